@@ -1,0 +1,1 @@
+//! Compiles LLVM bitcode to relocatable objects in memory.

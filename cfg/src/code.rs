@@ -1,0 +1,140 @@
+//! Lifted code: functions, blocks, instructions and jump tables.
+
+use sotrim_isa::{Flow, InstSet, Op};
+
+use crate::{BlockId, FunctionId, Handler, Identity, InputId, Name, Ref, TableId, Unwind};
+
+/// Blocks that are laid out together under one name.
+///
+/// A function is not a unit of control flow: any block may be called, and may lead to a block of another function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub name: Name,
+    /// `None` for code that a pass made.
+    pub input: Option<InputId>,
+    pub set: InstSet,
+    /// In layout order. Empty once the function is removed.
+    pub blocks: Vec<BlockId>,
+    /// The alignment of the first block that the program may rely on. What only serves speed is not kept here.
+    pub align: u32,
+    /// Of the first block's address. Even a function with no instructions gets an address of its own.
+    pub identity: Identity,
+    /// Kept even if nothing refers to it.
+    pub retained: bool,
+}
+
+/// Instructions that run in order. Only the last may be one that [ends a block](Flow::ends_block).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub function: FunctionId,
+    pub insts: Vec<Inst>,
+    /// Where control goes if it runs off the end. Unconditional jumps to blocks, local tail calls among them, are
+    /// all spelled this way: the layout decides which need an instruction. `None` after a call means that the call
+    /// does not return.
+    pub next: Option<BlockId>,
+    /// Where a final indirect jump may go.
+    pub cases: Cases,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Cases {
+    /// To no block but one whose address is taken: an indirect jump is then a tail call.
+    #[default]
+    None,
+    /// To an entry of this table, and nowhere else.
+    Table(TableId),
+    /// To one of these, or as a tail call.
+    Labels(Vec<BlockId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inst {
+    pub op: Op,
+    /// Present exactly when `op` has a fixup.
+    pub operand: Option<Ref>,
+    /// The frame before the instruction runs. For a call it also holds while the callee runs.
+    pub unwind: Unwind,
+    pub handler: Handler,
+    pub origin: Origin,
+    pub marks: Marks,
+}
+
+bitflags::bitflags! {
+    /// Facts that travel with an instruction. When instructions merge, their marks add up.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Marks: u8 {
+        /// Nothing may come between it and the next instruction, and neither is changed alone.
+        const GLUED = 1;
+        /// Memory below the stack pointer may hold a value here.
+        const RED_ZONE = 1 << 1;
+        /// A call, jump or return that keeps no known convention: everything is live across it.
+        const PRIVATE_CONVENTION = 1 << 2;
+        /// No compiler wrote it, so what looks dead or redundant may be meant.
+        const HANDWRITTEN = 1 << 3;
+        /// The user asked that it be left as it is.
+        const KEEP = 1 << 4;
+    }
+}
+
+/// A byte of the input's code, numbered through all inputs. See [`OriginRange`](crate::OriginRange).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Origin(pub u32);
+
+impl Origin {
+    /// For an instruction that stands for nothing in the input.
+    pub const NONE: Origin = Origin(u32::MAX);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JumpTable {
+    pub form: TableForm,
+    pub targets: Vec<BlockId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TableForm {
+    /// Signed 32-bit distances from the start of the table.
+    FromTable,
+    /// Unsigned distances from [`Target::TableBase`](crate::Target::TableBase), divided by the instruction
+    /// alignment. The layout picks the base and the narrowest width that fits. The instruction that loads an entry
+    /// has [`Field::TableWidth`](sotrim_isa::Field::TableWidth) and the table as its operand. The one that supplies
+    /// the base names `TableBase`: as an address if its fixup counts from the place, and as the distance from the
+    /// table if it counts from zero.
+    Scaled,
+}
+
+impl Inst {
+    /// An instruction with no operand, handler or origin.
+    pub fn new(op: Op, unwind: Unwind) -> Inst {
+        Inst { op, operand: None, unwind, handler: Handler::Propagate, origin: Origin::NONE, marks: Marks::empty() }
+    }
+
+    /// The block that a direct call, jump or branch goes to.
+    pub fn destination(&self) -> Option<BlockId> {
+        self.operand.filter(|_| self.op.flow.is_direct())?.block()
+    }
+
+    pub fn callee(&self) -> Option<BlockId> {
+        self.destination().filter(|_| self.op.flow == Flow::Call)
+    }
+}
+
+impl Block {
+    pub fn new(function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> Block {
+        Block { function, insts, next, cases: Cases::None }
+    }
+
+    /// The last instruction, if it is one that ends a block.
+    pub fn terminator(&self) -> Option<&Inst> {
+        self.insts.last().filter(|inst| inst.op.flow.ends_block())
+    }
+
+    /// The block that a final conditional branch goes to.
+    pub fn taken(&self) -> Option<BlockId> {
+        self.terminator()?.destination()
+    }
+
+    pub fn landing_pads(&self) -> impl Iterator<Item = BlockId> {
+        self.insts.iter().filter_map(|inst| inst.handler.pad())
+    }
+}

@@ -1,0 +1,128 @@
+//! The whole library.
+
+use sotrim_isa::{Arch, Convention};
+
+use crate::{
+    Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
+    Interner, JumpTable, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId, Unwind,
+};
+
+/// An entity is never deleted from its vector. It is part of the output while an order lists it; a table is, while
+/// something listed refers to it.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub arch: Arch,
+    pub functions: IdVec<FunctionId, Function>,
+    pub blocks: IdVec<BlockId, Block>,
+    pub tables: IdVec<TableId, JumpTable>,
+    pub data: IdVec<DataId, Data>,
+    pub function_order: Vec<FunctionId>,
+    /// The order of the input. It binds the layout only where a [`Placement`](crate::Placement) says so.
+    pub data_order: Vec<DataId>,
+    pub sections: IdVec<SectionId, NamedSection>,
+    pub symbols: IdVec<SymbolId, Symbol>,
+    pub rows: Interner<RowId, Row>,
+    pub actions: Interner<ActionsId, Actions>,
+    pub interface: Interface,
+    pub protections: Protections,
+    pub inputs: IdVec<InputId, Input>,
+    /// Sorted by `start`.
+    pub origins: Vec<OriginRange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    /// For messages and reports. It never reaches the library.
+    pub name: String,
+}
+
+/// The origins from `start` on are the bytes of this input section.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OriginRange {
+    pub start: Origin,
+    pub input: InputId,
+    pub section: Name,
+}
+
+bitflags::bitflags! {
+    /// What every input supports, and so the output declares.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Protections: u8 {
+        /// Indirect branches must land on a marker: BTI or IBT.
+        const BRANCH_TARGETS = 1;
+        /// Return addresses are signed: PAC.
+        const SIGNED_RETURNS = 1 << 1;
+        /// Each return must match its call: SHSTK or GCS.
+        const SHADOW_STACK = 1 << 2;
+    }
+}
+
+impl Program {
+    pub fn new(arch: Arch) -> Program {
+        Program {
+            arch,
+            functions: IdVec::default(),
+            blocks: IdVec::default(),
+            tables: IdVec::default(),
+            data: IdVec::default(),
+            function_order: Vec::new(),
+            data_order: Vec::new(),
+            sections: IdVec::default(),
+            symbols: IdVec::default(),
+            rows: Interner::default(),
+            actions: Interner::default(),
+            interface: Interface::default(),
+            protections: Protections::empty(),
+            inputs: IdVec::default(),
+            origins: Vec::new(),
+        }
+    }
+
+    pub fn convention(&self) -> &'static Convention {
+        self.arch.convention()
+    }
+
+    /// The blocks of the output, in layout order.
+    pub fn block_order(&self) -> impl DoubleEndedIterator<Item = BlockId> {
+        self.function_order.iter().flat_map(|&function| self.functions[function].blocks.iter().copied())
+    }
+
+    /// The blocks that a block's final indirect jump may go to.
+    pub fn cases(&self, block: BlockId) -> &[BlockId] {
+        match &self.blocks[block].cases {
+            Cases::None => &[],
+            Cases::Table(table) => &self.tables[*table].targets,
+            Cases::Labels(labels) => labels,
+        }
+    }
+
+    /// Where control may go from the end of a block. Calls and landing pads are left out.
+    pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
+        let block = &self.blocks[id];
+        block.next.into_iter().chain(block.taken()).chain(self.cases(id).iter().copied())
+    }
+
+    /// The instruction that runs first from `block`, past empty blocks. `None` if there is none.
+    pub fn first_inst(&self, mut block: BlockId) -> Option<&Inst> {
+        // Empty blocks can form a loop, which half-speed `slow` meets.
+        let mut slow = block;
+        for step in 0.. {
+            if let Some(inst) = self.blocks[block].insts.first() {
+                return Some(inst);
+            }
+            block = self.blocks[block].next?;
+            if block == slow {
+                break;
+            }
+            if step % 2 == 1 {
+                slow = self.blocks[slow].next?;
+            }
+        }
+        None
+    }
+
+    /// The frame at a jump to `block`, which is the frame at its first instruction.
+    pub fn unwind_at(&self, block: BlockId) -> Unwind {
+        self.first_inst(block).map_or(Unwind::Absent, |inst| inst.unwind)
+    }
+}

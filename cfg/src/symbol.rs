@@ -1,0 +1,131 @@
+//! Names, and the interface that the library shows to the loader.
+
+use std::sync::Arc;
+
+use crate::Ref;
+
+/// ELF names are bytes, and need not be UTF-8.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name(Arc<[u8]>);
+
+impl std::ops::Deref for Name {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl From<&[u8]> for Name {
+    fn from(bytes: &[u8]) -> Name {
+        Name(bytes.into())
+    }
+}
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Name {
+        text.as_bytes().into()
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl std::fmt::Debug for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "\"{}\"", self.0.escape_ascii())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: Name,
+    pub scope: Scope,
+    pub kind: SymbolKind,
+    pub binding: Binding,
+    pub visibility: Visibility,
+    pub version: Version,
+    /// A direct reference. `None` for an import, and for a local name whose target was removed.
+    pub definition: Option<Ref>,
+    /// As the input gave it. The size of lifted code comes from the layout.
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Only a name for `.symtab`, which keeps nothing alive; or an ifunc that is not exported.
+    Local,
+    /// Exported, and bound here for this library's own references.
+    Exported,
+    /// Exported, and another module's definition may replace it. Nothing follows from its body.
+    Preemptible,
+    /// Written to the output only if something still refers to it.
+    Imported,
+}
+
+impl Scope {
+    pub fn is_exported(self) -> bool {
+        matches!(self, Scope::Exported | Scope::Preemptible)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    Untyped,
+    Function,
+    Object,
+    Tls,
+    /// The definition is the resolver.
+    Ifunc,
+    /// A function that keeps more registers than the ABI's lazy binding does, so the loader binds it at once.
+    VariantFunction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Local,
+    Global,
+    Weak,
+    Unique,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Default,
+    Protected,
+    Hidden,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Version {
+    None,
+    /// The version that new links get (`@@`). It is one of [`Interface::versions`].
+    Default(Name),
+    /// A version that only old links reach (`@`).
+    Old(Name),
+    /// An import's version, in the library with this soname.
+    Needed {
+        library: Name,
+        version: Name,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VersionDefinition {
+    pub name: Name,
+    pub parents: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interface {
+    /// The sonames of the libraries to load, in order.
+    pub needed: Vec<Name>,
+    /// The versions that this library defines, apart from its base version.
+    pub versions: Vec<VersionDefinition>,
+    pub init: Option<Ref>,
+    pub fini: Option<Ref>,
+    /// The one of `needed` that is glibc's C library, which must be asked for packed relocations.
+    pub glibc: Option<Name>,
+}

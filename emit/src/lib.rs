@@ -1,0 +1,1 @@
+//! Lays out a program and writes it as an ELF shared library.

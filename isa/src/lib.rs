@@ -1,0 +1,144 @@
+//! Instruction sets: decoding, effects, encoding, relocations and calling conventions.
+//!
+//! Everything that sotrim knows about a processor is here, one folder each, behind three traits:
+//! [`Isa`] reads and writes instructions, [`Rewrite`] makes new ones for the passes, and [`Relocations`] names
+//! the fields that hold addresses.
+
+pub mod aarch64;
+mod convention;
+mod op;
+mod reg;
+mod reloc;
+mod rewrite;
+mod step;
+pub mod x86;
+
+pub use convention::{Convention, DwarfReg};
+pub use op::{Code, Effects, Flow, Memory, Mobility, Op};
+pub use reg::{Reg, RegSet};
+pub use reloc::{Base, Field, FieldError, Fixup, RelocKind, Relocations, Via};
+pub use rewrite::{Renaming, Rewrite};
+pub use step::{Address, Condition, Extend, Index, Relation, Step, Steps};
+
+/// The machine that a library is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Arch {
+    AArch64,
+    X86_64,
+}
+
+impl Arch {
+    pub const ALL: [Arch; 2] = [Arch::AArch64, Arch::X86_64];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Arch::AArch64 => "aarch64",
+            Arch::X86_64 => "x86_64",
+        }
+    }
+
+    /// The instruction set of code that does not name another.
+    pub fn inst_set(self) -> InstSet {
+        match self {
+            Arch::AArch64 => InstSet::A64,
+            Arch::X86_64 => InstSet::X86_64,
+        }
+    }
+
+    pub fn convention(self) -> &'static Convention {
+        match self {
+            Arch::AArch64 => &aarch64::CONVENTION,
+            Arch::X86_64 => &x86::CONVENTION_64,
+        }
+    }
+
+    pub fn relocations(self) -> &'static dyn Relocations {
+        match self {
+            Arch::AArch64 => &aarch64::A64,
+            Arch::X86_64 => &x86::X86_64,
+        }
+    }
+}
+
+impl std::fmt::Display for Arch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// One way of encoding instructions. A machine may have several, which only calls and returns switch between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum InstSet {
+    A64,
+    X86_64,
+}
+
+impl InstSet {
+    pub fn isa(self) -> &'static dyn Isa {
+        match self {
+            InstSet::A64 => &aarch64::A64,
+            InstSet::X86_64 => &x86::X86_64,
+        }
+    }
+}
+
+/// An instruction as it stood in the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decoded {
+    pub op: Op,
+    /// How many input bytes it took. `op.code` may hold another form of the same instruction.
+    pub len: u8,
+    /// The distance from the instruction's first byte to what its PC-relative field names. Such an instruction
+    /// always has a fixup. Meaningless when a relocation fills the field.
+    pub relative: Option<i64>,
+    /// What to add to a relocation's addend to get the place that the instruction really names. It is not zero
+    /// where the processor counts from somewhere other than the relocated field.
+    pub addend_bias: i8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("unknown instruction")]
+    Unknown,
+    #[error("truncated instruction")]
+    Truncated,
+    #[error("relocation that does not fit its instruction")]
+    Relocation,
+}
+
+/// Reads and writes the instructions of one set.
+pub trait Isa: Rewrite + Sync {
+    /// Instructions start at multiples of this.
+    fn alignment(&self) -> u8;
+
+    /// Decodes the instruction at the start of `bytes`.
+    ///
+    /// `next_reloc` is the first relocation at or after that place, with its distance from it. It counts only if it
+    /// lies inside the instruction. The field of the result's fixup is zero and branches are in their shortest
+    /// form, so instructions that differ only in their operand are equal.
+    fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError>;
+
+    /// Rebuilds an instruction from its `code` and `fixup`. This holds for every `Op`, decoded or made.
+    fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError>;
+
+    /// Encodes `op` at `place`, in the shortest form of at least `min_len` bytes that reaches `value`.
+    ///
+    /// `value` is the operand's address, less the GOT's or the anchor's where the fixup counts from those. A form
+    /// may be several machine instructions. No form has an effect that `op` does not declare.
+    fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError>;
+
+    /// What is known exactly about the values that `op` computes and the memory that it touches.
+    fn steps(&self, op: &Op) -> Steps;
+
+    /// When a [`Flow::Branch`] is taken, if that has a simple form.
+    fn condition(&self, op: &Op) -> Option<Condition>;
+
+    /// Whether `op` is one of the no-ops that assemblers pad with.
+    fn is_padding(&self, op: &Op) -> bool;
+
+    /// Fills `bytes` with no-ops.
+    fn pad(&self, bytes: &mut [u8]);
+
+    /// The instruction in assembly syntax, for listings.
+    fn listing(&self, op: &Op) -> String;
+}

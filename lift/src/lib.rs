@@ -1,0 +1,1 @@
+//! Reads inputs, resolves symbols and builds the program model.

@@ -1,0 +1,1 @@
+//! A linker that makes ELF shared libraries smaller.

@@ -1,0 +1,1 @@
+//! Reads a written library back and checks it against the program model.
