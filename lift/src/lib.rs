@@ -1,1 +1,2 @@
 //! Reads inputs, resolves symbols and builds the program model.
+pub mod code;
