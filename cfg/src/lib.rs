@@ -3,20 +3,31 @@
 //! A [`Program`] holds no addresses. Every reference is a [`Ref`] to an entity, and every instruction carries its own
 //! unwind row, exception handler and origin, so a pass can move it and the tables follow.
 
+mod call_graph;
 mod code;
 mod data;
+mod entries;
+mod heat;
 mod ids;
+mod liveness;
 mod program;
 mod reference;
+mod references;
+mod summary;
 mod symbol;
 mod unwind;
 
+pub use call_graph::CallGraph;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
 pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
+pub use entries::{Entries, Entry, Reached};
+pub use heat::Heat;
 pub use ids::{
     ActionsId, BlockId, DataId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
 };
+pub use liveness::Liveness;
 pub use program::{Input, OriginRange, Program, Protections};
 pub use reference::{Marker, Ref, Target};
+pub use summary::{Summaries, Summary};
 pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};

@@ -1,1 +1,76 @@
-//! Rewrites that make a program smaller.
+//! Rewrites that make a program smaller, one module a pass.
+//!
+//! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
+
+mod context;
+mod cost;
+mod options;
+mod schedule;
+mod unreachable;
+
+use sotrim_cfg::{Marks, Program};
+
+use context::Context;
+pub use options::{Icf, Options, Precision};
+pub use schedule::Pass;
+
+/// One run of one pass. A pass may run several times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub pass: Pass,
+    pub rewrites: u64,
+}
+
+/// Sees the program after each run of a pass, and may stop the rest with an error.
+pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
+
+/// Runs every pass that `options` allows, in the order that gives the smallest library.
+pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
+    let mut runner = Runner::new(program, options, observe);
+    for stage in schedule::STAGES {
+        for _ in 0..stage.most_rounds {
+            if runner.run(stage.passes)? == 0 {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Runs just these passes, once each.
+pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
+    Runner::new(program, options, observe).run(passes).map(drop)
+}
+
+struct Runner<'a, E> {
+    program: &'a mut Program,
+    context: Context<'a>,
+    observe: Observer<'a, E>,
+}
+
+impl<'a, E> Runner<'a, E> {
+    fn new(program: &'a mut Program, options: &'a Options, observe: Observer<'a, E>) -> Self {
+        for &function in &options.keep {
+            for &block in &program.functions[function].blocks {
+                program.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= Marks::KEEP);
+            }
+        }
+        Runner { program, context: Context::new(options), observe }
+    }
+
+    /// Returns how many rewrites they made.
+    fn run(&mut self, passes: &[Pass]) -> Result<u64, E> {
+        let start = self.context.rewrites();
+        for &pass in passes.iter().filter(|pass| !self.context.options.disabled.contains(pass)) {
+            let before = self.context.rewrites();
+            pass.run(self.program, &mut self.context);
+            let rewrites = self.context.rewrites() - before;
+            // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
+            if rewrites > 0 && !self.context.options.disabled.contains(&Pass::Unreachable) {
+                unreachable::sweep(self.program);
+            }
+            (self.observe)(Step { pass, rewrites }, self.program)?;
+        }
+        Ok(self.context.rewrites() - start)
+    }
+}

@@ -1,0 +1,74 @@
+//! The price of code and of its unwind rules, in bytes of the final file.
+
+use sotrim_cfg::{BlockId, Cfa, Inst, Program, Row, Rule, Unwind};
+use sotrim_isa::{InstSet, Op};
+
+use crate::{Options, Precision};
+
+pub type Bytes = i64;
+
+#[derive(Clone, Copy)]
+pub struct Cost<'a> {
+    program: &'a Program,
+    precision: Precision,
+}
+
+impl<'a> Cost<'a> {
+    pub fn new(program: &'a Program, options: &Options) -> Self {
+        Cost { program, precision: options.unwind }
+    }
+
+    /// Of an instruction whose operand, if it has one, is far away.
+    pub fn op(op: &Op) -> Bytes {
+        op.isa().typical_size(op, false).into()
+    }
+
+    pub fn jump(set: InstSet, near: bool) -> Bytes {
+        set.isa().typical_size(&set.isa().jump(), near).into()
+    }
+
+    pub fn inst(inst: &Inst) -> Bytes {
+        inst.op.isa().typical_size(&inst.op, inst.op.flow == sotrim_isa::Flow::Branch).into()
+    }
+
+    /// Of instructions in a row, with the changes of unwind row between them.
+    pub fn insts(&self, insts: &[Inst]) -> Bytes {
+        let changes = insts.windows(2).map(|pair| self.row_change(pair[0].unwind, pair[1].unwind));
+        insts.iter().map(Self::inst).chain(changes).sum()
+    }
+
+    pub fn block(&self, block: BlockId) -> Bytes {
+        self.insts(&self.program.blocks[block].insts)
+    }
+
+    /// Of going from one unwind row to another between two instructions.
+    pub fn row_change(&self, from: Unwind, to: Unwind) -> Bytes {
+        match (from, to) {
+            (Unwind::Row(from), Unwind::Row(to)) if from != to && self.precision == Precision::Exact => {
+                rule_bytes(&self.program.rows[from], &self.program.rows[to])
+            }
+            _ => 0,
+        }
+    }
+}
+
+/// The length of the call-frame instructions that turn one row into another.
+pub fn rule_bytes(from: &Row, to: &Row) -> Bytes {
+    const ADVANCE: Bytes = 1;
+    let number = |value: i64| if value < 128 { 1 } else { 2 };
+    let cfa = match (&from.cfa, &to.cfa) {
+        (old, new) if old == new => 0,
+        (Cfa::Offset { base: old_base, offset: old }, Cfa::Offset { base, offset }) => {
+            1 + Bytes::from(old_base != base) + if old == offset { 0 } else { number(*offset) }
+        }
+        (_, Cfa::Offset { offset, .. }) => 2 + number(*offset),
+        (_, Cfa::Expression(bytes)) => 2 + bytes.len() as Bytes,
+    };
+    let set = to.rules.iter().filter(|(reg, rule)| from.rule(*reg) != Some(rule)).map(|(_, rule)| match rule {
+        Rule::Undefined | Rule::At(_) => 2,
+        Rule::Is(_) | Rule::In(_) => 3,
+        Rule::AtExpression(bytes) | Rule::IsExpression(bytes) => 3 + bytes.len() as Bytes,
+    });
+    let dropped = from.rules.iter().filter(|(reg, _)| to.rule(*reg).is_none()).count() as Bytes;
+    ADVANCE + cfa + set.sum::<Bytes>() + dropped + Bytes::from(from.return_address_signed != to.return_address_signed)
+}

@@ -1,0 +1,37 @@
+//! What a user can ask of the passes.
+
+use sotrim_cfg::FunctionId;
+
+use crate::Pass;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub disabled: Vec<Pass>,
+    /// Stop rewriting after this many rewrites, to bisect a fault.
+    pub fuel: Option<u64>,
+    /// Apply every legal rewrite, whether or not it pays.
+    pub stress: bool,
+    pub icf: Icf,
+    /// Functions whose instructions stay as they are.
+    pub keep: Vec<FunctionId>,
+    pub unwind: Precision,
+}
+
+/// How far identical code folding goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Icf {
+    None,
+    /// Whatever the program can tell apart keeps its own address.
+    #[default]
+    Safe,
+    /// Identical functions may share an address.
+    All,
+}
+
+/// Where the output's unwind tables must be right.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    #[default]
+    Exact,
+    Calls,
+}
