@@ -1,0 +1,22 @@
+//! Why a program cannot be written.
+
+use sotrim_isa::FieldError;
+
+/// A `place` names the input file and the function or section, and a `target` what it refers to.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: cannot refer to {target}: {cause}")]
+    Field { place: String, target: String, cause: FieldError },
+    #[error("{place}: this reference to {target} is not position-independent; recompile with -fPIC")]
+    NotPositionIndependent { place: String, target: String },
+    #[error("{place}: refers to {target}, which is not in the output")]
+    Dangling { place: String, target: String },
+    #[error("{place}: the exception specifications do not fit the selectors that the code expects")]
+    ExceptionSpecification { place: String },
+    #[error("the page size {0} is not a power of two between 1 KiB and 1 GiB")]
+    PageSize(u64),
+    #[error("the library would have {0}")]
+    TooLarge(&'static str),
+    #[error("the layout does not settle")]
+    Unsettled,
+}

@@ -1,0 +1,111 @@
+//! Where everything ended up, for the verifier, reports and debug information.
+
+use std::ops::Range;
+
+use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, SymbolId, TableId, Target};
+use sotrim_isa::Via;
+
+/// Addresses count from the library's load address. An entity that is not in the output has `None`.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub functions: IdVec<FunctionId, Option<Span>>,
+    pub blocks: IdVec<BlockId, Option<PlacedBlock>>,
+    /// See [`Layout::insts_of`].
+    pub insts: Vec<Span>,
+    /// Thread-local data has its address in the block's template, which starts at [`Marker::TlsStart`].
+    pub data: IdVec<DataId, Option<u64>>,
+    pub tables: IdVec<TableId, Option<PlacedTable>>,
+    pub markers: Vec<(Marker, u64)>,
+    pub slots: Vec<Slot>,
+    pub stubs: Vec<Stub>,
+    pub thunks: Vec<Thunk>,
+    pub erratum_fixes: Vec<ErratumFix>,
+    /// Under their usual names, whether or not the file has a header for each.
+    pub sections: Vec<(Name, Span)>,
+}
+
+impl Layout {
+    /// One span for each of the block's instructions.
+    pub fn insts_of(&self, block: BlockId) -> &[Span] {
+        self.blocks[block].as_ref().map_or(&[], |placed| &self.insts[placed.insts.clone()])
+    }
+
+    pub fn marker(&self, marker: Marker) -> Option<u64> {
+        self.markers.iter().find(|pair| pair.0 == marker).map(|pair| pair.1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.address + self.size
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlacedBlock {
+    pub address: u64,
+    pub insts: Range<usize>,
+    pub exit: Exit,
+}
+
+/// What the layout did at the end of a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Nothing: the block has no `next`, or that follows it.
+    Plain,
+    /// The final branch has the opposite condition and goes to `next`. The block that it took follows.
+    Inverted,
+    /// A jump to `next` was added.
+    Jump(Span),
+    /// A trap was added, because the function would have been empty.
+    Trap(Span),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlacedTable {
+    pub address: u64,
+    /// Of one entry, in bytes.
+    pub width: u8,
+    /// What the entries count from.
+    pub base: u64,
+}
+
+/// A GOT slot, or the first of a pair. `via` is [`Via::Call`] for one that only calls go through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub via: Via,
+    pub target: Target,
+    pub offset: i64,
+    pub address: u64,
+}
+
+/// A PLT entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stub {
+    pub symbol: SymbolId,
+    pub address: u64,
+    pub slot: u64,
+    /// The stub stands for the symbol's address everywhere: the symbol is an ifunc that code names directly.
+    pub canonical: bool,
+}
+
+/// A plain jump, which a branch goes through to get further than it could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thunk {
+    pub span: Span,
+    /// The branch's target, or the next thunk on the way.
+    pub destination: u64,
+}
+
+/// An `adrp` that was replaced: by an `adr` of the same page, or by a jump to a veneer that runs it and jumps back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ErratumFix {
+    pub address: u64,
+    pub veneer: Option<u64>,
+}

@@ -1,0 +1,136 @@
+//! What the user may choose about the file. Nothing here changes what the program does.
+
+use sotrim_cfg::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub soname: Option<Name>,
+    pub search_path: Option<SearchPath>,
+    pub symbol_table: SymbolTable,
+    pub build_id: BuildId,
+    pub hash_style: HashStyle,
+    pub relative_packing: RelativePacking,
+    /// Packs the relocations that [`RelativePacking`] leaves in Android's APS2 format.
+    pub android_packing: bool,
+    pub flags: LoaderFlags,
+    pub relro: bool,
+    pub executable_stack: bool,
+    /// The largest page that the library must load with, a power of two. `None` takes the machine's usual one.
+    pub max_page_size: Option<u64>,
+    pub code_segment: CodeSegment,
+    pub eh_frame_header: bool,
+    pub frames: Frames,
+    pub unwind_precision: UnwindPrecision,
+    /// Works around Cortex-A53 erratum 843419. Other machines ignore it.
+    pub fix_cortex_a53_843419: bool,
+    /// Treats a branch over more bytes than this as out of range, so that small programs exercise thunks.
+    pub branch_reach: Option<u64>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            soname: None,
+            search_path: None,
+            symbol_table: SymbolTable::All,
+            build_id: BuildId::None,
+            hash_style: HashStyle::Both,
+            relative_packing: RelativePacking::None,
+            android_packing: false,
+            flags: LoaderFlags::empty(),
+            relro: true,
+            executable_stack: false,
+            max_page_size: None,
+            code_segment: CodeSegment::Own,
+            eh_frame_header: true,
+            frames: Frames::Fused,
+            unwind_precision: UnwindPrecision::Instructions,
+            fix_cortex_a53_843419: false,
+            branch_reach: None,
+        }
+    }
+}
+
+/// Folders, joined by colons.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SearchPath {
+    Runpath(Name),
+    Rpath(Name),
+}
+
+/// What `.symtab` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolTable {
+    All,
+    /// No local symbols.
+    Global,
+    /// There is none, and sections that no tool looks for share a header.
+    Stripped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BuildId {
+    None,
+    /// This many bytes, at most 20, of a hash of everything that is loaded.
+    Hash(u8),
+    Fixed(Vec<u8>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HashStyle {
+    Sysv,
+    Gnu,
+    Both,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RelativePacking {
+    None,
+    Relr,
+    /// RELR under the tags that Android 9 and 10 read.
+    AndroidRelr,
+}
+
+bitflags::bitflags! {
+    /// Requests to the loader, named after their `-z` options.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct LoaderFlags: u16 {
+        const NOW = 1;
+        const ORIGIN = 1 << 1;
+        const NODELETE = 1 << 2;
+        const NODLOPEN = 1 << 3;
+        const INITFIRST = 1 << 4;
+        const INTERPOSE = 1 << 5;
+        const NODEFAULTLIB = 1 << 6;
+        const GLOBAL = 1 << 7;
+        /// `-Bsymbolic`.
+        const SYMBOLIC = 1 << 8;
+    }
+}
+
+/// What else is mapped executable along with the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeSegment {
+    /// All read-only data (`--no-rosegment`).
+    Shared,
+    /// Only the bytes that share its first and last page in the file.
+    Own,
+    /// Nothing: the file is padded to whole pages (`-z separate-code`).
+    OwnPages,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frames {
+    /// Neighbouring functions share a frame description.
+    Fused,
+    /// For tools that read frame descriptions as function bounds.
+    PerFunction,
+}
+
+/// Where the unwind tables hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnwindPrecision {
+    Instructions,
+    /// Enough for exceptions, but not for a backtrace from a signal.
+    Calls,
+}
