@@ -1,124 +1,119 @@
-#![allow(unused_variables)]
-use crate::*;
+//! x86-64 and i386, over iced's decoder, encoder and tables.
+//!
+//! In an [`Op`], [`Field::Word`](crate::Field::Word) is the displacement of the memory operand.
+
+mod convention;
+mod decode;
+mod effects;
+mod encode;
+mod form;
+mod fuse;
+pub mod registers;
+mod reloc;
+mod rewrite;
+mod shorten;
+mod steps;
+
+use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
+
+pub use convention::CONVENTION_64;
+
+use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Field {}
-pub struct X86_64;
-pub static CONVENTION_64: Convention = Convention {
-    pointer_size: 8,
-    stack_pointer: Reg::general(0),
-    frame_pointer: Reg::general(0),
-    link: None,
-    red_zone: 0,
-    callee_saved: RegSet::EMPTY,
-    call_reads: RegSet::EMPTY,
-    call_kills: RegSet::EMPTY,
-    return_reads: RegSet::EMPTY,
-    landing_pad_sets: RegSet::EMPTY,
-    scratch: &[],
-    reserved: RegSet::EMPTY,
-    general: RegSet::EMPTY,
-    dwarf: &[],
-    return_column: DwarfReg(0),
-};
-impl Isa for X86_64 {
+pub enum Field {
+    /// The distance of a direct jump, branch or call, in whatever width reaches.
+    Branch,
+    Immediate,
+}
+
+impl Field {
+    pub const ALL: &[Field] = &[Field::Branch, Field::Immediate];
+}
+
+const BRANCH: Fixup = Fixup { field: crate::Field::X86(Field::Branch), base: Base::Place };
+const PC_RELATIVE: Fixup = Fixup { field: crate::Field::Word(4), base: Base::Place };
+
+/// The processor in one of its modes.
+pub struct X86 {
+    set: InstSet,
+    bits: u32,
+}
+
+pub const X86_64: X86 = X86 { set: InstSet::X86_64, bits: 64 };
+
+impl X86 {
+    fn is_64(&self) -> bool {
+        self.bits == 64
+    }
+
+    /// The size of a general register in bytes.
+    fn word(&self) -> usize {
+        self.bits as usize / 8
+    }
+
+    fn full(&self, reg: Reg) -> Register {
+        registers::sized(reg, self.word())
+    }
+}
+
+impl Isa for X86 {
     fn alignment(&self) -> u8 {
-        todo!()
+        1
     }
+
     fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
-        todo!()
+        self.decode_op(bytes, next_reloc)
     }
+
     fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
-        todo!()
+        self.restore_op(code, fixup)
     }
+
     fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError> {
-        todo!()
+        self.encode_op(op, place, value, min_len)
     }
+
     fn steps(&self, op: &Op) -> Steps {
-        todo!()
+        self.steps_of(op)
     }
+
     fn condition(&self, op: &Op) -> Option<Condition> {
-        todo!()
+        self.condition_of(op)
     }
+
     fn is_padding(&self, op: &Op) -> bool {
-        todo!()
+        let instruction = self.instruction(op);
+        // For processors without the long no-ops, assemblers copy a register onto itself.
+        let copies_itself = || match instruction.mnemonic() {
+            Mnemonic::Lea => form::Place::of(&instruction) == form::Place::at(instruction.op0_register(), 0),
+            Mnemonic::Mov => {
+                instruction.op0_register().is_gpr() && instruction.op0_register() == instruction.op1_register()
+            }
+            _ => false,
+        };
+        op.fixup.is_none() && (instruction.mnemonic() == Mnemonic::Nop || (!self.is_64() && copies_itself()))
     }
+
     fn pad(&self, bytes: &mut [u8]) {
-        todo!()
+        encode::pad(bytes);
     }
+
     fn listing(&self, op: &Op) -> String {
-        todo!()
-    }
-}
-impl Rewrite for X86_64 {
-    fn jump(&self) -> Op {
-        todo!()
-    }
-    fn call(&self) -> Op {
-        todo!()
-    }
-    fn ret(&self) -> Op {
-        todo!()
-    }
-    fn trap(&self) -> Op {
-        todo!()
-    }
-    fn jump_to(&self, target: Reg) -> Op {
-        todo!()
-    }
-    fn landing_pad(&self) -> Option<Op> {
-        todo!()
-    }
-    fn typical_size(&self, op: &Op, near: bool) -> u8 {
-        todo!()
-    }
-    fn invert(&self, branch: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn as_jump(&self, call: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn address(&self, dst: Reg) -> Option<Op> {
-        todo!()
-    }
-    fn without_page(&self, op: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn set(&self, dst: Reg, value: u64, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
-    fn copy(&self, dst: Reg, src: Reg) -> Op {
-        todo!()
-    }
-    fn push(&self, src: Reg) -> Op {
-        todo!()
-    }
-    fn pop(&self, dst: Reg) -> Op {
-        todo!()
-    }
-    fn shift_stack(&self, op: &Op, lower: i32) -> Option<Op> {
-        todo!()
-    }
-    fn rename(&self, op: &Op, renaming: &Renaming) -> Option<Op> {
-        todo!()
-    }
-    fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
-    fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
-}
-impl Relocations for X86_64 {
-    fn table(&self) -> &'static [RelocKind] {
-        todo!()
-    }
-    fn field_size(&self, field: crate::Field) -> usize {
-        todo!()
-    }
-    fn write_field(&self, field: crate::Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError> {
-        todo!()
-    }
-    fn raw_field(&self, instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
-        todo!()
+        let mut formatter = IntelFormatter::new();
+        let options = formatter.options_mut();
+        options.set_space_after_operand_separator(true);
+        options.set_rip_relative_addresses(true);
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        let mut text = String::new();
+        if op.flow.is_direct() {
+            formatter.format_mnemonic(&self.instruction(op), &mut text);
+            text.truncate(text.trim_end_matches(" short").len());
+        } else {
+            formatter.format(&self.instruction(op), &mut text);
+        }
+        text
     }
 }
