@@ -5,7 +5,10 @@
 //! the fields that hold addresses.
 
 pub mod aarch64;
+mod bits;
 mod convention;
+mod listing;
+pub mod nzcv;
 mod op;
 mod reg;
 mod reloc;

@@ -1,124 +1,199 @@
-#![allow(unused_variables)]
-use crate::*;
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Field {}
+//! AArch64.
+
+mod classes;
+mod encode;
+mod fuse;
+mod immediate;
+mod memory;
+mod reloc;
+mod rewrite;
+mod shape;
+mod simd;
+mod steps;
+mod system;
+
+use capstone::arch::{BuildsCapstone, arm64::ArchMode};
+
+pub use reloc::Field;
+
+use crate::bits::{bit, bits};
+use crate::nzcv::{self, NZCV};
+use crate::{
+    Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, FieldError, Fixup, Flow, InstSet, Isa, Op, Reg,
+    RegSet, RelocKind, Steps,
+};
+use memory::{Mode, Transfer};
+
 pub struct A64;
+
+const FP: Reg = Reg::general(29);
+const LR: Reg = Reg::general(30);
+const SP: Reg = Reg::general(31);
+const PLATFORM: Reg = Reg::general(18);
+const SCRATCH: [Reg; 2] = [Reg::general(16), Reg::general(17)];
+const NOP: u32 = 0xd503_201f;
+
+const CALLEE_SAVED: RegSet =
+    RegSet::range(Reg::general(19), FP).with(SP).union(RegSet::range(Reg::vector(8), Reg::vector(15)));
+/// What carries values both into a function and out of it.
+const PASSED: RegSet = RegSet::range(Reg::general(0), Reg::general(8))
+    .with(PLATFORM)
+    .with(Reg::OTHER_STATE)
+    .union(RegSet::VECTORS)
+    .union(CALLEE_SAVED);
+
+static DWARF: [(Reg, DwarfReg); 48] = {
+    let mut pairs = [(SP, DwarfReg(0)); 48];
+    let mut n = 0;
+    while n < 48 {
+        pairs[n as usize] = match n {
+            0..32 => (Reg::general(n), DwarfReg(n as u16)),
+            _ => (Reg::vector(n - 32), DwarfReg(n as u16 + 32)),
+        };
+        n += 1;
+    }
+    pairs
+};
+
 pub static CONVENTION: Convention = Convention {
     pointer_size: 8,
-    stack_pointer: Reg::general(0),
-    frame_pointer: Reg::general(0),
-    link: None,
+    stack_pointer: SP,
+    frame_pointer: FP,
+    link: Some(LR),
     red_zone: 0,
-    callee_saved: RegSet::EMPTY,
-    call_reads: RegSet::EMPTY,
-    call_kills: RegSet::EMPTY,
-    return_reads: RegSet::EMPTY,
-    landing_pad_sets: RegSet::EMPTY,
-    scratch: &[],
-    reserved: RegSet::EMPTY,
-    general: RegSet::EMPTY,
-    dwarf: &[],
-    return_column: DwarfReg(0),
+    callee_saved: CALLEE_SAVED,
+    call_reads: PASSED.with(Reg::general(15)),
+    call_kills: RegSet::of(&SCRATCH).with(LR).union(NZCV),
+    return_reads: PASSED,
+    landing_pad_sets: RegSet::range(Reg::general(0), Reg::general(1)),
+    scratch: &SCRATCH,
+    reserved: RegSet::of(&[PLATFORM, FP, LR, SP]),
+    general: RegSet::GENERAL,
+    dwarf: &DWARF,
+    return_column: DwarfReg(30),
 };
+
+fn first_word(bytes: &[u8]) -> Option<u32> {
+    bytes.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
+}
+
+fn word_of(op: &Op) -> u32 {
+    first_word(&op.code).expect("an AArch64 instruction is one word")
+}
+
+/// The register in the field at `low`, where 31 is the stack pointer.
+fn reg_or_sp(word: u32, low: u32) -> Reg {
+    Reg::general(bits(word, low, 5) as u8)
+}
+
+/// The register in the field at `low`, where 31 is the zero register.
+fn reg_or_zero(word: u32, low: u32) -> Option<Reg> {
+    Some(reg_or_sp(word, low)).filter(|&reg| reg != SP)
+}
+
+/// The width of a data-processing instruction.
+fn width(word: u32) -> u8 {
+    if bit(word, 31) { 64 } else { 32 }
+}
+
+fn build(word: u32, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
+    let shape = classes::shape(word).ok_or(DecodeError::Unknown)?;
+    let relative = Field::relative_in(word);
+    let fits = match fixup.map(|fixup| (fixup.field, fixup.base)) {
+        None | Some((crate::Field::None, _)) => relative.is_none(),
+        // These take the distance from a neighbour, which would not move with them.
+        Some((crate::Field::A64(_), Base::Place)) if relative.is_none() => false,
+        Some((crate::Field::A64(field), _)) => field.is_in(word),
+        Some((crate::Field::TableWidth, _)) => {
+            Transfer::of(word).is_some_and(|load| load.is_integer_load() && matches!(load.mode, Mode::Indexed(_)))
+        }
+        Some(_) => false,
+    };
+    if !fits {
+        return Err(DecodeError::Relocation);
+    }
+    Ok(Op {
+        set: InstSet::A64,
+        code: Code::new(&word.to_le_bytes()),
+        fixup,
+        flow: shape.flow,
+        effects: shape.effects(),
+    })
+}
+
 impl Isa for A64 {
     fn alignment(&self) -> u8 {
-        todo!()
+        4
     }
+
     fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
-        todo!()
+        let word = first_word(bytes).ok_or(DecodeError::Truncated)?;
+        let own = Field::relative_in(word);
+        let fixup = match next_reloc {
+            Some((0, kind)) => Some(kind.fixup),
+            Some((1..4, _)) => return Err(DecodeError::Relocation),
+            _ if own == Some(Field::Page) => return Err(DecodeError::Relocation),
+            _ => own.map(|field| field.fixup(Base::Place)),
+        };
+        let cleared = match fixup.map(|fixup| fixup.field) {
+            Some(crate::Field::A64(field)) if field.is_in(word) => field.insert(word, 0).unwrap_or(word),
+            _ => word,
+        };
+        let relative = own.and_then(|field| field.distance(word));
+        Ok(Decoded { op: build(cleared, fixup)?, len: 4, relative, addend_bias: 0 })
     }
+
     fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
-        todo!()
+        build(first_word(&code).filter(|_| code.len() == 4).ok_or(DecodeError::Truncated)?, fixup)
     }
+
     fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError> {
-        todo!()
+        encode::encode(op, place, value, min_len)
     }
+
     fn steps(&self, op: &Op) -> Steps {
-        todo!()
+        steps::steps(word_of(op), op.fixup)
     }
+
     fn condition(&self, op: &Op) -> Option<Condition> {
-        todo!()
+        let word = word_of(op);
+        if op.flow != Flow::Branch {
+            return None;
+        }
+        if is_flag_branch(word) {
+            return nzcv::relation(bits(word, 0, 4)).map(Condition::Flags);
+        }
+        let tested = bits(word, 19, 5) + 32 * bits(word, 31, 1);
+        let mask = if bit(word, 25) { 1 << tested } else { immediate::ones(width(word).into()) };
+        Some(Condition::Bits { reg: reg_or_zero(word, 0)?, mask, zero: !bit(word, 24) })
     }
+
     fn is_padding(&self, op: &Op) -> bool {
-        todo!()
+        word_of(op) == NOP && op.fixup.is_none()
     }
+
     fn pad(&self, bytes: &mut [u8]) {
-        todo!()
+        let (odd, words) = bytes.as_rchunks_mut::<4>();
+        odd.fill(0);
+        words.fill(NOP.to_le_bytes());
     }
+
     fn listing(&self, op: &Op) -> String {
-        todo!()
+        thread_local! {
+            static DISASSEMBLER: Option<capstone::Capstone> =
+                capstone::Capstone::new().arm64().mode(ArchMode::Arm).build().ok();
+        }
+        DISASSEMBLER
+            .with(|disassembler| crate::listing::disassemble(disassembler.as_ref()?, &op.code))
+            .unwrap_or_else(|| format!(".inst {:#010x}", word_of(op)))
     }
 }
-impl Rewrite for A64 {
-    fn jump(&self) -> Op {
-        todo!()
-    }
-    fn call(&self) -> Op {
-        todo!()
-    }
-    fn ret(&self) -> Op {
-        todo!()
-    }
-    fn trap(&self) -> Op {
-        todo!()
-    }
-    fn jump_to(&self, target: Reg) -> Op {
-        todo!()
-    }
-    fn landing_pad(&self) -> Option<Op> {
-        todo!()
-    }
-    fn typical_size(&self, op: &Op, near: bool) -> u8 {
-        todo!()
-    }
-    fn invert(&self, branch: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn as_jump(&self, call: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn address(&self, dst: Reg) -> Option<Op> {
-        todo!()
-    }
-    fn without_page(&self, op: &Op) -> Option<Op> {
-        todo!()
-    }
-    fn set(&self, dst: Reg, value: u64, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
-    fn copy(&self, dst: Reg, src: Reg) -> Op {
-        todo!()
-    }
-    fn push(&self, src: Reg) -> Op {
-        todo!()
-    }
-    fn pop(&self, dst: Reg) -> Op {
-        todo!()
-    }
-    fn shift_stack(&self, op: &Op, lower: i32) -> Option<Op> {
-        todo!()
-    }
-    fn rename(&self, op: &Op, renaming: &Renaming) -> Option<Op> {
-        todo!()
-    }
-    fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
-    fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
-        todo!()
-    }
+
+fn is_flag_branch(word: u32) -> bool {
+    word & 0xff00_0000 == 0x5400_0000
 }
-impl Relocations for A64 {
-    fn table(&self) -> &'static [RelocKind] {
-        todo!()
-    }
-    fn field_size(&self, field: crate::Field) -> usize {
-        todo!()
-    }
-    fn write_field(&self, field: crate::Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError> {
-        todo!()
-    }
-    fn raw_field(&self, instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
-        todo!()
-    }
+
+/// The opposite of a conditional branch.
+fn inverted(word: u32) -> u32 {
+    word ^ if is_flag_branch(word) { 1 } else { 1 << 24 }
 }
