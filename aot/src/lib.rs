@@ -1,1 +1,110 @@
 //! Compiles LLVM bitcode to relocatable objects in memory.
+//!
+//! Full and thin modules alike are merged into one, optimised for size and compiled once.
+
+mod settings;
+mod shim;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::FileType;
+use sotrim_isa::Arch;
+use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
+
+pub struct Compiler<'a> {
+    /// Options in the syntax of `llc`.
+    options: &'a [String],
+    /// A pipeline in the syntax of `opt`, in place of ours.
+    passes: Option<&'a str>,
+    /// The first triple seen for each machine.
+    triples: Vec<(Arch, String)>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
+        Compiler { options, passes, triples: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Returns the object and the warnings. `added` counts the units that were taken in without an error.
+    fn object(&self, units: &[Unit<'_>], added: &AtomicUsize) -> Result<(Vec<u8>, Vec<String>), String> {
+        shim::guard(|llvm| {
+            llvm.set_options(settings::options(self.options))?;
+            let mut merger = llvm.merger();
+            for unit in units {
+                merger.add(unit)?;
+                added.fetch_add(1, Ordering::Relaxed);
+            }
+            merger.finish(|module| {
+                llvm.check(module.verify())?;
+                let machine = llvm.target_machine(module)?;
+                let passes = self.passes.unwrap_or(settings::PASSES);
+                llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
+                let object = llvm.check(machine.write_to_memory_buffer(module, FileType::Object))?;
+                Some(object.as_slice().to_vec())
+            })
+        })
+    }
+
+    /// A merged module no longer says where its parts came from, so look for a unit that fails alike on its own.
+    fn culprit<'u>(&self, units: &[Unit<'u>], error: &str) -> Option<&'u str> {
+        let fails_alone = |unit: &&Unit<'_>| {
+            let keep = |old: &Resolution| Resolution { visible: old.prevailing, ..*old };
+            let alone = Unit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
+            self.object(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
+        };
+        match units {
+            [only] => Some(only.name),
+            _ => units.iter().find(fails_alone).map(|unit| unit.name),
+        }
+    }
+}
+
+impl bitcode::Compiler for Compiler<'_> {
+    fn read(&mut self, bytes: &[u8]) -> Result<Module, String> {
+        let (table, _) = shim::guard(|llvm| llvm.read(bytes))?;
+        let arch =
+            arch_of(&table.triple).ok_or_else(|| format!("bitcode for unsupported target {:?}", table.triple))?;
+        if self.triples.iter().all(|(seen, _)| *seen != arch) {
+            self.triples.push((arch, table.triple));
+        }
+        Ok(Module { arch, symbols: table.symbols, comdats: table.comdats })
+    }
+
+    fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {
+        let Some((_, triple)) = self.triples.iter().find(|(seen, _)| *seen == arch) else { return Vec::new() };
+        shim::guard(|llvm| Some(llvm.runtime_calls(triple))).unwrap_or_default().0
+    }
+
+    fn compile(&mut self, _: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String> {
+        // A bad option is no input's fault.
+        shim::guard(|llvm| llvm.set_options(settings::options(self.options)))?;
+        let added = AtomicUsize::new(0);
+        let (object, warnings) = self.object(units, &added).map_err(|error| {
+            let refused = units.get(added.into_inner()).map(|unit| unit.name);
+            match (refused.or_else(|| self.culprit(units, &error)), units) {
+                (Some(name), _) => format!("{name}: {error}"),
+                (None, [first, rest @ ..]) => format!("{} merged with {} more: {error}", first.name, rest.len()),
+                (None, []) => error,
+            }
+        })?;
+        self.warnings.extend(warnings);
+        Ok(vec![object])
+    }
+}
+
+fn arch_of(triple: &str) -> Option<Arch> {
+    let (machine, system) = triple.split_once('-')?;
+    let other_format = ["apple", "windows", "uefi"].iter().any(|word| system.contains(word));
+    let narrow_pointers = system.ends_with("x32") || system.ends_with("ilp32");
+    let little_arm = ["armv", "thumbv"].iter().any(|word| machine.starts_with(word)) && !machine.ends_with("eb");
+    let name = match machine {
+        "arm64" => "aarch64",
+        "amd64" => "x86_64",
+        "i486" | "i586" | "i686" => "i386",
+        _ if little_arm => "arm",
+        _ => machine,
+    };
+    Arch::ALL.into_iter().find(|arch| arch.name() == name && !other_format && !narrow_pointers)
+}

@@ -1,0 +1,269 @@
+// What LLVM's C API lacks: bitcode symbol tables, LTO's merging rules, target options and recovery from fatal errors.
+// src/shim.rs declares the same functions. Each runs inside sotrim_guard, and reports its errors through it.
+
+#include <llvm-c/TargetMachine.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/CodeGen/CommandFlags.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/Module.h>
+#include <llvm/LTO/LTO.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/CrashRecoveryContext.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <list>
+
+using namespace llvm;
+
+struct Text {
+  const char *Start;
+  size_t Length;
+  Text(StringRef S) : Start(S.data()), Length(S.size()) {}
+  StringRef ref() const { return {Start, Length}; }
+};
+
+struct Symbol {
+  Text Name, Section;
+  uint64_t CommonSize;
+  uint32_t CommonAlign;
+  int32_t Comdat;
+  bool Undefined, Common, Weak, Hidden, Protected, Executable, Tls, Omittable, Used;
+};
+
+struct Resolution {
+  bool Prevailing, Visible, FinalDefinition, Redefined;
+};
+
+using OnText = void (*)(void *Sink, Text);
+
+struct Diagnostics {
+  void *Sink;
+  OnText Error, Warning;
+};
+
+struct Merger {
+  // Modules are read lazily, so their bytes must outlive Link.
+  std::list<SmallVector<char, 0>> Rewritten;
+  std::unique_ptr<lto::LTO> Link;
+  const Module *Merged = nullptr;
+};
+
+namespace {
+
+thread_local const Diagnostics *Current;
+
+bool fail(StringRef Message) {
+  Current->Error(Current->Sink, Message);
+  return false;
+}
+
+bool fail(Error E) { return fail(toString(std::move(E))); }
+
+void diagnose(const DiagnosticInfo &Info) {
+  std::string Message;
+  raw_string_ostream Stream(Message);
+  DiagnosticPrinterRawOStream Printer(Stream);
+  Info.print(Printer);
+  if (Info.getSeverity() == DS_Error)
+    fail(Message);
+  else if (Info.getSeverity() == DS_Warning)
+    Current->Warning(Current->Sink, StringRef(Message));
+}
+
+// LLVM ends the process if this returns.
+void abandon(void *, const char *Reason, bool) {
+  if (CrashRecoveryContext *Recovery = CrashRecoveryContext::GetCurrent()) {
+    fail(Reason);
+    Recovery->HandleExit(1);
+  }
+}
+
+// A newer LLVM's bitcode may load without complaint and mean something else.
+bool checkProducer(MemoryBufferRef Bytes) {
+  Expected<std::string> Producer = getBitcodeProducerString(Bytes);
+  if (!Producer)
+    return fail("truncated or corrupt bitcode: " + toString(Producer.takeError()));
+  StringRef Version = *Producer;
+  unsigned Major;
+  if (Version.consume_front("LLVM") && !Version.consumeInteger(10, Major) && Major > LLVM_VERSION_MAJOR)
+    return fail("bitcode from LLVM " + Producer->substr(4) + " is newer than sotrim's LLVM " LLVM_VERSION_STRING);
+  return true;
+}
+
+// Only its summary marks a module as thin. Written again without one, it is merged like any other.
+Expected<MemoryBufferRef> withoutThinSummary(MemoryBufferRef Bytes, Merger &M) {
+  Expected<std::vector<BitcodeModule>> Parts = getBitcodeModuleList(Bytes);
+  if (!Parts)
+    return Parts.takeError();
+  bool Thin = false;
+  for (BitcodeModule &Part : *Parts) {
+    Expected<BitcodeLTOInfo> Info = Part.getLTOInfo();
+    if (!Info)
+      return Info.takeError();
+    Thin |= Info->IsThinLTO;
+  }
+  if (!Thin)
+    return Bytes;
+
+  lto::Config Config;
+  Config.DiagHandler = diagnose;
+  lto::LTOLLVMContext Context(Config);
+  std::vector<std::unique_ptr<Module>> Modules;
+  SmallVector<char, 0> &Out = M.Rewritten.emplace_back();
+  BitcodeWriter Writer(Out);
+  for (BitcodeModule &Part : *Parts) {
+    Expected<std::unique_ptr<Module>> Parsed = Part.parseModule(Context);
+    if (!Parsed)
+      return Parsed.takeError();
+    // Full modules all say 1, and modules that disagree cannot be merged.
+    (*Parsed)->setModuleFlag(Module::Error, "EnableSplitLTOUnit", uint32_t(1));
+    Writer.writeModule(*Modules.emplace_back(std::move(*Parsed)));
+  }
+  Writer.writeSymtab();
+  Writer.writeStrtab();
+  return MemoryBufferRef(StringRef(Out.data(), Out.size()), Bytes.getBufferIdentifier());
+}
+
+} // namespace
+
+extern "C" {
+
+// Returns false if the job was cut short by a fatal error or a crash.
+bool sotrim_guard(void (*Job)(void *), void *Data, const Diagnostics *Sink) {
+  Current = Sink;
+  ScopedFatalErrorHandler OnFatal(abandon);
+  install_bad_alloc_error_handler(abandon);
+  CrashRecoveryContext::Enable();
+  bool Finished = CrashRecoveryContext().RunSafely([&] { Job(Data); });
+  CrashRecoveryContext::Disable();
+  remove_bad_alloc_error_handler();
+  return Finished;
+}
+
+bool sotrim_set_options(const char *const *Arguments, int Count) {
+  static codegen::RegisterCodeGenFlags Flags;
+  cl::ResetAllOptionOccurrences();
+  std::string Message;
+  raw_string_ostream Stream(Message);
+  return cl::ParseCommandLineOptions(Count, Arguments, "", &Stream) ||
+         fail(Message.empty() ? "an option for LLVM has a bad value" : Message);
+}
+
+bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, void (*OnSymbol)(void *, const Symbol *)) {
+  MemoryBufferRef Buffer(Bytes.ref(), "bitcode");
+  if (!checkProducer(Buffer))
+    return false;
+  Expected<std::unique_ptr<lto::InputFile>> File = lto::InputFile::create(Buffer);
+  if (!File)
+    return fail("truncated or corrupt bitcode: " + toString(File.takeError()));
+  OnTriple(Sink, (*File)->getTargetTriple());
+
+  // Groups that are never deduplicated are left out, which renumbers the rest.
+  std::vector<int32_t> Numbers;
+  int32_t Next = 0;
+  for (auto [Name, Selection] : (*File)->getComdatTable()) {
+    Numbers.push_back(Selection == Comdat::NoDeduplicate ? -1 : Next++);
+    if (Numbers.back() >= 0)
+      OnComdat(Sink, Name);
+  }
+  for (const lto::InputFile::Symbol &S : (*File)->symbols()) {
+    size_t Group = S.getComdatIndex();
+    Symbol Out{S.getName(),
+               S.getSectionName(),
+               S.isCommon() ? S.getCommonSize() : 0,
+               S.isCommon() ? S.getCommonAlignment() : 0,
+               Group < Numbers.size() ? Numbers[Group] : -1,
+               S.isUndefined(),
+               S.isCommon(),
+               S.isWeak(),
+               S.getVisibility() == GlobalValue::HiddenVisibility,
+               S.getVisibility() == GlobalValue::ProtectedVisibility,
+               S.isExecutable(),
+               S.isTLS(),
+               S.canBeOmittedFromSymbolTable(),
+               S.isUsed()};
+    OnSymbol(Sink, &Out);
+  }
+  return true;
+}
+
+void sotrim_runtime_calls(Text TargetTriple, void *Sink, OnText OnName) {
+  for (const char *Name : lto::LTO::getRuntimeLibcallSymbols(Triple(TargetTriple.ref())))
+    if (Name)
+      OnName(Sink, StringRef(Name));
+}
+
+Merger *sotrim_merger_new() {
+  auto *M = new Merger;
+  lto::Config Config;
+  Config.DiagHandler = diagnose;
+  Config.VisibilityScheme = lto::Config::ELF;
+  // Stop before LTO's own optimiser: the caller runs a pipeline for size.
+  Config.PostInternalizeModuleHook = [M](unsigned, const Module &Merged) {
+    M->Merged = &Merged;
+    return false;
+  };
+  M->Link = std::make_unique<lto::LTO>(std::move(Config));
+  return M;
+}
+
+bool sotrim_merger_add(Merger *M, Text Name, Text Bytes, const Resolution *Resolutions, size_t Count) {
+  Expected<MemoryBufferRef> Buffer = withoutThinSummary(MemoryBufferRef(Bytes.ref(), Name.ref()), *M);
+  if (!Buffer)
+    return fail(Buffer.takeError());
+  Expected<std::unique_ptr<lto::InputFile>> File = lto::InputFile::create(*Buffer);
+  if (!File)
+    return fail(File.takeError());
+  if ((*File)->symbols().size() != Count)
+    return fail("the symbol table does not match the module");
+  std::vector<lto::SymbolResolution> Decided(Count);
+  for (size_t I = 0; I < Count; ++I) {
+    Decided[I].Prevailing = Resolutions[I].Prevailing;
+    Decided[I].VisibleToRegularObj = Decided[I].ExportDynamic = Resolutions[I].Visible;
+    Decided[I].FinalDefinitionInLinkageUnit = Resolutions[I].FinalDefinition;
+    Decided[I].LinkerRedefined = Resolutions[I].Redefined;
+  }
+  if (Error E = M->Link->add(std::move(*File), Decided))
+    return fail(std::move(E));
+  return true;
+}
+
+// The module belongs to the merger.
+LLVMModuleRef sotrim_merger_finish(Merger *M) {
+  auto NoOutput = [](unsigned, const Twine &) -> Expected<std::unique_ptr<CachedFileStream>> {
+    return createStringError("a module was not merged");
+  };
+  if (Error E = M->Link->run(NoOutput)) {
+    fail(std::move(E));
+    return nullptr;
+  }
+  return wrap(M->Merged);
+}
+
+void sotrim_merger_free(Merger *M) { delete M; }
+
+LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle) {
+  Module &M = *unwrap(Handle);
+  const Triple &TT = M.getTargetTriple();
+  std::string Message;
+  const Target *T = TargetRegistry::lookupTarget(TT, Message);
+  if (!T) {
+    fail(Message);
+    return nullptr;
+  }
+  // The flags carry -emulated-tls and -enable-tlsdesc, and the triple gives their defaults.
+  TargetOptions Options = codegen::InitTargetOptionsFromCodeGenFlags(TT);
+  Options.FunctionSections = Options.DataSections = Options.EmitAddrsig = Options.UseInitArray = true;
+  Options.EnableIPRA = Options.EnableMachineOutliner = false;
+  if (Options.MCOptions.ABIName.empty())
+    Options.MCOptions.ABIName = M.getTargetABIFromMD();
+  TargetMachine *Machine = T->createTargetMachine(TT, codegen::getCPUStr(), codegen::getFeaturesStr(), Options,
+                                                  Reloc::PIC_, M.getCodeModel(), CodeGenOptLevel::Default);
+  if (std::optional<uint64_t> Threshold = M.getLargeDataThreshold())
+    Machine->setLargeDataThreshold(*Threshold);
+  return reinterpret_cast<LLVMTargetMachineRef>(Machine);
+}
+
+} // extern "C"

@@ -1,0 +1,280 @@
+//! Safe wrappers for `shim/shim.cpp`.
+#![allow(unsafe_code, reason = "this is the edge to LLVM")]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, Once, PoisonError};
+
+use inkwell::module::Module;
+use inkwell::targets::{InitializationConfig, Target, TargetMachine};
+use llvm_sys::prelude::LLVMModuleRef;
+use llvm_sys::target_machine::LLVMTargetMachineRef;
+use sotrim_cfg::Visibility;
+use sotrim_lift::bitcode::{Kind, State, Symbol, Unit};
+
+/// LLVM recurses over its input. The stack's pages cost nothing until they are used.
+const STACK_BYTES: usize = 256 << 20;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Text {
+    start: *const u8,
+    len: usize,
+}
+
+impl Text {
+    fn new(bytes: &[u8]) -> Text {
+        Text { start: bytes.as_ptr(), len: bytes.len() }
+    }
+
+    /// # Safety
+    /// The bytes must still be alive.
+    unsafe fn to_vec(self) -> Vec<u8> {
+        if self.len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(self.start, self.len) }.to_vec() }
+    }
+
+    /// # Safety
+    /// The bytes must still be alive.
+    unsafe fn to_line(self) -> String {
+        String::from_utf8_lossy(&unsafe { self.to_vec() }).trim_end().to_owned()
+    }
+}
+
+#[repr(C)]
+struct RawSymbol {
+    name: Text,
+    section: Text,
+    common_size: u64,
+    common_align: u32,
+    comdat: i32,
+    undefined: bool,
+    common: bool,
+    weak: bool,
+    hidden: bool,
+    protected: bool,
+    executable: bool,
+    tls: bool,
+    omittable: bool,
+    used: bool,
+}
+
+#[repr(C)]
+struct RawResolution {
+    prevailing: bool,
+    visible: bool,
+    final_definition: bool,
+    redefined: bool,
+}
+
+type OnText = unsafe extern "C" fn(*mut c_void, Text);
+
+#[repr(C)]
+struct Diagnostics {
+    sink: *mut c_void,
+    error: OnText,
+    warning: OnText,
+}
+
+unsafe extern "C" {
+    fn sotrim_guard(job: unsafe extern "C" fn(*mut c_void), data: *mut c_void, sink: &Diagnostics) -> bool;
+    fn sotrim_set_options(arguments: *const *const c_char, count: c_int) -> bool;
+    fn sotrim_read(
+        bytes: Text,
+        sink: *mut c_void,
+        on_triple: OnText,
+        on_comdat: OnText,
+        on_symbol: unsafe extern "C" fn(*mut c_void, &RawSymbol),
+    ) -> bool;
+    fn sotrim_runtime_calls(triple: Text, sink: *mut c_void, on_name: OnText);
+    fn sotrim_merger_new() -> *mut c_void;
+    fn sotrim_merger_add(merger: *mut c_void, name: Text, bytes: Text, all: *const RawResolution, count: usize)
+    -> bool;
+    fn sotrim_merger_finish(merger: *mut c_void) -> LLVMModuleRef;
+    fn sotrim_merger_free(merger: *mut c_void);
+    fn sotrim_target_machine(module: LLVMModuleRef) -> LLVMTargetMachineRef;
+}
+
+/// Proof that the caller runs inside [`guard`]. A call that returns `None` has reported why.
+pub struct Llvm(Diagnostics);
+
+#[derive(Default)]
+struct Messages {
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// Runs `job`, and turns LLVM's diagnostics, fatal errors and crashes into messages. The warnings come with the result.
+///
+/// A fatal error leaves `job` without running its destructors, so it must own nothing but memory.
+pub fn guard<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Result<(T, Vec<String>), String> {
+    // LLVM's options and handlers belong to the whole process.
+    static IN_USE: Mutex<()> = Mutex::new(());
+    static TARGETS: Once = Once::new();
+    let _alone = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+    TARGETS.call_once(|| {
+        for initialize in [Target::initialize_aarch64, Target::initialize_arm, Target::initialize_x86] {
+            initialize(&InitializationConfig::default());
+        }
+    });
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || guard_here(job));
+        let thread = thread.map_err(|error| format!("cannot start a thread for LLVM: {error}"))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn guard_here<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Result<(T, Vec<String>), String> {
+    unsafe extern "C" fn call(data: *mut c_void) {
+        unsafe { (*data.cast::<&mut dyn FnMut()>())() }
+    }
+    unsafe extern "C" fn error(sink: *mut c_void, text: Text) {
+        unsafe { (*sink.cast::<Messages>()).errors.push(text.to_line()) }
+    }
+    unsafe extern "C" fn warning(sink: *mut c_void, text: Text) {
+        unsafe { (*sink.cast::<Messages>()).warnings.push(text.to_line()) }
+    }
+
+    let mut messages = Messages::default();
+    let llvm = Llvm(Diagnostics { sink: (&raw mut messages).cast(), error, warning });
+    let (mut job, mut result) = (Some(job), None);
+    let mut once: &mut dyn FnMut() = &mut || result = job.take().and_then(|job| job(&llvm));
+    // SAFETY: both pointers name locals of the types that their callbacks expect, which outlive the call.
+    unsafe { sotrim_guard(call, (&raw mut once).cast(), &llvm.0) };
+    // Code generation goes on after an error, and returns an object that is wrong.
+    match (messages.errors.into_iter().next(), result) {
+        (Some(error), _) => Err(error),
+        (None, Some(result)) => Ok((result, messages.warnings)),
+        (None, None) => Err("LLVM crashed: the bitcode may be corrupt".into()),
+    }
+}
+
+#[derive(Default)]
+pub struct SymbolTable {
+    pub triple: String,
+    pub comdats: Vec<Vec<u8>>,
+    pub symbols: Vec<Symbol>,
+}
+
+impl Llvm {
+    /// Reports the error of a call through inkwell.
+    pub fn check<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
+        // SAFETY: the sink lives as long as `self`, and the text is copied.
+        result.map_err(|error| unsafe { (self.0.error)(self.0.sink, Text::new(error.to_string().as_bytes())) }).ok()
+    }
+
+    /// Replaces all options set before. Of two that disagree, the later wins.
+    pub fn set_options<'a>(&self, options: impl Iterator<Item = &'a str>) -> Option<()> {
+        let words: Result<Vec<_>, _> = std::iter::once("-mllvm").chain(options).map(CString::new).collect();
+        let words = self.check(words)?;
+        let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
+        let count = self.check(c_int::try_from(pointers.len()))?;
+        // SAFETY: there are `count` terminated strings, which LLVM copies.
+        unsafe { sotrim_set_options(pointers.as_ptr(), count) }.then_some(())
+    }
+
+    pub fn read(&self, bytes: &[u8]) -> Option<SymbolTable> {
+        unsafe extern "C" fn triple(sink: *mut c_void, text: Text) {
+            unsafe { (*sink.cast::<SymbolTable>()).triple = text.to_line() }
+        }
+        unsafe extern "C" fn comdat(sink: *mut c_void, text: Text) {
+            unsafe { (*sink.cast::<SymbolTable>()).comdats.push(text.to_vec()) }
+        }
+        unsafe extern "C" fn symbol(sink: *mut c_void, raw: &RawSymbol) {
+            unsafe { (*sink.cast::<SymbolTable>()).symbols.push(raw.to_symbol()) }
+        }
+        let mut table = SymbolTable::default();
+        // SAFETY: the sink has the type that the callbacks expect, and they copy what they are given.
+        unsafe { sotrim_read(Text::new(bytes), (&raw mut table).cast(), triple, comdat, symbol) }.then_some(table)
+    }
+
+    pub fn runtime_calls(&self, triple: &str) -> Vec<Vec<u8>> {
+        unsafe extern "C" fn name(sink: *mut c_void, text: Text) {
+            unsafe { (*sink.cast::<Vec<Vec<u8>>>()).push(text.to_vec()) }
+        }
+        let mut names: Vec<Vec<u8>> = Vec::new();
+        // SAFETY: as in `read`.
+        unsafe { sotrim_runtime_calls(Text::new(triple.as_bytes()), (&raw mut names).cast(), name) };
+        names
+    }
+
+    pub fn merger(&self) -> Merger<'_> {
+        // SAFETY: the call takes nothing, and `Merger` frees what it returns.
+        Merger { raw: unsafe { sotrim_merger_new() }, inputs: PhantomData }
+    }
+
+    pub fn target_machine(&self, module: &Module<'_>) -> Option<TargetMachine> {
+        // SAFETY: the module is alive, and a result that is not null is a new machine that nothing else owns.
+        unsafe {
+            let raw = sotrim_target_machine(module.as_mut_ptr());
+            (!raw.is_null()).then(|| TargetMachine::new(raw))
+        }
+    }
+}
+
+impl RawSymbol {
+    /// # Safety
+    /// The names must still be alive.
+    unsafe fn to_symbol(&self) -> Symbol {
+        Symbol {
+            name: unsafe { self.name.to_vec() },
+            section: unsafe { self.section.to_vec() },
+            state: match self {
+                RawSymbol { undefined: true, .. } => State::Undefined,
+                RawSymbol { common: true, .. } => State::Common { size: self.common_size, align: self.common_align },
+                _ => State::Defined,
+            },
+            visibility: match self {
+                RawSymbol { hidden: true, .. } => Visibility::Hidden,
+                RawSymbol { protected: true, .. } => Visibility::Protected,
+                _ => Visibility::Default,
+            },
+            kind: match self {
+                RawSymbol { tls: true, .. } => Kind::Tls,
+                RawSymbol { executable: true, .. } => Kind::Function,
+                _ => Kind::Data,
+            },
+            weak: self.weak,
+            comdat: usize::try_from(self.comdat).ok(),
+            omittable: self.omittable,
+            used: self.used,
+        }
+    }
+}
+
+/// Joins modules by the rules of LLVM's LTO, and makes internal what nothing outside them needs.
+pub struct Merger<'a> {
+    raw: *mut c_void,
+    inputs: PhantomData<&'a mut &'a [u8]>,
+}
+
+impl<'a> Merger<'a> {
+    pub fn add(&mut self, unit: &Unit<'a>) -> Option<()> {
+        let convert = |resolution: &sotrim_lift::bitcode::Resolution| RawResolution {
+            prevailing: resolution.prevailing,
+            visible: resolution.visible,
+            final_definition: resolution.final_definition,
+            redefined: resolution.redefined,
+        };
+        let all: Vec<_> = unit.resolutions.iter().map(convert).collect();
+        let (name, bytes) = (Text::new(unit.name.as_bytes()), Text::new(unit.bytes));
+        // SAFETY: the name and the bytes, which LLVM keeps, outlive the merger.
+        unsafe { sotrim_merger_add(self.raw, name, bytes, all.as_ptr(), all.len()) }.then_some(())
+    }
+
+    pub fn finish<T>(self, then: impl FnOnce(&Module<'_>) -> Option<T>) -> Option<T> {
+        // SAFETY: the merger owns the module and outlives this handle, which must not free it.
+        let module = unsafe {
+            let raw = sotrim_merger_finish(self.raw);
+            (!raw.is_null()).then(|| ManuallyDrop::new(Module::new(raw)))?
+        };
+        then(&module)
+    }
+}
+
+impl Drop for Merger<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it came from `sotrim_merger_new`, and is freed once.
+        unsafe { sotrim_merger_free(self.raw) }
+    }
+}

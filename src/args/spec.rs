@@ -1,0 +1,113 @@
+//! The shape of an option, and how words are matched to options.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use super::state::State;
+use super::table::GROUPS;
+use super::value::Value;
+
+pub struct Spec {
+    /// As help shows it: `-o, --output=FILE`, or `--build-id[=STYLE]` for a value that may be left out.
+    pub spelling: &'static str,
+    pub help: &'static str,
+    pub apply: fn(&mut State, Value<'_>) -> Result<(), String>,
+}
+
+pub struct Group {
+    pub dialect: Dialect,
+    pub support: Support,
+    pub specs: &'static [Spec],
+}
+
+/// Which linkers know an option.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dialect {
+    Gnu,
+    Lld,
+    Sotrim,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    Honoured,
+    /// The library means the same without it.
+    Ignored,
+    Refused,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Takes {
+    Nothing,
+    /// Only after `=`.
+    Optional,
+    Value(&'static str),
+}
+
+impl Spec {
+    /// Without their dashes.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        let names = self.spelling.split(['=', '[']).next().unwrap_or_default();
+        names.split([',', ' ']).filter(|word| word.starts_with('-')).map(|word| word.trim_start_matches('-'))
+    }
+
+    pub fn takes(&self) -> Takes {
+        match self.spelling.rsplit_once(['=', ' ']) {
+            _ if self.spelling.ends_with(']') => Takes::Optional,
+            Some((_, value)) if !value.starts_with('-') => Takes::Value(value),
+            _ => Takes::Nothing,
+        }
+    }
+}
+
+/// An input, or an option with its value.
+pub struct Arg<'a> {
+    /// The one or two words that spell it.
+    pub words: &'a [OsString],
+    pub meaning: Meaning<'a>,
+}
+
+pub enum Meaning<'a> {
+    Input,
+    Option(&'static Group, &'static Spec, &'a OsStr),
+    MissingValue,
+    Unknown,
+}
+
+pub fn scan(mut words: &[OsString]) -> impl Iterator<Item = Arg<'_>> {
+    std::iter::from_fn(move || {
+        let word = words.first()?.as_bytes();
+        let (meaning, count) = match (word, find(word)) {
+            ([b'-', _, ..], None) => (Meaning::Unknown, 1),
+            (_, None) => (Meaning::Input, 1),
+            (_, Some((group, spec, attached))) => match (attached, spec.takes(), words.get(1)) {
+                (None, Takes::Value(_), Some(next)) => (Meaning::Option(group, spec, next), 2),
+                (None, Takes::Value(_), None) => (Meaning::MissingValue, 1),
+                _ => (Meaning::Option(group, spec, OsStr::from_bytes(attached.unwrap_or_default())), 1),
+            },
+        };
+        Some(Arg { words: words.split_off(..count)?, meaning })
+    })
+}
+
+/// The option that a word starts, and the value that is attached to it.
+fn find(word: &[u8]) -> Option<(&'static Group, &'static Spec, Option<&[u8]>)> {
+    let short = word.strip_prefix(b"-")?;
+    let long = short.strip_prefix(b"-").unwrap_or(short);
+    let mut halves = long.splitn(2, |&byte| byte == b'=');
+    let (name, value) = (halves.next()?, halves.next());
+    // `-lfoo` and `-ofoo` are never long options, whatever follows.
+    let may_be_long = name.len() > 1 && !matches!(short, [b'l' | b'o', ..]);
+    if may_be_long && let Some(found) = named(name, value) {
+        return Some(found);
+    }
+    let (letter, rest) = short.split_at_checked(1)?;
+    named(letter, Some(rest).filter(|rest| !rest.is_empty()))
+}
+
+pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group, &'static Spec, Option<&'a [u8]>)> {
+    let fits = |spec: &Spec| {
+        spec.names().any(|known| known.as_bytes() == name) && (value.is_none() || spec.takes() != Takes::Nothing)
+    };
+    GROUPS.iter().find_map(|group| Some((group, group.specs.iter().find(|spec| fits(spec))?, value)))
+}

@@ -1,0 +1,217 @@
+//! Every option of `sotrim-ld`.
+
+use sotrim_emit::{Frames, HashStyle, SymbolTable};
+use sotrim_lift::{Source, Symbolic};
+use sotrim_passes::{Icf, Precision};
+
+use super::spec::{Dialect, Group, Spec, Support};
+use super::state::UNSUPPORTED;
+
+pub const GROUPS: &[Group] = &[
+    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: MODES },
+    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: GNU },
+    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: LLD },
+    // Before sotrim's own, since `--stats` with no value is another option than `--stats=FILE`.
+    Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: GNU_IGNORED },
+    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: OWN },
+    Group { dialect: Dialect::Lld, support: Support::Ignored, specs: LLD_IGNORED },
+    Group { dialect: Dialect::Gnu, support: Support::Refused, specs: REFUSED },
+];
+
+/// Options whose effect is a statement over the `State` and the `Value`.
+macro_rules! options {
+    (|$state:ident, $value:ident| $($spelling:literal $help:literal => $effect:expr;)*) => {
+        &[$(Spec {
+            spelling: $spelling,
+            help: $help,
+            apply: |$state, $value| {
+                let _ = $value;
+                $effect;
+                Ok(())
+            },
+        },)*]
+    };
+}
+
+/// Options that leave the `State` alone.
+macro_rules! inert {
+    ($($spelling:literal $($help:literal)?;)*) => {
+        &[$(Spec { spelling: $spelling, help: concat!($($help)?), apply: |_, _| Ok(()) },)*]
+    };
+}
+
+/// These decide what the program does at all, before the others are read.
+const MODES: &[Spec] = inert! {
+    "--shared, -Bshareable" "Link a shared library. Any other link goes to the system's linker";
+    "--pie, --pic-executable" "Link an executable, with the system's linker";
+    "-r, -i, -Ur, --relocatable" "Link an object, with the system's linker";
+    "--help" "Print the options and exit";
+    "--version" "Print the version and exit";
+    "-v, -V" "Print the version and go on";
+};
+
+const GNU: &[Spec] = options! { |s, v|
+    "-o, --output=FILE" "The library to write" => s.config.output = v.path();
+    "-l, --library=NAME" "Link libNAME.so or libNAME.a; or, as :NAME, that file" => s.add(Source::Library(v.0.into()));
+    "-L, --library-path=DIR" "Look for libraries in DIR" => s.config.lift.search_paths.push(v.path());
+    "--sysroot=DIR" "The root for paths that start with =, and for scripts inside it" =>
+        s.config.lift.sysroot = Some(v.path());
+    "-m EMULATION" "aarch64linux, elf_x86_64, armelf_linux_eabi or elf_i386. By default the inputs decide" =>
+        s.config.lift.arch = Some(v.arch()?);
+    "--as-needed" "Need the libraries that follow only if they are used" => s.mode.as_needed = true;
+    "--no-as-needed" "Need them anyway" => s.mode.as_needed = false;
+    "--whole-archive" "Load every member of the archives that follow" => s.mode.whole_archive = true;
+    "--no-whole-archive" "Load only the members that are needed" => s.mode.whole_archive = false;
+    "-Bstatic, -static, -dn, -non_shared" "Let -l find only archives" => s.mode.static_only = true;
+    "-Bdynamic, -dy, -call_shared" "Let -l find shared libraries too" => s.mode.static_only = false;
+    "--start-lib" "Treat the objects that follow as members of an archive" => s.mode.lazy = true;
+    "--end-lib" "Stop doing so" => s.mode.lazy = false;
+    "--push-state" "Save the settings of the options above" => s.saved_modes.push(s.mode);
+    "--pop-state" "Restore them" => s.mode = s.saved_modes.pop().ok_or("no --push-state comes before it")?;
+
+    "-h, --soname=NAME" "The name by which programs will need the library" => s.config.emit.soname = Some(v.name());
+    "--rpath=DIR" "Have the loader look for needed libraries in DIR" => s.rpaths.push(v.name());
+    "-R DIR" "The same, if DIR is not a file" =>
+        if v.path().is_file() { return Err(UNSUPPORTED.into()) } else { s.rpaths.push(v.name()) };
+    "--enable-new-dtags" "Write the path as DT_RUNPATH (the default)" => s.old_dtags = false;
+    "--disable-new-dtags" "Write it as DT_RPATH" => s.old_dtags = true;
+    "--version-script=FILE" "Choose the exports and their versions" => s.config.lift.version_scripts.push(v.path());
+    "--no-undefined-version" "Fail if a version script names an undefined symbol" =>
+        s.config.lift.no_undefined_version = true;
+    "--undefined-version" "Allow that (the default)" => s.config.lift.no_undefined_version = false;
+    "--exclude-libs=LIST" "Export nothing from these archives, or from ALL" =>
+        s.config.lift.exclude_libs.extend(v.text()?.split([',', ':']).map(String::from));
+    "--dynamic-list=FILE" "Let other modules replace only these symbols" => s.config.lift.dynamic_lists.push(v.path());
+    "--export-dynamic-symbol=GLOB" "Let them replace these in spite of -Bsymbolic" =>
+        s.config.lift.export_dynamic_symbols.push(v.string()?);
+    "--export-dynamic-symbol-list=FILE" "The same, from a file" =>
+        s.config.lift.export_dynamic_symbol_lists.push(v.path());
+    "-Bsymbolic" "Bind the library's references to its own definitions" => s.config.lift.symbolic = Symbolic::All;
+    "-Bsymbolic-functions" "The same, for functions" => s.config.lift.symbolic = Symbolic::Functions;
+    "-Bno-symbolic" "Let other modules replace any export (the default)" => s.config.lift.symbolic = Symbolic::None;
+    "-u, --undefined=SYMBOL" "Load and keep the definition of SYMBOL" => s.config.lift.undefined.push(v.string()?);
+    "--require-defined=SYMBOL" "The same, and fail without one" => s.config.lift.require_defined.push(v.string()?);
+    "--defsym=DEFINITION" "Define a symbol, as NAME=VALUE" => s.config.lift.defsyms.push(v.string()?);
+    "--wrap=SYMBOL" "Send references to __wrap_SYMBOL, and __real_SYMBOL to it" => s.config.lift.wrap.push(v.string()?);
+    "--init=SYMBOL" "The function for DT_INIT" => s.config.lift.init = Some(v.string()?);
+    "--fini=SYMBOL" "The function for DT_FINI" => s.config.lift.fini = Some(v.string()?);
+    "--no-undefined" "Fail on a symbol that no input defines" => s.config.lift.no_undefined = true;
+    "--unresolved-symbols=HOW" "report-all and ignore-in-shared-libs mean --no-undefined" =>
+        s.config.lift.no_undefined = v.choice(&[
+            ("report-all", true), ("ignore-in-shared-libs", true), ("ignore-all", false), ("ignore-in-object-files", false),
+        ])?;
+    "--allow-multiple-definition" "Take the first of several definitions" =>
+        s.config.lift.allow_multiple_definition = true;
+    "--gc-sections" "Drop what nothing refers to" => s.config.lift.gc_sections = true;
+    "--no-gc-sections" "Keep it" => s.config.lift.gc_sections = false;
+
+    "-s, --strip-all" "Write no symbol table and no debug information" =>
+        (s.config.emit.symbol_table, s.config.strip_debug) = (SymbolTable::Stripped, true);
+    "-S, --strip-debug" "Drop debug information without a warning" => s.config.strip_debug = true;
+    "-x, --discard-all" "Write no local symbols" =>
+        if s.config.emit.symbol_table == SymbolTable::All { s.config.emit.symbol_table = SymbolTable::Global };
+    "--build-id[=STYLE]" "sha1 (the default), md5, uuid, fast, none or 0xHEX" => s.config.emit.build_id = v.build_id()?;
+    "--hash-style=STYLE" "sysv, gnu or both" => s.config.emit.hash_style =
+        v.choice(&[("sysv", HashStyle::Sysv), ("gnu", HashStyle::Gnu), ("both", HashStyle::Both)])?;
+    "--eh-frame-hdr" "Write the index of the unwind tables (the default)" => s.config.emit.eh_frame_header = true;
+    "--no-eh-frame-hdr" "Leave it out" => s.config.emit.eh_frame_header = false;
+    "--fix-cortex-a53-843419" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
+    "-z KEYWORD" "now, relro, defs, noexecstack, pack-relative-relocs, max-page-size=N and more" =>
+        s.keyword(v.text()?)?;
+    "--plugin-opt=OPTION" "mcpu=NAME, and options for LLVM that start with a dash" => s.plugin_option(v.text()?)?;
+
+    "--dependency-file=FILE" "Write a Makefile rule that lists the inputs" => s.config.dependency_file = Some(v.path());
+    "--fatal-warnings" "Fail on a warning" => s.config.fatal_warnings = true;
+    "--no-fatal-warnings" "Do not (the default)" => s.config.fatal_warnings = false;
+    "-w, --no-warnings" "Print no warnings" => s.config.no_warnings = true;
+    "--no-demangle" "Show C++ names in messages as the inputs spell them" => s.config.lift.raw_names = true;
+    "--demangle[=STYLE]" "Demangle them (the default)" => s.config.lift.raw_names = false;
+};
+
+const LLD: &[Spec] = options! { |s, v|
+    "--icf=LEVEL" "Fold identical code: none, safe (the default), or all, which lets functions share an address" =>
+        s.config.passes.icf = v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)])?;
+    "--threads=N" "Use at most N threads. The output does not depend on it" => s.config.threads = Some(v.number()?);
+    "-Bsymbolic-non-weak" "-Bsymbolic, except for weak symbols" => s.config.lift.symbolic = Symbolic::NonWeak;
+    "-Bsymbolic-non-weak-functions" "The same, for functions" => s.config.lift.symbolic = Symbolic::NonWeakFunctions;
+    "--pack-dyn-relocs=FORMAT" "none, relr, android or android+relr" => {
+        let (android, relr) = v.choice(&[
+            ("none", (false, false)), ("relr", (false, true)), ("android", (true, false)), ("android+relr", (true, true)),
+        ])?;
+        s.pack_relocations(android, relr)
+    };
+    "--use-android-relr-tags" "Write RELR under the tags of Android 9 and 10" => s.android_relr_tags = true;
+    "--no-use-android-relr-tags" "Use the standard tags (the default)" => s.android_relr_tags = false;
+    "--no-rosegment" "Map read-only data along with the code" => s.no_rosegment = true;
+    "--rosegment" "Map it apart (the default)" => s.no_rosegment = false;
+    "--no-fix-cortex-a53-843419" "Ignore that erratum (the default)" => s.config.emit.fix_cortex_a53_843419 = false;
+    "-mllvm OPTION" "Pass OPTION to LLVM. Its outliner and IPRA stay off" => s.config.llvm_options.push(v.string()?);
+    "--lto-newpm-passes=PIPELINE" "Optimise bitcode with this pipeline of LLVM's" =>
+        s.config.llvm_passes = Some(v.string()?);
+};
+
+pub const OWN: &[Spec] = options! { |s, v|
+    "--stats=FILE" "Write sizes, opaque code and what each pass saved, as JSON" => s.config.stats = Some(v.path());
+    "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
+        s.config.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
+    "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
+        s.config.emit.frames = Frames::PerFunction;
+    "--keep-function=GLOB" "Leave the instructions of these functions as they are" =>
+        s.config.keep.patterns.push(glob::Pattern::new(v.text()?).map_err(|fault| fault.msg)?);
+    "--keep-functions-from=FILE" "The same, from a file with one name or glob a line" =>
+        s.config.keep.files.push(v.path());
+    "--verify" "Check the model after each pass, and the written library against it" => s.config.verify = true;
+    "--stress" "Apply every legal rewrite, whether or not it pays" => s.config.passes.stress = true;
+    "--disable-pass=LIST" "Skip these passes, or all" => s.config.passes.disabled.extend(v.passes()?);
+    "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
+    "--fuel=N" "Stop after N rewrites, to bisect a fault" => s.config.passes.fuel = Some(v.number()?);
+    "--dump-after=PASS" "Print the model to standard error after this pass, or after link or lift" =>
+        s.config.dump_after.push(v.stage()?);
+};
+
+const GNU_IGNORED: &[Spec] = inert! {
+    // Archives are searched as one group anyway.
+    "-(, -), --start-group, --end-group";
+    // What sotrim does in any case, or what only affects executables.
+    "-EL, -X, --discard-locals, --discard-none, -E, --export-dynamic, --no-export-dynamic, --no-pie, -g, -Qy, --nostdlib";
+    "--no-dynamic-linker, --no-add-needed, --no-copy-dt-needed-entries, -d, -dc, -dp, --relax, --no-relax";
+    "--target1-abs, --pic-veneer, --no-fix-cortex-a8, --merge-exidx-entries, --no-apply-dynamic-relocs";
+    "--ld-generated-unwind-info, --no-ld-generated-unwind-info, --gc-keep-exported";
+    "-O LEVEL";
+    "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file, --compress-debug-sections=VALUE";
+    "--sort-section, --hash-size, --spare-dynamic-tags, --orphan-handling=VALUE";
+    "--sort-common, -flto, -fuse-ld[=VALUE]";
+    // The compiler's bitcode and objects are already free of this erratum, if it was asked to avoid it.
+    "--fix-cortex-a53-835769";
+    // Diagnostics and the linker's own resources.
+    "--allow-shlib-undefined, --no-allow-shlib-undefined, --error-unresolved-symbols, --warn-common, --warn-once";
+    "--warn-textrel, --warn-shared-textrel, --warn-execstack, --no-warn-execstack, --warn-rwx-segments";
+    "--no-warn-rwx-segments, --no-warn-mismatch, --no-warn-search-mismatch, --no-enum-size-warning";
+    "--no-wchar-size-warning, --print-gc-sections, --no-print-gc-sections, --print-memory-usage, --stats, -t, --trace";
+    "--check-sections, --no-check-sections, --no-keep-memory, --reduce-memory-overheads";
+    "-y, --trace-symbol=SYMBOL";
+    "--verbose[=LEVEL]";
+};
+
+const LLD_IGNORED: &[Spec] = inert! {
+    "--lto-O0, --lto-O1, --lto-O2, --lto-O3, --lto-CGO0, --lto-CGO1, --lto-CGO2, --lto-CGO3, --no-threads";
+    "--lto-whole-program-visibility, --no-lto-whole-program-visibility, --lto-validate-all-vtables-have-type-infos";
+    "--fat-lto-objects, --no-fat-lto-objects, --disable-verify, --apply-dynamic-relocs, --gdb-index, --no-gdb-index";
+    "--ignore-data-address-equality, --ignore-function-address-equality, --print-icf-sections, --no-print-icf-sections";
+    "--warn-backrefs, --no-warn-backrefs, --warn-symbol-ordering, --no-warn-symbol-ordering, --no-color-diagnostics";
+    "--no-call-graph-profile-sort, --mmap-output-file, --no-mmap-output-file, --no-dependent-libraries, --gnu-unique";
+    "--color-diagnostics, --call-graph-profile-sort[=VALUE]";
+    "--thinlto-cache-dir, --thinlto-cache-policy, --thinlto-jobs, --lto-partitions, --lto-sample-profile, --lto=VALUE";
+    "--symbol-ordering-file, --call-graph-ordering-file, --error-limit, --thread-count=VALUE";
+};
+
+/// Listed so that their values are not taken for inputs, and their names not for a letter with a value.
+const REFUSED: &[Spec] = inert! {
+    "-T, --script, -dT, --default-script, -e, --entry, -F, --filter, -f, --auxiliary, -b, --format, --oformat=VALUE";
+    "--Map, --just-symbols, --section-start, --image-base, -Ttext, -Tdata, -Tbss, -Ttext-segment, --target2=VALUE";
+    "--undefined-glob, --keep-unique, --exclude-symbols, --audit, -P, --depaudit, --package-metadata=VALUE";
+    "-EB, --be8, -q, --emit-relocs, -M, --print-map, --cref, -N, --omagic, -n, --nmagic, --default-symver, -Bgroup";
+    "--copy-dt-needed-entries, --warn-unresolved-symbols, --noinhibit-exec, --execute-only, --no-gnu-unique";
+    "--target1-rel, --fix-cortex-a8, --dynamic-list-data, --dynamic-list-cpp-new, --dynamic-list-cpp-typeinfo";
+    "--unique, --android-memtag-mode[=VALUE]";
+};

@@ -1,0 +1,31 @@
+//! Everything that a link was asked to do.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::keep::KeepList;
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub inputs: Vec<sotrim_lift::Input>,
+    pub output: PathBuf,
+    pub lift: sotrim_lift::Options,
+    pub passes: sotrim_passes::Options,
+    pub emit: sotrim_emit::Options,
+    pub llvm_options: Vec<String>,
+    pub llvm_passes: Option<String>,
+    pub keep: KeepList,
+    pub no_lift: bool,
+    pub verify: bool,
+    /// Lay the library out after each pass, to learn what the pass saved.
+    pub measure: bool,
+    pub dump_after: Vec<&'static str>,
+    pub strip_debug: bool,
+    /// Whether the command line says if the stack is executable, which overrules the inputs.
+    pub stack_stated: bool,
+    pub fatal_warnings: bool,
+    pub no_warnings: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub stats: Option<PathBuf>,
+    pub dependency_file: Option<PathBuf>,
+}

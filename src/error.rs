@@ -1,0 +1,62 @@
+//! Why a link failed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A failed link. Each line of its message is one fault, with the file that has it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Cause>);
+
+impl Error {
+    /// Whether the options are at fault, rather than the files.
+    pub fn is_usage(&self) -> bool {
+        matches!(*self.0, Cause::Usage(_))
+    }
+
+    pub(crate) fn new(cause: Cause) -> Error {
+        Error(Box::new(cause))
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Error {
+        Error::new(Cause::Usage(message.into()))
+    }
+
+    pub(crate) fn read(path: &Path, cause: io::Error) -> Error {
+        Error::new(Cause::Read(path.into(), cause))
+    }
+
+    pub(crate) fn write(path: &Path, cause: io::Error) -> Error {
+        Error::new(Cause::Write(path.into(), cause))
+    }
+
+    pub(crate) fn malformed(path: &Path, cause: impl Into<String>) -> Error {
+        Error::new(Cause::Malformed(path.into(), cause.into()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot read {0}: {1}")]
+    Read(PathBuf, io::Error),
+    #[error("cannot write {0}: {1}")]
+    Write(PathBuf, io::Error),
+    #[error("{0}: {1}")]
+    Malformed(PathBuf, String),
+    #[error("{0}")]
+    Input(sotrim_lift::Error),
+    #[error("{0}")]
+    Emit(sotrim_emit::Error),
+    #[error("verification failed after {stage}, which is a bug in sotrim: {fault}")]
+    Verify { stage: &'static str, fault: String },
+    #[error("{}", .0.iter().map(|warning| format!("{warning} (--fatal-warnings)")).collect::<Vec<_>>().join("\n"))]
+    FatalWarnings(Vec<String>),
+    #[error("cannot start threads: {0}")]
+    Threads(rayon::ThreadPoolBuildError),
+    #[error("this is not a shared library, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one")]
+    NoSystemLinker,
+    #[error("cannot run {0}: {1}")]
+    SystemLinker(PathBuf, io::Error),
+}

@@ -1,0 +1,88 @@
+//! Reading text files, and writing files whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+pub const MOST_TEXT_BYTES: usize = 64 << 20;
+
+/// The bytes of a text file, less any byte order mark. They may hold paths, so they need not be UTF-8.
+pub fn read_text(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::read(path, cause))?;
+    if bytes.contains(&0) {
+        return Err(Error::malformed(path, "not a text file: it has NUL bytes, as UTF-16 does; save it as UTF-8"));
+    }
+    if bytes.len() > MOST_TEXT_BYTES {
+        return Err(Error::malformed(path, format!("larger than the limit of {} MiB", MOST_TEXT_BYTES >> 20)));
+    }
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Text = 0o666,
+    Executable = 0o777,
+}
+
+/// A file that is written beside its place, and is removed unless it is committed.
+pub struct Staged<'a> {
+    path: &'a Path,
+    /// `None` for a device or pipe, which is written in place: renaming would replace `/dev/null` itself.
+    temporary: Option<NamedTempFile>,
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(path: &'a Path, bytes: &[u8], mode: Mode) -> Result<Staged<'a>, Error> {
+        let stage = || {
+            let is_stream = path.starts_with("/dev/fd") || path == "/dev/stdout" || path == "/dev/stderr";
+            if is_stream || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+                return File::options().append(true).open(path)?.write_all(bytes).map(|()| None);
+            }
+            let mut file = tempfile::Builder::new()
+                .prefix(".sotrim-")
+                .permissions(Permissions::from_mode(mode as u32))
+                .tempfile_in(path.parent().unwrap_or(Path::new("")))
+                // The temporary name would only confuse.
+                .map_err(|cause| io::Error::from(cause.kind()))?;
+            file.as_file_mut().write_all(bytes)?;
+            Ok(Some(file))
+        };
+        Ok(Staged { path, temporary: stage().map_err(|cause| Error::write(path, cause))? })
+    }
+
+    pub fn commit(self) -> Result<(), Error> {
+        let Some(temporary) = self.temporary else { return Ok(()) };
+        temporary.persist(self.path).map(drop).map_err(|failure| Error::write(self.path, failure.error))
+    }
+}
+
+/// A Makefile rule that says which files `output` was made from.
+pub fn dependency_rule(output: &Path, inputs: &[PathBuf]) -> Vec<u8> {
+    let escape = |path: &Path| -> Vec<u8> {
+        let prefix = |byte| match byte {
+            b' ' | b'#' => Some(b'\\'),
+            b'$' => Some(b'$'),
+            _ => None,
+        };
+        path.as_os_str().as_bytes().iter().flat_map(|&byte| prefix(byte).into_iter().chain([byte])).collect()
+    };
+    let mut rule = [&escape(output), b":".as_slice()].concat();
+    for input in inputs {
+        rule.extend([b" \\\n ".as_slice(), &escape(input)].concat());
+    }
+    rule.push(b'\n');
+    // An empty rule for each input keeps make going after one is deleted.
+    for input in inputs {
+        rule.extend([b"\n".as_slice(), &escape(input), b":\n"].concat());
+    }
+    rule
+}

@@ -1,0 +1,56 @@
+//! The functions that the user wants left as they are.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use glob::Pattern;
+use sotrim_cfg::{FunctionId, Name, Program};
+
+use crate::{Error, files};
+
+#[derive(Debug, Default)]
+pub struct KeepList {
+    pub patterns: Vec<Pattern>,
+    pub files: Vec<PathBuf>,
+}
+
+impl KeepList {
+    /// The patterns of the command line and of the files, which have one a line and `#` comments.
+    pub fn load(&self) -> Result<Vec<Pattern>, Error> {
+        let mut patterns = self.patterns.clone();
+        for path in &self.files {
+            for (number, line) in (1..).zip(String::from_utf8_lossy(&files::read_text(path)?).lines()) {
+                let name = line.split('#').next().unwrap_or_default().trim();
+                let malformed =
+                    |fault: glob::PatternError| Error::malformed(path, format!("line {number}: {}", fault.msg));
+                if !name.is_empty() {
+                    patterns.push(Pattern::new(name).map_err(malformed)?);
+                }
+            }
+        }
+        Ok(patterns)
+    }
+}
+
+/// The functions that a pattern names, by their own name or by an alias.
+pub fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
+    if patterns.is_empty() {
+        return Vec::new();
+    }
+    let (globs, plain): (Vec<_>, Vec<_>) =
+        patterns.iter().partition(|pattern| pattern.as_str().contains(['*', '?', '[']));
+    let plain: HashSet<_> = plain.into_iter().map(Pattern::as_str).collect();
+    let matches = |name: &Name| {
+        let name = String::from_utf8_lossy(name);
+        plain.contains(&*name) || globs.iter().any(|glob| glob.matches(&name))
+    };
+    let aliased: HashSet<_> = program
+        .symbols
+        .values()
+        .iter()
+        .filter(|symbol| matches(&symbol.name))
+        .filter_map(|symbol| Some(program.blocks[symbol.definition?.block()?].function))
+        .collect();
+    let chosen = |id: &FunctionId| aliased.contains(id) || matches(&program.functions[*id].name);
+    program.function_order.iter().copied().filter(chosen).collect()
+}

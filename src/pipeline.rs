@@ -1,0 +1,180 @@
+//! One link, from inputs to the written file.
+
+use std::io::Write;
+
+use sotrim_cfg::Program;
+use sotrim_emit::Image;
+use sotrim_lift::Linked;
+
+use crate::config::Config;
+use crate::error::Cause;
+use crate::files::{self, Mode, Staged};
+use crate::{Error, OpaqueUnit, Report, keep};
+
+const LINK: &str = "link";
+const LIFT: &str = "lift";
+/// The steps before the passes.
+pub const STAGES: [&str; 2] = [LINK, LIFT];
+
+/// Is told what the link is busy with.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+    let cores = std::thread::available_parallelism().ok();
+    let threads = config.threads.into_iter().chain(cores).min().map_or(1, usize::from);
+    // Analyses may recurse along a chain of blocks or calls.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build();
+    pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| link(config, progress))
+}
+
+fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+    let keep_patterns = config.keep.load()?;
+    progress("reading and compiling the inputs");
+    let mut linked = read_inputs(config)?;
+    let mut report = Report {
+        target: linked.program.arch.name().into(),
+        input_bytes: linked.input_bytes,
+        warnings: warnings(config, &mut linked)?,
+        ..Report::default()
+    };
+    let mut program = linked.program;
+    inspect(config, LINK, &program)?;
+
+    progress("lifting the code");
+    lift(config, &mut program, &mut report);
+    inspect(config, LIFT, &program)?;
+
+    progress("compacting");
+    let options = sotrim_passes::Options { keep: keep::select(&keep_patterns, &program), ..config.passes.clone() };
+    let mut meter = Meter::new(config, &program);
+    report.baseline_bytes = meter.bytes;
+    sotrim_passes::run(&mut program, &options, &mut |step, program| {
+        progress(&format!("compacting: {}", step.pass.name()));
+        inspect(config, step.pass.name(), program)?;
+        if config.measure {
+            let saved = if step.rewrites == 0 { 0 } else { meter.saved(program) };
+            report.credit(step.pass.name(), step.rewrites, saved);
+        }
+        Ok::<_, Error>(())
+    })?;
+
+    progress("writing the library");
+    let image = emit(config, &program)?;
+    if config.verify {
+        progress("verifying the library");
+        verify_image(&program, &image)?;
+    }
+    report.output_bytes = image.bytes.len() as u64;
+
+    // The library goes last, so that it stays as it was if anything fails.
+    let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
+    if let Some(path) = &config.stats {
+        Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
+    }
+    if let Some(path) = &config.dependency_file {
+        Staged::new(path, &files::dependency_rule(&config.output, &linked.files), Mode::Text)?.commit()?;
+    }
+    library.commit()?;
+    Ok(report)
+}
+
+#[cfg(feature = "llvm")]
+fn read_inputs(config: &Config) -> Result<Linked, Error> {
+    let mut compiler = sotrim_aot::Compiler::new(&config.llvm_options, config.llvm_passes.as_deref());
+    let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(&mut compiler));
+    let mut linked = linked.map_err(|cause| Error::new(Cause::Input(cause)))?;
+    linked.warnings.append(&mut compiler.warnings);
+    Ok(linked)
+}
+
+#[cfg(not(feature = "llvm"))]
+fn read_inputs(config: &Config) -> Result<Linked, Error> {
+    sotrim_lift::link(&config.inputs, &config.lift, None).map_err(|cause| Error::new(Cause::Input(cause)))
+}
+
+fn warnings(config: &Config, linked: &mut Linked) -> Result<Vec<String>, Error> {
+    if let Some(input) = linked.executable_stack.as_ref().filter(|_| !config.stack_stated) {
+        let cause = "asks for an executable stack; pass -z execstack or -z noexecstack";
+        return Err(Error::malformed(input.as_ref(), cause));
+    }
+    let mut warnings = std::mem::take(&mut linked.warnings);
+    if let Some(input) = linked.debug_info.as_ref().filter(|_| !config.strip_debug) {
+        warnings.push(format!("{input}: debug information is dropped; pass --strip-debug to drop it silently"));
+    }
+    if config.no_warnings {
+        warnings.clear();
+    }
+    if config.fatal_warnings && !warnings.is_empty() {
+        return Err(Error::new(Cause::FatalWarnings(warnings)));
+    }
+    Ok(warnings)
+}
+
+fn lift(config: &Config, program: &mut Program, report: &mut Report) {
+    if !config.no_lift {
+        report.lifted_bytes = sotrim_lift::code::lift(program).lifted_bytes;
+    }
+    let units = program.data_order.iter().filter_map(|&id| {
+        let data = &program.data[id];
+        let opaque = data.opaque.as_ref().filter(|_| data.contents.size() > 0)?;
+        Some(OpaqueUnit {
+            name: data.name.to_string(),
+            input: data.input.map(|input| program.inputs[input].name.clone()),
+            bytes: data.contents.size(),
+            reason: if config.no_lift { "--no-lift".into() } else { opaque.reason.clone() },
+        })
+    });
+    report.opaque = units.collect();
+    report.code_bytes = report.lifted_bytes + report.opaque.iter().map(|unit| unit.bytes).sum::<u64>();
+}
+
+/// What `--dump-after` and `--verify` ask for after a stage or a pass.
+fn inspect(config: &Config, stage: &'static str, program: &Program) -> Result<(), Error> {
+    if config.dump_after.contains(&stage) {
+        let dump = format!("; after {stage}\n{}\n", dump(program));
+        std::io::stderr().write_all(dump.as_bytes()).map_err(|cause| Error::write("standard error".as_ref(), cause))?;
+    }
+    if config.verify {
+        verify_model(program).map_err(|fault| Error::new(Cause::Verify { stage, fault }))?;
+    }
+    Ok(())
+}
+
+fn emit(config: &Config, program: &Program) -> Result<Image, Error> {
+    sotrim_emit::write(program, &config.emit).map_err(|cause| Error::new(Cause::Emit(cause)))
+}
+
+/// Follows the size of the file from pass to pass.
+struct Meter<'a> {
+    config: &'a Config,
+    /// `None` until the program can be written: dead code may hold references that a library cannot have.
+    bytes: Option<u64>,
+}
+
+impl<'a> Meter<'a> {
+    fn new(config: &'a Config, program: &Program) -> Meter<'a> {
+        let mut meter = Meter { config, bytes: None };
+        if config.measure {
+            meter.saved(program);
+        }
+        meter
+    }
+
+    fn saved(&mut self, program: &Program) -> i64 {
+        let Ok(image) = emit(self.config, program) else { return 0 };
+        let now = image.bytes.len() as u64;
+        self.bytes.replace(now).map_or(0, |before| before as i64 - now as i64)
+    }
+}
+
+fn dump(program: &Program) -> String {
+    format!("{program:#?}")
+}
+
+fn verify_model(_: &Program) -> Result<(), String> {
+    Ok(())
+}
+
+fn verify_image(_: &Program, _: &Image) -> Result<(), Error> {
+    Err(Error::usage("--verify is not connected yet"))
+}

@@ -1,0 +1,111 @@
+//! `sotrim build`, which links a library for a person to watch.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{print, warn};
+use crate::args::spec::{self, Spec, Takes};
+use crate::args::{CommandLine, table};
+use crate::{Error, Report, pipeline};
+
+const DEFAULTS: [&str; 2] = ["--gc-sections", "--hash-style=gnu"];
+
+/// The options of other linkers that `build` offers by name. Any of the rest can follow `--`.
+const COMMON: [&str; 10] = [
+    "output",
+    "library",
+    "library-path",
+    "soname",
+    "version-script",
+    "no-undefined",
+    "strip-all",
+    "z",
+    "icf",
+    "threads",
+];
+
+/// The options, each with its longest name.
+fn offered() -> impl Iterator<Item = (&'static str, &'static Spec)> {
+    let common = COMMON.into_iter().filter_map(|name| Some(spec::named(name.as_bytes(), None)?.1));
+    common.chain(table::OWN).filter_map(|spec| Some((spec.names().last()?, spec)))
+}
+
+pub fn command() -> Command {
+    let words = |name| Arg::new(name).action(ArgAction::Append).value_parser(value_parser!(OsString));
+    let options = offered().map(|(name, spec)| {
+        let short = spec.names().find_map(|name| name.parse::<char>().ok()).filter(|&letter| letter != 'h');
+        let arg = match spec.takes() {
+            Takes::Value(value) => words(name).value_name(value),
+            Takes::Nothing | Takes::Optional => Arg::new(name).action(ArgAction::SetTrue).overrides_with(name),
+        };
+        arg.short(short).long(Some(name).filter(|name| name.len() > 1)).help(spec.help).required(name == "output")
+    });
+    Command::new("build")
+        .about("Link bitcode, objects and archives into a small shared library")
+        .arg(words("INPUT").required(true).help("Bitcode, objects, archives and shared libraries, for one machine"))
+        .args(options)
+        .arg(Arg::new("quiet").short('q').long("quiet").action(ArgAction::SetTrue).help("Print no progress or table"))
+        .arg(words("LINKER_OPTION").last(true).help("Any option of sotrim-ld"))
+}
+
+/// The same request as a command line of `sotrim-ld`. Libraries keep their place among the inputs.
+fn linker_words(matches: &ArgMatches) -> Vec<OsString> {
+    let values = |name| matches.indices_of(name).into_iter().flatten().zip(matches.get_raw(name).into_iter().flatten());
+    let mut placed: Vec<(usize, OsString)> = Vec::new();
+    for name in ["INPUT", "LINKER_OPTION"] {
+        placed.extend(values(name).map(|(index, word)| (index, word.into())));
+    }
+    for (name, spec) in offered() {
+        if matches!(spec.takes(), Takes::Value(_)) {
+            let option = if name.len() == 1 { format!("-{name}") } else { format!("--{name}=") };
+            placed.extend(values(name).map(|(index, value)| (index, OsString::from_iter([option.as_ref(), value]))));
+        } else if matches.get_flag(name) {
+            placed.push((0, format!("--{name}").into()));
+        }
+    }
+    placed.sort_by_key(|(index, _)| *index);
+    DEFAULTS.map(OsString::from).into_iter().chain(placed.into_iter().map(|(_, word)| word)).collect()
+}
+
+pub fn run(matches: &ArgMatches) -> Result<(), Error> {
+    let mut config = CommandLine::read(linker_words(matches).into_iter())?.config()?;
+    let quiet = matches.get_flag("quiet");
+    config.measure |= !quiet;
+    // A spinner draws nothing unless standard error is a terminal.
+    let spinner =
+        if quiet || !config.dump_after.is_empty() { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    spinner.set_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {msg}").expect("the template is valid"));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let outcome = pipeline::run(&config, &|task| spinner.set_message(task.to_owned()));
+    spinner.finish_and_clear();
+    let report = outcome?;
+    warn("sotrim", &report);
+    if !quiet {
+        print(&summary(&report, &config.output));
+    }
+    Ok(())
+}
+
+fn summary(report: &Report, output: &Path) -> String {
+    let row =
+        |label: &str, bytes: i64, note: &str| format!("{label:24}{bytes:>11}  {note}").trim_end().to_owned() + "\n";
+    let mut table = row("bytes in", report.input_bytes as i64, &report.target);
+    if let Some(bytes) = report.baseline_bytes {
+        table += &row("linked, before passes", bytes as i64, "");
+    }
+    for pass in report.passes.iter().filter(|pass| pass.rewrites > 0) {
+        let plural = if pass.rewrites == 1 { "" } else { "s" };
+        table += &row(&format!("  {}", pass.name), -pass.bytes_saved, &format!("{} rewrite{plural}", pass.rewrites));
+    }
+    table += &row("bytes out", report.output_bytes as i64, &output.to_string_lossy());
+    if report.lifted_bytes < report.code_bytes {
+        let opaque = report.code_bytes - report.lifted_bytes;
+        table +=
+            &format!("{opaque} of {} code bytes were left as they are; --stats=FILE says why\n", report.code_bytes);
+    }
+    table
+}

@@ -1,0 +1,50 @@
+//! `sotrim-ld`, which compilers run in place of a GNU linker.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use sotrim_passes::Pass;
+
+use super::{print, system_linker, warn};
+use crate::args::CommandLine;
+use crate::args::spec::{Group, Support};
+use crate::args::table::GROUPS;
+use crate::{Error, pipeline};
+
+/// Meson and libtool look for `GNU`. libtool turns version scripts off if a space comes before `0.` or `1.`.
+const VERSION: &str = concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)\n");
+
+pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
+    let line = CommandLine::read(args)?;
+    if line.has("help") {
+        print(&help());
+        return Ok(ExitCode::SUCCESS);
+    }
+    if line.has("version") || line.has("v") {
+        print(VERSION);
+        if line.has("version") || !line.has_inputs() {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+    if line.has_inputs() && !line.makes_shared_library() {
+        return system_linker::run(&line);
+    }
+    warn("sotrim-ld", &pipeline::run(&line.config()?, &|_| {})?);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn help() -> String {
+    let row = |name: &str, text: &str| format!("  {name:36} {text}\n");
+    let honoured =
+        GROUPS.iter().filter(|group| group.support == Support::Honoured).flat_map(|group: &Group| group.specs);
+    let options: String = honoured.map(|spec| row(spec.spelling, spec.help)).collect();
+    let passes: String = Pass::ALL.iter().map(|pass| row(pass.name(), pass.summary())).collect();
+    // libtool looks for the last line, and for `no-whole-archive`.
+    format!(
+        "Usage: sotrim-ld -shared [options] file...\n\n\
+         Options take one dash or two, and a value after = or as the next word. @FILE reads more of them.\n\
+         Options of other linkers that do not change what a library means are ignored.\n\n\
+         Options:\n{options}\nPasses:\n{passes}\n\
+         sotrim-ld: supported targets: elf64-littleaarch64 elf64-x86-64 elf32-littlearm elf32-i386\n"
+    )
+}

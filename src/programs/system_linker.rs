@@ -1,0 +1,66 @@
+//! Hands executables and `-r` links to another linker. Configure checks make those with the linker of the libraries.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use crate::Error;
+use crate::args::spec::Dialect;
+use crate::args::{CommandLine, response};
+use crate::error::Cause;
+
+/// The programs that this link has passed through. One of them may be a copy of sotrim-ld, or a script that runs it.
+const TRIED: &str = "SOTRIM_TRIED_LINKERS";
+
+/// A longer command line came from a response file, and goes on in one.
+const MOST_ARGUMENT_BYTES: usize = 100_000;
+
+pub fn run(line: &CommandLine) -> Result<ExitCode, Error> {
+    let mut tried = folders(TRIED);
+    tried.extend(env::current_exe().and_then(std::fs::canonicalize));
+    let (linker, real) = candidates(line)
+        .into_iter()
+        .filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0))
+        .filter_map(|path| path.canonicalize().ok().map(|real| (path, real)))
+        .find(|(_, real)| !tried.contains(real))
+        .ok_or(Error::new(Cause::NoSystemLinker))?;
+    let is_lld = real.file_name().is_some_and(|name| name.to_string_lossy().contains("lld"));
+    tried.push(real);
+
+    let words = line.words_for(if is_lld { Dialect::Lld } else { Dialect::Gnu });
+    let spawn = || {
+        let mut command = Command::new(&linker);
+        command.env(TRIED, env::join_paths(&tried).map_err(std::io::Error::other)?);
+        if words.iter().map(|word| word.len() + 1).sum::<usize>() <= MOST_ARGUMENT_BYTES {
+            return command.args(&words).status();
+        }
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(&response::join(&words))?;
+        command.arg(OsString::from_iter(["@".as_ref(), file.path().as_os_str()])).status()
+    };
+    let status = spawn().map_err(|cause| Error::new(Cause::SystemLinker(linker.clone(), cause)))?;
+    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Best first. lld takes nearly every option and reads bitcode, but cannot load gcc's plug-in.
+fn candidates(line: &CommandLine) -> Vec<PathBuf> {
+    let path = folders("PATH");
+    let on_path = |name: &Path| path.iter().map(|folder| folder.join(name)).collect::<Vec<_>>();
+    if let Some(chosen) = env::var_os("SOTRIM_SYSTEM_LD").filter(|chosen| !chosen.is_empty()).map(PathBuf::from) {
+        return if chosen.components().count() > 1 { vec![chosen] } else { on_path(&chosen) };
+    }
+    let lld = ["ld.lld-22", "ld.lld"].into_iter().flat_map(|name| on_path(name.as_ref()));
+    // gcc lists the folders that hold its own target's tools.
+    let gcc_own = folders("COMPILER_PATH").into_iter().map(|folder| folder.join("ld"));
+    let names = line.triples().iter().map(|triple| format!("{triple}-ld")).chain(["ld.bfd".into(), "ld".into()]);
+    let gnu = gcc_own.chain(names.flat_map(|name| on_path(name.as_ref())));
+    let from_gcc = line.words().iter().any(|word| word.to_string_lossy().ends_with("liblto_plugin.so"));
+    if from_gcc { gnu.chain(lld).collect() } else { lld.chain(gnu).collect() }
+}
+
+fn folders(variable: &str) -> Vec<PathBuf> {
+    env::var_os(variable).map(|list| env::split_paths(&list).collect()).unwrap_or_default()
+}

@@ -1,0 +1,74 @@
+//! What a link did, and its JSON form.
+
+use serde::Serialize;
+
+/// The `format_version` of `--stats`. New fields do not change it.
+const FORMAT_VERSION: u32 = 1;
+
+/// What a link did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// `aarch64`, `x86_64`, `arm` or `i386`.
+    pub target: String,
+    /// The size of the objects and bitcode files that were loaded.
+    pub input_bytes: u64,
+    /// The size that the library would have with no pass run, if passes were measured.
+    pub baseline_bytes: Option<u64>,
+    pub output_bytes: u64,
+    /// The size of the inputs' machine code, with that compiled from bitcode.
+    pub code_bytes: u64,
+    /// The part of `code_bytes` that sotrim understood, and so could compact.
+    pub lifted_bytes: u64,
+    pub opaque: Vec<OpaqueUnit>,
+    /// In the order in which they first ran. Empty unless passes were measured.
+    pub passes: Vec<PassReport>,
+    pub warnings: Vec<String>,
+}
+
+/// Code that is kept as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OpaqueUnit {
+    /// Of the function or section.
+    pub name: String,
+    /// The file that it came from.
+    pub input: Option<String>,
+    pub bytes: u64,
+    pub reason: String,
+}
+
+/// All runs of one pass.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PassReport {
+    pub name: String,
+    pub rewrites: u64,
+    /// In bytes of the file. Negative for a pass that spends bytes so that a later one can save more.
+    pub bytes_saved: i64,
+}
+
+impl Report {
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Versioned<'a> {
+            format_version: u32,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        let versioned = Versioned { format_version: FORMAT_VERSION, report: self };
+        let mut json = serde_json::to_vec_pretty(&versioned).expect("strings and integers always serialise");
+        json.push(b'\n');
+        json
+    }
+
+    pub(crate) fn credit(&mut self, pass: &str, rewrites: u64, bytes_saved: i64) {
+        match self.passes.iter_mut().find(|known| known.name == pass) {
+            Some(known) => {
+                known.rewrites += rewrites;
+                known.bytes_saved += bytes_saved;
+            }
+            None => self.passes.push(PassReport { name: pass.into(), rewrites, bytes_saved }),
+        }
+    }
+}
