@@ -20,7 +20,8 @@ impl Program {
             graph.add_node(());
         }
         let node = |block: BlockId| NodeIndex::new(block.index());
-        for block in self.block_order().filter(|&block| !self.makes_real_call(block)) {
+        for block in self.block_order().filter(|&block| !self.makes_real_call(block) && !self.is_shared_prologue(block))
+        {
             for successor in self.successors(block) {
                 graph.add_edge(node(block), node(successor), ());
             }
@@ -32,6 +33,11 @@ impl Program {
             }
         }
         heat
+    }
+
+    /// It leads to many functions, but each entry only to its own.
+    fn is_shared_prologue(&self, block: BlockId) -> bool {
+        self.functions[self.blocks[block].function].input.is_none() && !self.cases(block).is_empty()
     }
 
     fn makes_real_call(&self, block: BlockId) -> bool {

@@ -14,7 +14,7 @@ impl Actions {
         std::iter::once(&self.personality).chain(types)
     }
 
-    fn references_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
+    pub fn references_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
         let types = self.list.iter_mut().flat_map(|action| match action {
             Action::Cleanup => &mut [],
             Action::Catch { type_info, .. } => type_info.as_mut_slice(),

@@ -2,10 +2,24 @@
 //!
 //! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
 
+mod addresses;
+mod branches;
+mod calls;
 mod context;
 mod cost;
+mod dead;
+mod edit;
+mod equivalence;
+mod fold;
+mod layout;
 mod options;
+mod outline;
+mod peephole;
+mod placement;
+mod prologues;
 mod schedule;
+mod strings;
+mod tails;
 mod unreachable;
 
 use sotrim_cfg::{Marks, Program};
@@ -73,4 +87,11 @@ impl<'a, E> Runner<'a, E> {
         }
         Ok(self.context.rewrites() - start)
     }
+}
+
+fn tune(name: &str, default: i64) -> i64 {
+    static ALL: std::sync::LazyLock<Vec<(String, i64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
+    });
+    ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }

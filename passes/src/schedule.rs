@@ -38,6 +38,17 @@ macro_rules! passes {
 
 passes! {
     Unreachable "unreachable" unreachable "removes functions, blocks and data that nothing reaches",
+    Calls "calls" calls "drops what follows calls that never return, and landing pads of calls that never throw",
+    Branches "branches" branches "shortens jumps to jumps and joins blocks",
+    Fold "fold" fold "folds identical functions and read-only data",
+    Strings "strings" strings "stores strings inside those that they end",
+    Addresses "addresses" addresses "bypasses the GOT and forms addresses in one instruction",
+    Dead "dead" dead "removes instructions whose results nothing reads",
+    Peephole "peephole" peephole "picks shorter encodings and joins neighbours",
+    Tails "tails" tails "merges the ends of blocks, epilogues among them",
+    Prologues "prologues" prologues "shares the instructions and unwind rules that build frames",
+    Outline "outline" outline "turns repeated sequences into calls",
+    Layout "layout" layout "orders blocks and functions for short jumps and small unwind tables",
 }
 
 impl Pass {
@@ -52,4 +63,14 @@ pub struct Stage {
     pub most_rounds: usize,
 }
 
-pub const STAGES: &[Stage] = &[Stage { passes: &[Pass::Unreachable], most_rounds: 1 }];
+pub const STAGES: &[Stage] = {
+    use Pass::*;
+    &[
+        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses], most_rounds: 1 },
+        Stage { passes: &[Dead, Peephole, Branches, Fold], most_rounds: 3 },
+        Stage { passes: &[Tails, Branches], most_rounds: 4 },
+        Stage { passes: &[Prologues], most_rounds: 1 },
+        Stage { passes: &[Outline, Branches, Tails, Branches], most_rounds: 4 },
+        Stage { passes: &[Layout, Branches, Layout], most_rounds: 1 },
+    ]
+};

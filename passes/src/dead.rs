@@ -1,0 +1,67 @@
+//! Removes instructions whose results nothing reads: arguments that the callee ignores, results that no caller wants,
+//! and what other passes leave behind.
+
+use sotrim_cfg::{Inst, Liveness, Placement, Program, Target};
+use sotrim_isa::{Flow, Memory, Mobility, RegSet, Step, Via};
+
+use crate::Context;
+use crate::edit::{is_ordinary, rewrite_blocks};
+
+pub fn run(program: &mut Program, context: &mut Context) {
+    let liveness = Liveness::new(program, &program.entries());
+    // Frame-pointer walkers read the frame pointer unseen.
+    let always_live = RegSet::of(&[program.convention().frame_pointer, program.convention().stack_pointer]);
+    rewrite_blocks(program, context, |program, id, block, allow| {
+        let live = liveness.in_block(program, id);
+        let mut needed = live[block.insts.len()];
+        for index in (0..block.insts.len()).rev() {
+            let inst = &block.insts[index];
+            let effects = inst.op.effects;
+            let dead = !effects.writes.is_empty() && !effects.writes.intersects(needed | always_live);
+            needed = if inst.op.flow != Flow::Next {
+                live[index]
+            } else if dead && is_removable(program, &block.insts, index) && allow() {
+                block.insts.remove(index);
+                needed
+            } else {
+                (needed - effects.writes) | effects.reads | liveness.unwinder_reads(inst.unwind)
+            };
+        }
+    });
+}
+
+fn is_removable(program: &Program, insts: &[Inst], index: usize) -> bool {
+    let inst = &insts[index];
+    let harmless = match inst.op.effects.memory {
+        Memory::None => true,
+        Memory::Read => reads_constant(program, inst),
+        Memory::Write => false,
+    };
+    harmless && inst.op.effects.mobility == Mobility::Free && is_ordinary(insts, index) && !may_be_wipe(insts, index)
+}
+
+/// Any other load may be volatile, or may be there to fault.
+fn reads_constant(program: &Program, inst: &Inst) -> bool {
+    let indexed = |step: &Step| matches!(step, Step::Load { address, .. } if address.index.is_some());
+    let constant = inst.operand.is_some_and(|operand| match (operand.via, operand.target) {
+        (Via::Got, _) => true,
+        (Via::Direct, Target::Data(data)) => program.data[data].placement == Placement::ReadOnly,
+        _ => false,
+    });
+    constant && !inst.op.steps().iter().any(indexed)
+}
+
+/// Hardened code clears registers that are dead: all of them before a return, and the one that held the stack
+/// canary. So a register is left uncleared only where the zero was meant for a call.
+fn may_be_wipe(insts: &[Inst], index: usize) -> bool {
+    let inst = &insts[index];
+    let cleared = inst.op.effects.writes - RegSet::FLAGS;
+    let zeroes = match inst.op.steps()[..] {
+        [Step::Set { value, .. }] => value == 0,
+        [] => inst.operand.is_none() && cleared.intersects(RegSet::VECTORS),
+        _ => false,
+    };
+    let last_write = insts[..index].iter().rfind(|before| before.op.effects.writes.intersects(cleared));
+    let held_memory = last_write.is_some_and(|write| write.op.effects.memory == Memory::Read);
+    zeroes && (held_memory || !insts[index..].iter().any(|after| after.op.flow.is_call()))
+}

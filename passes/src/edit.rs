@@ -1,0 +1,125 @@
+//! Small changes to the model that several passes make.
+
+use rayon::prelude::*;
+use sotrim_cfg::{Block, BlockId, Cases, Function, FunctionId, Identity, Inst, Marks, Program, Ref, Row, Unwind};
+use sotrim_isa::{Flow, InstSet, Mobility, Op};
+
+use crate::Context;
+
+/// Whether the instruction at `index` may be moved, shared or replaced on its own.
+pub fn is_loose(insts: &[Inst], index: usize) -> bool {
+    let inst = &insts[index];
+    inst.op.effects.mobility != Mobility::Pinned
+        && !inst.marks.intersects(Marks::GLUED | Marks::KEEP)
+        && !index.checked_sub(1).is_some_and(|before| insts[before].marks.contains(Marks::GLUED))
+}
+
+/// Whether it is also a compiler's work, so that nothing but its effects can matter.
+pub fn is_ordinary(insts: &[Inst], index: usize) -> bool {
+    is_loose(insts, index) && !insts[index].marks.contains(Marks::HANDWRITTEN)
+}
+
+pub fn is_kept(block: &Block) -> bool {
+    block.insts.iter().any(|inst| inst.marks.contains(Marks::KEEP))
+}
+
+/// `like`, doing something else in the same place.
+pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
+    Inst { op, operand, ..*like }
+}
+
+pub fn entry_row(program: &mut Program) -> Unwind {
+    Unwind::Row(program.rows.intern(Row::entry(program.convention())))
+}
+
+pub fn set_of(program: &Program, block: BlockId) -> InstSet {
+    program.functions[program.blocks[block].function].set
+}
+
+/// An empty function at the end of the layout.
+pub fn add_function(program: &mut Program, purpose: &str, set: InstSet) -> FunctionId {
+    let function = program.functions.push(Function {
+        name: format!("sotrim.{purpose}.{}", program.functions.len()).as_str().into(),
+        input: None,
+        set,
+        blocks: Vec::new(),
+        align: set.isa().alignment().into(),
+        identity: Identity::Insignificant,
+        retained: false,
+    });
+    program.function_order.push(function);
+    function
+}
+
+pub fn add_block(program: &mut Program, function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> BlockId {
+    let block = program.blocks.push(Block::new(function, insts, next));
+    program.functions[function].blocks.push(block);
+    block
+}
+
+/// Adds `block` to the layout right after `after`, in the same function.
+pub fn insert_block(program: &mut Program, after: BlockId, block: Block) -> BlockId {
+    let function = program.blocks[after].function;
+    let id = program.blocks.push(Block { function, ..block });
+    let order = &mut program.functions[function].blocks;
+    let place = order.iter().position(|&listed| listed == after).map_or(order.len(), |place| place + 1);
+    order.insert(place, id);
+    id
+}
+
+/// Moves the instructions from `index` on into a new block that follows, and returns it.
+pub fn split_block(program: &mut Program, id: BlockId, index: usize) -> BlockId {
+    let block = &mut program.blocks[id];
+    let (insts, cases) = (block.insts.split_off(index), std::mem::take(&mut block.cases));
+    let rest = Block { function: block.function, insts, next: block.next, cases };
+    let rest = insert_block(program, id, rest);
+    program.blocks[id].next = Some(rest);
+    rest
+}
+
+/// Ends a block after its first `len` instructions.
+pub fn cut_block(block: &mut Block, len: usize, next: Option<BlockId>) {
+    block.insts.truncate(len);
+    block.next = next;
+    block.cases = Cases::None;
+}
+
+/// Ends a block with `jump`. A jump to a block is spelled as `next`, where the instruction set allows that.
+pub fn end_with_jump(program: &mut Program, block: BlockId, jump: Inst) {
+    let direct = jump.destination().filter(|&to| jump.op.flow == Flow::Jump && set_of(program, to) == jump.op.set);
+    let block = &mut program.blocks[block];
+    block.next = direct;
+    block.insts.extend(direct.is_none().then_some(jump));
+}
+
+/// Asks before each rewrite whether it may be made.
+pub type Allow<'a> = &'a mut dyn FnMut() -> bool;
+
+/// Lets `rewrite` change a copy of each block. All see the program as it was, so they can run in parallel.
+pub fn rewrite_blocks(
+    program: &mut Program,
+    context: &mut Context,
+    rewrite: impl Fn(&Program, BlockId, &mut Block, Allow) + Sync,
+) {
+    let order: Vec<_> = program.block_order().collect();
+    let before = &*program;
+    let attempt = |id: BlockId, allow: Allow| {
+        let (mut block, mut count) = (before.blocks[id].clone(), 0);
+        rewrite(before, id, &mut block, &mut || {
+            let allowed = allow();
+            count += u64::from(allowed);
+            allowed
+        });
+        (count > 0).then_some((id, block, count))
+    };
+    let changed: Vec<_> = if context.options.fuel.is_some() {
+        order.iter().filter_map(|&id| attempt(id, &mut || context.allow())).collect()
+    } else {
+        let changed: Vec<_> = order.par_iter().filter_map(|&id| attempt(id, &mut || true)).collect();
+        let _always = context.allow_together(changed.iter().map(|(_, _, count)| count).sum());
+        changed
+    };
+    for (id, block, _) in changed {
+        program.blocks[id] = block;
+    }
+}

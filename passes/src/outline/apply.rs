@@ -1,0 +1,92 @@
+//! Makes the bodies, and puts calls in place of the sequences.
+
+use sotrim_cfg::{BlockId, Handler, Inst, Marks, Program, Ref, Rule, Unwind};
+use sotrim_isa::{Flow, Reg};
+
+use super::choose::{Outline, Site};
+use super::stream::{Item, Spot, Stream, in_body};
+use crate::edit::{add_block, add_function, end_with_jump, entry_row};
+
+pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
+    let mut sites = Vec::new();
+    for outline in chosen {
+        let body = add_body(program, stream, outline.sites[0].start, outline.len);
+        sites.extend(outline.sites.iter().map(|&site| (site, outline.len, body)));
+    }
+    // From the back, so that the places of the sites still to do stay valid.
+    sites.sort_unstable_by_key(|(site, ..)| std::cmp::Reverse(site.start));
+    for (site, len, body) in sites {
+        call_body(program, stream, site, len, body);
+    }
+}
+
+fn add_body(program: &mut Program, stream: &Stream, start: u32, len: u32) -> BlockId {
+    let items = &stream.items[start as usize..][..len as usize];
+    let set = items[0].spot().expect("a sequence starts with an instruction").inst(program).op.set;
+    let (function, unwind) = (add_function(program, "outlined", set), entry_row(program));
+    // The block that each item is in, and last the one for the end. A label or the end may follow any item.
+    let mut blocks = vec![add_block(program, function, Vec::new(), None)];
+    for (at, item) in items.iter().enumerate() {
+        let ends_block = item.spot().is_some_and(|spot| spot.flow != Flow::Next);
+        let label_follows = matches!(items.get(at + 1), Some(Item::Label { .. }));
+        let skipped_to_end = at + 1 == items.len() && items.iter().flat_map(Item::spot).any(|spot| spot.skips > 0);
+        let mut block = blocks[at];
+        if ends_block || label_follows || skipped_to_end {
+            block = add_block(program, function, Vec::new(), None);
+            program.blocks[blocks[at]].next = Some(block);
+        }
+        blocks.push(block);
+    }
+    for (at, spot) in items.iter().enumerate().filter_map(|(at, item)| Some((at, item.spot()?))) {
+        let old = *spot.inst(program);
+        let op = in_body(program, &old.op).expect("the stream holds only what a body can");
+        let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks: old.marks & Marks::HANDWRITTEN, ..old };
+        if spot.flow == Flow::Branch {
+            inst.operand = Some(Ref::branch(blocks[at + usize::from(spot.skips)]));
+        }
+        if spot.flow.is_call() {
+            end_with_jump(program, blocks[at], inst);
+        } else {
+            program.blocks[blocks[at]].insts.push(inst);
+        }
+    }
+    program.blocks[blocks[items.len()]].insts.push(Inst::new(set.isa().ret(), unwind));
+    blocks[0]
+}
+
+fn call_body(program: &mut Program, stream: &Stream, site: Site, len: u32, body: BlockId) {
+    let spots: Vec<&Spot> = stream.spots(site.start, len).collect();
+    let (first, last) = (spots[0], spots[spots.len() - 1]);
+    let unwind = spots.iter().map(|spot| spot.inst(program).unwind).find(|&unwind| unwind != Unwind::DontCare);
+    let model = if last.flow.is_call() { last } else { first }.inst(program);
+    let call = Inst {
+        op: model.op.isa().call(),
+        operand: Some(Ref::branch(body)),
+        unwind: unwind.unwrap_or(Unwind::DontCare),
+        // A fault in the body finds no handler for itself, as it found none in line.
+        handler: if last.flow.is_call() { model.handler } else { Handler::Never },
+        ..*model
+    };
+    let calling = site.spare.map_or_else(|| vec![call], |spare| saving_link(program, call, spare));
+    // No other edge leads into the sequence, so the blocks after its first are left unreachable.
+    let rest = &program.blocks[last.block];
+    let (after, next, cases) = (rest.insts[last.index as usize + 1..].to_vec(), rest.next, rest.cases.clone());
+    let block = &mut program.blocks[first.block];
+    block.insts.truncate(first.index as usize);
+    block.insts.extend(calling.into_iter().chain(after));
+    (block.next, block.cases) = (next, cases);
+}
+
+/// The call, with the link register kept in `spare` around it.
+fn saving_link(program: &mut Program, call: Inst, spare: Reg) -> Vec<Inst> {
+    let (convention, isa) = (program.convention(), call.op.isa());
+    let link = convention.link.expect("only a link register is saved");
+    let mut moved = call.unwind;
+    if let Some(row) = call.unwind.row().filter(|&row| program.rows[row].rule(convention.return_column).is_none()) {
+        let mut row = program.rows[row].clone();
+        row.set_rule(convention.return_column, convention.to_dwarf(spare).map(Rule::In));
+        moved = Unwind::Row(program.rows.intern(row));
+    }
+    let copy = |dst, src, unwind| Inst { origin: call.origin, ..Inst::new(isa.copy(dst, src), unwind) };
+    vec![copy(spare, link, call.unwind), Inst { unwind: moved, ..call }, copy(link, spare, moved)]
+}

@@ -1,0 +1,24 @@
+//! Procedural abstraction: a sequence that occurs in several places becomes one function that they call.
+//!
+//! The code is written as a stream of tokens ([`stream`]), a suffix array finds what repeats ([`repeats`]), the most
+//! valuable repeats are chosen greedily ([`choose`]), and the program is changed ([`apply`]).
+//!
+//! An outlined body has no frame, so its unwind row is that of any function's first instruction and costs nothing in
+//! a fused table. While it runs, the unwinder finds the site through the return address, and applies the site's row.
+//! That is right because one row holds for the whole sequence. A sequence may end in a call: the body then jumps to
+//! the callee, which returns to the site, sees the stack that it always saw, and throws into the site's handler.
+
+mod apply;
+mod choose;
+mod repeats;
+mod stream;
+
+use sotrim_cfg::Program;
+
+use crate::Context;
+
+pub fn run(program: &mut Program, context: &mut Context) {
+    let stream = stream::Stream::new(program);
+    let chosen = choose::choose(program, &stream, repeats::find(&stream.tokens), context);
+    apply::apply(program, &stream, &chosen);
+}

@@ -1,0 +1,271 @@
+//! Shares the instructions that build a frame, and with them their unwind rules.
+//!
+//! There are two ways to get back from a shared prologue:
+//!
+//! - **By a jump.** The function's entry puts the address of its body in a scratch register and jumps to the prologue,
+//!   which ends by jumping to that register. Entries and bodies are laid out apart, so a run of entries has one unwind
+//!   row and a run of like bodies has another. The prologue keeps the rows that it had, since nothing else changed.
+//! - **By a return**, where calls push their return address. The prologue pops that into a scratch register, builds the
+//!   frame, and returns. This keeps an exported function in one piece, so its name covers its return addresses.
+
+use rustc_hash::FxHashSet;
+use sotrim_cfg::{
+    BlockId, Cases, Cfa, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections, Reached, Ref,
+    Row, Rule, Target, Unwind,
+};
+use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
+
+use crate::Context;
+use crate::cost::{Bytes, Cost};
+use crate::edit::{add_block, add_function, cut_block, entry_row, is_ordinary, replacing, split_block};
+use crate::equivalence::InstShape;
+use crate::tails::group_by;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Way {
+    Jump,
+    Return,
+}
+
+/// The instructions from `start` on, `len` of them, build a frame on the entry row.
+#[derive(Clone, Copy)]
+struct Prologue {
+    block: BlockId,
+    start: usize,
+    len: usize,
+    way: Way,
+}
+
+pub fn run(program: &mut Program, context: &mut Context) {
+    let Some(&scratch) = program.convention().scratch.first() else { return };
+    let entry = entry_row(program);
+    let entries = program.entries();
+    let liveness = Liveness::new(program, &entries);
+    let finder = Finder { program, entries: &entries, liveness: &liveness, entry, scratch };
+    let found = program.function_order.iter().filter_map(|&function| finder.in_function(function));
+    let (groups, _) = group_by(found, |prologue| Some(prologue.way));
+    let mut shared = Vec::new();
+    for group in groups {
+        plan(program, context, group, 0, &mut shared);
+    }
+    for (sites, len) in shared {
+        let mut routine = None;
+        for site in sites.into_iter().filter(|_| context.allow()) {
+            let site = Prologue { len, ..site };
+            match site.way {
+                Way::Jump => {
+                    let routine = *routine.get_or_insert_with(|| add_jumping_routine(program, site, scratch));
+                    enter_by_jump(program, site, routine, scratch);
+                }
+                Way::Return => {
+                    let routine = *routine.get_or_insert_with(|| add_returning_routine(program, site, scratch, entry));
+                    let insts = &mut program.blocks[site.block].insts;
+                    let first = insts[site.start];
+                    let call = replacing(&first, first.op.isa().call(), Some(Ref::branch(routine)));
+                    insts.splice(site.start..site.start + len, [Inst { handler: sotrim_cfg::Handler::Never, ..call }]);
+                }
+            }
+        }
+    }
+}
+
+struct Finder<'a> {
+    program: &'a Program,
+    entries: &'a Entries,
+    liveness: &'a Liveness,
+    entry: Unwind,
+    scratch: Reg,
+}
+
+impl Finder<'_> {
+    fn in_function(&self, function: FunctionId) -> Option<Prologue> {
+        let Function { blocks, input: Some(_), set, .. } = &self.program.functions[function] else { return None };
+        let convention = self.program.convention();
+        let exported = self.entries[*blocks.first()?].reached.contains(Reached::EXPORTED);
+        let checked = self.program.protections.contains(Protections::BRANCH_TARGETS);
+        let way = if !exported && !checked && set.isa().address(self.scratch).is_some() {
+            Way::Jump
+        } else {
+            convention.link.is_none().then_some(Way::Return)?
+        };
+        blocks.iter().find_map(|&block| {
+            let insts = &self.program.blocks[block].insts;
+            let start = insts.iter().position(|inst| inst.op.effects.writes.contains(convention.stack_pointer))?;
+            let builds = |&index: &usize| {
+                let after = row_after(self.program, &Prologue { block, start: index, len: 1, way }, 1);
+                let plain = after.row().is_some_and(|row| matches!(self.program.rows[row].cfa, Cfa::Offset { .. }));
+                plain && is_ordinary(insts, index) && self.builds_frame(&insts[index], way)
+            };
+            let len = (start..insts.len()).take_while(builds).count();
+            let free = || !self.liveness.in_block(self.program, block)[start].contains(self.scratch);
+            (insts[start].unwind == self.entry && len > 0 && free()).then_some(Prologue { block, start, len, way })
+        })
+    }
+
+    fn builds_frame(&self, inst: &Inst, way: Way) -> bool {
+        let (convention, effects) = (self.program.convention(), inst.op.effects);
+        let pointers = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
+        let on_stack = |step: &Step| match *step {
+            Step::Store { address, .. } | Step::Compute { address, .. } => {
+                address.plain().is_some_and(|(base, _)| base == convention.stack_pointer)
+            }
+            Step::Copy { src, .. } => src == convention.stack_pointer,
+            _ => false,
+        };
+        let steps = inst.op.steps();
+        let saved = convention.callee_saved | convention.link.into_iter().collect();
+        let saves = effects.writes.contains(convention.stack_pointer) || saved.covers(effects.reads);
+        inst.op.flow == Flow::Next
+            && saves
+            && !steps.is_empty()
+            && steps.iter().all(on_stack)
+            && effects.memory != Memory::Read
+            && (pointers | RegSet::FLAGS).covers(effects.writes)
+            && !effects.touched().contains(self.scratch)
+            // The return address is pushed below the frame, where nothing may be kept.
+            && (way == Way::Jump || !inst.marks.contains(sotrim_cfg::Marks::RED_ZONE))
+    }
+}
+
+/// Among prologues whose first `len` instructions agree, shares the longest that pay. Returns the rest.
+fn plan(
+    program: &Program,
+    context: &Context,
+    sites: Vec<Prologue>,
+    len: usize,
+    shared: &mut Vec<(Vec<Prologue>, usize)>,
+) -> Vec<Prologue> {
+    let next_shape = |site: &Prologue| {
+        let inst = program.blocks[site.block].insts.get(site.start + len).filter(|_| len < site.len)?;
+        Some((InstShape::new(inst, |block| block), row_after(program, site, len + 1)))
+    };
+    let (longer, mut rest) = group_by(sites.into_iter(), next_shape);
+    let alternative =
+        rest.first().or(longer.first().map(|group| &group[0])).map_or(0, |site| prices(program, context, site, len).0);
+    // If this length is shared anyway, a longer one has only its extra instructions to pay with.
+    let floor = if rest.len() + longer.len() > 2 { alternative.max(0) } else { 0 };
+    for group in longer {
+        let mut deeper = Vec::new();
+        let left = plan(program, context, group, len + 1, &mut deeper);
+        rest.extend(left);
+        for (sites, len) in deeper {
+            let (saving, routine) = prices(program, context, &sites[0], len);
+            if context.pays((saving - floor) * sites.len() as Bytes - routine) {
+                shared.push((sites, len));
+            } else {
+                rest.extend(sites);
+            }
+        }
+    }
+    let Some(site) = rest.first().filter(|_| len > 0 && rest.len() > 1) else { return rest };
+    let (saving, routine) = prices(program, context, site, len);
+    if !context.pays(saving * rest.len() as Bytes - routine) {
+        return rest;
+    }
+    shared.push((rest, len));
+    Vec::new()
+}
+
+fn row_after(program: &Program, site: &Prologue, len: usize) -> Unwind {
+    let block = &program.blocks[site.block];
+    match block.insts.get(site.start + len) {
+        Some(inst) => inst.unwind,
+        None => block.next.map_or(Unwind::DontCare, |next| program.unwind_at(next)),
+    }
+}
+
+/// What each site saves by sharing its first `len` instructions, and what the shared routine costs.
+fn prices(program: &Program, context: &Context, site: &Prologue, len: usize) -> (Bytes, Bytes) {
+    let insts = &program.blocks[site.block].insts[site.start..][..len];
+    let Some(last) = insts.last() else { return (0, 0) };
+    let (cost, isa, scratch) = (Cost::new(program, context.options), last.op.isa(), program.convention().scratch[0]);
+    let (entry, body) = (insts[0].unwind, row_after(program, site, len));
+    let in_line = cost.insts(insts) + cost.row_change(last.unwind, body);
+    let reset = cost.row_change(body, entry);
+    match site.way {
+        Way::Jump => {
+            let way_in = isa.address(scratch).map_or(0, |op| Cost::op(&op)) + Cost::jump(last.op.set, true) + 1;
+            (in_line + reset - way_in - crate::tune("PROLOGUE", 0), in_line + reset + Cost::op(&isa.jump_to(scratch)))
+        }
+        Way::Return => {
+            let juggling = [isa.pop(scratch), isa.push(scratch), isa.ret()].iter().map(Cost::op).sum::<Bytes>();
+            (in_line - Cost::op(&isa.call()) - cost.row_change(entry, body), in_line + juggling + reset)
+        }
+    }
+}
+
+fn add_jumping_routine(program: &mut Program, site: Prologue, scratch: Reg) -> BlockId {
+    let mut insts = program.blocks[site.block].insts[site.start..][..site.len].to_vec();
+    let set = insts[0].op.set;
+    insts.push(Inst::new(set.isa().jump_to(scratch), row_after(program, &site, site.len)));
+    let function = add_function(program, "prologue", set);
+    add_block(program, function, insts, None)
+}
+
+fn enter_by_jump(program: &mut Program, site: Prologue, routine: BlockId, scratch: Reg) {
+    let first = program.blocks[site.block].insts[site.start];
+    let body = split_block(program, site.block, site.start + site.len);
+    let address = first.op.isa().address(scratch).expect("this way is chosen only where there is one");
+    let entry = &mut program.blocks[site.block];
+    cut_block(entry, site.start, Some(routine));
+    entry.insts.push(replacing(&first, address, Some(Ref::direct(Target::Block(body)))));
+    // Listing the body keeps the jump in the graph, so that analyses need no convention for it.
+    match &mut program.blocks[routine].cases {
+        Cases::Labels(bodies) => bodies.push(body),
+        cases => *cases = Cases::Labels(vec![body]),
+    }
+    move_body_out(program, body);
+}
+
+/// Leaves in a function only the blocks that run before its frame is built.
+fn move_body_out(program: &mut Program, body: BlockId) {
+    let function = program.blocks[body].function;
+    let mut frameless = FxHashSet::default();
+    let mut pending = vec![program.functions[function].blocks[0]];
+    while let Some(block) = pending.pop() {
+        if program.blocks[block].function == function && block != body && frameless.insert(block) {
+            pending.extend(program.successors(block).chain(program.blocks[block].landing_pads()));
+        }
+    }
+    let old = &mut program.functions[function];
+    let rest = old.blocks.extract_if(.., |block| !frameless.contains(block)).filter(|&block| block != body);
+    let blocks: Vec<_> = std::iter::once(body).chain(rest).collect();
+    let align = old.set.isa().alignment().into();
+    let framed =
+        Function { blocks: blocks.clone(), align, identity: Identity::Insignificant, retained: false, ..old.clone() };
+    let framed = program.functions.push(framed);
+    program.function_order.push(framed);
+    blocks.iter().for_each(|&block| program.blocks[block].function = framed);
+}
+
+fn add_returning_routine(program: &mut Program, site: Prologue, scratch: Reg, entry: Unwind) -> BlockId {
+    let mut insts = program.blocks[site.block].insts[site.start..][..site.len].to_vec();
+    let (set, after) = (insts[0].op.set, row_after(program, &site, site.len));
+    insts.push(Inst::new(set.isa().push(scratch), after));
+    insts.iter_mut().for_each(|inst| inst.unwind = as_callee(program, inst.unwind, scratch, 0));
+    let pushed = program.convention().call_push().into();
+    insts.push(Inst::new(set.isa().ret(), as_callee(program, after, scratch, pushed)));
+    insts.insert(0, Inst::new(set.isa().pop(scratch), entry));
+    let function = add_function(program, "prologue", set);
+    add_block(program, function, insts, None)
+}
+
+/// A row of the prologue, restated for a routine that the function called from its entry row. The routine's frame
+/// starts one return address lower, that address is in `scratch`, and the stack has `extra` more bytes on it.
+fn as_callee(program: &mut Program, unwind: Unwind, scratch: Reg, extra: i64) -> Unwind {
+    let convention = program.convention();
+    let Some(old @ &Row { cfa: Cfa::Offset { base, offset }, .. }) = unwind.row().map(|row| &program.rows[row]) else {
+        unreachable!("only prologues with plain rows are shared");
+    };
+    let pushed = i64::from(convention.call_push());
+    let extra = if convention.from_dwarf(base) == Some(convention.stack_pointer) { extra } else { 0 };
+    let mut row = Row { cfa: Cfa::Offset { base, offset: offset - pushed + extra }, rules: Vec::new(), ..*old };
+    row.set_rule(convention.return_column, convention.to_dwarf(scratch).map(Rule::In));
+    // A prologue changes no saved register but the frame pointer.
+    if let Some(pointer) = convention.to_dwarf(convention.frame_pointer)
+        && let Some(&Rule::At(slot)) = old.rule(pointer)
+    {
+        row.set_rule(pointer, Some(Rule::At(slot + pushed)));
+    }
+    Unwind::Row(program.rows.intern(row))
+}

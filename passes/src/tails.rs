@@ -1,0 +1,165 @@
+//! Merges the ends of blocks, within and across functions. Shared epilogues are one case of it.
+//!
+//! Two ends merge if their instructions, unwind rows and handlers are the same and they lead to equivalent blocks.
+//! From there on the two behave alike, so a jump from one to the other changes nothing, for an unwinder either.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{BlockId, Entries, Heat, IdVec, Marks, Program, Reached};
+
+use crate::Context;
+use crate::branches::branch_growth;
+use crate::cost::{self, Bytes, Cost};
+use crate::edit::{cut_block, is_loose, set_of, split_block};
+use crate::equivalence::{Classes, InstShape};
+use crate::placement::{Placement, branch_size};
+
+pub fn run(program: &mut Program, context: &mut Context) {
+    let classes = Classes::new(program, &|_| false).blocks;
+    let (entries, placement, heat) = (program.entries(), Placement::new(program), program.heat());
+    let exit = |&id: &BlockId| {
+        let block = &program.blocks[id];
+        Some((set_of(program, id), block.next.map(|next| classes[next]), block.cases.clone()))
+    };
+    let (groups, _) = group_by(program.block_order(), exit);
+    let mut planner = Planner {
+        program,
+        classes: &classes,
+        entries: &entries,
+        placement: &placement,
+        heat: &heat,
+        context,
+        merges: Vec::new(),
+    };
+    for group in groups {
+        planner.plan(group, 0);
+    }
+    let merges = planner.merges;
+
+    // The block that holds the end of each original block. Merges come longest first, so it only gets shorter.
+    let mut end_of: IdVec<BlockId, BlockId> = program.blocks.ids().collect();
+    for Merge { guest, host, len } in merges {
+        let start = program.blocks[end_of[host]].insts.len() - len;
+        if start > 0 {
+            end_of[host] = split_block(program, end_of[host], start);
+        }
+        let guest = &mut program.blocks[end_of[guest]];
+        cut_block(guest, guest.insts.len() - len, Some(end_of[host]));
+    }
+}
+
+/// Groups items by key, in order of first appearance. Returns the groups of two or more, and the other items.
+pub fn group_by<T, K: Eq + Hash>(
+    items: impl Iterator<Item = T>,
+    key: impl Fn(&T) -> Option<K>,
+) -> (Vec<Vec<T>>, Vec<T>) {
+    let (mut groups, mut rest) = (Vec::<Vec<T>>::new(), Vec::new());
+    let mut numbers = FxHashMap::default();
+    for item in items {
+        let Some(key) = key(&item) else {
+            rest.push(item);
+            continue;
+        };
+        let number = *numbers.entry(key).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[number].push(item);
+    }
+    rest.extend(groups.extract_if(.., |group| group.len() == 1).flatten());
+    (groups, rest)
+}
+
+/// The last `len` instructions of `guest` give way to those of `host`.
+struct Merge {
+    guest: BlockId,
+    host: BlockId,
+    len: usize,
+}
+
+struct Planner<'a, 'b> {
+    program: &'a Program,
+    classes: &'a IdVec<BlockId, BlockId>,
+    entries: &'a Entries,
+    placement: &'a Placement,
+    heat: &'a IdVec<BlockId, Heat>,
+    context: &'a mut Context<'b>,
+    merges: Vec<Merge>,
+}
+
+impl Planner<'_, '_> {
+    /// Merges among blocks whose last `len` instructions agree, longest ends first. Returns those that keep their end.
+    fn plan(&mut self, blocks: Vec<BlockId>, mut len: usize) -> Vec<BlockId> {
+        let (longer, mut staying) = loop {
+            let (groups, rest) = group_by(blocks.iter().copied(), |&block| self.shape(block, len));
+            if groups.len() != 1 || !rest.is_empty() {
+                break (groups, rest);
+            }
+            len += 1;
+        };
+        for group in longer {
+            staying.extend(self.plan(group, len + 1));
+        }
+        if len == 0 {
+            return staying;
+        }
+        // A block that falls into a successor which others jump to is the best host: the others lose their jump.
+        staying.sort_by_key(|&block| self.placement.start(block));
+        let joins = |&block: &BlockId| {
+            let next = self.program.blocks[block].next;
+            next.is_some_and(|next| {
+                self.placement.follower(block) == Some(next) && self.entries[next].predecessors.len() > 1
+            })
+        };
+        let main = staying.iter().copied().find(joins).unwrap_or(staying[0]);
+        let mut hosts = vec![main];
+        for guest in staying.into_iter().filter(|&block| block != main) {
+            let choices = [hosts[hosts.len() - 1], main].map(|host| (self.saving(guest, host, len), host));
+            let (saving, host) = if choices[0].0 > choices[1].0 { choices[0] } else { choices[1] };
+            if self.context.pays(saving) && self.context.allow() {
+                self.merges.push(Merge { guest, host, len });
+            } else {
+                hosts.push(guest);
+            }
+        }
+        hosts
+    }
+
+    /// The instruction before the last `len`, if an end may start there.
+    fn shape(&self, block: BlockId, len: usize) -> Option<InstShape> {
+        let insts = &self.program.blocks[block].insts;
+        let index = insts.len().checked_sub(len + 1).filter(|&index| is_loose(insts, index))?;
+        Some(InstShape::new(&insts[index], |block| self.classes[block]))
+    }
+
+    fn saving(&self, guest: BlockId, host: BlockId, len: usize) -> Bytes {
+        let (program, placement) = (self.program, self.placement);
+        let insts = &program.blocks[guest].insts;
+        let end = &insts[insts.len() - len..];
+        let cost = Cost::new(program, self.context.options);
+        let jump = branch_size(&set_of(program, guest).isa().jump(), placement.end(host) - placement.end(guest));
+        let named = self.entries[guest].reached.intersects(Reached::UNSEEN);
+        let way_in = if len == insts.len() && !named {
+            jump.min(branch_growth(program, self.entries, placement, guest, host))
+        } else {
+            jump
+        };
+        let hot = self.heat[guest] == Heat::Hot || end[0].marks.contains(Marks::HANDWRITTEN);
+        let slowdown = if hot && placement.exit_jump(program, guest) == 0 { cost::HOT_JUMP } else { 0 };
+        let owned = self.owned(guest, Some(host), cost, 0);
+        cost.insts(end) + placement.exit_jump(program, guest) + owned - way_in - slowdown
+    }
+
+    /// The size of the blocks that only `block` leads to, which go when its end does.
+    fn owned(&self, block: BlockId, host: Option<BlockId>, cost: Cost, depth: usize) -> Bytes {
+        const DEEPEST: usize = 6;
+        let shared =
+            |next: &BlockId| host.is_some_and(|host| self.program.successors(host).any(|other| other == *next));
+        let edges = self.program.blocks[block].next.into_iter().chain(self.program.blocks[block].taken());
+        edges
+            .filter(|next| depth < DEEPEST && self.entries[*next].only_predecessor() == Some(block) && !shared(next))
+            .map(|next| cost.block(next) + self.owned(next, None, cost, depth + 1))
+            .sum()
+    }
+}
