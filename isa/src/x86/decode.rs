@@ -132,9 +132,7 @@ impl X86 {
     fn shortest_branch(&self, parsed: &Parsed, code: &[u8]) -> Result<Code, DecodeError> {
         let instruction = &parsed.instruction;
         let opcode = code[parsed.immediate().start - 1];
-        // Processors disagree on what an operand-size prefix does to a branch.
-        let amd = Decoder::new(self.bits, code, DecoderOptions::AMD).decode();
-        if amd.op0_kind() == OpKind::NearBranch16 {
+        if self.is_disputed(instruction, code) {
             return Err(DecodeError::Unknown);
         }
         Ok(if instruction.is_call_near() {
@@ -164,13 +162,22 @@ impl X86 {
         let instruction = &parsed.instruction;
         let flow = self.flow(instruction).ok_or(DecodeError::Unknown)?;
         let effects = effects::of(instruction, flow).ok_or(DecodeError::Unknown)?;
-        if instruction.memory_base() == Register::EIP {
+        if instruction.memory_base() == Register::EIP || self.is_disputed(instruction, &code) {
             return Err(DecodeError::Unknown);
         }
         if !parsed.accepts(fixup) {
             return Err(DecodeError::Relocation);
         }
         Ok(Op { set: self.set, code, fixup, flow, effects })
+    }
+
+    /// Processors disagree on what an operand-size prefix does to a transfer, and on `pause` with a REX prefix.
+    fn is_disputed(&self, instruction: &Instruction, code: &[u8]) -> bool {
+        if instruction.flow_control() == FlowControl::Next {
+            return instruction.mnemonic() == Mnemonic::Pause && code.len() > 2;
+        }
+        let amd = || Decoder::new(self.bits, code, DecoderOptions::AMD).decode();
+        instruction.op0_kind() == OpKind::NearBranch16 || (code.contains(&0x66) && amd().code() != instruction.code())
     }
 
     /// `None` for far and 16-bit transfers, and for transactions.

@@ -7,7 +7,7 @@ use iced_x86::{
     Register,
 };
 
-use super::registers::{AX, CX, R8, R11, STATUS, flags, whole};
+use super::registers::{AX, CF, CX, OF, R8, R11, STATUS, flags, whole};
 use crate::{Effects, Flow, Memory, Mobility, Reg, RegSet};
 
 pub(super) fn with_info<T>(instruction: &Instruction, look: impl FnOnce(&InstructionInfo) -> T) -> T {
@@ -55,6 +55,10 @@ pub(super) fn of(instruction: &Instruction, flow: Flow) -> Option<Effects> {
         memory: Memory::None,
         mobility: mobility(instruction, flow),
     };
+    // A rotation through the carry that comes full circle still touches the overflow flag.
+    if matches!(instruction.mnemonic(), Mnemonic::Rcl | Mnemonic::Rcr) {
+        effects.writes |= RegSet::of(&[CF, OF]);
+    }
     if may_keep_flags(instruction) {
         effects.reads |= effects.writes;
     }
@@ -101,10 +105,9 @@ pub(super) fn of(instruction: &Instruction, flow: Flow) -> Option<Effects> {
 fn may_keep_flags(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     match instruction.mnemonic() {
-        Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr => instruction.op1_kind() == OpKind::Register,
+        Shl | Sal | Shr | Sar | Rol | Ror => instruction.op1_kind() == OpKind::Register,
+        Rcl | Rcr => true,
         Shld | Shrd => instruction.op2_kind() == OpKind::Register,
-        // Run as scans, these leave flags undefined that they otherwise set.
-        Tzcnt | Lzcnt => false,
         _ => instruction.is_string_instruction(),
     }
 }
@@ -172,7 +175,9 @@ fn is_supported(instruction: &Instruction) -> bool {
     };
     match instruction.mnemonic() {
         Xgetbv | Rdsspd | Rdsspq => true,
-        Enter | Pusha | Pushad | Popa | Popad | Bound | Lds | Les | Lfs | Lgs | Lss | Reservednop | Salc => false,
+        Str | Smsw | Sldt | Sgdt | Sidt | Lar | Lsl => false,
+        Enter | Pushf | Pushfd | Pushfq | Popf | Popfd | Popfq | Pusha | Pushad | Popa | Popad | Bound | Lds | Les
+        | Lfs | Lgs | Lss | Reservednop | Salc => false,
         _ => {
             !instruction.is_privileged()
                 && instruction.cpuid_features().iter().all(known)

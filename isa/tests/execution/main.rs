@@ -1,0 +1,36 @@
+//! Runs sampled instructions on a real or emulated processor, and holds the crate's claims against what they do.
+
+mod effects;
+mod machine;
+mod rewrites;
+mod runner;
+mod steps;
+mod x86;
+
+/// The tests that every machine takes.
+macro_rules! machines {
+    ($($name:ident: $machine:expr,)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn instructions_do_only_what_they_declare() {
+                effects::check_samples(&$machine);
+            }
+
+            #[test]
+            fn wrong_effects_are_caught() {
+                effects::check_that_faults_are_caught(&$machine);
+            }
+
+            #[test]
+            fn rewrites_keep_results() {
+                rewrites::check_all(&$machine);
+            }
+        }
+    )*};
+}
+
+machines! {
+    x86_64: x86::X86_64,
+}
