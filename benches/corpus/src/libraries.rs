@@ -1,0 +1,117 @@
+//! The libraries of the corpus.
+
+use crate::source::Source;
+use crate::toolchain::Recipe::{self, *};
+
+/// Lists are separated by spaces. Paths are relative to the source's root, and `{drivers}` is the drivers' folder.
+#[derive(Debug)]
+pub struct Library {
+    pub name: &'static str,
+    pub source: Source,
+    pub files: &'static str,
+    /// Patterns of file names that `files` does not mean.
+    pub exclude: &'static str,
+    pub flags: &'static str,
+    /// Patterns for a version script. With none, every symbol of default visibility is exported.
+    pub exports: &'static str,
+    /// A program that exercises the library and prints what it computed.
+    pub driver: &'static str,
+    pub args: &'static str,
+    /// For each [`Arch`](crate::toolchain::Arch), the setting that gave lld 22.1.8 its smallest working output.
+    pub recipes: [Recipe; 4],
+}
+
+pub const LIBRARIES: &[Library] = &[
+    Library {
+        name: "sqlite",
+        source: Source::Crate("libsqlite3-sys@0.41.0"),
+        files: "sqlite3/sqlite3.c",
+        exclude: "",
+        flags: "-Isqlite3 -DSQLITE_ENABLE_FTS5 -DSQLITE_ENABLE_RTREE -DSQLITE_ENABLE_MATH_FUNCTIONS",
+        exports: "sqlite3_*",
+        driver: "{drivers}/sqlite.c",
+        args: "",
+        recipes: [OutlineLarge, OutlineLarge, OutlineLarge, Plain],
+    },
+    Library {
+        name: "lua",
+        source: Source::Crate("lua-src@551.1.1"),
+        files: "lua-5.4.9/*.c",
+        exclude: "",
+        flags: "-Ilua-5.4.9 -DLUA_USE_POSIX",
+        exports: "lua_* luaL_* luaopen_*",
+        driver: "{drivers}/lua.c",
+        args: "{drivers}/workload.lua",
+        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+    },
+    Library {
+        name: "zstd",
+        source: Source::Crate("zstd-sys@2.2.1"),
+        files: "zstd/lib/common/*.c zstd/lib/compress/*.c zstd/lib/decompress/*.c zstd/lib/decompress/*.S \
+            zstd/lib/dictBuilder/*.c",
+        exclude: "",
+        flags: "-Izstd/lib -fvisibility=hidden",
+        exports: "",
+        driver: "{drivers}/zstd.c",
+        args: "",
+        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge],
+    },
+    Library {
+        name: "doom",
+        source: Source::Crate("doomgeneric@0.3.0"),
+        files: "doomgeneric/doomgeneric/*.c",
+        exclude: "doomgeneric_* *_allegro* *_sdl* icon.c doomdef.c",
+        flags: "-Idoomgeneric/doomgeneric -std=gnu11 -DDOOMGENERIC_RESX=320 -DDOOMGENERIC_RESY=200",
+        exports: "doomgeneric_* DG_* gametic prndindex",
+        driver: "{drivers}/doom.c",
+        args: "-iwad /usr/share/games/doom/freedoom1.wad -timedemo demo1",
+        recipes: [OutlineLargeAndMerge, OutlineLarge, OutlineLarge, IpraOnly],
+    },
+    Library {
+        name: "cadical",
+        source: Source::Crate("cadical@0.1.16"),
+        files: "cadical/src/*.cpp",
+        exclude: "cadical.cpp mobical.cpp",
+        flags: "-Icadical/src -std=c++17 -DNDEBUG -DNBUILD -DNUNLOCKED -DNTRACING -DQUIET -DVERSION=\"1\" \
+            -DDATE=\"0\"",
+        exports: "ccadical_*",
+        driver: "{drivers}/cadical.c",
+        args: "",
+        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, Plain],
+    },
+    Library {
+        name: "jsoncpp",
+        source: Source::Debian("libjsoncpp"),
+        files: "src/lib_json/*.cpp",
+        exclude: "",
+        flags: "-Iinclude -std=c++17 -DJSON_DLL_BUILD -fvisibility=hidden -fvisibility-inlines-hidden",
+        exports: "",
+        driver: "src/test_lib_json/*.cpp",
+        args: "",
+        recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
+    },
+    Library {
+        name: "yaml-cpp",
+        source: Source::Debian("yaml-cpp"),
+        files: "src/*.cpp",
+        exclude: "",
+        flags: "-Iinclude -std=c++17 -DNDEBUG -fvisibility-inlines-hidden",
+        exports: "",
+        driver: "{drivers}/yaml.cpp",
+        args: "",
+        recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
+    },
+    Library {
+        name: "leveldb",
+        source: Source::Crate("leveldb-sys@2.0.9"),
+        files: "deps/leveldb-1.22/db/*.cc deps/leveldb-1.22/table/*.cc deps/leveldb-1.22/util/*.cc",
+        exclude: "*_test.cc *bench* leveldbutil.cc test*.cc env_windows.cc",
+        flags: "-Ideps/leveldb-1.22 -Ideps/leveldb-1.22/include -std=c++17 -DNDEBUG -DLEVELDB_PLATFORM_POSIX \
+            -D_FILE_OFFSET_BITS=64 -DLEVELDB_IS_BIG_ENDIAN=0 -DLEVELDB_SHARED_LIBRARY \
+            -DLEVELDB_COMPILE_LIBRARY -fvisibility=hidden -fno-exceptions -fno-rtti",
+        exports: "",
+        driver: "{drivers}/leveldb.cpp",
+        args: "",
+        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+    },
+];

@@ -1,0 +1,114 @@
+//! The compilers and flags on both sides of the comparison.
+
+use std::process::Command;
+
+use clap::ValueEnum;
+
+/// Both linkers get these.
+pub const SIZE_FLAGS: &str = "-s -Wl,--gc-sections,--icf=all,-O2,-z,pack-relative-relocs,--hash-style=gnu \
+    -Wl,-Bsymbolic-functions,--as-needed,--no-rosegment";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Arch {
+    Aarch64,
+    #[value(name = "x86_64")]
+    X86_64,
+    Arm,
+    I386,
+}
+
+/// What the linker is handed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Input {
+    /// From clang -Oz -flto
+    Bitcode,
+    /// From clang -Oz, with function sections
+    Objects,
+    /// From gcc -O2, without function sections
+    Gcc,
+}
+
+/// How the command line spells a choice.
+pub fn name(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+impl Arch {
+    fn triple(self) -> &'static str {
+        match self {
+            Arch::Aarch64 => "aarch64-linux-gnu",
+            Arch::X86_64 => "x86_64-linux-gnu",
+            Arch::Arm => "arm-linux-gnueabihf",
+            Arch::I386 => "i686-linux-gnu",
+        }
+    }
+
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            Arch::Aarch64 | Arch::X86_64 => &[],
+            Arch::Arm => &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"],
+            Arch::I386 => &["-mssse3", "-mfpmath=sse"],
+        }
+    }
+
+    pub fn compiler(self, input: Input, cxx: bool) -> Command {
+        let mut command = match input {
+            Input::Gcc => Command::new(format!("{}-{}", self.triple(), if cxx { "g++" } else { "gcc" })),
+            Input::Bitcode | Input::Objects => {
+                let mut clang = Command::new(if cxx { "clang++-22" } else { "clang-22" });
+                clang.arg(format!("--target={}", self.triple()));
+                clang
+            }
+        };
+        command.args(self.flags());
+        command
+    }
+
+    /// Where the cross compiler's C library is.
+    pub fn root(self) -> String {
+        format!("/usr/{}", self.triple())
+    }
+
+    /// What goes before a program's name to run it.
+    pub fn emulator(self) -> Vec<String> {
+        let native = name(self) == std::env::consts::ARCH;
+        if native { Vec::new() } else { vec![format!("qemu-{}", name(self)), "-L".into(), self.root()] }
+    }
+}
+
+impl Input {
+    pub fn flags(self) -> &'static str {
+        match self {
+            Input::Bitcode => "-Oz -flto -ffunction-sections -fdata-sections -fno-semantic-interposition",
+            Input::Objects => "-Oz -ffunction-sections -fdata-sections -fno-semantic-interposition",
+            Input::Gcc => "-O2 -fno-semantic-interposition",
+        }
+    }
+}
+
+/// Options for LLVM inside lld.
+#[derive(Clone, Copy, Debug)]
+pub enum Recipe {
+    Plain,
+    IpraOnly,
+    OutlineAndMerge,
+    OutlineLarge,
+    OutlineLargeAndMerge,
+}
+
+impl Recipe {
+    pub fn flags(self) -> Vec<String> {
+        const OUTLINE: &str =
+            "-enable-machine-outliner -enable-linkonceodr-outlining -machine-outliner-reruns=3 -enable-ipra";
+        const LARGE: &str = "-outliner-benefit-threshold=28";
+        const MERGE: &str = "-enable-global-merge-func";
+        let lists: &[&str] = match self {
+            Recipe::Plain => &[],
+            Recipe::IpraOnly => &["-enable-machine-outliner=never -enable-ipra"],
+            Recipe::OutlineAndMerge => &[OUTLINE, MERGE],
+            Recipe::OutlineLarge => &[OUTLINE, LARGE],
+            Recipe::OutlineLargeAndMerge => &[OUTLINE, LARGE, MERGE],
+        };
+        lists.iter().flat_map(|list| list.split_whitespace()).map(|option| format!("-Wl,-mllvm,{option}")).collect()
+    }
+}
