@@ -131,11 +131,11 @@ fn lift(config: &Config, program: &mut Program, report: &mut Report) {
 /// What `--dump-after` and `--verify` ask for after a stage or a pass.
 fn inspect(config: &Config, stage: &'static str, program: &Program) -> Result<(), Error> {
     if config.dump_after.contains(&stage) {
-        let dump = format!("; after {stage}\n{}\n", dump(program));
+        let dump = format!("; after {stage}\n{}\n", sotrim_cfg::text::print(program));
         std::io::stderr().write_all(dump.as_bytes()).map_err(|cause| Error::write("standard error".as_ref(), cause))?;
     }
     if config.verify {
-        verify_model(program).map_err(|fault| Error::new(Cause::Verify { stage, fault }))?;
+        sotrim_cfg::verify(program).map_err(|fault| Error::new(Cause::Verify { stage, fault: fault.to_string() }))?;
     }
     Ok(())
 }
@@ -165,14 +165,6 @@ impl<'a> Meter<'a> {
         let now = image.bytes.len() as u64;
         self.bytes.replace(now).map_or(0, |before| before as i64 - now as i64)
     }
-}
-
-fn dump(program: &Program) -> String {
-    format!("{program:#?}")
-}
-
-fn verify_model(_: &Program) -> Result<(), String> {
-    Ok(())
 }
 
 fn verify_image(_: &Program, _: &Image) -> Result<(), Error> {

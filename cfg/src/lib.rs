@@ -15,7 +15,9 @@ mod reference;
 mod references;
 mod summary;
 mod symbol;
+pub mod text;
 mod unwind;
+mod verify;
 
 pub use call_graph::CallGraph;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
@@ -31,3 +33,4 @@ pub use reference::{Marker, Ref, Target};
 pub use summary::{Summaries, Summary};
 pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
+pub use verify::{VerifyError, verify};
