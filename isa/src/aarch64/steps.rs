@@ -5,7 +5,7 @@ use super::memory::{self, Kind, Mode, Transfer};
 use super::shape::{RD, RM, RN};
 use super::{Field, reg_or_sp, reg_or_zero, width};
 use crate::bits::{bit, bits};
-use crate::{Address, Extend, Fixup, Index, Memory, Reg, Step, Steps};
+use crate::{Address, Extend, Fixup, Index, Memory, Mobility, Reg, Step, Steps};
 
 /// The second source of an instruction that extends it.
 pub(super) fn extended(word: u32, shift: u32) -> Option<Index> {
@@ -24,10 +24,15 @@ pub(super) fn steps(word: u32, fixup: Option<Fixup>) -> Steps {
     }
     if let Some(special) = memory::special(word) {
         let (address, size) = (Address::at(reg_or_sp(word, RN), special.offset), special.size);
-        return Steps::from_slice(&[match special.shape.effects().memory {
-            Memory::Read => Step::Load { dst: None, address, size, signed: false },
-            _ => Step::Store { src: None, address, size },
-        }]);
+        let (load, store) =
+            (Step::Load { dst: None, address, size, signed: false }, Step::Store { src: None, address, size });
+        let effects = special.shape.effects();
+        return match effects.memory {
+            Memory::Read => Steps::from_slice(&[load]),
+            _ if effects.mobility == Mobility::Free => Steps::from_slice(&[store]),
+            // An atomic operation looks at what it replaces.
+            _ => Steps::from_slice(&[load, store]),
+        };
     }
     match field {
         Some(crate::Field::A64(field)) => symbolic(word, field).into_iter().collect(),

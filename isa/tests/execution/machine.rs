@@ -20,6 +20,11 @@ pub trait Machine {
     /// The emulator and its flags. Empty to run natively.
     fn emulator(&self) -> &[&str];
 
+    /// How many bytes of each vector register the processor has.
+    fn vector_size(&self) -> usize {
+        16
+    }
+
     /// One try at an instruction from anywhere in the decoder's space.
     fn any(&self, rng: &mut Rng) -> Option<Op>;
 
@@ -44,6 +49,10 @@ pub trait Machine {
 
     /// A valid value of `Reg::OTHER_STATE`, in the layout that the machine's header reads.
     fn other_state(&self, rng: &mut Rng) -> [u8; OTHER_SIZE];
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
 }
 
 /// Up to `each` instructions of every class that `tries` draws meet. Pinned ones, such as system calls, never run.

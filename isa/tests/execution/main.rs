@@ -1,5 +1,6 @@
 //! Runs sampled instructions on a real or emulated processor, and holds the crate's claims against what they do.
 
+mod aarch64;
 mod effects;
 mod machine;
 mod rewrites;
@@ -32,5 +33,6 @@ macro_rules! machines {
 }
 
 machines! {
+    a64: aarch64::AArch64,
     x86_64: x86::X86_64,
 }

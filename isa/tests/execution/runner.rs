@@ -75,7 +75,9 @@ impl State {
             other: machine.other_state(rng),
             memory: [0; MEMORY_SIZE],
         };
-        rng.fill(state.vectors.as_flattened_mut());
+        for vector in &mut state.vectors {
+            rng.fill(&mut vector[..machine.vector_size()]);
+        }
         for word in state.memory.chunks_mut(8) {
             word.copy_from_slice(&number(rng).to_le_bytes());
         }

@@ -5,7 +5,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register,
 use sotrim_isa::x86::registers::{AF, CF, OF, PF, SF, ZF};
 use sotrim_isa::{Arch, Op, RegSet};
 
-use crate::machine::Machine;
+use crate::machine::{Machine, pick};
 use crate::runner::OTHER_SIZE;
 
 pub struct X86 {
@@ -19,10 +19,6 @@ pub const X86_64: X86 = X86 {
     compiler: "x86_64-linux-gnu-gcc",
     emulator: if cfg!(target_arch = "x86_64") { &[] } else { &["qemu-x86_64"] },
 };
-
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
 
 impl X86 {
     fn bits(&self) -> u32 {
@@ -51,6 +47,14 @@ impl Machine for X86 {
 
     fn emulator(&self) -> &[&str] {
         self.emulator
+    }
+
+    fn vector_size(&self) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if self.emulator.is_empty() && is_x86_feature_detected!("avx512f") {
+            return 64;
+        }
+        32
     }
 
     /// Random bytes, after prefixes and escapes that lead into each opcode map.
