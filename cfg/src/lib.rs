@@ -14,12 +14,14 @@ mod program;
 mod reference;
 mod references;
 mod summary;
+mod values;
 mod symbol;
 pub mod text;
 mod unwind;
 mod verify;
 
 pub use call_graph::CallGraph;
+pub use values::{Known, Value, Values};
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
 pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
 pub use entries::{Entries, Entry, Reached};

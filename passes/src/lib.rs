@@ -5,6 +5,14 @@
 mod addresses;
 mod branches;
 mod calls;
+mod closed;
+mod constants;
+mod copies;
+mod frames;
+mod gather;
+mod inline;
+mod relays;
+mod reorder;
 mod context;
 mod cost;
 mod dead;
