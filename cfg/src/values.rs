@@ -149,7 +149,8 @@ fn load(program: &Program, place: Value, size: u8, signed: bool) -> Option<Value
         Some(fixup) => {
             let pointer = program.convention().pointer_size;
             let whole = fixup.offset as usize == start && size == usize::from(pointer);
-            let absolute = fixup.fixup == sotrim_isa::Fixup { field: Field::Word(pointer), base: sotrim_isa::Base::Zero };
+            let absolute =
+                fixup.fixup == sotrim_isa::Fixup { field: Field::Word(pointer), base: sotrim_isa::Base::Zero };
             plain_address(fixup.to).filter(|_| whole && absolute)
         }
     }
@@ -164,7 +165,8 @@ pub struct Values {
 impl Values {
     pub fn new(program: &Program, entries: &Entries) -> Values {
         let graph = CallGraph::new(program);
-        let mut values = Values { summaries: Summaries::new(program, &graph), at_start: program.blocks.side_table(None) };
+        let mut values =
+            Values { summaries: Summaries::new(program, &graph), at_start: program.blocks.side_table(None) };
         let mut stale = program.blocks.side_table(false);
         for block in program.block_order().filter(|&block| !(entries[block].reached - Reached::CALLED).is_empty()) {
             (values.at_start[block], stale[block]) = (Some(Known::default()), true);
@@ -172,12 +174,15 @@ impl Values {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for id in graph.forward_order() {
-                let Some(mut known) = values.at_start[id].clone().filter(|_| std::mem::take(&mut stale[id])) else { continue };
+                let Some(mut known) = values.at_start[id].clone().filter(|_| std::mem::take(&mut stale[id])) else {
+                    continue;
+                };
                 let block = &program.blocks[id];
                 let mut onward = Vec::new();
                 let mut taken = None;
                 for inst in &block.insts {
-                    taken = Some(inst).filter(|inst| inst.op.flow == Flow::Branch).and_then(|branch| known.decides(branch));
+                    taken =
+                        Some(inst).filter(|inst| inst.op.flow == Flow::Branch).and_then(|branch| known.decides(branch));
                     if let Some(callee) = inst.callee() {
                         let mut passed = known.clone();
                         passed.forget(inst.op.effects.writes | program.convention().call_kills);
@@ -185,7 +190,8 @@ impl Values {
                     }
                     values.step(program, &mut known, inst);
                 }
-                let edges = [block.next.filter(|_| taken != Some(true)), block.taken().filter(|_| taken != Some(false))];
+                let edges =
+                    [block.next.filter(|_| taken != Some(true)), block.taken().filter(|_| taken != Some(false))];
                 onward.extend(edges.into_iter().flatten().map(|successor| (successor, known.clone())));
                 for (target, known) in onward {
                     let fell = match &mut values.at_start[target] {

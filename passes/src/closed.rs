@@ -30,5 +30,8 @@ pub fn frame_registers(program: &Program) -> RegSet {
 /// Whether the function never looks at the stack or at its return address, and calls nothing. It may end by jumping.
 pub fn is_frameless(program: &Program, function: FunctionId) -> bool {
     let mut insts = program.functions[function].blocks.iter().flat_map(|&block| &program.blocks[block].insts);
-    insts.all(|inst| is_plain_return(inst) || !(inst.op.flow.is_call() || inst.op.effects.touched().intersects(frame_registers(program))))
+    insts.all(|inst| {
+        is_plain_return(inst)
+            || !(inst.op.flow.is_call() || inst.op.effects.touched().intersects(frame_registers(program)))
+    })
 }

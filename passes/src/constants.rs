@@ -57,7 +57,8 @@ fn cheaper_value(program: &Program, inst: &Inst, before: &Known, after: &Known, 
         Value::Number(number) => isa.set(dst, number, dead_flags),
         Value::Address(..) => None,
     };
-    let copies = before.holders(value).filter(|&src| !program.convention().reserved.contains(src)).map(|src| isa.copy(dst, src));
+    let copies =
+        before.holders(value).filter(|&src| !program.convention().reserved.contains(src)).map(|src| isa.copy(dst, src));
     let best = set.into_iter().chain(copies).min_by_key(Cost::op)?;
     // At the same size it is still better not to load, since the data may then go.
     let better = Cost::op(&best) + i64::from(effects.memory == Memory::None) <= Cost::op(&inst.op);
@@ -75,7 +76,8 @@ fn direct(program: &Program, block: &Block, inst: &Inst, known: &Known, stress: 
     let register = reads.iter().next().filter(|_| reads.len() == 1)?;
     // Only the plain forms go to the register's own value: others load from it, or authenticate it.
     let as_jump = if inst.op.flow.is_call() { isa.as_jump(&inst.op)? } else { inst.op };
-    let Value::Address(Target::Block(target), 0) = known.get(register).filter(|_| as_jump == isa.jump_to(register))? else {
+    let Value::Address(Target::Block(target), 0) = known.get(register).filter(|_| as_jump == isa.jump_to(register))?
+    else {
         return None;
     };
     if inst.op.flow == Flow::JumpIndirect {

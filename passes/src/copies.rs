@@ -22,11 +22,20 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let (mut untouched_from, mut removed) = (0, Vec::new());
         for index in 0..old.len() {
             let Some((dst, src)) = whole_copy(&old[index], convention.pointer_bits()) else { continue };
-            if index < untouched_from || convention.reserved.intersects(RegSet::of(&[dst, src])) || !is_ordinary(old, index) {
+            if dst == src {
+                removed.extend((index >= untouched_from && is_ordinary(old, index) && allow()).then_some(index));
+                continue;
+            }
+            if index < untouched_from
+                || convention.reserved.intersects(RegSet::of(&[dst, src]))
+                || !is_ordinary(old, index)
+            {
                 continue;
             }
             let renamed = into_uses(old, &live, index, dst, src).or_else(|| into_source(old, &live, index, dst, src));
-            let Some(renamed) = renamed.filter(|renamed| renamed.iter().all(|&(at, _)| at >= untouched_from)) else { continue };
+            let Some(renamed) = renamed.filter(|renamed| renamed.iter().all(|&(at, _)| at >= untouched_from)) else {
+                continue;
+            };
             let growth: i64 = renamed.iter().map(|(at, op)| Cost::op(op) - Cost::op(&old[*at].op)).sum();
             if growth < Cost::op(&old[index].op) && allow() {
                 renamed.iter().for_each(|&(at, op)| block.insts[at].op = op);
@@ -46,7 +55,7 @@ fn whole_copy(inst: &Inst, pointer_bits: u8) -> Option<(Reg, Reg)> {
         return None;
     }
     match inst.op.steps()[..] {
-        [Step::Copy { dst, src, bits }] if bits == pointer_bits && dst != src => Some((dst, src)),
+        [Step::Copy { dst, src, bits }] if bits == pointer_bits => Some((dst, src)),
         _ => None,
     }
 }
@@ -83,7 +92,11 @@ fn into_source(insts: &[Inst], live: &[RegSet], copy: usize, dst: Reg, src: Reg)
     let mut changes = Vec::new();
     for at in (0..copy).rev().take(REACH).take_while(|_| !live[copy + 1].contains(src)) {
         let (op, effects) = (&insts[at].op, insts[at].op.effects);
-        if op.flow != Flow::Next || !is_ordinary(insts, at) || effects.writes.contains(dst) || live[at + 1].contains(dst) {
+        if op.flow != Flow::Next
+            || !is_ordinary(insts, at)
+            || effects.writes.contains(dst)
+            || live[at + 1].contains(dst)
+        {
             return None;
         }
         let alone = renamed(op, src, dst, false, true).filter(|new| new.effects.reads == effects.reads);

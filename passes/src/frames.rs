@@ -14,7 +14,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let (entries, entry) = (program.entries(), entry_row(program));
     let liveness = Liveness::new(program, &entries);
     let checker = Checker { program, entries: &entries, liveness: &liveness, entry };
-    let needless: Vec<_> = program.function_order.iter().copied().filter(|&function| checker.is_needless(function)).collect();
+    let needless: Vec<_> =
+        program.function_order.iter().copied().filter(|&function| checker.is_needless(function)).collect();
     for function in needless.into_iter().filter(|_| context.allow()) {
         for id in program.functions[function].blocks.clone() {
             let mut block = program.blocks[id].clone();
@@ -56,15 +57,13 @@ impl Checker<'_> {
         let leaves = |next: BlockId| program.blocks[next].function != block.function;
         let fits = |(index, inst): (usize, &Inst)| match inst.op.flow {
             Flow::Next if is_frame_work(program, inst) => self.is_save_or_restore(id, index),
-            Flow::Next | Flow::Branch => {
-                let effects = inst.op.effects;
-                !effects.writes.intersects(convention.callee_saved) && !effects.reads.contains(convention.frame_pointer)
-            }
+            Flow::Next | Flow::Branch => !inst.op.effects.touched().intersects(convention.callee_saved),
             Flow::Call => self.is_last_call_of_leaf(&block.insts[index..]),
             Flow::Return => is_plain_return(inst),
             _ => false,
         };
-        let leaves_by_branch = block.terminator().is_some_and(|last| last.op.flow == Flow::Branch) && block.taken().is_none();
+        let leaves_by_branch =
+            block.terminator().is_some_and(|last| last.op.flow == Flow::Branch) && block.taken().is_none();
         !program.successors(id).any(leaves) && !leaves_by_branch && block.insts.iter().enumerate().all(fits)
     }
 
@@ -72,10 +71,16 @@ impl Checker<'_> {
     fn is_save_or_restore(&self, block: BlockId, index: usize) -> bool {
         let (convention, inst) = (self.program.convention(), &self.program.blocks[block].insts[index]);
         let (effects, steps) = (inst.op.effects, inst.op.steps());
-        let on_stack = |address: sotrim_isa::Address| address.plain().is_some_and(|(base, _)| base == convention.stack_pointer);
+        let on_stack =
+            |address: sotrim_isa::Address| address.plain().is_some_and(|(base, _)| base == convention.stack_pointer);
         let pointers = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
         let row = inst.unwind.row().map(|row| &self.program.rows[row]);
-        let is_saved = |reg| convention.to_dwarf(reg).and_then(|number| row?.rule(number)).is_some_and(|rule| matches!(rule, Rule::At(_)));
+        let is_saved = |reg| {
+            convention
+                .to_dwarf(reg)
+                .and_then(|number| row?.rule(number))
+                .is_some_and(|rule| matches!(rule, Rule::At(_)))
+        };
         let mut explained = RegSet::EMPTY;
         let plain = steps.iter().all(|step| match *step {
             Step::Store { address, .. } => on_stack(address),
@@ -88,7 +93,10 @@ impl Checker<'_> {
             _ => false,
         });
         let others = effects.writes - explained - pointers;
-        let frame_only = plain && !steps.is_empty() && (effects.memory == Memory::None || steps.iter().any(|step| matches!(step, Step::Load { .. } | Step::Store { .. })));
+        let frame_only = plain
+            && !steps.is_empty()
+            && (effects.memory == Memory::None
+                || steps.iter().any(|step| matches!(step, Step::Load { .. } | Step::Store { .. })));
         frame_only && (others.is_empty() || !self.liveness.in_block(self.program, block)[index + 1].intersects(others))
     }
 
@@ -99,15 +107,22 @@ impl Checker<'_> {
         let Some(callee) = call.callee() else { return false };
         let leaf = &program.functions[program.blocks[callee].function];
         let stays = |&block: &BlockId| {
-            let ends_plainly = program.blocks[block].terminator().is_none_or(|last| is_plain_return(last) || last.destination().is_some());
-            let keeps_saved = program.blocks[block].insts.iter().all(|inst| is_plain_return(inst) || !inst.op.effects.writes.intersects(program.convention().callee_saved));
-            ends_plainly && keeps_saved && program.successors(block).all(|next| program.blocks[next].function == program.blocks[callee].function)
+            let ends_plainly = program.blocks[block]
+                .terminator()
+                .is_none_or(|last| is_plain_return(last) || last.destination().is_some());
+            let keeps_saved = program.blocks[block].insts.iter().all(|inst| {
+                is_plain_return(inst) || !inst.op.effects.touched().intersects(program.convention().callee_saved)
+            });
+            ends_plainly
+                && keeps_saved
+                && program
+                    .successors(block)
+                    .all(|next| program.blocks[next].function == program.blocks[callee].function)
         };
         is_plain_return(last)
             && between.iter().all(|inst| is_frame_work(program, inst))
             && leaf.set == call.op.set
             && is_frameless(program, program.blocks[callee].function)
             && leaf.blocks.iter().all(stays)
-            && leaf.blocks.iter().flat_map(|&block| &program.blocks[block].insts).all(|inst| !inst.op.effects.reads.contains(program.convention().frame_pointer))
     }
 }

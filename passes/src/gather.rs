@@ -16,11 +16,19 @@ const REACH: usize = 24;
 pub fn run(program: &mut Program, context: &mut Context) {
     let liveness = Liveness::new(program, &program.entries());
     rewrite_blocks(program, context, |program, id, block, allow| {
-        let touches_stack = |inst: &Inst| inst.op.flow == Flow::Next && inst.op.effects.reads.contains(program.convention().stack_pointer);
+        let touches_stack = |inst: &Inst| {
+            inst.op.flow == Flow::Next && inst.op.effects.reads.contains(program.convention().stack_pointer)
+        };
         if !block.insts.iter().any(touches_stack) {
             return;
         }
-        let mut mover = Mover { program, liveness: &liveness, live: liveness.in_block(program, id), insts: &mut block.insts, allow };
+        let mut mover = Mover {
+            program,
+            liveness: &liveness,
+            live: liveness.in_block(program, id),
+            insts: &mut block.insts,
+            allow,
+        };
         mover.hoist_saves();
         let leaves = program.successors(id).all(|next| program.blocks[next].function != program.blocks[id].function);
         if leaves {
@@ -40,8 +48,12 @@ struct Mover<'a> {
 
 impl Mover<'_> {
     fn hoist_saves(&mut self) {
-        let first_call = self.insts.iter().position(|inst| inst.op.flow != Flow::Next).unwrap_or(self.insts.len().saturating_sub(1));
-        let mut opened = self.insts[0].unwind.row().is_some_and(|row| self.program.rows[row] == sotrim_cfg::Row::entry(self.program.convention()));
+        let first_call =
+            self.insts.iter().position(|inst| inst.op.flow != Flow::Next).unwrap_or(self.insts.len().saturating_sub(1));
+        let mut opened = self.insts[0]
+            .unwind
+            .row()
+            .is_some_and(|row| self.program.rows[row] == sotrim_cfg::Row::entry(self.program.convention()));
         for index in 0..first_call {
             let is_save = self.is_save(index, first_call);
             if !is_save || !opened {
@@ -50,7 +62,8 @@ impl Mover<'_> {
             }
             for at in (index.saturating_sub(REACH)..index).rev() {
                 let (work, save, after) = (self.insts[at], self.insts[at + 1], self.insts[at + 2].unwind);
-                if self.is_save(at, first_call) || work.unwind != save.unwind || !self.may_swap(at, &work, &save, after) {
+                if self.is_save(at, first_call) || work.unwind != save.unwind || !self.may_swap(at, &work, &save, after)
+                {
                     break;
                 }
                 (self.insts[at], self.insts[at + 1]) = (save, Inst { unwind: after, ..work });
@@ -65,7 +78,11 @@ impl Mover<'_> {
             for at in (index..end).take(REACH) {
                 let (restore, work) = (self.insts[at], self.insts[at + 1]);
                 let keeps_row = work.unwind == self.insts[at + 2].unwind;
-                if !self.is_restore(&restore) || self.is_restore(&work) || !keeps_row || !self.may_swap(at, &work, &restore, restore.unwind) {
+                if !self.is_restore(&restore)
+                    || self.is_restore(&work)
+                    || !keeps_row
+                    || !self.may_swap(at, &work, &restore, restore.unwind)
+                {
                     break;
                 }
                 (self.insts[at], self.insts[at + 1]) = (Inst { unwind: restore.unwind, ..work }, restore);
@@ -81,7 +98,9 @@ impl Mover<'_> {
             Step::Store { src: Some(src), address, .. } => {
                 on_stack(convention, address) && !has_rule(inst, src) && has_rule(&self.insts[settled], src)
             }
-            Step::Compute { dst, address, .. } => dst == convention.stack_pointer && on_stack(convention, address) && address.offset < 0,
+            Step::Compute { dst, address, .. } => {
+                dst == convention.stack_pointer && on_stack(convention, address) && address.offset < 0
+            }
             _ => false,
         })
     }
@@ -90,7 +109,9 @@ impl Mover<'_> {
         let convention = self.program.convention();
         all_steps(inst, |step| match *step {
             Step::Load { dst: Some(dst), address, .. } => on_stack(convention, address) && self.has_rule(inst, dst),
-            Step::Compute { dst, address, .. } => dst == convention.stack_pointer && on_stack(convention, address) && address.offset > 0,
+            Step::Compute { dst, address, .. } => {
+                dst == convention.stack_pointer && on_stack(convention, address) && address.offset > 0
+            }
             _ => false,
         })
     }

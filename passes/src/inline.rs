@@ -95,7 +95,9 @@ fn inline(program: &mut Program, block: BlockId, index: usize, callee: FunctionI
         for inst in &mut insts {
             inst.unwind = if inst.unwind == Unwind::DontCare { Unwind::DontCare } else { call.unwind };
             inst.handler = Handler::Propagate;
-            if let Some(&taken) = inst.destination().filter(|_| inst.op.flow == Flow::Branch).and_then(|to| copies.get(&to)) {
+            if let Some(&taken) =
+                inst.destination().filter(|_| inst.op.flow == Flow::Branch).and_then(|to| copies.get(&to))
+            {
                 inst.operand = Some(Ref::branch(taken));
             }
         }
@@ -104,8 +106,10 @@ fn inline(program: &mut Program, block: BlockId, index: usize, callee: FunctionI
         if exit.is_none() && tail_callee.is_none() {
             next = next.map(|next| copies[&next]);
         } else {
-            let tail_call = tail_callee.or(exit.and_then(|jump| jump.operand)).map(|to| Inst { operand: Some(to), ..call });
-            let trap = after.is_none().then(|| Inst::new(call.op.isa().trap(), call.unwind)).filter(|_| tail_call.is_none());
+            let tail_call =
+                tail_callee.or(exit.and_then(|jump| jump.operand)).map(|to| Inst { operand: Some(to), ..call });
+            let trap =
+                after.is_none().then(|| Inst::new(call.op.isa().trap(), call.unwind)).filter(|_| tail_call.is_none());
             let leaving = Block::new(callee, tail_call.into_iter().chain(trap).collect(), after);
             next = Some(insert_block(program, copies[&original], leaving));
         }

@@ -47,17 +47,24 @@ pub fn run(program: &mut Program, context: &mut Context) {
             let first_gap = gaps.partition_point(|&gap| placement.end(gap) < placement.end(first.from));
             let new = gaps[first_gap.saturating_sub(2)..].iter().take(10).map(|&gap| Relay::After(gap));
             let weigh = |relay: Relay| {
-                let cold = |edge: &&Edge| heat[edge.from] == Heat::Cold || heat[edge.to] == Heat::Cold || context.options.stress;
-                let guests: Vec<Edge> = near.iter().filter(cold).filter(|edge| serves(program, &placement, relay, edge)).copied().collect();
-                let saving = guests.iter().map(|guest| guest.excess).sum::<Bytes>() - price(program, context, &placement, relay, first.to);
+                let cold = |edge: &&Edge| {
+                    heat[edge.from] == Heat::Cold || heat[edge.to] == Heat::Cold || context.options.stress
+                };
+                let guests: Vec<Edge> =
+                    near.iter().filter(cold).filter(|edge| serves(program, &placement, relay, edge)).copied().collect();
+                let saving = guests.iter().map(|guest| guest.excess).sum::<Bytes>()
+                    - price(program, context, &placement, relay, first.to);
                 let has_first = guests.iter().chain(relay.edge()).any(|edge| edge.is(&first));
                 (has_first && !guests.is_empty()).then_some((saving, relay, guests))
             };
-            let best = near.iter().map(|&edge| Relay::Existing(edge)).chain(new).filter_map(weigh).max_by_key(|plan| plan.0);
+            let best =
+                near.iter().map(|&edge| Relay::Existing(edge)).chain(new).filter_map(weigh).max_by_key(|plan| plan.0);
             match best.filter(|plan| context.pays(plan.0)) {
                 Some((_, relay, guests)) => {
                     let rest = edges.split_off(edges.len() - near.len());
-                    edges.extend(rest.into_iter().filter(|edge| !guests.iter().chain(relay.edge()).any(|used| used.is(edge))));
+                    edges.extend(
+                        rest.into_iter().filter(|edge| !guests.iter().chain(relay.edge()).any(|used| used.is(edge))),
+                    );
                     plans.push((relay, guests));
                 }
                 None => drop(edges.pop()),
@@ -84,10 +91,17 @@ impl Relay {
 
 fn long_edges(program: &Program, placement: &Placement, from: BlockId) -> impl Iterator<Item = Edge> {
     let (block, isa) = (&program.blocks[from], set_of(program, from).isa());
-    let branch = block.terminator().filter(|last| last.op.effects.writes.is_empty() && is_loose(&block.insts, block.insts.len() - 1));
-    let branch = branch.zip(block.taken()).filter(|&(_, taken)| Some(taken) != block.next).and_then(|(branch, taken)| {
-        if placement.follower(from) == Some(taken) { isa.invert(&branch.op).zip(block.next) } else { Some((branch.op, taken)) }
-    });
+    let branch = block
+        .terminator()
+        .filter(|last| last.op.effects.writes.is_empty() && is_loose(&block.insts, block.insts.len() - 1));
+    let branch =
+        branch.zip(block.taken()).filter(|&(_, taken)| Some(taken) != block.next).and_then(|(branch, taken)| {
+            if placement.follower(from) == Some(taken) {
+                isa.invert(&branch.op).zip(block.next)
+            } else {
+                Some((branch.op, taken))
+            }
+        });
     let jump = block.next.filter(|&next| !placement.falls_through(program, from) && block.taken() != Some(next));
     let edge = move |(op, to): (Op, BlockId)| {
         let excess = branch_size(&op, placement.start(to) - placement.end(from)) - branch_size(&op, 0);
@@ -101,7 +115,10 @@ fn serves(program: &Program, placement: &Placement, relay: Relay, guest: &Edge) 
         Relay::After(gap) => (gap, true),
         Relay::Existing(host) => {
             let row = |edge: &Edge| program.blocks[edge.from].terminator().map(|branch| branch.unwind);
-            (host.from, !host.is(guest) && (host.op.flow == Flow::Jump || (host.op == guest.op && row(&host) == row(guest))))
+            (
+                host.from,
+                !host.is(guest) && (host.op.flow == Flow::Jump || (host.op == guest.op && row(&host) == row(guest))),
+            )
         }
     };
     let distance = placement.end(after) - placement.end(guest.from);
@@ -112,7 +129,10 @@ fn serves(program: &Program, placement: &Placement, relay: Relay, guest: &Edge) 
 fn price(program: &Program, context: &Context, placement: &Placement, relay: Relay, target: BlockId) -> Bytes {
     let Relay::After(gap) = relay else { return 0 };
     let (cost, row) = (Cost::new(program, context.options), program.unwind_at(target));
-    let before = program.blocks[gap].next.map_or_else(|| program.blocks[gap].insts.last().map_or(row, |last| last.unwind), |next| program.unwind_at(next));
+    let before = program.blocks[gap].next.map_or_else(
+        || program.blocks[gap].insts.last().map_or(row, |last| last.unwind),
+        |next| program.unwind_at(next),
+    );
     let after = placement.follower(gap).map_or(row, |follower| program.unwind_at(follower));
     let rules = cost.row_change(before, row) + cost.row_change(row, after) - cost.row_change(before, after);
     Cost::jump(set_of(program, gap), false) + rules.max(0)

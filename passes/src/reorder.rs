@@ -50,7 +50,10 @@ fn windows(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Window
         let frame = liveness.unwinder_reads(inst.unwind).with(program.convention().stack_pointer);
         // A row that holds before each of them and reads nothing that they write holds in any order.
         let keeps_row = insts.get(index + 1).is_none_or(|next| next.unwind.merge(inst.unwind).is_some());
-        inst.op.flow == Flow::Next && is_ordinary(insts, index) && keeps_row && !inst.op.effects.writes.intersects(frame)
+        inst.op.flow == Flow::Next
+            && is_ordinary(insts, index)
+            && keeps_row
+            && !inst.op.effects.writes.intersects(frame)
     };
     let mut windows = Vec::new();
     let mut start = 0;
@@ -71,11 +74,15 @@ fn agree_on_last(program: &mut Program, context: &mut Context, windows: Vec<Wind
     let offers = windows.iter().enumerate().flat_map(|(number, window)| {
         let insts = &program.blocks[window.block].insts;
         let indices = (window.start..window.end).rev().take(REACH);
-        let sinks = |&index: &usize| (index + 1..window.end).all(|later| commute(program, &insts[index], &insts[later], window.ignored));
+        let sinks = |&index: &usize| {
+            (index + 1..window.end).all(|later| commute(program, &insts[index], &insts[later], window.ignored))
+        };
         indices.filter(sinks).map(move |index| (number, index, key(&insts[index]))).collect::<Vec<_>>()
     });
     let (mut by_inst, _) = group_by(offers, |offer| Some(offer.2));
-    let in_place = |offers: &[(usize, usize, Key)]| offers.iter().filter(|(number, index, _)| index + 1 == windows[*number].end).count();
+    let in_place = |offers: &[(usize, usize, Key)]| {
+        offers.iter().filter(|(number, index, _)| index + 1 == windows[*number].end).count()
+    };
     by_inst.sort_by_cached_key(|offers| std::cmp::Reverse((offers.len(), in_place(offers))));
     let mut settled = vec![false; windows.len()];
     let mut groups = Vec::new();
@@ -108,14 +115,18 @@ fn commute(program: &Program, first: &Inst, second: &Inst, ignored: RegSet) -> b
     };
     // Any other access may be volatile, and keeps its order.
     let apart = || match (stack_slot(program, first), stack_slot(program, second)) {
-        (Some(one), Some(other)) => one.end <= other.start || other.end <= one.start || (a.memory, b.memory) == (Memory::Read, Memory::Read),
+        (Some(one), Some(other)) => {
+            one.end <= other.start || other.end <= one.start || (a.memory, b.memory) == (Memory::Read, Memory::Read)
+        }
         _ => false,
     };
     conflicts.is_empty() && (is_pure(first) || is_pure(second) || apart())
 }
 
 fn stack_slot(program: &Program, inst: &Inst) -> Option<std::ops::Range<i64>> {
-    let (Step::Load { address, size, .. } | Step::Store { address, size, .. }) = *inst.op.steps().first()? else { return None };
+    let (Step::Load { address, size, .. } | Step::Store { address, size, .. }) = *inst.op.steps().first()? else {
+        return None;
+    };
     let (base, offset) = address.plain()?;
     let alone = inst.op.steps().len() == 1 && inst.op.effects.mobility == Mobility::Free;
     (alone && size > 0 && base == program.convention().stack_pointer).then_some(offset..offset + i64::from(size))
