@@ -28,15 +28,17 @@ pub use step::{Address, Condition, Extend, Index, Relation, Step, Steps};
 pub enum Arch {
     AArch64,
     X86_64,
+    I386,
 }
 
 impl Arch {
-    pub const ALL: [Arch; 2] = [Arch::AArch64, Arch::X86_64];
+    pub const ALL: [Arch; 3] = [Arch::AArch64, Arch::X86_64, Arch::I386];
 
     pub fn name(self) -> &'static str {
         match self {
             Arch::AArch64 => "aarch64",
             Arch::X86_64 => "x86_64",
+            Arch::I386 => "i386",
         }
     }
 
@@ -45,6 +47,7 @@ impl Arch {
         match self {
             Arch::AArch64 => InstSet::A64,
             Arch::X86_64 => InstSet::X86_64,
+            Arch::I386 => InstSet::I386,
         }
     }
 
@@ -52,6 +55,7 @@ impl Arch {
         match self {
             Arch::AArch64 => &aarch64::CONVENTION,
             Arch::X86_64 => &x86::CONVENTION_64,
+            Arch::I386 => &x86::CONVENTION_32,
         }
     }
 
@@ -59,6 +63,7 @@ impl Arch {
         match self {
             Arch::AArch64 => &aarch64::A64,
             Arch::X86_64 => &x86::X86_64,
+            Arch::I386 => &x86::I386,
         }
     }
 }
@@ -74,6 +79,7 @@ impl std::fmt::Display for Arch {
 pub enum InstSet {
     A64,
     X86_64,
+    I386,
 }
 
 impl InstSet {
@@ -81,6 +87,7 @@ impl InstSet {
         match self {
             InstSet::A64 => &aarch64::A64,
             InstSet::X86_64 => &x86::X86_64,
+            InstSet::I386 => &x86::I386,
         }
     }
 }

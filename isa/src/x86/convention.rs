@@ -58,3 +58,26 @@ pub static CONVENTION_64: Convention = Convention {
     ],
     return_column: DwarfReg(16),
 };
+
+const GENERAL_32: RegSet = RegSet::range(AX, DI);
+const SAVED_32: RegSet = RegSet::of(&[BX, SP, BP, SI, DI]);
+
+pub static CONVENTION_32: Convention = Convention {
+    pointer_size: 4,
+    stack_pointer: SP,
+    frame_pointer: BP,
+    link: None,
+    red_zone: 0,
+    callee_saved: SAVED_32,
+    // Attributes pass arguments in any of the three free registers, and the PLT keeps them all.
+    call_reads: GENERAL_32.union(VECTORS_AND_STATE),
+    call_kills: STATUS,
+    // LLVM returns a third word in `ecx`.
+    return_reads: GENERAL_32.union(VECTORS_AND_STATE),
+    landing_pad_sets: RegSet::of(&[AX, DX]),
+    scratch: &[],
+    reserved: RegSet::of(&[SP, BP]),
+    general: GENERAL_32,
+    dwarf: &[(AX, DwarfReg(0)),(CX, DwarfReg(1)),(DX, DwarfReg(2)),(BX, DwarfReg(3)),(SP, DwarfReg(4)),(BP, DwarfReg(5)),(SI, DwarfReg(6)),(DI, DwarfReg(7))],
+    return_column: DwarfReg(8),
+};

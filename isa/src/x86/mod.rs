@@ -16,7 +16,7 @@ mod steps;
 
 use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 
-pub use convention::CONVENTION_64;
+pub use convention::{CONVENTION_32, CONVENTION_64};
 
 use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
 
@@ -41,6 +41,7 @@ pub struct X86 {
 }
 
 pub const X86_64: X86 = X86 { set: InstSet::X86_64, bits: 64 };
+pub const I386: X86 = X86 { set: InstSet::I386, bits: 32 };
 
 impl X86 {
     fn is_64(&self) -> bool {

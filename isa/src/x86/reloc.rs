@@ -49,6 +49,29 @@ const TABLE_64: &[RelocKind] = table! {
     R_X86_64_REX_GOTPCRELX Got Place 4,
 };
 
+const TABLE_32: &[RelocKind] = table! {
+    R_386_32 Direct Zero 4,
+    R_386_PC32 Direct Place 4,
+    R_386_GOT32 Got Got 4,
+    R_386_PLT32 Call Place 4,
+    R_386_GOTOFF Direct Got 4,
+    R_386_GOTPC Direct Place 4,
+    R_386_TLS_IE TlsOffsetSlot Zero 4,
+    R_386_TLS_GOTIE TlsOffsetSlot Got 4,
+    R_386_TLS_LE TlsThreadOffset Zero 4,
+    R_386_TLS_GD TlsPair Got 4,
+    R_386_TLS_LDM TlsModule Got 4,
+    R_386_16 Direct Zero 2,
+    R_386_PC16 Direct Place 2,
+    R_386_8 Direct Zero 1,
+    R_386_PC8 Direct Place 1,
+    R_386_TLS_LDO_32 TlsBlockOffset Zero 4,
+    R_386_TLS_LE_32 TlsThreadOffset Zero 4,
+    R_386_TLS_GOTDESC TlsDescriptor Got 4,
+    R_386_TLS_DESC_CALL TlsDescriptor Zero 0,
+    R_386_GOT32X Got Got 4,
+};
+
 /// Stores `value` in all of `bytes` if it fits as a signed number, or as an unsigned one where that is `allowed`.
 pub(super) fn store(bytes: &mut [u8], value: i64, unsigned_allowed: bool) -> Result<(), FieldError> {
     let bits = bytes.len() as u32 * 8;
@@ -62,7 +85,7 @@ pub(super) fn store(bytes: &mut [u8], value: i64, unsigned_allowed: bool) -> Res
 
 impl Relocations for X86 {
     fn table(&self) -> &'static [RelocKind] {
-        TABLE_64
+        if self.is_64() { TABLE_64 } else { TABLE_32 }
     }
 
     fn field_size(&self, field: Field) -> usize {

@@ -106,6 +106,9 @@ impl Rewrite for X86 {
     }
 
     fn address(&self, dst: Reg) -> Option<Op> {
+        if !self.is_64() {
+            return None;
+        }
         let operands = [Operand::Reg(self.full(dst)), Operand::Mem(Place::at(Register::RIP, 0), 0)];
         self.assemble(&Form::new(Mnemonic::Lea, &operands), Some(PC_RELATIVE))
     }

@@ -34,5 +34,6 @@ macro_rules! machines {
 
 machines! {
     a64: aarch64::AArch64,
+    i386: x86::I386,
     x86_64: x86::X86_64,
 }

@@ -1,7 +1,7 @@
 //! Sampling x86 instructions.
 
 use fastrand::Rng;
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic, OpKind, Register, RflagsBits};
 use sotrim_isa::x86::registers::{AF, CF, OF, PF, SF, ZF};
 use sotrim_isa::{Arch, Op, RegSet};
 
@@ -20,6 +20,8 @@ pub const X86_64: X86 = X86 {
     emulator: if cfg!(target_arch = "x86_64") { &[] } else { &["qemu-x86_64"] },
 };
 
+pub const I386: X86 = X86 { arch: Arch::I386, compiler: "i686-linux-gnu-gcc", emulator: &["qemu-i386"] };
+
 impl X86 {
     fn bits(&self) -> u32 {
         self.arch.convention().pointer_bits().into()
@@ -31,8 +33,13 @@ impl X86 {
 
     fn decode(&self, bytes: &[u8]) -> Option<Op> {
         let op = self.set().isa().decode(bytes, None).ok()?.op;
+        let instruction = self.instruction(&op);
         // The runner's own thread-local storage is behind these segments.
-        (!matches!(self.instruction(&op).segment_prefix(), Register::FS | Register::GS)).then_some(op)
+        let is_thread_local = matches!(instruction.segment_prefix(), Register::FS | Register::GS);
+        // qemu aborts on some VEX encodings, and takes the count of `ret` as signed.
+        let upsets_qemu = instruction.encoding() != EncodingKind::Legacy
+            || (instruction.mnemonic() == Mnemonic::Ret && instruction.immediate16() >= 0x8000);
+        (!is_thread_local && (self.emulator.is_empty() || !upsets_qemu)).then_some(op)
     }
 }
 
@@ -164,7 +171,7 @@ impl Machine for X86 {
     }
 
     fn fewest_classes(&self) -> usize {
-        2000
+        if self.emulator.is_empty() { 2000 } else { 1200 }
     }
 
     fn undefined(&self, op: &Op) -> RegSet {
@@ -174,6 +181,8 @@ impl Machine for X86 {
             Rdtsc | Rdtscp | Rdrand | Rdseed | Cpuid | Xgetbv => return RegSet::ALL,
             // These store the address of the last x87 instruction, which the runner does not set.
             Fnstenv | Fnsave => return RegSet::ALL,
+            // qemu does not clear these, as a processor does.
+            Fcomi | Fcomip | Fucomi | Fucomip if !self.emulator.is_empty() => return RegSet::of(&[AF, SF, OF]),
             _ => {}
         }
         let flags = [

@@ -1,7 +1,7 @@
 // Reads a machine state and some code, runs the code from that state, and writes the state that results.
 //
 // Traps surround the code, so every run ends in a signal. The handler takes the result from the signal's context
-// and puts the next state there, which sets every register at once without a line of assembly.
+// and puts the next state there, which sets every register at once.
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>

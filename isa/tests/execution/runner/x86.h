@@ -42,6 +42,19 @@ static void move_units(int loading, ucontext_t *context, struct state *state) {
     move(loading, area, other + 8, 5);
     for (int i = 0; i < 8; i++) move(loading, area + 32 + 16 * i, other + 16 + 10 * i, 10);
     for (int i = 0; i < COUNT; i++) move(loading, area + 160 + 16 * i, state->vectors[i], 16);
+#ifdef __i386__
+    // The frame has the x87 unit a second time, with two tag bits a register. This copy is the one that counts.
+    struct _libc_fpstate *x87 = context->uc_mcontext.fpregs;
+    move(loading, (uint8_t *)&x87->cw, other + 8, 2);
+    move(loading, (uint8_t *)&x87->sw, other + 10, 2);
+    move(loading, (uint8_t *)x87->_st, other + 16, 80);
+    if (loading) x87->tag = 0;
+    else other[12] = 0;
+    for (int i = 0; i < 8; i++) {
+        if (loading && !(other[12] >> i & 1)) x87->tag |= 3 << 2 * i;
+        if (!loading && (x87->tag >> 2 * i & 3) != 3) other[12] |= 1 << i;
+    }
+#endif
     move_component(loading, area, YMM, state->vectors[0] + 16, COUNT, 16, 64);
     move_component(loading, area, MASKS, other + 96, 8, 8, 8);
     move_component(loading, area, ZMM, state->vectors[0] + 32, COUNT, 32, 64);
@@ -58,6 +71,8 @@ static void load(ucontext_t *context, const struct state *state) {
 }
 
 static void save(ucontext_t *context, struct state *state) {
+    // Unlike the kernel, qemu enters a handler with the direction flag as it was.
+    __asm__ volatile("cld" ::: "memory");
     greg_t *regs = context->uc_mcontext.gregs;
     for (int i = 0; i < COUNT; i++) state->general[i] = (uintptr_t)regs[general[i]];
     state->pc = (uintptr_t)regs[PC];
