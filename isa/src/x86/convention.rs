@@ -78,6 +78,15 @@ pub static CONVENTION_32: Convention = Convention {
     scratch: &[],
     reserved: RegSet::of(&[SP, BP]),
     general: GENERAL_32,
-    dwarf: &[(AX, DwarfReg(0)),(CX, DwarfReg(1)),(DX, DwarfReg(2)),(BX, DwarfReg(3)),(SP, DwarfReg(4)),(BP, DwarfReg(5)),(SI, DwarfReg(6)),(DI, DwarfReg(7))],
+    dwarf: &[
+        (AX, DwarfReg(0)),
+        (CX, DwarfReg(1)),
+        (DX, DwarfReg(2)),
+        (BX, DwarfReg(3)),
+        (SP, DwarfReg(4)),
+        (BP, DwarfReg(5)),
+        (SI, DwarfReg(6)),
+        (DI, DwarfReg(7)),
+    ],
     return_column: DwarfReg(8),
 };
