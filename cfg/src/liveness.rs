@@ -106,13 +106,16 @@ impl Liveness {
     }
 
     fn spread_callers_needs(&mut self, program: &Program, entries: &Entries, graph: &CallGraph) {
+        let written = written_by_lifted_code(program, graph);
         let mut calls = program.blocks.side_table(Vec::new());
         for block in program.block_order() {
             let reached = entries[block].reached;
             if reached.contains(Reached::FROM_OPAQUE) {
                 self.after_return[block] = RegSet::ALL;
             } else if reached.intersects(Reached::UNSEEN) {
-                self.after_return[block] = self.convention.return_reads;
+                // Some conventions promise more than the ABI, and keep the promise by leaving registers alone.
+                let left_alone = !(written[block] | self.convention.call_kills);
+                self.after_return[block] = self.convention.return_reads | left_alone;
             }
             let insts = &program.blocks[block].insts;
             if insts.iter().any(|inst| inst.op.flow == Flow::Call) {
@@ -187,4 +190,18 @@ impl Liveness {
         }
         Paths { read: self.convention.call_reads, kept: !self.convention.call_kills }
     }
+}
+
+/// The registers that lifted code may write between the start of each block and its return.
+fn written_by_lifted_code(program: &Program, graph: &CallGraph) -> IdVec<BlockId, RegSet> {
+    let mut written = program.blocks.side_table(RegSet::EMPTY);
+    graph.solve_backwards(|id| {
+        let block = &program.blocks[id];
+        let onward =
+            program.successors(id).chain(block.landing_pads()).chain(block.insts.iter().filter_map(Inst::callee));
+        let own = block.insts.iter().map(|inst| inst.op.effects.writes);
+        let all = own.chain(onward.map(|next| written[next])).fold(RegSet::EMPTY, RegSet::union);
+        std::mem::replace(&mut written[id], all) != all
+    });
+    written
 }

@@ -5,7 +5,7 @@ use sotrim_cfg::Program;
 use crate::Context;
 
 macro_rules! passes {
-    ($($variant:ident $name:literal $module:ident $summary:literal,)*) => {
+    ($($variant:ident $name:literal $module:ident::$run:ident $summary:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Pass {
             $($variant,)*
@@ -29,7 +29,7 @@ macro_rules! passes {
 
             pub(crate) fn run(self, program: &mut Program, context: &mut Context) {
                 match self {
-                    $(Pass::$variant => crate::$module::run(program, context),)*
+                    $(Pass::$variant => crate::$module::$run(program, context),)*
                 }
             }
         }
@@ -37,25 +37,26 @@ macro_rules! passes {
 }
 
 passes! {
-    Unreachable "unreachable" unreachable "removes functions, blocks and data that nothing reaches",
-    Calls "calls" calls "drops what follows calls that never return, and landing pads of calls that never throw",
-    Branches "branches" branches "shortens jumps to jumps and joins blocks",
-    Fold "fold" fold "folds identical functions and read-only data",
-    Strings "strings" strings "stores strings inside those that they end",
-    Addresses "addresses" addresses "bypasses the GOT and forms addresses in one instruction",
-    Constants "constants" constants "propagates constants and addresses, and folds decided branches",
-    Copies "copies" copies "propagates copies between registers",
-    Dead "dead" dead "removes instructions whose results nothing reads",
-    Peephole "peephole" peephole "picks shorter encodings and joins neighbours",
-    Inline "inline" inline "inlines frameless functions that are called once or are tiny",
-    Frames "frames" frames "removes needless saves and restores, and makes tail calls",
-    Gather "gather" gather "separates prologues and epilogues from the work scheduled into them",
-    Reorder "reorder" reorder "orders independent instructions alike, for the passes that share code",
-    Tails "tails" tails "merges the ends of blocks, epilogues among them",
-    Prologues "prologues" prologues "shares the instructions and unwind rules that build frames",
-    Outline "outline" outline "turns repeated sequences into calls",
-    Layout "layout" layout "orders blocks and functions for short jumps and small unwind tables",
-    Relays "relays" relays "lets long branches to one target share one of them",
+    Unreachable "unreachable" unreachable::run "removes functions, blocks and data that nothing reaches",
+    Calls "calls" calls::run "drops what follows calls that never return, and landing pads of calls that never throw",
+    Branches "branches" branches::run "shortens jumps to jumps and joins blocks",
+    Fold "fold" fold::run "folds identical functions and read-only data",
+    Strings "strings" strings::run "stores strings inside those that they end",
+    Addresses "addresses" addresses::run "bypasses the GOT and forms addresses in one instruction",
+    Constants "constants" constants::run "propagates constants and addresses, and folds decided branches",
+    Copies "copies" copies::run "propagates copies between registers",
+    Dead "dead" dead::run "removes instructions whose results nothing reads",
+    Peephole "peephole" peephole::run "picks shorter encodings and joins neighbours",
+    Inline "inline" inline::run "inlines frameless functions that are called once or are tiny",
+    Frames "frames" frames::run "removes needless saves and restores, and makes tail calls",
+    Gather "gather" gather::run "separates prologues and epilogues from the work scheduled into them",
+    Reorder "reorder" reorder::run "orders independent instructions alike, for the passes that share code",
+    Tails "tails" tails::run "merges the ends of blocks, epilogues among them",
+    Prologues "prologues" prologues::run "shares the instructions and unwind rules that build frames",
+    Outline "outline" outline::run "turns repeated sequences into calls",
+    Rename "rename" outline::run_renaming "turns sequences that differ only in their registers into calls",
+    Layout "layout" layout::run "orders blocks and functions for short jumps and small unwind tables",
+    Relays "relays" relays::run "lets long branches to one target share one of them",
 }
 
 impl Pass {
@@ -78,7 +79,7 @@ pub const STAGES: &[Stage] = {
         Stage { passes: &[Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Prologues], most_rounds: 1 },
-        Stage { passes: &[Outline, Branches, Tails, Branches], most_rounds: 4 },
+        Stage { passes: &[Outline, Rename, Branches, Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Inline, Branches, Layout, Branches, Layout], most_rounds: 1 },
         Stage { passes: &[Relays], most_rounds: 2 },
     ]

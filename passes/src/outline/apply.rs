@@ -1,17 +1,18 @@
 //! Makes the bodies, and puts calls in place of the sequences.
 
 use sotrim_cfg::{BlockId, Handler, Inst, Marks, Program, Ref, Rule, Unwind};
-use sotrim_isa::{Flow, Reg};
+use sotrim_isa::{Flow, Op, Reg};
 
 use super::choose::{Outline, Site};
+use super::renaming::rename;
 use super::stream::{Item, Spot, Stream, in_body};
 use crate::edit::{add_block, add_function, end_with_jump, entry_row};
 
 pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
     let mut sites = Vec::new();
     for outline in chosen {
-        let body = add_body(program, stream, outline.sites[0].start, outline.len);
-        sites.extend(outline.sites.iter().map(|&site| (site, outline.len, body)));
+        let body = add_body(program, stream, outline);
+        sites.extend(outline.sites.iter().map(|site| (site, outline.len, body)));
     }
     // From the back, so that the places of the sites still to do stay valid.
     sites.sort_unstable_by_key(|(site, ..)| std::cmp::Reverse(site.start));
@@ -20,8 +21,8 @@ pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
     }
 }
 
-fn add_body(program: &mut Program, stream: &Stream, start: u32, len: u32) -> BlockId {
-    let items = &stream.items[start as usize..][..len as usize];
+fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockId {
+    let items = &stream.items[outline.model as usize..][..outline.len as usize];
     let set = items[0].spot().expect("a sequence starts with an instruction").inst(program).op.set;
     let (function, unwind) = (add_function(program, "outlined", set), entry_row(program));
     // The block that each item is in, and last the one for the end. A label or the end may follow any item.
@@ -39,7 +40,8 @@ fn add_body(program: &mut Program, stream: &Stream, start: u32, len: u32) -> Blo
     }
     for (at, spot) in items.iter().enumerate().filter_map(|(at, item)| Some((at, item.spot()?))) {
         let old = *spot.inst(program);
-        let op = in_body(program, &old.op).expect("the stream holds only what a body can");
+        let op = rename(&old.op, &outline.renaming.0, &outline.renaming.1).and_then(|op| in_body(program, &op));
+        let op = op.expect("only what a body can hold is chosen");
         let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks: old.marks & Marks::HANDWRITTEN, ..old };
         if spot.flow == Flow::Branch {
             inst.operand = Some(Ref::branch(blocks[at + usize::from(spot.skips)]));
@@ -54,7 +56,7 @@ fn add_body(program: &mut Program, stream: &Stream, start: u32, len: u32) -> Blo
     blocks[0]
 }
 
-fn call_body(program: &mut Program, stream: &Stream, site: Site, len: u32, body: BlockId) {
+fn call_body(program: &mut Program, stream: &Stream, site: &Site, len: u32, body: BlockId) {
     let spots: Vec<&Spot> = stream.spots(site.start, len).collect();
     let (first, last) = (spots[0], spots[spots.len() - 1]);
     let unwind = spots.iter().map(|spot| spot.inst(program).unwind).find(|&unwind| unwind != Unwind::DontCare);
@@ -67,7 +69,10 @@ fn call_body(program: &mut Program, stream: &Stream, site: Site, len: u32, body:
         handler: if last.flow.is_call() { model.handler } else { Handler::Never },
         ..*model
     };
-    let calling = site.spare.map_or_else(|| vec![call], |spare| saving_link(program, call, spare));
+    let copy = |&op: &Op| Inst { origin: call.origin, ..Inst::new(op, call.unwind) };
+    let mut calling: Vec<Inst> = site.before.iter().map(copy).collect();
+    calling.extend(site.spare.map_or_else(|| vec![call], |spare| saving_link(program, call, spare)));
+    calling.extend(site.after.iter().map(copy));
     // No other edge leads into the sequence, so the blocks after its first are left unreachable.
     let rest = &program.blocks[last.block];
     let (after, next, cases) = (rest.insts[last.index as usize + 1..].to_vec(), rest.next, rest.cases.clone());

@@ -4,8 +4,10 @@ use std::collections::BinaryHeap;
 
 use bitvec::vec::BitVec;
 use sotrim_cfg::Program;
-use sotrim_isa::{Flow, Reg, RegSet};
+use sotrim_isa::{Flow, Op, Reg, RegSet};
 
+use super::Matching;
+use super::renaming::{self, Roles};
 use super::repeats::{Repeat, Repeats};
 use super::stream::{Item, Stream, spare_register};
 use crate::Context;
@@ -17,14 +19,19 @@ const MOVED_LINK_RULES: Bytes = 6;
 pub struct Outline {
     /// In items of the stream.
     pub len: u32,
+    /// The sequence that the body is a copy of, and how its registers change there.
+    pub model: u32,
+    pub renaming: (Roles, Roles),
     pub sites: Vec<Site>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Site {
     pub start: u32,
     /// Holds the link register during the call, where that is live.
     pub spare: Option<Reg>,
+    /// Copies into the body's registers, and out of them.
+    pub before: Vec<Op>,
+    pub after: Vec<Op>,
 }
 
 struct Candidate {
@@ -34,6 +41,8 @@ struct Candidate {
     site_saving: Bytes,
     link_copies: Bytes,
     body: Bytes,
+    /// The part of `body` that is its return.
+    exit: Bytes,
     touches: RegSet,
     ends_in_call: bool,
 }
@@ -53,10 +62,17 @@ pub fn choose(program: &Program, stream: &Stream, found: Repeats, context: &mut 
     let mut chosen = Vec::new();
     while let Some((queued, index)) = queue.pop() {
         let candidate: &Candidate = &candidates[index];
-        let (mut sites, saving) = candidate.sites(program, stream, &suffixes, &taken, context);
-        if sites.len() < 2 || !context.pays(saving) {
+        let starts = candidate.free_starts(&suffixes, &taken);
+        let best = match stream.matching {
+            _ if starts.len() < 2 => None,
+            Matching::Exact => Some(candidate.exact(program, stream, &starts, context)),
+            Matching::Renamed => renaming::best(program, stream, context, &starts, candidate.len, candidate.exit),
+        };
+        let Some((mut outline, saving)) = best.filter(|(it, saving)| it.sites.len() > 1 && context.pays(*saving))
+        else {
             continue;
-        }
+        };
+        let sites = &mut outline.sites;
         // Earlier choices may have taken some of its sites. It goes now only if it is still the best.
         let rank = candidate.rank(saving, sites.len());
         if rank < queued && queue.peek().is_some_and(|&(best, _)| rank < best) {
@@ -64,10 +80,10 @@ pub fn choose(program: &Program, stream: &Stream, found: Repeats, context: &mut 
             continue;
         }
         sites.retain(|_| context.allow());
-        for site in &sites {
+        for site in sites.iter() {
             taken[site.start as usize..][..candidate.len as usize].fill(true);
         }
-        chosen.extend((!sites.is_empty()).then_some(Outline { len: candidate.len, sites }));
+        chosen.extend(Some(outline).filter(|outline| !outline.sites.is_empty()));
     }
     chosen
 }
@@ -88,12 +104,14 @@ impl Candidate {
         let skips_to_end = |(at, item): (u32, &Item)| item.spot().is_some_and(|spot| at + u32::from(spot.skips) == len);
         let returns = !last.flow.is_call() || (0..len).zip(&stream.items[start as usize..]).any(skips_to_end);
         let link = program.convention().link;
+        let exit = if returns { Cost::op(&isa.ret()) } else { 0 };
         Some(Candidate {
             repeat,
             len,
             site_saving: size - Cost::op(&isa.call()),
             link_copies: link.map_or(0, |link| 2 * Cost::op(&isa.copy(link, link)) + MOVED_LINK_RULES),
-            body: size + growth + if returns { Cost::op(&isa.ret()) } else { 0 },
+            body: size + growth + exit,
+            exit,
             touches: stream.spots(start, len).fold(RegSet::EMPTY, |all, spot| all | spot.touches),
             ends_in_call: last.flow.is_call(),
         })
@@ -109,20 +127,19 @@ impl Candidate {
         (saving as f64 * 1024.0 / (sites as f64).powf(k)) as i64
     }
 
-    /// The sites that are still free and worth a call, and what outlining them saves.
-    fn sites(
-        &self,
-        program: &Program,
-        stream: &Stream,
-        suffixes: &[i32],
-        taken: &BitVec,
-        context: &Context,
-    ) -> (Vec<Site>, Bytes) {
-        let mut starts = suffixes[self.repeat.suffixes.start as usize..self.repeat.suffixes.end as usize].to_vec();
+    /// Where it occurs and no earlier choice does, in order.
+    fn free_starts(&self, suffixes: &[i32], taken: &BitVec) -> Vec<u32> {
+        let all = suffixes[self.repeat.suffixes.start as usize..self.repeat.suffixes.end as usize].iter();
+        let mut starts: Vec<u32> = all.map(|&start| start as u32).collect();
         starts.retain(|&start| taken[start as usize..][..self.len as usize].not_any());
         starts.sort_unstable();
+        starts
+    }
+
+    /// The sites that are worth a call, and what outlining them saves.
+    fn exact(&self, program: &Program, stream: &Stream, starts: &[u32], context: &Context) -> (Outline, Bytes) {
         let (mut sites, mut total, mut free_from) = (Vec::new(), -self.body, 0);
-        for start in starts.into_iter().map(|start| start as u32) {
+        for &start in starts {
             let Some(first) = stream.items[start as usize].spot().filter(|_| start >= free_from) else { continue };
             let mut spare = None;
             if program.convention().link.is_some_and(|link| first.live.contains(link)) {
@@ -133,11 +150,11 @@ impl Candidate {
             }
             let saving = self.site_saving - spare.map_or(0, |_| self.link_copies);
             if context.pays(saving - if first.hot { crate::tune("HOT", cost::HOT_CALL) } else { 0 }) {
-                sites.push(Site { start, spare });
+                sites.push(Site { start, spare, before: Vec::new(), after: Vec::new() });
                 (total, free_from) = (total + saving, start + self.len);
             }
         }
-        (sites, total)
+        (Outline { len: self.len, model: starts[0], renaming: Default::default(), sites }, total)
     }
 }
 

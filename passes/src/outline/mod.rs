@@ -10,6 +10,7 @@
 
 mod apply;
 mod choose;
+mod renaming;
 mod repeats;
 mod stream;
 
@@ -17,8 +18,23 @@ use sotrim_cfg::Program;
 
 use crate::Context;
 
+/// Which sequences count as the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Matching {
+    Exact,
+    Renamed,
+}
+
 pub fn run(program: &mut Program, context: &mut Context) {
-    let stream = stream::Stream::new(program);
+    outline(program, context, Matching::Exact);
+}
+
+pub fn run_renaming(program: &mut Program, context: &mut Context) {
+    outline(program, context, Matching::Renamed);
+}
+
+fn outline(program: &mut Program, context: &mut Context, matching: Matching) {
+    let stream = stream::Stream::new(program, matching);
     let chosen = choose::choose(program, &stream, repeats::find(&stream.tokens), context);
     apply::apply(program, &stream, &chosen);
 }

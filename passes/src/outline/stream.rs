@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Cfa, Entries, Heat, IdVec, Inst, Liveness, Marks, Program, Ref, RowId, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
+use super::Matching;
+use super::renaming::{Roles, blank};
 use crate::edit::is_loose;
 
 /// The most blocks that a branch inside a sequence may skip.
@@ -35,12 +37,16 @@ pub struct Spot {
     pub growth: u8,
     pub hot: bool,
     pub live: RegSet,
+    pub live_after: RegSet,
     pub touches: RegSet,
 }
 
 pub struct Stream {
     pub items: Vec<Item>,
     pub tokens: Vec<i32>,
+    pub matching: Matching,
+    /// Where registers may be renamed, those of each item.
+    registers: Vec<Roles>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -51,7 +57,7 @@ enum Token {
 }
 
 impl Stream {
-    pub fn new(program: &Program) -> Stream {
+    pub fn new(program: &Program, matching: Matching) -> Stream {
         let entries = program.entries();
         let writer = Writer {
             program,
@@ -70,13 +76,27 @@ impl Stream {
                 None => fresh(),
             }
         };
-        let token = |item: &Item| match *item {
-            Item::Barrier => None,
-            Item::Label { earliest } => Some(Token::Label { earliest }),
-            Item::Inst(spot) if spot.flow == Flow::Branch => Some(Token::Branch(spot.inst(program).op, spot.skips)),
-            Item::Inst(spot) => Some(Token::Inst(spot.inst(program).op, spot.inst(program).operand)),
+        let (mut blanks, mut registers) = (FxHashMap::default(), Vec::new());
+        let mut token = |item: &Item| {
+            let mut op = item.spot().map(|spot| spot.inst(program).op);
+            if matching == Matching::Renamed {
+                let blanked = op.map(|op| blanks.entry(op).or_insert_with(|| blank(&op, program.convention())).clone());
+                op = blanked.as_ref().map(|blanked| blanked.0);
+                registers.push(blanked.map(|blanked| blanked.1).unwrap_or_default());
+            }
+            match *item {
+                Item::Barrier => None,
+                Item::Label { earliest } => Some(Token::Label { earliest }),
+                Item::Inst(spot) if spot.flow == Flow::Branch => Some(Token::Branch(op?, spot.skips)),
+                Item::Inst(spot) => Some(Token::Inst(op?, spot.inst(program).operand)),
+            }
         };
-        Stream { tokens: items.iter().map(|item| number(token(item))).collect(), items }
+        let tokens = items.iter().map(|item| number(token(item))).collect();
+        Stream { items, tokens, matching, registers }
+    }
+
+    pub fn registers(&self, at: u32) -> &[Reg] {
+        &self.registers[at as usize]
     }
 
     pub fn spots(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &Spot> {
@@ -143,7 +163,7 @@ impl Writer<'_> {
                     barrier(&mut items);
                     inst.unwind
                 });
-                match self.spot(id, index, live[index]).filter(|_| !in_epilogue) {
+                match self.spot(id, index, &live).filter(|_| !in_epilogue) {
                     Some(spot) => items.push(Item::Inst(spot)),
                     None => barrier(&mut items),
                 }
@@ -190,7 +210,7 @@ impl Writer<'_> {
             && effects.writes.without(convention.stack_pointer).intersects(convention.callee_saved)
     }
 
-    fn spot(&self, block: BlockId, index: usize, live: RegSet) -> Option<Spot> {
+    fn spot(&self, block: BlockId, index: usize, live: &[RegSet]) -> Option<Spot> {
         let (convention, insts) = (self.program.convention(), &self.program.blocks[block].insts);
         let inst = &insts[index];
         let (flow, effects) = (inst.op.flow, inst.op.effects);
@@ -216,7 +236,8 @@ impl Writer<'_> {
             size: size(&inst.op),
             growth: size(&in_body(self.program, &inst.op)?).saturating_sub(size(&inst.op)),
             hot: self.heat[block] == Heat::Hot || inst.marks.contains(Marks::HANDWRITTEN),
-            live,
+            live: live[index],
+            live_after: live[index + 1],
             touches: effects.touched(),
         })
     }
