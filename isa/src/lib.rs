@@ -9,6 +9,7 @@ mod bits;
 mod convention;
 mod listing;
 pub mod nzcv;
+mod object_format;
 mod op;
 mod reg;
 mod reloc;
@@ -17,6 +18,7 @@ mod step;
 pub mod x86;
 
 pub use convention::{Convention, DwarfReg};
+pub use object_format::{FeatureBits, ObjectFormat};
 pub use op::{Code, Effects, Flow, Memory, Mobility, Op};
 pub use reg::{Reg, RegSet};
 pub use reloc::{Base, Field, FieldError, Fixup, RelocKind, Relocations, Via};

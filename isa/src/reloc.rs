@@ -104,6 +104,18 @@ pub trait Relocations: Sync {
     /// Stores `value`, the result of [`Base::apply`], in the field at the start of `bytes`.
     fn write_field(&self, field: Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError>;
 
+    /// The addend that a `REL` relocation keeps in the field at the start of `bytes`. `None` if the field holds none.
+    fn read_addend(&self, field: Field, bytes: &[u8]) -> Option<i64> {
+        match field {
+            Field::None => Some(0),
+            Field::Word(size) => {
+                let (&top, low) = bytes.get(..size.into())?.split_last()?;
+                Some(low.iter().rev().fold(i64::from(top as i8), |value, &byte| value << 8 | i64::from(byte)))
+            }
+            _ => None,
+        }
+    }
+
     /// Where the field of a decoded instruction is in its input bytes, and its raw fixup. With this, a reference
     /// that the assembler resolved becomes a relocation of code that stays opaque. The last part is what to add
     /// to the target so that [`Relocations::write_field`] gives the instruction's own result.

@@ -1,21 +1,27 @@
 //! Reads inputs, resolves symbols and builds the program model.
 
 pub mod bitcode;
+mod build;
 pub mod code;
+mod demangle;
+mod error;
 mod options;
+mod read;
+mod resolve;
+mod script;
 
 use std::path::PathBuf;
 
+use object::elf::SHF_EXECINSTR;
 use sotrim_cfg::Program;
 
+pub use error::{Error, Fault, RelocationFault, Site};
 pub use options::{Input, Mode, Options, Source, Symbolic};
 
 /// The inputs as one program, with all its code still opaque.
 #[derive(Debug)]
 pub struct Linked {
     pub program: Program,
-    /// The ELF header's `e_flags`.
-    pub elf_flags: u32,
     /// The first input whose debug information was dropped, leaving the toolchain's own files aside.
     pub debug_info: Option<String>,
     /// The first input that asks for an executable stack.
@@ -27,17 +33,29 @@ pub struct Linked {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("no input files")]
-    NoInput,
-}
-
 /// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
-pub fn link(
-    _inputs: &[Input],
-    _options: &Options,
-    _compiler: Option<&mut dyn bitcode::Compiler>,
-) -> Result<Linked, Error> {
-    Err(Error::NoInput)
+pub fn link(inputs: &[Input], options: &Options, mut compiler: Option<&mut dyn bitcode::Compiler>) -> Result<Linked, Error> {
+    let store = read::Store::default();
+    let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
+    let mut link = resolve::resolve(gathered, options, &store, compiler)?;
+    let program = build::build(&link)?;
+
+    let first_with = |test: &dyn Fn(&read::File<'_>, &read::object::Section<'_>) -> bool| {
+        let mut files = link.objects.iter().map(|loaded| &link.files[loaded.file]);
+        let found = files.find(|file| file.object().is_some_and(|it| it.sections.iter().any(|section| test(file, section))));
+        found.map(|file| file.name.clone())
+    };
+    let debug_info = first_with(&|file, section| !file.source.from_toolchain && section.is_debug_info());
+    let executable_stack = first_with(&|_, section| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR));
+    if let Some(file) = first_with(&|_, section| section.name == b".deplibs") {
+        link.warnings.push(format!("{file}: the libraries that it names with #pragma comment(lib) are not searched"));
+    }
+    Ok(Linked {
+        program,
+        debug_info,
+        executable_stack,
+        files: link.opened,
+        input_bytes: link.input_bytes,
+        warnings: link.warnings,
+    })
 }

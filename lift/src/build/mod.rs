@@ -1,0 +1,68 @@
+//! Builds the program from the resolved inputs. All its code is opaque, so it can be written out as it is.
+
+mod bind;
+mod data;
+mod identity;
+mod live;
+mod numbering;
+mod place;
+mod symbols;
+mod unit;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use sotrim_cfg::{Input, Program, Protections};
+
+use crate::Error;
+use crate::resolve::Resolution;
+use data::Converter;
+use identity::Identities;
+use numbering::Numbering;
+use place::Inputs;
+use unit::Unit;
+
+pub(crate) fn build(link: &Resolution<'_>) -> Result<Program, Error> {
+    let (files, first_compiled) = (&link.files, link.first_compiled);
+    let units = link.objects.par_iter().map(|loaded| {
+        let file = &files[loaded.file];
+        Unit::new(file, loaded, loaded.file >= first_compiled).map_err(|fault| fault.in_file(&file.name))
+    });
+    // Collecting twice reports the first error in the order of the inputs, whichever thread meets one first.
+    let units = units.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+    let inputs = Inputs { options: link.options, units, globals: &link.globals, standings: &link.standings };
+    let [init, fini] = [link.init, link.fini].map(|id| id.map(|id| link.globals.canonical(id)));
+    let entries: Vec<_> = init.into_iter().chain(fini).collect();
+    let live = live::mark(&inputs, &link.roots, &entries)?;
+
+    let mut program = Program::new(link.arch);
+    let numbering = Numbering::new(&inputs, &live, &mut program)?;
+    program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
+    let protections = inputs.units.iter().map(|unit| unit.object.protections);
+    program.protections = protections.reduce(Protections::intersection).unwrap_or_default();
+    program.interface.versions = link.policy.versions();
+    [program.interface.init, program.interface.fini] = [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));
+
+    let converter = Converter {
+        arch: link.arch,
+        files,
+        inputs: &inputs,
+        live: &live,
+        numbering: &numbering,
+        symbols: symbols::add_symbols(link, &inputs, &live, &numbering, &mut program),
+        identities: Identities::new(&inputs),
+    };
+    let converted: Vec<_> = numbering.sources.par_iter().map(|&source| converter.data(source)).collect();
+    let mut errors = Vec::new();
+    for result in converted {
+        match result {
+            Ok(data) => drop(program.data.push(data)),
+            Err(found) => errors.extend(found),
+        }
+    }
+    let mut reported = FxHashSet::default();
+    errors.retain(|error| match error {
+        Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } => reported.insert(symbol.clone()),
+        _ => true,
+    });
+    Error::check(errors).map(|()| program)
+}

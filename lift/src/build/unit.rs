@@ -1,0 +1,174 @@
+//! A loaded object, indexed by section.
+
+use gimli::{EndianSlice, LittleEndian, Reader};
+use object::elf;
+use sotrim_cfg::{Binding, Placement, SymbolKind};
+
+use crate::error::printable;
+use crate::read::File;
+use crate::read::frames::{self, Frame};
+use crate::read::object::{Object, Section};
+use crate::read::relocations::{self, Relocation};
+use crate::read::role::Role;
+use crate::resolve::LoadedObject;
+use crate::resolve::globals::GlobalId;
+use crate::{Fault, Site};
+
+pub(super) struct Unit<'a> {
+    pub file: &'a File<'a>,
+    /// It came from bitcode.
+    pub is_compiled: bool,
+    pub object: &'a Object<'a>,
+    pub globals: &'a [Option<GlobalId>],
+    /// For each section.
+    pub parts: Vec<Part<'a>>,
+    /// The symbols whose addresses the program can compare, if the compiler listed them.
+    pub significant: Option<Vec<u32>>,
+}
+
+/// A section, and everything that is attached to it.
+pub(super) struct Part<'a> {
+    pub section: &'a Section<'a>,
+    pub role: Role,
+    pub relocations: Vec<Relocation>,
+    /// Sorted by offset.
+    pub frames: Vec<Frame<'a>>,
+    /// The named symbols that are defined in it, sorted by offset.
+    pub symbols: Vec<u32>,
+    /// Where each piece starts. Only a mergeable section has more than one.
+    pub pieces: Vec<u32>,
+    /// The sections that are kept if this one is: the next in its group, and those that describe it.
+    pub companions: Vec<u32>,
+    /// It describes another section, and is kept only with that.
+    pub is_dependent: bool,
+}
+
+impl Part<'_> {
+    /// The piece that holds `offset`. A mergeable section has none for a place outside it.
+    pub fn piece_at(&self, offset: i64) -> Option<usize> {
+        if !matches!(self.role, Role::Mergeable(_)) {
+            return Some(0);
+        }
+        let offset = u32::try_from(offset).ok().filter(|&offset| u64::from(offset) <= self.section.size)?;
+        Some(self.pieces.partition_point(|&start| start <= offset) - 1)
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.section.has(elf::SHF_EXECINSTR) && self.role != Role::Frames
+    }
+
+    /// Whether the loader may relocate it.
+    pub fn is_writable(&self) -> bool {
+        match self.role {
+            Role::Plain(placement) => !matches!(placement, Placement::Code | Placement::ReadOnly),
+            Role::Calls { .. } => true,
+            _ => self.section.has(elf::SHF_WRITE),
+        }
+    }
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(file: &'a File<'a>, loaded: &'a LoadedObject, is_compiled: bool) -> Result<Unit<'a>, Fault> {
+        let object = file.object().expect("only objects are listed as such");
+        let relocations = relocations::decode(object, |section| loaded.roles[section as usize].is_loaded())?;
+        let sections = object.sections.iter().zip(&loaded.roles).zip(relocations);
+        let parts = sections.map(|((section, &role), relocations)| {
+            // Entries that hold addresses cannot be compared by their bytes.
+            let is_relocated = matches!(role, Role::Mergeable(_)) && !relocations.is_empty();
+            let role = if is_relocated { Role::Plain(Placement::ReadOnly) } else { role };
+            let (frames, symbols, companions) = Default::default();
+            let pieces = pieces(section, role);
+            Part { section, role, relocations, frames, symbols, pieces, companions, is_dependent: false }
+        });
+        let significant = object.address_significance.map(|table| symbol_list(table, object)).transpose()?;
+        let mut unit = Unit { file, is_compiled, object, globals: &loaded.globals, parts: parts.collect(), significant };
+        unit.attach_symbols();
+        unit.attach_frames()?;
+        unit.attach_companions()?;
+        Ok(unit)
+    }
+
+    fn attach_symbols(&mut self) {
+        let symbols = &self.object.symbols;
+        for (number, symbol) in symbols.iter().enumerate().filter(|(_, it)| !it.is_section && !it.name.is_empty()) {
+            if let Some(section) = symbol.section() {
+                self.parts[section as usize].symbols.push(number as u32);
+            }
+        }
+        self.parts.iter_mut().for_each(|part| part.symbols.sort_by_key(|&number| symbols[number as usize].value));
+    }
+
+    fn attach_frames(&mut self) -> Result<(), Fault> {
+        for index in 0..self.parts.len() {
+            let part = &mut self.parts[index];
+            if part.role == Role::Frames {
+                for frame in frames::parse(self.object, part.section.bytes, &std::mem::take(&mut part.relocations))? {
+                    let described = &mut self.parts[frame.section as usize];
+                    if described.is_code() {
+                        described.frames.push(frame);
+                    }
+                }
+            }
+        }
+        for part in &mut self.parts {
+            part.frames.sort_by_key(|frame| frame.offset);
+            if part.frames.windows(2).any(|pair| pair[0].offset + pair[0].size > pair[1].offset) {
+                return Err(Fault::malformed(format!("in .eh_frame: frames overlap in {}", printable(part.section.name))));
+            }
+        }
+        Ok(())
+    }
+
+    fn attach_companions(&mut self) -> Result<(), Fault> {
+        for group in &self.object.groups {
+            let loaded = group.members.iter().filter(|&&member| self.parts[member as usize].role.is_loaded());
+            let ring: Vec<u32> = loaded.copied().collect();
+            for (&member, &next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+                self.parts[member as usize].companions.push(next);
+            }
+        }
+        for (index, section) in self.object.sections.iter().enumerate() {
+            if section.has(elf::SHF_LINK_ORDER) && section.link != 0 && self.parts[index].role.is_loaded() {
+                let missing = || Fault::malformed(format!("{} describes no section", printable(section.name)));
+                self.parts.get_mut(section.link as usize).ok_or_else(missing)?.companions.push(index as u32);
+                self.parts[index].is_dependent = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a message about a place in one of its sections.
+    pub fn site(&self, section: usize, offset: u64, raw_names: bool) -> Site {
+        let part = &self.parts[section];
+        let mut place = format!("section {}+{offset:#x}", printable(part.section.name));
+        let before = part.symbols.partition_point(|&number| self.object.symbols[number as usize].value <= offset);
+        let mut symbols = part.symbols[..before].iter().rev().map(|&number| &self.object.symbols[number as usize]);
+        if let Some(symbol) = symbols.find(|it| it.kind != SymbolKind::Untyped || it.binding != Binding::Local) {
+            place += &format!(", in {}", crate::demangle::display(symbol.name, raw_names));
+        }
+        Site { file: self.file.name.clone(), place }
+    }
+}
+
+fn pieces(section: &Section<'_>, role: Role) -> Vec<u32> {
+    let entry = section.entry_size as usize;
+    match role {
+        Role::Mergeable(Placement::String) => {
+            let terminators = section.bytes.chunks(entry).enumerate().filter(|(_, it)| it.iter().all(|&byte| byte == 0));
+            let ends = terminators.map(|(index, _)| (index + 1) * entry).filter(|&end| end < section.bytes.len());
+            [0].into_iter().chain(ends).map(|start| start as u32).collect()
+        }
+        Role::Mergeable(_) => (0..section.size as u32).step_by(entry).collect(),
+        _ => vec![0],
+    }
+}
+
+fn symbol_list(table: &[u8], object: &Object<'_>) -> Result<Vec<u32>, Fault> {
+    let mut rest = EndianSlice::new(table, LittleEndian);
+    let mut symbols = Vec::new();
+    while !rest.is_empty() {
+        let number = rest.read_uleb128_u32().ok().filter(|&number| (number as usize) < object.symbols.len());
+        symbols.push(number.ok_or_else(|| Fault::malformed("invalid address-significance table"))?);
+    }
+    Ok(symbols)
+}

@@ -1,0 +1,245 @@
+//! Which definitions are exported, under which version, and which of them another module may replace.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::{Binding, Name, Scope, SymbolKind, Version, VersionDefinition, Visibility};
+
+use super::Resolution;
+use super::globals::{Definition, Global, GlobalId, Strength, Suffix};
+use crate::error::printable;
+use crate::read::Store;
+use crate::script::{Node, Pattern, PatternMap, Subject, VersionScript, parse_dynamic_list};
+use crate::{Error, Fault, Options, Symbolic};
+
+#[derive(Clone)]
+pub(crate) struct Standing {
+    pub scope: Scope,
+    /// Of an export.
+    pub version: Version,
+}
+
+/// What a version script says of a name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listed {
+    Local,
+    /// In the node with this index.
+    Global(usize),
+}
+
+pub(crate) struct Policy {
+    script: VersionScript,
+    all_nodes: PatternMap<Listed>,
+    /// Only a version's own node has a say on a symbol that is spelled with it.
+    by_version: FxHashMap<Vec<u8>, PatternMap<Listed>>,
+    stay_preemptible: PatternMap<()>,
+    symbolic: Symbolic,
+}
+
+impl Policy {
+    pub(super) fn new(
+        script: VersionScript,
+        options: &Options,
+        store: &Store,
+        opened: &mut Vec<PathBuf>,
+    ) -> Result<Policy, Error> {
+        let mut stay_preemptible = PatternMap::default();
+        for path in options.dynamic_lists.iter().chain(&options.export_dynamic_symbol_lists) {
+            opened.push(path.clone());
+            let text = String::from_utf8_lossy(store.read(path)?);
+            for pattern in parse_dynamic_list(&path.display().to_string(), &text)? {
+                stay_preemptible.insert(&pattern, ());
+            }
+        }
+        for text in &options.export_dynamic_symbols {
+            let invalid = |cause| Error::Option { option: format!("--export-dynamic-symbol={text}"), cause };
+            stay_preemptible.insert(&Pattern::shell(text, false).map_err(invalid)?, ());
+        }
+        let nodes = || script.nodes.iter().enumerate();
+        let by_version = nodes()
+            .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
+            .collect();
+        let symbolic = if options.dynamic_lists.is_empty() { options.symbolic } else { Symbolic::All };
+        Ok(Policy { all_nodes: patterns(nodes()), by_version, stay_preemptible, symbolic, script })
+    }
+
+    pub fn versions(&self) -> Vec<VersionDefinition> {
+        let definition = |node: &Node| {
+            let parents = node.parents.iter().filter(|parent| self.script.defines(parent));
+            let parents = parents.map(|parent| parent.as_str().into()).collect();
+            Some(VersionDefinition { name: node.name.as_deref()?.into(), parents })
+        };
+        self.script.nodes.iter().filter_map(definition).collect()
+    }
+
+    /// The version of a definition, or `None` if the script makes it local.
+    fn version(&self, suffix: Suffix<'_>, subject: &Subject<'_>) -> Option<Version> {
+        match suffix {
+            Suffix::None => match self.all_nodes.get(subject) {
+                Some(Listed::Local) => None,
+                Some(Listed::Global(node)) => {
+                    Some(self.script.nodes[node].name.as_deref().map_or(Version::None, |it| Version::Default(it.into())))
+                }
+                None => Some(Version::None),
+            },
+            Suffix::Default(version) => {
+                let listed = self.by_version.get(version).and_then(|own| own.get_exact(subject));
+                let listed = listed.or_else(|| self.all_nodes.get_exact(subject));
+                (listed != Some(Listed::Local)).then(|| Version::Default(version.into()))
+            }
+            Suffix::Exact(version) => {
+                let listed = self.by_version.get(version).and_then(|own| own.get(subject));
+                (listed != Some(Listed::Local)).then(|| Version::Old(version.into()))
+            }
+        }
+    }
+
+    fn is_preemptible(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
+        let is_function = matches!(global.kind, SymbolKind::Function | SymbolKind::VariantFunction);
+        let is_weak = global.binding == Binding::Weak;
+        let is_bound = match self.symbolic {
+            Symbolic::None => false,
+            Symbolic::NonWeakFunctions => is_function && !is_weak,
+            Symbolic::Functions => is_function,
+            Symbolic::NonWeak => !is_weak,
+            Symbolic::All => true,
+        };
+        global.visibility == Visibility::Default
+            && !global.bound_for_compiler
+            && (!is_bound || self.stay_preemptible.get(subject).is_some())
+    }
+}
+
+/// The first node that lists a name has it. Among wildcards the last node wins, and within a node `global:` does.
+fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clone) -> PatternMap<Listed> {
+    let listed = |(index, node): (usize, &'n Node)| {
+        let global = node.global.iter().map(move |(pattern, _)| (pattern, Listed::Global(index)));
+        global.chain(node.local.iter().map(|(pattern, _)| (pattern, Listed::Local)))
+    };
+    let exact = nodes.clone().flat_map(listed).filter(|(pattern, _)| pattern.is_exact());
+    let wildcards = nodes.rev().flat_map(listed).filter(|(pattern, _)| !pattern.is_exact());
+    let mut map = PatternMap::default();
+    exact.chain(wildcards).for_each(|(pattern, value)| map.insert(pattern, value));
+    map
+}
+
+impl Resolution<'_> {
+    pub(super) fn standings(&self) -> Result<Vec<Standing>, Error> {
+        let (policy, globals) = (&self.policy, self.globals.all());
+        let is_excluded = |global: &Global<'_>| {
+            self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded)
+        };
+        let excluded: Vec<bool> = globals.iter().map(is_excluded).collect();
+        let standings: Vec<_> =
+            globals.par_iter().zip(excluded).map(|(global, excluded)| standing(policy, global, excluded)).collect();
+        let mut errors = Vec::new();
+        for (global, standing) in globals.iter().zip(&standings) {
+            if let Some(version) = global.suffix.version()
+                && standing.scope.is_exported()
+                && !policy.by_version.contains_key(version)
+            {
+                let fault = Fault::UnknownVersion { symbol: printable(global.name), version: printable(version) };
+                errors.push(fault.in_file(&self.definer_name(global.definition)));
+            }
+        }
+        Error::check(errors).map(|()| standings)
+    }
+
+    /// `--no-undefined-version`. It runs before bitcode is compiled, which removes symbols.
+    pub(super) fn check_listed_versions(&self) -> Result<(), Error> {
+        let exact = || {
+            let nodes = self.policy.script.nodes.iter();
+            nodes.flat_map(|node| node.global.iter().filter(|(it, _)| it.is_exact()).map(move |entry| (node, entry)))
+        };
+        if !self.options.no_undefined_version || exact().next().is_none() {
+            return Ok(());
+        }
+        let names = |is_cxx: bool| -> FxHashSet<String> {
+            if !exact().any(|(_, (pattern, _))| pattern.is_cxx == is_cxx) {
+                return FxHashSet::default();
+            }
+            let defined = self.globals.all().par_iter().filter(|it| it.definition.is_here() || it.offered_by.is_some());
+            defined.map(|global| Subject::new(global.name).spelling(is_cxx).to_owned()).collect()
+        };
+        let names = [names(false), names(true)];
+        let missing = exact().filter(|(_, (pattern, _))| !names[usize::from(pattern.is_cxx)].contains(&pattern.text));
+        let error = |(node, (pattern, line)): (&Node, &(Pattern, usize))| Error::Script {
+            file: node.file.clone(),
+            line: *line,
+            cause: format!("the symbol {} is not defined; --undefined-version allows that", pattern.text),
+        };
+        Error::check(missing.map(error).collect())
+    }
+
+    /// Makes one symbol of `f@V` and a definition of `f` that has the version `V` too.
+    pub(super) fn merge_versions(&mut self) {
+        for versioned in self.globals.ids() {
+            let exact = &self.globals[versioned];
+            let Suffix::Exact(version) = exact.suffix else { continue };
+            let Some(plain_id) = self.globals.find(exact.name) else { continue };
+            let plain = &self.globals[plain_id];
+            if !plain.definition.is_here() || plain.merged_into.is_some() {
+                continue;
+            }
+            let plain_version = self.policy.version(plain.suffix, &Subject::new(plain.name));
+            let is_default = plain_version == Some(Version::Default(Name::from(version)));
+            if plain.suffix == Suffix::Default(version) || (is_default && !exact.definition.is_here()) {
+                self.merge_into_default(versioned, plain_id);
+            } else if exact.definition.is_here()
+                && plain.suffix == Suffix::None
+                && (is_default
+                    || !matches!(plain_version, Some(Version::Default(_)))
+                        && self.same_place(plain.definition, exact.definition))
+            {
+                // `.symver f, f@V` leaves `f` defined as well, although only the old version is meant.
+                self.globals[plain_id].merged_into = Some(versioned);
+            }
+        }
+    }
+
+    fn merge_into_default(&mut self, versioned: GlobalId, default: GlobalId) {
+        let &Global { definition, strength, binding, kind, visibility, .. } = &self.globals[versioned];
+        self.globals[versioned].merged_into = Some(default);
+        let kept = &mut self.globals[default];
+        kept.restrict(visibility);
+        let first = kept.definition;
+        if definition.is_here() && strength > kept.strength {
+            (kept.definition, kept.strength, kept.binding, kept.kind) = (definition, strength, binding, kind);
+        } else if definition.is_here() && strength == Strength::Strong && !self.same_place(first, definition) {
+            self.report_duplicate(default, first, definition);
+        }
+    }
+
+    fn same_place(&self, first: Definition<'_>, second: Definition<'_>) -> bool {
+        let place = |definition| match definition {
+            Definition::Object { object, symbol } => {
+                let symbol = &self.object(object).symbols[symbol];
+                Some((object, symbol.home, symbol.value))
+            }
+            _ => None,
+        };
+        place(first).is_some() && place(first) == place(second)
+    }
+}
+
+fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing {
+    let unversioned = |scope| Standing { scope, version: Version::None };
+    if !global.definition.is_here() {
+        return unversioned(Scope::Imported);
+    }
+    if global.visibility == Visibility::Hidden || global.withheld || global.merged_into.is_some() || is_excluded {
+        return unversioned(Scope::Local);
+    }
+    let subject = Subject::new(global.name);
+    let is_omitted = matches!(global.definition, Definition::Bitcode { .. })
+        && global.omittable
+        && !global.outside_bitcode
+        && !global.in_shared_library
+        && policy.stay_preemptible.get(&subject).is_none();
+    match policy.version(global.suffix, &subject).filter(|_| !is_omitted) {
+        None => unversioned(Scope::Local),
+        Some(version) if policy.is_preemptible(global, &subject) => Standing { scope: Scope::Preemptible, version },
+        Some(version) => Standing { scope: Scope::Exported, version },
+    }
+}

@@ -1,0 +1,266 @@
+//! Enters files' symbols in the table, and loads the archive members that they need.
+
+use sotrim_cfg::{Binding, SymbolKind, Visibility};
+
+use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
+use super::{Library, LoadedBitcode, LoadedObject, Resolution};
+use crate::Error;
+use crate::bitcode::{Kind, Module, State};
+use crate::read::Contents;
+use crate::read::object::Home;
+use crate::read::role::{Role, classify};
+use crate::read::shared::SharedState;
+
+/// A global symbol of an object or a bitcode file.
+struct Mention<'a> {
+    spelling: &'a [u8],
+    /// `None` for a reference.
+    definition: Option<Definition<'a>>,
+    /// The size and alignment of a common symbol.
+    common: Option<(u64, u64)>,
+    binding: Binding,
+    visibility: Visibility,
+    kind: SymbolKind,
+}
+
+impl<'a> Resolution<'a> {
+    /// Takes the next file of the command line.
+    pub(super) fn add(&mut self, file: usize) -> Result<(), Error> {
+        let offers: Vec<&'a [u8]> = match &self.files[file].contents {
+            Contents::Object(object) if self.files[file].source.on_demand => {
+                let defined = object.symbols.iter().filter(|it| it.binding != Binding::Local && it.home != Home::Undefined);
+                defined.map(|symbol| symbol.name).collect()
+            }
+            &Contents::Bitcode(module) if self.files[file].source.on_demand => {
+                module.symbols.iter().filter(|it| it.state != State::Undefined).map(|it| it.name.as_slice()).collect()
+            }
+            _ => {
+                let needs = self.load(file)?;
+                return self.satisfy(needs);
+            }
+        };
+        let mut ids = Vec::new();
+        for spelling in offers {
+            ids.push(self.globals.intern(spelling));
+            if let (name, Suffix::Default(version)) = Suffix::split(spelling) {
+                ids.push(self.globals.intern_parts(name, Some(version)));
+            }
+        }
+        for &id in &ids {
+            self.globals[id].offered_by.get_or_insert(file);
+        }
+        self.satisfy(ids)
+    }
+
+    /// Loads members until no wanted symbol among `ids`, or among what those members need, is on offer. It goes depth
+    /// first, which fixes the order of constructors.
+    pub(super) fn satisfy(&mut self, mut ids: Vec<GlobalId>) -> Result<(), Error> {
+        ids.reverse();
+        while let Some(id) = ids.pop() {
+            let global = &self.globals[id];
+            if let Some(file) = global.offered_by.filter(|&file| !self.loaded[file])
+                && global.wanted
+                && global.is_unsatisfied()
+            {
+                ids.extend(self.load(file)?.into_iter().rev());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the symbols that the file refers to.
+    pub(super) fn load(&mut self, file: usize) -> Result<Vec<GlobalId>, Error> {
+        self.loaded[file] = true;
+        if file < self.first_compiled && !matches!(self.files[file].contents, Contents::Shared(_)) {
+            self.input_bytes += self.files[file].bytes.len() as u64;
+        }
+        match self.files[file].contents {
+            Contents::Object(_) => self.load_object(file),
+            Contents::Bitcode(module) => Ok(self.load_bitcode(file, module)),
+            Contents::Shared(_) => Ok(self.load_library(file)),
+        }
+    }
+
+    fn load_object(&mut self, file: usize) -> Result<Vec<GlobalId>, Error> {
+        let input = &self.files[file];
+        let object = input.object().expect("the caller matched on it");
+        let roles = object.sections.iter().map(|section| classify(section, input.source));
+        let mut roles = roles.collect::<Result<Vec<_>, _>>().map_err(|fault| fault.in_file(&input.name))?;
+        for group in &object.groups {
+            // The compiler was already told which groups to make.
+            if group.signature.is_some_and(|name| *self.groups.entry(name).or_insert(file) != file)
+                && file < self.first_compiled
+            {
+                group.members.iter().for_each(|&member| roles[member as usize] = Role::Discarded);
+            }
+        }
+        let index = self.objects.len();
+        let mut globals = vec![None; object.symbols.len()];
+        self.objects.push(LoadedObject { file, roles, globals: Vec::new() });
+        let mut needs = Vec::new();
+        for (number, entry) in globals.iter_mut().enumerate() {
+            let object = self.object(index);
+            let symbol = object.symbols[number];
+            if symbol.binding == Binding::Local {
+                continue;
+            }
+            let is_discarded = symbol.section().is_some_and(|it| self.objects[index].roles[it as usize] == Role::Discarded);
+            let mention = Mention {
+                spelling: symbol.name,
+                definition: (symbol.home != Home::Undefined && !is_discarded)
+                    .then_some(Definition::Object { object: index, symbol: number }),
+                common: match symbol.home {
+                    Home::Common(section) => Some((symbol.size, object.sections[section as usize].align)),
+                    _ => None,
+                },
+                binding: symbol.binding,
+                visibility: symbol.visibility,
+                kind: symbol.kind,
+            };
+            let (own, meant) = self.enter(&mention, &mut needs);
+            self.globals[own].outside_bitcode |= file < self.first_compiled;
+            *entry = Some(meant);
+        }
+        self.objects[index].globals = globals;
+        Ok(needs)
+    }
+
+    fn load_bitcode(&mut self, file: usize, module: &'a Module) -> Vec<GlobalId> {
+        let kept: Vec<bool> = module.comdats.iter().map(|name| *self.groups.entry(name).or_insert(file) == file).collect();
+        let mut needs = Vec::new();
+        let mut globals = Vec::with_capacity(module.symbols.len());
+        for (number, symbol) in module.symbols.iter().enumerate() {
+            let is_defined = symbol.state != State::Undefined && symbol.comdat.is_none_or(|comdat| kept[comdat]);
+            let mention = Mention {
+                spelling: &symbol.name,
+                definition: is_defined.then_some(Definition::Bitcode { file, symbol: number }),
+                common: match symbol.state {
+                    State::Common { size, align } => Some((size, align.into())),
+                    _ => None,
+                },
+                binding: if symbol.weak { Binding::Weak } else { Binding::Global },
+                visibility: symbol.visibility,
+                kind: match symbol.kind {
+                    Kind::Function => SymbolKind::Function,
+                    Kind::Data => SymbolKind::Object,
+                    Kind::Tls => SymbolKind::Tls,
+                },
+            };
+            let (own, meant) = self.enter(&mention, &mut needs);
+            if is_defined {
+                self.globals[own].omittable &= symbol.omittable;
+            } else {
+                self.globals[meant].bitcode_user.get_or_insert(file);
+            }
+            globals.push(own);
+        }
+        self.bitcode.push(LoadedBitcode { file, globals });
+        needs
+    }
+
+    /// Returns the entry of the symbol's own name, and the entry that references to it mean.
+    fn enter(&mut self, mention: &Mention<'a>, needs: &mut Vec<GlobalId>) -> (GlobalId, GlobalId) {
+        let own = self.globals.intern(mention.spelling);
+        let meant = self.globals[own].wrapped_as.unwrap_or(own);
+        self.globals[own].restrict(mention.visibility);
+        if let Some(definition) = mention.definition {
+            self.define(own, definition, mention);
+        }
+        if mention.definition.is_none() || meant != own {
+            let global = &mut self.globals[meant];
+            let is_weak = mention.binding == Binding::Weak;
+            global.used = global.used.max(if is_weak { Use::Weak } else { Use::Strong });
+            global.wanted |= !is_weak;
+            // A compiler's declaration says "function" or "data" of symbols that its objects leave untyped.
+            let says_enough = !matches!(mention.kind, SymbolKind::Function | SymbolKind::Object);
+            if global.definition == Definition::None && global.kind == SymbolKind::Untyped && says_enough {
+                global.kind = mention.kind;
+            }
+            needs.push(meant);
+        }
+        (own, meant)
+    }
+
+    fn define(&mut self, id: GlobalId, definition: Definition<'a>, mention: &Mention<'a>) {
+        let strength = match (mention.common, mention.binding) {
+            (Some((size, _)), _) => Strength::Common { size },
+            (None, Binding::Global) => Strength::Strong,
+            (None, _) => Strength::Weak,
+        };
+        let global = &mut self.globals[id];
+        global.common_align = global.common_align.max(mention.common.map_or(1, |(_, align)| align));
+        let mut versions_clash = false;
+        if let (_, suffix @ Suffix::Default(_)) = Suffix::split(mention.spelling) {
+            versions_clash = global.suffix != Suffix::None && global.suffix != suffix;
+            global.suffix = suffix;
+        }
+        if !global.definition.is_here() || strength > global.strength {
+            (global.definition, global.strength) = (definition, strength);
+            (global.binding, global.kind) = (mention.binding, mention.kind);
+        } else if strength == Strength::Strong && global.strength == Strength::Strong {
+            let first = global.definition;
+            // `.symver f, f@@V` defines one symbol under both spellings.
+            if versions_clash || self.definer(first) != self.definer(definition) {
+                self.report_duplicate(id, first, definition);
+            }
+        }
+    }
+
+    pub(super) fn report_duplicate(&mut self, id: GlobalId, first: Definition<'a>, second: Definition<'a>) {
+        let absolute_value = |definition| match definition {
+            Definition::Object { object, symbol } => {
+                Some(self.object(object).symbols[symbol]).filter(|it| it.home == Home::Absolute).map(|it| it.value)
+            }
+            _ => None,
+        };
+        let agree = absolute_value(first).is_some() && absolute_value(first) == absolute_value(second);
+        if !agree && !self.options.allow_multiple_definition {
+            let [first, second] = [first, second].map(|definition| self.definer_name(definition));
+            let symbol = self.globals[id].display(self.options.raw_names);
+            self.errors.push(Error::Duplicate { symbol, first, second });
+        }
+    }
+
+    /// The file that a definition comes from.
+    pub(super) fn definer(&self, definition: Definition<'a>) -> Option<usize> {
+        match definition {
+            Definition::Object { object, .. } => Some(self.objects[object].file),
+            Definition::Bitcode { file, .. } | Definition::Shared { file, .. } => Some(file),
+            _ => None,
+        }
+    }
+
+    pub(super) fn definer_name(&self, definition: Definition<'a>) -> String {
+        self.definer(definition).map_or("the command line", |file| &self.files[file].name).to_owned()
+    }
+
+    fn load_library(&mut self, file: usize) -> Vec<GlobalId> {
+        let shared = |file: usize| self.files[file].shared().expect("only shared libraries are listed as such");
+        let always_needed = !self.files[file].source.on_demand;
+        if let Some(first) = self.libraries.iter_mut().find(|it| shared(it.file).soname == shared(file).soname) {
+            first.always_needed |= always_needed;
+            return Vec::new();
+        }
+        self.libraries.push(Library { file, always_needed });
+        let mut needs = Vec::new();
+        for (number, symbol) in shared(file).symbols.iter().enumerate() {
+            let plain = symbol.state == SharedState::Defined || symbol.version.is_none();
+            for version in plain.then_some(None).into_iter().chain(symbol.version.map(Some)) {
+                let id = self.globals.intern_parts(symbol.name, version);
+                let global = &mut self.globals[id];
+                global.in_shared_library = true;
+                match symbol.state {
+                    SharedState::Defined | SharedState::OldVersion if global.definition == Definition::None => {
+                        (global.definition, global.kind) = (Definition::Shared { file, symbol: number }, symbol.kind);
+                    }
+                    SharedState::Undefined => {
+                        global.wanted = true;
+                        needs.push(id);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        needs
+    }
+}

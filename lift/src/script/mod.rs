@@ -1,0 +1,10 @@
+//! The text files that a link reads: version scripts, dynamic lists, and scripts that stand in for libraries.
+
+mod inputs;
+mod lexer;
+mod pattern;
+mod versions;
+
+pub(crate) use inputs::{Command, parse_inputs};
+pub(crate) use pattern::{Pattern, PatternMap, Subject};
+pub(crate) use versions::{Node, VersionScript, parse_dynamic_list};
