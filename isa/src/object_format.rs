@@ -68,11 +68,11 @@ static AARCH64: ObjectFormat = ObjectFormat {
 };
 
 const X86_FEATURES: FeatureBits = FeatureBits {
-        property: elf::GNU_PROPERTY_X86_FEATURE_1_AND.0,
-        branch_targets: 1,
-        signed_returns: 0,
-        shadow_stack: 2,
-    };
+    property: elf::GNU_PROPERTY_X86_FEATURE_1_AND.0,
+    branch_targets: 1,
+    signed_returns: 0,
+    shadow_stack: 2,
+};
 
 static X86_64: ObjectFormat = ObjectFormat {
     machine: elf::EM_X86_64.0,

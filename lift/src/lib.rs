@@ -34,7 +34,11 @@ pub struct Linked {
 }
 
 /// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
-pub fn link(inputs: &[Input], options: &Options, mut compiler: Option<&mut dyn bitcode::Compiler>) -> Result<Linked, Error> {
+pub fn link(
+    inputs: &[Input],
+    options: &Options,
+    mut compiler: Option<&mut dyn bitcode::Compiler>,
+) -> Result<Linked, Error> {
     let store = read::Store::default();
     let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
     let mut link = resolve::resolve(gathered, options, &store, compiler)?;
@@ -42,7 +46,8 @@ pub fn link(inputs: &[Input], options: &Options, mut compiler: Option<&mut dyn b
 
     let first_with = |test: &dyn Fn(&read::File<'_>, &read::object::Section<'_>) -> bool| {
         let mut files = link.objects.iter().map(|loaded| &link.files[loaded.file]);
-        let found = files.find(|file| file.object().is_some_and(|it| it.sections.iter().any(|section| test(file, section))));
+        let found =
+            files.find(|file| file.object().is_some_and(|it| it.sections.iter().any(|section| test(file, section))));
         found.map(|file| file.name.clone())
     };
     let debug_info = first_with(&|file, section| !file.source.from_toolchain && section.is_debug_info());

@@ -78,14 +78,16 @@ impl Converter<'_> {
             Some(id) => {
                 let global = &self.inputs.globals[id];
                 let is_external = global.visibility == Visibility::Default;
-                let may_stay_undefined = is_external && global.suffix == Suffix::None && !self.inputs.options.no_undefined;
+                let may_stay_undefined =
+                    is_external && global.suffix == Suffix::None && !self.inputs.options.no_undefined;
                 if global.is_unsatisfied() && global.used != Use::Weak && !may_stay_undefined {
                     return Err(Refusal::Undefined(id));
                 }
                 if global.is_unsatisfied() && !is_external {
                     return Ok(Ref::direct(Target::Absolute));
                 }
-                let is_dynamic = matches!(self.inputs.standings[id.index()].scope, Scope::Preemptible | Scope::Imported);
+                let is_dynamic =
+                    matches!(self.inputs.standings[id.index()].scope, Scope::Preemptible | Scope::Imported);
                 self.symbols.globals[id.index()].filter(|_| is_dynamic || global.kind == SymbolKind::Ifunc)
             }
         };
@@ -151,7 +153,8 @@ impl Converter<'_> {
 
     fn relocation_name(&self, number: u32) -> String {
         let supported = self.arch.relocations().kind(number).map(|kind| kind.name);
-        let absolute = || self.arch.object_format().absolute.iter().find(|entry| entry.0.0 == number).map(|entry| entry.1);
+        let absolute =
+            || self.arch.object_format().absolute.iter().find(|entry| entry.0.0 == number).map(|entry| entry.1);
         supported.or_else(absolute).map_or_else(|| format!("type {number}"), str::to_owned)
     }
 }

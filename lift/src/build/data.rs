@@ -75,7 +75,12 @@ impl Converter<'_> {
                 producer: self.inputs.units[id.unit].object.producer,
                 origin: source.origin,
                 labels: self.labels(id),
-                frames: part.frames.iter().map(|frame| self.frame(id, frame)).collect::<Result<_, _>>().map_err(|it| vec![it])?,
+                frames: part
+                    .frames
+                    .iter()
+                    .map(|frame| self.frame(id, frame))
+                    .collect::<Result<_, _>>()
+                    .map_err(|it| vec![it])?,
             }));
         }
         Ok(data)
@@ -84,7 +89,8 @@ impl Converter<'_> {
     /// A common symbol gets the largest alignment that any file asked for.
     fn alignment(&self, id: PartId) -> u64 {
         let (unit, part) = (&self.inputs.units[id.unit], self.inputs.part(id));
-        let common = part.symbols.first().filter(|&&it| matches!(unit.object.symbols[it as usize].home, Home::Common(_)));
+        let common =
+            part.symbols.first().filter(|&&it| matches!(unit.object.symbols[it as usize].home, Home::Common(_)));
         let global = common.and_then(|&symbol| unit.globals[symbol as usize]);
         global.map_or(1, |id| self.inputs.globals[id].common_align).max(part.section.align).min(1 << 31)
     }
@@ -96,7 +102,8 @@ impl Converter<'_> {
             match self.fixup(id, relocation) {
                 Ok(fixup) => fixups.push(fixup),
                 // The part of a shared exception table that belongs to a discarded function is never read.
-                Err(Refusal::Relocation(RelocationFault::Discarded)) if belongs_to(part.section.name, ".gcc_except_table") => {}
+                Err(Refusal::Relocation(RelocationFault::Discarded))
+                    if belongs_to(part.section.name, ".gcc_except_table") => {}
                 Err(_) if errors.len() == MAX_ERRORS => break,
                 Err(refusal) => errors.push(self.explain(id, relocation.offset, id.unit, relocation, refusal)),
             }

@@ -63,7 +63,8 @@ pub(super) fn mark<'a>(inputs: &Inputs<'a>, kept: &[GlobalId], entries: &[Global
 
 fn is_root(part: &Part<'_>, gc_sections: bool) -> bool {
     let section = part.section;
-    let runs_at_startup = || [".init", ".fini", ".jcr", ".ctors", ".dtors"].iter().any(|it| belongs_to(section.name, it));
+    let runs_at_startup =
+        || [".init", ".fini", ".jcr", ".ctors", ".dtors"].iter().any(|it| belongs_to(section.name, it));
     match part.role {
         Role::Dropped | Role::Discarded | Role::Frames | Role::Mergeable(_) => false,
         _ if section.size == 0 => false,

@@ -40,7 +40,8 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<Program, Error> {
     let protections = inputs.units.iter().map(|unit| unit.object.protections);
     program.protections = protections.reduce(Protections::intersection).unwrap_or_default();
     program.interface.versions = link.policy.versions();
-    [program.interface.init, program.interface.fini] = [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));
+    [program.interface.init, program.interface.fini] =
+        [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));
 
     let converter = Converter {
         arch: link.arch,

@@ -41,7 +41,11 @@ impl<'a> Numbering<'a> {
             let mut origin = Origin::NONE;
             if pieces[0] && part.is_code() && part.section.size != 0 {
                 origin = Origin(next_origin);
-                program.origins.push(OriginRange { start: origin, input: Id::new(id.unit), section: part.section.name.into() });
+                program.origins.push(OriginRange {
+                    start: origin,
+                    input: Id::new(id.unit),
+                    section: part.section.name.into(),
+                });
                 let too_much = || in_file(Fault::Unsupported("the link has more than 4 GB of code".to_owned()));
                 next_origin = next_origin.checked_add(part.section.size as u32).ok_or_else(too_much)?;
             } else if part.is_code() {
@@ -72,7 +76,9 @@ impl<'a> Numbering<'a> {
         }
         if named.flags & both == both {
             let name = printable(section.name);
-            return Err(Fault::Unsupported(format!("section {name} is writable in one file and executable in another")));
+            return Err(Fault::Unsupported(format!(
+                "section {name} is writable in one file and executable in another"
+            )));
         }
         Ok(())
     }
@@ -83,7 +89,9 @@ impl<'a> Numbering<'a> {
             Place::Piece { part, piece, offset } => (Target::Data(self.data[part.unit][part.section][piece]?), offset),
             Place::Absolute(value) => (Target::Absolute, value),
             Place::Marker(marker, offset) => (Target::Marker(marker), offset),
-            Place::SectionStart(name, offset) => (Target::Marker(Marker::SectionStart(*self.sections.get(name)?)), offset),
+            Place::SectionStart(name, offset) => {
+                (Target::Marker(Marker::SectionStart(*self.sections.get(name)?)), offset)
+            }
             Place::SectionEnd(name, offset) => (Target::Marker(Marker::SectionEnd(*self.sections.get(name)?)), offset),
             Place::Elsewhere | Place::Discarded | Place::Outside => return None,
         };

@@ -27,7 +27,11 @@ pub(super) struct PartId {
 #[derive(Clone, Copy)]
 pub(super) enum Place<'a> {
     /// `offset` counts from the start of the piece.
-    Piece { part: PartId, piece: usize, offset: i64 },
+    Piece {
+        part: PartId,
+        piece: usize,
+        offset: i64,
+    },
     Absolute(i64),
     Marker(Marker, i64),
     SectionStart(&'a [u8], i64),

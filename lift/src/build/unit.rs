@@ -81,7 +81,8 @@ impl<'a> Unit<'a> {
             Part { section, role, relocations, frames, symbols, pieces, companions, is_dependent: false }
         });
         let significant = object.address_significance.map(|table| symbol_list(table, object)).transpose()?;
-        let mut unit = Unit { file, is_compiled, object, globals: &loaded.globals, parts: parts.collect(), significant };
+        let mut unit =
+            Unit { file, is_compiled, object, globals: &loaded.globals, parts: parts.collect(), significant };
         unit.attach_symbols();
         unit.attach_frames()?;
         unit.attach_companions()?;
@@ -113,7 +114,10 @@ impl<'a> Unit<'a> {
         for part in &mut self.parts {
             part.frames.sort_by_key(|frame| frame.offset);
             if part.frames.windows(2).any(|pair| pair[0].offset + pair[0].size > pair[1].offset) {
-                return Err(Fault::malformed(format!("in .eh_frame: frames overlap in {}", printable(part.section.name))));
+                return Err(Fault::malformed(format!(
+                    "in .eh_frame: frames overlap in {}",
+                    printable(part.section.name)
+                )));
             }
         }
         Ok(())
@@ -154,7 +158,8 @@ fn pieces(section: &Section<'_>, role: Role) -> Vec<u32> {
     let entry = section.entry_size as usize;
     match role {
         Role::Mergeable(Placement::String) => {
-            let terminators = section.bytes.chunks(entry).enumerate().filter(|(_, it)| it.iter().all(|&byte| byte == 0));
+            let terminators =
+                section.bytes.chunks(entry).enumerate().filter(|(_, it)| it.iter().all(|&byte| byte == 0));
             let ends = terminators.map(|(index, _)| (index + 1) * entry).filter(|&end| end < section.bytes.len());
             [0].into_iter().chain(ends).map(|start| start as u32).collect()
         }

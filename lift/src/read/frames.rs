@@ -39,7 +39,11 @@ pub(crate) struct Frame<'a> {
 }
 
 /// The frames of one `.eh_frame` section, apart from those that describe nothing.
-pub(crate) fn parse<'a>(object: &Object<'a>, bytes: &'a [u8], relocations: &[Relocation]) -> Result<Vec<Frame<'a>>, Fault> {
+pub(crate) fn parse<'a>(
+    object: &Object<'a>,
+    bytes: &'a [u8],
+    relocations: &[Relocation],
+) -> Result<Vec<Frame<'a>>, Fault> {
     let parser = Parser { section: Bytes::new(bytes, LittleEndian), relocations, object };
     let mut rest = parser.section;
     let mut cies = FxHashMap::default();
@@ -137,7 +141,8 @@ impl<'a> Parser<'a, '_> {
                 b'P' => {
                     let encoding = DwEhPe(data.read_u8()?);
                     let pointer = self.pointer(&mut data, encoding)?;
-                    cie.personality = pointer.map(|pointer| Personality { pointer, is_indirect: encoding.is_indirect() });
+                    cie.personality =
+                        pointer.map(|pointer| Personality { pointer, is_indirect: encoding.is_indirect() });
                 }
                 b'S' | b'B' | b'G' => {}
                 _ => return Err(invalid("a CIE has an unknown augmentation")),

@@ -171,8 +171,17 @@ impl<'a> Gatherer<'a, '_> {
     fn provenance(&self, path: &Path) -> Provenance {
         const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib", "/usr/lib32", "/usr/lib64", "/lib"];
         const SYSTEM_FILES: [&str; 11] = [
-            "crti.", "crtn.", "crt_pad", "libgcc", "libclang_rt.", "libunwind.", "libc++", "libstdc++", "libc_nonshared",
-            "libssp_nonshared", "libatomic.",
+            "crti.",
+            "crtn.",
+            "crt_pad",
+            "libgcc",
+            "libclang_rt.",
+            "libunwind.",
+            "libc++",
+            "libstdc++",
+            "libc_nonshared",
+            "libssp_nonshared",
+            "libatomic.",
         ];
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let brackets_lists = file_name.contains("crtbegin") || file_name.contains("crtend");

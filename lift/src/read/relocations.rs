@@ -45,8 +45,7 @@ pub(crate) fn decode(object: &Object<'_>, wanted: impl Fn(u32) -> bool) -> Resul
                 return Err(Fault::malformed(format!("a relocation of {} has no symbol", printable(section.name))));
             }
             let addend = if has_addends { entry.r_addend } else { stored_addend(object, section, &entry)? };
-            let relocation =
-                Relocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend };
+            let relocation = Relocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend };
             all[table.target as usize].push(relocation);
         }
     }
@@ -60,7 +59,8 @@ pub(crate) fn decode(object: &Object<'_>, wanted: impl Fn(u32) -> bool) -> Resul
 fn stored_addend(object: &Object<'_>, section: &Section<'_>, entry: &Crel) -> Result<i64, Fault> {
     let machine = object.arch.relocations();
     let Some(kind) = machine.kind(entry.r_type.0) else { return Ok(0) };
-    let field = section.bytes.get(entry.r_offset as usize..).filter(|it| it.len() >= machine.field_size(kind.fixup.field));
+    let field =
+        section.bytes.get(entry.r_offset as usize..).filter(|it| it.len() >= machine.field_size(kind.fixup.field));
     field.and_then(|bytes| machine.read_addend(kind.fixup.field, bytes)).ok_or_else(|| {
         Fault::malformed(format!("a relocation {} of {} has no addend", kind.name, printable(section.name)))
     })

@@ -26,7 +26,11 @@ pub(crate) enum Role {
     /// Strings or constants that may be stored apart, and shared.
     Mergeable(Placement),
     /// Constructors or destructors. Lower priorities come first in the array.
-    Calls { placement: Placement, priority: u32, reversed: bool },
+    Calls {
+        placement: Placement,
+        priority: u32,
+        reversed: bool,
+    },
     /// It keeps its name in the output.
     Named,
 }

@@ -35,7 +35,8 @@ impl<'a> Resolution<'a> {
         match self.bitcode.first() {
             None => Ok(()),
             Some(late) => {
-                let cause = "this bitcode is first needed by the compiled code of other bitcode; name its symbol with -u";
+                let cause =
+                    "this bitcode is first needed by the compiled code of other bitcode; name its symbol with -u";
                 Err(Fault::Unsupported(cause.to_owned()).in_file(&self.files[late.file].name))
             }
         }
@@ -67,7 +68,8 @@ impl<'a> Resolution<'a> {
         let (file, module) = (&self.files[loaded.file], self.module(loaded));
         let resolution = |(number, (&id, symbol)): (usize, (&GlobalId, &bitcode::Symbol))| {
             let (global, scope) = (&self.globals[id], standings[id.index()].scope);
-            let redefined = global.wrapped_as.is_some() || matches!(global.definition, Definition::Alias(_) | Definition::Absolute);
+            let redefined =
+                global.wrapped_as.is_some() || matches!(global.definition, Definition::Alias(_) | Definition::Absolute);
             let is_relocatable = match global.definition {
                 Definition::Object { object, symbol } => self.object(object).symbols[symbol].section().is_some(),
                 Definition::Bitcode { .. } => true,

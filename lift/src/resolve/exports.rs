@@ -78,9 +78,9 @@ impl Policy {
         match suffix {
             Suffix::None => match self.all_nodes.get(subject) {
                 Some(Listed::Local) => None,
-                Some(Listed::Global(node)) => {
-                    Some(self.script.nodes[node].name.as_deref().map_or(Version::None, |it| Version::Default(it.into())))
-                }
+                Some(Listed::Global(node)) => Some(
+                    self.script.nodes[node].name.as_deref().map_or(Version::None, |it| Version::Default(it.into())),
+                ),
                 None => Some(Version::None),
             },
             Suffix::Default(version) => {
@@ -127,9 +127,8 @@ fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clon
 impl Resolution<'_> {
     pub(super) fn standings(&self) -> Result<Vec<Standing>, Error> {
         let (policy, globals) = (&self.policy, self.globals.all());
-        let is_excluded = |global: &Global<'_>| {
-            self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded)
-        };
+        let is_excluded =
+            |global: &Global<'_>| self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded);
         let excluded: Vec<bool> = globals.iter().map(is_excluded).collect();
         let standings: Vec<_> =
             globals.par_iter().zip(excluded).map(|(global, excluded)| standing(policy, global, excluded)).collect();

@@ -18,9 +18,18 @@ impl GlobalId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Definition<'a> {
     None,
-    Shared { file: usize, symbol: usize },
-    Object { object: usize, symbol: usize },
-    Bitcode { file: usize, symbol: usize },
+    Shared {
+        file: usize,
+        symbol: usize,
+    },
+    Object {
+        object: usize,
+        symbol: usize,
+    },
+    Bitcode {
+        file: usize,
+        symbol: usize,
+    },
     /// From `--defsym`. Once everything is loaded, it is replaced by the other symbol's definition.
     Alias(GlobalId),
     /// The symbol's `offset` is its value.
@@ -183,7 +192,7 @@ impl<'a> Globals<'a> {
                 in_shared_library: false,
                 bitcode_user: None,
                 omittable: true,
- withheld: false,
+                withheld: false,
                 bound_for_compiler: false,
                 wrapped_as: None,
                 merged_into: None,

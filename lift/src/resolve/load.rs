@@ -28,7 +28,8 @@ impl<'a> Resolution<'a> {
     pub(super) fn add(&mut self, file: usize) -> Result<(), Error> {
         let offers: Vec<&'a [u8]> = match &self.files[file].contents {
             Contents::Object(object) if self.files[file].source.on_demand => {
-                let defined = object.symbols.iter().filter(|it| it.binding != Binding::Local && it.home != Home::Undefined);
+                let defined =
+                    object.symbols.iter().filter(|it| it.binding != Binding::Local && it.home != Home::Undefined);
                 defined.map(|symbol| symbol.name).collect()
             }
             &Contents::Bitcode(module) if self.files[file].source.on_demand => {
@@ -104,7 +105,8 @@ impl<'a> Resolution<'a> {
             if symbol.binding == Binding::Local {
                 continue;
             }
-            let is_discarded = symbol.section().is_some_and(|it| self.objects[index].roles[it as usize] == Role::Discarded);
+            let is_discarded =
+                symbol.section().is_some_and(|it| self.objects[index].roles[it as usize] == Role::Discarded);
             let mention = Mention {
                 spelling: symbol.name,
                 definition: (symbol.home != Home::Undefined && !is_discarded)
@@ -126,7 +128,8 @@ impl<'a> Resolution<'a> {
     }
 
     fn load_bitcode(&mut self, file: usize, module: &'a Module) -> Vec<GlobalId> {
-        let kept: Vec<bool> = module.comdats.iter().map(|name| *self.groups.entry(name).or_insert(file) == file).collect();
+        let kept: Vec<bool> =
+            module.comdats.iter().map(|name| *self.groups.entry(name).or_insert(file) == file).collect();
         let mut needs = Vec::new();
         let mut globals = Vec::with_capacity(module.symbols.len());
         for (number, symbol) in module.symbols.iter().enumerate() {

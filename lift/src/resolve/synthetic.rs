@@ -38,7 +38,8 @@ impl<'a> Resolution<'a> {
     pub(super) fn declare_command_line(&mut self, externs: Vec<String>) -> Result<(), Error> {
         let options = self.options;
         for name in &options.wrap {
-            let [own, wrapper, real] = ["", "__wrap_", "__real_"].map(|prefix| self.intern_text(&format!("{prefix}{name}")));
+            let [own, wrapper, real] =
+                ["", "__wrap_", "__real_"].map(|prefix| self.intern_text(&format!("{prefix}{name}")));
             self.globals[own].wrapped_as = Some(wrapper);
             self.globals[real].wrapped_as = Some(own);
             // The compiler cannot see that these calls are connected.

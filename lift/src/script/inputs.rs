@@ -6,7 +6,10 @@ use crate::Error;
 
 pub(crate) enum Command {
     /// A path, or `-l` and a library's name.
-    Input { name: String, as_needed: bool },
+    Input {
+        name: String,
+        as_needed: bool,
+    },
     SearchDir(String),
     Extern(String),
 }
