@@ -62,7 +62,8 @@ fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     let image = emit(config, &program)?;
     if config.verify {
         progress("verifying the library");
-        verify_image(&program, &image)?;
+        sotrim_verify::check(&program, &image.bytes, &image.layout, &config.emit)
+            .map_err(|fault| Error::new(Cause::Verify { stage: "emit", fault: fault.to_string() }))?;
     }
     report.output_bytes = image.bytes.len() as u64;
 
@@ -165,8 +166,4 @@ impl<'a> Meter<'a> {
         let now = image.bytes.len() as u64;
         self.bytes.replace(now).map_or(0, |before| before as i64 - now as i64)
     }
-}
-
-fn verify_image(_: &Program, _: &Image) -> Result<(), Error> {
-    Err(Error::usage("--verify is not connected yet"))
 }
