@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{Action, Actions, ActionsId, BlockId, Cases, Data, Handler, IdVec, Interner, Program, Ref};
+use crate::{Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, IdVec, Interner, Program, Ref, Target};
 
 impl Actions {
     pub fn references(&self) -> impl Iterator<Item = &Ref> {
@@ -39,6 +39,28 @@ impl Data {
     }
 }
 
+impl Block {
+    /// Sends each of its edges, calls and landing pads included, to `instead` of its block.
+    pub fn redirect_edges(&mut self, instead: impl Fn(BlockId) -> BlockId) {
+        self.next = self.next.map(&instead);
+        for inst in &mut self.insts {
+            if let (Some(destination), Some(operand)) = (inst.destination(), &mut inst.operand) {
+                operand.target = Target::Block(instead(destination));
+            }
+            if let Handler::Land { pad, .. } = &mut inst.handler {
+                *pad = instead(*pad);
+            }
+        }
+        // A label is reached through a table, which is redirected, or through its address, which is not.
+        if let Cases::Labels(labels) = &mut self.cases {
+            let moved: Vec<_> = labels.iter().map(|&label| instead(label)).collect();
+            labels.extend(moved);
+            labels.sort_unstable();
+            labels.dedup();
+        }
+    }
+}
+
 impl Program {
     /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the interface.
     pub fn for_each_ref_mut(&mut self, change: impl Fn(&mut Ref) + Sync) {
@@ -64,24 +86,7 @@ impl Program {
     /// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its block.
     /// Addresses that are taken stay as they are.
     pub fn redirect_edges(&mut self, instead: impl Fn(BlockId) -> BlockId + Sync) {
-        self.blocks.values_mut().par_iter_mut().for_each(|block| {
-            block.next = block.next.map(&instead);
-            for inst in &mut block.insts {
-                if let (Some(destination), Some(operand)) = (inst.destination(), &mut inst.operand) {
-                    operand.target = crate::Target::Block(instead(destination));
-                }
-                if let Handler::Land { pad, .. } = &mut inst.handler {
-                    *pad = instead(*pad);
-                }
-            }
-            // A label is reached through a table, which is redirected, or through its address, which is not.
-            if let Cases::Labels(labels) = &mut block.cases {
-                let moved: Vec<_> = labels.iter().map(|&label| instead(label)).collect();
-                labels.extend(moved);
-                labels.sort_unstable();
-                labels.dedup();
-            }
-        });
+        self.blocks.values_mut().par_iter_mut().for_each(|block| block.redirect_edges(&instead));
         for table in self.tables.values_mut() {
             table.targets.iter_mut().for_each(|target| *target = instead(*target));
         }

@@ -28,6 +28,7 @@ mod reorder;
 mod schedule;
 mod strings;
 mod tails;
+mod twins;
 mod unreachable;
 
 use sotrim_cfg::{Marks, Program};
