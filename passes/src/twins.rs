@@ -6,7 +6,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program, Protections, Ref, Target,
+    Block, BlockId, Cases, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program, Protections,
+    Ref, Target,
 };
 use sotrim_isa::{Flow, Memory, Mobility, Reg, RegSet};
 
@@ -91,7 +92,9 @@ fn describe(program: &Program, entries: &Entries, function: FunctionId) -> Optio
         for (index, inst) in block.insts.iter().enumerate() {
             let variety = variety(program, inst).filter(|_| !called);
             let blank = || InstShape::new(&replacing(inst, inst.op.isa().trap(), None), local);
-            parts.push(variety.map_or_else(|| Part::Fixed(InstShape::new(inst, local)), |it| Part::Varying(it, blank())));
+            parts.push(
+                variety.map_or_else(|| Part::Fixed(InstShape::new(inst, local)), |it| Part::Varying(it, blank())),
+            );
             twin.varying.extend(variety.map(|variety| ((place, index), variety)));
             called |= inst.op.flow.is_call();
         }
@@ -130,11 +133,13 @@ fn parameters(program: &Program, liveness: &Liveness, twins: &[&Twin]) -> Option
         // A callee may read any register, so the scratch register must be one that none of them does.
         let callees = twins.iter().filter_map(|twin| inst_at(program, twin.function, place).callee());
         let unusable = callees.fold(unusable, |all, callee| all | liveness.live_in(callee));
-        let register = own.into_iter().chain(convention.scratch.iter().rev().copied()).find(|&reg| !unusable.contains(reg))?;
+        let register =
+            own.into_iter().chain(convention.scratch.iter().rev().copied()).find(|&reg| !unusable.contains(reg))?;
         busy = busy.with(register);
         parameters.push(Parameter { place, variety, register });
     }
-    let settable = |twin: &&Twin| parameters.iter().all(|parameter| setting(program, twin.function, parameter).is_some());
+    let settable =
+        |twin: &&Twin| parameters.iter().all(|parameter| setting(program, twin.function, parameter).is_some());
     ((1..=MOST_PARAMETERS).contains(&parameters.len()) && twins.iter().all(settable)).then_some(parameters)
 }
 
@@ -166,7 +171,9 @@ fn setting(program: &Program, function: FunctionId, parameter: &Parameter) -> Op
     let inst = inst_at(program, function, parameter.place);
     let (op, operand) = match parameter.variety {
         Variety::Value(own) => (crate::copies::renamed(&inst.op, own, parameter.register, false, true)?, inst.operand),
-        Variety::Callee => (inst.op.isa().address(parameter.register)?, Some(Ref::direct(Target::Block(inst.callee()?)))),
+        Variety::Callee => {
+            (inst.op.isa().address(parameter.register)?, Some(Ref::direct(Target::Block(inst.callee()?))))
+        }
     };
     let unwind = program.unwind_at(program.functions[function].blocks[0]);
     Some(Inst { op, operand, unwind, handler: Handler::Propagate, ..*inst })
@@ -184,7 +191,8 @@ fn saving(program: &Program, twins: &[&Twin], parameters: &[Parameter]) -> Bytes
     let settings = parameters.iter().filter_map(|parameter| setting(program, twins[0].function, parameter));
     let stub: Bytes = settings.map(|inst| Cost::inst(&inst)).sum();
     let moved = parameters.iter().filter(|parameter| parameter.variety != Variety::Value(parameter.register)).count();
-    (shared - stub) * (twins.len() as Bytes - 1) * crate::tune("TWIN", 50) / 100 - (moved as Bytes + 1) * Cost::jump(model.set, false)
+    (shared - stub) * (twins.len() as Bytes - 1) * crate::tune("TWIN", 50) / 100
+        - (moved as Bytes + 1) * Cost::jump(model.set, false)
 }
 
 fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
@@ -204,7 +212,9 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
         let (block, index) = (copies[parameter.place.0], parameter.place.1);
         let inst = program.blocks[block].insts[index];
         let instead = match parameter.variety {
-            Variety::Value(own) => (own != parameter.register).then(|| replacing(&inst, isa.copy(own, parameter.register), None)),
+            Variety::Value(own) => {
+                (own != parameter.register).then(|| replacing(&inst, isa.copy(own, parameter.register), None))
+            }
             Variety::Callee => {
                 let callees = twins.iter().filter_map(|twin| inst_at(program, twin.function, parameter.place).callee());
                 let cases = Cases::Labels(callees.collect());
@@ -217,7 +227,8 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
         program.blocks[block].insts.splice(index..=index, instead);
     }
     for twin in twins {
-        let settings: Vec<_> = parameters.iter().filter_map(|parameter| setting(program, twin.function, parameter)).collect();
+        let settings: Vec<_> =
+            parameters.iter().filter_map(|parameter| setting(program, twin.function, parameter)).collect();
         let start = &mut program.blocks[program.functions[twin.function].blocks[0]];
         cut_block(start, 0, Some(copies[0]));
         start.insts = settings;
