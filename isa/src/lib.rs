@@ -5,6 +5,7 @@
 //! the fields that hold addresses.
 
 pub mod aarch64;
+pub mod arm;
 mod bits;
 mod convention;
 mod listing;
@@ -31,16 +32,18 @@ pub enum Arch {
     AArch64,
     X86_64,
     I386,
+    Arm,
 }
 
 impl Arch {
-    pub const ALL: [Arch; 3] = [Arch::AArch64, Arch::X86_64, Arch::I386];
+    pub const ALL: [Arch; 4] = [Arch::AArch64, Arch::X86_64, Arch::I386, Arch::Arm];
 
     pub fn name(self) -> &'static str {
         match self {
             Arch::AArch64 => "aarch64",
             Arch::X86_64 => "x86_64",
             Arch::I386 => "i386",
+            Arch::Arm => "arm",
         }
     }
 
@@ -50,6 +53,7 @@ impl Arch {
             Arch::AArch64 => InstSet::A64,
             Arch::X86_64 => InstSet::X86_64,
             Arch::I386 => InstSet::I386,
+            Arch::Arm => InstSet::Thumb,
         }
     }
 
@@ -58,6 +62,7 @@ impl Arch {
             Arch::AArch64 => &aarch64::CONVENTION,
             Arch::X86_64 => &x86::CONVENTION_64,
             Arch::I386 => &x86::CONVENTION_32,
+            Arch::Arm => &arm::CONVENTION,
         }
     }
 
@@ -66,6 +71,7 @@ impl Arch {
             Arch::AArch64 => &aarch64::A64,
             Arch::X86_64 => &x86::X86_64,
             Arch::I386 => &x86::I386,
+            Arch::Arm => &arm::Arm::Thumb,
         }
     }
 }
@@ -82,6 +88,8 @@ pub enum InstSet {
     A64,
     X86_64,
     I386,
+    Thumb,
+    Arm,
 }
 
 impl InstSet {
@@ -90,7 +98,14 @@ impl InstSet {
             InstSet::A64 => &aarch64::A64,
             InstSet::X86_64 => &x86::X86_64,
             InstSet::I386 => &x86::I386,
+            InstSet::Thumb => &arm::Arm::Thumb,
+            InstSet::Arm => &arm::Arm::A32,
         }
+    }
+
+    /// What is added to the address of code in this set, so that a jump to it selects the set.
+    pub fn address_tag(self) -> u8 {
+        u8::from(self == InstSet::Thumb)
     }
 }
 

@@ -96,10 +96,23 @@ static I386: ObjectFormat = ObjectFormat {
     absolute: named![R_386_16, R_386_8],
 };
 
+static ARM: ObjectFormat = ObjectFormat {
+    machine: elf::EM_ARM.0,
+    // Version 5 of the EABI.
+    flags: 0x0500_0000,
+    features: FeatureBits { property: 0, branch_targets: 0, signed_returns: 0, shadow_stack: 0 },
+    variant_call: 0,
+    mapping_symbols: &[(b't', Some(InstSet::Thumb)), (b'a', Some(InstSet::Arm)), (b'd', None)],
+    addend_in_slot: false,
+    absolute: &[],
+    page_offsets: &[],
+};
+
 impl Arch {
     pub fn object_format(self) -> &'static ObjectFormat {
         match self {
             Arch::AArch64 => &AARCH64,
+            Arch::Arm => &ARM,
             Arch::X86_64 => &X86_64,
             Arch::I386 => &I386,
         }

@@ -13,7 +13,7 @@ pub struct Code {
 }
 
 impl Code {
-    pub const MAX_LEN: usize = 15;
+    pub const MAX_LEN: usize = 16;
 
     /// # Panics
     /// If `bytes` is longer than [`Code::MAX_LEN`].

@@ -1,7 +1,7 @@
 //! Fields that hold addresses. A relocation type is a row of three things: what is named ([`Via`]), what it is
 //! counted from ([`Base`]), and which bits take the result ([`Field`]).
 
-use crate::{aarch64, x86};
+use crate::{aarch64, arm, x86};
 
 /// How a reference reaches its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -63,6 +63,7 @@ pub enum Field {
     TableWidth,
     A64(aarch64::Field),
     X86(x86::Field),
+    Arm(arm::Field),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,6 +113,7 @@ pub trait Relocations: Sync {
                 let (&top, low) = bytes.get(..size.into())?.split_last()?;
                 Some(low.iter().rev().fold(i64::from(top as i8), |value, &byte| value << 8 | i64::from(byte)))
             }
+            Field::Arm(field) => field.addend(bytes),
             _ => None,
         }
     }

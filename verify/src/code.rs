@@ -86,9 +86,7 @@ impl Checker<'_> {
     fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> Checked {
         let machine = self.file.machine;
         let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand) else {
-            let bytes = self.file.at(span.address, span.size)?;
-            require!(*bytes == *inst.op.code, "its bytes are {bytes:02x?}, not {:?}", inst.op.code);
-            return Ok(());
+            return machine.without_operand(self.file, &inst.op, span);
         };
         self.matches(machine.operand(self.file, &inst.op, fixup, span, sense)?, operand, fixup.base)
     }

@@ -68,7 +68,10 @@ impl<'a> Checker<'a> {
     /// The address of something that the loader does not look up.
     pub fn address(&self, target: Target, offset: i64) -> Checked<u64> {
         let start = match target {
-            Target::Block(id) => self.block(id)?.address,
+            Target::Block(id) => {
+                let set = self.program.functions[self.program.blocks[id].function].set;
+                self.block(id)?.address | u64::from(set.address_tag())
+            }
             Target::Data(id) => self.layout.data.get(id).copied().flatten().ok_or("its data has no address")?,
             Target::Table(id) => self.table(id)?.address,
             Target::TableBase(id) => self.table(id)?.base,
@@ -121,6 +124,11 @@ impl<'a> Checker<'a> {
             Shown::DestinationIn(slot) => {
                 require!(to.addend == 0, "it goes through a slot, which drops its addend");
                 self.holds_callee(slot, to.target, to.offset)
+            }
+            Shown::Half { value, shift, place } => {
+                let expected = self.value(to)?.wrapping_sub(if base == Base::Place { place } else { 0 }) >> shift & 0xffff;
+                require!(value == expected, "its operand is {value:#x}, not {expected:#x}");
+                Ok(())
             }
             Shown::Width(width) => {
                 let Target::Table(table) = to.target else { return Err("it loads from no table".into()) };

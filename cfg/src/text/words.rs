@@ -35,7 +35,7 @@ macro_rules! words {
 }
 
 words! {
-    InstSet { A64 "a64", X86_64 "x86_64", I386 "i386" }
+    InstSet { A64 "a64", X86_64 "x86_64", I386 "i386", Thumb "thumb", Arm "arm" }
     Base { Zero "zero", Place "place", PlacePage "page", Got "got", GotPage "got-page" }
     Via {
         Direct "direct", Call "call", Got "got", TlsPair "tls_pair", TlsModule "tls_module",
@@ -94,6 +94,7 @@ pub fn fields(arch: Arch) -> Vec<(String, Field)> {
     let common = [Field::None, Field::TableWidth].into_iter().chain([1, 2, 4, 8].map(Field::Word));
     let own: Vec<_> = match arch {
         Arch::AArch64 => aarch64::Field::ALL.iter().copied().map(Field::A64).collect(),
+        Arch::Arm => sotrim_isa::arm::Field::ALL.iter().copied().map(Field::Arm).collect(),
         Arch::X86_64 | Arch::I386 => x86::Field::ALL.iter().copied().map(Field::X86).collect(),
     };
     common.chain(own).map(|field| (field_word(field), field)).collect()

@@ -1,6 +1,7 @@
 //! Runs sampled instructions on a real or emulated processor, and holds the crate's claims against what they do.
 
 mod aarch64;
+mod arm;
 mod effects;
 mod machine;
 mod rewrites;
@@ -34,6 +35,14 @@ macro_rules! machines {
 
 machines! {
     a64: aarch64::AArch64,
+    a32: arm::A32,
+    thumb: arm::THUMB,
     i386: x86::I386,
     x86_64: x86::X86_64,
+}
+
+#[test]
+fn arm_addresses_reach_any_distance() {
+    arm::check_addresses(&arm::THUMB);
+    arm::check_addresses(&arm::A32);
 }

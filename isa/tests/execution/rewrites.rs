@@ -86,8 +86,15 @@ impl Checker<'_> {
         // What was pushed and popped again is gone.
         let is_freed = |address| before == after && (after.wrapping_sub(16)..after).contains(&address);
         let pushes_nothing = new.iter().all(|op| !op.effects.writes.contains(stack));
+        // With no red zone, what the stack has just grown over and nothing has set holds no value.
+        let is_fresh = |byte: usize| {
+            self.runner.convention.red_zone == 0
+                && (after..before).contains(&(MEMORY + byte as u64))
+                && expected.state.memory[byte] == state.memory[byte]
+        };
         let agrees = |byte: usize| {
             found.state.memory[byte] == expected.state.memory[byte]
+                || is_fresh(byte)
                 || (pushes_nothing && is_freed(MEMORY + byte as u64))
         };
         require(ignored == RegSet::ALL || (0..MEMORY_SIZE).all(agrees), || "memory differs".into())

@@ -177,7 +177,7 @@ pub fn evaluate(address: &Address, value: impl Fn(Reg) -> Option<u64>) -> Option
 pub fn assemble(ops: &[Op], target: u64) -> Option<Vec<u8>> {
     let mut code = Vec::new();
     for op in ops.iter().rev() {
-        let value = if op.flow.is_direct() { target } else { SYMBOL };
+        let value = if op.flow.is_direct() { target | u64::from(op.set.address_tag()) } else { SYMBOL };
         let end = CODE_END - code.len() as u64;
         let mut len = 0;
         let encoded = loop {

@@ -1,6 +1,7 @@
 //! Each machine's instructions, as the second decoder reads them.
 
 mod aarch64;
+mod arm;
 mod x86;
 
 use capstone::Capstone;
@@ -15,6 +16,7 @@ use crate::relocations::Kind;
 pub fn of(arch: Arch) -> &'static dyn Machine {
     match arch {
         Arch::AArch64 => &aarch64::AArch64,
+        Arch::Arm => &arm::Arm,
         Arch::X86_64 => &x86::X86 { bits: 64 },
         Arch::I386 => &x86::X86 { bits: 32 },
     }
@@ -32,6 +34,12 @@ pub enum Shown {
     Number {
         value: u64,
         mask: u64,
+    },
+    /// Sixteen bits of the operand from `shift` on, as a field at `place` has them.
+    Half {
+        value: u64,
+        shift: u8,
+        place: u64,
     },
     /// The size of a jump table's entry.
     Width(u8),
@@ -69,6 +77,13 @@ pub trait Machine: Sync {
 
     /// Fails if the instruction counts from its own address, so that moving it would change it.
     fn needs_no_operand(&self, op: &Op) -> Checked;
+
+    /// Checks that the bytes are a form of `op`, which has no operand.
+    fn without_operand(&self, file: &File, op: &Op, span: Span) -> Checked {
+        let bytes = file.at(span.address, span.size)?;
+        require!(*bytes == *op.code, "its bytes are {bytes:02x?}, not {:?}", op.code);
+        Ok(())
+    }
 
     /// Checks that the bytes are a form of `op`, and reads their operand.
     fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown>;
