@@ -126,7 +126,8 @@ impl<'a> Checker<'a> {
                 self.holds_callee(slot, to.target, to.offset)
             }
             Shown::Half { value, shift, place } => {
-                let expected = self.value(to)?.wrapping_sub(if base == Base::Place { place } else { 0 }) >> shift & 0xffff;
+                let expected =
+                    self.value(to)?.wrapping_sub(if base == Base::Place { place } else { 0 }) >> shift & 0xffff;
                 require!(value == expected, "its operand is {value:#x}, not {expected:#x}");
                 Ok(())
             }

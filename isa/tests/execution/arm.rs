@@ -114,17 +114,20 @@ impl Machine for Arm {
             let stack = (if load == 0 { 0xe92d_0000 } else { 0xe8bd_0000 }) | list;
             if self.0 == InstSet::Arm {
                 let operation = pick(rng, &[operation, 4 << 21, 2 << 21]);
-                return pick(rng, &[
-                    0xe200_0000 | operation | n | d << 12 | small,
-                    0xe000_0000 | operation | n | d << 12 | m,
-                    0xe580_0000 | load | n | d << 12 | small,
-                    0xe340_0000 | d << 12 | small,
-                    0xe350_0000 | n | small,
-                    0x0a00_0000 | (small % 14) << 28,
-                    0xeb00_0000,
-                    0xe12f_ff10 | small & 0x20 | m,
-                    stack,
-                ]);
+                return pick(
+                    rng,
+                    &[
+                        0xe200_0000 | operation | n | d << 12 | small,
+                        0xe000_0000 | operation | n | d << 12 | m,
+                        0xe580_0000 | load | n | d << 12 | small,
+                        0xe340_0000 | d << 12 | small,
+                        0xe350_0000 | n | small,
+                        0x0a00_0000 | (small % 14) << 28,
+                        0xeb00_0000,
+                        0xe12f_ff10 | small & 0x20 | m,
+                        stack,
+                    ],
+                );
             }
             let (d, n) = pick(rng, &[(d << 8, n), (d << 8, n), (d << 8, 0xf_0000), (0xf00, n)]);
             match rng.u8(..12) {

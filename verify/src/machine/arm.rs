@@ -152,7 +152,8 @@ fn branch(file: &File, model: &Listing, at: u64, size: u64, sense: Sense) -> Che
     let wanted = position(model).map(|index| index ^ usize::from(sense == Sense::Opposite));
     require!(found.split_number()?.0 == model.split_number()?.0, "it is `{found}`, not a form of `{model}`");
     if position(&found) == wanted {
-        let padding = (found.size..size).step_by(2).all(|offset| read(file, at + offset).is_ok_and(|it| it.mnemonic == "nop"));
+        let padding =
+            (found.size..size).step_by(2).all(|offset| read(file, at + offset).is_ok_and(|it| it.mnemonic == "nop"));
         require!(padding, "something follows its branch");
         return destination(&found, at);
     }
@@ -196,7 +197,10 @@ impl Machine for Arm {
         let Ok(found) = decode(&op.code, tag(op.set)) else { return Ok(()) };
         let sources = found.operands.split_once(", ").filter(|_| !found.operands.contains('{'));
         let has_literal = found.mnemonic == "vldr" && op.code.len() > 4;
-        require!(has_literal || !sources.is_some_and(|(_, it)| it.contains("pc")), "`{found}` reads the PC, but has no operand");
+        require!(
+            has_literal || !sources.is_some_and(|(_, it)| it.contains("pc")),
+            "`{found}` reads the PC, but has no operand"
+        );
         Ok(())
     }
 
@@ -231,7 +235,10 @@ impl Machine for Arm {
                 Ok(Shown::Width(1 << width.ok_or("it does not jump through a table")?))
             }
             (_, Flow::Call) => {
-                require!(matches!(&*found.mnemonic, "bl" | "blx") && span.size == 4, "it has `{found}` in place of a call");
+                require!(
+                    matches!(&*found.mnemonic, "bl" | "blx") && span.size == 4,
+                    "it has `{found}` in place of a call"
+                );
                 destination(&found, at).map(Shown::Destination)
             }
             (_, Flow::Jump) => jump_in(file, at, span.size).map(Shown::Destination),
@@ -256,7 +263,10 @@ impl Machine for Arm {
         let (model, found) = (decode(original, at)?, read(file, at)?);
         let name = |listing: &Listing| listing.mnemonic.replace("blx", "bl");
         let (others, value) = found.split_number()?;
-        require!(name(&found) == name(&model) && others == model.split_number()?.0, "it is `{found}`, not a form of `{model}`");
+        require!(
+            name(&found) == name(&model) && others == model.split_number()?.0,
+            "it is `{found}`, not a form of `{model}`"
+        );
         let shown = match field {
             Field::Arm(Own::Low(_)) => Shown::Half { value, shift: 0, place: address },
             Field::Arm(Own::High(_)) => Shown::Half { value, shift: 16, place: address },
