@@ -1,0 +1,127 @@
+//! Each folder in `tests/cases` is a library, and a program that checks it. Its `about` says what must hold.
+//!
+//! - `lib*.c`, `lib*.cpp` and `lib.TARGET.S` are the library, and `main.*` is the program.
+//! - `*.map` are version scripts. `flags` and `link-flags` are for the library's compiler and linker.
+//! - `targets` lists the targets, if the case is not for all.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::{Compiler, Linker, Sandbox, Target, targets};
+
+const LIBRARY: &str = "libsubject.so";
+
+macro_rules! cases {
+    ($($name:ident)*) => {
+        const CASES: &[&str] = &[$(stringify!($name)),*];
+        $(#[test]
+        fn $name() {
+            check(stringify!($name));
+        })*
+    };
+}
+
+cases! {
+    asm_fallthrough data_in_text flags_live fnptr_identity got_pages interpose_weak jump_tables lsda_twins
+    outside_pointers packed_pointers red_zone return_address scratch_registers stack_args symbol_versions
+    throw_through tls_sequences
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")
+}
+
+fn files_in(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn every_folder_is_listed() {
+    for folder in files_in(&root()) {
+        assert!(CASES.contains(&folder.replace('-', "_").as_str()), "{folder} is not among the cases");
+    }
+}
+
+struct Case {
+    folder: PathBuf,
+    files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Goal {
+    Speed,
+    Size,
+}
+
+fn check(name: &str) {
+    let folder = root().join(name.replace('_', "-"));
+    let case = Case { files: files_in(&folder), folder };
+    let builds: Vec<_> =
+        [Goal::Size, Goal::Speed].iter().flat_map(|&goal| Compiler::ALL.map(|it| (it, goal))).collect();
+    let only = case.words("targets");
+    for target in targets().into_iter().filter(|target| only.is_empty() || only.iter().any(|it| it == target.name)) {
+        let turn =
+            name.bytes().map(usize::from).sum::<usize>() + Target::ALL.iter().position(|it| it == target).unwrap();
+        let is_full = std::env::var_os("SOTRIM_TEST_FULL").is_some();
+        for &(compiler, goal) in if is_full { &builds[..] } else { &builds[turn % builds.len()..][..1] } {
+            eprintln!("{name} for {}: {compiler:?}, {goal:?}", target.name);
+            case.check(target, compiler, goal);
+        }
+    }
+}
+
+impl Case {
+    fn words(&self, file: &str) -> Vec<String> {
+        let text = std::fs::read_to_string(self.folder.join(file)).unwrap_or_default();
+        text.split_whitespace().map(str::to_owned).collect()
+    }
+
+    fn paths(&self, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+        self.files.iter().filter(|file| test(file)).map(|file| self.folder.join(file)).collect()
+    }
+
+    /// Compiles the library, and returns the arguments that link it.
+    fn compile(&self, sandbox: &Sandbox, compiler: Compiler, goal: Goal) -> Vec<String> {
+        let (level, packing) = match (goal, compiler) {
+            (Goal::Speed, _) => ("-O2", None),
+            (Goal::Size, Compiler::Gcc) => ("-Os", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
+            (Goal::Size, _) => ("-Oz", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
+        };
+        let own = self.words("flags");
+        let flags: Vec<&str> = [level].into_iter().chain(own.iter().map(String::as_str)).collect();
+        let assembly = format!("lib.{}.S", sandbox.target.name);
+        let sources = self.paths(|file| {
+            file.starts_with("lib") && (file.ends_with(".c") || file.ends_with(".cpp") || file == assembly)
+        });
+        let mut args: Vec<String> = sources.iter().map(|source| sandbox.compile(compiler, source, &flags)).collect();
+        args.extend(["-Wl,--gc-sections", "-lm"].into_iter().chain(packing).map(str::to_owned));
+        args.extend((compiler == Compiler::Bitcode).then(|| "-flto".to_owned()));
+        args.extend(
+            self.paths(|file| file.ends_with(".map"))
+                .iter()
+                .map(|map| format!("-Wl,--version-script={}", map.display())),
+        );
+        args.extend(self.words("link-flags"));
+        args
+    }
+
+    fn check(&self, target: &'static Target, compiler: Compiler, goal: Goal) {
+        let sandbox = Sandbox::new(target);
+        let is_cxx = self.files.iter().any(|file| file.ends_with(".cpp"));
+        let args = self.compile(&sandbox, compiler, goal);
+        let reference = format!("lld/{LIBRARY}");
+        sandbox.link(Linker::Lld, &reference, is_cxx, &args).success();
+        let main = sandbox.compile(Compiler::Clang, &self.paths(|file| file.starts_with("main."))[0], &["-O1"]);
+        sandbox.link_program("program", is_cxx, &[&main, &reference, "-lm"]);
+        let expected = sandbox.run("program", "lld").success();
+
+        for (folder, flags) in [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress")] {
+            let library = format!("{folder}/{LIBRARY}");
+            sandbox.link(Linker::Sotrim, &library, is_cxx, &[&args[..], &[flags.to_owned()]].concat()).success();
+            sandbox.interface(&library).assert_matches(&sandbox.interface(&reference));
+            assert_eq!(sandbox.run("program", folder).success(), expected, "the {folder} link prints something else");
+        }
+    }
+}

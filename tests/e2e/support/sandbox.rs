@@ -1,0 +1,139 @@
+//! A temporary folder with a toolchain. Commands run inside it, so its files go by their plain names.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Interface, Outcome, Target, execute};
+
+pub const SOTRIM_LD: &str = env!("CARGO_BIN_EXE_sotrim-ld");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    /// clang with `-flto`
+    Bitcode,
+    /// clang with a section for each function and variable
+    Clang,
+    Gcc,
+}
+
+impl Compiler {
+    pub const ALL: [Compiler; 3] = [Compiler::Bitcode, Compiler::Clang, Compiler::Gcc];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linker {
+    Sotrim,
+    Lld,
+}
+
+/// The folder is left behind if the test fails.
+pub struct Sandbox {
+    pub target: &'static Target,
+    folder: TempDir,
+}
+
+impl Sandbox {
+    pub fn new(target: &'static Target) -> Sandbox {
+        Sandbox { target, folder: TempDir::with_prefix_in("e2e-", env!("CARGO_TARGET_TMPDIR")).unwrap() }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        self.make_parent(name);
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    fn make_parent(&self, name: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path());
+        command
+    }
+
+    /// The compiler's driver for the target.
+    pub fn driver(&self, compiler: Compiler, is_cxx: bool) -> Command {
+        let mut command = match compiler {
+            Compiler::Gcc => self.command(format!("{}-{}", self.target.triple, if is_cxx { "g++" } else { "gcc" })),
+            _ => self.command(if is_cxx { "clang++-22" } else { "clang-22" }),
+        };
+        command.args((compiler != Compiler::Gcc).then(|| format!("--target={}", self.target.triple)));
+        command.args(self.target.flags);
+        command
+    }
+
+    /// Compiles position-independent code, and returns the object's name: the source's, ending in `.o`.
+    #[track_caller]
+    pub fn compile(&self, compiler: Compiler, source: impl AsRef<Path>, flags: &[&str]) -> String {
+        let source = source.as_ref();
+        let object = format!("{}.o", source.file_stem().unwrap().display());
+        let own: &[&str] = match compiler {
+            Compiler::Bitcode => &["-flto", "-ffunction-sections", "-fdata-sections"],
+            Compiler::Clang => &["-ffunction-sections", "-fdata-sections"],
+            Compiler::Gcc => &[],
+        };
+        let mut command = self.driver(compiler, source.extension().is_some_and(|extension| extension == "cpp"));
+        execute(command.args(["-w", "-fPIC", "-c"]).args(own).args(flags).arg(source).args(["-o", &object])).success();
+        object
+    }
+
+    /// Links the shared library `output` through clang's driver, which adds the start files and the C library.
+    pub fn link(&self, linker: Linker, output: &str, is_cxx: bool, args: &[impl AsRef<str>]) -> Outcome {
+        self.make_parent(output);
+        let soname = Path::new(output).file_name().unwrap().display();
+        let mut command = self.driver(Compiler::Clang, is_cxx);
+        command.args(["-fuse-ld=lld", "-shared", &format!("-Wl,-soname,{soname}"), "-o", output]);
+        command.args((linker == Linker::Sotrim).then(|| format!("--ld-path={SOTRIM_LD}")));
+        execute(command.args(args.iter().map(AsRef::as_ref)))
+    }
+
+    /// Links the executable `output` with lld. It exports its symbols, so they can replace a library's.
+    #[track_caller]
+    pub fn link_program(&self, output: &str, is_cxx: bool, args: &[&str]) {
+        execute(self.driver(Compiler::Clang, is_cxx).args(["-fuse-ld=lld", "-rdynamic", "-o", output]).args(args))
+            .success();
+    }
+
+    /// The command that runs `program`, natively or under qemu, with the libraries in the folder `libraries`.
+    pub fn runner(&self, program: &str, libraries: &str) -> Command {
+        let root = format!("/usr/{}", self.target.triple);
+        let mut command =
+            self.command(if self.target.is_native() { self.path(program) } else { self.target.qemu.into() });
+        if !self.target.is_native() {
+            command.args(["-L", &root]).arg(self.path(program));
+        }
+        command.env(
+            "LD_LIBRARY_PATH",
+            format!("{}:{}:{root}/lib", self.path(libraries).display(), self.path("").display()),
+        );
+        command
+    }
+
+    pub fn run(&self, program: &str, libraries: &str) -> Outcome {
+        execute(&self.runner(program, libraries))
+    }
+
+    pub fn interface(&self, library: &str) -> Interface {
+        Interface::of(&self.read(library))
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the files of this {} test are in {}", self.target.name, self.folder.path().display());
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The machines that tests run on.
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Target {
+    /// As in the names of the cases' assembly files.
+    pub name: &'static str,
+    pub triple: &'static str,
+    pub flags: &'static [&'static str],
+    pub qemu: &'static str,
+}
+
+impl Target {
+    pub const AARCH64: Target =
+        Target { name: "aarch64", triple: "aarch64-linux-gnu", flags: &[], qemu: "qemu-aarch64" };
+    pub const X86_64: Target = Target { name: "x86_64", triple: "x86_64-linux-gnu", flags: &[], qemu: "qemu-x86_64" };
+
+    pub const ALL: &[Target] = &[Target::AARCH64, Target::X86_64];
+
+    pub fn is_native(&self) -> bool {
+        self.name == std::env::consts::ARCH
+    }
+}
+
+/// All targets, or those that `SOTRIM_TEST_TARGETS` lists.
+pub fn targets() -> Vec<&'static Target> {
+    let Ok(names) = std::env::var("SOTRIM_TEST_TARGETS") else { return Target::ALL.iter().collect() };
+    let find =
+        |name| Target::ALL.iter().find(|target| target.name == name).unwrap_or_else(|| panic!("no target {name}"));
+    names.split(',').map(find).collect()
+}
