@@ -140,6 +140,10 @@ impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
         *self.ids.entry(value).or_insert_with_key(|value| self.values.push(value.clone()))
     }
 
+    pub fn find(&self, value: &T) -> Option<I> {
+        self.ids.get(value).copied()
+    }
+
     pub fn all(&self) -> &IdVec<I, T> {
         &self.values
     }

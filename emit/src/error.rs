@@ -11,8 +11,8 @@ pub enum Error {
     NotPositionIndependent { place: String, target: String },
     #[error("{place}: refers to {target}, which is not in the output")]
     Dangling { place: String, target: String },
-    #[error("{place}: the exception specifications do not fit the selectors that the code expects")]
-    ExceptionSpecification { place: String },
+    #[error("section {section} is both writable and executable")]
+    WritableCode { section: String },
     #[error("the page size {0} is not a power of two between 1 KiB and 1 GiB")]
     PageSize(u64),
     #[error("the library would have {0}")]

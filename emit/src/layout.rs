@@ -5,6 +5,10 @@ use std::ops::Range;
 use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, SymbolId, TableId, Target};
 use sotrim_isa::Via;
 
+use crate::addresses::Addresses;
+use crate::code::Code;
+use crate::linkage::SlotKey;
+
 /// Addresses count from the library's load address. An entity that is not in the output has `None`.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -108,4 +112,40 @@ pub struct Thunk {
 pub struct ErratumFix {
     pub address: u64,
     pub veneer: Option<u64>,
+}
+
+pub(crate) fn record(addresses: &Addresses, code: &Code, erratum_fixes: Vec<ErratumFix>) -> Layout {
+    use Marker::*;
+    let (program, linkage) = (addresses.program, addresses.linkage);
+    let fixed = [FileHeader, Got, Dynamic, EhFrameHeader, CodeEnd, DataEnd, ImageEnd, TlsStart];
+    let arrays = [InitArrayStart, InitArrayEnd, FiniArrayStart, FiniArrayEnd];
+    let named = program.sections.ids().flat_map(|id| [SectionStart(id), SectionEnd(id)]);
+    let slots = linkage.slots.iter().map(|slot| {
+        let SlotKey { via, target, offset } = slot.key;
+        Slot { via, target, offset, address: addresses.slot(slot) }
+    });
+    let stubs = linkage.stubs.iter().zip(&addresses.stubs).map(|(stub, &address)| Stub {
+        symbol: stub.symbol,
+        address,
+        slot: addresses.slot(&linkage.slots[stub.slot]),
+        canonical: linkage.symbols[stub.symbol].canonical,
+    });
+    let sections = addresses.sections.list.iter().filter(|section| section.size > 0);
+    let mut layout = Layout {
+        data: addresses.data.iter().map(|(id, &address)| linkage.has_data[id].then_some(address)).collect(),
+        tables: addresses.tables.clone(),
+        markers: fixed
+            .into_iter()
+            .chain(arrays)
+            .chain(named)
+            .map(|marker| (marker, addresses.marker(marker)))
+            .collect(),
+        slots: slots.collect(),
+        stubs: stubs.collect(),
+        erratum_fixes,
+        sections: sections.map(|part| (part.name.clone(), Span { address: part.address, size: part.size })).collect(),
+        ..Layout::default()
+    };
+    code.record(addresses, &mut layout);
+    layout
 }

@@ -1,10 +1,29 @@
 //! Lays out a program and writes it as an ELF shared library.
+//!
+//! One pass over the references finds what the loader must supply. Then the layout is repeated until instructions,
+//! jump tables, unwind tables and relocations all have the sizes that their addresses call for. The program is only
+//! read, so it can be written after any pass.
 
+mod addresses;
+mod code;
+mod data;
+mod describe;
+mod dynamic;
+mod elf;
 mod error;
+mod headers;
+mod jump_tables;
 mod layout;
+mod linkage;
+mod notes;
 mod options;
-
-use sotrim_cfg::Program;
+mod pack;
+mod sections;
+mod segments;
+mod strings;
+mod symbol_table;
+mod unwind;
+mod writer;
 
 pub use error::Error;
 pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Span, Stub, Thunk};
@@ -12,14 +31,11 @@ pub use options::{
     BuildId, CodeSegment, Frames, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable,
     UnwindPrecision,
 };
+pub use writer::write;
 
 /// A finished library.
 #[derive(Clone, Debug)]
 pub struct Image {
     pub bytes: Vec<u8>,
     pub layout: Layout,
-}
-
-pub fn write(_program: &Program, _options: &Options) -> Result<Image, Error> {
-    Err(Error::Unsettled)
 }

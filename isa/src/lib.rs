@@ -16,6 +16,7 @@ mod reg;
 mod reloc;
 mod rewrite;
 mod step;
+pub mod stubs;
 pub mod x86;
 
 pub use convention::{Convention, DwarfReg};

@@ -10,6 +10,7 @@ mod rewrite;
 mod shape;
 mod simd;
 mod steps;
+mod stubs;
 mod system;
 
 use capstone::arch::{BuildsCapstone, arm64::ArchMode};

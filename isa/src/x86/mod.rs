@@ -13,6 +13,7 @@ mod reloc;
 mod rewrite;
 mod shorten;
 mod steps;
+mod stubs;
 
 use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 

@@ -1,0 +1,109 @@
+//! The value of every reference, for one trial layout.
+
+use sotrim_cfg::{BlockId, DataId, IdVec, Marker, Program, Ref, TableId, Target};
+use sotrim_isa::{Base, Field, Fixup, Via};
+
+use crate::PlacedTable;
+use crate::linkage::{GotPart, GotSlot, Linkage, SlotKey};
+use crate::sections::{Region, Role, Sections};
+
+pub struct Addresses<'a> {
+    pub program: &'a Program,
+    pub linkage: &'a Linkage<'a>,
+    pub sections: &'a Sections,
+    pub code_start: u64,
+    pub blocks: IdVec<BlockId, u64>,
+    pub data: IdVec<DataId, u64>,
+    pub tables: IdVec<TableId, Option<PlacedTable>>,
+    /// One for each of [`Linkage::stubs`].
+    pub stubs: Vec<u64>,
+    /// Where each [`GotPart`] starts. The first is also [`Marker::Got`].
+    got: [u64; 3],
+}
+
+impl<'a> Addresses<'a> {
+    /// Knows the addresses of data. The code and the jump tables add theirs.
+    pub fn new(program: &'a Program, linkage: &'a Linkage<'a>, sections: &'a Sections) -> Addresses<'a> {
+        let mut data = program.data.side_table(0);
+        for section in &sections.list {
+            section.members.iter().for_each(|&(id, offset)| data[id] = section.address + offset);
+        }
+        let mut got = [Role::Got, Role::ZeroedGot, Role::LazyGot].map(|role| sections[role].address);
+        // An empty section is not aligned, but slots are counted from this in words.
+        got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
+        let (blocks, tables) = (program.blocks.side_table(0), program.tables.side_table(None));
+        let code_start = sections.in_region(Region::Code).next().map_or(0, |section| section.address);
+        Addresses { program, linkage, sections, code_start, blocks, data, tables, stubs: Vec::new(), got }
+    }
+
+    pub fn got(&self) -> u64 {
+        self.got[GotPart::Stored as usize]
+    }
+
+    pub fn slot(&self, slot: &GotSlot) -> u64 {
+        self.got[slot.part as usize] + slot.index * u64::from(self.program.convention().pointer_size)
+    }
+
+    pub fn marker(&self, marker: Marker) -> u64 {
+        let sections = self.sections;
+        let end_of = |region| sections.in_region(region).next_back().map_or(0, |section| section.end());
+        match marker {
+            Marker::FileHeader => 0,
+            Marker::Got => self.got(),
+            Marker::Dynamic => sections[Role::Dynamic].address,
+            Marker::EhFrameHeader => sections[Role::EhFrameHeader].address,
+            Marker::CodeEnd => end_of(Region::Code),
+            Marker::DataEnd => sections[Role::Zeroed].address,
+            Marker::ImageEnd => end_of(Region::Writable),
+            Marker::InitArrayStart => sections[Role::InitArray].address,
+            Marker::InitArrayEnd => sections[Role::InitArray].end(),
+            Marker::FiniArrayStart => sections[Role::FiniArray].address,
+            Marker::FiniArrayEnd => sections[Role::FiniArray].end(),
+            Marker::TlsStart => sections.tls_start(),
+            Marker::SectionStart(id) => sections[Role::Named(id)].address,
+            Marker::SectionEnd(id) => sections[Role::Named(id)].end(),
+        }
+    }
+
+    /// A symbol's is that of its PLT entry, or zero if it has none.
+    fn target(&self, target: Target) -> u64 {
+        match target {
+            Target::Block(block) => self.blocks[block],
+            Target::Data(data) => self.data[data],
+            Target::Table(table) => self.tables[table].map_or(0, |placed| placed.address),
+            Target::TableBase(table) => self.tables[table].map_or(0, |placed| placed.base),
+            Target::Symbol(symbol) => self.linkage.symbols[symbol].stub.map_or(0, |stub| self.stubs[stub]),
+            Target::Marker(marker) => self.marker(marker),
+            Target::Absolute => 0,
+        }
+    }
+
+    pub fn of(&self, to: &Ref) -> i64 {
+        let place = match (SlotKey::of(to), to.via, to.target) {
+            (Some(key), ..) => self.slot(self.linkage.slot(&key)) as i64,
+            (_, Via::TlsBlockOffset, Target::Symbol(symbol)) => {
+                let definition = self.program.symbols[symbol].definition;
+                definition.map_or(0, |to| self.of(&Ref { via: Via::TlsBlockOffset, ..to })).wrapping_add(to.offset)
+            }
+            (_, Via::TlsBlockOffset, Target::Absolute) => to.offset,
+            (_, Via::TlsBlockOffset, target) => {
+                (self.target(target).wrapping_sub(self.sections.tls_start()) as i64).wrapping_add(to.offset)
+            }
+            (.., target) => (self.target(target) as i64).wrapping_add(to.offset),
+        };
+        let anchor = to.anchor.map_or(0, |anchor| self.blocks[anchor] as i64);
+        place.wrapping_add(to.addend.into()).wrapping_sub(anchor)
+    }
+
+    /// The value that [`Isa::encode`](sotrim_isa::Isa::encode) takes.
+    pub fn operand(&self, fixup: Fixup, to: &Ref) -> i64 {
+        match (fixup.field, fixup.base, to.target) {
+            (Field::TableWidth, _, Target::Table(table)) => self.tables[table].map_or(0, |placed| placed.width.into()),
+            (_, Base::Zero, Target::TableBase(table)) if to.anchor.is_none() => {
+                self.of(to) - self.target(Target::Table(table)) as i64
+            }
+            (_, Base::Got | Base::GotPage, _) => fixup.base.apply(self.of(to), 0, self.got()),
+            _ => self.of(to),
+        }
+    }
+}

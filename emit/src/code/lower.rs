@@ -1,0 +1,86 @@
+//! Turns the edges between blocks into jumps, where the order of the blocks does not make them needless.
+
+use rayon::prelude::*;
+use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Ref, Unwind};
+use sotrim_isa::Flow;
+
+use super::{Body, Ending, Item, LoweredBlock, Unit};
+use crate::sections::Role;
+
+/// The units of all functions, in order.
+pub fn functions(program: &Program) -> Vec<Unit<'_>> {
+    let endings = endings(program);
+    let order = program.function_order.par_iter().with_min_len(256);
+    order.filter(|&&id| !program.functions[id].blocks.is_empty()).map(|&id| lower(program, id, &endings)).collect()
+}
+
+/// Works backwards, because a block falls through any empty ones that follow it.
+fn endings(program: &Program) -> IdVec<BlockId, Ending> {
+    let mut endings = program.blocks.side_table(Ending::Plain);
+    // Blocks with the same number start at the same address. `here` is the number for the end of the current block.
+    let mut numbers = program.blocks.side_table(0u32);
+    let mut here = 1;
+    let mut following_set = None;
+    for function in program.function_order.iter().rev().map(|&id| &program.functions[id]) {
+        if following_set.replace(function.set) != Some(function.set) {
+            here += 1;
+        }
+        let mut empty = true;
+        for (index, &id) in function.blocks.iter().enumerate().rev() {
+            let block = &program.blocks[id];
+            let follows = |block: BlockId| numbers[block] == here;
+            let needs_bytes = empty && index == 0 && block.insts.is_empty();
+            endings[id] = match block.next {
+                None if needs_bytes => Ending::Trap,
+                None => Ending::Plain,
+                Some(next) if follows(next) && !needs_bytes => Ending::Plain,
+                Some(_) if inverse(block).is_some_and(|(taken, _)| follows(taken)) => Ending::Inverted,
+                Some(_) => Ending::Jump,
+            };
+            if !block.insts.is_empty() || endings[id] != Ending::Plain {
+                here += 1;
+                empty = false;
+            }
+            numbers[id] = here;
+        }
+        if function.align > function.set.isa().alignment().into() {
+            here += 1;
+        }
+    }
+    endings
+}
+
+/// The block that the final branch takes, and the branch to `next` that could replace it.
+fn inverse(block: &Block) -> Option<(BlockId, Inst)> {
+    let (branch, before) = block.insts.split_last().filter(|(branch, _)| branch.op.flow == Flow::Branch)?;
+    let taken = branch.destination().filter(|&taken| branch.operand == Some(Ref::branch(taken)))?;
+    if before.last().is_some_and(|inst| inst.marks.contains(Marks::GLUED)) {
+        return None;
+    }
+    let op = branch.op.isa().invert(&branch.op)?;
+    Some((taken, Inst { op, operand: Some(Ref::branch(block.next?)), ..*branch }))
+}
+
+fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Ending>) -> Unit<'a> {
+    let function = &program.functions[id];
+    let isa = function.set.isa();
+    let mut unit = Unit::new(Body::Function(id), Role::Text, function.set, function.align.max(isa.alignment().into()));
+    for &id in &function.blocks {
+        let (block, ending) = (&program.blocks[id], endings[id]);
+        unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending });
+        unit.items.extend(block.insts.iter().map(Item::of));
+        let added = match ending {
+            Ending::Plain => None,
+            Ending::Inverted => unit.items.pop().and(inverse(block)).map(|(_, branch)| branch),
+            Ending::Jump => block.next.map(|next| Inst {
+                operand: Some(Ref::branch(next)),
+                ..Inst::new(isa.jump(), program.unwind_at(next))
+            }),
+            Ending::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
+        };
+        unit.items.extend(added.map(Item::made));
+        unit.open_ended = block.next.is_some() && ending != Ending::Jump;
+    }
+    unit.own_items = unit.items.len();
+    unit
+}

@@ -1,0 +1,288 @@
+//! All executable bytes, as one list of units whose instructions grow until each reaches its operand.
+
+mod erratum;
+mod lower;
+mod relax;
+mod thunks;
+mod write;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Inst, Program, Ref};
+use sotrim_isa::InstSet;
+use sotrim_isa::stubs::{Plt, PltEntry, PltRequest};
+
+use crate::addresses::Addresses;
+use crate::describe::Holder;
+use crate::elf::align_with_phase;
+use crate::linkage::{GotPart, Linkage};
+use crate::sections::{Region, Role, Sections};
+use crate::{Error, Options};
+
+pub use erratum::Scan;
+
+/// An instruction of the output.
+pub struct Item<'a> {
+    source: Source<'a>,
+    /// From the start of its unit.
+    pub offset: u32,
+    pub len: u8,
+    /// Zero until `len`, which starts as a guess, first changes.
+    min_len: u8,
+}
+
+enum Source<'a> {
+    Model(&'a Inst),
+    Made(Box<Inst>),
+}
+
+impl<'a> Item<'a> {
+    fn of(inst: &'a Inst) -> Item<'a> {
+        Item { len: inst.op.code.len() as u8, source: Source::Model(inst), offset: 0, min_len: 0 }
+    }
+
+    fn made(inst: Inst) -> Item<'a> {
+        Item { len: inst.op.code.len() as u8, source: Source::Made(Box::new(inst)), offset: 0, min_len: 0 }
+    }
+
+    pub fn inst(&self) -> &Inst {
+        match &self.source {
+            Source::Model(inst) => inst,
+            Source::Made(inst) => inst,
+        }
+    }
+}
+
+/// How a block's items differ from its instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Plain,
+    Inverted,
+    Jump,
+    Trap,
+}
+
+struct LoweredBlock {
+    id: BlockId,
+    first_item: u32,
+    ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    Function(FunctionId),
+    Opaque(DataId),
+    Plt,
+}
+
+/// Code that stays in one piece, and the island of thunks and veneers after it.
+pub struct Unit<'a> {
+    pub body: Body,
+    role: Role,
+    set: InstSet,
+    align: u32,
+    phase: u32,
+    /// From the start of all code.
+    pub offset: u64,
+    /// Without the island.
+    pub body_size: u64,
+    pub size: u64,
+    /// A function's own, and then those of the island.
+    pub items: Vec<Item<'a>>,
+    own_items: usize,
+    blocks: Vec<LoweredBlock>,
+    /// Whether control may run off its end, which leaves no room for an island.
+    open_ended: bool,
+}
+
+impl Unit<'_> {
+    fn new(body: Body, role: Role, set: InstSet, align: u32) -> Self {
+        let (items, blocks) = (Vec::new(), Vec::new());
+        let (offset, body_size, size) = (0, 0, 0);
+        Unit {
+            body,
+            role,
+            set,
+            align,
+            phase: 0,
+            offset,
+            body_size,
+            size,
+            items,
+            own_items: 0,
+            blocks,
+            open_ended: false,
+        }
+    }
+
+    fn measure(&mut self) {
+        let (own, island) = self.items.split_at_mut(self.own_items);
+        let lay_out = |items: &mut [Item], start: u64| {
+            items.iter_mut().fold(start, |offset, item| {
+                item.offset = offset as u32;
+                offset + u64::from(item.len)
+            })
+        };
+        if matches!(self.body, Body::Function(_)) {
+            self.body_size = lay_out(own, 0);
+        }
+        let align = if island.is_empty() { 1 } else { self.set.isa().alignment() };
+        self.size = lay_out(island, self.body_size.next_multiple_of(align.into()));
+    }
+
+    fn block_offset(&self, block: &LoweredBlock) -> u64 {
+        let own = &self.items[..self.own_items];
+        self.offset + own.get(block.first_item as usize).map_or(self.body_size, |item| item.offset.into())
+    }
+
+    fn holder(&self) -> Holder {
+        match self.body {
+            Body::Function(id) => Holder::Function(id),
+            Body::Opaque(id) => Holder::Data(id, 0),
+            Body::Plt => Holder::Generated(".plt"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ItemId {
+    unit: usize,
+    index: usize,
+}
+
+/// Something that refers to an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Referrer {
+    Item(ItemId),
+    /// The fixup with this index in an opaque unit.
+    Fixup {
+        unit: usize,
+        index: usize,
+    },
+}
+
+pub struct Code<'a> {
+    program: &'a Program,
+    options: &'a Options,
+    pub units: Vec<Unit<'a>>,
+    pub plt: Plt,
+    far_plt: bool,
+    /// The thunk that a branch goes to in place of its target.
+    routes: FxHashMap<Referrer, ItemId>,
+    /// The thunks on the way to each target.
+    thunks: FxHashMap<Ref, Vec<ItemId>>,
+    /// The erratum's veneer for the instruction at some offset in a unit.
+    veneers: FxHashMap<(usize, u64), ItemId>,
+    /// Changes whenever an offset does.
+    pub generation: u32,
+    measured: Option<u32>,
+}
+
+impl<'a> Code<'a> {
+    /// Takes the members of the code sections.
+    pub fn new(program: &'a Program, options: &'a Options, linkage: &Linkage, sections: &mut Sections) -> Code<'a> {
+        let set = program.arch.inst_set();
+        let mut units = Vec::new();
+        for section in sections.list.iter_mut().filter(|section| section.region == Region::Code) {
+            let first = units.len();
+            let members = std::mem::take(&mut section.members);
+            for (index, &(id, _)) in members.iter().enumerate() {
+                let data = &program.data[id];
+                units.push(Unit {
+                    phase: data.phase,
+                    body_size: data.contents.size(),
+                    open_ended: section.role != Role::Text && index + 1 < members.len(),
+                    ..Unit::new(Body::Opaque(id), section.role, set, data.align)
+                });
+            }
+            match section.role {
+                Role::Text => units.extend(lower::functions(program)),
+                Role::Plt if !linkage.stubs.is_empty() => {
+                    let align = program.arch.stubs().plt_alignment(linkage.guarded());
+                    units.push(Unit::new(Body::Plt, Role::Plt, set, align.into()));
+                }
+                _ => {}
+            }
+            section.align = units[first..].iter().map(|unit| unit.align.into()).fold(1, u64::max);
+        }
+        Code {
+            program,
+            options,
+            units,
+            plt: Plt::default(),
+            far_plt: false,
+            routes: FxHashMap::default(),
+            thunks: FxHashMap::default(),
+            veneers: FxHashMap::default(),
+            generation: 0,
+            measured: None,
+        }
+    }
+
+    /// Gives every unit its offset, and the code sections their sizes.
+    pub fn measure(&mut self, sections: &mut Sections) {
+        if self.measured.replace(self.generation) == Some(self.generation) {
+            return;
+        }
+        self.units.par_iter_mut().with_min_len(256).for_each(Unit::measure);
+        let mut end = 0u64;
+        for run in self.units.chunk_by_mut(|left, right| left.role == right.role) {
+            let section = &mut sections[run[0].role];
+            let start = if run.iter().any(|unit| unit.size > 0) { end.next_multiple_of(section.align) } else { end };
+            end = start;
+            for unit in run.iter_mut() {
+                unit.offset = if unit.size > 0 { align_with_phase(end, unit.align, unit.phase) } else { end };
+                end = unit.offset.saturating_add(unit.size).min(1 << 56);
+            }
+            section.size = end - start;
+        }
+    }
+
+    /// Adds the addresses of blocks, opaque code and PLT entries. Returns whether the PLT's size changed.
+    pub fn locate(&mut self, addresses: &mut Addresses) -> Result<bool, Error> {
+        let start = addresses.code_start;
+        for unit in &self.units {
+            unit.blocks.iter().for_each(|block| addresses.blocks[block.id] = start + unit.block_offset(block));
+            if let Body::Opaque(id) = unit.body {
+                addresses.data[id] = start + unit.offset;
+            }
+        }
+        let Some(unit) = self.units.iter_mut().rfind(|unit| unit.body == Body::Plt) else { return Ok(false) };
+        let linkage = addresses.linkage;
+        let entries = linkage.stubs.iter().map(|stub| {
+            let slot = &linkage.slots[stub.slot];
+            PltEntry { slot: addresses.slot(slot), lazy: slot.part == GotPart::Lazy, address_taken: stub.address_taken }
+        });
+        let mut request = PltRequest {
+            entries: &entries.collect::<Vec<_>>(),
+            address: (start + unit.offset).next_multiple_of(unit.align.into()),
+            got: addresses.got(),
+            lazy_got: addresses.sections[Role::LazyGot].address,
+            guarded: linkage.guarded(),
+            far: self.far_plt,
+        };
+        let stubs = self.program.arch.stubs();
+        let near = stubs.plt(&request);
+        self.far_plt |= near.is_err();
+        request.far = self.far_plt;
+        self.plt =
+            near.or_else(|_| stubs.plt(&request)).map_err(|_| Error::TooLarge("its GOT out of the PLT's reach"))?;
+        addresses.stubs = self.plt.stubs.iter().map(|&offset| request.address + u64::from(offset)).collect();
+        let resized = std::mem::replace(&mut unit.body_size, self.plt.bytes.len() as u64) != unit.body_size;
+        self.generation += u32::from(resized);
+        Ok(resized)
+    }
+
+    pub fn block_offsets(&self) -> IdVec<BlockId, u64> {
+        let mut offsets = self.program.blocks.side_table(0);
+        for unit in &self.units {
+            unit.blocks.iter().for_each(|block| offsets[block.id] = unit.block_offset(block));
+        }
+        offsets
+    }
+
+    fn item_offset(&self, id: ItemId) -> u64 {
+        let unit = &self.units[id.unit];
+        unit.offset + u64::from(unit.items[id.index].offset)
+    }
+}

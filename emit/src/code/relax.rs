@@ -1,0 +1,148 @@
+//! One round of relaxation. After its first change an instruction only grows, so the rounds end.
+
+use rayon::prelude::*;
+use sotrim_cfg::{DataFixup, DataId, Ref, Target};
+use sotrim_isa::{FieldError, Via};
+
+use super::{Body, Code, ItemId, Referrer};
+use crate::addresses::Addresses;
+use crate::linkage::is_branch;
+
+enum Finding {
+    Resize(ItemId, u8),
+    OutOfReach(Referrer),
+}
+
+impl Code<'_> {
+    /// Returns whether anything changed. What cannot be encoded at all is left for the writing to report.
+    pub fn relax(&mut self, addresses: &Addresses) -> bool {
+        let units = (0..self.units.len()).into_par_iter().with_min_len(64);
+        let findings: Vec<Finding> = units.flat_map_iter(|unit| self.examine(addresses, unit)).collect();
+        let mut changed = false;
+        for finding in findings {
+            match finding {
+                Finding::Resize(id, len) => {
+                    let item = &mut self.units[id.unit].items[id.index];
+                    (item.len, item.min_len) = (len, len);
+                    changed = true;
+                }
+                Finding::OutOfReach(branch) => changed |= self.route(addresses, branch),
+            }
+        }
+        self.generation += u32::from(changed);
+        changed
+    }
+
+    fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (index, item) in self.units[unit].items.iter().enumerate() {
+            if item.inst().operand.is_none() {
+                continue;
+            }
+            let id = ItemId { unit, index };
+            let value = self.item_value(addresses, id);
+            let encoded = self.encode(addresses, id, value);
+            let place = addresses.code_start + self.item_offset(id);
+            if item.inst().op.flow.is_direct() && (encoded.is_err() || !self.within_reach(place, value)) {
+                findings.push(Finding::OutOfReach(Referrer::Item(id)));
+            }
+            if let Ok(code) = encoded
+                && code.len() != usize::from(item.len)
+            {
+                findings.push(Finding::Resize(id, code.len() as u8));
+            }
+        }
+        if let Body::Opaque(id) = self.units[unit].body {
+            let data = &self.program.data[id];
+            for (index, fixup) in data.fixups.iter().enumerate() {
+                let branch = Referrer::Fixup { unit, index };
+                if is_branch(self.program, data, fixup)
+                    && !self.reaches(addresses, branch, self.fixup_value(addresses, unit, index))
+                {
+                    findings.push(Finding::OutOfReach(branch));
+                }
+            }
+        }
+        findings
+    }
+
+    pub(super) fn encode(&self, addresses: &Addresses, id: ItemId, value: i64) -> Result<sotrim_isa::Code, FieldError> {
+        let item = &self.units[id.unit].items[id.index];
+        let op = &item.inst().op;
+        op.isa().encode(op, addresses.code_start + self.item_offset(id), value, item.min_len.into())
+    }
+
+    /// Whether [`Options::branch_reach`](crate::Options::branch_reach) allows a branch.
+    pub(super) fn within_reach(&self, place: u64, target: i64) -> bool {
+        self.options.branch_reach.is_none_or(|reach| target.abs_diff(place as i64) <= reach)
+    }
+
+    fn thunk_address(&self, addresses: &Addresses, branch: Referrer) -> Option<i64> {
+        self.routes.get(&branch).map(|&thunk| (addresses.code_start + self.item_offset(thunk)) as i64)
+    }
+
+    fn is_skipped_call(&self, to: &Ref) -> bool {
+        (to.target, to.via) == (Target::Absolute, Via::Call)
+            && self.program.arch.stubs().loader().null_calls_fall_through
+    }
+
+    pub(super) fn item_value(&self, addresses: &Addresses, id: ItemId) -> i64 {
+        let item = &self.units[id.unit].items[id.index];
+        let (Some(to), Some(fixup)) = (&item.inst().operand, item.inst().op.fixup) else { return 0 };
+        if self.is_skipped_call(to) {
+            return (addresses.code_start + self.item_offset(id) + u64::from(item.len)) as i64;
+        }
+        self.thunk_address(addresses, Referrer::Item(id)).unwrap_or_else(|| addresses.operand(fixup, to))
+    }
+
+    pub(super) fn fixup(&self, unit: usize, index: usize) -> (DataId, &DataFixup) {
+        let Body::Opaque(id) = self.units[unit].body else { unreachable!("only opaque code has fixups") };
+        (id, &self.program.data[id].fixups[index])
+    }
+
+    /// What must be added to an address before a branch's field can name it, where the field does not count from itself.
+    pub(super) fn bias(&self, branch: Referrer) -> i64 {
+        match branch {
+            Referrer::Item(_) => 0,
+            Referrer::Fixup { unit, index } => self.program.arch.stubs().branch_bias(self.fixup(unit, index).1.fixup),
+        }
+    }
+
+    pub(super) fn fixup_value(&self, addresses: &Addresses, unit: usize, index: usize) -> i64 {
+        let (id, fixup) = self.fixup(unit, index);
+        let branch = Referrer::Fixup { unit, index };
+        let skipped = self.is_skipped_call(&fixup.to).then(|| {
+            let size = self.program.arch.relocations().field_size(fixup.fixup.field);
+            (addresses.data[id] + u64::from(fixup.offset)) as i64 + size as i64
+        });
+        match skipped.or_else(|| self.thunk_address(addresses, branch)) {
+            Some(address) => address + self.bias(branch),
+            None => addresses.of(&fixup.to),
+        }
+    }
+
+    /// Whether a branch could hold `value`.
+    pub(super) fn reaches(&self, addresses: &Addresses, branch: Referrer, value: i64) -> bool {
+        let encodes = match branch {
+            Referrer::Item(id) => self.encode(addresses, id, value).is_ok(),
+            Referrer::Fixup { unit, index } => {
+                let (id, fixup) = self.fixup(unit, index);
+                let code = self.program.data[id].contents.bytes().unwrap_or_default();
+                let field = code.get(fixup.offset as usize..).unwrap_or_default();
+                let mut field = sotrim_isa::Code::new(&field[..field.len().min(8)]);
+                crate::data::apply(addresses, id, fixup, value, &mut field).is_ok()
+            }
+        };
+        encodes && self.within_reach(self.place(addresses, branch), value)
+    }
+
+    pub(super) fn place(&self, addresses: &Addresses, referrer: Referrer) -> u64 {
+        addresses.code_start
+            + match referrer {
+                Referrer::Item(id) => self.item_offset(id),
+                Referrer::Fixup { unit, index } => {
+                    self.units[unit].offset + u64::from(self.fixup(unit, index).1.offset)
+                }
+            }
+    }
+}

@@ -1,0 +1,78 @@
+//! The bytes of settled code, and the public record of where it is.
+
+use rayon::prelude::*;
+
+use super::{Body, Code, Ending, Item, ItemId};
+use crate::addresses::Addresses;
+use crate::{Error, Exit, Layout, PlacedBlock, Span, Thunk};
+
+impl Code<'_> {
+    /// `out` starts at the first code section and ends with the last.
+    pub fn write(&self, addresses: &Addresses, mut out: &mut [u8]) -> Result<(), Error> {
+        let mut pieces = Vec::with_capacity(self.units.len());
+        let mut end = 0;
+        for unit in &self.units {
+            let (padding, rest) = out.split_at_mut((unit.offset - end) as usize);
+            let (piece, rest) = rest.split_at_mut(unit.size as usize);
+            // The pieces of a section such as `.init` run into each other.
+            unit.set.isa().pad(padding);
+            pieces.push(piece);
+            (out, end) = (rest, unit.offset + unit.size);
+        }
+        let pieces = pieces.into_par_iter().enumerate().with_min_len(64);
+        pieces.find_map_first(|(unit, out)| self.write_unit(addresses, unit, out).err()).map_or(Ok(()), Err)
+    }
+
+    fn write_unit(&self, addresses: &Addresses, unit: usize, out: &mut [u8]) -> Result<(), Error> {
+        match self.units[unit].body {
+            Body::Function(_) => {}
+            Body::Opaque(id) => {
+                crate::data::write(addresses, id, out, |index, _| self.fixup_value(addresses, unit, index))?
+            }
+            Body::Plt => out[..self.plt.bytes.len()].copy_from_slice(&self.plt.bytes),
+        }
+        for (index, item) in self.units[unit].items.iter().enumerate() {
+            let id = ItemId { unit, index };
+            let code = match &item.inst().operand {
+                None => item.inst().op.code,
+                Some(to) => self
+                    .encode(addresses, id, self.item_value(addresses, id))
+                    .map_err(|cause| self.units[unit].holder().field_error(self.program, to, cause))?,
+            };
+            out[item.offset as usize..][..usize::from(item.len)].copy_from_slice(&code);
+        }
+        Ok(())
+    }
+
+    pub fn record(&self, addresses: &Addresses, layout: &mut Layout) {
+        layout.functions = self.program.functions.side_table(None);
+        layout.blocks = self.program.blocks.side_table(None);
+        for (unit_index, unit) in self.units.iter().enumerate() {
+            let address = addresses.code_start + unit.offset;
+            let span = |item: &Item| Span { address: address + u64::from(item.offset), size: item.len.into() };
+            if let Body::Function(id) = unit.body {
+                layout.functions[id] = Some(Span { address, size: unit.body_size });
+            }
+            for block in &unit.blocks {
+                let count = self.program.blocks[block.id].insts.len();
+                let (insts, rest) = unit.items[block.first_item as usize..].split_at(count);
+                let exit = match block.ending {
+                    Ending::Plain => Exit::Plain,
+                    Ending::Inverted => Exit::Inverted,
+                    Ending::Jump => Exit::Jump(span(&rest[0])),
+                    Ending::Trap => Exit::Trap(span(&rest[0])),
+                };
+                let first = layout.insts.len();
+                layout.insts.extend(insts.iter().map(span));
+                layout.blocks[block.id] =
+                    Some(PlacedBlock { address: addresses.blocks[block.id], insts: first..first + count, exit });
+            }
+            for (index, item) in unit.items.iter().enumerate().skip(unit.own_items) {
+                if item.inst().operand.is_some() {
+                    let destination = self.item_value(addresses, ItemId { unit: unit_index, index }) as u64;
+                    layout.thunks.push(Thunk { span: span(item), destination });
+                }
+            }
+        }
+    }
+}

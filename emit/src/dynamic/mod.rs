@@ -1,0 +1,12 @@
+//! What the loader reads: symbols, versions, hash tables, relocations, and the dynamic section that lists them.
+
+mod hash;
+mod packing;
+mod relocations;
+mod symbols;
+mod tags;
+mod versions;
+
+pub use relocations::{Encoded, Relocations};
+pub use symbols::DynamicSymbols;
+pub use tags::dynamic_section;

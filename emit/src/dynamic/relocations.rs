@@ -1,0 +1,198 @@
+//! The words that the loader fills in, in data and in the GOT.
+
+use sotrim_cfg::{DataId, IdVec, Program, Ref, SymbolId, Target};
+use sotrim_isa::Via;
+use sotrim_isa::stubs::Loader;
+
+use super::packing::{self, Entry};
+use crate::addresses::Addresses;
+use crate::elf::Class;
+use crate::linkage::{GotPart, GotSlot, Linkage, holds_pointer};
+use crate::sections::Role;
+use crate::{Options, RelativePacking};
+
+#[derive(Clone, Copy)]
+enum Place {
+    Data(DataId, u32),
+    /// A word of the slot with this index.
+    Slot(usize, u8),
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Number(i64),
+    Of(Ref),
+    /// Where the lazy slot with this number points at first.
+    Unbound(usize),
+}
+
+/// In the order of the tables.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// The value is final.
+    Fixed,
+    Packed,
+    Relative,
+    Other(u32),
+    Lazy,
+    /// A resolver may use anything else, so these come last.
+    Ifunc,
+}
+
+#[derive(Clone, Copy)]
+struct Word {
+    place: Place,
+    kind: Kind,
+    symbol: Option<SymbolId>,
+    value: Value,
+}
+
+pub struct Relocations<'a> {
+    program: &'a Program,
+    options: &'a Options,
+    linkage: &'a Linkage<'a>,
+    loader: &'static Loader,
+    words: Vec<Word>,
+}
+
+pub struct Encoded {
+    pub tables: [(Role, Vec<u8>); 3],
+    /// What the file holds at each address.
+    pub words: Vec<(u64, i64)>,
+}
+
+impl<'a> Relocations<'a> {
+    pub fn new(program: &'a Program, options: &'a Options, linkage: &'a Linkage<'a>) -> Relocations<'a> {
+        let loader = program.arch.stubs().loader();
+        let mut relocations = Relocations { program, options, linkage, loader, words: Vec::new() };
+        let word = u32::from(program.convention().pointer_size);
+        for &id in &program.data_order {
+            let data = &program.data[id];
+            for fixup in data.fixups.iter().filter(|fixup| holds_pointer(program, data, fixup)) {
+                let aligned = data.align >= word && data.phase.wrapping_add(fixup.offset) % word == 0;
+                let offset = fixup.to.offset.wrapping_add(fixup.to.addend.into());
+                relocations.add_address(Place::Data(id, fixup.offset), fixup.to.target, offset, aligned);
+            }
+        }
+        let mut lazy = 0;
+        for (index, slot) in linkage.slots.iter().enumerate() {
+            if slot.part == GotPart::Lazy {
+                relocations.add(Place::Slot(index, 0), Kind::Lazy, slot.key.target, Value::Unbound(lazy));
+                lazy += 1;
+            } else {
+                relocations.add_slot(index, slot);
+            }
+        }
+        relocations
+    }
+
+    fn add(&mut self, place: Place, kind: Kind, target: Target, value: Value) {
+        self.words.push(Word { place, kind, symbol: self.linkage.looked_up(target), value });
+    }
+
+    fn add_address(&mut self, place: Place, target: Target, offset: i64, aligned: bool) {
+        let numbers = &self.loader.relocations;
+        let packed = aligned && self.options.relative_packing != RelativePacking::None;
+        let calls_only = matches!(place, Place::Slot(index, _) if self.linkage.slots[index].key.via == Via::Call);
+        let (kind, value) = match target {
+            Target::Absolute => (Kind::Fixed, Value::Number(offset)),
+            _ if self.linkage.looked_up(target).is_some() => {
+                let whole_slot = matches!(place, Place::Slot(..)) && offset == 0;
+                (Kind::Other(if whole_slot { numbers.got } else { numbers.absolute }), Value::Number(offset))
+            }
+            Target::Symbol(ifunc) if calls_only || !self.linkage.symbols[ifunc].canonical => {
+                (Kind::Ifunc, self.program.symbols[ifunc].definition.map_or(Value::Number(0), Value::Of))
+            }
+            _ => (if packed { Kind::Packed } else { Kind::Relative }, Value::Of(Ref::new(target, offset, Via::Direct))),
+        };
+        self.add(place, kind, target, value);
+    }
+
+    fn add_slot(&mut self, index: usize, slot: &GotSlot) {
+        let numbers = &self.loader.relocations;
+        let (target, offset) = (slot.key.target, slot.key.offset);
+        let (first, second) = (Place::Slot(index, 0), Place::Slot(index, 1));
+        let imported = self.linkage.looked_up(target).is_some();
+        let in_block =
+            if imported { Value::Number(offset) } else { Value::Of(Ref::new(target, offset, Via::TlsBlockOffset)) };
+        match slot.key.via {
+            Via::TlsModule => self.add(first, Kind::Other(numbers.tls_module), target, Value::Number(0)),
+            Via::TlsPair => {
+                self.add(first, Kind::Other(numbers.tls_module), target, Value::Number(0));
+                self.add(
+                    second,
+                    if imported { Kind::Other(numbers.tls_block_offset) } else { Kind::Fixed },
+                    target,
+                    in_block,
+                );
+            }
+            Via::TlsDescriptor => self.add(first, Kind::Other(numbers.tls_descriptor), target, in_block),
+            Via::TlsOffsetSlot => self.add(first, Kind::Other(numbers.tls_thread_offset), target, in_block),
+            _ => self.add_address(first, target, offset, true),
+        }
+    }
+
+    pub fn has_packed(&self) -> bool {
+        self.words.iter().any(|word| word.kind == Kind::Packed)
+    }
+
+    /// How many relative relocations the plain table starts with.
+    pub fn relative_count(&self) -> usize {
+        self.words.iter().filter(|word| word.kind == Kind::Relative).count()
+    }
+
+    /// `unbound` has the first value of each lazy slot.
+    pub fn encode(
+        &self,
+        addresses: &Addresses,
+        indices: &IdVec<SymbolId, u32>,
+        unbound: &[u64],
+        class: Class,
+    ) -> Encoded {
+        let (numbers, explicit) = (&self.loader.relocations, self.loader.explicit_addends);
+        let mut entries = Vec::new();
+        let mut words = Vec::new();
+        for word in &self.words {
+            let address = match word.place {
+                Place::Data(id, offset) => addresses.data[id] + u64::from(offset),
+                Place::Slot(index, part) => addresses.slot(&self.linkage.slots[index]) + u64::from(part) * class.word,
+            };
+            let value = match word.value {
+                Value::Number(number) => number,
+                Value::Of(to) => addresses.of(&to),
+                Value::Unbound(number) => unbound.get(number).map_or(0, |&address| address as i64),
+            };
+            let (number, in_place) = match word.kind {
+                Kind::Fixed | Kind::Packed => (0, true),
+                Kind::Lazy => (numbers.jump_slot, true),
+                Kind::Relative => (numbers.relative, !explicit),
+                Kind::Other(number) => (number, !explicit),
+                Kind::Ifunc => (numbers.ifunc, !explicit),
+            };
+            if in_place && value != 0 {
+                let skipped = if number == numbers.tls_descriptor { self.loader.descriptor_addend_word } else { 0 };
+                words.push((address + u64::from(skipped) * class.word, value));
+            }
+            let symbol = word.symbol.map_or(0, |symbol| indices[symbol]);
+            entries.push((word.kind, Entry { address, number, symbol, addend: if in_place { 0 } else { value } }));
+        }
+        // The loader looks a symbol up once for a run of relocations. Lazy ones keep the order of their slots.
+        entries.sort_unstable_by_key(|&(kind, entry)| {
+            (kind, if kind == Kind::Lazy { 0 } else { entry.symbol }, entry.address)
+        });
+        let of_kinds = |wanted: &dyn Fn(Kind) -> bool| -> Vec<Entry> {
+            entries.iter().filter(|(kind, _)| wanted(*kind)).map(|(_, entry)| *entry).collect()
+        };
+        // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
+        let late = !unbound.is_empty() || self.options.android_packing;
+        let is_late = |kind| kind == Kind::Lazy || (late && kind == Kind::Ifunc);
+        let early = of_kinds(&|kind| kind >= Kind::Relative && !is_late(kind));
+        let encode_early = if self.options.android_packing { packing::android } else { packing::plain };
+        let tables = [
+            (Role::PackedRelatives, packing::relr(class, &of_kinds(&|kind| kind == Kind::Packed))),
+            (Role::Relocations, encode_early(class, explicit, &early)),
+            (Role::LazyRelocations, packing::plain(class, explicit, &of_kinds(&is_late))),
+        ];
+        Encoded { tables, words }
+    }
+}

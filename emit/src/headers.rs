@@ -1,0 +1,170 @@
+//! The file header, the program headers and the section headers.
+//!
+//! Loaders read no section headers, but linkers, debuggers and `strip` do. In a stripped file, neighbours that none of
+//! those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::Name;
+use sotrim_isa::ObjectFormat;
+
+use crate::Error;
+use crate::elf::*;
+use crate::sections::{Role, Section, Sections};
+use crate::segments::Segment;
+use crate::strings::StringTable;
+
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    pub name: Name,
+    pub kind: u32,
+    pub flags: u64,
+    pub address: u64,
+    pub offset: u64,
+    pub size: u64,
+    pub link: u32,
+    pub info: u32,
+    pub align: u64,
+    pub entry_size: u64,
+}
+
+pub struct Headers {
+    pub list: Vec<Header>,
+    indices: FxHashMap<Role, u16>,
+}
+
+/// How many records the version tables have.
+pub struct VersionCounts {
+    pub defined: usize,
+    pub needed: usize,
+}
+
+impl Headers {
+    pub fn new(sections: &Sections, class: Class, stripped: bool, versions: &VersionCounts) -> Result<Headers, Error> {
+        let mut headers = Headers { list: vec![Header::default()], indices: FxHashMap::default() };
+        // These have no meaning of their own to a reader.
+        let is_part = |section: &Section| matches!(section.role, Role::JumpTables | Role::RelroPadding);
+        let shared_name = |section: &Section| section.shared_name.filter(|_| stripped || is_part(section));
+        let mut last: Option<&Section> = None;
+        for section in sections.list.iter().filter(|section| section.size > 0) {
+            let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
+            let joins = last.is_some_and(|last| shared_name(section).is_some() && last.region == section.region);
+            match headers.list.last_mut() {
+                Some(header) if joins && header.name == name => {
+                    header.size = section.end() - header.address;
+                    header.align = header.align.max(section.align);
+                }
+                _ => headers.list.push(Header {
+                    name,
+                    kind: if shared_name(section).is_some() && section.kind != SHT_NOBITS {
+                        SHT_PROGBITS
+                    } else {
+                        section.kind
+                    },
+                    flags: section.flags(),
+                    address: section.address,
+                    offset: section.offset,
+                    size: section.size,
+                    align: section.align,
+                    ..Header::default()
+                }),
+            }
+            if headers.list.len() + 3 >= SHN_LORESERVE {
+                return Err(Error::TooLarge("more than 65,000 sections"));
+            }
+            headers.indices.insert(section.role, headers.list.len() as u16 - 1);
+            last = Some(section);
+        }
+        let [symbols, strings] = [Role::Dynsym, Role::Dynstr].map(|role| u32::from(headers.indices[&role]));
+        for header in &mut headers.list {
+            // A shared header starts wherever its first part does.
+            header.align = header.align.min(1 << (header.address | 1 << 62).trailing_zeros());
+            (header.link, header.info, header.entry_size) = match header.kind {
+                SHT_DYNSYM => (strings, 1, class.symbol_size()),
+                SHT_GNU_VERNEED => (strings, versions.needed as u32, 0),
+                SHT_GNU_VERDEF => (strings, versions.defined as u32, 0),
+                SHT_DYNAMIC => (strings, 0, 2 * class.word),
+                SHT_GNU_VERSYM => (symbols, 0, 2),
+                SHT_GNU_HASH => (symbols, 0, 0),
+                SHT_HASH => (symbols, 0, 4),
+                SHT_REL => (symbols, 0, 2 * class.word),
+                SHT_RELA => (symbols, 0, 3 * class.word),
+                SHT_ANDROID_REL | SHT_ANDROID_RELA => (symbols, 0, 1),
+                SHT_RELR | SHT_ANDROID_RELR | SHT_INIT_ARRAY | SHT_FINI_ARRAY => (0, 0, class.word),
+                _ => (0, 0, 0),
+            };
+        }
+        Ok(headers)
+    }
+
+    /// The header for a symbol in the section with `role`. Failing that, the last one that starts by `address`.
+    pub fn index(&self, role: Option<Role>, address: u64) -> u16 {
+        role.and_then(|role| self.indices.get(&role).copied()).unwrap_or_else(|| {
+            let holds =
+                |header: &Header| header.flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC && header.address <= address;
+            self.list.iter().rposition(holds).unwrap_or(1) as u16
+        })
+    }
+
+    /// Adds a section that is not loaded to the end of `file`. Returns its index.
+    pub fn append(&mut self, file: &mut Vec<u8>, header: Header, contents: &[u8]) -> u32 {
+        file.resize(file.len().next_multiple_of(header.align as usize), 0);
+        self.list.push(Header { offset: file.len() as u64, size: contents.len() as u64, ..header });
+        file.extend(contents);
+        self.list.len() as u32 - 1
+    }
+
+    /// Ends `file` with the section headers, and fills in its start.
+    pub fn write(
+        mut self,
+        file: &mut Vec<u8>,
+        class: Class,
+        format: &ObjectFormat,
+        segments: &[Segment],
+        gnu_abi: bool,
+    ) {
+        let own = Header { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..Header::default() };
+        let names: Vec<Name> = self.list.iter().chain([&own]).map(|header| header.name.clone()).collect();
+        let names = StringTable::new(names.iter().map(|name| &**name));
+        let names_index = self.append(file, own, &names.bytes);
+        file.resize(file.len().next_multiple_of(class.word as usize), 0);
+        let table = file.len() as u64;
+        for header in &self.list {
+            file.put_u32(names.offset(&header.name));
+            file.put_u32(header.kind);
+            [header.flags, header.address, header.offset, header.size]
+                .into_iter()
+                .for_each(|w| file.put(class.word, w));
+            file.put_u32(header.link);
+            file.put_u32(header.info);
+            [header.align, header.entry_size].into_iter().for_each(|word| file.put(class.word, word));
+        }
+
+        const SHARED_OBJECT: u16 = 3;
+        let mut start = vec![0x7f, b'E', b'L', b'F', (class.word / 4) as u8, 1, 1, if gnu_abi { 3 } else { 0 }];
+        start.put(8, 0);
+        start.put_u16(SHARED_OBJECT);
+        start.put_u16(format.machine);
+        start.put_u32(1);
+        [0, class.file_header_size(), table].into_iter().for_each(|word| start.put(class.word, word));
+        start.put_u32(format.flags);
+        start.put(2, class.file_header_size());
+        [class.program_header_size(), segments.len() as u64].into_iter().for_each(|field| start.put(2, field));
+        [class.section_header_size(), self.list.len() as u64].into_iter().for_each(|field| start.put(2, field));
+        start.put(2, names_index.into());
+        segments.iter().for_each(|segment| put_segment(&mut start, class, segment));
+        file[..start.len()].copy_from_slice(&start);
+    }
+}
+
+fn put_segment(out: &mut Vec<u8>, class: Class, segment: &Segment) {
+    out.put_u32(segment.kind);
+    if class.is_64() {
+        out.put_u32(segment.flags);
+    }
+    let words = [segment.offset, segment.address, segment.address, segment.file_size, segment.memory_size];
+    words.into_iter().for_each(|word| out.put(class.word, word));
+    if !class.is_64() {
+        out.put_u32(segment.flags);
+    }
+    out.put(class.word, segment.align);
+}

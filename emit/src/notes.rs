@@ -1,0 +1,55 @@
+//! The two notes that the writer makes: the protections, and the build id.
+
+use rayon::prelude::*;
+use sha1::{Digest, Sha1};
+use sotrim_cfg::{Program, Protections};
+
+use crate::BuildId;
+use crate::elf::{Class, Put};
+
+const BUILD_ID: u32 = 3;
+const PROPERTIES: u32 = 5;
+/// Where a note's contents start.
+pub const HEADER_SIZE: usize = 16;
+const HASH_SIZE: u8 = 20;
+
+fn note(kind: u32, contents: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    [4, contents.len() as u32, kind].into_iter().for_each(|field| out.put_u32(field));
+    out.extend(b"GNU\0".iter().chain(contents));
+    out.resize(out.len().next_multiple_of(4), 0);
+    out
+}
+
+pub fn properties(program: &Program, class: Class) -> Vec<u8> {
+    let features = &program.arch.object_format().features;
+    let bits = [
+        (Protections::BRANCH_TARGETS, features.branch_targets),
+        (Protections::SIGNED_RETURNS, features.signed_returns),
+        (Protections::SHADOW_STACK, features.shadow_stack),
+    ];
+    let bits: u32 = bits.iter().filter(|pair| program.protections.contains(pair.0)).map(|pair| pair.1).sum();
+    if bits == 0 {
+        return Vec::new();
+    }
+    let mut property = Vec::new();
+    property.put_u32(features.property);
+    property.put_u32(4);
+    property.put(class.word, bits.into());
+    note(PROPERTIES, &property)
+}
+
+/// A hash is left as zeros.
+pub fn build_id(id: &BuildId) -> Vec<u8> {
+    match id {
+        BuildId::None => Vec::new(),
+        BuildId::Hash(size) => note(BUILD_ID, &vec![0; (*size).min(HASH_SIZE).into()]),
+        BuildId::Fixed(bytes) => note(BUILD_ID, bytes),
+    }
+}
+
+/// The first `size` bytes of a hash of `loaded`, which is taken in pieces so that it can use every thread.
+pub fn hash(loaded: &[u8], size: u8) -> Vec<u8> {
+    let pieces: Vec<u8> = loaded.par_chunks(1 << 20).flat_map_iter(|piece| Sha1::digest(piece).to_vec()).collect();
+    Sha1::digest(pieces)[..size.min(HASH_SIZE).into()].to_vec()
+}

@@ -1,0 +1,87 @@
+//! Offsets for the objects of one section.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use sotrim_cfg::{Data, DataId, Program};
+
+use crate::elf::align_with_phase;
+
+/// Objects up to this size may be moved into the padding before another.
+const LARGEST_FILLER: u64 = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Packed {
+    pub members: Vec<(DataId, u64)>,
+    pub size: u64,
+    pub align: u64,
+}
+
+impl Packed {
+    fn add(&mut self, id: DataId, data: &Data) {
+        let offset = align_with_phase(self.size, data.align, data.phase);
+        self.members.push((id, offset));
+        // Far above any limit on the library's size, and far below an overflow.
+        self.size = offset.saturating_add(data.contents.size()).min(1 << 56);
+        self.align = self.align.max(data.align.into());
+    }
+
+    pub fn in_order(program: &Program, members: &[DataId]) -> Packed {
+        let mut packed = Packed::default();
+        members.iter().for_each(|&id| packed.add(id, &program.data[id]));
+        packed
+    }
+
+    /// Places the most aligned objects first, and fills the gaps between them with small ones. Objects that hold
+    /// pointers stay together, which keeps packed relocations dense.
+    pub fn tightly(program: &Program, members: &[DataId]) -> Packed {
+        let mut classes: BTreeMap<_, BTreeMap<u32, VecDeque<usize>>> = BTreeMap::new();
+        let mut fillers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (index, &id) in members.iter().enumerate() {
+            let data = &program.data[id];
+            let (align, size) = (data.align.max(1), data.contents.size());
+            let phases = classes.entry((Reverse(align), data.fixups.is_empty() == (align > 8))).or_default();
+            phases.entry(data.phase % align).or_default().push_back(index);
+            if (1..=LARGEST_FILLER).contains(&size) && data.phase == 0 {
+                fillers.entry((size, align)).or_default().push(index);
+            }
+        }
+        let mut packed = Packed::default();
+        let mut placed = vec![false; members.len()];
+        for ((Reverse(align), _), mut phases) in classes {
+            while let Some(index) = take_nearest(&mut phases, (packed.size % u64::from(align)) as u32) {
+                if std::mem::replace(&mut placed[index], true) {
+                    continue;
+                }
+                let data = &program.data[members[index]];
+                let start = align_with_phase(packed.size, data.align, data.phase);
+                while let Some(filler) = take_filler(&mut fillers, packed.size, start) {
+                    if !std::mem::replace(&mut placed[filler], true) {
+                        packed.add(members[filler], &program.data[members[filler]]);
+                    }
+                }
+                packed.add(members[index], data);
+            }
+        }
+        packed
+    }
+}
+
+/// The object that needs the least padding at `phase`.
+fn take_nearest(phases: &mut BTreeMap<u32, VecDeque<usize>>, phase: u32) -> Option<usize> {
+    let (&nearest, _) = phases.range(phase..).next().or_else(|| phases.first_key_value())?;
+    let queue = phases.get_mut(&nearest)?;
+    let index = queue.pop_front();
+    if queue.is_empty() {
+        phases.remove(&nearest);
+    }
+    index
+}
+
+/// The largest object that fits between `start` and `end`.
+fn take_filler(fillers: &mut BTreeMap<(u64, u32), Vec<usize>>, start: u64, end: u64) -> Option<usize> {
+    let mut candidates = fillers.range_mut(..=(end.checked_sub(start)?, u32::MAX)).rev();
+    candidates.find_map(|(&(size, align), indices)| {
+        (align_with_phase(start, align, 0) + size <= end).then(|| indices.pop()).flatten()
+    })
+}

@@ -1,0 +1,274 @@
+//! The parts of the file, in order, and the objects in each.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{Data, DataId, Name, Placement, Program, SectionId};
+
+use crate::elf::*;
+use crate::pack::Packed;
+use crate::{Error, Options, RelativePacking};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    PropertyNote,
+    BuildId,
+    Dynsym,
+    VersionNeeds,
+    VersionDefinitions,
+    Versym,
+    Dynstr,
+    EhFrameHeader,
+    EhFrame,
+    ExceptionTables,
+    GnuHash,
+    SysvHash,
+    Relocations,
+    PackedRelatives,
+    LazyRelocations,
+    ReadOnly,
+    JumpTables,
+    Text,
+    Plt,
+    TlsInitialised,
+    TlsZeroed,
+    Dynamic,
+    InitArray,
+    FiniArray,
+    Got,
+    ZeroedGot,
+    Relro,
+    RelroPadding,
+    LazyGot,
+    Writable,
+    Zeroed,
+    Named(SectionId),
+}
+
+/// Sections with the same permissions, in the order of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Region {
+    ReadOnly,
+    Code,
+    Relro,
+    Writable,
+    Unloaded,
+}
+
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub role: Role,
+    pub name: Name,
+    /// In a stripped file, neighbours with the same name here share one header.
+    pub shared_name: Option<&'static str>,
+    pub kind: u32,
+    pub region: Region,
+    pub align: u64,
+    pub size: u64,
+    pub address: u64,
+    pub offset: u64,
+    /// With their offsets. Those of a code section are kept with the code.
+    pub members: Vec<(DataId, u64)>,
+}
+
+impl Section {
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    pub fn is_tls(&self) -> bool {
+        matches!(self.role, Role::TlsInitialised | Role::TlsZeroed)
+    }
+
+    pub fn flags(&self) -> u64 {
+        match self.region {
+            Region::ReadOnly => SHF_ALLOC,
+            Region::Code => SHF_ALLOC | SHF_EXECINSTR,
+            Region::Relro | Region::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
+            Region::Unloaded => 0,
+        }
+    }
+}
+
+/// Empty sections are listed too, so that every marker has an address. They get no header and no padding.
+pub struct Sections {
+    pub list: Vec<Section>,
+    indices: FxHashMap<Role, usize>,
+}
+
+impl std::ops::Index<Role> for Sections {
+    type Output = Section;
+    fn index(&self, role: Role) -> &Section {
+        &self.list[self.indices[&role]]
+    }
+}
+
+impl std::ops::IndexMut<Role> for Sections {
+    fn index_mut(&mut self, role: Role) -> &mut Section {
+        &mut self.list[self.indices[&role]]
+    }
+}
+
+const RODATA: Option<&str> = Some(".rodata");
+const TEXT: Option<&str> = Some(".text");
+const RELRO: Option<&str> = Some(".data.rel.ro");
+const ZEROED_RELRO: Option<&str> = Some(".bss.rel.ro");
+const DATA: Option<&str> = Some(".data");
+
+struct Builder<'a> {
+    program: &'a Program,
+    list: Vec<Section>,
+    region: Region,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, role: Role, name: impl Into<Name>, kind: u32, align: u64, shared_name: Option<&'static str>) {
+        let (name, region, members) = (name.into(), self.region, Vec::new());
+        self.list.push(Section {
+            role,
+            name,
+            shared_name,
+            kind,
+            region,
+            align,
+            size: 0,
+            address: 0,
+            offset: 0,
+            members,
+        });
+    }
+
+    /// Adds the named sections of this region whose type and name are `wanted`.
+    fn add_named(&mut self, shared_name: Option<&'static str>, wanted: impl Fn(u32, &[u8]) -> bool) {
+        for (id, section) in self.program.sections.iter() {
+            let region = match section.flags {
+                flags if flags & SHF_ALLOC == 0 => Region::Unloaded,
+                flags if flags & SHF_EXECINSTR != 0 => Region::Code,
+                flags if flags & SHF_WRITE != 0 => Region::Writable,
+                _ => Region::ReadOnly,
+            };
+            // Only the end of a writable segment can do without bytes in the file.
+            let stored = section.kind == SHT_NOBITS && region != Region::Writable;
+            let kind = if stored { SHT_PROGBITS } else { section.kind };
+            if region == self.region && wanted(kind, &section.name) {
+                self.add(Role::Named(id), section.name.clone(), kind, 1, shared_name);
+            }
+        }
+    }
+
+    /// The unwind tables come before the constants, so that their size moves code and data together.
+    fn read_only(&mut self, options: &Options, word: u64) {
+        let (names, plain, packed) = match self.program.arch.stubs().loader().explicit_addends {
+            true => ([".rela.dyn", ".rela.plt"], SHT_RELA, SHT_ANDROID_RELA),
+            false => ([".rel.dyn", ".rel.plt"], SHT_REL, SHT_ANDROID_REL),
+        };
+        let relr = if options.relative_packing == RelativePacking::AndroidRelr { SHT_ANDROID_RELR } else { SHT_RELR };
+        self.add(Role::PropertyNote, ".note.gnu.property", SHT_NOTE, word, None);
+        self.add(Role::BuildId, ".note.gnu.build-id", SHT_NOTE, 4, None);
+        self.add_named(None, |kind, _| kind == SHT_NOTE);
+        self.add(Role::Dynsym, ".dynsym", SHT_DYNSYM, word, None);
+        self.add(Role::VersionNeeds, ".gnu.version_r", SHT_GNU_VERNEED, 4, None);
+        self.add(Role::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
+        self.add(Role::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
+        self.add(Role::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
+        self.add_named(None, |kind, _| kind != SHT_NOTE);
+        self.add(Role::EhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
+        self.add(Role::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
+        self.add(Role::ExceptionTables, ".gcc_except_table", SHT_PROGBITS, 1, RODATA);
+        self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, RODATA);
+        self.add(Role::SysvHash, ".hash", SHT_HASH, 4, RODATA);
+        self.add(Role::PackedRelatives, ".relr.dyn", relr, word, RODATA);
+        self.add(Role::Relocations, names[0], if options.android_packing { packed } else { plain }, word, RODATA);
+        self.add(Role::LazyRelocations, names[1], plain, word, RODATA);
+        self.add(Role::ReadOnly, ".rodata", SHT_PROGBITS, 1, RODATA);
+        self.add(Role::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
+    }
+
+    fn code(&mut self) {
+        let is_start_up = |name: &[u8]| matches!(name, b".init" | b".fini");
+        self.region = Region::Code;
+        self.add_named(TEXT, |_, name| is_start_up(name));
+        self.add(Role::Text, ".text", SHT_PROGBITS, 1, TEXT);
+        self.add(Role::Plt, ".plt", SHT_PROGBITS, 1, TEXT);
+        self.add_named(None, |_, name| !is_start_up(name));
+    }
+
+    fn writable(&mut self, options: &Options, word: u64) {
+        self.region = if options.relro { Region::Relro } else { Region::Writable };
+        self.add(Role::TlsInitialised, ".tdata", SHT_PROGBITS, 1, None);
+        self.add(Role::TlsZeroed, ".tbss", SHT_NOBITS, 1, None);
+        self.add(Role::Dynamic, ".dynamic", SHT_DYNAMIC, word, None);
+        self.add(Role::InitArray, ".init_array", SHT_INIT_ARRAY, word, RELRO);
+        self.add(Role::FiniArray, ".fini_array", SHT_FINI_ARRAY, word, RELRO);
+        self.add(Role::Relro, ".data.rel.ro", SHT_PROGBITS, 1, RELRO);
+        self.add(Role::Got, ".got", SHT_PROGBITS, word, RELRO);
+        let (kind, shared_name) = if options.relro { (SHT_NOBITS, ZEROED_RELRO) } else { (SHT_PROGBITS, RELRO) };
+        self.add(Role::ZeroedGot, ".got.zero", kind, word, shared_name);
+        self.add(Role::RelroPadding, ".relro_padding", SHT_NOBITS, 1, ZEROED_RELRO);
+        self.region = Region::Writable;
+        self.add(Role::LazyGot, ".got.plt", SHT_PROGBITS, word, DATA);
+        self.add(Role::Writable, ".data", SHT_PROGBITS, 1, DATA);
+        self.add_named(None, |kind, _| kind != SHT_NOBITS);
+        self.add(Role::Zeroed, ".bss", SHT_NOBITS, 1, None);
+        self.add_named(None, |kind, _| kind == SHT_NOBITS);
+    }
+}
+
+impl Sections {
+    pub fn new(program: &Program, options: &Options, class: Class) -> Result<Sections, Error> {
+        const WRITABLE_CODE: u64 = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR;
+        if let Some(section) = program.sections.values().iter().find(|s| s.flags & WRITABLE_CODE == WRITABLE_CODE) {
+            return Err(Error::WritableCode { section: section.name.to_string() });
+        }
+        let mut builder = Builder { program, list: Vec::new(), region: Region::ReadOnly };
+        builder.read_only(options, class.word);
+        builder.code();
+        builder.writable(options, class.word);
+        builder.region = Region::Unloaded;
+        builder.add_named(None, |_, _| true);
+        let indices = builder.list.iter().enumerate().map(|(index, section)| (section.role, index)).collect();
+        let mut sections = Sections { list: builder.list, indices };
+        sections.distribute(program);
+        Ok(sections)
+    }
+
+    fn distribute(&mut self, program: &Program) {
+        let mut members = vec![Vec::new(); self.list.len()];
+        for &id in &program.data_order {
+            members[self.indices[&role_of(&program.data[id])]].push(id);
+        }
+        for (section, members) in self.list.iter_mut().zip(members) {
+            let packed = match section.role {
+                Role::Named(_) | Role::InitArray | Role::FiniArray | Role::Text => Packed::in_order(program, &members),
+                _ => Packed::tightly(program, &members),
+            };
+            (section.members, section.size) = (packed.members, packed.size);
+            section.align = section.align.max(packed.align);
+        }
+        // The loader aligns the thread-local block as a whole.
+        let first = if self[Role::TlsInitialised].size > 0 { Role::TlsInitialised } else { Role::TlsZeroed };
+        self[first].align = self[Role::TlsInitialised].align.max(self[Role::TlsZeroed].align);
+    }
+
+    pub fn in_region(&self, region: Region) -> impl DoubleEndedIterator<Item = &Section> {
+        self.list.iter().filter(move |section| section.region == region)
+    }
+
+    pub fn tls_start(&self) -> u64 {
+        self[if self[Role::TlsInitialised].size > 0 { Role::TlsInitialised } else { Role::TlsZeroed }].address
+    }
+}
+
+pub fn role_of(data: &Data) -> Role {
+    let is_blank = || data.fixups.is_empty() && data.contents.bytes().is_none_or(|bytes| bytes.iter().all(|&b| b == 0));
+    match data.placement {
+        Placement::Code => Role::Text,
+        Placement::ReadOnly | Placement::String => Role::ReadOnly,
+        Placement::Relro => Role::Relro,
+        Placement::Writable | Placement::Zeroed if is_blank() => Role::Zeroed,
+        Placement::Writable | Placement::Zeroed => Role::Writable,
+        Placement::TlsInitialised | Placement::TlsZeroed if is_blank() => Role::TlsZeroed,
+        Placement::TlsInitialised | Placement::TlsZeroed => Role::TlsInitialised,
+        Placement::InitArray => Role::InitArray,
+        Placement::FiniArray => Role::FiniArray,
+        Placement::Named(section) => Role::Named(section),
+    }
+}

@@ -1,0 +1,144 @@
+//! Addresses for the sections, and the program headers that map them.
+//!
+//! The file has no padding between segments. Each one starts a page further in memory than the last one ended, so the
+//! page where two meet is mapped twice.
+
+use crate::elf::*;
+use crate::sections::{Region, Role, Section, Sections};
+use crate::{CodeSegment, Error, Options};
+
+/// Offsets in the unwind tables and in x86 code are signed 32-bit numbers.
+const LARGEST_FILE: u64 = 1 << 31;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Segment {
+    pub kind: u32,
+    pub flags: u32,
+    pub offset: u64,
+    pub address: u64,
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub align: u64,
+}
+
+impl Segment {
+    fn over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a Section>) -> Option<Segment> {
+        let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
+        let first = sections.peek()?;
+        let mut segment = Segment { kind, flags, offset: first.offset, address: first.address, ..Segment::default() };
+        for section in sections {
+            segment.memory_size = section.end().saturating_sub(segment.address);
+            if section.kind != SHT_NOBITS {
+                segment.file_size = segment.memory_size;
+            }
+            segment.align = segment.align.max(section.align);
+        }
+        Some(segment)
+    }
+}
+
+pub struct Mapping<'a> {
+    pub options: &'a Options,
+    pub class: Class,
+    pub page: u64,
+}
+
+impl Mapping<'_> {
+    /// The first region of the segment that holds `region`.
+    fn segment_of(&self, region: Region) -> Region {
+        match (region, self.options.code_segment) {
+            (Region::Code, CodeSegment::Shared) => Region::ReadOnly,
+            _ => region,
+        }
+    }
+
+    fn loaded<'s>(&self, sections: &'s Sections, segment: Region) -> impl Iterator<Item = &'s Section> {
+        let list = sections.list.iter();
+        list.filter(move |section| self.segment_of(section.region) == segment && section.role != Role::TlsZeroed)
+    }
+
+    /// Returns the end of the sections in the file.
+    pub fn assign(&self, sections: &mut Sections) -> Result<u64, Error> {
+        // Its size is set below, but decides whether it has a place.
+        sections[Role::RelroPadding].size = 0;
+        let headers = self.segments(sections).len() as u64 * self.class.program_header_size();
+        let mut offset = self.class.file_header_size() + headers;
+        let mut address = offset;
+        let mut current = Region::ReadOnly;
+        for index in 0..sections.list.len() {
+            let segment = self.segment_of(sections.list[index].region);
+            if segment != current {
+                if self.options.code_segment == CodeSegment::OwnPages && [segment, current].contains(&Region::Code) {
+                    offset = offset.next_multiple_of(self.page);
+                }
+                let step = self.loaded(sections, segment).map(|section| section.align).fold(self.page, u64::max);
+                if self.loaded(sections, segment).any(|section| section.size > 0) {
+                    address =
+                        offset + address.next_multiple_of(self.page).saturating_sub(offset).next_multiple_of(step);
+                }
+                current = segment;
+            }
+            // The code's own offsets hold only if it starts as aligned as any of it.
+            let align = match sections.list[index].region {
+                Region::Code if sections.list[index - 1].region != Region::Code => {
+                    sections.in_region(Region::Code).map(|section| section.align).fold(1, u64::max)
+                }
+                _ if sections.list[index].size == 0 => 1,
+                _ => sections.list[index].align,
+            };
+            let section = &mut sections.list[index];
+            if section.role == Role::RelroPadding && self.options.relro {
+                // Loaders round the end of the protected range either way, so it is put on a page boundary.
+                section.size = address.next_multiple_of(self.page) - address;
+            }
+            if segment == Region::Unloaded {
+                (section.address, section.offset) = (0, offset.next_multiple_of(align));
+                offset = section.offset + section.size;
+                continue;
+            }
+            section.address = address.next_multiple_of(align);
+            section.offset = offset + (section.address - address);
+            if section.role != Role::TlsZeroed {
+                address = section.end();
+            }
+            if section.kind != SHT_NOBITS {
+                offset = section.offset + section.size;
+            }
+            if address >> (self.class.word * 8).min(47) != 0 {
+                return Err(Error::TooLarge("more data than the address space holds"));
+            }
+        }
+        if offset >= LARGEST_FILE {
+            return Err(Error::TooLarge("more than 2 GiB in its file"));
+        }
+        Ok(offset)
+    }
+
+    pub fn segments(&self, sections: &Sections) -> Vec<Segment> {
+        let mut segments = Vec::new();
+        let shared = if self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
+        let loads = [(Region::ReadOnly, shared), (Region::Code, PF_X), (Region::Relro, PF_W), (Region::Writable, PF_W)];
+        for (region, flags) in loads {
+            let Some(mut load) = Segment::over(PT_LOAD, PF_R | flags, self.loaded(sections, region)) else { continue };
+            if region == Region::ReadOnly {
+                let size = load.address + load.memory_size;
+                load = Segment { offset: 0, address: 0, file_size: size, memory_size: size, ..load };
+            }
+            segments.push(Segment { align: load.align.max(self.page), ..load });
+        }
+        let single = |kind, flags, role| Segment::over(kind, flags, [&sections[role]]);
+        segments.extend(Segment::over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
+        segments.extend(single(PT_DYNAMIC, PF_R | PF_W, Role::Dynamic));
+        let relro = Segment::over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
+        segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
+        segments.extend(single(PT_GNU_EH_FRAME, PF_R, Role::EhFrameHeader));
+        let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
+        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, ..Segment::default() });
+        let notes: Vec<_> = sections.in_region(Region::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
+        for run in notes.chunk_by(|left, right| left.align == right.align) {
+            segments.extend(Segment::over(PT_NOTE, PF_R, run.iter().copied()));
+        }
+        segments.extend(single(PT_GNU_PROPERTY, PF_R, Role::PropertyNote));
+        segments
+    }
+}

@@ -1,0 +1,207 @@
+//! The entries of `.dynsym` and `.symtab`.
+
+use sotrim_cfg::{Binding, LabelKind, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
+use sotrim_isa::Via;
+
+use crate::addresses::Addresses;
+use crate::elf::{Class, Put, SHN_ABS, SHT_STRTAB, SHT_SYMTAB};
+use crate::headers::{Header, Headers};
+use crate::sections::{Role, role_of};
+use crate::strings::StringTable;
+use crate::{Layout, SymbolTable};
+
+const LOCAL: u8 = 0;
+const GLOBAL: u8 = 1;
+const WEAK: u8 = 2;
+const UNIQUE: u8 = 10;
+const UNTYPED: u8 = 0;
+const OBJECT: u8 = 1;
+const FUNCTION: u8 = 2;
+const TLS: u8 = 6;
+const IFUNC: u8 = 10;
+const HIDDEN: u8 = 2;
+const PROTECTED: u8 = 3;
+const MAPPING_NAMES: &[u8] = b"$a$d$t$x";
+
+#[derive(Clone, Copy, Default)]
+pub struct Entry<'a> {
+    name: &'a [u8],
+    binding: u8,
+    kind: u8,
+    other: u8,
+    section: u16,
+    value: u64,
+    size: u64,
+}
+
+impl Entry<'_> {
+    /// Whether the file has to declare GNU's ABI for it.
+    pub fn is_gnu_extension(&self) -> bool {
+        self.binding == UNIQUE || self.kind == IFUNC
+    }
+}
+
+pub fn encode(class: Class, entries: &[Entry], strings: &StringTable) -> Vec<u8> {
+    let mut out = vec![0; class.symbol_size() as usize];
+    for entry in entries {
+        let extent =
+            |out: &mut Vec<u8>| [entry.value, entry.size].into_iter().for_each(|word| out.put(class.word, word));
+        out.put_u32(strings.offset(entry.name));
+        if !class.is_64() {
+            extent(&mut out);
+        }
+        out.extend([entry.binding << 4 | entry.kind, entry.other]);
+        out.put_u16(entry.section);
+        if class.is_64() {
+            extent(&mut out);
+        }
+    }
+    out
+}
+
+pub struct Symbols<'a> {
+    pub addresses: &'a Addresses<'a>,
+    pub layout: &'a Layout,
+}
+
+impl<'a> Symbols<'a> {
+    /// An untyped local symbol at a place.
+    fn at(&self, headers: &Headers, name: &'a [u8], place: Ref) -> Entry<'a> {
+        let program = self.addresses.program;
+        let value = self.addresses.of(&place) as u64;
+        let section = match place.target {
+            Target::Absolute => SHN_ABS,
+            Target::Block(_) => headers.index(Some(Role::Text), value),
+            Target::Data(data) => headers.index(Some(role_of(&program.data[data])), value),
+            _ => headers.index(None, value),
+        };
+        let rest_of_function = place.block().and_then(|block| self.layout.functions[program.blocks[block].function]);
+        let size = rest_of_function.map_or(0, |function| function.end().saturating_sub(value));
+        Entry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
+    }
+
+    pub fn entry(&self, headers: &Headers, id: SymbolId) -> Entry<'a> {
+        let program = self.addresses.program;
+        let symbol = &program.symbols[id];
+        let canonical = self.addresses.linkage.symbols[id].canonical && symbol.scope.is_exported();
+        let place = if canonical { Some(Ref::direct(Target::Symbol(id))) } else { symbol.definition };
+        let mut entry = place.map_or(Entry { name: &symbol.name, ..Entry::default() }, |place| {
+            let mut entry = self.at(headers, &symbol.name, place);
+            if symbol.kind == SymbolKind::Tls {
+                entry.value = self.addresses.of(&Ref { via: Via::TlsBlockOffset, ..place }) as u64;
+            }
+            if !canonical && (place.block().is_none() || symbol.size == 0) {
+                entry.size = symbol.size;
+            }
+            entry
+        });
+        entry.binding = match symbol.binding {
+            _ if symbol.scope == Scope::Local => LOCAL,
+            Binding::Local | Binding::Global => GLOBAL,
+            Binding::Weak => WEAK,
+            Binding::Unique => UNIQUE,
+        };
+        entry.kind = match symbol.kind {
+            SymbolKind::Untyped => UNTYPED,
+            SymbolKind::Object => OBJECT,
+            SymbolKind::Tls => TLS,
+            SymbolKind::Ifunc if symbol.definition.is_some() && !canonical => IFUNC,
+            SymbolKind::Function | SymbolKind::VariantFunction | SymbolKind::Ifunc => FUNCTION,
+        };
+        entry.other = match symbol.visibility {
+            Visibility::Default => 0,
+            Visibility::Hidden => HIDDEN,
+            Visibility::Protected => PROTECTED,
+        };
+        if symbol.kind == SymbolKind::VariantFunction {
+            entry.other |= program.arch.object_format().variant_call;
+        }
+        entry
+    }
+
+    /// The program's local names, and one for each function that has no name at its start.
+    fn locals(&self, headers: &Headers) -> Vec<Entry<'a>> {
+        let (program, linkage) = (self.addresses.program, self.addresses.linkage);
+        let mut locals = Vec::new();
+        let mut named = program.blocks.side_table(false);
+        for (id, symbol) in program.symbols.iter() {
+            let Some(place) = symbol.definition.filter(|place| linkage.is_placed(place.target)) else { continue };
+            place.block().into_iter().for_each(|block| named[block] = true);
+            if symbol.scope == Scope::Local {
+                locals.push(self.entry(headers, id));
+            }
+        }
+        for function in program.function_order.iter().map(|&id| &program.functions[id]) {
+            if let Some(&first) = function.blocks.first().filter(|&&first| !named[first]) {
+                let entry = self.at(headers, &function.name, Ref::direct(Target::Block(first)));
+                locals.push(Entry { kind: FUNCTION, ..entry });
+            }
+        }
+        locals
+    }
+
+    /// The symbols that tell a disassembler where code and data start, on machines that have them.
+    fn mapping_symbols(&self, headers: &Headers) -> Vec<Entry<'a>> {
+        let program = self.addresses.program;
+        let native = Some(program.arch.inst_set());
+        let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
+        let mut starts: Vec<_> = functions.map(|(id, span)| (span.address, Some(program.functions[id].set))).collect();
+        starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, native)));
+        let plt = &self.addresses.sections[Role::Plt];
+        starts.extend((plt.size > 0).then_some((plt.address, native)));
+        for &id in &program.data_order {
+            let Some(opaque) = &program.data[id].opaque else { continue };
+            starts.push((self.addresses.data[id], native));
+            for label in &opaque.labels {
+                let address = self.addresses.data[id] + u64::from(label.offset);
+                match label.kind {
+                    LabelKind::CodeStarts(set) => starts.push((address, Some(set))),
+                    LabelKind::DataStarts => starts.push((address, None)),
+                    _ => {}
+                }
+            }
+        }
+        starts.sort_by_key(|start| start.0);
+        let last_at_each = starts.chunk_by(|left, right| left.0 == right.0).filter_map(<[_]>::last);
+        let entry = |&(value, set)| {
+            let (letter, _) = program.arch.object_format().mapping_symbols.iter().find(|symbol| symbol.1 == set)?;
+            let name = MAPPING_NAMES.as_chunks::<2>().0.iter().find(|name| name[1] == *letter)?;
+            Some(Entry { name, value, section: headers.index(None, value), ..Entry::default() })
+        };
+        let mut entries: Vec<Entry> = last_at_each.filter_map(entry).collect();
+        entries.dedup_by_key(|entry| (entry.name, entry.section));
+        entries
+    }
+
+    /// Adds `.symtab` and its names to the end of `file`.
+    pub fn append(
+        &self,
+        file: &mut Vec<u8>,
+        headers: &mut Headers,
+        class: Class,
+        extent: SymbolTable,
+        dynamic: &[Entry<'a>],
+    ) {
+        let mut entries = match extent {
+            SymbolTable::Stripped => return,
+            SymbolTable::Global => Vec::new(),
+            SymbolTable::All => self.locals(headers),
+        };
+        entries.extend(self.mapping_symbols(headers));
+        let first_global = entries.len() as u32 + 1;
+        entries.extend(dynamic);
+        let strings = StringTable::new(entries.iter().map(|entry| entry.name));
+        let table = Header {
+            name: ".symtab".into(),
+            kind: SHT_SYMTAB,
+            link: headers.list.len() as u32 + 1,
+            info: first_global,
+            align: class.word,
+            entry_size: class.symbol_size(),
+            ..Header::default()
+        };
+        headers.append(file, table, &encode(class, &entries, &strings));
+        let names = Header { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..Header::default() };
+        headers.append(file, names, &strings.bytes);
+    }
+}

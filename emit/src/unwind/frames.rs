@@ -1,0 +1,189 @@
+//! The records of `.eh_frame`, and its index. No unwinder needs them aligned, so they have no padding.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{RawCie, RawFrame, Ref};
+use sotrim_isa::Via;
+
+use super::cfi::{self, without_padding};
+use super::walk::{Point, Run};
+use super::{Blob, Context, DATA_RELATIVE, INDIRECT, PC_RELATIVE, Pointee, SDATA2, SDATA4, UDATA4, lsda};
+use crate::Error;
+use crate::addresses::Addresses;
+use crate::elf::{Put, store};
+use crate::linkage::Linkage;
+use crate::sections::Role;
+
+enum Lsda {
+    Generated(Blob),
+    Kept(Ref),
+}
+
+pub struct Fde {
+    start: u64,
+    size: u64,
+    cie: RawCie,
+    instructions: Vec<u8>,
+    lsda: Option<Lsda>,
+}
+
+impl Fde {
+    pub(super) fn fused(context: &Context, run: &Run, (points, end): (Vec<Point>, u64)) -> Result<Fde, Error> {
+        let start = points[0].at;
+        let sites = run.sites_in(start, end);
+        let (personality, table) = lsda::encode(context, sites, start, end)?.unzip();
+        let (cie, instructions) = (context.rows.cie(personality), cfi::encode(&context.rows, &points, sites));
+        Ok(Fde { start, size: end - start, cie, instructions, lsda: table.map(Lsda::Generated) })
+    }
+
+    pub fn copied(frame: &RawFrame, unit_offset: u64) -> Fde {
+        Fde {
+            start: unit_offset + u64::from(frame.offset),
+            size: frame.size.into(),
+            cie: RawCie { instructions: without_padding(&frame.cie.instructions).to_vec(), ..frame.cie.clone() },
+            instructions: without_padding(&frame.instructions).to_vec(),
+            lsda: frame.lsda.map(Lsda::Kept),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct FrameWriter(Vec<Fde>);
+
+#[derive(Default)]
+pub struct Tables {
+    frames: Blob,
+    exceptions: Blob,
+    /// Each FDE's code and its own offset, sorted.
+    index: Vec<(u64, usize)>,
+}
+
+impl FrameWriter {
+    pub fn add(&mut self, fde: Fde) {
+        self.0.push(fde);
+    }
+
+    /// FDEs with generated exception tables come last, near enough to them for pointers of two bytes.
+    pub fn finish(mut self) -> Tables {
+        let generated = |fde: &Fde| match &fde.lsda {
+            Some(Lsda::Generated(table)) => Some(table.bytes.len()),
+            _ => None,
+        };
+        self.0.sort_by_key(|fde| (generated(fde).is_some(), fde.start));
+        let with_tables = self.0.iter().filter_map(|fde| Some((fde.instructions.len(), generated(fde)?)));
+        // An upper bound of the distance: the FDEs after one, perhaps each with a CIE, and the tables before its own.
+        let distance: usize = with_tables.map(|(rules, table)| (rules + 64).max(table)).sum();
+        let near = if distance < i16::MAX as usize - 1024 { 2 } else { 4 };
+
+        let mut tables = Tables::default();
+        let mut cies = FxHashMap::default();
+        for fde in &self.0 {
+            let lsda = fde.lsda.as_ref().map(|lsda| match lsda {
+                Lsda::Kept(to) => (4, Pointee::Other(*to)),
+                Lsda::Generated(table) => {
+                    let offset = tables.exceptions.bytes.len();
+                    tables.exceptions.append(table);
+                    (near, Pointee::Lsda(offset))
+                }
+            });
+            let lsda_size = lsda.map(|(size, _)| size);
+            let cie = *cies.entry((&fde.cie, lsda_size)).or_insert_with(|| tables.add_cie(&fde.cie, lsda_size));
+            tables.add_fde(fde, cie, lsda);
+        }
+        tables.frames.bytes.put_u32(0);
+        tables.index.sort_unstable();
+        tables
+    }
+}
+
+impl Tables {
+    /// Returns the record's offset.
+    fn add_record(&mut self, write: impl FnOnce(&mut Blob)) -> usize {
+        let start = self.frames.bytes.len();
+        self.frames.bytes.put_u32(0);
+        write(&mut self.frames);
+        let length = self.frames.bytes.len() - start - 4;
+        store(&mut self.frames.bytes[start..], 4, length as u64);
+        start
+    }
+
+    fn add_cie(&mut self, cie: &RawCie, lsda_size: Option<u8>) -> usize {
+        let (mut letters, mut data) = (b"z".to_vec(), Blob::default());
+        if let Some(routine) = cie.personality.map(Linkage::personality) {
+            letters.push(b'P');
+            data.bytes.push(PC_RELATIVE | SDATA4 | if routine.via == Via::Got { INDIRECT } else { 0 });
+            data.point(4, Pointee::Other(routine));
+        }
+        if let Some(size) = lsda_size {
+            letters.push(b'L');
+            data.bytes.push(PC_RELATIVE | if size == 2 { SDATA2 } else { SDATA4 });
+        }
+        letters.push(b'R');
+        data.bytes.push(PC_RELATIVE | SDATA4);
+        self.add_record(|out| {
+            out.bytes.put_u32(0);
+            out.bytes.push(1);
+            out.bytes.extend(letters.iter().chain(&cie.traits).chain(&[0]));
+            out.bytes.put_uleb(cie.code_alignment);
+            out.bytes.put_sleb(cie.data_alignment);
+            out.bytes.put(1, cie.return_column.0.into());
+            out.bytes.put_uleb(data.bytes.len() as u64);
+            out.append(&data);
+            out.bytes.extend(&cie.instructions);
+        })
+    }
+
+    fn add_fde(&mut self, fde: &Fde, cie: usize, lsda: Option<(u8, Pointee)>) {
+        let offset = self.add_record(|out| {
+            out.bytes.put_u32((out.bytes.len() - cie) as u32);
+            out.point(4, Pointee::Code(fde.start as i64));
+            out.bytes.put(4, fde.size);
+            out.bytes.push(lsda.map_or(0, |(size, _)| size));
+            lsda.into_iter().for_each(|(size, to)| out.point(size, to));
+            out.bytes.extend(&fde.instructions);
+        });
+        self.index.push((fde.start, offset));
+    }
+
+    pub fn sizes(&self, with_header: bool) -> [(Role, u64); 3] {
+        [
+            (Role::EhFrameHeader, if with_header { 12 + 8 * self.index.len() as u64 } else { 0 }),
+            (Role::EhFrame, self.frames.bytes.len() as u64),
+            (Role::ExceptionTables, self.exceptions.bytes.len() as u64),
+        ]
+    }
+
+    pub fn contents(&self, addresses: &Addresses) -> Result<[(Role, Vec<u8>); 3], Error> {
+        let [header, frames] = [Role::EhFrameHeader, Role::EhFrame].map(|role| addresses.sections[role].address);
+        let mut index = vec![1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SDATA4];
+        index.put(4, frames.wrapping_sub(header + 4));
+        index.put(4, self.index.len() as u64);
+        for &(code, fde) in &self.index {
+            index.put(4, (addresses.code_start + code).wrapping_sub(header));
+            index.put(4, (frames + fde as u64).wrapping_sub(header));
+        }
+        index.truncate(addresses.sections[Role::EhFrameHeader].size as usize);
+        let resolved = |role, blob| Ok((role, resolve(addresses, role, blob)?));
+        Ok([
+            (Role::EhFrameHeader, index),
+            resolved(Role::EhFrame, &self.frames)?,
+            resolved(Role::ExceptionTables, &self.exceptions)?,
+        ])
+    }
+}
+
+fn resolve(addresses: &Addresses, role: Role, blob: &Blob) -> Result<Vec<u8>, Error> {
+    let mut bytes = blob.bytes.clone();
+    for pointer in &blob.pointers {
+        let target = match &pointer.to {
+            Pointee::Code(offset) => addresses.code_start as i64 + offset,
+            Pointee::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
+            Pointee::Other(to) => addresses.of(to),
+        };
+        let distance = target.wrapping_sub(addresses.sections[role].address as i64 + pointer.offset as i64);
+        if !matches!(distance >> (8 * pointer.size - 1), 0 | -1) {
+            return Err(Error::TooLarge("unwind tables that cannot reach what they describe"));
+        }
+        store(&mut bytes[pointer.offset..], pointer.size.into(), distance as u64);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,225 @@
+//! The exception table of one FDE: call sites, action chains and types.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{Action, Actions, ActionsId, Program, Ref, Target};
+
+use super::walk::{Outcome, Site};
+use super::{Blob, Context, INDIRECT, OMIT, PC_RELATIVE, Pointee, SDATA4, UDATA2, ULEB};
+use crate::Error;
+use crate::elf::{Counter, Put, uleb_size};
+
+/// Something of which an exception table has only one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    Personality,
+    Selector(u32),
+    /// A byte of the exception specifications, which a negative selector points into.
+    Specification(u32),
+}
+
+/// `None` catches everything, or ends a specification.
+pub type Meaning = Option<Ref>;
+
+/// Actions can share a table if they agree on all that both claim.
+pub fn claims(actions: &Actions) -> impl Iterator<Item = (Claim, Meaning)> {
+    let of_actions = actions.list.iter().flat_map(|action| {
+        let (catch, filter) = match action {
+            Action::Cleanup => (None, None),
+            Action::Catch { selector, type_info } => (Some((Claim::Selector(*selector), *type_info)), None),
+            Action::Filter { selector, allowed } => {
+                let types = allowed.iter().copied().map(Some).chain([None]);
+                (None, Some((!*selector as u32..).map(Claim::Specification).zip(types)))
+            }
+        };
+        catch.into_iter().chain(filter.into_iter().flatten())
+    });
+    std::iter::once((Claim::Personality, Some(actions.personality))).chain(of_actions)
+}
+
+/// Whether a personality counts landing pads from the table's own base. The one for C in LLVM's runtime does not.
+pub fn honours_pad_base(program: &Program, personality: Ref) -> bool {
+    let name = match personality.target {
+        Target::Symbol(symbol) => &program.symbols[symbol].name,
+        Target::Block(block) => &program.functions[program.blocks[block].function].name,
+        _ => return false,
+    };
+    **name == *b"__gxx_personality_v0"
+}
+
+struct CallSite {
+    /// It may start anywhere in this range.
+    earliest: u64,
+    latest: u64,
+    end: u64,
+    outcome: Outcome,
+}
+
+/// Offsets count from `start`. A range without a pad may cover anything, and one with a pad only its own function.
+fn call_sites(sites: &[Site], start: u64, end: u64) -> Vec<CallSite> {
+    let mut call_sites: Vec<CallSite> = Vec::new();
+    let mut previous: Option<&Site> = None;
+    let local = |offset: u64| offset.clamp(start, end) - start;
+    for site in sites {
+        let bounded = site.outcome != Outcome::Propagate;
+        let continues = previous.is_some_and(|last| {
+            same_entry(last.outcome, site.outcome) && (!bounded || last.within == site.within || last.end == site.start)
+        });
+        match call_sites.last_mut() {
+            _ if matches!(site.outcome, Outcome::Unlisted(_)) => {}
+            Some(last) if continues => last.end = local(site.end),
+            _ => {
+                let floor = previous.map_or(start, |last| last.end).max(if bounded { site.within.0 } else { 0 });
+                let (earliest, latest) = (local(floor), local(site.first_needed));
+                call_sites.push(CallSite { earliest, latest, end: local(site.end), outcome: site.outcome });
+            }
+        }
+        previous = Some(site);
+    }
+    call_sites
+}
+
+/// The size of the arguments is not the table's concern.
+fn same_entry(left: Outcome, right: Outcome) -> bool {
+    let entry = |outcome| match outcome {
+        Outcome::Land { pad, actions, .. } => Outcome::Land { pad, actions, args_size: 0 },
+        other => other,
+    };
+    entry(left) == entry(right)
+}
+
+#[derive(Default)]
+struct ActionTable {
+    bytes: Vec<u8>,
+    /// Records by their selector and the one that follows. Each is named by its offset plus one, or zero for none.
+    records: FxHashMap<(i64, u64), u64>,
+}
+
+impl ActionTable {
+    fn chain(&mut self, actions: &Actions) -> u64 {
+        actions.list.iter().rev().fold(0, |next, action| {
+            let selector = match action {
+                Action::Cleanup => 0,
+                Action::Catch { selector, .. } => i64::from(*selector),
+                Action::Filter { selector, .. } => i64::from(*selector),
+            };
+            *self.records.entry((selector, next)).or_insert_with(|| {
+                let record = self.bytes.len() as u64 + 1;
+                self.bytes.put_sleb(selector);
+                self.bytes.put_sleb(if next == 0 { 0 } else { next as i64 - 1 - self.bytes.len() as i64 });
+                record
+            })
+        })
+    }
+}
+
+#[derive(Default)]
+struct Types {
+    by_selector: BTreeMap<u32, Meaning>,
+    specifications: Vec<u8>,
+}
+
+impl Types {
+    fn new(context: &Context, used: impl Iterator<Item = ActionsId>) -> Result<Types, Error> {
+        /// Far more than a function has, and small enough to lay out.
+        const MOST_SELECTORS: u32 = 1 << 20;
+        let mut types = Types::default();
+        let mut listed = BTreeMap::new();
+        let unfit = || Error::TooLarge("an exception table whose selectors cannot be kept");
+        for (claim, meaning) in used.flat_map(|id| claims(&context.program.actions[id])) {
+            match claim {
+                Claim::Personality => None,
+                Claim::Selector(selector @ 1..MOST_SELECTORS) => types.by_selector.insert(selector, meaning),
+                Claim::Specification(offset @ ..MOST_SELECTORS) => listed.insert(offset as usize, meaning),
+                _ => return Err(unfit()),
+            };
+        }
+        for (offset, meaning) in listed {
+            types.specifications.resize(offset + 1, 0);
+            if meaning.is_some() {
+                // The selector of a specification is its offset, so each of its types has to take one byte.
+                let having = |wanted: Option<&Meaning>| (1..0x80).find(|index| types.by_selector.get(index) == wanted);
+                let index = having(Some(&meaning)).or_else(|| having(None)).ok_or_else(unfit)?;
+                types.by_selector.insert(index, meaning);
+                types.specifications[offset] = index as u8;
+            }
+        }
+        Ok(types)
+    }
+
+    /// The encoding, and the entries before the table's base.
+    fn encode(&self, context: &Context) -> (u8, Blob) {
+        let count = self.by_selector.last_key_value().map_or(0, |(&selector, _)| selector);
+        let mut table = Blob::default();
+        if self.by_selector.values().all(Option::is_none) {
+            table.bytes.resize(2 * count as usize, 0);
+            return (if count == 0 && self.specifications.is_empty() { OMIT } else { UDATA2 }, table);
+        }
+        for selector in (1..=count).rev() {
+            match self.by_selector.get(&selector) {
+                Some(&Some(to)) => table.point(4, Pointee::Other(context.linkage.exception_type(to))),
+                _ => table.bytes.put_u32(0),
+            }
+        }
+        (PC_RELATIVE | SDATA4 | if context.linkage.indirect_types { INDIRECT } else { 0 }, table)
+    }
+}
+
+/// What the pads count from, if that is better than the start of the FDE or if they cannot count from there.
+fn pad_base(context: &Context, personality: Ref, call_sites: &[CallSite], start: u64) -> Option<i64> {
+    let pads = call_sites.iter().filter_map(|site| match site.outcome {
+        Outcome::Land { pad, .. } => Some(pad as i64),
+        _ => None,
+    });
+    let size = |base: i64| pads.clone().map(|pad| uleb_size((pad - base) as u64)).sum::<u64>();
+    let base = pads.clone().min()? - 1;
+    let unnameable = pads.clone().any(|pad| pad == start as i64);
+    let shorter = size(base) + 4 < size(start as i64);
+    (unnameable || (shorter && honours_pad_base(context.program, personality))).then_some(base)
+}
+
+/// The personality and the table for the code from `start` to `end`, unless it lets every exception pass.
+pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result<Option<(Ref, Blob)>, Error> {
+    let program = context.program;
+    let used = sites.iter().filter_map(|site| site.outcome.actions());
+    let Some(personality) = used.clone().next().map(|id| program.actions[id].personality) else { return Ok(None) };
+    let call_sites = call_sites(sites, start, end);
+    let base = pad_base(context, personality, &call_sites, start);
+    let mut actions = ActionTable::default();
+    let mut entries = Vec::new();
+    for site in &call_sites {
+        let size = |from: &u64| uleb_size(*from) + uleb_size(site.end - from);
+        let starts = [site.latest, 0x7f, 0x3fff].map(|from| from.clamp(site.earliest, site.latest));
+        let from = starts.into_iter().min_by_key(size).unwrap_or(site.latest);
+        entries.put_uleb(from);
+        entries.put_uleb(site.end - from);
+        let Outcome::Land { pad, actions: id, .. } = site.outcome else {
+            entries.extend([0, 0]);
+            continue;
+        };
+        // With no base of its own, a pad before the FDE is reached by wrapping around.
+        let distance = pad.wrapping_sub(base.map_or(start, |base| base as u64));
+        entries.put_uleb(distance & (u64::MAX >> (64 - program.convention().pointer_bits())));
+        entries.put_uleb(actions.chain(&program.actions[id]));
+    }
+    let types = Types::new(context, used)?;
+    let (type_encoding, type_table) = types.encode(context);
+
+    let mut table = Blob::default();
+    table.bytes.push(base.map_or(OMIT, |_| PC_RELATIVE | SDATA4));
+    base.into_iter().for_each(|base| table.point(4, Pointee::Code(base)));
+    table.bytes.push(type_encoding);
+    if type_encoding != OMIT {
+        let mut to_base = Counter((1 + entries.len() + actions.bytes.len() + type_table.bytes.len()) as u64);
+        to_base.put_uleb(entries.len() as u64);
+        table.bytes.put_uleb(to_base.0);
+    }
+    table.bytes.push(ULEB);
+    table.bytes.put_uleb(entries.len() as u64);
+    table.bytes.extend(entries);
+    table.bytes.extend(actions.bytes);
+    table.append(&type_table);
+    table.bytes.extend(types.specifications);
+    Ok(Some((personality, table)))
+}

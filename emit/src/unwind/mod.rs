@@ -1,0 +1,99 @@
+//! Generates `.eh_frame`, `.eh_frame_hdr` and the exception tables from what the instructions carry.
+//!
+//! A frame description (FDE) costs 25 bytes before its first rule, so one covers a run of neighbouring functions.
+//! [`walk`] lists where rows and handlers change, [`cuts`] splits that list into FDEs by cost, and [`cfi`] and
+//! [`lsda`] encode each. The result holds no addresses, so it stays valid while the code moves as a whole.
+
+mod cfi;
+mod cuts;
+mod frames;
+mod lsda;
+mod rows;
+mod walk;
+
+use rayon::prelude::*;
+use sotrim_cfg::{Program, Ref};
+
+use crate::code::{Body, Code};
+use crate::linkage::Linkage;
+use crate::{Error, Options};
+use frames::{Fde, FrameWriter};
+use rows::Rows;
+
+pub use frames::Tables;
+
+const OMIT: u8 = 0xff;
+const ULEB: u8 = 0x01;
+const UDATA2: u8 = 0x02;
+const UDATA4: u8 = 0x03;
+const SDATA2: u8 = 0x0a;
+const SDATA4: u8 = 0x0b;
+const PC_RELATIVE: u8 = 0x10;
+const DATA_RELATIVE: u8 = 0x30;
+const INDIRECT: u8 = 0x80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Pointee {
+    /// An offset from the start of all code.
+    Code(i64),
+    /// An offset in the generated exception tables.
+    Lsda(usize),
+    Other(Ref),
+}
+
+/// A field that holds the distance from itself to something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Pointer {
+    offset: usize,
+    size: u8,
+    to: Pointee,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Blob {
+    bytes: Vec<u8>,
+    pointers: Vec<Pointer>,
+}
+
+impl Blob {
+    fn point(&mut self, size: u8, to: Pointee) {
+        self.pointers.push(Pointer { offset: self.bytes.len(), size, to });
+        self.bytes.resize(self.bytes.len() + usize::from(size), 0);
+    }
+
+    fn append(&mut self, other: &Blob) {
+        let start = self.bytes.len();
+        self.pointers
+            .extend(other.pointers.iter().map(|&pointer| Pointer { offset: start + pointer.offset, ..pointer }));
+        self.bytes.extend(&other.bytes);
+    }
+}
+
+struct Context<'a> {
+    program: &'a Program,
+    options: &'a Options,
+    linkage: &'a Linkage<'a>,
+    rows: Rows,
+}
+
+pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
+    let mut rows = Rows::new(program);
+    let runs = walk::runs(program, options, code, &mut rows);
+    let context = Context { program, options, linkage, rows };
+    let fused: Vec<Vec<Result<Fde, Error>>> = runs
+        .par_iter()
+        .map(|run| {
+            cuts::choose(&context, run).into_par_iter().map(|points| Fde::fused(&context, run, points)).collect()
+        })
+        .collect();
+    let mut writer = FrameWriter::default();
+    for unit in &code.units {
+        let Body::Opaque(id) = unit.body else { continue };
+        let frames = program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames);
+        frames.filter(|frame| frame.size > 0).for_each(|frame| writer.add(Fde::copied(frame, unit.offset)));
+    }
+    for fde in fused.into_iter().flatten() {
+        writer.add(fde?);
+    }
+    Ok(writer.finish())
+}

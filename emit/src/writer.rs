@@ -1,0 +1,214 @@
+//! Repeats the layout until every size agrees with every address, and then writes the file.
+
+use sotrim_cfg::{Program, SymbolKind};
+
+use crate::addresses::Addresses;
+use crate::code::{Code, Scan};
+use crate::dynamic::{DynamicSymbols, Encoded, Relocations, dynamic_section};
+use crate::elf::{Class, SHT_NOBITS, store};
+use crate::headers::{Headers, VersionCounts};
+use crate::jump_tables::JumpTables;
+use crate::linkage::{GotPart, Linkage};
+use crate::sections::{Region, Role, Sections};
+use crate::segments::Mapping;
+use crate::symbol_table::{self, Symbols};
+use crate::{BuildId, ErratumFix, Error, Image, Options, SymbolTable, layout, notes, unwind};
+
+/// Each round but a few makes an instruction longer. Real code needs about ten.
+const MOST_ROUNDS: usize = 2000;
+/// After this many changes, a table whose size depends on the layout no longer shrinks, and grows with room to spare.
+const EXACT_RESIZES: u32 = 6;
+
+/// What stays the same from round to round.
+struct Plan<'a> {
+    program: &'a Program,
+    options: &'a Options,
+    class: Class,
+    mapping: Mapping<'a>,
+    linkage: &'a Linkage<'a>,
+    relocations: Relocations<'a>,
+    symbols: DynamicSymbols<'a>,
+    /// The sections that hold no addresses.
+    fixed: Vec<(Role, Vec<u8>)>,
+}
+
+/// What grows.
+struct Draft<'a> {
+    code: Code<'a>,
+    jump_tables: JumpTables,
+    /// With the generation of the code that they describe.
+    unwind: Option<(u32, unwind::Tables)>,
+    resizes: u32,
+}
+
+enum Round {
+    /// With the tables whose sizes were wrong.
+    Repeat(Vec<(Role, u64)>),
+    Done(Box<Image>),
+}
+
+pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
+    let class = Class { word: program.convention().pointer_size.into() };
+    let page = options.max_page_size.unwrap_or(program.arch.stubs().loader().page_size);
+    if !page.is_power_of_two() || !(1 << 10..=1 << 30).contains(&page) {
+        return Err(Error::PageSize(page));
+    }
+    let linkage = &Linkage::new(program, options)?;
+    let relocations = Relocations::new(program, options, linkage);
+    let standard_packing = relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
+    let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
+    let mut fixed = symbols.fixed_sections(program, options.hash_style, class);
+    fixed.push((Role::PropertyNote, notes::properties(program, class)));
+    fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
+    let mapping = Mapping { options, class, page };
+    let plan = Plan { program, options, class, mapping, linkage, relocations, symbols, fixed };
+
+    let mut sections = plan.sections()?;
+    let code = Code::new(program, options, linkage, &mut sections);
+    let mut draft = Draft { code, jump_tables: JumpTables::new(program, &linkage.tables), unwind: None, resizes: 0 };
+    for _ in 0..MOST_ROUNDS {
+        draft.code.measure(&mut sections);
+        sections[Role::JumpTables].size = draft.jump_tables.size(program);
+        sections[Role::JumpTables].align = draft.jump_tables.align();
+        let file_size = plan.mapping.assign(&mut sections)?;
+        match plan.round(&mut draft, &sections, file_size)? {
+            Round::Repeat(sizes) => sizes.into_iter().for_each(|(role, size)| sections[role].size = size),
+            Round::Done(image) => return Ok(*image),
+        }
+    }
+    Err(Error::Unsettled)
+}
+
+impl Plan<'_> {
+    fn sections(&self) -> Result<Sections, Error> {
+        let mut sections = Sections::new(self.program, self.options, self.class)?;
+        self.fixed.iter().for_each(|(role, bytes)| sections[*role].size = bytes.len() as u64);
+        sections[Role::Dynsym].size = (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
+        for (role, part) in
+            [(Role::Got, GotPart::Stored), (Role::ZeroedGot, GotPart::Zeroed), (Role::LazyGot, GotPart::Lazy)]
+        {
+            sections[role].size = self.linkage.got_words(part) * self.class.word;
+        }
+        // A start that is too small, as relaxation only grows. It also gives the segment its header.
+        sections[Role::Dynamic].size = 2 * self.class.word;
+        Ok(sections)
+    }
+
+    fn round(&self, draft: &mut Draft, sections: &Sections, file_size: u64) -> Result<Round, Error> {
+        let mut addresses = Addresses::new(self.program, self.linkage, sections);
+        let plt_resized = draft.code.locate(&mut addresses)?;
+        draft.jump_tables.locate(&mut addresses);
+        let addresses = &addresses;
+        if plt_resized | draft.jump_tables.widen(addresses) || draft.code.relax(addresses) {
+            return Ok(Round::Repeat(Vec::new()));
+        }
+
+        let generation = draft.code.generation;
+        let tables = match draft.unwind.take() {
+            Some((described, tables)) if described == generation => tables,
+            _ => unwind::generate(self.program, self.options, self.linkage, &draft.code)?,
+        };
+        let tables = &draft.unwind.insert((generation, tables)).1;
+        let plt = sections[Role::Plt].address;
+        let unbound: Vec<u64> = draft.code.plt.unbound.iter().map(|&offset| plt + u64::from(offset)).collect();
+        let relocations = self.relocations.encode(addresses, &self.symbols.indices, &unbound, self.class);
+        let relatives = self.relocations.relative_count();
+        let dynamic = (Role::Dynamic, dynamic_section(addresses, self.options, &self.symbols, relatives, self.class));
+        let made = relocations.tables.iter().chain([&dynamic]).map(|(role, bytes)| (*role, bytes.len() as u64));
+        let wrong = resize(sections, made.chain(tables.sizes(self.options.eh_frame_header)), draft.resizes);
+        if !wrong.is_empty() {
+            draft.resizes += 1;
+            return Ok(Round::Repeat(wrong));
+        }
+
+        let mut file = vec![0; file_size as usize];
+        let generated = [dynamic, (Role::JumpTables, draft.jump_tables.bytes(addresses)?)];
+        for (role, bytes) in self.fixed.iter().chain(&generated).chain(&tables.contents(addresses)?) {
+            place(&mut file, sections, *role, bytes);
+        }
+        let Scan::Fixed(fixes) = self.write_code(&mut file, addresses, &mut draft.code)? else {
+            return Ok(Round::Repeat(Vec::new()));
+        };
+        self.write_data(&mut file, addresses, &relocations)?;
+        self.finish(file, addresses, &draft.code, fixes).map(|image| Round::Done(Box::new(image)))
+    }
+
+    fn write_code(&self, file: &mut [u8], addresses: &Addresses, code: &mut Code) -> Result<Scan, Error> {
+        let sections = || addresses.sections.in_region(Region::Code);
+        let start = sections().next().map_or(0, |first| first.offset as usize);
+        let bytes = &mut file[start..sections().next_back().map_or(0, |last| (last.offset + last.size) as usize)];
+        code.write(addresses, bytes)?;
+        match self.program.arch.stubs().erratum().filter(|_| self.options.fix_cortex_a53_843419) {
+            Some(erratum) => code.fix_erratum(erratum, addresses, bytes),
+            None => Ok(Scan::Fixed(Vec::new())),
+        }
+    }
+
+    fn write_data(&self, file: &mut [u8], addresses: &Addresses, relocations: &Encoded) -> Result<(), Error> {
+        let (sections, word) = (addresses.sections, self.class.word);
+        let stored: Vec<_> = sections.list.iter().filter(|section| section.kind != SHT_NOBITS).collect();
+        for section in &stored {
+            for &(id, offset) in &section.members {
+                let out = &mut file[(section.offset + offset) as usize..];
+                crate::data::write(addresses, id, out, |_, fixup| addresses.of(&fixup.to))?;
+            }
+        }
+        // Room to spare among packed relocations holds empty bitmaps.
+        let packed = &sections[Role::PackedRelatives];
+        let room = &mut file[packed.offset as usize..][..packed.size as usize];
+        room.chunks_exact_mut(word as usize).for_each(|entry| store(entry, word, 1));
+        relocations.tables.iter().for_each(|(role, bytes)| place(file, sections, *role, bytes));
+
+        let writable: Vec<_> = stored.into_iter().filter(|section| section.size > 0 && section.address > 0).collect();
+        let lazy_got = Some(&sections[Role::LazyGot]).filter(|got| got.size > 0);
+        let first_reserved = lazy_got.map(|got| (got.address, sections[Role::Dynamic].address as i64));
+        for &(address, value) in relocations.words.iter().chain(&first_reserved) {
+            let section = writable[writable.partition_point(|section| section.end() <= address)];
+            store(&mut file[(section.offset + address - section.address) as usize..], word, value as u64);
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &self,
+        mut file: Vec<u8>,
+        addresses: &Addresses,
+        code: &Code,
+        fixes: Vec<ErratumFix>,
+    ) -> Result<Image, Error> {
+        let (sections, class) = (addresses.sections, self.class);
+        let layout = layout::record(addresses, code, fixes);
+        let versions = &self.symbols.versions;
+        let counts = VersionCounts { defined: versions.defined.len(), needed: versions.needed.len() };
+        let mut headers = Headers::new(sections, class, self.options.symbol_table == SymbolTable::Stripped, &counts)?;
+        let symbols = Symbols { addresses, layout: &layout };
+        let dynamic: Vec<_> = self.symbols.order.iter().map(|&id| symbols.entry(&headers, id)).collect();
+        place(&mut file, sections, Role::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));
+        if let BuildId::Hash(size) = self.options.build_id {
+            let hash = notes::hash(&file, size);
+            file[sections[Role::BuildId].offset as usize + notes::HEADER_SIZE..][..hash.len()].copy_from_slice(&hash);
+        }
+        symbols.append(&mut file, &mut headers, class, self.options.symbol_table, &dynamic);
+        let has_ifunc =
+            self.program.symbols.values().iter().any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
+        let gnu_abi = has_ifunc || dynamic.iter().any(|entry| entry.is_gnu_extension());
+        headers.write(&mut file, class, self.program.arch.object_format(), &self.mapping.segments(sections), gnu_abi);
+        Ok(Image { bytes: file, layout })
+    }
+}
+
+fn place(file: &mut [u8], sections: &Sections, role: Role, bytes: &[u8]) {
+    file[sections[role].offset as usize..][..bytes.len()].copy_from_slice(bytes);
+}
+
+/// The new sizes of the sections that do not have the one that they need.
+fn resize(sections: &Sections, needs: impl Iterator<Item = (Role, u64)>, resizes: u32) -> Vec<(Role, u64)> {
+    let wrong = needs.filter_map(|(role, needed)| {
+        let size = sections[role].size;
+        match resizes.checked_sub(EXACT_RESIZES) {
+            None => (needed != size).then_some((role, needed)),
+            Some(late) => (needed > size).then_some((role, needed + (16 << late.min(16)))),
+        }
+    });
+    wrong.collect()
+}

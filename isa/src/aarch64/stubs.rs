@@ -1,0 +1,188 @@
+//! The PLT, the loader's constants, and Cortex-A53 erratum 843419.
+
+use object::elf;
+
+use super::{A64, Field, first_word};
+use crate::bits::{bits, signed_bits};
+use crate::stubs::{DynamicRelocations, Erratum, Loader, Plt, PltFrame, PltRequest, Stubs};
+use crate::{Base, FieldError, Fixup};
+
+static LOADER: Loader = Loader {
+    page_size: 0x1_0000,
+    explicit_addends: true,
+    relocations: DynamicRelocations {
+        relative: elf::R_AARCH64_RELATIVE.0,
+        absolute: elf::R_AARCH64_ABS64.0,
+        got: elf::R_AARCH64_GLOB_DAT.0,
+        jump_slot: elf::R_AARCH64_JUMP_SLOT.0,
+        ifunc: elf::R_AARCH64_IRELATIVE.0,
+        tls_module: elf::R_AARCH64_TLS_DTPMOD.0,
+        tls_block_offset: elf::R_AARCH64_TLS_DTPREL.0,
+        tls_thread_offset: elf::R_AARCH64_TLS_TPREL.0,
+        tls_descriptor: elf::R_AARCH64_TLSDESC.0,
+    },
+    descriptor_addend_word: 1,
+    guarded_plt_tag: Some(0x7000_0001),
+    null_calls_fall_through: true,
+};
+
+const ADR: u32 = 0x1000_0000;
+const ADRP: u32 = 0x9000_0000;
+const B: u32 = 0x1400_0000;
+const BTI_C: u32 = 0xd503_245f;
+const X16: u32 = 16;
+const ADD_X16_X16: u32 = 0x9100_0210;
+const LDR_X17_LITERAL: u32 = 0x5800_0011;
+const LDR_X17_AT_X16: u32 = 0xf940_0211;
+const BR_X17: u32 = 0xd61f_0220;
+const PUSH_X16_X30: u32 = 0xa9bf_7bf0;
+
+struct Assembler<'a> {
+    plt: Plt,
+    request: &'a PltRequest<'a>,
+}
+
+impl Assembler<'_> {
+    fn put(&mut self, word: u32) {
+        self.plt.bytes.extend(word.to_le_bytes());
+    }
+
+    fn refer(&mut self, word: u32, field: Field, base: Base, target: u64) -> Result<(), FieldError> {
+        let place = self.request.address + u64::from(self.plt.offset());
+        field.insert(word, base.apply(target as i64, place, 0)).map(|word| self.put(word))
+    }
+
+    fn point_x16_at(&mut self, slot: u64) -> Result<(), FieldError> {
+        if !self.request.far {
+            return self.refer(ADR | X16, Field::Adr, Base::Place, slot);
+        }
+        self.refer(ADRP | X16, Field::Page, Base::PlacePage, slot)?;
+        self.refer(ADD_X16_X16, Field::InPage(0), Base::Zero, slot)
+    }
+
+    fn jump_through_x16(&mut self) {
+        self.put(LDR_X17_AT_X16);
+        self.put(BR_X17);
+    }
+
+    fn jump_through(&mut self, slot: u64) -> Result<(), FieldError> {
+        if self.request.far {
+            self.refer(ADRP | X16, Field::Page, Base::PlacePage, slot)?;
+            self.refer(LDR_X17_AT_X16, Field::InPage(3), Base::Zero, slot)?;
+        } else {
+            self.refer(LDR_X17_LITERAL, Field::Relative19, Base::Place, slot)?;
+        }
+        self.put(BR_X17);
+        Ok(())
+    }
+}
+
+impl Stubs for A64 {
+    fn loader(&self) -> &'static Loader {
+        &LOADER
+    }
+
+    fn plt_alignment(&self, _guarded: bool) -> u8 {
+        4
+    }
+
+    /// The resolver finds a lazy slot by its address in x16, so a lazy entry only sets that and shares the rest.
+    fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError> {
+        let mut code = Assembler { plt: Plt::default(), request };
+        code.plt.set_frame(PltFrame::Pushed(0));
+        let mut shared = request.address;
+        if request.entries.iter().any(|entry| entry.lazy) {
+            if request.guarded {
+                code.put(BTI_C);
+            }
+            code.put(PUSH_X16_X30);
+            code.plt.set_frame(PltFrame::Pushed(16));
+            code.point_x16_at(request.lazy_got + 16)?;
+            code.jump_through_x16();
+            code.plt.set_frame(PltFrame::Pushed(0));
+            shared += u64::from(code.plt.offset());
+            code.jump_through_x16();
+        }
+        for entry in request.entries {
+            code.plt.stubs.push(code.plt.offset());
+            if request.guarded && entry.address_taken {
+                code.put(BTI_C);
+            }
+            if entry.lazy {
+                code.plt.unbound.push(0);
+                code.point_x16_at(entry.slot)?;
+                code.refer(B, Field::Branch26, Base::Place, shared)?;
+            } else {
+                code.jump_through(entry.slot)?;
+            }
+        }
+        Ok(code.plt)
+    }
+
+    fn is_branch(&self, fixup: Fixup, code: &[u8], offset: usize) -> bool {
+        matches!(fixup.field, crate::Field::A64(Field::Branch26 | Field::Branch14 | Field::Relative19))
+            && code.get(offset..).and_then(first_word).is_some_and(is_branch)
+    }
+
+    fn is_absolute(&self, fixup: Fixup) -> bool {
+        fixup.base == Base::Zero
+            && !matches!(
+                fixup.field,
+                crate::Field::A64(Field::InPage(_)) | crate::Field::None | crate::Field::TableWidth
+            )
+    }
+
+    fn erratum(&self) -> Option<&'static dyn Erratum> {
+        Some(&CortexA53)
+    }
+}
+
+fn is_branch(word: u32) -> bool {
+    word & 0x7c00_0000 == B
+        || word & 0x7c00_0000 == 0x3400_0000
+        || word & 0xfe00_0000 == 0x5400_0000
+        || word & 0xfe00_0000 == 0xd600_0000
+}
+
+/// An `adrp` in the last two words of a page, then an access to memory, then within two instructions an access
+/// through the page, may use a wrong address.
+struct CortexA53;
+
+fn page_of(adrp: u32, address: u64) -> i64 {
+    (address as i64 & !0xfff) + (((signed_bits(adrp, 5, 19) << 2) | i64::from(bits(adrp, 29, 2))) << 12)
+}
+
+fn put(code: &mut [u8], word: u32) {
+    code[..4].copy_from_slice(&word.to_le_bytes());
+}
+
+impl Erratum for CortexA53 {
+    fn find(&self, code: &[u8], address: u64) -> Vec<usize> {
+        let starts_sequence = |&offset: &usize| {
+            let word = |index: usize| code.get(offset + 4 * index..).and_then(first_word);
+            let Some(adrp) = word(0).filter(|word| word & 0x9f00_0000 == ADRP) else { return false };
+            let uses_page = |word: u32| word & 0x3b00_0000 == 0x3900_0000 && bits(word, 5, 5) == bits(adrp, 0, 5);
+            word(1).is_some_and(|word| word & 0x0a00_0000 == 0x0800_0000)
+                && word(2)
+                    .is_some_and(|third| uses_page(third) || (!is_branch(third) && word(3).is_some_and(uses_page)))
+        };
+        let pages = ((address & !0xfff)..address + code.len() as u64).step_by(0x1000);
+        let places = pages.flat_map(|page| [page + 0xff8, page + 0xffc]);
+        places.filter_map(|place| Some(place.checked_sub(address)? as usize)).filter(starts_sequence).collect()
+    }
+
+    fn replace(&self, code: &mut [u8], address: u64) -> bool {
+        let adr = first_word(code)
+            .and_then(|adrp| Field::Adr.insert(ADR | bits(adrp, 0, 5), page_of(adrp, address) - address as i64).ok());
+        adr.map(|adr| put(code, adr)).is_some()
+    }
+
+    fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError> {
+        let adrp = first_word(code).ok_or(FieldError::OutOfRange)?;
+        let distance = veneer_address as i64 - address as i64;
+        put(veneer, Field::Page.insert(adrp, Base::PlacePage.apply(page_of(adrp, address), veneer_address, 0))?);
+        put(&mut veneer[4..], Field::Branch26.insert(B, -distance)?);
+        put(code, Field::Branch26.insert(B, distance)?);
+        Ok(())
+    }
+}

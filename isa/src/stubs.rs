@@ -1,0 +1,138 @@
+//! What loaders need of a machine, and the code that a linker adds for them.
+
+mod thumb;
+
+use crate::{Arch, FieldError, Fixup, aarch64, arm, x86};
+
+/// A machine's constants in a shared library.
+#[derive(Debug)]
+pub struct Loader {
+    /// The largest page in common use.
+    pub page_size: u64,
+    /// Whether relocations carry their addends (RELA), or find them in place (REL).
+    pub explicit_addends: bool,
+    pub relocations: DynamicRelocations,
+    /// Which of a TLS descriptor's two words holds an addend that is stored in place.
+    pub descriptor_addend_word: u8,
+    /// The dynamic tag that says that the PLT has landing pads.
+    pub guarded_plt_tag: Option<u64>,
+    /// Whether a call of an undefined weak symbol does nothing.
+    pub null_calls_fall_through: bool,
+}
+
+#[derive(Debug)]
+pub struct DynamicRelocations {
+    pub relative: u32,
+    pub absolute: u32,
+    pub got: u32,
+    pub jump_slot: u32,
+    pub ifunc: u32,
+    pub tls_module: u32,
+    pub tls_block_offset: u32,
+    pub tls_thread_offset: u32,
+    pub tls_descriptor: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PltEntry {
+    pub slot: u64,
+    /// Lazy entries come first, in the order of their slots and relocations.
+    pub lazy: bool,
+    pub address_taken: bool,
+}
+
+#[derive(Debug)]
+pub struct PltRequest<'a> {
+    pub entries: &'a [PltEntry],
+    /// A multiple of [`Stubs::plt_alignment`].
+    pub address: u64,
+    pub got: u64,
+    /// The three words that the loader reserves before the lazy slots.
+    pub lazy_got: u64,
+    /// Indirect branches must land on a marker.
+    pub guarded: bool,
+    /// Use the forms that reach furthest. The size depends on this, and on no address.
+    pub far: bool,
+}
+
+/// Offsets count from the start of `bytes`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plt {
+    pub bytes: Vec<u8>,
+    /// One for each entry. Like `unbound`, it has the bit that selects an instruction set, if there is one.
+    pub stubs: Vec<u32>,
+    /// What each lazy slot points at until it is bound.
+    pub unbound: Vec<u32>,
+    /// Each frame holds up to the next. The first is at zero.
+    pub frames: Vec<(u32, PltFrame)>,
+}
+
+/// How a frame in the PLT differs from that at a function's entry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PltFrame {
+    /// The stack pointer is this much lower.
+    Pushed(u8),
+    /// This DWARF expression gives the canonical frame address.
+    Expression(Vec<u8>),
+}
+
+impl Plt {
+    pub(crate) fn offset(&self) -> u32 {
+        self.bytes.len() as u32
+    }
+
+    pub(crate) fn set_frame(&mut self, frame: PltFrame) {
+        let offset = self.offset();
+        self.frames.pop_if(|last| last.0 == offset);
+        if self.frames.last().is_none_or(|last| last.1 != frame) {
+            self.frames.push((offset, frame));
+        }
+    }
+}
+
+pub trait Stubs: Sync {
+    fn loader(&self) -> &'static Loader;
+
+    fn plt_alignment(&self, guarded: bool) -> u8;
+
+    fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError>;
+
+    /// Whether the fixup at `offset` in some undecoded `code` belongs to a direct call, jump or branch.
+    fn is_branch(&self, fixup: Fixup, code: &[u8], offset: usize) -> bool;
+
+    /// What the reference of such a branch adds to its destination, because the processor counts from elsewhere.
+    fn branch_bias(&self, _fixup: Fixup) -> i64 {
+        0
+    }
+
+    /// Whether the fixup takes an address in a way that would change with the load address.
+    fn is_absolute(&self, fixup: Fixup) -> bool;
+
+    /// The workaround for a processor bug that depends on where instructions stand.
+    fn erratum(&self) -> Option<&'static dyn Erratum> {
+        None
+    }
+}
+
+/// A sequence that misbehaves at some addresses. Its first instruction is replaced.
+pub trait Erratum: Sync {
+    /// The offsets in `code`, which is at `address`, where the sequence starts.
+    fn find(&self, code: &[u8], address: u64) -> Vec<usize>;
+
+    /// Turns the instruction at the start of `code` into a harmless equal, if it has one.
+    fn replace(&self, code: &mut [u8], address: u64) -> bool;
+
+    /// Moves the instruction at the start of `code` to `veneer`, which has room for two jumps, and links the two.
+    fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError>;
+}
+
+impl Arch {
+    pub fn stubs(self) -> &'static dyn Stubs {
+        match self {
+            Arch::AArch64 => &aarch64::A64,
+            Arch::X86_64 => &x86::X86_64,
+            Arch::I386 => &x86::I386,
+            Arch::Arm => &arm::Arm::Thumb,
+        }
+    }
+}
