@@ -3,8 +3,9 @@
 //! The function must call nothing, apart from a last call of a frameless leaf. That callee cannot see its return
 //! address or the stack, so the call becomes a jump.
 
-use sotrim_cfg::{BlockId, Entries, FunctionId, Inst, Liveness, Program, Rule, Unwind};
-use sotrim_isa::{Flow, Memory, RegSet, Step};
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{BlockId, Entries, FunctionId, Inst, Liveness, Program, Unwind};
+use sotrim_isa::{Address, Flow, Memory, Mobility, Reg, RegSet, Step};
 
 use crate::Context;
 use crate::closed::{frame_registers, is_closed, is_frameless, is_plain_return};
@@ -14,8 +15,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let (entries, entry) = (program.entries(), entry_row(program));
     let liveness = Liveness::new(program, &entries);
     let checker = Checker { program, entries: &entries, liveness: &liveness, entry };
-    let needless: Vec<_> =
-        program.function_order.iter().copied().filter(|&function| checker.is_needless(function)).collect();
+    let functions = program.function_order.iter().copied();
+    let needless: Vec<_> = functions.filter(|&function| checker.prove_needless(function).is_some()).collect();
     for function in needless.into_iter().filter(|_| context.allow()) {
         for id in program.functions[function].blocks.clone() {
             let mut block = program.blocks[id].clone();
@@ -34,6 +35,23 @@ fn is_frame_work(program: &Program, inst: &Inst) -> bool {
     inst.op.flow == Flow::Next && inst.op.effects.touched().intersects(frame_registers(program))
 }
 
+/// The frame at one point, in distances from the stack pointer at the function's entry.
+#[derive(Clone, Default, PartialEq, Eq)]
+struct Frame {
+    stack_pointer: i64,
+    /// Slots that hold all of a register's value at entry.
+    saved: Vec<(i64, Reg)>,
+    /// What the frame's own instructions, or the last call, have changed and not put back.
+    changed: RegSet,
+}
+
+/// Which registers the frame's instructions rely on, and which the others use.
+#[derive(Default)]
+struct Uses {
+    frame: RegSet,
+    work: RegSet,
+}
+
 struct Checker<'a> {
     program: &'a Program,
     entries: &'a Entries,
@@ -42,87 +60,106 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn is_needless(&self, function: FunctionId) -> bool {
-        let (program, blocks) = (self.program, &self.program.functions[function].blocks);
-        let mut insts = blocks.iter().flat_map(|&block| &program.blocks[block].insts);
-        program.unwind_at(blocks[0]) == self.entry
-            && insts.any(|inst| is_frame_work(program, inst))
-            && blocks.iter().all(|&block| self.needs_no_frame(block))
-            && is_closed(program, self.entries, function)
-    }
-
-    fn needs_no_frame(&self, id: BlockId) -> bool {
-        let (program, block) = (self.program, &self.program.blocks[id]);
-        let convention = program.convention();
-        let leaves = |next: BlockId| program.blocks[next].function != block.function;
-        let fits = |(index, inst): (usize, &Inst)| match inst.op.flow {
-            Flow::Next if is_frame_work(program, inst) => self.is_save_or_restore(id, index),
-            Flow::Next | Flow::Branch => !inst.op.effects.touched().intersects(convention.callee_saved),
-            Flow::Call => self.is_last_call_of_leaf(&block.insts[index..]),
-            Flow::Return => is_plain_return(inst),
-            _ => false,
-        };
-        let leaves_by_branch =
-            block.terminator().is_some_and(|last| last.op.flow == Flow::Branch) && block.taken().is_none();
-        !program.successors(id).any(leaves) && !leaves_by_branch && block.insts.iter().enumerate().all(fits)
-    }
-
-    /// Nothing is loaded but saved registers and dead ones, so no store to the frame matters.
-    fn is_save_or_restore(&self, block: BlockId, index: usize) -> bool {
-        let (convention, inst) = (self.program.convention(), &self.program.blocks[block].insts[index]);
-        let (effects, steps) = (inst.op.effects, inst.op.steps());
-        let on_stack =
-            |address: sotrim_isa::Address| address.plain().is_some_and(|(base, _)| base == convention.stack_pointer);
-        let pointers = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
-        let row = inst.unwind.row().map(|row| &self.program.rows[row]);
-        let is_saved = |reg| {
-            convention
-                .to_dwarf(reg)
-                .and_then(|number| row?.rule(number))
-                .is_some_and(|rule| matches!(rule, Rule::At(_)))
-        };
-        let mut explained = RegSet::EMPTY;
-        let plain = steps.iter().all(|step| match *step {
-            Step::Store { address, .. } => on_stack(address),
-            Step::Load { dst, address, .. } => {
-                explained |= dst.filter(|&dst| is_saved(dst)).into_iter().collect();
-                on_stack(address)
+    fn prove_needless(&self, function: FunctionId) -> Option<()> {
+        let (program, start) = (self.program, self.program.functions[function].blocks[0]);
+        let (mut frames, mut pending) = (FxHashMap::from_iter([(start, Frame::default())]), vec![start]);
+        let (mut uses, mut has_frame) = (Uses::default(), false);
+        while let Some(id) = pending.pop() {
+            let (block, mut frame) = (&program.blocks[id], frames[&id].clone());
+            for (index, inst) in block.insts.iter().enumerate() {
+                match inst.op.flow {
+                    Flow::Next if is_frame_work(program, inst) => {
+                        self.run_frame_work(&mut frame, &mut uses, id, index)?;
+                        has_frame = true;
+                    }
+                    Flow::Next => uses.work |= inst.op.effects.touched(),
+                    Flow::Branch if block.taken().is_some() => uses.work |= inst.op.effects.touched(),
+                    Flow::Call => {
+                        uses.work |= self.last_call_of_leaf(&block.insts[index..])?;
+                        frame.changed |= program.convention().link.into_iter().collect();
+                    }
+                    Flow::Return if is_plain_return(inst) && frame.stack_pointer == 0 && frame.changed.is_empty() => {}
+                    _ => return None,
+                }
             }
-            Step::Compute { dst, address, .. } => on_stack(address) && pointers.contains(dst),
-            Step::Copy { dst, src, .. } => src == convention.stack_pointer && pointers.contains(dst),
-            _ => false,
-        });
-        let others = effects.writes - explained - pointers;
-        let frame_only = plain
-            && !steps.is_empty()
-            && (effects.memory == Memory::None
-                || steps.iter().any(|step| matches!(step, Step::Load { .. } | Step::Store { .. })));
-        frame_only && (others.is_empty() || !self.liveness.in_block(self.program, block)[index + 1].intersects(others))
+            for next in program.successors(id) {
+                match frames.insert(next, frame.clone()) {
+                    None if program.blocks[next].function == function => pending.push(next),
+                    Some(other) if other == frame => {}
+                    _ => return None,
+                }
+            }
+        }
+        let whole =
+            frames.len() == program.functions[function].blocks.len() && is_closed(program, self.entries, function);
+        // The entry row says that callee-saved registers keep their values.
+        let apart = !uses.work.intersects(uses.frame | program.convention().callee_saved);
+        (has_frame && whole && apart && program.unwind_at(start) == self.entry).then_some(())
     }
 
-    /// `insts` starts with the call.
-    fn is_last_call_of_leaf(&self, insts: &[Inst]) -> bool {
+    /// Fails unless the instruction only moves the stack pointer, saves into the frame, restores, or sets what is dead.
+    fn run_frame_work(&self, frame: &mut Frame, uses: &mut Uses, block: BlockId, index: usize) -> Option<()> {
+        let (convention, op) = (self.program.convention(), &self.program.blocks[block].insts[index].op);
+        let mut unexplained = op.effects.writes;
+        let mut accesses = false;
+        for step in op.steps() {
+            let place = |address: Address| {
+                address
+                    .plain()
+                    .filter(|&(base, _)| base == convention.stack_pointer)
+                    .map(|(_, offset)| frame.stack_pointer + offset)
+            };
+            match step {
+                Step::Compute { dst, address, .. } if dst == convention.stack_pointer => {
+                    frame.stack_pointer = place(address)?;
+                    unexplained = unexplained.without(dst);
+                }
+                Step::Compute { dst, .. } | Step::Copy { dst, .. } if dst == convention.frame_pointer => {
+                    (frame.changed, unexplained) = (frame.changed.with(dst), unexplained.without(dst));
+                }
+                Step::Store { src, address, size } => {
+                    let slot = place(address)
+                        .filter(|&slot| size == convention.pointer_size && slot + i64::from(size) <= 0)?;
+                    frame.saved.retain(|&(other, _)| other.abs_diff(slot) >= u64::from(size));
+                    frame.saved.extend(
+                        src.filter(|&src| src.is_general() && !frame.changed.contains(src)).map(|src| (slot, src)),
+                    );
+                    accesses = true;
+                }
+                Step::Load { dst, address, size, .. } => {
+                    let slot = place(address)?;
+                    let is_saved = |dst: &Reg| size == convention.pointer_size && frame.saved.contains(&(slot, *dst));
+                    if let Some(dst) = dst.filter(is_saved) {
+                        (frame.changed, unexplained) = (frame.changed.without(dst), unexplained.without(dst));
+                        uses.frame = uses.frame.with(dst);
+                    }
+                    accesses = true;
+                }
+                _ => return None,
+            }
+        }
+        let described = op.effects.mobility == Mobility::Free && (accesses || op.effects.memory == Memory::None);
+        let live = || self.liveness.in_block(self.program, block)[index + 1];
+        (described && (unexplained.is_empty() || !live().intersects(unexplained))).then_some(())
+    }
+
+    /// `insts` starts with the call. Gives the registers that the leaf uses.
+    fn last_call_of_leaf(&self, insts: &[Inst]) -> Option<RegSet> {
         let program = self.program;
-        let [call, between @ .., last] = insts else { return false };
-        let Some(callee) = call.callee() else { return false };
-        let leaf = &program.functions[program.blocks[callee].function];
-        let stays = |&block: &BlockId| {
-            let ends_plainly = program.blocks[block]
-                .terminator()
-                .is_none_or(|last| is_plain_return(last) || last.destination().is_some());
-            let keeps_saved = program.blocks[block].insts.iter().all(|inst| {
-                is_plain_return(inst) || !inst.op.effects.touched().intersects(program.convention().callee_saved)
-            });
-            ends_plainly
-                && keeps_saved
-                && program
-                    .successors(block)
-                    .all(|next| program.blocks[next].function == program.blocks[callee].function)
-        };
-        is_plain_return(last)
-            && between.iter().all(|inst| is_frame_work(program, inst))
-            && leaf.set == call.op.set
-            && is_frameless(program, program.blocks[callee].function)
-            && leaf.blocks.iter().all(stays)
+        let [call, between @ .., last] = insts else { return None };
+        let leaf = program.blocks[call.callee()?].function;
+        let is_last = is_plain_return(last) && between.iter().all(|inst| is_frame_work(program, inst));
+        if !is_last || program.functions[leaf].set != call.op.set || !is_frameless(program, leaf) {
+            return None;
+        }
+        let mut used = RegSet::EMPTY;
+        for &block in &program.functions[leaf].blocks {
+            for inst in program.blocks[block].insts.iter().filter(|inst| !is_plain_return(inst)) {
+                (inst.op.flow == Flow::Next || inst.destination().is_some()).then_some(())?;
+                used |= inst.op.effects.touched();
+            }
+            program.successors(block).all(|next| program.blocks[next].function == leaf).then_some(())?;
+        }
+        Some(used)
     }
 }

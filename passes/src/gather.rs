@@ -4,8 +4,8 @@
 //! Only independent neighbours swap. The other work never changes the unwind row, and takes the row of the side that it
 //! moves to, none of whose registers it writes.
 
-use sotrim_cfg::{Inst, Liveness, Marks, Program};
-use sotrim_isa::{Convention, Flow, Memory, RegSet, Step};
+use sotrim_cfg::{Cfa, Inst, Liveness, Marks, Program, Row, Rule, Unwind};
+use sotrim_isa::{Address, Convention, Flow, Memory, Reg, RegSet, Step};
 
 use crate::Context;
 use crate::edit::{Allow, is_ordinary, rewrite_blocks};
@@ -53,7 +53,7 @@ impl Mover<'_> {
         let mut opened = self.insts[0]
             .unwind
             .row()
-            .is_some_and(|row| self.program.rows[row] == sotrim_cfg::Row::entry(self.program.convention()));
+            .is_some_and(|row| self.program.rows[row] == Row::entry(self.program.convention()));
         for index in 0..first_call {
             let is_save = self.is_save(index, first_call);
             if !is_save || !opened {
@@ -108,7 +108,7 @@ impl Mover<'_> {
     fn is_restore(&self, inst: &Inst) -> bool {
         let convention = self.program.convention();
         all_steps(inst, |step| match *step {
-            Step::Load { dst: Some(dst), address, .. } => on_stack(convention, address) && self.has_rule(inst, dst),
+            Step::Load { dst: Some(dst), address, .. } => self.saved_slot(inst, dst) == Some(address),
             Step::Compute { dst, address, .. } => {
                 dst == convention.stack_pointer && on_stack(convention, address) && address.offset > 0
             }
@@ -116,13 +116,24 @@ impl Mover<'_> {
         })
     }
 
-    fn has_rule(&self, inst: &Inst, reg: sotrim_isa::Reg) -> bool {
+    /// Where the row of `inst` says that `reg` is saved, if it says so in terms of a register.
+    fn saved_slot(&self, inst: &Inst, reg: Reg) -> Option<Address> {
+        let (convention, row) = (self.program.convention(), &self.program.rows[inst.unwind.row()?]);
+        match (&row.cfa, row.rule(convention.to_dwarf(reg)?)?) {
+            (&Cfa::Offset { base, offset }, Rule::At(slot)) => {
+                Some(Address::at(convention.from_dwarf(base)?, offset + slot))
+            }
+            _ => None,
+        }
+    }
+
+    fn has_rule(&self, inst: &Inst, reg: Reg) -> bool {
         let row = inst.unwind.row().map(|row| &self.program.rows[row]);
         row.zip(self.program.convention().to_dwarf(reg)).is_some_and(|(row, number)| row.rule(number).is_some())
     }
 
     /// For the instructions at `at` and after it. Asks for leave if they may.
-    fn may_swap(&mut self, at: usize, work: &Inst, frame: &Inst, new_row: sotrim_cfg::Unwind) -> bool {
+    fn may_swap(&mut self, at: usize, work: &Inst, frame: &Inst, new_row: Unwind) -> bool {
         let convention = self.program.convention();
         let (ours, theirs) = (work.op.effects, frame.op.effects);
         let flags_matter = (self.live[at + 2] | ours.reads).intersects(RegSet::FLAGS);
@@ -146,7 +157,7 @@ impl Mover<'_> {
     }
 }
 
-fn on_stack(convention: &Convention, address: sotrim_isa::Address) -> bool {
+fn on_stack(convention: &Convention, address: Address) -> bool {
     address.plain().is_some_and(|(base, _)| base == convention.stack_pointer)
 }
 

@@ -4,7 +4,9 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cfa, Entries, Heat, IdVec, Inst, Liveness, Marks, Program, Ref, RowId, Rule, Unwind};
+use sotrim_cfg::{
+    BlockId, Cfa, Entries, Heat, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind,
+};
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
@@ -122,8 +124,14 @@ impl Spot {
 /// What `op` becomes in a body, which runs with a return address pushed if calls push one.
 pub fn in_body(program: &Program, op: &Op) -> Option<Op> {
     let isa = op.isa();
+    // With a link register, a function's landing pad admits a jump only through the registers that the PLT uses.
+    let convention = program.convention();
+    let checked = program.protections.contains(Protections::BRANCH_TARGETS) && convention.link.is_some();
+    if checked && op.flow == Flow::CallIndirect && !RegSet::of(convention.scratch).covers(op.effects.reads) {
+        return None;
+    }
     let op = if op.flow.is_call() { isa.as_jump(op)? } else { *op };
-    match program.convention().call_push() {
+    match convention.call_push() {
         0 => Some(op),
         pushed => isa.shift_stack(&op, pushed.into()),
     }
