@@ -128,4 +128,6 @@ pub struct Interface {
     pub fini: Option<Ref>,
     /// The one of `needed` that is glibc's C library, which must be asked for packed relocations.
     pub glibc: Option<Name>,
+    /// What the inputs add to the machine's `e_flags`.
+    pub header_flags: u32,
 }

@@ -138,6 +138,9 @@ pub enum Action {
 }
 
 /// The input's own frame description for part of some opaque code.
+///
+/// On 32-bit ARM the CIE is empty. Either `instructions` is the word from the index, or `lsda` is the whole entry
+/// in `.ARM.extab`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RawFrame {
     pub offset: u32,

@@ -1,7 +1,7 @@
 //! Fields that hold addresses. A relocation type is a row of three things: what is named ([`Via`]), what it is
 //! counted from ([`Base`]), and which bits take the result ([`Field`]).
 
-use crate::{aarch64, arm, x86};
+use crate::{InstSet, aarch64, arm, x86};
 
 /// How a reference reaches its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -116,6 +116,11 @@ pub trait Relocations: Sync {
             Field::Arm(field) => field.addend(bytes),
             _ => None,
         }
+    }
+
+    /// The instruction set that a branch leads to as it stands, on a machine that has several.
+    fn branch_set(&self, _field: Field, _bytes: &[u8]) -> Option<InstSet> {
+        None
     }
 
     /// Where the field of a decoded instruction is in its input bytes, and its raw fixup. With this, a reference

@@ -184,6 +184,7 @@ impl<'t> Parser<'t> {
             "target" => {
                 line.next("a machine")?;
                 self.program.protections = line.flags();
+                self.program.interface.header_flags = line.read("header_flags", number)?.unwrap_or(0);
                 self.program.interface.init = line.read("init", |word| self.direct(word))?;
                 self.program.interface.fini = line.read("fini", |word| self.direct(word))?;
             }

@@ -167,6 +167,9 @@ impl Printer<'_> {
         let program = self.program;
         self.line(format_args!("target {}", program.arch));
         self.flags(program.protections);
+        if program.interface.header_flags != 0 {
+            self.value("header_flags", program.interface.header_flags);
+        }
         self.direct("init", program.interface.init);
         self.direct("fini", program.interface.fini);
         for library in &program.interface.needed {

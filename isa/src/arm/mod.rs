@@ -16,6 +16,7 @@ mod reloc;
 mod rewrite;
 mod sequence;
 mod steps;
+pub mod unwind;
 mod vector;
 mod wide;
 mod wide_encode;

@@ -5,7 +5,7 @@ use super::sequence::Width;
 use super::{Arm, a32, wide, wide_encode};
 use crate::bits::{fit_signed, signed_bits, with_bits, write_word};
 use crate::nzcv::ALWAYS;
-use crate::{Base, FieldError, Fixup, RelocKind, Relocations, Via};
+use crate::{Base, FieldError, Fixup, InstSet, RelocKind, Relocations, Via};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
@@ -205,6 +205,13 @@ impl Relocations for Arm {
             crate::Field::Arm(field) => field.write(bytes, value as i32).ok_or(FieldError::OutOfRange),
             _ => Ok(()),
         }
+    }
+
+    fn branch_set(&self, field: crate::Field, bytes: &[u8]) -> Option<InstSet> {
+        let crate::Field::Arm(field) = field else { return None };
+        let arm = field.branch_state()?;
+        let changes = matches!(branch_in(arm, bytes)?.0.body, Body::Call { exchange: true, .. });
+        Some(if changes == (arm == Arm::Thumb) { InstSet::Arm } else { InstSet::Thumb })
     }
 
     /// The bytes do not say which state they are in, so a section of ARM code is lifted whole or not at all.

@@ -32,7 +32,12 @@ impl Converter<'_> {
             return Err(RelocationFault::OutsideSection.into());
         }
         let located = self.inputs.locate(id.unit, relocation.symbol, relocation.addend);
-        let to = self.reference(id.unit, relocation.symbol, located, kind.via)?;
+        let mut to = self.reference(id.unit, relocation.symbol, located, kind.via)?;
+        // Only a function's symbol says which instruction set it is in. For a label, the branch does.
+        if matches!(to.target, Target::Data(_)) && located.kind != SymbolKind::Function {
+            let bytes = &part.section.bytes[relocation.offset as usize..];
+            to.offset |= machine.branch_set(kind.fixup.field, bytes).map_or(0, |set| set.address_tag().into());
+        }
         self.check_position_independent(kind, to, located, part.is_writable())?;
         Ok(DataFixup { offset: relocation.offset as u32, fixup: kind.fixup, to })
     }

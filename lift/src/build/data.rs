@@ -15,7 +15,7 @@ use super::symbols::{SymbolIds, mapping};
 use crate::error::printable;
 use crate::read::File;
 use crate::read::frames::Frame;
-use crate::read::object::Home;
+use crate::read::object::{Home, Symbol};
 use crate::read::relocations::Relocation;
 use crate::read::role::{Role, belongs_to};
 use crate::resolve::globals::Suffix;
@@ -130,12 +130,17 @@ impl Converter<'_> {
     fn labels(&self, id: PartId) -> Vec<Label> {
         let part = self.inputs.part(id);
         let symbols = part.symbols.iter().map(|&number| &self.inputs.units[id.unit].object.symbols[number as usize]);
+        // The value of a Thumb function has its lowest bit set.
+        let start = |symbol: &Symbol<'_>| match symbol.kind {
+            SymbolKind::Function | SymbolKind::Ifunc => symbol.value & !u64::from(self.arch.inst_set().address_tag()),
+            _ => symbol.value,
+        };
         symbols
-            .filter(|symbol| symbol.value <= part.section.size)
+            .filter(|symbol| start(symbol) <= part.section.size)
             .map(|symbol| Label {
                 name: Suffix::split(symbol.name).0.into(),
-                offset: symbol.value as u32,
-                size: symbol.size.min(part.section.size - symbol.value) as u32,
+                offset: start(symbol) as u32,
+                size: symbol.size.min(part.section.size - start(symbol)) as u32,
                 kind: match (mapping(self.arch, symbol), symbol.kind) {
                     (Some(Some(set)), _) => LabelKind::CodeStarts(set),
                     (Some(None), _) => LabelKind::DataStarts,

@@ -12,8 +12,10 @@ mod unit;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{Input, Program, Protections};
+use sotrim_isa::Arch;
 
 use crate::Error;
+use crate::read::attributes;
 use crate::resolve::Resolution;
 use data::Converter;
 use identity::Identities;
@@ -39,6 +41,9 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<Program, Error> {
     program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
     let protections = inputs.units.iter().map(|unit| unit.object.protections);
     program.protections = protections.reduce(Protections::intersection).unwrap_or_default();
+    if link.arch == Arch::Arm {
+        program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
+    }
     program.interface.versions = link.policy.versions();
     [program.interface.init, program.interface.fini] =
         [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));

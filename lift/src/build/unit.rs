@@ -3,13 +3,14 @@
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf;
 use sotrim_cfg::{Binding, Placement, SymbolKind};
+use sotrim_isa::Arch;
 
 use crate::error::printable;
-use crate::read::File;
 use crate::read::frames::{self, Frame};
 use crate::read::object::{Object, Section};
 use crate::read::relocations::{self, Relocation};
 use crate::read::role::Role;
+use crate::read::{File, exception_index};
 use crate::resolve::LoadedObject;
 use crate::resolve::globals::GlobalId;
 use crate::{Fault, Site};
@@ -103,7 +104,14 @@ impl<'a> Unit<'a> {
         for index in 0..self.parts.len() {
             let part = &mut self.parts[index];
             if part.role == Role::Frames {
-                for frame in frames::parse(self.object, part.section.bytes, &std::mem::take(&mut part.relocations))? {
+                let relocations = std::mem::take(&mut part.relocations);
+                let found = match (self.object.arch == Arch::Arm, exception_index::is_index(part.section)) {
+                    (false, false) => frames::parse(self.object, part.section.bytes, &relocations)?,
+                    (true, true) => exception_index::parse(self.object, part.section.bytes, &relocations)?,
+                    // A machine's unwinder reads only one of the two.
+                    _ => Vec::new(),
+                };
+                for frame in found {
                     let described = &mut self.parts[frame.section as usize];
                     if described.is_code() {
                         described.frames.push(frame);
@@ -114,25 +122,23 @@ impl<'a> Unit<'a> {
         for part in &mut self.parts {
             part.frames.sort_by_key(|frame| frame.offset);
             if part.frames.windows(2).any(|pair| pair[0].offset + pair[0].size > pair[1].offset) {
-                return Err(Fault::malformed(format!(
-                    "in .eh_frame: frames overlap in {}",
-                    printable(part.section.name)
-                )));
+                return Err(Fault::malformed(format!("unwind entries overlap in {}", printable(part.section.name))));
             }
         }
         Ok(())
     }
 
     fn attach_companions(&mut self) -> Result<(), Fault> {
+        let is_kept = |part: &Part<'_>| part.role.is_loaded() && part.role != Role::Frames;
         for group in &self.object.groups {
-            let loaded = group.members.iter().filter(|&&member| self.parts[member as usize].role.is_loaded());
+            let loaded = group.members.iter().filter(|&&member| is_kept(&self.parts[member as usize]));
             let ring: Vec<u32> = loaded.copied().collect();
             for (&member, &next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
                 self.parts[member as usize].companions.push(next);
             }
         }
         for (index, section) in self.object.sections.iter().enumerate() {
-            if section.has(elf::SHF_LINK_ORDER) && section.link != 0 && self.parts[index].role.is_loaded() {
+            if section.has(elf::SHF_LINK_ORDER) && section.link != 0 && is_kept(&self.parts[index]) {
                 let missing = || Fault::malformed(format!("{} describes no section", printable(section.name)));
                 self.parts.get_mut(section.link as usize).ok_or_else(missing)?.companions.push(index as u32);
                 self.parts[index].is_dependent = true;

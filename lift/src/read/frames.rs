@@ -21,6 +21,20 @@ pub(crate) struct Cie<'a> {
     lsda_encoding: DwEhPe,
 }
 
+impl Cie<'_> {
+    /// For a frame from a table that has none.
+    pub const EMPTY: Cie<'static> = Cie {
+        code_alignment: 1,
+        data_alignment: 1,
+        return_column: 0,
+        augmentation: &[],
+        personality: None,
+        instructions: &[],
+        address_encoding: gimli::DW_EH_PE_omit,
+        lsda_encoding: gimli::DW_EH_PE_omit,
+    };
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Personality {
     pub pointer: Relocation,

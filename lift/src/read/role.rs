@@ -4,6 +4,7 @@ use object::elf;
 use sotrim_cfg::Placement;
 
 use super::Provenance;
+use super::exception_index::is_index;
 use super::object::Section;
 use crate::Fault;
 use crate::error::printable;
@@ -20,7 +21,7 @@ pub(crate) enum Role {
     Dropped,
     /// A copy of a COMDAT group's member that an earlier file supplies.
     Discarded,
-    /// `.eh_frame`
+    /// `.eh_frame` or `.ARM.exidx`
     Frames,
     Plain(Placement),
     /// Strings or constants that may be stored apart, and shared.
@@ -67,7 +68,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         return refuse("it is both writable and executable");
     }
     let role = match section.kind {
-        _ if section.name == b".eh_frame" => Role::Frames,
+        _ if section.name == b".eh_frame" || is_index(section) => Role::Frames,
         elf::SHT_PREINIT_ARRAY => return refuse("only an executable can have one"),
         elf::SHT_NOBITS if section.has(elf::SHF_EXECINSTR) => return refuse("it is executable, but has no contents"),
         elf::SHT_NOTE => Role::Named,
@@ -121,7 +122,9 @@ fn by_name(section: &Section<'_>) -> Role {
         Placement::Relro
     } else if any(&[".data", ".data1", ".ldata", ".bss", ".lbss", ".gnu.linkonce.d", ".gnu.linkonce.b"]) {
         if is_zeroed { Placement::Zeroed } else { Placement::Writable }
-    } else if !any(&[".rodata", ".rodata1", ".lrodata", ".gcc_except_table", ".ARM.extab", ".gnu.linkonce.r"]) {
+    } else if section.name.starts_with(b".ARM.extab") {
+        Placement::ReadOnly
+    } else if !any(&[".rodata", ".rodata1", ".lrodata", ".gcc_except_table", ".gnu.linkonce.r"]) {
         return Role::Named;
     } else if section.has(elf::SHF_WRITE) {
         Placement::Writable
