@@ -7,6 +7,7 @@ mod call_graph;
 mod code;
 mod data;
 mod entries;
+pub mod frame;
 mod heat;
 mod ids;
 mod liveness;

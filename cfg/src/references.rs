@@ -32,7 +32,7 @@ impl Data {
         self.fixups.iter().map(|fixup| &fixup.to).chain(unwinding)
     }
 
-    fn references_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
+    pub fn references_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
         let frames = self.opaque.iter_mut().flat_map(|opaque| &mut opaque.frames);
         let unwinding = frames.flat_map(|frame| frame.lsda.iter_mut().chain(&mut frame.cie.personality));
         self.fixups.iter_mut().map(|fixup| &mut fixup.to).chain(unwinding)

@@ -8,6 +8,7 @@ pub mod aarch64;
 pub mod arm;
 mod bits;
 mod convention;
+mod idioms;
 mod listing;
 pub mod nzcv;
 mod object_format;
@@ -20,6 +21,7 @@ pub mod stubs;
 pub mod x86;
 
 pub use convention::{Convention, DwarfReg};
+pub use idioms::{Exclusive, Idioms};
 pub use object_format::{FeatureBits, ObjectFormat};
 pub use op::{Code, Effects, Flow, Memory, Mobility, Op};
 pub use reg::{Reg, RegSet};

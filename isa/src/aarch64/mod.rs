@@ -3,6 +3,7 @@
 mod classes;
 mod encode;
 mod fuse;
+mod idioms;
 mod immediate;
 mod memory;
 mod reloc;

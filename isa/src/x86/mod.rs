@@ -8,6 +8,7 @@ mod effects;
 mod encode;
 mod form;
 mod fuse;
+mod idioms;
 pub mod registers;
 mod reloc;
 mod rewrite;

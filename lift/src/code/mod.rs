@@ -1,6 +1,38 @@
 //! Turns opaque code into functions, blocks and instructions.
+//!
+//! Each section is cut into units and decoded. A survey finds how the units are reached, and which share a frame.
+//! Each such cluster is walked, which finds its jump tables and proves its returns. Whatever fails stays opaque,
+//! along with what depends on it. Only then is the program changed.
 
+mod build;
+mod callees;
+mod commit;
+mod decode;
+mod erase;
+mod facts;
+mod judge;
+mod lsda;
+mod moves;
+mod outline;
+mod pieces;
+mod reason;
+mod rows;
+mod spread;
+mod tables;
+mod unit;
+mod uses;
+mod verdicts;
+mod walk;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use sotrim_cfg::Program;
+
+use self::callees::Callees;
+use self::commit::Change;
+use self::unit::Code;
+use self::uses::Survey;
+use self::verdicts::Verdicts;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Report {
@@ -10,7 +42,33 @@ pub struct Report {
     pub lifted_bytes: u64,
 }
 
+/// Lifts a program whose code is all opaque, one [`Data`](sotrim_cfg::Data) for each input section.
 pub fn lift(program: &mut Program) -> Report {
-    let code = program.data_order.iter().map(|&id| &program.data[id]).filter(|data| data.opaque.is_some());
-    Report { code_bytes: code.map(|data| data.contents.size()).sum(), lifted_bytes: 0 }
+    let code_bytes = opaque_bytes(program);
+    change(program).apply(program);
+    Report { code_bytes, lifted_bytes: code_bytes - opaque_bytes(program) }
+}
+
+fn opaque_bytes(program: &Program) -> u64 {
+    let data = program.data_order.iter().map(|&id| &program.data[id]);
+    data.filter(|data| data.opaque.is_some()).map(|data| data.contents.size()).sum()
+}
+
+fn change(program: &Program) -> Change {
+    let sections: Vec<_> =
+        program.data_order.iter().filter_map(|&id| Some((id, program.data[id].opaque.as_deref()?))).collect();
+    let framed = sections.iter().filter(|(_, opaque)| !opaque.frames.is_empty());
+    let framed: FxHashSet<_> = framed.map(|&(id, _)| program.data[id].input).collect();
+    let units = sections
+        .par_iter()
+        .flat_map_iter(|&(id, opaque)| decode::units(program, id, opaque, framed.contains(&program.data[id].input)));
+    let code = Code::new(program, units.collect());
+
+    let mut verdicts = Verdicts::new(&code);
+    let survey = Survey::new(&code, &mut verdicts);
+    let callees = Callees::new(&code);
+    let clusters = (0..survey.clusters.len()).into_par_iter();
+    let analyses: Vec<_> = clusters.map(|cluster| judge::analyse(&code, &survey, &callees, cluster)).collect();
+    let cases = spread::settle(&code, &survey, &analyses, &mut verdicts);
+    Change::new(&code, &survey, &callees, &analyses, &verdicts, cases)
 }

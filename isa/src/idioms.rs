@@ -1,0 +1,52 @@
+//! The sequences that compilers emit and that the lifter must recognise or rewrite.
+
+use crate::{Fixup, InstSet, Op, Reg, aarch64, arm, x86};
+
+/// One half of an atomic update that fails if too much runs between the halves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exclusive {
+    Load,
+    Store,
+}
+
+pub trait Idioms: Sync {
+    /// The load of a jump-table entry, with [`Field::TableWidth`](crate::Field::TableWidth).
+    fn scaled_load(&self, _load: &Op) -> Option<Op> {
+        None
+    }
+
+    /// Sets `dst` to the case that `entry` of a scaled table names. If the result has a fixup, `base` holds the
+    /// table's address and the operand is the distance from there to the base. If not, `base` holds the base.
+    fn scaled_sum(&self, _dst: Reg, _base: Reg, _entry: Reg) -> Option<Op> {
+        None
+    }
+
+    /// Whether `op` only adds, checks or strips the signature of the return address.
+    fn signs_return_address(&self, _op: &Op) -> bool {
+        false
+    }
+
+    fn exclusive(&self, _op: &Op) -> Option<Exclusive> {
+        None
+    }
+
+    /// For a relocation in code that cannot be decoded: if the bytes `before` it look like the start of an
+    /// instruction, the likeliest [`addend_bias`](crate::Decoded::addend_bias).
+    fn likely_bias(&self, _before: &[u8], _fixup: Fixup) -> Option<i8> {
+        None
+    }
+}
+
+impl Idioms for arm::Arm {}
+
+impl InstSet {
+    pub fn idioms(self) -> &'static dyn Idioms {
+        match self {
+            InstSet::A64 => &aarch64::A64,
+            InstSet::X86_64 => &x86::X86_64,
+            InstSet::I386 => &x86::I386,
+            InstSet::Thumb => &arm::Arm::Thumb,
+            InstSet::Arm => &arm::Arm::A32,
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Makes the functions and blocks of a lifted unit.
+
+use sotrim_cfg::{
+    ActionsId, Block, BlockId, Cases, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Marks, Origin, Ref,
+    RowId, TableId, Unwind,
+};
+use sotrim_isa::{Exclusive, Flow, Via};
+
+use super::callees::Callees;
+use super::judge::Analysis;
+use super::moves::Moves;
+use super::outline::{Outline, continues, is_dropped, lifted_point};
+use super::unit::{Code, Destination, Kind, Landing, Point, Unit, UnitId};
+use super::uses::Survey;
+use super::verdicts::Verdicts;
+
+/// Compilers align functions up to this much for speed alone.
+const SPEED_ALIGNMENT: u32 = 64;
+/// The architecture promises progress only for an exclusive pair within this many instructions.
+const MAX_EXCLUSIVE_RUN: usize = 32;
+
+/// The numbers that a unit's parts have in the program.
+#[derive(Clone, Debug, Default)]
+pub struct Numbering {
+    pub outline: Outline,
+    pub first_block: usize,
+    pub first_function: usize,
+    pub rows: Vec<RowId>,
+    pub actions: Vec<ActionsId>,
+}
+
+impl Numbering {
+    pub fn block(&self, index: usize) -> BlockId {
+        BlockId::new(self.first_block + self.outline.blocks.partition_point(|&start| start < index))
+    }
+
+    fn exit(&self, index: usize) -> BlockId {
+        let exits = &self.outline.exits;
+        BlockId::new(self.first_block + self.outline.blocks.len() + exits.partition_point(|&exit| exit < index))
+    }
+
+    fn function(&self, index: usize) -> FunctionId {
+        FunctionId::new(self.first_function + self.outline.functions.partition_point(|&start| start <= index) - 1)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Builder<'a> {
+    pub code: &'a Code<'a>,
+    pub survey: &'a Survey,
+    pub callees: &'a Callees,
+    pub verdicts: &'a Verdicts,
+    pub analyses: &'a [Analysis],
+    pub moves: &'a Moves,
+    pub numberings: &'a [Numbering],
+    /// For each cluster.
+    pub first_tables: &'a [usize],
+}
+
+impl Builder<'_> {
+    pub fn block_at(&self, point: Point) -> BlockId {
+        self.numberings[point.unit].block(point.index)
+    }
+
+    pub fn unit(&self, id: UnitId) -> (Vec<Function>, Vec<Block>) {
+        let (unit, numbering) = (&self.code.units[id], &self.numberings[id]);
+        let (outline, start) = (&numbering.outline, Point::start(id));
+        let glued = glued(unit, outline);
+        let ends = outline.blocks.iter().skip(1).copied().chain([unit.insts.len()]);
+        let mut blocks: Vec<Block> =
+            outline.blocks.iter().zip(ends).map(|(&first, end)| self.block(start.with(first), end, &glued)).collect();
+        for &exit in &outline.exits {
+            let from = start.with(exit.min(unit.insts.len() - 1));
+            let to = self.code.destination(from).filter(|_| from.index == exit).unwrap_or(self.code.after(id));
+            blocks.push(Block::new(numbering.function(exit), vec![self.exit(from, to)], None));
+        }
+        let mut functions: Vec<_> = outline.functions.iter().map(|&index| self.function(start.with(index))).collect();
+        for (number, block) in blocks.iter().enumerate() {
+            let function = &mut functions[block.function.index() - numbering.first_function];
+            function.blocks.push(BlockId::new(numbering.first_block + number));
+        }
+        (functions, blocks)
+    }
+
+    fn analysis(&self, point: Point) -> &Analysis {
+        &self.analyses[self.survey.cluster_of[point.unit]]
+    }
+
+    fn table(&self, point: Point, number: usize) -> TableId {
+        TableId::new(self.first_tables[self.survey.cluster_of[point.unit]] + number)
+    }
+
+    fn lifted(&self, destination: Destination) -> Option<BlockId> {
+        lifted_point(self.verdicts, destination).map(|point| self.block_at(point))
+    }
+
+    fn function(&self, start: Point) -> Function {
+        let (code, unit) = (self.code, &self.code.units[start.unit]);
+        let data = &code.program.data[unit.section];
+        let labels = || code.functions_at(start);
+        let name = labels().find(|label| label.size > 0).or(labels().next()).map_or(&unit.name, |label| &label.name);
+        let is_insignificant =
+            labels().count() > 0 && labels().all(|label| label.kind == LabelKind::Function(Identity::Insignificant));
+        let set = code[start].op.set;
+        let had = 1 << (data.phase.wrapping_add(code[start].offset) | data.align.max(1)).trailing_zeros();
+        let is_taken = self.survey.uses[start.unit].taken.binary_search(&start.index).is_ok();
+        let align = if had > SPEED_ALIGNMENT || (is_taken && unit.kind == Kind::Handwritten) {
+            had
+        } else if is_taken && labels().any(|label| label.name.starts_with(b"_Z")) {
+            // The low bit of a pointer to a member function says that it is virtual.
+            had.min(2)
+        } else {
+            1
+        };
+        Function {
+            name: name.clone(),
+            input: data.input,
+            set,
+            blocks: Vec::new(),
+            align: align.max(set.isa().alignment().into()),
+            identity: if is_insignificant { Identity::Insignificant } else { Identity::Significant },
+            retained: data.retained,
+        }
+    }
+
+    fn block(&self, first: Point, end: usize, glued: &[usize]) -> Block {
+        let (code, analysis, numbering) = (self.code, self.analysis(first), &self.numberings[first.unit]);
+        let following = if end < code.units[first.unit].insts.len() {
+            numbering.block(end)
+        } else {
+            self.lifted(code.after(first.unit)).unwrap_or(numbering.exit(end))
+        };
+        let mut block =
+            Block::new(numbering.function(first.index), Vec::with_capacity(end - first.index), Some(following));
+        for at in (first.index..end).map(|index| first.with(index)).filter(|&at| !is_dropped(code, analysis, at)) {
+            let mut inst = self.inst(at);
+            inst.marks.set(Marks::GLUED, glued.binary_search(&at.index).is_ok());
+            block.next = continues(code, self.callees, at).then_some(following);
+            match (inst.op.flow, code.destination(at).map(|to| (to, self.lifted(to)))) {
+                (Flow::Jump, Some((_, Some(to)))) => {
+                    block.next = Some(to);
+                    continue;
+                }
+                (Flow::Jump, Some((to, None))) => inst = self.exit(at, to),
+                (Flow::Branch, Some((_, None))) => inst.operand = Some(Ref::branch(numbering.exit(at.index))),
+                (_, Some((_, Some(to)))) => inst.operand = Some(Ref::branch(to)),
+                (Flow::JumpIndirect, _) => block.cases = self.cases(at),
+                _ => {}
+            }
+            block.insts.push(inst);
+        }
+        block
+    }
+
+    fn cases(&self, jump: Point) -> Cases {
+        let walked = &self.analysis(jump).walked;
+        if let Some(start) = walked.dispatches.get(&jump) {
+            return Cases::Table(self.table(jump, walked.tables.range(..start).count()));
+        }
+        let labels = self.survey.labels(self.survey.cluster_of[jump.unit]);
+        if labels.is_empty() {
+            Cases::None
+        } else {
+            Cases::Labels(labels.into_iter().map(|at| self.block_at(at)).collect())
+        }
+    }
+
+    /// The instruction that takes control from `from` to where there is no block.
+    fn exit(&self, from: Point, to: Destination) -> Inst {
+        let like = self.inst(from);
+        let operand = match to {
+            Destination::At(to) => Some(self.code.units[to.unit].place(self.code[to].offset).reference(Via::Call)),
+            Destination::Outside(operand) => Some(operand),
+            Destination::Nowhere => None,
+        };
+        let op = if operand.is_some() { like.op.isa().jump() } else { like.op.isa().trap() };
+        let operand = operand.map(|operand| self.moves.apply(operand, 0));
+        Inst { op, operand, handler: Handler::Propagate, marks: self.marks(from, op.flow, true), ..like }
+    }
+
+    /// `leaves` says that a direct call or jump goes to no block.
+    fn marks(&self, at: Point, flow: Flow, leaves: bool) -> Marks {
+        let analysis = self.analysis(at);
+        let is_handwritten = self.code.units[at.unit].kind == Kind::Handwritten;
+        let is_private = match flow {
+            Flow::Call => is_handwritten && leaves,
+            Flow::CallIndirect => is_handwritten || self.code[at].is_descriptor_call(),
+            Flow::JumpIndirect if analysis.walked.dispatches.contains_key(&at) => false,
+            Flow::Jump | Flow::JumpIndirect | Flow::Return => is_handwritten || analysis.keeps_more,
+            Flow::Next | Flow::Branch | Flow::Trap => false,
+        };
+        let mut marks = Marks::empty();
+        marks.set(Marks::HANDWRITTEN, is_handwritten);
+        marks.set(Marks::RED_ZONE, analysis.uses_red_zone);
+        marks.set(Marks::PRIVATE_CONVENTION, is_private);
+        marks
+    }
+
+    /// A direct jump or branch is left with no operand.
+    fn inst(&self, at: Point) -> Inst {
+        let (code, analysis, numbering) = (self.code, self.analysis(at), &self.numberings[at.unit]);
+        let decoded = &code[at];
+        let (op, operand) = match analysis.replacements.get(&at) {
+            Some((table, new)) => (new.op, new.operand.map(|target| Ref::direct(target(self.table(at, *table))))),
+            None if matches!(decoded.op.flow, Flow::Jump | Flow::Branch) => (decoded.op, None),
+            None => (decoded.op, decoded.operand.map(|operand| self.moves.apply(operand, 0))),
+        };
+        let unwind = match decoded.row {
+            None => Unwind::Absent,
+            Some(_) if analysis.walked.refuted.contains(&at) => Unwind::DontCare,
+            Some(row) => Unwind::Row(numbering.rows[row as usize]),
+        };
+        let handler = match decoded.landing {
+            Landing::Propagate => Handler::Propagate,
+            Landing::Never => Handler::Never,
+            Landing::Unlisted(actions) => Handler::Unlisted(numbering.actions[actions as usize]),
+            Landing::Pad { index, actions } => Handler::Land {
+                pad: numbering.block(index as usize),
+                actions: numbering.actions[actions as usize],
+                args_size: decoded.args_size,
+            },
+        };
+        let opaque = code.program.data[code.units[at.unit].section].opaque.as_ref();
+        let origin = opaque.map_or(Origin::NONE, |opaque| Origin(opaque.origin.0.saturating_add(decoded.offset)));
+        let marks = self.marks(at, op.flow, operand.and_then(|operand| operand.block()).is_none());
+        Inst { op, operand, unwind, handler, origin, marks }
+    }
+}
+
+/// The instructions from an exclusive load up to its store, but for those that end a block.
+fn glued(unit: &Unit, outline: &Outline) -> Vec<usize> {
+    let half = |index: usize| unit.insts[index].op.set.idioms().exclusive(&unit.insts[index].op);
+    let mut glued = Vec::new();
+    for index in 0..unit.insts.len() {
+        match half(index) {
+            Some(Exclusive::Load) => {
+                let run = (index..unit.insts.len()).take(MAX_EXCLUSIVE_RUN);
+                glued.extend(run.take_while(|&at| half(at) != Some(Exclusive::Store) && unit.insts[at].runs_on()));
+            }
+            // Its load may be laid out after it.
+            Some(Exclusive::Store) if glued.last() != Some(&index.wrapping_sub(1)) => {
+                glued.extend(outline.blocks[outline.blocks.partition_point(|&start| start <= index) - 1]..index);
+            }
+            _ => {}
+        }
+    }
+    glued.retain(|&index| {
+        let next = unit.insts.get(index + 1).filter(|_| outline.blocks.binary_search(&(index + 1)).is_err());
+        next.is_some_and(|next| next.op.flow != Flow::Jump)
+    });
+    glued.sort_unstable();
+    glued
+}

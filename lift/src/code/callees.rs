@@ -1,0 +1,117 @@
+//! What a caller's analysis needs to know about the code that it calls.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use sotrim_cfg::{Cfa, Producer, Ref};
+use sotrim_isa::{Flow, RegSet};
+
+use super::unit::{Code, Destination, Kind, Landing, Point, UnitId};
+
+pub struct Callees {
+    /// What a unit and all that it leads to may write. gcc keeps values in the rest across a call.
+    writes: Vec<RegSet>,
+    /// What some compiled function calls last, and so probably never returns.
+    called_last: FxHashSet<Ref>,
+    /// LLVM's outlined sequences, which work on their caller's registers and frame.
+    outlined: Vec<bool>,
+    /// The instructions that follow a call but are landing pads. LLVM never runs on into one.
+    pads: FxHashSet<Point>,
+}
+
+impl Callees {
+    pub fn new(code: &Code) -> Callees {
+        let own: Vec<_> = (0..code.units.len()).into_par_iter().map(|unit| own_writes(code, unit)).collect();
+        let mut users = vec![Vec::new(); own.len()];
+        for (user, (_, reached)) in own.iter().enumerate() {
+            reached.iter().for_each(|&unit| users[unit].push(user));
+        }
+        let mut writes: Vec<RegSet> = own.into_iter().map(|(writes, _)| writes).collect();
+        let mut pending: Vec<UnitId> = (0..writes.len()).collect();
+        while let Some(unit) = pending.pop() {
+            let added = writes[unit];
+            for &user in &users[unit] {
+                if !writes[user].covers(added) {
+                    writes[user] |= added;
+                    pending.push(user);
+                }
+            }
+        }
+
+        let mut callees =
+            Callees { writes, called_last: FxHashSet::default(), outlined: Vec::new(), pads: FxHashSet::default() };
+        for (id, unit) in code.units.iter().enumerate() {
+            let is_straight = || {
+                let mut flows = unit.insts.iter().rev().map(|inst| inst.op.flow);
+                flows.next() != Some(Flow::Branch) && !flows.any(Flow::ends_block)
+            };
+            callees
+                .outlined
+                .push(unit.kind == Kind::Compiled && unit.name.starts_with(b"OUTLINED_FUNCTION_") && is_straight());
+            let last = unit.insts.last().filter(|last| unit.kind == Kind::Compiled && last.op.flow == Flow::Call);
+            callees.called_last.extend(last.and_then(|last| last.operand));
+            if code.program.data[unit.section].opaque.as_ref().is_some_and(|opaque| opaque.producer == Producer::Llvm) {
+                callees.pads.extend(unit.insts.iter().filter_map(|inst| match inst.landing {
+                    Landing::Pad { index, .. } => Some(Point { unit: id, index: index as usize }),
+                    _ => None,
+                }));
+            }
+        }
+        callees
+    }
+
+    /// The registers that a call may change, going by the ABI where its callee is not known.
+    pub fn clobbers(&self, code: &Code, call: Point) -> RegSet {
+        let convention = code.program.convention();
+        let writes = match code.destination(call) {
+            Some(Destination::At(callee)) => self.writes[callee.unit],
+            _ if code[call].is_descriptor_call() => RegSet::FLAGS | convention.general.iter().take(1).collect(),
+            _ => RegSet::ALL,
+        };
+        writes - convention.callee_saved
+    }
+
+    pub fn is_outlined(&self, unit: UnitId) -> bool {
+        self.outlined[unit]
+    }
+
+    pub fn seldom_returns(&self, code: &Code, call: Point) -> bool {
+        code[call].operand.is_some_and(|callee| self.called_last.contains(&callee))
+    }
+
+    /// Where a call returns to, past any padding. `None` if the code shows that it does not.
+    pub fn return_point(&self, code: &Code, call: Point) -> Option<Destination> {
+        let unit = &code.units[call.unit];
+        if unit.kind != Kind::Compiled {
+            return Some(code.next(call)).filter(|next| *next != Destination::Nowhere);
+        }
+        let next = call.with((call.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding())?);
+        // A callee that pops its arguments also changes the row, so that alone proves nothing.
+        let is_other_frame = match [call, next].map(|point| unit.row(point.index).map(|row| &row.cfa)) {
+            [Some(&Cfa::Offset { base, offset }), Some(&Cfa::Offset { base: next_base, offset: next_offset })] => {
+                base == next_base && offset != next_offset
+            }
+            _ => false,
+        };
+        let is_outlined = matches!(code.destination(call), Some(Destination::At(to)) if self.outlined[to.unit]);
+        let ends = self.pads.contains(&next) || (is_other_frame && !is_outlined && self.seldom_returns(code, call));
+        (!ends).then_some(Destination::At(next))
+    }
+}
+
+/// What a unit's own instructions write, and the units that it leads to.
+fn own_writes(code: &Code, unit: UnitId) -> (RegSet, Vec<UnitId>) {
+    let mut writes = if code.units[unit].kind == Kind::Compiled { RegSet::EMPTY } else { RegSet::ALL };
+    let mut reached = Vec::new();
+    for (point, inst) in code.points(unit) {
+        writes |= inst.op.effects.writes;
+        match code.destination(point) {
+            Some(Destination::At(to)) if to.unit != unit => reached.push(to.unit),
+            Some(Destination::Outside(_)) => writes = RegSet::ALL,
+            None if matches!(inst.op.flow, Flow::CallIndirect | Flow::JumpIndirect) => writes = RegSet::ALL,
+            _ => {}
+        }
+    }
+    reached.sort_unstable();
+    reached.dedup();
+    (writes, reached)
+}

@@ -1,0 +1,155 @@
+//! Cuts a section into units and decodes them.
+
+use std::ops::Range;
+
+use sotrim_cfg::{Data, DataFixup, DataId, LabelKind, Opaque, Placement, Producer, Program, Ref, Target};
+use sotrim_isa::{DecodeError, InstSet, RelocKind, Via};
+
+use super::reason::Reason;
+use super::unit::{Instruction, Kind, Landing, Place, Unit, has_slot};
+use super::{lsda, rows};
+
+struct Section<'a> {
+    program: &'a Program,
+    id: DataId,
+    data: &'a Data,
+    opaque: &'a Opaque,
+    bytes: &'a [u8],
+}
+
+/// `has_frames` says whether the section's object has any unwind data.
+pub fn units(program: &Program, id: DataId, opaque: &Opaque, has_frames: bool) -> Vec<Unit> {
+    let data = &program.data[id];
+    let section = Section { program, id, data, opaque, bytes: data.contents.bytes().unwrap_or_default() };
+    section.units(has_frames).unwrap_or_else(|reason| {
+        let size = u32::try_from(data.contents.size()).unwrap_or(u32::MAX);
+        vec![Unit { problem: Some(reason), ..Unit::new(id, Kind::Undecoded, data.name.clone(), 0..size) }]
+    })
+}
+
+impl Section<'_> {
+    fn units(&self, has_frames: bool) -> Result<Vec<Unit>, Reason> {
+        if self.data.placement != Placement::Code {
+            return Err(Reason::NamedSection);
+        }
+        let size = u32::try_from(self.bytes.len()).ok().filter(|&size| size > 0).ok_or(Reason::Empty)?;
+        let is_data = |kind| matches!(kind, LabelKind::DataStarts | LabelKind::Object);
+        if self.opaque.labels.iter().any(|label| is_data(label.kind) && label.offset < size) {
+            return Err(Reason::Data);
+        }
+        let mut units: Vec<Unit> = Vec::new();
+        let mut covered = 0;
+        for function in self.compiled(has_frames).chain(std::iter::once(size..size)) {
+            if function.start < covered || function.end > size {
+                if units.last().is_some_and(|last| last.bytes == function) {
+                    continue;
+                }
+                return Err(Reason::Overlap);
+            }
+            let gap = covered..function.start;
+            match units.last_mut() {
+                Some(last) if self.is_padding(gap.clone()) => last.limit = gap.end,
+                _ if gap.is_empty() => {}
+                _ => units.push(self.unit(Kind::Handwritten, gap)?),
+            }
+            covered = function.end;
+            if !function.is_empty() {
+                units.push(self.unit(Kind::Compiled, function)?);
+            }
+        }
+        Ok(units)
+    }
+
+    fn compiled(&self, has_frames: bool) -> impl Iterator<Item = Range<u32>> {
+        let Opaque { labels, frames, producer, .. } = self.opaque;
+        let functions = labels.iter().filter(move |label| {
+            let from_here = &frames[frames.partition_point(|frame| frame.offset < label.offset)..];
+            let mut here = from_here.iter().take_while(|frame| frame.offset == label.offset);
+            matches!(label.kind, LabelKind::Function(_))
+                && label.size > 0
+                && *producer != Producer::Unknown
+                && (!has_frames || here.any(|frame| frame.size == label.size))
+        });
+        functions.map(|label| label.offset..label.offset.saturating_add(label.size))
+    }
+
+    fn is_padding(&self, gap: Range<u32>) -> bool {
+        let labels = &self.opaque.labels;
+        let labels = &labels[labels.partition_point(|label| label.offset < gap.start)..];
+        let mut labels = labels.iter().take_while(|label| label.offset < gap.end);
+        labels.all(|label| label.size == 0)
+            && self.decode(gap).is_ok_and(|insts| insts.iter().all(Instruction::is_padding))
+    }
+
+    fn unit(&self, kind: Kind, bytes: Range<u32>) -> Result<Unit, Reason> {
+        let Opaque { labels, frames, producer, .. } = self.opaque;
+        let labels = &labels[labels.partition_point(|label| label.offset < bytes.start)..];
+        let name = (labels.iter().take_while(|label| label.offset < bytes.end))
+            .find(|label| matches!(label.kind, LabelKind::Function(_)) && label.size > 0)
+            .map_or(&self.data.name, |label| &label.name);
+        let mut unit = Unit::new(self.id, kind, name.clone(), bytes.clone());
+        unit.insts = self.decode(bytes.clone())?;
+        let frames = &frames[frames.partition_point(|frame| frame.offset < bytes.start)..];
+        for frame in frames.iter().take_while(|frame| frame.offset < bytes.end).filter(|frame| frame.size > 0) {
+            if frame.offset.saturating_add(frame.size) > bytes.end {
+                return Err(Reason::Overlap);
+            }
+            let read = rows::read(self.program.convention(), frame, &mut unit)
+                .and_then(|()| lsda::read(self.program, *producer, frame, &mut unit));
+            unit.problem = unit.problem.or(read.err());
+        }
+        Ok(unit)
+    }
+
+    fn decode(&self, bytes: Range<u32>) -> Result<Vec<Instruction>, Reason> {
+        let set = self.program.arch.inst_set();
+        let fixups = &self.data.fixups;
+        let mut fixups = &fixups[fixups.partition_point(|fixup| fixup.offset < bytes.start)..];
+        let mut insts = Vec::with_capacity(bytes.len() / 4);
+        let mut offset = bytes.start;
+        while offset < bytes.end {
+            let inst = self.instruction(set, offset..bytes.end, fixups);
+            let inst = inst.map_err(|error| Reason::Undecodable(error, offset))?;
+            fixups = &fixups[usize::from(inst.bias.is_some())..];
+            offset = inst.end();
+            insts.push(inst);
+        }
+        Ok(insts)
+    }
+
+    fn instruction(&self, set: InstSet, bytes: Range<u32>, fixups: &[DataFixup]) -> Result<Instruction, DecodeError> {
+        let offset = bytes.start;
+        let next = fixups.first().map(|next| {
+            (u64::from(next.offset - offset), RelocKind { number: 0, name: "", via: next.to.via, fixup: next.fixup })
+        });
+        let code = &self.bytes[offset as usize..bytes.end as usize];
+        let decoded = set.isa().decode(code, next.as_ref().map(|(distance, kind)| (*distance, kind)))?;
+        let (op, len) = (decoded.op, decoded.len);
+        let inside = fixups.iter().take_while(|fixup| fixup.offset - offset < len.into()).count();
+        let (mut operand, bias) = match fixups[..inside] {
+            [] => {
+                let place = Place { section: self.id, offset: offset.into() };
+                (decoded.relative.map(|distance| place.plus(distance).reference(Via::Direct)), None)
+            }
+            [fixup] => (Some(unbiased(fixup.to, decoded.addend_bias)), Some(decoded.addend_bias)),
+            _ => return Err(DecodeError::Relocation),
+        };
+        if let Some(operand) = operand.as_mut().filter(|operand| op.flow.is_direct() && operand.via == Via::Direct) {
+            *operand = unbiased(Ref { via: Via::Call, ..*operand }, 0);
+        }
+        if operand.is_some() != op.fixup.is_some() {
+            return Err(DecodeError::Relocation);
+        }
+        Ok(Instruction { offset, len, op, operand, bias, row: None, args_size: 0, landing: Landing::Propagate })
+    }
+}
+
+fn unbiased(reference: Ref, bias: i8) -> Ref {
+    let addend = reference.addend.wrapping_add(bias.into());
+    let sum = reference.offset.wrapping_add(addend.into());
+    match reference {
+        Ref { via, .. } if has_slot(via) => Ref { addend, ..reference },
+        Ref { via: Via::Call, target: Target::Symbol(_), .. } => Ref { offset: 0, addend: sum as i32, ..reference },
+        _ => Ref { offset: sum, addend: 0, ..reference },
+    }
+}

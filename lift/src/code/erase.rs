@@ -1,0 +1,74 @@
+//! Takes the original bytes of lifted jump tables out of their sections.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use sotrim_cfg::{Contents, Data, DataId};
+
+use super::tables::Table;
+use super::unit::{Code, Place};
+use super::uses::Survey;
+
+/// Tables are aligned to less than this.
+const MAX_PADDING: usize = 8;
+
+pub struct Erasure {
+    pub section: DataId,
+    /// Sorted.
+    tables: Vec<Range<usize>>,
+    /// Only the ends of a section can go: references to what is left may be biased, so it cannot be split.
+    pub kept: Range<usize>,
+}
+
+pub fn plan<'a>(code: &Code, survey: &Survey, tables: impl Iterator<Item = &'a Table>) -> Vec<Erasure> {
+    let program = code.program;
+    let mut sections: BTreeMap<DataId, Vec<&Table>> = BTreeMap::new();
+    tables.for_each(|table| sections.entry(table.start().section).or_default().push(table));
+    let from_data = program.data_order.iter().flat_map(|&data| program.data[data].references()).filter_map(Place::of);
+    let named = from_data.chain(survey.named_by_code.iter().chain(&survey.symbols).copied());
+    let named: BTreeSet<Place> = named.filter(|place| sections.contains_key(&place.section)).collect();
+
+    let erasure = |(section, tables): (DataId, Vec<&Table>)| {
+        let bytes = program.data[section].contents.bytes().unwrap_or_default();
+        let place = |offset: usize| Place { section, offset: offset as i64 };
+        let is_unnamed = |range: Range<usize>| named.range(place(range.start)..place(range.end)).next().is_none();
+        let is_padding = |gap: Range<usize>| {
+            bytes.get(gap.clone()).is_some_and(|gap| gap.len() < MAX_PADDING && gap.iter().all(|&byte| byte == 0))
+                && is_unnamed(gap)
+        };
+        // A bound can be looser than the table, but then something else is named where the table really ends.
+        let certain = tables.iter().filter_map(|table| {
+            let range = table.start().offset as usize..(table.start().offset + table.size()) as usize;
+            (table.is_relocated || (table.fits_bound() && is_unnamed(range.start + 1..range.end))).then_some(range)
+        });
+        let mut tables: Vec<_> = certain.collect();
+        tables.sort_unstable_by_key(|range| range.start);
+        let mut kept = 0..bytes.len();
+        for table in &tables {
+            if is_padding(kept.start..table.start) {
+                kept.start = table.end;
+            }
+        }
+        for table in tables.iter().rev().filter(|table| table.start >= kept.start) {
+            if is_padding(table.end..kept.end) {
+                kept.end = table.start;
+            }
+        }
+        Erasure { section, tables, kept }
+    };
+    sections.into_iter().map(erasure).collect()
+}
+
+impl Erasure {
+    pub fn apply(&self, data: &mut Data) {
+        let Contents::Bytes(bytes) = &mut data.contents else { return };
+        data.fixups.retain(|fixup| {
+            let offset = fixup.offset as usize;
+            let table = self.tables.get(self.tables.partition_point(|table| table.end <= offset));
+            !table.is_some_and(|table| table.contains(&offset)) && self.kept.contains(&offset)
+        });
+        *bytes = bytes[self.kept.clone()].to_vec();
+        data.fixups.iter_mut().for_each(|fixup| fixup.offset -= self.kept.start as u32);
+        data.phase = data.phase.wrapping_add(self.kept.start as u32) % data.align.max(1);
+    }
+}

@@ -1,0 +1,108 @@
+//! Decides from a cluster's frames whether it can be lifted, and with which marks.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::TableForm;
+use sotrim_isa::{Flow, RegSet};
+
+use super::callees::Callees;
+use super::reason::Reason;
+use super::tables::Replacement;
+use super::unit::{Code, Kind, Point, UnitId};
+use super::uses::Survey;
+use super::walk::{Walked, walk};
+
+#[derive(Default)]
+pub struct Analysis {
+    pub walked: Walked,
+    /// Of each table, in order.
+    pub forms: Vec<TableForm>,
+    /// With the number of the table.
+    pub replacements: FxHashMap<Point, (usize, Replacement)>,
+    pub uses_red_zone: bool,
+    /// Whether it gives back registers that the ABI lets it change.
+    pub keeps_more: bool,
+}
+
+pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Analysis {
+    let units = &survey.clusters[cluster];
+    if units.iter().any(|&unit| code.units[unit].kind == Kind::Undecoded) {
+        return Analysis::default();
+    }
+    let mut analysis = Analysis { walked: walk(code, survey, callees, cluster), ..Analysis::default() };
+    let checked = (analysis.lift_tables(code, units))
+        .and_then(|()| analysis.check_labels(code, survey, cluster))
+        .and_then(|()| analysis.check_handwritten(code, units));
+    analysis.walked.problem = analysis.walked.problem.or(checked.err());
+
+    let convention = code.program.convention();
+    let Walked { observed, kept_at_returns, kept_at_tail_calls, .. } = analysis.walked;
+    // Compilers use the red zone only in functions that call nothing.
+    let mut insts = units.iter().flat_map(|&unit| &code.units[unit].insts);
+    let may_use_red_zone =
+        is_handwritten(code, units) || !insts.any(|inst| inst.op.flow.is_call() && !inst.is_descriptor_call());
+    analysis.uses_red_zone = observed.below_stack || (observed.escapes && may_use_red_zone && convention.red_zone > 0);
+    let kept: RegSet = kept_at_returns | (kept_at_tail_calls - convention.call_reads);
+    analysis.keeps_more = (observed.restored & kept).intersects(!(convention.callee_saved | convention.return_reads));
+    analysis
+}
+
+fn is_handwritten(code: &Code, units: &[UnitId]) -> bool {
+    units.iter().any(|&unit| code.units[unit].kind == Kind::Handwritten)
+}
+
+impl Analysis {
+    fn lift_tables(&mut self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
+        for (number, table) in self.walked.tables.values().enumerate() {
+            let (form, replacements) = table.lifted(code).ok_or(Reason::IndirectJump)?;
+            self.forms.push(form);
+            for (point, replacement) in replacements {
+                if !units.contains(&point.unit) || self.replacements.insert(point, (number, replacement)).is_some() {
+                    return Err(Reason::IndirectJump);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A label may be named as the base of a table, or in data for a jump that takes it as it is. Any other use
+    /// could depend on the distances between labels.
+    fn check_labels(&self, code: &Code, survey: &Survey, cluster: usize) -> Result<(), Reason> {
+        let units = &survey.clusters[cluster];
+        let insts = || units.iter().flat_map(|&unit| code.points(unit));
+        let mut names_itself = false;
+        for (point, inst) in
+            insts().filter(|(point, inst)| !inst.op.flow.is_direct() && !self.replacements.contains_key(point))
+        {
+            let unit = &code.units[point.unit];
+            let Some(place) = inst.place().filter(|&place| unit.spans(place)) else { continue };
+            if code.function_at(place).is_none() {
+                return Err(Reason::LabelTaken);
+            }
+            names_itself = true;
+        }
+        let has_labels = !survey.labels(cluster).is_empty();
+        let has_label_jump = || {
+            insts()
+                .any(|(point, inst)| inst.op.flow == Flow::JumpIndirect && !self.walked.dispatches.contains_key(&point))
+        };
+        if has_labels && !has_label_jump() {
+            return Err(Reason::LabelTaken);
+        }
+        if self.walked.jumps_blindly && (has_labels || names_itself || is_handwritten(code, units)) {
+            return Err(Reason::IndirectJump);
+        }
+        Ok(())
+    }
+
+    fn check_handwritten(&self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
+        for &unit in units.iter().filter(|&&unit| code.units[unit].kind == Kind::Handwritten) {
+            if self.walked.observed.uses_return_address {
+                return Err(Reason::ReturnAddress);
+            }
+            if code.points(unit).any(|(point, inst)| !self.walked.reached.contains(&point) && !inst.is_padding()) {
+                return Err(Reason::Unreached);
+            }
+        }
+        Ok(())
+    }
+}

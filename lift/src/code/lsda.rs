@@ -1,0 +1,196 @@
+//! Reads a function's exception table, to give each call its handler.
+
+use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader as _, constants as dwarf};
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{Action, Actions, Data, DataFixup, Producer, Program, RawFrame, Ref, Target};
+use sotrim_isa::{Flow, Via};
+
+use super::reason::Reason;
+use super::unit::{Landing, Place, Unit};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The routines that read gcc's table format, and nothing else of the code.
+const PERSONALITIES: [&[u8]; 3] = [b"__gxx_personality_v0", b"__gcc_personality_v0", b"rust_eh_personality"];
+
+/// More handlers than this for one call are taken for a loop in the table.
+const MAX_ACTIONS: usize = 1024;
+
+struct Table<'a> {
+    program: &'a Program,
+    data: &'a Data,
+    bytes: Reader<'a>,
+    /// The encoding of the type table, and the offset of its end.
+    types: Option<(DwEhPe, usize)>,
+}
+
+pub fn read(program: &Program, producer: Producer, frame: &RawFrame, unit: &mut Unit) -> Result<(), Reason> {
+    let Some(personality) = frame.cie.personality else { return Ok(()) };
+    if !is_known(program, &personality) {
+        return Err(Reason::Personality);
+    }
+    let Some(lsda) = frame.lsda else { return Ok(()) };
+    call_sites(program, producer, frame, personality, &lsda, unit).ok_or(Reason::ExceptionTable)
+}
+
+fn is_known(program: &Program, personality: &Ref) -> bool {
+    if let Target::Symbol(symbol) = personality.target {
+        return PERSONALITIES.contains(&&*program.symbols[symbol].name);
+    }
+    Place::of(personality)
+        .is_some_and(|place| place.labels(program).iter().any(|label| PERSONALITIES.contains(&&*label.name)))
+}
+
+fn call_sites(
+    program: &Program,
+    producer: Producer,
+    frame: &RawFrame,
+    personality: Ref,
+    lsda: &Ref,
+    unit: &mut Unit,
+) -> Option<()> {
+    let place = Place::of(lsda)?;
+    let data = &program.data[place.section];
+    let mut table = Table { program, data, bytes: Reader::new(data.contents.bytes()?, LittleEndian), types: None };
+    let mut reader = table.at(place.offset.try_into().ok()?)?;
+    if DwEhPe(reader.read_u8().ok()?) != dwarf::DW_EH_PE_omit {
+        return None;
+    }
+    let type_encoding = DwEhPe(reader.read_u8().ok()?);
+    if type_encoding != dwarf::DW_EH_PE_omit {
+        let distance = usize::try_from(reader.read_uleb128().ok()?).ok()?;
+        table.types = Some((type_encoding, reader.offset_from(table.bytes).checked_add(distance)?));
+    }
+    let encoding = DwEhPe(reader.read_u8().ok()?);
+    let length = usize::try_from(reader.read_uleb128().ok()?).ok()?;
+    let mut sites = reader.split(length).ok()?;
+    let actions_start = reader.offset_from(table.bytes);
+    if !table.fixups(actions_start - length..actions_start).is_empty() {
+        return None;
+    }
+
+    // LLVM leaves out only the calls that cannot throw. gcc also leaves out those that must end the program.
+    let unlisted = if producer == Producer::Llvm {
+        Landing::Never
+    } else {
+        unit.actions.push(Actions { personality, list: Vec::new() });
+        Landing::Unlisted(unit.actions.len() as u32 - 1)
+    };
+    let frame_end = frame.offset + frame.size;
+    set_landing(unit, frame.offset..frame_end, unlisted);
+
+    let mut numbers = FxHashMap::default();
+    let mut covered = frame.offset;
+    while !sites.is_empty() {
+        let mut field = || match encoding {
+            dwarf::DW_EH_PE_uleb128 => sites.read_uleb128().ok()?.try_into().ok(),
+            dwarf::DW_EH_PE_udata4 | dwarf::DW_EH_PE_sdata4 => sites.read_u32().ok(),
+            _ => None,
+        };
+        let (start, size, pad) = (frame.offset.checked_add(field()?)?, field()?, field()?);
+        let action = usize::try_from(sites.read_uleb128().ok()?).ok()?;
+        let end = start.checked_add(size).filter(|&end| covered <= start && end <= frame_end)?;
+        covered = end;
+        let insts = &unit.insts[unit.indices(start..end)];
+        let is_call = |flow| matches!(flow, Flow::Call | Flow::CallIndirect | Flow::Jump | Flow::JumpIndirect);
+        unit.guards_non_calls |= producer != Producer::Llvm
+            && !insts.first().into_iter().chain(insts.last()).all(|inst| is_call(inst.op.flow));
+        if insts.last().is_some_and(|last| last.end() != end) {
+            return None;
+        }
+        let landing = if pad == 0 {
+            Landing::Propagate
+        } else {
+            if let std::collections::hash_map::Entry::Vacant(number) = numbers.entry(action) {
+                let list =
+                    if action == 0 { Vec::new() } else { table.actions(actions_start.checked_add(action - 1)?)? };
+                number.insert(unit.actions.len() as u32);
+                unit.actions.push(Actions { personality, list });
+            }
+            let index = unit.index_at(i64::from(frame.offset) + i64::from(pad))?;
+            Landing::Pad { index: index as u32, actions: numbers[&action] }
+        };
+        set_landing(unit, start..end, landing);
+    }
+    Some(())
+}
+
+fn set_landing(unit: &mut Unit, bytes: std::ops::Range<u32>, landing: Landing) {
+    let indices = unit.indices(bytes);
+    unit.insts[indices].iter_mut().filter(|inst| inst.op.flow.is_call()).for_each(|inst| inst.landing = landing);
+}
+
+fn fixups_in(data: &Data, bytes: std::ops::Range<usize>) -> &[DataFixup] {
+    let first = |offset| data.fixups.partition_point(|fixup| (fixup.offset as usize) < offset);
+    &data.fixups[first(bytes.start)..first(bytes.end)]
+}
+
+impl<'a> Table<'a> {
+    fn at(&self, offset: usize) -> Option<Reader<'a>> {
+        Some(Reader::new(self.bytes.slice().get(offset..)?, LittleEndian))
+    }
+
+    fn fixups(&self, bytes: std::ops::Range<usize>) -> &'a [DataFixup] {
+        fixups_in(self.data, bytes)
+    }
+
+    fn actions(&self, mut offset: usize) -> Option<Vec<Action>> {
+        let mut list = Vec::new();
+        while list.len() < MAX_ACTIONS {
+            let mut reader = self.at(offset)?;
+            list.push(match i32::try_from(reader.read_sleb128().ok()?).ok()? {
+                0 => Action::Cleanup,
+                selector @ 1.. => {
+                    Action::Catch { selector: selector as u32, type_info: self.type_info(selector as u64)? }
+                }
+                selector => Action::Filter { selector, allowed: self.specification(selector)? },
+            });
+            let link = reader.offset_from(self.bytes);
+            match reader.read_sleb128().ok()? {
+                0 => return Some(list),
+                distance => offset = link.checked_add_signed(distance.try_into().ok()?)?,
+            }
+        }
+        None
+    }
+
+    fn specification(&self, selector: i32) -> Option<Vec<Ref>> {
+        let mut reader = self.at(self.types?.1.checked_add(selector.unsigned_abs() as usize - 1)?)?;
+        let mut allowed = Vec::new();
+        while allowed.len() < MAX_ACTIONS {
+            match reader.read_uleb128().ok()? {
+                0 => return Some(allowed),
+                number => allowed.push(self.type_info(number)??),
+            }
+        }
+        None
+    }
+
+    /// The inner `None` is the entry that catches everything.
+    fn type_info(&self, number: u64) -> Option<Option<Ref>> {
+        let (encoding, end) = self.types?;
+        let size = match encoding.format() {
+            dwarf::DW_EH_PE_udata4 | dwarf::DW_EH_PE_sdata4 => 4,
+            dwarf::DW_EH_PE_udata8 | dwarf::DW_EH_PE_sdata8 => 8,
+            dwarf::DW_EH_PE_absptr => self.program.convention().pointer_size.into(),
+            _ => return None,
+        };
+        let start = end.checked_sub(usize::try_from(number).ok()?.checked_mul(size)?)?;
+        let bytes = self.bytes.slice().get(start..start + size)?;
+        let entry = match self.fixups(start..start + size) {
+            [] => return bytes.iter().all(|&byte| byte == 0).then_some(None),
+            [fixup] => fixup.to,
+            _ => return None,
+        };
+        Some(Some(match (encoding.is_indirect(), entry.via) {
+            (false, Via::Direct) => entry,
+            (true, Via::Got) => Ref { via: Via::Direct, ..entry },
+            (true, Via::Direct) => {
+                let slot = Place::of(&entry)?;
+                let offset = usize::try_from(slot.offset).ok()?;
+                fixups_in(&self.program.data[slot.section], offset..offset + 1).first()?.to
+            }
+            _ => return None,
+        }))
+    }
+}

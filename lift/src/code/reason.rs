@@ -1,0 +1,57 @@
+//! Why code stays opaque.
+
+use sotrim_isa::DecodeError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("its section keeps its name and its layout")]
+    NamedSection,
+    #[error("its section has no bytes")]
+    Empty,
+    #[error("{0} at offset {1:#x}")]
+    Undecodable(DecodeError, u32),
+    #[error("data among the instructions")]
+    Data,
+    #[error("functions that overlap")]
+    Overlap,
+    #[error("bytes that control does not reach")]
+    Unreached,
+    #[error("control runs off the end of the section")]
+    RunsOff,
+    #[error("a reference into an instruction, into padding or out of the section")]
+    StrayReference,
+    #[error("its bytes are read as data")]
+    ReadAsData,
+    #[error("the address of a label is taken")]
+    LabelTaken,
+    #[error("data holds its distance from something else")]
+    Distance,
+    #[error("it is listed for patching")]
+    Patched,
+    #[error("a call into the middle of a function")]
+    InnerCall,
+    #[error("opaque code leads into it")]
+    EnteredFromOpaque,
+    #[error("opaque code must stay next to it")]
+    Neighbour,
+    #[error("it shares a frame with opaque code")]
+    SharedFrame,
+    #[error("an indirect jump that no jump table explains")]
+    IndirectJump,
+    #[error("a return or tail call that is not proved to go back to the caller")]
+    Return,
+    #[error("it uses its return address")]
+    ReturnAddress,
+    #[error("it calls code that may not return in the usual way")]
+    Callee,
+    #[error("unwind data that cannot be moved")]
+    Unwind,
+    #[error("an unknown personality routine")]
+    Personality,
+    #[error("an exception table that cannot be moved")]
+    ExceptionTable,
+    #[error("it is compiled with -fnon-call-exceptions")]
+    NonCallExceptions,
+    #[error("it is too complex to analyse")]
+    TooComplex,
+}

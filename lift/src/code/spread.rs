@@ -1,0 +1,97 @@
+//! Passes opacity on to the code that cannot be lifted without what is already opaque.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::judge::Analysis;
+use super::pieces::raw_fixup;
+use super::reason::Reason;
+use super::unit::{Code, Destination, Kind, Place, UnitId};
+use super::uses::{Distance, Survey};
+use super::verdicts::Verdicts;
+
+/// For each relocated entry of a jump table: its case, and its distance from the start of the table.
+pub type Cases = FxHashMap<Place, (Place, i64)>;
+
+/// Gives the final verdicts.
+pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mut Verdicts) -> Cases {
+    let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
+    let ids = || 0..code.units.len();
+    let non_call: FxHashSet<_> = ids().filter(|&unit| code.units[unit].guards_non_calls).map(input).collect();
+    for unit in ids() {
+        if !code.units[unit].actions.is_empty() && non_call.contains(&input(unit)) {
+            verdicts.refuse(unit, Reason::NonCallExceptions);
+        }
+        analyses[survey.cluster_of[unit]].walked.problem.into_iter().for_each(|reason| verdicts.refuse(unit, reason));
+    }
+    let cases = distances(code, &survey.distances, analyses, verdicts);
+
+    let mut handwritten_users: FxHashMap<UnitId, Vec<UnitId>> = FxHashMap::default();
+    for user in ids().filter(|&unit| code.units[unit].kind == Kind::Handwritten) {
+        for (_, inst) in code.points(user).filter(|(_, inst)| inst.op.flow.is_direct()) {
+            if let Some(used) = inst.place().and_then(|place| code.unit_at(place)) {
+                handwritten_users.entry(used).or_default().push(user);
+            }
+        }
+    }
+    let mut is_refused = vec![false; survey.clusters.len()];
+    while let Some(id) = verdicts.next_refused() {
+        let (unit, cluster) = (&code.units[id], survey.cluster_of[id]);
+        if !std::mem::replace(&mut is_refused[cluster], true) {
+            survey.clusters[cluster].iter().for_each(|&part| verdicts.refuse(part, Reason::SharedFrame));
+        }
+        if unit.kind != Kind::Compiled || verdicts.reason(id) == Some(Reason::Return) {
+            // It may take what follows a call for data, or return elsewhere.
+            handwritten_users.get(&id).into_iter().flatten().for_each(|&user| verdicts.refuse(user, Reason::Callee));
+        }
+        if unit.kind != Kind::Compiled {
+            // What was decoded may not be instructions at all, so its references are not known.
+            let section = &code.sections[unit.section];
+            verdicts.tie(section.start..=section.end - 1, Reason::Neighbour);
+        }
+        keep_neighbours(code, id, verdicts);
+    }
+    cases
+}
+
+/// Keeps with an opaque unit what it reaches in ways that no relocation can express.
+fn keep_neighbours(code: &Code, id: UnitId, verdicts: &mut Verdicts) {
+    let unit = &code.units[id];
+    if let (Some(true), Destination::At(next)) = (unit.insts.last().map(|last| last.runs_on()), code.after(id)) {
+        verdicts.tie(id..=next.unit, Reason::Neighbour);
+    }
+    for inst in &unit.insts {
+        let Some(place) = inst.place().filter(|&place| code.unit_at(place).is_some_and(|to| to != id)) else {
+            continue;
+        };
+        if inst.bias.is_none() && (code.is_dead_end(id, place) || raw_fixup(code, unit, inst).is_none()) {
+            verdicts.tie_places(code, unit.place(inst.offset), place, Reason::Neighbour);
+        } else if code.is_dead_end(id, place) {
+            verdicts.tie_places(code, place, place, Reason::EnteredFromOpaque);
+        }
+    }
+}
+
+fn distances(code: &Code, distances: &[Distance], analyses: &[Analysis], verdicts: &mut Verdicts) -> Cases {
+    let tables = analyses.iter().flat_map(|analysis| analysis.walked.tables.values());
+    let tables: BTreeMap<Place, _> = tables.map(|table| (table.start(), table)).collect();
+    let mut cases = FxHashMap::default();
+    for &Distance { at, to } in distances {
+        let before = tables
+            .range(..=at)
+            .next_back()
+            .map(|(_, table)| *table)
+            .filter(|table| table.start().section == at.section);
+        let depth = at.offset - before.map_or(0, |table| table.start().offset);
+        match before.filter(|table| depth < table.size()) {
+            Some(table) => {
+                let case = table.targets[depth as usize / usize::from(table.shape.entries.size)];
+                cases.insert(at, (code.units[case.unit].place(code[case].offset), depth));
+            }
+            // Its table, if it is in one, starts no earlier than the last one that is known.
+            None => verdicts.tie_places(code, to.plus(-depth), to, Reason::Distance),
+        }
+    }
+    cases
+}

@@ -1,0 +1,140 @@
+//! Reads jump tables, and rewrites the instructions that use them.
+
+use std::collections::BTreeSet;
+
+use sotrim_cfg::{Placement, TableForm, Target};
+use sotrim_isa::{Base, Field, Fixup, Op, Via};
+
+use super::facts::{Entries, Role, Shape, Trail};
+use super::unit::{Code, Kind, Place, Point, UnitId};
+use super::uses::Survey;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub shape: Shape,
+    pub trail: Trail,
+    /// One for each entry. There may be more entries here than the program can use, never fewer.
+    pub targets: Vec<Point>,
+    /// Whether relocations fill the entries, which shows where the table ends.
+    pub is_relocated: bool,
+}
+
+/// An instruction of a dispatch, as it is to be lifted.
+#[derive(Clone, Copy, Debug)]
+pub struct Replacement {
+    pub op: Op,
+    pub operand: Option<fn(sotrim_cfg::TableId) -> Target>,
+}
+
+impl Table {
+    /// `starts` are the places where the cluster's other tables are known to start.
+    pub fn read(
+        code: &Code,
+        survey: &Survey,
+        jump: UnitId,
+        starts: &BTreeSet<Place>,
+        shape: Shape,
+        trail: Trail,
+    ) -> Option<Table> {
+        let Entries { table, size, signed } = shape.entries;
+        let data = &code.program.data[table.section];
+        let bytes = data.contents.bytes().filter(|_| data.placement == Placement::ReadOnly)?;
+        let start = u32::try_from(table.offset).ok()?;
+        let fixups = &data.fixups[data.fixups.partition_point(|fixup| fixup.offset < start)..];
+        let is_relocated = fixups.first().is_some_and(|first| first.offset == start);
+        let next_in = |places: &BTreeSet<Place>| {
+            let next = places.range(table.plus(1)..).next().filter(|next| next.section == table.section);
+            next.map_or(usize::MAX, |next| next.offset as usize)
+        };
+        let end = bytes.len().min(next_in(starts)).min(next_in(&survey.symbols));
+        let offsets =
+            (0..end.saturating_sub(start as usize) / usize::from(size)).map(|index| index * usize::from(size));
+
+        let places: Box<dyn Iterator<Item = Place>> = if is_relocated {
+            const DISTANCE: Fixup = Fixup { field: Field::Word(4), base: Base::Place };
+            // Stopping at a name that is not a table's leaves entries over, which keep their function opaque.
+            Box::new(offsets.zip(fixups).map_while(|(offset, fixup)| {
+                let here = table.plus(offset as i64);
+                let is_entry = i64::from(fixup.offset) == here.offset
+                    && (fixup.fixup, fixup.to.via) == (DISTANCE, Via::Direct)
+                    && is_from_table(&shape)
+                    && (offset == 0 || !survey.named_by_code.contains(&here));
+                Some(Place::of(&fixup.to).filter(|_| is_entry)?.plus(-(offset as i64)))
+            }))
+        } else {
+            let end = fixups.first().map_or(usize::MAX, |next| (next.offset - start) as usize);
+            let count = trail.bound.and_then(|bound| usize::try_from(bound).ok()?.checked_add(1));
+            let offsets = offsets.take(count.unwrap_or(usize::MAX)).take_while(move |&offset| offset < end);
+            Box::new(offsets.map(|offset| {
+                let entry = &bytes[start as usize + offset..][..size.into()];
+                let unused = 64 - 8 * entry.len();
+                let entry = entry.iter().rfold(0, |value, &byte| value << 8 | i64::from(byte));
+                shape.base.plus(if signed { entry << unused >> unused } else { entry } << shape.shift)
+            }))
+        };
+
+        let cluster = survey.cluster_of[jump];
+        let cases: Vec<Option<Point>> = places
+            .map_while(|place| {
+                let point = code.point_at(place).filter(|point| survey.cluster_of[point.unit] == cluster);
+                let is_dead_end = survey.clusters[cluster].iter().any(|&unit| code.is_dead_end(unit, place));
+                (point.is_some() || is_dead_end).then_some(point)
+            })
+            .collect();
+        // The compiler has ruled out the cases that lead nowhere, so any target will do for them.
+        let any = cases.iter().find_map(|case| *case)?;
+        Some(Table { shape, trail, targets: cases.iter().map(|case| case.unwrap_or(any)).collect(), is_relocated })
+    }
+
+    pub fn start(&self) -> Place {
+        self.shape.entries.table
+    }
+
+    pub fn size(&self) -> i64 {
+        self.targets.len() as i64 * i64::from(self.shape.entries.size)
+    }
+
+    /// Whether the code that checks the index agrees on the number of entries.
+    pub fn fits_bound(&self) -> bool {
+        self.trail.bound == Some(self.targets.len() as u64 - 1)
+    }
+
+    /// The best form that the table can take, and what becomes of the instructions that use it.
+    pub fn lifted(&self, code: &Code) -> Option<(TableForm, Vec<(Point, Replacement)>)> {
+        let all = |form| {
+            let sources = self.trail.sources.iter();
+            let replaced = sources.map(|&(point, role)| Some((point, self.replacement(code, form, point, role)?)));
+            Some((form, replaced.collect::<Option<_>>()?))
+        };
+        all(TableForm::Scaled).or_else(|| all(TableForm::FromTable).filter(|_| is_from_table(&self.shape)))
+    }
+
+    fn replacement(&self, code: &Code, form: TableForm, point: Point, role: Role) -> Option<Replacement> {
+        let op = code[point].op;
+        let idioms = op.set.idioms();
+        if code.units[point.unit].kind != Kind::Compiled {
+            return None;
+        }
+        let (op, operand): (Op, Option<fn(_) -> _>) = match (role, form) {
+            (Role::Names, _) if code[point].place() == Some(self.start()) => (op, Some(Target::Table)),
+            (Role::Names, _) => (op, Some(Target::TableBase)),
+            (_, TableForm::FromTable) => (op, None),
+            (Role::Load, _) => (idioms.scaled_load(&op)?, Some(Target::Table)),
+            (Role::Sum { dst, base, entry }, _) => {
+                let sum = idioms.scaled_sum(dst, base, entry)?;
+                let supplies_base = sum.fixup.is_some();
+                if supplies_base != (self.shape.base == self.start()) {
+                    return None;
+                }
+                (sum, supplies_base.then_some(Target::TableBase))
+            }
+            (Role::Unusual, _) => return None,
+        };
+        Some(Replacement { op, operand })
+    }
+}
+
+fn is_from_table(shape: &Shape) -> bool {
+    let entries = Entries { table: shape.base, size: 4, signed: true };
+    *shape == Shape { entries, base: shape.base, shift: 0 }
+}

@@ -1,0 +1,261 @@
+//! How the rest of the program reaches each unit, and which units share a frame.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::{Data, DataFixup, LabelKind, Placement, Ref, Row, Scope, SymbolKind};
+use sotrim_isa::{Base, Flow, Memory, Via};
+
+use super::reason::Reason;
+use super::unit::{Code, Destination, Kind, Place, Point, UnitId, has_slot};
+use super::verdicts::Verdicts;
+
+/// Sections that list places for a tool to overwrite.
+const PATCH_LISTS: [&[u8]; 4] = [b"__patchable_function_entries", b"__mcount_loc", b"xray_instr_map", b"xray_fn_idx"];
+
+/// The indices are of instructions, sorted.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    pub called: Vec<usize>,
+    /// Functions whose address is taken or exported.
+    pub taken: Vec<usize>,
+    /// Labels whose address is held in data.
+    pub labels: Vec<usize>,
+    /// It is entered by jumps alone, with the frame of the function that it is part of.
+    pub is_fragment: bool,
+}
+
+/// A fixup that holds the distance to some code from a place that it does not state.
+#[derive(Clone, Copy, Debug)]
+pub struct Distance {
+    pub at: Place,
+    /// The target, if the distance is from `at`.
+    pub to: Place,
+}
+
+pub struct Survey {
+    pub uses: Vec<Uses>,
+    pub distances: Vec<Distance>,
+    /// The places in read-only data that instructions name.
+    pub named_by_code: FxHashSet<Place>,
+    /// The places in read-only data where symbols start.
+    pub symbols: BTreeSet<Place>,
+    /// Groups of units that are analysed together and share a verdict. Each unit is in one.
+    pub clusters: Vec<Vec<UnitId>>,
+    pub cluster_of: Vec<usize>,
+}
+
+struct Surveyor<'a> {
+    code: &'a Code<'a>,
+    verdicts: &'a mut Verdicts,
+    survey: Survey,
+    jumps: Vec<(UnitId, Point)>,
+}
+
+impl Survey {
+    pub fn new(code: &Code, verdicts: &mut Verdicts) -> Survey {
+        let program = code.program;
+        let symbols = program.symbols.values().iter().filter_map(|symbol| Place::of(symbol.definition.as_ref()?));
+        let survey = Survey {
+            symbols: symbols.filter(|place| program.data[place.section].placement == Placement::ReadOnly).collect(),
+            uses: vec![Uses::default(); code.units.len()],
+            distances: Vec::new(),
+            named_by_code: FxHashSet::default(),
+            clusters: Vec::new(),
+            cluster_of: Vec::new(),
+        };
+        let mut surveyor = Surveyor { code, verdicts, survey, jumps: Vec::new() };
+        for unit in 0..code.units.len() {
+            code.points(unit).for_each(|(point, _)| surveyor.instruction(point));
+        }
+        surveyor.find_fragments();
+        surveyor.outside_code();
+        surveyor.cluster();
+        let mut survey = surveyor.survey;
+        for list in survey.uses.iter_mut().flat_map(|uses| [&mut uses.called, &mut uses.taken, &mut uses.labels]) {
+            list.sort_unstable();
+            list.dedup();
+        }
+        survey
+    }
+
+    /// The labels of a cluster whose address is held in data.
+    pub fn labels(&self, cluster: usize) -> Vec<Point> {
+        let of = |&unit: &UnitId| self.uses[unit].labels.iter().map(move |&index| Point { unit, index });
+        self.clusters[cluster].iter().flat_map(of).collect()
+    }
+}
+
+/// The bias of a fixup in code that is not decoded, if it seems to belong to an instruction.
+pub fn likely_bias(code: &Code, data: &Data, fixup: &DataFixup) -> Option<i8> {
+    let before = data.contents.bytes().filter(|_| data.opaque.is_some())?.get(..fixup.offset as usize)?;
+    let bias = code.program.arch.inst_set().idioms().likely_bias(before, fixup.fixup)?;
+    Some(if has_slot(fixup.to.via) { 0 } else { bias })
+}
+
+impl Surveyor<'_> {
+    fn instruction(&mut self, from: Point) {
+        let code = self.code;
+        let (unit, inst) = (&code.units[from.unit], &code[from]);
+        let Some(place) = inst.place() else { return };
+        if code.unit_at(place).is_none() {
+            if code.program.data[place.section].placement == Placement::ReadOnly {
+                self.survey.named_by_code.insert(place);
+            }
+            return;
+        }
+        match code.destination(from) {
+            Some(Destination::Nowhere) => {}
+            Some(Destination::At(to)) if inst.op.flow == Flow::Call => self.call(from.unit, to),
+            Some(Destination::At(to)) if to.unit == from.unit || code.is_dead_end(from.unit, place) => {}
+            Some(Destination::At(to)) => self.jumps.push((from.unit, to)),
+            Some(Destination::Outside(_)) => self.stray(place),
+            None if inst.op.effects.memory != Memory::None && !inst.operand.is_some_and(|to| has_slot(to.via)) => {
+                // No access is wider than this.
+                self.verdicts.tie_places(code, place, place.plus(63), Reason::ReadAsData);
+            }
+            None if self.code.function_at(place).is_some() => self.address(place),
+            // The base of a jump table. The analysis checks that it is nothing else.
+            None if unit.kind == Kind::Compiled && unit.spans(place) => {}
+            None => {
+                self.address(place);
+                self.verdicts.refuse(from.unit, Reason::LabelTaken);
+            }
+        }
+    }
+
+    fn call(&mut self, from: UnitId, to: Point) {
+        let unit = &self.code.units[to.unit];
+        self.survey.uses[to.unit].called.push(to.index);
+        if to.index > 0 && unit.kind == Kind::Compiled {
+            // Such a call may be for its return address, from which plain numbers lead anywhere in the section.
+            let section = &self.code.sections[unit.section];
+            self.verdicts.tie(section.start..=section.end - 1, Reason::InnerCall);
+            self.verdicts.refuse(from, Reason::InnerCall);
+        }
+    }
+
+    /// Notes a reference to a place where no instruction starts.
+    fn stray(&mut self, place: Place) {
+        let code = self.code;
+        let Some(id) = code.unit_at(place) else { return };
+        let (unit, section) = (&code.units[id], &code.sections[place.section]);
+        let units = if (0..unit.bytes.end.into()).contains(&place.offset) {
+            id..=id
+        } else if (unit.bytes.end.into()..=unit.limit.into()).contains(&place.offset) {
+            id..=(id + 1).min(section.end - 1)
+        } else {
+            section.start..=section.end - 1
+        };
+        self.verdicts.tie(units, Reason::StrayReference);
+    }
+
+    /// Notes an address that may be called, compared or passed on.
+    fn address(&mut self, place: Place) {
+        match (self.code.function_at(place), self.code.point_at(place)) {
+            (Some(point), _) => self.survey.uses[point.unit].taken.push(point.index),
+            (None, Some(point)) => self.verdicts.refuse(point.unit, Reason::LabelTaken),
+            (None, None) => self.stray(place),
+        }
+    }
+
+    fn find_fragments(&mut self) {
+        let entry = Row::entry(self.code.program.convention());
+        for (unit, uses) in self.code.units.iter().zip(&mut self.survey.uses) {
+            let has_frame = unit.row(0).is_some_and(|row| row.cfa != entry.cfa);
+            uses.is_fragment =
+                unit.kind == Kind::Compiled && uses.called.is_empty() && (has_frame || unit.hot_name().is_some());
+        }
+    }
+
+    fn outside_code(&mut self) {
+        let (code, program) = (self.code, self.code.program);
+        let mut addresses: Vec<Ref> = program.interface.init.into_iter().chain(program.interface.fini).collect();
+        let symbols = program.symbols.values().iter();
+        let used = symbols.filter(|symbol| symbol.scope != Scope::Local || symbol.kind == SymbolKind::Ifunc);
+        addresses.extend(used.filter_map(|symbol| symbol.definition));
+        for &id in &program.data_order {
+            let data = &program.data[id];
+            let frames = data.opaque.iter().flat_map(|opaque| &opaque.frames);
+            addresses.extend(frames.flat_map(|frame| frame.lsda.into_iter().chain(frame.cie.personality)));
+            if code.units[code.sections[id].clone()].iter().all(|unit| unit.kind == Kind::Undecoded) {
+                for fixup in &data.fixups {
+                    self.fixup(Place { section: id, offset: fixup.offset.into() }, data, fixup);
+                }
+            }
+        }
+        addresses.iter().filter_map(Place::of).for_each(|place| self.address(place));
+    }
+
+    fn fixup(&mut self, at: Place, data: &Data, fixup: &DataFixup) {
+        let code = self.code;
+        let Some(place) = Place::of(&fixup.to).filter(|&place| code.unit_at(place).is_some()) else { return };
+        if PATCH_LISTS.contains(&&*data.name) {
+            self.stray(place);
+            self.verdicts.tie_places(code, place, place, Reason::Patched);
+        } else if let Some(bias) = likely_bias(code, data, fixup) {
+            let place = place.plus(bias.into());
+            let is_named = |label: &sotrim_cfg::Label| label.kind == LabelKind::Untyped;
+            match code.point_at(place) {
+                Some(to) if fixup.to.via == Via::Call && code.labels_at(place).iter().any(is_named) => {
+                    self.survey.uses[to.unit].called.push(to.index);
+                    if code.units[to.unit].kind == Kind::Compiled {
+                        self.verdicts.refuse(to.unit, Reason::EnteredFromOpaque);
+                    }
+                }
+                _ if self.code.function_at(place).is_some() => self.address(place),
+                // An immediate after the field adds up to as much again.
+                _ => self.verdicts.tie_places(code, place, place.plus(bias.into()), Reason::EnteredFromOpaque),
+            }
+        } else if fixup.fixup.base == Base::Place && !has_slot(fixup.to.via) {
+            self.survey.distances.push(Distance { at, to: place });
+        } else {
+            match code.point_at(place) {
+                Some(to)
+                    if code.units[to.unit].kind == Kind::Compiled
+                        && data.opaque.is_none()
+                        && (to.index > 0 || self.survey.uses[to.unit].is_fragment) =>
+                {
+                    self.survey.uses[to.unit].labels.push(to.index);
+                }
+                _ => self.address(place),
+            }
+        }
+    }
+
+    fn cluster(&mut self) {
+        let (code, uses) = (self.code, &self.survey.uses);
+        let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
+        let units = || code.units.iter().enumerate();
+        let fragments = units().filter(|(id, _)| uses[*id].is_fragment);
+        let cold: FxHashMap<_, _> =
+            fragments.filter_map(|(id, unit)| Some(((input(id), unit.hot_name()?), id))).collect();
+        let mut sets = petgraph::unionfind::UnionFind::new(code.units.len());
+        for (id, unit) in units().filter(|_| !cold.is_empty()) {
+            if let Some(&part) = cold.get(&(input(id), &*unit.name)) {
+                sets.union(id, part);
+            }
+        }
+        for &(from, to) in &self.jumps {
+            // Handwritten code may leave values below the stack pointer for whatever it jumps to.
+            let handwritten = [from, to.unit].iter().all(|&unit| code.units[unit].kind == Kind::Handwritten);
+            let is_function = code.functions_at(to).next().is_some() && !uses[to.unit].is_fragment;
+            if !is_function || handwritten || (to.index > 0 && code.units[to.unit].kind == Kind::Compiled) {
+                sets.union(from, to.unit);
+            }
+        }
+        let mut numbers = vec![None; code.units.len()];
+        for (id, root) in sets.into_labeling().into_iter().enumerate() {
+            let clusters = &mut self.survey.clusters;
+            let number = *numbers[root].get_or_insert_with(|| {
+                clusters.push(Vec::new());
+                clusters.len() - 1
+            });
+            clusters[number].push(id);
+            self.survey.cluster_of.push(number);
+            if uses[id].is_fragment && !uses[id].taken.is_empty() {
+                self.verdicts.refuse(id, Reason::LabelTaken);
+            }
+        }
+    }
+}

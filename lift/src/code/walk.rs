@@ -1,0 +1,418 @@
+//! Follows control through a cluster of units, with the frame at each instruction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::Target;
+use sotrim_cfg::frame::{Frame, Observed, Value};
+use sotrim_isa::{Flow, RegSet};
+
+use super::callees::Callees;
+use super::facts::{Goal, Tracker};
+use super::reason::Reason;
+use super::tables::Table;
+use super::unit::{Code, Destination, Kind, Landing, Place, Point, UnitId};
+use super::uses::Survey;
+
+/// Each round but the last finds a table, which may cut short one that was read before it.
+const MAX_ROUNDS: usize = 32;
+/// Compiled code settles after a few visits to each instruction.
+const MAX_VISITS: usize = 256;
+/// LLVM's outliner may run again on its own output.
+const MAX_OUTLINED_DEPTH: usize = 8;
+
+/// What holds once the frames have settled.
+#[derive(Default)]
+pub struct Walked {
+    pub problem: Option<Reason>,
+    /// The instructions that control reaches other than from the one before.
+    pub leaders: FxHashSet<Point>,
+    /// In handwritten code.
+    pub reached: FxHashSet<Point>,
+    /// The instructions whose unwind row is false.
+    pub refuted: FxHashSet<Point>,
+    pub tables: BTreeMap<Place, Table>,
+    /// The table of each indirect jump that has one.
+    pub dispatches: FxHashMap<Point, Place>,
+    /// Whether an indirect jump goes somewhere that is not known to be a whole pointer.
+    pub jumps_blindly: bool,
+    pub observed: Observed,
+    /// The registers that reach a return as they were at the entry, and those that reach a tail call so.
+    pub kept_at_returns: RegSet,
+    pub kept_at_tail_calls: RegSet,
+}
+
+struct Walk<'a> {
+    code: &'a Code<'a>,
+    survey: &'a Survey,
+    callees: &'a Callees,
+    cluster: usize,
+    labels: Vec<Point>,
+    tracker: Tracker<'a>,
+    leaders: FxHashSet<Point>,
+    table_starts: BTreeSet<Place>,
+    frames: BTreeMap<Point, Frame>,
+    ready: BTreeSet<Point>,
+    /// Edges that may never be taken wait until all others are done. Keyed by suspicion, source and destination.
+    doubtful: BTreeMap<(bool, Point, Point), Frame>,
+    /// Set for the last visit, which draws the conclusions.
+    is_settled: bool,
+    walked: Walked,
+}
+
+/// How control leaves an outlined sequence.
+enum Exit {
+    Return(Value),
+    TailCall,
+    Never,
+}
+
+pub fn walk(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Walked {
+    let units = &survey.clusters[cluster];
+    let insts = || units.iter().flat_map(|&unit| code.points(unit));
+    let is_indirect =
+        |flow, kind| flow == Flow::JumpIndirect || (flow, kind) == (Flow::CallIndirect, Kind::Handwritten);
+    let needs_facts = insts().any(|(point, inst)| is_indirect(inst.op.flow, code.units[point.unit].kind));
+    let labels = survey.labels(cluster);
+    let roots = roots(code, survey, callees, units);
+    let mut leaders: FxHashSet<Point> = roots.iter().chain(&labels).copied().collect();
+    leaders.extend(units.iter().map(|&unit| Point::start(unit)));
+    for (point, inst) in insts() {
+        if let Some(Destination::At(to)) = code.destination(point) {
+            leaders.extend((survey.cluster_of[to.unit] == cluster).then_some(to));
+        }
+        if let Landing::Pad { index, .. } = inst.landing {
+            leaders.insert(point.with(index as usize));
+        }
+    }
+    let mut walk = Walk {
+        code,
+        survey,
+        callees,
+        cluster,
+        labels,
+        tracker: Tracker::new(code, needs_facts),
+        leaders: leaders.clone(),
+        table_starts: BTreeSet::new(),
+        frames: BTreeMap::new(),
+        ready: BTreeSet::new(),
+        doubtful: BTreeMap::new(),
+        is_settled: false,
+        walked: Walked::default(),
+    };
+    let budget = insts().count() * MAX_VISITS;
+    if !(0..MAX_ROUNDS).map_while(|_| walk.round(&roots, budget)).any(|is_stable| is_stable) {
+        return Walked { problem: Some(Reason::TooComplex), ..Walked::default() };
+    }
+    walk.is_settled = true;
+    for (start, frame) in std::mem::take(&mut walk.frames) {
+        walk.block(start, frame);
+    }
+    leaders.extend(walk.walked.tables.values().flat_map(|table| &table.targets));
+    if roots.is_empty() && !units.iter().all(|&unit| callees.is_outlined(unit)) {
+        walk.refuse(Reason::Unreached);
+    }
+    Walked { leaders, ..walk.walked }
+}
+
+/// The instructions that are entered with a fresh frame.
+fn roots(code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> Vec<Point> {
+    let mut roots = Vec::new();
+    for &unit in units {
+        let (uses, start) = (&survey.uses[unit], Point::start(unit));
+        roots.extend(uses.taken.iter().map(|&index| start.with(index)));
+        if callees.is_outlined(unit) {
+            continue;
+        }
+        roots.extend(uses.called.iter().map(|&index| start.with(index)));
+        match code.units[unit].kind {
+            Kind::Compiled => roots.extend((!uses.is_fragment).then_some(start)),
+            _ => {
+                roots.extend(code.points(unit).map(|(point, _)| point).filter(|&at| code.functions_at(at).count() > 0))
+            }
+        }
+    }
+    roots
+}
+
+impl Walk<'_> {
+    /// Finds all frames afresh, and says whether that found no new table or case. `None` past the budget.
+    fn round(&mut self, roots: &[Point], mut budget: usize) -> Option<bool> {
+        let known = (self.leaders.len(), self.table_starts.len());
+        self.frames.clear();
+        let entry = Frame::entry(self.code.program.convention());
+        roots.iter().for_each(|&root| self.reach(root, &entry));
+        loop {
+            if let Some(start) = self.ready.pop_first() {
+                budget = budget.checked_sub(self.block(start, self.frames[&start].clone()))?;
+            } else if let Some(((_, _, to), frame)) = self.doubtful.pop_first() {
+                if self.frames.get(&to).is_none_or(|known| known.agrees_with(&frame)) {
+                    self.tracker.is_doubtful = true;
+                    self.reach(to, &frame);
+                    self.tracker.is_doubtful = false;
+                }
+            } else {
+                return Some(known == (self.leaders.len(), self.table_starts.len()));
+            }
+        }
+    }
+
+    fn refuse(&mut self, reason: Reason) {
+        if self.is_settled {
+            self.walked.problem.get_or_insert(reason);
+        }
+    }
+
+    fn reach(&mut self, to: Point, frame: &Frame) {
+        if self.is_settled {
+            return;
+        }
+        let changed = match self.frames.get_mut(&to) {
+            Some(known) => known.join(frame, &mut self.tracker),
+            None => self.frames.insert(to, frame.clone()).is_none(),
+        };
+        self.ready.extend(changed.then_some(to));
+    }
+
+    fn doubt(&mut self, is_suspect: bool, from: Point, to: Point, frame: Frame) {
+        if !self.is_settled {
+            self.doubtful.insert((is_suspect, from, to), frame);
+        }
+    }
+
+    /// Runs from a leader to the next, and gives the number of instructions.
+    fn block(&mut self, start: Point, mut frame: Frame) -> usize {
+        self.tracker.forget_flags();
+        let (mut at, mut count) = (start, 1);
+        loop {
+            if self.is_settled {
+                self.conclude(at, &frame);
+            }
+            let Some(next) = self.instruction(at, &mut frame) else { return count };
+            let is_compiled = self.code.units[at.unit].kind == Kind::Compiled;
+            match next {
+                Destination::At(next) if next.unit == at.unit && !self.leaders.contains(&next) => at = next,
+                Destination::At(next) if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() => {
+                    self.doubt(self.callees.seldom_returns(self.code, at), at, next, frame);
+                    return count;
+                }
+                Destination::At(to) if to.unit == at.unit || !is_compiled => {
+                    self.jump(next, &frame);
+                    return count;
+                }
+                _ => {
+                    if !is_compiled {
+                        self.refuse(Reason::RunsOff);
+                    }
+                    return count;
+                }
+            }
+            count += 1;
+        }
+    }
+
+    fn conclude(&mut self, at: Point, frame: &Frame) {
+        let unit = &self.code.units[at.unit];
+        if unit.kind == Kind::Handwritten {
+            self.walked.reached.insert(at);
+        }
+        if !self.code[at].op.flow.is_call() && unit.row(at.index).is_some_and(|row| frame.refutes(row)) {
+            self.walked.refuted.insert(at);
+        }
+    }
+
+    fn run(&mut self, at: Point, frame: &mut Frame) {
+        let observed = self.tracker.run(frame, at);
+        if self.is_settled {
+            self.walked.observed |= observed;
+        }
+    }
+
+    /// Applies one instruction, and gives where control runs on to.
+    fn instruction(&mut self, at: Point, frame: &mut Frame) -> Option<Destination> {
+        let (code, inst) = (self.code, &self.code[at]);
+        match inst.op.flow {
+            Flow::Next => self.run(at, frame),
+            Flow::Call | Flow::CallIndirect => {
+                let returns = self.call(at, frame, 0);
+                if let Landing::Pad { index, .. } = inst.landing {
+                    self.reach(at.with(index as usize), &frame.landed(inst.args_size));
+                }
+                return self.callees.return_point(code, at).filter(|_| returns);
+            }
+            Flow::Jump | Flow::Branch => {
+                self.run(at, frame);
+                if !inst.place().is_some_and(|place| code.is_dead_end(at.unit, place)) {
+                    let mut taken = frame.clone();
+                    self.tracker.refine(&mut taken, at, true);
+                    self.jump(code.destination(at)?, &taken);
+                }
+                self.tracker.refine(frame, at, false);
+            }
+            Flow::JumpIndirect => self.indirect_jump(at, frame),
+            Flow::Return => {
+                let destination = self.ret(at, frame);
+                self.leave(Exit::Return(destination), frame);
+            }
+            Flow::Trap => {}
+        }
+        inst.runs_on().then(|| code.next(at))
+    }
+
+    /// Gives where a return goes. What it pops beyond the return address counts against the frame's balance.
+    fn ret(&mut self, at: Point, frame: &mut Frame) -> Value {
+        let destination = frame.destination(&self.code[at].op);
+        self.run(at, frame);
+        destination
+    }
+
+    fn jump(&mut self, to: Destination, frame: &Frame) {
+        match to {
+            Destination::At(to) if self.survey.cluster_of[to.unit] == self.cluster => self.reach(to, frame),
+            Destination::At(to) if self.callees.is_outlined(to.unit) => {
+                let mut frame = frame.clone();
+                let exit = self.outlined(to, &mut frame, 0);
+                self.leave(exit, &frame);
+            }
+            _ => self.leave(Exit::TailCall, frame),
+        }
+    }
+
+    /// Checks that control goes back to the caller.
+    fn leave(&mut self, exit: Exit, frame: &Frame) {
+        if !self.is_settled {
+            return;
+        }
+        let convention = self.code.program.convention();
+        let kept: RegSet = RegSet::ALL.iter().filter(|&reg| frame.get(reg) == Value::Entry(reg)).collect();
+        let is_proved = match exit {
+            Exit::Return(destination) => {
+                self.walked.kept_at_returns |= kept;
+                let mut results = (convention.general - convention.link.into_iter().collect()).iter();
+                self.walked.observed.uses_return_address |= results.any(|reg| frame.get(reg) == Value::ReturnAddress);
+                destination == Value::ReturnAddress && frame.offset_of(convention.stack_pointer) == Some(0)
+            }
+            Exit::TailCall => {
+                self.walked.kept_at_tail_calls |= kept;
+                frame.is_balanced()
+            }
+            Exit::Never => true,
+        };
+        if !is_proved {
+            self.refuse(Reason::Return);
+        }
+    }
+
+    /// Applies a call, and says whether it may return.
+    fn call(&mut self, at: Point, frame: &mut Frame, depth: usize) -> bool {
+        let (code, convention) = (self.code, self.code.program.convention());
+        let before = frame.stack_pointer();
+        match code.destination(at) {
+            Some(Destination::At(callee)) if self.callees.is_outlined(callee.unit) => {
+                frame.enter_callee();
+                let exit = self.outlined(callee, frame, depth + 1);
+                let destination = match exit {
+                    Exit::Return(destination) => destination,
+                    Exit::TailCall => frame.link(),
+                    Exit::Never => return false,
+                };
+                frame.move_stack(convention.call_push().into());
+                if destination != Value::CallSite || frame.stack_pointer() != before {
+                    self.refuse(Reason::Callee);
+                }
+                if matches!(exit, Exit::TailCall) {
+                    frame.call(!convention.callee_saved);
+                    self.tracker.forget_flags();
+                }
+            }
+            destination => {
+                let is_blind = destination.is_none()
+                    && code.units[at.unit].kind == Kind::Handwritten
+                    && !code[at].is_descriptor_call()
+                    && !matches!(self.tracker.goal(frame, at), Goal::Pointer);
+                if is_blind {
+                    self.refuse(Reason::IndirectJump);
+                }
+                if self.is_settled && self.is_split_stack_call(at) {
+                    self.refuse(Reason::Callee);
+                }
+                self.run(at, frame);
+                frame.call(self.callees.clobbers(code, at));
+                self.tracker.forget_flags();
+            }
+        }
+        true
+    }
+
+    /// `__morestack` calls the code that follows its caller's next instruction.
+    fn is_split_stack_call(&self, at: Point) -> bool {
+        let is_morestack = |name: &[u8]| name.starts_with(b"__morestack");
+        match (self.code[at].operand.map(|operand| operand.target), self.code[at].place()) {
+            (Some(Target::Symbol(symbol)), _) => is_morestack(&self.code.program.symbols[symbol].name),
+            (_, place) => {
+                place.is_some_and(|place| self.code.labels_at(place).iter().any(|label| is_morestack(&label.name)))
+            }
+        }
+    }
+
+    /// Runs an outlined sequence on the frame of the function that it came from.
+    fn outlined(&mut self, start: Point, frame: &mut Frame, depth: usize) -> Exit {
+        if depth > MAX_OUTLINED_DEPTH {
+            self.refuse(Reason::TooComplex);
+            return Exit::Never;
+        }
+        for (at, inst) in self.code.points(start.unit).skip(start.index) {
+            match (inst.op.flow, self.code.destination(at)) {
+                (Flow::Next, _) => self.run(at, frame),
+                (Flow::Call | Flow::CallIndirect, _) if self.call(at, frame, depth) => {}
+                (Flow::Return, _) => return Exit::Return(self.ret(at, frame)),
+                (Flow::Jump, Some(Destination::At(to))) if self.callees.is_outlined(to.unit) => {
+                    return self.outlined(to, frame, depth + 1);
+                }
+                (Flow::Jump | Flow::JumpIndirect, _) => return Exit::TailCall,
+                _ => break,
+            }
+        }
+        Exit::Never
+    }
+
+    fn indirect_jump(&mut self, at: Point, frame: &mut Frame) {
+        let is_return = frame.destination(&self.code[at].op) == Value::ReturnAddress;
+        let goal = self.tracker.goal(frame, at);
+        self.run(at, frame);
+        match goal {
+            Goal::Case(shape, trail) => {
+                let start = shape.entries.table;
+                let known = self.walked.tables.get(&start);
+                let agrees = known.is_none_or(|known| known.shape == shape);
+                let trail = known.map_or_else(|| trail.clone(), |known| known.trail.join(&trail));
+                let table = Table::read(self.code, self.survey, at.unit, &self.table_starts, shape, trail);
+                let Some(table) = table.filter(|_| agrees) else { return self.refuse(Reason::IndirectJump) };
+                self.table_starts.insert(start);
+                for target in table.targets.iter().copied().collect::<BTreeSet<_>>() {
+                    self.leaders.insert(target);
+                    self.reach(target, frame);
+                }
+                if self.is_settled {
+                    self.walked.tables.insert(start, table);
+                    self.walked.dispatches.insert(at, start);
+                }
+            }
+            Goal::Computed => self.refuse(Reason::IndirectJump),
+            _ if is_return => self.refuse(Reason::ReturnAddress),
+            Goal::Pointer | Goal::Unknown => {
+                self.walked.jumps_blindly |= self.is_settled && matches!(goal, Goal::Unknown);
+                if self.labels.is_empty() || frame.is_balanced() {
+                    self.leave(Exit::TailCall, frame);
+                }
+                for label in self.labels.clone() {
+                    if frame.is_balanced() {
+                        self.doubt(true, at, label, frame.clone());
+                    } else {
+                        self.reach(label, frame);
+                    }
+                }
+            }
+        }
+    }
+}
