@@ -59,6 +59,17 @@ pub trait Rewrite {
     /// `op` must not write the stack pointer. One that does not read it is returned as it is.
     fn shift_stack(&self, op: &Op, lower: i32) -> Option<Op>;
 
+    /// Adds `by` to the stack pointer. It may write the bytes that it allocates.
+    fn move_stack(&self, _by: i32, _dead: RegSet) -> Option<Op> {
+        None
+    }
+
+    /// For a push of one word, when the stack pointer is `lower` bytes lower than it expects and already below its
+    /// slot: the store to that slot, after a load into a dead register if it needs one.
+    fn push_as_store(&self, _push: &Op, _lower: i32, _dead: RegSet) -> Option<(Option<Op>, Op)> {
+        None
+    }
+
     /// `op` on other general registers. `None` if a register that would change is implied or cannot be encoded,
     /// or if an operand that is both read and written would get two names.
     fn rename(&self, op: &Op, renaming: &Renaming) -> Option<Op>;

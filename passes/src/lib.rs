@@ -26,6 +26,7 @@ mod prologues;
 mod relays;
 mod reorder;
 mod schedule;
+mod stack;
 mod strings;
 mod tails;
 mod twins;

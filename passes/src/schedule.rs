@@ -50,6 +50,7 @@ passes! {
     Inline "inline" inline::run "inlines frameless functions that are called once or are tiny",
     Frames "frames" frames::run "removes needless saves and restores, and makes tail calls",
     Twins "twins" twins::run "merges functions that differ in a few constants or callees",
+    Stack "stack" stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
     Gather "gather" gather::run "separates prologues and epilogues from the work scheduled into them",
     Reorder "reorder" reorder::run "orders independent instructions alike, for the passes that share code",
     Tails "tails" tails::run "merges the ends of blocks, epilogues among them",
@@ -77,7 +78,7 @@ pub const STAGES: &[Stage] = {
     &[
         Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses], most_rounds: 1 },
         Stage { passes: &[Constants, Copies, Dead, Peephole, Inline, Frames, Calls, Branches, Fold], most_rounds: 3 },
-        Stage { passes: &[Twins, Gather, Reorder], most_rounds: 1 },
+        Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Prologues], most_rounds: 1 },
         Stage { passes: &[Outline, Rename, Branches, Tails, Branches], most_rounds: 4 },

@@ -168,6 +168,43 @@ impl Rewrite for X86 {
         self.rebuild(&instruction, op.fixup)
     }
 
+    fn move_stack(&self, by: i32, dead: RegSet) -> Option<Op> {
+        let stack = self.full(SP);
+        if by == -(self.word() as i32) {
+            // Any other register would seem to be needed.
+            return Some(self.push(SP));
+        }
+        if by == self.word() as i32
+            && let Some(spare) = self.spare(dead)
+        {
+            return Some(self.pop(spare));
+        }
+        let (mnemonic, operand) = match i64::from(by) {
+            by if !dead.covers(STATUS) => (Mnemonic::Lea, Operand::Mem(Place::at(stack, by), 0)),
+            by if (by < 0 && by != -128) || by == 128 => (Mnemonic::Sub, Operand::Imm(-by)),
+            by => (Mnemonic::Add, Operand::Imm(by)),
+        };
+        self.make(mnemonic, &[Operand::Reg(stack), operand])
+    }
+
+    fn push_as_store(&self, push: &Op, lower: i32, dead: RegSet) -> Option<(Option<Op>, Op)> {
+        let form = self.free_form(push).filter(|form| form.mnemonic == Mnemonic::Push)?;
+        let (word, stack) = (self.word(), self.full(SP));
+        let slot = Operand::Mem(Place::at(stack, i64::from(lower) - word as i64), word);
+        let store = |source| Some(self.smallest(self.make(Mnemonic::Mov, &[slot, source])?, dead));
+        match form.operands[0] {
+            Operand::Mem(mut place, size) if size == word && (place.base != stack || push.fixup.is_none()) => {
+                place.offset += if place.base == stack { lower.into() } else { 0 };
+                let through = Operand::Reg(self.full(self.spare(dead)?));
+                let load =
+                    self.assemble(&Form::new(Mnemonic::Mov, &[through, Operand::Mem(place, size)]), push.fixup)?;
+                Some((Some(load), store(through)?))
+            }
+            Operand::Mem(..) | Operand::Reg(Register::ESP | Register::RSP) => None,
+            source => Some((None, store(source)?)),
+        }
+    }
+
     fn rename(&self, op: &Op, renaming: &Renaming) -> Option<Op> {
         let (reads, writes) = (op.effects.reads & RegSet::GENERAL, op.effects.writes & RegSet::GENERAL);
         let changed: RegSet = (reads.iter().filter(|&reg| (renaming.read)(reg) != reg))

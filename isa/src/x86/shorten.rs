@@ -7,7 +7,7 @@ use super::X86;
 use super::form::Operand::{Imm, Mem, Reg as Gpr};
 use super::form::{Form, Operand, Place};
 use super::registers::{AF, AX, CF, CX, DI, DX, SF, SI, SP, STATUS, low_part_of, sized, whole};
-use crate::{Code, Flow, Mobility, Op, RegSet, Rewrite};
+use crate::{Code, Flow, Mobility, Op, Reg, RegSet, Rewrite};
 
 /// The low `size` bytes of the register that `register` is the low part of.
 pub(super) fn resized(register: Register, size: usize) -> Option<Operand> {
@@ -119,10 +119,15 @@ impl X86 {
         Some(self.smallest(self.make(mnemonic, &[Gpr(dst), operand])?, dead))
     }
 
-    /// Frees one word of stack by popping it into a dead register that no caller expects back.
+    /// A dead register that no caller expects back.
+    pub(super) fn spare(&self, dead: RegSet) -> Option<Reg> {
+        let free: &[_] = if self.is_64() { &[CX, DX, SI, DI, AX] } else { &[CX, DX, AX] };
+        free.iter().copied().find(|&reg| dead.contains(reg))
+    }
+
+    /// Frees one word of stack by popping it.
     fn stack_slot(&self, form: &Form, dead: RegSet) -> Option<Op> {
-        let spare: &[_] = if self.is_64() { &[CX, DX, SI, DI, AX] } else { &[CX, DX, AX] };
         (*form == Form::new(Mnemonic::Add, &[Gpr(self.full(SP)), Imm(self.word() as i64)]))
-            .then(|| spare.iter().find(|&&reg| dead.contains(reg)).map(|&reg| self.pop(reg)))?
+            .then(|| self.spare(dead).map(|reg| self.pop(reg)))?
     }
 }
