@@ -95,6 +95,8 @@ pub struct JumpTable {
 pub enum TableForm {
     /// Signed 32-bit distances from the start of the table.
     FromTable,
+    /// Signed 32-bit distances from the GOT.
+    FromGot,
     /// Unsigned distances from [`Target::TableBase`](crate::Target::TableBase), divided by the instruction
     /// alignment. The layout picks the base and the narrowest width that fits. The instruction that loads an entry
     /// has [`Field::TableWidth`](sotrim_isa::Field::TableWidth) and the table as its operand. The one that supplies

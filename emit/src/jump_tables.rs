@@ -49,7 +49,11 @@ impl JumpTables {
         for &(id, width) in &self.0 {
             let table = &addresses.program.tables[id];
             let lowest = table.targets.iter().map(|&block| addresses.blocks[block]).min();
-            let base = lowest.filter(|_| table.form == TableForm::Scaled).unwrap_or(address);
+            let base = match table.form {
+                TableForm::Scaled => lowest.unwrap_or(address),
+                TableForm::FromTable => address,
+                TableForm::FromGot => addresses.got(),
+            };
             addresses.tables[id] = Some(PlacedTable { address, width, base });
             address += table.targets.len() as u64 * u64::from(width);
         }

@@ -26,6 +26,11 @@ pub trait Idioms: Sync {
         false
     }
 
+    /// Whether a function may pop its own arguments, unknown to anyone but its callers.
+    fn callees_may_pop(&self) -> bool {
+        false
+    }
+
     fn exclusive(&self, _op: &Op) -> Option<Exclusive> {
         None
     }

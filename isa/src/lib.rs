@@ -8,6 +8,7 @@ pub mod aarch64;
 pub mod arm;
 mod bits;
 mod convention;
+mod got_base;
 mod idioms;
 mod listing;
 pub mod nzcv;
@@ -21,6 +22,7 @@ pub mod stubs;
 pub mod x86;
 
 pub use convention::{Convention, DwarfReg};
+pub use got_base::{GotBase, GotRoutine};
 pub use idioms::{Exclusive, Idioms};
 pub use object_format::{FeatureBits, ObjectFormat};
 pub use op::{Code, Effects, Flow, Memory, Mobility, Op};

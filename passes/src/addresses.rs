@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Block, Cases, Inst, Program, Ref, Target};
-use sotrim_isa::{Address, Field, Flow, Reg, Step, Via};
+use sotrim_isa::{Address, Base, Field, Flow, Reg, Step, Via};
 
 use crate::Context;
 use crate::cost::Cost;
@@ -157,6 +157,11 @@ fn bypass_got(program: &Program, _: sotrim_cfg::BlockId, block: &mut Block, allo
                     block.insts[index] = replacing(&inst, op, Some(Ref { via: Via::Direct, ..slot }));
                 }
             }
+            (Flow::Next, ..) if counts_from_got(&inst) => {
+                if let Some(op) = program.arch.got_base().and_then(|it| it.without_load(&inst.op)).filter(|_| allow()) {
+                    block.insts[index] = replacing(&inst, op, Some(Ref { via: Via::Direct, ..slot }));
+                }
+            }
             (Flow::CallIndirect, _, Some(callee)) if reads_only_slot(&inst, program) && allow() => {
                 block.insts[index] = replacing(&inst, isa.call(), Some(Ref::branch(callee)));
             }
@@ -170,7 +175,12 @@ fn bypass_got(program: &Program, _: sotrim_cfg::BlockId, block: &mut Block, allo
 }
 
 fn reads_only_slot(inst: &Inst, program: &Program) -> bool {
-    inst.op.effects.reads.without(program.convention().stack_pointer).is_empty()
+    let registers = inst.op.effects.reads.without(program.convention().stack_pointer);
+    registers.len() == usize::from(counts_from_got(inst))
+}
+
+fn counts_from_got(inst: &Inst) -> bool {
+    inst.op.fixup.is_some_and(|fixup| fixup.base == Base::Got)
 }
 
 fn image_size(program: &Program) -> u64 {

@@ -16,6 +16,7 @@ mod equivalence;
 mod fold;
 mod frames;
 mod gather;
+mod got;
 mod inline;
 mod layout;
 mod options;

@@ -1,7 +1,7 @@
 //! Lifted code and its jump tables.
 
 use rustc_hash::FxHashSet;
-use sotrim_cfg::{BlockId, Function, Inst, Ref, TableForm, TableId};
+use sotrim_cfg::{BlockId, Function, Inst, Marker, Ref, TableForm, TableId};
 use sotrim_emit::{Exit, Span};
 use sotrim_isa::{Base, Flow};
 
@@ -98,9 +98,11 @@ impl Checker<'_> {
         for (index, &target) in (0..).zip(&table.targets) {
             let entry = placed.address + index * width;
             let address = match table.form {
-                TableForm::FromTable => {
+                TableForm::FromTable | TableForm::FromGot => {
                     require!(width == 4, "its entries are not the four bytes that its code loads");
-                    placed.address.wrapping_add_signed(self.file.signed(entry, 4)?)
+                    let base =
+                        if table.form == TableForm::FromGot { self.marker(Marker::Got)? } else { placed.address };
+                    base.wrapping_add_signed(self.file.signed(entry, 4)?)
                 }
                 TableForm::Scaled => placed.base + self.file.unsigned(entry, width)? * self.file.machine.table_scale(),
             };

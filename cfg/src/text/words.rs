@@ -55,7 +55,7 @@ words! {
     }
     Identity { Significant "significant", Insignificant "insignificant" }
     Producer { Gcc "gcc", Llvm "llvm", Unknown "unknown" }
-    TableForm { FromTable "from-table", Scaled "scaled" }
+    TableForm { FromTable "from-table", FromGot "from-got", Scaled "scaled" }
     Scope { Local "internal", Exported "exported", Preemptible "preemptible", Imported "imported" }
     SymbolKind {
         Untyped "untyped", Function "function", Object "object", Tls "tls", Ifunc "ifunc",

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use iced_x86::{
-    Code as Opcode, ConstantOffsets, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
-    Register,
+    Code as Opcode, CodeSize, ConstantOffsets, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction,
+    Mnemonic, OpKind, Register,
 };
 
 use super::{BRANCH, X86, effects};
@@ -47,6 +47,16 @@ impl Parsed {
         let Some(Fixup { field, base }) = fixup else { return self.relative_field().is_none() };
         if self.is_direct_branch() {
             return fixup == Some(BRANCH);
+        }
+        if base == Base::Place && instruction.code_size() == CodeSize::Code32 {
+            return instruction.op0_register().is_gpr32()
+                && match field {
+                    Field::X86(super::Field::GotRoutine) => instruction.code() == Opcode::Mov_r32_imm32,
+                    Field::X86(super::Field::Immediate) => {
+                        instruction.mnemonic() == Mnemonic::Add && self.immediate().len() == 4
+                    }
+                    _ => false,
+                };
         }
         if (base == Base::Place) != instruction.is_ip_rel_memory_operand() {
             return false;
@@ -114,7 +124,7 @@ impl X86 {
         }
         if let Some((offset, kind)) = reloc.filter(|(offset, _)| *offset < len as u64) {
             let (relocated, field) = parsed.relocated(offset as usize, kind.fixup).ok_or(DecodeError::Relocation)?;
-            if relocated.base == Base::Place {
+            if relocated.base == Base::Place && relative.is_some() {
                 addend_bias = (len - field.start) as i8;
             }
             code[field].fill(0);

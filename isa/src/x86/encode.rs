@@ -4,7 +4,7 @@ use iced_x86::{Code as Opcode, Encoder, Instruction, Register};
 
 use super::reloc::store;
 use super::{X86, registers};
-use crate::{Base, Code, Field, FieldError, Flow, Op};
+use crate::{Base, Code, Field, FieldError, Flow, Op, Rewrite};
 
 /// A segment prefix that changes nothing.
 const IDLE_PREFIX: u8 = 0x3e;
@@ -60,6 +60,9 @@ impl X86 {
         let distance = value.wrapping_sub(place as i64);
         if op.flow.is_direct() {
             return branch(op, distance, min_len);
+        }
+        if fixup == super::GOT_ROUTINE {
+            return branch(&self.call(), distance, min_len);
         }
         let mut code = op.code;
         let parsed = self.parse(&code).map_err(|_| FieldError::OutOfRange)?;

@@ -18,6 +18,10 @@ impl Idioms for X86 {
             .filter(|_| self.is_64())
     }
 
+    fn callees_may_pop(&self) -> bool {
+        !self.is_64()
+    }
+
     fn likely_bias(&self, before: &[u8], fixup: Fixup) -> Option<i8> {
         let is_relative = match *before {
             [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f] => true,

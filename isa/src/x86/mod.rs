@@ -8,6 +8,7 @@ mod effects;
 mod encode;
 mod form;
 mod fuse;
+mod got_base;
 mod idioms;
 pub mod registers;
 mod reloc;
@@ -27,13 +28,16 @@ pub enum Field {
     /// The distance of a direct jump, branch or call, in whatever width reaches.
     Branch,
     Immediate,
+    /// The operand of a [`GotBase::load`](crate::GotBase::load).
+    GotRoutine,
 }
 
 impl Field {
-    pub const ALL: &[Field] = &[Field::Branch, Field::Immediate];
+    pub const ALL: &[Field] = &[Field::Branch, Field::Immediate, Field::GotRoutine];
 }
 
 const BRANCH: Fixup = Fixup { field: crate::Field::X86(Field::Branch), base: Base::Place };
+const GOT_ROUTINE: Fixup = Fixup { field: crate::Field::X86(Field::GotRoutine), base: Base::Place };
 const PC_RELATIVE: Fixup = Fixup { field: crate::Field::Word(4), base: Base::Place };
 
 /// The processor in one of its modes.

@@ -4,8 +4,8 @@ use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpAccess, OpKind, Register
 
 use super::form::{Form, Operand, Place};
 use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
-use super::{BRANCH, PC_RELATIVE, X86, effects};
-use crate::{Base, Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
+use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
+use crate::{Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
 
 /// `instruction` with other general registers in its operands. `name` gets each with the number of its operand, or
 /// with `None` if it is part of an address.
@@ -214,8 +214,8 @@ impl Rewrite for X86 {
             return Some(*op);
         }
         let instruction = self.instruction(op);
-        // The label of a descriptor call says which register holds the descriptor.
-        let is_labelled = op.fixup == Some(Fixup { field: Field::None, base: Base::Zero });
+        // These operands hold for one register only.
+        let is_labelled = op.fixup.is_some_and(|fixup| fixup.field == Field::None || fixup == GOT_ROUTINE);
         if op.effects.mobility == Mobility::Pinned || is_labelled || implied(&instruction).intersects(changed) {
             return None;
         }

@@ -2,16 +2,18 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use sotrim_cfg::{Cfa, Producer, Ref};
-use sotrim_isa::{Flow, RegSet};
+use sotrim_cfg::{Cfa, Producer, Ref, Row};
+use sotrim_isa::{Convention, Flow, RegSet, Step};
 
-use super::unit::{Code, Destination, Kind, Landing, Point, UnitId};
+use super::unit::{Code, Destination, Kind, Landing, Point, Unit, UnitId};
 
 pub struct Callees {
     /// What a unit and all that it leads to may write. gcc keeps values in the rest across a call.
     writes: Vec<RegSet>,
     /// What some compiled function calls last, and so probably never returns.
     called_last: FxHashSet<Ref>,
+    /// What the returns of a compiled function pop beyond the return address, if it has any.
+    pops: Vec<Option<i32>>,
     /// LLVM's outlined sequences, which work on their caller's registers and frame.
     outlined: Vec<bool>,
     /// The instructions that follow a call but are landing pads. LLVM never runs on into one.
@@ -37,8 +39,13 @@ impl Callees {
             }
         }
 
-        let mut callees =
-            Callees { writes, called_last: FxHashSet::default(), outlined: Vec::new(), pads: FxHashSet::default() };
+        let mut callees = Callees {
+            writes,
+            called_last: FxHashSet::default(),
+            pops: code.units.iter().map(pops_on_return).collect(),
+            outlined: Vec::new(),
+            pads: FxHashSet::default(),
+        };
         for (id, unit) in code.units.iter().enumerate() {
             let is_straight = || {
                 let mut flows = unit.insts.iter().rev().map(|inst| inst.op.flow);
@@ -68,6 +75,26 @@ impl Callees {
             _ => RegSet::ALL,
         };
         writes - convention.callee_saved
+    }
+
+    /// How many bytes of its arguments the callee pops. `None` if nothing shows that, but the unwind rows will show
+    /// where the stack pointer is by the time that the function returns.
+    pub fn pops(&self, code: &Code, call: Point, is_label: impl Fn(Point) -> bool) -> Option<i32> {
+        let (convention, unit) = (code.program.convention(), &code.units[call.unit]);
+        if !code[call].op.set.idioms().callees_may_pop() {
+            return Some(0);
+        }
+        if let Some(Destination::At(callee)) = code.destination(call)
+            && let Some(bytes) = self.pops[callee.unit]
+        {
+            return Some(bytes);
+        }
+        let Some(row) = unit.row(call.index).filter(|_| unit.kind == Kind::Compiled) else { return Some(0) };
+        let (before, next) = (depth(convention, row)?, call.with(call.index + 1));
+        let after = unit.insts.get(next.index).and_then(|_| depth(convention, unit.row(next.index)?));
+        let bytes = before - after.unwrap_or(before);
+        // The row also changes where a call that never returns is followed by other code.
+        Some(if bytes == convention.pointer_size.into() || (bytes > 0 && !is_label(next)) { bytes } else { 0 })
     }
 
     pub fn is_outlined(&self, unit: UnitId) -> bool {
@@ -114,4 +141,18 @@ fn own_writes(code: &Code, unit: UnitId) -> (RegSet, Vec<UnitId>) {
     reached.sort_unstable();
     reached.dedup();
     (writes, reached)
+}
+
+fn pops_on_return(unit: &Unit) -> Option<i32> {
+    let last = unit.insts.iter().rfind(|inst| inst.op.flow == Flow::Return).filter(|_| unit.kind == Kind::Compiled)?;
+    match last.op.steps()[..] {
+        [Step::Compute { address, .. }] => address.offset.try_into().ok(),
+        _ => Some(0),
+    }
+}
+
+/// How far the stack pointer is below the CFA, if the row counts from it.
+pub fn depth(convention: &Convention, row: &Row) -> Option<i32> {
+    let Cfa::Offset { base, offset } = row.cfa else { return None };
+    offset.try_into().ok().filter(|depth| *depth >= 0 && convention.from_dwarf(base) == Some(convention.stack_pointer))
 }

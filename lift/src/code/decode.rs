@@ -7,7 +7,7 @@ use sotrim_isa::{DecodeError, InstSet, RelocKind, Via};
 
 use super::reason::Reason;
 use super::unit::{Instruction, Kind, Landing, Place, Unit, has_slot};
-use super::{lsda, rows};
+use super::{anchors, lsda, rows};
 
 struct Section<'a> {
     program: &'a Program,
@@ -98,6 +98,7 @@ impl Section<'_> {
                 .and_then(|()| lsda::read(self.program, *producer, frame, &mut unit));
             unit.problem = unit.problem.or(read.err());
         }
+        anchors::replace(self.program, &mut unit)?;
         Ok(unit)
     }
 

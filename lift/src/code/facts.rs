@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use sotrim_cfg::Placement;
 use sotrim_cfg::frame::{Facts, Frame, Value};
-use sotrim_isa::{Address, Condition, Extend, Flow, Index, Memory, Reg, RegSet, Relation, Step, Via};
+use sotrim_isa::{Address, Base, Condition, Extend, Flow, Index, Memory, Reg, RegSet, Relation, Step, Via};
 
+use super::tables::is_from_got;
 use super::unit::{Code, Place, Point};
 
 /// A value that more instructions than this lead to is given up, which bounds the analysis.
@@ -124,7 +125,9 @@ impl<'a> Tracker<'a> {
         let op = &self.code[at].op;
         self.at = at;
         self.compared.take_if(|_| op.effects.writes.intersects(RegSet::FLAGS));
+        let case = self.is_needed.then(|| self.sum_with_memory(frame)).flatten();
         let observed = frame.run(op, self);
+        case.into_iter().for_each(|(dst, fact)| frame.set(dst, self.value(fact)));
         self.compared.take_if(|(reg, ..)| op.effects.writes.contains(*reg));
         observed
     }
@@ -212,12 +215,38 @@ impl<'a> Tracker<'a> {
         let place = self.named().filter(|_| address.index.is_none() && address.offset == 0)?;
         let trail = match address.base {
             None => Trail::default(),
+            Some(_) if self.counts_from_got() => Trail::default(),
             Some(base) => self.stage(frame.get(base)).filter(|(stage, _)| *stage == Stage::Page(place))?.1.clone(),
         };
         Some(self.advance(Stage::Address(place), trail, Role::Names))
     }
 
+    fn counts_from_got(&self) -> bool {
+        self.code[self.at].op.fixup.is_some_and(|fixup| fixup.base == Base::Got)
+    }
+
+    /// Distances of labels from the GOT serve only to be added to it, so what is added need not be traced.
+    fn case_from_got(&self, entry: &Fact) -> Option<Fact> {
+        let Fact::Dispatch(Stage::Entry(entries), trail) = entry else { return None };
+        let shape = Shape { entries: *entries, base: entries.table, shift: 0 };
+        is_from_got(self.code, entries).then(|| Fact::Dispatch(Stage::Case(shape), trail.clone()))
+    }
+
+    /// The entry, or the GOT's address, may come straight from memory.
+    fn sum_with_memory(&self, frame: &Frame) -> Option<(Reg, Fact)> {
+        let op = &self.code[self.at].op;
+        let dst = self.code.program.arch.got_base()?.adds_loaded(op)?;
+        let [Step::Load { address, size, .. }] = op.steps()[..] else { return None };
+        let entry = self.load(frame, &address, size, false).or_else(|| self.fact(frame.get(dst)).cloned());
+        Some((dst, entry.and_then(|entry| self.case_from_got(&entry)).unwrap_or(Fact::Computed)))
+    }
+
     fn load(&self, frame: &Frame, address: &Address, size: u8, signed: bool) -> Option<Fact> {
+        if address.symbolic && self.counts_from_got() {
+            let entries =
+                Some(Entries { table: self.named()?, size, signed }).filter(|it| is_from_got(self.code, it))?;
+            return Some(self.advance(Stage::Entry(entries), Trail::default(), Role::Names));
+        }
         let index = address.index.filter(|_| address.offset == 0 && !address.symbolic && size <= 4)?;
         let entries = |table| Stage::Entry(Entries { table, size, signed });
         match (self.stage(frame.get(address.base?)), self.stage(frame.get(index.reg))) {
@@ -238,6 +267,10 @@ impl<'a> Tracker<'a> {
 
     fn sum(&self, frame: &Frame, dst: Reg, address: &Address) -> Option<Fact> {
         let Index { reg, extend, shift } = address.index.filter(|_| address.offset == 0)?;
+        let mut terms = address.base.into_iter().chain([reg]).filter_map(|term| self.fact(frame.get(term)));
+        if let Some(case) = terms.find_map(|term| self.case_from_got(term)).filter(|_| shift == 0) {
+            return Some(case);
+        }
         let extended = |entries: Entries| match extend {
             Extend::None => Some(entries),
             Extend::Sign(bits) if bits == entries.size * 8 => Some(Entries { signed: true, ..entries }),

@@ -4,6 +4,7 @@
 //! Each such cluster is walked, which finds its jump tables and proves its returns. Whatever fails stays opaque,
 //! along with what depends on it. Only then is the program changed.
 
+mod anchors;
 mod build;
 mod callees;
 mod commit;
@@ -46,7 +47,9 @@ pub struct Report {
 pub fn lift(program: &mut Program) -> Report {
     let code_bytes = opaque_bytes(program);
     change(program).apply(program);
-    Report { code_bytes, lifted_bytes: code_bytes - opaque_bytes(program) }
+    let lifted_bytes = code_bytes - opaque_bytes(program);
+    anchors::add_routines(program);
+    Report { code_bytes, lifted_bytes }
 }
 
 fn opaque_bytes(program: &Program) -> u64 {

@@ -30,6 +30,8 @@ pub enum Reason {
     Patched,
     #[error("a call into the middle of a function")]
     InnerCall,
+    #[error("it uses its own address for more than to find the GOT")]
+    Anchor,
     #[error("opaque code leads into it")]
     EnteredFromOpaque,
     #[error("opaque code must stay next to it")]

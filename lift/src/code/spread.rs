@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::judge::Analysis;
 use super::pieces::raw_fixup;
 use super::reason::Reason;
+use super::tables::is_from_got;
 use super::unit::{Code, Destination, Kind, Place, UnitId};
 use super::uses::{Distance, Survey};
 use super::verdicts::Verdicts;
@@ -87,7 +88,8 @@ fn distances(code: &Code, distances: &[Distance], analyses: &[Analysis], verdict
         match before.filter(|table| depth < table.size()) {
             Some(table) => {
                 let case = table.targets[depth as usize / usize::from(table.shape.entries.size)];
-                cases.insert(at, (code.units[case.unit].place(code[case].offset), depth));
+                let bias = if is_from_got(code, &table.shape.entries) { 0 } else { depth };
+                cases.insert(at, (code.units[case.unit].place(code[case].offset), bias));
             }
             // Its table, if it is in one, starts no earlier than the last one that is known.
             None => verdicts.tie_places(code, to.plus(-depth), to, Reason::Distance),

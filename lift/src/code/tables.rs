@@ -51,15 +51,16 @@ impl Table {
             (0..end.saturating_sub(start as usize) / usize::from(size)).map(|index| index * usize::from(size));
 
         let places: Box<dyn Iterator<Item = Place>> = if is_relocated {
-            const DISTANCE: Fixup = Fixup { field: Field::Word(4), base: Base::Place };
+            let from_got = is_from_got(code, &shape.entries);
+            let distance = Fixup { field: Field::Word(4), base: if from_got { Base::Got } else { Base::Place } };
             // Stopping at a name that is not a table's leaves entries over, which keep their function opaque.
-            Box::new(offsets.zip(fixups).map_while(|(offset, fixup)| {
+            Box::new(offsets.zip(fixups).map_while(move |(offset, fixup)| {
                 let here = table.plus(offset as i64);
                 let is_entry = i64::from(fixup.offset) == here.offset
-                    && (fixup.fixup, fixup.to.via) == (DISTANCE, Via::Direct)
-                    && is_from_table(&shape)
+                    && (fixup.fixup, fixup.to.via) == (distance, Via::Direct)
+                    && (from_got || is_from_table(&shape))
                     && (offset == 0 || !survey.named_by_code.contains(&here));
-                Some(Place::of(&fixup.to).filter(|_| is_entry)?.plus(-(offset as i64)))
+                Some(Place::of(&fixup.to).filter(|_| is_entry)?.plus(if from_got { 0 } else { -(offset as i64) }))
             }))
         } else {
             let end = fixups.first().map_or(usize::MAX, |next| (next.offset - start) as usize);
@@ -106,6 +107,9 @@ impl Table {
             let replaced = sources.map(|&(point, role)| Some((point, self.replacement(code, form, point, role)?)));
             Some((form, replaced.collect::<Option<_>>()?))
         };
+        if is_from_got(code, &self.shape.entries) {
+            return all(TableForm::FromGot);
+        }
         all(TableForm::Scaled).or_else(|| all(TableForm::FromTable).filter(|_| is_from_table(&self.shape)))
     }
 
@@ -118,7 +122,7 @@ impl Table {
         let (op, operand): (Op, Option<fn(_) -> _>) = match (role, form) {
             (Role::Names, _) if code[point].place() == Some(self.start()) => (op, Some(Target::Table)),
             (Role::Names, _) => (op, Some(Target::TableBase)),
-            (_, TableForm::FromTable) => (op, None),
+            (_, TableForm::FromTable | TableForm::FromGot) => (op, None),
             (Role::Load, _) => (idioms.scaled_load(&op)?, Some(Target::Table)),
             (Role::Sum { dst, base, entry }, _) => {
                 let sum = idioms.scaled_sum(dst, base, entry)?;
@@ -137,4 +141,10 @@ impl Table {
 fn is_from_table(shape: &Shape) -> bool {
     let entries = Entries { table: shape.base, size: 4, signed: true };
     *shape == Shape { entries, base: shape.base, shift: 0 }
+}
+
+pub fn is_from_got(code: &Code, entries: &Entries) -> bool {
+    let fixups = &code.program.data[entries.table.section].fixups;
+    let first = fixups.binary_search_by_key(&entries.table.offset, |fixup| fixup.offset.into()).map(|at| &fixups[at]);
+    entries.size == 4 && first.is_ok_and(|first| first.fixup == Fixup { field: Field::Word(4), base: Base::Got })
 }

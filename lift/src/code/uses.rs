@@ -190,6 +190,7 @@ impl Surveyor<'_> {
     fn fixup(&mut self, at: Place, data: &Data, fixup: &DataFixup) {
         let code = self.code;
         let Some(place) = Place::of(&fixup.to).filter(|&place| code.unit_at(place).is_some()) else { return };
+        let is_distance = fixup.fixup.base == Base::Place || (fixup.fixup.base == Base::Got && data.opaque.is_none());
         if PATCH_LISTS.contains(&&*data.name) {
             self.stray(place);
             self.verdicts.tie_places(code, place, place, Reason::Patched);
@@ -207,7 +208,7 @@ impl Surveyor<'_> {
                 // An immediate after the field adds up to as much again.
                 _ => self.verdicts.tie_places(code, place, place.plus(bias.into()), Reason::EnteredFromOpaque),
             }
-        } else if fixup.fixup.base == Base::Place && !has_slot(fixup.to.via) {
+        } else if is_distance && !has_slot(fixup.to.via) {
             self.survey.distances.push(Distance { at, to: place });
         } else {
             match code.point_at(place) {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::Target;
-use sotrim_cfg::frame::{Frame, Observed, Value};
+use sotrim_cfg::frame::{Area, Frame, Observed, Value};
 use sotrim_isa::{Flow, RegSet};
 
-use super::callees::Callees;
+use super::callees::{Callees, depth};
 use super::facts::{Goal, Tracker};
 use super::reason::Reason;
 use super::tables::Table;
@@ -185,6 +185,7 @@ impl Walk<'_> {
         self.tracker.forget_flags();
         let (mut at, mut count) = (start, 1);
         loop {
+            self.recover_stack_pointer(at, &mut frame);
             if self.is_settled {
                 self.conclude(at, &frame);
             }
@@ -259,11 +260,27 @@ impl Walk<'_> {
         inst.runs_on().then(|| code.next(at))
     }
 
-    /// Gives where a return goes. What it pops beyond the return address counts against the frame's balance.
+    /// Gives where a return goes. What it pops beyond the return address counts against the frame's balance, unless
+    /// the machine's callers allow for that.
     fn ret(&mut self, at: Point, frame: &mut Frame) -> Value {
-        let destination = frame.destination(&self.code[at].op);
-        self.run(at, frame);
+        let op = &self.code[at].op;
+        let destination = frame.destination(op);
+        if !op.set.idioms().callees_may_pop() {
+            self.run(at, frame);
+        }
         destination
+    }
+
+    /// After a call that may have popped its arguments, only the compiler knows where the stack pointer is.
+    fn recover_stack_pointer(&self, at: Point, frame: &mut Frame) {
+        let (convention, unit) = (self.code.program.convention(), &self.code.units[at.unit]);
+        if frame.stack_pointer() == Value::SomeStack
+            && unit.kind == Kind::Compiled
+            && self.code[at].op.set.idioms().callees_may_pop()
+            && let Some(depth) = unit.row(at.index).and_then(|row| depth(convention, row))
+        {
+            frame.set(convention.stack_pointer, Value::Stack(Area::Entry, i32::from(convention.call_push()) - depth));
+        }
     }
 
     fn jump(&mut self, to: Destination, frame: &Frame) {
@@ -338,6 +355,10 @@ impl Walk<'_> {
                 }
                 self.run(at, frame);
                 frame.call(self.callees.clobbers(code, at));
+                match self.callees.pops(code, at, |next| self.leaders.contains(&next)) {
+                    Some(bytes) => frame.move_stack(bytes),
+                    None => frame.set(convention.stack_pointer, Value::SomeStack),
+                }
                 self.tracker.forget_flags();
             }
         }

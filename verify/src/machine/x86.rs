@@ -112,6 +112,17 @@ impl X86 {
         self.jump(file, op.set, long)
     }
 
+    /// The model's `mov` stands for a call of a routine that sets the same register.
+    fn got_routine(&self, file: &File, op: &Op, span: Span) -> Checked<Shown> {
+        let (model, found) = (self.decode(&op.code, span.address)?, self.filling(file, span)?);
+        require!(found.mnemonic == "call", "it is `{found}`, not a call");
+        let routine = found.split_number()?.1;
+        let pop = self.at(file, routine + self.at(file, routine)?.size)?;
+        let same = pop.mnemonic == "pop" && model.operands.starts_with(&pop.operands);
+        require!(same, "its routine has `{pop}`, for the model's `{model}`");
+        Ok(Shown::whole(routine))
+    }
+
     /// For an instruction that is newer than the decoder: the displacement is the four bytes after the first byte
     /// that could select an address without a base register, among those that the model has as zeros.
     fn undecoded(op: &Op, bytes: &[u8], span: Span) -> Checked<Shown> {
@@ -166,6 +177,9 @@ impl Machine for X86 {
     fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown> {
         if op.flow.is_direct() {
             return self.branch(file, op, span, sense);
+        }
+        if fixup.field == Field::X86(sotrim_isa::x86::Field::GotRoutine) {
+            return self.got_routine(file, op, span);
         }
         let Ok(model) = self.decode(&op.code, span.address) else {
             return X86::undecoded(op, file.at(span.address, span.size)?, span);

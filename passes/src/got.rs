@@ -1,0 +1,254 @@
+//! Loads the address of the GOT less often, on machines that keep it in a register.
+//!
+//! A compiler loads it for every call that might go through the PLT, though most such calls are bound here in the end.
+//! And every function loads it afresh, though its callers may all have it.
+//!
+//! Ordinary liveness cannot see the first, because a callee saves the register and any callee may read it. But this
+//! value is never an argument, so it is needed only where an instruction or the PLT uses it.
+
+use smallvec::SmallVec;
+use sotrim_cfg::{BlockId, CallGraph, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Reached, Target, Unwind};
+use sotrim_isa::{Address, Flow, GotBase, Memory, Reg, RegSet, Step};
+
+use crate::Context;
+use crate::edit::{is_ordinary, replacing, rewrite_blocks};
+
+pub fn run(program: &mut Program, context: &mut Context) {
+    let Some(machine) = program.arch.got_base() else { return };
+    if crate::tune("GOTORDER", 0) == 1 {
+        reuse(program, context, machine);
+    }
+    drop_unused(program, context, machine);
+    reuse(program, context, machine);
+}
+
+/// Where the address is sure to be.
+#[derive(Clone, Default, PartialEq)]
+struct Holders {
+    registers: RegSet,
+    /// By their distance from the CFA.
+    slots: SmallVec<[i64; 2]>,
+}
+
+struct Analysis<'a> {
+    program: &'a Program,
+    machine: &'a dyn GotBase,
+    graph: CallGraph,
+    entries: Entries,
+    liveness: Liveness,
+    /// The registers that a call of each block may leave changed.
+    clobbers: IdVec<BlockId, RegSet>,
+}
+
+fn drop_unused(program: &mut Program, context: &mut Context, machine: &dyn GotBase) {
+    let analysis = Analysis::new(program, machine);
+    let holders = analysis.holders(false);
+    let mut needed = program.blocks.side_table(RegSet::EMPTY);
+    analysis.graph.solve_backwards(|block| {
+        let at_start = analysis.needed(block, &holders[block], &needed, |_| {});
+        std::mem::replace(&mut needed[block], at_start) != at_start
+    });
+    let mut unused = program.blocks.side_table(Vec::new());
+    for block in program.block_order() {
+        analysis.needed(block, &holders[block], &needed, |index| unused[block].push(index));
+    }
+    // Users go before what they use, so that running out of fuel leaves no register unset.
+    if context.allow_together(unused.values().iter().map(|indices| indices.len() as u64).sum()) {
+        for (block, indices) in unused.iter() {
+            indices.iter().for_each(|&index| _ = program.blocks[block].insts.remove(index));
+        }
+    }
+}
+
+/// Each rewrite leaves every register with the value that it had, so they do not disturb each other.
+fn reuse(program: &mut Program, context: &mut Context, machine: &dyn GotBase) {
+    let analysis = Analysis::new(program, machine);
+    let holders = analysis.holders(true);
+    let mut sources = program.blocks.side_table(Vec::new());
+    for block in program.block_order() {
+        let Some(mut known) = holders[block].clone() else { continue };
+        let insts = &program.blocks[block].insts;
+        for (index, inst) in insts.iter().enumerate() {
+            let before = known.registers;
+            if let Some(dst) = analysis.step(&mut known, inst).filter(|_| is_ordinary(insts, index)) {
+                let src = if before.contains(dst) {
+                    Some(dst)
+                } else {
+                    before.iter().next().filter(|_| inst.op.code.len() > 2)
+                };
+                sources[block].extend(src.map(|src| (index, dst, src)));
+            }
+        }
+    }
+    rewrite_blocks(program, context, |_, id, block, allow| {
+        for &(index, dst, src) in sources[id].iter().rev().filter(|_| allow()) {
+            let inst = &block.insts[index];
+            let copy = (dst != src).then(|| replacing(inst, inst.op.isa().copy(dst, src), None));
+            block.insts.splice(index..=index, copy);
+        }
+    });
+}
+
+impl<'a> Analysis<'a> {
+    fn new(program: &'a Program, machine: &'a dyn GotBase) -> Analysis<'a> {
+        let (entries, graph) = (program.entries(), CallGraph::new(program));
+        let liveness = Liveness::new(program, &entries);
+        let clobbers = program.blocks.side_table(RegSet::EMPTY);
+        let mut this = Analysis { program, machine, graph: CallGraph::new(program), entries, liveness, clobbers };
+        graph.solve_backwards(|id| {
+            let block = &program.blocks[id];
+            let onward = program.successors(id).chain(block.landing_pads()).map(|next| this.clobbers[next]);
+            let own =
+                block.insts.iter().map(|inst| (inst.op.effects.writes | this.callee_clobbers(inst)) - this.saved(inst));
+            let clobbers = onward.chain(own).fold(RegSet::EMPTY, RegSet::union);
+            std::mem::replace(&mut this.clobbers[id], clobbers) != clobbers
+        });
+        this
+    }
+
+    /// The callee-saved registers that the function has put away at an instruction.
+    fn saved(&self, inst: &Inst) -> RegSet {
+        let convention = self.program.convention();
+        let rules = inst.unwind.row().into_iter().flat_map(|row| &self.program.rows[row].rules);
+        rules.filter_map(|&(number, _)| convention.from_dwarf(number)).collect::<RegSet>() & convention.callee_saved
+    }
+
+    fn is_private(inst: &Inst) -> bool {
+        let is_opaque = inst.op.flow.is_direct() && inst.operand.is_some_and(|to| matches!(to.target, Target::Data(_)));
+        is_opaque || inst.marks.intersects(Marks::PRIVATE_CONVENTION | Marks::HANDWRITTEN)
+    }
+
+    fn callee_clobbers(&self, inst: &Inst) -> RegSet {
+        match (inst.op.flow, inst.destination()) {
+            (Flow::Call, Some(callee)) => self.clobbers[callee],
+            (Flow::Next | Flow::Return | Flow::Trap, _) | (_, Some(_)) => RegSet::EMPTY,
+            _ if Self::is_private(inst) => RegSet::ALL,
+            _ => !self.program.convention().callee_saved,
+        }
+    }
+
+    fn slot(&self, unwind: Unwind, address: Address) -> Option<i64> {
+        let (reg, distance) = address.plain()?;
+        let Cfa::Offset { base, offset } = self.program.rows[unwind.row()?].cfa else { return None };
+        (self.program.convention().from_dwarf(base) == Some(reg)).then_some(distance - offset)
+    }
+
+    /// Moves `known` past an instruction. Gives the register if the instruction only sets that to the address.
+    fn step(&self, known: &mut Holders, inst: &Inst) -> Option<Reg> {
+        let convention = self.program.convention();
+        let word = convention.pointer_size;
+        let mut set = self.machine.loaded_by(&inst.op);
+        let may_move = !known.slots.is_empty() || inst.op.effects.reads.intersects(known.registers);
+        for step in may_move.then(|| inst.op.steps()).unwrap_or_default() {
+            match step {
+                Step::Copy { dst, src, bits } if bits == word * 8 && known.registers.contains(src) => set = Some(dst),
+                // A slot that once held the address may since have been written through a pointer. So it is trusted
+                // only as far as the PLT's register, which compilers reload before each call.
+                Step::Load { dst: Some(dst), address, size, .. }
+                    if size == word && dst == self.machine.plt_register() =>
+                {
+                    set = self.slot(inst.unwind, address).filter(|slot| known.slots.contains(slot)).map(|_| dst);
+                }
+                Step::Store { src, address, size } => {
+                    let Some(start) = self.slot(inst.unwind, address) else { continue };
+                    let end = if size == 0 { i64::MAX } else { start + i64::from(size) };
+                    known.slots.retain(|slot| *slot >= end || *slot + i64::from(word) <= start);
+                    let is_spill = size == word && !inst.op.effects.writes.contains(convention.stack_pointer);
+                    known.slots.extend(src.filter(|&src| is_spill && known.registers.contains(src)).map(|_| start));
+                }
+                _ => {}
+            }
+        }
+        let set = set.filter(|&dst| inst.op.effects.writes == dst.into());
+        let callee = if inst.op.flow.is_call() { self.callee_clobbers(inst) } else { RegSet::EMPTY };
+        known.registers = (known.registers - inst.op.effects.writes - callee) | set.into_iter().collect();
+        set
+    }
+
+    /// At the start of each block. `None` for one that cannot run.
+    fn holders(&self, into_callees: bool) -> IdVec<BlockId, Option<Holders>> {
+        let program = self.program;
+        let followed =
+            Reached::CASE | Reached::LANDING_PAD | if into_callees { Reached::CALLED } else { Reached::empty() };
+        let mut at_start = program.blocks.side_table(None);
+        let mut stale = program.blocks.side_table(false);
+        for block in program.block_order().filter(|&block| !followed.contains(self.entries[block].reached)) {
+            (at_start[block], stale[block]) = (Some(Holders::default()), true);
+        }
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for id in self.graph.forward_order() {
+                let Some(mut known) = at_start[id].clone().filter(|_| std::mem::take(&mut stale[id])) else { continue };
+                let mut reach = |target: BlockId, known: &Holders, kept: RegSet| {
+                    let old = at_start[target].clone();
+                    let mut met = Holders { registers: known.registers & kept, slots: known.slots.clone() };
+                    if let Some(old) = &old {
+                        met.registers &= old.registers;
+                        met.slots = old.slots.iter().copied().filter(|slot| known.slots.contains(slot)).collect();
+                    }
+                    if old.as_ref() != Some(&met) {
+                        (at_start[target], stale[target], changed) = (Some(met), true, true);
+                    }
+                };
+                for inst in &program.blocks[id].insts {
+                    if let Some(callee) = inst.callee() {
+                        reach(callee, &Holders { registers: known.registers, ..Holders::default() }, RegSet::ALL);
+                    }
+                    self.step(&mut known, inst);
+                    inst.handler
+                        .pad()
+                        .into_iter()
+                        .for_each(|pad| reach(pad, &known, program.convention().callee_saved));
+                }
+                program.successors(id).for_each(|successor| reach(successor, &known, RegSet::ALL));
+            }
+        }
+        at_start
+    }
+
+    /// The registers whose values are used from the start of a block on, if they hold the address. `unused` is shown
+    /// each instruction that sets a register to it in vain, from the last to the first.
+    fn needed(
+        &self,
+        id: BlockId,
+        holders: &Option<Holders>,
+        needed_at: &IdVec<BlockId, RegSet>,
+        mut unused: impl FnMut(usize),
+    ) -> RegSet {
+        let (program, insts) = (self.program, &self.program.blocks[id].insts);
+        let mut known = holders.clone().unwrap_or_default();
+        let sets: Vec<_> = insts.iter().map(|inst| self.step(&mut known, inst)).collect();
+        let mut needed = program.successors(id).fold(RegSet::EMPTY, |all, next| all | needed_at[next]);
+        for (index, inst) in insts.iter().enumerate().rev() {
+            if sets[index].is_some_and(|dst| !needed.contains(dst)) && is_ordinary(insts, index) {
+                unused(index);
+                continue;
+            }
+            let onward = inst.callee().into_iter().chain(inst.handler.pad());
+            needed = onward.fold(needed, |all, block| all | needed_at[block]);
+            needed |= match (inst.op.flow, inst.destination()) {
+                (Flow::Next, _) | (_, Some(_)) => RegSet::EMPTY,
+                _ if Self::is_private(inst) => RegSet::ALL,
+                (Flow::Return, _) => known.registers,
+                (Flow::Call | Flow::Jump | Flow::Branch, _) => self.machine.plt_register().into(),
+                (Flow::CallIndirect | Flow::JumpIndirect | Flow::Trap, _) => RegSet::EMPTY,
+            };
+            needed = (needed - inst.op.effects.writes) | self.uses(inst);
+        }
+        needed
+    }
+
+    /// What an instruction reads, other than to save it for the caller.
+    fn uses(&self, inst: &Inst) -> RegSet {
+        let (convention, effects) = (self.program.convention(), inst.op.effects);
+        let is_push = inst.op.flow == Flow::Next
+            && effects.memory == Memory::Write
+            && effects.writes.contains(convention.stack_pointer);
+        let stored = match is_push.then(|| inst.op.steps()).as_deref() {
+            Some([Step::Store { src: Some(src), .. }, ..]) => RegSet::from(*src),
+            _ => RegSet::EMPTY,
+        };
+        let is_compiled = !inst.marks.contains(Marks::HANDWRITTEN);
+        effects.reads - if is_compiled { stored & self.liveness.unwinder_reads(inst.unwind) } else { RegSet::EMPTY }
+    }
+}
