@@ -30,6 +30,10 @@ impl Checker<'_> {
 
     fn placed(&self, data: &Data, address: u64) -> Checked {
         let size = data.contents.size();
+        // No instruction can access an empty object, and a section of only those has no place of its own.
+        if size == 0 {
+            return Ok(());
+        }
         if matches!(data.placement, Placement::TlsInitialised | Placement::TlsZeroed) {
             let block = self.file.header(PT_TLS).ok_or("there is no thread-local segment")?;
             require!(within(address, size, block.p_vaddr, block.p_memsz), "it is outside the thread-local block");
@@ -41,13 +45,10 @@ impl Checker<'_> {
             let copied = within(address, size, block.p_vaddr, block.p_filesz);
             let cleared = address >= block.p_vaddr + block.p_filesz;
             let zeroed = data.placement == Placement::TlsZeroed;
-            require!(size == 0 || if zeroed { cleared } else { copied }, "new threads do not get its value");
+            require!(if zeroed { cleared } else { copied }, "new threads do not get its value");
             return Ok(());
         }
         self.aligned(address, data.align, data.phase)?;
-        if size == 0 {
-            return Ok(());
-        }
         let load = self.file.segment(address, size)?;
         let relro = self.file.header(PT_GNU_RELRO).map_or(0..0, |relro| relro.p_vaddr..relro.p_vaddr + relro.p_memsz);
         let protected = relro.contains(&address) && address + size <= relro.end;

@@ -225,23 +225,24 @@ impl Machine for AArch64 {
     }
 
     /// Follows the two registers that a PLT entry may change.
-    fn stub(&self, file: &File, address: u64, _: Option<u64>) -> Checked<u64> {
-        let (mut page, mut loaded) = (None, None);
-        for address in (address..).step_by(4).take(6) {
+    fn stub(&self, file: &File, mut address: u64, _: Option<u64>) -> Checked<u64> {
+        let (mut x16, mut slot) = (None, None);
+        for _ in 0..8 {
             let found = at(file, address)?;
-            match (found.mnemonic.as_str(), split_load(&found), &loaded) {
-                ("bti" | "nop", ..) => {}
-                ("adrp" | "adr" | "b", ..) => page = Some(page_at(file, address, 16)?),
-                ("ldr", Some((dst @ ("x16" | "x17"), "x16", offset)), _) => {
-                    loaded = page.map(|page| (dst.to_owned(), page.wrapping_add(offset)));
+            address += 4;
+            match (found.mnemonic.as_str(), found.split_number(), split_load(&found)) {
+                ("bti", ..) => {}
+                ("b", Ok((_, onward)), _) => address = onward,
+                ("adrp" | "adr", Ok(("x16", value)), _) => x16 = Some(value),
+                ("add", Ok(("x16, x16", added)), _) => x16 = x16.map(|value| value.wrapping_add(added)),
+                ("ldr", Ok(("x17", literal)), _) => slot = Some(literal),
+                ("ldr", _, Some(("x17", "x16", offset))) => slot = x16.map(|value| value.wrapping_add(offset)),
+                ("br", ..) if found.operands == "x17" => {
+                    let slot = slot.ok_or("it jumps through no slot")?;
+                    // The lazy binder finds the slot through x16. Other slots are empty until they are bound.
+                    require!(x16 == Some(slot) || file.pointer(slot)? == 0, "it does not tell the binder its slot");
+                    return Ok(slot);
                 }
-                ("ldr", None, _) if found.operands.starts_with("x16") || found.operands.starts_with("x17") => {
-                    loaded = Some(found.split_number().map(|(dst, slot)| (dst.to_owned(), slot))?);
-                }
-                // The lazy binder finds the slot through x16.
-                ("add", _, Some((dst, slot))) if dst == "x17" && found.split_number()? == ("x16, x16", slot % 4096) => {
-                }
-                ("br", _, Some((dst, slot))) if found.operands == *dst => return Ok(*slot),
                 _ => return Err(format!("it has `{found}`").into()),
             }
         }

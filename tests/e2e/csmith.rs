@@ -1,0 +1,130 @@
+//! Random programs from csmith must print the same checksums from sotrim's link as from lld's.
+//!
+//! Programs go into one library by the batch, which is cheap and gives the passes duplicates to find. A batch's seeds
+//! and compiler follow from its number. Its objects and lld's results are cached, so a second run only links.
+//!
+//! `SOTRIM_CSMITH=1000` runs at least that many programs to their end on each target.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
+
+const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 --max-block-size 4 \
+    --max-expr-complexity 7 --max-array-dim 2 --max-array-len-per-dim 5 --max-struct-fields 6";
+
+/// Many seeds give a program that does next to nothing, and a few give one that takes seconds to compile.
+const SOURCE_BYTES: std::ops::Range<usize> = 8_000..50_000;
+
+/// More than any batch tries.
+const SEEDS_PER_BATCH: usize = 1000;
+
+const BUILDS: &[(Compiler, &str)] = &[
+    (Compiler::Gcc, "-O2"),
+    (Compiler::Clang, "-Oz"),
+    (Compiler::Bitcode, "-Oz"),
+    (Compiler::Gcc, "-Os -fno-inline"),
+    (Compiler::Clang, "-O2 -fno-inline"),
+    (Compiler::Gcc, "-O0"),
+    (Compiler::Clang, "-O1 -fno-omit-frame-pointer -fstack-protector-strong"),
+    (Compiler::Gcc, "-O3"),
+    (Compiler::Bitcode, "-O2 -fno-inline"),
+    (Compiler::Clang, "-O0"),
+    (Compiler::Gcc, "-O1 -fno-inline -fstack-protector-strong -fno-asynchronous-unwind-tables"),
+    (Compiler::Clang, "-Oz -fno-inline"),
+];
+
+const LIBRARY: &str = "libprograms.so";
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/csmith/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+struct Batch {
+    target: &'static Target,
+    number: usize,
+    size: usize,
+}
+
+impl Batch {
+    fn build(&self) -> (Compiler, &'static str) {
+        BUILDS[self.number % BUILDS.len()]
+    }
+
+    /// The folder with the sources, the objects, the program that runs them, and what it prints from lld's link.
+    fn cached(&self) -> PathBuf {
+        let mut key = DefaultHasher::new();
+        let fixtures = ["prelude.h", "main.c"].map(|name| std::fs::read(fixture(name)).unwrap());
+        (GENERATOR, SOURCE_BYTES, format!("{:?} {:?}", self.build(), self.target), self.size, fixtures).hash(&mut key);
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("csmith");
+        let folder = cache.join(format!("{}-{}-{:x}", self.target.name, self.number, key.finish()));
+        if !folder.exists() {
+            let sandbox = Sandbox::new(self.target);
+            self.prepare(&sandbox);
+            std::fs::create_dir_all(cache).unwrap();
+            std::fs::rename(sandbox.path(""), &folder).unwrap();
+        }
+        folder
+    }
+
+    fn prepare(&self, sandbox: &Sandbox) {
+        let generate = |seed: usize| {
+            let mut csmith = sandbox.command("csmith");
+            let source = execute(csmith.args(["--seed", &seed.to_string()]).args(GENERATOR.split_whitespace())).success();
+            SOURCE_BYTES.contains(&source.len()).then(|| (seed.to_string(), source))
+        };
+        let programs: Vec<_> = (self.number * SEEDS_PER_BATCH + 1..).filter_map(generate).take(self.size).collect();
+        let (compiler, flags) = self.build();
+        let prelude = fixture("prelude.h");
+        for (seed, source) in &programs {
+            let (file, rename) = (format!("{seed}.c"), format!("-Dmain=program_{seed}"));
+            sandbox.write(&file, source);
+            let own = ["-I/usr/include/csmith", "-include", &prelude, &rename];
+            sandbox.compile(compiler, &file, &flags.split(' ').chain(own).collect::<Vec<_>>());
+        }
+        let seeds: Vec<_> = programs.into_iter().map(|(seed, _)| seed).collect();
+        let main = sandbox.compile(Compiler::Clang, fixture("main.c"), &["-O1"]);
+        sandbox.link_program("program", false, &[&main]);
+        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, Linker::Lld, &[]));
+        sandbox.write("seeds", seeds.join(" "));
+    }
+
+    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], linker: Linker, flags: &[&str]) -> String {
+        let mut args: Vec<_> = seeds.iter().map(|seed| from.join(format!("{seed}.o")).display().to_string()).collect();
+        args.extend(flags.iter().map(|flag| format!("-Wl,{flag}")));
+        args.extend((self.build().0 == Compiler::Bitcode).then(|| "-flto".to_owned()));
+        sandbox.link(linker, LIBRARY, false, &args).success();
+        execute(sandbox.runner(from.join("program").to_str().unwrap(), "").args(seeds)).success()
+    }
+
+    /// Returns how many programs ran to their end.
+    fn check(&self) -> usize {
+        let (folder, sandbox) = (self.cached(), Sandbox::new(self.target));
+        let [expected, seeds] = ["expected", "seeds"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
+        let seeds: Vec<_> = seeds.split(' ').map(str::to_owned).collect();
+        for flags in [["--verify", "--icf=all", "--gc-sections"], ["--verify", "--icf=safe", "--stress"]] {
+            let actual = self.link_and_run(&sandbox, &folder, &seeds, Linker::Sotrim, &flags);
+            let differing: Vec<_> = actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
+            assert!(actual == expected, "{:?} of {} with {flags:?}: {differing:#?}", self.build(), folder.display());
+        }
+        expected.lines().filter(|line| line.contains("checksum")).count()
+    }
+}
+
+#[test]
+fn programs_print_the_same_checksums() {
+    let wanted = std::env::var("SOTRIM_CSMITH").ok().map(|count| count.parse().expect("SOTRIM_CSMITH is a number"));
+    let (wanted, size): (usize, usize) = wanted.map_or((9, 4), |wanted| (wanted, 20));
+    for target in targets() {
+        let (mut batches, mut finished) = (0, 0);
+        while finished < wanted {
+            let more = batches..batches + (wanted - finished).div_ceil(size);
+            batches = more.end;
+            finished += more.into_par_iter().map(|number| Batch { target, number, size }.check()).sum::<usize>();
+            assert!(finished * 2 > batches * size, "most programs do not finish");
+        }
+        eprintln!("{}: {} programs agree, of which {finished} ran to their end", target.name, batches * size);
+    }
+}

@@ -1,0 +1,127 @@
+//! Unwinding from every instruction of a workload, with libgcc's unwinder and with LLVM's.
+//!
+//! `tests/unwind/step.c` steps through the library and counts where the unwinder disagrees with a shadow stack. Where
+//! lld's link has no such place, sotrim's may have none. Some inputs have false rows, which stay false: there it may
+//! have no more.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use goblin::elf::Elf;
+
+use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
+
+const LIBRARY: &str = "libworkload.so";
+
+fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn llvm_unwinder(target: &Target) -> PathBuf {
+    if target.is_native() {
+        return "/usr/lib/llvm-22/lib/libunwind.so.1".into();
+    }
+    let arch = match target.name {
+        "aarch64" => "arm64",
+        "x86_64" => "amd64",
+        "arm" => "armhf",
+        _ => "i386",
+    };
+    static FETCHING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let (_alone, folder) = (FETCHING.lock(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("unwinders"));
+    execute(Command::new(in_project("scripts/fetch-unwinders")).arg(&folder).arg(arch)).success();
+    folder.join(arch).join("libunwind.so.1")
+}
+
+/// What the stepper prints, by name.
+#[derive(Debug)]
+struct Counts(BTreeMap<String, String>);
+
+impl Counts {
+    fn get(&self, name: &str) -> i64 {
+        self.0[name].parse().unwrap()
+    }
+}
+
+fn step(sandbox: &Sandbox, program: &str, folder: &str) -> Counts {
+    let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
+    let elf = Elf::parse(&bytes).unwrap();
+    let text = elf.section_headers.iter().find(|header| &elf.shdr_strtab[header.sh_name] == ".text").unwrap();
+    let bounds = [text.sh_addr, text.sh_addr + text.sh_size].map(|address| address.to_string());
+    let outcome = execute(sandbox.runner(program, folder).args(bounds));
+    let (notes, printed) = (outcome.stderr.clone(), outcome.success());
+    let pairs = printed.lines().map(|line| line.split_once(' ').unwrap()).chain([("places", notes.as_str())]);
+    Counts(pairs.map(|(name, value)| (name.into(), value.into())).collect())
+}
+
+/// Links lld's library and the two steppers, and returns the arguments that link the library.
+fn prepare(sandbox: &Sandbox, compiler: Compiler, flags: &[&str]) -> Vec<String> {
+    let object = sandbox.compile(compiler, in_project("tests/unwind/workload.cpp"), &[flags, &["-fwrapv"]].concat());
+    let args: Vec<_> = [object].into_iter().chain((compiler == Compiler::Bitcode).then(|| "-flto".into())).collect();
+    let reference = format!("lld/{LIBRARY}");
+    sandbox.link(Linker::Lld, &reference, true, &args).success();
+    let main = sandbox.compile(Compiler::Clang, in_project("tests/unwind/step.c"), &["-O1", "-funwind-tables"]);
+    sandbox.link_program("libgcc_s.so.1.step", true, &[&main, &reference]);
+    // The first library that defines the unwinder's functions serves the whole process, C++'s runtime included.
+    std::fs::copy(llvm_unwinder(sandbox.target), sandbox.path("libunwind.so.1")).unwrap();
+    sandbox.link_program("libunwind.so.1.step", true, &[&main, "libunwind.so.1", &reference]);
+    args
+}
+
+fn check(compiler: Compiler, flags: &[&str]) {
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let args = prepare(&sandbox, compiler, flags);
+        let links = [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress")];
+        for (folder, flag) in links {
+            let args = [&args[..], &[flag.into()]].concat();
+            sandbox.link(Linker::Sotrim, &format!("{folder}/{LIBRARY}"), true, &args).success();
+        }
+        for unwinder in ["libgcc_s.so.1", "libunwind.so.1"] {
+            let program = format!("{unwinder}.step");
+            let theirs = step(&sandbox, &program, "lld");
+            assert!(theirs.get("wrong-steps") * 3 < theirs.get("steps"), "the stepper is at fault: {theirs:#?}");
+            for (folder, _) in links {
+                let ours = step(&sandbox, &program, folder);
+                let context = format!("{} {folder}: {ours:#?}\nlld: {theirs:#?}", target.name);
+                assert!(ours.0["unwinder"] == unwinder && ours.get("deepest") >= 6, "{context}");
+                assert_eq!(ours.get("result"), theirs.get("result"), "{context}");
+                for count in ["wrong-runs", "lost-registers"] {
+                    assert!(ours.get(count) <= theirs.get(count), "more {count} for {context}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn from_gcc() {
+    check(Compiler::Gcc, &["-O2"]);
+}
+
+#[test]
+fn from_clang_for_speed() {
+    check(Compiler::Clang, &["-O2", "-fno-omit-frame-pointer"]);
+}
+
+#[test]
+fn from_clang_for_size() {
+    check(Compiler::Clang, &["-Oz"]);
+}
+
+#[test]
+fn from_bitcode() {
+    check(Compiler::Bitcode, &["-Os"]);
+}
+
+/// Tables that hold only at calls are what a linker that got the other rows wrong would write.
+#[test]
+fn the_stepper_notices_missing_rows() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let mut args = prepare(&sandbox, Compiler::Clang, &["-O2"]);
+    args.push("-Wl,--verify,--unwind=calls".into());
+    sandbox.link(Linker::Sotrim, &format!("calls/{LIBRARY}"), true, &args).success();
+    let counts = step(&sandbox, "libgcc_s.so.1.step", "calls");
+    assert!(counts.get("wrong-runs") > 0 && counts.get("wrong-calls") == 0, "{counts:#?}");
+}

@@ -1,0 +1,73 @@
+// Steps with the trap flag. Outside the library the flag is off and the library's pages cannot run, so that the way
+// back in faults.
+
+#define TRAP_FLAG 0x100
+#define WORD sizeof(uintptr_t)
+
+static State state_of(const greg_t *regs) {
+#ifdef __i386__
+#define PC REG_EIP
+  return (State){regs[REG_EIP], regs[REG_ESP], {regs[REG_EBX], regs[REG_EBP], regs[REG_ESI], regs[REG_EDI]}};
+#else
+#define PC REG_RIP
+  return (State){regs[REG_RIP], regs[REG_RSP],
+                 {regs[REG_RBX], regs[REG_RBP], regs[REG_R12], regs[REG_R13], regs[REG_R14], regs[REG_R15]}};
+#endif
+}
+
+static const uint8_t *opcode_at(uintptr_t pc) {
+  const uint8_t *code = (const uint8_t *)pc;
+  while (*code == 0x66 || *code == 0x3e || *code == 0xf3 || (WORD == 8 && *code >> 4 == 4)) code++;
+  return code;
+}
+
+// A call of the next instruction only reads the PC.
+static bool is_call(uintptr_t pc) {
+  const uint8_t *code = opcode_at(pc);
+  return (code[0] == 0xe8 && memcmp(code + 1, "\0\0\0", 4)) || (code[0] == 0xff && (code[1] >> 3 & 7) == 2);
+}
+
+static bool is_on_code_pages(uintptr_t pc) { return pc >= (first & -4096) && pc < ((end + 4095) & -4096); }
+
+// The instruction that ran last, or zero if it was outside the library.
+static State before;
+
+static void step(greg_t *regs) {
+  State now = state_of(regs);
+  uintptr_t top = *(uintptr_t *)now.sp;
+  if (before.pc && is_call(before.pc)) {
+    enter(&before, top, before.sp, false);
+  } else if (!before.pc && is_entry(now.pc)) {
+    enter(&now, top, now.sp + WORD, true);
+  } else if (!leave(&now, before.pc && *opcode_at(before.pc) == 0xc3) && !before.pc && is_inside(now.pc)) {
+    drop_frames_up_to(now.sp);
+  }
+  before = is_inside(now.pc) ? now : (State){0};
+  regs[PC] += interrupt_bias;
+  if (is_inside(now.pc)) visit(&now, is_call(now.pc));
+  regs[PC] -= interrupt_bias;
+  if (is_on_code_pages(now.pc)) {
+    regs[REG_EFL] |= TRAP_FLAG;
+  } else {
+    regs[REG_EFL] &= ~TRAP_FLAG;
+    protect_code(PROT_READ);
+  }
+}
+
+static void on_trap(int number, siginfo_t *info, void *context) { step(((ucontext_t *)context)->uc_mcontext.gregs); }
+
+static void on_arrival(int number, siginfo_t *info, void *context) {
+  greg_t *regs = ((ucontext_t *)context)->uc_mcontext.gregs;
+  survive_unwinder();
+  if (before.pc || !is_on_code_pages(state_of(regs).pc)) abort();
+  protect_code(PROT_READ | PROT_EXEC);
+  step(regs);
+}
+
+static void start_stepping(void) {
+  handle(SIGTRAP, on_trap);
+  handle(SIGSEGV, on_arrival);
+  protect_code(PROT_READ);
+}
+
+static void stop_stepping(void) { protect_code(PROT_READ | PROT_EXEC); }

@@ -1,0 +1,48 @@
+// Has something of each kind that a library can hold.
+
+struct Failure { int code; };
+struct Guard { ~Guard(); };
+
+extern int imported_count;
+extern __thread int imported_slot;
+int imported(int);
+
+static __thread int own_slot = 5;
+__attribute__((tls_model("initial-exec"))) __thread int fixed_slot;
+static int counts[4] = {1, 2, 3, 4};
+int *pointers[] = {&counts[1], &counts[2], &counts[3], &imported_count + 1};
+const char *greeting = "hello";
+
+__attribute__((constructor)) static void start() { counts[0] = imported(own_slot); }
+
+int choose(int which) {
+  switch (which) {
+    case 0: return imported(7) + own_slot++;
+    case 1: return imported(imported_count) * 3;
+    case 2: return imported(imported_slot) - 9;
+    case 3: return imported(fixed_slot) ^ 5;
+    case 4: return imported(counts[which & 3]++) | 2;
+    case 5: return imported(imported(1)) / 11;
+    default: return 0;
+  }
+}
+
+int attempt(int value) throw(Failure, long) {
+  try {
+    Guard guard;
+    return imported(choose(value));
+  } catch (Failure &failure) {
+    return failure.code;
+  } catch (int number) {
+    return imported(number);
+  }
+}
+
+// The bytes after the call are no instruction, so this stays opaque.
+asm(".pushsection .text.raw,\"ax\"\n.globl raw\n.type raw,%function\n.p2align 2\nraw: .cfi_startproc\n"
+#ifdef __aarch64__
+    "adrp x0, :got:imported_count\nldr x0, [x0, :got_lo12:imported_count]\nbl _Z8importedi\n"
+#else
+    "call _Z8importedi@PLT\n"
+#endif
+    ".cfi_def_cfa_offset 32\n.long -1\n.cfi_endproc\n.size raw, .-raw\n.popsection");
