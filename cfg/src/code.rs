@@ -103,6 +103,23 @@ pub enum TableForm {
     /// the base names `TableBase`: as an address if its fixup counts from the place, and as the distance from the
     /// table if it counts from zero.
     Scaled,
+    /// Right after the jump, as bytes or halfwords that count halfwords forwards. The jump itself has
+    /// `Field::TableWidth` and the table as its operand.
+    Inline,
+    /// A jump to each case, in a row that starts one instruction after the jump, whose operand is as for `Inline`.
+    Jumps,
+}
+
+impl TableForm {
+    /// Whether the table is part of the code, with a copy after each jump through it.
+    pub fn follows_jump(self) -> bool {
+        matches!(self, TableForm::Inline | TableForm::Jumps)
+    }
+
+    /// Whether the jump's own instructions are made to suit the table.
+    pub fn is_adaptable(self) -> bool {
+        self == TableForm::Scaled || self.follows_jump()
+    }
 }
 
 impl Inst {

@@ -6,6 +6,7 @@ use crate::{BlockId, DataId, SectionId, SymbolId, TableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target {
+    /// Its address has the [tag](sotrim_isa::InstSet::address_tag) of its instruction set.
     Block(BlockId),
     Data(DataId),
     Table(TableId),
@@ -25,7 +26,9 @@ pub enum Marker {
     FileHeader,
     Got,
     Dynamic,
+    /// The start of the index of the unwind tables: `.eh_frame_hdr` or `.ARM.exidx`.
     EhFrameHeader,
+    UnwindIndexEnd,
     CodeEnd,
     /// The end of the data that the file holds, where zeroed data starts.
     DataEnd,

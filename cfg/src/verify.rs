@@ -199,7 +199,7 @@ impl<'p> Listed<'p> {
         if let (Some(operand), Some(fixup)) = (&inst.operand, op.fixup) {
             self.reference(operand)?;
             if fixup.field == Field::TableWidth {
-                let scaled = |id| self.program.tables[id].form == TableForm::Scaled;
+                let scaled = |id| self.program.tables[id].form.is_adaptable();
                 require!(matches!(operand.target, Target::Table(id) if scaled(id)), "it loads from no scaled table");
             }
             if let Some(destination) = inst.destination() {

@@ -52,6 +52,7 @@ impl<'a> Addresses<'a> {
             Marker::Got => self.got(),
             Marker::Dynamic => sections[Role::Dynamic].address,
             Marker::EhFrameHeader => sections[Role::EhFrameHeader].address,
+            Marker::UnwindIndexEnd => sections[Role::EhFrameHeader].end(),
             Marker::CodeEnd => end_of(Region::Code),
             Marker::DataEnd => sections[Role::Zeroed].address,
             Marker::ImageEnd => end_of(Region::Writable),
@@ -68,7 +69,10 @@ impl<'a> Addresses<'a> {
     /// A symbol's is that of its PLT entry, or zero if it has none.
     fn target(&self, target: Target) -> u64 {
         match target {
-            Target::Block(block) => self.blocks[block],
+            Target::Block(block) => {
+                let set = self.program.functions[self.program.blocks[block].function].set;
+                self.blocks[block] + u64::from(set.address_tag())
+            }
             Target::Data(data) => self.data[data],
             Target::Table(table) => self.tables[table].map_or(0, |placed| placed.address),
             Target::TableBase(table) => self.tables[table].map_or(0, |placed| placed.base),

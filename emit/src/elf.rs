@@ -29,6 +29,10 @@ pub const SHF_TLS: u64 = 0x400;
 pub const SHN_LORESERVE: usize = 0xff00;
 pub const SHN_ABS: u16 = 0xfff1;
 
+pub const SHT_ARM_EXIDX: u32 = 0x7000_0001;
+pub const SHF_LINK_ORDER: u64 = 0x80;
+
+pub const PT_ARM_EXIDX: u32 = 0x7000_0001;
 pub const PT_LOAD: u32 = 1;
 pub const PT_DYNAMIC: u32 = 2;
 pub const PT_NOTE: u32 = 4;

@@ -4,8 +4,7 @@
 //! those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::Name;
-use sotrim_isa::ObjectFormat;
+use sotrim_cfg::{Name, Program};
 
 use crate::Error;
 use crate::elf::*;
@@ -93,6 +92,13 @@ impl Headers {
                 _ => (0, 0, 0),
             };
         }
+        if let (SHT_ARM_EXIDX, Some(&index)) =
+            (sections[Role::EhFrameHeader].kind, headers.indices.get(&Role::EhFrameHeader))
+        {
+            let code = headers.index(Some(Role::Text), u64::MAX);
+            let header = &mut headers.list[usize::from(index)];
+            (header.link, header.flags) = (code.into(), header.flags | SHF_LINK_ORDER);
+        }
         Ok(headers)
     }
 
@@ -114,14 +120,8 @@ impl Headers {
     }
 
     /// Ends `file` with the section headers, and fills in its start.
-    pub fn write(
-        mut self,
-        file: &mut Vec<u8>,
-        class: Class,
-        format: &ObjectFormat,
-        segments: &[Segment],
-        gnu_abi: bool,
-    ) {
+    pub fn write(mut self, file: &mut Vec<u8>, class: Class, program: &Program, segments: &[Segment], gnu_abi: bool) {
+        let format = program.arch.object_format();
         let own = Header { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..Header::default() };
         let names: Vec<Name> = self.list.iter().chain([&own]).map(|header| header.name.clone()).collect();
         let names = StringTable::new(names.iter().map(|name| &**name));
@@ -146,7 +146,7 @@ impl Headers {
         start.put_u16(format.machine);
         start.put_u32(1);
         [0, class.file_header_size(), table].into_iter().for_each(|word| start.put(class.word, word));
-        start.put_u32(format.flags);
+        start.put_u32(format.flags | program.interface.header_flags);
         start.put(2, class.file_header_size());
         [class.program_header_size(), segments.len() as u64].into_iter().for_each(|field| start.put(2, field));
         [class.section_header_size(), self.list.len() as u64].into_iter().for_each(|field| start.put(2, field));

@@ -26,7 +26,8 @@ fn unit(program: &Program, table: TableId) -> u64 {
 impl JumpTables {
     pub fn new(program: &Program, used: &[TableId]) -> JumpTables {
         let narrowest = |&id: &TableId| (id, if program.tables[id].form == TableForm::Scaled { 1 } else { 4 });
-        let mut tables = JumpTables(used.iter().map(narrowest).collect());
+        let mut tables =
+            JumpTables(used.iter().filter(|&&id| !program.tables[id].form.follows_jump()).map(narrowest).collect());
         tables.sort();
         tables
     }
@@ -51,7 +52,7 @@ impl JumpTables {
             let lowest = table.targets.iter().map(|&block| addresses.blocks[block]).min();
             let base = match table.form {
                 TableForm::Scaled => lowest.unwrap_or(address),
-                TableForm::FromTable => address,
+                TableForm::FromTable | TableForm::Inline | TableForm::Jumps => address,
                 TableForm::FromGot => addresses.got(),
             };
             addresses.tables[id] = Some(PlacedTable { address, width, base });

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, SymbolId, TableId, Target};
-use sotrim_isa::Via;
+use sotrim_isa::{InstSet, Via};
 
 use crate::addresses::Addresses;
 use crate::code::Code;
@@ -24,6 +24,8 @@ pub struct Layout {
     pub stubs: Vec<Stub>,
     pub thunks: Vec<Thunk>,
     pub erratum_fixes: Vec<ErratumFix>,
+    /// Literals and inline jump tables, with the instruction set of the code around them.
+    pub data_in_code: Vec<(Span, InstSet)>,
     /// Under their usual names, whether or not the file has a header for each.
     pub sections: Vec<(Name, Span)>,
 }
@@ -103,6 +105,7 @@ pub struct Stub {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Thunk {
     pub span: Span,
+    pub set: InstSet,
     /// The branch's target, or the next thunk on the way.
     pub destination: u64,
 }
@@ -117,7 +120,7 @@ pub struct ErratumFix {
 pub(crate) fn record(addresses: &Addresses, code: &Code, erratum_fixes: Vec<ErratumFix>) -> Layout {
     use Marker::*;
     let (program, linkage) = (addresses.program, addresses.linkage);
-    let fixed = [FileHeader, Got, Dynamic, EhFrameHeader, CodeEnd, DataEnd, ImageEnd, TlsStart];
+    let fixed = [FileHeader, Got, Dynamic, EhFrameHeader, UnwindIndexEnd, CodeEnd, DataEnd, ImageEnd, TlsStart];
     let arrays = [InitArrayStart, InitArrayEnd, FiniArrayStart, FiniArrayEnd];
     let named = program.sections.ids().flat_map(|id| [SectionStart(id), SectionEnd(id)]);
     let slots = linkage.slots.iter().map(|slot| {

@@ -173,11 +173,16 @@ impl<'a> Linkage<'a> {
         }
         let used = || users.iter().filter_map(|(id, &holder)| Some((holder?, &program.actions[id])));
         self.has_handlers = used().next().is_some();
-        self.indirect_types = used()
-            .flat_map(|(_, actions)| actions.references().skip(1))
-            .any(|to| matches!(to.target, Target::Symbol(_)));
+        let mut types = used().flat_map(|(_, actions)| actions.references().skip(1));
+        self.indirect_types =
+            program.arch.has_exception_index() || types.any(|to| matches!(to.target, Target::Symbol(_)));
         for (holder, actions) in used() {
-            self.note(holder, &Linkage::personality(actions.personality))?;
+            if program.arch.has_exception_index() {
+                let fixup = Fixup { field: Field::Word(4), base: Base::Place };
+                self.note_static(holder, fixup, &Ref { via: Via::Call, ..actions.personality }, false)?;
+            } else {
+                self.note(holder, &Linkage::personality(actions.personality))?;
+            }
             for &to in actions.references().skip(1) {
                 self.note(holder, &self.exception_type(to))?;
             }

@@ -170,9 +170,13 @@ impl Builder<'_> {
         self.add(Role::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
         self.add(Role::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
         self.add_named(None, |kind, _| kind != SHT_NOTE);
-        self.add(Role::EhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
+        let (index, kind, tables, align) = match self.program.arch.has_exception_index() {
+            true => (".ARM.exidx", SHT_ARM_EXIDX, ".ARM.extab", 4),
+            false => (".eh_frame_hdr", SHT_PROGBITS, ".gcc_except_table", 1),
+        };
+        self.add(Role::EhFrameHeader, index, kind, 4, None);
         self.add(Role::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
-        self.add(Role::ExceptionTables, ".gcc_except_table", SHT_PROGBITS, 1, RODATA);
+        self.add(Role::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
         self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, RODATA);
         self.add(Role::SysvHash, ".hash", SHT_HASH, 4, RODATA);
         self.add(Role::PackedRelatives, ".relr.dyn", relr, word, RODATA);

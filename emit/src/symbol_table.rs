@@ -75,8 +75,9 @@ impl<'a> Symbols<'a> {
             Target::Data(data) => headers.index(Some(role_of(&program.data[data])), value),
             _ => headers.index(None, value),
         };
+        let start = place.block().map_or(value, |block| self.addresses.blocks[block]);
         let rest_of_function = place.block().and_then(|block| self.layout.functions[program.blocks[block].function]);
-        let size = rest_of_function.map_or(0, |function| function.end().saturating_sub(value));
+        let size = rest_of_function.map_or(0, |function| function.end().saturating_sub(start));
         Entry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
     }
 
@@ -145,8 +146,11 @@ impl<'a> Symbols<'a> {
         let program = self.addresses.program;
         let native = Some(program.arch.inst_set());
         let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
-        let mut starts: Vec<_> = functions.map(|(id, span)| (span.address, Some(program.functions[id].set))).collect();
-        starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, native)));
+        let data = &self.layout.data_in_code;
+        let mut starts: Vec<_> = data.iter().map(|&(span, set)| (span.end(), Some(set))).collect();
+        starts.extend(functions.map(|(id, span)| (span.address, Some(program.functions[id].set))));
+        starts.extend(data.iter().map(|(span, _)| (span.address, None)));
+        starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, Some(thunk.set))));
         let plt = &self.addresses.sections[Role::Plt];
         starts.extend((plt.size > 0).then_some((plt.address, native)));
         for &id in &program.data_order {

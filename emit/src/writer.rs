@@ -192,7 +192,7 @@ impl Plan<'_> {
         let has_ifunc =
             self.program.symbols.values().iter().any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
         let gnu_abi = has_ifunc || dynamic.iter().any(|entry| entry.is_gnu_extension());
-        headers.write(&mut file, class, self.program.arch.object_format(), &self.mapping.segments(sections), gnu_abi);
+        headers.write(&mut file, class, self.program, &self.mapping.segments(sections), gnu_abi);
         Ok(Image { bytes: file, layout })
     }
 }

@@ -1,8 +1,6 @@
 //! What loaders need of a machine, and the code that a linker adds for them.
 
-mod thumb;
-
-use crate::{Arch, FieldError, Fixup, aarch64, arm, x86};
+use crate::{Arch, Code, FieldError, Fixup, InstSet, Op, aarch64, arm, x86};
 
 /// A machine's constants in a shared library.
 #[derive(Debug)]
@@ -103,6 +101,17 @@ pub trait Stubs: Sync {
     /// What the reference of such a branch adds to its destination, because the processor counts from elsewhere.
     fn branch_bias(&self, _fixup: Fixup) -> i64 {
         0
+    }
+
+    /// The instruction set of such a branch, on a machine that has several.
+    fn branch_origin(&self, _fixup: Fixup) -> Option<InstSet> {
+        None
+    }
+
+    /// For an instruction that only sets a register to a constant: a shorter load of its operand, and the bytes
+    /// that it would have to find there.
+    fn literal(&self, _op: &Op) -> Option<(Op, Code)> {
+        None
     }
 
     /// Whether the fixup takes an address in a way that would change with the load address.

@@ -1,11 +1,11 @@
 //! Lifted code and its jump tables.
 
 use rustc_hash::FxHashSet;
-use sotrim_cfg::{BlockId, Function, Inst, Marker, Ref, TableForm, TableId};
+use sotrim_cfg::{BlockId, Function, Inst, JumpTable, Marker, Ref, TableForm, TableId, Target};
 use sotrim_emit::{Exit, Span};
-use sotrim_isa::{Base, Flow};
+use sotrim_isa::{Base, Flow, InstSet};
 
-use crate::machine::Sense;
+use crate::machine::{Sense, Shown};
 use crate::values::Checker;
 use crate::{Blame, Checked, Error, check_each};
 
@@ -88,7 +88,27 @@ impl Checker<'_> {
         let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand) else {
             return machine.without_operand(self.file, &inst.op, span);
         };
-        self.matches(machine.operand(self.file, &inst.op, fixup, span, sense)?, operand, fixup.base)
+        match (machine.operand(self.file, &inst.op, fixup, span, sense)?, operand.target) {
+            (Shown::Width(width), Target::Table(id)) if self.program.tables[id].form.follows_jump() => {
+                self.inline_table(&self.program.tables[id], inst.op.set, span.end(), width.into())
+            }
+            (shown, _) => self.matches(shown, operand, fixup.base),
+        }
+    }
+
+    /// An entry leads to its case, or to a jump there.
+    fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> Checked {
+        require!((table.form == TableForm::Jumps) == (width == 4), "it jumps through another kind of table");
+        for (index, &case) in (0..).zip(&table.targets) {
+            let entry = start + index * width;
+            let address = if width == 4 { entry + 4 } else { start + 2 * self.file.unsigned(entry, width)? };
+            if width == 4 || address != self.block(case)?.address {
+                let found = self.file.machine.thunk(self.file, address | u64::from(set.address_tag()));
+                let found = found.and_then(|to| self.matches(Shown::Destination(to), &Ref::branch(case), Base::Place));
+                found.map_err(|fault| format!("entry {index} of its table is wrong: {}", fault.0))?;
+            }
+        }
+        Ok(())
     }
 
     fn jump_table(&self, id: TableId) -> Checked {
@@ -104,6 +124,7 @@ impl Checker<'_> {
                         if table.form == TableForm::FromGot { self.marker(Marker::Got)? } else { placed.address };
                     base.wrapping_add_signed(self.file.signed(entry, 4)?)
                 }
+                TableForm::Inline | TableForm::Jumps => return Err("it stands apart from its jump".into()),
                 TableForm::Scaled => placed.base + self.file.unsigned(entry, width)? * self.file.machine.table_scale(),
             };
             let expected = self.block(target)?.address;

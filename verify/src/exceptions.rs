@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use gimli::{DwEhPe, Pointer, Reader as _};
-use sotrim_cfg::{Action, Handler, Ref};
+use sotrim_cfg::{Action, Handler, Ref, Target};
+use sotrim_isa::{Base, Via};
 
 use crate::Checked;
 use crate::file::{File, Reader};
+use crate::machine::Shown;
 use crate::values::Checker;
 
 pub struct ExceptionTable<'f> {
@@ -143,6 +145,12 @@ impl Checker<'_> {
         let checked = match (found, expected) {
             (None, None) => Ok(()),
             (Some(Pointer::Indirect(slot)), Some(to)) => self.holds_address(slot, to.target, to.offset),
+            // ARM's tables call the personality routine, perhaps through the PLT.
+            (Some(Pointer::Direct(address)), Some(to @ Ref { target: Target::Symbol(_), .. }))
+                if self.program.arch.has_exception_index() =>
+            {
+                self.matches(Shown::Destination(address), &Ref { via: Via::Call, ..to }, Base::Place)
+            }
             (Some(Pointer::Direct(address)), Some(to)) if address == self.address(to.target, to.offset)? => Ok(()),
             _ => Err(format!("the file has {found:x?}").into()),
         };
@@ -185,6 +193,13 @@ impl Checker<'_> {
             Action::Cleanup => Ok(()),
             Action::Catch { selector, type_info } => {
                 self.points_to(table.type_info((*selector).into())?, *type_info, "caught type")
+            }
+            // ARM's specifications hold the types themselves, and their selectors count words.
+            Action::Filter { selector, allowed } if self.program.arch.has_exception_index() => {
+                let mut types = allowed.iter().copied().map(Some).chain([None]).zip(!*selector as u64..);
+                types.try_for_each(|(to, word)| {
+                    self.points_to(table.type_info(word.wrapping_neg())?, to, "allowed type")
+                })
             }
             Action::Filter { selector, allowed } => {
                 let (end, _) = table.types.ok_or("there is no type table")?;

@@ -15,6 +15,7 @@ macro_rules! require {
 
 mod code;
 mod data;
+mod exception_index;
 mod exceptions;
 mod file;
 mod frames;
@@ -47,7 +48,7 @@ pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options
     checker.code()?;
     checker.data()?;
     checker.interface()?;
-    checker.frames()
+    if program.arch.has_exception_index() { checker.exception_index() } else { checker.frames() }
 }
 
 /// What is wrong, before it is known with what.

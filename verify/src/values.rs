@@ -112,8 +112,9 @@ impl<'a> Checker<'a> {
             Shown::Nothing => Ok(()),
             Shown::Destination(mut address) => {
                 let expected = self.value(to)? & self.file.pointer_mask();
+                let tag = u64::from(self.program.arch.inst_set().address_tag());
                 for _ in 0..self.thunks.len() {
-                    if address == expected || !self.thunks.contains(&address) {
+                    if address == expected || !self.thunks.contains(&(address & !tag)) {
                         break;
                     }
                     address = self.file.machine.thunk(self.file, address)?;

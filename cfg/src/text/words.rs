@@ -45,7 +45,8 @@ words! {
     Marker {
         FileHeader "file_header", Got "got", Dynamic "dynamic", EhFrameHeader "eh_frame_header", CodeEnd "code_end",
         DataEnd "data_end", ImageEnd "image_end", InitArrayStart "init_array_start", InitArrayEnd "init_array_end",
-        FiniArrayStart "fini_array_start", FiniArrayEnd "fini_array_end", TlsStart "tls_start";
+        FiniArrayStart "fini_array_start", FiniArrayEnd "fini_array_end", TlsStart "tls_start",
+        UnwindIndexEnd "unwind_index_end";
         SectionStart "start", SectionEnd "end"
     }
     Placement {
@@ -55,7 +56,7 @@ words! {
     }
     Identity { Significant "significant", Insignificant "insignificant" }
     Producer { Gcc "gcc", Llvm "llvm", Unknown "unknown" }
-    TableForm { FromTable "from-table", FromGot "from-got", Scaled "scaled" }
+    TableForm { FromTable "from-table", FromGot "from-got", Scaled "scaled", Inline "inline", Jumps "jumps" }
     Scope { Local "internal", Exported "exported", Preemptible "preemptible", Imported "imported" }
     SymbolKind {
         Untyped "untyped", Function "function", Object "object", Tls "tls", Ifunc "ifunc",

@@ -35,7 +35,7 @@ impl Code<'_> {
                 fixes.push(ErratumFix { address, veneer: None });
             } else if let Some(&veneer) = self.veneers.get(&site) {
                 let start = self.item_offset(veneer) as usize;
-                let end = start + 2 * usize::from(self.units[veneer.unit].items[veneer.index].len);
+                let end = start + 2 * self.units[veneer.unit].items[veneer.index].len as usize;
                 let [code, room] = bytes
                     .get_disjoint_mut([offset..offset + (end - start) / 2, start..end])
                     .map_err(|_| OUT_OF_REACH)?;

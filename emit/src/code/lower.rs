@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Ref, Unwind};
 use sotrim_isa::Flow;
 
-use super::{Body, Ending, Item, LoweredBlock, Unit};
+use super::{Body, Ending, Item, LoweredBlock, Unit, inline_tables};
 use crate::sections::Role;
 
 /// The units of all functions, in order.
@@ -67,7 +67,8 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
     let mut unit = Unit::new(Body::Function(id), Role::Text, function.set, function.align.max(isa.alignment().into()));
     for &id in &function.blocks {
         let (block, ending) = (&program.blocks[id], endings[id]);
-        unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending });
+        let follows_gap = !unit.open_ended && !unit.items.is_empty();
+        unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending, follows_gap });
         unit.items.extend(block.insts.iter().map(Item::of));
         let added = match ending {
             Ending::Plain => None,
@@ -79,6 +80,7 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
             Ending::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
         };
         unit.items.extend(added.map(Item::made));
+        unit.items.extend(inline_tables::items(program, block, function.set));
         unit.open_ended = block.next.is_some() && ending != Ending::Jump;
     }
     unit.own_items = unit.items.len();

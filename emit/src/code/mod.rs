@@ -1,16 +1,18 @@
 //! All executable bytes, as one list of units whose instructions grow until each reaches its operand.
 
 mod erratum;
+mod inline_tables;
 mod lower;
+mod pools;
 mod relax;
 mod thunks;
 mod write;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Inst, Program, Ref};
-use sotrim_isa::InstSet;
+use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Inst, Program, Ref, Unwind};
 use sotrim_isa::stubs::{Plt, PltEntry, PltRequest};
+use sotrim_isa::{InstSet, Op};
 
 use crate::addresses::Addresses;
 use crate::describe::Holder;
@@ -26,9 +28,19 @@ pub struct Item<'a> {
     source: Source<'a>,
     /// From the start of its unit.
     pub offset: u32,
-    pub len: u8,
+    /// Zero for a jump that is kept in reserve.
+    pub len: u32,
     /// Zero until `len`, which starts as a guess, first changes.
     min_len: u8,
+    align: u8,
+    special: Option<Box<Special>>,
+}
+
+/// An item whose bytes are not simply those of its instruction.
+enum Special {
+    Table(inline_tables::InlineTable),
+    Literal(sotrim_isa::Code),
+    Pooled(pools::Pooled),
 }
 
 enum Source<'a> {
@@ -38,11 +50,24 @@ enum Source<'a> {
 
 impl<'a> Item<'a> {
     fn of(inst: &'a Inst) -> Item<'a> {
-        Item { len: inst.op.code.len() as u8, source: Source::Model(inst), offset: 0, min_len: 0 }
+        Item::new(inst.op, Source::Model(inst))
+    }
+
+    fn new(op: Op, source: Source<'a>) -> Item<'a> {
+        Item { len: op.code.len() as u32, source, offset: 0, min_len: 0, align: op.isa().alignment(), special: None }
+    }
+
+    /// Bytes that never run.
+    fn data(set: InstSet, len: u32, special: Special) -> Item<'a> {
+        Item { len, special: Some(Box::new(special)), ..Item::made(Inst::new(set.isa().trap(), Unwind::DontCare)) }
+    }
+
+    fn is_data(&self) -> bool {
+        matches!(self.special.as_deref(), Some(Special::Table(_) | Special::Literal(_)))
     }
 
     fn made(inst: Inst) -> Item<'a> {
-        Item { len: inst.op.code.len() as u8, source: Source::Made(Box::new(inst)), offset: 0, min_len: 0 }
+        Item::new(inst.op, Source::Made(Box::new(inst)))
     }
 
     pub fn inst(&self) -> &Inst {
@@ -66,6 +91,8 @@ struct LoweredBlock {
     id: BlockId,
     first_item: u32,
     ending: Ending,
+    /// Whether it is not the first, and control does not run into it.
+    follows_gap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,15 +146,14 @@ impl Unit<'_> {
         let (own, island) = self.items.split_at_mut(self.own_items);
         let lay_out = |items: &mut [Item], start: u64| {
             items.iter_mut().fold(start, |offset, item| {
-                item.offset = offset as u32;
-                offset + u64::from(item.len)
+                item.offset = offset.next_multiple_of(item.align.into()) as u32;
+                u64::from(item.offset + item.len)
             })
         };
         if matches!(self.body, Body::Function(_)) {
             self.body_size = lay_out(own, 0);
         }
-        let align = if island.is_empty() { 1 } else { self.set.isa().alignment() };
-        self.size = lay_out(island, self.body_size.next_multiple_of(align.into()));
+        self.size = lay_out(island, self.body_size);
     }
 
     fn block_offset(&self, block: &LoweredBlock) -> u64 {
@@ -170,7 +196,7 @@ pub struct Code<'a> {
     /// The thunk that a branch goes to in place of its target.
     routes: FxHashMap<Referrer, ItemId>,
     /// The thunks on the way to each target.
-    thunks: FxHashMap<Ref, Vec<ItemId>>,
+    thunks: FxHashMap<(Ref, InstSet), Vec<ItemId>>,
     /// The erratum's veneer for the instruction at some offset in a unit.
     veneers: FxHashMap<(usize, u64), ItemId>,
     /// Changes whenever an offset does.
@@ -196,7 +222,10 @@ impl<'a> Code<'a> {
                 });
             }
             match section.role {
-                Role::Text => units.extend(lower::functions(program)),
+                Role::Text => {
+                    units.extend(lower::functions(program));
+                    pools::place(program.arch.stubs(), &mut units);
+                }
                 Role::Plt if !linkage.stubs.is_empty() => {
                     let align = program.arch.stubs().plt_alignment(linkage.guarded());
                     units.push(Unit::new(Body::Plt, Role::Plt, set, align.into()));
@@ -279,6 +308,12 @@ impl<'a> Code<'a> {
             unit.blocks.iter().for_each(|block| offsets[block.id] = unit.block_offset(block));
         }
         offsets
+    }
+
+    /// Where a branch to an item goes.
+    fn item_target(&self, addresses: &Addresses, id: ItemId) -> i64 {
+        let tag = self.units[id.unit].items[id.index].inst().op.set.address_tag();
+        (addresses.code_start + self.item_offset(id) + u64::from(tag)) as i64
     }
 
     fn item_offset(&self, id: ItemId) -> u64 {

@@ -2,15 +2,18 @@
 
 use rayon::prelude::*;
 use sotrim_cfg::{DataFixup, DataId, Ref, Target};
-use sotrim_isa::{FieldError, Via};
+use sotrim_isa::{FieldError, InstSet, Via};
 
-use super::{Body, Code, ItemId, Referrer};
+use super::pools::Pooled;
+use super::{Body, Code, ItemId, Referrer, Special};
 use crate::addresses::Addresses;
 use crate::linkage::is_branch;
 
 enum Finding {
     Resize(ItemId, u8),
     OutOfReach(Referrer),
+    CrampedTable(ItemId),
+    LostLiteral(ItemId),
 }
 
 impl Code<'_> {
@@ -23,8 +26,14 @@ impl Code<'_> {
             match finding {
                 Finding::Resize(id, len) => {
                     let item = &mut self.units[id.unit].items[id.index];
-                    (item.len, item.min_len) = (len, len);
+                    (item.len, item.min_len) = (len.into(), len);
                     changed = true;
+                }
+                Finding::CrampedTable(id) => changed |= self.grow_table(addresses, id),
+                Finding::LostLiteral(id) => {
+                    if let Some(Special::Pooled(pooled)) = self.units[id.unit].items[id.index].special.as_deref_mut() {
+                        changed |= pooled.literal.take().is_some();
+                    }
                 }
                 Finding::OutOfReach(branch) => changed |= self.route(addresses, branch),
             }
@@ -36,18 +45,22 @@ impl Code<'_> {
     fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (index, item) in self.units[unit].items.iter().enumerate() {
-            if item.inst().operand.is_none() {
+            let id = ItemId { unit, index };
+            if let Some(Special::Table(table)) = item.special.as_deref() {
+                findings.extend((!self.table_fits(addresses, id, table)).then_some(Finding::CrampedTable(id)));
+            }
+            if (item.inst().operand.is_none() && item.special.is_none()) || item.is_data() || item.len == 0 {
                 continue;
             }
-            let id = ItemId { unit, index };
             let value = self.item_value(addresses, id);
             let encoded = self.encode(addresses, id, value);
             let place = addresses.code_start + self.item_offset(id);
             if item.inst().op.flow.is_direct() && (encoded.is_err() || !self.within_reach(place, value)) {
                 findings.push(Finding::OutOfReach(Referrer::Item(id)));
             }
+            findings.extend((encoded.is_err() && item.special.is_some()).then_some(Finding::LostLiteral(id)));
             if let Ok(code) = encoded
-                && code.len() != usize::from(item.len)
+                && code.len() != item.len as usize
             {
                 findings.push(Finding::Resize(id, code.len() as u8));
             }
@@ -68,7 +81,10 @@ impl Code<'_> {
 
     pub(super) fn encode(&self, addresses: &Addresses, id: ItemId, value: i64) -> Result<sotrim_isa::Code, FieldError> {
         let item = &self.units[id.unit].items[id.index];
-        let op = &item.inst().op;
+        let op = match item.special.as_deref() {
+            Some(Special::Pooled(Pooled { load, literal: Some(_) })) => load,
+            _ => &item.inst().op,
+        };
         op.isa().encode(op, addresses.code_start + self.item_offset(id), value, item.min_len.into())
     }
 
@@ -78,7 +94,7 @@ impl Code<'_> {
     }
 
     fn thunk_address(&self, addresses: &Addresses, branch: Referrer) -> Option<i64> {
-        self.routes.get(&branch).map(|&thunk| (addresses.code_start + self.item_offset(thunk)) as i64)
+        self.routes.get(&branch).map(|&thunk| self.item_target(addresses, thunk))
     }
 
     fn is_skipped_call(&self, to: &Ref) -> bool {
@@ -88,9 +104,17 @@ impl Code<'_> {
 
     pub(super) fn item_value(&self, addresses: &Addresses, id: ItemId) -> i64 {
         let item = &self.units[id.unit].items[id.index];
+        let following = self.units[id.unit].items.get(id.index + 1).and_then(|next| next.special.as_deref());
+        match (item.special.as_deref(), following) {
+            (Some(&Special::Pooled(Pooled { literal: Some(literal), .. })), _) => {
+                return (addresses.code_start + self.item_offset(literal)) as i64;
+            }
+            (_, Some(Special::Table(table))) => return table.width.into(),
+            _ => {}
+        }
         let (Some(to), Some(fixup)) = (&item.inst().operand, item.inst().op.fixup) else { return 0 };
         if self.is_skipped_call(to) {
-            return (addresses.code_start + self.item_offset(id) + u64::from(item.len)) as i64;
+            return self.item_target(addresses, id) + i64::from(item.len);
         }
         self.thunk_address(addresses, Referrer::Item(id)).unwrap_or_else(|| addresses.operand(fixup, to))
     }
@@ -108,12 +132,23 @@ impl Code<'_> {
         }
     }
 
+    pub(super) fn set_of(&self, branch: Referrer) -> InstSet {
+        match branch {
+            Referrer::Item(id) => self.units[id.unit].items[id.index].inst().op.set,
+            Referrer::Fixup { unit, index } => {
+                self.program.arch.stubs().branch_origin(self.fixup(unit, index).1.fixup).unwrap_or(self.units[unit].set)
+            }
+        }
+    }
+
     pub(super) fn fixup_value(&self, addresses: &Addresses, unit: usize, index: usize) -> i64 {
         let (id, fixup) = self.fixup(unit, index);
         let branch = Referrer::Fixup { unit, index };
         let skipped = self.is_skipped_call(&fixup.to).then(|| {
             let size = self.program.arch.relocations().field_size(fixup.fixup.field);
-            (addresses.data[id] + u64::from(fixup.offset)) as i64 + size as i64
+            (addresses.data[id] + u64::from(fixup.offset)) as i64
+                + size as i64
+                + i64::from(self.set_of(branch).address_tag())
         });
         match skipped.or_else(|| self.thunk_address(addresses, branch)) {
             Some(address) => address + self.bias(branch),

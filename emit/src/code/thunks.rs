@@ -19,14 +19,17 @@ impl Code<'_> {
             }
             Referrer::Fixup { unit, index } => (unit, self.fixup(unit, index).1.to, false),
         };
-        let bias = self.bias(branch);
+        let (bias, set) = (self.bias(branch), self.set_of(branch));
         let to = Ref::new(to.target, to.offset.wrapping_add(i64::from(to.addend) - bias), Via::Call);
         let (place, target) = (self.place(addresses, branch) as i64, addresses.of(&to));
         // A thunk goes only to one that is nearer the target, so no chain is a loop.
         let helps = |address: i64| !is_thunk || (place.min(target) < address && address < place.max(target));
         // The margin keeps most routes valid while the code between grows.
-        let reaches = |address: i64| self.reaches(addresses, branch, address + bias + (address - place) / 1024 * 64);
-        let existing = self.thunks.get(&to).into_iter().flatten().copied().find(|&thunk| {
+        let reaches = |address: i64| {
+            let start = (address as u64).next_multiple_of(set.isa().alignment().into()) + u64::from(set.address_tag());
+            self.reaches(addresses, branch, start as i64 + bias + (address - place) / 1024 * 64)
+        };
+        let existing = self.thunks.get(&(to, set)).into_iter().flatten().copied().find(|&thunk| {
             let address = (addresses.code_start + self.item_offset(thunk)) as i64;
             helps(address) && reaches(address)
         });
@@ -37,9 +40,9 @@ impl Code<'_> {
                 else {
                     return false;
                 };
-                let jump = Inst::new(self.units[island].set.isa().jump(), self.thunk_unwind(branch, &to));
+                let jump = Inst::new(set.isa().jump(), self.thunk_unwind(branch, &to));
                 let thunk = self.add_to_island(island, Inst { operand: Some(to), ..jump });
-                self.thunks.entry(to).or_default().push(thunk);
+                self.thunks.entry((to, set)).or_default().push(thunk);
                 thunk
             }
         };
@@ -90,7 +93,8 @@ impl Code<'_> {
 
     pub(super) fn add_to_island(&mut self, unit: usize, inst: Inst) -> ItemId {
         let island = &mut self.units[unit];
-        let offset = island.size.next_multiple_of(island.set.isa().alignment().into());
+        let offset = island.size.next_multiple_of(inst.op.isa().alignment().into());
+        island.align = island.align.max(inst.op.isa().alignment().into());
         let item = Item { offset: offset as u32, ..Item::made(inst) };
         island.size = offset + u64::from(item.len);
         island.items.push(item);

@@ -1,8 +1,9 @@
 //! The bytes of settled code, and the public record of where it is.
 
 use rayon::prelude::*;
+use sotrim_cfg::{Ref, Target};
 
-use super::{Body, Code, Ending, Item, ItemId};
+use super::{Body, Code, Ending, Item, ItemId, Special};
 use crate::addresses::Addresses;
 use crate::{Error, Exit, Layout, PlacedBlock, Span, Thunk};
 
@@ -33,13 +34,24 @@ impl Code<'_> {
         }
         for (index, item) in self.units[unit].items.iter().enumerate() {
             let id = ItemId { unit, index };
-            let code = match &item.inst().operand {
-                None => item.inst().op.code,
-                Some(to) => self
-                    .encode(addresses, id, self.item_value(addresses, id))
-                    .map_err(|cause| self.units[unit].holder().field_error(self.program, to, cause))?,
-            };
-            out[item.offset as usize..][..usize::from(item.len)].copy_from_slice(&code);
+            let out = &mut out[item.offset as usize..][..item.len as usize];
+            match (item.special.as_deref(), item.inst().operand) {
+                _ if out.is_empty() => {}
+                (None, None) => out.copy_from_slice(&item.inst().op.code),
+                (Some(Special::Literal(bytes)), _) => out.copy_from_slice(bytes),
+                (Some(Special::Table(table)), _) => {
+                    let bytes =
+                        self.table_bytes(addresses, id, table).ok_or(Error::TooLarge("too many cases in a switch"))?;
+                    out[..bytes.len()].copy_from_slice(&bytes);
+                }
+                (_, to) => {
+                    let to = to.unwrap_or(Ref::direct(Target::Absolute));
+                    let code = self.encode(addresses, id, self.item_value(addresses, id));
+                    out.copy_from_slice(
+                        &code.map_err(|cause| self.units[unit].holder().field_error(self.program, &to, cause))?,
+                    );
+                }
+            }
         }
         Ok(())
     }
@@ -53,6 +65,9 @@ impl Code<'_> {
             if let Body::Function(id) = unit.body {
                 layout.functions[id] = Some(Span { address, size: unit.body_size });
             }
+            layout
+                .data_in_code
+                .extend(unit.items.iter().filter(|item| item.is_data()).map(|item| (span(item), unit.set)));
             for block in &unit.blocks {
                 let count = self.program.blocks[block.id].insts.len();
                 let (insts, rest) = unit.items[block.first_item as usize..].split_at(count);
@@ -70,7 +85,7 @@ impl Code<'_> {
             for (index, item) in unit.items.iter().enumerate().skip(unit.own_items) {
                 if item.inst().operand.is_some() {
                     let destination = self.item_value(addresses, ItemId { unit: unit_index, index }) as u64;
-                    layout.thunks.push(Thunk { span: span(item), destination });
+                    layout.thunks.push(Thunk { span: span(item), set: item.inst().op.set, destination });
                 }
             }
         }

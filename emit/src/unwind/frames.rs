@@ -171,7 +171,7 @@ impl Tables {
     }
 }
 
-fn resolve(addresses: &Addresses, role: Role, blob: &Blob) -> Result<Vec<u8>, Error> {
+pub(super) fn resolve(addresses: &Addresses, role: Role, blob: &Blob) -> Result<Vec<u8>, Error> {
     let mut bytes = blob.bytes.clone();
     for pointer in &blob.pointers {
         let target = match &pointer.to {

@@ -117,7 +117,7 @@ impl ActionTable {
 #[derive(Default)]
 struct Types {
     by_selector: BTreeMap<u32, Meaning>,
-    specifications: Vec<u8>,
+    specifications: Blob,
 }
 
 impl Types {
@@ -136,13 +136,19 @@ impl Types {
             };
         }
         for (offset, meaning) in listed {
-            types.specifications.resize(offset + 1, 0);
+            // ARM's specifications hold the types themselves, a word for each.
+            if context.program.arch.has_exception_index() {
+                types.specifications.bytes.resize(4 * offset, 0);
+                types.specifications.put_type(context, meaning);
+                continue;
+            }
+            types.specifications.bytes.resize(offset + 1, 0);
             if meaning.is_some() {
                 // The selector of a specification is its offset, so each of its types has to take one byte.
                 let having = |wanted: Option<&Meaning>| (1..0x80).find(|index| types.by_selector.get(index) == wanted);
                 let index = having(Some(&meaning)).or_else(|| having(None)).ok_or_else(unfit)?;
                 types.by_selector.insert(index, meaning);
-                types.specifications[offset] = index as u8;
+                types.specifications.bytes[offset] = index as u8;
             }
         }
         Ok(types)
@@ -152,17 +158,29 @@ impl Types {
     fn encode(&self, context: &Context) -> (u8, Blob) {
         let count = self.by_selector.last_key_value().map_or(0, |(&selector, _)| selector);
         let mut table = Blob::default();
-        if self.by_selector.values().all(Option::is_none) {
+        // ARM's routines know only one encoding.
+        let is_fixed = context.program.arch.has_exception_index();
+        if count == 0 && self.specifications.bytes.is_empty() {
+            return (OMIT, table);
+        }
+        if self.by_selector.values().all(Option::is_none) && !is_fixed {
             table.bytes.resize(2 * count as usize, 0);
-            return (if count == 0 && self.specifications.is_empty() { OMIT } else { UDATA2 }, table);
+            return (UDATA2, table);
         }
         for selector in (1..=count).rev() {
-            match self.by_selector.get(&selector) {
-                Some(&Some(to)) => table.point(4, Pointee::Other(context.linkage.exception_type(to))),
-                _ => table.bytes.put_u32(0),
-            }
+            table.put_type(context, self.by_selector.get(&selector).copied().flatten());
         }
-        (PC_RELATIVE | SDATA4 | if context.linkage.indirect_types { INDIRECT } else { 0 }, table)
+        let format = if is_fixed { 0 } else { SDATA4 };
+        (PC_RELATIVE | format | if context.linkage.indirect_types { INDIRECT } else { 0 }, table)
+    }
+}
+
+impl Blob {
+    fn put_type(&mut self, context: &Context, meaning: Meaning) {
+        match meaning {
+            Some(to) => self.point(4, Pointee::Other(context.linkage.exception_type(to))),
+            None => self.bytes.put_u32(0),
+        }
     }
 }
 
@@ -213,6 +231,13 @@ pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result
     if type_encoding != OMIT {
         let mut to_base = Counter((1 + entries.len() + actions.bytes.len() + type_table.bytes.len()) as u64);
         to_base.put_uleb(entries.len() as u64);
+        // ARM's routines read types as aligned words, and the table starts at one.
+        while program.arch.has_exception_index()
+            && !(table.bytes.len() as u64 + uleb_size(to_base.0) + to_base.0).is_multiple_of(4)
+        {
+            actions.bytes.push(0);
+            to_base.0 += 1;
+        }
         table.bytes.put_uleb(to_base.0);
     }
     table.bytes.push(ULEB);
@@ -220,6 +245,6 @@ pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result
     table.bytes.extend(entries);
     table.bytes.extend(actions.bytes);
     table.append(&type_table);
-    table.bytes.extend(types.specifications);
+    table.append(&types.specifications);
     Ok(Some((personality, table)))
 }

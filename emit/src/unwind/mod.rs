@@ -7,6 +7,7 @@
 mod cfi;
 mod cuts;
 mod frames;
+mod index;
 mod lsda;
 mod rows;
 mod walk;
@@ -14,13 +15,34 @@ mod walk;
 use rayon::prelude::*;
 use sotrim_cfg::{Program, Ref};
 
+use crate::addresses::Addresses;
 use crate::code::{Body, Code};
 use crate::linkage::Linkage;
+use crate::sections::Role;
 use crate::{Error, Options};
 use frames::{Fde, FrameWriter};
 use rows::Rows;
 
-pub use frames::Tables;
+pub enum Tables {
+    Frames(frames::Tables),
+    Index(index::Index),
+}
+
+impl Tables {
+    pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
+        match self {
+            Tables::Frames(frames) => frames.sizes(with_header).into(),
+            Tables::Index(index) => index.sizes(),
+        }
+    }
+
+    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(Role, Vec<u8>)>, Error> {
+        match self {
+            Tables::Frames(frames) => frames.contents(addresses).map(Vec::from),
+            Tables::Index(index) => index.contents(addresses),
+        }
+    }
+}
 
 const OMIT: u8 = 0xff;
 const ULEB: u8 = 0x01;
@@ -78,6 +100,9 @@ struct Context<'a> {
 
 pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
     let mut rows = Rows::new(program);
+    if program.arch.has_exception_index() {
+        return index::Index::new(&Context { program, options, linkage, rows }, code).map(Tables::Index);
+    }
     let runs = walk::runs(program, options, code, &mut rows);
     let context = Context { program, options, linkage, rows };
     let fused: Vec<Vec<Result<Fde, Error>>> = runs
@@ -95,5 +120,5 @@ pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &
     for fde in fused.into_iter().flatten() {
         writer.add(fde?);
     }
-    Ok(writer.finish())
+    Ok(Tables::Frames(writer.finish()))
 }

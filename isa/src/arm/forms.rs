@@ -77,7 +77,7 @@ impl Form {
             let switched = self.word_aligned().short(Body::Through { link: false, rm: PC })?.word_aligned();
             return Form { arm: Arm::A32, ..switched }.jump(target, 0);
         }
-        None
+        Form { arm: Arm::Thumb, ..self.wide(Alu::sum(PC, PC, -3))? }.jump(target, 8)
     }
 
     fn branch(&self, insn: Insn, target: u32, min_len: usize) -> Option<Form> {
@@ -196,7 +196,7 @@ pub(super) fn encode(arm: Arm, op: &Op, place: u32, value: u32, min_len: usize) 
     // The size of a form may depend on its address, so an earlier size can be one that no form has here.
     let mut form = form(min_len).or_else(|| form(0)).ok_or(FieldError::OutOfRange)?;
     while form.bytes.len() < min_len {
-        form = form.raw(form.arm.nop().get(..min_len - form.bytes.len()).unwrap_or(form.arm.nop()));
+        form = form.raw(form.arm.nop());
     }
     Ok(Code::new(&form.bytes))
 }

@@ -12,10 +12,12 @@ mod fuse;
 mod insn;
 mod narrow;
 mod other;
+pub mod reading;
 mod reloc;
 mod rewrite;
 mod sequence;
 mod steps;
+mod stubs;
 pub mod unwind;
 mod vector;
 mod wide;
@@ -82,6 +84,10 @@ pub static CONVENTION: Convention = Convention {
 };
 
 impl Arm {
+    pub fn of(set: InstSet) -> Option<Arm> {
+        [Arm::Thumb, Arm::A32].into_iter().find(|arm| arm.set() == set)
+    }
+
     fn set(self) -> InstSet {
         match self {
             Arm::Thumb => InstSet::Thumb,
@@ -102,6 +108,15 @@ impl Arm {
             Arm::Thumb => &[0x00, 0xbf],
             Arm::A32 => &[0x00, 0xf0, 0x20, 0xe3],
         }
+    }
+
+    fn is_no_op(self, code: &[u8]) -> bool {
+        // The wide no-op, and the moves that older assemblers pad with.
+        let others: &[&[u8]] = match self {
+            Arm::Thumb => &[&[0xaf, 0xf3, 0x00, 0x80], &[0xc0, 0x46]],
+            Arm::A32 => &[&[0x00, 0x00, 0xa0, 0xe1]],
+        };
+        code == self.nop() || others.contains(&code)
     }
 
     /// The only instruction of `op`, if it has just one.
@@ -162,12 +177,7 @@ impl Isa for Arm {
     }
 
     fn is_padding(&self, op: &Op) -> bool {
-        // The wide no-op, and the moves that older assemblers pad with.
-        let others: &[&[u8]] = match self {
-            Arm::Thumb => &[&[0xaf, 0xf3, 0x00, 0x80], &[0xc0, 0x46]],
-            Arm::A32 => &[&[0x00, 0x00, 0xa0, 0xe1]],
-        };
-        *op.code == *self.nop() || others.contains(&&*op.code)
+        self.is_no_op(&op.code)
     }
 
     fn pad(&self, bytes: &mut [u8]) {

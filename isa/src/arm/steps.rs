@@ -2,7 +2,7 @@
 
 use super::Field;
 use super::effects::general;
-use super::insn::{Access, Alu, AluOp, Body, Indexing, Multiple, Offset, PC, Shifted, Source, Unary};
+use super::insn::{Access, Alu, AluOp, Body, Indexing, Multiple, Offset, PC, SP, Shifted, Source, Unary};
 use super::sequence::Sequence;
 use crate::nzcv::ALWAYS;
 use crate::{Address, Extend, Fixup, Index, Memory, Reg, RegSet, Step, Steps};
@@ -67,6 +67,15 @@ impl Body {
             _ => None,
         });
         addresses.flat_map(|address| address.base.into_iter().chain(address.index.map(|index| index.reg))).collect()
+    }
+
+    /// Whether it stores to the word at this offset from the stack pointer, by way of the stack pointer.
+    pub fn stores_to_stack(&self, slot: i32) -> bool {
+        self.steps().into_iter().any(|step| {
+            let Step::Store { address, size, .. } = step else { return false };
+            let overlaps = |offset: i64| offset < i64::from(slot) + 4 && i64::from(slot) < offset + i64::from(size);
+            address.plain().is_some_and(|(base, offset)| base == general(SP) && overlaps(offset))
+        })
     }
 
     /// As if it always ran. Accesses come first, so their addresses use the registers as they were.

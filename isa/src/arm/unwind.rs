@@ -2,7 +2,14 @@
 
 use super::DWARF_D0;
 use super::insn::{LR, PC, SP};
-use crate::DwarfReg;
+use crate::{Arch, DwarfReg};
+
+impl Arch {
+    /// Whether frames are described by these opcodes, in `.ARM.exidx`, rather than in `.eh_frame`.
+    pub fn has_exception_index(self) -> bool {
+        self == Arch::Arm
+    }
+}
 
 /// The second word of an index entry whose code cannot be unwound.
 pub const CANNOT_UNWIND: u32 = 1;

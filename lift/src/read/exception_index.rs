@@ -13,7 +13,7 @@ pub(crate) fn is_index(section: &Section<'_>) -> bool {
     section.name.starts_with(b".ARM.exidx") || section.name.starts_with(b".gnu.linkonce.armexidx.")
 }
 
-/// A frame for each entry that allows unwinding. An entry holds until the next one, or to the end of its section.
+/// A frame for each entry. An entry holds until the next one, or to the end of its section.
 ///
 /// References that only name the standard personality routines are left out, since every unwinder has its own.
 pub(crate) fn parse<'a>(
@@ -51,6 +51,6 @@ pub(crate) fn parse<'a>(
             frames[index - 1].size = frames[index].offset - frames[index - 1].offset;
         }
     }
-    frames.retain(|frame| frame.size != 0 && frame.instructions != CANNOT_UNWIND.to_le_bytes());
+    frames.retain(|frame| frame.size != 0);
     Ok(frames)
 }

@@ -9,13 +9,15 @@ use crate::Error;
 use crate::read::role::Role;
 
 /// Each is defined only if an input refers to it and none defines it.
-const MARKERS: [(&str, Marker, Visibility); 20] = [
+const MARKERS: [(&str, Marker, Visibility); 22] = [
     ("__ehdr_start", Marker::FileHeader, Visibility::Hidden),
     ("__executable_start", Marker::FileHeader, Visibility::Hidden),
     ("__dso_handle", Marker::FileHeader, Visibility::Hidden),
     ("_GLOBAL_OFFSET_TABLE_", Marker::Got, Visibility::Hidden),
     ("_DYNAMIC", Marker::Dynamic, Visibility::Hidden),
     ("__GNU_EH_FRAME_HDR", Marker::EhFrameHeader, Visibility::Hidden),
+    ("__exidx_start", Marker::EhFrameHeader, Visibility::Hidden),
+    ("__exidx_end", Marker::UnwindIndexEnd, Visibility::Hidden),
     ("_TLS_MODULE_BASE_", Marker::TlsStart, Visibility::Hidden),
     // A library has no such array, so both ends are one address.
     ("__preinit_array_start", Marker::FileHeader, Visibility::Hidden),

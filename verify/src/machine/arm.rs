@@ -92,9 +92,12 @@ impl Run<'_> {
         self.value = match (found.mnemonic.as_str(), sources) {
             ("nop", _) => self.value,
             ("b", _) => return Ok(Some(End::Jump(destination(found, self.at)?))),
-            ("bx", _) if is_own => return Ok(Some(End::Jump(self.sum(&operands, 1)?))),
             ("bx", _) if text == "pc" && self.at & 3 == 1 => {
                 self.at += 3;
+                return Ok(None);
+            }
+            ("sub", ["pc", "#3"]) if operands[0] == "pc" => {
+                self.at += 5;
                 return Ok(None);
             }
             ("ldr", _) if operands[0] == "pc" && is_plain_load => return Ok(Some(End::JumpThrough(address()?))),
@@ -138,12 +141,6 @@ fn jump_in(file: &File, at: u64, size: u64) -> Checked<u64> {
         End::Jump(to) => Ok(to),
         _ => Err("it does not jump".into()),
     }
-}
-
-/// Runs a thunk or a PLT entry.
-fn through_scratch(file: &File, at: u64) -> Checked<End> {
-    let code = file.rest(at & !1)?;
-    run(&code[..code.len().min(20)], at, "ip")
 }
 
 fn branch(file: &File, model: &Listing, at: u64, size: u64, sense: Sense) -> Checked<u64> {
@@ -284,12 +281,20 @@ impl Machine for Arm {
     }
 
     fn thunk(&self, file: &File, address: u64) -> Checked<u64> {
-        let End::Jump(to) = through_scratch(file, address)? else { return Err("its thunk does not jump".into()) };
-        Ok(to)
+        jump_in(file, address, file.rest(address & !1)?.len().min(12) as u64)
     }
 
     fn stub(&self, file: &File, address: u64, _: Option<u64>) -> Checked<u64> {
-        let End::JumpThrough(slot) = through_scratch(file, address)? else { return Err("it does not jump".into()) };
-        Ok(slot)
+        let mut run = Run { register: "ip", at: address, value: None };
+        for _ in 0..10 {
+            match run.step(&read(file, run.at)?)? {
+                None => {}
+                Some(End::Jump(shared)) => run.at = shared,
+                // The lazy binder finds the slot through ip.
+                Some(End::JumpThrough(slot)) if run.value == Some(slot) => return Ok(slot),
+                _ => break,
+            }
+        }
+        Err("it does not jump through its slot".into())
     }
 }

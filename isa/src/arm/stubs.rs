@@ -2,10 +2,12 @@
 
 use object::elf;
 
-use crate::arm::{Arm, Field};
+use super::insn::{Body, LR, PC};
+use super::sequence::Sequence;
+use super::{Arm, Field, IP};
 use crate::bits::fit_unsigned;
 use crate::stubs::{DynamicRelocations, Loader, Plt, PltEntry, PltFrame, PltRequest, Stubs};
-use crate::{Base, FieldError, Fixup};
+use crate::{Base, Code, FieldError, Fixup, InstSet, Op};
 
 static LOADER: Loader = Loader {
     page_size: 0x1_0000,
@@ -26,8 +28,6 @@ static LOADER: Loader = Loader {
     null_calls_fall_through: true,
 };
 
-const IP: u32 = 12;
-const LR: u32 = 14;
 const MOVW: u32 = 0xf240;
 const MOVT: u32 = 0xf2c0;
 const ADDW: u32 = 0xf200;
@@ -137,8 +137,19 @@ impl Stubs for Arm {
         matches!(fixup.field, crate::Field::Arm(Field::LongBranch(_) | Field::ShortBranch))
     }
 
-    fn branch_bias(&self, fixup: Fixup) -> i64 {
-        if fixup.field == crate::Field::Arm(Field::LongBranch(Arm::A32)) { -8 } else { -4 }
+    fn branch_origin(&self, fixup: Fixup) -> Option<InstSet> {
+        let crate::Field::Arm(field) = fixup.field else { return None };
+        field.branch_state().map(Arm::set)
+    }
+
+    fn literal(&self, op: &Op) -> Option<(Op, Code)> {
+        let arm = Arm::of(op.set).filter(|_| op.fixup.is_none() && op.code.len() >= 8)?;
+        let sequence = Sequence::of(arm, op);
+        let (load, literal) = match sequence.constant() {
+            Some((rd, value)) => (Body::load(rd, PC, 0), Code::new(&value.to_le_bytes())),
+            None => (sequence.insns[0].body, sequence.literal.map(|_| Code::new(&op.code[4..]))?),
+        };
+        Some((arm.make(load, Some(Field::Load))?, literal))
     }
 
     fn is_absolute(&self, fixup: Fixup) -> bool {

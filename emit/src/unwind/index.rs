@@ -1,0 +1,191 @@
+//! ARM's `.ARM.exidx` and `.ARM.extab`.
+//!
+//! An entry of the index gives one frame to all code up to the next entry. Only calls need theirs, so an entry runs
+//! on, across functions, for as long as the calls agree.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{Cfa, Handler, RawFrame, Ref, Row, RowId, Rule, Unwind};
+use sotrim_isa::Via;
+use sotrim_isa::arm::unwind::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
+
+use super::frames::resolve;
+use super::lsda::{self, Claim, Meaning, claims};
+use super::walk::{Outcome, Site};
+use super::{Blob, Context, Pointee};
+use crate::addresses::Addresses;
+use crate::code::{Body, Code, Unit};
+use crate::elf::Put;
+use crate::sections::Role;
+use crate::{Error, Frames};
+
+/// A personality routine reads the call sites from the start, so their number is limited.
+const MOST_LANDINGS: usize = 64;
+
+/// The second word of an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Description {
+    Word(u32),
+    Table(Pointee),
+}
+
+#[derive(Default)]
+pub struct Index {
+    entries: Blob,
+    tables: Blob,
+    /// Where `tables` points at a personality routine.
+    routines: Vec<usize>,
+    last: Option<Description>,
+    shared: FxHashMap<Vec<u8>, usize>,
+}
+
+/// Calls that one entry will cover.
+struct Range {
+    start: u64,
+    end: u64,
+    row: Option<RowId>,
+    sites: Vec<Site>,
+    claimed: FxHashMap<Claim, Meaning>,
+    landings: usize,
+}
+
+impl Range {
+    fn admits(&self, context: &Context, row: Option<RowId>, site: &Site) -> bool {
+        let agrees = |(claim, meaning)| self.claimed.get(&claim).is_none_or(|&known| known == meaning);
+        let same_function = self.end > site.within.0;
+        row == self.row
+            && (same_function || context.options.frames == Frames::Fused)
+            && self.landings < if same_function { 4 * MOST_LANDINGS } else { MOST_LANDINGS }
+            && site.outcome.actions().is_none_or(|id| claims(&context.program.actions[id]).all(agrees))
+    }
+}
+
+fn opcodes(row: &Row) -> Option<Vec<u8>> {
+    let Cfa::Offset { base, offset: size } = row.cfa else { return None };
+    let saved =
+        row.rules.iter().map(|(reg, rule)| if let Rule::At(offset) = rule { Some((*reg, *offset)) } else { None });
+    Frame { base, size, saved: saved.collect::<Option<_>>()? }.encode()
+}
+
+impl Index {
+    pub(super) fn new(context: &Context, code: &Code) -> Result<Index, Error> {
+        let (mut index, blocks) = (Index::default(), code.block_offsets());
+        let mut open: Option<Range> = None;
+        for unit in &code.units {
+            if let Body::Opaque(id) = unit.body {
+                index.close(context, open.take())?;
+                index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));
+            }
+            for item in unit.items.iter().filter(|item| item.inst().op.flow.is_call()) {
+                let (inst, start) = (item.inst(), unit.offset + u64::from(item.offset));
+                let (end, within) = (start + u64::from(item.len), (unit.offset, unit.offset + unit.size));
+                let outcome = match inst.handler {
+                    Handler::Propagate | Handler::Never => Outcome::Propagate,
+                    Handler::Unlisted(actions) => Outcome::Unlisted(actions),
+                    Handler::Land { pad, actions, args_size } => Outcome::Land { pad: blocks[pad], actions, args_size },
+                };
+                let site = Site { start, first_needed: end - 1, end, outcome, within };
+                let row = match inst.unwind {
+                    Unwind::DontCare => open.as_ref().and_then(|range| range.row),
+                    unwind => unwind.row(),
+                };
+                if !open.as_ref().is_some_and(|range| range.admits(context, row, &site)) {
+                    let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset);
+                    let range =
+                        Range { start, end, row, sites: Vec::new(), claimed: FxHashMap::default(), landings: 0 };
+                    index.close(context, open.replace(range))?;
+                }
+                let range = open.as_mut().expect("a range was opened");
+                range.end = end;
+                range.claimed.extend(outcome.actions().into_iter().flat_map(|id| claims(&context.program.actions[id])));
+                range.landings += usize::from(range.sites.last().is_some_and(|last| last.outcome != outcome));
+                range.sites.extend((inst.handler != Handler::Never).then_some(site));
+            }
+        }
+        index.close(context, open)?;
+        // Some unwinders find an entry only if another follows it.
+        index.add(code.units.last().map_or(0, |unit| unit.offset + unit.size), Description::Word(CANNOT_UNWIND));
+        Ok(index)
+    }
+
+    /// Code before the first entry cannot be unwound either.
+    fn add(&mut self, start: u64, description: Description) {
+        if self.last.replace(description).unwrap_or(Description::Word(CANNOT_UNWIND)) == description {
+            return;
+        }
+        self.entries.point(4, Pointee::Code(start as i64));
+        match description {
+            Description::Word(word) => self.entries.bytes.put_u32(word),
+            Description::Table(table) => self.entries.point(4, table),
+        }
+    }
+
+    fn copy<'a>(&mut self, unit: &Unit, frames: impl Iterator<Item = &'a RawFrame>) {
+        let mut covered = 0;
+        for frame in frames {
+            if u64::from(frame.offset) > covered {
+                self.add(unit.offset + covered, Description::Word(CANNOT_UNWIND));
+            }
+            let word = frame.instructions.first_chunk().map_or(CANNOT_UNWIND, |&bytes| u32::from_le_bytes(bytes));
+            // A table counts from its entry's start, so even an equal one needs a new entry.
+            self.last.take_if(|_| frame.lsda.is_some());
+            let table = frame.lsda.map(|table| Description::Table(Pointee::Other(table)));
+            self.add(unit.offset + u64::from(frame.offset), table.unwrap_or(Description::Word(word)));
+            covered = u64::from(frame.offset) + u64::from(frame.size);
+        }
+        if covered < unit.body_size {
+            self.add(unit.offset + covered, Description::Word(CANNOT_UNWIND));
+        }
+    }
+
+    fn close(&mut self, context: &Context, range: Option<Range>) -> Result<(), Error> {
+        let Some(Range { start, end, row, sites, .. }) = range else { return Ok(()) };
+        let description = match row {
+            None => Description::Word(CANNOT_UNWIND),
+            Some(row) => {
+                let opcodes = opcodes(&context.program.rows[row]);
+                let opcodes = opcodes.ok_or(Error::TooLarge("a frame that ARM's unwind opcodes cannot describe"))?;
+                match lsda::encode(context, &sites, start, end)? {
+                    Some((personality, table)) => self.with_handlers(personality, &opcodes, &table),
+                    None => self.without_handlers(compact_entry(&opcodes)),
+                }
+            }
+        };
+        self.add(start, description);
+        Ok(())
+    }
+
+    fn without_handlers(&mut self, entry: Vec<u8>) -> Description {
+        if let Ok(word) = <[u8; 4]>::try_from(&entry[..]) {
+            return Description::Word(u32::from_le_bytes(word));
+        }
+        let offset = *self.shared.entry(entry).or_insert_with_key(|entry| {
+            self.tables.bytes.extend(entry);
+            self.tables.bytes.len() - entry.len()
+        });
+        Description::Table(Pointee::Lsda(offset))
+    }
+
+    fn with_handlers(&mut self, personality: Ref, opcodes: &[u8], table: &Blob) -> Description {
+        let offset = self.tables.bytes.len();
+        self.routines.push(offset);
+        self.tables.point(4, Pointee::Other(Ref { via: Via::Call, ..personality }));
+        self.tables.bytes.extend(generic_entry(opcodes));
+        self.tables.append(table);
+        self.tables.bytes.resize(self.tables.bytes.len().next_multiple_of(4), 0);
+        Description::Table(Pointee::Lsda(offset))
+    }
+
+    pub fn sizes(&self) -> Vec<(Role, u64)> {
+        let parts = [(Role::EhFrameHeader, &self.entries), (Role::ExceptionTables, &self.tables)];
+        parts.map(|(role, blob)| (role, blob.bytes.len() as u64)).into()
+    }
+
+    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(Role, Vec<u8>)>, Error> {
+        let mut entries = resolve(addresses, Role::EhFrameHeader, &self.entries)?;
+        let mut tables = resolve(addresses, Role::ExceptionTables, &self.tables)?;
+        // These distances have 31 bits.
+        self.entries.pointers.iter().for_each(|pointer| entries[pointer.offset + 3] &= 0x7f);
+        self.routines.iter().for_each(|offset| tables[offset + 3] &= 0x7f);
+        Ok(vec![(Role::EhFrameHeader, entries), (Role::ExceptionTables, tables)])
+    }
+}
