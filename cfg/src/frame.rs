@@ -232,7 +232,7 @@ impl Frame {
     pub fn run(&mut self, op: &Op, facts: &mut impl Facts) -> Observed {
         let Convention { stack_pointer, frame_pointer, .. } = *self.convention;
         let mut observed = Observed::default();
-        if op.set.idioms().signs_return_address(op) {
+        if op.set.idioms().keeps_return_address(op) {
             return observed;
         }
         let holding = |test: fn(Value) -> bool| -> RegSet {

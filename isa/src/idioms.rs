@@ -21,8 +21,8 @@ pub trait Idioms: Sync {
         None
     }
 
-    /// Whether `op` only adds, checks or strips the signature of the return address.
-    fn signs_return_address(&self, _op: &Op) -> bool {
+    /// Whether `op` writes the return address without changing where it leads, and does nothing else to a value.
+    fn keeps_return_address(&self, _op: &Op) -> bool {
         false
     }
 

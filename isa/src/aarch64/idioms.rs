@@ -18,7 +18,8 @@ impl Idioms for A64 {
         self.restore(Code::new(&(ADD_LSL_2 | entry << 16 | base << 5 | dst).to_le_bytes()), None).ok()
     }
 
-    fn signs_return_address(&self, op: &Op) -> bool {
+    /// Adding, checking or stripping its signature.
+    fn keeps_return_address(&self, op: &Op) -> bool {
         const XPACLRI: u32 = 0xd503_20ff;
         // The eight hints from `paciaz` to `autibsp`.
         encoding(op) & !0xe0 == 0xd503_231f || encoding(op) == XPACLRI

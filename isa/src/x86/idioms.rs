@@ -18,6 +18,11 @@ impl Idioms for X86 {
             .filter(|_| self.is_64())
     }
 
+    /// `lock or [sp], 0`, which is gcc's memory fence.
+    fn keeps_return_address(&self, op: &Op) -> bool {
+        matches!(*op.code, [0xf0, 0x48, 0x83, 0x0c, 0x24, 0] | [0xf0, 0x83, 0x0c, 0x24, 0])
+    }
+
     fn callees_may_pop(&self) -> bool {
         !self.is_64()
     }

@@ -17,18 +17,39 @@ struct Section<'a> {
     bytes: &'a [u8],
 }
 
-/// `has_frames` says whether the section's object has any unwind data.
-pub fn units(program: &Program, id: DataId, opaque: &Opaque, has_frames: bool) -> Vec<Unit> {
+/// What holds for an object file as a whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Object {
+    has_frames: bool,
+    is_compiled: bool,
+}
+
+impl Object {
+    /// Distributions strip `.comment` from their static libraries, which leaves only what nobody writes by hand:
+    /// exception tables, and the names that gcc gives its clones.
+    pub fn add(&mut self, section: &Opaque) {
+        const CLONES: [&[u8]; 4] = [b".cold", b".constprop.", b".isra.", b".part."];
+        let is_clone = |name: &[u8]| CLONES.iter().any(|mark| name.windows(mark.len()).any(|part| part == *mark));
+        let mut functions = section.labels.iter().filter(|label| matches!(label.kind, LabelKind::Function(_)));
+        self.has_frames |= !section.frames.is_empty();
+        self.is_compiled = self.is_compiled
+            || section.producer != Producer::Unknown
+            || section.frames.iter().any(|frame| frame.lsda.is_some())
+            || (!section.frames.is_empty() && functions.any(|label| is_clone(&label.name)));
+    }
+}
+
+pub fn units(program: &Program, id: DataId, opaque: &Opaque, object: Object) -> Vec<Unit> {
     let data = &program.data[id];
     let section = Section { program, id, data, opaque, bytes: data.contents.bytes().unwrap_or_default() };
-    section.units(has_frames).unwrap_or_else(|reason| {
+    section.units(object).unwrap_or_else(|reason| {
         let size = u32::try_from(data.contents.size()).unwrap_or(u32::MAX);
         vec![Unit { problem: Some(reason), ..Unit::new(id, Kind::Undecoded, data.name.clone(), 0..size) }]
     })
 }
 
 impl Section<'_> {
-    fn units(&self, has_frames: bool) -> Result<Vec<Unit>, Reason> {
+    fn units(&self, object: Object) -> Result<Vec<Unit>, Reason> {
         if self.data.placement != Placement::Code {
             return Err(Reason::NamedSection);
         }
@@ -39,7 +60,7 @@ impl Section<'_> {
         }
         let mut units: Vec<Unit> = Vec::new();
         let mut covered = 0;
-        for function in self.compiled(has_frames).chain(std::iter::once(size..size)) {
+        for function in self.compiled(object).chain(std::iter::once(size..size)) {
             if function.start < covered || function.end > size {
                 if units.last().is_some_and(|last| last.bytes == function) {
                     continue;
@@ -60,15 +81,15 @@ impl Section<'_> {
         Ok(units)
     }
 
-    fn compiled(&self, has_frames: bool) -> impl Iterator<Item = Range<u32>> {
-        let Opaque { labels, frames, producer, .. } = self.opaque;
+    fn compiled(&self, object: Object) -> impl Iterator<Item = Range<u32>> {
+        let Opaque { labels, frames, .. } = self.opaque;
         let functions = labels.iter().filter(move |label| {
             let from_here = &frames[frames.partition_point(|frame| frame.offset < label.offset)..];
             let mut here = from_here.iter().take_while(|frame| frame.offset == label.offset);
             matches!(label.kind, LabelKind::Function(_))
                 && label.size > 0
-                && *producer != Producer::Unknown
-                && (!has_frames || here.any(|frame| frame.size == label.size))
+                && object.is_compiled
+                && (!object.has_frames || here.any(|frame| frame.size == label.size))
         });
         functions.map(|label| label.offset..label.offset.saturating_add(label.size))
     }

@@ -35,13 +35,17 @@ pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) 
     analysis.walked.problem = analysis.walked.problem.or(checked.err());
 
     let convention = code.program.convention();
-    let Walked { observed, kept_at_returns, kept_at_tail_calls, .. } = analysis.walked;
+    let Walked { observed, changed, returns, .. } = analysis.walked;
     // Compilers use the red zone only in functions that call nothing.
     let mut insts = units.iter().flat_map(|&unit| &code.units[unit].insts);
     let may_use_red_zone =
         is_handwritten(code, units) || !insts.any(|inst| inst.op.flow.is_call() && !inst.is_descriptor_call());
     analysis.uses_red_zone = observed.below_stack || (observed.escapes && may_use_red_zone && convention.red_zone > 0);
-    let kept: RegSet = kept_at_returns | (kept_at_tail_calls - convention.call_reads);
+    // A spilled argument is reloaded too, but for one call, or one way out. No row describes it.
+    let kept = if returns { !changed } else { !changed - convention.call_reads };
+    let rules = units.iter().flat_map(|&unit| &code.units[unit].rows).flat_map(|row| &row.rules);
+    let described: RegSet = rules.filter_map(|(column, _)| convention.from_dwarf(*column)).collect();
+    let kept = kept | described;
     analysis.keeps_more = (observed.restored & kept).intersects(!(convention.callee_saved | convention.return_reads));
     analysis
 }

@@ -26,11 +26,12 @@ mod verdicts;
 mod walk;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use sotrim_cfg::Program;
 
 use self::callees::Callees;
 use self::commit::Change;
+use self::decode::Object;
 use self::unit::Code;
 use self::uses::Survey;
 use self::verdicts::Verdicts;
@@ -60,11 +61,11 @@ fn opaque_bytes(program: &Program) -> u64 {
 fn change(program: &Program) -> Change {
     let sections: Vec<_> =
         program.data_order.iter().filter_map(|&id| Some((id, program.data[id].opaque.as_deref()?))).collect();
-    let framed = sections.iter().filter(|(_, opaque)| !opaque.frames.is_empty());
-    let framed: FxHashSet<_> = framed.map(|&(id, _)| program.data[id].input).collect();
+    let mut objects: FxHashMap<_, Object> = FxHashMap::default();
+    sections.iter().for_each(|&(id, opaque)| objects.entry(program.data[id].input).or_default().add(opaque));
     let units = sections
         .par_iter()
-        .flat_map_iter(|&(id, opaque)| decode::units(program, id, opaque, framed.contains(&program.data[id].input)));
+        .flat_map_iter(|&(id, opaque)| decode::units(program, id, opaque, objects[&program.data[id].input]));
     let code = Code::new(program, units.collect());
 
     let mut verdicts = Verdicts::new(&code);

@@ -39,6 +39,14 @@ impl Table {
         let Entries { table, size, signed } = shape.entries;
         let data = &code.program.data[table.section];
         let bytes = data.contents.bytes().filter(|_| data.placement == Placement::ReadOnly)?;
+        // An array of label differences looks the same, but the program may use it and its base for more. It has
+        // a name, and a base that is found like any other address.
+        let relocates_base = |&(point, role): &(Point, Role)| {
+            role == Role::Names && code[point].place() != Some(table) && code[point].bias.is_some()
+        };
+        if survey.symbols.contains(&table) || trail.sources.iter().any(relocates_base) {
+            return None;
+        }
         let start = u32::try_from(table.offset).ok()?;
         let fixups = &data.fixups[data.fixups.partition_point(|fixup| fixup.offset < start)..];
         let is_relocated = fixups.first().is_some_and(|first| first.offset == start);

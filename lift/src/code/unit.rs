@@ -178,6 +178,10 @@ impl Unit {
         Some(&self.rows[self.insts.get(index)?.row? as usize])
     }
 
+    pub fn starts_row(&self, index: usize) -> bool {
+        index > 0 && self.insts[index - 1].row != self.insts[index].row
+    }
+
     /// The name of the function that this is the cold part of, going by gcc's and LLVM's habit.
     pub fn hot_name(&self) -> Option<&[u8]> {
         hot_name(&self.name)

@@ -119,7 +119,10 @@ impl Surveyor<'_> {
             None if unit.kind == Kind::Compiled && unit.spans(place) => {}
             None => {
                 self.address(place);
-                self.verdicts.refuse(from.unit, Reason::LabelTaken);
+                // It may be one part of a function, which computes with a label of the other.
+                if code.unit_at(place).is_some_and(|to| code.units[to].kind == Kind::Compiled) {
+                    self.verdicts.refuse(from.unit, Reason::LabelTaken);
+                }
             }
         }
     }
@@ -192,8 +195,8 @@ impl Surveyor<'_> {
         let Some(place) = Place::of(&fixup.to).filter(|&place| code.unit_at(place).is_some()) else { return };
         let is_distance = fixup.fixup.base == Base::Place || (fixup.fixup.base == Base::Got && data.opaque.is_none());
         if PATCH_LISTS.contains(&&*data.name) {
-            self.stray(place);
             self.verdicts.tie_places(code, place, place, Reason::Patched);
+            self.stray(place);
         } else if let Some(bias) = likely_bias(code, data, fixup) {
             let place = place.plus(bias.into());
             let is_named = |label: &sotrim_cfg::Label| label.kind == LabelKind::Untyped;

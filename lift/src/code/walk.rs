@@ -37,9 +37,10 @@ pub struct Walked {
     /// Whether an indirect jump goes somewhere that is not known to be a whole pointer.
     pub jumps_blindly: bool,
     pub observed: Observed,
-    /// The registers that reach a return as they were at the entry, and those that reach a tail call so.
-    pub kept_at_returns: RegSet,
-    pub kept_at_tail_calls: RegSet,
+    /// The registers that may not reach some return or tail call as they were at the entry.
+    pub changed: RegSet,
+    /// Whether it has a way out other than tail calls.
+    pub returns: bool,
 }
 
 struct Walk<'a> {
@@ -271,12 +272,13 @@ impl Walk<'_> {
         destination
     }
 
-    /// After a call that may have popped its arguments, only the compiler knows where the stack pointer is.
+    /// After a probing loop, a large adjustment or a call that may have popped its arguments, only the compiler
+    /// knows where the stack pointer is. A row may be stale, but not at the instruction where it starts.
     fn recover_stack_pointer(&self, at: Point, frame: &mut Frame) {
         let (convention, unit) = (self.code.program.convention(), &self.code.units[at.unit]);
         if frame.stack_pointer() == Value::SomeStack
             && unit.kind == Kind::Compiled
-            && self.code[at].op.set.idioms().callees_may_pop()
+            && (self.code[at].op.set.idioms().callees_may_pop() || unit.starts_row(at.index))
             && let Some(depth) = unit.row(at.index).and_then(|row| depth(convention, row))
         {
             frame.set(convention.stack_pointer, Value::Stack(Area::Entry, i32::from(convention.call_push()) - depth));
@@ -301,18 +303,17 @@ impl Walk<'_> {
             return;
         }
         let convention = self.code.program.convention();
-        let kept: RegSet = RegSet::ALL.iter().filter(|&reg| frame.get(reg) == Value::Entry(reg)).collect();
+        if !matches!(exit, Exit::Never) {
+            self.walked.changed |= RegSet::ALL.iter().filter(|&reg| frame.get(reg) != Value::Entry(reg)).collect();
+        }
         let is_proved = match exit {
             Exit::Return(destination) => {
-                self.walked.kept_at_returns |= kept;
+                self.walked.returns = true;
                 let mut results = (convention.general - convention.link.into_iter().collect()).iter();
                 self.walked.observed.uses_return_address |= results.any(|reg| frame.get(reg) == Value::ReturnAddress);
                 destination == Value::ReturnAddress && frame.offset_of(convention.stack_pointer) == Some(0)
             }
-            Exit::TailCall => {
-                self.walked.kept_at_tail_calls |= kept;
-                frame.is_balanced()
-            }
+            Exit::TailCall => frame.is_balanced(),
             Exit::Never => true,
         };
         if !is_proved {

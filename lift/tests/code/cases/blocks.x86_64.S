@@ -1,0 +1,34 @@
+// Jumps become edges, padding goes, and a call at the end does not return.
+    GCC
+// has: function first
+// has: to=first.2 ; je
+// has: goto second
+// has: to=@abort...; call
+// has: function second
+// has: to=@puts...; jmp
+// has: function _Z6methodv...align=2
+// has: function placed align=128
+// lacks: nop
+// lacks: goto placed
+FUNCTION first
+    test %edi, %edi
+    je 1f
+    jmp second
+    .p2align 4
+1:  call abort@PLT
+END first
+    .p2align 4
+LOCAL second
+    test %esi, %esi
+    jne puts@PLT
+    ret
+END second
+    .p2align 4
+FUNCTION _Z6methodv
+    call abort@PLT
+END _Z6methodv
+    .section .text.placed, "ax"
+    .p2align 7
+FUNCTION placed
+    ret
+END placed

@@ -1,0 +1,47 @@
+// A cold part runs in its function's frame, and is reached by a table whose address is spilled.
+// An entry and a branch lead to a label with no code, where another function starts.
+    GCC
+// has: table table0 scaled choose.3 choose.cold choose.3
+// has: function choose
+// has: fix=tablewidth...; mov
+// has: to=%base.table0 ; lea
+// has: function choose.cold
+// lacks: fixup
+FUNCTION choose
+    push %rbx
+    .cfi_def_cfa_offset 16
+    sub $16, %rsp
+    .cfi_def_cfa_offset 32
+    lea .Ltable(%rip), %rax
+    mov %rax, 8(%rsp)
+.Lloop:
+    call next@PLT
+    cmp $2, %eax
+    ja .Lend
+    mov 8(%rsp), %rdx
+    movslq (%rdx,%rax,4), %rax
+    add %rdx, %rax
+    jmp *%rax
+.Ldone:
+    add $16, %rsp
+    .cfi_def_cfa_offset 16
+    pop %rbx
+    .cfi_def_cfa_offset 8
+    ret
+.Lend:
+END choose
+FUNCTION other
+    ret
+END other
+
+    .section .text.unlikely, "ax"
+LOCAL choose.cold
+    .cfi_def_cfa_offset 32
+.Lcold:
+    call complain@PLT
+    jmp .Lloop
+END choose.cold
+
+    .section .rodata
+.Ltable:
+    .long .Ldone - .Ltable, .Lcold - .Ltable, .Lend - .Ltable

@@ -1,0 +1,3 @@
+//! Tests of reading and lifting, without the passes or the writer.
+
+mod code;
