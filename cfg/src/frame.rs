@@ -159,7 +159,14 @@ impl Frame {
     pub fn destination(&self, op: &Op) -> Value {
         let sources = (op.effects.reads & self.convention.general).without(self.convention.stack_pointer);
         match sources.iter().next() {
-            None if op.flow == Flow::Return => self.link(),
+            None if op.flow == Flow::Return => {
+                // A return that pops registers has a step for the word that goes to none of them.
+                let popped = op.steps().into_iter().find_map(|step| match step {
+                    Step::Load { dst: None, address, .. } => Some(self.load(self.address(&address))),
+                    _ => None,
+                });
+                popped.unwrap_or_else(|| self.link())
+            }
             Some(source) if sources.len() == 1 => self.get(source),
             _ => Value::Unknown,
         }

@@ -35,14 +35,22 @@ pub trait Idioms: Sync {
         None
     }
 
+    /// The destination and the source, if `op` copies an address and sets its [tag](InstSet::address_tag).
+    fn tags_address(&self, _op: &Op) -> Option<(Reg, Reg)> {
+        None
+    }
+
+    /// Whether a relocation in code that cannot be decoded may be a distance from any instruction nearby.
+    fn may_count_from_anchor(&self, _fixup: Fixup) -> bool {
+        false
+    }
+
     /// For a relocation in code that cannot be decoded: if the bytes `before` it look like the start of an
     /// instruction, the likeliest [`addend_bias`](crate::Decoded::addend_bias).
     fn likely_bias(&self, _before: &[u8], _fixup: Fixup) -> Option<i8> {
         None
     }
 }
-
-impl Idioms for arm::Arm {}
 
 impl InstSet {
     pub fn idioms(self) -> &'static dyn Idioms {

@@ -4,7 +4,7 @@
 //! functions, where `--icf=all` says not to care. A function that must keep its address becomes a jump.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Entries, IdVec, Identity, Placement, Program, Reached, TableForm, Target};
+use sotrim_cfg::{BlockId, Entries, IdVec, Identity, Placement, Program, Reached, Target};
 use sotrim_isa::Mobility;
 
 use crate::cost::Cost;
@@ -154,7 +154,7 @@ impl Mergeable {
             Target::Block(block) => self.blocks[block],
             Target::Data(data) => self.data[data],
             // Jumps through other tables may list their labels, which would not follow a merge.
-            Target::Table(table) | Target::TableBase(table) => program.tables[table].form == TableForm::Scaled,
+            Target::Table(table) | Target::TableBase(table) => program.tables[table].form.is_adaptable(),
             _ => false,
         }
     }

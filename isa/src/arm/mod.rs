@@ -9,6 +9,7 @@ mod a32;
 mod effects;
 mod forms;
 mod fuse;
+mod idioms;
 mod insn;
 mod narrow;
 mod other;

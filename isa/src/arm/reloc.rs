@@ -214,7 +214,7 @@ impl Relocations for Arm {
         Some(if changes == (arm == Arm::Thumb) { InstSet::Arm } else { InstSet::Thumb })
     }
 
-    /// The bytes do not say which state they are in, so a section of ARM code is lifted whole or not at all.
+    /// The bytes do not say which state they are in, so [`reading`](super::reading) gives these instead.
     fn raw_field(&self, _instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
         None
     }

@@ -1,8 +1,8 @@
 //! Makes the functions and blocks of a lifted unit.
 
 use sotrim_cfg::{
-    ActionsId, Block, BlockId, Cases, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Marks, Origin, Ref,
-    RowId, TableId, Unwind,
+    ActionsId, Block, BlockId, Cases, DataId, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Marks,
+    Origin, Ref, RowId, TableId, Target, Unwind,
 };
 use sotrim_isa::{Exclusive, Flow, Via};
 
@@ -25,6 +25,8 @@ pub struct Numbering {
     pub outline: Outline,
     pub first_block: usize,
     pub first_function: usize,
+    pub first_inline_table: usize,
+    pub first_constant: usize,
     pub rows: Vec<RowId>,
     pub actions: Vec<ActionsId>,
 }
@@ -152,7 +154,21 @@ impl Builder<'_> {
         block
     }
 
+    /// The operand of an instruction that names a table or a constant which was among the code.
+    fn embedded(&self, at: Point) -> Option<Ref> {
+        let (embedded, numbering) = (self.code.units[at.unit].embedded.as_ref()?, &self.numberings[at.unit]);
+        if let Some(number) = embedded.table_of(at.index) {
+            return Some(Ref::direct(Target::Table(TableId::new(numbering.first_inline_table + number))));
+        }
+        let uses = &embedded.constant_uses;
+        let (_, number, offset) = uses[uses.binary_search_by_key(&at.index, |found| found.0).ok()?];
+        Some(Ref::new(Target::Data(DataId::new(numbering.first_constant + number)), offset, Via::Direct))
+    }
+
     fn cases(&self, jump: Point) -> Cases {
+        if let Some(Ref { target: Target::Table(table), .. }) = self.embedded(jump) {
+            return Cases::Table(table);
+        }
         let walked = &self.analysis(jump).walked;
         if let Some(start) = walked.dispatches.get(&jump) {
             return Cases::Table(self.table(jump, walked.tables.range(..start).count()));
@@ -169,7 +185,10 @@ impl Builder<'_> {
     fn exit(&self, from: Point, to: Destination) -> Inst {
         let like = self.inst(from);
         let operand = match to {
-            Destination::At(to) => Some(self.code.units[to.unit].place(self.code[to].offset).reference(Via::Call)),
+            Destination::At(to) => {
+                let tag = self.code[to].op.set.address_tag();
+                Some(self.code.units[to.unit].place(self.code[to].offset).plus(tag.into()).reference(Via::Call))
+            }
             Destination::Outside(operand) => Some(operand),
             Destination::Nowhere => None,
         };
@@ -185,7 +204,7 @@ impl Builder<'_> {
         let is_private = match flow {
             Flow::Call => is_handwritten && leaves,
             Flow::CallIndirect => is_handwritten || self.code[at].is_descriptor_call(),
-            Flow::JumpIndirect if analysis.walked.dispatches.contains_key(&at) => false,
+            Flow::JumpIndirect if analysis.is_dispatch(self.code, at) => false,
             Flow::Jump | Flow::JumpIndirect | Flow::Return => is_handwritten || analysis.keeps_more,
             Flow::Next | Flow::Branch | Flow::Trap => false,
         };
@@ -203,9 +222,12 @@ impl Builder<'_> {
         let (op, operand) = match analysis.replacements.get(&at) {
             Some((table, new)) => (new.op, new.operand.map(|target| Ref::direct(target(self.table(at, *table))))),
             None if matches!(decoded.op.flow, Flow::Jump | Flow::Branch) => (decoded.op, None),
-            None => (decoded.op, decoded.operand.map(|operand| self.moves.apply(operand, 0))),
+            None => {
+                (decoded.op, decoded.operand.map(|operand| self.moves.apply(operand, 0)).or_else(|| self.embedded(at)))
+            }
         };
         let unwind = match decoded.row {
+            None if code.program.arch.has_exception_index() && !op.flow.is_call() => Unwind::DontCare,
             None => Unwind::Absent,
             Some(_) if analysis.walked.refuted.contains(&at) => Unwind::DontCare,
             Some(row) => Unwind::Row(numbering.rows[row as usize]),

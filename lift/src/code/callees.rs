@@ -112,6 +112,10 @@ impl Callees {
             return Some(code.next(call)).filter(|next| *next != Destination::Nowhere);
         }
         let next = call.with((call.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding())?);
+        // Literals stand only where control does not run.
+        if unit.insts[call.index..=next.index].windows(2).any(|pair| pair[0].end() != pair[1].offset) {
+            return None;
+        }
         // A callee that pops its arguments also changes the row, so that alone proves nothing.
         let is_other_frame = match [call, next].map(|point| unit.row(point.index).map(|row| &row.cfa)) {
             [Some(&Cfa::Offset { base, offset }), Some(&Cfa::Offset { base: next_base, offset: next_offset })] => {

@@ -63,7 +63,7 @@ impl Change {
                 moves.add(unit.place(unit.bytes.start), Target::Data(DataId::new(program.data.len() + number)));
             }
             for &index in &numbering.outline.blocks {
-                moves.add(unit.place(unit.insts[index].offset), Target::Block(numbering.block(index)));
+                moves.add_block(unit.place(unit.insts[index].offset), numbering.block(index), unit.insts[index].op.set);
             }
         }
         for Erasure { section, kept, .. } in &erasures {
@@ -81,6 +81,18 @@ impl Change {
             }
         }
 
+        let (mut inline_tables, mut constants) = (Vec::new(), Vec::new());
+        for (id, embedded) in lifted.iter().filter_map(|&id| Some((id, code.units[id].embedded.as_ref()?))) {
+            let numbering = &mut numberings[id];
+            numbering.first_inline_table = program.tables.len() + tables.len() + inline_tables.len();
+            numbering.first_constant = program.data.len() + runs.len() + constants.len();
+            inline_tables.extend(embedded.tables.iter().map(|(_, form, cases)| JumpTable {
+                form: *form,
+                targets: cases.iter().map(|&case| numbering.block(case)).collect(),
+            }));
+            constants.extend(embedded.constants.iter().map(|constant| (code.units[id].section, constant.clone())));
+        }
+
         let (numberings, first_tables) = (&numberings[..], &first_tables[..]);
         let builder = Builder { code, survey, callees, verdicts, analyses, moves: &moves, numberings, first_tables };
         let tables = tables.into_iter().map(|(table, &form)| JumpTable {
@@ -91,8 +103,8 @@ impl Change {
             runs.into_par_iter().map(|run| (code.units[run.start].section, pieces::piece(code, verdicts, &moves, run)));
         Change {
             lifted: lifted.par_iter().map(|&unit| builder.unit(unit)).collect(),
-            tables: tables.collect(),
-            pieces: pieces.collect(),
+            tables: tables.chain(inline_tables).collect(),
+            pieces: pieces.chain(constants).collect(),
             rows,
             actions,
             erasures,

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use sotrim_cfg::{Data, DataFixup, DataId, LabelKind, Opaque, Placement, Producer, Program, Ref, Target};
-use sotrim_isa::{DecodeError, InstSet, RelocKind, Via};
+use sotrim_cfg::{
+    Data, DataFixup, DataId, LabelKind, Name, Opaque, Placement, Producer, Program, RawFrame, Ref, Target,
+};
+use sotrim_isa::arm::Arm;
+use sotrim_isa::{Arch, DecodeError, InstSet, RelocKind, Via};
 
 use super::reason::Reason;
 use super::unit::{Instruction, Kind, Landing, Place, Unit, has_slot};
-use super::{anchors, lsda, rows};
+use super::{anchors, arm, lsda, rows};
 
 struct Section<'a> {
     program: &'a Program,
@@ -15,6 +18,8 @@ struct Section<'a> {
     data: &'a Data,
     opaque: &'a Opaque,
     bytes: &'a [u8],
+    /// The mapping symbols, on 32-bit ARM.
+    states: Option<Vec<(u32, Option<Arm>)>>,
 }
 
 /// What holds for an object file as a whole.
@@ -41,7 +46,8 @@ impl Object {
 
 pub fn units(program: &Program, id: DataId, opaque: &Opaque, object: Object) -> Vec<Unit> {
     let data = &program.data[id];
-    let section = Section { program, id, data, opaque, bytes: data.contents.bytes().unwrap_or_default() };
+    let states = (program.arch == Arch::Arm).then(|| arm::states(opaque));
+    let section = Section { program, id, data, opaque, states, bytes: data.contents.bytes().unwrap_or_default() };
     section.units(object).unwrap_or_else(|reason| {
         let size = u32::try_from(data.contents.size()).unwrap_or(u32::MAX);
         vec![Unit { problem: Some(reason), ..Unit::new(id, Kind::Undecoded, data.name.clone(), 0..size) }]
@@ -54,7 +60,7 @@ impl Section<'_> {
             return Err(Reason::NamedSection);
         }
         let size = u32::try_from(self.bytes.len()).ok().filter(|&size| size > 0).ok_or(Reason::Empty)?;
-        let is_data = |kind| matches!(kind, LabelKind::DataStarts | LabelKind::Object);
+        let is_data = |kind| kind == LabelKind::Object || (kind == LabelKind::DataStarts && self.states.is_none());
         if self.opaque.labels.iter().any(|label| is_data(label.kind) && label.offset < size) {
             return Err(Reason::Data);
         }
@@ -89,7 +95,7 @@ impl Section<'_> {
             matches!(label.kind, LabelKind::Function(_))
                 && label.size > 0
                 && object.is_compiled
-                && (!object.has_frames || here.any(|frame| frame.size == label.size))
+                && (!object.has_frames || here.any(|frame| frame.size == label.size || self.states.is_some()))
         });
         functions.map(|label| label.offset..label.offset.saturating_add(label.size))
     }
@@ -98,8 +104,14 @@ impl Section<'_> {
         let labels = &self.opaque.labels;
         let labels = &labels[labels.partition_point(|label| label.offset < gap.start)..];
         let mut labels = labels.iter().take_while(|label| label.offset < gap.end);
+        // Literals are padded with zeros.
+        let follows_literals =
+            self.states.is_some() && self.bytes[gap.start as usize..gap.end as usize].iter().all(|&byte| byte == 0);
         labels.all(|label| label.size == 0)
-            && self.decode(gap).is_ok_and(|insts| insts.iter().all(Instruction::is_padding))
+            && (follows_literals
+                || self
+                    .decoded(Kind::Handwritten, self.data.name.clone(), gap)
+                    .is_ok_and(|unit| unit.insts.iter().all(Instruction::is_padding)))
     }
 
     fn unit(&self, kind: Kind, bytes: Range<u32>) -> Result<Unit, Reason> {
@@ -108,10 +120,16 @@ impl Section<'_> {
         let name = (labels.iter().take_while(|label| label.offset < bytes.end))
             .find(|label| matches!(label.kind, LabelKind::Function(_)) && label.size > 0)
             .map_or(&self.data.name, |label| &label.name);
-        let mut unit = Unit::new(self.id, kind, name.clone(), bytes.clone());
-        unit.insts = self.decode(bytes.clone())?;
+        let mut unit = self.decoded(kind, name.clone(), bytes.clone())?;
         let frames = &frames[frames.partition_point(|frame| frame.offset < bytes.start)..];
         for frame in frames.iter().take_while(|frame| frame.offset < bytes.end).filter(|frame| frame.size > 0) {
+            // An entry of ARM's index reaches up to the next one.
+            if self.states.is_some() {
+                let frame = RawFrame { size: frame.size.min(bytes.end - frame.offset), ..frame.clone() };
+                let read = arm::read_frame(self.program, self.opaque, &frame, &mut unit);
+                unit.problem = unit.problem.or(read.err());
+                continue;
+            }
             if frame.offset.saturating_add(frame.size) > bytes.end {
                 return Err(Reason::Overlap);
             }
@@ -120,6 +138,15 @@ impl Section<'_> {
             unit.problem = unit.problem.or(read.err());
         }
         anchors::replace(self.program, &mut unit)?;
+        Ok(unit)
+    }
+
+    fn decoded(&self, kind: Kind, name: Name, bytes: Range<u32>) -> Result<Unit, Reason> {
+        let mut unit = Unit::new(self.id, kind, name, bytes.clone());
+        match &self.states {
+            Some(states) => arm::decode(self.data, states, &mut unit)?,
+            None => unit.insts = self.decode(bytes)?,
+        }
         Ok(unit)
     }
 
@@ -153,7 +180,7 @@ impl Section<'_> {
                 let place = Place { section: self.id, offset: offset.into() };
                 (decoded.relative.map(|distance| place.plus(distance).reference(Via::Direct)), None)
             }
-            [fixup] => (Some(unbiased(fixup.to, decoded.addend_bias)), Some(decoded.addend_bias)),
+            [fixup] => (Some(unbiased(fixup.to, decoded.addend_bias.into())), Some(decoded.addend_bias)),
             _ => return Err(DecodeError::Relocation),
         };
         if let Some(operand) = operand.as_mut().filter(|operand| op.flow.is_direct() && operand.via == Via::Direct) {
@@ -166,8 +193,8 @@ impl Section<'_> {
     }
 }
 
-fn unbiased(reference: Ref, bias: i8) -> Ref {
-    let addend = reference.addend.wrapping_add(bias.into());
+pub fn unbiased(reference: Ref, bias: i32) -> Ref {
+    let addend = reference.addend.wrapping_add(bias);
     let sum = reference.offset.wrapping_add(addend.into());
     match reference {
         Ref { via, .. } if has_slot(via) => Ref { addend, ..reference },

@@ -126,7 +126,10 @@ impl<'a> Tracker<'a> {
         self.at = at;
         self.compared.take_if(|_| op.effects.writes.intersects(RegSet::FLAGS));
         let case = self.is_needed.then(|| self.sum_with_memory(frame)).flatten();
+        let tagged = self.is_needed.then(|| op.set.idioms().tags_address(op)).flatten();
+        let tagged = tagged.filter(|&(_, src)| self.is_pointer(frame.get(src)));
         let observed = frame.run(op, self);
+        tagged.into_iter().for_each(|(dst, _)| frame.set(dst, POINTER));
         case.into_iter().for_each(|(dst, fact)| frame.set(dst, self.value(fact)));
         self.compared.take_if(|(reg, ..)| op.effects.writes.contains(*reg));
         observed

@@ -55,6 +55,10 @@ fn is_handwritten(code: &Code, units: &[UnitId]) -> bool {
 }
 
 impl Analysis {
+    pub fn is_dispatch(&self, code: &Code, jump: Point) -> bool {
+        self.walked.dispatches.contains_key(&jump) || code.units[jump.unit].inline_cases(jump.index).is_some()
+    }
+
     fn lift_tables(&mut self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
         for (number, table) in self.walked.tables.values().enumerate() {
             let (form, replacements) = table.lifted(code).ok_or(Reason::IndirectJump)?;
@@ -85,10 +89,8 @@ impl Analysis {
             names_itself = true;
         }
         let has_labels = !survey.labels(cluster).is_empty();
-        let has_label_jump = || {
-            insts()
-                .any(|(point, inst)| inst.op.flow == Flow::JumpIndirect && !self.walked.dispatches.contains_key(&point))
-        };
+        let has_label_jump =
+            || insts().any(|(point, inst)| inst.op.flow == Flow::JumpIndirect && !self.is_dispatch(code, point));
         if has_labels && !has_label_jump() {
             return Err(Reason::LabelTaken);
         }

@@ -37,8 +37,13 @@ fn is_known(program: &Program, personality: &Ref) -> bool {
     if let Target::Symbol(symbol) = personality.target {
         return PERSONALITIES.contains(&&*program.symbols[symbol].name);
     }
-    Place::of(personality)
-        .is_some_and(|place| place.labels(program).iter().any(|label| PERSONALITIES.contains(&&*label.name)))
+    Place::of(personality).is_some_and(|place| {
+        place
+            .untagged(program.arch.inst_set())
+            .labels(program)
+            .iter()
+            .any(|label| PERSONALITIES.contains(&&*label.name))
+    })
 }
 
 fn call_sites(
@@ -95,7 +100,7 @@ fn call_sites(
         let is_call = |flow| matches!(flow, Flow::Call | Flow::CallIndirect | Flow::Jump | Flow::JumpIndirect);
         unit.guards_non_calls |= producer != Producer::Llvm
             && !insts.first().into_iter().chain(insts.last()).all(|inst| is_call(inst.op.flow));
-        if insts.last().is_some_and(|last| last.end() != end) {
+        if insts.last().is_some_and(|last| last.end() > end) {
             return None;
         }
         let landing = if pad == 0 {
@@ -155,6 +160,12 @@ impl<'a> Table<'a> {
     }
 
     fn specification(&self, selector: i32) -> Option<Vec<Ref>> {
+        // ARM's specifications hold the types themselves, and their selectors count words.
+        if self.program.arch.has_exception_index() {
+            let first = self.types?.1.checked_add((selector.unsigned_abs() as usize - 1) * 4)?;
+            let types = (first..).step_by(4).map(|start| self.type_at(start, 4));
+            return types.take_while(|entry| *entry != Some(None)).map(Option::flatten).collect();
+        }
         let mut reader = self.at(self.types?.1.checked_add(selector.unsigned_abs() as usize - 1)?)?;
         let mut allowed = Vec::new();
         while allowed.len() < MAX_ACTIONS {
@@ -175,14 +186,19 @@ impl<'a> Table<'a> {
             dwarf::DW_EH_PE_absptr => self.program.convention().pointer_size.into(),
             _ => return None,
         };
-        let start = end.checked_sub(usize::try_from(number).ok()?.checked_mul(size)?)?;
+        self.type_at(end.checked_sub(usize::try_from(number).ok()?.checked_mul(size)?)?, size)
+    }
+
+    fn type_at(&self, start: usize, size: usize) -> Option<Option<Ref>> {
+        // ARM's routines go through the GOT, whatever the encoding says.
+        let is_indirect = self.types?.0.is_indirect() || self.program.arch.has_exception_index();
         let bytes = self.bytes.slice().get(start..start + size)?;
         let entry = match self.fixups(start..start + size) {
             [] => return bytes.iter().all(|&byte| byte == 0).then_some(None),
             [fixup] => fixup.to,
             _ => return None,
         };
-        Some(Some(match (encoding.is_indirect(), entry.via) {
+        Some(Some(match (is_indirect, entry.via) {
             (false, Via::Direct) => entry,
             (true, Via::Got) => Ref { via: Via::Direct, ..entry },
             (true, Via::Direct) => {

@@ -5,6 +5,7 @@
 //! along with what depends on it. Only then is the program changed.
 
 mod anchors;
+mod arm;
 mod build;
 mod callees;
 mod commit;

@@ -1,31 +1,53 @@
 //! Where the bytes of the input sections went.
 
-use sotrim_cfg::{DataId, IdVec, Program, Ref, Target};
+use sotrim_cfg::{BlockId, DataId, IdVec, Program, Ref, Target};
+use sotrim_isa::InstSet;
 
 use super::unit::Place;
 
 /// For each section that is cut up or cut short: what starts at each offset, sorted.
-pub struct Moves(IdVec<DataId, Vec<(i64, Target)>>);
+pub struct Moves {
+    parts: IdVec<DataId, Vec<Part>>,
+    set: InstSet,
+}
+
+#[derive(Clone, Copy)]
+struct Part {
+    start: i64,
+    target: Target,
+    /// What the target's address has on top of its start.
+    tag: u8,
+}
 
 impl Moves {
     pub fn new(program: &Program) -> Moves {
-        Moves(program.data.side_table(Vec::new()))
+        Moves { parts: program.data.side_table(Vec::new()), set: program.arch.inst_set() }
     }
 
     /// The places of a section come in order.
     pub fn add(&mut self, place: Place, target: Target) {
-        self.0[place.section].push((place.offset, target));
+        self.parts[place.section].push(Part { start: place.offset, target, tag: 0 });
+    }
+
+    pub fn add_block(&mut self, place: Place, block: BlockId, set: InstSet) {
+        self.parts[place.section].push(Part {
+            start: place.offset,
+            target: Target::Block(block),
+            tag: set.address_tag(),
+        });
     }
 
     /// The same reference in the new program. `bias` leads from what it names to what it is meant for.
     /// `None` if that is lifted code where no block starts.
     pub fn try_apply(&self, reference: Ref, bias: i64) -> Option<Ref> {
         let Some(place) = Place::of(&reference).map(|place| place.plus(bias)) else { return Some(reference) };
-        let parts = &self.0[place.section];
-        match parts.get(parts.partition_point(|(start, _)| *start <= place.offset).saturating_sub(1)) {
+        let parts = &self.parts[place.section];
+        match parts.get(parts.partition_point(|part| part.start <= place.untagged(self.set).offset).saturating_sub(1)) {
             None => Some(reference),
-            Some(&(start, Target::Block(_))) if start != place.offset => None,
-            Some(&(start, target)) => Some(Ref { target, offset: reference.offset.wrapping_sub(start), ..reference }),
+            Some(&Part { start, target: Target::Block(_), .. }) if start != place.untagged(self.set).offset => None,
+            Some(&Part { start, target, tag }) => {
+                Some(Ref { target, offset: reference.offset.wrapping_sub(start + i64::from(tag)), ..reference })
+            }
         }
     }
 

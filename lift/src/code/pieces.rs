@@ -45,19 +45,26 @@ pub fn piece(code: &Code, verdicts: &Verdicts, moves: &Moves, run: Range<UnitId>
     let within = |offset: u32| (start..end).contains(&offset) || is_whole;
 
     let mut fixups = Vec::new();
-    let mut add = |fixup: &DataFixup, bias: i8| {
+    let mut add = |fixup: &DataFixup, bias: i32| {
         fixups.push(DataFixup { offset: fixup.offset - start, to: moves.apply(fixup.to, bias.into()), ..*fixup });
     };
     if first.kind == Kind::Undecoded {
-        data.fixups.iter().for_each(|fixup| add(fixup, likely_bias(code, data, fixup).unwrap_or(0)));
+        data.fixups.iter().for_each(|fixup| add(fixup, likely_bias(code, data, fixup).unwrap_or(0).into()));
     }
-    for (unit, inst) in units.iter().flat_map(|unit| unit.insts.iter().map(move |inst| (unit, inst))) {
+    for (fixup, bias) in units.iter().flat_map(|unit| &unit.embedded).flat_map(|embedded| &embedded.relocations) {
+        add(fixup, if super::unit::has_slot(fixup.to.via) { 0 } else { *bias });
+    }
+    for (unit, inst) in units
+        .iter()
+        .filter(|unit| unit.embedded.is_none())
+        .flat_map(|unit| unit.insts.iter().map(move |inst| (unit, inst)))
+    {
         if let Some(bias) = inst.bias {
             let fixup = &data.fixups[data.fixups.partition_point(|fixup| fixup.offset < inst.offset)];
-            add(fixup, if super::unit::has_slot(fixup.to.via) { 0 } else { bias });
+            add(fixup, if super::unit::has_slot(fixup.to.via) { 0 } else { bias.into() });
         } else if inst.place().and_then(|place| code.unit_at(place)).is_some_and(|to| !run.contains(&to)) {
             let (fixup, bias) = raw_fixup(code, unit, inst).expect("a short reference ties its two ends");
-            add(&fixup, bias);
+            add(&fixup, bias.into());
         }
     }
 

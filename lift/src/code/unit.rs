@@ -3,8 +3,9 @@
 use std::ops::{Index, Range};
 
 use sotrim_cfg::{Actions, DataId, Id, IdVec, Label, LabelKind, Name, Program, Ref, Row, Target};
-use sotrim_isa::{Flow, Op, Via};
+use sotrim_isa::{Flow, InstSet, Op, Via};
 
+use super::arm::Embedded;
 use super::reason::Reason;
 
 /// An index into [`Code::units`]. Units that follow each other in a section have consecutive numbers.
@@ -40,6 +41,12 @@ impl Place {
         let Target::Data(section) = reference.target else { return None };
         let addend = if has_slot(reference.via) { 0 } else { reference.addend.into() };
         Some(Place { section, offset: reference.offset.wrapping_add(addend) })
+    }
+
+    /// Without the bit that selects the instruction set, for a place in the code of a machine that has `set`.
+    pub fn untagged(self, set: InstSet) -> Place {
+        let has_tags = matches!(set, InstSet::Thumb | InstSet::Arm);
+        Place { offset: self.offset & !i64::from(has_tags), ..self }
     }
 
     pub fn plus(self, distance: i64) -> Place {
@@ -103,7 +110,7 @@ impl Instruction {
     }
 
     pub fn place(&self) -> Option<Place> {
-        Place::of(self.operand.as_ref()?)
+        Some(Place::of(self.operand.as_ref()?)?.untagged(self.op.set))
     }
 
     pub fn is_padding(&self) -> bool {
@@ -132,6 +139,8 @@ pub struct Unit {
     pub insts: Vec<Instruction>,
     pub rows: Vec<Row>,
     pub actions: Vec<Actions>,
+    /// On a machine that keeps data among its code.
+    pub embedded: Option<Box<Embedded>>,
     /// Whether its exception table covers more than calls.
     pub guards_non_calls: bool,
     /// What was found while reading it that keeps it opaque.
@@ -149,6 +158,7 @@ impl Unit {
             insts: Vec::new(),
             rows: Vec::new(),
             actions: Vec::new(),
+            embedded: None,
             guards_non_calls: false,
             problem: None,
         }
@@ -172,6 +182,12 @@ impl Unit {
     pub fn indices(&self, bytes: Range<u32>) -> Range<usize> {
         let first = |offset| self.insts.partition_point(|inst| inst.offset < offset);
         first(bytes.start)..first(bytes.end)
+    }
+
+    /// The cases of a jump whose table was among the code.
+    pub fn inline_cases(&self, index: usize) -> Option<&[usize]> {
+        let embedded = self.embedded.as_ref()?;
+        Some(&embedded.tables[embedded.table_of(index)?].2)
     }
 
     pub fn row(&self, index: usize) -> Option<&Row> {
@@ -283,7 +299,7 @@ impl<'a> Code<'a> {
     pub fn destination(&self, from: Point) -> Option<Destination> {
         let (unit, inst) = (&self.units[from.unit], &self[from]);
         let operand = inst.operand.filter(|_| inst.op.flow.is_direct())?;
-        let Some(place) = Place::of(&operand) else { return Some(Destination::Outside(operand)) };
+        let Some(place) = inst.place() else { return Some(Destination::Outside(operand)) };
         Some(if inst.op.flow == Flow::Call || !self.is_dead_end(from.unit, place) {
             self.point_at(place).map_or(Destination::Outside(operand), Destination::At)
         } else if place == unit.place(unit.bytes.end) {

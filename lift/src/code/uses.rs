@@ -187,14 +187,19 @@ impl Surveyor<'_> {
                 }
             }
         }
-        addresses.iter().filter_map(Place::of).for_each(|place| self.address(place));
+        addresses.iter().filter_map(Place::of).for_each(|place| self.address(place.untagged(program.arch.inst_set())));
     }
 
     fn fixup(&mut self, at: Place, data: &Data, fixup: &DataFixup) {
         let code = self.code;
         let Some(place) = Place::of(&fixup.to).filter(|&place| code.unit_at(place).is_some()) else { return };
         let is_distance = fixup.fixup.base == Base::Place || (fixup.fixup.base == Base::Got && data.opaque.is_none());
-        if PATCH_LISTS.contains(&&*data.name) {
+        let set = code.program.arch.inst_set();
+        let place = place.untagged(set);
+        if data.opaque.is_some() && !has_slot(fixup.to.via) && set.idioms().may_count_from_anchor(fixup.fixup) {
+            let section = &code.sections[place.section];
+            self.verdicts.tie(section.start..=section.end - 1, Reason::Distance);
+        } else if PATCH_LISTS.contains(&&*data.name) {
             self.verdicts.tie_places(code, place, place, Reason::Patched);
             self.stray(place);
         } else if let Some(bias) = likely_bias(code, data, fixup) {

@@ -82,6 +82,9 @@ pub fn walk(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> 
         if let Some(Destination::At(to)) = code.destination(point) {
             leaders.extend((survey.cluster_of[to.unit] == cluster).then_some(to));
         }
+        leaders.extend(
+            code.units[point.unit].inline_cases(point.index).into_iter().flatten().map(|&case| point.with(case)),
+        );
         if let Landing::Pad { index, .. } = inst.landing {
             leaders.insert(point.with(index as usize));
         }
@@ -399,6 +402,9 @@ impl Walk<'_> {
     }
 
     fn indirect_jump(&mut self, at: Point, frame: &mut Frame) {
+        if let Some(cases) = self.code.units[at.unit].inline_cases(at.index) {
+            return cases.iter().for_each(|&case| self.reach(at.with(case), frame));
+        }
         let is_return = frame.destination(&self.code[at].op) == Value::ReturnAddress;
         let goal = self.tracker.goal(frame, at);
         self.run(at, frame);
