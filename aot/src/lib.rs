@@ -38,6 +38,7 @@ impl<'a> Compiler<'a> {
             }
             merger.finish(|module| {
                 llvm.check(module.verify())?;
+                settings::prefer_size(module);
                 let machine = llvm.target_machine(module)?;
                 let passes = self.passes.unwrap_or(settings::PASSES);
                 llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
