@@ -18,6 +18,8 @@ pub enum Role {
     Dynstr,
     EhFrameHeader,
     EhFrame,
+    /// What `--eh-frame-hdr` gets where the index is of another kind.
+    EmptyEhFrameHeader,
     ExceptionTables,
     GnuHash,
     SysvHash,
@@ -176,6 +178,7 @@ impl Builder<'_> {
         };
         self.add(Role::EhFrameHeader, index, kind, 4, None);
         self.add(Role::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
+        self.add(Role::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, RODATA);
         self.add(Role::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
         self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, RODATA);
         self.add(Role::SysvHash, ".hash", SHT_HASH, 4, RODATA);

@@ -133,6 +133,7 @@ impl Mapping<'_> {
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
         let index = if sections[Role::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
         segments.extend(single(index, PF_R, Role::EhFrameHeader));
+        segments.extend(single(PT_GNU_EH_FRAME, PF_R, Role::EmptyEhFrameHeader));
         let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
         segments.push(Segment { kind: PT_GNU_STACK, flags: stack, ..Segment::default() });
         let notes: Vec<_> = sections.in_region(Region::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();

@@ -35,8 +35,8 @@ impl Checker<'_> {
         let stack = self.file.header(PT_GNU_STACK).ok_or("nothing says whether the stack is executable")?;
         require!(stack.is_executable() == self.options.executable_stack, "the stack has wrong permissions");
         require!(self.binds_now() || !self.options.flags.contains(LoaderFlags::NOW), "binding is lazy");
-        let headers =
-            [(Marker::Dynamic, PT_DYNAMIC), (Marker::TlsStart, PT_TLS), (Marker::EhFrameHeader, PT_GNU_EH_FRAME)];
+        let index = if self.program.arch.has_exception_index() { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
+        let headers = [(Marker::Dynamic, PT_DYNAMIC), (Marker::TlsStart, PT_TLS), (Marker::EhFrameHeader, index)];
         for (marker, kind) in headers {
             if let (Some(address), Some(header)) = (self.layout.marker(marker), self.file.header(kind)) {
                 require!(address == header.p_vaddr, "{marker:?} is not at its segment");

@@ -11,7 +11,7 @@ use sotrim_isa::arm::unwind::{CANNOT_UNWIND, Frame, compact_entry, generic_entry
 use super::frames::resolve;
 use super::lsda::{self, Claim, Meaning, claims};
 use super::walk::{Outcome, Site};
-use super::{Blob, Context, Pointee};
+use super::{Blob, Context, OMIT, PC_RELATIVE, Pointee, SDATA4};
 use crate::addresses::Addresses;
 use crate::code::{Body, Code, Unit};
 use crate::elf::Put;
@@ -20,6 +20,9 @@ use crate::{Error, Frames};
 
 /// A personality routine reads the call sites from the start, so their number is limited.
 const MOST_LANDINGS: usize = 64;
+
+/// An `.eh_frame_hdr` with no table, and the end of an empty `.eh_frame` for it to point at.
+const NO_FRAMES: [u8; 12] = [1, PC_RELATIVE | SDATA4, OMIT, OMIT, 4, 0, 0, 0, 0, 0, 0, 0];
 
 /// The second word of an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,9 +110,8 @@ impl Index {
         Ok(index)
     }
 
-    /// Code before the first entry cannot be unwound either.
     fn add(&mut self, start: u64, description: Description) {
-        if self.last.replace(description).unwrap_or(Description::Word(CANNOT_UNWIND)) == description {
+        if self.last.replace(description) == Some(description) {
             return;
         }
         self.entries.point(4, Pointee::Code(start as i64));
@@ -175,9 +177,12 @@ impl Index {
         Description::Table(Pointee::Lsda(offset))
     }
 
-    pub fn sizes(&self) -> Vec<(Role, u64)> {
-        let parts = [(Role::EhFrameHeader, &self.entries), (Role::ExceptionTables, &self.tables)];
-        parts.map(|(role, blob)| (role, blob.bytes.len() as u64)).into()
+    pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
+        vec![
+            (Role::EhFrameHeader, self.entries.bytes.len() as u64),
+            (Role::ExceptionTables, self.tables.bytes.len() as u64),
+            (Role::EmptyEhFrameHeader, if with_header { NO_FRAMES.len() as u64 } else { 0 }),
+        ]
     }
 
     pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(Role, Vec<u8>)>, Error> {
@@ -186,6 +191,8 @@ impl Index {
         // These distances have 31 bits.
         self.entries.pointers.iter().for_each(|pointer| entries[pointer.offset + 3] &= 0x7f);
         self.routines.iter().for_each(|offset| tables[offset + 3] &= 0x7f);
-        Ok(vec![(Role::EhFrameHeader, entries), (Role::ExceptionTables, tables)])
+        let header =
+            NO_FRAMES[..NO_FRAMES.len().min(addresses.sections[Role::EmptyEhFrameHeader].size as usize)].to_vec();
+        Ok(vec![(Role::EhFrameHeader, entries), (Role::ExceptionTables, tables), (Role::EmptyEhFrameHeader, header)])
     }
 }

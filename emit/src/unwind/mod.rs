@@ -32,7 +32,7 @@ impl Tables {
     pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
         match self {
             Tables::Frames(frames) => frames.sizes(with_header).into(),
-            Tables::Index(index) => index.sizes(),
+            Tables::Index(index) => index.sizes(with_header),
         }
     }
 
