@@ -3,5 +3,13 @@
 //! `SOTRIM_TEST_TARGETS=aarch64,x86_64` narrows the targets. `SOTRIM_TEST_FULL=1` builds every case with every
 //! compiler and optimisation level, rather than with one that changes from case to case.
 
+mod bad_input;
 mod cases;
+mod csmith;
+mod libraries;
+mod mutation;
+mod programs;
+mod sections;
+mod symbols;
+mod unwind;
 mod support;

@@ -128,6 +128,9 @@ impl<'a> Marker<'a, '_> {
                 self.mark_symbol(unit, symbol, addend);
             }
         }
+        for &global in &part.implied {
+            self.live.referenced[self.inputs.globals.canonical(global).index()] = true;
+        }
         for &section in &part.companions {
             self.mark_piece(PartId { unit: id.unit, section: section as usize }, 0);
         }

@@ -68,17 +68,26 @@ impl<'a> Inputs<'a> {
     pub fn locate(&self, unit: usize, symbol: u32, addend: i64) -> Located<'a> {
         if let Some(id) = self.units[unit].globals[symbol as usize] {
             let id = self.globals.canonical(id);
-            return Located { place: self.global_place(id), global: Some(id), kind: self.globals[id].kind, addend };
+            let place = self.global_place(id);
+            return Located { place, global: Some(id), kind: self.kind_at(place, self.globals[id].kind), addend };
         }
         let local = &self.units[unit].object.symbols[symbol as usize];
         let part = local.section().map(|section| &self.units[unit].parts[section as usize]);
-        let is_tls = part.is_some_and(|part| part.section.has(object::elf::SHF_TLS));
-        let kind = if is_tls { SymbolKind::Tls } else { local.kind };
         // With a section symbol only the addend says which entry is meant. A named symbol says so itself, and its
         // addend may lead anywhere.
         let picks_piece = local.is_section && part.is_some_and(|part| matches!(part.role, Role::Mergeable(_)));
         let (inner, addend) = if picks_piece { (addend, 0) } else { (0, addend) };
-        Located { place: self.own_place(unit, symbol as usize, inner), global: None, kind, addend }
+        let place = self.own_place(unit, symbol as usize, inner);
+        Located { place, global: None, kind: self.kind_at(place, local.kind), addend }
+    }
+
+    /// Only the section says whether a definition is thread-local: an assembler types a symbol by its uses.
+    fn kind_at(&self, place: Place<'_>, declared: SymbolKind) -> SymbolKind {
+        match place {
+            Place::Piece { part, .. } if self.part(part).section.has(object::elf::SHF_TLS) => SymbolKind::Tls,
+            Place::Piece { .. } | Place::Absolute(_) if declared == SymbolKind::Tls => SymbolKind::Object,
+            _ => declared,
+        }
     }
 
     pub fn global_place(&self, id: GlobalId) -> Place<'a> {

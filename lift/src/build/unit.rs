@@ -34,6 +34,8 @@ pub(super) struct Part<'a> {
     pub relocations: Vec<Relocation>,
     /// Sorted by offset.
     pub frames: Vec<Frame<'a>>,
+    /// The routines that its frames name by number. They need no address, but their library counts as used.
+    pub implied: Vec<GlobalId>,
     /// The named symbols that are defined in it, sorted by offset.
     pub symbols: Vec<u32>,
     /// Where each piece starts. Only a mergeable section has more than one.
@@ -77,9 +79,9 @@ impl<'a> Unit<'a> {
             // Entries that hold addresses cannot be compared by their bytes.
             let is_relocated = matches!(role, Role::Mergeable(_)) && !relocations.is_empty();
             let role = if is_relocated { Role::Plain(Placement::ReadOnly) } else { role };
-            let (frames, symbols, companions) = Default::default();
+            let (frames, implied, symbols, companions) = Default::default();
             let pieces = pieces(section, role);
-            Part { section, role, relocations, frames, symbols, pieces, companions, is_dependent: false }
+            Part { section, role, relocations, frames, implied, symbols, pieces, companions, is_dependent: false }
         });
         let significant = object.address_significance.map(|table| symbol_list(table, object)).transpose()?;
         let mut unit =
@@ -111,6 +113,11 @@ impl<'a> Unit<'a> {
                     // A machine's unwinder reads only one of the two.
                     _ => Vec::new(),
                 };
+                let routines = relocations.iter().filter(|relocation| relocation.is_dependency());
+                if let Some(described) = found.first() {
+                    let globals = routines.filter_map(|relocation| self.globals[relocation.symbol as usize]);
+                    self.parts[described.section as usize].implied.extend(globals);
+                }
                 for frame in found {
                     let described = &mut self.parts[frame.section as usize];
                     if described.is_code() {

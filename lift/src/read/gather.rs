@@ -18,6 +18,7 @@ use crate::error::printable;
 use crate::script::{Command, VersionScript, parse_inputs};
 use crate::{Error, Fault, Input, Mode, Options, Source};
 
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 const MAX_SCRIPT_DEPTH: usize = 16;
 /// Scripts that name each other several times could otherwise make exponentially many inputs.
 const MAX_NESTED_INPUTS: usize = 10_000;
@@ -147,6 +148,8 @@ impl<'a> Gatherer<'a, '_> {
             self.parse_bitcode(bytes)
         } else if bytes.is_empty() && path.extension().is_some_and(|extension| extension != "so") {
             Err(Fault::malformed("it is empty"))
+        } else if !bytes.is_empty() && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, BITCODE_MAGIC].iter().any(|it| it.starts_with(bytes)) {
+            Err(Fault::malformed("it ends inside its first word"))
         } else if bytes.contains(&0) && !bytes.starts_with(b"\xff\xfe") {
             Err(Fault::Unsupported("it is not an ELF file, an archive, LLVM bitcode or a linker script".to_owned()))
         } else {
@@ -287,7 +290,7 @@ impl<'a> Gatherer<'a, '_> {
 }
 
 fn is_bitcode(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(&0x0b17_c0de_u32.to_le_bytes())
+    bytes.starts_with(BITCODE_MAGIC) || bytes.starts_with(&0x0b17_c0de_u32.to_le_bytes())
 }
 
 /// Expands a leading `=` or `$SYSROOT`.

@@ -123,6 +123,8 @@ impl<'a> Resolution<'a> {
                 }
                 let (definition, offset, kind) = (base.definition, base.offset, base.kind);
                 let alias = &mut self.globals[id];
+                // A place inside something is not a thing of that kind.
+                let kind = if alias.offset == 0 || kind == SymbolKind::Tls { kind } else { SymbolKind::Untyped };
                 (alias.definition, alias.offset, alias.kind) = (definition, alias.offset.wrapping_add(offset), kind);
             }
             if matches!(self.globals[id].definition, Definition::Alias(_)) {

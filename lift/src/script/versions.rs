@@ -133,8 +133,9 @@ fn parse_extern(lexer: &mut Lexer<'_>, list: &mut Vec<(Pattern, usize)>) -> Resu
 
 fn parse_pattern(lexer: &Lexer<'_>, token: Token<'_>, is_cxx: bool) -> Result<(Pattern, usize), Error> {
     let pattern = match token {
-        Token::Quoted(text) => Pattern::exact(text, is_cxx),
-        Token::Word(text) => Pattern::shell(text, is_cxx).map_err(|cause| lexer.error(cause))?,
+        // A C++ name may hold `*` and `[`, which a C name cannot.
+        Token::Quoted(text) if is_cxx => Pattern::exact(text, is_cxx),
+        Token::Word(text) | Token::Quoted(text) => Pattern::shell(text, is_cxx).map_err(|cause| lexer.error(cause))?,
         other => return Err(lexer.unexpected(other, "a symbol or '}'")),
     };
     Ok((pattern, lexer.line))

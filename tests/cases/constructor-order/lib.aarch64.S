@@ -1,0 +1,3 @@
+	.section .init, "ax"
+	bl from_init
+	.section .note.GNU-stack, ""

@@ -1,0 +1,4 @@
+	.section .init, "ax"
+	.arm
+	bl from_init
+	.section .note.GNU-stack, ""

@@ -1,0 +1,3 @@
+	.section .init, "ax"
+	call from_init
+	.section .note.GNU-stack, ""

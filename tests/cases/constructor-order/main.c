@@ -1,0 +1,8 @@
+#include <stdio.h>
+
+void run(void);
+
+int main(void) {
+    puts("main");
+    run();
+}

@@ -1,0 +1,78 @@
+//! Damaged inputs either link or are refused. They never crash the linker.
+//!
+//! `SOTRIM_TEST_MUTATIONS` sets the number of rounds for each input.
+
+use std::path::Path;
+
+use crate::support::Compiler::{Clang, Gcc};
+use crate::support::{Sandbox, Target, targets};
+
+fn mutate(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut bytes = original.to_vec();
+    for _ in 0..random.usize(1..5) {
+        let at = random.usize(..bytes.len());
+        match random.u8(..16) {
+            0 => bytes.truncate(at + 1),
+            1..6 => bytes[at] ^= 1 << random.u8(..8),
+            6..10 => bytes[at] = random.u8(..),
+            10..12 => bytes[at] = bytes[random.usize(..bytes.len())],
+            _ => {
+                let width = [4, 8][random.usize(..2)];
+                let extreme = [0, -1, -8, 1 << 20, i64::from(i32::MAX), 1 << 31, i64::MAX, i64::MIN][random.usize(..8)];
+                let field = bytes[at / width * width..].iter_mut().take(width);
+                field.zip(extreme.to_le_bytes()).for_each(|(byte, new)| *byte = new);
+            }
+        }
+    }
+    bytes
+}
+
+/// `args` name the damaged copy of `file` as `mutant`.
+fn check(sandbox: &Sandbox, file: &str, args: &str) {
+    let rounds = std::env::var("SOTRIM_TEST_MUTATIONS").map_or(40, |text| text.parse().unwrap());
+    let original = sandbox.read(file);
+    sandbox.write("mutant", &original);
+    sandbox.ld(args).success();
+    let mut failures = Vec::new();
+    for seed in 0..rounds {
+        let mutant = mutate(&original, &mut fastrand::Rng::with_seed(seed));
+        sandbox.write("mutant", &mutant);
+        let outcome = sandbox.ld(args);
+        let is_refused = outcome.code == Some(1) && !outcome.stderr.is_empty() && !outcome.stderr.contains("panicked");
+        if outcome.code != Some(0) && !is_refused {
+            sandbox.write(&format!("{seed}-{file}"), mutant);
+            failures.push(format!("{seed}-{file}: exit code {:?}: {:.300}", outcome.code, outcome.stderr));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn objects() {
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        for (compiler, source) in [(Clang, "cxx-groups/lib2.cpp"), (Gcc, "jump-tables/lib.c")] {
+            check(&sandbox, &sandbox.compile(compiler, cases.join(source), &["-Os"]), "mutant");
+        }
+    }
+}
+
+#[test]
+fn libraries_and_scripts() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    sandbox.object(Clang, "user.c", "int get(void); int run(void) { return get(); }", "");
+    sandbox.object(Clang, "a-member-with-a-long-name.c", "int get(void) { return 1; }", "");
+    sandbox.tool("llvm-ar-22 rcs archive.a a-member-with-a-long-name.o");
+    check(&sandbox, "archive.a", "user.o mutant");
+
+    let versions = "# Names.\nV1 { global: g[e-f]t; \"run\"; extern \"C++\" { ns::*; }; local: *; };\n/* New. */ V2 { r?n; } V1;";
+    sandbox.write("versions.map", versions);
+    check(&sandbox, "versions.map", "user.o --version-script=mutant");
+
+    sandbox.tool("ld.lld-22 -shared -soname libget.so --undefined-version --version-script=versions.map -u get archive.a -o shared.so");
+    check(&sandbox, "shared.so", "user.o mutant");
+
+    sandbox.write("script.so", "OUTPUT_FORMAT(a, b) SEARCH_DIR(\".\") GROUP(archive.a AS_NEEDED(-l:shared.so)) VERSION { V { *; }; }");
+    check(&sandbox, "script.so", "user.o mutant");
+}
