@@ -79,7 +79,9 @@ fn other_architectures() {
     assert_refused(&sandbox, "-m aarch64linux good.o", &["good.o", "aarch64", "x86_64"]);
     sandbox.object(Bitcode, "other.c", FUNCTION, "--target=aarch64-linux-gnu");
     assert_refused(&sandbox, "good.o other.o", &["other.o", "aarch64", "good.o", "x86_64"]);
-    for (triple, cause) in [("riscv64", "architecture"), ("x86_64-linux-gnux32", "architecture"), ("aarch64_be", "big-endian")] {
+    for (triple, cause) in
+        [("riscv64", "architecture"), ("x86_64-linux-gnux32", "architecture"), ("aarch64_be", "big-endian")]
+    {
         sandbox.object(Clang, "other.c", FUNCTION, &format!("--target={triple}"));
         assert_refused(&sandbox, "other.o", &["other.o", cause]);
     }
@@ -126,7 +128,12 @@ fn undefined_symbols() {
         assert_refused(&sandbox, &format!("{args} --no-demangle"), &["_Z6absenti"]);
         assert!(!sandbox.ld(args).stderr.contains("unreached"));
     }
-    sandbox.object(Clang, "hidden.c", "__attribute__((visibility(\"hidden\"))) int get(void); int f(void) { return get(); }", "");
+    sandbox.object(
+        Clang,
+        "hidden.c",
+        "__attribute__((visibility(\"hidden\"))) int get(void); int f(void) { return get(); }",
+        "",
+    );
     sandbox.tool("ld.lld-22 -shared good.o -o shared.so");
     assert_refused(&sandbox, "hidden.o shared.so", &["hidden.o", "undefined hidden symbol get"]);
     assert_refused(&sandbox, "good.o --require-defined=absent", &["absent"]);
@@ -168,7 +175,11 @@ fn malformed_scripts() {
         ("{\n get;\n absent;\n};", 3, "absent is not defined"),
     ] {
         sandbox.write("bad.map", script);
-        assert_refused(&sandbox, "good.o --no-undefined-version --version-script=bad.map", &[&format!("bad.map:{line}:"), cause]);
+        assert_refused(
+            &sandbox,
+            "good.o --no-undefined-version --version-script=bad.map",
+            &[&format!("bad.map:{line}:"), cause],
+        );
     }
     sandbox.write("list", "{\n get };");
     assert_refused(&sandbox, "good.o --dynamic-list=list", &["list:2:"]);

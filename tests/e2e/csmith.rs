@@ -72,7 +72,8 @@ impl Batch {
     fn prepare(&self, sandbox: &Sandbox) {
         let generate = |seed: usize| {
             let mut csmith = sandbox.command("csmith");
-            let source = execute(csmith.args(["--seed", &seed.to_string()]).args(GENERATOR.split_whitespace())).success();
+            let source =
+                execute(csmith.args(["--seed", &seed.to_string()]).args(GENERATOR.split_whitespace())).success();
             SOURCE_BYTES.contains(&source.len()).then(|| (seed.to_string(), source))
         };
         let programs: Vec<_> = (self.number * SEEDS_PER_BATCH + 1..).filter_map(generate).take(self.size).collect();
@@ -106,7 +107,8 @@ impl Batch {
         let seeds: Vec<_> = seeds.split(' ').map(str::to_owned).collect();
         for flags in [["--verify", "--icf=all", "--gc-sections"], ["--verify", "--icf=safe", "--stress"]] {
             let actual = self.link_and_run(&sandbox, &folder, &seeds, Linker::Sotrim, &flags);
-            let differing: Vec<_> = actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
+            let differing: Vec<_> =
+                actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
             assert!(actual == expected, "{:?} of {} with {flags:?}: {differing:#?}", self.build(), folder.display());
         }
         expected.lines().filter(|line| line.contains("checksum")).count()

@@ -16,7 +16,8 @@ fn shared_library(sandbox: &Sandbox, name: &str, source: &str, flags: &str) {
 fn archives_of_every_kind_supply_only_what_is_needed_in_any_order() {
     for compiler in [Clang, Bitcode] {
         let sandbox = sandbox();
-        let top = "int a(void); __attribute__((weak)) int weak(void); int run(void) { return a() + (weak ? 1000 : 0); }";
+        let top =
+            "int a(void); __attribute__((weak)) int weak(void); int run(void) { return a() + (weak ? 1000 : 0); }";
         sandbox.object(Gcc, "top.c", top, "");
         sandbox.object(compiler, "a.c", "int b(void); int a(void) { return b() + 1; }", "");
         sandbox.object(compiler, "b.c", "int c(void); int b(void) { return c() + 10; }", "");
@@ -61,7 +62,8 @@ fn a_library_is_needed_only_for_a_strong_reference_from_live_code() {
         int run(void) { return used() + (weak ? 10 : 0); }";
     sandbox.object(Clang, "top.c", top, "");
     let needed = |flags: &str, expected| {
-        let interface = sandbox.assert_runs(&format!("top.o -L. {flags} -lunused -ldead -lweak -lused -lused"), "", expected);
+        let interface =
+            sandbox.assert_runs(&format!("top.o -L. {flags} -lunused -ldead -lweak -lused -lused"), "", expected);
         interface.needed.into_iter().filter(|name| name.ends_with(".so")).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(needed("", 15), "libunused.so libdead.so libweak.so libused.so");
@@ -79,13 +81,18 @@ fn the_search_follows_static_mode_scripts_and_the_sysroot() {
     sandbox.assert_runs("top.o -L. -lvalue", "", 1);
     sandbox.assert_runs("top.o -L. -Wl,-Bstatic -lvalue -Wl,-Bdynamic", "", 2);
 
-    sandbox.write("scripts/libouter.so", "/* A script. */\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( inner AS_NEEDED ( -lm ) )\n");
+    sandbox.write(
+        "scripts/libouter.so",
+        "/* A script. */\nOUTPUT_FORMAT(elf64-x86-64)\nGROUP ( inner AS_NEEDED ( -lm ) )\n",
+    );
     sandbox.write("scripts/inner", "SEARCH_DIR(\".\"); INPUT(-lvalue top.o)");
     assert!(!sandbox.assert_runs("-Lscripts -louter", "", 1).needed.contains(&"libm.so.6".to_owned()));
 
     sandbox.write("root/lib/libscript.so", "\u{feff}INPUT(/opt/libvalue.a)\r\n");
     sandbox.write("root/opt/libvalue.a", sandbox.read("libvalue.a"));
-    sandbox.ld("top.o --sysroot=root -L=/lib -lscript --no-undefined -soname libsubject.so -o sotrim/libsubject.so").success();
+    sandbox
+        .ld("top.o --sysroot=root -L=/lib -lscript --no-undefined -soname libsubject.so -o sotrim/libsubject.so")
+        .success();
     assert_eq!(sandbox.run("caller", "sotrim").success(), "2");
 }
 
@@ -143,7 +150,8 @@ fn a_rust_library_catches_its_panics() {
             COUNT.get() + std::thread::spawn(move || text.len() as i32).join().unwrap()
         }"#;
     sandbox.write("subject.rs", source);
-    let linker = format!("-Clinker=clang-22 -Clink-arg=--ld-path={} -Clink-arg=-Wl,--verify", crate::support::SOTRIM_LD);
+    let linker =
+        format!("-Clinker=clang-22 -Clink-arg=--ld-path={} -Clink-arg=-Wl,--verify", crate::support::SOTRIM_LD);
     sandbox.tool(&format!("rustc --edition=2021 --crate-type=cdylib -Copt-level=s {linker} subject.rs"));
     assert_eq!(sandbox.interface("libsubject.so").export_names(), "run");
     sandbox.link_caller("", "libsubject.so");

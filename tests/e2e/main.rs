@@ -10,6 +10,6 @@ mod libraries;
 mod mutation;
 mod programs;
 mod sections;
+mod support;
 mod symbols;
 mod unwind;
-mod support;

@@ -66,13 +66,17 @@ fn libraries_and_scripts() {
     sandbox.tool("llvm-ar-22 rcs archive.a a-member-with-a-long-name.o");
     check(&sandbox, "archive.a", "user.o mutant");
 
-    let versions = "# Names.\nV1 { global: g[e-f]t; \"run\"; extern \"C++\" { ns::*; }; local: *; };\n/* New. */ V2 { r?n; } V1;";
+    let versions =
+        "# Names.\nV1 { global: g[e-f]t; \"run\"; extern \"C++\" { ns::*; }; local: *; };\n/* New. */ V2 { r?n; } V1;";
     sandbox.write("versions.map", versions);
     check(&sandbox, "versions.map", "user.o --version-script=mutant");
 
     sandbox.tool("ld.lld-22 -shared -soname libget.so --undefined-version --version-script=versions.map -u get archive.a -o shared.so");
     check(&sandbox, "shared.so", "user.o mutant");
 
-    sandbox.write("script.so", "OUTPUT_FORMAT(a, b) SEARCH_DIR(\".\") GROUP(archive.a AS_NEEDED(-l:shared.so)) VERSION { V { *; }; }");
+    sandbox.write(
+        "script.so",
+        "OUTPUT_FORMAT(a, b) SEARCH_DIR(\".\") GROUP(archive.a AS_NEEDED(-l:shared.so)) VERSION { V { *; }; }",
+    );
     check(&sandbox, "script.so", "user.o mutant");
 }

@@ -50,7 +50,12 @@ fn garbage_collection_keeps_roots_and_what_describes_live_code() {
 fn a_reference_to_the_bounds_keeps_a_section_whole() {
     for compiler in [Gcc, Bitcode] {
         let sandbox = Sandbox::new(&Target::X86_64);
-        sandbox.object(compiler, "entry.c", "__attribute__((used, section(\"list\"))) static int entry[] = {4, 5};", "");
+        sandbox.object(
+            compiler,
+            "entry.c",
+            "__attribute__((used, section(\"list\"))) static int entry[] = {4, 5};",
+            "",
+        );
         let walker = "extern int __start_list[], __stop_list[];
             int run(void) { int sum = 0; for (int *it = __start_list; it < __stop_list; it++) sum += *it; return sum; }";
         sandbox.object(compiler, "walker.c", walker, "");

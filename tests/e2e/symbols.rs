@@ -16,11 +16,20 @@ fn version_scripts_rank_names_above_wildcards_above_the_catch_all() {
         ("{ global: api_*; local: api_secret; *; };", "api_a api_b api_new_c"),
         ("{ local: *_?; x[0-9]; global: api_b; };", "api_b api_secret global local other xy"),
         ("{ x[!0-9]; local; \"api_a\"; \"oth*\"; global; local: *; };", "api_a global local other xy"),
-        ("# One.\nV1 { global: api_*; local: *; };\n/* Two. */ V2 { api_new*; other; } V1;", "api_a@@V1 api_b@@V1 api_new_c@@V2 api_secret@@V1 other@@V2"),
-        ("V1 { api_a; local: api_*; x*; }; V2 { extern \"C\" { api_b }; *; };", "api_a@@V1 api_b@@V2 global@@V2 local@@V2 other@@V2"),
+        (
+            "# One.\nV1 { global: api_*; local: *; };\n/* Two. */ V2 { api_new*; other; } V1;",
+            "api_a@@V1 api_b@@V1 api_new_c@@V2 api_secret@@V1 other@@V2",
+        ),
+        (
+            "V1 { api_a; local: api_*; x*; }; V2 { extern \"C\" { api_b }; *; };",
+            "api_a@@V1 api_b@@V2 global@@V2 local@@V2 other@@V2",
+        ),
     ] {
         sandbox.write("script.map", script);
-        assert_eq!(sandbox.link_both("names.o -Wl,--undefined-version,--version-script=script.map").export_names(), expected);
+        assert_eq!(
+            sandbox.link_both("names.o -Wl,--undefined-version,--version-script=script.map").export_names(),
+            expected
+        );
     }
 }
 
@@ -83,7 +92,8 @@ fn spellings_of_one_versioned_symbol_meet() {
 
 #[test]
 fn the_program_replaces_exactly_the_symbols_that_stay_preemptible() {
-    let definitions = "int data = 0; int function(void) { return 0; } __attribute__((weak)) int weak(void) { return 0; }
+    let definitions =
+        "int data = 0; int function(void) { return 0; } __attribute__((weak)) int weak(void) { return 0; }
         __attribute__((visibility(\"protected\"))) int guarded(void) { return 0; }";
     let user = "extern int data; int function(void), weak(void), guarded(void);
         int run(void) { return data + function() + weak() + guarded(); }";
@@ -119,7 +129,12 @@ fn wrapped_and_aliased_symbols_lead_where_the_command_line_says() {
         let sandbox = sandbox();
         sandbox.object(compiler, "user.c", user, "-fno-builtin");
         sandbox.object(compiler, "wrappers.c", wrappers, "");
-        sandbox.object(compiler, "value.c", "int value(void) { return 1; } int base(void) { return 30; } int pair[] = {0, 50000};", "");
+        sandbox.object(
+            compiler,
+            "value.c",
+            "int value(void) { return 1; } int base(void) { return 30; } int pair[] = {0, 50000};",
+            "",
+        );
         sandbox.tool("llvm-ar-22 rcs libparts.a wrappers.o value.o");
         let flags = "-Wl,--wrap=value,--wrap=atoi,--defsym=alias=base,--defsym=number=0x64,--defsym=second=pair+4";
         sandbox.assert_runs(&format!("user.o libparts.a {flags} -Wl,--no-undefined"), "", 58132);
@@ -139,7 +154,12 @@ fn the_first_of_several_definitions_can_be_allowed_to_win() {
 fn one_copy_of_a_group_serves_bitcode_and_objects() {
     let shared = "inline __attribute__((noinline)) int next() { static int count; return ++count; }";
     let sandbox = sandbox();
-    sandbox.object(Bitcode, "a.cpp", &format!("{shared} int b(); extern \"C\" int run() {{ next(); return b(); }}"), "");
+    sandbox.object(
+        Bitcode,
+        "a.cpp",
+        &format!("{shared} int b(); extern \"C\" int run() {{ next(); return b(); }}"),
+        "",
+    );
     sandbox.object(Clang, "b.cpp", &format!("{shared} int b() {{ return next(); }}"), "");
     sandbox.assert_runs("a.o b.o", "", 2);
     sandbox.assert_runs("b.o a.o", "", 2);

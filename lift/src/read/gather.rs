@@ -148,7 +148,9 @@ impl<'a> Gatherer<'a, '_> {
             self.parse_bitcode(bytes)
         } else if bytes.is_empty() && path.extension().is_some_and(|extension| extension != "so") {
             Err(Fault::malformed("it is empty"))
-        } else if !bytes.is_empty() && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, BITCODE_MAGIC].iter().any(|it| it.starts_with(bytes)) {
+        } else if !bytes.is_empty()
+            && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, BITCODE_MAGIC].iter().any(|it| it.starts_with(bytes))
+        {
             Err(Fault::malformed("it ends inside its first word"))
         } else if bytes.contains(&0) && !bytes.starts_with(b"\xff\xfe") {
             Err(Fault::Unsupported("it is not an ELF file, an archive, LLVM bitcode or a linker script".to_owned()))

@@ -85,7 +85,12 @@ fn errors_of_code_generation_name_the_file_that_has_them() {
 #[test]
 fn options_reach_llvm_but_its_outliner_stays_off() {
     let sandbox = Sandbox::new(&Target::AARCH64);
-    bitcode(&sandbox, "lib.c", &format!("{} __thread int slot; int *find(void) {{ return &slot; }}", super::LIBRARY), &["-Oz"]);
+    bitcode(
+        &sandbox,
+        "lib.c",
+        &format!("{} __thread int slot; int *find(void) {{ return &slot; }}", super::LIBRARY),
+        &["-Oz"],
+    );
     let plain = link(&sandbox, "");
     assert_eq!(link(&sandbox, "-mllvm -enable-machine-outliner -plugin-opt=-enable-ipra"), plain);
     link(&sandbox, "-plugin-opt=-emulated-tls");

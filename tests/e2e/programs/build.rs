@@ -54,7 +54,8 @@ fn build_tells_usage_from_bad_input() {
 #[test]
 fn the_library_links_and_reports() {
     let sandbox = native();
-    let link = |input: &str| sotrim::Link::from_args([sandbox.path(input), "-o".into(), sandbox.path("lib.so")]).unwrap();
+    let link =
+        |input: &str| sotrim::Link::from_args([sandbox.path(input), "-o".into(), sandbox.path("lib.so")]).unwrap();
     let report = link("lib.o").measure_passes().run().unwrap();
     assert_eq!(report.output_bytes, sandbox.read("lib.so").len() as u64);
     assert!(report.passes.iter().any(|pass| pass.bytes_saved > 0));

@@ -51,5 +51,8 @@ fn assert_library_works(sandbox: &Sandbox) {
 
 #[track_caller]
 fn assert_fails(outcome: Outcome, code: i32, message: &str) {
-    assert!(outcome.code == Some(code) && outcome.stderr.contains(message), "expected {code}, {message:?}: {outcome:?}");
+    assert!(
+        outcome.code == Some(code) && outcome.stderr.contains(message),
+        "expected {code}, {message:?}: {outcome:?}"
+    );
 }

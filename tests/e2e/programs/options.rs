@@ -45,7 +45,9 @@ fn harmless_options_are_silent_and_change_nothing() {
 fn every_spelling_of_an_option_means_the_same() {
     let sandbox = native();
     let expected = link(&sandbox, "--soname=libx.so -z now");
-    for options in ["-soname libx.so -znow", "-soname=libx.so -z lazy -z now", "--soname libx.so -znow", "-hlibx.so -znow"] {
+    for options in
+        ["-soname libx.so -znow", "-soname=libx.so -z lazy -z now", "--soname libx.so -znow", "-hlibx.so -znow"]
+    {
         assert_eq!(link(&sandbox, options), expected, "{options}");
     }
 }
@@ -124,7 +126,11 @@ fn a_failed_link_leaves_the_folder_as_it_was() {
     let listing = || std::fs::read_dir(sandbox.path("")).unwrap().count();
     let before = listing();
     assert_fails(ld(&sandbox, "-shared lib.o absent.o -o lib.so"), 1, "absent.o");
-    assert_fails(ld(&sandbox, "-shared lib.o -o lib.so --stats=absent/stats.json"), 1, "cannot write absent/stats.json");
+    assert_fails(
+        ld(&sandbox, "-shared lib.o -o lib.so --stats=absent/stats.json"),
+        1,
+        "cannot write absent/stats.json",
+    );
     assert_fails(ld(&sandbox, "-shared lib.o -o absent/lib.so"), 1, "cannot write absent/lib.so");
     assert_eq!((sandbox.read("lib.so"), listing()), (b"old".to_vec(), before));
 }
@@ -148,5 +154,8 @@ fn the_dependency_file_lists_every_input() {
     sandbox.write("a#b.map", "{ global: answer; local: *; };");
     link(&sandbox, "--dependency-file=lib.d --version-script=a#b.map");
     let rule = String::from_utf8(sandbox.read("lib.d")).unwrap();
-    assert!(rule.starts_with("lib.so: \\\n") && rule.contains("\nlib.o:\n") && rule.contains("\na\\#b.map:\n"), "{rule}");
+    assert!(
+        rule.starts_with("lib.so: \\\n") && rule.contains("\nlib.o:\n") && rule.contains("\na\\#b.map:\n"),
+        "{rule}"
+    );
 }

@@ -32,7 +32,8 @@ impl Sandbox {
     pub fn link_both(&self, args: &str) -> Interface {
         let is_cxx = args.contains("-lstdc++");
         self.link(Linker::Lld, "lld/libsubject.so", is_cxx, &words(args)).success();
-        let outcome = self.link(Linker::Sotrim, "sotrim/libsubject.so", is_cxx, &words(&format!("{args} -Wl,--verify")));
+        let outcome =
+            self.link(Linker::Sotrim, "sotrim/libsubject.so", is_cxx, &words(&format!("{args} -Wl,--verify")));
         assert_eq!(outcome.stderr, "", "{} is not silent", outcome.command);
         outcome.success();
         let interface = self.interface("sotrim/libsubject.so");

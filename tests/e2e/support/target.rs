@@ -13,8 +13,14 @@ impl Target {
     pub const AARCH64: Target =
         Target { name: "aarch64", triple: "aarch64-linux-gnu", flags: &[], qemu: "qemu-aarch64" };
     pub const X86_64: Target = Target { name: "x86_64", triple: "x86_64-linux-gnu", flags: &[], qemu: "qemu-x86_64" };
-    pub const ARM: Target = Target { name: "arm", triple: "arm-linux-gnueabihf", flags: &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"], qemu: "qemu-arm" };
-    pub const I686: Target = Target { name: "i686", triple: "i686-linux-gnu", flags: &["-mssse3", "-mfpmath=sse"], qemu: "qemu-i386" };
+    pub const ARM: Target = Target {
+        name: "arm",
+        triple: "arm-linux-gnueabihf",
+        flags: &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"],
+        qemu: "qemu-arm",
+    };
+    pub const I686: Target =
+        Target { name: "i686", triple: "i686-linux-gnu", flags: &["-mssse3", "-mfpmath=sse"], qemu: "qemu-i386" };
 
     pub const ALL: &[Target] = &[Target::AARCH64, Target::X86_64, Target::ARM, Target::I686];
 
