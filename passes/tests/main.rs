@@ -8,6 +8,7 @@
 //!
 //! The result must be the `.expected` file beside it, which `SOTRIM_BLESS=1` rewrites. With `unchanged` there is no
 //! such file, and the passes must find nothing to do. Assembly counts as clang's output unless it has an `.ident`.
+//! It may use the macros of `prelude.s`, and x86 is in Intel's syntax.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,8 +24,9 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 fn assemble(source: &str, machine: &str) -> Outcome<Program> {
     let folder = tempfile::tempdir()?;
     let (assembly, object) = (folder.path().join("input.s"), folder.path().join("input.o"));
+    let syntax = if machine.ends_with("86") || machine == "x86_64" { ".intel_syntax noprefix" } else { "" };
     let ident = if source.contains(".ident") { "" } else { ".ident \"clang version 22\"" };
-    fs::write(&assembly, format!("{source}\n{ident}\n"))?;
+    fs::write(&assembly, format!("{}\n{syntax}\n{source}\n{ident}\n", include_str!("prelude.s")))?;
     let triple = if machine == "arm" { "armv7-linux-gnueabihf".into() } else { format!("{machine}-linux-gnu") };
     let run = Command::new("clang-22").args(["-target", &triple, "-c", "-o"]).args([&object, &assembly]).output()?;
     if !run.status.success() {

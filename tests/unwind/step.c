@@ -79,6 +79,14 @@ typedef struct {
   int next;
 } Trace;
 
+static uintptr_t stack_pointer(struct _Unwind_Context *context) {
+#ifdef __arm__
+  return _Unwind_GetGR(context, 13);
+#else
+  return _Unwind_GetCFA(context);
+#endif
+}
+
 static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *argument) {
   Trace *trace = argument;
   if (!trace->found) {
@@ -87,7 +95,7 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
   }
   Frame *frame = &frames[trace->next];
   if (_Unwind_GetIP(context) != frame->caller.pc) return _URC_END_OF_STACK;
-  if (_Unwind_GetCFA(context) != frame->caller.sp) return _URC_END_OF_STACK;
+  if (stack_pointer(context) != frame->caller.sp) return _URC_END_OF_STACK;
   for (int index = 0; index < SAVED_COUNT; index++) {
     if (_Unwind_GetGR(context, SAVED[index]) == frame->caller.saved[index]) continue;
     if (frame->keeps_abi) return _URC_END_OF_STACK;
@@ -167,6 +175,8 @@ static void on_crash(int number, siginfo_t *info, void *context) {
 // Each defines start_stepping and stop_stepping, and between them calls visit, enter and leave.
 #if defined __aarch64__
 #include "aarch64.h"
+#elif defined __arm__
+#include "arm.h"
 #else
 #include "x86.h"
 #endif
@@ -180,7 +190,9 @@ int main(int count, char **arguments) {
   base = (uintptr_t)library.dli_fbase;
   first = base + strtoul(arguments[1], 0, 0);
   end = base + strtoul(arguments[2], 0, 0);
+#ifndef __arm__
   interrupt_bias = strstr(unwinder.dli_fname, "libunwind") != 0;
+#endif
   long plain = workload(call_back);
   handle(SIGSEGV, on_crash);
   handle(SIGBUS, on_crash);

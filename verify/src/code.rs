@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{BlockId, Function, Inst, JumpTable, Marker, Ref, TableForm, TableId, Target};
 use sotrim_emit::{Exit, Span};
-use sotrim_isa::{Base, Flow, InstSet};
+use sotrim_isa::{Arch, Base, Flow, InstSet, Via};
 
 use crate::machine::{Sense, Shown};
 use crate::values::Checker;
@@ -92,7 +92,7 @@ impl Checker<'_> {
             (Shown::Width(width), Target::Table(id)) if self.program.tables[id].form.follows_jump() => {
                 self.inline_table(&self.program.tables[id], inst.op.set, span.end(), width.into())
             }
-            (shown, _) => self.matches(shown, operand, fixup.base),
+            (shown, _) => self.field_matches(shown, operand, fixup.base, span.end()),
         }
     }
 
@@ -109,6 +109,21 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// As [`Checker::matches`], for an instruction that ends at `end`. On the ARM machines, a call of a weak symbol
+    /// that nothing defines goes on to the next instruction.
+    pub fn field_matches(&self, shown: Shown, to: &Ref, base: Base, end: u64) -> Checked {
+        let is_skipped = (to.target, to.via) == (Target::Absolute, Via::Call)
+            && matches!(self.program.arch, Arch::AArch64 | Arch::Arm);
+        let tag = u64::from(self.program.arch.inst_set().address_tag());
+        match shown {
+            Shown::Destination(address) if is_skipped => {
+                require!(address & !tag == end, "it calls {address:#x}, where there is nothing to call");
+                Ok(())
+            }
+            _ => self.matches(shown, to, base),
+        }
     }
 
     fn jump_table(&self, id: TableId) -> Checked {

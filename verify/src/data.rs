@@ -112,7 +112,7 @@ impl Checker<'_> {
             field => {
                 let original = data.contents.bytes().map_or(&[][..], |bytes| &bytes[*offset as usize..]);
                 let (shown, mask) = self.file.machine.field(self.file, field, original, place)?;
-                return self.matches(shown, to, fixup.base).map(|()| mask);
+                return self.field_matches(shown, to, fixup.base, place + 4).map(|()| mask);
             }
         };
         let mask = u64::MAX >> (64 - 8 * size);

@@ -19,6 +19,14 @@ use crate::{Blame, Checked, Error, check_each};
 
 type Fde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
+/// Gimli's own storage holds only four remembered rows.
+struct Unbounded;
+
+impl gimli::UnwindContextStorage<usize> for Unbounded {
+    type Rules = Vec<(gimli::Register, RegisterRule<usize>)>;
+    type Stack = Vec<UnwindTableRow<usize, Self>>;
+}
+
 /// `.eh_frame`, as it is and as gimli can read it.
 struct Section<'a> {
     address: u64,
@@ -85,7 +93,7 @@ impl<'a> Section<'a> {
         Ok(reader.slice())
     }
 
-    fn row(&self, found: &UnwindTableRow<usize>) -> Checked<Row> {
+    fn row(&self, found: &UnwindTableRow<usize, Unbounded>) -> Checked<Row> {
         let bytes = |expression: &UnwindExpression<usize>| expression.get(&self.parsed).map(|found| found.0.to_vec());
         let cfa = match found.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -158,7 +166,7 @@ impl<'a> Checker<'a> {
             }
         }
         let generated =
-            fdes.par_iter().zip(raw).filter(|(_, raw)| !raw).map_init(UnwindContext::new, |context, (fde, _)| {
+            fdes.par_iter().zip(raw).filter(|(_, raw)| !raw).map_init(UnwindContext::new_in, |context, (fde, _)| {
                 self.describe(&section, fde, context)
                     .blame(|| format!("the frame description at {:#x}", fde.initial_address()))
             });
@@ -216,7 +224,7 @@ impl<'a> Checker<'a> {
         &self,
         section: &Section<'s>,
         fde: &Fde<'s>,
-        context: &mut UnwindContext<usize>,
+        context: &mut UnwindContext<usize, Unbounded>,
     ) -> Checked<Described<'a>> {
         let return_column = self.program.convention().return_column;
         require!(fde.cie().return_address_register().0 == return_column.0, "it has another return column");

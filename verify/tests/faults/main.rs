@@ -93,7 +93,7 @@ fn instructions_and_their_operands() {
 
 #[test]
 fn thunks() {
-    let subject = Subject::new("aarch64", Options { branch_reach: Some(256), ..Options::default() });
+    let subject = Subject::new("aarch64", Options { branch_reach: Some(1024), ..Options::default() });
     subject.assert_every_byte_matters(subject.image.layout.thunks.iter().map(|thunk| thunk.span));
 }
 
@@ -159,7 +159,7 @@ fn segments() {
     for subject in Subject::all() {
         let elf = goblin::elf::Elf::parse(&subject.image.bytes).unwrap();
         let size = u64::from(elf.header.e_phnum * elf.header.e_phentsize);
-        let faults = ["stack has wrong permissions", "not executable", "cannot be mapped", "thread-local block"];
+        let faults = ["stack has wrong permissions", "not writable", "cannot be mapped", "thread-local block"];
         subject.assert_finds(Span { address: elf.header.e_phoff, size }, &faults);
     }
 }

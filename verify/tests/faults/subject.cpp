@@ -23,6 +23,8 @@ int choose(int which) {
     case 3: return imported(fixed_slot) ^ 5;
     case 4: return imported(counts[which & 3]++) | 2;
     case 5: return imported(imported(1)) / 11;
+#define CASE(n) case n: return imported(imported(n) << n) % n;
+    CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12) CASE(13) CASE(14) CASE(15)
     default: return 0;
   }
 }

@@ -1,0 +1,12 @@
+// test: aarch64 passes=copies
+// Readers of a copy read its source, and a result is computed where it is wanted.
+
+export api
+  mov x9, x1
+  ldr x2, [x9, #8]
+  cbz x2, 1f
+  add x10, x2, #1
+  mov x0, x10
+1:
+  ret
+end api

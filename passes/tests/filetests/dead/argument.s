@@ -1,0 +1,18 @@
+// test: x86_64 passes=dead
+// The callee ignores its second argument, and the caller its second result.
+
+function helper
+  lea eax, [rdi + 1]
+  lea edx, [rdi + 2]
+  ret
+end helper
+
+export api
+  save rbx
+  mov esi, 7
+  call helper
+  mov edx, eax
+  mov esi, edx
+  restore rbx
+  ret
+end api

@@ -1,0 +1,10 @@
+// test: x86_64 passes=peephole
+// Zero is made with `xor` only where the flags are dead.
+
+export api
+  cmp edi, esi
+  mov eax, 0
+  sete al
+  mov edx, 0
+  ret
+end api
