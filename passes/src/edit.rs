@@ -28,7 +28,11 @@ pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
     Inst { op, operand, ..*like }
 }
 
+/// For instructions other than calls that run with the frame of a function's entry.
 pub fn entry_row(program: &mut Program) -> Unwind {
+    if program.arch.has_exception_index() {
+        return Unwind::DontCare;
+    }
     Unwind::Row(program.rows.intern(Row::entry(program.convention())))
 }
 

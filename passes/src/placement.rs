@@ -81,6 +81,6 @@ pub fn branch_size(op: &Op, distance: Bytes) -> Bytes {
     const PLACE: u64 = 1 << 30;
     let isa = op.isa();
     let aligned = distance - distance % Bytes::from(isa.alignment());
-    let target = PLACE as i64 + Bytes::from(isa.typical_size(op, true)) + aligned;
+    let target = PLACE as i64 + Bytes::from(isa.typical_size(op, true)) + aligned + Bytes::from(op.set.address_tag());
     isa.encode(op, PLACE, target, 0).map_or_else(|_| Cost::op(op), |code| code.len() as Bytes)
 }

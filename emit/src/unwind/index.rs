@@ -78,7 +78,9 @@ impl Index {
                 index.close(context, open.take())?;
                 index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));
             }
-            for item in unit.items.iter().filter(|item| item.inst().op.flow.is_call()) {
+            for item in
+                unit.items.iter().filter(|item| item.inst().op.flow.is_call() && item.inst().unwind != Unwind::DontCare)
+            {
                 let (inst, start) = (item.inst(), unit.offset + u64::from(item.offset));
                 let (end, within) = (start + u64::from(item.len), (unit.offset, unit.offset + unit.size));
                 let outcome = match inst.handler {
@@ -87,10 +89,7 @@ impl Index {
                     Handler::Land { pad, actions, args_size } => Outcome::Land { pad: blocks[pad], actions, args_size },
                 };
                 let site = Site { start, first_needed: end - 1, end, outcome, within };
-                let row = match inst.unwind {
-                    Unwind::DontCare => open.as_ref().and_then(|range| range.row),
-                    unwind => unwind.row(),
-                };
+                let row = inst.unwind.row();
                 if !open.as_ref().is_some_and(|range| range.admits(context, row, &site)) {
                     let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset);
                     let range =

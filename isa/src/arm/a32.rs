@@ -214,7 +214,7 @@ pub(super) fn encode(insn: &Insn) -> Option<u32> {
         Body::Other(other) if other.word >> 28 > ALWAYS => return Some(other.word),
         Body::Other(other) => other.word,
         Body::Table { rm, .. } => TABLE_JUMP | rm,
-        Body::IfZero { .. } | Body::IfThen(_) => return None,
+        Body::IfZero { .. } | Body::IfThen(_) | Body::TableAt { .. } => return None,
     };
     Some(with_bits(word, 28, 4, insn.condition))
 }

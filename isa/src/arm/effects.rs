@@ -57,6 +57,7 @@ impl Body {
             Body::Jump(_) | Body::IfThen(_) => plain(RegSet::EMPTY, RegSet::EMPTY),
             Body::Call { .. } => plain(RegSet::EMPTY, set_of([LR])),
             Body::IfZero { rn: rm, .. } | Body::Table { rm, .. } => plain(set_of([rm]), RegSet::EMPTY),
+            Body::TableAt { rn, rm, .. } => plain(set_of([rn, rm]), RegSet::EMPTY),
             Body::Through { link, rm } => plain(set_of([rm]), only_if(link, general(LR))),
             Body::Other(other) => other.effects(),
         }
@@ -69,6 +70,7 @@ impl Body {
         Some(match *self {
             Body::Access(access) if !access_is_defined(&access) => return None,
             Body::Multiple(multiple) if !multiple_is_defined(&multiple, set) => return None,
+            Body::TableAt { .. } => return None,
             Body::Jump(_) => Flow::Jump,
             Body::IfZero { .. } => Flow::Branch,
             Body::Call { .. } => Flow::Call,

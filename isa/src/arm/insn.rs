@@ -70,6 +70,12 @@ pub(super) enum Body {
         rm: u32,
         halves: bool,
     },
+    /// `tbb` and `tbh` with the address of the table in a register.
+    TableAt {
+        rn: u32,
+        rm: u32,
+        halves: bool,
+    },
     /// `it`, as its low byte.
     IfThen(u32),
     Other(Other),
@@ -398,6 +404,7 @@ impl Body {
             Body::IfZero { rn, zero, distance } => Body::IfZero { rn: read(rn), zero, distance },
             Body::Through { link, rm } => Body::Through { link, rm: read(rm) },
             Body::Table { rm, halves } => Body::Table { rm: read(rm), halves },
+            Body::TableAt { .. } => return None,
             Body::Other(other) => Body::Other(other.with_registers(read, written)?),
         })
     }

@@ -139,6 +139,9 @@ fn exclusive(word: u32) -> Option<Body> {
         (false, true) => Other::new(word, &[16], &[12]),
         (false, false) => Other::new(word, &[16, 12], &[8]),
         _ if word & 0xffff_ffe0 == 0xe8df_f000 => return Some(Body::Table { rm: word & 15, halves: kind == 1 }),
+        _ if word & 0xfff0_ffe0 == 0xe8d0_f000 => {
+            return Some(Body::TableAt { rn: bits(word, 16, 4), rm: word & 15, halves: kind == 1 });
+        }
         _ if matches!(kind, 0..=3 | 6 | 11) => return None,
         (_, true) => Other::new(word, &[16], if size == 8 { &[12, 8] } else { &[12] }),
         _ => Other::new(word, if size == 8 { &[16, 12, 8] } else { &[16, 12] }, if bit(kind, 2) { &[0] } else { &[] }),

@@ -29,7 +29,7 @@ pub(super) fn encode(body: &Body, condition: u32) -> Option<u32> {
         Body::Call { distance, exchange } => Some(0xf000_c000 | u32::from(!exchange) << 12 | long_distance(distance)?),
         Body::Table { rm, halves } => Some(0xe8df_f000 | u32::from(halves) << 4 | rm),
         Body::Other(other) => (other.word >= 0x1_0000).then_some(other.word),
-        Body::IfZero { .. } | Body::Through { .. } | Body::IfThen(_) => None,
+        Body::IfZero { .. } | Body::Through { .. } | Body::IfThen(_) | Body::TableAt { .. } => None,
     }
 }
 

@@ -46,7 +46,14 @@ impl Reader<'_> {
         let direct = |index, cases| Some(Dispatch { index, cases, steps: Vec::new() });
         let (sum, target) = match node.insn.body {
             Body::Table { rm, .. } if node.arm == Arm::A32 => return direct(rm, self.branches(node.pc())?),
-            Body::Table { rm, halves } => return direct(rm, self.entries(named, node.pc(), 1 << u32::from(halves))?),
+            Body::Table { rm, halves } => {
+                return direct(rm, self.entries(named, node.pc(), node.pc(), 1 << u32::from(halves))?);
+            }
+            Body::TableAt { rn, rm, halves } => {
+                let (adr, place) = self.table_in(graph, jump, rn)?;
+                let cases = self.entries(named, place, node.pc(), 1 << u32::from(halves))?;
+                return Some(Dispatch { index: rm, cases, steps: vec![(adr, None)] });
+            }
             Body::Alu(Alu { op: AluOp::Add, rd: PC, .. }) => (jump, None),
             Body::Through { link: false, rm } => (graph.only_source(&self.nodes, jump, rm)?, Some(rm)),
             Body::Alu(Alu { op: AluOp::Mov, rd: PC, source, .. }) => {
@@ -59,11 +66,7 @@ impl Reader<'_> {
         else {
             return None;
         };
-        let table = |user, reg| {
-            let origins = graph.origins(&self.nodes, user, reg)?;
-            let [adr] = origins.sources[..] else { return None };
-            self.nodes[adr].names().filter(|(field, _)| *field == Field::Address).map(|(_, place)| (adr, place))
-        };
+        let table = |user, reg| self.table_in(graph, user, reg);
         if added == Shifted::left(added.rm, 2) {
             let ((adr, place), target) = (table(sum, rn)?, target?);
             let steps = vec![(adr, None), (sum, Some((target, added.rm)))];
@@ -88,7 +91,13 @@ impl Reader<'_> {
         }
         let steps = [(adr, None), (table(load, from)?.0, None), (load, Some((entry, index.rm)))];
         let steps = steps.into_iter().chain(target.map(|target| (sum, Some((target, entry))))).collect();
-        Some(Dispatch { index: target.unwrap_or(entry), cases: self.entries(named, place, 4)?, steps })
+        Some(Dispatch { index: target.unwrap_or(entry), cases: self.entries(named, place, place, 4)?, steps })
+    }
+
+    /// The `adr` whose result is in `reg` at the instruction `user`, and the place that it names.
+    fn table_in(&self, graph: &Graph, user: usize, reg: u32) -> Option<(usize, i64)> {
+        let [adr] = graph.origins(&self.nodes, user, reg)?.sources[..] else { return None };
+        self.nodes[adr].names().filter(|(field, _)| *field == Field::Address).map(|(_, place)| (adr, place))
     }
 
     /// The row of four-byte branches that starts at `place`.
@@ -100,15 +109,15 @@ impl Reader<'_> {
         Some((first..first + row.count()).collect()).filter(|cases: &Vec<_>| !cases.is_empty())
     }
 
-    /// The cases of the table of numbers at `place`. Words count bytes, and narrower entries count halfwords.
-    fn entries(&mut self, named: &[i64], place: i64, size: u32) -> Option<Vec<usize>> {
+    /// The cases of the table of numbers at `place`. From `base`, words count bytes and narrower entries count halfwords.
+    fn entries(&mut self, named: &[i64], place: i64, base: i64, size: u32) -> Option<Vec<usize>> {
         let data = self.data_from(place)?;
         let next_named = named.get(named.partition_point(|&other| other <= place)).map_or(i64::MAX, |&other| other);
         let end = next_named.min(data.end.min(self.next_relocation(data.start)).into());
         let mut targets = Vec::new();
         for at in (place..=end - i64::from(size)).step_by(size as usize) {
             let entry = self.number(at, size)?;
-            targets.push(place + if size == 4 { i64::from(entry as i32) & !1 } else { 2 * entry as i64 });
+            targets.push(base + if size == 4 { i64::from(entry as i32) & !1 } else { 2 * entry as i64 });
         }
         // What leads to no instruction is padding at the end, or a case that the compiler knows cannot happen.
         let last = targets.iter().rposition(|&target| self.node_at(target).is_some())?;

@@ -2,9 +2,12 @@
 
 use super::super::insn::{Body, Insn};
 use super::super::sequence::can_follow;
+use super::graph::Graph;
 use super::{Arm, Field, Item, Node, Operand, Plan, ReadError, Reader};
 use crate::nzcv::{ALWAYS, NZCV};
 use crate::{Code, Flow, Isa, Op};
+
+const LONGEST_RUN: usize = 32;
 
 impl Node {
     /// Whether it can keep its condition without a branch around it.
@@ -26,52 +29,81 @@ fn share_bytes(items: &mut [Item]) {
     }
 }
 
+fn branch(arm: Arm, condition: u32) -> Option<Op> {
+    arm.make(Insn { condition, body: Body::Jump(0) }, Some(Field::Branch))
+}
+
+/// Adds as much of an IT block as one instruction of the model can hold. Returns how much that is.
+fn add_block(block: &[Node], items: &mut Vec<Item>) -> Option<usize> {
+    let insns: Vec<Insn> = block.iter().take_while(|node| node.stays_conditional()).map(|node| node.insn).collect();
+    let first = &block[0];
+    let (count, op) =
+        (1..=insns.len()).rev().find_map(|count| Some((count, first.arm.make_all(&insns[..count], None, None)?)))?;
+    items.push(Item { len: (block[count - 1].end - first.start) as u8, ..first.item(op, Operand::None) });
+    Some(count)
+}
+
 impl Reader<'_> {
-    pub(super) fn items(&self) -> Result<Vec<Item>, ReadError> {
+    pub(super) fn items(&self, graph: &Graph) -> Result<Vec<Item>, ReadError> {
         let mut items = Vec::with_capacity(self.nodes.len());
-        let mut rest = &self.nodes[..];
-        while let Some(first) = rest.first() {
-            let block = &rest[..=first.rest_of_block.map_or(0, usize::from)];
-            let used = self.add_from(block, &mut items).ok_or(first.unknown())?;
-            rest = &rest[used..];
+        let mut index = 0;
+        while let Some(first) = self.nodes.get(index) {
+            let run = self.run_under_one_condition(graph, index);
+            let needs_branch = |node: &Node| !node.stays_conditional() && node.plan != Plan::Drop;
+            let used = match first.insn.body {
+                _ if first.insn.condition == ALWAYS => self.add_unconditional(first, &mut items),
+                Body::Jump(_) => self.add_branch(first, &mut items),
+                _ if run.iter().any(needs_branch) => self.add_skipped(run, &mut items),
+                _ if first.plan == Plan::Drop => self.add_unconditional(first, &mut items),
+                _ => add_block(&self.nodes[index..][..=first.rest_of_block.map_or(0, usize::from)], &mut items),
+            };
+            index += used.ok_or(first.unknown())?;
         }
         Ok(items)
     }
 
-    /// Adds the first of `block`, and perhaps more. Returns how many.
-    fn add_from(&self, block: &[Node], items: &mut Vec<Item>) -> Option<usize> {
-        let (first, last) = (&block[0], &block[block.len() - 1]);
-        let (arm, condition) = (first.arm, first.insn.condition);
-        let branch = |condition| arm.make(Insn { condition, body: Body::Jump(0) }, Some(Field::Branch));
+    /// The instructions from `first` on that either all run or all do not.
+    ///
+    /// A conditional epilogue may fill several IT blocks, and its frame adds up only if they count as one.
+    fn run_under_one_condition(&self, graph: &Graph, first: usize) -> &[Node] {
+        let follows = |&index: &usize| {
+            let (last, node) = (&self.nodes[index - 1], &self.nodes[index]);
+            let is_plain = last.insn.body.flow(last.arm.set()) == Some(Flow::Next)
+                && !last.insn.body.effects().writes.intersects(NZCV);
+            is_plain && node.insn.condition == last.insn.condition && node.start == last.end && !graph.is_label(index)
+        };
+        let most = if self.nodes[first].insn.condition == ALWAYS { 0 } else { LONGEST_RUN };
+        &self.nodes[first..=first + (first + 1..self.nodes.len()).take(most).take_while(follows).count()]
+    }
+
+    fn add_unconditional(&self, node: &Node, items: &mut Vec<Item>) -> Option<usize> {
         let start = items.len();
-        if condition == ALWAYS || first.plan == Plan::Drop || matches!(first.insn.body, Body::Jump(_)) {
-            self.add_always(first, items)?;
-            if items[start].op.flow == Flow::Jump && condition != ALWAYS {
-                items[start].op = branch(condition)?;
+        self.add_always(node, items)?;
+        share_bytes(&mut items[start..]);
+        Some(1)
+    }
+
+    fn add_branch(&self, node: &Node, items: &mut Vec<Item>) -> Option<usize> {
+        self.add_always(node, items)?;
+        items.last_mut()?.op = branch(node.arm, node.insn.condition)?;
+        Some(1)
+    }
+
+    fn add_skipped(&self, run: &[Node], items: &mut Vec<Item>) -> Option<usize> {
+        let (first, mut start) = (&run[0], items.len());
+        let after = i64::from(run[run.len() - 1].end) | i64::from(first.arm == Arm::Thumb);
+        items.push(first.item(branch(first.arm, first.insn.condition ^ 1)?, Operand::Local(after)));
+        for (number, node) in run.iter().enumerate() {
+            self.add_always(node, items)?;
+            if number > 0 {
+                // Whatever came in here would miss the branch, so no item may seem to start here.
+                items[start - 1].len += 1;
+                items[start..].iter_mut().for_each(|item| (item.offset, item.len) = (item.offset + 1, item.len - 1));
             }
             share_bytes(&mut items[start..]);
-            return Some(1);
+            start = items.len();
         }
-        let is_alike =
-            |node: &Node| node.insn.condition == condition && !node.insn.body.effects().writes.intersects(NZCV);
-        let needs_branch = |node: &Node| !node.stays_conditional() && node.plan != Plan::Drop;
-        let skipped = if block.iter().all(is_alike) && block.iter().any(needs_branch) { block } else { &block[..1] };
-        if skipped.iter().any(needs_branch) {
-            let after = i64::from(skipped[skipped.len() - 1].end) | i64::from(arm == Arm::Thumb);
-            items.push(first.item(branch(condition ^ 1)?, Operand::Local(after)));
-            for (number, node) in skipped.iter().enumerate() {
-                let start = if number == 0 { start } else { items.len() };
-                self.add_always(node, items)?;
-                share_bytes(&mut items[start..]);
-            }
-            return Some(skipped.len());
-        }
-        let insns: Vec<Insn> = block.iter().take_while(|node| node.stays_conditional()).map(|node| node.insn).collect();
-        let (count, op) =
-            (1..=insns.len()).rev().find_map(|count| Some((count, arm.make_all(&insns[..count], None, None)?)))?;
-        let end = block.get(count).map_or(last.end, |next| next.start);
-        items.push(Item { len: (end - first.start) as u8, ..first.item(op, Operand::None) });
-        Some(count)
+        Some(run.len())
     }
 
     /// Adds what `node` does when its condition holds.

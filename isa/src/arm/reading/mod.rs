@@ -151,7 +151,7 @@ pub fn read(source: &Source) -> Result<Function, ReadError> {
         }
     }
     reader.check_data()?;
-    let items = reader.items()?;
+    let items = reader.items(&graph)?;
     let unused = |&(offset, fixup): &(u32, Fixup)| match fixup.field {
         crate::Field::None => Ok(0),
         _ => Err(ReadError::Instruction(DecodeError::Relocation, offset)),
