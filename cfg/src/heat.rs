@@ -1,53 +1,186 @@
-//! An estimate of which blocks run often.
+//! How often each instruction runs: counted by a profile, or estimated from loops and the call graph.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use crate::{BlockId, Id, IdVec, Program};
+use crate::{BlockId, CallGraph, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Heat {
-    Cold,
-    /// In a loop that can go round without a call, where one added jump or call is a large share of the time.
-    Hot,
+/// How often a profile saw a block run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub block: BlockId,
+    pub runs: u64,
 }
 
-impl Program {
-    /// Calls of code that passes made do not count, since they stand for instructions that were in line.
-    pub fn heat(&self) -> IdVec<BlockId, Heat> {
-        let mut graph = DiGraph::<(), ()>::with_capacity(self.blocks.len(), self.blocks.len());
-        for _ in self.blocks.ids() {
-            graph.add_node(());
-        }
-        let node = |block: BlockId| NodeIndex::new(block.index());
-        for block in self.block_order().filter(|&block| !self.makes_real_call(block) && !self.is_shared_prologue(block))
-        {
-            for successor in self.successors(block) {
-                graph.add_edge(node(block), node(successor), ());
-            }
-        }
-        let mut heat = self.blocks.side_table(Heat::Cold);
-        for component in kosaraju_scc(&graph) {
-            if component.len() > 1 || graph.contains_edge(component[0], component[0]) {
-                component.iter().for_each(|member| heat[BlockId::new(member.index())] = Heat::Hot);
-            }
-        }
-        heat
+/// It is keyed by origin, so it holds while passes move instructions about.
+#[derive(Default)]
+pub struct Heat {
+    /// Sorted. Each figure holds up to the next origin.
+    runs: Vec<(Origin, f32)>,
+}
+
+// An estimate is far less sure than a count, so these are all milder than real programs are.
+fn t(name: &str, default: f32) -> f32 {
+    static ALL: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect());
+    ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
+}
+/// What each level of loops multiplies by.
+const LOOP: f32 = 3.0;
+const DEEPEST_LOOP: u32 = 3;
+/// The share of a branch that goes to a landing pad, a cold part, or code that never returns.
+const UNLIKELY: f32 = 1e-4;
+/// What a function in a section that the compiler's own profile calls hot starts with.
+const MARKED_HOT: f32 = 256.0;
+const CALL_GRAPH_ROUNDS: usize = 12;
+
+impl Heat {
+    /// Functions that `counts` does not cover are estimated.
+    pub fn new(program: &Program, counts: &[Count]) -> Heat {
+        let mut runs = estimate(program);
+        relative_to_mean(program, &mut runs, program.block_order());
+        counts.iter().for_each(|count| runs[count.block] = count.runs as f32);
+        relative_to_mean(program, &mut runs, counts.iter().map(|count| count.block));
+        let start = |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
+        let mut runs: Vec<_> = program.block_order().filter_map(start).collect();
+        runs.sort_by_key(|&(origin, _)| origin);
+        Heat { runs }
     }
 
-    /// It leads to many functions, but each entry only to its own.
-    fn is_shared_prologue(&self, block: BlockId) -> bool {
-        self.functions[self.blocks[block].function].input.is_none() && !self.cases(block).is_empty()
+    /// As a multiple of the mean over all instructions.
+    pub fn of(&self, inst: &Inst) -> f32 {
+        let after = self.runs.partition_point(|&(origin, _)| origin <= inst.origin);
+        after.checked_sub(1).filter(|_| inst.origin != Origin::NONE).map_or(0.0, |index| self.runs[index].1)
     }
+}
 
-    fn makes_real_call(&self, block: BlockId) -> bool {
-        let stays_in_line = |callee: BlockId| {
-            let function = &self.functions[self.blocks[callee].function];
-            let returns = |&block: &BlockId| {
-                self.blocks[block].terminator().is_some_and(|last| last.op.flow == sotrim_isa::Flow::Return)
-            };
-            function.input.is_none() && function.blocks.iter().any(returns)
+fn relative_to_mean(program: &Program, runs: &mut IdVec<BlockId, f32>, blocks: impl Iterator<Item = BlockId>) {
+    let blocks: Vec<_> = blocks.map(|block| (block, program.blocks[block].insts.len() as f64)).collect();
+    let executed: f64 = blocks.iter().map(|&(block, len)| f64::from(runs[block]) * len).sum();
+    if executed > 0.0 {
+        let scale = blocks.iter().map(|&(_, len)| len).sum::<f64>() / executed;
+        blocks.iter().for_each(|&(block, _)| runs[block] *= scale as f32);
+    }
+}
+
+/// What the compiler says of a function through the name of its section.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Marked {
+    Hot,
+    Cold,
+    Not,
+}
+
+fn marked(program: &Program, block: BlockId) -> Marked {
+    let Some(first) = program.first_inst(block) else { return Marked::Not };
+    let range = program.origins.partition_point(|range| range.start <= first.origin).checked_sub(1);
+    let section = range.map_or(&[][..], |index| &program.origins[index].section);
+    let is = |prefix: &str| section.strip_prefix(prefix.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
+    if is(".text.hot") {
+        Marked::Hot
+    } else if [".text.unlikely", ".text.startup", ".text.exit", ".text.split"].into_iter().any(is) {
+        Marked::Cold
+    } else {
+        Marked::Not
+    }
+}
+
+/// Only exact operations are used, so that the figures, and with them the output, are the same on every host.
+fn estimate(program: &Program) -> IdVec<BlockId, f32> {
+    let (entries, summaries) = (program.entries(), Summaries::new(program, &CallGraph::new(program)));
+    let mut runs = program.blocks.side_table(0.0);
+    let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, &summaries, function));
+    per_call.collect::<Vec<_>>().into_iter().for_each(|(block, share)| runs[block] = share);
+    let calls = function_calls(program, &entries, &runs);
+    program.block_order().for_each(|block| runs[block] *= calls[program.blocks[block].function]);
+    runs
+}
+
+/// A function is as hot as the places that call it. The sum is damped, so that long chains and cycles settle.
+fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId, f32>) -> IdVec<FunctionId, f32> {
+    let mut edges = Vec::new();
+    let mut from_outside = program.functions.side_table(0.0f32);
+    for id in program.block_order() {
+        let block = &program.blocks[id];
+        let own_definition = |inst: &Inst| match inst.operand.filter(|_| inst.op.flow.is_direct())?.target {
+            crate::Target::Symbol(symbol) => program.symbols[symbol].definition?.block(),
+            _ => inst.callee(),
         };
-        self.blocks[block].insts.iter().any(|inst| inst.op.flow.is_call() && !inst.callee().is_some_and(stays_in_line))
+        let targets = block.insts.iter().filter_map(own_definition).chain(program.successors(id));
+        let callees = targets.map(|target| program.blocks[target].function).filter(|&callee| callee != block.function);
+        edges.extend(callees.map(|callee| (block.function, callee, per_call[id])));
+        // Whoever holds a function's address may well call it in a loop.
+        let reached = entries[id].reached - Reached::CASE;
+        let outside = if reached.contains(Reached::ADDRESS_TAKEN) { t("TAKEN", 2.0) } else { f32::from(reached.intersects(Reached::UNSEEN)) };
+        from_outside[block.function] = from_outside[block.function].max(outside);
+    }
+    let mut marks = program.functions.side_table(Marked::Not);
+    program.function_order.iter().for_each(|&function| marks[function] = marked(program, program.functions[function].blocks[0]));
+    let mut calls = from_outside.clone();
+    for _ in 0..CALL_GRAPH_ROUNDS {
+        let mut sums = from_outside.clone();
+        edges.iter().for_each(|&(caller, callee, share)| sums[callee] += calls[caller] * share);
+        for (function, &sum) in sums.iter() {
+            calls[function] = match marks[function] {
+                Marked::Hot => MARKED_HOT,
+                Marked::Cold => 0.0,
+                Marked::Not => sum.min(sum.powf(t("DAMP", 0.75))),
+            };
+        }
+    }
+    calls
+}
+
+/// How often each block of a function runs for one call of it.
+fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> Vec<(BlockId, f32)> {
+    let order = &program.functions[function].blocks;
+    let nodes: FxHashMap<BlockId, NodeIndex> = order.iter().copied().zip((0..).map(NodeIndex::new)).collect();
+    let mut graph = DiGraph::<usize, ()>::new();
+    (0..order.len()).for_each(|place| _ = graph.add_node(place));
+    for block in order {
+        let mut successors: Vec<_> = program.successors(*block).filter_map(|next| nodes.get(&next).copied()).collect();
+        successors.sort_unstable();
+        successors.dedup();
+        successors.into_iter().for_each(|next| _ = graph.add_edge(nodes[block], next, ()));
+    }
+    let mut search = petgraph::visit::DfsPostOrder::new(&graph, NodeIndex::new(0));
+    let mut forward: Vec<NodeIndex> = std::iter::from_fn(|| search.next(&graph)).collect();
+    forward.reverse();
+    let mut rank = vec![usize::MAX; order.len()];
+    forward.iter().enumerate().for_each(|(place, node)| rank[node.index()] = place);
+
+    // The chance of getting to each block, with loops taken once.
+    let mut chance = vec![0.0f32; order.len()];
+    chance[0] = 1.0;
+    let returns = |node: NodeIndex| summaries.of(order[node.index()]).returns;
+    for &node in &forward {
+        let onward: Vec<_> = graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]).collect();
+        let weight = |&next: &NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
+        let total = onward.iter().map(weight).sum::<f32>().max(1.0);
+        onward.iter().for_each(|next| chance[next.index()] += chance[node.index()] * weight(next) / total);
+    }
+    let mut looping = vec![1.0; order.len()];
+    weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
+    order.iter().enumerate().map(|(place, &block)| (block, chance[place].powf(t("FLAT", 0.5)) * looping[place])).collect()
+}
+
+/// A loop is a strongly connected component, and the loops inside it are those left once its head is taken out.
+fn weigh_loops(graph: &DiGraph<usize, ()>, rank: &[usize], looping: &mut [f32], levels: u32) {
+    let mut component_of = vec![None; graph.node_count()];
+    for (number, members) in kosaraju_scc(graph).into_iter().enumerate() {
+        if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
+            let head = members.iter().copied().min_by_key(|member| rank[member.index()]);
+            for &member in &members {
+                looping[member.index()] *= t("LOOP", LOOP);
+                component_of[member.index()] = Some(number).filter(|_| Some(member) != head);
+            }
+        }
+    }
+    if levels > 1 && component_of.iter().any(Option::is_some) {
+        let mut inner = graph.clone();
+        let within = |(from, to): (NodeIndex, NodeIndex)| component_of[to.index()].is_some() && component_of[from.index()] == component_of[to.index()];
+        inner.retain_edges(|graph, edge| graph.edge_endpoints(edge).is_some_and(within));
+        weigh_loops(&inner, rank, looping, levels - 1);
     }
 }

@@ -25,7 +25,7 @@ pub use call_graph::CallGraph;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
 pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
 pub use entries::{Entries, Entry, Reached};
-pub use heat::Heat;
+pub use heat::{Count, Heat};
 pub use ids::{
     ActionsId, BlockId, DataId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
 };

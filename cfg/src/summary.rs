@@ -72,6 +72,10 @@ impl Summaries {
         summaries
     }
 
+    pub fn of(&self, block: BlockId) -> Summary {
+        self.0[block]
+    }
+
     /// Of whatever a call, or a jump out of the graph, goes to.
     pub fn callee(&self, program: &Program, inst: &Inst) -> Summary {
         match inst.operand.filter(|_| inst.op.flow.is_direct()).map(|operand| operand.target) {

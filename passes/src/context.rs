@@ -1,16 +1,33 @@
 //! The one gate that every rewrite goes through.
 
+use sotrim_cfg::{BlockId, Heat, Inst, Marks, Program};
+
 use crate::Options;
 use crate::cost::Bytes;
 
+/// Assembly is mostly written for speed, whatever an estimate makes of it.
+const HANDWRITTEN_HEAT: f32 = 2.0;
+
 pub struct Context<'a> {
     pub options: &'a Options,
+    heat: Heat,
     rewrites: u64,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(options: &'a Options) -> Self {
-        Context { options, rewrites: 0 }
+    pub fn new(program: &Program, options: &'a Options) -> Self {
+        let heat = if options.speed_bias.0 == 0 { Heat::default() } else { Heat::new(program, &options.counts) };
+        Context { options, heat, rewrites: 0 }
+    }
+
+    /// What one more taken jump costs each time `inst` runs, as the bytes that would make up for it.
+    pub fn jump_price(&self, inst: &Inst) -> Bytes {
+        let least = if inst.marks.contains(Marks::HANDWRITTEN) { HANDWRITTEN_HEAT } else { 0.0 };
+        (self.heat.of(inst).max(least) * f32::from(self.options.speed_bias.0)) as Bytes
+    }
+
+    pub fn jump_price_at(&self, program: &Program, block: BlockId) -> Bytes {
+        program.first_inst(block).map_or(0, |first| self.jump_price(first))
     }
 
     pub fn rewrites(&self) -> u64 {

@@ -7,11 +7,6 @@ use crate::{Options, Precision};
 
 pub type Bytes = i64;
 
-/// What one more jump in a hot loop must save before it is worth the time.
-pub const HOT_JUMP: Bytes = 8;
-/// The same for a call and its return.
-pub const HOT_CALL: Bytes = 24;
-
 #[derive(Clone, Copy)]
 pub struct Cost<'a> {
     program: &'a Program,

@@ -6,7 +6,13 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Cfa, FunctionId, IdVec, Program, Row, RowId, Unwind};
 
 use crate::Context;
+use crate::cost::Bytes;
 use crate::edit::{entry_row, is_kept};
+
+/// The price of a jump from which a function counts as hot, and from which its entry is aligned.
+const HOT_PRICE: Bytes = 64;
+const ALIGNED_PRICE: Bytes = 256;
+const HOT_ALIGNMENT: u32 = 16;
 
 pub fn run(program: &mut Program, context: &mut Context) {
     for function in program.function_order.clone() {
@@ -16,10 +22,25 @@ pub fn run(program: &mut Program, context: &mut Context) {
         }
     }
     let entry = entry_row(program);
-    let order = order_functions(program, entry);
+    let hot = mark_hot(program, context);
+    let order = order_functions(program, entry, &hot);
     if order != program.function_order && context.allow() {
         program.function_order = order;
     }
+}
+
+/// Finds the functions that go together at the start, and aligns those whose entry is hot enough to pay for it.
+fn mark_hot(program: &mut Program, context: &Context) -> IdVec<FunctionId, bool> {
+    let mut hot = program.functions.side_table(false);
+    for &id in &program.function_order {
+        let price = |&block: &BlockId| context.jump_price_at(program, block);
+        let blocks = &program.functions[id].blocks;
+        hot[id] = blocks.iter().map(price).any(|price| price >= HOT_PRICE);
+        if price(&blocks[0]) >= ALIGNED_PRICE {
+            program.functions[id].align = program.functions[id].align.max(HOT_ALIGNMENT);
+        }
+    }
+    hot
 }
 
 /// Keeps every fall-through that the compiler chose, and adds those that rewrites have made possible.
@@ -63,7 +84,7 @@ struct Likeness {
     cfa: (u16, i64),
 }
 
-fn order_functions(program: &Program, entry: Unwind) -> Vec<FunctionId> {
+fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, bool>) -> Vec<FunctionId> {
     let mut likeness = program.functions.side_table(None);
     for &function in &program.function_order {
         likeness[function] = Some(likeness_of(program, function, entry));
@@ -88,7 +109,7 @@ fn order_functions(program: &Program, entry: Unwind) -> Vec<FunctionId> {
     }
     let mut roots: Vec<_> =
         program.function_order.iter().copied().filter(|&function| fed[function].is_none()).collect();
-    roots.sort_by(|&a, &b| likeness[a].cmp(&likeness[b]));
+    roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| likeness[a].cmp(&likeness[b])));
     let mut order = Vec::with_capacity(program.function_order.len());
     for root in roots {
         let mut pending = vec![(root, false)];

@@ -36,7 +36,7 @@ mod unreachable;
 use sotrim_cfg::{Marks, Program};
 
 use context::Context;
-pub use options::{Icf, Options, Precision};
+pub use options::{Icf, Options, Precision, SpeedBias};
 pub use schedule::Pass;
 
 /// One run of one pass. A pass may run several times.
@@ -80,7 +80,13 @@ impl<'a, E> Runner<'a, E> {
                 program.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= Marks::KEEP);
             }
         }
-        Runner { program, context: Context::new(options), observe }
+        if let Ok(path) = std::env::var("TUNE_DUMP") {
+            let heat = sotrim_cfg::Heat::new(program, &[]);
+            let rows = options.counts.iter().filter_map(|c| { let b = &program.blocks[c.block]; Some(format!("{} {} {} {}\n", heat.of(b.insts.first()?), c.runs, b.insts.len(), program.functions[b.function].name)) });
+            std::fs::write(path, rows.collect::<String>()).unwrap();
+            std::process::exit(0);
+        }
+        Runner { context: Context::new(program, options), program, observe }
     }
 
     /// Returns how many rewrites they made.
@@ -98,11 +104,4 @@ impl<'a, E> Runner<'a, E> {
         }
         Ok(self.context.rewrites() - start)
     }
-}
-
-fn tune(name: &str, default: i64) -> i64 {
-    static ALL: std::sync::LazyLock<Vec<(String, i64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }

@@ -1,6 +1,6 @@
 //! What a user can ask of the passes.
 
-use sotrim_cfg::FunctionId;
+use sotrim_cfg::{Count, FunctionId};
 
 use crate::Pass;
 
@@ -15,6 +15,19 @@ pub struct Options {
     /// Functions whose instructions stay as they are.
     pub keep: Vec<FunctionId>,
     pub unwind: Precision,
+    pub speed_bias: SpeedBias,
+    /// From profiles, for the blocks as they were lifted.
+    pub counts: Vec<Count>,
+}
+
+/// How many bytes a rewrite must save for each jump that it adds to code of average heat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpeedBias(pub u16);
+
+impl Default for SpeedBias {
+    fn default() -> Self {
+        SpeedBias(8)
+    }
 }
 
 /// How far identical code folding goes.

@@ -21,6 +21,9 @@ use crate::edit::{add_block, add_function, cut_block, entry_row, is_ordinary, re
 use crate::equivalence::InstShape;
 use crate::tails::group_by;
 
+/// One to the prologue and one back.
+const JUMPS: Bytes = 2;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Way {
     Jump,
@@ -43,6 +46,10 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let liveness = Liveness::new(program, &entries);
     let finder = Finder { program, entries: &entries, liveness: &liveness, entry, scratch };
     let found = program.function_order.iter().filter_map(|&function| finder.in_function(function));
+    let found = found.filter(|site| {
+        let slowdown = JUMPS * context.jump_price(&program.blocks[site.block].insts[site.start]);
+        slowdown == 0 || context.pays(prices(program, context, site, site.len).0 - slowdown)
+    });
     let (groups, _) = group_by(found, |prologue| Some(prologue.way));
     let mut shared = Vec::new();
     for group in groups {
@@ -185,7 +192,7 @@ fn prices(program: &Program, context: &Context, site: &Prologue, len: usize) -> 
     match site.way {
         Way::Jump => {
             let way_in = isa.address(scratch).map_or(0, |op| Cost::op(&op)) + Cost::jump(last.op.set, true) + 1;
-            (in_line + reset - way_in - crate::tune("PROLOGUE", 0), in_line + reset + Cost::op(&isa.jump_to(scratch)))
+            (in_line + reset - way_in, in_line + reset + Cost::op(&isa.jump_to(scratch)))
         }
         Way::Return => {
             let juggling = [isa.pop(scratch), isa.push(scratch), isa.ret()].iter().map(Cost::op).sum::<Bytes>();

@@ -3,7 +3,7 @@
 //! A relay is a jump, or a branch on the same condition, so it goes on to the same place with nothing changed. It
 //! works on the final order, and runs last.
 
-use sotrim_cfg::{Block, BlockId, Heat, Program};
+use sotrim_cfg::{Block, BlockId, Program};
 use sotrim_isa::{Flow, Op};
 
 use crate::Context;
@@ -35,7 +35,7 @@ const MARGIN: Bytes = 4;
 const NEIGHBOURS: usize = 48;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let (placement, heat) = (Placement::new(program), program.heat());
+    let placement = Placement::new(program);
     let gaps: Vec<BlockId> = program.block_order().filter(|&block| !placement.falls_through(program, block)).collect();
     let edges = program.block_order().flat_map(|block| long_edges(program, &placement, block));
     let (groups, _) = group_by(edges, |edge| Some(edge.to));
@@ -48,7 +48,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
             let new = gaps[first_gap.saturating_sub(2)..].iter().take(10).map(|&gap| Relay::After(gap));
             let weigh = |relay: Relay| {
                 let cold = |edge: &&Edge| {
-                    heat[edge.from] == Heat::Cold || heat[edge.to] == Heat::Cold || context.options.stress
+                    let [from, to] = [edge.from, edge.to].map(|block| context.jump_price_at(program, block));
+                    context.pays(edge.excess - from.min(to))
                 };
                 let guests: Vec<Edge> =
                     near.iter().filter(cold).filter(|edge| serves(program, &placement, relay, edge)).copied().collect();

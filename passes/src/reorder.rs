@@ -3,7 +3,7 @@
 //! It works backwards from each call and each block's end. Among the places that end alike, the instruction that most
 //! of them can move last is moved last, and so on. It saves nothing itself: outlining and tail merging then find more.
 
-use sotrim_cfg::{BlockId, Heat, Inst, Liveness, Program, Ref};
+use sotrim_cfg::{BlockId, Inst, Liveness, Program, Ref};
 use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet, Step, Via};
 
 use crate::Context;
@@ -12,6 +12,8 @@ use crate::tails::group_by;
 
 /// How far back an instruction is looked for.
 const REACH: usize = 10;
+/// About the most that sharing a reordered sequence saves at one place.
+const LIKELY_SAVING: i64 = 16;
 
 /// The instructions of a block from `start` to `end` may be reordered.
 #[derive(Clone, Copy)]
@@ -30,8 +32,9 @@ fn key(inst: &Inst) -> Key {
 }
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let (liveness, heat) = (Liveness::new(program, &program.entries()), program.heat());
-    let cold = program.block_order().filter(|&block| heat[block] == Heat::Cold || context.options.stress);
+    let liveness = Liveness::new(program, &program.entries());
+    // Hot code will not be shared, so it keeps the compiler's schedule.
+    let cold = program.block_order().filter(|&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
     let windows: Vec<_> = cold.flat_map(|block| windows(program, &liveness, block)).collect();
     let ending = |window: &Window| {
         let block = &program.blocks[window.block];
@@ -89,7 +92,7 @@ fn agree_on_last(program: &mut Program, context: &mut Context, windows: Vec<Wind
     for mut offers in by_inst {
         offers.retain(|&(number, ..)| !settled[number]);
         offers.dedup_by_key(|offer| offer.0);
-        if offers.len() < crate::tune("AGREE", 2) as usize {
+        if offers.len() < 2 {
             continue;
         }
         let mut group = Vec::new();

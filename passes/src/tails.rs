@@ -6,18 +6,20 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Entries, Heat, IdVec, Marks, Program, Reached};
+use sotrim_cfg::{Block, BlockId, Entries, IdVec, Program, Reached};
 
 use crate::Context;
 use crate::branches::branch_growth;
-use crate::cost::{self, Bytes, Cost};
+use crate::cost::{Bytes, Cost};
 use crate::edit::{cut_block, is_loose, set_of, split_block};
 use crate::equivalence::{Classes, InstShape};
 use crate::placement::{Placement, branch_size};
 
 pub fn run(program: &mut Program, context: &mut Context) {
     let classes = Classes::new(program, &|_| false).blocks;
-    let (entries, placement, heat) = (program.entries(), Placement::new(program), program.heat());
+    let (entries, placement) = (program.entries(), Placement::new(program));
+    let last_price = |block: &Block| block.insts.last().map_or(0, |last| context.jump_price(last));
+    let jump_prices = program.blocks.values().iter().map(last_price).collect();
     let exit = |&id: &BlockId| {
         let block = &program.blocks[id];
         Some((set_of(program, id), block.next.map(|next| classes[next]), block.cases.clone()))
@@ -28,7 +30,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         classes: &classes,
         entries: &entries,
         placement: &placement,
-        heat: &heat,
+        jump_prices,
         context,
         merges: Vec::new(),
     };
@@ -83,7 +85,8 @@ struct Planner<'a, 'b> {
     classes: &'a IdVec<BlockId, BlockId>,
     entries: &'a Entries,
     placement: &'a Placement,
-    heat: &'a IdVec<BlockId, Heat>,
+    /// Of one more jump at the end of each block. A host's includes its guests'.
+    jump_prices: IdVec<BlockId, Bytes>,
     context: &'a mut Context<'b>,
     merges: Vec<Merge>,
 }
@@ -112,12 +115,15 @@ impl Planner<'_, '_> {
                 self.placement.follower(block) == Some(next) && self.entries[next].predecessors.len() > 1
             })
         };
-        let main = staying.iter().copied().find(joins).unwrap_or(staying[0]);
+        // Before that comes the hottest, which then takes no jump.
+        let main = staying.iter().rev().copied().max_by_key(|block| (self.jump_prices[*block], joins(block)));
+        let Some(main) = main else { return staying };
         let mut hosts = vec![main];
         for guest in staying.into_iter().filter(|&block| block != main) {
             let choices = [hosts[hosts.len() - 1], main].map(|host| (self.saving(guest, host, len), host));
             let (saving, host) = if choices[0].0 > choices[1].0 { choices[0] } else { choices[1] };
             if self.context.pays(saving) && self.context.allow() {
+                self.jump_prices[host] += self.jump_prices[guest];
                 self.merges.push(Merge { guest, host, len });
             } else {
                 hosts.push(guest);
@@ -145,8 +151,8 @@ impl Planner<'_, '_> {
         } else {
             jump
         };
-        let hot = self.heat[guest] == Heat::Hot || end[0].marks.contains(Marks::HANDWRITTEN);
-        let slowdown = if hot && placement.exit_jump(program, guest) == 0 { cost::HOT_JUMP } else { 0 };
+        let jumps = |block| Bytes::from(placement.exit_jump(program, block) > 0);
+        let slowdown = self.jump_prices[guest] * (1 + jumps(host) - jumps(guest));
         let owned = self.owned(guest, Some(host), cost, 0);
         cost.insts(end) + placement.exit_jump(program, guest) + owned - way_in - slowdown
     }

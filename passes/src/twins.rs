@@ -55,9 +55,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let (groups, _) = group_by(described.iter(), |(_, parts)| Some(parts));
     let mut merges = Vec::new();
     for group in groups {
+        let price = |twin: &&Twin| context.jump_price_at(program, program.functions[twin.function].blocks[0]);
+        let slowdown = |twins: &[&Twin]| twins.iter().map(price).sum::<Bytes>();
         let twins: Vec<&Twin> = group.iter().map(|(twin, _)| twin).collect();
         if let Some(parameters) = parameters(program, &liveness, &twins)
-            && context.pays(saving(program, &twins, &parameters))
+            && context.pays(saving(program, &twins, &parameters) - slowdown(&twins))
             && context.allow()
         {
             merges.push((twins, parameters));
@@ -191,7 +193,7 @@ fn saving(program: &Program, twins: &[&Twin], parameters: &[Parameter]) -> Bytes
     let settings = parameters.iter().filter_map(|parameter| setting(program, twins[0].function, parameter));
     let stub: Bytes = settings.map(|inst| Cost::inst(&inst)).sum();
     let moved = parameters.iter().filter(|parameter| parameter.variety != Variety::Value(parameter.register)).count();
-    (shared - stub) * (twins.len() as Bytes - 1) * crate::tune("TWIN", 50) / 100
+    (shared - stub) * (twins.len() as Bytes - 1) / 2
         - (moved as Bytes + 1) * Cost::jump(model.set, false)
 }
 

@@ -161,6 +161,8 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--keep-functions-from=FILE" "The same, from a file with one name or glob a line" =>
         s.config.keep.files.push(v.path());
     "--verify" "Check the model after each pass, and the written library against it" => s.config.verify = true;
+    "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" =>
+        s.config.passes.speed_bias = sotrim_passes::SpeedBias(v.number()?);
     "--stress" "Apply every legal rewrite, whether or not it pays" => s.config.passes.stress = true;
     "--disable-pass=LIST" "Skip these passes, or all" => s.config.passes.disabled.extend(v.passes()?);
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;

@@ -11,7 +11,7 @@ use super::renaming::{self, Roles};
 use super::repeats::{Repeat, Repeats};
 use super::stream::{Item, Stream, spare_register};
 use crate::Context;
-use crate::cost::{self, Bytes, Cost};
+use crate::cost::{Bytes, Cost};
 
 /// The unwind rules that say that the return address is in a spare register, and then that it is back.
 const MOVED_LINK_RULES: Bytes = 6;
@@ -123,8 +123,8 @@ impl Candidate {
 
     /// A short, common sequence saves most at once, but cuts up longer ones that would have saved more at each site.
     fn rank(&self, saving: Bytes, sites: usize) -> i64 {
-        let k: f64 = crate::tune("RANK", 50) as f64 / 100.0;
-        (saving as f64 * 1024.0 / (sites as f64).powf(k)) as i64
+        let root = (sites as f64).sqrt();
+        (saving as f64 * 1024.0 / (root * root.sqrt())) as i64
     }
 
     /// Where it occurs and no earlier choice does, in order.
@@ -149,12 +149,14 @@ impl Candidate {
                 }
             }
             let saving = self.site_saving - spare.map_or(0, |_| self.link_copies);
-            if context.pays(saving - if first.hot { crate::tune("HOT", cost::HOT_CALL) } else { 0 }) {
+            if context.pays(saving - stream.slowdown(start, self.len)) {
                 sites.push(Site { start, spare, before: Vec::new(), after: Vec::new() });
                 (total, free_from) = (total + saving, start + self.len);
             }
         }
-        (Outline { len: self.len, model: starts[0], renaming: Default::default(), sites }, total)
+        // The body takes its heat from its model.
+        let model = sites.iter().map(|site| site.start).max_by_key(|&start| stream.slowdown(start, self.len));
+        (Outline { len: self.len, model: model.unwrap_or(starts[0]), renaming: Default::default(), sites }, total)
     }
 }
 

@@ -34,7 +34,7 @@ pub fn run_renaming(program: &mut Program, context: &mut Context) {
 }
 
 fn outline(program: &mut Program, context: &mut Context, matching: Matching) {
-    let stream = stream::Stream::new(program, matching);
+    let stream = stream::Stream::new(program, context, matching);
     let chosen = choose::choose(program, &stream, repeats::find(&stream.tokens), context);
     apply::apply(program, &stream, &chosen);
 }

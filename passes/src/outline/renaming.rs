@@ -13,7 +13,7 @@ use sotrim_isa::{Convention, Op, Reg, RegSet, Renaming};
 use super::choose::{Outline, Site};
 use super::stream::{Spot, Stream, in_body};
 use crate::Context;
-use crate::cost::{self, Bytes, Cost};
+use crate::cost::{Bytes, Cost};
 use crate::tails::group_by;
 
 pub type Roles = SmallVec<[Reg; 8]>;
@@ -109,8 +109,7 @@ pub fn best(
             let Some((site, saving)) = adapt(program, stream, it, len, roles).filter(|_| it.start >= free_from) else {
                 continue;
             };
-            let hot = stream.spots(it.start, len).any(|spot| spot.hot);
-            if context.pays(saving - if hot { crate::tune("HOT", cost::HOT_CALL) } else { 0 })
+            if context.pays(saving - stream.slowdown(it.start, len))
                 && body_of(it).as_ref() == Some(&body)
             {
                 sites.push(site);

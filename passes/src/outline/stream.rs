@@ -5,12 +5,14 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    BlockId, Cfa, Entries, Heat, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind,
+    BlockId, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind,
 };
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
 use super::renaming::{Roles, blank};
+use crate::Context;
+use crate::cost::Bytes;
 use crate::edit::is_loose;
 
 /// The most blocks that a branch inside a sequence may skip.
@@ -37,7 +39,8 @@ pub struct Spot {
     pub size: u8,
     /// How much longer it is in an outlined body.
     pub growth: u8,
-    pub hot: bool,
+    /// Of one more jump here.
+    pub jump_price: u16,
     pub live: RegSet,
     pub live_after: RegSet,
     pub touches: RegSet,
@@ -59,13 +62,13 @@ enum Token {
 }
 
 impl Stream {
-    pub fn new(program: &Program, matching: Matching) -> Stream {
+    pub fn new(program: &Program, context: &Context, matching: Matching) -> Stream {
         let entries = program.entries();
         let writer = Writer {
             program,
             liveness: Liveness::new(program, &entries),
             entries,
-            heat: program.heat(),
+            context,
             saves_below_stack: program.rows.all().ids().map(|row| saves_below_stack(program, row)).collect(),
         };
         let functions = program.function_order.par_iter().map(|&function| &program.functions[function].blocks);
@@ -95,6 +98,12 @@ impl Stream {
         };
         let tokens = items.iter().map(|item| number(token(item))).collect();
         Stream { items, tokens, matching, registers }
+    }
+
+    /// What the time lost by calling a body in place of this sequence is worth. A final call needs no return.
+    pub fn slowdown(&self, start: u32, len: u32) -> Bytes {
+        let price = self.spots(start, len).next().map_or(0, |first| Bytes::from(first.jump_price));
+        if self.spots(start, len).next_back().is_some_and(|last| last.flow.is_call()) { price } else { 2 * price }
     }
 
     pub fn registers(&self, at: u32) -> &[Reg] {
@@ -149,7 +158,7 @@ struct Writer<'a> {
     program: &'a Program,
     entries: Entries,
     liveness: Liveness,
-    heat: IdVec<BlockId, Heat>,
+    context: &'a Context<'a>,
     saves_below_stack: IdVec<RowId, bool>,
 }
 
@@ -243,7 +252,7 @@ impl Writer<'_> {
             skips: 0,
             size: size(&inst.op),
             growth: size(&in_body(self.program, &inst.op)?).saturating_sub(size(&inst.op)),
-            hot: self.heat[block] == Heat::Hot || inst.marks.contains(Marks::HANDWRITTEN),
+            jump_price: self.context.jump_price(inst).try_into().unwrap_or(u16::MAX),
             live: live[index],
             live_after: live[index + 1],
             touches: effects.touched(),
