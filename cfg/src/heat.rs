@@ -23,7 +23,9 @@ pub struct Heat {
 
 // An estimate is far less sure than a count, so these are all milder than real programs are.
 fn t(name: &str, default: f32) -> f32 {
-    static ALL: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect());
+    static ALL: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
+    });
     ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }
 /// What each level of loops multiplies by.
@@ -112,11 +114,18 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
         edges.extend(callees.map(|callee| (block.function, callee, per_call[id])));
         // Whoever holds a function's address may well call it in a loop.
         let reached = entries[id].reached - Reached::CASE;
-        let outside = if reached.contains(Reached::ADDRESS_TAKEN) { t("TAKEN", 2.0) } else { f32::from(reached.intersects(Reached::UNSEEN)) };
+        let outside = if reached.contains(Reached::ADDRESS_TAKEN) {
+            t("TAKEN", 2.0)
+        } else {
+            f32::from(reached.intersects(Reached::UNSEEN))
+        };
         from_outside[block.function] = from_outside[block.function].max(outside);
     }
     let mut marks = program.functions.side_table(Marked::Not);
-    program.function_order.iter().for_each(|&function| marks[function] = marked(program, program.functions[function].blocks[0]));
+    program
+        .function_order
+        .iter()
+        .for_each(|&function| marks[function] = marked(program, program.functions[function].blocks[0]));
     let mut calls = from_outside.clone();
     for _ in 0..CALL_GRAPH_ROUNDS {
         let mut sums = from_outside.clone();
@@ -162,7 +171,11 @@ fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> V
     }
     let mut looping = vec![1.0; order.len()];
     weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
-    order.iter().enumerate().map(|(place, &block)| (block, chance[place].powf(t("FLAT", 0.5)) * looping[place])).collect()
+    order
+        .iter()
+        .enumerate()
+        .map(|(place, &block)| (block, chance[place].powf(t("FLAT", 0.5)) * looping[place]))
+        .collect()
 }
 
 /// A loop is a strongly connected component, and the loops inside it are those left once its head is taken out.
@@ -179,7 +192,9 @@ fn weigh_loops(graph: &DiGraph<usize, ()>, rank: &[usize], looping: &mut [f32], 
     }
     if levels > 1 && component_of.iter().any(Option::is_some) {
         let mut inner = graph.clone();
-        let within = |(from, to): (NodeIndex, NodeIndex)| component_of[to.index()].is_some() && component_of[from.index()] == component_of[to.index()];
+        let within = |(from, to): (NodeIndex, NodeIndex)| {
+            component_of[to.index()].is_some() && component_of[from.index()] == component_of[to.index()]
+        };
         inner.retain_edges(|graph, edge| graph.edge_endpoints(edge).is_some_and(within));
         weigh_loops(&inner, rank, looping, levels - 1);
     }

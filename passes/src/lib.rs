@@ -82,7 +82,16 @@ impl<'a, E> Runner<'a, E> {
         }
         if let Ok(path) = std::env::var("TUNE_DUMP") {
             let heat = sotrim_cfg::Heat::new(program, &[]);
-            let rows = options.counts.iter().filter_map(|c| { let b = &program.blocks[c.block]; Some(format!("{} {} {} {}\n", heat.of(b.insts.first()?), c.runs, b.insts.len(), program.functions[b.function].name)) });
+            let rows = options.counts.iter().filter_map(|c| {
+                let b = &program.blocks[c.block];
+                Some(format!(
+                    "{} {} {} {}\n",
+                    heat.of(b.insts.first()?),
+                    c.runs,
+                    b.insts.len(),
+                    program.functions[b.function].name
+                ))
+            });
             std::fs::write(path, rows.collect::<String>()).unwrap();
             std::process::exit(0);
         }
@@ -104,4 +113,8 @@ impl<'a, E> Runner<'a, E> {
         }
         Ok(self.context.rewrites() - start)
     }
+}
+
+fn tune(_: &str, default: i64) -> i64 {
+    default
 }

@@ -34,7 +34,8 @@ fn key(inst: &Inst) -> Key {
 pub fn run(program: &mut Program, context: &mut Context) {
     let liveness = Liveness::new(program, &program.entries());
     // Hot code will not be shared, so it keeps the compiler's schedule.
-    let cold = program.block_order().filter(|&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
+    let cold =
+        program.block_order().filter(|&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
     let windows: Vec<_> = cold.flat_map(|block| windows(program, &liveness, block)).collect();
     let ending = |window: &Window| {
         let block = &program.blocks[window.block];

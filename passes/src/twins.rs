@@ -193,8 +193,7 @@ fn saving(program: &Program, twins: &[&Twin], parameters: &[Parameter]) -> Bytes
     let settings = parameters.iter().filter_map(|parameter| setting(program, twins[0].function, parameter));
     let stub: Bytes = settings.map(|inst| Cost::inst(&inst)).sum();
     let moved = parameters.iter().filter(|parameter| parameter.variety != Variety::Value(parameter.register)).count();
-    (shared - stub) * (twins.len() as Bytes - 1) / 2
-        - (moved as Bytes + 1) * Cost::jump(model.set, false)
+    (shared - stub) * (twins.len() as Bytes - 1) / 2 - (moved as Bytes + 1) * Cost::jump(model.set, false)
 }
 
 fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {

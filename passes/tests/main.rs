@@ -3,7 +3,7 @@
 //! An input is assembly (`.s`) or the model's text form (`.txt`). One of its comments is a directive:
 //!
 //! ```text
-//! test: x86_64 passes=unreachable,fold [stress] [icf=all] [unwind=calls] [keep=FUNCTION] [unchanged]
+//! test: x86_64 passes=unreachable,fold [stress] [icf=all] [unwind=calls] [speed-bias=N] [keep=FUNCTION] [unchanged]
 //! ```
 //!
 //! The result must be the `.expected` file beside it, which `SOTRIM_BLESS=1` rewrites. With `unchanged` there is no
@@ -17,7 +17,7 @@ use std::process::Command;
 use rayon::prelude::*;
 use sotrim_cfg::{Origin, Program, Scope, text, verify};
 use sotrim_lift::{Input, Mode, Source, Symbolic};
-use sotrim_passes::{Icf, Options, Pass, Precision, run_only};
+use sotrim_passes::{Icf, Options, Pass, Precision, SpeedBias, run_only};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -71,7 +71,8 @@ fn check(path: &Path) -> Outcome<()> {
         if path.extension() == Some("s".as_ref()) { assemble(&source, machine)? } else { text::parse(&source)? };
     verify(&program)?;
 
-    let (mut options, mut passes, mut unchanged) = (Options::default(), Vec::new(), false);
+    let (mut options, mut passes, mut unchanged) =
+        (Options { speed_bias: SpeedBias(0), ..Options::default() }, Vec::new(), false);
     for word in words {
         match word.split_once('=').unwrap_or((word, "")) {
             ("passes", names) => {
@@ -83,6 +84,7 @@ fn check(path: &Path) -> Outcome<()> {
                 let found = program.functions.iter().find(|(_, function)| *function.name == *name.as_bytes());
                 options.keep.push(found.ok_or(format!("no function `{name}`"))?.0);
             }
+            ("speed-bias", number) => options.speed_bias = SpeedBias(number.parse()?),
             ("stress", "") => options.stress = true,
             ("icf", "all") => options.icf = Icf::All,
             ("unwind", "calls") => options.unwind = Precision::Calls,

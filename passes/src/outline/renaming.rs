@@ -109,9 +109,7 @@ pub fn best(
             let Some((site, saving)) = adapt(program, stream, it, len, roles).filter(|_| it.start >= free_from) else {
                 continue;
             };
-            if context.pays(saving - stream.slowdown(it.start, len))
-                && body_of(it).as_ref() == Some(&body)
-            {
+            if context.pays(saving - stream.slowdown(it.start, len)) && body_of(it).as_ref() == Some(&body) {
                 sites.push(site);
                 (total, free_from) = (total + saving, it.start + len);
             }

@@ -4,9 +4,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{
-    BlockId, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind,
-};
+use sotrim_cfg::{BlockId, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
