@@ -117,7 +117,7 @@ fn lift(config: &Config, program: &mut Program, report: &mut Report) {
     }
     let units = program.data_order.iter().filter_map(|&id| {
         let data = &program.data[id];
-        let opaque = data.opaque.as_ref().filter(|_| data.contents.size() > 0)?;
+        let opaque = data.opaque.as_ref().filter(|_| data.contents.size() > 0 && data.input.is_some())?;
         Some(OpaqueUnit {
             name: data.name.to_string(),
             input: data.input.map(|input| program.inputs[input].name.clone()),

@@ -102,6 +102,9 @@ impl<'a> Addresses<'a> {
     /// The value that [`Isa::encode`](sotrim_isa::Isa::encode) takes.
     pub fn operand(&self, fixup: Fixup, to: &Ref) -> i64 {
         match (fixup.field, fixup.base, to.target) {
+            (Field::TableWidth, Base::Got, Target::Table(table)) => {
+                self.tables[table].map_or(0, |placed| (self.of(to) - self.got() as i64) << 8 | i64::from(placed.width))
+            }
             (Field::TableWidth, _, Target::Table(table)) => self.tables[table].map_or(0, |placed| placed.width.into()),
             (_, Base::Zero, Target::TableBase(table)) if to.anchor.is_none() => {
                 self.of(to) - self.target(Target::Table(table)) as i64

@@ -31,6 +31,9 @@ pub trait GotBase: Sync {
     /// The register to which `op` adds a word of memory.
     fn adds_loaded(&self, op: &Op) -> Option<Reg>;
 
+    /// Sets `dst` to the case of a scaled table: a load that names the table, and a sum that names its base.
+    fn scaled_dispatch(&self, dst: Reg, got: Reg, index: Reg) -> Option<[Op; 2]>;
+
     /// For a load of a whole register: the instruction that sets it to the address in place of what is there.
     fn without_load(&self, load: &Op) -> Option<Op>;
 }

@@ -59,7 +59,8 @@ pub enum Field {
     /// No bits: the relocation only labels an instruction.
     None,
     /// The load of a jump-table entry. The value is the width of an entry in bytes (1, 2 or 4), and the instruction
-    /// becomes an unsigned load of that width with its index scaled to match.
+    /// becomes an unsigned load of that width with its index scaled to match. Counted from [`Base::Got`], the load
+    /// also holds the table's distance from there, and the value has that times 256 added.
     TableWidth,
     A64(aarch64::Field),
     X86(x86::Field),
@@ -97,6 +98,11 @@ pub trait Relocations: Sync {
     fn kind(&self, number: u32) -> Option<&'static RelocKind> {
         let table = self.table();
         table.binary_search_by_key(&number, |kind| kind.number).ok().map(|index| &table[index])
+    }
+
+    /// Whether the instruction that has the bytes `before` its field wants an absolute address, whatever `kind` says.
+    fn wants_absolute(&self, _kind: &RelocKind, _before: &[u8]) -> bool {
+        false
     }
 
     /// How many bytes `field` covers.

@@ -64,6 +64,11 @@ pub trait Rewrite {
         None
     }
 
+    /// Pushes the word that is this far above the stack pointer.
+    fn push_slot(&self, _offset: i32) -> Option<Op> {
+        None
+    }
+
     /// For a push of one word, when the stack pointer is `lower` bytes lower than it expects and already below its
     /// slot: the store to that slot, after a load into a dead register if it needs one.
     fn push_as_store(&self, _push: &Op, _lower: i32, _dead: RegSet) -> Option<(Option<Op>, Op)> {

@@ -7,7 +7,9 @@
 //! value is never an argument, so it is needed only where an instruction or the PLT uses it.
 
 use smallvec::SmallVec;
-use sotrim_cfg::{BlockId, CallGraph, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Reached, Target, Unwind};
+use sotrim_cfg::{
+    BlockId, CallGraph, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Reached, SymbolKind, Target, Unwind,
+};
 use sotrim_isa::{Address, Flow, GotBase, Memory, Reg, RegSet, Step};
 
 use crate::Context;
@@ -15,9 +17,6 @@ use crate::edit::{is_ordinary, replacing, rewrite_blocks};
 
 pub fn run(program: &mut Program, context: &mut Context) {
     let Some(machine) = program.arch.got_base() else { return };
-    if crate::tune("GOTORDER", 0) == 1 {
-        reuse(program, context, machine);
-    }
     drop_unused(program, context, machine);
     reuse(program, context, machine);
 }
@@ -36,6 +35,8 @@ struct Analysis<'a> {
     graph: CallGraph,
     entries: Entries,
     liveness: Liveness,
+    /// The address of an ifunc may be that of its PLT entry, which a pointer then leads to.
+    has_ifuncs: bool,
     /// The registers that a call of each block may leave changed.
     clobbers: IdVec<BlockId, RegSet>,
 }
@@ -52,7 +53,7 @@ fn drop_unused(program: &mut Program, context: &mut Context, machine: &dyn GotBa
     for block in program.block_order() {
         analysis.needed(block, &holders[block], &needed, |index| unused[block].push(index));
     }
-    // Users go before what they use, so that running out of fuel leaves no register unset.
+    // A load may be unused only because its copies are, so they all go together.
     if context.allow_together(unused.values().iter().map(|indices| indices.len() as u64).sum()) {
         for (block, indices) in unused.iter() {
             indices.iter().for_each(|&index| _ = program.blocks[block].insts.remove(index));
@@ -93,8 +94,14 @@ impl<'a> Analysis<'a> {
     fn new(program: &'a Program, machine: &'a dyn GotBase) -> Analysis<'a> {
         let (entries, graph) = (program.entries(), CallGraph::new(program));
         let liveness = Liveness::new(program, &entries);
+        let has_ifuncs = program
+            .symbols
+            .values()
+            .iter()
+            .any(|symbol| symbol.kind == SymbolKind::Ifunc && symbol.definition.is_some());
         let clobbers = program.blocks.side_table(RegSet::EMPTY);
-        let mut this = Analysis { program, machine, graph: CallGraph::new(program), entries, liveness, clobbers };
+        let mut this =
+            Analysis { program, machine, graph: CallGraph::new(program), entries, liveness, has_ifuncs, clobbers };
         graph.solve_backwards(|id| {
             let block = &program.blocks[id];
             let onward = program.successors(id).chain(block.landing_pads()).map(|next| this.clobbers[next]);
@@ -231,6 +238,7 @@ impl<'a> Analysis<'a> {
                 _ if Self::is_private(inst) => RegSet::ALL,
                 (Flow::Return, _) => known.registers,
                 (Flow::Call | Flow::Jump | Flow::Branch, _) => self.machine.plt_register().into(),
+                _ if self.has_ifuncs => self.machine.plt_register().into(),
                 (Flow::CallIndirect | Flow::JumpIndirect | Flow::Trap, _) => RegSet::EMPTY,
             };
             needed = (needed - inst.op.effects.writes) | self.uses(inst);

@@ -1,12 +1,13 @@
 //! Shares the instructions that build a frame, and with them their unwind rules.
 //!
-//! There are two ways to get back from a shared prologue:
+//! There are three ways to get back from a shared prologue:
 //!
 //! - **By a jump.** The function's entry puts the address of its body in a scratch register and jumps to the prologue,
 //!   which ends by jumping to that register. Entries and bodies are laid out apart, so a run of entries has one unwind
 //!   row and a run of like bodies has another. The prologue keeps the rows that it had, since nothing else changed.
 //! - **By a return**, where calls push their return address. The prologue pops that into a scratch register, builds the
 //!   frame, and returns. This keeps an exported function in one piece, so its name covers its return addresses.
+//! - **By a return, in place**, where there is no scratch register. See [`saves`](crate::saves).
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{
@@ -19,6 +20,7 @@ use crate::Context;
 use crate::cost::{Bytes, Cost};
 use crate::edit::{add_block, add_function, cut_block, entry_row, is_ordinary, replacing, split_block};
 use crate::equivalence::InstShape;
+use crate::saves;
 use crate::tails::group_by;
 
 /// One to the prologue and one back.
@@ -28,6 +30,7 @@ const JUMPS: Bytes = 2;
 enum Way {
     Jump,
     Return,
+    InPlace,
 }
 
 /// The instructions from `start` on, `len` of them, build a frame on the entry row.
@@ -40,7 +43,7 @@ struct Prologue {
 }
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let Some(&scratch) = program.convention().scratch.first() else { return };
+    let scratch = program.convention().scratch.first().copied();
     let entry = entry_row(program);
     let entries = program.entries();
     let liveness = Liveness::new(program, &entries);
@@ -59,18 +62,21 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let mut routine = None;
         for site in sites.into_iter().filter(|_| context.allow()) {
             let site = Prologue { len, ..site };
-            match site.way {
-                Way::Jump => {
-                    let routine = *routine.get_or_insert_with(|| add_jumping_routine(program, site, scratch));
-                    enter_by_jump(program, site, routine, scratch);
+            let routine = *routine.get_or_insert_with(|| match (site.way, scratch) {
+                (Way::Jump, Some(scratch)) => add_jumping_routine(program, site, scratch),
+                (Way::Return, Some(scratch)) => add_returning_routine(program, site, scratch, entry),
+                _ => {
+                    let insts = program.blocks[site.block].insts[site.start..][..len].to_vec();
+                    saves::add_routine(program, &insts, row_after(program, &site, len))
                 }
-                Way::Return => {
-                    let routine = *routine.get_or_insert_with(|| add_returning_routine(program, site, scratch, entry));
-                    let insts = &mut program.blocks[site.block].insts;
-                    let first = insts[site.start];
-                    let call = replacing(&first, first.op.isa().call(), Some(Ref::branch(routine)));
-                    insts.splice(site.start..site.start + len, [Inst { handler: sotrim_cfg::Handler::Never, ..call }]);
-                }
+            });
+            if let (Way::Jump, Some(scratch)) = (site.way, scratch) {
+                enter_by_jump(program, site, routine, scratch);
+            } else {
+                let insts = &mut program.blocks[site.block].insts;
+                let first = insts[site.start];
+                let call = replacing(&first, first.op.isa().call(), Some(Ref::branch(routine)));
+                insts.splice(site.start..site.start + len, [Inst { handler: sotrim_cfg::Handler::Never, ..call }]);
             }
         }
     }
@@ -81,7 +87,7 @@ struct Finder<'a> {
     entries: &'a Entries,
     liveness: &'a Liveness,
     entry: Unwind,
-    scratch: Reg,
+    scratch: Option<Reg>,
 }
 
 impl Finder<'_> {
@@ -90,7 +96,11 @@ impl Finder<'_> {
         let convention = self.program.convention();
         let exported = self.entries[*blocks.first()?].reached.contains(Reached::EXPORTED);
         let checked = self.program.protections.contains(Protections::BRANCH_TARGETS);
-        let way = if !exported && !checked && set.isa().address(self.scratch).is_some() {
+        let Some(scratch) = self.scratch else {
+            set.isa().push_slot(0)?;
+            return blocks.iter().find_map(|&block| self.in_place(block));
+        };
+        let way = if !exported && !checked && set.isa().address(scratch).is_some() {
             Way::Jump
         } else {
             convention.link.is_none().then_some(Way::Return)?
@@ -101,15 +111,26 @@ impl Finder<'_> {
             let builds = |&index: &usize| {
                 let after = row_after(self.program, &Prologue { block, start: index, len: 1, way }, 1);
                 let plain = after.row().is_some_and(|row| matches!(self.program.rows[row].cfa, Cfa::Offset { .. }));
-                plain && is_ordinary(insts, index) && self.builds_frame(&insts[index], way)
+                plain && is_ordinary(insts, index) && self.builds_frame(&insts[index], way, scratch)
             };
             let len = (start..insts.len()).take_while(builds).count();
-            let free = || !self.liveness.in_block(self.program, block)[start].contains(self.scratch);
+            let free = || !self.liveness.in_block(self.program, block)[start].contains(scratch);
             (insts[start].unwind == self.entry && len > 0 && free()).then_some(Prologue { block, start, len, way })
         })
     }
 
-    fn builds_frame(&self, inst: &Inst, way: Way) -> bool {
+    fn in_place(&self, block: BlockId) -> Option<Prologue> {
+        let (stack, insts) = (self.program.convention().stack_pointer, &self.program.blocks[block].insts);
+        let start = insts.iter().position(|inst| inst.op.effects.writes.contains(stack))?;
+        let end = (start..insts.len())
+            .take_while(|&index| insts[start].unwind == self.entry && is_ordinary(insts, index))
+            .last()?;
+        let len =
+            saves::shareable(self.program, &insts[start..=end], &self.liveness.in_block(self.program, block)[start..]);
+        (len > 0).then_some(Prologue { block, start, len, way: Way::InPlace })
+    }
+
+    fn builds_frame(&self, inst: &Inst, way: Way, scratch: Reg) -> bool {
         let (convention, effects) = (self.program.convention(), inst.op.effects);
         let pointers = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
         let on_stack = |step: &Step| match *step {
@@ -128,7 +149,7 @@ impl Finder<'_> {
             && steps.iter().all(on_stack)
             && effects.memory != Memory::Read
             && (pointers | RegSet::FLAGS).covers(effects.writes)
-            && !effects.touched().contains(self.scratch)
+            && !effects.touched().contains(scratch)
             // The return address is pushed below the frame, where nothing may be kept.
             && (way == Way::Jump || !inst.marks.contains(sotrim_cfg::Marks::RED_ZONE))
     }
@@ -185,19 +206,21 @@ fn row_after(program: &Program, site: &Prologue, len: usize) -> Unwind {
 fn prices(program: &Program, context: &Context, site: &Prologue, len: usize) -> (Bytes, Bytes) {
     let insts = &program.blocks[site.block].insts[site.start..][..len];
     let Some(last) = insts.last() else { return (0, 0) };
-    let (cost, isa, scratch) = (Cost::new(program, context.options), last.op.isa(), program.convention().scratch[0]);
+    let (cost, isa) = (Cost::new(program, context.options), last.op.isa());
     let (entry, body) = (insts[0].unwind, row_after(program, site, len));
     let in_line = cost.insts(insts) + cost.row_change(last.unwind, body);
     let reset = cost.row_change(body, entry);
-    match site.way {
-        Way::Jump => {
+    let called = in_line - Cost::op(&isa.call()) - cost.row_change(entry, body);
+    match (site.way, program.convention().scratch) {
+        (Way::Jump, &[scratch, ..]) => {
             let way_in = isa.address(scratch).map_or(0, |op| Cost::op(&op)) + Cost::jump(last.op.set, true) + 1;
             (in_line + reset - way_in, in_line + reset + Cost::op(&isa.jump_to(scratch)))
         }
-        Way::Return => {
+        (Way::Return, &[scratch, ..]) => {
             let juggling = [isa.pop(scratch), isa.push(scratch), isa.ret()].iter().map(Cost::op).sum::<Bytes>();
-            (in_line - Cost::op(&isa.call()) - cost.row_change(entry, body), in_line + juggling + reset)
+            (called, in_line + juggling + reset)
         }
+        _ => (called, in_line + saves::overhead(program, &last.op) + reset),
     }
 }
 

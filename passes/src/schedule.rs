@@ -44,6 +44,7 @@ passes! {
     Strings "strings" strings::run "stores strings inside those that they end",
     Addresses "addresses" addresses::run "bypasses the GOT and forms addresses in one instruction",
     Got "got" got::run "drops needless loads of the address of the GOT",
+    Tables "tables" tables::run "narrows jump tables that count from the GOT",
     Constants "constants" constants::run "propagates constants and addresses, and folds decided branches",
     Copies "copies" copies::run "propagates copies between registers",
     Dead "dead" dead::run "removes instructions whose results nothing reads",
@@ -77,7 +78,7 @@ pub struct Stage {
 pub const STAGES: &[Stage] = {
     use Pass::*;
     &[
-        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got], most_rounds: 1 },
+        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
         Stage { passes: &[Constants, Copies, Dead, Peephole, Inline, Frames, Calls, Branches, Fold], most_rounds: 3 },
         Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },

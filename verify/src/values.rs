@@ -132,6 +132,10 @@ impl<'a> Checker<'a> {
                 require!(value == expected, "its operand is {value:#x}, not {expected:#x}");
                 Ok(())
             }
+            Shown::Table(width, value) => {
+                self.matches(Shown::Width(width), to, base)?;
+                self.matches(Shown::Number { value, mask: u64::MAX }, to, base)
+            }
             Shown::Width(width) => {
                 let Target::Table(table) = to.target else { return Err("it loads from no table".into()) };
                 require!(

@@ -69,6 +69,7 @@ impl Parsed {
                 matches!(instruction.code(), Opcode::Movsxd_r64_rm32 | Opcode::Mov_r32_rm32)
                     && instruction.memory_index_scale() == 4
                     && instruction.memory_displacement64() == 0
+                    && (base != Base::Got || self.displacement().len() == 4)
             }
             _ => false,
         }

@@ -76,7 +76,9 @@ impl X86 {
             },
             Field::X86(_) => store(&mut code[parsed.immediate()], value, !self.is_64())?,
             Field::TableWidth => {
-                code = self.table_load(parsed.instruction, value).ok_or(FieldError::OutOfRange)?;
+                let mut load = parsed.instruction;
+                load.set_memory_displacement64((value >> 8) as u64);
+                code = self.table_load(load, value & 0xff).ok_or(FieldError::OutOfRange)?;
                 while code.len() < min_len.min(Code::MAX_LEN) {
                     code = joined(&[IDLE_PREFIX], &code);
                 }

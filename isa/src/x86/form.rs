@@ -8,7 +8,7 @@ use iced_x86::{
 use smallvec::SmallVec;
 
 use super::X86;
-use crate::{Field, Fixup, Mobility, Op};
+use crate::{Base, Field, Fixup, Mobility, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
@@ -175,7 +175,9 @@ impl X86 {
 
     /// A symbolic displacement keeps all four bytes.
     pub(super) fn set_place(&self, instruction: &mut Instruction, place: Place, fixup: Option<Fixup>) -> Option<()> {
-        let symbolic = fixup.is_some_and(|fixup| fixup.field == Field::Word(4));
+        let symbolic = fixup.is_some_and(|fixup| {
+            matches!((fixup.field, fixup.base), (Field::Word(4), _) | (Field::TableWidth, Base::Got))
+        });
         let place = if symbolic { place } else { place.shortest() };
         i32::try_from(place.offset).ok()?;
         instruction.set_memory_base(place.base);

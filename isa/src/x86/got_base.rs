@@ -2,10 +2,10 @@
 
 use iced_x86::{Code as Opcode, Mnemonic, OpKind};
 
-use super::form::{Form, Operand};
+use super::form::{Form, Operand, Place};
 use super::registers::{BX, SP, whole};
 use super::{GOT_ROUTINE, X86};
-use crate::{Base, Code, GotBase, GotRoutine, Op, Reg};
+use crate::{Base, Code, Fixup, GotBase, GotRoutine, Op, Reg};
 
 impl GotBase for X86 {
     fn plt_register(&self) -> Reg {
@@ -49,6 +49,17 @@ impl GotBase for X86 {
         let instruction = self.instruction(op);
         let adds = instruction.code() == Opcode::Add_r32_rm32 && instruction.op1_kind() == OpKind::Memory;
         whole(instruction.op0_register()).filter(|_| adds)
+    }
+
+    fn scaled_dispatch(&self, dst: Reg, got: Reg, index: Reg) -> Option<[Op; 2]> {
+        let from_got = |mnemonic, index, scale, size| {
+            let place = Place { base: self.full(got), index: self.full(index), scale, offset: 0 };
+            let form = Form::new(mnemonic, &[Operand::Reg(self.full(dst)), Operand::Mem(place, size)]);
+            self.assemble(&form, Some(Fixup { field: crate::Field::Word(4), base: Base::Got }))
+        };
+        let width = Fixup { field: crate::Field::TableWidth, base: Base::Got };
+        let load = self.restore_op(from_got(Mnemonic::Mov, index, 4, 4)?.code, Some(width)).ok()?;
+        Some([load, from_got(Mnemonic::Lea, dst, 1, 0)?])
     }
 
     fn without_load(&self, load: &Op) -> Option<Op> {

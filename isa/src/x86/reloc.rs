@@ -88,6 +88,13 @@ impl Relocations for X86 {
         if self.is_64() { TABLE_64 } else { TABLE_32 }
     }
 
+    /// i386 has the same relocation for a slot's distance from the GOT and, with no base register, for its address.
+    fn wants_absolute(&self, kind: &RelocKind, before: &[u8]) -> bool {
+        let has_no_base = matches!(before, [.., mod_rm] if mod_rm & 0xc7 == 0x05);
+        let is_displacement = kind.number == elf::R_386_GOT32X.0 || matches!(before, [.., 0x8b | 0xff, _]);
+        !self.is_64() && kind.via == Via::Got && has_no_base && is_displacement
+    }
+
     fn field_size(&self, field: Field) -> usize {
         match field {
             Field::Word(size) => usize::from(size),

@@ -187,6 +187,10 @@ impl Rewrite for X86 {
         self.make(mnemonic, &[Operand::Reg(stack), operand])
     }
 
+    fn push_slot(&self, offset: i32) -> Option<Op> {
+        self.make(Mnemonic::Push, &[Operand::Mem(Place::at(self.full(SP), offset.into()), self.word())])
+    }
+
     fn push_as_store(&self, push: &Op, lower: i32, dead: RegSet) -> Option<(Option<Op>, Op)> {
         let form = self.free_form(push).filter(|form| form.mnemonic == Mnemonic::Push)?;
         let (word, stack) = (self.word(), self.full(SP));

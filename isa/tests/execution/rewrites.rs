@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use sotrim_isa::{Flow, Isa, Op, Reg, RegSet, Renaming};
+use sotrim_isa::{Flow, GotRoutine, Isa, Op, Reg, RegSet, Renaming};
 
 use crate::effects::{self, require};
 use crate::machine::{Machine, assert_none, by_class, listing};
@@ -30,9 +30,12 @@ pub fn check_all(machine: &dyn Machine) {
     let free = (runner.convention.general - runner.convention.reserved).iter().collect();
     let mut checker = Checker { runner, isa: machine.set().isa(), free, failures: Vec::new(), counts: BTreeMap::new() };
     checker.made_instructions();
+    checker.stack_moves();
+    checker.got_routines();
     for (index, op) in common.iter().chain(&rare).enumerate() {
         checker.shorten(op);
         checker.shift_stack(op);
+        checker.push_as_store(op);
         checker.transfers(op);
         if index >= common.len() || index % 8 == 0 {
             checker.rename(op);
@@ -158,6 +161,56 @@ impl Checker<'_> {
         expected.state.set(stack, moved);
         let result = self.compare(&[new], &state, &expected, self.undefined_after(&[*op]));
         self.record("shift_stack", &[*op], &[new], result);
+    }
+
+    fn push_as_store(&mut self, push: &Op) {
+        let (stack, dead, lower) =
+            (self.runner.convention.stack_pointer, self.any_dead(), 8 * self.runner.rng.u64(1..4));
+        let Some((load, store)) = self.isa.push_as_store(push, lower as i32, dead) else { return };
+        let mut state = self.runner.state_for(&[*push]);
+        let Some(mut expected) = self.run(&[*push], &state) else { return };
+        state.set(stack, state.get(stack) - lower);
+        expected.state.set(stack, state.get(stack));
+        let new: Vec<Op> = load.into_iter().chain([store]).collect();
+        let result = self.compare(&new, &state, &expected, dead);
+        self.record("push_as_store", &[*push], &new, result);
+    }
+
+    fn stack_moves(&mut self) {
+        let (stack, word) = (self.runner.convention.stack_pointer, self.runner.convention.pointer_size.into());
+        for by in [-136, -128, -8, -4, 4, 8, 12, 128].repeat(8) {
+            let (dead, mut state) = (self.any_dead(), self.runner.state_for(&[]));
+            let Some(op) = self.isa.move_stack(by, dead) else { continue };
+            let found = self.run(&[op], &state).expect("the stack is in the state's memory").state;
+            let kept = (state.get(stack) - MEMORY) as usize..;
+            state.set(stack, state.get(stack).wrapping_add(by as u64));
+            let agrees = dead.covers(found.differences(&state)) && found.memory[kept.clone()] == state.memory[kept];
+            self.record("move_stack", &[], &[op], require(agrees, || format!("it does not move by {by} alone")));
+        }
+        for offset in [0, 24, 128] {
+            let Some(op) = self.isa.push_slot(offset as i32) else { continue };
+            self.made("push_slot", &[op], CODE_END, RegSet::EMPTY, |before, after| {
+                let top = (before.get(stack) - MEMORY) as usize;
+                after.memory.copy_within(top + offset..top + offset + word, top - word);
+                after.set(stack, before.get(stack) - word as u64);
+            });
+        }
+    }
+
+    fn got_routines(&mut self) {
+        let Some(machine) = self.runner.machine.arch().got_base() else { return };
+        for dst in self.free.clone() {
+            let GotRoutine { mut code, field: (field, addend), .. } = machine.routine(dst);
+            let place = CODE_END - code.len() as u64 + u64::from(field);
+            code[field as usize..][..4].copy_from_slice(&((SYMBOL - place) as i64 + addend).to_le_bytes()[..4]);
+            let before = self.runner.state_for(&[]);
+            let called = self.run(&[self.isa.call()], &before).expect("a call runs").state;
+            let found = self.runner.run_code(&code, &called);
+            let load = machine.load(dst).expect("any register can hold the address");
+            let agrees = (found.exit, found.state.get(dst)) == (Some(CODE_END), SYMBOL)
+                && found.state.differences(&before) == load.effects.writes;
+            self.record("got_routine", &[], &[load], require(agrees, || "its routine does something else".into()));
+        }
     }
 
     fn permutation(&mut self) -> BTreeMap<Reg, Reg> {

@@ -31,6 +31,9 @@ impl Converter<'_> {
         if end.is_none_or(|end| end > part.section.bytes.len() as u64) {
             return Err(RelocationFault::OutsideSection.into());
         }
+        if machine.wants_absolute(kind, &part.section.bytes[..relocation.offset as usize]) {
+            return Err(RelocationFault::NotPic.into());
+        }
         let located = self.inputs.locate(id.unit, relocation.symbol, relocation.addend);
         let mut to = self.reference(id.unit, relocation.symbol, located, kind.via)?;
         // Only a function's symbol says which instruction set it is in. For a label, the branch does.

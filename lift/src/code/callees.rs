@@ -93,6 +93,9 @@ impl Callees {
         let (before, next) = (depth(convention, row)?, call.with(call.index + 1));
         let after = unit.insts.get(next.index).and_then(|_| depth(convention, unit.row(next.index)?));
         let bytes = before - after.unwrap_or(before);
+        if bytes == 0 {
+            return Some(silent_allocation(convention, unit, call.index).unwrap_or(0));
+        }
         // The row also changes where a call that never returns is followed by other code.
         Some(if bytes == convention.pointer_size.into() || (bytes > 0 && !is_label(next)) { bytes } else { 0 })
     }
@@ -145,6 +148,16 @@ fn own_writes(code: &Code, unit: UnitId) -> (RegSet, Vec<UnitId>) {
     reached.sort_unstable();
     reached.dedup();
     (writes, reached)
+}
+
+/// Where its arguments have a fixed place, LLVM allocates again what the callee popped, and describes neither move.
+fn silent_allocation(convention: &Convention, unit: &Unit, call: usize) -> Option<i32> {
+    let mut following = unit.insts.iter().enumerate().skip(call + 1);
+    let (index, inst) = following
+        .find(|(_, inst)| inst.op.flow != Flow::Next || inst.op.effects.writes.contains(convention.stack_pointer))?;
+    let is_silent = inst.op.flow == Flow::Next && index + 1 < unit.insts.len() && unit.row(index + 1) == unit.row(call);
+    let Step::Compute { address, .. } = inst.op.steps().pop().filter(|_| is_silent)? else { return None };
+    i32::try_from(-address.plain()?.1).ok().filter(|&bytes| bytes > 0)
 }
 
 fn pops_on_return(unit: &Unit) -> Option<i32> {

@@ -11,12 +11,12 @@ use crate::{Options, Precision};
 /// The slack is fewer words than this.
 pub const LEVELS: usize = 13;
 
-/// In sixteenths of a byte, which leaves room to break ties.
-pub type Price = i32;
+/// In sixteenths of a byte, which leaves room to break ties. It has no sign, so no sum falls back below [`NEVER`].
+pub type Price = u32;
 const BYTE: Price = 16;
 pub const NEVER: Price = 1 << 28;
-/// An advance and a new offset.
-const RULE: Price = 3 * BYTE;
+/// An advance and a new offset take three bytes. The rest is the sharing that a change of row prevents, as measured.
+const RULE: Price = 11 * BYTE / 2;
 /// Larger allocations may be probed a page at a time, which merging would undo.
 const LARGEST_MOVE: i64 = 2048;
 
@@ -194,11 +194,7 @@ impl<'a> Planner<'a> {
     }
 
     fn rule_price(&self, unwind: Unwind) -> Price {
-        if self.options.unwind == Precision::Exact && counts_from_stack(self.program, unwind) {
-            crate::tune("SRULE", RULE.into()) as Price
-        } else {
-            0
-        }
+        if self.options.unwind == Precision::Exact && counts_from_stack(self.program, unwind) { RULE } else { 0 }
     }
 
     /// What an instruction adds to the stack pointer, if nothing needs what else it does.
@@ -255,11 +251,11 @@ impl<'a> Planner<'a> {
         if let Some(&sizes) = self.inst_sizes.get(&(inst.op, role, dead)) {
             return sizes;
         }
-        let tie = if self.options.stress { -8 * BYTE } else { 1 };
+        let [without_slack, with_slack] = if self.options.stress { [8 * BYTE, 0] } else { [0, 1] };
         let sizes = std::array::from_fn(|slack| {
             let Some(insts) = self.with_slack(inst, role, dead, slack) else { return NEVER };
             let size = insts.iter().flatten().map(Cost::inst).sum::<i64>() as Price;
-            size * BYTE + if slack > 0 { tie } else { 0 }
+            size * BYTE + if slack > 0 { with_slack } else { without_slack }
         });
         self.inst_sizes.insert((inst.op, role, dead), sizes);
         sizes

@@ -43,6 +43,8 @@ pub enum Shown {
     },
     /// The size of a jump table's entry.
     Width(u8),
+    /// That, and the table's own operand.
+    Table(u8, u64),
 }
 
 impl Shown {

@@ -59,7 +59,8 @@ fn table_load(listing: &Listing) -> Checked<(&str, &str, String, u8)> {
     let whole = dst.strip_prefix(['e', 'r']).unwrap_or(dst);
     let whole =
         if whole.starts_with(|first: char| first.is_ascii_digit()) { whole.trim_end_matches('d') } else { whole };
-    let address = address.trim_start_matches("ds:");
+    let address = address.trim_start_matches("ds:").trim_end_matches(']');
+    let address = address.split(" + 0x").flat_map(|part| part.split(" - ")).next().unwrap_or(address);
     let scale = [2, 4, 8].into_iter().find(|scale| address.contains(&format!("*{scale}"))).unwrap_or(1);
     Ok((whole, size, address.replace(&format!("*{scale}"), ""), scale))
 }
@@ -191,12 +192,13 @@ impl Machine for X86 {
             Field::None => (found == model, Shown::Nothing),
             Field::TableWidth => {
                 let ((dst, size, address, scale), wanted) = (table_load(&found)?, table_load(&model)?);
+                let distance = split_displacement(&found)?.1;
                 let loads = matches!(
                     (verb(&found), size, scale),
                     ("movzx", "byte", 1) | ("movzx", "word", 2) | ("mov", "dword", 4)
                 );
                 require!(loads && (dst, &address) == (wanted.0, &wanted.2), "it is `{found}`, not a form of `{model}`");
-                return Ok(Shown::Width(scale));
+                return Ok(if fixup.base == Base::Got { Shown::Table(scale, distance) } else { Shown::Width(scale) });
             }
             Field::Word(_) => {
                 let (shape, displacement) = split_displacement(&found)?;
