@@ -176,10 +176,13 @@ impl<'p> Listed<'p> {
         if let Cases::Table(table) = block.cases {
             self.table(table)?;
         }
+        // Only a jump that is spelled as an instruction changes the instruction set.
+        let jumps = block.terminator().is_some_and(|last| last.op.flow == Flow::Jump);
         self.program.successors(id).try_for_each(|successor| {
             self.block(successor, "successor")?;
             let set = self.program.functions[self.program.blocks[successor].function].set;
-            require!(set == function.set, "it leads to {successor:?}, of another instruction set");
+            require!(set == function.set || jumps, "it leads to {successor:?}, of another instruction set");
+            require!(set != function.set || !jumps, "a jump to a block must be its block's `next`");
             Ok(())
         })
     }
@@ -204,7 +207,6 @@ impl<'p> Listed<'p> {
             }
             if let Some(destination) = inst.destination() {
                 require!(*operand == Ref::branch(destination), "its destination is not plainly a block: {operand:?}");
-                require!(op.flow != Flow::Jump, "a jump to a block must be its block's `next`");
             }
         }
         if let Unwind::Row(row) = inst.unwind {

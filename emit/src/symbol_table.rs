@@ -72,7 +72,11 @@ impl<'a> Symbols<'a> {
         let section = match place.target {
             Target::Absolute => SHN_ABS,
             Target::Block(_) => headers.index(Some(Role::Text), value),
-            Target::Data(data) => headers.index(Some(role_of(&program.data[data])), value),
+            Target::Data(data) => {
+                let text = &self.addresses.sections[Role::Text];
+                let is_among_code = (text.address..text.end()).contains(&self.addresses.data[data]);
+                headers.index(Some(if is_among_code { Role::Text } else { role_of(&program.data[data]) }), value)
+            }
             _ => headers.index(None, value),
         };
         let start = place.block().map_or(value, |block| self.addresses.blocks[block]);
@@ -147,7 +151,7 @@ impl<'a> Symbols<'a> {
         let native = Some(program.arch.inst_set());
         let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
         let data = &self.layout.data_in_code;
-        let mut starts: Vec<_> = data.iter().map(|&(span, set)| (span.end(), Some(set))).collect();
+        let mut starts: Vec<_> = data.iter().map(|&(span, set)| (span.end().next_multiple_of(2), Some(set))).collect();
         starts.extend(functions.map(|(id, span)| (span.address, Some(program.functions[id].set))));
         starts.extend(data.iter().map(|(span, _)| (span.address, None)));
         starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, Some(thunk.set))));

@@ -108,6 +108,11 @@ pub trait Stubs: Sync {
         None
     }
 
+    /// Within this distance code takes an address in fewer bytes, if there is such a distance and it is short.
+    fn near_reach(&self) -> Option<u64> {
+        None
+    }
+
     /// For an instruction that only sets a register to a constant: a shorter load of its operand, and the bytes
     /// that it would have to find there.
     fn literal(&self, _op: &Op) -> Option<(Op, Code)> {

@@ -204,3 +204,17 @@ fn a_usage_error_has_its_own_exit_code() {
         assert_eq!(outcome.code, Some(2), "{outcome:?}");
     }
 }
+
+#[test]
+fn arm_objects_that_do_not_go_together() {
+    let sandbox = Sandbox::new(&Target::ARM);
+    sandbox.object(Clang, "hard.c", "float twice(float v) { return v * 2; }", "");
+    sandbox.object(Clang, "soft.c", "float half(float v) { return v / 2; }", "-mfloat-abi=softfp");
+    assert_refused(&sandbox, "hard.o soft.o", &["soft.o", "core registers", "hard.o", "VFP registers"]);
+    sandbox.object(Clang, "old.c", FUNCTION, "-march=armv6 -marm");
+    assert_refused(&sandbox, "old.o", &["old.o", "-march=armv7-a"]);
+    for (objects, flags) in [("hard.o old.o", 0x0500_0400), ("soft.o", 0x0500_0200)] {
+        sandbox.ld(&format!("-o lib.so {objects}")).success();
+        assert_eq!(goblin::elf::Elf::parse(&sandbox.read("lib.so")).unwrap().header.e_flags, flags);
+    }
+}

@@ -3,6 +3,7 @@
 mod erratum;
 mod inline_tables;
 mod lower;
+mod neighbours;
 mod pools;
 mod relax;
 mod thunks;
@@ -19,7 +20,7 @@ use crate::describe::Holder;
 use crate::elf::align_with_phase;
 use crate::linkage::{GotPart, Linkage};
 use crate::sections::{Region, Role, Sections};
-use crate::{Error, Options};
+use crate::{CodeSegment, Error, Options};
 
 pub use erratum::Scan;
 
@@ -142,6 +143,15 @@ impl Unit<'_> {
         }
     }
 
+    fn of_data(program: &Program, id: DataId, role: Role, set: InstSet) -> Self {
+        let data = &program.data[id];
+        Unit {
+            phase: data.phase,
+            body_size: data.contents.size(),
+            ..Unit::new(Body::Opaque(id), role, set, data.align)
+        }
+    }
+
     fn measure(&mut self) {
         let (own, island) = self.items.split_at_mut(self.own_items);
         let lay_out = |items: &mut [Item], start: u64| {
@@ -208,22 +218,20 @@ impl<'a> Code<'a> {
     /// Takes the members of the code sections.
     pub fn new(program: &'a Program, options: &'a Options, linkage: &Linkage, sections: &mut Sections) -> Code<'a> {
         let set = program.arch.inst_set();
-        let mut units = Vec::new();
+        let (mut units, mut functions) = (Vec::new(), lower::functions(program));
+        if let (Some(reach), CodeSegment::Shared) = (program.arch.stubs().near_reach(), options.code_segment) {
+            functions = neighbours::mingle(program, reach, functions, &mut sections[Role::ReadOnly]);
+        }
         for section in sections.list.iter_mut().filter(|section| section.region == Region::Code) {
             let first = units.len();
             let members = std::mem::take(&mut section.members);
             for (index, &(id, _)) in members.iter().enumerate() {
-                let data = &program.data[id];
-                units.push(Unit {
-                    phase: data.phase,
-                    body_size: data.contents.size(),
-                    open_ended: section.role != Role::Text && index + 1 < members.len(),
-                    ..Unit::new(Body::Opaque(id), section.role, set, data.align)
-                });
+                let open_ended = section.role != Role::Text && index + 1 < members.len();
+                units.push(Unit { open_ended, ..Unit::of_data(program, id, section.role, set) });
             }
             match section.role {
                 Role::Text => {
-                    units.extend(lower::functions(program));
+                    units.append(&mut functions);
                     pools::place(program.arch.stubs(), &mut units);
                 }
                 Role::Plt if !linkage.stubs.is_empty() => {

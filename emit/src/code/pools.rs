@@ -105,8 +105,11 @@ impl Planner {
 
 pub(super) fn place(stubs: &dyn Stubs, units: &mut [Unit]) {
     let mut planner = Planner::default();
-    for (number, unit) in units.iter().enumerate().filter(|(_, unit)| matches!(unit.body, Body::Function(_))) {
-        planner.unit(stubs, number, unit);
+    for (number, unit) in units.iter().enumerate() {
+        match unit.body {
+            Body::Function(_) => planner.unit(stubs, number, unit),
+            _ => planner.at += unit.body_size,
+        }
     }
     planner.flush();
     let Planner { pools, loads, .. } = planner;

@@ -68,6 +68,9 @@ impl Code<'_> {
             layout
                 .data_in_code
                 .extend(unit.items.iter().filter(|item| item.is_data()).map(|item| (span(item), unit.set)));
+            layout
+                .data_in_code
+                .extend(unit.is_constant(self.program).then_some((Span { address, size: unit.body_size }, unit.set)));
             for block in &unit.blocks {
                 let count = self.program.blocks[block.id].insts.len();
                 let (insts, rest) = unit.items[block.first_item as usize..].split_at(count);

@@ -73,7 +73,7 @@ impl Index {
     pub(super) fn new(context: &Context, code: &Code) -> Result<Index, Error> {
         let (mut index, blocks) = (Index::default(), code.block_offsets());
         let mut open: Option<Range> = None;
-        for unit in &code.units {
+        for unit in code.units.iter().filter(|unit| !unit.is_constant(context.program)) {
             if let Body::Opaque(id) = unit.body {
                 index.close(context, open.take())?;
                 index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));

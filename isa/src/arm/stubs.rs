@@ -142,6 +142,10 @@ impl Stubs for Arm {
         field.branch_state().map(Arm::set)
     }
 
+    fn near_reach(&self) -> Option<u64> {
+        Some(4095)
+    }
+
     fn literal(&self, op: &Op) -> Option<(Op, Code)> {
         let arm = Arm::of(op.set).filter(|_| op.fixup.is_none() && op.code.len() >= 8)?;
         let sequence = Sequence::of(arm, op);

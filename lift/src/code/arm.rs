@@ -47,6 +47,16 @@ pub fn states(opaque: &Opaque) -> Vec<(u32, Option<Arm>)> {
     opaque.labels.iter().filter_map(|label| Some((label.offset, state(label.kind)?))).collect()
 }
 
+/// Whether `bytes` only pad. After literals they are marked as data, whatever they hold.
+pub fn is_filler(bytes: &[u8]) -> bool {
+    let is_padding = |set: InstSet| {
+        let mut padding = vec![0; bytes.len()];
+        set.isa().pad(&mut padding);
+        padding == bytes
+    };
+    bytes.iter().all(|&byte| byte == 0) || is_padding(InstSet::Thumb) || is_padding(InstSet::Arm)
+}
+
 /// Fills in the instructions of `unit`.
 pub fn decode(data: &Data, states: &[(u32, Option<Arm>)], unit: &mut Unit) -> Result<(), Reason> {
     let section = data.contents.bytes().unwrap_or_default();
@@ -145,13 +155,18 @@ pub fn read_frame(program: &Program, opaque: &Opaque, frame: &RawFrame, unit: &m
     unit.rows.push(Row { cfa: Cfa::Offset { base, offset: size }, rules, return_address_signed: false });
     let (covered, row) = (unit.indices(frame.offset..frame.offset + frame.size), unit.rows.len() as u32 - 1);
     unit.insts[covered].iter_mut().filter(|inst| inst.op.flow.is_call()).for_each(|inst| inst.row = Some(row));
-    let Some((personality, table)) = handlers else { return Ok(()) };
+    let Some(Handlers { personality, table }) = handlers else { return Ok(()) };
     let cie = RawCie { personality: Some(personality), ..frame.cie.clone() };
     lsda::read(program, opaque.producer, &RawFrame { cie, lsda: Some(table), ..frame.clone() }, unit)
 }
 
-/// An entry's opcodes, and its personality routine and exception table if it has them.
-fn entry(program: &Program, frame: &RawFrame) -> Option<(Vec<u8>, Option<(Ref, Ref)>)> {
+struct Handlers {
+    personality: Ref,
+    table: Ref,
+}
+
+/// An entry's opcodes, and what follows them.
+fn entry(program: &Program, frame: &RawFrame) -> Option<(Vec<u8>, Option<Handlers>)> {
     let Some(entry) = frame.lsda else { return Some((compact_opcodes(&frame.instructions)?.0, None)) };
     let place = Place::of(&entry)?;
     let data = &program.data[place.section];
@@ -163,5 +178,5 @@ fn entry(program: &Program, frame: &RawFrame) -> Option<(Vec<u8>, Option<(Ref, R
     };
     let (opcodes, size) = generic_opcodes(bytes.get(4..)?)?;
     let personality = Ref { via: Via::Direct, ..data.fixups[routine].to };
-    Some((opcodes, Some((personality, place.plus(4 + size as i64).reference(Via::Direct)))))
+    Some((opcodes, Some(Handlers { personality, table: place.plus(4 + size as i64).reference(Via::Direct) })))
 }

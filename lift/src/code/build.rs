@@ -92,8 +92,8 @@ impl Builder<'_> {
         TableId::new(self.first_tables[self.survey.cluster_of[point.unit]] + number)
     }
 
-    fn lifted(&self, destination: Destination) -> Option<BlockId> {
-        lifted_point(self.verdicts, destination).map(|point| self.block_at(point))
+    fn lifted(&self, from: UnitId, destination: Destination) -> Option<BlockId> {
+        lifted_point(self.code, self.verdicts, from, destination).map(|point| self.block_at(point))
     }
 
     fn function(&self, start: Point) -> Function {
@@ -130,7 +130,7 @@ impl Builder<'_> {
         let following = if end < code.units[first.unit].insts.len() {
             numbering.block(end)
         } else {
-            self.lifted(code.after(first.unit)).unwrap_or(numbering.exit(end))
+            self.lifted(first.unit, code.after(first.unit)).unwrap_or(numbering.exit(end))
         };
         let mut block =
             Block::new(numbering.function(first.index), Vec::with_capacity(end - first.index), Some(following));
@@ -138,7 +138,7 @@ impl Builder<'_> {
             let mut inst = self.inst(at);
             inst.marks.set(Marks::GLUED, glued.binary_search(&at.index).is_ok());
             block.next = continues(code, self.callees, at).then_some(following);
-            match (inst.op.flow, code.destination(at).map(|to| (to, self.lifted(to)))) {
+            match (inst.op.flow, code.destination(at).map(|to| (to, self.lifted(at.unit, to)))) {
                 (Flow::Jump, Some((_, Some(to)))) => {
                     block.next = Some(to);
                     continue;

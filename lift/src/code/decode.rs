@@ -104,9 +104,8 @@ impl Section<'_> {
         let labels = &self.opaque.labels;
         let labels = &labels[labels.partition_point(|label| label.offset < gap.start)..];
         let mut labels = labels.iter().take_while(|label| label.offset < gap.end);
-        // Literals are padded with zeros.
         let follows_literals =
-            self.states.is_some() && self.bytes[gap.start as usize..gap.end as usize].iter().all(|&byte| byte == 0);
+            self.states.is_some() && arm::is_filler(&self.bytes[gap.start as usize..gap.end as usize]);
         labels.all(|label| label.size == 0)
             && (follows_literals
                 || self

@@ -27,9 +27,14 @@ pub fn continues(code: &Code, callees: &Callees, point: Point) -> bool {
     code[point].runs_on() || (code[point].op.flow.is_call() && callees.return_point(code, point).is_some())
 }
 
-pub fn lifted_point(verdicts: &Verdicts, destination: Destination) -> Option<Point> {
+/// Where an edge from `unit` can lead. Code of another instruction set takes a jump that stays an instruction.
+pub fn lifted_point(code: &Code, verdicts: &Verdicts, unit: UnitId, destination: Destination) -> Option<Point> {
     match destination {
-        Destination::At(point) if verdicts.is_lifted(point.unit) => Some(point),
+        Destination::At(point)
+            if verdicts.is_lifted(point.unit) && code[point].op.set == code[Point::start(unit)].op.set =>
+        {
+            Some(point)
+        }
         _ => None,
     }
 }
@@ -54,12 +59,12 @@ impl Outline {
                 is_open = runs_on && inst.op.flow != Flow::Branch;
             }
             if inst.op.flow == Flow::Branch
-                && code.destination(point).and_then(|to| lifted_point(verdicts, to)).is_none()
+                && code.destination(point).and_then(|to| lifted_point(code, verdicts, unit, to)).is_none()
             {
                 outline.exits.push(point.index);
             }
         }
-        if runs_on && lifted_point(verdicts, code.after(unit)).is_none() {
+        if runs_on && lifted_point(code, verdicts, unit, code.after(unit)).is_none() {
             outline.exits.push(code.units[unit].insts.len());
         }
         outline

@@ -33,7 +33,8 @@ fn link(case: &Path) -> Program {
     let machine = case.with_extension("").extension().unwrap().to_str().unwrap().to_owned();
     let object = tempfile::NamedTempFile::new().unwrap();
     let mut clang = Command::new("clang-22");
-    clang.arg(format!("--target={machine}-linux-gnu")).arg("-include").arg(folder().join("macros.inc"));
+    let triple = if machine == "arm" { "thumbv7a-linux-gnueabihf".to_owned() } else { format!("{machine}-linux-gnu") };
+    clang.arg(format!("--target={triple}")).arg("-include").arg(folder().join("macros.inc"));
     let output = clang.arg("-c").arg(case).arg("-o").arg(object.path()).output().expect("clang-22 is installed");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let input = Input { source: Source::Path(object.path().into()), mode: Mode::default() };

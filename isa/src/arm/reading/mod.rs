@@ -239,6 +239,10 @@ impl Reader<'_> {
         run.contains(&offset).then_some(offset..run.end)
     }
 
+    fn is_literal(&self, place: i64) -> bool {
+        self.data_from(place).is_some() && self.nodes.iter().any(|node| node.names() == Some((Field::Load, place)))
+    }
+
     /// A literal, which then counts as explained.
     fn literal(&mut self, offset: i64, size: u32) -> Option<Range<u32>> {
         let data = self.data_from(offset).filter(|data| data.len() >= size as usize)?;
@@ -260,6 +264,7 @@ impl Reader<'_> {
         let node = &self.nodes[index];
         let Some((field, place)) = node.names() else { return Some(Plan::Keep) };
         let (arm, at, body) = (node.arm, node.at, node.insn.body);
+        let node_is_call = node.is_call();
         let plain = body.without_distance().map_or(body, |(plain, ..)| plain);
         let mut constant =
             |rd, place| Some((arm.constant(rd, self.number(place, 4)? as u32, RegSet::EMPTY)?, Operand::None));
@@ -285,6 +290,10 @@ impl Reader<'_> {
                     {
                         self.biases[index] = Some(0);
                         Operand::Relocated(index)
+                    }
+                    // The label of what cannot be reached has no code, and so may stand at a pool.
+                    _ if !node_is_call && self.is_literal(place) => {
+                        Operand::Local(i64::from(self.source.bytes.end) | i64::from(arm == Arm::Thumb))
                     }
                     _ => Operand::Local(place | i64::from((arm == Arm::Thumb) != changes)),
                 };
