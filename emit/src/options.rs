@@ -23,7 +23,7 @@ pub struct Options {
     pub unwind_precision: UnwindPrecision,
     /// Works around Cortex-A53 erratum 843419. Other machines ignore it.
     pub fix_cortex_a53_843419: bool,
-    /// Treats a branch over more bytes than this as out of range, so that small programs exercise thunks.
+    /// Sends most branches over more bytes than this through thunks, so that small programs exercise them.
     pub branch_reach: Option<u64>,
 }
 

@@ -78,10 +78,13 @@ fn take_nearest(phases: &mut BTreeMap<u32, VecDeque<usize>>, phase: u32) -> Opti
     index
 }
 
-/// The largest object that fits between `start` and `end`.
+/// The largest object that fits between `start` and `end`, and needs no padding of its own if there is such a one.
 fn take_filler(fillers: &mut BTreeMap<(u64, u32), Vec<usize>>, start: u64, end: u64) -> Option<usize> {
-    let mut candidates = fillers.range_mut(..=(end.checked_sub(start)?, u32::MAX)).rev();
-    candidates.find_map(|(&(size, align), indices)| {
-        (align_with_phase(start, align, 0) + size <= end).then(|| indices.pop()).flatten()
+    let room = end.checked_sub(start)?;
+    [0, room].into_iter().find_map(|most_padding| {
+        fillers.range_mut(..=(room, u32::MAX)).rev().find_map(|(&(size, align), indices)| {
+            let padding = align_with_phase(start, align, 0) - start;
+            (padding <= most_padding && padding + size <= room).then(|| indices.pop()).flatten()
+        })
     })
 }

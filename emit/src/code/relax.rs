@@ -90,7 +90,10 @@ impl Code<'_> {
 
     /// Whether [`Options::branch_reach`](crate::Options::branch_reach) allows a branch.
     pub(super) fn within_reach(&self, place: u64, target: i64) -> bool {
-        self.options.branch_reach.is_none_or(|reach| target.abs_diff(place as i64) <= reach)
+        // Thunks can fill so short a reach by themselves, so in the end only the real one counts.
+        const ROUNDS: u32 = 12;
+        self.generation >= ROUNDS
+            || self.options.branch_reach.is_none_or(|reach| target.abs_diff(place as i64) <= reach)
     }
 
     fn thunk_address(&self, addresses: &Addresses, branch: Referrer) -> Option<i64> {

@@ -1,6 +1,7 @@
 //! The call-frame instructions of one FDE.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::rows::{Costs, Rows};
 use super::walk::{Outcome, Point, Site};
@@ -37,20 +38,19 @@ pub fn advance_size(distance: u64) -> u32 {
     }
 }
 
-/// Chooses up to `most` recalls, largest gain first. Remembered rows form a stack, so recalls nest and never cross.
+/// Chooses up to `most` recalls, largest gain first. They never overlap: compilers remember one row at a time, and
+/// some unwinders have room for no more.
 pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<Option<Recall>> {
-    let mut recalls: Vec<Option<Recall>> = vec![None; points.len()];
-    // The last point that recalls each point's row.
-    let mut recalled_by = vec![0; points.len()];
-    let mut best = |to: usize, recalls: &[Option<Recall>], recalled_by: &[usize]| {
+    let mut recalls = vec![None; points.len()];
+    // Whether a row is remembered on the way from each point to the next.
+    let mut busy = vec![false; points.len()];
+    let mut best = |to: usize, busy: &[bool]| {
         let direct = costs.of(points[to - 1].row, points[to].row).saturating_sub(RECALL_SIZE);
         let mut best = Recall { from: to, gain: 0 };
-        let mut from = to - 1;
-        for _ in 0..RECALL_WINDOW {
-            if best.gain == direct || from == 0 || recalled_by[from] > to {
+        for from in (0..to).rev().take(RECALL_WINDOW).take_while(|&from| !busy[from]) {
+            if best.gain == direct {
                 break;
             }
-            from = recalls[from].map_or(from - 1, |inner| inner.from);
             let gain = direct.saturating_sub(costs.of(points[from].row, points[to].row));
             if gain > best.gain {
                 best = Recall { from, gain };
@@ -58,16 +58,16 @@ pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<O
         }
         Some(best).filter(|best| best.gain > 0)
     };
-    let wishes = (1..points.len()).filter_map(|to| Some((best(to, &recalls, &recalled_by)?.gain, Reverse(to))));
-    let mut wishes: std::collections::BinaryHeap<_> = wishes.collect();
+    let wishes = (1..points.len()).filter_map(|to| Some((best(to, &busy)?.gain, Reverse(to))));
+    let mut wishes: BinaryHeap<_> = wishes.collect();
     let mut chosen = 0;
     while chosen < most
         && let Some((hoped, Reverse(to))) = wishes.pop()
     {
-        match best(to, &recalls, &recalled_by) {
+        match best(to, &busy) {
             Some(recall) if recall.gain >= hoped => {
                 recalls[to] = Some(recall);
-                recalled_by[recall.from] = recalled_by[recall.from].max(to);
+                busy[recall.from..to].fill(true);
                 chosen += 1;
             }
             Some(recall) => wishes.push((recall.gain, Reverse(to))),
@@ -137,7 +137,7 @@ pub fn encode(rows: &Rows, points: &[Point], sites: &[Site]) -> Vec<u8> {
     let location = changes[0].at;
     let mut out = Encoder { rows, bytes: Vec::new(), location, args_size: Some(0), args_needed_until: location };
     let mut sites = sites.iter().peekable();
-    let mut remembered_args = Vec::new();
+    let mut remembered_args = None;
     for (index, change) in changes.iter().enumerate() {
         while let Some(site) = sites.next_if(|site| site.start < change.at) {
             out.prepare_call(site);
@@ -146,12 +146,12 @@ pub fn encode(rows: &Rows, points: &[Point], sites: &[Site]) -> Vec<u8> {
         let from = recalls[index].map_or(index.saturating_sub(1), |recall| recall.from);
         if recalls[index].is_some() {
             out.bytes.put(1, RESTORE_STATE);
-            out.args_size = remembered_args.pop().filter(|&then| then == out.args_size).flatten();
+            out.args_size = out.args_size.filter(|&now| Some(now) == remembered_args);
         }
         rows.change(changes[from].row, change.row, &mut out.bytes);
-        for _ in recalls[index..].iter().flatten().filter(|recall| recall.from == index) {
+        if recalls[index..].iter().take(RECALL_WINDOW + 1).flatten().any(|recall| recall.from == index) {
             out.bytes.put(1, REMEMBER_STATE);
-            remembered_args.push(out.args_size);
+            remembered_args = out.args_size;
         }
     }
     sites.for_each(|site| out.prepare_call(site));

@@ -17,8 +17,9 @@ const FDE_SIZE: u32 = 25;
 const LSDA_SIZE: u32 = 10;
 const CALL_SITE_SIZE: u32 = 6;
 /// Unwinders read an FDE and its call sites from the start, for every frame. These limit the bytes that they read
-/// in a library that handles exceptions, and in one that at most lets them pass.
-const LONGEST_WITH_HANDLERS: u32 = 400;
+/// in a library that handles exceptions, and in one that at most lets them pass. At 400 bytes a throw takes
+/// twice as long as with an FDE for each function.
+const LONGEST_WITH_HANDLERS: u32 = 120;
 const LONGEST: u32 = 1200;
 /// An FDE may start at least this often, whatever that costs.
 const POINTS_BETWEEN_CANDIDATES: usize = 24;
