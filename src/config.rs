@@ -15,6 +15,8 @@ pub struct Config {
     pub llvm_options: Vec<String>,
     pub llvm_passes: Option<String>,
     pub keep: KeepList,
+    pub instrument: bool,
+    pub profiles: Vec<PathBuf>,
     pub no_lift: bool,
     pub verify: bool,
     /// Lay the library out after each pass, to learn what the pass saved.

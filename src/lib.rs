@@ -15,6 +15,7 @@ mod error;
 mod files;
 mod keep;
 mod pipeline;
+mod profiles;
 #[doc(hidden)]
 pub mod programs;
 mod report;

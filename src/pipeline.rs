@@ -9,7 +9,7 @@ use sotrim_lift::Linked;
 use crate::config::Config;
 use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
-use crate::{Error, OpaqueUnit, Report, keep};
+use crate::{Error, OpaqueUnit, Report, keep, profiles};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -29,6 +29,7 @@ pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
 
 fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     let keep_patterns = config.keep.load()?;
+    let profile = profiles::read(&config.profiles)?;
     progress("reading and compiling the inputs");
     let mut linked = read_inputs(config)?;
     let mut report = Report {
@@ -44,8 +45,18 @@ fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     lift(config, &mut program, &mut report);
     inspect(config, LIFT, &program)?;
 
+    let mut options = sotrim_passes::Options { keep: keep::select(&keep_patterns, &program), ..config.passes.clone() };
+    if config.instrument {
+        profiles::instrument(&mut program, &options.keep)?;
+    }
+    if let Some(profile) = profile {
+        let (counts, warning) = profiles::counts(&profile, &config.profiles, &program);
+        options.counts = counts;
+        report.warnings.extend(judged(config, warning.into_iter().collect())?);
+        linked.files.extend_from_slice(&config.profiles);
+    }
+
     progress("compacting");
-    let options = sotrim_passes::Options { keep: keep::select(&keep_patterns, &program), ..config.passes.clone() };
     let mut meter = Meter::new(config, &program);
     report.baseline_bytes = meter.bytes;
     sotrim_passes::run(&mut program, &options, &mut |step, program| {
@@ -102,6 +113,11 @@ fn warnings(config: &Config, linked: &mut Linked) -> Result<Vec<String>, Error> 
     if let Some(input) = linked.debug_info.as_ref().filter(|_| !config.strip_debug) {
         warnings.push(format!("{input}: debug information is dropped; pass --strip-debug to drop it silently"));
     }
+    judged(config, warnings)
+}
+
+/// What `--no-warnings` and `--fatal-warnings` make of warnings.
+fn judged(config: &Config, mut warnings: Vec<String>) -> Result<Vec<String>, Error> {
     if config.no_warnings {
         warnings.clear();
     }

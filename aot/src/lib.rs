@@ -4,6 +4,7 @@
 
 mod settings;
 mod shim;
+mod text;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,6 +12,8 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
+
+pub use text::compile_text;
 
 pub struct Compiler<'a> {
     /// Options in the syntax of `llc`.

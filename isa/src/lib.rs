@@ -8,6 +8,7 @@ pub mod aarch64;
 pub mod arm;
 mod bits;
 mod convention;
+mod counting;
 mod got_base;
 mod idioms;
 mod listing;
@@ -22,6 +23,7 @@ pub mod stubs;
 pub mod x86;
 
 pub use convention::{Convention, DwarfReg};
+pub use counting::Counting;
 pub use got_base::{GotBase, GotRoutine};
 pub use idioms::{Exclusive, Idioms};
 pub use object_format::{FeatureBits, ObjectFormat};

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use sotrim_cfg::Name;
 use sotrim_emit::{CodeSegment, LoaderFlags, RelativePacking, SearchPath, UnwindPrecision};
 use sotrim_lift::{Input, Mode, Source, Symbolic};
-use sotrim_passes::Precision;
+use sotrim_passes::{Pass, Precision};
 
 use super::value::Value;
 use crate::Error;
@@ -96,6 +96,13 @@ impl State {
         }
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
+        }
+        if config.instrument {
+            if !config.profiles.is_empty() {
+                return Err(Error::usage("--instrument makes a profile and --profile uses one; pass only one of them"));
+            }
+            // The library is not one to ship, so it only loses the dead code, which may refer to what is undefined.
+            config.passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
         }
         config.measure = config.stats.is_some();
         let emit = &mut config.emit;

@@ -160,6 +160,9 @@ pub const OWN: &[Spec] = options! { |s, v|
         s.config.keep.patterns.push(glob::Pattern::new(v.text()?).map_err(|fault| fault.msg)?);
     "--keep-functions-from=FILE" "The same, from a file with one name or glob a line" =>
         s.config.keep.files.push(v.path());
+    "--instrument" "Link a library that counts its blocks, and adds them to the file that SOTRIM_PROFILE names" =>
+        s.config.instrument = true;
+    "--profile=FILE" "Keep the code fast that is hot in this profile. Several add up" => s.config.profiles.push(v.path());
     "--verify" "Check the model after each pass, and the written library against it" => s.config.verify = true;
     "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" =>
         s.config.passes.speed_bias = sotrim_passes::SpeedBias(v.number()?);

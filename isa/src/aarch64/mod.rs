@@ -1,6 +1,7 @@
 //! AArch64.
 
 mod classes;
+pub(crate) mod counting;
 mod encode;
 mod fuse;
 mod idioms;

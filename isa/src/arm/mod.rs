@@ -6,6 +6,7 @@
 //! An address of Thumb code has its lowest bit set, wherever a value is passed in.
 
 mod a32;
+pub(crate) mod counting;
 mod effects;
 mod forms;
 mod fuse;

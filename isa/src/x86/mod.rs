@@ -3,6 +3,7 @@
 //! In an [`Op`], [`Field::Word`](crate::Field::Word) is the displacement of the memory operand.
 
 mod convention;
+pub(crate) mod counting;
 mod decode;
 mod effects;
 mod encode;

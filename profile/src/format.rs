@@ -1,0 +1,164 @@
+//! The profile file, as `docs/profiles.md` lays it out. `runtime.ll` finishes the records that start here.
+
+use std::io::{self, Read};
+
+use rustc_hash::FxHashMap;
+
+use crate::key::Key;
+
+const MAGIC: &[u8; 8] = b"\x7fSOTPROF";
+const VERSION: u32 = 1;
+/// The magic number, the version and the record's length.
+const HEADER_BYTES: usize = 16;
+const CHECKSUM_BYTES: usize = 4;
+const MOST_NUMBER_BYTES: usize = 10;
+const MOST_RECORD_BYTES: usize = 1 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the profile is empty")]
+    Empty,
+    #[error("not a profile that a library linked with --instrument wrote")]
+    Foreign,
+    #[error("the profile has version {0}, and this sotrim reads version {VERSION}")]
+    Version(u32),
+    #[error("the profile is corrupt: the record at byte {offset} {fault}")]
+    Corrupt { offset: u64, fault: Fault },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("is truncated")]
+    Truncated,
+    #[error("has a bad header")]
+    Header,
+    #[error("fails its checksum")]
+    Checksum,
+    #[error("is malformed")]
+    Malformed,
+}
+
+/// A function in a record's table.
+pub struct Entry {
+    pub key: Key,
+    /// The positions of the blocks that have no counting code.
+    pub uncounted: Vec<usize>,
+}
+
+/// How often a block ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Runs {
+    pub counted: u64,
+    /// Whether it also ran in a library that could not count it.
+    pub is_partial: bool,
+}
+
+/// The sum of any number of records.
+#[derive(Debug, Default)]
+pub struct Profile {
+    pub(crate) functions: FxHashMap<Key, Vec<Runs>>,
+}
+
+/// The part of a record that is known at link time. Its length is still to be filled in.
+pub fn record_start(entries: &[Entry]) -> Vec<u8> {
+    let mut bytes = [MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 4]].concat();
+    put_number(&mut bytes, entries.len());
+    for Entry { key, uncounted } in entries {
+        put_number(&mut bytes, key.name.len());
+        bytes.extend(key.name.iter().chain(&key.content));
+        [key.blocks, uncounted.len()].iter().chain(uncounted).for_each(|&number| put_number(&mut bytes, number));
+    }
+    bytes
+}
+
+/// The most that a record adds to its start.
+pub fn most_bytes_after_start(counters: usize) -> usize {
+    counters * MOST_NUMBER_BYTES + CHECKSUM_BYTES
+}
+
+fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    fn number(&mut self) -> Option<u64> {
+        let last = self.0.iter().take(MOST_NUMBER_BYTES).position(|&byte| byte < 0x80)?;
+        let mut digits = self.0.split_off(..=last)?.iter().rev();
+        digits.try_fold(0u64, |number, &byte| Some(number.checked_mul(0x80)? | u64::from(byte & 0x7f)))
+    }
+
+    /// A number of things that each take at least a byte of the rest.
+    fn size(&mut self) -> Option<usize> {
+        usize::try_from(self.number()?).ok().filter(|&size| size <= self.0.len())
+    }
+
+    fn entry(&mut self) -> Option<Entry> {
+        let name_bytes = self.size()?;
+        let name = self.0.split_off(..name_bytes)?.to_vec();
+        let key = Key { name, content: self.0.split_off(..8)?.try_into().ok()?, blocks: self.size()? };
+        let uncounted = (0..self.size()?).map(|_| self.size().filter(|&at| at < key.blocks)).collect::<Option<_>>()?;
+        Some(Entry { key, uncounted })
+    }
+}
+
+impl Profile {
+    /// Adds the records of one file, holding one at a time.
+    pub fn read(&mut self, mut file: impl Read) -> Result<(), ReadError> {
+        let (mut offset, mut record) = (0, Vec::new());
+        loop {
+            let corrupt = move |fault| ReadError::Corrupt { offset, fault };
+            record.clear();
+            if file.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut record)? == 0 {
+                return if offset == 0 { Err(ReadError::Empty) } else { Ok(()) };
+            }
+            if !record.iter().zip(MAGIC).all(|(found, expected)| found == expected) {
+                return Err(if offset == 0 { ReadError::Foreign } else { corrupt(Fault::Header) });
+            }
+            let &[_, _, version, length] = record.as_chunks::<4>().0 else { return Err(corrupt(Fault::Truncated)) };
+            let (version, length) = (u32::from_le_bytes(version), u32::from_le_bytes(length) as usize);
+            if version != VERSION {
+                return Err(ReadError::Version(version));
+            }
+            if !(HEADER_BYTES + CHECKSUM_BYTES..=MOST_RECORD_BYTES).contains(&length) {
+                return Err(corrupt(Fault::Header));
+            }
+            file.by_ref().take((length - HEADER_BYTES) as u64).read_to_end(&mut record)?;
+            if record.len() < length {
+                return Err(corrupt(Fault::Truncated));
+            }
+            let (covered, checksum) = record.split_at(length - CHECKSUM_BYTES);
+            if crc32fast::hash(covered).to_le_bytes() != checksum {
+                return Err(corrupt(Fault::Checksum));
+            }
+            self.add(Cursor(&covered[HEADER_BYTES..])).ok_or(corrupt(Fault::Malformed))?;
+            offset += length as u64;
+        }
+    }
+
+    fn add(&mut self, mut body: Cursor<'_>) -> Option<()> {
+        let entries: Vec<_> = (0..body.size()?).map(|_| body.entry()).collect::<Option<_>>()?;
+        for Entry { key, uncounted } in entries {
+            let blocks = key.blocks;
+            let sums = self.functions.entry(key).or_insert_with(|| vec![Runs::default(); blocks]);
+            for sum in sums.iter_mut() {
+                sum.counted = sum.counted.saturating_add(body.number()?);
+            }
+            uncounted.into_iter().for_each(|position| sums[position].is_partial = true);
+        }
+        body.0.is_empty().then_some(())
+    }
+
+    /// How often the functions of this name were entered at their first block.
+    pub fn entries_of(&self, name: &str) -> Option<u64> {
+        let named = self.functions.iter().filter(|(key, _)| key.name == name.as_bytes());
+        named.filter_map(|(_, runs)| Some(runs.first()?.counted)).reduce(u64::saturating_add)
+    }
+}

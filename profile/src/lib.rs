@@ -1,0 +1,15 @@
+//! Counts how often a library's blocks run, and reads the counts back.
+//!
+//! Both directions work on the program as it stands right after lifting.
+
+mod apply;
+mod format;
+mod instrument;
+mod key;
+mod runtime;
+mod sequence;
+
+pub use apply::Matched;
+pub use format::{Fault, Profile, ReadError};
+pub use instrument::instrument;
+pub use runtime::runtime_module;

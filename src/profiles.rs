@@ -1,0 +1,61 @@
+//! `--instrument` and `--profile`.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use sotrim_cfg::{Count, FunctionId, Program};
+use sotrim_profile::{Matched, Profile, ReadError};
+
+use crate::Error;
+
+/// The sum of the files, if there are any.
+pub fn read(paths: &[PathBuf]) -> Result<Option<Profile>, Error> {
+    let mut profile = Profile::default();
+    for path in paths {
+        File::open(path).map_err(ReadError::Io).and_then(|file| profile.read(file)).map_err(|fault| match fault {
+            ReadError::Io(cause) => Error::read(path, cause),
+            fault => Error::malformed(path, fault.to_string()),
+        })?;
+    }
+    Ok((!paths.is_empty()).then_some(profile))
+}
+
+/// The counts of a program that was just lifted, and a warning if the profile does not cover it.
+pub fn counts(profile: &Profile, paths: &[PathBuf], program: &Program) -> (Vec<Count>, Option<String>) {
+    let Matched { counts, functions, all_functions, instructions, all_instructions } = profile.match_with(program);
+    let warning = (functions < all_functions).then(|| {
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        format!(
+            "{}: the profile matches {functions} of {all_functions} functions ({}% of the code); \
+             the rest have changed or are new, and their heat is estimated",
+            names.join(", "),
+            instructions * 100 / all_instructions.max(1),
+        )
+    });
+    (counts, warning)
+}
+
+#[cfg(feature = "llvm")]
+pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Error> {
+    use std::io::Write;
+
+    use sotrim_lift::{Input, Mode, Options, Source, Symbolic};
+
+    let folder = std::env::temp_dir();
+    let object = sotrim_aot::compile_text(&sotrim_profile::runtime_module(program.arch))
+        .map_err(|cause| Error::malformed("the runtime of --instrument".as_ref(), cause))?;
+    let file = tempfile::NamedTempFile::new_in(&folder)
+        .and_then(|mut file| file.write_all(&object).map(|()| file))
+        .map_err(|cause| Error::write(&folder, cause))?;
+    let input = Input { source: Source::Path(file.path().into()), mode: Mode::default() };
+    let options = Options { symbolic: Symbolic::All, gc_sections: true, ..Options::default() };
+    let runtime =
+        sotrim_lift::link(&[input], &options, None).map_err(|cause| Error::new(crate::error::Cause::Input(cause)))?;
+    sotrim_profile::instrument(program, keep, &runtime.program);
+    Ok(())
+}
+
+#[cfg(not(feature = "llvm"))]
+pub fn instrument(_: &mut Program, _: &[FunctionId]) -> Result<(), Error> {
+    Err(Error::usage("--instrument needs LLVM, and this sotrim was built without its llvm feature"))
+}
