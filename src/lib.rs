@@ -14,6 +14,7 @@ mod config;
 mod error;
 mod files;
 mod keep;
+mod meter;
 mod pipeline;
 mod profiles;
 #[doc(hidden)]

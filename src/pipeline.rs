@@ -9,6 +9,7 @@ use sotrim_lift::Linked;
 use crate::config::Config;
 use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
+use crate::meter::Meter;
 use crate::{Error, OpaqueUnit, Report, keep, profiles};
 
 const LINK: &str = "link";
@@ -57,14 +58,13 @@ fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     }
 
     progress("compacting");
-    let mut meter = Meter::new(config, &program);
-    report.baseline_bytes = meter.bytes;
+    let mut meter = config.measure.then(|| Meter::new(&options, &config.emit, &program));
+    report.baseline_bytes = meter.as_ref().and_then(|meter| meter.baseline);
     sotrim_passes::run(&mut program, &options, &mut |step, program| {
         progress(&format!("compacting: {}", step.pass.name()));
         inspect(config, step.pass.name(), program)?;
-        if config.measure {
-            let saved = if step.rewrites == 0 { 0 } else { meter.saved(program) };
-            report.credit(step.pass.name(), step.rewrites, saved);
+        if let Some(meter) = &mut meter {
+            report.credit(step.pass.name(), step.rewrites, meter.saved(step, program));
         }
         Ok::<_, Error>(())
     })?;
@@ -159,27 +159,4 @@ fn inspect(config: &Config, stage: &'static str, program: &Program) -> Result<()
 
 fn emit(config: &Config, program: &Program) -> Result<Image, Error> {
     sotrim_emit::write(program, &config.emit).map_err(|cause| Error::new(Cause::Emit(cause)))
-}
-
-/// Follows the size of the file from pass to pass.
-struct Meter<'a> {
-    config: &'a Config,
-    /// `None` until the program can be written: dead code may hold references that a library cannot have.
-    bytes: Option<u64>,
-}
-
-impl<'a> Meter<'a> {
-    fn new(config: &'a Config, program: &Program) -> Meter<'a> {
-        let mut meter = Meter { config, bytes: None };
-        if config.measure {
-            meter.saved(program);
-        }
-        meter
-    }
-
-    fn saved(&mut self, program: &Program) -> i64 {
-        let Ok(image) = emit(self.config, program) else { return 0 };
-        let now = image.bytes.len() as u64;
-        self.bytes.replace(now).map_or(0, |before| before as i64 - now as i64)
-    }
 }
