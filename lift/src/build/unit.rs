@@ -158,7 +158,8 @@ impl<'a> Unit<'a> {
     pub fn site(&self, section: usize, offset: u64, raw_names: bool) -> Site {
         let part = &self.parts[section];
         let mut place = format!("section {}+{offset:#x}", printable(part.section.name));
-        let before = part.symbols.partition_point(|&number| self.object.symbols[number as usize].value <= offset);
+        let tagged = offset | u64::from(self.object.arch.inst_set().address_tag());
+        let before = part.symbols.partition_point(|&number| self.object.symbols[number as usize].value <= tagged);
         let mut symbols = part.symbols[..before].iter().rev().map(|&number| &self.object.symbols[number as usize]);
         if let Some(symbol) = symbols.find(|it| it.kind != SymbolKind::Untyped || it.binding != Binding::Local) {
             place += &format!(", in {}", crate::demangle::display(symbol.name, raw_names));
