@@ -2,58 +2,59 @@
 //!
 //! The nodes are blocks, not functions, since any block may be called and functions share blocks.
 
-use bitvec::vec::BitVec;
-use petgraph::Direction;
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::DfsPostOrder;
-
-use crate::{BlockId, Id, Inst, Program};
+use crate::{BlockId, Id, Lists, Program};
 
 /// An edge leads from each block to its successors, its landing pads and the blocks that it calls.
 pub struct CallGraph {
-    graph: DiGraph<(), ()>,
+    /// The blocks that lead to each.
+    users: Lists<u32>,
     /// Each block comes after those that it leads to, apart from cycles.
     post_order: Vec<BlockId>,
 }
 
 impl CallGraph {
     pub fn new(program: &Program) -> CallGraph {
-        let node = |block: BlockId| NodeIndex::new(block.index());
-        let mut graph = DiGraph::with_capacity(program.blocks.len(), 2 * program.blocks.len());
-        for _ in program.blocks.ids() {
-            graph.add_node(());
-        }
-        let mut targets = Vec::new();
-        for id in program.block_order() {
-            let block = &program.blocks[id];
-            targets.extend(program.successors(id).chain(block.landing_pads()));
-            targets.extend(block.insts.iter().filter_map(Inst::callee));
+        let edges = Lists::of_blocks(program, |id, targets| {
+            targets.extend(program.successors(id));
+            for inst in &program.blocks[id].insts {
+                targets.extend(inst.handler.pad().into_iter().chain(inst.callee()));
+            }
             targets.sort_unstable();
             targets.dedup();
-            for target in targets.drain(..) {
-                graph.add_edge(node(id), node(target), ());
+        });
+        CallGraph::from_edges(program, &edges, |&target| Some(target))
+    }
+
+    /// From lists in which the edges of each block stand among other things.
+    pub(crate) fn from_edges<T>(program: &Program, edges: &Lists<T>, target: impl Fn(&T) -> Option<BlockId>) -> Self {
+        let mut seen = program.blocks.side_table(false);
+        let (mut post_order, mut path) = (Vec::new(), Vec::new());
+        for root in program.block_order() {
+            if !std::mem::replace(&mut seen[root], true) {
+                path.push((root, edges[root.index()].iter()));
+            }
+            while let Some((block, onward)) = path.last_mut() {
+                if let Some(next) = onward.filter_map(&target).find(|&next| !seen[next]) {
+                    seen[next] = true;
+                    path.push((next, edges[next.index()].iter()));
+                } else {
+                    post_order.push(*block);
+                    path.pop();
+                }
             }
         }
-        let mut post_order = Vec::new();
-        let mut search = DfsPostOrder::empty(&graph);
-        for root in program.block_order() {
-            search.move_to(node(root));
-            post_order.extend(std::iter::from_fn(|| search.next(&graph)).map(|node| BlockId::new(node.index())));
-        }
-        CallGraph { graph, post_order }
+        CallGraph { users: edges.inverse(|edge| target(edge).map(BlockId::index)), post_order }
     }
 
     /// Calls `update` on every block, and again on whatever leads to a block for which it returned `true`.
     pub fn solve_backwards(&self, mut update: impl FnMut(BlockId) -> bool) {
-        let mut stale: BitVec = BitVec::repeat(true, self.graph.node_count());
+        let mut stale = vec![true; self.users.count()];
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &self.post_order {
-                if stale.replace(block.index(), false) && update(block) {
+                if std::mem::take(&mut stale[block.index()]) && update(block) {
                     changed = true;
-                    for user in self.graph.neighbors_directed(NodeIndex::new(block.index()), Direction::Incoming) {
-                        stale.set(user.index(), true);
-                    }
+                    self.users[block.index()].iter().for_each(|&user| stale[user as usize] = true);
                 }
             }
         }

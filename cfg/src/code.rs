@@ -129,10 +129,12 @@ impl Inst {
     }
 
     /// The block that a direct call, jump or branch goes to.
+    #[inline]
     pub fn destination(&self) -> Option<BlockId> {
         self.operand.filter(|_| self.op.flow.is_direct())?.block()
     }
 
+    #[inline]
     pub fn callee(&self) -> Option<BlockId> {
         self.destination().filter(|_| self.op.flow == Flow::Call)
     }
@@ -144,15 +146,18 @@ impl Block {
     }
 
     /// The last instruction, if it is one that ends a block.
+    #[inline]
     pub fn terminator(&self) -> Option<&Inst> {
         self.insts.last().filter(|inst| inst.op.flow.ends_block())
     }
 
     /// The block that a final conditional branch goes to.
+    #[inline]
     pub fn taken(&self) -> Option<BlockId> {
         self.terminator()?.destination()
     }
 
+    #[inline]
     pub fn landing_pads(&self) -> impl Iterator<Item = BlockId> {
         self.insts.iter().filter_map(|inst| inst.handler.pad())
     }

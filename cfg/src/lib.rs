@@ -10,6 +10,7 @@ mod entries;
 pub mod frame;
 mod heat;
 mod ids;
+mod lists;
 mod liveness;
 mod program;
 mod reference;
@@ -29,6 +30,7 @@ pub use heat::{Count, Heat};
 pub use ids::{
     ActionsId, BlockId, DataId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
 };
+pub use lists::Lists;
 pub use liveness::Liveness;
 pub use program::{Input, OriginRange, Program, Protections};
 pub use reference::{Marker, Ref, Target};

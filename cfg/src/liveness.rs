@@ -10,7 +10,8 @@
 use sotrim_isa::{Convention, Flow, RegSet};
 
 use crate::{
-    BlockId, CallGraph, Cases, Cfa, Entries, IdVec, Inst, Marks, Program, Reached, Row, RowId, Rule, Target, Unwind,
+    BlockId, CallGraph, Cases, Cfa, Entries, Id, IdVec, Inst, Lists, Marks, Program, Reached, Row, RowId, Rule, Target,
+    Unwind,
 };
 
 /// Of the paths from some point to a return.
@@ -36,6 +37,27 @@ impl Paths {
 
     fn live(self, after_return: RegSet) -> RegSet {
         self.read | (self.kept & after_return)
+    }
+}
+
+/// One step on the way backwards through a block. The solver follows these, as they are far fewer than instructions.
+#[derive(Clone, Copy)]
+enum Link {
+    Successor(BlockId),
+    /// Paths that lead to no block.
+    Exit(Paths),
+    Call(BlockId),
+    LandingPad(BlockId),
+    /// Instructions in a row, and the registers that lifted code writes among them.
+    Run(Paths, RegSet),
+}
+
+impl Link {
+    fn target(&self) -> Option<BlockId> {
+        match *self {
+            Link::Successor(block) | Link::Call(block) | Link::LandingPad(block) => Some(block),
+            Link::Exit(_) | Link::Run(..) => None,
+        }
     }
 }
 
@@ -72,18 +94,19 @@ pub struct Liveness {
 impl Liveness {
     pub fn new(program: &Program, entries: &Entries) -> Liveness {
         let convention = program.convention();
-        let graph = CallGraph::new(program);
         let mut liveness = Liveness {
             convention,
             row_reads: program.rows.all().values().iter().map(|row| row.reads(convention)).collect(),
             paths: program.blocks.side_table(Paths::default()),
             after_return: program.blocks.side_table(RegSet::EMPTY),
         };
+        let links = Lists::of_blocks(program, |block, links| liveness.block_links(program, block, links));
+        let graph = CallGraph::from_edges(program, &links, Link::target);
         graph.solve_backwards(|block| {
-            let paths = liveness.walk(program, block, |_, _| {});
+            let paths = links[block.index()].iter().fold(Paths::default(), |paths, &link| liveness.follow(paths, link));
             std::mem::replace(&mut liveness.paths[block], paths) != paths
         });
-        liveness.spread_callers_needs(program, entries, &graph);
+        liveness.spread_callers_needs(program, entries, &graph, &links);
         liveness
     }
 
@@ -93,10 +116,15 @@ impl Liveness {
 
     /// What is live before each instruction of a block, and last what is live after them all.
     pub fn in_block(&self, program: &Program, block: BlockId) -> Vec<RegSet> {
-        let mut live = vec![RegSet::EMPTY; program.blocks[block].insts.len() + 1];
-        let after_return = self.after_return[block];
-        let start = self.walk(program, block, |index, after| live[index + 1] = after.live(after_return));
-        live[0] = start.live(after_return);
+        let (insts, after_return) = (&program.blocks[block].insts, self.after_return[block]);
+        let mut live = vec![RegSet::EMPTY; insts.len() + 1];
+        let mut paths = Paths::default();
+        self.end_links(program, block, |link| paths = self.follow(paths, link));
+        for (index, inst) in insts.iter().enumerate().rev() {
+            live[index + 1] = paths.live(after_return);
+            self.inst_links(inst, |link| paths = self.follow(paths, link));
+        }
+        live[0] = paths.live(after_return);
         live
     }
 
@@ -105,9 +133,8 @@ impl Liveness {
         unwind.row().map_or(RegSet::EMPTY, |row| self.row_reads.get(row).copied().unwrap_or(RegSet::ALL))
     }
 
-    fn spread_callers_needs(&mut self, program: &Program, entries: &Entries, graph: &CallGraph) {
-        let written = written_by_lifted_code(program, graph);
-        let mut calls = program.blocks.side_table(Vec::new());
+    fn spread_callers_needs(&mut self, program: &Program, entries: &Entries, graph: &CallGraph, links: &Lists<Link>) {
+        let written = written_by_lifted_code(program, graph, links);
         for block in program.block_order() {
             let reached = entries[block].reached;
             if reached.contains(Reached::FROM_OPAQUE) {
@@ -117,12 +144,6 @@ impl Liveness {
                 let left_alone = !(written[block] | self.convention.call_kills);
                 self.after_return[block] = self.convention.return_reads | left_alone;
             }
-            let insts = &program.blocks[block].insts;
-            if insts.iter().any(|inst| inst.op.flow == Flow::Call) {
-                self.walk(program, block, |index, after| {
-                    calls[block].extend(insts[index].callee().map(|callee| (callee, after)));
-                });
-            }
         }
         let mut stale = program.blocks.side_table(true);
         let mut changed = true;
@@ -131,10 +152,11 @@ impl Liveness {
                 if !std::mem::take(&mut stale[block]) {
                     continue;
                 }
-                let needed = self.after_return[block];
-                let onward = program.successors(block).chain(program.blocks[block].landing_pads());
-                let callees = calls[block].iter().map(|&(callee, after)| (callee, after.live(needed)));
-                for (target, needed) in onward.map(|successor| (successor, needed)).chain(callees) {
+                let (own, mut after) = (self.after_return[block], Paths::default());
+                for &link in &links[block.index()] {
+                    let needed = if let Link::Call(_) = link { after.live(own) } else { own };
+                    after = self.follow(after, link);
+                    let Some(target) = link.target() else { continue };
                     if !self.after_return[target].covers(needed) {
                         self.after_return[target] |= needed;
                         (stale[target], changed) = (true, true);
@@ -144,27 +166,50 @@ impl Liveness {
         }
     }
 
-    /// Goes backwards through a block, and shows `visit` the paths that follow each instruction.
-    fn walk(&self, program: &Program, id: BlockId, mut visit: impl FnMut(usize, Paths)) -> Paths {
-        let block = &program.blocks[id];
-        let mut paths = program.successors(id).fold(Paths::default(), |paths, next| paths.or(self.paths[next]));
-        if let Some(last) = block.terminator() {
-            paths = paths.or(self.leaving(last, &block.cases));
-        }
-        for (index, inst) in block.insts.iter().enumerate().rev() {
-            visit(index, paths);
-            if inst.op.flow.is_call() {
-                paths = inst.callee().map_or_else(|| self.unseen(inst), |callee| self.paths[callee]).then(paths);
-            }
-            if let Some(pad) = inst.handler.pad() {
+    /// The paths before a link, from those after it.
+    fn follow(&self, after: Paths, link: Link) -> Paths {
+        match link {
+            Link::Successor(next) => after.or(self.paths[next]),
+            Link::Exit(paths) => after.or(paths),
+            Link::Call(callee) => self.paths[callee].then(after),
+            Link::LandingPad(pad) => {
                 let restored = self.convention.callee_saved - self.convention.landing_pad_sets;
-                paths = paths.or(Paths { read: RegSet::EMPTY, kept: restored }.then(self.paths[pad]));
+                after.or(Paths { read: RegSet::EMPTY, kept: restored }.then(self.paths[pad]))
             }
-            let effects = inst.op.effects;
-            let read = (effects.reads | self.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
-            paths = Paths { read, kept: !effects.writes }.then(paths);
+            Link::Run(paths, _) => paths.then(after),
         }
-        paths
+    }
+
+    fn block_links(&self, program: &Program, block: BlockId, links: &mut Vec<Link>) {
+        self.end_links(program, block, |link| links.push(link));
+        for inst in program.blocks[block].insts.iter().rev() {
+            self.inst_links(inst, |link| match (link, links.last_mut()) {
+                (Link::Run(first, writes), Some(Link::Run(rest, written))) => {
+                    (*rest, *written) = (first.then(*rest), *written | writes);
+                }
+                _ => links.push(link),
+            });
+        }
+    }
+
+    fn end_links(&self, program: &Program, id: BlockId, mut add: impl FnMut(Link)) {
+        let block = &program.blocks[id];
+        program.successors(id).for_each(|next| add(Link::Successor(next)));
+        if let Some(last) = block.terminator() {
+            add(Link::Exit(self.leaving(last, &block.cases)));
+        }
+    }
+
+    fn inst_links(&self, inst: &Inst, mut add: impl FnMut(Link)) {
+        if inst.op.flow.is_call() {
+            add(inst.callee().map_or_else(|| Link::Run(self.unseen(inst), RegSet::EMPTY), Link::Call));
+        }
+        if let Some(pad) = inst.handler.pad() {
+            add(Link::LandingPad(pad));
+        }
+        let effects = inst.op.effects;
+        let read = (effects.reads | self.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        add(Link::Run(Paths { read, kept: !effects.writes }, effects.writes));
     }
 
     /// The paths through a block's last instruction that lead to no block.
@@ -193,14 +238,13 @@ impl Liveness {
 }
 
 /// The registers that lifted code may write between the start of each block and its return.
-fn written_by_lifted_code(program: &Program, graph: &CallGraph) -> IdVec<BlockId, RegSet> {
+fn written_by_lifted_code(program: &Program, graph: &CallGraph, links: &Lists<Link>) -> IdVec<BlockId, RegSet> {
     let mut written = program.blocks.side_table(RegSet::EMPTY);
     graph.solve_backwards(|id| {
-        let block = &program.blocks[id];
-        let onward =
-            program.successors(id).chain(block.landing_pads()).chain(block.insts.iter().filter_map(Inst::callee));
-        let own = block.insts.iter().map(|inst| inst.op.effects.writes);
-        let all = own.chain(onward.map(|next| written[next])).fold(RegSet::EMPTY, RegSet::union);
+        let all = links[id.index()].iter().fold(RegSet::EMPTY, |all, link| match *link {
+            Link::Run(_, writes) => all | writes,
+            _ => link.target().map_or(all, |target| all | written[target]),
+        });
         std::mem::replace(&mut written[id], all) != all
     });
     written

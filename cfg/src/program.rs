@@ -78,16 +78,19 @@ impl Program {
         }
     }
 
+    #[inline]
     pub fn convention(&self) -> &'static Convention {
         self.arch.convention()
     }
 
     /// The blocks of the output, in layout order.
+    #[inline]
     pub fn block_order(&self) -> impl DoubleEndedIterator<Item = BlockId> {
         self.function_order.iter().flat_map(|&function| self.functions[function].blocks.iter().copied())
     }
 
     /// The blocks that a block's final indirect jump may go to.
+    #[inline]
     pub fn cases(&self, block: BlockId) -> &[BlockId] {
         match &self.blocks[block].cases {
             Cases::None => &[],
@@ -97,6 +100,7 @@ impl Program {
     }
 
     /// Where control may go from the end of a block. Calls and landing pads are left out.
+    #[inline]
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
         let block = &self.blocks[id];
         block.next.into_iter().chain(block.taken()).chain(self.cases(id).iter().copied())

@@ -72,6 +72,7 @@ impl Ref {
         Ref::new(Target::Block(block), 0, Via::Call)
     }
 
+    #[inline]
     pub fn block(&self) -> Option<BlockId> {
         match self.target {
             Target::Block(block) => Some(block),

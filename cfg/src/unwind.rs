@@ -23,6 +23,7 @@ impl Unwind {
         }
     }
 
+    #[inline]
     pub fn row(self) -> Option<RowId> {
         match self {
             Unwind::Row(row) => Some(row),
@@ -98,6 +99,7 @@ pub enum Handler {
 }
 
 impl Handler {
+    #[inline]
     pub fn pad(self) -> Option<BlockId> {
         match self {
             Handler::Land { pad, .. } => Some(pad),
@@ -105,6 +107,7 @@ impl Handler {
         }
     }
 
+    #[inline]
     pub fn actions(self) -> Option<ActionsId> {
         match self {
             Handler::Unlisted(actions) | Handler::Land { actions, .. } => Some(actions),

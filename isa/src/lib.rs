@@ -12,6 +12,7 @@ mod counting;
 mod got_base;
 mod idioms;
 mod listing;
+mod memo;
 pub mod nzcv;
 mod object_format;
 mod op;
@@ -100,6 +101,7 @@ pub enum InstSet {
 }
 
 impl InstSet {
+    #[inline]
     pub fn isa(self) -> &'static dyn Isa {
         match self {
             InstSet::A64 => &aarch64::A64,

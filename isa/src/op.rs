@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use crate::{Condition, Fixup, InstSet, Isa, RegSet, Steps};
 
 /// The bytes of an instruction.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Code {
     len: u8,
     bytes: [u8; Code::MAX_LEN],
@@ -24,8 +24,15 @@ impl Code {
     }
 }
 
+impl Hash for Code {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(u128::from_le_bytes(self.bytes));
+    }
+}
+
 impl std::ops::Deref for Code {
     type Target = [u8];
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.bytes[..usize::from(self.len)]
     }
@@ -127,6 +134,7 @@ pub struct Op {
 }
 
 impl Op {
+    #[inline]
     pub fn isa(&self) -> &'static dyn Isa {
         self.set.isa()
     }
@@ -141,6 +149,7 @@ impl Op {
 }
 
 impl PartialEq for Op {
+    #[inline]
     fn eq(&self, other: &Op) -> bool {
         (self.code, self.fixup, self.set) == (other.code, other.fixup, other.set)
     }

@@ -18,10 +18,13 @@ pub fn run(program: &mut Program, context: &mut Context) {
 }
 
 fn skip_empty_blocks(program: &mut Program, context: &mut Context) {
-    let (entries, placement) = (program.entries(), Placement::new(program));
-    let mut instead = program.blocks.side_table(None);
-    for id in program.block_order() {
-        let Some(target) = past_empty_blocks(program, id) else { continue };
+    let empty: Vec<_> = program.block_order().filter_map(|id| Some((id, past_empty_blocks(program, id)?))).collect();
+    if empty.is_empty() {
+        return;
+    }
+    let (entries, placement) = rayon::join(|| program.entries(), || Placement::new(program));
+    let (mut instead, before) = (program.blocks.side_table(None), context.rewrites());
+    for (id, target) in empty {
         // Branches that share one far jump may be cheaper than each going all the way.
         let saving = placement.exit_jump(program, id) - branch_growth(program, &entries, &placement, id, target);
         let named = entries[id].reached.intersects(Reached::UNSEEN);
@@ -33,7 +36,9 @@ fn skip_empty_blocks(program: &mut Program, context: &mut Context) {
             instead[id] = Some(target);
         }
     }
-    program.redirect_edges(|block| instead[block].unwrap_or(block));
+    if context.rewrites() > before {
+        program.redirect_edges(|block| instead[block].unwrap_or(block));
+    }
 }
 
 fn past_empty_blocks(program: &Program, start: BlockId) -> Option<BlockId> {

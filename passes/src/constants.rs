@@ -12,7 +12,7 @@ use crate::edit::{is_ordinary, replacing, rewrite_blocks, set_of};
 
 pub fn run(program: &mut Program, context: &mut Context) {
     let entries = program.entries();
-    let (values, liveness) = (Values::new(program, &entries), Liveness::new(program, &entries));
+    let (values, liveness) = rayon::join(|| Values::new(program, &entries), || Liveness::new(program, &entries));
     let stress = context.options.stress;
     rewrite_blocks(program, context, |program, id, block, allow| {
         let Some(mut known) = values.at_start(id) else { return };

@@ -107,19 +107,28 @@ pub fn rewrite_blocks(
 ) {
     let order: Vec<_> = program.block_order().collect();
     let before = &*program;
-    let attempt = |id: BlockId, allow: Allow| {
-        let (mut block, mut count) = (before.blocks[id].clone(), 0);
+    // Most blocks stay as they are, so their copies share one buffer.
+    let attempt = |buffer: &mut Vec<Inst>, id: BlockId, allow: Allow| {
+        let old = &before.blocks[id];
+        buffer.clone_from(&old.insts);
+        let (mut block, mut count) = (Block { insts: std::mem::take(buffer), cases: old.cases.clone(), ..*old }, 0);
         rewrite(before, id, &mut block, &mut || {
             let allowed = allow();
             count += u64::from(allowed);
             allowed
         });
-        (count > 0).then_some((id, block, count))
+        let changed = (count > 0).then(|| (id, block.clone(), count));
+        *buffer = block.insts;
+        changed
     };
     let changed: Vec<_> = if context.options.fuel.is_some() {
-        order.iter().filter_map(|&id| attempt(id, &mut || context.allow())).collect()
+        order.iter().filter_map(|&id| attempt(&mut Vec::new(), id, &mut || context.allow())).collect()
     } else {
-        let changed: Vec<_> = order.par_iter().filter_map(|&id| attempt(id, &mut || true)).collect();
+        let changed: Vec<_> = order
+            .par_iter()
+            .map_init(Vec::new, |buffer, &id| attempt(buffer, id, &mut || true))
+            .flatten_iter()
+            .collect();
         let _always = context.allow_together(changed.iter().map(|(_, _, count)| count).sum());
         changed
     };

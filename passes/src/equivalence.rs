@@ -5,8 +5,9 @@
 //! contents are always compared.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use sotrim_cfg::{
-    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Marks, Placement,
+    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Lists, Marks, Placement,
     Program, Ref, TableForm, TableId, Target, Unwind,
 };
 use sotrim_isa::{InstSet, Op};
@@ -142,20 +143,26 @@ impl Classes {
     pub fn new(program: &Program, merges: Merges) -> Classes {
         let data = program.data_order.iter().filter(|&&data| merges(Target::Data(data))).map(|&data| Node::Data(data));
         let mut nodes: Vec<Node> = program.block_order().map(Node::Block).chain(data).collect();
-        let mut numbers: FxHashMap<Node, u32> = nodes.iter().copied().zip(0..).collect();
+        let (mut numbers, mut block_numbers) = (FxHashMap::default(), program.blocks.side_table(None));
+        let mut number_of = |node: Node, fresh: u32| match node {
+            Node::Block(block) => *block_numbers[block].get_or_insert(fresh),
+            _ => *numbers.entry(node).or_insert(fresh),
+        };
+        for (&node, number) in nodes.iter().zip(0..) {
+            number_of(node, number);
+        }
         let mut describer = Describer { program, merges, edges: Vec::new() };
-        let mut shapes = FxHashMap::default();
-        let (mut class_of, mut edges) = (Vec::new(), Vec::new());
+        let mut shapes = FxHashMap::with_capacity_and_hasher(nodes.len(), Default::default());
+        let (mut class_of, mut edges) = (Vec::new(), Lists::default());
         while let Some(&node) = nodes.get(class_of.len()) {
             let fresh = shapes.len() as u32;
             class_of.push(*shapes.entry(describer.shape(node)).or_insert(fresh));
             let number = |node| {
-                *numbers.entry(node).or_insert_with(|| {
-                    nodes.push(node);
-                    nodes.len() as u32 - 1
-                })
+                let number = number_of(node, nodes.len() as u32);
+                nodes.extend((number as usize == nodes.len()).then_some(node));
+                number
             };
-            edges.push(describer.edges.drain(..).map(number).collect::<Vec<_>>());
+            edges.push(describer.edges.drain(..).map(number));
         }
         let members = refine(&mut class_of, shapes.len(), &edges);
         let mut classes = Classes {
@@ -175,15 +182,16 @@ impl Classes {
     }
 }
 
+type Members = SmallVec<[u32; 4]>;
+
 /// Splits classes until the members of each lead to the same classes. Returns each class's members, in order.
-fn refine(class_of: &mut [u32], class_count: usize, edges: &[Vec<u32>]) -> Vec<Vec<u32>> {
-    let mut members = vec![Vec::new(); class_count];
-    let mut users = vec![Vec::new(); edges.len()];
-    for (node, targets) in (0..).zip(edges) {
-        members[class_of[node as usize] as usize].push(node);
-        targets.iter().for_each(|&target| users[target as usize].push(node));
+fn refine(class_of: &mut [u32], class_count: usize, edges: &Lists<u32>) -> Vec<Members> {
+    let mut members = vec![Members::new(); class_count];
+    for (node, &class) in (0..).zip(&*class_of) {
+        members[class as usize].push(node);
     }
-    let mut stale: Vec<u32> = (0..class_count as u32).collect();
+    let users = edges.inverse(|&target| Some(target as usize));
+    let mut stale: Vec<u32> = (0..class_count as u32).filter(|&class| members[class as usize].len() > 1).collect();
     while !stale.is_empty() {
         let mut moved: Vec<u32> = Vec::new();
         for class in stale {
@@ -191,9 +199,10 @@ fn refine(class_of: &mut [u32], class_count: usize, edges: &[Vec<u32>]) -> Vec<V
             let classes = &*class_of;
             let leads_to = |node: u32| edges[node as usize].iter().map(move |&target| classes[target as usize]);
             nodes.sort_by(|&a, &b| leads_to(a).cmp(leads_to(b)));
-            let mut parts: Vec<_> = nodes.chunk_by(|&a, &b| leads_to(a).eq(leads_to(b))).map(<[u32]>::to_vec).collect();
+            let mut parts: Vec<_> =
+                nodes.chunk_by(|&a, &b| leads_to(a).eq(leads_to(b))).map(Members::from_slice).collect();
             // The largest part keeps the name, so that the fewest users have to be looked at again.
-            parts.sort_by_key(Vec::len);
+            parts.sort_by_key(Members::len);
             members[class as usize] = parts.pop().unwrap_or_default();
             for part in parts {
                 part.iter().for_each(|&node| class_of[node as usize] = members.len() as u32);

@@ -73,6 +73,8 @@ struct Runner<'a, E> {
     program: &'a mut Program,
     context: Context<'a>,
     observe: Observer<'a, E>,
+    /// The passes that found nothing to do in the program as it is now.
+    idle: Vec<Pass>,
 }
 
 impl<'a, E> Runner<'a, E> {
@@ -97,7 +99,7 @@ impl<'a, E> Runner<'a, E> {
             std::fs::write(path, rows.collect::<String>()).unwrap();
             std::process::exit(0);
         }
-        Runner { context: Context::new(program, options), program, observe }
+        Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
     }
 
     /// Returns how many rewrites they made.
@@ -105,8 +107,14 @@ impl<'a, E> Runner<'a, E> {
         let start = self.context.rewrites();
         for &pass in passes.iter().filter(|pass| !self.context.options.disabled.contains(pass)) {
             let before = self.context.rewrites();
-            pass.run(self.program, &mut self.context);
+            if !self.idle.contains(&pass) {
+                pass.run(self.program, &mut self.context);
+                self.idle.push(pass);
+            }
             let rewrites = self.context.rewrites() - before;
+            if rewrites > 0 {
+                self.idle.clear();
+            }
             // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
             if rewrites > 0 && !self.context.options.disabled.contains(&Pass::Unreachable) {
                 unreachable::sweep(self.program);

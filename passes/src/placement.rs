@@ -1,6 +1,7 @@
 //! Roughly where each block will be, for pricing jumps before the real layout exists.
 
-use sotrim_cfg::{BlockId, IdVec, Inst, Program};
+use rayon::prelude::*;
+use sotrim_cfg::{BlockId, IdVec, Program};
 use sotrim_isa::Op;
 
 use crate::cost::{Bytes, Cost};
@@ -19,17 +20,22 @@ impl Placement {
             end: program.blocks.side_table(0),
             follower: program.blocks.side_table(None),
         };
-        for (before, after) in program.block_order().zip(program.block_order().skip(1)) {
-            placement.follower[before] = Some(after);
+        let order: Vec<_> = program.block_order().collect();
+        for pair in order.windows(2) {
+            placement.follower[pair[0]] = Some(pair[1]);
         }
+        let pieces: Vec<_> = order.par_iter().map(|&block| placement.piece(program, block)).collect();
         // The first round finds every branch short, and the later ones grow those that do not reach.
         for _ in 0..3 {
-            let sizes: Vec<_> = program.block_order().map(|block| placement.size(program, block)).collect();
-            let mut offset = 0;
-            for (block, size) in program.block_order().zip(sizes) {
+            let sizes: Vec<_> = pieces.par_iter().map(|piece| placement.size(piece)).collect();
+            let (mut offset, mut moved) = (0, false);
+            for (&block, size) in order.iter().zip(sizes) {
                 placement.start[block] = offset;
                 offset += size;
-                placement.end[block] = offset;
+                moved |= std::mem::replace(&mut placement.end[block], offset) != offset;
+            }
+            if !moved {
+                break;
             }
         }
         placement
@@ -63,17 +69,28 @@ impl Placement {
         }
     }
 
-    fn size(&self, program: &Program, id: BlockId) -> Bytes {
+    fn piece(&self, program: &Program, id: BlockId) -> Piece {
         let block = &program.blocks[id];
-        let size = |inst: &Inst| match inst.destination().filter(|_| inst.op.flow.ends_block()) {
-            Some(taken) => {
-                let far = if self.follower[id] == Some(taken) { block.next.unwrap_or(taken) } else { taken };
-                branch_size(&inst.op, self.start[far] - self.end[id])
-            }
-            None => Cost::op(&inst.op),
-        };
-        block.insts.iter().map(size).sum::<Bytes>() + self.exit_jump(program, id)
+        let branch = block.terminator().zip(block.taken()).map(|(branch, taken)| {
+            (branch.op, if self.follower[id] == Some(taken) { block.next.unwrap_or(taken) } else { taken })
+        });
+        let others = &block.insts[..block.insts.len() - usize::from(branch.is_some())];
+        let next = block.next.filter(|_| !self.falls_through(program, id));
+        let jump = next.map(|next| (set_of(program, id).isa().jump(), next));
+        Piece { block: id, fixed: others.iter().map(|inst| Cost::op(&inst.op)).sum(), exits: [branch, jump] }
     }
+
+    fn size(&self, piece: &Piece) -> Bytes {
+        let size = |(op, to): &(Op, BlockId)| branch_size(op, self.start[*to] - self.end[piece.block]);
+        piece.fixed + piece.exits.iter().flatten().map(size).sum::<Bytes>()
+    }
+}
+
+/// What the size of a block depends on.
+struct Piece {
+    block: BlockId,
+    fixed: Bytes,
+    exits: [Option<(Op, BlockId)>; 2],
 }
 
 /// The size of a branch or jump whose target lies `distance` bytes from its end.

@@ -16,8 +16,8 @@ use crate::equivalence::{Classes, InstShape};
 use crate::placement::{Placement, branch_size};
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let classes = Classes::new(program, &|_| false).blocks;
-    let (entries, placement) = (program.entries(), Placement::new(program));
+    let (classes, (entries, placement)) =
+        rayon::join(|| Classes::new(program, &|_| false).blocks, || (program.entries(), Placement::new(program)));
     let last_price = |block: &Block| block.insts.last().map_or(0, |last| context.jump_price(last));
     let jump_prices = program.blocks.values().iter().map(last_price).collect();
     let exit = |&id: &BlockId| {

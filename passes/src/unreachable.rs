@@ -79,14 +79,19 @@ impl Reach {
         }
     }
 
+    fn has(&self, reference: &Ref) -> bool {
+        reference.anchor.is_none() && matches!(reference.target, Target::Block(block) if self.blocks[block])
+    }
+
     fn visit(&mut self, program: &Program, target: Target) {
         let first_time = |seen: &mut bool| !std::mem::replace(seen, true);
         match target {
             Target::Block(id) if first_time(&mut self.blocks[id]) => {
                 let block = &program.blocks[id];
-                self.pending.extend(program.successors(id).chain(block.landing_pads()).map(Target::Block));
+                self.pending.extend(program.successors(id).map(Target::Block));
                 for inst in &block.insts {
-                    self.name(&inst.operand);
+                    self.pending.extend(inst.handler.pad().map(Target::Block));
+                    self.name(inst.operand.as_ref().filter(|operand| !self.has(operand)));
                     if let Some(actions) = inst.handler.actions().filter(|&id| first_time(&mut self.actions[id])) {
                         self.name(program.actions[actions].references());
                     }

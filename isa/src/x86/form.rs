@@ -8,9 +8,10 @@ use iced_x86::{
 use smallvec::SmallVec;
 
 use super::X86;
-use crate::{Base, Field, Fixup, Mobility, Op};
+use crate::memo::memoized;
+use crate::{Base, Field, Fixup, InstSet, Mobility, Op};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
     pub base: Register,
     pub index: Register,
@@ -48,7 +49,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operand {
     Reg(Register),
     /// With the size of the access in bytes, which for `lea` is 0.
@@ -57,7 +58,7 @@ pub(super) enum Operand {
     Imm(i64),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Form {
     pub mnemonic: Mnemonic,
     pub operands: SmallVec<[Operand; 3]>,
@@ -160,7 +161,7 @@ impl X86 {
     pub(super) fn free_form(&self, op: &Op) -> Option<Form> {
         let operand_is_address = op.fixup.is_none_or(|fixup| fixup.field == Field::Word(4));
         if op.effects.mobility == Mobility::Free && operand_is_address {
-            self.form_of(&self.instruction(op))
+            memoized!(Op => Option<Form>, *op, self.form_of(&self.instruction(op)))
         } else {
             None
         }
@@ -191,6 +192,11 @@ impl X86 {
 
     /// The shortest encoding of `form`.
     pub(super) fn assemble(&self, form: &Form, fixup: Option<Fixup>) -> Option<Op> {
+        let key = (self.set, form.clone(), fixup);
+        memoized!((InstSet, Form, Option<Fixup>) => Option<Op>, key, self.search(form, fixup))
+    }
+
+    fn search(&self, form: &Form, fixup: Option<Fixup>) -> Option<Op> {
         let encodings = ENCODINGS[form.mnemonic as usize].iter();
         let usable = encodings.filter(|info| info.is_available_in_mode(self.bits) && form.fits(info));
         usable.filter_map(|info| self.assemble_as(info, form, fixup)).min_by_key(|op| op.code.len())

@@ -22,6 +22,7 @@ use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 
 pub use convention::{CONVENTION_32, CONVENTION_64};
 
+use crate::memo::memoized;
 use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +84,7 @@ impl Isa for X86 {
     }
 
     fn steps(&self, op: &Op) -> Steps {
-        self.steps_of(op)
+        memoized!(Op => Steps, *op, self.steps_of(op))
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {

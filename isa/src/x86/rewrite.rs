@@ -5,7 +5,8 @@ use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpAccess, OpKind, Register
 use super::form::{Form, Operand, Place};
 use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
 use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
-use crate::{Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
+use crate::memo::memoized;
+use crate::{Code, Field, Fixup, Flow, InstSet, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
 
 /// `instruction` with other general registers in its operands. `name` gets each with the number of its operand, or
 /// with `None` if it is part of an address.
@@ -44,7 +45,9 @@ pub(super) fn implied(instruction: &Instruction) -> RegSet {
 
 impl X86 {
     fn fixed(&self, bytes: &[u8], fixup: Option<Fixup>) -> Op {
-        self.restore_op(Code::new(bytes), fixup).expect("the bytes are an instruction")
+        let code = Code::new(bytes);
+        let restored = || self.restore_op(code, fixup).expect("the bytes are an instruction");
+        memoized!((InstSet, Code, Option<Fixup>) => Op, (self.set, code, fixup), restored())
     }
 
     pub(super) fn make(&self, mnemonic: Mnemonic, operands: &[Operand]) -> Option<Op> {
@@ -243,7 +246,8 @@ impl Rewrite for X86 {
     }
 
     fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
-        self.shortened(op, dead)
+        let key = (*op, dead & (RegSet::GENERAL | RegSet::FLAGS));
+        memoized!((Op, RegSet) => Option<Op>, key, self.shortened(op, key.1))
     }
 
     fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
