@@ -11,7 +11,7 @@ use sotrim_isa::arm::unwind::{CANNOT_UNWIND, Frame, compact_entry, generic_entry
 use super::frames::resolve;
 use super::lsda::{self, Claim, Meaning, claims};
 use super::walk::{Outcome, Site};
-use super::{Blob, Context, OMIT, PC_RELATIVE, Pointee, SDATA4};
+use super::{Blob, Context, DATA_RELATIVE, PC_RELATIVE, Pointee, SDATA4, UDATA4};
 use crate::addresses::Addresses;
 use crate::code::{Body, Code, Unit};
 use crate::elf::Put;
@@ -21,8 +21,8 @@ use crate::{Error, Frames};
 /// A personality routine reads the call sites from the start, so their number is limited.
 const MOST_LANDINGS: usize = 64;
 
-/// An `.eh_frame_hdr` with no table, and the end of an empty `.eh_frame` for it to point at.
-const NO_FRAMES: [u8; 12] = [1, PC_RELATIVE | SDATA4, OMIT, OMIT, 4, 0, 0, 0, 0, 0, 0, 0];
+/// An `.eh_frame_hdr` with no entries. Their count also serves as the end of the empty `.eh_frame` that it points at.
+const NO_FRAMES: [u8; 12] = [1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SDATA4, 4, 0, 0, 0, 0, 0, 0, 0];
 
 /// The second word of an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -39,7 +39,7 @@ impl Object {
         self.has_frames |= !section.frames.is_empty();
         self.is_compiled = self.is_compiled
             || section.producer != Producer::Unknown
-            || section.frames.iter().any(|frame| frame.lsda.is_some())
+            || section.frames.iter().any(|frame| frame.lsda.is_some() && frame.cie.personality.is_some())
             || (!section.frames.is_empty() && functions.any(|label| is_clone(&label.name)));
     }
 }

@@ -11,6 +11,7 @@ const CPU_ARCH: u64 = 6;
 const CPU_PROFILE: u64 = 7;
 const FLOAT_NUMBER_MODEL: u64 = 23;
 const FLOAT_ARGUMENTS: u64 = 28;
+const OPTIMISATION_GOALS: u64 = 30;
 const COMPATIBILITY: u64 = 32;
 
 const SOFT_FLOAT_FLAG: u32 = 0x200;
@@ -77,6 +78,11 @@ impl Attributes {
         // ARMv6T2, ARMv7, and the A and R profiles of ARMv8 and ARMv9.
         self.get(CPU_ARCH).map(|arch| matches!(arch, 8 | 10 | 14 | 15 | 18..=20 | 22..) && !is_microcontroller)
     }
+}
+
+/// Compilers say what they optimised for, and assemblers do not.
+pub(super) fn shows_compiler(object: &Object<'_>) -> bool {
+    Attributes::of(object).is_ok_and(|attributes| attributes.get(OPTIMISATION_GOALS).is_some())
 }
 
 /// Checks that the objects go together, and gives what they add to the header's flags.

@@ -138,6 +138,11 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             _ => {}
         }
     }
+    // Distributions strip `.comment` from their static libraries. Of the two compilers, less is assumed of gcc.
+    let has_comment = object.sections.iter().any(|section| section.name == b".comment");
+    if arch == Arch::Arm && !has_comment && super::attributes::shows_compiler(&object) {
+        object.producer = Producer::Gcc;
+    }
     Ok(object)
 }
 

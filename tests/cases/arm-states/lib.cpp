@@ -37,9 +37,10 @@ struct Counted {
         if (depth == 0) throw std::runtime_error(state);                                                               \
         return other##_throws(depth - 1) + 1;                                                                          \
     }                                                                                                                  \
+    IN(state) static unsigned own##_allows(unsigned depth) throw(int, std::exception) { return own##_throws(depth); }  \
     IN(state) unsigned own##_run(unsigned (*callback)(unsigned), unsigned v) {                                         \
         try {                                                                                                          \
-            return v % 5 ? callback(own##_switch(v)) + own##_tail(v + 1) : own##_throws(v % 4);                        \
+            return v % 5 ? callback(own##_switch(v)) + own##_tail(v + 1) : own##_allows(v % 4);                        \
         } catch (const std::exception &error) {                                                                        \
             return error.what()[0] + cleanups;                                                                         \
         }                                                                                                              \

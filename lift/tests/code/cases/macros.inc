@@ -2,6 +2,7 @@
 #define CLANG .ident "clang version 22.1.0"
 
 #ifdef __arm__
+    .thumb
 #define OPEN_FRAME .fnstart
 #define CLOSE_FRAME .fnend
 #else
