@@ -1,6 +1,6 @@
 //! The file format, and how functions are matched. Running instrumented libraries is left to the end-to-end tests.
 
-use sotrim_cfg::{Program, text};
+use sotrim_cfg::{Cfa, Program, Rule, text};
 use sotrim_profile::{Fault, Profile, ReadError, instrument};
 
 /// Two runs on x86-64, each of which calls `step` 100 times. It is never rewritten.
@@ -71,14 +71,18 @@ fn program(target: &str, functions: &str) -> Program {
     text::parse(&format!("target {target}\n{functions}")).unwrap()
 }
 
-/// The profile that `program` would write if its blocks ran this often and it could count them.
-fn profile_of(mut program: Program, runs: &[u8]) -> Profile {
+fn add_counters(program: &mut Program) {
     let routine = "symbol @sotrim_count exported function is=count\ndata count code zeros=4\n";
     let runtime = self::program(program.arch.name(), routine);
+    instrument(program, &[], &runtime);
+}
+
+/// The profile that `program` would write if its blocks ran this often and it could count them.
+fn profile_of(mut program: Program, runs: &[u8]) -> Profile {
     let sizes =
         |program: &Program| -> Vec<_> { program.block_order().map(|id| program.blocks[id].insts.len()).collect() };
     let before = sizes(&program);
-    instrument(&mut program, &[], &runtime);
+    add_counters(&mut program);
     let counts: Vec<_> = (before.iter().zip(sizes(&program)).zip(runs))
         .map(|((&before, after), &runs)| if after > before { runs } else { 0 })
         .collect();
@@ -106,4 +110,26 @@ fn blocks_inside_an_exclusive_pair_take_a_neighbours_count() {
                 f.1:\n  21040091\n  goto f.2\nf.2:\n  017c02c8\n  goto f.3\nf.3:\n  c0035fd6\n";
     let profile = profile_of(program("aarch64", swap), &[9, 5, 5, 8]);
     assert_eq!(runs(&profile, &program("aarch64", swap)), [9, 9, 9, 8]);
+}
+
+#[test]
+fn a_marker_stays_first_and_the_unwinder_follows_a_saved_link_register() {
+    // bti c; mov x0, x16; ret
+    let leaf = "symbol @f exported function is=f\nrow r0 cfa=31+0\n\
+                function f\n  5f2403d5 unwind=r0\n  e00310aa\n  c0035fd6\n";
+    let mut program = program("aarch64", leaf);
+    add_counters(&mut program);
+    let insts = &program.blocks.values()[0].insts;
+    assert_eq!(*insts[0].op.code, [0x5f, 0x24, 0x03, 0xd5]);
+    let mut depth = 0;
+    for inst in insts {
+        let (row, listing) = (&program.rows[inst.unwind.row().unwrap()], inst.op.isa().listing(&inst.op));
+        assert!(matches!(row.cfa, Cfa::Offset { offset, .. } if offset == depth), "{listing}: {row:?}");
+        if inst.op.flow.is_call() {
+            assert!(depth >= 32, "x16 and the link register are live");
+            assert_eq!(row.rule(program.convention().return_column), Some(&Rule::At(-depth)));
+        }
+        depth += 16 * (i64::from(listing.starts_with("str")) - i64::from(listing.starts_with("ldr")));
+    }
+    assert_eq!(depth, 0);
 }

@@ -118,7 +118,8 @@ impl Case {
         sandbox.link_program("program", is_cxx, &[&main, &reference, "-lm"]);
         let expected = sandbox.run("program", "lld").success();
 
-        for (folder, flags) in [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress")] {
+        let counting = ("counting", "-Wl,--verify,--instrument");
+        for (folder, flags) in [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress"), counting] {
             let library = format!("{folder}/{LIBRARY}");
             sandbox.link(Linker::Sotrim, &library, is_cxx, &[&args[..], &[flags.to_owned()]].concat()).success();
             sandbox.interface(&library).assert_matches(&sandbox.interface(&reference));

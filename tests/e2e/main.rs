@@ -8,6 +8,7 @@ mod cases;
 mod csmith;
 mod libraries;
 mod mutation;
+mod output;
 mod profiles;
 mod programs;
 mod sections;

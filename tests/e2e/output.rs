@@ -83,7 +83,9 @@ fn imports_are_bound_lazily_and_each_to_its_own_function() {
     let lines = |line: &dyn Fn(u32) -> String| (0..COUNT).map(line).collect::<String>();
     let providers = lines(&|n| format!("int f{n}(void) {{ return {n}; }}\n"));
     let calls = lines(&|n| format!("int f{n}(void); right += f{n}() == {n};\n"));
-    let user = format!("int absent(void); int never(void) {{ return absent(); }}\nint run(void) {{ int right = 0;\n{calls}return right; }}");
+    let user = format!(
+        "int absent(void); int never(void) {{ return absent(); }}\nint run(void) {{ int right = 0;\n{calls}return right; }}"
+    );
     for target in targets() {
         let sandbox = Sandbox::new(target);
         let user = sandbox.object(Compiler::Clang, "user.c", &user, "-Os");

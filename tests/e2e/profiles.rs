@@ -154,7 +154,8 @@ fn sotrim_build_makes_and_uses_profiles() {
 #[test]
 fn clangs_counts_in_bitcode_reach_the_section_names() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    sandbox.write("counts.txt", "busy\n0\n1\n1000000\n\nidle\n0\n1\n0\n");
+    // 24 is the hash that clang gives a body with one `return`.
+    sandbox.write("counts.txt", "busy\n24\n1\n1000000\n\nidle\n24\n1\n0\n");
     sandbox.tool("llvm-profdata-22 merge counts.txt -o counts.profdata");
     let source = "int busy(int x) { return x * 3; } int idle(int x) { return x * 5; }";
     sandbox.object(Compiler::Bitcode, "counted.c", source, "-fprofile-instr-use=counts.profdata");
