@@ -177,7 +177,7 @@ impl Checker<'_> {
     }
 
     fn stack_moves(&mut self) {
-        let (stack, word) = (self.runner.convention.stack_pointer, self.runner.convention.pointer_size.into());
+        let (stack, word) = (self.runner.convention.stack_pointer, usize::from(self.runner.convention.pointer_size));
         for by in [-136, -128, -8, -4, 4, 8, 12, 128].repeat(8) {
             let (dead, mut state) = (self.any_dead(), self.runner.state_for(&[]));
             let Some(op) = self.isa.move_stack(by, dead) else { continue };
