@@ -92,7 +92,11 @@ fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
 
 #[cfg(feature = "llvm")]
 fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    let mut compiler = sotrim_aot::Compiler::new(&config.llvm_options, config.llvm_passes.as_deref());
+    let effort = match config.passes.effort {
+        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast { threads: rayon::current_num_threads() },
+        sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
+    };
+    let mut compiler = sotrim_aot::Compiler::new(effort, &config.llvm_options, config.llvm_passes.as_deref());
     let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(&mut compiler));
     let mut linked = linked.map_err(|cause| Error::new(Cause::Input(cause)))?;
     linked.warnings.append(&mut compiler.warnings);

@@ -6,12 +6,15 @@
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/CodeGen/CommandFlags.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/LTO/LTO.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/SplitModule.h>
 
 #include <list>
 
@@ -126,20 +129,50 @@ Expected<MemoryBufferRef> withoutThinSummary(MemoryBufferRef Bytes, Merger &M) {
   return MemoryBufferRef(StringRef(Out.data(), Out.size()), Bytes.getBufferIdentifier());
 }
 
+// Assembly may name any symbol, and the order within a named section may matter.
+bool mustStayWhole(const Module &M) {
+  if (!M.getModuleInlineAsm().empty() || !M.ifunc_empty())
+    return true;
+  // Code generation heeds these lists only for what the same module defines.
+  if (M.getNamedGlobal("llvm.used"))
+    return true;
+  for (const char *Name : {"llvm.global_ctors", "llvm.global_dtors"})
+    if (const GlobalVariable *List = M.getNamedGlobal(Name); List && List->hasInitializer())
+      for (const Use &Entry : List->getInitializer()->operands())
+        if (!cast<Constant>(Entry)->getAggregateElement(2u)->isNullValue())
+          return true;
+  for (const GlobalObject &Object : M.global_objects())
+    if (Object.hasSection() && !Object.getName().starts_with("llvm.") && !Object.getSection().starts_with(".text."))
+      return true;
+  for (const Function &F : M)
+    for (const Instruction &I : instructions(F))
+      if (auto *Call = dyn_cast<CallBase>(&I))
+        if (auto *Asm = dyn_cast<InlineAsm>(Call->getCalledOperand()); Asm && !Asm->getAsmString().empty())
+          return true;
+  return false;
+}
+
 } // namespace
 
 extern "C" {
 
+// Installs or removes the handlers of the whole process.
+void sotrim_catch_faults(bool On) {
+  if (On) {
+    install_fatal_error_handler(abandon);
+    install_bad_alloc_error_handler(abandon);
+    CrashRecoveryContext::Enable();
+  } else {
+    CrashRecoveryContext::Disable();
+    remove_bad_alloc_error_handler();
+    remove_fatal_error_handler();
+  }
+}
+
 // Returns false if the job was cut short by a fatal error or a crash.
 bool sotrim_guard(void (*Job)(void *), void *Data, const Diagnostics *Sink) {
   Current = Sink;
-  ScopedFatalErrorHandler OnFatal(abandon);
-  install_bad_alloc_error_handler(abandon);
-  CrashRecoveryContext::Enable();
-  bool Finished = CrashRecoveryContext().RunSafely([&] { Job(Data); });
-  CrashRecoveryContext::Disable();
-  remove_bad_alloc_error_handler();
-  return Finished;
+  return CrashRecoveryContext().RunSafely([&] { Job(Data); });
 }
 
 bool sotrim_set_options(const char *const *Arguments, int Count) {
@@ -243,6 +276,39 @@ LLVMModuleRef sotrim_merger_finish(Merger *M) {
 }
 
 void sotrim_merger_free(Merger *M) { delete M; }
+
+// Writes the module as Count modules. Local symbols become hidden ones, with a mark at the end of their names.
+bool sotrim_split(LLVMModuleRef Handle, unsigned Count, Text LocalMark, Text PrivateMark, void *Sink, OnText OnPart) {
+  Module &M = *unwrap(Handle);
+  if (mustStayWhole(M))
+    return false;
+  size_t Number = 0;
+  for (GlobalValue &Value : M.global_values())
+    if (Value.hasPrivateLinkage() || !Value.hasName())
+      Value.setName(Twine(Number++) + PrivateMark.ref());
+    else if (Value.hasLocalLinkage())
+      Value.setName(Value.getName().str() + LocalMark.ref());
+  auto Write = [&](std::unique_ptr<Module> Part) {
+    std::string Bytes;
+    raw_string_ostream Stream(Bytes);
+    WriteBitcodeToFile(*Part, Stream);
+    OnPart(Sink, StringRef(Bytes));
+  };
+  SplitModule(M, Count, Write, /*PreserveLocals=*/false, /*RoundRobin=*/true);
+  return true;
+}
+
+// Lends Use the module of a part, in a context of its own.
+void sotrim_with_part(Text Bytes, void (*Use)(void *, LLVMModuleRef), void *Data) {
+  lto::Config Config;
+  Config.DiagHandler = diagnose;
+  lto::LTOLLVMContext Context(Config);
+  Expected<std::unique_ptr<Module>> Part = parseBitcodeFile(MemoryBufferRef(Bytes.ref(), "part"), Context);
+  if (Part)
+    Use(Data, wrap(Part->get()));
+  else
+    fail(Part.takeError());
+}
 
 LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle) {
   Module &M = *unwrap(Handle);

@@ -1,6 +1,6 @@
 //! Compiles LLVM bitcode to relocatable objects in memory.
 //!
-//! Full and thin modules alike are merged into one, optimised for size and compiled once.
+//! Full and thin modules alike are merged into one, optimised for size and compiled, whole or in parts.
 
 mod settings;
 mod shim;
@@ -15,7 +15,17 @@ use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
 
 pub use text::compile_text;
 
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// Optimises little, and compiles parts of the module in at most this many threads.
+    Fast {
+        threads: usize,
+    },
+    Default,
+}
+
 pub struct Compiler<'a> {
+    effort: Effort,
     /// Options in the syntax of `llc`.
     options: &'a [String],
     /// A pipeline in the syntax of `opt`, in place of ours.
@@ -26,12 +36,12 @@ pub struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
-        Compiler { options, passes, triples: Vec::new(), warnings: Vec::new() }
+    pub fn new(effort: Effort, options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
+        Compiler { effort, options, passes, triples: Vec::new(), warnings: Vec::new() }
     }
 
-    /// Returns the object and the warnings. `added` counts the units that were taken in without an error.
-    fn object(&self, units: &[Unit<'_>], added: &AtomicUsize) -> Result<(Vec<u8>, Vec<String>), String> {
+    /// Returns the objects and the warnings. `added` counts the units that were taken in without an error.
+    fn objects(&self, units: &[Unit<'_>], added: &AtomicUsize) -> Result<(Vec<Vec<u8>>, Vec<String>), String> {
         shim::guard(|llvm| {
             llvm.set_options(settings::options(self.options))?;
             let mut merger = llvm.merger();
@@ -43,10 +53,16 @@ impl<'a> Compiler<'a> {
                 llvm.check(module.verify())?;
                 settings::prefer_size(module);
                 let machine = llvm.target_machine(module)?;
-                let passes = self.passes.unwrap_or(settings::PASSES);
+                let passes = self.passes.unwrap_or(settings::passes(self.effort));
                 llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
-                let object = llvm.check(machine.write_to_memory_buffer(module, FileType::Object))?;
-                Some(object.as_slice().to_vec())
+                // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
+                let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
+                if let (Effort::Fast { threads }, false) = (self.effort, has_wrapped)
+                    && let Some(parts) = llvm.split(module, settings::PARTS)
+                {
+                    return llvm.map_parts(&parts, generate_code, threads);
+                }
+                Some(vec![generate_code(llvm, module)?])
             })
         })
     }
@@ -56,7 +72,7 @@ impl<'a> Compiler<'a> {
         let fails_alone = |unit: &&Unit<'_>| {
             let keep = |old: &Resolution| Resolution { visible: old.prevailing, ..*old };
             let alone = Unit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
-            self.object(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
+            self.objects(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
         };
         match units {
             [only] => Some(only.name),
@@ -85,7 +101,7 @@ impl bitcode::Compiler for Compiler<'_> {
         // A bad option is no input's fault.
         shim::guard(|llvm| llvm.set_options(settings::options(self.options)))?;
         let added = AtomicUsize::new(0);
-        let (object, warnings) = self.object(units, &added).map_err(|error| {
+        let (objects, warnings) = self.objects(units, &added).map_err(|error| {
             let refused = units.get(added.into_inner()).map(|unit| unit.name);
             match (refused.or_else(|| self.culprit(units, &error)), units) {
                 (Some(name), _) => format!("{name}: {error}"),
@@ -94,8 +110,13 @@ impl bitcode::Compiler for Compiler<'_> {
             }
         })?;
         self.warnings.extend(warnings);
-        Ok(vec![object])
+        Ok(objects)
     }
+}
+
+fn generate_code(llvm: &shim::Llvm, module: &inkwell::module::Module<'_>) -> Option<Vec<u8>> {
+    let object = llvm.target_machine(module)?.write_to_memory_buffer(module, FileType::Object);
+    Some(llvm.check(object)?.as_slice().to_vec())
 }
 
 fn arch_of(triple: &str) -> Option<Arch> {

@@ -6,7 +6,18 @@
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;
 
-pub const PASSES: &str = "lto<Oz>";
+use crate::Effort;
+
+/// How many parts a module is split into. It is fixed, since the output must not depend on the number of threads.
+pub const PARTS: u32 = 4;
+
+pub fn passes(effort: Effort) -> &'static str {
+    match effort {
+        // The compiler has optimised each unit already. These settle what it leaves to the link, and drop dead code.
+        Effort::Fast { .. } => "lto<O0>,globalopt,globaldce",
+        Effort::Default => "lto<Oz>",
+    }
+}
 
 /// What the user may override.
 const DEFAULTS: &[&str] = &[
@@ -31,12 +42,17 @@ pub fn options(user: &[String]) -> impl Iterator<Item = &str> {
 
 /// LLVM goes by each function's attributes, not by the pipeline, so bitcode from `-O2` would stay large.
 pub fn prefer_size(module: &Module<'_>) {
+    const ASYNCHRONOUS_TABLES: u64 = 2;
     let context = module.get_context();
     let kind = Attribute::get_named_enum_kind_id;
+    let is_aarch64 = module.get_triple().as_str().to_bytes().starts_with(b"aarch64");
     for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
         let has = |name| function.get_enum_attribute(AttributeLoc::Function, kind(name)).is_some();
         if !["optnone", "optdebug", "hot"].into_iter().any(has) {
-            for name in ["optsize", "minsize"] {
+            // With `minsize`, AArch64's back end describes no epilogue, so backtraces from signals would get worse.
+            let tables = function.get_enum_attribute(AttributeLoc::Function, kind("uwtable"));
+            let loses_rows = is_aarch64 && tables.is_some_and(|tables| tables.get_enum_value() == ASYNCHRONOUS_TABLES);
+            for name in ["optsize"].into_iter().chain((!loses_rows).then_some("minsize")) {
                 function.add_attribute(AttributeLoc::Function, context.create_enum_attribute(kind(name), 0));
             }
         }

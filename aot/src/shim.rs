@@ -1,9 +1,10 @@
 //! Safe wrappers for `shim/shim.cpp`.
 #![allow(unsafe_code, reason = "this is the edge to LLVM")]
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, Once, PoisonError};
 
 use inkwell::module::Module;
@@ -11,7 +12,7 @@ use inkwell::targets::{InitializationConfig, Target, TargetMachine};
 use llvm_sys::prelude::LLVMModuleRef;
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 use sotrim_cfg::Visibility;
-use sotrim_lift::bitcode::{Kind, State, Symbol, Unit};
+use sotrim_lift::bitcode::{Kind, LOCAL_MARK, PRIVATE_MARK, State, Symbol, Unit};
 
 /// LLVM recurses over its input. The stack's pages cost nothing until they are used.
 const STACK_BYTES: usize = 256 << 20;
@@ -77,6 +78,7 @@ struct Diagnostics {
 }
 
 unsafe extern "C" {
+    fn sotrim_catch_faults(on: bool);
     fn sotrim_guard(job: unsafe extern "C" fn(*mut c_void), data: *mut c_void, sink: &Diagnostics) -> bool;
     fn sotrim_set_options(arguments: *const *const c_char, count: c_int) -> bool;
     fn sotrim_read(
@@ -92,6 +94,15 @@ unsafe extern "C" {
     -> bool;
     fn sotrim_merger_finish(merger: *mut c_void) -> LLVMModuleRef;
     fn sotrim_merger_free(merger: *mut c_void);
+    fn sotrim_split(
+        module: LLVMModuleRef,
+        count: c_uint,
+        local_mark: Text,
+        private_mark: Text,
+        sink: *mut c_void,
+        on_part: OnText,
+    ) -> bool;
+    fn sotrim_with_part(bytes: Text, job: unsafe extern "C" fn(*mut c_void, LLVMModuleRef), data: *mut c_void);
     fn sotrim_target_machine(module: LLVMModuleRef) -> LLVMTargetMachineRef;
 }
 
@@ -104,10 +115,13 @@ struct Messages {
     warnings: Vec<String>,
 }
 
-/// Runs `job`, and turns LLVM's diagnostics, fatal errors and crashes into messages. The warnings come with the result.
+/// A result with its warnings, or an error.
+type Guarded<T> = Result<(T, Vec<String>), String>;
+
+/// Runs `job`, and turns LLVM's diagnostics, fatal errors and crashes into messages.
 ///
 /// A fatal error leaves `job` without running its destructors, so it must own nothing but memory.
-pub fn guard<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Result<(T, Vec<String>), String> {
+pub fn guard<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Guarded<T> {
     // LLVM's options and handlers belong to the whole process.
     static IN_USE: Mutex<()> = Mutex::new(());
     static TARGETS: Once = Once::new();
@@ -117,14 +131,27 @@ pub fn guard<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Result<(T,
             initialize(&InitializationConfig::default());
         }
     });
+    // SAFETY: the lock keeps others from the handlers, and no other thread of ours is in LLVM at either call.
+    unsafe { sotrim_catch_faults(true) };
+    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| guard_each([job]).remove(0)));
+    unsafe { sotrim_catch_faults(false) };
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Gives each job a thread.
+fn guard_each<T: Send>(jobs: impl IntoIterator<Item: FnOnce(&Llvm) -> Option<T> + Send>) -> Vec<Guarded<T>> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || guard_here(job));
-        let thread = thread.map_err(|error| format!("cannot start a thread for LLVM: {error}"))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let start = |job| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || guard_here(job));
+        let threads: Vec<_> = jobs.into_iter().map(start).collect();
+        let outcomes = threads.into_iter().map(|thread| {
+            let thread = thread.map_err(|error| format!("cannot start a thread for LLVM: {error}"))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        outcomes.collect()
     })
 }
 
-fn guard_here<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Result<(T, Vec<String>), String> {
+fn guard_here<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Guarded<T> {
     unsafe extern "C" fn call(data: *mut c_void) {
         unsafe { (*data.cast::<&mut dyn FnMut()>())() }
     }
@@ -147,6 +174,12 @@ fn guard_here<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Result<(T, Vec<String>
         (None, Some(result)) => Ok((result, messages.warnings)),
         (None, None) => Err("LLVM crashed: the bitcode may be corrupt".into()),
     }
+}
+
+/// # Safety
+/// The sink must be a `Vec<Vec<u8>>`.
+unsafe extern "C" fn push_bytes(sink: *mut c_void, text: Text) {
+    unsafe { (*sink.cast::<Vec<Vec<u8>>>()).push(text.to_vec()) }
 }
 
 #[derive(Default)]
@@ -189,18 +222,47 @@ impl Llvm {
     }
 
     pub fn runtime_calls(&self, triple: &str) -> Vec<Vec<u8>> {
-        unsafe extern "C" fn name(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<Vec<Vec<u8>>>()).push(text.to_vec()) }
-        }
         let mut names: Vec<Vec<u8>> = Vec::new();
         // SAFETY: as in `read`.
-        unsafe { sotrim_runtime_calls(Text::new(triple.as_bytes()), (&raw mut names).cast(), name) };
+        unsafe { sotrim_runtime_calls(Text::new(triple.as_bytes()), (&raw mut names).cast(), push_bytes) };
         names
     }
 
     pub fn merger(&self) -> Merger<'_> {
         // SAFETY: the call takes nothing, and `Merger` frees what it returns.
         Merger { raw: unsafe { sotrim_merger_new() }, inputs: PhantomData }
+    }
+
+    /// The bitcode of `count` modules that together are this one. `None` is no error: the module must stay whole.
+    pub fn split(&self, module: &Module<'_>, count: c_uint) -> Option<Vec<Vec<u8>>> {
+        let (mut parts, local, private) = (Vec::<Vec<u8>>::new(), Text::new(LOCAL_MARK), Text::new(PRIVATE_MARK));
+        // SAFETY: as in `read`, and the module is alive.
+        unsafe { sotrim_split(module.as_mut_ptr(), count, local, private, (&raw mut parts).cast(), push_bytes) }
+            .then_some(parts)
+    }
+
+    /// Runs `job` on the module of each part, at most `threads` at a time.
+    pub fn map_parts<T: Send>(
+        &self,
+        parts: &[Vec<u8>],
+        job: impl Fn(&Llvm, &Module<'_>) -> Option<T> + Sync,
+        threads: usize,
+    ) -> Option<Vec<T>> {
+        let job = &job;
+        let mut results = Vec::new();
+        for batch in parts.chunks(threads) {
+            for outcome in
+                guard_each(batch.iter().map(|part| move |llvm: &Llvm| with_part(part, |module| job(llvm, module))))
+            {
+                let (result, warnings) = self.check(outcome)?;
+                for warning in warnings {
+                    // SAFETY: as in `check`.
+                    unsafe { (self.0.warning)(self.0.sink, Text::new(warning.as_bytes())) };
+                }
+                results.push(result);
+            }
+        }
+        Some(results)
     }
 
     pub fn target_machine(&self, module: &Module<'_>) -> Option<TargetMachine> {
@@ -210,6 +272,17 @@ impl Llvm {
             (!raw.is_null()).then(|| TargetMachine::new(raw))
         }
     }
+}
+
+fn with_part<T>(bytes: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+    unsafe extern "C" fn call(data: *mut c_void, module: LLVMModuleRef) {
+        unsafe { (*data.cast::<&mut dyn FnMut(&Module<'_>)>())(&ManuallyDrop::new(Module::new(module))) }
+    }
+    let mut result = None;
+    let mut keep: &mut dyn FnMut(&Module<'_>) = &mut |module| result = job(module);
+    // SAFETY: the pointer has the type that `call` expects, and `call` does not free the module that it is lent.
+    unsafe { sotrim_with_part(Text::new(bytes), call, (&raw mut keep).cast()) };
+    result
 }
 
 impl RawSymbol {

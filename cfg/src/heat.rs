@@ -22,19 +22,15 @@ pub struct Heat {
 }
 
 // An estimate is far less sure than a count, so these are all milder than real programs are.
-fn t(name: &str, default: f32) -> f32 {
-    static ALL: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
 /// What each level of loops multiplies by.
-const LOOP: f32 = 3.0;
+const LOOP: f32 = 8.0;
 const DEEPEST_LOOP: u32 = 3;
 /// The share of a branch that goes to a landing pad, a cold part, or code that never returns.
 const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
 const MARKED_HOT: f32 = 256.0;
+/// How often a function whose address is taken is called from outside.
+const ADDRESS_TAKEN: f32 = 2.0;
 const CALL_GRAPH_ROUNDS: usize = 12;
 
 impl Heat {
@@ -115,7 +111,7 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
         // Whoever holds a function's address may well call it in a loop.
         let reached = entries[id].reached - Reached::CASE;
         let outside = if reached.contains(Reached::ADDRESS_TAKEN) {
-            t("TAKEN", 2.0)
+            ADDRESS_TAKEN
         } else {
             f32::from(reached.intersects(Reached::UNSEEN))
         };
@@ -134,7 +130,7 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
             calls[function] = match marks[function] {
                 Marked::Hot => MARKED_HOT,
                 Marked::Cold => 0.0,
-                Marked::Not => sum.min(sum.powf(t("DAMP", 0.75))),
+                Marked::Not => sum.min((sum * sum.sqrt()).sqrt()),
             };
         }
     }
@@ -166,16 +162,14 @@ fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> V
     for &node in &forward {
         let onward: Vec<_> = graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]).collect();
         let weight = |&next: &NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
-        let total = onward.iter().map(weight).sum::<f32>().max(1.0);
+        // A switch counts as one branch: which of its cases are the busy ones cannot be told.
+        let total = onward.iter().map(weight).sum::<f32>().clamp(1.0, t("WAYS", 2.0));
+        chance[node.index()] = chance[node.index()].min(1.0);
         onward.iter().for_each(|next| chance[next.index()] += chance[node.index()] * weight(next) / total);
     }
     let mut looping = vec![1.0; order.len()];
     weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
-    order
-        .iter()
-        .enumerate()
-        .map(|(place, &block)| (block, chance[place].powf(t("FLAT", 0.5)) * looping[place]))
-        .collect()
+    order.iter().enumerate().map(|(place, &block)| (block, chance[place].sqrt() * looping[place])).collect()
 }
 
 /// A loop is a strongly connected component, and the loops inside it are those left once its head is taken out.
@@ -185,7 +179,7 @@ fn weigh_loops(graph: &DiGraph<usize, ()>, rank: &[usize], looping: &mut [f32], 
         if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
             let head = members.iter().copied().min_by_key(|member| rank[member.index()]);
             for &member in &members {
-                looping[member.index()] *= t("LOOP", LOOP);
+                looping[member.index()] *= LOOP;
                 component_of[member.index()] = Some(number).filter(|_| Some(member) != head);
             }
         }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-const SLOTS: usize = 1 << 13;
+const SLOTS: usize = 1 << 14;
 
 /// Of fixed size: an answer takes the place of any other whose question has a like hash.
 pub struct Memo<K, V>(RefCell<Vec<Option<(K, V)>>>);

@@ -3,6 +3,16 @@
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
 
+/// A compiler that splits a module makes its local symbols global. It ends their names with this, so that they meet
+/// no other, and the link takes it off again.
+pub const LOCAL_MARK: &[u8] = b".sotrim.local";
+/// The same for what would have had no symbol at all.
+pub const PRIVATE_MARK: &[u8] = b".sotrim.private";
+
+pub(crate) fn unmarked(name: &[u8]) -> &[u8] {
+    name.strip_suffix(LOCAL_MARK).unwrap_or(name)
+}
+
 /// A compiler's errors are messages. The link adds the file's name to those of [`Compiler::read`].
 pub trait Compiler {
     /// Lists the symbols of a bitcode file. It is also called for archive members that are never loaded.

@@ -38,7 +38,7 @@ mod unreachable;
 use sotrim_cfg::{Marks, Program};
 
 use context::Context;
-pub use options::{Icf, Options, Precision, SpeedBias};
+pub use options::{Effort, Icf, Objective, Options, Precision, SpeedBias};
 pub use schedule::Pass;
 
 /// One run of one pass. A pass may run several times.
@@ -54,7 +54,7 @@ pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
     let mut runner = Runner::new(program, options, observe);
-    for stage in schedule::STAGES {
+    for stage in schedule::stages(options.effort) {
         for _ in 0..stage.most_rounds {
             if runner.run(stage.passes)? == 0 {
                 break;
@@ -84,28 +84,13 @@ impl<'a, E> Runner<'a, E> {
                 program.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= Marks::KEEP);
             }
         }
-        if let Ok(path) = std::env::var("TUNE_DUMP") {
-            let heat = sotrim_cfg::Heat::new(program, &[]);
-            let rows = options.counts.iter().filter_map(|c| {
-                let b = &program.blocks[c.block];
-                Some(format!(
-                    "{} {} {} {}\n",
-                    heat.of(b.insts.first()?),
-                    c.runs,
-                    b.insts.len(),
-                    program.functions[b.function].name
-                ))
-            });
-            std::fs::write(path, rows.collect::<String>()).unwrap();
-            std::process::exit(0);
-        }
         Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
     }
 
     /// Returns how many rewrites they made.
     fn run(&mut self, passes: &[Pass]) -> Result<u64, E> {
         let start = self.context.rewrites();
-        for &pass in passes.iter().filter(|pass| !self.context.options.disabled.contains(pass)) {
+        for &pass in passes.iter().filter(|&&pass| self.context.options.allows(pass)) {
             let before = self.context.rewrites();
             if !self.idle.contains(&pass) {
                 pass.run(self.program, &mut self.context);
@@ -116,15 +101,11 @@ impl<'a, E> Runner<'a, E> {
                 self.idle.clear();
             }
             // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
-            if rewrites > 0 && !self.context.options.disabled.contains(&Pass::Unreachable) {
+            if rewrites > 0 && self.context.options.allows(Pass::Unreachable) {
                 unreachable::sweep(self.program);
             }
             (self.observe)(Step { pass, rewrites }, self.program)?;
         }
         Ok(self.context.rewrites() - start)
     }
-}
-
-fn tune(_: &str, default: i64) -> i64 {
-    default
 }

@@ -6,6 +6,8 @@ use crate::Pass;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub effort: Effort,
+    pub objective: Objective,
     pub disabled: Vec<Pass>,
     /// Stop rewriting after this many rewrites, to bisect a fault.
     pub fuel: Option<u64>,
@@ -28,6 +30,30 @@ impl Default for SpeedBias {
     fn default() -> Self {
         SpeedBias(8)
     }
+}
+
+impl Options {
+    pub(crate) fn allows(&self, pass: Pass) -> bool {
+        // These replace a few bytes that repeat with distances that do not, which deflate cannot shorten.
+        let hinders_deflate = matches!(pass, Pass::Prologues | Pass::Rename | Pass::Relays);
+        !(self.disabled.contains(&pass) || (hinders_deflate && self.objective == Objective::Compressed))
+    }
+}
+
+/// How long the link may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    Fast,
+    #[default]
+    Default,
+}
+
+/// Which size counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Objective {
+    #[default]
+    File,
+    Compressed,
 }
 
 /// How far identical code folding goes.

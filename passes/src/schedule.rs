@@ -2,7 +2,7 @@
 
 use sotrim_cfg::Program;
 
-use crate::Context;
+use crate::{Context, Effort};
 
 macro_rules! passes {
     ($($variant:ident $name:literal $module:ident::$run:ident $summary:literal,)*) => {
@@ -75,7 +75,20 @@ pub struct Stage {
     pub most_rounds: usize,
 }
 
-pub const STAGES: &[Stage] = {
+pub fn stages(effort: Effort) -> &'static [Stage] {
+    match effort {
+        Effort::Fast => FAST,
+        Effort::Default => THOROUGH,
+    }
+}
+
+/// The passes that save most for their time, once each.
+const FAST: &[Stage] = {
+    use Pass::*;
+    &[Stage { passes: &[Unreachable, Fold, Strings, Addresses, Tails, Outline, Branches, Layout], most_rounds: 1 }]
+};
+
+const THOROUGH: &[Stage] = {
     use Pass::*;
     &[
         Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },

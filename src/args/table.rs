@@ -2,7 +2,7 @@
 
 use sotrim_emit::{Frames, HashStyle, SymbolTable};
 use sotrim_lift::{Source, Symbolic};
-use sotrim_passes::{Icf, Precision};
+use sotrim_passes::{Effort, Icf, Objective, Precision};
 
 use super::spec::{Dialect, Group, Spec, Support};
 use super::state::UNSUPPORTED;
@@ -152,6 +152,10 @@ const LLD: &[Spec] = options! { |s, v|
 
 pub const OWN: &[Spec] = options! { |s, v|
     "--stats=FILE" "Write sizes, opaque code and what each pass saved, as JSON" => s.config.stats = Some(v.path());
+    "--effort=LEVEL" "How long to work on the size: fast or default" =>
+        s.config.passes.effort = v.choice(&[("fast", Effort::Fast), ("default", Effort::Default)])?;
+    "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
+        s.config.passes.objective = v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
         s.config.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -71,7 +72,7 @@ fn linker_words(matches: &ArgMatches) -> Vec<OsString> {
     DEFAULTS.map(OsString::from).into_iter().chain(placed.into_iter().map(|(_, word)| word)).collect()
 }
 
-pub fn run(matches: &ArgMatches) -> Result<(), Error> {
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let mut config = CommandLine::read(linker_words(matches).into_iter())?.config()?;
     let quiet = matches.get_flag("quiet");
     config.measure |= !quiet;
@@ -87,7 +88,7 @@ pub fn run(matches: &ArgMatches) -> Result<(), Error> {
     if !quiet {
         print(&summary(&report, &config.output));
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 fn summary(report: &Report, output: &Path) -> String {

@@ -7,22 +7,45 @@ mod system_linker;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::{ArgMatches, Command};
+
 use crate::{Error, Report};
 
 pub fn sotrim_ld() -> ExitCode {
     finish("sotrim-ld", ld::run(std::env::args_os().skip(1)))
 }
 
-pub fn sotrim() -> ExitCode {
-    let command = clap::Command::new("sotrim")
+/// How to read a subcommand's arguments, and how to run it.
+type Subcommand = (fn() -> Command, fn(&ArgMatches) -> Result<ExitCode, Error>);
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    // Making libraries
+    (build::command, build::run),
+    // Libraries that are already linked
+
+    // Sizes
+
+    // Debugging
+
+    // Portable bitcode
+
+    // Android
+];
+
+fn command() -> Command {
+    Command::new("sotrim")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(build::command());
-    let matches = command.get_matches();
-    let arguments = matches.subcommand_matches("build").expect("clap demands the only subcommand");
-    finish("sotrim", build::run(arguments).map(|()| ExitCode::SUCCESS))
+        .subcommands(SUBCOMMANDS.iter().map(|(command, _)| command()))
+}
+
+pub fn sotrim() -> ExitCode {
+    let matches = command().get_matches();
+    let (name, arguments) = matches.subcommand().expect("clap demands a subcommand");
+    let (_, run) = SUBCOMMANDS.iter().find(|(command, _)| command().get_name() == name).expect("clap knows no other");
+    finish("sotrim", run(arguments))
 }
 
 fn finish(program: &str, outcome: Result<ExitCode, Error>) -> ExitCode {

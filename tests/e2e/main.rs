@@ -12,6 +12,7 @@ mod output;
 mod profiles;
 mod programs;
 mod sections;
-mod support;
+#[path = "../support/mod.rs"]
+pub mod support;
 mod symbols;
 mod unwind;

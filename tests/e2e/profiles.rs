@@ -143,7 +143,7 @@ fn a_bad_profile_is_an_error_that_names_the_file() {
 #[test]
 fn sotrim_build_makes_and_uses_profiles() {
     let sandbox = instrumented(&Target::X86_64);
-    let build = |args| execute(sandbox.command(env!("CARGO_BIN_EXE_sotrim")).arg("build").args(words(args)));
+    let build = |args| execute(sandbox.command(crate::support::SOTRIM).arg("build").args(words(args)));
     build("first.o --instrument -o counting/libfirst.so").success();
     train(&sandbox, "plain", "profile").success();
     assert_entries(&sandbox, "profile", &[("step", 100)]);

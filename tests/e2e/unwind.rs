@@ -49,10 +49,15 @@ impl Counts {
     }
 }
 
-/// The addresses of an ARM library's calls, and of the instructions after them.
+/// The addresses of an ARM library's calls and of the instructions after them, each with whether to unwind there.
 fn stops(sandbox: &Sandbox, library: &str) -> String {
     let mut objdump = sandbox.command("llvm-objdump-22");
-    let listing = execute(objdump.args(["-d", "-j", ".text", "--no-show-raw-insn", library])).success();
+    let listing = execute(objdump.args(["--triple=thumbv7a", "-d", "-j", ".text", "--no-show-raw-insn", library]));
+    let listing = listing.success();
+    // The call of an outlined body that only returns was no call in the input, so it had no row.
+    let returning = listing.split("\n\n").filter(|function| function.contains("\tbx\tlr"));
+    let names = returning.filter_map(|function| function.split_once(' ')?.1.split_once(':')).map(|(name, _)| name);
+    let returning: Vec<_> = names.filter(|name| name.starts_with("<sotrim.outlined")).collect();
     let lines = listing.lines().filter(|line| line.starts_with(' ')).filter_map(|line| line.split_once(':'));
     let (mut stops, mut follows_call) = (String::new(), false);
     for (address, rest) in lines {
@@ -60,7 +65,7 @@ fn stops(sandbox: &Sandbox, library: &str) -> String {
         // With a condition, `bl` has four letters, and `b` three.
         let is_call = mnemonic.starts_with("blx") || mnemonic.starts_with("bl") && matches!(mnemonic.len(), 2 | 4);
         if is_call || follows_call && !rest.contains("\t.") {
-            stops += address;
+            stops += &format!("{address} {}\n", u8::from(!returning.iter().any(|name| rest.contains(name))));
         }
         follows_call = is_call;
     }
@@ -98,50 +103,66 @@ fn prepare(sandbox: &Sandbox, compiler: Compiler, flags: &[&str]) -> Vec<String>
     args
 }
 
-fn check(compiler: Compiler, flags: &[&str]) {
-    for target in targets() {
-        let sandbox = Sandbox::new(target);
-        let args = prepare(&sandbox, compiler, flags);
-        let links = [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress")];
-        for (folder, flag) in links {
-            let args = [&args[..], &[flag.into()]].concat();
-            sandbox.link(Linker::Sotrim, &format!("{folder}/{LIBRARY}"), true, &args).success();
-        }
-        for &unwinder in unwinders(target) {
-            let program = format!("{unwinder}.step");
-            let theirs = step(&sandbox, &program, "lld");
-            assert!(theirs.get("wrong-steps") * 3 < theirs.get("steps"), "the stepper is at fault: {theirs:#?}");
-            for (folder, _) in links {
-                let ours = step(&sandbox, &program, folder);
-                let context = format!("{} {folder}: {ours:#?}\nlld: {theirs:#?}", target.name);
-                assert!(ours.0["unwinder"] == unwinder && ours.get("deepest") >= 5, "{context}");
-                assert_eq!(ours.get("result"), theirs.get("result"), "{context}");
-                for count in ["wrong-runs", "lost-registers"] {
-                    assert!(ours.get(count) <= theirs.get(count), "more {count} for {context}");
-                }
+fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
+    let sandbox = Sandbox::new(target);
+    let args = prepare(&sandbox, compiler, flags);
+    let links = [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress")];
+    for (folder, flag) in links {
+        let args = [&args[..], &[flag.into()]].concat();
+        sandbox.link(Linker::Sotrim, &format!("{folder}/{LIBRARY}"), true, &args).success();
+    }
+    for &unwinder in unwinders(target) {
+        let program = format!("{unwinder}.step");
+        let theirs = step(&sandbox, &program, "lld");
+        assert!(theirs.get("wrong-steps") * 3 < theirs.get("steps"), "the stepper is at fault: {theirs:#?}");
+        for (folder, _) in links {
+            let ours = step(&sandbox, &program, folder);
+            let context = format!("{} {compiler:?} {flags:?} {folder}", target.name);
+            let [steps, wrong] = ["steps", "wrong-runs"].map(|count| ours.get(count));
+            eprintln!("{context} {unwinder}: {steps} steps, {wrong} wrong runs, lld {}", theirs.get("wrong-runs"));
+            let context = format!("{context}: {ours:#?}\nlld: {theirs:#?}");
+            assert!(ours.0["unwinder"] == unwinder && ours.get("deepest") >= 5, "{context}");
+            assert_eq!(ours.get("result"), theirs.get("result"), "{context}");
+            for count in ["wrong-runs", "lost-registers"] {
+                assert!(ours.get(count) <= theirs.get(count), "more {count} for {context}");
             }
         }
     }
 }
 
+/// Without `SOTRIM_TEST_FULL`, on every other target, starting at `turn`.
+fn check_targets(turn: usize, compiler: Compiler, flags: &[&str]) {
+    let is_full = std::env::var_os("SOTRIM_TEST_FULL").is_some();
+    let has_turn = |target: &&Target| Target::ALL.iter().skip(turn).step_by(2).any(|chosen| chosen == *target);
+    targets()
+        .into_iter()
+        .filter(|target| is_full || has_turn(target))
+        .for_each(|target| check(target, compiler, flags));
+}
+
 #[test]
 fn from_gcc() {
-    check(Compiler::Gcc, &["-O2"]);
+    check_targets(0, Compiler::Gcc, &["-O2"]);
 }
 
 #[test]
 fn from_clang_for_speed() {
-    check(Compiler::Clang, &["-O2", "-fno-omit-frame-pointer"]);
+    check_targets(1, Compiler::Clang, &["-O2", "-fno-omit-frame-pointer"]);
 }
 
 #[test]
 fn from_clang_for_size() {
-    check(Compiler::Clang, &["-Oz"]);
+    check_targets(0, Compiler::Clang, &["-Oz"]);
 }
 
 #[test]
 fn from_bitcode() {
-    check(Compiler::Bitcode, &["-Os"]);
+    check_targets(1, Compiler::Bitcode, &["-Os"]);
+}
+
+#[test]
+fn through_signed_return_addresses() {
+    check(&Target::AARCH64, Compiler::Clang, &["-O2", "-mbranch-protection=standard"]);
 }
 
 /// Tables that hold only at calls are what a linker that got the other rows wrong would write.

@@ -1,11 +1,12 @@
 // ARM's tables hold only at calls, so this stops only at calls, at the instructions after them and at the entries.
-// Their offsets are in the file `stops`. All are Thumb code.
+// The file `stops` has their offsets, each with whether to unwind there. All are Thumb code.
 
 #define UNDEFINED 0xde00
 #define THUMB_STATE 0x20
 #define IF_THEN_STATE 0x0600fc00
 
 static uint16_t *original;
+static int *unwinds;
 // The stop that is lifted, so that its instruction can run.
 static uintptr_t lifted;
 
@@ -53,7 +54,7 @@ static void on_undefined(int number, siginfo_t *info, void *context) {
   drop_frames_up_to(now.sp);
   machine->arm_pc = now.pc += size;
   machine->arm_lr = now.pc | 1;
-  visit(&now, true);
+  if (unwinds[(now.pc - size - first) / 2]) visit(&now, true);
   enter(&now, now.pc, now.sp, false);
   machine->arm_pc = target & -2;
   machine->arm_cpsr = (machine->arm_cpsr & ~(IF_THEN_STATE | THUMB_STATE)) | (target & 1 ? THUMB_STATE : 0);
@@ -61,10 +62,12 @@ static void on_undefined(int number, siginfo_t *info, void *context) {
 
 static void start_stepping(void) {
   original = memcpy(calloc(1, end - first + 2), (void *)first, end - first);
+  unwinds = calloc(end - first, sizeof *unwinds);
   handle(SIGILL, on_undefined);
   protect_code(PROT_READ | PROT_WRITE | PROT_EXEC);
   FILE *stops = fopen("stops", "r");
   for (unsigned long offset; fscanf(stops, "%lx", &offset) == 1;) {
+    if (fscanf(stops, "%d", &unwinds[(base + offset - first) / 2]) != 1) abort();
     put(base + offset, UNDEFINED);
     // A conditional call that is skipped must keep its size.
     if (call_size(base + offset) == 4) put(base + offset + 2, 0xbf00);

@@ -116,6 +116,11 @@ static void survive_unwinder(void) {
 static void visit(const State *now, bool is_call) {
   static Trace trace;
   static bool was_right = true;
+#ifndef __arm__
+  // LLVM's unwinder does look for the frame description at the address that it is shown, which may then be the next one.
+  char *pc = (char *)now->pc;
+  if (interrupt_bias && _Unwind_FindEnclosingFunction(pc) != _Unwind_FindEnclosingFunction(pc + 1)) return;
+#endif
   trace = (Trace){.pc = now->pc, .next = depth - 1};
   unwinding = true;
   if (!sigsetjmp(unwinder_crashed, 0)) _Unwind_Backtrace(compare_frame, &trace);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Action, Actions, ActionsId, Program, Ref, Target};
+use sotrim_cfg::{Action, Actions, ActionsId, Program, Ref, Target, Version};
 
 use super::walk::{Outcome, Site};
 use super::{Blob, Context, INDIRECT, OMIT, PC_RELATIVE, Pointee, SDATA4, UDATA2, ULEB};
@@ -38,14 +38,13 @@ pub fn claims(actions: &Actions) -> impl Iterator<Item = (Claim, Meaning)> {
     std::iter::once((Claim::Personality, Some(actions.personality))).chain(of_actions)
 }
 
-/// Whether a personality counts landing pads from the table's own base. The one for C in LLVM's runtime does not.
+/// Whether a table may count its landing pads from a base of its own, which only GCC's C++ runtime is trusted with.
+/// LLVM's personality for C ignores the base, and some builds of LLVM's unwinder print a warning at each such table.
 pub fn honours_pad_base(program: &Program, personality: Ref) -> bool {
-    let name = match personality.target {
-        Target::Symbol(symbol) => &program.symbols[symbol].name,
-        Target::Block(block) => &program.functions[program.blocks[block].function].name,
-        _ => return false,
-    };
-    **name == *b"__gxx_personality_v0"
+    let Target::Symbol(symbol) = personality.target else { return false };
+    let symbol = &program.symbols[symbol];
+    *symbol.name == *b"__gxx_personality_v0"
+        && matches!(&symbol.version, Version::Needed { library, .. } if library.starts_with(b"libstdc++"))
 }
 
 struct CallSite {

@@ -88,7 +88,7 @@ impl Isa for X86 {
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {
-        self.condition_of(op)
+        memoized!(Op => Option<Condition>, *op, self.condition_of(op))
     }
 
     fn is_padding(&self, op: &Op) -> bool {

@@ -54,6 +54,25 @@ impl X86 {
         self.assemble(&Form::new(mnemonic, operands), None)
     }
 
+    fn with_lower_stack(&self, op: &Op, lower: i32) -> Option<Op> {
+        let mut instruction = self.instruction(op);
+        let stack = self.full(SP);
+        if let Some(Form { mnemonic: Mnemonic::Mov, operands }) = self.form_of(&instruction)
+            && let [dst @ Operand::Reg(_), Operand::Reg(src)] = operands[..]
+            && src == stack
+        {
+            return self.make(Mnemonic::Lea, &[dst, Operand::Mem(Place::at(stack, lower.into()), 0)]);
+        }
+        let is_operand = (0..instruction.op_count()).any(|operand| whole(instruction.op_register(operand)) == Some(SP));
+        let symbolic = op.fixup.is_some_and(|fixup| !matches!(fixup.field, Field::X86(_)));
+        if is_operand || symbolic || op.effects.mobility == Mobility::Pinned {
+            return None;
+        }
+        let place = self.place_of(&instruction).filter(|place| place.base == stack)?;
+        self.set_place(&mut instruction, Place { offset: place.offset + i64::from(lower), ..place }, None)?;
+        self.rebuild(&instruction, op.fixup)
+    }
+
     fn on_registers(&self, mnemonic: Mnemonic, regs: &[Reg]) -> Op {
         let operands = regs.iter().map(|&reg| Operand::Reg(self.full(reg))).collect();
         self.assemble(&Form { mnemonic, operands }, None).expect("the registers are general ones")
@@ -99,11 +118,14 @@ impl Rewrite for X86 {
     }
 
     fn as_jump(&self, call: &Op) -> Option<Op> {
+        if call.flow == Flow::Call {
+            return Some(self.jump());
+        }
         let mut instruction = self.instruction(call);
         instruction.set_code(match instruction.code() {
             Opcode::Call_rm32 => Opcode::Jmp_rm32,
             Opcode::Call_rm64 => Opcode::Jmp_rm64,
-            _ => return (call.flow == Flow::Call).then(|| self.jump()),
+            _ => return None,
         });
         self.exactly(&instruction, call.fixup)
     }
@@ -153,22 +175,7 @@ impl Rewrite for X86 {
         if !op.effects.reads.contains(SP) {
             return Some(*op);
         }
-        let mut instruction = self.instruction(op);
-        let stack = self.full(SP);
-        if let Some(Form { mnemonic: Mnemonic::Mov, operands }) = self.form_of(&instruction)
-            && let [dst @ Operand::Reg(_), Operand::Reg(src)] = operands[..]
-            && src == stack
-        {
-            return self.make(Mnemonic::Lea, &[dst, Operand::Mem(Place::at(stack, lower.into()), 0)]);
-        }
-        let is_operand = (0..instruction.op_count()).any(|operand| whole(instruction.op_register(operand)) == Some(SP));
-        let symbolic = op.fixup.is_some_and(|fixup| !matches!(fixup.field, Field::X86(_)));
-        if is_operand || symbolic || op.effects.mobility == Mobility::Pinned {
-            return None;
-        }
-        let place = self.place_of(&instruction).filter(|place| place.base == stack)?;
-        self.set_place(&mut instruction, Place { offset: place.offset + i64::from(lower), ..place }, None)?;
-        self.rebuild(&instruction, op.fixup)
+        memoized!((Op, i32) => Option<Op>, (*op, lower), self.with_lower_stack(op, lower))
     }
 
     fn move_stack(&self, by: i32, dead: RegSet) -> Option<Op> {
@@ -246,8 +253,9 @@ impl Rewrite for X86 {
     }
 
     fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
-        let key = (*op, dead & (RegSet::GENERAL | RegSet::FLAGS));
-        memoized!((Op, RegSet) => Option<Op>, key, self.shortened(op, key.1))
+        // Most instructions have no shorter form, whatever is dead.
+        let may_shrink = memoized!(Op => bool, *op, self.shortened(op, RegSet::ALL).is_some());
+        self.shortened(Some(op).filter(|_| may_shrink)?, dead)
     }
 
     fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {

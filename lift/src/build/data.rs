@@ -138,7 +138,7 @@ impl Converter<'_> {
         symbols
             .filter(|symbol| start(symbol) <= part.section.size)
             .map(|symbol| Label {
-                name: Suffix::split(symbol.name).0.into(),
+                name: Suffix::split(crate::bitcode::unmarked(symbol.name)).0.into(),
                 offset: start(symbol) as u32,
                 size: symbol.size.min(part.section.size - start(symbol)) as u32,
                 kind: match (mapping(self.arch, symbol), symbol.kind) {

@@ -7,6 +7,7 @@ use sotrim_isa::{Arch, InstSet};
 use super::live::Liveness;
 use super::numbering::Numbering;
 use super::place::Inputs;
+use crate::bitcode::{PRIVATE_MARK, unmarked};
 use crate::read::object;
 use crate::resolve::Resolution;
 use crate::resolve::globals::{Definition, Global, GlobalId, Use};
@@ -78,8 +79,9 @@ fn definition(link: &Resolution<'_>, inputs: &Inputs<'_>, numbering: &Numbering<
         Definition::Object { object, symbol } if global.offset == 0 => link.object(object).symbols[symbol].size,
         _ => 0,
     };
-    global.merged_into.is_none().then_some(Symbol {
-        name: global.name.into(),
+    let is_private = standing.scope == Scope::Local && global.name.ends_with(PRIVATE_MARK);
+    (global.merged_into.is_none() && !is_private).then_some(Symbol {
+        name: unmarked(global.name).into(),
         scope: standing.scope,
         kind: global.kind,
         binding: if standing.scope == Scope::Local { Binding::Local } else { global.binding },

@@ -143,6 +143,11 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     if arch == Arch::Arm && !has_comment && super::attributes::shows_compiler(&object) {
         object.producer = Producer::Gcc;
     }
+    // Distributions strip `.comment` from their archives. Only LLVM's code generator makes this table.
+    let has_comment = object.sections.iter().any(|section| section.name == b".comment");
+    if !has_comment && object.sections.iter().any(|section| section.kind == SHT_LLVM_ADDRSIG) {
+        object.producer = Producer::Llvm;
+    }
     Ok(object)
 }
 

@@ -1,9 +1,7 @@
 //! `sotrim build`, and the same link from Rust.
 
 use super::{assert_fails, assert_library_works, link, native, prepared};
-use crate::support::{Compiler, Outcome, Sandbox, execute, targets};
-
-const SOTRIM: &str = env!("CARGO_BIN_EXE_sotrim");
+use crate::support::{Compiler, Outcome, SOTRIM, Sandbox, execute, targets};
 
 fn build(sandbox: &Sandbox, words: &str) -> Outcome {
     execute(sandbox.command(SOTRIM).arg("build").args(words.split_whitespace()))

@@ -3,6 +3,7 @@
 mod bitcode;
 mod build;
 mod delegation;
+mod effort;
 mod options;
 mod switches;
 

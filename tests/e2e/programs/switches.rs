@@ -94,3 +94,13 @@ fn a_dump_is_the_text_form_of_the_model() {
     let program = sotrim_cfg::text::parse(&dump).unwrap();
     assert!(program.functions.values().iter().any(|function| *function.name == *b"twin_a"));
 }
+
+#[test]
+fn a_stripped_object_of_clangs_still_counts_as_compiled() {
+    let sandbox = native();
+    let cases: String = (0..8).map(|n| format!("case {n}: return next(x * {n}) + {n};")).collect();
+    let source = format!("int next(int); int pick(int n, int x) {{ switch (n) {{ {cases} }} return 0; }}");
+    let object = sandbox.object(Compiler::Clang, "pick.c", &source, "");
+    sandbox.tool(&format!("llvm-objcopy-22 --remove-section=.comment {object}"));
+    assert_eq!(stats(&sandbox, &object)["opaque"], Value::Array(Vec::new()));
+}

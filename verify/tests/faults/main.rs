@@ -10,6 +10,9 @@ use sotrim_lift::{Input, Mode, Source};
 
 const MACHINES: [&str; 3] = ["aarch64", "x86_64", "i386"];
 
+/// Its unwind tables are of another kind.
+const THUMB: &str = "thumbv7";
+
 /// No instruction ignores this bit of any of its bytes.
 const BIT: u8 = 8;
 
@@ -24,8 +27,9 @@ impl Subject {
         let (fixtures, folder) =
             (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/faults"), tempfile::tempdir().unwrap());
         let object = folder.path().join("subject.o");
+        let triple = format!("{machine}-linux-{}", if machine == THUMB { "gnueabihf" } else { "gnu" });
         let mut clang = Command::new("clang-22");
-        clang.args(["-target", &format!("{machine}-linux-gnu"), "-std=c++14", "-O2", "-fPIC", "-c", "-o"]);
+        clang.args(["-target", &triple, "-std=c++14", "-O2", "-fPIC", "-c", "-o"]);
         assert!(clang.arg(&object).arg(fixtures.join("subject.cpp")).status().unwrap().success());
         let linking =
             sotrim_lift::Options { version_scripts: vec![fixtures.join("subject.map")], ..Default::default() };
@@ -80,7 +84,7 @@ impl Subject {
 
 #[test]
 fn instructions_and_their_operands() {
-    for subject in Subject::all() {
+    for subject in Subject::all().chain([Subject::new(THUMB, Options::default())]) {
         let layout = &subject.image.layout;
         let jumps = layout.blocks.values().iter().flatten().filter_map(|block| match block.exit {
             Exit::Jump(span) => Some(span),
@@ -93,7 +97,7 @@ fn instructions_and_their_operands() {
 
 #[test]
 fn thunks() {
-    let subject = Subject::new("aarch64", Options { branch_reach: Some(1024), ..Options::default() });
+    let subject = Subject::new("aarch64", Options { branch_reach: Some(256), ..Options::default() });
     subject.assert_every_byte_matters(subject.image.layout.thunks.iter().map(|thunk| thunk.span));
 }
 
@@ -182,4 +186,11 @@ fn exception_tables() {
             ["exceptions land at", "its selectors are", "its caught type", "its allowed type", "specification"];
         subject.assert_finds(subject.section(".gcc_except_table"), &faults);
     }
+}
+
+#[test]
+fn arm_exception_index() {
+    let subject = Subject::new(THUMB, Options::default());
+    subject.assert_finds(subject.section(".ARM.exidx"), &["its unwind row is", "out of order"]);
+    subject.assert_finds(subject.section(".ARM.extab"), &["exceptions land at", "its caught type", "its personality"]);
 }

@@ -41,10 +41,16 @@ int attempt(int value) throw(Failure, long) {
 }
 
 // The bytes after the call are no instruction, so this stays opaque.
-asm(".pushsection .text.raw,\"ax\"\n.globl raw\n.type raw,%function\n.p2align 2\nraw: .cfi_startproc\n"
-#ifdef __aarch64__
-    "adrp x0, :got:imported_count\nldr x0, [x0, :got_lo12:imported_count]\nbl _Z8importedi\n"
+asm(".pushsection .text.raw,\"ax\"\n.globl raw\n.type raw,%function\n.p2align 2\nraw:\n"
+#ifdef __arm__
+    "bl _Z8importedi\n"
+#elif defined __aarch64__
+    ".cfi_startproc\nadrp x0, :got:imported_count\nldr x0, [x0, :got_lo12:imported_count]\nbl _Z8importedi\n"
 #else
-    "call _Z8importedi@PLT\n"
+    ".cfi_startproc\ncall _Z8importedi@PLT\n"
 #endif
-    ".cfi_def_cfa_offset 32\n.long -1\n.cfi_endproc\n.size raw, .-raw\n.popsection");
+    ".long -1\n"
+#ifndef __arm__
+    ".cfi_def_cfa_offset 32\n.cfi_endproc\n"
+#endif
+    ".size raw, .-raw\n.popsection");

@@ -1,7 +1,7 @@
 // Both compilers' ways to find the GOT become one instruction, even with work between the anchor and its sum.
     CLANG
 // opaque: .text.other: it uses its own address for more than to find the GOT
-// opaque: thunk: it uses its return address
+// opaque: .text.thunk: it uses its return address
 // opaque: sotrim.got.0: it finds the GOT from its own address
 // opaque: sotrim.got.1: it finds the GOT from its own address
 // has: function by_pop

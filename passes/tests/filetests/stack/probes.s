@@ -1,23 +1,10 @@
-# test: i386 passes=stack stress unchanged
-# Allocations of a page stay apart, so that each is probed before the next.
-.macro function name
-    .globl \name
-    .type \name, @function
-\name:
-    .cfi_startproc
-.endm
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
-.macro move bytes, instruction:vararg
-    \instruction
-    .cfi_adjust_cfa_offset \bytes
-.endm
+// test: i386 passes=stack stress unchanged
+// Allocations of a page stay apart, so that each is probed before the next.
+.att_syntax
 
-function probes
-    move 4096, sub $4096, %esp
-    move 4096, sub $4096, %esp
-    move -8192, add $8192, %esp
-    ret
+export probes
+  sub $4096, %esp; .cfi_adjust_cfa_offset 4096
+  sub $4096, %esp; .cfi_adjust_cfa_offset 4096
+  add $8192, %esp; .cfi_adjust_cfa_offset -8192
+  ret
 end probes

@@ -8,6 +8,6 @@ mod target;
 
 pub use interface::Interface;
 pub use process::{Outcome, execute};
-pub use sandbox::{Compiler, Linker, SOTRIM_LD, Sandbox};
+pub use sandbox::{Compiler, Linker, SOTRIM, SOTRIM_LD, Sandbox};
 pub use shorthand::words;
 pub use target::{Target, targets};

@@ -1,6 +1,6 @@
 //! Short forms for tests that keep their sources in strings.
 
-use super::{Compiler, Interface, Linker, Outcome, SOTRIM_LD, Sandbox, execute};
+use super::{Compiler, Interface, Linker, Outcome, SOTRIM, SOTRIM_LD, Sandbox, execute};
 
 /// Splits a command line at spaces.
 pub fn words(line: &str) -> Vec<&str> {
@@ -25,6 +25,10 @@ impl Sandbox {
     /// Runs `sotrim-ld -shared` itself, with no start files or libraries.
     pub fn ld(&self, args: &str) -> Outcome {
         execute(self.command(SOTRIM_LD).arg("-shared").args(words(args)))
+    }
+
+    pub fn sotrim(&self, args: &str) -> Outcome {
+        execute(self.command(SOTRIM).args(words(args)))
     }
 
     /// Links `lld/libsubject.so` and `sotrim/libsubject.so`, and returns the interface that they must share.

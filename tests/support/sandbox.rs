@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::{Interface, Outcome, Target, execute};
 
+pub const SOTRIM: &str = env!("CARGO_BIN_EXE_sotrim");
 pub const SOTRIM_LD: &str = env!("CARGO_BIN_EXE_sotrim-ld");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

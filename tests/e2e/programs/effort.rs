@@ -1,0 +1,82 @@
+//! `--effort` and `--objective`.
+
+use super::{assert_library_works, link, native};
+use crate::support::{Compiler, Linker, Sandbox, targets, words};
+
+/// Enough functions for each part of a split module to need the others' local symbols.
+fn many_locals() -> String {
+    let step = |n| {
+        format!(
+            "static int total{n} = {n}; static __thread int calls{n};
+             __attribute__((noinline)) static int step{n}(int x) {{ return x + (total{n} += x) + ++calls{n} + \"text {n}\"[x & 3]; }}\n"
+        )
+    };
+    let names: Vec<_> = (0..12).map(|n| format!("step{n}")).collect();
+    let steps: String = (0..12).map(step).collect();
+    format!(
+        "{steps} static int (*const volatile table[])(int) = {{ {} }};
+         static volatile int started;
+         __attribute__((constructor)) static void start(void) {{ started = 7; }}
+         int other(void);
+         int run(void) {{ int sum = started; for (int i = 0; i < 24; i++) sum += table[i % 12](i); return sum + other(); }}",
+        names.join(", ")
+    )
+}
+
+/// Links with lld, and then with each list of flags, into folders that are numbered from zero.
+fn assert_all_run_alike(sandbox: &Sandbox, inputs: &str, flags: &[&str]) {
+    sandbox.link(Linker::Lld, "lld/libsubject.so", false, &words(inputs)).success();
+    sandbox.link_caller("", "lld/libsubject.so");
+    let expected = sandbox.run("caller", "lld").success();
+    for (number, flags) in flags.iter().enumerate() {
+        let (library, args) = (format!("{number}/libsubject.so"), format!("{inputs} -Wl,--verify,{flags}"));
+        sandbox.link(Linker::Sotrim, &library, false, &words(&args)).success();
+        sandbox.interface(&library).assert_matches(&sandbox.interface("lld/libsubject.so"));
+        assert_eq!(sandbox.run("caller", &number.to_string()).success(), expected, "{flags}");
+    }
+}
+
+#[test]
+fn a_split_module_keeps_its_locals_and_their_names_with_any_threads() {
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let bitcode = sandbox.object(Compiler::Bitcode, "many.c", &many_locals(), "");
+        let namesake = "int total3 = 1000; int step3(void) { return total3; } int other(void) { return step3(); }";
+        let native = sandbox.object(Compiler::Clang, "other.c", namesake, "");
+        let flags = ["--effort=fast,--threads=1", "--effort=fast,--threads=2"];
+        assert_all_run_alike(&sandbox, &format!("-flto {bitcode} {native}"), &flags);
+        assert!(sandbox.read("0/libsubject.so") == sandbox.read("1/libsubject.so"), "the threads changed the bytes");
+        let symbols = sandbox.tool("llvm-nm-22 --just-symbol-name 0/libsubject.so");
+        assert!(symbols.lines().any(|name| name == "step5"), "{symbols}");
+        assert!(!symbols.contains(".sotrim."), "{symbols}");
+    }
+}
+
+#[test]
+fn assembly_may_name_a_local_symbol_in_a_fast_link() {
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let extra = r#"
+            __attribute__((used)) static int named = 5;
+            __asm__(".pushsection .data; .balign 8; .globl pointer; .hidden pointer; pointer: .dc.a named; .popsection");
+            extern int *pointer;
+            int other(void) { return *pointer; }"#;
+        let bitcode = sandbox.object(Compiler::Bitcode, "many.c", &(many_locals() + extra), "");
+        assert_all_run_alike(&sandbox, &format!("-flto {bitcode}"), &["--effort=fast"]);
+    }
+}
+
+#[test]
+fn each_level_and_objective_runs_its_own_passes() {
+    let sandbox = native();
+    let passes = |options| {
+        link(&sandbox, &format!("--verify --stats=stats.json {options}"));
+        assert_library_works(&sandbox);
+        let stats: serde_json::Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
+        let ran = |name| stats["passes"].as_array().unwrap().iter().any(|pass| pass["name"] == name);
+        ["outline", "twins", "relays"].map(ran)
+    };
+    assert_eq!(passes("--effort=default --objective=file"), [true, true, true]);
+    assert_eq!(passes("--objective=compressed"), [true, true, false]);
+    assert_eq!(passes("--effort=fast"), [true, false, false]);
+}
