@@ -25,6 +25,8 @@ pub struct Heat {
 /// What each level of loops multiplies by.
 const LOOP: f32 = 8.0;
 const DEEPEST_LOOP: u32 = 3;
+/// The most ways that a branch divides its heat into.
+const MOST_WAYS: f32 = 2.0;
 /// The share of a branch that goes to a landing pad, a cold part, or code that never returns.
 const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
@@ -163,7 +165,7 @@ fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> V
         let onward: Vec<_> = graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]).collect();
         let weight = |&next: &NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
         // A switch counts as one branch: which of its cases are the busy ones cannot be told.
-        let total = onward.iter().map(weight).sum::<f32>().clamp(1.0, t("WAYS", 2.0));
+        let total = onward.iter().map(weight).sum::<f32>().clamp(1.0, MOST_WAYS);
         chance[node.index()] = chance[node.index()].min(1.0);
         onward.iter().for_each(|next| chance[next.index()] += chance[node.index()] * weight(next) / total);
     }
