@@ -27,6 +27,20 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
+pub const MOST_BINARY_BYTES: u64 = 4 << 30;
+
+/// The bytes of a regular file. A device or a pipe might never end.
+pub fn read_binary(path: &Path) -> Result<Vec<u8>, Error> {
+    let file = fs::metadata(path).map_err(|cause| Error::read(path, cause))?;
+    if !file.is_file() {
+        return Err(Error::malformed(path, "not a regular file"));
+    }
+    if file.len() > MOST_BINARY_BYTES {
+        return Err(Error::malformed(path, format!("larger than the limit of {} GiB", MOST_BINARY_BYTES >> 30)));
+    }
+    fs::read(path).map_err(|cause| Error::read(path, cause))
+}
+
 #[derive(Clone, Copy)]
 pub enum Mode {
     Text = 0o666,

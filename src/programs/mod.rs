@@ -1,6 +1,7 @@
 //! The two programs. They are no part of the library's API.
 
 mod build;
+mod check;
 mod ld;
 mod system_linker;
 
@@ -30,6 +31,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     // Portable bitcode
 
     // Android
+    (check::command, check::run),
 ];
 
 fn command() -> Command {
