@@ -2,7 +2,7 @@
 
 use sotrim_isa::{Flow, InstSet, Op};
 
-use crate::{BlockId, FunctionId, Handler, Identity, InputId, Name, Ref, TableId, Unwind};
+use crate::{BlockId, DescentId, FunctionId, Handler, Identity, InputId, Name, Ref, TableId, Unwind};
 
 /// Blocks that are laid out together under one name.
 ///
@@ -56,6 +56,8 @@ pub struct Inst {
     pub unwind: Unwind,
     pub handler: Handler,
     pub origin: Origin,
+    /// `None` while it stands for its origin alone. See [`Lineage`](crate::Lineage).
+    pub descent: Option<DescentId>,
     pub marks: Marks,
 }
 
@@ -125,7 +127,7 @@ impl TableForm {
 impl Inst {
     /// An instruction with no operand, handler or origin.
     pub fn new(op: Op, unwind: Unwind) -> Inst {
-        Inst { op, operand: None, unwind, handler: Handler::Propagate, origin: Origin::NONE, marks: Marks::empty() }
+        Inst { op, operand: None, unwind, handler: Handler::Propagate, origin: Origin::NONE, descent: None, marks: Marks::empty() }
     }
 
     /// The block that a direct call, jump or branch goes to.

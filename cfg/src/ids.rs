@@ -44,6 +44,7 @@ ids! {
     InputId "input",
     RowId "row",
     ActionsId "actions",
+    DescentId "descent",
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

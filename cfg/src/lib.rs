@@ -10,6 +10,7 @@ mod entries;
 pub mod frame;
 mod heat;
 mod ids;
+mod lineage;
 mod lists;
 mod liveness;
 mod program;
@@ -28,8 +29,9 @@ pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSecti
 pub use entries::{Entries, Entry, Reached};
 pub use heat::{Count, Heat};
 pub use ids::{
-    ActionsId, BlockId, DataId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
+    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
 };
+pub use lineage::{Descent, Lineage, Role, Roles, Trace};
 pub use lists::Lists;
 pub use liveness::Liveness;
 pub use program::{Input, OriginRange, Program, Protections};

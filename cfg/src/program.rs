@@ -4,7 +4,7 @@ use sotrim_isa::{Arch, Convention};
 
 use crate::{
     Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
-    Interner, JumpTable, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId, Unwind,
+    Interner, JumpTable, Lineage, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId, Unwind,
 };
 
 /// An entity is never deleted from its vector. It is part of the output while an order lists it; a table is, while
@@ -28,6 +28,7 @@ pub struct Program {
     pub inputs: IdVec<InputId, Input>,
     /// Sorted by `start`.
     pub origins: Vec<OriginRange>,
+    pub lineage: Lineage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +76,7 @@ impl Program {
             protections: Protections::empty(),
             inputs: IdVec::default(),
             origins: Vec::new(),
+            lineage: Lineage::default(),
         }
     }
 

@@ -10,6 +10,7 @@ use sotrim_isa::Mobility;
 use crate::cost::Cost;
 use crate::edit::{cut_block, is_kept, set_of};
 use crate::equivalence::Classes;
+use crate::lineage::{Pair, Recorder, Takeover};
 use crate::{Context, Icf};
 
 pub fn run(program: &mut Program, context: &mut Context) {
@@ -65,6 +66,13 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let align = program.data[data].align;
         let kept = &mut program.data[classes.data[data]];
         kept.align = kept.align.max(align);
+        if classes.data[data] != data {
+            program.lineage.move_data(data, classes.data[data], 0);
+        }
+    }
+    let mut recorder = Recorder::default();
+    for (other, kept) in starts.iter().filter_map(|&start| Some((start, body_of[start]?))) {
+        recorder.blocks(program, Pair { kept, other, how: Takeover::Folded });
     }
     let final_address =
         |block: BlockId| std::iter::successors(Some(block), |&at| address_of[at]).last().unwrap_or(block);

@@ -4,7 +4,7 @@
 //! under the row of the call. Where it ended by jumping to another function, the caller now calls that one.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Block, BlockId, FunctionId, Handler, Inst, Marks, Program, Reached, Ref, Unwind};
+use sotrim_cfg::{Block, BlockId, Descent, FunctionId, Handler, Inst, Marks, Program, Reached, Ref, Unwind};
 use sotrim_isa::Flow;
 
 use crate::Context;
@@ -95,6 +95,7 @@ fn inline(program: &mut Program, block: BlockId, index: usize, callee: FunctionI
         for inst in &mut insts {
             inst.unwind = if inst.unwind == Unwind::DontCare { Unwind::DontCare } else { call.unwind };
             inst.handler = Handler::Propagate;
+            inst.descent = program.lineage.record(Descent::Inlined { inst: inst.trace(), call: call.trace() });
             if let Some(&taken) =
                 inst.destination().filter(|_| inst.op.flow == Flow::Branch).and_then(|to| copies.get(&to))
             {

@@ -19,6 +19,7 @@ mod gather;
 mod got;
 mod inline;
 mod layout;
+mod lineage;
 mod options;
 mod outline;
 mod peephole;

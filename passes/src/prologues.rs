@@ -11,7 +11,7 @@
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{
-    BlockId, Cases, Cfa, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections, Reached, Ref,
+    BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections, Reached, Ref,
     Row, Rule, Target, Unwind,
 };
 use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
@@ -60,7 +60,15 @@ pub fn run(program: &mut Program, context: &mut Context) {
     }
     for (sites, len) in shared {
         let mut routine = None;
-        for site in sites.into_iter().filter(|_| context.allow()) {
+        let sites: Vec<_> = sites.into_iter().filter(|_| context.allow()).collect();
+        let traces = |site: &Prologue| program.blocks[site.block].insts[site.start..][..len].iter().map(Inst::trace);
+        let replaced: Vec<Vec<_>> = sites.iter().map(|site| traces(site).collect()).collect();
+        // The routine is made from the first site's instructions.
+        for (model, index) in sites.first().into_iter().flat_map(|model| (0..len).map(move |index| (model, index))) {
+            let descent = Descent::Routine(replaced.iter().map(|traces| traces[index]).collect());
+            program.blocks[model.block].insts[model.start + index].descent = program.lineage.record(descent);
+        }
+        for (site, replaced) in sites.into_iter().zip(replaced) {
             let site = Prologue { len, ..site };
             let routine = *routine.get_or_insert_with(|| match (site.way, scratch) {
                 (Way::Jump, Some(scratch)) => add_jumping_routine(program, site, scratch),
@@ -70,6 +78,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
                     saves::add_routine(program, &insts, row_after(program, &site, len))
                 }
             });
+            let descent = Descent::Enters { place: replaced[0], replaced };
+            program.blocks[site.block].insts[site.start].descent = program.lineage.record(descent);
             if let (Way::Jump, Some(scratch)) = (site.way, scratch) {
                 enter_by_jump(program, site, routine, scratch);
             } else {

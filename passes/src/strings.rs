@@ -39,6 +39,9 @@ pub fn run(program: &mut Program, context: &mut Context) {
             _ => hosts.push((id, bytes)),
         }
     }
+    for (string, (host, offset)) in inside.iter().filter_map(|(string, place)| Some((string, (*place)?))) {
+        program.lineage.move_data(string, host, offset.into());
+    }
     program.for_each_ref_mut(|reference| {
         if let Target::Data(data) = reference.target
             && let Some((host, offset)) = inside[data]

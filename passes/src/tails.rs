@@ -13,6 +13,7 @@ use crate::branches::branch_growth;
 use crate::cost::{Bytes, Cost};
 use crate::edit::{cut_block, is_loose, set_of, split_block};
 use crate::equivalence::{Classes, InstShape};
+use crate::lineage::{Pair, Recorder, Takeover};
 use crate::placement::{Placement, branch_size};
 
 pub fn run(program: &mut Program, context: &mut Context) {
@@ -38,6 +39,10 @@ pub fn run(program: &mut Program, context: &mut Context) {
         planner.plan(group, 0);
     }
     let merges = planner.merges;
+    let mut recorder = Recorder::default();
+    for &Merge { guest, host, len } in &merges {
+        recorder.ends(program, Pair { kept: host, other: guest, how: Takeover::Merged }, len);
+    }
 
     // The block that holds the end of each original block. Merges come longest first, so it only gets shorter.
     let mut end_of: IdVec<BlockId, BlockId> = program.blocks.ids().collect();

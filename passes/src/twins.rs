@@ -6,7 +6,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program, Protections,
+    Block, BlockId, Cases, Descent, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program, Protections,
     Ref, Target,
 };
 use sotrim_isa::{Flow, Memory, Mobility, Reg, RegSet};
@@ -209,6 +209,14 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
         program.blocks[copy] = Block { function: shared, ..program.blocks[original].clone() };
         program.blocks[copy].redirect_edges(|block| copy_of.get(&block).copied().unwrap_or(block));
     }
+    for twin in &twins[1..] {
+        for (&other, &copy) in program.functions[twin.function].blocks.iter().zip(&copies) {
+            for index in 0..program.blocks[copy].insts.len() {
+                let [kept, other] = [copy, other].map(|block| program.blocks[block].insts[index].trace());
+                program.blocks[copy].insts[index].descent = program.lineage.record(Descent::Merged { kept, other });
+            }
+        }
+    }
     for parameter in parameters.iter().rev() {
         let (block, index) = (copies[parameter.place.0], parameter.place.1);
         let inst = program.blocks[block].insts[index];
@@ -231,7 +239,8 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
         let settings: Vec<_> =
             parameters.iter().filter_map(|parameter| setting(program, twin.function, parameter)).collect();
         let start = &mut program.blocks[program.functions[twin.function].blocks[0]];
+        let descent = program.lineage.record(Descent::Added(start.insts[0].trace()));
         cut_block(start, 0, Some(copies[0]));
-        start.insts = settings;
+        start.insts = settings.into_iter().map(|setting| Inst { descent, ..setting }).collect();
     }
 }

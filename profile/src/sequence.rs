@@ -123,7 +123,7 @@ impl Sequencer {
 
 fn added(place: &Place, op: Op, operand: Option<Ref>, unwind: Unwind) -> Inst {
     let handler = if op.flow.is_call() { Handler::Never } else { Handler::Propagate };
-    Inst { op, operand, unwind, handler, origin: place.before.origin, marks: Marks::KEEP }
+    Inst { op, operand, unwind, handler, origin: place.before.origin, descent: None, marks: Marks::KEEP }
 }
 
 /// Looks for the DWARF operations that name a register. An operand that looks like one only costs a counter.

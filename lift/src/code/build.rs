@@ -84,6 +84,19 @@ impl Builder<'_> {
         (functions, blocks)
     }
 
+    /// The jumps of a unit that became the `next` of their blocks.
+    pub fn jumps(&self, id: UnitId) -> impl Iterator<Item = (BlockId, Origin)> {
+        let is_edge = move |at: Point| self.code.destination(at).is_some_and(|to| self.lifted(id, to).is_some());
+        let jumps = self.code.points(id).filter(move |&(at, inst)| inst.op.flow == Flow::Jump && is_edge(at));
+        let numbering = &self.numberings[id];
+        jumps.map(move |(at, _)| (BlockId::new(numbering.block(at.index + 1).index() - 1), self.origin(at)))
+    }
+
+    fn origin(&self, at: Point) -> Origin {
+        let opaque = self.code.program.data[self.code.units[at.unit].section].opaque.as_ref();
+        opaque.map_or(Origin::NONE, |opaque| Origin(opaque.origin.0.saturating_add(self.code[at].offset)))
+    }
+
     fn analysis(&self, point: Point) -> &Analysis {
         &self.analyses[self.survey.cluster_of[point.unit]]
     }
@@ -242,10 +255,8 @@ impl Builder<'_> {
                 args_size: decoded.args_size,
             },
         };
-        let opaque = code.program.data[code.units[at.unit].section].opaque.as_ref();
-        let origin = opaque.map_or(Origin::NONE, |opaque| Origin(opaque.origin.0.saturating_add(decoded.offset)));
         let marks = self.marks(at, op.flow, operand.and_then(|operand| operand.block()).is_none());
-        Inst { op, operand, unwind, handler, origin, marks }
+        Inst { op, operand, unwind, handler, origin: self.origin(at), descent: None, marks }
     }
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    Actions, ActionsId, Block, Contents, Data, DataId, Function, Id, Interner, JumpTable, Program, Ref, Row, RowId,
+    Actions, ActionsId, Block, BlockId, Contents, Data, DataId, Function, Id, Interner, JumpTable, Origin, Program, Ref, Row, RowId,
     Target,
 };
 
@@ -21,6 +21,7 @@ use super::verdicts::Verdicts;
 
 pub struct Change {
     lifted: Vec<(Vec<Function>, Vec<Block>)>,
+    jumps: Vec<(BlockId, Origin)>,
     tables: Vec<JumpTable>,
     rows: Interner<RowId, Row>,
     actions: Interner<ActionsId, Actions>,
@@ -103,6 +104,7 @@ impl Change {
             runs.into_par_iter().map(|run| (code.units[run.start].section, pieces::piece(code, verdicts, &moves, run)));
         Change {
             lifted: lifted.par_iter().map(|&unit| builder.unit(unit)).collect(),
+            jumps: lifted.iter().flat_map(|&unit| builder.jumps(unit)).collect(),
             tables: tables.chain(inline_tables).collect(),
             pieces: pieces.chain(constants).collect(),
             rows,
@@ -114,8 +116,9 @@ impl Change {
     }
 
     pub fn apply(self, program: &mut Program) {
-        let Change { lifted, tables, rows, actions, pieces, erasures, moves, cases } = self;
+        let Change { lifted, jumps, tables, rows, actions, pieces, erasures, moves, cases } = self;
         (program.rows, program.actions) = (rows, actions);
+        program.lineage.jumps.extend(jumps);
         for (functions, blocks) in lifted {
             program.function_order.extend(functions.into_iter().map(|function| program.functions.push(function)));
             for block in blocks {
@@ -145,7 +148,10 @@ impl Change {
                     None => moves.apply(fixup.to, 0),
                 };
             }
-            erasures.get(&section).into_iter().for_each(|erasure| erasure.apply(data));
+            if let Some(erasure) = erasures.get(&section) {
+                erasure.apply(data);
+                program.lineage.move_data(section, section, -(erasure.kept.start as i64));
+            }
             program.data_order.push(section);
         }
         for symbol in program.symbols.values_mut() {

@@ -1,6 +1,6 @@
 //! Makes the bodies, and puts calls in place of the sequences.
 
-use sotrim_cfg::{BlockId, Handler, Inst, Marks, Program, Ref, Rule, Unwind};
+use sotrim_cfg::{BlockId, Descent, Handler, Inst, Marks, Program, Ref, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg};
 
 use super::choose::{Outline, Site};
@@ -38,11 +38,17 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
         }
         blocks.push(block);
     }
+    let mut ret = Inst::new(set.isa().ret(), unwind);
+    let mut last = ret.trace();
     for (at, spot) in items.iter().enumerate().filter_map(|(at, item)| Some((at, item.spot()?))) {
         let old = *spot.inst(program);
         let op = rename(&old.op, &outline.renaming.0, &outline.renaming.1).and_then(|op| in_body(program, &op));
         let op = op.expect("only what a body can hold is chosen");
         let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks: old.marks & Marks::HANDWRITTEN, ..old };
+        let done_for = outline.sites.iter().flat_map(|site| stream.spots(site.start + at as u32, 1));
+        let done_for = done_for.map(|spot| spot.inst(program).trace()).collect();
+        inst.descent = program.lineage.record(Descent::Routine(done_for));
+        last = inst.trace();
         if spot.flow == Flow::Branch {
             inst.operand = Some(Ref::branch(blocks[at + usize::from(spot.skips)]));
         }
@@ -52,7 +58,8 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
             program.blocks[blocks[at]].insts.push(inst);
         }
     }
-    program.blocks[blocks[items.len()]].insts.push(Inst::new(set.isa().ret(), unwind));
+    ret.descent = program.lineage.record(Descent::Added(last));
+    program.blocks[blocks[items.len()]].insts.push(ret);
     blocks[0]
 }
 
@@ -60,19 +67,28 @@ fn call_body(program: &mut Program, stream: &Stream, site: &Site, len: u32, body
     let spots: Vec<&Spot> = stream.spots(site.start, len).collect();
     let (first, last) = (spots[0], spots[spots.len() - 1]);
     let unwind = spots.iter().map(|spot| spot.inst(program).unwind).find(|&unwind| unwind != Unwind::DontCare);
-    let model = if last.flow.is_call() { last } else { first }.inst(program);
+    let model = *if last.flow.is_call() { last } else { first }.inst(program);
+    let replaced = spots.iter().map(|spot| spot.inst(program).trace()).collect();
+    let (start, end) = (first.inst(program).trace(), last.inst(program).trace());
     let call = Inst {
         op: model.op.isa().call(),
         operand: Some(Ref::branch(body)),
         unwind: unwind.unwrap_or(Unwind::DontCare),
         // A fault in the body finds no handler for itself, as it found none in line.
         handler: if last.flow.is_call() { model.handler } else { Handler::Never },
-        ..*model
+        descent: program.lineage.record(Descent::Enters { place: model.trace(), replaced }),
+        ..model
     };
-    let copy = |&op: &Op| Inst { origin: call.origin, ..Inst::new(op, call.unwind) };
-    let mut calling: Vec<Inst> = site.before.iter().map(copy).collect();
-    calling.extend(site.spare.map_or_else(|| vec![call], |spare| saving_link(program, call, spare)));
-    calling.extend(site.after.iter().map(copy));
+    let [before, after] = [start, end].map(|place| program.lineage.record(Descent::Added(place)));
+    let copy = |op: Op, descent| Inst { origin: call.origin, descent, ..Inst::new(op, call.unwind) };
+    let mut calling: Vec<Inst> = site.before.iter().map(|&op| copy(op, before)).collect();
+    match site.spare.map(|spare| saving_link(program, call, spare)) {
+        Some([save, call, restore]) => {
+            calling.extend([Inst { descent: before, ..save }, call, Inst { descent: after, ..restore }]);
+        }
+        None => calling.push(call),
+    }
+    calling.extend(site.after.iter().map(|&op| copy(op, after)));
     // No other edge leads into the sequence, so the blocks after its first are left unreachable.
     let rest = &program.blocks[last.block];
     let (after, next, cases) = (rest.insts[last.index as usize + 1..].to_vec(), rest.next, rest.cases.clone());
@@ -83,7 +99,7 @@ fn call_body(program: &mut Program, stream: &Stream, site: &Site, len: u32, body
 }
 
 /// The call, with the link register kept in `spare` around it.
-fn saving_link(program: &mut Program, call: Inst, spare: Reg) -> Vec<Inst> {
+fn saving_link(program: &mut Program, call: Inst, spare: Reg) -> [Inst; 3] {
     let (convention, isa) = (program.convention(), call.op.isa());
     let link = convention.link.expect("only a link register is saved");
     let mut moved = call.unwind;
@@ -93,5 +109,5 @@ fn saving_link(program: &mut Program, call: Inst, spare: Reg) -> Vec<Inst> {
         moved = Unwind::Row(program.rows.intern(row));
     }
     let copy = |dst, src, unwind| Inst { origin: call.origin, ..Inst::new(isa.copy(dst, src), unwind) };
-    vec![copy(spare, link, call.unwind), Inst { unwind: moved, ..call }, copy(link, spare, moved)]
+    [copy(spare, link, call.unwind), Inst { unwind: moved, ..call }, copy(link, spare, moved)]
 }
