@@ -127,7 +127,15 @@ impl TableForm {
 impl Inst {
     /// An instruction with no operand, handler or origin.
     pub fn new(op: Op, unwind: Unwind) -> Inst {
-        Inst { op, operand: None, unwind, handler: Handler::Propagate, origin: Origin::NONE, descent: None, marks: Marks::empty() }
+        Inst {
+            op,
+            operand: None,
+            unwind,
+            handler: Handler::Propagate,
+            origin: Origin::NONE,
+            descent: None,
+            marks: Marks::empty(),
+        }
     }
 
     /// The block that a direct call, jump or branch goes to.

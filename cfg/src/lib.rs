@@ -29,7 +29,8 @@ pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSecti
 pub use entries::{Entries, Entry, Reached};
 pub use heat::{Count, Heat};
 pub use ids::{
-    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId, TableId,
+    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
+    TableId,
 };
 pub use lineage::{Descent, Lineage, Role, Roles, Trace};
 pub use lists::Lists;

@@ -11,8 +11,8 @@
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{
-    BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections, Reached, Ref,
-    Row, Rule, Target, Unwind,
+    BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections,
+    Reached, Ref, Row, Rule, Target, Unwind,
 };
 use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
 

@@ -6,8 +6,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Descent, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program, Protections,
-    Ref, Target,
+    Block, BlockId, Cases, Descent, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program,
+    Protections, Ref, Target,
 };
 use sotrim_isa::{Flow, Memory, Mobility, Reg, RegSet};
 

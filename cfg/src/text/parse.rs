@@ -319,7 +319,15 @@ impl<'t> Parser<'t> {
             Handler::Propagate
         };
         let operand = line.read("to", |word| self.reference(word, default_via(&op)))?;
-        Ok(Inst { op, operand, unwind, handler, origin: read_origin(line, origin)?, descent: None, marks: line.flags() })
+        Ok(Inst {
+            op,
+            operand,
+            unwind,
+            handler,
+            origin: read_origin(line, origin)?,
+            descent: None,
+            marks: line.flags(),
+        })
     }
 
     fn data(&mut self, line: &mut Line) -> Parsed<()> {

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    Actions, ActionsId, Block, BlockId, Contents, Data, DataId, Function, Id, Interner, JumpTable, Origin, Program, Ref, Row, RowId,
-    Target,
+    Actions, ActionsId, Block, BlockId, Contents, Data, DataId, Function, Id, Interner, JumpTable, Origin, Program,
+    Ref, Row, RowId, Target,
 };
 
 use super::build::{Builder, Numbering};
