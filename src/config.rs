@@ -5,13 +5,15 @@ use std::path::PathBuf;
 
 use crate::keep::KeepList;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
     pub inputs: Vec<sotrim_lift::Input>,
     pub output: PathBuf,
     pub lift: sotrim_lift::Options,
     pub passes: sotrim_passes::Options,
     pub emit: sotrim_emit::Options,
+    pub search: crate::search::Options,
+    pub speed_bias_stated: bool,
     pub llvm_options: Vec<String>,
     pub llvm_passes: Option<String>,
     pub keep: KeepList,

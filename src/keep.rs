@@ -8,7 +8,7 @@ use sotrim_cfg::{FunctionId, Name, Program};
 
 use crate::{Error, files};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct KeepList {
     pub patterns: Vec<Pattern>,
     pub files: Vec<PathBuf>,

@@ -20,11 +20,12 @@ mod profiles;
 #[doc(hidden)]
 pub mod programs;
 mod report;
+mod search;
 
 use std::ffi::OsString;
 
 pub use error::Error;
-pub use report::{OpaqueUnit, PassReport, Report};
+pub use report::{OpaqueUnit, PassReport, Report, SearchReport};
 
 /// The inputs, options and output of one shared library.
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! One link, from inputs to the written file.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
@@ -10,7 +11,7 @@ use crate::config::Config;
 use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
 use crate::meter::Meter;
-use crate::{Error, OpaqueUnit, Report, keep, profiles};
+use crate::{Error, OpaqueUnit, Report, keep, profiles, search};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -25,10 +26,22 @@ pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     let threads = config.threads.into_iter().chain(cores).min().map_or(1, usize::from);
     // Analyses may recurse along a chain of blocks or calls.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build();
-    pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| link(config, progress))
+    pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| match config.search.enabled {
+        true => search::link(config, progress),
+        false => write(config, compact(config, progress)?),
+    })
 }
 
-fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+/// A library that is not yet written.
+pub struct Compacted {
+    pub image: Image,
+    pub report: Report,
+    pub has_bitcode: bool,
+    /// Every file that was read.
+    files: Vec<PathBuf>,
+}
+
+pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Error> {
     let keep_patterns = config.keep.load()?;
     let profile = profiles::read(&config.profiles)?;
     progress("reading and compiling the inputs");
@@ -77,14 +90,17 @@ fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
             .map_err(|fault| Error::new(Cause::Verify { stage: "emit", fault: fault.to_string() }))?;
     }
     report.output_bytes = image.bytes.len() as u64;
+    Ok(Compacted { image, report, has_bitcode: linked.has_bitcode, files: linked.files })
+}
 
+pub fn write(config: &Config, Compacted { image, report, files, .. }: Compacted) -> Result<Report, Error> {
     // The library goes last, so that it stays as it was if anything fails.
     let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
     if let Some(path) = &config.stats {
         Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
     }
     if let Some(path) = &config.dependency_file {
-        Staged::new(path, &files::dependency_rule(&config.output, &linked.files), Mode::Text)?.commit()?;
+        Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?.commit()?;
     }
     library.commit()?;
     Ok(report)

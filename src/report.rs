@@ -24,6 +24,21 @@ pub struct Report {
     /// In the order in which they first ran. Empty unless passes were measured.
     pub passes: Vec<PassReport>,
     pub warnings: Vec<String>,
+    /// What `--effort=max` found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchReport>,
+}
+
+/// The outcome of a search over options. Under `--objective=compressed`, its sizes are the deflated ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SearchReport {
+    pub trials: u32,
+    /// With `--effort=default`.
+    pub default_bytes: u64,
+    pub best_bytes: u64,
+    /// In place of `--effort=max`, these options of `sotrim-ld` give the same library.
+    pub options: Vec<String>,
 }
 
 /// Code that is kept as it is.

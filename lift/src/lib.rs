@@ -30,6 +30,7 @@ pub struct Linked {
     pub files: Vec<PathBuf>,
     /// The size of the objects and bitcode files that were loaded.
     pub input_bytes: u64,
+    pub has_bitcode: bool,
     pub warnings: Vec<String>,
 }
 
@@ -59,6 +60,7 @@ pub fn link(
         program,
         debug_info,
         executable_stack,
+        has_bitcode: link.files.iter().any(|file| matches!(file.contents, read::Contents::Bitcode(_))),
         files: link.opened,
         input_bytes: link.input_bytes,
         warnings: link.warnings,

@@ -101,6 +101,8 @@ impl State {
             if !config.profiles.is_empty() {
                 return Err(Error::usage("--instrument makes a profile and --profile uses one; pass only one of them"));
             }
+            // A link with a profile compiles with the default options, so this one must too.
+            config.search.enabled = false;
             // The library is not one to ship, so it only loses the dead code, which may refer to what is undefined.
             config.passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
         }

@@ -1,5 +1,7 @@
 //! Every option of `sotrim-ld`.
 
+use std::num::NonZeroU32;
+
 use sotrim_emit::{Frames, HashStyle, SymbolTable};
 use sotrim_lift::{Source, Symbolic};
 use sotrim_passes::{Effort, Icf, Objective, Precision};
@@ -152,8 +154,13 @@ const LLD: &[Spec] = options! { |s, v|
 
 pub const OWN: &[Spec] = options! { |s, v|
     "--stats=FILE" "Write sizes, opaque code and what each pass saved, as JSON" => s.config.stats = Some(v.path());
-    "--effort=LEVEL" "How long to work on the size: fast or default" =>
-        s.config.passes.effort = v.choice(&[("fast", Effort::Fast), ("default", Effort::Default)])?;
+    "--effort=LEVEL" "How long to work on the size: fast, default, or max, which searches for the best options" =>
+        (s.config.passes.effort, s.config.search.enabled) = v.choice(&[
+            ("fast", (Effort::Fast, false)), ("default", (Effort::Default, false)), ("max", (Effort::Default, true)),
+        ])?;
+    "--trials=N" "How many links --effort=max tries. The default is 32" =>
+        s.config.search.trials = NonZeroU32::new(v.number()?).ok_or("a search needs at least one trial")?;
+    "--seed=N" "Where the random choices of --effort=max start. The default is 0" => s.config.search.seed = v.number()?;
     "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
         s.config.passes.objective = v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
@@ -169,7 +176,7 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--profile=FILE" "Keep the code fast that is hot in this profile. Several add up" => s.config.profiles.push(v.path());
     "--verify" "Check the model after each pass, and the written library against it" => s.config.verify = true;
     "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" =>
-        s.config.passes.speed_bias = sotrim_passes::SpeedBias(v.number()?);
+        (s.config.passes.speed_bias, s.config.speed_bias_stated) = (sotrim_passes::SpeedBias(v.number()?), true);
     "--stress" "Apply every legal rewrite, whether or not it pays" => s.config.passes.stress = true;
     "--disable-pass=LIST" "Skip these passes, or all" => s.config.passes.disabled.extend(v.passes()?);
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;

@@ -3,15 +3,14 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use indicatif::{ProgressBar, ProgressStyle};
 
+use super::progress::link;
 use super::{print, warn};
 use crate::args::spec::{self, Spec, Takes};
 use crate::args::{CommandLine, table};
-use crate::{Error, Report, pipeline};
+use crate::{Error, Report};
 
 const DEFAULTS: [&str; 2] = ["--gc-sections", "--hash-style=gnu"];
 
@@ -76,14 +75,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let mut config = CommandLine::read(linker_words(matches).into_iter())?.config()?;
     let quiet = matches.get_flag("quiet");
     config.measure |= !quiet;
-    // A spinner draws nothing unless standard error is a terminal.
-    let spinner =
-        if quiet || !config.dump_after.is_empty() { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-    spinner.set_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {msg}").expect("the template is valid"));
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    let outcome = pipeline::run(&config, &|task| spinner.set_message(task.to_owned()));
-    spinner.finish_and_clear();
-    let report = outcome?;
+    let report = link(&config, !quiet)?;
     warn("sotrim", &report);
     if !quiet {
         print(&summary(&report, &config.output));

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use sotrim_passes::Pass;
 
-use super::{print, system_linker, warn};
+use super::{print, progress, system_linker, warn};
+use crate::Error;
 use crate::args::CommandLine;
 use crate::args::spec::{Group, Support};
 use crate::args::table::GROUPS;
-use crate::{Error, pipeline};
 
 /// Meson and libtool look for `GNU`. libtool turns version scripts off if a space comes before `0.` or `1.`.
 const VERSION: &str = concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)\n");
@@ -29,7 +29,8 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
     if line.has_inputs() && !line.makes_shared_library() {
         return system_linker::run(&line);
     }
-    warn("sotrim-ld", &pipeline::run(&line.config()?, &|_| {})?);
+    let config = line.config()?;
+    warn("sotrim-ld", &progress::link(&config, config.search.enabled)?);
     Ok(ExitCode::SUCCESS)
 }
 

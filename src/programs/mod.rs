@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod ld;
+mod progress;
 mod system_linker;
 
 use std::io::Write;
@@ -59,6 +60,12 @@ fn finish(program: &str, outcome: Result<ExitCode, Error>) -> ExitCode {
 
 fn warn(program: &str, report: &Report) {
     report.warnings.iter().for_each(|warning| complain(program, "warning", warning));
+    if let Some(search) = &report.search {
+        let (saved, trials) = (search.default_bytes - search.best_bytes, search.trials);
+        let options = if search.options.is_empty() { "--effort=default".into() } else { search.options.join(" ") };
+        let note = format!("{trials} trials saved {saved} bytes; in place of --effort=max, pass: {options}");
+        complain(program, "note", &note);
+    }
 }
 
 fn complain(program: &str, severity: &str, message: &str) {

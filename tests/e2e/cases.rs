@@ -21,7 +21,7 @@ macro_rules! cases {
 }
 
 cases! {
-    arm_literals arm_states asm_fallthrough data_in_text flags_live fnptr_identity got_pages interpose_weak jump_tables lsda_twins
+    arm_literals arm_states asm_fallthrough callee_pops data_in_text flags_live fnptr_identity got_pages interpose_weak jump_tables lsda_twins
     outside_pointers packed_pointers red_zone return_address scratch_registers stack_args symbol_versions
     throw_through tls_sequences constructor_order section_bounds ifuncs tls_models common_weak cxx_groups
     merged_constants

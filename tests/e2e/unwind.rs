@@ -54,22 +54,32 @@ fn stops(sandbox: &Sandbox, library: &str) -> String {
     let mut objdump = sandbox.command("llvm-objdump-22");
     let listing = execute(objdump.args(["--triple=thumbv7a", "-d", "-j", ".text", "--no-show-raw-insn", library]));
     let listing = listing.success();
-    // The call of an outlined body that only returns was no call in the input, so it had no row.
-    let returning = listing.split("\n\n").filter(|function| function.contains("\tbx\tlr"));
-    let names = returning.filter_map(|function| function.split_once(' ')?.1.split_once(':')).map(|(name, _)| name);
-    let returning: Vec<_> = names.filter(|name| name.starts_with("<sotrim.outlined")).collect();
     let lines = listing.lines().filter(|line| line.starts_with(' ')).filter_map(|line| line.split_once(':'));
+    let code: BTreeMap<u64, &str> = lines.map(|(address, rest)| (hex(address.trim()), rest.trim())).collect();
     let (mut stops, mut follows_call) = (String::new(), false);
-    for (address, rest) in lines {
+    for (address, rest) in &code {
         let mnemonic = rest.split_whitespace().next().unwrap_or_default();
         // With a condition, `bl` has four letters, and `b` three.
         let is_call = mnemonic.starts_with("blx") || mnemonic.starts_with("bl") && matches!(mnemonic.len(), 2 | 4);
-        if is_call || follows_call && !rest.contains("\t.") {
-            stops += &format!("{address} {}\n", u8::from(!returning.iter().any(|name| rest.contains(name))));
+        if is_call || follows_call && !rest.contains("\t.") && !rest.starts_with('.') {
+            stops += &format!("{address:x} {}\n", u8::from(!only_returns(&code, rest)));
         }
         follows_call = is_call;
     }
     stops
+}
+
+fn hex(digits: &str) -> u64 {
+    u64::from_str_radix(digits, 16).unwrap()
+}
+
+/// Whether a call or jump leads to an outlined body that returns. That was no call in the input, so it had no row.
+fn only_returns(code: &BTreeMap<u64, &str>, transfer: &str) -> bool {
+    let Some((before, _)) = transfer.split_once(" <sotrim.outlined") else { return false };
+    let start = hex(before.rsplit_once("0x").unwrap().1);
+    let leaves = |text: &&str| ["bx\t", "b\t", "b.w\t"].iter().any(|mnemonic| text.starts_with(mnemonic));
+    let exit = code.range(start..).map(|(_, text)| *text).find(leaves);
+    exit.is_some_and(|exit| exit.starts_with("bx\tlr") || only_returns(code, exit))
 }
 
 fn step(sandbox: &Sandbox, program: &str, folder: &str) -> Counts {

@@ -31,6 +31,8 @@ typedef struct {
   bool keeps_abi;
   // For each register, the first instruction at which the unwinder gave it another value.
   uintptr_t lost_at[MOST_SAVED];
+  // The DWARF number of the register that the callee exists to set, if that is not zero.
+  int result;
 } Frame;
 
 static uintptr_t base, first, end;
@@ -98,6 +100,7 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
   if (stack_pointer(context) != frame->caller.sp) return _URC_END_OF_STACK;
   for (int index = 0; index < SAVED_COUNT; index++) {
     if (_Unwind_GetGR(context, SAVED[index]) == frame->caller.saved[index]) continue;
+    if (SAVED[index] == frame->result) continue;
     if (frame->keeps_abi) return _URC_END_OF_STACK;
     if (!frame->lost_at[index]) frame->lost_at[index] = trace->pc;
   }

@@ -37,6 +37,11 @@ static void step(greg_t *regs) {
   uintptr_t top = *(uintptr_t *)now.sp;
   if (before.pc && is_call(before.pc)) {
     enter(&before, top, before.sp, false);
+    // `call 1f; 1: pop reg` starts the routine that loads the GOT's address, which the register may hold already.
+    const uint8_t *callee = (const uint8_t *)now.pc;
+    if (is_inside(now.pc) && !memcmp(callee, "\xe8\0\0\0", 5) && callee[5] >> 3 == 0x58 >> 3) {
+      frames[depth - 1].result = callee[5] & 7;
+    }
   } else if (!before.pc && is_entry(now.pc)) {
     enter(&now, top, now.sp + WORD, true);
   } else if (!leave(&now, before.pc && *opcode_at(before.pc) == 0xc3) && !before.pc && is_inside(now.pc)) {

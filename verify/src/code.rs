@@ -22,6 +22,15 @@ impl Checker<'_> {
             let function = &self.program.functions[self.program.blocks[id].function];
             self.file.machine.needs_no_operand(op).blame(|| format!("function {}, {id:?}", function.name))
         })?;
+        for thunk in &self.layout.thunks {
+            let jumps_there = || {
+                let tag = u64::from(thunk.set.address_tag());
+                let found = self.file.machine.thunk(self.file, thunk.span.address | tag)?;
+                require!(found & !tag == thunk.destination & !tag, "it goes to {found:#x}");
+                Ok(())
+            };
+            jumps_there().blame(|| format!("the thunk at {:#x}", thunk.span.address))?;
+        }
         let placed = self.layout.tables.iter().filter(|(_, placed)| placed.is_some());
         placed.map(|(id, _)| id).try_for_each(|id| self.jump_table(id).blame(|| format!("jump {id:?}")))
     }

@@ -68,7 +68,12 @@ fn the_verifier_names_what_is_wrong() {
         ("85ff", "85ff to=hello", "instruction 0", "only one of a fixup and an operand"),
         ("to=main.2", "to=main.2 glued", "instruction 1", "glued to the end"),
         ("to=main.2", "to=main.2+1", "instruction 1", "not plainly a block"),
-        ("7400", "eb00", "instruction 1", "must be its block's `next`"),
+        (
+            "7400 fix=branch:place to=main.2\n  goto main.1",
+            "eb00 fix=branch:place to=main.2",
+            "block 0",
+            "must be its block's `next`",
+        ),
         ("ffe0 unwind=r1", "c3", "block 1", "no indirect jump"),
         ("  switch table0", "  goto main", "block 1", "never runs off its end"),
         ("scaled", "from-table", "block 1", "has no base"),

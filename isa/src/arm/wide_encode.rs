@@ -14,6 +14,8 @@ pub(super) fn encode(body: &Body, condition: u32) -> Option<u32> {
         Body::Access(access) => encode_access(&access),
         Body::Multiple(multiple) => match multiple.as_access() {
             Some(access) => encode_access(&access),
+            // Only the narrow `stm` may store a base that it moves.
+            None if multiple.write_back && multiple.list >> multiple.rn & 1 != 0 => None,
             None => (multiple.up != multiple.before && multiple.list.count_ones() > 1)
                 .then(|| 0xe800_0000 | multiple_fields(&multiple)),
         },

@@ -193,7 +193,9 @@ impl X86 {
             {
                 1
             }
-            (Cmp | Test | Push | Call | Jmp, &[left, ..]) if left == value => 0,
+            (Cmp | Test, &[left, ..]) if left == value => 0,
+            // A constant has no width of its own, and would be pushed as a whole word.
+            (Push | Call | Jmp, &[left]) if left == value && size == self.word() => 0,
             _ => return None,
         };
         // `xor reg, reg` does not count as reading, but would with another operand.

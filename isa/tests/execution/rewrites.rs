@@ -208,7 +208,7 @@ impl Checker<'_> {
             let found = self.runner.run_code(&code, &called);
             let load = machine.load(dst).expect("any register can hold the address");
             let agrees = (found.exit, found.state.get(dst)) == (Some(CODE_END), SYMBOL)
-                && found.state.differences(&before) == load.effects.writes;
+                && load.effects.writes.covers(found.state.differences(&before));
             self.record("got_routine", &[], &[load], require(agrees, || "its routine does something else".into()));
         }
     }

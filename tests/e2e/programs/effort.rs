@@ -1,7 +1,7 @@
 //! `--effort` and `--objective`.
 
 use super::{assert_library_works, link, native};
-use crate::support::{Compiler, Linker, Sandbox, targets, words};
+use crate::support::{Compiler, Linker, Sandbox, Target, targets, words};
 
 /// Enough functions for each part of a split module to need the others' local symbols.
 fn many_locals() -> String {
@@ -79,4 +79,27 @@ fn each_level_and_objective_runs_its_own_passes() {
     assert_eq!(passes("--effort=default --objective=file"), [true, true, true]);
     assert_eq!(passes("--objective=compressed"), [true, true, false]);
     assert_eq!(passes("--effort=fast"), [true, false, false]);
+}
+
+#[test]
+fn a_search_repeats_exactly_and_its_options_can_be_pinned() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let source = many_locals()
+        + "int other(void) { int sum = 0; for (int i = 0; i < started; i++) sum += step1(i) * i; return sum; }";
+    let inputs = format!("-flto {}", sandbox.object(Compiler::Bitcode, "many.c", &source, ""));
+    let search = "--effort=max,--trials=6,--seed=3,--stats=stats.json";
+    assert_all_run_alike(&sandbox, &inputs, &["--effort=default", search, &format!("{search},--threads=1")]);
+    let [default, best, again] = [0, 1, 2].map(|number| sandbox.read(&format!("{number}/libsubject.so")));
+    assert!(best == again, "the search did not repeat");
+
+    let stats: serde_json::Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
+    assert_eq!(stats["search"]["trials"], 6);
+    assert_eq!(stats["search"]["default_bytes"], default.len());
+    assert_eq!(stats["search"]["best_bytes"], best.len());
+    assert!(best.len() < default.len());
+    let options: Vec<String> = serde_json::from_value(stats["search"]["options"].clone()).unwrap();
+    let outcome = sandbox.link(Linker::Sotrim, "noted.so", false, &words(&format!("{inputs} -Wl,{search}")));
+    assert!(outcome.stderr.contains(&options.join(" ")), "{}", outcome.stderr);
+    assert_all_run_alike(&sandbox, &inputs, &[&options.join(",")]);
+    assert!(sandbox.read("0/libsubject.so") == best, "{options:?} give another library");
 }

@@ -1,0 +1,79 @@
+//! What the search may vary.
+//!
+//! Each of LLVM's options here only turns an optional transformation off or moves a cost. The random programs of
+//! `tests/slow` run under all of them.
+
+use sotrim_passes::{Pass, SpeedBias};
+
+use crate::config::Config;
+
+#[derive(Clone, Copy)]
+pub enum Setting {
+    Llvm(&'static str),
+    Without(Pass),
+    Bias(SpeedBias),
+}
+
+/// Alternatives to the default, of which at most one applies.
+pub struct Gene {
+    pub alternatives: Vec<Setting>,
+    /// Whether the first of them makes most libraries smaller.
+    pub promising: bool,
+}
+
+const PROMISING_OPTIONS: &[&[&str]] = &[
+    &["-disable-lsr"],
+    &["-disable-machine-cse"],
+    &["-disable-block-placement"],
+    &["-disable-machine-sink"],
+    &["-enable-shrink-wrap=false"],
+    &["-tail-merge-size=2"],
+    &["-min-jump-table-entries=6", "-min-jump-table-entries=12"],
+];
+
+const OTHER_OPTIONS: &[&[&str]] =
+    &[&["-inline-call-penalty=0", "-inline-call-penalty=15"], &["-phi-node-folding-threshold=0"]];
+
+/// These spend bytes so that another pass can save more, or take what another might have used better.
+const SPECULATIVE_PASSES: &[Pass] = &[Pass::Inline, Pass::Twins, Pass::Gather, Pass::Reorder, Pass::Rename];
+
+/// The genes that can change this link, less those that its options settle.
+pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
+    let name = |option: &str| option.trim_start_matches('-').split('=').next().map(str::to_owned);
+    // Other options would make other code, which a profile does not match.
+    let varies_llvm = has_bitcode && config.profiles.is_empty();
+    let is_open =
+        |options: &&&[&str]| varies_llvm && config.llvm_options.iter().all(|set| name(set) != name(options[0]));
+    let llvm = |list: &'static [&[&str]], promising| {
+        let gene = move |options: &&[&'static str]| Gene {
+            alternatives: options.iter().copied().map(Setting::Llvm).collect(),
+            promising,
+        };
+        list.iter().filter(is_open).map(gene)
+    };
+    let passes = SPECULATIVE_PASSES.iter().filter(|pass| !config.passes.disabled.contains(pass));
+    let passes = passes.map(|&pass| Gene { alternatives: vec![Setting::Without(pass)], promising: false });
+    // Whoever names a bias or brings a profile has said what speed is worth.
+    let bias = (!config.speed_bias_stated && config.profiles.is_empty())
+        .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
+    llvm(PROMISING_OPTIONS, true).chain(llvm(OTHER_OPTIONS, false)).chain(passes).chain(bias).collect()
+}
+
+impl Setting {
+    pub fn apply(self, config: &mut Config) {
+        match self {
+            Setting::Llvm(option) => config.llvm_options.push(option.into()),
+            Setting::Without(pass) => config.passes.disabled.push(pass),
+            Setting::Bias(bias) => config.passes.speed_bias = bias,
+        }
+    }
+
+    /// The option of `sotrim-ld` that does the same.
+    pub fn option(self) -> String {
+        match self {
+            Setting::Llvm(option) => format!("-mllvm={option}"),
+            Setting::Without(pass) => format!("--disable-pass={}", pass.name()),
+            Setting::Bias(bias) => format!("--speed-bias={}", bias.0),
+        }
+    }
+}
