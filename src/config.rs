@@ -31,5 +31,7 @@ pub struct Config {
     pub no_warnings: bool,
     pub threads: Option<NonZeroUsize>,
     pub stats: Option<PathBuf>,
+    pub report: Option<PathBuf>,
+    pub map: Option<PathBuf>,
     pub dependency_file: Option<PathBuf>,
 }

@@ -49,6 +49,8 @@ pub(crate) enum Cause {
     Input(sotrim_lift::Error),
     #[error("{0}")]
     Emit(sotrim_emit::Error),
+    #[error("{0}")]
+    Report(sotrim_report::Error),
     #[error("verification failed after {stage}, which is a bug in sotrim: {fault}")]
     Verify { stage: &'static str, fault: String },
     #[error("{}", .0.iter().map(|warning| format!("{warning} (--fatal-warnings)")).collect::<Vec<_>>().join("\n"))]

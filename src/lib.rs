@@ -21,6 +21,7 @@ mod profiles;
 pub mod programs;
 mod report;
 mod search;
+mod side_files;
 
 use std::ffi::OsString;
 

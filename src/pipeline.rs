@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
 use crate::meter::Meter;
-use crate::{Error, OpaqueUnit, Report, keep, profiles, search};
+use crate::{Error, OpaqueUnit, Report, keep, profiles, search, side_files};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -39,6 +39,7 @@ pub struct Compacted {
     pub has_bitcode: bool,
     /// Every file that was read.
     files: Vec<PathBuf>,
+    model: Option<side_files::Model>,
 }
 
 pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Error> {
@@ -90,12 +91,16 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
             .map_err(|fault| Error::new(Cause::Verify { stage: "emit", fault: fault.to_string() }))?;
     }
     report.output_bytes = image.bytes.len() as u64;
-    Ok(Compacted { image, report, has_bitcode: linked.has_bitcode, files: linked.files })
+    let model = side_files::Model::if_needed(config, program, linked.bitcode);
+    Ok(Compacted { image, report, has_bitcode: linked.has_bitcode, files: linked.files, model })
 }
 
-pub fn write(config: &Config, Compacted { image, report, files, .. }: Compacted) -> Result<Report, Error> {
+pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Compacted) -> Result<Report, Error> {
     // The library goes last, so that it stays as it was if anything fails.
     let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
+    if let Some(model) = model {
+        side_files::write(config, &model, &image, &report)?;
+    }
     if let Some(path) = &config.stats {
         Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
     }

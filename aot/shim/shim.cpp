@@ -11,6 +11,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/LTO/LTO.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Object/IRObjectFile.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Target/TargetMachine.h>
@@ -184,7 +185,8 @@ bool sotrim_set_options(const char *const *Arguments, int Count) {
          fail(Message.empty() ? "an option for LLVM has a bad value" : Message);
 }
 
-bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, void (*OnSymbol)(void *, const Symbol *)) {
+bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, OnText OnLocal,
+                 void (*OnSymbol)(void *, const Symbol *)) {
   MemoryBufferRef Buffer(Bytes.ref(), "bitcode");
   if (!checkProducer(Buffer))
     return false;
@@ -219,6 +221,13 @@ bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, void 
                S.isUsed()};
     OnSymbol(Sink, &Out);
   }
+  // LTO's view of the table leaves the local symbols out.
+  Expected<object::IRSymtabFile> Whole = object::readIRSymtab(Buffer);
+  if (!Whole)
+    return fail(Whole.takeError());
+  for (const irsymtab::Symbol &S : Whole->TheReader.symbols())
+    if (!S.isGlobal() && !S.isFormatSpecific())
+      OnLocal(Sink, S.getName());
   return true;
 }
 

@@ -89,7 +89,7 @@ impl bitcode::Compiler for Compiler<'_> {
         if self.triples.iter().all(|(seen, _)| *seen != arch) {
             self.triples.push((arch, table.triple));
         }
-        Ok(Module { arch, symbols: table.symbols, comdats: table.comdats })
+        Ok(Module { arch, symbols: table.symbols, comdats: table.comdats, locals: table.locals })
     }
 
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {

@@ -31,6 +31,17 @@ pub struct Module {
     pub symbols: Vec<Symbol>,
     /// The names of the COMDAT groups of which the link keeps one copy.
     pub comdats: Vec<Vec<u8>>,
+    /// The names of its local symbols, for reports.
+    pub locals: Vec<Vec<u8>>,
+}
+
+/// Where the contents of the one input that all bitcode becomes came from.
+#[derive(Clone, Debug)]
+pub struct MergedBitcode {
+    /// Of that input.
+    pub name: String,
+    /// Each file, with the names whose definitions it gave.
+    pub files: Vec<(String, Vec<Vec<u8>>)>,
 }
 
 /// A global symbol, defined or not, of the module or of its top-level assembly.

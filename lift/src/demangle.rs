@@ -5,7 +5,7 @@ use crate::error::printable;
 /// Longer names stay mangled, since substitutions can make the result grow exponentially.
 const MAX_DEMANGLED: usize = 1 << 16;
 
-pub(crate) fn demangle(name: &[u8]) -> Option<String> {
+pub fn demangle(name: &[u8]) -> Option<String> {
     let rest = name.strip_prefix(b"_Z")?;
     // The demangler has its own words for these, and GNU's are the ones that scripts use.
     let text = match rest {

@@ -15,6 +15,8 @@ use std::path::PathBuf;
 use object::elf::SHF_EXECINSTR;
 use sotrim_cfg::Program;
 
+pub use bitcode::MergedBitcode;
+pub use demangle::demangle;
 pub use error::{Error, Fault, RelocationFault, Site};
 pub use options::{Input, Mode, Options, Source, Symbolic};
 
@@ -31,6 +33,7 @@ pub struct Linked {
     /// The size of the objects and bitcode files that were loaded.
     pub input_bytes: u64,
     pub has_bitcode: bool,
+    pub bitcode: Option<MergedBitcode>,
     pub warnings: Vec<String>,
 }
 
@@ -63,6 +66,7 @@ pub fn link(
         has_bitcode: link.files.iter().any(|file| matches!(file.contents, read::Contents::Bitcode(_))),
         files: link.opened,
         input_bytes: link.input_bytes,
+        bitcode: link.merged,
         warnings: link.warnings,
     })
 }

@@ -106,7 +106,7 @@ impl State {
             // The library is not one to ship, so it only loses the dead code, which may refer to what is undefined.
             config.passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
         }
-        config.measure = config.stats.is_some();
+        config.measure = config.stats.is_some() || config.report.is_some();
         let emit = &mut config.emit;
         if !self.rpaths.is_empty() {
             let folders: Vec<&[u8]> = self.rpaths.iter().map(|folder| &**folder).collect();

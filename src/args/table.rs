@@ -122,6 +122,9 @@ const GNU: &[Spec] = options! { |s, v|
         s.keyword(v.text()?)?;
     "--plugin-opt=OPTION" "mcpu=NAME, and options for LLVM that start with a dash" => s.plugin_option(v.text()?)?;
 
+    "-Map=FILE" "Write a link map. A % in FILE stands for the output, and FILE may be a folder" =>
+        s.config.map = Some(v.path());
+    "-M, --print-map" "Print the link map" => s.config.map = Some("/dev/stdout".into());
     "--dependency-file=FILE" "Write a Makefile rule that lists the inputs" => s.config.dependency_file = Some(v.path());
     "--fatal-warnings" "Fail on a warning" => s.config.fatal_warnings = true;
     "--no-fatal-warnings" "Do not (the default)" => s.config.fatal_warnings = false;
@@ -161,6 +164,8 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--trials=N" "How many links --effort=max tries. The default is 32" =>
         s.config.search.trials = NonZeroU32::new(v.number()?).ok_or("a search needs at least one trial")?;
     "--seed=N" "Where the random choices of --effort=max start. The default is 0" => s.config.search.seed = v.number()?;
+    "--report=FILE" "Write where every byte went, as JSON, or as a page if FILE ends in .html. FILE is as for -Map" =>
+        s.config.report = Some(v.path());
     "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
         s.config.passes.objective = v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
@@ -224,9 +229,9 @@ const LLD_IGNORED: &[Spec] = inert! {
 /// Listed so that their values are not taken for inputs, and their names not for a letter with a value.
 const REFUSED: &[Spec] = inert! {
     "-T, --script, -dT, --default-script, -e, --entry, -F, --filter, -f, --auxiliary, -b, --format, --oformat=VALUE";
-    "--Map, --just-symbols, --section-start, --image-base, -Ttext, -Tdata, -Tbss, -Ttext-segment, --target2=VALUE";
+    "--just-symbols, --section-start, --image-base, -Ttext, -Tdata, -Tbss, -Ttext-segment, --target2=VALUE";
     "--undefined-glob, --keep-unique, --exclude-symbols, --audit, -P, --depaudit, --package-metadata=VALUE";
-    "-EB, --be8, -q, --emit-relocs, -M, --print-map, --cref, -N, --omagic, -n, --nmagic, --default-symver, -Bgroup";
+    "-EB, --be8, -q, --emit-relocs, --cref, -N, --omagic, -n, --nmagic, --default-symver, -Bgroup";
     "--copy-dt-needed-entries, --warn-unresolved-symbols, --noinhibit-exec, --execute-only, --no-gnu-unique";
     "--target1-rel, --fix-cortex-a8, --dynamic-list-data, --dynamic-list-cpp-new, --dynamic-list-cpp-typeinfo";
     "--unique, --android-memtag-mode[=VALUE]";

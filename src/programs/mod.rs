@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod ld;
 mod progress;
+mod sizes;
 mod system_linker;
 
 use std::io::Write;
@@ -26,7 +27,9 @@ const SUBCOMMANDS: &[Subcommand] = &[
     // Libraries that are already linked
 
     // Sizes
-
+    (sizes::report_command, sizes::report),
+    (sizes::diff_command, sizes::diff),
+    (sizes::why_command, sizes::why),
     // Debugging
 
     // Portable bitcode

@@ -12,6 +12,7 @@ mod mutation;
 mod output;
 mod profiles;
 mod programs;
+mod reports;
 mod sections;
 #[path = "../support/mod.rs"]
 pub mod support;

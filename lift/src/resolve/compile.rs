@@ -4,9 +4,14 @@ use sotrim_cfg::{Scope, SymbolKind};
 
 use super::globals::{Definition, GlobalId, Suffix};
 use super::{LoadedBitcode, Resolution, Standing};
-use crate::bitcode::{self, Compiler, Module, Unit};
+use crate::bitcode::{self, Compiler, MergedBitcode, Module, Unit};
 use crate::read::{Contents, File, Provenance, parse_elf};
 use crate::{Error, Fault};
+
+fn definitions(unit: &Unit<'_>) -> Vec<Vec<u8>> {
+    let prevailing = unit.module.symbols.iter().zip(&unit.resolutions).filter(|(_, resolution)| resolution.prevailing);
+    prevailing.map(|(symbol, _)| &symbol.name).chain(&unit.module.locals).cloned().collect()
+}
 
 impl<'a> Resolution<'a> {
     pub(super) fn compile(&mut self, compiler: &mut dyn Compiler) -> Result<(), Error> {
@@ -20,7 +25,9 @@ impl<'a> Resolution<'a> {
             [only] => only.name.to_owned(),
             _ => format!("{} and other bitcode", units[0].name),
         };
+        let files = units.iter().map(|unit| (unit.name.to_owned(), definitions(unit))).collect();
         let told: Vec<_> = units.into_iter().map(|unit| unit.resolutions).collect();
+        self.merged = Some(MergedBitcode { name: name.clone(), files });
         self.withdraw_bitcode(&told, &standings);
 
         let mut needs = Vec::new();

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use sotrim_isa::Arch;
 
-use crate::bitcode::Compiler;
+use crate::bitcode::{Compiler, MergedBitcode};
 use crate::read::object::Object;
 use crate::read::role::Role;
 use crate::read::{File, Gathered, Store};
@@ -46,6 +46,7 @@ pub(crate) struct Resolution<'a> {
     pub input_bytes: u64,
     /// The files from this one on came from the compiler.
     pub first_compiled: usize,
+    pub merged: Option<MergedBitcode>,
     store: &'a Store,
     loaded: Vec<bool>,
     /// The file that supplies each COMDAT group.
@@ -96,6 +97,7 @@ pub(crate) fn resolve<'a>(
         warnings,
         input_bytes: 0,
         first_compiled: files.len(),
+        merged: None,
         store,
         loaded: vec![false; files.len()],
         groups: FxHashMap::default(),

@@ -1,0 +1,79 @@
+//! Decodes linked code, to learn where control goes and which addresses it names.
+//!
+//! This only serves reports, so what cannot be decoded is skipped.
+
+use sotrim_isa::{Flow, InstSet, Reg, Step};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Call,
+    Jump,
+    Address,
+}
+
+/// Addresses of instructions, in the order that they were scanned in.
+#[derive(Default)]
+pub struct Findings {
+    /// From an instruction to what it names.
+    pub references: Vec<(u64, u64, Way)>,
+    /// Just after each instruction that ends a block.
+    pub block_ends: Vec<u64>,
+    /// Just after each instruction that control does not go on from.
+    pub stops: Vec<u64>,
+    /// Just after each call, with the callee or else zero.
+    pub calls: Vec<(u64, u64)>,
+    /// Just after each return.
+    pub returns: Vec<u64>,
+}
+
+pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut Findings) {
+    let (isa, mut at) = (set.isa(), 0);
+    // The registers that an earlier instruction loaded with a page.
+    let mut pages: Vec<(Reg, u64)> = Vec::new();
+    while at < code.len() {
+        let address = start + at as u64;
+        let Ok(decoded) = isa.decode(&code[at..], None) else {
+            if let Some((reg, page)) = page_load(set, &code[at..], address) {
+                pages.retain(|(held, _)| *held != reg);
+                pages.push((reg, page));
+            }
+            at += usize::from(isa.alignment());
+            continue;
+        };
+        at += usize::from(decoded.len);
+        let (flow, after) = (decoded.op.flow, start + at as u64);
+        let target = decoded.relative.map(|distance| address.wrapping_add_signed(distance));
+        let way = match flow {
+            Flow::Call => Way::Call,
+            Flow::Jump | Flow::Branch => Way::Jump,
+            _ => Way::Address,
+        };
+        found.references.extend(target.map(|target| (address, target, way)));
+        if !pages.is_empty() {
+            let in_pages = decoded.op.steps().into_iter().filter_map(|step| match step {
+                Step::Compute { address, .. } | Step::Load { address, .. } | Step::Store { address, .. } => {
+                    let (base, offset) = address.plain()?;
+                    pages.iter().find(|(held, _)| *held == base).map(|(_, page)| page.wrapping_add_signed(offset))
+                }
+                _ => None,
+            });
+            found.references.extend(in_pages.map(|target| (address, target, Way::Address)));
+            pages.retain(|(held, _)| !decoded.op.effects.writes.contains(*held));
+        }
+        if flow.is_call() {
+            found.calls.push((after, target.filter(|_| way == Way::Call).unwrap_or(0)));
+        } else if flow.ends_block() {
+            found.block_ends.push(after);
+            found.stops.extend((flow != Flow::Branch).then_some(after));
+            found.returns.extend((flow == Flow::Return).then_some(after));
+        }
+    }
+}
+
+/// The register and the value of an AArch64 `adrp`, which the decoder takes only with a relocation.
+fn page_load(set: InstSet, code: &[u8], address: u64) -> Option<(Reg, u64)> {
+    let word = u32::from_le_bytes(*code.first_chunk()?);
+    let pages = i64::from((word << 8) as i32 >> 13) << 2 | i64::from(word >> 29 & 3);
+    let is_adrp = set == InstSet::A64 && word & 0x9f00_0000 == 0x9000_0000 && word & 31 != 31;
+    is_adrp.then(|| (Reg::general(word as u8 & 31), (address & !0xfff).wrapping_add_signed(pages << 12)))
+}

@@ -1,0 +1,56 @@
+//! Why a file could not be reported on.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {fault}", path.display())]
+pub struct Error {
+    pub path: PathBuf,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
+    #[error("larger than the limit of {0} MiB")]
+    TooLarge(u64),
+    #[error("neither a shared library nor a report that sotrim saved")]
+    Unrecognised,
+    #[error("an ELF file, but not a linked one")]
+    NotLinked,
+    #[error("truncated or corrupt library: {0}")]
+    Library(String),
+    #[error("truncated or corrupt report: {0}")]
+    Report(String),
+    #[error("the report has format version {0}, and this sotrim reads only version 1; use a newer sotrim")]
+    Version(u64),
+    #[error("the folder holds no shared libraries or saved reports")]
+    EmptyFolder,
+    #[error("a folder can only be compared with another folder")]
+    FolderAndFile,
+    #[error("no symbol is named {0}")]
+    NoSymbol(String),
+    #[error("the library is stripped, and {0} is not an export; link with --report=FILE, and ask about that file")]
+    Stripped(String),
+    #[error("found no chain of references to {0}; link with --report=FILE, and ask about that file")]
+    NoChain(String),
+}
+
+impl Fault {
+    pub fn in_file(self, path: &Path) -> Error {
+        Error { path: path.into(), fault: self }
+    }
+}
+
+impl From<object::Error> for Fault {
+    fn from(cause: object::Error) -> Fault {
+        Fault::Library(cause.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(cause: serde_json::Error) -> Fault {
+        Fault::Report(cause.to_string())
+    }
+}

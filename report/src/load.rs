@@ -1,0 +1,92 @@
+//! Reads libraries, saved reports, and folders of them.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use object::elf::ELFMAG;
+
+use crate::model::FORMAT;
+use crate::{Error, Fault, Report, describe};
+
+const MOST_FILE_MIB: u64 = 4096;
+/// The limit for a pipe or a device, whose end may never come.
+const MOST_STREAM_MIB: u64 = 256;
+
+impl Report {
+    /// Reports on a library, or reads a saved report.
+    pub fn open(path: &Path) -> Result<Report, Error> {
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        read(path).and_then(|bytes| Report::from_bytes(&name, &bytes)).map_err(|fault| fault.in_file(path))
+    }
+
+    /// The same for the contents of the file `name`.
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Report, Fault> {
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+        match bytes {
+            _ if bytes.starts_with(&ELFMAG) => describe::library(name, bytes),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Fault::Report("it is UTF-16; save it as UTF-8".into())),
+            _ if text.starts_with(b"{") => Report::from_json(text),
+            _ => Err(Fault::Unrecognised),
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Fault> {
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    let most = if metadata.is_file() { MOST_FILE_MIB } else { MOST_STREAM_MIB };
+    let mut bytes = Vec::new();
+    if metadata.len() > most << 20 || file.take((most << 20) + 1).read_to_end(&mut bytes)? as u64 > most << 20 {
+        return Err(Fault::TooLarge(most));
+    }
+    Ok(bytes)
+}
+
+/// The libraries below `root`, by their paths from there. The report `NAME.json` stands for the library `NAME`.
+pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, Report>, Error> {
+    let mut reports: BTreeMap<String, Report> = BTreeMap::new();
+    // A library is sorted before its report.
+    for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
+        let entry = entry.map_err(|cause| {
+            let path = cause.path().unwrap_or(root).to_owned();
+            Fault::Io(cause.into()).in_file(&path)
+        })?;
+        // Links are left out, since they would count a library twice.
+        if !entry.file_type().is_file() {
+            continue;
+        }
+        let path = entry.path();
+        let Some(report) = member(path).map_err(|fault| fault.in_file(path))? else { continue };
+        let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        let name = name.strip_suffix(".json").unwrap_or(&name);
+        let is_stale = reports.get(name).is_some_and(|library| library.file_bytes != report.file_bytes);
+        if !is_stale {
+            reports.insert(name.to_owned(), report);
+        }
+    }
+    if reports.is_empty() { Err(Fault::EmptyFolder.in_file(root)) } else { Ok(reports) }
+}
+
+/// `None` for a file of another kind. A damaged library or report is an error: a budget must not overlook it.
+fn member(path: &Path) -> Result<Option<Report>, Fault> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_json = name.ends_with(".json");
+    if !is_json && !starts_as_elf(path)? {
+        return Ok(None);
+    }
+    let bytes = read(path)?;
+    let marker = format!("\"{FORMAT}\"");
+    let is_wanted = match is_json {
+        true => bytes.windows(marker.len()).any(|window| window == marker.as_bytes()),
+        false => describe::is_library(&bytes)?,
+    };
+    is_wanted.then(|| Report::from_bytes(&name, &bytes)).transpose()
+}
+
+fn starts_as_elf(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(ELFMAG.len() as u64).read_to_end(&mut start)?;
+    Ok(start == ELFMAG)
+}

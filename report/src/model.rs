@@ -1,0 +1,197 @@
+//! A report, and its JSON form.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Fault;
+
+/// Marks a saved report among other JSON files.
+pub(crate) const FORMAT: &str = "sotrim-report";
+/// New fields do not change it.
+const FORMAT_VERSION: u64 = 1;
+/// Keeps the sums over a saved report far from overflowing.
+const MOST_FILE_BYTES: u64 = 1 << 40;
+
+/// The `bytes` of `sections`, of `inputs` and of `symbols` each add up to `file_bytes`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// The library's name, without its folder.
+    pub file: String,
+    pub machine: String,
+    pub file_bytes: u64,
+    pub basis: Basis,
+    /// In the order of the file.
+    pub sections: Vec<Section>,
+    /// Largest first.
+    pub inputs: Vec<Input>,
+    /// Largest first.
+    pub symbols: Vec<Symbol>,
+    pub link: Option<Link>,
+}
+
+/// Where the names come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Link,
+    SymbolTable,
+    /// The library is stripped.
+    Exports,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Section {
+    /// In brackets for headers, padding and whatever else no section header covers.
+    pub name: String,
+    pub bytes: u64,
+    pub memory_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// `None` for what the linker made, and for what cannot be traced.
+    pub name: Option<String>,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Symbol {
+    /// Demangled, and without the suffixes of the compiler's clones.
+    pub name: String,
+    /// As symbol tables spell it, where that differs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub raw_names: Vec<String>,
+    pub kind: Kind,
+    pub input: Option<String>,
+    pub bytes: u64,
+    /// The part of `bytes` that is its share of what others use too.
+    pub shared_bytes: u64,
+    /// `bytes` by section.
+    pub sections: BTreeMap<String, u64>,
+    pub kept: Option<Kept>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Function,
+    Data,
+    Import,
+    /// Not a symbol, but a table or the rest of a section. Its name is in brackets.
+    Other,
+}
+
+/// Why a symbol is in the library. `by` is an index into [`Report::symbols`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+pub enum Kept {
+    Export,
+    /// The loader runs it.
+    Constructor,
+    /// An option, an attribute or the name of its section asks for it.
+    Retained,
+    Reference {
+        by: usize,
+    },
+    /// The two share an input section, which moves as a whole.
+    Section {
+        by: usize,
+    },
+    /// The two share an address.
+    Alias {
+        by: usize,
+    },
+}
+
+impl Kept {
+    pub fn by(mut self) -> Option<usize> {
+        self.by_mut().copied()
+    }
+
+    pub(crate) fn by_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Kept::Export | Kept::Constructor | Kept::Retained => None,
+            Kept::Reference { by } | Kept::Section { by } | Kept::Alias { by } => Some(by),
+        }
+    }
+}
+
+/// What only the link knew. The fields are those of `--stats`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub baseline_bytes: Option<u64>,
+    pub code_bytes: u64,
+    pub lifted_bytes: u64,
+    pub passes: Vec<Pass>,
+    pub opaque: Vec<Opaque>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    pub name: String,
+    pub rewrites: u64,
+    pub bytes_saved: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opaque {
+    pub name: String,
+    pub input: Option<String>,
+    pub bytes: u64,
+    pub reason: String,
+}
+
+/// `contents` as JSON, after the name of its format and the version.
+pub(crate) fn versioned_json(format: &str, contents: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        format: &'a str,
+        format_version: u64,
+        #[serde(flatten)]
+        contents: &'a T,
+    }
+    let versioned = Versioned { format, format_version: FORMAT_VERSION, contents };
+    serde_json::to_string_pretty(&versioned).expect("strings and integers always serialise") + "\n"
+}
+
+impl Report {
+    pub fn to_json(&self) -> String {
+        versioned_json(FORMAT, self)
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Result<Report, Fault> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: Option<String>,
+            format_version: Option<u64>,
+        }
+        let header: Header = serde_json::from_slice(json)?;
+        match header.format_version.filter(|_| header.format.as_deref() == Some(FORMAT)) {
+            None => return Err(Fault::Unrecognised),
+            Some(FORMAT_VERSION) => {}
+            Some(other) => return Err(Fault::Version(other)),
+        }
+        let report: Report = serde_json::from_slice(json)?;
+        report.check().map_err(|cause| Fault::Report(cause.into()))?;
+        Ok(report)
+    }
+
+    /// Checks what the rest of the crate relies on.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let fills_file = |parts: &mut dyn Iterator<Item = u64>| {
+            parts.map(u128::from).sum::<u128>() == u128::from(self.file_bytes) && self.file_bytes <= MOST_FILE_BYTES
+        };
+        if !fills_file(&mut self.sections.iter().map(|section| section.bytes))
+            || !fills_file(&mut self.inputs.iter().map(|input| input.bytes))
+            || !fills_file(&mut self.symbols.iter().map(|symbol| symbol.bytes))
+        {
+            return Err("its parts do not add up to file_bytes");
+        }
+        let mut keepers = self.symbols.iter().filter_map(|symbol| symbol.kept?.by());
+        if keepers.any(|by| by >= self.symbols.len()) {
+            return Err("a symbol is kept by one that is not listed");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,5 @@
+//! Reports for people to read.
+
+mod html;
+pub mod table;
+mod text;

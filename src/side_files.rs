@@ -1,0 +1,80 @@
+//! `-Map` and `--report`, which describe a library as it is linked.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use sotrim_cfg::Program;
+use sotrim_emit::Image;
+use sotrim_lift::MergedBitcode;
+use sotrim_report::{Link, LinkOutput, Opaque, Pass};
+
+use crate::config::Config;
+use crate::files::{Mode, Staged};
+use crate::{Error, Report};
+
+/// What a library was written from.
+pub struct Model {
+    program: Program,
+    bitcode: Option<MergedBitcode>,
+}
+
+impl Model {
+    pub fn if_needed(config: &Config, program: Program, bitcode: Option<MergedBitcode>) -> Option<Model> {
+        (config.map.is_some() || config.report.is_some()).then_some(Model { program, bitcode })
+    }
+}
+
+pub fn write(
+    config: &Config,
+    Model { program, bitcode }: &Model,
+    image: &Image,
+    summary: &Report,
+) -> Result<(), Error> {
+    let output = &LinkOutput { program, layout: &image.layout, bytes: &image.bytes, bitcode: bitcode.as_ref() };
+    if let Some(pattern) = &config.map {
+        let path = path_for(pattern, &config.output, "map")?;
+        Staged::new(&path, sotrim_report::link_map(output).as_bytes(), Mode::Text)?.commit()?;
+    }
+    if let Some(pattern) = &config.report {
+        let path = path_for(pattern, &config.output, "json")?;
+        let name = config.output.file_name().unwrap_or_default().to_string_lossy();
+        let report = sotrim_report::Report::of_link(&name, output, link_facts(summary))
+            .map_err(|fault| Error::malformed(&config.output, fault.to_string()))?;
+        let text = if path.extension().is_some_and(|it| it == "html") { report.to_html() } else { report.to_json() };
+        Staged::new(&path, text.as_bytes(), Mode::Text)?.commit()?;
+    }
+    Ok(())
+}
+
+/// As for GNU ld's `-Map`, so that one setting can serve all the libraries of a build.
+fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBuf, Error> {
+    let bytes = pattern.as_os_str().as_bytes();
+    let path = match bytes.iter().position(|&byte| byte == b'%') {
+        _ if pattern.is_dir() => pattern.join(output.file_name().unwrap_or_default()).with_added_extension(extension),
+        Some(at) => {
+            let joined = [&bytes[..at], output.as_os_str().as_bytes(), &bytes[at + 1..]].concat();
+            Path::new(OsStr::from_bytes(&joined)).with_added_extension(if at + 1 == bytes.len() {
+                extension
+            } else {
+                ""
+            })
+        }
+        None => pattern.into(),
+    };
+    if path == output { Err(Error::usage(format!("{} is the library itself", path.display()))) } else { Ok(path) }
+}
+
+fn link_facts(summary: &Report) -> Link {
+    let passes = summary.passes.iter().cloned();
+    let opaque = summary.opaque.iter().cloned();
+    Link {
+        baseline_bytes: summary.baseline_bytes,
+        code_bytes: summary.code_bytes,
+        lifted_bytes: summary.lifted_bytes,
+        passes: passes.map(|it| Pass { name: it.name, rewrites: it.rewrites, bytes_saved: it.bytes_saved }).collect(),
+        opaque: opaque
+            .map(|it| Opaque { name: it.name, input: it.input, bytes: it.bytes, reason: it.reason })
+            .collect(),
+    }
+}
