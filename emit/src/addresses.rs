@@ -18,7 +18,7 @@ pub struct Addresses<'a> {
     /// One for each of [`Linkage::stubs`].
     pub stubs: Vec<u64>,
     /// Where each [`GotPart`] starts. The first is also [`Marker::Got`].
-    got: [u64; 3],
+    got: [u64; 4],
 }
 
 impl<'a> Addresses<'a> {
@@ -28,7 +28,8 @@ impl<'a> Addresses<'a> {
         for section in &sections.list {
             section.members.iter().for_each(|&(id, offset)| data[id] = section.address + offset);
         }
-        let mut got = [Role::Got, Role::ZeroedGot, Role::LazyGot].map(|role| sections[role].address);
+        let [stored, zeroed, lazy] = [Role::Got, Role::ZeroedGot, Role::LazyGot].map(|role| sections[role].address);
+        let mut got = [stored, zeroed, lazy, sections.slide()];
         // An empty section is not aligned, but slots are counted from this in words.
         got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
         let (blocks, tables) = (program.blocks.side_table(0), program.tables.side_table(None));

@@ -44,7 +44,7 @@ impl Headers {
         let is_part = |section: &Section| matches!(section.role, Role::JumpTables | Role::RelroPadding);
         let shared_name = |section: &Section| section.shared_name.filter(|_| stripped || is_part(section));
         let mut last: Option<&Section> = None;
-        for section in sections.list.iter().filter(|section| section.size > 0) {
+        for section in sections.in_memory_order() {
             let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
             let joins = last.is_some_and(|last| shared_name(section).is_some() && last.region == section.region);
             match headers.list.last_mut() {
@@ -92,11 +92,10 @@ impl Headers {
                 _ => (0, 0, 0),
             };
         }
-        if let (SHT_ARM_EXIDX, Some(&index)) =
-            (sections[Role::EhFrameHeader].kind, headers.indices.get(&Role::EhFrameHeader))
-        {
-            let code = headers.index(Some(Role::Text), u64::MAX);
-            let header = &mut headers.list[usize::from(index)];
+        let first_code = headers.list.iter().position(|header| header.flags & SHF_EXECINSTR != 0).unwrap_or(1);
+        let code = headers.indices.get(&Role::Text).copied().unwrap_or(first_code as u16);
+        // x86-64 has the same number for another type.
+        for header in headers.list.iter_mut().filter(|header| header.kind == SHT_ARM_EXIDX && !class.is_64()) {
             (header.link, header.flags) = (code.into(), header.flags | SHF_LINK_ORDER);
         }
         Ok(headers)

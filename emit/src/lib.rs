@@ -18,6 +18,7 @@ mod linkage;
 mod notes;
 mod options;
 mod pack;
+mod rigid;
 mod sections;
 mod segments;
 mod strings;
@@ -31,6 +32,8 @@ pub use options::{
     BuildId, CodeSegment, Frames, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable,
     UnwindPrecision,
 };
+pub use rigid::{KeptRelocation, Rigid, RigidCode, TagValue};
+pub use segments::Segment;
 pub use writer::write;
 
 /// A finished library.

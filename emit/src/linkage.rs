@@ -9,7 +9,7 @@ use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::describe::Holder;
 use crate::elf::{SHF_ALLOC, SHF_WRITE};
-use crate::{Error, LoaderFlags, Options};
+use crate::{Error, LoaderFlags, Options, Rigid};
 
 /// What a slot holds. `via` is [`Via::Call`] for a slot that only a PLT entry reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ impl SlotKey {
     }
 }
 
-/// The three parts of the GOT.
+/// The parts of the GOT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GotPart {
     /// Slots that need bytes in the file.
@@ -43,6 +43,8 @@ pub enum GotPart {
     /// Slots that the loader fills without reading them, which take no room in the file.
     Zeroed,
     Lazy,
+    /// Words of a [`Rigid`] image, which has relocations for them.
+    Rigid,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -110,6 +112,7 @@ impl<'a> Linkage<'a> {
         };
         program.block_order().for_each(|block| linkage.has_block[block] = true);
         program.data_order.iter().for_each(|&data| linkage.has_data[data] = true);
+        options.rigid.iter().for_each(|rigid| linkage.scan_rigid(rigid));
         linkage.scan_code()?;
         for &id in &program.data_order {
             linkage.scan_data(id)?;
@@ -151,6 +154,16 @@ impl<'a> Linkage<'a> {
     /// How the unwind tables name a personality routine.
     pub fn personality(routine: Ref) -> Ref {
         if matches!(routine.target, Target::Symbol(_)) { Ref { via: Via::Got, ..routine } } else { routine }
+    }
+
+    fn scan_rigid(&mut self, rigid: &Rigid) {
+        for &(to, address) in &rigid.slots {
+            let slot = self.add_slot(SlotKey { via: Via::Got, target: to.target, offset: to.offset }, GotPart::Rigid);
+            self.slots[slot].index = address / u64::from(self.program.convention().pointer_size);
+        }
+        for symbol in rigid.relocations.iter().chain(&rigid.call_relocations).filter_map(|kept| kept.symbol) {
+            self.symbols[symbol].referenced = true;
+        }
     }
 
     fn scan_code(&mut self) -> Result<(), Error> {
@@ -325,6 +338,9 @@ impl<'a> Linkage<'a> {
     fn place_slots(&mut self) {
         for index in 0..self.slots.len() {
             let GotSlot { key, mut part, .. } = self.slots[index];
+            if part == GotPart::Rigid {
+                continue;
+            }
             let filled = key.via == Via::TlsModule || (self.looked_up(key.target).is_some() && key.offset == 0);
             if part == GotPart::Stored && filled {
                 part = GotPart::Zeroed;

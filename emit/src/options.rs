@@ -25,6 +25,8 @@ pub struct Options {
     pub fix_cortex_a53_843419: bool,
     /// Sends most branches over more bytes than this through thunks, so that small programs exercise them.
     pub branch_reach: Option<u64>,
+    /// For a library that was linked before. It states its own RELRO, stack and flags, so `relro` must be off.
+    pub rigid: Option<crate::Rigid>,
 }
 
 impl Default for Options {
@@ -47,6 +49,7 @@ impl Default for Options {
             unwind_precision: UnwindPrecision::Instructions,
             fix_cortex_a53_843419: false,
             branch_reach: None,
+            rigid: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use sotrim_cfg::{Data, DataId, Name, Placement, Program, SectionId};
 
 use crate::elf::*;
 use crate::pack::Packed;
-use crate::{Error, Options, RelativePacking};
+use crate::{Error, Options, RelativePacking, Rigid, Segment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -52,6 +52,8 @@ pub enum Region {
     Code,
     Relro,
     Writable,
+    /// In the image of a library that was linked before, with these section flags.
+    Rigid(u64),
     Unloaded,
 }
 
@@ -85,6 +87,7 @@ impl Section {
             Region::ReadOnly => SHF_ALLOC,
             Region::Code => SHF_ALLOC | SHF_EXECINSTR,
             Region::Relro | Region::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
+            Region::Rigid(flags) => flags,
             Region::Unloaded => 0,
         }
     }
@@ -94,6 +97,8 @@ impl Section {
 pub struct Sections {
     pub list: Vec<Section>,
     indices: FxHashMap<Role, usize>,
+    /// How far a [`Rigid`] image slid, and the program headers that map the file around it.
+    pub image: Option<(u64, Vec<Segment>)>,
 }
 
 impl std::ops::Index<Role> for Sections {
@@ -189,6 +194,23 @@ impl Builder<'_> {
         self.add(Role::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
     }
 
+    /// The image has its own `.rodata` and `.data`, so nothing else goes by those names.
+    fn make_rigid(&mut self, rigid: &Rigid) {
+        for section in &mut self.list {
+            section.shared_name = match section.role {
+                Role::Text | Role::Plt => TEXT,
+                Role::ExceptionTables | Role::ReadOnly => Some(".gcc_except_table"),
+                Role::LazyGot | Role::Got | Role::ZeroedGot => Some(".got.plt"),
+                _ => None,
+            };
+            if let Role::Named(id) = section.role
+                && rigid.sections.iter().any(|(fixed, _)| *fixed == id)
+            {
+                section.region = Region::Rigid(self.program.sections[id].flags);
+            }
+        }
+    }
+
     fn code(&mut self) {
         let is_start_up = |name: &[u8]| matches!(name, b".init" | b".fini");
         self.region = Region::Code;
@@ -231,8 +253,9 @@ impl Sections {
         builder.writable(options, class.word);
         builder.region = Region::Unloaded;
         builder.add_named(None, |_, _| true);
+        options.rigid.iter().for_each(|rigid| builder.make_rigid(rigid));
         let indices = builder.list.iter().enumerate().map(|(index, section)| (section.role, index)).collect();
-        let mut sections = Sections { list: builder.list, indices };
+        let mut sections = Sections { list: builder.list, indices, image: None };
         sections.distribute(program);
         Ok(sections)
     }
@@ -257,6 +280,20 @@ impl Sections {
 
     pub fn in_region(&self, region: Region) -> impl DoubleEndedIterator<Item = &Section> {
         self.list.iter().filter(move |section| section.region == region)
+    }
+
+    /// The sections that have a size, by address, and then those that are not loaded.
+    pub fn in_memory_order(&self) -> Vec<&Section> {
+        let mut sections: Vec<_> = self.list.iter().filter(|section| section.size > 0).collect();
+        if self.image.is_some() {
+            sections.sort_by_key(|it| (it.region == Region::Unloaded, it.address, it.flags() & SHF_TLS == 0));
+        }
+        sections
+    }
+
+    /// What the addresses of a [`Rigid`] image have on top of the input's.
+    pub fn slide(&self) -> u64 {
+        self.image.as_ref().map_or(0, |image| image.0)
     }
 
     pub fn tls_start(&self) -> u64 {

@@ -8,9 +8,10 @@ use crate::sections::{Region, Role, Section, Sections};
 use crate::{CodeSegment, Error, Options};
 
 /// Offsets in the unwind tables and in x86 code are signed 32-bit numbers.
-const LARGEST_FILE: u64 = 1 << 31;
+pub const LARGEST_FILE: u64 = 1 << 31;
 
-#[derive(Clone, Copy, Debug, Default)]
+/// A program header.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Segment {
     pub kind: u32,
     pub flags: u32,
@@ -22,6 +23,10 @@ pub struct Segment {
 }
 
 impl Segment {
+    pub fn end(&self) -> u64 {
+        self.address + self.memory_size
+    }
+
     fn over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a Section>) -> Option<Segment> {
         let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
         let first = sections.peek()?;
@@ -59,6 +64,9 @@ impl Mapping<'_> {
 
     /// Returns the end of the sections in the file.
     pub fn assign(&self, sections: &mut Sections) -> Result<u64, Error> {
+        if let Some(rigid) = &self.options.rigid {
+            return self.assign_around(rigid, sections);
+        }
         // Its size is set below, but decides whether it has a place.
         sections[Role::RelroPadding].size = 0;
         let headers = self.segments(sections).len() as u64 * self.class.program_header_size();
@@ -115,6 +123,9 @@ impl Mapping<'_> {
     }
 
     pub fn segments(&self, sections: &Sections) -> Vec<Segment> {
+        if let Some((_, image)) = &sections.image {
+            return [image.clone(), self.table_segments(sections)].concat();
+        }
         let mut segments = Vec::new();
         let shared = if self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
         let loads = [(Region::ReadOnly, shared), (Region::Code, PF_X), (Region::Relro, PF_W), (Region::Writable, PF_W)];
@@ -126,16 +137,21 @@ impl Mapping<'_> {
             }
             segments.push(Segment { align: load.align.max(self.page), ..load });
         }
-        let single = |kind, flags, role| Segment::over(kind, flags, [&sections[role]]);
         segments.extend(Segment::over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
-        segments.extend(single(PT_DYNAMIC, PF_R | PF_W, Role::Dynamic));
         let relro = Segment::over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
+        let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
+        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, ..Segment::default() });
+        [segments, self.table_segments(sections)].concat()
+    }
+
+    /// The headers that lead to the dynamic section, the unwind index and the notes.
+    pub fn table_segments(&self, sections: &Sections) -> Vec<Segment> {
+        let single = |kind, flags, role| Segment::over(kind, flags, [&sections[role]]);
+        let mut segments = Vec::from_iter(single(PT_DYNAMIC, PF_R | PF_W, Role::Dynamic));
         let index = if sections[Role::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
         segments.extend(single(index, PF_R, Role::EhFrameHeader));
         segments.extend(single(PT_GNU_EH_FRAME, PF_R, Role::EmptyEhFrameHeader));
-        let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
-        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, ..Segment::default() });
         let notes: Vec<_> = sections.in_region(Region::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
         for run in notes.chunk_by(|left, right| left.align == right.align) {
             segments.extend(Segment::over(PT_NOTE, PF_R, run.iter().copied()));

@@ -58,7 +58,8 @@ pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
     let standard_packing = relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
     let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
     let mut fixed = symbols.fixed_sections(program, options.hash_style, class);
-    fixed.push((Role::PropertyNote, notes::properties(program, class)));
+    let kept_properties = options.rigid.as_ref().map(|rigid| rigid.property_note.clone());
+    fixed.push((Role::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
     fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
     let mapping = Mapping { options, class, page };
     let plan = Plan { program, options, class, mapping, linkage, relocations, symbols, fixed };
@@ -146,7 +147,7 @@ impl Plan<'_> {
 
     fn write_data(&self, file: &mut [u8], addresses: &Addresses, relocations: &Encoded) -> Result<(), Error> {
         let (sections, word) = (addresses.sections, self.class.word);
-        let stored: Vec<_> = sections.list.iter().filter(|section| section.kind != SHT_NOBITS).collect();
+        let stored: Vec<_> = sections.in_memory_order().into_iter().filter(|it| it.kind != SHT_NOBITS).collect();
         for section in &stored {
             for &(id, offset) in &section.members {
                 let out = &mut file[(section.offset + offset) as usize..];
@@ -159,7 +160,7 @@ impl Plan<'_> {
         room.chunks_exact_mut(word as usize).for_each(|entry| store(entry, word, 1));
         relocations.tables.iter().for_each(|(role, bytes)| place(file, sections, *role, bytes));
 
-        let writable: Vec<_> = stored.into_iter().filter(|section| section.size > 0 && section.address > 0).collect();
+        let writable: Vec<_> = stored.into_iter().filter(|section| section.address > 0).collect();
         let lazy_got = Some(&sections[Role::LazyGot]).filter(|got| got.size > 0);
         let first_reserved = lazy_got.map(|got| (got.address, sections[Role::Dynamic].address as i64));
         for &(address, value) in relocations.words.iter().chain(&first_reserved) {

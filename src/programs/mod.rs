@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod ld;
 mod progress;
+mod shrink;
 mod sizes;
 mod system_linker;
 
@@ -25,7 +26,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     // Making libraries
     (build::command, build::run),
     // Libraries that are already linked
-
+    (shrink::command, shrink::run),
     // Sizes
     (sizes::report_command, sizes::report),
     (sizes::diff_command, sizes::diff),

@@ -9,13 +9,15 @@ use crate::addresses::Addresses;
 use crate::elf::Class;
 use crate::linkage::{GotPart, GotSlot, Linkage, holds_pointer};
 use crate::sections::Role;
-use crate::{Options, RelativePacking};
+use crate::{KeptRelocation, Options, RelativePacking};
 
 #[derive(Clone, Copy)]
 enum Place {
     Data(DataId, u32),
     /// A word of the slot with this index.
     Slot(usize, u8),
+    /// An address of the input.
+    Rigid(u64),
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +36,10 @@ enum Kind {
     Packed,
     Relative,
     Other(u32),
+    /// From the input, with its place in the order there and its type.
+    Kept(usize, u32),
     Lazy,
+    KeptCall(usize, u32),
     /// A resolver may use anything else, so these come last.
     Ifunc,
 }
@@ -79,11 +84,24 @@ impl<'a> Relocations<'a> {
             if slot.part == GotPart::Lazy {
                 relocations.add(Place::Slot(index, 0), Kind::Lazy, slot.key.target, Value::Unbound(lazy));
                 lazy += 1;
-            } else {
+            } else if slot.part != GotPart::Rigid {
                 relocations.add_slot(index, slot);
             }
         }
+        if let Some(rigid) = &options.rigid {
+            relocations.keep(&rigid.relocations, Kind::Kept);
+            relocations.keep(&rigid.call_relocations, Kind::KeptCall);
+        }
         relocations
+    }
+
+    fn keep(&mut self, kept: &[KeptRelocation], kind: fn(usize, u32) -> Kind) {
+        self.words.extend(kept.iter().enumerate().map(|(index, kept)| Word {
+            place: Place::Rigid(kept.address),
+            kind: kind(index, kept.number),
+            symbol: kept.symbol,
+            value: Value::Number(kept.addend),
+        }));
     }
 
     fn add(&mut self, place: Place, kind: Kind, target: Target, value: Value) {
@@ -156,6 +174,7 @@ impl<'a> Relocations<'a> {
             let address = match word.place {
                 Place::Data(id, offset) => addresses.data[id] + u64::from(offset),
                 Place::Slot(index, part) => addresses.slot(&self.linkage.slots[index]) + u64::from(part) * class.word,
+                Place::Rigid(address) => address + addresses.sections.slide(),
             };
             let value = match word.value {
                 Value::Number(number) => number,
@@ -167,6 +186,8 @@ impl<'a> Relocations<'a> {
                 Kind::Lazy => (numbers.jump_slot, true),
                 Kind::Relative => (numbers.relative, !explicit),
                 Kind::Other(number) => (number, !explicit),
+                // An addend that is stored in place is among the image's bytes.
+                Kind::Kept(_, number) | Kind::KeptCall(_, number) => (number, false),
                 Kind::Ifunc => (numbers.ifunc, !explicit),
             };
             if in_place && value != 0 {
@@ -185,7 +206,7 @@ impl<'a> Relocations<'a> {
         };
         // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
         let late = !unbound.is_empty() || self.options.android_packing;
-        let is_late = |kind| kind == Kind::Lazy || (late && kind == Kind::Ifunc);
+        let is_late = |kind| matches!(kind, Kind::Lazy | Kind::KeptCall(..)) || (late && kind == Kind::Ifunc);
         let early = of_kinds(&|kind| kind >= Kind::Relative && !is_late(kind));
         let encode_early = if self.options.android_packing { packing::android } else { packing::plain };
         let tables = [

@@ -6,7 +6,7 @@ use super::DynamicSymbols;
 use crate::addresses::Addresses;
 use crate::elf::{Class, Put};
 use crate::sections::Role;
-use crate::{LoaderFlags, Options, RelativePacking, SearchPath};
+use crate::{LoaderFlags, Options, RelativePacking, SearchPath, TagValue};
 
 const NEEDED: u64 = 1;
 const PLTRELSZ: u64 = 2;
@@ -127,7 +127,13 @@ pub fn dynamic_section(
     if let Some(path) = &options.search_path {
         tags.add(if matches!(path, SearchPath::Rpath(_)) { RPATH } else { RUNPATH }, symbols.search_path.into());
     }
-    tags.add_flags(options);
+    match &options.rigid {
+        Some(rigid) => rigid.tags.iter().for_each(|&(tag, value)| match value {
+            TagValue::Number(number) => tags.add(tag, number),
+            TagValue::Address(address) => tags.add(tag, address + addresses.sections.slide()),
+        }),
+        None => tags.add_flags(options),
+    }
     tags.add_relocations(options, relatives);
     if let Some(tag) = program.arch.stubs().loader().guarded_plt_tag
         && addresses.linkage.guarded()

@@ -1,7 +1,7 @@
 //! The records of `.eh_frame`, and its index. No unwinder needs them aligned, so they have no padding.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{RawCie, RawFrame, Ref};
+use sotrim_cfg::{DataId, RawCie, RawFrame, Ref, Target};
 use sotrim_isa::Via;
 
 use super::cfi::{self, without_padding};
@@ -19,6 +19,8 @@ enum Lsda {
 }
 
 pub struct Fde {
+    /// What `start` counts from, if that is not the start of all code.
+    base: Option<DataId>,
     start: u64,
     size: u64,
     cie: RawCie,
@@ -32,17 +34,28 @@ impl Fde {
         let sites = run.sites_in(start, end);
         let (personality, table) = lsda::encode(context, sites, start, end)?.unzip();
         let (cie, instructions) = (context.rows.cie(personality), cfi::encode(&context.rows, &points, sites));
-        Ok(Fde { start, size: end - start, cie, instructions, lsda: table.map(Lsda::Generated) })
+        Ok(Fde { base: None, start, size: end - start, cie, instructions, lsda: table.map(Lsda::Generated) })
     }
 
     pub fn copied(frame: &RawFrame, unit_offset: u64) -> Fde {
         Fde {
+            base: None,
             start: unit_offset + u64::from(frame.offset),
             size: frame.size.into(),
             cie: RawCie { instructions: without_padding(&frame.cie.instructions).to_vec(), ..frame.cie.clone() },
             instructions: without_padding(&frame.instructions).to_vec(),
             lsda: frame.lsda.map(Lsda::Kept),
         }
+    }
+
+    /// For code in a rigid image.
+    pub fn pinned(frame: &RawFrame, code: DataId) -> Fde {
+        Fde { base: Some(code), ..Fde::copied(frame, 0) }
+    }
+
+    fn code(&self) -> Pointee {
+        let start = self.start as i64;
+        self.base.map_or(Pointee::Code(start), |id| Pointee::Other(Ref::new(Target::Data(id), start, Via::Direct)))
     }
 }
 
@@ -53,8 +66,8 @@ pub struct FrameWriter(Vec<Fde>);
 pub struct Tables {
     frames: Blob,
     exceptions: Blob,
-    /// Each FDE's code and its own offset, sorted.
-    index: Vec<(u64, usize)>,
+    /// Each FDE's code and its own offset.
+    index: Vec<(Pointee, usize)>,
 }
 
 impl FrameWriter {
@@ -90,7 +103,6 @@ impl FrameWriter {
             tables.add_fde(fde, cie, lsda);
         }
         tables.frames.bytes.put_u32(0);
-        tables.index.sort_unstable();
         tables
     }
 }
@@ -135,13 +147,13 @@ impl Tables {
     fn add_fde(&mut self, fde: &Fde, cie: usize, lsda: Option<(u8, Pointee)>) {
         let offset = self.add_record(|out| {
             out.bytes.put_u32((out.bytes.len() - cie) as u32);
-            out.point(4, Pointee::Code(fde.start as i64));
+            out.point(4, fde.code());
             out.bytes.put(4, fde.size);
             out.bytes.push(lsda.map_or(0, |(size, _)| size));
             lsda.into_iter().for_each(|(size, to)| out.point(size, to));
             out.bytes.extend(&fde.instructions);
         });
-        self.index.push((fde.start, offset));
+        self.index.push((fde.code(), offset));
     }
 
     pub fn sizes(&self, with_header: bool) -> [(Role, u64); 3] {
@@ -157,8 +169,10 @@ impl Tables {
         let mut index = vec![1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SDATA4];
         index.put(4, frames.wrapping_sub(header + 4));
         index.put(4, self.index.len() as u64);
-        for &(code, fde) in &self.index {
-            index.put(4, (addresses.code_start + code).wrapping_sub(header));
+        let mut entries: Vec<_> = self.index.iter().map(|(code, fde)| (address_of(addresses, code), *fde)).collect();
+        entries.sort_unstable();
+        for (code, fde) in entries {
+            index.put(4, (code as u64).wrapping_sub(header));
             index.put(4, (frames + fde as u64).wrapping_sub(header));
         }
         index.truncate(addresses.sections[Role::EhFrameHeader].size as usize);
@@ -171,14 +185,18 @@ impl Tables {
     }
 }
 
+fn address_of(addresses: &Addresses, pointee: &Pointee) -> i64 {
+    match pointee {
+        Pointee::Code(offset) => addresses.code_start as i64 + offset,
+        Pointee::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
+        Pointee::Other(to) => addresses.of(to),
+    }
+}
+
 pub(super) fn resolve(addresses: &Addresses, role: Role, blob: &Blob) -> Result<Vec<u8>, Error> {
     let mut bytes = blob.bytes.clone();
     for pointer in &blob.pointers {
-        let target = match &pointer.to {
-            Pointee::Code(offset) => addresses.code_start as i64 + offset,
-            Pointee::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
-            Pointee::Other(to) => addresses.of(to),
-        };
+        let target = address_of(addresses, &pointer.to);
         let distance = target.wrapping_sub(addresses.sections[role].address as i64 + pointer.offset as i64);
         if !matches!(distance >> (8 * pointer.size - 1), 0 | -1) {
             return Err(Error::TooLarge("unwind tables that cannot reach what they describe"));

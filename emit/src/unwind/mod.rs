@@ -13,13 +13,13 @@ mod rows;
 mod walk;
 
 use rayon::prelude::*;
-use sotrim_cfg::{Program, Ref};
+use sotrim_cfg::{Placement, Program, Ref};
 
 use crate::addresses::Addresses;
 use crate::code::{Body, Code};
 use crate::linkage::Linkage;
 use crate::sections::Role;
-use crate::{Error, Options};
+use crate::{Error, Options, RigidCode};
 use frames::{Fde, FrameWriter};
 use rows::Rows;
 
@@ -99,6 +99,9 @@ struct Context<'a> {
 }
 
 pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
+    if options.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
+        return Ok(Tables::Frames(frames::Tables::default()));
+    }
     let mut rows = Rows::new(program);
     if program.arch.has_exception_index() {
         return index::Index::new(&Context { program, options, linkage, rows }, code).map(Tables::Index);
@@ -116,6 +119,12 @@ pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &
         let Body::Opaque(id) = unit.body else { continue };
         let frames = program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames);
         frames.filter(|frame| frame.size > 0).for_each(|frame| writer.add(Fde::copied(frame, unit.offset)));
+    }
+    for (id, data) in program.data_order.iter().map(|&id| (id, &program.data[id])) {
+        let (Some(rigid), Some(opaque)) = (&options.rigid, &data.opaque) else { continue };
+        if rigid.sections.iter().any(|&(section, _)| data.placement == Placement::Named(section)) {
+            opaque.frames.iter().for_each(|frame| writer.add(Fde::pinned(frame, id)));
+        }
     }
     for fde in fused.into_iter().flatten() {
         writer.add(fde?);

@@ -121,7 +121,7 @@ impl Builder<'_> {
         let is_taken = self.survey.uses[start.unit].taken.binary_search(&start.index).is_ok();
         let align = if had > SPEED_ALIGNMENT || (is_taken && unit.kind == Kind::Handwritten) {
             had
-        } else if is_taken && labels().any(|label| label.name.starts_with(b"_Z")) {
+        } else if is_taken && (code.recovered.is_some() || labels().any(|label| label.name.starts_with(b"_Z"))) {
             // The low bit of a pointer to a member function says that it is virtual.
             had.min(2)
         } else {

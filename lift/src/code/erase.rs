@@ -44,6 +44,9 @@ pub fn plan<'a>(code: &Code, survey: &Survey, tables: impl Iterator<Item = &'a T
         let mut tables: Vec<_> = certain.collect();
         tables.sort_unstable_by_key(|range| range.start);
         let mut kept = 0..bytes.len();
+        if code.recovered.is_some() {
+            return Erasure { section, tables, kept };
+        }
         for table in &tables {
             if is_padding(kept.start..table.start) {
                 kept.start = table.end;

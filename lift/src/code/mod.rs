@@ -28,7 +28,7 @@ mod walk;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::Program;
+use sotrim_cfg::{DataId, Program, Ref};
 
 use self::callees::Callees;
 use self::commit::Change;
@@ -47,8 +47,26 @@ pub struct Report {
 
 /// Lifts a program whose code is all opaque, one [`Data`](sotrim_cfg::Data) for each input section.
 pub fn lift(program: &mut Program) -> Report {
+    lift_with(program, None)
+}
+
+/// What the reader of a linked library knows in place of the names and sections that objects have.
+#[derive(Clone, Debug, Default)]
+pub struct Recovered {
+    /// Places in code that belong to one function, since its jump table leads from one to the other.
+    pub joined: Vec<(Ref, Ref)>,
+    /// Code that must stay opaque and in one piece.
+    pub kept: Vec<DataId>,
+}
+
+/// As [`lift`], for code that was recovered from a linked library. Its data keeps every byte.
+pub fn lift_recovered(program: &mut Program, recovered: &Recovered) -> Report {
+    lift_with(program, Some(recovered))
+}
+
+fn lift_with(program: &mut Program, recovered: Option<&Recovered>) -> Report {
     let code_bytes = opaque_bytes(program);
-    change(program).apply(program);
+    change(program, recovered).apply(program);
     let lifted_bytes = code_bytes - opaque_bytes(program);
     anchors::add_routines(program);
     Report { code_bytes, lifted_bytes }
@@ -59,7 +77,7 @@ fn opaque_bytes(program: &Program) -> u64 {
     data.filter(|data| data.opaque.is_some()).map(|data| data.contents.size()).sum()
 }
 
-fn change(program: &Program) -> Change {
+fn change(program: &Program, recovered: Option<&Recovered>) -> Change {
     let sections: Vec<_> =
         program.data_order.iter().filter_map(|&id| Some((id, program.data[id].opaque.as_deref()?))).collect();
     let mut objects: FxHashMap<_, Object> = FxHashMap::default();
@@ -67,7 +85,7 @@ fn change(program: &Program) -> Change {
     let units = sections
         .par_iter()
         .flat_map_iter(|&(id, opaque)| decode::units(program, id, opaque, objects[&program.data[id].input]));
-    let code = Code::new(program, units.collect());
+    let code = Code::new(program, units.collect(), recovered);
 
     let mut verdicts = Verdicts::new(&code);
     let survey = Survey::new(&code, &mut verdicts);

@@ -19,7 +19,9 @@ pub type Cases = FxHashMap<Place, (Place, i64)>;
 pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mut Verdicts) -> Cases {
     let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
     let ids = || 0..code.units.len();
-    let non_call: FxHashSet<_> = ids().filter(|&unit| code.units[unit].guards_non_calls).map(input).collect();
+    // A linked library mixes compilers, so its reader judges this by other signs.
+    let guards_non_calls = |&unit: &UnitId| code.units[unit].guards_non_calls && code.recovered.is_none();
+    let non_call: FxHashSet<_> = ids().filter(guards_non_calls).map(input).collect();
     for unit in ids() {
         if !code.units[unit].actions.is_empty() && non_call.contains(&input(unit)) {
             verdicts.refuse(unit, Reason::NonCallExceptions);

@@ -5,6 +5,7 @@ use std::ops::{Index, Range};
 use sotrim_cfg::{Actions, DataId, Id, IdVec, Label, LabelKind, Name, Program, Ref, Row, Target};
 use sotrim_isa::{Flow, InstSet, Op, Via};
 
+use super::Recovered;
 use super::arm::Embedded;
 use super::reason::Reason;
 
@@ -225,16 +226,18 @@ pub struct Code<'a> {
     pub units: Vec<Unit>,
     /// Empty for data. The units of a section, with their padding, cover all of it.
     pub sections: IdVec<DataId, Range<UnitId>>,
+    /// For code from a linked library.
+    pub recovered: Option<&'a Recovered>,
 }
 
 impl<'a> Code<'a> {
-    pub fn new(program: &'a Program, units: Vec<Unit>) -> Code<'a> {
+    pub fn new(program: &'a Program, units: Vec<Unit>, recovered: Option<&'a Recovered>) -> Code<'a> {
         let mut sections = program.data.side_table(0..0);
         for (id, unit) in units.iter().enumerate() {
             let range = &mut sections[unit.section];
             *range = if Range::is_empty(range) { id } else { range.start }..id + 1;
         }
-        Code { program, units, sections }
+        Code { program, units, sections, recovered }
     }
 
     /// The unit that holds `place`, or the nearest one. `None` for data.

@@ -253,6 +253,11 @@ impl Surveyor<'_> {
                 sets.union(from, to.unit);
             }
         }
+        for (one, other) in code.recovered.iter().flat_map(|recovered| &recovered.joined) {
+            if let [Some(one), Some(other)] = [one, other].map(|to| code.unit_at(Place::of(to)?)) {
+                sets.union(one, other);
+            }
+        }
         let mut numbers = vec![None; code.units.len()];
         for (id, root) in sets.into_labeling().into_iter().enumerate() {
             let clusters = &mut self.survey.clusters;

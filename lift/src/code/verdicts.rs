@@ -21,6 +21,9 @@ impl Verdicts {
         for (id, unit) in code.units.iter().enumerate() {
             unit.problem.into_iter().for_each(|reason| verdicts.refuse(id, reason));
         }
+        for &section in code.recovered.iter().flat_map(|recovered| &recovered.kept) {
+            verdicts.tie(code.sections[section].start..=code.sections[section].end - 1, Reason::Neighbour);
+        }
         verdicts
     }
 

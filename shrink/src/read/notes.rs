@@ -1,0 +1,71 @@
+//! Notes: the build id, the protections, and SystemTap's probes.
+
+use object::elf;
+use sotrim_cfg::Protections;
+
+use super::{Library, Section, number};
+
+pub const PROPERTIES: &[u8] = b".note.gnu.property";
+pub const BUILD_ID: &[u8] = b".note.gnu.build-id";
+pub const PROBES: &[u8] = b".note.stapsdt";
+
+pub struct Note<'a> {
+    pub owner: &'a [u8],
+    /// Of `contents`, in the section.
+    pub offset: usize,
+    pub contents: &'a [u8],
+}
+
+/// `None` if the section is not a list of notes.
+pub fn parse<'a>(section: &Section<'a>) -> Option<Vec<Note<'a>>> {
+    let (bytes, align) = (section.bytes, if section.align == 8 { 8 } else { 4 });
+    let (mut notes, mut start) = (Vec::new(), 0);
+    while start < bytes.len() {
+        let field = |index: usize| bytes.get(start + 4 * index..)?.get(..4).map(|field| number(field) as usize);
+        let owner = bytes.get(start + 12..)?.get(..field(0)?)?;
+        let offset = (start + 12 + owner.len()).next_multiple_of(align);
+        let contents = bytes.get(offset..)?.get(..field(1)?)?;
+        notes.push(Note { owner: owner.split(|&byte| byte == 0).next()?, offset, contents });
+        start = (offset + contents.len()).next_multiple_of(align);
+    }
+    Some(notes)
+}
+
+/// Whether the notes are known to hold no distances to other parts of the library.
+pub fn can_move(section: &Section) -> bool {
+    const OWNERS: [&[u8]; 5] = [b"GNU", b"Android", b"FDO", b"Go", b"stapsdt"];
+    let is_plain = |note: &Note| OWNERS.contains(&note.owner) || note.contents.is_empty();
+    !section.is_writable() && section.align <= 8 && parse(section).is_some_and(|notes| notes.iter().all(is_plain))
+}
+
+pub fn protections(library: &Library) -> Protections {
+    let (features, mut bits) = (&library.arch.object_format().features, 0);
+    let sections =
+        library.sections.iter().filter(|section| section.kind == elf::SHT_NOTE && section.name == PROPERTIES);
+    for note in sections.filter_map(parse).flatten() {
+        let mut rest = note.contents;
+        while let Some((header, contents)) = rest.split_at_checked(8) {
+            if number(&header[..4]) == u64::from(features.property) {
+                bits |= contents.get(..4).map_or(0, number) as u32;
+            }
+            rest =
+                contents.get(number(&header[4..]).next_multiple_of(library.word_size()) as usize..).unwrap_or_default();
+        }
+    }
+    let all = [
+        (Protections::BRANCH_TARGETS, features.branch_targets),
+        (Protections::SIGNED_RETURNS, features.signed_returns),
+        (Protections::SHADOW_STACK, features.shadow_stack),
+    ];
+    all.into_iter().filter(|(_, bit)| bits & bit != 0).map(|(protection, _)| protection).collect()
+}
+
+/// The addresses that the probes of a 64-bit library hold, each with its offset in their section.
+pub fn probe_addresses(library: &Library) -> Vec<(usize, u64)> {
+    // The probe itself, the base that shows how far the library has moved, and a counter.
+    let addresses = |note: Note| -> Vec<_> {
+        (note.offset..).step_by(8).zip(note.contents.chunks_exact(8).take(3).map(number)).collect()
+    };
+    let notes = library.section(PROBES).and_then(parse).unwrap_or_default();
+    notes.into_iter().flat_map(addresses).filter(|(_, address)| *address != 0).collect()
+}

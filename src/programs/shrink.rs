@@ -1,0 +1,188 @@
+//! `sotrim shrink`, which compacts a library that is already linked.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use glob::Pattern;
+use serde::Serialize;
+use sotrim_loader::Loader;
+use sotrim_loader::object::Object;
+use sotrim_passes::{Effort, Pass, SpeedBias};
+use sotrim_shrink::{Depth, Options, Outcome, Report, Shrunk};
+
+use super::print;
+use crate::Error;
+use crate::error::Cause;
+use crate::files::{self, Mode, Staged};
+
+/// The `format_version` of `--stats`. New fields do not change it.
+const FORMAT_VERSION: u32 = 1;
+
+fn valued(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+/// The options that hold for any number of libraries.
+pub(super) fn options() -> Vec<Arg> {
+    let loader = "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
+    vec![
+        valued("loader", "LOADER", loader).value_parser(value_parser!(Loader)),
+        valued("exclude", "GLOB", "Copy a library with such a file name or soname unchanged")
+            .action(ArgAction::Append)
+            .value_parser(Pattern::new),
+        flag("keep-code", "Leave the code's bytes and addresses as they are, and rebuild only the tables"),
+        valued("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]),
+        valued("speed-bias", "N", "Favour speed over size: 0 is smallest, and the default is 8")
+            .value_parser(value_parser!(u16)),
+        valued("disable-pass", "LIST", "Skip these passes")
+            .action(ArgAction::Append)
+            .value_delimiter(',')
+            .hide_possible_values(true)
+            .value_parser(PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()))),
+        flag("stress", "Make every legal rewrite, whether or not it pays, to test sotrim"),
+        flag("verify", "Check the model after each pass"),
+    ]
+}
+
+pub fn command() -> Command {
+    let path = |arg: Arg| arg.value_parser(value_parser!(PathBuf));
+    Command::new("shrink")
+        .about("Make a shared library that is already linked smaller")
+        .arg(path(Arg::new("LIBRARY").required(true).help("From any linker. It may be stripped")))
+        .arg(path(valued("output", "FILE", "Where to write the result").short('o').required(true)))
+        .args(options())
+        .arg(path(valued("keep-only", "FILE", "Drop all exports but those that FILE names, one a line")))
+        .arg(path(valued("stats", "FILE", "Write what was done, and what was left alone, as JSON")))
+        .arg(flag("quiet", "Print no summary").short('q'))
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub options: Options,
+    pub exclude: Vec<Pattern>,
+}
+
+pub(super) fn settings(matches: &ArgMatches) -> Settings {
+    let disabled = matches.get_many::<String>("disable-pass").into_iter().flatten();
+    let is_fast = matches.get_one::<String>("effort").is_some_and(|level| level == "fast");
+    let passes = sotrim_passes::Options {
+        effort: if is_fast { Effort::Fast } else { Effort::Default },
+        speed_bias: matches.get_one("speed-bias").copied().map(SpeedBias).unwrap_or_default(),
+        disabled: disabled.filter_map(|name| Pass::from_name(name)).collect(),
+        stress: matches.get_flag("stress"),
+        ..Default::default()
+    };
+    let options = Options {
+        loader: matches.get_one("loader").copied(),
+        keep_only: None,
+        depth: if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full },
+        passes,
+        verify: matches.get_flag("verify"),
+    };
+    Settings { options, exclude: matches.get_many("exclude").into_iter().flatten().cloned().collect() }
+}
+
+/// The [`options`] that were given, as words for another command line.
+pub(super) fn words(matches: &ArgMatches) -> Vec<OsString> {
+    let words_of = |arg: Arg| -> Vec<OsString> {
+        let name = arg.get_id().as_str();
+        if matches!(arg.get_action(), ArgAction::SetTrue) {
+            return matches.get_flag(name).then(|| format!("--{name}").into()).into_iter().collect();
+        }
+        let values = matches.get_raw(name).into_iter().flatten();
+        values.map(|value| OsString::from_iter([format!("--{name}=").as_ref(), value])).collect()
+    };
+    options().into_iter().flat_map(words_of).collect()
+}
+
+impl Settings {
+    /// Why the library at `path` must be copied as it is, going by its names.
+    pub fn exclusion(&self, path: &Path, bytes: &[u8]) -> Option<String> {
+        let soname = Object::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
+        let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
+        if self.exclude.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name))) {
+            return Some("it is excluded by name".into());
+        }
+        let checksum = sotrim_shrink::checksum_file(path)?;
+        Some(format!("{} holds its checksum", checksum.file_name()?.display()))
+    }
+
+    pub fn shrink(&self, path: &Path, bytes: &[u8]) -> Result<Shrunk, sotrim_shrink::Error> {
+        match self.exclusion(path, bytes) {
+            Some(reason) => sotrim_shrink::copy(bytes, reason),
+            None => sotrim_shrink::shrink(bytes, &self.options),
+        }
+    }
+}
+
+fn read_names(path: &Path) -> Result<HashSet<Vec<u8>>, Error> {
+    let text = files::read_text(path)?;
+    Ok(text
+        .split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii)
+        .filter(|name| !name.is_empty())
+        .map(Vec::from)
+        .collect())
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
+    let (input, output) = path("LIBRARY").zip(path("output")).expect("clap demands both");
+    let mut settings = settings(matches);
+    settings.options.keep_only = path("keep-only").map(read_names).transpose()?;
+    let bytes = files::read_binary(input)?;
+    let is_executable = input.metadata().map_err(|cause| Error::read(input, cause))?.permissions().mode() & 0o111 != 0;
+
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(64 << 20).build();
+    let shrunk = pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| settings.shrink(input, &bytes));
+    let Shrunk { bytes, report } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
+
+    let library = Staged::new(output, &bytes, if is_executable { Mode::Executable } else { Mode::Text })?;
+    if let Some(stats) = path("stats") {
+        Staged::new(stats, &json(&report), Mode::Text)?.commit()?;
+    }
+    library.commit()?;
+    if !matches.get_flag("quiet") {
+        print(&summary(input, &report));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn json(report: &Report) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Versioned<'a> {
+        format_version: u32,
+        #[serde(flatten)]
+        report: &'a Report,
+    }
+    let json = serde_json::to_string_pretty(&Versioned { format_version: FORMAT_VERSION, report });
+    (json.expect("strings and integers always serialise") + "\n").into()
+}
+
+fn summary(input: &Path, report: &Report) -> String {
+    let Report { input_bytes, output_bytes, code_bytes, lifted_bytes, .. } = *report;
+    let ratio = output_bytes as f64 / input_bytes as f64;
+    let mut text = format!("{}: {input_bytes} -> {output_bytes} bytes ({ratio:.3})\n", input.display());
+    let reason = report.reason.as_deref().unwrap_or_default();
+    text += &match report.outcome {
+        Outcome::Lifted => format!("  lifted {lifted_bytes} of {code_bytes} bytes of code\n"),
+        Outcome::TablesOnly => format!("  rebuilt the tables, and left the code alone: {reason}\n"),
+        Outcome::Unchanged => format!("  copied unchanged: {reason}\n"),
+    };
+    for (reason, count, bytes) in report.opaque_by_reason() {
+        text += &format!(
+            "  left {bytes} bytes in {count} {} alone: {reason}\n",
+            if count == 1 { "place" } else { "places" }
+        );
+    }
+    text + &report.notes.iter().map(|note| format!("  note: {note}\n")).collect::<String>()
+}
