@@ -2,6 +2,8 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::keep::KeepList;
 
@@ -29,6 +31,8 @@ pub struct Config {
     pub stack_stated: bool,
     pub fatal_warnings: bool,
     pub no_warnings: bool,
+    /// Once it is set, the link stops after the stage or pass that it is in.
+    pub cancelled: Arc<AtomicBool>,
     pub threads: Option<NonZeroUsize>,
     pub stats: Option<PathBuf>,
     pub report: Option<PathBuf>,

@@ -14,6 +14,18 @@ impl Error {
         matches!(*self.0, Cause::Usage(_))
     }
 
+    /// Whether the caller stopped the work.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(*self.0, Cause::Cancelled)
+    }
+
+    pub(crate) fn portable(cause: sotrim_portable::Error) -> Error {
+        match cause {
+            sotrim_portable::Error::Usage(message) => Error::usage(message),
+            other => Error::new(Cause::Portable(other)),
+        }
+    }
+
     pub(crate) fn new(cause: Cause) -> Error {
         Error(Box::new(cause))
     }
@@ -55,6 +67,10 @@ pub(crate) enum Cause {
     Verify { stage: &'static str, fault: String },
     #[error("{}", .0.iter().map(|warning| format!("{warning} (--fatal-warnings)")).collect::<Vec<_>>().join("\n"))]
     FatalWarnings(Vec<String>),
+    #[error("{0}")]
+    Portable(sotrim_portable::Error),
+    #[error("cancelled")]
+    Cancelled,
     #[error("cannot start threads: {0}")]
     Threads(rayon::ThreadPoolBuildError),
     #[error("this is not a shared library, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one")]

@@ -13,6 +13,7 @@ mod args;
 mod config;
 mod error;
 mod files;
+mod install;
 mod keep;
 mod meter;
 mod pipeline;
@@ -27,6 +28,7 @@ use std::ffi::OsString;
 
 pub use error::Error;
 pub use report::{OpaqueUnit, PassReport, Report, SearchReport};
+pub use install::{Install, Progress};
 
 /// The inputs, options and output of one shared library.
 #[derive(Debug)]

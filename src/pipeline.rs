@@ -172,6 +172,9 @@ fn lift(config: &Config, program: &mut Program, report: &mut Report) {
 
 /// What `--dump-after` and `--verify` ask for after a stage or a pass.
 fn inspect(config: &Config, stage: &'static str, program: &Program) -> Result<(), Error> {
+    if config.cancelled.load(std::sync::atomic::Ordering::Relaxed) {
+        return Err(Error::new(Cause::Cancelled));
+    }
     if config.dump_after.contains(&stage) {
         let dump = format!("; after {stage}\n{}\n", sotrim_cfg::text::print(program));
         std::io::stderr().write_all(dump.as_bytes()).map_err(|cause| Error::write("standard error".as_ref(), cause))?;

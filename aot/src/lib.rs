@@ -13,7 +13,7 @@ use inkwell::targets::FileType;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
 
-pub use text::compile_text;
+pub use text::{compile_text, guarded};
 
 #[derive(Clone, Copy)]
 pub enum Effort {

@@ -19,3 +19,8 @@ pub fn compile_text(module: &str) -> Result<Vec<u8>, String> {
     })?;
     Ok(object)
 }
+
+/// Runs a job that calls LLVM itself: alone, with LLVM's own options, and with a crash turned into an error.
+pub fn guarded<T: Send>(job: impl FnOnce() -> T + Send) -> Result<T, String> {
+    shim::guard(|llvm| llvm.set_options(std::iter::empty()).map(|()| job())).map(|(result, _)| result)
+}

@@ -19,6 +19,7 @@ pub use bitcode::MergedBitcode;
 pub use demangle::demangle;
 pub use error::{Error, Fault, RelocationFault, Site};
 pub use options::{Input, Mode, Options, Source, Symbolic};
+pub use resolve::version_script_filter;
 
 /// The inputs as one program, with all its code still opaque.
 #[derive(Debug)]

@@ -1,7 +1,9 @@
 //! The two programs. They are no part of the library's API.
 
 mod build;
+mod cc;
 mod check;
+mod install;
 mod ld;
 mod progress;
 mod shrink;
@@ -34,7 +36,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
     // Debugging
 
     // Portable bitcode
-
+    (cc::command, cc::run),
+    (install::command, install::run),
     // Android
     (check::command, check::run),
 ];

@@ -111,6 +111,14 @@ impl Policy {
     }
 }
 
+/// Tells whether these version scripts, each a file's name and its text, leave a name global.
+pub fn version_script_filter(scripts: &[(String, String)]) -> Result<impl Fn(&str) -> bool + use<>, Error> {
+    let mut script = VersionScript::default();
+    scripts.iter().try_for_each(|(file, text)| script.parse(file, text))?;
+    let listed = patterns(script.nodes.iter().enumerate());
+    Ok(move |name: &str| listed.get(&Subject::new(name.as_bytes())) != Some(Listed::Local))
+}
+
 /// The first node that lists a name has it. Among wildcards the last node wins, and within a node `global:` does.
 fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clone) -> PatternMap<Listed> {
     let listed = |(index, node): (usize, &'n Node)| {

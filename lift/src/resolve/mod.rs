@@ -21,6 +21,7 @@ use crate::read::{File, Gathered, Store};
 use crate::{Error, Options};
 use exports::Policy;
 pub(crate) use exports::Standing;
+pub use exports::version_script_filter;
 use globals::{GlobalId, Globals};
 
 /// The state of resolution, and in the end its result.

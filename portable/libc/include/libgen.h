@@ -1,0 +1,4 @@
+#pragma once
+#include <sotrim/types.h>
+
+char *basename(char *), *dirname(char *);

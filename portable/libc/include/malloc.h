@@ -1,0 +1,6 @@
+#pragma once
+#include <sotrim/types.h>
+#include <stdlib.h>
+
+void *memalign(size_t, size_t);
+size_t malloc_usable_size(void *);

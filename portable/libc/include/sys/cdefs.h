@@ -1,0 +1,5 @@
+#pragma once
+#include <features.h>
+
+#define __BEGIN_DECLS
+#define __END_DECLS

@@ -1,0 +1,101 @@
+// Joins the modules of a library, and adds the parts of the support library that they use.
+
+#pragma once
+
+#include "common.h"
+
+inline void internalize(GlobalValue &Symbol) {
+  if (Symbol.isDeclarationForLinker() || Symbol.hasAppendingLinkage() || Symbol.hasLocalLinkage())
+    return;
+  Symbol.setLinkage(GlobalValue::InternalLinkage);
+  if (auto *Object = dyn_cast<GlobalObject>(&Symbol))
+    Object->setComdat(nullptr);
+}
+
+inline bool usesLongDouble(Module &M) {
+  auto IsQuad = [](const Value *V) { return V->getType()->getScalarType()->isFP128Ty(); };
+  return any_of(M, [&](Function &F) {
+    return F.getReturnType()->isFP128Ty() || any_of(F.args(), [&](Argument &A) { return IsQuad(&A); }) ||
+           any_of(instructions(F), [&](Instruction &I) { return IsQuad(&I) || any_of(I.operands(), IsQuad); });
+  });
+}
+
+inline void addSupport(Job &J, Module &M, std::unique_ptr<Module> Support) {
+  // A complex long double is passed in memory, so its type may show only in the function that is called.
+  bool HasLongDouble = usesLongDouble(M) || any_of(M, [&](Function &F) {
+    StringRef Name = F.getName();
+    return F.isDeclaration() && (Name.ends_with("tc3") || (Name.starts_with("c") && Name.ends_with("l") &&
+                                                            Support->getFunction((WrapperPrefix + Name).str())));
+  });
+  std::vector<std::string> Added;
+  for (GlobalValue &Symbol : make_early_inc_range(M.global_values())) {
+    std::string Wrapper = (WrapperPrefix + Symbol.getName()).str();
+    if (GlobalValue *Found = Support->getNamedValue(Wrapper); Found && !Found->isDeclaration() && Symbol.isDeclaration()) {
+      Symbol.setLinkage(GlobalValue::ExternalLinkage);
+      redirect(Symbol, Wrapper);
+    }
+  }
+  if (GlobalVariable *Flag = Support->getNamedGlobal("__sotrim_uses_long_double"))
+    Flag->setInitializer(ConstantInt::get(Flag->getValueType(), HasLongDouble));
+  for (GlobalValue &Symbol : Support->global_values())
+    if (GlobalValue *Own = M.getNamedValue(Symbol.getName()); !Symbol.isDeclaration() && (!Own || Own->isDeclaration()))
+      Added.push_back(Symbol.getName().str());
+  if (Linker::linkModules(M, std::move(Support)))
+    return;
+  std::vector<GlobalValue *> Helpers;
+  for (StringRef Name : Added) {
+    GlobalValue *Symbol = M.getNamedValue(Name);
+    if (!Symbol)
+      continue;
+    if (Symbol->getSection() == HelperSection && (Name == "__emutls_get_address" || HasLongDouble))
+      Helpers.push_back(Symbol);
+    else
+      internalize(*Symbol);
+  }
+  // A wrapper may bring a thread-local variable of its own, so see what is live first.
+  appendToCompilerUsed(M, Helpers);
+  J.runPasses(M, "globaldce");
+  bool HasThreadLocals = any_of(M.globals(), [](GlobalVariable &V) { return V.isThreadLocal(); });
+  for (GlobalValue *Helper : Helpers)
+    Helper->setVisibility(GlobalValue::HiddenVisibility);
+  if (Function *Emulation = M.getFunction("__emutls_get_address"); Emulation && !HasThreadLocals) {
+    removeFromUsedLists(M, [&](Constant *C) { return C == Emulation; });
+    Emulation->removeDeadConstantUsers();
+    internalize(*Emulation);
+  }
+}
+
+// The last input is the support library.
+inline std::unique_ptr<Module> link(Job &J) {
+  std::unique_ptr<Module> M = J.parse(0);
+  for (size_t I = 1; M && I + 1 < J.Inputs.size(); ++I)
+    if (std::unique_ptr<Module> Next = J.parse(I); !Next || Linker::linkModules(*M, std::move(Next)))
+      return nullptr;
+  std::unique_ptr<Module> Support = J.parse(J.Inputs.size() - 1);
+  if (!M || !Support)
+    return nullptr;
+  if (!J.flag("debug"))
+    StripDebugInfo(*M);
+  M->setSourceFileName("portable");
+
+  StringSet<> Exports;
+  for (const json::Value &Name : *J.Request.getArray("exports"))
+    Exports.insert(*Name.getAsString());
+  for (GlobalValue &Symbol : M->global_values())
+    if (!Exports.contains(Symbol.getName()))
+      internalize(Symbol);
+  J.runPasses(*M, "globaldce");
+  json::Array Imports;
+  for (GlobalValue &Symbol : M->global_values())
+    if (Symbol.isDeclarationForLinker() && !Symbol.getName().starts_with("llvm."))
+      Imports.push_back(printable(Symbol.getName()));
+  J.Reply["imports"] = std::move(Imports);
+
+  addSupport(J, *M, std::move(Support));
+  // Only to make the file small. Whatever weighs costs, as inlining does, waits until the target is known.
+  J.runPasses(*M, "globaldce,function(instcombine<no-verify-fixpoint>,simplifycfg),constmerge,globaldce");
+  // Names are kept for symbols, not for types or what lies inside functions.
+  for (StructType *T : M->getIdentifiedStructTypes())
+    T->setName("");
+  return M;
+}

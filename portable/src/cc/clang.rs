@@ -1,0 +1,172 @@
+//! Runs clang with the portable ABI and the support library's headers.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use tempfile::TempDir;
+
+use super::args::Options;
+use crate::format::{Optimisation, Variant};
+use crate::{Error, write};
+
+/// The paths below `libc/`, and their text.
+const LIBC: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/libc.rs"));
+
+const REFUSED_HEADERS: [(&str, &str); 2] = [
+    ("has no portable translation", "aio.h fenv.h fmtmsg.h ndbm.h stropts.h sys/syscall.h sys/ucontext.h ucontext.h utmpx.h"),
+    (
+        "has the intrinsics of one target, which are not portable",
+        "arm_acle.h arm_neon.h arm_sve.h cpuid.h emmintrin.h immintrin.h mmintrin.h nmmintrin.h pmmintrin.h \
+         smmintrin.h tmmintrin.h wasm_simd128.h wmmintrin.h x86intrin.h xmmintrin.h",
+    ),
+];
+
+/// The last three would become intrinsics that a back end lowers with the wrong type of long double.
+const ABI: &str = "-nostdlibinc -Qunused-arguments -fvisibility=default -fsigned-char -fmath-errno -fno-gnu-inline-asm \
+    -ffp-eval-method=source -fno-pic -Xclang -mlong-double-128 -Xclang -fexperimental-max-bitint-width=256 \
+    -fno-builtin-modfl -fno-builtin-frexpl -fno-builtin-sincosl";
+
+/// For facts about types and places, and so that nothing is decided for the target that clang was told.
+const BITCODE: &str = "-c -emit-llvm -g -gdwarf-5 -gno-key-instructions -fno-eliminate-unused-debug-types \
+    -fno-discard-value-names -Xclang -disable-llvm-passes -Xclang -fdump-record-layouts";
+
+/// What clang is told to compile for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    Of(Variant),
+    /// Only to learn how these two lay out structs.
+    Arm,
+    Aarch64,
+}
+
+impl Flavour {
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            Flavour::Of(Variant::Wide) => &["--target=wasm64", "-mcpu=mvp"],
+            Flavour::Of(Variant::Narrow) => &["--target=wasm32", "-mcpu=mvp"],
+            Flavour::Of(Variant::I386) => &["--target=i686-linux-gnu", "-march=i686"],
+            Flavour::Arm => &["--target=armv7a-linux-gnueabihf"],
+            Flavour::Aarch64 => &["--target=aarch64-linux-gnu"],
+        }
+    }
+}
+
+pub struct Clang {
+    program: PathBuf,
+    /// Holds the support library, and what clang writes.
+    folder: TempDir,
+}
+
+pub struct Compiled {
+    pub bitcode: Vec<u8>,
+    pub has_unnamed_bit_fields: bool,
+}
+
+impl Clang {
+    pub fn new() -> Result<Clang, Error> {
+        let program = std::env::var_os("SOTRIM_CLANG").map_or("clang-22".into(), PathBuf::from);
+        let folder = TempDir::with_prefix("sotrim-").map_err(|cause| Error::Write(std::env::temp_dir(), cause))?;
+        let clang = Clang { program, folder };
+        LIBC.iter().try_for_each(|(name, text)| write(&clang.path(name), text))?;
+        for (cause, names) in REFUSED_HEADERS {
+            for name in names.split_whitespace() {
+                write(&clang.path("include").join(name), format!("#error \"<{name}> {cause}\"\n"))?;
+            }
+        }
+        Ok(clang)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// clang for this machine.
+    pub fn native(&self) -> Command {
+        Command::new(&self.program)
+    }
+
+    fn portable(&self, flavour: Flavour, options: &Options) -> Command {
+        let mut command = self.native();
+        command.args(flavour.flags()).args(ABI.split_whitespace());
+        command.arg("-isystem").arg(self.path("include")).arg("-include").arg(self.path("include/sotrim/prelude.h"));
+        command.arg(OsString::from_iter(["-ffile-prefix-map=".as_ref(), self.folder.path().as_os_str(), "=/sotrim".as_ref()]));
+        match options.optimisation.unwrap_or_default() {
+            // Without optimisation clang does not describe the functions that a file calls.
+            Optimisation::O0 => command.args(["-O1", "-U__OPTIMIZE__"]),
+            level => command.arg(format!("-{level:?}")),
+        };
+        command.args(&options.for_clang);
+        command
+    }
+
+    pub fn run(&self, command: &mut Command) -> Result<Output, Error> {
+        command.output().map_err(|cause| Error::NoClang(self.program.clone(), cause))
+    }
+
+    pub fn pass_through<'a>(&self, options: &Options, sources: impl Iterator<Item = &'a Path>) -> Result<(), Error> {
+        let mut command = self.portable(Flavour::Of(Variant::Wide), options);
+        command.args(&options.for_dependencies).arg("-xc").args(sources);
+        command.args(options.output.iter().flat_map(|path| ["-o".as_ref(), path.as_os_str()]));
+        let output = self.run(command.stdin(Stdio::inherit()).stdout(Stdio::inherit()).stderr(Stdio::inherit()))?;
+        output.status.success().then_some(()).ok_or(Error::Refused("clang failed".into()))
+    }
+
+    pub fn preprocess(&self, options: &Options, source: &Path) -> Result<String, Error> {
+        let mut command = self.portable(Flavour::Of(Variant::Wide), options);
+        let output = self.run(command.args(["-w", "-E", "-P", "-xc"]).arg(source))?;
+        if !output.status.success() {
+            return Err(Error::in_file(source, String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// The names that the support library's headers declare, among other words.
+    pub fn declarations(&self) -> Result<String, Error> {
+        let headers = LIBC.iter().filter_map(|(name, _)| name.strip_prefix("include/"));
+        let includes: String = headers.map(|name| format!("#include <{name}>\n")).collect();
+        write(&self.path("all.c"), includes)?;
+        self.preprocess(&Options::default(), &self.path("all.c"))
+    }
+
+    /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat it.
+    pub fn compile(&self, flavour: Flavour, options: &Options, source: &Path, object: &Path) -> Result<Compiled, Error> {
+        let bitcode = tempfile::NamedTempFile::new_in(&self.folder).map_err(|cause| Error::Write(self.path(""), cause))?;
+        let mut command = self.portable(flavour, options);
+        command.args(BITCODE.split_whitespace()).arg("-xc").arg(source).arg("-o").arg(bitcode.path());
+        if flavour != Flavour::Of(Variant::Wide) {
+            command.arg("-w");
+        } else {
+            let has = |name| options.for_dependencies.iter().any(|word| word == name);
+            command.args(&options.for_dependencies).stderr(Stdio::inherit());
+            if has("-MMD") && !has("-MF") {
+                command.arg("-MF").arg(object.with_extension("d"));
+            }
+            if has("-MMD") && !has("-MT") && !has("-MQ") {
+                command.arg("-MQ").arg(object);
+            }
+        }
+        let output = self.run(&mut command)?;
+        if !output.status.success() {
+            let width = if flavour == Flavour::Of(Variant::Wide) { "" } else { " for 32-bit targets" };
+            let messages = String::from_utf8_lossy(&output.stderr);
+            return Err(Error::Refused(format!("{messages}{}: cannot be compiled as portable C{width}", source.display())));
+        }
+        // In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the line.
+        let is_unnamed = |line: &str| line.split_once('|').is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '));
+        let has_unnamed_bit_fields = String::from_utf8_lossy(&output.stdout).lines().any(is_unnamed);
+        Ok(Compiled { bitcode: crate::read(bitcode.path())?, has_unnamed_bit_fields })
+    }
+}
+
+/// The identifiers of C text, and each other character that is not a space.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        rest = rest.trim_start();
+        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '$').unwrap_or(rest.len());
+        let (token, after) = rest.split_at(word.max(rest.chars().next()?.len_utf8()));
+        rest = after;
+        Some(token)
+    })
+}

@@ -1,0 +1,126 @@
+//! Finds and reads the inputs of a link, and takes from archives the members that it needs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use object::read::archive::ArchiveFile;
+
+use super::args::{Input, Options};
+use super::clang::Clang;
+use super::unit::{self, Unit};
+use crate::format::{self, Library};
+use crate::{Error, read};
+
+/// These are all libc on some target, and the installer always offers that.
+const PARTS_OF_LIBC: [&str; 6] = ["c", "m", "dl", "pthread", "rt", "util"];
+
+pub struct Loaded {
+    pub unit: Unit,
+    /// It comes from an archive that `--exclude-libs` names.
+    pub is_excluded: bool,
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    pub units: Vec<Loaded>,
+    pub portable: Vec<Library>,
+    /// The file names of libraries that the device must have.
+    pub native: Vec<String>,
+    /// The names of both kinds of library, in the order given.
+    pub needed: Vec<String>,
+    lazy: Vec<Loaded>,
+}
+
+pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<Inputs, Error> {
+    let mut inputs = Inputs::default();
+    for input in &options.inputs {
+        match input {
+            Input::Source(path) => {
+                inputs.units.push(Loaded { unit: Unit::compile(clang, options, path, output)?, is_excluded: false });
+            }
+            Input::File { path, whole } => inputs.add(path, *whole, options)?,
+            Input::Library { name, .. } if PARTS_OF_LIBC.contains(&name.as_str()) => {}
+            Input::Library { name, whole } => {
+                let names = match name.strip_prefix(':') {
+                    Some(exact) => vec![exact.to_owned()],
+                    None => ["abc", "so", "a"].map(|extension| format!("lib{name}.{extension}")).into(),
+                };
+                let places = options.library_paths.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+                match places.into_iter().find(|place: &PathBuf| place.is_file()) {
+                    Some(path) => inputs.add(&path, *whole, options)?,
+                    None => inputs.add_native(names.get(1).unwrap_or(&names[0])),
+                }
+            }
+        }
+    }
+    inputs.load_members(options);
+    Ok(inputs)
+}
+
+impl Inputs {
+    fn add_native(&mut self, name: &str) {
+        self.native.push(name.into());
+        self.needed.push(name.into());
+    }
+
+    fn add(&mut self, path: &Path, whole: bool, options: &Options) -> Result<(), Error> {
+        let bytes = read(path)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_shared_object = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) == Some(&[3, 0]);
+        if bytes.starts_with(format::MAGIC) {
+            let library = Library::parse(&bytes).map_err(|fault| Error::in_file(path, fault))?;
+            self.needed.push(library.header.soname.clone());
+            self.portable.push(library);
+        } else if is_shared_object {
+            self.add_native(&name);
+        } else if let Ok(archive) = ArchiveFile::parse(bytes.as_slice()) {
+            let is_excluded = options.excluded.iter().any(|excluded| excluded == "ALL" || *excluded == name);
+            for member in archive.members() {
+                let member = member.map_err(|cause| Error::in_file(path, cause))?;
+                let inner = String::from_utf8_lossy(member.name());
+                let unit = if member.is_thin() {
+                    let own = path.with_file_name(&*inner);
+                    parse_unit(&own, &read(&own)?)?
+                } else {
+                    let data = member.data(bytes.as_slice()).map_err(|cause| Error::in_file(path, cause))?;
+                    parse_unit(format!("{}({inner})", path.display()).as_ref(), data)?
+                };
+                if whole { &mut self.units } else { &mut self.lazy }.push(Loaded { unit, is_excluded });
+            }
+        } else {
+            self.units.push(Loaded { unit: parse_unit(path, &bytes)?, is_excluded: false });
+        }
+        Ok(())
+    }
+
+    /// All archives are searched as one group, as `sotrim-ld` searches them.
+    fn load_members(&mut self, options: &Options) {
+        let mut wanted: Vec<String> = options.undefined.clone();
+        wanted.extend((options.mode == super::args::Mode::Program).then(|| "main".into()));
+        let (mut settled, mut scanned) = (BTreeSet::new(), 0);
+        loop {
+            for symbol in self.units[scanned..].iter().flat_map(|loaded| &loaded.unit.facts.symbols) {
+                if symbol.defined {
+                    settled.insert(symbol.name.clone());
+                } else if !symbol.weak {
+                    wanted.push(symbol.name.clone());
+                }
+            }
+            scanned = self.units.len();
+            let Some(name) = wanted.pop() else { return };
+            let defines = |loaded: &Loaded| loaded.unit.facts.symbols.iter().any(|it| it.defined && it.name == name);
+            if settled.insert(name.clone())
+                && let Some(member) = self.lazy.iter().position(defines)
+            {
+                self.units.push(self.lazy.remove(member));
+            }
+        }
+    }
+}
+
+fn parse_unit(name: &Path, bytes: &[u8]) -> Result<Unit, Error> {
+    if !bytes.starts_with(unit::MAGIC) {
+        return Err(Error::in_file(name, "not an object from `sotrim cc`; what another compiler made is not portable"));
+    }
+    Unit::parse(bytes).map_err(|fault| Error::in_file(name, fault))
+}

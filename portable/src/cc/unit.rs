@@ -1,0 +1,192 @@
+//! One compiled source file: its three modules, and what it shows to native code.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::args::Options;
+use super::clang::{Clang, Compiled, Flavour, tokens};
+use crate::format::{self, Fault, Optimisation, Variant};
+use crate::{Error, shim};
+
+pub const MAGIC: &[u8; 8] = b"SOTRIMBU";
+pub const VARIANTS: [Variant; 3] = [Variant::Wide, Variant::Narrow, Variant::I386];
+
+/// What native code can get at in one step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reach {
+    pub records: BTreeSet<String>,
+    /// Types whose portable layout is not that of every target.
+    pub flaws: BTreeSet<String>,
+}
+
+impl Reach {
+    fn add(&mut self, other: Reach) {
+        self.records.extend(other.records);
+        self.flaws.extend(other.flaws);
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Symbol {
+    pub name: String,
+    pub defined: bool,
+    pub weak: bool,
+    pub hidden: bool,
+    /// Whether `reach` is complete. It is not for a variadic function, or an import whose type clang did not describe.
+    pub typed: bool,
+    /// Of the definition, or else of a use.
+    pub place: String,
+    pub reach: Reach,
+}
+
+/// A struct or union.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub reach: Reach,
+    pub differs_on_i386: bool,
+    /// It was declared first, and then defined in a `.c` file, where native code does not see it.
+    pub is_handle: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Facts {
+    pub source: String,
+    pub optimisation: Optimisation,
+    pub debug: bool,
+    pub symbols: Vec<Symbol>,
+    pub records: BTreeMap<String, Record>,
+    /// The records in the arguments and results of any of its functions.
+    pub by_value: BTreeSet<String>,
+    module_bytes: [usize; 3],
+}
+
+pub struct Unit {
+    pub facts: Facts,
+    /// One for each of [`VARIANTS`].
+    pub modules: [Vec<u8>; 3],
+}
+
+/// What the shim says of one module.
+#[derive(Deserialize)]
+struct Described {
+    #[serde(default)]
+    symbols: Vec<Symbol>,
+    records: Vec<DescribedRecord>,
+    #[serde(default)]
+    by_value: Vec<String>,
+    wide_alignment: bool,
+}
+
+#[derive(Deserialize)]
+struct DescribedRecord {
+    name: String,
+    in_source: bool,
+    /// Its size, and the offsets of its members.
+    layout: Vec<u64>,
+    reach: Reach,
+}
+
+impl Described {
+    fn differing(&self, native: &Described) -> Vec<String> {
+        let known: BTreeSet<_> = native.records.iter().map(|record| (&record.name, &record.layout)).collect();
+        let differing = self.records.iter().filter(|record| !known.contains(&(&record.name, &record.layout)));
+        differing.map(|record| record.name.clone()).collect()
+    }
+}
+
+impl Unit {
+    pub fn compile(clang: &Clang, options: &Options, source: &Path, object: &Path) -> Result<Unit, Error> {
+        // Standard input could be read only once.
+        std::fs::File::open(source).map_err(|cause| Error::Read(source.into(), cause))?;
+        let compile = |flavour| clang.compile(flavour, options, source, object);
+        let [wide, narrow, i386] = std::thread::scope(|scope| {
+            let runs = VARIANTS.map(|variant| scope.spawn(move || compile(Flavour::Of(variant))));
+            runs.map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (wide, narrow, i386) = (wide?, narrow?, i386?);
+        let is_irregular = wide.has_unnamed_bit_fields || narrow.has_unnamed_bit_fields;
+        let prepare = |compiled: Compiled, layouts_only: bool| {
+            let request = json!({
+                "task": "prepare",
+                "layouts_only": layouts_only,
+                "debug": options.debug,
+                "signed_char": !options.unsigned_char,
+            });
+            shim::call::<Described>(&request, &[&compiled.bitcode]).map_err(Error::Refused)
+        };
+        let ((wide, wide_module), (narrow, narrow_module)) = (prepare(wide, false)?, prepare(narrow, false)?);
+        let (i386, i386_module) = prepare(i386, false)?;
+
+        let mut records: BTreeMap<String, Record> = BTreeMap::new();
+        for name in narrow.differing(&i386) {
+            records.entry(name).or_default().differs_on_i386 = true;
+        }
+        // Unnamed bit-fields and the largest alignment are all that ARM's layouts do not share with the portable ones.
+        if is_irregular || wide.wide_alignment {
+            for (portable, flavour) in [(&wide, Flavour::Aarch64), (&narrow, Flavour::Arm)] {
+                for name in portable.differing(&prepare(compile(flavour)?, true)?.0) {
+                    records.entry(name).or_default().reach.flaws.insert("a layout that differs between ARM and x86".into());
+                }
+            }
+        }
+        let mut in_source = BTreeSet::new();
+        for record in wide.records.into_iter().chain(narrow.records) {
+            in_source.extend(record.in_source.then(|| record.name.clone()));
+            records.entry(record.name).or_default().reach.add(record.reach);
+        }
+        if !in_source.is_empty() {
+            for name in declared_before_defined(&clang.preprocess(options, source)?).intersection(&in_source) {
+                records.entry(name.clone()).or_default().is_handle = true;
+            }
+        }
+
+        let modules = [wide_module, narrow_module, i386_module];
+        let facts = Facts {
+            source: source.display().to_string(),
+            optimisation: options.optimisation.unwrap_or_default(),
+            debug: options.debug,
+            symbols: merged(wide.symbols, narrow.symbols),
+            records,
+            by_value: wide.by_value.into_iter().chain(narrow.by_value).collect(),
+            module_bytes: modules.each_ref().map(Vec::len),
+        };
+        Ok(Unit { facts, modules })
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format::seal(MAGIC, &self.facts, &self.modules.concat())
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Unit, Fault> {
+        let (facts, mut payload): (Facts, _) = format::unseal(MAGIC, bytes)?;
+        let mut next = |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(Fault::Damaged);
+        Ok(Unit { modules: [next(0)?, next(1)?, next(2)?], facts })
+    }
+}
+
+fn merged(wide: Vec<Symbol>, narrow: Vec<Symbol>) -> Vec<Symbol> {
+    let mut symbols: BTreeMap<(String, bool), Symbol> = BTreeMap::new();
+    for symbol in wide.into_iter().chain(narrow) {
+        match symbols.get_mut(&(symbol.name.clone(), symbol.defined)) {
+            Some(known) => known.reach.add(symbol.reach),
+            None => drop(symbols.insert((symbol.name.clone(), symbol.defined), symbol)),
+        }
+    }
+    symbols.into_values().collect()
+}
+
+/// The names, such as `struct node`, that the text mentions before it defines them.
+fn declared_before_defined(text: &str) -> BTreeSet<String> {
+    let (mut mentioned, mut found) = (BTreeSet::new(), BTreeSet::new());
+    for window in tokens(text).collect::<Vec<_>>().windows(3) {
+        match *window {
+            [kind @ ("struct" | "union"), tag, "{"] if mentioned.contains(tag) => found.insert(format!("{kind} {tag}")),
+            ["struct" | "union", tag, next] if next != "{" => mentioned.insert(tag),
+            _ => false,
+        };
+    }
+    found
+}

@@ -1,0 +1,55 @@
+//! Makes portable bitcode from C, and lowers it for one target. `docs/portable.md` states the ABI.
+
+mod bitstream;
+pub mod cc;
+pub mod format;
+pub mod lower;
+mod runtime;
+mod shim;
+mod target;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use target::{Machine, Target};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot read {0}: {1}")]
+    Read(PathBuf, io::Error),
+    #[error("cannot write {0}: {1}")]
+    Write(PathBuf, io::Error),
+    #[error("{0}: {1}")]
+    File(PathBuf, String),
+    /// Each line is one fault, and starts with its place if it has one.
+    #[error("{0}")]
+    Refused(String),
+    #[error("cannot run {0}: {1}; install clang-22, or set SOTRIM_CLANG to it")]
+    NoClang(PathBuf, io::Error),
+}
+
+impl Error {
+    fn in_file(path: &Path, cause: impl ToString) -> Error {
+        Error::File(path.into(), cause.to_string())
+    }
+}
+
+/// Reads a file of at most [`format::MOST_BYTES`].
+pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    use io::Read;
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path);
+    let outcome = file.and_then(|file| file.take(format::MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
+    outcome.map_err(|cause| Error::Read(path.into(), cause))?;
+    if bytes.len() > format::MOST_BYTES {
+        return Err(Error::in_file(path, format::Fault::TooLarge));
+    }
+    Ok(bytes)
+}
+
+fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder.and_then(|()| std::fs::write(path, bytes)).map_err(|cause| Error::Write(path.into(), cause))
+}

@@ -1,0 +1,75 @@
+//! From a portable library to the inputs of a link for one target.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::format::{Library, Optimisation};
+use crate::{Error, Target, runtime, shim};
+
+/// A target, with the CPU of one device.
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub target: Target,
+    pub cpu: String,
+    pub features: String,
+}
+
+pub struct Lowered {
+    /// What clang would have made of the sources for the device, with `-flto`.
+    pub bitcode: Vec<u8>,
+    /// Start-up code and arithmetic helpers, of which a link keeps what is used.
+    pub runtime: Vec<u8>,
+    pub has_thread_locals: bool,
+}
+
+impl Device {
+    /// `features` is a list such as `+neon,-d32`.
+    pub fn new(target: Target, cpu: Option<&str>, features: &str) -> Result<Device, Error> {
+        let asked = features.split(',').filter(|feature| !feature.is_empty());
+        if let Some(feature) = asked.clone().find(|feature| !feature.starts_with(['+', '-'])) {
+            return Err(Error::Usage(format!("the feature {feature} must start with + or -")));
+        }
+        let (oldest, baseline) = target.baseline();
+        let baseline = baseline.split(',').filter(|feature| cpu.is_none() && !feature.is_empty());
+        let features = baseline.chain(asked).collect::<Vec<_>>().join(",");
+        let device = Device { target, cpu: cpu.unwrap_or(oldest).into(), features };
+        let blame = if cfg!(feature = "llvm") { Error::Usage } else { Error::Refused };
+        shim::call::<IgnoredAny>(&device.request("check_machine"), &[]).map_err(blame)?;
+        Ok(device)
+    }
+
+    fn request(&self, task: &str) -> Value {
+        json!({
+            "task": task,
+            "triple": self.target.llvm_triple(),
+            "cpu": self.cpu,
+            "features": self.features,
+            "required_features": self.target.required_features(),
+        })
+    }
+
+    /// With `optimise`, this also does what a compiler does before a link, at the library's own level.
+    pub fn lower(&self, library: &Library, optimise: bool) -> Result<Lowered, String> {
+        #[derive(Deserialize)]
+        struct Reply {
+            registers_handlers: bool,
+            has_thread_locals: bool,
+        }
+        let portable = library.bitcode(self.target.machine).map_err(|fault| fault.to_string())?;
+        let mut request = self.request("lower");
+        request["passes"] = match library.header.optimisation {
+            level if optimise && level != Optimisation::O0 => format!("lto-pre-link<{level:?}>").into(),
+            _ => "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce".into(),
+        };
+        request["constants"] = json!({
+            "__sotrim_machine": self.target.machine as u32,
+            "__sotrim_android": self.target.android.unwrap_or(0),
+        });
+        let renames = self.target.libc_names().into_iter().map(|(portable, native)| (portable, native.into()));
+        request["renames"] = renames.collect::<Map<_, _>>().into();
+        let (reply, bitcode): (Reply, _) = shim::call(&request, &[&portable])?;
+        let runtime = shim::compile_text(&runtime::source(self, reply.registers_handlers))?;
+        Ok(Lowered { bitcode, runtime, has_thread_locals: reply.has_thread_locals })
+    }
+}

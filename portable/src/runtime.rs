@@ -1,0 +1,44 @@
+//! What a compiler's own libraries and start files would add to a link, as LLVM's text.
+
+use crate::Machine;
+use crate::lower::Device;
+
+/// Templates for integers of the type `iN`, whose halves have the type `iH`.
+const DIVISION: &str = include_str!("../runtime/division.ll");
+const GENERIC: &str = include_str!("../runtime/generic.ll");
+const SHIFTS: &str = include_str!("../runtime/shifts.ll");
+
+fn instance(template: &str, bits: u32) -> String {
+    let suffix = if bits == 128 { "ti" } else { "di" };
+    template.replace("iN", &format!("i{bits}")).replace("iH", &format!("i{}", bits / 2)).replace("MODE", suffix)
+}
+
+/// The template for `float` and for `double`. `NARROW` makes either from a `double`.
+fn for_each_real(template: &str) -> String {
+    let instance = |(name, mode, narrow)| template.replace("FLOAT", name).replace("MODE", mode).replace("NARROW", narrow);
+    [("float", "sf", "fptrunc"), ("double", "df", "bitcast")].map(instance).join("\n")
+}
+
+pub fn source(device: &Device, registers_handlers: bool) -> String {
+    let mut parts = vec![format!("target triple = {:?}", device.target.llvm_triple())];
+    parts.push(for_each_real(include_str!("../runtime/power.ll")));
+    match device.target.machine {
+        Machine::Aarch64 | Machine::X86_64 => {
+            parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 128)));
+            parts.push(for_each_real(include_str!("../runtime/conversions.ll")));
+        }
+        Machine::I386 => parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64))),
+        Machine::Arm => {
+            // Narrower division would call these very functions.
+            parts.push(instance(DIVISION, 32).replace("%is_narrow,", "false,"));
+            parts.extend([instance(DIVISION, 64), include_str!("../runtime/arm.ll").into()]);
+        }
+    }
+    if registers_handlers {
+        parts.push(include_str!("../runtime/start.ll").into());
+    }
+    let (cpu, features) = (&device.cpu, &device.features);
+    parts.push(format!(r#"attributes #0 = {{ nounwind optsize uwtable "target-cpu"={cpu:?} "target-features"={features:?} }}"#));
+    parts.push(r#"!llvm.module.flags = !{!0} !0 = !{i32 8, !"PIC Level", i32 2}"#.into());
+    parts.join("\n")
+}

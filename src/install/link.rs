@@ -1,0 +1,113 @@
+//! Lowers one portable library, and links it.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use sotrim_portable::Machine;
+use sotrim_portable::format::Optimisation;
+
+use super::system::symbols;
+use super::{Job, Run};
+use crate::args::CommandLine;
+use crate::{Error, Report, pipeline};
+
+/// Writes the library into the run's folder, under its soname.
+pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: pipeline::Progress<'_>) -> Result<Report, Error> {
+    let header = &job.library.header;
+    let needed = header.needed.iter().map(|name| {
+        let sibling = Some(run.folder.join(name)).filter(|path| path.is_file());
+        let cause = || format!("needs {name}, which is not among the inputs, in a folder of -L, or in the sysroot");
+        sibling.or_else(|| run.system.library(name)).ok_or_else(|| Error::malformed(job.input, cause()))
+    });
+    let needed = needed.collect::<Result<Vec<_>, _>>()?;
+
+    progress("lowering for the target");
+    run.check_cancelled()?;
+    let lowered = run.device.lower(&job.library, !run.install.fast).map_err(|cause| Error::malformed(job.input, cause))?;
+    run.check_cancelled()?;
+    let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+    let save = |name: &str, bytes: &[u8]| {
+        let path = scratch.path().join(name);
+        std::fs::write(&path, bytes).map(|()| OsString::from(&path)).map_err(|cause| Error::write(&path, cause))
+    };
+
+    let output = run.folder.join(&header.soname);
+    let mut words: Vec<OsString> = options(run, job).into_iter().map(OsString::from).collect();
+    for (number, script) in header.version_scripts.iter().enumerate() {
+        words.extend(["--version-script".into(), save(&format!("version-script-{number}"), script.as_bytes())?]);
+    }
+    words.extend([save("portable.bc", &lowered.bitcode)?, save("runtime.o", &lowered.runtime)?]);
+    // A thread that ends frees its emulated variables with code of this library.
+    words.extend((lowered.has_thread_locals && !run.system.loader.has_elf_tls()).then(|| "-znodelete".into()));
+    drop(lowered);
+    words.extend(needed.iter().map(OsString::from));
+    words.push("--as-needed".into());
+    words.extend(run.system.libc.iter().map(OsString::from));
+    words.extend(["-o".into(), output.clone().into()]);
+
+    // The temporary names would mean nothing to the reader.
+    let blame = |error: Error| match error.is_cancelled() {
+        true => error,
+        false => Error::malformed(job.input, error.to_string().replace(&format!("{}/", scratch.path().display()), "")),
+    };
+    let mut config = CommandLine::read(words.into_iter()).and_then(|line| line.config()).map_err(blame)?;
+    run.system.loader.configure(&mut config.emit, elf_machine(run.device.target.machine));
+    (config.threads, config.cancelled) = (Some(threads), run.cancelled.clone());
+    let report = pipeline::run(&config, progress).map_err(blame)?;
+    check_imports(run, job, &output, &needed)?;
+    Ok(report)
+}
+
+fn elf_machine(machine: Machine) -> u16 {
+    match machine {
+        Machine::I386 => 3,
+        Machine::Arm => 40,
+        Machine::X86_64 => 62,
+        Machine::Aarch64 => 183,
+    }
+}
+
+fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
+    let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
+    let may_be_a53 = device.target.machine == Machine::Aarch64 && ["generic", "cortex-a53"].contains(&device.cpu.as_str());
+    let chosen = [
+        ("--gc-sections -znoexecstack", true),
+        (if header.debug { "--build-id" } else { "--strip-all" }, true),
+        ("--effort=fast", run.install.fast || header.optimisation == Optimisation::O0),
+        ("--verify", run.install.verify),
+        ("--fix-cortex-a53-843419", may_be_a53),
+        ("-znow", device.target.android.is_some()),
+        ("--no-rosegment", loader.needs_code_in_first_segment()),
+        (if loader.has_elf_tls() { "-mllvm -emulated-tls=false" } else { "-mllvm -emulated-tls" }, true),
+    ];
+    let chosen = chosen.into_iter().filter(|(_, applies)| *applies).flat_map(|(words, _)| words.split(' '));
+    let mut words: Vec<String> = chosen.map(String::from).collect();
+    words.extend([format!("--soname={}", header.soname), format!("--plugin-opt=mcpu={}", device.cpu)]);
+    words.extend((!device.features.is_empty()).then(|| format!("--plugin-opt=-mattr={}", device.features)));
+    words.extend(header.linker_options.iter().cloned());
+    words
+}
+
+/// A library may leave its own imports to the program. Anything else that is missing would fail on the device.
+fn check_imports(run: &Run<'_>, job: &Job<'_>, output: &Path, needed: &[PathBuf]) -> Result<(), Error> {
+    let mut provided = std::collections::HashSet::new();
+    for path in needed {
+        // A linker script in place of a library names no symbols itself.
+        provided.extend(symbols(path).map(|(defined, _)| defined).unwrap_or_default());
+    }
+    let mut faults = Vec::new();
+    for name in symbols(output)?.1.into_iter().filter(|name| !provided.contains(name)) {
+        let is_own = job.library.header.imports.iter().any(|import| import.as_bytes() == name);
+        let name_text = String::from_utf8_lossy(&name);
+        match (is_own, run.system.libc_exports.contains(&name)) {
+            (false, false) => faults.push(format!("needs {name_text}, which the target's libc does not have")),
+            // Android's own functions are declared by its own headers, whose types were judged like any others.
+            (true, true) if run.device.target.android.is_none() => {
+                faults.push(format!("{name_text} is a part of the target's libc that has no portable translation"));
+            }
+            _ => {}
+        }
+    }
+    if faults.is_empty() { Ok(()) } else { Err(Error::malformed(job.input, faults.join("; "))) }
+}

@@ -1,0 +1,224 @@
+//! Compiles portable bitcode for one device.
+
+mod link;
+mod schedule;
+mod system;
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use sotrim_portable::Target;
+use sotrim_portable::format::{self, Library};
+use sotrim_portable::lower::Device;
+
+use crate::error::Cause;
+use crate::files::{Mode, Staged};
+use crate::{Error, Report};
+use system::System;
+
+/// Portable libraries from `sotrim cc`, and the device to compile them for.
+///
+/// ```no_run
+/// use std::ops::ControlFlow;
+///
+/// let install = sotrim::Install::new("aarch64-linux-gnu")?.cpu("cortex-a76").library("libfoo.abc", "libfoo.so");
+/// let reports = install.run(&|progress| {
+///     eprintln!("{}: {}", progress.soname, progress.task);
+///     ControlFlow::Continue(())
+/// })?;
+/// println!("{} bytes", reports[0].output_bytes);
+/// # Ok::<(), sotrim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Install {
+    target: Target,
+    sysroot: Option<PathBuf>,
+    library_paths: Vec<PathBuf>,
+    cpu: Option<String>,
+    features: String,
+    fast: bool,
+    verify: bool,
+    memory_limit: Option<u64>,
+    threads: Option<NonZeroUsize>,
+    /// Inputs and outputs.
+    libraries: Vec<(PathBuf, PathBuf)>,
+}
+
+/// A step that an [`Install`] is about to take.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    pub soname: &'a str,
+    /// For people to read. The words may change.
+    pub task: &'a str,
+    /// How many of the libraries are compiled already.
+    pub finished: usize,
+    pub total: usize,
+}
+
+struct Job<'a> {
+    input: &'a Path,
+    library: Library,
+}
+
+/// What the jobs of one run share.
+struct Run<'a> {
+    install: &'a Install,
+    device: Device,
+    system: System,
+    /// Holds each library under its soname until all are done.
+    folder: &'a Path,
+    cancelled: Arc<AtomicBool>,
+}
+
+fn open(path: &Path) -> Result<Library, Error> {
+    let bytes = sotrim_portable::read(path).map_err(Error::portable)?;
+    Library::parse(&bytes).map_err(|fault| Error::malformed(path, fault.to_string()))
+}
+
+impl Install {
+    /// `target` is a triple such as `arm-linux-gnueabihf`, or one with an API level such as `aarch64-linux-android24`.
+    pub fn new(target: &str) -> Result<Install, Error> {
+        Ok(Install {
+            target: target.parse().map_err(Error::portable)?,
+            sysroot: None,
+            library_paths: Vec::new(),
+            cpu: None,
+            features: String::new(),
+            fast: false,
+            verify: false,
+            memory_limit: None,
+            threads: None,
+            libraries: Vec::new(),
+        })
+    }
+
+    /// Whether a file that starts with these bytes is a portable library.
+    pub fn recognises(bytes: &[u8]) -> bool {
+        bytes.starts_with(format::MAGIC)
+    }
+
+    /// The name by which programs need the portable library at `path`. It is a plain file name.
+    pub fn soname(path: impl AsRef<Path>) -> Result<String, Error> {
+        Ok(open(path.as_ref())?.header.soname)
+    }
+
+    /// Adds a library. It may come before or after those that it needs.
+    pub fn library(mut self, input: impl Into<PathBuf>, output: impl Into<PathBuf>) -> Install {
+        self.libraries.push((input.into(), output.into()));
+        self
+    }
+
+    /// The root of the target's shared libraries. By default it is `/` for this machine, and else `/usr/TRIPLE`.
+    pub fn sysroot(self, folder: impl Into<PathBuf>) -> Install {
+        Install { sysroot: Some(folder.into()), ..self }
+    }
+
+    /// Adds a folder in which to look for needed libraries, before the sysroot.
+    pub fn library_path(mut self, folder: impl Into<PathBuf>) -> Install {
+        self.library_paths.push(folder.into());
+        self
+    }
+
+    /// The device's CPU, by LLVM's name. By default the code runs on the target's oldest.
+    pub fn cpu(self, name: impl Into<String>) -> Install {
+        Install { cpu: Some(name.into()), ..self }
+    }
+
+    /// Features to add to the CPU's or take from them, such as `+neon,-d32`.
+    pub fn features(self, list: impl Into<String>) -> Install {
+        Install { features: list.into(), ..self }
+    }
+
+    /// Takes less time, for a larger library.
+    pub fn fast(self) -> Install {
+        Install { fast: true, ..self }
+    }
+
+    /// Checks the model after each pass, and the written library against it.
+    pub fn verify(self) -> Install {
+        Install { verify: true, ..self }
+    }
+
+    /// Compiles only as many libraries at once as are estimated to fit, and refuses one that would not fit alone.
+    pub fn memory_limit(self, bytes: u64) -> Install {
+        Install { memory_limit: Some(bytes), ..self }
+    }
+
+    /// By default there is one for each core. The output does not depend on it.
+    pub fn threads(self, most: NonZeroUsize) -> Install {
+        Install { threads: Some(most), ..self }
+    }
+
+    /// Writes the libraries, and returns their reports in the order in which they were added.
+    ///
+    /// `progress` is called before each step, from any thread. If it breaks, the steps under way are the last, and the
+    /// error [is cancelled](Error::is_cancelled). No output is touched until every library is compiled.
+    pub fn run(&self, progress: &(dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync)) -> Result<Vec<Report>, Error> {
+        let device = Device::new(self.target, self.cpu.as_deref(), &self.features).map_err(Error::portable)?;
+        let jobs = self.libraries.iter().map(|(input, _)| Ok(Job { input, library: open(input)? }));
+        let jobs = jobs.collect::<Result<Vec<_>, Error>>()?;
+        self.check_outputs()?;
+        let batches = schedule::batches(self, &jobs)?;
+        let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        let run = Run { install: self, device, system: System::find(self)?, folder: folder.path(), cancelled: Arc::default() };
+
+        let finished = AtomicUsize::new(0);
+        let compile = |index: usize, threads| {
+            let soname = &jobs[index].library.header.soname;
+            let report = link::install(&run, &jobs[index], threads, &|task| {
+                let step = Progress { soname, task, finished: finished.load(Ordering::Relaxed), total: jobs.len() };
+                run.cancelled.fetch_or(progress(&step).is_break(), Ordering::Relaxed);
+            })?;
+            finished.fetch_add(1, Ordering::Relaxed);
+            Ok::<_, Error>((index, report))
+        };
+        let mut reports = Vec::new();
+        for batch in batches {
+            let threads = NonZeroUsize::new(schedule::threads(self) / batch.len()).unwrap_or(NonZeroUsize::MIN);
+            let outcomes: Vec<_> = std::thread::scope(|scope| {
+                let started: Vec<_> = batch.iter().map(|&index| scope.spawn(move || compile(index, threads))).collect();
+                started.into_iter().map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+            });
+            reports.extend(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?);
+        }
+        run.check_cancelled()?;
+        self.deliver(&jobs, run.folder)?;
+        reports.sort_by_key(|(index, _)| *index);
+        Ok(reports.into_iter().map(|(_, report)| report).collect())
+    }
+
+    fn check_outputs(&self) -> Result<(), Error> {
+        let inputs: Vec<_> = self.libraries.iter().filter_map(|(input, _)| input.canonicalize().ok()).collect();
+        for (index, (_, output)) in self.libraries.iter().enumerate() {
+            if output.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
+                return Err(Error::usage(format!("{} is both an input and an output", output.display())));
+            }
+            if self.libraries[..index].iter().any(|(_, earlier)| earlier == output) {
+                return Err(Error::usage(format!("two libraries would be written to {}", output.display())));
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, jobs: &[Job<'_>], folder: &Path) -> Result<(), Error> {
+        let mut staged = Vec::new();
+        for (job, (_, output)) in jobs.iter().zip(&self.libraries) {
+            let compiled = folder.join(&job.library.header.soname);
+            let bytes = std::fs::read(&compiled).map_err(|cause| Error::read(&compiled, cause))?;
+            output.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| Error::write(output, cause))?;
+            staged.push(Staged::new(output, &bytes, Mode::Executable)?);
+        }
+        staged.into_iter().try_for_each(Staged::commit)
+    }
+}
+
+impl Run<'_> {
+    fn check_cancelled(&self) -> Result<(), Error> {
+        if self.cancelled.load(Ordering::Relaxed) { Err(Error::new(Cause::Cancelled)) } else { Ok(()) }
+    }
+}

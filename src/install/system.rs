@@ -1,0 +1,90 @@
+//! The target's shared libraries, and the loader that they come with.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use sotrim_loader::object::Object;
+use sotrim_loader::{GLIBC_RELR_VERSION, Loader};
+use sotrim_portable::{Machine, Target};
+
+use super::Install;
+use crate::{Error, files};
+
+pub struct System {
+    folders: Vec<PathBuf>,
+    /// libc, and the libraries that some targets split from it.
+    pub libc: Vec<PathBuf>,
+    pub libc_exports: HashSet<Vec<u8>>,
+    pub loader: Loader,
+}
+
+/// The names that a library defines, and those that it must find elsewhere.
+pub fn symbols(path: &Path) -> Result<(HashSet<Vec<u8>>, Vec<Vec<u8>>), Error> {
+    let bytes = files::read_binary(path)?;
+    let symbols = Object::parse(&bytes).and_then(|object| object.symbols());
+    let symbols = symbols.map_err(|cause| Error::malformed(path, cause.to_string()))?;
+    let named = || symbols.global.iter().filter(|symbol| !symbol.name.is_empty());
+    let defined = named().filter(|symbol| symbol.is_defined).map(|symbol| symbol.name.to_vec());
+    let needed = named().filter(|symbol| !symbol.is_defined && !symbol.is_weak).map(|symbol| symbol.name.to_vec());
+    Ok((defined.collect(), needed.collect()))
+}
+
+/// Where distributions, cross compilers, the NDK and devices keep libraries.
+fn folders_below(root: &Path, target: Target) -> Vec<PathBuf> {
+    let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
+    let (multiarch, own) = (triple.replace("i686", "i386"), if target.is_wide() { "lib64" } else { "lib32" });
+    let system = if target.is_wide() { "system/lib64" } else { "system/lib" };
+    let names = format!("usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib .");
+    names.split(' ').map(|name| root.join(name)).collect()
+}
+
+impl System {
+    pub fn find(install: &Install) -> Result<System, Error> {
+        let target = install.target;
+        let root = match &install.sysroot {
+            Some(root) => root.clone(),
+            None if Target::host() == Some(target) || cfg!(target_os = "android") => "/".into(),
+            None => Path::new("/usr").join(target.folder_name()),
+        };
+        let names: &[&str] = match (target.android, target.machine) {
+            (Some(_), _) => &["libc.so", "libm.so", "libdl.so"],
+            (None, Machine::Aarch64) => &["libc.so.6", "libm.so.6", "ld-linux-aarch64.so.1"],
+            (None, Machine::X86_64) => &["libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2"],
+            (None, Machine::Arm) => &["libc.so.6", "libm.so.6", "ld-linux-armhf.so.3"],
+            (None, Machine::I386) => &["libc.so.6", "libm.so.6", "ld-linux.so.2"],
+        };
+        // glibc had these apart until 2.34.
+        let older: &[&str] = &["libpthread.so.0", "libdl.so.2", "librt.so.1"];
+        let own = folders_below(&root, target);
+        let place = |name: &&str| own.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+        let Some(first) = place(&names[0]) else {
+            let cause = format!("has no {} for {}; pass --sysroot", names[0], target.folder_name());
+            return Err(Error::malformed(&root, cause));
+        };
+        let libc: Vec<_> = names.iter().chain(older).filter_map(place).collect();
+        let mut libc_exports = HashSet::new();
+        for path in &libc {
+            libc_exports.extend(symbols(path)?.0);
+        }
+        let marker = GLIBC_RELR_VERSION.as_bytes();
+        let loader = match target.android {
+            Some(level) => Loader::Android(level),
+            None => {
+                let reads_relr = files::read_binary(&first)?.windows(marker.len()).any(|bytes| bytes == marker);
+                if reads_relr { "glibc-2.36" } else { "glibc-2.17" }.parse().expect("both are releases")
+            }
+        };
+        let folders = install.library_paths.iter().cloned().chain(own).collect();
+        Ok(System { folders, libc, libc_exports, loader })
+    }
+
+    /// A device has `libz.so.1`, but not the link `libz.so`, so that name finds the newest version too.
+    pub fn library(&self, name: &str) -> Option<PathBuf> {
+        self.folders.iter().find_map(|folder| {
+            let version = |file: &str| file.strip_prefix(name)?.strip_prefix('.')?.parse::<u32>().ok();
+            let files = folder.read_dir().into_iter().flatten().flatten();
+            let newest = files.filter_map(|file| Some((version(file.file_name().to_str()?)?, file.path()))).max();
+            Some(folder.join(name)).filter(|path| path.is_file()).or(newest.map(|(_, path)| path))
+        })
+    }
+}

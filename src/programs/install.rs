@@ -1,0 +1,88 @@
+//! `sotrim install`, which compiles portable bitcode for one device.
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use indicatif::ProgressBar;
+
+use super::{print, warn};
+use crate::{Error, Install};
+
+pub fn command() -> Command {
+    let option = |name: &'static str, value: &'static str, help: &'static str| Arg::new(name).long(name).value_name(value).help(help);
+    let path = |arg: Arg| arg.value_parser(value_parser!(PathBuf));
+    let switch = |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    Command::new("install")
+        .about("Compile portable bitcode into the smallest library for one device")
+        .arg(path(Arg::new("INPUT").required(true).num_args(1..).help("Libraries from `sotrim cc -shared`, in any order")))
+        .arg(path(option("output", "PATH", "The library to write, or a folder in which each gets its soname")).short('o').required(true))
+        .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
+        .arg(path(option("sysroot", "DIR", "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]")))
+        .arg(path(option("library-path", "DIR", "Look for needed libraries here first")).short('L').action(ArgAction::Append))
+        .arg(option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"))
+        .arg(option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true))
+        .arg(option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]))
+        .arg(option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size))
+        .arg(option("threads", "N", "Use at most N threads").value_parser(value_parser!(NonZeroUsize)))
+        .arg(switch("verify", "Check the model after each pass, and the written library against it"))
+        .arg(switch("quiet", "Print no progress or sizes").short('q'))
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G"].iter().position(|letter| ["", "B", "iB"].iter().any(|end| unit.eq_ignore_ascii_case(&format!("{letter}{end}"))));
+    let bytes = power.zip(digits.parse::<u64>().ok()).and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
+    bytes.ok_or("expected a whole number of bytes, or one followed by K, M or G")
+}
+
+fn request(matches: &ArgMatches) -> Result<Install, Error> {
+    let text = |name| matches.get_one::<String>(name).map(String::as_str);
+    let host = sotrim_portable::Target::host().map(|host| host.folder_name());
+    let mut install = Install::new(text("target").or(host.as_deref()).ok_or(Error::usage("--target is needed"))?)?;
+    if let Some(folder) = matches.get_one::<PathBuf>("sysroot") {
+        install = install.sysroot(folder);
+    }
+    install = matches.get_many::<PathBuf>("library-path").into_iter().flatten().fold(install, Install::library_path);
+    install = text("cpu").into_iter().fold(install, Install::cpu);
+    install = text("features").into_iter().fold(install, Install::features);
+    install = matches.get_one("memory-limit").copied().into_iter().fold(install, Install::memory_limit);
+    install = matches.get_one("threads").copied().into_iter().fold(install, Install::threads);
+    if text("effort") == Some("fast") {
+        install = install.fast();
+    }
+    Ok(if matches.get_flag("verify") { install.verify() } else { install })
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let mut install = request(matches)?;
+    let inputs: Vec<&PathBuf> = matches.get_many("INPUT").into_iter().flatten().collect();
+    let output: &PathBuf = matches.get_one("output").expect("clap demands it");
+    let is_folder = inputs.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let mut outputs = Vec::new();
+    for input in inputs {
+        let path = if is_folder { output.join(Install::soname(input)?) } else { output.clone() };
+        install = install.library(input, &path);
+        outputs.push(path);
+    }
+
+    // A spinner draws nothing unless standard error is a terminal.
+    let quiet = matches.get_flag("quiet");
+    let spinner = if quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let outcome = install.run(&|progress| {
+        spinner.set_message(format!("{}: {}", progress.soname, progress.task));
+        ControlFlow::Continue(())
+    });
+    spinner.finish_and_clear();
+    for (report, path) in outcome?.iter().zip(outputs) {
+        warn("sotrim", report);
+        if !quiet {
+            print(&format!("{:>11} bytes  {}\n", report.output_bytes, path.display()));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
