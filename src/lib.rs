@@ -27,8 +27,8 @@ mod side_files;
 use std::ffi::OsString;
 
 pub use error::Error;
-pub use report::{OpaqueUnit, PassReport, Report, SearchReport};
 pub use install::{Install, Progress};
+pub use report::{OpaqueUnit, PassReport, Report, SearchReport};
 
 /// The inputs, options and output of one shared library.
 #[derive(Debug)]

@@ -209,10 +209,17 @@ impl<I: Source, O: Sink> Walk<I, O> {
                     let id_width = self.copy_width(Field::Variable(4))?;
                     self.align();
                     self.copy(Field::Fixed(32))?;
-                    open.push(Block { kind, id_width, inherited: shared.get(&kind).map_or(0, Vec::len), own: Vec::new() });
+                    open.push(Block {
+                        kind,
+                        id_width,
+                        inherited: shared.get(&kind).map_or(0, Vec::len),
+                        own: Vec::new(),
+                    });
                 }
                 2 => match open.last_mut()? {
-                    Block { kind: INFORMATION_BLOCK, .. } => shared.entry(described).or_default().push(self.abbreviation()?),
+                    Block { kind: INFORMATION_BLOCK, .. } => {
+                        shared.entry(described).or_default().push(self.abbreviation()?)
+                    }
                     block => block.own.push(self.abbreviation()?),
                 },
                 3 => {

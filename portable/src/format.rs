@@ -134,7 +134,8 @@ impl Library {
     pub(crate) fn pack(mut header: Header, modules: &[(Variant, Vec<u8>)]) -> Result<Library, Fault> {
         let mut expanded = Vec::new();
         for (variant, bitcode) in modules {
-            let bytes = bitstream::to_bytes(bitcode).filter(|bytes| bitstream::to_bitcode(bytes).as_ref() == Some(bitcode));
+            let bytes =
+                bitstream::to_bytes(bitcode).filter(|bytes| bitstream::to_bitcode(bytes).as_ref() == Some(bitcode));
             let bytes = bytes.ok_or(Fault::Damaged)?;
             header.modules.push(Module { variant: *variant, bytes: bytes.len() });
             expanded.extend(bytes);

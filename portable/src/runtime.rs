@@ -15,7 +15,8 @@ fn instance(template: &str, bits: u32) -> String {
 
 /// The template for `float` and for `double`. `NARROW` makes either from a `double`.
 fn for_each_real(template: &str) -> String {
-    let instance = |(name, mode, narrow)| template.replace("FLOAT", name).replace("MODE", mode).replace("NARROW", narrow);
+    let instance =
+        |(name, mode, narrow)| template.replace("FLOAT", name).replace("MODE", mode).replace("NARROW", narrow);
     [("float", "sf", "fptrunc"), ("double", "df", "bitcast")].map(instance).join("\n")
 }
 
@@ -38,7 +39,9 @@ pub fn source(device: &Device, registers_handlers: bool) -> String {
         parts.push(include_str!("../runtime/start.ll").into());
     }
     let (cpu, features) = (&device.cpu, &device.features);
-    parts.push(format!(r#"attributes #0 = {{ nounwind optsize uwtable "target-cpu"={cpu:?} "target-features"={features:?} }}"#));
+    parts.push(format!(
+        r#"attributes #0 = {{ nounwind optsize uwtable "target-cpu"={cpu:?} "target-features"={features:?} }}"#
+    ));
     parts.push(r#"!llvm.module.flags = !{!0} !0 = !{i32 8, !"PIC Level", i32 2}"#.into());
     parts.join("\n")
 }

@@ -13,7 +13,12 @@ use crate::args::CommandLine;
 use crate::{Error, Report, pipeline};
 
 /// Writes the library into the run's folder, under its soname.
-pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: pipeline::Progress<'_>) -> Result<Report, Error> {
+pub fn install(
+    run: &Run<'_>,
+    job: &Job<'_>,
+    threads: NonZeroUsize,
+    progress: pipeline::Progress<'_>,
+) -> Result<Report, Error> {
     let header = &job.library.header;
     let needed = header.needed.iter().map(|name| {
         let sibling = Some(run.folder.join(name)).filter(|path| path.is_file());
@@ -24,7 +29,8 @@ pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: pi
 
     progress("lowering for the target");
     run.check_cancelled()?;
-    let lowered = run.device.lower(&job.library, !run.install.fast).map_err(|cause| Error::malformed(job.input, cause))?;
+    let lowered =
+        run.device.lower(&job.library, !run.install.fast).map_err(|cause| Error::malformed(job.input, cause))?;
     run.check_cancelled()?;
     let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let save = |name: &str, bytes: &[u8]| {
@@ -70,7 +76,8 @@ fn elf_machine(machine: Machine) -> u16 {
 
 fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
     let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
-    let may_be_a53 = device.target.machine == Machine::Aarch64 && ["generic", "cortex-a53"].contains(&device.cpu.as_str());
+    let may_be_a53 =
+        device.target.machine == Machine::Aarch64 && ["generic", "cortex-a53"].contains(&device.cpu.as_str());
     let chosen = [
         ("--gc-sections -znoexecstack", true),
         (if header.debug { "--build-id" } else { "--strip-all" }, true),

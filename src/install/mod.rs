@@ -165,7 +165,13 @@ impl Install {
         self.check_outputs()?;
         let batches = schedule::batches(self, &jobs)?;
         let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
-        let run = Run { install: self, device, system: System::find(self)?, folder: folder.path(), cancelled: Arc::default() };
+        let run = Run {
+            install: self,
+            device,
+            system: System::find(self)?,
+            folder: folder.path(),
+            cancelled: Arc::default(),
+        };
 
         let finished = AtomicUsize::new(0);
         let compile = |index: usize, threads| {
@@ -182,7 +188,10 @@ impl Install {
             let threads = NonZeroUsize::new(schedule::threads(self) / batch.len()).unwrap_or(NonZeroUsize::MIN);
             let outcomes: Vec<_> = std::thread::scope(|scope| {
                 let started: Vec<_> = batch.iter().map(|&index| scope.spawn(move || compile(index, threads))).collect();
-                started.into_iter().map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+                started
+                    .into_iter()
+                    .map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                    .collect()
             });
             reports.extend(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?);
         }

@@ -19,7 +19,10 @@ fn memory(install: &Install, job: &Job<'_>) -> Result<u64, Error> {
     match install.memory_limit {
         Some(limit) if SHARED_BYTES + own > limit => {
             let (needed, limit) = ((SHARED_BYTES + own).div_ceil(1 << 20), limit >> 20);
-            Err(Error::malformed(job.input, format!("needs up to {needed} MiB of memory, and the limit is {limit} MiB")))
+            Err(Error::malformed(
+                job.input,
+                format!("needs up to {needed} MiB of memory, and the limit is {limit} MiB"),
+            ))
         }
         _ => Ok(own),
     }
@@ -29,12 +32,16 @@ fn memory(install: &Install, job: &Job<'_>) -> Result<u64, Error> {
 pub fn batches(install: &Install, jobs: &[Job<'_>]) -> Result<Vec<Vec<usize>>, Error> {
     let soname = |index: usize| &jobs[index].library.header.soname;
     if let Some(again) = (0..jobs.len()).find(|&index| (0..index).any(|earlier| soname(earlier) == soname(index))) {
-        return Err(Error::malformed(jobs[again].input, format!("another input also has the soname {}", soname(again))));
+        return Err(Error::malformed(
+            jobs[again].input,
+            format!("another input also has the soname {}", soname(again)),
+        ));
     }
     let memory = jobs.iter().map(|job| memory(install, job)).collect::<Result<Vec<_>, _>>()?;
     let (mut waiting, mut batches) = (Vec::from_iter(0..jobs.len()), Vec::new());
     while let Some(&first) = waiting.first() {
-        let is_ready = |index: usize| waiting.iter().all(|&other| !jobs[index].library.header.needed.contains(soname(other)));
+        let is_ready =
+            |index: usize| waiting.iter().all(|&other| !jobs[index].library.header.needed.contains(soname(other)));
         let (mut batch, mut free) = (Vec::new(), install.memory_limit.unwrap_or(u64::MAX).saturating_sub(SHARED_BYTES));
         for &index in &waiting {
             if is_ready(index) && batch.len() < threads(install) && memory[index] <= free {
@@ -44,7 +51,10 @@ pub fn batches(install: &Install, jobs: &[Job<'_>]) -> Result<Vec<Vec<usize>>, E
         }
         if batch.is_empty() {
             let names: Vec<_> = waiting.iter().map(|&index| soname(index).as_str()).collect();
-            return Err(Error::malformed(jobs[first].input, format!("libraries need each other in a cycle: {}", names.join(", "))));
+            return Err(Error::malformed(
+                jobs[first].input,
+                format!("libraries need each other in a cycle: {}", names.join(", ")),
+            ));
         }
         waiting.retain(|index| !batch.contains(index));
         batches.push(batch);

@@ -34,7 +34,8 @@ fn folders_below(root: &Path, target: Target) -> Vec<PathBuf> {
     let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
     let (multiarch, own) = (triple.replace("i686", "i386"), if target.is_wide() { "lib64" } else { "lib32" });
     let system = if target.is_wide() { "system/lib64" } else { "system/lib" };
-    let names = format!("usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib .");
+    let names =
+        format!("usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib .");
     names.split(' ').map(|name| root.join(name)).collect()
 }
 

@@ -13,20 +13,43 @@ use super::{print, warn};
 use crate::{Error, Install};
 
 pub fn command() -> Command {
-    let option = |name: &'static str, value: &'static str, help: &'static str| Arg::new(name).long(name).value_name(value).help(help);
+    let option = |name: &'static str, value: &'static str, help: &'static str| {
+        Arg::new(name).long(name).value_name(value).help(help)
+    };
     let path = |arg: Arg| arg.value_parser(value_parser!(PathBuf));
-    let switch = |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    let switch =
+        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     Command::new("install")
         .about("Compile portable bitcode into the smallest library for one device")
-        .arg(path(Arg::new("INPUT").required(true).num_args(1..).help("Libraries from `sotrim cc -shared`, in any order")))
-        .arg(path(option("output", "PATH", "The library to write, or a folder in which each gets its soname")).short('o').required(true))
+        .arg(path(
+            Arg::new("INPUT").required(true).num_args(1..).help("Libraries from `sotrim cc -shared`, in any order"),
+        ))
+        .arg(
+            path(option("output", "PATH", "The library to write, or a folder in which each gets its soname"))
+                .short('o')
+                .required(true),
+        )
         .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
-        .arg(path(option("sysroot", "DIR", "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]")))
-        .arg(path(option("library-path", "DIR", "Look for needed libraries here first")).short('L').action(ArgAction::Append))
+        .arg(path(option(
+            "sysroot",
+            "DIR",
+            "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]",
+        )))
+        .arg(
+            path(option("library-path", "DIR", "Look for needed libraries here first"))
+                .short('L')
+                .action(ArgAction::Append),
+        )
         .arg(option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"))
-        .arg(option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true))
+        .arg(
+            option("features", "LIST", "Features to add or take away, such as +neon or -neon")
+                .allow_hyphen_values(true),
+        )
         .arg(option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]))
-        .arg(option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size))
+        .arg(
+            option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G")
+                .value_parser(size),
+        )
         .arg(option("threads", "N", "Use at most N threads").value_parser(value_parser!(NonZeroUsize)))
         .arg(switch("verify", "Check the model after each pass, and the written library against it"))
         .arg(switch("quiet", "Print no progress or sizes").short('q'))
@@ -34,7 +57,9 @@ pub fn command() -> Command {
 
 fn size(text: &str) -> Result<u64, &'static str> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G"].iter().position(|letter| ["", "B", "iB"].iter().any(|end| unit.eq_ignore_ascii_case(&format!("{letter}{end}"))));
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|letter| ["", "B", "iB"].iter().any(|end| unit.eq_ignore_ascii_case(&format!("{letter}{end}"))));
     let bytes = power.zip(digits.parse::<u64>().ok()).and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
     bytes.ok_or("expected a whole number of bytes, or one followed by K, M or G")
 }

@@ -59,7 +59,11 @@ fn generated_signatures_follow_the_conventions_of_android() {
     for workshop in libraries(Layouts::Any) {
         for target in targets().into_iter().filter(|target| target.name != "aarch64") {
             let device = installed_for_android(&workshop, target, "memcpy memset");
-            assert_crosses(&workshop, &device, &format!("clang-22 --target={} -nostdlibinc", android_triple(target, 21)));
+            assert_crosses(
+                &workshop,
+                &device,
+                &format!("clang-22 --target={} -nostdlibinc", android_triple(target, 21)),
+            );
         }
     }
 }

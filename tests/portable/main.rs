@@ -17,8 +17,9 @@ fn workshop() -> Sandbox {
 fn installed(workshop: &Sandbox, target: &'static Target, options: &str) -> Sandbox {
     let device = Sandbox::new(target);
     device.write("libsubject.abc", workshop.read("libsubject.abc"));
-    
-    let outcome = device.sotrim(&format!("install libsubject.abc --target {} {options} --verify -o libsubject.so", target.triple));
+
+    let outcome = device
+        .sotrim(&format!("install libsubject.abc --target {} {options} --verify -o libsubject.so", target.triple));
     assert_eq!(outcome.stderr, "", "{} is not silent", outcome.command);
     outcome.success();
     device
@@ -31,7 +32,10 @@ fn header(bytes: &[u8]) -> serde_json::Value {
 }
 
 fn android_triple(target: &Target, level: u32) -> String {
-    format!("{}{level}", target.triple.replace("arm-", "armv7a-").replace("gnueabihf", "androideabi").replace("gnu", "android"))
+    format!(
+        "{}{level}",
+        target.triple.replace("arm-", "armv7a-").replace("gnueabihf", "androideabi").replace("gnu", "android")
+    )
 }
 
 /// Makes `ndk/libc.so`, which has these names and no working code, as the NDK's has.
@@ -52,7 +56,9 @@ fn installed_for_android(workshop: &Sandbox, target: &'static Target, libc_names
     stub_bionic(&device, libc_names);
     device.write("libsubject.abc", workshop.read("libsubject.abc"));
     let triple = android_triple(target, 21);
-    device.sotrim(&format!("install libsubject.abc --target {triple} --sysroot ndk --effort fast -o libsubject.so")).success();
+    device
+        .sotrim(&format!("install libsubject.abc --target {triple} --sysroot ndk --effort fast -o libsubject.so"))
+        .success();
     if target.name == "arm" {
         // The loader for hard floats would pass over the file.
         let mut bytes = device.read("libsubject.so");

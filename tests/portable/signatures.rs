@@ -18,7 +18,8 @@ struct Type {
     leaves: Vec<(String, String)>,
 }
 
-const NARROW: &[&str] = &["char", "signed char", "unsigned char", "_Bool", "short", "unsigned short", "int", "long", "void *", "float"];
+const NARROW: &[&str] =
+    &["char", "signed char", "unsigned char", "_Bool", "short", "unsigned short", "int", "long", "void *", "float"];
 const WIDE: &[&str] = &["long long", "double"];
 /// Those that the default promotions leave alone.
 const VARIADIC: &[&str] = &["int", "long", "void *", "long long", "double", "long double"];
@@ -61,13 +62,18 @@ impl Generator {
             let choice = self.rng.usize(..12);
             if is_mixed && choice < 2 {
                 let wide = self.layouts == Layouts::Any && self.rng.bool();
-                let (base, sign, width) = (if wide { "long long" } else { "int" }, self.rng.bool(), self.rng.u32(2..=if wide { 50 } else { 20 }));
+                let (base, sign, width) = (
+                    if wide { "long long" } else { "int" },
+                    self.rng.bool(),
+                    self.rng.u32(2..=if wide { 50 } else { 20 }),
+                );
                 write!(body, "{} {base} {member} : {width}; ", if sign { "signed" } else { "unsigned" }).unwrap();
                 own.push((format!(".{member}"), format!("{}{width}", if sign { 's' } else { 'u' })));
                 may_pack = false;
             } else {
                 let nests = choice == 2 && self.layouts == Layouts::Any && !self.records.is_empty();
-                let inner = if nests { self.records[self.rng.usize(..self.records.len())].clone() } else { self.pick(palette) };
+                let inner =
+                    if nests { self.records[self.rng.usize(..self.records.len())].clone() } else { self.pick(palette) };
                 let length = (choice == 3 || choice == 4).then(|| self.rng.usize(1..=3));
                 let aligned = if choice == 5 && count > 1 && self.rng.usize(..3) == 0 { "_Alignas(16) " } else { "" };
                 may_pack &= aligned.is_empty() && !nests;
@@ -75,7 +81,9 @@ impl Generator {
                 write!(body, "{aligned}{} {member}{bounds}; ", inner.name).unwrap();
                 for index in 0..length.unwrap_or(1) {
                     let element = length.map(|_| format!("[{index}]")).unwrap_or_default();
-                    own.extend(inner.leaves.iter().map(|(path, kind)| (format!(".{member}{element}{path}"), kind.clone())));
+                    own.extend(
+                        inner.leaves.iter().map(|(path, kind)| (format!(".{member}{element}{path}"), kind.clone())),
+                    );
                 }
             }
             if !is_union {
@@ -147,7 +155,11 @@ impl Generator {
         if is_variadic {
             parameters.push("int last, ...".into());
             arguments.insert(fixed, "0".into());
-            writeln!(self.text, "void THEIR(read{number})(va_list);\nvoid OWN(read{number})(va_list list) {{\n  {reads}}}").unwrap();
+            writeln!(
+                self.text,
+                "void THEIR(read{number})(va_list);\nvoid OWN(read{number})(va_list list) {{\n  {reads}}}"
+            )
+            .unwrap();
             write!(
                 checks,
                 "va_list list, copy; va_start(list, last); va_copy(copy, list); THEIR(read{number})(copy); va_end(copy);\n  {reads}va_end(list);"
@@ -156,7 +168,8 @@ impl Generator {
         }
         let (parameters, arguments, result) = (parameters.join(", "), arguments.join(", "), result.name);
         writeln!(self.text, "{result} THEIR(f{number})({parameters});").unwrap();
-        writeln!(self.text, "{result} OWN(f{number})({parameters}) {{\n  {checks}\n  {set_result}return result;\n}}").unwrap();
+        writeln!(self.text, "{result} OWN(f{number})({parameters}) {{\n  {checks}\n  {set_result}return result;\n}}")
+            .unwrap();
         // Where one file has pointers to functions of both, a call cannot tell char from signed char.
         let callee = if self.rng.bool() && !parameters.contains("signed char") {
             write!(sets, "__typeof__(THEIR(f{number})) *volatile pointer = THEIR(f{number}); ").unwrap();
@@ -170,7 +183,9 @@ impl Generator {
 
 /// One source for both sides. `OWN` and `THEIR` must be defined to give names a prefix.
 pub fn generate(seed: u64, layouts: Layouts, functions: usize) -> String {
-    let text = "#include <stdarg.h>\nvoid verdict(int line, int holds);\n#define CHECK(claim) verdict(__LINE__, claim)\n".into();
+    let text =
+        "#include <stdarg.h>\nvoid verdict(int line, int holds);\n#define CHECK(claim) verdict(__LINE__, claim)\n"
+            .into();
     let mut generator = Generator { rng: Rng::with_seed(seed), layouts, records: Vec::new(), text };
     (0..functions).for_each(|number| generator.record(number));
     let calls: String = (0..functions).map(|number| generator.function(number)).collect();

@@ -109,7 +109,9 @@ impl Options {
             self.mode = Mode::Ask;
         }
         match self.mode {
-            Mode::Compile if sources > 1 && self.output.is_some() => Err(usage("-o", "-c makes one file for each source")),
+            Mode::Compile if sources > 1 && self.output.is_some() => {
+                Err(usage("-o", "-c makes one file for each source"))
+            }
             Mode::Compile if sources == 0 => Err(Error::Usage("no C source to compile".into())),
             Mode::Library | Mode::Program if self.inputs.is_empty() => Err(Error::Usage("no input files".into())),
             _ => Ok(self),
@@ -132,7 +134,9 @@ impl Options {
                 self.for_clang.push(word.into());
             }
             _ if is_in(IGNORED, text) => {}
-            _ if is_in(UNPORTABLE, text) => return Err(usage(text, "portable bitcode cannot be made with this option")),
+            _ if is_in(UNPORTABLE, text) => {
+                return Err(usage(text, "portable bitcode cannot be made with this option"));
+            }
             // The support library's headers are gone once the command ends, so no rule may name them.
             "-MD" | "-MMD" => self.for_dependencies.push("-MMD".into()),
             "-MP" | "-MG" => self.for_dependencies.push(word.into()),
@@ -146,7 +150,9 @@ impl Options {
             },
             _ if text.starts_with("-O") => self.optimisation = Some(level(text)?),
             _ if text.starts_with("-g") => self.debug = text != "-g0",
-            _ if text.starts_with("--opaque=") => self.opaque.extend(text["--opaque=".len()..].split(',').map(String::from)),
+            _ if text.starts_with("--opaque=") => {
+                self.opaque.extend(text["--opaque=".len()..].split(',').map(String::from))
+            }
             _ if text.starts_with("-I") => {
                 // The machine's own C library lives there, and must not hide the portable one.
                 let folder = value("-I")?;
@@ -171,7 +177,9 @@ impl Options {
                 self.inputs.push(Input::Source(path.into()));
                 return Ok(());
             }
-            "cc" | "cp" | "cpp" | "cxx" | "c++" | "C" | "CPP" | "ii" | "m" | "mm" => "only C is portable, not C++ or Objective-C",
+            "cc" | "cp" | "cpp" | "cxx" | "c++" | "C" | "CPP" | "ii" | "m" | "mm" => {
+                "only C is portable, not C++ or Objective-C"
+            }
             "s" | "S" | "sx" | "asm" => "assembly is not portable",
             "i" => "preprocessed source is for one width of pointer, and so is not portable",
             _ => {
@@ -212,7 +220,8 @@ impl Options {
                 _ => {
                     let mut spellings = stored.into_iter().filter(|option| option.ends_with(value));
                     let option = spellings.find(|option| is_stored_linker_option(option));
-                    self.linker_options.push(option.ok_or(usage(word, "portable bitcode cannot be linked with this option"))?);
+                    self.linker_options
+                        .push(option.ok_or(usage(word, "portable bitcode cannot be linked with this option"))?);
                 }
             }
         }

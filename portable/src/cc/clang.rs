@@ -14,7 +14,10 @@ use crate::{Error, write};
 const LIBC: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/libc.rs"));
 
 const REFUSED_HEADERS: [(&str, &str); 2] = [
-    ("has no portable translation", "aio.h fenv.h fmtmsg.h ndbm.h stropts.h sys/syscall.h sys/ucontext.h ucontext.h utmpx.h"),
+    (
+        "has no portable translation",
+        "aio.h fenv.h fmtmsg.h ndbm.h stropts.h sys/syscall.h sys/ucontext.h ucontext.h utmpx.h",
+    ),
     (
         "has the intrinsics of one target, which are not portable",
         "arm_acle.h arm_neon.h arm_sve.h cpuid.h emmintrin.h immintrin.h mmintrin.h nmmintrin.h pmmintrin.h \
@@ -90,7 +93,11 @@ impl Clang {
         let mut command = self.native();
         command.args(flavour.flags()).args(ABI.split_whitespace());
         command.arg("-isystem").arg(self.path("include")).arg("-include").arg(self.path("include/sotrim/prelude.h"));
-        command.arg(OsString::from_iter(["-ffile-prefix-map=".as_ref(), self.folder.path().as_os_str(), "=/sotrim".as_ref()]));
+        command.arg(OsString::from_iter([
+            "-ffile-prefix-map=".as_ref(),
+            self.folder.path().as_os_str(),
+            "=/sotrim".as_ref(),
+        ]));
         match options.optimisation.unwrap_or_default() {
             // Without optimisation clang does not describe the functions that a file calls.
             Optimisation::O0 => command.args(["-O1", "-U__OPTIMIZE__"]),
@@ -130,8 +137,15 @@ impl Clang {
     }
 
     /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat it.
-    pub fn compile(&self, flavour: Flavour, options: &Options, source: &Path, object: &Path) -> Result<Compiled, Error> {
-        let bitcode = tempfile::NamedTempFile::new_in(&self.folder).map_err(|cause| Error::Write(self.path(""), cause))?;
+    pub fn compile(
+        &self,
+        flavour: Flavour,
+        options: &Options,
+        source: &Path,
+        object: &Path,
+    ) -> Result<Compiled, Error> {
+        let bitcode =
+            tempfile::NamedTempFile::new_in(&self.folder).map_err(|cause| Error::Write(self.path(""), cause))?;
         let mut command = self.portable(flavour, options);
         command.args(BITCODE.split_whitespace()).arg("-xc").arg(source).arg("-o").arg(bitcode.path());
         if flavour != Flavour::Of(Variant::Wide) {
@@ -150,10 +164,14 @@ impl Clang {
         if !output.status.success() {
             let width = if flavour == Flavour::Of(Variant::Wide) { "" } else { " for 32-bit targets" };
             let messages = String::from_utf8_lossy(&output.stderr);
-            return Err(Error::Refused(format!("{messages}{}: cannot be compiled as portable C{width}", source.display())));
+            return Err(Error::Refused(format!(
+                "{messages}{}: cannot be compiled as portable C{width}",
+                source.display()
+            )));
         }
         // In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the line.
-        let is_unnamed = |line: &str| line.split_once('|').is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '));
+        let is_unnamed =
+            |line: &str| line.split_once('|').is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '));
         let has_unnamed_bit_fields = String::from_utf8_lossy(&output.stdout).lines().any(is_unnamed);
         Ok(Compiled { bitcode: crate::read(bitcode.path())?, has_unnamed_bit_fields })
     }

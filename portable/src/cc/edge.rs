@@ -51,7 +51,8 @@ impl<'a> Edge<'a> {
         }
         let reached = self.closure(records.iter(), true);
         let (index, flaw) = reached.iter().enumerate().find_map(|(at, it)| Some((at, it.1.reach.flaws.first()?)))?;
-        let mut path: Vec<_> = std::iter::successors(Some(index), |&at| reached[at].2).map(|at| reached[at].0).collect();
+        let mut path: Vec<_> =
+            std::iter::successors(Some(index), |&at| reached[at].2).map(|at| reached[at].0).collect();
         path.reverse();
         Some(format!(
             "{start} {}, and there {flaw}, which does not have every target's layout; \

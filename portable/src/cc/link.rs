@@ -73,12 +73,19 @@ pub fn link(clang: &Clang, options: &Options, inputs: &Inputs, output: &Path) ->
     Library::pack(header, &modules).map_err(|fault| Error::in_file(output, fault))
 }
 
-fn exports<'a>(options: &Options, inputs: &'a Inputs, scripts: &[(String, String)]) -> Result<BTreeSet<&'a str>, Error> {
+fn exports<'a>(
+    options: &Options,
+    inputs: &'a Inputs,
+    scripts: &[(String, String)],
+) -> Result<BTreeSet<&'a str>, Error> {
     let is_global = sotrim_lift::version_script_filter(scripts).map_err(|cause| Error::Refused(cause.to_string()))?;
     let (mut strong, mut defined, mut hidden) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for loaded in &inputs.units {
         for symbol @ Symbol { name, place, .. } in &loaded.unit.facts.symbols {
-            if symbol.defined && !symbol.weak && let Some(first) = strong.insert(name, place) {
+            if symbol.defined
+                && !symbol.weak
+                && let Some(first) = strong.insert(name, place)
+            {
                 return Err(Error::Refused(format!("{place}: {name} is defined again, after {first}")));
             }
             defined.extend((symbol.defined && !loaded.is_excluded).then_some(name.as_str()));
@@ -86,7 +93,9 @@ fn exports<'a>(options: &Options, inputs: &'a Inputs, scripts: &[(String, String
         }
     }
     let is_exported = |name: &&str| match options.mode {
-        Mode::Program => *name == "main" || inputs.portable.iter().any(|it| it.header.imports.iter().any(|own| own == name)),
+        Mode::Program => {
+            *name == "main" || inputs.portable.iter().any(|it| it.header.imports.iter().any(|own| own == name))
+        }
         _ => !hidden.contains(name) && is_global(name),
     };
     Ok(defined.into_iter().filter(is_exported).collect())
@@ -182,8 +191,10 @@ impl<'a> Linker<'a> {
         let units = || self.inputs.units.iter().map(|loaded| &loaded.unit.facts);
         let edge = Edge::new(units(), &self.options.opaque);
         let crossing = || {
-            let crosses = |symbol: &Symbol| imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str());
-            self.symbols().filter(move |(_, symbol)| crosses(symbol) && (symbol.defined || imports.contains(&symbol.name)))
+            let crosses =
+                |symbol: &Symbol| imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str());
+            self.symbols()
+                .filter(move |(_, symbol)| crosses(symbol) && (symbol.defined || imports.contains(&symbol.name)))
         };
         refuse(crossing().filter_map(|(_, symbol)| edge.refusal(symbol)))?;
 

@@ -46,7 +46,8 @@ pub fn run(words: &[OsString]) -> Result<Vec<Output>, Error> {
             let inputs = inputs::gather(&clang, &options, &path)?;
             let library = link::link(&clang, &options, &inputs, &path)?;
             let is_executable = options.mode == Mode::Program;
-            let bytes = if is_executable { program::link(&clang, &options, &library, &inputs)? } else { library.to_bytes() };
+            let bytes =
+                if is_executable { program::link(&clang, &options, &library, &inputs)? } else { library.to_bytes() };
             Ok(vec![Output { path, bytes, is_executable }])
         }
     }

@@ -128,7 +128,12 @@ impl Unit {
         if is_irregular || wide.wide_alignment {
             for (portable, flavour) in [(&wide, Flavour::Aarch64), (&narrow, Flavour::Arm)] {
                 for name in portable.differing(&prepare(compile(flavour)?, true)?.0) {
-                    records.entry(name).or_default().reach.flaws.insert("a layout that differs between ARM and x86".into());
+                    records
+                        .entry(name)
+                        .or_default()
+                        .reach
+                        .flaws
+                        .insert("a layout that differs between ARM and x86".into());
                 }
             }
         }
@@ -162,7 +167,8 @@ impl Unit {
 
     pub fn parse(bytes: &[u8]) -> Result<Unit, Fault> {
         let (facts, mut payload): (Facts, _) = format::unseal(MAGIC, bytes)?;
-        let mut next = |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(Fault::Damaged);
+        let mut next =
+            |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(Fault::Damaged);
         Ok(Unit { modules: [next(0)?, next(1)?, next(2)?], facts })
     }
 }
