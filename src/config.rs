@@ -37,5 +37,7 @@ pub struct Config {
     pub stats: Option<PathBuf>,
     pub report: Option<PathBuf>,
     pub map: Option<PathBuf>,
+    /// Empty for none.
+    pub package_metadata: Vec<u8>,
     pub dependency_file: Option<PathBuf>,
 }

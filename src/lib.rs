@@ -16,6 +16,7 @@ mod files;
 mod install;
 mod keep;
 mod meter;
+mod package_note;
 mod pipeline;
 mod profiles;
 #[doc(hidden)]

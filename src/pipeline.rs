@@ -54,6 +54,9 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
         ..Report::default()
     };
     let mut program = linked.program;
+    if !config.package_metadata.is_empty() {
+        crate::package_note::add(&mut program, &config.package_metadata);
+    }
     inspect(config, LINK, &program)?;
 
     progress("lifting the code");

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use sotrim_cfg::Name;
 use sotrim_isa::Arch;
 
 /// One input of the command line, with the positional flags in force at its place.
@@ -39,6 +40,8 @@ pub struct Options {
     pub version_scripts: Vec<PathBuf>,
     /// `--no-undefined-version`: a version script may not export a name that nothing defines.
     pub no_undefined_version: bool,
+    /// `--default-symver`: the version of the exports that get no other.
+    pub default_version: Option<Name>,
     /// Only the symbols that these files list stay preemptible.
     pub dynamic_lists: Vec<PathBuf>,
     /// Patterns of symbols that stay preemptible in spite of `symbolic`.

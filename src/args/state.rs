@@ -24,6 +24,8 @@ pub struct State {
     pub android_relr_tags: bool,
     pub no_rosegment: bool,
     pub separate_code: bool,
+    pub default_symver: bool,
+    pub fix_cortex_a8: bool,
 }
 
 impl State {
@@ -67,7 +69,8 @@ impl State {
             "muldefs" => lift.allow_multiple_definition = true,
             "pack-relative-relocs" => emit.relative_packing = RelativePacking::Relr,
             "nopack-relative-relocs" => emit.relative_packing = RelativePacking::None,
-            "separate-code" | "noseparate-code" => self.separate_code = keyword == "separate-code",
+            "separate-code" | "separate-loadable-segments" => self.separate_code = true,
+            "noseparate-code" => self.separate_code = false,
             "execstack" | "noexecstack" => {
                 emit.executable_stack = keyword == "execstack";
                 self.config.stack_stated = true;
@@ -96,6 +99,14 @@ impl State {
         }
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
+        }
+        if self.fix_cortex_a8 {
+            let advice = "if the library never runs on a Cortex-A8, pass --no-fix-cortex-a8 after it";
+            return Err(Error::usage(format!("--fix-cortex-a8: {UNSUPPORTED}; {advice}")));
+        }
+        if self.default_symver {
+            let file_name = || Value(config.output.file_name().unwrap_or_default()).name();
+            config.lift.default_version = Some(config.emit.soname.clone().unwrap_or_else(file_name));
         }
         if config.instrument {
             if !config.profiles.is_empty() {

@@ -81,6 +81,7 @@ const GNU: &[Spec] = options! { |s, v|
     "--no-undefined-version" "Fail if a version script names an undefined symbol" =>
         s.config.lift.no_undefined_version = true;
     "--undefined-version" "Allow that (the default)" => s.config.lift.no_undefined_version = false;
+    "--default-symver" "Give the soname as a version to the exports that have none" => s.default_symver = true;
     "--exclude-libs=LIST" "Export nothing from these archives, or from ALL" =>
         s.config.lift.exclude_libs.extend(v.text()?.split([',', ':']).map(String::from));
     "--dynamic-list=FILE" "Let other modules replace only these symbols" => s.config.lift.dynamic_lists.push(v.path());
@@ -118,6 +119,10 @@ const GNU: &[Spec] = options! { |s, v|
     "--eh-frame-hdr" "Write the index of the unwind tables (the default)" => s.config.emit.eh_frame_header = true;
     "--no-eh-frame-hdr" "Leave it out" => s.config.emit.eh_frame_header = false;
     "--fix-cortex-a53-843419" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
+    "--fix-cortex-a8" "Refused, unless --no-fix-cortex-a8 follows" => s.fix_cortex_a8 = true;
+    "--no-fix-cortex-a8" "Ignore that erratum (the default)" => s.fix_cortex_a8 = false;
+    "--package-metadata[=JSON]" "Record the package in a note" =>
+        s.config.package_metadata = crate::package_note::unescape(v.text()?);
     "-z KEYWORD" "now, relro, defs, noexecstack, pack-relative-relocs, max-page-size=N and more" =>
         s.keyword(v.text()?)?;
     "--plugin-opt=OPTION" "mcpu=NAME, and options for LLVM that start with a dash" => s.plugin_option(v.text()?)?;
@@ -196,7 +201,7 @@ const GNU_IGNORED: &[Spec] = inert! {
     // What sotrim does in any case, or what only affects executables.
     "-EL, -X, --discard-locals, --discard-none, -E, --export-dynamic, --no-export-dynamic, --no-pie, -g, -Qy, --nostdlib";
     "--no-dynamic-linker, --no-add-needed, --no-copy-dt-needed-entries, -d, -dc, -dp, --relax, --no-relax";
-    "--target1-abs, --pic-veneer, --no-fix-cortex-a8, --merge-exidx-entries, --no-apply-dynamic-relocs";
+    "--target1-abs, --pic-veneer, --merge-exidx-entries, --no-apply-dynamic-relocs";
     "--ld-generated-unwind-info, --no-ld-generated-unwind-info, --gc-keep-exported";
     "-O LEVEL";
     "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file, --compress-debug-sections=VALUE";
@@ -230,9 +235,9 @@ const LLD_IGNORED: &[Spec] = inert! {
 const REFUSED: &[Spec] = inert! {
     "-T, --script, -dT, --default-script, -e, --entry, -F, --filter, -f, --auxiliary, -b, --format, --oformat=VALUE";
     "--just-symbols, --section-start, --image-base, -Ttext, -Tdata, -Tbss, -Ttext-segment, --target2=VALUE";
-    "--undefined-glob, --keep-unique, --exclude-symbols, --audit, -P, --depaudit, --package-metadata=VALUE";
-    "-EB, --be8, -q, --emit-relocs, --cref, -N, --omagic, -n, --nmagic, --default-symver, -Bgroup";
+    "--undefined-glob, --keep-unique, --exclude-symbols, --audit, -P, --depaudit=VALUE";
+    "-EB, --be8, -q, --emit-relocs, --cref, -N, --omagic, -n, --nmagic, -Bgroup";
     "--copy-dt-needed-entries, --warn-unresolved-symbols, --noinhibit-exec, --execute-only, --no-gnu-unique";
-    "--target1-rel, --fix-cortex-a8, --dynamic-list-data, --dynamic-list-cpp-new, --dynamic-list-cpp-typeinfo";
+    "--target1-rel, --dynamic-list-data, --dynamic-list-cpp-new, --dynamic-list-cpp-typeinfo";
     "--unique, --android-memtag-mode[=VALUE]";
 };

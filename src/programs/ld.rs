@@ -8,11 +8,15 @@ use sotrim_passes::Pass;
 use super::{print, progress, system_linker, warn};
 use crate::Error;
 use crate::args::CommandLine;
-use crate::args::spec::{Group, Support};
+use crate::args::spec::{Spec, Support};
 use crate::args::table::GROUPS;
 
 /// Meson and libtool look for `GNU`. libtool turns version scripts off if a space comes before `0.` or `1.`.
 const VERSION: &str = concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)\n");
+
+pub const CONVENTIONS: &str = "\
+    Options take one dash or two, and a value after = or as the next word. @FILE reads more of them.\n\
+    Options of other linkers that do not change what a library means are ignored.";
 
 pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
     let line = CommandLine::read(args)?;
@@ -34,17 +38,18 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn honoured() -> impl Iterator<Item = &'static Spec> {
+    GROUPS.iter().filter(|group| group.support == Support::Honoured).flat_map(|group| group.specs)
+}
+
 fn help() -> String {
     let row = |name: &str, text: &str| format!("  {name:36} {text}\n");
-    let honoured =
-        GROUPS.iter().filter(|group| group.support == Support::Honoured).flat_map(|group: &Group| group.specs);
-    let options: String = honoured.map(|spec| row(spec.spelling, spec.help)).collect();
+    let options: String = honoured().map(|spec| row(spec.spelling, spec.help)).collect();
     let passes: String = Pass::ALL.iter().map(|pass| row(pass.name(), pass.summary())).collect();
     // libtool looks for the last line, and for `no-whole-archive`.
     format!(
         "Usage: sotrim-ld -shared [options] file...\n\n\
-         Options take one dash or two, and a value after = or as the next word. @FILE reads more of them.\n\
-         Options of other linkers that do not change what a library means are ignored.\n\n\
+         {CONVENTIONS}\n\n\
          Options:\n{options}\nPasses:\n{passes}\n\
          sotrim-ld: supported targets: elf64-littleaarch64 elf64-x86-64 elf32-littlearm elf32-i386\n"
     )

@@ -5,6 +5,7 @@ mod cc;
 mod check;
 mod install;
 mod ld;
+mod manuals;
 mod progress;
 mod shrink;
 mod sizes;
@@ -52,8 +53,12 @@ fn command() -> Command {
 }
 
 pub fn sotrim() -> ExitCode {
-    let matches = command().get_matches();
+    // It is left out of `command`, so that the manuals do not describe it.
+    let matches = command().subcommand(manuals::command()).get_matches();
     let (name, arguments) = matches.subcommand().expect("clap demands a subcommand");
+    if name == manuals::NAME {
+        return finish("sotrim", manuals::run(arguments));
+    }
     let (_, run) = SUBCOMMANDS.iter().find(|(command, _)| command().get_name() == name).expect("clap knows no other");
     finish("sotrim", run(arguments))
 }

@@ -35,6 +35,7 @@ pub(crate) struct Policy {
     by_version: FxHashMap<Vec<u8>, PatternMap<Listed>>,
     stay_preemptible: PatternMap<()>,
     symbolic: Symbolic,
+    default_version: Option<Name>,
 }
 
 impl Policy {
@@ -61,7 +62,8 @@ impl Policy {
             .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
             .collect();
         let symbolic = if options.dynamic_lists.is_empty() { options.symbolic } else { Symbolic::All };
-        Ok(Policy { all_nodes: patterns(nodes()), by_version, stay_preemptible, symbolic, script })
+        let default_version = options.default_version.clone();
+        Ok(Policy { all_nodes: patterns(nodes()), by_version, stay_preemptible, symbolic, default_version, script })
     }
 
     pub fn versions(&self) -> Vec<VersionDefinition> {
@@ -70,7 +72,9 @@ impl Policy {
             let parents = parents.map(|parent| parent.as_str().into()).collect();
             Some(VersionDefinition { name: node.name.as_deref()?.into(), parents })
         };
-        self.script.nodes.iter().filter_map(definition).collect()
+        let default = self.default_version.clone().filter(|name| !self.by_version.contains_key(&**name));
+        let default = default.map(|name| VersionDefinition { name, parents: Vec::new() });
+        default.into_iter().chain(self.script.nodes.iter().filter_map(definition)).collect()
     }
 
     /// The version of a definition, or `None` if the script makes it local.
@@ -244,7 +248,11 @@ fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing
         && !global.outside_bitcode
         && !global.in_shared_library
         && policy.stay_preemptible.get(&subject).is_none();
-    match policy.version(global.suffix, &subject).filter(|_| !is_omitted) {
+    let or_default = |version| match (version, &policy.default_version) {
+        (Version::None, Some(name)) => Version::Default(name.clone()),
+        (version, _) => version,
+    };
+    match policy.version(global.suffix, &subject).filter(|_| !is_omitted).map(or_default) {
         None => unversioned(Scope::Local),
         Some(version) if policy.is_preemptible(global, &subject) => Standing { scope: Scope::Preemptible, version },
         Some(version) => Standing { scope: Scope::Exported, version },

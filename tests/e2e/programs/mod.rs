@@ -2,6 +2,7 @@
 
 mod bitcode;
 mod build;
+mod build_systems;
 mod delegation;
 mod effort;
 mod options;
