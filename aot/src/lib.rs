@@ -15,17 +15,16 @@ use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
 
 pub use text::{compile_text, guarded};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// Optimises little, and compiles parts of the module in at most this many threads.
-    Fast {
-        threads: usize,
-    },
+    /// Optimises little.
+    Fast,
     Default,
 }
 
 pub struct Compiler<'a> {
     effort: Effort,
+    threads: usize,
     /// Options in the syntax of `llc`.
     options: &'a [String],
     /// A pipeline in the syntax of `opt`, in place of ours.
@@ -36,8 +35,8 @@ pub struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(effort: Effort, options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
-        Compiler { effort, options, passes, triples: Vec::new(), warnings: Vec::new() }
+    pub fn new(effort: Effort, threads: usize, options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
+        Compiler { effort, threads, options, passes, triples: Vec::new(), warnings: Vec::new() }
     }
 
     /// Returns the objects and the warnings. `added` counts the units that were taken in without an error.
@@ -57,10 +56,11 @@ impl<'a> Compiler<'a> {
                 llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
                 // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
                 let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
-                if let (Effort::Fast { threads }, false) = (self.effort, has_wrapped)
+                if !has_wrapped
+                    && (self.effort == Effort::Fast || settings::is_large(module))
                     && let Some(parts) = llvm.split(module, settings::PARTS)
                 {
-                    return llvm.map_parts(&parts, generate_code, threads);
+                    return llvm.map_parts(&parts, generate_code, self.threads);
                 }
                 Some(vec![generate_code(llvm, module)?])
             })

@@ -11,10 +11,16 @@ use crate::Effort;
 /// How many parts a module is split into. It is fixed, since the output must not depend on the number of threads.
 pub const PARTS: u32 = 4;
 
+/// Parts cannot merge each other's variables, which costs up to 0.4% of the file. So only a slow module is split.
+pub fn is_large(module: &Module<'_>) -> bool {
+    const LARGE_BLOCKS: u32 = 20_000;
+    module.get_functions().map(|function| function.count_basic_blocks()).sum::<u32>() >= LARGE_BLOCKS
+}
+
 pub fn passes(effort: Effort) -> &'static str {
     match effort {
         // The compiler has optimised each unit already. These settle what it leaves to the link, and drop dead code.
-        Effort::Fast { .. } => "lto<O0>,globalopt,globaldce",
+        Effort::Fast => "lto<O0>,globalopt,globaldce",
         Effort::Default => "lto<Oz>",
     }
 }

@@ -54,12 +54,17 @@ pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
 
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
+    let worth_repeating = if options.stress { 0 } else { schedule::worth_repeating(program) };
     let mut runner = Runner::new(program, options, observe);
     for stage in schedule::stages(options.effort) {
+        let mut passes = stage.passes.to_vec();
         for _ in 0..stage.most_rounds {
-            if runner.run(stage.passes)? == 0 {
+            let rewrites = passes.iter().map(|&pass| runner.run(pass)).collect::<Result<Vec<_>, E>>()?;
+            if rewrites.iter().all(|&count| count == 0) {
                 break;
             }
+            let fruitful = passes.into_iter().zip(rewrites).filter(|&(_, count)| count >= worth_repeating);
+            passes = fruitful.map(|(pass, _)| pass).collect();
         }
     }
     Ok(())
@@ -67,7 +72,8 @@ pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) ->
 
 /// Runs just these passes, once each.
 pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
-    Runner::new(program, options, observe).run(passes).map(drop)
+    let mut runner = Runner::new(program, options, observe);
+    passes.iter().try_for_each(|&pass| runner.run(pass).map(drop))
 }
 
 struct Runner<'a, E> {
@@ -88,25 +94,25 @@ impl<'a, E> Runner<'a, E> {
         Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
     }
 
-    /// Returns how many rewrites they made.
-    fn run(&mut self, passes: &[Pass]) -> Result<u64, E> {
-        let start = self.context.rewrites();
-        for &pass in passes.iter().filter(|&&pass| self.context.options.allows(pass)) {
-            let before = self.context.rewrites();
-            if !self.idle.contains(&pass) {
-                pass.run(self.program, &mut self.context);
-                self.idle.push(pass);
-            }
-            let rewrites = self.context.rewrites() - before;
-            if rewrites > 0 {
-                self.idle.clear();
-            }
-            // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
-            if rewrites > 0 && self.context.options.allows(Pass::Unreachable) {
-                unreachable::sweep(self.program);
-            }
-            (self.observe)(Step { pass, rewrites }, self.program)?;
+    /// Returns how many rewrites it made.
+    fn run(&mut self, pass: Pass) -> Result<u64, E> {
+        if !self.context.options.allows(pass) {
+            return Ok(0);
         }
-        Ok(self.context.rewrites() - start)
+        let before = self.context.rewrites();
+        if !self.idle.contains(&pass) {
+            pass.run(self.program, &mut self.context);
+            self.idle.push(pass);
+        }
+        let rewrites = self.context.rewrites() - before;
+        if rewrites > 0 {
+            self.idle.clear();
+        }
+        // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
+        if rewrites > 0 && self.context.options.allows(Pass::Unreachable) {
+            unreachable::sweep(self.program);
+        }
+        (self.observe)(Step { pass, rewrites }, self.program)?;
+        Ok(rewrites)
     }
 }

@@ -75,6 +75,15 @@ pub struct Stage {
     pub most_rounds: usize,
 }
 
+/// How many rewrites a pass must make to run again in its stage. Each run reads the whole program, which in a large
+/// one takes long and soon finds next to nothing. A small one is worked on until nothing changes.
+pub fn worth_repeating(program: &Program) -> u64 {
+    const SMALL: usize = 50_000;
+    const INSTS_A_REWRITE: usize = 150;
+    let insts: usize = program.block_order().map(|block| program.blocks[block].insts.len()).sum();
+    (insts.saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
+}
+
 pub fn stages(effort: Effort) -> &'static [Stage] {
     match effort {
         Effort::Fast => FAST,
@@ -92,7 +101,7 @@ const THOROUGH: &[Stage] = {
     use Pass::*;
     &[
         Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
-        Stage { passes: &[Constants, Copies, Dead, Peephole, Inline, Frames, Calls, Branches, Fold], most_rounds: 3 },
+        Stage { passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Frames, Calls, Branches, Fold], most_rounds: 3 },
         Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Prologues], most_rounds: 1 },

@@ -1,10 +1,8 @@
 //! What the search may vary.
-//!
-//! Each of LLVM's options here only turns an optional transformation off or moves a cost. The random programs of
-//! `tests/slow` run under all of them.
 
 use sotrim_passes::{Pass, SpeedBias};
 
+use super::llvm_options::{OTHERS, PROMISING};
 use crate::config::Config;
 
 #[derive(Clone, Copy)]
@@ -20,19 +18,6 @@ pub struct Gene {
     /// Whether the first of them makes most libraries smaller.
     pub promising: bool,
 }
-
-const PROMISING_OPTIONS: &[&[&str]] = &[
-    &["-disable-lsr"],
-    &["-disable-machine-cse"],
-    &["-disable-block-placement"],
-    &["-disable-machine-sink"],
-    &["-enable-shrink-wrap=false"],
-    &["-tail-merge-size=2"],
-    &["-min-jump-table-entries=6", "-min-jump-table-entries=12"],
-];
-
-const OTHER_OPTIONS: &[&[&str]] =
-    &[&["-inline-call-penalty=0", "-inline-call-penalty=15"], &["-phi-node-folding-threshold=0"]];
 
 /// These spend bytes so that another pass can save more, or take what another might have used better.
 const SPECULATIVE_PASSES: &[Pass] = &[Pass::Inline, Pass::Twins, Pass::Gather, Pass::Reorder, Pass::Rename];
@@ -56,7 +41,7 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     // Whoever names a bias or brings a profile has said what speed is worth.
     let bias = (!config.speed_bias_stated && config.profiles.is_empty())
         .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
-    llvm(PROMISING_OPTIONS, true).chain(llvm(OTHER_OPTIONS, false)).chain(passes).chain(bias).collect()
+    llvm(PROMISING, true).chain(llvm(OTHERS, false)).chain(passes).chain(bias).collect()
 }
 
 impl Setting {

@@ -2,6 +2,7 @@
 
 mod genes;
 mod genetic;
+mod llvm_options;
 
 use std::num::NonZeroU32;
 

@@ -12,6 +12,9 @@ use rayon::prelude::*;
 
 use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
 
+#[path = "../../src/search/llvm_options.rs"]
+mod llvm_options;
+
 const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 --max-block-size 4 \
     --max-expr-complexity 7 --max-array-dim 2 --max-array-len-per-dim 5 --max-struct-fields 6";
 
@@ -100,12 +103,29 @@ impl Batch {
         execute(sandbox.runner(from.join("program").to_str().unwrap(), "").args(seeds)).success()
     }
 
+    /// For bitcode, two links that share out at random the options that `--effort=max` may pass to LLVM.
+    fn searched_options(&self) -> Vec<Vec<String>> {
+        if self.build().0 != Compiler::Bitcode {
+            return Vec::new();
+        }
+        let mut random = fastrand::Rng::with_seed(self.number as u64);
+        let mut links = vec![Vec::new(); 2];
+        for alternatives in llvm_options::PROMISING.iter().chain(llvm_options::OTHERS) {
+            links[random.usize(..2)].push(format!("-mllvm={}", alternatives[random.usize(..alternatives.len())]));
+        }
+        links
+    }
+
     /// Returns how many programs ran to their end.
     fn check(&self) -> usize {
         let (folder, sandbox) = (self.cached(), Sandbox::new(self.target));
         let [expected, seeds] = ["expected", "seeds"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
         let seeds: Vec<_> = seeds.split(' ').map(str::to_owned).collect();
-        for flags in [["--verify", "--icf=all", "--gc-sections"], ["--verify", "--icf=safe", "--stress"]] {
+        let searched = self.searched_options();
+        let mut links =
+            vec![vec!["--verify", "--icf=all", "--gc-sections"], vec!["--verify", "--icf=safe", "--stress"]];
+        links.extend(searched.iter().map(|options| options.iter().map(String::as_str).collect()));
+        for flags in links {
             let actual = self.link_and_run(&sandbox, &folder, &seeds, Linker::Sotrim, &flags);
             let differing: Vec<_> =
                 actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();

@@ -51,11 +51,13 @@ static void on_undefined(int number, siginfo_t *info, void *context) {
 
   // The unwinder is shown the call as it is while the callee runs. Then the call is made for it.
   uintptr_t target = callee(now.pc, regs);
-  drop_frames_up_to(now.sp);
   machine->arm_pc = now.pc += size;
   machine->arm_lr = now.pc | 1;
-  if (unwinds[(now.pc - size - first) / 2]) visit(&now, true);
-  enter(&now, now.pc, now.sp, false);
+  if (unwinds[(now.pc - size - first) / 2]) {
+    drop_frames_up_to(now.sp);
+    visit(&now, true);
+    enter(&now, now.pc, now.sp, false);
+  }
   machine->arm_pc = target & -2;
   machine->arm_cpsr = (machine->arm_cpsr & ~(IF_THEN_STATE | THUMB_STATE)) | (target & 1 ? THUMB_STATE : 0);
 }

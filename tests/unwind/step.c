@@ -13,7 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #define MOST_SAVED 12
@@ -168,11 +170,32 @@ static bool leave(const State *now, bool by_return) {
   return true;
 }
 
+#ifdef __i386__
+// qemu has no vDSO, and the C library's own way back from a handler has no unwind rules. libgcc guesses them, but
+// LLVM's unwinder needs them. The saved registers start 160 bytes up, with edi at 176 and eip at 216.
+#define AT_SP(offset) "0x74, (" #offset " & 127) | 128, " #offset " >> 7"
+#define SAVED_AT(number, offset) ".cfi_escape 0x10, " #number ", 3, " AT_SP(offset) "\n"
+void return_from_handler(void);
+__asm__(".pushsection .text\n.cfi_startproc simple\n.cfi_signal_frame\n"
+        ".cfi_escape 0x0f, 4, " AT_SP(188) ", 0x06\n"
+        SAVED_AT(7, 176) SAVED_AT(6, 180) SAVED_AT(5, 184) SAVED_AT(3, 192) SAVED_AT(2, 196) SAVED_AT(1, 200)
+        SAVED_AT(0, 204) SAVED_AT(8, 216)
+        "nop\nreturn_from_handler: mov $173, %eax\nint $0x80\n.cfi_endproc\n.popsection");
+
+static int install(int number, const struct sigaction *action) {
+  const unsigned long has_restorer = 0x04000000;
+  unsigned long raw[5] = {(uintptr_t)action->sa_sigaction, action->sa_flags | has_restorer, (uintptr_t)return_from_handler};
+  return syscall(SYS_rt_sigaction, number, raw, 0, 8);
+}
+#else
+static int install(int number, const struct sigaction *action) { return sigaction(number, action, 0); }
+#endif
+
 static void handle(int number, void (*handler)(int, siginfo_t *, void *)) {
   // Code may keep values below its stack pointer, and the unwinder needs room.
   static char stack[1 << 20];
   struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
-  if (sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, 0) || sigaction(number, &action, 0)) abort();
+  if (sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, 0) || install(number, &action)) abort();
 }
 
 static void on_crash(int number, siginfo_t *info, void *context) {

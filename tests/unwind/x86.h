@@ -45,7 +45,10 @@ static void step(greg_t *regs) {
   } else if (!before.pc && is_entry(now.pc)) {
     enter(&now, top, now.sp + WORD, true);
   } else if (!leave(&now, before.pc && *opcode_at(before.pc) == 0xc3) && !before.pc && is_inside(now.pc)) {
-    drop_frames_up_to(now.sp);
+    // A long jump comes back with the argument of `setjmp` still pushed, so below the frames that it ends.
+    const uint8_t *next = (const uint8_t *)now.pc;
+    bool pops_arguments = WORD == 4 && next[0] == 0x83 && next[1] == 0xc4;
+    drop_frames_up_to(now.sp + (pops_arguments ? next[2] : 0));
   }
   before = is_inside(now.pc) ? now : (State){0};
   regs[PC] += interrupt_bias;
