@@ -117,10 +117,15 @@ pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Com
 #[cfg(feature = "llvm")]
 fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = match config.passes.effort {
-        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast { threads: rayon::current_num_threads() },
+        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast,
         sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
     };
-    let mut compiler = sotrim_aot::Compiler::new(effort, &config.llvm_options, config.llvm_passes.as_deref());
+    let mut compiler = sotrim_aot::Compiler::new(
+        effort,
+        rayon::current_num_threads(),
+        &config.llvm_options,
+        config.llvm_passes.as_deref(),
+    );
     let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(&mut compiler));
     let mut linked = linked.map_err(|cause| Error::new(Cause::Input(cause)))?;
     linked.warnings.append(&mut compiler.warnings);

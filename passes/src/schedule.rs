@@ -101,7 +101,10 @@ const THOROUGH: &[Stage] = {
     use Pass::*;
     &[
         Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
-        Stage { passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Frames, Calls, Branches, Fold], most_rounds: 3 },
+        Stage {
+            passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Frames, Calls, Branches, Fold],
+            most_rounds: 3,
+        },
         Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Prologues], most_rounds: 1 },
