@@ -19,7 +19,11 @@ pub struct Count {
 pub struct Heat {
     /// Sorted. Each figure holds up to the next origin.
     runs: Vec<(Origin, f32)>,
+    /// For each `STRIDE` origins, how many of `runs` come before them.
+    index: Vec<u32>,
 }
+
+const STRIDE: u32 = 64;
 
 // An estimate is far less sure than a count, so these are all milder than real programs are.
 /// What each level of loops multiplies by.
@@ -45,13 +49,22 @@ impl Heat {
         let start = |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
         let mut runs: Vec<_> = program.block_order().filter_map(start).collect();
         runs.sort_by_key(|&(origin, _)| origin);
-        Heat { runs }
+        let mut index = Vec::new();
+        for (before, &(origin, _)) in (0..).zip(runs.iter().filter(|(origin, _)| *origin != Origin::NONE)) {
+            index.resize((origin.0 / STRIDE) as usize + 1, before);
+        }
+        Heat { runs, index }
     }
 
     /// As a multiple of the mean over all instructions.
     pub fn of(&self, inst: &Inst) -> f32 {
-        let after = self.runs.partition_point(|&(origin, _)| origin <= inst.origin);
-        after.checked_sub(1).filter(|_| inst.origin != Origin::NONE).map_or(0.0, |index| self.runs[index].1)
+        if inst.origin == Origin::NONE {
+            return 0.0;
+        }
+        let from =
+            self.index.get((inst.origin.0 / STRIDE) as usize).or(self.index.last()).map_or(0, |&from| from as usize);
+        let after = from + self.runs[from..].iter().take_while(|&&(origin, _)| origin <= inst.origin).count();
+        after.checked_sub(1).map_or(0.0, |index| self.runs[index].1)
     }
 }
 

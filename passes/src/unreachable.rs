@@ -1,6 +1,8 @@
 //! Removes the functions, blocks and data that nothing reaches from an export or a retained object.
 
-use sotrim_cfg::{ActionsId, BlockId, DataId, IdVec, Marker, Placement, Program, Ref, SectionId, TableId, Target};
+use sotrim_cfg::{
+    ActionsId, BlockId, DataId, Id, IdVec, Lists, Marker, Placement, Program, Ref, SectionId, TableId, Target,
+};
 
 use crate::Context;
 
@@ -36,6 +38,27 @@ fn remove(program: &mut Program, reached: &Reach) {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Edge {
+    To(Target),
+    Catches(ActionsId),
+}
+
+fn list_edges(program: &Program, block: BlockId, edges: &mut Vec<Edge>) {
+    let to_block = |block| Edge::To(Target::Block(block));
+    edges.extend(program.blocks[block].next.iter().chain(program.cases(block)).copied().map(to_block));
+    for inst in &program.blocks[block].insts {
+        if let Some(operand) = &inst.operand {
+            edges.push(Edge::To(operand.target));
+            edges.extend(operand.anchor.map(to_block));
+        }
+        if let Some(actions) = inst.handler.actions() {
+            edges.push(Edge::Catches(actions));
+            edges.extend(inst.handler.pad().map(to_block));
+        }
+    }
+}
+
 struct Reach {
     blocks: IdVec<BlockId, bool>,
     data: IdVec<DataId, bool>,
@@ -66,8 +89,10 @@ impl Reach {
             data.retained || matches!(data.placement, Placement::InitArray | Placement::FiniArray)
         };
         reach.pending.extend(program.data_order.iter().filter(is_root).map(|&data| Target::Data(data)));
+        // The search jumps about, which is quicker over these than over the instructions.
+        let edges = Lists::of_blocks(program, |block, edges| list_edges(program, block, edges));
         while let Some(target) = reach.pending.pop() {
-            reach.visit(program, target);
+            reach.visit(program, &edges, target);
         }
         reach
     }
@@ -79,21 +104,18 @@ impl Reach {
         }
     }
 
-    fn has(&self, reference: &Ref) -> bool {
-        reference.anchor.is_none() && matches!(reference.target, Target::Block(block) if self.blocks[block])
-    }
-
-    fn visit(&mut self, program: &Program, target: Target) {
+    fn visit(&mut self, program: &Program, edges: &Lists<Edge>, target: Target) {
         let first_time = |seen: &mut bool| !std::mem::replace(seen, true);
         match target {
             Target::Block(id) if first_time(&mut self.blocks[id]) => {
-                let block = &program.blocks[id];
-                self.pending.extend(program.successors(id).map(Target::Block));
-                for inst in &block.insts {
-                    self.pending.extend(inst.handler.pad().map(Target::Block));
-                    self.name(inst.operand.as_ref().filter(|operand| !self.has(operand)));
-                    if let Some(actions) = inst.handler.actions().filter(|&id| first_time(&mut self.actions[id])) {
-                        self.name(program.actions[actions].references());
+                for &edge in &edges[id.index()] {
+                    match edge {
+                        Edge::To(Target::Block(block)) if self.blocks[block] => {}
+                        Edge::To(target) => self.pending.push(target),
+                        Edge::Catches(id) if first_time(&mut self.actions[id]) => {
+                            self.name(program.actions[id].references())
+                        }
+                        Edge::Catches(_) => {}
                     }
                 }
             }

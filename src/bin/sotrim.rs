@@ -1,3 +1,7 @@
+/// Lifting frees much that the C library's allocator would hold on to.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     sotrim::programs::sotrim()
 }

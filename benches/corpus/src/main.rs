@@ -2,7 +2,9 @@
 
 mod cache;
 mod libraries;
+mod peers;
 mod source;
+mod standings;
 mod subject;
 mod tables;
 mod toolchain;
@@ -37,6 +39,9 @@ struct Options {
     /// Measure just these libraries
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(LIBRARIES.iter().map(|library| library.name)))]
     only: Vec<String>,
+    /// In place of sizes on every machine, compare size, speed and link time with other tools, on x86-64
+    #[arg(long, conflicts_with_all = ["arch", "input"])]
+    peers: bool,
     /// Where sources, objects and links are kept between runs [default: ~/.cache/sotrim-corpus]
     #[arg(long)]
     cache: Option<PathBuf>,
@@ -63,6 +68,17 @@ fn compare(options: Options) -> Result<()> {
     let chosen = LIBRARIES
         .iter()
         .filter(|library| options.only.is_empty() || options.only.iter().any(|name| name == library.name));
+    if options.peers {
+        // One at a time, since they are timed.
+        let measure =
+            |library: &'static libraries::Library| Ok((library.name, peers::measure(library, &candidate, &cache)?));
+        let standings = chosen.map(measure).collect::<Result<Vec<_>>>()?;
+        let text = standings::tables(&standings);
+        print!("{text}");
+        let Some(page) = options.write else { return Ok(()) };
+        std::fs::write(page.with_extension("svg"), standings::plot(&standings))?;
+        return tables::write(&page, &text);
+    }
     let mut subjects = Vec::new();
     for &arch in &options.arch {
         for &input in &options.input {
@@ -91,5 +107,5 @@ fn compare(options: Options) -> Result<()> {
     if rows.len() > 1 {
         print!("\n{}", tables::means(&rows));
     }
-    options.write.map_or(Ok(()), |page| tables::write(&page, &rows))
+    options.write.map_or(Ok(()), |page| tables::write(&page, &tables::all(&rows)))
 }

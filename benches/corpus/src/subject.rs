@@ -13,8 +13,9 @@ use crate::cache::{Cache, file_digest, find, run};
 use crate::libraries::Library;
 use crate::toolchain::{Arch, Input, SIZE_FLAGS, name};
 
-const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
-const LIBRARY: &str = "libsubject.so";
+pub const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
+pub const LIBRARY: &str = "libsubject.so";
+const INSTRUCTIONS: &str = "instructions";
 
 pub struct Subject {
     pub library: &'static Library,
@@ -28,6 +29,14 @@ pub struct Candidate {
     pub linker: PathBuf,
     pub digest: String,
     pub flags: Vec<String>,
+}
+
+impl Candidate {
+    /// For the compiler driver.
+    pub fn link_flags(&self) -> Vec<String> {
+        let own = self.flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
+        own.chain([format!("--ld-path={}", self.linker.display())]).collect()
+    }
 }
 
 /// The part of `--stats` that the tables use.
@@ -50,6 +59,8 @@ pub struct Measurement {
     pub stats: Stats,
     pub lld_bytes: u64,
     pub path: PathBuf,
+    /// The instructions that the workload ran over those with lld's link, if it is emulated.
+    pub instructions: Option<f64>,
 }
 
 impl Measurement {
@@ -60,9 +71,39 @@ impl Measurement {
 
 /// Compiled files, and whether any of them is C++.
 #[derive(Debug)]
-struct Objects {
+pub struct Objects {
     files: Vec<PathBuf>,
-    cxx: bool,
+    pub cxx: bool,
+}
+
+/// All that does not depend on sotrim.
+pub struct Prepared {
+    pub root: PathBuf,
+    pub objects: Objects,
+    /// lld's best options.
+    pub recipe: Vec<String>,
+    /// The folder of lld's link.
+    pub lld: PathBuf,
+    /// The folder of the program, and of what it did with lld's link.
+    pub workload: PathBuf,
+    counter: Option<PathBuf>,
+}
+
+/// What a workload printed, and how many instructions that took if they were counted.
+pub struct Run {
+    printed: Vec<u8>,
+    instructions: String,
+}
+
+impl Prepared {
+    /// Runs the workload with the library in `folder`.
+    pub fn check(&self, subject: &Subject, folder: &Path) -> Result<Run> {
+        let run = subject.run(&self.workload, folder, self.counter.as_deref())?;
+        if run.printed != fs::read(self.workload.join("expected"))? {
+            return Err("the workload prints something else".into());
+        }
+        Ok(run)
+    }
 }
 
 impl Subject {
@@ -70,7 +111,7 @@ impl Subject {
         format!("{}-{}-{}", self.library.name, name(self.arch), name(self.input))
     }
 
-    pub fn measure(&self, candidate: &Candidate, cache: &Cache) -> Result<Measurement> {
+    pub fn prepare(&self, cache: &Cache) -> Result<Prepared> {
         let (library, label) = (self.library, self.label());
         let root = library.source.fetch(library.name, cache)?;
         let flags: Vec<_> = self.input.flags().split_whitespace().chain(library.flags.split_whitespace()).collect();
@@ -79,8 +120,9 @@ impl Subject {
         let recipe =
             if self.input == Input::Bitcode { library.recipes[self.arch as usize].flags() } else { Vec::new() };
         let link_key = (&objects, SIZE_FLAGS, library.exports);
-        let lld = cache
-            .folder(&format!("lld-{label}"), (link_key, &recipe), |folder| self.link(&objects, &recipe, folder))?;
+        let lld = cache.folder(&format!("lld-{label}"), (link_key, &recipe), |folder| {
+            run(&mut self.linker(&objects, &recipe, folder)?).map(drop)
+        })?;
 
         // The driver imports what the library exports.
         let exporting = |flag: &&str| flag.starts_with("-fvisibility") || flag.ends_with("_BUILD");
@@ -89,36 +131,40 @@ impl Subject {
         let driver = self.compile(&driver_name, library.driver, Input::Objects, &flags, &root, cache)?;
         let own_args = expand(library.args).filter(|arg| arg.starts_with(DRIVERS));
         let scripts = own_args.map(|script| file_digest(script.as_ref())).collect::<Result<Vec<_>>>()?;
+        let counter = self.arch.emulator().first().map(|qemu| instruction_counter(qemu, cache)).transpose()?;
         let workload =
-            cache.folder(&format!("workload-{label}"), (&driver, &lld, library.args, scripts), |folder| {
+            cache.folder(&format!("workload-{label}"), (&driver, &lld, library.args, scripts, &counter), |folder| {
                 let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
                 clang.args(["-fuse-ld=lld", "-rdynamic"]).args(&driver.files).arg(lld.join(LIBRARY));
                 run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
-                Ok(fs::write(folder.join("expected"), self.run(folder, &lld)?)?)
+                let run = self.run(folder, &lld, counter.as_deref())?;
+                fs::write(folder.join(INSTRUCTIONS), run.instructions)?;
+                Ok(fs::write(folder.join("expected"), run.printed)?)
             })?;
+        Ok(Prepared { root, objects, recipe, lld, workload, counter })
+    }
 
-        let ours =
-            cache.folder(&format!("sotrim-{label}"), (&workload, &candidate.digest, &candidate.flags), |folder| {
-                let mut flags =
-                    vec![format!("--ld-path={}", candidate.linker.display()), "-Wl,--stats=stats.json".into()];
-                flags.extend(candidate.flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]));
-                self.link(&objects, &flags, folder)?;
-                if let Some(name) = exports(folder)?.symmetric_difference(&exports(&lld)?).next() {
-                    return Err(format!("only one of the two libraries exports {name}").into());
-                }
-                if self.run(&workload, folder)? != fs::read(workload.join("expected"))? {
-                    return Err("the workload prints something else".into());
-                }
-                Ok(())
-            })?;
+    pub fn measure(&self, candidate: &Candidate, cache: &Cache) -> Result<Measurement> {
+        let prepared = self.prepare(cache)?;
+        let Prepared { objects, lld, workload, .. } = &prepared;
+        let key = (workload, &candidate.digest, &candidate.flags);
+        let ours = cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
+            run(self.linker(objects, &candidate.link_flags(), folder)?.arg("-Wl,--stats=stats.json"))?;
+            if let Some(name) = exports(folder)?.symmetric_difference(&exports(lld)?).next() {
+                return Err(format!("only one of the two libraries exports {name}").into());
+            }
+            Ok(fs::write(folder.join(INSTRUCTIONS), prepared.check(self, folder)?.instructions)?)
+        })?;
+        let count = |folder: &Path| fs::read_to_string(folder.join(INSTRUCTIONS)).ok()?.parse::<f64>().ok();
         Ok(Measurement {
             stats: serde_json::from_slice(&fs::read(ours.join("stats.json"))?)?,
             lld_bytes: fs::metadata(lld.join(LIBRARY))?.len(),
+            instructions: count(&ours).zip(count(workload)).map(|(ours, lld)| ours / lld),
             path: ours.join(LIBRARY),
         })
     }
 
-    fn compile(
+    pub fn compile(
         &self,
         name: &str,
         patterns: &str,
@@ -145,27 +191,52 @@ impl Subject {
         Ok(Objects { files: find(&folder, "*.o")?, cxx: sources.iter().any(is_cxx) })
     }
 
-    fn link(&self, objects: &Objects, flags: &[String], folder: &Path) -> Result<()> {
+    /// The command that links a library into `folder`, with lld unless the flags name another linker.
+    pub fn linker(&self, objects: &Objects, flags: &[String], folder: &Path) -> Result<Command> {
         let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
-        clang.args(["-fuse-ld=lld", "-shared", &format!("-Wl,-soname,{LIBRARY}")]).args(SIZE_FLAGS.split_whitespace());
+        clang.arg("-fuse-ld=lld").args(SIZE_FLAGS.split_whitespace());
         clang.args((self.input == Input::Bitcode).then_some("-flto")).args(flags);
+        self.finish_link(clang, objects, folder)
+    }
+
+    pub fn finish_link(&self, mut driver: Command, objects: &Objects, folder: &Path) -> Result<Command> {
         if !self.library.exports.is_empty() {
             let script = format!("{{ global: {}; local: *; }};\n", self.library.exports.replace(' ', "; "));
             fs::write(folder.join("exports.map"), script)?;
-            clang.arg("-Wl,--version-script=exports.map");
+            driver.arg("-Wl,--version-script=exports.map");
         }
-        run(clang.args(&objects.files).args(["-lm", "-o", LIBRARY]).current_dir(folder)).map(drop)
+        driver.args(["-shared", &format!("-Wl,-soname,{LIBRARY}")]);
+        driver.args(&objects.files).args(["-lm", "-o", LIBRARY]).current_dir(folder);
+        Ok(driver)
     }
 
-    /// What the program in `workload` prints with the library in `folder`.
-    fn run(&self, workload: &Path, folder: &Path) -> Result<Vec<u8>> {
-        let scratch = tempfile::tempdir()?;
+    /// The command that runs the program in `workload` with the library in `folder`.
+    pub fn workload(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Command {
         let mut command = Command::new("timeout");
         command.arg("600").args(self.arch.emulator()).arg(workload.join("program")).args(expand(self.library.args));
-        run(command
-            .env("LD_LIBRARY_PATH", format!("{}:{}/lib", folder.display(), self.arch.root()))
-            .current_dir(&scratch))
+        command.env("LD_LIBRARY_PATH", format!("{}:{}/lib", folder.display(), self.arch.root()));
+        command.envs(counter.map(|plugin| ("QEMU_PLUGIN", plugin)));
+        command
     }
+
+    pub fn run(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Result<Run> {
+        let scratch = tempfile::tempdir()?;
+        let printed = run(self.workload(workload, folder, counter).current_dir(&scratch))?;
+        let instructions = counter.map(|_| fs::read_to_string(scratch.path().join(INSTRUCTIONS))).transpose()?;
+        Ok(Run { printed, instructions: instructions.unwrap_or_default() })
+    }
+}
+
+/// Builds the plug-in that counts instructions.
+fn instruction_counter(qemu: &str, cache: &Cache) -> Result<PathBuf> {
+    let banner = String::from_utf8(run(Command::new(qemu).arg("--version"))?)?;
+    let major = banner.split([' ', '.']).find_map(|word| word.parse::<u32>().ok()).ok_or("qemu names no version")?;
+    let source = Path::new(DRIVERS).join("count.c");
+    let folder = cache.folder("counter", (major, file_digest(&source)?), |folder| {
+        let flags = ["-O2", "-shared", "-fPIC", "-o", "count.so", &format!("-DQEMU_MAJOR={major}")];
+        run(Command::new("cc").args(flags).arg(&source).current_dir(folder)).map(drop)
+    })?;
+    Ok(folder.join("count.so"))
 }
 
 fn expand(list: &str) -> impl Iterator<Item = String> {

@@ -18,23 +18,27 @@ const ARCH: Key = |(subject, _)| name(subject.arch);
 const INPUT: Key = |(subject, _)| name(subject.input);
 
 /// Replaces what lies between the markers of `page`.
-pub fn write(page: &Path, rows: &[Row<'_>]) -> Result<()> {
+pub fn write(page: &Path, tables: &str) -> Result<()> {
     let old = fs::read_to_string(page).map_err(|cause| format!("{}: {cause}", page.display()))?;
     let (before, after) = old
         .split_once(START)
         .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)))
         .ok_or_else(|| format!("{} lacks the markers around its tables", page.display()))?;
-    Ok(fs::write(page, format!("{before}{START}\n{}{END}{after}", all(rows)))?)
+    Ok(fs::write(page, format!("{before}{START}\n{tables}{END}{after}"))?)
 }
 
 /// The geometric mean of the size ratios, for each machine and kind of input.
 pub fn means(rows: &[Row<'_>]) -> String {
     pivot(rows, ARCH, INPUT, |cell| {
-        format!("{:.3}", (cell.iter().map(|(_, link)| link.ratio().ln()).sum::<f64>() / cell.len() as f64).exp())
+        format!("{:.3}", geometric_mean(&cell.iter().map(|(_, link)| link.ratio()).collect::<Vec<_>>()))
     })
 }
 
-fn all(rows: &[Row<'_>]) -> String {
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
+}
+
+pub fn all(rows: &[Row<'_>]) -> String {
     let libraries = groups(rows, LIBRARY).len();
     let mut text = format!("## File size\n\nsotrim's over lld's, as the geometric mean of {libraries} libraries.\n\n");
     text += &means(rows);
@@ -45,6 +49,13 @@ fn all(rows: &[Row<'_>]) -> String {
             format!("{} / {} = {:.3}", link.stats.output_bytes, link.lld_bytes, link.ratio())
         });
     }
+
+    text += "## Instructions executed\n\nBy the whole workload under qemu, sotrim's over lld's: the mean, and the highest in brackets.\n\n";
+    let emulated: Vec<_> = rows.iter().copied().filter(|(_, link)| link.instructions.is_some()).collect();
+    text += &pivot(&emulated, ARCH, INPUT, |cell| {
+        let ratios: Vec<_> = cell.iter().filter_map(|(_, link)| link.instructions).collect();
+        format!("{:.3} ({:.3})", geometric_mean(&ratios), ratios.iter().copied().fold(0.0, f64::max))
+    });
 
     text += "## Share of code lifted\n\nOver all libraries, with the lowest library's share in brackets.\n\n";
     text += &pivot(rows, ARCH, INPUT, |cell| {
@@ -104,7 +115,7 @@ fn pivot(rows: &[Row<'_>], down: Key, across: Key, cell: impl Fn(&[Row<'_>]) -> 
     markdown(groups(rows, across).into_iter().map(|(title, _)| title).collect(), lines)
 }
 
-fn markdown(titles: Vec<String>, lines: impl Iterator<Item = (String, Vec<String>)>) -> String {
+pub fn markdown(titles: Vec<String>, lines: impl Iterator<Item = (String, Vec<String>)>) -> String {
     let body: String = lines.map(|(title, cells)| format!("| {title} | {} |\n", cells.join(" | "))).collect();
     format!("| | {} |\n|---|{}\n{body}\n", titles.join(" | "), "--:|".repeat(titles.len()))
 }

@@ -162,6 +162,7 @@ impl Section<'_> {
             offset = inst.end();
             insts.push(inst);
         }
+        insts.shrink_to_fit();
         Ok(insts)
     }
 
