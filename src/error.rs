@@ -47,6 +47,13 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
+impl From<sotrim_image::Error> for Error {
+    fn from(cause: sotrim_image::Error) -> Error {
+        Error::new(Cause::Image(cause))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
     #[error("{0}")]
@@ -59,6 +66,8 @@ pub(crate) enum Cause {
     Malformed(PathBuf, String),
     #[error("{0}")]
     Input(sotrim_lift::Error),
+    #[error("{0}")]
+    Image(sotrim_image::Error),
     #[error("{0}")]
     Emit(sotrim_emit::Error),
     #[error("{0}")]

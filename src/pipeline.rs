@@ -1,6 +1,7 @@
 //! One link, from inputs to the written file.
 
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use sotrim_cfg::Program;
@@ -22,14 +23,19 @@ pub const STAGES: [&str; 2] = [LINK, LIFT];
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
-    let cores = std::thread::available_parallelism().ok();
-    let threads = config.threads.into_iter().chain(cores).min().map_or(1, usize::from);
-    // Analyses may recurse along a chain of blocks or calls.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build();
-    pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| match config.search.enabled {
+    thread_pool(config.threads)?.install(|| match config.search.enabled {
         true => search::link(config, progress),
         false => write(config, compact(config, progress)?),
     })
+}
+
+/// A thread for each core, up to `most`.
+pub fn thread_pool(most: Option<NonZeroUsize>) -> Result<rayon::ThreadPool, Error> {
+    let cores = std::thread::available_parallelism().ok();
+    let threads = most.into_iter().chain(cores).min().map_or(1, usize::from);
+    // Analyses may recurse along a chain of blocks or calls.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build();
+    pool.map_err(|cause| Error::new(Cause::Threads(cause)))
 }
 
 /// A library that is not yet written.

@@ -3,6 +3,7 @@
 mod build;
 mod cc;
 mod check;
+mod image;
 mod install;
 mod ld;
 mod manuals;
@@ -30,6 +31,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (build::command, build::run),
     // Libraries that are already linked
     (shrink::command, shrink::run),
+    (image::command, image::run),
     // Sizes
     (sizes::report_command, sizes::report),
     (sizes::diff_command, sizes::diff),

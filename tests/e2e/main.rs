@@ -7,6 +7,7 @@ mod bad_input;
 mod cases;
 mod check;
 mod csmith;
+mod image;
 mod interruption;
 mod libraries;
 mod mutation;

@@ -3,6 +3,7 @@
 mod builds;
 #[path = "../../benches/corpus/src/cache.rs"]
 pub mod cache;
+mod image;
 mod package;
 mod page;
 #[path = "../../benches/corpus/src/source.rs"]

@@ -27,6 +27,14 @@ impl Sandbox {
         execute(self.command(SOTRIM_LD).arg("-shared").args(words(args)))
     }
 
+    /// All that a copy must keep of the entries under `folder`, apart from their contents and extended attributes.
+    pub fn listing(&self, folder: &str) -> Vec<String> {
+        let found = execute(self.command("find").args([folder, "-printf", "%P %y %m %U:%G %T@ %n %l\\n"])).success();
+        let mut lines: Vec<_> = found.lines().map(String::from).collect();
+        lines.sort();
+        lines
+    }
+
     pub fn sotrim(&self, args: &str) -> Outcome {
         execute(self.command(SOTRIM).args(words(args)))
     }

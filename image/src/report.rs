@@ -1,0 +1,142 @@
+//! What became of each library, as a table and as JSON.
+
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use crate::Compacted;
+use crate::prune::Outcome;
+use crate::roles::Role;
+use crate::tree::Entry;
+
+/// New fields do not change it.
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    format_version: u32,
+    input_bytes: u64,
+    output_bytes: u64,
+    libraries: Vec<Library>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Library {
+    path: String,
+    status: Status,
+    /// Whether the `DT_NEEDED` of any program or library names it.
+    needed: bool,
+    input_bytes: u64,
+    output_bytes: u64,
+    input_exports: usize,
+    output_exports: usize,
+    notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Pruned,
+    Compacted,
+    Copied,
+    Failed,
+}
+
+impl Library {
+    fn unchanged(entry: &Entry, status: Status, needed: bool, exports: usize) -> Library {
+        Library {
+            path: entry.path.to_string_lossy().into(),
+            status,
+            needed,
+            input_bytes: entry.metadata.len(),
+            output_bytes: entry.metadata.len(),
+            input_exports: exports,
+            output_exports: exports,
+            notes: Vec::new(),
+        }
+    }
+}
+
+impl Compacted<'_> {
+    pub fn report(&self) -> Report {
+        let image = self.image;
+        let needed: FxHashSet<_> = image.modules.needed_by_name().into_iter().flatten().collect();
+        let mut libraries = Vec::new();
+        for (id, module) in image.modules.iter().filter(|(id, _)| image.roles[id.0] != Role::Program) {
+            let (status, reason) = match image.roles[id.0] {
+                Role::Untouched(reason) => (Status::Copied, Some(reason)),
+                Role::Whole(reason) => (Status::Compacted, Some(reason)),
+                Role::Pruned | Role::Program => (Status::Pruned, None),
+            };
+            let is_needed = needed.contains(&id) || image.started.contains(&id);
+            let mut library =
+                Library::unchanged(&image.tree[module.file], status, is_needed, module.interface.exports.len());
+            library.notes.extend(reason.map(String::from));
+            match &self.outcomes[id.0] {
+                Outcome::NotTried => {}
+                Outcome::Failed(cause) => (library.status, library.notes) = (Status::Failed, vec![cause.clone()]),
+                Outcome::Done(product, interface) => {
+                    library.output_bytes = product.bytes.len() as u64;
+                    library.output_exports = interface.exports.len();
+                    library.notes.extend(product.note.clone());
+                    if library.output_bytes == library.input_bytes && library.output_exports == library.input_exports {
+                        library.status = Status::Copied;
+                    }
+                }
+            }
+            libraries.push(library);
+        }
+        for (file, cause) in &image.modules.unreadable {
+            let (entry, mut modules) = (&image.tree[*file], image.modules.iter());
+            let is_needed =
+                modules.any(|(_, user)| user.needed.iter().any(|name| name == entry.name().as_encoded_bytes()));
+            libraries.push(Library {
+                notes: vec![cause.clone()],
+                ..Library::unchanged(entry, Status::Failed, is_needed, 0)
+            });
+        }
+        libraries.sort_by(|left, right| left.path.cmp(&right.path));
+        let failed = libraries.iter().filter(|library| library.status == Status::Failed);
+        let failures = failed.map(|library| format!("{} is copied unchanged: {}", library.path, library.notes[0]));
+        Report {
+            format_version: FORMAT_VERSION,
+            input_bytes: libraries.iter().map(|library| library.input_bytes).sum(),
+            output_bytes: libraries.iter().map(|library| library.output_bytes).sum(),
+            warnings: image.warnings.iter().cloned().chain(failures).collect(),
+            libraries,
+        }
+    }
+}
+
+impl Report {
+    pub fn to_json(&self) -> Vec<u8> {
+        let mut json = serde_json::to_vec_pretty(self).expect("strings and integers always serialise");
+        json.push(b'\n');
+        json
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes = |before: u64, after: u64| {
+            format!("{before:>11} {after:>11} {:>6.3}", if before == 0 { 1.0 } else { after as f64 / before as f64 })
+        };
+        writeln!(out, "{:>11} {:>11} {:>6} {:>13}  library", "bytes in", "bytes out", "ratio", "exports kept")?;
+        for library in &self.libraries {
+            let exports = format!("{}/{}", library.output_exports, library.input_exports);
+            let unneeded = (!library.needed).then_some("nothing needs it");
+            let notes: Vec<_> = unneeded.into_iter().chain(library.notes.iter().map(String::as_str)).collect();
+            let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join("; ")) };
+            let name = format!("{}{notes}", library.path).replace(char::is_control, "?");
+            writeln!(out, "{} {exports:>13}  {name}", sizes(library.input_bytes, library.output_bytes))?;
+        }
+        writeln!(out, "{} {:>13}  all {}", sizes(self.input_bytes, self.output_bytes), "", self.libraries.len())?;
+        let unneeded = self.libraries.iter().filter(|library| !library.needed);
+        match unneeded.fold((0, 0), |(count, bytes), library| (count + 1, bytes + library.output_bytes)) {
+            (0, _) => Ok(()),
+            (count, bytes) => writeln!(out, "Nothing needs {count} of them ({bytes} bytes), unless it uses dlopen."),
+        }
+    }
+}

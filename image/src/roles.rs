@@ -1,0 +1,109 @@
+//! How much of each module may change.
+
+use rustc_hash::FxHashSet;
+
+use crate::module::{Module, ModuleId, Modules, Name, is_library_name};
+use crate::search::Reach;
+use crate::tree::Tree;
+use crate::{Error, Settings};
+
+/// What the NDK offers to apps, which an image need not list.
+const ANDROID_PUBLIC: [&str; 27] = [
+    "libaaudio.so",
+    "libamidi.so",
+    "libandroid.so",
+    "libbinder_ndk.so",
+    "libc.so",
+    "libcamera2ndk.so",
+    "libdl.so",
+    "libEGL.so",
+    "libGLESv1_CM.so",
+    "libGLESv2.so",
+    "libGLESv3.so",
+    "libicu.so",
+    "libicui18n.so",
+    "libicuuc.so",
+    "libjnigraphics.so",
+    "liblog.so",
+    "libm.so",
+    "libmediandk.so",
+    "libnativehelper.so",
+    "libnativewindow.so",
+    "libneuralnetworks.so",
+    "libOpenMAXAL.so",
+    "libOpenSLES.so",
+    "libstdc++.so",
+    "libsync.so",
+    "libvulkan.so",
+    "libz.so",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Program,
+    /// Is copied as it is, for this reason.
+    Untouched(&'static str),
+    /// Is compacted and keeps every export, for this reason.
+    Whole(&'static str),
+    /// Is compacted and loses the exports that nothing uses.
+    Pruned,
+}
+
+pub fn assign(tree: &Tree, modules: &Modules, reach: &Reach, settings: &Settings) -> Result<Vec<Role>, Error> {
+    let public = public_libraries(tree, modules)?;
+    let role = |(id, module): (ModuleId, &Module)| {
+        let is_loaded = reach.loaded.contains(&id);
+        if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
+            Role::Untouched("the dynamic loader")
+        } else if module.is_program {
+            Role::Program
+        } else if !is_loaded && !is_library_name(&module.file_name) {
+            // Android's compiled Java is such a file, and its runtime depends on the layout.
+            Role::Untouched("not named like a library")
+        } else if is_signed(tree, module) {
+            Role::Untouched("a checksum or signature covers it")
+        } else if !is_loaded {
+            Role::Whole("a plug-in")
+        } else if module.names().any(|name| public.contains(name)) {
+            Role::Whole("a public library of Android")
+        } else if settings.keep_exports {
+            Role::Whole("--keep-exports")
+        } else {
+            Role::Pruned
+        }
+    };
+    Ok(modules.iter().map(role).collect())
+}
+
+/// For a loader that no program of the image names.
+fn is_loader_name(name: &[u8]) -> bool {
+    ["ld-linux", "ld-musl-", "ld-android.so"].iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
+/// FIPS builds of OpenSSL, GnuTLS and NSS keep a checksum beside the library, and IMA keeps one in an attribute.
+fn is_signed(tree: &Tree, module: &Module) -> bool {
+    let path = &tree[module.file].path;
+    let beside = module.names().map(|name| String::from_utf8_lossy(name)).flat_map(|name| {
+        [format!(".{name}.hmac"), format!("{name}.hmac"), format!("{}.chk", name.trim_end_matches(".so"))]
+    });
+    let mut beside = beside.map(|name| path.with_file_name(name));
+    beside.any(|path| tree.resolve(&path).is_some())
+        || rustix::fs::lgetxattr(tree.host_path(module.file), "security.ima", &mut [0u8; 0][..]).is_ok()
+}
+
+/// The libraries that apps and other partitions may use: `public.libraries.txt`, `llndk.libraries.txt` and their kin.
+fn public_libraries(tree: &Tree, modules: &Modules) -> Result<FxHashSet<Name>, Error> {
+    let mut names = FxHashSet::default();
+    for file in tree.ids() {
+        let name = tree[file].name().to_string_lossy();
+        if name.contains(".libraries") && name.ends_with(".txt") {
+            let lines = tree.lines(&tree[file].path)?;
+            names.extend(lines.iter().filter_map(|line| line.split_whitespace().next()).map(Name::from));
+        }
+    }
+    let mut interpreters = modules.iter().filter_map(|(_, module)| module.interpreter.as_deref());
+    if interpreters.any(|path| path.starts_with(b"/system/bin/") || path.starts_with(b"/apex/")) {
+        names.extend(ANDROID_PUBLIC.map(Name::from));
+    }
+    Ok(names)
+}

@@ -1,0 +1,98 @@
+//! Keeps each export whose name is written in some file, since that file may hand it to `dlsym`.
+//!
+//! The name may stand anywhere. Linkers merge a string into the tail of another, Go and Rust put no end mark after
+//! theirs, and a script has its own quotes or none.
+
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use aho_corasick::AhoCorasick;
+use rayon::prelude::*;
+
+use crate::Progress;
+use crate::error::{Error, OnFile};
+use crate::module::Modules;
+use crate::roles::Role;
+use crate::roots::{Kept, Why};
+use crate::tree::{Entry, EntryId, Tree, extents};
+
+const CHUNK_BYTES: u64 = 4 << 20;
+
+pub fn keep_named(
+    tree: &Tree,
+    modules: &Modules,
+    roles: &[Role],
+    kept: &mut [Kept],
+    progress: Progress,
+) -> Result<(), Error> {
+    let pruned = || modules.iter().filter(|(id, _)| roles[id.0] == Role::Pruned);
+    let exports =
+        || pruned().flat_map(|(id, module)| module.interface.exports.iter().map(move |export| (id, &export.name)));
+    let mut names: Vec<_> = exports()
+        .filter(|(id, name)| !name.is_empty() && !kept[id.0].contains_key(*name))
+        .map(|(_, name)| name)
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let searcher = AhoCorasick::new(&names).map_err(Error::TooManyNames)?;
+    let files: Vec<_> = tree.files().into_iter().filter(|&file| !lists_symbols(&tree[file])).collect();
+    // The first file that has each name, whichever thread comes to it.
+    let first: Vec<_> = names.iter().map(|_| AtomicUsize::new(usize::MAX)).collect();
+    let done = AtomicUsize::new(0);
+    files.par_iter().enumerate().try_for_each(|(place, &file)| {
+        progress("searching for the names of exports", done.fetch_add(1, Ordering::Relaxed), files.len());
+        let skipped = modules.symbol_names.get(&file).map_or(&[][..], Vec::as_slice);
+        search(tree, file, skipped, &searcher, |name| {
+            if first[name].load(Ordering::Relaxed) > place {
+                first[name].fetch_min(place, Ordering::Relaxed);
+            }
+        })
+    })?;
+    for (id, name) in exports() {
+        let file = names.binary_search(&name).ok().and_then(|index| files.get(first[index].load(Ordering::Relaxed)));
+        if let Some(&file) = file {
+            kept[id.0].entry(name.clone()).or_insert(Why::NamedIn(file));
+        }
+    }
+    Ok(())
+}
+
+/// dpkg keeps a copy of each library's symbol table as text, for building packages against it.
+fn lists_symbols(entry: &Entry) -> bool {
+    entry.path.starts_with("var/lib/dpkg/info") && entry.path.extension().is_some_and(|end| end == "symbols")
+}
+
+fn search(
+    tree: &Tree,
+    id: EntryId,
+    skipped: &[Range<usize>],
+    searcher: &AhoCorasick,
+    found: impl Fn(usize),
+) -> Result<(), Error> {
+    let file = tree.open(id)?;
+    let scan = || -> io::Result<()> {
+        let mut chunk = Vec::new();
+        for extent in extents(&file)? {
+            for start in extent.clone().step_by(CHUNK_BYTES as usize) {
+                // Chunks overlap, so that each name lies whole in one.
+                let end = extent.end.min(start + CHUNK_BYTES + searcher.max_pattern_len() as u64);
+                chunk.resize((end - start) as usize, 0);
+                file.read_exact_at(&mut chunk, start)?;
+                let within = |offset: usize| ((offset as u64).clamp(start, end) - start) as usize;
+                let mut from = 0;
+                for gap in skipped.iter().chain([&(usize::MAX..usize::MAX)]) {
+                    let text = &chunk[from..within(gap.start).max(from)];
+                    searcher.find_overlapping_iter(text).for_each(|name| found(name.pattern().as_usize()));
+                    from = from.max(within(gap.end));
+                }
+            }
+        }
+        Ok(())
+    };
+    scan().reading(&tree.host_path(id))
+}

@@ -1,0 +1,174 @@
+//! `sotrim image`, which copies a root file system with its libraries compacted.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use glob::Pattern;
+use indicatif::{ProgressBar, ProgressStyle};
+use sotrim_image::{Commands, Compacted, Destination, Image, Job, Product, prebuilt_path, real_path};
+use sotrim_shrink::Depth;
+
+use super::{complain, print, shrink};
+use crate::files::{self, Mode, Staged};
+use crate::keep::KeepList;
+use crate::{Error, pipeline};
+
+/// The options that name something to write.
+const OUTPUTS: [&str; 4] = ["output", "stats", "version-scripts", "ninja"];
+
+/// The options with values that the last step of a plan is given too.
+const FORWARDED: [&str; 4] = ["threads", "keep", "keep-from", "version-scripts"];
+
+pub fn command() -> Command {
+    let path =
+        |name, value, help| Arg::new(name).long(name).value_name(value).value_parser(value_parser!(PathBuf)).help(help);
+    let switch = |name, help| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    Command::new("image")
+        .about("Copy a root file system, with its libraries compacted and their unused exports dropped")
+        .arg(Arg::new("ROOT").required(true).value_parser(value_parser!(PathBuf)).help("A folder, which is only read"))
+        .arg(path("output", "OUT", "The copy: a folder that is empty or does not exist").short('o').required(true))
+        .args(shrink::options())
+        .arg(
+            Arg::new("keep")
+                .long("keep")
+                .value_name("GLOB")
+                .action(ArgAction::Append)
+                .value_parser(Pattern::new)
+                .help("Keep these exports, given as SYMBOL, LIBRARY.so or LIBRARY.so:SYMBOL"),
+        )
+        .arg(path("keep-from", "FILE", "The same, from a file with one glob a line").action(ArgAction::Append))
+        .arg(switch("keep-exports", "Drop no export"))
+        .arg(path("version-scripts", "DIR", "Write a version script for each library, to link it again with"))
+        .arg(path("stats", "FILE", "Write the table as JSON"))
+        .arg(path("ninja", "FILE", "Write the work as a Ninja file, and leave OUT to that"))
+        .arg(path("prebuilt", "DIR", "Take the results of a Ninja file's steps from here").conflicts_with("ninja"))
+        .arg(
+            Arg::new("threads")
+                .long("threads")
+                .value_name("N")
+                .value_parser(value_parser!(NonZeroUsize))
+                .help("Use at most N threads"),
+        )
+        .arg(switch("quiet", "Print no progress or table").short('q'))
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let path = |name| matches.get_one::<PathBuf>(name);
+    let (root, output) = (path("ROOT").expect("it is required"), path("output").expect("it is required"));
+    refuse_overlaps(matches, root)?;
+    let destination = Destination::new(output)?;
+    let mut shrinking = shrink::settings(matches);
+    if path("ninja").is_some() && shrinking.options.depth == Depth::Full {
+        // The passes are the steps' work, and do not decide which imports are left.
+        shrinking.options.depth = Depth::Unused;
+    }
+    let keep = KeepList {
+        patterns: matches.get_many("keep").into_iter().flatten().cloned().collect(),
+        files: matches.get_many("keep-from").into_iter().flatten().cloned().collect(),
+    };
+    let settings = sotrim_image::Settings { keep: keep.load()?, keep_exports: matches.get_flag("keep-exports") };
+
+    let quiet = matches.get_flag("quiet");
+    let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
+    bar.set_style(
+        ProgressStyle::with_template("{elapsed:>3} {bar:30} {pos}/{len} {msg}").expect("the template is valid"),
+    );
+    let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
+    let progress = |task: &str, done: usize, total: usize| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        if bar.message() != task {
+            bar.set_message(task.to_owned());
+        }
+    };
+    let prebuilt = |job: &Job| {
+        let folder = path("prebuilt").ok_or("there is no plan")?;
+        let bytes =
+            files::read_binary(&prebuilt_path(folder, job.path, job.bytes)).map_err(|cause| cause.to_string())?;
+        Ok(Product { bytes, note: None })
+    };
+    let compact = |job: &Job| {
+        let mut settings = shrinking.clone();
+        settings.options.keep_only = job.keep.map(|names| names.iter().cloned().collect());
+        let shrunk = settings.shrink(&root.join(job.path), job.bytes).map_err(|cause| cause.to_string())?;
+        Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason })
+    };
+
+    let pool = pipeline::thread_pool(matches.get_one("threads").copied())?;
+    let image = pool.install(|| Image::read(root, &settings, &progress))?;
+    let compacted = pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?;
+    let report = compacted.report();
+    if let Some(file) = path("ninja") {
+        write_plan(matches, &compacted, file, output)?;
+    } else {
+        // These come first, so that a mistake in their paths leaves no image behind.
+        let stats = path("stats").map(|file| Staged::new(file, &report.to_json(), Mode::Text)).transpose()?;
+        if let Some(folder) = path("version-scripts") {
+            compacted.version_scripts().iter().try_for_each(|(name, script)| write(&folder.join(name), script))?;
+        }
+        compacted.write(&destination, &progress)?;
+        stats.map(Staged::commit).transpose()?;
+    }
+    bar.finish_and_clear();
+    report.warnings.iter().for_each(|warning| complain("sotrim", "warning", warning));
+    match path("ninja") {
+        _ if quiet => {}
+        Some(file) => print(&format!("To make {}, run: ninja -f {}\n", output.display(), file.display())),
+        None => print(&report.to_string()),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Nothing is written into the root, and the copy holds only what the root does.
+fn refuse_overlaps(matches: &ArgMatches, root: &Path) -> Result<(), Error> {
+    let mut folders = vec![(root, real_path(root)?)];
+    for name in OUTPUTS {
+        let Some(path) = matches.get_one::<PathBuf>(name) else { continue };
+        let real = real_path(path)?;
+        if let Some((folder, _)) = folders.iter().find(|(_, folder)| real.starts_with(folder)) {
+            return Err(Error::usage(format!("--{name}={} must lie outside {}", path.display(), folder.display())));
+        }
+        folders.extend((name == "output").then_some((&**path, real)));
+    }
+    Ok(())
+}
+
+fn write_plan(matches: &ArgMatches, compacted: &Compacted, file: &Path, output: &Path) -> Result<(), Error> {
+    let mut image_options = Vec::new();
+    for name in FORWARDED {
+        let word = |value: &OsStr| OsString::from_iter([format!("--{name}=").as_ref(), value]);
+        image_options.extend(matches.get_raw(name).into_iter().flatten().map(word));
+    }
+    image_options.extend(
+        ["keep-exports", "quiet"]
+            .into_iter()
+            .filter(|name| matches.get_flag(name))
+            .map(|name| format!("--{name}").into()),
+    );
+    let scratch = real_path(file)?.with_added_extension("d");
+    let report = matches.get_one::<PathBuf>("stats").map_or(Ok(scratch.join("stats.json")), |path| real_path(path))?;
+    let plan = compacted.plan(&Commands {
+        sotrim: &std::env::current_exe().map_err(|cause| Error::read("sotrim".as_ref(), cause))?,
+        working_folder: &real_path(".".as_ref())?,
+        scratch: &scratch,
+        output: &real_path(output)?,
+        report: &report,
+        shrink_options: &shrink::words(matches),
+        image_options: &image_options,
+    })?;
+    plan.lists.iter().try_for_each(|(path, list)| write(path, list))?;
+    write(file, &plan.ninja)
+}
+
+/// A file that would not change keeps its time, so that what is built from it is not built again.
+fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    if files::read_binary(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|cause| Error::write(path, cause))?;
+    Staged::new(path, bytes, Mode::Text)?.commit()
+}
