@@ -26,7 +26,7 @@ pub struct Config {
     /// Lay the library out after each pass, to learn what the pass saved.
     pub measure: bool,
     pub dump_after: Vec<&'static str>,
-    pub strip_debug: bool,
+    pub debug: crate::debug::Options,
     /// Whether the command line says if the stack is executable, which overrules the inputs.
     pub stack_stated: bool,
     pub fatal_warnings: bool,

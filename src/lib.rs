@@ -11,6 +11,7 @@
 
 mod args;
 mod config;
+mod debug;
 mod error;
 mod files;
 mod install;

@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
 use crate::meter::Meter;
-use crate::{Error, OpaqueUnit, Report, keep, profiles, search, side_files};
+use crate::{Error, OpaqueUnit, Report, debug, keep, profiles, search, side_files};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -68,6 +68,7 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     progress("lifting the code");
     lift(config, &mut program, &mut report);
     inspect(config, LIFT, &program)?;
+    let mut recorder = debug::recorder(config, linked.debug_info, &program);
 
     let mut options = sotrim_passes::Options { keep: keep::select(&keep_patterns, &program), ..config.passes.clone() };
     if config.instrument {
@@ -86,6 +87,7 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     sotrim_passes::run(&mut program, &options, &mut |step, program| {
         progress(&format!("compacting: {}", step.pass.name()));
         inspect(config, step.pass.name(), program)?;
+        recorder.iter_mut().filter(|_| step.rewrites > 0).for_each(|recorder| recorder.observe(program));
         if let Some(meter) = &mut meter {
             report.credit(step.pass.name(), step.rewrites, meter.saved(step, program));
         }
@@ -93,7 +95,8 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     })?;
 
     progress("writing the library");
-    let image = emit(config, &program)?;
+    let (image, warnings) = debug::emit(config, &program, recorder.as_ref())?;
+    report.warnings.extend(judged(config, warnings)?);
     if config.verify {
         progress("verifying the library");
         sotrim_verify::check(&program, &image.bytes, &image.layout, &config.emit)
@@ -115,6 +118,9 @@ pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Com
     }
     if let Some(path) = &config.dependency_file {
         Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?.commit()?;
+    }
+    if let Some((path, bytes)) = debug::path(config)?.zip(image.debug_file.as_ref()) {
+        Staged::new(&path, bytes, Mode::Text)?.commit()?;
     }
     library.commit()?;
     Ok(report)
@@ -148,11 +154,7 @@ fn warnings(config: &Config, linked: &mut Linked) -> Result<Vec<String>, Error> 
         let cause = "asks for an executable stack; pass -z execstack or -z noexecstack";
         return Err(Error::malformed(input.as_ref(), cause));
     }
-    let mut warnings = std::mem::take(&mut linked.warnings);
-    if let Some(input) = linked.debug_info.as_ref().filter(|_| !config.strip_debug) {
-        warnings.push(format!("{input}: debug information is dropped; pass --strip-debug to drop it silently"));
-    }
-    judged(config, warnings)
+    judged(config, std::mem::take(&mut linked.warnings))
 }
 
 /// What `--no-warnings` and `--fatal-warnings` make of warnings.
@@ -197,8 +199,4 @@ fn inspect(config: &Config, stage: &'static str, program: &Program) -> Result<()
         sotrim_cfg::verify(program).map_err(|fault| Error::new(Cause::Verify { stage, fault: fault.to_string() }))?;
     }
     Ok(())
-}
-
-fn emit(config: &Config, program: &Program) -> Result<Image, Error> {
-    sotrim_emit::write(program, &config.emit).map_err(|cause| Error::new(Cause::Emit(cause)))
 }

@@ -48,7 +48,7 @@ pub fn write(
 }
 
 /// As for GNU ld's `-Map`, so that one setting can serve all the libraries of a build.
-fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBuf, Error> {
+pub fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBuf, Error> {
     let bytes = pattern.as_os_str().as_bytes();
     let path = match bytes.iter().position(|&byte| byte == b'%') {
         _ if pattern.is_dir() => pattern.join(output.file_name().unwrap_or_default()).with_added_extension(extension),

@@ -26,6 +26,7 @@ pub struct Header {
     pub entry_size: u64,
 }
 
+#[derive(Clone)]
 pub struct Headers {
     pub list: Vec<Header>,
     indices: FxHashMap<Role, u16>,

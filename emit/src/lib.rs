@@ -7,6 +7,7 @@
 mod addresses;
 mod code;
 mod data;
+mod debug;
 mod describe;
 mod dynamic;
 mod elf;
@@ -26,6 +27,7 @@ mod symbol_table;
 mod unwind;
 mod writer;
 
+pub use debug::{Debug, DebugSection};
 pub use error::Error;
 pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Span, Stub, Thunk};
 pub use options::{
@@ -34,11 +36,13 @@ pub use options::{
 };
 pub use rigid::{KeptRelocation, Rigid, RigidCode, TagValue};
 pub use segments::Segment;
-pub use writer::write;
+pub use writer::{write, write_with_debug};
 
 /// A finished library.
 #[derive(Clone, Debug)]
 pub struct Image {
     pub bytes: Vec<u8>,
     pub layout: Layout,
+    /// Present if [`Debug::file`] asked for it.
+    pub debug_file: Option<Vec<u8>>,
 }

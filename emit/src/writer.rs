@@ -12,7 +12,7 @@ use crate::linkage::{GotPart, Linkage};
 use crate::sections::{Region, Role, Sections};
 use crate::segments::Mapping;
 use crate::symbol_table::{self, Symbols};
-use crate::{BuildId, ErratumFix, Error, Image, Options, SymbolTable, layout, notes, unwind};
+use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymbolTable, debug, layout, notes, unwind};
 
 /// Each round but a few makes an instruction longer. Real code needs about ten.
 const MOST_ROUNDS: usize = 2000;
@@ -23,6 +23,7 @@ const EXACT_RESIZES: u32 = 6;
 struct Plan<'a> {
     program: &'a Program,
     options: &'a Options,
+    debug: Option<&'a Debug<'a>>,
     class: Class,
     mapping: Mapping<'a>,
     linkage: &'a Linkage<'a>,
@@ -48,6 +49,10 @@ enum Round {
 }
 
 pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
+    write_with_debug(program, options, None)
+}
+
+pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Debug>) -> Result<Image, Error> {
     let class = Class { word: program.convention().pointer_size.into() };
     let page = options.max_page_size.unwrap_or(program.arch.stubs().loader().page_size);
     if !page.is_power_of_two() || !(1 << 10..=1 << 30).contains(&page) {
@@ -62,7 +67,7 @@ pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
     fixed.push((Role::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
     fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
     let mapping = Mapping { options, class, page };
-    let plan = Plan { program, options, class, mapping, linkage, relocations, symbols, fixed };
+    let plan = Plan { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
 
     let mut sections = plan.sections()?;
     let code = Code::new(program, options, linkage, &mut sections);
@@ -189,12 +194,26 @@ impl Plan<'_> {
             let hash = notes::hash(&file, size);
             file[sections[Role::BuildId].offset as usize + notes::HEADER_SIZE..][..hash.len()].copy_from_slice(&hash);
         }
-        symbols.append(&mut file, &mut headers, class, self.options.symbol_table, &dynamic);
         let has_ifunc =
             self.program.symbols.values().iter().any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
         let gnu_abi = has_ifunc || dynamic.iter().any(|entry| entry.is_gnu_extension());
-        headers.write(&mut file, class, self.program, &self.mapping.segments(sections), gnu_abi);
-        Ok(Image { bytes: file, layout })
+        let segments = self.mapping.segments(sections);
+        let described = self.debug.map(|debug| (debug.describe)(&layout)).unwrap_or_default();
+        let mut debug_file = None;
+        if let Some(name) = self.debug.and_then(|debug| debug.file.as_ref()) {
+            let (mut own_headers, mut own_segments) = (headers.clone(), segments.clone());
+            let mut own = debug::outline(&file, &mut own_headers, &mut own_segments, class);
+            debug::append(&mut own, &mut own_headers, class, &described);
+            symbols.append(&mut own, &mut own_headers, class, SymbolTable::All, &dynamic);
+            own_headers.write(&mut own, class, self.program, &own_segments, gnu_abi);
+            debug::append_link(&mut file, &mut headers, name, &own);
+            debug_file = Some(own);
+        } else {
+            debug::append(&mut file, &mut headers, class, &described);
+        }
+        symbols.append(&mut file, &mut headers, class, self.options.symbol_table, &dynamic);
+        headers.write(&mut file, class, self.program, &segments, gnu_abi);
+        Ok(Image { bytes: file, layout, debug_file })
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod bitcode;
 mod build;
 pub mod code;
+pub mod debug;
 mod demangle;
 mod error;
 mod options;
@@ -25,8 +26,7 @@ pub use resolve::version_script_filter;
 #[derive(Debug)]
 pub struct Linked {
     pub program: Program,
-    /// The first input whose debug information was dropped, leaving the toolchain's own files aside.
-    pub debug_info: Option<String>,
+    pub debug_info: Vec<debug::Object>,
     /// The first input that asks for an executable stack.
     pub executable_stack: Option<String>,
     /// Every file that was opened, for a dependency file.
@@ -47,7 +47,8 @@ pub fn link(
     let store = read::Store::default();
     let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
     let mut link = resolve::resolve(gathered, options, &store, compiler)?;
-    let program = build::build(&link)?;
+    let (program, described) = build::build(&link)?;
+    let debug_info = described.into_iter().filter_map(|read| read.map_err(|why| link.warnings.push(why)).ok()).collect();
 
     let first_with = |test: &dyn Fn(&read::File<'_>, &read::object::Section<'_>) -> bool| {
         let mut files = link.objects.iter().map(|loaded| &link.files[loaded.file]);
@@ -55,7 +56,6 @@ pub fn link(
             files.find(|file| file.object().is_some_and(|it| it.sections.iter().any(|section| test(file, section))));
         found.map(|file| file.name.clone())
     };
-    let debug_info = first_with(&|file, section| !file.source.from_toolchain && section.is_debug_info());
     let executable_stack = first_with(&|_, section| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR));
     if let Some(file) = first_with(&|_, section| section.name == b".deplibs") {
         link.warnings.push(format!("{file}: the libraries that it names with #pragma comment(lib) are not searched"));

@@ -62,6 +62,7 @@ pub struct Options {
     pub no_undefined: bool,
     pub allow_multiple_definition: bool,
     pub gc_sections: bool,
+    pub debug_info: crate::debug::Wanted,
     /// `-init`, in place of `_init`.
     pub init: Option<String>,
     /// `-fini`, in place of `_fini`.

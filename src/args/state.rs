@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use sotrim_cfg::Name;
-use sotrim_emit::{CodeSegment, LoaderFlags, RelativePacking, SearchPath, UnwindPrecision};
+use sotrim_emit::{BuildId, CodeSegment, LoaderFlags, RelativePacking, SearchPath, UnwindPrecision};
 use sotrim_lift::{Input, Mode, Source, Symbolic};
 use sotrim_passes::{Pass, Precision};
 
@@ -118,6 +118,12 @@ impl State {
             config.passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
         }
         config.measure = config.stats.is_some() || config.report.is_some();
+        if config.debug.file.is_some() {
+            config.lift.debug_info = sotrim_lift::debug::Wanted::Always;
+            if config.emit.build_id == BuildId::None {
+                config.emit.build_id = BuildId::Hash(20);
+            }
+        }
         let emit = &mut config.emit;
         if !self.rpaths.is_empty() {
             let folders: Vec<&[u8]> = self.rpaths.iter().map(|folder| &**folder).collect();

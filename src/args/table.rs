@@ -2,7 +2,9 @@
 
 use std::num::NonZeroU32;
 
+use sotrim_debug::Compression::{Zlib, Zstd};
 use sotrim_emit::{Frames, HashStyle, SymbolTable};
+use sotrim_lift::debug::Wanted;
 use sotrim_lift::{Source, Symbolic};
 use sotrim_passes::{Effort, Icf, Objective, Precision};
 
@@ -109,8 +111,11 @@ const GNU: &[Spec] = options! { |s, v|
     "--no-gc-sections" "Keep it" => s.config.lift.gc_sections = false;
 
     "-s, --strip-all" "Write no symbol table and no debug information" =>
-        (s.config.emit.symbol_table, s.config.strip_debug) = (SymbolTable::Stripped, true);
-    "-S, --strip-debug" "Drop debug information without a warning" => s.config.strip_debug = true;
+        (s.config.emit.symbol_table, s.config.lift.debug_info) = (SymbolTable::Stripped, Wanted::Never);
+    "-S, --strip-debug" "Write no debug information" => s.config.lift.debug_info = Wanted::Never;
+    "--compress-debug-sections=HOW" "none, zlib or zstd" => s.config.debug.compression = v.choice(&[
+        ("none", None), ("zlib", Some(Zlib)), ("zlib-gabi", Some(Zlib)), ("zlib-gnu", Some(Zlib)), ("zstd", Some(Zstd)),
+    ])?;
     "-x, --discard-all" "Write no local symbols" =>
         if s.config.emit.symbol_table == SymbolTable::All { s.config.emit.symbol_table = SymbolTable::Global };
     "--build-id[=STYLE]" "sha1 (the default), md5, uuid, fast, none or 0xHEX" => s.config.emit.build_id = v.build_id()?;
@@ -171,6 +176,8 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--seed=N" "Where the random choices of --effort=max start. The default is 0" => s.config.search.seed = v.number()?;
     "--report=FILE" "Write where every byte went, as JSON, or as a page if FILE ends in .html. FILE is as for -Map" =>
         s.config.report = Some(v.path());
+    "--debug-file=FILE" "Write the debug information to FILE, even with -s, and add a build id. FILE is as for -Map" =>
+        s.config.debug.file = Some(v.path());
     "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
         s.config.passes.objective = v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
@@ -204,7 +211,7 @@ const GNU_IGNORED: &[Spec] = inert! {
     "--target1-abs, --pic-veneer, --merge-exidx-entries, --no-apply-dynamic-relocs";
     "--ld-generated-unwind-info, --no-ld-generated-unwind-info, --gc-keep-exported";
     "-O LEVEL";
-    "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file, --compress-debug-sections=VALUE";
+    "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file=VALUE";
     "--sort-section, --hash-size, --spare-dynamic-tags, --orphan-handling=VALUE";
     "--sort-common, -flto, -fuse-ld[=VALUE]";
     // The compiler's bitcode and objects are already free of this erratum, if it was asked to avoid it.

@@ -10,6 +10,7 @@ mod manuals;
 mod progress;
 mod shrink;
 mod sizes;
+mod symbolize;
 mod system_linker;
 
 use std::io::Write;
@@ -37,7 +38,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (sizes::diff_command, sizes::diff),
     (sizes::why_command, sizes::why),
     // Debugging
-
+    (symbolize::command, symbolize::run),
     // Portable bitcode
     (cc::command, cc::run),
     (install::command, install::run),

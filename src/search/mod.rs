@@ -29,7 +29,9 @@ impl Default for Options {
 
 /// Searches, and writes the library that wins.
 pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
-    let quiet = Config { verify: false, measure: false, dump_after: Vec::new(), ..config.clone() };
+    let mut quiet = Config { verify: false, measure: false, dump_after: Vec::new(), ..config.clone() };
+    // Debug information must have no say in which code wins.
+    (quiet.debug, quiet.lift.debug_info) = (Default::default(), sotrim_lift::debug::Wanted::Never);
     let budget = config.search.trials.get();
     progress(&bar(0, budget));
     let default = pipeline::compact(&quiet, &|_| {})?;

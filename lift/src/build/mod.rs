@@ -2,6 +2,7 @@
 
 mod bind;
 mod data;
+mod debug;
 mod identity;
 mod live;
 mod numbering;
@@ -23,7 +24,8 @@ use numbering::Numbering;
 use place::Inputs;
 use unit::Unit;
 
-pub(crate) fn build(link: &Resolution<'_>) -> Result<Program, Error> {
+/// Also reads each object's debug information, or says why it cannot.
+pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate::debug::Object, String>>), Error> {
     let (files, first_compiled) = (&link.files, link.first_compiled);
     let units = link.objects.par_iter().map(|loaded| {
         let file = &files[loaded.file];
@@ -70,5 +72,5 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<Program, Error> {
         Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } => reported.insert(symbol.clone()),
         _ => true,
     });
-    Error::check(errors).map(|()| program)
+    Error::check(errors).map(|()| (program, debug::read(&inputs, &numbering)))
 }

@@ -1,6 +1,7 @@
 //! Finds the input files and parses them, without yet deciding which of them the link needs.
 
 pub(crate) mod attributes;
+pub(crate) mod compressed;
 pub(crate) mod exception_index;
 pub(crate) mod frames;
 mod gather;

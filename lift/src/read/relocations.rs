@@ -35,24 +35,31 @@ impl Relocation {
 pub(crate) fn decode(object: &Object<'_>, wanted: impl Fn(u32) -> bool) -> Result<Vec<Vec<Relocation>>, Fault> {
     let mut all = vec![Vec::new(); object.sections.len()];
     for table in object.relocation_tables.iter().filter(|table| wanted(table.target)) {
-        let section = &object.sections[table.target as usize];
-        let (entries, has_addends) = match object.arch.convention().pointer_size {
-            4 => entries::<Elf32>(table)?,
-            _ => entries::<Elf64>(table)?,
-        };
-        for entry in entries {
-            if entry.r_sym as usize >= object.symbols.len() {
-                return Err(Fault::malformed(format!("a relocation of {} has no symbol", printable(section.name))));
-            }
-            let addend = if has_addends { entry.r_addend } else { stored_addend(object, section, &entry)? };
-            let relocation = Relocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend };
-            all[table.target as usize].push(relocation);
-        }
+        all[table.target as usize].extend(of_table(object, table, &object.sections[table.target as usize])?);
     }
     for relocations in &mut all {
         relocations.sort_by_key(|relocation| relocation.offset);
     }
     Ok(all)
+}
+
+pub(crate) fn of_table(
+    object: &Object<'_>,
+    table: &RelocationTable<'_>,
+    section: &Section<'_>,
+) -> Result<Vec<Relocation>, Fault> {
+    let (entries, has_addends) = match object.arch.convention().pointer_size {
+        4 => entries::<Elf32>(table)?,
+        _ => entries::<Elf64>(table)?,
+    };
+    let decode = |entry: &Crel| {
+        if entry.r_sym as usize >= object.symbols.len() {
+            return Err(Fault::malformed(format!("a relocation of {} has no symbol", printable(section.name))));
+        }
+        let addend = if has_addends { entry.r_addend } else { stored_addend(object, section, entry)? };
+        Ok(Relocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend })
+    };
+    entries.iter().map(decode).collect()
 }
 
 /// An unknown type gets none: it is refused later, if its section is live.

@@ -1,0 +1,195 @@
+//! Bytes with holes in them, for offsets that are known only later.
+
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+
+use crate::input::{Fault, Result};
+use crate::source::TableId;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Info,
+    Types,
+    Abbreviations,
+    Lines,
+    Locations,
+    LocationLists,
+    Ranges,
+    RangeLists,
+    Addresses,
+}
+
+const NAMES: [&str; 9] = [
+    ".debug_info",
+    ".debug_types",
+    ".debug_abbrev",
+    ".debug_line",
+    ".debug_loc",
+    ".debug_loclists",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_aranges",
+];
+
+/// An entry of the input, by its offset in `.debug_info` or `.debug_types`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct EntryId {
+    pub is_in_types: bool,
+    pub offset: usize,
+}
+
+/// Four bytes each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hole<'a> {
+    /// Counted from the start of this object's part of a section.
+    Offset(Section, usize),
+    String(&'a [u8]),
+    Table(TableId),
+    Entry(EntryId),
+    EntryInUnit(EntryId),
+    EntryInUnitAsLeb(EntryId),
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Buffer<'a> {
+    pub bytes: Vec<u8>,
+    holes: Vec<(usize, Hole<'a>)>,
+}
+
+impl<'a> Buffer<'a> {
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn byte(&mut self, value: u8) {
+        self.bytes.push(value);
+    }
+
+    pub fn number(&mut self, size: u8, value: u64) {
+        self.bytes.extend(&value.to_le_bytes()[..size.into()]);
+    }
+
+    pub fn unsigned(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+
+    pub fn signed(&mut self, mut value: i64) {
+        while !(-0x40..0x40).contains(&value) {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8 & 0x7f);
+    }
+
+    pub fn text(&mut self, text: &[u8]) {
+        self.bytes.extend(text.iter().chain(&[0]));
+    }
+
+    pub fn hole(&mut self, hole: Hole<'a>) {
+        self.holes.push((self.len(), hole));
+        self.number(4, 0);
+    }
+
+    pub fn append(&mut self, other: &Buffer<'a>) {
+        let start = self.len();
+        self.holes.extend(other.holes.iter().map(|&(at, hole)| (start + at, hole)));
+        self.bytes.extend(&other.bytes);
+    }
+
+    /// With its length before it.
+    pub fn block(&mut self, contents: &Buffer<'a>) {
+        self.unsigned(contents.len() as u64);
+        self.append(contents);
+    }
+
+    /// Leaves room for the length of what follows, up to [`Buffer::close`].
+    pub fn open(&mut self) -> usize {
+        self.number(4, 0);
+        self.len() - 4
+    }
+
+    pub fn close(&mut self, start: usize) {
+        let length = self.len() - start - 4;
+        fill(&mut self.bytes, start, length);
+    }
+}
+
+fn fill(bytes: &mut [u8], at: usize, value: usize) {
+    bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes());
+}
+
+/// One object's part of each section.
+#[derive(Default)]
+pub struct Part<'a> {
+    buffers: [Buffer<'a>; NAMES.len()],
+    /// The offset of each entry that was written, and of its unit.
+    pub entries: FxHashMap<EntryId, (u32, u32)>,
+    pub tables: FxHashMap<TableId, usize>,
+}
+
+impl<'a> Index<Section> for Part<'a> {
+    type Output = Buffer<'a>;
+    fn index(&self, section: Section) -> &Buffer<'a> {
+        &self.buffers[section as usize]
+    }
+}
+
+impl IndexMut<Section> for Part<'_> {
+    fn index_mut(&mut self, section: Section) -> &mut Self::Output {
+        &mut self.buffers[section as usize]
+    }
+}
+
+impl Part<'_> {
+    /// Fills the holes that depend on no other object.
+    pub fn settle(&mut self) -> Result<()> {
+        let entries = std::mem::take(&mut self.entries);
+        let place = |id| entries.get(&id).map(|&(at, unit)| (at as usize, unit as usize)).ok_or(Fault::Dangling);
+        let in_unit = |id| place(id).map(|(at, unit)| at - unit);
+        for buffer in &mut self.buffers {
+            for (at, hole) in std::mem::take(&mut buffer.holes) {
+                match hole {
+                    Hole::Offset(..) | Hole::String(_) => buffer.holes.push((at, hole)),
+                    Hole::Table(table) => buffer.holes.push((at, Hole::Offset(Section::Lines, self.tables[&table]))),
+                    Hole::Entry(id) => buffer.holes.push((at, Hole::Offset(Section::Info, place(id)?.0))),
+                    Hole::EntryInUnit(id) => fill(&mut buffer.bytes, at, in_unit(id)?),
+                    Hole::EntryInUnitAsLeb(id) => {
+                        let offset = in_unit(id)?;
+                        let digits = (0..4).map(|digit| (offset >> (7 * digit) & 0x7f) << (8 * digit));
+                        fill(&mut buffer.bytes, at, digits.sum::<usize>() | 0x80_8080);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Joins settled parts into whole sections, with each string stored once.
+pub fn link(parts: Vec<Part<'_>>) -> Vec<(&'static str, Vec<u8>)> {
+    let mut sections: [Vec<u8>; NAMES.len()] = Default::default();
+    let (mut strings, mut stored) = (Buffer::default(), FxHashMap::default());
+    for part in parts {
+        let starts = sections.each_ref().map(Vec::len);
+        for (section, Buffer { mut bytes, holes }) in sections.iter_mut().zip(part.buffers) {
+            for (at, hole) in holes {
+                let value = match hole {
+                    Hole::Offset(section, offset) => starts[section as usize] + offset,
+                    Hole::String(text) => *stored.entry(text).or_insert_with(|| {
+                        strings.text(text);
+                        strings.len() - text.len() - 1
+                    }),
+                    _ => unreachable!("a settled part has no other holes"),
+                };
+                fill(&mut bytes, at, value);
+            }
+            section.append(&mut bytes);
+        }
+    }
+    NAMES.into_iter().zip(sections).chain([(".debug_str", strings.bytes)]).collect()
+}

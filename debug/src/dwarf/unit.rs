@@ -1,0 +1,312 @@
+//! Copies a unit's entries, with new addresses and locations.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use gimli::{Attribute, AttributeValue as V, DwAt, UnitType, constants as dw};
+use rustc_hash::FxHashSet;
+use sotrim_cfg::Origin;
+use sotrim_emit::Span;
+
+use super::buffer::{EntryId, Hole, Section};
+use super::expression::Expression;
+use super::line_program::Files;
+use super::location::{Form, Function, Variable};
+use super::writer::{Attributes, Writer};
+use super::{Context, entry_id};
+use crate::input::{Bytes, Entry, Input, Result, Unit};
+use crate::source::TableId;
+use crate::values::View;
+
+/// These are written anew, or describe what is not carried over.
+const DROPPED: &[DwAt] = &[
+    dw::DW_AT_sibling,
+    dw::DW_AT_low_pc,
+    dw::DW_AT_high_pc,
+    dw::DW_AT_ranges,
+    dw::DW_AT_entry_pc,
+    dw::DW_AT_start_scope,
+    dw::DW_AT_GNU_entry_view,
+    dw::DW_AT_GNU_pubnames,
+    dw::DW_AT_GNU_pubtypes,
+    dw::DW_AT_dwo_name,
+    dw::DW_AT_GNU_dwo_name,
+    dw::DW_AT_GNU_dwo_id,
+];
+
+/// What an entry takes over from those around it.
+#[derive(Clone, Default)]
+struct Scope<'c> {
+    ranges: Rc<[Range<u32>]>,
+    /// How much of the output those are.
+    bytes: u64,
+    function: Function,
+    call: Option<Call<'c>>,
+    /// The instructions that a pass inlined in this very entry, or in one inside it.
+    copies: Vec<usize>,
+    /// Parameters here are a function's own.
+    is_function: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Call<'c> {
+    Lifted(&'c View),
+    Opaque,
+}
+
+pub struct Copier<'w, 'c, 'a> {
+    pub context: &'c Context<'c, 'a>,
+    pub input: &'c Input<'a>,
+    pub unit: Unit<'c, 'a>,
+    pub writer: &'w mut Writer<'a>,
+    pub table: Option<(TableId, &'w mut Files<'c, 'a>)>,
+}
+
+impl<'c, 'a> Copier<'_, 'c, 'a> {
+    pub fn copy(mut self) -> Result<()> {
+        let start = self.header();
+        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(None)?, Entry::null());
+        let (mut open, mut written_copies) = (Vec::<Scope>::new(), FxHashSet::default());
+        let mut close = |this: &mut Self, scope: Scope| {
+            let own: Vec<_> = scope.copies.into_iter().filter(|&copy| written_copies.insert(copy)).collect();
+            this.context.copies.write(this.writer, this.table.as_mut().map(|table| &mut *table.1), &own);
+            this.writer.out().byte(0);
+        };
+        while !entries.is_empty() {
+            if !entries.read_entry(&mut entry)? {
+                open.pop().into_iter().for_each(|scope| close(&mut self, scope));
+                continue;
+            }
+            match self.entry(&entry, open.last(), start)? {
+                Some(scope) if entry.has_children => open.push(scope),
+                Some(scope) if !scope.copies.is_empty() => close(&mut self, scope),
+                Some(_) => {}
+                None => {
+                    let depth = entry.depth;
+                    while !entries.is_empty() && entries.next_depth() > depth {
+                        entries.read_entry(&mut entry)?;
+                    }
+                }
+            }
+        }
+        open.into_iter().rev().for_each(|scope| close(&mut self, scope));
+        self.writer.out().close(start);
+        Ok(())
+    }
+
+    /// Returns where the unit starts.
+    fn header(&mut self) -> usize {
+        let (header, word) = (&self.unit.dwarf.header, self.writer.word);
+        let version = header.version().max(4);
+        self.writer.version = version;
+        self.writer.section = if header.debug_types_offset().is_some() { Section::Types } else { Section::Info };
+        let out = self.writer.out();
+        let start = out.open();
+        out.number(2, version.into());
+        let kind = match header.type_() {
+            UnitType::Type { .. } => dw::DW_UT_type,
+            UnitType::Partial => dw::DW_UT_partial,
+            _ => dw::DW_UT_compile,
+        };
+        out.bytes.extend((version >= 5).then_some([kind.0, word]).into_iter().flatten());
+        out.hole(Hole::Offset(Section::Abbreviations, 0));
+        out.bytes.extend((version < 5).then_some(word));
+        if let UnitType::Type { type_signature, type_offset } = header.type_() {
+            out.number(8, type_signature.0);
+            out.hole(Hole::EntryInUnit(entry_id(self.unit, type_offset)));
+        }
+        start
+    }
+
+    /// `None` if the entry is left out, with its children.
+    fn entry(&mut self, entry: &Entry<'a>, outer: Option<&Scope<'c>>, unit_start: usize) -> Result<Option<Scope<'c>>> {
+        let inherit = |outer: &Scope<'c>| Scope { ranges: outer.ranges.clone(), copies: Vec::new(), is_function: false, ..*outer };
+        let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), Attributes::default());
+        let word = self.writer.word;
+        match entry.tag {
+            _ if outer.is_none() => {
+                let spans = self.context.code.spans(&self.unit.ranges(entry)?);
+                if !spans.is_empty() {
+                    attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(word, 0);
+                    self.writer.ranges(&mut attributes, &spans);
+                    self.writer.index(unit_start, &spans);
+                }
+            }
+            dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => {
+                let name = if entry.tag == dw::DW_TAG_call_site { dw::DW_AT_call_return_pc } else { dw::DW_AT_low_pc };
+                let Some((address, call)) = self.call(entry, name) else { return Ok(None) };
+                attributes.add(name, dw::DW_FORM_addr).number(word, address);
+                scope.call = Some(call);
+            }
+            dw::DW_TAG_label => {
+                let origin = self.origin(entry, dw::DW_AT_low_pc);
+                let spans = origin.map(|origin| self.context.code.spans(&[origin..origin + 1])).unwrap_or_default();
+                if let [span] = spans[..] {
+                    attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(word, span.address);
+                }
+            }
+            _ if entry.has_attr(dw::DW_AT_low_pc) || entry.has_attr(dw::DW_AT_ranges) => {
+                self.code(entry, &mut scope, &mut attributes)?;
+            }
+            _ => {}
+        }
+        let is_parameter = entry.tag == dw::DW_TAG_formal_parameter && outer.is_some_and(|outer| outer.is_function);
+        for attribute in entry.attrs.iter().filter(|attribute| !DROPPED.contains(&attribute.name())) {
+            self.attribute(entry, attribute, &scope, is_parameter, &mut attributes)?;
+        }
+        let at = self.writer.out().len();
+        self.writer.part.entries.insert(entry_id(self.unit, entry.offset), (at as u32, unit_start as u32));
+        let tag = if entry.tag == dw::DW_TAG_skeleton_unit { dw::DW_TAG_compile_unit } else { entry.tag };
+        self.writer.entry(tag, entry.has_children || !scope.copies.is_empty(), &attributes);
+        Ok(Some(scope))
+    }
+
+    fn origin(&self, entry: &Entry<'a>, name: DwAt) -> Option<u32> {
+        self.unit.origin(self.unit.dwarf.attr_address(entry.attr_value(name)?).ok()??)
+    }
+
+    /// The new return address of a call. A debugger reads arguments from its entry, so a shared call has none.
+    fn call(&self, entry: &Entry<'a>, name: DwAt) -> Option<(u64, Call<'c>)> {
+        let is_tail = entry.has_attr(dw::DW_AT_call_tail_call) || entry.has_attr(dw::DW_AT_GNU_tail_call);
+        let end = self.origin(entry, name).filter(|_| !is_tail)?;
+        let last = end.checked_sub(1)?;
+        match self.context.views.within(&(last..end)) {
+            [] => Some((self.context.opaque_address(last)? + 1, Call::Opaque)),
+            [view] if view.also.is_empty() && self.context.original.is_call(view.site) => {
+                Some((view.span.end(), Call::Lifted(view)))
+            }
+            _ => None,
+        }
+    }
+
+    fn code(&mut self, entry: &Entry<'a>, scope: &mut Scope<'c>, attributes: &mut Attributes<'a>) -> Result<()> {
+        let context = self.context;
+        scope.ranges = self.unit.ranges(entry)?.into();
+        let mut spans = context.code.spans(&scope.ranges);
+        scope.bytes = spans.iter().map(|span| span.size).sum();
+        scope.copies = context.copies.within(&scope.ranges);
+        if entry.tag != dw::DW_TAG_subprogram {
+            // A block with no ranges at all would lend its variables to the one around it.
+            self.writer.code(attributes, &spans);
+        } else if let Some(first) = scope.ranges.first().filter(|_| !spans.is_empty()) {
+            let base = entry.attr(dw::DW_AT_frame_base).and_then(Attribute::exprloc_value);
+            let base = base.and_then(|base| Expression::parse(context, self.unit, None, base.0)?.as_frame_base());
+            (scope.function, scope.is_function) = (Function::new(context, first.start, base), true);
+            let block = context.original.block_at(Origin(first.start));
+            let address = block.and_then(|block| Some(context.layout.blocks[block].as_ref()?.address));
+            address.or_else(|| context.opaque_address(first.start)).into_iter().for_each(|it| start_at(&mut spans, it));
+            self.writer.code(attributes, &spans);
+        }
+        Ok(())
+    }
+
+    fn attribute(
+        &mut self,
+        entry: &Entry<'a>,
+        attribute: &Attribute<Bytes<'a>>,
+        scope: &Scope<'c>,
+        is_parameter: bool,
+        out: &mut Attributes<'a>,
+    ) -> Result<()> {
+        let name = attribute.name();
+        match (attribute.value(), attribute.raw_value()) {
+            (V::Exprloc(expression), _) => self.expression(entry, name, expression.0, scope, is_parameter, out),
+            (list @ (V::LocationListsRef(_) | V::DebugLocListsIndex(_)), _) => {
+                let Some(mut list) = self.unit.dwarf.attr_locations(list)? else { return Ok(()) };
+                let mut variable = self.variable(entry);
+                while let Some(item) = list.next()? {
+                    let parse = || Expression::parse(self.context, self.unit, scope.function.frame_base, item.data.0);
+                    if let Some((range, expression)) = self.unit.origins(item.range).and_then(|it| Some((it, parse()?))) {
+                        variable.places.push((range, variable.expressions.len()));
+                        variable.expressions.push(expression);
+                    }
+                }
+                self.list(name, &variable, &variable.locate(self.context, scope.function), out);
+            }
+            (V::DebugLineRef(_), _) => {
+                self.table.iter().for_each(|table| out.add(name, dw::DW_FORM_sec_offset).hole(Hole::Table(table.0)));
+            }
+            (_, text @ (V::String(_) | V::DebugStrRef(_) | V::DebugLineStrRef(_) | V::DebugStrOffsetsIndex(_))) => {
+                out.text(name, self.unit.dwarf.attr_string(text)?.slice());
+            }
+            (_, V::UnitRef(to)) => out.add(name, dw::DW_FORM_ref4).hole(Hole::EntryInUnit(entry_id(self.unit, to))),
+            (_, V::DebugInfoRef(to)) => {
+                out.add(name, dw::DW_FORM_ref_addr).hole(Hole::Entry(EntryId { is_in_types: false, offset: to.0 }));
+            }
+            (_, V::DebugTypesRef(signature)) => out.add(name, dw::DW_FORM_ref_sig8).number(8, signature.0),
+            (_, V::Data1(value)) => out.add(name, dw::DW_FORM_data1).byte(value),
+            (_, V::Data2(value)) => out.add(name, dw::DW_FORM_data2).number(2, value.into()),
+            (_, V::Data4(value)) => out.add(name, dw::DW_FORM_data4).number(4, value.into()),
+            (_, V::Data8(value)) => out.add(name, dw::DW_FORM_data8).number(8, value),
+            (_, V::Data16(value)) => out.add(name, dw::DW_FORM_data16).bytes.extend(value.to_le_bytes()),
+            (_, V::Udata(value)) => out.add(name, dw::DW_FORM_udata).unsigned(value),
+            (_, V::Sdata(value)) if attribute.form() == dw::DW_FORM_implicit_const => {
+                out.add(name, dw::DW_FORM_implicit_const).signed(value);
+            }
+            (_, V::Sdata(value)) => out.add(name, dw::DW_FORM_sdata).signed(value),
+            (_, V::Flag(true)) => _ = out.add(name, dw::DW_FORM_flag_present),
+            (_, V::Flag(false)) => out.add(name, dw::DW_FORM_flag).byte(0),
+            (_, V::Block(bytes)) => {
+                let out = out.add(name, dw::DW_FORM_block);
+                out.unsigned(bytes.len() as u64);
+                out.bytes.extend(bytes.slice());
+            }
+            // Other addresses, and offsets into sections that are not carried over.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn variable(&self, entry: &Entry<'a>) -> Variable<'c, 'a> {
+        let size = self.input.size_of(self.unit, entry);
+        Variable { places: Vec::new(), expressions: Vec::new(), size, is_spilled: false }
+    }
+
+    /// One expression for all of a scope stays that only if it holds in all of it.
+    fn expression(
+        &mut self,
+        entry: &Entry<'a>,
+        name: DwAt,
+        bytes: Bytes<'a>,
+        scope: &Scope<'c>,
+        is_parameter: bool,
+        out: &mut Attributes<'a>,
+    ) {
+        let context = self.context;
+        let Some(expression) = Expression::parse(context, self.unit, scope.function.frame_base, bytes) else { return };
+        // In a call's entry, a location only says which argument is meant.
+        let is_name = name == dw::DW_AT_frame_base || (scope.call.is_some() && name == dw::DW_AT_location);
+        if is_name || !expression.needs.depends_on_place() || matches!(scope.call, Some(Call::Opaque)) {
+            return expression.write(0).iter().for_each(|written| out.expression(name, written));
+        }
+        let mut variable = Variable { expressions: vec![expression], is_spilled: is_parameter, ..self.variable(entry) };
+        let form = if let Some(Call::Lifted(view)) = scope.call {
+            variable.form(context, scope.function, 0, view)
+        } else {
+            variable.places = scope.ranges.iter().map(|range| (range.clone(), 0)).collect();
+            let found = variable.locate(context, scope.function);
+            let held: u64 = found.iter().filter(|(_, form)| *form == Form::Same(0, 0)).map(|(span, _)| span.size).sum();
+            if held != scope.bytes && name == dw::DW_AT_location {
+                self.list(name, &variable, &found, out);
+            }
+            (held == scope.bytes && held > 0).then_some(Form::Same(0, 0))
+        };
+        form.and_then(|form| variable.write(context, form)).iter().for_each(|written| out.expression(name, written));
+    }
+
+    fn list(&mut self, name: DwAt, variable: &Variable<'c, 'a>, found: &[(Span, Form)], out: &mut Attributes<'a>) {
+        let write = |&(span, form)| Some((span, variable.write(self.context, form)?));
+        let places: Vec<_> = found.iter().filter_map(write).collect();
+        if !places.is_empty() {
+            self.writer.locations(out, name, &places);
+        }
+    }
+}
+
+/// Makes the first span start at `entry`.
+fn start_at(spans: &mut Vec<Span>, entry: u64) {
+    let Some(index) = spans.iter().position(|span| (span.address..span.end()).contains(&entry)) else { return };
+    let span = spans.remove(index);
+    spans.insert(0, Span { address: entry, size: span.end() - entry });
+    spans.extend((span.address < entry).then_some(Span { address: span.address, size: entry - span.address }));
+}

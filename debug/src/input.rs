@@ -1,0 +1,124 @@
+//! The DWARF of one object.
+
+use std::ops::Range;
+
+use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitType, constants as dw};
+use sotrim_lift::debug::{Object, Place};
+
+pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+pub type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
+pub type Value<'a> = AttributeValue<Bytes<'a>>;
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// How many references are followed to find a name or a size. Damaged ones can form a loop.
+const MOST_REFERENCES: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Malformed(#[from] gimli::Error),
+    #[error("an entry refers to one that does not exist")]
+    Dangling,
+    #[error("its addresses are not of the machine's size")]
+    AddressSize,
+}
+
+pub struct Input<'a> {
+    pub object: &'a Object,
+    dwarf: gimli::Dwarf<Bytes<'a>>,
+    /// Those of `.debug_info` come first.
+    units: Vec<gimli::Unit<Bytes<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Unit<'i, 'a> {
+    pub object: &'a Object,
+    pub dwarf: gimli::UnitRef<'i, Bytes<'a>>,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(object: &'a Object, address_size: u8) -> Result<Input<'a>> {
+        let section = |id: gimli::SectionId| Ok::<_, Fault>(EndianSlice::new(object.section(id.name()), LittleEndian));
+        let dwarf = gimli::Dwarf::load(section)?;
+        let (mut units, mut headers, mut type_headers) = (Vec::new(), dwarf.units(), dwarf.type_units());
+        while let Some(header) = headers.next()?.map_or_else(|| type_headers.next(), |header| Ok(Some(header)))? {
+            if header.address_size() != address_size {
+                return Err(Fault::AddressSize);
+            }
+            units.push(dwarf.unit(header)?);
+        }
+        Ok(Input { object, dwarf, units })
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = Unit<'_, 'a>> {
+        self.units.iter().map(|unit| Unit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) })
+    }
+
+    /// Whether the entries are in a `.dwo` file, which describes code that has not moved.
+    pub fn is_split(&self) -> bool {
+        self.units.iter().any(|unit| unit.dwo_id.is_some() || matches!(unit.header.type_(), UnitType::Skeleton(_)))
+    }
+
+    fn follow<'i>(&'i self, unit: Unit<'i, 'a>, reference: Value<'a>) -> Option<(Unit<'i, 'a>, Entry<'a>)> {
+        let (unit, offset) = match reference {
+            AttributeValue::UnitRef(offset) => (unit, offset),
+            AttributeValue::DebugInfoRef(offset) => {
+                let starts_before = |unit: &gimli::Unit<_>| unit.header.debug_info_offset().is_some_and(|it| it <= offset);
+                let unit = self.units[..self.units.partition_point(starts_before)].last()?;
+                (Unit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) }, offset.to_unit_offset(&unit.header)?)
+            }
+            _ => return None,
+        };
+        Some((unit, unit.dwarf.entry(offset).ok()?))
+    }
+
+    /// An attribute of the entry, or of the declaration or abstract entry that it completes.
+    pub fn inherited<'i>(&'i self, unit: Unit<'i, 'a>, entry: &Entry<'a>, name: DwAt) -> Option<(Unit<'i, 'a>, Value<'a>)> {
+        let outer = |(unit, entry): &(Unit<'i, 'a>, Entry<'a>)| {
+            self.follow(*unit, entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?)
+        };
+        let mut entries = std::iter::successors(Some((unit, entry.clone())), outer).take(MOST_REFERENCES);
+        entries.find_map(|(unit, entry)| Some((unit, entry.attr_value(name)?)))
+    }
+
+    /// How many bytes a variable takes, if its type says so plainly.
+    pub fn size_of(&self, unit: Unit<'_, 'a>, variable: &Entry<'a>) -> Option<u64> {
+        let (mut unit, mut reference) = self.inherited(unit, variable, dw::DW_AT_type)?;
+        for _ in 0..MOST_REFERENCES {
+            let (home, entry) = self.follow(unit, reference)?;
+            match entry.tag {
+                _ if entry.has_attr(dw::DW_AT_byte_size) => return entry.attr(dw::DW_AT_byte_size)?.udata_value(),
+                dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
+                    return Some(home.dwarf.encoding().address_size.into());
+                }
+                dw::DW_TAG_typedef | dw::DW_TAG_const_type | dw::DW_TAG_volatile_type | dw::DW_TAG_restrict_type => {
+                    (unit, reference) = (home, entry.attr_value(dw::DW_AT_type)?);
+                }
+                _ => return None,
+            }
+        }
+        None
+    }
+}
+
+impl<'a> Unit<'_, 'a> {
+    pub fn origin(&self, address: u64) -> Option<u32> {
+        match self.object.place(address) {
+            Place::Code(origin) => Some(origin.0),
+            Place::Data(..) | Place::Gone => None,
+        }
+    }
+
+    pub fn origins(&self, range: gimli::Range) -> Option<Range<u32>> {
+        Some(self.origin(range.begin)?..self.origin(range.end)?).filter(|range| !range.is_empty())
+    }
+
+    /// The code of an entry that is in the link.
+    pub fn ranges(&self, entry: &Entry<'a>) -> Result<Vec<Range<u32>>> {
+        let (mut all, mut kept) = (self.dwarf.die_ranges(entry)?, Vec::new());
+        while let Some(range) = all.next()? {
+            kept.extend(self.origins(range));
+        }
+        Ok(kept)
+    }
+}

@@ -1,0 +1,114 @@
+//! Makes the address map of a link.
+
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{FunctionId, Id, IdVec, LabelKind, Name, Origin, Role};
+use sotrim_emit::Span;
+
+use super::{Callee, Frame, Function, Index, Kind, Map, Meaning, Range};
+use crate::placed::{Opaque, host};
+use crate::source::Source;
+use crate::tail_calls::{self, TailCalls};
+use crate::values::Setting;
+
+pub fn build(setting: &Setting<'_>, tail_calls: &IdVec<FunctionId, TailCalls>, soname: Option<&Name>) -> Map {
+    let function = |calls: &TailCalls| Function {
+        tail_calls: calls.functions.iter().map(|callee| callee.index() as Index).collect(),
+        jumps_anywhere: calls.unknown,
+        jumps_out: calls.imports,
+    };
+    let map = Map {
+        address_tag: setting.program.arch.inst_set().address_tag(),
+        soname: soname.map(Name::to_string),
+        functions: tail_calls.values().iter().map(function).collect(),
+        ..Map::default()
+    };
+    let mut builder = Builder { setting, map, strings: FxHashMap::default(), frames: FxHashMap::default() };
+    for inst in &setting.code.insts {
+        let meanings = inst.roles.iter().filter_map(|role| builder.meaning(role)).collect();
+        builder.add(inst.span, if inst.op.flow.is_call() { Kind::Call } else { Kind::Plain }, meanings);
+    }
+    setting.code.opaque.iter().for_each(|opaque| builder.add_opaque(opaque));
+    builder.map.ranges.sort_by_key(|range| range.address);
+    builder.map
+}
+
+struct Builder<'s, 'a> {
+    setting: &'s Setting<'a>,
+    map: Map,
+    strings: FxHashMap<&'a [u8], Index>,
+    frames: FxHashMap<Frame, Index>,
+}
+
+impl<'a> Builder<'_, 'a> {
+    fn add(&mut self, span: Span, kind: Kind, meanings: Vec<Meaning>) {
+        let size = span.size as u32;
+        let goes_on = |last: &&mut Range| last.address + u64::from(last.size) == span.address && kind != Kind::Call;
+        match self.map.ranges.last_mut().filter(goes_on) {
+            Some(last) if last.kind == kind && last.meanings == meanings => last.size += size,
+            _ => self.map.ranges.push(Range { address: span.address, size, kind, meanings }),
+        }
+    }
+
+    fn add_opaque(&mut self, opaque: &Opaque) {
+        let Setting { program, source, .. } = *self.setting;
+        let data = &program.data[opaque.data];
+        let labels = data.opaque.iter().flat_map(|code| &code.labels);
+        let functions: Vec<_> = labels.filter(|label| matches!(label.kind, LabelKind::Function(_))).collect();
+        let mut cuts: Vec<_> = source.rows_from(opaque.origins.clone()).iter().map(|row| row.start).collect();
+        cuts.extend(functions.iter().map(|label| opaque.origins.start + label.offset));
+        cuts.extend([opaque.origins.start, opaque.origins.end]);
+        cuts.sort_unstable();
+        cuts.dedup();
+        for &[start, end] in cuts.array_windows() {
+            let before = functions.partition_point(|label| opaque.origins.start + label.offset <= start);
+            let name = functions[..before].last().map_or(&data.name, |label| &label.name);
+            let frame = self.frames_at(Origin(start), name, None);
+            let meaning = Meaning { frame, function: None, work: None, asks_for: Vec::new(), callee: Callee::Unknown };
+            self.add(opaque.clip(&(start..end)), Kind::Opaque, vec![meaning]);
+        }
+    }
+
+    fn meaning(&mut self, role: &Role) -> Option<Meaning> {
+        let original = self.setting.original;
+        let mut frame = None;
+        for origin in Source::nesting(role).rev() {
+            let name = &original.program.functions[original.function(original.site(origin)?)].name;
+            frame = Some(self.frames_at(origin, name, frame));
+        }
+        let call = original.inst(original.site(role.origin)?).filter(|inst| inst.op.flow.is_call());
+        let callee = call.map_or(Callee::Nothing, |call| match tail_calls::destination(&original.program, call) {
+            Some(function) => Callee::Function(function.index() as Index),
+            None => Callee::Unknown,
+        });
+        Some(Meaning {
+            frame: frame?,
+            function: Some(original.function(original.site(host(role))?).index() as Index),
+            work: role.in_routine.then_some(role.origin.0),
+            asks_for: role.enters.iter().map(|origin| origin.0).collect(),
+            callee,
+        })
+    }
+
+    /// The innermost frame at an origin. `symbol` names its function if the DWARF does not.
+    fn frames_at(&mut self, origin: Origin, symbol: &'a [u8], mut inlined_in: Option<Index>) -> Index {
+        let source = self.setting.source;
+        for frame in source.frames(origin).into_iter().rev() {
+            let function = self.string(frame.names.linkage_name.or(frame.names.name).unwrap_or(symbol));
+            let file = frame.position.map(|position| self.string(source.path(position)));
+            let (line, column) = frame.position.map_or((0, 0), |position| (position.line, position.column));
+            let frame = Frame { function, file, line, column, inlined_in };
+            inlined_in = Some(*self.frames.entry(frame).or_insert_with(|| {
+                self.map.frames.push(frame);
+                self.map.frames.len() as Index - 1
+            }));
+        }
+        inlined_in.expect("each origin has a frame")
+    }
+
+    fn string(&mut self, text: &'a [u8]) -> Index {
+        *self.strings.entry(text).or_insert_with(|| {
+            self.map.strings.push(String::from_utf8_lossy(text).into_owned());
+            self.map.strings.len() as Index - 1
+        })
+    }
+}

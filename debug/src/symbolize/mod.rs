@@ -1,0 +1,205 @@
+//! Turns addresses and backtraces into source frames.
+
+mod backtrace;
+mod resolve;
+
+use std::fmt::Write;
+
+use object::read::elf::{ElfFile, FileHeader};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
+use rustc_hash::FxHashMap;
+
+use crate::map::{self, Index, Map};
+use crate::{Error, compression};
+use backtrace::{Line, Place};
+use resolve::{Address, Resolved, Use};
+
+/// Code that many functions share is not listed in full.
+const MOST_CHOICES: usize = 8;
+/// Longer names stay mangled, since substitutions can make the result grow exponentially.
+const LONGEST_NAME: usize = 1 << 14;
+
+/// What ties a library to its debug file.
+#[derive(Debug, Default)]
+pub struct Identity {
+    pub build_id: Option<Vec<u8>>,
+    /// The name of the debug file.
+    pub debug_link: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Contents {
+    identity: Identity,
+    map: Option<Vec<u8>>,
+    symbols: FxHashMap<Vec<u8>, Vec<u64>>,
+}
+
+impl Contents {
+    fn of(file: &[u8]) -> Result<Contents, Error> {
+        match file.get(4) {
+            Some(1) => Contents::of_class::<elf::FileHeader32<Endianness>>(file),
+            _ => Contents::of_class::<elf::FileHeader64<Endianness>>(file),
+        }
+    }
+
+    fn of_class<Elf: FileHeader>(file: &[u8]) -> Result<Contents, Error> {
+        let file = ElfFile::<Elf>::parse(file).map_err(|_| Error::NotElf)?;
+        let identity = Identity {
+            build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
+            debug_link: file.gnu_debuglink().ok().flatten().map(|(name, _)| name.to_vec()),
+        };
+        let unpack = |section: object::read::elf::ElfSection<Elf>| {
+            section.compressed_data().ok().and_then(compression::unpack).ok_or(Error::DamagedMap)
+        };
+        let map = file.section_by_name(map::SECTION).map(unpack).transpose()?;
+        let mut symbols: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_global() && !it.is_undefined()) {
+            symbols.entry(symbol.name_bytes().unwrap_or_default().to_vec()).or_default().push(symbol.address());
+        }
+        Ok(Contents { identity, map, symbols })
+    }
+}
+
+impl Identity {
+    pub fn of(file: &[u8]) -> Result<Identity, Error> {
+        Contents::of(file).map(|contents| contents.identity)
+    }
+
+    pub fn build_id_in_hex(&self) -> Option<String> {
+        self.build_id.as_ref().map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+}
+
+pub struct Symbolizer {
+    pub identity: Identity,
+    map: Map,
+    symbols: FxHashMap<Vec<u8>, Vec<u64>>,
+}
+
+/// A backtrace with the source frames put in.
+pub struct Annotated {
+    pub text: String,
+    /// How many frames were in the library.
+    pub frames: usize,
+    /// The build id of a frame that has the library's name, but is from another build.
+    pub other_build: Option<String>,
+}
+
+impl Symbolizer {
+    /// `file` is a library with its debug information, or a debug file.
+    pub fn new(file: &[u8]) -> Result<Symbolizer, Error> {
+        let Contents { identity, map, symbols } = Contents::of(file)?;
+        Ok(Symbolizer { identity, map: Map::decode(&map.ok_or(Error::NoMap)?)?, symbols })
+    }
+
+    /// The addresses are those of one stack, innermost first, and count from the library's start.
+    pub fn addresses(&self, addresses: &[u64]) -> String {
+        let address = |(depth, &value)| Some(Address { value, used: if depth == 0 { Use::Exact } else { Use::Return } });
+        let stack: Vec<_> = addresses.iter().enumerate().map(address).collect();
+        let mut text = String::new();
+        for (address, resolved) in addresses.iter().zip(resolve::resolve(&self.map, &stack)) {
+            text += &format!("{address:#x}\n");
+            self.print(&mut text, "", &resolved);
+        }
+        text
+    }
+
+    /// Copies a text, and follows each frame in the library with its source. `names` are those of the library's files.
+    pub fn annotate(&self, text: &str, names: &[&str]) -> Annotated {
+        let mut annotated = Annotated { text: String::new(), frames: 0, other_build: None };
+        let lines: Vec<_> = text.lines().map(|line| (line, backtrace::parse(line))).collect();
+        let mut last_frame = None;
+        let mut stacks: Vec<Vec<_>> = Vec::new();
+        for (index, (_, frame)) in lines.iter().enumerate() {
+            let Some(frame) = frame else { continue };
+            let goes_on = last_frame.replace((index, frame.number)).is_some_and(|(last, number)| match frame.number {
+                Some(own) => number.is_some_and(|number: u32| number.checked_add(1) == Some(own)),
+                None => last + 1 == index,
+            });
+            stacks.extend((!goes_on).then(Vec::new));
+            let address = self.address(frame, names, &mut annotated.other_build);
+            stacks.last_mut().into_iter().for_each(|stack| stack.push((index, address)));
+        }
+        let mut resolved = FxHashMap::default();
+        for stack in stacks {
+            let addresses: Vec<_> = stack.iter().map(|frame| frame.1).collect();
+            let frames = stack.into_iter().zip(resolve::resolve(&self.map, &addresses));
+            resolved.extend(frames.filter(|((_, address), _)| address.is_some()).map(|((index, _), it)| (index, it)));
+        }
+        annotated.frames = resolved.len();
+        for (index, (line, _)) in lines.iter().enumerate() {
+            annotated.text += &format!("{line}\n");
+            let indent = &line[..line.len() - line.trim_start().len()];
+            resolved.get(&index).into_iter().for_each(|resolved| self.print(&mut annotated.text, indent, resolved));
+        }
+        annotated
+    }
+
+    /// `None` for a frame in another module.
+    fn address(&self, line: &Line<'_>, names: &[&str], other_build: &mut Option<String>) -> Option<Address> {
+        let mut names = names.iter().copied().chain(self.map.soname.as_deref());
+        let is_named = names.any(|name| backtrace::stem(name) == backtrace::stem(line.module));
+        match line.build_id.zip(self.identity.build_id_in_hex()) {
+            Some((theirs, ours)) if !theirs.eq_ignore_ascii_case(&ours) => {
+                *other_build = other_build.take().or(is_named.then(|| theirs.to_owned()));
+                return None;
+            }
+            Some(_) => {}
+            None => is_named.then_some(())?,
+        }
+        let (value, used) = match line.place {
+            Place::Counter(value) => (value, if line.number == Some(0) { Use::Exact } else { Use::InCall }),
+            Place::Return { symbol: "", offset, .. } => (offset, Use::ReturnOrSignal),
+            Place::Return { symbol, offset, loaded } => {
+                // Several versions can share a name, but a library is loaded at the start of a page.
+                let mut values = self.symbols.get(symbol.as_bytes())?.iter().map(|start| start.wrapping_add(offset));
+                let is_loaded_there = |value: &u64| loaded.wrapping_sub(*value) % 4096 == 0;
+                (values.clone().find(is_loaded_there).or(values.next())?, Use::ReturnOrSignal)
+            }
+        };
+        Some(Address { value, used })
+    }
+
+    fn print(&self, out: &mut String, indent: &str, resolved: &Resolved) {
+        let mut line = |text: &str| *out += &format!("{indent}    {text}\n");
+        let frames = match resolved {
+            Resolved::Unknown => return line("??"),
+            Resolved::Site => return line("(calls the outlined code above)"),
+            Resolved::Frames(frames) => frames,
+        };
+        for (choice, &frame) in frames.iter().take(MOST_CHOICES).enumerate() {
+            let nesting = std::iter::successors(Some(frame), |&inner| self.map.frames[inner as usize].inlined_in);
+            for (depth, frame) in nesting.enumerate() {
+                let lead = [["", "or "][usize::from(choice > 0)], "  inlined in "][usize::from(depth > 0)];
+                line(&format!("{lead}{}", self.describe(frame)));
+            }
+        }
+        if let Some(more @ 1..) = frames.len().checked_sub(MOST_CHOICES) {
+            line(&format!("or one of {more} more"));
+        }
+    }
+
+    fn describe(&self, frame: Index) -> String {
+        let map::Frame { function, file, line, column, .. } = self.map.frames[frame as usize];
+        let name = &self.map.strings[function as usize];
+        let mut text = demangle(name).unwrap_or_else(|| name.clone());
+        if let Some(file) = file {
+            text += &format!(" at {}", self.map.strings[file as usize]);
+            [line, column].iter().take_while(|&&number| number > 0).for_each(|number| text += &format!(":{number}"));
+        }
+        text.replace(char::is_control, "\u{fffd}")
+    }
+}
+
+fn demangle(name: &str) -> Option<String> {
+    struct Bounded(String);
+    impl Write for Bounded {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() > LONGEST_NAME { Err(std::fmt::Error) } else { Ok(()) }
+        }
+    }
+    let symbol = cpp_demangle::Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &Default::default()).ok().map(|()| text.0)
+}

@@ -1,0 +1,59 @@
+//! Debug sections: at the end of the library, or in a file of their own.
+
+use sotrim_cfg::Name;
+
+use crate::elf::{Class, PT_NOTE, Put, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
+use crate::headers::{Header, Headers};
+use crate::segments::Segment;
+use crate::Layout;
+
+const SHF_COMPRESSED: u64 = 0x800;
+
+pub struct Debug<'a> {
+    /// Called once, with the final layout.
+    pub describe: &'a (dyn Fn(&Layout) -> Vec<DebugSection> + Sync),
+    /// The name of a separate file for the sections, without its folder.
+    pub file: Option<Name>,
+}
+
+pub struct DebugSection {
+    pub name: &'static str,
+    pub bytes: Vec<u8>,
+    /// It starts with a compression header.
+    pub is_compressed: bool,
+}
+
+pub(crate) fn append(file: &mut Vec<u8>, headers: &mut Headers, class: Class, sections: &[DebugSection]) {
+    for DebugSection { name, bytes, is_compressed } in sections {
+        let (flags, align) = if *is_compressed { (SHF_COMPRESSED, class.word) } else { (0, 1) };
+        let header = Header { name: (*name).into(), kind: SHT_PROGBITS, flags, align, ..Header::default() };
+        headers.append(file, header, bytes);
+    }
+}
+
+/// The start of a debug file. It has the library's headers, so that a debugger can match the two section by section,
+/// but of their contents only the notes.
+pub(crate) fn outline(library: &[u8], headers: &mut Headers, segments: &mut [Segment], class: Class) -> Vec<u8> {
+    let mut end = class.file_header_size() + segments.len() as u64 * class.program_header_size();
+    let notes = headers.list.iter().filter(|header| header.kind == SHT_NOTE);
+    end = notes.map(|note| note.offset + note.size).fold(end, u64::max);
+    for header in headers.list.iter_mut().skip(1).filter(|header| header.kind != SHT_NOTE) {
+        header.kind = SHT_NOBITS;
+    }
+    for segment in segments.iter_mut().filter(|segment| segment.kind != PT_NOTE) {
+        segment.file_size = segment.file_size.min(end.saturating_sub(segment.offset));
+        if segment.file_size == 0 {
+            segment.offset %= segment.align.max(1);
+        }
+    }
+    library[..end as usize].to_vec()
+}
+
+/// Names the debug file in the library, for debuggers that do not look it up by build id.
+pub(crate) fn append_link(file: &mut Vec<u8>, headers: &mut Headers, name: &[u8], debug_file: &[u8]) {
+    let mut link = name.to_vec();
+    link.resize((name.len() + 1).next_multiple_of(4), 0);
+    link.put_u32(crc32fast::hash(debug_file));
+    let header = Header { name: ".gnu_debuglink".into(), kind: SHT_PROGBITS, align: 4, ..Header::default() };
+    headers.append(file, header, &link);
+}

@@ -1,0 +1,46 @@
+//! The debug information of a link: whether there is any, and where it goes.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use sotrim_cfg::Program;
+use sotrim_debug::{Compression, Recorder};
+use sotrim_emit::Image;
+use sotrim_lift::debug::Object;
+
+use crate::config::Config;
+use crate::error::Cause;
+use crate::{Error, side_files};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// As it was given. See [`path`].
+    pub file: Option<PathBuf>,
+    pub compression: Option<Compression>,
+}
+
+pub fn path(config: &Config) -> Result<Option<PathBuf>, Error> {
+    config.debug.file.as_ref().map(|pattern| side_files::path_for(pattern, &config.output, "debug")).transpose()
+}
+
+/// A debug file has an address map even if no input has DWARF.
+pub fn recorder(config: &Config, objects: Vec<Object>, program: &Program) -> Option<Recorder> {
+    (config.debug.file.is_some() || !objects.is_empty()).then(|| Recorder::new(objects, program))
+}
+
+/// Lays the library out, with its debug information. Also returns the warnings.
+pub fn emit(config: &Config, program: &Program, recorder: Option<&Recorder>) -> Result<(Image, Vec<String>), Error> {
+    let warnings = OnceLock::new();
+    let describe = |layout: &_| {
+        let described = recorder.map(|it| it.describe(program, layout, &config.emit, config.debug.compression));
+        described.map_or_else(Vec::new, |described| {
+            warnings.get_or_init(|| described.warnings);
+            described.sections
+        })
+    };
+    let file = path(config)?.map(|path| path.file_name().unwrap_or_default().as_bytes().into());
+    let debug = sotrim_emit::Debug { describe: &describe, file };
+    let image = sotrim_emit::write_with_debug(program, &config.emit, Some(&debug));
+    Ok((image.map_err(|cause| Error::new(Cause::Emit(cause)))?, warnings.into_inner().unwrap_or_default()))
+}

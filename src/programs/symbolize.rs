@@ -1,0 +1,110 @@
+//! `sotrim symbolize`, which turns addresses and backtraces into source frames.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use sotrim_debug::{Identity, Symbolizer};
+
+use super::{complain, print};
+use crate::{Error, files};
+
+const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
+
+pub fn command() -> Command {
+    let path = |name| Arg::new(name).value_parser(value_parser!(PathBuf));
+    let address = |word: &str| {
+        let digits = word.strip_prefix("0x").or(word.strip_prefix("0X")).unwrap_or(word);
+        u64::from_str_radix(digits, 16).map_err(|_| "not a hexadecimal address; to read a backtrace, use --input")
+    };
+    Command::new("symbolize")
+        .about("Turn addresses, a glibc backtrace or an Android tombstone into source frames")
+        .arg(path("LIBRARY").required(true).help("A library that sotrim linked, or its debug file"))
+        .arg(
+            Arg::new("ADDRESS")
+                .num_args(1..)
+                .value_parser(address)
+                .help("One stack, innermost first, as hexadecimal offsets from the library's start"),
+        )
+        .arg(
+            path("input")
+                .short('i')
+                .long("input")
+                .value_name("FILE")
+                .conflicts_with("ADDRESS")
+                .help("A text with backtraces in it. With no addresses, the default is standard input"),
+        )
+        .arg(
+            path("debug-file")
+                .long("debug-file")
+                .value_name("PATH")
+                .help("The library's debug file, or a folder that has it, if it is not beside the library"),
+        )
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let library = matches.get_one::<PathBuf>("LIBRARY").expect("it is required");
+    let (path, symbolizer) = open(library, matches.get_one::<PathBuf>("debug-file").map(PathBuf::as_path))?;
+    if let Some(addresses) = matches.get_many::<u64>("ADDRESS") {
+        print(&symbolizer.addresses(&addresses.copied().collect::<Vec<_>>()));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let input = matches.get_one::<PathBuf>("input").map_or(Path::new("/dev/stdin"), PathBuf::as_path);
+    let names = [library, &path].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+    let annotated = symbolizer.annotate(&String::from_utf8_lossy(&files::read_text(input)?), &[&names[0], &names[1]]);
+    let ours = symbolizer.identity.build_id_in_hex().unwrap_or_default();
+    let mismatch = annotated.other_build.map(|id| format!("it has frames of build {id}, and {} is {ours}", names[0]));
+    if annotated.frames == 0 {
+        return Err(Error::malformed(input, mismatch.unwrap_or(format!("it has no frame in {}", names[0]))));
+    }
+    print(&annotated.text);
+    mismatch.iter().for_each(|it| complain("sotrim", "warning", &format!("{}: {it}", input.display())));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Finds the file that has the library's address map.
+fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), Error> {
+    let blame = |path: &Path, cause: sotrim_debug::Error| Error::malformed(path, cause.to_string());
+    let bytes = files::read_binary(library)?;
+    let identity = Identity::of(&bytes).map_err(|cause| blame(library, cause))?;
+    let candidates = match (given, Symbolizer::new(&bytes)) {
+        (Some(file), _) if !file.is_dir() => vec![file.to_owned()],
+        (_, Err(sotrim_debug::Error::NoMap)) => usual_places(library, &identity, given),
+        (_, own) => return Ok((library.into(), own.map_err(|cause| blame(library, cause))?)),
+    };
+    let mut refusal = None;
+    for path in candidates {
+        let found = Symbolizer::new(&files::read_binary(&path)?).map_err(|cause| blame(&path, cause));
+        match found {
+            Ok(found) if found.identity.build_id == identity.build_id => return Ok((path, found)),
+            Ok(_) => {
+                let cause = format!("its build id is not that of {}", library.display());
+                refusal.get_or_insert(Error::malformed(&path, cause))
+            }
+            Err(error) => refusal.get_or_insert(error),
+        };
+    }
+    Err(refusal.unwrap_or_else(|| match identity.debug_link {
+        Some(name) => {
+            let name = String::from_utf8_lossy(&name);
+            Error::malformed(library, format!("its debug file {name} was not found; pass --debug-file"))
+        }
+        None => blame(library, sotrim_debug::Error::NoMap),
+    }))
+}
+
+/// The files that there are where gdb would look.
+fn usual_places(library: &Path, identity: &Identity, folder: Option<&Path>) -> Vec<PathBuf> {
+    let beside = library.parent().unwrap_or(Path::new(""));
+    let own = [beside.to_owned(), beside.join(".debug"), SYSTEM_DEBUG_FILES.into()];
+    let by_name = identity.debug_link.as_ref().and_then(|name| Path::new(OsStr::from_bytes(name)).file_name());
+    let by_id = identity.build_id_in_hex().and_then(|id| {
+        let (start, rest) = id.split_at_checked(2)?;
+        Some(PathBuf::from(format!(".build-id/{start}/{rest}.debug")))
+    });
+    let names = || by_id.as_deref().into_iter().chain(by_name.map(Path::new));
+    let folders = folder.map(Path::to_owned).into_iter().chain(own);
+    folders.flat_map(|folder| names().map(move |name| folder.join(name))).filter(|path| path.is_file()).collect()
+}
