@@ -94,7 +94,9 @@ inline std::unique_ptr<Module> link(Job &J) {
   addSupport(J, *M, std::move(Support));
   // Only to make the file small. Whatever weighs costs, as inlining does, waits until the target is known.
   J.runPasses(*M, "globaldce,function(instcombine<no-verify-fixpoint>,simplifycfg),constmerge,globaldce");
-  // Names are kept for symbols, not for types or what lies inside functions.
+  for (GlobalValue &Symbol : M->global_values())
+    if (Symbol.hasLocalLinkage() && !J.flag("debug"))
+      Symbol.setName("");
   for (StructType *T : M->getIdentifiedStructTypes())
     T->setName("");
   return M;

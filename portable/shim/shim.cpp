@@ -49,8 +49,12 @@ extern "C" void sotrim_portable(Bytes Request, const Bytes *Inputs, size_t Count
 
   std::string Reply, Bitcode;
   raw_string_ostream ReplyStream(Reply), BitcodeStream(Bitcode);
-  if (std::unique_ptr<Module> M = perform(J); M && J.Errors.empty() && J.verify(*M))
-    WriteBitcodeToFile(*M, BitcodeStream);
+  if (std::unique_ptr<Module> M = perform(J); M && J.Errors.empty() && J.verify(*M)) {
+    // Without a symbol table, which a reader can make for itself.
+    BitcodeWriter Writer(BitcodeStream);
+    Writer.writeModule(*M);
+    Writer.writeStrtab();
+  }
   json::Array Errors;
   for (StringRef Error : J.Errors)
     Errors.push_back(printable(Error));

@@ -1,8 +1,12 @@
-//! Rewrites LLVM's bitstream so that each field starts at a byte, and back again.
+//! Rewrites LLVM's bitstream as columns of whole bytes, and back again.
 //!
-//! A compressor finds no repeats among fields that start at any bit. Both directions are the same walk.
+//! A compressor finds no repeats among fields that start at any bit. With a column for each operand of each kind of
+//! record, it also finds what a library's modules share. Both directions are the same walk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+
+/// A kind of block, a kind of record in it, and one of that record's operands.
+type Column = [u8; 3];
 
 #[derive(Clone, Copy)]
 enum Field {
@@ -14,12 +18,14 @@ enum Field {
 trait Source {
     fn read(&mut self, field: Field) -> Option<u64>;
     fn align(&mut self) {}
+    fn select(&mut self, _: Column) {}
     fn is_empty(&self) -> bool;
 }
 
 trait Sink {
     fn write(&mut self, field: Field, value: u64);
     fn align(&mut self) {}
+    fn select(&mut self, _: Column) {}
 }
 
 struct BitReader<'a> {
@@ -77,20 +83,44 @@ impl Sink for BitWriter {
     }
 }
 
-impl Source for &[u8] {
+#[derive(Default)]
+struct Columns<T> {
+    all: BTreeMap<Column, T>,
+    current: Column,
+}
+
+impl Source for Columns<&[u8]> {
     fn read(&mut self, _: Field) -> Option<u64> {
-        read_chunks(8, || self.split_off_first().map(|&byte| byte.into()))
+        read_number(self.all.get_mut(&self.current)?)
+    }
+
+    fn select(&mut self, column: Column) {
+        self.current = column;
     }
 
     fn is_empty(&self) -> bool {
-        <[u8]>::is_empty(self)
+        self.all.get(&OUTSIDE_BLOCKS).is_none_or(|rest| rest.is_empty())
     }
 }
 
-impl Sink for Vec<u8> {
+impl Sink for Columns<Vec<u8>> {
     fn write(&mut self, _: Field, value: u64) {
-        write_chunks(8, value, |chunk| self.push(chunk as u8));
+        write_number(self.all.entry(self.current).or_default(), value);
     }
+
+    fn select(&mut self, column: Column) {
+        self.current = column;
+    }
+}
+
+const OUTSIDE_BLOCKS: Column = [u8::MAX, 0, 0];
+
+fn read_number(bytes: &mut &[u8]) -> Option<u64> {
+    read_chunks(8, || bytes.split_off_first().map(|&byte| byte.into()))
+}
+
+fn write_number(bytes: &mut Vec<u8>, value: u64) {
+    write_chunks(8, value, |chunk| bytes.push(chunk as u8));
 }
 
 /// The top bit of each chunk says that another follows.
@@ -141,6 +171,13 @@ impl<I: Source, O: Sink> Walk<I, O> {
 
     fn copy_width(&mut self, field: Field) -> Option<u32> {
         self.copy(field).filter(|&width| width <= 32).map(|width| width as u32)
+    }
+
+    /// Operand 0 is for what frames a record. Those past the first few are mostly elements of one list.
+    fn select(&mut self, block: Option<&Block>, record: u64, operand: u64) {
+        let column = block.map_or(OUTSIDE_BLOCKS, |block| [block.kind as u8, record as u8, operand.min(6) as u8]);
+        self.0.select(column);
+        self.1.select(column);
     }
 
     fn align(&mut self) {
@@ -197,8 +234,10 @@ impl<I: Source, O: Sink> Walk<I, O> {
         const MOST_DEPTH: usize = 64;
         let mut shared: HashMap<u64, Vec<Vec<Operand>>> = HashMap::new();
         let (mut open, mut described) = (Vec::<Block>::new(), 0);
+        self.select(None, 0, 0);
         self.copy(Field::Fixed(32))?;
         while !(open.is_empty() && self.0.is_empty()) {
+            self.select(open.last(), 0, 0);
             match self.copy(Field::Fixed(open.last().map_or(2, |block| block.id_width)))? {
                 0 => {
                     open.pop()?;
@@ -208,6 +247,7 @@ impl<I: Source, O: Sink> Walk<I, O> {
                     let kind = self.copy(Field::Variable(8))?;
                     let id_width = self.copy_width(Field::Variable(4))?;
                     self.align();
+                    self.select(open.last(), 0, 1);
                     self.copy(Field::Fixed(32))?;
                     open.push(Block {
                         kind,
@@ -224,7 +264,9 @@ impl<I: Source, O: Sink> Walk<I, O> {
                 },
                 3 => {
                     let code = self.copy(Field::Variable(6))?;
-                    for _ in 0..self.copy(Field::Variable(6))? {
+                    self.select(open.last(), code, 0);
+                    for number in 1..=self.copy(Field::Variable(6))? {
+                        self.select(open.last(), code, number);
                         let value = self.copy(Field::Variable(6))?;
                         if (open.last()?.kind, code) == (INFORMATION_BLOCK, SET_BLOCK_KIND) {
                             described = value;
@@ -237,7 +279,10 @@ impl<I: Source, O: Sink> Walk<I, O> {
                         Some(own) => block.own.get(own)?,
                         None => &shared[&block.kind][index],
                     };
-                    operands.iter().try_for_each(|operand| self.operand(operand))?;
+                    for (number, operand) in (1..).zip(operands) {
+                        self.select(Some(block), id | 0x80, number);
+                        self.operand(operand)?;
+                    }
                 }
             }
         }
@@ -245,10 +290,23 @@ impl<I: Source, O: Sink> Walk<I, O> {
     }
 }
 
+/// Each column's name, length and bytes.
 pub fn to_bytes(bitcode: &[u8]) -> Option<Vec<u8>> {
-    Walk(BitReader { bytes: bitcode, at: 0 }, Vec::new()).run()
+    let mut bytes = Vec::new();
+    for (name, column) in Walk(BitReader { bytes: bitcode, at: 0 }, Columns::default()).run()?.all {
+        bytes.extend(name);
+        write_number(&mut bytes, column.len() as u64);
+        bytes.extend(column);
+    }
+    Some(bytes)
 }
 
-pub fn to_bitcode(bytes: &[u8]) -> Option<Vec<u8>> {
-    Walk(bytes, BitWriter::default()).run().map(|writer| writer.bytes)
+pub fn to_bitcode(mut bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut columns = Columns::default();
+    while let Some((name, rest)) = bytes.split_first_chunk() {
+        bytes = rest;
+        let length = usize::try_from(read_number(&mut bytes)?).ok()?;
+        columns.all.insert(*name, bytes.split_off(..length)?);
+    }
+    Walk(columns, BitWriter::default()).run().map(|writer| writer.bytes)
 }

@@ -24,6 +24,11 @@ pub struct Lowered {
 }
 
 impl Device {
+    /// An object with nothing in it.
+    pub fn empty_object(&self) -> Result<Vec<u8>, String> {
+        shim::compile_text(&format!("target triple = {:?}", self.target.llvm_triple()))
+    }
+
     /// `features` is a list such as `+neon,-d32`.
     pub fn new(target: Target, cpu: Option<&str>, features: &str) -> Result<Device, Error> {
         let asked = features.split(',').filter(|feature| !feature.is_empty());

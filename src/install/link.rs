@@ -8,9 +8,9 @@ use sotrim_portable::Machine;
 use sotrim_portable::format::Optimisation;
 
 use super::system::symbols;
-use super::{Job, Run};
+use super::{Effort, Job, Run};
 use crate::args::CommandLine;
-use crate::{Error, Report, pipeline};
+use crate::{Error, Link, Report, pipeline};
 
 /// Writes the library into the run's folder, under its soname.
 pub fn install(
@@ -20,19 +20,14 @@ pub fn install(
     progress: pipeline::Progress<'_>,
 ) -> Result<Report, Error> {
     let header = &job.library.header;
-    let needed = header.needed.iter().map(|name| {
-        let sibling = Some(run.folder.join(name)).filter(|path| path.is_file());
-        let cause = || format!("needs {name}, which is not among the inputs, in a folder of -L, or in the sysroot");
-        sibling.or_else(|| run.system.library(name)).ok_or_else(|| Error::malformed(job.input, cause()))
-    });
-    let needed = needed.collect::<Result<Vec<_>, _>>()?;
+    let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+    let needed = needed(run, job, scratch.path())?;
 
     progress("lowering for the target");
     run.check_cancelled()?;
     let lowered =
-        run.device.lower(&job.library, !run.install.fast).map_err(|cause| Error::malformed(job.input, cause))?;
+        run.device.lower(&job.library, run.install.effort != Effort::Fast).map_err(|cause| Error::malformed(job.input, cause))?;
     run.check_cancelled()?;
-    let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let save = |name: &str, bytes: &[u8]| {
         let path = scratch.path().join(name);
         std::fs::write(&path, bytes).map(|()| OsString::from(&path)).map_err(|cause| Error::write(&path, cause))
@@ -60,9 +55,40 @@ pub fn install(
     let mut config = CommandLine::read(words.into_iter()).and_then(|line| line.config()).map_err(blame)?;
     run.system.loader.configure(&mut config.emit, elf_machine(run.device.target.machine));
     (config.threads, config.cancelled) = (Some(threads), run.cancelled.clone());
+    config.lift.no_undefined &= !run.system.is_absent;
     let report = pipeline::run(&config, progress).map_err(blame)?;
     check_imports(run, job, &output, &needed)?;
     Ok(report)
+}
+
+/// The libraries of the NDK that every device has.
+const ANDROID_LIBRARIES: &str = "c m dl log android z EGL GLESv1_CM GLESv2 GLESv3 OpenMAXAL OpenSLES aaudio amidi \
+    binder_ndk camera2ndk icu jnigraphics mediandk nativehelper nativewindow neuralnetworks stdc++ sync vulkan";
+
+fn needed(run: &Run<'_>, job: &Job<'_>, scratch: &Path) -> Result<Vec<PathBuf>, Error> {
+    let libc: &[&str] = if run.system.is_absent { &["libm.so", "libdl.so", "libc.so"] } else { &[] };
+    let find = |name: &str| {
+        let sibling = Some(run.folder.join(name)).filter(|path| path.is_file());
+        let is_androids = ANDROID_LIBRARIES.split_whitespace().any(|stem| name == format!("lib{stem}.so"));
+        match sibling.or_else(|| run.system.library(name)) {
+            Some(path) => Ok(path),
+            None if run.system.is_absent && is_androids => stand_in(run, name, scratch),
+            None => {
+                let cause = format!("needs {name}, which is not among the inputs, in a folder of -L, or in the sysroot");
+                Err(Error::malformed(job.input, cause))
+            }
+        }
+    };
+    job.library.header.needed.iter().map(String::as_str).chain(libc.iter().copied()).map(find).collect()
+}
+
+/// A library that has only a name. bionic binds a symbol without a version to whichever needed library defines it.
+fn stand_in(run: &Run<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error> {
+    let (object, library) = (scratch.join("empty.o"), scratch.join(name));
+    let bytes = run.device.empty_object().map_err(|cause| Error::malformed(&object, cause))?;
+    std::fs::write(&object, bytes).map_err(|cause| Error::write(&object, cause))?;
+    Link::from_args([object.as_os_str(), "-soname".as_ref(), name.as_ref(), "-o".as_ref(), library.as_os_str()])?.run()?;
+    Ok(library)
 }
 
 fn elf_machine(machine: Machine) -> u16 {
@@ -81,7 +107,8 @@ fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
     let chosen = [
         ("--gc-sections -znoexecstack", true),
         (if header.debug { "--build-id" } else { "--strip-all" }, true),
-        ("--effort=fast", run.install.fast || header.optimisation == Optimisation::O0),
+        ("--effort=max", run.install.effort == Effort::Max),
+        ("--effort=fast", run.install.effort == Effort::Fast || header.optimisation == Optimisation::O0),
         ("--verify", run.install.verify),
         ("--fix-cortex-a53-843419", may_be_a53),
         ("-znow", device.target.android.is_some()),
@@ -108,6 +135,7 @@ fn check_imports(run: &Run<'_>, job: &Job<'_>, output: &Path, needed: &[PathBuf]
         let is_own = job.library.header.imports.iter().any(|import| import.as_bytes() == name);
         let name_text = String::from_utf8_lossy(&name);
         match (is_own, run.system.libc_exports.contains(&name)) {
+            (false, false) if run.system.is_absent => {}
             (false, false) => faults.push(format!("needs {name_text}, which the target's libc does not have")),
             // Android's own functions are declared by its own headers, whose types were judged like any others.
             (true, true) if run.device.target.android.is_none() => {

@@ -40,12 +40,19 @@ pub struct Install {
     library_paths: Vec<PathBuf>,
     cpu: Option<String>,
     features: String,
-    fast: bool,
+    effort: Effort,
     verify: bool,
     memory_limit: Option<u64>,
     threads: Option<NonZeroUsize>,
     /// Inputs and outputs.
     libraries: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Effort {
+    Fast,
+    Default,
+    Max,
 }
 
 /// A step that an [`Install`] is about to take.
@@ -89,7 +96,7 @@ impl Install {
             library_paths: Vec::new(),
             cpu: None,
             features: String::new(),
-            fast: false,
+            effort: Effort::Default,
             verify: false,
             memory_limit: None,
             threads: None,
@@ -114,6 +121,8 @@ impl Install {
     }
 
     /// The root of the target's shared libraries. By default it is `/` for this machine, and else `/usr/TRIPLE`.
+    ///
+    /// Android needs none, but without one nothing checks that the device has what a library imports.
     pub fn sysroot(self, folder: impl Into<PathBuf>) -> Install {
         Install { sysroot: Some(folder.into()), ..self }
     }
@@ -136,7 +145,12 @@ impl Install {
 
     /// Takes less time, for a larger library.
     pub fn fast(self) -> Install {
-        Install { fast: true, ..self }
+        Install { effort: Effort::Fast, ..self }
+    }
+
+    /// Takes many times as long, to search for the options that give the smallest library.
+    pub fn exhaustive(self) -> Install {
+        Install { effort: Effort::Max, ..self }
     }
 
     /// Checks the model after each pass, and the written library against it.

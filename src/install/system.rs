@@ -16,6 +16,8 @@ pub struct System {
     pub libc: Vec<PathBuf>,
     pub libc_exports: HashSet<Vec<u8>>,
     pub loader: Loader,
+    /// Android's libraries are not at hand, so only their names can be linked.
+    pub is_absent: bool,
 }
 
 /// The names that a library defines, and those that it must find elsewhere.
@@ -59,6 +61,10 @@ impl System {
         let own = folders_below(&root, target);
         let place = |name: &&str| own.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let Some(first) = place(&names[0]) else {
+            if let (Some(level), None) = (target.android, &install.sysroot) {
+                let (folders, loader) = (install.library_paths.clone(), Loader::Android(level));
+                return Ok(System { folders, libc: Vec::new(), libc_exports: HashSet::new(), loader, is_absent: true });
+            }
             let cause = format!("has no {} for {}; pass --sysroot", names[0], target.folder_name());
             return Err(Error::malformed(&root, cause));
         };
@@ -76,7 +82,7 @@ impl System {
             }
         };
         let folders = install.library_paths.iter().cloned().chain(own).collect();
-        Ok(System { folders, libc, libc_exports, loader })
+        Ok(System { folders, libc, libc_exports, loader, is_absent: false })
     }
 
     /// A device has `libz.so.1`, but not the link `libz.so`, so that name finds the newest version too.

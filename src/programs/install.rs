@@ -45,7 +45,7 @@ pub fn command() -> Command {
             option("features", "LIST", "Features to add or take away, such as +neon or -neon")
                 .allow_hyphen_values(true),
         )
-        .arg(option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]))
+        .arg(option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default", "max"]))
         .arg(
             option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G")
                 .value_parser(size),
@@ -76,9 +76,11 @@ fn request(matches: &ArgMatches) -> Result<Install, Error> {
     install = text("features").into_iter().fold(install, Install::features);
     install = matches.get_one("memory-limit").copied().into_iter().fold(install, Install::memory_limit);
     install = matches.get_one("threads").copied().into_iter().fold(install, Install::threads);
-    if text("effort") == Some("fast") {
-        install = install.fast();
-    }
+    install = match text("effort") {
+        Some("fast") => install.fast(),
+        Some("max") => install.exhaustive(),
+        _ => install,
+    };
     Ok(if matches.get_flag("verify") { install.verify() } else { install })
 }
 

@@ -3,6 +3,7 @@
 mod cache;
 mod libraries;
 mod peers;
+mod portable;
 mod source;
 mod standings;
 mod subject;
@@ -42,6 +43,9 @@ struct Options {
     /// In place of sizes on every machine, compare size, speed and link time with other tools, on x86-64
     #[arg(long, conflicts_with_all = ["arch", "input"])]
     peers: bool,
+    /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker, with native builds
+    #[arg(long, conflicts_with_all = ["input", "write", "flag"])]
+    portable: bool,
     /// Where sources, objects and links are kept between runs [default: ~/.cache/sotrim-corpus]
     #[arg(long)]
     cache: Option<PathBuf>,
@@ -78,6 +82,9 @@ fn compare(options: Options) -> Result<()> {
         let Some(page) = options.write else { return Ok(()) };
         std::fs::write(page.with_extension("svg"), standings::plot(&standings))?;
         return tables::write(&page, &text);
+    }
+    if options.portable {
+        return portable::compare(&Vec::from_iter(chosen), &options.arch, &candidate, &cache);
     }
     let mut subjects = Vec::new();
     for &arch in &options.arch {

@@ -94,7 +94,7 @@ pub fn measure(library: &'static Library, candidate: &Candidate, cache: &Cache) 
 
     let loader = race.probe("load.c", Vec::new())?;
     let thrower = (library.name == "yaml-cpp")
-        .then(|| race.probe("throw.cpp", vec![race.prepared.lld.join(LIBRARY)]))
+        .then(|| race.probe("throw.cpp", vec![race.prepared.reference.join(LIBRARY)]))
         .transpose()?;
     for _ in 0..RUNS {
         for (folder, costs) in entries.iter_mut().flatten() {

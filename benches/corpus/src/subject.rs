@@ -82,9 +82,9 @@ pub struct Prepared {
     pub objects: Objects,
     /// lld's best options.
     pub recipe: Vec<String>,
-    /// The folder of lld's link.
-    pub lld: PathBuf,
-    /// The folder of the program, and of what it did with lld's link.
+    /// The folder of the link to compare with, which is lld's unless it says otherwise.
+    pub reference: PathBuf,
+    /// The folder of the program, and of what it did with that link.
     pub workload: PathBuf,
     counter: Option<PathBuf>,
 }
@@ -103,6 +103,13 @@ impl Prepared {
             return Err("the workload prints something else".into());
         }
         Ok(run)
+    }
+
+    pub fn check_exports(&self, folder: &Path) -> Result<()> {
+        match exports(folder)?.symmetric_difference(&exports(&self.reference)?).next() {
+            Some(name) => Err(format!("only one of the two libraries exports {name}").into()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -124,6 +131,19 @@ impl Subject {
             run(&mut self.linker(&objects, &recipe, folder)?).map(drop)
         })?;
 
+        self.with_workload(root, objects, recipe, lld, cache)
+    }
+
+    /// Builds the driver, and notes what it does with the library in the folder `reference`.
+    pub fn with_workload(
+        &self,
+        root: PathBuf,
+        objects: Objects,
+        recipe: Vec<String>,
+        reference: PathBuf,
+        cache: &Cache,
+    ) -> Result<Prepared> {
+        let library = self.library;
         // The driver imports what the library exports.
         let exporting = |flag: &&str| flag.starts_with("-fvisibility") || flag.ends_with("_BUILD");
         let flags: Vec<_> = library.flags.split_whitespace().filter(|flag| !exporting(flag)).chain(["-O1"]).collect();
@@ -132,27 +152,25 @@ impl Subject {
         let own_args = expand(library.args).filter(|arg| arg.starts_with(DRIVERS));
         let scripts = own_args.map(|script| file_digest(script.as_ref())).collect::<Result<Vec<_>>>()?;
         let counter = self.arch.emulator().first().map(|qemu| instruction_counter(qemu, cache)).transpose()?;
-        let workload =
-            cache.folder(&format!("workload-{label}"), (&driver, &lld, library.args, scripts, &counter), |folder| {
-                let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
-                clang.args(["-fuse-ld=lld", "-rdynamic"]).args(&driver.files).arg(lld.join(LIBRARY));
-                run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
-                let run = self.run(folder, &lld, counter.as_deref())?;
-                fs::write(folder.join(INSTRUCTIONS), run.instructions)?;
-                Ok(fs::write(folder.join("expected"), run.printed)?)
-            })?;
-        Ok(Prepared { root, objects, recipe, lld, workload, counter })
+        let key = (&driver, &reference, library.args, scripts, &counter);
+        let workload = cache.folder(&format!("workload-{}", self.label()), key, |folder| {
+            let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
+            clang.args(["-fuse-ld=lld", "-rdynamic"]).args(&driver.files).arg(reference.join(LIBRARY));
+            run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
+            let run = self.run(folder, &reference, counter.as_deref())?;
+            fs::write(folder.join(INSTRUCTIONS), run.instructions)?;
+            Ok(fs::write(folder.join("expected"), run.printed)?)
+        })?;
+        Ok(Prepared { root, objects, recipe, reference, workload, counter })
     }
 
     pub fn measure(&self, candidate: &Candidate, cache: &Cache) -> Result<Measurement> {
         let prepared = self.prepare(cache)?;
-        let Prepared { objects, lld, workload, .. } = &prepared;
+        let Prepared { objects, reference: lld, workload, .. } = &prepared;
         let key = (workload, &candidate.digest, &candidate.flags);
         let ours = cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
             run(self.linker(objects, &candidate.link_flags(), folder)?.arg("-Wl,--stats=stats.json"))?;
-            if let Some(name) = exports(folder)?.symmetric_difference(&exports(lld)?).next() {
-                return Err(format!("only one of the two libraries exports {name}").into());
-            }
+            prepared.check_exports(folder)?;
             Ok(fs::write(folder.join(INSTRUCTIONS), prepared.check(self, folder)?.instructions)?)
         })?;
         let count = |folder: &Path| fs::read_to_string(folder.join(INSTRUCTIONS)).ok()?.parse::<f64>().ok();
@@ -164,6 +182,25 @@ impl Subject {
         })
     }
 
+    pub fn sources(&self, patterns: &str, root: &Path) -> Result<Vec<PathBuf>> {
+        let mut sources = expand(patterns).map(|pattern| find(root, &pattern)).collect::<Result<Vec<_>>>()?.concat();
+        for pattern in self.library.exclude.split_whitespace() {
+            let pattern = glob::Pattern::new(pattern)?;
+            sources.retain(|file| !file.file_name().is_some_and(|name| pattern.matches_path(name.as_ref())));
+        }
+        Ok(sources)
+    }
+
+    /// Writes the library's version script into `folder`, if it has one, and returns the option for it.
+    pub fn version_script(&self, folder: &Path) -> Result<Option<String>> {
+        if self.library.exports.is_empty() {
+            return Ok(None);
+        }
+        let path = folder.join("exports.map");
+        fs::write(&path, format!("{{ global: {}; local: *; }};\n", self.library.exports.replace(' ', "; ")))?;
+        Ok(Some(format!("-Wl,--version-script={}", path.display())))
+    }
+
     pub fn compile(
         &self,
         name: &str,
@@ -173,11 +210,7 @@ impl Subject {
         root: &Path,
         cache: &Cache,
     ) -> Result<Objects> {
-        let mut sources = expand(patterns).map(|pattern| find(root, &pattern)).collect::<Result<Vec<_>>>()?.concat();
-        for pattern in self.library.exclude.split_whitespace() {
-            let pattern = glob::Pattern::new(pattern)?;
-            sources.retain(|file| !file.file_name().is_some_and(|name| pattern.matches_path(name.as_ref())));
-        }
+        let sources = self.sources(patterns, root)?;
         let is_cxx = |file: &PathBuf| file.extension().is_some_and(|kind| kind == "cc" || kind == "cpp");
         let digests = sources.iter().map(|file| file_digest(file)).collect::<Result<Vec<_>>>()?;
         let folder = cache.folder(name, (digests, self.arch.compiler(input, false), flags), |folder| {
@@ -200,11 +233,7 @@ impl Subject {
     }
 
     pub fn finish_link(&self, mut driver: Command, objects: &Objects, folder: &Path) -> Result<Command> {
-        if !self.library.exports.is_empty() {
-            let script = format!("{{ global: {}; local: *; }};\n", self.library.exports.replace(' ', "; "));
-            fs::write(folder.join("exports.map"), script)?;
-            driver.arg("-Wl,--version-script=exports.map");
-        }
+        driver.args(self.version_script(folder)?);
         driver.args(["-shared", &format!("-Wl,-soname,{LIBRARY}")]);
         driver.args(&objects.files).args(["-lm", "-o", LIBRARY]).current_dir(folder);
         Ok(driver)

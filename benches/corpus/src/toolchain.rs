@@ -34,7 +34,7 @@ pub fn name(choice: impl ValueEnum) -> String {
 }
 
 impl Arch {
-    fn triple(self) -> &'static str {
+    pub fn triple(self) -> &'static str {
         match self {
             Arch::Aarch64 => "aarch64-linux-gnu",
             Arch::X86_64 => "x86_64-linux-gnu",
