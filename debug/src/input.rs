@@ -63,7 +63,8 @@ impl<'a> Input<'a> {
         let (unit, offset) = match reference {
             AttributeValue::UnitRef(offset) => (unit, offset),
             AttributeValue::DebugInfoRef(offset) => {
-                let starts_before = |unit: &gimli::Unit<_>| unit.header.debug_info_offset().is_some_and(|it| it <= offset);
+                let starts_before =
+                    |unit: &gimli::Unit<_>| unit.header.debug_info_offset().is_some_and(|it| it <= offset);
                 let unit = self.units[..self.units.partition_point(starts_before)].last()?;
                 (Unit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) }, offset.to_unit_offset(&unit.header)?)
             }
@@ -73,9 +74,17 @@ impl<'a> Input<'a> {
     }
 
     /// An attribute of the entry, or of the declaration or abstract entry that it completes.
-    pub fn inherited<'i>(&'i self, unit: Unit<'i, 'a>, entry: &Entry<'a>, name: DwAt) -> Option<(Unit<'i, 'a>, Value<'a>)> {
+    pub fn inherited<'i>(
+        &'i self,
+        unit: Unit<'i, 'a>,
+        entry: &Entry<'a>,
+        name: DwAt,
+    ) -> Option<(Unit<'i, 'a>, Value<'a>)> {
         let outer = |(unit, entry): &(Unit<'i, 'a>, Entry<'a>)| {
-            self.follow(*unit, entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?)
+            self.follow(
+                *unit,
+                entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?,
+            )
         };
         let mut entries = std::iter::successors(Some((unit, entry.clone())), outer).take(MOST_REFERENCES);
         entries.find_map(|(unit, entry)| Some((unit, entry.attr_value(name)?)))

@@ -76,14 +76,17 @@ impl Recorder {
         let Recorder { objects, original, order } = self;
         let word = program.convention().pointer_size;
         let mut warnings = Vec::new();
-        let left_out = |object: &Object, fault: Fault| format!("{}: its debug information is left out: {fault}", object.name);
+        let left_out =
+            |object: &Object, fault: Fault| format!("{}: its debug information is left out: {fault}", object.name);
         let read = |object| Input::new(object, word).and_then(|input| Ok((Source::read(&input)?, input)));
         let read: Vec<_> = objects.par_iter().map(|object| read(object).map_err(|it| left_out(object, it))).collect();
         let sound = read.into_iter().filter_map(|read| read.map_err(|warning| warnings.push(warning)).ok());
         let (sources, inputs): (Vec<_>, Vec<_>) = sound.unzip();
         if let Some(split) = inputs.iter().find(|input| input.is_split()) {
             let name = &split.object.name;
-            warnings.push(format!("{name}: of split debug information only the lines are kept; build without -gsplit-dwarf"));
+            warnings.push(format!(
+                "{name}: of split debug information only the lines are kept; build without -gsplit-dwarf"
+            ));
         }
 
         let (source, frames) = (&Source::join(sources), &stack::Frames::new(program));

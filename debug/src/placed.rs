@@ -143,7 +143,8 @@ fn place_block(original: &Original, program: &Program, layout: &Layout, frames: 
 fn at_exit(original: &Original, block: &[Placed], last: &Role) -> Role {
     let jump = original.site(last.origin).map(|site| original.sites_of(original.sites[site].block).end - 1);
     let jump = jump.filter(|&jump| {
-        let is_final = |role: &Role| role.enters.iter().chain([&role.origin]).any(|&it| it == original.sites[jump - 1].origin);
+        let is_final =
+            |role: &Role| role.enters.iter().chain([&role.origin]).any(|&it| it == original.sites[jump - 1].origin);
         let ends_here = || block.iter().rev().take(4).filter_map(Placed::described).any(is_final);
         original.inst(jump).is_none() && jump > 0 && last.inlined_at.is_empty() && ends_here()
     });

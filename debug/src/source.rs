@@ -204,10 +204,12 @@ impl<'a> Source<'a> {
             }
             let number = |name| entry.attr(name).and_then(|attribute| attribute.udata_value());
             let file = number(dw::DW_AT_call_file).zip(table);
-            let call = file.filter(|&(file, table)| file < self.tables[table].files.len() as u64).map(|(file, table)| {
-                let [line, column] = [dw::DW_AT_call_line, dw::DW_AT_call_column].map(|it| number(it).unwrap_or(0) as u32);
-                Position { table, file: file as u32, line, column }
-            });
+            let call =
+                file.filter(|&(file, table)| file < self.tables[table].files.len() as u64).map(|(file, table)| {
+                    let [line, column] =
+                        [dw::DW_AT_call_line, dw::DW_AT_call_column].map(|it| number(it).unwrap_or(0) as u32);
+                    Position { table, file: file as u32, line, column }
+                });
             let outer = open.last().filter(|_| entry.tag == dw::DW_TAG_inlined_subroutine);
             let inlined_in = outer.map(|&(_, outer)| (outer, call));
             let names = match entry.attr_value(dw::DW_AT_abstract_origin).filter(|_| inlined_in.is_some()) {

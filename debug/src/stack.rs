@@ -62,7 +62,8 @@ impl Frames {
         for blocks in program.function_order.iter().map(|&function| &program.functions[function].blocks) {
             let is_off = |&block: &BlockId| {
                 let insts = &program.blocks[block].insts;
-                let returns = insts.last().is_some_and(|last| last.op.flow == Flow::Return && last.unwind.row().is_none());
+                let returns =
+                    insts.last().is_some_and(|last| last.op.flow == Flow::Return && last.unwind.row().is_none());
                 let stack = || self.offsets(program, block)[insts.len() - 1].stack;
                 let pushed = i32::from(program.convention().call_push());
                 pushed > 0 && returns && stack().is_some_and(|offset| offset != -pushed)
@@ -83,7 +84,8 @@ impl Frames {
         // An outlined body leaves alone the register that holds its caller's return address.
         let written = routine.map_or(RegSet::ALL, |routine| self.summaries.of(routine).writes);
         frame.call(written - convention.callee_saved);
-        let moves_stack = |it: &Inst| it.op.flow == Flow::Next && it.op.effects.writes.contains(convention.stack_pointer);
+        let moves_stack =
+            |it: &Inst| it.op.flow == Flow::Next && it.op.effects.writes.contains(convention.stack_pointer);
         if routine.is_some_and(|routine| program.blocks[routine].insts.iter().any(moves_stack)) {
             frame.set(convention.stack_pointer, Value::SomeStack);
         }

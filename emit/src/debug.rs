@@ -2,10 +2,10 @@
 
 use sotrim_cfg::Name;
 
+use crate::Layout;
 use crate::elf::{Class, PT_NOTE, Put, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
 use crate::headers::{Header, Headers};
 use crate::segments::Segment;
-use crate::Layout;
 
 const SHF_COMPRESSED: u64 = 0x800;
 

@@ -48,7 +48,8 @@ pub fn link(
     let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
     let mut link = resolve::resolve(gathered, options, &store, compiler)?;
     let (program, described) = build::build(&link)?;
-    let debug_info = described.into_iter().filter_map(|read| read.map_err(|why| link.warnings.push(why)).ok()).collect();
+    let debug_info =
+        described.into_iter().filter_map(|read| read.map_err(|why| link.warnings.push(why)).ok()).collect();
 
     let first_with = |test: &dyn Fn(&read::File<'_>, &read::object::Section<'_>) -> bool| {
         let mut files = link.objects.iter().map(|loaded| &link.files[loaded.file]);

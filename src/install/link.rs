@@ -25,8 +25,10 @@ pub fn install(
 
     progress("lowering for the target");
     run.check_cancelled()?;
-    let lowered =
-        run.device.lower(&job.library, run.install.effort != Effort::Fast).map_err(|cause| Error::malformed(job.input, cause))?;
+    let lowered = run
+        .device
+        .lower(&job.library, run.install.effort != Effort::Fast)
+        .map_err(|cause| Error::malformed(job.input, cause))?;
     run.check_cancelled()?;
     let save = |name: &str, bytes: &[u8]| {
         let path = scratch.path().join(name);
@@ -74,7 +76,8 @@ fn needed(run: &Run<'_>, job: &Job<'_>, scratch: &Path) -> Result<Vec<PathBuf>, 
             Some(path) => Ok(path),
             None if run.system.is_absent && is_androids => stand_in(run, name, scratch),
             None => {
-                let cause = format!("needs {name}, which is not among the inputs, in a folder of -L, or in the sysroot");
+                let cause =
+                    format!("needs {name}, which is not among the inputs, in a folder of -L, or in the sysroot");
                 Err(Error::malformed(job.input, cause))
             }
         }
@@ -87,7 +90,8 @@ fn stand_in(run: &Run<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error>
     let (object, library) = (scratch.join("empty.o"), scratch.join(name));
     let bytes = run.device.empty_object().map_err(|cause| Error::malformed(&object, cause))?;
     std::fs::write(&object, bytes).map_err(|cause| Error::write(&object, cause))?;
-    Link::from_args([object.as_os_str(), "-soname".as_ref(), name.as_ref(), "-o".as_ref(), library.as_os_str()])?.run()?;
+    Link::from_args([object.as_os_str(), "-soname".as_ref(), name.as_ref(), "-o".as_ref(), library.as_os_str()])?
+        .run()?;
     Ok(library)
 }
 

@@ -10,15 +10,17 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use indicatif::ProgressBar;
 
 use super::{print, warn};
-use crate::{Error, Install};
+use crate::{Error, Install, Report};
+
+fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn path(arg: Arg) -> Arg {
+    arg.value_parser(value_parser!(PathBuf))
+}
 
 pub fn command() -> Command {
-    let option = |name: &'static str, value: &'static str, help: &'static str| {
-        Arg::new(name).long(name).value_name(value).help(help)
-    };
-    let path = |arg: Arg| arg.value_parser(value_parser!(PathBuf));
-    let switch =
-        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     Command::new("install")
         .about("Compile portable bitcode into the smallest library for one device")
         .arg(path(
@@ -30,29 +32,30 @@ pub fn command() -> Command {
                 .required(true),
         )
         .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
-        .arg(path(option(
+        .args(device_options())
+}
+
+/// The options that `sotrim apk` has too.
+pub(super) fn device_options() -> Vec<Arg> {
+    let switch =
+        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    vec![
+        path(option(
             "sysroot",
             "DIR",
             "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]",
-        )))
-        .arg(
-            path(option("library-path", "DIR", "Look for needed libraries here first"))
-                .short('L')
-                .action(ArgAction::Append),
-        )
-        .arg(option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"))
-        .arg(
-            option("features", "LIST", "Features to add or take away, such as +neon or -neon")
-                .allow_hyphen_values(true),
-        )
-        .arg(option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default", "max"]))
-        .arg(
-            option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G")
-                .value_parser(size),
-        )
-        .arg(option("threads", "N", "Use at most N threads").value_parser(value_parser!(NonZeroUsize)))
-        .arg(switch("verify", "Check the model after each pass, and the written library against it"))
-        .arg(switch("quiet", "Print no progress or sizes").short('q'))
+        )),
+        path(option("library-path", "DIR", "Look for needed libraries here first"))
+            .short('L')
+            .action(ArgAction::Append),
+        option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"),
+        option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true),
+        option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default", "max"]),
+        option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size),
+        option("threads", "N", "Use at most N threads").value_parser(value_parser!(NonZeroUsize)),
+        switch("verify", "Check the model after each pass, and the written library against it"),
+        switch("quiet", "Print no progress or sizes").short('q'),
+    ]
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
@@ -64,10 +67,9 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a whole number of bytes, or one followed by K, M or G")
 }
 
-fn request(matches: &ArgMatches) -> Result<Install, Error> {
+/// Applies the [`device_options`].
+pub(super) fn for_device(mut install: Install, matches: &ArgMatches) -> Install {
     let text = |name| matches.get_one::<String>(name).map(String::as_str);
-    let host = sotrim_portable::Target::host().map(|host| host.folder_name());
-    let mut install = Install::new(text("target").or(host.as_deref()).ok_or(Error::usage("--target is needed"))?)?;
     if let Some(folder) = matches.get_one::<PathBuf>("sysroot") {
         install = install.sysroot(folder);
     }
@@ -81,11 +83,25 @@ fn request(matches: &ArgMatches) -> Result<Install, Error> {
         Some("max") => install.exhaustive(),
         _ => install,
     };
-    Ok(if matches.get_flag("verify") { install.verify() } else { install })
+    if matches.get_flag("verify") { install.verify() } else { install }
+}
+
+/// Runs it behind a spinner, which draws nothing unless standard error is a terminal.
+pub(super) fn run_shown(install: Install, matches: &ArgMatches) -> Result<Vec<Report>, Error> {
+    let spinner = if matches.get_flag("quiet") { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let outcome = install.run(&|progress| {
+        spinner.set_message(format!("{}: {}", progress.soname, progress.task));
+        ControlFlow::Continue(())
+    });
+    spinner.finish_and_clear();
+    outcome
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
-    let mut install = request(matches)?;
+    let host = sotrim_portable::Target::host().map(|host| host.folder_name());
+    let target = matches.get_one::<String>("target").or(host.as_ref()).ok_or(Error::usage("--target is needed"))?;
+    let mut install = for_device(Install::new(target)?, matches);
     let inputs: Vec<&PathBuf> = matches.get_many("INPUT").into_iter().flatten().collect();
     let output: &PathBuf = matches.get_one("output").expect("clap demands it");
     let is_folder = inputs.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
@@ -96,18 +112,9 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         outputs.push(path);
     }
 
-    // A spinner draws nothing unless standard error is a terminal.
-    let quiet = matches.get_flag("quiet");
-    let spinner = if quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    let outcome = install.run(&|progress| {
-        spinner.set_message(format!("{}: {}", progress.soname, progress.task));
-        ControlFlow::Continue(())
-    });
-    spinner.finish_and_clear();
-    for (report, path) in outcome?.iter().zip(outputs) {
+    for (report, path) in run_shown(install, matches)?.iter().zip(outputs) {
         warn("sotrim", report);
-        if !quiet {
+        if !matches.get_flag("quiet") {
             print(&format!("{:>11} bytes  {}\n", report.output_bytes, path.display()));
         }
     }

@@ -1,5 +1,6 @@
 //! The two programs. They are no part of the library's API.
 
+mod apk;
 mod build;
 mod cc;
 mod check;
@@ -28,21 +29,16 @@ pub fn sotrim_ld() -> ExitCode {
 type Subcommand = (fn() -> Command, fn(&ArgMatches) -> Result<ExitCode, Error>);
 
 const SUBCOMMANDS: &[Subcommand] = &[
-    // Making libraries
     (build::command, build::run),
-    // Libraries that are already linked
     (shrink::command, shrink::run),
     (image::command, image::run),
-    // Sizes
     (sizes::report_command, sizes::report),
     (sizes::diff_command, sizes::diff),
     (sizes::why_command, sizes::why),
-    // Debugging
     (symbolize::command, symbolize::run),
-    // Portable bitcode
     (cc::command, cc::run),
     (install::command, install::run),
-    // Android
+    (apk::command, apk::run),
     (check::command, check::run),
 ];
 

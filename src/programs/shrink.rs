@@ -16,9 +16,8 @@ use sotrim_passes::{Effort, Pass, SpeedBias};
 use sotrim_shrink::{Depth, Options, Outcome, Report, Shrunk};
 
 use super::print;
-use crate::Error;
-use crate::error::Cause;
 use crate::files::{self, Mode, Staged};
+use crate::{Error, pipeline};
 
 /// The `format_version` of `--stats`. New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
@@ -84,11 +83,26 @@ pub(super) fn settings(matches: &ArgMatches) -> Settings {
     let options = Options {
         loader: matches.get_one("loader").copied(),
         keep_only: None,
-        depth: if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full },
+        depth: depth(matches),
         passes,
         verify: matches.get_flag("verify"),
     };
-    Settings { options, exclude: matches.get_many("exclude").into_iter().flatten().cloned().collect() }
+    Settings { options, exclude: excluded(matches) }
+}
+
+pub(super) fn depth(matches: &ArgMatches) -> Depth {
+    if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full }
+}
+
+pub(super) fn excluded(matches: &ArgMatches) -> Vec<Pattern> {
+    matches.get_many("exclude").into_iter().flatten().cloned().collect()
+}
+
+/// Whether a glob matches the library's file name or its soname.
+pub(super) fn is_excluded(globs: &[Pattern], path: &Path, bytes: &[u8]) -> bool {
+    let soname = Object::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
+    let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
+    globs.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
 }
 
 /// The [`options`] that were given, as words for another command line.
@@ -107,9 +121,7 @@ pub(super) fn words(matches: &ArgMatches) -> Vec<OsString> {
 impl Settings {
     /// Why the library at `path` must be copied as it is, going by its names.
     pub fn exclusion(&self, path: &Path, bytes: &[u8]) -> Option<String> {
-        let soname = Object::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
-        let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
-        if self.exclude.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name))) {
+        if is_excluded(&self.exclude, path, bytes) {
             return Some("it is excluded by name".into());
         }
         let checksum = sotrim_shrink::checksum_file(path)?;
@@ -142,8 +154,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let bytes = files::read_binary(input)?;
     let is_executable = input.metadata().map_err(|cause| Error::read(input, cause))?.permissions().mode() & 0o111 != 0;
 
-    let pool = rayon::ThreadPoolBuilder::new().stack_size(64 << 20).build();
-    let shrunk = pool.map_err(|cause| Error::new(Cause::Threads(cause)))?.install(|| settings.shrink(input, &bytes));
+    let shrunk = pipeline::thread_pool(None)?.install(|| settings.shrink(input, &bytes));
     let Shrunk { bytes, report } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
 
     let library = Staged::new(output, &bytes, if is_executable { Mode::Executable } else { Mode::Text })?;

@@ -125,5 +125,12 @@ impl Case {
             sandbox.interface(&library).assert_matches(&sandbox.interface(&reference));
             assert_eq!(sandbox.run("program", folder).success(), expected, "the {folder} link prints something else");
         }
+
+        sandbox.tool("mkdir shrunk");
+        sandbox
+            .sotrim(&format!("shrink {reference} -o shrunk/{LIBRARY} --verify --stress --loader=glibc-2.36"))
+            .success();
+        sandbox.interface(&format!("shrunk/{LIBRARY}")).assert_matches(&sandbox.interface(&reference));
+        assert_eq!(sandbox.run("program", "shrunk").success(), expected, "lld's link, shrunk, prints something else");
     }
 }

@@ -45,6 +45,15 @@ fn fixture(name: &str) -> String {
     format!("{}/tests/csmith/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// How a batch becomes a library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Way<'a> {
+    Lld,
+    /// lld's link, through `sotrim shrink`.
+    Shrunk,
+    Sotrim(&'a [&'a str]),
+}
+
 struct Batch {
     target: &'static Target,
     number: usize,
@@ -91,15 +100,20 @@ impl Batch {
         let seeds: Vec<_> = programs.into_iter().map(|(seed, _)| seed).collect();
         let main = sandbox.compile(Compiler::Clang, fixture("main.c"), &["-O1"]);
         sandbox.link_program("program", false, &[&main]);
-        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, Linker::Lld, &[]));
+        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, Way::Lld));
         sandbox.write("seeds", seeds.join(" "));
     }
 
-    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], linker: Linker, flags: &[&str]) -> String {
+    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], way: Way<'_>) -> String {
+        let (linker, flags) =
+            if let Way::Sotrim(flags) = way { (Linker::Sotrim, flags) } else { (Linker::Lld, &["-s"][..]) };
         let mut args: Vec<_> = seeds.iter().map(|seed| from.join(format!("{seed}.o")).display().to_string()).collect();
         args.extend(flags.iter().map(|flag| format!("-Wl,{flag}")));
         args.extend((self.build().0 == Compiler::Bitcode).then(|| "-flto".to_owned()));
         sandbox.link(linker, LIBRARY, false, &args).success();
+        if way == Way::Shrunk {
+            sandbox.sotrim(&format!("shrink {LIBRARY} -o {LIBRARY} --verify --loader=glibc-2.36")).success();
+        }
         execute(sandbox.runner(from.join("program").to_str().unwrap(), "").args(seeds)).success()
     }
 
@@ -125,11 +139,11 @@ impl Batch {
         let mut links =
             vec![vec!["--verify", "--icf=all", "--gc-sections"], vec!["--verify", "--icf=safe", "--stress"]];
         links.extend(searched.iter().map(|options| options.iter().map(String::as_str).collect()));
-        for flags in links {
-            let actual = self.link_and_run(&sandbox, &folder, &seeds, Linker::Sotrim, &flags);
+        for way in links.iter().map(|flags| Way::Sotrim(flags)).chain([Way::Shrunk]) {
+            let actual = self.link_and_run(&sandbox, &folder, &seeds, way);
             let differing: Vec<_> =
                 actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
-            assert!(actual == expected, "{:?} of {} with {flags:?}: {differing:#?}", self.build(), folder.display());
+            assert!(actual == expected, "{:?} of {} with {way:?}: {differing:#?}", self.build(), folder.display());
         }
         expected.lines().filter(|line| line.contains("checksum")).count()
     }

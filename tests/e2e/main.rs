@@ -7,6 +7,7 @@ mod bad_input;
 mod cases;
 mod check;
 mod csmith;
+mod debug;
 mod image;
 mod interruption;
 mod libraries;
@@ -16,6 +17,7 @@ mod profiles;
 mod programs;
 mod reports;
 mod sections;
+mod shrink;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod symbols;

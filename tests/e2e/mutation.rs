@@ -1,11 +1,11 @@
-//! Damaged inputs either link or are refused. They never crash the linker.
+//! Damaged inputs either work or are refused. They never crash sotrim.
 //!
 //! `SOTRIM_TEST_MUTATIONS` sets the number of rounds for each input.
 
 use std::path::Path;
 
 use crate::support::Compiler::{Clang, Gcc};
-use crate::support::{Sandbox, Target, targets};
+use crate::support::{Outcome, Sandbox, Target, targets};
 
 fn mutate(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
     let mut bytes = original.to_vec();
@@ -29,17 +29,21 @@ fn mutate(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 
 /// `args` name the damaged copy of `file` as `mutant`.
 fn check(sandbox: &Sandbox, file: &str, args: &str) {
+    check_with(sandbox, file, || sandbox.ld(args));
+}
+
+fn check_with(sandbox: &Sandbox, file: &str, command: impl Fn() -> Outcome) {
     let rounds = std::env::var("SOTRIM_TEST_MUTATIONS").map_or(40, |text| text.parse().unwrap());
     let original = sandbox.read(file);
     sandbox.write("mutant", &original);
-    sandbox.ld(args).success();
+    command().success();
     let mut failures = Vec::new();
     for seed in 0..rounds {
         let mutant = mutate(&original, &mut fastrand::Rng::with_seed(seed));
         sandbox.write("mutant", &mutant);
-        let outcome = sandbox.ld(args);
+        let outcome = command();
         let is_refused = outcome.code == Some(1) && !outcome.stderr.is_empty() && !outcome.stderr.contains("panicked");
-        if outcome.code != Some(0) && !is_refused {
+        if !matches!(outcome.code, Some(0 | 3)) && !is_refused {
             sandbox.write(&format!("{seed}-{file}"), mutant);
             failures.push(format!("{seed}-{file}: exit code {:?}: {:.300}", outcome.code, outcome.stderr));
         }
@@ -54,6 +58,35 @@ fn objects() {
         let sandbox = Sandbox::new(target);
         for (compiler, source) in [(Clang, "cxx-groups/lib2.cpp"), (Gcc, "jump-tables/lib.c")] {
             check(&sandbox, &sandbox.compile(compiler, cases.join(source), &["-Os"]), "mutant");
+        }
+    }
+}
+
+#[test]
+fn debug_information_and_stored_files() {
+    let (sandbox, root) = (Sandbox::new(&Target::X86_64), Path::new(env!("CARGO_MANIFEST_DIR")));
+    let object = sandbox.compile(Gcc, root.join("tests/debug/other.c"), &["-Os", "-g"]);
+    check(&sandbox, &object, "mutant");
+    for (fixture, args) in [
+        ("tests/fixtures/address-map-v1.debug", "symbolize mutant 1400 1500"),
+        ("tests/fixtures/report-v1.json", "report mutant"),
+        ("tests/fixtures/portable-v1.abc", "install mutant --effort fast -o out.so"),
+        ("profile/tests/version-1.profile", "build other.o --profile=mutant -o out.so"),
+    ] {
+        sandbox.write("fixture", std::fs::read(root.join(fixture)).unwrap());
+        check_with(&sandbox, "fixture", || sandbox.sotrim(args));
+    }
+}
+
+#[test]
+fn linked_libraries() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases/cxx-groups/lib2.cpp");
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let object = sandbox.compile(Gcc, &source, &["-Os"]);
+        sandbox.tool(&format!("ld.lld-22 -shared -s --eh-frame-hdr {object} -o linked.so"));
+        for args in ["shrink mutant -o out.so", "report mutant", "check mutant --loader=glibc-2.36"] {
+            check_with(&sandbox, "linked.so", || sandbox.sotrim(args));
         }
     }
 }

@@ -99,22 +99,6 @@ fn each_dialect_of_dynamic_tls_runs() {
     }
 }
 
-#[test]
-fn debug_information_is_dropped_with_one_warning() {
-    let sandbox = Sandbox::new(&Target::X86_64);
-    sandbox.object(Gcc, "a.c", "int a(void) { return 1; }", "-g");
-    sandbox.object(Clang, "b.c", "int b(void) { return 2; }", "-g -gz");
-    let outcome = sandbox.ld("a.o b.o -o out.so");
-    assert_eq!(outcome.stderr.matches("a.o: debug information is dropped").count(), 1, "{outcome:?}");
-    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(0), 1));
-    assert!(!holds(&sandbox.read("out.so"), ".debug_"));
-    sandbox.ld("a.o b.o -S --fatal-warnings -o out.so").success();
-
-    // The division comes from libgcc, which Debian builds with debug information.
-    sandbox.object(Clang, "c.c", "__int128 divide(__int128 a, __int128 b) { return a / b; }", "");
-    sandbox.link(Linker::Sotrim, "out.so", false, &words("c.o -Wl,--fatal-warnings")).success();
-}
-
 const PROTECTED: &str = "int atoi(const char *);
     __attribute__((noinline)) static int twice(int x) { return atoi(\"2\") * x; }
     __attribute__((noinline)) static int thrice(int x) { return atoi(\"3\") * x; }

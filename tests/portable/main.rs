@@ -1,6 +1,10 @@
-//! `sotrim cc` and `sotrim install`.
+//! `sotrim cc`, `sotrim install` and `sotrim apk`.
 
 mod abi;
+mod apk;
+mod cc;
+mod install;
+mod libc;
 mod signatures;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -1,5 +1,6 @@
 //! Tests that need large tools, real projects or minutes. `scripts/test-slow` runs them.
 
+mod android;
 mod builds;
 #[path = "../../benches/corpus/src/cache.rs"]
 pub mod cache;

@@ -109,7 +109,9 @@ impl<'c, 'a> Expression<'c, 'a> {
 
     fn note(&mut self, operation: &Operation<Bytes<'a>>) -> Option<()> {
         match *operation {
-            Operation::RegisterOffset { register, base_type: UnitOffset(0), .. } if self.register(register).is_some() => {
+            Operation::RegisterOffset { register, base_type: UnitOffset(0), .. }
+                if self.register(register).is_some() =>
+            {
                 self.counts_from(self.register(register).map(Base::Register));
             }
             Operation::Register { register } | Operation::RegisterOffset { register, .. } => {
@@ -255,7 +257,8 @@ impl<'c, 'a> Expression<'c, 'a> {
             },
             Place::Data(data, offset) => {
                 let (data, offset) = program.lineage.data_place(data, offset);
-                let is_in_block = matches!(program.data[data].placement, Placement::TlsInitialised | Placement::TlsZeroed);
+                let is_in_block =
+                    matches!(program.data[data].placement, Placement::TlsInitialised | Placement::TlsZeroed);
                 let base = if is_in_block { layout.marker(Marker::TlsStart)? } else { 0 };
                 (is_in_block == is_thread_local).then_some(())?;
                 layout.data[data]?.wrapping_add_signed(offset).wrapping_sub(base)

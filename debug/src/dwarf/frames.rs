@@ -2,7 +2,9 @@
 //!
 //! The input's rows do not survive the passes, so those of lifted code are worked out from its instructions.
 
-use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection, constants as dw};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection, constants as dw,
+};
 use sotrim_cfg::{Cfa, Program, Row, Rule, Unwind};
 use sotrim_emit::Span;
 use sotrim_isa::{Convention, DwarfReg};
@@ -135,7 +137,9 @@ fn change(out: &mut Buffer<'_>, old: Option<&Row>, new: &Row) {
     for (register, _) in old.iter().flat_map(|old| &old.rules).filter(|(register, _)| new.rule(*register).is_none()) {
         operation(out, dw::DW_CFA_same_value, *register);
     }
-    for (register, rule) in new.rules.iter().filter(|(register, rule)| old.and_then(|it| it.rule(*register)) != Some(rule)) {
+    for (register, rule) in
+        new.rules.iter().filter(|(register, rule)| old.and_then(|it| it.rule(*register)) != Some(rule))
+    {
         match *rule {
             Rule::At(offset) => {
                 operation(out, dw::DW_CFA_offset_extended_sf, *register);

@@ -63,7 +63,8 @@ impl<'a> Variable<'_, 'a> {
         let mut found = Vec::new();
         for (range, number) in &self.places {
             let agrees = |other: &u32| {
-                let same = |it: usize| it == *number || self.expressions[it].write(0) == self.expressions[*number].write(0);
+                let same =
+                    |it: usize| it == *number || self.expressions[it].write(0) == self.expressions[*number].write(0);
                 self.places.iter().any(|(range, it)| range.contains(other) && same(*it))
             };
             let views = context.views.within(range).iter().filter(|view| view.also.iter().all(agrees));

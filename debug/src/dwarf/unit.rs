@@ -120,7 +120,12 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
 
     /// `None` if the entry is left out, with its children.
     fn entry(&mut self, entry: &Entry<'a>, outer: Option<&Scope<'c>>, unit_start: usize) -> Result<Option<Scope<'c>>> {
-        let inherit = |outer: &Scope<'c>| Scope { ranges: outer.ranges.clone(), copies: Vec::new(), is_function: false, ..*outer };
+        let inherit = |outer: &Scope<'c>| Scope {
+            ranges: outer.ranges.clone(),
+            copies: Vec::new(),
+            is_function: false,
+            ..*outer
+        };
         let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), Attributes::default());
         let word = self.writer.word;
         match entry.tag {
@@ -216,7 +221,8 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 let mut variable = self.variable(entry);
                 while let Some(item) = list.next()? {
                     let parse = || Expression::parse(self.context, self.unit, scope.function.frame_base, item.data.0);
-                    if let Some((range, expression)) = self.unit.origins(item.range).and_then(|it| Some((it, parse()?))) {
+                    if let Some((range, expression)) = self.unit.origins(item.range).and_then(|it| Some((it, parse()?)))
+                    {
                         variable.places.push((range, variable.expressions.len()));
                         variable.expressions.push(expression);
                     }

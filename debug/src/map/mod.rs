@@ -108,7 +108,9 @@ impl Map {
             (meaning.frame as usize) < self.frames.len() && meaning.function.is_none_or(is_function) && callee_exists
         };
         self.frames.iter().zip(0..).all(|(frame, index)| {
-            is_string(frame.function) && frame.file.is_none_or(is_string) && frame.inlined_in.is_none_or(|it| it < index)
+            is_string(frame.function)
+                && frame.file.is_none_or(is_string)
+                && frame.inlined_in.is_none_or(|it| it < index)
         }) && self.functions.iter().flat_map(|function| &function.tail_calls).all(|&callee| is_function(callee))
             && self.ranges.iter().flat_map(|range| &range.meanings).all(is_sound)
     }

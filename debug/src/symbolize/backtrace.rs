@@ -14,7 +14,11 @@ pub struct Line<'a> {
 pub enum Place<'a> {
     Counter(u64),
     /// With no symbol, the offset counts from the library's start.
-    Return { symbol: &'a str, offset: u64, loaded: u64 },
+    Return {
+        symbol: &'a str,
+        offset: u64,
+        loaded: u64,
+    },
 }
 
 pub fn parse(line: &str) -> Option<Line<'_>> {

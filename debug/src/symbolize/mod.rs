@@ -94,7 +94,8 @@ impl Symbolizer {
 
     /// The addresses are those of one stack, innermost first, and count from the library's start.
     pub fn addresses(&self, addresses: &[u64]) -> String {
-        let address = |(depth, &value)| Some(Address { value, used: if depth == 0 { Use::Exact } else { Use::Return } });
+        let address =
+            |(depth, &value)| Some(Address { value, used: if depth == 0 { Use::Exact } else { Use::Return } });
         let stack: Vec<_> = addresses.iter().enumerate().map(address).collect();
         let mut text = String::new();
         for (address, resolved) in addresses.iter().zip(resolve::resolve(&self.map, &stack)) {

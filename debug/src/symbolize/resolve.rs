@@ -32,7 +32,8 @@ pub enum Resolved {
 pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
     let range = |depth: usize| locate(map, stack[depth]?, depth > 0 && stack[depth - 1].is_none());
     let ranges: Vec<_> = (0..stack.len()).map(range).collect();
-    let mut choices: Vec<Vec<&Meaning>> = ranges.iter().map(|it| it.iter().flat_map(|it| &it.meanings).collect()).collect();
+    let mut choices: Vec<Vec<&Meaning>> =
+        ranges.iter().map(|it| it.iter().flat_map(|it| &it.meanings).collect()).collect();
     let mut is_site = vec![false; stack.len()];
     let calls = |depth: usize| ranges[depth].is_some_and(|range| range.kind == Kind::Call);
 

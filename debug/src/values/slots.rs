@@ -53,7 +53,11 @@ impl Tracker<'_> {
         for step in op.steps() {
             let place = |address: sotrim_isa::Address| {
                 let (base, offset) = address.plain()?;
-                moved.filter(|moved| moved.0 == base).map(|moved| moved.1).or(self.offset(site, base))?.checked_add(offset)
+                moved
+                    .filter(|moved| moved.0 == base)
+                    .map(|moved| moved.1)
+                    .or(self.offset(site, base))?
+                    .checked_add(offset)
             };
             match step {
                 Step::Compute { dst, address, .. } => moved = Some((dst, place(address)?)),
@@ -79,7 +83,8 @@ impl Tracker<'_> {
 
     /// The registers that may differ after `sites`, or after what was removed from among them.
     pub fn written(&self, sites: &[SiteId]) -> RegSet {
-        let of_site = |&site: &SiteId| writes(self.original, site) | self.edits[site].extra | self.stale[site].registers;
+        let of_site =
+            |&site: &SiteId| writes(self.original, site) | self.edits[site].extra | self.stale[site].registers;
         sites.iter().map(of_site).fold(RegSet::EMPTY, RegSet::union)
     }
 
@@ -88,11 +93,15 @@ impl Tracker<'_> {
         for &site in pending.iter().rev() {
             match home {
                 Home::Slot(slot) => {
-                    let Some(store) = self.stores(site)?.into_iter().find(|it| it.touches(slot, size)) else { continue };
+                    let Some(store) = self.stores(site)?.into_iter().find(|it| it.touches(slot, size)) else {
+                        continue;
+                    };
                     let is_whole = store.bytes.start == slot && store.bytes.end.abs_diff(slot) >= size?;
                     home = Home::Register(store.source.filter(|_| is_whole)?);
                 }
-                Home::Register(reg) if self.edits[site].extra.contains(reg) || self.original.is_call(site) => return None,
+                Home::Register(reg) if self.edits[site].extra.contains(reg) || self.original.is_call(site) => {
+                    return None;
+                }
                 Home::Register(reg) if writes(self.original, site).contains(reg) => {
                     let [Step::Copy { src, bits, .. }] = self.original.op(site)?.steps()[..] else { return None };
                     home = (u64::from(bits / 8) >= size?).then_some(Home::Register(src))?;

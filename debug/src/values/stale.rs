@@ -43,7 +43,8 @@ pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Code) 
     let mut pending: BTreeSet<BlockId> = input.block_order().collect();
     while let Some(block) = pending.pop_first() {
         let live = liveness.in_block(&survivors, block);
-        let settle = |stale: Stale, index: usize| Stale { registers: stale.registers - (live[index] - POOLED), ..stale };
+        let settle =
+            |stale: Stale, index: usize| Stale { registers: stale.registers - (live[index] - POOLED), ..stale };
         let mut stale = settle(at_start[block], 0);
         let mut reach = |next: BlockId, stale: Stale| {
             let both = at_start[next].or(stale);

@@ -9,20 +9,32 @@ use super::place::{self, Inputs};
 use crate::Fault;
 use crate::debug::{GONE, Object, Place, Wanted};
 use crate::error::printable;
+use crate::read::compressed;
 use crate::read::object::Section;
 use crate::read::relocations::{self, Relocation};
 use crate::read::role::Role;
-use crate::read::compressed;
 
 /// Indices and macros are left out, since they are not written again.
 const SECTIONS: [&str; 13] = [
-    "abbrev", "addr", "frame", "info", "line", "line_str", "loc", "loclists", "ranges", "rnglists", "str",
-    "str_offsets", "types",
+    "abbrev",
+    "addr",
+    "frame",
+    "info",
+    "line",
+    "line_str",
+    "loc",
+    "loclists",
+    "ranges",
+    "rnglists",
+    "str",
+    "str_offsets",
+    "types",
 ];
 
 /// An object whose sections are damaged gives a warning in place of them.
 pub(super) fn read(inputs: &Inputs<'_>, numbering: &Numbering<'_>) -> Vec<Result<Object, String>> {
-    let has_any = |&unit: &usize| inputs.units[unit].object.sections.iter().any(|section| usual_name(section).is_some());
+    let has_any =
+        |&unit: &usize| inputs.units[unit].object.sections.iter().any(|section| usual_name(section).is_some());
     let units: Vec<usize> = (0..inputs.units.len()).filter(has_any).collect();
     let is_wanted = match inputs.options.debug_info {
         Wanted::Never => false,

@@ -20,7 +20,8 @@ pub(crate) fn contents<'a>(section: &Section<'a>, word: usize) -> Result<Cow<'a,
         let (header, packed) = section.bytes.split_at_checked(3 * word).ok_or_else(damaged)?;
         (number(&header[..4]) as u32, number(&header[word..2 * word]), packed)
     } else if section.name.starts_with(b".zdebug_") {
-        let (size, packed) = section.bytes.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+        let (size, packed) =
+            section.bytes.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
         (ZLIB, u64::from_be_bytes(*size), packed)
     } else {
         return Ok(section.bytes.into());

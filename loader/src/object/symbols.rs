@@ -14,6 +14,7 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a [u8]>,
     pub is_defined: bool,
+    pub is_weak: bool,
     /// One copy serves the whole process, and the library that has it is never unloaded.
     pub is_unique: bool,
     pub is_ifunc: bool,
@@ -64,6 +65,7 @@ impl<'a> Object<'a> {
                 name,
                 version,
                 is_defined: entry.st_shndx(LE) != elf::SHN_UNDEF,
+                is_weak: entry.st_bind() == elf::STB_WEAK,
                 is_unique: entry.st_bind() == elf::STB_GNU_UNIQUE,
                 is_ifunc: entry.st_type() == elf::STT_GNU_IFUNC,
                 is_thread_local: entry.st_type() == elf::STT_TLS,

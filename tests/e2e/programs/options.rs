@@ -136,19 +136,6 @@ fn a_failed_link_leaves_the_folder_as_it_was() {
 }
 
 #[test]
-fn debug_information_draws_one_warning_which_can_be_fatal() {
-    let sandbox = native();
-    sandbox.compile(Compiler::Clang, "lib.c", &["-g"]);
-    sandbox.compile(Compiler::Clang, "main.c", &["-g"]);
-    assert_fails(ld(&sandbox, "-shared lib.o main.o -o lib.so --fatal-warnings"), 1, "debug information");
-    assert!(!sandbox.path("lib.so").exists());
-    let outcome = ld(&sandbox, "-shared lib.o main.o -o lib.so");
-    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(0), 1));
-    assert!(outcome.stderr.starts_with("sotrim-ld: warning: lib.o: debug information is dropped"));
-    link(&sandbox, "--fatal-warnings --strip-debug");
-}
-
-#[test]
 fn the_dependency_file_lists_every_input() {
     let sandbox = native();
     sandbox.write("a#b.map", "{ global: answer; local: *; };");

@@ -1,0 +1,36 @@
+//! Writes an archive that is already aligned.
+
+use std::io::{self, Cursor, Write};
+
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipWriter};
+
+use crate::{Apk, Error, File};
+
+/// Android maps stored entries in place: libraries by the page, and resources by the word.
+const LIBRARY_ALIGNMENT: u16 = 16 << 10;
+const STORED_ALIGNMENT: u16 = 4;
+
+impl Apk<'_> {
+    /// The archive, with these as its only libraries and with no bitcode.
+    pub fn with_libraries(mut self, libraries: &[File]) -> Result<Vec<u8>, Error> {
+        let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+        for &index in &self.kept {
+            let mut entry = self.archive.by_index_raw(index)?;
+            if entry.compression() == CompressionMethod::Stored {
+                writer.start_file(entry.name()?, entry.options().with_android_alignment(STORED_ALIGNMENT))?;
+                io::copy(&mut entry, &mut writer).map_err(ZipError::from)?;
+            } else {
+                writer.raw_copy_file(entry)?;
+            }
+        }
+        let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+        let options = stored.last_modified_time(DateTime::default()).with_android_alignment(LIBRARY_ALIGNMENT);
+        for library in libraries {
+            writer.start_file(self.abi.entry_name(&library.name), options)?;
+            writer.write_all(&library.bytes).map_err(ZipError::from)?;
+        }
+        Ok(writer.finish()?.into_inner())
+    }
+}

@@ -1,0 +1,168 @@
+//! `sotrim apk`, which fits an APK to one device.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use rayon::prelude::*;
+use sotrim_apk::{Abi, Apk, File};
+use sotrim_loader::Loader;
+use sotrim_loader::object::Object;
+use sotrim_passes::Effort;
+use sotrim_portable::format::{Library, MAGIC};
+
+use super::{complain, install, print, shrink};
+use crate::files::{self, Mode, Staged};
+use crate::{Error, Install, pipeline};
+
+pub fn command() -> Command {
+    let option = |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value).required(true);
+    Command::new("apk")
+        .about("Fit an APK to one device: compile its portable bitcode, shrink its libraries, and drop the other ABIs")
+        .arg(Arg::new("APK").required(true).value_parser(value_parser!(PathBuf)).help("It is only read"))
+        .arg(option("output", "FILE").short('o').value_parser(value_parser!(PathBuf)).help("The APK to write"))
+        .arg(option("abi", "ABI").value_parser(Abi::ALL.map(|abi| abi.name)).help("The device's ABI"))
+        .arg(option("api", "LEVEL").value_parser(value_parser!(u32).range(21..1000)).help("The device's API level"))
+        .args(install::device_options())
+        .args(shrink::options().into_iter().filter(|arg| ["exclude", "keep-code"].contains(&arg.get_id().as_str())))
+}
+
+/// A library of the output.
+struct Fitted {
+    file: File,
+    /// The entry that it was made from, and its size.
+    source: (String, usize),
+    warnings: Vec<String>,
+}
+
+struct Fitting<'a> {
+    matches: &'a ArgMatches,
+    input: &'a Path,
+    abi: Abi,
+    level: u32,
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let [input, output] = ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
+    let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
+    let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
+    let fitting = Fitting { matches, input, abi, level: *matches.get_one("api").expect("it is required") };
+    if output.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|own| own == path)) {
+        return Err(Error::usage(format!("{} is both the input and the output", output.display())));
+    }
+    let bytes = files::read_binary(input)?;
+    let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
+    let apk = Apk::read(&bytes, abi, MAGIC).map_err(blame)?;
+    if apk.bitcode.is_empty() && apk.libraries.is_empty() && !apk.foreign.is_empty() {
+        return Err(Error::malformed(
+            input,
+            format!("it has no bitcode, and libraries only for other ABIs than {}", abi.name),
+        ));
+    }
+
+    let mut fitted = fitting.compile(&apk)?;
+    let pool = pipeline::thread_pool(matches.get_one::<NonZeroUsize>("threads").copied())?;
+    // Under a memory limit, libraries take turns.
+    let together = if matches.contains_id("memory-limit") { 1 } else { usize::MAX };
+    for batch in apk.libraries.chunks(together) {
+        pool.install(|| fitted.par_extend(batch.par_iter().map(|library| fitting.shrink(library))));
+    }
+    fitted.sort_by(|one, other| one.file.name.cmp(&other.file.name));
+
+    let (mut libraries, mut table, mut warnings) = (Vec::new(), String::new(), Vec::new());
+    for Fitted { file, source: (source, before), warnings: own } in fitted {
+        let name = abi.entry_name(&file.name);
+        let origin = if source == name { String::new() } else { format!(", from {}", source.escape_debug()) };
+        table += &format!("{before:>11} -> {:>11} bytes  {}{origin}\n", file.bytes.len(), name.escape_debug());
+        warnings.extend(own.iter().map(|warning| format!("{}: {warning}", source.escape_debug())));
+        libraries.push(file);
+    }
+    let absent = apk.foreign.iter().filter(|name| libraries.iter().all(|file| file.name != **name));
+    warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
+    let written = apk.with_libraries(&libraries).map_err(blame)?;
+    Staged::new(output, &written, Mode::Text)?.commit()?;
+
+    warnings.iter().for_each(|warning| complain("sotrim", "warning", &format!("{}: {warning}", input.display())));
+    if !matches.get_flag("quiet") {
+        print(&format!("{table}{:>11} -> {:>11} bytes  {}\n", bytes.len(), written.len(), output.display()));
+    }
+    complain("sotrim", "note", &format!("{} must be signed again, as with apksigner", output.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Fitting<'_> {
+    /// Bitcode that has the name of one of the ABI's own libraries is there for other ABIs.
+    fn compile(&self, apk: &Apk<'_>) -> Result<Vec<Fitted>, Error> {
+        let mut chosen: Vec<(String, &File)> = Vec::new();
+        for entry in &apk.bitcode {
+            let blame = |cause| Error::malformed(self.input, format!("{}: {cause}", entry.name.escape_debug()));
+            let soname = Library::parse(&entry.bytes).map_err(|fault| blame(fault.to_string()))?.header.soname;
+            match chosen.iter().find(|(name, _)| *name == soname) {
+                Some((_, first)) if first.bytes != entry.bytes => {
+                    return Err(blame(format!("{} also has the soname {soname}", first.name.escape_debug())));
+                }
+                None if apk.libraries.iter().all(|library| library.name != soname) => chosen.push((soname, entry)),
+                _ => {}
+            }
+        }
+        if chosen.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        let save = |name: &str, bytes: &[u8]| {
+            let path = scratch.path().join(name);
+            std::fs::write(&path, bytes).map_err(|cause| Error::write(&path, cause)).map(|()| path)
+        };
+        apk.libraries.iter().try_for_each(|library| save(&library.name, &library.bytes).map(drop))?;
+        let mut request = Install::new(&self.abi.triple(self.level))?.library_path(scratch.path());
+        for (soname, entry) in &chosen {
+            request = request.library(save(&format!("{soname}.abc"), &entry.bytes)?, scratch.path().join(soname));
+        }
+        // The temporary names would mean nothing to the reader.
+        let blame = |error: Error| match error.is_usage() {
+            true => error,
+            false => {
+                Error::malformed(self.input, error.to_string().replace(&format!("{}/", scratch.path().display()), ""))
+            }
+        };
+        let reports = install::run_shown(install::for_device(request, self.matches), self.matches).map_err(blame)?;
+        let collect = |((name, entry), report): ((String, &File), crate::Report)| {
+            let bytes = files::read_binary(&scratch.path().join(&name))?;
+            let source = (entry.name.clone(), entry.bytes.len());
+            Ok(Fitted { file: File { name, bytes }, source, warnings: report.warnings })
+        };
+        chosen.into_iter().zip(reports).map(collect).collect()
+    }
+
+    /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
+    fn shrink(&self, library: &File) -> Fitted {
+        let is_fast = self.matches.get_one::<String>("effort").is_some_and(|level| level == "fast");
+        let options = sotrim_shrink::Options {
+            loader: Some(Loader::Android(self.level)),
+            depth: shrink::depth(self.matches),
+            passes: sotrim_passes::Options {
+                effort: if is_fast { Effort::Fast } else { Effort::Default },
+                ..Default::default()
+            },
+            verify: self.matches.get_flag("verify"),
+            keep_only: None,
+        };
+        let (name, bytes) = (Path::new(&library.name), &library.bytes);
+        let outcome = match Object::parse(bytes) {
+            Ok(object) if object.machine.number() != self.abi.elf_machine => Err("it is for another machine".into()),
+            _ if shrink::is_excluded(&shrink::excluded(self.matches), name, bytes) => Ok((bytes.clone(), Vec::new())),
+            _ => sotrim_shrink::shrink(bytes, &options)
+                .map(|it| (it.bytes, it.report.notes))
+                .map_err(|it| it.to_string()),
+        };
+        let (new, warnings) =
+            outcome.unwrap_or_else(|cause| (bytes.clone(), vec![format!("copied unchanged: {cause}")]));
+        Fitted {
+            file: File { name: library.name.clone(), bytes: new },
+            source: (self.abi.entry_name(&library.name), bytes.len()),
+            warnings,
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! `sotrim shrink`, on stripped libraries from gcc and GNU ld. The cases and the random programs go through it too.
+
+use serde_json::Value;
+
+use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
+
+const LIBRARY: &str = "libsubject.so";
+
+/// It has a switch, many relocations, code that repeats, and a function that the program replaces.
+fn source() -> String {
+    let mut text = String::from("int replaceable(int x) { return 0; } static int cells[400];\n");
+    for number in 0..60 {
+        text += &format!(
+            "static int step{number}(int x) {{ switch (x) {{ case 0: return replaceable({number}); case 1: return cells[x]++;
+             case 2: return replaceable(x) * 3; case 3: return 7; case 4: cells[9] = x; case 5: return x << 3; }} return -1; }}\n"
+        );
+    }
+    let list = |count, item: fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(",");
+    let (steps, cells) = (list(60, |it| format!("step{it}")), list(1200, |it| format!("cells + {}", it % 400)));
+    text + &format!(
+        "int (*steps[])(int) = {{{steps}}}; int *pointers[] = {{{cells}}};
+         int run(void) {{ int sum = 0; for (int i = 0; i < 420; i++) sum += steps[i % 60](i % 7) + *pointers[i]; return sum; }}"
+    )
+}
+
+/// A folder with `before/libsubject.so`, and `caller`.
+fn linked(target: &'static Target, more_source: &str, flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new(target);
+    sandbox.write("subject.c", source() + more_source);
+    sandbox.tool("mkdir before after");
+    let args = format!("-O2 -fPIC -shared -s -Wl,-soname,{LIBRARY},-z,relro subject.c -o before/{LIBRARY} {flags}");
+    execute(sandbox.driver(Compiler::Gcc, false).args(words(&args))).success();
+    sandbox.link_caller("int replaceable(int x) { return x + 1000; }", "before/libsubject.so");
+    sandbox
+}
+
+/// Makes `after/libsubject.so`, which must behave as before, and returns the report.
+#[track_caller]
+fn shrink(sandbox: &Sandbox, options: &str) -> Value {
+    let input = sandbox.read("before/libsubject.so");
+    sandbox
+        .sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --verify --stats=stats.json {options}"))
+        .success();
+    assert!(input == sandbox.read("before/libsubject.so") && sandbox.read("after/libsubject.so").len() <= input.len());
+    sandbox.interface("after/libsubject.so").assert_matches(&sandbox.interface("before/libsubject.so"));
+    assert_eq!(sandbox.run("caller", "after").success(), sandbox.run("caller", "before").success());
+    serde_json::from_slice(&sandbox.read("stats.json")).unwrap()
+}
+
+fn bytes(report: &Value, field: &str) -> u64 {
+    report[field].as_u64().unwrap()
+}
+
+#[test]
+fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
+    for target in targets() {
+        let sandbox = linked(target, "", "");
+        let tables = shrink(&sandbox, "--loader=glibc-2.36 --keep-code");
+        assert!(bytes(&tables, "output_bytes") < bytes(&tables, "input_bytes"), "{tables}");
+        let full = shrink(&sandbox, "--loader=glibc-2.36");
+        if target.name.ends_with("64") {
+            assert_eq!(full["outcome"], "lifted");
+            assert!(bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"), "{full}");
+            assert!(bytes(&full, "lifted_bytes") * 10 > bytes(&full, "code_bytes") * 9, "{full}");
+        } else {
+            assert_eq!(full["outcome"], "tables_only");
+            assert!(full["reason"].as_str().unwrap().contains("lifts no linked"), "{full}");
+        }
+    }
+}
+
+#[test]
+fn a_second_run_is_safe() {
+    for target in targets() {
+        let sandbox = linked(target, "", "");
+        shrink(&sandbox, "");
+        sandbox.tool("cp after/libsubject.so before/libsubject.so");
+        shrink(&sandbox, "--loader=glibc-2.36");
+    }
+}
+
+#[test]
+fn only_the_named_loader_allows_new_packings() {
+    let sandbox = linked(&Target::X86_64, "", "");
+    for (options, has_relr) in [("", false), ("--loader=glibc-2.35", false), ("--loader=glibc-2.36", true)] {
+        shrink(&sandbox, options);
+        assert_eq!(sandbox.tool("readelf -d after/libsubject.so").contains("(RELR)"), has_relr, "{options}");
+    }
+    for loader in ["android-21", "android-24", "android-28", "musl-1.2.3"] {
+        let sandbox = linked(&Target::AARCH64, "", "-nostdlib");
+        sandbox.sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --loader={loader}")).success();
+        sandbox.sotrim(&format!("check after/{LIBRARY} --loader={loader}")).success();
+    }
+}
+
+#[test]
+fn versions_notes_and_protections_stay() {
+    for (target, protection, mark) in [
+        (&Target::AARCH64, "-mbranch-protection=standard", "BTI, PAC"),
+        (&Target::X86_64, "-fcf-protection", "IBT, SHSTK"),
+    ] {
+        let flags =
+            format!("{protection} -nostartfiles -Wl,--default-symver,-z,now,-rpath,/opt,--package-metadata={{}}");
+        let sandbox = linked(target, "", &flags);
+        assert_eq!(shrink(&sandbox, "")["outcome"], "lifted");
+        let headers = sandbox.tool("readelf --notes --dynamic after/libsubject.so");
+        for expected in [mark, "FDO", "BIND_NOW", "runpath: [/opt]", "soname: [libsubject.so]"] {
+            assert!(headers.contains(expected), "{expected}: {headers}");
+        }
+    }
+}
+
+#[test]
+fn code_that_cannot_be_proved_stays_as_it_is() {
+    let own_section = "__attribute__((section(\"hooks\"))) int hook(void) { return 3; }";
+    let report = shrink(&linked(&Target::X86_64, own_section, ""), "--loader=glibc-2.36");
+    assert_eq!(report["outcome"], "tables_only");
+    assert!(report["reason"].as_str().unwrap().contains("section named hooks"), "{report}");
+}
+
+#[test]
+fn a_library_that_checks_itself_or_is_excluded_is_copied() {
+    let assert_copied = |sandbox: &Sandbox, options, cause| {
+        let report = shrink(sandbox, options);
+        assert!(report["reason"].as_str().unwrap().contains(cause), "{report}");
+        assert!(sandbox.read("before/libsubject.so") == sandbox.read("after/libsubject.so"));
+    };
+    let fips = linked(&Target::X86_64, "int BORINGSSL_integrity_test(void) { return 1; }", "");
+    assert_copied(&fips, "", "check its own bytes");
+    let plain = linked(&Target::X86_64, "", "");
+    assert_copied(&plain, "--exclude=libsub*", "excluded by name");
+    plain.write("before/.libsubject.so.hmac", "00");
+    assert_copied(&plain, "", "holds its checksum");
+}
+
+#[test]
+fn what_is_no_library_is_refused() {
+    let sandbox = linked(&Target::X86_64, "", "");
+    sandbox.write("cut.so", &sandbox.read("before/libsubject.so")[..3000]);
+    sandbox.write("empty.so", "");
+    for input in ["cut.so", "empty.so", "subject.c", "caller", "missing.so", "before"] {
+        let outcome = sandbox.sotrim(&format!("shrink {input} -o out.so"));
+        assert!(outcome.code == Some(1) && outcome.stderr.contains(input), "{outcome:?}");
+        assert!(!sandbox.path("out.so").exists());
+    }
+}
+
+#[test]
+fn the_stats_have_every_field_of_version_1() {
+    let fixture: Value = serde_json::from_str(include_str!("../fixtures/shrink-v1.json")).unwrap();
+    let report = shrink(&linked(&Target::X86_64, "", ""), "");
+    for (field, value) in fixture.as_object().unwrap() {
+        assert_eq!(report.get(field).map(std::mem::discriminant), Some(std::mem::discriminant(value)), "{field}");
+    }
+}

@@ -1,0 +1,123 @@
+//! `sotrim apk`. The slow tests hand its output to Android's own tools.
+
+use std::io::{Cursor, Read, Write};
+
+use zip::CompressionMethod::{Deflated, Stored};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use super::workshop;
+use crate::support::{Outcome, Sandbox};
+
+/// Names that end in `.arsc` are stored.
+fn archive(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in entries {
+        let method = if name.ends_with(".arsc") { Stored } else { Deflated };
+        writer.start_file(name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        writer.write_all(bytes).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+fn fit(sandbox: &Sandbox, apk: &[u8]) -> Outcome {
+    sandbox.write("app.apk", apk);
+    let outcome = sandbox.sotrim("apk app.apk --abi x86_64 --api 24 -o device.apk");
+    assert!(sandbox.read("app.apk") == apk);
+    outcome
+}
+
+#[test]
+fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
+    let sandbox = workshop();
+    sandbox.write("native.c", "int native(void) { return 40; }");
+    sandbox.tool(
+        "gcc -O2 -shared -fPIC -nostdlib -Wl,-soname,libnative.so,-z,max-page-size=16384 native.c -o libnative.so",
+    );
+    sandbox.write("app.c", "int native(void); int run(void) { return native() + 2; }");
+    sandbox.sotrim("cc -Oz -shared app.c -L. -lnative -o libapp.abc").success();
+    let (native, bitcode) = (sandbox.read("libnative.so"), sandbox.read("libapp.abc"));
+    let others: [(&str, &[u8]); 4] = [
+        ("AndroidManifest.xml", b"manifest"),
+        ("resources.arsc", b"odd"),
+        ("assets/tune.abc", b"X:1"),
+        ("lib/x86_64/wrap.sh", b"#!"),
+    ];
+    let libraries: [(&str, &[u8]); 5] = [
+        ("lib/portable/libapp.abc", &bitcode),
+        ("lib/x86_64/libnative.so", &native),
+        ("lib/x86_64/libpacked.so", b"no ELF file"),
+        ("lib/x86/libnative.so", b"another ABI"),
+        ("lib/armeabi/libold.so", b"another ABI"),
+    ];
+    let outcome = fit(&sandbox, &archive(&[&others[..], &libraries].concat()));
+    for message in ["must be signed again", "libpacked.so: copied unchanged", "only other ABIs have libold.so"] {
+        assert!(outcome.code == Some(0) && outcome.stderr.contains(message), "{outcome:?}");
+    }
+
+    let mut device = ZipArchive::new(Cursor::new(sandbox.read("device.apk"))).unwrap();
+    assert_eq!(device.len(), others.len() + 3);
+    let mut open = |name: &str, alignment: u64| {
+        let (mut entry, mut bytes) = (device.by_name(name).unwrap(), Vec::new());
+        assert!(
+            alignment == 1 || (entry.compression() == Stored && entry.data_start().unwrap() % alignment == 0),
+            "{name}"
+        );
+        entry.read_to_end(&mut bytes).unwrap();
+        bytes
+    };
+    others.iter().for_each(|(name, bytes)| assert_eq!(open(name, if name.ends_with(".arsc") { 4 } else { 1 }), *bytes));
+    assert_eq!(open("lib/x86_64/libpacked.so", 16384), b"no ELF file");
+    for name in ["libapp.so", "libnative.so"] {
+        sandbox.write(&format!("out/{name}"), open(&format!("lib/x86_64/{name}"), 16384));
+        sandbox.sotrim(&format!("check out/{name} --loader=android-24")).success();
+    }
+    assert!(sandbox.read("out/libnative.so").len() < native.len());
+
+    // Neither has a relocation that only bionic reads, so glibc's loader can run them.
+    super::stub_bionic(&sandbox, "");
+    ["libc", "libm", "libdl"]
+        .iter()
+        .for_each(|name| sandbox.write(&format!("out/{name}.so"), sandbox.read("ndk/libc.so")));
+    sandbox.sotrim("apk app.apk --abi x86_64 --api 21 -o old.apk").success();
+    ZipArchive::new(Cursor::new(sandbox.read("old.apk"))).unwrap().extract(sandbox.path("old")).unwrap();
+    sandbox.tool("cp old/lib/x86_64/libapp.so old/lib/x86_64/libnative.so out");
+    sandbox.link_caller("", "out/libapp.so");
+    assert_eq!(sandbox.run("caller", "out").success(), "42");
+}
+
+/// States another size for the archive's one entry, in both its headers.
+fn with_stated_size(mut apk: Vec<u8>, size: u32) -> Vec<u8> {
+    let directory = apk.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
+    [22, directory + 24].iter().for_each(|&at| apk[at..at + 4].copy_from_slice(&size.to_le_bytes()));
+    apk
+}
+
+#[test]
+fn bad_archives_are_refused() {
+    let sandbox = workshop();
+    let zeros = archive(&[("assets/zeros", &[0; 1 << 20])]);
+    let mut twice = archive(&[("one", b""), ("two", b"")]);
+    while let Some(at) = twice.windows(3).position(|bytes| bytes == b"two") {
+        twice[at..at + 3].copy_from_slice(b"one");
+    }
+    for (apk, cause) in [
+        (b"text".to_vec(), "not an APK"),
+        (zeros[..zeros.len() / 2].to_vec(), "not an APK"),
+        (archive(&[("lib/x86_64/../../../libx.so", b"")]), "outside the archive"),
+        (archive(&[("/etc/libx.so", b"")]), "outside the archive"),
+        (archive(&[("assets\\..\\..\\x", b"")]), "outside the archive"),
+        (with_stated_size(zeros.clone(), 2 << 30), "past the limit of 1 GiB"),
+        (with_stated_size(zeros, 100), "\"assets/zeros\" cannot be read"),
+        (twice, "one name"),
+        (archive(&[("lib/x86/libx.so", b"")]), "only for other ABIs"),
+        (archive(&[("lib/portable/libx.abc", b"damaged")]), "lib/portable/libx.abc: not portable bitcode"),
+    ] {
+        let outcome = fit(&sandbox, &apk);
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains("app.apk: ") && outcome.stderr.contains(cause),
+            "{outcome:?}"
+        );
+        assert!(!sandbox.path("device.apk").exists());
+    }
+}

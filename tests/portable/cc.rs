@@ -1,0 +1,73 @@
+//! `sotrim cc` as a C compiler, and what it refuses.
+
+use super::{header, installed, workshop};
+use crate::support::{SOTRIM, execute, targets};
+
+#[test]
+fn it_works_as_the_compiler_of_a_makefile() {
+    let workshop = workshop();
+    workshop.write("a.c", "int helper(int); int run(void) { return helper(VALUE); }");
+    workshop.write("b.c", "#include <math.h>\nint helper(int x) { return cbrt(x); }");
+    workshop.write("exports.map", "\u{feff}{\r\n global: run;\r\n\r\n local: *; };\r\n");
+    let rules = "CFLAGS = -Os -g -Wall -fPIC -MMD -DVALUE=64\nlibsubject.abc: a.o libb.a(b.o)
+\t$(CC) -shared a.o -L. -lb -lm -Wl,--version-script=exports.map,-soname,libsubject.so -o $@\n";
+    workshop.write("Makefile", rules);
+    execute(workshop.command("make").arg(format!("CC={SOTRIM} cc"))).success();
+    assert!(workshop.read("a.d").starts_with(b"a.o: a.c"));
+    let header = header(&workshop.read("libsubject.abc"));
+    let expected =
+        serde_json::json!({"soname": "libsubject.so", "exports": ["run"], "optimisation": "Os", "debug": true});
+    expected.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&header[field], value));
+    for target in targets() {
+        let device = installed(&workshop, target, "");
+        device.link_caller("", "libsubject.so");
+        assert_eq!(device.run("caller", ".").success(), "4");
+        assert!(device.tool("llvm-dwarfdump-22 --verify libsubject.so").contains("a.c"));
+    }
+}
+
+#[test]
+fn what_is_not_portable_is_refused_with_its_place() {
+    let workshop = workshop();
+    for (source, cause) in [
+        ("void f(void) { __asm__(\"nop\"); }", "assembly"),
+        ("#include <immintrin.h>", "intrinsics of one target"),
+        ("#include <arm_neon.h>", "intrinsics of one target"),
+        ("int f(void) { return __builtin_wasm_memory_size(0); }", "wasm"),
+        ("#include <ucontext.h>", "no portable translation"),
+        ("long syscall(long, ...); long f(void) { return syscall(1); }", "no portable translation"),
+        ("int epoll_create1(int); int f(void) { return epoll_create1(0); }", "no portable translation"),
+        ("struct s { long double x; }; void f(struct s *p) { p->x = 1; }", "every target's layout"),
+    ] {
+        workshop.write("bad.c", format!("// The fault is on the next line.\n{source}\n"));
+        let outcome = workshop.sotrim("cc -shared bad.c -o bad.abc");
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains("bad.c:2") && outcome.stderr.contains(cause),
+            "{outcome:?}"
+        );
+        assert!(!workshop.path("bad.abc").exists());
+    }
+    for (file, cause) in [("x.cpp", "not C++"), ("x.S", "assembly is not portable")] {
+        workshop.write(file, "");
+        let outcome = workshop.sotrim(&format!("cc -c {file}"));
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains(file) && outcome.stderr.contains(cause),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn a_struct_that_native_code_reaches_by_pointer_has_the_native_layout() {
+    const SHARED: &str = "struct pair { int small; long long large; };";
+    let workshop = workshop();
+    let source = "int sum(struct pair *p) { return p[1].small + p[1].large + sizeof *p * 100; }";
+    workshop.write("pair.c", format!("{SHARED}{source}"));
+    workshop.sotrim("cc -O2 -shared pair.c -o libsubject.abc").success();
+    for target in targets() {
+        let device = installed(&workshop, target, "");
+        let run = "int sum(struct pair *); int run(void) { return sum((struct pair[]){{1, 2}, {3, 4}}); }";
+        device.link_caller(&format!("{SHARED}{run}"), "libsubject.so");
+        assert_eq!(device.run("caller", ".").success(), if target.name == "i686" { "1207" } else { "1607" });
+    }
+}
