@@ -30,8 +30,12 @@ pub enum Resolved {
 
 /// `stack` is innermost first, and has `None` for frames in other modules.
 pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
-    let range = |depth: usize| locate(map, stack[depth]?, depth > 0 && stack[depth - 1].is_none());
-    let ranges: Vec<_> = (0..stack.len()).map(range).collect();
+    let mut ranges = vec![None; stack.len()];
+    for (depth, address) in stack.iter().enumerate().rev() {
+        let (caller, follows_other_module) =
+            (ranges.get(depth + 1).copied().flatten(), depth > 0 && stack[depth - 1].is_none());
+        ranges[depth] = address.and_then(|address| locate(map, address, caller, follows_other_module));
+    }
     let mut choices: Vec<Vec<&Meaning>> =
         ranges.iter().map(|it| it.iter().flat_map(|it| &it.meanings).collect()).collect();
     let mut is_site = vec![false; stack.len()];
@@ -85,7 +89,7 @@ fn narrow(choices: &mut Vec<&Meaning>, fits: impl Fn(&Meaning) -> bool) -> bool 
     any
 }
 
-fn locate(map: &Map, address: Address, follows_other_module: bool) -> Option<&Range> {
+fn locate<'a>(map: &'a Map, address: Address, caller: Option<&Range>, follows_other_module: bool) -> Option<&'a Range> {
     let value = address.value & !u64::from(map.address_tag);
     let here = map.range_at(value);
     let call = map.range_at(value.wrapping_sub(1)).filter(|before| before.kind != Kind::Plain);
@@ -93,9 +97,22 @@ fn locate(map: &Map, address: Address, follows_other_module: bool) -> Option<&Ra
         Use::Exact => here,
         Use::InCall if here.is_some_and(|here| here.kind != Kind::Plain) => here,
         // A call that cannot have led to the other module is not what it returns to.
-        Use::ReturnOrSignal if follows_other_module => call.filter(|it| Reach::of(map, &it.meanings).leaves).or(here),
+        // Nor is one that merely stands before the code that the caller called.
+        Use::ReturnOrSignal if follows_other_module => {
+            let is_called = |range: &Range| caller.is_some_and(|caller| surely_enters(map, caller, range));
+            call.filter(|it| Reach::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called))).or(here)
+        }
         Use::Return | Use::ReturnOrSignal | Use::InCall => call.or(here),
     }
+}
+
+fn surely_enters(map: &Map, call: &Range, code: &Range) -> bool {
+    let reach = Reach::of(map, &call.meanings);
+    let is_asked_for = |work| call.meanings.iter().any(|site| site.asks_for.contains(&work));
+    code.meanings.iter().any(|meaning| match meaning.work {
+        Some(work) => is_asked_for(work),
+        None => !reach.is_unknown && meaning.function.is_some_and(|function| reach.functions.contains(&function)),
+    })
 }
 
 /// The functions that can be running in the frame of some calls.

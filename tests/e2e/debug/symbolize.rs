@@ -116,6 +116,16 @@ fn a_library_without_its_own_debug_file_is_refused() {
 #[test]
 fn version_1_of_the_address_map_opens() {
     let sandbox = Sandbox::new(native());
-    let text = sandbox.sotrim(&format!("symbolize {FIXTURE} ADDRESSES")).success();
+    let text = sandbox.sotrim(&format!("symbolize {FIXTURE} 17b9 1b66 19db")).success();
     assert_eq!(frames(&text), ["fill_south subject.c:33", "run subject.c:92"]);
+}
+
+/// In the fixture, the outlined code faults at its first instruction, and opaque code ends just before it.
+#[test]
+fn a_fault_at_the_start_of_code_is_not_a_return_to_what_stands_before() {
+    let sandbox = Sandbox::new(native());
+    let trace = "libc.so.6(+0x3c050)[0x7f003c050]\nlibsubject.so(+0x17b9)[0x7e00017b9]\nlibsubject.so(+0x1b66)[0x7e0001b66]\n";
+    sandbox.write("trace", trace);
+    let text = sandbox.sotrim(&format!("symbolize {FIXTURE} --input trace")).success();
+    assert_eq!(frames(&text), ["fill_south subject.c:33"], "{text}");
 }
