@@ -1,14 +1,16 @@
 // What the compiler cannot see from subject.c, and so leaves to the linker.
 #include "subject.h"
 
+static volatile int kept;
+
 // These two are folded.
 APART int peek_left(volatile int *left, int extra) {
-    int seen = note(extra);
+    int seen = kept = note(extra);
     return *left + note(seen + 11) * 13; // peek_left
 }
 
 APART int peek_right(volatile int *right, int more) {
-    int found = note(more);
+    int found = kept = note(more);
     return *right + note(found + 11) * 13; // peek_right
 }
 

@@ -66,12 +66,13 @@ fn objects() {
 fn debug_information_and_stored_files() {
     let (sandbox, root) = (Sandbox::new(&Target::X86_64), Path::new(env!("CARGO_MANIFEST_DIR")));
     let object = sandbox.compile(Gcc, root.join("tests/debug/other.c"), &["-Os", "-g"]);
-    check(&sandbox, &object, "mutant");
+    let subject = sandbox.compile(Gcc, root.join("tests/debug/subject.c"), &["-Os"]);
+    check(&sandbox, &object, &format!("mutant {subject}"));
     for (fixture, args) in [
         ("tests/fixtures/address-map-v1.debug", "symbolize mutant 1400 1500"),
         ("tests/fixtures/report-v1.json", "report mutant"),
         ("tests/fixtures/portable-v1.abc", "install mutant --effort fast -o out.so"),
-        ("profile/tests/version-1.profile", "build other.o --profile=mutant -o out.so"),
+        ("profile/tests/version-1.profile", "build other.o subject.o --profile=mutant -o out.so"),
     ] {
         sandbox.write("fixture", std::fs::read(root.join(fixture)).unwrap());
         check_with(&sandbox, "fixture", || sandbox.sotrim(args));

@@ -28,7 +28,9 @@ fn linked(target: &'static Target, more_source: &str, flags: &str) -> Sandbox {
     let sandbox = Sandbox::new(target);
     sandbox.write("subject.c", source() + more_source);
     sandbox.tool("mkdir before after");
-    let args = format!("-O2 -fPIC -shared -s -Wl,-soname,{LIBRARY},-z,relro subject.c -o before/{LIBRARY} {flags}");
+    // Data slides by whole pages, and a large one would swallow what this small library loses.
+    let flags = format!("-Wl,-z,relro,-z,max-page-size=4096 {flags}");
+    let args = format!("-O2 -fPIC -shared -s -Wl,-soname,{LIBRARY} subject.c -o before/{LIBRARY} {flags}");
     execute(sandbox.driver(Compiler::Gcc, false).args(words(&args))).success();
     sandbox.link_caller("int replaceable(int x) { return x + 1000; }", "before/libsubject.so");
     sandbox

@@ -14,7 +14,8 @@ const HEADERS: &str = "arpa/inet complex ctype dirent dlfcn fcntl fnmatch ftw gl
     sys/statvfs sys/time sys/times sys/uio sys/utsname sys/wait syslog termios threads time uchar ulimit unistd utime \
     wchar wctype wordexp";
 /// glibc declares these too, but neither standard has them.
-const EXTENSIONS: &str = "";
+const EXTENSIONS: &str = "gethostbyaddr inet_lnaof inet_makeaddr inet_netof inet_network pthread_attr_getstackaddr \
+    pthread_attr_setstackaddr pthread_rwlockattr_getkind_np pthread_rwlockattr_setkind_np wcswcs";
 
 #[test]
 fn a_tour_of_libc_prints_what_its_native_build_prints() {

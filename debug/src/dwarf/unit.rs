@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use gimli::{Attribute, AttributeValue as V, DwAt, UnitType, constants as dw};
+use gimli::{Attribute, AttributeValue as V, DwAt, UnitOffset, UnitType, constants as dw};
 use rustc_hash::FxHashSet;
 use sotrim_cfg::Origin;
 use sotrim_emit::Span;
@@ -46,6 +46,9 @@ struct Scope<'c> {
     copies: Vec<usize>,
     /// Parameters here are a function's own.
     is_function: bool,
+    /// Of a subprogram, the call sites anywhere inside it. They become its last children, since LLVM's verifier refuses
+    /// one in an inlined call, and hangs on one in a block.
+    calls: Option<Vec<UnitOffset>>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,32 +68,59 @@ pub struct Copier<'w, 'c, 'a> {
 impl<'c, 'a> Copier<'_, 'c, 'a> {
     pub fn copy(mut self) -> Result<()> {
         let start = self.header();
-        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(None)?, Entry::null());
-        let (mut open, mut written_copies) = (Vec::<Scope>::new(), FxHashSet::default());
-        let mut close = |this: &mut Self, scope: Scope| {
-            let own: Vec<_> = scope.copies.into_iter().filter(|&copy| written_copies.insert(copy)).collect();
-            this.context.copies.write(this.writer, this.table.as_mut().map(|table| &mut *table.1), &own);
-            this.writer.out().byte(0);
-        };
+        self.tree(None, start, &mut FxHashSet::default())?;
+        self.writer.out().close(start);
+        Ok(())
+    }
+
+    /// Copies the whole unit, or one call site of the function with this scope.
+    fn tree(
+        &mut self,
+        call: Option<(UnitOffset, &Scope<'c>)>,
+        start: usize,
+        copies: &mut FxHashSet<usize>,
+    ) -> Result<()> {
+        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(call.map(|call| call.0))?, Entry::null());
+        let mut open = Vec::<Scope>::new();
         while !entries.is_empty() {
             if !entries.read_entry(&mut entry)? {
-                open.pop().into_iter().for_each(|scope| close(&mut self, scope));
-                continue;
-            }
-            match self.entry(&entry, open.last(), start)? {
-                Some(scope) if entry.has_children => open.push(scope),
-                Some(scope) if !scope.copies.is_empty() => close(&mut self, scope),
-                Some(_) => {}
-                None => {
-                    let depth = entry.depth;
-                    while !entries.is_empty() && entries.next_depth() > depth {
-                        entries.read_entry(&mut entry)?;
+                open.pop().map_or(Ok(()), |scope| self.close(scope, start, copies))?;
+            } else {
+                let scope = match (entry.tag, call) {
+                    (dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site, None) => {
+                        let calls = open.iter_mut().rev().find_map(|scope| scope.calls.as_mut());
+                        calls.into_iter().for_each(|calls| calls.push(entry.offset));
+                        None
+                    }
+                    _ => self.entry(&entry, open.last().or(call.map(|call| call.1)), start)?,
+                };
+                match scope {
+                    Some(scope) if entry.has_children => open.push(scope),
+                    Some(scope) if !scope.copies.is_empty() => self.close(scope, start, copies)?,
+                    Some(_) => {}
+                    None => {
+                        let depth = entry.depth;
+                        while !entries.is_empty() && entries.next_depth() > depth {
+                            entries.read_entry(&mut entry)?;
+                        }
                     }
                 }
             }
+            if call.is_some() && open.is_empty() {
+                break;
+            }
         }
-        open.into_iter().rev().for_each(|scope| close(&mut self, scope));
-        self.writer.out().close(start);
+        open.into_iter().rev().try_for_each(|scope| self.close(scope, start, copies))
+    }
+
+    /// Ends an entry's children. `written` has the inlined copies that an entry inside it has taken.
+    fn close(&mut self, mut scope: Scope<'c>, start: usize, written: &mut FxHashSet<usize>) -> Result<()> {
+        for call in scope.calls.take().into_iter().flatten() {
+            self.tree(Some((call, &scope)), start, written)?;
+        }
+        let own: Vec<_> = scope.copies.into_iter().filter(|&copy| written.insert(copy)).collect();
+        self.context.copies.write(self.writer, self.table.as_mut().map(|table| &mut *table.1), &own);
+        self.writer.out().byte(0);
         Ok(())
     }
 
@@ -124,6 +154,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             ranges: outer.ranges.clone(),
             copies: Vec::new(),
             is_function: false,
+            calls: (entry.tag == dw::DW_TAG_subprogram).then(Vec::new),
             ..*outer
         };
         let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), Attributes::default());

@@ -100,7 +100,8 @@ fn locate<'a>(map: &'a Map, address: Address, caller: Option<&Range>, follows_ot
         // Nor is one that merely stands before the code that the caller called.
         Use::ReturnOrSignal if follows_other_module => {
             let is_called = |range: &Range| caller.is_some_and(|caller| surely_enters(map, caller, range));
-            call.filter(|it| Reach::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called))).or(here)
+            call.filter(|it| Reach::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called)))
+                .or(here)
         }
         Use::Return | Use::ReturnOrSignal | Use::InCall => call.or(here),
     }

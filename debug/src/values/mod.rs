@@ -200,10 +200,13 @@ impl Finder<'_> {
         let site = original.site(role.origin)?;
         let mut view = self.at_site(inst, site);
         view.has_cfa |= inst.unwind.row().is_some() && !self.setting.program.arch.has_exception_index();
-        match original.op(site).filter(|op| op.flow.is_call()) {
-            Some(call) => (view.position, view.shift) = (view.position + call.code.len() as u32 - 1, Some(0)),
-            None => self.unsettle(&mut view, &role.enters),
+        let call = original.op(site).filter(|op| op.flow.is_call());
+        if let Some(call) = call {
+            (view.position, view.shift) = (view.position + call.code.len() as u32 - 1, Some(0));
         }
+        // The same return address shows while an outlined body runs, and once its last call has taken over.
+        let body = role.enters.iter().copied().filter(|&origin| call.is_none() || origin != role.origin);
+        self.unsettle(&mut view, &Vec::from_iter(body));
         view.stale.registers -= self.setting.program.convention().stack_pointer.into();
         Some(view)
     }

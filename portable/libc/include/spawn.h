@@ -24,7 +24,7 @@ int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *, int, const ch
 int posix_spawnattr_init(posix_spawnattr_t *), posix_spawnattr_destroy(posix_spawnattr_t *);
 
 #define __SPAWN_ATTRIBUTE(name, type, given) \
-  int posix_spawnattr_get##name(const posix_spawnattr_t *, type *),
+  int posix_spawnattr_get##name(const posix_spawnattr_t *, type *), \
     posix_spawnattr_set##name(posix_spawnattr_t *, given);
 __SPAWN_ATTRIBUTE(flags, short, short) __SPAWN_ATTRIBUTE(pgroup, pid_t, pid_t) __SPAWN_ATTRIBUTE(schedpolicy, int, int)
 __SPAWN_ATTRIBUTE(schedparam, struct sched_param, const struct sched_param *)

@@ -101,7 +101,7 @@ fn a_tombstone_is_matched_by_its_build_id() {
 
 #[test]
 fn a_library_without_its_own_debug_file_is_refused() {
-    let sandbox = crashing(native(), "-s -Wl,--debug-file=%");
+    let sandbox = crashing(native(), "-s -Wl,--debug-file=%,--build-id=0x12");
     std::fs::remove_file(sandbox.path("sotrim/libsubject.so.debug")).unwrap();
     for (args, cause) in [
         ("sotrim/libsubject.so 10".to_owned(), "libsubject.so.debug was not found"),
@@ -124,7 +124,8 @@ fn version_1_of_the_address_map_opens() {
 #[test]
 fn a_fault_at_the_start_of_code_is_not_a_return_to_what_stands_before() {
     let sandbox = Sandbox::new(native());
-    let trace = "libc.so.6(+0x3c050)[0x7f003c050]\nlibsubject.so(+0x17b9)[0x7e00017b9]\nlibsubject.so(+0x1b66)[0x7e0001b66]\n";
+    let trace =
+        "libc.so.6(+0x3c050)[0x7f003c050]\nlibsubject.so(+0x17b9)[0x7e00017b9]\nlibsubject.so(+0x1b66)[0x7e0001b66]\n";
     sandbox.write("trace", trace);
     let text = sandbox.sotrim(&format!("symbolize {FIXTURE} --input trace")).success();
     assert_eq!(frames(&text), ["fill_south subject.c:33"], "{text}");

@@ -27,7 +27,8 @@ impl Sandbox {
     #[track_caller]
     fn root_library(&self, path: &str, source: &str, flags: &str) {
         self.write("source.c", source);
-        let flags = format!("source.c -w -O1 -fPIC -s {flags}");
+        // Data slides by whole pages, and a large one would swallow what these small libraries lose.
+        let flags = format!("source.c -w -O1 -fPIC -s -Wl,-z,max-page-size=4096 {flags}");
         self.link(Linker::Lld, &format!("root/{path}"), false, &words(&flags)).success();
     }
 

@@ -3,7 +3,6 @@
 use goblin::elf::{Elf, dynamic};
 
 use super::{assert_fails, assert_library_works, ld, link, native};
-use crate::support::Compiler;
 
 #[test]
 fn meson_and_libtool_see_a_gnu_linker() {

@@ -31,7 +31,7 @@ fn has_shape(new: &Value, old: &Value) -> bool {
 fn stats_keep_the_fields_of_version_1() {
     let sandbox = native();
     sandbox.write("odd.c", "__asm__(\".text\\n.globl odd\\nodd: .byte 255, 255, 255, 255\"); int unused;");
-    sandbox.compile(Compiler::Clang, "odd.c", &["-g"]);
+    sandbox.compile(Compiler::Clang, "odd.c", &["-g", "-gsplit-dwarf"]);
     ld(&sandbox, "-shared lib.o odd.o -o lib.so --stats=stats.json").success();
     let stats: Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
     let fixture = serde_json::from_str(include_str!("../../fixtures/stats-v1.json")).unwrap();
