@@ -35,14 +35,21 @@ const MOST_WAYS: f32 = 2.0;
 const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
 const MARKED_HOT: f32 = 256.0;
-/// How often a function whose address is taken is called from outside.
-const ADDRESS_TAKEN: f32 = 2.0;
+/// How often an export, or a function whose address is taken, is called from outside. That may well be in a loop.
+const FROM_OUTSIDE: f32 = 4.0;
+/// Short functions are called more often: one of this many instructions counts double.
+const SHORT_FUNCTION: f32 = 200.0;
+/// None counts as shorter than this.
+const SHORTEST_FUNCTION: f32 = 8.0;
+/// The hottest instructions, one in this many, are all taken to be equally hot.
+const PEAK_PART: usize = 5;
 const CALL_GRAPH_ROUNDS: usize = 12;
 
 impl Heat {
     /// Functions that `counts` does not cover are estimated.
     pub fn new(program: &Program, counts: &[Count]) -> Heat {
         let mut runs = estimate(program);
+        level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
         counts.iter().for_each(|count| runs[count.block] = count.runs as f32);
         relative_to_mean(program, &mut runs, counts.iter().map(|count| count.block));
@@ -65,6 +72,18 @@ impl Heat {
             self.index.get((inst.origin.0 / STRIDE) as usize).or(self.index.last()).map_or(0, |&from| from as usize);
         let after = from + self.runs[from..].iter().take_while(|&&(origin, _)| origin <= inst.origin).count();
         after.checked_sub(1).map_or(0.0, |index| self.runs[index].1)
+    }
+}
+
+/// A few deep loops would otherwise make up the whole mean, and beside them all other code would look cold.
+fn level_peaks(program: &Program, runs: &mut IdVec<BlockId, f32>) {
+    let mut blocks: Vec<_> =
+        program.block_order().map(|block| (runs[block], program.blocks[block].insts.len())).collect();
+    blocks.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let peak = blocks.iter().map(|&(_, len)| len).sum::<usize>() / PEAK_PART;
+    let within = |left: &mut usize, &(_, len): &(f32, usize)| left.checked_sub(len).map(|rest| *left = rest);
+    if let Some(&(most, _)) = blocks.get(blocks.iter().scan(peak, within).count()).filter(|edge| edge.0 > 0.0) {
+        program.block_order().for_each(|block| runs[block] = runs[block].min(most));
     }
 }
 
@@ -106,7 +125,12 @@ fn estimate(program: &Program) -> IdVec<BlockId, f32> {
     let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, &summaries, function));
     per_call.collect::<Vec<_>>().into_iter().for_each(|(block, share)| runs[block] = share);
     let calls = function_calls(program, &entries, &runs);
-    program.block_order().for_each(|block| runs[block] *= calls[program.blocks[block].function]);
+    for &function in &program.function_order {
+        let blocks = &program.functions[function].blocks;
+        let len = blocks.iter().map(|&block| program.blocks[block].insts.len()).sum::<usize>() as f32;
+        let calls = calls[function] * (1.0 + SHORT_FUNCTION / len.max(SHORTEST_FUNCTION));
+        blocks.iter().for_each(|&block| runs[block] *= calls);
+    }
     runs
 }
 
@@ -123,14 +147,9 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
         let targets = block.insts.iter().filter_map(own_definition).chain(program.successors(id));
         let callees = targets.map(|target| program.blocks[target].function).filter(|&callee| callee != block.function);
         edges.extend(callees.map(|callee| (block.function, callee, per_call[id])));
-        // Whoever holds a function's address may well call it in a loop.
-        let reached = entries[id].reached - Reached::CASE;
-        let outside = if reached.contains(Reached::ADDRESS_TAKEN) {
-            ADDRESS_TAKEN
-        } else {
-            f32::from(reached.intersects(Reached::UNSEEN))
-        };
-        from_outside[block.function] = from_outside[block.function].max(outside);
+        if (entries[id].reached - Reached::CASE).intersects(Reached::UNSEEN) {
+            from_outside[block.function] = FROM_OUTSIDE;
+        }
     }
     let mut marks = program.functions.side_table(Marked::Not);
     program
