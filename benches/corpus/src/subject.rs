@@ -216,6 +216,7 @@ impl Subject {
         let folder = cache.folder(name, (digests, self.arch.compiler(input, false), flags), |folder| {
             sources.iter().enumerate().try_for_each(|(number, file)| {
                 let mut compiler = self.arch.compiler(input, is_cxx(file));
+                let flags = flags.iter().filter(|flag| is_cxx(file) || !flag.starts_with("-std=c++"));
                 // A relative path keeps the cache's place out of `__FILE__`.
                 compiler.args(flags).args(["-w", "-fPIC", "-c"]).arg(file.strip_prefix(root).unwrap_or(file));
                 run(compiler.arg("-o").arg(folder.join(format!("{number:03}.o"))).current_dir(root)).map(drop)
