@@ -64,7 +64,10 @@ impl Device {
         let portable = library.bitcode(self.target.machine).map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
         request["passes"] = match library.header.optimisation {
-            level if optimise && level != Optimisation::O0 => format!("lto-pre-link<{level:?}>").into(),
+            // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
+            level if optimise && level != Optimisation::O0 => {
+                format!("name-anon-globals,lto-pre-link<{level:?}>").into()
+            }
             _ => "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce".into(),
         };
         request["constants"] = json!({

@@ -135,3 +135,18 @@ fn bad_files_and_requests_are_refused() {
         assert!(!workshop.path("out.so").exists());
     }
 }
+
+/// Their names are not stored, and one of LLVM's passes went round for ever on that.
+#[test]
+fn private_functions_may_pass_between_pointers() {
+    let workshop = workshop();
+    let source = "static int one(void) { return 1; } static int other(void) { return 41; }
+        static int (*now)(void), (*before)(void);
+        void first(void) { now = one; before = other; } void back(void) { now = before; } void note(void) { before = now; }
+        int run(void) { first(); int sum = now(); back(); note(); return sum + before(); }";
+    workshop.write("pointers.c", source);
+    workshop.sotrim("cc -Oz -shared pointers.c -o libsubject.abc").success();
+    let device = installed(&workshop, targets()[0], "");
+    device.link_caller("", "libsubject.so");
+    assert_eq!(device.run("caller", ".").success(), "42");
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{installed, workshop};
+use super::{android_triple, installed, workshop};
 use crate::support::{Compiler, execute, targets, words};
 
 const FEATURES: &str = "-w -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64";
@@ -65,5 +65,23 @@ fn only_what_a_library_uses_is_linked_in() {
         let imports = installed(&workshop, target, "").interface("libsubject.so").imports;
         let strong: Vec<_> = imports.iter().filter(|(name, is_weak)| !**is_weak && !name.starts_with("mem")).collect();
         assert!(strong.len() == 1 && strong[0].0.starts_with("stat"), "{imports:?}");
+    }
+}
+
+#[test]
+fn a_sort_with_a_context_works_where_the_device_has_none() {
+    let workshop = workshop();
+    let source = "#include <stdlib.h>
+        static int by(const void *a, const void *b, void *sign) { return *(int *)sign * (*(int *)a - *(int *)b); }
+        int run(void) { int list[] = {2, 1, 4}; qsort_r(list, 3, sizeof(int), by, &(int){-1}); return 10 * list[0] + list[1]; }";
+    workshop.write("sort.c", source);
+    workshop.sotrim("cc -Oz -shared sort.c -o libsubject.abc").success();
+    for target in targets() {
+        let device = installed(&workshop, target, "");
+        device.link_caller("", "libsubject.so");
+        assert_eq!(device.run("caller", ".").success(), "42");
+        workshop.sotrim(&format!("install libsubject.abc --target {} -o out.so", android_triple(target, 30))).success();
+        let imports = workshop.interface("out.so").imports;
+        assert!(imports.contains_key("qsort") && !imports.contains_key("qsort_r"), "{imports:?}");
     }
 }

@@ -16,6 +16,7 @@ const JNI: &str = r#"
         char text[99];
         const char *letters = (*env)->GetStringUTFChars(env, name, 0);
         snprintf(text, sizeof text, "%s %.2f", letters, (*env)->CallStaticDoubleMethod(env, own, twice, count, share));
+        if ((*env)->ExceptionCheck(env)) return 0;
         (*env)->ReleaseStringUTFChars(env, name, letters);
         return (*env)->NewStringUTF(env, text);
     }"#;

@@ -37,6 +37,7 @@ ldiv_t ldiv(long, long);
 lldiv_t lldiv(long long, long long);
 
 void qsort(void *, size_t, size_t, int (*)(const void *, const void *));
+void qsort_r(void *, size_t, size_t, int (*)(const void *, const void *, void *), void *);
 void *bsearch(const void *, const void *, size_t, size_t, int (*)(const void *, const void *));
 
 int rand(void), rand_r(unsigned *);

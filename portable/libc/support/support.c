@@ -8,6 +8,7 @@
 #include "network.c"
 #include "patterns.c"
 #include "process.c"
+#include "sort.c"
 #include "stdarg.c"
 #include "stdio.c"
 #include "threads.c"

@@ -97,3 +97,18 @@ fn options_reach_llvm_but_its_outliner_stays_off() {
     assert!(sandbox.interface("lib.so").imports.contains_key("__emutls_get_address"));
     assert_fails(ld(&sandbox, "-shared lib.o -o lib.so -mllvm -frobnicate"), 1, "-frobnicate");
 }
+
+/// One of LLVM's passes went round for ever on them.
+#[test]
+fn functions_without_names_may_pass_between_pointers() {
+    let sandbox = native();
+    let source =
+        "static int one(void) { return 1; } static int two(void) { return 2; } static int rest(void) { return 39; }
+        static int (*now)(void) = one, (*before)(void) = two, (*spare)(void) = rest;
+        void turn(void) { int (*old)(void) = now; now = before; before = spare; spare = old; }
+        int answer(int x) { int sum = 0; for (int i = 0; i < 3; i++) { sum += now(); turn(); } return sum; }";
+    bitcode(&sandbox, "named.c", source, &["-Oz"]);
+    sandbox.tool("opt-22 -passes=strip named.o -o nameless.o");
+    ld(&sandbox, "-shared nameless.o -o lib.so").success();
+    assert_library_works(&sandbox);
+}
