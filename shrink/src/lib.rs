@@ -76,7 +76,7 @@ pub fn copy(bytes: &[u8], reason: String) -> Result<Shrunk, Error> {
 
 fn parse(bytes: &[u8]) -> Result<Object<'_>, Error> {
     let object = Object::parse(bytes)?;
-    if object.is_dynamic() && !object.is_program() { Ok(object) } else { Err(loaded::Error::NotShared.into()) }
+    if object.is_dynamic() && !object.is_only_program() { Ok(object) } else { Err(loaded::Error::NotShared.into()) }
 }
 
 fn unchanged(bytes: &[u8], reason: String) -> Shrunk {

@@ -121,6 +121,15 @@ fn code_that_cannot_be_proved_stays_as_it_is() {
 }
 
 #[test]
+fn a_plug_in_that_is_also_a_program_is_copied() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    sandbox.write("both.c", "const char loader[] __attribute__((section(\".interp\"))) = \"/lib/ld.so\";");
+    execute(sandbox.driver(Compiler::Gcc, false).args(words("-shared -fPIC both.c -o both.so"))).success();
+    assert!(sandbox.sotrim("shrink both.so -o out.so").success().contains("it can also be run as a program"));
+    assert!(sandbox.read("both.so") == sandbox.read("out.so"));
+}
+
+#[test]
 fn a_library_that_checks_itself_or_is_excluded_is_copied() {
     let assert_copied = |sandbox: &Sandbox, options, cause| {
         let report = shrink(sandbox, options);

@@ -165,11 +165,14 @@ impl<'a> Object<'a> {
         !self.tags.is_empty()
     }
 
-    /// A library may have an interpreter too, as libc does, but then it has a soname.
+    /// Its headers say so, and `dlopen` refuses it.
+    pub fn is_only_program(&self) -> bool {
+        !self.is_position_independent || self.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
+    }
+
+    /// A library may have an interpreter too, as libc does, but then it mostly has a soname.
     pub fn is_program(&self) -> bool {
-        !self.is_position_independent
-            || self.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
-            || self.interpreter.is_some() && self.tag(elf::DT_SONAME).is_none()
+        self.is_only_program() || self.interpreter.is_some() && self.tag(elf::DT_SONAME).is_none()
     }
 
     pub fn soname(&self) -> Result<Option<&'a [u8]>> {
