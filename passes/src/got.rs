@@ -146,7 +146,7 @@ impl<'a> Analysis<'a> {
         let word = convention.pointer_size;
         let mut set = self.machine.loaded_by(&inst.op);
         let may_move = !known.slots.is_empty() || inst.op.effects.reads.intersects(known.registers);
-        for step in may_move.then(|| inst.op.steps()).unwrap_or_default() {
+        for step in may_move.then(|| inst.op.steps()).into_iter().flatten() {
             match step {
                 Step::Copy { dst, src, bits } if bits == word * 8 && known.registers.contains(src) => set = Some(dst),
                 // A slot that once held the address may since have been written through a pointer. So it is trusted

@@ -169,9 +169,13 @@ impl Race<'_> {
         self.subject.finish_link(gcc, &objects, folder)
     }
 
-    /// BOLT needs symbols and relocations. Only its own run is timed.
+    /// BOLT needs symbols and relocations, and breaks packed ones. Only its own run is timed.
     fn bolt(&self, folder: &Path) -> Result<Command> {
-        let lld = self.subject.linker(&self.objects.objects, &["-Wl,--emit-relocs".into()], folder)?;
+        let lld = self.subject.linker(
+            &self.objects.objects,
+            &["-Wl,--emit-relocs,-z,nopack-relative-relocs".into()],
+            folder,
+        )?;
         run(Command::new(lld.get_program()).args(lld.get_args().filter(|&word| word != "-s")).current_dir(folder))?;
         fs::rename(folder.join(LIBRARY), folder.join("before.so"))?;
         let mut bolt = Command::new("llvm-bolt-22");

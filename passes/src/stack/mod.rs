@@ -138,7 +138,7 @@ impl Joints {
                 let prices = own.entry(self.of_end[start(pad)]).or_default();
                 for (slack, price) in (0..).zip(prices) {
                     let left = args_size.checked_sub(slack * word);
-                    *price = NEVER.min(*price + left.map_or(NEVER, |left| plan::args_size_price(left)));
+                    *price = NEVER.min(*price + left.map_or(NEVER, plan::args_size_price));
                 }
             }
             let (from, to) = (self.of_end[start(block)], self.of_end[end(block)]);

@@ -188,8 +188,9 @@ impl<'a> Planner<'a> {
                 && row.rules.iter().all(|(_, rule)| matches!(rule, Rule::At(_) | Rule::Undefined))
         };
         let is_pinned = inst.op.effects.mobility == Mobility::Pinned;
+        let uses_pinned_stack = is_pinned && inst.op.effects.touched().contains(convention.stack_pointer);
         !inst.marks.intersects(Marks::HANDWRITTEN | Marks::KEEP | Marks::GLUED | Marks::RED_ZONE)
-            && !(is_pinned && inst.op.effects.touched().contains(convention.stack_pointer))
+            && !uses_pinned_stack
             && inst.unwind.row().is_none_or(is_plain)
     }
 
