@@ -55,8 +55,9 @@ pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
     let worth_repeating = if options.stress { 0 } else { schedule::worth_repeating(program) };
+    let stages = schedule::stages(options.effort, program);
     let mut runner = Runner::new(program, options, observe);
-    for stage in schedule::stages(options.effort) {
+    for stage in stages {
         let mut passes = stage.passes.to_vec();
         for _ in 0..stage.most_rounds {
             let rewrites = passes.iter().map(|&pass| runner.run(pass)).collect::<Result<Vec<_>, E>>()?;

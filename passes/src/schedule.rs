@@ -80,13 +80,19 @@ pub struct Stage {
 pub fn worth_repeating(program: &Program) -> u64 {
     const SMALL: usize = 50_000;
     const INSTS_A_REWRITE: usize = 150;
-    let insts: usize = program.block_order().map(|block| program.blocks[block].insts.len()).sum();
-    (insts.saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
+    (instructions(program).saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
 }
 
-pub fn stages(effort: Effort) -> &'static [Stage] {
+fn instructions(program: &Program) -> usize {
+    program.block_order().map(|block| program.blocks[block].insts.len()).sum()
+}
+
+pub fn stages(effort: Effort, program: &Program) -> &'static [Stage] {
+    /// About 16 MB of code. Beyond it, all passes would take many minutes.
+    const MOST_THOROUGH: usize = 4_000_000;
     match effort {
         Effort::Fast => FAST,
+        Effort::Default if instructions(program) > MOST_THOROUGH => LEAN,
         Effort::Default => THOROUGH,
     }
 }
@@ -95,6 +101,15 @@ pub fn stages(effort: Effort) -> &'static [Stage] {
 const FAST: &[Stage] = {
     use Pass::*;
     &[Stage { passes: &[Unreachable, Fold, Strings, Addresses, Tails, Outline, Branches, Layout], most_rounds: 1 }]
+};
+
+/// The fast passes, and those others that save much in one run.
+const LEAN: &[Stage] = {
+    use Pass::*;
+    &[
+        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
+        Stage { passes: &[Peephole, Tails, Prologues, Outline, Branches, Layout], most_rounds: 1 },
+    ]
 };
 
 const THOROUGH: &[Stage] = {

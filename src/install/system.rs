@@ -20,8 +20,10 @@ pub struct System {
     pub is_absent: bool,
 }
 
+type Names = HashSet<Vec<u8>>;
+
 /// The names that a library defines, and those that it must find elsewhere.
-pub fn symbols(path: &Path) -> Result<(HashSet<Vec<u8>>, Vec<Vec<u8>>), Error> {
+pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
     let bytes = files::read_binary(path)?;
     let symbols = Object::parse(&bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(path, cause.to_string()))?;

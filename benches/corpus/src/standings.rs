@@ -5,6 +5,8 @@ use crate::tables::{geometric_mean, markdown};
 
 /// A library's name, and its costs under each contender.
 pub type Standing = (&'static str, Vec<Option<Costs>>);
+/// From a library's costs and a contender's number.
+type Cell = fn(&[Option<Costs>], usize) -> Option<f64>;
 type Figure = (&'static str, fn(&Costs) -> Option<f64>);
 
 const RUN: Figure = ("run time", |costs| costs.run);
@@ -38,12 +40,12 @@ pub fn tables(standings: &[Standing]) -> String {
         let working = standings.iter().filter(|(_, costs)| costs[contender].is_some()).count();
         figures().map(|figure| cell(mean(standings, contender, figure))).chain([working.to_string()]).collect()
     });
-    let each = |first, figure: &dyn Fn(&[Option<Costs>], usize) -> Option<f64>| {
+    let each = |first, figure: Cell| {
         let names = standings.iter().map(|(name, _)| name.to_string()).collect();
         table(names, first, |contender| standings.iter().map(|(_, costs)| cell(figure(costs, contender))).collect())
     };
-    let runs = each(1, &|costs, contender| ratio(costs, contender, RUN));
-    let links = each(0, &|costs, contender| Some(costs[contender]?.link));
+    let runs = each(1, |costs, contender| ratio(costs, contender, RUN));
+    let links = each(0, |costs, contender| Some(costs[contender]?.link));
     format!("{means}### Run time\n\n{runs}### Link time, in seconds\n\n{links}")
 }
 

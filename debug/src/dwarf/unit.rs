@@ -176,7 +176,9 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             }
             dw::DW_TAG_label => {
                 let origin = self.origin(entry, dw::DW_AT_low_pc);
-                let spans = origin.map(|origin| self.context.code.spans(&[origin..origin + 1])).unwrap_or_default();
+                let spans = origin
+                    .map(|origin| self.context.code.spans(std::slice::from_ref(&(origin..origin + 1))))
+                    .unwrap_or_default();
                 if let [span] = spans[..] {
                     attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(word, span.address);
                 }
