@@ -69,10 +69,8 @@ pub fn all(rows: &[Row<'_>]) -> String {
             rows.iter().partition(|(subject, _)| subject.input == Input::Bitcode);
         let mut columns = groups(&bitcode, LIBRARY);
         columns.extend(groups(&objects, INPUT).into_iter().map(|(input, rows)| (format!("all, {input}"), rows)));
-        text += &format!(
-            "### {arch}\n\nEach library from bitcode, then all libraries from objects.\n\n{}",
-            savings(&columns)
-        );
+        let rest = if objects.is_empty() { "" } else { ", then all libraries from objects" };
+        text += &format!("### {arch}\n\nEach library from bitcode{rest}.\n\n{}", savings(&columns));
     }
     text
 }
