@@ -52,8 +52,10 @@ impl<'a> Compiler<'a> {
                 llvm.check(module.verify())?;
                 settings::prefer_size(module);
                 let machine = llvm.target_machine(module)?;
-                let passes = self.passes.unwrap_or(settings::passes(self.effort));
-                llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
+                // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
+                for passes in ["name-anon-globals", self.passes.unwrap_or(settings::passes(self.effort))] {
+                    llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
+                }
                 // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
                 let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
                 if !has_wrapped

@@ -21,8 +21,7 @@ pub fn passes(effort: Effort) -> &'static str {
     match effort {
         // The compiler has optimised each unit already. These settle what it leaves to the link, and drop dead code.
         Effort::Fast => "lto<O0>,globalopt,globaldce",
-        // The propagation of called values tells functions apart by name, and never ends if they have none.
-        Effort::Default => "name-anon-globals,lto<Oz>",
+        Effort::Default => "lto<Oz>",
     }
 }
 

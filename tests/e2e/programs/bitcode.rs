@@ -109,6 +109,8 @@ fn functions_without_names_may_pass_between_pointers() {
         int answer(int x) { int sum = 0; for (int i = 0; i < 3; i++) { sum += now(); turn(); } return sum; }";
     bitcode(&sandbox, "named.c", source, &["-Oz"]);
     sandbox.tool("opt-22 -passes=strip named.o -o nameless.o");
-    ld(&sandbox, "-shared nameless.o -o lib.so").success();
-    assert_library_works(&sandbox);
+    for options in ["", "--lto-newpm-passes=lto<O2>"] {
+        ld(&sandbox, &format!("-shared nameless.o -o lib.so {options}")).success();
+        assert_library_works(&sandbox);
+    }
 }
