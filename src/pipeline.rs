@@ -30,11 +30,13 @@ pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
 }
 
 /// A thread for each core, up to `most`.
+pub fn thread_count(most: Option<NonZeroUsize>) -> usize {
+    most.into_iter().chain(std::thread::available_parallelism().ok()).min().map_or(1, usize::from)
+}
+
 pub fn thread_pool(most: Option<NonZeroUsize>) -> Result<rayon::ThreadPool, Error> {
-    let cores = std::thread::available_parallelism().ok();
-    let threads = most.into_iter().chain(cores).min().map_or(1, usize::from);
     // Analyses may recurse along a chain of blocks or calls.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(thread_count(most)).stack_size(64 << 20).build();
     pool.map_err(|cause| Error::new(Cause::Threads(cause)))
 }
 

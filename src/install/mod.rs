@@ -16,7 +16,7 @@ use sotrim_portable::lower::Device;
 
 use crate::error::Cause;
 use crate::files::{Mode, Staged};
-use crate::{Error, Report};
+use crate::{Error, Report, pipeline};
 use system::System;
 
 /// Portable libraries from `sotrim cc`, and the device to compile them for.
@@ -199,7 +199,8 @@ impl Install {
         };
         let mut reports = Vec::new();
         for batch in batches {
-            let threads = NonZeroUsize::new(schedule::threads(self) / batch.len()).unwrap_or(NonZeroUsize::MIN);
+            let threads =
+                NonZeroUsize::new(pipeline::thread_count(self.threads) / batch.len()).unwrap_or(NonZeroUsize::MIN);
             let outcomes: Vec<_> = std::thread::scope(|scope| {
                 let started: Vec<_> = batch.iter().map(|&index| scope.spawn(move || compile(index, threads))).collect();
                 started

@@ -1,16 +1,12 @@
 //! Which libraries are compiled at the same time.
 
 use super::{Install, Job};
-use crate::Error;
+use crate::{Error, pipeline};
 
 /// An upper bound on the resident memory of an install, fitted to measurements: LLVM's code and tables, and then a
 /// multiple of each module's expanded size.
 const SHARED_BYTES: u64 = 128 << 20;
 const BYTES_PER_MODULE_BYTE: u64 = 120;
-
-pub fn threads(install: &Install) -> usize {
-    install.threads.into_iter().chain(std::thread::available_parallelism().ok()).min().map_or(1, usize::from)
-}
 
 fn memory(install: &Install, job: &Job<'_>) -> Result<u64, Error> {
     let module = job.library.module_for(install.target.machine);
@@ -44,7 +40,7 @@ pub fn batches(install: &Install, jobs: &[Job<'_>]) -> Result<Vec<Vec<usize>>, E
             |index: usize| waiting.iter().all(|&other| !jobs[index].library.header.needed.contains(soname(other)));
         let (mut batch, mut free) = (Vec::new(), install.memory_limit.unwrap_or(u64::MAX).saturating_sub(SHARED_BYTES));
         for &index in &waiting {
-            if is_ready(index) && batch.len() < threads(install) && memory[index] <= free {
+            if is_ready(index) && batch.len() < pipeline::thread_count(install.threads) && memory[index] <= free {
                 free -= memory[index];
                 batch.push(index);
             }

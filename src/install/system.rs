@@ -14,7 +14,7 @@ pub struct System {
     folders: Vec<PathBuf>,
     /// libc, and the libraries that some targets split from it.
     pub libc: Vec<PathBuf>,
-    pub libc_exports: HashSet<Vec<u8>>,
+    pub libc_exports: Names,
     pub loader: Loader,
     /// Android's libraries are not at hand, so only their names can be linked.
     pub is_absent: bool,

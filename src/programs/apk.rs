@@ -9,7 +9,6 @@ use rayon::prelude::*;
 use sotrim_apk::{Abi, Apk, File};
 use sotrim_loader::Loader;
 use sotrim_loader::object::Object;
-use sotrim_passes::Effort;
 use sotrim_portable::format::{Library, MAGIC};
 
 use super::{complain, install, print, shrink};
@@ -138,14 +137,10 @@ impl Fitting<'_> {
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
     fn shrink(&self, library: &File) -> Fitted {
-        let is_fast = self.matches.get_one::<String>("effort").is_some_and(|level| level == "fast");
         let options = sotrim_shrink::Options {
             loader: Some(Loader::Android(self.level)),
             depth: shrink::depth(self.matches),
-            passes: sotrim_passes::Options {
-                effort: if is_fast { Effort::Fast } else { Effort::Default },
-                ..Default::default()
-            },
+            passes: sotrim_passes::Options { effort: shrink::effort(self.matches), ..Default::default() },
             verify: self.matches.get_flag("verify"),
             keep_only: None,
         };

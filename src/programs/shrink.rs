@@ -72,9 +72,8 @@ pub(super) struct Settings {
 
 pub(super) fn settings(matches: &ArgMatches) -> Settings {
     let disabled = matches.get_many::<String>("disable-pass").into_iter().flatten();
-    let is_fast = matches.get_one::<String>("effort").is_some_and(|level| level == "fast");
     let passes = sotrim_passes::Options {
-        effort: if is_fast { Effort::Fast } else { Effort::Default },
+        effort: effort(matches),
         speed_bias: matches.get_one("speed-bias").copied().map(SpeedBias).unwrap_or_default(),
         disabled: disabled.filter_map(|name| Pass::from_name(name)).collect(),
         stress: matches.get_flag("stress"),
@@ -88,6 +87,14 @@ pub(super) fn settings(matches: &ArgMatches) -> Settings {
         verify: matches.get_flag("verify"),
     };
     Settings { options, exclude: excluded(matches) }
+}
+
+pub(super) fn effort(matches: &ArgMatches) -> Effort {
+    if matches.get_one::<String>("effort").is_some_and(|level| level == "fast") {
+        Effort::Fast
+    } else {
+        Effort::Default
+    }
 }
 
 pub(super) fn depth(matches: &ArgMatches) -> Depth {
