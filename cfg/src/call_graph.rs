@@ -26,24 +26,14 @@ impl CallGraph {
     }
 
     /// From lists in which the edges of each block stand among other things.
-    pub(crate) fn from_edges<T>(program: &Program, edges: &Lists<T>, target: impl Fn(&T) -> Option<BlockId>) -> Self {
-        let mut seen = program.blocks.side_table(false);
-        let (mut post_order, mut path) = (Vec::new(), Vec::new());
-        for root in program.block_order() {
-            if !std::mem::replace(&mut seen[root], true) {
-                path.push((root, edges[root.index()].iter()));
-            }
-            while let Some((block, onward)) = path.last_mut() {
-                if let Some(next) = onward.filter_map(&target).find(|&next| !seen[next]) {
-                    seen[next] = true;
-                    path.push((next, edges[next.index()].iter()));
-                } else {
-                    post_order.push(*block);
-                    path.pop();
-                }
-            }
-        }
-        CallGraph { users: edges.inverse(|edge| target(edge).map(BlockId::index)), post_order }
+    pub(crate) fn from_edges<T: Sync>(
+        program: &Program,
+        edges: &Lists<T>,
+        target: impl Fn(&T) -> Option<BlockId> + Sync,
+    ) -> Self {
+        let users = || edges.inverse(|edge| target(edge).map(BlockId::index));
+        let (users, post_order) = rayon::join(users, || post_order(program, edges, &target));
+        CallGraph { users, post_order }
     }
 
     /// Calls `update` on every block, and again on whatever leads to a block for which it returned `true`.
@@ -64,4 +54,24 @@ impl CallGraph {
     pub fn forward_order(&self) -> impl Iterator<Item = BlockId> {
         self.post_order.iter().rev().copied()
     }
+}
+
+fn post_order<T>(program: &Program, edges: &Lists<T>, target: impl Fn(&T) -> Option<BlockId>) -> Vec<BlockId> {
+    let mut seen = program.blocks.side_table(false);
+    let (mut order, mut path) = (Vec::new(), Vec::new());
+    for root in program.block_order() {
+        if !std::mem::replace(&mut seen[root], true) {
+            path.push((root, edges[root.index()].iter()));
+        }
+        while let Some((block, onward)) = path.last_mut() {
+            if let Some(next) = onward.filter_map(&target).find(|&next| !seen[next]) {
+                seen[next] = true;
+                path.push((next, edges[next.index()].iter()));
+            } else {
+                order.push(*block);
+                path.pop();
+            }
+        }
+    }
+    order
 }

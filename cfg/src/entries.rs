@@ -1,5 +1,6 @@
 //! The ways in which control, or anything else, reaches each block.
 
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use crate::{BlockId, IdVec, Program, Ref, Scope, Target};
@@ -45,62 +46,86 @@ impl Entry {
 
 pub type Entries = IdVec<BlockId, Entry>;
 
+/// One way into a block.
+#[derive(Clone, Copy)]
+enum Way {
+    Edge { from: BlockId },
+    Named(Reached),
+}
+
 impl Program {
     pub fn entries(&self) -> Entries {
+        const FUNCTIONS_A_TASK: usize = 64;
+        let from_code = self.function_order.par_chunks(FUNCTIONS_A_TASK).map(|functions| {
+            let mut ways = Vec::new();
+            let blocks = functions.iter().flat_map(|&function| &self.functions[function].blocks);
+            blocks.for_each(|&block| self.ways_from_block(block, &mut ways));
+            ways
+        });
+        let (from_code, from_elsewhere) =
+            rayon::join(|| from_code.collect::<Vec<_>>(), || self.ways_from_outside_code());
         let mut entries = self.blocks.side_table(Entry::default());
-        let name = |entries: &mut Entries, reference: &Ref, how: Reached| {
-            if let Some(anchor) = reference.anchor {
-                entries[anchor].reached |= Reached::ANCHOR;
-            }
-            match reference.target {
-                Target::Block(block) => entries[block].reached |= how,
-                // A call of a symbol may well reach this library's own definition.
-                Target::Symbol(symbol) => {
-                    if let Some(block) = self.symbols[symbol].definition.and_then(|definition| definition.block()) {
-                        entries[block].reached |= Reached::ADDRESS_TAKEN;
-                    }
+        for &(block, way) in from_code.iter().flatten().chain(&from_elsewhere) {
+            let entry = &mut entries[block];
+            match way {
+                Way::Edge { from } => entry.predecessors.push(from),
+                Way::Named(how) => {
+                    entry.reached |= how;
+                    entry.calls += u32::from(how == Reached::CALLED);
                 }
-                Target::Table(table) => {
-                    self.tables[table].targets.iter().for_each(|&case| entries[case].reached |= Reached::CASE);
-                }
-                _ => {}
-            }
-        };
-        for id in self.block_order() {
-            let block = &self.blocks[id];
-            for successor in block.next.into_iter().chain(block.taken()) {
-                entries[successor].predecessors.push(id);
-            }
-            self.cases(id).iter().for_each(|&case| entries[case].reached |= Reached::CASE);
-            for inst in &block.insts {
-                if let Some(callee) = inst.callee() {
-                    entries[callee].reached |= Reached::CALLED;
-                    entries[callee].calls += 1;
-                } else if let (Some(operand), None) = (&inst.operand, inst.destination()) {
-                    name(&mut entries, operand, Reached::ADDRESS_TAKEN);
-                }
-                if let Some(pad) = inst.handler.pad() {
-                    entries[pad].reached |= Reached::LANDING_PAD;
-                }
-            }
-        }
-        for data in self.data_order.iter().map(|&data| &self.data[data]) {
-            let how =
-                Reached::ADDRESS_TAKEN | if data.opaque.is_some() { Reached::FROM_OPAQUE } else { Reached::empty() };
-            data.references().for_each(|reference| name(&mut entries, reference, how));
-        }
-        let routines = self.actions.all().values().iter().map(|actions| &actions.personality);
-        for reference in routines.chain(&self.interface.init).chain(&self.interface.fini) {
-            name(&mut entries, reference, Reached::ADDRESS_TAKEN);
-        }
-        for symbol in self.symbols.values().iter().filter(|symbol| symbol.scope != Scope::Local) {
-            symbol.definition.iter().for_each(|definition| name(&mut entries, definition, Reached::EXPORTED));
-        }
-        for function in self.function_order.iter().map(|&function| &self.functions[function]) {
-            if let (true, Some(&first)) = (function.retained, function.blocks.first()) {
-                entries[first].reached |= Reached::ADDRESS_TAKEN;
             }
         }
         entries
+    }
+
+    fn ways_from_block(&self, id: BlockId, ways: &mut Vec<(BlockId, Way)>) {
+        let block = &self.blocks[id];
+        ways.extend(block.next.into_iter().chain(block.taken()).map(|successor| (successor, Way::Edge { from: id })));
+        ways.extend(self.cases(id).iter().map(|&case| (case, Way::Named(Reached::CASE))));
+        for inst in &block.insts {
+            if let Some(callee) = inst.callee() {
+                ways.push((callee, Way::Named(Reached::CALLED)));
+            } else if let (Some(operand), None) = (&inst.operand, inst.destination()) {
+                self.ways_through(operand, Reached::ADDRESS_TAKEN, ways);
+            }
+            ways.extend(inst.handler.pad().map(|pad| (pad, Way::Named(Reached::LANDING_PAD))));
+        }
+    }
+
+    fn ways_from_outside_code(&self) -> Vec<(BlockId, Way)> {
+        let mut ways = Vec::new();
+        for data in self.data_order.iter().map(|&data| &self.data[data]) {
+            let how =
+                Reached::ADDRESS_TAKEN | if data.opaque.is_some() { Reached::FROM_OPAQUE } else { Reached::empty() };
+            data.references().for_each(|reference| self.ways_through(reference, how, &mut ways));
+        }
+        let routines = self.actions.all().values().iter().map(|actions| &actions.personality);
+        for reference in routines.chain(&self.interface.init).chain(&self.interface.fini) {
+            self.ways_through(reference, Reached::ADDRESS_TAKEN, &mut ways);
+        }
+        let visible = self.symbols.values().iter().filter(|symbol| symbol.scope != Scope::Local);
+        for definition in visible.flat_map(|symbol| &symbol.definition) {
+            self.ways_through(definition, Reached::EXPORTED, &mut ways);
+        }
+        let functions = self.function_order.iter().map(|&function| &self.functions[function]);
+        let retained = functions.filter(|function| function.retained).filter_map(|function| function.blocks.first());
+        ways.extend(retained.map(|&first| (first, Way::Named(Reached::ADDRESS_TAKEN))));
+        ways
+    }
+
+    fn ways_through(&self, reference: &Ref, how: Reached, ways: &mut Vec<(BlockId, Way)>) {
+        ways.extend(reference.anchor.map(|anchor| (anchor, Way::Named(Reached::ANCHOR))));
+        match reference.target {
+            Target::Block(block) => ways.push((block, Way::Named(how))),
+            // A call of a symbol may well reach this library's own definition.
+            Target::Symbol(symbol) => {
+                let own = self.symbols[symbol].definition.and_then(|definition| definition.block());
+                ways.extend(own.map(|block| (block, Way::Named(Reached::ADDRESS_TAKEN))));
+            }
+            Target::Table(table) => {
+                ways.extend(self.tables[table].targets.iter().map(|&case| (case, Way::Named(Reached::CASE))));
+            }
+            _ => {}
+        }
     }
 }

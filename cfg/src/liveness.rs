@@ -102,11 +102,16 @@ impl Liveness {
         };
         let links = Lists::of_blocks(program, |block, links| liveness.block_links(program, block, links));
         let graph = CallGraph::from_edges(program, &links, Link::target);
-        graph.solve_backwards(|block| {
-            let paths = links[block.index()].iter().fold(Paths::default(), |paths, &link| liveness.follow(paths, link));
-            std::mem::replace(&mut liveness.paths[block], paths) != paths
-        });
-        liveness.spread_callers_needs(program, entries, &graph, &links);
+        let solve_paths = || {
+            graph.solve_backwards(|block| {
+                let follow = |paths, &link| liveness.follow(paths, link);
+                let paths = links[block.index()].iter().fold(Paths::default(), follow);
+                std::mem::replace(&mut liveness.paths[block], paths) != paths
+            })
+        };
+        let ((), written) = rayon::join(solve_paths, || written_by_lifted_code(program, &graph, &links));
+        liveness.start_from_unseen_callers(program, entries, &written);
+        liveness.spread_callers_needs(program, &graph, &links);
         liveness
     }
 
@@ -133,8 +138,7 @@ impl Liveness {
         unwind.row().map_or(RegSet::EMPTY, |row| self.row_reads.get(row).copied().unwrap_or(RegSet::ALL))
     }
 
-    fn spread_callers_needs(&mut self, program: &Program, entries: &Entries, graph: &CallGraph, links: &Lists<Link>) {
-        let written = written_by_lifted_code(program, graph, links);
+    fn start_from_unseen_callers(&mut self, program: &Program, entries: &Entries, written: &IdVec<BlockId, RegSet>) {
         for block in program.block_order() {
             let reached = entries[block].reached;
             if reached.contains(Reached::FROM_OPAQUE) {
@@ -145,6 +149,9 @@ impl Liveness {
                 self.after_return[block] = self.convention.return_reads | left_alone;
             }
         }
+    }
+
+    fn spread_callers_needs(&mut self, program: &Program, graph: &CallGraph, links: &Lists<Link>) {
         let mut stale = program.blocks.side_table(true);
         let mut changed = true;
         while std::mem::take(&mut changed) {
