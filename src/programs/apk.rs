@@ -4,25 +4,29 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
 use sotrim_apk::{Abi, Apk, File};
 use sotrim_loader::Loader;
 use sotrim_loader::object::Object;
 use sotrim_portable::format::{Library, MAGIC};
 
+use super::arguments::{file, option, output};
 use super::{complain, install, print, shrink};
 use crate::files::{self, Mode, Staged};
 use crate::{Error, Install, pipeline};
 
 pub fn command() -> Command {
-    let option = |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value).required(true);
     Command::new("apk")
         .about("Fit an APK to one device: compile its portable bitcode, shrink its libraries, and drop the other ABIs")
-        .arg(Arg::new("APK").required(true).value_parser(value_parser!(PathBuf)).help("It is only read"))
-        .arg(option("output", "FILE").short('o').value_parser(value_parser!(PathBuf)).help("The APK to write"))
-        .arg(option("abi", "ABI").value_parser(Abi::ALL.map(|abi| abi.name)).help("The device's ABI"))
-        .arg(option("api", "LEVEL").value_parser(value_parser!(u32).range(21..1000)).help("The device's API level"))
+        .arg(file("APK", "It is only read"))
+        .arg(output("FILE", "The APK to write"))
+        .arg(option("abi", "ABI", "The device's ABI").required(true).value_parser(Abi::ALL.map(|abi| abi.name)))
+        .arg(
+            option("api", "LEVEL", "The device's API level")
+                .required(true)
+                .value_parser(value_parser!(u32).range(21..1000)),
+        )
         .args(install::device_options())
         .args(shrink::options().into_iter().filter(|arg| ["exclude", "keep-code"].contains(&arg.get_id().as_str())))
 }

@@ -48,7 +48,7 @@ pub fn command() -> Command {
         .about("Link bitcode, objects and archives into a small shared library")
         .arg(words("INPUT").required(true).help("Bitcode, objects, archives and shared libraries, for one machine"))
         .args(options)
-        .arg(Arg::new("quiet").short('q').long("quiet").action(ArgAction::SetTrue).help("Print no progress or table"))
+        .arg(super::arguments::quiet("Print no progress or table"))
         .arg(words("LINKER_OPTION").last(true).help("Any option of sotrim-ld"))
 }
 

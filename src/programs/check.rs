@@ -3,30 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{ArgMatches, Command, value_parser};
 use sotrim_loader::Loader;
 
+use super::arguments::{file, option};
 use super::{complain, print};
 use crate::{Error, files};
 
 pub fn command() -> Command {
+    let loader = option("loader", "LOADER", "Such as glibc-2.36, musl-1.2.4 or android-24");
     Command::new("check")
         .about("Test libraries against a loader's rules, and name each one that is broken")
-        .arg(
-            Arg::new("LIBRARY")
-                .required(true)
-                .num_args(1..)
-                .value_parser(value_parser!(PathBuf))
-                .help("From any linker"),
-        )
-        .arg(
-            Arg::new("loader")
-                .long("loader")
-                .value_name("LOADER")
-                .required(true)
-                .value_parser(value_parser!(Loader))
-                .help("Such as glibc-2.36, musl-1.2.4 or android-24"),
-        )
+        .arg(file("LIBRARY", "From any linker").num_args(1..))
+        .arg(loader.required(true).value_parser(value_parser!(Loader)))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {

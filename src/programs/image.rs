@@ -2,16 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use indicatif::{ProgressBar, ProgressStyle};
 use sotrim_image::{Commands, Compacted, Destination, Image, Job, Product, prebuilt_path, real_path};
 use sotrim_shrink::Depth;
 
+use super::arguments::{file, flag, option, output, path_option, quiet, threads};
 use super::{complain, print, shrink};
 use crate::files::{self, Mode, Staged};
 use crate::keep::KeepList;
@@ -24,36 +24,24 @@ const OUTPUTS: [&str; 4] = ["output", "stats", "version-scripts", "ninja"];
 const FORWARDED: [&str; 4] = ["threads", "keep", "keep-from", "version-scripts"];
 
 pub fn command() -> Command {
-    let path =
-        |name, value, help| Arg::new(name).long(name).value_name(value).value_parser(value_parser!(PathBuf)).help(help);
-    let switch = |name, help| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    let keep = option("keep", "GLOB", "Keep these exports, given as SYMBOL, LIBRARY.so or LIBRARY.so:SYMBOL");
     Command::new("image")
         .about("Copy a root file system, with its libraries compacted and their unused exports dropped")
-        .arg(Arg::new("ROOT").required(true).value_parser(value_parser!(PathBuf)).help("A folder, which is only read"))
-        .arg(path("output", "OUT", "The copy: a folder that is empty or does not exist").short('o').required(true))
+        .arg(file("ROOT", "A folder, which is only read"))
+        .arg(output("OUT", "The copy: a folder that is empty or does not exist"))
         .args(shrink::options())
+        .arg(keep.action(ArgAction::Append).value_parser(Pattern::new))
+        .arg(path_option("keep-from", "FILE", "The same, from a file with one glob a line").action(ArgAction::Append))
+        .arg(flag("keep-exports", "Drop no export"))
+        .arg(path_option("version-scripts", "DIR", "Write a version script for each library, to link it again with"))
+        .arg(path_option("stats", "FILE", "Write the table as JSON"))
+        .arg(path_option("ninja", "FILE", "Write the work as a Ninja file, and leave OUT to that"))
         .arg(
-            Arg::new("keep")
-                .long("keep")
-                .value_name("GLOB")
-                .action(ArgAction::Append)
-                .value_parser(Pattern::new)
-                .help("Keep these exports, given as SYMBOL, LIBRARY.so or LIBRARY.so:SYMBOL"),
+            path_option("prebuilt", "DIR", "Take the results of a Ninja file's steps from here")
+                .conflicts_with("ninja"),
         )
-        .arg(path("keep-from", "FILE", "The same, from a file with one glob a line").action(ArgAction::Append))
-        .arg(switch("keep-exports", "Drop no export"))
-        .arg(path("version-scripts", "DIR", "Write a version script for each library, to link it again with"))
-        .arg(path("stats", "FILE", "Write the table as JSON"))
-        .arg(path("ninja", "FILE", "Write the work as a Ninja file, and leave OUT to that"))
-        .arg(path("prebuilt", "DIR", "Take the results of a Ninja file's steps from here").conflicts_with("ninja"))
-        .arg(
-            Arg::new("threads")
-                .long("threads")
-                .value_name("N")
-                .value_parser(value_parser!(NonZeroUsize))
-                .help("Use at most N threads"),
-        )
-        .arg(switch("quiet", "Print no progress or table").short('q'))
+        .arg(threads())
+        .arg(quiet("Print no progress or table"))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {

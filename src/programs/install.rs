@@ -1,60 +1,42 @@
 //! `sotrim install`, which compiles portable bitcode for one device.
 
-use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use indicatif::ProgressBar;
 
+use super::arguments::{file, flag, option, output, path_option, quiet, threads};
 use super::{print, warn};
 use crate::{Error, Install, Report};
-
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
-}
-
-fn path(arg: Arg) -> Arg {
-    arg.value_parser(value_parser!(PathBuf))
-}
 
 pub fn command() -> Command {
     Command::new("install")
         .about("Compile portable bitcode into the smallest library for one device")
-        .arg(path(
-            Arg::new("INPUT").required(true).num_args(1..).help("Libraries from `sotrim cc -shared`, in any order"),
-        ))
-        .arg(
-            path(option("output", "PATH", "The library to write, or a folder in which each gets its soname"))
-                .short('o')
-                .required(true),
-        )
+        .arg(file("INPUT", "Libraries from `sotrim cc -shared`, in any order").num_args(1..))
+        .arg(output("PATH", "The library to write, or a folder in which each gets its soname"))
         .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
         .args(device_options())
 }
 
 /// The options that `sotrim apk` has too.
 pub(super) fn device_options() -> Vec<Arg> {
-    let switch =
-        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     vec![
-        path(option(
+        path_option(
             "sysroot",
             "DIR",
             "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]",
-        )),
-        path(option("library-path", "DIR", "Look for needed libraries here first"))
-            .short('L')
-            .action(ArgAction::Append),
+        ),
+        path_option("library-path", "DIR", "Look for needed libraries here first").short('L').action(ArgAction::Append),
         option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"),
         option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true),
         option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default", "max"]),
         option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size),
-        option("threads", "N", "Use at most N threads").value_parser(value_parser!(NonZeroUsize)),
-        switch("verify", "Check the model after each pass, and the written library against it"),
-        switch("quiet", "Print no progress or sizes").short('q'),
+        threads(),
+        flag("verify", "Check the model after each pass, and the written library against it"),
+        quiet("Print no progress or sizes"),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! The two programs. They are no part of the library's API.
 
 mod apk;
+mod arguments;
 mod build;
 mod cc;
 mod check;

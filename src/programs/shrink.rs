@@ -15,6 +15,7 @@ use sotrim_loader::object::Object;
 use sotrim_passes::{Effort, Pass, SpeedBias};
 use sotrim_shrink::{Depth, Options, Outcome, Report, Shrunk};
 
+use super::arguments::{file, flag, option, output, path_option, quiet};
 use super::print;
 use crate::files::{self, Mode, Staged};
 use crate::{Error, pipeline};
@@ -22,27 +23,19 @@ use crate::{Error, pipeline};
 /// The `format_version` of `--stats`. New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
 
-fn valued(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
-}
-
-fn flag(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
-}
-
 /// The options that hold for any number of libraries.
 pub(super) fn options() -> Vec<Arg> {
     let loader = "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
     vec![
-        valued("loader", "LOADER", loader).value_parser(value_parser!(Loader)),
-        valued("exclude", "GLOB", "Copy a library with such a file name or soname unchanged")
+        option("loader", "LOADER", loader).value_parser(value_parser!(Loader)),
+        option("exclude", "GLOB", "Copy a library with such a file name or soname unchanged")
             .action(ArgAction::Append)
             .value_parser(Pattern::new),
         flag("keep-code", "Leave the code's bytes and addresses as they are, and rebuild only the tables"),
-        valued("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]),
-        valued("speed-bias", "N", "Favour speed over size: 0 is smallest, and the default is 8")
+        option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]),
+        option("speed-bias", "N", "Favour speed over size: 0 is smallest, and the default is 8")
             .value_parser(value_parser!(u16)),
-        valued("disable-pass", "LIST", "Skip these passes")
+        option("disable-pass", "LIST", "Skip these passes")
             .action(ArgAction::Append)
             .value_delimiter(',')
             .hide_possible_values(true)
@@ -53,15 +46,14 @@ pub(super) fn options() -> Vec<Arg> {
 }
 
 pub fn command() -> Command {
-    let path = |arg: Arg| arg.value_parser(value_parser!(PathBuf));
     Command::new("shrink")
         .about("Make a shared library that is already linked smaller")
-        .arg(path(Arg::new("LIBRARY").required(true).help("From any linker. It may be stripped")))
-        .arg(path(valued("output", "FILE", "Where to write the result").short('o').required(true)))
+        .arg(file("LIBRARY", "From any linker. It may be stripped"))
+        .arg(output("FILE", "Where to write the result"))
         .args(options())
-        .arg(path(valued("keep-only", "FILE", "Drop all exports but those that FILE names, one a line")))
-        .arg(path(valued("stats", "FILE", "Write what was done, and what was left alone, as JSON")))
-        .arg(flag("quiet", "Print no summary").short('q'))
+        .arg(path_option("keep-only", "FILE", "Drop all exports but those that FILE names, one a line"))
+        .arg(path_option("stats", "FILE", "Write what was done, and what was left alone, as JSON"))
+        .arg(quiet("Print no summary"))
 }
 
 #[derive(Clone)]

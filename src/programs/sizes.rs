@@ -8,19 +8,12 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use sotrim_report::Report;
 use sotrim_report::diff::{Budget, Diff};
 
+use super::arguments::{file, flag};
 use crate::Error;
 use crate::error::Cause;
 use crate::files::{Mode, Staged};
 
 const BROKEN_BUDGET: u8 = 3;
-
-fn file(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).required(true).value_parser(value_parser!(PathBuf)).help(help)
-}
-
-fn flag(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
-}
 
 fn top() -> Arg {
     let top = Arg::new("top").long("top").value_name("N").default_value("20").value_parser(value_parser!(usize));

@@ -5,23 +5,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command};
 use sotrim_debug::{Identity, Symbolizer};
 
+use super::arguments::{file, path_option};
 use super::{complain, print};
 use crate::{Error, files};
 
 const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 
 pub fn command() -> Command {
-    let path = |name| Arg::new(name).value_parser(value_parser!(PathBuf));
     let address = |word: &str| {
         let digits = word.strip_prefix("0x").or(word.strip_prefix("0X")).unwrap_or(word);
         u64::from_str_radix(digits, 16).map_err(|_| "not a hexadecimal address; to read a backtrace, use --input")
     };
     Command::new("symbolize")
         .about("Turn addresses, a glibc backtrace or an Android tombstone into source frames")
-        .arg(path("LIBRARY").required(true).help("A library that sotrim linked, or its debug file"))
+        .arg(file("LIBRARY", "A library that sotrim linked, or its debug file"))
         .arg(
             Arg::new("ADDRESS")
                 .num_args(1..)
@@ -29,19 +29,19 @@ pub fn command() -> Command {
                 .help("One stack, innermost first, as hexadecimal offsets from the library's start"),
         )
         .arg(
-            path("input")
-                .short('i')
-                .long("input")
-                .value_name("FILE")
-                .conflicts_with("ADDRESS")
-                .help("A text with backtraces in it. With no addresses, the default is standard input"),
+            path_option(
+                "input",
+                "FILE",
+                "A text with backtraces in it. With no addresses, the default is standard input",
+            )
+            .short('i')
+            .conflicts_with("ADDRESS"),
         )
-        .arg(
-            path("debug-file")
-                .long("debug-file")
-                .value_name("PATH")
-                .help("The library's debug file, or a folder that has it, if it is not beside the library"),
-        )
+        .arg(path_option(
+            "debug-file",
+            "PATH",
+            "The library's debug file, or a folder that has it, if it is not beside the library",
+        ))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
