@@ -110,7 +110,7 @@ impl<'a, E> Runner<'a, E> {
             self.idle.clear();
         }
         // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
-        if rewrites > 0 && self.context.options.allows(Pass::Unreachable) {
+        if rewrites > 0 && pass.can_cut_off() && self.context.options.allows(Pass::Unreachable) {
             unreachable::sweep(self.program);
         }
         (self.observe)(Step { pass, rewrites }, self.program)?;

@@ -67,6 +67,12 @@ impl Pass {
     pub fn from_name(name: &str) -> Option<Pass> {
         Pass::ALL.iter().copied().find(|pass| pass.name() == name)
     }
+
+    /// Whether it can drop the last reference to something. The others remove no edge and no operand.
+    pub(crate) fn can_cut_off(self) -> bool {
+        use Pass::*;
+        !matches!(self, Unreachable | Copies | Stack | Gather | Reorder)
+    }
 }
 
 /// Passes that feed each other, repeated until they find nothing or the rounds run out.

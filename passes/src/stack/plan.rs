@@ -95,11 +95,14 @@ impl Stage {
     fn advance(&self, before: &[Price; LEVELS]) -> [Price; LEVELS] {
         let mut after = [NEVER; LEVELS];
         for (from, &so_far) in before.iter().enumerate().filter(|(_, so_far)| **so_far < NEVER) {
-            let reachable = match self {
-                Stage::Move { .. } => 0..=LEVELS - 1,
-                Stage::Inst { role, .. } => role.slack_after(from)..=role.slack_after(from),
-            };
-            reachable.for_each(|to| after[to] = after[to].min(so_far + self.price(from, to)));
+            match self {
+                Stage::Move { prices, .. } => (after.iter_mut().zip(prices[from..][..LEVELS].iter().rev()))
+                    .for_each(|(after, price)| *after = (so_far + price).min(*after)),
+                Stage::Inst { role, prices, .. } => {
+                    let after = &mut after[role.slack_after(from)];
+                    *after = (so_far + prices[from]).min(*after);
+                }
+            }
         }
         after
     }
