@@ -41,6 +41,16 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>, Error> {
     fs::read(path).map_err(|cause| Error::read(path, cause))
 }
 
+/// Refuses an output that would take the place of an input.
+pub fn refuse_overwrite(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Error> {
+    // A device such as `/dev/null` is written in place, and loses nothing.
+    let Some(real) = output.canonicalize().ok().filter(|real| real.is_file()) else { return Ok(()) };
+    if inputs.into_iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == real)) {
+        return Err(Error::usage(format!("{} is both an input and an output", output.display())));
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 pub enum Mode {
     Text = 0o666,
@@ -66,7 +76,10 @@ impl<'a> Staged<'a> {
                 .permissions(Permissions::from_mode(mode as u32))
                 .tempfile_in(path.parent().unwrap_or(Path::new("")))
                 // The temporary name would only confuse.
-                .map_err(|cause| io::Error::from(cause.kind()))?;
+                .map_err(|cause| match cause.kind() {
+                    io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+                    kind => kind.into(),
+                })?;
             file.as_file_mut().write_all(bytes)?;
             Ok(Some(file))
         };

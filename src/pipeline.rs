@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
-use sotrim_lift::Linked;
+use sotrim_lift::{Linked, Source};
 
 use crate::config::Config;
 use crate::error::Cause;
@@ -23,10 +23,22 @@ pub const STAGES: [&str; 2] = [LINK, LIFT];
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+    spare_inputs(config)?;
     thread_pool(config.threads)?.install(|| match config.search.enabled {
         true => search::link(config, progress),
         false => write(config, compact(config, progress)?),
     })
+}
+
+fn spare_inputs(config: &Config) -> Result<(), Error> {
+    let named = config.inputs.iter().filter_map(|input| match &input.source {
+        Source::Path(path) => Some(path),
+        Source::Library(_) => None,
+    });
+    let inputs = named.chain(&config.profiles).chain(&config.keep.files);
+    let beside = [&config.stats, &config.report, &config.map, &config.dependency_file, &debug::path(config)?];
+    let mut outputs = beside.into_iter().flatten().chain([&config.output]);
+    outputs.try_for_each(|output| files::refuse_overwrite(output, inputs.clone()))
 }
 
 /// A thread for each core, up to `most`.

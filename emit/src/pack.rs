@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use sotrim_cfg::{Data, DataId, Program};
+use sotrim_cfg::{Data, DataId, Placement, Program};
 
 use crate::elf::align_with_phase;
 
@@ -18,17 +18,17 @@ pub struct Packed {
 }
 
 impl Packed {
-    fn add(&mut self, id: DataId, data: &Data) {
-        let offset = align_with_phase(self.size, data.align, data.phase);
+    fn add(&mut self, id: DataId, data: &Data, align: u32) {
+        let offset = align_with_phase(self.size, align, data.phase);
         self.members.push((id, offset));
         // Far above any limit on the library's size, and far below an overflow.
         self.size = offset.saturating_add(data.contents.size()).min(1 << 56);
-        self.align = self.align.max(data.align.into());
+        self.align = self.align.max(align.into());
     }
 
     pub fn in_order(program: &Program, members: &[DataId]) -> Packed {
         let mut packed = Packed::default();
-        members.iter().for_each(|&id| packed.add(id, &program.data[id]));
+        members.iter().for_each(|&id| packed.add(id, &program.data[id], program.data[id].align));
         packed
     }
 
@@ -39,7 +39,7 @@ impl Packed {
         let mut fillers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, &id) in members.iter().enumerate() {
             let data = &program.data[id];
-            let (align, size) = (data.align.max(1), data.contents.size());
+            let (align, size) = (generous_alignment(data), data.contents.size());
             let phases = classes.entry((Reverse(align), data.fixups.is_empty() == (align > 8))).or_default();
             phases.entry(data.phase % align).or_default().push_back(index);
             if (1..=LARGEST_FILLER).contains(&size) && data.phase == 0 {
@@ -54,17 +54,29 @@ impl Packed {
                     continue;
                 }
                 let data = &program.data[members[index]];
-                let start = align_with_phase(packed.size, data.align, data.phase);
+                let start = align_with_phase(packed.size, align, data.phase);
                 while let Some(filler) = take_filler(&mut fillers, packed.size, start) {
                     if !std::mem::replace(&mut placed[filler], true) {
-                        packed.add(members[filler], &program.data[members[filler]]);
+                        let small = &program.data[members[filler]];
+                        packed.add(members[filler], small, generous_alignment(small));
                     }
                 }
-                packed.add(members[index], data);
+                packed.add(members[index], data, align);
             }
         }
         packed
     }
+}
+
+/// Programs use byte arrays as arenas and stacks, and other linkers mostly align them by luck. Among objects of
+/// one alignment, one whose size is a multiple of it needs no padding, so here it is aligned for nothing.
+fn generous_alignment(data: &Data) -> u32 {
+    const WIDEST_SCALAR: u64 = 8;
+    let size = data.contents.size();
+    if size < WIDEST_SCALAR || data.phase != 0 || data.placement == Placement::String {
+        return data.align.max(1);
+    }
+    data.align.max(1 << (size | WIDEST_SCALAR).trailing_zeros())
 }
 
 /// The object that needs the least padding at `phase`.

@@ -51,9 +51,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
     let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
     let fitting = Fitting { matches, input, abi, level: *matches.get_one("api").expect("it is required") };
-    if output.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|own| own == path)) {
-        return Err(Error::usage(format!("{} is both the input and the output", output.display())));
-    }
+    files::refuse_overwrite(output, [input])?;
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
     let apk = Apk::read(&bytes, abi, MAGIC).map_err(blame)?;

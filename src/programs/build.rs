@@ -94,6 +94,12 @@ fn summary(report: &Report, output: &Path) -> String {
         let plural = if pass.rewrites == 1 { "" } else { "s" };
         table += &row(&format!("  {}", pass.name), -pass.bytes_saved, &format!("{} rewrite{plural}", pass.rewrites));
     }
+    // The passes are measured without it.
+    let saved: i64 = report.passes.iter().map(|pass| pass.bytes_saved).sum();
+    let debug_bytes = report.baseline_bytes.map_or(0, |before| report.output_bytes as i64 - before as i64 + saved);
+    if debug_bytes > 0 {
+        table += &row("  debug information", debug_bytes, "");
+    }
     table += &row("bytes out", report.output_bytes as i64, &output.to_string_lossy());
     if report.lifted_bytes < report.code_bytes {
         let opaque = report.code_bytes - report.lifted_bytes;

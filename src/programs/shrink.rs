@@ -148,6 +148,7 @@ fn read_names(path: &Path) -> Result<HashSet<Vec<u8>>, Error> {
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
     let (input, output) = path("LIBRARY").zip(path("output")).expect("clap demands both");
+    path("stats").map(|stats| files::refuse_overwrite(stats, [input])).transpose()?;
     let mut settings = settings(matches);
     settings.options.keep_only = path("keep-only").map(read_names).transpose()?;
     let bytes = files::read_binary(input)?;

@@ -11,7 +11,7 @@ use sotrim_report::diff::{Budget, Diff};
 use super::arguments::{file, flag};
 use crate::Error;
 use crate::error::Cause;
-use crate::files::{Mode, Staged};
+use crate::files::{self, Mode, Staged};
 
 const BROKEN_BUDGET: u8 = 3;
 
@@ -54,9 +54,7 @@ pub fn report(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let (input, page) = (path(matches, "FILE"), matches.get_one::<PathBuf>("html"));
     let report = Report::open(input).map_err(failure)?;
     if let Some(page) = page {
-        if page.canonicalize().is_ok_and(|page| input.canonicalize().is_ok_and(|input| input == page)) {
-            return Err(Error::usage(format!("--html would overwrite {}", input.display())));
-        }
+        files::refuse_overwrite(page, [input])?;
         Staged::new(page, report.to_html().as_bytes(), Mode::Text)?.commit()?;
     }
     if matches.get_flag("json") {

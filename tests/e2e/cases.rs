@@ -24,7 +24,7 @@ cases! {
     arm_literals arm_states asm_fallthrough callee_pops data_in_text flags_live fnptr_identity got_pages interpose_weak jump_tables lsda_twins
     outside_pointers packed_pointers red_zone return_address scratch_registers stack_args symbol_versions
     throw_through tls_sequences constructor_order section_bounds ifuncs tls_models common_weak cxx_groups
-    merged_constants nonlocal_jumps calling_conventions odd_frames machine_state coroutines
+    merged_constants gnu_extensions cxx_objects nonlocal_jumps calling_conventions odd_frames machine_state coroutines
 }
 
 fn root() -> PathBuf {

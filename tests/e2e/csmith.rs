@@ -65,11 +65,17 @@ impl Batch {
         BUILDS[self.number % BUILDS.len()]
     }
 
+    /// csmith points into packed structs, and on ARM it is up to the layout whether such a pointer faults.
+    fn generator(&self) -> String {
+        format!("{GENERATOR}{}", if *self.target == Target::ARM { " --no-packed-struct" } else { "" })
+    }
+
     /// The folder with the sources, the objects, the program that runs them, and what it prints from lld's link.
     fn cached(&self) -> PathBuf {
         let mut key = DefaultHasher::new();
         let fixtures = ["prelude.h", "main.c"].map(|name| std::fs::read(fixture(name)).unwrap());
-        (GENERATOR, SOURCE_BYTES, format!("{:?} {:?}", self.build(), self.target), self.size, fixtures).hash(&mut key);
+        (self.generator(), SOURCE_BYTES, format!("{:?} {:?}", self.build(), self.target), self.size, fixtures)
+            .hash(&mut key);
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("csmith");
         let folder = cache.join(format!("{}-{}-{:x}", self.target.name, self.number, key.finish()));
         if !folder.exists() {
@@ -85,7 +91,7 @@ impl Batch {
         let generate = |seed: usize| {
             let mut csmith = sandbox.command("csmith");
             let source =
-                execute(csmith.args(["--seed", &seed.to_string()]).args(GENERATOR.split_whitespace())).success();
+                execute(csmith.args(["--seed", &seed.to_string()]).args(self.generator().split_whitespace())).success();
             SOURCE_BYTES.contains(&source.len()).then(|| (seed.to_string(), source))
         };
         let programs: Vec<_> = (self.number * SEEDS_PER_BATCH + 1..).filter_map(generate).take(self.size).collect();

@@ -162,3 +162,14 @@ fn the_bytes_do_not_depend_on_paths_or_threads() {
         assert!(sandbox.read("one/libsubject.so") == sandbox.read("two/libsubject.so"), "the libraries differ");
     }
 }
+
+#[test]
+fn byte_arrays_are_aligned_as_far_as_their_size_allows() {
+    let sandbox = Sandbox::new(&Target::ARM);
+    let source = "
+        char odd[67] = {1}, words[84] = {2}, flag, arena[4096];
+        static int past(void *volatile address, int alignment) { return (unsigned long)address % alignment; }
+        int run(void) { return past(words, 4) + past(arena, 8) + odd[0] + flag; }";
+    let object = sandbox.object(Clang, "arrays.c", source, "-fdata-sections -O0");
+    sandbox.assert_runs_alone(&object, "", 1);
+}

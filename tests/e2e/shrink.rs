@@ -121,6 +121,17 @@ fn code_that_cannot_be_proved_stays_as_it_is() {
 }
 
 #[test]
+fn code_for_the_large_model_stays_as_it_is() {
+    // gcc may schedule other instructions between the label and the one that takes its address.
+    let scheduled = r#"asm(".text; .globl got; .type got, @function; got: 1: .cfi_startproc;"
+        "movabs $_GLOBAL_OFFSET_TABLE_ - 1b, %r11; lea 1b(%rip), %rax; add %r11, %rax; ret; .cfi_endproc");"#;
+    for (source, flags) in [(scheduled, ""), ("", "-mcmodel=large")] {
+        let report = shrink(&linked(&Target::X86_64, source, flags), "--loader=glibc-2.36");
+        assert!(report["reason"].as_str().unwrap().contains("takes its own address"), "{report}");
+    }
+}
+
+#[test]
 fn a_plug_in_that_is_also_a_program_is_copied() {
     let sandbox = Sandbox::new(&Target::X86_64);
     sandbox.write("both.c", "const char loader[] __attribute__((section(\".interp\"))) = \"/lib/ld.so\";");

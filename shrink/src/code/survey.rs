@@ -132,9 +132,8 @@ impl Survey {
             }
             How::Address | How::TableBase => {
                 // Code for the large model adds plain numbers to its own address, and reaches anything that way.
-                let names_itself = found.bias != 0 && (at - 3..=at + 4).contains(&found.to);
-                let adds_number = || text.bytes(region).windows(2).any(|it| matches!(it, [0x48 | 0x49, 0xb8..=0xbf]));
-                require!(!(names_itself && adds_number()), "the instruction at {at:#x} takes its own address");
+                let is_base = region.scan.has_wide_distance && region.range.contains(&found.to);
+                require!(!is_base, "the instruction at {at:#x} takes its own address");
                 self.standings[id].names_own_label |=
                     region.range.contains(&found.to) && !region.starts_function(found.to);
                 self.address(library, calls, text, found.to, false)?;

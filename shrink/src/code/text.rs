@@ -107,6 +107,8 @@ pub struct Scan {
     pub calls: Vec<u64>,
     pub ending: Ending,
     pub transfers: Transfers,
+    /// Whether a small number fills a 64-bit field. A compiler picks a shorter form, unless a linker was to fill it in.
+    pub has_wide_distance: bool,
     /// Whether it looks like a sequence that LLVM outlined, which works on its caller's registers and frame.
     pub is_helper: bool,
 }

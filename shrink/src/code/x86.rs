@@ -57,6 +57,8 @@ pub fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
             Some(Use { to, how: How::Jump | How::ShortJump, .. }) if region.range.contains(&to) => inner.push(to),
             found => scan.uses.extend(found),
         }
+        scan.has_wide_distance |=
+            inst.code() == Code::Mov_r64_imm64 && i32::try_from(inst.immediate64() as i64).is_ok();
         track(&inst, &mut sources, &mut scan);
         if scan.ending != Ending::RunsOn {
             sources = [Source::Other; 16];

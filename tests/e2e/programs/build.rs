@@ -47,6 +47,29 @@ fn build_tells_usage_from_bad_input() {
     assert_fails(build(&sandbox, "lib.o"), 2, "--output");
     assert_fails(build(&sandbox, "lib.o -o lib.so --icf=most"), 2, "expected one of");
     assert_fails(build(&sandbox, "absent.o -o lib.so"), 1, "absent.o");
+    assert_fails(build(&sandbox, "lib.o -o absent/lib.so"), 1, "absent/lib.so: its folder does not exist");
+}
+
+#[test]
+fn no_output_takes_the_place_of_an_input() {
+    let sandbox = native();
+    let before = sandbox.read("lib.o");
+    for words in ["-o ./lib.o", "-o lib.so --stats=lib.o", "-o lib.so -- -Map=lib.o"] {
+        assert_fails(build(&sandbox, &format!("lib.o {words}")), 2, "lib.o is both an input and an output");
+    }
+    assert_eq!(sandbox.read("lib.o"), before);
+}
+
+#[test]
+fn the_rows_of_the_table_add_up() {
+    let sandbox = native();
+    sandbox.write("twice.c", "int twice(int x) { return 2 * x; }");
+    let object = sandbox.compile(Compiler::Gcc, "twice.c", &["-O0", "-g"]);
+    let table = build(&sandbox, &format!("{object} -o lib.so")).success();
+    assert!(table.contains("\n  debug information "), "{table}");
+    let figures: Vec<i64> = table.lines().skip(1).filter_map(|line| line.get(24..35)?.trim().parse().ok()).collect();
+    let (total, parts) = figures.split_last().unwrap();
+    assert_eq!(parts.iter().sum::<i64>(), *total, "{table}");
 }
 
 #[test]

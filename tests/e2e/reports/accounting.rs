@@ -154,7 +154,7 @@ fn bad_files_are_refused_by_name() {
     }
     assert!(!sandbox.path("page.html").exists());
     assert_fails(sandbox.sotrim("report absent.so"), 1, "absent.so: No such file");
-    assert_fails(sandbox.sotrim("report lib.so --html ./lib.so"), 2, "would overwrite lib.so");
+    assert_fails(sandbox.sotrim("report lib.so --html ./lib.so"), 2, "lib.so is both an input and an output");
     let to_full_disk = format!("'{SOTRIM}' report lib.so --json >/dev/full");
     assert_fails(execute(sandbox.command("sh").args(["-c", &to_full_disk])), 1, "No space left");
 }

@@ -1,0 +1,3 @@
+void run(void);
+
+int main(void) { run(); }
