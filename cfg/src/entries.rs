@@ -32,6 +32,8 @@ pub struct Entry {
     /// The block of each `next` and each branch that leads here.
     pub predecessors: SmallVec<[BlockId; 2]>,
     pub calls: u32,
+    /// An instruction takes its address, so a compiler may have known where a call through that leads.
+    pub is_named_by_code: bool,
 }
 
 impl Entry {
@@ -51,6 +53,7 @@ pub type Entries = IdVec<BlockId, Entry>;
 enum Way {
     Edge { from: BlockId },
     Named(Reached),
+    Operand,
 }
 
 impl Program {
@@ -69,6 +72,7 @@ impl Program {
             let entry = &mut entries[block];
             match way {
                 Way::Edge { from } => entry.predecessors.push(from),
+                Way::Operand => entry.is_named_by_code = true,
                 Way::Named(how) => {
                     entry.reached |= how;
                     entry.calls += u32::from(how == Reached::CALLED);
@@ -87,6 +91,7 @@ impl Program {
                 ways.push((callee, Way::Named(Reached::CALLED)));
             } else if let (Some(operand), None) = (&inst.operand, inst.destination()) {
                 self.ways_through(operand, Reached::ADDRESS_TAKEN, ways);
+                ways.extend(operand.block().map(|block| (block, Way::Operand)));
             }
             ways.extend(inst.handler.pad().map(|pad| (pad, Way::Named(Reached::LANDING_PAD))));
         }

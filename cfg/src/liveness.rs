@@ -145,7 +145,7 @@ impl Liveness {
                 self.after_return[block] = RegSet::ALL;
             } else if reached.intersects(Reached::UNSEEN) {
                 // Some conventions promise more than the ABI, and keep the promise by leaving registers alone.
-                let left_alone = !(written[block] | self.convention.call_kills);
+                let left_alone = !(written[block] | self.kills(entries[block].is_named_by_code));
                 self.after_return[block] = self.convention.return_reads | left_alone;
             }
         }
@@ -240,7 +240,12 @@ impl Liveness {
         if opaque || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return Paths::READS_ALL;
         }
-        Paths { read: self.convention.call_reads, kept: !self.convention.call_kills }
+        Paths { read: self.convention.call_reads, kept: !self.kills(inst.operand.is_none()) }
+    }
+
+    /// What no caller counts on after a call, which may go through a pointer to a function that its compiler knew.
+    fn kills(&self, may_be_known: bool) -> RegSet {
+        self.convention.call_kills - if may_be_known { self.convention.pointer_call_spares } else { RegSet::EMPTY }
     }
 }
 

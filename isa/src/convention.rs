@@ -22,6 +22,8 @@ pub struct Convention {
     pub call_reads: RegSet,
     /// What no convention keeps across a call through the PLT: its scratch registers, the link register, flags.
     pub call_kills: RegSet,
+    /// The part of `call_kills` that gcc keeps values in across a call through a register, if it knows the callee.
+    pub pointer_call_spares: RegSet,
     /// Everything that a caller may read after a return: results, control state and `callee_saved`.
     pub return_reads: RegSet,
     /// What the unwinder sets before it enters a landing pad.

@@ -16,6 +16,8 @@ pub struct Loader {
     pub guarded_plt_tag: Option<u64>,
     /// Whether a call of an undefined weak symbol does nothing.
     pub null_calls_fall_through: bool,
+    /// Whether glibc takes an ifunc among the lazy relocations.
+    pub resolves_ifuncs_late: bool,
 }
 
 #[derive(Debug)]

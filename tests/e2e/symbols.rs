@@ -1,7 +1,7 @@
 //! What is exported, under which version, and what a reference binds to.
 
 use crate::support::Compiler::{Bitcode, Clang, Gcc};
-use crate::support::{Sandbox, Target};
+use crate::support::{Sandbox, Target, targets};
 
 fn sandbox() -> Sandbox {
     Sandbox::new(&Target::X86_64)
@@ -192,4 +192,27 @@ fn chosen_functions_run_at_load_time() {
         int run(void) { return state; }";
     sandbox.object(Bitcode, "start.c", source, "");
     sandbox.assert_runs("start.o -Wl,-init,start,--gc-sections", "", 7);
+}
+
+#[test]
+fn resolvers_run_once_the_got_is_filled_and_beside_lazy_calls() {
+    let source = r#"
+        extern int wanted;
+        int twice(int);
+        static int one(void) { return 1; }
+        static int two(void) { return 2; }
+        static void *pick(void) { return wanted == 2 ? two : one; }
+        int exported(void) __attribute__((ifunc("pick")));
+        static int own(void) __attribute__((ifunc("pick")));
+        int (*volatile pointer)(void) = exported;
+        int run(void) { return twice(pointer() * 10 + own()); }"#;
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let object = sandbox.object(Gcc, "resolver.c", source, "");
+        sandbox.assert_runs_alone(
+            &format!("{object} -Wl,-z,lazy"),
+            "int wanted = 2; int twice(int x) { return 2 * x; }",
+            44,
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! The words that the loader fills in, in data and in the GOT.
 
-use sotrim_cfg::{DataId, IdVec, Program, Ref, SymbolId, Target};
+use sotrim_cfg::{DataId, IdVec, Program, Ref, SymbolId, SymbolKind, Target};
 use sotrim_isa::Via;
 use sotrim_isa::stubs::Loader;
 
@@ -36,6 +36,8 @@ enum Kind {
     Packed,
     Relative,
     Other(u32),
+    /// Of an exported ifunc. The lookup runs its resolver, which may use any of the above.
+    OwnIfunc(u32),
     /// From the input, with its place in the order there and its type.
     Kept(usize, u32),
     Lazy,
@@ -116,7 +118,10 @@ impl<'a> Relocations<'a> {
             Target::Absolute => (Kind::Fixed, Value::Number(offset)),
             _ if self.linkage.looked_up(target).is_some() => {
                 let whole_slot = matches!(place, Place::Slot(..)) && offset == 0;
-                (Kind::Other(if whole_slot { numbers.got } else { numbers.absolute }), Value::Number(offset))
+                let number = if whole_slot { numbers.got } else { numbers.absolute };
+                let is_ifunc =
+                    matches!(target, Target::Symbol(id) if self.program.symbols[id].kind == SymbolKind::Ifunc);
+                (if is_ifunc { Kind::OwnIfunc(number) } else { Kind::Other(number) }, Value::Number(offset))
             }
             Target::Symbol(ifunc) if calls_only || !self.linkage.symbols[ifunc].canonical => {
                 (Kind::Ifunc, self.program.symbols[ifunc].definition.map_or(Value::Number(0), Value::Of))
@@ -185,7 +190,7 @@ impl<'a> Relocations<'a> {
                 Kind::Fixed | Kind::Packed => (0, true),
                 Kind::Lazy => (numbers.jump_slot, true),
                 Kind::Relative => (numbers.relative, !explicit),
-                Kind::Other(number) => (number, !explicit),
+                Kind::Other(number) | Kind::OwnIfunc(number) => (number, !explicit),
                 // An addend that is stored in place is among the image's bytes.
                 Kind::Kept(_, number) | Kind::KeptCall(_, number) => (number, false),
                 Kind::Ifunc => (numbers.ifunc, !explicit),
@@ -205,7 +210,7 @@ impl<'a> Relocations<'a> {
             entries.iter().filter(|(kind, _)| wanted(*kind)).map(|(_, entry)| *entry).collect()
         };
         // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
-        let late = !unbound.is_empty() || self.options.android_packing;
+        let late = (!unbound.is_empty() && self.loader.resolves_ifuncs_late) || self.options.android_packing;
         let is_late = |kind| matches!(kind, Kind::Lazy | Kind::KeptCall(..)) || (late && kind == Kind::Ifunc);
         let early = of_kinds(&|kind| kind >= Kind::Relative && !is_late(kind));
         let encode_early = if self.options.android_packing { packing::android } else { packing::plain };

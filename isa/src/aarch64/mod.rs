@@ -67,6 +67,7 @@ pub static CONVENTION: Convention = Convention {
     callee_saved: CALLEE_SAVED,
     call_reads: PASSED.with(Reg::general(15)),
     call_kills: RegSet::of(&SCRATCH).with(LR).union(NZCV),
+    pointer_call_spares: RegSet::EMPTY,
     return_reads: PASSED,
     landing_pad_sets: RegSet::range(Reg::general(0), Reg::general(1)),
     scratch: &SCRATCH,

@@ -24,6 +24,7 @@ static LOADER: Loader = Loader {
     descriptor_addend_word: 1,
     guarded_plt_tag: Some(0x7000_0001),
     null_calls_fall_through: true,
+    resolves_ifuncs_late: true,
 };
 
 const ADR: u32 = 0x1000_0000;

@@ -76,6 +76,7 @@ pub static CONVENTION: Convention = Convention {
     callee_saved: CALLEE_SAVED,
     call_reads: PASSED.with(general(IP)),
     call_kills: RegSet::of(&[general(IP), general(LR)]).union(NZCV),
+    pointer_call_spares: RegSet::EMPTY,
     return_reads: PASSED,
     landing_pad_sets: RegSet::range(general(0), general(1)),
     scratch: &[general(IP)],

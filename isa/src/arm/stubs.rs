@@ -26,6 +26,7 @@ static LOADER: Loader = Loader {
     descriptor_addend_word: 0,
     guarded_plt_tag: None,
     null_calls_fall_through: true,
+    resolves_ifuncs_late: false,
 };
 
 const MOVW: u32 = 0xf240;

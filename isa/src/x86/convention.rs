@@ -16,6 +16,7 @@ pub static CONVENTION_64: Convention = Convention {
     callee_saved: SAVED_64,
     call_reads: GENERAL_64.without(R11).union(VECTORS_AND_STATE),
     call_kills: STATUS.with(R11),
+    pointer_call_spares: RegSet::of(&[R11]),
     // Swift and LLVM's fast convention return values in `rcx` and `r8` too.
     return_reads: SAVED_64.union(RegSet::of(&[AX, DX, CX, R8])).union(VECTORS_AND_STATE),
     landing_pad_sets: RegSet::of(&[AX, DX]),
@@ -72,6 +73,7 @@ pub static CONVENTION_32: Convention = Convention {
     // Attributes pass arguments in any of the three free registers, and the PLT keeps them all.
     call_reads: GENERAL_32.union(VECTORS_AND_STATE),
     call_kills: STATUS,
+    pointer_call_spares: RegSet::EMPTY,
     // LLVM returns a third word in `ecx`.
     return_reads: GENERAL_32.union(VECTORS_AND_STATE),
     landing_pad_sets: RegSet::of(&[AX, DX]),

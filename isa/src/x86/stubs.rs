@@ -27,6 +27,7 @@ static LOADER_64: Loader = Loader {
     descriptor_addend_word: 1,
     guarded_plt_tag: None,
     null_calls_fall_through: false,
+    resolves_ifuncs_late: true,
 };
 
 static LOADER_32: Loader = Loader {
@@ -46,6 +47,7 @@ static LOADER_32: Loader = Loader {
     descriptor_addend_word: 1,
     guarded_plt_tag: None,
     null_calls_fall_through: false,
+    resolves_ifuncs_late: true,
 };
 
 /// How many indices a short `push` can tell apart without a sign.

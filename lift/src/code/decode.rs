@@ -64,6 +64,10 @@ impl Section<'_> {
         if self.opaque.labels.iter().any(|label| is_data(label.kind) && label.offset < size) {
             return Err(Reason::Data);
         }
+        // x86 hides the tag in an instruction that never runs, and callers read it through the function's address.
+        if self.opaque.labels.iter().any(|label| label.name.starts_with(b"__cfi_")) {
+            return Err(Reason::TypeTag);
+        }
         let mut units: Vec<Unit> = Vec::new();
         let mut covered = 0;
         for function in self.compiled(object).chain(std::iter::once(size..size)) {

@@ -12,6 +12,8 @@ pub enum Reason {
     Undecodable(DecodeError, u32),
     #[error("data among the instructions")]
     Data,
+    #[error("it is laid out for control-flow integrity")]
+    TypeTag,
     #[error("functions that overlap")]
     Overlap,
     #[error("bytes that control does not reach")]

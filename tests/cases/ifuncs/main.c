@@ -7,5 +7,8 @@ void run(void);
 
 int main(void) {
     run();
-    printf("outside: %d %d %d\n", exported(7), hidden_address()(7), hidden_address() == table[1]);
+    printf("outside: %d %d\n", exported(7), hidden_address() == table[1]);
+#ifndef __i386__  // There the address is a PLT entry, which with any linker works only inside the library.
+    printf("hidden: %d\n", hidden_address()(7));
+#endif
 }

@@ -49,3 +49,14 @@ reads:
 // has: to=call(head-4)
     .section .init, "ax"
     call head
+
+// opaque: .text.tagged: it is laid out for control-flow integrity
+    .section .text.tagged, "ax"
+    .type __cfi_tagged, @function
+__cfi_tagged:
+    mov $0x50794, %eax
+    .size __cfi_tagged, . - __cfi_tagged
+    .type tagged, @function
+tagged:
+    ret
+    .size tagged, . - tagged
