@@ -96,14 +96,14 @@ fn imports_are_bound_lazily_and_each_to_its_own_function() {
     }
 }
 
-fn aarch64() -> Option<Sandbox> {
-    targets().into_iter().find(|&target| *target == Target::AARCH64).map(Sandbox::new)
+fn sandbox_for(wanted: &Target) -> Option<Sandbox> {
+    targets().into_iter().find(|&target| target == wanted).map(Sandbox::new)
 }
 
 /// The caller keeps x16 and x17 live across the call, which the usual thunk would break.
 #[test]
 fn branches_reach_over_more_than_their_range() {
-    let Some(sandbox) = aarch64() else { return };
+    let Some(sandbox) = sandbox_for(&Target::AARCH64) else { return };
     let fillers: String = (0..3).map(|n| format!(".section .text.filler{n},\"axR\"\n.space 48 << 20, {n}\n")).collect();
     let source = format!(
         ".section .text.near,\"ax\"\n.globl run\n.type run,@function\nrun: str x30, [sp, #-16]!
@@ -117,6 +117,35 @@ fn branches_reach_over_more_than_their_range() {
     assert!(std::fs::metadata(sandbox.path(&library)).unwrap().len() > 128 << 20);
     sandbox.link_caller("", &library);
     assert_eq!(sandbox.run("caller", "far").success(), "42");
+}
+
+/// Calls and tail calls between both states, among 44 MiB: more than either reaches. Each function adds 1.
+#[test]
+fn arm_branches_reach_over_more_than_their_range() {
+    const FUNCTIONS: usize = 200;
+    let Some(sandbox) = sandbox_for(&Target::ARM) else { return };
+    let mut source: String =
+        (0..=FUNCTIONS).map(|n| format!("__attribute__((visibility(\"hidden\"))) int f{n}(int);\n")).collect();
+    for place in 0..FUNCTIONS {
+        let n = place * 77 % FUNCTIONS;
+        let (next, state) = (n + 1, if n % 5 < 2 { "arm" } else { "thumb" });
+        let sum = if n % 3 == 0 { format!("f{next}(x) + 1") } else { format!("f{next}(x + 1)") };
+        source += &format!("__attribute__((noinline, target(\"{state}\"))) int f{n}(int x) {{ return {sum}; }}\n");
+        if place % 50 == 25 {
+            source += &format!(
+                "__attribute__((naked, retain, target(\"arm\"))) void filler{n}(void) {{ __asm__(\"sub pc, r0, r1; .space 11 << 20, {n}\"); }}\n"
+            );
+        }
+    }
+    source +=
+        &format!("int abs(int); int f{FUNCTIONS}(int x) {{ return abs(x); }} int run(void) {{ return f0(0); }}\n");
+    let object = sandbox.object(Compiler::Clang, "lib.c", &source, "-Oz -ffunction-sections -fno-builtin");
+    for lifting in ["--no-lift", "--disable-pass=all", "--stress"] {
+        let library = link(&sandbox, "far", false, &[&object, &format!("-Wl,{lifting},--build-id=none")]);
+        assert!(std::fs::metadata(sandbox.path(&library)).unwrap().len() > 44 << 20);
+        sandbox.link_caller("", &library);
+        assert_eq!(sandbox.run("caller", "far").success(), FUNCTIONS.to_string(), "{lifting}");
+    }
 }
 
 /// How many times the code has the sequence that Cortex-A53 erratum 843419 describes.
@@ -139,7 +168,7 @@ fn erratum_sequences(library: &[u8]) -> usize {
 /// qemu does not have the erratum, so the bytes are scanned. Five words repeat, so some start at a page's end.
 #[test]
 fn the_cortex_a53_erratum_is_avoided_near_and_far() {
-    let Some(sandbox) = aarch64() else { return };
+    let Some(sandbox) = sandbox_for(&Target::AARCH64) else { return };
     let source = ".globl run\n.type run,@function\nrun: .cfi_startproc
          adrp x1, one; mov w2, #1; str w2, [x1, :lo12:one]; mov w0, #0
          .rept 1500; adrp x1, one; ldr x3, [sp]; ldr w2, [x1, :lo12:one]; add w0, w0, w2; eor w0, w0, wzr; .endr

@@ -195,8 +195,27 @@ pub(super) fn encode(arm: Arm, op: &Op, place: u32, value: u32, min_len: usize) 
     };
     // The size of a form may depend on its address, so an earlier size can be one that no form has here.
     let mut form = form(min_len).or_else(|| form(0)).ok_or(FieldError::OutOfRange)?;
+    // The no-op is the instruction's own, even after a jump that changes state, where it never runs: a longer one would
+    // overshoot, and the jump would grow each time that its address moved.
     while form.bytes.len() < min_len {
-        form = form.raw(form.arm.nop());
+        form = form.raw(arm.nop());
     }
     Ok(Code::new(&form.bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Arm;
+    use crate::Isa;
+
+    /// Relaxation asks for the last size again each time that a jump moves.
+    #[test]
+    fn a_jump_into_arm_state_stops_growing() {
+        let mut len = 0;
+        let sizes = [0, 2, 4, 6, 8, 10].map(|place| {
+            len = Arm::Thumb.encode(&Arm::Thumb.jump(), place, 0x1000, len).unwrap().len();
+            len
+        });
+        assert_eq!(sizes, [8, 10, 10, 10, 10, 10]);
+    }
 }
