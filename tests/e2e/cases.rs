@@ -48,6 +48,8 @@ fn every_folder_is_listed() {
 struct Case {
     folder: PathBuf,
     files: Vec<String>,
+    /// For the compiler, after all others.
+    options: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,9 +58,30 @@ enum Goal {
     Size,
 }
 
+/// Options that change what compiled code may be assumed to do.
+#[test]
+fn unusual_compiler_options() {
+    use Compiler::{Clang, Gcc};
+    let builds = [
+        ("odd-frames", &Target::X86_64, Gcc, "-Os -mforce-indirect-call -fcf-protection"),
+        ("odd-frames", &Target::X86_64, Gcc, "-fstack-clash-protection -mindirect-branch=thunk"),
+        ("throw-through", &Target::X86_64, Gcc, "-O3 -mcmodel=large -ftrivial-auto-var-init=pattern"),
+        ("ifuncs", &Target::X86_64, Gcc, "-pg -mfentry"),
+        ("cxx-objects", &Target::I686, Clang, "-fsanitize=kcfi -ffunction-sections"),
+        ("cxx-objects", &Target::X86_64, Clang, "-fsanitize=function -fsanitize-trap=function"),
+        ("calling-conventions", &Target::X86_64, Clang, "-mretpoline -fzero-call-used-regs=used-gpr"),
+        ("odd-frames", &Target::AARCH64, Gcc, "-mtrack-speculation -fpatchable-function-entry=3,1"),
+        ("machine-state", &Target::AARCH64, Clang, "-mno-outline-atomics -mcmodel=tiny -mharden-sls=all"),
+        ("ifuncs", &Target::ARM, Gcc, "-marm -mlong-calls"),
+    ];
+    for (name, target, compiler, options) in builds.into_iter().filter(|build| targets().contains(&build.1)) {
+        eprintln!("{name} for {}: {compiler:?}, {options}", target.name);
+        Case { options, ..Case::named(name) }.check(target, compiler, Goal::Speed);
+    }
+}
+
 fn check(name: &str) {
-    let folder = root().join(name.replace('_', "-"));
-    let case = Case { files: files_in(&folder), folder };
+    let case = Case::named(name);
     let builds: Vec<_> =
         [Goal::Size, Goal::Speed].iter().flat_map(|&goal| Compiler::ALL.map(|it| (it, goal))).collect();
     let only = case.words("targets");
@@ -74,6 +97,11 @@ fn check(name: &str) {
 }
 
 impl Case {
+    fn named(name: &str) -> Case {
+        let folder = root().join(name.replace('_', "-"));
+        Case { files: files_in(&folder), folder, options: "" }
+    }
+
     fn words(&self, file: &str) -> Vec<String> {
         let text = std::fs::read_to_string(self.folder.join(file)).unwrap_or_default();
         text.split_whitespace().map(str::to_owned).collect()
@@ -91,7 +119,8 @@ impl Case {
             (Goal::Size, _) => ("-Oz", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
         };
         let own = self.words("flags");
-        let flags: Vec<&str> = [level].into_iter().chain(own.iter().map(String::as_str)).collect();
+        let own = own.iter().map(String::as_str).chain(self.options.split_whitespace());
+        let flags: Vec<&str> = [level].into_iter().chain(own).collect();
         let assembly = format!("lib.{}.S", sandbox.target.name);
         let sources = self.paths(|file| {
             file.starts_with("lib") && (file.ends_with(".c") || file.ends_with(".cpp") || file == assembly)
