@@ -206,7 +206,7 @@ pub(super) fn encode(arm: Arm, op: &Op, place: u32, value: u32, min_len: usize) 
 #[cfg(test)]
 mod tests {
     use super::Arm;
-    use crate::Isa;
+    use crate::{Isa, Rewrite};
 
     /// Relaxation asks for the last size again each time that a jump moves.
     #[test]
