@@ -129,7 +129,7 @@ fn arm_branches_reach_over_more_than_their_range() {
     for place in 0..FUNCTIONS {
         let n = place * 77 % FUNCTIONS;
         let (next, state) = (n + 1, if n % 5 < 2 { "arm" } else { "thumb" });
-        let sum = if n % 3 == 0 { format!("f{next}(x) + 1") } else { format!("f{next}(x + 1)") };
+        let sum = if n.is_multiple_of(3) { format!("f{next}(x) + 1") } else { format!("f{next}(x + 1)") };
         source += &format!("__attribute__((noinline, target(\"{state}\"))) int f{n}(int x) {{ return {sum}; }}\n");
         if place % 50 == 25 {
             source += &format!(
