@@ -1,6 +1,7 @@
 //! The libraries of the corpus.
 
 use crate::source::Source;
+use crate::toolchain::Arch;
 use crate::toolchain::Recipe::{self, *};
 
 /// Lists are separated by spaces. Paths are relative to the source's root, and `{drivers}` is the drivers' folder.
@@ -17,8 +18,17 @@ pub struct Library {
     /// A program that exercises the library and prints what it computed.
     pub driver: &'static str,
     pub args: &'static str,
-    /// For each [`Arch`](crate::toolchain::Arch), the setting that gave lld 22.1.8 its smallest working output.
+    /// For each [`Arch`], the setting that gave lld 22.1.8 its smallest working output.
     pub recipes: [Recipe; 4],
+    /// Where adding sotrim's own options for LLVM did not make that output smaller.
+    pub not_frugal: &'static [Arch],
+}
+
+impl Library {
+    /// lld's best options for its bitcode.
+    pub fn recipe(&self, arch: Arch) -> Vec<String> {
+        self.recipes[arch as usize].flags(!self.not_frugal.contains(&arch))
+    }
 }
 
 pub const LIBRARIES: &[Library] = &[
@@ -32,6 +42,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/sqlite.c",
         args: "",
         recipes: [OutlineLarge, OutlineLarge, OutlineLarge, Plain],
+        not_frugal: &[Arch::Aarch64],
     },
     Library {
         name: "lua",
@@ -43,6 +54,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/lua.c",
         args: "{drivers}/workload.lua",
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+        not_frugal: &[Arch::I386],
     },
     Library {
         name: "zstd",
@@ -55,6 +67,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/zstd.c",
         args: "",
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge],
+        not_frugal: &[],
     },
     Library {
         name: "doom",
@@ -66,6 +79,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/doom.c",
         args: "-iwad /usr/share/games/doom/freedoom1.wad -timedemo demo1",
         recipes: [OutlineLargeAndMerge, OutlineLarge, OutlineLarge, IpraOnly],
+        not_frugal: &[],
     },
     Library {
         name: "cadical",
@@ -78,6 +92,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/cadical.c",
         args: "",
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, Plain],
+        not_frugal: &[],
     },
     Library {
         name: "jsoncpp",
@@ -89,6 +104,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "src/test_lib_json/*.cpp",
         args: "",
         recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
+        not_frugal: &[Arch::I386],
     },
     Library {
         name: "yaml-cpp",
@@ -100,6 +116,7 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/yaml.cpp",
         args: "",
         recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
+        not_frugal: &[],
     },
     Library {
         name: "leveldb",
@@ -113,5 +130,6 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/leveldb.cpp",
         args: "",
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+        not_frugal: &[],
     },
 ];

@@ -124,8 +124,7 @@ impl Subject {
         let flags: Vec<_> = self.input.flags().split_whitespace().chain(library.flags.split_whitespace()).collect();
         let objects = self.compile(&format!("objects-{label}"), library.files, self.input, &flags, &root, cache)?;
 
-        let recipe =
-            if self.input == Input::Bitcode { library.recipes[self.arch as usize].flags() } else { Vec::new() };
+        let recipe = if self.input == Input::Bitcode { library.recipe(self.arch) } else { Vec::new() };
         let link_key = (&objects, SIZE_FLAGS, library.exports);
         let lld = cache.folder(&format!("lld-{label}"), (link_key, &recipe), |folder| {
             run(&mut self.linker(&objects, &recipe, folder)?).map(drop)

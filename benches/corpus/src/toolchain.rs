@@ -86,6 +86,11 @@ impl Input {
     }
 }
 
+/// What sotrim asks of LLVM, which anyone can also ask of lld. Keep it equal to `DEFAULTS` in `aot/src/settings.rs`,
+/// whose crate needs LLVM.
+const FRUGAL: &str = "-inline-call-penalty=5 -enable-misched=false -enable-post-misched=false -disable-machine-licm \
+    -enable-pre=false -enable-load-pre=false -split-spill-mode=size";
+
 /// Options for LLVM inside lld.
 #[derive(Clone, Copy, Debug)]
 pub enum Recipe {
@@ -97,7 +102,8 @@ pub enum Recipe {
 }
 
 impl Recipe {
-    pub fn flags(self) -> Vec<String> {
+    /// With `frugal`, sotrim's own options follow.
+    pub fn flags(self, frugal: bool) -> Vec<String> {
         const OUTLINE: &str =
             "-enable-machine-outliner -enable-linkonceodr-outlining -machine-outliner-reruns=3 -enable-ipra";
         const LARGE: &str = "-outliner-benefit-threshold=28";
@@ -109,6 +115,7 @@ impl Recipe {
             Recipe::OutlineLarge => &[OUTLINE, LARGE],
             Recipe::OutlineLargeAndMerge => &[OUTLINE, LARGE, MERGE],
         };
-        lists.iter().flat_map(|list| list.split_whitespace()).map(|option| format!("-Wl,-mllvm,{option}")).collect()
+        let lists = lists.iter().copied().chain(frugal.then_some(FRUGAL));
+        lists.flat_map(str::split_whitespace).map(|option| format!("-Wl,-mllvm,{option}")).collect()
     }
 }
