@@ -1,7 +1,9 @@
 //! Links real libraries with lld and with sotrim, runs both, and compares their sizes.
 
+mod ablation;
 mod cache;
 mod libraries;
+mod page;
 mod peers;
 mod portable;
 mod source;
@@ -19,6 +21,7 @@ use rayon::prelude::*;
 
 use cache::Cache;
 use libraries::LIBRARIES;
+use page::Part;
 use subject::{Candidate, Subject};
 use toolchain::{Arch, Input};
 
@@ -46,10 +49,13 @@ struct Options {
     /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker, with native builds
     #[arg(long, conflicts_with_all = ["input", "write", "flag"])]
     portable: bool,
+    /// In place of the comparison with lld, measure how much the file grows without each pass, or each of these
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["peers", "portable"])]
+    passes: Option<Vec<String>>,
     /// Where sources, objects and links are kept between runs [default: ~/.cache/sotrim-corpus]
     #[arg(long)]
     cache: Option<PathBuf>,
-    /// Replace the tables of this page with those of this run, if every library works
+    /// Replace this run's tables in this page, if every library works
     #[arg(long, value_name = "PAGE")]
     write: Option<PathBuf>,
 }
@@ -81,7 +87,7 @@ fn compare(options: Options) -> Result<()> {
         print!("{text}");
         let Some(page) = options.write else { return Ok(()) };
         std::fs::write(page.with_extension("svg"), standings::plot(&standings))?;
-        return tables::write(&page, &text);
+        return Part::Comparison.write(&page, &text);
     }
     if options.portable {
         return portable::compare(&Vec::from_iter(chosen), &options.arch, &candidate, &cache);
@@ -91,6 +97,11 @@ fn compare(options: Options) -> Result<()> {
         for &input in &options.input {
             subjects.extend(chosen.clone().map(|library| Subject { library, arch, input }));
         }
+    }
+    if let Some(passes) = options.passes {
+        let text = tables::passes(&ablation::measure(&subjects, &passes, &candidate, &cache)?);
+        print!("\n{text}");
+        return options.write.map_or(Ok(()), |page| Part::Passes.write(&page, &text));
     }
 
     let measure = |subject: &Subject| {
@@ -114,5 +125,5 @@ fn compare(options: Options) -> Result<()> {
     if rows.len() > 1 {
         print!("\n{}", tables::means(&rows));
     }
-    options.write.map_or(Ok(()), |page| tables::write(&page, &tables::all(&rows)))
+    options.write.map_or(Ok(()), |page| Part::Comparison.write(&page, &tables::all(&rows)))
 }

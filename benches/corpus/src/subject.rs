@@ -1,6 +1,7 @@
 //! One library for one machine from one kind of input: built, linked twice and run.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,6 +17,7 @@ use crate::toolchain::{Arch, Input, SIZE_FLAGS, name};
 pub const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
 pub const LIBRARY: &str = "libsubject.so";
 const INSTRUCTIONS: &str = "instructions";
+const STATS: &str = "stats.json";
 
 pub struct Subject {
     pub library: &'static Library,
@@ -48,10 +50,17 @@ pub struct Stats {
     pub passes: Vec<PassStats>,
 }
 
+impl Stats {
+    /// Of the link in `folder`.
+    pub fn read(folder: &Path) -> Result<Stats> {
+        Ok(serde_json::from_slice(&fs::read(folder.join(STATS))?)?)
+    }
+}
+
 #[derive(Deserialize)]
 pub struct PassStats {
     pub name: String,
-    pub bytes_saved: i64,
+    pub rewrites: u64,
 }
 
 /// A link by sotrim that has the exports of lld's and printed what lld's printed.
@@ -118,15 +127,28 @@ impl Subject {
         format!("{}-{}-{}", self.library.name, name(self.arch), name(self.input))
     }
 
-    pub fn prepare(&self, cache: &Cache) -> Result<Prepared> {
-        let (library, label) = (self.library, self.label());
-        let root = library.source.fetch(library.name, cache)?;
-        let flags: Vec<_> = self.input.flags().split_whitespace().chain(library.flags.split_whitespace()).collect();
-        let objects = self.compile(&format!("objects-{label}"), library.files, self.input, &flags, &root, cache)?;
+    /// The root of the library's source.
+    pub fn source(&self, cache: &Cache) -> Result<PathBuf> {
+        self.library.source.fetch(self.library.name, cache)
+    }
 
-        let recipe = if self.input == Input::Bitcode { library.recipe(self.arch) } else { Vec::new() };
-        let link_key = (&objects, SIZE_FLAGS, library.exports);
-        let lld = cache.folder(&format!("lld-{label}"), (link_key, &recipe), |folder| {
+    /// What both linkers are handed.
+    pub fn objects(&self, root: &Path, cache: &Cache) -> Result<Objects> {
+        let library = self.library;
+        let flags: Vec<_> = self.input.flags().split_whitespace().chain(library.flags.split_whitespace()).collect();
+        self.compile(&format!("objects-{}", self.label()), library.files, self.input, &flags, root, cache)
+    }
+
+    /// What a link depends on, apart from the linker and its own options.
+    pub fn link_key(&self, objects: &Objects) -> impl Debug {
+        (objects, SIZE_FLAGS, self.library.exports)
+    }
+
+    pub fn prepare(&self, cache: &Cache) -> Result<Prepared> {
+        let root = self.source(cache)?;
+        let objects = self.objects(&root, cache)?;
+        let recipe = if self.input == Input::Bitcode { self.library.recipe(self.arch) } else { Vec::new() };
+        let lld = cache.folder(&format!("lld-{}", self.label()), (self.link_key(&objects), &recipe), |folder| {
             run(&mut self.linker(&objects, &recipe, folder)?).map(drop)
         })?;
 
@@ -163,20 +185,27 @@ impl Subject {
         Ok(Prepared { root, objects, recipe, reference, workload, counter })
     }
 
+    /// The folder of sotrim's link and its statistics.
+    pub fn link(&self, objects: &Objects, candidate: &Candidate, cache: &Cache) -> Result<PathBuf> {
+        let key = (self.link_key(objects), &candidate.digest, &candidate.flags);
+        cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
+            run(self.linker(objects, &candidate.link_flags(), folder)?.arg(format!("-Wl,--stats={STATS}"))).map(drop)
+        })
+    }
+
     pub fn measure(&self, candidate: &Candidate, cache: &Cache) -> Result<Measurement> {
         let prepared = self.prepare(cache)?;
         let Prepared { objects, reference: lld, workload, .. } = &prepared;
-        let key = (workload, &candidate.digest, &candidate.flags);
-        let ours = cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
-            run(self.linker(objects, &candidate.link_flags(), folder)?.arg("-Wl,--stats=stats.json"))?;
-            prepared.check_exports(folder)?;
-            Ok(fs::write(folder.join(INSTRUCTIONS), prepared.check(self, folder)?.instructions)?)
+        let ours = self.link(objects, candidate, cache)?;
+        let checked = cache.folder(&format!("checked-{}", self.label()), (workload, &ours), |folder| {
+            prepared.check_exports(&ours)?;
+            Ok(fs::write(folder.join(INSTRUCTIONS), prepared.check(self, &ours)?.instructions)?)
         })?;
         let count = |folder: &Path| fs::read_to_string(folder.join(INSTRUCTIONS)).ok()?.parse::<f64>().ok();
         Ok(Measurement {
-            stats: serde_json::from_slice(&fs::read(ours.join("stats.json"))?)?,
+            stats: Stats::read(&ours)?,
             lld_bytes: fs::metadata(lld.join(LIBRARY))?.len(),
-            instructions: count(&ours).zip(count(workload)).map(|(ours, lld)| ours / lld),
+            instructions: count(&checked).zip(count(workload)).map(|(ours, lld)| ours / lld),
             path: ours.join(LIBRARY),
         })
     }

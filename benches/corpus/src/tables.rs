@@ -1,31 +1,15 @@
 //! The tables of `docs/results.md`.
 
-use std::fs;
-use std::path::Path;
-
-use crate::Result;
+use crate::ablation::Growth;
 use crate::subject::{Measurement, Subject};
-use crate::toolchain::{Input, name};
-
-const START: &str = "<!-- Written by scripts/corpus: start -->\n";
-const END: &str = "<!-- Written by scripts/corpus: end -->\n";
+use crate::toolchain::name;
 
 pub type Row<'a> = (&'a Subject, &'a Measurement);
-type Key = fn(&Row<'_>) -> String;
+type Key<T> = fn(&T) -> String;
 
-const LIBRARY: Key = |(subject, _)| subject.library.name.into();
-const ARCH: Key = |(subject, _)| name(subject.arch);
-const INPUT: Key = |(subject, _)| name(subject.input);
-
-/// Replaces what lies between the markers of `page`.
-pub fn write(page: &Path, tables: &str) -> Result<()> {
-    let old = fs::read_to_string(page).map_err(|cause| format!("{}: {cause}", page.display()))?;
-    let (before, after) = old
-        .split_once(START)
-        .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)))
-        .ok_or_else(|| format!("{} lacks the markers around its tables", page.display()))?;
-    Ok(fs::write(page, format!("{before}{START}\n{tables}{END}{after}"))?)
-}
+const LIBRARY: fn(&Row<'_>) -> String = |(subject, _)| subject.library.name.into();
+const ARCH: fn(&Row<'_>) -> String = |(subject, _)| name(subject.arch);
+const INPUT: fn(&Row<'_>) -> String = |(subject, _)| name(subject.input);
 
 /// The geometric mean of the size ratios, for each machine and kind of input.
 pub fn means(rows: &[Row<'_>]) -> String {
@@ -62,16 +46,6 @@ pub fn all(rows: &[Row<'_>]) -> String {
         let lowest = cell.chunks(1).map(lifted).fold(f64::INFINITY, f64::min);
         format!("{:.2}% ({lowest:.2}%)", lifted(cell))
     });
-
-    text += "## What each pass saves\n\nIn bytes of the file. A pass is credited with the code that it makes unreachable.\n\n";
-    for (arch, rows) in groups(rows, ARCH) {
-        let (bitcode, objects): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|(subject, _)| subject.input == Input::Bitcode);
-        let mut columns = groups(&bitcode, LIBRARY);
-        columns.extend(groups(&objects, INPUT).into_iter().map(|(input, rows)| (format!("all, {input}"), rows)));
-        let rest = if objects.is_empty() { "" } else { ", then all libraries from objects" };
-        text += &format!("### {arch}\n\nEach library from bitcode{rest}.\n\n{}", savings(&columns));
-    }
     text
 }
 
@@ -80,23 +54,31 @@ fn lifted(rows: &[Row<'_>]) -> f64 {
     100.0 * lifted as f64 / rows.iter().map(|(_, link)| link.stats.code_bytes).sum::<u64>() as f64
 }
 
-fn savings(columns: &[(String, Vec<Row<'_>>)]) -> String {
-    let mut passes: Vec<&str> = Vec::new();
-    for pass in columns.iter().flat_map(|(_, rows)| rows).flat_map(|(_, link)| &link.stats.passes) {
-        if !passes.contains(&&*pass.name) {
-            passes.push(&pass.name);
+pub fn passes(growths: &[Growth<'_>]) -> String {
+    let rows = Vec::from_iter(growths);
+    let libraries = titles(&rows, |row| row.subject.library.name.into()).join(", ");
+    let inputs = titles(&rows, |row| name(row.subject.input)).join(", ");
+    let heading = format!(
+        "## What each pass is worth\n\n\
+         How much the file grows with `--disable-pass`, in percent: the mean, and in brackets the most, with its\n\
+         library and input. A dash means that no file changed in size.\n\n\
+         - Libraries: {libraries}.\n- Inputs: {inputs}.\n\n"
+    );
+    heading + &pivot(&rows, |row| row.pass.clone(), |row| name(row.subject.arch), mean_and_most)
+}
+
+fn mean_and_most(cell: &[&Growth<'_>]) -> String {
+    match cell.iter().max_by(|a, b| a.percent.total_cmp(&b.percent)) {
+        Some(Growth { subject, percent: most, .. }) if cell.iter().any(|row| row.percent != 0.0) => {
+            let mean = cell.iter().map(|row| row.percent).sum::<f64>() / cell.len() as f64;
+            format!("{mean:.2} ({most:.3} {}, {})", subject.library.name, name(subject.input))
         }
+        _ => "–".into(),
     }
-    let saved = |pass: &str, rows: &[Row<'_>]| {
-        let runs = rows.iter().flat_map(|(_, link)| &link.stats.passes).filter(|run| run.name == pass);
-        runs.map(|run| run.bytes_saved).sum::<i64>().to_string()
-    };
-    let lines = passes.iter().map(|&pass| (pass.into(), columns.iter().map(|(_, rows)| saved(pass, rows)).collect()));
-    markdown(columns.iter().map(|(title, _)| title.clone()).collect(), lines)
 }
 
 /// In the order in which each key first appears.
-fn groups<'a>(rows: &[Row<'a>], key: Key) -> Vec<(String, Vec<Row<'a>>)> {
+fn groups<T: Copy>(rows: &[T], key: impl Fn(&T) -> String) -> Vec<(String, Vec<T>)> {
     let mut groups: Vec<(String, Vec<_>)> = Vec::new();
     for row in rows {
         match groups.iter_mut().find(|(title, _)| *title == key(row)) {
@@ -107,10 +89,14 @@ fn groups<'a>(rows: &[Row<'a>], key: Key) -> Vec<(String, Vec<Row<'a>>)> {
     groups
 }
 
-fn pivot(rows: &[Row<'_>], down: Key, across: Key, cell: impl Fn(&[Row<'_>]) -> String) -> String {
+fn titles<T: Copy>(rows: &[T], key: Key<T>) -> Vec<String> {
+    groups(rows, key).into_iter().map(|(title, _)| title).collect()
+}
+
+fn pivot<T: Copy>(rows: &[T], down: Key<T>, across: Key<T>, cell: impl Fn(&[T]) -> String) -> String {
     let lines = groups(rows, down).into_iter();
     let lines = lines.map(|(title, rows)| (title, groups(&rows, across).iter().map(|(_, rows)| cell(rows)).collect()));
-    markdown(groups(rows, across).into_iter().map(|(title, _)| title).collect(), lines)
+    markdown(titles(rows, across), lines)
 }
 
 pub fn markdown(titles: Vec<String>, lines: impl Iterator<Item = (String, Vec<String>)>) -> String {
