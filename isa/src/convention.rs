@@ -1,4 +1,4 @@
-//! What a machine's ABI says about registers and the stack. It holds only at the library's edge.
+//! What a machine's ABI says about registers and the stack.
 
 use crate::{Reg, RegSet};
 
@@ -26,6 +26,10 @@ pub struct Convention {
     pub pointer_call_spares: RegSet,
     /// Everything that a caller may read after a return: results, control state and `callee_saved`.
     pub return_reads: RegSet,
+    /// The registers that plain C passes arguments in.
+    pub arguments: RegSet,
+    /// The registers that plain C returns results in.
+    pub results: RegSet,
     /// What the unwinder sets before it enters a landing pad.
     pub landing_pad_sets: RegSet,
     /// General registers in `call_kills` that new code may borrow where they are dead, best first.

@@ -64,7 +64,7 @@ pub enum Flow {
     Branch,
     JumpIndirect,
     Return,
-    /// Nowhere. A breakpoint that a debugger steps over is `Next`.
+    /// To a signal handler, which may step over it. A breakpoint, which always is stepped over, is `Next`.
     Trap,
 }
 
@@ -141,6 +141,11 @@ impl Op {
 
     pub fn steps(&self) -> Steps {
         self.isa().steps(self)
+    }
+
+    /// Whether it only says that an indirect branch may land here, like `endbr64` and `bti`.
+    pub fn is_landing_marker(&self) -> bool {
+        self.effects.mobility == Mobility::Pinned && self.effects.touched().is_empty()
     }
 
     pub fn condition(&self) -> Option<Condition> {

@@ -6,7 +6,7 @@
 use super::immediate::{self, ones};
 use super::memory::{Kind, Mode, Transfer};
 use super::shape::{RD, RM, RN};
-use super::{FP, SP, is_flag_branch, reg_or_sp, reg_or_zero, steps, width};
+use super::{SP, is_flag_branch, reg_or_sp, reg_or_zero, steps, width};
 use crate::bits::{bit, bits, with_bits};
 use crate::nzcv::{EQ, GE, GT, LE, LT, MI, NE, PL};
 use crate::{Address, Reg, Step};
@@ -21,11 +21,12 @@ pub(super) fn fuse(first: u32, second: u32) -> Option<u32> {
     }
 }
 
+/// Only on the stack: any other register, `x29` too, may point to a device.
 fn pair(first: Transfer, second: Transfer) -> Option<u32> {
     let (Mode::Offset(a), Mode::Offset(b)) = (first.mode, second.mode) else { return None };
     let alike = Transfer { first: first.first, mode: first.mode, ..second } == first && first.second.is_none();
     let replaces_base = first.is_integer_load() && reg_or_zero(first.first, 0) == Some(first.base);
-    if !alike || replaces_base || ![SP, FP].contains(&first.base) || a.abs_diff(b) != 1 << first.scale {
+    if !alike || replaces_base || first.base != SP || a.abs_diff(b) != 1 << first.scale {
         return None;
     }
     let (low, high) = if a < b { (first, second) } else { (second, first) };

@@ -4,6 +4,7 @@ mod classes;
 pub(crate) mod counting;
 mod encode;
 mod fuse;
+mod hardening;
 mod idioms;
 mod immediate;
 mod memory;
@@ -69,6 +70,8 @@ pub static CONVENTION: Convention = Convention {
     call_kills: RegSet::of(&SCRATCH).with(LR).union(NZCV),
     pointer_call_spares: RegSet::EMPTY,
     return_reads: PASSED,
+    arguments: RegSet::range(Reg::general(0), Reg::general(7)).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
+    results: RegSet::range(Reg::general(0), Reg::general(1)).union(RegSet::range(Reg::vector(0), Reg::vector(3))),
     landing_pad_sets: RegSet::range(Reg::general(0), Reg::general(1)),
     scratch: &SCRATCH,
     reserved: RegSet::of(&[PLATFORM, FP, LR, SP]),

@@ -107,7 +107,10 @@ pub(super) fn scalable(word: u32) -> Shape {
     let state = (RegSet::VECTORS | NZCV).with(Reg::OTHER_STATE);
     let memory = if bit(word, 31) { Memory::Write } else { Memory::None };
     let shape = Shape::new(word).reads(sources).modifies(state | result.into_iter().collect()).memory(memory);
-    // movprfx is one instruction with the next.
-    let prefix = word & 0xffff_fc00 == 0x0420_bc00 || word & 0xff3e_e000 == 0x0410_2000;
-    if prefix { shape.pinned() } else { shape.ordered() }
+    if is_move_prefix(word) { shape.pinned() } else { shape.ordered() }
+}
+
+/// `movprfx`, which is one instruction with the next.
+pub(super) fn is_move_prefix(word: u32) -> bool {
+    word & 0xffff_fc00 == 0x0420_bc00 || word & 0xff3e_e000 == 0x0410_2000
 }

@@ -10,6 +10,7 @@ pub(crate) mod counting;
 mod effects;
 mod forms;
 mod fuse;
+mod hardening;
 mod idioms;
 mod insn;
 mod narrow;
@@ -78,6 +79,8 @@ pub static CONVENTION: Convention = Convention {
     call_kills: RegSet::of(&[general(IP), general(LR)]).union(NZCV),
     pointer_call_spares: RegSet::EMPTY,
     return_reads: PASSED,
+    arguments: RegSet::range(general(0), general(3)).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
+    results: RegSet::range(general(0), general(1)).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
     landing_pad_sets: RegSet::range(general(0), general(1)),
     scratch: &[general(IP)],
     reserved: RegSet::range(general(SP), general(PC)),
@@ -113,7 +116,7 @@ impl Arm {
         }
     }
 
-    fn is_no_op(self, code: &[u8]) -> bool {
+    fn is_filler(self, code: &[u8]) -> bool {
         // The wide no-op, and the moves that older assemblers pad with.
         let others: &[&[u8]] = match self {
             Arm::Thumb => &[&[0xaf, 0xf3, 0x00, 0x80], &[0xc0, 0x46]],
@@ -180,7 +183,7 @@ impl Isa for Arm {
     }
 
     fn is_padding(&self, op: &Op) -> bool {
-        self.is_no_op(&op.code)
+        self.is_filler(&op.code)
     }
 
     fn pad(&self, bytes: &mut [u8]) {

@@ -5,6 +5,7 @@ use crate::{Convention, DwarfReg, Reg, RegSet};
 
 const GENERAL_64: RegSet = RegSet::range(AX, R15);
 const SAVED_64: RegSet = RegSet::of(&[BX, SP, BP, R12, R13, R14, R15]);
+const RESULTS: RegSet = RegSet::of(&[AX, DX, Reg::vector(0), Reg::vector(1)]);
 const VECTORS_AND_STATE: RegSet = RegSet::VECTORS.with(Reg::OTHER_STATE);
 
 pub static CONVENTION_64: Convention = Convention {
@@ -19,6 +20,8 @@ pub static CONVENTION_64: Convention = Convention {
     pointer_call_spares: RegSet::of(&[R11]),
     // Swift and LLVM's fast convention return values in `rcx` and `r8` too.
     return_reads: SAVED_64.union(RegSet::of(&[AX, DX, CX, R8])).union(VECTORS_AND_STATE),
+    arguments: RegSet::of(&[DI, SI, DX, CX, R8, R9, AX]).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
+    results: RESULTS,
     landing_pad_sets: RegSet::of(&[AX, DX]),
     scratch: &[R11],
     reserved: RegSet::of(&[SP, BP]),
@@ -76,6 +79,8 @@ pub static CONVENTION_32: Convention = Convention {
     pointer_call_spares: RegSet::EMPTY,
     // LLVM returns a third word in `ecx`.
     return_reads: GENERAL_32.union(VECTORS_AND_STATE),
+    arguments: RegSet::of(&[AX, DX, CX]).union(RegSet::range(Reg::vector(0), Reg::vector(2))),
+    results: RESULTS,
     landing_pad_sets: RegSet::of(&[AX, DX]),
     scratch: &[],
     reserved: RegSet::of(&[SP, BP]),

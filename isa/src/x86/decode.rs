@@ -139,11 +139,13 @@ impl X86 {
         Ok(Decoded { op, len: len as u8, relative, addend_bias })
     }
 
-    /// Prefixes on a direct branch are hints or padding, but for the one that narrows a loop's counter.
+    /// Prefixes on a direct branch are hints or padding, with two exceptions. One narrows a loop's counter. The other,
+    /// `cs` on a call or a jump, makes room for a loader to patch it, so that code must stay as it is.
     fn shortest_branch(&self, parsed: &Parsed, code: &[u8]) -> Result<Code, DecodeError> {
         let instruction = &parsed.instruction;
         let opcode = code[parsed.immediate().start - 1];
-        if self.is_disputed(instruction, code) {
+        let is_patchable = code[0] == 0x2e && !instruction.is_jcc_short_or_near();
+        if is_patchable || self.is_disputed(instruction, code) {
             return Err(DecodeError::Unknown);
         }
         Ok(if instruction.is_call_near() {

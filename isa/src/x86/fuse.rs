@@ -195,7 +195,8 @@ impl X86 {
             }
             (Cmp | Test, &[left, ..]) if left == value => 0,
             // A constant has no width of its own, and would be pushed as a whole word.
-            (Push | Call | Jmp, &[left]) if left == value && size == self.word() => 0,
+            // A compiler that jumps through a register where it could use memory was told to.
+            (Push, &[left]) if left == value && size == self.word() => 0,
             _ => return None,
         };
         // `xor reg, reg` does not count as reading, but would with another operand.

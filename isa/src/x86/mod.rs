@@ -10,6 +10,7 @@ mod encode;
 mod form;
 mod fuse;
 mod got_base;
+mod hardening;
 mod idioms;
 pub mod registers;
 mod reloc;

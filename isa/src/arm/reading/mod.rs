@@ -353,6 +353,6 @@ impl Reader<'_> {
     }
 
     fn is_padding(&self, node: &Node) -> bool {
-        node.arm.is_no_op(&self.source.section[node.start as usize..node.end as usize])
+        node.arm.is_filler(&self.source.section[node.start as usize..node.end as usize])
     }
 }
