@@ -30,9 +30,10 @@ pub struct Block {
     pub insts: Vec<Inst>,
     /// Where control goes if it runs off the end. Unconditional jumps to blocks, local tail calls among them, are
     /// all spelled this way: the layout decides which need an instruction. `None` after a call means that the call
-    /// does not return.
+    /// does not return. After a trap it is where a handler that steps over the trap resumes.
     pub next: Option<BlockId>,
-    /// Where a final indirect jump may go.
+    /// Where a final indirect jump may go. A block with cases and nothing else is a *dispatcher*: it takes no bytes,
+    /// and stands for its cases in the lists of several jumps, which keeps the number of edges linear.
     pub cases: Cases,
 }
 
@@ -69,12 +70,18 @@ bitflags::bitflags! {
         const GLUED = 1;
         /// Memory below the stack pointer may hold a value here.
         const RED_ZONE = 1 << 1;
-        /// A call, jump or return that keeps no known convention: everything is live across it.
+        /// A call, jump, return or observed place that keeps no known convention: everything is live across it.
         const PRIVATE_CONVENTION = 1 << 2;
         /// No compiler wrote it, so what looks dead or redundant may be meant.
         const HANDWRITTEN = 1 << 3;
-        /// The user asked that it be left as it is.
+        /// Its function is left as it is: the user asked for that, or the whole of it is hardened.
         const KEEP = 1 << 4;
+        /// Nothing in the input explains it, so it is neither removed nor changed. It may be shared as it is.
+        const DELIBERATE = 1 << 5;
+        /// A tool or a signal handler may stop here, and read or write any register. It stays where it is.
+        const OBSERVED = 1 << 6;
+        /// A return or a jump that the output follows with a barrier against speculation.
+        const FENCED = 1 << 7;
     }
 }
 
@@ -144,6 +151,12 @@ impl Inst {
         self.operand.filter(|_| self.op.flow.is_direct())?.block()
     }
 
+    /// Whether something outside the program may read and write any register here.
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.marks.contains(Marks::OBSERVED) || self.op.flow == Flow::Trap
+    }
+
     #[inline]
     pub fn callee(&self) -> Option<BlockId> {
         self.destination().filter(|_| self.op.flow == Flow::Call)
@@ -153,6 +166,10 @@ impl Inst {
 impl Block {
     pub fn new(function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> Block {
         Block { function, insts, next, cases: Cases::None }
+    }
+
+    pub fn is_dispatcher(&self) -> bool {
+        self.insts.is_empty() && self.next.is_none() && matches!(self.cases, Cases::Labels(_))
     }
 
     /// The last instruction, if it is one that ends a block.

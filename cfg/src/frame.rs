@@ -3,13 +3,9 @@
 //! A store through a pointer that is not known is assumed to miss the slots that are tracked. Those hold saved
 //! registers and spilled values, whose addresses a program never has.
 
-use std::collections::BTreeSet;
-use std::collections::hash_map::Entry as MapEntry;
-
-use rustc_hash::FxHashMap;
 use sotrim_isa::{Address, Convention, Flow, Op, Reg, RegSet, Step};
 
-use crate::{BlockId, Cfa, Handler, Program, Row, Rule};
+use crate::{Cfa, Row, Rule};
 
 /// What a stack address is counted from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -310,6 +306,15 @@ impl Frame {
         wrong_return || (frame_rule.is_none() && self.get(convention.frame_pointer).is_stack())
     }
 
+    /// Whether a row that was meant for the whole of a function may find the caller's stack pointer here.
+    pub fn fits(&self, row: &Row) -> bool {
+        let Cfa::Offset { base, offset } = row.cfa else { return true };
+        match self.convention.from_dwarf(base).map(|base| self.get(base)) {
+            Some(Value::Stack(Area::Entry, at)) => i64::from(at) + offset == self.convention.call_push().into(),
+            other => other.is_none_or(Value::is_stack),
+        }
+    }
+
     /// The stack address that a step touches or forms, and the register that it sets. Only a store takes effect.
     fn step(&mut self, step: &Step, facts: &mut impl Facts) -> (Value, Option<(Reg, Value)>) {
         let word = self.convention.pointer_size;
@@ -390,54 +395,5 @@ impl Frame {
                 *value = Value::SomeStack;
             }
         }
-    }
-}
-
-/// The frames of the blocks that are reached from one entry.
-#[derive(Clone, Debug)]
-pub struct Frames {
-    /// At the start of each block.
-    pub at: FxHashMap<BlockId, Frame>,
-    pub observed: Observed,
-}
-
-impl Frames {
-    /// Follows edges and landing pads from `entry` to the blocks that `within` accepts. `clobbers` gives the
-    /// registers that a call of a block, or of anything else, may change; calls must keep the stack pointer.
-    pub fn of(
-        program: &Program,
-        entry: BlockId,
-        within: impl Fn(BlockId) -> bool,
-        clobbers: impl Fn(Option<BlockId>) -> RegSet,
-    ) -> Frames {
-        let convention = program.convention();
-        let mut at = FxHashMap::from_iter([(entry, Frame::entry(convention))]);
-        let mut observed = Observed::default();
-        let mut pending = BTreeSet::from([entry]);
-        while let Some(block) = pending.pop_first() {
-            let mut frame = at[&block].clone();
-            let mut reach = |block: BlockId, frame: &Frame| {
-                let changed = within(block)
-                    && match at.entry(block) {
-                        MapEntry::Occupied(mut known) => known.get_mut().join(frame, &mut ()),
-                        MapEntry::Vacant(vacant) => {
-                            vacant.insert(frame.clone());
-                            true
-                        }
-                    };
-                pending.extend(changed.then_some(block));
-            };
-            for inst in &program.blocks[block].insts {
-                observed |= frame.run(&inst.op, &mut ());
-                if inst.op.flow.is_call() {
-                    frame.call(clobbers(inst.callee()));
-                }
-                if let Handler::Land { pad, args_size, .. } = inst.handler {
-                    reach(pad, &frame.landed(args_size));
-                }
-            }
-            program.successors(block).for_each(|successor| reach(successor, &frame));
-        }
-        Frames { at, observed }
     }
 }

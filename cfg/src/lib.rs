@@ -10,6 +10,7 @@ mod entries;
 pub mod frame;
 mod heat;
 mod ids;
+pub mod intent;
 mod lineage;
 mod lists;
 mod liveness;
@@ -34,7 +35,7 @@ pub use ids::{
 };
 pub use lineage::{Descent, Lineage, Role, Roles, Trace};
 pub use lists::Lists;
-pub use liveness::Liveness;
+pub use liveness::{Liveness, Outside};
 pub use program::{Input, OriginRange, Program, Protections};
 pub use reference::{Marker, Ref, Target};
 pub use summary::{Summaries, Summary};

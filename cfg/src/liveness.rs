@@ -4,14 +4,14 @@
 //! what they read, and what they let through. Then what callers need after their calls flows forwards to the
 //! returns. One caller's registers therefore never look live in another.
 //!
-//! The ABI is assumed only at the library's edge, and as little of it as serves: a call out kills no more than the PLT
-//! does, so conventions that preserve extra registers stay correct.
+//! Code that the model does not show may read any register, since an attribute or inline assembly can give it any
+//! convention. So a register is dead only where lifted code is sure to overwrite it, or where the PLT may.
 
 use sotrim_isa::{Convention, Flow, RegSet};
 
 use crate::{
-    BlockId, CallGraph, Cases, Cfa, Entries, Id, IdVec, Inst, Lists, Marks, Program, Reached, Row, RowId, Rule, Target,
-    Unwind,
+    Block, BlockId, CallGraph, Cases, Cfa, Entries, Id, IdVec, Inst, Lists, Marks, Program, Reached, Row, RowId, Rule,
+    Target, Unwind,
 };
 
 /// Of the paths from some point to a return.
@@ -24,7 +24,12 @@ struct Paths {
 }
 
 impl Paths {
-    const READS_ALL: Paths = Paths { read: RegSet::ALL, kept: RegSet::EMPTY };
+    const READS_ALL: Paths = Paths::reading(RegSet::ALL);
+
+    /// Paths that never come back.
+    const fn reading(read: RegSet) -> Paths {
+        Paths { read, kept: RegSet::EMPTY }
+    }
 
     fn or(self, other: Paths) -> Paths {
         Paths { read: self.read | other.read, kept: self.kept | other.kept }
@@ -83,22 +88,44 @@ impl Row {
     }
 }
 
+/// What code outside the model is taken to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outside {
+    /// The only safe answer for a value that the program could have a use for.
+    Anything,
+    /// What the compilers' conventions pass, with every lifted function counted as outside too. A compiler had no
+    /// reason to compute what is dead even so.
+    Conventions,
+    /// The arguments and results of plain C. This serves for values that only the compiler's own sequences make.
+    PlainC,
+}
+
 /// It stays a safe answer while instructions are removed, but not once a register is read where it was not.
 pub struct Liveness {
     convention: &'static Convention,
+    outside: Outside,
     row_reads: IdVec<RowId, RegSet>,
     paths: IdVec<BlockId, Paths>,
     after_return: IdVec<BlockId, RegSet>,
+    /// The scratch registers in which a function may hand a result to an unseen caller. They are apart from
+    /// `after_return` so that they do not spread to its callees.
+    scratch_results: IdVec<BlockId, RegSet>,
 }
 
 impl Liveness {
     pub fn new(program: &Program, entries: &Entries) -> Liveness {
+        Liveness::assuming(Outside::Anything, program, entries)
+    }
+
+    pub fn assuming(outside: Outside, program: &Program, entries: &Entries) -> Liveness {
         let convention = program.convention();
         let mut liveness = Liveness {
             convention,
+            outside,
             row_reads: program.rows.all().values().iter().map(|row| row.reads(convention)).collect(),
             paths: program.blocks.side_table(Paths::default()),
             after_return: program.blocks.side_table(RegSet::EMPTY),
+            scratch_results: program.blocks.side_table(RegSet::EMPTY),
         };
         let links = Lists::of_blocks(program, |block, links| liveness.block_links(program, block, links));
         let graph = CallGraph::from_edges(program, &links, Link::target);
@@ -109,19 +136,20 @@ impl Liveness {
                 std::mem::replace(&mut liveness.paths[block], paths) != paths
             })
         };
-        let ((), written) = rayon::join(solve_paths, || written_by_lifted_code(program, &graph, &links));
+        let ((), written) = rayon::join(solve_paths, || written_before_return(program, &graph, &links));
         liveness.start_from_unseen_callers(program, entries, &written);
         liveness.spread_callers_needs(program, &graph, &links);
         liveness
     }
 
     pub fn live_in(&self, block: BlockId) -> RegSet {
-        self.paths[block].live(self.after_return[block])
+        self.paths[block].live(self.after_return[block] | self.scratch_results[block])
     }
 
     /// What is live before each instruction of a block, and last what is live after them all.
     pub fn in_block(&self, program: &Program, block: BlockId) -> Vec<RegSet> {
-        let (insts, after_return) = (&program.blocks[block].insts, self.after_return[block]);
+        let insts = &program.blocks[block].insts;
+        let after_return = self.after_return[block] | self.scratch_results[block];
         let mut live = vec![RegSet::EMPTY; insts.len() + 1];
         let mut paths = Paths::default();
         self.end_links(program, block, |link| paths = self.follow(paths, link));
@@ -144,9 +172,18 @@ impl Liveness {
             if reached.contains(Reached::FROM_OPAQUE) {
                 self.after_return[block] = RegSet::ALL;
             } else if reached.intersects(Reached::UNSEEN) {
-                // Some conventions promise more than the ABI, and keep the promise by leaving registers alone.
-                let left_alone = !(written[block] | self.kills(entries[block].is_named_by_code));
-                self.after_return[block] = self.convention.return_reads | left_alone;
+                self.after_return[block] = match self.outside {
+                    Outside::Anything => {
+                        // The caller cannot count on what the PLT may have changed, unless the function then set it.
+                        let spoilt = self.kills(entries[block].is_named_by_code) - RegSet::FLAGS;
+                        if !reached.contains(Reached::CASE) {
+                            self.scratch_results[block] = (spoilt & written[block]) - self.link();
+                        }
+                        !(spoilt | self.link())
+                    }
+                    Outside::Conventions => self.convention.return_reads,
+                    Outside::PlainC => self.convention.results,
+                };
             }
         }
     }
@@ -161,11 +198,15 @@ impl Liveness {
                 }
                 let (own, mut after) = (self.after_return[block], Paths::default());
                 for &link in &links[block.index()] {
-                    let needed = if let Link::Call(_) = link { after.live(own) } else { own };
+                    let (needed, results) = match link {
+                        Link::Call(_) => (after.live(own), RegSet::EMPTY),
+                        _ => (own, self.scratch_results[block]),
+                    };
                     after = self.follow(after, link);
                     let Some(target) = link.target() else { continue };
-                    if !self.after_return[target].covers(needed) {
+                    if !self.after_return[target].covers(needed) || !self.scratch_results[target].covers(results) {
                         self.after_return[target] |= needed;
+                        self.scratch_results[target] |= results;
                         (stale[target], changed) = (true, true);
                     }
                 }
@@ -201,9 +242,14 @@ impl Liveness {
 
     fn end_links(&self, program: &Program, id: BlockId, mut add: impl FnMut(Link)) {
         let block = &program.blocks[id];
-        program.successors(id).for_each(|next| add(Link::Successor(next)));
+        for next in program.successors(id) {
+            add(Link::Successor(next));
+            if self.outside == Outside::Conventions && is_tail_call(program, block, next) {
+                add(Link::Exit(Paths::reading(self.convention.call_reads)));
+            }
+        }
         if let Some(last) = block.terminator() {
-            add(Link::Exit(self.leaving(last, &block.cases)));
+            add(Link::Exit(self.leaving(block, last)));
         }
     }
 
@@ -215,21 +261,38 @@ impl Liveness {
             add(Link::LandingPad(pad));
         }
         let effects = inst.op.effects;
-        let read = (effects.reads | self.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        let mut read = (effects.reads | self.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        if inst.is_observed() {
+            // A scratch register that the function never sets holds nothing of the program's.
+            let is_set = inst.marks.contains(Marks::PRIVATE_CONVENTION);
+            read |= !self.link() - if is_set { RegSet::EMPTY } else { RegSet::of(self.convention.scratch) };
+        } else if self.outside == Outside::Conventions && inst.op.flow.is_call() {
+            read |= self.convention.call_reads;
+        }
         add(Link::Run(Paths { read, kept: !effects.writes }, effects.writes));
     }
 
     /// The paths through a block's last instruction that lead to no block.
-    fn leaving(&self, last: &Inst, cases: &Cases) -> Paths {
+    fn leaving(&self, block: &Block, last: &Inst) -> Paths {
         match last.op.flow {
-            // A handler or a debugger sees the registers at a trap.
-            Flow::Trap => Paths::READS_ALL,
-            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => Paths::READS_ALL,
-            Flow::Return => Paths { read: self.convention.callee_saved, kept: RegSet::ALL },
-            _ if last.destination().is_some() || matches!(cases, Cases::Table(_)) => Paths::default(),
+            Flow::Trap => Paths::reading(self.link()),
+            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => Paths::reading(!self.link()),
+            Flow::Return => {
+                let results = match self.outside {
+                    Outside::Conventions => self.convention.return_reads,
+                    Outside::Anything | Outside::PlainC => RegSet::EMPTY,
+                };
+                // The flags that the release of a frame leaves behind are no result.
+                let flag_setter = block.insts.iter().rfind(|inst| inst.op.effects.writes.intersects(RegSet::FLAGS));
+                let stack = self.convention.stack_pointer;
+                let is_release = flag_setter.is_some_and(|inst| inst.op.effects.writes.contains(stack));
+                let kept = if is_release { !RegSet::FLAGS } else { RegSet::ALL };
+                Paths { read: self.convention.callee_saved | results, kept }
+            }
+            _ if last.destination().is_some() || matches!(block.cases, Cases::Table(_)) => Paths::default(),
             _ => {
                 let callee = self.unseen(last);
-                Paths { read: callee.read | self.convention.link.into_iter().collect(), ..callee }
+                Paths { read: callee.read | self.link(), ..callee }
             }
         }
     }
@@ -240,7 +303,16 @@ impl Liveness {
         if opaque || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return Paths::READS_ALL;
         }
-        Paths { read: self.convention.call_reads, kept: !self.kills(inst.operand.is_none()) }
+        let read = match self.outside {
+            Outside::Anything => !self.convention.call_kills | self.convention.call_reads,
+            Outside::Conventions => self.convention.call_reads,
+            Outside::PlainC => self.convention.arguments,
+        };
+        Paths { read, kept: !self.kills(inst.operand.is_none()) }
+    }
+
+    fn link(&self) -> RegSet {
+        self.convention.link.into_iter().collect()
     }
 
     /// What no caller counts on after a call, which may go through a pointer to a function that its compiler knew.
@@ -249,13 +321,19 @@ impl Liveness {
     }
 }
 
-/// The registers that lifted code may write between the start of each block and its return.
-fn written_by_lifted_code(program: &Program, graph: &CallGraph, links: &Lists<Link>) -> IdVec<BlockId, RegSet> {
+fn is_tail_call(program: &Program, from: &Block, to: BlockId) -> bool {
+    let function = program.blocks[to].function;
+    function != from.function && program.functions[function].blocks.first() == Some(&to)
+}
+
+/// The registers that may be written between the start of each block and its return, other than by callees.
+fn written_before_return(program: &Program, graph: &CallGraph, links: &Lists<Link>) -> IdVec<BlockId, RegSet> {
     let mut written = program.blocks.side_table(RegSet::EMPTY);
     graph.solve_backwards(|id| {
         let all = links[id.index()].iter().fold(RegSet::EMPTY, |all, link| match *link {
             Link::Run(_, writes) => all | writes,
-            _ => link.target().map_or(all, |target| all | written[target]),
+            Link::Successor(next) | Link::LandingPad(next) => all | written[next],
+            Link::Call(_) | Link::Exit(_) => all,
         });
         std::mem::replace(&mut written[id], all) != all
     });

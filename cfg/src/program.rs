@@ -4,7 +4,8 @@ use sotrim_isa::{Arch, Convention};
 
 use crate::{
     Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
-    Interner, JumpTable, Lineage, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId, Unwind,
+    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId,
+    Unwind,
 };
 
 /// An entity is never deleted from its vector. It is part of the output while an order lists it; a table is, while
@@ -89,6 +90,21 @@ impl Program {
     #[inline]
     pub fn block_order(&self) -> impl DoubleEndedIterator<Item = BlockId> {
         self.function_order.iter().flat_map(|&function| self.functions[function].blocks.iter().copied())
+    }
+
+    pub fn insts_of(&self, function: FunctionId) -> impl Iterator<Item = &Inst> {
+        self.functions[function].blocks.iter().flat_map(|&block| &self.blocks[block].insts)
+    }
+
+    pub fn mark_function(&mut self, function: FunctionId, marks: Marks) {
+        for &block in &self.functions[function].blocks {
+            self.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= marks);
+        }
+    }
+
+    /// Whether the function needs an exception table.
+    pub fn has_handlers(&self, function: FunctionId) -> bool {
+        self.insts_of(function).any(|inst| inst.handler.actions().is_some())
     }
 
     /// The blocks that a block's final indirect jump may go to.

@@ -1,4 +1,6 @@
 //! What may happen between entering a block and leaving its frame: a summary for each possible callee.
+//!
+//! Any callee may throw: a signal handler or an asynchronous cancellation can unwind through any instruction.
 
 use sotrim_isa::{Flow, RegSet};
 
@@ -7,20 +9,15 @@ use crate::{BlockId, CallGraph, Cases, IdVec, Inst, Program, Scope, Target};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     pub returns: bool,
-    pub throws: bool,
     /// Every register that may be written, whether or not it is restored.
     pub writes: RegSet,
 }
 
 impl Summary {
-    const ANYTHING: Summary = Summary { returns: true, throws: true, writes: RegSet::ALL };
+    const ANYTHING: Summary = Summary { returns: true, writes: RegSet::ALL };
 
     fn or(self, other: Summary) -> Summary {
-        Summary {
-            returns: self.returns | other.returns,
-            throws: self.throws | other.throws,
-            writes: self.writes | other.writes,
-        }
+        Summary { returns: self.returns | other.returns, writes: self.writes | other.writes }
     }
 }
 
@@ -38,26 +35,6 @@ const NEVER_RETURN: &[&str] = &[
     "__longjmp_chk",
     "_Unwind_Resume",
     "_ZSt9terminatev",
-];
-
-/// Names that the standards forbid to throw, and that are not cancellation points.
-const NEVER_THROW: &[&str] = &[
-    "_ZdlPv",
-    "_ZdlPvm",
-    "_ZdlPvj",
-    "_ZdaPv",
-    "_ZdaPvm",
-    "_ZdaPvj",
-    "__cxa_allocate_exception",
-    "__cxa_free_exception",
-    "__cxa_begin_catch",
-    "__cxa_guard_release",
-    "__cxa_guard_abort",
-    "memcmp",
-    "memcpy",
-    "memmove",
-    "memset",
-    "strlen",
 ];
 
 pub struct Summaries(IdVec<BlockId, Summary>);
@@ -81,8 +58,8 @@ impl Summaries {
         match inst.operand.filter(|_| inst.op.flow.is_direct()).map(|operand| operand.target) {
             Some(Target::Block(block)) => self.0[block],
             Some(Target::Symbol(symbol)) if program.symbols[symbol].scope == Scope::Imported => {
-                let among = |names: &[&str]| names.iter().any(|name| name.as_bytes() == &*program.symbols[symbol].name);
-                Summary { returns: !among(NEVER_RETURN), throws: !among(NEVER_THROW), writes: RegSet::ALL }
+                let name = &*program.symbols[symbol].name;
+                Summary { returns: !NEVER_RETURN.iter().any(|known| known.as_bytes() == name), writes: RegSet::ALL }
             }
             _ => Summary::ANYTHING,
         }
@@ -92,7 +69,7 @@ impl Summaries {
         let block = &program.blocks[id];
         let mut summary = Summary::default();
         for inst in &block.insts {
-            summary.writes |= inst.op.effects.writes;
+            summary.writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
             if let Some(pad) = inst.handler.pad() {
                 summary = summary.or(Summary { writes: RegSet::ALL, ..self.0[pad] });
             }
@@ -107,11 +84,7 @@ impl Summaries {
                 Flow::Return => summary.returns = true,
                 Flow::JumpIndirect if matches!(block.cases, Cases::Table(_)) => {}
                 Flow::Jump | Flow::Branch | Flow::JumpIndirect => summary = summary.or(self.callee(program, inst)),
-                // A system call may be a cancellation point, and a trap's handler may throw.
-                Flow::Trap | Flow::Next => {
-                    let pinned = inst.op.effects.mobility == sotrim_isa::Mobility::Pinned;
-                    summary.throws |= inst.op.flow == Flow::Trap || (pinned && !inst.op.effects.writes.is_empty());
-                }
+                Flow::Trap | Flow::Next => {}
             }
         }
         program.successors(id).fold(summary, |summary, next| summary.or(self.0[next]))

@@ -61,6 +61,9 @@ impl Known {
 
     /// Runs an instruction, leaving out what a callee does.
     fn run(&mut self, program: &Program, inst: &Inst) {
+        if inst.is_observed() {
+            return self.forget(RegSet::ALL);
+        }
         let mut unexplained = inst.op.effects.writes;
         let steps = if unexplained.is_empty() { Default::default() } else { inst.op.steps() };
         for step in steps {

@@ -169,10 +169,11 @@ impl<'p> Listed<'p> {
         let flow = block.terminator().map_or(Flow::Next, |inst| inst.op.flow);
         match flow {
             Flow::Branch => require!(block.next.is_some(), "it ends in a branch, but has no next block"),
-            Flow::Next => {}
+            Flow::Next | Flow::Trap => {}
             _ => require!(block.next.is_none(), "it has a next block, but never runs off its end"),
         }
-        require!(block.cases == Cases::None || flow == Flow::JumpIndirect, "it has cases, but no indirect jump");
+        let may_have_cases = flow == Flow::JumpIndirect || block.is_dispatcher();
+        require!(block.cases == Cases::None || may_have_cases, "it has cases, but no indirect jump");
         if let Cases::Table(table) = block.cases {
             self.table(table)?;
         }

@@ -265,7 +265,10 @@ impl Sections {
         for &id in &program.data_order {
             members[self.indices[&role_of(&program.data[id])]].push(id);
         }
-        for (section, members) in self.list.iter_mut().zip(members) {
+        for (section, mut members) in self.list.iter_mut().zip(members) {
+            if section.role == Role::Text {
+                members.sort_by_key(|&id| !is_cfi_check(&program.data[id]));
+            }
             let packed = match section.role {
                 Role::Named(_) | Role::InitArray | Role::FiniArray | Role::Text => Packed::in_order(program, &members),
                 _ => Packed::tightly(program, &members),
@@ -299,6 +302,11 @@ impl Sections {
     pub fn tls_start(&self) -> u64 {
         self[if self[Role::TlsInitialised].size > 0 { Role::TlsInitialised } else { Role::TlsZeroed }].address
     }
+}
+
+/// The runtime of control-flow integrity across libraries accepts no target below this function.
+fn is_cfi_check(data: &Data) -> bool {
+    data.opaque.iter().flat_map(|opaque| &opaque.labels).any(|label| *label.name == *b"__cfi_check")
 }
 
 pub fn role_of(data: &Data) -> Role {

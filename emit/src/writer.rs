@@ -105,7 +105,7 @@ impl Plan<'_> {
         let plt_resized = draft.code.locate(&mut addresses)?;
         draft.jump_tables.locate(&mut addresses);
         let addresses = &addresses;
-        if plt_resized | draft.jump_tables.widen(addresses) || draft.code.relax(addresses) {
+        if plt_resized | draft.jump_tables.widen(addresses) || draft.code.relax(addresses) || draft.code.fill_gaps() {
             return Ok(Round::Repeat(Vec::new()));
         }
 

@@ -1,8 +1,8 @@
 //! Forms addresses in one instruction: directly where a GOT slot holds a known address, and without a page register.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Block, Cases, Inst, Program, Ref, Target};
-use sotrim_isa::{Address, Base, Field, Flow, Reg, Step, Via};
+use rustc_hash::FxHashSet;
+use sotrim_cfg::{Block, Cases, Inst, Liveness, Marks, Outside, Program, Ref, Target};
+use sotrim_isa::{Address, Base, Field, Flow, Reg, RegSet, Step, Via};
 
 use crate::Context;
 use crate::cost::Cost;
@@ -10,13 +10,19 @@ use crate::edit::{Allow, is_ordinary, replacing, rewrite_blocks};
 
 /// Past this size, many targets are out of one instruction's reach.
 const NEAR_IMAGE: u64 = 1 << 20;
+/// How many instructions apart a page and its use are looked for.
+const REACH: usize = 64;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let uses = page_uses(program);
-    let near = image_size(program) <= NEAR_IMAGE;
-    rewrite_blocks(program, context, |_, _, block, allow| drop_page_operands(block, &uses, near, allow));
-    let uses = page_uses(program);
-    rewrite_blocks(program, context, |_, _, block, allow| drop_pages(block, &uses, allow));
+    let pages = plain_pages(program);
+    if !pages.is_empty() {
+        let near = image_size(program) <= NEAR_IMAGE;
+        rewrite_blocks(program, context, |_, _, block, allow| drop_page_operands(block, &pages, near, allow));
+        let liveness = Liveness::assuming(Outside::PlainC, program, &program.entries());
+        rewrite_blocks(program, context, |program, id, block, allow| {
+            drop_pages(block, &pages, &liveness.in_block(program, id), allow)
+        });
+    }
     rewrite_blocks(program, context, bypass_got);
 }
 
@@ -51,69 +57,83 @@ fn role(inst: &Inst) -> Role {
     inst.op.steps().iter().find_map(of_step).unwrap_or(Role::Unknown)
 }
 
-/// How the pages of one target are used, from the best case to the worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum PageUse {
-    /// Each user follows its page in the same block, with no call between.
-    Beside,
-    Anywhere,
-    /// Something may do more to a page than complete it.
-    Unknown,
-}
-
-fn page_uses(program: &Program) -> FxHashMap<Paged, PageUse> {
-    let mut uses = FxHashMap::default();
-    let mut with_pages = FxHashSet::default();
-    let mut note = |paged: Paged, how: PageUse| {
-        let worst = uses.entry(paged).or_insert(how);
-        *worst = how.max(*worst);
-    };
+/// The targets whose pages are completed somewhere, and are not seen to serve for anything else. Inline assembly may
+/// want a page for itself, or add an index to it first.
+fn plain_pages(program: &Program) -> FxHashSet<Paged> {
+    let (mut with_pages, mut completed, mut unusual) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
     for insts in program.block_order().map(|block| &program.blocks[block].insts) {
         for (index, inst) in insts.iter().enumerate() {
             let Some(paged) = paged(inst) else { continue };
-            let role = role(inst);
-            if matches!(role, Role::Page) {
-                with_pages.insert(paged);
-            }
-            let how = match role {
+            let is_plain = match role(inst) {
                 Role::Whole => continue,
-                // The page of the GOT serves other targets than itself.
-                _ if !is_ordinary(insts, index) || matches!(paged.0, Target::Marker(_)) => PageUse::Unknown,
-                Role::Unknown => PageUse::Unknown,
-                Role::Completes(base) if page_of(insts, index, base).is_none() => PageUse::Anywhere,
-                Role::Completes(_) | Role::Page => PageUse::Beside,
+                Role::Unknown => false,
+                Role::Page => {
+                    with_pages.insert(paged);
+                    is_only_completed(insts, index)
+                }
+                Role::Completes(base) => {
+                    completed.insert(paged);
+                    may_hold_page(insts, index, base)
+                }
             };
-            note(paged, how);
+            // The page of the GOT serves other targets than itself.
+            if !is_plain || inst.marks.contains(Marks::HANDWRITTEN) || matches!(paged.0, Target::Marker(_)) {
+                unusual.push(paged);
+            }
         }
     }
-    let opaque = program.data_order.iter().map(|&data| &program.data[data]).filter(|data| data.opaque.is_some());
-    for fixup in opaque.flat_map(|data| &data.fixups) {
-        note((fixup.to.target, fixup.to.via), PageUse::Anywhere);
+    with_pages.retain(|paged| completed.contains(paged));
+    unusual.iter().for_each(|paged| _ = with_pages.remove(paged));
+    with_pages
+}
+
+/// Whether the rest of the block does no more to the page at `index` than to complete, copy or spill it.
+fn is_only_completed(insts: &[Inst], index: usize) -> bool {
+    let page = insts[index].op.effects.writes;
+    for inst in insts[index + 1..].iter().take(REACH) {
+        let effects = inst.op.effects;
+        let is_move = || inst.op.steps().iter().any(|step| matches!(step, Step::Copy { .. } | Step::Store { .. }));
+        let computes = effects.reads.intersects(page) && !effects.reads.covers(RegSet::GENERAL);
+        if computes && paged(inst) != paged(&insts[index]) && !is_move() {
+            return false;
+        }
+        if effects.writes.intersects(page) || inst.op.flow.is_call() {
+            break;
+        }
     }
-    uses.retain(|paged, _| with_pages.contains(paged));
-    uses
+    true
+}
+
+/// Whether `base` comes to the instruction at `user` from its own page, a copy, a reload, or out of sight.
+fn may_hold_page(insts: &[Inst], user: usize, base: Reg) -> bool {
+    let mut before = insts[..user].iter().rev().take(REACH);
+    before.find(|inst| inst.op.effects.writes.contains(base)).is_none_or(|source| match role(source) {
+        Role::Page => paged(source) == paged(&insts[user]),
+        _ => source.op.steps().iter().any(|step| matches!(step, Step::Copy { .. } | Step::Load { .. })),
+    })
 }
 
 /// The instruction in this block that gives the one at `user` its page.
 fn page_of(insts: &[Inst], user: usize, base: Reg) -> Option<usize> {
-    let index =
-        insts[..user].iter().rposition(|inst| inst.op.flow.is_call() || inst.op.effects.writes.contains(base))?;
+    let sets_base = |&index: &usize| insts[index].op.flow.is_call() || insts[index].op.effects.writes.contains(base);
+    let index = (0..user).rev().take(REACH).find(sets_base)?;
     (paged(&insts[index]) == paged(&insts[user]) && matches!(role(&insts[index]), Role::Page)).then_some(index)
 }
 
 /// The low part of an address means nothing without its own page, so the sum is known wherever the page came from.
-fn drop_page_operands(block: &mut Block, uses: &FxHashMap<Paged, PageUse>, near: bool, allow: Allow) {
+fn drop_page_operands(block: &mut Block, pages: &FxHashSet<Paged>, near: bool, allow: Allow) {
     for index in 0..block.insts.len() {
         let inst = block.insts[index];
-        let Some(how) = paged(&inst).and_then(|paged| uses.get(&paged)) else { continue };
+        if !paged(&inst).is_some_and(|paged| pages.contains(&paged)) || !is_ordinary(&block.insts, index) {
+            continue;
+        }
         let Role::Completes(base) = role(&inst) else { continue };
         // Out of reach, the new instruction grows a page of its own. That is no loss if the old page goes.
         let frees_page = inst.op.effects.writes.contains(base)
             && page_of(&block.insts, index, base).is_some_and(|page| {
                 block.insts[page + 1..index].iter().all(|between| !between.op.effects.reads.contains(base))
             });
-        if *how != PageUse::Unknown
-            && (near || frees_page)
+        if (near || frees_page)
             && let Some(op) = inst.op.isa().without_page(&inst.op)
             && allow()
         {
@@ -122,20 +142,16 @@ fn drop_page_operands(block: &mut Block, uses: &FxHashMap<Paged, PageUse>, near:
     }
 }
 
-/// Compilers form a page only to complete it, so one that no user names is dead even if its register looks live.
-fn drop_pages(block: &mut Block, uses: &FxHashMap<Paged, PageUse>, allow: Allow) {
-    let insts = &block.insts;
-    let page_needed_by = |user: usize| match paged(&insts[user]).map(|_| role(&insts[user])) {
-        Some(Role::Completes(base)) => page_of(insts, user, base),
-        _ => None,
-    };
-    let needed: FxHashSet<usize> = (0..insts.len()).filter_map(page_needed_by).collect();
-    let mut indices = 0..;
-    block.insts.retain(|inst| {
-        let needed = indices.next().is_some_and(|index| needed.contains(&index));
-        let all_beside = paged(inst).is_some_and(|paged| uses.get(&paged) == Some(&PageUse::Beside));
-        needed || !all_beside || !matches!(role(inst), Role::Page) || !allow()
-    });
+/// A page that served its own users is no secret argument, so it is dead unless plain C could pass it on.
+fn drop_pages(block: &mut Block, pages: &FxHashSet<Paged>, live: &[RegSet], allow: Allow) {
+    let insts = std::mem::take(&mut block.insts);
+    for (index, inst) in insts.iter().enumerate() {
+        let is_page = paged(inst).is_some_and(|paged| pages.contains(&paged)) && matches!(role(inst), Role::Page);
+        let is_dead = is_page && !live[index + 1].intersects(inst.op.effects.writes);
+        if !(is_dead && is_ordinary(&insts, index) && allow()) {
+            block.insts.push(*inst);
+        }
+    }
 }
 
 /// A slot whose target is bound at link time always holds that target's address.

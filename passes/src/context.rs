@@ -1,5 +1,6 @@
 //! The one gate that every rewrite goes through.
 
+use sotrim_cfg::intent::Habits;
 use sotrim_cfg::{BlockId, Heat, Inst, Marks, Program};
 
 use crate::Options;
@@ -10,6 +11,7 @@ const HANDWRITTEN_HEAT: f32 = 2.0;
 
 pub struct Context<'a> {
     pub options: &'a Options,
+    pub habits: Habits,
     heat: Heat,
     rewrites: u64,
 }
@@ -17,7 +19,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(program: &Program, options: &'a Options) -> Self {
         let heat = if options.speed_bias.0 == 0 { Heat::default() } else { Heat::new(program, &options.counts) };
-        Context { options, heat, rewrites: 0 }
+        Context { options, habits: Habits::new(program), heat, rewrites: 0 }
     }
 
     /// What one more taken jump costs each time `inst` runs, as the bytes that would make up for it.

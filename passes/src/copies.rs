@@ -22,11 +22,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let (mut untouched_from, mut removed) = (0, Vec::new());
         for index in 0..old.len() {
             let Some((dst, src)) = whole_copy(&old[index], convention.pointer_bits()) else { continue };
-            if dst == src {
-                removed.extend((index >= untouched_from && is_ordinary(old, index) && allow()).then_some(index));
-                continue;
-            }
             if index < untouched_from
+                || dst == src
                 || convention.reserved.intersects(RegSet::of(&[dst, src]))
                 || !is_ordinary(old, index)
             {

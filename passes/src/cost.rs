@@ -1,6 +1,6 @@
 //! The price of code and of its unwind rules, in bytes of the final file.
 
-use sotrim_cfg::{BlockId, Cfa, Inst, Program, Row, Rule, Unwind};
+use sotrim_cfg::{BlockId, Cfa, Inst, Marks, Program, Row, Rule, Unwind};
 use sotrim_isa::{InstSet, Op};
 
 use crate::{Options, Precision};
@@ -28,7 +28,12 @@ impl<'a> Cost<'a> {
     }
 
     pub fn inst(inst: &Inst) -> Bytes {
-        inst.op.isa().typical_size(&inst.op, inst.op.flow == sotrim_isa::Flow::Branch).into()
+        let size = inst.op.isa().typical_size(&inst.op, inst.op.flow == sotrim_isa::Flow::Branch);
+        Bytes::from(size) + if inst.marks.contains(Marks::FENCED) { Cost::barrier(inst.op.set) } else { 0 }
+    }
+
+    pub fn barrier(set: InstSet) -> Bytes {
+        set.hardening().barrier().iter().map(Cost::op).sum()
     }
 
     /// Of instructions in a row, with the changes of unwind row between them.

@@ -18,7 +18,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
             let inst = &block.insts[index];
             let effects = inst.op.effects;
             let dead = !effects.writes.is_empty() && !effects.writes.intersects(needed | always_live);
-            needed = if inst.op.flow != Flow::Next {
+            needed = if inst.op.flow != Flow::Next || inst.is_observed() {
                 live[index]
             } else if dead && is_removable(program, &block.insts, index) && allow() {
                 block.insts.remove(index);
@@ -51,17 +51,14 @@ fn reads_constant(program: &Program, inst: &Inst) -> bool {
     constant && !inst.op.steps().iter().any(indexed)
 }
 
-/// Hardened code clears registers that are dead: all of them before a return, and the one that held the stack
-/// canary. So a register is left uncleared only where the zero was meant for a call.
+/// Code that clears the registers that it used before it returns may clear one that can hold a result. Nothing tells
+/// that from a result that no caller wants, so a zero goes only where it was meant for a call.
 fn may_be_wipe(insts: &[Inst], index: usize) -> bool {
     let inst = &insts[index];
-    let cleared = inst.op.effects.writes - RegSet::FLAGS;
     let zeroes = match inst.op.steps()[..] {
         [Step::Set { value, .. }] => value == 0,
-        [] => inst.operand.is_none() && cleared.intersects(RegSet::VECTORS),
+        [] => inst.operand.is_none() && inst.op.effects.writes.intersects(RegSet::VECTORS),
         _ => false,
     };
-    let last_write = insts[..index].iter().rfind(|before| before.op.effects.writes.intersects(cleared));
-    let held_memory = last_write.is_some_and(|write| write.op.effects.memory == Memory::Read);
-    zeroes && (held_memory || !insts[index..].iter().any(|after| after.op.flow.is_call()))
+    zeroes && !insts[index..].iter().any(|after| after.op.flow.is_call())
 }

@@ -6,17 +6,20 @@ use sotrim_isa::{Flow, InstSet, Mobility, Op};
 
 use crate::Context;
 
+/// An instruction with one of these may be shared as it is, but not removed or changed.
+pub const UNEXPLAINED: Marks = Marks::HANDWRITTEN.union(Marks::DELIBERATE);
+
 /// Whether the instruction at `index` may be moved, shared or replaced on its own.
 pub fn is_loose(insts: &[Inst], index: usize) -> bool {
     let inst = &insts[index];
     inst.op.effects.mobility != Mobility::Pinned
-        && !inst.marks.intersects(Marks::GLUED | Marks::KEEP)
+        && !inst.marks.intersects(Marks::GLUED | Marks::KEEP | Marks::OBSERVED)
         && !index.checked_sub(1).is_some_and(|before| insts[before].marks.contains(Marks::GLUED))
 }
 
-/// Whether it is also a compiler's work, so that nothing but its effects can matter.
+/// Whether it is also a compiler's work that the input explains, so that nothing but its effects can matter.
 pub fn is_ordinary(insts: &[Inst], index: usize) -> bool {
-    is_loose(insts, index) && !insts[index].marks.contains(Marks::HANDWRITTEN)
+    is_loose(insts, index) && !insts[index].marks.intersects(UNEXPLAINED)
 }
 
 pub fn is_kept(block: &Block) -> bool {
@@ -28,11 +31,8 @@ pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
     Inst { op, operand, ..*like }
 }
 
-/// For instructions other than calls that run with the frame of a function's entry.
+/// For instructions that run with the frame of a function's entry.
 pub fn entry_row(program: &mut Program) -> Unwind {
-    if program.arch.has_exception_index() {
-        return Unwind::DontCare;
-    }
     Unwind::Row(program.rows.intern(Row::entry(program.convention())))
 }
 

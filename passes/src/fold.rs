@@ -4,8 +4,7 @@
 //! functions, where `--icf=all` says not to care. A function that must keep its address becomes a jump.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Entries, IdVec, Identity, Placement, Program, Reached, Target};
-use sotrim_isa::Mobility;
+use sotrim_cfg::{BlockId, Entries, Handler, IdVec, Identity, Inst, Marks, Placement, Program, Reached, Target};
 
 use crate::cost::Cost;
 use crate::edit::{cut_block, is_kept, set_of};
@@ -110,8 +109,7 @@ fn is_stub(program: &Program, start: BlockId) -> bool {
 
 /// An indirect call must still land on a marker. The marker has no effect on the frame, so it can run twice.
 fn marker_len(program: &Program, start: BlockId) -> usize {
-    let first = program.blocks[start].insts.first().map(|first| first.op.effects);
-    usize::from(first.is_some_and(|effects| effects.mobility == Mobility::Pinned && effects.touched().is_empty()))
+    usize::from(program.blocks[start].insts.first().is_some_and(|first| first.op.is_landing_marker()))
 }
 
 fn become_jump(program: &mut Program, start: BlockId, body: BlockId) {
@@ -122,7 +120,7 @@ fn become_jump(program: &mut Program, start: BlockId, body: BlockId) {
     let marker = marker.zip(block.insts.first()).map(|(op, first)| crate::edit::replacing(first, op, None));
     let block = &mut program.blocks[start];
     cut_block(block, keep, Some(body));
-    block.insts.extend(marker.map(|marker| sotrim_cfg::Inst { handler: sotrim_cfg::Handler::Propagate, ..marker }));
+    block.insts.extend(marker.map(|marker| Inst { handler: Handler::Propagate, marks: Marks::empty(), ..marker }));
 }
 
 /// What may share its address with something identical.

@@ -8,7 +8,7 @@
 
 use smallvec::SmallVec;
 use sotrim_cfg::{
-    BlockId, CallGraph, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Reached, SymbolKind, Target, Unwind,
+    BlockId, CallGraph, Cases, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Reached, Target, Unwind,
 };
 use sotrim_isa::{Address, Flow, GotBase, Memory, Reg, RegSet, Step};
 
@@ -35,8 +35,6 @@ struct Analysis<'a> {
     graph: CallGraph,
     entries: Entries,
     liveness: Liveness,
-    /// The address of an ifunc may be that of its PLT entry, which a pointer then leads to.
-    has_ifuncs: bool,
     /// The registers that a call of each block may leave changed.
     clobbers: IdVec<BlockId, RegSet>,
 }
@@ -94,14 +92,8 @@ impl<'a> Analysis<'a> {
     fn new(program: &'a Program, machine: &'a dyn GotBase) -> Analysis<'a> {
         let (entries, graph) = (program.entries(), CallGraph::new(program));
         let liveness = Liveness::new(program, &entries);
-        let has_ifuncs = program
-            .symbols
-            .values()
-            .iter()
-            .any(|symbol| symbol.kind == SymbolKind::Ifunc && symbol.definition.is_some());
         let clobbers = program.blocks.side_table(RegSet::EMPTY);
-        let mut this =
-            Analysis { program, machine, graph: CallGraph::new(program), entries, liveness, has_ifuncs, clobbers };
+        let mut this = Analysis { program, machine, graph: CallGraph::new(program), entries, liveness, clobbers };
         graph.solve_backwards(|id| {
             let block = &program.blocks[id];
             let onward = program.successors(id).chain(block.landing_pads()).map(|next| this.clobbers[next]);
@@ -130,7 +122,8 @@ impl<'a> Analysis<'a> {
             (Flow::Call, Some(callee)) => self.clobbers[callee],
             (Flow::Next | Flow::Return | Flow::Trap, _) | (_, Some(_)) => RegSet::EMPTY,
             _ if Self::is_private(inst) => RegSet::ALL,
-            _ => !self.program.convention().callee_saved,
+            // `regcall` returns results in the other callee-saved registers.
+            _ => !RegSet::of(&[self.machine.plt_register(), self.program.convention().frame_pointer]),
         }
     }
 
@@ -140,10 +133,21 @@ impl<'a> Analysis<'a> {
         (self.program.convention().from_dwarf(base) == Some(reg)).then_some(distance - offset)
     }
 
+    /// A slot dies once the stack pointer is above it, as it is above all of them at a tail call.
+    fn drop_dead_slots(&self, known: &mut Holders, inst: &Inst) {
+        let top = self.slot(inst.unwind, Address::at(self.program.convention().stack_pointer, 0));
+        match (top, inst.unwind) {
+            (Some(top), _) => known.slots.retain(|slot| *slot >= top),
+            (None, Unwind::Row(_)) => {}
+            (None, Unwind::DontCare | Unwind::Absent) => known.slots.clear(),
+        }
+    }
+
     /// Moves `known` past an instruction. Gives the register if the instruction only sets that to the address.
     fn step(&self, known: &mut Holders, inst: &Inst) -> Option<Reg> {
         let convention = self.program.convention();
         let word = convention.pointer_size;
+        self.drop_dead_slots(known, inst);
         let mut set = self.machine.loaded_by(&inst.op);
         let may_move = !known.slots.is_empty() || inst.op.effects.reads.intersects(known.registers);
         for step in may_move.then(|| inst.op.steps()).into_iter().flatten() {
@@ -157,7 +161,15 @@ impl<'a> Analysis<'a> {
                     set = self.slot(inst.unwind, address).filter(|slot| known.slots.contains(slot)).map(|_| dst);
                 }
                 Step::Store { src, address, size } => {
-                    let Some(start) = self.slot(inst.unwind, address) else { continue };
+                    let Some(start) = self.slot(inst.unwind, address) else {
+                        // The stack and frame pointers reach the same slots, by distances that the row does not relate.
+                        if address.base.is_some_and(|base| convention.reserved.contains(base))
+                            && !is_push(self.program, inst)
+                        {
+                            known.slots.clear();
+                        }
+                        continue;
+                    };
                     let end = if size == 0 { i64::MAX } else { start + i64::from(size) };
                     known.slots.retain(|slot| *slot >= end || *slot + i64::from(word) <= start);
                     let is_spill = size == word && !inst.op.effects.writes.contains(convention.stack_pointer);
@@ -223,6 +235,7 @@ impl<'a> Analysis<'a> {
         mut unused: impl FnMut(usize),
     ) -> RegSet {
         let (program, insts) = (self.program, &self.program.blocks[id].insts);
+        let is_dispatch = matches!(program.blocks[id].cases, Cases::Table(_));
         let mut known = holders.clone().unwrap_or_default();
         let sets: Vec<_> = insts.iter().map(|inst| self.step(&mut known, inst)).collect();
         let mut needed = program.successors(id).fold(RegSet::EMPTY, |all, next| all | needed_at[next]);
@@ -234,12 +247,13 @@ impl<'a> Analysis<'a> {
             let onward = inst.callee().into_iter().chain(inst.handler.pad());
             needed = onward.fold(needed, |all, block| all | needed_at[block]);
             needed |= match (inst.op.flow, inst.destination()) {
+                _ if inst.is_observed() => RegSet::ALL,
                 (Flow::Next, _) | (_, Some(_)) => RegSet::EMPTY,
                 _ if Self::is_private(inst) => RegSet::ALL,
                 (Flow::Return, _) => known.registers,
-                (Flow::Call | Flow::Jump | Flow::Branch, _) => self.machine.plt_register().into(),
-                _ if self.has_ifuncs => self.machine.plt_register().into(),
-                (Flow::CallIndirect | Flow::JumpIndirect | Flow::Trap, _) => RegSet::EMPTY,
+                (Flow::JumpIndirect, _) if is_dispatch => RegSet::EMPTY,
+                // A pointer may lead to the PLT too, or to assembly that expects the address.
+                _ => self.machine.plt_register().into(),
             };
             needed = (needed - inst.op.effects.writes) | self.uses(inst);
         }
@@ -248,15 +262,18 @@ impl<'a> Analysis<'a> {
 
     /// What an instruction reads, other than to save it for the caller.
     fn uses(&self, inst: &Inst) -> RegSet {
-        let (convention, effects) = (self.program.convention(), inst.op.effects);
-        let is_push = inst.op.flow == Flow::Next
-            && effects.memory == Memory::Write
-            && effects.writes.contains(convention.stack_pointer);
-        let stored = match is_push.then(|| inst.op.steps()).as_deref() {
+        let stored = match is_push(self.program, inst).then(|| inst.op.steps()).as_deref() {
             Some([Step::Store { src: Some(src), .. }, ..]) => RegSet::from(*src),
             _ => RegSet::EMPTY,
         };
         let is_compiled = !inst.marks.contains(Marks::HANDWRITTEN);
-        effects.reads - if is_compiled { stored & self.liveness.unwinder_reads(inst.unwind) } else { RegSet::EMPTY }
+        inst.op.effects.reads
+            - if is_compiled { stored & self.liveness.unwinder_reads(inst.unwind) } else { RegSet::EMPTY }
     }
+}
+
+fn is_push(program: &Program, inst: &Inst) -> bool {
+    let effects = inst.op.effects;
+    let stack = program.convention().stack_pointer;
+    inst.op.flow == Flow::Next && effects.memory == Memory::Write && effects.writes.contains(stack)
 }

@@ -4,7 +4,7 @@
 //! under the row of the call. Where it ended by jumping to another function, the caller now calls that one.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Block, BlockId, Descent, FunctionId, Handler, Inst, Marks, Program, Reached, Ref, Unwind};
+use sotrim_cfg::{Block, BlockId, Descent, FunctionId, Handler, IdVec, Inst, Marks, Program, Reached, Ref, Unwind};
 use sotrim_isa::Flow;
 
 use crate::Context;
@@ -31,12 +31,15 @@ pub fn run(program: &mut Program, context: &mut Context) {
         worth_it[start] = saving > 0 || growth <= if context.options.stress { STRESS_GROWTH } else { -1 };
     }
     // Callees make no calls, so none of them changes here.
+    let has_handlers: IdVec<FunctionId, bool> = program.functions.ids().map(|id| program.has_handlers(id)).collect();
     for block in program.block_order().collect::<Vec<_>>() {
         for index in (0..program.blocks[block].insts.len()).rev() {
             let insts = &program.blocks[block].insts;
             let Some(callee) = insts[index].callee().filter(|&callee| worth_it[callee]) else { continue };
             let callee = program.blocks[callee].function;
-            if is_ordinary(insts, index) && fits(program, &insts[index], callee) && context.allow() {
+            // A signal may throw from the callee, and an exception table lists only calls.
+            let may_throw = has_handlers[program.blocks[block].function] && insts[index].handler != Handler::Never;
+            if !may_throw && is_ordinary(insts, index) && fits(program, &insts[index], callee) && context.allow() {
                 inline(program, block, index, callee);
             }
         }

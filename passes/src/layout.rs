@@ -94,6 +94,9 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
     let mut fed: IdVec<FunctionId, Option<FunctionId>> = program.functions.side_table(None);
     for &function in &program.function_order {
         let Some(target) = jumps_to_start(program, function) else { continue };
+        // In ARM's index, each change of frame costs more than the jump.
+        let has_rows = || program.insts_of(function).any(|inst| inst.unwind != Unwind::DontCare);
+        let may_change_frame = !(program.arch.has_exception_index() && has_rows());
         let frameless = |function: FunctionId| {
             likeness[function]
                 .as_ref()
@@ -101,7 +104,8 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
         };
         let closes_cycle = std::iter::successors(Some(target), |&at| fed[at]).any(|at| at == function);
         if !closes_cycle
-            && (frameless(function) || (feeders[target].is_empty() && likeness[function] == likeness[target]))
+            && ((may_change_frame && frameless(function))
+                || (feeders[target].is_empty() && likeness[function] == likeness[target]))
         {
             feeders[target].push(function);
             fed[function] = Some(target);

@@ -1,5 +1,9 @@
 //! Rewrites that make a program smaller, one module a pass.
 //!
+//! Each opens with the rules of soundness that it relies on, by their numbers in `docs/promises.md`. It obeys them by
+//! asking [`edit::is_loose`] and [`edit::is_ordinary`] before it touches an instruction, and the model's liveness before
+//! it takes a register.
+//!
 //! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
 
 mod addresses;
@@ -14,7 +18,6 @@ mod dead;
 mod edit;
 mod equivalence;
 mod fold;
-mod frames;
 mod gather;
 mod got;
 mod inline;
@@ -25,6 +28,7 @@ mod outline;
 mod peephole;
 mod placement;
 mod prologues;
+mod protect;
 mod relays;
 mod reorder;
 mod saves;
@@ -68,13 +72,14 @@ pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) ->
             passes = fruitful.map(|(pass, _)| pass).collect();
         }
     }
-    Ok(())
+    runner.finish()
 }
 
 /// Runs just these passes, once each.
 pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
     let mut runner = Runner::new(program, options, observe);
-    passes.iter().try_for_each(|&pass| runner.run(pass).map(drop))
+    passes.iter().try_for_each(|&pass| runner.run(pass).map(drop))?;
+    runner.finish()
 }
 
 struct Runner<'a, E> {
@@ -88,11 +93,17 @@ struct Runner<'a, E> {
 impl<'a, E> Runner<'a, E> {
     fn new(program: &'a mut Program, options: &'a Options, observe: Observer<'a, E>) -> Self {
         for &function in &options.keep {
-            for &block in &program.functions[function].blocks {
-                program.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= Marks::KEEP);
-            }
+            program.mark_function(function, Marks::KEEP);
         }
         Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
+    }
+
+    /// No option turns this off, and it needs no fuel.
+    fn finish(self) -> Result<(), E> {
+        match protect::run(self.program, &self.context.habits) {
+            0 => Ok(()),
+            rewrites => (self.observe)(Step { pass: Pass::Protect, rewrites }, self.program),
+        }
     }
 
     /// Returns how many rewrites it made.

@@ -10,6 +10,7 @@
 //! - **By a return, in place**, where there is no scratch register. See [`saves`](crate::saves).
 
 use rustc_hash::FxHashSet;
+use sotrim_cfg::intent::Habits;
 use sotrim_cfg::{
     BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections,
     Reached, Ref, Row, Rule, Target, Unwind,
@@ -47,7 +48,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let entry = entry_row(program);
     let entries = program.entries();
     let liveness = Liveness::new(program, &entries);
-    let finder = Finder { program, entries: &entries, liveness: &liveness, entry, scratch };
+    let finder = Finder { program, entries: &entries, liveness: &liveness, habits: &context.habits, entry, scratch };
     let found = program.function_order.iter().filter_map(|&function| finder.in_function(function));
     let found = found.filter(|site| {
         let slowdown = JUMPS * context.jump_price(&program.blocks[site.block].insts[site.start]);
@@ -96,6 +97,7 @@ struct Finder<'a> {
     program: &'a Program,
     entries: &'a Entries,
     liveness: &'a Liveness,
+    habits: &'a Habits,
     entry: Unwind,
     scratch: Option<Reg>,
 }
@@ -105,15 +107,21 @@ impl Finder<'_> {
         let Function { blocks, input: Some(_), set, .. } = &self.program.functions[function] else { return None };
         let convention = self.program.convention();
         let exported = self.entries[*blocks.first()?].reached.contains(Reached::EXPORTED);
-        let checked = self.program.protections.contains(Protections::BRANCH_TARGETS);
+        let may_jump = !self.program.protections.contains(Protections::BRANCH_TARGETS)
+            && self.habits.allow_indirect_jump(self.program, function);
+        let may_return = convention.link.is_none() && self.habits.allow_return(self.program, function);
+        // ARM's index has no room for the rows of a prologue.
+        if self.program.arch.has_exception_index() {
+            return None;
+        }
         let Some(scratch) = self.scratch else {
-            set.isa().push_slot(0)?;
+            set.isa().push_slot(0).filter(|_| may_return)?;
             return blocks.iter().find_map(|&block| self.in_place(block));
         };
-        let way = if !exported && !checked && set.isa().address(scratch).is_some() {
+        let way = if !exported && may_jump && set.isa().address(scratch).is_some() {
             Way::Jump
         } else {
-            convention.link.is_none().then_some(Way::Return)?
+            may_return.then_some(Way::Return)?
         };
         blocks.iter().find_map(|&block| {
             let insts = &self.program.blocks[block].insts;

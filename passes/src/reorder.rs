@@ -4,7 +4,7 @@
 //! of them can move last is moved last, and so on. It saves nothing itself: outlining and tail merging then find more.
 
 use sotrim_cfg::{BlockId, Inst, Liveness, Program, Ref};
-use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet, Step, Via};
+use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet, Via};
 
 use crate::Context;
 use crate::edit::is_ordinary;
@@ -78,9 +78,8 @@ fn agree_on_last(program: &mut Program, context: &mut Context, windows: Vec<Wind
     let offers = windows.iter().enumerate().flat_map(|(number, window)| {
         let insts = &program.blocks[window.block].insts;
         let indices = (window.start..window.end).rev().take(REACH);
-        let sinks = |&index: &usize| {
-            (index + 1..window.end).all(|later| commute(program, &insts[index], &insts[later], window.ignored))
-        };
+        let sinks =
+            |&index: &usize| (index + 1..window.end).all(|later| commute(&insts[index], &insts[later], window.ignored));
         indices.filter(sinks).map(move |index| (number, index, key(&insts[index]))).collect::<Vec<_>>()
     });
     let (mut by_inst, _) = group_by(offers, |offer| Some(offer.2));
@@ -110,28 +109,13 @@ fn agree_on_last(program: &mut Program, context: &mut Context, windows: Vec<Wind
     groups
 }
 
-fn commute(program: &Program, first: &Inst, second: &Inst, ignored: RegSet) -> bool {
+fn commute(first: &Inst, second: &Inst, ignored: RegSet) -> bool {
     let (a, b) = (first.op.effects, second.op.effects);
     let conflicts = ((a.writes & b.touched()) | (b.writes & a.touched())) - ignored;
     let is_pure = |inst: &Inst| {
         let constant = inst.operand.is_some_and(|operand| operand.via == Via::Got);
         inst.op.effects.mobility == Mobility::Free && (inst.op.effects.memory == Memory::None || constant)
     };
-    // Any other access may be volatile, and keeps its order.
-    let apart = || match (stack_slot(program, first), stack_slot(program, second)) {
-        (Some(one), Some(other)) => {
-            one.end <= other.start || other.end <= one.start || (a.memory, b.memory) == (Memory::Read, Memory::Read)
-        }
-        _ => false,
-    };
-    conflicts.is_empty() && (is_pure(first) || is_pure(second) || apart())
-}
-
-fn stack_slot(program: &Program, inst: &Inst) -> Option<std::ops::Range<i64>> {
-    let (Step::Load { address, size, .. } | Step::Store { address, size, .. }) = *inst.op.steps().first()? else {
-        return None;
-    };
-    let (base, offset) = address.plain()?;
-    let alone = inst.op.steps().len() == 1 && inst.op.effects.mobility == Mobility::Free;
-    (alone && size > 0 && base == program.convention().stack_pointer).then_some(offset..offset + i64::from(size))
+    // Any other access may be volatile or shared with another thread, on the stack too, and keeps its order.
+    conflicts.is_empty() && (is_pure(first) || is_pure(second))
 }

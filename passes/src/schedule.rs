@@ -9,6 +9,8 @@ macro_rules! passes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Pass {
             $($variant,)*
+            /// The last step, which puts protections back. It is not among [`Pass::ALL`], since it cannot be turned off.
+            Protect,
         }
 
         impl Pass {
@@ -18,18 +20,21 @@ macro_rules! passes {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Pass::$variant => $name,)*
+                    Pass::Protect => "protect",
                 }
             }
 
             pub fn summary(self) -> &'static str {
                 match self {
                     $(Pass::$variant => $summary,)*
+                    Pass::Protect => "adds the barriers, no-ops and landing pads that the final order needs",
                 }
             }
 
             pub(crate) fn run(self, program: &mut Program, context: &mut Context) {
                 match self {
                     $(Pass::$variant => crate::$module::$run(program, context),)*
+                    Pass::Protect => unreachable!("it is in no schedule"),
                 }
             }
         }
@@ -38,7 +43,7 @@ macro_rules! passes {
 
 passes! {
     Unreachable "unreachable" unreachable::run "removes functions, blocks and data that nothing reaches",
-    Calls "calls" calls::run "drops what follows calls that never return, and landing pads of calls that never throw",
+    Calls "calls" calls::run "drops the way on from calls that never return",
     Branches "branches" branches::run "shortens jumps to jumps and joins blocks",
     Fold "fold" fold::run "folds identical functions and read-only data",
     Strings "strings" strings::run "stores strings inside those that they end",
@@ -50,7 +55,6 @@ passes! {
     Dead "dead" dead::run "removes instructions whose results nothing reads",
     Peephole "peephole" peephole::run "picks shorter encodings and joins neighbours",
     Inline "inline" inline::run "inlines frameless functions that are called once or are tiny",
-    Frames "frames" frames::run "removes needless saves and restores, and makes tail calls",
     Twins "twins" twins::run "merges functions that differ in a few constants or callees",
     Stack "stack" stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
     Gather "gather" gather::run "separates prologues and epilogues from the work scheduled into them",
@@ -122,10 +126,7 @@ const THOROUGH: &[Stage] = {
     use Pass::*;
     &[
         Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
-        Stage {
-            passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Frames, Calls, Branches, Fold],
-            most_rounds: 3,
-        },
+        Stage { passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Calls, Branches, Fold], most_rounds: 3 },
         Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
         Stage { passes: &[Tails, Branches], most_rounds: 4 },
         Stage { passes: &[Prologues], most_rounds: 1 },

@@ -6,7 +6,7 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Block, BlockId, Entries, IdVec, Program, Reached};
+use sotrim_cfg::{Block, BlockId, Entries, FunctionId, IdVec, Program, Reached};
 
 use crate::Context;
 use crate::branches::branch_growth;
@@ -32,6 +32,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         entries: &entries,
         placement: &placement,
         jump_prices,
+        has_handlers: program.functions.ids().map(|id| program.has_handlers(id)).collect(),
         context,
         merges: Vec::new(),
     };
@@ -92,6 +93,7 @@ struct Planner<'a, 'b> {
     placement: &'a Placement,
     /// Of one more jump at the end of each block. A host's includes its guests'.
     jump_prices: IdVec<BlockId, Bytes>,
+    has_handlers: IdVec<FunctionId, bool>,
     context: &'a mut Context<'b>,
     merges: Vec<Merge>,
 }
@@ -120,12 +122,13 @@ impl Planner<'_, '_> {
                 self.placement.follower(block) == Some(next) && self.entries[next].predecessors.len() > 1
             })
         };
-        // Before that comes the hottest, which then takes no jump.
-        let main = staying.iter().rev().copied().max_by_key(|block| (self.jump_prices[*block], joins(block)));
-        let Some(main) = main else { return staying };
+        // Before that comes the hottest, which then takes no jump, and before all one that can host the others.
+        let merit = |block: &BlockId| (!self.in_table(*block), self.jump_prices[*block], joins(block));
+        let Some(main) = staying.iter().rev().copied().max_by_key(merit) else { return staying };
         let mut hosts = vec![main];
         for guest in staying.into_iter().filter(|&block| block != main) {
-            let choices = [hosts[hosts.len() - 1], main].map(|host| (self.saving(guest, host, len), host));
+            let nearest = Some(hosts[hosts.len() - 1]).filter(|&host| self.in_table(guest) || !self.in_table(host));
+            let choices = [nearest.unwrap_or(main), main].map(|host| (self.saving(guest, host, len), host));
             let (saving, host) = if choices[0].0 > choices[1].0 { choices[0] } else { choices[1] };
             if self.context.pays(saving) && self.context.allow() {
                 self.jump_prices[host] += self.jump_prices[guest];
@@ -135,6 +138,12 @@ impl Planner<'_, '_> {
             }
         }
         hosts
+    }
+
+    /// Whether an exception table covers the block. That lists only calls, so it cannot take in code from which a
+    /// signal could throw unhindered.
+    fn in_table(&self, block: BlockId) -> bool {
+        self.has_handlers[self.program.blocks[block].function]
     }
 
     /// The instruction before the last `len`, if an end may start there.

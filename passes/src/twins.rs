@@ -58,7 +58,9 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let price = |twin: &&Twin| context.jump_price_at(program, program.functions[twin.function].blocks[0]);
         let slowdown = |twins: &[&Twin]| twins.iter().map(price).sum::<Bytes>();
         let twins: Vec<&Twin> = group.iter().map(|(twin, _)| twin).collect();
+        let may_relay = twins.iter().all(|twin| context.habits.allow_indirect_jump(program, twin.function));
         if let Some(parameters) = parameters(program, &liveness, &twins)
+            && (may_relay || parameters.iter().all(|parameter| parameter.variety != Variety::Callee))
             && context.pays(saving(program, &twins, &parameters) - slowdown(&twins))
             && context.allow()
         {

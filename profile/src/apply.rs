@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Count, Program};
 
 use crate::format::{Profile, Runs};
-use crate::key::keys;
+use crate::key::{counted_blocks, keys};
 
 /// What a profile says about a program.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ impl Profile {
     pub fn match_with(&self, program: &Program) -> Matched {
         let mut matched = Matched { all_functions: program.function_order.len(), ..Matched::default() };
         for (&function, key) in program.function_order.iter().zip(keys(program)) {
-            let blocks = &program.functions[function].blocks;
+            let blocks = counted_blocks(program, &program.functions[function]);
             let instructions: usize = blocks.iter().map(|&block| program.blocks[block].insts.len()).sum();
             matched.all_instructions += instructions;
             let Some(runs) = self.functions.get(&key) else { continue };

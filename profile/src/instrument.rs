@@ -4,7 +4,7 @@ use sotrim_cfg::{BlockId, Entries, FunctionId, IdVec, Inst, Liveness, Marks, Pro
 use sotrim_isa::{Exclusive, Mobility, RegSet};
 
 use crate::format::{Entry, record_start};
-use crate::key::keys;
+use crate::key::{counted_blocks, keys};
 use crate::runtime::{self, Runtime};
 use crate::sequence::{Counter, Sequencer};
 
@@ -19,8 +19,9 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId], runtime: &Program)
         barred[block] = true;
     }
     // Liveness follows calls, so all of it is read before the first is added.
-    let places: Vec<_> = (program.block_order())
-        .map(|block| if barred[block] { Vec::new() } else { places(program, &entries, &liveness, block) })
+    let places: Vec<_> = (program.function_order.iter())
+        .flat_map(|&function| counted_blocks(program, &program.functions[function]))
+        .map(|&block| if barred[block] { Vec::new() } else { places(program, &entries, &liveness, block) })
         .collect();
 
     let runtime = Runtime::add(program, runtime, places.len());
@@ -29,7 +30,7 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId], runtime: &Program)
     let mut table = Vec::new();
     for (function, key) in program.function_order.clone().into_iter().zip(keys) {
         let mut uncounted = Vec::new();
-        let blocks = program.functions[function].blocks.clone();
+        let blocks = counted_blocks(program, &program.functions[function]).to_vec();
         for ((position, block), (number, places)) in blocks.into_iter().enumerate().zip(&mut numbered) {
             let counter =
                 Counter { address: runtime.counter(number), distance: number as u64 * runtime::COUNTER_BYTES };

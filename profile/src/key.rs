@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sha1::{Digest, Sha1};
-use sotrim_cfg::{BlockId, Function, Program};
+use sotrim_cfg::{BlockId, Function, Inst, Marks, Program};
+use sotrim_isa::Flow;
 
 /// Two functions with one key have the same graph, so their blocks correspond by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +19,7 @@ pub fn keys(program: &Program) -> Vec<Key> {
     let key = |function: &Function| Key {
         name: without_numbers(&function.name),
         content: content(program, function),
-        blocks: function.blocks.len(),
+        blocks: counted_blocks(program, function).len(),
     };
     program.function_order.par_iter().map(|&id| key(&program.functions[id])).collect()
 }
@@ -29,18 +30,35 @@ fn without_numbers(name: &[u8]) -> Vec<u8> {
     parts.join(&b'.')
 }
 
-/// Covers the instructions and the edges between the function's own blocks. What an operand names is left out.
+/// The blocks that have a count: all that can run.
+pub fn counted_blocks<'a>(program: &Program, function: &'a Function) -> &'a [BlockId] {
+    match function.blocks.split_last() {
+        Some((&last, others)) if program.blocks[last].is_dispatcher() => others,
+        _ => &function.blocks,
+    }
+}
+
+/// Covers the instructions and the edges between the function's own blocks. What an operand names is left out, and so
+/// is what has no bearing on the counts: a compiler's no-ops, and the way on from a trap.
 fn content(program: &Program, function: &Function) -> [u8; 8] {
     let positions: FxHashMap<BlockId, u32> = function.blocks.iter().copied().zip(1..).collect();
     let edge = |to: Option<BlockId>| to.and_then(|to| positions.get(&to)).map_or([0; 4], |at| at.to_le_bytes());
-    let mut bytes = Vec::new();
-    for &id in &function.blocks {
-        let (block, cases) = (&program.blocks[id], program.cases(id));
-        bytes.extend([block.insts.len(), cases.len()].into_iter().flat_map(|len| (len as u32).to_le_bytes()));
-        block.insts.iter().for_each(|inst| bytes.extend_from_slice(&inst.op.code));
-        bytes.extend([block.next, block.taken()].into_iter().flat_map(edge));
-        bytes.extend(cases.iter().flat_map(|&case| edge(Some(case))));
+    let counts = |inst: &&Inst| inst.marks.contains(Marks::HANDWRITTEN) || !inst.op.isa().is_padding(&inst.op);
+    let mut hash = Sha1::new();
+    for &id in counted_blocks(program, function) {
+        let block = &program.blocks[id];
+        let cases = match program.cases(id) {
+            &[only] if program.blocks[only].is_dispatcher() => program.cases(only),
+            cases => cases,
+        };
+        let ends_in_trap = block.terminator().is_some_and(|last| last.op.flow == Flow::Trap);
+        let next = if ends_in_trap { None } else { block.next };
+        let insts = block.insts.iter().filter(counts);
+        [insts.clone().count(), cases.len()].into_iter().for_each(|len| hash.update((len as u32).to_le_bytes()));
+        insts.for_each(|inst| hash.update(&*inst.op.code));
+        let edges = [next, block.taken()].into_iter().chain(cases.iter().copied().map(Some));
+        edges.for_each(|to| hash.update(edge(to)));
     }
-    let digest = Sha1::digest(&bytes);
+    let digest = hash.finalize();
     std::array::from_fn(|index| digest[index])
 }

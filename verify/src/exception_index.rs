@@ -1,9 +1,9 @@
-//! ARM's `.ARM.exidx`: the frame and the handler that an unwinder finds at each call.
+//! ARM's `.ARM.exidx`: the frame and the handler that an unwinder finds at each instruction.
 
 use gimli::Pointer;
 use goblin::elf::program_header::PT_ARM_EXIDX;
 use sotrim_cfg::{Cfa, Inst, RawFrame, Row, Rule, Target, Unwind};
-use sotrim_emit::Span;
+use sotrim_emit::{Span, UnwindPrecision};
 use sotrim_isa::DwarfReg;
 
 use crate::exceptions::ExceptionTable;
@@ -85,8 +85,10 @@ impl Checker<'_> {
                 .blocks
                 .iter()
                 .flat_map(|&id| self.program.blocks[id].insts.iter().zip(self.layout.insts_of(id)));
-            insts.filter(|(inst, _)| inst.op.flow.is_call()).try_for_each(|(inst, &span)| {
-                let checked = self.indexed_call(inst, span, find(span.end() - 2));
+            let is_exact = self.options.unwind_precision == UnwindPrecision::Instructions;
+            let matters = |inst: &Inst| inst.op.flow.is_call() || (is_exact && inst.unwind != Unwind::DontCare);
+            insts.filter(|(inst, _)| matters(inst)).try_for_each(|(inst, &span)| {
+                let checked = self.indexed(inst, span, find(span.end() - 2));
                 checked.blame(|| format!("function {} at {:#x}", function.name, span.address))
             })
         })
@@ -135,7 +137,7 @@ impl Checker<'_> {
             .collect())
     }
 
-    fn indexed_call(&self, inst: &Inst, span: Span, entry: Option<Entry>) -> Checked {
+    fn indexed(&self, inst: &Inst, span: Span, entry: Option<Entry>) -> Checked {
         let word = self.second_word(entry)?;
         let Some(entry) = entry.filter(|_| word != CANNOT_UNWIND) else {
             require!(inst.unwind.row().is_none(), "it has no unwind row");
@@ -162,6 +164,6 @@ impl Checker<'_> {
             let (found, expected) = (row(&opcodes)?, &self.program.rows[id]);
             require!(found == *expected, "its unwind row is {found:?}, not {expected:?}");
         }
-        self.handler(inst.handler, span.end() - 1, table.as_ref())
+        if inst.op.flow.is_call() { self.handler(inst.handler, span.end() - 1, table.as_ref()) } else { Ok(()) }
     }
 }

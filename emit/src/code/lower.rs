@@ -1,7 +1,7 @@
 //! Turns the edges between blocks into jumps, where the order of the blocks does not make them needless.
 
 use rayon::prelude::*;
-use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Ref, Unwind};
+use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Reached, Ref, Unwind};
 use sotrim_isa::Flow;
 
 use super::{Body, Ending, Item, LoweredBlock, Unit, inline_tables};
@@ -21,6 +21,9 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
     let mut numbers = program.blocks.side_table(0u32);
     let mut here = 1;
     let mut following_set = None;
+    let entries = program.entries();
+    // Whether the program can see the address that `here` stands for.
+    let mut seen = 0;
     for function in program.function_order.iter().rev().map(|&id| &program.functions[id]) {
         if following_set.replace(function.set) != Some(function.set) {
             here += 1;
@@ -29,7 +32,9 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
         for (index, &id) in function.blocks.iter().enumerate().rev() {
             let block = &program.blocks[id];
             let follows = |block: BlockId| numbers[block] == here;
-            let needs_bytes = empty && index == 0 && block.insts.is_empty();
+            // Two labels that the program can compare stay apart, and so do two functions.
+            let is_seen = entries[id].reached.intersects(Reached::UNSEEN);
+            let needs_bytes = block.insts.is_empty() && ((empty && index == 0) || (is_seen && seen == here));
             endings[id] = match block.next {
                 None if needs_bytes => Ending::Trap,
                 None => Ending::Plain,
@@ -42,6 +47,9 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
                 empty = false;
             }
             numbers[id] = here;
+            if is_seen {
+                seen = here;
+            }
         }
         if function.align > function.set.isa().alignment().into() {
             here += 1;
@@ -67,7 +75,9 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
     let mut unit = Unit::new(Body::Function(id), Role::Text, function.set, function.align.max(isa.alignment().into()));
     for &id in &function.blocks {
         let (block, ending) = (&program.blocks[id], endings[id]);
-        let follows_gap = !unit.open_ended && !unit.items.is_empty();
+        // A barrier stays right after what it guards.
+        let follows_gap =
+            !unit.open_ended && unit.items.last().is_some_and(|last| !last.inst().marks.contains(Marks::FENCED));
         unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending, follows_gap });
         unit.items.extend(block.insts.iter().map(Item::of));
         let added = match ending {
@@ -81,7 +91,9 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         };
         unit.items.extend(added.map(Item::made));
         unit.items.extend(inline_tables::items(program, block, function.set));
-        unit.open_ended = block.next.is_some() && ending != Ending::Jump;
+        if !block.is_dispatcher() {
+            unit.open_ended = block.next.is_some() && ending != Ending::Jump;
+        }
     }
     unit.own_items = unit.items.len();
     unit

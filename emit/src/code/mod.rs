@@ -1,6 +1,7 @@
 //! All executable bytes, as one list of units whose instructions grow until each reaches its operand.
 
 mod erratum;
+mod gaps;
 mod inline_tables;
 mod lower;
 mod neighbours;
@@ -203,6 +204,7 @@ pub struct Code<'a> {
     pub units: Vec<Unit<'a>>,
     pub plt: Plt,
     far_plt: bool,
+    has_filled_gaps: bool,
     /// The thunk that a branch goes to in place of its target.
     routes: FxHashMap<Referrer, ItemId>,
     /// The thunks on the way to each target.
@@ -248,6 +250,7 @@ impl<'a> Code<'a> {
             units,
             plt: Plt::default(),
             far_plt: false,
+            has_filled_gaps: false,
             routes: FxHashMap::default(),
             thunks: FxHashMap::default(),
             veneers: FxHashMap::default(),

@@ -1,22 +1,22 @@
 //! ARM's `.ARM.exidx` and `.ARM.extab`.
 //!
-//! An entry of the index gives one frame to all code up to the next entry. Only calls need theirs, so an entry runs
-//! on, across functions, for as long as the calls agree.
+//! An entry of the index gives one frame to all code up to the next entry. A prologue or an epilogue has no true frame
+//! in any such index, so an entry runs on, across functions, for as long as the other instructions agree.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Cfa, Handler, RawFrame, Ref, Row, RowId, Rule, Unwind};
-use sotrim_isa::Via;
+use sotrim_cfg::{Cfa, Handler, Origin, RawFrame, Ref, Row, RowId, Rule, Unwind};
 use sotrim_isa::arm::unwind::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
+use sotrim_isa::{Flow, Via};
 
 use super::frames::resolve;
 use super::lsda::{self, Claim, Meaning, claims};
 use super::walk::{Outcome, Site};
 use super::{Blob, Context, DATA_RELATIVE, PC_RELATIVE, Pointee, SDATA4, UDATA4};
 use crate::addresses::Addresses;
-use crate::code::{Body, Code, Unit};
+use crate::code::{Body, Code, Item, Unit};
 use crate::elf::Put;
 use crate::sections::Role;
-use crate::{Error, Frames};
+use crate::{Error, Frames, UnwindPrecision};
 
 /// A personality routine reads the call sites from the start, so their number is limited.
 const MOST_LANDINGS: usize = 64;
@@ -41,7 +41,7 @@ pub struct Index {
     shared: FxHashMap<Vec<u8>, usize>,
 }
 
-/// Calls that one entry will cover.
+/// Code that one entry will cover.
 struct Range {
     start: u64,
     end: u64,
@@ -51,7 +51,27 @@ struct Range {
     landings: usize,
 }
 
+/// A jump that the layout added cannot fault, and is not worth an entry of its own.
+fn needs_entry(context: &Context, item: &Item) -> bool {
+    let inst = item.inst();
+    let is_added_jump = inst.op.flow == Flow::Jump && inst.origin == Origin::NONE;
+    let is_exact = context.options.unwind_precision == UnwindPrecision::Instructions;
+    inst.unwind != Unwind::DontCare && (inst.op.flow.is_call() || (is_exact && !is_added_jump))
+}
+
 impl Range {
+    fn add(&mut self, site: Site) {
+        match self.sites.last_mut() {
+            Some(last) if (last.outcome, site.outcome) == (Outcome::Propagate, Outcome::Propagate) => {
+                (last.end, last.within.1) = (site.end, site.within.1);
+            }
+            last => {
+                self.landings += usize::from(last.is_some_and(|last| last.outcome != site.outcome));
+                self.sites.push(site);
+            }
+        }
+    }
+
     fn admits(&self, context: &Context, row: Option<RowId>, site: &Site) -> bool {
         let agrees = |(claim, meaning)| self.claimed.get(&claim).is_none_or(|&known| known == meaning);
         let same_function = self.end > site.within.0;
@@ -78,9 +98,8 @@ impl Index {
                 index.close(context, open.take())?;
                 index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));
             }
-            for item in
-                unit.items.iter().filter(|item| item.inst().op.flow.is_call() && item.inst().unwind != Unwind::DontCare)
-            {
+            let has_handlers = unit.items.iter().any(|item| item.inst().handler.actions().is_some());
+            for item in unit.items.iter().filter(|item| needs_entry(context, item)) {
                 let (inst, start) = (item.inst(), unit.offset + u64::from(item.offset));
                 let (end, within) = (start + u64::from(item.len), (unit.offset, unit.offset + unit.size));
                 let outcome = match inst.handler {
@@ -88,7 +107,8 @@ impl Index {
                     Handler::Unlisted(actions) => Outcome::Unlisted(actions),
                     Handler::Land { pad, actions, args_size } => Outcome::Land { pad: blocks[pad], actions, args_size },
                 };
-                let site = Site { start, first_needed: end - 1, end, outcome, within };
+                let is_call = inst.op.flow.is_call();
+                let site = Site { start, first_needed: if is_call { end - 1 } else { start }, end, outcome, within };
                 let row = inst.unwind.row();
                 if !open.as_ref().is_some_and(|range| range.admits(context, row, &site)) {
                     let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset);
@@ -99,8 +119,10 @@ impl Index {
                 let range = open.as_mut().expect("a range was opened");
                 range.end = end;
                 range.claimed.extend(outcome.actions().into_iter().flat_map(|id| claims(&context.program.actions[id])));
-                range.landings += usize::from(range.sites.last().is_some_and(|last| last.outcome != outcome));
-                range.sites.extend((inst.handler != Handler::Never).then_some(site));
+                // A function that had no table let an exception pass from any instruction, as a signal may throw.
+                if !has_handlers || (is_call && inst.handler != Handler::Never) {
+                    range.add(site);
+                }
             }
         }
         index.close(context, open)?;

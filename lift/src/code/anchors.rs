@@ -9,10 +9,10 @@ use sotrim_cfg::{
     Contents, Data, DataFixup, Identity, Label, LabelKind, Marker, Opaque, Origin, Placement, Producer, Program,
     RawCie, RawFrame, Ref, Target, Unwind,
 };
-use sotrim_isa::{Address, Base, Field, Fixup, Flow, GotBase, Op, Reg, Step, Via};
+use sotrim_isa::{Address, Base, Field, Fixup, Flow, GotBase, Op, Reg, RegSet, Step, Via};
 
 use super::reason::Reason;
-use super::unit::{Instruction, Kind, Landing, Place, Unit};
+use super::unit::{Kind, Landing, Place, Unit};
 
 const GOT: Target = Target::Marker(Marker::Got);
 
@@ -33,15 +33,19 @@ pub fn replace(program: &Program, unit: &mut Unit) -> Result<(), Reason> {
         anchors.get_mut(&place).ok_or(Reason::Anchor)?.2 = true;
         sums.push(index);
     }
-    if !anchors.values().all(|&(index, reg, is_summed)| is_summed && serves_only_sum(machine, unit, index, reg)) {
+    if !anchors
+        .values()
+        .all(|&(index, reg, is_summed)| is_summed && serves_only_sum(program, machine, unit, index, reg))
+    {
         return Err(Reason::Anchor);
     }
     for index in sums {
         let isa = unit.insts[index].op.isa();
         let mut padding = [0];
         isa.pad(&mut padding);
-        (unit.insts[index].op, unit.insts[index].operand) =
-            (isa.decode(&padding, None).map_err(|_| Reason::Anchor)?.op, None);
+        let sum = &mut unit.insts[index];
+        sum.op = isa.decode(&padding, None).map_err(|_| Reason::Anchor)?.op;
+        (sum.operand, sum.is_spent) = (None, true);
     }
     let mut popped = Vec::new();
     for &(index, reg, _) in anchors.values() {
@@ -91,17 +95,35 @@ fn top_loaded(program: &Program, op: &Op) -> Option<Reg> {
     }
 }
 
-/// A compiler has one use for an anchor, but may copy or spill the value first, or put the sum in another block.
-fn serves_only_sum(machine: &dyn GotBase, unit: &Unit, index: usize, reg: Reg) -> bool {
-    let mut following = unit.insts[index + 1 + usize::from(calls_next(unit, index))..].iter();
-    let Some(user) = following.find(|inst| inst.op.flow != Flow::Next || inst.op.effects.touched().contains(reg))
-    else {
-        return false;
-    };
-    let only_moves =
-        |user: &Instruction| matches!(user.op.steps()[..], [Step::Copy { .. } | Step::Store { src: Some(_), .. }]);
-    machine.anchor_sum(&user.op).is_some_and(|(summed, _)| summed == reg)
-        || (unit.kind == Kind::Compiled && (user.op.flow != Flow::Next || only_moves(user)))
+/// A compiler has one use for an anchor, but may copy or spill the value first, or put the sum in another block. Inline
+/// assembly may have other uses, so the value is followed to the end of its block.
+fn serves_only_sum(program: &Program, machine: &dyn GotBase, unit: &Unit, index: usize, reg: Reg) -> bool {
+    let convention = program.convention();
+    let frame = [convention.stack_pointer, convention.frame_pointer];
+    let (mut holders, mut is_summed) = (RegSet::from(reg), false);
+    for inst in &unit.insts[index + 1 + usize::from(calls_next(unit, index))..] {
+        let effects = inst.op.effects;
+        if holders.is_empty() {
+            return true;
+        }
+        if inst.op.flow != Flow::Next {
+            return !is_summed && unit.kind == Kind::Compiled && inst.op.flow != Flow::Return;
+        }
+        let mut copied = RegSet::EMPTY;
+        if machine.anchor_sum(&inst.op).is_some_and(|(summed, _)| holders.contains(summed)) {
+            is_summed = true;
+        } else if effects.reads.intersects(holders) {
+            match inst.op.steps()[..] {
+                _ if unit.kind != Kind::Compiled => return false,
+                [Step::Copy { dst, .. }] => copied = dst.into(),
+                [Step::Store { src: Some(_), address, .. }]
+                    if address.plain().is_some_and(|(base, _)| frame.contains(&base)) => {}
+                _ => return false,
+            }
+        }
+        holders = (holders - effects.writes) | copied;
+    }
+    holders.is_empty()
 }
 
 /// Gives each instruction that [`replace`] made the routine that it calls.

@@ -1,4 +1,4 @@
-//! What 32-bit ARM adds to a unit: literals and tables among the code, and frames that hold only at calls.
+//! What 32-bit ARM adds to a unit: literals and tables among the code, and one frame for the whole of a function.
 
 use sotrim_cfg::{
     Cfa, Contents, Data, DataFixup, Identity, LabelKind, Opaque, Placement, Program, RawCie, RawFrame, Ref, Row, Rule,
@@ -12,7 +12,7 @@ use sotrim_isa::{InstSet, Via};
 use super::decode::unbiased;
 use super::lsda;
 use super::reason::Reason;
-use super::unit::{Instruction, Kind, Landing, Place, Unit};
+use super::unit::{Instruction, Kind, Place, Unit};
 
 /// Vector loads may ask for this much alignment.
 const MOST_CONSTANT_ALIGNMENT: u32 = 32;
@@ -28,6 +28,8 @@ pub struct Embedded {
     pub constant_uses: Vec<(usize, usize, i64)>,
     /// What the unit needs if it stays opaque, each with the bias that leads to the place that it means.
     pub relocations: Vec<(DataFixup, i32)>,
+    /// The instructions that each entry of the index covers, with its row.
+    pub rows: Vec<(std::ops::Range<usize>, u32)>,
 }
 
 impl Embedded {
@@ -110,17 +112,9 @@ pub fn decode(data: &Data, states: &[(u32, Option<Arm>)], unit: &mut Unit) -> Re
                 embedded.constant_uses.push((index, number, (offset - function.constants[number].start).into()));
             }
         }
-        let (offset, len, op) = (item.offset, item.len, item.op);
-        unit.insts.push(Instruction {
-            offset,
-            len,
-            op,
-            operand,
-            bias,
-            row: None,
-            args_size: 0,
-            landing: Landing::Propagate,
-        });
+        let inst = Instruction::new(item.offset, item.len, item.op, operand, bias);
+        let is_spent = inst.is_padding() && !section[item.offset as usize..].starts_with(&item.op.code);
+        unit.insts.push(Instruction { is_spent, ..inst });
     }
     embedded.relocations.sort_by_key(|(fixup, _)| fixup.offset);
     unit.embedded = Some(Box::new(embedded));
@@ -143,7 +137,7 @@ fn constant(data: &Data, section: &[u8], bytes: &std::ops::Range<u32>) -> Data {
     }
 }
 
-/// Gives the calls that an entry of the index covers their row and their handlers.
+/// Notes the row of an entry of the index, which is sure to hold at the calls, and gives those their handlers.
 pub fn read_frame(program: &Program, opaque: &Opaque, frame: &RawFrame, unit: &mut Unit) -> Result<(), Reason> {
     if frame.instructions == CANNOT_UNWIND.to_le_bytes() {
         return Ok(());
@@ -154,6 +148,9 @@ pub fn read_frame(program: &Program, opaque: &Opaque, frame: &RawFrame, unit: &m
     let rules = saved.into_iter().map(|(reg, offset)| (reg, Rule::At(offset))).collect();
     unit.rows.push(Row { cfa: Cfa::Offset { base, offset: size }, rules, return_address_signed: false });
     let (covered, row) = (unit.indices(frame.offset..frame.offset + frame.size), unit.rows.len() as u32 - 1);
+    if let Some(embedded) = &mut unit.embedded {
+        embedded.rows.push((covered.clone(), row));
+    }
     unit.insts[covered].iter_mut().filter(|inst| inst.op.flow.is_call()).for_each(|inst| inst.row = Some(row));
     let Some(Handlers { personality, table }) = handlers else { return Ok(()) };
     let cie = RawCie { personality: Some(personality), ..frame.cie.clone() };

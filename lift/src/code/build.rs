@@ -9,7 +9,7 @@ use sotrim_isa::{Exclusive, Flow, Via};
 use super::callees::Callees;
 use super::judge::Analysis;
 use super::moves::Moves;
-use super::outline::{Outline, continues, is_dropped, lifted_point};
+use super::outline::{Outline, continues, lifted_point};
 use super::unit::{Code, Destination, Kind, Landing, Point, Unit, UnitId};
 use super::uses::Survey;
 use super::verdicts::Verdicts;
@@ -39,6 +39,10 @@ impl Numbering {
     fn exit(&self, index: usize) -> BlockId {
         let exits = &self.outline.exits;
         BlockId::new(self.first_block + self.outline.blocks.len() + exits.partition_point(|&exit| exit < index))
+    }
+
+    fn dispatcher(&self) -> Option<BlockId> {
+        self.outline.has_dispatcher.then(|| BlockId::new(self.first_block + self.outline.block_count() - 1))
     }
 
     fn function(&self, index: usize) -> FunctionId {
@@ -75,6 +79,11 @@ impl Builder<'_> {
             let from = start.with(exit.min(unit.insts.len() - 1));
             let to = self.code.destination(from).filter(|_| from.index == exit).unwrap_or(self.code.after(id));
             blocks.push(Block::new(numbering.function(exit), vec![self.exit(from, to)], None));
+        }
+        if outline.has_dispatcher {
+            let labels = self.survey.labels(self.survey.cluster_of[id]).into_iter().map(|at| self.block_at(at));
+            let empty = Block::new(numbering.function(unit.insts.len()), Vec::new(), None);
+            blocks.push(Block { cases: Cases::Labels(labels.collect()), ..empty });
         }
         let mut functions: Vec<_> = outline.functions.iter().map(|&index| self.function(start.with(index))).collect();
         for (number, block) in blocks.iter().enumerate() {
@@ -117,16 +126,11 @@ impl Builder<'_> {
         let is_insignificant =
             labels().count() > 0 && labels().all(|label| label.kind == LabelKind::Function(Identity::Insignificant));
         let set = code[start].op.set;
-        let had = 1 << (data.phase.wrapping_add(code[start].offset) | data.align.max(1)).trailing_zeros();
+        let had = code.alignment_at(unit.place(code[start].offset));
         let is_taken = self.survey.uses[start.unit].taken.binary_search(&start.index).is_ok();
-        let align = if had > SPEED_ALIGNMENT || (is_taken && unit.kind == Kind::Handwritten) {
-            had
-        } else if is_taken && (code.recovered.is_some() || labels().any(|label| label.name.starts_with(b"_Z"))) {
-            // The low bit of a pointer to a member function says that it is virtual.
-            had.min(2)
-        } else {
-            1
-        };
+        // In a linked library, a function may be aligned by chance as far as any other is on purpose.
+        let is_for_speed = had <= SPEED_ALIGNMENT || code.recovered.is_some();
+        let align = if is_taken || !is_for_speed { had } else { 1 };
         Function {
             name: name.clone(),
             input: data.input,
@@ -147,7 +151,7 @@ impl Builder<'_> {
         };
         let mut block =
             Block::new(numbering.function(first.index), Vec::with_capacity(end - first.index), Some(following));
-        for at in (first.index..end).map(|index| first.with(index)).filter(|&at| !is_dropped(code, analysis, at)) {
+        for at in (first.index..end).map(|index| first.with(index)).filter(|&at| !analysis.padding.drops(code, at)) {
             let mut inst = self.inst(at);
             inst.marks.set(Marks::GLUED, glued.binary_search(&at.index).is_ok());
             block.next = continues(code, self.callees, at).then_some(following);
@@ -163,6 +167,10 @@ impl Builder<'_> {
                 _ => {}
             }
             block.insts.push(inst);
+        }
+        // Only padding followed it.
+        if let Some(last) = block.insts.last_mut() {
+            last.marks.remove(Marks::GLUED);
         }
         block
     }
@@ -186,12 +194,8 @@ impl Builder<'_> {
         if let Some(start) = walked.dispatches.get(&jump) {
             return Cases::Table(self.table(jump, walked.tables.range(..start).count()));
         }
-        let labels = self.survey.labels(self.survey.cluster_of[jump.unit]);
-        if labels.is_empty() {
-            Cases::None
-        } else {
-            Cases::Labels(labels.into_iter().map(|at| self.block_at(at)).collect())
-        }
+        let first = self.survey.clusters[self.survey.cluster_of[jump.unit]][0];
+        self.numberings[first].dispatcher().map_or(Cases::None, |dispatcher| Cases::Labels(vec![dispatcher]))
     }
 
     /// The instruction that takes control from `from` to where there is no block.
@@ -225,6 +229,7 @@ impl Builder<'_> {
         marks.set(Marks::HANDWRITTEN, is_handwritten);
         marks.set(Marks::RED_ZONE, analysis.uses_red_zone);
         marks.set(Marks::PRIVATE_CONVENTION, is_private);
+        marks.set(Marks::FENCED, analysis.padding.fenced.contains(&at));
         marks
     }
 
@@ -239,8 +244,7 @@ impl Builder<'_> {
                 (decoded.op, decoded.operand.map(|operand| self.moves.apply(operand, 0)).or_else(|| self.embedded(at)))
             }
         };
-        let unwind = match decoded.row {
-            None if code.program.arch.has_exception_index() && !op.flow.is_call() => Unwind::DontCare,
+        let unwind = match decoded.row.or_else(|| code.units[at.unit].body_row(at.index)) {
             None => Unwind::Absent,
             Some(_) if analysis.walked.refuted.contains(&at) => Unwind::DontCare,
             Some(row) => Unwind::Row(numbering.rows[row as usize]),

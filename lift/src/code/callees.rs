@@ -104,6 +104,10 @@ impl Callees {
         self.outlined[unit]
     }
 
+    pub fn is_landing_pad(&self, point: Point) -> bool {
+        self.pads.contains(&point)
+    }
+
     pub fn seldom_returns(&self, code: &Code, call: Point) -> bool {
         code[call].operand.is_some_and(|callee| self.called_last.contains(&callee))
     }

@@ -42,7 +42,11 @@ impl Change {
         cases: Cases,
     ) -> Change {
         let program = code.program;
-        let outline = |unit: UnitId| Outline::new(code, callees, &analyses[survey.cluster_of[unit]], verdicts, unit);
+        let outline = |unit: UnitId| {
+            let cluster = survey.cluster_of[unit];
+            let has_dispatcher = survey.clusters[cluster][0] == unit && !survey.labels(cluster).is_empty();
+            Outline { has_dispatcher, ..Outline::new(code, callees, &analyses[cluster], verdicts, unit) }
+        };
         let outlines =
             (0..code.units.len()).into_par_iter().map(|unit| verdicts.is_lifted(unit).then(|| outline(unit)));
         let mut numberings = number(program, outlines.collect());
@@ -167,7 +171,7 @@ fn number(program: &Program, outlines: Vec<Option<Outline>>) -> Vec<Numbering> {
     let numbering = |outline: Option<Outline>| {
         let outline = outline.unwrap_or_default();
         let (first_block, first_function) = (blocks, functions);
-        blocks += outline.blocks.len() + outline.exits.len();
+        blocks += outline.block_count();
         functions += outline.functions.len();
         Numbering { outline, first_block, first_function, ..Numbering::default() }
     };

@@ -9,7 +9,7 @@ use sotrim_isa::arm::Arm;
 use sotrim_isa::{Arch, DecodeError, InstSet, RelocKind, Via};
 
 use super::reason::Reason;
-use super::unit::{Instruction, Kind, Landing, Place, Unit, has_slot};
+use super::unit::{Instruction, Kind, Place, Unit, has_slot};
 use super::{anchors, arm, lsda, rows};
 
 struct Section<'a> {
@@ -193,7 +193,7 @@ impl Section<'_> {
         if operand.is_some() != op.fixup.is_some() {
             return Err(DecodeError::Relocation);
         }
-        Ok(Instruction { offset, len, op, operand, bias, row: None, args_size: 0, landing: Landing::Propagate })
+        Ok(Instruction::new(offset, len, op, operand, bias))
     }
 }
 

@@ -1,10 +1,11 @@
 //! Decides from a cluster's frames whether it can be lifted, and with which marks.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::TableForm;
 use sotrim_isa::{Flow, RegSet};
 
 use super::callees::Callees;
+use super::padding::Padding;
 use super::reason::Reason;
 use super::tables::Replacement;
 use super::unit::{Code, Kind, Point, UnitId};
@@ -14,6 +15,7 @@ use super::walk::{Walked, walk};
 #[derive(Default)]
 pub struct Analysis {
     pub walked: Walked,
+    pub padding: Padding,
     /// Of each table, in order.
     pub forms: Vec<TableForm>,
     /// With the number of the table.
@@ -30,8 +32,10 @@ pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) 
     }
     let mut analysis = Analysis { walked: walk(code, survey, callees, cluster), ..Analysis::default() };
     let checked = (analysis.lift_tables(code, units))
-        .and_then(|()| analysis.check_labels(code, survey, cluster))
-        .and_then(|()| analysis.check_handwritten(code, units));
+        .and_then(|()| analysis.check_labels(code, survey, callees, cluster))
+        .and_then(|()| analysis.check_handwritten(code, units))
+        .and_then(|()| Padding::new(code, callees, &analysis.walked, units))
+        .map(|padding| analysis.padding = padding);
     analysis.walked.problem = analysis.walked.problem.or(checked.err());
 
     let convention = code.program.convention();
@@ -74,7 +78,7 @@ impl Analysis {
 
     /// A label may be named as the base of a table, or in data for a jump that takes it as it is. Any other use
     /// could depend on the distances between labels.
-    fn check_labels(&self, code: &Code, survey: &Survey, cluster: usize) -> Result<(), Reason> {
+    fn check_labels(&self, code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Result<(), Reason> {
         let units = &survey.clusters[cluster];
         let insts = || units.iter().flat_map(|&unit| code.points(unit));
         let mut names_itself = false;
@@ -91,7 +95,7 @@ impl Analysis {
         let has_labels = !survey.labels(cluster).is_empty();
         let has_label_jump =
             || insts().any(|(point, inst)| inst.op.flow == Flow::JumpIndirect && !self.is_dispatch(code, point));
-        if has_labels && !has_label_jump() {
+        if has_labels && !(has_label_jump() && self.owns_lists(code, survey, callees, units)) {
             return Err(Reason::LabelTaken);
         }
         if self.walked.jumps_blindly && (has_labels || names_itself || is_handwritten(code, units)) {
@@ -100,14 +104,23 @@ impl Analysis {
         Ok(())
     }
 
+    /// A list of labels that the function never names is for someone else, such as a handler that looks up a fault.
+    fn owns_lists(&self, code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> bool {
+        // A linked library may hide the name, but there a jump from inside the frame is no tail call.
+        if code.recovered.is_some() && self.walked.jumps_within_frame {
+            return true;
+        }
+        let places = |unit: UnitId| code.points(unit).filter_map(|(_, inst)| inst.place());
+        let reached: FxHashSet<UnitId> =
+            units.iter().flat_map(|&unit| places(unit)).filter_map(|to| code.unit_at(to)).collect();
+        let parts = units.iter().copied().chain(reached.into_iter().filter(|&unit| callees.is_outlined(unit)));
+        let named: FxHashSet<_> = parts.flat_map(places).map(|place| place.section).collect();
+        units.iter().flat_map(|&unit| &survey.uses[unit].label_lists).all(|list| named.contains(list))
+    }
+
     fn check_handwritten(&self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
-        for &unit in units.iter().filter(|&&unit| code.units[unit].kind == Kind::Handwritten) {
-            if self.walked.observed.uses_return_address {
-                return Err(Reason::ReturnAddress);
-            }
-            if code.points(unit).any(|(point, inst)| !self.walked.reached.contains(&point) && !inst.is_padding()) {
-                return Err(Reason::Unreached);
-            }
+        if is_handwritten(code, units) && self.walked.observed.uses_return_address {
+            return Err(Reason::ReturnAddress);
         }
         Ok(())
     }

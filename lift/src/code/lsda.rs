@@ -3,10 +3,10 @@
 use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader as _, constants as dwarf};
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Action, Actions, Data, DataFixup, Producer, Program, RawFrame, Ref, Target};
-use sotrim_isa::{Flow, Via};
+use sotrim_isa::{Flow, Memory, RegSet, Via};
 
 use super::reason::Reason;
-use super::unit::{Landing, Place, Unit};
+use super::unit::{Coverage, Instruction, Landing, Place, Unit};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -85,7 +85,7 @@ fn call_sites(
     set_landing(unit, frame.offset..frame_end, unlisted);
 
     let mut numbers = FxHashMap::default();
-    let mut covered = frame.offset;
+    let (mut covered, mut coverage) = (frame.offset, Coverage::empty());
     while !sites.is_empty() {
         let mut field = || match encoding {
             dwarf::DW_EH_PE_uleb128 => sites.read_uleb128().ok()?.try_into().ok(),
@@ -95,11 +95,18 @@ fn call_sites(
         let (start, size, pad) = (frame.offset.checked_add(field()?)?, field()?, field()?);
         let action = usize::try_from(sites.read_uleb128().ok()?).ok()?;
         let end = start.checked_add(size).filter(|&end| covered <= start && end <= frame_end)?;
+        if may_fault(program, &unit.insts[unit.indices(covered..start)]) {
+            coverage |= Coverage::OMITS_ACCESS;
+        }
         covered = end;
         let insts = &unit.insts[unit.indices(start..end)];
         let is_call = |flow| matches!(flow, Flow::Call | Flow::CallIndirect | Flow::Jump | Flow::JumpIndirect);
-        unit.guards_non_calls |= producer != Producer::Llvm
-            && !insts.first().into_iter().chain(insts.last()).all(|inst| is_call(inst.op.flow));
+        if !insts.first().into_iter().chain(insts.last()).all(|inst| is_call(inst.op.flow)) {
+            coverage |= Coverage::BOUNDED_BY_OTHERS;
+        }
+        if pad != 0 && may_fault(program, insts) {
+            coverage |= Coverage::GUARDS_ACCESS;
+        }
         if insts.last().is_some_and(|last| last.end() > end) {
             return None;
         }
@@ -117,7 +124,26 @@ fn call_sites(
         };
         set_landing(unit, start..end, landing);
     }
+    if may_fault(program, &unit.insts[unit.indices(covered..frame_end)]) {
+        coverage |= Coverage::OMITS_ACCESS;
+    }
+    // LLVM lets only calls throw, whatever it is told.
+    if producer != Producer::Llvm {
+        unit.coverage |= coverage;
+    }
     Some(())
+}
+
+/// Whether one of `insts` goes through a pointer to what may be no memory at all.
+fn may_fault(program: &Program, insts: &[Instruction]) -> bool {
+    let convention = program.convention();
+    let frame = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
+    insts.iter().any(|inst| {
+        let (flow, effects) = (inst.op.flow, inst.op.effects);
+        let pointers = effects.reads & convention.general;
+        let is_access = flow == Flow::Next && effects.memory != Memory::None && inst.operand.is_none();
+        is_access && !pointers.is_empty() && !pointers.intersects(frame)
+    })
 }
 
 fn set_landing(unit: &mut Unit, bytes: std::ops::Range<u32>, landing: Landing) {

@@ -2,7 +2,7 @@
 //!
 //! Each section is cut into units and decoded. A survey finds how the units are reached, and which share a frame.
 //! Each such cluster is walked, which finds its jump tables and proves its returns. Whatever fails stays opaque,
-//! along with what depends on it. Only then is the program changed.
+//! along with what depends on it. Only then is the program changed, and marked with what was put there on purpose.
 
 mod anchors;
 mod arm;
@@ -13,9 +13,11 @@ mod decode;
 mod erase;
 mod facts;
 mod judge;
+mod jump_rows;
 mod lsda;
 mod moves;
 mod outline;
+mod padding;
 mod pieces;
 mod reason;
 mod rows;
@@ -69,6 +71,7 @@ fn lift_with(program: &mut Program, recovered: Option<&Recovered>) -> Report {
     change(program, recovered).apply(program);
     let lifted_bytes = code_bytes - opaque_bytes(program);
     anchors::add_routines(program);
+    sotrim_cfg::intent::mark(program);
     Report { code_bytes, lifted_bytes }
 }
 

@@ -15,16 +15,35 @@ pub struct Outline {
     /// The branches that lead to no block, and so get one of their own. The number of instructions stands for
     /// running off the end.
     pub exits: Vec<usize>,
+    /// Whether the [dispatcher](sotrim_cfg::Block::is_dispatcher) of its cluster's labels comes after those.
+    pub has_dispatcher: bool,
 }
 
-/// Whether an instruction only served to align what follows it.
-pub fn is_dropped(code: &Code, analysis: &Analysis, point: Point) -> bool {
-    code[point].is_padding() && !analysis.walked.reached.contains(&point)
+impl Outline {
+    pub fn block_count(&self) -> usize {
+        self.blocks.len() + self.exits.len() + usize::from(self.has_dispatcher)
+    }
 }
 
 /// Whether control may come back to what follows an instruction.
 pub fn continues(code: &Code, callees: &Callees, point: Point) -> bool {
-    code[point].runs_on() || (code[point].op.flow.is_call() && callees.return_point(code, point).is_some())
+    match code[point].op.flow {
+        Flow::Call | Flow::CallIndirect => callees.return_point(code, point).is_some(),
+        Flow::Trap => may_resume(code, callees, point),
+        _ => code[point].runs_on(),
+    }
+}
+
+/// A signal handler may step over a trap, if what follows has the same frame.
+fn may_resume(code: &Code, callees: &Callees, trap: Point) -> bool {
+    let unit = &code.units[trap.unit];
+    let Some(next) = (trap.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding()) else {
+        return false;
+    };
+    let cfa = |index: usize| unit.row(index).map(|row| &row.cfa);
+    let follows_literals = unit.insts[trap.index..=next].windows(2).any(|pair| pair[0].end() != pair[1].offset);
+    let is_same_frame = unit.embedded.is_some() || cfa(next) == cfa(trap.index);
+    is_same_frame && !follows_literals && !callees.is_landing_pad(trap.with(next))
 }
 
 /// Where an edge from `unit` can lead. Code of another instruction set takes a jump that stays an instruction.
@@ -45,7 +64,7 @@ impl Outline {
         let (mut is_open, mut runs_on) = (false, false);
         for (point, inst) in code.points(unit) {
             let is_leader = analysis.walked.leaders.contains(&point);
-            let is_dropped = is_dropped(code, analysis, point);
+            let is_dropped = analysis.padding.drops(code, point);
             if is_leader || !(is_open || is_dropped) {
                 outline.blocks.push(point.index);
                 (is_open, runs_on) = (true, true);
@@ -56,7 +75,7 @@ impl Outline {
             }
             if !is_dropped {
                 runs_on = continues(code, callees, point);
-                is_open = runs_on && inst.op.flow != Flow::Branch;
+                is_open = runs_on && !inst.op.flow.ends_block();
             }
             if inst.op.flow == Flow::Branch
                 && code.destination(point).and_then(|to| lifted_point(code, verdicts, unit, to)).is_none()

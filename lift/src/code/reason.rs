@@ -20,6 +20,16 @@ pub enum Reason {
     Unreached,
     #[error("control runs off the end of the section")]
     RunsOff,
+    #[error("its last call may return into the next function")]
+    RunsOn,
+    #[error("its branches are padded against an erratum")]
+    AlignedBranches,
+    #[error("a thread may be cancelled at any instruction")]
+    Cancellation,
+    #[error("it is one of a row of jumps, whose addresses may be checked")]
+    JumpRow,
+    #[error("it is assembly whose address is taken")]
+    TakenAssembly,
     #[error("a reference into an instruction, into padding or out of the section")]
     StrayReference,
     #[error("its bytes are read as data")]

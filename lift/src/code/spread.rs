@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::judge::Analysis;
+use super::padding;
 use super::pieces::raw_fixup;
 use super::reason::Reason;
 use super::tables::is_from_got;
-use super::unit::{Code, Destination, Kind, Place, UnitId};
+use super::unit::{Code, Coverage, Destination, Kind, Place, UnitId};
 use super::uses::{Distance, Survey};
 use super::verdicts::Verdicts;
 
@@ -19,12 +20,20 @@ pub type Cases = FxHashMap<Place, (Place, i64)>;
 pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mut Verdicts) -> Cases {
     let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
     let ids = || 0..code.units.len();
+    let mut coverage: FxHashMap<_, Coverage> = FxHashMap::default();
     // A linked library mixes compilers, so its reader judges this by other signs.
-    let guards_non_calls = |&unit: &UnitId| code.units[unit].guards_non_calls && code.recovered.is_none();
-    let non_call: FxHashSet<_> = ids().filter(guards_non_calls).map(input).collect();
+    for unit in ids().filter(|_| code.recovered.is_none()) {
+        *coverage.entry(input(unit)).or_default() |= code.units[unit].coverage;
+    }
+    let cancels_anywhere = code.program.symbols.values().iter().any(|symbol| *symbol.name == *b"pthread_setcanceltype");
+    padding::refuse_aligned_branches(code, analyses, survey, verdicts);
     for unit in ids() {
-        if !code.units[unit].actions.is_empty() && non_call.contains(&input(unit)) {
-            verdicts.refuse(unit, Reason::NonCallExceptions);
+        if !code.units[unit].actions.is_empty() {
+            if coverage.get(&input(unit)).is_some_and(|coverage| coverage.may_throw_from_faults()) {
+                verdicts.refuse(unit, Reason::NonCallExceptions);
+            } else if cancels_anywhere {
+                verdicts.refuse(unit, Reason::Cancellation);
+            }
         }
         analyses[survey.cluster_of[unit]].walked.problem.into_iter().for_each(|reason| verdicts.refuse(unit, reason));
     }
@@ -61,7 +70,8 @@ pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mu
 /// Keeps with an opaque unit what it reaches in ways that no relocation can express.
 fn keep_neighbours(code: &Code, id: UnitId, verdicts: &mut Verdicts) {
     let unit = &code.units[id];
-    if let (Some(true), Destination::At(next)) = (unit.insts.last().map(|last| last.runs_on()), code.after(id)) {
+    let runs_on = verdicts.reason(id) == Some(Reason::RunsOn) || unit.insts.last().is_some_and(|last| last.runs_on());
+    if let (true, Destination::At(next)) = (runs_on, code.after(id)) {
         verdicts.tie(id..=next.unit, Reason::Neighbour);
     }
     for inst in &unit.insts {

@@ -103,9 +103,16 @@ pub struct Instruction {
     pub row: Option<u32>,
     pub args_size: u16,
     pub landing: Landing,
+    /// Another instruction does its work now, and `op` is a no-op in its place.
+    pub is_spent: bool,
 }
 
 impl Instruction {
+    pub fn new(offset: u32, len: u8, op: Op, operand: Option<Ref>, bias: Option<i8>) -> Instruction {
+        let landing = Landing::Propagate;
+        Instruction { offset, len, op, operand, bias, row: None, args_size: 0, landing, is_spent: false }
+    }
+
     pub fn end(&self) -> u32 {
         self.offset + u32::from(self.len)
     }
@@ -128,6 +135,27 @@ impl Instruction {
     }
 }
 
+bitflags::bitflags! {
+    /// What an exception table shows of whether instructions other than calls may throw.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Coverage: u8 {
+        /// A range starts or ends with one, which gcc does only for `-fnon-call-exceptions`.
+        const BOUNDED_BY_OTHERS = 1;
+        /// An access through a pointer has a landing pad, which may be only because it lies between calls.
+        const GUARDS_ACCESS = 1 << 1;
+        /// Such an access is in no range.
+        const OMITS_ACCESS = 1 << 2;
+    }
+}
+
+impl Coverage {
+    /// For the union over an object.
+    pub fn may_throw_from_faults(self) -> bool {
+        self.contains(Coverage::BOUNDED_BY_OTHERS)
+            || (self.contains(Coverage::GUARDS_ACCESS) && !self.contains(Coverage::OMITS_ACCESS))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub section: DataId,
@@ -142,8 +170,7 @@ pub struct Unit {
     pub actions: Vec<Actions>,
     /// On a machine that keeps data among its code.
     pub embedded: Option<Box<Embedded>>,
-    /// Whether its exception table covers more than calls.
-    pub guards_non_calls: bool,
+    pub coverage: Coverage,
     /// What was found while reading it that keeps it opaque.
     pub problem: Option<Reason>,
 }
@@ -160,7 +187,7 @@ impl Unit {
             rows: Vec::new(),
             actions: Vec::new(),
             embedded: None,
-            guards_non_calls: false,
+            coverage: Coverage::empty(),
             problem: None,
         }
     }
@@ -193,6 +220,13 @@ impl Unit {
 
     pub fn row(&self, index: usize) -> Option<&Row> {
         Some(&self.rows[self.insts.get(index)?.row? as usize])
+    }
+
+    /// On ARM, the row that the index has for an instruction other than a call. It is false in a prologue or an epilogue.
+    pub fn body_row(&self, index: usize) -> Option<u32> {
+        let rows = &self.embedded.as_ref()?.rows;
+        let (indices, row) = rows.get(rows.partition_point(|(indices, _)| indices.end <= index))?;
+        indices.contains(&index).then_some(*row)
     }
 
     pub fn starts_row(&self, index: usize) -> bool {
@@ -254,6 +288,12 @@ impl<'a> Code<'a> {
 
     pub fn points(&self, unit: UnitId) -> impl Iterator<Item = (Point, &Instruction)> {
         self.units[unit].insts.iter().enumerate().map(move |(index, inst)| (Point { unit, index }, inst))
+    }
+
+    /// The largest power of two that the address of a place is sure to be a multiple of.
+    pub fn alignment_at(&self, place: Place) -> u32 {
+        let data = &self.program.data[place.section];
+        1 << (data.phase.wrapping_add(place.offset as u32) | data.align.max(1)).trailing_zeros()
     }
 
     pub fn labels_at(&self, place: Place) -> &'a [Label] {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Data, DataFixup, LabelKind, Placement, Ref, Row, Scope, SymbolKind};
+use sotrim_cfg::{Data, DataFixup, DataId, LabelKind, Placement, Ref, Row, Scope, SymbolKind};
 use sotrim_isa::{Base, Flow, Memory, Via};
 
+use super::jump_rows;
 use super::reason::Reason;
 use super::unit::{Code, Destination, Kind, Place, Point, UnitId, has_slot};
 use super::verdicts::Verdicts;
@@ -21,6 +22,8 @@ pub struct Uses {
     pub taken: Vec<usize>,
     /// Labels whose address is held in data.
     pub labels: Vec<usize>,
+    /// The sections that hold those addresses.
+    pub label_lists: Vec<DataId>,
     /// It is entered by jumps alone, with the frame of the function that it is part of.
     pub is_fragment: bool,
 }
@@ -71,11 +74,12 @@ impl Survey {
         surveyor.find_fragments();
         surveyor.outside_code();
         surveyor.cluster();
-        let mut survey = surveyor.survey;
+        let Surveyor { mut survey, verdicts, .. } = surveyor;
         for list in survey.uses.iter_mut().flat_map(|uses| [&mut uses.called, &mut uses.taken, &mut uses.labels]) {
             list.sort_unstable();
             list.dedup();
         }
+        jump_rows::tie(code, &survey, verdicts);
         survey
     }
 
@@ -114,7 +118,7 @@ impl Surveyor<'_> {
                 // No access is wider than this.
                 self.verdicts.tie_places(code, place, place.plus(63), Reason::ReadAsData);
             }
-            None if self.code.function_at(place).is_some() => self.address(place),
+            None if self.code.function_at(place).is_some() => self.held_address(place),
             // The base of a jump table. The analysis checks that it is nothing else.
             None if unit.kind == Kind::Compiled && unit.spans(place) => {}
             None => {
@@ -151,6 +155,14 @@ impl Surveyor<'_> {
             section.start..=section.end - 1
         };
         self.verdicts.tie(units, Reason::StrayReference);
+    }
+
+    /// Notes an address that the library's own code or data holds. Assembly may copy, measure or count on from it.
+    fn held_address(&mut self, place: Place) {
+        self.address(place);
+        if let Some(unit) = self.code.unit_at(place).filter(|&unit| self.code.units[unit].kind == Kind::Handwritten) {
+            self.verdicts.refuse(unit, Reason::TakenAssembly);
+        }
     }
 
     /// Notes an address that may be called, compared or passed on.
@@ -225,9 +237,13 @@ impl Surveyor<'_> {
                         && data.opaque.is_none()
                         && (to.index > 0 || self.survey.uses[to.unit].is_fragment) =>
                 {
-                    self.survey.uses[to.unit].labels.push(to.index);
+                    let uses = &mut self.survey.uses[to.unit];
+                    uses.labels.push(to.index);
+                    if uses.label_lists.last() != Some(&at.section) {
+                        uses.label_lists.push(at.section);
+                    }
                 }
-                _ => self.address(place),
+                _ => self.held_address(place),
             }
         }
     }

@@ -27,8 +27,8 @@ pub struct Walked {
     pub problem: Option<Reason>,
     /// The instructions that control reaches other than from the one before.
     pub leaders: FxHashSet<Point>,
-    /// In handwritten code.
-    pub reached: FxHashSet<Point>,
+    /// The no-ops that follow a call are among them, since its return is taken to skip those.
+    pub unreached: FxHashSet<Point>,
     /// The instructions whose unwind row is false.
     pub refuted: FxHashSet<Point>,
     pub tables: BTreeMap<Place, Table>,
@@ -36,6 +36,8 @@ pub struct Walked {
     pub dispatches: FxHashMap<Point, Place>,
     /// Whether an indirect jump goes somewhere that is not known to be a whole pointer.
     pub jumps_blindly: bool,
+    /// Whether an indirect jump with no table is taken while the function has a frame.
+    pub jumps_within_frame: bool,
     pub observed: Observed,
     /// The registers that may not reach some return or tail call as they were at the entry.
     pub changed: RegSet,
@@ -56,6 +58,12 @@ struct Walk<'a> {
     ready: BTreeSet<Point>,
     /// Edges that may never be taken wait until all others are done. Keyed by suspicion, source and destination.
     doubtful: BTreeMap<(bool, Point, Point), Frame>,
+    /// What all jumps to labels agree on: those inside a frame, and those that may be tail calls. It is passed on only
+    /// when it changes, or the work would grow with the product of jumps and labels.
+    at_labels: [Option<Frame>; 2],
+    /// What is left of the work that the cluster may take.
+    budget: usize,
+    reached: FxHashSet<Point>,
     /// Set for the last visit, which draws the conclusions.
     is_settled: bool,
     walked: Walked,
@@ -101,6 +109,9 @@ pub fn walk(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> 
         frames: BTreeMap::new(),
         ready: BTreeSet::new(),
         doubtful: BTreeMap::new(),
+        at_labels: [None, None],
+        budget: 0,
+        reached: FxHashSet::default(),
         is_settled: false,
         walked: Walked::default(),
     };
@@ -116,7 +127,8 @@ pub fn walk(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> 
     if roots.is_empty() && !units.iter().all(|&unit| callees.is_outlined(unit)) {
         walk.refuse(Reason::Unreached);
     }
-    Walked { leaders, ..walk.walked }
+    let unreached = insts().map(|(point, _)| point).filter(|point| !walk.reached.contains(point)).collect();
+    Walked { leaders, unreached, ..walk.walked }
 }
 
 /// The instructions that are entered with a fresh frame.
@@ -141,14 +153,16 @@ fn roots(code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> V
 
 impl Walk<'_> {
     /// Finds all frames afresh, and says whether that found no new table or case. `None` past the budget.
-    fn round(&mut self, roots: &[Point], mut budget: usize) -> Option<bool> {
+    fn round(&mut self, roots: &[Point], budget: usize) -> Option<bool> {
+        (self.at_labels, self.budget) = ([None, None], budget);
         let known = (self.leaders.len(), self.table_starts.len());
         self.frames.clear();
         let entry = Frame::entry(self.code.program.convention());
         roots.iter().for_each(|&root| self.reach(root, &entry));
         loop {
             if let Some(start) = self.ready.pop_first() {
-                budget = budget.checked_sub(self.block(start, self.frames[&start].clone()))?;
+                let count = self.block(start, self.frames[&start].clone());
+                self.budget = self.budget.checked_sub(count)?;
             } else if let Some(((_, _, to), frame)) = self.doubtful.pop_first() {
                 if self.frames.get(&to).is_none_or(|known| known.agrees_with(&frame)) {
                     self.tracker.is_doubtful = true;
@@ -218,10 +232,12 @@ impl Walk<'_> {
 
     fn conclude(&mut self, at: Point, frame: &Frame) {
         let unit = &self.code.units[at.unit];
-        if unit.kind == Kind::Handwritten {
-            self.walked.reached.insert(at);
-        }
-        if !self.code[at].op.flow.is_call() && unit.row(at.index).is_some_and(|row| frame.refutes(row)) {
+        self.reached.insert(at);
+        let is_false = match unit.body_row(at.index) {
+            Some(row) => !frame.fits(&unit.rows[row as usize]),
+            None => unit.row(at.index).is_some_and(|row| frame.refutes(row)),
+        };
+        if is_false && !self.code[at].op.flow.is_call() {
             self.walked.refuted.insert(at);
         }
     }
@@ -243,6 +259,9 @@ impl Walk<'_> {
                 if let Landing::Pad { index, .. } = inst.landing {
                     self.reach(at.with(index as usize), &frame.landed(inst.args_size));
                 }
+                if returns && self.may_return_into_next(at, frame) {
+                    self.refuse(Reason::RunsOn);
+                }
                 return self.callees.return_point(code, at).filter(|_| returns);
             }
             Flow::Jump | Flow::Branch => {
@@ -262,6 +281,17 @@ impl Walk<'_> {
             Flow::Trap => {}
         }
         inst.runs_on().then(|| code.next(at))
+    }
+
+    /// A compiler ends a function with a call only if that never returns. Assembly at file scope, which looks the same,
+    /// may run on into the next function, and then has the stack as that expects it.
+    fn may_return_into_next(&self, call: Point, frame: &Frame) -> bool {
+        let (code, unit) = (self.code, &self.code.units[call.unit]);
+        let Destination::At(next) = code.after(call.unit) else { return false };
+        unit.kind == Kind::Compiled
+            && code[call].end() == unit.bytes.end
+            && !self.survey.uses[next.unit].is_fragment
+            && frame.offset_of(code.program.convention().stack_pointer) == Some(0)
     }
 
     /// Gives where a return goes. What it pops beyond the return address counts against the frame's balance, unless
@@ -417,6 +447,7 @@ impl Walk<'_> {
                 let table = Table::read(self.code, self.survey, at.unit, &self.table_starts, shape, trail);
                 let Some(table) = table.filter(|_| agrees) else { return self.refuse(Reason::IndirectJump) };
                 self.table_starts.insert(start);
+                self.budget = self.budget.saturating_sub(table.targets.len());
                 for target in table.targets.iter().copied().collect::<BTreeSet<_>>() {
                     self.leaders.insert(target);
                     self.reach(target, frame);
@@ -433,13 +464,29 @@ impl Walk<'_> {
                 if self.labels.is_empty() || frame.is_balanced() {
                     self.leave(Exit::TailCall, frame);
                 }
-                for label in self.labels.clone() {
-                    if frame.is_balanced() {
-                        self.doubt(true, at, label, frame.clone());
-                    } else {
-                        self.reach(label, frame);
-                    }
+                if !self.labels.is_empty() {
+                    self.jump_to_labels(frame);
                 }
+            }
+        }
+    }
+
+    fn jump_to_labels(&mut self, frame: &Frame) {
+        let may_be_tail_call = frame.is_balanced();
+        if self.is_settled {
+            self.walked.jumps_within_frame |= !may_be_tail_call;
+            return;
+        }
+        let agreed = &mut self.at_labels[usize::from(may_be_tail_call)];
+        if agreed.as_mut().is_some_and(|known| !known.join(frame, &mut self.tracker)) {
+            return;
+        }
+        let agreed = agreed.get_or_insert_with(|| frame.clone()).clone();
+        for label in self.labels.clone() {
+            if may_be_tail_call {
+                self.doubt(true, label, label, agreed.clone());
+            } else {
+                self.reach(label, &agreed);
             }
         }
     }

@@ -7,7 +7,6 @@
 //! A file's name ends with its machine, and `macros.inc` is assembled ahead of it.
 
 mod damage;
-mod frames;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

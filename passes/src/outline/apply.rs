@@ -1,12 +1,12 @@
 //! Makes the bodies, and puts calls in place of the sequences.
 
-use sotrim_cfg::{BlockId, Descent, Handler, Inst, Marks, Program, Ref, Rule, Unwind};
+use sotrim_cfg::{BlockId, Descent, Handler, Inst, Program, Ref, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg};
 
 use super::choose::{Outline, Site};
 use super::renaming::rename;
 use super::stream::{Item, Spot, Stream, in_body};
-use crate::edit::{add_block, add_function, end_with_jump, entry_row};
+use crate::edit::{UNEXPLAINED, add_block, add_function, end_with_jump, entry_row};
 
 pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
     let mut sites = Vec::new();
@@ -44,9 +44,10 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
         let old = *spot.inst(program);
         let op = rename(&old.op, &outline.renaming.0, &outline.renaming.1).and_then(|op| in_body(program, &op));
         let op = op.expect("only what a body can hold is chosen");
-        let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks: old.marks & Marks::HANDWRITTEN, ..old };
-        let done_for = outline.sites.iter().flat_map(|site| stream.spots(site.start + at as u32, 1));
-        let done_for = done_for.map(|spot| spot.inst(program).trace()).collect();
+        let originals = outline.sites.iter().flat_map(|site| stream.spots(site.start + at as u32, 1));
+        let marks = originals.clone().map(|spot| spot.inst(program).marks & UNEXPLAINED).collect();
+        let done_for = originals.map(|spot| spot.inst(program).trace()).collect();
+        let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks, ..old };
         inst.descent = program.lineage.record(Descent::Routine(done_for));
         last = inst.trace();
         if spot.flow == Flow::Branch {

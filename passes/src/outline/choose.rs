@@ -4,6 +4,7 @@ use std::collections::BinaryHeap;
 
 use bitvec::vec::BitVec;
 use sotrim_cfg::Program;
+use sotrim_cfg::intent::Habits;
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
@@ -50,7 +51,9 @@ struct Candidate {
 pub fn choose(program: &Program, stream: &Stream, found: Repeats, context: &mut Context) -> Vec<Outline> {
     let Repeats { suffixes, repeats } = found;
     let candidates: Vec<Candidate> = (repeats.into_iter())
-        .filter_map(|repeat| Candidate::new(program, stream, suffixes[repeat.suffixes.start as usize] as u32, repeat))
+        .filter_map(|repeat| {
+            Candidate::new(program, &context.habits, stream, suffixes[repeat.suffixes.start as usize] as u32, repeat)
+        })
         .filter(|candidate| context.pays(candidate.best_case()))
         .collect();
     let mut queue: BinaryHeap<_> = candidates
@@ -89,7 +92,7 @@ pub fn choose(program: &Program, stream: &Stream, found: Repeats, context: &mut 
 }
 
 impl Candidate {
-    fn new(program: &Program, stream: &Stream, start: u32, repeat: Repeat) -> Option<Candidate> {
+    fn new(program: &Program, habits: &Habits, stream: &Stream, start: u32, repeat: Repeat) -> Option<Candidate> {
         let len = closed_len(&stream.items[start as usize..][..repeat.lengths.end as usize - 1]);
         if len < repeat.lengths.start {
             return None;
@@ -104,7 +107,8 @@ impl Candidate {
         let skips_to_end = |(at, item): (u32, &Item)| item.spot().is_some_and(|spot| at + u32::from(spot.skips) == len);
         let returns = !last.flow.is_call() || (0..len).zip(&stream.items[start as usize..]).any(skips_to_end);
         let link = program.convention().link;
-        let exit = if returns { Cost::op(&isa.ret()) } else { 0 };
+        let barrier = if habits.fences { Cost::barrier(isa.ret().set) } else { 0 };
+        let exit = if returns { Cost::op(&isa.ret()) + barrier } else { 0 };
         Some(Candidate {
             repeat,
             len,
@@ -143,7 +147,7 @@ impl Candidate {
             let Some(first) = stream.items[start as usize].spot().filter(|_| start >= free_from) else { continue };
             let mut spare = None;
             if program.convention().link.is_some_and(|link| first.live.contains(link)) {
-                spare = spare_register(program, first.live, self.touches).filter(|_| !self.ends_in_call);
+                spare = spare_register(program, first, self.touches).filter(|_| !self.ends_in_call);
                 if spare.is_none() {
                     continue;
                 }

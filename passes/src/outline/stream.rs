@@ -11,7 +11,7 @@ use super::Matching;
 use super::renaming::{Roles, blank};
 use crate::Context;
 use crate::cost::Bytes;
-use crate::edit::is_loose;
+use crate::edit::{is_loose, is_ordinary};
 
 /// The most blocks that a branch inside a sequence may skip.
 const WIDEST_BRANCH: usize = 6;
@@ -67,10 +67,11 @@ impl Stream {
             liveness: Liveness::new(program, &entries),
             entries,
             context,
+            matching,
             saves_below_stack: program.rows.all().ids().map(|row| saves_below_stack(program, row)).collect(),
         };
-        let functions = program.function_order.par_iter().map(|&function| &program.functions[function].blocks);
-        let items: Vec<Item> = functions.flat_map_iter(|blocks| writer.function(blocks)).collect();
+        let functions = program.function_order.par_iter().filter(|&&id| context.habits.allow_return(program, id));
+        let items: Vec<Item> = functions.flat_map_iter(|&id| writer.function(&program.functions[id].blocks)).collect();
         let (mut numbers, mut fresh) = (FxHashMap::default(), 0..);
         let mut number = |token: Option<Token>| {
             let mut fresh = || fresh.next().unwrap_or(i32::MAX);
@@ -108,7 +109,7 @@ impl Stream {
         &self.registers[at as usize]
     }
 
-    pub fn spots(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &Spot> {
+    pub fn spots(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &Spot> + Clone {
         self.items[start as usize..][..len as usize].iter().filter_map(Item::spot)
     }
 }
@@ -157,6 +158,7 @@ struct Writer<'a> {
     entries: Entries,
     liveness: Liveness,
     context: &'a Context<'a>,
+    matching: Matching,
     saves_below_stack: IdVec<RowId, bool>,
 }
 
@@ -237,9 +239,11 @@ impl Writer<'_> {
             || !(inst.marks.contains(Marks::RED_ZONE)
                 || inst.unwind.row().is_some_and(|row| self.saves_below_stack[row]));
         let stays = flow == Flow::Next || flow.is_call() || (flow == Flow::Branch && inst.destination().is_some());
-        if !(stays && keeps_frame && stack_is_free && is_loose(insts, index))
-            || inst.marks.contains(Marks::PRIVATE_CONVENTION)
-        {
+        let may_move = match self.matching {
+            Matching::Exact => is_loose(insts, index),
+            Matching::Renamed => is_ordinary(insts, index),
+        };
+        if !(stays && keeps_frame && stack_is_free && may_move) || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return None;
         }
         let size = |op: &Op| op.isa().typical_size(op, flow == Flow::Branch);
@@ -264,7 +268,13 @@ fn barrier(items: &mut Vec<Item>) {
     }
 }
 
-/// A register that can hold the link register while a sequence runs.
-pub fn spare_register(program: &Program, live: RegSet, touched: RegSet) -> Option<Reg> {
-    program.convention().scratch.iter().rev().copied().find(|&reg| !(live | touched).contains(reg))
+/// A register that can hold the link register while the sequence that starts at `first` runs.
+pub fn spare_register(program: &Program, first: &Spot, touched: RegSet) -> Option<Reg> {
+    let convention = program.convention();
+    let row = first.inst(program).unwind.row().map(|row| &program.rows[row]);
+    // ARM's index cannot say that the return address is in another register.
+    if program.arch.has_exception_index() && row.is_some_and(|row| row.rule(convention.return_column).is_none()) {
+        return None;
+    }
+    convention.scratch.iter().rev().copied().find(|&reg| !(first.live | touched).contains(reg))
 }

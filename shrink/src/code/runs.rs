@@ -18,6 +18,7 @@ use crate::error::Attempt;
 use crate::exports::Exports;
 use crate::model::{self, Model, word};
 use crate::places::Places;
+use crate::read::Library;
 use crate::read::frames::{Frames, Pointer};
 
 /// What code keeps of its alignment if it stays opaque. Assembly may compute with the low bits of its addresses.
@@ -55,7 +56,7 @@ pub fn add(
     let cies: Vec<RawCie> = cies.collect::<Attempt<_>>()?;
     let lsdas: Vec<Option<Ref>> = text.regions.iter().map(|region| add_lsda(model, region)).collect::<Attempt<_>>()?;
 
-    let builder = Builder { text, survey, places: &model.places, cies: &cies, lsdas: &lsdas };
+    let builder = Builder { library: model.library, text, survey, places: &model.places, cies: &cies, lsdas: &lsdas };
     let first = runs.first().map_or(0, |run| run.id.index());
     let sections = model.program.data.values_mut()[first..].par_iter_mut();
     sections.zip(&runs).for_each(|(data, run)| builder.fill(data, run));
@@ -133,6 +134,7 @@ fn add_tables(model: &mut Model, text: &Text, tables: &[Table], hints: &mut Reco
 }
 
 struct Builder<'a> {
+    library: &'a Library<'a>,
     text: &'a Text<'a>,
     survey: &'a Survey,
     places: &'a Places,
@@ -172,6 +174,12 @@ impl Builder<'_> {
             standing.entries.iter().for_each(|&entry| label(entry, 1, "sub_"));
             self.add_fixups(data, run, region);
         }
+        // A function whose address is seen may have asked for as much alignment as its section has.
+        let section = self.library.sections.iter().find(|it| it.is_code() && it.range().contains(&run.range.start));
+        let most = section.and_then(|it| u32::try_from(it.align).ok()).filter(|it| it.is_power_of_two()).unwrap_or(1);
+        let aligned =
+            |label: &Label| 1 << ((run.range.start as u32).wrapping_add(label.offset) | most).trailing_zeros();
+        data.align = labels.iter().map(aligned).fold(data.align.max(most.min(ASSEMBLY_ALIGNMENT)), u32::max);
         data.name =
             labels.first().map_or_else(|| format!("code_{:x}", run.range.start).as_str().into(), |it| it.name.clone());
         data.phase = run.range.start as u32 % data.align;

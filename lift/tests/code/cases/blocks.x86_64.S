@@ -6,7 +6,7 @@
 // has: to=@abort...; call
 // has: function second
 // has: to=@puts...; jmp
-// has: function _Z6methodv...align=2
+// has: function _Z6methodv...align=16
 // has: function placed align=128
 // lacks: nop
 // lacks: goto placed
@@ -15,7 +15,9 @@ FUNCTION first
     je 1f
     jmp second
     .p2align 4
-1:  call abort@PLT
+1:  push %rax
+    .cfi_adjust_cfa_offset 8
+    call abort@PLT
 END first
     .p2align 4
 LOCAL second

@@ -1,16 +1,17 @@
 // test: x86_64 passes=calls
-// What follows a call that cannot return goes, also through a local function.
+// A call that cannot return has no way on, also through a local function.
 
 function fail
   save rbx
   call __stack_chk_fail@PLT
-  restore rbx
-  ret
 end fail
 
 export api
   save rbx
+  test edi, edi
+  je 1f
   call fail
+1:
   mov eax, 1
   restore rbx
   ret

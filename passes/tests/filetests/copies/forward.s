@@ -4,9 +4,8 @@
 export api
   mov x9, x1
   ldr x2, [x9, #8]
-  cbz x2, 1f
   add x10, x2, #1
   mov x0, x10
-1:
+  ldp x9, x10, [x3]
   ret
 end api

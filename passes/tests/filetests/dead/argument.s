@@ -12,7 +12,6 @@ export api
   mov esi, 7
   call helper
   mov edx, eax
-  mov esi, edx
   restore rbx
   ret
 end api

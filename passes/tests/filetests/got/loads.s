@@ -1,5 +1,6 @@
 // test: i386 passes=got
-// The load stays for the PLT and for data, goes where every call is bound here, and goes where every caller has done it. The routine that loads is opaque.
+// The load stays for the PLT, a pointer and data. It goes where every call is bound here, and where every caller has
+// done it. The routine that loads is opaque.
 .att_syntax
 .macro enter_with_got
   push %ebx; .cfi_adjust_cfa_offset 4
@@ -18,9 +19,14 @@
 export needless
   enter_with_got
   call imports@PLT
-  call *%eax
   leave_with_got
 end needless
+
+export pointer
+  enter_with_got
+  call *%eax
+  leave_with_got
+end pointer
 
 export imports
   enter_with_got

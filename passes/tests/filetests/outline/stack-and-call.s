@@ -18,3 +18,7 @@ export two
   call outside@PLT
   ud2
 end two
+
+export returns
+  ret
+end returns

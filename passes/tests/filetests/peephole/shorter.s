@@ -6,5 +6,6 @@ export api
   mov eax, 0
   sete al
   mov edx, 0
+  add edx, eax
   ret
 end api

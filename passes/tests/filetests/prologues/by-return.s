@@ -16,3 +16,7 @@ export two
   call two_outside@PLT
   ud2
 end two
+
+export returns
+  ret
+end returns

@@ -1,0 +1,70 @@
+//! Places where code outside the model may read a flag or a scratch register, which liveness otherwise takes for free.
+
+use sotrim_isa::{Flow, Memory, RegSet, Step};
+
+use crate::{BlockId, Cases, Entries, FunctionId, IdVec, Inst, Marks, Program, Reached};
+
+/// `pass_scratch` are the functions that are already known to.
+pub fn mark(program: &mut Program, entries: &Entries, pass_scratch: &IdVec<FunctionId, bool>) {
+    let scratch = RegSet::of(program.convention().scratch);
+    let everywhere = program.block_order().any(|block| relies_on_scratch(program, entries, block, scratch));
+    let sets_scratch: IdVec<FunctionId, bool> = (program.functions.ids())
+        .map(|function| program.insts_of(function).any(|inst| inst.op.effects.writes.intersects(scratch)))
+        .collect();
+    for id in program.block_order().collect::<Vec<_>>() {
+        let block = &mut program.blocks[id];
+        let is_private = everywhere || pass_scratch[block.function];
+        let is_dispatch = matches!(block.cases, Cases::Table(_));
+        let mut set = RegSet::EMPTY;
+        for inst in &mut block.insts {
+            let (flow, effects) = (inst.op.flow, inst.op.effects);
+            let is_indirect = flow == Flow::CallIndirect || (flow == Flow::JumpIndirect && !is_dispatch);
+            // No PLT stands in the way of an indirect call, so a scratch register can be its argument.
+            let has_argument = flow == Flow::CallIndirect && !(set - effects.reads).is_empty();
+            let may_read_scratch = match flow {
+                _ if is_indirect => is_private || has_argument,
+                Flow::Return => everywhere,
+                _ if !inst.is_observed() => false,
+                // A probe or a trap may have its operands anywhere. A label has none of its own.
+                _ if flow == Flow::Trap || inst.op.set.hardening().is_no_op(&inst.op) => {
+                    is_private || sets_scratch[block.function]
+                }
+                _ => is_private,
+            };
+            if may_read_scratch {
+                inst.marks |= Marks::PRIVATE_CONVENTION;
+            }
+            set = if flow.is_call() { RegSet::EMPTY } else { set | (effects.writes & scratch) };
+        }
+    }
+}
+
+/// Whether a block uses a scratch register that came through a pointer's call, in or back. It may then be a global
+/// variable, which every function in between leaves alone.
+fn relies_on_scratch(program: &Program, entries: &Entries, id: BlockId, scratch: RegSet) -> bool {
+    let reached = entries[id].reached;
+    let is_entry = reached.intersects(Reached::UNSEEN) && !reached.contains(Reached::CASE);
+    // Where arguments go in it, as the static chain does on ARM, the conventions allow for that already.
+    let scratch = scratch - program.convention().call_reads;
+    let mut inherited = if is_entry { scratch } else { RegSet::EMPTY };
+    for inst in &program.blocks[id].insts {
+        if inst.op.effects.reads.intersects(inherited) && uses_whole(program, inst, inherited) {
+            return true;
+        }
+        let is_plain_pointer = inst.op.flow == Flow::CallIndirect && !inst.marks.contains(Marks::PRIVATE_CONVENTION);
+        inherited = match inst.op.flow {
+            _ if is_plain_pointer => scratch,
+            Flow::Call | Flow::CallIndirect => RegSet::EMPTY,
+            _ => inherited - inst.op.effects.writes,
+        };
+    }
+    false
+}
+
+/// Leaves out writes of part of a register, pushes that only fill a slot, and instructions that read everything.
+fn uses_whole(program: &Program, inst: &Inst, registers: RegSet) -> bool {
+    let effects = inst.op.effects;
+    let is_push = effects.memory == Memory::Write && effects.writes.contains(program.convention().stack_pointer);
+    let is_computation = inst.op.steps().iter().any(|step| matches!(step, Step::Compute { .. }));
+    !is_push && !effects.reads.covers(RegSet::GENERAL) && (is_computation || !effects.writes.intersects(registers))
+}
