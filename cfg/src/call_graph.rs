@@ -2,7 +2,7 @@
 //!
 //! The nodes are blocks, not functions, since any block may be called and functions share blocks.
 
-use crate::{BlockId, Id, Lists, Program};
+use crate::{BlockId, Id, Lists, Program, Worklist};
 
 /// An edge leads from each block to its successors, its landing pads and the blocks that it calls.
 pub struct CallGraph {
@@ -38,21 +38,17 @@ impl CallGraph {
 
     /// Calls `update` on every block, and again on whatever leads to a block for which it returned `true`.
     pub fn solve_backwards(&self, mut update: impl FnMut(BlockId) -> bool) {
-        let mut stale = vec![true; self.users.count()];
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &block in &self.post_order {
-                if std::mem::take(&mut stale[block.index()]) && update(block) {
-                    changed = true;
-                    self.users[block.index()].iter().for_each(|&user| stale[user as usize] = true);
-                }
+        let mut pending = Worklist::new(self.post_order.clone(), self.users.count());
+        while let Some(block) = pending.pop() {
+            if update(block) {
+                self.users[block.index()].iter().for_each(|&user| pending.push(BlockId::new(user as usize)));
             }
         }
     }
 
-    /// Callers before callees, and blocks before their successors, apart from cycles.
-    pub fn forward_order(&self) -> impl Iterator<Item = BlockId> {
-        self.post_order.iter().rev().copied()
+    /// Every block: callers before callees, and blocks before their successors, apart from cycles.
+    pub fn forwards(&self) -> Worklist {
+        Worklist::new(self.post_order.iter().rev().copied().collect(), self.users.count())
     }
 }
 

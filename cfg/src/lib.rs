@@ -23,6 +23,7 @@ pub mod text;
 mod unwind;
 mod values;
 mod verify;
+mod worklist;
 
 pub use call_graph::CallGraph;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
@@ -43,3 +44,4 @@ pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, V
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
 pub use values::{Known, Value, Values};
 pub use verify::{VerifyError, verify};
+pub use worklist::Worklist;

@@ -138,7 +138,7 @@ impl Liveness {
         };
         let ((), written) = rayon::join(solve_paths, || written_before_return(program, &graph, &links));
         liveness.start_from_unseen_callers(program, entries, &written);
-        liveness.spread_callers_needs(program, &graph, &links);
+        liveness.spread_callers_needs(&graph, &links);
         liveness
     }
 
@@ -188,27 +188,21 @@ impl Liveness {
         }
     }
 
-    fn spread_callers_needs(&mut self, program: &Program, graph: &CallGraph, links: &Lists<Link>) {
-        let mut stale = program.blocks.side_table(true);
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for block in graph.forward_order() {
-                if !std::mem::take(&mut stale[block]) {
-                    continue;
-                }
-                let (own, mut after) = (self.after_return[block], Paths::default());
-                for &link in &links[block.index()] {
-                    let (needed, results) = match link {
-                        Link::Call(_) => (after.live(own), RegSet::EMPTY),
-                        _ => (own, self.scratch_results[block]),
-                    };
-                    after = self.follow(after, link);
-                    let Some(target) = link.target() else { continue };
-                    if !self.after_return[target].covers(needed) || !self.scratch_results[target].covers(results) {
-                        self.after_return[target] |= needed;
-                        self.scratch_results[target] |= results;
-                        (stale[target], changed) = (true, true);
-                    }
+    fn spread_callers_needs(&mut self, graph: &CallGraph, links: &Lists<Link>) {
+        let mut pending = graph.forwards();
+        while let Some(block) = pending.pop() {
+            let (own, mut after) = (self.after_return[block], Paths::default());
+            for &link in &links[block.index()] {
+                let (needed, results) = match link {
+                    Link::Call(_) => (after.live(own), RegSet::EMPTY),
+                    _ => (own, self.scratch_results[block]),
+                };
+                after = self.follow(after, link);
+                let Some(target) = link.target() else { continue };
+                if !self.after_return[target].covers(needed) || !self.scratch_results[target].covers(results) {
+                    self.after_return[target] |= needed;
+                    self.scratch_results[target] |= results;
+                    pending.push(target);
                 }
             }
         }

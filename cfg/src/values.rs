@@ -33,6 +33,9 @@ impl Known {
 
     /// Whether a conditional branch is taken.
     pub fn decides(&self, branch: &Inst) -> Option<bool> {
+        if branch.is_observed() {
+            return None;
+        }
         match branch.op.condition()? {
             Condition::Flags(relation) => self.compared.map(|(left, right, bits)| relation.holds(left, right, bits)),
             Condition::Bits { reg, mask, zero } => self.number(reg).map(|value| (value & mask == 0) == zero),
@@ -170,38 +173,33 @@ impl Values {
         let graph = CallGraph::new(program);
         let mut values =
             Values { summaries: Summaries::new(program, &graph), at_start: program.blocks.side_table(None) };
-        let mut stale = program.blocks.side_table(false);
         for block in program.block_order().filter(|&block| !(entries[block].reached - Reached::CALLED).is_empty()) {
-            (values.at_start[block], stale[block]) = (Some(Known::default()), true);
+            values.at_start[block] = Some(Known::default());
         }
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for id in graph.forward_order() {
-                let Some(mut known) = values.at_start[id].clone().filter(|_| std::mem::take(&mut stale[id])) else {
-                    continue;
-                };
-                let block = &program.blocks[id];
-                let mut onward = Vec::new();
-                let mut taken = None;
-                for inst in &block.insts {
-                    taken =
-                        Some(inst).filter(|inst| inst.op.flow == Flow::Branch).and_then(|branch| known.decides(branch));
-                    if let Some(callee) = inst.callee() {
-                        let mut passed = known.clone();
-                        passed.forget(inst.op.effects.writes | program.convention().call_kills);
-                        onward.push((callee, passed));
-                    }
-                    values.step(program, &mut known, inst);
+        let mut pending = graph.forwards();
+        while let Some(id) = pending.pop() {
+            let Some(mut known) = values.at_start[id].clone() else { continue };
+            let block = &program.blocks[id];
+            let mut onward = Vec::new();
+            let mut taken = None;
+            for inst in &block.insts {
+                taken = if inst.op.flow == Flow::Branch { known.decides(inst) } else { None };
+                if let Some(callee) = inst.callee() {
+                    let mut passed = known.clone();
+                    passed.forget(inst.op.effects.writes | program.convention().call_kills);
+                    onward.push((callee, passed));
                 }
-                let edges =
-                    [block.next.filter(|_| taken != Some(true)), block.taken().filter(|_| taken != Some(false))];
-                onward.extend(edges.into_iter().flatten().map(|successor| (successor, known.clone())));
-                for (target, known) in onward {
-                    let fell = match &mut values.at_start[target] {
-                        Some(old) => old.meet(&known),
-                        unseen => unseen.replace(known).is_none(),
-                    };
-                    (stale[target], changed) = (stale[target] | fell, changed | fell);
+                values.step(program, &mut known, inst);
+            }
+            let edges = [block.next.filter(|_| taken != Some(true)), block.taken().filter(|_| taken != Some(false))];
+            onward.extend(edges.into_iter().flatten().map(|successor| (successor, known.clone())));
+            for (target, known) in onward {
+                let fell = match &mut values.at_start[target] {
+                    Some(old) => old.meet(&known),
+                    unseen => unseen.replace(known).is_none(),
+                };
+                if fell {
+                    pending.push(target);
                 }
             }
         }

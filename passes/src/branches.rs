@@ -85,18 +85,23 @@ fn drop_idle_branches(program: &mut Program, context: &mut Context) {
 fn join_blocks(program: &mut Program, context: &mut Context) {
     let entries = program.entries();
     let mut joined = program.blocks.side_table(false);
-    for id in program.block_order().collect::<Vec<_>>() {
-        while let Some(next) = program.blocks[id].next.filter(|&next| next != id && !joined[id]) {
-            let (block, follower) = (&program.blocks[id], &program.blocks[next]);
-            let joinable = block.terminator().is_none()
-                && entries[next].only_predecessor().is_some()
-                && follower.function == block.function
-                && program.functions[block.function].blocks[0] != next
-                && !is_kept(follower);
-            if !joinable || !context.allow() {
-                break;
-            }
-            let follower = follower.clone();
+    let follower = |program: &Program, id: BlockId| {
+        let block = &program.blocks[id];
+        let next = block.next.filter(|&next| next != id && block.terminator().is_none())?;
+        let is_joinable = entries[next].only_predecessor().is_some()
+            && program.blocks[next].function == block.function
+            && program.functions[block.function].blocks[0] != next
+            && !is_kept(&program.blocks[next]);
+        is_joinable.then_some(next)
+    };
+    // Each chain is joined from its head, so that no instruction is moved twice.
+    let mut is_head = program.blocks.side_table(true);
+    program.block_order().filter_map(|id| follower(program, id)).for_each(|next| is_head[next] = false);
+    for id in program.block_order().filter(|&id| is_head[id]).collect::<Vec<_>>() {
+        while let Some(next) = follower(program, id)
+            && context.allow()
+        {
+            let follower = program.blocks[next].clone();
             let block = &mut program.blocks[id];
             block.insts.extend(follower.insts);
             (block.next, block.cases) = (follower.next, follower.cases);

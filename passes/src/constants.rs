@@ -10,6 +10,9 @@ use crate::Context;
 use crate::cost::Cost;
 use crate::edit::{is_ordinary, replacing, rewrite_blocks, set_of};
 
+/// How far before an indirect call the instruction that forms its target is looked for.
+const REACH: usize = 64;
+
 pub fn run(program: &mut Program, context: &mut Context) {
     let entries = program.entries();
     let (values, liveness) = rayon::join(|| Values::new(program, &entries), || Liveness::new(program, &entries));
@@ -83,7 +86,7 @@ fn direct(program: &Program, block: &Block, inst: &Inst, known: &Known, stress: 
     if inst.op.flow == Flow::JumpIndirect {
         return (set_of(program, target) == inst.op.set && block.next.is_none()).then_some(Change::GoTo(target));
     }
-    let formed_here = block.insts.iter().any(|earlier| earlier.op.effects.writes.contains(register));
+    let formed_here = block.insts.iter().rev().take(REACH).any(|earlier| earlier.op.effects.writes.contains(register));
     let pays = Cost::op(&isa.call()) <= Cost::op(&inst.op) || formed_here;
     (pays || stress).then(|| Change::Replace(replacing(inst, isa.call(), Some(Ref::branch(target)))))
 }

@@ -7,7 +7,7 @@ use sotrim_isa::{Flow, Op, Reg, RegSet, Renaming, Step};
 
 use crate::Context;
 use crate::cost::Cost;
-use crate::edit::{is_ordinary, rewrite_blocks};
+use crate::edit::{is_ordinary, remove_all, rewrite_blocks};
 
 /// How many instructions away from the copy a rewrite may reach.
 const REACH: usize = 12;
@@ -40,9 +40,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
                 removed.push(index);
             }
         }
-        for index in removed.into_iter().rev() {
-            block.insts.remove(index);
-        }
+        remove_all(&mut block.insts, &removed);
     });
 }
 

@@ -1,6 +1,7 @@
 //! Small changes to the model that several passes make.
 
 use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Block, BlockId, Cases, Function, FunctionId, Identity, Inst, Marks, Program, Ref, Row, Unwind};
 use sotrim_isa::{Flow, InstSet, Mobility, Op};
 
@@ -61,24 +62,51 @@ pub fn add_block(program: &mut Program, function: FunctionId, insts: Vec<Inst>, 
     block
 }
 
-/// Adds `block` to the layout right after `after`, in the same function.
-pub fn insert_block(program: &mut Program, after: BlockId, block: Block) -> BlockId {
-    let function = program.blocks[after].function;
-    let id = program.blocks.push(Block { function, ..block });
-    let order = &mut program.functions[function].blocks;
-    let place = order.iter().position(|&listed| listed == after).map_or(order.len(), |place| place + 1);
-    order.insert(place, id);
-    id
+/// Blocks that go into the layout right after others. They are listed all at once, in one pass over each function.
+#[derive(Default)]
+#[must_use]
+pub struct Insertions(FxHashMap<BlockId, Vec<BlockId>>);
+
+impl Insertions {
+    /// Adds `block` to the function of `after`.
+    pub fn insert(&mut self, program: &mut Program, after: BlockId, block: Block) -> BlockId {
+        let id = program.blocks.push(Block { function: program.blocks[after].function, ..block });
+        self.0.entry(after).or_default().push(id);
+        id
+    }
+
+    /// Moves the instructions from `index` on into a new block that follows, and returns it.
+    pub fn split(&mut self, program: &mut Program, id: BlockId, index: usize) -> BlockId {
+        let block = &mut program.blocks[id];
+        let (insts, cases) = (block.insts.split_off(index), std::mem::take(&mut block.cases));
+        let rest = Block { function: block.function, insts, next: block.next, cases };
+        let rest = self.insert(program, id, rest);
+        program.blocks[id].next = Some(rest);
+        rest
+    }
+
+    pub fn finish(mut self, program: &mut Program) {
+        let functions: FxHashSet<FunctionId> = self.0.keys().map(|&block| program.blocks[block].function).collect();
+        for function in functions {
+            let order = &mut program.functions[function].blocks;
+            let mut pending: Vec<BlockId> = order.drain(..).rev().collect();
+            while let Some(block) = pending.pop() {
+                order.push(block);
+                pending.extend(self.0.remove(&block).into_iter().flatten());
+            }
+        }
+    }
 }
 
-/// Moves the instructions from `index` on into a new block that follows, and returns it.
-pub fn split_block(program: &mut Program, id: BlockId, index: usize) -> BlockId {
-    let block = &mut program.blocks[id];
-    let (insts, cases) = (block.insts.split_off(index), std::mem::take(&mut block.cases));
-    let rest = Block { function: block.function, insts, next: block.next, cases };
-    let rest = insert_block(program, id, rest);
-    program.blocks[id].next = Some(rest);
-    rest
+/// Removes the instructions at `indices`, which are in any order.
+pub fn remove_all(insts: &mut Vec<Inst>, indices: &[usize]) {
+    if indices.is_empty() {
+        return;
+    }
+    let mut stays = vec![true; insts.len()];
+    indices.iter().for_each(|&index| stays[index] = false);
+    let mut stays = stays.into_iter();
+    insts.retain(|_| stays.next() == Some(true));
 }
 
 /// Ends a block after its first `len` instructions.

@@ -5,12 +5,13 @@
 //! contents are always compared.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use sotrim_cfg::{
     Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Lists, Marks, Placement,
     Program, Ref, TableForm, TableId, Target, Unwind,
 };
 use sotrim_isa::{InstSet, Op};
+
+use crate::partition::refine;
 
 /// Says whether all references to a target will be sent to the first of its class. Only then may two different
 /// addresses count as one.
@@ -164,14 +165,14 @@ impl Classes {
             };
             edges.push(describer.edges.drain(..).map(number));
         }
-        let members = refine(&mut class_of, shapes.len(), &edges);
+        let firsts = refine(class_of, shapes.len(), &edges);
         let mut classes = Classes {
             blocks: program.blocks.ids().collect(),
             tables: program.tables.ids().collect(),
             data: program.data.ids().collect(),
         };
-        for (&node, &class) in nodes.iter().zip(&class_of) {
-            match (node, nodes[members[class as usize][0] as usize]) {
+        for (&node, first) in nodes.iter().zip(firsts) {
+            match (node, nodes[first as usize]) {
                 (Node::Block(block), Node::Block(first)) => classes.blocks[block] = first,
                 (Node::Table(table), Node::Table(first)) => classes.tables[table] = first,
                 (Node::Data(data), Node::Data(first)) => classes.data[data] = first,
@@ -180,40 +181,4 @@ impl Classes {
         }
         classes
     }
-}
-
-type Members = SmallVec<[u32; 4]>;
-
-/// Splits classes until the members of each lead to the same classes. Returns each class's members, in order.
-fn refine(class_of: &mut [u32], class_count: usize, edges: &Lists<u32>) -> Vec<Members> {
-    let mut members = vec![Members::new(); class_count];
-    for (node, &class) in (0..).zip(&*class_of) {
-        members[class as usize].push(node);
-    }
-    let users = edges.inverse(|&target| Some(target as usize));
-    let mut stale: Vec<u32> = (0..class_count as u32).filter(|&class| members[class as usize].len() > 1).collect();
-    while !stale.is_empty() {
-        let mut moved: Vec<u32> = Vec::new();
-        for class in stale {
-            let mut nodes = std::mem::take(&mut members[class as usize]);
-            let classes = &*class_of;
-            let leads_to = |node: u32| edges[node as usize].iter().map(move |&target| classes[target as usize]);
-            nodes.sort_by(|&a, &b| leads_to(a).cmp(leads_to(b)));
-            let mut parts: Vec<_> =
-                nodes.chunk_by(|&a, &b| leads_to(a).eq(leads_to(b))).map(Members::from_slice).collect();
-            // The largest part keeps the name, so that the fewest users have to be looked at again.
-            parts.sort_by_key(Members::len);
-            members[class as usize] = parts.pop().unwrap_or_default();
-            for part in parts {
-                part.iter().for_each(|&node| class_of[node as usize] = members.len() as u32);
-                moved.extend(&part);
-                members.push(part);
-            }
-        }
-        stale = moved.iter().flat_map(|&node| &users[node as usize]).map(|&user| class_of[user as usize]).collect();
-        stale.retain(|&class| members[class as usize].len() > 1);
-        stale.sort_unstable();
-        stale.dedup();
-    }
-    members
 }

@@ -13,7 +13,7 @@ use sotrim_cfg::{
 use sotrim_isa::{Address, Flow, GotBase, Memory, Reg, RegSet, Step};
 
 use crate::Context;
-use crate::edit::{is_ordinary, replacing, rewrite_blocks};
+use crate::edit::{is_ordinary, remove_all, replacing, rewrite_blocks};
 
 pub fn run(program: &mut Program, context: &mut Context) {
     let Some(machine) = program.arch.got_base() else { return };
@@ -54,7 +54,7 @@ fn drop_unused(program: &mut Program, context: &mut Context, machine: &dyn GotBa
     // A load may be unused only because its copies are, so they all go together.
     if context.allow_together(unused.values().iter().map(|indices| indices.len() as u64).sum()) {
         for (block, indices) in unused.iter() {
-            indices.iter().for_each(|&index| _ = program.blocks[block].insts.remove(index));
+            remove_all(&mut program.blocks[block].insts, indices);
         }
     }
 }
@@ -80,11 +80,19 @@ fn reuse(program: &mut Program, context: &mut Context, machine: &dyn GotBase) {
         }
     }
     rewrite_blocks(program, context, |_, id, block, allow| {
-        for &(index, dst, src) in sources[id].iter().rev().filter(|_| allow()) {
-            let inst = &block.insts[index];
-            let copy = (dst != src).then(|| replacing(inst, inst.op.isa().copy(dst, src), None));
-            block.insts.splice(index..=index, copy);
+        let mut removed = Vec::new();
+        for &(index, dst, src) in sources[id].iter().rev() {
+            if !allow() {
+                break;
+            }
+            let inst = &mut block.insts[index];
+            if dst == src {
+                removed.push(index);
+            } else {
+                *inst = replacing(inst, inst.op.isa().copy(dst, src), None);
+            }
         }
+        remove_all(&mut block.insts, &removed);
     });
 }
 
@@ -190,37 +198,34 @@ impl<'a> Analysis<'a> {
         let followed =
             Reached::CASE | Reached::LANDING_PAD | if into_callees { Reached::CALLED } else { Reached::empty() };
         let mut at_start = program.blocks.side_table(None);
-        let mut stale = program.blocks.side_table(false);
         for block in program.block_order().filter(|&block| !followed.contains(self.entries[block].reached)) {
-            (at_start[block], stale[block]) = (Some(Holders::default()), true);
+            at_start[block] = Some(Holders::default());
         }
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for id in self.graph.forward_order() {
-                let Some(mut known) = at_start[id].clone().filter(|_| std::mem::take(&mut stale[id])) else { continue };
-                let mut reach = |target: BlockId, known: &Holders, kept: RegSet| {
-                    let old = at_start[target].clone();
-                    let mut met = Holders { registers: known.registers & kept, slots: known.slots.clone() };
-                    if let Some(old) = &old {
-                        met.registers &= old.registers;
-                        met.slots = old.slots.iter().copied().filter(|slot| known.slots.contains(slot)).collect();
-                    }
-                    if old.as_ref() != Some(&met) {
-                        (at_start[target], stale[target], changed) = (Some(met), true, true);
-                    }
-                };
-                for inst in &program.blocks[id].insts {
-                    if let Some(callee) = inst.callee() {
-                        reach(callee, &Holders { registers: known.registers, ..Holders::default() }, RegSet::ALL);
-                    }
-                    self.step(&mut known, inst);
-                    inst.handler
-                        .pad()
-                        .into_iter()
-                        .for_each(|pad| reach(pad, &known, program.convention().callee_saved));
+        let mut pending = self.graph.forwards();
+        while let Some(id) = pending.pop() {
+            let Some(mut known) = at_start[id].clone() else { continue };
+            let mut reach = |target: BlockId, known: &Holders, kept: RegSet| {
+                let old = at_start[target].clone();
+                let mut met = Holders { registers: known.registers & kept, slots: known.slots.clone() };
+                if let Some(old) = &old {
+                    met.registers &= old.registers;
+                    met.slots = old.slots.iter().copied().filter(|slot| known.slots.contains(slot)).collect();
                 }
-                program.successors(id).for_each(|successor| reach(successor, &known, RegSet::ALL));
+                if old.as_ref() != Some(&met) {
+                    at_start[target] = Some(met);
+                    pending.push(target);
+                }
+            };
+            for inst in &program.blocks[id].insts {
+                if let Some(callee) = inst.callee() {
+                    reach(callee, &Holders { registers: known.registers, ..Holders::default() }, RegSet::ALL);
+                }
+                self.step(&mut known, inst);
+                if let Some(pad) = inst.handler.pad() {
+                    reach(pad, &known, program.convention().callee_saved);
+                }
             }
+            program.successors(id).for_each(|successor| reach(successor, &known, RegSet::ALL));
         }
         at_start
     }

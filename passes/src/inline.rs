@@ -10,7 +10,7 @@ use sotrim_isa::Flow;
 use crate::Context;
 use crate::closed::{is_closed, is_frameless, is_plain_return};
 use crate::cost::{Bytes, Cost};
-use crate::edit::{entry_row, insert_block, is_ordinary, split_block};
+use crate::edit::{Insertions, entry_row, is_ordinary};
 
 /// Under `--stress`, the largest function that is copied into every caller.
 const STRESS_GROWTH: Bytes = 24;
@@ -31,6 +31,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         worth_it[start] = saving > 0 || growth <= if context.options.stress { STRESS_GROWTH } else { -1 };
     }
     // Callees make no calls, so none of them changes here.
+    let mut insertions = Insertions::default();
     let has_handlers: IdVec<FunctionId, bool> = program.functions.ids().map(|id| program.has_handlers(id)).collect();
     for block in program.block_order().collect::<Vec<_>>() {
         for index in (0..program.blocks[block].insts.len()).rev() {
@@ -40,10 +41,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
             // A signal may throw from the callee, and an exception table lists only calls.
             let may_throw = has_handlers[program.blocks[block].function] && insts[index].handler != Handler::Never;
             if !may_throw && is_ordinary(insts, index) && fits(program, &insts[index], callee) && context.allow() {
-                inline(program, block, index, callee);
+                inline(program, &mut insertions, block, index, callee);
             }
         }
     }
+    insertions.finish(program);
 }
 
 /// The function's size as it is, and in line. `None` if it leaves in a way that has no form in line.
@@ -81,14 +83,14 @@ fn fits(program: &Program, call: &Inst, callee: FunctionId) -> bool {
         && insts.all(|inst| is_plain_return(inst) || !inst.op.effects.writes.intersects(needed))
 }
 
-fn inline(program: &mut Program, block: BlockId, index: usize, callee: FunctionId) {
+fn inline(program: &mut Program, insertions: &mut Insertions, block: BlockId, index: usize, callee: FunctionId) {
     let returns = index + 1 < program.blocks[block].insts.len() || program.blocks[block].next.is_some();
-    let after = returns.then(|| split_block(program, block, index + 1));
+    let after = returns.then(|| insertions.split(program, block, index + 1));
     let call = program.blocks[block].insts.remove(index);
     let originals = program.functions[callee].blocks.clone();
     let mut copies = FxHashMap::default();
     originals.iter().fold(block, |before, &original| {
-        let copy = insert_block(program, before, Block::new(callee, Vec::new(), None));
+        let copy = insertions.insert(program, before, Block::new(callee, Vec::new(), None));
         copies.insert(original, copy);
         copy
     });
@@ -115,7 +117,7 @@ fn inline(program: &mut Program, block: BlockId, index: usize, callee: FunctionI
             let trap =
                 after.is_none().then(|| Inst::new(call.op.isa().trap(), call.unwind)).filter(|_| tail_call.is_none());
             let leaving = Block::new(callee, tail_call.into_iter().chain(trap).collect(), after);
-            next = Some(insert_block(program, copies[&original], leaving));
+            next = Some(insertions.insert(program, copies[&original], leaving));
         }
         let copy = &mut program.blocks[copies[&original]];
         (copy.insts, copy.next) = (insts, next);

@@ -2,8 +2,9 @@
 //!
 //! Order carries no meaning in the model, so any order is correct.
 
+use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cfa, FunctionId, IdVec, Program, Row, RowId, Unwind};
+use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Row, RowId, Unwind};
 
 use crate::Context;
 use crate::cost::Bytes;
@@ -91,7 +92,7 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
     }
     // A function that ends by jumping to the start of another goes right before it.
     let mut feeders: IdVec<FunctionId, Vec<FunctionId>> = program.functions.side_table(Vec::new());
-    let mut fed: IdVec<FunctionId, Option<FunctionId>> = program.functions.side_table(None);
+    let (mut is_feeder, mut trees) = (program.functions.side_table(false), UnionFind::new(program.functions.len()));
     for &function in &program.function_order {
         let Some(target) = jumps_to_start(program, function) else { continue };
         // In ARM's index, each change of frame costs more than the jump.
@@ -102,17 +103,17 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
                 .as_ref()
                 .is_some_and(|it| it.cfa == likeness_of_row(program, entry).1 && !it.has_handlers && !it.has_no_rows)
         };
-        let closes_cycle = std::iter::successors(Some(target), |&at| fed[at]).any(|at| at == function);
+        let closes_cycle = trees.equiv(function.index(), target.index());
         if !closes_cycle
             && ((may_change_frame && frameless(function))
                 || (feeders[target].is_empty() && likeness[function] == likeness[target]))
         {
             feeders[target].push(function);
-            fed[function] = Some(target);
+            is_feeder[function] = true;
+            trees.union(function.index(), target.index());
         }
     }
-    let mut roots: Vec<_> =
-        program.function_order.iter().copied().filter(|&function| fed[function].is_none()).collect();
+    let mut roots: Vec<_> = program.function_order.iter().copied().filter(|&function| !is_feeder[function]).collect();
     roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| likeness[a].cmp(&likeness[b])));
     let mut order = Vec::with_capacity(program.function_order.len());
     for root in roots {

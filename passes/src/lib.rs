@@ -25,6 +25,7 @@ mod layout;
 mod lineage;
 mod options;
 mod outline;
+mod partition;
 mod peephole;
 mod placement;
 mod prologues;

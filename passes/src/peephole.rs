@@ -12,31 +12,38 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let options = context.options;
     rewrite_blocks(program, context, |program, id, block, allow| {
         let cost = Cost::new(program, options);
-        let mut live = liveness.in_block(program, id);
-        let insts = &mut block.insts;
+        let (old, live) = (&program.blocks[id].insts, liveness.in_block(program, id));
         // Backwards, so that a result can be joined with the instruction before it in turn.
-        for index in (0..insts.len()).rev() {
-            if !is_ordinary(insts, index) {
+        let done = &mut block.insts;
+        done.clear();
+        // What is dead after the last of `done`, if that may be joined.
+        let mut joinable = None;
+        for (index, &inst) in old.iter().enumerate().rev() {
+            let (mut inst, mut dead) = (inst, !live[index + 1]);
+            if !is_ordinary(old, index) {
+                done.push(inst);
+                joinable = None;
                 continue;
             }
-            if index + 1 < insts.len()
-                && is_ordinary(insts, index + 1)
-                && let Some(fused) = fuse(&insts[index], &insts[index + 1], !live[index + 2])
-                && (saving(cost, &insts[index..], &fused) > 0 || options.stress)
+            if let (Some(dead_after), [earlier @ .., second]) = (joinable, &done[..])
+                && let Some(fused) = fuse(&inst, second, dead_after)
+                && (saving(cost, [inst, *second], earlier.last(), &fused) > 0 || options.stress)
                 && allow()
             {
-                insts.splice(index..index + 2, [fused]);
-                live.remove(index + 1);
+                done.pop();
+                (inst, dead) = (fused, dead_after);
             }
-            let op = &mut insts[index].op;
             // A new read would make the liveness that other rewrites rely on stale.
-            if let Some(shorter) = op.isa().shorten(op, !live[index + 1])
-                && op.effects.reads.covers(shorter.effects.reads)
+            if let Some(shorter) = inst.op.isa().shorten(&inst.op, dead)
+                && inst.op.effects.reads.covers(shorter.effects.reads)
                 && allow()
             {
-                *op = shorter;
+                inst.op = shorter;
             }
+            done.push(inst);
+            joinable = Some(dead);
         }
+        done.reverse();
     });
 }
 
@@ -50,10 +57,10 @@ fn fuse(first: &Inst, second: &Inst, dead: RegSet) -> Option<Inst> {
     read_before.covers(op.effects.reads).then_some(fused)
 }
 
-/// Of putting `fused` in place of the first two of `insts`.
-fn saving(cost: Cost, insts: &[Inst], fused: &Inst) -> i64 {
+/// Of putting `fused` in place of `pair`.
+fn saving(cost: Cost, pair: [Inst; 2], following: Option<&Inst>, fused: &Inst) -> i64 {
     // Where the block ends, the frame after the pair is taken to be the one before it.
-    let after = insts.get(2).unwrap_or(&insts[0]).unwind;
-    let old = cost.insts(&insts[..2]) + cost.row_change(insts[1].unwind, after);
+    let after = following.unwrap_or(&pair[0]).unwind;
+    let old = cost.insts(&pair) + cost.row_change(pair[1].unwind, after);
     old - Cost::inst(fused) - cost.row_change(fused.unwind, after)
 }

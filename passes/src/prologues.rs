@@ -19,7 +19,7 @@ use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
 
 use crate::Context;
 use crate::cost::{Bytes, Cost};
-use crate::edit::{add_block, add_function, cut_block, entry_row, is_ordinary, replacing, split_block};
+use crate::edit::{Insertions, add_block, add_function, cut_block, entry_row, is_ordinary, replacing};
 use crate::equivalence::InstShape;
 use crate::saves;
 use crate::tails::group_by;
@@ -252,7 +252,9 @@ fn add_jumping_routine(program: &mut Program, site: Prologue, scratch: Reg) -> B
 
 fn enter_by_jump(program: &mut Program, site: Prologue, routine: BlockId, scratch: Reg) {
     let first = program.blocks[site.block].insts[site.start];
-    let body = split_block(program, site.block, site.start + site.len);
+    let mut insertions = Insertions::default();
+    let body = insertions.split(program, site.block, site.start + site.len);
+    insertions.finish(program);
     let address = first.op.isa().address(scratch).expect("this way is chosen only where there is one");
     let entry = &mut program.blocks[site.block];
     cut_block(entry, site.start, Some(routine));

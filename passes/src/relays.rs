@@ -8,7 +8,7 @@ use sotrim_isa::{Flow, Op};
 
 use crate::Context;
 use crate::cost::{Bytes, Cost};
-use crate::edit::{insert_block, is_loose, set_of, split_block};
+use crate::edit::{Insertions, is_loose, set_of};
 use crate::placement::{Placement, branch_size};
 use crate::tails::group_by;
 
@@ -141,7 +141,7 @@ fn price(program: &Program, context: &Context, placement: &Placement, relay: Rel
 
 fn apply(program: &mut Program, context: &mut Context, plans: Vec<(Relay, Vec<Edge>)>) {
     // Blocks are split last, so that until then each edge is still at the end of its own block.
-    let mut splits = Vec::new();
+    let (mut splits, mut insertions) = (Vec::new(), Insertions::default());
     for (relay, mut guests) in plans {
         guests.retain(|_| context.allow());
         let Some(&Edge { to, .. }) = guests.first() else { continue };
@@ -154,15 +154,16 @@ fn apply(program: &mut Program, context: &mut Context, plans: Vec<(Relay, Vec<Ed
             continue;
         }
         let function = program.blocks[after].function;
-        let relay = insert_block(program, after, Block::new(function, Vec::new(), Some(to)));
+        let relay = insertions.insert(program, after, Block::new(function, Vec::new(), Some(to)));
         guests.iter().chain(&joins).for_each(|edge| retarget(program, edge.from, to, relay));
     }
     let mut end_of: sotrim_cfg::IdVec<BlockId, BlockId> = program.blocks.ids().collect();
     for (host, guests) in splits {
         let branch = program.blocks[host].insts.len() - 1;
-        end_of[host] = if branch == 0 { host } else { split_block(program, host, branch) };
+        end_of[host] = if branch == 0 { host } else { insertions.split(program, host, branch) };
         guests.iter().for_each(|edge| retarget(program, end_of[edge.from], edge.to, end_of[host]));
     }
+    insertions.finish(program);
 }
 
 fn retarget(program: &mut Program, from: BlockId, old: BlockId, new: BlockId) {

@@ -11,7 +11,7 @@ use sotrim_cfg::{Block, BlockId, Entries, FunctionId, IdVec, Program, Reached};
 use crate::Context;
 use crate::branches::branch_growth;
 use crate::cost::{Bytes, Cost};
-use crate::edit::{cut_block, is_loose, set_of, split_block};
+use crate::edit::{Insertions, cut_block, is_loose, set_of};
 use crate::equivalence::{Classes, InstShape};
 use crate::lineage::{Pair, Recorder, Takeover};
 use crate::placement::{Placement, branch_size};
@@ -47,14 +47,16 @@ pub fn run(program: &mut Program, context: &mut Context) {
 
     // The block that holds the end of each original block. Merges come longest first, so it only gets shorter.
     let mut end_of: IdVec<BlockId, BlockId> = program.blocks.ids().collect();
+    let mut insertions = Insertions::default();
     for Merge { guest, host, len } in merges {
         let start = program.blocks[end_of[host]].insts.len() - len;
         if start > 0 {
-            end_of[host] = split_block(program, end_of[host], start);
+            end_of[host] = insertions.split(program, end_of[host], start);
         }
         let guest = &mut program.blocks[end_of[guest]];
         cut_block(guest, guest.insts.len() - len, Some(end_of[host]));
     }
+    insertions.finish(program);
 }
 
 /// Groups items by key, in order of first appearance. Returns the groups of two or more, and the other items.

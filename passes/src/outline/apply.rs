@@ -1,5 +1,6 @@
 //! Makes the bodies, and puts calls in place of the sequences.
 
+use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Descent, Handler, Inst, Program, Ref, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg};
 
@@ -7,6 +8,9 @@ use super::choose::{Outline, Site};
 use super::renaming::rename;
 use super::stream::{Item, Spot, Stream, in_body};
 use crate::edit::{UNEXPLAINED, add_block, add_function, end_with_jump, entry_row};
+
+/// The new end of each block, last instruction first. It is put back once, however many sites the block has.
+type Ends = FxHashMap<BlockId, Vec<Inst>>;
 
 pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
     let mut sites = Vec::new();
@@ -16,8 +20,12 @@ pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
     }
     // From the back, so that the places of the sites still to do stay valid.
     sites.sort_unstable_by_key(|(site, ..)| std::cmp::Reverse(site.start));
+    let mut ends = Ends::default();
     for (site, len, body) in sites {
-        call_body(program, stream, site, len, body);
+        call_body(program, stream, &mut ends, site, len, body);
+    }
+    for (block, end) in ends {
+        program.blocks[block].insts.extend(end.into_iter().rev());
     }
 }
 
@@ -64,7 +72,7 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
     blocks[0]
 }
 
-fn call_body(program: &mut Program, stream: &Stream, site: &Site, len: u32, body: BlockId) {
+fn call_body(program: &mut Program, stream: &Stream, ends: &mut Ends, site: &Site, len: u32, body: BlockId) {
     let spots: Vec<&Spot> = stream.spots(site.start, len).collect();
     let (first, last) = (spots[0], spots[spots.len() - 1]);
     let unwind = spots.iter().map(|spot| spot.inst(program).unwind).find(|&unwind| unwind != Unwind::DontCare);
@@ -91,11 +99,13 @@ fn call_body(program: &mut Program, stream: &Stream, site: &Site, len: u32, body
     }
     calling.extend(site.after.iter().map(|&op| copy(op, after)));
     // No other edge leads into the sequence, so the blocks after its first are left unreachable.
-    let rest = &program.blocks[last.block];
-    let (after, next, cases) = (rest.insts[last.index as usize + 1..].to_vec(), rest.next, rest.cases.clone());
+    let rest = &mut program.blocks[last.block];
+    let (next, cases) = (rest.next.take(), std::mem::take(&mut rest.cases));
+    let mut end = ends.remove(&last.block).unwrap_or_default();
+    end.extend(rest.insts.drain(last.index as usize + 1..).rev().chain(calling.into_iter().rev()));
+    ends.insert(first.block, end);
     let block = &mut program.blocks[first.block];
     block.insts.truncate(first.index as usize);
-    block.insts.extend(calling.into_iter().chain(after));
     (block.next, block.cases) = (next, cases);
 }
 
