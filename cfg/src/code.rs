@@ -68,7 +68,7 @@ bitflags::bitflags! {
     pub struct Marks: u8 {
         /// Nothing may come between it and the next instruction, and neither is changed alone.
         const GLUED = 1;
-        /// Memory below the stack pointer may hold a value here.
+        /// Memory below the stack pointer may hold a value here, or be no stack at all.
         const RED_ZONE = 1 << 1;
         /// A call, jump, return or observed place that keeps no known convention: everything is live across it.
         const PRIVATE_CONVENTION = 1 << 2;

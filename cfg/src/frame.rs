@@ -63,6 +63,8 @@ impl Facts for () {}
 pub struct Observed {
     /// It touched, or pointed to, memory below the stack pointer.
     pub below_stack: bool,
+    /// It set the stack pointer to something that may be no stack at all.
+    pub borrows_stack_pointer: bool,
     /// It used a stack address for more than to reach a slot or to move the stack or frame pointer.
     pub escapes: bool,
     /// It did more with the return address than move it.
@@ -74,6 +76,7 @@ pub struct Observed {
 impl std::ops::BitOrAssign for Observed {
     fn bitor_assign(&mut self, other: Observed) {
         self.below_stack |= other.below_stack;
+        self.borrows_stack_pointer |= other.borrows_stack_pointer;
         self.escapes |= other.escapes;
         self.uses_return_address |= other.uses_return_address;
         self.restored |= other.restored;
@@ -243,6 +246,7 @@ impl Frame {
         };
         let (mut stack, mut returns) = (holding(Value::is_stack), holding(|value| value == Value::ReturnAddress));
         let before = self.stack_pointer();
+        observed.borrows_stack_pointer = stack.is_empty() && op.effects.writes.contains(stack_pointer);
         let mut lowest: Option<(Area, i32)> = None;
         let mut unset = op.effects.writes;
         for step in op.steps() {

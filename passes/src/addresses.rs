@@ -1,4 +1,7 @@
 //! Forms addresses in one instruction: directly where a GOT slot holds a known address, and without a page register.
+//!
+//! Rule 1: only a page that this pass has freed from its users goes. Rule 3: a load keeps its width and its place among
+//! other accesses, unless it is of a GOT slot, which never changes.
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{Block, Cases, Inst, Liveness, Marks, Outside, Program, Ref, Target};

@@ -1,6 +1,9 @@
 //! Tidies the control-flow graph: jumps to jumps, branches that decide nothing, blocks that belong together.
 //!
 //! None of it changes which instructions run or their order, apart from jumps and branches.
+//!
+//! Rules 2 and 5: a branch that is glued or kept stays. Rule 4: a block whose address is seen is never merged away.
+//! Rule 6: a copied return keeps its barrier.
 
 use sotrim_cfg::{BlockId, Entries, Program, Reached};
 use sotrim_isa::Flow;

@@ -2,6 +2,9 @@
 //! already in a register is not made again.
 //!
 //! Every rewrite leaves each general register with the value that it had, so they do not disturb each other.
+//!
+//! Rule 1: only ordinary instructions change. Rule 3: only constants whose address is insignificant are read. Rule 5:
+//! nothing is known past a marker or a trap, where a tool or a handler may set any register.
 
 use sotrim_cfg::{Block, Cases, Inst, Known, Liveness, Marks, Program, Ref, Target, Value, Values};
 use sotrim_isa::{Flow, Memory, Mobility, RegSet};

@@ -1,6 +1,9 @@
 //! Removes a copy between registers by renaming its uses, or the instruction that made its value.
 //!
 //! Each rewrite stays inside one block and changes only registers that are dead outside the stretch it covers.
+//!
+//! Rule 1: code outside the model may read any register, so dead means overwritten. Rule 2: a copy of a register onto
+//! itself is a marker, and stays.
 
 use sotrim_cfg::{Inst, Liveness, Program};
 use sotrim_isa::{Flow, Op, Reg, RegSet, Renaming, Step};

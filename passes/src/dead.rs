@@ -1,5 +1,8 @@
 //! Removes instructions whose results nothing reads: arguments that the callee ignores, results that no caller wants,
 //! and what other passes leave behind.
+//!
+//! Rule 1: what was dead in the input is marked deliberate, so only what our own knowledge made useless goes. Rule 3: no
+//! store goes, and no load that could be volatile.
 
 use sotrim_cfg::{Inst, Liveness, Placement, Program, Target};
 use sotrim_isa::{Flow, Memory, Mobility, RegSet, Step, Via};

@@ -2,6 +2,9 @@
 //!
 //! Calls can always go to one copy. Addresses are merged only where the program cannot compare them, or, for
 //! functions, where `--icf=all` says not to care. A function that must keep its address becomes a jump.
+//!
+//! Rule 4: what remains has the strictest alignment of all that it stands for. Rule 6: an indirect call still lands on a
+//! marker, and functions with different marks are different.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Entries, Handler, IdVec, Identity, Inst, Marks, Placement, Program, Reached, Target};

@@ -3,6 +3,9 @@
 //!
 //! Only independent neighbours swap. The other work never changes the unwind row, and takes the row of the side that it
 //! moves to, none of whose registers it writes.
+//!
+//! Rule 3: work passes only accesses to the slots that the unwind rows name, which are private. Rules 1 and 5: only
+//! ordinary instructions move, which leaves probes where they are.
 
 use sotrim_cfg::{Cfa, Inst, Liveness, Marks, Program, Row, Rule, Unwind};
 use sotrim_isa::{Address, Convention, Flow, Memory, Reg, RegSet, Step};

@@ -5,6 +5,9 @@
 //!
 //! Ordinary liveness cannot see the first, because a callee saves the register and any callee may read it. But this
 //! value is never an argument, so it is needed only where an instruction or the PLT uses it.
+//!
+//! Rule 1: a load that was dead in the input stays, and so does one before any call that leaves the model. Rule 3: a
+//! slot is trusted only while it is above the stack pointer and no store can have reached it.
 
 use smallvec::SmallVec;
 use sotrim_cfg::{

@@ -2,6 +2,9 @@
 //!
 //! Such a function touches neither the stack nor its return address, so its instructions do the same in the caller,
 //! under the row of the call. Where it ended by jumping to another function, the caller now calls that one.
+//!
+//! Rule 1: a function with anything deliberate in it stays, and so does a debugger's hook. Rule 7: code does not move
+//! under an exception table that would not list it.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Block, BlockId, Descent, FunctionId, Handler, IdVec, Inst, Marks, Program, Reached, Ref, Unwind};

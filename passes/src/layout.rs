@@ -1,6 +1,8 @@
 //! Orders blocks and functions so that jumps vanish or stay short, and neighbours share their unwind rules.
 //!
 //! Order carries no meaning in the model, so any order is correct.
+//!
+//! Rule 4: alignment is only ever raised. Rules 2 and 7: [`protect`](crate::protect) mends what the new order breaks.
 
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;

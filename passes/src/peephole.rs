@@ -1,4 +1,7 @@
 //! Applies each machine's own shorter forms, given what is dead.
+//!
+//! Rules 1 and 5: only ordinary instructions change, and flags and registers are live at the library's edge. Rule 3: no
+//! access goes or changes its order, and two are joined only on the stack, where that cannot be seen.
 
 use sotrim_cfg::{Inst, Liveness, Program};
 use sotrim_isa::RegSet;

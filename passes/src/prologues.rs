@@ -8,6 +8,9 @@
 //! - **By a return**, where calls push their return address. The prologue pops that into a scratch register, builds the
 //!   frame, and returns. This keeps an exported function in one piece, so its name covers its return addresses.
 //! - **By a return, in place**, where there is no scratch register. See [`saves`](crate::saves).
+//!
+//! Rule 5: an allocation stays with its probe. Rule 6: the way back is one that the function's object has a bare form of
+//! already, and never a jump where indirect branches are checked.
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::intent::Habits;

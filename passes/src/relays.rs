@@ -2,6 +2,8 @@
 //!
 //! A relay is a jump, or a branch on the same condition, so it goes on to the same place with nothing changed. It
 //! works on the final order, and runs last.
+//!
+//! Rules 2 and 5: only loose branches take part, and none of the added jumps is indirect.
 
 use sotrim_cfg::{Block, BlockId, Program};
 use sotrim_isa::{Flow, Op};

@@ -2,6 +2,9 @@
 //!
 //! It works backwards from each call and each block's end. Among the places that end alike, the instruction that most
 //! of them can move last is moved last, and so on. It saves nothing itself: outlining and tail merging then find more.
+//!
+//! Rule 3: accesses to memory keep their order. Rules 1, 2 and 5: only ordinary instructions move, and none passes one
+//! that is not.
 
 use sotrim_cfg::{BlockId, Inst, Liveness, Program, Ref};
 use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet, Via};

@@ -1,6 +1,8 @@
 //! Stores a string that is the end of another inside that one.
 //!
 //! Only entries of mergeable sections are touched, whose addresses the language does not keep apart.
+//!
+//! Rule 4: a string keeps its alignment, and one that is exported stays apart.
 
 use sotrim_cfg::{DataId, Identity, Placement, Program, Target};
 

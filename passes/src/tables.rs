@@ -1,6 +1,8 @@
 //! Turns jump tables of distances from the GOT into scaled ones, whose entries are one or two bytes.
 //!
 //! The dispatch is replaced as a whole, so all that it wrote must be dead in every case.
+//!
+//! Rule 1: only an ordinary dispatch changes. Rule 6: the jump keeps its prefix and its barrier.
 
 use sotrim_cfg::{BlockId, Cases, Inst, Liveness, Program, Ref, TableForm, TableId, Target};
 use sotrim_isa::{Address, Flow, GotBase, RegSet, Renaming, Step};

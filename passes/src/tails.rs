@@ -2,6 +2,9 @@
 //!
 //! Two ends merge if their instructions, unwind rows and handlers are the same and they lead to equivalent blocks.
 //! From there on the two behave alike, so a jump from one to the other changes nothing, for an unwinder either.
+//!
+//! Rules 2 and 5: an end never starts inside a glued run, nor takes in an observed instruction. Rule 6: marks are part of
+//! what must be the same. Rule 7: code does not move under an exception table that would not list it.
 
 use std::hash::Hash;
 

@@ -3,6 +3,9 @@
 //! Each twin becomes a stub that sets the parameters and jumps to one shared copy of the body. A parameter travels in
 //! a register that is dead at every twin's entry, and that nothing writes on the way to its use. So a difference that
 //! comes after a call cannot be one.
+//!
+//! Rule 1: all of a twin must be ordinary. Rule 4: each keeps its own address. Rule 6: a callee becomes a parameter only
+//! where a bare indirect jump is allowed.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
@@ -201,7 +204,8 @@ fn saving(program: &Program, twins: &[&Twin], parameters: &[Parameter]) -> Bytes
 fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
     let model = program.functions[twins[0].function].clone();
     let isa = model.set.isa();
-    let shared = Function { blocks: Vec::new(), identity: Identity::Insignificant, retained: false, ..model.clone() };
+    let (align, identity) = (isa.alignment().into(), Identity::Insignificant);
+    let shared = Function { blocks: Vec::new(), align, identity, retained: false, ..model.clone() };
     let shared = program.functions.push(shared);
     program.function_order.push(shared);
     let copies: Vec<_> = model.blocks.iter().map(|_| add_block(program, shared, Vec::new(), None)).collect();

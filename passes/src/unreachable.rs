@@ -1,4 +1,7 @@
 //! Removes the functions, blocks and data that nothing reaches from an export or a retained object.
+//!
+//! Rules 1 and 5: a function with bytes that control does not reach is never lifted, and a trap leads on to what follows
+//! it, so a block goes only with its function or through our own knowledge.
 
 use sotrim_cfg::{
     ActionsId, BlockId, DataId, Id, IdVec, Lists, Marker, Placement, Program, Ref, SectionId, TableId, Target,

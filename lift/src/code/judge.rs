@@ -44,7 +44,9 @@ pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) 
     let mut insts = units.iter().flat_map(|&unit| &code.units[unit].insts);
     let may_use_red_zone =
         is_handwritten(code, units) || !insts.any(|inst| inst.op.flow.is_call() && !inst.is_descriptor_call());
-    analysis.uses_red_zone = observed.below_stack || (observed.escapes && may_use_red_zone && convention.red_zone > 0);
+    analysis.uses_red_zone = observed.below_stack
+        || observed.borrows_stack_pointer
+        || (observed.escapes && may_use_red_zone && convention.red_zone > 0);
     // A spilled argument is reloaded too, but for one call, or one way out. No row describes it.
     let kept = if returns { !changed } else { !changed - convention.call_reads };
     let rules = units.iter().flat_map(|&unit| &code.units[unit].rows).flat_map(|row| &row.rules);

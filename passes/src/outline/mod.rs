@@ -7,6 +7,10 @@
 //! a fused table. While it runs, the unwinder finds the site through the return address, and applies the site's row.
 //! That is right because one row holds for the whole sequence. A sequence may end in a call: the body then jumps to
 //! the callee, which returns to the site, sees the stack that it always saw, and throws into the site's handler.
+//!
+//! Rules 2 and 5: glued and observed instructions stay in line. Rule 1: no register of a deliberate one is renamed.
+//! Rule 3: a return address is pushed only where nothing lies below the stack pointer. Rule 6: an object with no bare
+//! return gains none.
 
 mod apply;
 mod choose;

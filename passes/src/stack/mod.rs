@@ -7,6 +7,9 @@
 //! call, return and instruction that is not understood. So only the offsets from the stack pointer change, and nothing
 //! need be known of what the stack holds. Blocks that an edge joins agree on the slack, and [`plan`] finds the
 //! cheapest way through each block.
+//!
+//! Rule 3: every store stays, at its address and in its order. Rule 5: a block with a probe, a marker or a trap has no
+//! slack.
 
 mod plan;
 
