@@ -20,3 +20,19 @@ pub enum Error {
     #[error("the layout does not settle")]
     Unsettled,
 }
+
+impl Error {
+    /// Whether a sound program can meet it, for lack of room or of reach. The others are faults in the program, in the
+    /// options or in the writer.
+    pub fn is_limit(&self) -> bool {
+        match self {
+            Error::TooLarge(_) | Error::Field { cause: FieldError::OutOfRange, .. } => true,
+            Error::Field { cause: FieldError::Misaligned, .. }
+            | Error::NotPositionIndependent { .. }
+            | Error::Dangling { .. }
+            | Error::WritableCode { .. }
+            | Error::PageSize(_)
+            | Error::Unsettled => false,
+        }
+    }
+}

@@ -15,6 +15,8 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("{0:?} cannot be written in a Ninja file, which has no way to escape a line break or a |")]
     NinjaWord(String),
+    #[error("{path}: {fault}\n--exclude copies a library unchanged")]
+    Bug { path: PathBuf, fault: String },
     #[error("the libraries have too many exports to search for: {0}")]
     TooManyNames(aho_corasick::BuildError),
 }

@@ -55,8 +55,15 @@ pub struct Product {
     pub note: Option<String>,
 }
 
-/// Compacts one library, or says why it cannot.
-pub type Compactor<'a> = &'a (dyn Fn(&Job) -> Result<Product, String> + Sync);
+/// Why a [`Compactor`] has no product.
+pub enum Failure {
+    /// The library goes to the next compactor, or is copied.
+    Declined(String),
+    /// The compactor is at fault, so no image is made.
+    Bug(String),
+}
+
+pub type Compactor<'a> = &'a (dyn Fn(&Job) -> Result<Product, Failure> + Sync);
 
 /// Is told the task at hand, how many of its steps are done, and how many it has.
 pub type Progress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);

@@ -5,7 +5,6 @@
 //! and whatever the compactor does with a library, down to failing, all that it imports is still there.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
@@ -15,7 +14,7 @@ use sotrim_loader::object::Object;
 use crate::module::{Interface, MOST_MODULE_BYTES, ModuleId, Name};
 use crate::roles::Role;
 use crate::roots::{Kept, Why};
-use crate::{Compactor, Destination, Error, Image, Job, Product, Progress};
+use crate::{Compactor, Destination, Error, Failure, Image, Job, Product, Progress};
 
 /// An image with its libraries compacted, in memory.
 pub struct Compacted<'a> {
@@ -32,7 +31,8 @@ pub(crate) enum Outcome {
 }
 
 impl Image {
-    /// A library is given to each of `compactors` in turn, until one yields a result that has the right exports.
+    /// A library is given to each of `compactors` in turn, until one yields a result that has the right exports. An
+    /// earlier one may offer a stale result, but wrong exports from the last are a bug.
     pub fn compact(&self, compactors: &[Compactor], progress: Progress) -> Result<Compacted<'_>, Error> {
         let outcomes = self.roles.iter().map(|_| Outcome::NotTried).collect();
         let mut state = Compacted { image: self, kept: self.roots.clone(), outcomes };
@@ -100,12 +100,16 @@ impl Compacted<'_> {
         let (bytes, keep) = (tree.contents(module.file, MOST_MODULE_BYTES)?, self.keep(id));
         let job = Job { path: &tree[module.file].path, bytes: &bytes, keep: keep.as_ref() };
         let mut outcome = Outcome::NotTried;
-        for compactor in compactors {
-            let product = catch_unwind(AssertUnwindSafe(|| compactor(&job)))
-                .unwrap_or_else(|_| Err("compacting it crashed, which is a bug in sotrim".into()));
-            match product.and_then(|product| Ok((checked_interface(&product, &module.interface, &job)?, product))) {
-                Ok((interface, product)) => return Ok(Outcome::Done(product, interface)),
-                Err(cause) => outcome = Outcome::Failed(cause),
+        let bug = |fault| Error::Bug { path: job.path.into(), fault };
+        for (index, compactor) in compactors.iter().enumerate() {
+            match compactor(&job) {
+                Ok(product) => match checked_interface(&product, &module.interface, &job) {
+                    Ok(interface) => return Ok(Outcome::Done(product, interface)),
+                    Err(_) if index + 1 < compactors.len() => {}
+                    Err(fault) => return Err(bug(format!("{fault}, which is a bug in sotrim"))),
+                },
+                Err(Failure::Declined(cause)) => outcome = Outcome::Failed(cause),
+                Err(Failure::Bug(fault)) => return Err(bug(fault)),
             }
         }
         Ok(outcome)

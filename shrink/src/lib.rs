@@ -17,11 +17,12 @@ mod report;
 mod self_check;
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sotrim_loader::Loader;
 use sotrim_loader::object::{self as loaded, Object};
 
-pub use error::Error;
+pub use error::{Bug, Error};
 pub use report::{OpaqueCode, Outcome, Report};
 pub use self_check::checksum_file;
 
@@ -38,7 +39,7 @@ pub struct Options {
     pub keep_only: Option<HashSet<Vec<u8>>>,
     pub depth: Depth,
     pub passes: sotrim_passes::Options,
-    /// Checks the model after each pass.
+    /// Checks the model after each pass, and the written library against it.
     pub verify: bool,
 }
 
@@ -55,17 +56,47 @@ pub enum Depth {
 pub struct Shrunk {
     pub bytes: Vec<u8>,
     pub report: Report,
+    /// A copy has none.
+    blueprint: Option<Blueprint>,
+}
+
+/// What a library was written from.
+struct Blueprint {
+    program: sotrim_cfg::Program,
+    layout: sotrim_emit::Layout,
+    options: sotrim_emit::Options,
+}
+
+impl Shrunk {
+    /// Reads the bytes back, and compares them with the model that they were written from.
+    pub fn verify(&self) -> Result<(), Bug> {
+        let Some(Blueprint { program, layout, options }) = &self.blueprint else { return Ok(()) };
+        sotrim_verify::check(program, &self.bytes, layout, options)
+            .map_err(|fault| Bug::Verify { stage: "emit", fault: fault.to_string() })
+    }
 }
 
 /// The result is never larger than `bytes`. Analyses recurse, so rayon's threads need stacks of 64 MiB.
 pub fn shrink(bytes: &[u8], options: &Options) -> Result<Shrunk, Error> {
+    // The panic's own message cannot say which of many libraries was at hand.
+    catch_unwind(AssertUnwindSafe(|| shrink_or_copy(bytes, options))).unwrap_or(Err(Bug::Crash.into()))
+}
+
+fn shrink_or_copy(bytes: &[u8], options: &Options) -> Result<Shrunk, Error> {
     let object = parse(bytes)?;
     let shrunk = match smallest(bytes, &object, options) {
         Ok(shrunk) => shrunk,
         Err(Stop::Obstacle(reason)) => unchanged(bytes, reason),
         Err(Stop::Failure(error)) => return Err(error),
     };
-    complete(shrunk, bytes, options.loader)
+    if options.verify {
+        shrunk.verify()?;
+    }
+    let is_rewritten = shrunk.blueprint.is_some();
+    complete(shrunk, bytes, options.loader).map_err(|error| match error {
+        Error::Unreadable(cause) if is_rewritten => Bug::Unreadable(cause).into(),
+        other => other,
+    })
 }
 
 /// The library as it is, with a report that gives this reason.
@@ -80,7 +111,7 @@ fn parse(bytes: &[u8]) -> Result<Object<'_>, Error> {
 }
 
 fn unchanged(bytes: &[u8], reason: String) -> Shrunk {
-    Shrunk { bytes: bytes.to_vec(), report: Report { reason: Some(reason), ..Report::default() } }
+    Shrunk { bytes: bytes.to_vec(), report: Report { reason: Some(reason), ..Report::default() }, blueprint: None }
 }
 
 fn smallest(bytes: &[u8], object: &Object, options: &Options) -> Attempt<Shrunk> {
@@ -121,7 +152,7 @@ fn keep_code(library: &Library, options: &Options) -> Attempt<Shrunk> {
     model.add_interface(&Exports::new(library, options.keep_only.as_ref(), false))?;
     model.sort_fixups();
     let report = Report { outcome: Outcome::TablesOnly, notes: std::mem::take(&mut model.notes), ..Report::default() };
-    Ok(Shrunk { bytes: output::write(model, options.loader)?, report })
+    output::write(model, options.loader, report)
 }
 
 /// Fills in what the output itself says, and holds it to the loader's rules.

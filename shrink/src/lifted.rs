@@ -6,12 +6,12 @@ use sotrim_isa::{Arch, Flow};
 use sotrim_passes::{Effort, Pass};
 
 use crate::code::{self, Recovery};
-use crate::error::{Attempt, Stop, obstacle, require};
+use crate::error::{Attempt, Bug, obstacle, require};
 use crate::exports::Exports;
 use crate::image::Part;
 use crate::model::{CodeIs, Model};
 use crate::read::Library;
-use crate::{Depth, Error, OpaqueCode, Options, Outcome, Report, Shrunk, output};
+use crate::{Depth, OpaqueCode, Options, Outcome, Report, Shrunk, output};
 
 /// All passes take minutes on more code than this, so it gets the fast effort.
 const MOST_THOROUGH_BYTES: u64 = 4 << 20;
@@ -27,7 +27,7 @@ pub fn shrink(library: &Library, options: &Options) -> Attempt<Shrunk> {
     model.fix_parts();
     distrust_conventions(&mut model.program);
     let opaque_bytes = lifted.code_bytes - lifted.lifted_bytes;
-    compact(&mut model.program, options, lifted.code_bytes).map_err(Stop::Failure)?;
+    compact(&mut model.program, options, lifted.code_bytes)?;
     let opaque = pin(&mut model, &recovery)?;
 
     let code_bytes: u64 = library.sections.iter().filter(|it| it.is_code()).map(|it| it.size).sum();
@@ -42,7 +42,7 @@ pub fn shrink(library: &Library, options: &Options) -> Attempt<Shrunk> {
         notes,
         ..Report::default()
     };
-    Ok(Shrunk { bytes: output::write(model, options.loader)?, report })
+    output::write(model, options.loader, report)
 }
 
 /// Nothing tells assembly that has unwind data from compiled code, and the call of a TLS descriptor has lost its mark.
@@ -58,9 +58,9 @@ fn distrust_conventions(program: &mut Program) {
     }
 }
 
-fn compact(program: &mut Program, options: &Options, code_bytes: u64) -> Result<(), Error> {
+fn compact(program: &mut Program, options: &Options, code_bytes: u64) -> Result<(), Bug> {
     let verify = |stage: &'static str, program: &Program| match options.verify {
-        true => sotrim_cfg::verify(program).map_err(|fault| Error::Verify { stage, fault: fault.to_string() }),
+        true => sotrim_cfg::verify(program).map_err(|fault| Bug::Verify { stage, fault: fault.to_string() }),
         false => Ok(()),
     };
     verify("lift", program)?;

@@ -10,6 +10,7 @@ use sotrim_loader::Loader;
 use crate::error::{Attempt, obstacle, require};
 use crate::model::{CodeIs, Model};
 use crate::read::{Library, notes};
+use crate::{Blueprint, Report, Shrunk};
 
 /// The tags that the writer makes for its own tables.
 #[rustfmt::skip]
@@ -88,7 +89,7 @@ fn new_build_id(library: &Library) -> BuildId {
     notes.first().map_or(BuildId::None, |note| BuildId::Hash(note.contents.len().min(20) as u8))
 }
 
-pub fn write(mut model: Model, loader: Option<Loader>) -> Attempt<Vec<u8>> {
+pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attempt<Shrunk> {
     model.map();
     let Model { library, code, mut program, mut rigid, .. } = model;
     (rigid.tags, rigid.segments) = (tags(library, code)?, segments(library, code)?);
@@ -122,6 +123,6 @@ pub fn write(mut model: Model, loader: Option<Loader>) -> Attempt<Vec<u8>> {
         rigid: Some(rigid),
         ..options
     };
-    let image = sotrim_emit::write(&program, &options);
-    image.map(|image| image.bytes).map_err(|cause| obstacle(format!("it cannot be laid out anew: {cause}")))
+    let image = sotrim_emit::write(&program, &options)?;
+    Ok(Shrunk { bytes: image.bytes, report, blueprint: Some(Blueprint { program, layout: image.layout, options }) })
 }

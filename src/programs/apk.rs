@@ -67,7 +67,10 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     // Under a memory limit, libraries take turns.
     let together = if matches.contains_id("memory-limit") { 1 } else { usize::MAX };
     for batch in apk.libraries.chunks(together) {
-        pool.install(|| fitted.par_extend(batch.par_iter().map(|library| fitting.shrink(library))));
+        let shrunk: Vec<_> = pool.install(|| batch.par_iter().map(|library| fitting.shrink(library)).collect());
+        for library in shrunk {
+            fitted.push(library?);
+        }
     }
     fitted.sort_by(|one, other| one.file.name.cmp(&other.file.name));
 
@@ -138,7 +141,7 @@ impl Fitting<'_> {
     }
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
-    fn shrink(&self, library: &File) -> Fitted {
+    fn shrink(&self, library: &File) -> Result<Fitted, Error> {
         let options = sotrim_shrink::Options {
             loader: Some(Loader::Android(self.level)),
             depth: shrink::depth(self.matches),
@@ -147,19 +150,20 @@ impl Fitting<'_> {
             keep_only: None,
         };
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
-        let outcome = match Object::parse(bytes) {
-            Ok(object) if object.machine.number() != self.abi.elf_machine => Err("it is for another machine".into()),
-            _ if shrink::is_excluded(&shrink::excluded(self.matches), name, bytes) => Ok((bytes.clone(), Vec::new())),
-            _ => sotrim_shrink::shrink(bytes, &options)
-                .map(|it| (it.bytes, it.report.notes))
-                .map_err(|it| it.to_string()),
+        let entry = self.abi.entry_name(&library.name);
+        let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
+        let (new, warnings) = match Object::parse(bytes) {
+            Ok(object) if object.machine.number() != self.abi.elf_machine => copied("it is for another machine"),
+            _ if shrink::is_excluded(&shrink::excluded(self.matches), name, bytes) => (bytes.clone(), Vec::new()),
+            _ => match sotrim_shrink::shrink(bytes, &options) {
+                Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
+                Err(sotrim_shrink::Error::Bug(bug)) => {
+                    let cause = format!("{}: {bug}\n--exclude copies a library unchanged", entry.escape_debug());
+                    return Err(Error::malformed(self.input, cause));
+                }
+                Err(cause) => copied(&cause.to_string()),
+            },
         };
-        let (new, warnings) =
-            outcome.unwrap_or_else(|cause| (bytes.clone(), vec![format!("copied unchanged: {cause}")]));
-        Fitted {
-            file: File { name: library.name.clone(), bytes: new },
-            source: (self.abi.entry_name(&library.name), bytes.len()),
-            warnings,
-        }
+        Ok(Fitted { file: File { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })
     }
 }

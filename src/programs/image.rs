@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use indicatif::{ProgressBar, ProgressStyle};
-use sotrim_image::{Commands, Compacted, Destination, Image, Job, Product, prebuilt_path, real_path};
+use sotrim_image::{Commands, Compacted, Destination, Failure, Image, Job, Product, prebuilt_path, real_path};
 use sotrim_shrink::Depth;
 
 use super::arguments::{file, flag, option, output, path_option, quiet, threads};
@@ -74,15 +74,18 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         }
     };
     let prebuilt = |job: &Job| {
-        let folder = path("prebuilt").ok_or("there is no plan")?;
-        let bytes =
-            files::read_binary(&prebuilt_path(folder, job.path, job.bytes)).map_err(|cause| cause.to_string())?;
+        let folder = path("prebuilt").ok_or_else(|| Failure::Declined("there is no plan".into()))?;
+        let bytes = files::read_binary(&prebuilt_path(folder, job.path, job.bytes))
+            .map_err(|cause| Failure::Declined(cause.to_string()))?;
         Ok(Product { bytes, note: None })
     };
     let compact = |job: &Job| {
         let mut settings = shrinking.clone();
         settings.options.keep_only = job.keep.map(|names| names.iter().cloned().collect());
-        let shrunk = settings.shrink(&root.join(job.path), job.bytes).map_err(|cause| cause.to_string())?;
+        let shrunk = settings.shrink(&root.join(job.path), job.bytes).map_err(|cause| match cause {
+            sotrim_shrink::Error::Bug(bug) => Failure::Bug(bug.to_string()),
+            other => Failure::Declined(other.to_string()),
+        })?;
         Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason })
     };
 

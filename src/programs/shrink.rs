@@ -41,7 +41,7 @@ pub(super) fn options() -> Vec<Arg> {
             .hide_possible_values(true)
             .value_parser(PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()))),
         flag("stress", "Make every legal rewrite, whether or not it pays, to test sotrim"),
-        flag("verify", "Check the model after each pass"),
+        flag("verify", "Check the model after each pass, and the written library against it"),
     ]
 }
 
@@ -155,7 +155,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let is_executable = input.metadata().map_err(|cause| Error::read(input, cause))?.permissions().mode() & 0o111 != 0;
 
     let shrunk = pipeline::thread_pool(None)?.install(|| settings.shrink(input, &bytes));
-    let Shrunk { bytes, report } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
+    let Shrunk { bytes, report, .. } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
 
     let library = Staged::new(output, &bytes, if is_executable { Mode::Executable } else { Mode::Text })?;
     if let Some(stats) = path("stats") {

@@ -1,6 +1,8 @@
 //! `sotrim shrink`, on stripped libraries from gcc and GNU ld. The cases and the random programs go through it too.
 
+use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
+use sotrim_shrink::{Bug, Depth, Outcome};
 
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
@@ -49,6 +51,19 @@ fn shrink(sandbox: &Sandbox, options: &str) -> Value {
     serde_json::from_slice(&sandbox.read("stats.json")).unwrap()
 }
 
+/// As [`shrink`], and the code must be lifted.
+#[track_caller]
+fn lift(sandbox: &Sandbox, options: &str) -> Value {
+    let report = shrink(sandbox, options);
+    assert_eq!(report["outcome"], "lifted", "{report}");
+    assert!(bytes(&report, "lifted_bytes") * 10 > bytes(&report, "code_bytes") * 9, "{report}");
+    report
+}
+
+fn is_lifted(target: &Target) -> bool {
+    [Target::AARCH64, Target::X86_64].contains(target)
+}
+
 fn bytes(report: &Value, field: &str) -> u64 {
     report[field].as_u64().unwrap()
 }
@@ -58,15 +73,59 @@ fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
     for target in targets() {
         let sandbox = linked(target, "", "");
         let tables = shrink(&sandbox, "--loader=glibc-2.36 --keep-code");
+        assert_eq!(tables["outcome"], "tables_only");
         assert!(bytes(&tables, "output_bytes") < bytes(&tables, "input_bytes"), "{tables}");
-        let full = shrink(&sandbox, "--loader=glibc-2.36");
-        if target.name.ends_with("64") {
-            assert_eq!(full["outcome"], "lifted");
+        if is_lifted(target) {
+            let full = lift(&sandbox, "--loader=glibc-2.36");
             assert!(bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"), "{full}");
-            assert!(bytes(&full, "lifted_bytes") * 10 > bytes(&full, "code_bytes") * 9, "{full}");
         } else {
+            let full = shrink(&sandbox, "--loader=glibc-2.36");
             assert_eq!(full["outcome"], "tables_only");
             assert!(full["reason"].as_str().unwrap().contains("lifts no linked"), "{full}");
+        }
+    }
+}
+
+/// Offsets of an output at which any change matters.
+fn vital_bytes(library: &[u8], outcome: Outcome) -> Vec<(String, usize)> {
+    let file = object::File::parse(library).unwrap();
+    let range = |name: &str| file.section_by_name(name).and_then(|section| section.file_range());
+    let mut names = vec![".relr.dyn", ".comment"];
+    // These have padding once they are made anew.
+    if outcome == Outcome::TablesOnly {
+        names.extend([".text", ".rodata", ".eh_frame"]);
+    }
+    names.extend(if file.is_64() { [".rela.dyn", ".rela.plt"] } else { [".rel.dyn", ".rel.plt"] });
+    let mut offsets = Vec::new();
+    for name in names {
+        let (start, size) = range(name).unwrap_or_else(|| panic!("there is no {name}"));
+        offsets.extend((start..start + size).step_by(size as usize / 40 + 1).map(|at| (name.to_owned(), at as usize)));
+    }
+    for name in ["run", "pointers", "word", "text"] {
+        let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name)).unwrap();
+        let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+        offsets.push((name.into(), (section.file_range().unwrap().0 + symbol.address() - section.address()) as usize));
+    }
+    offsets
+}
+
+#[test]
+fn verification_notices_a_spoilt_byte() {
+    let more = "int word = 5; const char text[] = \"text\"; __thread int set = 1, zeroed; int sum(void) { return set + zeroed; }";
+    for target in targets() {
+        let input = linked(target, more, "").read("before/libsubject.so");
+        let lifted = is_lifted(target).then_some((Depth::Full, Outcome::Lifted));
+        for (depth, outcome) in lifted.into_iter().chain([(Depth::Tables, Outcome::TablesOnly)]) {
+            let options = sotrim_shrink::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
+            let mut shrunk = sotrim_shrink::shrink(&input, &options).unwrap();
+            assert_eq!(shrunk.report.outcome, outcome);
+            shrunk.verify().unwrap();
+            for (name, offset) in vital_bytes(&shrunk.bytes, outcome) {
+                shrunk.bytes[offset] ^= 8;
+                let verdict = shrunk.verify();
+                assert!(matches!(verdict, Err(Bug::Verify { .. })), "{}, {outcome:?}: {name} at {offset}", target.name);
+                shrunk.bytes[offset] ^= 8;
+            }
         }
     }
 }
@@ -75,9 +134,10 @@ fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
 fn a_second_run_is_safe() {
     for target in targets() {
         let sandbox = linked(target, "", "");
-        shrink(&sandbox, "");
+        assert_eq!(shrink(&sandbox, "")["outcome"] == "lifted", is_lifted(target));
         sandbox.tool("cp after/libsubject.so before/libsubject.so");
-        shrink(&sandbox, "--loader=glibc-2.36");
+        let again = shrink(&sandbox, "--loader=glibc-2.36");
+        assert_eq!(again["outcome"], "tables_only", "{again}");
     }
 }
 
@@ -85,12 +145,14 @@ fn a_second_run_is_safe() {
 fn only_the_named_loader_allows_new_packings() {
     let sandbox = linked(&Target::X86_64, "", "");
     for (options, has_relr) in [("", false), ("--loader=glibc-2.35", false), ("--loader=glibc-2.36", true)] {
-        shrink(&sandbox, options);
+        lift(&sandbox, options);
         assert_eq!(sandbox.tool("readelf -d after/libsubject.so").contains("(RELR)"), has_relr, "{options}");
     }
     for loader in ["android-21", "android-24", "android-28", "musl-1.2.3"] {
         let sandbox = linked(&Target::AARCH64, "", "-nostdlib");
-        sandbox.sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --loader={loader}")).success();
+        let summary =
+            sandbox.sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --verify --loader={loader}")).success();
+        assert!(summary.contains("\n  lifted "), "{summary}");
         sandbox.sotrim(&format!("check after/{LIBRARY} --loader={loader}")).success();
     }
 }
@@ -104,7 +166,7 @@ fn versions_notes_and_protections_stay() {
         let flags =
             format!("{protection} -nostartfiles -Wl,--default-symver,-z,now,-rpath,/opt,--package-metadata={{}}");
         let sandbox = linked(target, "", &flags);
-        assert_eq!(shrink(&sandbox, "")["outcome"], "lifted");
+        lift(&sandbox, "");
         let headers = sandbox.tool("readelf --notes --dynamic after/libsubject.so");
         for expected in [mark, "FDO", "BIND_NOW", "runpath: [/opt]", "soname: [libsubject.so]"] {
             assert!(headers.contains(expected), "{expected}: {headers}");
@@ -127,6 +189,7 @@ fn code_for_the_large_model_stays_as_it_is() {
         "movabs $_GLOBAL_OFFSET_TABLE_ - 1b, %r11; lea 1b(%rip), %rax; add %r11, %rax; ret; .cfi_endproc");"#;
     for (source, flags) in [(scheduled, ""), ("", "-mcmodel=large")] {
         let report = shrink(&linked(&Target::X86_64, source, flags), "--loader=glibc-2.36");
+        assert_eq!(report["outcome"], "tables_only");
         assert!(report["reason"].as_str().unwrap().contains("takes its own address"), "{report}");
     }
 }
@@ -170,8 +233,29 @@ fn what_is_no_library_is_refused() {
 #[test]
 fn the_stats_have_every_field_of_version_1() {
     let fixture: Value = serde_json::from_str(include_str!("../fixtures/shrink-v1.json")).unwrap();
-    let report = shrink(&linked(&Target::X86_64, "", ""), "");
+    let report = lift(&linked(&Target::X86_64, "", ""), "");
     for (field, value) in fixture.as_object().unwrap() {
         assert_eq!(report.get(field).map(std::mem::discriminant), Some(std::mem::discriminant(value)), "{field}");
     }
+}
+
+#[test]
+fn a_bug_ends_an_image_but_a_refusal_does_not() {
+    use sotrim_image::{Failure, Image, Job, Product};
+    let sandbox = linked(&Target::X86_64, "", "");
+    sandbox.write("other.c", "int other;");
+    sandbox.tool("gcc -shared other.c -o other.so");
+    let other = sandbox.read("other.so");
+    let settings = sotrim_image::Settings { keep_exports: true, ..Default::default() };
+    let image = Image::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
+    let outcome = |compactor: sotrim_image::Compactor| {
+        image.compact(&[compactor], &|_, _, _| {}).map(|done| done.report().warnings).map_err(|error| error.to_string())
+    };
+
+    let warnings = outcome(&|_: &Job| Err(Failure::Declined("odd".into()))).unwrap();
+    assert!(warnings.iter().any(|it| it.ends_with("libsubject.so is copied unchanged: odd")), "{warnings:?}");
+    let error = outcome(&|_: &Job| Err(Failure::Bug("broken".into()))).unwrap_err();
+    assert!(error.contains("libsubject.so: broken"), "{error}");
+    let error = outcome(&|_: &Job| Ok(Product { bytes: other.clone(), note: None })).unwrap_err();
+    assert!(error.contains("libsubject.so: the result lacks") && error.contains("a bug in sotrim"), "{error}");
 }

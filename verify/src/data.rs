@@ -1,10 +1,11 @@
 //! Data, and code that is not lifted.
 
 use goblin::elf::program_header::{PT_GNU_RELRO, PT_TLS};
+use goblin::elf::section_header::{SHF_ALLOC, SHF_TLS, SHT_NOBITS};
 use sotrim_cfg::{Contents, Data, DataFixup, Placement, Target};
 use sotrim_isa::{Base, Field, Via};
 
-use crate::file::within;
+use crate::file::{Unloaded, within};
 use crate::machine::Shown;
 use crate::relocations::Kind;
 use crate::values::Checker;
@@ -12,13 +13,49 @@ use crate::{Blame, Checked, Error, check_each};
 
 impl Checker<'_> {
     pub fn data(&self) -> Result<(), Error> {
+        let unloaded = self.file.unloaded_sections().blame(|| "the section headers")?;
         check_each(&self.program.data_order, |&id| {
             let data = &self.program.data[id];
             let address = self.address(Target::Data(id), 0).blame(|| format!("data {}", data.name))?;
             let entity = || format!("data {} at {address:#x}", data.name);
+            if !self.is_loaded(data) {
+                return self.unloaded(data, address, &unloaded).blame(entity);
+            }
             self.placed(data, address).blame(entity)?;
             self.contents(data, address).blame(entity)
         })
+    }
+
+    pub fn is_loaded(&self, data: &Data) -> bool {
+        !matches!(data.placement, Placement::Named(id) if self.program.sections[id].flags & u64::from(SHF_ALLOC) == 0)
+    }
+
+    /// The thread-local parts of a rigid image are named sections, but are held to the rules of their kind.
+    pub fn placement(&self, data: &Data) -> Placement {
+        let Placement::Named(id) = data.placement else { return data.placement };
+        let section = &self.program.sections[id];
+        match (section.flags & u64::from(SHF_TLS) != 0, section.kind) {
+            (false, _) => data.placement,
+            (true, SHT_NOBITS) => Placement::TlsZeroed,
+            (true, _) => Placement::TlsInitialised,
+        }
+    }
+
+    /// `offset` counts from the start of the data's section. Its fixups hold addresses as they are before loading.
+    fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> Checked {
+        let Placement::Named(id) = data.placement else { return Err("it has no section".into()) };
+        let mut expected = data.contents.bytes().unwrap_or_default().to_vec();
+        for DataFixup { offset, fixup, to } in &data.fixups {
+            let (Field::Word(size), Base::Zero) = (fixup.field, fixup.base) else {
+                return Err("it holds a distance, but has no address".into());
+            };
+            let value = self.address(to.target, to.offset + i64::from(to.addend))?.to_le_bytes();
+            expected[*offset as usize..][..size.into()].copy_from_slice(&value[..size.into()]);
+        }
+        let holds = |bytes: &&[u8]| bytes.get(offset as usize..).is_some_and(|rest| rest.starts_with(&expected));
+        let named = sections.get(&*self.program.sections[id].name);
+        require!(expected.is_empty() || named.is_some_and(|all| all.iter().any(holds)), "no section holds it");
+        Ok(())
     }
 
     pub fn aligned(&self, address: u64, align: u32, phase: u32) -> Checked {
@@ -34,17 +71,18 @@ impl Checker<'_> {
         if size == 0 {
             return Ok(());
         }
-        if matches!(data.placement, Placement::TlsInitialised | Placement::TlsZeroed) {
+        if matches!(self.placement(data), Placement::TlsInitialised | Placement::TlsZeroed) {
             let block = self.file.header(PT_TLS).ok_or("there is no thread-local segment")?;
             require!(within(address, size, block.p_vaddr, block.p_memsz), "it is outside the thread-local block");
+            // A rigid image has the input's own header for the block.
             require!(
                 address % u64::from(data.align) == u64::from(data.phase)
-                    && u64::from(data.align) <= block.p_align.max(1),
+                    && (u64::from(data.align) <= block.p_align.max(1) || self.options.rigid.is_some()),
                 "it is not aligned"
             );
             let copied = within(address, size, block.p_vaddr, block.p_filesz);
             let cleared = address >= block.p_vaddr + block.p_filesz;
-            let zeroed = data.placement == Placement::TlsZeroed;
+            let zeroed = self.placement(data) == Placement::TlsZeroed;
             require!(if zeroed { cleared } else { copied }, "new threads do not get its value");
             return Ok(());
         }
@@ -67,7 +105,7 @@ impl Checker<'_> {
 
     fn contents(&self, data: &Data, address: u64) -> Checked {
         let size = data.contents.size();
-        if data.placement == Placement::TlsZeroed || size == 0 {
+        if self.placement(data) == Placement::TlsZeroed || size == 0 {
             return Ok(());
         }
         let mut pointers = Vec::new();
@@ -80,7 +118,8 @@ impl Checker<'_> {
         }
         let mut relocated =
             self.relocations.range(address.saturating_sub(self.file.pointer_size() - 1)..address + size);
-        if let Some((place, _)) = relocated.find(|(place, _)| pointers.binary_search(*place).is_err()) {
+        let is_known = |place: &u64| pointers.binary_search(place).is_ok() || self.kept.binary_search(place).is_ok();
+        if let Some((place, _)) = relocated.find(|(place, _)| !is_known(place)) {
             return Err(format!("the relocation at {place:#x} is not in the model").into());
         }
         let expected = match &data.contents {

@@ -3,13 +3,17 @@
 use gimli::{EndianSlice, LittleEndian};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
-use goblin::elf::{Dynamic, Elf, ProgramHeader, header};
+use goblin::elf::{Dynamic, Elf, ProgramHeader, SectionHeader, header};
+use rustc_hash::FxHashMap;
 use sotrim_isa::Arch;
 
 use crate::Checked;
 use crate::machine::{self, Machine};
 
 pub type Reader<'f> = EndianSlice<'f, LittleEndian>;
+
+/// The contents of the sections that are not loaded, by name.
+pub type Unloaded<'f> = FxHashMap<&'f [u8], Vec<&'f [u8]>>;
 
 pub struct File<'f> {
     pub bytes: &'f [u8],
@@ -42,6 +46,22 @@ impl<'f> File<'f> {
         }
         require!(file.header(PT_DYNAMIC).is_some(), "it has no dynamic segment");
         Ok(file)
+    }
+
+    /// No loader looks for these, so only the section headers lead to them.
+    pub fn unloaded_sections(&self) -> Checked<Unloaded<'f>> {
+        let head = Elf::parse_header(self.bytes)?;
+        let headers = SectionHeader::parse(self.bytes, head.e_shoff as usize, head.e_shnum.into(), self.context)?;
+        let contents = |header: &SectionHeader| {
+            self.bytes.get(header.file_range().unwrap_or_default()).ok_or("a section lies outside the file")
+        };
+        let names = contents(headers.get(usize::from(head.e_shstrndx)).ok_or("the sections have no names")?)?;
+        let mut sections = Unloaded::default();
+        for header in headers.iter().filter(|header| !header.is_alloc()) {
+            let name = names.get(header.sh_name..).and_then(|rest| rest.split(|&byte| byte == 0).next());
+            sections.entry(name.ok_or("a section has no name")?).or_default().push(contents(header)?);
+        }
+        Ok(sections)
     }
 
     pub fn pointer_size(&self) -> u64 {

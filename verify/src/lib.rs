@@ -21,6 +21,7 @@ mod file;
 mod frames;
 mod machine;
 mod relocations;
+mod rigid;
 mod segments;
 mod symbols;
 mod values;
@@ -44,10 +45,15 @@ pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options
     let file = File::read(program.arch, bytes).blame(|| "the file")?;
     let checker = Checker::new(program, layout, options, &file).blame(|| "the dynamic tables")?;
     checker.segments().blame(|| "the segments")?;
+    checker.rigid()?;
     checker.slots()?;
     checker.code()?;
     checker.data()?;
     checker.interface()?;
+    if checker.keeps_code() {
+        // The unwind tables are among the data, and neither they nor the code have moved.
+        return Ok(());
+    }
     if program.arch.has_exception_index() { checker.exception_index() } else { checker.frames() }
 }
 

@@ -27,6 +27,8 @@ pub enum Kind {
     TlsBlockOffset,
     TlsThreadOffset,
     TlsDescriptor,
+    /// Only a linked input may bring one.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,12 @@ pub struct Relocation {
     pub symbol: usize,
     /// Cut to the size of a pointer.
     pub addend: u64,
+    /// Its type. RELR has none.
+    pub number: Option<u32>,
+    /// How many were read before it.
+    pub position: usize,
+    /// Its place in the table that a PLT indexes.
+    pub call_index: Option<usize>,
 }
 
 pub type Relocations = BTreeMap<u64, Relocation>;
@@ -62,12 +70,16 @@ impl<'a> Tables<'a> {
         self.file.at(address, self.file.tag(size).ok_or("a table of relocations has no size")?)
     }
 
-    fn kind(&self, number: u32) -> Checked<Kind> {
-        Ok(self.file.machine.relocation(number).ok_or_else(|| format!("unknown relocation type {number}"))?)
-    }
-
-    fn add(&mut self, address: u64, kind: Kind, symbol: usize, addend: Option<i64>) -> Checked {
+    fn add(
+        &mut self,
+        address: u64,
+        number: Option<u32>,
+        symbol: usize,
+        addend: Option<i64>,
+    ) -> Checked<&mut Relocation> {
         let size = self.file.pointer_size();
+        let kind =
+            number.map_or(Kind::Relative, |number| self.file.machine.relocation(number).unwrap_or(Kind::Unknown));
         require!(self.file.segment(address, size)?.is_write(), "a relocation at {address:#x} is in read-only memory");
         let addend = match (addend, kind) {
             (Some(addend), _) => addend as u64 & self.file.pointer_mask(),
@@ -77,8 +89,8 @@ impl<'a> Tables<'a> {
         };
         let overlaps = self.all.range(address.saturating_sub(size - 1)..address + size).next().is_some();
         require!(!overlaps, "two relocations write {address:#x}");
-        self.all.insert(address, Relocation { kind, symbol, addend });
-        Ok(())
+        let position = self.all.len();
+        Ok(self.all.entry(address).or_insert(Relocation { kind, symbol, addend, number, position, call_index: None }))
     }
 
     /// The loader takes the first `relative` entries to be relative without looking.
@@ -86,10 +98,11 @@ impl<'a> Tables<'a> {
         let bytes = self.bytes(tags)?;
         let table = RelocSection::parse(bytes, 0, bytes.len(), addends, self.file.context)?;
         require!(relative.unwrap_or(0) <= table.len() as u64, "more relative relocations are counted than exist");
-        for (index, entry) in (0..).zip(table.iter()) {
-            let kind = self.kind(entry.r_type)?;
-            require!(kind == Kind::Relative || index >= relative.unwrap_or(0), "relocation {index} is not relative");
-            self.add(entry.r_offset, kind, entry.r_sym, entry.r_addend)?;
+        for (index, entry) in table.iter().enumerate() {
+            let added = self.add(entry.r_offset, Some(entry.r_type), entry.r_sym, entry.r_addend)?;
+            let is_counted = (index as u64) < relative.unwrap_or(0);
+            require!(added.kind == Kind::Relative || !is_counted, "relocation {index} is not relative");
+            added.call_index = (tags.0 == DT_JMPREL).then_some(index);
         }
         Ok(())
     }
@@ -101,13 +114,13 @@ impl<'a> Tables<'a> {
         while !reader.is_empty() {
             let word = reader.read_address(size as u8)?;
             if word & 1 == 0 {
-                self.add(word, Kind::Relative, 0, None)?;
+                self.add(word, None, 0, None)?;
                 next = Some(word + size);
                 continue;
             }
             let start = next.ok_or("packed relocations start with a bitmap")?;
             for bit in (1..size * 8).filter(|bit| word >> bit & 1 != 0) {
-                self.add(start + (bit - 1) * size, Kind::Relative, 0, None)?;
+                self.add(start + (bit - 1) * size, None, 0, None)?;
             }
             next = Some(start + (size * 8 - 1) * size);
         }
@@ -143,9 +156,9 @@ impl<'a> Tables<'a> {
                     addend = addend.wrapping_add(number()?);
                 }
                 let type_bits = if self.file.pointer_size() == 8 { 32 } else { 8 };
-                let kind = self.kind((info & ((1 << type_bits) - 1)) as u32)?;
+                let kind = (info & ((1 << type_bits) - 1)) as u32;
                 let place = address as u64 & self.file.pointer_mask();
-                self.add(place, kind, (info >> type_bits) as usize, addends.then_some(addend))?;
+                self.add(place, Some(kind), (info >> type_bits) as usize, addends.then_some(addend))?;
             }
             left -= count;
         }

@@ -3,10 +3,9 @@
 use gimli::Reader as _;
 use goblin::elf::dynamic::*;
 use goblin::elf::program_header::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Identity, Marker, Placement, Target};
 use sotrim_emit::{Exit, LoaderFlags};
-use sotrim_isa::Via;
 
 use crate::Checked;
 use crate::values::Checker;
@@ -32,12 +31,19 @@ impl Checker<'_> {
             require!(load.is_read() && !(load.is_write() && load.is_executable()), "a segment has wrong permissions");
             end = load.p_vaddr.checked_add(load.p_memsz).ok_or("a segment has no end")?;
         }
-        let stack = self.file.header(PT_GNU_STACK).ok_or("nothing says whether the stack is executable")?;
-        require!(stack.is_executable() == self.options.executable_stack, "the stack has wrong permissions");
+        if self.options.rigid.is_none() {
+            let stack = self.file.header(PT_GNU_STACK).ok_or("nothing says whether the stack is executable")?;
+            require!(stack.is_executable() == self.options.executable_stack, "the stack has wrong permissions");
+            self.protections()?;
+            self.ordered_runs()?;
+        }
         require!(self.binds_now() || !self.options.flags.contains(LoaderFlags::NOW), "binding is lazy");
         let index = if self.program.arch.has_exception_index() { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
         let headers = [(Marker::Dynamic, PT_DYNAMIC), (Marker::TlsStart, PT_TLS), (Marker::EhFrameHeader, index)];
         for (marker, kind) in headers {
+            if marker == Marker::EhFrameHeader && self.keeps_code() {
+                continue;
+            }
             if let (Some(address), Some(header)) = (self.layout.marker(marker), self.file.header(kind)) {
                 require!(address == header.p_vaddr, "{marker:?} is not at its segment");
             }
@@ -46,8 +52,6 @@ impl Checker<'_> {
             self.file.offset(self.layout.marker(Marker::FileHeader).unwrap_or(0))? == 0,
             "the header is misplaced"
         );
-        self.protections()?;
-        self.ordered_runs()?;
         self.disjoint()
     }
 
@@ -114,7 +118,8 @@ impl Checker<'_> {
             let data = &self.program.data[id];
             let address = self.address(Target::Data(id), 0)?;
             let run = (address, address + data.contents.size());
-            match data.placement {
+            match self.placement(data) {
+                _ if !self.is_loaded(data) => {}
                 Placement::String | Placement::ReadOnly if data.identity == Identity::Insignificant => {}
                 Placement::TlsInitialised | Placement::TlsZeroed => thread_local.push(run),
                 _ => image.push(run),
@@ -135,11 +140,11 @@ impl Checker<'_> {
                 image.push((placed.address, end));
             }
         }
+        let borrowed = self.options.rigid.iter().flat_map(|rigid| &rigid.slots);
+        let borrowed: FxHashSet<u64> = borrowed.map(|(_, address)| address + self.slide).collect();
         let mut slots: Vec<_> = (self.layout.slots.iter())
-            .map(|slot| {
-                let words = if matches!(slot.via, Via::TlsPair | Via::TlsModule | Via::TlsDescriptor) { 2 } else { 1 };
-                (slot.address, slot.address + words * self.file.pointer_size())
-            })
+            .filter(|slot| !borrowed.contains(&slot.address))
+            .map(|slot| (slot.address, slot.address + self.slot_size(slot)))
             .collect();
         slots.sort_unstable();
         slots.dedup();

@@ -8,6 +8,7 @@ use sotrim_isa::{Base, Via};
 use crate::file::File;
 use crate::machine::Shown;
 use crate::relocations::{self, Kind, Relocation, Relocations};
+use crate::rigid;
 use crate::symbols::Symbols;
 use crate::{Blame, Checked, Error};
 
@@ -18,6 +19,10 @@ pub struct Checker<'a> {
     pub file: &'a File<'a>,
     pub relocations: Relocations,
     pub symbols: Symbols<'a>,
+    /// How far a rigid image has moved.
+    pub slide: u64,
+    /// The addresses of the relocations that it kept, sorted.
+    pub kept: Vec<u64>,
     slots: FxHashMap<(Via, Target, i64), u64>,
     stubs: FxHashMap<SymbolId, Stub>,
     thunks: FxHashSet<u64>,
@@ -30,8 +35,17 @@ fn slot_key(via: Via, target: Target, offset: i64) -> (Via, Target, i64) {
 impl<'a> Checker<'a> {
     pub fn new(program: &'a Program, layout: &'a Layout, options: &'a Options, file: &'a File<'a>) -> Checked<Self> {
         let relocations = relocations::read(file)?;
+        // In a rigid image, each relocation is compared with the input's.
+        if options.rigid.is_none()
+            && let Some((address, _)) = relocations.iter().find(|(_, found)| found.kind == Kind::Unknown)
+        {
+            return Err(format!("the relocation at {address:#x} has an unknown type").into());
+        }
         let highest = relocations.values().map(|relocation| relocation.symbol).max().unwrap_or(0);
+        let slide = rigid::slide(program, layout, options)?;
         Ok(Checker {
+            slide,
+            kept: rigid::kept_addresses(options, slide),
             program,
             layout,
             options,
@@ -161,7 +175,7 @@ impl<'a> Checker<'a> {
 
     fn relocated(&self, address: u64, kinds: &[Kind], symbol: Option<SymbolId>, addend: u64) -> Checked {
         let found = self.relocations.get(&address).ok_or_else(|| format!("{address:#x} has no relocation"))?;
-        let Relocation { kind, symbol: index, addend: actual } = *found;
+        let Relocation { kind, symbol: index, addend: actual, .. } = *found;
         let addend = addend & self.file.pointer_mask();
         require!(kinds.contains(&kind), "the relocation at {address:#x} is {kind:?}, not {:?}", kinds[0]);
         require!(actual == addend, "the relocation at {address:#x} adds {actual:#x}, not {addend:#x}");
@@ -237,6 +251,11 @@ impl<'a> Checker<'a> {
             Target::Symbol(id) => self.relocated(address, &[kind], Some(id), offset as u64),
             _ => self.relocated(address, &[kind], None, self.block_offset(target, offset)?),
         }
+    }
+
+    pub fn slot_size(&self, slot: &Slot) -> u64 {
+        let is_pair = matches!(slot.via, Via::TlsPair | Via::TlsModule | Via::TlsDescriptor);
+        self.file.pointer_size() * if is_pair { 2 } else { 1 }
     }
 
     fn slot(&self, &Slot { via, target, offset, address }: &Slot) -> Checked {
