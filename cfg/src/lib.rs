@@ -34,7 +34,7 @@ pub use ids::{
     ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
     TableId,
 };
-pub use lineage::{Descent, Lineage, Role, Roles, Trace};
+pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
 pub use lists::Lists;
 pub use liveness::{Liveness, Outside};
 pub use program::{Input, OriginRange, Program, Protections};

@@ -5,7 +5,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::{BlockId, DataId, DescentId, IdVec, Inst, Origin};
+use crate::{BlockId, DataId, DescentId, FunctionId, IdVec, Inst, Origin};
 
 /// The part of an instruction that says where it comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,19 +45,42 @@ pub struct Role {
     pub in_routine: bool,
     /// It stands at the origin, but is not that instruction.
     pub is_added: bool,
-    /// The origins whose work is done by the routines that it leads to, in order.
-    pub enters: Vec<Origin>,
+    /// The work of the routines that it leads to, in order. Thousands of roles may share a piece, which lists as
+    /// many origins, so only [`Lineage::work`] spells it out.
+    pub enters: SmallVec<[DescentId; 2]>,
     /// The calls in whose place it was copied, innermost first.
     pub inlined_at: Vec<Origin>,
 }
 
 impl Role {
     pub fn at(origin: Origin) -> Role {
-        Role { origin, is_folded: false, in_routine: false, is_added: false, enters: vec![], inlined_at: vec![] }
+        Role {
+            origin,
+            is_folded: false,
+            in_routine: false,
+            is_added: false,
+            enters: SmallVec::new(),
+            inlined_at: vec![],
+        }
+    }
+
+    /// The place in the input whose function and lexical scopes hold it.
+    pub fn host(&self) -> Origin {
+        self.inlined_at.last().copied().unwrap_or(self.origin)
     }
 }
 
 pub type Roles = SmallVec<[Role; 1]>;
+
+/// The program as it was before any pass.
+pub trait Ancestry {
+    fn function_at(&self, origin: Origin) -> Option<FunctionId>;
+    /// Where the call at an origin led.
+    fn callee_at(&self, origin: Origin) -> Option<FunctionId>;
+}
+
+/// How many roles of an inlined instruction a call gets, if none is in the function that it called.
+const MOST_GUESSES: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
@@ -75,7 +98,7 @@ impl Lineage {
     }
 
     /// Everything that an instruction stands for. The first is the one that it was made from.
-    pub fn roles(&self, trace: Trace) -> Roles {
+    pub fn roles(&self, trace: Trace, input: &dyn Ancestry) -> Roles {
         let (mut roles, mut seen) = (Roles::new(), FxHashSet::default());
         // A shared return can be thousands of merges deep, and merges can meet again.
         let mut pending: SmallVec<[_; 4]> = smallvec::smallvec![(trace, Role::at(trace.origin))];
@@ -96,35 +119,58 @@ impl Lineage {
                 Some(Descent::Routine(sites)) => {
                     pending.extend(sites.iter().rev().map(|&site| (site, Role { in_routine: true, ..role.clone() })));
                 }
-                Some(Descent::Enters { place, replaced }) => {
-                    role.enters.extend(replaced.iter().flat_map(|&trace| self.roles(trace)).map(|it| it.origin));
+                Some(Descent::Enters { place, .. }) => {
+                    role.enters.extend(trace.descent);
                     pending.push((*place, role));
                 }
                 Some(&Descent::Added(place)) => pending.push((place, Role { is_added: true, ..role })),
-                Some(&Descent::Inlined { inst, call }) => roles.extend(self.inlined(&role, inst, call)),
+                Some(&Descent::Inlined { inst, call }) => roles.extend(self.inlined(&role, inst, call, input)),
             }
         }
         roles
     }
 
-    fn inlined(&self, outer: &Role, inst: Trace, call: Trace) -> Vec<Role> {
-        let (insts, mut roles) = (self.roles(inst), Vec::new());
-        for call in self.roles(call) {
-            for inst in &insts {
-                let mut role = Role {
-                    is_folded: outer.is_folded || call.is_folded || inst.is_folded,
-                    in_routine: outer.in_routine || call.in_routine,
-                    is_added: outer.is_added || inst.is_added,
-                    enters: [&outer.enters[..], &inst.enters].concat(),
-                    ..inst.clone()
-                };
-                // A routine that is inlined gives a site its own instructions back.
-                if !inst.in_routine {
-                    role.inlined_at.extend([call.origin].iter().chain(&call.inlined_at));
-                } else if !call.enters.contains(&inst.origin) {
-                    continue;
-                }
+    /// The origins whose work is done by the routine that an element of [`Role::enters`] stands for, in order.
+    pub fn work(&self, entered: DescentId, input: &dyn Ancestry) -> Vec<Origin> {
+        let Descent::Enters { replaced, .. } = &self.descents[entered] else { return Vec::new() };
+        replaced.iter().flat_map(|&trace| self.roles(trace, input)).map(|role| role.origin).collect()
+    }
+
+    /// Both the call and the instruction may stand for thousands, so each call gets only the roles that it led to.
+    fn inlined(&self, outer: &Role, inst: Trace, call: Trace, input: &dyn Ancestry) -> Vec<Role> {
+        let insts = self.roles(inst, input);
+        let (mut by_function, mut in_routines) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
+        for inst in &insts {
+            if inst.in_routine {
+                in_routines.entry(inst.origin).or_default().push(inst);
+            } else {
+                by_function.entry(input.function_at(inst.host())).or_default().push(inst);
+            }
+        }
+        let guesses: Vec<&Role> = insts.iter().filter(|inst| !inst.in_routine).take(MOST_GUESSES).collect();
+
+        let (mut roles, mut seen) = (Vec::new(), FxHashSet::default());
+        for call in self.roles(call, input) {
+            let copy = |inst: &Role, is_folded: bool| Role {
+                is_folded: outer.is_folded || call.is_folded || is_folded,
+                in_routine: outer.in_routine || call.in_routine,
+                is_added: outer.is_added || inst.is_added,
+                enters: outer.enters.iter().chain(&inst.enters).copied().collect(),
+                ..inst.clone()
+            };
+            let called = input.callee_at(call.origin).and_then(|callee| by_function.get(&Some(callee)));
+            for inst in called.unwrap_or(&guesses) {
+                let mut role = copy(inst, inst.is_folded && called.is_none());
+                role.inlined_at.extend([call.origin].iter().chain(&call.inlined_at));
                 roles.push(role);
+            }
+            // A routine that is inlined gives a site its own instructions back.
+            for &entered in &call.enters {
+                if !in_routines.is_empty() && seen.insert((entered, call.is_folded, call.in_routine)) {
+                    let work = self.work(entered, input);
+                    let own = work.iter().filter_map(|origin| in_routines.get(origin)).flatten();
+                    roles.extend(own.map(|inst| copy(inst, inst.is_folded)));
+                }
             }
         }
         if roles.is_empty() { vec![Role { is_added: true, ..Role::at(call.origin) }] } else { roles }

@@ -63,7 +63,7 @@ impl Recorder {
 
     /// Must see the program after each pass that changes it.
     pub fn observe(&mut self, program: &Program) {
-        self.order.observe(program);
+        self.order.observe(&self.original, program);
     }
 
     pub fn describe(

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, FunctionId, IdVec, Inst, Origin, Program};
+use sotrim_cfg::{Ancestry, BlockId, FunctionId, IdVec, Inst, Origin, Program};
 use sotrim_isa::Op;
 
 use crate::stack::{self, Offsets};
+use crate::tail_calls;
 
 /// An index into [`Original::sites`].
 pub type SiteId = usize;
@@ -81,5 +82,15 @@ impl Original {
     /// The block that starts at an origin.
     pub fn block_at(&self, origin: Origin) -> Option<BlockId> {
         self.site(origin).map(|site| self.sites[site]).filter(|site| site.index == 0).map(|site| site.block)
+    }
+}
+
+impl Ancestry for Original {
+    fn function_at(&self, origin: Origin) -> Option<FunctionId> {
+        self.site(origin).map(|site| self.function(site))
+    }
+
+    fn callee_at(&self, origin: Origin) -> Option<FunctionId> {
+        tail_calls::destination(&self.program, self.inst(self.site(origin)?)?)
     }
 }

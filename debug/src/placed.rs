@@ -3,12 +3,16 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use sotrim_cfg::{BlockId, DataId, Origin, Program, Role, Roles, Unwind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::{BlockId, DataId, DescentId, Origin, Program, Role, Roles, Trace, Unwind};
 use sotrim_emit::{Exit, Layout, Span};
 use sotrim_isa::Op;
 
 use crate::original::Original;
 use crate::stack::{Frames, Offsets};
+
+/// The more places share some code, the more jumps relay to it. Beyond this many places, such a jump has no source.
+const MOST_BORROWED: usize = 64;
 
 pub struct Placed {
     pub span: Span,
@@ -28,10 +32,14 @@ impl Placed {
     }
 }
 
-/// The place in the input whose function and lexical scopes hold a role.
-pub fn host(role: &Role) -> Origin {
-    role.inlined_at.last().copied().unwrap_or(role.origin)
+/// The instructions of the input that a call of a routine asks for.
+pub struct Work {
+    pub origins: Vec<Origin>,
+    set: FxHashSet<Origin>,
 }
+
+/// For each element of a [`Role::enters`].
+pub type Works = FxHashMap<DescentId, Work>;
 
 /// Code that moved as a whole.
 #[derive(Clone)]
@@ -54,6 +62,7 @@ pub struct Code {
     pub insts: Vec<Placed>,
     /// Sorted by origin.
     pub opaque: Vec<Opaque>,
+    pub works: Works,
     /// The host of each instruction that is described, sorted.
     hosts: Vec<(u32, Span)>,
 }
@@ -62,9 +71,16 @@ impl Code {
     pub fn new(original: &Original, program: &Program, layout: &Layout, frames: &Frames) -> Code {
         let order: Vec<_> = program.block_order().filter(|&block| layout.blocks[block].is_some()).collect();
         let of_block = |&block: &BlockId| place_block(original, program, layout, frames, block);
-        let mut insts: Vec<_> = order.par_iter().flat_map_iter(of_block).filter(|inst| inst.span.size > 0).collect();
+        let mut blocks: Vec<_> = order.par_iter().map(of_block).collect();
+        let works = works(original, program, &blocks);
+        let mut exits = Exits { original, program, layout, works: &works, borrowed: FxHashMap::default() };
+        for ((placed, end), &id) in blocks.iter_mut().zip(&order) {
+            placed.extend(exits.place(id, placed, *end));
+        }
+        let mut insts: Vec<_> =
+            blocks.into_iter().flat_map(|(placed, _)| placed).filter(|inst| inst.span.size > 0).collect();
         insts.sort_by_key(|inst| inst.span.address);
-        let mut hosts: Vec<_> = insts.iter().filter_map(|inst| Some((host(inst.described()?).0, inst.span))).collect();
+        let mut hosts: Vec<_> = insts.iter().filter_map(|inst| Some((inst.described()?.host().0, inst.span))).collect();
         hosts.sort_by_key(|host| host.0);
         let opaque = program.data_order.iter().filter_map(|&data| {
             let start = program.data[data].opaque.as_ref()?.origin.0;
@@ -73,7 +89,12 @@ impl Code {
         });
         let mut opaque: Vec<_> = opaque.collect();
         opaque.sort_by_key(|code| code.origins.start);
-        Code { insts, opaque, hosts }
+        Code { insts, opaque, works, hosts }
+    }
+
+    /// The origins whose work is done by the routines that a role leads to, in order.
+    pub fn entered(&self, role: &Role) -> impl Iterator<Item = Origin> {
+        role.enters.iter().flat_map(|id| &self.works[id].origins).copied()
     }
 
     pub fn opaque_in(&self, origins: &Range<u32>) -> &[Opaque] {
@@ -107,14 +128,31 @@ pub fn joined(mut spans: Vec<Span>) -> Vec<Span> {
 }
 
 fn added(roles: &[Role]) -> Roles {
-    roles.iter().map(|role| Role { is_added: true, enters: Vec::new(), ..role.clone() }).collect()
+    roles.iter().map(|role| Role { is_added: true, enters: Default::default(), ..role.clone() }).collect()
 }
 
-fn place_block(original: &Original, program: &Program, layout: &Layout, frames: &Frames, id: BlockId) -> Vec<Placed> {
+fn works(original: &Original, program: &Program, blocks: &[(Vec<Placed>, Offsets)]) -> Works {
+    let roles = blocks.iter().flat_map(|(placed, _)| placed).flat_map(|inst| &inst.roles);
+    let entered: FxHashSet<DescentId> = roles.flat_map(|role| &role.enters).copied().collect();
+    let work = |id| {
+        let origins = program.lineage.work(id, original);
+        (id, Work { set: origins.iter().copied().collect(), origins })
+    };
+    entered.into_par_iter().map(work).collect()
+}
+
+/// A block's own instructions, and the offsets after them.
+fn place_block(
+    original: &Original,
+    program: &Program,
+    layout: &Layout,
+    frames: &Frames,
+    id: BlockId,
+) -> (Vec<Placed>, Offsets) {
     let (block, offsets) = (&program.blocks[id], frames.offsets(program, id));
     let mut placed: Vec<Placed> = Vec::new();
     for ((inst, &span), &offsets) in block.insts.iter().zip(layout.insts_of(id)).zip(&offsets) {
-        let roles = program.lineage.roles(inst.trace());
+        let roles = program.lineage.roles(inst.trace(), original);
         placed.push(Placed { span, block: id, index: placed.len(), op: inst.op, unwind: inst.unwind, offsets, roles });
     }
     // What a pass made from nothing goes with its neighbour.
@@ -127,37 +165,60 @@ fn place_block(original: &Original, program: &Program, layout: &Layout, frames: 
             None => {}
         }
     }
-    if let Some(Exit::Jump(span) | Exit::Trap(span)) = layout.blocks[id].as_ref().map(|placed| placed.exit) {
+    (placed, offsets[block.insts.len()])
+}
+
+/// Finds what the jumps and traps that the layout added stand for.
+struct Exits<'a> {
+    original: &'a Original,
+    program: &'a Program,
+    layout: &'a Layout,
+    works: &'a Works,
+    /// The roles of a jump that only leads to an instruction.
+    borrowed: FxHashMap<Trace, Roles>,
+}
+
+impl Exits<'_> {
+    fn place(&mut self, id: BlockId, placed: &[Placed], offsets: Offsets) -> Option<Placed> {
+        let (Exit::Jump(span) | Exit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit else { return None };
+        let ending: Vec<&Role> = placed.iter().rev().take(4).filter_map(Placed::described).collect();
         let roles = match placed.last() {
-            Some(last) => last.roles.iter().map(|role| at_exit(original, &placed, role)).collect(),
-            None => of_empty_block(original, program, id),
+            Some(last) => last.roles.iter().map(|role| self.after(&ending, role)).collect(),
+            None => self.of_empty_block(id),
         };
-        let (op, offsets) = (program.functions[block.function].set.isa().jump(), offsets[block.insts.len()]);
-        let unwind = block.next.map_or(Unwind::DontCare, |next| program.unwind_at(next));
-        placed.push(Placed { span, block: id, index: placed.len(), op, unwind, offsets, roles });
+        let block = &self.program.blocks[id];
+        let op = self.program.functions[block.function].set.isa().jump();
+        let unwind = block.next.map_or(Unwind::DontCare, |next| self.program.unwind_at(next));
+        Some(Placed { span, block: id, index: placed.len(), op, unwind, offsets, roles })
     }
-    placed
-}
 
-/// A jump that the layout adds after the end of an input block stands for the jump that ended it.
-fn at_exit(original: &Original, block: &[Placed], last: &Role) -> Role {
-    let jump = original.site(last.origin).map(|site| original.sites_of(original.sites[site].block).end - 1);
-    let jump = jump.filter(|&jump| {
-        let is_final =
-            |role: &Role| role.enters.iter().chain([&role.origin]).any(|&it| it == original.sites[jump - 1].origin);
-        let ends_here = || block.iter().rev().take(4).filter_map(Placed::described).any(is_final);
-        original.inst(jump).is_none() && jump > 0 && last.inlined_at.is_empty() && ends_here()
-    });
-    let origin = jump.map_or(last.origin, |jump| original.sites[jump].origin);
-    Role { origin, is_added: jump.is_none(), enters: Vec::new(), ..last.clone() }
-}
+    /// A jump after the end of an input block stands for the jump that ended it. `ending` has the roles of the last
+    /// few instructions before it.
+    fn after(&self, ending: &[&Role], last: &Role) -> Role {
+        let original = self.original;
+        let jump = original.site(last.origin).map(|site| original.sites_of(original.sites[site].block).end - 1);
+        let jump = jump.filter(|&jump| {
+            let is_final = |role: &&Role| {
+                let origin = original.sites[jump - 1].origin;
+                role.origin == origin || role.enters.iter().any(|id| self.works[id].set.contains(&origin))
+            };
+            original.inst(jump).is_none() && jump > 0 && last.inlined_at.is_empty() && ending.iter().any(is_final)
+        });
+        let origin = jump.map_or(last.origin, |jump| original.sites[jump].origin);
+        Role { origin, is_added: jump.is_none(), enters: Default::default(), ..last.clone() }
+    }
 
-fn of_empty_block(original: &Original, program: &Program, block: BlockId) -> Roles {
-    match original.sites_of(block).next() {
-        Some(first) => {
+    fn of_empty_block(&mut self, block: BlockId) -> Roles {
+        let Exits { original, program, .. } = *self;
+        if let Some(first) = original.sites_of(block).next() {
             let role = Role { is_added: original.inst(first).is_some(), ..Role::at(original.sites[first].origin) };
-            [role].into_iter().collect()
+            return [role].into_iter().collect();
         }
-        None => program.first_inst(block).map(|next| added(&program.lineage.roles(next.trace()))).unwrap_or_default(),
+        let Some(next) = program.first_inst(block) else { return Roles::new() };
+        let borrow = || {
+            let roles = program.lineage.roles(next.trace(), original);
+            if roles.len() <= MOST_BORROWED { added(&roles) } else { Roles::new() }
+        };
+        self.borrowed.entry(next.trace()).or_insert_with(borrow).clone()
     }
 }

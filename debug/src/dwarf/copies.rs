@@ -7,7 +7,7 @@ use sotrim_emit::Span;
 
 use super::line_program::Files;
 use super::writer::{Attributes, Writer};
-use crate::placed::{Code, host, joined};
+use crate::placed::{Code, joined};
 use crate::source::{Names, Position, Source};
 
 /// One inlined instruction.
@@ -28,14 +28,14 @@ impl<'a> Copies<'a> {
         for inst in &code.insts {
             let Some(role) = inst.described().filter(|role| !role.inlined_at.is_empty()) else { continue };
             let mut nesting = Vec::new();
-            let mut caller = source.frames(host(role))[0].position;
+            let mut caller = source.frames(role.host())[0].position;
             for origin in Source::nesting(role).rev().skip(1) {
                 for frame in source.frames(origin).into_iter().rev() {
                     let names = if frame.names == Names::default() { named(origin.0) } else { frame.names };
                     nesting.push((names, std::mem::replace(&mut caller, frame.position)));
                 }
             }
-            copies.push(Copied { call: host(role).0, nesting, span: inst.span });
+            copies.push(Copied { call: role.host().0, nesting, span: inst.span });
         }
         copies.sort_by(|left, right| (left.call, &left.nesting).cmp(&(right.call, &right.nesting)));
         Copies(copies)

@@ -7,7 +7,7 @@ use sotrim_cfg::Role;
 use sotrim_emit::Span;
 
 use crate::original::{Original, SiteId};
-use crate::placed::{Code, Placed, host};
+use crate::placed::{Code, Placed};
 use crate::source::{Row, Source};
 
 /// Bytes of one line. The rows before the last are empty, and are there for breakpoints.
@@ -19,7 +19,7 @@ pub struct Stretch {
 /// For each table, sorted by address.
 pub fn find(original: &Original, code: &Code, source: &Source<'_>) -> Vec<Vec<Stretch>> {
     let mut is_shown = vec![false; original.sites.len()];
-    for site in code.insts.iter().filter_map(|inst| original.site(host(inst.described()?))) {
+    for site in code.insts.iter().filter_map(|inst| original.site(inst.described()?.host())) {
         is_shown[site] = true;
     }
     let finder = Finder { original, source, is_shown };
@@ -27,10 +27,10 @@ pub fn find(original: &Original, code: &Code, source: &Source<'_>) -> Vec<Vec<St
     let mut last = None;
     let mut found = Vec::new();
     for inst in &code.insts {
-        let Some((role, site)) = inst.described().and_then(|role| Some((role, original.site(host(role))?))) else {
+        let Some((role, site)) = inst.described().and_then(|role| Some((role, original.site(role.host())?))) else {
             continue;
         };
-        let Some(own) = source.row_at(host(role).0) else { continue };
+        let Some(own) = source.row_at(role.host().0) else { continue };
         let is_again = std::mem::replace(&mut started[site], true) && (role.is_added || !role.inlined_at.is_empty());
         let goes_on = last.replace((site, inst.block)) == Some((site, inst.block)) || is_again;
         let rows = finder.rows(role, (!goes_on).then_some(site));
@@ -69,7 +69,7 @@ impl Finder<'_> {
     /// A statement whose first instruction is gone starts at the next one that is left.
     fn rows(&self, role: &Role, starts: Option<SiteId>) -> Vec<Row> {
         let mut rows = starts.map_or(&[][..], |site| self.source.rows_from(self.lead_up(site))).to_vec();
-        let own = self.source.row_at(role.origin.0).or(self.source.row_at(host(role).0));
+        let own = self.source.row_at(role.origin.0).or(self.source.row_at(role.host().0));
         if let Some(own) = own.filter(|&own| rows.last() != Some(own)) {
             rows.push(Row { is_statement: false, ends_prologue: false, starts_epilogue: false, ..*own });
         }
@@ -87,18 +87,22 @@ impl Finder<'_> {
         let mut elsewhere = Vec::new();
         for (table, inst, stretch) in found.iter_mut() {
             let guests = inst.iter().flat_map(|inst| &inst.roles).filter(|role| !role.in_routine).skip(1);
+            let mut lodged = Vec::new();
             for row in guests.filter_map(|role| self.source.row_at(role.origin.0)) {
                 let starting = self.source.rows_from(row.start..row.start + 1).iter();
                 for row in starting.filter(|row| row.is_statement && known.insert(row.position.line())) {
                     let row = Row { ends_prologue: false, starts_epilogue: false, ..*row };
                     if row.position.table == *table {
-                        stretch.rows.last_mut().into_iter().for_each(|own| own.is_statement = true);
-                        stretch.rows.insert(0, row);
+                        lodged.push(row);
                     } else {
                         elsewhere.push((row.position.table, None, Stretch { span: stretch.span, rows: vec![row] }));
                     }
                 }
             }
+            if let Some(own) = stretch.rows.last_mut() {
+                own.is_statement |= !lodged.is_empty();
+            }
+            stretch.rows.splice(..0, lodged.into_iter().rev());
         }
         found.extend(elsewhere);
     }

@@ -1,11 +1,11 @@
 //! Makes the address map of a link.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{FunctionId, Id, IdVec, LabelKind, Name, Origin, Role};
+use sotrim_cfg::{DescentId, FunctionId, Id, IdVec, LabelKind, Name, Origin, Role};
 use sotrim_emit::Span;
 
 use super::{Callee, Frame, Function, Index, Kind, Map, Meaning, Range};
-use crate::placed::{Opaque, host};
+use crate::placed::Opaque;
 use crate::source::Source;
 use crate::tail_calls::{self, TailCalls};
 use crate::values::Setting;
@@ -22,7 +22,13 @@ pub fn build(setting: &Setting<'_>, tail_calls: &IdVec<FunctionId, TailCalls>, s
         functions: tail_calls.values().iter().map(function).collect(),
         ..Map::default()
     };
-    let mut builder = Builder { setting, map, strings: FxHashMap::default(), frames: FxHashMap::default() };
+    let mut builder = Builder {
+        setting,
+        map,
+        strings: FxHashMap::default(),
+        frames: FxHashMap::default(),
+        works: FxHashMap::default(),
+    };
     for inst in &setting.code.insts {
         let meanings = inst.roles.iter().filter_map(|role| builder.meaning(role)).collect();
         builder.add(inst.span, if inst.op.flow.is_call() { Kind::Call } else { Kind::Plain }, meanings);
@@ -37,6 +43,7 @@ struct Builder<'s, 'a> {
     map: Map,
     strings: FxHashMap<&'a [u8], Index>,
     frames: FxHashMap<Frame, Index>,
+    works: FxHashMap<DescentId, Index>,
 }
 
 impl<'a> Builder<'_, 'a> {
@@ -82,10 +89,17 @@ impl<'a> Builder<'_, 'a> {
         });
         Some(Meaning {
             frame: frame?,
-            function: Some(original.function(original.site(host(role))?).index() as Index),
+            function: Some(original.function(original.site(role.host())?).index() as Index),
             work: role.in_routine.then_some(role.origin.0),
-            asks_for: role.enters.iter().map(|origin| origin.0).collect(),
+            asks_for: role.enters.iter().map(|&id| self.work(id)).collect(),
             callee,
+        })
+    }
+
+    fn work(&mut self, id: DescentId) -> Index {
+        *self.works.entry(id).or_insert_with(|| {
+            self.map.works.push(self.setting.code.works[&id].origins.iter().map(|origin| origin.0).collect());
+            self.map.works.len() as Index - 1
         })
     }
 

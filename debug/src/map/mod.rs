@@ -1,9 +1,11 @@
 //! The address map: all that each address of the output stands for, which DWARF has no way to say.
 //!
 //! Its section holds the version as four little-endian bytes, and then a [`Map`] in the encoding of `postcard`.
+//! Version 1 has no [`Map::works`], and each [`Meaning::asks_for`] lists the work itself.
 
 mod build;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -11,7 +13,7 @@ pub(crate) use build::build;
 
 /// Tools that strip or split debug information know it by the start of its name.
 pub const SECTION: &str = ".debug_sotrim";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// An index into one of the map's lists.
 pub type Index = u32;
@@ -26,6 +28,9 @@ pub struct Map {
     pub functions: Vec<Function>,
     /// Sorted and apart.
     pub ranges: Vec<Range>,
+    /// Lists of [`Meaning::work`], which many calls may share. They are stored after the rest.
+    #[serde(skip)]
+    pub works: Vec<Vec<u32>>,
 }
 
 /// A place in the source.
@@ -73,8 +78,8 @@ pub struct Meaning {
     pub function: Option<Index>,
     /// In a routine that sotrim made, a number for the instruction of the input whose work this does.
     pub work: Option<u32>,
-    /// For a call of such a routine, the work that it asks for.
-    pub asks_for: Vec<u32>,
+    /// For a call of such a routine, the lists of work that it asks for.
+    pub asks_for: Vec<Index>,
     pub callee: Callee,
 }
 
@@ -88,16 +93,35 @@ pub enum Callee {
 
 impl Map {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, VERSION.to_le_bytes().to_vec()).expect("a map holds only lists of known length")
+        postcard::to_extend(&(self, &self.works), VERSION.to_le_bytes().to_vec())
+            .expect("a map holds only lists of known length")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Map, Error> {
         let (version, rest) = bytes.split_first_chunk().ok_or(Error::DamagedMap)?;
-        match u32::from_le_bytes(*version) {
-            VERSION => postcard::from_bytes(rest).ok().filter(Map::is_sound).ok_or(Error::DamagedMap),
-            0 => Err(Error::DamagedMap),
-            newer => Err(Error::NewerMap(newer)),
+        let map = match u32::from_le_bytes(*version) {
+            0 => return Err(Error::DamagedMap),
+            1 => postcard::from_bytes(rest).map(Map::from_version_1),
+            VERSION => postcard::from_bytes(rest).map(|(map, works)| Map { works, ..map }),
+            newer => return Err(Error::NewerMap(newer)),
+        };
+        map.ok().filter(Map::is_sound).ok_or(Error::DamagedMap)
+    }
+
+    fn from_version_1(mut map: Map) -> Map {
+        for meaning in map.ranges.iter_mut().flat_map(|range| &mut range.meanings) {
+            if !meaning.asks_for.is_empty() {
+                let index = map.works.len() as Index;
+                map.works.push(std::mem::replace(&mut meaning.asks_for, vec![index]));
+            }
         }
+        map
+    }
+
+    /// All the work that some calls ask for.
+    pub fn asked_by<'a>(&self, calls: impl IntoIterator<Item = &'a Meaning>) -> FxHashSet<u32> {
+        let lists: FxHashSet<Index> = calls.into_iter().flat_map(|call| &call.asks_for).copied().collect();
+        lists.into_iter().flat_map(|list| &self.works[list as usize]).copied().collect()
     }
 
     fn is_sound(&self) -> bool {
@@ -105,7 +129,10 @@ impl Map {
         let is_function = |index: Index| (index as usize) < self.functions.len();
         let is_sound = |meaning: &Meaning| {
             let callee_exists = !matches!(meaning.callee, Callee::Function(callee) if !is_function(callee));
-            (meaning.frame as usize) < self.frames.len() && meaning.function.is_none_or(is_function) && callee_exists
+            (meaning.frame as usize) < self.frames.len()
+                && meaning.function.is_none_or(is_function)
+                && callee_exists
+                && meaning.asks_for.iter().all(|&list| (list as usize) < self.works.len())
         };
         self.frames.iter().zip(0..).all(|(frame, index)| {
             is_string(frame.function)

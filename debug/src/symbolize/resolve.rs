@@ -48,8 +48,8 @@ pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
         if !calls(depth) {
             continue;
         }
-        let wanted = choices[depth].iter().flat_map(|caller| &caller.asks_for).copied();
-        let wanted: FxHashSet<_> = wanted.filter(|work| outer.as_ref().is_none_or(|it| it.contains(work))).collect();
+        let mut wanted = map.asked_by(choices[depth].iter().copied());
+        wanted.retain(|work| outer.as_ref().is_none_or(|it| it.contains(work)));
         if narrow(&mut choices[depth - 1], |inner| inner.work.is_some_and(|work| wanted.contains(&work))) {
             (is_site[depth], asked) = (true, Some(wanted));
         } else {
@@ -59,12 +59,14 @@ pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
     }
     // A frame that is known also tells which of its caller's meanings made the call.
     for depth in (1..stack.len()).filter(|&depth| calls(depth) && !is_site[depth]) {
-        let (inner, outer) = choices.split_at_mut(depth);
+        let callees: FxHashSet<Option<Index>> = choices[depth - 1].iter().map(|callee| callee.function).collect();
         let fits = |caller: &Meaning| {
             let reach = Reach::of(map, [caller]);
-            inner[depth - 1].iter().any(|callee| reach.holds(callee))
+            callees.contains(&None)
+                || (reach.is_unknown && !callees.is_empty())
+                || reach.functions.iter().any(|&function| callees.contains(&Some(function)))
         };
-        narrow(&mut outer[0], fits);
+        narrow(&mut choices[depth], fits);
     }
 
     let finish = |(choices, is_site): (Vec<&Meaning>, bool)| {
@@ -109,9 +111,9 @@ fn locate<'a>(map: &'a Map, address: Address, caller: Option<&Range>, follows_ot
 
 fn surely_enters(map: &Map, call: &Range, code: &Range) -> bool {
     let reach = Reach::of(map, &call.meanings);
-    let is_asked_for = |work| call.meanings.iter().any(|site| site.asks_for.contains(&work));
+    let asked = map.asked_by(&call.meanings);
     code.meanings.iter().any(|meaning| match meaning.work {
-        Some(work) => is_asked_for(work),
+        Some(work) => asked.contains(&work),
         None => !reach.is_unknown && meaning.function.is_some_and(|function| reach.functions.contains(&function)),
     })
 }

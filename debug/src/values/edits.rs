@@ -1,10 +1,11 @@
 //! What became of each instruction of the input.
 
-use sotrim_cfg::Role;
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{DescentId, Role};
 use sotrim_isa::{Flow, Memory, Op, Reg, RegSet};
 
 use crate::original::{Original, SiteId};
-use crate::placed::{Code, host};
+use crate::placed::Code;
 
 /// These each stand for several registers, so no write makes all of one right.
 pub const POOLED: RegSet = RegSet::of(&[Reg::HIGH_VECTORS, Reg::OTHER_STATE]);
@@ -36,13 +37,7 @@ pub fn find(original: &Original, code: &Code) -> Vec<Edit> {
     let mut edits = vec![Edit::default(); original.sites.len()];
     let roles = || code.insts.iter().flat_map(|inst| inst.roles.iter().map(move |role| (&inst.op, role)));
     roles().for_each(|(op, role)| note(original, &mut edits, op, role));
-    // A routine may use the registers of a sequence in other roles, so none is trusted until the sequence is over.
-    for (_, role) in roles().filter(|(_, role)| !role.in_routine) {
-        let entered = || role.enters.iter().filter_map(|&origin| original.site(origin));
-        let renamed = |site: SiteId| edits[site].extra | (writes(original, site) - edits[site].kept);
-        let renamed = entered().filter(|&site| !original.is_call(site)).map(renamed).fold(RegSet::EMPTY, RegSet::union);
-        entered().for_each(|site| edits[site].extra |= renamed);
-    }
+    note_routines(original, code, &mut edits);
     for edit in edits.iter_mut().filter(|edit| edit.copies > 1) {
         // One copy may have been removed, or be something else that a pass put there.
         (edit.reads, edit.kept, edit.added) = (RegSet::EMPTY, RegSet::EMPTY, edit.added | edit.extra);
@@ -57,7 +52,7 @@ pub fn writes(original: &Original, site: SiteId) -> RegSet {
 }
 
 fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
-    let Some(site) = original.site(host(role)) else { return };
+    let Some(site) = original.site(role.host()) else { return };
     let written = op.effects.writes - RegSet::FLAGS;
     if !role.inlined_at.is_empty() {
         edits[site].extra |= written;
@@ -67,10 +62,6 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
     if role.is_added {
         edits[site].added |= written;
         return;
-    }
-    // The calls in a routine enter the same origins for each of its sites.
-    for entered in role.enters.iter().filter(|_| !role.in_routine).filter_map(|&origin| original.site(origin)) {
-        edits[entered].added |= written;
     }
     let Some(old) = original.op(site) else { return };
     let edit = &mut edits[site];
@@ -89,6 +80,36 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
     if written != old.effects.writes - RegSet::FLAGS && !old.flow.is_call() {
         edit.kept = RegSet::EMPTY;
         edit.extra |= written;
+    }
+}
+
+/// Many roles may share a piece of work, so what they do to it is summed before it is applied.
+fn note_routines(original: &Original, code: &Code, edits: &mut [Edit]) {
+    let sites = |id: DescentId| code.works[&id].origins.iter().filter_map(|&origin| original.site(origin));
+    let renamed_at = |site: SiteId| edits[site].extra | (writes(original, site) - edits[site].kept);
+    let renamed_in =
+        |id| sites(id).filter(|&site| !original.is_call(site)).map(renamed_at).fold(RegSet::EMPTY, RegSet::union);
+    let renamed: FxHashMap<DescentId, RegSet> = code.works.keys().map(|&id| (id, renamed_in(id))).collect();
+    let mut sums: FxHashMap<DescentId, Edit> = FxHashMap::default();
+    for inst in &code.insts {
+        // The calls in a routine enter the same origins for each of its sites.
+        for role in inst.roles.iter().filter(|role| !role.in_routine) {
+            // A routine may use the registers of a sequence in other roles, so none is trusted until the sequence is over.
+            let extra = role.enters.iter().map(|id| renamed[id]).fold(RegSet::EMPTY, RegSet::union);
+            for &id in &role.enters {
+                let sum = sums.entry(id).or_default();
+                sum.extra |= extra;
+                if role.inlined_at.is_empty() && !role.is_added {
+                    sum.added |= inst.op.effects.writes - RegSet::FLAGS;
+                }
+            }
+        }
+    }
+    for (id, sum) in sums {
+        for site in sites(id) {
+            edits[site].extra |= sum.extra;
+            edits[site].added |= sum.added;
+        }
     }
 }
 

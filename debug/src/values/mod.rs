@@ -20,6 +20,10 @@ pub use order::Order;
 pub use slots::{Home, Tracker};
 pub use stale::Stale;
 
+/// Each of the places that were merged into an instruction is checked against the others. With more than this, no
+/// variable has a location there.
+const MOST_MERGED: usize = 256;
+
 /// Some bytes of the output, where the machine is as it was at a place in the input, with exceptions.
 #[derive(Clone)]
 pub struct View {
@@ -95,6 +99,9 @@ impl Finder<'_> {
     fn common(&self, at: usize, span: Span, view: impl Fn(&Role) -> Option<View>) -> Option<View> {
         let (original, inst) = (self.setting.original, &self.setting.code.insts[at]);
         let mut roles = inst.roles.iter().filter(|role| !role.is_folded);
+        if roles.clone().count() > MOST_MERGED {
+            return None;
+        }
         let view = |role: &Role| {
             let is_own = !role.in_routine && role.inlined_at.is_empty() && (!role.is_added || self.leads_in(at, role));
             is_own.then(|| view(role))?
@@ -122,7 +129,10 @@ impl Finder<'_> {
         let is_added = |inst: &Placed| inst.roles.iter().all(|role| role.is_added);
         let is_start = original.block_at(role.origin) == Some(block) && (at == 0 || insts[at - 1].block != block);
         let next = insts[at..].iter().take_while(|inst| inst.block == block).find(|inst| !is_added(inst));
-        is_start || next.is_some_and(|next| next.roles.iter().any(|it| it.enters.first() == Some(&role.origin)))
+        is_start
+            || next.is_some_and(|next| {
+                next.roles.iter().any(|it| self.setting.code.entered(it).next() == Some(role.origin))
+            })
     }
 
     fn at_site(&self, inst: &Placed, site: SiteId) -> View {
@@ -172,8 +182,8 @@ impl Finder<'_> {
     fn before(&self, inst: &Placed, role: &Role) -> Option<View> {
         let Setting { original, source, .. } = *self.setting;
         let own = original.site(role.origin)?;
-        let lead = role.enters.iter().take_while(|&&origin| origin != role.origin);
-        let mut lead: Vec<SiteId> = lead.map(|&origin| original.site(origin)).collect::<Option<_>>()?;
+        let lead = self.setting.code.entered(role).take_while(|&origin| origin != role.origin);
+        let mut lead: Vec<SiteId> = lead.map(|origin| original.site(origin)).collect::<Option<_>>()?;
         if lead.iter().any(|&site| self.tracker.edits[site].is_inlined) {
             return None;
         }
@@ -205,7 +215,7 @@ impl Finder<'_> {
             (view.position, view.shift) = (view.position + call.code.len() as u32 - 1, Some(0));
         }
         // The same return address shows while an outlined body runs, and once its last call has taken over.
-        let body = role.enters.iter().copied().filter(|&origin| call.is_none() || origin != role.origin);
+        let body = self.setting.code.entered(role).filter(|&origin| call.is_none() || origin != role.origin);
         self.unsettle(&mut view, &Vec::from_iter(body));
         view.stale.registers -= self.setting.program.convention().stack_pointer.into();
         Some(view)

@@ -4,6 +4,8 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, IdVec, Inst, Origin, Program};
 use sotrim_isa::RegSet;
 
+use crate::original::Original;
+
 /// The instructions that now run on the other side of one.
 #[derive(Default)]
 pub struct Passed {
@@ -19,7 +21,7 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn observe(&mut self, program: &Program) {
+    pub fn observe(&mut self, original: &Original, program: &Program) {
         while self.blocks.len() < program.blocks.len() {
             self.blocks.push(Vec::new());
         }
@@ -28,12 +30,12 @@ impl Order {
             let origins = || insts.iter().map(|inst| inst.origin);
             if !origins().eq(self.blocks[block].iter().copied()) {
                 let before = std::mem::replace(&mut self.blocks[block], origins().collect());
-                self.compare(program, &before, insts);
+                self.compare(original, program, &before, insts);
             }
         }
     }
 
-    fn compare(&mut self, program: &Program, before: &[Origin], insts: &[Inst]) {
+    fn compare(&mut self, original: &Original, program: &Program, before: &[Origin], insts: &[Inst]) {
         // Copies share an origin. The first of them is taken to be still the first, and so on.
         let mut places: FxHashMap<Origin, Vec<usize>> = FxHashMap::default();
         before.iter().enumerate().rev().for_each(|(place, &origin)| places.entry(origin).or_default().push(place));
@@ -43,16 +45,16 @@ impl Order {
             let Some(place) = places.get_mut(&inst.origin).and_then(Vec::pop) else { continue };
             let at = sorted.partition_point(|earlier| earlier.0 < place);
             for &(_, other) in &sorted[at..] {
-                self.note(program, inst, other);
-                self.note(program, other, inst);
+                self.note(original, program, inst, other);
+                self.note(original, program, other, inst);
             }
             sorted.insert(at, (place, inst));
         }
     }
 
-    fn note(&mut self, program: &Program, inst: &Inst, other: &Inst) {
-        let others = program.lineage.roles(other.trace());
-        for role in program.lineage.roles(inst.trace()).iter().filter(|role| !role.is_folded) {
+    fn note(&mut self, original: &Original, program: &Program, inst: &Inst, other: &Inst) {
+        let others = program.lineage.roles(other.trace(), original);
+        for role in program.lineage.roles(inst.trace(), original).iter().filter(|role| !role.is_folded) {
             let passed = self.passed.entry(role.origin).or_default();
             passed.origins.extend(others.iter().filter(|other| !other.is_folded).map(|other| other.origin));
             passed.writes |= other.op.effects.writes;

@@ -120,6 +120,13 @@ fn version_1_of_the_address_map_opens() {
     assert_eq!(frames(&text), ["fill_south subject.c:33", "run subject.c:92"]);
 }
 
+#[test]
+fn version_2_of_the_address_map_opens() {
+    let sandbox = Sandbox::new(native());
+    let text = sandbox.sotrim(&format!("symbolize {} 1789 1b3c 19b1", FIXTURE.replace("-v1.", "-v2."))).success();
+    assert_eq!(frames(&text), ["fill_south subject.c:33", "run subject.c:92"]);
+}
+
 /// In the fixture, the outlined code faults at its first instruction, and opaque code ends just before it.
 #[test]
 fn a_fault_at_the_start_of_code_is_not_a_return_to_what_stands_before() {
