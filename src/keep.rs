@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use glob::Pattern;
 use sotrim_cfg::{FunctionId, Name, Program};
+use sotrim_globs::GlobSet;
 
 use crate::{Error, files};
 
@@ -37,13 +38,8 @@ pub fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
     if patterns.is_empty() {
         return Vec::new();
     }
-    let (globs, plain): (Vec<_>, Vec<_>) =
-        patterns.iter().partition(|pattern| pattern.as_str().contains(['*', '?', '[']));
-    let plain: HashSet<_> = plain.into_iter().map(Pattern::as_str).collect();
-    let matches = |name: &Name| {
-        let name = String::from_utf8_lossy(name);
-        plain.contains(&*name) || globs.iter().any(|glob| glob.matches(&name))
-    };
+    let globs: GlobSet = patterns.iter().cloned().collect();
+    let matches = |name: &Name| globs.is_match(&String::from_utf8_lossy(name));
     let aliased: HashSet<_> = program
         .symbols
         .values()

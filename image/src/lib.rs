@@ -5,6 +5,7 @@
 
 mod copy;
 mod error;
+mod keep;
 mod module;
 mod ninja;
 mod prune;

@@ -10,7 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_loader::object::Machine;
 
 use crate::Settings;
-use crate::module::{Module, ModuleId, Modules, Name, Symbol};
+use crate::keep::KeepList;
+use crate::module::{ModuleId, Modules, Name, Symbol};
 use crate::roles::Role;
 use crate::tree::EntryId;
 
@@ -99,13 +100,14 @@ pub fn find(
     }
 
     let entry_points = ENTRY_POINTS.map(|glob| Pattern::new(glob).expect("the patterns are valid"));
-    let mut list: Vec<_> = settings.keep.iter().map(KeepRule::new).collect();
+    let (list, mut is_used) = (KeepList::new(&settings.keep), vec![false; settings.keep.len()]);
     for (id, module) in modules.iter().filter(|(_, module)| !module.is_program) {
-        let mut own: Vec<_> = list.iter_mut().filter(|rule| rule.covers(module)).collect();
+        let own = list.for_library(module);
         for export in &module.interface.exports {
             let name = String::from_utf8_lossy(&export.name);
-            let listed = own.iter_mut().filter(|rule| rule.matches(&name)).map(|rule| rule.is_used = true).count();
-            let rule = if listed > 0 {
+            let listed: Vec<usize> = list.everywhere.lines(&name).chain(own.lines(&name)).collect();
+            listed.iter().for_each(|&line| is_used[line] = true);
+            let rule = if !listed.is_empty() {
                 "in the keep list"
             } else if export.version.as_deref().is_some_and(|version| PRIVATE_VERSIONS.contains(&version)) {
                 "private to libc"
@@ -119,53 +121,7 @@ pub fn find(
             kept[id.0].entry(export.name.clone()).or_insert(Why::Rule(rule));
         }
     }
-    let unused = settings.keep.iter().zip(&list).filter(|(_, rule)| !rule.is_used);
+    let unused = settings.keep.iter().zip(is_used).filter(|(_, is_used)| !is_used);
     warnings.extend(unused.map(|(pattern, _)| format!("`{pattern}` in the keep list matches no export")));
     kept
-}
-
-/// A line of the keep list.
-struct KeepRule<'a> {
-    library: Option<Glob<'a>>,
-    symbol: Option<Glob<'a>>,
-    is_used: bool,
-}
-
-/// A list may have thousands of plain names, which are quicker to compare than to match.
-enum Glob<'a> {
-    Plain(&'a str),
-    Wild(Pattern),
-}
-
-impl<'a> Glob<'a> {
-    fn new(text: &'a str) -> Glob<'a> {
-        Pattern::new(text).ok().filter(|_| text.contains(['*', '?', '['])).map_or(Glob::Plain(text), Glob::Wild)
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        match self {
-            Glob::Plain(text) => *text == name,
-            Glob::Wild(pattern) => pattern.matches(name),
-        }
-    }
-}
-
-impl<'a> KeepRule<'a> {
-    fn new(pattern: &'a Pattern) -> KeepRule<'a> {
-        let text = pattern.as_str();
-        let (library, symbol) = match text.split_once(':') {
-            Some((library, symbol)) => (Some(library.trim()), Some(symbol.trim())),
-            None if text.contains(".so") => (Some(text), None),
-            None => (None, Some(text)),
-        };
-        KeepRule { library: library.map(Glob::new), symbol: symbol.map(Glob::new), is_used: false }
-    }
-
-    fn covers(&self, module: &Module) -> bool {
-        self.library.as_ref().is_none_or(|glob| module.names().any(|name| glob.matches(&String::from_utf8_lossy(name))))
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.symbol.as_ref().is_none_or(|glob| glob.matches(name))
-    }
 }

@@ -45,18 +45,17 @@ impl Policy {
         store: &Store,
         opened: &mut Vec<PathBuf>,
     ) -> Result<Policy, Error> {
-        let mut stay_preemptible = PatternMap::default();
+        let mut listed = Vec::new();
         for path in options.dynamic_lists.iter().chain(&options.export_dynamic_symbol_lists) {
             opened.push(path.clone());
             let text = String::from_utf8_lossy(store.read(path)?);
-            for pattern in parse_dynamic_list(&path.display().to_string(), &text)? {
-                stay_preemptible.insert(&pattern, ());
-            }
+            listed.extend(parse_dynamic_list(&path.display().to_string(), &text)?);
         }
         for text in &options.export_dynamic_symbols {
             let invalid = |cause| Error::Option { option: format!("--export-dynamic-symbol={text}"), cause };
-            stay_preemptible.insert(&Pattern::shell(text, false).map_err(invalid)?, ());
+            listed.push(Pattern::shell(text, false).map_err(invalid)?);
         }
+        let stay_preemptible = listed.iter().map(|pattern| (pattern, ())).collect();
         let nodes = || script.nodes.iter().enumerate();
         let by_version = nodes()
             .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
@@ -131,9 +130,7 @@ fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clon
     };
     let exact = nodes.clone().flat_map(listed).filter(|(pattern, _)| pattern.is_exact());
     let wildcards = nodes.rev().flat_map(listed).filter(|(pattern, _)| !pattern.is_exact());
-    let mut map = PatternMap::default();
-    exact.chain(wildcards).for_each(|(pattern, value)| map.insert(pattern, value));
-    map
+    exact.chain(wildcards).collect()
 }
 
 impl Resolution<'_> {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
+use sotrim_globs::GlobSet;
 
 use crate::demangle::{close_templates, demangle};
 
@@ -48,10 +49,6 @@ impl Pattern {
     pub fn is_exact(&self) -> bool {
         self.glob.is_none()
     }
-
-    fn is_catch_all(&self) -> bool {
-        self.glob.is_some() && self.text == "*"
-    }
 }
 
 /// A name to match, which is demangled at most once.
@@ -76,21 +73,29 @@ impl<'a> Subject<'a> {
 pub(crate) struct PatternMap<T> {
     /// Plain names, then demangled ones.
     exact: [FxHashMap<String, T>; 2],
-    wildcards: Vec<(Pattern, T)>,
+    /// The same, with each glob's rank among all and its value.
+    wildcards: [(GlobSet, Vec<(usize, T)>); 2],
     catch_all: Option<T>,
 }
 
-impl<T: Copy> PatternMap<T> {
-    pub fn insert(&mut self, pattern: &Pattern, value: T) {
-        if pattern.is_exact() {
-            self.exact[usize::from(pattern.is_cxx)].entry(pattern.text.clone()).or_insert(value);
-        } else if pattern.is_catch_all() {
-            self.catch_all.get_or_insert(value);
-        } else {
-            self.wildcards.push((pattern.clone(), value));
+impl<'p, T> FromIterator<(&'p Pattern, T)> for PatternMap<T> {
+    fn from_iter<I: IntoIterator<Item = (&'p Pattern, T)>>(entries: I) -> Self {
+        let (mut exact, mut catch_all) = (<[FxHashMap<String, T>; 2]>::default(), None);
+        let mut wildcards = [(Vec::new(), Vec::new()), (Vec::new(), Vec::new())];
+        for (rank, (pattern, value)) in entries.into_iter().enumerate() {
+            let language = usize::from(pattern.is_cxx);
+            match &pattern.glob {
+                None => _ = exact[language].entry(pattern.text.clone()).or_insert(value),
+                Some(_) if pattern.text == "*" => _ = catch_all.get_or_insert(value),
+                Some(glob) => wildcards[language].extend([(glob.clone(), (rank, value))]),
+            }
         }
+        let wildcards = wildcards.map(|(globs, values)| (GlobSet::from_iter(globs), values));
+        PatternMap { exact, wildcards, catch_all }
     }
+}
 
+impl<T: Copy> PatternMap<T> {
     pub fn get_exact(&self, subject: &Subject<'_>) -> Option<T> {
         [false, true].into_iter().find_map(|is_cxx| {
             let names = &self.exact[usize::from(is_cxx)];
@@ -99,17 +104,14 @@ impl<T: Copy> PatternMap<T> {
     }
 
     pub fn get(&self, subject: &Subject<'_>) -> Option<T> {
-        let matches = |pattern: &Pattern| {
-            pattern.glob.as_ref().is_some_and(|glob| glob.matches(subject.spelling(pattern.is_cxx)))
-        };
-        self.get_exact(subject)
-            .or_else(|| self.wildcards.iter().find(|(pattern, _)| matches(pattern)).map(|&(_, value)| value))
-            .or(self.catch_all)
+        self.get_exact(subject).or_else(|| self.get_wildcard(subject)).or(self.catch_all)
     }
-}
 
-impl<T> Default for PatternMap<T> {
-    fn default() -> Self {
-        PatternMap { exact: Default::default(), wildcards: Vec::new(), catch_all: None }
+    fn get_wildcard(&self, subject: &Subject<'_>) -> Option<T> {
+        let first = |is_cxx: bool| {
+            let (globs, values) = &self.wildcards[usize::from(is_cxx)];
+            if globs.is_empty() { None } else { globs.matches(subject.spelling(is_cxx)).next().map(|at| values[at]) }
+        };
+        [false, true].into_iter().filter_map(first).min_by_key(|&(rank, _)| rank).map(|(_, value)| value)
     }
 }
