@@ -30,6 +30,8 @@ pub struct Header {
 pub struct Headers {
     pub list: Vec<Header>,
     indices: FxHashMap<Role, u16>,
+    /// Those that take up their addresses, which ascend.
+    mapped: Vec<u16>,
 }
 
 /// How many records the version tables have.
@@ -40,7 +42,7 @@ pub struct VersionCounts {
 
 impl Headers {
     pub fn new(sections: &Sections, class: Class, stripped: bool, versions: &VersionCounts) -> Result<Headers, Error> {
-        let mut headers = Headers { list: vec![Header::default()], indices: FxHashMap::default() };
+        let mut headers = Headers { list: vec![Header::default()], indices: FxHashMap::default(), mapped: Vec::new() };
         // These have no meaning of their own to a reader.
         let is_part = |section: &Section| matches!(section.role, Role::JumpTables | Role::RelroPadding);
         let shared_name = |section: &Section| section.shared_name.filter(|_| stripped || is_part(section));
@@ -99,15 +101,16 @@ impl Headers {
         for header in headers.list.iter_mut().filter(|header| header.kind == SHT_ARM_EXIDX && !class.is_64()) {
             (header.link, header.flags) = (code.into(), header.flags | SHF_LINK_ORDER);
         }
+        let is_mapped = |&index: &u16| headers.list[usize::from(index)].flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC;
+        headers.mapped = (0..headers.list.len() as u16).filter(is_mapped).collect();
         Ok(headers)
     }
 
     /// The header for a symbol in the section with `role`. Failing that, the last one that starts by `address`.
     pub fn index(&self, role: Option<Role>, address: u64) -> u16 {
         role.and_then(|role| self.indices.get(&role).copied()).unwrap_or_else(|| {
-            let holds =
-                |header: &Header| header.flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC && header.address <= address;
-            self.list.iter().rposition(holds).unwrap_or(1) as u16
+            let started = self.mapped.partition_point(|&index| self.list[usize::from(index)].address <= address);
+            self.mapped[..started].last().copied().unwrap_or(1)
         })
     }
 

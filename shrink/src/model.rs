@@ -178,11 +178,12 @@ impl<'a> Model<'a> {
         let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library).map(|(id, it)| (it.address, id)).collect();
         let is_remade = |it: &&Relocation| is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number);
         let calls = library.call_relocations.iter().filter(|it| !is_remade(it)).map(|it| (it, !is_lifted));
+        let writable: Vec<_> =
+            self.parts.iter().filter(|(part, _)| part.takes_memory && part.has(elf::SHF_WRITE)).collect();
         for (relocation, is_indexed) in library.relocations.iter().map(|it| (it, false)).chain(calls) {
             let (address, size) = (relocation.address, library.word_size());
-            let holds =
-                |part: &Part| part.takes_memory && part.range.contains(&address) && address + size <= part.range.end;
-            let part = self.parts.iter().find(|(part, _)| holds(part) && part.has(elf::SHF_WRITE));
+            let part = writable.get(writable.partition_point(|(part, _)| part.range.end <= address));
+            let part = part.filter(|(part, _)| part.range.start <= address && address + size <= part.range.end);
             let (part, id) = part.ok_or_else(|| obstacle("a relocation lies outside its writable data"))?;
             let ifunc = ifuncs.get(&address).filter(|_| is_lifted).map(|&id| Ref::direct(Target::Symbol(id)));
             let bound = exports.bound_target(relocation).map(|target| self.places.reference(target));

@@ -1,7 +1,9 @@
 //! The shape of an option, and how words are matched to options.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 
 use super::state::State;
 use super::table::GROUPS;
@@ -106,8 +108,18 @@ fn find(word: &[u8]) -> Option<(&'static Group, &'static Spec, Option<&[u8]>)> {
 }
 
 pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group, &'static Spec, Option<&'a [u8]>)> {
-    let fits = |spec: &Spec| {
-        spec.names().any(|known| known.as_bytes() == name) && (value.is_none() || spec.takes() != Takes::Nothing)
-    };
-    GROUPS.iter().find_map(|group| Some((group, group.specs.iter().find(|spec| fits(spec))?, value)))
+    type Options = Vec<(&'static Group, &'static Spec)>;
+    // A generated command line may have an option for each symbol.
+    static BY_NAME: LazyLock<HashMap<&[u8], Options>> = LazyLock::new(|| {
+        let mut by_name: HashMap<_, Options> = HashMap::new();
+        for group in GROUPS.iter() {
+            for spec in group.specs {
+                spec.names().for_each(|name| by_name.entry(name.as_bytes()).or_default().push((group, spec)));
+            }
+        }
+        by_name
+    });
+    let &(group, spec) =
+        BY_NAME.get(name)?.iter().find(|(_, spec)| value.is_none() || spec.takes() != Takes::Nothing)?;
+    Some((group, spec, value))
 }

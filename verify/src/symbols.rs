@@ -1,9 +1,11 @@
 //! The dynamic symbols and their versions, found the way that a loader finds them.
 
+use std::mem::{Discriminant, discriminant};
+
 use goblin::elf::dynamic::*;
 use goblin::elf::section_header::{SHN_ABS, SHN_UNDEF};
 use goblin::elf::sym::{self, Sym, Symtab};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Name, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility};
 
 use crate::file::File;
@@ -19,6 +21,17 @@ pub struct Symbols<'f> {
     /// By version index. The library's own versions are all `Default`.
     versions: FxHashMap<u64, Version>,
     gnu: Option<GnuHash>,
+}
+
+/// Tells apart the versions that a definition can have.
+type VersionKey = (Discriminant<Version>, Option<Name>);
+
+fn key(version: &Version) -> VersionKey {
+    let name = match version {
+        Version::Default(name) | Version::Old(name) => Some(name.clone()),
+        Version::None | Version::Needed { .. } => None,
+    };
+    (discriminant(version), name)
 }
 
 struct GnuHash {
@@ -181,32 +194,46 @@ impl<'f> Symbols<'f> {
         Ok(())
     }
 
-    /// What each of the hash tables finds for an export.
-    fn find(&self, symbol: &Symbol) -> Checked<Vec<usize>> {
-        let gnu = self.gnu.as_ref().map(|table| table.candidates(self.file, &symbol.name));
-        let sysv = self.file.tag(DT_HASH).map(|table| sysv_candidates(self.file, table, &symbol.name));
-        let found = gnu.into_iter().chain(sysv).map(|candidates| {
-            let mut indices = candidates?.into_iter().map(|index| index as usize);
-            let named = |index| self.entry(index).and_then(|entry| self.string(entry.st_name as u64));
-            let wanted = |&index: &usize| {
-                named(index).is_ok_and(|name| name == symbol.name)
-                    && self.version(index).is_ok_and(|own| own == symbol.version)
-            };
-            Ok(indices.find(wanted).ok_or("the loader does not find it by its name and version")?)
-        });
-        found.collect()
+    /// What each of the hash tables finds for a name, by version. One name may have thousands.
+    fn find(&self, name: &[u8]) -> Checked<Vec<FxHashMap<VersionKey, usize>>> {
+        let gnu = self.gnu.as_ref().map(|table| table.candidates(self.file, name));
+        let sysv = self.file.tag(DT_HASH).map(|table| sysv_candidates(self.file, table, name));
+        let mut tables = Vec::new();
+        for candidates in gnu.into_iter().chain(sysv) {
+            let mut found = FxHashMap::default();
+            for index in candidates?.into_iter().map(|index| index as usize) {
+                let own = self.entry(index).and_then(|entry| self.string(entry.st_name as u64));
+                if own.is_ok_and(|own| *own == *name)
+                    && let Ok(version) = self.version(index)
+                {
+                    found.entry(key(&version)).or_insert(index);
+                }
+            }
+            tables.push(found);
+        }
+        Ok(tables)
     }
 }
 
 impl Checker<'_> {
     pub fn interface(&self) -> Result<(), Error> {
-        let exports = || self.program.symbols.iter().filter(|(_, symbol)| symbol.scope.is_exported());
-        for (id, symbol) in exports() {
-            let checked =
-                self.symbols.find(symbol).and_then(|all| all.into_iter().try_for_each(|index| self.export(id, index)));
-            checked.blame(|| format!("export {}", symbol.name))?;
+        let symbols = &self.program.symbols;
+        let mut exports: Vec<SymbolId> = symbols.ids().filter(|&id| symbols[id].scope.is_exported()).collect();
+        exports.sort_by_key(|&id| &*symbols[id].name);
+        for versions in exports.chunk_by(|&one, &next| symbols[one].name == symbols[next].name) {
+            self.namesakes(versions).blame(|| format!("export {}", symbols[versions[0]].name))?;
         }
-        self.dynamic_section(exports().count()).blame(|| "the interface")
+        self.dynamic_section(exports.len()).blame(|| "the interface")
+    }
+
+    fn namesakes(&self, ids: &[SymbolId]) -> Checked {
+        for found in self.symbols.find(&self.program.symbols[ids[0]].name)? {
+            for &id in ids {
+                let index = found.get(&key(&self.program.symbols[id].version));
+                self.export(id, *index.ok_or("the loader does not find it by its name and version")?)?;
+            }
+        }
+        Ok(())
     }
 
     fn export(&self, id: SymbolId, index: usize) -> Checked {
@@ -239,9 +266,9 @@ impl Checker<'_> {
         let names = |tag| self.file.tags(tag).map(|offset| self.symbols.string(offset)).collect::<Checked<Vec<_>>>();
         require!(names(DT_NEEDED)? == interface.needed, "the file needs other libraries");
         require!(names(DT_SONAME)? == self.options.soname.as_slice(), "the file has another soname");
+        let found: FxHashSet<_> = self.symbols.versions.values().map(key).collect();
         for own in &interface.versions {
-            let version = Version::Default(own.name.clone());
-            require!(self.symbols.versions.values().any(|found| *found == version), "version {} is missing", own.name);
+            require!(found.contains(&key(&Version::Default(own.name.clone()))), "version {} is missing", own.name);
         }
         for (tag, routine) in [(DT_INIT, interface.init), (DT_FINI, interface.fini)] {
             let expected = routine.map(|to| self.address(to.target, to.offset)).transpose()?;

@@ -1,6 +1,6 @@
 //! Symbol versions: those that the library defines, and those that its remaining imports need.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Name, Program, SymbolId, Version};
 
 use super::hash::sysv_hash;
@@ -47,7 +47,8 @@ impl<'a> Versions<'a> {
         let for_packing = interface.glibc.as_deref().filter(|_| packed).map(|libc| (libc, PACKED_RELOCATIONS));
         let mut needs: Vec<(&[u8], &[u8])> = of_symbols.chain(for_packing).collect();
         // A loader looks for each library among those that it has loaded.
-        needs.retain(|(library, _)| interface.needed.iter().any(|needed| **needed == **library));
+        let loaded: FxHashSet<&[u8]> = interface.needed.iter().map(|name| &**name).collect();
+        needs.retain(|(library, _)| loaded.contains(library));
         needs.sort_unstable();
         needs.dedup();
         for of_library in needs.chunk_by(|left, right| left.0 == right.0) {

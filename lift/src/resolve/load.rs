@@ -240,7 +240,8 @@ impl<'a> Resolution<'a> {
     fn load_library(&mut self, file: usize) -> Vec<GlobalId> {
         let shared = |file: usize| self.files[file].shared().expect("only shared libraries are listed as such");
         let always_needed = !self.files[file].source.on_demand;
-        if let Some(first) = self.libraries.iter_mut().find(|it| shared(it.file).soname == shared(file).soname) {
+        let index = *self.sonames.entry(shared(file).soname).or_insert(self.libraries.len());
+        if let Some(first) = self.libraries.get_mut(index) {
             first.always_needed |= always_needed;
             return Vec::new();
         }

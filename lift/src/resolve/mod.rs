@@ -52,6 +52,8 @@ pub(crate) struct Resolution<'a> {
     loaded: Vec<bool>,
     /// The file that supplies each COMDAT group.
     groups: FxHashMap<&'a [u8], usize>,
+    /// Indices into `libraries`.
+    sonames: FxHashMap<&'a [u8], usize>,
     errors: Vec<Error>,
 }
 
@@ -102,6 +104,7 @@ pub(crate) fn resolve<'a>(
         store,
         loaded: vec![false; files.len()],
         groups: FxHashMap::default(),
+        sonames: FxHashMap::default(),
         errors: Vec::new(),
         files,
     };

@@ -2,7 +2,7 @@
 
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, elf};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
 use sotrim_loader::GLIBC_RELR_VERSION;
 
@@ -136,7 +136,7 @@ fn versions<'a, Elf: FileHeader<Endian = LE>>(
             }
         }
     }
-    let needed = library.names(elf::DT_NEEDED)?;
+    let needed: FxHashSet<Name> = library.names(elf::DT_NEEDED)?.into_iter().collect();
     if let Some((mut needs, _)) = sections.gnu_verneed(LE, library.bytes)? {
         while let Some((need, mut entries)) = needs.next()? {
             let file: Name = need.file(LE, strings)?.into();
