@@ -1,9 +1,11 @@
 //! Times each stage on real C++: the whole of gcc's `libstdc++.a`, for each machine.
+//!
+//! The group `growth` links generated inputs at one and ten times the size. Both should have the same throughput.
 
 use std::convert::Infallible;
 use std::process::Command;
 
-use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use sotrim_cfg::{Liveness, Program};
 use sotrim_lift::{Input, Mode, Source};
 use sotrim_passes::Pass;
@@ -53,5 +55,69 @@ fn stages(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, stages);
+/// A line of C for each number, and a version script with the same.
+struct Shape {
+    name: &'static str,
+    code: fn(usize) -> String,
+    script: Option<fn(usize) -> String>,
+    options: &'static [&'static str],
+}
+
+const SHAPES: [Shape; 4] = [
+    Shape {
+        name: "globs",
+        code: |n| format!("int v{n}_x;"),
+        script: Some(|n| format!("V{n} {{ *v{n}_*; }};")),
+        options: &[],
+    },
+    Shape {
+        name: "versions of one name",
+        code: |n| format!("__attribute__((symver(\"v@V{n}\"))) int v{n} = 1;"),
+        script: Some(|n| format!("V{n} {{ }};")),
+        options: &["--verify"],
+    },
+    Shape {
+        name: "named sections",
+        code: |n| {
+            format!("__attribute__((section(\"s{n}\"))) int v{n}; extern int __start_s{n}, *p{n} = &__start_s{n};")
+        },
+        script: None,
+        options: &[],
+    },
+    Shape {
+        name: "folded functions with debug information",
+        code: |n| {
+            let steps = "p[0] += 1; p[1] ^= 5; p[2] += 7;";
+            format!("void f{n}(volatile int *p) {{ {steps} p[9] = 1; {steps} p[8] = 2; {steps} }}")
+        },
+        script: None,
+        options: &["--icf=all", "--speed-bias=0"],
+    },
+];
+
+fn growth(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("growth");
+    let folder = tempfile::tempdir().unwrap();
+    let run = |command: &mut Command| assert!(command.current_dir(folder.path()).status().unwrap().success());
+    for shape in SHAPES {
+        for count in [1000, 10_000] {
+            let write = |name: &str, line: fn(usize) -> String| {
+                std::fs::write(folder.path().join(name), Vec::from_iter((0..count).map(line)).join("\n")).unwrap();
+            };
+            let mut link = Command::new(env!("CARGO_BIN_EXE_sotrim-ld"));
+            link.args(["-shared", "lib.o", "-o", "lib.so"]).args(shape.options);
+            if let Some(line) = shape.script {
+                write("lib.map", line);
+                link.arg("--version-script=lib.map");
+            }
+            write("lib.c", shape.code);
+            run(Command::new("gcc").args(["-w", "-O1", "-g", "-fPIC", "-c", "lib.c"]));
+            group.sample_size(10).throughput(Throughput::Elements(count as u64));
+            group.bench_function(BenchmarkId::new(shape.name, count), |bencher| bencher.iter(|| run(&mut link)));
+        }
+    }
+    group.finish();
+}
+
+criterion_group!(benches, stages, growth);
 criterion_main!(benches);

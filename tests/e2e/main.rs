@@ -11,6 +11,7 @@ mod debug;
 mod image;
 mod interruption;
 mod libraries;
+mod limits;
 mod mutation;
 mod output;
 mod profiles;
