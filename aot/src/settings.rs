@@ -25,7 +25,7 @@ pub fn passes(effort: Effort) -> &'static str {
     }
 }
 
-/// What the user may override.
+/// What the user may override. The corpus gives lld the same, from its own copy of this list.
 const DEFAULTS: &[&str] = &[
     // LLVM prices a call at five instructions, and so inlines bodies that are larger than their calls.
     "-inline-call-penalty=5",
