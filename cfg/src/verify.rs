@@ -1,6 +1,7 @@
 //! Checks the invariants that the model's types state, so that the pass that breaks one is the pass that is blamed.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use sotrim_isa::{Field, Flow, Via};
 
 use crate::*;
@@ -60,6 +61,8 @@ struct Listed<'p> {
     program: &'p Program,
     blocks: IdVec<BlockId, bool>,
     data: IdVec<DataId, bool>,
+    versions: FxHashSet<&'p Name>,
+    needed: FxHashSet<&'p Name>,
 }
 
 fn list<I: Id + std::fmt::Debug>(listed: &mut IdVec<I, bool>, id: I) -> Checked {
@@ -87,7 +90,8 @@ impl<'p> Listed<'p> {
             };
             blame(check(), || format!("function {}", function.name))?;
         }
-        Ok(Listed { program, blocks, data })
+        let versions = program.interface.versions.iter().map(|version| &version.name).collect();
+        Ok(Listed { program, blocks, data, versions, needed: program.interface.needed.iter().collect() })
     }
 
     fn input(&self, input: Option<InputId>) -> Checked {
@@ -279,14 +283,13 @@ impl<'p> Listed<'p> {
             }
             None => require!(!symbol.scope.is_exported(), "it is exported, but has no definition"),
         }
-        let interface = &self.program.interface;
         match &symbol.version {
             Version::Default(name) | Version::Old(name) if symbol.scope.is_exported() => {
-                require!(interface.versions.iter().any(|own| own.name == *name), "its version {name} is not defined");
+                require!(self.versions.contains(name), "its version {name} is not defined");
             }
             Version::Needed { library, .. } => {
                 require!(symbol.scope == Scope::Imported, "it needs a version, but is not imported");
-                require!(interface.needed.contains(library), "its version is in {library}, which is not needed");
+                require!(self.needed.contains(library), "its version is in {library}, which is not needed");
             }
             _ => {}
         }

@@ -110,7 +110,8 @@ pub struct Thunk {
     pub destination: u64,
 }
 
-/// An `adrp` that was replaced: by an `adr` of the same page, or by a jump to a veneer that runs it and jumps back.
+/// An instruction that was replaced: by a jump to a veneer that runs it and jumps back, or, if it is an `adrp`, by an
+/// `adr` of the same page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ErratumFix {
     pub address: u64,

@@ -23,6 +23,8 @@ pub struct Options {
     pub unwind_precision: UnwindPrecision,
     /// Works around Cortex-A53 erratum 843419. Other machines ignore it.
     pub fix_cortex_a53_843419: bool,
+    /// The same for erratum 835769.
+    pub fix_cortex_a53_835769: bool,
     /// Sends most branches over more bytes than this through thunks, so that small programs exercise them.
     pub branch_reach: Option<u64>,
     /// For a library that was linked before. It states its own RELRO, stack and flags, so `relro` must be off.
@@ -48,6 +50,7 @@ impl Default for Options {
             frames: Frames::Fused,
             unwind_precision: UnwindPrecision::Instructions,
             fix_cortex_a53_843419: false,
+            fix_cortex_a53_835769: false,
             branch_reach: None,
             rigid: None,
         }

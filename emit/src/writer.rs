@@ -1,6 +1,7 @@
 //! Repeats the layout until every size agrees with every address, and then writes the file.
 
 use sotrim_cfg::{Program, SymbolKind};
+use sotrim_isa::stubs::ErratumNumber;
 
 use crate::addresses::Addresses;
 use crate::code::{Code, Scan};
@@ -144,10 +145,19 @@ impl Plan<'_> {
         let start = sections().next().map_or(0, |first| first.offset as usize);
         let bytes = &mut file[start..sections().next_back().map_or(0, |last| (last.offset + last.size) as usize)];
         code.write(addresses, bytes)?;
-        match self.program.arch.stubs().erratum().filter(|_| self.options.fix_cortex_a53_843419) {
-            Some(erratum) => code.fix_erratum(erratum, addresses, bytes),
-            None => Ok(Scan::Fixed(Vec::new())),
+        let asked = [
+            (self.options.fix_cortex_a53_835769, ErratumNumber::A53_835769),
+            (self.options.fix_cortex_a53_843419, ErratumNumber::A53_843419),
+        ];
+        let mut all = Vec::new();
+        for (_, number) in asked.into_iter().filter(|&(is_asked, _)| is_asked) {
+            let Some(erratum) = self.program.arch.stubs().erratum(number) else { continue };
+            match code.fix_erratum(erratum, addresses, bytes)? {
+                Scan::Fixed(fixes) => all.extend(fixes),
+                Scan::Grew => return Ok(Scan::Grew),
+            }
         }
+        Ok(Scan::Fixed(all))
     }
 
     fn write_data(&self, file: &mut [u8], addresses: &Addresses, relocations: &Encoded) -> Result<(), Error> {

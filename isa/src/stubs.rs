@@ -125,14 +125,23 @@ pub trait Stubs: Sync {
     fn is_absolute(&self, fixup: Fixup) -> bool;
 
     /// The workaround for a processor bug that depends on where instructions stand.
-    fn erratum(&self) -> Option<&'static dyn Erratum> {
+    fn erratum(&self, _number: ErratumNumber) -> Option<&'static dyn Erratum> {
         None
     }
 }
 
-/// A sequence that misbehaves at some addresses. Its first instruction is replaced.
+/// The errata of the Cortex-A53 that a linker can work around.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErratumNumber {
+    /// A multiply-accumulate right after an access to memory.
+    A53_835769,
+    /// An `adrp` at the end of a page.
+    A53_843419,
+}
+
+/// A sequence that misbehaves. One of its instructions is replaced.
 pub trait Erratum: Sync {
-    /// The offsets in `code`, which is at `address`, where the sequence starts.
+    /// The offsets in `code`, which is at `address`, of the instructions to replace.
     fn find(&self, code: &[u8], address: u64) -> Vec<usize>;
 
     /// Turns the instruction at the start of `code` into a harmless equal, if it has one.

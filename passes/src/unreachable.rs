@@ -67,7 +67,8 @@ struct Reach {
     data: IdVec<DataId, bool>,
     tables: IdVec<TableId, bool>,
     actions: IdVec<ActionsId, bool>,
-    sections: IdVec<SectionId, bool>,
+    /// The members of each named section, until something names its bounds.
+    sections: IdVec<SectionId, Vec<DataId>>,
     pending: Vec<Target>,
 }
 
@@ -78,9 +79,14 @@ impl Reach {
             data: program.data.side_table(false),
             tables: program.tables.side_table(false),
             actions: program.actions.all().side_table(false),
-            sections: program.sections.side_table(false),
+            sections: program.sections.side_table(Vec::new()),
             pending: Vec::new(),
         };
+        for &data in &program.data_order {
+            if let Placement::Named(section) = program.data[data].placement {
+                reach.sections[section].push(data);
+            }
+        }
         let exports = program.symbols.values().iter().filter(|symbol| symbol.scope.is_exported());
         reach.name(exports.flat_map(|symbol| &symbol.definition));
         reach.name(program.interface.init.iter().chain(&program.interface.fini));
@@ -127,10 +133,8 @@ impl Reach {
                 self.pending.extend(program.tables[id].targets.iter().copied().map(Target::Block));
             }
             Target::Symbol(id) => self.name(&program.symbols[id].definition),
-            Target::Marker(Marker::SectionStart(id) | Marker::SectionEnd(id)) if first_time(&mut self.sections[id]) => {
-                let members =
-                    program.data_order.iter().filter(|&&data| program.data[data].placement == Placement::Named(id));
-                self.pending.extend(members.map(|&data| Target::Data(data)));
+            Target::Marker(Marker::SectionStart(id) | Marker::SectionEnd(id)) => {
+                self.pending.extend(self.sections[id].drain(..).map(Target::Data));
             }
             _ => {}
         }

@@ -123,6 +123,7 @@ const GNU: &[Spec] = options! { |s, v|
         v.choice(&[("sysv", HashStyle::Sysv), ("gnu", HashStyle::Gnu), ("both", HashStyle::Both)])?;
     "--eh-frame-hdr" "Write the index of the unwind tables (the default)" => s.config.emit.eh_frame_header = true;
     "--no-eh-frame-hdr" "Leave it out" => s.config.emit.eh_frame_header = false;
+    "--fix-cortex-a53-835769" "Work around that erratum" => s.config.emit.fix_cortex_a53_835769 = true;
     "--fix-cortex-a53-843419" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
     "--fix-cortex-a8" "Refused, unless --no-fix-cortex-a8 follows" => s.fix_cortex_a8 = true;
     "--no-fix-cortex-a8" "Ignore that erratum (the default)" => s.fix_cortex_a8 = false;
@@ -214,8 +215,6 @@ const GNU_IGNORED: &[Spec] = inert! {
     "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file=VALUE";
     "--sort-section, --hash-size, --spare-dynamic-tags, --orphan-handling=VALUE";
     "--sort-common, -flto, -fuse-ld[=VALUE]";
-    // The compiler's bitcode and objects are already free of this erratum, if it was asked to avoid it.
-    "--fix-cortex-a53-835769";
     // Diagnostics and the linker's own resources.
     "--allow-shlib-undefined, --no-allow-shlib-undefined, --error-unresolved-symbols, --warn-common, --warn-once";
     "--warn-textrel, --warn-shared-textrel, --warn-execstack, --no-warn-execstack, --warn-rwx-segments";

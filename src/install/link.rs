@@ -114,6 +114,7 @@ fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
         ("--effort=max", run.install.effort == Effort::Max),
         ("--effort=fast", run.install.effort == Effort::Fast || header.optimisation == Optimisation::O0),
         ("--verify", run.install.verify),
+        ("--fix-cortex-a53-835769", may_be_a53),
         ("--fix-cortex-a53-843419", may_be_a53),
         ("-znow", device.target.android.is_some()),
         ("--no-rosegment", loader.needs_code_in_first_segment()),

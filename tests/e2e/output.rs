@@ -184,3 +184,26 @@ fn the_cortex_a53_erratum_is_avoided_near_and_far() {
         assert_eq!(sandbox.run("caller", "fixed").success(), "1500");
     }
 }
+
+/// Assembly has the sequence whatever the compiler was told, so only the linker can part it.
+#[test]
+fn multiplications_are_parted_from_accesses_on_request() {
+    let Some(sandbox) = sandbox_for(&Target::AARCH64) else { return };
+    let source = ".globl run\n.type run,@function\nrun: .cfi_startproc
+         mov x0, #0; mov x1, #2; mov x2, #3
+         .rept 7; ldr x3, [sp]; madd x0, x1, x2, x0; .endr
+         ret; .cfi_endproc; .size run, . - run\n";
+    let object = sandbox.object(Compiler::Clang, "lib.S", source, "");
+    let sequences = |library: &str| {
+        let bytes = sandbox.read(library);
+        let words: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        words.windows(2).filter(|pair| *pair == [0xf940_03e3, 0x9b02_0020]).count()
+    };
+    for lifting in ["-Wl,--no-lift", "-Wl,--disable-pass=all"] {
+        assert_eq!(sequences(&link(&sandbox, "plain", false, &[&object, lifting])), 7);
+        let library = link(&sandbox, "fixed", false, &[&object, lifting, "-Wl,--verify,--fix-cortex-a53-835769"]);
+        assert_eq!(sequences(&library), 0, "{lifting}");
+        sandbox.link_caller("", &library);
+        assert_eq!(sandbox.run("caller", "fixed").success(), "42");
+    }
+}

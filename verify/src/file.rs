@@ -95,7 +95,7 @@ impl<'f> File<'f> {
         Ok(found.ok_or_else(|| format!("{size} bytes at {address:#x} are not loaded"))?)
     }
 
-    fn file_range(&self, address: u64) -> Checked<std::ops::Range<usize>> {
+    pub fn file_range(&self, address: u64) -> Checked<std::ops::Range<usize>> {
         let found = self.loads().find(|load| within(address, 1, load.p_vaddr, load.p_filesz));
         let load = found.ok_or_else(|| format!("{address:#x} is not in the file"))?;
         let end = load.p_offset.checked_add(load.p_filesz).filter(|&end| end <= self.bytes.len() as u64);

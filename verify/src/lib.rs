@@ -25,6 +25,7 @@ mod rigid;
 mod segments;
 mod symbols;
 mod values;
+mod veneers;
 
 use sotrim_cfg::Program;
 use sotrim_emit::{Layout, Options};
@@ -42,7 +43,8 @@ pub struct Error {
 
 /// Checks that `bytes` is `program`, laid out as `layout` says. The program must pass [`sotrim_cfg::verify`].
 pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options) -> Result<(), Error> {
-    let file = File::read(program.arch, bytes).blame(|| "the file")?;
+    let bytes = veneers::undone(program.arch, bytes, layout).blame(|| "an erratum's veneer")?;
+    let file = File::read(program.arch, &bytes).blame(|| "the file")?;
     let checker = Checker::new(program, layout, options, &file).blame(|| "the dynamic tables")?;
     checker.segments().blame(|| "the segments")?;
     checker.rigid()?;

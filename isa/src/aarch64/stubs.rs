@@ -1,10 +1,11 @@
-//! The PLT, the loader's constants, and Cortex-A53 erratum 843419.
+//! The PLT, the loader's constants, and the errata of the Cortex-A53.
 
 use object::elf;
 
+use super::hardening::meets_erratum_835769;
 use super::{A64, Field, first_word};
 use crate::bits::{bits, signed_bits};
-use crate::stubs::{DynamicRelocations, Erratum, Loader, Plt, PltFrame, PltRequest, Stubs};
+use crate::stubs::{DynamicRelocations, Erratum, ErratumNumber, Loader, Plt, PltFrame, PltRequest, Stubs};
 use crate::{Base, FieldError, Fixup};
 
 static LOADER: Loader = Loader {
@@ -133,8 +134,11 @@ impl Stubs for A64 {
             )
     }
 
-    fn erratum(&self) -> Option<&'static dyn Erratum> {
-        Some(&CortexA53)
+    fn erratum(&self, number: ErratumNumber) -> Option<&'static dyn Erratum> {
+        Some(match number {
+            ErratumNumber::A53_835769 => &MultiplyAfterAccess,
+            ErratumNumber::A53_843419 => &PageAtPageEnd,
+        })
     }
 }
 
@@ -147,7 +151,7 @@ fn is_branch(word: u32) -> bool {
 
 /// An `adrp` in the last two words of a page, then an access to memory, then within two instructions an access
 /// through the page, may use a wrong address.
-struct CortexA53;
+struct PageAtPageEnd;
 
 fn page_of(adrp: u32, address: u64) -> i64 {
     (address as i64 & !0xfff) + (((signed_bits(adrp, 5, 19) << 2) | i64::from(bits(adrp, 29, 2))) << 12)
@@ -157,7 +161,7 @@ fn put(code: &mut [u8], word: u32) {
     code[..4].copy_from_slice(&word.to_le_bytes());
 }
 
-impl Erratum for CortexA53 {
+impl Erratum for PageAtPageEnd {
     fn find(&self, code: &[u8], address: u64) -> Vec<usize> {
         let starts_sequence = |&offset: &usize| {
             let word = |index: usize| code.get(offset + 4 * index..).and_then(first_word);
@@ -180,10 +184,33 @@ impl Erratum for CortexA53 {
 
     fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError> {
         let adrp = first_word(code).ok_or(FieldError::OutOfRange)?;
-        let distance = veneer_address as i64 - address as i64;
         put(veneer, Field::Page.insert(adrp, Base::PlacePage.apply(page_of(adrp, address), veneer_address, 0))?);
-        put(&mut veneer[4..], Field::Branch26.insert(B, -distance)?);
-        put(code, Field::Branch26.insert(B, distance)?);
-        Ok(())
+        link_with_veneer(code, veneer, veneer_address as i64 - address as i64)
     }
+}
+
+/// Cortex-A53 erratum 835769. The jump to the veneer comes between the two.
+struct MultiplyAfterAccess;
+
+impl Erratum for MultiplyAfterAccess {
+    fn find(&self, code: &[u8], _address: u64) -> Vec<usize> {
+        let (words, _) = code.as_chunks::<4>();
+        let meet = |pair: &[[u8; 4]]| meets_erratum_835769(u32::from_le_bytes(pair[0]), u32::from_le_bytes(pair[1]));
+        words.windows(2).zip(1..).filter(|(pair, _)| meet(pair)).map(|(_, second)| 4 * second).collect()
+    }
+
+    fn replace(&self, _code: &mut [u8], _address: u64) -> bool {
+        false
+    }
+
+    fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError> {
+        put(veneer, first_word(code).ok_or(FieldError::OutOfRange)?);
+        link_with_veneer(code, veneer, veneer_address as i64 - address as i64)
+    }
+}
+
+fn link_with_veneer(code: &mut [u8], veneer: &mut [u8], distance: i64) -> Result<(), FieldError> {
+    put(&mut veneer[4..], Field::Branch26.insert(B, -distance)?);
+    put(code, Field::Branch26.insert(B, distance)?);
+    Ok(())
 }

@@ -192,10 +192,10 @@ impl<'a> Planner<'a> {
         };
         let is_pinned = inst.op.effects.mobility == Mobility::Pinned;
         let uses_pinned_stack = is_pinned && inst.op.effects.touched().contains(convention.stack_pointer);
-        !inst.marks.intersects(Marks::HANDWRITTEN | Marks::KEEP | Marks::GLUED | Marks::RED_ZONE)
-            && !inst.is_observed()
-            && !(inst.marks.contains(Marks::DELIBERATE) && inst.op.effects.writes.contains(convention.stack_pointer))
-            && !uses_pinned_stack
+        let moves_on_purpose =
+            inst.marks.contains(Marks::DELIBERATE) && inst.op.effects.writes.contains(convention.stack_pointer);
+        let is_marked = inst.marks.intersects(Marks::HANDWRITTEN | Marks::KEEP | Marks::GLUED | Marks::RED_ZONE);
+        !(is_marked || inst.is_observed() || moves_on_purpose || uses_pinned_stack)
             && inst.unwind.row().is_none_or(is_plain)
     }
 
