@@ -162,3 +162,14 @@ fn clangs_counts_in_bitcode_reach_the_section_names() {
     let model = sandbox.ld("counted.o -o out.so --dump-after=link").stderr;
     assert!(model.contains(".text.hot.busy") && model.contains(".text.unlikely.idle"), "{model}");
 }
+
+/// A profile that does not match the whole library draws a warning.
+#[test]
+fn a_profile_of_version_1_matches_code_with_labels_no_ops_and_traps() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    sandbox.write("stored.profile", include_bytes!("../fixtures/profile-v1.profile"));
+    let object = sandbox.object(Compiler::Gcc, "lib.s", include_str!("../fixtures/profile-v1.s"), "");
+    sandbox.ld(&format!("{object} -o lib.so --profile=stored.profile --fatal-warnings --stats=stats.json")).success();
+    let stats: serde_json::Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
+    assert_eq!(stats["lifted_bytes"], stats["code_bytes"]);
+}
