@@ -2,13 +2,14 @@
 //!
 //! - `lib*.c`, `lib*.cpp` and `lib.TARGET.S` are the library, and `main.*` is the program.
 //! - `*.map` are version scripts. `flags` and `link-flags` are for the library's compiler and linker.
-//! - `targets` lists the targets, if the case is not for all.
+//! - `targets` and `compilers` list those that the case is for, if not all.
+//! - `always` names a target and a compiler that build it for speed on every run, since that build shows the fault best.
+//! - Most of the code must be lifted, unless a line of `opaque` says why not. Before its colon stand the conditions under
+//!   which it applies: any of `link` or `shrink`, a target and a compiler.
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Compiler, Linker, Sandbox, Target, targets};
-
-const LIBRARY: &str = "libsubject.so";
+use crate::support::{Compiler, Output, REFERENCE, Sandbox, Target, is_full, targets};
 
 macro_rules! cases {
     ($($name:ident)*) => {
@@ -25,6 +26,8 @@ cases! {
     outside_pointers packed_pointers red_zone return_address scratch_registers stack_args symbol_versions
     throw_through tls_sequences constructor_order section_bounds ifuncs tls_models common_weak cxx_groups
     merged_constants gnu_extensions cxx_objects nonlocal_jumps calling_conventions odd_frames machine_state coroutines
+    async_cancel cleanup_pads fault_tables file_scope_asm function_alignment label_addresses resumed_traps stack_wipes
+    stale_got_slot store_order wide_results
 }
 
 fn root() -> PathBuf {
@@ -50,9 +53,10 @@ struct Case {
     files: Vec<String>,
     /// For the compiler, after all others.
     options: &'static str,
+    link_options: &'static str,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Goal {
     Speed,
     Size,
@@ -80,18 +84,28 @@ fn unusual_compiler_options() {
     }
 }
 
+/// Where Debian has compiler-rt, its personality routine is linked in, as the NDK does.
+#[test]
+fn cleanups_with_compiler_rt() {
+    for target in targets().into_iter().filter(|target| target.is_native()) {
+        let link_options = "--rtlib=compiler-rt --unwindlib=libgcc";
+        let case = Case { options: "-DOWN_PERSONALITY", link_options, ..Case::named("cleanup-pads") };
+        case.check(target, Compiler::Clang, Goal::Size);
+    }
+}
+
 fn check(name: &str) {
     let case = Case::named(name);
-    let builds: Vec<_> =
-        [Goal::Size, Goal::Speed].iter().flat_map(|&goal| Compiler::ALL.map(|it| (it, goal))).collect();
-    let only = case.words("targets");
-    for target in targets().into_iter().filter(|target| only.is_empty() || only.iter().any(|it| it == target.name)) {
+    for target in targets().into_iter().filter(|target| case.allows("targets", target.name)) {
         let turn =
             name.bytes().map(usize::from).sum::<usize>() + Target::ALL.iter().position(|it| it == target).unwrap();
-        let is_full = std::env::var_os("SOTRIM_TEST_FULL").is_some();
-        for &(compiler, goal) in if is_full { &builds[..] } else { &builds[turn % builds.len()..][..1] } {
-            eprintln!("{name} for {}: {compiler:?}, {goal:?}", target.name);
-            case.check(target, compiler, goal);
+        let builds = case.builds();
+        for (index, &(compiler, goal)) in builds.iter().enumerate() {
+            let is_always = goal == Goal::Speed && case.words("always") == [target.name, compiler.name()];
+            if is_full() || is_always || index == turn % builds.len() {
+                eprintln!("{name} for {}: {compiler:?}, {goal:?}", target.name);
+                case.check(target, compiler, goal);
+            }
         }
     }
 }
@@ -99,12 +113,26 @@ fn check(name: &str) {
 impl Case {
     fn named(name: &str) -> Case {
         let folder = root().join(name.replace('_', "-"));
-        Case { files: files_in(&folder), folder, options: "" }
+        Case { files: files_in(&folder), folder, options: "", link_options: "" }
+    }
+
+    fn text(&self, file: &str) -> String {
+        std::fs::read_to_string(self.folder.join(file)).unwrap_or_default()
     }
 
     fn words(&self, file: &str) -> Vec<String> {
-        let text = std::fs::read_to_string(self.folder.join(file)).unwrap_or_default();
-        text.split_whitespace().map(str::to_owned).collect()
+        self.text(file).split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Whether the list in `file` has `name`, or there is no list.
+    fn allows(&self, file: &str, name: &str) -> bool {
+        let listed = self.words(file);
+        listed.is_empty() || listed.iter().any(|word| word == name)
+    }
+
+    fn builds(&self) -> Vec<(Compiler, Goal)> {
+        let all = [Goal::Size, Goal::Speed].into_iter().flat_map(|goal| Compiler::ALL.map(|compiler| (compiler, goal)));
+        all.filter(|(compiler, _)| self.allows("compilers", compiler.name())).collect()
     }
 
     fn paths(&self, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
@@ -134,6 +162,7 @@ impl Case {
                 .map(|map| format!("-Wl,--version-script={}", map.display())),
         );
         args.extend(self.words("link-flags"));
+        args.extend(self.link_options.split_whitespace().map(str::to_owned));
         args
     }
 
@@ -141,25 +170,27 @@ impl Case {
         let sandbox = Sandbox::new(target);
         let is_cxx = self.files.iter().any(|file| file.ends_with(".cpp"));
         let args = self.compile(&sandbox, compiler, goal);
-        let reference = format!("lld/{LIBRARY}");
-        sandbox.link(Linker::Lld, &reference, is_cxx, &args).success();
+        sandbox.link_reference(is_cxx, &args);
         let main = sandbox.compile(Compiler::Clang, &self.paths(|file| file.starts_with("main."))[0], &["-O1"]);
-        sandbox.link_program("program", is_cxx, &[&main, &reference, "-lm"]);
+        sandbox.link_program("program", is_cxx, &[&main, REFERENCE, "-lm"]);
         let expected = sandbox.run("program", "lld").success();
 
-        let counting = ("counting", "-Wl,--verify,--instrument");
-        for (folder, flags) in [("default", "-Wl,--verify"), ("stress", "-Wl,--verify,--stress"), counting] {
-            let library = format!("{folder}/{LIBRARY}");
-            sandbox.link(Linker::Sotrim, &library, is_cxx, &[&args[..], &[flags.to_owned()]].concat()).success();
-            sandbox.interface(&library).assert_matches(&sandbox.interface(&reference));
-            assert_eq!(sandbox.run("program", folder).success(), expected, "the {folder} link prints something else");
+        for output in [Output::Default, Output::Stress, Output::Counting, Output::Shrunk] {
+            sandbox.produce(output, is_cxx, &args);
+            assert_eq!(sandbox.run("program", output.folder()).success(), expected, "{output:?} prints something else");
         }
+        for (output, step) in [(Output::Default, "link"), (Output::Shrunk, "shrink")] {
+            if Output::compacted(target).contains(&output) && !self.may_be_opaque([step, target.name, compiler.name()])
+            {
+                sandbox.assert_lifted(output);
+            }
+        }
+    }
 
-        sandbox.tool("mkdir shrunk");
-        sandbox
-            .sotrim(&format!("shrink {reference} -o shrunk/{LIBRARY} --verify --stress --loader=glibc-2.36"))
-            .success();
-        sandbox.interface(&format!("shrunk/{LIBRARY}")).assert_matches(&sandbox.interface(&reference));
-        assert_eq!(sandbox.run("program", "shrunk").success(), expected, "lld's link, shrunk, prints something else");
+    fn may_be_opaque(&self, build: [&str; 3]) -> bool {
+        self.text("opaque").lines().any(|line| {
+            let (conditions, _reason) = line.split_once(": ").expect("each line of `opaque` gives a reason");
+            conditions.split(' ').all(|condition| build.contains(&condition))
+        })
     }
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use goblin::elf::Elf;
 
-use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
+use crate::support::{Compiler, Linker, Sandbox, Target, execute, is_full, targets};
 
 const LIBRARY: &str = "libworkload.so";
 
@@ -142,11 +142,10 @@ fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
 
 /// Without `SOTRIM_TEST_FULL`, on every other target, starting at `turn`.
 fn check_targets(turn: usize, compiler: Compiler, flags: &[&str]) {
-    let is_full = std::env::var_os("SOTRIM_TEST_FULL").is_some();
     let has_turn = |target: &&Target| Target::ALL.iter().skip(turn).step_by(2).any(|chosen| chosen == *target);
     targets()
         .into_iter()
-        .filter(|target| is_full || has_turn(target))
+        .filter(|target| is_full() || has_turn(target))
         .for_each(|target| check(target, compiler, flags));
 }
 

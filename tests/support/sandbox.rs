@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Interface, Outcome, Target, execute};
+use super::{Interface, Outcome, Target, execute, is_full};
 
 pub const SOTRIM: &str = env!("CARGO_BIN_EXE_sotrim");
 pub const SOTRIM_LD: &str = env!("CARGO_BIN_EXE_sotrim-ld");
@@ -21,6 +21,20 @@ pub enum Compiler {
 
 impl Compiler {
     pub const ALL: [Compiler; 3] = [Compiler::Bitcode, Compiler::Clang, Compiler::Gcc];
+
+    /// As in the files that describe a case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Compiler::Bitcode => "bitcode",
+            Compiler::Clang => "clang",
+            Compiler::Gcc => "gcc",
+        }
+    }
+
+    /// Of `compilers`, the one whose turn it is, or all in a full run.
+    pub fn in_turn(compilers: &[Compiler], turn: usize) -> &[Compiler] {
+        if is_full() { compilers } else { &compilers[turn % compilers.len()..][..1] }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

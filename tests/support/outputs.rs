@@ -1,0 +1,80 @@
+//! The libraries that sotrim makes from one link, each in a folder of its own beside lld's.
+
+use serde_json::Value;
+
+use super::{Linker, Sandbox, Target};
+
+pub const LIBRARY: &str = "libsubject.so";
+/// lld's link, which the others are compared with.
+pub const REFERENCE: &str = "lld/libsubject.so";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    Default,
+    Stress,
+    /// With `--instrument`.
+    Counting,
+    /// [`REFERENCE`] after `sotrim shrink --stress`.
+    Shrunk,
+}
+
+impl Output {
+    /// Those in which sotrim rewrites the code for size. `shrink` does that only on the 64-bit targets.
+    pub fn compacted(target: &Target) -> &'static [Output] {
+        match target.name {
+            "aarch64" | "x86_64" => &[Output::Default, Output::Stress, Output::Shrunk],
+            _ => &[Output::Default, Output::Stress],
+        }
+    }
+
+    pub fn folder(self) -> &'static str {
+        match self {
+            Output::Default => "default",
+            Output::Stress => "stress",
+            Output::Counting => "counting",
+            Output::Shrunk => "shrunk",
+        }
+    }
+
+    pub fn library(self) -> String {
+        format!("{}/{LIBRARY}", self.folder())
+    }
+}
+
+impl Sandbox {
+    /// Links [`REFERENCE`]. Its code gets pages of its own, as GNU ld gives it: in a tighter file this small, `shrink`
+    /// may gain nothing by lifting and then keeps the code.
+    #[track_caller]
+    pub fn link_reference(&self, is_cxx: bool, args: &[String]) {
+        self.link(Linker::Lld, REFERENCE, is_cxx, &[args, &["-Wl,-z,separate-code".into()]].concat()).success();
+    }
+
+    /// Makes `output` from the arguments that linked [`REFERENCE`], and asserts that it has the same interface.
+    #[track_caller]
+    pub fn produce(&self, output: Output, is_cxx: bool, args: &[String]) {
+        let library = output.library();
+        let link = |options: &str| self.link(Linker::Sotrim, &library, is_cxx, &[args, &[options.into()]].concat());
+        let outcome = match output {
+            Output::Default => link("-Wl,--verify,--stats=default/stats.json"),
+            Output::Stress => link("-Wl,--verify,--stress"),
+            Output::Counting => link("-Wl,--verify,--instrument"),
+            Output::Shrunk => {
+                std::fs::create_dir_all(self.path(output.folder())).unwrap();
+                let options = "--verify --stress --loader=glibc-2.36 --stats=shrunk/stats.json";
+                self.sotrim(&format!("shrink {REFERENCE} -o {library} {options}"))
+            }
+        };
+        outcome.success();
+        self.interface(&library).assert_matches(&self.interface(REFERENCE));
+    }
+
+    /// Asserts that most of the code of [`Output::Default`] or [`Output::Shrunk`] was lifted. Code that is left as it
+    /// is passes any test.
+    #[track_caller]
+    pub fn assert_lifted(&self, output: Output) {
+        let stats: Value = serde_json::from_slice(&self.read(&format!("{}/stats.json", output.folder()))).unwrap();
+        let [code, lifted] = ["code_bytes", "lifted_bytes"].map(|field| stats[field].as_u64().unwrap());
+        let (reason, opaque) = (&stats["reason"], &stats["opaque"]);
+        assert!(2 * lifted > code, "{output:?} lifted only {lifted} of {code} bytes: {reason} {opaque}");
+    }
+}
