@@ -6,6 +6,7 @@
 mod bad_input;
 mod cases;
 mod check;
+mod crashes;
 mod csmith;
 mod debug;
 mod image;
@@ -18,6 +19,7 @@ mod profiles;
 mod programs;
 mod reports;
 mod sections;
+mod sequences;
 mod shrink;
 #[path = "../support/mod.rs"]
 pub mod support;

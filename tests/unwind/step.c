@@ -18,13 +18,10 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#define MOST_SAVED 12
+#include "registers.h"
+
 #define MOST_FRAMES 256
 #define MOST_LISTED 8
-
-typedef struct {
-  uintptr_t pc, sp, saved[MOST_SAVED];
-} State;
 
 // A call in progress: where it returns to, and the registers that it began with.
 typedef struct {
@@ -57,18 +54,6 @@ static void protect_code(int protection) {
   if (mprotect((void *)(first & -4096), end - (first & -4096), protection)) abort();
 }
 
-// The DWARF numbers of the callee-saved registers.
-#if defined __aarch64__
-static const int SAVED[] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29};
-#elif defined __arm__
-static const int SAVED[] = {4, 5, 6, 7, 8, 9, 10, 11};
-#elif defined __i386__
-static const int SAVED[] = {3, 5, 6, 7};
-#else
-static const int SAVED[] = {3, 6, 12, 13, 14, 15};
-#endif
-#define SAVED_COUNT ((int)(sizeof SAVED / sizeof *SAVED))
-
 static long steps, wrong_steps, wrong_runs, wrong_calls, lost_registers;
 static int deepest;
 
@@ -82,14 +67,6 @@ typedef struct {
   bool found, right;
   int next;
 } Trace;
-
-static uintptr_t stack_pointer(struct _Unwind_Context *context) {
-#ifdef __arm__
-  return _Unwind_GetGR(context, 13);
-#else
-  return _Unwind_GetCFA(context);
-#endif
-}
 
 static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *argument) {
   Trace *trace = argument;
