@@ -1,0 +1,3 @@
+#include "../program.h"
+
+static void probe(const char *name, long number) { REQUIRE(!"a known probe"); }

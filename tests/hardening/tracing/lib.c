@@ -1,0 +1,3 @@
+// The workload alone: tracers see all of its functions.
+
+#include "../workload.h"
