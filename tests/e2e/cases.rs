@@ -6,10 +6,15 @@
 //! - `always` names a target and a compiler that build it for speed on every run, since that build shows the fault best.
 //! - Most of the code must be lifted, unless a line of `opaque` says why not. Before its colon stand the conditions under
 //!   which it applies: any of `link` or `shrink`, a target and a compiler.
+//! - `uncounted` says in the same way where the case cannot hold with `--instrument`.
 
 use std::path::{Path, PathBuf};
 
 use crate::support::{Compiler, Output, REFERENCE, Sandbox, Target, is_full, targets};
+
+/// Code that is compiled with these computes with its own addresses, or has data or room for patches before its entries.
+const OPAQUE_OPTIONS: &[&str] =
+    &["-mcmodel=large", "-mtrack-speculation", "-fpatchable-function-entry", "-fsanitize=kcfi", "-fsanitize=function"];
 
 macro_rules! cases {
     ($($name:ident)*) => {
@@ -88,7 +93,8 @@ fn unusual_compiler_options() {
 #[test]
 fn cleanups_with_compiler_rt() {
     for target in targets().into_iter().filter(|target| target.is_native()) {
-        let link_options = "--rtlib=compiler-rt --unwindlib=libgcc";
+        // compiler-rt's start files take the address of `.eh_frame`, and then `shrink` lifts nothing.
+        let link_options = "--rtlib=compiler-rt --unwindlib=libgcc -nostartfiles";
         let case = Case { options: "-DOWN_PERSONALITY", link_options, ..Case::named("cleanup-pads") };
         case.check(target, Compiler::Clang, Goal::Size);
     }
@@ -176,20 +182,28 @@ impl Case {
         let expected = sandbox.run("program", "lld").success();
 
         for output in [Output::Default, Output::Stress, Output::Counting, Output::Shrunk] {
+            if output == Output::Counting && self.excuses("uncounted", ["link", target.name, compiler.name()]) {
+                continue;
+            }
             sandbox.produce(output, is_cxx, &args);
             assert_eq!(sandbox.run("program", output.folder()).success(), expected, "{output:?} prints something else");
         }
         for (output, step) in [(Output::Default, "link"), (Output::Shrunk, "shrink")] {
-            if Output::compacted(target).contains(&output) && !self.may_be_opaque([step, target.name, compiler.name()])
-            {
+            let may_be_opaque =
+                self.has_opaque_options() || self.excuses("opaque", [step, target.name, compiler.name()]);
+            if Output::compacted(target).contains(&output) && !may_be_opaque {
                 sandbox.assert_lifted(output);
             }
         }
     }
 
-    fn may_be_opaque(&self, build: [&str; 3]) -> bool {
-        self.text("opaque").lines().any(|line| {
-            let (conditions, _reason) = line.split_once(": ").expect("each line of `opaque` gives a reason");
+    fn has_opaque_options(&self) -> bool {
+        self.options.split_whitespace().any(|option| OPAQUE_OPTIONS.iter().any(|it| option.starts_with(it)))
+    }
+
+    fn excuses(&self, file: &str, build: [&str; 3]) -> bool {
+        self.text(file).lines().any(|line| {
+            let (conditions, _reason) = line.split_once(": ").expect("each line gives a reason");
             conditions.split(' ').all(|condition| build.contains(&condition))
         })
     }

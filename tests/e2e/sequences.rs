@@ -1,6 +1,6 @@
 //! Instructions that compute nothing or that belong together, and so must come out as they went in.
 
-use crate::support::{Compiler, Listing, Output, REFERENCE, Sandbox, Target, execute, targets, words};
+use crate::support::{Compiler, Linker, Listing, Output, REFERENCE, Sandbox, Target, execute, targets, words};
 
 /// Functions that repeat the macro `BODY`, so that the passes want to share it, and a loop beside which they are cold.
 const FAMILY: &str = "
@@ -118,10 +118,12 @@ fn a_kept_function_has_the_same_instructions() {
     };
     each_build(|sandbox, compiler| {
         let mut args = prepare(sandbox, compiler, source, "");
+        // lld compiles bitcode with other options, so the reference is sotrim's own link with nothing lifted.
+        sandbox.link(Linker::Sotrim, "opaque.so", false, &[&args[..], &["-Wl,--no-lift".into()]].concat()).success();
         args.push("-Wl,--keep-function=kept".into());
         for output in [Output::Default, Output::Stress] {
             sandbox.produce(output, false, &args);
-            assert_eq!(bytes(sandbox.disassemble(&output.library())), bytes(sandbox.disassemble(REFERENCE)));
+            assert_eq!(bytes(sandbox.disassemble(&output.library())), bytes(sandbox.disassemble("opaque.so")));
         }
     });
 }

@@ -43,10 +43,12 @@ impl Output {
 
 impl Sandbox {
     /// Links [`REFERENCE`]. Its code gets pages of its own, as GNU ld gives it: in a tighter file this small, `shrink`
-    /// may gain nothing by lifting and then keeps the code.
+    /// may gain nothing by lifting and then keeps the code. Its relocations are packed, since that layout leaves the
+    /// dynamic section no room to grow.
     #[track_caller]
     pub fn link_reference(&self, is_cxx: bool, args: &[String]) {
-        self.link(Linker::Lld, REFERENCE, is_cxx, &[args, &["-Wl,-z,separate-code".into()]].concat()).success();
+        let layout = "-Wl,-z,separate-code,-z,pack-relative-relocs".to_owned();
+        self.link(Linker::Lld, REFERENCE, is_cxx, &[args, &[layout]].concat()).success();
     }
 
     /// Makes `output` from the arguments that linked [`REFERENCE`], and asserts that it has the same interface.
@@ -75,6 +77,10 @@ impl Sandbox {
         let stats: Value = serde_json::from_slice(&self.read(&format!("{}/stats.json", output.folder()))).unwrap();
         let [code, lifted] = ["code_bytes", "lifted_bytes"].map(|field| stats[field].as_u64().unwrap());
         let (reason, opaque) = (&stats["reason"], &stats["opaque"]);
+        // The start files and libgcc can outweigh a small test. Only they are linked by their full paths.
+        let is_foreign = |piece: &&Value| piece["input"].as_str().is_some_and(|input| input.starts_with('/'));
+        let foreign = opaque.as_array().unwrap().iter().filter(is_foreign);
+        let code = code - foreign.map(|piece| piece["bytes"].as_u64().unwrap()).sum::<u64>();
         assert!(2 * lifted > code, "{output:?} lifted only {lifted} of {code} bytes: {reason} {opaque}");
     }
 }

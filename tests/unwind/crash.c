@@ -61,6 +61,10 @@ static _Unwind_Reason_Code compare(struct _Unwind_Context *context, void *unused
 }
 
 // A false row can also make the unwinder fault, which comes here again.
+#ifdef __i386__
+// qemu does not align a handler's stack.
+__attribute__((force_align_arg_pointer))
+#endif
 static void report(int number, siginfo_t *info, void *context) {
   if (!faulted_at) {
     faulted_at = PC(((ucontext_t *)context)->uc_mcontext);

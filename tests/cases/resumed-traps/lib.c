@@ -71,7 +71,7 @@ FAMILY(breakpoint, BREAKPOINT, 4)
 FAMILY(breakpoint_too, BREAKPOINT, 6)
 
 int run(void) {
-  struct sigaction action = {.sa_sigaction = step_over, .sa_flags = SA_SIGINFO};
+  static const struct sigaction action = {.sa_sigaction = step_over, .sa_flags = SA_SIGINFO};
   sigaction(SIGILL, &action, 0);
   sigaction(SIGTRAP, &action, 0);
   for (volatile int x = 40; x < 42; x++) {

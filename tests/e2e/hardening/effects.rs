@@ -58,14 +58,20 @@ impl<'a> Built<'a> {
         self.listing.get_or_init(|| {
             let mut listing = self.sandbox.disassemble(&self.library());
             if self.compiler == Compiler::Gcc {
-                // gcc does not harden the routines that find i386's GOT, and sotrim's own stand in for those.
-                let finds_got =
-                    |symbol: &str| symbol.starts_with("__x86.get_pc_thunk") || symbol.starts_with("sotrim.got");
-                listing.instructions.retain(|instruction| !finds_got(&instruction.symbol));
+                drop_got_returns(&mut listing);
             }
             listing
         })
     }
+}
+
+/// gcc does not harden the routines that find i386's GOT, and sotrim's own stand in for those.
+fn drop_got_returns(listing: &mut Listing) {
+    let ends_sotrims =
+        |&index: &usize| index >= 3 && listing.has_at(index - 3, &["call 0x*", "pop e*", "lea e*, [e* + 0x*]"]);
+    let returns = listing.find("ret").into_iter().filter(ends_sotrims);
+    let addresses: Vec<u64> = returns.map(|index| listing.instructions[index].address).collect();
+    listing.instructions.retain(|it| !it.symbol.starts_with("__x86.get_pc_thunk") && !addresses.contains(&it.address));
 }
 
 impl Effect {

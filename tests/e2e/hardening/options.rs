@@ -158,10 +158,13 @@ const RETURN_THUNKS: &[Effect] = &[Preceded(X86_RETURN, &["lea *sp, [*sp + 0x*]|
 const FENCED_BRANCHES: Effect = Preceded(X86_INDIRECT, &["lfence"]);
 const MASK_IN_SP: Effect = Reaches("lookup", 1, "mov sp, *");
 const MASKED: &str = "it merges a mask into the stack pointer";
+const INLINE_THUNKS: &str = "its functions call into themselves";
+const PREFIXED: &str = "a branch with that prefix is not decoded";
+const POPS_RETURN: &str = "its functions pop their return addresses and jump";
 const NO_TAIL_CALLS: &str = "-fno-optimize-sibling-calls";
 const CRYPTO: &str = "-march=armv8-a+crypto -mfpu=crypto-neon-fp-armv8";
-/// The members of a family then meet the boundaries at different places.
-const UNALIGNED: &str = "-falign-functions=1";
+/// Functions are not aligned, so the members of a family meet the boundaries at different places.
+const UNALIGNED: &str = "-Os";
 const JCC: &[Effect] = &[Shape(shapes::jumps_within_32_bytes)];
 
 #[rustfmt::skip]
@@ -171,21 +174,25 @@ pub const CODE: &[Row] = &[
     row("-mharden-sls=all", X86_64, CLANG, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]),
     row("-mharden-sls=return", X86_64, ANY, &[X86_RETURN_BARRIER]),
     row("-mharden-sls=indirect-jmp", X86_64, ANY, &[X86_JUMP_BARRIER]),
-    row("-mharden-sls=all", AARCH64, ANY, &[Followed("ret*|br *", BARRIER), Never("blr *")]),
-    row("-mharden-sls=retbr -march=armv8.5-a", AARCH64, ANY, &[Followed("ret*|br *", &["sb"])]),
+    row("-mharden-sls=all", AARCH64, ANY, &[Followed("ret*|br *", BARRIER), Never("blr *")])
+        .opaque("`shrink` does not find a jump table whose first target lies behind a barrier"),
+    row("-mharden-sls=retbr -march=armv8.5-a", AARCH64, ANY, &[Followed("ret*|br *", &["sb|dsb sy"])]),
     row("-mharden-sls=blr", AARCH64, ANY, &[Never("blr *"), Preceded("dsb sy", &["br *"])]),
-    row("-mharden-sls=all", ARM, CLANG, &[Followed("bx *|pop*pc}|ldr* pc, *", BARRIER), Never("blx r*")]),
+    row("-mharden-sls=all", ARM, CLANG, &[Followed("bx *|pop*pc}|ldr* pc, *", BARRIER), Never("blx r*")])
+        .opaque("clang's barriers on ARM are taken for data"),
 
     // Indirect branches and returns
     row("-mretpoline", X86, CLANG, RETPOLINES),
     row("-mretpoline-external-thunk", X86_64, CLANG, RETPOLINES).with("thunks.S"),
     row("-mindirect-branch=thunk", X86, GCC, RETPOLINES),
-    row("-mindirect-branch=thunk-inline", X86_64, GCC, RETPOLINES),
+    row("-mindirect-branch=thunk-inline", X86_64, GCC, RETPOLINES).opaque(INLINE_THUNKS),
     row("-mindirect-branch=thunk-extern -mindirect-branch-register", X86, GCC, RETPOLINES).with("thunks.S"),
-    row("-mindirect-branch-cs-prefix -mindirect-branch=thunk", X86_64, GCC, &[Shape(shapes::thunk_calls_have_prefixes)]),
-    row("-mindirect-branch-cs-prefix -mretpoline", X86_64, CLANG, &[Shape(shapes::thunk_calls_have_prefixes)]),
+    row("-mindirect-branch-cs-prefix -mindirect-branch=thunk", X86_64, GCC, &[Shape(shapes::thunk_calls_have_prefixes)])
+        .opaque(PREFIXED),
+    row("-mindirect-branch-cs-prefix -mretpoline", X86_64, CLANG, &[Shape(shapes::thunk_calls_have_prefixes)])
+        .opaque(PREFIXED),
     row("-mfunction-return=thunk", X86, GCC, RETURN_THUNKS),
-    row("-mfunction-return=thunk-inline", X86_64, GCC, RETURN_THUNKS).opaque("each function calls into itself"),
+    row("-mfunction-return=thunk-inline", X86_64, GCC, RETURN_THUNKS).opaque(INLINE_THUNKS),
     row("-mfunction-return=thunk-extern", X86, ANY, RETURN_THUNKS).with("thunks.S"),
     row("-fno-jump-tables", X86, ANY, &[Never(X86_INDIRECT_JUMP)]).base(NO_TAIL_CALLS),
     row("-fno-jump-tables", AARCH64, CLANG, &[Never("br *")]).base(NO_TAIL_CALLS),
@@ -201,10 +208,13 @@ pub const CODE: &[Row] = &[
         &[Reaches("lookup", 2, "csel x15, x15, xzr, *"), Reaches("lookup", 1, "csetm x15, *"), MASK_IN_SP])
         .opaque(MASKED),
     row("-DSAFE_VALUES", EVERY, GCC, &[Reaches("lookup", 1, "lfence|isb*|csdb")]),
-    row("-mlvi-cfi", X86_64, CLANG, &[FENCED_BRANCHES]),
-    row("-mlvi-hardening", X86_64, CLANG, &[Never(X86_RETURN), FENCED_BRANCHES, Reaches("lookup", 2, "lfence")]),
-    row("-mseses", X86_64, CLANG, &[Preceded(X86_LOAD, &["lfence"]), FENCED_BRANCHES]),
-    row("-Wa,-mlfence-after-load=yes", X86, GCC, &[Followed(X86_LOAD, &["lfence"])]),
+    row("-mlvi-cfi", X86_64, CLANG, &[FENCED_BRANCHES]).opaque(POPS_RETURN),
+    row("-mlvi-hardening", X86_64, CLANG, &[Never(X86_RETURN), FENCED_BRANCHES, Reaches("lookup", 2, "lfence")])
+        .opaque(POPS_RETURN),
+    row("-mseses", X86_64, CLANG, &[Preceded(X86_LOAD, &["lfence"]), FENCED_BRANCHES]).opaque(POPS_RETURN),
+    row("-Wa,-mlfence-after-load=yes", X86_64, GCC, &[Followed(X86_LOAD, &["lfence"])]),
+    row("-Wa,-mlfence-after-load=yes", I686, GCC, &[Followed(X86_LOAD, &["lfence"])])
+        .opaque("its routines that find the GOT have a fence in them"),
     row("-Wa,-mlfence-before-indirect-branch=register -mindirect-branch-register", X86, GCC, &[FENCED_BRANCHES]),
     row("-Wa,-mlfence-before-ret=shl", X86, GCC, &[Preceded(X86_RETURN, &["shl * ptr [*sp], 0x0", "lfence"])])
         .opaque("it writes to its return address"),
