@@ -12,9 +12,20 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{Compiler, Output, REFERENCE, Sandbox, Target, is_full, targets};
 
-/// Code that is compiled with these computes with its own addresses, or has data or room for patches before its entries.
-const OPAQUE_OPTIONS: &[&str] =
-    &["-mcmodel=large", "-mtrack-speculation", "-fpatchable-function-entry", "-fsanitize=kcfi", "-fsanitize=function"];
+/// Options that leave most code opaque, and why.
+const OPAQUE_OPTIONS: &[&str] = &[
+    // The code computes with its own addresses, or with the stack pointer.
+    "-mcmodel=large",
+    "-mtrack-speculation",
+    // Data, or room for a patch, lies before each function.
+    "-fpatchable-function-entry",
+    "-fsanitize=kcfi",
+    "-fsanitize=function",
+    // `shrink` finds the address of a PLT entry taken.
+    "-mfentry",
+    // On AArch64, `shrink` does not take the barriers for padding.
+    "-mharden-sls",
+];
 
 macro_rules! cases {
     ($($name:ident)*) => {

@@ -11,6 +11,10 @@
 
 typedef unsigned long word;
 
+// Without an import, `shrink` has to add a version table for packed relocations, and finds no room for it.
+extern char **environ;
+EXPORT char ***imported = &environ;
+
 static volatile word noise = 3;
 static struct record { word key, sum, count; } records[8];
 

@@ -47,8 +47,11 @@ impl Sandbox {
     /// dynamic section no room to grow.
     #[track_caller]
     pub fn link_reference(&self, is_cxx: bool, args: &[String]) {
-        let layout = "-Wl,-z,separate-code,-z,pack-relative-relocs".to_owned();
-        self.link(Linker::Lld, REFERENCE, is_cxx, &[args, &[layout]].concat()).success();
+        let mut args = args.to_vec();
+        if Output::compacted(self.target).contains(&Output::Shrunk) {
+            args.push("-Wl,-z,separate-code,-z,pack-relative-relocs".into());
+        }
+        self.link(Linker::Lld, REFERENCE, is_cxx, &args).success();
     }
 
     /// Makes `output` from the arguments that linked [`REFERENCE`], and asserts that it has the same interface.

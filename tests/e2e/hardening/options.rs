@@ -158,6 +158,7 @@ const RETURN_THUNKS: &[Effect] = &[Preceded(X86_RETURN, &["lea *sp, [*sp + 0x*]|
 const FENCED_BRANCHES: Effect = Preceded(X86_INDIRECT, &["lfence"]);
 const MASK_IN_SP: Effect = Reaches("lookup", 1, "mov sp, *");
 const MASKED: &str = "it merges a mask into the stack pointer";
+const BARRIERS: &str = "`shrink` does not take the barriers for padding";
 const INLINE_THUNKS: &str = "its functions call into themselves";
 const PREFIXED: &str = "a branch with that prefix is not decoded";
 const POPS_RETURN: &str = "its functions pop their return addresses and jump";
@@ -175,8 +176,8 @@ pub const CODE: &[Row] = &[
     row("-mharden-sls=return", X86_64, ANY, &[X86_RETURN_BARRIER]),
     row("-mharden-sls=indirect-jmp", X86_64, ANY, &[X86_JUMP_BARRIER]),
     row("-mharden-sls=all", AARCH64, ANY, &[Followed("ret*|br *", BARRIER), Never("blr *")])
-        .opaque("`shrink` does not find a jump table whose first target lies behind a barrier"),
-    row("-mharden-sls=retbr -march=armv8.5-a", AARCH64, ANY, &[Followed("ret*|br *", &["sb|dsb sy"])]),
+        .opaque(BARRIERS),
+    row("-mharden-sls=retbr -march=armv8.5-a", AARCH64, ANY, &[Followed("ret*|br *", &["sb|dsb sy"])]).opaque(BARRIERS),
     row("-mharden-sls=blr", AARCH64, ANY, &[Never("blr *"), Preceded("dsb sy", &["br *"])]),
     row("-mharden-sls=all", ARM, CLANG, &[Followed("bx *|pop*pc}|ldr* pc, *", BARRIER), Never("blx r*")])
         .opaque("clang's barriers on ARM are taken for data"),
