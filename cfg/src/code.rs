@@ -35,6 +35,8 @@ pub struct Block {
     /// Where a final indirect jump may go. A block with cases and nothing else is a *dispatcher*: it takes no bytes,
     /// and stands for its cases in the lists of several jumps, which keeps the number of edges linear.
     pub cases: Cases,
+    /// Above 1 only for a label whose address the program can see.
+    pub align: u8,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -165,7 +167,7 @@ impl Inst {
 
 impl Block {
     pub fn new(function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> Block {
-        Block { function, insts, next, cases: Cases::None }
+        Block { function, insts, next, cases: Cases::None, align: 1 }
     }
 
     pub fn is_dispatcher(&self) -> bool {

@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const SIGNED_RETURNS = 1 << 1;
         /// Each return must match its call: SHSTK or GCS.
         const SHADOW_STACK = 1 << 2;
+        /// The code holds no data, so it need not be readable.
+        const EXECUTE_ONLY = 1 << 3;
     }
 }
 

@@ -176,6 +176,7 @@ impl<'p> Listed<'p> {
             Flow::Next | Flow::Trap => {}
             _ => require!(block.next.is_none(), "it has a next block, but never runs off its end"),
         }
+        require!(block.align.is_power_of_two(), "its alignment is not a power of two");
         let may_have_cases = flow == Flow::JumpIndirect || block.is_dispatcher();
         require!(block.cases == Cases::None || may_have_cases, "it has cases, but no indirect jump");
         if let Cases::Table(table) = block.cases {

@@ -43,6 +43,7 @@ impl Segment {
 }
 
 pub struct Mapping<'a> {
+    pub is_execute_only: bool,
     pub options: &'a Options,
     pub class: Class,
     pub page: u64,
@@ -128,9 +129,15 @@ impl Mapping<'_> {
         }
         let mut segments = Vec::new();
         let shared = if self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
-        let loads = [(Region::ReadOnly, shared), (Region::Code, PF_X), (Region::Relro, PF_W), (Region::Writable, PF_W)];
+        let code = if self.is_execute_only { PF_X } else { PF_R | PF_X };
+        let loads = [
+            (Region::ReadOnly, PF_R | shared),
+            (Region::Code, code),
+            (Region::Relro, PF_R | PF_W),
+            (Region::Writable, PF_R | PF_W),
+        ];
         for (region, flags) in loads {
-            let Some(mut load) = Segment::over(PT_LOAD, PF_R | flags, self.loaded(sections, region)) else { continue };
+            let Some(mut load) = Segment::over(PT_LOAD, flags, self.loaded(sections, region)) else { continue };
             if region == Region::ReadOnly {
                 let size = load.address + load.memory_size;
                 load = Segment { offset: 0, address: 0, file_size: size, memory_size: size, ..load };

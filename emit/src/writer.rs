@@ -1,6 +1,6 @@
 //! Repeats the layout until every size agrees with every address, and then writes the file.
 
-use sotrim_cfg::{Program, SymbolKind};
+use sotrim_cfg::{Program, Protections, SymbolKind};
 use sotrim_isa::stubs::ErratumNumber;
 
 use crate::addresses::Addresses;
@@ -67,7 +67,8 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
     let kept_properties = options.rigid.as_ref().map(|rigid| rigid.property_note.clone());
     fixed.push((Role::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
     fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
-    let mapping = Mapping { options, class, page };
+    let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
+    let mapping = Mapping { is_execute_only, options, class, page };
     let plan = Plan { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
 
     let mut sections = plan.sections()?;

@@ -11,6 +11,9 @@ pub trait Hardening: Sync {
         false
     }
 
+    /// Whether `op` hands control to a debugger, a signal handler or an emulator, and then goes on.
+    fn is_breakpoint(&self, op: &Op) -> bool;
+
     /// Whether `op` stops speculation, or keeps track of it.
     fn guards_speculation(&self, op: &Op) -> bool;
 
@@ -20,6 +23,11 @@ pub trait Hardening: Sync {
     /// Whether `op` can be part of such a barrier.
     fn is_barrier(&self, op: &Op) -> bool {
         self.barrier().contains(op)
+    }
+
+    /// Whether `op` signs the return address, so that its function's returns are checked.
+    fn signs_return(&self, _op: &Op) -> bool {
+        false
     }
 
     /// Whether compilers can replace every indirect branch with a retpoline.

@@ -1,7 +1,7 @@
 //! Drops the way on from a call that never returns. The lifter has to assume one wherever code follows a call.
 //!
-//! Only the edge goes, to a block that something else leads to. Code that nothing but the call leads to was put there
-//! by someone who expected it to run, or is a trap in case it does. Rule 1.
+//! Only the edge at the end of a block goes, where the input had a label. Code that follows the call in its own block
+//! was put there by someone who expected it to run, or is a trap in case it does. Rule 1.
 
 use sotrim_cfg::{CallGraph, Program, Summaries};
 use sotrim_isa::Flow;

@@ -79,7 +79,7 @@ impl Insertions {
     pub fn split(&mut self, program: &mut Program, id: BlockId, index: usize) -> BlockId {
         let block = &mut program.blocks[id];
         let (insts, cases) = (block.insts.split_off(index), std::mem::take(&mut block.cases));
-        let rest = Block { function: block.function, insts, next: block.next, cases };
+        let rest = Block { cases, ..Block::new(block.function, insts, block.next) };
         let rest = self.insert(program, id, rest);
         program.blocks[id].next = Some(rest);
         rest

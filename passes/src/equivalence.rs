@@ -50,9 +50,21 @@ impl InstShape {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Shape<'a> {
-    Block { set: InstSet, insts: Vec<InstShape>, runs_on: bool, cases: Cases },
+    Block {
+        set: InstSet,
+        insts: Vec<InstShape>,
+        runs_on: bool,
+        cases: Cases,
+    },
+    /// It holds something that is known by its address, so it is like no other.
+    Unique(BlockId),
     Table(TableForm, usize),
-    Data { placement: Placement, contents: &'a Contents, phase: u32, fixups: Vec<DataFixup> },
+    Data {
+        placement: Placement,
+        contents: &'a Contents,
+        phase: u32,
+        fixups: Vec<DataFixup>,
+    },
     Actions(Ref, Vec<Action>),
 }
 
@@ -68,6 +80,10 @@ struct Describer<'a> {
     program: &'a Program,
     merges: Merges<'a>,
     edges: Vec<Node>,
+}
+
+fn is_unique(inst: &Inst) -> bool {
+    inst.marks.intersects(Marks::KEEP | Marks::OBSERVED)
 }
 
 impl<'a> Describer<'a> {
@@ -107,6 +123,7 @@ impl<'a> Describer<'a> {
     fn shape(&mut self, node: Node) -> Shape<'a> {
         let program = self.program;
         match node {
+            Node::Block(id) if program.blocks[id].insts.iter().any(is_unique) => Shape::Unique(id),
             Node::Block(id) => {
                 let block = &program.blocks[id];
                 let insts = block.insts.iter().map(|inst| self.inst(inst)).collect();

@@ -159,6 +159,9 @@ impl<'a> Analysis<'a> {
         let convention = self.program.convention();
         let word = convention.pointer_size;
         self.drop_dead_slots(known, inst);
+        if inst.is_observed() {
+            known.registers = RegSet::EMPTY;
+        }
         let mut set = self.machine.loaded_by(&inst.op);
         let may_move = !known.slots.is_empty() || inst.op.effects.reads.intersects(known.registers);
         for step in may_move.then(|| inst.op.steps()).into_iter().flatten() {
@@ -261,7 +264,7 @@ impl<'a> Analysis<'a> {
                 (Flow::Return, _) => known.registers,
                 (Flow::JumpIndirect, _) if is_dispatch => RegSet::EMPTY,
                 // A pointer may lead to the PLT too, or to assembly that expects the address.
-                _ => self.machine.plt_register().into(),
+                _ => program.convention().arguments.with(self.machine.plt_register()),
             };
             needed = (needed - inst.op.effects.writes) | self.uses(inst);
         }

@@ -29,6 +29,8 @@ use crate::tails::group_by;
 
 /// One to the prologue and one back.
 const JUMPS: Bytes = 2;
+/// The most instructions that are shared. Planning takes time with the square of this.
+const LONGEST: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Way {
@@ -134,7 +136,7 @@ impl Finder<'_> {
                 let plain = after.row().is_some_and(|row| matches!(self.program.rows[row].cfa, Cfa::Offset { .. }));
                 plain && is_ordinary(insts, index) && self.builds_frame(&insts[index], way, scratch)
             };
-            let len = (start..insts.len()).take_while(builds).count();
+            let len = (start..insts.len()).take(LONGEST).take_while(builds).count();
             let free = || !self.liveness.in_block(self.program, block)[start].contains(scratch);
             (insts[start].unwind == self.entry && len > 0 && free()).then_some(Prologue { block, start, len, way })
         })
@@ -144,6 +146,7 @@ impl Finder<'_> {
         let (stack, insts) = (self.program.convention().stack_pointer, &self.program.blocks[block].insts);
         let start = insts.iter().position(|inst| inst.op.effects.writes.contains(stack))?;
         let end = (start..insts.len())
+            .take(LONGEST)
             .take_while(|&index| insts[start].unwind == self.entry && is_ordinary(insts, index))
             .last()?;
         let len =

@@ -205,10 +205,15 @@ impl<'a> Model<'a> {
         Ok(())
     }
 
+    /// What the loader puts in the word at `address`.
+    pub fn held_by(&self, address: u64) -> Attempt<Ref> {
+        let to = self.pointers.get(&address).filter(|_| address.is_multiple_of(self.library.word_size()));
+        to.copied().ok_or_else(|| obstacle(format!("no relocation fills the slot at {address:#x}")))
+    }
+
     /// Lets the writer use the word at `address` as a GOT slot, and returns what it holds.
     pub fn slot(&mut self, address: u64) -> Attempt<Ref> {
-        let to = self.pointers.get(&address).filter(|_| address.is_multiple_of(self.library.word_size()));
-        let to = *to.ok_or_else(|| obstacle(format!("no relocation fills the slot at {address:#x}")))?;
+        let to = self.held_by(address)?;
         self.rigid.slots.push((to, address));
         Ok(to)
     }

@@ -54,6 +54,7 @@ impl Checker<'_> {
         let set = self.program.functions[block.function].set;
         let spans = self.layout.insts_of(id);
         *at = placed.address;
+        self.aligned(placed.address, block.align.into(), 0)?;
         require!(spans.len() == block.insts.len(), "the layout has another number of instructions");
         let (mut next, inverted) = (block.next, placed.exit == Exit::Inverted);
         require!(!inverted || block.terminator().is_some_and(|last| last.op.flow == Flow::Branch), "it has no branch");

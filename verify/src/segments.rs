@@ -4,8 +4,8 @@ use gimli::Reader as _;
 use goblin::elf::dynamic::*;
 use goblin::elf::program_header::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Identity, Marker, Placement, Target};
-use sotrim_emit::{Exit, LoaderFlags};
+use sotrim_cfg::{Identity, Marker, Placement, Protections, Target};
+use sotrim_emit::{CodeSegment, Exit, LoaderFlags};
 
 use crate::Checked;
 use crate::values::Checker;
@@ -28,7 +28,13 @@ impl Checker<'_> {
             require!(load.p_filesz <= load.p_memsz, "a segment is larger in the file than in memory");
             let page = self.options.max_page_size.unwrap_or(4096);
             require!(load.p_vaddr / page * page >= end, "two segments share a page");
-            require!(load.is_read() && !(load.is_write() && load.is_executable()), "a segment has wrong permissions");
+            let is_execute_only = self.program.protections.contains(Protections::EXECUTE_ONLY)
+                && load.is_executable()
+                && self.options.code_segment != CodeSegment::Shared;
+            require!(
+                load.is_read() != is_execute_only && !(load.is_write() && load.is_executable()),
+                "a segment has wrong permissions"
+            );
             end = load.p_vaddr.checked_add(load.p_memsz).ok_or("a segment has no end")?;
         }
         if self.options.rigid.is_none() {

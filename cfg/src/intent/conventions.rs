@@ -2,12 +2,16 @@
 
 use sotrim_isa::{Flow, Memory, RegSet, Step};
 
-use crate::{BlockId, Cases, Entries, FunctionId, IdVec, Inst, Marks, Program, Reached};
+use super::sequences::is_marker;
+use crate::{BlockId, Cases, Entries, FunctionId, IdVec, Inst, Liveness, Marks, Program, Reached};
 
 /// `pass_scratch` are the functions that are already known to.
-pub fn mark(program: &mut Program, entries: &Entries, pass_scratch: &IdVec<FunctionId, bool>) {
+pub fn mark(program: &mut Program, entries: &Entries, liveness: &Liveness, pass_scratch: &IdVec<FunctionId, bool>) {
     let scratch = RegSet::of(program.convention().scratch);
-    let everywhere = program.block_order().any(|block| relies_on_scratch(program, entries, block, scratch));
+    // Where arguments go in it, as the static chain does on ARM, the conventions allow for that already.
+    let free = scratch - program.convention().call_reads;
+    let everywhere = program.block_order().any(|block| reads_after_pointer_call(program, block, free))
+        || program.function_order.iter().any(|&function| reads_on_entry(program, entries, liveness, function, free));
     let sets_scratch: IdVec<FunctionId, bool> = (program.functions.ids())
         .map(|function| program.insts_of(function).any(|inst| inst.op.effects.writes.intersects(scratch)))
         .collect();
@@ -26,9 +30,7 @@ pub fn mark(program: &mut Program, entries: &Entries, pass_scratch: &IdVec<Funct
                 Flow::Return => everywhere,
                 _ if !inst.is_observed() => false,
                 // A probe or a trap may have its operands anywhere. A label has none of its own.
-                _ if flow == Flow::Trap || inst.op.set.hardening().is_no_op(&inst.op) => {
-                    is_private || sets_scratch[block.function]
-                }
+                _ if flow == Flow::Trap || is_marker(&inst.op) => is_private || sets_scratch[block.function],
                 _ => is_private,
             };
             if may_read_scratch {
@@ -39,14 +41,22 @@ pub fn mark(program: &mut Program, entries: &Entries, pass_scratch: &IdVec<Funct
     }
 }
 
-/// Whether a block uses a scratch register that came through a pointer's call, in or back. It may then be a global
-/// variable, which every function in between leaves alone.
-fn relies_on_scratch(program: &Program, entries: &Entries, id: BlockId, scratch: RegSet) -> bool {
-    let reached = entries[id].reached;
-    let is_entry = reached.intersects(Reached::UNSEEN) && !reached.contains(Reached::CASE);
-    // Where arguments go in it, as the static chain does on ARM, the conventions allow for that already.
-    let scratch = scratch - program.convention().call_reads;
-    let mut inherited = if is_entry { scratch } else { RegSet::EMPTY };
+/// Whether a function that may be called through a pointer uses a scratch register that it has not set. That may be
+/// a global variable, which every function in between leaves alone.
+fn reads_on_entry(program: &Program, entries: &Entries, liveness: &Liveness, id: FunctionId, scratch: RegSet) -> bool {
+    let start = program.functions[id].blocks[0];
+    let reached = entries[start].reached;
+    let inherited = liveness.live_in(start) & scratch;
+    if inherited.is_empty() || !reached.intersects(Reached::UNSEEN) || reached.contains(Reached::CASE) {
+        return false;
+    }
+    let first = program.insts_of(id).find(|inst| inst.op.effects.touched().intersects(inherited));
+    first.is_some_and(|first| first.op.effects.reads.intersects(inherited) && uses_whole(program, first, inherited))
+}
+
+/// The same for a scratch register that comes back from such a call.
+fn reads_after_pointer_call(program: &Program, id: BlockId, scratch: RegSet) -> bool {
+    let mut inherited = RegSet::EMPTY;
     for inst in &program.blocks[id].insts {
         if inst.op.effects.reads.intersects(inherited) && uses_whole(program, inst, inherited) {
             return true;

@@ -1,7 +1,8 @@
 //! Which returns and indirect jumps a pass may add, going by those that each input has.
 //!
 //! Hardening often shows only as an absence: an object that was built with retpolines and makes no indirect call has
-//! no trace of them. So code gains a bare return or a bare indirect jump only if its own object has one.
+//! no trace of them. So code gains a bare return or a bare indirect jump only if its own object has one. A return is
+//! not bare if its function signs the return address.
 
 use sotrim_isa::{Flow, Via};
 
@@ -17,8 +18,7 @@ struct Bare {
 }
 
 pub struct Habits {
-    /// `None` on a machine whose compilers have no thunks.
-    bare: Option<IdVec<InputId, Bare>>,
+    bare: IdVec<InputId, Bare>,
     /// Some return or jump has a barrier after it, so each one that a pass adds gets one.
     pub fences: bool,
 }
@@ -28,7 +28,7 @@ impl Habits {
     pub fn new(program: &Program) -> Habits {
         let insts = || program.block_order().flat_map(|block| &program.blocks[block].insts);
         let fences = insts().any(|inst| inst.marks.contains(Marks::FENCED));
-        Habits { bare: program.arch.inst_set().hardening().has_retpolines().then(|| bare(program)), fences }
+        Habits { bare: bare(program), fences }
     }
 
     pub fn allow_return(&self, program: &Program, function: FunctionId) -> bool {
@@ -40,18 +40,21 @@ impl Habits {
     }
 
     fn of(&self, program: &Program, function: FunctionId) -> Option<Bare> {
-        Some(self.bare.as_ref()?[program.functions[function].input?])
+        Some(self.bare[program.functions[function].input?])
     }
 }
 
 fn bare(program: &Program) -> IdVec<InputId, Bare> {
-    let mut found = program.inputs.side_table(Bare::default());
-    let has_retpolines = has_retpolines(program);
+    let hardening = program.arch.inst_set().hardening();
+    let may_hide_jumps = hardening.has_retpolines();
+    let mut found = program.inputs.side_table(Bare { returns: false, jumps: !may_hide_jumps });
+    let counts_jumps = may_hide_jumps && !has_retpolines(program);
     for &function in &program.function_order {
         let Some(input) = program.functions[function].input else { continue };
+        let is_signed = program.insts_of(function).any(|inst| hardening.signs_return(&inst.op));
         for inst in program.insts_of(function).filter(|inst| !inst.marks.intersects(Marks::KEEP | Marks::HANDWRITTEN)) {
-            found[input].returns |= inst.op.flow == Flow::Return;
-            found[input].jumps |= !has_retpolines && is_indirect(inst);
+            found[input].returns |= !is_signed && inst.op.flow == Flow::Return;
+            found[input].jumps |= counts_jumps && is_indirect(inst);
         }
     }
     found

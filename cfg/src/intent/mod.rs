@@ -21,7 +21,7 @@ pub fn mark(program: &mut Program) {
     mark_labels(program, &entries);
     let liveness = Liveness::assuming(Outside::Conventions, program, &entries);
     let unexplained = unexplained::mark(program, &liveness);
-    conventions::mark(program, &entries, &unexplained.pass_scratch);
+    conventions::mark(program, &entries, &liveness, &unexplained.pass_scratch);
 
     let is_whole = |&&function: &&FunctionId| {
         let start = program.functions[function].blocks[0];

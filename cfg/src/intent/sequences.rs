@@ -14,7 +14,7 @@ pub fn mark(arch: Arch, insts: &mut [Inst]) {
     let stack = arch.convention().stack_pointer;
     for index in 0..insts.len() {
         let (op, next) = (insts[index].op, insts.get(index + 1).map(|next| next.op));
-        if op.flow == Flow::Next && op.set.hardening().is_no_op(&op) {
+        if is_marker(&op) {
             insts[index].marks |= Marks::OBSERVED;
             glue(insts, index - preamble(&insts[..index])..index + 1);
         } else if allocates_page(&op, stack) {
@@ -26,13 +26,19 @@ pub fn mark(arch: Arch, insts: &mut [Inst]) {
     }
 }
 
+/// Whether an instruction is there only for something outside the program to act on.
+pub fn is_marker(op: &Op) -> bool {
+    let hardening = op.set.hardening();
+    op.flow == Flow::Next && (hardening.is_no_op(op) || hardening.is_breakpoint(op))
+}
+
 /// Glues each of `indices` to the instruction after it, if the block has one.
 fn glue(insts: &mut [Inst], indices: std::ops::Range<usize>) {
     let end = indices.end.min(insts.len() - 1);
     insts[indices.start.min(end)..end].iter_mut().for_each(|inst| inst.marks |= Marks::GLUED);
 }
 
-/// How many of the instructions `before` a no-op stay with it: its neighbour, and any run that spins one register in
+/// How many of the instructions `before` a marker stay with it: its neighbour, and any run that spins one register in
 /// place. Tools find their markers by such a run.
 fn preamble(before: &[Inst]) -> usize {
     let Some(neighbour) = before.last() else { return 0 };

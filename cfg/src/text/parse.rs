@@ -282,6 +282,10 @@ impl<'t> Parser<'t> {
         }
         match line.keyword {
             "goto" => self.program.blocks[id].next = Some(self.find(Kind::Block, line.next("a label")?)?),
+            "align" => {
+                let align = line.next("an alignment")?;
+                self.program.blocks[id].align = align.parse().map_err(|_| format!("`{align}` is no alignment"))?;
+            }
             "switch" => self.program.blocks[id].cases = Cases::Table(self.find(Kind::Table, line.next("a table")?)?),
             "cases" => self.program.blocks[id].cases = Cases::Labels(self.blocks(line)?),
             _ => {

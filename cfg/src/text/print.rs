@@ -284,6 +284,9 @@ impl Printer<'_> {
                 self.line(format_args!("{}:", self.block(id)));
             }
             let block = &self.program.blocks[id];
+            if block.align > 1 {
+                self.line(format_args!("  align {}", block.align));
+            }
             for inst in &block.insts {
                 self.inst(inst, before.replace(inst));
             }

@@ -34,7 +34,8 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
             let follows = |block: BlockId| numbers[block] == here;
             // Two labels that the program can compare stay apart, and so do two functions.
             let is_seen = entries[id].reached.intersects(Reached::UNSEEN);
-            let needs_bytes = block.insts.is_empty() && ((empty && index == 0) || (is_seen && seen == here));
+            let needs_bytes =
+                block.insts.is_empty() && ((empty && index == 0) || (is_seen && seen == here) || block.align > 1);
             endings[id] = match block.next {
                 None if needs_bytes => Ending::Trap,
                 None => Ending::Plain,
@@ -50,8 +51,12 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
             if is_seen {
                 seen = here;
             }
+            if block.align > 1 {
+                here += 1;
+            }
         }
-        if function.align > function.set.isa().alignment().into() {
+        let has_aligned_label = function.blocks.iter().any(|&id| program.blocks[id].align > 1);
+        if has_aligned_label || function.align > function.set.isa().alignment().into() {
             here += 1;
         }
     }
@@ -79,6 +84,7 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         let follows_gap =
             !unit.open_ended && unit.items.last().is_some_and(|last| !last.inst().marks.contains(Marks::FENCED));
         unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending, follows_gap });
+        let first = unit.items.len();
         unit.items.extend(block.insts.iter().map(Item::of));
         let added = match ending {
             Ending::Plain => None,
@@ -90,6 +96,10 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
             Ending::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
         };
         unit.items.extend(added.map(Item::made));
+        if block.align > 1 {
+            unit.items[first].align = block.align;
+            unit.align = unit.align.max(block.align.into());
+        }
         unit.items.extend(inline_tables::items(program, block, function.set));
         if !block.is_dispatcher() {
             unit.open_ended = block.next.is_some() && ending != Ending::Jump;

@@ -14,14 +14,14 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Inst, Program, Ref, Unwind};
 use sotrim_isa::stubs::{Plt, PltEntry, PltRequest};
-use sotrim_isa::{InstSet, Op};
+use sotrim_isa::{Flow, InstSet, Memory, Op};
 
 use crate::addresses::Addresses;
 use crate::describe::Holder;
 use crate::elf::align_with_phase;
 use crate::linkage::{GotPart, Linkage};
 use crate::sections::{Region, Role, Sections};
-use crate::{CodeSegment, Error, Options};
+use crate::{CodeSegment, Error, Options, UnwindPrecision};
 
 pub use erratum::Scan;
 
@@ -111,6 +111,8 @@ pub struct Unit<'a> {
     set: InstSet,
     align: u32,
     phase: u32,
+    /// The least padding before it. See [`add_leads`].
+    pub lead: u64,
     /// From the start of all code.
     pub offset: u64,
     /// Without the island.
@@ -134,6 +136,7 @@ impl Unit<'_> {
             set,
             align,
             phase: 0,
+            lead: 0,
             offset,
             body_size,
             size,
@@ -178,6 +181,25 @@ impl Unit<'_> {
             Body::Opaque(id) => Holder::Data(id, 0),
             Body::Plt => Holder::Generated(".plt"),
         }
+    }
+}
+
+/// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal. So a function
+/// whose first instruction can fault gets that much padding, if what comes before it has another frame.
+fn add_leads(units: &mut [Unit]) {
+    let mut before = None;
+    for unit in units {
+        let first = unit.items.first().map(Item::inst).filter(|first| first.unwind.row().is_some());
+        let can_fault = |inst: &Inst| inst.op.effects.memory != Memory::None || inst.op.flow == Flow::Trap;
+        if first.is_some_and(|first| can_fault(first) && before != Some(first.unwind)) {
+            unit.lead = 2;
+        }
+        let mut own =
+            unit.items.iter().filter(|item| matches!(item.source, Source::Model(_))).map(|it| it.inst().unwind);
+        before = match unit.body {
+            Body::Function(_) => own.rfind(|&unwind| unwind != Unwind::DontCare).or(before),
+            Body::Opaque(_) | Body::Plt => None,
+        };
     }
 }
 
@@ -235,6 +257,9 @@ impl<'a> Code<'a> {
                 Role::Text => {
                     units.append(&mut functions);
                     pools::place(program.arch.stubs(), &mut units);
+                    if program.arch.has_exception_index() && options.unwind_precision == UnwindPrecision::Instructions {
+                        add_leads(&mut units[first..]);
+                    }
                 }
                 Role::Plt if !linkage.stubs.is_empty() => {
                     let align = program.arch.stubs().plt_alignment(linkage.guarded());
@@ -271,7 +296,8 @@ impl<'a> Code<'a> {
             let start = if run.iter().any(|unit| unit.size > 0) { end.next_multiple_of(section.align) } else { end };
             end = start;
             for unit in run.iter_mut() {
-                unit.offset = if unit.size > 0 { align_with_phase(end, unit.align, unit.phase) } else { end };
+                unit.offset =
+                    if unit.size > 0 { align_with_phase(end + unit.lead, unit.align, unit.phase) } else { end };
                 end = unit.offset.saturating_add(unit.size).min(1 << 56);
             }
             section.size = end - start;

@@ -26,6 +26,8 @@ impl Code<'_> {
 
     fn write_unit(&self, addresses: &Addresses, unit: usize, out: &mut [u8]) -> Result<(), Error> {
         match self.units[unit].body {
+            // Labels may have padding before them.
+            Body::Function(_) if self.units[unit].align > 1 => self.units[unit].set.isa().pad(out),
             Body::Function(_) => {}
             Body::Opaque(id) => {
                 crate::data::write(addresses, id, out, |index, _| self.fixup_value(addresses, unit, index))?

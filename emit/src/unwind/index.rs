@@ -111,7 +111,7 @@ impl Index {
                 let site = Site { start, first_needed: if is_call { end - 1 } else { start }, end, outcome, within };
                 let row = inst.unwind.row();
                 if !open.as_ref().is_some_and(|range| range.admits(context, row, &site)) {
-                    let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset);
+                    let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset - unit.lead);
                     let range =
                         Range { start, end, row, sites: Vec::new(), claimed: FxHashMap::default(), landings: 0 };
                     index.close(context, open.replace(range))?;

@@ -3,7 +3,7 @@
 use super::shape::{RA, RD, RM, RN};
 use super::{A64, NOP, build, simd, word_of};
 use crate::bits::bits;
-use crate::{Hardening, Op};
+use crate::{Flow, Hardening, Op};
 
 const DSB_SY: u32 = 0xd503_3f9f;
 const ISB: u32 = 0xd503_3fdf;
@@ -36,6 +36,11 @@ impl Hardening for A64 {
         simd::is_move_prefix(word_of(op))
     }
 
+    /// `brk` and `hlt`.
+    fn is_breakpoint(&self, op: &Op) -> bool {
+        op.flow == Flow::Next && matches!(word_of(op) & 0xffe0_001f, 0xd420_0000 | 0xd440_0000)
+    }
+
     fn guards_speculation(&self, op: &Op) -> bool {
         matches!(word_of(op), ISB | SB | CSDB | TESTS_STACK_POINTER)
     }
@@ -47,6 +52,11 @@ impl Hardening for A64 {
 
     fn is_barrier(&self, op: &Op) -> bool {
         matches!(word_of(op), DSB_SY | ISB | SB)
+    }
+
+    /// `paciaz`, `paciasp`, `pacibz` and `pacibsp`.
+    fn signs_return(&self, op: &Op) -> bool {
+        word_of(op) & !0x60 == 0xd503_231f
     }
 
     fn separator(&self, first: &Op, second: &Op) -> Option<Op> {

@@ -1,9 +1,9 @@
 //! Markers and speculation barriers.
 
-use super::Arm;
 use super::insn::{Alu, AluOp, Body, Insn};
+use super::{Arm, CONVENTION};
 use crate::nzcv::ALWAYS;
-use crate::{Code, Hardening, Isa, Op};
+use crate::{Code, Hardening, Isa, Mobility, Op};
 
 /// Each in Thumb state, and then in ARM state.
 const DSB_SY: [[u8; 4]; 2] = [[0xbf, 0xf3, 0x4f, 0x8f], [0x4f, 0xf0, 0x7f, 0xf5]];
@@ -25,6 +25,11 @@ impl Hardening for Arm {
             return false;
         };
         source.plain() == Some(rd) && (op == AluOp::Mov || (op == AluOp::Orr && rn == rd))
+    }
+
+    /// `svc` counts too, since semihosting uses it.
+    fn is_breakpoint(&self, op: &Op) -> bool {
+        op.effects.mobility == Mobility::Pinned && op.effects.reads.covers(CONVENTION.general)
     }
 
     fn guards_speculation(&self, op: &Op) -> bool {

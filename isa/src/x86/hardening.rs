@@ -9,6 +9,8 @@ use crate::{Code, Flow, Hardening, Isa, Op};
 const LFENCE: [u8; 3] = [0x0f, 0xae, 0xe8];
 const PAUSE: [u8; 2] = [0xf3, 0x90];
 const INT3: u8 = 0xcc;
+const INT: u8 = 0xcd;
+const SYSTEM_CALL: u8 = 0x80;
 
 impl Hardening for X86 {
     fn is_no_op(&self, op: &Op) -> bool {
@@ -27,6 +29,10 @@ impl Hardening for X86 {
             Mnemonic::Mov => has_equal_operands,
             _ => self.is_padding(op),
         }
+    }
+
+    fn is_breakpoint(&self, op: &Op) -> bool {
+        matches!(*op.code, [INT3]) || matches!(*op.code, [INT, vector] if vector != SYSTEM_CALL)
     }
 
     /// Speculative load hardening passes its state between functions in the top bits of the stack pointer.

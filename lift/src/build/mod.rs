@@ -16,6 +16,7 @@ use sotrim_cfg::{Input, Program, Protections};
 use sotrim_isa::Arch;
 
 use crate::Error;
+use crate::error::Fault;
 use crate::read::attributes;
 use crate::resolve::Resolution;
 use data::Converter;
@@ -44,6 +45,7 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate:
     let protections = inputs.units.iter().map(|unit| unit.object.protections);
     program.protections = protections.reduce(Protections::intersection).unwrap_or_default();
     if link.arch == Arch::Arm {
+        refuse_execute_only(&inputs, &mut program)?;
         program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
     }
     program.interface.versions = link.policy.versions();
@@ -73,4 +75,17 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate:
         _ => true,
     });
     Error::check(errors).map(|()| (program, debug::read(&inputs, &numbering)))
+}
+
+/// On ARM we keep literals among the code, in the PLT too.
+fn refuse_execute_only(inputs: &Inputs<'_>, program: &mut Program) -> Result<(), Error> {
+    match inputs.units.iter().find(|unit| unit.object.sections.iter().any(|section| section.holds_code())) {
+        Some(unit) if program.protections.contains(Protections::EXECUTE_ONLY) => {
+            Err(Fault::Unsupported("execute-only code is not supported on ARM".into()).in_file(&unit.file.name))
+        }
+        _ => {
+            program.protections.remove(Protections::EXECUTE_ONLY);
+            Ok(())
+        }
+    }
 }

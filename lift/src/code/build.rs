@@ -16,6 +16,8 @@ use super::verdicts::Verdicts;
 
 /// Compilers align functions up to this much for speed alone.
 const SPEED_ALIGNMENT: u32 = 64;
+/// Any more that a label has, it has by chance.
+const MOST_LABEL_ALIGNMENT: u32 = 128;
 /// The architecture promises progress only for an exclusive pair within this many instructions.
 const MAX_EXCLUSIVE_RUN: usize = 32;
 
@@ -167,6 +169,12 @@ impl Builder<'_> {
                 _ => {}
             }
             block.insts.push(inst);
+        }
+        let unit = &code.units[first.unit];
+        let had = code.alignment_at(unit.place(code[first].offset));
+        let is_label = self.survey.uses[first.unit].labels.binary_search(&first.index).is_ok();
+        if is_label && had > code[first].op.isa().alignment().into() {
+            block.align = had.min(MOST_LABEL_ALIGNMENT) as u8;
         }
         // Only padding followed it.
         if let Some(last) = block.insts.last_mut() {

@@ -53,6 +53,9 @@ pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) 
     let described: RegSet = rules.filter_map(|(column, _)| convention.from_dwarf(*column)).collect();
     let kept = kept | described;
     analysis.keeps_more = (observed.restored & kept).intersects(!(convention.callee_saved | convention.return_reads));
+    // A save with an unwind rule is no spill. With a link register it may only fill a slot, as `r3` does on ARM.
+    let saved = observed.restored & described & convention.general;
+    analysis.keeps_more |= convention.link.is_none() && !convention.callee_saved.covers(saved);
     analysis
 }
 

@@ -60,6 +60,10 @@ impl Padding {
             // A jump to a block is no instruction of the model, so it could not carry the mark.
             let leaves = matches!(code.destination(before), Some(Destination::Outside(_)));
             match code[before].op.flow {
+                // The table that the output puts after such a jump would part it from its barrier.
+                Flow::JumpIndirect if code.units[at.unit].inline_cases(before.index).is_some() => {
+                    return Err(Reason::Unreached);
+                }
                 Flow::Return | Flow::JumpIndirect => {}
                 Flow::Jump if leaves => {}
                 _ => return Err(Reason::Unreached),

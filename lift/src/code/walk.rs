@@ -9,6 +9,7 @@ use sotrim_isa::{Flow, RegSet};
 
 use super::callees::{Callees, depth};
 use super::facts::{Goal, Tracker};
+use super::outline::continues;
 use super::reason::Reason;
 use super::tables::Table;
 use super::unit::{Code, Destination, Kind, Landing, Place, Point, UnitId};
@@ -278,9 +279,27 @@ impl Walk<'_> {
                 let destination = self.ret(at, frame);
                 self.leave(Exit::Return(destination), frame);
             }
-            Flow::Trap => {}
+            Flow::Trap => self.resume(at, frame),
         }
         inst.runs_on().then(|| code.next(at))
+    }
+
+    /// A handler that steps over a trap may have changed any register. Code that only the trap leads to stays
+    /// unreached, and so opaque: it may be data for the handler.
+    fn resume(&mut self, trap: Point, frame: &Frame) {
+        let indices = trap.index + 1..self.code.units[trap.unit].insts.len();
+        let next =
+            indices.map(|index| trap.with(index)).find(|&at| self.leaders.contains(&at) || !self.code[at].is_padding());
+        if let Some(next) = next.filter(|next| self.leaders.contains(next) && continues(self.code, self.callees, trap))
+        {
+            let mut frame = frame.clone();
+            for reg in RegSet::GENERAL.iter() {
+                if matches!(frame.get(reg), Value::Fact(_)) {
+                    frame.set(reg, Value::Unknown);
+                }
+            }
+            self.doubt(true, trap, next, frame);
+        }
     }
 
     /// A compiler ends a function with a call only if that never returns. Assembly at file scope, which looks the same,

@@ -78,10 +78,17 @@ impl Section<'_> {
         self.flags.contains(flag)
     }
 
+    pub fn holds_code(&self) -> bool {
+        self.has(elf::SHF_EXECINSTR) && self.size > 0
+    }
+
     pub fn is_debug_info(&self) -> bool {
         !self.has(elf::SHF_ALLOC) && (self.name.starts_with(b".debug_") || self.name.starts_with(b".zdebug_"))
     }
 }
+
+/// The same bit on ARM and AArch64: the section holds only instructions.
+const SHF_PURECODE: elf::SectionFlags = elf::SectionFlags(0x2000_0000);
 
 pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     arch: Arch,
@@ -138,6 +145,9 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             _ => {}
         }
     }
+    let mut code = object.sections.iter().filter(|section| section.holds_code());
+    let is_pure = matches!(arch, Arch::AArch64 | Arch::Arm) && code.all(|section| section.has(SHF_PURECODE));
+    object.protections.set(Protections::EXECUTE_ONLY, is_pure);
     // Distributions strip `.comment` from their static libraries. Of the two compilers, less is assumed of gcc.
     let has_comment = object.sections.iter().any(|section| section.name == b".comment");
     if arch == Arch::Arm && !has_comment && super::attributes::shows_compiler(&object) {

@@ -50,7 +50,13 @@ pub fn add(
     model.add_interface(exports)?;
     survey.slots.iter().try_for_each(|&slot| model.slot(slot).map(drop))?;
     let cies = frames.cies.iter().map(|cie| {
-        let personality = pointer(model, cie.personality)?.map(|to| Ref { via: Via::Direct, ..to });
+        let personality = match cie.personality {
+            // The tables name the library's own routine directly, wherever lifting takes it.
+            Pointer::Indirect(slot) if !matches!(model.held_by(slot)?.target, Target::Symbol(_)) => {
+                Some(model.held_by(slot)?)
+            }
+            other => pointer(model, other)?.map(|to| Ref { via: Via::Direct, ..to }),
+        };
         Ok(RawCie { personality, ..cie.raw.clone() })
     });
     let cies: Vec<RawCie> = cies.collect::<Attempt<_>>()?;

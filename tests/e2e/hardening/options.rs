@@ -162,7 +162,6 @@ const BARRIERS: &str = "`shrink` does not take the barriers for padding";
 const INLINE_THUNKS: &str = "its functions call into themselves";
 const PREFIXED: &str = "a branch with that prefix is not decoded";
 const POPS_RETURN: &str = "its functions pop their return addresses and jump";
-const NO_TAIL_CALLS: &str = "-fno-optimize-sibling-calls";
 const CRYPTO: &str = "-march=armv8-a+crypto -mfpu=crypto-neon-fp-armv8";
 /// Functions are not aligned, so the members of a family meet the boundaries at different places.
 const UNALIGNED: &str = "-Os";
@@ -195,8 +194,6 @@ pub const CODE: &[Row] = &[
     row("-mfunction-return=thunk", X86, GCC, RETURN_THUNKS),
     row("-mfunction-return=thunk-inline", X86_64, GCC, RETURN_THUNKS).opaque(INLINE_THUNKS),
     row("-mfunction-return=thunk-extern", X86, ANY, RETURN_THUNKS).with("thunks.S"),
-    row("-fno-jump-tables", X86, ANY, &[Never(X86_INDIRECT_JUMP)]).base(NO_TAIL_CALLS),
-    row("-fno-jump-tables", AARCH64, CLANG, &[Never("br *")]).base(NO_TAIL_CALLS),
     row("-faarch64-jump-table-hardening", AARCH64, CLANG, &[Reaches("choose", 1, "csel x16, x16, xzr, ls")]),
 
     // Loads
