@@ -5,7 +5,7 @@
 //! - `targets` and `compilers` list those that the case is for, if not all.
 //! - `always` names a target and a compiler that build it for speed on every run, since that build shows the fault best.
 //! - Most of the code must be lifted, unless a line of `opaque` says why not. Before its colon stand the conditions under
-//!   which it applies: any of `link` or `shrink`, a target and a compiler.
+//!   which it applies: any of `link` or `shrink`, a target, a compiler and an option of the compiler.
 //! - `uncounted` says in the same way where the case cannot hold with `--instrument`.
 
 use std::path::{Path, PathBuf};
@@ -215,7 +215,8 @@ impl Case {
     fn excuses(&self, file: &str, build: [&str; 3]) -> bool {
         self.text(file).lines().any(|line| {
             let (conditions, _reason) = line.split_once(": ").expect("each line gives a reason");
-            conditions.split(' ').all(|condition| build.contains(&condition))
+            let holds = |condition| build.contains(&condition) || self.options.split(' ').any(|it| it == condition);
+            conditions.split(' ').all(holds)
         })
     }
 }

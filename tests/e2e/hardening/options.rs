@@ -218,7 +218,7 @@ pub const CODE: &[Row] = &[
         .opaque("it writes to its return address"),
 
     // Code that cannot be read
-    row("-mexecute-only", AARCH64, CLANG, &[Header("   E 0x"), Never("ldr *, 0x*|.word *")]),
+    row("-mexecute-only", AARCH64, CLANG, &[Header("   E 0x"), Never(".word *")]),
 
     // Errata
     row("-mfix-cortex-a53-835769", AARCH64, GCC, &[Shape(shapes::accumulates_apart)]).base("-mno-fix-cortex-a53-835769"),

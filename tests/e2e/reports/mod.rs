@@ -12,7 +12,12 @@ use crate::support::{Compiler, Linker, Outcome, Sandbox, Target, words};
 const LIBRARY: &str = r#"
     int puts(const char *);
     #define KEEP __attribute__((noinline)) static
-    #define MIX x = (x ^ y) * 31 + (y >> 3); y = (y ^ x) * 17 + (x >> 5); x = (x ^ y) * 13 + (y >> 7); \
+    #ifdef __arm__ /* Only a function that saves its return address can call shared code there. */
+    #define SAVE_LINK __asm__("" ::: "lr");
+    #else
+    #define SAVE_LINK
+    #endif
+    #define MIX SAVE_LINK x = (x ^ y) * 31 + (y >> 3); y = (y ^ x) * 17 + (x >> 5); x = (x ^ y) * 13 + (y >> 7); \
         y = (y ^ x) * 19 + (x >> 9); x = (x ^ y) * 23 + (y >> 11); y = (y ^ x) * 29 + (x >> 13);
     volatile int sink;
     KEEP int step_a(int x, int y) { MIX return x + y; }
