@@ -75,14 +75,13 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
 fn call_body(program: &mut Program, stream: &Stream, ends: &mut Ends, site: &Site, len: u32, body: BlockId) {
     let spots: Vec<&Spot> = stream.spots(site.start, len).collect();
     let (first, last) = (spots[0], spots[spots.len() - 1]);
-    let unwind = spots.iter().map(|spot| spot.inst(program).unwind).find(|&unwind| unwind != Unwind::DontCare);
     let model = *if last.flow.is_call() { last } else { first }.inst(program);
     let replaced = spots.iter().map(|spot| spot.inst(program).trace()).collect();
     let (start, end) = (first.inst(program).trace(), last.inst(program).trace());
     let call = Inst {
         op: model.op.isa().call(),
         operand: Some(Ref::branch(body)),
-        unwind: unwind.unwrap_or(Unwind::DontCare),
+        unwind: stream.unwind(program, site.start, len),
         // A fault in the body finds no handler for itself, as it found none in line.
         handler: if last.flow.is_call() { model.handler } else { Handler::Never },
         descent: program.lineage.record(Descent::Enters { place: model.trace(), replaced }),

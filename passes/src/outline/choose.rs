@@ -147,7 +147,8 @@ impl Candidate {
             let Some(first) = stream.items[start as usize].spot().filter(|_| start >= free_from) else { continue };
             let mut spare = None;
             if program.convention().link.is_some_and(|link| first.live.contains(link)) {
-                spare = spare_register(program, first, self.touches).filter(|_| !self.ends_in_call);
+                let unwind = stream.unwind(program, start, self.len);
+                spare = spare_register(program, unwind, first.live | self.touches).filter(|_| !self.ends_in_call);
                 if spare.is_none() {
                     continue;
                 }

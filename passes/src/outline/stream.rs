@@ -105,6 +105,12 @@ impl Stream {
         if self.spots(start, len).next_back().is_some_and(|last| last.flow.is_call()) { price } else { 2 * price }
     }
 
+    /// The row of a sequence, and so of the call that replaces it.
+    pub fn unwind(&self, program: &Program, start: u32, len: u32) -> Unwind {
+        let mut rows = self.spots(start, len).map(|spot| spot.inst(program).unwind);
+        rows.find(|&unwind| unwind != Unwind::DontCare).unwrap_or(Unwind::DontCare)
+    }
+
     pub fn registers(&self, at: u32) -> &[Reg] {
         &self.registers[at as usize]
     }
@@ -268,13 +274,13 @@ fn barrier(items: &mut Vec<Item>) {
     }
 }
 
-/// A register that can hold the link register while the sequence that starts at `first` runs.
-pub fn spare_register(program: &Program, first: &Spot, touched: RegSet) -> Option<Reg> {
+/// A register that can hold the link register while a sequence with the row `unwind` runs.
+pub fn spare_register(program: &Program, unwind: Unwind, busy: RegSet) -> Option<Reg> {
     let convention = program.convention();
-    let row = first.inst(program).unwind.row().map(|row| &program.rows[row]);
+    let row = unwind.row().map(|row| &program.rows[row]);
     // ARM's index cannot say that the return address is in another register.
     if program.arch.has_exception_index() && row.is_some_and(|row| row.rule(convention.return_column).is_none()) {
         return None;
     }
-    convention.scratch.iter().rev().copied().find(|&reg| !(first.live | touched).contains(reg))
+    convention.scratch.iter().rev().copied().find(|&reg| !busy.contains(reg))
 }
