@@ -10,6 +10,8 @@ use crate::subject::{Candidate, LIBRARY, Objects, Stats, Subject};
 
 /// It also sweeps up after the other passes, and `--stats` does not count that among its rewrites.
 const SWEEPER: &str = "unreachable";
+/// `--stats` lists it, but it cannot be turned off.
+const MANDATORY: &str = "protect";
 
 /// Of one library without one pass.
 pub struct Growth<'a> {
@@ -39,7 +41,7 @@ pub fn measure<'a>(
 
     let mut passes: Vec<&String> = Vec::new();
     for pass in wholes.iter().flat_map(|whole| &whole.stats.passes) {
-        if !passes.contains(&&pass.name) {
+        if pass.name != MANDATORY && !passes.contains(&&pass.name) {
             passes.push(&pass.name);
         }
     }
