@@ -6,13 +6,12 @@ use std::path::PathBuf;
 
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
-use sotrim_lift::{Linked, Source};
+use sotrim_lift::Linked;
 
 use crate::config::Config;
 use crate::error::Cause;
-use crate::files::{self, Mode, Staged};
 use crate::meter::Meter;
-use crate::{Error, OpaqueUnit, Report, debug, keep, profiles, search, side_files};
+use crate::{Error, OpaqueUnit, Report, debug, keep, lto, outputs, profiles, search, side_files};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -23,22 +22,11 @@ pub const STAGES: [&str; 2] = [LINK, LIFT];
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub fn run(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
-    spare_inputs(config)?;
+    outputs::spare_inputs(config)?;
     thread_pool(config.threads)?.install(|| match config.search.enabled {
         true => search::link(config, progress),
-        false => write(config, compact(config, progress)?),
+        false => outputs::write(config, compact(config, progress)?),
     })
-}
-
-fn spare_inputs(config: &Config) -> Result<(), Error> {
-    let named = config.inputs.iter().filter_map(|input| match &input.source {
-        Source::Path(path) => Some(path),
-        Source::Library(_) => None,
-    });
-    let inputs = named.chain(&config.profiles).chain(&config.keep.files);
-    let beside = [&config.stats, &config.report, &config.map, &config.dependency_file, &debug::path(config)?];
-    let mut outputs = beside.into_iter().flatten().chain([&config.output]);
-    outputs.try_for_each(|output| files::refuse_overwrite(output, inputs.clone()))
 }
 
 /// A thread for each core, up to `most`.
@@ -58,15 +46,15 @@ pub struct Compacted {
     pub report: Report,
     pub has_bitcode: bool,
     /// Every file that was read.
-    files: Vec<PathBuf>,
-    model: Option<side_files::Model>,
+    pub files: Vec<PathBuf>,
+    pub model: Option<side_files::Model>,
 }
 
 pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Error> {
     let keep_patterns = config.keep.load()?;
     let profile = profiles::read(&config.profiles)?;
     progress("reading and compiling the inputs");
-    let mut linked = read_inputs(config)?;
+    let mut linked = lto::read_inputs(config)?;
     let mut report = Report {
         target: linked.program.arch.name().into(),
         input_bytes: linked.input_bytes,
@@ -119,48 +107,6 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     report.output_bytes = image.bytes.len() as u64;
     let model = side_files::Model::if_needed(config, program, linked.bitcode);
     Ok(Compacted { image, report, has_bitcode: linked.has_bitcode, files: linked.files, model })
-}
-
-pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Compacted) -> Result<Report, Error> {
-    // The library goes last, so that it stays as it was if anything fails.
-    let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
-    if let Some(model) = model {
-        side_files::write(config, &model, &image, &report)?;
-    }
-    if let Some(path) = &config.stats {
-        Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
-    }
-    if let Some(path) = &config.dependency_file {
-        Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?.commit()?;
-    }
-    if let Some((path, bytes)) = debug::path(config)?.zip(image.debug_file.as_ref()) {
-        Staged::new(&path, bytes, Mode::Text)?.commit()?;
-    }
-    library.commit()?;
-    Ok(report)
-}
-
-#[cfg(feature = "llvm")]
-fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    let effort = match config.passes.effort {
-        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast,
-        sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
-    };
-    let mut compiler = sotrim_aot::Compiler::new(
-        effort,
-        rayon::current_num_threads(),
-        &config.llvm_options,
-        config.llvm_passes.as_deref(),
-    );
-    let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(&mut compiler));
-    let mut linked = linked.map_err(|cause| Error::new(Cause::Input(cause)))?;
-    linked.warnings.append(&mut compiler.warnings);
-    Ok(linked)
-}
-
-#[cfg(not(feature = "llvm"))]
-fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    sotrim_lift::link(&config.inputs, &config.lift, None).map_err(|cause| Error::new(Cause::Input(cause)))
 }
 
 fn warnings(config: &Config, linked: &mut Linked) -> Result<Vec<String>, Error> {

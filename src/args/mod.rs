@@ -1,5 +1,6 @@
 //! The command line of a GNU linker.
 
+mod lto;
 pub mod response;
 pub mod spec;
 mod state;

@@ -123,3 +123,27 @@ pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group
         BY_NAME.get(name)?.iter().find(|(_, spec)| value.is_none() || spec.takes() != Takes::Nothing)?;
     Some((group, spec, value))
 }
+
+/// Options whose effect is a statement over the `State` and the `Value`.
+macro_rules! options {
+    (|$state:ident, $value:ident| $($spelling:literal $help:literal => $effect:expr;)*) => {
+        &[$(Spec {
+            spelling: $spelling,
+            help: $help,
+            apply: |$state, $value| {
+                let _ = $value;
+                $effect;
+                Ok(())
+            },
+        },)*]
+    };
+}
+
+/// Options that leave the `State` alone.
+macro_rules! inert {
+    ($($spelling:literal $($help:literal)?;)*) => {
+        &[$(Spec { spelling: $spelling, help: concat!($($help)?), apply: |_, _| Ok(()) },)*]
+    };
+}
+
+pub(super) use {inert, options};

@@ -38,20 +38,6 @@ impl State {
         self.config.emit.relative_packing = if relr { RelativePacking::Relr } else { RelativePacking::None };
     }
 
-    pub fn plugin_option(&mut self, option: &str) -> Result<(), String> {
-        let name = option.split('=').next().unwrap_or_default();
-        match name {
-            "mcpu" => self.config.llvm_options.push(format!("-{option}")),
-            "emit-llvm" | "emit-asm" | "thinlto-index-only" | "cs-profile-generate" => return Err(UNSUPPORTED.into()),
-            // These are for gcc's plug-in.
-            "-pass-through" | "-fresolution" | "-linker-output-known" | "-linker-output-auto-nolto-rel" => {}
-            _ if name.starts_with('-') => self.config.llvm_options.push(option.into()),
-            // What is left tunes the speed of the link or of the code.
-            _ => {}
-        }
-        Ok(())
-    }
-
     /// A word after `-z`.
     pub fn keyword(&mut self, keyword: &str) -> Result<(), String> {
         let Config { emit, lift, .. } = &mut self.config;

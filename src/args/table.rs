@@ -8,41 +8,24 @@ use sotrim_lift::debug::Wanted;
 use sotrim_lift::{Source, Symbolic};
 use sotrim_passes::{Effort, Icf, Objective, Precision};
 
-use super::spec::{Dialect, Group, Spec, Support};
+use super::lto;
+use super::spec::{Dialect, Group, Spec, Support, inert, options};
 use super::state::UNSUPPORTED;
 
 pub const GROUPS: &[Group] = &[
     Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: MODES },
     Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: GNU },
     Group { dialect: Dialect::Lld, support: Support::Honoured, specs: LLD },
+    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: lto::GNU },
+    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: lto::LLD },
+    Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: lto::GNU_IGNORED },
+    Group { dialect: Dialect::Lld, support: Support::Ignored, specs: lto::LLD_IGNORED },
     // Before sotrim's own, since `--stats` with no value is another option than `--stats=FILE`.
     Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: GNU_IGNORED },
     Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: OWN },
     Group { dialect: Dialect::Lld, support: Support::Ignored, specs: LLD_IGNORED },
     Group { dialect: Dialect::Gnu, support: Support::Refused, specs: REFUSED },
 ];
-
-/// Options whose effect is a statement over the `State` and the `Value`.
-macro_rules! options {
-    (|$state:ident, $value:ident| $($spelling:literal $help:literal => $effect:expr;)*) => {
-        &[$(Spec {
-            spelling: $spelling,
-            help: $help,
-            apply: |$state, $value| {
-                let _ = $value;
-                $effect;
-                Ok(())
-            },
-        },)*]
-    };
-}
-
-/// Options that leave the `State` alone.
-macro_rules! inert {
-    ($($spelling:literal $($help:literal)?;)*) => {
-        &[$(Spec { spelling: $spelling, help: concat!($($help)?), apply: |_, _| Ok(()) },)*]
-    };
-}
 
 /// These decide what the program does at all, before the others are read.
 const MODES: &[Spec] = inert! {
@@ -131,7 +114,6 @@ const GNU: &[Spec] = options! { |s, v|
         s.config.package_metadata = crate::package_note::unescape(v.text()?);
     "-z KEYWORD" "now, relro, defs, noexecstack, pack-relative-relocs, max-page-size=N and more" =>
         s.keyword(v.text()?)?;
-    "--plugin-opt=OPTION" "mcpu=NAME, and options for LLVM that start with a dash" => s.plugin_option(v.text()?)?;
 
     "-Map=FILE" "Write a link map. A % in FILE stands for the output, and FILE may be a folder" =>
         s.config.map = Some(v.path());
@@ -161,9 +143,6 @@ const LLD: &[Spec] = options! { |s, v|
     "--no-rosegment" "Map read-only data along with the code" => s.no_rosegment = true;
     "--rosegment" "Map it apart (the default)" => s.no_rosegment = false;
     "--no-fix-cortex-a53-843419" "Ignore that erratum (the default)" => s.config.emit.fix_cortex_a53_843419 = false;
-    "-mllvm OPTION" "Pass OPTION to LLVM. Its outliner and IPRA stay off" => s.config.llvm_options.push(v.string()?);
-    "--lto-newpm-passes=PIPELINE" "Optimise bitcode with this pipeline of LLVM's" =>
-        s.config.llvm_passes = Some(v.string()?);
 };
 
 pub const OWN: &[Spec] = options! { |s, v|
@@ -212,9 +191,9 @@ const GNU_IGNORED: &[Spec] = inert! {
     "--target1-abs, --pic-veneer, --merge-exidx-entries, --no-apply-dynamic-relocs";
     "--ld-generated-unwind-info, --no-ld-generated-unwind-info, --gc-keep-exported";
     "-O LEVEL";
-    "-I, --dynamic-linker, --plugin, --rpath-link, --retain-symbols-file=VALUE";
+    "-I, --dynamic-linker, --rpath-link, --retain-symbols-file=VALUE";
     "--sort-section, --hash-size, --spare-dynamic-tags, --orphan-handling=VALUE";
-    "--sort-common, -flto, -fuse-ld[=VALUE]";
+    "--sort-common, -fuse-ld[=VALUE]";
     // Diagnostics and the linker's own resources.
     "--allow-shlib-undefined, --no-allow-shlib-undefined, --error-unresolved-symbols, --warn-common, --warn-once";
     "--warn-textrel, --warn-shared-textrel, --warn-execstack, --no-warn-execstack, --warn-rwx-segments";
@@ -226,14 +205,11 @@ const GNU_IGNORED: &[Spec] = inert! {
 };
 
 const LLD_IGNORED: &[Spec] = inert! {
-    "--lto-O0, --lto-O1, --lto-O2, --lto-O3, --lto-CGO0, --lto-CGO1, --lto-CGO2, --lto-CGO3, --no-threads";
-    "--lto-whole-program-visibility, --no-lto-whole-program-visibility, --lto-validate-all-vtables-have-type-infos";
-    "--fat-lto-objects, --no-fat-lto-objects, --disable-verify, --apply-dynamic-relocs, --gdb-index, --no-gdb-index";
+    "--no-threads, --apply-dynamic-relocs, --gdb-index, --no-gdb-index";
     "--ignore-data-address-equality, --ignore-function-address-equality, --print-icf-sections, --no-print-icf-sections";
     "--warn-backrefs, --no-warn-backrefs, --warn-symbol-ordering, --no-warn-symbol-ordering, --no-color-diagnostics";
     "--no-call-graph-profile-sort, --mmap-output-file, --no-mmap-output-file, --no-dependent-libraries, --gnu-unique";
     "--color-diagnostics, --call-graph-profile-sort[=VALUE]";
-    "--thinlto-cache-dir, --thinlto-cache-policy, --thinlto-jobs, --lto-partitions, --lto-sample-profile, --lto=VALUE";
     "--symbol-ordering-file, --call-graph-ordering-file, --error-limit, --thread-count=VALUE";
 };
 

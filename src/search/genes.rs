@@ -28,7 +28,7 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     // Other options would make other code, which a profile does not match.
     let varies_llvm = has_bitcode && config.profiles.is_empty();
     let is_open =
-        |options: &&&[&str]| varies_llvm && config.llvm_options.iter().all(|set| name(set) != name(options[0]));
+        |options: &&&[&str]| varies_llvm && config.lto.llvm_options.iter().all(|set| name(set) != name(options[0]));
     let llvm = |list: &'static [&[&str]], promising| {
         let gene = move |options: &&[&'static str]| Gene {
             alternatives: options.iter().copied().map(Setting::Llvm).collect(),
@@ -47,7 +47,7 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
 impl Setting {
     pub fn apply(self, config: &mut Config) {
         match self {
-            Setting::Llvm(option) => config.llvm_options.push(option.into()),
+            Setting::Llvm(option) => config.lto.llvm_options.push(option.into()),
             Setting::Without(pass) => config.passes.disabled.push(pass),
             Setting::Bias(bias) => config.passes.speed_bias = bias,
         }

@@ -58,7 +58,7 @@ pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     let config = tuned(config, &genes, winner);
     let mut compacted = pipeline::compact(&config, progress)?;
     compacted.report.search = Some(outcome);
-    pipeline::write(&config, compacted)
+    crate::outputs::write(&config, compacted)
 }
 
 fn settings(genes: &[Gene], genome: &Genome) -> impl Iterator<Item = Setting> {

@@ -18,7 +18,7 @@ fn meson_and_libtool_see_a_gnu_linker() {
 
 #[test]
 fn the_manual_has_every_option_of_the_help() {
-    let manual = include_str!("../../../docs/usage.md");
+    let manual = concat!(include_str!("../../../docs/usage.md"), include_str!("../../../docs/bitcode.md"));
     let help = ld(&native(), "--help").success();
     let options: Vec<_> = help.lines().filter(|line| line.starts_with("  -")).collect();
     assert!(options.len() > 50);
