@@ -185,7 +185,7 @@ bool sotrim_set_options(const char *const *Arguments, int Count) {
          fail(Message.empty() ? "an option for LLVM has a bad value" : Message);
 }
 
-bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, OnText OnLocal,
+bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, OnText OnLocal, OnText OnLibrary,
                  void (*OnSymbol)(void *, const Symbol *)) {
   MemoryBufferRef Buffer(Bytes.ref(), "bitcode");
   if (!checkProducer(Buffer))
@@ -194,6 +194,8 @@ bool sotrim_read(Text Bytes, void *Sink, OnText OnTriple, OnText OnComdat, OnTex
   if (!File)
     return fail("truncated or corrupt bitcode: " + toString(File.takeError()));
   OnTriple(Sink, (*File)->getTargetTriple());
+  for (StringRef Library : (*File)->getDependentLibraries())
+    OnLibrary(Sink, Library);
 
   // Groups that are never deduplicated are left out, which renumbers the rest.
   std::vector<int32_t> Numbers;

@@ -91,7 +91,8 @@ impl bitcode::Compiler for Compiler<'_> {
         if self.triples.iter().all(|(seen, _)| *seen != arch) {
             self.triples.push((arch, table.triple));
         }
-        Ok(Module { arch, symbols: table.symbols, comdats: table.comdats, locals: table.locals })
+        let shim::SymbolTable { symbols, comdats, locals, dependent_libraries, .. } = table;
+        Ok(Module { arch, symbols, comdats, locals, dependent_libraries })
     }
 
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {

@@ -87,6 +87,7 @@ unsafe extern "C" {
         on_triple: OnText,
         on_comdat: OnText,
         on_local: OnText,
+        on_library: OnText,
         on_symbol: unsafe extern "C" fn(*mut c_void, &RawSymbol),
     ) -> bool;
     fn sotrim_runtime_calls(triple: Text, sink: *mut c_void, on_name: OnText);
@@ -189,6 +190,7 @@ pub struct SymbolTable {
     pub comdats: Vec<Vec<u8>>,
     pub symbols: Vec<Symbol>,
     pub locals: Vec<Vec<u8>>,
+    pub dependent_libraries: Vec<Vec<u8>>,
 }
 
 impl Llvm {
@@ -218,12 +220,15 @@ impl Llvm {
         unsafe extern "C" fn local(sink: *mut c_void, text: Text) {
             unsafe { (*sink.cast::<SymbolTable>()).locals.push(text.to_vec()) }
         }
+        unsafe extern "C" fn library(sink: *mut c_void, text: Text) {
+            unsafe { (*sink.cast::<SymbolTable>()).dependent_libraries.push(text.to_vec()) }
+        }
         unsafe extern "C" fn symbol(sink: *mut c_void, raw: &RawSymbol) {
             unsafe { (*sink.cast::<SymbolTable>()).symbols.push(raw.to_symbol()) }
         }
         let mut table = SymbolTable::default();
         // SAFETY: the sink has the type that the callbacks expect, and they copy what they are given.
-        unsafe { sotrim_read(Text::new(bytes), (&raw mut table).cast(), triple, comdat, local, symbol) }
+        unsafe { sotrim_read(Text::new(bytes), (&raw mut table).cast(), triple, comdat, local, library, symbol) }
             .then_some(table)
     }
 

@@ -33,6 +33,8 @@ pub struct Module {
     pub comdats: Vec<Vec<u8>>,
     /// The names of its local symbols, for reports.
     pub locals: Vec<Vec<u8>>,
+    /// What `#pragma comment(lib, …)` names.
+    pub dependent_libraries: Vec<Vec<u8>>,
 }
 
 /// Where the contents of the one input that all bitcode becomes came from.
