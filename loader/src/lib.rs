@@ -1,10 +1,12 @@
 //! The dynamic loaders of glibc, musl and Android: what each release can read, and the rules that it enforces.
 
 mod check;
+mod family;
 mod name;
 pub mod object;
 
 pub use check::{Rule, Violation, check};
+pub use family::{Family, Lineage, OtherFamily};
 pub use name::{ParseError, Version};
 
 use ::object::elf;
@@ -68,7 +70,8 @@ impl Loader {
         self.is_android_from(23)
     }
 
-    pub fn reads_irelative_in_aps2(self) -> bool {
+    /// Earlier releases apply APS2 before RELR, so a resolver would see words that are not yet relocated.
+    pub fn runs_resolvers_from_aps2(self) -> bool {
         self.is_android_from(35)
     }
 
@@ -87,7 +90,7 @@ impl Loader {
     }
 
     pub fn has_ifunc(self) -> bool {
-        !matches!(self, Loader::Musl(_)) && !self.is_glibc_below(11)
+        !matches!(self, Loader::Musl(_)) && !self.is_glibc_below(11) && !self.is_android_below(22)
     }
 
     pub fn needs_section_headers(self) -> bool {

@@ -8,6 +8,8 @@ pub enum Error {
     #[error("{0} cannot read it, and with tables that it reads it would not be smaller: {1}")]
     Loader(sotrim_loader::Loader, String),
     #[error(transparent)]
+    OtherFamily(#[from] sotrim_loader::OtherFamily),
+    #[error(transparent)]
     Bug(#[from] Bug),
 }
 

@@ -84,6 +84,11 @@ pub fn shrink(bytes: &[u8], options: &Options) -> Result<Shrunk, Error> {
 
 fn shrink_or_copy(bytes: &[u8], options: &Options) -> Result<Shrunk, Error> {
     let object = parse(bytes)?;
+    if let Some(loader) = options.loader
+        && let Some(mismatch) = loader.mismatch(&object)?
+    {
+        return Err(mismatch.into());
+    }
     let shrunk = match smallest(bytes, &object, options) {
         Ok(shrunk) => shrunk,
         Err(Stop::Obstacle(reason)) => unchanged(bytes, reason),

@@ -1,8 +1,10 @@
 //! Writes a model with the input's own headers and tags, in tables that the oldest loader reads.
 
 use object::elf::{self, DynamicTag};
+use sotrim_cfg::{Symbol, SymbolKind};
 use sotrim_emit::{
-    BuildId, CodeSegment, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable, TagValue,
+    BuildId, CodeSegment, HashStyle, KeptRelocation, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable,
+    TagValue,
 };
 use sotrim_isa::Arch;
 use sotrim_loader::Loader;
@@ -97,8 +99,12 @@ pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attemp
     if let Some(loader) = loader {
         loader.configure(&mut options, library.arch.object_format().machine);
     }
+    // The input's relocations keep their order, so those that run a resolver cannot be taken out of the packed table.
     let ifunc = library.arch.stubs().loader().relocations.ifunc;
-    if !loader.is_some_and(Loader::reads_irelative_in_aps2) && rigid.relocations.iter().any(|it| it.number == ifunc) {
+    let has_relr = options.relative_packing != RelativePacking::None;
+    let is_own_ifunc = |id| matches!(program.symbols[id], Symbol { kind: SymbolKind::Ifunc, definition: Some(_), .. });
+    let resolves = |it: &KeptRelocation| it.number == ifunc || (has_relr && it.symbol.is_some_and(is_own_ifunc));
+    if !loader.is_some_and(Loader::runs_resolvers_from_aps2) && rigid.relocations.iter().any(resolves) {
         options.android_packing = false;
     }
     if loader.map_or(library.needs_relr_version, Loader::relr_needs_version) {

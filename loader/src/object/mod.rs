@@ -68,6 +68,11 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    /// What leads from an offset in the file to its address.
+    pub fn bias(&self) -> u64 {
+        self.address.wrapping_sub(self.offset)
+    }
+
     pub fn memory(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.memory_size)
     }

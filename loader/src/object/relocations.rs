@@ -30,6 +30,16 @@ impl Relocation {
         self.number == number.0
     }
 
+    pub(crate) fn is_tls_descriptor(&self, machine: Machine) -> bool {
+        let number = match machine {
+            Machine::Aarch64 => elf::R_AARCH64_TLSDESC,
+            Machine::X86_64 => elf::R_X86_64_TLSDESC,
+            Machine::Arm => elf::R_ARM_TLS_DESC,
+            Machine::I386 => elf::R_386_TLS_DESC,
+        };
+        self.number == number.0
+    }
+
     pub(crate) fn is_initial_exec(&self, machine: Machine) -> bool {
         let numbers: &[_] = match machine {
             Machine::Aarch64 => &[elf::R_AARCH64_TLS_TPREL],

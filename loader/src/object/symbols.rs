@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use object::read::elf::{FileHeader, GnuHashTable, HashTable, Sym};
 use object::{LittleEndian as LE, Pod, elf, pod};
 
-use super::{Error, Object, Result};
+use super::{Error, Object, Packing, Result};
 
 const VERSION_NUMBER: u16 = 0x7fff;
 
@@ -21,6 +21,8 @@ pub struct Symbol<'a> {
     pub is_thread_local: bool,
     /// A relocation names it, so the loader looks it up even if this file defines it.
     pub is_relocated: bool,
+    /// One of those relocations is packed as APS2.
+    pub is_in_aps2: bool,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +50,11 @@ impl<'a> Object<'a> {
         let (entries, _) = pod::slice_from_bytes::<Elf::Sym>(self.bytes_at(elf::DT_SYMTAB)?, count)
             .map_err(|()| Error::Damaged("the symbol table is too long"))?;
         let mut is_relocated = vec![false; count.max(1)];
-        relocations.iter().for_each(|entry| is_relocated[entry.symbol] = true);
+        let mut is_in_aps2 = is_relocated.clone();
+        for entry in &relocations {
+            is_relocated[entry.symbol] = true;
+            is_in_aps2[entry.symbol] |= entry.packing == Packing::Aps2;
+        }
 
         let (defined, needed) = (self.defined_versions()?, self.needed_versions()?);
         let versions: HashMap<u16, &[u8]> = defined.iter().chain(&needed).copied().collect();
@@ -70,6 +76,7 @@ impl<'a> Object<'a> {
                 is_ifunc: entry.st_type() == elf::STT_GNU_IFUNC,
                 is_thread_local: entry.st_type() == elf::STT_TLS,
                 is_relocated: is_relocated[index],
+                is_in_aps2: is_in_aps2[index],
             });
         }
         let names = |versions: Vec<(u16, &'a [u8])>| versions.into_iter().map(|(_, name)| name).collect();

@@ -1,11 +1,13 @@
 //! The rules that a loader holds a library to.
 
+mod layout;
+
 use std::fmt;
 
 use object::elf::{self, DynamicTag};
 
-use crate::object::{Error, Object, Packing, Relocation, Segment, Symbols};
-use crate::{GLIBC_RELR_VERSION, Loader, RelrTags, Version};
+use crate::object::{Error, Machine, Object, Packing, Relocation, Segment, Symbol, Symbols};
+use crate::{GLIBC_RELR_VERSION, Loader, OtherFamily, RelrTags, Version};
 
 /// A rule, by the name that users see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,12 +32,14 @@ struct Subject<'a> {
     relocations: Vec<Relocation>,
     symbols: Symbols<'a>,
     needed: Vec<&'a [u8]>,
+    mismatch: Option<OtherFamily>,
 }
 
 /// Says how a library breaks one rule, if it does.
 type Test = fn(&Subject) -> Option<String>;
 
 const RULES: &[(&str, Test)] = &[
+    ("c-library", c_library),
     ("hash-table", hash_table),
     ("relocation-format", relocation_format),
     ("packed-relocations", packed_relocations),
@@ -49,12 +53,17 @@ const RULES: &[(&str, Test)] = &[
     ("search-path", search_path),
     ("elf-tls", elf_tls),
     ("initial-exec-tls", initial_exec_tls),
+    ("tls-descriptors", tls_descriptors),
     ("page-size", page_size),
+    ("compatibility-mode", layout::compatibility_mode),
     ("relro", relro),
     ("writable-code", writable_code),
     ("program-headers", program_headers),
     ("section-headers", section_headers),
     ("dynamic-section", dynamic_section),
+    ("unwind-tables", layout::unwind_tables),
+    ("code-segments", layout::code_segments),
+    ("ldconfig", layout::ldconfig),
 ];
 
 /// Every rule of `loader` that the library breaks.
@@ -64,7 +73,8 @@ pub fn check(bytes: &[u8], loader: Loader) -> Result<Vec<Violation>, Error> {
         return Err(Error::NotShared);
     }
     let (relocations, symbols, needed) = (object.relocations()?, object.symbols()?, object.needed()?);
-    let subject = Subject { loader, object, relocations, symbols, needed };
+    let mismatch = loader.mismatch(&object)?;
+    let subject = Subject { loader, object, relocations, symbols, needed, mismatch };
     Ok(RULES.iter().filter_map(|(name, test)| Some(Violation { rule: Rule(name), detail: test(&subject)? })).collect())
 }
 
@@ -85,6 +95,10 @@ impl Subject<'_> {
 
 fn when(is_broken: bool, detail: &str) -> Option<String> {
     is_broken.then(|| detail.to_owned())
+}
+
+fn c_library(subject: &Subject) -> Option<String> {
+    subject.mismatch.as_ref().map(OtherFamily::to_string)
 }
 
 fn hash_table(subject: &Subject) -> Option<String> {
@@ -149,12 +163,18 @@ fn ifunc(subject: &Subject) -> Option<String> {
         let defines_one = subject.symbols.global.iter().any(|symbol| symbol.is_defined && symbol.is_ifunc);
         return when(defines_one || resolved.next().is_some(), "it has an ifunc, which this loader cannot resolve");
     }
-    when(
-        subject.loader.reads_aps2()
-            && !subject.loader.reads_irelative_in_aps2()
-            && resolved.any(|entry| entry.packing == Packing::Aps2),
-        "an IRELATIVE relocation is packed as APS2, which needs android-35",
-    )
+    if !subject.loader.reads_aps2() || subject.loader.runs_resolvers_from_aps2() {
+        return None;
+    }
+    if resolved.any(|entry| entry.packing == Packing::Aps2) {
+        return Some("an IRELATIVE relocation is packed as APS2, which needs android-35".into());
+    }
+    let is_early = |symbol: &&Symbol| symbol.is_defined && symbol.is_ifunc && symbol.is_in_aps2;
+    let early = subject.symbols.global.iter().find(is_early)?;
+    (subject.has(elf::DT_RELR) || subject.has(elf::DT_ANDROID_RELR)).then(|| {
+        let name = early.name.escape_ascii();
+        format!("APS2 names its ifunc {name}, so before android-35 the resolver runs before RELR is applied")
+    })
 }
 
 fn symbol_versions(subject: &Subject) -> Option<String> {
@@ -201,11 +221,28 @@ fn elf_tls(subject: &Subject) -> Option<String> {
 }
 
 fn initial_exec_tls(subject: &Subject) -> Option<String> {
+    let object = &subject.object;
+    let is_refused = match subject.loader {
+        Loader::Glibc(_) => false,
+        // It may still reach the variables of a library that was loaded at start-up.
+        Loader::Musl(_) => object.segments_of(elf::PT_TLS).next().is_some(),
+        Loader::Android(_) => true,
+    };
+    when(
+        is_refused
+            && !object.is_program()
+            && subject.relocations.iter().any(|entry| entry.is_initial_exec(object.machine)),
+        "it uses initial-exec TLS, so dlopen refuses it; compile with -ftls-model=global-dynamic",
+    )
+}
+
+fn tls_descriptors(subject: &Subject) -> Option<String> {
+    let machine = subject.object.machine;
     when(
         subject.is_android()
-            && !subject.object.is_program()
-            && subject.relocations.iter().any(|entry| entry.is_initial_exec(subject.object.machine)),
-        "it uses initial-exec TLS, so dlopen refuses it; compile with -ftls-model=global-dynamic",
+            && machine != Machine::Aarch64
+            && subject.relocations.iter().any(|entry| entry.is_tls_descriptor(machine)),
+        "it uses TLS descriptors, which Android has only on AArch64; compile with -mtls-dialect=gnu",
     )
 }
 
