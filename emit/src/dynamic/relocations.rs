@@ -42,6 +42,8 @@ enum Kind {
     Kept(usize, u32),
     Lazy,
     KeptCall(usize, u32),
+    /// The same as [`Kind::OwnIfunc`], but outside APS2, which Android 9 to 14 apply before RELR.
+    LateOwnIfunc(u32),
     /// A resolver may use anything else, so these come last.
     Ifunc,
 }
@@ -121,7 +123,13 @@ impl<'a> Relocations<'a> {
                 let number = if whole_slot { numbers.got } else { numbers.absolute };
                 let is_ifunc =
                     matches!(target, Target::Symbol(id) if self.program.symbols[id].kind == SymbolKind::Ifunc);
-                (if is_ifunc { Kind::OwnIfunc(number) } else { Kind::Other(number) }, Value::Number(offset))
+                let packs_both = self.options.android_packing && self.options.relative_packing != RelativePacking::None;
+                let kind = match (is_ifunc, packs_both) {
+                    (false, _) => Kind::Other(number),
+                    (true, false) => Kind::OwnIfunc(number),
+                    (true, true) => Kind::LateOwnIfunc(number),
+                };
+                (kind, Value::Number(offset))
             }
             Target::Symbol(ifunc) if calls_only || !self.linkage.symbols[ifunc].canonical => {
                 (Kind::Ifunc, self.program.symbols[ifunc].definition.map_or(Value::Number(0), Value::Of))
@@ -190,7 +198,7 @@ impl<'a> Relocations<'a> {
                 Kind::Fixed | Kind::Packed => (0, true),
                 Kind::Lazy => (numbers.jump_slot, true),
                 Kind::Relative => (numbers.relative, !explicit),
-                Kind::Other(number) | Kind::OwnIfunc(number) => (number, !explicit),
+                Kind::Other(number) | Kind::OwnIfunc(number) | Kind::LateOwnIfunc(number) => (number, !explicit),
                 // An addend that is stored in place is among the image's bytes.
                 Kind::Kept(_, number) | Kind::KeptCall(_, number) => (number, false),
                 Kind::Ifunc => (numbers.ifunc, !explicit),
@@ -211,7 +219,9 @@ impl<'a> Relocations<'a> {
         };
         // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
         let late = (!unbound.is_empty() && self.loader.resolves_ifuncs_late) || self.options.android_packing;
-        let is_late = |kind| matches!(kind, Kind::Lazy | Kind::KeptCall(..)) || (late && kind == Kind::Ifunc);
+        let is_late = |kind| {
+            matches!(kind, Kind::Lazy | Kind::KeptCall(..) | Kind::LateOwnIfunc(_)) || (late && kind == Kind::Ifunc)
+        };
         let early = of_kinds(&|kind| kind >= Kind::Relative && !is_late(kind));
         let encode_early = if self.options.android_packing { packing::android } else { packing::plain };
         let tables = [

@@ -7,6 +7,7 @@ use super::rows::{Costs, Rows};
 use super::walk::{Outcome, Point, Site};
 use crate::elf::Put;
 
+const NOP: u8 = 0x00;
 const ADVANCE: u64 = 0x40;
 const ADVANCE_1: u64 = 0x02;
 const ADVANCE_2: u64 = 0x03;
@@ -156,6 +157,13 @@ pub fn encode(rows: &Rows, points: &[Point], sites: &[Site]) -> Vec<u8> {
     }
     sites.for_each(|site| out.prepare_call(site));
     out.bytes
+}
+
+/// What must follow the instructions of an FDE. If the last is `DW_CFA_restore_state`, Android's unwinder caches the
+/// row as holding from where it was remembered, and then misreads the frames in between. An operand of the same value
+/// only costs the byte.
+pub fn ending(instructions: &[u8]) -> Option<u8> {
+    instructions.ends_with(&[RESTORE_STATE as u8]).then_some(NOP)
 }
 
 /// `instructions` without the no-ops that pad them. Zeros are also operands, so each instruction has to be read.

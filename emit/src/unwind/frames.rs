@@ -152,6 +152,7 @@ impl Tables {
             out.bytes.push(lsda.map_or(0, |(size, _)| size));
             lsda.into_iter().for_each(|(size, to)| out.point(size, to));
             out.bytes.extend(&fde.instructions);
+            out.bytes.extend(cfi::ending(&fde.instructions));
         });
         self.index.push((fde.code(), offset));
     }
