@@ -3,7 +3,7 @@
 use sotrim_cfg::Name;
 
 use crate::Layout;
-use crate::elf::{Class, PT_NOTE, Put, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
+use crate::elf::{Class, PT_NOTE, Put, SHF_WRITE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
 use crate::headers::{Header, Headers};
 use crate::segments::Segment;
 
@@ -21,11 +21,15 @@ pub struct DebugSection {
     pub bytes: Vec<u8>,
     /// It starts with a compression header.
     pub is_compressed: bool,
+    /// It is not DWARF. dwz and debugedit refuse a `.debug_*` section that they do not know unless it is marked as
+    /// writable, which means nothing to any other reader of a section that is not loaded.
+    pub is_private: bool,
 }
 
 pub(crate) fn append(file: &mut Vec<u8>, headers: &mut Headers, class: Class, sections: &[DebugSection]) {
-    for DebugSection { name, bytes, is_compressed } in sections {
+    for DebugSection { name, bytes, is_compressed, is_private } in sections {
         let (flags, align) = if *is_compressed { (SHF_COMPRESSED, class.word) } else { (0, 1) };
+        let flags = flags | if *is_private { SHF_WRITE } else { 0 };
         let header = Header { name: (*name).into(), kind: SHT_PROGBITS, flags, align, ..Header::default() };
         headers.append(file, header, bytes);
     }

@@ -45,6 +45,8 @@ pub enum Hole<'a> {
     /// Counted from the start of this object's part of a section.
     Offset(Section, usize),
     String(&'a [u8]),
+    /// In `.debug_line_str`.
+    Path(&'a [u8]),
     Table(TableId),
     Entry(EntryId),
     EntryInUnit(EntryId),
@@ -154,7 +156,7 @@ impl Part<'_> {
         for buffer in &mut self.buffers {
             for (at, hole) in std::mem::take(&mut buffer.holes) {
                 match hole {
-                    Hole::Offset(..) | Hole::String(_) => buffer.holes.push((at, hole)),
+                    Hole::Offset(..) | Hole::String(_) | Hole::Path(_) => buffer.holes.push((at, hole)),
                     Hole::Table(table) => buffer.holes.push((at, Hole::Offset(Section::Lines, self.tables[&table]))),
                     Hole::Entry(id) => buffer.holes.push((at, Hole::Offset(Section::Info, place(id)?.0))),
                     Hole::EntryInUnit(id) => fill(&mut buffer.bytes, at, in_unit(id)?),
@@ -170,20 +172,35 @@ impl Part<'_> {
     }
 }
 
-/// Joins settled parts into whole sections, with each string stored once.
+/// A section of strings, each stored once.
+#[derive(Default)]
+struct Strings<'a> {
+    buffer: Buffer<'a>,
+    offsets: FxHashMap<&'a [u8], usize>,
+}
+
+impl<'a> Strings<'a> {
+    fn offset(&mut self, text: &'a [u8]) -> usize {
+        *self.offsets.entry(text).or_insert_with(|| {
+            let offset = self.buffer.len();
+            self.buffer.text(text);
+            offset
+        })
+    }
+}
+
+/// Joins settled parts into whole sections.
 pub fn link(parts: Vec<Part<'_>>) -> Vec<(&'static str, Vec<u8>)> {
     let mut sections: [Vec<u8>; NAMES.len()] = Default::default();
-    let (mut strings, mut stored) = (Buffer::default(), FxHashMap::default());
+    let (mut strings, mut paths) = (Strings::default(), Strings::default());
     for part in parts {
         let starts = sections.each_ref().map(Vec::len);
         for (section, Buffer { mut bytes, holes }) in sections.iter_mut().zip(part.buffers) {
             for (at, hole) in holes {
                 let value = match hole {
                     Hole::Offset(section, offset) => starts[section as usize] + offset,
-                    Hole::String(text) => *stored.entry(text).or_insert_with(|| {
-                        strings.text(text);
-                        strings.len() - text.len() - 1
-                    }),
+                    Hole::String(text) => strings.offset(text),
+                    Hole::Path(text) => paths.offset(text),
                     _ => unreachable!("a settled part has no other holes"),
                 };
                 fill(&mut bytes, at, value);
@@ -191,5 +208,6 @@ pub fn link(parts: Vec<Part<'_>>) -> Vec<(&'static str, Vec<u8>)> {
             section.append(&mut bytes);
         }
     }
-    NAMES.into_iter().zip(sections).chain([(".debug_str", strings.bytes)]).collect()
+    let texts = [(".debug_str", strings.buffer.bytes), (".debug_line_str", paths.buffer.bytes)];
+    NAMES.into_iter().zip(sections).chain(texts).collect()
 }

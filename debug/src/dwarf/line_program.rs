@@ -3,7 +3,7 @@
 use gimli::{DwLns, constants as dw};
 use rustc_hash::FxHashMap;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Hole};
 use super::lines::Stretch;
 use crate::source::{Position, Row, Source, TableId};
 
@@ -38,7 +38,7 @@ impl<'s, 'a> Files<'s, 'a> {
         })
     }
 
-    pub fn write_table(mut self, out: &mut Buffer<'a>, stretches: &[Stretch], word: u8) {
+    pub fn write_table(mut self, out: &mut Buffer<'s>, stretches: &[Stretch], word: u8) {
         let mut program = Program { out: Buffer::default(), word, address: 0, end: None, last: None };
         for stretch in stretches {
             program.start(stretch.span.address, stretch.span.end());
@@ -60,30 +60,33 @@ impl<'s, 'a> Files<'s, 'a> {
         out.close(length);
     }
 
-    fn write_names(&self, out: &mut Buffer<'a>, is_new: bool) {
+    fn write_names(&self, out: &mut Buffer<'s>, is_new: bool) {
         let table = &self.source.tables[self.table];
         let own = table.files.iter().skip(usize::from(!is_new)).map(|file| (file.name, file.directory));
         let files: Vec<_> = own.chain(self.added.iter().map(|&path| (path, 0))).collect();
-        let [path, directory] = [dw::DW_LNCT_path, dw::DW_LNCT_directory_index].map(|content| content.0 as u8);
-        let [string, number] = [dw::DW_FORM_string, dw::DW_FORM_udata].map(|form| form.0 as u8);
-        if is_new {
-            out.bytes.extend([1, path, string]);
-            out.unsigned(table.directories.len() as u64);
-        }
-        table.directories.iter().for_each(|folder| out.text(folder));
-        if is_new {
-            out.bytes.extend([2, path, string, directory, number]);
-            out.unsigned(files.len() as u64);
-        } else {
+        if !is_new {
+            table.directories.iter().for_each(|folder| out.text(folder));
             out.byte(0);
+            for (name, folder) in files {
+                // An empty name would end the list.
+                out.text(if name.is_empty() { b"?" } else { name });
+                out.unsigned(folder);
+                out.bytes.extend([0, 0]);
+            }
+            return out.byte(0);
         }
+        // debugedit rewrites no path that stands in the table itself.
+        let [path, directory] = [dw::DW_LNCT_path, dw::DW_LNCT_directory_index].map(|content| content.0 as u8);
+        let [string, number] = [dw::DW_FORM_line_strp, dw::DW_FORM_udata].map(|form| form.0 as u8);
+        out.bytes.extend([1, path, string]);
+        out.unsigned(table.directories.len() as u64);
+        table.directories.iter().for_each(|folder| out.hole(Hole::Path(folder)));
+        out.bytes.extend([2, path, string, directory, number]);
+        out.unsigned(files.len() as u64);
         for (name, folder) in files {
-            // Before DWARF 5 an empty name would end the list.
-            out.text(if name.is_empty() && !is_new { b"?" } else { name });
+            out.hole(Hole::Path(name));
             out.unsigned(folder);
-            out.bytes.extend((!is_new).then_some([0, 0]).into_iter().flatten());
         }
-        out.bytes.extend((!is_new).then_some(0));
     }
 }
 

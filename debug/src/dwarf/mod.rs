@@ -72,7 +72,7 @@ pub fn write<'a>(
     buffer::link(sound.collect())
 }
 
-fn part<'c, 'a>(context: &'c Context<'c, 'a>, input: &'c Input<'a>, number: usize) -> Result<Part<'a>> {
+fn part<'c, 'a>(context: &'c Context<'c, 'a>, input: &'c Input<'a>, number: usize) -> Result<Part<'c>> {
     let (source, word) = (context.source, context.program.convention().pointer_size);
     let first = |input: usize| source.tables.partition_point(|table| table.input < input);
     let tables = first(number)..first(number + 1);
@@ -84,7 +84,7 @@ fn part<'c, 'a>(context: &'c Context<'c, 'a>, input: &'c Input<'a>, number: usiz
         let table = table.map(|table| (table, &mut files[table - tables.start]));
         unit::Copier { context, input, unit, writer: &mut writer, table }.copy()?;
     }
-    let mut part = writer.finish();
+    let mut part: Part<'c> = writer.finish();
     for (table, files) in tables.zip(files) {
         part.tables.insert(table, part[Section::Lines].len());
         files.write_table(&mut part[Section::Lines], &context.lines[table], word);
