@@ -3,9 +3,10 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::XattrFlags;
 use tempfile::NamedTempFile;
 
 use crate::Error;
@@ -27,6 +28,20 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
+/// The entries of a list file, with their line numbers. It has one a line, and `#` starts a comment.
+pub fn read_list(path: &Path) -> Result<Vec<(usize, Vec<u8>)>, Error> {
+    let text = read_text(path)?;
+    let lines = text.split(|&byte| byte == b'\n').flat_map(|line| line.trim_ascii().split(|&byte| byte == b'\r'));
+    let mut entries = Vec::new();
+    for (number, line) in (1..).zip(lines) {
+        let entry = line.split(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii();
+        if !entry.is_empty() {
+            entries.push((number, entry.to_vec()));
+        }
+    }
+    Ok(entries)
+}
+
 pub const MOST_BINARY_BYTES: u64 = 4 << 30;
 
 /// The bytes of a regular file. A device or a pipe might never end.
@@ -41,55 +56,104 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>, Error> {
     fs::read(path).map_err(|cause| Error::read(path, cause))
 }
 
-/// Refuses an output that would take the place of an input.
-pub fn refuse_overwrite(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Error> {
-    // A device such as `/dev/null` is written in place, and loses nothing.
-    let Some(real) = output.canonicalize().ok().filter(|real| real.is_file()) else { return Ok(()) };
-    if inputs.into_iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == real)) {
-        return Err(Error::usage(format!("{} is both an input and an output", output.display())));
-    }
-    Ok(())
+/// Whether the path names a file that is already open.
+pub fn is_stream(path: &Path) -> bool {
+    path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdout" || path == "/dev/stderr"
 }
 
+/// Of a new file, before the umask.
 #[derive(Clone, Copy)]
 pub enum Mode {
-    Text = 0o666,
-    Executable = 0o777,
+    Text,
+    Executable,
+    /// That of the file that it was made from, as for `cp`.
+    Like(u32),
 }
 
 /// A file that is written beside its place, and is removed unless it is committed.
-pub struct Staged<'a> {
-    path: &'a Path,
+pub struct Staged {
+    path: PathBuf,
     /// `None` for a device or pipe, which is written in place: renaming would replace `/dev/null` itself.
     temporary: Option<NamedTempFile>,
 }
 
-impl<'a> Staged<'a> {
-    pub fn new(path: &'a Path, bytes: &[u8], mode: Mode) -> Result<Staged<'a>, Error> {
+impl Staged {
+    pub fn new(path: &Path, bytes: &[u8], mode: Mode) -> Result<Staged, Error> {
         let stage = || {
-            let is_stream = path.starts_with("/dev/fd") || path == "/dev/stdout" || path == "/dev/stderr";
-            if is_stream || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            if is_stream(path) || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
                 return File::options().append(true).open(path)?.write_all(bytes).map(|()| None);
             }
-            let mut file = tempfile::Builder::new()
-                .prefix(".sotrim-")
-                .permissions(Permissions::from_mode(mode as u32))
-                .tempfile_in(path.parent().unwrap_or(Path::new("")))
-                // The temporary name would only confuse.
-                .map_err(|cause| match cause.kind() {
-                    io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
-                    kind => kind.into(),
-                })?;
-            file.as_file_mut().write_all(bytes)?;
-            Ok(Some(file))
+            let mode = match mode {
+                Mode::Text => 0o666,
+                Mode::Executable => 0o777,
+                Mode::Like(mode) => mode & 0o777,
+            };
+            write_beside(path, bytes, mode).map(Some)
         };
-        Ok(Staged { path, temporary: stage().map_err(|cause| Error::write(path, cause))? })
+        Ok(Staged { path: path.into(), temporary: stage().map_err(|cause| Error::write(path, cause))? })
+    }
+
+    /// New contents for the file that `path` leads to. Symbolic links to it, its mode, and as far as we have the
+    /// rights its owner and extended attributes, stay as they are.
+    pub fn in_place(path: &Path, bytes: &[u8]) -> Result<Staged, Error> {
+        let stage = || {
+            let real = path.canonicalize()?;
+            let temporary = write_beside(&real, bytes, 0o600)?;
+            copy_attributes(&File::open(&real)?, temporary.as_file())?;
+            // It replaces the only copy, so a power cut must not leave it empty.
+            temporary.as_file().sync_all()?;
+            Ok(Staged { path: real, temporary: Some(temporary) })
+        };
+        stage().map_err(|cause| Error::write(path, cause))
     }
 
     pub fn commit(self) -> Result<(), Error> {
         let Some(temporary) = self.temporary else { return Ok(()) };
-        temporary.persist(self.path).map(drop).map_err(|failure| Error::write(self.path, failure.error))
+        temporary.persist(&self.path).map(drop).map_err(|failure| Error::write(&self.path, failure.error))
     }
+}
+
+fn write_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new()
+        .prefix(".sotrim-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(Path::new("")))
+        // The temporary name would only confuse.
+        .map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
+}
+
+/// A change of owner clears the set-ID bits and the capabilities, so it comes first.
+fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
+    const SET_USER_ID: u32 = 0o4000;
+    const SET_GROUP_ID: u32 = 0o2000;
+    /// Linux's limit for an extended attribute, and for the list of their names.
+    const ATTRIBUTE_BYTES: usize = 1 << 16;
+    /// These sign the old contents.
+    const SIGNATURES: [&[u8]; 2] = [b"security.ima", b"security.evm"];
+
+    let metadata = old.metadata()?;
+    let mut mode = metadata.mode();
+    if fchown(new, None, Some(metadata.gid())).is_err() {
+        mode &= !SET_GROUP_ID;
+    }
+    if fchown(new, Some(metadata.uid()), None).is_err() {
+        mode &= !SET_USER_ID;
+    }
+    // The folder may have handed down an access list that the old file lacks.
+    let _ = rustix::fs::fremovexattr(new, "system.posix_acl_access");
+    let (mut names, mut value) = (vec![0; ATTRIBUTE_BYTES], vec![0; ATTRIBUTE_BYTES]);
+    let length = rustix::fs::flistxattr(old, &mut names[..]).unwrap_or(0);
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty() && !SIGNATURES.contains(name)) {
+        let length = rustix::fs::fgetxattr(old, name, &mut value[..])?;
+        // Some need rights that the file's owner lacks.
+        let _ = rustix::fs::fsetxattr(new, name, &value[..length], XattrFlags::empty());
+    }
+    new.set_permissions(Permissions::from_mode(mode))
 }
 
 /// A Makefile rule that says which files `output` was made from.

@@ -1,7 +1,7 @@
 //! The functions that the user wants left as they are.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use sotrim_cfg::{FunctionId, Name, Program};
@@ -16,21 +16,22 @@ pub struct KeepList {
 }
 
 impl KeepList {
-    /// The patterns of the command line and of the files, which have one a line and `#` comments.
+    /// The patterns of the command line and of the files.
     pub fn load(&self) -> Result<Vec<Pattern>, Error> {
         let mut patterns = self.patterns.clone();
         for path in &self.files {
-            for (number, line) in (1..).zip(String::from_utf8_lossy(&files::read_text(path)?).lines()) {
-                let name = line.split('#').next().unwrap_or_default().trim();
-                let malformed =
-                    |fault: glob::PatternError| Error::malformed(path, format!("line {number}: {}", fault.msg));
-                if !name.is_empty() {
-                    patterns.push(Pattern::new(name).map_err(malformed)?);
-                }
-            }
+            patterns.extend(read_patterns(path)?);
         }
         Ok(patterns)
     }
+}
+
+pub fn read_patterns(path: &Path) -> Result<Vec<Pattern>, Error> {
+    let pattern = |(line, entry): (usize, Vec<u8>)| {
+        Pattern::new(&String::from_utf8_lossy(&entry))
+            .map_err(|fault| Error::malformed(path, format!("line {line}: {}", fault.msg)))
+    };
+    files::read_list(path)?.into_iter().map(pattern).collect()
 }
 
 /// The functions that a pattern names, by their own name or by an alias.

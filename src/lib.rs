@@ -19,6 +19,7 @@ mod keep;
 mod lto;
 mod meter;
 mod outputs;
+mod overwrite;
 mod package_note;
 mod pipeline;
 mod profiles;

@@ -1,38 +1,47 @@
 //! Writes a link's files, and none over a file that it read.
 
+use std::path::PathBuf;
+
 use sotrim_lift::Source;
 
 use crate::config::Config;
 use crate::files::{self, Mode, Staged};
 use crate::pipeline::Compacted;
-use crate::{Error, Report, debug, side_files};
+use crate::{Error, Report, debug, overwrite, side_files};
 
+fn paths(config: &Config) -> Result<Vec<PathBuf>, Error> {
+    let (map, report) = (side_files::map_path(config)?, side_files::report_path(config)?);
+    let beside = [map, report, debug::path(config)?, config.stats.clone(), config.dependency_file.clone()];
+    Ok(beside.into_iter().flatten().chain([config.output.clone()]).collect())
+}
+
+/// Refuses, before any work, to write over a file that the command line names.
 pub fn spare_inputs(config: &Config) -> Result<(), Error> {
     let named = config.inputs.iter().filter_map(|input| match &input.source {
         Source::Path(path) => Some(path),
         Source::Library(_) => None,
     });
-    let inputs = named.chain(&config.profiles).chain(&config.keep.files);
-    let beside = [&config.stats, &config.report, &config.map, &config.dependency_file, &debug::path(config)?];
-    let mut outputs = beside.into_iter().flatten().chain([&config.output]);
-    outputs.try_for_each(|output| files::refuse_overwrite(output, inputs.clone()))
+    overwrite::refuse(paths(config)?, named.chain(&config.profiles).chain(&config.keep.files))
 }
 
 pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Compacted) -> Result<Report, Error> {
-    // The library goes last, so that it stays as it was if anything fails.
+    // Only the link knows where searches, scripts and thin archives led.
+    overwrite::refuse(paths(config)?, &files)?;
     let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
-    if let Some(model) = model {
-        side_files::write(config, &model, &image, &report)?;
-    }
+    let mut staged = match model {
+        Some(model) => side_files::stage(config, &model, &image, &report)?,
+        None => Vec::new(),
+    };
     if let Some(path) = &config.stats {
-        Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
+        staged.push(Staged::new(path, &report.to_json(), Mode::Text)?);
     }
     if let Some(path) = &config.dependency_file {
-        Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?.commit()?;
+        staged.push(Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?);
     }
     if let Some((path, bytes)) = debug::path(config)?.zip(image.debug_file.as_ref()) {
-        Staged::new(&path, bytes, Mode::Text)?.commit()?;
+        staged.push(Staged::new(&path, bytes, Mode::Text)?);
     }
-    library.commit()?;
+    // The library goes last, so that it stays as it was if anything fails.
+    staged.into_iter().chain([library]).try_for_each(Staged::commit)?;
     Ok(report)
 }

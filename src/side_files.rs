@@ -11,7 +11,7 @@ use sotrim_report::{Link, LinkOutput, Opaque, Pass};
 
 use crate::config::Config;
 use crate::files::{Mode, Staged};
-use crate::{Error, Report};
+use crate::{Error, Report, overwrite};
 
 /// What a library was written from.
 pub struct Model {
@@ -25,26 +25,37 @@ impl Model {
     }
 }
 
-pub fn write(
+pub fn map_path(config: &Config) -> Result<Option<PathBuf>, Error> {
+    config.map.as_ref().map(|pattern| path_for(pattern, &config.output, "map")).transpose()
+}
+
+pub fn report_path(config: &Config) -> Result<Option<PathBuf>, Error> {
+    let Some(pattern) = &config.report else { return Ok(None) };
+    if pattern == "%" {
+        return Err(Error::usage("--report=% is the library's own name; choose a format with %.json or %.html"));
+    }
+    path_for(pattern, &config.output, "json").map(Some)
+}
+
+pub fn stage(
     config: &Config,
     Model { program, bitcode }: &Model,
     image: &Image,
     summary: &Report,
-) -> Result<(), Error> {
+) -> Result<Vec<Staged>, Error> {
+    let mut staged = Vec::new();
     let output = &LinkOutput { program, layout: &image.layout, bytes: &image.bytes, bitcode: bitcode.as_ref() };
-    if let Some(pattern) = &config.map {
-        let path = path_for(pattern, &config.output, "map")?;
-        Staged::new(&path, sotrim_report::link_map(output).as_bytes(), Mode::Text)?.commit()?;
+    if let Some(path) = map_path(config)? {
+        staged.push(Staged::new(&path, sotrim_report::link_map(output).as_bytes(), Mode::Text)?);
     }
-    if let Some(pattern) = &config.report {
-        let path = path_for(pattern, &config.output, "json")?;
+    if let Some(path) = report_path(config)? {
         let name = config.output.file_name().unwrap_or_default().to_string_lossy();
         let report = sotrim_report::Report::of_link(&name, output, link_facts(summary))
             .map_err(|fault| Error::malformed(&config.output, fault.to_string()))?;
         let text = if path.extension().is_some_and(|it| it == "html") { report.to_html() } else { report.to_json() };
-        Staged::new(&path, text.as_bytes(), Mode::Text)?.commit()?;
+        staged.push(Staged::new(&path, text.as_bytes(), Mode::Text)?);
     }
-    Ok(())
+    Ok(staged)
 }
 
 /// As for GNU ld's `-Map`, so that one setting can serve all the libraries of a build.
@@ -62,7 +73,10 @@ pub fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBu
         }
         None => pattern.into(),
     };
-    if path == output { Err(Error::usage(format!("{} is the library itself", path.display()))) } else { Ok(path) }
+    if overwrite::is_same_file(&path, output) {
+        return Err(Error::usage(format!("{} is the library itself", path.display())));
+    }
+    Ok(path)
 }
 
 fn link_facts(summary: &Report) -> Link {

@@ -17,6 +17,10 @@ pub enum Error {
     NinjaWord(String),
     #[error("{path}: {fault}\n--exclude copies a library unchanged")]
     Bug { path: PathBuf, fault: String },
+    #[error("--loader={loader} does not fit the root: {path} {fault}")]
+    Loader { loader: sotrim_loader::Loader, path: PathBuf, fault: String },
+    #[error("{list}: the keep list matches no export of any library ({example})")]
+    NothingKept { list: String, example: String },
     #[error("the libraries have too many exports to search for: {0}")]
     TooManyNames(aho_corasick::BuildError),
 }

@@ -3,7 +3,32 @@
 use glob::Pattern;
 use sotrim_globs::GlobSet;
 
+use crate::Error;
 use crate::module::Module;
+
+#[derive(Debug)]
+pub struct KeepList {
+    /// The file or the option that gave it.
+    pub source: String,
+    /// Each is `SYMBOL`, `LIBRARY` or `LIBRARY:SYMBOL`.
+    pub patterns: Vec<Pattern>,
+}
+
+/// Refuses a list that matched nothing, and warns of any other line that did not. `is_used` is by line.
+pub fn check_use(lists: &[KeepList], mut is_used: &[bool], warnings: &mut Vec<String>) -> Result<(), Error> {
+    for list in lists {
+        let own;
+        (own, is_used) = is_used.split_at(list.patterns.len());
+        if !own.contains(&true) {
+            let example =
+                list.patterns.first().map_or("it names nothing".into(), |it| format!("it starts with `{it}`"));
+            return Err(Error::NothingKept { list: list.source.clone(), example });
+        }
+        let unused = list.patterns.iter().zip(own).filter(|(_, is_used)| !**is_used);
+        warnings.extend(unused.map(|(pattern, _)| format!("`{pattern}` in the keep list matches no export")));
+    }
+    Ok(())
+}
 
 /// Globs, each from a line of the list.
 pub struct Lines {
@@ -22,7 +47,7 @@ impl Lines {
     }
 }
 
-pub struct KeepList {
+pub struct Matcher {
     /// The symbols of the lines that name no library.
     pub everywhere: Lines,
     libraries: Lines,
@@ -30,10 +55,11 @@ pub struct KeepList {
     symbols: Vec<Pattern>,
 }
 
-impl KeepList {
-    pub fn new(list: &[Pattern]) -> KeepList {
+impl Matcher {
+    /// Lines are numbered through all the lists.
+    pub fn new(lists: &[KeepList]) -> Matcher {
         let (mut everywhere, mut libraries, mut symbols) = (Vec::new(), Vec::new(), Vec::new());
-        for (line, text) in list.iter().map(Pattern::as_str).enumerate() {
+        for (line, text) in lists.iter().flat_map(|list| &list.patterns).map(Pattern::as_str).enumerate() {
             let (library, symbol) = match text.split_once(':') {
                 Some((library, symbol)) => (Some(library.trim()), symbol.trim()),
                 None if text.contains(".so") => (Some(text), "*"),
@@ -45,7 +71,7 @@ impl KeepList {
             }
             symbols.push(glob(symbol));
         }
-        KeepList { everywhere: Lines::new(everywhere), libraries: Lines::new(libraries), symbols }
+        Matcher { everywhere: Lines::new(everywhere), libraries: Lines::new(libraries), symbols }
     }
 
     /// The symbols of the lines that name this library.

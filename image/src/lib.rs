@@ -1,4 +1,4 @@
-//! Compacts the libraries of a root file system as one closed world.
+//! Compacts the libraries of a root file system and, if asked, drops the exports that nothing in it uses.
 //!
 //! [`Image::read`] finds what each program loads and which exports must stay whatever the code does. [`Image::compact`]
 //! adds the exports that live code imports, to a fixed point. How one library is compacted is the caller's business.
@@ -6,8 +6,10 @@
 mod copy;
 mod error;
 mod keep;
+mod loader;
 mod module;
 mod ninja;
+mod packages;
 mod prune;
 mod report;
 mod roles;
@@ -22,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 pub use copy::{Destination, real_path};
 pub use error::Error;
+pub use keep::KeepList;
 pub use ninja::{Commands, Plan, prebuilt_path};
 pub use prune::Compacted;
 pub use report::Report;
@@ -35,9 +38,10 @@ use tree::Tree;
 
 #[derive(Debug, Default)]
 pub struct Settings {
-    /// Each is `SYMBOL`, `LIBRARY` or `LIBRARY:SYMBOL`.
-    pub keep: Vec<glob::Pattern>,
-    pub keep_exports: bool,
+    pub keep: Vec<KeepList>,
+    /// Whether the image is a closed world, to which no program will be added.
+    pub drop_exports: bool,
+    pub loader: Option<sotrim_loader::Loader>,
 }
 
 /// One library to compact.
@@ -86,12 +90,18 @@ impl Image {
         let mut warnings = Vec::new();
         let tree = Tree::read(root, &mut warnings)?;
         let modules = Modules::read(&tree, progress)?;
+        if let Some(loader) = settings.loader {
+            loader::check(&tree, &modules, loader)?;
+        }
+        if settings.drop_exports {
+            warnings.extend(packages::warning(&tree));
+        }
         let reach = search::load_programs(&tree, &modules, &mut warnings)?;
         let roles = roles::assign(&tree, &modules, &reach, settings)?;
         let definitions = Definitions::new(&modules);
-        let mut roots = roots::find(&modules, &roles, &definitions, settings, &mut warnings);
+        let mut roots = roots::find(&modules, &roles, &definitions, settings, &mut warnings)?;
         strings::keep_named(&tree, &modules, &roles, &mut roots, progress)?;
-        let started = &reach.loaded | &reach.interpreters;
+        let started = reach.loaded.into_keys().chain(reach.interpreters).collect();
         Ok(Image { tree, modules, roles, roots, definitions, started, warnings })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use sotrim_loader::Family;
 use sotrim_loader::object::{self, Machine, Object};
 
 use crate::tree::{EntryId, Tree};
@@ -55,6 +56,8 @@ pub struct Module {
     pub file: EntryId,
     pub file_name: Name,
     pub machine: Machine,
+    /// Of the loaders that it was linked for, if it shows.
+    pub family: Option<Family>,
     pub is_program: bool,
     pub interpreter: Option<Name>,
     pub soname: Option<Name>,
@@ -70,6 +73,7 @@ impl Module {
             file,
             file_name: tree[file].name().as_bytes().into(),
             machine: object.machine,
+            family: object.lineage()?.map(|lineage| lineage.family),
             is_program: object.is_program(),
             interpreter: object.interpreter.map(Name::from),
             soname: object.soname()?.map(Name::from),

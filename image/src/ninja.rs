@@ -68,7 +68,8 @@ impl Compacted<'_> {
         for (id, module) in self.image.modules.iter().filter(|(id, _)| matches!(self.outcomes[id.0], Outcome::Done(..)))
         {
             let keep = self.keep(id);
-            let is_listable = keep.iter().flatten().all(|name| name.iter().all(u8::is_ascii_graphic));
+            let is_listable =
+                keep.as_ref().is_none_or(|names| !names.is_empty() && names.iter().all(|name| is_plain(name)));
             // What has no step is compacted by the last one.
             let (Ok(input), true) = (path_word(tree.host_path(module.file)), is_listable) else { continue };
             let result =
@@ -95,6 +96,11 @@ impl Compacted<'_> {
         line(&[b"  arguments =", &words(&arguments)?, &words(commands.image_options)?]);
         Ok(Plan { ninja, lists })
     }
+}
+
+/// Whether a keep list can hold the name.
+fn is_plain(name: &[u8]) -> bool {
+    name.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'#')
 }
 
 fn escape(word: &OsStr, refused: &[u8], escaped: impl Fn(u8) -> Option<&'static [u8]>) -> Result<Vec<u8>, Error> {

@@ -67,7 +67,7 @@ impl Compacted<'_> {
         for (id, module) in image.modules.iter().filter(|(id, _)| image.roles[id.0] != Role::Program) {
             let (status, reason) = match image.roles[id.0] {
                 Role::Untouched(reason) => (Status::Copied, Some(reason)),
-                Role::Whole(reason) => (Status::Compacted, Some(reason)),
+                Role::Whole(reason) => (Status::Compacted, reason),
                 Role::Pruned | Role::Program => (Status::Pruned, None),
             };
             let is_needed = needed.contains(&id) || image.started.contains(&id);

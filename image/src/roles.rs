@@ -43,16 +43,21 @@ pub enum Role {
     Program,
     /// Is copied as it is, for this reason.
     Untouched(&'static str),
-    /// Is compacted and keeps every export, for this reason.
-    Whole(&'static str),
+    /// Is compacted and keeps every export. Under `--drop-exports` that has a reason.
+    Whole(Option<&'static str>),
     /// Is compacted and loses the exports that nothing uses.
     Pruned,
 }
 
 pub fn assign(tree: &Tree, modules: &Modules, reach: &Reach, settings: &Settings) -> Result<Vec<Role>, Error> {
     let public = public_libraries(tree, modules)?;
+    // A library without libc does not show its family, but the programs that load it do.
+    let is_for_another_loader = |id: ModuleId, module: &Module| {
+        let mut families = reach.loaded.get(&id).into_iter().flatten().chain(&module.family);
+        settings.loader.is_some_and(|loader| families.any(|&family| family != loader.family()))
+    };
     let role = |(id, module): (ModuleId, &Module)| {
-        let is_loaded = reach.loaded.contains(&id);
+        let is_loaded = reach.loaded.contains_key(&id);
         if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
             Role::Untouched("the dynamic loader")
         } else if module.is_program {
@@ -62,12 +67,14 @@ pub fn assign(tree: &Tree, modules: &Modules, reach: &Reach, settings: &Settings
             Role::Untouched("not named like a library")
         } else if is_signed(tree, module) {
             Role::Untouched("a checksum or signature covers it")
+        } else if is_for_another_loader(id, module) {
+            Role::Untouched("it is for another loader than --loader names")
+        } else if !settings.drop_exports {
+            Role::Whole(None)
         } else if !is_loaded {
-            Role::Whole("a plug-in")
+            Role::Whole(Some("a plug-in"))
         } else if module.names().any(|name| public.contains(name)) {
-            Role::Whole("a public library of Android")
-        } else if settings.keep_exports {
-            Role::Whole("--keep-exports")
+            Role::Whole(Some("a public library of Android"))
         } else {
             Role::Pruned
         }

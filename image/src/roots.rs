@@ -9,11 +9,11 @@ use glob::Pattern;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_loader::object::Machine;
 
-use crate::Settings;
-use crate::keep::KeepList;
+use crate::keep::{self, Matcher};
 use crate::module::{ModuleId, Modules, Name, Symbol};
 use crate::roles::Role;
 use crate::tree::EntryId;
+use crate::{Error, Settings};
 
 /// Names that a runtime puts together from parts, or that it looks up from outside the image.
 const ENTRY_POINTS: [&str; 14] = [
@@ -81,7 +81,7 @@ pub fn find(
     definitions: &Definitions,
     settings: &Settings,
     warnings: &mut Vec<String>,
-) -> Vec<Kept> {
+) -> Result<Vec<Kept>, Error> {
     let mut kept = vec![Kept::new(); roles.len()];
     for (id, module) in modules.iter() {
         // The imports of a module that is compacted count only once its code is known to be live.
@@ -100,7 +100,8 @@ pub fn find(
     }
 
     let entry_points = ENTRY_POINTS.map(|glob| Pattern::new(glob).expect("the patterns are valid"));
-    let (list, mut is_used) = (KeepList::new(&settings.keep), vec![false; settings.keep.len()]);
+    let list = Matcher::new(&settings.keep);
+    let mut is_used = vec![false; settings.keep.iter().map(|list| list.patterns.len()).sum()];
     for (id, module) in modules.iter().filter(|(_, module)| !module.is_program) {
         let own = list.for_library(module);
         for export in &module.interface.exports {
@@ -121,7 +122,6 @@ pub fn find(
             kept[id.0].entry(export.name.clone()).or_insert(Why::Rule(rule));
         }
     }
-    let unused = settings.keep.iter().zip(is_used).filter(|(_, is_used)| !is_used);
-    warnings.extend(unused.map(|(pattern, _)| format!("`{pattern}` in the keep list matches no export")));
-    kept
+    keep::check_use(&settings.keep, &is_used, warnings)?;
+    Ok(kept)
 }

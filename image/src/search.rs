@@ -7,7 +7,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_loader::Family;
 use sotrim_loader::object::Machine;
 
 use crate::Error;
@@ -16,16 +17,9 @@ use crate::tree::{EntryId, Tree};
 
 #[derive(Default)]
 pub struct Reach {
-    /// The libraries that some program loads when it starts.
-    pub loaded: FxHashSet<ModuleId>,
+    /// The libraries that some program loads when it starts, each with the loaders of those programs.
+    pub loaded: FxHashMap<ModuleId, Vec<Family>>,
     pub interpreters: FxHashSet<ModuleId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Family {
-    Glibc,
-    Musl,
-    Android,
 }
 
 /// A module in one process.
@@ -148,7 +142,10 @@ impl Search<'_> {
                     continue;
                 };
                 known.extend(modules[id].soname.as_deref());
-                self.reach.loaded.insert(id);
+                let families = self.reach.loaded.entry(id).or_default();
+                if !families.contains(&family) {
+                    families.push(family);
+                }
                 if process.iter().all(|loaded| loaded.id != id) {
                     process.push(Loaded { id, origin: folder_of(path), parent: Some(next) });
                 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::files::{MOST_TEXT_BYTES, read_text};
@@ -12,19 +12,24 @@ const MOST_FILES: usize = 10_000;
 
 /// Replaces each `@file` with the words in that file.
 pub fn expand(args: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
-    let mut expansion = Expansion::default();
-    expansion.add(args.collect(), 0)?;
-    Ok(expansion.words)
+    Expansion::of(args).map(|expansion| expansion.words)
 }
 
+/// A command line in which each `@file` is replaced with the words in that file.
 #[derive(Default)]
-struct Expansion {
-    words: Vec<OsString>,
-    files: usize,
+pub struct Expansion {
+    pub words: Vec<OsString>,
+    pub files: Vec<PathBuf>,
     bytes: usize,
 }
 
 impl Expansion {
+    pub fn of(args: impl Iterator<Item = OsString>) -> Result<Expansion, Error> {
+        let mut expansion = Expansion::default();
+        expansion.add(args.collect(), 0)?;
+        Ok(expansion)
+    }
+
     fn add(&mut self, words: Vec<OsString>, depth: usize) -> Result<(), Error> {
         for word in words {
             let Some(name) = word.as_bytes().strip_prefix(b"@") else {
@@ -36,9 +41,9 @@ impl Expansion {
                 return Err(Error::malformed(path, format!("response files nest more than {MOST_DEPTH} deep")));
             }
             let text = read_text(path)?;
-            self.files += 1;
+            self.files.push(path.into());
             self.bytes += text.len();
-            if self.files > MOST_FILES || self.bytes > MOST_TEXT_BYTES {
+            if self.files.len() > MOST_FILES || self.bytes > MOST_TEXT_BYTES {
                 let limit = format!("more than {MOST_FILES} response files, or {} MiB of them", MOST_TEXT_BYTES >> 20);
                 return Err(Error::malformed(path, limit));
             }

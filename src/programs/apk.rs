@@ -14,7 +14,7 @@ use sotrim_portable::format::{Library, MAGIC};
 use super::arguments::{file, option, output};
 use super::{complain, install, print, shrink};
 use crate::files::{self, Mode, Staged};
-use crate::{Error, Install, pipeline};
+use crate::{Error, Install, overwrite, pipeline};
 
 pub fn command() -> Command {
     Command::new("apk")
@@ -51,7 +51,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
     let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
     let fitting = Fitting { matches, input, abi, level: *matches.get_one("api").expect("it is required") };
-    files::refuse_overwrite(output, [input])?;
+    overwrite::refuse([output], [input])?;
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
     let apk = Apk::read(&bytes, abi, MAGIC).map_err(blame)?;

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use sotrim_portable::cc::Made;
 
-use crate::Error;
-use crate::args::response;
+use crate::args::response::Expansion;
 use crate::files::{Mode, Staged};
+use crate::{Error, overwrite};
 
 const EXAMPLES: &str = "\
   sotrim cc -Oz -c foo.c -o foo.bc
@@ -24,10 +25,14 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
-    let words = response::expand(matches.get_raw("OPTION").into_iter().flatten().map(OsString::from))?;
-    for output in sotrim_portable::cc::run(&words).map_err(Error::portable)? {
+    let line = Expansion::of(matches.get_raw("OPTION").into_iter().flatten().map(OsString::from))?;
+    let Made { outputs, read } = sotrim_portable::cc::run(&line.words).map_err(Error::portable)?;
+    overwrite::refuse(outputs.iter().map(|output| &output.path), read.iter().chain(&line.files))?;
+    let mut staged = Vec::new();
+    for output in outputs {
         let mode = if output.is_executable { Mode::Executable } else { Mode::Text };
-        Staged::new(&output.path, &output.bytes, mode)?.commit()?;
+        staged.push(Staged::new(&output.path, &output.bytes, mode)?);
     }
+    staged.into_iter().try_for_each(Staged::commit)?;
     Ok(ExitCode::SUCCESS)
 }

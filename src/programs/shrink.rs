@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,9 +16,9 @@ use sotrim_passes::{Effort, Pass, SpeedBias};
 use sotrim_shrink::{Depth, Options, Outcome, Report, Shrunk};
 
 use super::arguments::{file, flag, option, output, path_option, quiet};
-use super::print;
+use super::{complain, print};
 use crate::files::{self, Mode, Staged};
-use crate::{Error, pipeline};
+use crate::{Error, overwrite, pipeline};
 
 /// The `format_version` of `--stats`. New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
@@ -49,7 +49,7 @@ pub fn command() -> Command {
     Command::new("shrink")
         .about("Make a shared library that is already linked smaller")
         .arg(file("LIBRARY", "From any linker. It may be stripped"))
-        .arg(output("FILE", "Where to write the result"))
+        .arg(output("FILE", "Where to write the result. It may be the library itself"))
         .args(options())
         .arg(path_option("keep-only", "FILE", "Drop all exports but those that FILE names, one a line"))
         .arg(path_option("stats", "FILE", "Write what was done, and what was left alone, as JSON"))
@@ -135,33 +135,59 @@ impl Settings {
     }
 }
 
-fn read_names(path: &Path) -> Result<HashSet<Vec<u8>>, Error> {
-    let text = files::read_text(path)?;
-    Ok(text
-        .split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii)
-        .filter(|name| !name.is_empty())
-        .map(Vec::from)
-        .collect())
+/// The names in the file `list`. A mistake in one costs the library an export, so it does not pass in silence.
+fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<HashSet<Vec<u8>>, Error> {
+    const MOST_SHOWN: usize = 10;
+    let entries = files::read_list(list)?;
+    let symbols = Object::parse(bytes).and_then(|object| object.symbols());
+    let symbols = symbols.map_err(|cause| Error::malformed(input, cause.to_string()))?;
+    let exports: HashSet<&[u8]> = symbols.global.iter().filter(|it| it.is_defined).map(|it| it.name).collect();
+    let strays: Vec<_> = entries.iter().filter(|(_, name)| !exports.contains(&name[..])).collect();
+    let describe = |(line, name): &(usize, Vec<u8>)| {
+        format!("line {line}: `{}` is no export of {}", name.escape_ascii(), input.display())
+    };
+    if strays.len() == entries.len() {
+        let example = strays.first().map_or("it names nothing".into(), |stray| describe(stray));
+        let advice = "write one mangled name a line, with no version";
+        return Err(Error::malformed(list, format!("the keep list matches no export ({example}); {advice}")));
+    }
+    for stray in strays.iter().take(MOST_SHOWN) {
+        complain("sotrim", "warning", &format!("{}: {}", list.display(), describe(stray)));
+    }
+    if strays.len() > MOST_SHOWN {
+        complain("sotrim", "warning", &format!("{}: nor are {} more", list.display(), strays.len() - MOST_SHOWN));
+    }
+    Ok(entries.into_iter().map(|(_, name)| name).collect())
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
     let (input, output) = path("LIBRARY").zip(path("output")).expect("clap demands both");
-    path("stats").map(|stats| files::refuse_overwrite(stats, [input])).transpose()?;
+    overwrite::refuse(path("stats"), [input])?;
+    overwrite::refuse(path("stats").into_iter().chain([output]), path("keep-only"))?;
+    let original = files::read_binary(input)?;
+    let metadata = input.metadata().map_err(|cause| Error::read(input, cause))?;
     let mut settings = settings(matches);
-    settings.options.keep_only = path("keep-only").map(read_names).transpose()?;
-    let bytes = files::read_binary(input)?;
-    let is_executable = input.metadata().map_err(|cause| Error::read(input, cause))?.permissions().mode() & 0o111 != 0;
+    settings.options.keep_only = path("keep-only").map(|list| exports_to_keep(list, input, &original)).transpose()?;
 
-    let shrunk = pipeline::thread_pool(None)?.install(|| settings.shrink(input, &bytes));
+    let shrunk = pipeline::thread_pool(None)?.install(|| settings.shrink(input, &original));
     let Shrunk { bytes, report, .. } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
 
-    let library = Staged::new(output, &bytes, if is_executable { Mode::Executable } else { Mode::Text })?;
+    let is_in_place = overwrite::is_same_file(input, output);
+    let library = match (is_in_place, bytes == original) {
+        (true, true) => None,
+        (true, false) => Some(Staged::in_place(output, &bytes)?),
+        (false, _) => Some(Staged::new(output, &bytes, Mode::Like(metadata.mode()))?),
+    };
     if let Some(stats) = path("stats") {
         Staged::new(stats, &json(&report), Mode::Text)?.commit()?;
     }
-    library.commit()?;
+    if let Some(library) = library {
+        library.commit()?;
+        if is_in_place && metadata.nlink() > 1 {
+            complain("sotrim", "warning", &format!("{}: its other hard links keep the old contents", output.display()));
+        }
+    }
     if !matches.get_flag("quiet") {
         print(&summary(input, &report));
     }

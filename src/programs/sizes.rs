@@ -9,9 +9,9 @@ use sotrim_report::Report;
 use sotrim_report::diff::{Budget, Diff};
 
 use super::arguments::{file, flag};
-use crate::Error;
 use crate::error::Cause;
-use crate::files::{self, Mode, Staged};
+use crate::files::{Mode, Staged};
+use crate::{Error, overwrite};
 
 const BROKEN_BUDGET: u8 = 3;
 
@@ -54,7 +54,7 @@ pub fn report(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let (input, page) = (path(matches, "FILE"), matches.get_one::<PathBuf>("html"));
     let report = Report::open(input).map_err(failure)?;
     if let Some(page) = page {
-        files::refuse_overwrite(page, [input])?;
+        overwrite::refuse([page], [input])?;
         Staged::new(page, report.to_html().as_bytes(), Mode::Text)?.commit()?;
     }
     if matches.get_flag("json") {

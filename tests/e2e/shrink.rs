@@ -246,7 +246,7 @@ fn a_bug_ends_an_image_but_a_refusal_does_not() {
     sandbox.write("other.c", "int other;");
     sandbox.tool("gcc -shared other.c -o other.so");
     let other = sandbox.read("other.so");
-    let settings = sotrim_image::Settings { keep_exports: true, ..Default::default() };
+    let settings = sotrim_image::Settings::default();
     let image = Image::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
     let outcome = |compactor: sotrim_image::Compactor| {
         image.compact(&[compactor], &|_, _, _| {}).map(|done| done.report().warnings).map_err(|error| error.to_string())

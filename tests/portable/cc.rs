@@ -13,7 +13,7 @@ fn it_works_as_the_compiler_of_a_makefile() {
 \t$(CC) -shared a.o -L. -lb -lm -Wl,--version-script=exports.map,-soname,libsubject.so -o $@\n";
     workshop.write("Makefile", rules);
     execute(workshop.command("make").arg(format!("CC={SOTRIM} cc"))).success();
-    assert!(workshop.read("a.d").starts_with(b"a.o: a.c"));
+    assert_eq!(workshop.read("a.d"), b"a.o: a.c\n");
     let header = header(&workshop.read("libsubject.abc"));
     let expected =
         serde_json::json!({"soname": "libsubject.so", "exports": ["run"], "optimisation": "Os", "debug": true});
@@ -70,4 +70,36 @@ fn a_struct_that_native_code_reaches_by_pointer_has_the_native_layout() {
         device.link_caller(&format!("{SHARED}{run}"), "libsubject.so");
         assert_eq!(device.run("caller", ".").success(), if target.name == "i686" { "1207" } else { "1607" });
     }
+}
+
+#[test]
+fn it_spares_every_file_that_it_read() {
+    let workshop = workshop();
+    workshop.write("a.c", "#ifndef __LP64__\n#include \"narrow.h\"\n#endif\nint run(void) { return 1; }");
+    workshop.write("narrow.h", "// Only 32-bit targets read this.\n");
+    workshop.write("exports", "{ run; };");
+    workshop.write("words", "-c a.c");
+    workshop.sotrim("cc @words -MD").success();
+    workshop.tool("llvm-ar-22 rcT liba.a a.o");
+    for args in [
+        "-c a.c -o a.c",
+        "-c a.c -o narrow.h",
+        "-c a.c -MD -MF a.c",
+        "-E a.c -o ./a.c",
+        "-E -include narrow.h a.c -o narrow.h",
+        "-c -MD -isystem . -include ./narrow.h a.c -o narrow.h",
+        "@words -o words",
+        "-shared -u run -L. -la -o a.o",
+        "-shared a.o -Wl,--version-script=exports -o exports",
+    ] {
+        workshop.assert_refuses(SOTRIM, &format!("cc {args}"), 2, "is both an input and an output");
+    }
+    workshop.assert_refuses(SOTRIM, "cc -c a.c -MD -o b.d", 2, "would be written twice");
+
+    workshop.sotrim("cc -E a.c -Wp,-MD,rule -o a.i").success();
+    assert!(String::from_utf8(workshop.read("a.i")).unwrap().contains("int run(void)"));
+    assert_eq!(workshop.read("rule"), b"a.i: a.c\n");
+    workshop.sotrim("cc -MM a.c -MF rule").success();
+    assert_eq!(workshop.read("rule"), b"a.o: a.c\n");
+    assert_eq!(workshop.sotrim("cc -M a.c").success(), "a.o: a.c\n");
 }

@@ -24,7 +24,8 @@ fn the_package_installs_links_a_library_and_goes_again() {
 
     sandbox.write("lib.c", "int run(void) { return 42; }");
     for compiler in ["gcc", "clang-22 -flto -fuse-ld=lld"] {
-        sandbox.tool(&format!("{compiler} -Broot/usr/lib/sotrim -shared -fPIC -Oz lib.c -o lib.so -Wl,--report=%"));
+        sandbox
+            .tool(&format!("{compiler} -Broot/usr/lib/sotrim -shared -fPIC -Oz lib.c -o lib.so -Wl,--report=%.json"));
         sandbox.link_caller("", "lib.so");
         assert_eq!(sandbox.run("caller", ".").success(), "42");
         assert_eq!(sandbox.tool("root/usr/bin/sotrim why run lib.so.json").lines().last(), Some("  exported"));

@@ -4,6 +4,7 @@ mod interface;
 mod listing;
 mod outputs;
 mod process;
+mod refusal;
 mod sandbox;
 mod shorthand;
 mod target;

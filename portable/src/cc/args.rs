@@ -32,6 +32,8 @@ pub struct Options {
     pub for_clang: Vec<OsString>,
     /// `-MD` and its kin, which only one of clang's runs gets.
     pub for_dependencies: Vec<OsString>,
+    /// After `-MF`.
+    pub rule_file: Option<PathBuf>,
     pub optimisation: Option<Optimisation>,
     pub debug: bool,
     pub unsigned_char: bool,
@@ -131,7 +133,8 @@ impl Options {
             "-s" => self.strip = true,
             _ if is_in(QUESTIONS, text) => {
                 self.mode = Mode::Ask;
-                self.for_clang.push(word.into());
+                // As for `-MD`, below.
+                self.for_clang.push(if text == "-M" { "-MM".into() } else { word.into() });
             }
             _ if is_in(IGNORED, text) => {}
             _ if is_in(UNPORTABLE, text) => {
@@ -140,7 +143,12 @@ impl Options {
             // The support library's headers are gone once the command ends, so no rule may name them.
             "-MD" | "-MMD" => self.for_dependencies.push("-MMD".into()),
             "-MP" | "-MG" => self.for_dependencies.push(word.into()),
-            _ if is_in("-MF* -MT* -MQ*", text) => self.for_dependencies.extend([text[..3].into(), value(&text[..3])?]),
+            _ if is_in("-Wp,-MD,* -Wp,-MMD,*", text) => {
+                self.for_dependencies.push("-MMD".into());
+                self.rule_file = text.splitn(3, ',').last().map(PathBuf::from);
+            }
+            _ if text.starts_with("-MF") => self.rule_file = Some(value("-MF")?.into()),
+            _ if is_in("-MT* -MQ*", text) => self.for_dependencies.extend([text[..3].into(), value(&text[..3])?]),
             _ if text.starts_with("-o") => self.output = Some(value("-o")?.into()),
             _ if text.starts_with("-L") => self.library_paths.push(value("-L")?.into()),
             _ if text.starts_with("-l") => self.add_library(&value("-l")?.to_string_lossy()),

@@ -1,6 +1,7 @@
 //! Runs clang with the portable ABI and the support library's headers.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -33,6 +34,12 @@ const ABI: &str = "-nostdlibinc -Qunused-arguments -fvisibility=default -fsigned
 /// For facts about types and places, and so that nothing is decided for the target that clang was told.
 const BITCODE: &str = "-c -emit-llvm -g -gdwarf-5 -gno-key-instructions -fno-eliminate-unused-debug-types \
     -fno-discard-value-names -Xclang -disable-llvm-passes -Xclang -fdump-record-layouts";
+
+/// What clang writes into its folder: each header that any run opens, and the last rule for make.
+const HEADERS: &str = "headers";
+const RULE: &str = "rule.d";
+/// Adds system headers to that list, but also to a rule, which would then name our temporary ones.
+const LIST_SYSTEM_HEADERS: [&str; 2] = ["-Xclang", "-sys-header-deps"];
 
 /// What clang is told to compile for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,7 +99,8 @@ impl Clang {
     fn portable(&self, flavour: Flavour, options: &Options) -> Command {
         let mut command = self.native();
         command.args(flavour.flags()).args(ABI.split_whitespace());
-        command.arg("-isystem").arg(self.path("include")).arg("-include").arg(self.path("include/sotrim/prelude.h"));
+        // Found by a search, the prelude is a system header, which no rule for make names.
+        command.arg("-isystem").arg(self.path("include")).args(["-include", "sotrim/prelude.h"]);
         command.arg(OsString::from_iter([
             "-ffile-prefix-map=".as_ref(),
             self.folder.path().as_os_str(),
@@ -104,19 +112,54 @@ impl Clang {
             level => command.arg(format!("-{level:?}")),
         };
         command.args(&options.for_clang);
+        command.args(["-Xclang", "-header-include-file", "-Xclang"]).arg(self.path(HEADERS));
         command
+    }
+
+    /// The headers that the sources have included so far.
+    pub fn headers(&self) -> Result<Vec<PathBuf>, Error> {
+        let list = if self.path(HEADERS).exists() { crate::read(&self.path(HEADERS))? } else { Vec::new() };
+        Ok(list.split(|&byte| byte == b'\n').map(|line| OsStr::from_bytes(line).into()).collect())
+    }
+
+    /// Has the rule for `target` written where [`Clang::rule`] finds it, if the options ask for one.
+    fn ask_for_rule(&self, command: &mut Command, options: &Options, target: Option<&Path>) {
+        let has = |name| options.for_dependencies.iter().any(|word| word == name);
+        command.args(&options.for_dependencies);
+        if !has("-MMD") && !options.for_clang.iter().any(|word| word == "-MM") {
+            command.args(LIST_SYSTEM_HEADERS);
+        }
+        if has("-MMD") || options.rule_file.is_some() {
+            command.arg("-MF").arg(self.path(RULE));
+        }
+        if let Some(target) = target
+            && has("-MMD")
+            && !has("-MT")
+            && !has("-MQ")
+        {
+            command.arg("-MQ").arg(target);
+        }
+    }
+
+    /// The rule for make that the last source gave.
+    pub fn rule(&self) -> Result<Option<Vec<u8>>, Error> {
+        self.path(RULE).exists().then(|| crate::read(&self.path(RULE))).transpose()
     }
 
     pub fn run(&self, command: &mut Command) -> Result<Output, Error> {
         command.output().map_err(|cause| Error::NoClang(self.program.clone(), cause))
     }
 
-    pub fn pass_through<'a>(&self, options: &Options, sources: impl Iterator<Item = &'a Path>) -> Result<(), Error> {
+    /// Returns what is meant for the file after `-o`. Without one, clang prints it.
+    pub fn pass_through(&self, options: &Options, sources: &[&Path]) -> Result<Vec<u8>, Error> {
         let mut command = self.portable(Flavour::Of(Variant::Wide), options);
-        command.args(&options.for_dependencies).arg("-xc").args(sources);
-        command.args(options.output.iter().flat_map(|path| ["-o".as_ref(), path.as_os_str()]));
-        let output = self.run(command.stdin(Stdio::inherit()).stdout(Stdio::inherit()).stderr(Stdio::inherit()))?;
-        output.status.success().then_some(()).ok_or(Error::Refused("clang failed".into()))
+        self.ask_for_rule(&mut command, options, options.output.as_deref());
+        command.arg("-xc").args(sources).stdin(Stdio::inherit()).stderr(Stdio::inherit());
+        if options.output.is_none() {
+            command.stdout(Stdio::inherit());
+        }
+        let output = self.run(&mut command)?;
+        output.status.success().then_some(output.stdout).ok_or(Error::Refused("clang failed".into()))
     }
 
     pub fn preprocess(&self, options: &Options, source: &Path) -> Result<String, Error> {
@@ -149,16 +192,9 @@ impl Clang {
         let mut command = self.portable(flavour, options);
         command.args(BITCODE.split_whitespace()).arg("-xc").arg(source).arg("-o").arg(bitcode.path());
         if flavour != Flavour::Of(Variant::Wide) {
-            command.arg("-w");
+            command.arg("-w").args(LIST_SYSTEM_HEADERS);
         } else {
-            let has = |name| options.for_dependencies.iter().any(|word| word == name);
-            command.args(&options.for_dependencies).stderr(Stdio::inherit());
-            if has("-MMD") && !has("-MF") {
-                command.arg("-MF").arg(object.with_extension("d"));
-            }
-            if has("-MMD") && !has("-MT") && !has("-MQ") {
-                command.arg("-MQ").arg(object);
-            }
+            self.ask_for_rule(command.stderr(Stdio::inherit()), options, Some(object));
         }
         let output = self.run(&mut command)?;
         if !output.status.success() {

@@ -28,6 +28,8 @@ pub struct Inputs {
     pub native: Vec<String>,
     /// The names of both kinds of library, in the order given.
     pub needed: Vec<String>,
+    /// The objects, archives and libraries that were read.
+    pub files: Vec<PathBuf>,
     lazy: Vec<Loaded>,
 }
 
@@ -65,6 +67,7 @@ impl Inputs {
 
     fn add(&mut self, path: &Path, whole: bool, options: &Options) -> Result<(), Error> {
         let bytes = read(path)?;
+        self.files.push(path.into());
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_shared_object = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) == Some(&[3, 0]);
         if bytes.starts_with(format::MAGIC) {
@@ -80,6 +83,7 @@ impl Inputs {
                 let inner = String::from_utf8_lossy(member.name());
                 let unit = if member.is_thin() {
                     let own = path.with_file_name(&*inner);
+                    self.files.push(own.clone());
                     parse_unit(&own, &read(&own)?)?
                 } else {
                     let data = member.data(bytes.as_slice()).map_err(|cause| Error::in_file(path, cause))?;

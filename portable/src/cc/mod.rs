@@ -23,24 +23,54 @@ pub struct Output {
     pub is_executable: bool,
 }
 
+/// What a command made, and from what. Nothing is written yet.
+pub struct Made {
+    pub outputs: Vec<Output>,
+    pub read: Vec<PathBuf>,
+}
+
 /// Does what a C compiler does with these words. clang's own messages go to standard error.
-pub fn run(words: &[OsString]) -> Result<Vec<Output>, Error> {
+pub fn run(words: &[OsString]) -> Result<Made, Error> {
     let options = Options::parse(words)?;
     let clang = Clang::new()?;
     let sources = options.inputs.iter().filter_map(|input| match input {
         Input::Source(path) => Some(path.as_path()),
         _ => None,
     });
+    let sources: Vec<&Path> = sources.collect();
+    let object = |source: &Path| {
+        options.output.clone().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
+    };
+    let plain = |path, bytes| Output { path, bytes, is_executable: false };
+    let rule_for = |target: &Path| -> Result<Option<Output>, Error> {
+        let path = options.rule_file.clone().unwrap_or_else(|| target.with_extension("d"));
+        Ok(clang.rule()?.map(|bytes| plain(path, bytes)))
+    };
+
+    let mut outputs = Vec::new();
+    let mut read: Vec<PathBuf> = sources.iter().map(PathBuf::from).collect();
     match options.mode {
-        Mode::Ask => clang.pass_through(&options, sources).map(|()| Vec::new()),
-        Mode::Compile => sources
-            .map(|source| {
-                let own = || Path::new(source.file_name().unwrap_or_default()).with_extension("o");
-                let path = options.output.clone().unwrap_or_else(own);
+        Mode::Ask => {
+            let answer = clang.pass_through(&options, &sources)?;
+            let writes_nothing = options.for_clang.iter().any(|word| word == "-fsyntax-only");
+            if let Some(source) = sources.last() {
+                outputs.extend(rule_for(&object(source))?);
+            }
+            if let Some(path) = &options.output
+                && !writes_nothing
+                && (outputs.is_empty() || !answer.is_empty())
+            {
+                outputs.push(plain(path.clone(), answer));
+            }
+        }
+        Mode::Compile => {
+            for source in sources {
+                let path = object(source);
                 let bytes = Unit::compile(&clang, &options, source, &path)?.to_bytes();
-                Ok(Output { path, bytes, is_executable: false })
-            })
-            .collect(),
+                outputs.extend(rule_for(&path)?);
+                outputs.push(plain(path, bytes));
+            }
+        }
         Mode::Library | Mode::Program => {
             let path = options.output.clone().unwrap_or_else(|| "a.out".into());
             let inputs = inputs::gather(&clang, &options, &path)?;
@@ -48,7 +78,14 @@ pub fn run(words: &[OsString]) -> Result<Vec<Output>, Error> {
             let is_executable = options.mode == Mode::Program;
             let bytes =
                 if is_executable { program::link(&clang, &options, &library, &inputs)? } else { library.to_bytes() };
-            Ok(vec![Output { path, bytes, is_executable }])
+            outputs.extend(rule_for(&path)?);
+            outputs.push(Output { path, bytes, is_executable });
+            read.extend(inputs.files.into_iter().chain(options.version_scripts.iter().cloned()));
         }
     }
+    read.extend(clang.headers()?);
+    for output in outputs.iter_mut().filter(|output| output.path == Path::new("-")) {
+        output.path = "/dev/stdout".into();
+    }
+    Ok(Made { outputs, read })
 }

@@ -64,10 +64,8 @@ fn what_dlsym_may_ask_for_stays() {
     assert_eq!([&row(&report, "lib/plugin.so")["needed"], &row(&report, "lib/libx.so")["needed"]], [false, true]);
     assert!(report["warnings"].to_string().contains("`liby.so:listed_else*` in the keep list matches no export"));
 
-    for options in ["--keep-exports", "--keep=libx.so*"] {
-        sandbox.image(options);
-        assert_eq!(words(&sandbox.exports_in_image("lib/libx.so")).len(), words(&all).len(), "{options}");
-    }
+    sandbox.image("--keep=libx.so*");
+    assert_eq!(words(&sandbox.exports_in_image("lib/libx.so")).len(), words(&all).len());
     sandbox.write("root/system/etc/public.libraries-vendor.txt", "# For apps\nlibx.so 64 nopreload\n");
     assert_eq!(row(&sandbox.image(""), "lib/libx.so")["output_exports"], words(&all).len());
 }

@@ -51,7 +51,7 @@ fn a_damaged_library_is_copied_and_reported_and_its_imports_stay() {
     let short = &sandbox.read("root/lib/libupper.so")[..2000];
     sandbox.write("root/lib/libshort.so", short);
     sandbox.write("root/lib/libscript.so", "INPUT(libupper.so)");
-    let outcome = sandbox.sotrim("image root -o out --stats=stats.json");
+    let outcome = sandbox.sotrim("image root -o out --stats=stats.json --drop-exports");
     assert!(outcome.stderr.contains("lib/libshort.so is copied unchanged: damaged or cut short"), "{outcome:?}");
     assert!(outcome.success().contains("lib/libshort.so  (nothing needs it; damaged"));
     assert!(sandbox.read("out/lib/libshort.so") == short);

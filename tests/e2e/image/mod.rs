@@ -1,5 +1,6 @@
 //! `sotrim image`, on small roots. They have no libc, so their programs run with the machine's own.
 
+mod defaults;
 mod exports;
 mod files;
 mod plan;
@@ -43,9 +44,15 @@ impl Sandbox {
         self.link_program(&format!("root/{path}"), false, &words(&flags));
     }
 
-    /// Makes `out` from `root`, and returns the report.
+    /// As [`Sandbox::open_image`], with `--drop-exports`.
     #[track_caller]
     fn image(&self, options: &str) -> Value {
+        self.open_image(&format!("--drop-exports {options}"))
+    }
+
+    /// Makes `out` from `root`, and returns the report.
+    #[track_caller]
+    fn open_image(&self, options: &str) -> Value {
         self.tool("rm -rf out");
         self.sotrim(&format!("image root -o out --stats=stats.json {options}")).success();
         serde_json::from_slice(&self.read("stats.json")).unwrap()

@@ -17,7 +17,7 @@ fn ninja_makes_the_same_image() {
     let options = ["--loader=glibc-2.36", "--keep-from=keep"];
     sandbox.image(&options.join(" "));
 
-    let plan = ["image", "root", "-o", "the $farm's", "--ninja=plan/build.ninja"];
+    let plan = ["image", "root", "-o", "the $farm's", "--ninja=plan/build.ninja", "--drop-exports"];
     execute(sandbox.command(SOTRIM).args(plan).args(options)).success();
     assert!(!sandbox.path("the $farm's").exists());
     // The launcher stands for a farm. It marks what it makes, which shows that the image has the steps' results.
@@ -39,4 +39,18 @@ fn ninja_makes_the_same_image() {
     fs::remove_dir_all(sandbox.path("the $farm's")).unwrap();
     assert!(!ninja("").contains("] shrink "));
     assert_eq!(sandbox.run("the $farm's/bin/late", "the $farm's/lib").success(), "1");
+}
+
+#[test]
+fn a_plan_keeps_every_export_by_default_and_can_drop_them_all() {
+    let sandbox = native();
+    sandbox.root_library("lib/libx.so", &functions("x_spare"), "");
+    sandbox.root_program("bin/app", "", "0", "-Wl,--no-as-needed root/lib/libx.so");
+    for (option, exports) in [("", "x_spare"), ("--drop-exports", "")] {
+        sandbox.tool("rm -rf out plan");
+        sandbox.sotrim(&format!("image root -o out --ninja=plan/build.ninja {option}")).success();
+        sandbox.tool("ninja -C plan");
+        assert_eq!(sandbox.exports_in_image("lib/libx.so"), exports);
+        sandbox.assert_image_prints("bin/app", "0");
+    }
 }

@@ -63,7 +63,7 @@ fn a_library_for_any_machine_is_read() {
 fn shared_code_is_charged_to_its_users() {
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        build(&sandbox, Linker::Sotrim, "lib.so", "", "-Wl,--report=%,--speed-bias=0,--disable-pass=inline");
+        build(&sandbox, Linker::Sotrim, "lib.so", "", "-Wl,--report=%.json,--speed-bias=0,--disable-pass=inline");
         assert!(sandbox.tool("llvm-nm-22 lib.so").contains("sotrim.outlined"), "nothing is shared");
         for file in ["lib.so", "lib.so.json"] {
             let report = whole_report(&sandbox, file, "lib.so");
