@@ -1,6 +1,7 @@
 //! Reads an APK, and writes it again with the libraries of one ABI. Nothing is unpacked under an entry's own path.
 
 mod abi;
+mod kind;
 mod read;
 mod write;
 
@@ -19,6 +20,10 @@ pub const MOST_BYTES: u64 = 4 << 30;
 pub enum Error {
     #[error("not an APK, or a damaged one: {0}")]
     Archive(#[from] zip::result::ZipError),
+    #[error("not an APK but {0}")]
+    OtherKind(&'static str),
+    #[error("not an APK: it has no AndroidManifest.xml, no bitcode, and no library in lib/ABI")]
+    NoManifest,
     #[error("two of its entries have one name")]
     Duplicate,
     #[error("the entry {0:?} would lie outside the archive")]

@@ -5,13 +5,22 @@ use std::io::{self, Cursor, Read};
 
 use zip::ZipArchive;
 
+use crate::kind::{self, BINARY_XML, MANIFEST};
 use crate::{Abi, Apk, Error, File, MOST_BYTES, MOST_ENTRY_BYTES};
 
 impl<'a> Apk<'a> {
     /// An entry that starts with `magic` is bitcode, wherever it is.
     pub fn read(bytes: &'a [u8], abi: Abi, magic: &[u8]) -> Result<Apk<'a>, Error> {
-        let archive = ZipArchive::new(Cursor::new(bytes))?;
+        let mut archive = ZipArchive::new(Cursor::new(bytes))?;
         let names = checked_names(&archive)?;
+        let mut start = [0; BINARY_XML.len()];
+        let has_binary_manifest = archive
+            .by_name(MANIFEST)
+            .is_ok_and(|mut entry| entry.read_exact(&mut start).is_ok() && start == BINARY_XML);
+        if let Some(kind) = kind::other_kind(&names, has_binary_manifest) {
+            return Err(Error::OtherKind(kind));
+        }
+        let has_manifest = names.iter().any(|name| name == MANIFEST);
         let mut apk = Apk {
             archive,
             abi,
@@ -38,6 +47,9 @@ impl<'a> Apk<'a> {
                 Some(name) => apk.libraries.push(File { name, bytes }),
                 None => apk.kept.push(index),
             }
+        }
+        if !has_manifest && apk.bitcode.is_empty() && apk.libraries.is_empty() && apk.foreign.is_empty() {
+            return Err(Error::NoManifest);
         }
         Ok(apk)
     }

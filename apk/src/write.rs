@@ -10,7 +10,17 @@ use crate::{Apk, Error, File};
 
 /// Android maps stored entries in place: libraries by the page, and resources by the word.
 const LIBRARY_ALIGNMENT: u16 = 16 << 10;
+const SMALL_PAGE: u16 = 4 << 10;
 const STORED_ALIGNMENT: u16 = 4;
+
+/// An app may load a library from any entry, and map any entry that its build put at the start of a page.
+fn alignment(name: &[u8], old_start: u64) -> u16 {
+    if name.ends_with(b".so") {
+        return LIBRARY_ALIGNMENT;
+    }
+    let mut pages = [LIBRARY_ALIGNMENT, SMALL_PAGE].into_iter();
+    pages.find(|&page| old_start.is_multiple_of(page.into())).unwrap_or(STORED_ALIGNMENT)
+}
 
 impl Apk<'_> {
     /// The archive, with these as its only libraries and with no bitcode.
@@ -19,7 +29,8 @@ impl Apk<'_> {
         for &index in &self.kept {
             let mut entry = self.archive.by_index_raw(index)?;
             if entry.compression() == CompressionMethod::Stored {
-                writer.start_file(entry.name()?, entry.options().with_android_alignment(STORED_ALIGNMENT))?;
+                let alignment = alignment(entry.name_raw(), entry.data_start().expect("the entry is open"));
+                writer.start_file(entry.name()?, entry.options().with_android_alignment(alignment))?;
                 io::copy(&mut entry, &mut writer).map_err(ZipError::from)?;
             } else {
                 writer.raw_copy_file(entry)?;

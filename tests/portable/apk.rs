@@ -7,7 +7,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::workshop;
-use crate::support::{Outcome, Sandbox};
+use crate::support::{Outcome, SOTRIM, Sandbox, words};
 
 /// Names that end in `.arsc` are stored.
 fn archive(entries: &[(&str, &[u8])]) -> Vec<u8> {
@@ -119,5 +119,47 @@ fn bad_archives_are_refused() {
             "{outcome:?}"
         );
         assert!(!sandbox.path("device.apk").exists());
+    }
+}
+
+#[test]
+fn archives_of_other_kinds_are_refused() {
+    let sandbox = workshop();
+    for (names, kind) in [
+        ("AndroidManifest.xml jni/x86_64/libx.so", "(AAR)"),
+        ("AndroidManifest.xml classes.jar", "(AAR)"),
+        ("base/lib/x86_64/libx.so", "(AAB)"),
+        ("BundleConfig.pb base/manifest/AndroidManifest.xml", "(AAB)"),
+        ("toc.pb splits/base-master.apk", "a set of APKs"),
+        ("AndroidManifest.xml apex_payload.img", "an APEX"),
+        ("com/Main.class lib/x86_64/libx.so", "a JAR"),
+        ("notes.txt", "it has no AndroidManifest.xml"),
+    ] {
+        let entries: Vec<_> = words(names).into_iter().map(|name| (name, &b"<text/>"[..])).collect();
+        sandbox.write("app.apk", archive(&entries));
+        sandbox.assert_refuses(SOTRIM, "apk app.apk --abi x86_64 --api 24 -o device.apk", 1, kind);
+    }
+    // A real APK may carry such entries.
+    fit(&sandbox, &archive(&[("AndroidManifest.xml", b"\x03\0\x08\0"), ("jni/x86_64/libx.so", b""), ("R.txt", b"")]))
+        .success();
+}
+
+#[test]
+fn stored_entries_that_an_app_may_map_stay_on_their_pages() {
+    let sandbox = workshop();
+    let entries =
+        [("AndroidManifest.xml", 4, 4), ("assets/libp.so", 4096, 16384), ("assets/a", 4096, 4096), ("b", 16384, 16384)];
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, alignment, _) in entries {
+        let options = SimpleFileOptions::default().compression_method(Stored).with_android_alignment(alignment);
+        writer.start_file(name, options).unwrap();
+        writer.write_all(name.as_bytes()).unwrap();
+    }
+    fit(&sandbox, &writer.finish().unwrap().into_inner()).success();
+    let mut device = ZipArchive::new(Cursor::new(sandbox.read("device.apk"))).unwrap();
+    for (name, _, alignment) in entries {
+        let mut entry = device.by_name(name).unwrap();
+        assert_eq!(entry.data_start().unwrap() % alignment, 0, "{name}");
+        assert_eq!(std::io::read_to_string(&mut entry).unwrap(), name);
     }
 }
