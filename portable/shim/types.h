@@ -189,6 +189,13 @@ public:
     return printable("the " + Kind + "at " + place(Record->getFilename(), Record->getLine()));
   }
 
+  static bool isPortableArgument(const DIType *T) {
+    auto *Derived = dyn_cast_or_null<DIDerivedType>(T);
+    if (!Derived || T->getTag() == dwarf::DW_TAG_pointer_type)
+      return false;
+    return hasTag(T, "sotrim.argument") || isPortableArgument(Derived->getBaseType());
+  }
+
   void reach(const DIType *T, Use How, Reach &Out) const {
     if (!T)
       return;
@@ -208,8 +215,10 @@ public:
         Out.Flaws.insert("an atomic or realigned struct");
       reach(Derived->getBaseType(), T->getTag() == dwarf::DW_TAG_pointer_type ? Use::Pointee : How, Out);
     } else if (auto *Signature = dyn_cast<DISubroutineType>(T)) {
-      for (const DIType *Part : Signature->getTypeArray())
-        reach(Part, Use::Value, Out);
+      // The result comes first.
+      for (unsigned I = 0; I < Signature->getTypeArray().size(); ++I)
+        if (const DIType *Part = Signature->getTypeArray()[I]; I == 0 || !isPortableArgument(Part))
+          reach(Part, Use::Value, Out);
     } else if (T->isVector()) {
       Out.Flaws.insert("a vector type");
     } else if (T->getTag() == dwarf::DW_TAG_array_type) {

@@ -1,4 +1,4 @@
-//! What a compiler's own libraries and start files would add to a link, as LLVM's text.
+//! What a compiler's own libraries and start files would add to a link, and adapters for bionic, as LLVM's text.
 
 use crate::Machine;
 use crate::lower::Device;
@@ -34,6 +34,11 @@ pub fn source(device: &Device, registers_handlers: bool) -> String {
             parts.push(instance(DIVISION, 32).replace("%is_narrow,", "false,"));
             parts.extend([instance(DIVISION, 64), include_str!("../runtime/arm.ll").into()]);
         }
+    }
+    match (device.target.android, device.target.is_wide()) {
+        (Some(_), true) => parts.push(include_str!("../runtime/bionic64.ll").into()),
+        (Some(_), false) => parts.push(include_str!("../runtime/bionic32.ll").into()),
+        (None, _) => {}
     }
     if registers_handlers {
         parts.push(include_str!("../runtime/start.ll").into());

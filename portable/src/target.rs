@@ -117,21 +117,25 @@ impl Target {
     /// Pairs of a portable function's name, and of the name under which this target's libc has it.
     pub(crate) fn libc_names(self) -> Vec<(String, String)> {
         // The portable off_t, ino_t and their kin are 64 bits wide. Each of these has a twin that ends in 64.
-        const LARGE: &str = "alphasort creat fgetpos fseeko fsetpos fstat fstatat fstatvfs ftello ftruncate lockf \
-            lseek lstat mmap nftw posix_fadvise posix_fallocate pread pwrite readdir scandir stat statvfs truncate \
+        const LARGE: &str = "alphasort creat fgetpos fseeko fsetpos fstat fstatat ftello ftruncate lockf \
+            lseek lstat mmap nftw posix_fadvise posix_fallocate pread pwrite readdir scandir stat truncate \
             readdir_r=readdir64_r";
         // bionic's own always open a file for any size.
-        const GLIBC_LARGE: &str = "fcntl fopen freopen glob globfree mkostemp mkstemp open openat tmpfile";
+        const GLIBC_LARGE: &str =
+            "fcntl fopen freopen fstatvfs glob globfree mkostemp mkstemp open openat statvfs tmpfile";
         const GLIBC: &str = "basename=__xpg_basename sigpause=__xpg_sigpause sigsetjmp=__sigsetjmp strerror_r=__xpg_strerror_r \
             __gnu_strerror_r=strerror_r vfscanf=__isoc99_vfscanf vsscanf=__isoc99_vsscanf \
             vfwscanf=__isoc99_vfwscanf vswscanf=__isoc99_vswscanf";
         const BIONIC: &str = "__errno_location=__errno _pthread_cleanup_push=__pthread_cleanup_push \
             _pthread_cleanup_pop=__pthread_cleanup_pop";
+        // These are in `runtime/`.
+        const BIONIC_32: &str = "statvfs=__sotrim_statvfs fstatvfs=__sotrim_fstatvfs";
+        const BIONIC_64: &str = "getnameinfo=__sotrim_getnameinfo";
         let lists: &[&str] = match (self.android, self.is_wide()) {
             (None, true) => &[GLIBC],
             (None, false) => &[GLIBC, LARGE, GLIBC_LARGE],
-            (Some(_), true) => &[BIONIC],
-            (Some(_), false) => &[BIONIC, LARGE],
+            (Some(_), true) => &[BIONIC, BIONIC_64],
+            (Some(_), false) => &[BIONIC, BIONIC_32, LARGE],
         };
         let pair = |entry: &str| match entry.split_once('=') {
             Some((portable, native)) => (portable.into(), native.into()),

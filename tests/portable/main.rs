@@ -2,7 +2,9 @@
 
 mod abi;
 mod apk;
+mod bionic;
 mod cc;
+mod headers;
 mod install;
 mod libc;
 mod signatures;

@@ -12,7 +12,7 @@
 #define POLLWRNORM 0x100
 #define POLLWRBAND 0x200
 
-typedef unsigned long nfds_t;
+typedef unsigned long nfds_t __OWN;
 struct pollfd { int fd; short events, revents; };
 
 int poll(struct pollfd *, nfds_t, int);

@@ -21,7 +21,7 @@
 #define REG_ESPACE 12
 #define REG_BADRPT 13
 
-typedef int regoff_t;
+typedef int regoff_t __OWN;
 typedef struct __OWN { size_t __native[8], re_nsub; int __flags; } regex_t;
 typedef struct __OWN { regoff_t rm_so, rm_eo; } regmatch_t;
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <ftw.h>
+#include <spawn.h>
 #include <sys/statvfs.h>
 
 /* The kernel's stat64, which glibc and bionic both pass on. */
@@ -36,7 +37,7 @@ int WRAP(lstat)(const char *path, struct stat *out) { STAT(lstat, path, native) 
 int WRAP(fstat)(int file, struct stat *out) { STAT(fstat, file, native) }
 int WRAP(fstatat)(int folder, const char *path, struct stat *out, int flags) { STAT(fstatat, folder, path, native, flags) }
 
-/* glibc has an unused word before the flags on 32-bit targets. */
+/* glibc has an unused word before the flags on 32-bit targets. The installer adapts bionic's. */
 static int finish_statvfs(int outcome, struct statvfs *out) {
   if (outcome == 0 && !IS_WIDE && !android)
     out->f_flag = out->f_namemax, out->f_namemax = out->__room[0];
@@ -68,6 +69,12 @@ int WRAP(open)(const char *path, int flags, ...) {
 int WRAP(openat)(int folder, const char *path, int flags, ...) {
   LAST_ARGUMENT(mode_t, mode, flags, flags & O_CREAT)
   return __native_openat(folder, path, open_flags(flags), mode);
+}
+
+NATIVE(posix_spawn_file_actions_addopen);
+
+int WRAP(posix_spawn_file_actions_addopen)(posix_spawn_file_actions_t *actions, int file, const char *path, int flags, mode_t mode) {
+  return __native_posix_spawn_file_actions_addopen(actions, file, path, open_flags(flags), mode);
 }
 
 /* The commands for a flock64, which i386 lays out without padding. */

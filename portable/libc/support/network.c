@@ -31,9 +31,13 @@ int WRAP(getaddrinfo)(const char *host, const char *service, const struct addrin
                       MOVE_FLAG(flags, AI_V4MAPPED, 0x800);
   }
   int error = __native_getaddrinfo(host, service, hints ? &native : NULL, out);
-  if (!error)
-    swap_name_and_address(*out);
-  return address_error(error);
+  if (error)
+    return address_error(error);
+  swap_name_and_address(*out);
+  /* bionic repeats the flags that it was given, by its own numbers. */
+  for (struct addrinfo *entry = *out; entry; entry = entry->ai_next)
+    entry->ai_flags = hints ? hints->ai_flags : 0;
+  return 0;
 }
 
 void WRAP(freeaddrinfo)(struct addrinfo *list) {

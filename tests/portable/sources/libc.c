@@ -15,6 +15,7 @@
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -63,6 +64,12 @@ static void files(void) {
     int outcome;
     wait(&outcome);
     printf("child %d\n", WEXITSTATUS(outcome));
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions), posix_spawn_file_actions_addopen(&actions, 0, "link", O_NOFOLLOW, 0);
+    pid_t child;
+    int failed = posix_spawn(&child, "/bin/true", &actions, 0, (char *[]){"true", 0}, (char *[]){0});
+    printf("not followed in a child %d\n", failed || (waitpid(child, &outcome, 0), outcome));
 
     struct dirent **entries;
     for (int index = 0, count = scandir(".", &entries, 0, alphasort); index < count; index++)

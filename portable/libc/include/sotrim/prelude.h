@@ -48,6 +48,8 @@
 /* A type that native code knows with another layout, and one that has the native contents with room to spare. */
 #define __OWN __attribute__((__btf_decl_tag__("sotrim.own")))
 #define __ROOMY __attribute__((__btf_decl_tag__("sotrim.roomy")))
+/* With __OWN: every target passes it alike as an argument. */
+#define __AS_ARGUMENT __attribute__((__btf_decl_tag__("sotrim.argument")))
 
 #ifdef __LP64__
 typedef struct __ROOMY __va_list { void *__words[4]; } __sotrim_va_list[1];

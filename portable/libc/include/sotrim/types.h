@@ -8,20 +8,25 @@
 
 typedef __PTRDIFF_TYPE__ ssize_t;
 typedef int pid_t, key_t, clockid_t;
-typedef unsigned uid_t, gid_t, id_t, mode_t, useconds_t, socklen_t, wint_t;
-typedef long time_t, clock_t, suseconds_t, blksize_t;
-typedef unsigned long nlink_t, pthread_t;
-typedef uint64_t dev_t;
+typedef unsigned uid_t, gid_t, id_t, useconds_t, socklen_t, wint_t;
+typedef long time_t, clock_t, suseconds_t;
+typedef unsigned long pthread_t;
 typedef int64_t off64_t;
 
-/* Native 32-bit code has these widths only with _FILE_OFFSET_BITS=64. */
+/* These are narrower on some target: most on 32-bit Android, whatever _FILE_OFFSET_BITS is. */
+typedef unsigned mode_t __OWN __AS_ARGUMENT;
+typedef long blksize_t __OWN;
+typedef unsigned long nlink_t __OWN;
+typedef int64_t blkcnt_t __OWN;
+typedef uint64_t dev_t __OWN, ino_t __OWN, fsblkcnt_t __OWN, fsfilcnt_t __OWN;
+
+/* Native 32-bit code has this width only with _FILE_OFFSET_BITS=64. */
 #if defined __LP64__ || _FILE_OFFSET_BITS == 64
 #define __LARGE
 #else
 #define __LARGE __OWN
 #endif
-typedef int64_t off_t __LARGE, blkcnt_t __LARGE;
-typedef uint64_t ino_t __LARGE, fsblkcnt_t __LARGE, fsfilcnt_t __LARGE;
+typedef int64_t off_t __LARGE;
 
 typedef struct _IO_FILE FILE;
 typedef struct __locale *locale_t;

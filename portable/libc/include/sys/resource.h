@@ -18,7 +18,12 @@
 #define RLIM_SAVED_MAX RLIM_INFINITY
 #define RLIM_SAVED_CUR RLIM_INFINITY
 
+/* With _FILE_OFFSET_BITS=64, glibc's has 64 bits on every target. */
+#if !defined __LP64__ && _FILE_OFFSET_BITS == 64
+typedef unsigned long rlim_t __OWN;
+#else
 typedef unsigned long rlim_t;
+#endif
 struct rlimit { rlim_t rlim_cur, rlim_max; };
 struct rusage {
   struct timeval ru_utime, ru_stime;
