@@ -10,6 +10,7 @@ use crate::keep::KeepList;
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub inputs: Vec<sotrim_lift::Input>,
+    pub response_files: Vec<PathBuf>,
     pub output: PathBuf,
     pub lift: sotrim_lift::Options,
     pub passes: sotrim_passes::Options,
@@ -28,6 +29,11 @@ pub struct Config {
     pub debug: crate::debug::Options,
     /// Whether the command line says if the stack is executable, which overrules the inputs.
     pub stack_stated: bool,
+    pub no_stack_warning: bool,
+    /// From `--symbol-ordering-file`.
+    pub symbol_order: Vec<String>,
+    /// The files of names that were read along with the options.
+    pub lists: Vec<PathBuf>,
     pub fatal_warnings: bool,
     pub no_warnings: bool,
     /// Once it is set, the link stops after the stage or pass that it is in.

@@ -15,15 +15,51 @@ pub struct KeepList {
     pub files: Vec<PathBuf>,
 }
 
+/// A [`KeepList`] whose files have been read.
+pub struct Patterns<'a> {
+    given: &'a [Pattern],
+    files: Vec<(&'a Path, Vec<Pattern>)>,
+}
+
 impl KeepList {
-    /// The patterns of the command line and of the files.
-    pub fn load(&self) -> Result<Vec<Pattern>, Error> {
-        let mut patterns = self.patterns.clone();
-        for path in &self.files {
-            patterns.extend(read_patterns(path)?);
-        }
-        Ok(patterns)
+    pub fn load(&self) -> Result<Patterns<'_>, Error> {
+        let files = self.files.iter().map(|path| Ok((path.as_path(), read_patterns(path)?)));
+        Ok(Patterns { given: &self.patterns, files: files.collect::<Result<_, Error>>()? })
     }
+}
+
+impl Patterns<'_> {
+    /// Refuses a file that names none of the program's functions. A `--keep-function` that names none only gets a
+    /// warning, since it may be the setting of a whole build, and meant for another library.
+    pub fn check(&self, program: &Program) -> Result<Vec<String>, Error> {
+        const ADVICE: &str =
+            "names are mangled, and link-time optimisation or --gc-sections may have removed a function";
+        for (path, patterns) in &self.files {
+            if !names_code(patterns, program) {
+                return Err(Error::malformed(path, format!("the keep list matches no function; {ADVICE}")));
+            }
+        }
+        if self.given.is_empty() || names_code(self.given, program) {
+            return Ok(Vec::new());
+        }
+        Ok(vec![format!("--keep-function matches no function; {ADVICE}")])
+    }
+
+    pub fn select(&self, program: &Program) -> Vec<FunctionId> {
+        let listed = self.files.iter().flat_map(|(_, patterns)| patterns);
+        select(&self.given.iter().chain(listed).cloned().collect::<Vec<_>>(), program)
+    }
+}
+
+/// Code that was not lifted counts too, since it stays as it is.
+fn names_code(patterns: &[Pattern], program: &Program) -> bool {
+    let globs: GlobSet = patterns.iter().cloned().collect();
+    let opaque = program.data_order.iter().filter_map(|&id| program.data[id].opaque.as_ref());
+    let labels = opaque.flat_map(|code| &code.labels).map(|label| &label.name);
+    let symbols = program.symbols.values().iter().filter(|symbol| symbol.definition.is_some());
+    let functions = program.function_order.iter().map(|&id| &program.functions[id].name);
+    let mut names = functions.chain(labels).chain(symbols.map(|symbol| &symbol.name));
+    names.any(|name| globs.is_match(&String::from_utf8_lossy(name)))
 }
 
 pub fn read_patterns(path: &Path) -> Result<Vec<Pattern>, Error> {
@@ -35,7 +71,7 @@ pub fn read_patterns(path: &Path) -> Result<Vec<Pattern>, Error> {
 }
 
 /// The functions that a pattern names, by their own name or by an alias.
-pub fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
+fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
     if patterns.is_empty() {
         return Vec::new();
     }

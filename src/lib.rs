@@ -18,6 +18,7 @@ mod install;
 mod keep;
 mod lto;
 mod meter;
+mod order;
 mod outputs;
 mod overwrite;
 mod package_note;

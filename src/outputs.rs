@@ -21,7 +21,10 @@ pub fn spare_inputs(config: &Config) -> Result<(), Error> {
         Source::Path(path) => Some(path),
         Source::Library(_) => None,
     });
-    overwrite::refuse(paths(config)?, named.chain(&config.profiles).chain(&config.keep.files))
+    overwrite::refuse(
+        paths(config)?,
+        named.chain(&config.profiles).chain(&config.keep.files).chain(&config.response_files),
+    )
 }
 
 pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Compacted) -> Result<Report, Error> {

@@ -1,17 +1,18 @@
 //! One link, from inputs to the written file.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
-use sotrim_lift::Linked;
+use sotrim_lift::{Flavour, Linked};
 
 use crate::config::Config;
 use crate::error::Cause;
 use crate::meter::Meter;
-use crate::{Error, OpaqueUnit, Report, debug, keep, lto, outputs, profiles, search, side_files};
+use crate::{Error, OpaqueUnit, Report, debug, lto, order, outputs, profiles, search, side_files};
 
 const LINK: &str = "link";
 const LIFT: &str = "lift";
@@ -55,10 +56,12 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     let profile = profiles::read(&config.profiles)?;
     progress("reading and compiling the inputs");
     let mut linked = lto::read_inputs(config)?;
+    linked.files.extend_from_slice(&config.lists);
+    let config = &*with_stack(config, &mut linked)?;
     let mut report = Report {
         target: linked.program.arch.name().into(),
         input_bytes: linked.input_bytes,
-        warnings: warnings(config, &mut linked)?,
+        warnings: judged(config, std::mem::take(&mut linked.warnings))?,
         ..Report::default()
     };
     let mut program = linked.program;
@@ -69,10 +72,13 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
 
     progress("lifting the code");
     lift(config, &mut program, &mut report);
+    order::apply(&config.symbol_order, &mut program);
     inspect(config, LIFT, &program)?;
     let mut recorder = debug::recorder(config, linked.debug_info, &program);
 
-    let mut options = sotrim_passes::Options { keep: keep::select(&keep_patterns, &program), ..config.passes.clone() };
+    report.warnings.extend(judged(config, keep_patterns.check(&program)?)?);
+    linked.files.extend_from_slice(&config.keep.files);
+    let mut options = sotrim_passes::Options { keep: keep_patterns.select(&program), ..config.passes.clone() };
     if config.instrument {
         profiles::instrument(&mut program, &options.keep)?;
     }
@@ -109,12 +115,21 @@ pub fn compact(config: &Config, progress: Progress<'_>) -> Result<Compacted, Err
     Ok(Compacted { image, report, has_bitcode: linked.has_bitcode, files: linked.files, model })
 }
 
-fn warnings(config: &Config, linked: &mut Linked) -> Result<Vec<String>, Error> {
-    if let Some(input) = linked.executable_stack.as_ref().filter(|_| !config.stack_stated) {
+/// An input may ask for an executable stack, as gcc's nested functions do. GNU ld obeys, and lld wants to be told.
+fn with_stack<'a>(config: &'a Config, linked: &mut Linked) -> Result<Cow<'a, Config>, Error> {
+    let (Some(input), false) = (&linked.executable_stack, config.stack_stated) else {
+        return Ok(Cow::Borrowed(config));
+    };
+    if config.lift.flavour == Flavour::Lld {
         let cause = "asks for an executable stack; pass -z execstack or -z noexecstack";
         return Err(Error::malformed(input.as_ref(), cause));
     }
-    judged(config, std::mem::take(&mut linked.warnings))
+    if !config.no_stack_warning {
+        linked.warnings.push(format!("{input}: asks for an executable stack, and gets one"));
+    }
+    let mut config = config.clone();
+    config.emit.executable_stack = true;
+    Ok(Cow::Owned(config))
 }
 
 /// What `--no-warnings` and `--fatal-warnings` make of warnings.

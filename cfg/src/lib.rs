@@ -14,6 +14,7 @@ pub mod intent;
 mod lineage;
 mod lists;
 mod liveness;
+mod order;
 mod program;
 mod reference;
 mod references;
@@ -37,6 +38,7 @@ pub use ids::{
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
 pub use lists::Lists;
 pub use liveness::{Liveness, Outside};
+pub use order::Ranks;
 pub use program::{Input, OriginRange, Program, Protections};
 pub use reference::{Marker, Ref, Target};
 pub use summary::{Summaries, Summary};

@@ -4,8 +4,8 @@ use sotrim_isa::{Arch, Convention};
 
 use crate::{
     Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
-    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Row, RowId, SectionId, Symbol, SymbolId, TableId,
-    Unwind,
+    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Row, RowId, SectionId, Symbol,
+    SymbolId, TableId, Unwind,
 };
 
 /// An entity is never deleted from its vector. It is part of the output while an order lists it; a table is, while
@@ -20,6 +20,8 @@ pub struct Program {
     pub function_order: Vec<FunctionId>,
     /// The order of the input. It binds the layout only where a [`Placement`](crate::Placement) says so.
     pub data_order: Vec<DataId>,
+    /// The symbols whose functions and data the user wants first, in that order.
+    pub symbol_order: Vec<SymbolId>,
     pub sections: IdVec<SectionId, NamedSection>,
     pub symbols: IdVec<SymbolId, Symbol>,
     pub rows: Interner<RowId, Row>,
@@ -71,6 +73,7 @@ impl Program {
             data: IdVec::default(),
             function_order: Vec::new(),
             data_order: Vec::new(),
+            symbol_order: Vec::new(),
             sections: IdVec::default(),
             symbols: IdVec::default(),
             rows: Interner::default(),
@@ -86,6 +89,12 @@ impl Program {
     #[inline]
     pub fn convention(&self) -> &'static Convention {
         self.arch.convention()
+    }
+
+    /// Whether the loader maps it. If not, it is there for tools that read the file.
+    pub fn is_loaded(&self, data: &Data) -> bool {
+        const SHF_ALLOC: u64 = 2;
+        !matches!(data.placement, Placement::Named(section) if self.sections[section].flags & SHF_ALLOC == 0)
     }
 
     /// The blocks of the output, in layout order.

@@ -1,5 +1,6 @@
 //! Names, and the interface that the library shows to the loader.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::Ref;
@@ -103,7 +104,7 @@ pub enum Version {
     None,
     /// The version that new links get (`@@`). It is one of [`Interface::versions`].
     Default(Name),
-    /// A version that only old links reach (`@`).
+    /// A version that only old links reach (`@`). The base version has an empty name.
     Old(Name),
     /// An import's version, in the library with this soname.
     Needed {
@@ -130,4 +131,6 @@ pub struct Interface {
     pub glibc: Option<Name>,
     /// What the inputs add to the machine's `e_flags`.
     pub header_flags: u32,
+    /// The GNU properties by type, less the bits that [`Protections`](crate::Protections) stand for.
+    pub properties: BTreeMap<u32, Vec<u8>>,
 }

@@ -286,7 +286,8 @@ impl<'p> Listed<'p> {
         }
         match &symbol.version {
             Version::Default(name) | Version::Old(name) if symbol.scope.is_exported() => {
-                require!(self.versions.contains(name), "its version {name} is not defined");
+                // The empty name is that of the base version.
+                require!(name.is_empty() || self.versions.contains(name), "its version {name} is not defined");
             }
             Version::Needed { library, .. } => {
                 require!(symbol.scope == Scope::Imported, "it needs a version, but is not imported");

@@ -31,8 +31,8 @@ pub use debug::{Debug, DebugSection};
 pub use error::Error;
 pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Span, Stub, Thunk};
 pub use options::{
-    BuildId, CodeSegment, Frames, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable,
-    UnwindPrecision,
+    BuildId, CodeSegment, Frames, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking, SearchPath,
+    SymbolTable, UnwindPrecision,
 };
 pub use rigid::{KeptRelocation, Rigid, RigidCode, TagValue};
 pub use segments::Segment;

@@ -8,7 +8,7 @@ use sotrim_cfg::{
 use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::describe::Holder;
-use crate::elf::{SHF_ALLOC, SHF_WRITE};
+use crate::elf::SHF_WRITE;
 use crate::{Error, LoaderFlags, Options, Rigid};
 
 /// What a slot holds. `via` is [`Via::Call`] for a slot that only a PLT entry reads.
@@ -213,7 +213,7 @@ impl<'a> Linkage<'a> {
         let data = &program.data[id];
         for fixup in &data.fixups {
             let holder = Holder::Data(id, fixup.offset);
-            if !is_loaded(program, data) {
+            if !program.is_loaded(data) {
                 self.note(holder, &fixup.to)?;
             } else if !holds_pointer(program, data, fixup) {
                 self.note_static(holder, fixup.fixup, &fixup.to, is_branch(program, data, fixup))?;
@@ -362,7 +362,7 @@ pub fn holds_pointer(program: &Program, data: &Data, fixup: &DataFixup) -> bool 
         && matches!(to.via, Via::Direct | Via::Call)
         && to.target != Target::Absolute
         && to.anchor.is_none()
-        && is_loaded(program, data)
+        && program.is_loaded(data)
 }
 
 pub fn is_branch(program: &Program, data: &Data, fixup: &DataFixup) -> bool {
@@ -372,10 +372,6 @@ pub fn is_branch(program: &Program, data: &Data, fixup: &DataFixup) -> bool {
             .contents
             .bytes()
             .is_some_and(|code| program.arch.stubs().is_branch(fixup.fixup, code, fixup.offset as usize))
-}
-
-fn is_loaded(program: &Program, data: &Data) -> bool {
-    !matches!(data.placement, Placement::Named(section) if program.sections[section].flags & SHF_ALLOC == 0)
 }
 
 fn is_writable(program: &Program, data: &Data) -> bool {

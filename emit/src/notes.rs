@@ -1,4 +1,4 @@
-//! The two notes that the writer makes: the protections, and the build id.
+//! The two notes that the writer makes: the GNU properties, and the build id.
 
 use rayon::prelude::*;
 use sha1::{Digest, Sha1};
@@ -29,14 +29,19 @@ pub fn properties(program: &Program, class: Class) -> Vec<u8> {
         (Protections::SHADOW_STACK, features.shadow_stack),
     ];
     let bits: u32 = bits.iter().filter(|pair| program.protections.contains(pair.0)).map(|pair| pair.1).sum();
-    if bits == 0 {
-        return Vec::new();
+    let mut properties = program.interface.properties.clone();
+    if bits != 0 {
+        let value = properties.entry(features.property).or_insert_with(|| vec![0; 4]);
+        value.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, more)| *byte |= more);
     }
-    let mut property = Vec::new();
-    property.put_u32(features.property);
-    property.put_u32(4);
-    property.put(class.word, bits.into());
-    note(PROPERTIES, &property)
+    let mut contents = Vec::new();
+    for (kind, value) in properties {
+        contents.put_u32(kind);
+        contents.put_u32(value.len() as u32);
+        contents.extend(value);
+        contents.resize(contents.len().next_multiple_of(class.word as usize), 0);
+    }
+    if contents.is_empty() { Vec::new() } else { note(PROPERTIES, &contents) }
 }
 
 /// A hash is left as zeros.

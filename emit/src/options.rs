@@ -1,12 +1,20 @@
 //! What the user may choose about the file. Nothing here changes what the program does.
 
+use std::collections::BTreeSet;
+
 use sotrim_cfg::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub soname: Option<Name>,
     pub search_path: Option<SearchPath>,
+    /// Filters and auditors.
+    pub libraries: Vec<(LibraryTag, Name)>,
+    /// Empty entries after the end of the dynamic section, for a tool to fill.
+    pub spare_tags: u16,
     pub symbol_table: SymbolTable,
+    /// If present, `.symtab` defines no other names.
+    pub listed_symbols: Option<BTreeSet<Name>>,
     pub build_id: BuildId,
     pub hash_style: HashStyle,
     pub relative_packing: RelativePacking,
@@ -15,6 +23,10 @@ pub struct Options {
     pub flags: LoaderFlags,
     pub relro: bool,
     pub executable_stack: bool,
+    /// What the library asks for, or zero. musl gives each thread that much.
+    pub stack_size: u64,
+    /// Stores the value of each relative relocation in its place too, for tools that read the file unloaded.
+    pub apply_relocations: bool,
     /// The largest page that the library must load with, a power of two. `None` takes the machine's usual one.
     pub max_page_size: Option<u64>,
     pub code_segment: CodeSegment,
@@ -36,7 +48,10 @@ impl Default for Options {
         Options {
             soname: None,
             search_path: None,
+            libraries: Vec::new(),
+            spare_tags: 0,
             symbol_table: SymbolTable::All,
+            listed_symbols: None,
             build_id: BuildId::None,
             hash_style: HashStyle::Both,
             relative_packing: RelativePacking::None,
@@ -44,6 +59,8 @@ impl Default for Options {
             flags: LoaderFlags::empty(),
             relro: true,
             executable_stack: false,
+            stack_size: 0,
+            apply_relocations: false,
             max_page_size: None,
             code_segment: CodeSegment::Own,
             eh_frame_header: true,
@@ -62,6 +79,15 @@ impl Default for Options {
 pub enum SearchPath {
     Runpath(Name),
     Rpath(Name),
+}
+
+/// A dynamic tag that names a library other than a needed one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LibraryTag {
+    DependencyAudit = 0x6fff_fefb,
+    Audit = 0x6fff_fefc,
+    Auxiliary = 0x7fff_fffd,
+    Filter = 0x7fff_ffff,
 }
 
 /// What `.symtab` holds.
@@ -111,6 +137,8 @@ bitflags::bitflags! {
         const GLOBAL = 1 << 7;
         /// `-Bsymbolic`.
         const SYMBOLIC = 1 << 8;
+        const NODUMP = 1 << 9;
+        const LOADFLTR = 1 << 10;
     }
 }
 

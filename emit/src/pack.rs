@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use sotrim_cfg::{Data, DataId, Placement, Program};
+use sotrim_cfg::{Data, DataId, Placement, Program, Ranks};
 
 use crate::elf::align_with_phase;
 
@@ -32,9 +32,15 @@ impl Packed {
         packed
     }
 
-    /// Places the most aligned objects first, and fills the gaps between them with small ones. Objects that hold
-    /// pointers stay together, which keeps packed relocations dense.
+    /// After those that the user listed, places the most aligned objects first, and fills the gaps between them with
+    /// small ones. Objects that hold pointers stay together, which keeps packed relocations dense.
     pub fn tightly(program: &Program, members: &[DataId]) -> Packed {
+        let ranks = Ranks::new(program);
+        let (mut listed, members): (Vec<_>, Vec<_>) =
+            members.iter().partition(|&&id| ranks.of_data(id) != Ranks::UNLISTED);
+        listed.sort_by_key(|&id| ranks.of_data(id));
+        let mut packed = Packed::in_order(program, &listed);
+
         let mut classes: BTreeMap<_, BTreeMap<u32, VecDeque<usize>>> = BTreeMap::new();
         let mut fillers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, &id) in members.iter().enumerate() {
@@ -46,7 +52,6 @@ impl Packed {
                 fillers.entry((size, align)).or_default().push(index);
             }
         }
-        let mut packed = Packed::default();
         let mut placed = vec![false; members.len()];
         for ((Reverse(align), _), mut phases) in classes {
             while let Some(index) = take_nearest(&mut phases, (packed.size % u64::from(align)) as u32) {

@@ -305,7 +305,7 @@ impl Sections {
 }
 
 /// The runtime of control-flow integrity across libraries accepts no target below this function.
-fn is_cfi_check(data: &Data) -> bool {
+pub fn is_cfi_check(data: &Data) -> bool {
     data.opaque.iter().flat_map(|opaque| &opaque.labels).any(|label| *label.name == *b"__cfi_check")
 }
 

@@ -148,7 +148,8 @@ impl Mapping<'_> {
         let relro = Segment::over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
         let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
-        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, ..Segment::default() });
+        let memory_size = self.options.stack_size;
+        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, memory_size, ..Segment::default() });
         [segments, self.table_segments(sections)].concat()
     }
 

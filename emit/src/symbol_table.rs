@@ -1,6 +1,8 @@
 //! The entries of `.dynsym` and `.symtab`.
 
-use sotrim_cfg::{Binding, LabelKind, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
+use std::collections::BTreeSet;
+
+use sotrim_cfg::{Binding, LabelKind, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
 use sotrim_isa::Via;
 
 use crate::addresses::Addresses;
@@ -62,6 +64,8 @@ pub fn encode(class: Class, entries: &[Entry], strings: &StringTable) -> Vec<u8>
 pub struct Symbols<'a> {
     pub addresses: &'a Addresses<'a>,
     pub layout: &'a Layout,
+    /// See [`Options::listed_symbols`](crate::Options::listed_symbols).
+    pub listed: Option<&'a BTreeSet<Name>>,
 }
 
 impl<'a> Symbols<'a> {
@@ -195,9 +199,13 @@ impl<'a> Symbols<'a> {
             SymbolTable::Global => Vec::new(),
             SymbolTable::All => self.locals(headers),
         };
+        let is_wanted = |entry: &Entry| {
+            entry.section == 0 || self.listed.is_none_or(|listed| listed.contains(&Name::from(entry.name)))
+        };
+        entries.retain(is_wanted);
         entries.extend(self.mapping_symbols(headers));
         let first_global = entries.len() as u32 + 1;
-        entries.extend(dynamic);
+        entries.extend(dynamic.iter().copied().filter(is_wanted));
         let strings = StringTable::new(entries.iter().map(|entry| entry.name));
         let table = Header {
             name: ".symtab".into(),

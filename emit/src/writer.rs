@@ -198,7 +198,7 @@ impl Plan<'_> {
         let versions = &self.symbols.versions;
         let counts = VersionCounts { defined: versions.defined.len(), needed: versions.needed.len() };
         let mut headers = Headers::new(sections, class, self.options.symbol_table == SymbolTable::Stripped, &counts)?;
-        let symbols = Symbols { addresses, layout: &layout };
+        let symbols = Symbols { addresses, layout: &layout, listed: self.options.listed_symbols.as_ref() };
         let dynamic: Vec<_> = self.symbols.order.iter().map(|&id| symbols.entry(&headers, id)).collect();
         place(&mut file, sections, Role::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));
         if let BuildId::Hash(size) = self.options.build_id {

@@ -8,7 +8,7 @@ use sotrim_isa::Arch;
 pub enum Error {
     #[error("no input is an object, a bitcode file or a library")]
     NoInput,
-    #[error("{file}: cannot read: {cause}")]
+    #[error("cannot open {file}: {cause}")]
     Read { file: String, cause: std::io::Error },
     #[error("cannot find the library {name}{}", .named_in.as_ref().map(|file| format!(", named in {file}")).unwrap_or_default())]
     NotFound { name: String, named_in: Option<String> },
@@ -22,7 +22,7 @@ pub enum Error {
     MixedArchitectures { file: String, arch: Arch, decided_by: String, expected: Arch },
     #[error("duplicate symbol {symbol}: defined in {first} and in {second}")]
     Duplicate { symbol: String, first: String, second: String },
-    #[error("{site}: undefined {qualifier}symbol {symbol}")]
+    #[error("{site}: undefined {qualifier}symbol: {symbol}")]
     Undefined { site: Site, qualifier: &'static str, symbol: String },
     #[error("{site}: relocation {relocation} against {symbol} {fault}")]
     Relocation { site: Site, relocation: String, symbol: String, fault: RelocationFault },

@@ -19,7 +19,8 @@ use sotrim_cfg::Program;
 pub use bitcode::MergedBitcode;
 pub use demangle::demangle;
 pub use error::{Error, Fault, RelocationFault, Site};
-pub use options::{Input, Mode, Options, Source, Symbolic};
+pub use options::{Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic};
+pub use read::find_script;
 pub use resolve::version_script_filter;
 
 /// The inputs as one program, with all its code still opaque.
@@ -47,20 +48,14 @@ pub fn link(
     let store = read::Store::default();
     let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
     let mut link = resolve::resolve(gathered, options, &store, compiler)?;
-    let (program, described) = build::build(&link)?;
-    let debug_info =
-        described.into_iter().filter_map(|read| read.map_err(|why| link.warnings.push(why)).ok()).collect();
+    let build::Built { program, debug_info, warnings } = build::build(&link)?;
+    link.warnings.extend(warnings);
 
-    let first_with = |test: &dyn Fn(&read::File<'_>, &read::object::Section<'_>) -> bool| {
-        let mut files = link.objects.iter().map(|loaded| &link.files[loaded.file]);
-        let found =
-            files.find(|file| file.object().is_some_and(|it| it.sections.iter().any(|section| test(file, section))));
-        found.map(|file| file.name.clone())
-    };
-    let executable_stack = first_with(&|_, section| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR));
-    if let Some(file) = first_with(&|_, section| section.name == b".deplibs") {
-        link.warnings.push(format!("{file}: the libraries that it names with #pragma comment(lib) are not searched"));
-    }
+    let asks_for_stack =
+        |section: &read::object::Section<'_>| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR);
+    let executable_stack = (0..link.objects.len())
+        .find(|&index| link.object(index).sections.iter().any(asks_for_stack))
+        .map(|index| link.files[link.objects[index].file].name.clone());
     Ok(Linked {
         program,
         debug_info,

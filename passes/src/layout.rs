@@ -1,12 +1,12 @@
 //! Orders blocks and functions so that jumps vanish or stay short, and neighbours share their unwind rules.
 //!
-//! Order carries no meaning in the model, so any order is correct.
+//! Order carries no meaning in the model, so any order is correct. Functions that the user listed come first.
 //!
 //! Rule 4: alignment is only ever raised. Rules 2 and 7: [`protect`](crate::protect) mends what the new order breaks.
 
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Row, RowId, Unwind};
+use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Ranks, Row, RowId, Unwind};
 
 use crate::Context;
 use crate::cost::Bytes;
@@ -26,7 +26,9 @@ pub fn run(program: &mut Program, context: &mut Context) {
     }
     let entry = entry_row(program);
     let hot = mark_hot(program, context);
-    let order = order_functions(program, entry, &hot);
+    let mut order = order_functions(program, entry, &hot);
+    let ranks = Ranks::new(program);
+    order.sort_by_key(|&function| ranks.of_function(function));
     if order != program.function_order && context.allow() {
         program.function_order = order;
     }

@@ -36,7 +36,9 @@ impl Report {
             text += match symbol.kept {
                 Some(Kept::Export) => "  exported\n",
                 Some(Kept::Constructor) => "  run when the library is loaded or unloaded\n",
-                Some(Kept::Retained) => "  retained by an option, an attribute or the name of a section\n",
+                Some(Kept::Retained) => {
+                    "  retained by an option, an attribute, the name of a section, or the lack of --gc-sections\n"
+                }
                 Some(Kept::Reference { .. }) => "  used by ",
                 Some(Kept::Section { .. }) => "  in one input section with ",
                 Some(Kept::Alias { .. }) => "  at one address with ",

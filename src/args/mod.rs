@@ -1,5 +1,6 @@
 //! The command line of a GNU linker.
 
+mod keywords;
 mod lto;
 pub mod response;
 pub mod spec;
@@ -8,8 +9,9 @@ pub mod table;
 mod value;
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
-use sotrim_lift::Source;
+use sotrim_lift::{Flavour, Source};
 
 use crate::Error;
 use crate::config::Config;
@@ -18,16 +20,16 @@ use state::{State, UNSUPPORTED};
 use value::Value;
 
 /// The words of a command line, with response files expanded.
-pub struct CommandLine(Vec<OsString>);
+pub struct CommandLine(response::Expansion);
 
 impl CommandLine {
     pub fn read(args: impl Iterator<Item = OsString>) -> Result<CommandLine, Error> {
-        response::expand(args).map(CommandLine)
+        response::Expansion::of(args).map(CommandLine)
     }
 
     /// The options that are known, each by the first of its names, with its value.
     fn options(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {
-        spec::scan(&self.0).filter_map(|arg| match arg.meaning {
+        spec::scan(&self.0.words).filter_map(|arg| match arg.meaning {
             Meaning::Option(_, spec, value) => Some((spec.names().next()?, value)),
             _ => None,
         })
@@ -37,8 +39,36 @@ impl CommandLine {
         self.options().any(|(name, _)| name == first_name)
     }
 
+    /// Adds the linker that the compiler driver would have run, unless the words state one. A driver finds the program
+    /// under that linker's name. Failing that, only GNU ld is handed a plug-in.
+    pub fn as_run_under(mut self, program: &Path) -> CommandLine {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let is_gnu = match name.rsplit('-').next() {
+            _ if name == "sotrim-ld" => self.has("plugin"),
+            Some("ld" | "ld.bfd" | "ld.gold") => true,
+            _ if name.contains("lld") => false,
+            _ => self.has("plugin"),
+        };
+        self.0.words.insert(0, if is_gnu { "--like=ld" } else { "--like=lld" }.into());
+        self
+    }
+
+    pub fn flavour(&self) -> Flavour {
+        match self.options().filter(|(name, _)| *name == "like").last() {
+            Some((_, value)) if value == "ld" => Flavour::Gnu,
+            _ => Flavour::Lld,
+        }
+    }
+
+    /// The files that it names by their paths.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        spec::scan(&self.0.words)
+            .filter(|arg| matches!(arg.meaning, Meaning::Input))
+            .map(|arg| Path::new(&arg.words[0]))
+    }
+
     pub fn has_inputs(&self) -> bool {
-        self.has("l") || spec::scan(&self.0).any(|arg| matches!(arg.meaning, Meaning::Input))
+        self.has("l") || self.has("T") || self.paths().next().is_some()
     }
 
     pub fn makes_shared_library(&self) -> bool {
@@ -55,17 +85,17 @@ impl CommandLine {
     /// The words for a linker that knows only `dialect` and those before it.
     pub fn words_for(&self, dialect: Dialect) -> Vec<&OsStr> {
         let known = |arg: &Arg<'_>| !matches!(arg.meaning, Meaning::Option(group, ..) if group.dialect > dialect);
-        spec::scan(&self.0).filter(known).flat_map(|arg| arg.words).map(OsString::as_os_str).collect()
+        spec::scan(&self.0.words).filter(known).flat_map(|arg| arg.words).map(OsString::as_os_str).collect()
     }
 
     pub fn words(&self) -> &[OsString] {
-        &self.0
+        &self.0.words
     }
 
     /// What the words ask of the link of a shared library.
     pub fn config(&self) -> Result<Config, Error> {
         let mut state = State::default();
-        for Arg { words, meaning } in spec::scan(&self.0) {
+        for Arg { words, meaning } in spec::scan(&self.0.words) {
             let outcome = match meaning {
                 Meaning::Input => {
                     state.add(Source::Path(words[0].clone().into()));
@@ -78,6 +108,7 @@ impl CommandLine {
             };
             outcome.map_err(|cause| Error::usage(format!("{}: {cause}", words.join(OsStr::new(" ")).display())))?;
         }
+        state.config.response_files.clone_from(&self.0.files);
         state.finish()
     }
 }

@@ -10,11 +10,6 @@ use crate::files::{MOST_TEXT_BYTES, read_text};
 const MOST_DEPTH: usize = 64;
 const MOST_FILES: usize = 10_000;
 
-/// Replaces each `@file` with the words in that file.
-pub fn expand(args: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
-    Expansion::of(args).map(|expansion| expansion.words)
-}
-
 /// A command line in which each `@file` is replaced with the words in that file.
 #[derive(Default)]
 pub struct Expansion {

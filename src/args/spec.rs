@@ -131,7 +131,7 @@ macro_rules! options {
             spelling: $spelling,
             help: $help,
             apply: |$state, $value| {
-                let _ = $value;
+                let _ = (&$state, $value);
                 $effect;
                 Ok(())
             },

@@ -2,17 +2,21 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use sotrim_cfg::Name;
-use sotrim_emit::{BuildId, CodeSegment, LoaderFlags, RelativePacking, SearchPath, UnwindPrecision};
-use sotrim_lift::{Input, Mode, Source, Symbolic};
+use sotrim_emit::{
+    BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymbolTable, UnwindPrecision,
+};
+use sotrim_lift::{Feature, Flavour, Input, Mode, Severity, Source, Symbolic};
 use sotrim_passes::{Pass, Precision};
 
 use super::value::Value;
-use crate::Error;
 use crate::config::Config;
+use crate::{Error, files};
 
 pub const UNSUPPORTED: &str = "sotrim does not support this option";
+const UNSUPPORTED_SCRIPT: &str = "sotrim does not support this script";
 
 #[derive(Default)]
 pub struct State {
@@ -26,6 +30,14 @@ pub struct State {
     pub separate_code: bool,
     pub default_symver: bool,
     pub fix_cortex_a8: bool,
+    pub dependent_libraries: Option<bool>,
+    pub forced_with_warning: Vec<Feature>,
+    pub symbol_ordering_file: Option<PathBuf>,
+    pub retain_symbols_file: Option<PathBuf>,
+    /// The places among the inputs of the scripts that `-T` names.
+    scripts: Vec<usize>,
+    groups: usize,
+    group_depth: usize,
 }
 
 impl State {
@@ -38,51 +50,93 @@ impl State {
         self.config.emit.relative_packing = if relr { RelativePacking::Relr } else { RelativePacking::None };
     }
 
-    /// A word after `-z`.
-    pub fn keyword(&mut self, keyword: &str) -> Result<(), String> {
-        let Config { emit, lift, .. } = &mut self.config;
-        match keyword {
-            "now" | "lazy" => emit.flags.set(LoaderFlags::NOW, keyword == "now"),
-            "origin" => emit.flags |= LoaderFlags::ORIGIN,
-            "nodelete" => emit.flags |= LoaderFlags::NODELETE,
-            "nodlopen" => emit.flags |= LoaderFlags::NODLOPEN,
-            "initfirst" => emit.flags |= LoaderFlags::INITFIRST,
-            "interpose" => emit.flags |= LoaderFlags::INTERPOSE,
-            "nodefaultlib" => emit.flags |= LoaderFlags::NODEFAULTLIB,
-            "global" => emit.flags |= LoaderFlags::GLOBAL,
-            "relro" | "norelro" => emit.relro = keyword == "relro",
-            "defs" | "undefs" => lift.no_undefined = keyword == "defs",
-            "muldefs" => lift.allow_multiple_definition = true,
-            "pack-relative-relocs" => emit.relative_packing = RelativePacking::Relr,
-            "nopack-relative-relocs" => emit.relative_packing = RelativePacking::None,
-            "separate-code" | "separate-loadable-segments" => self.separate_code = true,
-            "noseparate-code" => self.separate_code = false,
-            "execstack" | "noexecstack" => {
-                emit.executable_stack = keyword == "execstack";
-                self.config.stack_stated = true;
-            }
-            _ if IGNORED_KEYWORDS.split_whitespace().any(|ignored| ignored == keyword) => {}
-            _ => match keyword.split_once('=') {
-                Some(("max-page-size", size)) => {
-                    let size: u64 = Value(OsStr::new(size)).number()?;
-                    if !size.is_power_of_two() {
-                        return Err("the page size is not a power of two".into());
-                    }
-                    emit.max_page_size = Some(size);
-                }
-                Some(("common-page-size" | "stack-size" | "dead-reloc-in-nonalloc", _)) => {}
-                _ => return Err(UNSUPPORTED.into()),
-            },
+    pub fn start_group(&mut self) {
+        self.groups += 1;
+        self.group_depth += 1;
+        self.mode.group.get_or_insert(self.groups);
+    }
+
+    pub fn end_group(&mut self) {
+        self.group_depth = self.group_depth.saturating_sub(1);
+        if self.group_depth == 0 {
+            self.mode.group = None;
         }
+    }
+
+    pub fn pop_state(&mut self) -> Result<(), String> {
+        let saved = self.saved_modes.pop().ok_or("no --push-state comes before it")?;
+        self.mode = Mode { group: self.mode.group, ..saved };
+        Ok(())
+    }
+
+    /// The script is looked for once all folders are known.
+    pub fn add_script(&mut self, name: PathBuf) {
+        self.scripts.push(self.config.inputs.len());
+        self.add(Source::Path(name));
+    }
+
+    /// Several auditors share one tag, with colons between them.
+    pub fn add_auditor(&mut self, tag: LibraryTag, name: Name) {
+        match self.config.emit.libraries.iter_mut().find(|(other, _)| *other == tag) {
+            Some((_, names)) => *names = [&**names, &*name].join(&b':').as_slice().into(),
+            None => self.config.emit.libraries.push((tag, name)),
+        }
+    }
+
+    /// Reads the files that options name.
+    fn read_files(&mut self) -> Result<(), Error> {
+        let config = &mut self.config;
+        for &index in &self.scripts {
+            let Source::Path(name) = &mut config.inputs[index].source else { continue };
+            let found = sotrim_lift::find_script(name, &config.lift);
+            *name =
+                found.map_err(|cause| Error::usage(format!("-T {}: {UNSUPPORTED_SCRIPT}: {cause}", name.display())))?;
+        }
+        if let Some(path) = &self.symbol_ordering_file {
+            config.symbol_order = read_names(path)?;
+        }
+        if let Some(path) = &self.retain_symbols_file {
+            let names = read_names(path)?;
+            if config.lift.flavour == Flavour::Lld {
+                config.lift.only_exports = Some(names);
+            } else {
+                config.emit.listed_symbols = Some(names.iter().map(|name| name.as_str().into()).collect());
+                // GNU ld lets the list overrule `-s`.
+                if config.emit.symbol_table == SymbolTable::Stripped {
+                    config.emit.symbol_table = SymbolTable::All;
+                }
+            }
+        }
+        config.lists = self.symbol_ordering_file.iter().chain(&self.retain_symbols_file).cloned().collect();
         Ok(())
     }
 
     /// Settles what depends on several options, whatever their order.
-    pub fn finish(self) -> Result<Config, Error> {
-        let mut config = self.config;
-        if config.inputs.is_empty() {
+    pub fn finish(mut self) -> Result<Config, Error> {
+        if self.config.inputs.is_empty() {
             return Err(Error::usage("no input files"));
         }
+        self.read_files()?;
+        let mut config = self.config;
+        let is_gnu = config.lift.flavour == Flavour::Gnu;
+        // GNU ld does not know of them.
+        if self.dependent_libraries.unwrap_or(!is_gnu) {
+            config.lift.dependent_libraries = Some(Mode { whole_archive: false, lazy: false, ..self.mode });
+        }
+        for feature in self.forced_with_warning {
+            let request = config.lift.features.entry(feature).or_default();
+            request.report = request.report.max(Severity::Warning);
+        }
+        // Perl's MakeMaker sets the run path this way.
+        if let Some(path) = std::env::var_os("LD_RUN_PATH")
+            && is_gnu
+            && self.rpaths.is_empty()
+            && !path.is_empty()
+        {
+            self.rpaths.push(Value(&path).name());
+        }
+        let run_paths = self.rpaths.iter().flat_map(|path| std::env::split_paths(OsStr::from_bytes(path)));
+        config.lift.needed_search_paths.extend(run_paths);
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
         }
@@ -128,6 +182,7 @@ impl State {
         // The flag would make the loader bind the listed symbols here too.
         let lift = &config.lift;
         let has_exceptions = !(lift.dynamic_lists.is_empty()
+            && lift.listed_kinds.is_empty()
             && lift.export_dynamic_symbols.is_empty()
             && lift.export_dynamic_symbol_lists.is_empty());
         emit.flags.set(LoaderFlags::SYMBOLIC, lift.symbolic == Symbolic::All && !has_exceptions);
@@ -139,6 +194,6 @@ impl State {
     }
 }
 
-pub const IGNORED_KEYWORDS: &str = "text notext textoff combreloc nocombreloc copyreloc nocopyreloc start-stop-gc \
-    nostart-stop-gc start-stop-visibility=protected keep-text-section-prefix nokeep-text-section-prefix mark-plt \
-    nomark-plt bti-report=none cet-report=none gcs-report=none";
+fn read_names(path: &Path) -> Result<Vec<String>, Error> {
+    Ok(files::read_list(path)?.iter().map(|(_, name)| String::from_utf8_lossy(name).into_owned()).collect())
+}

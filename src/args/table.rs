@@ -3,9 +3,9 @@
 use std::num::NonZeroU32;
 
 use sotrim_debug::Compression::{Zlib, Zstd};
-use sotrim_emit::{Frames, HashStyle, SymbolTable};
+use sotrim_emit::{Frames, HashStyle, LibraryTag, SymbolTable};
 use sotrim_lift::debug::Wanted;
-use sotrim_lift::{Source, Symbolic};
+use sotrim_lift::{Flavour, ListedKind, Source, Symbolic};
 use sotrim_passes::{Effort, Icf, Objective, Precision};
 
 use super::lto;
@@ -41,6 +41,8 @@ const GNU: &[Spec] = options! { |s, v|
     "-o, --output=FILE" "The library to write" => s.config.output = v.path();
     "-l, --library=NAME" "Link libNAME.so or libNAME.a; or, as :NAME, that file" => s.add(Source::Library(v.0.into()));
     "-L, --library-path=DIR" "Look for libraries in DIR" => s.config.lift.search_paths.push(v.path());
+    "--nostdlib" "Do not search GNU ld's own folders" => s.config.lift.no_default_search_paths = true;
+    "-T, --script=FILE" "Read a script that has no commands for the layout" => s.add_script(v.path());
     "--sysroot=DIR" "The root for paths that start with =, and for scripts inside it" =>
         s.config.lift.sysroot = Some(v.path());
     "-m EMULATION" "aarch64linux, elf_x86_64, armelf_linux_eabi or elf_i386. By default the inputs decide" =>
@@ -53,8 +55,15 @@ const GNU: &[Spec] = options! { |s, v|
     "-Bdynamic, -dy, -call_shared" "Let -l find shared libraries too" => s.mode.static_only = false;
     "--start-lib" "Treat the objects that follow as members of an archive" => s.mode.lazy = true;
     "--end-lib" "Stop doing so" => s.mode.lazy = false;
+    "--copy-dt-needed-entries, --add-needed" "Also offer the libraries that the following ones need" =>
+        s.mode.copy_needed = true;
+    "--no-copy-dt-needed-entries, --no-add-needed" "Do not (the default)" => s.mode.copy_needed = false;
     "--push-state" "Save the settings of the options above" => s.saved_modes.push(s.mode);
-    "--pop-state" "Restore them" => s.mode = s.saved_modes.pop().ok_or("no --push-state comes before it")?;
+    "--pop-state" "Restore them" => s.pop_state()?;
+    "-(, --start-group" "Search the archives that follow over and over" => s.start_group();
+    "-), --end-group" "Stop doing so" => s.end_group();
+    "--rpath-link=DIR" "Look for the libraries that other libraries need in DIR" =>
+        s.config.lift.needed_search_paths.extend(std::env::split_paths(v.0));
 
     "-h, --soname=NAME" "The name by which programs will need the library" => s.config.emit.soname = Some(v.name());
     "--rpath=DIR" "Have the loader look for needed libraries in DIR" => s.rpaths.push(v.name());
@@ -62,6 +71,12 @@ const GNU: &[Spec] = options! { |s, v|
         if v.path().is_file() { return Err(UNSUPPORTED.into()) } else { s.rpaths.push(v.name()) };
     "--enable-new-dtags" "Write the path as DT_RUNPATH (the default)" => s.old_dtags = false;
     "--disable-new-dtags" "Write it as DT_RPATH" => s.old_dtags = true;
+    "-F, --filter=NAME" "Have the loader take the exports from that library" =>
+        s.config.emit.libraries.push((LibraryTag::Filter, v.name()));
+    "-f, --auxiliary=NAME" "The same, for those that it has" =>
+        s.config.emit.libraries.push((LibraryTag::Auxiliary, v.name()));
+    "--audit=NAME" "Name a library that audits this one" => s.add_auditor(LibraryTag::Audit, v.name());
+    "-P, --depaudit=NAME" "Name one that audits its dependencies" => s.add_auditor(LibraryTag::DependencyAudit, v.name());
     "--version-script=FILE" "Choose the exports and their versions" => s.config.lift.version_scripts.push(v.path());
     "--no-undefined-version" "Fail if a version script names an undefined symbol" =>
         s.config.lift.no_undefined_version = true;
@@ -70,6 +85,13 @@ const GNU: &[Spec] = options! { |s, v|
     "--exclude-libs=LIST" "Export nothing from these archives, or from ALL" =>
         s.config.lift.exclude_libs.extend(v.text()?.split([',', ':']).map(String::from));
     "--dynamic-list=FILE" "Let other modules replace only these symbols" => s.config.lift.dynamic_lists.push(v.path());
+    "--dynamic-list-data" "The same, for all data" => s.config.lift.listed_kinds.push(ListedKind::Data);
+    "--dynamic-list-cpp-new" "The same, for operators new and delete" =>
+        s.config.lift.listed_kinds.push(ListedKind::NewAndDelete);
+    "--dynamic-list-cpp-typeinfo" "The same, for C++'s type information" =>
+        s.config.lift.listed_kinds.push(ListedKind::TypeInfo);
+    "--retain-symbols-file=FILE" "Keep only these symbols: as GNU ld in .symtab, as lld among the exports" =>
+        s.retain_symbols_file = Some(v.path());
     "--export-dynamic-symbol=GLOB" "Let them replace these in spite of -Bsymbolic" =>
         s.config.lift.export_dynamic_symbols.push(v.string()?);
     "--export-dynamic-symbol-list=FILE" "The same, from a file" =>
@@ -79,15 +101,22 @@ const GNU: &[Spec] = options! { |s, v|
     "-Bno-symbolic" "Let other modules replace any export (the default)" => s.config.lift.symbolic = Symbolic::None;
     "-u, --undefined=SYMBOL" "Load and keep the definition of SYMBOL" => s.config.lift.undefined.push(v.string()?);
     "--require-defined=SYMBOL" "The same, and fail without one" => s.config.lift.require_defined.push(v.string()?);
-    "--defsym=DEFINITION" "Define a symbol, as NAME=VALUE" => s.config.lift.defsyms.push(v.string()?);
+    "--defsym=DEFINITION" "Define a symbol, as NAME=EXPRESSION" => s.config.lift.defsyms.push(v.string()?);
     "--wrap=SYMBOL" "Send references to __wrap_SYMBOL, and __real_SYMBOL to it" => s.config.lift.wrap.push(v.string()?);
     "--init=SYMBOL" "The function for DT_INIT" => s.config.lift.init = Some(v.string()?);
     "--fini=SYMBOL" "The function for DT_FINI" => s.config.lift.fini = Some(v.string()?);
     "--no-undefined" "Fail on a symbol that no input defines" => s.config.lift.no_undefined = true;
-    "--unresolved-symbols=HOW" "report-all and ignore-in-shared-libs mean --no-undefined" =>
-        s.config.lift.no_undefined = v.choice(&[
-            ("report-all", true), ("ignore-in-shared-libs", true), ("ignore-all", false), ("ignore-in-object-files", false),
+    "--unresolved-symbols=HOW" "report-all, ignore-in-shared-libs, ignore-in-object-files or ignore-all" =>
+        (s.config.lift.no_undefined, s.config.lift.no_undefined_in_libraries) = v.choice(&[
+            ("report-all", (true, true)), ("ignore-in-shared-libs", (true, false)),
+            ("ignore-in-object-files", (false, true)), ("ignore-all", (false, false)),
         ])?;
+    "--warn-unresolved-symbols" "Only warn of what --no-undefined finds" => s.config.lift.warn_undefined = true;
+    "--error-unresolved-symbols" "Fail on it (the default)" => s.config.lift.warn_undefined = false;
+    "--ignore-unresolved-symbol=SYMBOL" "Let this one stay undefined" => s.config.lift.allowed_undefined.push(v.string()?);
+    "--no-allow-shlib-undefined" "Fail on a symbol that a needed library lacks" =>
+        s.config.lift.no_undefined_in_libraries = true;
+    "--allow-shlib-undefined" "Allow that (the default)" => s.config.lift.no_undefined_in_libraries = false;
     "--allow-multiple-definition" "Take the first of several definitions" =>
         s.config.lift.allow_multiple_definition = true;
     "--gc-sections" "Drop what nothing refers to" => s.config.lift.gc_sections = true;
@@ -107,9 +136,13 @@ const GNU: &[Spec] = options! { |s, v|
     "--eh-frame-hdr" "Write the index of the unwind tables (the default)" => s.config.emit.eh_frame_header = true;
     "--no-eh-frame-hdr" "Leave it out" => s.config.emit.eh_frame_header = false;
     "--fix-cortex-a53-835769" "Work around that erratum" => s.config.emit.fix_cortex_a53_835769 = true;
-    "--fix-cortex-a53-843419" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
+    "--fix-cortex-a53-843419[=HOW]" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
     "--fix-cortex-a8" "Refused, unless --no-fix-cortex-a8 follows" => s.fix_cortex_a8 = true;
     "--no-fix-cortex-a8" "Ignore that erratum (the default)" => s.fix_cortex_a8 = false;
+    "--spare-dynamic-tags=N" "Leave room for N more entries in the dynamic section" => s.config.emit.spare_tags = v.number()?;
+    "--no-apply-dynamic-relocs" "Leave the places of relocations empty (the default)" =>
+        s.config.emit.apply_relocations = false;
+    "--orphan-handling=HOW" "place or warn: every section is placed" => v.choice(&[("place", ()), ("warn", ())])?;
     "--package-metadata[=JSON]" "Record the package in a note" =>
         s.config.package_metadata = crate::package_note::unescape(v.text()?);
     "-z KEYWORD" "now, relro, defs, noexecstack, pack-relative-relocs, max-page-size=N and more" =>
@@ -122,6 +155,7 @@ const GNU: &[Spec] = options! { |s, v|
     "--fatal-warnings" "Fail on a warning" => s.config.fatal_warnings = true;
     "--no-fatal-warnings" "Do not (the default)" => s.config.fatal_warnings = false;
     "-w, --no-warnings" "Print no warnings" => s.config.no_warnings = true;
+    "--no-warn-execstack" "Do not warn that an input makes the stack executable" => s.config.no_stack_warning = true;
     "--no-demangle" "Show C++ names in messages as the inputs spell them" => s.config.lift.raw_names = true;
     "--demangle[=STYLE]" "Demangle them (the default)" => s.config.lift.raw_names = false;
 };
@@ -132,6 +166,19 @@ const LLD: &[Spec] = options! { |s, v|
     "--threads=N" "Use at most N threads. The output does not depend on it" => s.config.threads = Some(v.number()?);
     "-Bsymbolic-non-weak" "-Bsymbolic, except for weak symbols" => s.config.lift.symbolic = Symbolic::NonWeak;
     "-Bsymbolic-non-weak-functions" "The same, for functions" => s.config.lift.symbolic = Symbolic::NonWeakFunctions;
+    "--no-allow-multiple-definition" "Fail on several definitions (the default)" =>
+        s.config.lift.allow_multiple_definition = false;
+    "--undefined-glob=GLOB" "Load and keep every definition that matches" => s.config.lift.undefined_globs.push(v.glob()?);
+    "--keep-unique=SYMBOL" "Keep SYMBOL, and fold it with nothing" => s.config.lift.keep_unique.push(v.string()?);
+    "--no-gnu-unique" "Make unique symbols plain global ones" => s.config.lift.no_unique_binding = true;
+    "--gnu-unique" "Keep them unique (the default)" => s.config.lift.no_unique_binding = false;
+    "--dependent-libraries" "Link the libraries of #pragma comment(lib), as lld does by default" =>
+        s.dependent_libraries = Some(true);
+    "--no-dependent-libraries" "Do not" => s.dependent_libraries = Some(false);
+    "--symbol-ordering-file=FILE" "Put these functions and variables first, in this order" =>
+        s.symbol_ordering_file = Some(v.path());
+    "--apply-dynamic-relocs" "Store the value of each relative relocation in its place too" =>
+        s.config.emit.apply_relocations = true;
     "--pack-dyn-relocs=FORMAT" "none, relr, android or android+relr" => {
         let (android, relr) = v.choice(&[
             ("none", (false, false)), ("relr", (false, true)), ("android", (true, false)), ("android+relr", (true, true)),
@@ -146,6 +193,8 @@ const LLD: &[Spec] = options! { |s, v|
 };
 
 pub const OWN: &[Spec] = options! { |s, v|
+    "--like=LINKER" "Follow ld or lld where the two differ. The default is the one that the compiler would have run" =>
+        s.config.lift.flavour = v.choice(&[("ld", Flavour::Gnu), ("lld", Flavour::Lld)])?;
     "--stats=FILE" "Write sizes, opaque code and what each pass saved, as JSON" => s.config.stats = Some(v.path());
     "--effort=LEVEL" "How long to work on the size: fast, default, or max, which searches for the best options" =>
         (s.config.passes.effort, s.config.search.enabled) = v.choice(&[
@@ -165,7 +214,7 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
         s.config.emit.frames = Frames::PerFunction;
     "--keep-function=GLOB" "Leave the instructions of these functions as they are" =>
-        s.config.keep.patterns.push(glob::Pattern::new(v.text()?).map_err(|fault| fault.msg)?);
+        s.config.keep.patterns.push(v.glob()?);
     "--keep-functions-from=FILE" "The same, from a file with one name or glob a line" =>
         s.config.keep.files.push(v.path());
     "--instrument" "Link a library that counts its blocks, and adds them to the file that SOTRIM_PROFILE names" =>
@@ -183,43 +232,51 @@ pub const OWN: &[Spec] = options! { |s, v|
 };
 
 const GNU_IGNORED: &[Spec] = inert! {
-    // Archives are searched as one group anyway.
-    "-(, -), --start-group, --end-group";
     // What sotrim does in any case, or what only affects executables.
-    "-EL, -X, --discard-locals, --discard-none, -E, --export-dynamic, --no-export-dynamic, --no-pie, -g, -Qy, --nostdlib";
-    "--no-dynamic-linker, --no-add-needed, --no-copy-dt-needed-entries, -d, -dc, -dp, --relax, --no-relax";
-    "--target1-abs, --pic-veneer, --merge-exidx-entries, --no-apply-dynamic-relocs";
-    "--ld-generated-unwind-info, --no-ld-generated-unwind-info, --gc-keep-exported";
+    "-EL, -X, --discard-locals, -E, --export-dynamic, --no-export-dynamic, --no-pie, -g, -Qy, -qmagic, --no-omagic";
+    "--no-dynamic-linker, -d, -dc, -dp, --force-group-allocation, --target1-abs, --pic-veneer, --long-plt, --use-blx";
+    "--gc-keep-exported, --strip-discarded, --no-accept-unknown-input-arch, --no-fix-arm1176";
+    "-I, --dynamic-linker=VALUE";
+    "-fuse-ld[=VALUE]";
+    // The order and size of what no program can count on.
+    "--relax, --no-relax, --merge-exidx-entries, --no-merge-exidx-entries, --discard-none, --traditional-format";
+    "--ld-generated-unwind-info, --no-ld-generated-unwind-info";
     "-O LEVEL";
-    "-I, --dynamic-linker, --rpath-link, --retain-symbols-file=VALUE";
-    "--sort-section, --hash-size, --spare-dynamic-tags, --orphan-handling=VALUE";
-    "--sort-common, -fuse-ld[=VALUE]";
+    "--sort-section, --hash-size, --stub-group-size=VALUE";
+    "--sort-common[=VALUE]";
     // Diagnostics and the linker's own resources.
-    "--allow-shlib-undefined, --no-allow-shlib-undefined, --error-unresolved-symbols, --warn-common, --warn-once";
-    "--warn-textrel, --warn-shared-textrel, --warn-execstack, --no-warn-execstack, --warn-rwx-segments";
-    "--no-warn-rwx-segments, --no-warn-mismatch, --no-warn-search-mismatch, --no-enum-size-warning";
-    "--no-wchar-size-warning, --print-gc-sections, --no-print-gc-sections, --print-memory-usage, --stats, -t, --trace";
-    "--check-sections, --no-check-sections, --no-keep-memory, --reduce-memory-overheads";
-    "-y, --trace-symbol=SYMBOL";
+    "--warn-common, --warn-once, --warn-constructors, --warn-section-align, --warn-alternate-em, --warn-multiple-gp";
+    "--warn-textrel, --warn-shared-textrel, --warn-execstack, --warn-rwx-segments, --error-rwx-segments";
+    "--no-warn-rwx-segments, --no-error-rwx-segments, --no-error-execstack, --no-warn-mismatch";
+    "--no-warn-search-mismatch, --no-enum-size-warning, --no-wchar-size-warning, --print-gc-sections";
+    "--no-print-gc-sections, --print-memory-usage, --print-map-discarded, --no-print-map-discarded, --cref, --stats";
+    "-t, --trace, --check-sections, --no-check-sections, --no-keep-memory, --reduce-memory-overheads";
+    "--map-whole-files, --no-map-whole-files";
+    "-y, --trace-symbol, --max-cache-size, --error-handling-script=VALUE";
     "--verbose[=LEVEL]";
 };
 
 const LLD_IGNORED: &[Spec] = inert! {
-    "--no-threads, --apply-dynamic-relocs, --gdb-index, --no-gdb-index";
-    "--ignore-data-address-equality, --ignore-function-address-equality, --print-icf-sections, --no-print-icf-sections";
-    "--warn-backrefs, --no-warn-backrefs, --warn-symbol-ordering, --no-warn-symbol-ordering, --no-color-diagnostics";
-    "--no-call-graph-profile-sort, --mmap-output-file, --no-mmap-output-file, --no-dependent-libraries, --gnu-unique";
-    "--color-diagnostics, --call-graph-profile-sort[=VALUE]";
-    "--symbol-ordering-file, --call-graph-ordering-file, --error-limit, --thread-count=VALUE";
+    // What sotrim does in any case, and what it need not do.
+    "--no-execute-only, --no-nmagic, --no-xosegment, --ignore-data-address-equality, --ignore-function-address-equality";
+    // The speed of the library, or of a debugger's start.
+    "--branch-to-branch, --no-branch-to-branch, --optimize-bb-jumps, --no-optimize-bb-jumps";
+    "--gdb-index, --no-gdb-index, --debug-names, --no-debug-names, --no-call-graph-profile-sort";
+    "--call-graph-profile-sort[=VALUE]";
+    "--call-graph-ordering-file, --bp-compression-sort, --bp-startup-sort, --irpgo-profile=VALUE";
+    // Diagnostics and the linker's own resources.
+    "--print-icf-sections, --no-print-icf-sections, --warn-backrefs, --no-warn-backrefs, --no-warn-common";
+    "--warn-symbol-ordering, --no-warn-symbol-ordering, --warn-ifunc-textrel, --no-warn-ifunc-textrel";
+    "--no-color-diagnostics, --vs-diagnostics, --no-threads, --mmap-output-file, --no-mmap-output-file";
+    "--color-diagnostics[=VALUE]";
+    "--warn-backrefs-exclude, --error-limit, --thread-count=VALUE";
 };
 
 /// Listed so that their values are not taken for inputs, and their names not for a letter with a value.
 const REFUSED: &[Spec] = inert! {
-    "-T, --script, -dT, --default-script, -e, --entry, -F, --filter, -f, --auxiliary, -b, --format, --oformat=VALUE";
-    "--just-symbols, --section-start, --image-base, -Ttext, -Tdata, -Tbss, -Ttext-segment, --target2=VALUE";
-    "--undefined-glob, --keep-unique, --exclude-symbols, --audit, -P, --depaudit=VALUE";
-    "-EB, --be8, -q, --emit-relocs, --cref, -N, --omagic, -n, --nmagic, -Bgroup";
-    "--copy-dt-needed-entries, --warn-unresolved-symbols, --noinhibit-exec, --execute-only, --no-gnu-unique";
-    "--target1-rel, --dynamic-list-data, --dynamic-list-cpp-new, --dynamic-list-cpp-typeinfo";
+    "-dT, --default-script, -e, --entry, -b, --format, --oformat, --just-symbols, --section-start, --image-base=VALUE";
+    "-Ttext, -Tdata, -Tbss, -Ttext-segment, -Trodata-segment, -Tldata-segment, --target2, --exclude-symbols=VALUE";
+    "-EB, --be8, -q, --emit-relocs, -N, --omagic, -n, --nmagic, -Bgroup, --noinhibit-exec, --execute-only";
+    "--target1-rel, --fortran-common, --force-exe-suffix, --fix-v4bx, --fix-v4bx-interworking, --fix-arm1176";
     "--unique, --android-memtag-mode[=VALUE]";
 };

@@ -58,6 +58,10 @@ impl<'a> Value<'a> {
         number.map_err(|_| "expected a whole number")?.try_into().map_err(|_| "the number is out of range".into())
     }
 
+    pub fn glob(self) -> Result<glob::Pattern, String> {
+        glob::Pattern::new(self.text()?).map_err(|fault| fault.msg.into())
+    }
+
     pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T, String> {
         choices.iter().find(|(name, _)| self.0 == *name).map(|(_, chosen)| chosen.clone()).ok_or_else(|| {
             format!("expected one of {}", choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "))

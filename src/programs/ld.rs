@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use sotrim_lift::Flavour;
 use sotrim_passes::Pass;
 
 use super::{print, progress, system_linker, warn};
@@ -11,21 +12,29 @@ use crate::args::CommandLine;
 use crate::args::spec::{Spec, Support};
 use crate::args::table::GROUPS;
 
-/// Meson and libtool look for `GNU`. libtool turns version scripts off if a space comes before `0.` or `1.`.
-const VERSION: &str = concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)\n");
+/// Build systems choose their options by this text, so it names the linker that sotrim stands in for. Meson and libtool
+/// look for `GNU`, and libffi for `LLD` or a release of GNU ld. libtool turns version scripts off if a space comes
+/// before `0.` or `1.`.
+fn version(flavour: Flavour) -> &'static str {
+    match flavour {
+        Flavour::Gnu => concat!("GNU ld (emulated by sotrim v", env!("CARGO_PKG_VERSION"), ") 2.40\n"),
+        Flavour::Lld => concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers and LLD 22)\n"),
+    }
+}
 
 pub const CONVENTIONS: &str = "\
     Options take one dash or two, and a value after = or as the next word. @FILE reads more of them.\n\
     Options of other linkers that do not change what a library means are ignored.";
 
 pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
-    let line = CommandLine::read(args)?;
+    let program = std::env::args_os().next().unwrap_or_default();
+    let line = CommandLine::read(args)?.as_run_under(program.as_ref());
     if line.has("help") {
         print(&help());
         return Ok(ExitCode::SUCCESS);
     }
     if line.has("version") || line.has("v") {
-        print(VERSION);
+        print(version(line.flavour()));
         if line.has("version") || !line.has_inputs() {
             return Ok(ExitCode::SUCCESS);
         }

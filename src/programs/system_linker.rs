@@ -2,10 +2,13 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+
+use sotrim_lift::Flavour;
 
 use crate::Error;
 use crate::args::spec::Dialect;
@@ -45,7 +48,7 @@ pub fn run(line: &CommandLine) -> Result<ExitCode, Error> {
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Best first. lld takes nearly every option and reads bitcode, but cannot load gcc's plug-in.
+/// Best first: the linker that the driver would have run, unless that is GNU ld and there is bitcode.
 fn candidates(line: &CommandLine) -> Vec<PathBuf> {
     let path = folders("PATH");
     let on_path = |name: &Path| path.iter().map(|folder| folder.join(name)).collect::<Vec<_>>();
@@ -55,10 +58,23 @@ fn candidates(line: &CommandLine) -> Vec<PathBuf> {
     let lld = ["ld.lld-22", "ld.lld"].into_iter().flat_map(|name| on_path(name.as_ref()));
     // gcc lists the folders that hold its own target's tools.
     let gcc_own = folders("COMPILER_PATH").into_iter().map(|folder| folder.join("ld"));
-    let names = line.triples().iter().map(|triple| format!("{triple}-ld")).chain(["ld.bfd".into(), "ld".into()]);
-    let gnu = gcc_own.chain(names.flat_map(|name| on_path(name.as_ref())));
-    let from_gcc = line.words().iter().any(|word| word.to_string_lossy().ends_with("liblto_plugin.so"));
-    if from_gcc { gnu.chain(lld).collect() } else { lld.chain(gnu).collect() }
+    let of_target = gcc_own.chain(line.triples().iter().flat_map(|triple| on_path(format!("{triple}-ld").as_ref())));
+    let any = ["ld.bfd", "ld"].into_iter().flat_map(|name| on_path(name.as_ref()));
+    let has_plugin = |name| line.words().iter().any(|word| word.to_string_lossy().ends_with(name));
+    match line.flavour() {
+        Flavour::Gnu if has_plugin("liblto_plugin.so") => of_target.chain(any).chain(lld).collect(),
+        Flavour::Gnu if !has_plugin("LLVMgold.so") && !line.paths().any(is_bitcode) => {
+            of_target.chain(lld).chain(any).collect()
+        }
+        _ => lld.chain(of_target).chain(any).collect(),
+    }
+}
+
+fn is_bitcode(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"BC\xc0\xde"
 }
 
 fn folders(variable: &str) -> Vec<PathBuf> {

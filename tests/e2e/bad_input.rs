@@ -124,7 +124,7 @@ fn undefined_symbols() {
     for compiler in [Clang, Bitcode] {
         sandbox.object(compiler, "user.cpp", source, "");
         let args = "first.o user.o --no-undefined --gc-sections";
-        assert_refused(&sandbox, args, &["user.o", "in user()", "undefined symbol absent(int)"]);
+        assert_refused(&sandbox, args, &["user.o", "in user()", "undefined symbol: absent(int)"]);
         assert_refused(&sandbox, &format!("{args} --no-demangle"), &["_Z6absenti"]);
         assert!(!sandbox.ld(args).stderr.contains("unreached"));
     }
@@ -135,7 +135,7 @@ fn undefined_symbols() {
         "",
     );
     sandbox.tool("ld.lld-22 -shared good.o -o shared.so");
-    assert_refused(&sandbox, "hidden.o shared.so", &["hidden.o", "undefined hidden symbol get"]);
+    assert_refused(&sandbox, "hidden.o shared.so", &["hidden.o", "undefined hidden symbol: get"]);
     assert_refused(&sandbox, "good.o --require-defined=absent", &["absent"]);
     assert_refused(&sandbox, "good.o --defsym=a=absent", &["--defsym=a=absent", "no input defines"]);
     assert_refused(&sandbox, "good.o --defsym=a=b --defsym=b=a", &["--defsym=a=b", "itself"]);

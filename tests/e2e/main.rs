@@ -15,6 +15,7 @@ mod interruption;
 mod keep_lists;
 mod libraries;
 mod limits;
+mod linking;
 mod mutation;
 mod output;
 mod overwriting;

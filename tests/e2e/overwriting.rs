@@ -22,6 +22,8 @@ fn sandbox() -> Sandbox {
 fn a_link_spares_every_file_that_it_read() {
     let sandbox = sandbox();
     sandbox.write("exports", "{ run; };");
+    sandbox.write("outer", "@inner");
+    sandbox.write("inner", "a.o");
     sandbox.write("group.so", "GROUP(liby.a)");
     for line in ["ar rc liby.a a.o", "ar rcT thin.a a.o", "ln a.o hard", "ln -s a.o soft", "ln -s . here"] {
         sandbox.tool(line);
@@ -35,6 +37,7 @@ fn a_link_spares_every_file_that_it_read() {
         ("a.o -L. -l:libx.so.1.0", "libx.so.1.0"),
         ("a.o group.so", "liby.a"),
         ("--whole-archive thin.a", "a.o"),
+        ("@outer", "inner"),
         ("a.o", "hard"),
         ("a.o", "soft"),
         ("soft", "here/a.o"),

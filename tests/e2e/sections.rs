@@ -43,7 +43,7 @@ fn garbage_collection_keeps_roots_and_what_describes_live_code() {
         marks.into_iter().filter(|mark| holds(&bytes, mark)).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(kept("-Wl,--gc-sections"), "of-live-code is-retained is-depended-on is-note");
-    assert_eq!(kept(""), "of-live-code of-dead-code is-retained is-depended-on is-unusual is-note");
+    assert_eq!(kept(""), "of-live-code of-dead-code is-retained is-depended-on is-plain is-unusual is-note");
 }
 
 #[test]

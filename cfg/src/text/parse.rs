@@ -200,6 +200,14 @@ impl<'t> Parser<'t> {
                 let parents = line.rest().into_iter().map(name).collect::<Parsed<_>>()?;
                 self.program.interface.versions.push(VersionDefinition { name: own, parents });
             }
+            "property" => {
+                let kind = number(line.next("a type")?)?;
+                self.program.interface.properties.insert(kind, line.read("value", unhex)?.unwrap_or_default());
+            }
+            "order" => match self.direct(line.next("a symbol")?)?.target {
+                Target::Symbol(symbol) => self.program.symbol_order.push(symbol),
+                _ => return Err("`order` takes a symbol".into()),
+            },
             "input" => _ = self.program.inputs.push(Input { name: line.next_name()?.to_string() }),
             "origins" => {
                 let (start, section) = (Origin(number(line.next("a number")?)?), line.next_name()?);

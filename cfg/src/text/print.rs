@@ -180,6 +180,10 @@ impl Printer<'_> {
             self.line(format_args!("version {}", escape(&version.name)));
             version.parents.iter().for_each(|parent| self.put(escape(parent)));
         }
+        for (kind, value) in &program.interface.properties {
+            self.line(format_args!("property {kind:#x}"));
+            self.bytes("value", value);
+        }
         for input in program.inputs.values() {
             self.line(format_args!("input {}", escape(input.name.as_bytes())));
         }
@@ -200,6 +204,10 @@ impl Printer<'_> {
             if symbol.scope != Scope::Local || symbol.definition.is_some() {
                 self.symbol(id, symbol);
             }
+        }
+        for &id in program.symbol_order.iter().filter(|&&id| program.symbols[id].definition.is_some()) {
+            let symbol = self.reference(Ref::direct(Target::Symbol(id)), Via::Direct);
+            self.line(format_args!("order {symbol}"));
         }
     }
 

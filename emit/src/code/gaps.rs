@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use sotrim_cfg::{Entries, Program, Row, Unwind};
+use sotrim_cfg::{Entries, Program, Ranks, Row, Unwind};
 
 use super::{Body, Code, Unit};
 use crate::elf::align_with_phase;
@@ -43,9 +43,12 @@ impl Code<'_> {
         }
         let (program, entries) = (self.program, self.program.entries());
         let entry = program.rows.find(&Row::entry(program.convention())).map(Unwind::Row);
+        let ranks = Ranks::new(program);
         let is_filler = |index: usize| {
+            let is_listed =
+                matches!(self.units[index].body, Body::Function(id) if ranks.of_function(id) != Ranks::UNLISTED);
             let is_entered_from_above = index > 0 && self.units[index - 1].open_ended;
-            !is_entered_from_above && stands_alone(program, &entries, &self.units[index], entry)
+            !is_listed && !is_entered_from_above && stands_alone(program, &entries, &self.units[index], entry)
         };
         let all: Vec<bool> = (0..self.units.len()).map(is_filler).collect();
         // The first arrangement shows which fillers are of use. The others keep their places in the second.

@@ -5,6 +5,7 @@ mod gaps;
 mod inline_tables;
 mod lower;
 mod neighbours;
+mod order;
 mod pools;
 mod relax;
 mod thunks;
@@ -255,7 +256,8 @@ impl<'a> Code<'a> {
             }
             match section.role {
                 Role::Text => {
-                    units.append(&mut functions);
+                    let opaque = units.split_off(first);
+                    units.extend(order::merge(program, opaque, std::mem::take(&mut functions)));
                     pools::place(program.arch.stubs(), &mut units);
                     if program.arch.has_exception_index() && options.unwind_precision == UnwindPrecision::Instructions {
                         add_leads(&mut units[first..]);

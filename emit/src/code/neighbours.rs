@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use sotrim_cfg::{DataId, Program, Target};
+use sotrim_cfg::{DataId, Program, Ranks, Target};
 use sotrim_isa::Via;
 
 use super::{Body, Unit};
@@ -23,10 +23,12 @@ pub(super) fn mingle<'a>(
     units: Vec<Unit<'a>>,
     constants: &mut Section,
 ) -> Vec<Unit<'a>> {
+    let ranks = Ranks::new(program);
     let mut is_movable = program.data.side_table(false);
     for &(id, _) in &constants.members {
-        is_movable[id] =
-            program.data[id].fixups.is_empty() && (1..=LARGEST).contains(&program.data[id].contents.size());
+        is_movable[id] = ranks.of_data(id) == Ranks::UNLISTED
+            && program.data[id].fixups.is_empty()
+            && (1..=LARGEST).contains(&program.data[id].contents.size());
     }
     // By estimate: where each constant is used, and the end of each unit that control does not run off.
     let (mut uses, mut gaps, mut at) = (BTreeMap::<DataId, Vec<u64>>::new(), Vec::new(), 0);

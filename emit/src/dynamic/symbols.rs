@@ -41,6 +41,7 @@ impl<'a> DynamicSymbols<'a> {
         let base = options.soname.as_deref().unwrap_or(b"base");
         let versions = Versions::new(program, base, &order, packed)?;
         let names = order.iter().map(|&id| &symbols[id].name).chain(&program.interface.needed).chain(&options.soname);
+        let names = names.chain(options.libraries.iter().map(|(_, name)| name));
         let mut strings = StringTable::new(names.map(|name| &**name).chain(versions.strings()));
         let search_path = match &options.search_path {
             Some(SearchPath::Runpath(path) | SearchPath::Rpath(path)) => strings.add_unshared(path),

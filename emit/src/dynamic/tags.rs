@@ -47,7 +47,7 @@ const ANDROID_RELA: [u64; 2] = [0x6000_0011, 0x6000_0012];
 
 const STATIC_TLS: u64 = 0x10;
 /// Each flag's bit in `DT_FLAGS` and in `DT_FLAGS_1`.
-const FLAG_BITS: [(LoaderFlags, u64, u64); 9] = [
+const FLAG_BITS: [(LoaderFlags, u64, u64); 11] = [
     (LoaderFlags::ORIGIN, 0x1, 0x80),
     (LoaderFlags::SYMBOLIC, 0x2, 0),
     (LoaderFlags::NOW, 0x8, 0x1),
@@ -57,6 +57,8 @@ const FLAG_BITS: [(LoaderFlags, u64, u64); 9] = [
     (LoaderFlags::NODLOPEN, 0, 0x40),
     (LoaderFlags::INTERPOSE, 0, 0x400),
     (LoaderFlags::NODEFAULTLIB, 0, 0x800),
+    (LoaderFlags::NODUMP, 0, 0x1000),
+    (LoaderFlags::LOADFLTR, 0, 0x10),
 ];
 /// Counting the relative relocations only saves the loader time, and little for fewer than this.
 const RELATIVES_WORTH_COUNTING: usize = 32;
@@ -121,7 +123,8 @@ pub fn dynamic_section(
     let program = addresses.program;
     let mut tags = Tags { addresses, class, bytes: Vec::new() };
     let needed = program.interface.needed.iter().map(|name| (NEEDED, name));
-    for (tag, name) in needed.chain(options.soname.iter().map(|name| (SONAME, name))) {
+    let others = options.libraries.iter().map(|(tag, name)| (*tag as u64, name));
+    for (tag, name) in needed.chain(options.soname.iter().map(|name| (SONAME, name))).chain(others) {
         tags.add(tag, symbols.strings.offset(name).into());
     }
     if let Some(path) = &options.search_path {
@@ -156,6 +159,8 @@ pub fn dynamic_section(
     tags.add_nonzero(VERDEFNUM, symbols.versions.defined.len() as u64);
     tags.add_section(Role::VersionNeeds, &[VERNEED], 0);
     tags.add_nonzero(VERNEEDNUM, symbols.versions.needed.len() as u64);
-    tags.add(0, 0);
+    for _ in 0..=options.spare_tags {
+        tags.add(0, 0);
+    }
     tags.bytes
 }

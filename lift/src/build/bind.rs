@@ -86,8 +86,9 @@ impl Converter<'_> {
             Some(id) => {
                 let global = &self.inputs.globals[id];
                 let is_external = global.visibility == Visibility::Default;
-                let may_stay_undefined =
-                    is_external && global.suffix == Suffix::None && !self.inputs.options.no_undefined;
+                let options = self.inputs.options;
+                let is_allowed = !options.no_undefined || options.warn_undefined || global.may_be_undefined;
+                let may_stay_undefined = is_external && global.suffix == Suffix::None && is_allowed;
                 if global.is_unsatisfied() && global.used != Use::Weak && !may_stay_undefined {
                     return Err(Refusal::Undefined(id));
                 }

@@ -39,13 +39,15 @@ impl Converter<'_> {
         let (id, part) = (source.part, self.inputs.part(source.part));
         let section = part.section;
         let start = part.pieces[source.piece] as usize;
-        let end = part.pieces.get(source.piece + 1).map_or(section.bytes.len(), |&end| end as usize);
+        let in_file = |fault: Fault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
         let mut data = Data {
             name: section.name.into(),
             input: Some(Id::new(id.unit)),
             placement: match part.role {
                 Role::Plain(placement) | Role::Mergeable(placement) | Role::Calls { placement, .. } => placement,
-                Role::Named => Placement::Named(self.numbering.sections[section.name]),
+                Role::Named | Role::Unloaded | Role::UnloadedStrings => {
+                    Placement::Named(self.numbering.sections[section.name])
+                }
                 Role::Frames | Role::Dropped | Role::Discarded => Placement::ReadOnly,
             },
             contents: match part.role {
@@ -53,20 +55,21 @@ impl Converter<'_> {
                 // so that label gets an empty list.
                 Role::Frames => Contents::Bytes(vec![0; 4]),
                 _ if section.kind == elf::SHT_NOBITS => Contents::Zeros(section.size),
-                _ => Contents::Bytes(section.bytes[start..end].to_vec()),
+                Role::Unloaded => Contents::Bytes(self.unloaded_bytes(id).map_err(in_file)?),
+                _ => Contents::Bytes(part.bytes(source.piece).to_vec()),
             },
             // An entry can count on no more alignment than its place in the section gave it.
             align: 1 << (self.alignment(id) | start as u64).trailing_zeros(),
             phase: 0,
             fixups: self.fixups(id)?,
             identity: self.identities.of_part(self.inputs, id),
-            retained: matches!(part.role, Role::Named | Role::Calls { .. })
+            retained: part.role.keeps_name()
+                || matches!(part.role, Role::Calls { .. })
                 || section.has(elf::SHF_GNU_RETAIN)
                 || self.live.retained.contains(&(id, source.piece)),
             opaque: None,
         };
         if let Role::Calls { reversed, .. } = part.role {
-            let in_file = |fault: Fault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
             self.arrange_calls(&mut data, reversed).map_err(in_file)?;
         }
         if part.is_code() {
@@ -99,7 +102,9 @@ impl Converter<'_> {
         let part = self.inputs.part(id);
         let (mut fixups, mut errors) = (Vec::with_capacity(part.relocations.len()), Vec::new());
         for relocation in part.relocations.iter().filter(|relocation| !relocation.is_dependency()) {
-            match self.fixup(id, relocation) {
+            let fixup =
+                if part.role.is_unloaded() { self.unloaded_fixup(id, relocation) } else { self.fixup(id, relocation) };
+            match fixup {
                 Ok(fixup) => fixups.push(fixup),
                 // The part of a shared exception table that belongs to a discarded function is never read.
                 Err(Refusal::Relocation(RelocationFault::Discarded))

@@ -1,16 +1,20 @@
 //! Finds the sections that the output needs.
 //!
 //! Without `--gc-sections` every section counts as live, so that its references are checked and keep their libraries.
-//! It is not retained on that account, and the passes may still remove it.
+//! The passes may still remove code, and data that only code refers to and that has no name.
 
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::place::{Inputs, PartId, Place};
+use super::symbols::mapping;
 use super::unit::Part;
-use crate::Error;
+use crate::bitcode::PRIVATE_MARK;
+use crate::debug::Wanted;
+use crate::read::relocations::Relocation;
 use crate::read::role::{Role, belongs_to};
 use crate::resolve::globals::GlobalId;
+use crate::{Error, Flavour, Options};
 
 pub(super) struct Liveness<'a> {
     /// By unit, section and piece.
@@ -28,6 +32,8 @@ struct Marker<'a, 'b> {
     live: Liveness<'a>,
     named: FxHashMap<&'a [u8], Vec<PartId>>,
     pending: Vec<PartId>,
+    /// The sections that something refers to. It is filled only without `--gc-sections`.
+    referred_to: FxHashSet<PartId>,
 }
 
 /// The `kept` symbols are retained, and the `entries` are reached from outside.
@@ -39,13 +45,14 @@ pub(super) fn mark<'a>(inputs: &Inputs<'a>, kept: &[GlobalId], entries: &[Global
         retained: FxHashSet::default(),
         bounded: FxHashSet::default(),
     };
-    let mut marker = Marker { inputs, live, named: FxHashMap::default(), pending: Vec::new() };
+    let mut marker =
+        Marker { inputs, live, named: FxHashMap::default(), pending: Vec::new(), referred_to: FxHashSet::default() };
     for (id, part) in inputs.parts().filter(|(_, part)| !part.is_dependent) {
         if part.role == Role::Named {
             marker.named.entry(part.section.name).or_default().push(id);
         }
-        if is_root(part, inputs.options.gc_sections) {
-            marker.mark_piece(id, 0);
+        if is_root(part, inputs.options) {
+            (0..part.pieces.len()).for_each(|piece| marker.mark_piece(id, piece));
         }
     }
     let exports = inputs.globals.ids().filter(|id| inputs.standings[id.index()].scope.is_exported());
@@ -58,10 +65,14 @@ pub(super) fn mark<'a>(inputs: &Inputs<'a>, kept: &[GlobalId], entries: &[Global
     while let Some(id) = marker.pending.pop() {
         marker.follow(id)?;
     }
+    if !inputs.options.gc_sections {
+        marker.retain_variables();
+        marker.retain_lone_entries();
+    }
     Ok(marker.live)
 }
 
-fn is_root(part: &Part<'_>, gc_sections: bool) -> bool {
+fn is_root(part: &Part<'_>, options: &Options) -> bool {
     let section = part.section;
     let runs_at_startup =
         || [".init", ".fini", ".jcr", ".ctors", ".dtors"].iter().any(|it| belongs_to(section.name, it));
@@ -69,7 +80,8 @@ fn is_root(part: &Part<'_>, gc_sections: bool) -> bool {
         Role::Dropped | Role::Discarded | Role::Frames | Role::Mergeable(_) => false,
         _ if section.size == 0 => false,
         Role::Calls { .. } => true,
-        _ if !gc_sections || section.has(elf::SHF_GNU_RETAIN) => true,
+        Role::Unloaded | Role::UnloadedStrings => !(section.is_debug_info() && options.debug_info == Wanted::Never),
+        _ if !options.gc_sections || section.has(elf::SHF_GNU_RETAIN) => true,
         Role::Named => (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP)) || runs_at_startup(),
         Role::Plain(_) => false,
     }
@@ -84,9 +96,18 @@ impl<'a> Marker<'a, '_> {
 
     fn mark_place(&mut self, place: Place<'a>) {
         match place {
-            Place::Piece { part, piece, .. } => self.mark_piece(part, piece),
+            Place::Piece { part, piece, .. } => {
+                if !self.inputs.options.gc_sections {
+                    self.referred_to.insert(part);
+                }
+                self.mark_piece(part, piece);
+            }
             Place::SectionStart(name, _) | Place::SectionEnd(name, _) => {
                 self.live.bounded.insert(name);
+                // Old releases of glibc count on their lists being kept, so lld spares those.
+                if self.inputs.options.start_stop_gc && !name.starts_with(b"__libc_") {
+                    return;
+                }
                 for id in self.named.remove(name).unwrap_or_default() {
                     self.mark_piece(id, 0);
                 }
@@ -111,9 +132,68 @@ impl<'a> Marker<'a, '_> {
         located.place
     }
 
+    /// A section for tools describes what is kept, and keeps nothing itself. A note is the exception: a probe is of no
+    /// use without the variables that it names, and GNU ld keeps its code too.
+    fn follow_unloaded(&mut self, id: PartId, relocation: &Relocation) {
+        let place = self.inputs.locate(id.unit, relocation.symbol, relocation.addend).place;
+        let Place::Piece { part, piece, .. } = place else { return };
+        let options = self.inputs.options;
+        let is_note = self.inputs.part(id).section.kind == elf::SHT_NOTE;
+        let is_kept_by_notes = !self.inputs.part(part).is_code() || options.flavour == Flavour::Gnu;
+        if !options.gc_sections || (is_note && is_kept_by_notes) {
+            self.mark_piece(part, piece);
+        }
+    }
+
+    /// Retains the data that a tool may read from the file: what has a name, and what nothing refers to.
+    fn retain_variables(&mut self) {
+        for (id, part) in self.inputs.parts() {
+            let name = part.section.name;
+            // The unwind tables are made anew, and these with them.
+            let is_for_unwinding = belongs_to(name, ".gcc_except_table")
+                || name.starts_with(b".ARM.extab")
+                || name.windows(7).any(|window| window == b"DW.ref.");
+            let is_data = matches!(part.role, Role::Plain(_)) && !part.is_code() && !is_for_unwinding;
+            if is_data
+                && self.live.pieces[id.unit][id.section][0]
+                && (!self.referred_to.contains(&id) || self.has_name(id))
+            {
+                self.live.retained.insert((id, 0));
+            }
+        }
+    }
+
+    fn has_name(&self, id: PartId) -> bool {
+        let object = self.inputs.units[id.unit].object;
+        self.inputs.part(id).symbols.iter().map(|&number| &object.symbols[number as usize]).any(|symbol| {
+            !symbol.name.starts_with(b".L")
+                && !symbol.name.ends_with(PRIVATE_MARK)
+                && mapping(object.arch, symbol).is_none()
+        })
+    }
+
+    /// Retains one copy of each string or constant of which no copy is referred to.
+    fn retain_lone_entries(&mut self) {
+        let mergeable = || self.inputs.parts().filter(|(_, part)| matches!(part.role, Role::Mergeable(_)));
+        let entries = || mergeable().flat_map(|(id, part)| (0..part.pieces.len()).map(move |piece| (id, part, piece)));
+        let referred_to = entries().filter(|&(id, _, piece)| self.live.pieces[id.unit][id.section][piece]);
+        let mut seen: FxHashSet<&[u8]> = referred_to.map(|(_, part, piece)| part.bytes(piece)).collect();
+        for (id, part, piece) in entries() {
+            // Empty strings are the padding between aligned ones.
+            if part.bytes(piece).iter().any(|&byte| byte != 0) && seen.insert(part.bytes(piece)) {
+                self.live.pieces[id.unit][id.section][piece] = true;
+                self.live.retained.insert((id, piece));
+            }
+        }
+    }
+
     fn follow(&mut self, id: PartId) -> Result<(), Error> {
         let part = self.inputs.part(id);
         for relocation in &part.relocations {
+            if part.role.is_unloaded() {
+                self.follow_unloaded(id, relocation);
+                continue;
+            }
             let place = self.mark_symbol(id.unit, relocation.symbol, relocation.addend);
             if relocation.is_dependency() {
                 self.retain(place);

@@ -7,8 +7,10 @@ mod identity;
 mod live;
 mod numbering;
 mod place;
+mod properties;
 mod symbols;
 mod unit;
+mod unloaded;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -25,8 +27,13 @@ use numbering::Numbering;
 use place::Inputs;
 use unit::Unit;
 
-/// Also reads each object's debug information, or says why it cannot.
-pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate::debug::Object, String>>), Error> {
+pub(crate) struct Built {
+    pub program: Program,
+    pub debug_info: Vec<crate::debug::Object>,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) fn build(link: &Resolution<'_>) -> Result<Built, Error> {
     let (files, first_compiled) = (&link.files, link.first_compiled);
     let units = link.objects.par_iter().map(|loaded| {
         let file = &files[loaded.file];
@@ -42,8 +49,9 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate:
     let mut program = Program::new(link.arch);
     let numbering = Numbering::new(&inputs, &live, &mut program)?;
     program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
-    let protections = inputs.units.iter().map(|unit| unit.object.protections);
-    program.protections = protections.reduce(Protections::intersection).unwrap_or_default();
+    let mut warnings = properties::merge(&inputs.units, link.options, &mut program)?;
+    let is_execute_only = !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
+    program.protections.set(Protections::EXECUTE_ONLY, is_execute_only);
     if link.arch == Arch::Arm {
         refuse_execute_only(&inputs, &mut program)?;
         program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
@@ -74,7 +82,23 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<(Program, Vec<Result<crate:
         Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } => reported.insert(symbol.clone()),
         _ => true,
     });
-    Error::check(errors).map(|()| (program, debug::read(&inputs, &numbering)))
+    Error::check(errors)?;
+
+    unloaded::add_comment(&mut program);
+    if link.arch == Arch::Arm
+        && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
+    {
+        unloaded::add(&mut program, ".ARM.attributes", object::elf::SHT_ARM_ATTRIBUTES, bytes);
+    }
+    warnings.extend(symbols::undefined_warnings(link, &live));
+    let mut debug_info = Vec::new();
+    for read in debug::read(&inputs, &numbering) {
+        match read {
+            Ok(object) => debug_info.push(object),
+            Err(warning) => warnings.push(warning),
+        }
+    }
+    Ok(Built { program, debug_info, warnings })
 }
 
 /// On ARM we keep literals among the code, in the PLT too.

@@ -32,10 +32,12 @@ impl<'a> Numbering<'a> {
         let data = inputs.units.iter().map(|unit| vec![Vec::new(); unit.parts.len()]).collect();
         let mut numbering = Numbering { sources: Vec::new(), data, sections: FxHashMap::default() };
         let mut next_origin = 0u32;
+        // Tools take an offset in such a section for the start of a string, so only whole strings are shared.
+        let mut strings = FxHashMap::default();
         for (id, part) in inputs.parts() {
             let in_file = |fault: Fault| fault.in_file(&inputs.units[id.unit].file.name);
             let pieces = &live.pieces[id.unit][id.section];
-            if part.role == Role::Named && (pieces[0] || live.bounded.contains(part.section.name)) {
+            if part.role.keeps_name() && (pieces[0] || live.bounded.contains(part.section.name)) {
                 numbering.name_section(inputs, id, program).map_err(in_file)?;
             }
             let mut origin = Origin::NONE;
@@ -52,8 +54,18 @@ impl<'a> Numbering<'a> {
                 origin = Origin(next_origin);
             }
             for (piece, &is_live) in pieces.iter().enumerate() {
-                numbering.data[id.unit][id.section].push(is_live.then(|| DataId::new(numbering.sources.len())));
-                numbering.sources.extend(is_live.then_some(Source { part: id, piece, origin }));
+                let new = DataId::new(numbering.sources.len());
+                let data = match part.role {
+                    _ if !is_live => None,
+                    Role::UnloadedStrings => {
+                        Some(*strings.entry((part.section.name, part.bytes(piece))).or_insert(new))
+                    }
+                    _ => Some(new),
+                };
+                numbering.data[id.unit][id.section].push(data);
+                if data == Some(new) {
+                    numbering.sources.push(Source { part: id, piece, origin });
+                }
             }
         }
         program.data_order = (0..numbering.sources.len()).map(DataId::new).collect();
@@ -70,7 +82,9 @@ impl<'a> Numbering<'a> {
         let named = *self.sections.entry(section.name).or_insert_with(new);
         let named = &mut program.sections[named];
         let both = (elf::SHF_WRITE | elf::SHF_EXECINSTR).0;
-        named.flags |= section.flags.0 & (elf::SHF_ALLOC.0 | both);
+        if section.has(elf::SHF_ALLOC) {
+            named.flags |= section.flags.0 & (elf::SHF_ALLOC.0 | both);
+        }
         if named.kind != section.kind.0 {
             named.kind = elf::SHT_PROGBITS.0;
         }

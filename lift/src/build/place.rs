@@ -75,7 +75,7 @@ impl<'a> Inputs<'a> {
         let part = local.section().map(|section| &self.units[unit].parts[section as usize]);
         // With a section symbol only the addend says which entry is meant. A named symbol says so itself, and its
         // addend may lead anywhere.
-        let picks_piece = local.is_section && part.is_some_and(|part| matches!(part.role, Role::Mergeable(_)));
+        let picks_piece = local.is_section && part.is_some_and(|part| part.role.is_split());
         let (inner, addend) = if picks_piece { (addend, 0) } else { (0, addend) };
         let place = self.own_place(unit, symbol as usize, inner);
         Located { place, global: None, kind: self.kind_at(place, local.kind), addend }

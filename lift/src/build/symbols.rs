@@ -1,16 +1,17 @@
 //! The program's symbols, and the libraries that it needs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Binding, Program, Scope, Symbol, SymbolId, SymbolKind, Version, Visibility};
+use sotrim_cfg::{Binding, Program, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility};
 use sotrim_isa::{Arch, InstSet};
 
 use super::live::Liveness;
 use super::numbering::Numbering;
 use super::place::Inputs;
+use crate::Flavour;
 use crate::bitcode::{PRIVATE_MARK, unmarked};
 use crate::read::object;
 use crate::resolve::Resolution;
-use crate::resolve::globals::{Definition, Global, GlobalId, Use};
+use crate::resolve::globals::{Definition, Global, GlobalId, Suffix, Use};
 
 /// The symbols that a reference may have to name.
 pub(super) struct SymbolIds {
@@ -41,7 +42,7 @@ pub(super) fn add_symbols(
             let is_internal = symbol.is_section
                 || symbol.name.is_empty()
                 || symbol.name.starts_with(b".L")
-                || symbol.section().is_some_and(|section| !unit.parts[section as usize].role.is_loaded())
+                || symbol.section().is_some_and(|section| !unit.parts[section as usize].role.is_kept())
                 || mapping(link.arch, symbol).is_some();
             let definition = numbering.direct(inputs.own_place(index, number, 0));
             if definition.is_some() && (is_ifunc || !is_internal) {
@@ -70,7 +71,40 @@ pub(super) fn add_symbols(
         };
         symbol.map(|symbol| program.symbols.push(symbol))
     });
-    SymbolIds { globals: globals.collect(), local_ifuncs }
+    let globals = globals.collect();
+    if link.options.flavour == Flavour::Gnu {
+        add_version_names(link, program);
+    }
+    SymbolIds { globals, local_ifuncs }
+}
+
+/// GNU ld exports the name of each version, and a Debian package's list of symbols then insists on it.
+fn add_version_names(link: &Resolution<'_>, program: &mut Program) {
+    for version in &program.interface.versions {
+        if link.globals.find(&version.name).is_some_and(|id| link.standings[id.index()].scope.is_exported()) {
+            continue;
+        }
+        program.symbols.push(Symbol {
+            name: version.name.clone(),
+            scope: Scope::Exported,
+            kind: SymbolKind::Object,
+            binding: Binding::Global,
+            visibility: Visibility::Default,
+            version: Version::Default(version.name.clone()),
+            definition: Some(Ref::direct(Target::Absolute)),
+            size: 0,
+        });
+    }
+}
+
+/// `--warn-unresolved-symbols`
+pub(super) fn undefined_warnings(link: &Resolution<'_>, live: &Liveness<'_>) -> Vec<String> {
+    if !(link.options.no_undefined && link.options.warn_undefined) {
+        return Vec::new();
+    }
+    let referenced = link.globals.all().iter().zip(&live.referenced).filter(|(_, is_referenced)| **is_referenced);
+    let undefined = referenced.filter(|(it, _)| it.is_unsatisfied() && it.used == Use::Strong && !it.may_be_undefined);
+    undefined.map(|(global, _)| format!("undefined symbol: {}", global.display(link.options.raw_names))).collect()
 }
 
 fn definition(link: &Resolution<'_>, inputs: &Inputs<'_>, numbering: &Numbering<'_>, id: GlobalId) -> Option<Symbol> {
@@ -80,8 +114,15 @@ fn definition(link: &Resolution<'_>, inputs: &Inputs<'_>, numbering: &Numbering<
         _ => 0,
     };
     let is_private = standing.scope == Scope::Local && global.name.ends_with(PRIVATE_MARK);
+    let name = match global.suffix {
+        // No table gives a local symbol its version, and its name alone may be that of several.
+        Suffix::Exact(version) if standing.scope == Scope::Local => {
+            [global.name, b"@", version].concat().as_slice().into()
+        }
+        _ => unmarked(global.name).into(),
+    };
     (global.merged_into.is_none() && !is_private).then_some(Symbol {
-        name: unmarked(global.name).into(),
+        name,
         scope: standing.scope,
         kind: global.kind,
         binding: if standing.scope == Scope::Local { Binding::Local } else { global.binding },
@@ -103,7 +144,7 @@ fn import(link: &Resolution<'_>, global: &Global<'_>, needed: &FxHashSet<usize>)
     Symbol {
         name: global.name.into(),
         scope: Scope::Imported,
-        kind: global.kind,
+        kind: if global.variant_call { SymbolKind::VariantFunction } else { global.kind },
         binding: if global.used == Use::Weak { Binding::Weak } else { Binding::Global },
         visibility: Visibility::Default,
         version,
@@ -124,8 +165,9 @@ fn add_needed(link: &Resolution<'_>, live: &Liveness<'_>, program: &mut Program)
             needed.insert(file);
         }
     }
-    let libraries = link.libraries.iter().filter(|library| needed.contains(&library.file));
-    for shared in libraries.filter_map(|library| link.files[library.file].shared()) {
+    let mut in_order: Vec<usize> = needed.iter().copied().collect();
+    in_order.sort_unstable();
+    for shared in in_order.into_iter().filter_map(|file| link.files[file].shared()) {
         program.interface.needed.push(shared.soname.into());
         if shared.is_glibc() {
             program.interface.glibc = Some(shared.soname.into());

@@ -46,18 +46,24 @@ pub(super) struct Part<'a> {
     pub is_dependent: bool,
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
     /// The piece that holds `offset`. A mergeable section has none for a place outside it.
     pub fn piece_at(&self, offset: i64) -> Option<usize> {
-        if !matches!(self.role, Role::Mergeable(_)) {
+        if !self.role.is_split() {
             return Some(0);
         }
         let offset = u32::try_from(offset).ok().filter(|&offset| u64::from(offset) <= self.section.size)?;
         Some(self.pieces.partition_point(|&start| start <= offset) - 1)
     }
 
+    /// The bytes of a piece.
+    pub fn bytes(&self, piece: usize) -> &'a [u8] {
+        let end = self.pieces.get(piece + 1).map_or(self.section.bytes.len(), |&end| end as usize);
+        &self.section.bytes[self.pieces[piece] as usize..end]
+    }
+
     pub fn is_code(&self) -> bool {
-        self.section.has(elf::SHF_EXECINSTR) && self.role != Role::Frames
+        self.section.has(elf::SHF_EXECINSTR) && self.role != Role::Frames && !self.role.is_unloaded()
     }
 
     /// Whether the loader may relocate it.
@@ -73,12 +79,15 @@ impl Part<'_> {
 impl<'a> Unit<'a> {
     pub fn new(file: &'a File<'a>, loaded: &'a LoadedObject, is_compiled: bool) -> Result<Unit<'a>, Fault> {
         let object = file.object().expect("only objects are listed as such");
-        let relocations = relocations::decode(object, |section| loaded.roles[section as usize].is_loaded())?;
+        let relocations = relocations::decode(object, |section| loaded.roles[section as usize].is_kept())?;
         let sections = object.sections.iter().zip(&loaded.roles).zip(relocations);
         let parts = sections.map(|((section, &role), relocations)| {
             // Entries that hold addresses cannot be compared by their bytes.
-            let is_relocated = matches!(role, Role::Mergeable(_)) && !relocations.is_empty();
-            let role = if is_relocated { Role::Plain(Placement::ReadOnly) } else { role };
+            let role = match role {
+                Role::Mergeable(_) if !relocations.is_empty() => Role::Plain(Placement::ReadOnly),
+                Role::UnloadedStrings if !relocations.is_empty() => Role::Unloaded,
+                _ => role,
+            };
             let (frames, implied, symbols, companions) = Default::default();
             let pieces = pieces(section, role);
             Part { section, role, relocations, frames, implied, symbols, pieces, companions, is_dependent: false }
@@ -136,12 +145,15 @@ impl<'a> Unit<'a> {
     }
 
     fn attach_companions(&mut self) -> Result<(), Fault> {
-        let is_kept = |part: &Part<'_>| part.role.is_loaded() && part.role != Role::Frames;
+        let is_kept = |part: &Part<'_>| part.role.is_kept() && part.role != Role::Frames;
         for group in &self.object.groups {
-            let loaded = group.members.iter().filter(|&&member| is_kept(&self.parts[member as usize]));
-            let ring: Vec<u32> = loaded.copied().collect();
+            let kept = group.members.iter().filter(|&&member| is_kept(&self.parts[member as usize]));
+            let ring: Vec<u32> = kept.copied().collect();
+            let has_loaded = ring.iter().any(|&member| !self.parts[member as usize].role.is_unloaded());
             for (&member, &next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-                self.parts[member as usize].companions.push(next);
+                let part = &mut self.parts[member as usize];
+                part.companions.push(next);
+                part.is_dependent |= has_loaded && part.role.is_unloaded();
             }
         }
         for (index, section) in self.object.sections.iter().enumerate() {
@@ -171,7 +183,7 @@ impl<'a> Unit<'a> {
 fn pieces(section: &Section<'_>, role: Role) -> Vec<u32> {
     let entry = section.entry_size as usize;
     match role {
-        Role::Mergeable(Placement::String) => {
+        Role::Mergeable(Placement::String) | Role::UnloadedStrings => {
             let terminators =
                 section.bytes.chunks(entry).enumerate().filter(|(_, it)| it.iter().all(|&byte| byte == 0));
             let ends = terminators.map(|(index, _)| (index + 1) * entry).filter(|&end| end < section.bytes.len());

@@ -40,6 +40,8 @@ pub enum Reason {
     Distance,
     #[error("it is listed for patching")]
     Patched,
+    #[error("a section that is not loaded describes a place in it")]
+    Described,
     #[error("a call into the middle of a function")]
     InnerCall,
     #[error("it uses its own address for more than to find the GOT")]

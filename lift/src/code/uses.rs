@@ -14,6 +14,9 @@ use super::verdicts::Verdicts;
 /// Sections that list places for a tool to overwrite.
 const PATCH_LISTS: [&[u8]; 4] = [b"__patchable_function_entries", b"__mcount_loc", b"xray_instr_map", b"xray_fn_idx"];
 
+/// SystemTap's static probes.
+const PROBES: &[u8] = b".note.stapsdt";
+
 /// The indices are of instructions, sorted.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
@@ -208,7 +211,9 @@ impl Surveyor<'_> {
         let is_distance = fixup.fixup.base == Base::Place || (fixup.fixup.base == Base::Got && data.opaque.is_none());
         let set = code.program.arch.inst_set();
         let place = place.untagged(set);
-        if data.opaque.is_some() && !has_slot(fixup.to.via) && set.idioms().may_count_from_anchor(fixup.fixup) {
+        if !code.program.is_loaded(data) {
+            self.described(data, place);
+        } else if data.opaque.is_some() && !has_slot(fixup.to.via) && set.idioms().may_count_from_anchor(fixup.fixup) {
             let section = &code.sections[place.section];
             self.verdicts.tie(section.start..=section.end - 1, Reason::Distance);
         } else if PATCH_LISTS.contains(&&*data.name) {
@@ -245,6 +250,18 @@ impl Surveyor<'_> {
                 }
                 _ => self.held_address(place),
             }
+        }
+    }
+
+    /// Notes a place that a section for tools names. What the section says of it must stay true: a probe gives the
+    /// registers and slots of its arguments there, and any other may count bytes from there or up to there.
+    fn described(&mut self, data: &Data, place: Place) {
+        if *data.name == *PROBES {
+            self.verdicts.tie_places(self.code, place, place, Reason::Described);
+            self.stray(place);
+        } else {
+            let section = &self.code.sections[place.section];
+            self.verdicts.tie(section.start..=section.end - 1, Reason::Described);
         }
     }
 

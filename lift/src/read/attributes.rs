@@ -85,6 +85,16 @@ pub(super) fn shows_compiler(object: &Object<'_>) -> bool {
     Attributes::of(object).is_ok_and(|attributes| attributes.get(OPTIMISATION_GOALS).is_some())
 }
 
+/// The attributes that stand for the whole library: a compiler's, which are complete, for the newest processor.
+pub(crate) fn representative<'a>(objects: impl DoubleEndedIterator<Item = &'a Object<'a>>) -> Option<&'a [u8]> {
+    let merit = |object: &&Object<'_>| {
+        let attributes = Attributes::of(object).ok()?;
+        Some((attributes.get(OPTIMISATION_GOALS).is_some(), attributes.has_thumb2(), attributes.get(CPU_ARCH)))
+    };
+    let best = objects.rev().max_by_key(merit)?;
+    best.sections.iter().find(|section| section.kind == elf::SHT_ARM_ATTRIBUTES).map(|section| section.bytes)
+}
+
 /// Checks that the objects go together, and gives what they add to the header's flags.
 pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a File<'a>>) -> Result<u32, Error> {
     let mut float: Option<(FloatAbi, &str)> = None;

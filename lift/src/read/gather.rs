@@ -2,6 +2,7 @@
 //! follows scripts.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -9,13 +10,14 @@ use object::archive::{MAGIC, THIN_MAGIC};
 use object::elf::ELFMAG;
 use object::read::archive::ArchiveFile;
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_isa::Arch;
 
+use super::locate::{self, in_sysroot};
 use super::{Contents, File, Provenance, Store, parse_elf};
 use crate::bitcode::Compiler;
 use crate::error::printable;
-use crate::script::{Command, VersionScript, parse_inputs};
+use crate::script::{Assignment, Command, VersionScript, parse_inputs};
 use crate::{Error, Fault, Input, Mode, Options, Source};
 
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
@@ -26,11 +28,31 @@ const MAX_NESTED_INPUTS: usize = 10_000;
 pub(crate) struct Gathered<'a> {
     pub arch: Arch,
     pub files: Vec<File<'a>>,
+    pub steps: Vec<Step>,
+    pub dependencies: Vec<Dependency>,
+    pub assignments: Vec<Assignment>,
     pub versions: VersionScript,
     /// The symbols of `EXTERN` commands.
     pub externs: Vec<String>,
     pub opened: Vec<PathBuf>,
     pub warnings: Vec<String>,
+}
+
+/// One mention of a file, on the command line or in a script.
+pub(crate) struct Step {
+    /// The file itself, or its members.
+    pub files: Range<usize>,
+    /// It is an archive, from which only what is needed is loaded.
+    pub is_searched: bool,
+    pub group: Option<usize>,
+}
+
+/// A library that some files ask for. It counts only if one of those is loaded.
+pub(crate) struct Dependency {
+    pub name: String,
+    pub named_by: Vec<usize>,
+    /// `None` if it was not found.
+    pub steps: Option<Result<Vec<Step>, Error>>,
 }
 
 pub(crate) fn gather<'a>(
@@ -43,11 +65,15 @@ pub(crate) fn gather<'a>(
         options,
         store,
         compiler: compiler.map(|compiler| compiler as &mut dyn Compiler),
-        search_paths: options.search_paths.iter().map(|path| in_sysroot(path, options)).collect(),
+        search_paths: locate::search_paths(options),
         sysroot: options.sysroot.as_ref().and_then(|root| root.canonicalize().ok()),
         nested_inputs: 0,
-        lazy_archives: FxHashSet::default(),
+        archives: FxHashMap::default(),
+        groups: inputs.iter().filter_map(|input| input.mode.group).max().unwrap_or(0),
+        with_needed: Vec::new(),
         files: Vec::new(),
+        steps: Vec::new(),
+        assignments: Vec::new(),
         versions: VersionScript::default(),
         externs: Vec::new(),
         opened: Vec::new(),
@@ -64,16 +90,23 @@ pub(crate) fn gather<'a>(
             Source::Library(name) => gatherer.add_library(name, input.mode, None, 0)?,
         }
     }
-    let Gatherer { files, versions, externs, opened, warnings, .. } = gatherer;
-    Ok(Gathered { arch: common_arch(&files, options)?, files, versions, externs, opened, warnings })
+    gatherer.add_needed()?;
+    let arch = common_arch(&gatherer.files, options)?;
+    let dependencies = options.dependent_libraries.map_or_else(Vec::new, |mode| gatherer.dependencies(arch, mode));
+    let Gatherer { files, steps, assignments, versions, externs, opened, warnings, .. } = gatherer;
+    Ok(Gathered { arch, files, steps, dependencies, assignments, versions, externs, opened, warnings })
 }
 
 fn common_arch(files: &[File<'_>], options: &Options) -> Result<Arch, Error> {
     let from_option = options.arch.map(|arch| (arch, "the link"));
     let from_file = files.first().map(|file| (file.arch(), file.name.as_str()));
     let (expected, decided_by) = from_option.or(from_file).ok_or(Error::NoInput)?;
+    check_arch(files, expected, decided_by).map(|()| expected)
+}
+
+fn check_arch(files: &[File<'_>], expected: Arch, decided_by: &str) -> Result<(), Error> {
     match files.iter().find(|file| file.arch() != expected) {
-        None => Ok(expected),
+        None => Ok(()),
         Some(file) => Err(Error::MixedArchitectures {
             file: file.name.clone(),
             arch: file.arch(),
@@ -97,8 +130,15 @@ struct Gatherer<'a, 'b> {
     search_paths: Vec<PathBuf>,
     sysroot: Option<PathBuf>,
     nested_inputs: usize,
-    lazy_archives: FxHashSet<PathBuf>,
+    /// The members of each.
+    archives: FxHashMap<PathBuf, Range<usize>>,
+    /// The highest number that a group has.
+    groups: usize,
+    /// The libraries whose own needs are on offer too, each with its path.
+    with_needed: Vec<(usize, PathBuf)>,
     files: Vec<File<'a>>,
+    steps: Vec<Step>,
+    assignments: Vec<Assignment>,
     versions: VersionScript,
     externs: Vec<String>,
     opened: Vec<PathBuf>,
@@ -112,35 +152,121 @@ impl<'a> Gatherer<'a, '_> {
     }
 
     fn search(&self, names: &[impl AsRef<Path>]) -> Option<PathBuf> {
-        self.search_paths.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))).find(|path| path.is_file())
+        self.first_usable(self.search_paths.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))))
     }
 
-    fn add_library(&mut self, name: &OsStr, mode: Mode, script: Option<&Path>, depth: usize) -> Result<(), Error> {
+    /// If only another machine's files exist, the first of those, so that the error can say so.
+    fn first_usable(&self, candidates: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
+        let arch = self.options.arch.or(self.files.first().map(File::arch));
+        let mut foreign = None;
+        for path in candidates.filter(|path| path.is_file()) {
+            if self.archives.contains_key(&path)
+                || !arch.is_some_and(|arch| locate::is_foreign(&path, arch, self.store))
+            {
+                return Some(path);
+            }
+            foreign.get_or_insert(path);
+        }
+        foreign
+    }
+
+    fn find_library(&self, name: &OsStr, mode: Mode) -> Option<PathBuf> {
         let with_suffix = |suffix: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(suffix)]);
-        let names = match name.as_bytes().strip_prefix(b":") {
+        self.search(&match name.as_bytes().strip_prefix(b":") {
             Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
             None if mode.static_only => vec![with_suffix(".a")],
             None => vec![with_suffix(".so"), with_suffix(".a")],
-        };
-        let path = self.search(&names).ok_or_else(|| Error::NotFound {
+        })
+    }
+
+    fn add_library(&mut self, name: &OsStr, mode: Mode, script: Option<&Path>, depth: usize) -> Result<(), Error> {
+        let path = self.find_library(name, mode).ok_or_else(|| Error::NotFound {
             name: format!("-l{}", name.display()),
             named_in: script.map(|path| path.display().to_string()),
         })?;
         self.add_path(&path, Naming::Search, mode, depth)
     }
 
+    /// Adds the libraries that `--copy-dt-needed-entries` puts on offer.
+    fn add_needed(&mut self) -> Result<(), Error> {
+        let mut known: FxHashSet<&[u8]> = self.files.iter().filter_map(|file| Some(file.shared()?.soname)).collect();
+        let mut next = 0;
+        while let Some((file, path)) = self.with_needed.get(next).cloned() {
+            next += 1;
+            let Some(shared) = self.files[file].shared() else { continue };
+            let origin = path.with_file_name(".");
+            let own = std::env::split_paths(OsStr::from_bytes(shared.run_path))
+                .map(|folder| folder.strip_prefix("$ORIGIN").map_or(folder.clone(), |rest| origin.join(rest)));
+            let mut folders = self.options.needed_search_paths.clone();
+            folders.extend(own.chain(self.search_paths.iter().cloned()));
+            for name in shared.needed.clone() {
+                if !known.insert(name) {
+                    continue;
+                }
+                let mode = Mode { as_needed: true, copy_needed: true, ..Mode::default() };
+                match self.first_usable(folders.iter().map(|folder| folder.join(OsStr::from_bytes(name)))) {
+                    Some(found) => self.add_path(&found, Naming::Search, mode, 0)?,
+                    None => self.warnings.push(format!(
+                        "{}: cannot find {}, which it needs; name its folder with -rpath-link",
+                        path.display(),
+                        printable(name)
+                    )),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens every library that some file asks for, those of the libraries too.
+    fn dependencies(&mut self, arch: Arch, mode: Mode) -> Vec<Dependency> {
+        let (mut dependencies, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut file = 0;
+        while file < self.files.len() {
+            for name in self.files[file].dependent_libraries() {
+                let number = *numbers.entry(name).or_insert_with(|| {
+                    let steps = self.dependency(OsStr::from_bytes(name), arch, mode);
+                    dependencies.push(Dependency { name: printable(name), named_by: Vec::new(), steps });
+                    dependencies.len() - 1
+                });
+                dependencies[number].named_by.push(file);
+            }
+            file += 1;
+        }
+        dependencies
+    }
+
+    /// The name may be as after `-l`, that of a file in a searched folder, or a path.
+    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: Mode) -> Option<Result<Vec<Step>, Error>> {
+        let searched = self.find_library(name, mode).or_else(|| self.search(&[name]));
+        let (path, naming) = match searched {
+            Some(path) => (path, Naming::Search),
+            None => (Some(PathBuf::from(name)).filter(|path| path.is_file())?, Naming::Path),
+        };
+        let (first_file, first_step) = (self.files.len(), self.steps.len());
+        let added = self.add_path(&path, naming, mode, 0);
+        let steps = self.steps.split_off(first_step);
+        let checked = added.and_then(|()| check_arch(&self.files[first_file..], arch, "the link"));
+        Some(checked.map(|()| steps))
+    }
+
     fn add_path(&mut self, path: &Path, naming: Naming, mode: Mode, depth: usize) -> Result<(), Error> {
-        // An archive's members stay available wherever it is named, so naming it again adds nothing.
-        if !mode.whole_archive && self.lazy_archives.contains(path) {
+        if !mode.whole_archive
+            && let Some(members) = self.archives.get(path)
+        {
+            self.steps.push(Step { files: members.clone(), is_searched: true, group: mode.group });
             return Ok(());
         }
+        let first = self.files.len();
         let bytes = self.open(path)?;
         let name = path.display().to_string();
         let source = Provenance { on_demand: mode.lazy, ..self.provenance(path) };
         if bytes.starts_with(&MAGIC) || bytes.starts_with(&THIN_MAGIC) {
-            self.lazy_archives.insert(path.to_owned());
             let excluded = is_excluded(path, self.options);
-            return self.add_archive(path, bytes, Provenance { on_demand: !mode.whole_archive, excluded, ..source });
+            self.add_archive(path, bytes, Provenance { on_demand: !mode.whole_archive, excluded, ..source })?;
+            let files = first..self.files.len();
+            self.archives.insert(path.to_owned(), files.clone());
+            self.steps.push(Step { files, is_searched: !mode.whole_archive, group: mode.group });
+            return Ok(());
         }
         let contents = if bytes.starts_with(&ELFMAG) {
             parse_elf(bytes)
@@ -168,8 +294,12 @@ impl<'a> Gatherer<'a, '_> {
                 shared.soname = self.store.keep(fallback.as_bytes().to_vec());
             }
             file.source.on_demand = mode.as_needed;
+            if mode.copy_needed {
+                self.with_needed.push((first, path.to_owned()));
+            }
         }
         self.files.push(file);
+        self.steps.push(Step { files: first..first + 1, is_searched: false, group: mode.group });
         Ok(())
     }
 
@@ -253,8 +383,16 @@ impl<'a> Gatherer<'a, '_> {
         if depth == MAX_SCRIPT_DEPTH {
             return too_much(format!("linker scripts are nested more than {MAX_SCRIPT_DEPTH} deep"));
         }
-        for command in parse_inputs(&file, &String::from_utf8_lossy(bytes), &mut self.versions)? {
+        let text = String::from_utf8_lossy(bytes);
+        let mut group = mode.group;
+        for command in parse_inputs(&file, &text, self.options.flavour, &mut self.versions)? {
             match command {
+                Command::StartGroup => {
+                    self.groups += 1;
+                    group = mode.group.or(Some(self.groups));
+                }
+                Command::EndGroup => group = mode.group,
+                Command::Assign(assignment) => self.assignments.push(assignment),
                 Command::SearchDir(dir) => self.search_paths.push(in_sysroot(Path::new(&dir), self.options)),
                 Command::Extern(symbol) => self.externs.push(symbol),
                 Command::Input { name, as_needed } => {
@@ -262,7 +400,7 @@ impl<'a> Gatherer<'a, '_> {
                     if self.nested_inputs > MAX_NESTED_INPUTS {
                         return too_much(format!("nested linker scripts name more than {MAX_NESTED_INPUTS} files"));
                     }
-                    let mode = Mode { as_needed: mode.as_needed || as_needed, ..mode };
+                    let mode = Mode { as_needed: mode.as_needed || as_needed, group, ..mode };
                     if let Some(library) = name.strip_prefix("-l") {
                         self.add_library(OsStr::new(library), mode, Some(path), depth + 1)?;
                     } else {
@@ -293,16 +431,6 @@ impl<'a> Gatherer<'a, '_> {
 
 fn is_bitcode(bytes: &[u8]) -> bool {
     bytes.starts_with(BITCODE_MAGIC) || bytes.starts_with(&0x0b17_c0de_u32.to_le_bytes())
-}
-
-/// Expands a leading `=` or `$SYSROOT`.
-fn in_sysroot(path: &Path, options: &Options) -> PathBuf {
-    let bytes = path.as_os_str().as_bytes();
-    let Some(rest) = bytes.strip_prefix(b"=").or_else(|| bytes.strip_prefix(b"$SYSROOT")) else {
-        return path.to_owned();
-    };
-    let root = options.sysroot.as_deref().unwrap_or(Path::new("")).as_os_str();
-    OsString::from_iter([root, OsStr::new("/"), OsStr::from_bytes(rest)]).into()
 }
 
 fn is_excluded(archive: &Path, options: &Options) -> bool {

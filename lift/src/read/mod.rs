@@ -5,7 +5,9 @@ pub(crate) mod compressed;
 pub(crate) mod exception_index;
 pub(crate) mod frames;
 mod gather;
+mod locate;
 pub(crate) mod object;
+pub(crate) mod properties;
 pub(crate) mod relocations;
 pub(crate) mod role;
 pub(crate) mod shared;
@@ -18,7 +20,8 @@ use sotrim_isa::Arch;
 
 use crate::Fault;
 use crate::bitcode::Module;
-pub(crate) use gather::{Gathered, gather};
+pub(crate) use gather::{Dependency, Gathered, Step, gather};
+pub use locate::find_script;
 pub(crate) use store::Store;
 
 type Elf32 = FileHeader32<LittleEndian>;
@@ -64,6 +67,15 @@ impl<'a> File<'a> {
         match &self.contents {
             Contents::Shared(shared) => Some(shared),
             _ => None,
+        }
+    }
+
+    /// The libraries that it names with `#pragma comment(lib)`.
+    pub fn dependent_libraries(&self) -> Vec<&'a [u8]> {
+        match &self.contents {
+            Contents::Object(object) => object.dependent_libraries.clone(),
+            &Contents::Bitcode(module) => module.dependent_libraries.iter().map(Vec::as_slice).collect(),
+            Contents::Shared(_) => Vec::new(),
         }
     }
 

@@ -2,14 +2,17 @@
 
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, elf};
-use sotrim_cfg::{Binding, Producer, Protections, SymbolKind, Visibility};
+use sotrim_cfg::{Binding, Producer, SymbolKind, Visibility};
 use sotrim_isa::Arch;
 
+use super::properties::{self, Properties};
 use super::relocations::RelocationTable;
+use super::role::belongs_to;
 use crate::Fault;
 use crate::error::printable;
 
-const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
+pub(super) const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
+pub(super) const SHT_LLVM_DEPENDENT_LIBRARIES: elf::SectionType = elf::SectionType(0x6fff_4c04);
 
 pub(crate) struct Object<'a> {
     pub arch: Arch,
@@ -20,7 +23,10 @@ pub(crate) struct Object<'a> {
     pub relocation_tables: Vec<RelocationTable<'a>>,
     /// The numbers of the symbols whose addresses the program can compare, in LEB128, if the compiler listed them.
     pub address_significance: Option<&'a [u8]>,
-    pub protections: Protections,
+    pub properties: Properties,
+    /// Its code, if it has any, holds no data.
+    pub is_execute_only: bool,
+    pub dependent_libraries: Vec<&'a [u8]>,
     pub producer: Producer,
 }
 
@@ -45,6 +51,8 @@ pub(crate) struct Symbol<'a> {
     pub kind: SymbolKind,
     pub binding: Binding,
     pub visibility: Visibility,
+    /// See [`has_variant_call`].
+    pub variant_call: bool,
     /// It stands for its section, and has no name of its own.
     pub is_section: bool,
 }
@@ -79,7 +87,7 @@ impl Section<'_> {
     }
 
     pub fn holds_code(&self) -> bool {
-        self.has(elf::SHF_EXECINSTR) && self.size > 0
+        self.has(elf::SHF_ALLOC) && self.has(elf::SHF_EXECINSTR) && self.size > 0
     }
 
     pub fn is_debug_info(&self) -> bool {
@@ -87,6 +95,10 @@ impl Section<'_> {
     }
 }
 
+const SHF_X86_64_LARGE: elf::SectionFlags = elf::SectionFlags(0x1000_0000);
+const SHN_X86_64_LCOMMON: u16 = 0xff02;
+/// x86-64's medium model reaches large variables by 64-bit addresses, so that they can lie beyond all the others.
+pub(super) const LARGE_ZEROED: &[u8] = b".lbss";
 /// The same bit on ARM and AArch64: the section holds only instructions.
 const SHF_PURECODE: elf::SectionFlags = elf::SectionFlags(0x2000_0000);
 
@@ -102,7 +114,9 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
         groups: Vec::new(),
         relocation_tables: Vec::new(),
         address_significance: None,
-        protections: Protections::empty(),
+        properties: Properties::new(),
+        is_execute_only: false,
+        dependent_libraries: Vec::new(),
         producer: Producer::Unknown,
     };
     for (index, header) in headers.enumerate() {
@@ -121,7 +135,14 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             }
         });
     }
+    for section in &mut object.sections {
+        let is_large = section.has(SHF_X86_64_LARGE) || belongs_to(section.name, ".lbss");
+        if arch == Arch::X86_64 && is_large && section.kind == elf::SHT_NOBITS && !section.has(elf::SHF_TLS) {
+            section.name = LARGE_ZEROED;
+        }
+    }
     parse_symbols(&mut object, &headers.symbols(LE, bytes, elf::SHT_SYMTAB)?)?;
+    let mut build_attributes = Vec::new();
     for (index, header) in headers.enumerate().skip(1) {
         let section = object.sections[index.0];
         match section.kind {
@@ -136,7 +157,12 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             // A tool that renumbers symbols without knowing this section clears its link.
             SHT_LLVM_ADDRSIG if section.link != 0 => object.address_significance = Some(section.bytes),
             elf::SHT_NOTE if section.name == b".note.gnu.property" => {
-                object.protections |= parse_protections(arch, header, bytes)?;
+                properties::read_note(header, bytes, &mut object.properties)?;
+            }
+            elf::SHT_AARCH64_ATTRIBUTES if arch == Arch::AArch64 => build_attributes.push(section.bytes),
+            SHT_LLVM_DEPENDENT_LIBRARIES => {
+                let names = section.bytes.split(|&byte| byte == 0);
+                object.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
             }
             _ if section.name == b".comment" => object.producer = producer(section.bytes),
             _ if section.name.starts_with(b".gnu.linkonce.") && !section.has(elf::SHF_GROUP) => {
@@ -145,16 +171,17 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             _ => {}
         }
     }
+    for bytes in build_attributes {
+        properties::read_build_attributes(bytes, &mut object.properties)?;
+    }
     let mut code = object.sections.iter().filter(|section| section.holds_code());
-    let is_pure = matches!(arch, Arch::AArch64 | Arch::Arm) && code.all(|section| section.has(SHF_PURECODE));
-    object.protections.set(Protections::EXECUTE_ONLY, is_pure);
+    object.is_execute_only = matches!(arch, Arch::AArch64 | Arch::Arm) && code.all(|section| section.has(SHF_PURECODE));
     // Distributions strip `.comment` from their static libraries. Of the two compilers, less is assumed of gcc.
     let has_comment = object.sections.iter().any(|section| section.name == b".comment");
     if arch == Arch::Arm && !has_comment && super::attributes::shows_compiler(&object) {
         object.producer = Producer::Gcc;
     }
-    // Distributions strip `.comment` from their archives. Only LLVM's code generator makes this table.
-    let has_comment = object.sections.iter().any(|section| section.name == b".comment");
+    // Only LLVM's code generator makes this table.
     if !has_comment && object.sections.iter().any(|section| section.kind == SHT_LLVM_ADDRSIG) {
         object.producer = Producer::Llvm;
     }
@@ -176,11 +203,18 @@ fn parse_symbols<'a, Elf: FileHeader<Endian = LE>>(
         if symbol.name == b"__gnu_lto_slim" {
             return Err(Fault::GccLto);
         }
-        if raw.is_common(LE) {
+        let is_large = is_large_common(object.arch, raw);
+        if raw.is_common(LE) || is_large {
             symbol.home = Home::Common(object.sections.len() as u32);
             let is_tls = symbol.kind == SymbolKind::Tls;
             object.sections.push(Section {
-                name: if is_tls { b".tbss" } else { b".bss" },
+                name: if is_tls {
+                    b".tbss"
+                } else if is_large {
+                    LARGE_ZEROED
+                } else {
+                    b".bss"
+                },
                 kind: elf::SHT_NOBITS,
                 flags: elf::SHF_ALLOC | elf::SHF_WRITE | if is_tls { elf::SHF_TLS } else { Default::default() },
                 align: std::mem::take(&mut symbol.value).max(1),
@@ -193,6 +227,10 @@ fn parse_symbols<'a, Elf: FileHeader<Endian = LE>>(
     Ok(())
 }
 
+fn is_large_common(arch: Arch, symbol: &impl Sym<Endian = LE>) -> bool {
+    arch == Arch::X86_64 && symbol.st_shndx(LE).0 == SHN_X86_64_LCOMMON
+}
+
 fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
     arch: Arch,
     table: &SymbolTable<'a, Elf>,
@@ -203,7 +241,7 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
     let home = match table.symbol_section(LE, raw, index)? {
         Some(section) => Home::Section(section.0 as u32),
         None if raw.is_absolute(LE) => Home::Absolute,
-        None if raw.is_undefined(LE) || raw.is_common(LE) => Home::Undefined,
+        None if raw.is_undefined(LE) || raw.is_common(LE) || is_large_common(arch, raw) => Home::Undefined,
         None => return Err(Fault::Unsupported(format!("the symbol {} is in a special section", printable(name)))),
     };
     let binding = match raw.st_bind() {
@@ -226,8 +264,14 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
         kind: symbol_kind(arch, raw),
         binding,
         visibility,
+        variant_call: has_variant_call(arch, raw),
         is_section: raw.st_type() == elf::STT_SECTION,
     })
+}
+
+/// Whether it is marked as a function that keeps more registers than lazy binding does.
+pub(super) fn has_variant_call(arch: Arch, symbol: &impl Sym) -> bool {
+    symbol.st_other().0 & arch.object_format().variant_call != 0
 }
 
 pub(super) fn symbol_kind(arch: Arch, symbol: &impl Sym) -> SymbolKind {
@@ -235,7 +279,7 @@ pub(super) fn symbol_kind(arch: Arch, symbol: &impl Sym) -> SymbolKind {
         elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
         elf::STT_TLS => SymbolKind::Tls,
         elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Object,
-        _ if symbol.st_other().0 & arch.object_format().variant_call != 0 => SymbolKind::VariantFunction,
+        _ if has_variant_call(arch, symbol) => SymbolKind::VariantFunction,
         elf::STT_FUNC => SymbolKind::Function,
         _ => SymbolKind::Untyped,
     }
@@ -259,24 +303,6 @@ fn parse_group<'a>(
         _ => symbol.name,
     };
     Ok(Group { signature: flags.contains(elf::GRP_COMDAT).then_some(signature), members })
-}
-
-fn parse_protections(arch: Arch, header: &impl SectionHeader<Endian = LE>, bytes: &[u8]) -> Result<Protections, Fault> {
-    let features = &arch.object_format().features;
-    let mut bits = 0;
-    for note in header.notes(LE, bytes)?.into_iter().flatten() {
-        for property in note?.gnu_properties(LE).into_iter().flatten() {
-            let property = property?;
-            if property.pr_type().0 == features.property {
-                bits |= property.data_u32(LE)?;
-            }
-        }
-    }
-    let mut protections = Protections::empty();
-    protections.set(Protections::BRANCH_TARGETS, bits & features.branch_targets != 0);
-    protections.set(Protections::SIGNED_RETURNS, bits & features.signed_returns != 0);
-    protections.set(Protections::SHADOW_STACK, bits & features.shadow_stack != 0);
-    Ok(protections)
 }
 
 /// An object that `ld -r` made from several compilers' output has no one producer.

@@ -1,16 +1,19 @@
 //! What a shared library offers and needs.
 
-use object::read::elf::{Dyn, FileHeader, SectionTable, Sym};
+use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, elf};
 use sotrim_cfg::SymbolKind;
 use sotrim_isa::Arch;
 
-use super::object::symbol_kind;
+use super::object::{has_variant_call, symbol_kind};
 use crate::Fault;
 
 pub(crate) struct Shared<'a> {
     pub arch: Arch,
     pub soname: &'a [u8],
+    pub needed: Vec<&'a [u8]>,
+    /// Folders, joined by colons.
+    pub run_path: &'a [u8],
     pub symbols: Vec<SharedSymbol<'a>>,
 }
 
@@ -20,6 +23,9 @@ pub(crate) struct SharedSymbol<'a> {
     pub version: Option<&'a [u8]>,
     pub kind: SymbolKind,
     pub state: SharedState,
+    pub size: u64,
+    /// It is not weak, and is data with a value of its own.
+    pub is_initialised: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +53,12 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
         return Err(Fault::Unsupported("the shared library has no section headers to link against".to_owned()));
     };
     let strings = sections.strings(LE, bytes, strings)?;
-    let soname = entries.iter().find(|entry| entry.d_tag(LE) == elf::DT_SONAME);
-    let soname = soname.map(|entry| entry.string(LE, strings)).transpose()?.unwrap_or_default();
+    let named = |tag| -> Result<Vec<_>, _> {
+        entries.iter().filter(|entry| entry.d_tag(LE) == tag).map(|entry| entry.string(LE, strings)).collect()
+    };
+    let soname = named(elf::DT_SONAME)?.first().copied().unwrap_or_default();
+    let run_path = [named(elf::DT_RUNPATH)?, named(elf::DT_RPATH)?].concat().first().copied().unwrap_or_default();
+    let needed = named(elf::DT_NEEDED)?;
 
     let table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
     let versions = sections.versions(LE, bytes)?.unwrap_or_default();
@@ -61,15 +71,20 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             _ if version.is_hidden() => SharedState::OldVersion,
             _ => SharedState::Defined,
         };
+        let section = table.symbol_section(LE, symbol, index).ok().flatten().and_then(|it| sections.section(it).ok());
+        let has_value = section.is_some_and(|section| section.sh_type(LE) != elf::SHT_NOBITS);
         symbols.push(SharedSymbol {
             name: table.symbol_name(LE, symbol)?,
             version: versions.version(version.index())?.map(|version| version.name()),
             kind: match symbol_kind(arch, symbol) {
+                SymbolKind::Ifunc if has_variant_call(arch, symbol) => SymbolKind::VariantFunction,
                 SymbolKind::Ifunc => SymbolKind::Function,
                 kind => kind,
             },
             state,
+            size: symbol.st_size(LE).into(),
+            is_initialised: has_value && !symbol.is_weak() && symbol.st_type() == elf::STT_OBJECT,
         });
     }
-    Ok(Shared { arch, soname, symbols })
+    Ok(Shared { arch, soname, needed, run_path, symbols })
 }

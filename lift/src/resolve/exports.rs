@@ -11,7 +11,7 @@ use super::globals::{Definition, Global, GlobalId, Strength, Suffix};
 use crate::error::printable;
 use crate::read::Store;
 use crate::script::{Node, Pattern, PatternMap, Subject, VersionScript, parse_dynamic_list};
-use crate::{Error, Fault, Options, Symbolic};
+use crate::{Error, Fault, Flavour, ListedKind, Options, Symbolic};
 
 #[derive(Clone)]
 pub(crate) struct Standing {
@@ -34,7 +34,11 @@ pub(crate) struct Policy {
     /// Only a version's own node has a say on a symbol that is spelled with it.
     by_version: FxHashMap<Vec<u8>, PatternMap<Listed>>,
     stay_preemptible: PatternMap<()>,
+    data_stays_preemptible: bool,
+    /// The names that may be exported although the version scripts do not list them, if not all.
+    only_exports: Option<FxHashSet<Name>>,
     symbolic: Symbolic,
+    flavour: Flavour,
     default_version: Option<Name>,
 }
 
@@ -55,14 +59,42 @@ impl Policy {
             let invalid = |cause| Error::Option { option: format!("--export-dynamic-symbol={text}"), cause };
             listed.push(Pattern::shell(text, false).map_err(invalid)?);
         }
+        for kind in &options.listed_kinds {
+            let globs: &[&str] = match kind {
+                ListedKind::Data => &[],
+                ListedKind::NewAndDelete => &["operator new*", "operator delete*"],
+                ListedKind::TypeInfo => &["typeinfo name for*", "typeinfo for*"],
+            };
+            listed.extend(globs.iter().map(|glob| Pattern::shell(glob, true).expect("the glob is valid")));
+        }
         let stay_preemptible = listed.iter().map(|pattern| (pattern, ())).collect();
         let nodes = || script.nodes.iter().enumerate();
         let by_version = nodes()
             .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
             .collect();
-        let symbolic = if options.dynamic_lists.is_empty() { options.symbolic } else { Symbolic::All };
-        let default_version = options.default_version.clone();
-        Ok(Policy { all_nodes: patterns(nodes()), by_version, stay_preemptible, symbolic, default_version, script })
+        let has_list = !options.dynamic_lists.is_empty() || !options.listed_kinds.is_empty();
+        Ok(Policy {
+            all_nodes: patterns(nodes()),
+            by_version,
+            stay_preemptible,
+            data_stays_preemptible: options.listed_kinds.contains(&ListedKind::Data)
+                || (options.flavour == Flavour::Gnu && options.symbolic == Symbolic::Functions),
+            only_exports: options
+                .only_exports
+                .as_ref()
+                .map(|names| names.iter().map(|it| it.as_str().into()).collect()),
+            symbolic: if has_list { Symbolic::All } else { options.symbolic },
+            flavour: options.flavour,
+            default_version: options.default_version.clone(),
+            script,
+        })
+    }
+
+    /// Whether `--retain-symbols-file` takes a name from the exports. It acts as a `local: *` before all scripts.
+    fn is_unlisted(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
+        global.suffix == Suffix::None
+            && self.only_exports.as_ref().is_some_and(|names| !names.contains(&Name::from(global.name)))
+            && self.all_nodes.get(subject).is_none()
     }
 
     pub fn versions(&self) -> Vec<VersionDefinition> {
@@ -86,6 +118,8 @@ impl Policy {
                 ),
                 None => Some(Version::None),
             },
+            // The base version has no node that could make a name local.
+            Suffix::Default([]) => Some(Version::None),
             Suffix::Default(version) => {
                 let listed = self.by_version.get(version).and_then(|own| own.get_exact(subject));
                 let listed = listed.or_else(|| self.all_nodes.get_exact(subject));
@@ -99,7 +133,13 @@ impl Policy {
     }
 
     fn is_preemptible(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
-        let is_function = matches!(global.kind, SymbolKind::Function | SymbolKind::VariantFunction);
+        let is_gnu = self.flavour == Flavour::Gnu;
+        let is_function = match global.kind {
+            SymbolKind::Function | SymbolKind::VariantFunction => true,
+            // To GNU ld, all that is not plain data is a function.
+            SymbolKind::Untyped | SymbolKind::Ifunc | SymbolKind::Tls => is_gnu,
+            SymbolKind::Object => false,
+        };
         let is_weak = global.binding == Binding::Weak;
         let is_bound = match self.symbolic {
             Symbolic::None => false,
@@ -108,9 +148,12 @@ impl Policy {
             Symbolic::NonWeak => !is_weak,
             Symbolic::All => true,
         };
-        global.visibility == Visibility::Default
-            && !global.bound_for_compiler
-            && (!is_bound || self.stay_preemptible.get(subject).is_some())
+        let is_exempt = || {
+            (self.data_stays_preemptible && global.kind == SymbolKind::Object)
+                || (is_gnu && global.binding == Binding::Unique)
+                || self.stay_preemptible.get(subject).is_some()
+        };
+        global.visibility == Visibility::Default && !global.bound_for_compiler && (!is_bound || is_exempt())
     }
 }
 
@@ -144,6 +187,7 @@ impl Resolution<'_> {
         let mut errors = Vec::new();
         for (global, standing) in globals.iter().zip(&standings) {
             if let Some(version) = global.suffix.version()
+                && !version.is_empty()
                 && standing.scope.is_exported()
                 && !policy.by_version.contains_key(version)
             {
@@ -249,7 +293,10 @@ fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing
         (Version::None, Some(name)) => Version::Default(name.clone()),
         (version, _) => version,
     };
-    match policy.version(global.suffix, &subject).filter(|_| !is_omitted).map(or_default) {
+    if is_omitted || policy.is_unlisted(global, &subject) {
+        return unversioned(Scope::Local);
+    }
+    match policy.version(global.suffix, &subject).map(or_default) {
         None => unversioned(Scope::Local),
         Some(version) if policy.is_preemptible(global, &subject) => Standing { scope: Scope::Preemptible, version },
         Some(version) => Standing { scope: Scope::Exported, version },

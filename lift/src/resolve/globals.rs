@@ -5,10 +5,12 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Binding, Marker, SymbolKind, Visibility};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GlobalId(u32);
 
 impl GlobalId {
+    pub const FIRST: GlobalId = GlobalId(0);
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -30,7 +32,7 @@ pub(crate) enum Definition<'a> {
         file: usize,
         symbol: usize,
     },
-    /// From `--defsym`. Once everything is loaded, it is replaced by the other symbol's definition.
+    /// From an assignment. Once everything is loaded, it is replaced by the other symbol's definition.
     Alias(GlobalId),
     /// The symbol's `offset` is its value.
     Absolute,
@@ -66,7 +68,7 @@ pub(crate) enum Use {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Suffix<'a> {
     None,
-    /// `name@@version`, which also answers to the plain name.
+    /// `name@@version`, which also answers to the plain name. In both, an empty version is the base version.
     Default(&'a [u8]),
     /// `name@version`
     Exact(&'a [u8]),
@@ -76,7 +78,6 @@ impl<'a> Suffix<'a> {
     pub fn split(spelling: &'a [u8]) -> (&'a [u8], Suffix<'a>) {
         let Some(at) = spelling.iter().position(|&byte| byte == b'@') else { return (spelling, Suffix::None) };
         let suffix = match &spelling[at + 1..] {
-            [] | [b'@'] => Suffix::None,
             [b'@', version @ ..] => Suffix::Default(version),
             version => Suffix::Exact(version),
         };
@@ -117,6 +118,14 @@ pub(crate) struct Global<'a> {
     /// An object or the command line names it, so the compiler must keep it.
     pub outside_bitcode: bool,
     pub in_shared_library: bool,
+    /// A shared library has a reference to it that is not weak.
+    pub wanted_by_library: bool,
+    /// The file and symbol of its first definition in a shared library, even if that is not the one that counts.
+    pub shared_definition: Option<(usize, usize)>,
+    /// Some file marks it as a function that keeps more registers than lazy binding does.
+    pub variant_call: bool,
+    /// It is not an error that nothing defines it, in spite of `--no-undefined`.
+    pub may_be_undefined: bool,
     /// The first bitcode file that refers to it, to name in place of the compiled object.
     pub bitcode_user: Option<usize>,
     /// Every bitcode definition may be left out of the exports.
@@ -145,6 +154,10 @@ impl Global<'_> {
             Definition::Shared { .. } => self.visibility != Visibility::Default,
             _ => false,
         }
+    }
+
+    pub fn is_common(&self) -> bool {
+        self.definition.is_here() && matches!(self.strength, Strength::Common { .. })
     }
 
     /// The name for a message.
@@ -190,6 +203,10 @@ impl<'a> Globals<'a> {
                 wanted: false,
                 outside_bitcode: false,
                 in_shared_library: false,
+                wanted_by_library: false,
+                shared_definition: None,
+                variant_call: false,
+                may_be_undefined: false,
                 bitcode_user: None,
                 omittable: true,
                 withheld: false,
@@ -202,7 +219,11 @@ impl<'a> Globals<'a> {
     }
 
     pub fn find(&self, name: &[u8]) -> Option<GlobalId> {
-        self.ids.get(&(name, None)).copied()
+        self.find_parts(name, None)
+    }
+
+    pub fn find_parts(&self, name: &[u8], version: Option<&[u8]>) -> Option<GlobalId> {
+        self.ids.get(&(name, version)).copied()
     }
 
     /// What a reference to `id` reaches.

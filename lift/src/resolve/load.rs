@@ -1,15 +1,15 @@
-//! Enters files' symbols in the table, and loads the archive members that they need.
+//! Enters files' symbols in the table.
 
 use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
 use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
 use super::{Library, LoadedBitcode, LoadedObject, Resolution};
-use crate::Error;
 use crate::bitcode::{Kind, Module, State};
 use crate::read::Contents;
 use crate::read::object::Home;
 use crate::read::role::{Role, classify};
 use crate::read::shared::SharedState;
+use crate::{Error, Flavour};
 
 /// A global symbol of an object or a bitcode file.
 struct Mention<'a> {
@@ -24,52 +24,33 @@ struct Mention<'a> {
 }
 
 impl<'a> Resolution<'a> {
-    /// Takes the next file of the command line.
-    pub(super) fn add(&mut self, file: usize) -> Result<(), Error> {
-        let offers: Vec<&'a [u8]> = match &self.files[file].contents {
-            Contents::Object(object) if self.files[file].source.on_demand => {
-                let defined =
-                    object.symbols.iter().filter(|it| it.binding != Binding::Local && it.home != Home::Undefined);
-                defined.map(|symbol| symbol.name).collect()
-            }
-            &Contents::Bitcode(module) if self.files[file].source.on_demand => {
-                module.symbols.iter().filter(|it| it.state != State::Undefined).map(|it| it.name.as_slice()).collect()
-            }
-            _ => {
-                let needs = self.load(file)?;
-                return self.satisfy(needs);
-            }
+    /// The symbols that an object or a bitcode file could define, each with whether it is initialised data.
+    pub(super) fn offers(&mut self, file: usize) -> Vec<(GlobalId, bool)> {
+        let spellings: Vec<(&'a [u8], bool)> = match &self.files[file].contents {
+            Contents::Object(object) => (object.symbols.iter())
+                .filter(|it| it.binding != Binding::Local && it.home != Home::Undefined)
+                .map(|it| {
+                    let is_data = matches!(it.kind, SymbolKind::Object | SymbolKind::Tls | SymbolKind::Untyped);
+                    (it.name, is_data && it.binding != Binding::Weak && !matches!(it.home, Home::Common(_)))
+                })
+                .collect(),
+            &Contents::Bitcode(module) => (module.symbols.iter())
+                .filter(|it| it.state != State::Undefined)
+                .map(|it| (it.name.as_slice(), it.kind != Kind::Function && !it.weak && it.state == State::Defined))
+                .collect(),
+            Contents::Shared(_) => Vec::new(),
         };
-        let mut ids = Vec::new();
-        for spelling in offers {
-            ids.push(self.globals.intern(spelling));
+        let mut offers = Vec::new();
+        for (spelling, is_data) in spellings {
+            offers.push((self.globals.intern(spelling), is_data));
             if let (name, Suffix::Default(version)) = Suffix::split(spelling) {
-                ids.push(self.globals.intern_parts(name, Some(version)));
+                offers.push((self.globals.intern_parts(name, Some(version)), is_data));
             }
         }
-        for &id in &ids {
-            self.globals[id].offered_by.get_or_insert(file);
-        }
-        self.satisfy(ids)
+        offers
     }
 
-    /// Loads members until no wanted symbol among `ids`, or among what those members need, is on offer. It goes depth
-    /// first, which fixes the order of constructors.
-    pub(super) fn satisfy(&mut self, mut ids: Vec<GlobalId>) -> Result<(), Error> {
-        ids.reverse();
-        while let Some(id) = ids.pop() {
-            let global = &self.globals[id];
-            if let Some(file) = global.offered_by.filter(|&file| !self.loaded[file])
-                && global.wanted
-                && global.is_unsatisfied()
-            {
-                ids.extend(self.load(file)?.into_iter().rev());
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the symbols that the file refers to.
+    /// Returns the symbols that the file refers to, and its common ones.
     pub(super) fn load(&mut self, file: usize) -> Result<Vec<GlobalId>, Error> {
         self.loaded[file] = true;
         if file < self.first_compiled && !matches!(self.files[file].contents, Contents::Shared(_)) {
@@ -119,8 +100,12 @@ impl<'a> Resolution<'a> {
                 visibility: symbol.visibility,
                 kind: symbol.kind,
             };
-            let (own, meant) = self.enter(&mention, &mut needs);
+            // GNU ld wraps only what an object leaves undefined.
+            let is_wrapped =
+                mention.definition.is_none() || self.options.flavour == Flavour::Lld || file >= self.first_compiled;
+            let (own, meant) = self.enter(&mention, is_wrapped, &mut needs);
             self.globals[own].outside_bitcode |= file < self.first_compiled;
+            self.globals[own].variant_call |= symbol.variant_call;
             *entry = Some(meant);
         }
         self.objects[index].globals = globals;
@@ -149,7 +134,7 @@ impl<'a> Resolution<'a> {
                     Kind::Tls => SymbolKind::Tls,
                 },
             };
-            let (own, meant) = self.enter(&mention, &mut needs);
+            let (own, meant) = self.enter(&mention, true, &mut needs);
             if is_defined {
                 self.globals[own].omittable &= symbol.omittable;
             } else {
@@ -162,9 +147,19 @@ impl<'a> Resolution<'a> {
     }
 
     /// Returns the entry of the symbol's own name, and the entry that references to it mean.
-    fn enter(&mut self, mention: &Mention<'a>, needs: &mut Vec<GlobalId>) -> (GlobalId, GlobalId) {
-        let own = self.globals.intern(mention.spelling);
-        let meant = self.globals[own].wrapped_as.unwrap_or(own);
+    fn enter(&mut self, mention: &Mention<'a>, is_wrapped: bool, needs: &mut Vec<GlobalId>) -> (GlobalId, GlobalId) {
+        let own = match Suffix::split(mention.spelling) {
+            // An import cannot ask for the base version.
+            (name, Suffix::Exact([])) if mention.definition.is_none() => self.globals.intern(name),
+            _ => self.globals.intern(mention.spelling),
+        };
+        let meant = match self.globals[own].wrapped_as {
+            Some(wrapper) if is_wrapped => wrapper,
+            _ => own,
+        };
+        if mention.common.is_some() {
+            needs.push(own);
+        }
         self.globals[own].restrict(mention.visibility);
         if let Some(definition) = mention.definition {
             self.define(own, definition, mention);
@@ -200,6 +195,9 @@ impl<'a> Resolution<'a> {
         if !global.definition.is_here() || strength > global.strength {
             (global.definition, global.strength) = (definition, strength);
             (global.binding, global.kind) = (mention.binding, mention.kind);
+            if global.binding == Binding::Unique && self.options.no_unique_binding {
+                global.binding = Binding::Global;
+            }
         } else if strength == Strength::Strong && global.strength == Strength::Strong {
             let first = global.definition;
             // `.symver f, f@@V` defines one symbol under both spellings.
@@ -254,14 +252,18 @@ impl<'a> Resolution<'a> {
                 let global = &mut self.globals[id];
                 global.in_shared_library = true;
                 match symbol.state {
-                    SharedState::Defined | SharedState::OldVersion if global.definition == Definition::None => {
-                        (global.definition, global.kind) = (Definition::Shared { file, symbol: number }, symbol.kind);
+                    SharedState::Defined | SharedState::OldVersion => {
+                        global.shared_definition.get_or_insert((file, number));
+                        if global.definition == Definition::None {
+                            (global.definition, global.kind) =
+                                (Definition::Shared { file, symbol: number }, symbol.kind);
+                        }
                     }
                     SharedState::Undefined => {
-                        global.wanted = true;
+                        (global.wanted, global.wanted_by_library) = (true, true);
                         needs.push(id);
                     }
-                    _ => {}
+                    SharedState::WeakUndefined => {}
                 }
             }
         }

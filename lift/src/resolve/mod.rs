@@ -1,13 +1,14 @@
 //! Decides which files the link loads, and what each global name means.
-//!
-//! An archive's members stay on offer for the whole link, so the order of archives matters only when two define the
-//! same name.
 
+mod assignments;
+mod commons;
 mod compile;
 mod exports;
 pub(crate) mod globals;
 mod load;
+mod search;
 mod synthetic;
+mod undefined;
 
 use std::path::PathBuf;
 
@@ -73,7 +74,7 @@ struct LoadedBitcode {
 
 pub(crate) struct Library {
     pub file: usize,
-    /// It was named outside `--as-needed`.
+    /// It is needed even if no live code refers to it.
     pub always_needed: bool,
 }
 
@@ -83,7 +84,7 @@ pub(crate) fn resolve<'a>(
     store: &'a Store,
     compiler: Option<&mut (dyn Compiler + '_)>,
 ) -> Result<Resolution<'a>, Error> {
-    let Gathered { arch, files, versions, externs, mut opened, warnings } = gathered;
+    let Gathered { arch, files, steps, dependencies, assignments, versions, externs, mut opened, warnings } = gathered;
     let mut link = Resolution {
         arch,
         options,
@@ -108,10 +109,11 @@ pub(crate) fn resolve<'a>(
         errors: Vec::new(),
         files,
     };
-    link.declare_command_line(externs)?;
-    for file in 0..link.files.len() {
-        link.add(file)?;
-    }
+    link.declare_command_line(externs);
+    let assignments = link.declare_assignments(assignments)?;
+    link.load_inputs(&steps, dependencies)?;
+    link.load_matching()?;
+    let aliases = link.assign(assignments)?;
     link.keep_entry_points();
     link.check_listed_versions()?;
     if let Some(compiler) = compiler.filter(|_| !link.bitcode.is_empty()) {
@@ -119,8 +121,11 @@ pub(crate) fn resolve<'a>(
     }
     link.merge_versions();
     link.define_markers();
-    link.settle_command_line()?;
+    link.settle_commons();
+    link.settle_aliases(&aliases)?;
+    link.settle_undefined()?;
     link.standings = link.standings()?;
+    link.check_libraries();
     Error::check(std::mem::take(&mut link.errors))?;
     Ok(link)
 }

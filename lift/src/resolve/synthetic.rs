@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{Binding, Marker, SymbolKind, Visibility};
+use sotrim_globs::GlobSet;
 
 use super::Resolution;
-use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
+use super::globals::{Definition, GlobalId, Suffix, Use};
 use crate::Error;
 use crate::read::role::Role;
 
@@ -37,7 +38,7 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
 
 impl<'a> Resolution<'a> {
     /// Runs before any file is loaded.
-    pub(super) fn declare_command_line(&mut self, externs: Vec<String>) -> Result<(), Error> {
+    pub(super) fn declare_command_line(&mut self, externs: Vec<String>) {
         let options = self.options;
         for name in &options.wrap {
             let [own, wrapper, real] =
@@ -51,19 +52,28 @@ impl<'a> Resolution<'a> {
             let id = self.want(name);
             self.roots.push(id);
         }
-        for text in &options.defsyms {
-            let (name, base, offset) = parse_defsym(text).ok_or_else(|| {
-                defsym_error(text, "expected NAME=NUMBER, NAME=SYMBOL, NAME=SYMBOL+NUMBER or NAME=SYMBOL-NUMBER")
-            })?;
-            let id = self.intern_text(name);
-            let definition = base.map_or(Definition::Absolute, |base| Definition::Alias(self.want(base)));
-            let global = &mut self.globals[id];
-            (global.definition, global.offset, global.strength) = (definition, offset, Strength::CommandLine);
-        }
-        Ok(())
     }
 
-    fn want(&mut self, name: &str) -> GlobalId {
+    /// `--undefined-glob`, and `--keep-unique`: what is retained is never folded.
+    pub(super) fn load_matching(&mut self) -> Result<(), Error> {
+        let globs: GlobSet = self.options.undefined_globs.iter().cloned().collect();
+        let is_matched = |&id: &GlobalId| {
+            let global = &self.globals[id];
+            (global.definition.is_here() || global.offered_by.is_some())
+                && globs.is_match(&String::from_utf8_lossy(global.name))
+        };
+        let mut ids: Vec<GlobalId> =
+            if globs.is_empty() { Vec::new() } else { self.globals.ids().filter(is_matched).collect() };
+        let unique = self.options.keep_unique.iter().filter_map(|name| self.globals.find(name.as_bytes()));
+        ids.extend(unique.filter(|&id| self.globals[id].definition.is_here()));
+        for &id in &ids {
+            (self.globals[id].wanted, self.globals[id].outside_bitcode) = (true, true);
+        }
+        self.roots.extend(&ids);
+        self.satisfy(ids)
+    }
+
+    pub(super) fn want(&mut self, name: &str) -> GlobalId {
         let id = self.intern_text(name);
         let global = &mut self.globals[id];
         (global.wanted, global.outside_bitcode) = (true, true);
@@ -85,6 +95,7 @@ impl<'a> Resolution<'a> {
             let sections = self.object(index).sections.iter().zip(&loaded.roles);
             named.extend(sections.filter(|&(_, &role)| role == Role::Named).map(|(section, _)| section.name));
         }
+        let of_bounds = self.options.start_stop_visibility.unwrap_or(Visibility::Protected);
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
             let is_named = global.used != Use::None || (global.wanted && global.outside_bitcode);
@@ -94,9 +105,9 @@ impl<'a> Resolution<'a> {
             let name = global.name;
             let section = |prefix: &str| name.strip_prefix(prefix.as_bytes()).filter(|rest| named.contains(rest));
             let (definition, visibility) = if let Some(section) = section("__start_") {
-                (Definition::SectionStart(section), Visibility::Protected)
+                (Definition::SectionStart(section), of_bounds)
             } else if let Some(section) = section("__stop_") {
-                (Definition::SectionEnd(section), Visibility::Protected)
+                (Definition::SectionEnd(section), of_bounds)
             } else if let Some(&(_, marker, visibility)) = MARKERS.iter().find(|entry| entry.0.as_bytes() == name) {
                 (Definition::Marker(marker), visibility)
             } else {
@@ -108,69 +119,4 @@ impl<'a> Resolution<'a> {
             global.restrict(visibility);
         }
     }
-
-    /// Runs once everything is loaded.
-    pub(super) fn settle_command_line(&mut self) -> Result<(), Error> {
-        let options = self.options;
-        for text in &options.defsyms {
-            let Some((name, ..)) = parse_defsym(text) else { continue };
-            let id = self.intern_text(name);
-            for _ in 0..options.defsyms.len() {
-                let Definition::Alias(base) = self.globals[id].definition else { break };
-                let base = &self.globals[self.globals.canonical(base)];
-                if !base.definition.is_here() {
-                    return Err(defsym_error(text, &format!("no input defines {}", base.display(options.raw_names))));
-                }
-                let (definition, offset, kind) = (base.definition, base.offset, base.kind);
-                let alias = &mut self.globals[id];
-                // A place inside something is not a thing of that kind.
-                let kind = if alias.offset == 0 || kind == SymbolKind::Tls { kind } else { SymbolKind::Untyped };
-                (alias.definition, alias.offset, alias.kind) = (definition, alias.offset.wrapping_add(offset), kind);
-            }
-            if matches!(self.globals[id].definition, Definition::Alias(_)) {
-                return Err(defsym_error(text, "the symbol is defined in terms of itself"));
-            }
-        }
-        for name in &options.require_defined {
-            let id = self.intern_text(name);
-            if self.globals[self.globals.canonical(id)].is_unsatisfied() {
-                let cause = "no input defines the symbol".to_owned();
-                return Err(Error::Option { option: format!("--require-defined={name}"), cause });
-            }
-        }
-        Ok(())
-    }
-}
-
-fn defsym_error(text: &str, cause: &str) -> Error {
-    Error::Option { option: format!("--defsym={text}"), cause: cause.to_owned() }
-}
-
-/// The name, the symbol that it is counted from, and the distance.
-fn parse_defsym(text: &str) -> Option<(&str, Option<&str>, i64)> {
-    let (name, expression) = text.split_once('=')?;
-    let name = symbol(name)?;
-    if let Some(value) = number(expression) {
-        return Some((name, None, value));
-    }
-    match expression.find(['+', '-']) {
-        None => Some((name, Some(symbol(expression)?), 0)),
-        Some(at) => Some((name, Some(symbol(&expression[..at])?), number(&expression[at..])?)),
-    }
-}
-
-fn symbol(text: &str) -> Option<&str> {
-    let text = text.trim();
-    let is_plain = text.chars().all(|char| char.is_alphanumeric() || "_.$@".contains(char));
-    (is_plain && text != "." && text.starts_with(|char: char| !char.is_ascii_digit())).then_some(text)
-}
-
-fn number(text: &str) -> Option<i64> {
-    let text = text.trim();
-    let digits = text.strip_prefix(['+', '-']).unwrap_or(text).trim_start();
-    let value = match digits.strip_prefix("0x").or_else(|| digits.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok()?,
-        None => digits.parse().ok()?,
-    } as i64;
-    Some(if text.starts_with('-') { value.wrapping_neg() } else { value })
 }

@@ -14,6 +14,8 @@ pub(super) enum Token<'a> {
 pub(super) enum Words {
     Paths,
     Symbols,
+    /// The names and numbers of an expression.
+    Operands,
 }
 
 #[derive(Clone)]
@@ -79,6 +81,16 @@ impl<'a> Lexer<'a> {
         found
     }
 
+    /// Takes the first of `operators` that the text goes on with, and gives its index.
+    pub fn accept_any(&mut self, operators: &[&str]) -> Result<Option<usize>, Error> {
+        self.skip_blanks()?;
+        let found = operators.iter().position(|operator| self.rest.starts_with(operator));
+        if let Some(index) = found {
+            self.take(operators[index].len());
+        }
+        Ok(found)
+    }
+
     pub fn expect(&mut self, mark: char) -> Result<(), Error> {
         match self.next()? {
             Token::Mark(found) if found == mark => Ok(()),
@@ -92,6 +104,7 @@ impl<'a> Lexer<'a> {
             let in_word = match self.words {
                 _ if self.rest[at..].starts_with("/*") => false,
                 Words::Paths => !char.is_whitespace() && !char.is_control() && !"(){},;\"".contains(char),
+                Words::Operands => char.is_alphanumeric() || "_.$@".contains(char),
                 Words::Symbols if self.rest[at..].starts_with("::") => chars.next().is_some(),
                 Words::Symbols => char.is_alphanumeric() || "_.$/\\~=+[]*?-!^".contains(char),
             };

@@ -143,7 +143,7 @@ function describe(symbol) {
   const REASONS = {
     export: "exported",
     constructor: "run when the library is loaded or unloaded",
-    retained: "retained by an option, an attribute or the name of a section",
+    retained: "retained by an option, an attribute, the name of a section, or the lack of --gc-sections",
     reference: "used by",
     section: "in one input section with",
     alias: "at one address with",

@@ -51,7 +51,7 @@ fn every_option_is_documented() {
 fn other_linker_options_are_refused() {
     let sandbox = Sandbox::new(&Target::X86_64);
     let object = sandbox.object(Compiler::Clang, "lib.c", "int answer(void) { return 42; }", "");
-    let keywords = ["retpolineplt", "force-bti", "pac-plt", "force-ibt", "shstk", "gcs=always"];
+    let keywords = ["retpolineplt", "pac-plt"];
     let keywords = keywords.map(|keyword| format!("-z {keyword}"));
     for option in keywords.iter().map(String::as_str).chain(["--execute-only", "--fix-cortex-a8"]) {
         let outcome = sandbox.ld(&format!("{object} -o lib.so {option}"));

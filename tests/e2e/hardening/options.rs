@@ -218,7 +218,8 @@ pub const CODE: &[Row] = &[
         .opaque("it writes to its return address"),
 
     // Code that cannot be read
-    row("-mexecute-only", AARCH64, CLANG, &[Header("   E 0x"), Never(".word *")]),
+    row("-mexecute-only", AARCH64, CLANG, &[Header("   E 0x"), Never(".word *")])
+        .opaque("shrink copies a library whose code cannot be read"),
 
     // Errata
     row("-mfix-cortex-a53-835769", AARCH64, GCC, &[Shape(shapes::accumulates_apart)]).base("-mno-fix-cortex-a53-835769"),

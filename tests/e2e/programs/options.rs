@@ -34,8 +34,8 @@ fn harmless_options_are_silent_and_change_nothing() {
     let harmless = "--fatal-warnings -EL -X -O1 -O 2 -plugin /nowhere.so -plugin-opt=O2 -plugin-opt=thinlto \
         -plugin-opt=-pass-through=-lgcc --push-state --as-needed --pop-state --start-group --end-group -( -) \
         --no-demangle -z noexecstack --compress-debug-sections=zstd --lto-O0 --thinlto-cache-dir=cache \
-        --symbol-ordering-file order.txt -Bstatic -Bdynamic -rpath-link /nowhere --allow-shlib-undefined \
-        --export-dynamic -retain-symbols-file keep.txt --no-undefined --no-undefined-version -z common-page-size=4096";
+        -z ibtplt --cref -Bstatic -Bdynamic -rpath-link /nowhere --allow-shlib-undefined \
+        --export-dynamic --no-undefined --no-undefined-version -z common-page-size=4096";
     assert_eq!(link(&sandbox, harmless), link(&sandbox, ""));
     assert_library_works(&sandbox);
 }
@@ -70,7 +70,7 @@ fn usage_errors_exit_with_2_and_name_the_option() {
         ("--frobnicate", "--frobnicate: unknown option"),
         ("-soname", "-soname: a value must follow"),
         ("-T layout.ld", "-T layout.ld: sotrim does not support"),
-        ("-z force-bti", "-z force-bti: sotrim does not support"),
+        ("-z pac-plt", "-z pac-plt: sotrim does not support"),
         ("-z max-page-size=1000", "not a power of two"),
         ("-m elf64lriscv", "does not support this machine"),
         ("--icf=most", "expected one of none, safe, all"),

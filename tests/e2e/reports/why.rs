@@ -48,6 +48,8 @@ fn a_section_keeps_its_neighbours_and_a_class_its_methods() {
         void *make() { used++; return new Shape; }";
     sandbox.object(Compiler::Gcc, "lib.cpp", source, "");
     sandbox.ld("lib.o -o lib.so --report=lib.json").success();
+    assert!(chain(&sandbox, "unused lib.json").ends_with("the lack of --gc-sections"));
+    sandbox.ld("lib.o -o lib.so --report=lib.json --gc-sections").success();
     assert_eq!(chain(&sandbox, "unused lib.json"), "in one input section with used, used by make(), exported");
     let text = sandbox.sotrim("why _ZN12_GLOBAL__N_15Shape4areaEi lib.json").success();
     assert!(text.contains("\n  used by vtable for (anonymous namespace)::Shape (lib.o)\n  used by make()"), "{text}");
