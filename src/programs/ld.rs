@@ -52,7 +52,7 @@ pub fn honoured() -> impl Iterator<Item = &'static Spec> {
 }
 
 fn help() -> String {
-    let row = |name: &str, text: &str| format!("  {name:36} {text}\n");
+    let row = |name: &str, text: &str| format!("  {name:35}  {text}\n");
     let options: String = honoured().map(|spec| row(spec.spelling, spec.help)).collect();
     let passes: String = Pass::ALL.iter().map(|pass| row(pass.name(), pass.summary())).collect();
     // libtool looks for the last line, and for `no-whole-archive`.
