@@ -19,6 +19,8 @@ use spec::{Arg, Dialect, Meaning, Support};
 use state::{State, UNSUPPORTED};
 use value::Value;
 
+pub const GCC_PLUGIN: &str = "liblto_plugin.so";
+
 /// The words of a command line, with response files expanded.
 pub struct CommandLine(response::Expansion);
 
@@ -40,17 +42,25 @@ impl CommandLine {
     }
 
     /// Adds the linker that the compiler driver would have run, unless the words state one. A driver finds the program
-    /// under that linker's name. Failing that, only GNU ld is handed a plug-in.
+    /// under that linker's name. Failing that, gcc shows by its plug-in.
     pub fn as_run_under(mut self, program: &Path) -> CommandLine {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_gnu = match name.rsplit('-').next() {
-            _ if name == "sotrim-ld" => self.has("plugin"),
-            Some("ld" | "ld.bfd" | "ld.gold") => true,
-            _ if name.contains("lld") => false,
-            _ => self.has("plugin"),
+            Some("ld.lld") => false,
+            Some("ld" | "ld.bfd" | "ld.gold") if name != "sotrim-ld" => true,
+            _ => self.has_plugin(GCC_PLUGIN),
         };
         self.0.words.insert(0, if is_gnu { "--like=ld" } else { "--like=lld" }.into());
         self
+    }
+
+    pub fn has_plugin(&self, file_name: &str) -> bool {
+        self.options().any(|(name, value)| name == "plugin" && Path::new(value).ends_with(file_name))
+    }
+
+    pub fn has_lld_options(&self) -> bool {
+        let of_lld = |arg: Arg<'_>| matches!(arg.meaning, Meaning::Option(group, ..) if group.dialect == Dialect::Lld);
+        spec::scan(&self.0.words).any(of_lld)
     }
 
     pub fn flavour(&self) -> Flavour {

@@ -12,7 +12,7 @@ use sotrim_lift::Flavour;
 
 use crate::Error;
 use crate::args::spec::Dialect;
-use crate::args::{CommandLine, response};
+use crate::args::{CommandLine, GCC_PLUGIN, response};
 use crate::error::Cause;
 
 /// The programs that this link has passed through. One of them may be a copy of sotrim-ld, or a script that runs it.
@@ -48,7 +48,7 @@ pub fn run(line: &CommandLine) -> Result<ExitCode, Error> {
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Best first: the linker that the driver would have run, unless that is GNU ld and there is bitcode.
+/// Best first: the linker that the driver would have run, unless clang would have run GNU ld and only lld will do.
 fn candidates(line: &CommandLine) -> Vec<PathBuf> {
     let path = folders("PATH");
     let on_path = |name: &Path| path.iter().map(|folder| folder.join(name)).collect::<Vec<_>>();
@@ -60,12 +60,10 @@ fn candidates(line: &CommandLine) -> Vec<PathBuf> {
     let gcc_own = folders("COMPILER_PATH").into_iter().map(|folder| folder.join("ld"));
     let of_target = gcc_own.chain(line.triples().iter().flat_map(|triple| on_path(format!("{triple}-ld").as_ref())));
     let any = ["ld.bfd", "ld"].into_iter().flat_map(|name| on_path(name.as_ref()));
-    let has_plugin = |name| line.words().iter().any(|word| word.to_string_lossy().ends_with(name));
+    let needs_lld = || line.has_plugin("LLVMgold.so") || line.has_lld_options() || line.paths().any(is_bitcode);
     match line.flavour() {
-        Flavour::Gnu if has_plugin("liblto_plugin.so") => of_target.chain(any).chain(lld).collect(),
-        Flavour::Gnu if !has_plugin("LLVMgold.so") && !line.paths().any(is_bitcode) => {
-            of_target.chain(lld).chain(any).collect()
-        }
+        Flavour::Gnu if line.has_plugin(GCC_PLUGIN) => of_target.chain(any).chain(lld).collect(),
+        Flavour::Gnu if !needs_lld() => of_target.chain(lld).chain(any).collect(),
         _ => lld.chain(of_target).chain(any).collect(),
     }
 }

@@ -25,6 +25,26 @@ fn gcc_links_libraries_and_programs_through_a_link_named_ld() {
 }
 
 #[test]
+fn a_program_goes_to_the_linker_that_the_driver_would_have_run() {
+    let sandbox = native();
+    std::fs::create_dir(sandbox.path("tools")).unwrap();
+    for name in ["ld", "ld.lld"] {
+        symlink(SOTRIM_LD, sandbox.path("tools").join(name)).unwrap();
+    }
+    for (compiler, option, is_lld) in [
+        (Compiler::Gcc, "-O1", false),
+        (Compiler::Gcc, "-fuse-ld=lld", true),
+        (Compiler::Clang, "-O1", false),
+        (Compiler::Clang, "-flto", true),
+        (Compiler::Clang, "-Wl,--undefined-glob=a*", true),
+    ] {
+        execute(sandbox.driver(compiler, false).args(["-Btools", option, "main.c", "lib.o", "-o", "main"])).success();
+        assert_eq!(sandbox.run("main", ".").success(), "42");
+        assert_eq!(sandbox.tool("readelf -p .comment main").contains("LLD"), is_lld, "{compiler:?} {option}");
+    }
+}
+
+#[test]
 fn clang_links_a_program_from_bitcode() {
     let sandbox = native();
     let mut clang = sandbox.driver(Compiler::Clang, false);
