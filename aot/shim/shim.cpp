@@ -1,32 +1,25 @@
 // What LLVM's C API lacks: bitcode symbol tables, LTO's merging rules, target options and recovery from fatal errors.
 // src/shim.rs declares the same functions. Each runs inside sotrim_guard, and reports its errors through it.
 
+#include "shim.h"
+
 #include <llvm-c/TargetMachine.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/CodeGen/CommandFlags.h>
 #include <llvm/IR/DiagnosticPrinter.h>
-#include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/LTO/LTO.h>
+#include <llvm/LTO/LTOBackend.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Object/IRObjectFile.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/Transforms/Utils/SplitModule.h>
 
 #include <list>
 
 using namespace llvm;
-
-struct Text {
-  const char *Start;
-  size_t Length;
-  Text(StringRef S) : Start(S.data()), Length(S.size()) {}
-  StringRef ref() const { return {Start, Length}; }
-};
 
 struct Symbol {
   Text Name, Section;
@@ -40,7 +33,15 @@ struct Resolution {
   bool Prevailing, Visible, FinalDefinition, Redefined;
 };
 
-using OnText = void (*)(void *Sink, Text);
+struct Options {
+  Text AliasAnalyses, SampleProfile, ContextProfile, Statistics;
+  Text RemarksFile, RemarksPasses, RemarksFormat;
+  const Text *PassPlugins;
+  size_t PassPluginCount;
+  // Negative to take it from the profile.
+  int64_t RemarksThreshold;
+  bool RemarksWithHotness, MakesContextProfile, WarnsOfMismatch, WholeProgramVisibility, ListsPasses;
+};
 
 struct Diagnostics {
   void *Sink;
@@ -51,7 +52,8 @@ struct Merger {
   // Modules are read lazily, so their bytes must outlive Link.
   std::list<SmallVector<char, 0>> Rewritten;
   std::unique_ptr<lto::LTO> Link;
-  const Module *Merged = nullptr;
+  std::function<void(Module &)> OnMerged;
+  bool HasThin = false;
 };
 
 namespace {
@@ -74,6 +76,8 @@ void diagnose(const DiagnosticInfo &Info) {
     fail(Message);
   else if (Info.getSeverity() == DS_Warning)
     Current->Warning(Current->Sink, StringRef(Message));
+  else if (Info.getSeverity() == DS_Remark)
+    errs() << Message + "\n";
 }
 
 // LLVM ends the process if this returns.
@@ -110,6 +114,7 @@ Expected<MemoryBufferRef> withoutThinSummary(MemoryBufferRef Bytes, Merger &M) {
   }
   if (!Thin)
     return Bytes;
+  M.HasThin = true;
 
   lto::Config Config;
   Config.DiagHandler = diagnose;
@@ -130,27 +135,29 @@ Expected<MemoryBufferRef> withoutThinSummary(MemoryBufferRef Bytes, Merger &M) {
   return MemoryBufferRef(StringRef(Out.data(), Out.size()), Bytes.getBufferIdentifier());
 }
 
-// Assembly may name any symbol, and the order within a named section may matter.
-bool mustStayWhole(const Module &M) {
-  if (!M.getModuleInlineAsm().empty() || !M.ifunc_empty())
-    return true;
-  // Code generation heeds these lists only for what the same module defines.
-  if (M.getNamedGlobal("llvm.used"))
-    return true;
-  for (const char *Name : {"llvm.global_ctors", "llvm.global_dtors"})
-    if (const GlobalVariable *List = M.getNamedGlobal(Name); List && List->hasInitializer())
-      for (const Use &Entry : List->getInitializer()->operands())
-        if (!cast<Constant>(Entry)->getAggregateElement(2u)->isNullValue())
-          return true;
-  for (const GlobalObject &Object : M.global_objects())
-    if (Object.hasSection() && !Object.getName().starts_with("llvm.") && !Object.getSection().starts_with(".text."))
-      return true;
-  for (const Function &F : M)
-    for (const Instruction &I : instructions(F))
-      if (auto *Call = dyn_cast<CallBase>(&I))
-        if (auto *Asm = dyn_cast<InlineAsm>(Call->getCalledOperand()); Asm && !Asm->getAsmString().empty())
-          return true;
-  return false;
+lto::Config configure(const Options &Given) {
+  lto::Config Config;
+  Config.DiagHandler = diagnose;
+  Config.VisibilityScheme = lto::Config::ELF;
+  Config.DisableVerify = true;
+  Config.AAPipeline = Given.AliasAnalyses.ref();
+  Config.SampleProfile = Given.SampleProfile.ref();
+  Config.CSIRProfile = Given.ContextProfile.ref();
+  Config.RunCSIRInstr = Given.MakesContextProfile;
+  Config.PGOWarnMismatch = Given.WarnsOfMismatch;
+  Config.StatsFile = Given.Statistics.ref();
+  Config.RemarksFilename = Given.RemarksFile.ref();
+  Config.RemarksPasses = Given.RemarksPasses.ref();
+  Config.RemarksFormat = Given.RemarksFormat.ref();
+  Config.RemarksWithHotness = Given.RemarksWithHotness;
+  Config.RemarksHotnessThreshold = std::nullopt;
+  if (Given.RemarksThreshold >= 0)
+    Config.RemarksHotnessThreshold = Given.RemarksThreshold;
+  Config.HasWholeProgramVisibility = Given.WholeProgramVisibility;
+  Config.DebugPassManager = Given.ListsPasses;
+  for (Text Plugin : ArrayRef(Given.PassPlugins, Given.PassPluginCount))
+    Config.PassPlugins.push_back(Plugin.ref().str());
+  return Config;
 }
 
 } // namespace
@@ -239,14 +246,12 @@ void sotrim_runtime_calls(Text TargetTriple, void *Sink, OnText OnName) {
       OnName(Sink, StringRef(Name));
 }
 
-Merger *sotrim_merger_new() {
+Merger *sotrim_merger_new(const Options *Given) {
   auto *M = new Merger;
-  lto::Config Config;
-  Config.DiagHandler = diagnose;
-  Config.VisibilityScheme = lto::Config::ELF;
-  // Stop before LTO's own optimiser: the caller runs a pipeline for size.
+  lto::Config Config = configure(*Given);
+  // The caller takes the place of LTO's own back end. The files for remarks and statistics are open meanwhile.
   Config.PostInternalizeModuleHook = [M](unsigned, const Module &Merged) {
-    M->Merged = &Merged;
+    M->OnMerged(const_cast<Module &>(Merged));
     return false;
   };
   M->Link = std::make_unique<lto::LTO>(std::move(Config));
@@ -274,39 +279,30 @@ bool sotrim_merger_add(Merger *M, Text Name, Text Bytes, const Resolution *Resol
   return true;
 }
 
-// The module belongs to the merger.
-LLVMModuleRef sotrim_merger_finish(Merger *M) {
+bool sotrim_merger_has_thin(const Merger *M) { return M->HasThin; }
+
+// Lends Use the merged module.
+void sotrim_merger_finish(Merger *M, void (*Use)(void *, LLVMModuleRef), void *Data) {
+  M->OnMerged = [&](Module &Merged) {
+    // The link has searched these already.
+    if (NamedMDNode *Libraries = Merged.getNamedMetadata("llvm.dependent-libraries"))
+      Libraries->eraseFromParent();
+    Use(Data, wrap(&Merged));
+  };
   auto NoOutput = [](unsigned, const Twine &) -> Expected<std::unique_ptr<CachedFileStream>> {
     return createStringError("a module was not merged");
   };
-  if (Error E = M->Link->run(NoOutput)) {
+  if (Error E = M->Link->run(NoOutput))
     fail(std::move(E));
-    return nullptr;
-  }
-  return wrap(M->Merged);
 }
 
 void sotrim_merger_free(Merger *M) { delete M; }
 
-// Writes the module as Count modules. Local symbols become hidden ones, with a mark at the end of their names.
-bool sotrim_split(LLVMModuleRef Handle, unsigned Count, Text LocalMark, Text PrivateMark, void *Sink, OnText OnPart) {
-  Module &M = *unwrap(Handle);
-  if (mustStayWhole(M))
-    return false;
-  size_t Number = 0;
-  for (GlobalValue &Value : M.global_values())
-    if (Value.hasPrivateLinkage() || !Value.hasName())
-      Value.setName(Twine(Number++) + PrivateMark.ref());
-    else if (Value.hasLocalLinkage())
-      Value.setName(Value.getName().str() + LocalMark.ref());
-  auto Write = [&](std::unique_ptr<Module> Part) {
-    std::string Bytes;
-    raw_string_ostream Stream(Bytes);
-    WriteBitcodeToFile(*Part, Stream);
-    OnPart(Sink, StringRef(Bytes));
-  };
-  SplitModule(M, Count, Write, /*PreserveLocals=*/false, /*RoundRobin=*/true);
-  return true;
+bool sotrim_optimise(LLVMModuleRef Handle, LLVMTargetMachineRef Machine, Text Pipeline, const Options *Given) {
+  lto::Config Config = configure(*Given);
+  Config.OptPipeline = Pipeline.ref();
+  return lto::opt(Config, reinterpret_cast<TargetMachine *>(Machine), /*Task=*/0, *unwrap(Handle), /*IsThinLTO=*/false,
+                  /*ExportSummary=*/nullptr, /*ImportSummary=*/nullptr, /*CmdArgs=*/{});
 }
 
 // Lends Use the module of a part, in a context of its own.
@@ -321,7 +317,7 @@ void sotrim_with_part(Text Bytes, void (*Use)(void *, LLVMModuleRef), void *Data
     fail(Part.takeError());
 }
 
-LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle) {
+LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle, uint8_t Level) {
   Module &M = *unwrap(Handle);
   const Triple &TT = M.getTargetTriple();
   std::string Message;
@@ -336,8 +332,9 @@ LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle) {
   Options.EnableIPRA = Options.EnableMachineOutliner = false;
   if (Options.MCOptions.ABIName.empty())
     Options.MCOptions.ABIName = M.getTargetABIFromMD();
+  std::optional<CodeModel::Model> Model = codegen::getExplicitCodeModel();
   TargetMachine *Machine = T->createTargetMachine(TT, codegen::getCPUStr(), codegen::getFeaturesStr(), Options,
-                                                  Reloc::PIC_, M.getCodeModel(), CodeGenOptLevel::Default);
+                                                  Reloc::PIC_, Model ? Model : M.getCodeModel(), CodeGenOptLevel(Level));
   if (std::optional<uint64_t> Threshold = M.getLargeDataThreshold())
     Machine->setLargeDataThreshold(*Threshold);
   return reinterpret_cast<LLVMTargetMachineRef>(Machine);

@@ -1,6 +1,6 @@
 //! Compiles LLVM bitcode to relocatable objects in memory.
 //!
-//! Full and thin modules alike are merged into one, optimised for size and compiled, whole or in parts.
+//! Full and thin modules alike are merged into one, optimised and compiled, whole or in parts.
 
 mod settings;
 mod shim;
@@ -11,7 +11,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
 use sotrim_isa::Arch;
-use sotrim_lift::bitcode::{self, Module, Resolution, Unit};
+use sotrim_lift::bitcode::{self, LlvmOptions, Module, Resolution, Unit};
+
+use settings::Goal;
 
 pub use text::{compile_text, guarded};
 
@@ -25,46 +27,58 @@ pub enum Effort {
 pub struct Compiler<'a> {
     effort: Effort,
     threads: usize,
-    /// Options in the syntax of `llc`.
-    options: &'a [String],
-    /// A pipeline in the syntax of `opt`, in place of ours.
-    passes: Option<&'a str>,
+    options: &'a LlvmOptions,
     /// The first triple seen for each machine.
     triples: Vec<(Arch, String)>,
     pub warnings: Vec<String>,
+    /// Whether it has compiled a function for speed.
+    pub has_code_for_speed: bool,
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(effort: Effort, threads: usize, options: &'a [String], passes: Option<&'a str>) -> Compiler<'a> {
-        Compiler { effort, threads, options, passes, triples: Vec::new(), warnings: Vec::new() }
+    pub fn new(effort: Effort, threads: usize, options: &'a LlvmOptions) -> Compiler<'a> {
+        Compiler { effort, threads, options, triples: Vec::new(), warnings: Vec::new(), has_code_for_speed: false }
     }
 
-    /// Returns the objects and the warnings. `added` counts the units that were taken in without an error.
-    fn objects(&self, units: &[Unit<'_>], added: &AtomicUsize) -> Result<(Vec<Vec<u8>>, Vec<String>), String> {
+    /// `added` counts the units that were taken in without an error.
+    fn objects(&self, units: &[Unit<'_>], added: &AtomicUsize) -> shim::Guarded<(Goal, Vec<Vec<u8>>)> {
+        let options = self.options;
+        let level = settings::code_generation_level(options);
+        let generate_code = |llvm: &shim::Llvm, module: &inkwell::module::Module<'_>| {
+            let object = llvm.target_machine(module, level)?.write_to_memory_buffer(module, FileType::Object);
+            Some(llvm.check(object)?.as_slice().to_vec())
+        };
+        // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
+        let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
+        // Parts would make their remarks where no file takes them.
+        let may_split = !has_wrapped && options.remarks.file.is_none();
         shim::guard(|llvm| {
-            llvm.set_options(settings::options(self.options))?;
-            let mut merger = llvm.merger();
+            llvm.set_options(settings::options(Goal::Speed, options))?;
+            let mut merger = llvm.merger(options);
             for unit in units {
                 merger.add(unit)?;
                 added.fetch_add(1, Ordering::Relaxed);
             }
+            let has_thin = merger.has_thin();
             merger.finish(|module| {
                 llvm.check(module.verify())?;
-                settings::prefer_size(module);
-                let machine = llvm.target_machine(module)?;
+                let goal = settings::goal(module, options);
+                llvm.set_options(settings::options(goal, options))?;
+                settings::prefer_size(module, goal);
+                let machine = llvm.target_machine(module, level)?;
                 // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
-                for passes in ["name-anon-globals", self.passes.unwrap_or(settings::passes(self.effort))] {
-                    llvm.check(module.run_passes(passes, &machine, PassBuilderOptions::create()))?;
+                llvm.check(module.run_passes("name-anon-globals", &machine, PassBuilderOptions::create()))?;
+                llvm.optimise(module, &machine, &settings::passes(goal, has_thin, self.effort, options), options)?;
+                if goal == Goal::Speed {
+                    settings::mark_code_for_speed(module);
                 }
-                // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
-                let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
-                if !has_wrapped
+                if may_split
                     && (self.effort == Effort::Fast || settings::is_large(module))
                     && let Some(parts) = llvm.split(module, settings::PARTS)
                 {
-                    return llvm.map_parts(&parts, generate_code, self.threads);
+                    return Some((goal, llvm.map_parts(&parts, generate_code, self.threads)?));
                 }
-                Some(vec![generate_code(llvm, module)?])
+                Some((goal, vec![generate_code(llvm, module)?]))
             })
         })
     }
@@ -102,9 +116,9 @@ impl bitcode::Compiler for Compiler<'_> {
 
     fn compile(&mut self, _: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String> {
         // A bad option is no input's fault.
-        shim::guard(|llvm| llvm.set_options(settings::options(self.options)))?;
+        shim::guard(|llvm| llvm.set_options(settings::options(Goal::Speed, self.options)))?;
         let added = AtomicUsize::new(0);
-        let (objects, warnings) = self.objects(units, &added).map_err(|error| {
+        let ((goal, objects), warnings) = self.objects(units, &added).map_err(|error| {
             let refused = units.get(added.into_inner()).map(|unit| unit.name);
             match (refused.or_else(|| self.culprit(units, &error)), units) {
                 (Some(name), _) => format!("{name}: {error}"),
@@ -113,13 +127,9 @@ impl bitcode::Compiler for Compiler<'_> {
             }
         })?;
         self.warnings.extend(warnings);
+        self.has_code_for_speed = goal == Goal::Speed;
         Ok(objects)
     }
-}
-
-fn generate_code(llvm: &shim::Llvm, module: &inkwell::module::Module<'_>) -> Option<Vec<u8>> {
-    let object = llvm.target_machine(module)?.write_to_memory_buffer(module, FileType::Object);
-    Some(llvm.check(object)?.as_slice().to_vec())
 }
 
 fn arch_of(triple: &str) -> Option<Arch> {

@@ -1,10 +1,12 @@
-//! Safe wrappers for `shim/shim.cpp`.
+//! Safe wrappers for the C++ in `shim/`.
 #![allow(unsafe_code, reason = "this is the edge to LLVM")]
 
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::{Mutex, Once, PoisonError};
 
 use inkwell::module::Module;
@@ -12,7 +14,7 @@ use inkwell::targets::{InitializationConfig, Target, TargetMachine};
 use llvm_sys::prelude::LLVMModuleRef;
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 use sotrim_cfg::Visibility;
-use sotrim_lift::bitcode::{Kind, LOCAL_MARK, PRIVATE_MARK, State, Symbol, Unit};
+use sotrim_lift::bitcode::{Kind, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK, State, Symbol, Threshold, Unit};
 
 /// LLVM recurses over its input. The stack's pages cost nothing until they are used.
 const STACK_BYTES: usize = 256 << 20;
@@ -68,6 +70,56 @@ struct RawResolution {
     redefined: bool,
 }
 
+#[repr(C)]
+struct RawOptions {
+    alias_analyses: Text,
+    sample_profile: Text,
+    context_profile: Text,
+    statistics: Text,
+    remarks_file: Text,
+    remarks_passes: Text,
+    remarks_format: Text,
+    pass_plugins: *const Text,
+    pass_plugin_count: usize,
+    remarks_threshold: i64,
+    remarks_with_hotness: bool,
+    makes_context_profile: bool,
+    warns_of_mismatch: bool,
+    whole_program_visibility: bool,
+    lists_passes: bool,
+}
+
+/// The form that `job` gets points into `options`.
+fn with_raw_options<T>(options: &LlvmOptions, job: impl FnOnce(&RawOptions) -> T) -> T {
+    let path = |path: &PathBuf| Text::new(path.as_os_str().as_bytes());
+    let plugins: Vec<Text> = options.pass_plugins.iter().map(path).collect();
+    let optional = |file: &Option<PathBuf>| file.as_ref().map_or(Text::new(b""), path);
+    let remarks = &options.remarks;
+    job(&RawOptions {
+        alias_analyses: Text::new(options.alias_analyses.as_bytes()),
+        sample_profile: optional(&options.sample_profile),
+        context_profile: optional(&options.context_profile),
+        statistics: optional(&options.statistics),
+        remarks_file: optional(&remarks.file),
+        remarks_passes: Text::new(remarks.passes.as_bytes()),
+        remarks_format: Text::new(remarks.format.as_bytes()),
+        pass_plugins: plugins.as_ptr(),
+        pass_plugin_count: plugins.len(),
+        remarks_threshold: match remarks.threshold {
+            Threshold::None => 0,
+            Threshold::FromProfile => -1,
+            Threshold::Count(count) => count.try_into().unwrap_or(i64::MAX),
+        },
+        remarks_with_hotness: remarks.with_hotness,
+        makes_context_profile: options.makes_context_profile,
+        warns_of_mismatch: !options.allows_profile_mismatch,
+        // sotrim does not look for vtables without type information, so it goes on as if it had found one.
+        whole_program_visibility: options.whole_program_visibility && !options.validates_vtables,
+        lists_passes: options.lists_passes,
+    })
+}
+
+type OnModule = unsafe extern "C" fn(*mut c_void, LLVMModuleRef);
 type OnText = unsafe extern "C" fn(*mut c_void, Text);
 
 #[repr(C)]
@@ -91,11 +143,13 @@ unsafe extern "C" {
         on_symbol: unsafe extern "C" fn(*mut c_void, &RawSymbol),
     ) -> bool;
     fn sotrim_runtime_calls(triple: Text, sink: *mut c_void, on_name: OnText);
-    fn sotrim_merger_new() -> *mut c_void;
+    fn sotrim_merger_new(options: &RawOptions) -> *mut c_void;
     fn sotrim_merger_add(merger: *mut c_void, name: Text, bytes: Text, all: *const RawResolution, count: usize)
     -> bool;
-    fn sotrim_merger_finish(merger: *mut c_void) -> LLVMModuleRef;
+    fn sotrim_merger_has_thin(merger: *const c_void) -> bool;
+    fn sotrim_merger_finish(merger: *mut c_void, job: OnModule, data: *mut c_void);
     fn sotrim_merger_free(merger: *mut c_void);
+    fn sotrim_optimise(module: LLVMModuleRef, machine: LLVMTargetMachineRef, passes: Text, all: &RawOptions) -> bool;
     fn sotrim_split(
         module: LLVMModuleRef,
         count: c_uint,
@@ -104,8 +158,8 @@ unsafe extern "C" {
         sink: *mut c_void,
         on_part: OnText,
     ) -> bool;
-    fn sotrim_with_part(bytes: Text, job: unsafe extern "C" fn(*mut c_void, LLVMModuleRef), data: *mut c_void);
-    fn sotrim_target_machine(module: LLVMModuleRef) -> LLVMTargetMachineRef;
+    fn sotrim_with_part(bytes: Text, job: OnModule, data: *mut c_void);
+    fn sotrim_target_machine(module: LLVMModuleRef, level: u8) -> LLVMTargetMachineRef;
 }
 
 /// Proof that the caller runs inside [`guard`]. A call that returns `None` has reported why.
@@ -118,7 +172,7 @@ struct Messages {
 }
 
 /// A result with its warnings, or an error.
-type Guarded<T> = Result<(T, Vec<String>), String>;
+pub type Guarded<T> = Result<(T, Vec<String>), String>;
 
 /// Runs `job`, and turns LLVM's diagnostics, fatal errors and crashes into messages.
 ///
@@ -239,9 +293,21 @@ impl Llvm {
         names
     }
 
-    pub fn merger(&self) -> Merger<'_> {
-        // SAFETY: the call takes nothing, and `Merger` frees what it returns.
-        Merger { raw: unsafe { sotrim_merger_new() }, inputs: PhantomData }
+    pub fn merger(&self, options: &LlvmOptions) -> Merger<'_> {
+        // SAFETY: the options are copied, and `Merger` frees what the call returns.
+        Merger { raw: with_raw_options(options, |raw| unsafe { sotrim_merger_new(raw) }), inputs: PhantomData }
+    }
+
+    pub fn optimise(
+        &self,
+        module: &Module<'_>,
+        machine: &TargetMachine,
+        passes: &str,
+        options: &LlvmOptions,
+    ) -> Option<()> {
+        let (module, machine, passes) = (module.as_mut_ptr(), machine.as_mut_ptr(), Text::new(passes.as_bytes()));
+        // SAFETY: all four are alive, and LLVM keeps none of them.
+        with_raw_options(options, |raw| unsafe { sotrim_optimise(module, machine, passes, raw) }).then_some(())
     }
 
     /// The bitcode of `count` modules that together are this one. `None` is no error: the module must stay whole.
@@ -276,24 +342,30 @@ impl Llvm {
         Some(results)
     }
 
-    pub fn target_machine(&self, module: &Module<'_>) -> Option<TargetMachine> {
+    pub fn target_machine(&self, module: &Module<'_>, level: Level) -> Option<TargetMachine> {
         // SAFETY: the module is alive, and a result that is not null is a new machine that nothing else owns.
         unsafe {
-            let raw = sotrim_target_machine(module.as_mut_ptr());
+            let raw = sotrim_target_machine(module.as_mut_ptr(), level as u8);
             (!raw.is_null()).then(|| TargetMachine::new(raw))
         }
     }
 }
 
-fn with_part<T>(bytes: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+/// Runs `job` on the module that `lend` passes to its callback, along with the pointer that it is given.
+fn borrow_module<T>(lend: impl FnOnce(OnModule, *mut c_void), job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
     unsafe extern "C" fn call(data: *mut c_void, module: LLVMModuleRef) {
+        // SAFETY: the pointer is the one below, and the module, which is only lent, is not freed.
         unsafe { (*data.cast::<&mut dyn FnMut(&Module<'_>)>())(&ManuallyDrop::new(Module::new(module))) }
     }
     let mut result = None;
     let mut keep: &mut dyn FnMut(&Module<'_>) = &mut |module| result = job(module);
-    // SAFETY: the pointer has the type that `call` expects, and `call` does not free the module that it is lent.
-    unsafe { sotrim_with_part(Text::new(bytes), call, (&raw mut keep).cast()) };
+    lend(call, (&raw mut keep).cast());
     result
+}
+
+fn with_part<T>(bytes: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+    // SAFETY: the bytes outlive the call, which keeps neither the callback nor its data.
+    borrow_module(|call, data| unsafe { sotrim_with_part(Text::new(bytes), call, data) }, job)
 }
 
 impl RawSymbol {
@@ -346,13 +418,15 @@ impl<'a> Merger<'a> {
         unsafe { sotrim_merger_add(self.raw, name, bytes, all.as_ptr(), all.len()) }.then_some(())
     }
 
-    pub fn finish<T>(self, then: impl FnOnce(&Module<'_>) -> Option<T>) -> Option<T> {
-        // SAFETY: the merger owns the module and outlives this handle, which must not free it.
-        let module = unsafe {
-            let raw = sotrim_merger_finish(self.raw);
-            (!raw.is_null()).then(|| ManuallyDrop::new(Module::new(raw)))?
-        };
-        then(&module)
+    /// Whether a unit so far was compiled for ThinLTO.
+    pub fn has_thin(&self) -> bool {
+        // SAFETY: the merger is alive.
+        unsafe { sotrim_merger_has_thin(self.raw) }
+    }
+
+    pub fn finish<T>(self, then: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+        // SAFETY: the merger is alive, and uses the callback and its data only during this call.
+        borrow_module(|call, data| unsafe { sotrim_merger_finish(self.raw, call, data) }, then)
     }
 }
 

@@ -3,6 +3,7 @@
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::FileType;
+use sotrim_lift::bitcode::Level;
 
 use crate::shim;
 
@@ -14,7 +15,7 @@ pub fn compile_text(module: &str) -> Result<Vec<u8>, String> {
         let context = Context::create();
         let text = MemoryBuffer::create_from_memory_range_copy(terminated.as_bytes(), "sotrim");
         let module = llvm.check(context.create_module_from_ir(text))?;
-        let object = llvm.target_machine(&module)?.write_to_memory_buffer(&module, FileType::Object);
+        let object = llvm.target_machine(&module, Level::O2)?.write_to_memory_buffer(&module, FileType::Object);
         Some(llvm.check(object)?.as_slice().to_vec())
     })?;
     Ok(object)

@@ -1,7 +1,11 @@
 //! The door to a compiler. Bitcode takes part in symbol resolution first, and is compiled afterwards.
 
+mod options;
+
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
+
+pub use options::{Level, LlvmOptions, Remarks, Threshold};
 
 /// A compiler that splits a module makes its local symbols global. It ends their names with this, so that they meet
 /// no other, and the link takes it off again.

@@ -20,6 +20,8 @@ pub const GROUPS: &[Group] = &[
     Group { dialect: Dialect::Lld, support: Support::Honoured, specs: lto::LLD },
     Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: lto::GNU_IGNORED },
     Group { dialect: Dialect::Lld, support: Support::Ignored, specs: lto::LLD_IGNORED },
+    Group { dialect: Dialect::Lld, support: Support::Refused, specs: lto::LLD_REFUSED },
+    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: lto::OWN },
     // Before sotrim's own, since `--stats` with no value is another option than `--stats=FILE`.
     Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: GNU_IGNORED },
     Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: OWN },

@@ -113,6 +113,7 @@ fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
         (if header.debug { "--build-id" } else { "--strip-all" }, true),
         ("--effort=max", run.install.effort == Effort::Max),
         ("--effort=fast", run.install.effort == Effort::Fast || header.optimisation == Optimisation::O0),
+        ("--lto-O3", header.optimisation == Optimisation::O3),
         ("--verify", run.install.verify),
         ("--fix-cortex-a53-835769", may_be_a53),
         ("--fix-cortex-a53-843419", may_be_a53),

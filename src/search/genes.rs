@@ -1,5 +1,7 @@
 //! What the search may vary.
 
+use std::sync::atomic::Ordering;
+
 use sotrim_passes::{Pass, SpeedBias};
 
 use super::llvm_options::{OTHERS, PROMISING};
@@ -8,6 +10,7 @@ use crate::config::Config;
 #[derive(Clone, Copy)]
 pub enum Setting {
     Llvm(&'static str),
+    BitcodeForSize,
     Without(Pass),
     Bias(SpeedBias),
 }
@@ -28,7 +31,7 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     // Other options would make other code, which a profile does not match.
     let varies_llvm = has_bitcode && config.profiles.is_empty();
     let is_open =
-        |options: &&&[&str]| varies_llvm && config.lto.llvm_options.iter().all(|set| name(set) != name(options[0]));
+        |options: &&&[&str]| varies_llvm && config.lto.llvm.words.iter().all(|set| name(set) != name(options[0]));
     let llvm = |list: &'static [&[&str]], promising| {
         let gene = move |options: &&[&'static str]| Gene {
             alternatives: options.iter().copied().map(Setting::Llvm).collect(),
@@ -41,13 +44,17 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     // Whoever names a bias or brings a profile has said what speed is worth.
     let bias = (!config.speed_bias_stated && config.profiles.is_empty())
         .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
-    llvm(PROMISING, true).chain(llvm(OTHERS, false)).chain(passes).chain(bias).collect()
+    let has_code_for_speed = config.lto.findings.has_code_for_speed.load(Ordering::Relaxed);
+    let size = (varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none())
+        .then(|| Gene { alternatives: vec![Setting::BitcodeForSize], promising: true });
+    llvm(PROMISING, true).chain(llvm(OTHERS, false)).chain(passes).chain(bias).chain(size).collect()
 }
 
 impl Setting {
     pub fn apply(self, config: &mut Config) {
         match self {
-            Setting::Llvm(option) => config.lto.llvm_options.push(option.into()),
+            Setting::Llvm(option) => config.lto.llvm.words.push(option.into()),
+            Setting::BitcodeForSize => config.lto.llvm.for_size = Some(true),
             Setting::Without(pass) => config.passes.disabled.push(pass),
             Setting::Bias(bias) => config.passes.speed_bias = bias,
         }
@@ -57,6 +64,7 @@ impl Setting {
     pub fn option(self) -> String {
         match self {
             Setting::Llvm(option) => format!("-mllvm={option}"),
+            Setting::BitcodeForSize => "--lto-size".into(),
             Setting::Without(pass) => format!("--disable-pass={}", pass.name()),
             Setting::Bias(bias) => format!("--speed-bias={}", bias.0),
         }

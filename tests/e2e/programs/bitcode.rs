@@ -23,7 +23,7 @@ fn thin_and_full_modules_are_merged_into_one() {
         sandbox.write("exports", "{ global: answer; local: *; };");
         let args = ["full.o", "thin.o", "member.a", "-Wl,--version-script=exports,--verify,--dump-after=link"];
         let outcome = sandbox.link(Linker::Sotrim, "lib.so", false, &args);
-        assert!(!outcome.stderr.contains(".text.thin") && outcome.stderr.contains(".text.answer"), "{outcome:?}");
+        assert!(!outcome.stderr.contains(".speed.thin") && outcome.stderr.contains(".speed.answer"), "{outcome:?}");
         outcome.success();
         assert_library_works(&sandbox);
     }

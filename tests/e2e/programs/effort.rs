@@ -67,6 +67,55 @@ fn assembly_may_name_a_local_symbol_in_a_fast_link() {
 }
 
 #[test]
+fn a_split_module_binds_its_exports_as_the_whole_one_does() {
+    let user = |n| {
+        format!(
+            "__attribute__((noinline)) int use{n}(void) {{
+                 int (*volatile taken)(void) = replaced; return replaced() + taken() + other_name() + hidden_name(); }}"
+        )
+    };
+    let source = format!(
+        "volatile int one = 1; __attribute__((noinline)) int replaced(void) {{ return one; }}
+         int other_name(void) __attribute__((alias(\"replaced\")));
+         __attribute__((visibility(\"hidden\"))) int hidden_name(void) __attribute__((alias(\"replaced\")));
+         int (*volatile in_data)(void) = replaced; volatile int started;
+         __attribute__((constructor)) void start(void) {{ started = 10000000 * one; }} {}
+         int run(void) {{ return use0() + use1() + use2() + use3() + use4() + use5() + in_data() + started; }}",
+        (0..6).map(user).collect::<String>()
+    );
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        let bitcode = sandbox.object(Compiler::Bitcode, "lib.c", &source, "-Oz -fno-semantic-interposition");
+        sandbox.write(
+            "main.c",
+            "int run(void), printf(const char *, ...); int replaced(void) { return 1000; } void start(void) {}
+             int other_name(void) { return 100000; } int main(void) { printf(\"%d\", run()); }",
+        );
+        sandbox.link(Linker::Lld, "lld/libsubject.so", false, &[&bitcode]).success();
+        sandbox.link(Linker::Sotrim, "split/libsubject.so", false, &[&bitcode, "-Wl,--effort=fast,--verify"]).success();
+        sandbox.interface("split/libsubject.so").assert_matches(&sandbox.interface("lld/libsubject.so"));
+        sandbox.link_program("main", false, &["main.c", "lld/libsubject.so"]);
+        assert_eq!(sandbox.run("main", "split").success(), sandbox.run("main", "lld").success());
+    }
+}
+
+#[test]
+fn a_local_memcpy_serves_the_whole_module_in_a_fast_link() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let copy = |n| format!("__attribute__((noinline)) void copy{n}(int n) {{ __builtin_memcpy(to + {n}, from, n); }}");
+    let source = format!(
+        "static volatile int calls; char to[9], from[9];
+         __attribute__((noinline)) static void *own(void *, void *, long) __asm__(\"memcpy\");
+         static void *own(void *to, void *from, long n) {{ calls += n; return to; }}
+         void *volatile kept = own; {}
+         int run(void) {{ copy0(1); copy1(1); copy2(1); copy3(1); return calls; }}",
+        (0..4).map(copy).collect::<String>()
+    );
+    let bitcode = sandbox.object(Compiler::Bitcode, "lib.c", &source, "");
+    assert_all_run_alike(&sandbox, &format!("-flto {bitcode}"), &["--effort=fast"]);
+}
+
+#[test]
 fn each_level_and_objective_runs_its_own_passes() {
     let sandbox = native();
     let passes = |options| {

@@ -5,6 +5,7 @@ mod build;
 mod build_systems;
 mod delegation;
 mod effort;
+mod levels;
 mod options;
 mod switches;
 

@@ -1,0 +1,71 @@
+//! What a link may ask of LLVM. A build without LLVM reads the same command lines.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    O0,
+    O1,
+    #[default]
+    O2,
+    O3,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LlvmOptions {
+    /// In the syntax of `llc`.
+    pub words: Vec<String>,
+    pub level: Level,
+    /// Without it, the level follows from `level`.
+    pub code_generation_level: Option<Level>,
+    /// Whether to optimise for size whatever the bitcode and `level` say, if the command line states it.
+    pub for_size: Option<bool>,
+    /// A pipeline in the syntax of `opt`.
+    pub passes: Option<String>,
+    /// Likewise, or empty for the default.
+    pub alias_analyses: String,
+    pub pass_plugins: Vec<PathBuf>,
+    pub sample_profile: Option<PathBuf>,
+    /// A context-sensitive profile: the one to use, or the one that the library is to write.
+    pub context_profile: Option<PathBuf>,
+    pub makes_context_profile: bool,
+    pub allows_profile_mismatch: bool,
+    /// No other module derives from a class whose vtable is not exported.
+    pub whole_program_visibility: bool,
+    /// That is to be relied on only after a check of the objects.
+    pub validates_vtables: bool,
+    pub lists_passes: bool,
+    pub statistics: Option<PathBuf>,
+    pub remarks: Remarks,
+}
+
+impl LlvmOptions {
+    pub fn is_for_size(&self) -> bool {
+        self.for_size == Some(true)
+    }
+
+    pub fn has_profile(&self) -> bool {
+        self.sample_profile.is_some() || self.context_profile.is_some() || self.makes_context_profile
+    }
+}
+
+/// LLVM's record of what it optimised.
+#[derive(Clone, Debug, Default)]
+pub struct Remarks {
+    pub file: Option<PathBuf>,
+    /// A regular expression, or empty for all.
+    pub passes: String,
+    /// Empty for YAML.
+    pub format: String,
+    pub with_hotness: bool,
+    pub threshold: Threshold,
+}
+
+/// How hot code must be for a remark on it.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Threshold {
+    #[default]
+    None,
+    FromProfile,
+    Count(u64),
+}
