@@ -22,6 +22,7 @@ pub fn install(
     let header = &job.library.header;
     let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let needed = needed(run, job, scratch.path())?;
+    run.install.spare(needed.iter().chain(&run.system.libc))?;
 
     progress("lowering for the target");
     run.check_cancelled()?;

@@ -16,7 +16,7 @@ use sotrim_portable::lower::Device;
 
 use crate::error::Cause;
 use crate::files::{Mode, Staged};
-use crate::{Error, Report, pipeline};
+use crate::{Error, Report, overwrite, pipeline};
 use system::System;
 
 /// Portable libraries from `sotrim cc`, and the device to compile them for.
@@ -46,6 +46,7 @@ pub struct Install {
     threads: Option<NonZeroUsize>,
     /// Inputs and outputs.
     libraries: Vec<(PathBuf, PathBuf)>,
+    later_output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +102,7 @@ impl Install {
             memory_limit: None,
             threads: None,
             libraries: Vec::new(),
+            later_output: None,
         })
     }
 
@@ -176,7 +178,7 @@ impl Install {
         let device = Device::new(self.target, self.cpu.as_deref(), &self.features).map_err(Error::portable)?;
         let jobs = self.libraries.iter().map(|(input, _)| Ok(Job { input, library: open(input)? }));
         let jobs = jobs.collect::<Result<Vec<_>, Error>>()?;
-        self.check_outputs()?;
+        self.spare(jobs.iter().map(|job| job.input))?;
         let batches = schedule::batches(self, &jobs)?;
         let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
         let run = Run {
@@ -216,17 +218,13 @@ impl Install {
         Ok(reports.into_iter().map(|(_, report)| report).collect())
     }
 
-    fn check_outputs(&self) -> Result<(), Error> {
-        let inputs: Vec<_> = self.libraries.iter().filter_map(|(input, _)| input.canonicalize().ok()).collect();
-        for (index, (_, output)) in self.libraries.iter().enumerate() {
-            if output.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
-                return Err(Error::usage(format!("{} is both an input and an output", output.display())));
-            }
-            if self.libraries[..index].iter().any(|(_, earlier)| earlier == output) {
-                return Err(Error::usage(format!("two libraries would be written to {}", output.display())));
-            }
-        }
-        Ok(())
+    /// Adds a file that the caller will write, and that no input may be.
+    pub(crate) fn before_writing(self, path: &Path) -> Install {
+        Install { later_output: Some(path.into()), ..self }
+    }
+
+    fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Error> {
+        overwrite::refuse(self.libraries.iter().map(|(_, output)| output).chain(&self.later_output), inputs)
     }
 
     fn deliver(&self, jobs: &[Job<'_>], folder: &Path) -> Result<(), Error> {

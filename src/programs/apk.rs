@@ -42,6 +42,7 @@ struct Fitted {
 struct Fitting<'a> {
     matches: &'a ArgMatches,
     input: &'a Path,
+    output: &'a Path,
     abi: Abi,
     level: u32,
 }
@@ -50,7 +51,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let [input, output] = ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
     let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
     let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
-    let fitting = Fitting { matches, input, abi, level: *matches.get_one("api").expect("it is required") };
+    let fitting = Fitting { matches, input, output, abi, level: *matches.get_one("api").expect("it is required") };
     overwrite::refuse([output], [input])?;
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
@@ -120,7 +121,8 @@ impl Fitting<'_> {
             std::fs::write(&path, bytes).map_err(|cause| Error::write(&path, cause)).map(|()| path)
         };
         apk.libraries.iter().try_for_each(|library| save(&library.name, &library.bytes).map(drop))?;
-        let mut request = Install::new(&self.abi.triple(self.level))?.library_path(scratch.path());
+        let mut request =
+            Install::new(&self.abi.triple(self.level))?.library_path(scratch.path()).before_writing(self.output);
         for (soname, entry) in &chosen {
             request = request.library(save(&format!("{soname}.abc"), &entry.bytes)?, scratch.path().join(soname));
         }

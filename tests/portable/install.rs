@@ -150,3 +150,14 @@ fn private_functions_may_pass_between_pointers() {
     device.link_caller("", "libsubject.so");
     assert_eq!(device.run("caller", ".").success(), "42");
 }
+
+#[test]
+fn no_output_takes_the_place_of_a_file_that_was_read() {
+    let workshop = two_libraries();
+    workshop.sotrim("install libbase.abc --effort fast -o libbase.so").success();
+    workshop.tool("ln libsubject.abc hard");
+    for output in ["hard", "libbase.so"] {
+        let args = format!("install libsubject.abc -L . -o {output}");
+        workshop.assert_refuses(SOTRIM, &args, 2, "is both an input and an output");
+    }
+}
