@@ -1,10 +1,17 @@
-//! Link-time compilation: its options, and reading the inputs with a compiler at hand.
+//! Link-time compilation: its options, and reading the inputs with the compilers at hand.
 
-use std::sync::Arc;
+#[cfg(feature = "llvm")]
+mod llvm;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
-use sotrim_lift::Linked;
-use sotrim_lift::bitcode::LlvmOptions;
+use sotrim_gcc::Plugin;
+use sotrim_lift::bitcode::{Compiler, Compilers, LlvmOptions};
+use sotrim_lift::{Linked, Source};
 
 use crate::Error;
 use crate::config::Config;
@@ -13,8 +20,14 @@ use crate::error::Cause;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub llvm: LlvmOptions,
-    /// Shared by the trials of a search.
-    pub findings: Arc<Findings>,
+    /// `--fat-lto-objects`
+    pub prefers_bitcode: bool,
+    pub gcc_plugin: Option<PathBuf>,
+    pub gcc_options: Vec<OsString>,
+    /// From `-pass-through`.
+    pub gcc_libraries: Vec<Source>,
+    /// Only the links of a search have these, and share them.
+    pub findings: Option<Arc<Findings>>,
 }
 
 /// What one link learns for those that follow it on the same inputs.
@@ -22,23 +35,31 @@ pub struct Options {
 pub struct Findings {
     /// Bitcode was optimised for speed, so `--lto-size` would change it.
     pub has_code_for_speed: AtomicBool,
+    gcc_objects: OnceLock<Vec<Vec<u8>>>,
 }
 
 #[cfg(feature = "llvm")]
-pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    let effort = match config.passes.effort {
-        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast,
-        sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
-    };
-    let mut compiler = sotrim_aot::Compiler::new(effort, rayon::current_num_threads(), &config.lto.llvm);
-    let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(&mut compiler));
-    let mut linked = linked.map_err(|cause| Error::new(Cause::Input(cause)))?;
-    linked.warnings.append(&mut compiler.warnings);
-    config.lto.findings.has_code_for_speed.store(compiler.has_code_for_speed, std::sync::atomic::Ordering::Relaxed);
-    Ok(linked)
-}
+pub use llvm::read_inputs;
 
 #[cfg(not(feature = "llvm"))]
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    sotrim_lift::link(&config.inputs, &config.lift, None).map_err(|cause| Error::new(Cause::Input(cause)))
+    link(config, None)
+}
+
+fn link(config: &Config, llvm: Option<&mut dyn Compiler>) -> Result<Linked, Error> {
+    let options = &config.lto;
+    let findings = options.findings.clone().unwrap_or_default();
+    let plugin = options.gcc_plugin.clone().map(|path| Plugin { path, options: options.gcc_options.clone() });
+    let mut gcc = plugin.as_ref().map(|it| sotrim_gcc::Compiler::new(it, &config.output, &findings.gcc_objects));
+    let compilers = Compilers {
+        llvm: llvm.map(|llvm| llvm as &mut dyn Compiler),
+        prefers_llvm_bitcode: options.prefers_bitcode,
+        gcc: gcc.as_mut().map(|gcc| gcc as &mut dyn Compiler),
+        gcc_libraries: &options.gcc_libraries,
+    };
+    let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(compilers));
+    // These are the compiler's warnings, on which the linker's options have no say.
+    let printed = gcc.map(|gcc| gcc.printed).unwrap_or_default();
+    std::io::stderr().write_all(printed.as_bytes()).map_err(|cause| Error::write("standard error".as_ref(), cause))?;
+    linked.map_err(|cause| Error::new(Cause::Input(cause)))
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
 use sotrim_isa::Arch;
-use sotrim_lift::bitcode::{self, LlvmOptions, Module, Resolution, Unit};
+use sotrim_lift::bitcode::{self, Format, LlvmOptions, Module, Resolution, Unit};
 
 use settings::Goal;
 
@@ -86,7 +86,7 @@ impl<'a> Compiler<'a> {
     /// A merged module no longer says where its parts came from, so look for a unit that fails alike on its own.
     fn culprit<'u>(&self, units: &[Unit<'u>], error: &str) -> Option<&'u str> {
         let fails_alone = |unit: &&Unit<'_>| {
-            let keep = |old: &Resolution| Resolution { visible: old.prevailing, ..*old };
+            let keep = |old: &Resolution| Resolution { exported: old.prevailing, named_outside: false, ..*old };
             let alone = Unit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
             self.objects(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
         };
@@ -106,7 +106,7 @@ impl bitcode::Compiler for Compiler<'_> {
             self.triples.push((arch, table.triple));
         }
         let shim::SymbolTable { symbols, comdats, locals, dependent_libraries, .. } = table;
-        Ok(Module { arch, symbols, comdats, locals, dependent_libraries })
+        Ok(Module { format: Format::Llvm, arch, symbols, comdats, locals, dependent_libraries })
     }
 
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {

@@ -408,7 +408,7 @@ impl<'a> Merger<'a> {
     pub fn add(&mut self, unit: &Unit<'a>) -> Option<()> {
         let convert = |resolution: &sotrim_lift::bitcode::Resolution| RawResolution {
             prevailing: resolution.prevailing,
-            visible: resolution.visible,
+            visible: resolution.is_visible(),
             final_definition: resolution.final_definition,
             redefined: resolution.redefined,
         };

@@ -1,10 +1,13 @@
 //! The door to a compiler. Bitcode takes part in symbol resolution first, and is compiled afterwards.
+//!
+//! "Bitcode" here also covers the intermediate code in gcc's LTO objects.
 
 mod options;
 
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
 
+use crate::Source;
 pub use options::{Level, LlvmOptions, Remarks, Threshold};
 
 /// A compiler that splits a module makes its local symbols global. It ends their names with this, so that they meet
@@ -15,6 +18,32 @@ pub const PRIVATE_MARK: &[u8] = b".sotrim.private";
 
 pub(crate) fn unmarked(name: &[u8]) -> &[u8] {
     name.strip_suffix(LOCAL_MARK).unwrap_or(name)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Llvm,
+    Gcc,
+}
+
+#[derive(Default)]
+pub struct Compilers<'a> {
+    pub llvm: Option<&'a mut dyn Compiler>,
+    /// Whether an object that holds both machine code and LLVM's bitcode counts as the bitcode.
+    pub prefers_llvm_bitcode: bool,
+    /// Without it, an object that holds machine code as well counts as that.
+    pub gcc: Option<&'a mut dyn Compiler>,
+    /// What gcc's code may need, beyond the inputs.
+    pub gcc_libraries: &'a [Source],
+}
+
+impl Compilers<'_> {
+    pub(crate) fn of(&mut self, format: Format) -> Option<&mut dyn Compiler> {
+        match format {
+            Format::Llvm => Some(self.llvm.as_deref_mut()?),
+            Format::Gcc => Some(self.gcc.as_deref_mut()?),
+        }
+    }
 }
 
 /// A compiler's errors are messages. The link adds the file's name to those of [`Compiler::read`].
@@ -31,6 +60,7 @@ pub trait Compiler {
 
 #[derive(Clone, Debug)]
 pub struct Module {
+    pub format: Format,
     pub arch: Arch,
     pub symbols: Vec<Symbol>,
     /// The names of the COMDAT groups of which the link keeps one copy.
@@ -94,15 +124,36 @@ pub struct Unit<'a> {
     pub resolutions: Vec<Resolution>,
 }
 
-/// The fields mean what those of LLVM's `lto::SymbolResolution` do.
+/// What the link decided about one symbol of a unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resolution {
     /// This is the definition that the link uses. Any other becomes a declaration.
     pub prevailing: bool,
-    /// It is exported, or something other than bitcode refers to it, so it cannot be made internal.
-    pub visible: bool,
+    pub definer: Definer,
+    pub exported: bool,
+    /// Something that this compiler does not see refers to it.
+    pub named_outside: bool,
     /// The link has a definition that no other module can replace, so references need no GOT or PLT.
     pub final_definition: bool,
     /// `--wrap` or `--defsym` changes what the name means, so nothing follows from the body.
     pub redefined: bool,
+}
+
+impl Resolution {
+    /// Whether the symbol cannot be made internal.
+    pub fn is_visible(&self) -> bool {
+        self.exported || self.named_outside
+    }
+}
+
+/// What has the definition that the link uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Definer {
+    #[default]
+    Nothing,
+    /// One that the same compiler gets.
+    Unit,
+    /// Anything else in the library.
+    Object,
+    Library,
 }

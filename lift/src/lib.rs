@@ -34,20 +34,17 @@ pub struct Linked {
     pub files: Vec<PathBuf>,
     /// The size of the objects and bitcode files that were loaded.
     pub input_bytes: u64,
+    /// Whether an input is LLVM's.
     pub has_bitcode: bool,
     pub bitcode: Option<MergedBitcode>,
     pub warnings: Vec<String>,
 }
 
 /// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
-pub fn link(
-    inputs: &[Input],
-    options: &Options,
-    mut compiler: Option<&mut dyn bitcode::Compiler>,
-) -> Result<Linked, Error> {
-    let store = read::Store::default();
-    let gathered = read::gather(inputs, options, &store, compiler.as_deref_mut())?;
-    let mut link = resolve::resolve(gathered, options, &store, compiler)?;
+pub fn link(inputs: &[Input], options: &Options, compilers: Option<bitcode::Compilers<'_>>) -> Result<Linked, Error> {
+    let (store, mut compilers) = (read::Store::default(), compilers.unwrap_or_default());
+    let gathered = read::gather(inputs, options, &store, &mut compilers)?;
+    let mut link = resolve::resolve(gathered, options, &store, &mut compilers)?;
     let build::Built { program, debug_info, warnings } = build::build(&link)?;
     link.warnings.extend(warnings);
 
@@ -60,7 +57,7 @@ pub fn link(
         program,
         debug_info,
         executable_stack,
-        has_bitcode: link.files.iter().any(|file| matches!(file.contents, read::Contents::Bitcode(_))),
+        has_bitcode: link.files.iter().any(|file| file.format() == Some(bitcode::Format::Llvm)),
         files: link.opened,
         input_bytes: link.input_bytes,
         bitcode: link.merged,

@@ -3,13 +3,16 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use sotrim_lift::Source;
 use sotrim_lift::bitcode::{Level, Threshold};
 
 use super::spec::{self, Spec, Support, Takes, inert, options};
 use super::state::{State, UNSUPPORTED};
 use super::value::Value;
+use crate::lto::Options;
 
 pub const GNU: &[Spec] = options! { |s, v|
+    "--plugin=FILE" "Compile gcc's LTO objects with this liblto_plugin.so" => s.plugin(v);
     "--plugin-opt=OPTION" "An option for gcc's plug-in or for LLVM" => s.plugin_option(v)?;
 };
 
@@ -23,6 +26,8 @@ pub const LLD: &[Spec] = options! { |s, v|
     "--lto-CGO2" "Generate code at level 2 (default)" => s.config.lto.llvm.code_generation_level = Some(Level::O2);
     "--lto-CGO3" "Generate code at level 3 (default with --lto-O3)" =>
         s.config.lto.llvm.code_generation_level = Some(Level::O3);
+    "--fat-lto-objects" "Use the bitcode of an object that has machine code too" => s.config.lto.prefers_bitcode = true;
+    "--no-fat-lto-objects" "Use its machine code (default)" => s.config.lto.prefers_bitcode = false;
     "-mllvm OPTION" "Pass OPTION to LLVM. Its outliner and IPRA stay off" => s.config.lto.llvm.words.push(v.string()?);
     "--lto-newpm-passes=PIPELINE" "Optimise bitcode with this pipeline of LLVM's" =>
         s.config.lto.llvm.passes = Some(v.string()?);
@@ -64,12 +69,10 @@ pub const OWN: &[Spec] = options! { |s, v|
 };
 
 pub const GNU_IGNORED: &[Spec] = inert! {
-    "--plugin=FILE";
     "-flto[=VALUE]";
 };
 
 pub const LLD_IGNORED: &[Spec] = inert! {
-    "--fat-lto-objects, --no-fat-lto-objects";
     // How the work is divided, cached and checked.
     "--thinlto-cache-dir, --thinlto-cache-policy, --thinlto-jobs, --lto-partitions, --lto=VALUE";
     "--disable-verify";
@@ -97,15 +100,31 @@ impl State {
         if value.0 == "none" { Ok(()) } else { Err(UNSUPPORTED.into()) }
     }
 
+    /// sotrim does the work of LLVM's plug-in itself.
+    fn plugin(&mut self, path: Value<'_>) {
+        if path.path().file_name().is_some_and(|name| name.to_string_lossy().contains("lto_plugin")) {
+            self.config.lto.gcc_plugin = Some(path.path());
+        }
+    }
+
     fn plugin_option(&mut self, word: Value<'_>) -> Result<(), String> {
         let mut halves = word.0.as_bytes().splitn(2, |&byte| byte == b'=');
         let (name, value) = (halves.next().unwrap_or_default(), halves.next());
-        let llvm = &mut self.config.lto.llvm;
+        let Options { llvm, gcc_options, gcc_libraries, .. } = &mut self.config.lto;
         match (name, value) {
-            // These are for gcc's plug-in.
-            (b"-pass-through" | b"-fresolution" | b"-linker-output-known" | b"-linker-output-auto-nolto-rel", _) => {}
-            _ if word.0.as_bytes().ends_with(b"lto-wrapper") => {}
-            ([b'-', ..], _) => llvm.words.push(word.string()?),
+            (b"-pass-through", Some(library)) => gcc_libraries.push(match library.strip_prefix(b"-l") {
+                Some(name) => Source::Library(OsStr::from_bytes(name).into()),
+                None => Source::Path(OsStr::from_bytes(library).into()),
+            }),
+            (b"-fresolution" | b"-linker-output-known" | b"-linker-output-auto-nolto-rel", _) => {
+                gcc_options.push(word.0.into());
+            }
+            _ if word.0.as_bytes().ends_with(b"lto-wrapper") => gcc_options.push(word.0.into()),
+            // It is for whichever compiler turns out to be needed.
+            ([b'-', ..], _) => {
+                gcc_options.push(word.0.into());
+                llvm.words.push(word.string()?);
+            }
             (b"mcpu", Some(_)) => llvm.words.push(format!("-{}", word.text()?)),
             (b"stats-file", Some(path)) => llvm.statistics = Some(OsStr::from_bytes(path).into()),
             (b"cs-profile-path", Some(path)) => llvm.context_profile = Some(OsStr::from_bytes(path).into()),

@@ -44,7 +44,8 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     // Whoever names a bias or brings a profile has said what speed is worth.
     let bias = (!config.speed_bias_stated && config.profiles.is_empty())
         .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
-    let has_code_for_speed = config.lto.findings.has_code_for_speed.load(Ordering::Relaxed);
+    let has_code_for_speed =
+        config.lto.findings.as_ref().is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
     let size = (varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none())
         .then(|| Gene { alternatives: vec![Setting::BitcodeForSize], promising: true });
     llvm(PROMISING, true).chain(llvm(OTHERS, false)).chain(passes).chain(bias).chain(size).collect()

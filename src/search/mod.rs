@@ -29,6 +29,9 @@ impl Default for Options {
 
 /// Searches, and writes the library that wins.
 pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+    let mut config = config.clone();
+    config.lto.findings = Some(Default::default());
+    let config = &config;
     let mut quiet = Config { verify: false, measure: false, dump_after: Vec::new(), ..config.clone() };
     // Debug information must have no say in which code wins.
     (quiet.debug, quiet.lift.debug_info) = (Default::default(), sotrim_lift::debug::Wanted::Never);

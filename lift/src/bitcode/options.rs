@@ -44,6 +44,11 @@ impl LlvmOptions {
         self.for_size == Some(true)
     }
 
+    pub fn files_read(&self) -> impl Iterator<Item = &PathBuf> {
+        let context_profile = if self.makes_context_profile { &None } else { &self.context_profile };
+        self.sample_profile.iter().chain(context_profile).chain(&self.pass_plugins)
+    }
+
     pub fn has_profile(&self) -> bool {
         self.sample_profile.is_some() || self.context_profile.is_some() || self.makes_context_profile
     }

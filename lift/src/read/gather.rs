@@ -13,14 +13,14 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_isa::Arch;
 
+use super::bitcode::{self, is_bitcode};
 use super::locate::{self, in_sysroot};
 use super::{Contents, File, Provenance, Store, parse_elf};
-use crate::bitcode::Compiler;
+use crate::bitcode::{Compilers, Format};
 use crate::error::printable;
 use crate::script::{Assignment, Command, VersionScript, parse_inputs};
 use crate::{Error, Fault, Input, Mode, Options, Source};
 
-const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 const MAX_SCRIPT_DEPTH: usize = 16;
 /// Scripts that name each other several times could otherwise make exponentially many inputs.
 const MAX_NESTED_INPUTS: usize = 10_000;
@@ -59,12 +59,12 @@ pub(crate) fn gather<'a>(
     inputs: &[Input],
     options: &Options,
     store: &'a Store,
-    compiler: Option<&mut (dyn Compiler + '_)>,
+    compilers: &mut Compilers<'_>,
 ) -> Result<Gathered<'a>, Error> {
     let mut gatherer = Gatherer {
         options,
         store,
-        compiler: compiler.map(|compiler| compiler as &mut dyn Compiler),
+        compilers,
         search_paths: locate::search_paths(options),
         sysroot: options.sysroot.as_ref().and_then(|root| root.canonicalize().ok()),
         nested_inputs: 0,
@@ -85,9 +85,13 @@ pub(crate) fn gather<'a>(
         gatherer.versions.parse(&path.display().to_string(), &text)?;
     }
     for input in inputs {
-        match &input.source {
-            Source::Path(path) => gatherer.add_path(path, Naming::Path, input.mode, 0)?,
-            Source::Library(name) => gatherer.add_library(name, input.mode, None, 0)?,
+        gatherer.add(&input.source, input.mode)?;
+    }
+    if gatherer.files.iter().any(|file| file.format() == Some(Format::Gcc)) {
+        for library in gatherer.compilers.gcc_libraries {
+            if inputs.iter().all(|input| input.source != *library) {
+                gatherer.add(library, Mode { as_needed: true, ..Mode::default() })?;
+            }
         }
     }
     gatherer.add_needed()?;
@@ -123,10 +127,10 @@ enum Naming {
     Search,
 }
 
-struct Gatherer<'a, 'b> {
+struct Gatherer<'a, 'b, 'c> {
     options: &'b Options,
     store: &'a Store,
-    compiler: Option<&'b mut dyn Compiler>,
+    compilers: &'b mut Compilers<'c>,
     search_paths: Vec<PathBuf>,
     sysroot: Option<PathBuf>,
     nested_inputs: usize,
@@ -145,7 +149,14 @@ struct Gatherer<'a, 'b> {
     warnings: Vec<String>,
 }
 
-impl<'a> Gatherer<'a, '_> {
+impl<'a> Gatherer<'a, '_, '_> {
+    fn add(&mut self, source: &Source, mode: Mode) -> Result<(), Error> {
+        match source {
+            Source::Path(path) => self.add_path(path, Naming::Path, mode, 0),
+            Source::Library(name) => self.add_library(name, mode, None, 0),
+        }
+    }
+
     fn open(&mut self, path: &Path) -> Result<&'a [u8], Error> {
         self.opened.push(path.to_owned());
         self.store.read(path)
@@ -269,13 +280,13 @@ impl<'a> Gatherer<'a, '_> {
             return Ok(());
         }
         let contents = if bytes.starts_with(&ELFMAG) {
-            parse_elf(bytes)
+            bitcode::contents(bytes, Some(parse_elf(bytes)), self.compilers, self.store)
         } else if is_bitcode(bytes) {
-            self.parse_bitcode(bytes)
+            bitcode::contents(bytes, None, self.compilers, self.store)
         } else if bytes.is_empty() && path.extension().is_some_and(|extension| extension != "so") {
             Err(Fault::malformed("it is empty"))
         } else if !bytes.is_empty()
-            && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, BITCODE_MAGIC].iter().any(|it| it.starts_with(bytes))
+            && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, bitcode::MAGIC].iter().any(|it| it.starts_with(bytes))
         {
             Err(Fault::malformed("it ends inside its first word"))
         } else if bytes.contains(&0) && !bytes.starts_with(b"\xff\xfe") {
@@ -283,7 +294,8 @@ impl<'a> Gatherer<'a, '_> {
         } else {
             return self.add_script(path, bytes, mode, depth);
         };
-        let mut file = File { contents: contents.map_err(|fault| fault.in_file(&name))?, name, bytes, source };
+        let (contents, bytes) = contents.map_err(|fault| fault.in_file(&name))?;
+        let mut file = File { contents, name, bytes, source };
         if let Contents::Shared(shared) = &mut file.contents {
             if mode.static_only {
                 let cause = "it is a shared library, but -Bstatic is in force";
@@ -330,11 +342,6 @@ impl<'a> Gatherer<'a, '_> {
         Provenance { from_toolchain, brackets_lists, ..Provenance::default() }
     }
 
-    fn parse_bitcode(&mut self, bytes: &'a [u8]) -> Result<Contents<'a>, Fault> {
-        let module = self.compiler.as_mut().ok_or(Fault::NoCompiler)?.read(bytes).map_err(Fault::Bitcode)?;
-        Ok(Contents::Bitcode(self.store.modules.alloc(module)))
-    }
-
     /// The members' own symbol tables are read, so the archive needs no index.
     fn add_archive(&mut self, path: &Path, bytes: &'a [u8], source: Provenance) -> Result<(), Error> {
         let malformed = |error: object::Error| Fault::from(error).in_file(&path.display().to_string());
@@ -362,16 +369,17 @@ impl<'a> Gatherer<'a, '_> {
         let parsed: Vec<_> =
             members.par_iter().map(|&(_, data)| data.starts_with(&ELFMAG).then(|| parse_elf(data))).collect();
         for ((name, bytes), elf) in members.into_iter().zip(parsed) {
-            match elf.or_else(|| is_bitcode(bytes).then(|| self.parse_bitcode(bytes))) {
+            let is_known = elf.is_some() || is_bitcode(bytes);
+            match is_known.then(|| bitcode::contents(bytes, elf, self.compilers, self.store)) {
                 Some(Err(fault)) => return Err(fault.in_file(&name)),
-                Some(Ok(Contents::Shared(_))) | None => {
+                Some(Ok((Contents::Shared(_), _))) | None => {
                     let cause = "the archive member is neither a relocatable object nor LLVM bitcode";
                     if !source.on_demand {
                         return Err(Fault::Unsupported(cause.to_owned()).in_file(&name));
                     }
                     self.warnings.push(format!("{name}: {cause}"));
                 }
-                Some(Ok(contents)) => self.files.push(File { name, bytes, contents, source }),
+                Some(Ok((contents, bytes))) => self.files.push(File { name, bytes, contents, source }),
             }
         }
         Ok(())
@@ -427,10 +435,6 @@ impl<'a> Gatherer<'a, '_> {
         let near = [script.with_file_name(&name), name.clone()].into_iter().find(|path| path.is_file());
         near.map(|path| (path, Naming::Path)).or_else(|| self.search(&[name]).map(|path| (path, Naming::Search)))
     }
-}
-
-fn is_bitcode(bytes: &[u8]) -> bool {
-    bytes.starts_with(BITCODE_MAGIC) || bytes.starts_with(&0x0b17_c0de_u32.to_le_bytes())
 }
 
 fn is_excluded(archive: &Path, options: &Options) -> bool {

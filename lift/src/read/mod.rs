@@ -1,6 +1,7 @@
 //! Finds the input files and parses them, without yet deciding which of them the link needs.
 
 pub(crate) mod attributes;
+mod bitcode;
 pub(crate) mod compressed;
 pub(crate) mod exception_index;
 pub(crate) mod frames;
@@ -19,7 +20,7 @@ use ::object::read::elf::FileHeader;
 use sotrim_isa::Arch;
 
 use crate::Fault;
-use crate::bitcode::Module;
+use crate::bitcode::{Format, Module};
 pub(crate) use gather::{Dependency, Gathered, Step, gather};
 pub use locate::find_script;
 pub(crate) use store::Store;
@@ -46,6 +47,8 @@ pub(crate) struct Provenance {
     pub from_toolchain: bool,
     /// `crtbegin` or `crtend`, whose `.ctors` hold the ends of a list rather than constructors.
     pub brackets_lists: bool,
+    /// The compiler that made it during this link.
+    pub compiler: Option<Format>,
 }
 
 pub(crate) enum Contents<'a> {
@@ -60,6 +63,14 @@ impl<'a> File<'a> {
             Contents::Object(object) => object.arch,
             Contents::Shared(shared) => shared.arch,
             Contents::Bitcode(module) => module.arch,
+        }
+    }
+
+    /// If it is bitcode.
+    pub fn format(&self) -> Option<Format> {
+        match self.contents {
+            Contents::Bitcode(module) => Some(module.format),
+            _ => None,
         }
     }
 

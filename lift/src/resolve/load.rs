@@ -4,7 +4,7 @@ use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
 use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
 use super::{Library, LoadedBitcode, LoadedObject, Resolution};
-use crate::bitcode::{Kind, Module, State};
+use crate::bitcode::{Format, Kind, Module, State};
 use crate::read::Contents;
 use crate::read::object::Home;
 use crate::read::role::{Role, classify};
@@ -65,13 +65,13 @@ impl<'a> Resolution<'a> {
 
     fn load_object(&mut self, file: usize) -> Result<Vec<GlobalId>, Error> {
         let input = &self.files[file];
-        let object = input.object().expect("the caller matched on it");
+        let (object, compiler) = (input.object().expect("the caller matched on it"), input.source.compiler);
         let roles = object.sections.iter().map(|section| classify(section, input.source));
         let mut roles = roles.collect::<Result<Vec<_>, _>>().map_err(|fault| fault.in_file(&input.name))?;
         for group in &object.groups {
-            // The compiler was already told which groups to make.
+            // LLVM was already told which groups to make.
             if group.signature.is_some_and(|name| *self.groups.entry(name).or_insert(file) != file)
-                && file < self.first_compiled
+                && compiler != Some(Format::Llvm)
             {
                 group.members.iter().for_each(|&member| roles[member as usize] = Role::Discarded);
             }
@@ -102,7 +102,7 @@ impl<'a> Resolution<'a> {
             };
             // GNU ld wraps only what an object leaves undefined.
             let is_wrapped =
-                mention.definition.is_none() || self.options.flavour == Flavour::Lld || file >= self.first_compiled;
+                mention.definition.is_none() || self.options.flavour == Flavour::Lld || compiler == Some(Format::Llvm);
             let (own, meant) = self.enter(&mention, is_wrapped, &mut needs);
             self.globals[own].outside_bitcode |= file < self.first_compiled;
             self.globals[own].variant_call |= symbol.variant_call;
@@ -134,7 +134,7 @@ impl<'a> Resolution<'a> {
                     Kind::Tls => SymbolKind::Tls,
                 },
             };
-            let (own, meant) = self.enter(&mention, true, &mut needs);
+            let (own, meant) = self.enter(&mention, !is_defined || module.format == Format::Llvm, &mut needs);
             if is_defined {
                 self.globals[own].omittable &= symbol.omittable;
             } else {
@@ -142,7 +142,7 @@ impl<'a> Resolution<'a> {
             }
             globals.push(own);
         }
-        self.bitcode.push(LoadedBitcode { file, globals });
+        self.bitcode.push(LoadedBitcode { file, place: self.objects.len(), globals });
         needs
     }
 

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use sotrim_isa::Arch;
 
-use crate::bitcode::{Compiler, MergedBitcode};
+use crate::bitcode::{Compilers, MergedBitcode};
 use crate::read::object::Object;
 use crate::read::role::Role;
 use crate::read::{File, Gathered, Store};
@@ -68,6 +68,8 @@ pub(crate) struct LoadedObject {
 
 struct LoadedBitcode {
     file: usize,
+    /// How many objects were loaded before it.
+    place: usize,
     /// For each symbol, the entry of its own name.
     globals: Vec<GlobalId>,
 }
@@ -82,7 +84,7 @@ pub(crate) fn resolve<'a>(
     gathered: Gathered<'a>,
     options: &'a Options,
     store: &'a Store,
-    compiler: Option<&mut (dyn Compiler + '_)>,
+    compilers: &mut Compilers<'_>,
 ) -> Result<Resolution<'a>, Error> {
     let Gathered { arch, files, steps, dependencies, assignments, versions, externs, mut opened, warnings } = gathered;
     let mut link = Resolution {
@@ -116,8 +118,8 @@ pub(crate) fn resolve<'a>(
     let aliases = link.assign(assignments)?;
     link.keep_entry_points();
     link.check_listed_versions()?;
-    if let Some(compiler) = compiler.filter(|_| !link.bitcode.is_empty()) {
-        link.compile(compiler)?;
+    if !link.bitcode.is_empty() {
+        link.compile(compilers)?;
     }
     link.merge_versions();
     link.define_markers();

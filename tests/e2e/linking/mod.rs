@@ -1,5 +1,7 @@
 //! A link means what it means to the linker that the compiler driver would have run.
 
+mod fat_objects;
+mod gcc_lto;
 mod like_gnu;
 mod options;
 mod properties;

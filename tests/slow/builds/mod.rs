@@ -142,22 +142,3 @@ fn autotools_and_libtool_build_jansson() {
         assert!(sandbox.interface(&library).exports.keys().all(|name| !name.starts_with("hashtable")));
     }
 }
-
-#[test]
-fn gccs_own_lto_objects_get_advice_that_works() {
-    let sandbox = with_tools();
-    sandbox.write("lib.c", "int run(void) { return 42; }");
-    let gcc = |flags: &str| {
-        execute(
-            sandbox
-                .command("gcc")
-                .args(["-Btools", "-shared", "-fPIC", "lib.c", "-o", "lib.so"])
-                .args(flags.split(' ')),
-        )
-    };
-    let refusal = gcc("-flto");
-    assert!(refusal.code == Some(1) && refusal.stderr.contains("-ffat-lto-objects"), "{refusal:?}");
-    gcc("-flto -ffat-lto-objects").success();
-    sandbox.link_caller("", "lib.so");
-    assert_eq!(sandbox.run("caller", ".").success(), "42");
-}

@@ -1,0 +1,58 @@
+//! Reading the inputs with LLVM at hand.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use sotrim_lift::Linked;
+use tempfile::TempDir;
+
+use crate::config::Config;
+use crate::files::{Mode, Staged};
+use crate::{Error, overwrite};
+
+pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
+    let effort = match config.passes.effort {
+        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast,
+        sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
+    };
+    let mut options = config.lto.llvm.clone();
+    let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
+    let records = records.map(Record::divert).collect::<Result<Vec<_>, _>>()?;
+    let mut compiler = sotrim_aot::Compiler::new(effort, rayon::current_num_threads(), &options);
+    let mut linked = super::link(config, Some(&mut compiler))?;
+    linked.warnings.append(&mut compiler.warnings);
+    if let Some(findings) = &config.lto.findings {
+        findings.has_code_for_speed.store(compiler.has_code_for_speed, Ordering::Relaxed);
+    }
+    if linked.has_bitcode {
+        linked.files.extend(options.files_read().cloned());
+    }
+    overwrite::refuse(records.iter().map(|record| &record.path).chain([&config.output]), &linked.files)?;
+    records.into_iter().try_for_each(Record::deliver)?;
+    Ok(linked)
+}
+
+/// A file that LLVM writes as it goes. It goes to a folder of its own first, so that it appears whole or not at all.
+struct Record {
+    path: PathBuf,
+    folder: TempDir,
+}
+
+impl Record {
+    const NAME: &str = "record";
+
+    fn divert(path: &mut PathBuf) -> Result<Record, Error> {
+        let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        Ok(Record { path: std::mem::replace(path, folder.path().join(Record::NAME)), folder })
+    }
+
+    fn deliver(self) -> Result<(), Error> {
+        match std::fs::read(self.folder.path().join(Record::NAME)) {
+            Ok(bytes) => Staged::new(&self.path, &bytes, Mode::Text)?.commit(),
+            // No bitcode was compiled.
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            Err(cause) => Err(Error::write(&self.path, cause)),
+        }
+    }
+}
