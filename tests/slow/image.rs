@@ -1,6 +1,7 @@
 //! `sotrim image` on real Debian roots, whose programs then do real work. These tests need root.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -12,6 +13,8 @@ const PYTHON_TESTS: &str = "test_zlib test_bz2 test_lzma test_hashlib test_hmac 
 
 /// The root is made once, and kept with the other build products.
 fn debian_root(architecture: &str) -> PathBuf {
+    static MAKING: Mutex<()> = Mutex::new(());
+    let _alone = MAKING.lock();
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("debian-{architecture}"));
     if !root.exists() {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/debian-root");
@@ -22,25 +25,43 @@ fn debian_root(architecture: &str) -> PathBuf {
 }
 
 /// Makes `before`, a copy of the root that programs may write to, and `out`. Returns the ratio of their library bytes.
-fn compact(sandbox: &Sandbox, architecture: &str) -> f64 {
+fn compact(sandbox: &Sandbox, architecture: &str, exports: &str) -> f64 {
     execute(sandbox.command("cp").arg("-a").arg(debian_root(architecture)).arg("before")).success();
     sandbox.write("before/tmp/work.sh", include_str!("image-work.sh"));
     sandbox.write("before/tmp/work.py", include_str!("image-work.py"));
     // This may take longer than `execute` allows.
     let arguments = words("image before -o out --loader=glibc-2.36 --stats=stats.json --quiet");
-    let made = sandbox.command(SOTRIM).args(arguments).output().unwrap();
-    assert!(made.status.success() && made.stderr.is_empty(), "{made:?}");
+    let made = sandbox.command(SOTRIM).args(arguments).args(words(exports)).output().unwrap();
+    let warnings = String::from_utf8_lossy(&made.stderr);
+    assert!(made.status.success() && warnings.lines().all(|line| line.contains("package manager dpkg")), "{made:?}");
+    assert_eq!(warnings.is_empty(), exports != "--drop-exports", "{warnings}");
     assert!(sandbox.listing("out") == sandbox.listing("before"), "the copy's attributes differ");
     let report: Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
     let [before, after] = ["input_bytes", "output_bytes"].map(|field| report[field].as_f64().unwrap());
-    println!("{architecture}: {after} of {before} library bytes, {:.3}", after / before);
+    println!("{architecture} {exports}: {after} of {before} library bytes, {:.3}", after / before);
     after / before
 }
 
 #[test]
-fn a_debian_root_shrinks_and_works_in_a_chroot() {
+fn a_debian_root_keeps_its_exports_and_works_in_a_chroot() {
+    let (sandbox, ratio) = work_in_a_chroot("");
+    let report: Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
+    for library in report["libraries"].as_array().unwrap() {
+        assert_eq!(library["output_exports"], library["input_exports"], "{library}");
+    }
+    assert!(ratio <= 0.90, "{ratio}");
+}
+
+#[test]
+fn a_debian_root_drops_exports_and_works_in_a_chroot() {
+    let (_, ratio) = work_in_a_chroot("--drop-exports");
+    assert!(ratio <= 0.80, "{ratio}");
+}
+
+/// Returns the ratio of [`compact`].
+fn work_in_a_chroot(exports: &str) -> (Sandbox, f64) {
     let sandbox = Sandbox::new(Target::ALL.iter().find(|target| target.is_native()).unwrap());
-    let ratio = compact(&sandbox, sandbox.tool("dpkg --print-architecture").trim());
+    let ratio = compact(&sandbox, sandbox.tool("dpkg --print-architecture").trim(), exports);
     let inside = |top: &str, script: &str| {
         execute(sandbox.command("chroot").args([top, "env", "-i", "PATH=/usr/bin:/usr/sbin", "bash", "-c", script]))
             .success()
@@ -58,13 +79,13 @@ fn a_debian_root_shrinks_and_works_in_a_chroot() {
         assert_eq!(before.lines().zip(after.lines()).find(|(before, after)| before != after), None, "{script}");
         assert_eq!(before.len(), after.len(), "{script}");
     }
-    assert!(ratio <= 0.80, "{ratio}");
+    (sandbox, ratio)
 }
 
 #[test]
 fn an_aarch64_root_works_under_qemu() {
     let sandbox = Sandbox::new(&Target::AARCH64);
-    let ratio = compact(&sandbox, "arm64");
+    let ratio = compact(&sandbox, "arm64", "--drop-exports");
     let [before, after] = ["before", "out"].map(|top| {
         let mut command = sandbox.command("bash");
         command.arg("work.sh").current_dir(sandbox.path(top).join("tmp"));

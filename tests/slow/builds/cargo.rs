@@ -1,6 +1,6 @@
-//! Rust libraries with a C interface.
+//! Rust libraries with a C interface, and those that rustc itself loads.
 
-use super::{Toolchain, assert_compacted, build, with_project, with_tools};
+use super::{Toolchain, assert_compacted, assert_linked_by_sotrim, build, with_project, with_tools};
 use crate::source::Source;
 
 /// The setting. A cross compiler is chosen in the same way as clang is here.
@@ -40,5 +40,28 @@ fn a_cdylib_catches_its_panics() {
         assert_compacted(&sandbox, toolchain, "target/release/libpanics.so", "main");
         let log = String::from_utf8(sandbox.read("panics.log")).unwrap();
         assert!(log.contains("index out of bounds") && log.contains(": panics::descend"), "{log}");
+    }
+}
+
+/// rustc reads a section that is not loaded from both kinds of library, and runs the macro inside itself.
+#[test]
+fn cargo_builds_a_procedural_macro_and_a_dylib() {
+    let sandbox = with_tools();
+    let manifest = |name: &str, rest: &str| format!("[package]\nname = '{name}'\nedition = '2024'\n{rest}");
+    let dependencies = "[dependencies]\nwords.path = 'words'\nshared.path = 'shared'\n[workspace]";
+    sandbox.write("Cargo.toml", manifest("app", dependencies));
+    sandbox.write("words/Cargo.toml", manifest("words", "[lib]\nproc-macro = true"));
+    sandbox.write("shared/Cargo.toml", manifest("shared", "[lib]\ncrate-type = ['dylib']"));
+    let count = "use proc_macro::TokenStream;
+        #[proc_macro]
+        pub fn count(input: TokenStream) -> TokenStream { input.into_iter().count().to_string().parse().unwrap() }";
+    sandbox.write("words/src/lib.rs", count);
+    sandbox.write("shared/src/lib.rs", "pub fn repeat(times: usize) -> String { \"ab\".repeat(times) }");
+    sandbox.write("src/main.rs", "fn main() { print!(\"{}\", shared::repeat(words::count!(one two three))) }");
+    for (option, folder) in [("", "debug"), ("--release", "release")] {
+        assert_eq!(build(&sandbox, Toolchain::Gcc, &format!("{CARGO}\ncargo run --quiet {option}")), "ababab");
+        assert_linked_by_sotrim(&sandbox, &format!("target/{folder}/libshared.so"));
+        let macros = sandbox.tool(&format!("find target/{folder}/deps -name libwords-*.so"));
+        assert_linked_by_sotrim(&sandbox, macros.trim());
     }
 }

@@ -1,6 +1,7 @@
 //! Real projects, built with the one setting that docs/builds.md gives, pass their own tests.
 
 mod cargo;
+mod packaging;
 
 use std::env::consts::ARCH;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -77,6 +78,12 @@ fn assert_compacted(sandbox: &Sandbox, toolchain: Toolchain, library: &str, prog
     assert!(sandbox.interface(program).needed.iter().any(|needed| needed.starts_with(name)), "{program} lacks {name}");
 }
 
+#[track_caller]
+fn assert_linked_by_sotrim(sandbox: &Sandbox, file: &str) {
+    let comment = sandbox.tool(&format!("readelf -p .comment {file}"));
+    assert!(comment.contains("sotrim"), "{file}: {comment}");
+}
+
 #[test]
 fn cmake_builds_jansson() {
     for toolchain in Toolchain::ALL {
@@ -141,4 +148,42 @@ fn autotools_and_libtool_build_jansson() {
         assert_compacted(&sandbox, toolchain, &library, &program.replace("bin/", "bin/.libs/"));
         assert!(sandbox.interface(&library).exports.keys().all(|name| !name.starts_with("hashtable")));
     }
+}
+
+/// Its configure gives the library a version script only if it knows the linker by its `--version`.
+#[test]
+fn libffi_gets_the_versions_that_gnu_ld_gives_it() {
+    let sandbox = with_project("libffi", Source::Debian("libffi"));
+    let script = r#"test -e source/configure || autoreconf --install source
+        make_in() (
+            mkdir "$1" && cd "$1"
+            ../source/configure CC="$2" --disable-static --disable-docs --disable-builddir --disable-dependency-tracking
+            make
+        )
+        make_in gnu "$CC -fuse-ld=bfd"
+        make_in sotrim "$CC $SOTRIM""#;
+    build(&sandbox, Toolchain::Gcc, script);
+    assert_linked_by_sotrim(&sandbox, "sotrim/.libs/libffi.so");
+    let [gnu, own] = ["gnu", "sotrim"].map(|folder| {
+        let listing = sandbox.tool(&format!("nm -D --defined-only {folder}/.libs/libffi.so"));
+        // GNU ld adds a symbol for each version, which nothing uses.
+        let symbols = listing.lines().filter(|line| !line.contains(" A LIBFFI_"));
+        symbols.map(|line| line.split_once(' ').unwrap().1.to_owned()).collect::<Vec<_>>()
+    });
+    assert!(gnu.iter().any(|symbol| symbol.starts_with("T ffi_call@@LIBFFI_BASE_")), "{gnu:?}");
+    assert_eq!(own, gnu);
+
+    let caller = "#include <ffi.h>
+        static int twice(int x) { return 2 * x; }
+        int main(void) {
+            ffi_cif call;
+            ffi_arg result;
+            ffi_prep_cif(&call, FFI_DEFAULT_ABI, 1, &ffi_type_sint, (ffi_type *[]){&ffi_type_sint});
+            ffi_call(&call, FFI_FN(twice), &result, (void *[]){&(int){21}});
+            return __builtin_printf(\"%d\", (int)result) < 0;
+        }";
+    sandbox.write("caller.c", caller);
+    sandbox.tool("gcc -Ignu/include caller.c gnu/.libs/libffi.so -o caller");
+    let outcome = sandbox.run("caller", "sotrim/.libs");
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("42", ""));
 }
