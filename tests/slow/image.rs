@@ -49,13 +49,13 @@ fn a_debian_root_keeps_its_exports_and_works_in_a_chroot() {
     for library in report["libraries"].as_array().unwrap() {
         assert_eq!(library["output_exports"], library["input_exports"], "{library}");
     }
-    assert!(ratio <= 0.90, "{ratio}");
+    assert!(ratio <= 0.80, "{ratio}");
 }
 
 #[test]
 fn a_debian_root_drops_exports_and_works_in_a_chroot() {
     let (_, ratio) = work_in_a_chroot("--drop-exports");
-    assert!(ratio <= 0.80, "{ratio}");
+    assert!(ratio <= 0.76, "{ratio}");
 }
 
 /// Returns the ratio of [`compact`].
