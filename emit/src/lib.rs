@@ -19,6 +19,7 @@ mod linkage;
 mod notes;
 mod options;
 mod pack;
+mod readers;
 mod rigid;
 mod sections;
 mod segments;

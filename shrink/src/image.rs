@@ -8,6 +8,7 @@ use std::ops::Range;
 use object::elf;
 use sotrim_emit::Segment;
 
+use crate::model::CodeIs;
 use crate::read::{Library, Section};
 
 /// The sections that the writer makes anew.
@@ -28,9 +29,9 @@ const TABLES: [elf::SectionType; 15] = [
     elf::SHT_ANDROID_RELA,
     elf::SHT_ANDROID_RELR,
 ];
-/// Neighbours that no tool looks for share the header of the first name.
-const FAMILIES: [&[&str]; 3] = [
-    &[".text", ".init", ".plt", ".plt.got", ".plt.sec", ".iplt", ".fini"],
+/// Once the code has moved, neighbours that no tool looks for share the header of the first name. Until then an old
+/// debug file still fits, and gdb matches its sections by name.
+const FAMILIES: [&[&str]; 2] = [
     &[".data.rel.ro", ".init_array", ".fini_array", ".ctors", ".dtors", ".jcr"],
     &[".data", ".got.plt", ".tm_clone_table"],
 ];
@@ -53,9 +54,15 @@ impl Part<'_> {
     }
 }
 
-/// The loaded sections that are no tables and that `is_kept`, less the addresses in `hole`.
-pub fn parts<'a>(library: &Library<'a>, is_kept: impl Fn(&Section) -> bool, hole: &Range<u64>) -> Vec<Part<'a>> {
-    let family = |name: &[u8]| FAMILIES.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
+fn describes_code(name: &[u8]) -> bool {
+    matches!(name, b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table" | b".ARM.exidx" | b".ARM.extab")
+}
+
+/// The loaded sections that are not made anew, less the addresses in `hole`.
+pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<Part<'a>> {
+    let is_kept = |section: &Section| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
+    let families = if code == CodeIs::Lifted { &FAMILIES[..] } else { &[] };
+    let family = |name: &[u8]| families.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
     let load = |address| library.load_of(address).map(|load| load.address);
     let (mut parts, mut follows): (Vec<Part>, _) = (Vec::new(), false);
     for section in library.sections.iter().filter(|section| section.is_loaded()) {
@@ -111,7 +118,12 @@ pub fn loads(library: &Library, parts: &[Part]) -> Vec<Segment> {
         }
         let inside = |part: &&Part| (load.address..load.end()).contains(&part.range.start);
         let members: Vec<&Part> = constant.iter().copied().filter(inside).collect();
-        for run in members.chunk_by(|one, next| gap(one, next) <= widest_bridged) {
+        // Android's unwinder goes by distances in the file, within the code and its tables.
+        let unwound = members.iter().filter(|part| part.has(elf::SHF_EXECINSTR) || describes_code(part.name));
+        let starts = unwound.map(|part| part.range.start);
+        let (first, last) = (starts.clone().min().unwrap_or(0), starts.max().unwrap_or(0));
+        let is_bound = |one: &Part| (first..last).contains(&one.range.start);
+        for run in members.chunk_by(|one, next| gap(one, next) <= widest_bridged || is_bound(one)) {
             let address = run[0].range.start;
             let size = run[run.len() - 1].range.end - address;
             let flags = if run.iter().any(|part| part.has(elf::SHF_EXECINSTR)) { load.flags } else { elf::PF_R.0 };

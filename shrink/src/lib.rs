@@ -15,6 +15,7 @@ mod places;
 mod read;
 mod report;
 mod self_check;
+mod unloaded;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -120,7 +121,8 @@ fn unchanged(bytes: &[u8], reason: String) -> Shrunk {
 }
 
 fn smallest(bytes: &[u8], object: &Object, options: &Options) -> Attempt<Shrunk> {
-    let library = &Library::read(bytes)?;
+    let lineage = object.lineage().map_err(|cause| Stop::Failure(cause.into()))?;
+    let library = &Library::read(bytes, lineage.map(|lineage| lineage.family))?;
     require!(object.interpreter.is_none(), "it can also be run as a program");
     let is_loader = |name: &[u8]| matches!(name, b"_rtld_global" | b"_dlstart" | b"__loader_dlopen");
     require!(!library.symbols.iter().any(|it| it.is_defined() && is_loader(&it.symbol.name)), "it is a dynamic loader");

@@ -31,10 +31,7 @@ pub fn shrink(library: &Library, options: &Options) -> Attempt<Shrunk> {
     let opaque = pin(&mut model, &recovery)?;
 
     let code_bytes: u64 = library.sections.iter().filter(|it| it.is_code()).map(|it| it.size).sum();
-    let mut notes = std::mem::take(&mut model.notes);
-    if library.section(crate::read::notes::BUILD_ID).is_some() {
-        notes.push("its code has moved, so it has a new build id and no link to its old debug information".into());
-    }
+    let notes = std::mem::take(&mut model.notes);
     let report = Report {
         outcome: Outcome::Lifted,
         lifted_bytes: code_bytes - opaque_bytes,

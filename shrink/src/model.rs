@@ -16,9 +16,7 @@ use crate::exports::Exports;
 use crate::image::{self, Part};
 use crate::places::{Places, within};
 use crate::read::{Home, Library, Relocation, Section, notes};
-
-/// Marks a library whose code was lifted, and so is no longer as a compiler wrote it.
-pub const MARK: &[u8] = b".sotrim";
+use crate::unloaded;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CodeIs {
@@ -87,9 +85,7 @@ impl<'a> Model<'a> {
         let (places, parts, pointers, notes) = Default::default();
         let mut model = Model { library, code, program, rigid, places, parts, pointers, notes };
 
-        let describes_code = |name: &[u8]| matches!(name, b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table");
-        let is_kept = |section: &Section| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
-        for part in image::parts(library, is_kept, &free_slots) {
+        for part in image::parts(library, code, &free_slots) {
             let id = model.add(model.data_of(&part));
             model.places.image.extend(part.takes_memory.then_some((part.range.start, id)));
             model.parts.push((part, id));
@@ -120,7 +116,7 @@ impl<'a> Model<'a> {
     pub fn add_interface(&mut self, exports: &Exports) -> Attempt<()> {
         self.add_symbols(exports)?;
         self.add_relocations(exports)?;
-        self.add_sections()?;
+        unloaded::add(self)?;
         let (library, interface) = (self.library, &mut self.program.interface);
         interface.needed = library.names(elf::DT_NEEDED)?;
         interface.versions = library.versions.clone();
@@ -218,53 +214,6 @@ impl<'a> Model<'a> {
         Ok(to)
     }
 
-    /// The notes, and the sections that are not loaded.
-    fn add_sections(&mut self) -> Attempt<()> {
-        let is_lifted = self.code == CodeIs::Lifted;
-        let mut dropped = Vec::new();
-        for section in self.library.sections.iter().filter(|it| it.kind == elf::SHT_NOTE || !it.is_loaded()) {
-            let name = section.name.escape_ascii();
-            require!(!section.is_loaded() || notes::can_move(section), "its note {name} may hold addresses");
-            let is_debug =
-                [".debug_", ".zdebug_", ".stab", ".gdb_index"].iter().any(|it| section.name.starts_with(it.as_bytes()));
-            match section.name {
-                notes::PROPERTIES if section.is_loaded() => self.rigid.property_note = section.bytes.to_vec(),
-                b".shstrtab" | b".strtab" => {}
-                notes::BUILD_ID | b".gnu_debuglink" | b".gnu_debugaltlink" | b".gnu_debugdata" if is_lifted => {}
-                _ if is_debug || section.name.starts_with(b".gnu.build.attributes") => dropped.push(name.to_string()),
-                _ if matches!(section.kind, elf::SHT_PROGBITS | elf::SHT_NOTE | elf::SHT_ARM_ATTRIBUTES) => {
-                    self.add_section(section);
-                }
-                _ => dropped.push(name.to_string()),
-            }
-        }
-        if !dropped.is_empty() {
-            self.notes.push(format!("it was not stripped, and these sections are dropped: {}", dropped.join(" ")));
-        }
-        if is_lifted {
-            let (kind, bytes) = (elf::SHT_PROGBITS, &[1]);
-            self.add_section(&Section { name: MARK, kind, flags: 0, address: 0, size: 1, align: 1, bytes });
-        }
-        Ok(())
-    }
-
-    fn add_section(&mut self, section: &Section) {
-        let (name, flags) = (section.name.into(), section.flags & elf::SHF_ALLOC.0);
-        let placement =
-            Placement::Named(self.program.sections.push(NamedSection { name, kind: section.kind.0, flags }));
-        let align = if section.align.is_power_of_two() { section.align.min(8) } else { 1 };
-        let mut data = data(section.name, placement, Contents::Bytes(section.bytes.to_vec()), align);
-        if section.name == notes::PROBES && self.code == CodeIs::Lifted && !section.is_loaded() {
-            let fixup = |(offset, address)| DataFixup {
-                offset: offset as u32,
-                fixup: word(8, Base::Zero),
-                to: self.places.reference(address),
-            };
-            data.fixups = notes::probe_addresses(self.library).into_iter().map(fixup).collect();
-        }
-        self.add(data);
-    }
-
     pub fn sort_fixups(&mut self) {
         self.parts.iter().for_each(|(_, id)| self.program.data[*id].fixups.sort_by_key(|fixup| fixup.offset));
     }
@@ -281,7 +230,7 @@ impl<'a> Model<'a> {
     }
 
     /// Makes the segments, once the image has all its parts.
-    pub fn map(&mut self) {
+    pub fn map(&mut self) -> Attempt<()> {
         self.fix_parts();
         let mut parts: Vec<Part> = self.parts.iter().map(|(part, _)| part.clone()).collect();
         parts.sort_by_key(|part| part.range.start);
@@ -289,5 +238,8 @@ impl<'a> Model<'a> {
         if self.code == CodeIs::Lifted {
             self.rigid.code = RigidCode::Rebuilt { step: image::step(self.library, &self.rigid.loads) };
         }
+        let executable = self.rigid.loads.iter().filter(|load| load.flags & elf::PF_X.0 != 0);
+        require!(executable.count() <= 1, "its code is in several segments");
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use sotrim_emit::{
     TagValue,
 };
 use sotrim_isa::Arch;
-use sotrim_loader::Loader;
+use sotrim_loader::{Family, Loader};
 
 use crate::error::{Attempt, obstacle, require};
 use crate::model::{CodeIs, Model};
@@ -92,7 +92,7 @@ fn new_build_id(library: &Library) -> BuildId {
 }
 
 pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attempt<Shrunk> {
-    model.map();
+    model.map()?;
     let Model { library, code, mut program, mut rigid, .. } = model;
     (rigid.tags, rigid.segments) = (tags(library, code)?, segments(library, code)?);
     let mut options = own_formats(library);
@@ -111,8 +111,12 @@ pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attemp
         program.interface.glibc = program.interface.needed.iter().find(|name| name.starts_with(b"libc.so.")).cloned();
     }
     let starts_with_code = library.load_of(0).is_some_and(|first| first.flags & elf::PF_X.0 != 0);
-    let is_for_old_android = starts_with_code && library.section(b".note.android.ident").is_some();
-    let shares_segment = loader.map_or(is_for_old_android, Loader::needs_code_in_first_segment);
+    let family = loader.map(Loader::family).or(library.family);
+    rigid.may_be_in_apk = family.is_none_or(|family| family == Family::Android);
+    let is_for_old_android = starts_with_code && family == Some(Family::Android);
+    // Code that stays cannot be brought into the first segment.
+    let shares_segment = loader.map_or(is_for_old_android, Loader::needs_code_in_first_segment)
+        && (code == CodeIs::Lifted || starts_with_code);
     let runpath = library.names(elf::DT_RUNPATH)?.pop().map(SearchPath::Runpath);
     let options = Options {
         soname: library.names(elf::DT_SONAME)?.pop(),

@@ -45,6 +45,7 @@ fn each_feature_is_refused_until_the_release_that_reads_it() {
             (PLAIN, relr, "relr", "glibc-2.35", "glibc-2.36"),
             (PLAIN, relr, "relr", "musl-1.2.3", "musl-1.2.4"),
             (THREAD_LOCAL, "", "elf-tls", "android-28", "android-29"),
+            (IFUNC, "", "ifunc", "android-21", "android-22"),
             (IFUNC, "", "ifunc", "musl-1.2.4", "glibc-2.17"),
         ] {
             link(&sandbox, source, "", &format!("{USUAL} {flags}"));
@@ -65,6 +66,74 @@ fn every_broken_rule_is_named() {
     link(&sandbox, "int n; __asm__(\".text; .quad n\");", "", &format!("{USUAL} -z notext"));
     assert_eq!(broken(&sandbox, "android-21"), "text-relocations");
     assert_eq!(broken(&sandbox, "glibc-2.36"), "");
+}
+
+#[test]
+fn tls_models_are_refused_where_dlopen_refuses_them() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    link(&sandbox, THREAD_LOCAL, "-ftls-model=initial-exec", USUAL);
+    assert_eq!([broken(&sandbox, "musl-1.2.3"), broken(&sandbox, "glibc-2.36")], ["initial-exec-tls", ""]);
+    link(&sandbox, &format!("extern {THREAD_LOCAL}"), "-ftls-model=initial-exec", USUAL);
+    assert_eq!(broken(&sandbox, "musl-1.2.3"), "");
+    link(&sandbox, THREAD_LOCAL, "-mtls-dialect=gnu2", USUAL);
+    assert_eq!([broken(&sandbox, "android-34"), broken(&sandbox, "musl-1.2.3")], ["tls-descriptors", ""]);
+}
+
+#[test]
+fn layouts_that_a_platforms_tools_misread_are_found() {
+    const TABLES: &str = ".dynsym : {} .gnu.hash : {} .hash : {} .rela.dyn : {}";
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let more = "__attribute__((section(\".more\"))) int g(void) { return 2; } const char filler[5000] = {1};";
+    let headers = "first PT_LOAD FILEHDR PHDRS; second PT_LOAD; third PT_LOAD; data PT_LOAD;
+        dynamic PT_DYNAMIC; index PT_GNU_EH_FRAME;";
+    let front = format!(". = SIZEOF_HEADERS; .rodata : {{}} :first {TABLES}");
+    let (strings, index, frames) = (".dynstr : {}", ".eh_frame_hdr : {} :first :index", ".eh_frame : {}");
+    let data = "GAP .dynamic : {} :data :dynamic .data.rel.ro : {} :data .data : {} .bss : {}";
+    let tables = format!("{strings} {index} {frames} :first");
+    let [text, other] = [".text : {}", ".more : {}"];
+    for (sections, loader, rules) in [
+        (format!("{tables} GAP {text} :second {other} {data}"), "android-34", ""),
+        (format!("{tables} GAP {text} :second GAP {other} :third {data}"), "android-34", "code-segments"),
+        (
+            format!(
+                "{strings} GAP {frames} :second .eh_frame_hdr : {{}} :second :index GAP {text} :third {other} {data}"
+            ),
+            "android-34",
+            "code-segments",
+        ),
+        (
+            format!("{strings} {index} GAP {text} :second {other} GAP {frames} :third {data}"),
+            "android-34",
+            "unwind-tables",
+        ),
+        (
+            format!("{index} {frames} :first GAP {text} :second {other} GAP {strings} :third {data}"),
+            "glibc-2.30",
+            "ldconfig",
+        ),
+        (format!("{index} {frames} :first GAP {text} :second {other} GAP {strings} :third {data}"), "glibc-2.31", ""),
+        (
+            format!("{tables} {data} GAP {text} :second {other}"),
+            "android-35",
+            "page-size compatibility-mode code-segments",
+        ),
+    ] {
+        let used =
+            headers.split_inclusive(';').filter(|header| !header.contains("third") || sections.contains("third"));
+        let mut used: Vec<&str> = used.collect();
+        if sections.find(":data") < sections.find(":second") {
+            used.swap(1, 2);
+        }
+        let sections = sections.replace("GAP", ". += 0x1000;");
+        sandbox.write("script", format!("PHDRS {{ {} }} SECTIONS {{ {front} {sections} }}", used.concat()));
+        link(
+            &sandbox,
+            &format!("{PLAIN} {more}"),
+            "-fno-function-sections -fno-data-sections",
+            "-soname libx.so --hash-style=both --eh-frame-hdr -z norelro -T script",
+        );
+        assert_eq!(broken(&sandbox, loader), rules, "{sections}");
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod output;
 mod overwriting;
 mod profiles;
 mod programs;
+mod readers;
 mod reports;
 mod sections;
 mod sequences;

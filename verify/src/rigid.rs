@@ -1,10 +1,10 @@
 //! What a library that was linked before keeps: the distances in its image, its headers, tags and relocations.
 
 use goblin::elf::dynamic::tag_to_str;
-use goblin::elf::program_header::{PT_GNU_PROPERTY, PT_GNU_RELRO, PT_GNU_STACK, pt_to_str};
+use goblin::elf::program_header::{PF_X, PT_GNU_PROPERTY, PT_GNU_RELRO, PT_GNU_STACK, pt_to_str};
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Marker, Placement, Program, Target};
-use sotrim_emit::{KeptRelocation, Layout, Options, Rigid, RigidCode, TagValue};
+use sotrim_emit::{CodeSegment, KeptRelocation, Layout, Options, Rigid, RigidCode, TagValue};
 
 use crate::relocations::Relocation;
 use crate::values::Checker;
@@ -62,12 +62,15 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// A segment may grow downwards, to take in the headers or the dynamic section.
+    /// A segment may grow, to take in the headers, the dynamic section or new code.
     fn rigid_segments(&self, rigid: &Rigid) -> Checked {
         for old in &rigid.loads {
             let address = old.address + self.slide;
             let new = self.file.segment(address, old.memory_size)?;
-            require!(new.p_flags == old.flags, "the segment at {address:#x} has other permissions");
+            // The first segment takes in all that lies below the code, if it is to hold that.
+            let gains_code = self.options.code_segment == CodeSegment::Shared && new.p_vaddr == 0;
+            let is_alike = new.p_flags == old.flags || (gains_code && new.p_flags == old.flags | PF_X);
+            require!(is_alike, "the segment at {address:#x} has other permissions");
         }
         for old in &rigid.segments {
             let address = if old.kind == PT_GNU_STACK { old.address } else { old.address + self.slide };

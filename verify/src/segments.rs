@@ -58,7 +58,29 @@ impl Checker<'_> {
             self.file.offset(self.layout.marker(Marker::FileHeader).unwrap_or(0))? == 0,
             "the header is misplaced"
         );
+        self.readable()?;
         self.disjoint()
+    }
+
+    /// What unwinders, ldconfig and Android's compatibility mode need of the segments.
+    fn readable(&self) -> Checked {
+        require!(self.file.loads().filter(|load| load.is_executable()).count() <= 1, "the code is in two segments");
+        let strings = self.file.tag(DT_STRTAB).ok_or("there is no string table")?;
+        require!(self.file.segment(strings, 1)?.p_vaddr == 0, "the string table is not in the first segment");
+        if let Some(index) = self.file.header(PT_GNU_EH_FRAME)
+            && !self.keeps_code()
+            && !self.program.arch.has_exception_index()
+        {
+            let frames = (index.p_vaddr + 4).wrapping_add_signed(self.file.signed(index.p_vaddr + 4, 4)?);
+            let is_together = self.file.segment(frames, 0)? == self.file.segment(index.p_vaddr, 1)?;
+            require!(is_together, "the unwind tables and their index are in different segments");
+        }
+        // An image keeps the order that it has.
+        if !self.options.rigid.iter().flat_map(|rigid| &rigid.loads).any(|load| load.flags & PF_X != 0) {
+            let code = self.file.loads().position(|load| load.is_executable());
+            require!(code.is_none_or(|index| index <= 1), "the code does not follow the header");
+        }
+        Ok(())
     }
 
     fn protections(&self) -> Checked {

@@ -20,8 +20,9 @@ use sotrim_lift::code::Recovered;
 
 use crate::error::{Attempt, obstacle, require};
 use crate::exports::Exports;
-use crate::model::{CodeIs, MARK, Model};
+use crate::model::{CodeIs, Model};
 use crate::read::{Library, frames};
+use crate::unloaded::{self, MARK};
 use calls::Calls;
 use survey::Survey;
 use text::Text;
@@ -84,7 +85,7 @@ pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a
 fn check_origin(library: &Library) -> Attempt<()> {
     let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
     let hash = start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH));
-    // Only sotrim's linker puts the unwind tables before the hash table, or gives that no header.
+    // Only sotrim's linker puts the unwind tables before the hash table, or in an earlier release gave that no header.
     let follows_frames = |hash| {
         library
             .section(b".eh_frame")
@@ -93,6 +94,11 @@ fn check_origin(library: &Library) -> Attempt<()> {
     require!(library.section(MARK).is_none() && !hash.is_none_or(follows_frames), "sotrim has compacted it already");
     for section in &library.sections {
         let lists_code = CODE_LISTS.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        require!(
+            !unloaded::may_hold_addresses(library, section),
+            "its section {} may hold addresses",
+            section.name.escape_ascii()
+        );
         require!(!lists_code, "its section {} lists places in the code", section.name.escape_ascii());
     }
     for name in library.symbols.iter().map(|entry| &entry.symbol.name) {

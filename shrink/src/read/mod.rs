@@ -14,6 +14,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use sotrim_cfg::{Name, VersionDefinition};
 use sotrim_emit::Segment;
 use sotrim_isa::Arch;
+use sotrim_loader::Family;
 
 use crate::error::{Attempt, damaged, obstacle, require};
 pub use relocations::Relocation;
@@ -31,6 +32,8 @@ pub struct Section<'a> {
     pub address: u64,
     pub size: u64,
     pub align: u64,
+    /// Its header names another section, by an index that does not last.
+    pub is_linked: bool,
     /// Empty if it takes no room in the file.
     pub bytes: &'a [u8],
 }
@@ -65,6 +68,7 @@ impl Section<'_> {
 pub struct Library<'a> {
     pub bytes: &'a [u8],
     pub arch: Arch,
+    pub family: Option<Family>,
     pub header_flags: u32,
     pub page: u64,
     pub segments: Vec<Segment>,
@@ -84,20 +88,21 @@ pub struct Library<'a> {
 }
 
 impl<'a> Library<'a> {
-    pub fn read(bytes: &'a [u8]) -> Attempt<Library<'a>> {
+    pub fn read(bytes: &'a [u8], family: Option<Family>) -> Attempt<Library<'a>> {
         match bytes.get(4) {
-            Some(1) => Library::read_class::<FileHeader32<LE>>(bytes),
-            _ => Library::read_class::<FileHeader64<LE>>(bytes),
+            Some(1) => Library::read_class::<FileHeader32<LE>>(bytes, family),
+            _ => Library::read_class::<FileHeader64<LE>>(bytes, family),
         }
     }
 
-    fn read_class<Elf: FileHeader<Endian = LE>>(bytes: &'a [u8]) -> Attempt<Library<'a>> {
+    fn read_class<Elf: FileHeader<Endian = LE>>(bytes: &'a [u8], family: Option<Family>) -> Attempt<Library<'a>> {
         let header = Elf::parse(bytes)?;
         let arch = Arch::from_elf(header.e_machine(LE).0, size_of::<Elf::Word>() as u8);
         let table = header.sections(LE, bytes)?;
         let mut library = Library {
             bytes,
             arch: arch.ok_or_else(|| obstacle("its machine is not known"))?,
+            family,
             header_flags: header.e_flags(LE).0,
             page: 0,
             segments: Vec::new(),
@@ -134,6 +139,7 @@ impl<'a> Library<'a> {
                 address: section.sh_addr(LE).into(),
                 size: section.sh_size(LE).into(),
                 align: section.sh_addralign(LE).into().max(1),
+                is_linked: section.sh_link(LE) != 0,
                 bytes: contents,
             });
         }

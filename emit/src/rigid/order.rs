@@ -1,0 +1,213 @@
+//! The order of the file that has the least padding, among those that keep the [rules](crate::readers).
+
+use crate::elf::{PF_W, PF_X};
+use crate::sections::Role;
+use crate::segments::Segment;
+
+/// Tables that stay together. Exception tables must be near the frames that name them.
+pub const GROUPS: [&[Role]; 8] = [
+    &[Role::Dynsym],
+    &[Role::VersionNeeds, Role::Versym],
+    &[Role::Dynstr],
+    &[Role::GnuHash, Role::SysvHash],
+    &[Role::VersionDefinitions],
+    &[Role::PackedRelatives, Role::Relocations, Role::LazyRelocations],
+    &[Role::EhFrameHeader, Role::EhFrame, Role::ExceptionTables, Role::ReadOnly],
+    &[Role::JumpTables],
+];
+pub const GROUP_ALIGN: u64 = 8;
+
+/// A bit for each of [`GROUPS`].
+pub type Groups = u32;
+/// Those that patchelf can move.
+pub const MOVABLE: Groups = 0b1111;
+const STRINGS: Groups = 1 << 2;
+const FRAMES: Groups = 1 << 6;
+
+/// A second segment of tables is made only to save this many bytes.
+const ANNEX_PRICE: u64 = 256;
+/// Outside an APK, Android's unwinder needs the code next to the header only if the file is gone. That is given up to
+/// save this many bytes.
+const DISTANT_CODE_PRICE: u64 = 64 << 10;
+/// The pages of Android's devices.
+const DEVICE_PAGES: [u64; 2] = [4 << 10, 16 << 10];
+
+/// One order of the file. A position is the number of the image's segments that come before, less the joined ones.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// What goes in a segment of its own, the annex, rather than the first.
+    pub annexed: Groups,
+    /// How many of the image's segments become part of the first, and so have offsets that equal their addresses.
+    pub joined: usize,
+    annex_position: usize,
+    code_position: usize,
+    /// Of the image's other segments, the one that comes first. The rest follow, round and round.
+    rotation: usize,
+}
+
+pub enum Part {
+    Annex,
+    Code,
+    Image(usize),
+}
+
+pub struct Walked {
+    /// Of the loaded bytes, in the file.
+    pub end: u64,
+    /// The least that the image slides by. Unless segments are joined, whole pages may be added.
+    pub slide: u64,
+}
+
+pub struct Puzzle<'a> {
+    pub loads: &'a [Segment],
+    pub page: u64,
+    /// What the image may slide by.
+    pub step: Option<u64>,
+    /// The end of the headers and notes.
+    pub start: u64,
+    pub patchelf_reach: u64,
+    pub groups: [u64; GROUPS.len()],
+    /// Zero if the image holds the code.
+    pub code_size: u64,
+    pub code_align: u64,
+    pub code_in_front: bool,
+    pub may_be_in_apk: bool,
+}
+
+impl Puzzle<'_> {
+    pub fn tables(&self, wanted: Groups) -> u64 {
+        self.groups.iter().enumerate().filter(|(index, _)| wanted >> index & 1 == 1).map(|(_, size)| size).sum()
+    }
+
+    /// Where the first segment goes on after the tables that patchelf can move.
+    pub fn fixed_start(&self, order: Order) -> u64 {
+        let end = self.start + self.tables(MOVABLE & !order.annexed);
+        // An image that stays where it is has what room its linker left.
+        let image_follows = self.step.is_none() && order.joined > 0 && self.tables(!MOVABLE & !order.annexed) == 0;
+        if image_follows { end } else { end.max(self.patchelf_reach.next_multiple_of(GROUP_ALIGN)) }
+    }
+
+    pub fn front_end(&self, order: Order) -> u64 {
+        let end = self.fixed_start(order) + self.tables(!MOVABLE & !order.annexed);
+        if self.code_in_front { end.next_multiple_of(self.code_align) + self.code_size } else { end }
+    }
+
+    /// Whether something that ends at this address reaches into the image's first page.
+    pub fn meets_image(&self, end: u64, slide: u64) -> bool {
+        self.loads.first().is_some_and(|first| end > (first.address + slide) / self.page * self.page)
+    }
+
+    pub fn code_load(&self) -> Option<usize> {
+        self.loads.iter().position(|load| load.flags & PF_X != 0)
+    }
+
+    /// How many segments must be joined so that the image's code has its place near the header.
+    fn joined_for_code(&self) -> usize {
+        let count = self.code_load().map_or(0, |index| index + usize::from(self.code_in_front));
+        // An input with data below its code never kept the rule.
+        if self.loads[..count].iter().any(|load| load.flags & PF_W != 0) { 0 } else { count }
+    }
+
+    /// Gives each part its offset. `None` if the order cannot be mapped.
+    pub fn walk(&self, order: Order, mut place: impl FnMut(Part, u64)) -> Option<Walked> {
+        let (front_end, annex) = (self.front_end(order), self.tables(order.annexed));
+        let (joined, others) = self.loads.split_at(order.joined);
+        let (mut offset, mut slide, mut code_offset) = (front_end, None, 0);
+        if let (Some(first), Some(last)) = (joined.first(), joined.last()) {
+            let least = self.step.map_or(0, |step| front_end.saturating_sub(first.address).next_multiple_of(step));
+            if front_end > first.address + least || first.flags & PF_W != 0 {
+                return None;
+            }
+            joined.iter().enumerate().for_each(|(index, load)| place(Part::Image(index), load.address + least));
+            (offset, slide) = (last.address + least + last.file_size, Some(least));
+        } else if self.step.is_none() && self.meets_image(front_end, 0) {
+            return None;
+        }
+        for position in 0..=others.len() {
+            if annex > 0 && position == order.annex_position {
+                offset = offset.next_multiple_of(GROUP_ALIGN);
+                place(Part::Annex, offset);
+                offset += annex;
+            }
+            if !self.code_in_front && self.code_size > 0 && position == order.code_position {
+                offset = offset.next_multiple_of(self.code_align);
+                place(Part::Code, offset);
+                offset += self.code_size;
+            }
+            if position == others.len() {
+                break;
+            }
+            let index = order.joined + (position + order.rotation) % others.len();
+            let load = &self.loads[index];
+            let nearest = offset + load.address.wrapping_sub(offset) % self.step.unwrap_or(self.page);
+            let address = load.address + *slide.get_or_insert(nearest.wrapping_sub(load.address) % self.page);
+            if load.file_size == 0 {
+                place(Part::Image(index), address % self.page);
+                continue;
+            }
+            offset += address.wrapping_sub(offset) % self.page;
+            place(Part::Image(index), offset);
+            if load.flags & PF_X != 0 {
+                code_offset = offset;
+            }
+            offset += load.file_size;
+        }
+        let slide = slide.unwrap_or(0);
+        if self.may_be_in_apk && self.code_load() == Some(0) && code_offset >= DEVICE_PAGES[0] {
+            // The unwinder believes no file to be shorter than from the end of the header's mapping to that of the code.
+            for page in DEVICE_PAGES.into_iter().filter(|&page| page <= self.page) {
+                let code_end = (self.loads[0].end() + slide).next_multiple_of(page);
+                offset = offset.max(code_end.saturating_sub(front_end.next_multiple_of(page)));
+            }
+        }
+        Some(Walked { end: offset, slide })
+    }
+
+    /// The ways to order what follows the first segment.
+    fn orders(&self, annexed: Groups, joined: usize) -> Vec<Order> {
+        let others = &self.loads[joined..];
+        let mut positions = vec![0, others.len().min(1), others.len().saturating_sub(1), others.len()];
+        positions.sort_unstable();
+        positions.dedup();
+        let writable = others.iter().position(|load| load.flags & PF_W != 0).filter(|&index| index > 0);
+        let mut orders = Vec::new();
+        for rotation in [0].into_iter().chain(writable) {
+            for &annex_position in &positions {
+                for &code_position in &positions {
+                    orders.push(Order { annexed, joined, annex_position, code_position, rotation });
+                }
+            }
+        }
+        orders
+    }
+
+    pub fn best(&self) -> Option<Order> {
+        let present: Groups = (0..GROUPS.len()).filter(|&index| self.groups[index] > 0).map(|index| 1 << index).sum();
+        // If the file is gone, Android's unwinder reads only the mappings of the header and the code.
+        let bound = if self.code_in_front || self.may_be_in_apk { STRINGS | FRAMES } else { STRINGS };
+        let free = present & !bound;
+        let needed = self.joined_for_code();
+        let fewest = if self.may_be_in_apk || self.code_in_front { needed } else { 0 };
+        // An image that cannot slide may share a page with the tables, and then has to share their segment.
+        let most = needed.max(usize::from(self.step.is_none())).min(self.loads.len());
+        let mut best: Option<(u64, Order)> = None;
+        for joined in fewest..=most {
+            for annexed in (0..=free).filter(|annexed| annexed & !free == 0) {
+                let annex_price = if annexed == 0 { 0 } else { ANNEX_PRICE };
+                let distance_price = if joined < needed { DISTANT_CODE_PRICE } else { 0 };
+                for order in self.orders(annexed, joined) {
+                    // Tables are made executable only where they share a page with the code anyway.
+                    if joined > needed && !self.meets_image(self.front_end(order), 0) {
+                        continue;
+                    }
+                    let Some(Walked { end, .. }) = self.walk(order, |_, _| {}) else { continue };
+                    let price = end + annex_price + distance_price;
+                    if best.is_none_or(|(lowest, _)| price < lowest) {
+                        best = Some((price, order));
+                    }
+                }
+            }
+        }
+        best.map(|(_, order)| order)
+    }
+}

@@ -1,0 +1,234 @@
+//! Gives the sections around an image their offsets and addresses, and makes the program headers.
+
+use super::order::{GROUP_ALIGN, GROUPS, Groups, MOVABLE, Part, Puzzle, Walked};
+use super::{Rigid, RigidCode};
+use crate::elf::*;
+use crate::sections::{Region, Role, Sections};
+use crate::segments::{LARGEST_FILE, Mapping, Segment};
+use crate::{CodeSegment, Error, readers};
+
+/// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its address.
+fn lay_out(sections: &mut Sections, roles: &[Role], mut offset: u64, shift: u64) -> u64 {
+    for &role in roles {
+        let section = &mut sections[role];
+        if section.size > 0 {
+            offset = offset.next_multiple_of(section.align);
+        }
+        (section.offset, section.address) = (offset, offset.wrapping_add(shift));
+        offset += section.size;
+    }
+    offset
+}
+
+fn lay_out_groups(sections: &mut Sections, wanted: Groups, offset: u64, shift: u64) -> u64 {
+    let groups = GROUPS.iter().enumerate().filter(|(index, _)| wanted >> index & 1 == 1);
+    groups.fold(offset, |offset, (_, roles)| lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN))
+}
+
+/// New code in the segment of the image's own.
+struct Guest {
+    /// What the image had to slide by to make room below it.
+    slide: u64,
+    /// After that.
+    address: u64,
+}
+
+impl Mapping<'_> {
+    /// As [`Mapping::assign`], and also makes the program headers of the image.
+    pub fn assign_around(&self, rigid: &Rigid, sections: &mut Sections) -> Result<u64, Error> {
+        let (mut loads, mut others) = (rigid.loads.clone(), rigid.segments.clone());
+        let dynamic = self.place_dynamic(rigid, sections[Role::Dynamic].size, &mut loads, &mut others)?;
+
+        let roles = |wanted: &dyn Fn(Region, u32) -> bool| -> Vec<Role> {
+            sections.list.iter().filter(|it| wanted(it.region, it.kind)).map(|section| section.role).collect()
+        };
+        let notes = roles(&|region, kind| (region, kind) == (Region::ReadOnly, SHT_NOTE));
+        let (code, unloaded) =
+            (roles(&|region, _| region == Region::Code), roles(&|region, _| region == Region::Unloaded));
+        let code_size = lay_out(sections, &code, 0, 0);
+        let code_align = code.iter().map(|&role| sections[role].align).fold(1, u64::max);
+        let (step, guest) = match rigid.code {
+            RigidCode::Kept => (None, None),
+            RigidCode::Rebuilt { step } => (Some(step), self.join_pinned(&mut loads, step, code_size, code_align)?),
+        };
+        // The first segment, the annex, and the code.
+        let count = 2 + usize::from(step.is_some()) + loads.len() + others.len() + self.table_segments(sections).len();
+        let headers = self.class.file_header_size() + count as u64 * self.class.program_header_size();
+        let puzzle = Puzzle {
+            loads: &loads,
+            page: self.page,
+            step,
+            start: lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN),
+            patchelf_reach: readers::patchelf_reach(sections, self.class, count as u64),
+            groups: std::array::from_fn(|index| lay_out_groups(sections, 1 << index, 0, 0)),
+            code_size: if guest.is_some() { 0 } else { code_size },
+            code_align: if guest.is_some() { 1 } else { code_align },
+            code_in_front: self.options.code_segment == CodeSegment::Shared,
+            may_be_in_apk: rigid.may_be_in_apk,
+        };
+        let order = puzzle.best().ok_or(Error::TooLarge("no room for its headers below its first section"))?;
+        let mut image = loads.clone();
+        let (mut annex_offset, mut code_offset) = (None, None);
+        let walked = puzzle.walk(order, |part, offset| match part {
+            Part::Annex => annex_offset = Some(offset),
+            Part::Code => code_offset = Some(offset),
+            Part::Image(index) => image[index].offset = offset,
+        });
+        let Walked { end, mut slide } = walked.expect("the order was chosen from those that can be mapped");
+
+        // Unless the image holds code, all that is new lies below it.
+        lay_out_groups(sections, MOVABLE & !order.annexed, puzzle.start, 0);
+        let tables_end = lay_out_groups(sections, !MOVABLE & !order.annexed, puzzle.fixed_start(order), 0);
+        let is_executable = puzzle.code_in_front && puzzle.code_size > 0;
+        let mut mapped = vec![self.load(if is_executable { PF_R | PF_X } else { PF_R }, 0, 0, puzzle.front_end(order))];
+        match code_offset {
+            Some(offset) => {
+                let load = self.load(PF_R | PF_X, mapped[0].end(), offset, code_size);
+                lay_out(sections, &code, offset, load.address.wrapping_sub(offset));
+                mapped.push(load);
+            }
+            None => _ = lay_out(sections, &code, tables_end.next_multiple_of(puzzle.code_align), 0),
+        }
+        let annex = |floor| annex_offset.map(|offset| self.load(PF_R, floor, offset, puzzle.tables(order.annexed)));
+        let mut floor = mapped[mapped.len() - 1].end();
+        if puzzle.code_load().is_none() {
+            floor = annex(floor).map_or(floor, |annex| annex.end());
+        }
+        while step.is_some() && order.joined == 0 && puzzle.meets_image(floor, slide) {
+            slide += self.page;
+        }
+        image.iter_mut().for_each(|load| load.address += slide);
+        if let Some(guest) = &guest {
+            let address = guest.address + slide;
+            let offset = offset_of(&image, address);
+            lay_out(sections, &code, offset, address.wrapping_sub(offset));
+        }
+        let slide = slide + guest.map_or(0, |guest| guest.slide);
+        self.place_image(rigid, sections, &image, slide, dynamic)?;
+        for other in others.iter_mut().filter(|other| other.kind != PT_GNU_STACK) {
+            other.address += slide;
+            other.offset = offset_of(&image, other.address);
+        }
+
+        for load in image.drain(..order.joined) {
+            let first = &mut mapped[0];
+            (first.file_size, first.memory_size) = (load.address + load.file_size, load.end());
+            first.flags |= load.flags;
+        }
+        mapped.append(&mut image);
+        if let Some((index, load)) = self.first_gap(&mapped, annex) {
+            lay_out_groups(sections, order.annexed, load.offset, load.address.wrapping_sub(load.offset));
+            mapped.insert(index, load);
+        }
+        mapped.append(&mut others);
+        sections.image = Some((slide, mapped));
+
+        let end = lay_out(sections, &unloaded, end, 0);
+        unloaded.iter().for_each(|&role| sections[role].address = 0);
+        if end < LARGEST_FILE { Ok(end) } else { Err(Error::TooLarge("more than 2 GiB in its file")) }
+    }
+
+    /// If the image has pinned code, makes its segment grow to hold the new code, below or else above.
+    fn join_pinned(&self, loads: &mut [Segment], step: u64, size: u64, align: u64) -> Result<Option<Guest>, Error> {
+        let Some(index) = loads.iter().position(|load| load.flags & PF_X != 0) else { return Ok(None) };
+        let slide = if index == 0 { size.saturating_sub(loads[0].address).next_multiple_of(self.page) } else { 0 };
+        loads.iter_mut().for_each(|load| load.address += slide);
+        // An image that slides by less than a page needs a whole page between its segments.
+        let above = |end: u64| if step < self.page { end + self.page } else { end.next_multiple_of(self.page) };
+        let floor = loads[..index].last().map_or(0, |before| above(before.end()));
+        let (start, end) = (loads[index].address, loads[index].end());
+        let address = match start.checked_sub(size).map(|address| address - address % align) {
+            Some(address) if address >= floor => address,
+            _ => end.next_multiple_of(align),
+        };
+        let (start, end) = (start.min(address), end.max(address + size));
+        if address > start && loads.get(index + 1).is_some_and(|next| next.address < above(end)) {
+            return Err(Error::TooLarge("no room for its code beside that which cannot move"));
+        }
+        loads[index] = Segment { address: start, file_size: end - start, memory_size: end - start, ..loads[index] };
+        Ok(Some(Guest { slide, address }))
+    }
+
+    /// The dynamic section stays where it was if it fits. If not, the first writable segment grows downwards for it.
+    fn place_dynamic(
+        &self,
+        rigid: &Rigid,
+        size: u64,
+        loads: &mut [Segment],
+        others: &mut [Segment],
+    ) -> Result<u64, Error> {
+        const NO_ROOM: Error = Error::TooLarge("no room for its dynamic section");
+        if size <= rigid.dynamic.size {
+            return Ok(rigid.dynamic.address);
+        }
+        let index = loads.iter().position(|load| load.flags & PF_W != 0).ok_or(NO_ROOM)?;
+        let floor = loads[..index].last().map_or(0, |before| before.end().next_multiple_of(self.page));
+        let start = loads[index].address;
+        let address = start.checked_sub(size).map(|address| address - address % self.class.word);
+        let address = address.filter(|&address| address >= floor).ok_or(NO_ROOM)?;
+        let relro = others.iter_mut().find(|other| other.kind == PT_GNU_RELRO);
+        if relro.as_ref().is_some_and(|relro| relro.address != start) {
+            return Err(NO_ROOM);
+        }
+        for segment in relro.into_iter().chain([&mut loads[index]]) {
+            segment.address = address;
+            segment.file_size += start - address;
+            segment.memory_size += start - address;
+        }
+        Ok(address)
+    }
+
+    fn place_image(
+        &self,
+        rigid: &Rigid,
+        sections: &mut Sections,
+        loads: &[Segment],
+        slide: u64,
+        dynamic: u64,
+    ) -> Result<(), Error> {
+        let mut places: Vec<_> = rigid.sections.iter().map(|&(id, address)| (Role::Named(id), address)).collect();
+        places.push((Role::Dynamic, dynamic));
+        let mut free = rigid.free_slots.address;
+        for role in [Role::LazyGot, Role::Got, Role::ZeroedGot] {
+            places.push((role, free));
+            free += sections[role].size;
+        }
+        if free > rigid.free_slots.end() {
+            return Err(Error::TooLarge("no room for its GOT"));
+        }
+        let tls = rigid.segments.iter().find(|segment| segment.kind == PT_TLS).map_or(0, |tls| tls.address);
+        places.extend([(Role::TlsInitialised, tls), (Role::TlsZeroed, tls)]);
+        for (role, address) in places {
+            let section = &mut sections[role];
+            section.address = address + slide;
+            section.offset = if section.size == 0 { 0 } else { offset_of(loads, section.address) };
+        }
+        Ok(())
+    }
+
+    /// Maps part of the file on the first page that lies wholly above `floor`.
+    fn load(&self, flags: u32, floor: u64, offset: u64, size: u64) -> Segment {
+        let address = floor.next_multiple_of(self.page) + offset % self.page;
+        Segment { kind: PT_LOAD, flags, offset, address, file_size: size, memory_size: size, align: self.page }
+    }
+
+    /// The lowest place for the annex that is above the code and not among the writable segments, with its index there.
+    fn first_gap(&self, loads: &[Segment], annex: impl Fn(u64) -> Option<Segment>) -> Option<(usize, Segment)> {
+        let code = loads.iter().position(|load| load.flags & PF_X != 0).unwrap_or(0);
+        for (index, before) in loads.iter().enumerate().skip(code) {
+            let annex = annex(before.end())?;
+            let has_room = |next: &Segment| {
+                before.flags & next.flags & PF_W == 0 && annex.end() <= next.address - next.address % self.page
+            };
+            if loads.get(index + 1).is_none_or(has_room) {
+                return Some((index + 1, annex));
+            }
+        }
+        None
+    }
+}
+
+fn offset_of(loads: &[Segment], address: u64) -> u64 {
+    let load = loads.iter().rfind(|load| load.address <= address);
+    load.map_or(0, |load| load.offset + (address - load.address).min(load.file_size))
+}
