@@ -106,8 +106,7 @@ impl Recorder {
         }
         let finish = |(name, bytes): (&'static str, Vec<u8>)| {
             let packed = compression.map(|it| it.pack(&bytes, word.into())).filter(|packed| packed.len() < bytes.len());
-            let (is_compressed, is_private) = (packed.is_some(), name == map::SECTION);
-            DebugSection { name, is_compressed, is_private, bytes: packed.unwrap_or(bytes) }
+            DebugSection { name, is_compressed: packed.is_some(), bytes: packed.unwrap_or(bytes) }
         };
         let sections = sections.into_par_iter().filter(|(_, bytes)| !bytes.is_empty()).map(finish).collect();
         Described { sections, warnings }

@@ -3,11 +3,11 @@
 use sotrim_cfg::Name;
 
 use crate::Layout;
-use crate::elf::{Class, PT_NOTE, Put, SHF_WRITE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
+use crate::elf::{Class, PT_NOTE, Put, SHF_ALLOC, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
 use crate::headers::{Header, Headers};
 use crate::segments::Segment;
 
-const SHF_COMPRESSED: u64 = 0x800;
+pub(crate) const SHF_COMPRESSED: u64 = 0x800;
 
 pub struct Debug<'a> {
     /// Called once, with the final layout.
@@ -21,27 +21,24 @@ pub struct DebugSection {
     pub bytes: Vec<u8>,
     /// It starts with a compression header.
     pub is_compressed: bool,
-    /// It is not DWARF. dwz and debugedit refuse a `.debug_*` section that they do not know unless it is marked as
-    /// writable, which means nothing to any other reader of a section that is not loaded.
-    pub is_private: bool,
 }
 
 pub(crate) fn append(file: &mut Vec<u8>, headers: &mut Headers, class: Class, sections: &[DebugSection]) {
-    for DebugSection { name, bytes, is_compressed, is_private } in sections {
+    for DebugSection { name, bytes, is_compressed } in sections {
         let (flags, align) = if *is_compressed { (SHF_COMPRESSED, class.word) } else { (0, 1) };
-        let flags = flags | if *is_private { SHF_WRITE } else { 0 };
         let header = Header { name: (*name).into(), kind: SHT_PROGBITS, flags, align, ..Header::default() };
         headers.append(file, header, bytes);
     }
 }
 
 /// The start of a debug file. It has the library's headers, so that a debugger can match the two section by section,
-/// but of their contents only the notes.
+/// but of their contents only the loaded notes.
 pub(crate) fn outline(library: &[u8], headers: &mut Headers, segments: &mut [Segment], class: Class) -> Vec<u8> {
     let mut end = class.file_header_size() + segments.len() as u64 * class.program_header_size();
-    let notes = headers.list.iter().filter(|header| header.kind == SHT_NOTE);
+    let is_loaded_note = |header: &Header| header.kind == SHT_NOTE && header.flags & SHF_ALLOC != 0;
+    let notes = headers.list.iter().filter(|header| is_loaded_note(header));
     end = notes.map(|note| note.offset + note.size).fold(end, u64::max);
-    for header in headers.list.iter_mut().skip(1).filter(|header| header.kind != SHT_NOTE) {
+    for header in headers.list.iter_mut().skip(1).filter(|header| !is_loaded_note(header)) {
         header.kind = SHT_NOBITS;
     }
     for segment in segments.iter_mut().filter(|segment| segment.kind != PT_NOTE) {

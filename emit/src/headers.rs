@@ -1,7 +1,7 @@
 //! The file header, the program headers and the section headers.
 //!
-//! Loaders read no section headers, but linkers, debuggers and `strip` do. In a stripped file, neighbours that none of
-//! those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
+//! Loaders read no section headers, but linkers, debuggers, patchelf and `strip` do. In a stripped file, neighbours that
+//! none of those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Name, Program};
@@ -86,7 +86,7 @@ impl Headers {
                 SHT_GNU_VERDEF => (strings, versions.defined as u32, 0),
                 SHT_DYNAMIC => (strings, 0, 2 * class.word),
                 SHT_GNU_VERSYM => (symbols, 0, 2),
-                SHT_GNU_HASH => (symbols, 0, 0),
+                SHT_GNU_HASH => (symbols, 0, if class.is_64() { 0 } else { 4 }),
                 SHT_HASH => (symbols, 0, 4),
                 SHT_REL => (symbols, 0, 2 * class.word),
                 SHT_RELA => (symbols, 0, 3 * class.word),

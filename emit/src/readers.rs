@@ -11,10 +11,10 @@
 //! 4. `.dynstr` is in the first segment, where ldconfig looked for it before glibc 2.31.
 //! 5. Each table that the dynamic section names has a section header, by which patchelf finds it.
 //! 6. Only what patchelf can move lies where it puts more program headers.
-//! 7. Where the code keeps its addresses, its sections keep their names. gdb matches a debug file by those.
+//! 7. Where the code keeps its addresses, no section name moves to another address. gdb matches a debug file by those.
 
 use crate::elf::*;
-use crate::sections::{Region, Section, Sections};
+use crate::sections::{Region, Role, Section, Sections};
 
 /// Each run adds a segment. auditwheel makes three, and a distribution that repackages the wheel one more.
 const PATCHELF_RUNS: u64 = 4;
@@ -33,4 +33,11 @@ pub fn patchelf_can_move(section: &Section) -> bool {
     const KINDS: [u32; 9] =
         [SHT_NOTE, SHT_DYNSYM, SHT_STRTAB, SHT_GNU_VERSYM, SHT_GNU_VERNEED, SHT_GNU_HASH, SHT_HASH, SHT_REL, SHT_RELA];
     KINDS.contains(&section.kind)
+}
+
+/// In a library with few symbols, puts the hash tables where padding would be.
+pub fn fill_patchelf_reach(sections: &mut Sections, class: Class) {
+    if sections[Role::Dynsym].size + sections[Role::Dynstr].size < PATCHELF_RUNS * class.program_header_size() {
+        sections.advance(Role::GnuHash, Role::SysvHash, Role::VersionNeeds);
+    }
 }

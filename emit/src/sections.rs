@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Data, DataId, Name, Placement, Program, SectionId};
 
+use crate::debug::SHF_COMPRESSED;
 use crate::elf::*;
 use crate::pack::Packed;
 use crate::{Error, Options, RelativePacking, Rigid, Segment};
@@ -64,6 +65,7 @@ pub struct Section {
     /// In a stripped file, neighbours with the same name here share one header.
     pub shared_name: Option<&'static str>,
     pub kind: u32,
+    pub is_compressed: bool,
     pub region: Region,
     pub align: u64,
     pub size: u64,
@@ -88,6 +90,7 @@ impl Section {
             Region::Code => SHF_ALLOC | SHF_EXECINSTR,
             Region::Relro | Region::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
             Region::Rigid(flags) => flags,
+            Region::Unloaded if self.is_compressed => SHF_COMPRESSED,
             Region::Unloaded => 0,
         }
     }
@@ -119,6 +122,10 @@ const TEXT: Option<&str> = Some(".text");
 const RELRO: Option<&str> = Some(".data.rel.ro");
 const ZEROED_RELRO: Option<&str> = Some(".bss.rel.ro");
 const DATA: Option<&str> = Some(".data");
+/// What x86-64 code reaches with 64 bits. It must not stand between the code and anything else.
+const LARGE_ZEROED: &[u8] = b".lbss";
+/// Up to this alignment, the padding before a section is too little to order the file by.
+const USUAL_ALIGNMENT: u64 = 64;
 
 struct Builder<'a> {
     program: &'a Program,
@@ -134,6 +141,7 @@ impl Builder<'_> {
             name,
             shared_name,
             kind,
+            is_compressed: false,
             region,
             align,
             size: 0,
@@ -157,11 +165,14 @@ impl Builder<'_> {
             let kind = if stored { SHT_PROGBITS } else { section.kind };
             if region == self.region && wanted(kind, &section.name) {
                 self.add(Role::Named(id), section.name.clone(), kind, 1, shared_name);
+                let added = self.list.len() - 1;
+                self.list[added].is_compressed = section.flags & SHF_COMPRESSED != 0;
             }
         }
     }
 
-    /// The unwind tables come before the constants, so that their size moves code and data together.
+    /// What patchelf can move comes first. The unwind tables come before the constants, so that their size moves code
+    /// and data together. No other linker puts the hash tables after them, and `shrink` knows sotrim's output by that.
     fn read_only(&mut self, options: &Options, word: u64) {
         let (names, plain, packed) = match self.program.arch.stubs().loader().explicit_addends {
             true => ([".rela.dyn", ".rela.plt"], SHT_RELA, SHT_ANDROID_RELA),
@@ -172,10 +183,18 @@ impl Builder<'_> {
         self.add(Role::BuildId, ".note.gnu.build-id", SHT_NOTE, 4, None);
         self.add_named(None, |kind, _| kind == SHT_NOTE);
         self.add(Role::Dynsym, ".dynsym", SHT_DYNSYM, word, None);
+        if !options.android_packing {
+            self.add(Role::Relocations, names[0], plain, word, None);
+        }
+        self.add(Role::LazyRelocations, names[1], plain, word, None);
         self.add(Role::VersionNeeds, ".gnu.version_r", SHT_GNU_VERNEED, 4, None);
-        self.add(Role::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
         self.add(Role::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
         self.add(Role::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
+        self.add(Role::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
+        self.add(Role::PackedRelatives, ".relr.dyn", relr, word, None);
+        if options.android_packing {
+            self.add(Role::Relocations, names[0], packed, word, None);
+        }
         self.add_named(None, |kind, _| kind != SHT_NOTE);
         let (index, kind, tables, align) = match self.program.arch.has_exception_index() {
             true => (".ARM.exidx", SHT_ARM_EXIDX, ".ARM.extab", 4),
@@ -183,15 +202,12 @@ impl Builder<'_> {
         };
         self.add(Role::EhFrameHeader, index, kind, 4, None);
         self.add(Role::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
-        self.add(Role::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, RODATA);
+        self.add(Role::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
         self.add(Role::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
-        self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, RODATA);
-        self.add(Role::SysvHash, ".hash", SHT_HASH, 4, RODATA);
-        self.add(Role::PackedRelatives, ".relr.dyn", relr, word, RODATA);
-        self.add(Role::Relocations, names[0], if options.android_packing { packed } else { plain }, word, RODATA);
-        self.add(Role::LazyRelocations, names[1], plain, word, RODATA);
         self.add(Role::ReadOnly, ".rodata", SHT_PROGBITS, 1, RODATA);
         self.add(Role::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
+        self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, None);
+        self.add(Role::SysvHash, ".hash", SHT_HASH, 4, None);
     }
 
     /// The image has its own `.rodata` and `.data`, so nothing else goes by those names.
@@ -211,12 +227,13 @@ impl Builder<'_> {
         }
     }
 
+    /// `.text` comes first, since the code starts as aligned as any of it.
     fn code(&mut self) {
         let is_start_up = |name: &[u8]| matches!(name, b".init" | b".fini");
         self.region = Region::Code;
-        self.add_named(TEXT, |_, name| is_start_up(name));
         self.add(Role::Text, ".text", SHT_PROGBITS, 1, TEXT);
         self.add(Role::Plt, ".plt", SHT_PROGBITS, 1, TEXT);
+        self.add_named(TEXT, |_, name| is_start_up(name));
         self.add_named(None, |_, name| !is_start_up(name));
     }
 
@@ -237,7 +254,8 @@ impl Builder<'_> {
         self.add(Role::Writable, ".data", SHT_PROGBITS, 1, DATA);
         self.add_named(None, |kind, _| kind != SHT_NOBITS);
         self.add(Role::Zeroed, ".bss", SHT_NOBITS, 1, None);
-        self.add_named(None, |kind, _| kind == SHT_NOBITS);
+        self.add_named(None, |kind, name| kind == SHT_NOBITS && name != LARGE_ZEROED);
+        self.add_named(None, |kind, name| kind == SHT_NOBITS && name == LARGE_ZEROED);
     }
 }
 
@@ -254,10 +272,45 @@ impl Sections {
         builder.region = Region::Unloaded;
         builder.add_named(None, |_, _| true);
         options.rigid.iter().for_each(|rigid| builder.make_rigid(rigid));
-        let indices = builder.list.iter().enumerate().map(|(index, section)| (section.role, index)).collect();
-        let mut sections = Sections { list: builder.list, indices, image: None };
+        let mut sections = Sections { list: builder.list, indices: FxHashMap::default(), image: None };
+        sections.number();
         sections.distribute(program);
+        if options.rigid.is_none() {
+            sections.advance_aligned();
+        }
         Ok(sections)
+    }
+
+    fn number(&mut self) {
+        self.indices = self.list.iter().enumerate().map(|(index, section)| (section.role, index)).collect();
+    }
+
+    /// Puts a section with a large alignment before the tables that follow it in other linkers' output. It then starts
+    /// no later than there, while behind them it could miss a boundary and be padded to the next.
+    fn advance_aligned(&mut self) {
+        use Role::*;
+        for (first, last, before) in
+            [(ReadOnly, JumpTables, EhFrameHeader), (Relro, Relro, Dynamic), (Writable, Writable, LazyGot)]
+        {
+            if self[first].align > USUAL_ALIGNMENT {
+                // Those that it passes are no longer neighbours of the section whose header they would share.
+                let passed = self.indices[&before]..self.indices[&first];
+                self.list[passed].iter_mut().for_each(|section| section.shared_name = None);
+                self.advance(first, last, before);
+            }
+        }
+        // The code starts as aligned as any of it, so behind `.text` such a section would be padded twice.
+        let widest = self.in_region(Region::Code).max_by_key(|section| (section.align, section.role == Text));
+        if let Some(role) = widest.filter(|section| section.align > USUAL_ALIGNMENT).map(|section| section.role) {
+            self.advance(role, role, Text);
+        }
+    }
+
+    /// Moves the sections from `first` to `last` before an earlier one.
+    pub fn advance(&mut self, first: Role, last: Role, before: Role) {
+        let [first, last, before] = [first, last, before].map(|role| self.indices[&role]);
+        self.list[before..=last].rotate_left(first - before);
+        self.number();
     }
 
     fn distribute(&mut self, program: &Program) {

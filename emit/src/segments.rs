@@ -5,7 +5,7 @@
 
 use crate::elf::*;
 use crate::sections::{Region, Role, Section, Sections};
-use crate::{CodeSegment, Error, Options};
+use crate::{CodeSegment, Error, Options, readers};
 
 /// Offsets in the unwind tables and in x86 code are signed 32-bit numbers.
 pub const LARGEST_FILE: u64 = 1 << 31;
@@ -70,12 +70,20 @@ impl Mapping<'_> {
         }
         // Its size is set below, but decides whether it has a place.
         sections[Role::RelroPadding].size = 0;
-        let headers = self.segments(sections).len() as u64 * self.class.program_header_size();
-        let mut offset = self.class.file_header_size() + headers;
+        let count = self.segments(sections).len() as u64;
+        let patchelf_reach = readers::patchelf_reach(sections, self.class, count);
+        let mut offset = self.class.file_header_size() + count * self.class.program_header_size();
+        // Other linkers spend this much on `PT_PHDR`. With more padding, the smallest libraries would outgrow theirs.
+        let mut spare = self.class.program_header_size();
         let mut address = offset;
         let mut current = Region::ReadOnly;
         for index in 0..sections.list.len() {
             let segment = self.segment_of(sections.list[index].region);
+            let section = &sections.list[index];
+            if section.size > 0 && !readers::patchelf_can_move(section) {
+                let padding = patchelf_reach.saturating_sub(offset).min(std::mem::take(&mut spare));
+                (offset, address) = (offset + padding, address + padding);
+            }
             if segment != current {
                 if self.options.code_segment == CodeSegment::OwnPages && [segment, current].contains(&Region::Code) {
                     offset = offset.next_multiple_of(self.page);
@@ -128,7 +136,8 @@ impl Mapping<'_> {
             return [image.clone(), self.table_segments(sections)].concat();
         }
         let mut segments = Vec::new();
-        let shared = if self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
+        let has_code = sections.in_region(Region::Code).any(|section| section.size > 0);
+        let shared = if has_code && self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
         let code = if self.is_execute_only { PF_X } else { PF_R | PF_X };
         let loads = [
             (Region::ReadOnly, PF_R | shared),

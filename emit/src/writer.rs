@@ -13,7 +13,7 @@ use crate::linkage::{GotPart, Linkage};
 use crate::sections::{Region, Role, Sections};
 use crate::segments::Mapping;
 use crate::symbol_table::{self, Symbols};
-use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymbolTable, debug, layout, notes, unwind};
+use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymbolTable, debug, layout, notes, readers, unwind};
 
 /// Each round but a few makes an instruction longer. Real code needs about ten.
 const MOST_ROUNDS: usize = 2000;
@@ -96,6 +96,9 @@ impl Plan<'_> {
             [(Role::Got, GotPart::Stored), (Role::ZeroedGot, GotPart::Zeroed), (Role::LazyGot, GotPart::Lazy)]
         {
             sections[role].size = self.linkage.got_words(part) * self.class.word;
+        }
+        if self.options.rigid.is_none() {
+            readers::fill_patchelf_reach(&mut sections, self.class);
         }
         // A start that is too small, as relaxation only grows. It also gives the segment its header.
         sections[Role::Dynamic].size = 2 * self.class.word;

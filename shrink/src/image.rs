@@ -29,8 +29,7 @@ const TABLES: [elf::SectionType; 15] = [
     elf::SHT_ANDROID_RELA,
     elf::SHT_ANDROID_RELR,
 ];
-/// Once the code has moved, neighbours that no tool looks for share the header of the first name. Until then an old
-/// debug file still fits, and gdb matches its sections by name.
+/// Neighbours that no tool looks for share the header of the first name.
 const FAMILIES: [&[&str]; 2] = [
     &[".data.rel.ro", ".init_array", ".fini_array", ".ctors", ".dtors", ".jcr"],
     &[".data", ".got.plt", ".tm_clone_table"],
@@ -61,8 +60,7 @@ fn describes_code(name: &[u8]) -> bool {
 /// The loaded sections that are not made anew, less the addresses in `hole`.
 pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<Part<'a>> {
     let is_kept = |section: &Section| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
-    let families = if code == CodeIs::Lifted { &FAMILIES[..] } else { &[] };
-    let family = |name: &[u8]| families.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
+    let family = |name: &[u8]| FAMILIES.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
     let load = |address| library.load_of(address).map(|load| load.address);
     let (mut parts, mut follows): (Vec<Part>, _) = (Vec::new(), false);
     for section in library.sections.iter().filter(|section| section.is_loaded()) {
@@ -82,6 +80,8 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
                 (family(last.name), last.flags, load(last.range.start)) == (shared, flags, load(range.start))
                     && last.kind != elf::SHT_NOBITS
                     && !has_hole
+                    // An old debug file still fits code that stays, and gdb shifts it by where each name now starts.
+                    && (code == CodeIs::Lifted || shared.is_some_and(|name| name.as_bytes() == last.name))
                     // A copy of a variable gets the alignment of its section.
                     && last.range.start.is_multiple_of(align)
             };

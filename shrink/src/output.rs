@@ -1,10 +1,10 @@
 //! Writes a model with the input's own headers and tags, in tables that the oldest loader reads.
 
 use object::elf::{self, DynamicTag};
-use sotrim_cfg::{Symbol, SymbolKind};
+use sotrim_cfg::{Program, Symbol, SymbolKind};
 use sotrim_emit::{
-    BuildId, CodeSegment, HashStyle, KeptRelocation, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable,
-    TagValue,
+    BuildId, CodeSegment, HashStyle, Image, KeptRelocation, LoaderFlags, Options, RelativePacking, SearchPath,
+    SymbolTable, TagValue,
 };
 use sotrim_isa::Arch;
 use sotrim_loader::{Family, Loader};
@@ -91,6 +91,17 @@ fn new_build_id(library: &Library) -> BuildId {
     notes.first().map_or(BuildId::None, |note| BuildId::Hash(note.contents.len().min(20) as u8))
 }
 
+/// RELR's tags may outgrow the dynamic section, which has no room or costs a page. Then the library does without.
+fn write_to_gain(program: &Program, options: Options, input_size: usize) -> Attempt<(Image, Options)> {
+    let packed = sotrim_emit::write(program, &options);
+    let gains_nothing = packed.as_ref().map_or_else(|error| error.is_limit(), |image| image.bytes.len() >= input_size);
+    if gains_nothing && options.relative_packing != RelativePacking::None {
+        let plain = Options { relative_packing: RelativePacking::None, ..options };
+        return Ok((sotrim_emit::write(program, &plain)?, plain));
+    }
+    Ok((packed?, options))
+}
+
 pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attempt<Shrunk> {
     model.map()?;
     let Model { library, code, mut program, mut rigid, .. } = model;
@@ -133,6 +144,6 @@ pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attemp
         rigid: Some(rigid),
         ..options
     };
-    let image = sotrim_emit::write(&program, &options)?;
+    let (image, options) = write_to_gain(&program, options, library.bytes.len())?;
     Ok(Shrunk { bytes: image.bytes, report, blueprint: Some(Blueprint { program, layout: image.layout, options }) })
 }

@@ -12,7 +12,7 @@ use crate::read::{Library, Section, notes, number};
 pub const MARK: &[u8] = b".sotrim";
 
 /// The starts of names. `strip` removes these too.
-const DEBUG: [&str; 4] = [".debug_", ".zdebug_", ".stab", ".gdb_index"];
+const DEBUG: [&str; 4] = [".debug", ".zdebug_", ".stab", ".gdb_index"];
 /// These lead to a description of the code at its old addresses, or are one.
 const ABOUT_OLD_CODE: [&str; 5] =
     [".note.gnu.build-id", ".gnu_debuglink", ".gnu_debugaltlink", ".gnu_debugdata", ".gnu.build.attributes"];

@@ -45,12 +45,14 @@ impl Checker<'_> {
     fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> Checked {
         let Placement::Named(id) = data.placement else { return Err("it has no section".into()) };
         let mut expected = data.contents.bytes().unwrap_or_default().to_vec();
-        for DataFixup { offset, fixup, to } in &data.fixups {
-            let (Field::Word(size), Base::Zero) = (fixup.field, fixup.base) else {
-                return Err("it holds a distance, but has no address".into());
+        for DataFixup { offset: field, fixup, to } in &data.fixups {
+            let Field::Word(size) = fixup.field else { return Err("it holds an instruction's field".into()) };
+            let value = match fixup.base {
+                Base::Zero => self.value(to)?,
+                Base::Place => self.value(to)?.wrapping_sub(offset + u64::from(*field)),
+                base => return Err(format!("it counts from {base:?}").into()),
             };
-            let value = self.address(to.target, to.offset + i64::from(to.addend))?.to_le_bytes();
-            expected[*offset as usize..][..size.into()].copy_from_slice(&value[..size.into()]);
+            expected[*field as usize..][..size.into()].copy_from_slice(&value.to_le_bytes()[..size.into()]);
         }
         let holds = |bytes: &&[u8]| bytes.get(offset as usize..).is_some_and(|rest| rest.starts_with(&expected));
         let named = sections.get(&*self.program.sections[id].name);

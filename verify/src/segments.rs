@@ -84,8 +84,13 @@ impl Checker<'_> {
     }
 
     fn protections(&self) -> Checked {
-        let (property, expected) = self.file.machine.protections(self.program.protections);
-        let mut declared = 0;
+        let mut expected = self.program.interface.properties.clone();
+        let (features, bits) = self.file.machine.protections(self.program.protections);
+        if bits != 0 {
+            let value = expected.entry(features).or_insert_with(|| vec![0; 4]);
+            value.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, more)| *byte |= more);
+        }
+        let mut declared = Vec::new();
         if let Some(note) = self.file.header(PT_GNU_PROPERTY) {
             let mut reader = self.file.reader(note.p_vaddr)?;
             reader.truncate(note.p_filesz as usize)?;
@@ -93,12 +98,12 @@ impl Checker<'_> {
             while !reader.is_empty() {
                 let (kind, size) = (reader.read_u32()?, reader.read_u32()?);
                 let mut value = reader.split(u64::from(size).next_multiple_of(self.file.pointer_size()) as usize)?;
-                if kind == property {
-                    declared = value.read_u32()?;
-                }
+                declared.push((kind, value.split(size as usize)?.to_vec()));
             }
         }
-        require!(declared == expected, "the file declares the protections {declared:#x}, not {expected:#x}");
+        // Loaders count on their order.
+        let expected = Vec::from_iter(expected);
+        require!(declared == expected, "the file declares the properties {declared:x?}, not {expected:x?}");
         Ok(())
     }
 

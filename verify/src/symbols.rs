@@ -167,6 +167,9 @@ impl<'f> Symbols<'f> {
         if number <= 1 {
             return Ok(Version::None);
         }
+        if number == HIDDEN_VERSION | 1 {
+            return Ok(Version::Old("".into()));
+        }
         Ok(match self.versions.get(&(number & !HIDDEN_VERSION)).ok_or("its version index is not defined")? {
             Version::Default(name) if number & HIDDEN_VERSION != 0 => Version::Old(name.clone()),
             version => version.clone(),

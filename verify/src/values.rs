@@ -107,7 +107,7 @@ impl<'a> Checker<'a> {
         Ok(self.address(target, offset)?.wrapping_sub(self.marker(Marker::TlsStart)?) & self.file.pointer_mask())
     }
 
-    fn value(&self, to: &Ref) -> Checked<u64> {
+    pub fn value(&self, to: &Ref) -> Checked<u64> {
         let found = match (to.via, to.target) {
             (Via::Call, Target::Symbol(id)) => {
                 self.stubs.get(&id).ok_or("its callee has no PLT entry")?.address.wrapping_add_signed(to.offset)

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 pub(crate) use build::build;
 
-/// Tools that strip or split debug information know it by the start of its name.
-pub const SECTION: &str = ".debug_sotrim";
+/// `strip` knows debug information by the prefix `.debug`, while dwz and debugedit refuse an unknown `.debug_` section.
+pub const SECTION: &str = ".debug.sotrim";
+/// Where the files of earlier releases have the map.
+pub const OLD_SECTION: &str = ".debug_sotrim";
 pub const VERSION: u32 = 2;
 
 /// An index into one of the map's lists.

@@ -203,7 +203,8 @@ impl<'a> Relocations<'a> {
                 Kind::Kept(_, number) | Kind::KeptCall(_, number) => (number, false),
                 Kind::Ifunc => (numbers.ifunc, !explicit),
             };
-            if in_place && value != 0 {
+            let is_applied = word.kind == Kind::Relative && self.options.apply_relocations;
+            if (in_place || is_applied) && value != 0 {
                 let skipped = if number == numbers.tls_descriptor { self.loader.descriptor_addend_word } else { 0 };
                 words.push((address + u64::from(skipped) * class.word, value));
             }

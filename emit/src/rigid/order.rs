@@ -11,9 +11,9 @@ pub const GROUPS: [&[Role]; 8] = [
     &[Role::Dynstr],
     &[Role::GnuHash, Role::SysvHash],
     &[Role::VersionDefinitions],
-    &[Role::PackedRelatives, Role::Relocations, Role::LazyRelocations],
     &[Role::EhFrameHeader, Role::EhFrame, Role::ExceptionTables, Role::ReadOnly],
     &[Role::JumpTables],
+    &[Role::PackedRelatives, Role::Relocations, Role::LazyRelocations],
 ];
 pub const GROUP_ALIGN: u64 = 8;
 
@@ -22,13 +22,13 @@ pub type Groups = u32;
 /// Those that patchelf can move.
 pub const MOVABLE: Groups = 0b1111;
 const STRINGS: Groups = 1 << 2;
-const FRAMES: Groups = 1 << 6;
+const FRAMES: Groups = 1 << 5;
 
 /// A second segment of tables is made only to save this many bytes.
 const ANNEX_PRICE: u64 = 256;
 /// Outside an APK, Android's unwinder needs the code next to the header only if the file is gone. That is given up to
 /// save this many bytes.
-const DISTANT_CODE_PRICE: u64 = 64 << 10;
+const DISTANT_CODE_PRICE: u64 = 16 << 10;
 /// The pages of Android's devices.
 const DEVICE_PAGES: [u64; 2] = [4 << 10, 16 << 10];
 

@@ -102,7 +102,9 @@ impl FrameWriter {
             let cie = *cies.entry((&fde.cie, lsda_size)).or_insert_with(|| tables.add_cie(&fde.cie, lsda_size));
             tables.add_fde(fde, cie, lsda);
         }
-        tables.frames.bytes.put_u32(0);
+        if !tables.index.is_empty() {
+            tables.frames.bytes.put_u32(0);
+        }
         tables
     }
 }
@@ -158,8 +160,9 @@ impl Tables {
     }
 
     pub fn sizes(&self, with_header: bool) -> [(Role, u64); 3] {
+        let has_header = with_header && !self.index.is_empty();
         [
-            (Role::EhFrameHeader, if with_header { 12 + 8 * self.index.len() as u64 } else { 0 }),
+            (Role::EhFrameHeader, if has_header { 12 + 8 * self.index.len() as u64 } else { 0 }),
             (Role::EhFrame, self.frames.bytes.len() as u64),
             (Role::ExceptionTables, self.exceptions.bytes.len() as u64),
         ]

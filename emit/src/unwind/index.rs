@@ -38,6 +38,8 @@ pub struct Index {
     /// Where `tables` points at a personality routine.
     routines: Vec<usize>,
     last: Option<Description>,
+    /// Some entry says more than that its code cannot be unwound.
+    has_frames: bool,
     shared: FxHashMap<Vec<u8>, usize>,
 }
 
@@ -127,7 +129,9 @@ impl Index {
         }
         index.close(context, open)?;
         // Some unwinders find an entry only if another follows it.
-        index.add(code.units.last().map_or(0, |unit| unit.offset + unit.size), Description::Word(CANNOT_UNWIND));
+        if let Some(end @ 1..) = code.units.last().map(|unit| unit.offset + unit.size) {
+            index.add(end, Description::Word(CANNOT_UNWIND));
+        }
         Ok(index)
     }
 
@@ -135,6 +139,7 @@ impl Index {
         if self.last.replace(description) == Some(description) {
             return;
         }
+        self.has_frames |= description != Description::Word(CANNOT_UNWIND);
         self.entries.point(4, Pointee::Code(start as i64));
         match description {
             Description::Word(word) => self.entries.bytes.put_u32(word),
@@ -202,7 +207,7 @@ impl Index {
         vec![
             (Role::EhFrameHeader, self.entries.bytes.len() as u64),
             (Role::ExceptionTables, self.tables.bytes.len() as u64),
-            (Role::EmptyEhFrameHeader, if with_header { NO_FRAMES.len() as u64 } else { 0 }),
+            (Role::EmptyEhFrameHeader, if with_header && self.has_frames { NO_FRAMES.len() as u64 } else { 0 }),
         ]
     }
 

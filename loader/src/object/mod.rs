@@ -199,7 +199,7 @@ impl<'a> Object<'a> {
     /// The parts of the file that only name its symbols: string tables and debug information. They are in order.
     pub fn symbol_name_ranges(&self) -> Vec<Range<usize>> {
         let names_symbols = |section: &&Section| {
-            let is_debug = section.name.starts_with(b".debug_") || section.name.starts_with(b".zdebug_");
+            let is_debug = section.name.starts_with(b".debug") || section.name.starts_with(b".zdebug_");
             !section.is_loaded && (section.kind == elf::SHT_STRTAB || is_debug)
         };
         let sections = self.sections.iter().filter(names_symbols).filter_map(|section| self.section_bytes(section));

@@ -81,17 +81,27 @@ pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a
     Ok((model, recovery))
 }
 
+/// Tools remove sections and reorder headers, so there are several signs.
+fn is_from_sotrim(library: &Library) -> bool {
+    let mut comments = library.section(b".comment").into_iter().flat_map(|it| it.bytes.split(|&byte| byte == 0));
+    let is_marked = library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
+
+    // No other linker has the stack's header between the loads and the dynamic section's.
+    let last = |kind: elf::ProgramType| library.segments.iter().rposition(|segment| segment.kind == kind.0);
+    let has_own_order = [elf::PT_LOAD, elf::PT_GNU_STACK, elf::PT_DYNAMIC].map(last).is_sorted();
+
+    // Nor does one put the unwind tables before the hash table, or give that no header as earlier releases did.
+    let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
+    let follows_frames = |hash| {
+        let is_in_front = library.load_of(hash).is_some_and(|load| load.address == 0);
+        is_in_front && library.section(b".eh_frame").is_some_and(|frames| frames.address < hash)
+    };
+    is_marked || has_own_order || start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH)).is_none_or(follows_frames)
+}
+
 /// The lifter takes a frame description for a function, which holds for the code of C-like languages as it was compiled.
 fn check_origin(library: &Library) -> Attempt<()> {
-    let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
-    let hash = start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH));
-    // Only sotrim's linker puts the unwind tables before the hash table, or in an earlier release gave that no header.
-    let follows_frames = |hash| {
-        library
-            .section(b".eh_frame")
-            .is_some_and(|it| it.address < hash && library.load_of(hash).is_some_and(|load| load.address == 0))
-    };
-    require!(library.section(MARK).is_none() && !hash.is_none_or(follows_frames), "sotrim has compacted it already");
+    require!(!is_from_sotrim(library), "sotrim has compacted it already");
     for section in &library.sections {
         let lists_code = CODE_LISTS.iter().any(|name| section.name.starts_with(name.as_bytes()));
         require!(

@@ -95,6 +95,7 @@ pub(super) fn read<'a, Elf: FileHeader<Endian = LE>>(
         let number = indices.get(index).copied().filter(|_| scope != Scope::Local).unwrap_or(GLOBAL);
         let version = match (versions.get(&(number & !HIDDEN)).cloned(), number & HIDDEN != 0, scope) {
             _ if number <= GLOBAL => Version::None,
+            (_, true, Scope::Preemptible) if number == HIDDEN | GLOBAL => Version::Old("".into()),
             (Some(version @ Version::Default(_)), false, Scope::Preemptible) => version,
             (Some(Version::Default(name)), true, Scope::Preemptible) => Version::Old(name),
             (Some(version @ Version::Needed { .. }), false, Scope::Imported) => version,

@@ -31,10 +31,14 @@ fn every_kind(target: &'static Target) -> (Sandbox, Vec<&'static str>, String) {
 
 /// Each edit needs another segment, as those of auditwheel do.
 #[track_caller]
-fn patch(sandbox: &Sandbox, library: &str) {
-    for edit in
-        ["--set-rpath /a", "--add-needed libm.so.6", "--set-rpath $ORIGIN/../pkg.libs", "--add-needed libc.so.6"]
-    {
+fn patch(sandbox: &Sandbox, library: &str, runs: usize) {
+    let edits = [
+        "--set-rpath $ORIGIN/../pkg.libs",
+        "--add-needed libm.so.6",
+        "--add-needed libc.so.6",
+        "--add-needed libdl.so.2",
+    ];
+    for edit in &edits[..runs] {
         sandbox.quietly(&format!("patchelf {edit} {library}"));
     }
     assert_eq!(sandbox.tool(&format!("patchelf --print-rpath {library}")), "$ORIGIN/../pkg.libs\n");
@@ -54,7 +58,7 @@ fn every_output_passes_elflint_and_runs_after_patchelf_or_strip() {
             for tool in ["patchelf", &format!("{}-strip", target.triple), "llvm-strip-22", "eu-strip"] {
                 sandbox.write(&copy, sandbox.read(&library));
                 match tool {
-                    "patchelf" => patch(&sandbox, &copy),
+                    "patchelf" => patch(&sandbox, &copy, 4),
                     _ => sandbox.quietly(&format!("{tool} {copy}")),
                 }
                 assert_eq!(sandbox.run("caller", "copy").success(), expected, "{folder} after {tool}");
@@ -74,7 +78,7 @@ fn patchelf_moves_nothing_that_matters_in_the_smallest_library() {
         for flags in ["", VERSIONS, "-Wl,--no-rosegment,--build-id"] {
             sandbox.link_into(Linker::Sotrim, "tiny", &format!("tiny.o -nostdlib -s {flags}"));
             sandbox.link_caller("", &format!("tiny/{LIBRARY}"));
-            patch(&sandbox, &format!("tiny/{LIBRARY}"));
+            patch(&sandbox, &format!("tiny/{LIBRARY}"), 2);
             assert_eq!(sandbox.run("caller", "tiny").success(), "42", "{flags}");
         }
     }

@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection};
 
 use super::{BALLAST, LIBRARY, is_lifted, source};
-use crate::support::{Compiler, Sandbox, Target, targets};
+use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 fn contents(sandbox: &Sandbox, folder: &str, name: &str) -> Option<Vec<u8>> {
     let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
@@ -106,5 +106,19 @@ fn a_loader_of_another_family_is_refused() {
                 assert!(outcome.code == Some(1) && is_clear && !sandbox.path("out.so").exists(), "{outcome:?}");
             }
         }
+    }
+}
+
+/// Its frame descriptions are no functions, so lifting it again would go wrong.
+#[test]
+fn sotrims_own_output_is_known_without_its_marks() {
+    let sandbox = linked(&Target::X86_64, "", "");
+    sandbox.shrink_to("lifted", "stock", "shrunk", "");
+    sandbox.link_into(Linker::Sotrim, "link", "subject.o");
+    sandbox.link_into(Linker::Sotrim, "bare", "subject.o -nostdlib");
+    for folder in ["shrunk", "link", "bare"] {
+        sandbox.tool(&format!("strip -R .comment -R .sotrim {folder}/{LIBRARY}"));
+        let report = sandbox.shrink_into(folder, "again", "");
+        assert!(report["reason"].as_str().unwrap().contains("compacted it already"), "{folder}: {report}");
     }
 }
