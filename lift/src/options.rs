@@ -83,8 +83,8 @@ pub struct Options {
     pub keep_unique: Vec<String>,
     /// `--require-defined`
     pub require_defined: Vec<String>,
-    /// The arguments of `--defsym`, as `name=expression`.
-    pub defsyms: Vec<String>,
+    /// The arguments of `--defsym`, as `name=expression`, each with the number of inputs before it.
+    pub defsyms: Vec<(usize, String)>,
     pub symbolic: Symbolic,
     /// `--no-undefined` or `-z defs`
     pub no_undefined: bool,

@@ -99,6 +99,8 @@ impl State {
             "gcs" => {
                 let declared = value.choice(&[("implicit", None), ("always", Some(true)), ("never", Some(false))])?;
                 self.declare(Feature::Gcs, declared);
+                self.forced_with_warning.retain(|&feature| feature != Feature::Gcs);
+                self.forced_with_warning.extend((declared == Some(true)).then_some(Feature::Gcs));
             }
             "cet-report" => self.report(&[Feature::Ibt, Feature::Shstk], value)?,
             "lam-report" => self.report(&[Feature::LamU48, Feature::LamU57], value)?,

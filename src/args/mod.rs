@@ -98,10 +98,6 @@ impl CommandLine {
         spec::scan(&self.0.words).filter(known).flat_map(|arg| arg.words).map(OsString::as_os_str).collect()
     }
 
-    pub fn words(&self) -> &[OsString] {
-        &self.0.words
-    }
-
     /// What the words ask of the link of a shared library.
     pub fn config(&self) -> Result<Config, Error> {
         let mut state = State::default();

@@ -123,6 +123,10 @@ impl State {
         if self.dependent_libraries.unwrap_or(!is_gnu) {
             config.lift.dependent_libraries = Some(Mode { whole_archive: false, lazy: false, ..self.mode });
         }
+        // GNU ld does not report the lack of what it was told to declare.
+        for request in config.lift.features.values_mut().filter(|request| is_gnu && request.declared == Some(true)) {
+            request.report = Severity::None;
+        }
         for feature in self.forced_with_warning {
             let request = config.lift.features.entry(feature).or_default();
             request.report = request.report.max(Severity::Warning);

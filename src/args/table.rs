@@ -103,7 +103,7 @@ const GNU: &[Spec] = options! { |s, v|
     "-Bno-symbolic" "Let other modules replace any export (the default)" => s.config.lift.symbolic = Symbolic::None;
     "-u, --undefined=SYMBOL" "Load and keep the definition of SYMBOL" => s.config.lift.undefined.push(v.string()?);
     "--require-defined=SYMBOL" "The same, and fail without one" => s.config.lift.require_defined.push(v.string()?);
-    "--defsym=DEFINITION" "Define a symbol, as NAME=EXPRESSION" => s.config.lift.defsyms.push(v.string()?);
+    "--defsym=DEFINITION" "Define a symbol, as NAME=EXPRESSION" => s.config.lift.defsyms.push((s.config.inputs.len(), v.string()?));
     "--wrap=SYMBOL" "Send references to __wrap_SYMBOL, and __real_SYMBOL to it" => s.config.lift.wrap.push(v.string()?);
     "--init=SYMBOL" "The function for DT_INIT" => s.config.lift.init = Some(v.string()?);
     "--fini=SYMBOL" "The function for DT_FINI" => s.config.lift.fini = Some(v.string()?);

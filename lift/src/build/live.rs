@@ -47,7 +47,11 @@ pub(super) fn mark<'a>(inputs: &Inputs<'a>, kept: &[GlobalId], entries: &[Global
     };
     let mut marker =
         Marker { inputs, live, named: FxHashMap::default(), pending: Vec::new(), referred_to: FxHashSet::default() };
-    for (id, part) in inputs.parts().filter(|(_, part)| !part.is_dependent) {
+    for (id, part) in inputs.parts() {
+        // Without `--gc-sections`, a group is kept whatever refers to it.
+        if part.is_dependent && (inputs.options.gc_sections || part.section.has(elf::SHF_LINK_ORDER)) {
+            continue;
+        }
         if part.role == Role::Named {
             marker.named.entry(part.section.name).or_default().push(id);
         }
@@ -132,16 +136,15 @@ impl<'a> Marker<'a, '_> {
         located.place
     }
 
-    /// A section for tools describes what is kept, and keeps nothing itself. A note is the exception: a probe is of no
-    /// use without the variables that it names, and GNU ld keeps its code too.
+    /// A section for tools describes what is kept, and keeps nothing itself, unless it is retained or belongs to
+    /// something live. A note keeps data, since a probe is of no use without its variables, and for GNU ld code too.
     fn follow_unloaded(&mut self, id: PartId, relocation: &Relocation) {
+        let (options, part) = (self.inputs.options, self.inputs.part(id));
         let place = self.inputs.locate(id.unit, relocation.symbol, relocation.addend).place;
-        let Place::Piece { part, piece, .. } = place else { return };
-        let options = self.inputs.options;
-        let is_note = self.inputs.part(id).section.kind == elf::SHT_NOTE;
-        let is_kept_by_notes = !self.inputs.part(part).is_code() || options.flavour == Flavour::Gnu;
-        if !options.gc_sections || (is_note && is_kept_by_notes) {
-            self.mark_piece(part, piece);
+        let is_code = matches!(place, Place::Piece { part, .. } if self.inputs.part(part).is_code());
+        let keeps_all = !options.gc_sections || part.is_dependent || part.section.has(elf::SHF_GNU_RETAIN);
+        if keeps_all || (part.section.kind == elf::SHT_NOTE && (!is_code || options.flavour == Flavour::Gnu)) {
+            self.mark_place(place);
         }
     }
 

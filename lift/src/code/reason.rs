@@ -42,6 +42,8 @@ pub enum Reason {
     Patched,
     #[error("a section that is not loaded describes a place in it")]
     Described,
+    #[error("data holds the address of its jump table")]
+    NamedTable,
     #[error("a call into the middle of a function")]
     InnerCall,
     #[error("it uses its own address for more than to find the GOT")]

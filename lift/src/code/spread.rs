@@ -37,6 +37,7 @@ pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mu
         }
         analyses[survey.cluster_of[unit]].walked.problem.into_iter().for_each(|reason| verdicts.refuse(unit, reason));
     }
+    refuse_named_tables(survey, analyses, verdicts);
     let cases = distances(code, &survey.distances, analyses, verdicts);
 
     let mut handwritten_users: FxHashMap<UnitId, Vec<UnitId>> = FxHashMap::default();
@@ -65,6 +66,19 @@ pub fn settle(code: &Code, survey: &Survey, analyses: &[Analysis], verdicts: &mu
         keep_neighbours(code, id, verdicts);
     }
     cases
+}
+
+/// Lifting replaces a jump table, so a function stays as it is if anything else may read its table.
+fn refuse_named_tables(survey: &Survey, analyses: &[Analysis], verdicts: &mut Verdicts) {
+    for (units, analysis) in survey.clusters.iter().zip(analyses) {
+        for table in analysis.walked.tables.values() {
+            // Without relocations, a table may end before its bound does, at the next thing that is named.
+            let end = table.start().plus(if table.is_relocated { table.size().max(1) } else { 1 });
+            if survey.named_by_data.range(table.start()..end).next().is_some() {
+                verdicts.refuse(units[0], Reason::NamedTable);
+            }
+        }
+    }
 }
 
 /// Keeps with an opaque unit what it reaches in ways that no relocation can express.

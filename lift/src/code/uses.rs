@@ -44,6 +44,8 @@ pub struct Survey {
     pub distances: Vec<Distance>,
     /// The places in read-only data that instructions name.
     pub named_by_code: FxHashSet<Place>,
+    /// Those that data or opaque code names.
+    pub named_by_data: BTreeSet<Place>,
     /// The places in read-only data where symbols start.
     pub symbols: BTreeSet<Place>,
     /// Groups of units that are analysed together and share a verdict. Each unit is in one.
@@ -67,6 +69,7 @@ impl Survey {
             uses: vec![Uses::default(); code.units.len()],
             distances: Vec::new(),
             named_by_code: FxHashSet::default(),
+            named_by_data: BTreeSet::new(),
             clusters: Vec::new(),
             cluster_of: Vec::new(),
         };
@@ -207,7 +210,13 @@ impl Surveyor<'_> {
 
     fn fixup(&mut self, at: Place, data: &Data, fixup: &DataFixup) {
         let code = self.code;
-        let Some(place) = Place::of(&fixup.to).filter(|&place| code.unit_at(place).is_some()) else { return };
+        let Some(place) = Place::of(&fixup.to) else { return };
+        if code.unit_at(place).is_none() {
+            if code.program.data[place.section].placement == Placement::ReadOnly {
+                self.survey.named_by_data.insert(place);
+            }
+            return;
+        }
         let is_distance = fixup.fixup.base == Base::Place || (fixup.fixup.base == Base::Got && data.opaque.is_none());
         let set = code.program.arch.inst_set();
         let place = place.untagged(set);

@@ -18,7 +18,7 @@ use super::locate::{self, in_sysroot};
 use super::{Contents, File, Provenance, Store, parse_elf};
 use crate::bitcode::{Compilers, Format};
 use crate::error::printable;
-use crate::script::{Assignment, Command, VersionScript, parse_inputs};
+use crate::script::{Assignment, Command, VersionScript, parse_defsym, parse_inputs};
 use crate::{Error, Fault, Input, Mode, Options, Source};
 
 const MAX_SCRIPT_DEPTH: usize = 16;
@@ -30,10 +30,9 @@ pub(crate) struct Gathered<'a> {
     pub files: Vec<File<'a>>,
     pub steps: Vec<Step>,
     pub dependencies: Vec<Dependency>,
-    pub assignments: Vec<Assignment>,
+    /// Each with the number of steps before it.
+    pub directives: Vec<(usize, Directive)>,
     pub versions: VersionScript,
-    /// The symbols of `EXTERN` commands.
-    pub externs: Vec<String>,
     pub opened: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
@@ -45,6 +44,12 @@ pub(crate) struct Step {
     /// It is an archive, from which only what is needed is loaded.
     pub is_searched: bool,
     pub group: Option<usize>,
+}
+
+/// What a script or `--defsym` says of a symbol.
+pub(crate) enum Directive {
+    Extern(String),
+    Assign(Assignment),
 }
 
 /// A library that some files ask for. It counts only if one of those is loaded.
@@ -73,9 +78,8 @@ pub(crate) fn gather<'a>(
         with_needed: Vec::new(),
         files: Vec::new(),
         steps: Vec::new(),
-        assignments: Vec::new(),
+        directives: Vec::new(),
         versions: VersionScript::default(),
-        externs: Vec::new(),
         opened: Vec::new(),
         warnings: Vec::new(),
     };
@@ -84,8 +88,14 @@ pub(crate) fn gather<'a>(
         let text = String::from_utf8_lossy(gatherer.open(&path)?);
         gatherer.versions.parse(&path.display().to_string(), &text)?;
     }
-    for input in inputs {
-        gatherer.add(&input.source, input.mode)?;
+    let mut defsyms = options.defsyms.iter().peekable();
+    for place in 0..=inputs.len() {
+        while let Some((_, text)) = defsyms.next_if(|(before, _)| *before == place) {
+            gatherer.note(Directive::Assign(parse_defsym(text, options.flavour)?));
+        }
+        if let Some(input) = inputs.get(place) {
+            gatherer.add(&input.source, input.mode)?;
+        }
     }
     if gatherer.files.iter().any(|file| file.format() == Some(Format::Gcc)) {
         for library in gatherer.compilers.gcc_libraries {
@@ -97,8 +107,8 @@ pub(crate) fn gather<'a>(
     gatherer.add_needed()?;
     let arch = common_arch(&gatherer.files, options)?;
     let dependencies = options.dependent_libraries.map_or_else(Vec::new, |mode| gatherer.dependencies(arch, mode));
-    let Gatherer { files, steps, assignments, versions, externs, opened, warnings, .. } = gatherer;
-    Ok(Gathered { arch, files, steps, dependencies, assignments, versions, externs, opened, warnings })
+    let Gatherer { files, steps, directives, versions, opened, warnings, .. } = gatherer;
+    Ok(Gathered { arch, files, steps, dependencies, directives, versions, opened, warnings })
 }
 
 fn common_arch(files: &[File<'_>], options: &Options) -> Result<Arch, Error> {
@@ -142,9 +152,8 @@ struct Gatherer<'a, 'b, 'c> {
     with_needed: Vec<(usize, PathBuf)>,
     files: Vec<File<'a>>,
     steps: Vec<Step>,
-    assignments: Vec<Assignment>,
+    directives: Vec<(usize, Directive)>,
     versions: VersionScript,
-    externs: Vec<String>,
     opened: Vec<PathBuf>,
     warnings: Vec<String>,
 }
@@ -155,6 +164,10 @@ impl<'a> Gatherer<'a, '_, '_> {
             Source::Path(path) => self.add_path(path, Naming::Path, mode, 0),
             Source::Library(name) => self.add_library(name, mode, None, 0),
         }
+    }
+
+    fn note(&mut self, directive: Directive) {
+        self.directives.push((self.steps.len(), directive));
     }
 
     fn open(&mut self, path: &Path) -> Result<&'a [u8], Error> {
@@ -400,9 +413,9 @@ impl<'a> Gatherer<'a, '_, '_> {
                     group = mode.group.or(Some(self.groups));
                 }
                 Command::EndGroup => group = mode.group,
-                Command::Assign(assignment) => self.assignments.push(assignment),
+                Command::Assign(assignment) => self.note(Directive::Assign(assignment)),
                 Command::SearchDir(dir) => self.search_paths.push(in_sysroot(Path::new(&dir), self.options)),
-                Command::Extern(symbol) => self.externs.push(symbol),
+                Command::Extern(symbol) => self.note(Directive::Extern(symbol)),
                 Command::Input { name, as_needed } => {
                     self.nested_inputs += usize::from(depth > 0);
                     if self.nested_inputs > MAX_NESTED_INPUTS {

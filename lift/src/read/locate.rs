@@ -9,7 +9,7 @@ use object::elf::ELFMAG;
 use sotrim_isa::Arch;
 
 use super::Store;
-use crate::script::{VersionScript, parse_inputs};
+use crate::script::{VersionScript, output_format, parse_inputs};
 use crate::{Error, Flavour, Options};
 
 /// Expands a leading `=` or `$SYSROOT`.
@@ -40,24 +40,35 @@ pub(super) fn search_paths(options: &Options) -> Vec<PathBuf> {
     folders.iter().map(|folder| in_sysroot(folder, options)).collect()
 }
 
-/// Whether the file is a shared library or an archive for another machine than `arch`. Folders are shared between
-/// machines, so a search passes over those.
+/// Whether the file is a shared library, an archive or a script for another machine than `arch`. Folders are shared
+/// between machines, so a search passes over those.
 pub(super) fn is_foreign(path: &Path, arch: Arch, store: &Store) -> bool {
-    let machine_of = |bytes: &[u8]| {
+    /// A script names its format near its start.
+    const START: u64 = 4096;
+    let is_foreign_elf = |bytes: &[u8]| {
         let header = bytes.get(..20).filter(|header| header.starts_with(&ELFMAG))?;
-        Some(Arch::from_elf(u16::from_le_bytes([header[18], header[19]]), header[4].saturating_mul(4)))
+        Some(Arch::from_elf(u16::from_le_bytes([header[18], header[19]]), header[4].saturating_mul(4)) != Some(arch))
     };
-    let mut start = [0; 20];
-    if std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_err() {
+    let mut start = Vec::new();
+    if std::fs::File::open(path).and_then(|file| file.take(START).read_to_end(&mut start)).is_err() {
         return false;
     }
-    let first_member = || {
+    let by_first_member = || {
         let bytes = store.read(path).ok()?;
         let archive = object::read::archive::ArchiveFile::parse(bytes).ok()?;
-        archive.members().map_while(Result::ok).find_map(|member| machine_of(member.data(bytes).ok()?))
+        archive.members().map_while(Result::ok).find_map(|member| is_foreign_elf(member.data(bytes).ok()?))
     };
-    let machine = if start.starts_with(&object::archive::MAGIC) { first_member() } else { machine_of(&start) };
-    machine.is_some_and(|machine| machine != Some(arch))
+    let own_format = match arch {
+        Arch::AArch64 => "elf64-littleaarch64",
+        Arch::X86_64 => "elf64-x86-64",
+        Arch::Arm => "elf32-littlearm",
+        Arch::I386 => "elf32-i386",
+    };
+    let by_format = || output_format(&String::from_utf8_lossy(&start)).map(|format| format != own_format);
+    if start.starts_with(&object::archive::MAGIC) {
+        return by_first_member() == Some(true);
+    }
+    is_foreign_elf(&start).or_else(by_format) == Some(true)
 }
 
 /// Finds the script that `-T` names, and checks that it has only commands that an input may have.

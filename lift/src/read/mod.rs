@@ -21,7 +21,7 @@ use sotrim_isa::Arch;
 
 use crate::Fault;
 use crate::bitcode::{Format, Module};
-pub(crate) use gather::{Dependency, Gathered, Step, gather};
+pub(crate) use gather::{Dependency, Directive, Gathered, Step, gather};
 pub use locate::find_script;
 pub(crate) use store::Store;
 

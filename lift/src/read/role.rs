@@ -128,11 +128,15 @@ fn is_consumed(section: &Section<'_>) -> bool {
         elf::SHT_ARM_ATTRIBUTES,
     ];
     /// They describe the object, and would be false of the library.
-    const OF_THE_OBJECT: [&str; 6] =
-        [".note.GNU-no-split-stack", ".gnu.warning", ".gnu_debuglink", ".gnu_debugaltlink", ".stab", ".stabstr"];
+    const OF_THE_OBJECT: [&str; 5] =
+        [".note.GNU-no-split-stack", ".gnu_debuglink", ".gnu_debugaltlink", ".stab", ".stabstr"];
     let has_contents = matches!(section.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE)
         || (section.kind.0 >= elf::SHT_LOOS && !FOR_THE_LINKER.contains(&section.kind));
-    !has_contents || is_dwarf(section.name) || OF_THE_OBJECT.iter().any(|family| belongs_to(section.name, family))
+    // `.gnu.warning.NAME` stays, for those who link against the library.
+    !has_contents
+        || is_dwarf(section.name)
+        || section.name == b".gnu.warning"
+        || OF_THE_OBJECT.iter().any(|family| belongs_to(section.name, family))
 }
 
 /// DWARF is written anew for the compacted code.

@@ -1,12 +1,14 @@
 //! Symbols that `--defsym` and scripts define.
 
-use sotrim_cfg::{SymbolKind, Visibility};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
 use super::Resolution;
-use super::globals::{Definition, GlobalId, Strength, Use};
-use crate::Error;
+use super::globals::{Definition, Global, GlobalId, Strength, Use};
+use crate::read::Directive;
 use crate::read::object::Home;
-use crate::script::{Assignment, Expression, Operator, parse_defsym};
+use crate::script::{Assignment, Expression, Operator};
+use crate::{Error, Flavour};
 
 /// A number, or a distance from a symbol whose address only the layout knows.
 #[derive(Clone, Copy)]
@@ -15,7 +17,14 @@ struct Value {
     offset: i64,
 }
 
-/// A symbol that was defined by another, with the site of its assignment.
+/// Why an expression has no value yet.
+enum Stop {
+    /// The assignments to this symbol must be made first.
+    Wait(GlobalId),
+    Failed(Error),
+}
+
+/// A symbol that was assigned to, with the site of its assignment.
 pub(super) type Alias = (GlobalId, String);
 
 fn error(site: &str, cause: impl Into<String>) -> Error {
@@ -23,126 +32,173 @@ fn error(site: &str, cause: impl Into<String>) -> Error {
 }
 
 impl Resolution<'_> {
-    /// Runs before any file is loaded, so that no archive member is loaded for an assigned symbol, and one is for each
-    /// symbol that an assignment needs. Returns the command line's assignments, and then `scripted`.
-    pub(super) fn declare_assignments(&mut self, scripted: Vec<Assignment>) -> Result<Vec<Assignment>, Error> {
-        let options = self.options;
-        let defsyms = options.defsyms.iter().map(|text| parse_defsym(text, options.flavour));
-        let assignments: Vec<_> = defsyms.chain(scripted.into_iter().map(Ok)).collect::<Result<_, _>>()?;
-        for assignment in assignments.iter().filter(|assignment| !assignment.is_provided) {
-            let Some(needs) = assignment.value.symbols() else { continue };
-            for name in needs {
-                self.want(name);
+    /// What GNU ld makes of a directive at its place among the inputs. Returns the symbols that it needs.
+    pub(super) fn meet(&mut self, directive: &Directive) -> Vec<GlobalId> {
+        match directive {
+            Directive::Extern(name) => vec![self.keep(name)],
+            Directive::Assign(assignment) => {
+                let id = self.intern_text(&assignment.name);
+                if !self.applies(id, assignment) {
+                    return Vec::new();
+                }
+                self.globals[id].is_assigned = true;
+                assignment.value.symbols().into_iter().map(|name| self.operand(name)).collect()
             }
-            let id = self.intern_text(&assignment.name);
-            (self.globals[id].definition, self.globals[id].strength) = (Definition::Alias(id), Strength::CommandLine);
         }
-        Ok(assignments)
     }
 
-    /// Runs once the inputs are loaded. One assignment may refer to a symbol that another provides, so it repeats.
-    pub(super) fn assign(&mut self, mut assignments: Vec<Assignment>) -> Result<Vec<Alias>, Error> {
-        let mut aliases = Vec::new();
-        loop {
-            let count = assignments.len();
-            let mut waiting = Vec::new();
-            for assignment in assignments {
+    fn applies(&self, id: GlobalId, assignment: &Assignment) -> bool {
+        let global = &self.globals[id];
+        !assignment.is_provided || (!global.definition.is_here() && (global.used != Use::None || global.wanted))
+    }
+
+    /// A name in an expression is a reference like any other.
+    fn operand(&mut self, name: &str) -> GlobalId {
+        let own = self.intern_text(name);
+        let id = self.globals[own].wrapped_as.unwrap_or(own);
+        self.want(id);
+        id
+    }
+
+    /// Makes the assignments in their order, once the inputs are loaded. One that names a symbol before any assignment
+    /// to it waits for those.
+    pub(super) fn assign(&mut self, directives: &[(usize, Directive)]) -> Result<Vec<Alias>, Error> {
+        let mut assignments = Vec::new();
+        let mut by_symbol: FxHashMap<GlobalId, Vec<usize>> = FxHashMap::default();
+        for (_, directive) in directives {
+            if let Directive::Assign(assignment) = directive {
                 let id = self.intern_text(&assignment.name);
-                let global = &self.globals[id];
-                let is_open = !global.definition.is_here() && (global.used != Use::None || global.wanted);
-                if assignment.is_provided && !is_open {
-                    waiting.push(assignment);
-                } else {
-                    self.assign_one(id, &assignment)?;
-                    aliases.push((id, assignment.site));
+                by_symbol.entry(id).or_default().push(assignments.len());
+                assignments.push((id, assignment));
+            }
+        }
+        let mut untouched: FxHashSet<GlobalId> = by_symbol.keys().copied().collect();
+        let (mut is_made, mut aliases) = (vec![false; assignments.len()], Vec::new());
+        // An assignment may load a member that refers to a symbol which an earlier one provides.
+        loop {
+            let made = aliases.len();
+            let mut stack: Vec<usize> = (0..assignments.len()).rev().collect();
+            while let Some(index) = stack.pop() {
+                let (id, assignment) = assignments[index];
+                if is_made[index] || !self.applies(id, assignment) {
+                    continue;
+                }
+                untouched.remove(&id);
+                match self.evaluate(&assignment.value, &assignment.site, &untouched) {
+                    Ok(value) => {
+                        self.store_value(id, value, assignment)?;
+                        is_made[index] = true;
+                        aliases.push((id, assignment.site.clone()));
+                    }
+                    Err(Stop::Wait(operand)) => {
+                        untouched.remove(&operand);
+                        stack.push(index);
+                        stack.extend(by_symbol[&operand].iter().rev());
+                    }
+                    Err(Stop::Failed(error)) => return Err(error),
                 }
             }
-            if waiting.len() == count {
+            if aliases.len() == made {
                 return Ok(aliases);
             }
-            assignments = waiting;
         }
     }
 
-    fn assign_one(&mut self, id: GlobalId, assignment: &Assignment) -> Result<(), Error> {
-        let Value { base, offset } = self.evaluate(&assignment.value, &assignment.site)?;
+    fn store_value(
+        &mut self,
+        id: GlobalId,
+        Value { base, offset }: Value,
+        assignment: &Assignment,
+    ) -> Result<(), Error> {
         let global = &mut self.globals[id];
         if assignment.is_hidden {
             global.restrict(Visibility::Hidden);
         }
-        // `name = DEFINED(name) ? name : 1` leaves an input's definition alone.
-        if base != Some(id) || offset != 0 {
+        if base != Some(id) {
             (global.definition, global.offset) = (base.map_or(Definition::Absolute, Definition::Alias), offset);
-            (global.strength, global.kind) = (Strength::CommandLine, SymbolKind::Untyped);
-            global.binding = sotrim_cfg::Binding::Global;
+            (global.strength, global.kind, global.binding) =
+                (Strength::CommandLine, SymbolKind::Untyped, Binding::Global);
+        } else if global.definition.is_here() {
+            // As in `name = DEFINED(name) ? name : 1`, an input's definition stays.
+            global.offset = global.offset.wrapping_add(offset);
+        } else {
+            return Err(error(&assignment.site, "the symbol is defined in terms of itself"));
         }
         Ok(())
     }
 
-    fn evaluate(&mut self, expression: &Expression, site: &str) -> Result<Value, Error> {
+    fn evaluate(
+        &mut self,
+        expression: &Expression,
+        site: &str,
+        untouched: &FxHashSet<GlobalId>,
+    ) -> Result<Value, Stop> {
         let number = |offset| Value { base: None, offset };
-        let not_a_number = || error(site, "an address can only have a number added to it or taken from it");
+        let failed = |cause| Stop::Failed(error(site, cause));
+        let not_a_number = || failed("an address can only have a number added to it or taken from it");
         match expression {
             Expression::Number(value) => Ok(number(*value)),
-            Expression::Symbol(name) => self.value_of(name),
+            Expression::Symbol(name) => {
+                let id = self.operand(name);
+                self.satisfy(vec![id]).map_err(Stop::Failed)?;
+                if untouched.contains(&id) { Err(Stop::Wait(id)) } else { Ok(self.value_of(id)) }
+            }
             Expression::Defined(name) => {
                 let id = self.intern_text(name);
-                let definition = self.globals[id].definition;
-                Ok(number((definition.is_here() && definition != Definition::Alias(id)).into()))
+                Ok(number(self.globals[id].definition.is_here().into()))
             }
-            Expression::Choice(parts) => match self.evaluate(&parts[0], site)? {
-                Value { base: None, offset } => self.evaluate(&parts[if offset == 0 { 2 } else { 1 }], site),
+            Expression::Choice(parts) => match self.evaluate(&parts[0], site, untouched)? {
+                Value { base: None, offset } => self.evaluate(&parts[if offset == 0 { 2 } else { 1 }], site, untouched),
                 Value { base: Some(_), .. } => Err(not_a_number()),
             },
             Expression::Binary(operator, sides) => {
-                let (left, right) = (self.evaluate(&sides[0], site)?, self.evaluate(&sides[1], site)?);
+                let left = self.evaluate(&sides[0], site, untouched)?;
+                let right = self.evaluate(&sides[1], site, untouched)?;
                 let base = match (left.base, operator, right.base) {
                     (None, _, None) => None,
                     (base, Operator::Add | Operator::Subtract, None) | (None, Operator::Add, base) => base,
                     _ => return Err(not_a_number()),
                 };
-                let offset =
-                    operator.apply(left.offset, right.offset).ok_or_else(|| error(site, "division by zero"))?;
+                let offset = operator.apply(left.offset, right.offset).ok_or_else(|| failed("division by zero"))?;
                 Ok(Value { base, offset })
             }
         }
     }
 
-    fn value_of(&mut self, name: &str) -> Result<Value, Error> {
-        let id = self.want(name);
-        self.satisfy(vec![id])?;
+    fn value_of(&self, id: GlobalId) -> Value {
         let offset = self.globals[id].offset;
-        Ok(match self.globals[id].definition {
+        match self.globals[id].definition {
             Definition::Absolute => Value { base: None, offset },
             Definition::Alias(base) => Value { base: Some(base), offset },
             Definition::Object { object, symbol } if self.object(object).symbols[symbol].home == Home::Absolute => {
-                Value { base: None, offset: self.object(object).symbols[symbol].value as i64 }
+                Value { base: None, offset: offset.wrapping_add_unsigned(self.object(object).symbols[symbol].value) }
             }
             _ => Value { base: Some(id), offset: 0 },
-        })
+        }
     }
 
     /// Gives each alias the definition that it leads to. It runs once bitcode is compiled.
     pub(super) fn settle_aliases(&mut self, aliases: &[Alias]) -> Result<(), Error> {
-        // An assignment takes in those before it, so what is left are references to later ones.
-        for (id, site) in aliases.iter().rev() {
+        for (id, site) in aliases {
             for _ in 0..aliases.len() {
                 let Definition::Alias(base) = self.globals[*id].definition else { break };
                 let base = &self.globals[self.globals.canonical(base)];
                 if !base.definition.is_here() {
                     return Err(error(site, format!("no input defines {}", base.display(self.options.raw_names))));
                 }
-                let (definition, offset, kind, variant_call) =
-                    (base.definition, base.offset, base.kind, base.variant_call);
+                let &Global { definition, offset, kind, visibility, variant_call, .. } = base;
                 let alias = &mut self.globals[*id];
                 // A place inside something is not a thing of that kind.
-                let kind = if alias.offset == 0 || kind == SymbolKind::Tls { kind } else { SymbolKind::Untyped };
-                (alias.definition, alias.offset, alias.kind) = (definition, alias.offset.wrapping_add(offset), kind);
+                let is_same = alias.offset == 0;
+                alias.kind = if is_same || kind == SymbolKind::Tls { kind } else { SymbolKind::Untyped };
+                (alias.definition, alias.offset) = (definition, alias.offset.wrapping_add(offset));
                 alias.variant_call |= variant_call;
+                if is_same && self.options.flavour == Flavour::Gnu {
+                    alias.restrict(visibility);
+                }
             }
             if matches!(self.globals[*id].definition, Definition::Alias(_)) {
-                let first = aliases.iter().find(|(id, _)| matches!(self.globals[*id].definition, Definition::Alias(_)));
-                return Err(error(first.map_or(site, |(_, site)| site), "the symbol is defined in terms of itself"));
+                return Err(error(site, "the symbol is defined in terms of itself"));
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Name, Scope, SymbolKind, Version, VersionDefinition, Visibility};
+use sotrim_isa::Arch;
 
 use super::Resolution;
 use super::globals::{Definition, Global, GlobalId, Strength, Suffix};
@@ -35,6 +36,7 @@ pub(crate) struct Policy {
     by_version: FxHashMap<Vec<u8>, PatternMap<Listed>>,
     stay_preemptible: PatternMap<()>,
     data_stays_preemptible: bool,
+    tls_stays_preemptible: bool,
     /// The names that may be exported although the version scripts do not list them, if not all.
     only_exports: Option<FxHashSet<Name>>,
     symbolic: Symbolic,
@@ -73,12 +75,20 @@ impl Policy {
             .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
             .collect();
         let has_list = !options.dynamic_lists.is_empty() || !options.listed_kinds.is_empty();
+        let is_gnu = options.flavour == Flavour::Gnu;
+        let data_stays_preemptible = options.listed_kinds.contains(&ListedKind::Data)
+            || (is_gnu && options.symbolic == Symbolic::Functions && options.dynamic_lists.is_empty());
+        // Except on ARM, GNU ld always has the loader look a thread-local export up.
+        let tls_stays_preemptible = match options.flavour {
+            Flavour::Gnu => options.arch != Some(Arch::Arm) && (has_list || options.symbolic != Symbolic::All),
+            Flavour::Lld => data_stays_preemptible,
+        };
         Ok(Policy {
             all_nodes: patterns(nodes()),
             by_version,
             stay_preemptible,
-            data_stays_preemptible: options.listed_kinds.contains(&ListedKind::Data)
-                || (options.flavour == Flavour::Gnu && options.symbolic == Symbolic::Functions),
+            data_stays_preemptible,
+            tls_stays_preemptible,
             only_exports: options
                 .only_exports
                 .as_ref()
@@ -150,6 +160,7 @@ impl Policy {
         };
         let is_exempt = || {
             (self.data_stays_preemptible && global.kind == SymbolKind::Object)
+                || (self.tls_stays_preemptible && global.kind == SymbolKind::Tls)
                 || (is_gnu && global.binding == Binding::Unique)
                 || self.stay_preemptible.get(subject).is_some()
         };
@@ -179,8 +190,10 @@ fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clon
 impl Resolution<'_> {
     pub(super) fn standings(&self) -> Result<Vec<Standing>, Error> {
         let (policy, globals) = (&self.policy, self.globals.all());
-        let is_excluded =
-            |global: &Global<'_>| self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded);
+        let is_excluded = |global: &Global<'_>| {
+            global.strength != Strength::CommandLine
+                && self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded)
+        };
         let excluded: Vec<bool> = globals.iter().map(is_excluded).collect();
         let standings: Vec<_> =
             globals.par_iter().zip(excluded).map(|(global, excluded)| standing(policy, global, excluded)).collect();

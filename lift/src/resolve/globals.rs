@@ -115,6 +115,8 @@ pub(crate) struct Global<'a> {
     pub used: Use,
     /// Something needs it enough to load an archive member.
     pub wanted: bool,
+    /// GNU ld has met an assignment to it, so no archive or library is asked for it any more.
+    pub is_assigned: bool,
     /// An object or the command line names it, so the compiler must keep it.
     pub outside_bitcode: bool,
     pub in_shared_library: bool,
@@ -154,6 +156,10 @@ impl Global<'_> {
             Definition::Shared { .. } => self.visibility != Visibility::Default,
             _ => false,
         }
+    }
+
+    pub fn needs_definition(&self) -> bool {
+        self.wanted && self.is_unsatisfied() && !self.is_assigned
     }
 
     pub fn is_common(&self) -> bool {
@@ -201,6 +207,7 @@ impl<'a> Globals<'a> {
                 offered_by: None,
                 used: Use::None,
                 wanted: false,
+                is_assigned: false,
                 outside_bitcode: false,
                 in_shared_library: false,
                 wanted_by_library: false,

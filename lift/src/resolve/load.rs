@@ -260,6 +260,8 @@ impl<'a> Resolution<'a> {
                         }
                     }
                     SharedState::Undefined => {
+                        let id = global.wrapped_as.unwrap_or(id);
+                        let global = &mut self.globals[id];
                         (global.wanted, global.wanted_by_library) = (true, true);
                         needs.push(id);
                     }

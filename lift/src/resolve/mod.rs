@@ -86,7 +86,7 @@ pub(crate) fn resolve<'a>(
     store: &'a Store,
     compilers: &mut Compilers<'_>,
 ) -> Result<Resolution<'a>, Error> {
-    let Gathered { arch, files, steps, dependencies, assignments, versions, externs, mut opened, warnings } = gathered;
+    let Gathered { arch, files, steps, dependencies, directives, versions, mut opened, warnings } = gathered;
     let mut link = Resolution {
         arch,
         options,
@@ -111,11 +111,10 @@ pub(crate) fn resolve<'a>(
         errors: Vec::new(),
         files,
     };
-    link.declare_command_line(externs);
-    let assignments = link.declare_assignments(assignments)?;
-    link.load_inputs(&steps, dependencies)?;
+    link.declare_command_line();
+    link.load_inputs(&steps, &directives, dependencies)?;
     link.load_matching()?;
-    let aliases = link.assign(assignments)?;
+    let aliases = link.assign(&directives)?;
     link.keep_entry_points();
     link.check_listed_versions()?;
     if !link.bitcode.is_empty() {

@@ -13,7 +13,7 @@ use sotrim_cfg::Visibility;
 use super::Resolution;
 use super::globals::{Definition, GlobalId, Use};
 use crate::read::shared::SharedState;
-use crate::read::{Dependency, Step};
+use crate::read::{Dependency, Directive, Step};
 use crate::{Error, Flavour};
 
 /// The state of GNU ld's walk over the inputs.
@@ -37,11 +37,23 @@ struct Archive {
 }
 
 impl Resolution<'_> {
-    pub(super) fn load_inputs(&mut self, steps: &[Step], dependencies: Vec<Dependency>) -> Result<(), Error> {
+    pub(super) fn load_inputs(
+        &mut self,
+        steps: &[Step],
+        directives: &[(usize, Directive)],
+        dependencies: Vec<Dependency>,
+    ) -> Result<(), Error> {
         match self.options.flavour {
-            Flavour::Lld => self.add_all(steps)?,
+            Flavour::Lld => {
+                for (_, directive) in directives {
+                    if let Directive::Extern(name) = directive {
+                        self.keep(name);
+                    }
+                }
+                self.add_all(steps)?;
+            }
             Flavour::Gnu => {
-                self.walk(steps)?;
+                self.walk(steps, directives)?;
                 self.offer_the_rest()?;
             }
         }
@@ -83,8 +95,7 @@ impl Resolution<'_> {
         while let Some(id) = ids.pop() {
             let global = &self.globals[id];
             if let Some(file) = global.offered_by.filter(|&file| !self.loaded[file])
-                && global.wanted
-                && global.is_unsatisfied()
+                && global.needs_definition()
             {
                 ids.extend(self.load(file)?.into_iter().rev());
             }
@@ -105,13 +116,18 @@ impl Resolution<'_> {
     }
 
     /// Goes through the inputs once, and through a group until that loads nothing more.
-    fn walk(&mut self, steps: &[Step]) -> Result<(), Error> {
+    fn walk(&mut self, steps: &[Step], directives: &[(usize, Directive)]) -> Result<(), Error> {
         let mut walk = Walk::default();
+        let mut directives = directives.iter().peekable();
+        let mut first = 0;
         for group in steps.chunk_by(|step, next| step.group.is_some() && step.group == next.group) {
             loop {
                 let loads = walk.loads;
-                for step in group.iter().filter(|step| !step.files.is_empty()) {
-                    if step.is_searched {
+                for (place, step) in (first..).zip(group) {
+                    while let Some((_, directive)) = directives.next_if(|(before, _)| *before <= place) {
+                        walk.references.extend(self.meet(directive));
+                    }
+                    if step.is_searched && !step.files.is_empty() {
                         self.search(step.files.clone(), &mut walk)?;
                     } else {
                         step.files.clone().try_for_each(|file| self.take(file, &mut walk))?;
@@ -121,6 +137,10 @@ impl Resolution<'_> {
                     break;
                 }
             }
+            first += group.len();
+        }
+        for (_, directive) in directives {
+            self.meet(directive);
         }
         Ok(())
     }
@@ -165,7 +185,10 @@ impl Resolution<'_> {
             };
             for id in names.into_iter().filter_map(|version| self.globals.find_parts(symbol.name, version)) {
                 let global = &self.globals[id];
-                if global.definition != Definition::None || global.visibility != Visibility::Default {
+                if global.definition != Definition::None
+                    || global.is_assigned
+                    || global.visibility != Visibility::Default
+                {
                     continue;
                 }
                 let is_used = global.used == Use::Strong;
@@ -223,7 +246,7 @@ impl Resolution<'_> {
         let global = &self.globals[id];
         let member = if global.is_common() {
             archive.initialisers.get(&id)
-        } else if global.wanted && global.is_unsatisfied() {
+        } else if global.needs_definition() {
             archive.definers.get(&id)
         } else {
             None

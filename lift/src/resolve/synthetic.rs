@@ -7,7 +7,6 @@ use sotrim_globs::GlobSet;
 use super::Resolution;
 use super::globals::{Definition, GlobalId, Suffix, Use};
 use crate::Error;
-use crate::read::role::Role;
 
 /// Each is defined only if an input refers to it and none defines it.
 const MARKERS: [(&str, Marker, Visibility); 22] = [
@@ -38,7 +37,7 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
 
 impl<'a> Resolution<'a> {
     /// Runs before any file is loaded.
-    pub(super) fn declare_command_line(&mut self, externs: Vec<String>) {
+    pub(super) fn declare_command_line(&mut self) {
         let options = self.options;
         for name in &options.wrap {
             let [own, wrapper, real] =
@@ -48,10 +47,17 @@ impl<'a> Resolution<'a> {
             // The compiler cannot see that these calls are connected.
             [own, wrapper, real].into_iter().for_each(|id| self.globals[id].outside_bitcode = true);
         }
-        for name in options.undefined.iter().chain(&options.require_defined).chain(&externs) {
-            let id = self.want(name);
-            self.roots.push(id);
+        for name in options.undefined.iter().chain(&options.require_defined) {
+            self.keep(name);
         }
+    }
+
+    /// Has the symbol's definition loaded and kept.
+    pub(super) fn keep(&mut self, name: &str) -> GlobalId {
+        let id = self.intern_text(name);
+        self.want(id);
+        self.roots.push(id);
+        id
     }
 
     /// `--undefined-glob`, and `--keep-unique`: what is retained is never folded.
@@ -67,17 +73,14 @@ impl<'a> Resolution<'a> {
         let unique = self.options.keep_unique.iter().filter_map(|name| self.globals.find(name.as_bytes()));
         ids.extend(unique.filter(|&id| self.globals[id].definition.is_here()));
         for &id in &ids {
-            (self.globals[id].wanted, self.globals[id].outside_bitcode) = (true, true);
+            self.want(id);
         }
         self.roots.extend(&ids);
         self.satisfy(ids)
     }
 
-    pub(super) fn want(&mut self, name: &str) -> GlobalId {
-        let id = self.intern_text(name);
-        let global = &mut self.globals[id];
-        (global.wanted, global.outside_bitcode) = (true, true);
-        id
+    pub(super) fn want(&mut self, id: GlobalId) {
+        (self.globals[id].wanted, self.globals[id].outside_bitcode) = (true, true);
     }
 
     pub(super) fn keep_entry_points(&mut self) {
@@ -93,7 +96,7 @@ impl<'a> Resolution<'a> {
         let mut named = FxHashSet::default();
         for (index, loaded) in self.objects.iter().enumerate() {
             let sections = self.object(index).sections.iter().zip(&loaded.roles);
-            named.extend(sections.filter(|&(_, &role)| role == Role::Named).map(|(section, _)| section.name));
+            named.extend(sections.filter(|&(_, &role)| role.keeps_name()).map(|(section, _)| section.name));
         }
         let of_bounds = self.options.start_stop_visibility.unwrap_or(Visibility::Protected);
         for id in self.globals.ids() {

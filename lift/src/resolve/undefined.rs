@@ -19,6 +19,11 @@ impl Resolution<'_> {
                 return Err(Error::Option { option: format!("--require-defined={name}"), cause });
             }
         }
+        for &id in &self.roots {
+            if self.globals[id].used == Use::Weak {
+                self.globals[id].used = Use::Strong;
+            }
+        }
         for name in &options.allowed_undefined {
             let id = self.intern_text(name);
             self.globals[id].may_be_undefined = true;

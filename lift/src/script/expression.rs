@@ -70,6 +70,18 @@ const OPERATORS: [(&str, Operator, u8); 18] = [
     ("%", Operator::Remainder, 9),
 ];
 
+const SIGNS: [(&str, Option<Operator>); 9] = [
+    ("=", None),
+    ("+=", Some(Operator::Add)),
+    ("-=", Some(Operator::Subtract)),
+    ("*=", Some(Operator::Multiply)),
+    ("/=", Some(Operator::Divide)),
+    ("<<=", Some(Operator::ShiftLeft)),
+    (">>=", Some(Operator::ShiftRight)),
+    ("&=", Some(Operator::And)),
+    ("|=", Some(Operator::Or)),
+];
+
 impl Operator {
     /// `None` for a division by zero. As in other linkers, only a division is signed.
     pub fn apply(self, left: i64, right: i64) -> Option<i64> {
@@ -98,13 +110,13 @@ impl Operator {
 }
 
 impl Expression {
-    /// The symbols whose values it needs, or `None` if that depends on the inputs.
-    pub fn symbols(&self) -> Option<Vec<&str>> {
+    /// The symbols whose values it needs whatever the inputs are.
+    pub fn symbols(&self) -> Vec<&str> {
         match self {
-            Expression::Number(_) => Some(Vec::new()),
-            Expression::Symbol(name) => Some(vec![name]),
-            Expression::Defined(_) | Expression::Choice(_) => None,
-            Expression::Binary(_, sides) => Some([sides[0].symbols()?, sides[1].symbols()?].concat()),
+            Expression::Number(_) | Expression::Defined(_) => Vec::new(),
+            Expression::Symbol(name) => vec![name],
+            Expression::Binary(_, sides) => sides.iter().flat_map(Expression::symbols).collect(),
+            Expression::Choice(parts) => parts[0].symbols(),
         }
     }
 }
@@ -129,7 +141,8 @@ pub(crate) fn parse_defsym(text: &str, flavour: Flavour) -> Result<Assignment, E
 pub(super) fn starts_assignment(lexer: &Lexer<'_>) -> bool {
     let mut ahead = lexer.clone();
     ahead.words = Words::Operands;
-    matches!(ahead.next(), Ok(Token::Word(_) | Token::Quoted(_))) && ahead.accept(Token::Mark('='))
+    matches!(ahead.next(), Ok(Token::Word(_) | Token::Quoted(_)))
+        && matches!(ahead.accept_any(&SIGNS.map(|sign| sign.0)), Ok(Some(_)))
 }
 
 /// Reads `name = expression`.
@@ -138,8 +151,14 @@ pub(super) fn parse_assignment(lexer: &mut Lexer<'_>, flavour: Flavour) -> Resul
     let mut parser = Parser { lexer, flavour, operands: 0 };
     let name = parser.symbol()?;
     let site = format!("{}:{}", parser.lexer.file, parser.lexer.line);
-    parser.lexer.expect('=')?;
-    let value = parser.expression()?;
+    let Some(sign) = parser.lexer.accept_any(&SIGNS.map(|sign| sign.0))? else {
+        let found = parser.lexer.next()?;
+        return Err(parser.lexer.unexpected(found, "'='"));
+    };
+    let mut value = parser.expression()?;
+    if let Some(operator) = SIGNS[sign].1 {
+        value = Expression::Binary(operator, Box::new([Expression::Symbol(name.clone()), value]));
+    }
     lexer.words = words;
     Ok(Assignment { site, name, value, is_provided: false, is_hidden: false })
 }

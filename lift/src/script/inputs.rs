@@ -74,6 +74,16 @@ pub(crate) fn parse_inputs(
     }
 }
 
+/// The format that a script starts by naming.
+pub(crate) fn output_format(text: &str) -> Option<&str> {
+    let mut lexer = Lexer::new("", text, Words::Paths).ok()?;
+    let is_named = lexer.accept(Token::Word("OUTPUT_FORMAT")) && lexer.accept(Token::Mark('('));
+    match lexer.next() {
+        Ok(Token::Word(format) | Token::Quoted(format)) if is_named => Some(format),
+        _ => None,
+    }
+}
+
 fn parse_files(lexer: &mut Lexer<'_>, commands: &mut Vec<Command>) -> Result<(), Error> {
     parse_list(lexer, |lexer, name| {
         if name == "AS_NEEDED" {

@@ -7,6 +7,6 @@ mod pattern;
 mod versions;
 
 pub(crate) use expression::{Assignment, Expression, Operator, parse_defsym};
-pub(crate) use inputs::{Command, parse_inputs};
+pub(crate) use inputs::{Command, output_format, parse_inputs};
 pub(crate) use pattern::{Pattern, PatternMap, Subject};
 pub(crate) use versions::{Node, VersionScript, parse_dynamic_list};

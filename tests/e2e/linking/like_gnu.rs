@@ -135,6 +135,29 @@ fn lists_of_kinds_choose_what_stays_preemptible() {
 }
 
 #[test]
+fn a_thread_local_variable_has_one_copy_under_symbolic_functions() {
+    for target in targets() {
+        let sandbox = Sandbox::new(target);
+        sandbox.object(Gcc, "top.c", "__thread int shared; int run(void) { return shared; }", "");
+        let expected = if target.name == "arm" { 0 } else { 42 };
+        assert_like_gnu(&sandbox, "top.o -Wl,-Bsymbolic-functions", "__thread int shared = 42;", expected);
+    }
+}
+
+#[test]
+fn a_weak_reference_that_the_command_line_names_is_strong() {
+    let sandbox = sandbox();
+    shared(&sandbox, "libweak.so", "int weak(void) { return 3; }", "");
+    sandbox.object(
+        Gcc,
+        "top.c",
+        "__attribute__((weak)) int weak(void); int run(void) { return weak ? weak() : 0; }",
+        "",
+    );
+    assert!(!sandbox.assert_runs("top.o -Wl,-u,weak,--as-needed libweak.so", "", 3).imports["weak"]);
+}
+
+#[test]
 fn retained_symbols_are_those_of_the_symbol_table_or_the_exports() {
     let sandbox = sandbox();
     sandbox.object(Gcc, "top.c", "int other(void) { return 4; } int run(void) { return other(); }", "");
@@ -172,8 +195,9 @@ fn the_search_knows_gnu_lds_folders_and_passes_over_other_machines() {
     for name in ["libvalue.so", "libvalue.a"] {
         sandbox.write(&format!("foreign/{name}"), other.read(name));
     }
+    sandbox.write("scripts/libvalue.so", "/* A script. */ OUTPUT_FORMAT(elf32-i386) INPUT(absent)");
     sandbox.object(Gcc, "top.c", "int value(void); int run(void) { return value(); }", "");
-    let args = "-shared -m elf_x86_64 --like=ld --sysroot=root top.o -Lforeign -lvalue -o out.so";
+    let args = "-shared -m elf_x86_64 --like=ld --sysroot=root top.o -Lforeign -Lscripts -lvalue -o out.so";
     execute(sandbox.command(SOTRIM_LD).args(args.split(' ')).env("LD_RUN_PATH", "/opt/lib")).success();
     let library = sandbox.read("out.so");
     let elf = Elf::parse(&library).unwrap();

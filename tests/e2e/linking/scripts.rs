@@ -43,6 +43,37 @@ fn an_assignment_means_what_it_does_to_both_linkers() {
 }
 
 #[test]
+fn assignments_obey_wrapping_and_their_place() {
+    let sandbox = sandbox();
+    sandbox.object(Gcc, "user.c", "int old(void); int run(void) { return old(); }", "");
+    let functions = "int base(void) { return 1; } int __wrap_base(void) { return 2; } int spare(void) { return 3; }";
+    sandbox.object(Gcc, "base.c", functions, "");
+    for (name, value) in [("first", 4), ("second", 5)] {
+        let source = format!("int old(void) {{ return {value}; }} int member(void) {{ return {value}; }}");
+        sandbox.object(Gcc, "member.c", &source, "");
+        sandbox.tool(&format!("ar rcs lib{name}.a member.o"));
+    }
+    for (script, args, by_gnu, by_lld) in [
+        ("old = base;", "names.ld -Wl,--wrap=base", 2, 2),
+        ("old = base;", "names.ld -Wl,--defsym=old=spare", 3, 3),
+        ("old = late * 2 == 10 ? spare : base; late = 5;", "names.ld", 3, 3),
+        ("n = DEFINED(spare); n += 1; spare = base; old = n == 2 ? base : __wrap_base;", "names.ld", 1, 1),
+        ("PROVIDE(old = base);", "names.ld libfirst.a", 1, 4),
+        ("old = base;", "libfirst.a names.ld", 1, 1),
+    ] {
+        sandbox.write("names.ld", script);
+        assert_like_gnu(&sandbox, &format!("user.o base.o {args}"), "", by_gnu);
+        sandbox.assert_runs(&format!("user.o base.o {args}"), "", by_lld);
+    }
+    assert_like_gnu(&sandbox, "libfirst.a -Wl,--defsym=run=member libsecond.a", "", 5);
+    sandbox.assert_runs("libfirst.a -Wl,--defsym=run=member,--exclude-libs=ALL libsecond.a", "", 4);
+
+    let chain: String = (0..20_000).map(|link| format!("PROVIDE(link{} = link{link});\n", link + 1)).collect();
+    sandbox.write("chain.ld", format!("link0 = base; {chain} old = link20000;"));
+    sandbox.assert_runs_alone("user.o base.o chain.ld -Wl,--gc-sections", "", 1);
+}
+
+#[test]
 fn what_a_script_cannot_mean_is_refused_with_its_line() {
     let sandbox = sandbox();
     sandbox.object(Clang, "base.c", "int base, other;", "");

@@ -45,6 +45,55 @@ fn sections_for_tools_are_joined_and_relocated() {
 }
 
 #[test]
+fn a_section_that_is_retained_or_part_of_something_keeps_what_it_names() {
+    let sandbox = sandbox();
+    let source = r#"
+        .section .text.run, "axG", @progbits, run, comdat
+        .globl run
+        run: mov $1, %eax
+        ret
+        .irp name, a, b, c
+        .section .rodata.\name, "a"
+        \name: .ascii "named-data"
+        .endr
+        .section retained, "R"
+        .quad a, __stop_retained
+        .section linked, "o", @progbits, run
+        .quad b
+        .section grouped, "G", @progbits, run, comdat
+        .quad c
+        .section .gnu.warning.run, ""
+        .asciz "run is old"
+    "#;
+    sandbox.object(Clang, "top.s", source, "");
+    sandbox.ld("top.o --gc-sections --verify -o out.so").success();
+    let library = sandbox.read("out.so");
+    assert_eq!((count(&library, "named-data"), count(&library, "run is old")), (3, 1));
+    assert_eq!(addresses(&section(&library, "retained").unwrap(), 8), [address(&library, "a").unwrap(), 16]);
+}
+
+#[test]
+fn a_jump_table_that_a_section_names_stays_as_it_is() {
+    let sandbox = sandbox();
+    let cases: String = (0..6).map(|n| format!("case {n}: return next(x * {n}) + {n};")).collect();
+    let source = format!(
+        "__attribute__((noinline)) int next(int x) {{ return x; }}
+        __attribute__((noinline)) int pick(int n, int x) {{ switch (n) {{ {cases} }} return 0; }}
+        int run(void) {{ return pick(3, 2); }}"
+    );
+    sandbox.object(Clang, "top.c", &source, "-fsemantic-interposition -mllvm -emit-jump-table-sizes-section");
+    sandbox.assert_runs("top.o", "", 9);
+    let cases = |folder: &str| {
+        let library = sandbox.read(&format!("{folder}/libsubject.so"));
+        let table = addresses(&section(&library, ".llvm_jump_table_sizes").unwrap(), 8)[0];
+        let entries = addresses(&library[table as usize..][..24], 4);
+        let pick = address(&library, "pick").unwrap();
+        entries.into_iter().map(|entry| (table + entry - pick) as u32).collect::<Vec<_>>()
+    };
+    assert_eq!(cases("sotrim"), cases("lld"));
+}
+
+#[test]
 fn a_section_that_describes_code_goes_with_it_and_stays_true() {
     let source = r#"int atoi(const char *);
         #define FRAME(name, n) __attribute__((noinline)) int name(int x) { volatile char pad[n]; pad[x] = 1; return atoi("2") + pad[x]; }
