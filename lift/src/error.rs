@@ -39,7 +39,9 @@ pub enum Fault {
     Malformed(String),
     #[error("{0}")]
     Unsupported(String),
-    #[error("it holds only gcc's LTO code, which sotrim cannot compile; build it with -fno-lto or -ffat-lto-objects")]
+    #[error(
+        "it holds only gcc's LTO code, which needs gcc's plug-in; link with gcc, or build it with -fno-lto or -ffat-lto-objects"
+    )]
     GccLto,
     #[error("it is LLVM bitcode, and this sotrim was built without the llvm feature")]
     NoCompiler,

@@ -1,18 +1,23 @@
 //! Joins and relocates the debug sections of each object.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use sotrim_cfg::{Id, Origin, Ref, SymbolKind, Target};
 use sotrim_isa::{Base, Field};
 
 use super::numbering::Numbering;
-use super::place::{self, Inputs};
+use super::place::{self, Inputs, PartId};
 use crate::Fault;
+use crate::bitcode::Format;
 use crate::debug::{GONE, Object, Place, Wanted};
 use crate::error::printable;
 use crate::read::compressed;
 use crate::read::object::Section;
 use crate::read::relocations::{self, Relocation};
 use crate::read::role::Role;
+use crate::resolve::globals::Definition;
 
 /// Indices and macros are left out, since they are not written again.
 const SECTIONS: [&str; 13] = [
@@ -41,11 +46,18 @@ pub(super) fn read(inputs: &Inputs<'_>, numbering: &Numbering<'_>) -> Vec<Result
         Wanted::IfBuiltWithIt => units.iter().any(|&unit| !inputs.units[unit].file.source.from_toolchain),
         Wanted::Always => true,
     };
-    let read = |unit: usize| {
-        let explain = |fault| format!("{}: its debug information is left out: {fault}", inputs.units[unit].file.name);
-        Reader { inputs, numbering, unit }.object().map_err(explain)
+    if !is_wanted {
+        return Vec::new();
+    }
+    // gcc describes the code that it compiles in a link by referring to entries in its other objects.
+    let is_from_gcc = |unit: usize| inputs.units[unit].file.source.compiler == Some(Format::Gcc);
+    let groups: Vec<&[usize]> = units.chunk_by(|&unit, &next| is_from_gcc(unit) && is_from_gcc(next)).collect();
+    let read = |units: &[usize]| {
+        let name = &inputs.units[units[0]].file.name;
+        let explain = |fault| format!("{name}: its debug information is left out: {fault}");
+        Reader { inputs, numbering, units }.object(name).map_err(explain)
     };
-    units.par_iter().copied().filter(|_| is_wanted).map(read).collect()
+    groups.into_par_iter().map(read).collect()
 }
 
 fn usual_name(section: &Section<'_>) -> Option<String> {
@@ -57,17 +69,29 @@ fn usual_name(section: &Section<'_>) -> Option<String> {
 struct Reader<'a> {
     inputs: &'a Inputs<'a>,
     numbering: &'a Numbering<'a>,
-    unit: usize,
+    /// Those that are joined into one.
+    units: &'a [usize],
 }
 
+/// For each debug section of the inputs, the joined section that it is in, and where.
+type Places = FxHashMap<PartId, (usize, Range<usize>)>;
+
 impl Reader<'_> {
-    fn object(&self) -> Result<Object, Fault> {
-        let unit = &self.inputs.units[self.unit];
-        let mut joined = Object::default();
-        joined.name.clone_from(&unit.file.name);
-        // For each section, the joined section that it is in, and where.
-        let mut places = vec![None; unit.parts.len()];
-        for (part, place) in unit.parts.iter().zip(&mut places).filter(|(part, _)| part.role != Role::Discarded) {
+    fn object(&self, name: &str) -> Result<Object, Fault> {
+        let (mut joined, mut places) = (Object::default(), Places::default());
+        name.clone_into(&mut joined.name);
+        for &unit in self.units {
+            self.join(unit, &mut joined, &mut places)?;
+        }
+        for &unit in self.units {
+            self.relocate(unit, &mut joined, &places)?;
+        }
+        Ok(joined)
+    }
+
+    fn join(&self, unit: usize, joined: &mut Object, places: &mut Places) -> Result<(), Fault> {
+        let input = &self.inputs.units[unit];
+        for (section, part) in input.parts.iter().enumerate().filter(|(_, part)| part.role != Role::Discarded) {
             let Some(name) = usual_name(part.section) else { continue };
             let number = joined.sections.iter().position(|section| section.0 == name).unwrap_or_else(|| {
                 joined.sections.push((name, Vec::new()));
@@ -75,22 +99,27 @@ impl Reader<'_> {
             });
             let bytes = &mut joined.sections[number].1;
             let start = bytes.len();
-            bytes.extend(&*compressed::contents(part.section, unit.object.arch.convention().pointer_size.into())?);
-            *place = Some((number, start..bytes.len()));
+            bytes.extend(&*compressed::contents(part.section, input.object.arch.convention().pointer_size.into())?);
+            places.insert(PartId { unit, section }, (number, start..bytes.len()));
         }
-        for table in &unit.object.relocation_tables {
-            let Some((number, range)) = places[table.target as usize].clone() else { continue };
-            let section = unit.object.sections[table.target as usize];
+        Ok(())
+    }
+
+    fn relocate(&self, unit: usize, joined: &mut Object, places: &Places) -> Result<(), Fault> {
+        let object = self.inputs.units[unit].object;
+        for table in &object.relocation_tables {
+            let target = table.target as usize;
+            let Some((number, range)) = places.get(&PartId { unit, section: target }).cloned() else { continue };
+            let section = object.sections[target];
             let unpacked = Section { bytes: &joined.sections[number].1[range.clone()], ..section };
-            for relocation in relocations::of_table(unit.object, table, &unpacked)? {
-                let kind = unit.object.arch.relocations().kind(relocation.number);
+            for relocation in relocations::of_table(object, table, &unpacked)? {
+                let kind = object.arch.relocations().kind(relocation.number);
                 let Some((Field::Word(size), base)) = kind.map(|kind| (kind.fixup.field, kind.fixup.base)) else {
                     continue;
                 };
-                let symbol = &unit.object.symbols[relocation.symbol as usize];
-                let value = match symbol.section().and_then(|section| places[section as usize].as_ref()) {
-                    Some((_, to)) => symbol.value.wrapping_add(to.start as u64).wrapping_add_signed(relocation.addend),
-                    None if base == Base::Zero => joined.stand_in(self.place(&relocation).unwrap_or(Place::Gone)),
+                let value = match self.offset(unit, relocation.symbol as usize, places) {
+                    Some(offset) => offset.wrapping_add_signed(relocation.addend),
+                    None if base == Base::Zero => joined.stand_in(self.place(unit, &relocation).unwrap_or(Place::Gone)),
                     None => GONE,
                 };
                 let field = joined.sections[number].1[range.clone()].get_mut(relocation.offset as usize..);
@@ -99,16 +128,30 @@ impl Reader<'_> {
                 field.copy_from_slice(&value.to_le_bytes()[..size.into()]);
             }
         }
-        Ok(joined)
+        Ok(())
     }
 
-    fn place(&self, relocation: &Relocation) -> Option<Place> {
-        let unit = &self.inputs.units[self.unit];
+    /// Where a symbol is in its joined section, if it is in one.
+    fn offset(&self, mut unit: usize, mut symbol: usize, places: &Places) -> Option<u64> {
+        let input = &self.inputs.units[unit];
+        if input.object.symbols[symbol].section().is_none()
+            && let Definition::Object { object, symbol: defined } =
+                self.inputs.globals[input.globals[symbol]?].definition
+        {
+            (unit, symbol) = (object, defined);
+        }
+        let symbol = &self.inputs.units[unit].object.symbols[symbol];
+        let (_, range) = places.get(&PartId { unit, section: symbol.section()? as usize })?;
+        Some(symbol.value.wrapping_add(range.start as u64))
+    }
+
+    fn place(&self, number: usize, relocation: &Relocation) -> Option<Place> {
+        let unit = &self.inputs.units[number];
         let symbol = &unit.object.symbols[relocation.symbol as usize];
-        let mut located = self.inputs.locate(self.unit, relocation.symbol, relocation.addend);
+        let mut located = self.inputs.locate(number, relocation.symbol, relocation.addend);
         // An object describes its own code, even where another's definition is the one that counts.
         if symbol.section().is_some_and(|section| unit.parts[section as usize].is_code()) {
-            located.place = self.inputs.own_place(self.unit, relocation.symbol as usize, 0);
+            located.place = self.inputs.own_place(number, relocation.symbol as usize, 0);
         }
         let (place::Place::Piece { part, .. }, Ref { target: Target::Data(data), offset, .. }) =
             (located.place, self.numbering.direct(located.place)?)

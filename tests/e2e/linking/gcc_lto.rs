@@ -102,6 +102,30 @@ fn gcc_and_llvm_may_each_compile_a_part() {
 }
 
 #[test]
+fn debug_information_reaches_across_the_objects_that_gcc_makes() {
+    let sandbox = sandbox();
+    let callee = "struct point { int x, y; } origin = {3, 4};
+        __attribute__((noipa)) int callee(struct point *at) { return at->x; }";
+    sandbox.object(Compiler::Gcc, "callee.c", callee, "-g -flto");
+    let caller =
+        "extern struct point origin; int callee(struct point *); int run(void) { return callee(&origin) + 1; }";
+    sandbox.object(Compiler::Gcc, "lib.c", caller, "-g -flto");
+    let outcome = gcc_link(&sandbox, "sotrim", "-g lib.o callee.o");
+    assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
+    sandbox.link_caller("", "sotrim/libsubject.so");
+    let mut gdb = sandbox.command("gdb");
+    gdb.env("LD_LIBRARY_PATH", "sotrim").args(["-nx", "-batch", "-iex", "set debuginfod enabled off"]);
+    for command in ["set breakpoint pending on", "break callee", "run", "print *at", "backtrace"] {
+        gdb.args(["-ex", command]);
+    }
+    let shown = execute(gdb.arg("caller")).success();
+    assert!(
+        shown.contains("{x = 3, y = 4}") && shown.contains("in run () at ") && shown.contains("lib.c:1"),
+        "{shown}"
+    );
+}
+
+#[test]
 fn a_search_compiles_once_and_leaves_no_file_behind() {
     let sandbox = sandbox();
     slim(
