@@ -37,6 +37,11 @@ pub fn entry_row(program: &mut Program) -> Unwind {
     Unwind::Row(program.rows.intern(Row::entry(program.convention())))
 }
 
+/// The row of a new routine without a frame. It needs none if unwinding would stop at each of its callers.
+pub fn callee_row(program: &mut Program, callers: &[Unwind]) -> Unwind {
+    if callers.iter().all(|&unwind| unwind == Unwind::Absent) { Unwind::Absent } else { entry_row(program) }
+}
+
 pub fn set_of(program: &Program, block: BlockId) -> InstSet {
     program.functions[program.blocks[block].function].set
 }

@@ -16,7 +16,7 @@ use sotrim_isa::{Flow, Memory, Mobility, Reg, RegSet};
 
 use crate::Context;
 use crate::cost::{Bytes, Cost};
-use crate::edit::{add_block, add_function, cut_block, entry_row, is_ordinary, replacing};
+use crate::edit::{add_block, add_function, callee_row, cut_block, is_ordinary, replacing};
 use crate::equivalence::InstShape;
 use crate::tails::group_by;
 
@@ -233,7 +233,7 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
             Variety::Callee => {
                 let callees = twins.iter().filter_map(|twin| inst_at(program, twin.function, parameter.place).callee());
                 let cases = Cases::Labels(callees.collect());
-                let (relay, unwind) = (add_function(program, "relay", model.set), entry_row(program));
+                let (relay, unwind) = (add_function(program, "relay", model.set), callee_row(program, &[inst.unwind]));
                 let relay = add_block(program, relay, vec![Inst::new(isa.jump_to(parameter.register), unwind)], None);
                 program.blocks[relay].cases = cases;
                 Some(Inst { operand: Some(Ref::branch(relay)), ..inst })

@@ -7,7 +7,7 @@ use sotrim_isa::{Flow, Op, Reg};
 use super::choose::{Outline, Site};
 use super::renaming::rename;
 use super::stream::{Item, Spot, Stream, in_body};
-use crate::edit::{UNEXPLAINED, add_block, add_function, end_with_jump, entry_row};
+use crate::edit::{UNEXPLAINED, add_block, add_function, callee_row, end_with_jump};
 
 /// The new end of each block, last instruction first. It is put back once, however many sites the block has.
 type Ends = FxHashMap<BlockId, Vec<Inst>>;
@@ -32,7 +32,9 @@ pub fn apply(program: &mut Program, stream: &Stream, chosen: &[Outline]) {
 fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockId {
     let items = &stream.items[outline.model as usize..][..outline.len as usize];
     let set = items[0].spot().expect("a sequence starts with an instruction").inst(program).op.set;
-    let (function, unwind) = (add_function(program, "outlined", set), entry_row(program));
+    let function = add_function(program, "outlined", set);
+    let callers = outline.sites.iter().map(|site| stream.unwind(program, site.start, outline.len)).collect::<Vec<_>>();
+    let unwind = callee_row(program, &callers);
     // The block that each item is in, and last the one for the end. A label or the end may follow any item.
     let mut blocks = vec![add_block(program, function, Vec::new(), None)];
     for (at, item) in items.iter().enumerate() {

@@ -3,6 +3,7 @@
 mod fat_objects;
 mod gcc_lto;
 mod like_gnu;
+mod no_unwind_tables;
 mod options;
 mod properties;
 mod scripts;
