@@ -35,6 +35,9 @@ const MOST_WAYS: f32 = 2.0;
 const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
 const MARKED_HOT: f32 = 256.0;
+/// The least heat of code that was compiled for speed. At the default bias, a jump must then save some thirty
+/// instructions, which bounds what the code can lose whichever part of it turns out to be hot.
+const COMPILED_FOR_SPEED: f32 = 16.0;
 /// How often an export, or a function whose address is taken, is called from outside. That may well be in a loop.
 const FROM_OUTSIDE: f32 = 4.0;
 /// Short functions are called more often: one of this many instructions counts double.
@@ -48,9 +51,15 @@ const CALL_GRAPH_ROUNDS: usize = 12;
 impl Heat {
     /// Functions that `counts` does not cover are estimated.
     pub fn new(program: &Program, counts: &[Count]) -> Heat {
-        let mut runs = estimate(program);
+        let summaries = Summaries::new(program, &CallGraph::new(program));
+        let mut runs = estimate(program, &summaries);
         level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
+        for block in program.block_order() {
+            if summaries.of(block).returns && marked(program, block) == Marked::ForSpeed {
+                runs[block] = runs[block].max(COMPILED_FOR_SPEED);
+            }
+        }
         counts.iter().for_each(|count| runs[count.block] = count.runs as f32);
         relative_to_mean(program, &mut runs, counts.iter().map(|count| count.block));
         let start = |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
@@ -100,6 +109,8 @@ fn relative_to_mean(program: &Program, runs: &mut IdVec<BlockId, f32>, blocks: i
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Marked {
     Hot,
+    /// From bitcode that asks for speed, however often it runs.
+    ForSpeed,
     Cold,
     Not,
 }
@@ -111,6 +122,8 @@ fn marked(program: &Program, block: BlockId) -> Marked {
     let is = |prefix: &str| section.strip_prefix(prefix.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
     if is(".text.hot") {
         Marked::Hot
+    } else if is(".text.speed") {
+        Marked::ForSpeed
     } else if [".text.unlikely", ".text.startup", ".text.exit", ".text.split"].into_iter().any(is) {
         Marked::Cold
     } else {
@@ -119,10 +132,10 @@ fn marked(program: &Program, block: BlockId) -> Marked {
 }
 
 /// Only exact operations are used, so that the figures, and with them the output, are the same on every host.
-fn estimate(program: &Program) -> IdVec<BlockId, f32> {
-    let (entries, summaries) = (program.entries(), Summaries::new(program, &CallGraph::new(program)));
+fn estimate(program: &Program, summaries: &Summaries) -> IdVec<BlockId, f32> {
+    let entries = program.entries();
     let mut runs = program.blocks.side_table(0.0);
-    let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, &summaries, function));
+    let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, summaries, function));
     per_call.collect::<Vec<_>>().into_iter().for_each(|(block, share)| runs[block] = share);
     let calls = function_calls(program, &entries, &runs);
     for &function in &program.function_order {
@@ -164,7 +177,7 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
             calls[function] = match marks[function] {
                 Marked::Hot => MARKED_HOT,
                 Marked::Cold => 0.0,
-                Marked::Not => sum.min((sum * sum.sqrt()).sqrt()),
+                Marked::ForSpeed | Marked::Not => sum.min((sum * sum.sqrt()).sqrt()),
             };
         }
     }
