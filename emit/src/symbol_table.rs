@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sotrim_cfg::{Binding, LabelKind, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
+use sotrim_cfg::{Binding, LabelKind, Marker, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
 use sotrim_isa::Via;
 
 use crate::addresses::Addresses;
@@ -136,7 +136,10 @@ impl<'a> Symbols<'a> {
         for (id, symbol) in program.symbols.iter() {
             let Some(place) = symbol.definition.filter(|place| linkage.is_placed(place.target)) else { continue };
             place.block().into_iter().for_each(|block| named[block] = true);
-            if symbol.scope == Scope::Local {
+            // eu-elflint wants `_GLOBAL_OFFSET_TABLE_` in `.got`, and an empty section has no header.
+            let has_no_section =
+                place.target == Target::Marker(Marker::Got) && self.addresses.sections[Role::Got].size == 0;
+            if symbol.scope == Scope::Local && !has_no_section {
                 locals.push(self.entry(headers, id));
             }
         }

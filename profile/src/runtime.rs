@@ -42,7 +42,7 @@ impl Runtime {
         let record = add_data(program, "sotrim_record", Placement::Zeroed, 0);
 
         let mut copies = runtime.data.side_table(None);
-        for &id in &runtime.data_order {
+        for &id in runtime.data_order.iter().filter(|&&id| runtime.is_loaded(&runtime.data[id])) {
             let mut data = Data { input: None, ..runtime.data[id].clone() };
             data.opaque.iter_mut().for_each(|opaque| opaque.origin = Origin::NONE);
             copies[id] = Some(program.data.push(data));
