@@ -181,7 +181,8 @@ impl Puzzle<'_> {
         orders
     }
 
-    pub fn best(&self) -> Option<Order> {
+    /// With its price in bytes.
+    pub fn best(&self) -> Option<(u64, Order)> {
         let present: Groups = (0..GROUPS.len()).filter(|&index| self.groups[index] > 0).map(|index| 1 << index).sum();
         // If the file is gone, Android's unwinder reads only the mappings of the header and the code.
         let bound = if self.code_in_front || self.may_be_in_apk { STRINGS | FRAMES } else { STRINGS };
@@ -208,6 +209,6 @@ impl Puzzle<'_> {
                 }
             }
         }
-        best.map(|(_, order)| order)
+        best
     }
 }

@@ -25,12 +25,13 @@ fn lay_out_groups(sections: &mut Sections, wanted: Groups, offset: u64, shift: u
     groups.fold(offset, |offset, (_, roles)| lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN))
 }
 
-/// New code in the segment of the image's own.
-struct Guest {
-    /// What the image had to slide by to make room below it.
+/// The image's segments, once the one with pinned code has grown to hold the new code too.
+struct Host {
+    loads: Vec<Segment>,
+    /// What they had to slide by to make room below.
     slide: u64,
-    /// After that.
-    address: u64,
+    /// The address of the new code. `None` if that needs no place in the image.
+    code: Option<u64>,
 }
 
 impl Mapping<'_> {
@@ -47,27 +48,38 @@ impl Mapping<'_> {
             (roles(&|region, _| region == Region::Code), roles(&|region, _| region == Region::Unloaded));
         let code_size = lay_out(sections, &code, 0, 0);
         let code_align = code.iter().map(|&role| sections[role].align).fold(1, u64::max);
-        let (step, guest) = match rigid.code {
-            RigidCode::Kept => (None, None),
-            RigidCode::Rebuilt { step } => (Some(step), self.join_pinned(&mut loads, step, code_size, code_align)?),
+        let step = match rigid.code {
+            RigidCode::Kept => None,
+            RigidCode::Rebuilt { step } => Some(step),
+        };
+        let hosts = match (step, loads.iter().position(|load| load.flags & PF_X != 0)) {
+            (Some(step), Some(pinned)) => self.hosts(&loads, pinned, step, code_size, code_align)?,
+            _ => vec![Host { loads: loads.clone(), slide: 0, code: None }],
         };
         // The first segment, the annex, and the code.
         let count = 2 + usize::from(step.is_some()) + loads.len() + others.len() + self.table_segments(sections).len();
         let headers = self.class.file_header_size() + count as u64 * self.class.program_header_size();
-        let puzzle = Puzzle {
-            loads: &loads,
-            page: self.page,
-            step,
-            start: lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN),
-            patchelf_reach: readers::patchelf_reach(sections, self.class, count as u64),
-            groups: std::array::from_fn(|index| lay_out_groups(sections, 1 << index, 0, 0)),
-            code_size: if guest.is_some() { 0 } else { code_size },
-            code_align: if guest.is_some() { 1 } else { code_align },
-            code_in_front: self.options.code_segment == CodeSegment::Shared,
-            may_be_in_apk: rigid.may_be_in_apk,
-        };
-        let order = puzzle.best().ok_or(Error::TooLarge("no room for its headers below its first section"))?;
-        let mut image = loads.clone();
+        let start = lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN);
+        let groups = std::array::from_fn(|index| lay_out_groups(sections, 1 << index, 0, 0));
+        let solved = hosts.iter().filter_map(|host| {
+            let puzzle = Puzzle {
+                loads: &host.loads,
+                page: self.page,
+                step,
+                start,
+                patchelf_reach: readers::patchelf_reach(sections, self.class, count as u64),
+                groups,
+                code_size: if host.code.is_some() { 0 } else { code_size },
+                code_align: if host.code.is_some() { 1 } else { code_align },
+                code_in_front: self.options.code_segment == CodeSegment::Shared,
+                may_be_in_apk: rigid.may_be_in_apk,
+            };
+            let (price, order) = puzzle.best()?;
+            Some((price, host, puzzle, order))
+        });
+        let (_, host, puzzle, order) = (solved.min_by_key(|&(price, ..)| price))
+            .ok_or(Error::TooLarge("no room for its headers below its first section"))?;
+        let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
             Part::Annex => annex_offset = Some(offset),
@@ -98,12 +110,11 @@ impl Mapping<'_> {
             slide += self.page;
         }
         image.iter_mut().for_each(|load| load.address += slide);
-        if let Some(guest) = &guest {
-            let address = guest.address + slide;
+        if let Some(address) = host.code.map(|address| address + slide) {
             let offset = offset_of(&image, address);
             lay_out(sections, &code, offset, address.wrapping_sub(offset));
         }
-        let slide = slide + guest.map_or(0, |guest| guest.slide);
+        let slide = slide + host.slide;
         self.place_image(rigid, sections, &image, slide, dynamic)?;
         for other in others.iter_mut().filter(|other| other.kind != PT_GNU_STACK) {
             other.address += slide;
@@ -128,25 +139,31 @@ impl Mapping<'_> {
         if end < LARGEST_FILE { Ok(end) } else { Err(Error::TooLarge("more than 2 GiB in its file")) }
     }
 
-    /// If the image has pinned code, makes its segment grow to hold the new code, below or else above.
-    fn join_pinned(&self, loads: &mut [Segment], step: u64, size: u64, align: u64) -> Result<Option<Guest>, Error> {
-        let Some(index) = loads.iter().position(|load| load.flags & PF_X != 0) else { return Ok(None) };
-        let slide = if index == 0 { size.saturating_sub(loads[0].address).next_multiple_of(self.page) } else { 0 };
-        loads.iter_mut().for_each(|load| load.address += slide);
+    /// The ways to put the new code in the segment with index `pinned`: below what that has, or above.
+    fn hosts(&self, loads: &[Segment], pinned: usize, step: u64, size: u64, align: u64) -> Result<Vec<Host>, Error> {
+        let slide = if pinned == 0 { size.saturating_sub(loads[0].address).next_multiple_of(self.page) } else { 0 };
+        let loads: Vec<_> = loads.iter().map(|load| Segment { address: load.address + slide, ..*load }).collect();
         // An image that slides by less than a page needs a whole page between its segments.
-        let above = |end: u64| if step < self.page { end + self.page } else { end.next_multiple_of(self.page) };
-        let floor = loads[..index].last().map_or(0, |before| above(before.end()));
-        let (start, end) = (loads[index].address, loads[index].end());
-        let address = match start.checked_sub(size).map(|address| address - address % align) {
-            Some(address) if address >= floor => address,
-            _ => end.next_multiple_of(align),
-        };
-        let (start, end) = (start.min(address), end.max(address + size));
-        if address > start && loads.get(index + 1).is_some_and(|next| next.address < above(end)) {
+        let clear_of = |end: u64| if step < self.page { end + self.page } else { end.next_multiple_of(self.page) };
+        let own = loads[pinned];
+        let floor = loads[..pinned].last().map_or(0, |before| clear_of(before.end()));
+        let ceiling = loads.get(pinned + 1).map_or(u64::MAX, |next| next.address);
+        let below = own.address.checked_sub(size).map(|address| address - address % align);
+        let above = own.end().next_multiple_of(align);
+        let mut places = Vec::from_iter(below.filter(|&address| address >= floor));
+        if clear_of(above + size) <= ceiling {
+            places.push(above);
+        }
+        if places.is_empty() {
             return Err(Error::TooLarge("no room for its code beside that which cannot move"));
         }
-        loads[index] = Segment { address: start, file_size: end - start, memory_size: end - start, ..loads[index] };
-        Ok(Some(Guest { slide, address }))
+        let host = |address: u64| {
+            let (start, end) = (own.address.min(address), own.end().max(address + size));
+            let mut loads = loads.clone();
+            loads[pinned] = Segment { address: start, file_size: end - start, memory_size: end - start, ..own };
+            Host { loads, slide, code: Some(address) }
+        };
+        Ok(places.into_iter().map(host).collect())
     }
 
     /// The dynamic section stays where it was if it fits. If not, the first writable segment grows downwards for it.

@@ -17,6 +17,8 @@ use crate::error::{Attempt, require};
 use crate::read::{Library, Section};
 
 pub const ENTRY_SIZE: u64 = 4;
+/// The starts of the names of the sections that hold ordinary variables and constants.
+const USUAL_DATA: [&str; 7] = [".rodata", ".data", ".lrodata", ".ldata", ".tdata", ".got", ".gresource"];
 
 /// Signed 32-bit distances from its start.
 pub struct Table {
@@ -182,6 +184,16 @@ impl Finder<'_> {
                 let address = section.address + skipped + index as u64 * ENTRY_SIZE;
                 let to = address.wrapping_add_signed(i32::from_le_bytes(bytes).into());
                 (orphans.contains(&to) && !in_table(address)).then(|| function(to)).flatten()
+            }));
+        }
+        // A section with a name of its own may be a list that assembly adds to, such as of instructions that may fault.
+        // Few words lead to an instruction by chance there, so each counts, wherever in a function it leads.
+        let is_usual = |section: &Section| USUAL_DATA.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        for section in data.iter().filter(|section| !is_usual(section)) {
+            let places = section.range().filter(|&address| address.is_multiple_of(ENTRY_SIZE) && !in_table(address));
+            targets.extend(places.filter_map(|address| {
+                let to = address.wrapping_add_signed(word_in(&[section], address)?);
+                text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
             }));
         }
         for &start in self.survey.named.iter().filter(|&&start| !in_table(start)) {

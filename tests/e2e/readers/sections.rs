@@ -1,6 +1,6 @@
 //! What `shrink` does with the sections that only tools read, and with a loader of another family.
 
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::{BALLAST, LIBRARY, is_lifted, source};
 use crate::support::{Compiler, Linker, Sandbox, Target, targets};
@@ -120,5 +120,23 @@ fn sotrims_own_output_is_known_without_its_marks() {
         sandbox.tool(&format!("strip -R .comment -R .sotrim {folder}/{LIBRARY}"));
         let report = sandbox.shrink_into(folder, "again", "");
         assert!(report["reason"].as_str().unwrap().contains("compacted it already"), "{folder}: {report}");
+    }
+}
+
+#[test]
+fn a_distance_from_a_named_section_to_an_instruction_stays_true() {
+    let assembly = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc
+        .section places,\"a\"; .balign 4; .globl distance; .type distance, %object; distance: .long 1b - .";
+    for target in targets().into_iter().filter(|target| is_lifted(target)) {
+        let sandbox = linked(target, assembly, "");
+        sandbox.shrink_to("lifted", "stock", "shrunk", "");
+        let [before, after] = ["stock", "shrunk"].map(|folder| {
+            let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
+            let file = object::File::parse(&*bytes).unwrap();
+            let address = |name| file.dynamic_symbols().find(|it| it.name() == Ok(name)).unwrap().address() as i64;
+            let distance = i32::from_le_bytes(contents(&sandbox, folder, "places").unwrap().try_into().unwrap());
+            address("distance") + i64::from(distance) - address("marked")
+        });
+        assert_eq!(after, before);
     }
 }
