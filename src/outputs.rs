@@ -12,7 +12,8 @@ use crate::{Error, Report, debug, overwrite, side_files};
 fn paths(config: &Config) -> Result<Vec<PathBuf>, Error> {
     let (map, report) = (side_files::map_path(config)?, side_files::report_path(config)?);
     let beside = [map, report, debug::path(config)?, config.stats.clone(), config.dependency_file.clone()];
-    Ok(beside.into_iter().flatten().chain([config.output.clone()]).collect())
+    let of_llvm = [config.lto.llvm.remarks.file.clone(), config.lto.llvm.statistics.clone()];
+    Ok(beside.into_iter().chain(of_llvm).flatten().chain([config.output.clone()]).collect())
 }
 
 /// Refuses, before any work, to write over a file that the command line names.

@@ -60,6 +60,8 @@ fn no_two_outputs_of_a_link_are_one_file() {
         "--dependency-file=./out.so",
         "--stats=out.so.json --report=%.json",
         "-Map=side --debug-file=side",
+        "--stats=side --opt-remarks-filename=side",
+        "--stats=side --plugin-opt=stats-file=side",
     ] {
         sandbox.assert_refuses(SOTRIM_LD, &format!("-shared a.o -o out.so {outputs}"), 2, TWICE);
     }
