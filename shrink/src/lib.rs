@@ -134,8 +134,10 @@ fn smallest(bytes: &[u8], object: &Object, options: &Options) -> Attempt<Shrunk>
         (Depth::Tables, _) => Err(obstacle("that was asked for")),
         _ => lifted::shrink(library, options),
     };
+    // A stress test is there to exercise the passes, so any gain will do.
+    let is_tested = |lifted: &Shrunk| options.passes.stress && lifted.bytes.len() < bytes.len();
     let mut best = match (lifted, kept) {
-        (Ok(lifted), Ok(kept)) if kept.bytes.len() <= lifted.bytes.len() => {
+        (Ok(lifted), Ok(kept)) if kept.bytes.len() <= lifted.bytes.len() && !is_tested(&lifted) => {
             because(kept, "lifting it would not make the library smaller".into())
         }
         (Err(Stop::Obstacle(reason)), kept) => because(kept?, reason),

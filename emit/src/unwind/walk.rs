@@ -94,6 +94,12 @@ pub fn runs(program: &Program, options: &Options, code: &Code, rows: &mut Rows) 
         needed_until: 0,
         after_handlers: false,
     };
+    // Unwinding would stop at the stub's caller anyway, if no code has a frame.
+    let has_frames = |unit: &Unit| match unit.body {
+        Body::Opaque(id) => program.data[id].opaque.iter().any(|opaque| !opaque.frames.is_empty()),
+        Body::Function(_) | Body::Plt => unit.items.iter().any(|item| item.inst().unwind.row().is_some()),
+    };
+    let describes_plt = options.unwind_precision == UnwindPrecision::Instructions && code.units.iter().any(has_frames);
     for unit in &code.units {
         if options.frames == Frames::PerFunction || walker.run.points.len() >= POINTS_IN_A_RUN {
             walker.close();
@@ -101,8 +107,8 @@ pub fn runs(program: &Program, options: &Options, code: &Code, rows: &mut Rows) 
         match unit.body {
             Body::Function(_) => {}
             Body::Opaque(_) => walker.close(),
-            Body::Plt if options.unwind_precision == UnwindPrecision::Calls => walker.close(),
-            Body::Plt => walker.plt(program, unit, &code.plt.frames, rows),
+            Body::Plt if describes_plt => walker.plt(program, unit, &code.plt.frames, rows),
+            Body::Plt => walker.close(),
         }
         walker.items(unit);
     }

@@ -85,6 +85,11 @@ fn no_output_is_larger_than_llds() {
         sandbox.object(Compiler::Clang, "one.c", "int one(void) { return 1; }", flags);
         let mut links =
             ["empty.o -nostdlib", "one.o -nostdlib", "one.o", "one.o -Wl,-z,separate-code"].map(String::from).to_vec();
+        let bare = "int puts(const char *); int greet(void) { return puts(\"hello\") + 1; }";
+        sandbox.object(Compiler::Clang, "bare.c", bare, "-fno-unwind-tables -fno-asynchronous-unwind-tables");
+        sandbox.link_into(Linker::Sotrim, "out", "bare.o -nostdlib");
+        assert!(!sandbox.tool(&format!("readelf -SW out/{LIBRARY}")).contains(".eh_frame"));
+        links.push("bare.o".into());
         for (index, (section, flags)) in sections.into_iter().enumerate() {
             links.push(sandbox.object(Compiler::Clang, &format!("aligned{index}.S"), &aligned(section, flags), ""));
         }
