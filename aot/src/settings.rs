@@ -36,10 +36,11 @@ fn is_for_speed(function: FunctionValue<'_>) -> bool {
     !has(function, "optsize") && !has(function, "optnone") && !is_helper(function)
 }
 
-/// Whether LLVM made the function itself. It then says nothing of the level that the user chose.
+/// Whether the compiler made the function itself. It then says nothing of the level that the user chose.
 fn is_helper(function: FunctionValue<'_>) -> bool {
     let name = function.get_name().to_string_lossy();
-    ["__clang_", "__cfi_", "__llvm_"].iter().any(|prefix| name.starts_with(prefix)) || name.contains(".module_")
+    ["__clang_", "__cfi_", "__llvm_"].iter().any(|prefix| name.starts_with(prefix))
+        || [".module_", ".resolver"].iter().any(|part| name.contains(part))
 }
 
 /// The level of the link's own optimisation.

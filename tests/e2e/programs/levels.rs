@@ -61,10 +61,18 @@ fn mixed_inputs_keep_the_level_of_each_function() {
 fn bitcode_for_size_needs_no_option() {
     for flags in ["-Oz", "-Os -flto=thin"] {
         let sandbox = prepared(&Target::X86_64, flags);
-        // clang adds a function of its own for this, which has no level.
-        let source = "void may_throw(); void never_throws() noexcept { may_throw(); }";
+        // clang adds a resolver of its own, which has no level.
+        let source = "[[gnu::target_clones(\"avx2\", \"default\")]] int twice(int x) { return x + x; }
+            int use(int x) { return twice(x); }";
+        let runtime = "int __cpu_model[4]; void __cpu_indicator_init(void) {}";
+        sandbox.object(Compiler::Clang, "runtime.c", runtime, "-fvisibility=hidden");
         sandbox.object(Compiler::Bitcode, "helper.cpp", source, flags);
-        assert!(link(&sandbox, "helper.o -plugin-opt=O2") == link(&sandbox, "helper.o --lto-size"), "{flags}");
+        let outcome = ld(&sandbox, "-shared lib.o helper.o runtime.o -o lib.so --dump-after=link");
+        assert!(outcome.stderr.contains(".text.dot") && !outcome.stderr.contains(".text.speed"), "{outcome:?}");
+        assert!(
+            link(&sandbox, "helper.o runtime.o -plugin-opt=O2") == link(&sandbox, "helper.o runtime.o --lto-size"),
+            "{flags}"
+        );
     }
 }
 
