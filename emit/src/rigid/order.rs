@@ -123,14 +123,17 @@ impl Puzzle<'_> {
         } else if self.step.is_none() && self.meets_image(front_end, 0) {
             return None;
         }
+        // eu-elflint takes zeroed data for part of a lower segment that starts at its offset.
+        let mut zeroed = None;
+        let past = |offset: u64, zeroed| offset + u64::from(Some(offset) == zeroed);
         for position in 0..=others.len() {
             if annex > 0 && position == order.annex_position {
-                offset = offset.next_multiple_of(GROUP_ALIGN);
+                offset = past(offset, zeroed).next_multiple_of(GROUP_ALIGN);
                 place(Part::Annex, offset);
                 offset += annex;
             }
             if !self.code_in_front && self.code_size > 0 && position == order.code_position {
-                offset = offset.next_multiple_of(self.code_align);
+                offset = past(offset, zeroed).next_multiple_of(self.code_align);
                 place(Part::Code, offset);
                 offset += self.code_size;
             }
@@ -139,6 +142,9 @@ impl Puzzle<'_> {
             }
             let index = order.joined + (position + order.rotation) % others.len();
             let load = &self.loads[index];
+            if index == order.joined {
+                offset = past(offset, zeroed);
+            }
             let nearest = offset + load.address.wrapping_sub(offset) % self.step.unwrap_or(self.page);
             let address = load.address + *slide.get_or_insert(nearest.wrapping_sub(load.address) % self.page);
             if load.file_size == 0 {
@@ -151,6 +157,7 @@ impl Puzzle<'_> {
                 code_offset = offset;
             }
             offset += load.file_size;
+            zeroed = (load.memory_size > load.file_size).then_some(offset);
         }
         let slide = slide.unwrap_or(0);
         if self.may_be_in_apk && self.code_load() == Some(0) && code_offset >= DEVICE_PAGES[0] {

@@ -31,6 +31,9 @@ fn shrunk_libraries_break_no_rule_that_their_inputs_keep() {
                         continue;
                     }
                     sandbox.shrink_to(outcome, stock, "shrunk", &format!("--loader={loader} {options}"));
+                    if stock == "gnu" && loader == "glibc-2.17" {
+                        assert_eq!(sandbox.tool(&format!("eu-elflint --gnu-ld shrunk/{LIBRARY}")), "No errors\n");
+                    }
                     let before = broken(&sandbox, stock, strictest);
                     let after = broken(&sandbox, "shrunk", strictest);
                     assert!(after.iter().all(|rule| before.contains(rule)), "{stock}, {loader}, {outcome}: {after:?}");
