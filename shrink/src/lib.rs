@@ -143,7 +143,7 @@ fn smallest(bytes: &[u8], object: &Object, options: &Options) -> Attempt<Shrunk>
         (Err(Stop::Obstacle(reason)), kept) => because(kept?, reason),
         (lifted, _) => lifted?,
     };
-    if best.bytes.len() >= bytes.len() {
+    if !output::is_gain(&best.bytes, bytes) {
         let why = best.report.reason.map(|reason| format!(", and its code stays since {reason}")).unwrap_or_default();
         best = unchanged(bytes, format!("new tables would not make it smaller{why}"));
     }

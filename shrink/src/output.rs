@@ -91,10 +91,16 @@ fn new_build_id(library: &Library) -> BuildId {
     notes.first().map_or(BuildId::None, |note| BuildId::Hash(note.contents.len().min(20) as u8))
 }
 
+/// Where code cannot move down, smaller tables only leave zeros. That still counts, since packages are compressed.
+pub fn is_gain(output: &[u8], input: &[u8]) -> bool {
+    let weight = |bytes: &[u8]| (bytes.len(), bytes.iter().filter(|&&byte| byte != 0).count());
+    weight(output) < weight(input)
+}
+
 /// RELR's tags may outgrow the dynamic section, which has no room or costs a page. Then the library does without.
-fn write_to_gain(program: &Program, options: Options, input_size: usize) -> Attempt<(Image, Options)> {
+fn write_to_gain(program: &Program, options: Options, input: &[u8]) -> Attempt<(Image, Options)> {
     let packed = sotrim_emit::write(program, &options);
-    let gains_nothing = packed.as_ref().map_or_else(|error| error.is_limit(), |image| image.bytes.len() >= input_size);
+    let gains_nothing = packed.as_ref().map_or_else(|error| error.is_limit(), |image| !is_gain(&image.bytes, input));
     if gains_nothing && options.relative_packing != RelativePacking::None {
         let plain = Options { relative_packing: RelativePacking::None, ..options };
         return Ok((sotrim_emit::write(program, &plain)?, plain));
@@ -144,6 +150,6 @@ pub fn write(mut model: Model, loader: Option<Loader>, report: Report) -> Attemp
         rigid: Some(rigid),
         ..options
     };
-    let (image, options) = write_to_gain(&program, options, library.bytes.len())?;
+    let (image, options) = write_to_gain(&program, options, library.bytes)?;
     Ok(Shrunk { bytes: image.bytes, report, blueprint: Some(Blueprint { program, layout: image.layout, options }) })
 }

@@ -3,6 +3,7 @@
 use gimli::Reader as _;
 use goblin::elf::dynamic::*;
 use goblin::elf::program_header::*;
+use goblin::elf::section_header::SHF_EXECINSTR;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Identity, Marker, Placement, Protections, Target};
 use sotrim_emit::{CodeSegment, Exit, LoaderFlags};
@@ -139,7 +140,11 @@ impl Checker<'_> {
                 Marker::SectionEnd(section) => runs.get(&Placement::Named(section)).map(|run| run.end),
                 _ => None,
             };
-            require!(expected.is_none_or(|expected| expected == address), "{marker:?} is misplaced");
+            // Thunks and veneers may follow the last member of a section of code.
+            let may_have_island = matches!(marker, Marker::SectionEnd(section)
+                if self.program.sections[section].flags & u64::from(SHF_EXECINSTR) != 0);
+            let is_right = |expected| address == expected || (may_have_island && address > expected);
+            require!(expected.is_none_or(is_right), "{marker:?} is misplaced");
         }
         Ok(())
     }

@@ -117,3 +117,18 @@ fn large_zeroed_data_lies_beyond_the_small() {
     sandbox.object(Compiler::Gcc, "small.c", named, "");
     sandbox.assert_runs_alone("large.o small.o", "", 42);
 }
+
+#[test]
+fn code_that_must_keep_its_offset_still_gets_smaller_tables() {
+    let sandbox = Sandbox::new(&Target::ARM);
+    let pointers = "static char cell; char *pointers[1500] = {[0 ... 1499] = &cell}; int run(void) { return 1; }";
+    sandbox.object(Compiler::Clang, "subject.c", pointers, "");
+    sandbox.link_into(Linker::Lld, "old", "subject.o -nostdlib -s -Wl,--no-rosegment,-z,max-page-size=4096");
+    sandbox.shrink_to("tables_only", "old", "shrunk", "--loader=android-24");
+    let [before, after] = ["old", "shrunk"].map(|folder| {
+        let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
+        assert!(Elf::parse(&bytes).unwrap().program_headers.iter().any(|it| it.is_executable() && it.p_offset == 0));
+        bytes.iter().filter(|&&byte| byte != 0).count()
+    });
+    assert!(after + 2000 < before, "{before} bytes were not zero, and {after} are");
+}
