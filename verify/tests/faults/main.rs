@@ -122,7 +122,9 @@ fn data_opaque_code_and_packed_relocations() {
         let stored = program.data_order.iter().filter(|&&id| {
             let data = &program.data[id];
             let imports = data.fixups.iter().any(|fixup| matches!(fixup.to.target, sotrim_cfg::Target::Symbol(_)));
-            data.contents.bytes().is_some() && (data.placement == Placement::Code || !imports)
+            program.is_loaded(data)
+                && data.contents.bytes().is_some()
+                && (data.placement == Placement::Code || !imports)
         });
         let spans = stored.map(|&id| Span {
             address: subject.image.layout.data[id].unwrap(),
