@@ -45,6 +45,8 @@ pub struct Symbol {
     pub name: Name,
     pub scope: Scope,
     pub kind: SymbolKind,
+    /// It is a function that keeps more registers than the ABI's lazy binding does, so the loader binds it at once.
+    pub variant_call: bool,
     pub binding: Binding,
     pub visibility: Visibility,
     pub version: Version,
@@ -80,8 +82,6 @@ pub enum SymbolKind {
     Tls,
     /// The definition is the resolver.
     Ifunc,
-    /// A function that keeps more registers than the ABI's lazy binding does, so the loader binds it at once.
-    VariantFunction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -106,7 +106,12 @@ impl Recorder {
         }
         let finish = |(name, bytes): (&'static str, Vec<u8>)| {
             let packed = compression.map(|it| it.pack(&bytes, word.into())).filter(|packed| packed.len() < bytes.len());
-            DebugSection { name, is_compressed: packed.is_some(), bytes: packed.unwrap_or(bytes) }
+            DebugSection {
+                name,
+                is_dwarf: name != map::SECTION,
+                is_compressed: packed.is_some(),
+                bytes: packed.unwrap_or(bytes),
+            }
         };
         let sections = sections.into_par_iter().filter(|(_, bytes)| !bytes.is_empty()).map(finish).collect();
         Described { sections, warnings }

@@ -3,7 +3,7 @@
 use sotrim_cfg::Name;
 
 use crate::Layout;
-use crate::elf::{Class, PT_NOTE, Put, SHF_ALLOC, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
+use crate::elf::{Class, PT_NOTE, Put, SHF_ALLOC, SHF_WRITE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
 use crate::headers::{Header, Headers};
 use crate::segments::Segment;
 
@@ -19,13 +19,16 @@ pub struct Debug<'a> {
 pub struct DebugSection {
     pub name: &'static str,
     pub bytes: Vec<u8>,
+    pub is_dwarf: bool,
     /// It starts with a compression header.
     pub is_compressed: bool,
 }
 
 pub(crate) fn append(file: &mut Vec<u8>, headers: &mut Headers, class: Class, sections: &[DebugSection]) {
-    for DebugSection { name, bytes, is_compressed } in sections {
+    for DebugSection { name, bytes, is_dwarf, is_compressed } in sections {
         let (flags, align) = if *is_compressed { (SHF_COMPRESSED, class.word) } else { (0, 1) };
+        // dwz and debugedit refuse a `.debug_` section that they do not know, but pass over a writable one.
+        let flags = if *is_dwarf { flags } else { flags | SHF_WRITE };
         let header = Header { name: (*name).into(), kind: SHT_PROGBITS, flags, align, ..Header::default() };
         headers.append(file, header, bytes);
     }

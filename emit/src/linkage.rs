@@ -324,7 +324,7 @@ impl<'a> Linkage<'a> {
             let slot = self.slot_indices.get(&key).copied().filter(|_| !usage.canonical).unwrap_or_else(|| {
                 let lazy = !options.flags.contains(LoaderFlags::NOW)
                     && self.looked_up(target).is_some()
-                    && self.program.symbols[symbol].kind != SymbolKind::VariantFunction;
+                    && !self.program.symbols[symbol].variant_call;
                 self.add_slot(SlotKey { via: Via::Call, ..key }, if lazy { GotPart::Lazy } else { GotPart::Stored })
             });
             self.stubs.push(PltStub { symbol, slot, address_taken: usage.stub_address_taken });

@@ -115,14 +115,14 @@ impl<'a> Symbols<'a> {
             SymbolKind::Object => OBJECT,
             SymbolKind::Tls => TLS,
             SymbolKind::Ifunc if symbol.definition.is_some() && !canonical => IFUNC,
-            SymbolKind::Function | SymbolKind::VariantFunction | SymbolKind::Ifunc => FUNCTION,
+            SymbolKind::Function | SymbolKind::Ifunc => FUNCTION,
         };
         entry.other = match symbol.visibility {
             Visibility::Default => 0,
             Visibility::Hidden => HIDDEN,
             Visibility::Protected => PROTECTED,
         };
-        if symbol.kind == SymbolKind::VariantFunction {
+        if symbol.variant_call {
             entry.other |= program.arch.object_format().variant_call;
         }
         entry

@@ -150,6 +150,7 @@ impl<'a> Model<'a> {
                 name: format!("ifunc_{:x}", relocation.addend).as_str().into(),
                 scope: Scope::Local,
                 kind: SymbolKind::Ifunc,
+                variant_call: false,
                 binding: Binding::Local,
                 visibility: Visibility::Hidden,
                 version: Version::None,

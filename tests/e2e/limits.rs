@@ -20,7 +20,7 @@ fn assert_debug_information_is_linear(source: impl Fn(usize) -> String) -> Sandb
         let library = sandbox.read("lib.so");
         let file = object::File::parse(&*library).unwrap();
         let size = |name| file.section_by_name(name).map_or(0, |section| section.size());
-        [".debug.sotrim", ".debug_info", ".debug_line", ".debug_loclists", ".debug_rnglists"].map(size)
+        [".debug_sotrim", ".debug_info", ".debug_line", ".debug_loclists", ".debug_rnglists"].map(size)
     };
     let (small, large) = (sizes(200), sizes(800));
     // Numbers take more bytes as they grow.

@@ -193,6 +193,8 @@ impl<'f> Symbols<'f> {
             Binding::Weak => sym::STB_WEAK,
             Binding::Unique => sym::STB_GNU_UNIQUE,
         };
+        // Only AArch64 gives this bit of `st_other` a meaning.
+        require!((entry.st_other & 0x80 != 0) == symbol.variant_call, "{name} has a wrong calling convention");
         require!(entry.st_bind() == binding, "{name} has a wrong binding");
         Ok(())
     }
@@ -248,7 +250,7 @@ impl Checker<'_> {
             (_, Some(stub)) => (sym::STT_FUNC, stub),
             (SymbolKind::Tls, _) => (sym::STT_TLS, self.block_offset(target, offset)?),
             (SymbolKind::Untyped, _) => (sym::STT_NOTYPE, address()?),
-            (SymbolKind::Function | SymbolKind::VariantFunction, _) => (sym::STT_FUNC, address()?),
+            (SymbolKind::Function, _) => (sym::STT_FUNC, address()?),
             (SymbolKind::Object, _) => (sym::STT_OBJECT, address()?),
             (SymbolKind::Ifunc, _) => (sym::STT_GNU_IFUNC, address()?),
         };

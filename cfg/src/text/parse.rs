@@ -251,6 +251,7 @@ impl<'t> Parser<'t> {
             name: own,
             scope: line.word().unwrap_or(Scope::Local),
             kind: line.word().unwrap_or(SymbolKind::Untyped),
+            variant_call: line.flag("variant-call"),
             binding: line.word().unwrap_or(Binding::Global),
             visibility: line.word().unwrap_or(Visibility::Default),
             version,

@@ -215,6 +215,7 @@ impl Printer<'_> {
         self.declare("symbol", &label_of(&self.labels.symbols, id), &symbol.name);
         self.word(symbol.scope, Scope::Local);
         self.word(symbol.kind, SymbolKind::Untyped);
+        self.flag("variant-call", symbol.variant_call);
         self.word(symbol.binding, Binding::Global);
         self.word(symbol.visibility, Visibility::Default);
         match &symbol.version {

@@ -59,8 +59,7 @@ words! {
     TableForm { FromTable "from-table", FromGot "from-got", Scaled "scaled", Inline "inline", Jumps "jumps" }
     Scope { Local "internal", Exported "exported", Preemptible "preemptible", Imported "imported" }
     SymbolKind {
-        Untyped "untyped", Function "function", Object "object", Tls "tls", Ifunc "ifunc",
-        VariantFunction "variant-function"
+        Untyped "untyped", Function "function", Object "object", Tls "tls", Ifunc "ifunc"
     }
     Binding { Local "local", Global "global", Weak "weak", Unique "unique" }
     Visibility { Default "default", Protected "protected", Hidden "hidden" }

@@ -11,10 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 pub(crate) use build::build;
 
-/// `strip` knows debug information by the prefix `.debug`, while dwz and debugedit refuse an unknown `.debug_` section.
-pub const SECTION: &str = ".debug.sotrim";
-/// Where the files of earlier releases have the map.
-pub const OLD_SECTION: &str = ".debug_sotrim";
+/// `strip` knows debug information by its prefix.
+pub const SECTION: &str = ".debug_sotrim";
 pub const VERSION: u32 = 2;
 
 /// An index into one of the map's lists.

@@ -51,7 +51,7 @@ impl Contents {
         let unpack = |section: object::read::elf::ElfSection<Elf>| {
             section.compressed_data().ok().and_then(compression::unpack).ok_or(Error::DamagedMap)
         };
-        let section = file.section_by_name(map::SECTION).or_else(|| file.section_by_name(map::OLD_SECTION));
+        let section = file.section_by_name(map::SECTION);
         let map = section.map(unpack).transpose()?;
         let mut symbols: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_global() && !it.is_undefined()) {

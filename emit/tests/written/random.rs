@@ -49,6 +49,7 @@ impl Maker<'_> {
             name: name.into(),
             scope: if definition.is_some() { Scope::Exported } else { Scope::Imported },
             kind: SymbolKind::Function,
+            variant_call: false,
             binding: Binding::Global,
             visibility: Visibility::Default,
             version: Version::None,

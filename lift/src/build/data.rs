@@ -149,7 +149,7 @@ impl Converter<'_> {
                 kind: match (mapping(self.arch, symbol), symbol.kind) {
                     (Some(Some(set)), _) => LabelKind::CodeStarts(set),
                     (Some(None), _) => LabelKind::DataStarts,
-                    (None, SymbolKind::Function | SymbolKind::VariantFunction | SymbolKind::Ifunc) => {
+                    (None, SymbolKind::Function | SymbolKind::Ifunc) => {
                         LabelKind::Function(self.identities.of_function(self.inputs, id, symbol.value as i64))
                     }
                     (None, SymbolKind::Object | SymbolKind::Tls) => LabelKind::Object,

@@ -261,7 +261,7 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
         home,
         value: raw.st_value(LE).into(),
         size: raw.st_size(LE).into(),
-        kind: symbol_kind(arch, raw),
+        kind: symbol_kind(raw),
         binding,
         visibility,
         variant_call: has_variant_call(arch, raw),
@@ -274,12 +274,11 @@ pub(super) fn has_variant_call(arch: Arch, symbol: &impl Sym) -> bool {
     symbol.st_other().0 & arch.object_format().variant_call != 0
 }
 
-pub(super) fn symbol_kind(arch: Arch, symbol: &impl Sym) -> SymbolKind {
+pub(super) fn symbol_kind(symbol: &impl Sym) -> SymbolKind {
     match symbol.st_type() {
         elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
         elf::STT_TLS => SymbolKind::Tls,
         elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Object,
-        _ if has_variant_call(arch, symbol) => SymbolKind::VariantFunction,
         elf::STT_FUNC => SymbolKind::Function,
         _ => SymbolKind::Untyped,
     }

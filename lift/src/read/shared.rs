@@ -22,6 +22,7 @@ pub(crate) struct SharedSymbol<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a [u8]>,
     pub kind: SymbolKind,
+    pub variant_call: bool,
     pub state: SharedState,
     pub size: u64,
     /// It is not weak, and is data with a value of its own.
@@ -76,11 +77,11 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
         symbols.push(SharedSymbol {
             name: table.symbol_name(LE, symbol)?,
             version: versions.version(version.index())?.map(|version| version.name()),
-            kind: match symbol_kind(arch, symbol) {
-                SymbolKind::Ifunc if has_variant_call(arch, symbol) => SymbolKind::VariantFunction,
+            kind: match symbol_kind(symbol) {
                 SymbolKind::Ifunc => SymbolKind::Function,
                 kind => kind,
             },
+            variant_call: has_variant_call(arch, symbol),
             state,
             size: symbol.st_size(LE).into(),
             is_initialised: has_value && !symbol.is_weak() && symbol.st_type() == elf::STT_OBJECT,

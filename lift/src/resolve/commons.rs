@@ -23,7 +23,7 @@ impl Resolution<'_> {
             let may_import = global.visibility == Visibility::Default && !global.bound_for_compiler;
             if self.options.flavour == Flavour::Gnu && theirs.is_initialised && may_import {
                 (global.definition, global.used) = (Definition::Shared { file, symbol }, Use::Strong);
-            } else if !matches!(theirs.kind, SymbolKind::Function | SymbolKind::VariantFunction)
+            } else if theirs.kind != SymbolKind::Function
                 && let Contents::Object(object) = &mut self.files[self.objects[object].file].contents
                 && let Home::Common(section) = object.symbols[own].home
             {

@@ -145,7 +145,7 @@ impl Policy {
     fn is_preemptible(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
         let is_gnu = self.flavour == Flavour::Gnu;
         let is_function = match global.kind {
-            SymbolKind::Function | SymbolKind::VariantFunction => true,
+            SymbolKind::Function => true,
             // To GNU ld, all that is not plain data is a function.
             SymbolKind::Untyped | SymbolKind::Ifunc | SymbolKind::Tls => is_gnu,
             SymbolKind::Object => false,

@@ -255,6 +255,7 @@ impl<'a> Resolution<'a> {
                     SharedState::Defined | SharedState::OldVersion => {
                         global.shared_definition.get_or_insert((file, number));
                         if global.definition == Definition::None {
+                            global.variant_call |= symbol.variant_call;
                             (global.definition, global.kind) =
                                 (Definition::Shared { file, symbol: number }, symbol.kind);
                         }

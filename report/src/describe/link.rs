@@ -259,5 +259,5 @@ impl<'a> Builder<'a> {
 }
 
 fn is_function(kind: SymbolKind) -> bool {
-    matches!(kind, SymbolKind::Function | SymbolKind::VariantFunction | SymbolKind::Ifunc)
+    matches!(kind, SymbolKind::Function | SymbolKind::Ifunc)
 }

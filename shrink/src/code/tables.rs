@@ -196,7 +196,26 @@ impl Finder<'_> {
                 text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
             }));
         }
+        // Among ordinary data, chance is likelier. So a list counts if its first word leads into a function that names
+        // it, or its first two into one function, as an instruction and the place to resume after its fault do.
+        let instruction = |address: u64| {
+            let to = address.wrapping_add_signed(word_in(data, address)?);
+            text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
+        };
+        let is_list = |start: u64| {
+            instruction(start).is_some_and(|id| {
+                let scan = &text.regions[id].scan;
+                instruction(start + ENTRY_SIZE) == Some(id)
+                    || scan.named.contains(&start)
+                    || scan.uses.iter().any(|found| found.to == start)
+            })
+        };
         for &start in self.survey.named.iter().filter(|&&start| !in_table(start)) {
+            if is_list(start) {
+                let places = (start..).step_by(ENTRY_SIZE as usize);
+                let own = places.take_while(|place| *place == start || !self.survey.named.contains(place));
+                targets.extend(own.map_while(instruction));
+            }
             for own_place in [0, 1] {
                 let entry = |index: u64| {
                     let word = word_in(data, start.checked_add(index * ENTRY_SIZE)?)?;

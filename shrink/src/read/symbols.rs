@@ -34,7 +34,7 @@ impl DynamicSymbol {
     }
 
     pub fn is_function(&self) -> bool {
-        matches!(self.symbol.kind, SymbolKind::Function | SymbolKind::VariantFunction | SymbolKind::Ifunc)
+        matches!(self.symbol.kind, SymbolKind::Function | SymbolKind::Ifunc)
     }
 }
 
@@ -61,10 +61,8 @@ pub(super) fn read<'a, Elf: FileHeader<Endian = LE>>(
     require!(Some(strings) == library.tag(elf::DT_STRTAB), "its symbols have their names in another table");
     for (index, entry) in table.iter().enumerate() {
         let value = entry.st_value(LE).into();
-        let is_variant = entry.st_other().0 & library.arch.object_format().variant_call != 0;
+        let variant_call = entry.st_other().0 & library.arch.object_format().variant_call != 0;
         let kind = match entry.st_type() {
-            elf::STT_FUNC | elf::STT_NOTYPE if is_variant => SymbolKind::VariantFunction,
-            _ if is_variant => return Err(obstacle("an ifunc has a calling convention of its own")),
             elf::STT_NOTYPE | elf::STT_SECTION => SymbolKind::Untyped,
             elf::STT_FUNC => SymbolKind::Function,
             elf::STT_OBJECT => SymbolKind::Object,
@@ -107,7 +105,7 @@ pub(super) fn read<'a, Elf: FileHeader<Endian = LE>>(
             _ => Visibility::Hidden,
         };
         let (name, size) = (table.symbol_name(LE, entry)?.into(), entry.st_size(LE).into());
-        let symbol = Symbol { name, scope, kind, binding, visibility, version, definition: None, size };
+        let symbol = Symbol { name, scope, kind, variant_call, binding, visibility, version, definition: None, size };
         library.symbols.push(DynamicSymbol { symbol, home });
     }
     Ok(())

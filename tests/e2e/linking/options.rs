@@ -4,7 +4,7 @@ use goblin::elf::{Elf, program_header};
 
 use super::{address, assert_refused, sandbox, section};
 use crate::support::Compiler::{Bitcode, Clang, Gcc};
-use crate::support::{Compiler, Linker, Sandbox, targets, words};
+use crate::support::{Compiler, Linker, Sandbox, Target, targets, words};
 
 #[test]
 fn dependent_libraries_are_linked_for_the_files_that_are_loaded() {
@@ -119,6 +119,27 @@ fn symbols_can_be_loaded_by_pattern_kept_apart_and_made_plain() {
 
     sandbox.object(Gcc, "unique.cpp", "inline int shared; int *get() { return &shared; }", "");
     assert!(sandbox.link_both("unique.o -Wl,--no-gnu-unique").exports["shared"].contains("GLOBAL"));
+}
+
+#[test]
+fn an_ifunc_with_its_own_convention_keeps_its_mark_and_is_bound_at_once() {
+    let sandbox = Sandbox::new(&Target::AARCH64);
+    let definition = r#"static int own(void) { return 8; } static void *pick(void) { return own; }
+        int vector(void) __attribute__((ifunc("pick"))); __asm__(".variant_pcs vector");
+        int inner(void) { return vector(); }"#;
+    sandbox.object(Gcc, "definition.c", definition, "");
+    sandbox.object(Gcc, "top.c", "int vector(void); int run(void) { return vector(); }", "");
+    sandbox.link(Linker::Sotrim, "libvector.so", false, &words("definition.o -Wl,--verify")).success();
+    sandbox.link(Linker::Lld, "stock.so", false, &words("definition.o -Wl,-z,separate-code")).success();
+    sandbox.sotrim("shrink --verify stock.so -o shrunk.so").success();
+    sandbox.assert_runs_alone("top.o libvector.so", "", 8);
+    for library in ["libvector.so", "sotrim/libsubject.so", "shrunk.so"] {
+        let symbols = sandbox.tool(&format!("llvm-readelf-22 --dyn-syms {library}"));
+        assert!(symbols.lines().any(|line| line.contains("VARIANT_PCS") && line.ends_with(" vector")), "{symbols}");
+        let is_lazy = |line: &str| line.contains("JUMP_SLOT") && line.contains(" vector");
+        let tables = sandbox.tool(&format!("llvm-readelf-22 --dynamic --dyn-relocations {library}"));
+        assert!(!tables.lines().any(is_lazy) || tables.contains("AARCH64_VARIANT_PCS"), "{tables}");
+    }
 }
 
 #[test]

@@ -53,7 +53,10 @@ fn every_output_passes_elflint_and_runs_after_patchelf_or_strip() {
             let library = format!("{folder}/{LIBRARY}");
             // This release of elfutils does not know RELR.
             if folder != "packed" {
-                assert_eq!(sandbox.tool(&format!("eu-elflint --gnu-ld {library}")), "No errors\n");
+                let report = execute(sandbox.command("eu-elflint").args(["--gnu-ld", &library])).stdout;
+                // The address map has the flag that gets it past dwz.
+                let is_of_the_map = report.lines().count() == 1 && report.contains("'.debug_sotrim' has wrong flags");
+                assert!(if folder == "debug" { is_of_the_map } else { report == "No errors\n" }, "{folder}: {report}");
             }
             for tool in ["patchelf", &format!("{}-strip", target.triple), "llvm-strip-22", "eu-strip"] {
                 sandbox.write(&copy, sandbox.read(&library));

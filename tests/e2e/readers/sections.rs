@@ -124,19 +124,22 @@ fn sotrims_own_output_is_known_without_its_marks() {
 }
 
 #[test]
-fn a_distance_from_a_named_section_to_an_instruction_stays_true() {
-    let assembly = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc
-        .section places,\"a\"; .balign 4; .globl distance; .type distance, %object; distance: .long 1b - .";
+fn a_distance_from_data_to_an_instruction_stays_true() {
+    let function = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: nop; 2: ret; .cfi_endproc";
     for target in targets().into_iter().filter(|target| is_lifted(target)) {
-        let sandbox = linked(target, assembly, "");
-        sandbox.shrink_to("lifted", "stock", "shrunk", "");
-        let [before, after] = ["stock", "shrunk"].map(|folder| {
-            let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
-            let file = object::File::parse(&*bytes).unwrap();
-            let address = |name| file.dynamic_symbols().find(|it| it.name() == Ok(name)).unwrap().address() as i64;
-            let distance = i32::from_le_bytes(contents(&sandbox, folder, "places").unwrap().try_into().unwrap());
-            address("distance") + i64::from(distance) - address("marked")
-        });
-        assert_eq!(after, before);
+        for (section, words) in [("places", "1b - ."), (".rodata", "1b - ., 2b - .")] {
+            let list = format!(".balign 4; .globl distance; .type distance, %object; distance: .long {words}");
+            let sandbox = linked(target, &format!("{function}\n.section {section},\"a\"; {list}"), "");
+            sandbox.shrink_to("lifted", "stock", "shrunk", "");
+            let [before, after] = ["stock", "shrunk"].map(|folder| {
+                let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
+                let file = object::File::parse(&*bytes).unwrap();
+                let address = |name| file.dynamic_symbols().find(|it| it.name() == Ok(name)).unwrap().address();
+                let word = file.sections().find_map(|it| it.data_range(address("distance"), 4).unwrap()).unwrap();
+                address("distance") as i64 + i64::from(i32::from_le_bytes(word.try_into().unwrap()))
+                    - address("marked") as i64
+            });
+            assert_eq!(after, before, "{section}");
+        }
     }
 }
