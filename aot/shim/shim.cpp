@@ -100,21 +100,12 @@ bool checkProducer(MemoryBufferRef Bytes) {
   return true;
 }
 
-// Only its summary marks a module as thin. Written again without one, it is merged like any other.
-Expected<MemoryBufferRef> withoutThinSummary(MemoryBufferRef Bytes, Merger &M) {
+// Only its summary marks a module as thin. Written again without one, it is merged like any other. The full modules
+// beside it lose theirs too, since LLVM refuses checks of types unless all summaries agree on how units were split.
+Expected<MemoryBufferRef> withoutSummary(MemoryBufferRef Bytes, Merger &M) {
   Expected<std::vector<BitcodeModule>> Parts = getBitcodeModuleList(Bytes);
   if (!Parts)
     return Parts.takeError();
-  bool Thin = false;
-  for (BitcodeModule &Part : *Parts) {
-    Expected<BitcodeLTOInfo> Info = Part.getLTOInfo();
-    if (!Info)
-      return Info.takeError();
-    Thin |= Info->IsThinLTO;
-  }
-  if (!Thin)
-    return Bytes;
-  M.HasThin = true;
 
   lto::Config Config;
   Config.DiagHandler = diagnose;
@@ -259,7 +250,8 @@ Merger *sotrim_merger_new(const Options *Given) {
 }
 
 bool sotrim_merger_add(Merger *M, Text Name, Text Bytes, const Resolution *Resolutions, size_t Count) {
-  Expected<MemoryBufferRef> Buffer = withoutThinSummary(MemoryBufferRef(Bytes.ref(), Name.ref()), *M);
+  MemoryBufferRef Given(Bytes.ref(), Name.ref());
+  Expected<MemoryBufferRef> Buffer = M->HasThin ? withoutSummary(Given, *M) : Expected<MemoryBufferRef>(Given);
   if (!Buffer)
     return fail(Buffer.takeError());
   Expected<std::unique_ptr<lto::InputFile>> File = lto::InputFile::create(*Buffer);
@@ -279,7 +271,15 @@ bool sotrim_merger_add(Merger *M, Text Name, Text Bytes, const Resolution *Resol
   return true;
 }
 
-bool sotrim_merger_has_thin(const Merger *M) { return M->HasThin; }
+// Every unit is shown here before any is added. A damaged one is reported when it is added.
+bool sotrim_merger_note_thin(Merger *M, Text Bytes) {
+  auto Parts = expectedToOptional(getBitcodeModuleList(MemoryBufferRef(Bytes.ref(), "")));
+  for (BitcodeModule &Part : Parts.value_or(std::vector<BitcodeModule>())) {
+    std::optional<BitcodeLTOInfo> Info = expectedToOptional(Part.getLTOInfo());
+    M->HasThin |= Info && Info->IsThinLTO;
+  }
+  return M->HasThin;
+}
 
 // Lends Use the merged module.
 void sotrim_merger_finish(Merger *M, void (*Use)(void *, LLVMModuleRef), void *Data) {

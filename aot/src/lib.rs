@@ -55,11 +55,11 @@ impl<'a> Compiler<'a> {
         shim::guard(|llvm| {
             llvm.set_options(settings::options(Goal::Speed, options))?;
             let mut merger = llvm.merger(options);
+            let has_thin = merger.note_thin(units);
             for unit in units {
                 merger.add(unit)?;
                 added.fetch_add(1, Ordering::Relaxed);
             }
-            let has_thin = merger.has_thin();
             merger.finish(|module| {
                 llvm.check(module.verify())?;
                 let goal = settings::goal(module, options);

@@ -146,7 +146,7 @@ unsafe extern "C" {
     fn sotrim_merger_new(options: &RawOptions) -> *mut c_void;
     fn sotrim_merger_add(merger: *mut c_void, name: Text, bytes: Text, all: *const RawResolution, count: usize)
     -> bool;
-    fn sotrim_merger_has_thin(merger: *const c_void) -> bool;
+    fn sotrim_merger_note_thin(merger: *mut c_void, bytes: Text) -> bool;
     fn sotrim_merger_finish(merger: *mut c_void, job: OnModule, data: *mut c_void);
     fn sotrim_merger_free(merger: *mut c_void);
     fn sotrim_optimise(module: LLVMModuleRef, machine: LLVMTargetMachineRef, passes: Text, all: &RawOptions) -> bool;
@@ -418,10 +418,10 @@ impl<'a> Merger<'a> {
         unsafe { sotrim_merger_add(self.raw, name, bytes, all.as_ptr(), all.len()) }.then_some(())
     }
 
-    /// Whether a unit so far was compiled for ThinLTO.
-    pub fn has_thin(&self) -> bool {
-        // SAFETY: the merger is alive.
-        unsafe { sotrim_merger_has_thin(self.raw) }
+    /// Whether any of the units, which are yet to be added, was compiled for ThinLTO.
+    pub fn note_thin(&mut self, units: &[Unit<'_>]) -> bool {
+        // SAFETY: the merger is alive, and the bytes are read only during the call.
+        units.iter().any(|unit| unsafe { sotrim_merger_note_thin(self.raw, Text::new(unit.bytes)) })
     }
 
     pub fn finish<T>(self, then: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {

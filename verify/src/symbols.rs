@@ -257,7 +257,12 @@ impl Checker<'_> {
         require!(entry.st_value == value, "its value is {:#x}, not {value:#x}", entry.st_value);
         require!(entry.st_type() == kind, "it has a wrong type");
         require!((entry.st_shndx == SHN_ABS as usize) == (target == Target::Absolute), "it has a wrong section");
-        let visibility = if symbol.visibility == Visibility::Protected { sym::STV_PROTECTED } else { sym::STV_DEFAULT };
+        let visibility = match symbol.visibility {
+            Visibility::Default => sym::STV_DEFAULT,
+            Visibility::Protected => sym::STV_PROTECTED,
+            // GNU ld leaves the hidden bounds of a section in the table.
+            Visibility::Hidden => sym::STV_HIDDEN,
+        };
         require!(entry.st_visibility() == visibility, "it has a wrong visibility");
         // A program that copies the object goes by this.
         require!(kind != sym::STT_OBJECT || entry.st_size == symbol.size, "it has a wrong size");

@@ -33,7 +33,7 @@ fn error(site: &str, cause: impl Into<String>) -> Error {
 
 impl Resolution<'_> {
     /// What GNU ld makes of a directive at its place among the inputs. Returns the symbols that it needs.
-    pub(super) fn meet(&mut self, directive: &Directive) -> Vec<GlobalId> {
+    pub(super) fn meet(&mut self, number: usize, directive: &Directive) -> Vec<GlobalId> {
         match directive {
             Directive::Extern(name) => vec![self.keep(name)],
             Directive::Assign(assignment) => {
@@ -41,7 +41,7 @@ impl Resolution<'_> {
                 if !self.applies(id, assignment) {
                     return Vec::new();
                 }
-                self.globals[id].is_assigned = true;
+                self.globals[id].assigned_by.get_or_insert(number);
                 assignment.value.symbols().into_iter().map(|name| self.operand(name)).collect()
             }
         }
@@ -65,11 +65,11 @@ impl Resolution<'_> {
     pub(super) fn assign(&mut self, directives: &[(usize, Directive)]) -> Result<Vec<Alias>, Error> {
         let mut assignments = Vec::new();
         let mut by_symbol: FxHashMap<GlobalId, Vec<usize>> = FxHashMap::default();
-        for (_, directive) in directives {
+        for (number, (_, directive)) in directives.iter().enumerate() {
             if let Directive::Assign(assignment) = directive {
                 let id = self.intern_text(&assignment.name);
                 by_symbol.entry(id).or_default().push(assignments.len());
-                assignments.push((id, assignment));
+                assignments.push((id, assignment, self.globals[id].assigned_by == Some(number)));
             }
         }
         let mut untouched: FxHashSet<GlobalId> = by_symbol.keys().copied().collect();
@@ -79,8 +79,8 @@ impl Resolution<'_> {
             let made = aliases.len();
             let mut stack: Vec<usize> = (0..assignments.len()).rev().collect();
             while let Some(index) = stack.pop() {
-                let (id, assignment) = assignments[index];
-                if is_made[index] || !self.applies(id, assignment) {
+                let (id, assignment, applied_in_its_place) = assignments[index];
+                if is_made[index] || !(applied_in_its_place || self.applies(id, assignment)) {
                     continue;
                 }
                 untouched.remove(&id);

@@ -2,9 +2,9 @@
 
 use sotrim_cfg::{Scope, SymbolKind};
 
-use super::globals::{Definition, GlobalId, Suffix, Use};
+use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
 use super::{LoadedBitcode, Resolution, Standing};
-use crate::bitcode::{self, Compiler, Compilers, Definer, Format, MergedBitcode, Module, Unit};
+use crate::bitcode::{self, Compiler, Compilers, Definer, Format, MergedBitcode, Module, State, Unit};
 use crate::read::{Contents, File, Provenance, parse_elf};
 use crate::{Error, Fault, Flavour};
 
@@ -22,6 +22,7 @@ impl<'a> Resolution<'a> {
                 self.load_runtime_bitcode(compiler)?;
             }
         }
+        self.refuse_replaced_in_gcc();
         Error::check(std::mem::take(&mut self.errors))?;
         self.expose_across_compilers();
 
@@ -69,6 +70,23 @@ impl<'a> Resolution<'a> {
 
     fn first_of(&self, format: Format) -> Option<&LoadedBitcode> {
         self.bitcode.iter().find(|loaded| self.module(loaded).format == format)
+    }
+
+    /// gcc uses the body that it sees, whatever it is told, so the assignment would miss those calls.
+    fn refuse_replaced_in_gcc(&mut self) {
+        for loaded in &self.bitcode {
+            let module = self.module(loaded);
+            for (&id, symbol) in loaded.globals.iter().zip(&module.symbols) {
+                let global = &self.globals[id];
+                let is_replaced = global.strength == Strength::CommandLine && symbol.state != State::Undefined;
+                if module.format == Format::Gcc && is_replaced {
+                    let name = global.display(self.options.raw_names);
+                    let cause =
+                        format!("an assignment cannot replace {name} in gcc's LTO code; compile it with -fno-lto");
+                    self.errors.push(Fault::Unsupported(cause).in_file(&self.files[loaded.file].name));
+                }
+            }
+        }
     }
 
     /// To one compiler, the other's units are objects like any other.

@@ -115,8 +115,8 @@ pub(crate) struct Global<'a> {
     pub used: Use,
     /// Something needs it enough to load an archive member.
     pub wanted: bool,
-    /// GNU ld has met an assignment to it, so no archive or library is asked for it any more.
-    pub is_assigned: bool,
+    /// The first directive by which GNU ld assigns to it. No archive or library is asked for it after that.
+    pub assigned_by: Option<usize>,
     /// An object or the command line names it, so the compiler must keep it.
     pub outside_bitcode: bool,
     pub in_shared_library: bool,
@@ -159,7 +159,7 @@ impl Global<'_> {
     }
 
     pub fn needs_definition(&self) -> bool {
-        self.wanted && self.is_unsatisfied() && !self.is_assigned
+        self.wanted && self.is_unsatisfied() && self.assigned_by.is_none()
     }
 
     pub fn is_common(&self) -> bool {
@@ -207,7 +207,7 @@ impl<'a> Globals<'a> {
                 offered_by: None,
                 used: Use::None,
                 wanted: false,
-                is_assigned: false,
+                assigned_by: None,
                 outside_bitcode: false,
                 in_shared_library: false,
                 wanted_by_library: false,

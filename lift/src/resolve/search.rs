@@ -118,14 +118,14 @@ impl Resolution<'_> {
     /// Goes through the inputs once, and through a group until that loads nothing more.
     fn walk(&mut self, steps: &[Step], directives: &[(usize, Directive)]) -> Result<(), Error> {
         let mut walk = Walk::default();
-        let mut directives = directives.iter().peekable();
+        let mut directives = directives.iter().enumerate().peekable();
         let mut first = 0;
         for group in steps.chunk_by(|step, next| step.group.is_some() && step.group == next.group) {
             loop {
                 let loads = walk.loads;
                 for (place, step) in (first..).zip(group) {
-                    while let Some((_, directive)) = directives.next_if(|(before, _)| *before <= place) {
-                        walk.references.extend(self.meet(directive));
+                    while let Some((number, (_, directive))) = directives.next_if(|(_, (before, _))| *before <= place) {
+                        walk.references.extend(self.meet(number, directive));
                     }
                     if step.is_searched && !step.files.is_empty() {
                         self.search(step.files.clone(), &mut walk)?;
@@ -139,8 +139,8 @@ impl Resolution<'_> {
             }
             first += group.len();
         }
-        for (_, directive) in directives {
-            self.meet(directive);
+        for (number, (_, directive)) in directives {
+            self.meet(number, directive);
         }
         Ok(())
     }
@@ -186,7 +186,7 @@ impl Resolution<'_> {
             for id in names.into_iter().filter_map(|version| self.globals.find_parts(symbol.name, version)) {
                 let global = &self.globals[id];
                 if global.definition != Definition::None
-                    || global.is_assigned
+                    || global.assigned_by.is_some()
                     || global.visibility != Visibility::Default
                 {
                     continue;

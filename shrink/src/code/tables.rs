@@ -190,14 +190,15 @@ impl Finder<'_> {
         // Few words lead to an instruction by chance there, so each counts, wherever in a function it leads.
         let is_usual = |section: &Section| USUAL_DATA.iter().any(|name| section.name.starts_with(name.as_bytes()));
         for section in data.iter().filter(|section| !is_usual(section)) {
-            let places = section.range().filter(|&address| address.is_multiple_of(ENTRY_SIZE) && !in_table(address));
+            let places = section.range().filter(|&address| !in_table(address));
             targets.extend(places.filter_map(|address| {
                 let to = address.wrapping_add_signed(word_in(&[section], address)?);
                 text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
             }));
         }
-        // Among ordinary data, chance is likelier. So a list counts if its first word leads into a function that names
-        // it, or its first two into one function, as an instruction and the place to resume after its fault do.
+        // Among ordinary data, one library in four has a constant that leads to an instruction by chance. So a list counts
+        // if its first word leads into a function that names it, or its first two into one function, as an instruction
+        // and the place to resume after its fault do.
         let instruction = |address: u64| {
             let to = address.wrapping_add_signed(word_in(data, address)?);
             text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))

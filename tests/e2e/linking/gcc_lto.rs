@@ -151,6 +151,15 @@ fn a_search_compiles_once_and_leaves_no_file_behind() {
 }
 
 #[test]
+fn an_assignment_may_name_a_definition_but_not_replace_one() {
+    let sandbox = sandbox();
+    slim(&sandbox, "top.c", "int old(void); int run(void) { return old(); } int new(void) { return 7; }");
+    slim(&sandbox, "old.c", "int old(void) { return 1; }");
+    assert_like_gnu(&sandbox, "top.o -Wl,--defsym=old=new", "", 7);
+    assert_refused(gcc_link(&sandbox, "sotrim", "top.o old.o -Wl,--defsym=old=new"), 1, "old.o: an assignment cannot");
+}
+
+#[test]
 fn faults_name_the_file() {
     let sandbox = sandbox();
     slim(&sandbox, "lib.c", "int run(void) { return 42; }");

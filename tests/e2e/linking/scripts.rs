@@ -59,6 +59,7 @@ fn assignments_obey_wrapping_and_their_place() {
         ("old = late * 2 == 10 ? spare : base; late = 5;", "names.ld", 3, 3),
         ("n = DEFINED(spare); n += 1; spare = base; old = n == 2 ? base : __wrap_base;", "names.ld", 1, 1),
         ("PROVIDE(old = base);", "names.ld libfirst.a", 1, 4),
+        ("PROVIDE(old = base);", "names.ld member.o", 1, 5),
         ("old = base;", "libfirst.a names.ld", 1, 1),
     ] {
         sandbox.write("names.ld", script);

@@ -107,8 +107,11 @@ fn thin_bitcode_keeps_its_checks_of_control_flow() {
     link(&sandbox, "");
     assert_library_works(&sandbox);
     sandbox.object(Compiler::Bitcode, "lib.c", source, &format!("{flags} -DWHICH=1"));
-    link(&sandbox, "");
-    assert_eq!(sandbox.run("main", ".").code, None, "the call went through");
+    let full = sandbox.object(Compiler::Bitcode, "full.c", "int full(void) { return 1; }", "");
+    for others in ["", &full] {
+        link(&sandbox, others);
+        assert_eq!(sandbox.run("main", ".").code, None, "the call went through");
+    }
 }
 
 #[test]

@@ -125,10 +125,11 @@ fn sotrims_own_output_is_known_without_its_marks() {
 
 #[test]
 fn a_distance_from_data_to_an_instruction_stays_true() {
-    let function = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: nop; 2: ret; .cfi_endproc";
+    let function = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc";
     for target in targets().into_iter().filter(|target| is_lifted(target)) {
-        for (section, words) in [("places", "1b - ."), (".rodata", "1b - ., 2b - .")] {
-            let list = format!(".balign 4; .globl distance; .type distance, %object; distance: .long {words}");
+        for (section, lead, more) in [("places", "", ""), ("places", ".byte 7;", ""), (".rodata", "", ", 1b - .")] {
+            let list =
+                format!(".balign 4; {lead} .globl distance; .type distance, %object; distance: .long 1b - .{more}");
             let sandbox = linked(target, &format!("{function}\n.section {section},\"a\"; {list}"), "");
             sandbox.shrink_to("lifted", "stock", "shrunk", "");
             let [before, after] = ["stock", "shrunk"].map(|folder| {
