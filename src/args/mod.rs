@@ -43,7 +43,7 @@ impl CommandLine {
 
     /// Adds the linker that the compiler driver would have run, unless the words state one. A driver finds the program
     /// under that linker's name. Failing that, gcc shows by its plug-in.
-    pub fn as_run_under(mut self, program: &Path) -> CommandLine {
+    pub fn run_under(mut self, program: &Path) -> CommandLine {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_gnu = match name.rsplit('-').next() {
             Some("ld.lld") => false,

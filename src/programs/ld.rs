@@ -28,7 +28,7 @@ pub const CONVENTIONS: &str = "\
 
 pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
     let program = std::env::args_os().next().unwrap_or_default();
-    let line = CommandLine::read(args)?.as_run_under(program.as_ref());
+    let line = CommandLine::read(args)?.run_under(program.as_ref());
     if line.has("help") {
         print(&help());
         return Ok(ExitCode::SUCCESS);
