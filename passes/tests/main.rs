@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rayon::prelude::*;
-use sotrim_cfg::{Origin, Program, Scope, text, verify};
+use sotrim_cfg::{DataId, Origin, Program, Scope, text, verify};
 use sotrim_lift::{Input, Mode, Source, Symbolic};
 use sotrim_passes::{Icf, Options, Pass, Precision, SpeedBias, run_only};
 
@@ -47,6 +47,11 @@ fn essence(program: &Program) -> String {
     let mut program = program.clone();
     program.inputs = Default::default();
     program.origins.clear();
+    // The assembler's `.comment` is the only section that is not loaded, and the last.
+    let loaded = |&data: &DataId| program.is_loaded(&program.data[data]);
+    program.data_order = program.data_order.iter().copied().filter(loaded).collect();
+    program.sections =
+        program.sections.values().iter().filter(|section| *section.name != *b".comment").cloned().collect();
     program.functions.values_mut().iter_mut().for_each(|function| function.input = None);
     program.data.values_mut().iter_mut().for_each(|data| data.input = None);
     program
