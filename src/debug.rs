@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use sotrim_cfg::Program;
-use sotrim_debug::{Compression, Recorder};
+use sotrim_dwarf::{Compression, Recorder};
 use sotrim_emit::Image;
 use sotrim_lift::debug::Object;
 

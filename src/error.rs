@@ -48,8 +48,8 @@ impl Error {
 }
 
 #[doc(hidden)]
-impl From<sotrim_image::Error> for Error {
-    fn from(cause: sotrim_image::Error) -> Error {
+impl From<sotrim_rootfs::Error> for Error {
+    fn from(cause: sotrim_rootfs::Error) -> Error {
         Error::new(Cause::Image(cause))
     }
 }
@@ -67,7 +67,7 @@ pub(crate) enum Cause {
     #[error("{0}")]
     Input(sotrim_lift::Error),
     #[error("{0}")]
-    Image(sotrim_image::Error),
+    Image(sotrim_rootfs::Error),
     #[error("{0}")]
     Emit(sotrim_emit::Error),
     #[error("{0}")]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use sotrim_cfg::{FunctionId, Name, Program};
-use sotrim_globs::GlobSet;
+use sotrim_elf::globs::GlobSet;
 
 use crate::{Error, files};
 

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use sotrim_gcc::Plugin;
+use sotrim_aot::gcc::Plugin;
 use sotrim_lift::bitcode::{Compiler, Compilers, LlvmOptions};
 use sotrim_lift::{Linked, Source};
 
@@ -50,7 +50,7 @@ fn link(config: &Config, llvm: Option<&mut dyn Compiler>) -> Result<Linked, Erro
     let options = &config.lto;
     let findings = options.findings.clone().unwrap_or_default();
     let plugin = options.gcc_plugin.clone().map(|path| Plugin { path, options: options.gcc_options.clone() });
-    let mut gcc = plugin.as_ref().map(|it| sotrim_gcc::Compiler::new(it, &config.output, &findings.gcc_objects));
+    let mut gcc = plugin.as_ref().map(|it| sotrim_aot::gcc::Compiler::new(it, &config.output, &findings.gcc_objects));
     let compilers = Compilers {
         llvm: llvm.map(|llvm| llvm as &mut dyn Compiler),
         prefers_llvm_bitcode: options.prefers_bitcode,

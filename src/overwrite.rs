@@ -24,7 +24,7 @@ impl Identity {
         match path.metadata() {
             Ok(file) if file.is_file() => Some(Identity::File { device: file.dev(), inode: file.ino() }),
             Ok(_) => None,
-            Err(_) => sotrim_image::real_path(path).ok().map(Identity::Place),
+            Err(_) => sotrim_rootfs::real_path(path).ok().map(Identity::Place),
         }
     }
 }

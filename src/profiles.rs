@@ -42,7 +42,7 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Erro
     use sotrim_lift::{Input, Mode, Options, Source, Symbolic};
 
     let folder = std::env::temp_dir();
-    let object = sotrim_aot::compile_text(&sotrim_profile::runtime_module(program.arch))
+    let object = sotrim_aot::llvm::compile_text(&sotrim_profile::runtime_module(program.arch))
         .map_err(|cause| Error::malformed("the runtime of --instrument".as_ref(), cause))?;
     let file = tempfile::NamedTempFile::new_in(&folder)
         .and_then(|mut file| file.write_all(&object).map(|()| file))

@@ -1,66 +1,7 @@
-//! Reads inputs, resolves symbols and builds the program model.
+//! The front ends, which each yield a program, and the lifter that turns its code into blocks.
 
-pub mod bitcode;
-mod build;
 pub mod code;
-pub mod debug;
-mod demangle;
-mod error;
-mod options;
-mod read;
-mod resolve;
-mod script;
+mod link;
+pub mod recover;
 
-use std::path::PathBuf;
-
-use object::elf::SHF_EXECINSTR;
-use sotrim_cfg::Program;
-
-pub use bitcode::MergedBitcode;
-pub use demangle::demangle;
-pub use error::{Error, Fault, RelocationFault, Site};
-pub use options::{Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic};
-pub use read::find_script;
-pub use resolve::version_script_filter;
-
-/// The inputs as one program, with all its code still opaque.
-#[derive(Debug)]
-pub struct Linked {
-    pub program: Program,
-    pub debug_info: Vec<debug::Object>,
-    /// The first input that asks for an executable stack.
-    pub executable_stack: Option<String>,
-    /// Every file that was opened, for a dependency file.
-    pub files: Vec<PathBuf>,
-    /// The size of the objects and bitcode files that were loaded.
-    pub input_bytes: u64,
-    /// Whether an input is LLVM's.
-    pub has_bitcode: bool,
-    pub bitcode: Option<MergedBitcode>,
-    pub warnings: Vec<String>,
-}
-
-/// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
-pub fn link(inputs: &[Input], options: &Options, compilers: Option<bitcode::Compilers<'_>>) -> Result<Linked, Error> {
-    let (store, mut compilers) = (read::Store::default(), compilers.unwrap_or_default());
-    let gathered = read::gather(inputs, options, &store, &mut compilers)?;
-    let mut link = resolve::resolve(gathered, options, &store, &mut compilers)?;
-    let build::Built { program, debug_info, warnings } = build::build(&link)?;
-    link.warnings.extend(warnings);
-
-    let asks_for_stack =
-        |section: &read::object::Section<'_>| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR);
-    let executable_stack = (0..link.objects.len())
-        .find(|&index| link.object(index).sections.iter().any(asks_for_stack))
-        .map(|index| link.files[link.objects[index].file].name.clone());
-    Ok(Linked {
-        program,
-        debug_info,
-        executable_stack,
-        has_bitcode: link.files.iter().any(|file| file.format() == Some(bitcode::Format::Llvm)),
-        files: link.opened,
-        input_bytes: link.input_bytes,
-        bitcode: link.merged,
-        warnings: link.warnings,
-    })
-}
+pub use link::*;

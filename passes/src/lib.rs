@@ -6,40 +6,18 @@
 //!
 //! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
 
-mod addresses;
-mod branches;
-mod calls;
+mod canonicalize;
 mod closed;
-mod constants;
 mod context;
-mod copies;
 mod cost;
-mod dead;
 mod edit;
-mod equivalence;
-mod fold;
-mod gather;
-mod got;
-mod inline;
 mod layout;
 mod lineage;
 mod options;
-mod outline;
-mod partition;
-mod peephole;
-mod placement;
-mod prologues;
-mod protect;
-mod relays;
-mod reorder;
 mod saves;
 mod schedule;
-mod stack;
-mod strings;
-mod tables;
-mod tails;
-mod twins;
-mod unreachable;
+mod share;
+mod simplify;
 
 use sotrim_cfg::{Marks, Program};
 
@@ -101,7 +79,7 @@ impl<'a, E> Runner<'a, E> {
 
     /// No option turns this off, and it needs no fuel.
     fn finish(self) -> Result<(), E> {
-        match protect::run(self.program, &self.context.habits) {
+        match layout::protect::run(self.program, &self.context.habits) {
             0 => Ok(()),
             rewrites => (self.observe)(Step { pass: Pass::Protect, rewrites }, self.program),
         }
@@ -123,7 +101,7 @@ impl<'a, E> Runner<'a, E> {
         }
         // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
         if rewrites > 0 && pass.can_cut_off() && self.context.options.allows(Pass::Unreachable) {
-            unreachable::sweep(self.program);
+            simplify::unreachable::sweep(self.program);
         }
         (self.observe)(Step { pass, rewrites }, self.program)?;
         Ok(rewrites)

@@ -5,7 +5,7 @@ use sotrim_cfg::Program;
 use crate::{Context, Effort};
 
 macro_rules! passes {
-    ($($variant:ident $name:literal $module:ident::$run:ident $summary:literal,)*) => {
+    ($($variant:ident $name:literal $group:ident::$module:ident::$run:ident $summary:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Pass {
             $($variant,)*
@@ -33,7 +33,7 @@ macro_rules! passes {
 
             pub(crate) fn run(self, program: &mut Program, context: &mut Context) {
                 match self {
-                    $(Pass::$variant => crate::$module::$run(program, context),)*
+                    $(Pass::$variant => crate::$group::$module::$run(program, context),)*
                     Pass::Protect => unreachable!("it is in no schedule"),
                 }
             }
@@ -42,29 +42,29 @@ macro_rules! passes {
 }
 
 passes! {
-    Unreachable "unreachable" unreachable::run "removes functions, blocks and data that nothing reaches",
-    Calls "calls" calls::run "drops the way on from calls that never return",
-    Branches "branches" branches::run "shortens jumps to jumps and joins blocks",
-    Fold "fold" fold::run "folds identical functions and read-only data",
-    Strings "strings" strings::run "stores strings inside those that they end",
-    Addresses "addresses" addresses::run "bypasses the GOT and forms addresses in one instruction",
-    Got "got" got::run "drops needless loads of the address of the GOT",
-    Tables "tables" tables::run "narrows jump tables that count from the GOT",
-    Constants "constants" constants::run "propagates constants and addresses, and folds decided branches",
-    Copies "copies" copies::run "propagates copies between registers",
-    Dead "dead" dead::run "removes instructions whose results nothing reads",
-    Peephole "peephole" peephole::run "picks shorter encodings and joins neighbours",
-    Inline "inline" inline::run "inlines frameless functions that are called once or are tiny",
-    Twins "twins" twins::run "merges functions that differ in a few constants or callees",
-    Stack "stack" stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
-    Gather "gather" gather::run "separates prologues and epilogues from the work scheduled into them",
-    Reorder "reorder" reorder::run "orders independent instructions alike, for the passes that share code",
-    Tails "tails" tails::run "merges the ends of blocks, epilogues among them",
-    Prologues "prologues" prologues::run "shares the instructions and unwind rules that build frames",
-    Outline "outline" outline::run "turns repeated sequences into calls",
-    Rename "rename" outline::run_renaming "turns sequences that differ only in their registers into calls",
-    Layout "layout" layout::run "orders blocks and functions for short jumps and small unwind tables",
-    Relays "relays" relays::run "lets long branches to one target share one of them",
+    Unreachable "unreachable" simplify::unreachable::run "removes functions, blocks and data that nothing reaches",
+    Calls "calls" simplify::calls::run "drops the way on from calls that never return",
+    Branches "branches" simplify::branches::run "shortens jumps to jumps and joins blocks",
+    Fold "fold" share::fold::run "folds identical functions and read-only data",
+    Strings "strings" share::strings::run "stores strings inside those that they end",
+    Addresses "addresses" simplify::addresses::run "bypasses the GOT and forms addresses in one instruction",
+    Got "got" simplify::got::run "drops needless loads of the address of the GOT",
+    Tables "tables" simplify::tables::run "narrows jump tables that count from the GOT",
+    Constants "constants" simplify::constants::run "propagates constants and addresses, and folds decided branches",
+    Copies "copies" simplify::copies::run "propagates copies between registers",
+    Dead "dead" simplify::dead::run "removes instructions whose results nothing reads",
+    Peephole "peephole" simplify::peephole::run "picks shorter encodings and joins neighbours",
+    Inline "inline" simplify::inline::run "inlines frameless functions that are called once or are tiny",
+    Twins "twins" share::twins::run "merges functions that differ in a few constants or callees",
+    Stack "stack" simplify::stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
+    Gather "gather" canonicalize::gather::run "separates prologues and epilogues from the work scheduled into them",
+    Reorder "reorder" canonicalize::reorder::run "orders independent instructions alike, for the passes that share code",
+    Tails "tails" share::tails::run "merges the ends of blocks, epilogues among them",
+    Prologues "prologues" share::prologues::run "shares the instructions and unwind rules that build frames",
+    Outline "outline" share::outline::run "turns repeated sequences into calls",
+    Rename "rename" share::outline::run_renaming "turns sequences that differ only in their registers into calls",
+    Layout "layout" layout::order::run "orders blocks and functions for short jumps and small unwind tables",
+    Relays "relays" layout::relays::run "lets long branches to one target share one of them",
 }
 
 impl Pass {

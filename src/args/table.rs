@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use sotrim_debug::Compression::{Zlib, Zstd};
+use sotrim_dwarf::Compression::{Zlib, Zstd};
 use sotrim_emit::{Frames, HashStyle, LibraryTag, SymbolTable};
 use sotrim_lift::debug::Wanted;
 use sotrim_lift::{Flavour, ListedKind, Source, Symbolic};

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use sotrim_loader::object::Object;
-use sotrim_loader::{GLIBC_RELR_VERSION, Loader};
+use sotrim_elf::object::Object;
+use sotrim_elf::{GLIBC_RELR_VERSION, Loader};
 use sotrim_portable::{Machine, Target};
 
 use super::Install;

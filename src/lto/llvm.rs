@@ -13,13 +13,13 @@ use crate::{Error, overwrite};
 
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = match config.passes.effort {
-        sotrim_passes::Effort::Fast => sotrim_aot::Effort::Fast,
-        sotrim_passes::Effort::Default => sotrim_aot::Effort::Default,
+        sotrim_passes::Effort::Fast => sotrim_aot::llvm::Effort::Fast,
+        sotrim_passes::Effort::Default => sotrim_aot::llvm::Effort::Default,
     };
     let mut options = config.lto.llvm.clone();
     let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
     let records = records.map(Record::divert).collect::<Result<Vec<_>, _>>()?;
-    let mut compiler = sotrim_aot::Compiler::new(effort, rayon::current_num_threads(), &options);
+    let mut compiler = sotrim_aot::llvm::Compiler::new(effort, rayon::current_num_threads(), &options);
     let mut linked = super::link(config, Some(&mut compiler))?;
     linked.warnings.append(&mut compiler.warnings);
     if let Some(findings) = &config.lto.findings {

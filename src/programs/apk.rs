@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
 use sotrim_apk::{Abi, Apk, File};
-use sotrim_loader::Loader;
-use sotrim_loader::object::Object;
+use sotrim_elf::Loader;
+use sotrim_elf::object::Object;
 use sotrim_portable::format::{Library, MAGIC};
 
 use super::arguments::{file, option, output};
@@ -144,7 +144,7 @@ impl Fitting<'_> {
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
     fn shrink(&self, library: &File) -> Result<Fitted, Error> {
-        let options = sotrim_shrink::Options {
+        let options = sotrim_lift::recover::Options {
             loader: Some(Loader::Android(self.level)),
             depth: shrink::depth(self.matches),
             passes: sotrim_passes::Options { effort: shrink::effort(self.matches), ..Default::default() },
@@ -157,9 +157,9 @@ impl Fitting<'_> {
         let (new, warnings) = match Object::parse(bytes) {
             Ok(object) if object.machine.number() != self.abi.elf_machine => copied("it is for another machine"),
             _ if shrink::is_excluded(&shrink::excluded(self.matches), name, bytes) => (bytes.clone(), Vec::new()),
-            _ => match sotrim_shrink::shrink(bytes, &options) {
+            _ => match sotrim_lift::recover::shrink(bytes, &options) {
                 Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
-                Err(sotrim_shrink::Error::Bug(bug)) => {
+                Err(sotrim_lift::recover::Error::Bug(bug)) => {
                     let cause = format!("{}: {bug}\n--exclude copies a library unchanged", entry.escape_debug());
                     return Err(Error::malformed(self.input, cause));
                 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, value_parser};
-use sotrim_loader::Loader;
+use sotrim_elf::Loader;
 
 use super::arguments::{file, option};
 use super::{complain, print};
@@ -40,7 +40,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 fn check(path: &Path, loader: Loader) -> Result<bool, Error> {
     let bytes = files::read_binary(path)?;
     let violations =
-        |loader| sotrim_loader::check(&bytes, loader).map_err(|cause| Error::malformed(path, cause.to_string()));
+        |loader| sotrim_elf::check(&bytes, loader).map_err(|cause| Error::malformed(path, cause.to_string()));
     let (name, broken) = (path.display(), violations(loader)?);
     broken.iter().for_each(|violation| print(&format!("{name}: {violation}\n")));
     if broken.is_empty() {

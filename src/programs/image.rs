@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use indicatif::{ProgressBar, ProgressStyle};
-use sotrim_image::{
+use sotrim_lift::recover::Depth;
+use sotrim_rootfs::{
     Commands, Compacted, Destination, Failure, Image, Job, KeepList, NamedFile, Product, prebuilt_path, real_path,
 };
-use sotrim_shrink::Depth;
 
 use super::arguments::{file, flag, option, output, path_option, quiet, threads};
 use super::{complain, print, shrink};
@@ -75,7 +75,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         keep.push(KeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
     }
     let drop_exports = matches.get_flag("drop-exports");
-    let settings = sotrim_image::Settings { keep, drop_exports, loader: shrinking.options.loader };
+    let settings = sotrim_rootfs::Settings { keep, drop_exports, loader: shrinking.options.loader };
 
     let quiet = matches.get_flag("quiet");
     let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
@@ -102,7 +102,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         let mut settings = shrinking.clone();
         settings.options.keep_only = job.keep.map(|names| names.iter().cloned().collect());
         let shrunk = settings.shrink(&root.join(job.path), job.bytes).map_err(|cause| match cause {
-            sotrim_shrink::Error::Bug(bug) => Failure::Bug(bug.to_string()),
+            sotrim_lift::recover::Error::Bug(bug) => Failure::Bug(bug.to_string()),
             other => Failure::Declined(other.to_string()),
         })?;
         Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason })

@@ -10,10 +10,10 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use glob::Pattern;
 use serde::Serialize;
-use sotrim_loader::Loader;
-use sotrim_loader::object::Object;
+use sotrim_elf::Loader;
+use sotrim_elf::object::Object;
+use sotrim_lift::recover::{Depth, Options, Outcome, Report, Shrunk};
 use sotrim_passes::{Effort, Pass, SpeedBias};
-use sotrim_shrink::{Depth, Options, Outcome, Report, Shrunk};
 
 use super::arguments::{file, flag, option, output, path_option, quiet};
 use super::{complain, print};
@@ -123,14 +123,14 @@ impl Settings {
         if is_excluded(&self.exclude, path, bytes) {
             return Some("it is excluded by name".into());
         }
-        let checksum = sotrim_shrink::checksum_file(path)?;
+        let checksum = sotrim_lift::recover::checksum_file(path)?;
         Some(format!("{} holds its checksum", checksum.file_name()?.display()))
     }
 
-    pub fn shrink(&self, path: &Path, bytes: &[u8]) -> Result<Shrunk, sotrim_shrink::Error> {
+    pub fn shrink(&self, path: &Path, bytes: &[u8]) -> Result<Shrunk, sotrim_lift::recover::Error> {
         match self.exclusion(path, bytes) {
-            Some(reason) => sotrim_shrink::copy(bytes, reason),
-            None => sotrim_shrink::shrink(bytes, &self.options),
+            Some(reason) => sotrim_lift::recover::copy(bytes, reason),
+            None => sotrim_lift::recover::shrink(bytes, &self.options),
         }
     }
 }

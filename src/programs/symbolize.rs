@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command};
-use sotrim_debug::{Identity, Symbolizer};
+use sotrim_dwarf::{Identity, Symbolizer};
 
 use super::arguments::{file, path_option};
 use super::{complain, print};
@@ -66,12 +66,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 
 /// Finds the file that has the library's address map.
 fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), Error> {
-    let blame = |path: &Path, cause: sotrim_debug::Error| Error::malformed(path, cause.to_string());
+    let blame = |path: &Path, cause: sotrim_dwarf::Error| Error::malformed(path, cause.to_string());
     let bytes = files::read_binary(library)?;
     let identity = Identity::of(&bytes).map_err(|cause| blame(library, cause))?;
     let candidates = match (given, Symbolizer::new(&bytes)) {
         (Some(file), _) if !file.is_dir() => vec![file.to_owned()],
-        (_, Err(sotrim_debug::Error::NoMap)) => usual_places(library, &identity, given),
+        (_, Err(sotrim_dwarf::Error::NoMap)) => usual_places(library, &identity, given),
         (_, own) => return Ok((library.into(), own.map_err(|cause| blame(library, cause))?)),
     };
     let mut refusal = None;
@@ -91,7 +91,7 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
             let name = String::from_utf8_lossy(&name);
             Error::malformed(library, format!("its debug file {name} was not found; pass --debug-file"))
         }
-        None => blame(library, sotrim_debug::Error::NoMap),
+        None => blame(library, sotrim_dwarf::Error::NoMap),
     }))
 }
 

@@ -222,7 +222,7 @@ fn no_damage_makes_the_reader_panic() {
             let (start, value) = (random.usize(..bytes.len() - 8), random.choice([0, 0x7f, 0xff]).unwrap());
             bytes[start..start + random.usize(1..=8)].fill(value);
         }
-        sotrim_loader::check(&bytes, sotrim_loader::Loader::STRICTEST_ANDROID).is_err()
+        sotrim_elf::check(&bytes, sotrim_elf::Loader::STRICTEST_ANDROID).is_err()
     });
     assert!((1..20_000).contains(&refused.count()));
 }

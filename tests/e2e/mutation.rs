@@ -72,7 +72,7 @@ fn debug_information_and_stored_files() {
         ("tests/fixtures/address-map-v1.debug", "symbolize mutant 1400 1500"),
         ("tests/fixtures/report-v1.json", "report mutant"),
         ("tests/fixtures/portable-v1.abc", "install mutant --effort fast -o out.so"),
-        ("profile/tests/version-1.profile", "build other.o subject.o --profile=mutant -o out.so"),
+        ("tools/profile/tests/version-1.profile", "build other.o subject.o --profile=mutant -o out.so"),
     ] {
         sandbox.write("fixture", std::fs::read(root.join(fixture)).unwrap());
         check_with(&sandbox, "fixture", || sandbox.sotrim(args));

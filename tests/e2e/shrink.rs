@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
-use sotrim_shrink::{Bug, Depth, Outcome};
+use sotrim_lift::recover::{Bug, Depth, Outcome};
 
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
@@ -116,8 +116,9 @@ fn verification_notices_a_spoilt_byte() {
         let input = linked(target, more, "").read("before/libsubject.so");
         let lifted = is_lifted(target).then_some((Depth::Full, Outcome::Lifted));
         for (depth, outcome) in lifted.into_iter().chain([(Depth::Tables, Outcome::TablesOnly)]) {
-            let options = sotrim_shrink::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
-            let mut shrunk = sotrim_shrink::shrink(&input, &options).unwrap();
+            let options =
+                sotrim_lift::recover::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
+            let mut shrunk = sotrim_lift::recover::shrink(&input, &options).unwrap();
             assert_eq!(shrunk.report.outcome, outcome);
             shrunk.verify().unwrap();
             for (name, offset) in vital_bytes(&shrunk.bytes, outcome) {
@@ -241,14 +242,14 @@ fn the_stats_have_every_field_of_version_1() {
 
 #[test]
 fn a_bug_ends_an_image_but_a_refusal_does_not() {
-    use sotrim_image::{Failure, Image, Job, Product};
+    use sotrim_rootfs::{Failure, Image, Job, Product};
     let sandbox = linked(&Target::X86_64, "", "");
     sandbox.write("other.c", "int other;");
     sandbox.tool("gcc -shared other.c -o other.so");
     let other = sandbox.read("other.so");
-    let settings = sotrim_image::Settings::default();
+    let settings = sotrim_rootfs::Settings::default();
     let image = Image::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
-    let outcome = |compactor: sotrim_image::Compactor| {
+    let outcome = |compactor: sotrim_rootfs::Compactor| {
         image.compact(&[compactor], &|_, _, _| {}).map(|done| done.report().warnings).map_err(|error| error.to_string())
     };
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::workshop;
 use crate::support::{Sandbox, targets, words};
 
-const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/portable/libc/include");
+const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/portable/libc/include");
 
 /// The support library translates these, or the portable value suits every target.
 const OWN_CONSTANTS: &str = "F_GETLK F_SETLK F_SETLKW L_ctermid L_tmpnam MINSIGSTKSZ O_DIRECTORY O_LARGEFILE \

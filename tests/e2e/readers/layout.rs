@@ -7,7 +7,7 @@ use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 /// The rules of `loader` that the library in `folder` breaks.
 fn broken(sandbox: &Sandbox, folder: &str, loader: &str) -> Vec<&'static str> {
-    let violations = sotrim_loader::check(&sandbox.read(&format!("{folder}/{LIBRARY}")), loader.parse().unwrap());
+    let violations = sotrim_elf::check(&sandbox.read(&format!("{folder}/{LIBRARY}")), loader.parse().unwrap());
     violations.unwrap().iter().map(|violation| violation.rule.0).collect()
 }
 

@@ -1,0 +1,148 @@
+//! Compiles LLVM bitcode to relocatable objects in memory.
+//!
+//! Full and thin modules alike are merged into one, optimised and compiled, whole or in parts.
+
+mod settings;
+mod shim;
+mod text;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::FileType;
+use sotrim_isa::Arch;
+use sotrim_lift::bitcode::{self, Format, LlvmOptions, Module, Resolution, Unit};
+
+use settings::Goal;
+
+pub use text::{compile_text, guarded};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Optimises little.
+    Fast,
+    Default,
+}
+
+pub struct Compiler<'a> {
+    effort: Effort,
+    threads: usize,
+    options: &'a LlvmOptions,
+    /// The first triple seen for each machine.
+    triples: Vec<(Arch, String)>,
+    pub warnings: Vec<String>,
+    /// Whether it has compiled a function for speed.
+    pub has_code_for_speed: bool,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(effort: Effort, threads: usize, options: &'a LlvmOptions) -> Compiler<'a> {
+        Compiler { effort, threads, options, triples: Vec::new(), warnings: Vec::new(), has_code_for_speed: false }
+    }
+
+    /// `added` counts the units that were taken in without an error.
+    fn objects(&self, units: &[Unit<'_>], added: &AtomicUsize) -> shim::Guarded<(Goal, Vec<Vec<u8>>)> {
+        let options = self.options;
+        let level = settings::code_generation_level(options);
+        let generate_code = |llvm: &shim::Llvm, module: &inkwell::module::Module<'_>| {
+            let object = llvm.target_machine(module, level)?.write_to_memory_buffer(module, FileType::Object);
+            Some(llvm.check(object)?.as_slice().to_vec())
+        };
+        // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
+        let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
+        // Parts would make their remarks where no file takes them.
+        let may_split = !has_wrapped && options.remarks.file.is_none();
+        shim::guard(|llvm| {
+            llvm.set_options(settings::options(Goal::Speed, options))?;
+            let mut merger = llvm.merger(options);
+            let has_thin = merger.note_thin(units);
+            for unit in units {
+                merger.add(unit)?;
+                added.fetch_add(1, Ordering::Relaxed);
+            }
+            merger.finish(|module| {
+                llvm.check(module.verify())?;
+                let goal = settings::goal(module, options);
+                llvm.set_options(settings::options(goal, options))?;
+                settings::prefer_size(module, goal);
+                let machine = llvm.target_machine(module, level)?;
+                // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
+                llvm.check(module.run_passes("name-anon-globals", &machine, PassBuilderOptions::create()))?;
+                llvm.optimise(module, &machine, &settings::passes(goal, has_thin, self.effort, options), options)?;
+                if goal == Goal::Speed {
+                    settings::mark_code_for_speed(module);
+                }
+                if may_split
+                    && (self.effort == Effort::Fast || settings::is_large(module))
+                    && let Some(parts) = llvm.split(module, settings::PARTS)
+                {
+                    return Some((goal, llvm.map_parts(&parts, generate_code, self.threads)?));
+                }
+                Some((goal, vec![generate_code(llvm, module)?]))
+            })
+        })
+    }
+
+    /// A merged module no longer says where its parts came from, so look for a unit that fails alike on its own.
+    fn culprit<'u>(&self, units: &[Unit<'u>], error: &str) -> Option<&'u str> {
+        let fails_alone = |unit: &&Unit<'_>| {
+            let keep = |old: &Resolution| Resolution { exported: old.prevailing, named_outside: false, ..*old };
+            let alone = Unit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
+            self.objects(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
+        };
+        match units {
+            [only] => Some(only.name),
+            _ => units.iter().find(fails_alone).map(|unit| unit.name),
+        }
+    }
+}
+
+impl bitcode::Compiler for Compiler<'_> {
+    fn read(&mut self, bytes: &[u8]) -> Result<Module, String> {
+        let (table, _) = shim::guard(|llvm| llvm.read(bytes))?;
+        let arch =
+            arch_of(&table.triple).ok_or_else(|| format!("bitcode for unsupported target {:?}", table.triple))?;
+        if self.triples.iter().all(|(seen, _)| *seen != arch) {
+            self.triples.push((arch, table.triple));
+        }
+        let shim::SymbolTable { symbols, comdats, locals, dependent_libraries, .. } = table;
+        Ok(Module { format: Format::Llvm, arch, symbols, comdats, locals, dependent_libraries })
+    }
+
+    fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {
+        let Some((_, triple)) = self.triples.iter().find(|(seen, _)| *seen == arch) else { return Vec::new() };
+        shim::guard(|llvm| Some(llvm.runtime_calls(triple))).unwrap_or_default().0
+    }
+
+    fn compile(&mut self, _: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String> {
+        // A bad option is no input's fault.
+        shim::guard(|llvm| llvm.set_options(settings::options(Goal::Speed, self.options)))?;
+        let added = AtomicUsize::new(0);
+        let ((goal, objects), warnings) = self.objects(units, &added).map_err(|error| {
+            let refused = units.get(added.into_inner()).map(|unit| unit.name);
+            match (refused.or_else(|| self.culprit(units, &error)), units) {
+                (Some(name), _) => format!("{name}: {error}"),
+                (None, [first, rest @ ..]) => format!("{} merged with {} more: {error}", first.name, rest.len()),
+                (None, []) => error,
+            }
+        })?;
+        self.warnings.extend(warnings);
+        self.has_code_for_speed = goal == Goal::Speed;
+        Ok(objects)
+    }
+}
+
+fn arch_of(triple: &str) -> Option<Arch> {
+    let (machine, system) = triple.split_once('-')?;
+    let other_format = ["apple", "windows", "uefi"].iter().any(|word| system.contains(word));
+    let narrow_pointers = system.ends_with("x32") || system.ends_with("ilp32");
+    let little_arm = ["armv", "thumbv"].iter().any(|word| machine.starts_with(word)) && !machine.ends_with("eb");
+    let name = match machine {
+        "arm64" => "aarch64",
+        "amd64" => "x86_64",
+        "i486" | "i586" | "i686" => "i386",
+        _ if little_arm => "arm",
+        _ => machine,
+    };
+    Arch::ALL.into_iter().find(|arch| arch.name() == name && !other_format && !narrow_pointers)
+}

@@ -1,0 +1,26 @@
+//! What a program is made of, and the verifier of its invariants.
+
+mod code;
+mod data;
+mod ids;
+mod lineage;
+mod lists;
+mod program;
+mod reference;
+mod symbol;
+mod unwind;
+mod verify;
+
+pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
+pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
+pub use ids::{
+    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
+    TableId,
+};
+pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
+pub use lists::Lists;
+pub use program::{Input, OriginRange, Program, Protections};
+pub use reference::{Marker, Ref, Target};
+pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
+pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
+pub use verify::{VerifyError, verify};

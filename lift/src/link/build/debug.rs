@@ -1,0 +1,169 @@
+//! Joins and relocates the debug sections of each object.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use sotrim_cfg::{Id, Origin, Ref, SymbolKind, Target};
+use sotrim_isa::{Base, Field};
+
+use super::numbering::Numbering;
+use super::place::{self, Inputs, PartId};
+use crate::link::Fault;
+use crate::link::bitcode::Format;
+use crate::link::debug::{GONE, Object, Place, Wanted};
+use crate::link::error::printable;
+use crate::link::read::compressed;
+use crate::link::read::object::Section;
+use crate::link::read::relocations::{self, Relocation};
+use crate::link::read::role::Role;
+use crate::link::resolve::globals::Definition;
+
+/// Indices and macros are left out, since they are not written again.
+const SECTIONS: [&str; 13] = [
+    "abbrev",
+    "addr",
+    "frame",
+    "info",
+    "line",
+    "line_str",
+    "loc",
+    "loclists",
+    "ranges",
+    "rnglists",
+    "str",
+    "str_offsets",
+    "types",
+];
+
+/// An object whose sections are damaged gives a warning in place of them.
+pub(super) fn read(inputs: &Inputs<'_>, numbering: &Numbering<'_>) -> Vec<Result<Object, String>> {
+    let has_any =
+        |&unit: &usize| inputs.units[unit].object.sections.iter().any(|section| usual_name(section).is_some());
+    let units: Vec<usize> = (0..inputs.units.len()).filter(has_any).collect();
+    let is_wanted = match inputs.options.debug_info {
+        Wanted::Never => false,
+        Wanted::IfBuiltWithIt => units.iter().any(|&unit| !inputs.units[unit].file.source.from_toolchain),
+        Wanted::Always => true,
+    };
+    if !is_wanted {
+        return Vec::new();
+    }
+    // gcc describes the code that it compiles in a link by referring to entries in its other objects.
+    let is_from_gcc = |unit: usize| inputs.units[unit].file.source.compiler == Some(Format::Gcc);
+    let groups: Vec<&[usize]> = units.chunk_by(|&unit, &next| is_from_gcc(unit) && is_from_gcc(next)).collect();
+    let read = |units: &[usize]| {
+        let name = &inputs.units[units[0]].file.name;
+        let explain = |fault| format!("{name}: its debug information is left out: {fault}");
+        Reader { inputs, numbering, units }.object(name).map_err(explain)
+    };
+    groups.into_par_iter().map(read).collect()
+}
+
+fn usual_name(section: &Section<'_>) -> Option<String> {
+    let name = section.name.strip_prefix(b".debug_").or(section.name.strip_prefix(b".zdebug_"))?;
+    let known = SECTIONS.iter().find(|known| known.as_bytes() == name && section.is_debug_info())?;
+    Some(format!(".debug_{known}"))
+}
+
+struct Reader<'a> {
+    inputs: &'a Inputs<'a>,
+    numbering: &'a Numbering<'a>,
+    /// Those that are joined into one.
+    units: &'a [usize],
+}
+
+/// For each debug section of the inputs, the joined section that it is in, and where.
+type Places = FxHashMap<PartId, (usize, Range<usize>)>;
+
+impl Reader<'_> {
+    fn object(&self, name: &str) -> Result<Object, Fault> {
+        let (mut joined, mut places) = (Object::default(), Places::default());
+        name.clone_into(&mut joined.name);
+        for &unit in self.units {
+            self.join(unit, &mut joined, &mut places)?;
+        }
+        for &unit in self.units {
+            self.relocate(unit, &mut joined, &places)?;
+        }
+        Ok(joined)
+    }
+
+    fn join(&self, unit: usize, joined: &mut Object, places: &mut Places) -> Result<(), Fault> {
+        let input = &self.inputs.units[unit];
+        for (section, part) in input.parts.iter().enumerate().filter(|(_, part)| part.role != Role::Discarded) {
+            let Some(name) = usual_name(part.section) else { continue };
+            let number = joined.sections.iter().position(|section| section.0 == name).unwrap_or_else(|| {
+                joined.sections.push((name, Vec::new()));
+                joined.sections.len() - 1
+            });
+            let bytes = &mut joined.sections[number].1;
+            let start = bytes.len();
+            bytes.extend(&*compressed::contents(part.section, input.object.arch.convention().pointer_size.into())?);
+            places.insert(PartId { unit, section }, (number, start..bytes.len()));
+        }
+        Ok(())
+    }
+
+    fn relocate(&self, unit: usize, joined: &mut Object, places: &Places) -> Result<(), Fault> {
+        let object = self.inputs.units[unit].object;
+        for table in &object.relocation_tables {
+            let target = table.target as usize;
+            let Some((number, range)) = places.get(&PartId { unit, section: target }).cloned() else { continue };
+            let section = object.sections[target];
+            let unpacked = Section { bytes: &joined.sections[number].1[range.clone()], ..section };
+            for relocation in relocations::of_table(object, table, &unpacked)? {
+                let kind = object.arch.relocations().kind(relocation.number);
+                let Some((Field::Word(size), base)) = kind.map(|kind| (kind.fixup.field, kind.fixup.base)) else {
+                    continue;
+                };
+                let value = match self.offset(unit, relocation.symbol as usize, places) {
+                    Some(offset) => offset.wrapping_add_signed(relocation.addend),
+                    None if base == Base::Zero => joined.stand_in(self.place(unit, &relocation).unwrap_or(Place::Gone)),
+                    None => GONE,
+                };
+                let field = joined.sections[number].1[range.clone()].get_mut(relocation.offset as usize..);
+                let outside = || Fault::malformed(format!("a relocation is outside {}", printable(section.name)));
+                let field = field.and_then(|rest| rest.get_mut(..size.into())).ok_or_else(outside)?;
+                field.copy_from_slice(&value.to_le_bytes()[..size.into()]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a symbol is in its joined section, if it is in one.
+    fn offset(&self, mut unit: usize, mut symbol: usize, places: &Places) -> Option<u64> {
+        let input = &self.inputs.units[unit];
+        if input.object.symbols[symbol].section().is_none()
+            && let Definition::Object { object, symbol: defined } =
+                self.inputs.globals[input.globals[symbol]?].definition
+        {
+            (unit, symbol) = (object, defined);
+        }
+        let symbol = &self.inputs.units[unit].object.symbols[symbol];
+        let (_, range) = places.get(&PartId { unit, section: symbol.section()? as usize })?;
+        Some(symbol.value.wrapping_add(range.start as u64))
+    }
+
+    fn place(&self, number: usize, relocation: &Relocation) -> Option<Place> {
+        let unit = &self.inputs.units[number];
+        let symbol = &unit.object.symbols[relocation.symbol as usize];
+        let mut located = self.inputs.locate(number, relocation.symbol, relocation.addend);
+        // An object describes its own code, even where another's definition is the one that counts.
+        if symbol.section().is_some_and(|section| unit.parts[section as usize].is_code()) {
+            located.place = self.inputs.own_place(number, relocation.symbol as usize, 0);
+        }
+        let (place::Place::Piece { part, .. }, Ref { target: Target::Data(data), offset, .. }) =
+            (located.place, self.numbering.direct(located.place)?)
+        else {
+            return None;
+        };
+        let (part, offset) = (self.inputs.part(part), offset.wrapping_add(located.addend));
+        if !part.is_code() {
+            return Some(Place::Data(data, offset));
+        }
+        let tag = if symbol.kind == SymbolKind::Function { unit.object.arch.inst_set().address_tag() } else { 0 };
+        let offset = u32::try_from(offset & !i64::from(tag)).ok().filter(|&it| u64::from(it) <= part.section.size)?;
+        Some(Place::Code(Origin(self.numbering.sources[data.index()].origin.0.checked_add(offset)?)))
+    }
+}

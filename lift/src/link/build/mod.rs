@@ -1,0 +1,115 @@
+//! Builds the program from the resolved inputs. All its code is opaque, so it can be written out as it is.
+
+mod bind;
+mod data;
+mod debug;
+mod identity;
+mod live;
+mod numbering;
+mod place;
+mod properties;
+mod symbols;
+mod unit;
+mod unloaded;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use sotrim_cfg::{Input, Program, Protections};
+use sotrim_isa::Arch;
+
+use crate::link::Error;
+use crate::link::error::Fault;
+use crate::link::read::attributes;
+use crate::link::resolve::Resolution;
+use data::Converter;
+use identity::Identities;
+use numbering::Numbering;
+use place::Inputs;
+use unit::Unit;
+
+pub(crate) struct Built {
+    pub program: Program,
+    pub debug_info: Vec<crate::link::debug::Object>,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) fn build(link: &Resolution<'_>) -> Result<Built, Error> {
+    let (files, first_compiled) = (&link.files, link.first_compiled);
+    let units = link.objects.par_iter().map(|loaded| {
+        let file = &files[loaded.file];
+        Unit::new(file, loaded, loaded.file >= first_compiled).map_err(|fault| fault.in_file(&file.name))
+    });
+    // Collecting twice reports the first error in the order of the inputs, whichever thread meets one first.
+    let units = units.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+    let inputs = Inputs { options: link.options, units, globals: &link.globals, standings: &link.standings };
+    let [init, fini] = [link.init, link.fini].map(|id| id.map(|id| link.globals.canonical(id)));
+    let entries: Vec<_> = init.into_iter().chain(fini).collect();
+    let live = live::mark(&inputs, &link.roots, &entries)?;
+
+    let mut program = Program::new(link.arch);
+    let numbering = Numbering::new(&inputs, &live, &mut program)?;
+    program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
+    let mut warnings = properties::merge(&inputs.units, link.options, &mut program)?;
+    let is_execute_only = !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
+    program.protections.set(Protections::EXECUTE_ONLY, is_execute_only);
+    if link.arch == Arch::Arm {
+        refuse_execute_only(&inputs, &mut program)?;
+        program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
+    }
+    program.interface.versions = link.policy.versions();
+    [program.interface.init, program.interface.fini] =
+        [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));
+
+    let converter = Converter {
+        arch: link.arch,
+        files,
+        inputs: &inputs,
+        live: &live,
+        numbering: &numbering,
+        symbols: symbols::add_symbols(link, &inputs, &live, &numbering, &mut program),
+        identities: Identities::new(&inputs),
+    };
+    let converted: Vec<_> = numbering.sources.par_iter().map(|&source| converter.data(source)).collect();
+    let mut errors = Vec::new();
+    for result in converted {
+        match result {
+            Ok(data) => drop(program.data.push(data)),
+            Err(found) => errors.extend(found),
+        }
+    }
+    let mut reported = FxHashSet::default();
+    errors.retain(|error| match error {
+        Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } => reported.insert(symbol.clone()),
+        _ => true,
+    });
+    Error::check(errors)?;
+
+    unloaded::add_comment(&mut program);
+    if link.arch == Arch::Arm
+        && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
+    {
+        unloaded::add(&mut program, ".ARM.attributes", object::elf::SHT_ARM_ATTRIBUTES, bytes);
+    }
+    warnings.extend(symbols::undefined_warnings(link, &live));
+    let mut debug_info = Vec::new();
+    for read in debug::read(&inputs, &numbering) {
+        match read {
+            Ok(object) => debug_info.push(object),
+            Err(warning) => warnings.push(warning),
+        }
+    }
+    Ok(Built { program, debug_info, warnings })
+}
+
+/// On ARM we keep literals among the code, in the PLT too.
+fn refuse_execute_only(inputs: &Inputs<'_>, program: &mut Program) -> Result<(), Error> {
+    match inputs.units.iter().find(|unit| unit.object.sections.iter().any(|section| section.holds_code())) {
+        Some(unit) if program.protections.contains(Protections::EXECUTE_ONLY) => {
+            Err(Fault::Unsupported("execute-only code is not supported on ARM".into()).in_file(&unit.file.name))
+        }
+        _ => {
+            program.protections.remove(Protections::EXECUTE_ONLY);
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Finds the input files and parses them, without yet deciding which of them the link needs.
+
+pub(crate) mod attributes;
+mod bitcode;
+pub(crate) mod compressed;
+pub(crate) mod exception_index;
+pub(crate) mod frames;
+mod gather;
+mod locate;
+pub(crate) mod object;
+pub(crate) mod properties;
+pub(crate) mod relocations;
+pub(crate) mod role;
+pub(crate) mod shared;
+mod store;
+
+use ::object::LittleEndian;
+use ::object::elf::{self, FileHeader32, FileHeader64};
+use ::object::read::elf::FileHeader;
+use sotrim_isa::Arch;
+
+use crate::link::Fault;
+use crate::link::bitcode::{Format, Module};
+pub(crate) use gather::{Dependency, Directive, Gathered, Step, gather};
+pub use locate::find_script;
+pub(crate) use store::Store;
+
+type Elf32 = FileHeader32<LittleEndian>;
+type Elf64 = FileHeader64<LittleEndian>;
+
+pub(crate) struct File<'a> {
+    /// The path, or `archive(member)`.
+    pub name: String,
+    pub bytes: &'a [u8],
+    pub contents: Contents<'a>,
+    pub source: Provenance,
+}
+
+/// What the way that a file was named means for the link.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Provenance {
+    /// An archive member or an `--as-needed` library, which counts only if something needs it.
+    pub on_demand: bool,
+    /// `--exclude-libs` keeps its symbols from being exported.
+    pub excluded: bool,
+    /// A start file or a system archive, which the user did not build.
+    pub from_toolchain: bool,
+    /// `crtbegin` or `crtend`, whose `.ctors` hold the ends of a list rather than constructors.
+    pub brackets_lists: bool,
+    /// The compiler that made it during this link.
+    pub compiler: Option<Format>,
+}
+
+pub(crate) enum Contents<'a> {
+    Object(object::Object<'a>),
+    Shared(shared::Shared<'a>),
+    Bitcode(&'a Module),
+}
+
+impl<'a> File<'a> {
+    pub fn arch(&self) -> Arch {
+        match &self.contents {
+            Contents::Object(object) => object.arch,
+            Contents::Shared(shared) => shared.arch,
+            Contents::Bitcode(module) => module.arch,
+        }
+    }
+
+    /// If it is bitcode.
+    pub fn format(&self) -> Option<Format> {
+        match self.contents {
+            Contents::Bitcode(module) => Some(module.format),
+            _ => None,
+        }
+    }
+
+    pub fn shared(&self) -> Option<&shared::Shared<'a>> {
+        match &self.contents {
+            Contents::Shared(shared) => Some(shared),
+            _ => None,
+        }
+    }
+
+    /// The libraries that it names with `#pragma comment(lib)`.
+    pub fn dependent_libraries(&self) -> Vec<&'a [u8]> {
+        match &self.contents {
+            Contents::Object(object) => object.dependent_libraries.clone(),
+            &Contents::Bitcode(module) => module.dependent_libraries.iter().map(Vec::as_slice).collect(),
+            Contents::Shared(_) => Vec::new(),
+        }
+    }
+
+    pub fn object(&self) -> Option<&object::Object<'a>> {
+        match &self.contents {
+            Contents::Object(object) => Some(object),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn parse_elf(bytes: &[u8]) -> Result<Contents<'_>, Fault> {
+    match bytes.get(4..6) {
+        Some([1, 1]) => parse_class::<Elf32>(bytes),
+        Some([2, 1]) => parse_class::<Elf64>(bytes),
+        Some([1 | 2, 2]) => Err(Fault::Unsupported("big-endian files are not supported".to_owned())),
+        _ => Err(Fault::malformed("invalid ELF header")),
+    }
+}
+
+fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Contents<'_>, Fault> {
+    let header = Elf::parse(bytes)?;
+    let (machine, pointer_size) = (header.e_machine(LittleEndian).0, size_of::<Elf::Word>() as u8);
+    let arch = Arch::from_elf(machine, pointer_size).ok_or_else(|| {
+        Fault::Unsupported(format!("unsupported architecture: {}-bit ELF machine {machine}", pointer_size * 8))
+    })?;
+    let sections = header.sections(LittleEndian, bytes)?;
+    match header.e_type(LittleEndian) {
+        elf::ET_REL => object::parse(arch, bytes, &sections).map(Contents::Object),
+        elf::ET_DYN => shared::parse(arch, bytes, &sections).map(Contents::Shared),
+        _ => Err(Fault::Unsupported("it is neither a relocatable object nor a shared library".to_owned())),
+    }
+}

@@ -1,0 +1,96 @@
+//! Relocations in their three encodings. They are decoded only for the objects that the link loads.
+
+use object::read::elf::{Crel, CrelIterator, FileHeader};
+use object::{LittleEndian as LE, Pod, elf};
+
+use super::object::{Object, Section};
+use super::{Elf32, Elf64};
+use crate::link::Fault;
+use crate::link::error::printable;
+
+pub(crate) struct RelocationTable<'a> {
+    /// The section that it applies to.
+    pub target: u32,
+    pub kind: elf::SectionType,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Relocation {
+    pub offset: u64,
+    pub number: u32,
+    /// An index into the object's symbols.
+    pub symbol: u32,
+    pub addend: i64,
+}
+
+impl Relocation {
+    /// It changes no bytes, and only keeps its target alive.
+    pub fn is_dependency(&self) -> bool {
+        self.number == 0
+    }
+}
+
+/// The relocations of each section that is `wanted`, sorted by offset.
+pub(crate) fn decode(object: &Object<'_>, wanted: impl Fn(u32) -> bool) -> Result<Vec<Vec<Relocation>>, Fault> {
+    let mut all = vec![Vec::new(); object.sections.len()];
+    for table in object.relocation_tables.iter().filter(|table| wanted(table.target)) {
+        all[table.target as usize].extend(of_table(object, table, &object.sections[table.target as usize])?);
+    }
+    for relocations in &mut all {
+        relocations.sort_by_key(|relocation| relocation.offset);
+    }
+    Ok(all)
+}
+
+pub(crate) fn of_table(
+    object: &Object<'_>,
+    table: &RelocationTable<'_>,
+    section: &Section<'_>,
+) -> Result<Vec<Relocation>, Fault> {
+    let (entries, has_addends) = match object.arch.convention().pointer_size {
+        4 => entries::<Elf32>(table)?,
+        _ => entries::<Elf64>(table)?,
+    };
+    let decode = |entry: &Crel| {
+        if entry.r_sym as usize >= object.symbols.len() {
+            return Err(Fault::malformed(format!("a relocation of {} has no symbol", printable(section.name))));
+        }
+        let addend = if has_addends { entry.r_addend } else { stored_addend(object, section, entry)? };
+        Ok(Relocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend })
+    };
+    entries.iter().map(decode).collect()
+}
+
+/// An unknown type gets none: it is refused later, if its section is live.
+fn stored_addend(object: &Object<'_>, section: &Section<'_>, entry: &Crel) -> Result<i64, Fault> {
+    let machine = object.arch.relocations();
+    let Some(kind) = machine.kind(entry.r_type.0) else { return Ok(0) };
+    let field =
+        section.bytes.get(entry.r_offset as usize..).filter(|it| it.len() >= machine.field_size(kind.fixup.field));
+    field.and_then(|bytes| machine.read_addend(kind.fixup.field, bytes)).ok_or_else(|| {
+        Fault::malformed(format!("a relocation {} of {} has no addend", kind.name, printable(section.name)))
+    })
+}
+
+/// Also says whether the entries hold their addends.
+fn entries<Elf: FileHeader<Endian = LE>>(table: &RelocationTable<'_>) -> Result<(Vec<Crel>, bool), Fault> {
+    Ok(match table.kind {
+        elf::SHT_REL => (array::<Elf::Rel>(table)?.iter().map(|rel| Crel::from_rel(rel, LE)).collect(), false),
+        elf::SHT_RELA => {
+            (array::<Elf::Rela>(table)?.iter().map(|rela| Crel::from_rela(rela, LE, false)).collect(), true)
+        }
+        _ => {
+            let compact = CrelIterator::new(table.bytes)?;
+            if compact.len() > table.bytes.len() {
+                return Err(Fault::malformed("a relocation section is shorter than it says"));
+            }
+            let has_addends = compact.is_rela();
+            (compact.collect::<Result<_, _>>()?, has_addends)
+        }
+    })
+}
+
+fn array<'a, T: Pod>(table: &RelocationTable<'a>) -> Result<&'a [T], Fault> {
+    object::pod::slice_from_all_bytes(table.bytes).map_err(|()| Fault::malformed("a relocation section is cut short"))
+}

@@ -1,0 +1,144 @@
+//! Decides which files the link loads, and what each global name means.
+
+mod assignments;
+mod commons;
+mod compile;
+mod exports;
+pub(crate) mod globals;
+mod load;
+mod search;
+mod synthetic;
+mod undefined;
+
+use std::path::PathBuf;
+
+use rustc_hash::FxHashMap;
+use sotrim_isa::Arch;
+
+use crate::link::bitcode::{Compilers, MergedBitcode};
+use crate::link::read::object::Object;
+use crate::link::read::role::Role;
+use crate::link::read::{File, Gathered, Store};
+use crate::link::{Error, Options};
+use exports::Policy;
+pub(crate) use exports::Standing;
+pub use exports::version_script_filter;
+use globals::{GlobalId, Globals};
+
+/// The state of resolution, and in the end its result.
+pub(crate) struct Resolution<'a> {
+    pub arch: Arch,
+    pub options: &'a Options,
+    pub files: Vec<File<'a>>,
+    pub globals: Globals<'a>,
+    /// In the order that they were loaded, as are the next two.
+    pub objects: Vec<LoadedObject>,
+    pub libraries: Vec<Library>,
+    bitcode: Vec<LoadedBitcode>,
+    /// For each global.
+    pub standings: Vec<Standing>,
+    /// The symbols that the command line keeps.
+    pub roots: Vec<GlobalId>,
+    pub init: Option<GlobalId>,
+    pub fini: Option<GlobalId>,
+    pub policy: Policy,
+    pub opened: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    /// The size of the objects and bitcode files that were loaded.
+    pub input_bytes: u64,
+    /// The files from this one on came from the compiler.
+    pub first_compiled: usize,
+    pub merged: Option<MergedBitcode>,
+    store: &'a Store,
+    loaded: Vec<bool>,
+    /// The file that supplies each COMDAT group.
+    groups: FxHashMap<&'a [u8], usize>,
+    /// Indices into `libraries`.
+    sonames: FxHashMap<&'a [u8], usize>,
+    errors: Vec<Error>,
+}
+
+pub(crate) struct LoadedObject {
+    pub file: usize,
+    /// For each section.
+    pub roles: Vec<Role>,
+    /// For each symbol that is not local, what references to it mean.
+    pub globals: Vec<Option<GlobalId>>,
+}
+
+struct LoadedBitcode {
+    file: usize,
+    /// How many objects were loaded before it.
+    place: usize,
+    /// For each symbol, the entry of its own name.
+    globals: Vec<GlobalId>,
+}
+
+pub(crate) struct Library {
+    pub file: usize,
+    /// It is needed even if no live code refers to it.
+    pub always_needed: bool,
+}
+
+pub(crate) fn resolve<'a>(
+    gathered: Gathered<'a>,
+    options: &'a Options,
+    store: &'a Store,
+    compilers: &mut Compilers<'_>,
+) -> Result<Resolution<'a>, Error> {
+    let Gathered { arch, files, steps, dependencies, directives, versions, mut opened, warnings } = gathered;
+    let mut link = Resolution {
+        arch,
+        options,
+        globals: Globals::default(),
+        objects: Vec::new(),
+        libraries: Vec::new(),
+        bitcode: Vec::new(),
+        standings: Vec::new(),
+        roots: Vec::new(),
+        init: None,
+        fini: None,
+        policy: Policy::new(versions, options, store, &mut opened)?,
+        opened,
+        warnings,
+        input_bytes: 0,
+        first_compiled: files.len(),
+        merged: None,
+        store,
+        loaded: vec![false; files.len()],
+        groups: FxHashMap::default(),
+        sonames: FxHashMap::default(),
+        errors: Vec::new(),
+        files,
+    };
+    link.declare_command_line();
+    link.load_inputs(&steps, &directives, dependencies)?;
+    link.load_matching()?;
+    let aliases = link.assign(&directives)?;
+    link.keep_entry_points();
+    link.check_listed_versions()?;
+    if !link.bitcode.is_empty() {
+        link.compile(compilers)?;
+    }
+    link.merge_versions();
+    link.define_markers();
+    link.settle_commons();
+    link.settle_aliases(&aliases)?;
+    link.settle_undefined()?;
+    link.standings = link.standings()?;
+    link.check_libraries();
+    Error::check(std::mem::take(&mut link.errors))?;
+    Ok(link)
+}
+
+impl<'a> Resolution<'a> {
+    /// A loaded object's contents.
+    pub fn object(&self, index: usize) -> &Object<'a> {
+        self.files[self.objects[index].file].object().expect("only objects are listed as such")
+    }
+
+    /// The entry for a name that no input holds.
+    fn intern_text(&mut self, name: &str) -> GlobalId {
+        self.globals.intern(self.store.keep(name.into()))
+    }
+}

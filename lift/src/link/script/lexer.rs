@@ -1,0 +1,138 @@
+//! Splits a script into words and punctuation.
+
+use crate::link::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Token<'a> {
+    Word(&'a str),
+    Quoted(&'a str),
+    Mark(char),
+    End,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Words {
+    Paths,
+    Symbols,
+    /// The names and numbers of an expression.
+    Operands,
+}
+
+#[derive(Clone)]
+pub(super) struct Lexer<'a> {
+    pub file: &'a str,
+    pub words: Words,
+    rest: &'a str,
+    /// Of the last token.
+    pub line: usize,
+}
+
+impl<'a> Lexer<'a> {
+    pub fn new(file: &'a str, text: &'a str, words: Words) -> Result<Lexer<'a>, Error> {
+        let lexer = Lexer { file, words, rest: text.trim_start_matches('\u{feff}'), line: 1 };
+        if text.contains('\0') {
+            return Err(lexer.error("the script holds NUL bytes; if it is UTF-16, save it as UTF-8"));
+        }
+        Ok(lexer)
+    }
+
+    pub fn error(&self, cause: impl Into<String>) -> Error {
+        Error::Script { file: self.file.to_owned(), line: self.line, cause: cause.into() }
+    }
+
+    pub fn unexpected(&self, found: Token<'_>, expected: &str) -> Error {
+        let found = match found {
+            Token::Word(text) | Token::Quoted(text) => format!("'{:.80}'", text.replace(char::is_control, "?")),
+            Token::Mark(mark) if mark.is_ascii_graphic() => format!("'{mark}'"),
+            Token::Mark(char::REPLACEMENT_CHARACTER) => "a byte that is not UTF-8".to_owned(),
+            Token::Mark(mark) => format!("the character U+{:04X}", u32::from(mark)),
+            Token::End => "the end of the file".to_owned(),
+        };
+        self.error(format!("expected {expected}, found {found}"))
+    }
+
+    pub fn next(&mut self) -> Result<Token<'a>, Error> {
+        let last_line = self.line;
+        self.skip_blanks()?;
+        let Some(first) = self.rest.chars().next() else {
+            self.line = last_line;
+            return Ok(Token::End);
+        };
+        if first == '"' {
+            let len = self.rest[1..].find('"').ok_or_else(|| self.error("a quotation is not closed"))?;
+            return Ok(Token::Quoted(&self.take(len + 2)[1..=len]));
+        }
+        match self.word_len() {
+            0 => {
+                self.take(first.len_utf8());
+                Ok(Token::Mark(first))
+            }
+            len => Ok(Token::Word(self.take(len))),
+        }
+    }
+
+    /// Takes the next token if it is `token`.
+    pub fn accept(&mut self, token: Token<'_>) -> bool {
+        let mut ahead = self.clone();
+        let found = ahead.next().is_ok_and(|next| next == token);
+        if found {
+            *self = ahead;
+        }
+        found
+    }
+
+    /// Takes the first of `operators` that the text goes on with, and gives its index.
+    pub fn accept_any(&mut self, operators: &[&str]) -> Result<Option<usize>, Error> {
+        self.skip_blanks()?;
+        let found = operators.iter().position(|operator| self.rest.starts_with(operator));
+        if let Some(index) = found {
+            self.take(operators[index].len());
+        }
+        Ok(found)
+    }
+
+    pub fn expect(&mut self, mark: char) -> Result<(), Error> {
+        match self.next()? {
+            Token::Mark(found) if found == mark => Ok(()),
+            other => Err(self.unexpected(other, &format!("'{mark}'"))),
+        }
+    }
+
+    fn word_len(&self) -> usize {
+        let mut chars = self.rest.char_indices();
+        while let Some((at, char)) = chars.next() {
+            let in_word = match self.words {
+                _ if self.rest[at..].starts_with("/*") => false,
+                Words::Paths => !char.is_whitespace() && !char.is_control() && !"(){},;\"".contains(char),
+                Words::Operands => char.is_alphanumeric() || "_.$@".contains(char),
+                Words::Symbols if self.rest[at..].starts_with("::") => chars.next().is_some(),
+                Words::Symbols => char.is_alphanumeric() || "_.$/\\~=+[]*?-!^".contains(char),
+            };
+            if !in_word {
+                return at;
+            }
+        }
+        self.rest.len()
+    }
+
+    fn skip_blanks(&mut self) -> Result<(), Error> {
+        loop {
+            self.take(self.rest.len() - self.rest.trim_start().len());
+            if let Some(comment) = self.rest.strip_prefix("/*") {
+                let len = comment.find("*/").ok_or_else(|| self.error("a comment is not closed"))?;
+                self.take(len + 4);
+            } else if self.rest.starts_with('#') {
+                self.take(self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()));
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn take(&mut self, len: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(len);
+        self.line += taken.matches('\n').count();
+        self.rest = rest;
+        taken
+    }
+}

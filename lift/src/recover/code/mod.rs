@@ -1,0 +1,123 @@
+//! Gives a linked library's code back what an object file has: sections, function symbols and relocations.
+//!
+//! Frame descriptions cut the code into regions, and each is scanned for the addresses that it holds. A survey of
+//! those decides what may move. Jump tables are found by where their entries lead. Whatever might hide a reference to
+//! other code is an obstacle, and then no code moves at all.
+
+mod aarch64;
+mod calls;
+mod pages;
+mod runs;
+mod survey;
+mod tables;
+mod text;
+mod x86;
+
+use std::ops::Range;
+
+use crate::code::Recovered;
+use object::elf;
+
+use crate::recover::error::{Attempt, obstacle, require};
+use crate::recover::exports::Exports;
+use crate::recover::model::{CodeIs, Model};
+use crate::recover::read::{Library, frames};
+use crate::recover::unloaded::{self, MARK};
+use calls::Calls;
+use survey::Survey;
+use text::Text;
+
+/// Sections that hold distances to code, or places in it that something patches.
+const CODE_LISTS: [&str; 11] = [
+    ".gopclntab",
+    ".note.go.buildid",
+    ".llvm_stackmaps",
+    ".llvm_faultmaps",
+    "__patchable_function_entries",
+    "__mcount_loc",
+    "__ex_table",
+    "__jump_table",
+    "__sancov_pcs",
+    "xray_",
+    "swift5_",
+];
+
+/// Why some code is not lifted, whatever the lifter would make of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Hold {
+    pub reason: &'static str,
+    /// It must also keep its distance from the data.
+    pub pins: bool,
+}
+
+pub struct Recovery {
+    pub hints: Recovered,
+    /// What holds for code that ends up opaque. Sorted.
+    holds: Vec<(Range<u64>, Hold)>,
+    /// Where the fix of an erratum was undone.
+    pub unmended: Vec<u64>,
+}
+
+impl Recovery {
+    pub fn hold(&self, code: &Range<u64>) -> Option<Hold> {
+        let later = &self.holds[self.holds.partition_point(|(range, _)| range.end <= code.start)..];
+        later.iter().take_while(|(range, _)| range.start < code.end).map(|(_, hold)| *hold).max_by_key(|hold| hold.pins)
+    }
+}
+
+/// The library as the linker would have it before lifting.
+pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
+    check_origin(library)?;
+    let section = library.section(b".eh_frame").filter(|section| section.is_loaded());
+    let frames = section.map_or(Some(Default::default()), frames::parse);
+    let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
+    let calls = Calls::new(library, exports)?;
+    let mut text = Text::new(library, &frames)?;
+    let mut survey = Survey::new(library, exports, &calls, &mut text)?;
+    let tables = tables::find(library, &text, &mut survey)?;
+    survey.spread_pins(&text);
+    let mut model = Model::new(library, CodeIs::Lifted, calls.free_slots.clone())?;
+    let recovery = runs::add(&mut model, exports, &frames, &text, &survey, &tables)?;
+    Ok((model, recovery))
+}
+
+/// Tools remove sections and reorder headers, so there are several signs.
+fn is_from_sotrim(library: &Library) -> bool {
+    let mut comments = library.section(b".comment").into_iter().flat_map(|it| it.bytes.split(|&byte| byte == 0));
+    let is_marked = library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
+
+    // No other linker has the stack's header between the loads and the dynamic section's.
+    let last = |kind: elf::ProgramType| library.segments.iter().rposition(|segment| segment.kind == kind.0);
+    let has_own_order = [elf::PT_LOAD, elf::PT_GNU_STACK, elf::PT_DYNAMIC].map(last).is_sorted();
+
+    // Nor does one put the unwind tables before the hash table, or give that no header as earlier releases did.
+    let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
+    let follows_frames = |hash| {
+        let is_in_front = library.load_of(hash).is_some_and(|load| load.address == 0);
+        is_in_front && library.section(b".eh_frame").is_some_and(|frames| frames.address < hash)
+    };
+    is_marked || has_own_order || start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH)).is_none_or(follows_frames)
+}
+
+/// The lifter takes a frame description for a function, which holds for the code of C-like languages as it was compiled.
+fn check_origin(library: &Library) -> Attempt<()> {
+    require!(!is_from_sotrim(library), "sotrim has compacted it already");
+    for section in &library.sections {
+        let lists_code = CODE_LISTS.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        require!(
+            !unloaded::may_hold_addresses(library, section),
+            "its section {} may hold addresses",
+            section.name.escape_ascii()
+        );
+        require!(!lists_code, "its section {} lists places in the code", section.name.escape_ascii());
+    }
+    for name in library.symbols.iter().map(|entry| &entry.symbol.name) {
+        let is_runtime = name.ends_with(b"frametable") || name.starts_with(b"stg_") || name.starts_with(b"__morestack");
+        require!(!is_runtime, "its runtime reads its code ({name})");
+        require!(
+            !name.starts_with(b"__sanitizer_cov_pcs") && **name != *b"__cfi_check",
+            "it checks addresses of code ({name})"
+        );
+    }
+    Ok(())
+}

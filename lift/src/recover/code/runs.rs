@@ -1,0 +1,214 @@
+//! Makes a section of each run of regions that must stay together, as `-ffunction-sections` would have.
+
+use std::ops::Range;
+
+use crate::code::Recovered;
+use rayon::prelude::*;
+use sotrim_cfg::{
+    Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Name, Opaque, Origin, Placement, Producer,
+    RawCie, RawFrame, Ref, Target,
+};
+use sotrim_isa::{Base, Via};
+
+use super::survey::Survey;
+use super::tables::{ENTRY_SIZE, Table};
+use super::text::{How, Region, RegionId, Text};
+use super::{Hold, Recovery};
+use crate::recover::error::Attempt;
+use crate::recover::exports::Exports;
+use crate::recover::model::{self, Model, word};
+use crate::recover::places::Places;
+use crate::recover::read::Library;
+use crate::recover::read::frames::{Frames, Pointer};
+
+/// What code keeps of its alignment if it stays opaque. Assembly may compute with the low bits of its addresses.
+const COMPILED_ALIGNMENT: u32 = 4;
+const ASSEMBLY_ALIGNMENT: u32 = 64;
+
+struct Run {
+    regions: Range<RegionId>,
+    range: Range<u64>,
+    id: DataId,
+}
+
+pub fn add(
+    model: &mut Model,
+    exports: &Exports,
+    frames: &Frames,
+    text: &Text,
+    survey: &Survey,
+    tables: &[Table],
+) -> Attempt<Recovery> {
+    let runs = runs(model.program.data.len(), text, survey);
+    for run in &runs {
+        let contents =
+            Contents::Bytes(text.bytes_in(text.regions[run.regions.start].section, run.range.clone()).to_vec());
+        model.add(model::data(b"", Placement::Code, contents, 1));
+        model.places.code.push((run.range.clone(), run.id));
+    }
+    model.places.redirects = survey.redirects.clone();
+    model.add_interface(exports)?;
+    survey.slots.iter().try_for_each(|&slot| model.slot(slot).map(drop))?;
+    let cies = frames.cies.iter().map(|cie| {
+        let personality = match cie.personality {
+            // The tables name the library's own routine directly, wherever lifting takes it.
+            Pointer::Indirect(slot) if !matches!(model.held_by(slot)?.target, Target::Symbol(_)) => {
+                Some(model.held_by(slot)?)
+            }
+            other => pointer(model, other)?.map(|to| Ref { via: Via::Direct, ..to }),
+        };
+        Ok(RawCie { personality, ..cie.raw.clone() })
+    });
+    let cies: Vec<RawCie> = cies.collect::<Attempt<_>>()?;
+    let lsdas: Vec<Option<Ref>> = text.regions.iter().map(|region| add_lsda(model, region)).collect::<Attempt<_>>()?;
+
+    let builder = Builder { library: model.library, text, survey, places: &model.places, cies: &cies, lsdas: &lsdas };
+    let first = runs.first().map_or(0, |run| run.id.index());
+    let sections = model.program.data.values_mut()[first..].par_iter_mut();
+    sections.zip(&runs).for_each(|(data, run)| builder.fill(data, run));
+
+    let mut hints = Recovered::default();
+    add_tables(model, text, tables, &mut hints);
+    model.sort_fixups();
+    // A cold part that jumps back shares its function's frame, even if that function cannot be decoded.
+    for &(from, to) in &survey.jumps {
+        if text.regions[from].fde.is_some() && text.at(to).is_some_and(|it| it.fde.is_some() && !it.starts_function(to))
+        {
+            hints.joined.push((model.places.reference(text.regions[from].range.start), model.places.reference(to)));
+        }
+    }
+    let is_held = |run: &&Run| survey.standings[run.regions.clone()].iter().any(|standing| standing.hold.is_some());
+    hints.kept = runs.iter().filter(is_held).map(|run| run.id).collect();
+    let holds = text.regions.iter().zip(&survey.standings).filter_map(|(region, standing)| {
+        let doubt = standing.doubt.map(|reason| Hold { reason, pins: true });
+        Some((region.range.clone(), standing.hold.filter(|hold| hold.pins).or(doubt).or(standing.hold)?))
+    });
+    Ok(Recovery { hints, holds: holds.collect(), unmended: text.unmended.clone() })
+}
+
+/// `first` is the number of the first one's data.
+fn runs(first: usize, text: &Text, survey: &Survey) -> Vec<Run> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for (id, region) in text.regions.iter().enumerate().filter(|(id, _)| !survey.standings[*id].joins_next) {
+        if start < id || !region.is_blank() || survey.is_pinned(id) {
+            let range = text.regions[start].range.start..region.range.end;
+            runs.push(Run { regions: start..id + 1, range, id: DataId::new(first + runs.len()) });
+        }
+        start = id + 1;
+    }
+    runs
+}
+
+/// What a pointer in the unwind tables leads to. One that goes through a word of the image does so by the GOT.
+fn pointer(model: &mut Model, pointer: Pointer) -> Attempt<Option<Ref>> {
+    Ok(match pointer {
+        Pointer::Null => None,
+        Pointer::Direct(address) => Some(model.places.reference(address)),
+        Pointer::Indirect(slot) => Some(Ref { via: Via::Got, ..model.slot(slot)? }),
+    })
+}
+
+/// An exception table is an object of its own, which goes once its function is lifted.
+fn add_lsda(model: &mut Model, region: &Region) -> Attempt<Option<Ref>> {
+    let Some(lsda) = &region.lsda else { return Ok(None) };
+    let mut fixups = Vec::new();
+    for &(address, named) in &lsda.types {
+        let (offset, fixup) = ((address - lsda.bytes.start) as u32, word(lsda.type_size, Base::Place));
+        fixups.extend(pointer(model, named)?.map(|to| DataFixup { offset, fixup, to }));
+    }
+    let contents = Contents::Bytes(model.library.bytes_at(lsda.bytes.clone()).unwrap_or_default().to_vec());
+    let table = Data { fixups, retained: false, ..model::data(b".gcc_except_table", Placement::ReadOnly, contents, 1) };
+    Ok(Some(Ref::direct(Target::Data(model.add(table)))))
+}
+
+fn add_tables(model: &mut Model, text: &Text, tables: &[Table], hints: &mut Recovered) {
+    for table in tables {
+        let (owner, start) = (&text.regions[table.owner], model.places.in_image(table.start));
+        let Target::Data(part) = start.target else { unreachable!("the image is data") };
+        let home = model.places.reference(owner.range.start);
+        let end = Ref { offset: home.offset + (owner.range.end - owner.range.start) as i64, ..home };
+        for (depth, case) in (0..).step_by(ENTRY_SIZE as usize).zip(&table.cases) {
+            let to = case.map_or(end, |case| model.places.reference(case));
+            if case.is_some_and(|case| !owner.range.contains(&case)) {
+                hints.joined.push((home, to));
+            }
+            // As an assembler has it, the entry counts from its own place and makes up for that.
+            let (offset, to) = ((start.offset + depth) as u32, Ref { offset: to.offset + depth, ..to });
+            model.program.data[part].fixups.push(DataFixup { offset, fixup: word(ENTRY_SIZE as u8, Base::Place), to });
+        }
+    }
+}
+
+struct Builder<'a> {
+    library: &'a Library<'a>,
+    text: &'a Text<'a>,
+    survey: &'a Survey,
+    places: &'a Places,
+    cies: &'a [RawCie],
+    /// For each region.
+    lsdas: &'a [Option<Ref>],
+}
+
+impl Builder<'_> {
+    fn fill(&self, data: &mut Data, run: &Run) {
+        let offset = |address: u64| (address - run.range.start) as u32;
+        let (mut labels, mut frames) = (Vec::new(), Vec::new());
+        let mut label = |address: u64, size: u32, prefix: &str| {
+            let known = self.survey.names.get(&address).cloned();
+            let name = known.unwrap_or_else(|| Name::from(format!("{prefix}{address:x}").as_str()));
+            labels.push(Label {
+                name,
+                offset: offset(address),
+                size,
+                kind: LabelKind::Function(Identity::Significant),
+            });
+        };
+        data.align = COMPILED_ALIGNMENT;
+        for id in run.regions.clone() {
+            let (region, standing) = (&self.text.regions[id], &self.survey.standings[id]);
+            let (start, size) = (region.range.start, (region.range.end - region.range.start) as u32);
+            if let Some(fde) = region.fde {
+                // The lifter knows compiled code by a symbol with the size of its frame description, and outlined
+                // code by its name.
+                let prefix = if region.scan.is_helper { "OUTLINED_FUNCTION_" } else { "sub_" };
+                label(start, size + u32::from(region.runs_on()), prefix);
+                let (cie, instructions) = (self.cies[fde.cie].clone(), fde.instructions.to_vec());
+                frames.push(RawFrame { offset: offset(start), size, cie, instructions, lsda: self.lsdas[id] });
+            } else if !region.is_blank() {
+                data.align = ASSEMBLY_ALIGNMENT;
+            }
+            standing.entries.iter().for_each(|&entry| label(entry, 1, "sub_"));
+            self.add_fixups(data, run, region);
+        }
+        // A function whose address is seen may have asked for as much alignment as its section has.
+        let section = self.library.sections.iter().find(|it| it.is_code() && it.range().contains(&run.range.start));
+        let most = section.and_then(|it| u32::try_from(it.align).ok()).filter(|it| it.is_power_of_two()).unwrap_or(1);
+        let aligned =
+            |label: &Label| 1 << ((run.range.start as u32).wrapping_add(label.offset) | most).trailing_zeros();
+        data.align = labels.iter().map(aligned).fold(data.align.max(most.min(ASSEMBLY_ALIGNMENT)), u32::max);
+        data.name =
+            labels.first().map_or_else(|| format!("code_{:x}", run.range.start).as_str().into(), |it| it.name.clone());
+        data.phase = run.range.start as u32 % data.align;
+        data.retained = self.survey.is_pinned(run.regions.start);
+        // With gcc as the producer, a call that no exception table lists still ends the program.
+        let (reason, producer, origin) = (String::new(), Producer::Gcc, Origin(run.range.start as u32));
+        data.opaque = Some(Box::new(Opaque { reason, producer, origin, labels, frames }));
+    }
+
+    fn add_fixups(&self, data: &mut Data, run: &Run, region: &Region) {
+        for found in &region.scan.uses {
+            let is_resolved = found.fixup.base == Base::Place && run.range.contains(&found.to);
+            let to = match found.how {
+                How::Stub(symbol) => Ref::new(Target::Symbol(symbol), 0, Via::Call),
+                How::Rebound => Ref { via: Via::Call, ..self.places.reference(found.to) },
+                How::DeadEnd | How::ShortJump | How::TableBase => continue,
+                _ if is_resolved => continue,
+                How::Page => self.places.in_image(found.to),
+                How::Call | How::Jump => Ref { via: Via::Call, ..self.places.reference(found.to) },
+                How::Address | How::Access => self.places.reference(found.to),
+            };
+            let to = Ref { offset: to.offset.wrapping_add(found.bias.into()), ..to };
+            data.fixups.push(DataFixup { offset: (found.field - run.range.start) as u32, fixup: found.fixup, to });
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Finds the words in data that hold a distance to code, since no relocation shows them.
+//!
+//! A jump table is known by its entries: hardly any other word, added to an address that a function names, leads to
+//! an instruction of that very function. The lifter checks each table against the flow of values, and a function with
+//! entries that it does not explain stays opaque. Its entries then follow it as relocations.
+
+use std::collections::BTreeMap;
+
+use object::elf;
+use petgraph::unionfind::UnionFind;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::survey::Survey;
+use super::text::{How, RegionId, Text, Transfers};
+use crate::recover::error::{Attempt, require};
+use crate::recover::read::{Library, Section};
+
+pub const ENTRY_SIZE: u64 = 4;
+/// The starts of the names of the sections that hold ordinary variables and constants.
+const USUAL_DATA: [&str; 7] = [".rodata", ".data", ".lrodata", ".ldata", ".tdata", ".got", ".gresource"];
+
+/// Signed 32-bit distances from its start.
+pub struct Table {
+    pub start: u64,
+    pub owner: RegionId,
+    /// `None` for an entry that leads to no code, which a compiler leaves for a case that cannot happen.
+    pub cases: Vec<Option<u64>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Landing {
+    Own,
+    /// In a cold part, or something else that is only jumped to.
+    Fragment,
+    /// At the start of a function, where the label of an empty cold part may happen to be.
+    Foreign,
+    /// At the end of the function.
+    End,
+    Padding,
+}
+
+struct Finder<'a> {
+    text: &'a Text<'a>,
+    survey: &'a Survey,
+    constants: Vec<&'a Section<'a>>,
+    /// For each region, one that stands for all the parts of its function.
+    groups: Vec<RegionId>,
+}
+
+pub fn find(library: &Library, text: &Text, survey: &mut Survey) -> Attempt<Vec<Table>> {
+    let mut sets = UnionFind::new(text.regions.len());
+    for (from, to, id) in survey.jumps.iter().filter_map(|&(from, to)| Some((from, to, text.find(to)?))) {
+        if !survey.standings[id].is_entered || (text.regions[id].fde.is_some() && to != text.regions[id].range.start) {
+            sets.union(from, id);
+        }
+    }
+    let is_data = |it: &&Section| it.is_loaded() && !it.is_code() && it.kind == elf::SHT_PROGBITS;
+    let is_unwind = |it: &&Section| it.name.starts_with(b".eh_frame") || it.name == b".gcc_except_table";
+    let data: Vec<&Section> = library.sections.iter().filter(|it| is_data(it) && !is_unwind(it)).collect();
+    let constants = data.iter().copied().filter(|it| !it.is_writable()).collect();
+    let finder = Finder { text, survey, constants, groups: sets.into_labeling() };
+    let tables = finder.tables();
+
+    let explained: FxHashSet<RegionId> = tables.iter().map(|table| finder.groups[table.owner]).collect();
+    let (mut pins, mut unexplained) = (finder.hidden_targets(&data, &tables), Vec::new());
+    for (id, region) in text.regions.iter().enumerate() {
+        let Transfers { relative_jump, relative_call, .. } = region.scan.transfers;
+        let is_unexplained = relative_jump && !explained.contains(&finder.groups[id]);
+        if (relative_call || is_unexplained) && !(region.fde.is_some() && survey.standings[id].names_own_label) {
+            // Assembly keeps such distances to its own labels. A compiler, as for relative vtables, to any function.
+            require!(
+                region.fde.is_none(),
+                "the function at {:#x} reaches code by a distance from data",
+                region.range.start
+            );
+            unexplained.push(id);
+        }
+    }
+    for case in tables.iter().flat_map(|table| table.cases.iter().flatten()) {
+        let Some(id) = text.find(*case).filter(|&id| text.regions[id].fde.is_none()) else { continue };
+        // Assembly may count its entries from anywhere.
+        unexplained.push(id);
+    }
+    pins.drain(..).for_each(|id| survey.pin(id, "data may hold its distance from there"));
+    unexplained.into_iter().for_each(|id| survey.pin(id, "it jumps by a distance from data"));
+    Ok(tables)
+}
+
+fn word_in(sections: &[&Section], address: u64) -> Option<i64> {
+    let section = sections.iter().find(|section| section.range().contains(&address))?;
+    let bytes = section.bytes[(address - section.address) as usize..].first_chunk()?;
+    Some(i32::from_le_bytes(*bytes).into())
+}
+
+impl Finder<'_> {
+    fn tables(&self) -> Vec<Table> {
+        let regions = || self.text.regions.iter().enumerate();
+        let jumping = regions().filter(|(_, region)| region.scan.transfers.has_jump).map(|(id, _)| self.groups[id]);
+        let jumping: FxHashSet<RegionId> = jumping.collect();
+        let mut starts = BTreeMap::new();
+        for (id, region) in regions().filter(|(id, _)| jumping.contains(&self.groups[*id])) {
+            let taken = region.scan.uses.iter().filter(|found| found.how == How::Address).map(|found| found.to);
+            for start in taken.chain(region.scan.named.iter().copied()) {
+                let mut landings = self.entries(id, start).map(|(_, landing)| landing).peekable();
+                let starts_cold = region.scan.transfers.relative_jump && landings.peek() == Some(&Landing::Fragment);
+                if starts_cold || landings.any(|landing| landing == Landing::Own) {
+                    starts.entry(start).or_insert(id);
+                }
+            }
+        }
+        let table = |(&start, &owner): (&u64, &RegionId)| {
+            let room = starts.range(start + 1..).next().map_or(u64::MAX, |(next, _)| (next - start) / ENTRY_SIZE);
+            let mut entries: Vec<_> = self.entries(owner, start).take(room as usize).collect();
+            while entries.pop_if(|(_, landing)| matches!(landing, Landing::Foreign | Landing::Padding)).is_some() {}
+            let case = |(case, landing)| (!matches!(landing, Landing::End | Landing::Padding)).then_some(case);
+            Table { start, owner, cases: entries.into_iter().map(case).collect() }
+        };
+        starts.iter().map(table).collect()
+    }
+
+    /// What would be the cases of a table at `start`. Past an address that something else names, the words are
+    /// probably other data, unless that name is only meant for what follows the table.
+    fn entries(&self, owner: RegionId, start: u64) -> impl Iterator<Item = (u64, Landing)> {
+        let mut is_past_name = false;
+        (0..).map_while(move |index| {
+            let address = start.checked_add(index * ENTRY_SIZE)?;
+            let case = start.wrapping_add_signed(word_in(&self.constants, address)?);
+            is_past_name |= index > 0 && self.survey.named.contains(&address);
+            let landing = self.landing(self.groups[owner], case)?;
+            (!is_past_name || matches!(landing, Landing::Own | Landing::End)).then_some((case, landing))
+        })
+    }
+
+    fn landing(&self, group: RegionId, case: u64) -> Option<Landing> {
+        let text = self.text;
+        let ends = |id: RegionId| {
+            self.groups[id] == group && text.regions[id].fde.is_some() && text.regions[id].range.end == case
+        };
+        let found = text.find(case).map(|id| (&text.regions[id], &self.survey.standings[id], self.groups[id]));
+        match found {
+            Some((region, _, own)) if own == group && region.has_instruction_at(case) && !region.is_blank() => {
+                Some(Landing::Own)
+            }
+            Some((region, standing, _))
+                if !standing.is_entered
+                    && region.has_instruction_at(case)
+                    && region.fde.is_some_and(|fde| {
+                        fde.code.start == case || (fde.starts_in_frame() && !standing.is_jumped_to)
+                    })
+                    && (region.fde.is_some_and(|fde| fde.starts_in_frame())
+                        || !text.find(case.wrapping_sub(1)).is_some_and(ends)) =>
+            {
+                Some(Landing::Fragment)
+            }
+            _ if text.find(case.wrapping_sub(1)).is_some_and(ends) => Some(Landing::End),
+            Some((region, ..)) if region.starts_function(case) => Some(Landing::Foreign),
+            Some((region, ..)) if region.is_blank() => Some(Landing::Padding),
+            _ => None,
+        }
+    }
+
+    /// The functions that data seems to hold a distance to, outside `tables`. By chance some words do, so one counts
+    /// only if nothing else leads to its function, or if it is in a row of such words that starts at a named address.
+    fn hidden_targets(&self, data: &[&Section], tables: &[Table]) -> Vec<RegionId> {
+        let (text, standings) = (self.text, &self.survey.standings);
+        let in_table = |address: u64| {
+            let before = tables[..tables.partition_point(|table| table.start <= address)].last();
+            before.is_some_and(|table| address < table.start + table.cases.len() as u64 * ENTRY_SIZE)
+        };
+        let cases: FxHashSet<u64> = tables.iter().flat_map(|table| table.cases.iter().flatten()).copied().collect();
+        let is_orphan = |id: RegionId| {
+            !standings[id].is_entered && !standings[id].is_jumped_to && !cases.contains(&text.regions[id].range.start)
+        };
+        let function = |address: u64| text.find(address).filter(|&id| text.regions[id].starts_function(address));
+        let orphans = (0..standings.len()).filter(|&id| text.regions[id].fde.is_some() && is_orphan(id));
+        let orphans: FxHashSet<u64> = orphans.map(|id| text.regions[id].range.start).collect();
+
+        let mut targets = Vec::new();
+        for section in data.iter().filter(|_| !orphans.is_empty()) {
+            let skipped = section.address.next_multiple_of(ENTRY_SIZE) - section.address;
+            let words = section.bytes.get(skipped as usize..).unwrap_or_default().as_chunks().0;
+            targets.par_extend(words.par_iter().enumerate().with_min_len(1 << 16).filter_map(|(index, &bytes)| {
+                let address = section.address + skipped + index as u64 * ENTRY_SIZE;
+                let to = address.wrapping_add_signed(i32::from_le_bytes(bytes).into());
+                (orphans.contains(&to) && !in_table(address)).then(|| function(to)).flatten()
+            }));
+        }
+        // A section with a name of its own may be a list that assembly adds to, such as of instructions that may fault.
+        // Few words lead to an instruction by chance there, so each counts, wherever in a function it leads.
+        let is_usual = |section: &Section| USUAL_DATA.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        for section in data.iter().filter(|section| !is_usual(section)) {
+            let places = section.range().filter(|&address| !in_table(address));
+            targets.extend(places.filter_map(|address| {
+                let to = address.wrapping_add_signed(word_in(&[section], address)?);
+                text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
+            }));
+        }
+        // Among ordinary data, one library in four has a constant that leads to an instruction by chance. So a list counts
+        // if its first word leads into a function that names it, or its first two into one function, as an instruction
+        // and the place to resume after its fault do.
+        let instruction = |address: u64| {
+            let to = address.wrapping_add_signed(word_in(data, address)?);
+            text.find(to).filter(|&id| !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to))
+        };
+        let is_list = |start: u64| {
+            instruction(start).is_some_and(|id| {
+                let scan = &text.regions[id].scan;
+                instruction(start + ENTRY_SIZE) == Some(id)
+                    || scan.named.contains(&start)
+                    || scan.uses.iter().any(|found| found.to == start)
+            })
+        };
+        for &start in self.survey.named.iter().filter(|&&start| !in_table(start)) {
+            if is_list(start) {
+                let places = (start..).step_by(ENTRY_SIZE as usize);
+                let own = places.take_while(|place| *place == start || !self.survey.named.contains(place));
+                targets.extend(own.map_while(instruction));
+            }
+            for own_place in [0, 1] {
+                let entry = |index: u64| {
+                    let word = word_in(data, start.checked_add(index * ENTRY_SIZE)?)?;
+                    function((start + own_place * index * ENTRY_SIZE).wrapping_add_signed(word))
+                };
+                let row: Vec<RegionId> = (0..).map_while(entry).collect();
+                if row.iter().any(|&id| is_orphan(id) || id != row[0]) {
+                    targets.extend(row);
+                }
+            }
+        }
+        targets
+    }
+}

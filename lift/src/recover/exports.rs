@@ -1,0 +1,67 @@
+//! Which exports stay.
+
+use std::collections::HashSet;
+
+use sotrim_cfg::{Scope, SymbolKind};
+use sotrim_isa::stubs::DynamicRelocations;
+
+use crate::recover::read::{Home, Library, Relocation};
+
+/// For each dynamic symbol, whether the output still has the loader look it up.
+pub struct Exports<'a> {
+    library: &'a Library<'a>,
+    stays: Vec<bool>,
+}
+
+impl<'a> Exports<'a> {
+    /// `rebinds_calls` says that the PLT is made anew, so that a call can go straight to its callee.
+    pub fn new(library: &'a Library, keep_only: Option<&HashSet<Vec<u8>>>, rebinds_calls: bool) -> Exports<'a> {
+        let stays = library.symbols.iter().map(|entry| match (entry.symbol.scope, entry.home) {
+            (Scope::Local, _) => false,
+            // The names of versions are absolute symbols.
+            (_, Home::Undefined | Home::Absolute(_)) => true,
+            _ => keep_only.is_none_or(|names| names.contains(&*entry.symbol.name)),
+        });
+        let mut exports = Exports { library, stays: stays.collect() };
+        let ordinary = library.relocations.iter().map(|relocation| (relocation, true));
+        for (relocation, may_bind) in ordinary.chain(library.call_relocations.iter().map(|it| (it, rebinds_calls))) {
+            let is_global = library.symbols[relocation.symbol].symbol.scope != Scope::Local;
+            exports.stays[relocation.symbol] |= is_global && !(may_bind && exports.own_target(relocation).is_some());
+        }
+        exports
+    }
+
+    pub fn stays(&self, symbol: usize) -> bool {
+        self.stays[symbol]
+    }
+
+    fn numbers(&self) -> &'static DynamicRelocations {
+        &self.library.arch.stubs().loader().relocations
+    }
+
+    /// What the relocation adds to its symbol's address, if it asks for just that.
+    pub fn offset(&self, relocation: &Relocation) -> Option<i64> {
+        let (numbers, explicit) = (self.numbers(), self.library.arch.stubs().loader().explicit_addends);
+        let is_slot = [numbers.got, numbers.jump_slot].contains(&relocation.number);
+        // Loaders disagree on whether a slot's addend counts.
+        let offset = if is_slot { (!explicit || relocation.addend == 0).then_some(0) } else { Some(relocation.addend) };
+        offset.filter(|_| relocation.symbol != 0 && (is_slot || relocation.number == numbers.absolute))
+    }
+
+    /// What the relocation yields if the loader finds this library's own definition.
+    fn own_target(&self, relocation: &Relocation) -> Option<u64> {
+        let entry = &self.library.symbols[relocation.symbol];
+        let Home::At(address) = entry.home else { return None };
+        self.offset(relocation)
+            .filter(|_| entry.symbol.kind != SymbolKind::Ifunc)
+            .map(|it| address.wrapping_add_signed(it))
+    }
+
+    /// The address in this library that the relocation yields in the output, if no lookup decides that.
+    pub fn bound_target(&self, relocation: &Relocation) -> Option<u64> {
+        if relocation.number == self.numbers().relative {
+            return Some(relocation.addend as u64);
+        }
+        self.own_target(relocation).filter(|_| !self.stays[relocation.symbol])
+    }
+}

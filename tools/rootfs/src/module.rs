@@ -1,0 +1,192 @@
+//! The programs and libraries of an image, as far as linking them goes.
+
+use std::ops::{Index, Range};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use sotrim_elf::Family;
+use sotrim_elf::object::{self, Machine, Object};
+
+use crate::tree::{EntryId, Tree};
+use crate::{Error, Progress};
+
+/// A larger file counts as data: it is copied, and searched for names.
+pub const MOST_MODULE_BYTES: u64 = 4 << 30;
+
+pub type Name = Vec<u8>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    pub name: Name,
+    pub version: Option<Name>,
+    pub is_relocated: bool,
+    pub is_unique: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Interface {
+    pub exports: Vec<Symbol>,
+    pub imports: Vec<Symbol>,
+    pub versions: Vec<Name>,
+}
+
+impl Interface {
+    pub fn of(object: &Object) -> Result<Interface, object::Error> {
+        let symbols = object.symbols()?;
+        let side = |is_defined| {
+            let own = |symbol: &object::Symbol| Symbol {
+                name: symbol.name.into(),
+                version: symbol.version.map(Name::from),
+                is_relocated: symbol.is_relocated,
+                is_unique: symbol.is_unique,
+            };
+            symbols.global.iter().filter(|symbol| symbol.is_defined == is_defined).map(own).collect()
+        };
+        let versions = symbols.defined_versions.iter().map(|name| name.to_vec()).collect();
+        Ok(Interface { exports: side(true), imports: side(false), versions })
+    }
+}
+
+pub struct Module {
+    pub file: EntryId,
+    pub file_name: Name,
+    pub machine: Machine,
+    /// Of the loaders that it was linked for, if it shows.
+    pub family: Option<Family>,
+    pub is_program: bool,
+    pub interpreter: Option<Name>,
+    pub soname: Option<Name>,
+    pub needed: Vec<Name>,
+    pub rpath: Option<Name>,
+    pub runpath: Option<Name>,
+    pub interface: Interface,
+}
+
+impl Module {
+    fn new(tree: &Tree, file: EntryId, object: &Object) -> Result<Module, object::Error> {
+        Ok(Module {
+            file,
+            file_name: tree[file].name().as_bytes().into(),
+            machine: object.machine,
+            family: object.lineage()?.map(|lineage| lineage.family),
+            is_program: object.is_program(),
+            interpreter: object.interpreter.map(Name::from),
+            soname: object.soname()?.map(Name::from),
+            needed: object.needed()?.into_iter().map(Name::from).collect(),
+            rpath: object.rpath()?.map(Name::from),
+            runpath: object.runpath()?.map(Name::from),
+            interface: Interface::of(object)?,
+        })
+    }
+
+    /// What others may call it.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.soname.iter().chain([&self.file_name])
+    }
+
+    pub fn uses_musl(&self) -> bool {
+        self.interpreter.as_ref().is_some_and(|path| base_name(path).starts_with(b"ld-musl-"))
+    }
+}
+
+pub fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// `libfoo.so` or `libfoo.so.1`.
+pub fn is_library_name(name: &[u8]) -> bool {
+    name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"so") && !name.ends_with(b".debug")
+}
+
+#[derive(Default)]
+pub struct Modules {
+    all: Vec<Module>,
+    by_file: FxHashMap<EntryId, ModuleId>,
+    /// For each ELF file that could be read, the parts that only name its own symbols.
+    pub symbol_names: FxHashMap<EntryId, Vec<Range<usize>>>,
+    /// Files that are named like libraries and start like them, with what is wrong.
+    pub unreadable: Vec<(EntryId, String)>,
+}
+
+impl Index<ModuleId> for Modules {
+    type Output = Module;
+
+    fn index(&self, id: ModuleId) -> &Module {
+        &self.all[id.0]
+    }
+}
+
+enum Finding {
+    Data,
+    Unreadable(String),
+    /// A static program or a file of debug information has no module.
+    Elf(Option<Box<Module>>, Vec<Range<usize>>),
+}
+
+impl Modules {
+    pub fn read(tree: &Tree, progress: Progress) -> Result<Modules, Error> {
+        let (files, done) = (tree.files(), AtomicUsize::new(0));
+        let findings = files.par_iter().map(|&file| {
+            progress("reading programs and libraries", done.fetch_add(1, Ordering::Relaxed), files.len());
+            examine(tree, file)
+        });
+        let mut modules = Modules::default();
+        for (&file, finding) in files.iter().zip(findings.collect::<Result<Vec<_>, _>>()?) {
+            match finding {
+                Finding::Unreadable(cause) if is_library_name(tree[file].name().as_bytes()) => {
+                    modules.unreadable.push((file, cause));
+                }
+                Finding::Data | Finding::Unreadable(_) => {}
+                Finding::Elf(module, names) => {
+                    modules.symbol_names.insert(file, names);
+                    if let Some(module) = module {
+                        modules.by_file.insert(file, ModuleId(modules.all.len()));
+                        modules.all.push(*module);
+                    }
+                }
+            }
+        }
+        Ok(modules)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
+        self.all.iter().enumerate().map(|(index, module)| (ModuleId(index), module))
+    }
+
+    pub fn at(&self, tree: &Tree, entry: EntryId) -> Option<ModuleId> {
+        self.by_file.get(&tree[entry].original).copied()
+    }
+
+    /// For each module, the libraries that its `DT_NEEDED` names, wherever they lie.
+    pub fn needed_by_name(&self) -> Vec<Vec<ModuleId>> {
+        let mut named: FxHashMap<(Machine, &[u8]), Vec<ModuleId>> = FxHashMap::default();
+        for (id, module) in self.iter() {
+            module.names().for_each(|name| named.entry((module.machine, name)).or_default().push(id));
+        }
+        let needs = |module: &Module| {
+            let found = module.needed.iter().filter_map(|name| named.get(&(module.machine, base_name(name))));
+            found.flatten().copied().collect()
+        };
+        self.all.iter().map(needs).collect()
+    }
+}
+
+fn examine(tree: &Tree, file: EntryId) -> Result<Finding, Error> {
+    if tree.contents(file, 4)? != b"\x7fELF" {
+        return Ok(Finding::Data);
+    }
+    if tree[file].metadata.len() > MOST_MODULE_BYTES {
+        return Ok(Finding::Unreadable(format!("larger than the limit of {} GiB", MOST_MODULE_BYTES >> 30)));
+    }
+    let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
+    let finding = Object::parse(&bytes).and_then(|object| {
+        let module = object.is_dynamic().then(|| Module::new(tree, file, &object)).transpose()?;
+        Ok(Finding::Elf(module.map(Box::new), object.symbol_name_ranges()))
+    });
+    Ok(finding.unwrap_or_else(|cause| Finding::Unreadable(cause.to_string())))
+}
