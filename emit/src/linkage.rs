@@ -176,10 +176,10 @@ impl<'a> Linkage<'a> {
                 self.note(holder, &Ref::branch(successor))?;
             }
             for inst in &block.insts {
-                if let (Some(to), Some(fixup)) = (&inst.operand, inst.op.fixup) {
+                if let (Some(to), Some(fixup)) = (&inst.operand(), inst.op.fixup) {
                     self.note_static(holder, fixup, to, inst.op.flow.is_direct())?;
                 }
-                if let Some(actions) = inst.handler.actions() {
+                if let Some(actions) = inst.handler().actions() {
                     users[actions] = Some(holder);
                 }
             }

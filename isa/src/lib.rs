@@ -17,6 +17,7 @@ mod memo;
 pub mod nzcv;
 mod object_format;
 mod op;
+mod pool;
 mod reg;
 mod reloc;
 mod rewrite;
@@ -30,7 +31,8 @@ pub use got_base::{GotBase, GotRoutine};
 pub use hardening::Hardening;
 pub use idioms::{Exclusive, Idioms};
 pub use object_format::{FeatureBits, ObjectFormat};
-pub use op::{Code, Effects, Flow, Memory, Mobility, Op};
+pub use op::{Code, Effects, Flow, Memory, Mobility, Op, OpInfo};
+pub use pool::Pool;
 pub use reg::{Reg, RegSet};
 pub use reloc::{Base, Field, FieldError, Fixup, RelocKind, Relocations, Via};
 pub use rewrite::{Renaming, Rewrite};
@@ -166,6 +168,7 @@ pub trait Isa: Rewrite + Sync {
     fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError>;
 
     /// What is known exactly about the values that `op` computes and the memory that it touches.
+    /// [`Op::steps`] remembers the answer.
     fn steps(&self, op: &Op) -> Steps;
 
     /// When a [`Flow::Branch`] is taken, if that has a simple form.

@@ -1,9 +1,13 @@
 //! An instruction without its operand's value, and what it does to the machine.
 
+use std::cell::Cell;
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::OnceLock;
 
-use crate::{Condition, Fixup, InstSet, Isa, RegSet, Steps};
+use rustc_hash::FxBuildHasher;
+
+use crate::{Condition, DecodeError, Fixup, InstSet, Isa, Pool, RegSet, Step};
 
 /// The bytes of an instruction.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,25 +126,81 @@ impl Effects {
     }
 }
 
-/// An instruction that holds no address. `set`, `code` and `fixup` decide the other fields.
-#[derive(Clone, Copy, Debug)]
-pub struct Op {
+/// An instruction that holds no address.
+///
+/// Programs repeat few instructions many times, so each is decoded and stored once. An `Op` is a pointer to that.
+#[derive(Clone, Copy)]
+pub struct Op(&'static OpInfo);
+
+/// What an [`Op`] points to. `set`, `code` and `fixup` decide the other fields.
+pub struct OpInfo {
     pub set: InstSet,
     pub code: Code,
     /// The field that takes the symbolic operand, if there is one.
     pub fixup: Option<Fixup>,
     pub flow: Flow,
     pub effects: Effects,
+    /// Of `set`, `code` and `fixup`. The address would differ from run to run, and with it the order of a hash map.
+    hash: u64,
+    /// With a far operand, and with a near one.
+    typical_sizes: OnceLock<[u8; 2]>,
+    steps: OnceLock<Box<[Step]>>,
+}
+
+static ALL_OPS: Pool<OpInfo> = Pool::new();
+
+const RECENT_SLOTS: usize = 1 << 14;
+
+thread_local! {
+    /// Spares most instructions both the decoder and the pool's lock. It is indexed by hash.
+    static RECENT_OPS: Box<[Cell<Option<Op>>]> = vec![Cell::new(None); RECENT_SLOTS].into();
 }
 
 impl Op {
+    /// `describe` must depend on nothing but the other arguments, since it is not called for a recent instruction.
+    pub(crate) fn new(
+        set: InstSet,
+        code: Code,
+        fixup: Option<Fixup>,
+        describe: impl FnOnce() -> Result<(Flow, Effects), DecodeError>,
+    ) -> Result<Op, DecodeError> {
+        let hash = FxBuildHasher.hash_one((code, fixup, set));
+        let slot = hash as usize % RECENT_SLOTS;
+        if let Some(op) = RECENT_OPS.with(|recent| recent[slot].get())
+            && (op.code, op.fixup, op.set) == (code, fixup, set)
+        {
+            return Ok(op);
+        }
+        let (flow, effects) = describe()?;
+        let (typical_sizes, steps) = Default::default();
+        let op = Op(ALL_OPS.intern(OpInfo { set, code, fixup, flow, effects, hash, typical_sizes, steps }));
+        RECENT_OPS.with(|recent| recent[slot].set(Some(op)));
+        Ok(op)
+    }
+
+    /// The same bytes with a description that is not theirs, for asking an analysis what would be if it were. Such
+    /// an instruction must never reach an output.
+    #[must_use]
+    pub fn pretending(self, flow: Flow, effects: Effects) -> Op {
+        let (typical_sizes, steps) = Default::default();
+        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, ..*self }))
+    }
+
     #[inline]
     pub fn isa(&self) -> &'static dyn Isa {
         self.set.isa()
     }
 
-    pub fn steps(&self) -> Steps {
-        self.isa().steps(self)
+    #[inline]
+    pub fn steps(&self) -> &'static [Step] {
+        self.0.steps.get_or_init(|| self.isa().steps(self).into_boxed_slice())
+    }
+
+    /// See [`Rewrite::typical_size`](crate::Rewrite::typical_size).
+    #[inline]
+    pub fn typical_size(&self, near: bool) -> u8 {
+        let sizes = || [false, true].map(|near| self.isa().typical_size(self, near));
+        self.0.typical_sizes.get_or_init(sizes)[usize::from(near)]
     }
 
     /// Whether it only says that an indirect branch may land here, like `endbr64` and `bti`.
@@ -153,17 +213,49 @@ impl Op {
     }
 }
 
+impl std::ops::Deref for Op {
+    type Target = OpInfo;
+    #[inline]
+    fn deref(&self) -> &OpInfo {
+        self.0
+    }
+}
+
 impl PartialEq for Op {
     #[inline]
     fn eq(&self, other: &Op) -> bool {
-        (self.code, self.fixup, self.set) == (other.code, other.fixup, other.set)
+        std::ptr::eq(self.0, other.0)
     }
 }
 
 impl Eq for Op {}
 
 impl Hash for Op {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.code, self.fixup, self.set).hash(state);
+        self.0.hash(state);
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let OpInfo { set, code, fixup, flow, effects, .. } = self.0;
+        write!(f, "{set:?} {code:?} {fixup:?} {flow:?} {effects:?}")
+    }
+}
+
+impl PartialEq for OpInfo {
+    fn eq(&self, other: &OpInfo) -> bool {
+        let fields = |info: &OpInfo| (info.code, info.fixup, info.set, info.flow, info.effects);
+        fields(self) == fields(other)
+    }
+}
+
+impl Eq for OpInfo {}
+
+impl Hash for OpInfo {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
     }
 }

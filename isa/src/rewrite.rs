@@ -28,7 +28,7 @@ pub trait Rewrite {
     fn landing_pad(&self) -> Option<Op>;
 
     /// The usual size of `op` in a library of a few hundred kilobytes. `near` says that the operand is a block of
-    /// the same function.
+    /// the same function. [`Op::typical_size`] remembers the answer.
     fn typical_size(&self, op: &Op, near: bool) -> u8;
 
     /// The branch that is taken exactly when `branch` is not.

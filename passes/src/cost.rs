@@ -20,7 +20,7 @@ impl<'a> Cost<'a> {
 
     /// Of an instruction whose operand, if it has one, is far away.
     pub fn op(op: &Op) -> Bytes {
-        op.isa().typical_size(op, false).into()
+        op.typical_size(false).into()
     }
 
     pub fn jump(set: InstSet, near: bool) -> Bytes {
@@ -28,7 +28,7 @@ impl<'a> Cost<'a> {
     }
 
     pub fn inst(inst: &Inst) -> Bytes {
-        let size = inst.op.isa().typical_size(&inst.op, inst.op.flow == sotrim_isa::Flow::Branch);
+        let size = inst.op.typical_size(inst.op.flow == sotrim_isa::Flow::Branch);
         Bytes::from(size) + if inst.marks.contains(Marks::FENCED) { Cost::barrier(inst.op.set) } else { 0 }
     }
 

@@ -29,7 +29,7 @@ pub fn is_kept(block: &Block) -> bool {
 
 /// `like`, doing something else in the same place.
 pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
-    Inst { op, operand, ..*like }
+    Inst { op, ..*like }.with_operand(operand)
 }
 
 /// For instructions that run with the frame of a function's entry.

@@ -52,7 +52,7 @@ fn take_over(program: &mut Program, Pair { kept, other, how }: Pair, len: usize,
         let gone = program.blocks[other].insts[theirs - back];
         let inst = &mut program.blocks[kept].insts[ours - back];
         let pair = |pick: fn(&Inst) -> Option<BlockId>, how| Some(Pair { kept: pick(inst)?, other: pick(&gone)?, how });
-        pending.extend(pair(Inst::callee, Takeover::Folded).into_iter().chain(pair(|it| it.handler.pad(), how)));
+        pending.extend(pair(Inst::callee, Takeover::Folded).into_iter().chain(pair(|it| it.handler().pad(), how)));
         let (kept, other) = (inst.trace(), gone.trace());
         inst.descent = program.lineage.record(match how {
             Takeover::Folded => Descent::Folded { kept, other },

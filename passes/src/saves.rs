@@ -19,7 +19,7 @@ fn growth(program: &Program, op: &Op) -> Option<i32> {
     if !op.effects.writes.contains(stack) {
         return Some(0);
     }
-    let Step::Compute { dst, address, .. } = op.steps().pop()? else { return None };
+    let Step::Compute { dst, address, .. } = op.steps().last().copied()? else { return None };
     let (base, offset) = address.plain()?;
     i32::try_from(-offset).ok().filter(|&growth| growth > 0 && (dst, base) == (stack, stack))
 }

@@ -17,7 +17,7 @@ impl CallGraph {
         let edges = Lists::of_blocks(program, |id, targets| {
             targets.extend(program.successors(id));
             for inst in &program.blocks[id].insts {
-                targets.extend(inst.handler.pad().into_iter().chain(inst.callee()));
+                targets.extend(inst.handler().pad().into_iter().chain(inst.callee()));
             }
             targets.sort_unstable();
             targets.dedup();

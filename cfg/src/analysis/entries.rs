@@ -89,11 +89,11 @@ impl Program {
         for inst in &block.insts {
             if let Some(callee) = inst.callee() {
                 ways.push((callee, Way::Named(Reached::CALLED)));
-            } else if let (Some(operand), None) = (&inst.operand, inst.destination()) {
+            } else if let (Some(operand), None) = (&inst.operand(), inst.destination()) {
                 self.ways_through(operand, Reached::ADDRESS_TAKEN, ways);
                 ways.extend(operand.block().map(|block| (block, Way::Operand)));
             }
-            ways.extend(inst.handler.pad().map(|pad| (pad, Way::Named(Reached::LANDING_PAD))));
+            ways.extend(inst.handler().pad().map(|pad| (pad, Way::Named(Reached::LANDING_PAD))));
         }
     }
 

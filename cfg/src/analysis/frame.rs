@@ -160,7 +160,7 @@ impl Frame {
         match sources.iter().next() {
             None if op.flow == Flow::Return => {
                 // A return that pops registers has a step for the word that goes to none of them.
-                let popped = op.steps().into_iter().find_map(|step| match step {
+                let popped = op.steps().iter().copied().find_map(|step| match step {
                     Step::Load { dst: None, address, .. } => Some(self.load(self.address(&address))),
                     _ => None,
                 });
@@ -249,7 +249,7 @@ impl Frame {
         observed.borrows_stack_pointer = stack.is_empty() && op.effects.writes.contains(stack_pointer);
         let mut lowest: Option<(Area, i32)> = None;
         let mut unset = op.effects.writes;
-        for step in op.steps() {
+        for &step in op.steps() {
             let (address, result) = self.step(&step, facts);
             if let Value::Stack(area, offset) = address {
                 lowest = Some(lowest.map_or((area, offset), |lowest| lowest.min((area, offset))));

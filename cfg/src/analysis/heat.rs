@@ -153,7 +153,7 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
     let mut from_outside = program.functions.side_table(0.0f32);
     for id in program.block_order() {
         let block = &program.blocks[id];
-        let own_definition = |inst: &Inst| match inst.operand.filter(|_| inst.op.flow.is_direct())?.target {
+        let own_definition = |inst: &Inst| match inst.direct_target()? {
             crate::Target::Symbol(symbol) => program.symbols[symbol].definition?.block(),
             _ => inst.callee(),
         };

@@ -251,7 +251,7 @@ impl Liveness {
         if inst.op.flow.is_call() {
             add(inst.callee().map_or_else(|| Link::Run(self.unseen(inst), RegSet::EMPTY), Link::Call));
         }
-        if let Some(pad) = inst.handler.pad() {
+        if let Some(pad) = inst.handler().pad() {
             add(Link::LandingPad(pad));
         }
         let effects = inst.op.effects;
@@ -293,7 +293,7 @@ impl Liveness {
 
     /// The paths through a callee that is not lifted.
     fn unseen(&self, inst: &Inst) -> Paths {
-        let opaque = inst.op.flow.is_direct() && inst.operand.is_some_and(|to| matches!(to.target, Target::Data(_)));
+        let opaque = inst.op.flow.is_direct() && inst.operand().is_some_and(|to| matches!(to.target, Target::Data(_)));
         if opaque || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return Paths::READS_ALL;
         }
@@ -302,7 +302,7 @@ impl Liveness {
             Outside::Conventions => self.convention.call_reads,
             Outside::PlainC => self.convention.arguments,
         };
-        Paths { read, kept: !self.kills(inst.operand.is_none()) }
+        Paths { read, kept: !self.kills(inst.operand().is_none()) }
     }
 
     fn link(&self) -> RegSet {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, IdVec, Interner, Program, Ref, Target};
+use crate::{Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, IdVec, Interner, Links, Program, Ref};
 
 impl Actions {
     pub fn references(&self) -> impl Iterator<Item = &Ref> {
@@ -44,11 +44,13 @@ impl Block {
     pub fn redirect_edges(&mut self, instead: impl Fn(BlockId) -> BlockId) {
         self.next = self.next.map(&instead);
         for inst in &mut self.insts {
-            if let (Some(destination), Some(operand)) = (inst.destination(), &mut inst.operand) {
-                operand.target = Target::Block(instead(destination));
+            if let Some(destination) = inst.destination() {
+                inst.set_operand(Some(Ref::branch(instead(destination))));
             }
-            if let Handler::Land { pad, .. } = &mut inst.handler {
-                *pad = instead(*pad);
+            if let Handler::Land { pad, actions, args_size } = inst.handler()
+                && instead(pad) != pad
+            {
+                inst.set_handler(Handler::Land { pad: instead(pad), actions, args_size });
             }
         }
         // A label is reached through a table, which is redirected, or through its address, which is not.
@@ -73,9 +75,13 @@ impl Program {
             .collect();
         self.actions = actions;
         self.blocks.values_mut().par_iter_mut().flat_map_iter(|block| &mut block.insts).for_each(|inst| {
-            inst.operand.iter_mut().for_each(&change);
-            if let Handler::Unlisted(actions) | Handler::Land { actions, .. } = &mut inst.handler {
+            let (mut operand, mut handler) = (inst.operand(), inst.handler());
+            operand.iter_mut().for_each(&change);
+            if let Handler::Unlisted(actions) | Handler::Land { actions, .. } = &mut handler {
                 *actions = renumbered[*actions];
+            }
+            if (operand, handler) != (inst.operand(), inst.handler()) {
+                inst.links = Links::new(operand, handler);
             }
         });
         self.data.values_mut().iter_mut().flat_map(Data::references_mut).for_each(&change);

@@ -55,7 +55,7 @@ impl Summaries {
 
     /// Of whatever a call, or a jump out of the graph, goes to.
     pub fn callee(&self, program: &Program, inst: &Inst) -> Summary {
-        match inst.operand.filter(|_| inst.op.flow.is_direct()).map(|operand| operand.target) {
+        match inst.operand().filter(|_| inst.op.flow.is_direct()).map(|operand| operand.target) {
             Some(Target::Block(block)) => self.0[block],
             Some(Target::Symbol(symbol)) if program.symbols[symbol].scope == Scope::Imported => {
                 let name = &*program.symbols[symbol].name;
@@ -70,7 +70,7 @@ impl Summaries {
         let mut summary = Summary::default();
         for inst in &block.insts {
             summary.writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
-            if let Some(pad) = inst.handler.pad() {
+            if let Some(pad) = inst.handler().pad() {
                 summary = summary.or(Summary { writes: RegSet::ALL, ..self.0[pad] });
             }
             match inst.op.flow {

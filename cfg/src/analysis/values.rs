@@ -68,8 +68,10 @@ impl Known {
             return self.forget(RegSet::ALL);
         }
         let mut unexplained = inst.op.effects.writes;
-        let steps = if unexplained.is_empty() { Default::default() } else { inst.op.steps() };
-        for step in steps {
+        if unexplained.is_empty() {
+            return;
+        }
+        for &step in inst.op.steps() {
             let (dst, value) = match step {
                 Step::Set { dst, value } => (dst, Some(Value::Number(value))),
                 Step::Copy { dst, src, bits } => (dst, self.get(src).and_then(|value| narrow(program, value, bits))),
@@ -109,7 +111,7 @@ impl Known {
             }
         };
         let base = match (address.symbolic, address.base) {
-            (true, None) => plain_address(inst.operand?)?,
+            (true, None) => plain_address(inst.operand()?)?,
             (true, Some(_)) => return None,
             (false, base) => base.map_or(Some(Value::Number(0)), |base| self.get(base))?,
         };

@@ -2,7 +2,7 @@
 
 use sotrim_isa::{Flow, InstSet, Op};
 
-use crate::{BlockId, DescentId, FunctionId, Handler, Identity, InputId, Name, Ref, TableId, Unwind};
+use crate::{BlockId, DescentId, FunctionId, Handler, Identity, InputId, Links, Name, Ref, TableId, Target, Unwind};
 
 /// Blocks that are laid out together under one name.
 ///
@@ -53,11 +53,10 @@ pub enum Cases {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Inst {
     pub op: Op,
-    /// Present exactly when `op` has a fixup.
-    pub operand: Option<Ref>,
+    /// See [`Inst::operand`] and [`Inst::handler`].
+    pub links: Links,
     /// The frame before the instruction runs. For a call it also holds while the callee runs.
     pub unwind: Unwind,
-    pub handler: Handler,
     pub origin: Origin,
     /// `None` while it stands for its origin alone. See [`Lineage`](crate::Lineage).
     pub descent: Option<DescentId>,
@@ -136,21 +135,54 @@ impl TableForm {
 impl Inst {
     /// An instruction with no operand, handler or origin.
     pub fn new(op: Op, unwind: Unwind) -> Inst {
-        Inst {
-            op,
-            operand: None,
-            unwind,
-            handler: Handler::Propagate,
-            origin: Origin::NONE,
-            descent: None,
-            marks: Marks::empty(),
-        }
+        Inst { op, links: Links::EMPTY, unwind, origin: Origin::NONE, descent: None, marks: Marks::empty() }
+    }
+
+    /// Present exactly when `op` has a fixup.
+    #[inline]
+    pub fn operand(&self) -> Option<Ref> {
+        self.links.operand()
+    }
+
+    #[inline]
+    pub fn handler(&self) -> Handler {
+        self.links.handler()
+    }
+
+    #[inline]
+    pub fn set_operand(&mut self, operand: Option<Ref>) {
+        self.links = Links::new(operand, self.handler());
+    }
+
+    #[inline]
+    pub fn set_handler(&mut self, handler: Handler) {
+        self.links = Links::new(self.operand(), handler);
+    }
+
+    #[must_use]
+    pub fn with_operand(mut self, operand: Option<Ref>) -> Inst {
+        self.set_operand(operand);
+        self
+    }
+
+    #[must_use]
+    pub fn with_handler(mut self, handler: Handler) -> Inst {
+        self.set_handler(handler);
+        self
+    }
+
+    /// The operand of a direct call, jump or branch.
+    #[inline]
+    pub fn direct_target(&self) -> Option<Target> {
+        let operand = self.operand()?;
+        self.op.flow.is_direct().then_some(operand.target)
     }
 
     /// The block that a direct call, jump or branch goes to.
     #[inline]
     pub fn destination(&self) -> Option<BlockId> {
-        self.operand.filter(|_| self.op.flow.is_direct())?.block()
+        let block = self.operand()?.block()?;
+        self.op.flow.is_direct().then_some(block)
     }
 
     /// Whether something outside the program may read and write any register here.
@@ -161,7 +193,8 @@ impl Inst {
 
     #[inline]
     pub fn callee(&self) -> Option<BlockId> {
-        self.destination().filter(|_| self.op.flow == Flow::Call)
+        let block = self.operand()?.block()?;
+        (self.op.flow == Flow::Call).then_some(block)
     }
 }
 
@@ -188,6 +221,6 @@ impl Block {
 
     #[inline]
     pub fn landing_pads(&self) -> impl Iterator<Item = BlockId> {
-        self.insts.iter().filter_map(|inst| inst.handler.pad())
+        self.insts.iter().filter_map(|inst| inst.handler().pad())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
@@ -13,22 +14,26 @@ pub trait Id: Copy + Eq {
 
 macro_rules! ids {
     ($($name:ident $prefix:literal,)*) => {$(
+        // One more than the index, and unaligned, so that the types which hold it are small.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub struct $name(u32);
+        #[repr(C, packed)]
+        pub struct $name(NonZeroU32);
 
         impl Id for $name {
+            #[inline]
             fn new(index: usize) -> Self {
-                Self(index as u32)
+                Self(NonZeroU32::MIN.saturating_add(index as u32))
             }
 
+            #[inline]
             fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
         }
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                write!(f, concat!($prefix, "{}"), self.0)
+                write!(f, concat!($prefix, "{}"), self.index())
             }
         }
     )*};

@@ -4,6 +4,7 @@ mod code;
 mod data;
 mod ids;
 mod lineage;
+mod links;
 mod lists;
 mod program;
 mod reference;
@@ -18,6 +19,7 @@ pub use ids::{
     TableId,
 };
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
+pub use links::Links;
 pub use lists::Lists;
 pub use program::{Input, OriginRange, Program, Protections};
 pub use reference::{Marker, Ref, Target};

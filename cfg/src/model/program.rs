@@ -115,7 +115,7 @@ impl Program {
 
     /// Whether the function needs an exception table.
     pub fn has_handlers(&self, function: FunctionId) -> bool {
-        self.insts_of(function).any(|inst| inst.handler.actions().is_some())
+        self.insts_of(function).any(|inst| inst.handler().actions().is_some())
     }
 
     /// The blocks that a block's final indirect jump may go to.

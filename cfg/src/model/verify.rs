@@ -197,15 +197,12 @@ impl<'p> Listed<'p> {
         let op = &inst.op;
         require!(op.set == function.set, "it is not of its function's instruction set");
         let restored = op.isa().restore(op.code, op.fixup).map_err(|error| error.to_string())?;
-        require!(
-            restored == *op && restored.flow == op.flow && restored.effects == op.effects,
-            "its flow and effects do not follow from its code"
-        );
+        require!(restored == *op, "its flow and effects do not follow from its code");
         require!(last || !op.flow.ends_block(), "it ends a block, but is not the last");
         require!(!last || !inst.marks.contains(Marks::GLUED), "it is glued to the end of its block");
-        require!(inst.operand.is_some() == op.fixup.is_some(), "it has only one of a fixup and an operand");
-        require!(inst.operand.is_some() || !op.flow.is_direct(), "it has no destination");
-        if let (Some(operand), Some(fixup)) = (&inst.operand, op.fixup) {
+        require!(inst.operand().is_some() == op.fixup.is_some(), "it has only one of a fixup and an operand");
+        require!(inst.operand().is_some() || !op.flow.is_direct(), "it has no destination");
+        if let (Some(operand), Some(fixup)) = (&inst.operand(), op.fixup) {
             self.reference(operand)?;
             if fixup.field == Field::TableWidth {
                 let scaled = |id| self.program.tables[id].form.is_adaptable();
@@ -218,8 +215,8 @@ impl<'p> Listed<'p> {
         if let Unwind::Row(row) = inst.unwind {
             require!(self.program.rows.all().get(row).is_some(), "{row:?} does not exist");
         }
-        require!(op.flow.is_call() || inst.handler == Handler::Propagate, "it has a handler, but is no call");
-        self.handler(inst.handler)
+        require!(op.flow.is_call() || inst.handler() == Handler::Propagate, "it has a handler, but is no call");
+        self.handler(inst.handler())
     }
 
     fn handler(&self, handler: Handler) -> Checked {

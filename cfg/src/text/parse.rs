@@ -334,9 +334,8 @@ impl<'t> Parser<'t> {
         let operand = line.read("to", |word| self.reference(word, default_via(&op)))?;
         Ok(Inst {
             op,
-            operand,
+            links: Links::new(operand, handler),
             unwind,
-            handler,
             origin: read_origin(line, origin)?,
             descent: None,
             marks: line.flags(),

@@ -322,7 +322,7 @@ impl Printer<'_> {
         if let Some(fixup) = inst.op.fixup {
             self.value("fix", fixup_word(fixup));
         }
-        if let Some(operand) = inst.operand {
+        if let Some(operand) = inst.operand() {
             let text = self.reference(operand, default_via(&inst.op));
             self.value("to", text);
         }
@@ -334,12 +334,12 @@ impl Printer<'_> {
             };
             self.value("unwind", text);
         }
-        self.flag("nothrow", inst.handler == Handler::Never);
-        if let Some(actions) = inst.handler.actions() {
+        self.flag("nothrow", inst.handler() == Handler::Never);
+        if let Some(actions) = inst.handler().actions() {
             let actions = self.actions.label(actions, "a", &mut self.labels);
-            self.value(if inst.handler.pad().is_some() { "actions" } else { "unlisted" }, actions);
+            self.value(if inst.handler().pad().is_some() { "actions" } else { "unlisted" }, actions);
         }
-        if let Handler::Land { pad, args_size, .. } = inst.handler {
+        if let Handler::Land { pad, args_size, .. } = inst.handler() {
             self.value("pad", self.block(pad));
             self.number("args", args_size, 0);
         }

@@ -105,6 +105,9 @@ fn the_verifier_checks_the_orders() {
     assert_fault(&broken(|p| _ = p.data_order.remove(0)), "block 2", "not part of the output");
     assert_fault(&broken(|p| _ = p.functions.values_mut()[0].blocks.pop()), "block 1", "not part of the output");
     assert_fault(&broken(|p| p.blocks.values_mut()[1].function = Id::new(1)), "function main", "another function");
-    let forgetful = |p: &mut Program| p.blocks.values_mut()[0].insts[0].op.effects.reads = Default::default();
+    let forgetful = |p: &mut Program| {
+        let op = &mut p.blocks.values_mut()[0].insts[0].op;
+        *op = op.pretending(op.flow, sotrim_isa::Effects { reads: Default::default(), ..op.effects });
+    };
     assert_fault(&broken(forgetful), "instruction 0", "do not follow from its code");
 }

@@ -102,6 +102,6 @@ fn stands_alone(program: &Program, entries: &Entries, unit: &Unit, entry: Option
     let is_closed = |&block| entries[block].predecessors.iter().copied().chain(program.successors(block)).all(is_own);
     unit.size <= LARGEST_FILLER
         && unit.align == unit.set.isa().alignment().into()
-        && unit.items.iter().all(|item| Some(item.inst().unwind) == entry && item.inst().handler.actions().is_none())
+        && unit.items.iter().all(|item| Some(item.inst().unwind) == entry && item.inst().handler().actions().is_none())
         && program.functions[function].blocks.iter().all(is_closed)
 }

@@ -24,9 +24,8 @@ pub struct InlineTable {
 pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<Item<'a>> {
     let Cases::Table(id) = block.cases else { return Vec::new() };
     let (table, isa) = (&program.tables[id], set.isa());
-    let jump = |&case: &BlockId| {
-        Item::made(Inst { operand: Some(Ref::branch(case)), ..Inst::new(isa.jump(), Unwind::DontCare) })
-    };
+    let jump =
+        |&case: &BlockId| Item::made(Inst::new(isa.jump(), Unwind::DontCare).with_operand(Some(Ref::branch(case))));
     match table.form {
         TableForm::FromTable | TableForm::FromGot | TableForm::Scaled => Vec::new(),
         TableForm::Jumps => {

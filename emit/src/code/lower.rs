@@ -66,12 +66,12 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
 /// The block that the final branch takes, and the branch to `next` that could replace it.
 fn inverse(block: &Block) -> Option<(BlockId, Inst)> {
     let (branch, before) = block.insts.split_last().filter(|(branch, _)| branch.op.flow == Flow::Branch)?;
-    let taken = branch.destination().filter(|&taken| branch.operand == Some(Ref::branch(taken)))?;
+    let taken = branch.destination().filter(|&taken| branch.operand() == Some(Ref::branch(taken)))?;
     if before.last().is_some_and(|inst| inst.marks.contains(Marks::GLUED)) {
         return None;
     }
     let op = branch.op.isa().invert(&branch.op)?;
-    Some((taken, Inst { op, operand: Some(Ref::branch(block.next?)), ..*branch }))
+    Some((taken, Inst { op, ..*branch }.with_operand(Some(Ref::branch(block.next?)))))
 }
 
 fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Ending>) -> Unit<'a> {
@@ -89,10 +89,9 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         let added = match ending {
             Ending::Plain => None,
             Ending::Inverted => unit.items.pop().and(inverse(block)).map(|(_, branch)| branch),
-            Ending::Jump => block.next.map(|next| Inst {
-                operand: Some(Ref::branch(next)),
-                ..Inst::new(isa.jump(), program.unwind_at(next))
-            }),
+            Ending::Jump => block
+                .next
+                .map(|next| Inst::new(isa.jump(), program.unwind_at(next)).with_operand(Some(Ref::branch(next)))),
             Ending::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
         };
         unit.items.extend(added.map(Item::made));

@@ -34,12 +34,12 @@ pub(super) fn mingle<'a>(
     let (mut uses, mut gaps, mut at) = (BTreeMap::<DataId, Vec<u64>>::new(), Vec::new(), 0);
     for (index, unit) in units.iter().enumerate() {
         for inst in unit.items.iter().map(|item| item.inst()) {
-            if let Some((Target::Data(id), Via::Direct)) = inst.operand.map(|to| (to.target, to.via))
+            if let Some((Target::Data(id), Via::Direct)) = inst.operand().map(|to| (to.target, to.via))
                 && is_movable[id]
             {
                 uses.entry(id).or_default().push(at);
             }
-            at += u64::from(inst.op.isa().typical_size(&inst.op, true));
+            at += u64::from(inst.op.typical_size(true));
         }
         gaps.extend((!unit.open_ended).then_some((at, index)));
     }

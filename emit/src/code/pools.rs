@@ -93,8 +93,7 @@ impl Planner {
                 self.at += load.code.len() as u64;
             } else {
                 let is_near = op.flow != sotrim_isa::Flow::Call;
-                self.at +=
-                    if op.fixup.is_some() { op.isa().typical_size(op, is_near).into() } else { u64::from(item.len) };
+                self.at += if op.fixup.is_some() { op.typical_size(is_near).into() } else { u64::from(item.len) };
             }
         }
         if !unit.open_ended {

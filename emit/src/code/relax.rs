@@ -49,7 +49,7 @@ impl Code<'_> {
             if let Some(Special::Table(table)) = item.special.as_deref() {
                 findings.extend((!self.table_fits(addresses, id, table)).then_some(Finding::CrampedTable(id)));
             }
-            if (item.inst().operand.is_none() && item.special.is_none()) || item.is_data() || item.len == 0 {
+            if (item.inst().operand().is_none() && item.special.is_none()) || item.is_data() || item.len == 0 {
                 continue;
             }
             let value = self.item_value(addresses, id);
@@ -115,7 +115,7 @@ impl Code<'_> {
             (_, Some(Special::Table(table))) => return table.width.into(),
             _ => {}
         }
-        let (Some(to), Some(fixup)) = (&item.inst().operand, item.inst().op.fixup) else { return 0 };
+        let (Some(to), Some(fixup)) = (&item.inst().operand(), item.inst().op.fixup) else { return 0 };
         if self.is_skipped_call(to) {
             return self.item_target(addresses, id) + i64::from(item.len);
         }

@@ -14,7 +14,7 @@ impl Code<'_> {
     pub(super) fn route(&mut self, addresses: &Addresses, branch: Referrer) -> bool {
         let (unit, to, is_thunk) = match branch {
             Referrer::Item(id) => {
-                let Some(to) = self.units[id.unit].items[id.index].inst().operand else { return false };
+                let Some(to) = self.units[id.unit].items[id.index].inst().operand() else { return false };
                 (id.unit, to, id.index >= self.units[id.unit].own_items)
             }
             Referrer::Fixup { unit, index } => (unit, self.fixup(unit, index).1.to, false),
@@ -41,7 +41,7 @@ impl Code<'_> {
                     return false;
                 };
                 let jump = Inst::new(set.isa().jump(), self.thunk_unwind(branch, &to));
-                let thunk = self.add_to_island(island, Inst { operand: Some(to), ..jump });
+                let thunk = self.add_to_island(island, jump.with_operand(Some(to)));
                 self.thunks.entry((to, set)).or_default().push(thunk);
                 thunk
             }

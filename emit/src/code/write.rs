@@ -37,7 +37,7 @@ impl Code<'_> {
         for (index, item) in self.units[unit].items.iter().enumerate() {
             let id = ItemId { unit, index };
             let out = &mut out[item.offset as usize..][..item.len as usize];
-            match (item.special.as_deref(), item.inst().operand) {
+            match (item.special.as_deref(), item.inst().operand()) {
                 _ if out.is_empty() => {}
                 (None, None) => out.copy_from_slice(&item.inst().op.code),
                 (Some(Special::Literal(bytes)), _) => out.copy_from_slice(bytes),
@@ -88,7 +88,7 @@ impl Code<'_> {
                     Some(PlacedBlock { address: addresses.blocks[block.id], insts: first..first + count, exit });
             }
             for (index, item) in unit.items.iter().enumerate().skip(unit.own_items) {
-                if item.inst().operand.is_some() {
+                if item.inst().operand().is_some() {
                     let destination = self.item_value(addresses, ItemId { unit: unit_index, index }) as u64;
                     layout.thunks.push(Thunk { span: span(item), set: item.inst().op.set, destination });
                 }

@@ -100,11 +100,11 @@ impl Index {
                 index.close(context, open.take())?;
                 index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));
             }
-            let has_handlers = unit.items.iter().any(|item| item.inst().handler.actions().is_some());
+            let has_handlers = unit.items.iter().any(|item| item.inst().handler().actions().is_some());
             for item in unit.items.iter().filter(|item| needs_entry(context, item)) {
                 let (inst, start) = (item.inst(), unit.offset + u64::from(item.offset));
                 let (end, within) = (start + u64::from(item.len), (unit.offset, unit.offset + unit.size));
-                let outcome = match inst.handler {
+                let outcome = match inst.handler() {
                     Handler::Propagate | Handler::Never => Outcome::Propagate,
                     Handler::Unlisted(actions) => Outcome::Unlisted(actions),
                     Handler::Land { pad, actions, args_size } => Outcome::Land { pad: blocks[pad], actions, args_size },
@@ -122,7 +122,7 @@ impl Index {
                 range.end = end;
                 range.claimed.extend(outcome.actions().into_iter().flat_map(|id| claims(&context.program.actions[id])));
                 // A function that had no table let an exception pass from any instruction, as a signal may throw.
-                if !has_handlers || (is_call && inst.handler != Handler::Never) {
+                if !has_handlers || (is_call && inst.handler() != Handler::Never) {
                     range.add(site);
                 }
             }

@@ -173,7 +173,7 @@ impl Walker<'_> {
 
     fn items(&mut self, unit: &Unit) {
         let within = (unit.offset, unit.offset + unit.size);
-        let has_handlers = unit.items.iter().any(|item| item.inst().handler.actions().is_some());
+        let has_handlers = unit.items.iter().any(|item| item.inst().handler().actions().is_some());
         let mut starts_function = std::mem::replace(&mut self.after_handlers, has_handlers) || has_handlers;
         for item in &unit.items {
             let inst = item.inst();
@@ -196,7 +196,7 @@ impl Walker<'_> {
     }
 
     fn outcome(&self, item: &Item) -> Option<Outcome> {
-        match item.inst().handler {
+        match item.inst().handler() {
             Handler::Propagate => item.inst().op.flow.is_call().then_some(Outcome::Propagate),
             Handler::Never => None,
             Handler::Unlisted(actions) => Some(Outcome::Unlisted(actions)),

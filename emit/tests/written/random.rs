@@ -158,9 +158,9 @@ impl Maker<'_> {
                 let to =
                     if self.rng.bool() { Ref::branch(self.block()) } else { Ref { via: Via::Call, ..self.import() } };
                 let handler = if has_handlers && unwind.row().is_some() { self.handler() } else { Handler::Propagate };
-                Inst { op: isa.call(), operand: Some(to), handler, ..plain }
+                Inst { op: isa.call(), ..plain }.with_operand(Some(to)).with_handler(handler)
             }
-            2 => isa.address(reg).map_or(plain, |op| Inst { op, operand: Some(self.object()), ..plain }),
+            2 => isa.address(reg).map_or(plain, |op| Inst { op, ..plain }.with_operand(Some(self.object()))),
             _ => plain,
         }
     }
@@ -187,7 +187,7 @@ impl Maker<'_> {
                 0 => None,
                 1 => Some(first),
                 _ => {
-                    insts.push(Inst { operand: Some(Ref::branch(second)), ..Inst::new(self.branch(), unwind) });
+                    insts.push(Inst::new(self.branch(), unwind).with_operand(Some(Ref::branch(second))));
                     Some(first)
                 }
             };

@@ -23,8 +23,8 @@ pub use reloc::Field;
 use crate::bits::{bit, bits};
 use crate::nzcv::{self, NZCV};
 use crate::{
-    Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, FieldError, Fixup, Flow, InstSet, Isa, Op, Reg,
-    RegSet, RelocKind, Steps,
+    Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, Effects, FieldError, Fixup, Flow, InstSet, Isa,
+    Op, Reg, RegSet, RelocKind, Steps,
 };
 use memory::{Mode, Transfer};
 
@@ -104,6 +104,10 @@ fn width(word: u32) -> u8 {
 }
 
 fn build(word: u32, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
+    Op::new(InstSet::A64, Code::new(&word.to_le_bytes()), fixup, || describe(word, fixup))
+}
+
+fn describe(word: u32, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeError> {
     let shape = classes::shape(word).ok_or(DecodeError::Unknown)?;
     let relative = Field::relative_in(word);
     let fits = match fixup.map(|fixup| (fixup.field, fixup.base)) {
@@ -119,13 +123,7 @@ fn build(word: u32, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
     if !fits {
         return Err(DecodeError::Relocation);
     }
-    Ok(Op {
-        set: InstSet::A64,
-        code: Code::new(&word.to_le_bytes()),
-        fixup,
-        flow: shape.flow,
-        effects: shape.effects(),
-    })
+    Ok((shape.flow, shape.effects()))
 }
 
 impl Isa for A64 {

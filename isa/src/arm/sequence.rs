@@ -6,7 +6,7 @@ use super::effects::{self, general};
 use super::insn::{Alu, Body, Insn, PC, SP};
 use super::{Arm, Field, a32, narrow, wide, wide_encode};
 use crate::nzcv::ALWAYS;
-use crate::{Code, DecodeError, Fixup, Flow, Op, RegSet};
+use crate::{Code, DecodeError, Effects, Fixup, Flow, Op, RegSet};
 
 pub(super) type Insns = SmallVec<[Insn; 4]>;
 pub(super) type Bytes = SmallVec<[u8; 24]>;
@@ -112,6 +112,10 @@ impl Sequence {
 
     /// `None` if the model has no such instruction.
     pub fn op(&self, arm: Arm, code: Code, fixup: Option<Fixup>) -> Option<Op> {
+        Op::new(arm.set(), code, fixup, || self.describe(arm, fixup).ok_or(DecodeError::Unknown)).ok()
+    }
+
+    fn describe(&self, arm: Arm, fixup: Option<Fixup>) -> Option<(Flow, Effects)> {
         let Insn { condition, body } = self.insns[0];
         let mut effects = effects::of_sequence(&self.insns);
         let flow = match body.flow(arm.set())? {
@@ -138,7 +142,7 @@ impl Sequence {
         };
         effects.reads = effects.reads.without(general(PC));
         effects.writes = effects.writes.without(general(PC));
-        valid.then_some(Op { set: arm.set(), code, fixup, flow, effects })
+        valid.then_some((flow, effects))
     }
 }
 

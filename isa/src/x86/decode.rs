@@ -8,7 +8,7 @@ use iced_x86::{
 };
 
 use super::{BRANCH, X86, effects};
-use crate::{Base, Code, DecodeError, Decoded, Field, Fixup, Flow, Op, RelocKind};
+use crate::{Base, Code, DecodeError, Decoded, Effects, Field, Fixup, Flow, Op, RelocKind};
 
 /// An instruction decoded at address zero, and where its constants are.
 pub(super) struct Parsed {
@@ -134,7 +134,7 @@ impl X86 {
         let op = if parsed.is_direct_branch() {
             self.restore_op(self.shortest_branch(&parsed, &code)?, fixup)?
         } else {
-            self.describe(&parsed, code, fixup)?
+            Op::new(self.set, code, fixup, || self.describe(&parsed, code, fixup))?
         };
         Ok(Decoded { op, len: len as u8, relative, addend_bias })
     }
@@ -164,14 +164,16 @@ impl X86 {
     }
 
     pub(super) fn restore_op(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
-        let parsed = self.parse(&code)?;
-        if parsed.instruction.len() != code.len() {
-            return Err(DecodeError::Unknown);
-        }
-        self.describe(&parsed, code, fixup)
+        Op::new(self.set, code, fixup, || {
+            let parsed = self.parse(&code)?;
+            if parsed.instruction.len() != code.len() {
+                return Err(DecodeError::Unknown);
+            }
+            self.describe(&parsed, code, fixup)
+        })
     }
 
-    fn describe(&self, parsed: &Parsed, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
+    fn describe(&self, parsed: &Parsed, code: Code, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeError> {
         let instruction = &parsed.instruction;
         let flow = self.flow(instruction).ok_or(DecodeError::Unknown)?;
         let effects = effects::of(instruction, flow).ok_or(DecodeError::Unknown)?;
@@ -181,7 +183,7 @@ impl X86 {
         if !parsed.accepts(fixup) {
             return Err(DecodeError::Relocation);
         }
-        Ok(Op { set: self.set, code, fixup, flow, effects })
+        Ok((flow, effects))
     }
 
     /// Processors disagree on what an operand-size prefix does to a transfer, and on `pause` with a REX prefix.

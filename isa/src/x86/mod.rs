@@ -85,7 +85,7 @@ impl Isa for X86 {
     }
 
     fn steps(&self, op: &Op) -> Steps {
-        memoized!(Op => Steps, *op, self.steps_of(op))
+        self.steps_of(op)
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {

@@ -6,7 +6,7 @@ use super::form::{Form, Operand, Place};
 use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
 use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
 use crate::memo::memoized;
-use crate::{Code, Field, Fixup, Flow, InstSet, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
+use crate::{Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
 
 /// `instruction` with other general registers in its operands. `name` gets each with the number of its operand, or
 /// with `None` if it is part of an address.
@@ -45,9 +45,7 @@ pub(super) fn implied(instruction: &Instruction) -> RegSet {
 
 impl X86 {
     fn fixed(&self, bytes: &[u8], fixup: Option<Fixup>) -> Op {
-        let code = Code::new(bytes);
-        let restored = || self.restore_op(code, fixup).expect("the bytes are an instruction");
-        memoized!((InstSet, Code, Option<Fixup>) => Op, (self.set, code, fixup), restored())
+        self.restore_op(Code::new(bytes), fixup).expect("the bytes are an instruction")
     }
 
     pub(super) fn make(&self, mnemonic: Mnemonic, operands: &[Operand]) -> Option<Op> {

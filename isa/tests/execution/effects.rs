@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet};
+use sotrim_isa::{Effects, Flow, Memory, Mobility, Op, RegSet};
 
 use crate::machine::{Machine, assert_none, by_class, listing};
 use crate::runner::{BRANCH_TARGET, CODE_END, MEMORY_SIZE, Outcome, Runner, State};
@@ -99,16 +99,17 @@ pub fn check_that_faults_are_caught(machine: &dyn Machine) {
     let isa = machine.set().isa();
     let mut free = (runner.convention.general - runner.convention.reserved).iter();
     let (dst, src) = (free.next().unwrap(), free.next().unwrap());
-    let mut assert_caught = |right: Op, spoil: &dyn Fn(&mut Op)| {
+    let mut assert_caught = |right: Op, spoil: &dyn Fn(&mut Flow, &mut Effects)| {
         assert_eq!(check(&mut runner, &right, 8), Ok(true));
-        let mut wrong = right;
-        spoil(&mut wrong);
+        let (mut flow, mut effects) = (right.flow, right.effects);
+        spoil(&mut flow, &mut effects);
+        let wrong = right.pretending(flow, effects);
         assert!(check(&mut runner, &wrong, 8).is_err(), "{wrong:?} passed");
     };
-    assert_caught(isa.copy(dst, src), &|op| op.effects.writes = RegSet::EMPTY);
-    assert_caught(isa.copy(dst, src), &|op| op.effects.reads = RegSet::EMPTY);
-    assert_caught(isa.push(src), &|op| op.effects.reads -= src.into());
-    assert_caught(isa.push(src), &|op| op.effects.memory = Memory::Read);
-    assert_caught(isa.pop(dst), &|op| op.effects.memory = Memory::None);
-    assert_caught(isa.ret(), &|op| op.flow = Flow::Next);
+    assert_caught(isa.copy(dst, src), &|_, effects| effects.writes = RegSet::EMPTY);
+    assert_caught(isa.copy(dst, src), &|_, effects| effects.reads = RegSet::EMPTY);
+    assert_caught(isa.push(src), &|_, effects| effects.reads -= src.into());
+    assert_caught(isa.push(src), &|_, effects| effects.memory = Memory::Read);
+    assert_caught(isa.pop(dst), &|_, effects| effects.memory = Memory::None);
+    assert_caught(isa.ret(), &|flow, _| *flow = Flow::Next);
 }

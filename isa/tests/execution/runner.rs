@@ -129,7 +129,7 @@ impl State {
 
     /// Moves registers so that the accesses of `op` are likely to fall in the state's memory.
     pub fn aim(&mut self, op: &Op, convention: &Convention, rng: &mut Rng) {
-        for step in op.steps() {
+        for &step in op.steps() {
             let (Step::Load { address, .. } | Step::Store { address, .. }) = step else { continue };
             let Some(base) = address.base else { continue };
             if let Some(index) = address.index {

@@ -26,7 +26,7 @@ impl Prediction {
         let width = runner.convention.pointer_bits();
         let mut this =
             Prediction { values: BTreeMap::new(), memory: before.memory.map(Some), loaded: [false; MEMORY_SIZE] };
-        for step in op.steps() {
+        for &step in op.steps() {
             let value = |reg: Reg| this.values.get(&reg).map_or_else(|| before.get(reg), |known| known.0);
             let at = |address| low_bits(evaluate(&address, |reg| Some(value(reg))).unwrap(), width);
             let bytes = |address, size: u8| {

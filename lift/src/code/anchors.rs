@@ -140,7 +140,7 @@ pub fn add_routines(program: &mut Program) {
                 program.data_order.push(routine);
                 routine
             });
-            program.blocks[block].insts[index].operand = Some(Ref::direct(Target::Data(routine)));
+            program.blocks[block].insts[index].set_operand(Some(Ref::direct(Target::Data(routine))));
         }
     }
 }

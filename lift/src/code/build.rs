@@ -1,8 +1,8 @@
 //! Makes the functions and blocks of a lifted unit.
 
 use sotrim_cfg::{
-    ActionsId, Block, BlockId, Cases, DataId, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Marks,
-    Origin, Ref, RowId, TableId, Target, Unwind,
+    ActionsId, Block, BlockId, Cases, DataId, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Links,
+    Marks, Origin, Ref, RowId, TableId, Target, Unwind,
 };
 use sotrim_isa::{Exclusive, Flow, Via};
 
@@ -163,8 +163,8 @@ impl Builder<'_> {
                     continue;
                 }
                 (Flow::Jump, Some((to, None))) => inst = self.exit(at, to),
-                (Flow::Branch, Some((_, None))) => inst.operand = Some(Ref::branch(numbering.exit(at.index))),
-                (_, Some((_, Some(to)))) => inst.operand = Some(Ref::branch(to)),
+                (Flow::Branch, Some((_, None))) => inst.set_operand(Some(Ref::branch(numbering.exit(at.index)))),
+                (_, Some((_, Some(to)))) => inst.set_operand(Some(Ref::branch(to))),
                 (Flow::JumpIndirect, _) => block.cases = self.cases(at),
                 _ => {}
             }
@@ -219,7 +219,7 @@ impl Builder<'_> {
         };
         let op = if operand.is_some() { like.op.isa().jump() } else { like.op.isa().trap() };
         let operand = operand.map(|operand| self.moves.apply(operand, 0));
-        Inst { op, operand, handler: Handler::Propagate, marks: self.marks(from, op.flow, true), ..like }
+        Inst { op, links: Links::new(operand, Handler::Propagate), marks: self.marks(from, op.flow, true), ..like }
     }
 
     /// `leaves` says that a direct call or jump goes to no block.
@@ -268,7 +268,7 @@ impl Builder<'_> {
             },
         };
         let marks = self.marks(at, op.flow, operand.and_then(|operand| operand.block()).is_none());
-        Inst { op, operand, unwind, handler, origin: self.origin(at), descent: None, marks }
+        Inst { op, links: Links::new(operand, handler), unwind, origin: self.origin(at), descent: None, marks }
     }
 }
 

@@ -160,7 +160,7 @@ fn silent_allocation(convention: &Convention, unit: &Unit, call: usize) -> Optio
     let (index, inst) = following
         .find(|(_, inst)| inst.op.flow != Flow::Next || inst.op.effects.writes.contains(convention.stack_pointer))?;
     let is_silent = inst.op.flow == Flow::Next && index + 1 < unit.insts.len() && unit.row(index + 1) == unit.row(call);
-    let Step::Compute { address, .. } = inst.op.steps().pop().filter(|_| is_silent)? else { return None };
+    let Step::Compute { address, .. } = inst.op.steps().last().copied().filter(|_| is_silent)? else { return None };
     i32::try_from(-address.plain()?.1).ok().filter(|&bytes| bytes > 0)
 }
 

@@ -31,7 +31,7 @@ struct Window {
 type Key = (Op, Option<Ref>);
 
 fn key(inst: &Inst) -> Key {
-    (inst.op, inst.operand)
+    (inst.op, inst.operand())
 }
 
 pub fn run(program: &mut Program, context: &mut Context) {
@@ -116,7 +116,7 @@ fn commute(first: &Inst, second: &Inst, ignored: RegSet) -> bool {
     let (a, b) = (first.op.effects, second.op.effects);
     let conflicts = ((a.writes & b.touched()) | (b.writes & a.touched())) - ignored;
     let is_pure = |inst: &Inst| {
-        let constant = inst.operand.is_some_and(|operand| operand.via == Via::Got);
+        let constant = inst.operand().is_some_and(|operand| operand.via == Via::Got);
         inst.op.effects.mobility == Mobility::Free && (inst.op.effects.memory == Memory::None || constant)
     };
     // Any other access may be volatile or shared with another thread, on the stack too, and keeps its order.

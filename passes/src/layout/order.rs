@@ -160,7 +160,7 @@ fn likeness_of(program: &Program, function: FunctionId, entry: Unwind) -> Likene
     let (saves, cfa) = likeness_of_row(program, main);
     Likeness {
         has_no_rows: insts().any(|inst| inst.unwind == Unwind::Absent),
-        has_handlers: insts().any(|inst| inst.handler.actions().is_some()),
+        has_handlers: insts().any(|inst| inst.handler().actions().is_some()),
         starts_in_frame: insts().next().is_some_and(|first| first.unwind.merge(entry).is_none()),
         saves,
         cfa,

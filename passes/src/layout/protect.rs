@@ -88,7 +88,7 @@ fn put_pads_after_calls(program: &mut Program, function: FunctionId) -> u64 {
     let mut jumps: FxHashMap<BlockId, BlockId> = FxHashMap::default();
     for (place, &id) in order.iter().enumerate() {
         for index in 0..program.blocks[id].insts.len() {
-            let Handler::Land { pad, actions, args_size } = program.blocks[id].insts[index].handler else { continue };
+            let Handler::Land { pad, actions, args_size } = program.blocks[id].insts[index].handler() else { continue };
             let follows = places.get(&pad).is_some_and(|&pad_place| pad_place > place);
             if follows || reaches_backwards(program, program.actions[actions].personality) {
                 continue;
@@ -97,7 +97,7 @@ fn put_pads_after_calls(program: &mut Program, function: FunctionId) -> u64 {
                 let marker = program.first_inst(pad).filter(|first| first.op.is_landing_marker()).copied();
                 add_block(program, function, marker.into_iter().collect(), Some(pad))
             });
-            program.blocks[id].insts[index].handler = Handler::Land { pad: jump, actions, args_size };
+            program.blocks[id].insts[index].set_handler(Handler::Land { pad: jump, actions, args_size });
         }
     }
     jumps.len() as u64

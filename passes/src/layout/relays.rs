@@ -173,6 +173,6 @@ fn retarget(program: &mut Program, from: BlockId, old: BlockId, new: BlockId) {
     if block.next == Some(old) {
         block.next = Some(new);
     } else if let Some(branch) = block.insts.last_mut().filter(|last| last.destination() == Some(old)) {
-        branch.operand = Some(sotrim_cfg::Ref::branch(new));
+        branch.set_operand(Some(sotrim_cfg::Ref::branch(new)));
     }
 }

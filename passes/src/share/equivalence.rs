@@ -37,7 +37,8 @@ pub struct InstShape {
 impl InstShape {
     /// `abstracted` sees each block that control goes to, and gives what stands for it.
     pub fn new(inst: &Inst, mut abstracted: impl FnMut(BlockId) -> BlockId) -> InstShape {
-        let Inst { op, mut operand, unwind, mut handler, marks, .. } = *inst;
+        let Inst { op, unwind, marks, .. } = *inst;
+        let (mut operand, mut handler) = (inst.operand(), inst.handler());
         if let (Some(destination), Some(operand)) = (inst.destination(), &mut operand) {
             operand.target = Target::Block(abstracted(destination));
         }

@@ -123,7 +123,7 @@ fn become_jump(program: &mut Program, start: BlockId, body: BlockId) {
     let marker = marker.zip(block.insts.first()).map(|(op, first)| crate::edit::replacing(first, op, None));
     let block = &mut program.blocks[start];
     cut_block(block, keep, Some(body));
-    block.insts.extend(marker.map(|marker| Inst { handler: Handler::Propagate, marks: Marks::empty(), ..marker }));
+    block.insts.extend(marker.map(|marker| Inst { marks: Marks::empty(), ..marker }.with_handler(Handler::Propagate)));
 }
 
 /// What may share its address with something identical.

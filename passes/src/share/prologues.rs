@@ -15,8 +15,8 @@
 use rustc_hash::FxHashSet;
 use sotrim_cfg::intent::Habits;
 use sotrim_cfg::{
-    BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Identity, Inst, Liveness, Program, Protections,
-    Reached, Ref, Row, Rule, Target, Unwind,
+    BlockId, Cases, Cfa, Descent, Entries, Function, FunctionId, Handler, Identity, Inst, Liveness, Program,
+    Protections, Reached, Ref, Row, Rule, Target, Unwind,
 };
 use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
 
@@ -92,7 +92,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
                 let insts = &mut program.blocks[site.block].insts;
                 let first = insts[site.start];
                 let call = replacing(&first, first.op.isa().call(), Some(Ref::branch(routine)));
-                insts.splice(site.start..site.start + len, [Inst { handler: sotrim_cfg::Handler::Never, ..call }]);
+                insts.splice(site.start..site.start + len, [call.with_handler(Handler::Never)]);
             }
         }
     }

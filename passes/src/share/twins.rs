@@ -9,8 +9,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Descent, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Liveness, Program,
-    Protections, Ref, Target,
+    Block, BlockId, Cases, Descent, Entries, Function, FunctionId, Handler, Id, Identity, Inst, Links, Liveness,
+    Program, Protections, Ref, Target,
 };
 use sotrim_isa::{Flow, Memory, Mobility, Reg, RegSet};
 
@@ -124,7 +124,7 @@ fn variety(program: &Program, inst: &Inst) -> Option<Variety> {
 fn parameters(program: &Program, liveness: &Liveness, twins: &[&Twin]) -> Option<Vec<Parameter>> {
     let (convention, model) = (program.convention(), twins[0].function);
     let differs = |&&(place, _): &&(Place, Variety)| {
-        let what = |function| Some(inst_at(program, function, place)).map(|inst| (inst.op, inst.operand));
+        let what = |function| Some(inst_at(program, function, place)).map(|inst| (inst.op, inst.operand()));
         twins.iter().any(|twin| what(twin.function) != what(model))
     };
     let starts = twins.iter().map(|twin| program.functions[twin.function].blocks[0]);
@@ -178,14 +178,14 @@ fn setting(program: &Program, function: FunctionId, parameter: &Parameter) -> Op
     let inst = inst_at(program, function, parameter.place);
     let (op, operand) = match parameter.variety {
         Variety::Value(own) => {
-            (crate::simplify::copies::renamed(&inst.op, own, parameter.register, false, true)?, inst.operand)
+            (crate::simplify::copies::renamed(&inst.op, own, parameter.register, false, true)?, inst.operand())
         }
         Variety::Callee => {
             (inst.op.isa().address(parameter.register)?, Some(Ref::direct(Target::Block(inst.callee()?))))
         }
     };
     let unwind = program.unwind_at(program.functions[function].blocks[0]);
-    Some(Inst { op, operand, unwind, handler: Handler::Propagate, ..*inst })
+    Some(Inst { op, links: Links::new(operand, Handler::Propagate), unwind, ..*inst })
 }
 
 fn saving(program: &Program, twins: &[&Twin], parameters: &[Parameter]) -> Bytes {
@@ -238,7 +238,7 @@ fn merge(program: &mut Program, twins: &[&Twin], parameters: &[Parameter]) {
                 let (relay, unwind) = (add_function(program, "relay", model.set), callee_row(program, &[inst.unwind]));
                 let relay = add_block(program, relay, vec![Inst::new(isa.jump_to(parameter.register), unwind)], None);
                 program.blocks[relay].cases = cases;
-                Some(Inst { operand: Some(Ref::branch(relay)), ..inst })
+                Some(inst.with_operand(Some(Ref::branch(relay))))
             }
         };
         program.blocks[block].insts.splice(index..=index, instead);

@@ -33,7 +33,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
 type Paged = (Target, Via);
 
 fn paged(inst: &Inst) -> Option<Paged> {
-    inst.operand.filter(|_| !inst.op.flow.is_direct()).map(|operand| (operand.target, operand.via))
+    inst.operand().filter(|_| !inst.op.flow.is_direct()).map(|operand| (operand.target, operand.via))
 }
 
 enum Role {
@@ -162,7 +162,7 @@ fn bypass_got(program: &Program, _: sotrim_cfg::BlockId, block: &mut Block, allo
     let size = program.convention().pointer_size;
     for index in 0..block.insts.len() {
         let inst = block.insts[index];
-        let Some(slot) = inst.operand.filter(|slot| slot.via == Via::Got && slot.addend == 0) else { continue };
+        let Some(slot) = inst.operand().filter(|slot| slot.via == Via::Got && slot.addend == 0) else { continue };
         if !matches!(slot.target, Target::Block(_) | Target::Data(_)) || !is_ordinary(&block.insts, index) {
             continue;
         }

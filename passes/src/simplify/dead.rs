@@ -49,7 +49,7 @@ fn is_removable(program: &Program, insts: &[Inst], index: usize) -> bool {
 /// Any other load may be volatile, or may be there to fault.
 fn reads_constant(program: &Program, inst: &Inst) -> bool {
     let indexed = |step: &Step| matches!(step, Step::Load { address, .. } if address.index.is_some());
-    let constant = inst.operand.is_some_and(|operand| match (operand.via, operand.target) {
+    let constant = inst.operand().is_some_and(|operand| match (operand.via, operand.target) {
         (Via::Got, _) => true,
         (Via::Direct, Target::Data(data)) => program.data[data].placement == Placement::ReadOnly,
         _ => false,
@@ -62,7 +62,7 @@ fn reads_constant(program: &Program, inst: &Inst) -> bool {
 fn clears(inst: &Inst) -> bool {
     match inst.op.steps()[..] {
         [Step::Set { value, .. }] => value == 0,
-        [] => inst.operand.is_none() && inst.op.effects.writes.intersects(RegSet::VECTORS),
+        [] => inst.operand().is_none() && inst.op.effects.writes.intersects(RegSet::VECTORS),
         _ => false,
     }
 }

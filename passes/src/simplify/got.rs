@@ -124,7 +124,8 @@ impl<'a> Analysis<'a> {
     }
 
     fn is_private(inst: &Inst) -> bool {
-        let is_opaque = inst.op.flow.is_direct() && inst.operand.is_some_and(|to| matches!(to.target, Target::Data(_)));
+        let is_opaque =
+            inst.op.flow.is_direct() && inst.operand().is_some_and(|to| matches!(to.target, Target::Data(_)));
         is_opaque || inst.marks.intersects(Marks::PRIVATE_CONVENTION | Marks::HANDWRITTEN)
     }
 
@@ -164,7 +165,7 @@ impl<'a> Analysis<'a> {
         }
         let mut set = self.machine.loaded_by(&inst.op);
         let may_move = !known.slots.is_empty() || inst.op.effects.reads.intersects(known.registers);
-        for step in may_move.then(|| inst.op.steps()).into_iter().flatten() {
+        for &step in may_move.then(|| inst.op.steps()).into_iter().flatten() {
             match step {
                 Step::Copy { dst, src, bits } if bits == word * 8 && known.registers.contains(src) => set = Some(dst),
                 // A slot that once held the address may since have been written through a pointer. So it is trusted
@@ -227,7 +228,7 @@ impl<'a> Analysis<'a> {
                     reach(callee, &Holders { registers: known.registers, ..Holders::default() }, RegSet::ALL);
                 }
                 self.step(&mut known, inst);
-                if let Some(pad) = inst.handler.pad() {
+                if let Some(pad) = inst.handler().pad() {
                     reach(pad, &known, program.convention().callee_saved);
                 }
             }
@@ -255,7 +256,7 @@ impl<'a> Analysis<'a> {
                 unused(index);
                 continue;
             }
-            let onward = inst.callee().into_iter().chain(inst.handler.pad());
+            let onward = inst.callee().into_iter().chain(inst.handler().pad());
             needed = onward.fold(needed, |all, block| all | needed_at[block]);
             needed |= match (inst.op.flow, inst.destination()) {
                 _ if inst.is_observed() => RegSet::ALL,
@@ -273,7 +274,7 @@ impl<'a> Analysis<'a> {
 
     /// What an instruction reads, other than to save it for the caller.
     fn uses(&self, inst: &Inst) -> RegSet {
-        let stored = match is_push(self.program, inst).then(|| inst.op.steps()).as_deref() {
+        let stored = match is_push(self.program, inst).then(|| inst.op.steps()) {
             Some([Step::Store { src: Some(src), .. }, ..]) => RegSet::from(*src),
             _ => RegSet::EMPTY,
         };

@@ -42,7 +42,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
             let Some(callee) = insts[index].callee().filter(|&callee| worth_it[callee]) else { continue };
             let callee = program.blocks[callee].function;
             // A signal may throw from the callee, and an exception table lists only calls.
-            let may_throw = has_handlers[program.blocks[block].function] && insts[index].handler != Handler::Never;
+            let may_throw = has_handlers[program.blocks[block].function] && insts[index].handler() != Handler::Never;
             if !may_throw && is_ordinary(insts, index) && fits(program, &insts[index], callee) && context.allow() {
                 inline(program, &mut insertions, block, index, callee);
             }
@@ -102,12 +102,12 @@ fn inline(program: &mut Program, insertions: &mut Insertions, block: BlockId, in
         let Block { mut insts, mut next, .. } = program.blocks[original].clone();
         for inst in &mut insts {
             inst.unwind = if inst.unwind == Unwind::DontCare { Unwind::DontCare } else { call.unwind };
-            inst.handler = Handler::Propagate;
+            inst.set_handler(Handler::Propagate);
             inst.descent = program.lineage.record(Descent::Inlined { inst: inst.trace(), call: call.trace() });
             if let Some(&taken) =
                 inst.destination().filter(|_| inst.op.flow == Flow::Branch).and_then(|to| copies.get(&to))
             {
-                inst.operand = Some(Ref::branch(taken));
+                inst.set_operand(Some(Ref::branch(taken)));
             }
         }
         let exit = insts.pop_if(|last| matches!(last.op.flow, Flow::Return | Flow::Jump));
@@ -115,8 +115,7 @@ fn inline(program: &mut Program, insertions: &mut Insertions, block: BlockId, in
         if exit.is_none() && tail_callee.is_none() {
             next = next.map(|next| copies[&next]);
         } else {
-            let tail_call =
-                tail_callee.or(exit.and_then(|jump| jump.operand)).map(|to| Inst { operand: Some(to), ..call });
+            let tail_call = tail_callee.or(exit.and_then(|jump| jump.operand())).map(|to| call.with_operand(Some(to)));
             let trap =
                 after.is_none().then(|| Inst::new(call.op.isa().trap(), call.unwind)).filter(|_| tail_call.is_none());
             let leaving = Block::new(callee, tail_call.into_iter().chain(trap).collect(), after);

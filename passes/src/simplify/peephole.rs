@@ -51,12 +51,12 @@ pub fn run(program: &mut Program, context: &mut Context) {
 }
 
 fn fuse(first: &Inst, second: &Inst, dead: RegSet) -> Option<Inst> {
-    if first.operand.is_some() || first.op.flow.is_call() || second.op.flow.is_call() {
+    if first.operand().is_some() || first.op.flow.is_call() || second.op.flow.is_call() {
         return None;
     }
     let op = first.op.isa().fuse(&first.op, &second.op, dead)?;
     let read_before = first.op.effects.reads | (second.op.effects.reads - first.op.effects.writes);
-    let fused = Inst { op, operand: second.operand, marks: first.marks | second.marks, ..*first };
+    let fused = Inst { op, marks: first.marks | second.marks, ..*first }.with_operand(second.operand());
     read_before.covers(op.effects.reads).then_some(fused)
 }
 

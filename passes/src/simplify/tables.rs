@@ -24,7 +24,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
             uses[table] += 1;
             jumps.extend((program.tables[table].form == TableForm::FromGot).then_some((id, table)));
         }
-        for operand in block.insts.iter().filter_map(|inst| inst.operand) {
+        for operand in block.insts.iter().filter_map(|inst| inst.operand()) {
             if let Target::Table(table) = operand.target {
                 uses[table] += 1;
             }
@@ -53,7 +53,7 @@ fn scaled_dispatch(
     table: TableId,
 ) -> Option<(usize, [Inst; 3])> {
     let (convention, insts) = (program.convention(), &program.blocks[id].insts);
-    let start = insts.iter().rposition(|inst| inst.operand == Some(Ref::direct(Target::Table(table))))?;
+    let start = insts.iter().rposition(|inst| inst.operand() == Some(Ref::direct(Target::Table(table))))?;
     let [load, sum @ .., jump] = &insts[start..] else { return None };
     let [Step::Load { address: Address { base: Some(got), index: Some(index), .. }, .. }] = load.op.steps()[..] else {
         return None;
@@ -75,5 +75,5 @@ fn scaled_dispatch(
     let [entry, case] = machine.scaled_dispatch(through, got, index.reg)?;
     let onward = jump.op.isa().rename(&jump.op, &Renaming { read: &|_| through, written: &|reg| reg })?;
     let base = Some(Ref::direct(Target::TableBase(table)));
-    Some((start, [replacing(load, entry, load.operand), replacing(load, case, base), replacing(jump, onward, None)]))
+    Some((start, [replacing(load, entry, load.operand()), replacing(load, case, base), replacing(jump, onward, None)]))
 }

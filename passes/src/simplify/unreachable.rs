@@ -51,13 +51,13 @@ fn list_edges(program: &Program, block: BlockId, edges: &mut Vec<Edge>) {
     let to_block = |block| Edge::To(Target::Block(block));
     edges.extend(program.blocks[block].next.iter().chain(program.cases(block)).copied().map(to_block));
     for inst in &program.blocks[block].insts {
-        if let Some(operand) = &inst.operand {
+        if let Some(operand) = &inst.operand() {
             edges.push(Edge::To(operand.target));
             edges.extend(operand.anchor.map(to_block));
         }
-        if let Some(actions) = inst.handler.actions() {
+        if let Some(actions) = inst.handler().actions() {
             edges.push(Edge::Catches(actions));
-            edges.extend(inst.handler.pad().map(to_block));
+            edges.extend(inst.handler().pad().map(to_block));
         }
     }
 }

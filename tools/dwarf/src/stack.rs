@@ -38,7 +38,7 @@ impl Frames {
             for inst in &program.blocks[block].insts {
                 heed_row(program, &mut frame, inst.unwind);
                 frames.run(program, &mut frame, inst);
-                if let Handler::Land { pad, args_size, .. } = inst.handler {
+                if let Handler::Land { pad, args_size, .. } = inst.handler() {
                     onward.push((pad, frame.landed(args_size)));
                 }
             }

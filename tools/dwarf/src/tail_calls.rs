@@ -13,7 +13,7 @@ pub struct TailCalls {
 
 /// The function that a direct call or jump leads to, unless another module replaces it.
 pub fn destination(program: &Program, inst: &Inst) -> Option<FunctionId> {
-    let operand = inst.operand.filter(|_| inst.op.flow.is_direct())?;
+    let operand = inst.operand().filter(|_| inst.op.flow.is_direct())?;
     let block = match operand.target {
         Target::Symbol(symbol) if program.symbols[symbol].kind != sotrim_cfg::SymbolKind::Ifunc => {
             program.symbols[symbol].definition?.block()?
@@ -32,7 +32,7 @@ pub fn of(program: &Program) -> IdVec<FunctionId, TailCalls> {
         calls.functions.extend(onward.filter(|&function| function != block.function));
         match block.terminator().map(|last| (last, last.op.flow)) {
             Some((_, Flow::JumpIndirect)) => calls.unknown |= !matches!(block.cases, Cases::Table(_)),
-            Some((last, Flow::Jump)) => match (destination(program, last), last.operand.map(|to| to.target)) {
+            Some((last, Flow::Jump)) => match (destination(program, last), last.operand().map(|to| to.target)) {
                 (Some(function), _) => calls.functions.push(function),
                 (None, Some(Target::Symbol(symbol))) if program.symbols[symbol].definition.is_none() => {
                     calls.imports = true;

@@ -1,6 +1,6 @@
 //! The instructions that raise one counter, and leave all else as it was.
 
-use sotrim_cfg::{Cfa, Handler, Inst, Marks, Program, Ref, Row, Rule, Unwind};
+use sotrim_cfg::{Cfa, Handler, Inst, Links, Marks, Program, Ref, Row, Rule, Unwind};
 use sotrim_isa::{Arch, Convention, Counting, DwarfReg, Op, Reg, RegSet, Via};
 
 use crate::instrument::Place;
@@ -123,7 +123,14 @@ impl Sequencer {
 
 fn added(place: &Place, op: Op, operand: Option<Ref>, unwind: Unwind) -> Inst {
     let handler = if op.flow.is_call() { Handler::Never } else { Handler::Propagate };
-    Inst { op, operand, unwind, handler, origin: place.before.origin, descent: None, marks: Marks::KEEP }
+    Inst {
+        op,
+        links: Links::new(operand, handler),
+        unwind,
+        origin: place.before.origin,
+        descent: None,
+        marks: Marks::KEEP,
+    }
 }
 
 /// Looks for the DWARF operations that name a register. An operand that looks like one only costs a counter.

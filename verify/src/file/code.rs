@@ -62,7 +62,7 @@ impl Checker<'_> {
             require!(span.address == *at, "an instruction does not follow the one before it");
             if inverted && index + 1 == spans.len() {
                 let to = Ref::branch(block.next.ok_or("it has no next block")?);
-                self.inst(&Inst { operand: Some(to), ..*inst }, span, Sense::Opposite)?;
+                self.inst(&inst.with_operand(Some(to)), span, Sense::Opposite)?;
                 next = Some(inst.destination().ok_or("its inverted branch leads to no block")?);
             } else {
                 self.inst(inst, span, Sense::Same)?;
@@ -95,7 +95,7 @@ impl Checker<'_> {
 
     fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> Checked {
         let machine = self.file.machine;
-        let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand) else {
+        let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand()) else {
             return machine.without_operand(self.file, &inst.op, span);
         };
         match (machine.operand(self.file, &inst.op, fixup, span, sense)?, operand.target) {

@@ -164,6 +164,6 @@ impl Checker<'_> {
             let (found, expected) = (row(&opcodes)?, &self.program.rows[id]);
             require!(found == *expected, "its unwind row is {found:?}, not {expected:?}");
         }
-        if inst.op.flow.is_call() { self.handler(inst.handler, span.end() - 1, table.as_ref()) } else { Ok(()) }
+        if inst.op.flow.is_call() { self.handler(inst.handler(), span.end() - 1, table.as_ref()) } else { Ok(()) }
     }
 }

@@ -292,10 +292,10 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         let found = stretch_at(described, span.end() - 1);
-        if let (Handler::Land { args_size, .. }, Some((_, stretch))) = (inst.handler, found) {
+        if let (Handler::Land { args_size, .. }, Some((_, stretch))) = (inst.handler(), found) {
             require!(stretch.args_size == args_size.into(), "its landing pad gets a wrong stack pointer");
         }
-        self.handler(inst.handler, span.end() - 1, found.and_then(|(frame, _)| frame.table.as_ref()))
+        self.handler(inst.handler(), span.end() - 1, found.and_then(|(frame, _)| frame.table.as_ref()))
     }
 }
 

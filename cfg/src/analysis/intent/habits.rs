@@ -63,7 +63,7 @@ fn bare(program: &Program) -> IdVec<InputId, Bare> {
 /// The call of a TLS descriptor is bare even among retpolines.
 fn is_indirect(inst: &Inst) -> bool {
     matches!(inst.op.flow, Flow::CallIndirect | Flow::JumpIndirect)
-        && inst.operand.is_none_or(|operand| operand.via != Via::TlsDescriptor)
+        && inst.operand().is_none_or(|operand| operand.via != Via::TlsDescriptor)
 }
 
 /// One input may be many objects, as a linked library is, and only some of them hardened.

@@ -60,7 +60,7 @@ fn may_be_return_thunk(program: &Program, inst: &Inst) -> bool {
     if inst.op.flow != Flow::Jump || !inst.op.set.hardening().has_retpolines() {
         return false;
     }
-    match inst.operand.map(|operand| operand.target) {
+    match inst.operand().map(|operand| operand.target) {
         Some(Target::Data(_)) => true,
         Some(Target::Symbol(symbol)) => *program.symbols[symbol].name == *b"__x86_return_thunk",
         _ => false,

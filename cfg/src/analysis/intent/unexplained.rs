@@ -62,7 +62,7 @@ fn examine(program: &Program, liveness: &Liveness, id: BlockId) -> InBlock {
 fn cleared(inst: &Inst) -> Option<RegSet> {
     let effects = inst.op.effects;
     let written = effects.writes - RegSet::FLAGS;
-    if written.is_empty() || inst.op.flow != Flow::Next || effects.memory != Memory::None || inst.operand.is_some() {
+    if written.is_empty() || inst.op.flow != Flow::Next || effects.memory != Memory::None || inst.operand().is_some() {
         return None;
     }
     match inst.op.steps()[..] {

@@ -1,7 +1,7 @@
 //! Makes the bodies, and puts calls in place of the sequences.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Descent, Handler, Inst, Program, Ref, Rule, Unwind};
+use sotrim_cfg::{BlockId, Descent, Handler, Inst, Links, Program, Ref, Rule, Unwind};
 use sotrim_isa::{Flow, Op, Reg};
 
 use super::choose::{Outline, Site};
@@ -57,11 +57,11 @@ fn add_body(program: &mut Program, stream: &Stream, outline: &Outline) -> BlockI
         let originals = outline.sites.iter().flat_map(|site| stream.spots(site.start + at as u32, 1));
         let marks = originals.clone().map(|spot| spot.inst(program).marks & UNEXPLAINED).collect();
         let done_for = originals.map(|spot| spot.inst(program).trace()).collect();
-        let mut inst = Inst { op, unwind, handler: Handler::Propagate, marks, ..old };
+        let mut inst = Inst { op, unwind, marks, ..old }.with_handler(Handler::Propagate);
         inst.descent = program.lineage.record(Descent::Routine(done_for));
         last = inst.trace();
         if spot.flow == Flow::Branch {
-            inst.operand = Some(Ref::branch(blocks[at + usize::from(spot.skips)]));
+            inst.set_operand(Some(Ref::branch(blocks[at + usize::from(spot.skips)])));
         }
         if spot.flow.is_call() {
             end_with_jump(program, blocks[at], inst);
@@ -80,12 +80,12 @@ fn call_body(program: &mut Program, stream: &Stream, ends: &mut Ends, site: &Sit
     let model = *if last.flow.is_call() { last } else { first }.inst(program);
     let replaced = spots.iter().map(|spot| spot.inst(program).trace()).collect();
     let (start, end) = (first.inst(program).trace(), last.inst(program).trace());
+    // A fault in the body finds no handler for itself, as it found none in line.
+    let handler = if last.flow.is_call() { model.handler() } else { Handler::Never };
     let call = Inst {
         op: model.op.isa().call(),
-        operand: Some(Ref::branch(body)),
+        links: Links::new(Some(Ref::branch(body)), handler),
         unwind: stream.unwind(program, site.start, len),
-        // A fault in the body finds no handler for itself, as it found none in line.
-        handler: if last.flow.is_call() { model.handler } else { Handler::Never },
         descent: program.lineage.record(Descent::Enters { place: model.trace(), replaced }),
         ..model
     };

@@ -100,10 +100,7 @@ pub fn best(
         };
         let body = body_of(commonest)?;
         let mut total = -(exit
-            + body
-                .iter()
-                .map(|op| Bytes::from(op.isa().typical_size(op, op.flow == sotrim_isa::Flow::Branch)))
-                .sum::<Bytes>());
+            + body.iter().map(|op| Bytes::from(op.typical_size(op.flow == sotrim_isa::Flow::Branch))).sum::<Bytes>());
         let (mut sites, mut free_from) = (Vec::new(), 0);
         for it in &alike {
             let Some((site, saving)) = adapt(program, stream, it, len, roles).filter(|_| it.start >= free_from) else {

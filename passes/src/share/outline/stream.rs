@@ -92,7 +92,7 @@ impl Stream {
                 Item::Barrier => None,
                 Item::Label { earliest } => Some(Token::Label { earliest }),
                 Item::Inst(spot) if spot.flow == Flow::Branch => Some(Token::Branch(op?, spot.skips)),
-                Item::Inst(spot) => Some(Token::Inst(op?, spot.inst(program).operand)),
+                Item::Inst(spot) => Some(Token::Inst(op?, spot.inst(program).operand())),
             }
         };
         let tokens = items.iter().map(|item| number(token(item))).collect();
@@ -252,7 +252,7 @@ impl Writer<'_> {
         if !(stays && keeps_frame && stack_is_free && may_move) || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return None;
         }
-        let size = |op: &Op| op.isa().typical_size(op, flow == Flow::Branch);
+        let size = |op: &Op| op.typical_size(flow == Flow::Branch);
         Some(Spot {
             block,
             index: index as u32,

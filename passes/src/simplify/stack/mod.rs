@@ -76,10 +76,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
     // The unwinder pops the arguments before it enters a landing pad. It now leaves the pad's slack.
     let word = u16::from(program.convention().pointer_size);
     for inst in program.blocks.values_mut().iter_mut().flat_map(|block| &mut block.insts) {
-        if let Handler::Land { pad, args_size, .. } = &mut inst.handler
-            && allowed.get(&joints.groups.find(start(*pad))) == Some(&true)
+        if let Handler::Land { pad, actions, args_size } = inst.handler()
+            && allowed.get(&joints.groups.find(start(pad))) == Some(&true)
         {
-            *args_size = args_size.saturating_sub(joints.at(start(*pad)) as u16 * word);
+            let args_size = args_size.saturating_sub(joints.at(start(pad)) as u16 * word);
+            inst.set_handler(Handler::Land { pad, actions, args_size });
         }
     }
 }
@@ -137,7 +138,7 @@ impl Joints {
         let mut neighbours: Vec<Vec<(&Plan, usize, usize)>> = vec![Vec::new(); self.slack.len()];
         for (&block, plan) in order.iter().zip(plans) {
             for inst in &program.blocks[block].insts {
-                let Handler::Land { pad, args_size, .. } = inst.handler else { continue };
+                let Handler::Land { pad, args_size, .. } = inst.handler() else { continue };
                 let prices = own.entry(self.of_end[start(pad)]).or_default();
                 for (slack, price) in (0..).zip(prices) {
                     let left = args_size.checked_sub(slack * word);

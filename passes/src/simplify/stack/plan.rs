@@ -1,11 +1,11 @@
 //! The cheapest way through one block, from each slack at its start to each at its end.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cases, Cfa, Handler, Inst, Liveness, Marks, Program, Rule, Unwind};
+use sotrim_cfg::{BlockId, Cases, Cfa, Inst, Links, Liveness, Marks, Program, Rule, Unwind};
 use sotrim_isa::{Flow, InstSet, Memory, Mobility, Op, RegSet, Step};
 
 use crate::cost::Cost;
-use crate::edit::set_of;
+use crate::edit::{replacing, set_of};
 use crate::{Options, Precision};
 
 /// The slack is fewer words than this.
@@ -213,7 +213,7 @@ impl<'a> Planner<'a> {
         if !effects.writes.contains(stack) || is_needed || inst.op.flow != Flow::Next {
             return None;
         }
-        let Step::Compute { dst, address, bits } = inst.op.steps().pop()? else { return None };
+        let Step::Compute { dst, address, bits } = inst.op.steps().last().copied()? else { return None };
         let (base, by) = address.plain()?;
         let is_small = by.abs() <= LARGEST_MOVE && by % i64::from(self.word) == 0;
         ((dst, base, bits) == (stack, stack, convention.pointer_bits()) && is_small).then_some(by as i32)
@@ -238,7 +238,7 @@ impl<'a> Planner<'a> {
     /// What `inst` becomes with this many words of slack.
     fn with_slack(&self, inst: &Inst, role: Role, dead: RegSet, slack: usize) -> Option<[Option<Inst>; 2]> {
         let (isa, lower) = (inst.op.isa(), slack as i32 * self.word);
-        let like = |op: Op| Inst { op, operand: inst.operand.filter(|_| op.fixup.is_some()), ..*inst };
+        let like = |op: Op| replacing(inst, op, op.fixup.and(inst.operand()));
         Some(match role {
             _ if slack == 0 || role == Role::Resets => [None, Some(*inst)],
             Role::Shifts => [None, Some(like(isa.shift_stack(&inst.op, lower)?))],
@@ -315,7 +315,7 @@ impl<'a> Planner<'a> {
         let op = set_of(self.program, id).isa().move_stack(by, dead).expect("it was given a price");
         match block.insts.get(index) {
             Some(old) if is_unchanged && Cost::op(&old.op) <= Cost::op(&op) => *old,
-            Some(old) => Inst { op, operand: None, handler: Handler::Propagate, marks: Marks::empty(), ..*old },
+            Some(old) => Inst { op, links: Links::EMPTY, marks: Marks::empty(), ..*old },
             None => Inst::new(op, block.next.map_or(Unwind::DontCare, |next| self.program.unwind_at(next))),
         }
     }

@@ -50,7 +50,7 @@ impl Tracker<'_> {
             return (!self.original.is_call(site)).then_some(stores);
         };
         let mut moved: Option<(Reg, i64)> = None;
-        for step in op.steps() {
+        for &step in op.steps() {
             let place = |address: sotrim_isa::Address| {
                 let (base, offset) = address.plain()?;
                 moved

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeSet;
 
-use sotrim_cfg::{BlockId, Entries, Handler, IdVec, Inst, Liveness, Program, Reached, Unwind};
+use sotrim_cfg::{BlockId, Entries, Handler, IdVec, Inst, Links, Liveness, Program, Reached, Unwind};
 use sotrim_isa::{Flow, RegSet};
 
 use super::edits::{Edit, POOLED};
@@ -55,7 +55,7 @@ pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Code) 
             before[site] = stale;
             inst.callee().into_iter().for_each(|callee| reach(callee, Stale { memory: false, ..stale }));
             stale = after(input, inst, &edits[site], stale);
-            inst.handler.pad().into_iter().for_each(|pad| reach(pad, stale));
+            inst.handler().pad().into_iter().for_each(|pad| reach(pad, stale));
             stale = settle(stale, index + 1);
         }
         original.sites_of(block).filter(|&site| original.inst(site).is_none()).for_each(|jump| before[jump] = stale);
@@ -107,13 +107,17 @@ fn survivors(original: &Original, edits: &[Edit]) -> Program {
         for inst in &mut program.blocks[block].insts {
             inst.unwind = Unwind::Absent;
             let Some(edit) = site_of(original, block, inst).map(|site| &edits[site]) else { continue };
-            inst.op.effects.reads &= edit.reads;
+            let (mut flow, mut effects) = (inst.op.flow, inst.op.effects);
+            effects.reads &= edit.reads;
             // Control no longer goes this way, so what lies beyond it asks nothing of what comes before.
-            if inst.op.flow != Flow::Next && (!edit.survives || is_made_direct(inst, edit)) {
-                inst.op.effects.writes = RegSet::ALL;
-                if inst.op.flow.is_call() {
-                    (inst.op.flow, inst.operand, inst.handler) = (Flow::Next, None, Handler::Never);
+            if flow != Flow::Next && (!edit.survives || is_made_direct(inst, edit)) {
+                effects.writes = RegSet::ALL;
+                if flow.is_call() {
+                    (flow, inst.links) = (Flow::Next, Links::new(None, Handler::Never));
                 }
+            }
+            if (flow, effects) != (inst.op.flow, inst.op.effects) {
+                inst.op = inst.op.pretending(flow, effects);
             }
         }
     }

@@ -203,8 +203,9 @@ impl<'a> Builder<'a> {
             let cases = if is_relay { &[] } else { program.cases(id) };
             let onward = block.next.into_iter().chain(block.landing_pads()).chain(cases.iter().copied());
             onward.filter_map(|to| self.blocks[to]).for_each(|to| self.graph.connect(node, Edge::Refers(to)));
-            let actions = block.insts.iter().filter_map(|inst| inst.handler.actions());
-            self.refer(node, block.insts.iter().flat_map(|inst| &inst.operand));
+            let actions = block.insts.iter().filter_map(|inst| inst.handler().actions());
+            let operands: Vec<Ref> = block.insts.iter().filter_map(|inst| inst.operand()).collect();
+            self.refer(node, operands.iter());
             self.refer(node, actions.flat_map(|actions| program.actions[actions].references()));
             if function.retained && function.blocks[0] == id {
                 self.graph.roots.push((node, Kept::Retained));

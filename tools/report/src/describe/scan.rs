@@ -50,7 +50,7 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut Findings) {
         };
         found.references.extend(target.map(|target| (address, target, way)));
         if !pages.is_empty() {
-            let in_pages = decoded.op.steps().into_iter().filter_map(|step| match step {
+            let in_pages = decoded.op.steps().iter().copied().filter_map(|step| match step {
                 Step::Compute { address, .. } | Step::Load { address, .. } | Step::Store { address, .. } => {
                     let (base, offset) = address.plain()?;
                     pages.iter().find(|(held, _)| *held == base).map(|(_, page)| page.wrapping_add_signed(offset))
