@@ -27,11 +27,18 @@ pub fn execute(command: &Command) -> Outcome {
 }
 
 impl Outcome {
+    /// What the program printed if it succeeded, and otherwise all that is known of the failure.
+    pub fn checked(self) -> Result<String, String> {
+        let Outcome { command, code, stdout, stderr } = self;
+        if code == Some(0) { Ok(stdout) } else { Err(format!("{command}\nexited with {code:?}\n{stdout}\n{stderr}")) }
+    }
+
     /// Asserts that the program succeeded, and returns what it printed.
     #[track_caller]
     pub fn success(self) -> String {
-        let Outcome { command, code, stdout, stderr } = self;
-        assert!(code == Some(0), "{command}\nexited with {code:?}\n{stdout}\n{stderr}");
-        stdout
+        match self.checked() {
+            Ok(printed) => printed,
+            Err(failure) => panic!("{failure}"),
+        }
     }
 }

@@ -24,6 +24,16 @@ impl Target {
 
     pub const ALL: &[Target] = &[Target::AARCH64, Target::X86_64, Target::ARM, Target::I686];
 
+    /// sotrim's own name for it.
+    pub fn machine(&self) -> &'static str {
+        if *self == Target::I686 { "i386" } else { self.name }
+    }
+
+    /// Its place in [`Target::ALL`].
+    pub fn number(&self) -> usize {
+        Target::ALL.iter().position(|target| target == self).expect("every target is listed")
+    }
+
     pub fn is_native(&self) -> bool {
         self.name == std::env::consts::ARCH
     }

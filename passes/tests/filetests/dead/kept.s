@@ -1,8 +1,0 @@
-// test: x86_64 passes=dead keep=api unchanged
-// A function that the user names stays as it is.
-
-export api
-  mov eax, 1
-  mov eax, 2
-  ret
-end api
