@@ -10,25 +10,17 @@
 //! ```
 
 mod args;
-mod config;
-mod debug;
 mod error;
 mod files;
 mod install;
-mod keep;
-mod lto;
-mod meter;
-mod order;
-mod outputs;
+mod link;
 mod overwrite;
-mod package_note;
 mod pipeline;
-mod profiles;
 #[doc(hidden)]
 pub mod programs;
 mod report;
-mod search;
-mod side_files;
+#[doc(hidden)]
+pub mod shrink;
 
 use std::ffi::OsString;
 
@@ -38,7 +30,7 @@ pub use report::{OpaqueUnit, PassReport, Report, SearchReport};
 
 /// The inputs, options and output of one shared library.
 #[derive(Debug)]
-pub struct Link(config::Config);
+pub struct Link(link::Config);
 
 impl Link {
     /// Reads a command line of `sotrim-ld`, without the program's name. `-shared` is implied.
@@ -46,7 +38,7 @@ impl Link {
         args::CommandLine::read(args.into_iter().map(Into::into))?.config().map(Link)
     }
 
-    /// Also finds [`Report::passes`] and [`Report::baseline_bytes`], at the cost of a layout after each pass.
+    /// Also finds [`Report::passes`] and [`Report::baseline_bytes`], which takes a little more time.
     #[must_use]
     pub fn measure_passes(mut self) -> Link {
         self.0.measure = true;
@@ -55,6 +47,8 @@ impl Link {
 
     /// Writes the library. After an error, an existing output is as it was.
     pub fn run(&self) -> Result<Report, Error> {
-        pipeline::run(&self.0, &|_| {})
+        let report = link::run(&self.0, &|_| {})?;
+        self.0.pipeline.timer.print();
+        Ok(report)
     }
 }

@@ -59,31 +59,27 @@ pub struct OpaqueUnit {
 pub struct PassReport {
     pub name: String,
     pub rewrites: u64,
-    /// In bytes of the file. Negative for a pass that spends bytes so that a later one can save more.
+    /// In bytes of the file: an estimate, scaled so that the passes add up to the exact total. Negative for a pass that
+    /// spends bytes so that a later one can save more.
     pub bytes_saved: i64,
 }
 
 impl Report {
     pub(crate) fn to_json(&self) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Versioned<'a> {
-            format_version: u32,
-            #[serde(flatten)]
-            report: &'a Report,
-        }
-        let versioned = Versioned { format_version: FORMAT_VERSION, report: self };
-        let mut json = serde_json::to_vec_pretty(&versioned).expect("strings and integers always serialise");
-        json.push(b'\n');
-        json
+        versioned_json(FORMAT_VERSION, self)
     }
+}
 
-    pub(crate) fn credit(&mut self, pass: &str, rewrites: u64, bytes_saved: i64) {
-        match self.passes.iter_mut().find(|known| known.name == pass) {
-            Some(known) => {
-                known.rewrites += rewrites;
-                known.bytes_saved += bytes_saved;
-            }
-            None => self.passes.push(PassReport { name: pass.into(), rewrites, bytes_saved }),
-        }
+/// A report's fields, after its `format_version`.
+pub(crate) fn versioned_json(format_version: u32, report: &impl Serialize) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        format_version: u32,
+        #[serde(flatten)]
+        report: T,
     }
+    let json = serde_json::to_vec_pretty(&Versioned { format_version, report });
+    let mut json = json.expect("strings and integers always serialise");
+    json.push(b'\n');
+    json
 }

@@ -1,11 +1,10 @@
 //! Debug sections: at the end of the library, or in a file of their own.
 
-use sotrim_cfg::Name;
+use sotrim_cfg::{Name, Segment};
 
 use crate::Layout;
 use crate::elf::{Class, PT_NOTE, Put, SHF_ALLOC, SHF_WRITE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS};
 use crate::headers::{Header, Headers};
-use crate::segments::Segment;
 
 pub(crate) const SHF_COMPRESSED: u64 = 0x800;
 

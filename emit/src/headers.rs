@@ -4,12 +4,11 @@
 //! none of those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Name, Program};
+use sotrim_cfg::{Name, OutputKind, Program, Segment};
 
 use crate::Error;
 use crate::elf::*;
 use crate::sections::{Role, Section, Sections};
-use crate::segments::Segment;
 use crate::strings::StringTable;
 
 #[derive(Clone, Debug, Default)]
@@ -142,10 +141,13 @@ impl Headers {
             [header.align, header.entry_size].into_iter().for_each(|word| file.put(class.word, word));
         }
 
-        const SHARED_OBJECT: u16 = 3;
+        const ET_DYN: u16 = 3;
+        let file_type = match program.kind {
+            OutputKind::SharedLibrary => ET_DYN,
+        };
         let mut start = vec![0x7f, b'E', b'L', b'F', (class.word / 4) as u8, 1, 1, if gnu_abi { 3 } else { 0 }];
         start.put(8, 0);
-        start.put_u16(SHARED_OBJECT);
+        start.put_u16(file_type);
         start.put_u16(format.machine);
         start.put_u32(1);
         [0, class.file_header_size(), table].into_iter().for_each(|word| start.put(class.word, word));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, SymbolId, TableId, Target};
+use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, Span, SymbolId, TableId, Target};
 use sotrim_isa::{InstSet, Via};
 
 use crate::addresses::Addresses;
@@ -38,18 +38,6 @@ impl Layout {
 
     pub fn marker(&self, marker: Marker) -> Option<u64> {
         self.markers.iter().find(|pair| pair.0 == marker).map(|pair| pair.1)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub address: u64,
-    pub size: u64,
-}
-
-impl Span {
-    pub fn end(self) -> u64 {
-        self.address + self.size
     }
 }
 

@@ -30,13 +30,12 @@ mod writer;
 
 pub use debug::{Debug, DebugSection};
 pub use error::Error;
-pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Span, Stub, Thunk};
+pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Stub, Thunk};
 pub use options::{
     BuildId, CodeSegment, Frames, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking, SearchPath,
     SymbolTable, UnwindPrecision,
 };
-pub use rigid::{KeptRelocation, Rigid, RigidCode, TagValue};
-pub use segments::Segment;
+pub use sotrim_cfg::Span;
 pub use writer::{write, write_with_debug};
 
 /// A finished library.

@@ -2,14 +2,14 @@
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    ActionsId, BlockId, Data, DataFixup, DataId, IdVec, Placement, Program, Protections, Ref, Scope, SymbolId,
+    ActionsId, BlockId, Data, DataFixup, DataId, IdVec, Placement, Program, Protections, Ref, Rigid, Scope, SymbolId,
     SymbolKind, TableId, Target,
 };
 use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::describe::Holder;
 use crate::elf::SHF_WRITE;
-use crate::{Error, LoaderFlags, Options, Rigid};
+use crate::{Error, LoaderFlags, Options};
 
 /// What a slot holds. `via` is [`Via::Call`] for a slot that only a PLT entry reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,7 +112,9 @@ impl<'a> Linkage<'a> {
         };
         program.block_order().for_each(|block| linkage.has_block[block] = true);
         program.data_order.iter().for_each(|&data| linkage.has_data[data] = true);
-        options.rigid.iter().for_each(|rigid| linkage.scan_rigid(rigid));
+        if let Some(rigid) = &program.rigid {
+            linkage.scan_rigid(rigid);
+        }
         linkage.scan_code()?;
         for &id in &program.data_order {
             linkage.scan_data(id)?;
@@ -231,19 +233,19 @@ impl<'a> Linkage<'a> {
         Ok(())
     }
 
+    /// Notes what the dynamic section and the dynamic symbols name.
     fn scan_interface(&mut self) -> Result<(), Error> {
         let program = self.program;
-        for &to in program.interface.init.iter().chain(&program.interface.fini) {
+        for root in program.roots().filter(|root| root.reason.is_dynamic_tag()) {
             let fixup = Fixup { field: Field::Word(4), base: Base::Place };
-            self.note_static(Holder::Generated(".dynamic"), fixup, &Ref { via: Via::Call, ..to }, false)?;
+            self.note_static(Holder::Generated(".dynamic"), fixup, &Ref { via: Via::Call, ..root.to }, false)?;
         }
         for (id, symbol) in program.symbols.iter() {
-            let holder = Holder::Generated(".dynsym");
-            let needed = symbol.scope.is_exported() || (self.symbols[id].referenced && symbol.scope == Scope::Local);
-            match &symbol.definition {
-                Some(definition) if needed => self.note(holder, definition)?,
-                None if needed => return Err(holder.dangling(program, &Ref::direct(Target::Symbol(id)))),
-                _ => {}
+            let is_used_ifunc = self.symbols[id].referenced && symbol.scope == Scope::Local;
+            if symbol.scope.is_exported() || is_used_ifunc {
+                let holder = Holder::Generated(".dynsym");
+                let undefined = || holder.dangling(program, &Ref::direct(Target::Symbol(id)));
+                self.note(holder, &symbol.definition.ok_or_else(undefined)?)?;
             }
         }
         Ok(())

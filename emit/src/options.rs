@@ -21,6 +21,7 @@ pub struct Options {
     /// Packs the relocations that [`RelativePacking`] leaves in Android's APS2 format.
     pub android_packing: bool,
     pub flags: LoaderFlags,
+    /// Must be off for a [rigid](sotrim_cfg::Rigid) image, which states its own RELRO, stack and flags.
     pub relro: bool,
     pub executable_stack: bool,
     /// What the library asks for, or zero. musl gives each thread that much.
@@ -39,8 +40,6 @@ pub struct Options {
     pub fix_cortex_a53_835769: bool,
     /// Sends most branches over more bytes than this through thunks, so that small programs exercise them.
     pub branch_reach: Option<u64>,
-    /// For a library that was linked before. It states its own RELRO, stack and flags, so `relro` must be off.
-    pub rigid: Option<crate::Rigid>,
 }
 
 impl Default for Options {
@@ -69,7 +68,6 @@ impl Default for Options {
             fix_cortex_a53_843419: false,
             fix_cortex_a53_835769: false,
             branch_reach: None,
-            rigid: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the readers of a library need of its layout, beyond ELF's own rules. Links and [`Rigid`](crate::Rigid) images
+//! What the readers of a library need of its layout, beyond ELF's own rules. Links and [`Rigid`](sotrim_cfg::Rigid) images
 //! keep the same rules.
 //!
 //! 1. All code is in one segment, which is the one with the ELF header or the next in memory. Android's unwinder knows

@@ -1,12 +1,12 @@
 //! The parts of the file, in order, and the objects in each.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Data, DataId, Name, Placement, Program, SectionId};
+use sotrim_cfg::{Data, DataId, Name, Placement, Program, Rigid, SectionId, Segment};
 
 use crate::debug::SHF_COMPRESSED;
 use crate::elf::*;
 use crate::pack::Packed;
-use crate::{Error, Options, RelativePacking, Rigid, Segment};
+use crate::{Error, Options, RelativePacking};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -271,11 +271,13 @@ impl Sections {
         builder.writable(options, class.word);
         builder.region = Region::Unloaded;
         builder.add_named(None, |_, _| true);
-        options.rigid.iter().for_each(|rigid| builder.make_rigid(rigid));
+        if let Some(rigid) = &program.rigid {
+            builder.make_rigid(rigid);
+        }
         let mut sections = Sections { list: builder.list, indices: FxHashMap::default(), image: None };
         sections.number();
         sections.distribute(program);
-        if options.rigid.is_none() {
+        if program.rigid.is_none() {
             sections.advance_aligned();
         }
         Ok(sections)

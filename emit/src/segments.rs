@@ -3,6 +3,8 @@
 //! The file has no padding between segments. Each one starts a page further in memory than the last one ended, so the
 //! page where two meet is mapped twice.
 
+use sotrim_cfg::{Rigid, Segment};
+
 use crate::elf::*;
 use crate::sections::{Region, Role, Section, Sections};
 use crate::{CodeSegment, Error, Options, readers};
@@ -10,41 +12,25 @@ use crate::{CodeSegment, Error, Options, readers};
 /// Offsets in the unwind tables and in x86 code are signed 32-bit numbers.
 pub const LARGEST_FILE: u64 = 1 << 31;
 
-/// A program header.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Segment {
-    pub kind: u32,
-    pub flags: u32,
-    pub offset: u64,
-    pub address: u64,
-    pub file_size: u64,
-    pub memory_size: u64,
-    pub align: u64,
-}
-
-impl Segment {
-    pub fn end(&self) -> u64 {
-        self.address + self.memory_size
-    }
-
-    fn over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a Section>) -> Option<Segment> {
-        let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
-        let first = sections.peek()?;
-        let mut segment = Segment { kind, flags, offset: first.offset, address: first.address, ..Segment::default() };
-        for section in sections {
-            segment.memory_size = section.end().saturating_sub(segment.address);
-            if section.kind != SHT_NOBITS {
-                segment.file_size = segment.memory_size;
-            }
-            segment.align = segment.align.max(section.align);
+/// The program header that covers `sections`. `None` if they are all empty.
+fn segment_over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a Section>) -> Option<Segment> {
+    let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
+    let first = sections.peek()?;
+    let mut segment = Segment { kind, flags, offset: first.offset, address: first.address, ..Segment::default() };
+    for section in sections {
+        segment.memory_size = section.end().saturating_sub(segment.address);
+        if section.kind != SHT_NOBITS {
+            segment.file_size = segment.memory_size;
         }
-        Some(segment)
+        segment.align = segment.align.max(section.align);
     }
+    Some(segment)
 }
 
 pub struct Mapping<'a> {
     pub is_execute_only: bool,
     pub options: &'a Options,
+    pub rigid: Option<&'a Rigid>,
     pub class: Class,
     pub page: u64,
 }
@@ -65,7 +51,7 @@ impl Mapping<'_> {
 
     /// Returns the end of the sections in the file.
     pub fn assign(&self, sections: &mut Sections) -> Result<u64, Error> {
-        if let Some(rigid) = &self.options.rigid {
+        if let Some(rigid) = self.rigid {
             return self.assign_around(rigid, sections);
         }
         // Its size is set below, but decides whether it has a place.
@@ -146,15 +132,15 @@ impl Mapping<'_> {
             (Region::Writable, PF_R | PF_W),
         ];
         for (region, flags) in loads {
-            let Some(mut load) = Segment::over(PT_LOAD, flags, self.loaded(sections, region)) else { continue };
+            let Some(mut load) = segment_over(PT_LOAD, flags, self.loaded(sections, region)) else { continue };
             if region == Region::ReadOnly {
                 let size = load.address + load.memory_size;
                 load = Segment { offset: 0, address: 0, file_size: size, memory_size: size, ..load };
             }
             segments.push(Segment { align: load.align.max(self.page), ..load });
         }
-        segments.extend(Segment::over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
-        let relro = Segment::over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
+        segments.extend(segment_over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
+        let relro = segment_over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
         let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
         let memory_size = self.options.stack_size;
@@ -164,14 +150,14 @@ impl Mapping<'_> {
 
     /// The headers that lead to the dynamic section, the unwind index and the notes.
     pub fn table_segments(&self, sections: &Sections) -> Vec<Segment> {
-        let single = |kind, flags, role| Segment::over(kind, flags, [&sections[role]]);
+        let single = |kind, flags, role| segment_over(kind, flags, [&sections[role]]);
         let mut segments = Vec::from_iter(single(PT_DYNAMIC, PF_R | PF_W, Role::Dynamic));
         let index = if sections[Role::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
         segments.extend(single(index, PF_R, Role::EhFrameHeader));
         segments.extend(single(PT_GNU_EH_FRAME, PF_R, Role::EmptyEhFrameHeader));
         let notes: Vec<_> = sections.in_region(Region::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
         for run in notes.chunk_by(|left, right| left.align == right.align) {
-            segments.extend(Segment::over(PT_NOTE, PF_R, run.iter().copied()));
+            segments.extend(segment_over(PT_NOTE, PF_R, run.iter().copied()));
         }
         segments.extend(single(PT_GNU_PROPERTY, PF_R, Role::PropertyNote));
         segments

@@ -64,11 +64,11 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
     let standard_packing = relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
     let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
     let mut fixed = symbols.fixed_sections(program, options.hash_style, class);
-    let kept_properties = options.rigid.as_ref().map(|rigid| rigid.property_note.clone());
+    let kept_properties = program.rigid.as_ref().map(|rigid| rigid.property_note.clone());
     fixed.push((Role::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
     fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
     let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
-    let mapping = Mapping { is_execute_only, options, class, page };
+    let mapping = Mapping { is_execute_only, options, rigid: program.rigid.as_deref(), class, page };
     let plan = Plan { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
 
     let mut sections = plan.sections()?;
@@ -97,7 +97,7 @@ impl Plan<'_> {
         {
             sections[role].size = self.linkage.got_words(part) * self.class.word;
         }
-        if self.options.rigid.is_none() {
+        if self.program.rigid.is_none() {
             readers::fill_patchelf_reach(&mut sections, self.class);
         }
         // A start that is too small, as relaxation only grows. It also gives the segment its header.

@@ -22,8 +22,9 @@ mod simplify;
 use sotrim_cfg::{Marks, Program};
 
 use context::Context;
-pub use options::{Effort, Icf, Objective, Options, Precision, SpeedBias};
+pub use options::{Icf, Objective, Options, Precision, SpeedBias};
 pub use schedule::Pass;
+pub use sotrim_cfg::Effort;
 
 /// One run of one pass. A pass may run several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! What a user can ask of the passes.
 
-use sotrim_cfg::{Count, FunctionId};
+use sotrim_cfg::{Count, Effort, FunctionId};
 
 use crate::Pass;
 
@@ -38,14 +38,6 @@ impl Options {
         let hinders_deflate = matches!(pass, Pass::Prologues | Pass::Rename | Pass::Relays);
         !(self.disabled.contains(&pass) || (hinders_deflate && self.objective == Objective::Compressed))
     }
-}
-
-/// How long the link may take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Effort {
-    Fast,
-    #[default]
-    Default,
 }
 
 /// Which size counts.

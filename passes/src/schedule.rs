@@ -102,8 +102,8 @@ pub fn stages(effort: Effort, program: &Program) -> &'static [Stage] {
     const MOST_THOROUGH: usize = 4_000_000;
     match effort {
         Effort::Fast => FAST,
-        Effort::Default if instructions(program) > MOST_THOROUGH => LEAN,
-        Effort::Default => THOROUGH,
+        Effort::Default | Effort::Max if instructions(program) > MOST_THOROUGH => LEAN,
+        Effort::Default | Effort::Max => THOROUGH,
     }
 }
 

@@ -8,7 +8,7 @@ use sotrim_lift::{Feature, Severity};
 
 use super::state::{State, UNSUPPORTED};
 use super::value::Value;
-use crate::config::Config;
+use crate::link::Config;
 
 /// The library means the same without these. One that ends in `=` may have any value.
 pub const IGNORED: &str = "text notext textoff combreloc nocombreloc copyreloc nocopyreloc keep-text-section-prefix \

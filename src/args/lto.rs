@@ -9,7 +9,7 @@ use sotrim_lift::bitcode::{Level, Threshold};
 use super::spec::{self, Spec, Support, Takes, inert, options};
 use super::state::{State, UNSUPPORTED};
 use super::value::Value;
-use crate::lto::Options;
+use crate::link::lto::Options;
 
 pub const GNU: &[Spec] = options! { |s, v|
     "--plugin=FILE" "Compile gcc's LTO objects with this liblto_plugin.so" => s.plugin(v);

@@ -3,6 +3,7 @@
 mod keywords;
 mod lto;
 pub mod response;
+pub mod shared;
 pub mod spec;
 mod state;
 pub mod table;
@@ -14,7 +15,7 @@ use std::path::Path;
 use sotrim_lift::{Flavour, Source};
 
 use crate::Error;
-use crate::config::Config;
+use crate::link::Config;
 use spec::{Arg, Dialect, Meaning, Support};
 use state::{State, UNSUPPORTED};
 use value::Value;
@@ -100,6 +101,13 @@ impl CommandLine {
 
     /// What the words ask of the link of a shared library.
     pub fn config(&self) -> Result<Config, Error> {
+        let mut state = self.apply()?;
+        state.config.response_files.clone_from(&self.0.files);
+        state.finish()
+    }
+
+    /// Lets each word have its effect, in order.
+    fn apply(&self) -> Result<State, Error> {
         let mut state = State::default();
         for Arg { words, meaning } in spec::scan(&self.0.words) {
             let outcome = match meaning {
@@ -114,7 +122,6 @@ impl CommandLine {
             };
             outcome.map_err(|cause| Error::usage(format!("{}: {cause}", words.join(OsStr::new(" ")).display())))?;
         }
-        state.config.response_files.clone_from(&self.0.files);
-        state.finish()
+        Ok(state)
     }
 }

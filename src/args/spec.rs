@@ -53,6 +53,11 @@ impl Spec {
         names.split([',', ' ']).filter(|word| word.starts_with('-')).map(|word| word.trim_start_matches('-'))
     }
 
+    /// The last of its names, which is the longest.
+    pub fn long_name(&self) -> &'static str {
+        self.names().last().expect("every option has a name")
+    }
+
     pub fn takes(&self) -> Takes {
         match self.spelling.rsplit_once(['=', ' ']) {
             _ if self.spelling.ends_with(']') => Takes::Optional,

@@ -9,10 +9,10 @@ use sotrim_emit::{
     BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymbolTable, UnwindPrecision,
 };
 use sotrim_lift::{Feature, Flavour, Input, Mode, Severity, Source, Symbolic};
-use sotrim_passes::{Pass, Precision};
+use sotrim_passes::Precision;
 
 use super::value::Value;
-use crate::config::Config;
+use crate::link::Config;
 use crate::{Error, files};
 
 pub const UNSUPPORTED: &str = "sotrim does not support this option";
@@ -152,15 +152,7 @@ impl State {
             let file_name = || Value(config.output.file_name().unwrap_or_default()).name();
             config.lift.default_version = Some(config.emit.soname.clone().unwrap_or_else(file_name));
         }
-        if config.instrument {
-            if !config.profiles.is_empty() {
-                return Err(Error::usage("--instrument makes a profile and --profile uses one; pass only one of them"));
-            }
-            // A link with a profile compiles with the default options, so this one must too.
-            config.search.enabled = false;
-            // The library is not one to ship, so it only loses the dead code, which may refer to what is undefined.
-            config.passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
-        }
+        config.pipeline.settle()?;
         config.measure = config.stats.is_some() || config.report.is_some();
         if config.debug.file.is_some() {
             config.lift.debug_info = sotrim_lift::debug::Wanted::Always;
@@ -190,7 +182,7 @@ impl State {
             && lift.export_dynamic_symbols.is_empty()
             && lift.export_dynamic_symbol_lists.is_empty());
         emit.flags.set(LoaderFlags::SYMBOLIC, lift.symbolic == Symbolic::All && !has_exceptions);
-        emit.unwind_precision = match config.passes.unwind {
+        emit.unwind_precision = match config.pipeline.passes.unwind {
             Precision::Exact => UnwindPrecision::Instructions,
             Precision::Calls => UnwindPrecision::Calls,
         };

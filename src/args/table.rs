@@ -6,16 +6,17 @@ use sotrim_dwarf::Compression::{Zlib, Zstd};
 use sotrim_emit::{Frames, HashStyle, LibraryTag, SymbolTable};
 use sotrim_lift::debug::Wanted;
 use sotrim_lift::{Flavour, ListedKind, Source, Symbolic};
-use sotrim_passes::{Effort, Icf, Objective, Precision};
+use sotrim_passes::{Icf, Precision};
 
-use super::lto;
 use super::spec::{Dialect, Group, Spec, Support, inert, options};
 use super::state::UNSUPPORTED;
+use super::{lto, shared};
 
 pub const GROUPS: &[Group] = &[
     Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: MODES },
     Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: GNU },
     Group { dialect: Dialect::Lld, support: Support::Honoured, specs: LLD },
+    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: shared::THREADS },
     Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: lto::GNU },
     Group { dialect: Dialect::Lld, support: Support::Honoured, specs: lto::LLD },
     Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: lto::GNU_IGNORED },
@@ -25,6 +26,7 @@ pub const GROUPS: &[Group] = &[
     // Before sotrim's own, since `--stats` with no value is another option than `--stats=FILE`.
     Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: GNU_IGNORED },
     Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: OWN },
+    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: shared::OWN },
     Group { dialect: Dialect::Lld, support: Support::Ignored, specs: LLD_IGNORED },
     Group { dialect: Dialect::Gnu, support: Support::Refused, specs: REFUSED },
 ];
@@ -146,7 +148,7 @@ const GNU: &[Spec] = options! { |s, v|
         s.config.emit.apply_relocations = false;
     "--orphan-handling=HOW" "place or warn: every section is placed" => v.choice(&[("place", ()), ("warn", ())])?;
     "--package-metadata[=JSON]" "Record the package in a note" =>
-        s.config.package_metadata = crate::package_note::unescape(v.text()?);
+        s.config.package_metadata = crate::link::package_note::unescape(v.text()?);
     "-z KEYWORD" "now, relro, defs, noexecstack, pack-relative-relocs, max-page-size=N and more" =>
         s.keyword(v.text()?)?;
 
@@ -164,8 +166,7 @@ const GNU: &[Spec] = options! { |s, v|
 
 const LLD: &[Spec] = options! { |s, v|
     "--icf=LEVEL" "Fold identical code: none, safe (the default), or all, which lets functions share an address" =>
-        s.config.passes.icf = v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)])?;
-    "--threads=N" "Use at most N threads. The output does not depend on it" => s.config.threads = Some(v.number()?);
+        s.config.pipeline.passes.icf = v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)])?;
     "-Bsymbolic-non-weak" "-Bsymbolic, except for weak symbols" => s.config.lift.symbolic = Symbolic::NonWeak;
     "-Bsymbolic-non-weak-functions" "The same, for functions" => s.config.lift.symbolic = Symbolic::NonWeakFunctions;
     "--no-allow-multiple-definition" "Fail on several definitions (the default)" =>
@@ -198,10 +199,6 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--like=LINKER" "Follow ld or lld where the two differ. The default is the one that the compiler would have run" =>
         s.config.lift.flavour = v.choice(&[("ld", Flavour::Gnu), ("lld", Flavour::Lld)])?;
     "--stats=FILE" "Write sizes, opaque code and what each pass saved, as JSON" => s.config.stats = Some(v.path());
-    "--effort=LEVEL" "How long to work on the size: fast, default, or max, which searches for the best options" =>
-        (s.config.passes.effort, s.config.search.enabled) = v.choice(&[
-            ("fast", (Effort::Fast, false)), ("default", (Effort::Default, false)), ("max", (Effort::Default, true)),
-        ])?;
     "--trials=N" "How many links --effort=max tries. The default is 32" =>
         s.config.search.trials = NonZeroU32::new(v.number()?).ok_or("a search needs at least one trial")?;
     "--seed=N" "Where the random choices of --effort=max start. The default is 0" => s.config.search.seed = v.number()?;
@@ -209,28 +206,11 @@ pub const OWN: &[Spec] = options! { |s, v|
         s.config.report = Some(v.path());
     "--debug-file=FILE" "Write the debug information to FILE, even with -s, and add a build id. FILE is as for -Map" =>
         s.config.debug.file = Some(v.path());
-    "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
-        s.config.passes.objective = v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
-        s.config.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
+        s.config.pipeline.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
         s.config.emit.frames = Frames::PerFunction;
-    "--keep-function=GLOB" "Leave the instructions of these functions as they are" =>
-        s.config.keep.patterns.push(v.glob()?);
-    "--keep-functions-from=FILE" "The same, from a file with one name or glob a line" =>
-        s.config.keep.files.push(v.path());
-    "--instrument" "Link a library that counts its blocks, and adds them to the file that SOTRIM_PROFILE names" =>
-        s.config.instrument = true;
-    "--profile=FILE" "Keep the code fast that is hot in this profile. Several add up" => s.config.profiles.push(v.path());
-    "--verify" "Check the model after each pass, and the written library against it" => s.config.verify = true;
-    "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" =>
-        (s.config.passes.speed_bias, s.config.speed_bias_stated) = (sotrim_passes::SpeedBias(v.number()?), true);
-    "--stress" "Apply every legal rewrite, whether or not it pays" => s.config.passes.stress = true;
-    "--disable-pass=LIST" "Skip these passes, or all" => s.config.passes.disabled.extend(v.passes()?);
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
-    "--fuel=N" "Stop after N rewrites, to bisect a fault" => s.config.passes.fuel = Some(v.number()?);
-    "--dump-after=PASS" "Print the model to standard error after this pass, or after link or lift" =>
-        s.config.dump_after.push(v.stage()?);
 };
 
 const GNU_IGNORED: &[Spec] = inert! {

@@ -9,16 +9,11 @@ use sotrim_portable::format::Optimisation;
 
 use super::system::symbols;
 use super::{Effort, Job, Run};
-use crate::args::CommandLine;
-use crate::{Error, Link, Report, pipeline};
+use crate::link::{self, ShowTask};
+use crate::{Error, Link, Report};
 
 /// Writes the library into the run's folder, under its soname.
-pub fn install(
-    run: &Run<'_>,
-    job: &Job<'_>,
-    threads: NonZeroUsize,
-    progress: pipeline::Progress<'_>,
-) -> Result<Report, Error> {
+pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: ShowTask<'_>) -> Result<Report, Error> {
     let header = &job.library.header;
     let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let needed = needed(run, job, scratch.path())?;
@@ -55,11 +50,10 @@ pub fn install(
         true => error,
         false => Error::malformed(job.input, error.to_string().replace(&format!("{}/", scratch.path().display()), "")),
     };
-    let mut config = CommandLine::read(words.into_iter()).and_then(|line| line.config()).map_err(blame)?;
+    let mut config = run.config(words, threads).map_err(blame)?;
     run.system.loader.configure(&mut config.emit, elf_machine(run.device.target.machine));
-    (config.threads, config.cancelled) = (Some(threads), run.cancelled.clone());
     config.lift.no_undefined &= !run.system.is_absent;
-    let report = pipeline::run(&config, progress).map_err(blame)?;
+    let report = link::run(&config, progress).map_err(blame)?;
     check_imports(run, job, &output, &needed)?;
     Ok(report)
 }

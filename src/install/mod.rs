@@ -4,19 +4,24 @@ mod link;
 mod schedule;
 mod system;
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use sotrim_cfg::Effort;
 use sotrim_portable::Target;
 use sotrim_portable::format::{self, Library};
 use sotrim_portable::lower::Device;
 
+use crate::args::CommandLine;
 use crate::error::Cause;
 use crate::files::{Mode, Staged};
-use crate::{Error, Report, overwrite, pipeline};
+use crate::link::Config;
+use crate::pipeline::{self, Batch, Timer};
+use crate::{Error, Report, overwrite};
 use system::System;
 
 /// Portable libraries from `sotrim cc`, and the device to compile them for.
@@ -47,13 +52,11 @@ pub struct Install {
     /// Inputs and outputs.
     libraries: Vec<(PathBuf, PathBuf)>,
     later_output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Effort {
-    Fast,
-    Default,
-    Max,
+    /// The options of a command that this is a part of, as words for each link.
+    driver_words: Vec<OsString>,
+    /// That command's timer and batch, which the links add to.
+    timer: Timer,
+    batch: Option<Arc<Batch>>,
 }
 
 /// A step that an [`Install`] is about to take.
@@ -103,6 +106,9 @@ impl Install {
             threads: None,
             libraries: Vec::new(),
             later_output: None,
+            driver_words: Vec::new(),
+            timer: Timer::default(),
+            batch: None,
         })
     }
 
@@ -223,6 +229,19 @@ impl Install {
         Install { later_output: Some(path.into()), ..self }
     }
 
+    /// Takes over the driver's options of a command. `words` spell them, apart from `--effort`: a library that was
+    /// compiled with `-O0` overrules that.
+    pub(crate) fn with_driver_options(self, options: &pipeline::Options, words: Vec<OsString>) -> Install {
+        Install {
+            effort: options.passes.effort,
+            threads: options.threads,
+            driver_words: words,
+            timer: options.timer.clone(),
+            batch: options.batch.clone(),
+            ..self
+        }
+    }
+
     fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Error> {
         overwrite::refuse(self.libraries.iter().map(|(_, output)| output).chain(&self.later_output), inputs)
     }
@@ -240,6 +259,16 @@ impl Install {
 }
 
 impl Run<'_> {
+    /// The link that `words` describe, as a part of this run.
+    fn config(&self, words: Vec<OsString>, threads: NonZeroUsize) -> Result<Config, Error> {
+        let mut config = CommandLine::read(words.into_iter().chain(self.install.driver_words.clone()))?.config()?;
+        config.pipeline.threads = Some(threads);
+        config.pipeline.cancelled = self.cancelled.clone();
+        config.pipeline.timer = self.install.timer.clone();
+        config.pipeline.batch = self.install.batch.clone();
+        Ok(config)
+    }
+
     fn check_cancelled(&self) -> Result<(), Error> {
         if self.cancelled.load(Ordering::Relaxed) { Err(Error::new(Cause::Cancelled)) } else { Ok(()) }
     }

@@ -1,6 +1,5 @@
 //! `sotrim apk`, which fits an APK to one device.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,10 +10,12 @@ use sotrim_elf::Loader;
 use sotrim_elf::object::Object;
 use sotrim_portable::format::{Library, MAGIC};
 
-use super::arguments::{file, option, output};
-use super::{complain, install, print, shrink};
+use super::arguments::{driver_options, file, option, output};
+use super::{complain, install, print, shrink, warn_of};
 use crate::files::{self, Mode, Staged};
-use crate::{Error, Install, overwrite, pipeline};
+use crate::pipeline::{self, Driver, Phase};
+use crate::shrink::Shrinker;
+use crate::{Error, Install, overwrite};
 
 pub fn command() -> Command {
     Command::new("apk")
@@ -28,7 +29,7 @@ pub fn command() -> Command {
                 .value_parser(value_parser!(u32).range(21..1000)),
         )
         .args(install::device_options())
-        .args(shrink::options().into_iter().filter(|arg| ["exclude", "keep-code"].contains(&arg.get_id().as_str())))
+        .args(shrink::common_arguments())
 }
 
 /// A library of the output.
@@ -45,17 +46,22 @@ struct Fitting<'a> {
     output: &'a Path,
     abi: Abi,
     level: u32,
+    shrinker: Shrinker<'a>,
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let [input, output] = ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
     let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
     let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
-    let fitting = Fitting { matches, input, output, abi, level: *matches.get_one("api").expect("it is required") };
-    overwrite::refuse([output], [input])?;
+    let level = *matches.get_one("api").expect("it is required");
+    let pipeline = pipeline::Options { batch: Some(Default::default()), ..driver_options(matches)? };
+    overwrite::refuse([output], pipeline.files().chain([input]))?;
+    let options = shrink::options(matches, Some(Loader::Android(level)));
+    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
+    let fitting = Fitting { matches, input, output, abi, level, shrinker };
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
-    let apk = Apk::read(&bytes, abi, MAGIC).map_err(blame)?;
+    let apk = pipeline.timer.time(Phase::Read, || Apk::read(&bytes, abi, MAGIC)).map_err(blame)?;
     if apk.bitcode.is_empty() && apk.libraries.is_empty() && !apk.foreign.is_empty() {
         return Err(Error::malformed(
             input,
@@ -64,7 +70,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     }
 
     let mut fitted = fitting.compile(&apk)?;
-    let pool = pipeline::thread_pool(matches.get_one::<NonZeroUsize>("threads").copied())?;
+    let pool = pipeline::thread_pool(pipeline.threads)?;
     // Under a memory limit, libraries take turns.
     let together = if matches.contains_id("memory-limit") { 1 } else { usize::MAX };
     for batch in apk.libraries.chunks(together) {
@@ -85,14 +91,21 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     }
     let absent = apk.foreign.iter().filter(|name| libraries.iter().all(|file| file.name != **name));
     warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
-    let written = apk.with_libraries(&libraries).map_err(blame)?;
-    Staged::new(output, &written, Mode::Text)?.commit()?;
+    let written = pipeline.timer.time(Phase::Write, || {
+        let written = apk.with_libraries(&libraries).map_err(blame)?;
+        Staged::new(output, &written, Mode::Text)?.commit()?;
+        Ok::<_, Error>(written)
+    })?;
 
-    warnings.iter().for_each(|warning| complain("sotrim", "warning", &format!("{}: {warning}", input.display())));
+    for warning in warnings {
+        complain("sotrim", "warning", &format!("{}: {warning}", input.display()));
+    }
+    warn_of("sotrim", &pipeline.batch_warnings());
     if !matches.get_flag("quiet") {
         print(&format!("{table}{:>11} -> {:>11} bytes  {}\n", bytes.len(), written.len(), output.display()));
     }
     complain("sotrim", "note", &format!("{} must be signed again, as with apksigner", output.display()));
+    pipeline.timer.print();
     Ok(ExitCode::SUCCESS)
 }
 
@@ -120,7 +133,9 @@ impl Fitting<'_> {
             let path = scratch.path().join(name);
             std::fs::write(&path, bytes).map_err(|cause| Error::write(&path, cause)).map(|()| path)
         };
-        apk.libraries.iter().try_for_each(|library| save(&library.name, &library.bytes).map(drop))?;
+        for library in &apk.libraries {
+            save(&library.name, &library.bytes)?;
+        }
         let mut request =
             Install::new(&self.abi.triple(self.level))?.library_path(scratch.path()).before_writing(self.output);
         for (soname, entry) in &chosen {
@@ -133,7 +148,10 @@ impl Fitting<'_> {
                 Error::malformed(self.input, error.to_string().replace(&format!("{}/", scratch.path().display()), ""))
             }
         };
-        let reports = install::run_shown(install::for_device(request, self.matches), self.matches).map_err(blame)?;
+        let pipeline = self.shrinker.driver.options;
+        let is_shown = !self.matches.get_flag("quiet") && pipeline.dump_after.is_empty();
+        let reports =
+            install::run_shown(install::for_device(request, self.matches, pipeline), is_shown).map_err(blame)?;
         let collect = |((name, entry), report): ((String, &File), crate::Report)| {
             let bytes = files::read_binary(&scratch.path().join(&name))?;
             let source = (entry.name.clone(), entry.bytes.len());
@@ -144,26 +162,19 @@ impl Fitting<'_> {
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
     fn shrink(&self, library: &File) -> Result<Fitted, Error> {
-        let options = sotrim_lift::recover::Options {
-            loader: Some(Loader::Android(self.level)),
-            depth: shrink::depth(self.matches),
-            passes: sotrim_passes::Options { effort: shrink::effort(self.matches), ..Default::default() },
-            verify: self.matches.get_flag("verify"),
-            keep_only: None,
-        };
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
         let entry = self.abi.entry_name(&library.name);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
         let (new, warnings) = match Object::parse(bytes) {
             Ok(object) if object.machine.number() != self.abi.elf_machine => copied("it is for another machine"),
-            _ if shrink::is_excluded(&shrink::excluded(self.matches), name, bytes) => (bytes.clone(), Vec::new()),
-            _ => match sotrim_lift::recover::shrink(bytes, &options) {
+            _ if self.shrinker.excludes(name, bytes) => (bytes.clone(), Vec::new()),
+            _ => match self.shrinker.shrink(name, bytes, None) {
                 Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
-                Err(sotrim_lift::recover::Error::Bug(bug)) => {
-                    let cause = format!("{}: {bug}\n--exclude copies a library unchanged", entry.escape_debug());
+                Err(cause) if cause.is_fault_of_input() => copied(&cause.to_string()),
+                Err(cause) => {
+                    let cause = format!("{}: {cause}\n--exclude copies a library unchanged", entry.escape_debug());
                     return Err(Error::malformed(self.input, cause));
                 }
-                Err(cause) => copied(&cause.to_string()),
             },
         };
         Ok(Fitted { file: File { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })

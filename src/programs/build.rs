@@ -6,44 +6,27 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
+use super::arguments::linker_option;
 use super::progress::link;
 use super::{print, warn};
 use crate::args::spec::{self, Spec, Takes};
-use crate::args::{CommandLine, table};
+use crate::args::{CommandLine, shared, table};
 use crate::{Error, Report};
 
 const DEFAULTS: [&str; 2] = ["--gc-sections", "--hash-style=gnu"];
 
 /// The options of other linkers that `build` offers by name. Any of the rest can follow `--`.
-const COMMON: [&str; 10] = [
-    "output",
-    "library",
-    "library-path",
-    "soname",
-    "version-script",
-    "no-undefined",
-    "strip-all",
-    "z",
-    "icf",
-    "threads",
-];
+const COMMON: [&str; 9] =
+    ["output", "library", "library-path", "soname", "version-script", "no-undefined", "strip-all", "z", "icf"];
 
-/// The options, each with its longest name.
-fn offered() -> impl Iterator<Item = (&'static str, &'static Spec)> {
+fn offered() -> impl Iterator<Item = &'static Spec> {
     let common = COMMON.into_iter().filter_map(|name| Some(spec::named(name.as_bytes(), None)?.1));
-    common.chain(table::OWN).filter_map(|spec| Some((spec.names().last()?, spec)))
+    common.chain(table::OWN).chain(shared::specs())
 }
 
 pub fn command() -> Command {
     let words = |name| Arg::new(name).action(ArgAction::Append).value_parser(value_parser!(OsString));
-    let options = offered().map(|(name, spec)| {
-        let short = spec.names().find_map(|name| name.parse::<char>().ok()).filter(|&letter| letter != 'h');
-        let arg = match spec.takes() {
-            Takes::Value(value) => words(name).value_name(value),
-            Takes::Nothing | Takes::Optional => Arg::new(name).action(ArgAction::SetTrue).overrides_with(name),
-        };
-        arg.short(short).long(Some(name).filter(|name| name.len() > 1)).help(spec.help).required(name == "output")
-    });
+    let options = offered().map(|spec| linker_option(spec).required(spec.long_name() == "output"));
     Command::new("build")
         .about("Link bitcode, objects and archives into a small shared library")
         .arg(words("INPUT").required(true).help("Bitcode, objects, archives and shared libraries, for one machine"))
@@ -59,7 +42,8 @@ fn linker_words(matches: &ArgMatches) -> Vec<OsString> {
     for name in ["INPUT", "LINKER_OPTION"] {
         placed.extend(values(name).map(|(index, word)| (index, word.into())));
     }
-    for (name, spec) in offered() {
+    for spec in offered() {
+        let name = spec.long_name();
         if matches!(spec.takes(), Takes::Value(_)) {
             let option = if name.len() == 1 { format!("-{name}") } else { format!("--{name}=") };
             placed.extend(values(name).map(|(index, value)| (index, OsString::from_iter([option.as_ref(), value]))));

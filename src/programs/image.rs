@@ -1,6 +1,5 @@
 //! `sotrim image`, which copies a root file system with its libraries compacted.
 
-use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,22 +7,22 @@ use std::sync::Mutex;
 
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
-use indicatif::{ProgressBar, ProgressStyle};
-use sotrim_lift::recover::Depth;
 use sotrim_rootfs::{
     Commands, Compacted, Destination, Failure, Image, Job, KeepList, NamedFile, Product, prebuilt_path, real_path,
 };
 
-use super::arguments::{file, flag, option, output, path_option, quiet, threads};
-use super::{complain, print, shrink};
+use super::arguments::{file, flag, option, output, path_option, quiet, words};
+use super::{complain, print, progress, shrink, warn_of};
 use crate::files::{self, Mode, Staged};
-use crate::{Error, keep, overwrite, pipeline};
+use crate::pipeline::{self, Driver, Phase, keep};
+use crate::shrink::{Depth, Shrinker};
+use crate::{Error, overwrite};
 
 /// The options that name something to write beside the copy.
 const SIDE_OUTPUTS: [&str; 3] = ["stats", "version-scripts", "ninja"];
 
-/// The options with values that the last step of a plan is given too.
-const FORWARDED: [&str; 4] = ["threads", "keep", "keep-from", "version-scripts"];
+/// The options of its own that the last step of a Ninja file is given too.
+const FORWARDED: [&str; 5] = ["keep", "keep-from", "version-scripts", "drop-exports", "quiet"];
 
 pub fn command() -> Command {
     let keep = option(
@@ -35,7 +34,8 @@ pub fn command() -> Command {
         .about("Copy a root file system, with its libraries compacted")
         .arg(file("ROOT", "A folder, which is only read"))
         .arg(output("OUT", "The copy: a folder that is empty or does not exist"))
-        .args(shrink::options())
+        .arg(shrink::loader_argument())
+        .args(shrink::common_arguments())
         .arg(flag("keep-exports", "Drop no export. This is the default"))
         .arg(
             flag(
@@ -53,7 +53,6 @@ pub fn command() -> Command {
             path_option("prebuilt", "DIR", "Take the results of a Ninja file's steps from here")
                 .conflicts_with("ninja"),
         )
-        .arg(threads())
         .arg(quiet("Print no progress or table"))
 }
 
@@ -61,28 +60,24 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name);
     let (root, output) = (path("ROOT").expect("it is required"), path("output").expect("it is required"));
     refuse_inside(output, &[root])?;
-    SIDE_OUTPUTS.into_iter().filter_map(path).try_for_each(|file| refuse_inside(file, &[root, output]))?;
+    for file in SIDE_OUTPUTS.into_iter().filter_map(path) {
+        refuse_inside(file, &[root, output])?;
+    }
     let destination = Destination::new(output)?;
-    let mut shrinking = shrink::settings(matches);
-    if path("ninja").is_some() && shrinking.options.depth == Depth::Full {
+    let pipeline = pipeline::Options { batch: Some(Default::default()), ..shrink::linkless_driver_options(matches)? };
+    let mut options = shrink::options(matches, matches.get_one("loader").copied());
+    if path("ninja").is_some() && options.depth == Depth::Full {
         // The passes are the steps' work, and do not decide which imports are left.
-        shrinking.options.depth = Depth::Unused;
+        options.depth = Depth::Unused;
     }
-    let keep_files: Vec<PathBuf> = matches.get_many("keep-from").into_iter().flatten().cloned().collect();
-    let given: Vec<Pattern> = matches.get_many("keep").into_iter().flatten().cloned().collect();
-    let mut keep = Vec::from_iter((!given.is_empty()).then(|| KeepList { source: "--keep".into(), patterns: given }));
-    for file in &keep_files {
-        keep.push(KeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
-    }
+    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
+    let keep_files: Vec<&PathBuf> = matches.get_many("keep-from").into_iter().flatten().collect();
     let drop_exports = matches.get_flag("drop-exports");
-    let settings = sotrim_rootfs::Settings { keep, drop_exports, loader: shrinking.options.loader };
+    let keep = keep_lists(matches, &keep_files)?;
+    let settings = sotrim_rootfs::Settings { keep, drop_exports, loader: options.loader };
 
     let quiet = matches.get_flag("quiet");
-    let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
-    bar.set_style(
-        ProgressStyle::with_template("{elapsed:>3} {bar:30} {pos}/{len} {msg}").expect("the template is valid"),
-    );
-    let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = progress::bar(!quiet && pipeline.dump_after.is_empty());
     let progress = |task: &str, done: usize, total: usize| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
@@ -98,42 +93,43 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         prebuilt_files.lock().expect("no thread panicked").push(file);
         Ok(Product { bytes, note: None })
     };
-    let compact = |job: &Job| {
-        let mut settings = shrinking.clone();
-        settings.options.keep_only = job.keep.map(|names| names.iter().cloned().collect());
-        let shrunk = settings.shrink(&root.join(job.path), job.bytes).map_err(|cause| match cause {
-            sotrim_lift::recover::Error::Bug(bug) => Failure::Bug(bug.to_string()),
-            other => Failure::Declined(other.to_string()),
-        })?;
-        Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason })
-    };
+    let compact = |job: &Job| compact(&shrinker, root, job);
 
-    let pool = pipeline::thread_pool(matches.get_one("threads").copied())?;
-    let image = pool.install(|| Image::read(root, &settings, &progress))?;
+    let (pool, timer) = (pipeline::thread_pool(pipeline.threads)?, &pipeline.timer);
+    let image = timer.time(Phase::Read, || pool.install(|| Image::read(root, &settings, &progress)))?;
     let compacted = pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?;
-    let report = compacted.report();
+    let mut report = compacted.report();
+    // The libraries that a Ninja file's steps made were matched there.
+    if path("prebuilt").is_none() {
+        report.warnings.extend(pipeline.batch_warnings());
+    }
     let side_files = match (path("ninja"), path("version-scripts")) {
-        (Some(file), _) => plan(matches, &compacted, file, output)?,
+        (Some(file), _) => plan(matches, &pipeline, &compacted, file, output)?,
         (None, Some(folder)) => {
             compacted.version_scripts().into_iter().map(|(name, script)| (folder.join(name), script)).collect()
         }
         (None, None) => Vec::new(),
     };
     let written = || side_files.iter().map(|(path, _)| path).chain(path("stats"));
-    written().try_for_each(|file| refuse_inside(file, &[root, output]))?;
-    overwrite::refuse(written(), keep_files.iter().chain(&prebuilt_files.into_inner().expect("no thread panicked")))?;
+    for file in written() {
+        refuse_inside(file, &[root, output])?;
+    }
+    let prebuilt_files = prebuilt_files.into_inner().expect("no thread panicked");
+    overwrite::refuse(written(), keep_files.into_iter().chain(pipeline.files()).chain(&prebuilt_files))?;
 
-    if path("ninja").is_some() {
-        side_files.iter().try_for_each(|(path, bytes)| write(path, bytes))?;
-    } else {
+    timer.time(Phase::Write, || {
+        let write_side_files = || side_files.iter().try_for_each(|(path, bytes)| write(path, bytes));
+        if path("ninja").is_some() {
+            return write_side_files();
+        }
         // These come first, so that a mistake in their paths leaves no image behind.
         let stats = path("stats").map(|file| Staged::new(file, &report.to_json(), Mode::Text)).transpose()?;
-        side_files.iter().try_for_each(|(path, bytes)| write(path, bytes))?;
+        write_side_files()?;
         compacted.write(&destination, &progress)?;
-        stats.map(Staged::commit).transpose()?;
-    }
+        stats.map_or(Ok(()), Staged::commit)
+    })?;
     bar.finish_and_clear();
-    report.warnings.iter().for_each(|warning| complain("sotrim", "warning", warning));
+    warn_of("sotrim", &report.warnings);
     if path("version-scripts").is_some() && !drop_exports {
         complain("sotrim", "note", "without --drop-exports, the version scripts keep every export");
     }
@@ -142,7 +138,29 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         Some(file) => print(&format!("To make {}, run: ninja -f {}\n", output.display(), file.display())),
         None => print(&report.to_string()),
     }
+    timer.print();
     Ok(ExitCode::SUCCESS)
+}
+
+/// The exports that `--keep` and the `files` of `--keep-from` name.
+fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<KeepList>, Error> {
+    let mut lists = Vec::new();
+    if let Some(given) = matches.get_many::<Pattern>("keep") {
+        lists.push(KeepList { source: "--keep".into(), patterns: given.cloned().collect() });
+    }
+    for file in files {
+        lists.push(KeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
+    }
+    Ok(lists)
+}
+
+fn compact(shrinker: &Shrinker, root: &Path, job: &Job) -> Result<Product, Failure> {
+    let keep_only = job.keep.map(|names| names.iter().cloned().collect());
+    match shrinker.shrink_file(&root.join(job.path), job.bytes, keep_only.as_ref()) {
+        Ok(shrunk) => Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason }),
+        Err(cause) if cause.is_fault_of_input() => Err(Failure::Declined(cause.to_string())),
+        Err(cause) => Err(Failure::Bug(cause.to_string())),
+    }
 }
 
 /// Nothing is written into the root, and the copy holds only what the root does.
@@ -157,18 +175,16 @@ fn refuse_inside(path: &Path, folders: &[&PathBuf]) -> Result<(), Error> {
 }
 
 /// The steps' lists, and then the Ninja file.
-fn plan(matches: &ArgMatches, compacted: &Compacted, file: &Path, output: &Path) -> Result<Vec<NamedFile>, Error> {
-    let mut image_options = Vec::new();
-    for name in FORWARDED {
-        let word = |value: &OsStr| OsString::from_iter([format!("--{name}=").as_ref(), value]);
-        image_options.extend(matches.get_raw(name).into_iter().flatten().map(word));
-    }
-    image_options.extend(
-        ["drop-exports", "quiet"]
-            .into_iter()
-            .filter(|name| matches.get_flag(name))
-            .map(|name| format!("--{name}").into()),
-    );
+fn plan(
+    matches: &ArgMatches,
+    pipeline: &pipeline::Options,
+    compacted: &Compacted,
+    file: &Path,
+    output: &Path,
+) -> Result<Vec<NamedFile>, Error> {
+    let command = command();
+    let forwarded = command.get_arguments().filter(|argument| FORWARDED.contains(&argument.get_id().as_str()));
+    let common_inputs = pipeline.files().map(|file| real_path(file)).collect::<Result<Vec<_>, _>>()?;
     let scratch = real_path(file)?.with_added_extension("d");
     let report = matches.get_one::<PathBuf>("stats").map_or(Ok(scratch.join("stats.json")), |path| real_path(path))?;
     let plan = compacted.plan(&Commands {
@@ -177,8 +193,9 @@ fn plan(matches: &ArgMatches, compacted: &Compacted, file: &Path, output: &Path)
         scratch: &scratch,
         output: &real_path(output)?,
         report: &report,
-        shrink_options: &shrink::words(matches),
-        image_options: &image_options,
+        common_options: &words(matches, shrink::common_arguments().chain([shrink::loader_argument()])),
+        common_inputs: &common_inputs,
+        image_options: &words(matches, forwarded.cloned()),
     })?;
     Ok(plan.lists.into_iter().chain([(file.into(), plan.ninja)]).collect())
 }

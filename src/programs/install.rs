@@ -3,14 +3,15 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use indicatif::ProgressBar;
 
-use super::arguments::{file, flag, option, output, path_option, quiet, threads};
-use super::{print, warn};
-use crate::{Error, Install, Report};
+use super::arguments::{driver_arguments, driver_options, file, option, output, path_option, quiet, words};
+use super::{print, progress, warn};
+use crate::{Error, Install, Report, pipeline};
+
+/// The options of the driver that it offers.
+const DRIVER_OPTIONS: [&str; 4] = ["effort", "threads", "verify", "time"];
 
 pub fn command() -> Command {
     Command::new("install")
@@ -19,6 +20,7 @@ pub fn command() -> Command {
         .arg(output("PATH", "The library to write, or a folder in which each gets its soname"))
         .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
         .args(device_options())
+        .args(driver_arguments().filter(|argument| DRIVER_OPTIONS.contains(&argument.get_id().as_str())))
 }
 
 /// The options that `sotrim apk` has too.
@@ -32,10 +34,7 @@ pub(super) fn device_options() -> Vec<Arg> {
         path_option("library-path", "DIR", "Look for needed libraries here first").short('L').action(ArgAction::Append),
         option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"),
         option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true),
-        option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default", "max"]),
         option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size),
-        threads(),
-        flag("verify", "Check the model after each pass, and the written library against it"),
         quiet("Print no progress or sizes"),
     ]
 }
@@ -49,29 +48,30 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a whole number of bytes, or one followed by K, M or G")
 }
 
-/// Applies the [`device_options`].
-pub(super) fn for_device(mut install: Install, matches: &ArgMatches) -> Install {
-    let text = |name| matches.get_one::<String>(name).map(String::as_str);
+/// Applies the [`device_options`], and those of the driver.
+pub(super) fn for_device(mut install: Install, matches: &ArgMatches, pipeline: &pipeline::Options) -> Install {
     if let Some(folder) = matches.get_one::<PathBuf>("sysroot") {
         install = install.sysroot(folder);
     }
-    install = matches.get_many::<PathBuf>("library-path").into_iter().flatten().fold(install, Install::library_path);
-    install = text("cpu").into_iter().fold(install, Install::cpu);
-    install = text("features").into_iter().fold(install, Install::features);
-    install = matches.get_one("memory-limit").copied().into_iter().fold(install, Install::memory_limit);
-    install = matches.get_one("threads").copied().into_iter().fold(install, Install::threads);
-    install = match text("effort") {
-        Some("fast") => install.fast(),
-        Some("max") => install.exhaustive(),
-        _ => install,
-    };
-    if matches.get_flag("verify") { install.verify() } else { install }
+    for folder in matches.get_many::<PathBuf>("library-path").into_iter().flatten() {
+        install = install.library_path(folder);
+    }
+    if let Some(cpu) = matches.get_one::<String>("cpu") {
+        install = install.cpu(cpu);
+    }
+    if let Some(features) = matches.get_one::<String>("features") {
+        install = install.features(features);
+    }
+    if let Some(&bytes) = matches.get_one("memory-limit") {
+        install = install.memory_limit(bytes);
+    }
+    let forwarded = driver_arguments().filter(|argument| argument.get_id() != "effort");
+    install.with_driver_options(pipeline, words(matches, forwarded))
 }
 
 /// Runs it behind a spinner, which draws nothing unless standard error is a terminal.
-pub(super) fn run_shown(install: Install, matches: &ArgMatches) -> Result<Vec<Report>, Error> {
-    let spinner = if matches.get_flag("quiet") { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-    spinner.enable_steady_tick(Duration::from_millis(100));
+pub(super) fn run_shown(install: Install, shown: bool) -> Result<Vec<Report>, Error> {
+    let spinner = progress::spinner(shown);
     let outcome = install.run(&|progress| {
         spinner.set_message(format!("{}: {}", progress.soname, progress.task));
         ControlFlow::Continue(())
@@ -83,7 +83,8 @@ pub(super) fn run_shown(install: Install, matches: &ArgMatches) -> Result<Vec<Re
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let host = sotrim_portable::Target::host().map(|host| host.folder_name());
     let target = matches.get_one::<String>("target").or(host.as_ref()).ok_or(Error::usage("--target is needed"))?;
-    let mut install = for_device(Install::new(target)?, matches);
+    let pipeline = driver_options(matches)?;
+    let mut install = for_device(Install::new(target)?, matches, &pipeline);
     let inputs: Vec<&PathBuf> = matches.get_many("INPUT").into_iter().flatten().collect();
     let output: &PathBuf = matches.get_one("output").expect("clap demands it");
     let is_folder = inputs.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
@@ -94,11 +95,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         outputs.push(path);
     }
 
-    for (report, path) in run_shown(install, matches)?.iter().zip(outputs) {
+    for (report, path) in run_shown(install, !matches.get_flag("quiet"))?.iter().zip(outputs) {
         warn("sotrim", report);
         if !matches.get_flag("quiet") {
             print(&format!("{:>11} bytes  {}\n", report.output_bytes, path.display()));
         }
     }
+    pipeline.timer.print();
     Ok(ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use sotrim_cfg::Effort;
 use sotrim_lift::Flavour;
 use sotrim_passes::Pass;
 
@@ -43,7 +44,7 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
         return system_linker::run(&line);
     }
     let config = line.config()?;
-    warn("sotrim-ld", &progress::link(&config, config.search.enabled)?);
+    warn("sotrim-ld", &progress::link(&config, config.pipeline.passes.effort == Effort::Max)?);
     Ok(ExitCode::SUCCESS)
 }
 

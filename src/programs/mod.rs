@@ -71,12 +71,18 @@ fn finish(program: &str, outcome: Result<ExitCode, Error>) -> ExitCode {
 }
 
 fn warn(program: &str, report: &Report) {
-    report.warnings.iter().for_each(|warning| complain(program, "warning", warning));
+    warn_of(program, &report.warnings);
     if let Some(search) = &report.search {
         let (saved, trials) = (search.default_bytes - search.best_bytes, search.trials);
         let options = if search.options.is_empty() { "--effort=default".into() } else { search.options.join(" ") };
         let note = format!("{trials} trials saved {saved} bytes; in place of --effort=max, pass: {options}");
         complain(program, "note", &note);
+    }
+}
+
+fn warn_of(program: &str, warnings: &[String]) {
+    for warning in warnings {
+        complain(program, "warning", warning);
     }
 }
 

@@ -1,48 +1,40 @@
 //! `sotrim shrink`, which compacts a library that is already linked.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use glob::Pattern;
-use serde::Serialize;
+use sotrim_cfg::Effort;
 use sotrim_elf::Loader;
 use sotrim_elf::object::Object;
-use sotrim_lift::recover::{Depth, Options, Outcome, Report, Shrunk};
-use sotrim_passes::{Effort, Pass, SpeedBias};
+use sotrim_lift::recover::ExportList;
 
-use super::arguments::{file, flag, option, output, path_option, quiet};
-use super::{complain, print};
+use super::arguments::{driver_arguments, driver_options, file, flag, option, output, path_option, quiet};
+use super::{complain, print, warn_of};
 use crate::files::{self, Mode, Staged};
-use crate::{Error, overwrite, pipeline};
+use crate::pipeline::{self, Driver, Phase};
+use crate::shrink::{Depth, Options, Outcome, ShrinkReport, Shrinker, Shrunk};
+use crate::{Error, overwrite};
 
-/// The `format_version` of `--stats`. New fields do not change it.
-const FORMAT_VERSION: u32 = 1;
+/// Says that the options are meant for a whole image, of which this library is one. The steps of a Ninja file pass it.
+const ONE_OF_MANY: &str = "one-of-many";
 
-/// The options that hold for any number of libraries.
-pub(super) fn options() -> Vec<Arg> {
-    let loader = "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
-    vec![
-        option("loader", "LOADER", loader).value_parser(value_parser!(Loader)),
-        option("exclude", "GLOB", "Copy a library with such a file name or soname unchanged")
-            .action(ArgAction::Append)
-            .value_parser(Pattern::new),
+/// What `sotrim image` and `sotrim apk` have too.
+pub(super) fn common_arguments() -> impl Iterator<Item = Arg> {
+    let exclude = option("exclude", "GLOB", "Copy a library with such a file name or soname unchanged");
+    let own = [
+        exclude.action(ArgAction::Append).value_parser(Pattern::new),
         flag("keep-code", "Leave the code's bytes and addresses as they are, and rebuild only the tables"),
-        option("effort", "LEVEL", "How long to work on the size").value_parser(["fast", "default"]),
-        option("speed-bias", "N", "Favour speed over size: 0 is smallest, and the default is 8")
-            .value_parser(value_parser!(u16)),
-        option("disable-pass", "LIST", "Skip these passes")
-            .action(ArgAction::Append)
-            .value_delimiter(',')
-            .hide_possible_values(true)
-            .value_parser(PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()))),
-        flag("stress", "Make every legal rewrite, whether or not it pays, to test sotrim"),
-        flag("verify", "Check the model after each pass, and the written library against it"),
-    ]
+    ];
+    own.into_iter().chain(driver_arguments())
+}
+
+pub(super) fn loader_argument() -> Arg {
+    let help = "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
+    option("loader", "LOADER", help).value_parser(value_parser!(Loader))
 }
 
 pub fn command() -> Command {
@@ -50,93 +42,31 @@ pub fn command() -> Command {
         .about("Make a shared library that is already linked smaller")
         .arg(file("LIBRARY", "From any linker. It may be stripped"))
         .arg(output("FILE", "Where to write the result. It may be the library itself"))
-        .args(options())
+        .arg(loader_argument())
+        .args(common_arguments())
         .arg(path_option("keep-only", "FILE", "Drop all exports but those that FILE names, one a line"))
         .arg(path_option("stats", "FILE", "Write what was done, and what was left alone, as JSON"))
         .arg(quiet("Print no summary"))
+        .arg(flag(ONE_OF_MANY, "Accept a profile or functions to keep that match nothing").hide(true))
 }
 
-#[derive(Clone)]
-pub(super) struct Settings {
-    pub options: Options,
-    pub exclude: Vec<Pattern>,
+/// What the [`common_arguments`] ask for, apart from those of the driver.
+pub(super) fn options(matches: &ArgMatches, loader: Option<Loader>) -> Options {
+    let depth = if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full };
+    Options { loader, depth, exclude: matches.get_many("exclude").into_iter().flatten().cloned().collect() }
 }
 
-pub(super) fn settings(matches: &ArgMatches) -> Settings {
-    let disabled = matches.get_many::<String>("disable-pass").into_iter().flatten();
-    let passes = sotrim_passes::Options {
-        effort: effort(matches),
-        speed_bias: matches.get_one("speed-bias").copied().map(SpeedBias).unwrap_or_default(),
-        disabled: disabled.filter_map(|name| Pass::from_name(name)).collect(),
-        stress: matches.get_flag("stress"),
-        ..Default::default()
-    };
-    let options = Options {
-        loader: matches.get_one("loader").copied(),
-        keep_only: None,
-        depth: depth(matches),
-        passes,
-        verify: matches.get_flag("verify"),
-    };
-    Settings { options, exclude: excluded(matches) }
-}
-
-pub(super) fn effort(matches: &ArgMatches) -> Effort {
-    if matches.get_one::<String>("effort").is_some_and(|level| level == "fast") {
-        Effort::Fast
-    } else {
-        Effort::Default
+/// The driver's options, for a command that links nothing.
+pub(super) fn linkless_driver_options(matches: &ArgMatches) -> Result<pipeline::Options, Error> {
+    let options = driver_options(matches)?;
+    if options.passes.effort == Effort::Max {
+        return Err(Error::usage("--effort=max searches the options of a link; pass fast or default"));
     }
-}
-
-pub(super) fn depth(matches: &ArgMatches) -> Depth {
-    if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full }
-}
-
-pub(super) fn excluded(matches: &ArgMatches) -> Vec<Pattern> {
-    matches.get_many("exclude").into_iter().flatten().cloned().collect()
-}
-
-/// Whether a glob matches the library's file name or its soname.
-pub(super) fn is_excluded(globs: &[Pattern], path: &Path, bytes: &[u8]) -> bool {
-    let soname = Object::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
-    let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
-    globs.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
-}
-
-/// The [`options`] that were given, as words for another command line.
-pub(super) fn words(matches: &ArgMatches) -> Vec<OsString> {
-    let words_of = |arg: Arg| -> Vec<OsString> {
-        let name = arg.get_id().as_str();
-        if matches!(arg.get_action(), ArgAction::SetTrue) {
-            return matches.get_flag(name).then(|| format!("--{name}").into()).into_iter().collect();
-        }
-        let values = matches.get_raw(name).into_iter().flatten();
-        values.map(|value| OsString::from_iter([format!("--{name}=").as_ref(), value])).collect()
-    };
-    options().into_iter().flat_map(words_of).collect()
-}
-
-impl Settings {
-    /// Why the library at `path` must be copied as it is, going by its names.
-    pub fn exclusion(&self, path: &Path, bytes: &[u8]) -> Option<String> {
-        if is_excluded(&self.exclude, path, bytes) {
-            return Some("it is excluded by name".into());
-        }
-        let checksum = sotrim_lift::recover::checksum_file(path)?;
-        Some(format!("{} holds its checksum", checksum.file_name()?.display()))
-    }
-
-    pub fn shrink(&self, path: &Path, bytes: &[u8]) -> Result<Shrunk, sotrim_lift::recover::Error> {
-        match self.exclusion(path, bytes) {
-            Some(reason) => sotrim_lift::recover::copy(bytes, reason),
-            None => sotrim_lift::recover::shrink(bytes, &self.options),
-        }
-    }
+    Ok(options)
 }
 
 /// The names in the file `list`. A mistake in one costs the library an export, so it does not pass in silence.
-fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<HashSet<Vec<u8>>, Error> {
+fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<ExportList, Error> {
     const MOST_SHOWN: usize = 10;
     let entries = files::read_list(list)?;
     let symbols = Object::parse(bytes).and_then(|object| object.symbols());
@@ -163,24 +93,53 @@ fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<HashSet<Ve
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
     let (input, output) = path("LIBRARY").zip(path("output")).expect("clap demands both");
+    let mut pipeline = linkless_driver_options(matches)?;
+    if matches.get_flag(ONE_OF_MANY) {
+        pipeline.batch = Some(Default::default());
+    }
     overwrite::refuse(path("stats"), [input])?;
-    overwrite::refuse(path("stats").into_iter().chain([output]), path("keep-only"))?;
+    let lists = pipeline.files().map(PathBuf::as_path).chain(path("keep-only"));
+    overwrite::refuse(path("stats").into_iter().chain([output]), lists)?;
     let original = files::read_binary(input)?;
+    let keep_only = path("keep-only").map(|list| exports_to_keep(list, input, &original)).transpose()?;
+
+    let options = options(matches, matches.get_one("loader").copied());
+    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
+    let pool = pipeline::thread_pool(pipeline.threads)?;
+    let shrunk = pool.install(|| shrinker.shrink_file(input, &original, keep_only.as_ref()));
+    let Shrunk { bytes, report, warnings, .. } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
+    if pipeline.instrument && pipeline.batch.is_none() && report.outcome != Outcome::Lifted {
+        let reason = report.reason.unwrap_or_default();
+        return Err(Error::malformed(input, format!("it cannot be instrumented, as its code is not lifted: {reason}")));
+    }
+
+    let stats = path("stats").map(|path| (path, &report));
+    pipeline.timer.time(Phase::Write, || write(input, &original, output, &bytes, stats))?;
+    warn_of("sotrim", &warnings);
+    if !matches.get_flag("quiet") {
+        print(&summary(input, &report));
+    }
+    pipeline.timer.print();
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes the library last, so that it stays as it was if anything fails.
+fn write(
+    input: &Path,
+    original: &[u8],
+    output: &Path,
+    bytes: &[u8],
+    stats: Option<(&Path, &ShrinkReport)>,
+) -> Result<(), Error> {
     let metadata = input.metadata().map_err(|cause| Error::read(input, cause))?;
-    let mut settings = settings(matches);
-    settings.options.keep_only = path("keep-only").map(|list| exports_to_keep(list, input, &original)).transpose()?;
-
-    let shrunk = pipeline::thread_pool(None)?.install(|| settings.shrink(input, &original));
-    let Shrunk { bytes, report, .. } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
-
     let is_in_place = overwrite::is_same_file(input, output);
     let library = match (is_in_place, bytes == original) {
         (true, true) => None,
-        (true, false) => Some(Staged::in_place(output, &bytes)?),
-        (false, _) => Some(Staged::new(output, &bytes, Mode::Like(metadata.mode()))?),
+        (true, false) => Some(Staged::in_place(output, bytes)?),
+        (false, _) => Some(Staged::new(output, bytes, Mode::Like(metadata.mode()))?),
     };
-    if let Some(stats) = path("stats") {
-        Staged::new(stats, &json(&report), Mode::Text)?.commit()?;
+    if let Some((path, report)) = stats {
+        Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
     }
     if let Some(library) = library {
         library.commit()?;
@@ -188,25 +147,11 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             complain("sotrim", "warning", &format!("{}: its other hard links keep the old contents", output.display()));
         }
     }
-    if !matches.get_flag("quiet") {
-        print(&summary(input, &report));
-    }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-fn json(report: &Report) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct Versioned<'a> {
-        format_version: u32,
-        #[serde(flatten)]
-        report: &'a Report,
-    }
-    let json = serde_json::to_string_pretty(&Versioned { format_version: FORMAT_VERSION, report });
-    (json.expect("strings and integers always serialise") + "\n").into()
-}
-
-fn summary(input: &Path, report: &Report) -> String {
-    let Report { input_bytes, output_bytes, code_bytes, lifted_bytes, .. } = *report;
+fn summary(input: &Path, report: &ShrinkReport) -> String {
+    let ShrinkReport { input_bytes, output_bytes, code_bytes, lifted_bytes, .. } = *report;
     let ratio = output_bytes as f64 / input_bytes as f64;
     let mut text = format!("{}: {input_bytes} -> {output_bytes} bytes ({ratio:.3})\n", input.display());
     let reason = report.reason.as_deref().unwrap_or_default();

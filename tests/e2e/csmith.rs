@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
 
-#[path = "../../src/search/llvm_options.rs"]
+#[path = "../../src/link/search/llvm_options.rs"]
 mod llvm_options;
 
 const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 --max-block-size 4 \

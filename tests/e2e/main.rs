@@ -9,6 +9,7 @@ mod check;
 mod crashes;
 mod csmith;
 mod debug;
+mod driver;
 mod hardening;
 mod image;
 mod interruption;

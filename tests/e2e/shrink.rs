@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
-use sotrim_lift::recover::{Bug, Depth, Outcome};
+use sotrim::shrink::{Depth, Outcome};
 
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
@@ -116,15 +116,14 @@ fn verification_notices_a_spoilt_byte() {
         let input = linked(target, more, "").read("before/libsubject.so");
         let lifted = is_lifted(target).then_some((Depth::Full, Outcome::Lifted));
         for (depth, outcome) in lifted.into_iter().chain([(Depth::Tables, Outcome::TablesOnly)]) {
-            let options =
-                sotrim_lift::recover::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
-            let mut shrunk = sotrim_lift::recover::shrink(&input, &options).unwrap();
+            let options = sotrim::shrink::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
+            let mut shrunk = sotrim::shrink::library(&input, &options).unwrap();
             assert_eq!(shrunk.report.outcome, outcome);
             shrunk.verify().unwrap();
             for (name, offset) in vital_bytes(&shrunk.bytes, outcome) {
                 shrunk.bytes[offset] ^= 8;
-                let verdict = shrunk.verify();
-                assert!(matches!(verdict, Err(Bug::Verify { .. })), "{}, {outcome:?}: {name} at {offset}", target.name);
+                let is_noticed = shrunk.verify().is_err_and(|fault| fault.to_string().contains("failed after emit"));
+                assert!(is_noticed, "{}, {outcome:?}: {name} at {offset}", target.name);
                 shrunk.bytes[offset] ^= 8;
             }
         }

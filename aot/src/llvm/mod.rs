@@ -10,19 +10,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
+use sotrim_cfg::Effort;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{self, Format, LlvmOptions, Module, Resolution, Unit};
 
 use settings::Goal;
 
 pub use text::{compile_text, guarded};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
-    /// Optimises little.
-    Fast,
-    Default,
-}
 
 pub struct Compiler<'a> {
     effort: Effort,

@@ -9,7 +9,7 @@ use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use sotrim_lift::bitcode::{Level, LlvmOptions};
 
-use crate::llvm::Effort;
+use sotrim_cfg::Effort;
 
 /// How many parts a module is split into. It is fixed, since the output must not depend on the number of threads.
 pub const PARTS: u32 = 4;

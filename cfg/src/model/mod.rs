@@ -2,18 +2,22 @@
 
 mod code;
 mod data;
+mod effort;
 mod ids;
 mod lineage;
 mod links;
 mod lists;
 mod program;
 mod reference;
+mod rigid;
+mod roots;
 mod symbol;
 mod unwind;
 mod verify;
 
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
 pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
+pub use effort::Effort;
 pub use ids::{
     ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
     TableId,
@@ -21,8 +25,10 @@ pub use ids::{
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
 pub use links::Links;
 pub use lists::Lists;
-pub use program::{Input, OriginRange, Program, Protections};
+pub use program::{Input, OriginRange, OutputKind, Program, Protections};
 pub use reference::{Marker, Ref, Target};
+pub use rigid::{KeptRelocation, Rigid, RigidCode, Segment, Span, TagValue};
+pub use roots::{Root, RootReason};
 pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
 pub use verify::{VerifyError, verify};

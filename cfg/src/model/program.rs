@@ -1,18 +1,21 @@
-//! The whole library.
+//! A whole program: its code, its data, and all else that the output file means.
 
 use sotrim_isa::{Arch, Convention};
 
 use crate::{
     Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
-    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Row, RowId, SectionId, Symbol,
+    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Rigid, Row, RowId, SectionId, Symbol,
     SymbolId, TableId, Unwind,
 };
 
-/// An entity is never deleted from its vector. It is part of the output while an order lists it; a table is, while
-/// something listed refers to it.
+/// What each front end yields, the passes rewrite, and `emit` writes.
+///
+/// An entity is never deleted from its vector, so ids stay valid. A function or an object is part of the output while
+/// `function_order` or `data_order` lists it. A jump table is, while something listed refers to it.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub arch: Arch,
+    pub kind: OutputKind,
     pub functions: IdVec<FunctionId, Function>,
     pub blocks: IdVec<BlockId, Block>,
     pub tables: IdVec<TableId, JumpTable>,
@@ -32,6 +35,14 @@ pub struct Program {
     /// Sorted by `start`.
     pub origins: Vec<OriginRange>,
     pub lineage: Lineage,
+    /// Present if the input was a linked file.
+    pub rigid: Option<Box<Rigid>>,
+}
+
+/// What kind of file a program becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputKind {
+    SharedLibrary,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +78,7 @@ impl Program {
     pub fn new(arch: Arch) -> Program {
         Program {
             arch,
+            kind: OutputKind::SharedLibrary,
             functions: IdVec::default(),
             blocks: IdVec::default(),
             tables: IdVec::default(),
@@ -83,6 +95,7 @@ impl Program {
             inputs: IdVec::default(),
             origins: Vec::new(),
             lineage: Lineage::default(),
+            rigid: None,
         }
     }
 
@@ -109,7 +122,9 @@ impl Program {
 
     pub fn mark_function(&mut self, function: FunctionId, marks: Marks) {
         for &block in &self.functions[function].blocks {
-            self.blocks[block].insts.iter_mut().for_each(|inst| inst.marks |= marks);
+            for inst in &mut self.blocks[block].insts {
+                inst.marks |= marks;
+            }
         }
     }
 
@@ -137,7 +152,7 @@ impl Program {
 
     /// The instruction that runs first from `block`, past empty blocks. `None` if there is none.
     pub fn first_inst(&self, mut block: BlockId) -> Option<&Inst> {
-        // Empty blocks can form a loop, which half-speed `slow` meets.
+        // Empty blocks can form a loop. Floyd's cycle detection finds it: `slow` follows at half the speed.
         let mut slow = block;
         for step in 0.. {
             if let Some(inst) = self.blocks[block].insts.first() {

@@ -48,6 +48,10 @@ pub fn verify(program: &Program) -> Result<(), VerifyError> {
         blame(check_row(row), || format!("{id:?}"))?;
     }
     blame(listed.interface(), || "the interface".into())?;
+    blame(listed.roots(), || "the roots".into())?;
+    if let Some(rigid) = &program.rigid {
+        blame(listed.rigid(rigid), || "the rigid image".into())?;
+    }
     blame(listed.origins(), || "the origins".into())
 }
 
@@ -298,7 +302,30 @@ impl<'p> Listed<'p> {
     fn interface(&self) -> Checked {
         let interface = &self.program.interface;
         require!(interface.glibc.iter().all(|name| interface.needed.contains(name)), "glibc is not among the needed");
-        interface.init.iter().chain(&interface.fini).try_for_each(|to| self.reference(to))
+        Ok(())
+    }
+
+    fn roots(&self) -> Checked {
+        self.program.roots().try_for_each(|root| self.reference(&root.to))
+    }
+
+    fn rigid(&self, rigid: &Rigid) -> Checked {
+        let mut members = self.program.sections.side_table(0);
+        for &id in &self.program.data_order {
+            if let Placement::Named(section) = self.program.data[id].placement {
+                members[section] += 1;
+            }
+        }
+        for &(id, _) in &rigid.sections {
+            let name = &self.section(id)?.name;
+            require!(members[id] == 1, "its section {name} has {} objects", members[id]);
+        }
+        require!(rigid.loads.is_sorted_by_key(|load| load.address), "its segments are not sorted");
+        let relocations = rigid.relocations.iter().chain(&rigid.call_relocations);
+        for id in relocations.filter_map(|relocation| relocation.symbol) {
+            require!(self.program.symbols.get(id).is_some(), "{id:?} does not exist");
+        }
+        Ok(())
     }
 
     fn origins(&self) -> Checked {

@@ -28,11 +28,14 @@
 //!
 //! A reference is `target+offset`, or `via(target+offset)+addend`, and then `^anchor` if it has one. A target is a
 //! label, `@symbol`, `%marker`, `%start.SECTION`, `%end.SECTION`, `%base.TABLE` or `%absolute`.
+//!
+//! Lines that start with `rigid` describe the [image](crate::Rigid) of a library that was linked before.
 
 mod labels;
 mod line;
 mod parse;
 mod print;
+mod rigid;
 mod words;
 
 pub use parse::parse;

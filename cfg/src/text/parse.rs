@@ -10,7 +10,7 @@ use super::print::{default_via, inherited};
 use super::words::{Word, fields, number, unescape, unhex};
 use crate::*;
 
-type Parsed<T> = Result<T, String>;
+pub(super) type Parsed<T> = Result<T, String>;
 
 pub fn parse(text: &str) -> Result<Program, ParseError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
@@ -42,8 +42,9 @@ pub fn parse(text: &str) -> Result<Program, ParseError> {
     Ok(parser.program)
 }
 
+/// What a label names.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-enum Kind {
+pub(super) enum LabelSort {
     Block,
     Data,
     Table,
@@ -61,23 +62,23 @@ enum Open {
     Data(DataId),
 }
 
-struct Parser<'t> {
-    program: Program,
+pub(super) struct Parser<'t> {
+    pub(super) program: Program,
     fields: Vec<(String, Field)>,
-    labels: FxHashMap<&'t str, (Kind, usize)>,
-    counts: FxHashMap<Kind, usize>,
+    labels: FxHashMap<&'t str, (LabelSort, usize)>,
+    counts: FxHashMap<LabelSort, usize>,
     open: Open,
 }
 
 impl<'t> Parser<'t> {
-    fn bind(&mut self, label: &'t str, kind: Kind, index: usize) -> Parsed<()> {
+    fn bind(&mut self, label: &'t str, kind: LabelSort, index: usize) -> Parsed<()> {
         match self.labels.insert(label, (kind, index)) {
             Some(_) => Err(format!("`{label}` is defined twice")),
             None => Ok(()),
         }
     }
 
-    fn find<I: Id>(&self, kind: Kind, label: &str) -> Parsed<I> {
+    pub(super) fn find<I: Id>(&self, kind: LabelSort, label: &str) -> Parsed<I> {
         match self.labels.get(label) {
             Some(&(found, index)) if found == kind => Ok(I::new(index)),
             _ => Err(format!("no {} has the label `{label}`", format!("{kind:?}").to_lowercase())),
@@ -85,17 +86,17 @@ impl<'t> Parser<'t> {
     }
 
     fn blocks(&self, line: &mut Line) -> Parsed<Vec<BlockId>> {
-        line.rest().into_iter().map(|label| self.find(Kind::Block, label)).collect()
+        line.rest().into_iter().map(|label| self.find(LabelSort::Block, label)).collect()
     }
 
     fn declare(&mut self, mut line: Line<'t>) -> Parsed<()> {
         let kind = match line.keyword {
-            "function" => Kind::Block,
-            "data" => Kind::Data,
-            "table" => Kind::Table,
-            "symbol" => Kind::Symbol,
-            "section" => Kind::Section,
-            keyword if keyword.ends_with(':') => Kind::Block,
+            "function" => LabelSort::Block,
+            "data" => LabelSort::Data,
+            "table" => LabelSort::Table,
+            "symbol" => LabelSort::Symbol,
+            "section" => LabelSort::Section,
+            keyword if keyword.ends_with(':') => LabelSort::Block,
             _ => return Ok(()),
         };
         let label = line.keyword.strip_suffix(':').map_or_else(|| line.next("a label"), Ok)?;
@@ -109,14 +110,14 @@ impl<'t> Parser<'t> {
             "row" => {
                 let label = line.next("a label")?;
                 let id = self.program.rows.intern(row(&mut line)?);
-                self.bind(label, Kind::Row, id.index())
+                self.bind(label, LabelSort::Row, id.index())
             }
             "actions" => {
                 let label = line.next("a label")?;
                 let personality = self.direct(line.required("personality")?)?;
                 let list = line.rest().into_iter().map(|word| self.action(word)).collect::<Parsed<_>>()?;
                 let id = self.program.actions.intern(Actions { personality, list });
-                self.bind(label, Kind::Actions, id.index())
+                self.bind(label, LabelSort::Actions, id.index())
             }
             _ => Ok(()),
         }
@@ -136,13 +137,13 @@ impl<'t> Parser<'t> {
         }
     }
 
-    fn direct(&self, word: &str) -> Parsed<Ref> {
+    pub(super) fn direct(&self, word: &str) -> Parsed<Ref> {
         self.reference(word, Via::Direct)
     }
 
     fn reference(&self, word: &str, default: Via) -> Parsed<Ref> {
         let (word, anchor) = match word.split_once('^') {
-            Some((word, anchor)) => (word, Some(self.find(Kind::Block, anchor)?)),
+            Some((word, anchor)) => (word, Some(self.find(LabelSort::Block, anchor)?)),
             None => (word, None),
         };
         let (via, place, addend) = match applied(word) {
@@ -156,17 +157,17 @@ impl<'t> Parser<'t> {
     fn target(&self, word: &str) -> Parsed<Target> {
         let Some(special) = word.strip_prefix('%') else {
             return match self.labels.get(word) {
-                Some(&(Kind::Block, index)) => Ok(Target::Block(Id::new(index))),
-                Some(&(Kind::Data, index)) => Ok(Target::Data(Id::new(index))),
-                Some(&(Kind::Table, index)) => Ok(Target::Table(Id::new(index))),
-                Some(&(Kind::Symbol, index)) => Ok(Target::Symbol(Id::new(index))),
+                Some(&(LabelSort::Block, index)) => Ok(Target::Block(Id::new(index))),
+                Some(&(LabelSort::Data, index)) => Ok(Target::Data(Id::new(index))),
+                Some(&(LabelSort::Table, index)) => Ok(Target::Table(Id::new(index))),
+                Some(&(LabelSort::Symbol, index)) => Ok(Target::Symbol(Id::new(index))),
                 _ => Err(format!("no block, data, table or symbol has the label `{word}`")),
             };
         };
         Ok(match special.split_once('.') {
-            Some(("base", table)) => Target::TableBase(self.find(Kind::Table, table)?),
-            Some(("start", section)) => Target::Marker(Marker::SectionStart(self.find(Kind::Section, section)?)),
-            Some(("end", section)) => Target::Marker(Marker::SectionEnd(self.find(Kind::Section, section)?)),
+            Some(("base", table)) => Target::TableBase(self.find(LabelSort::Table, table)?),
+            Some(("start", section)) => Target::Marker(Marker::SectionStart(self.find(LabelSort::Section, section)?)),
+            Some(("end", section)) => Target::Marker(Marker::SectionEnd(self.find(LabelSort::Section, section)?)),
             _ if special == "absolute" => Target::Absolute,
             _ => Target::Marker(known(special)?),
         })
@@ -224,6 +225,7 @@ impl<'t> Parser<'t> {
                 let table = JumpTable { form: known(line.next("a form")?)?, targets: self.blocks(&mut line)? };
                 self.program.tables.push(table);
             }
+            "rigid" => self.rigid(&mut line)?,
             "symbol" => self.symbol(&mut line)?,
             "function" => self.function(&mut line)?,
             "data" => self.data(&mut line)?,
@@ -290,12 +292,14 @@ impl<'t> Parser<'t> {
             return Err("a label must follow `goto`".into());
         }
         match line.keyword {
-            "goto" => self.program.blocks[id].next = Some(self.find(Kind::Block, line.next("a label")?)?),
+            "goto" => self.program.blocks[id].next = Some(self.find(LabelSort::Block, line.next("a label")?)?),
             "align" => {
                 let align = line.next("an alignment")?;
                 self.program.blocks[id].align = align.parse().map_err(|_| format!("`{align}` is no alignment"))?;
             }
-            "switch" => self.program.blocks[id].cases = Cases::Table(self.find(Kind::Table, line.next("a table")?)?),
+            "switch" => {
+                self.program.blocks[id].cases = Cases::Table(self.find(LabelSort::Table, line.next("a table")?)?)
+            }
             "cases" => self.program.blocks[id].cases = Cases::Labels(self.blocks(line)?),
             _ => {
                 let inst = self.inst(self.program.blocks[id].function, last, line)?;
@@ -319,13 +323,13 @@ impl<'t> Parser<'t> {
             None => unwind,
             Some("any") => Unwind::DontCare,
             Some("none") => Unwind::Absent,
-            Some(label) => Unwind::Row(self.find(Kind::Row, label)?),
+            Some(label) => Unwind::Row(self.find(LabelSort::Row, label)?),
         };
         let handler = if let Some(pad) = line.value("pad") {
-            let actions = self.find(Kind::Actions, line.required("actions")?)?;
-            Handler::Land { pad: self.find(Kind::Block, pad)?, actions, args_size: line.number("args", 0)? }
+            let actions = self.find(LabelSort::Actions, line.required("actions")?)?;
+            Handler::Land { pad: self.find(LabelSort::Block, pad)?, actions, args_size: line.number("args", 0)? }
         } else if let Some(actions) = line.value("unlisted") {
-            Handler::Unlisted(self.find(Kind::Actions, actions)?)
+            Handler::Unlisted(self.find(LabelSort::Actions, actions)?)
         } else if line.flag("nothrow") {
             Handler::Never
         } else {
@@ -344,7 +348,7 @@ impl<'t> Parser<'t> {
 
     fn data(&mut self, line: &mut Line) -> Parsed<()> {
         let name = declared_name(line)?;
-        let section = line.read("section", |label| self.find(Kind::Section, label))?;
+        let section = line.read("section", |label| self.find(LabelSort::Section, label))?;
         let id = self.program.data.push(Data {
             name,
             input: input(line)?,
@@ -368,7 +372,9 @@ impl<'t> Parser<'t> {
                 let Contents::Bytes(bytes) = &mut self.program.data[id].contents else {
                     return Err("data with `zeros=` has no bytes".into());
                 };
-                line.rest().into_iter().try_for_each(|word| unhex(word).map(|more| bytes.extend(more)))?;
+                for word in line.rest() {
+                    bytes.extend(unhex(word)?);
+                }
             }
             "fixup" => {
                 let offset = number(line.next("an offset")?)?;

@@ -54,7 +54,7 @@ impl<I: Copy + Eq + Hash> Seen<I> {
     }
 }
 
-fn label_of<I: Debug + Eq + Hash>(labels: &FxHashMap<I, String>, id: I) -> String {
+pub(super) fn label_of<I: Debug + Eq + Hash>(labels: &FxHashMap<I, String>, id: I) -> String {
     labels.get(&id).cloned().unwrap_or_else(|| format!("?{id:?}"))
 }
 
@@ -62,9 +62,9 @@ fn signed(number: i64) -> String {
     if number == 0 { String::new() } else { format!("{number:+}") }
 }
 
-struct Printer<'p> {
+pub(super) struct Printer<'p> {
     program: &'p Program,
-    labels: Labels,
+    pub(super) labels: Labels,
     rows: Seen<RowId>,
     actions: Seen<ActionsId>,
     tables: Seen<TableId>,
@@ -72,7 +72,7 @@ struct Printer<'p> {
 }
 
 impl Printer<'_> {
-    fn line(&mut self, text: impl Display) {
+    pub(super) fn line(&mut self, text: impl Display) {
         let _ = write!(self.out, "\n{text}");
     }
 
@@ -80,11 +80,11 @@ impl Printer<'_> {
         let _ = write!(self.out, " {word}");
     }
 
-    fn value(&mut self, key: &str, value: impl Display) {
+    pub(super) fn value(&mut self, key: &str, value: impl Display) {
         self.put(format_args!("{key}={value}"));
     }
 
-    fn number<T: Display + PartialEq>(&mut self, key: &str, value: T, default: T) {
+    pub(super) fn number<T: Display + PartialEq>(&mut self, key: &str, value: T, default: T) {
         if value != default {
             self.value(key, value);
         }
@@ -94,7 +94,7 @@ impl Printer<'_> {
         self.flag(value.word(), value != default);
     }
 
-    fn flag(&mut self, word: &str, set: bool) {
+    pub(super) fn flag(&mut self, word: &str, set: bool) {
         if set {
             self.put(word);
         }
@@ -106,7 +106,7 @@ impl Printer<'_> {
         }
     }
 
-    fn bytes(&mut self, key: &str, bytes: &[u8]) {
+    pub(super) fn bytes(&mut self, key: &str, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.value(key, hex(bytes));
         }
@@ -156,7 +156,7 @@ impl Printer<'_> {
         }
     }
 
-    fn direct(&mut self, key: &str, to: Option<Ref>) {
+    pub(super) fn direct(&mut self, key: &str, to: Option<Ref>) {
         if let Some(to) = to {
             let text = self.reference(to, Via::Direct);
             self.value(key, text);
@@ -208,6 +208,9 @@ impl Printer<'_> {
         for &id in program.symbol_order.iter().filter(|&&id| program.symbols[id].definition.is_some()) {
             let symbol = self.reference(Ref::direct(Target::Symbol(id)), Via::Direct);
             self.line(format_args!("order {symbol}"));
+        }
+        if let Some(rigid) = &program.rigid {
+            self.rigid(rigid);
         }
     }
 

@@ -1,6 +1,6 @@
 //! The words that the loader fills in, in data and in the GOT.
 
-use sotrim_cfg::{DataId, IdVec, Program, Ref, SymbolId, SymbolKind, Target};
+use sotrim_cfg::{DataId, IdVec, KeptRelocation, Program, Ref, SymbolId, SymbolKind, Target};
 use sotrim_isa::Via;
 use sotrim_isa::stubs::Loader;
 
@@ -9,7 +9,7 @@ use crate::addresses::Addresses;
 use crate::elf::Class;
 use crate::linkage::{GotPart, GotSlot, Linkage, holds_pointer};
 use crate::sections::Role;
-use crate::{KeptRelocation, Options, RelativePacking};
+use crate::{Options, RelativePacking};
 
 #[derive(Clone, Copy)]
 enum Place {
@@ -92,7 +92,7 @@ impl<'a> Relocations<'a> {
                 relocations.add_slot(index, slot);
             }
         }
-        if let Some(rigid) = &options.rigid {
+        if let Some(rigid) = &program.rigid {
             relocations.keep(&rigid.relocations, Kind::Kept);
             relocations.keep(&rigid.call_relocations, Kind::KeptCall);
         }

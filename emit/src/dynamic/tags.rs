@@ -1,12 +1,13 @@
 //! The dynamic section. It has no tag that would only say that something is absent.
 
+use sotrim_cfg::TagValue;
 use sotrim_isa::Via;
 
 use super::DynamicSymbols;
 use crate::addresses::Addresses;
 use crate::elf::{Class, Put};
 use crate::sections::Role;
-use crate::{LoaderFlags, Options, RelativePacking, SearchPath, TagValue};
+use crate::{LoaderFlags, Options, RelativePacking, SearchPath};
 
 const NEEDED: u64 = 1;
 const PLTRELSZ: u64 = 2;
@@ -130,7 +131,7 @@ pub fn dynamic_section(
     if let Some(path) = &options.search_path {
         tags.add(if matches!(path, SearchPath::Rpath(_)) { RPATH } else { RUNPATH }, symbols.search_path.into());
     }
-    match &options.rigid {
+    match &program.rigid {
         Some(rigid) => rigid.tags.iter().for_each(|&(tag, value)| match value {
             TagValue::Number(number) => tags.add(tag, number),
             TagValue::Address(address) => tags.add(tag, address + addresses.sections.slide()),

@@ -2,7 +2,7 @@
 
 use crate::elf::{PF_W, PF_X};
 use crate::sections::Role;
-use crate::segments::Segment;
+use sotrim_cfg::Segment;
 
 /// Tables that stay together. Exception tables must be near the frames that name them.
 pub const GROUPS: [&[Role]; 8] = [

@@ -1,10 +1,11 @@
 //! Gives the sections around an image their offsets and addresses, and makes the program headers.
 
+use sotrim_cfg::{Rigid, RigidCode, Segment};
+
 use super::order::{GROUP_ALIGN, GROUPS, Groups, MOVABLE, Part, Puzzle, Walked};
-use super::{Rigid, RigidCode};
 use crate::elf::*;
 use crate::sections::{Region, Role, Sections};
-use crate::segments::{LARGEST_FILE, Mapping, Segment};
+use crate::segments::{LARGEST_FILE, Mapping};
 use crate::{CodeSegment, Error, readers};
 
 /// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its address.

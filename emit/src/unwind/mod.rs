@@ -13,13 +13,13 @@ mod rows;
 mod walk;
 
 use rayon::prelude::*;
-use sotrim_cfg::{Placement, Program, Ref};
+use sotrim_cfg::{Placement, Program, Ref, RigidCode};
 
 use crate::addresses::Addresses;
 use crate::code::{Body, Code};
 use crate::linkage::Linkage;
 use crate::sections::Role;
-use crate::{Error, Options, RigidCode};
+use crate::{Error, Options};
 use frames::{Fde, FrameWriter};
 use rows::Rows;
 
@@ -99,7 +99,7 @@ struct Context<'a> {
 }
 
 pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
-    if options.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
+    if program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
         return Ok(Tables::Frames(frames::Tables::default()));
     }
     let mut rows = Rows::new(program);
@@ -121,7 +121,7 @@ pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &
         frames.filter(|frame| frame.size > 0).for_each(|frame| writer.add(Fde::copied(frame, unit.offset)));
     }
     for (id, data) in program.data_order.iter().map(|&id| (id, &program.data[id])) {
-        let (Some(rigid), Some(opaque)) = (&options.rigid, &data.opaque) else { continue };
+        let (Some(rigid), Some(opaque)) = (&program.rigid, &data.opaque) else { continue };
         if rigid.sections.iter().any(|&(section, _)| data.placement == Placement::Named(section)) {
             opaque.frames.iter().for_each(|frame| writer.add(Fde::pinned(frame, id)));
         }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use object::elf;
-use sotrim_emit::Segment;
+use sotrim_cfg::Segment;
 
 use crate::recover::model::CodeIs;
 use crate::recover::read::{Library, Section};

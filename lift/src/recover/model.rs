@@ -5,10 +5,10 @@ use std::ops::Range;
 use object::elf;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    Binding, Contents, Data, DataFixup, DataId, Id, Identity, Input, InputId, NamedSection, Opaque, Origin,
-    OriginRange, Placement, Producer, Program, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility,
+    Binding, Contents, Data, DataFixup, DataId, Id, Identity, Input, InputId, KeptRelocation, NamedSection, Opaque,
+    Origin, OriginRange, Placement, Producer, Program, Ref, Rigid, RigidCode, Scope, Span, Symbol, SymbolId,
+    SymbolKind, Target, Version, Visibility,
 };
-use sotrim_emit::{KeptRelocation, Rigid, RigidCode, Span};
 use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::recover::error::{Attempt, obstacle, require};
@@ -18,9 +18,12 @@ use crate::recover::places::{Places, within};
 use crate::recover::read::{Home, Library, Relocation, Section, notes};
 use crate::recover::unloaded;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What becomes of a linked library's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CodeIs {
+    /// It is part of the rigid image, and keeps its bytes and addresses.
     Kept,
+    /// It is cut into functions, which may move and change.
     Lifted,
 }
 
@@ -28,7 +31,6 @@ pub struct Model<'a> {
     pub library: &'a Library<'a>,
     pub code: CodeIs,
     pub program: Program,
-    pub rigid: Rigid,
     pub places: Places,
     pub parts: Vec<(Part<'a>, DataId)>,
     /// What the loader stores in each word that holds an address.
@@ -50,6 +52,10 @@ pub fn data(name: &[u8], placement: Placement, contents: Contents, align: u64) -
         retained: true,
         opaque: None,
     }
+}
+
+pub fn rigid_of(program: &mut Program) -> &mut Rigid {
+    program.rigid.as_mut().expect("the program of a linked library has an image")
 }
 
 pub const fn word(size: u8, base: Base) -> Fixup {
@@ -75,15 +81,15 @@ impl<'a> Model<'a> {
         let dynamic =
             dynamic.filter(|it| library.load_of(it.address).is_some_and(|load| load.flags & elf::PF_W.0 != 0));
         let dynamic = dynamic.ok_or_else(|| obstacle("its dynamic section is not writable"))?;
-        let rigid = Rigid {
+        program.rigid = Some(Box::new(Rigid {
             dynamic: Span { address: dynamic.address, size: dynamic.file_size },
             free_slots: Span { address: free_slots.start, size: free_slots.end - free_slots.start },
             ..Rigid::default()
-        };
+        }));
         let is_own = |it: &Section| it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end());
         require!(library.sections.iter().any(is_own), "its dynamic section has no header of its own");
         let (places, parts, pointers, notes) = Default::default();
-        let mut model = Model { library, code, program, rigid, places, parts, pointers, notes };
+        let mut model = Model { library, code, program, places, parts, pointers, notes };
 
         for part in image::parts(library, code, &free_slots) {
             let id = model.add(model.data_of(&part));
@@ -92,6 +98,10 @@ impl<'a> Model<'a> {
         }
         require!(!model.places.image.is_empty(), "it has no data");
         Ok(model)
+    }
+
+    pub fn rigid(&mut self) -> &mut Rigid {
+        rigid_of(&mut self.program)
     }
 
     pub fn add(&mut self, data: Data) -> DataId {
@@ -196,7 +206,8 @@ impl<'a> Model<'a> {
             if let (Some(symbol), Some(offset)) = (symbol, exports.offset(relocation)) {
                 self.pointers.insert(address, Ref::new(Target::Symbol(symbol), offset, Via::Direct));
             }
-            let table = if is_indexed { &mut self.rigid.call_relocations } else { &mut self.rigid.relocations };
+            let rigid = rigid_of(&mut self.program);
+            let table = if is_indexed { &mut rigid.call_relocations } else { &mut rigid.relocations };
             table.push(KeptRelocation { address, number: relocation.number, symbol, addend: relocation.addend });
         }
         Ok(())
@@ -211,7 +222,7 @@ impl<'a> Model<'a> {
     /// Lets the writer use the word at `address` as a GOT slot, and returns what it holds.
     pub fn slot(&mut self, address: u64) -> Attempt<Ref> {
         let to = self.held_by(address)?;
-        self.rigid.slots.push((to, address));
+        self.rigid().slots.push((to, address));
         Ok(to)
     }
 
@@ -220,27 +231,29 @@ impl<'a> Model<'a> {
     }
 
     /// Gives the parts that have no place yet theirs in the image. No pass assumes anything of a named section.
-    pub fn fix_parts(&mut self) {
-        for (part, id) in &self.parts[self.rigid.sections.len()..] {
+    fn fix_parts(&mut self) {
+        let fixed = self.rigid().sections.len();
+        for (part, id) in &self.parts[fixed..] {
             let section = NamedSection { name: part.name.into(), kind: part.kind.0, flags: part.flags };
             let section = self.program.sections.push(section);
             let data = &mut self.program.data[*id];
             (data.placement, data.align, data.phase) = (Placement::Named(section), part.align as u32, 0);
-            self.rigid.sections.push((section, part.range.start));
+            rigid_of(&mut self.program).sections.push((section, part.range.start));
         }
     }
 
-    /// Makes the segments, once the image has all its parts.
+    /// Makes the segments that map the parts which the image has by now.
     pub fn map(&mut self) -> Attempt<()> {
         self.fix_parts();
         let mut parts: Vec<Part> = self.parts.iter().map(|(part, _)| part.clone()).collect();
         parts.sort_by_key(|part| part.range.start);
-        self.rigid.loads = image::loads(self.library, &parts);
-        if self.code == CodeIs::Lifted {
-            self.rigid.code = RigidCode::Rebuilt { step: image::step(self.library, &self.rigid.loads) };
-        }
-        let executable = self.rigid.loads.iter().filter(|load| load.flags & elf::PF_X.0 != 0);
+        let loads = image::loads(self.library, &parts);
+        let executable = loads.iter().filter(|load| load.flags & elf::PF_X.0 != 0);
         require!(executable.count() <= 1, "its code is in several segments");
+        if self.code == CodeIs::Lifted {
+            self.rigid().code = RigidCode::Rebuilt { step: image::step(self.library, &loads) };
+        }
+        self.rigid().loads = loads;
         Ok(())
     }
 }

@@ -23,7 +23,8 @@ const MESSAGES: [(Option<&[u8]>, &[u8]); 3] = [
     (Some(b"OSSL_provider_init"), b"Module_Integrity"),
 ];
 
-pub(crate) fn sign(library: &Library) -> Option<String> {
+/// What shows that the library checks itself, if anything does.
+pub(crate) fn evidence(library: &Library) -> Option<String> {
     let defined = || library.symbols.iter().filter(|entry| entry.is_defined()).map(|entry| &*entry.symbol.name);
     let constants = library.section(b".rodata").map_or(&[][..], |section| section.bytes);
     let holds = |text: &[u8]| constants.windows(text.len()).any(|part| part[0] == text[0] && part == text);

@@ -70,7 +70,7 @@ pub fn add(model: &mut Model) -> Attempt<()> {
         let name = section.name.escape_ascii().to_string();
         require!(!section.is_loaded() || notes::can_move(section), "its note {name} may hold addresses");
         match section.name {
-            notes::PROPERTIES if section.is_loaded() => model.rigid.property_note = section.bytes.to_vec(),
+            notes::PROPERTIES if section.is_loaded() => model.rigid().property_note = section.bytes.to_vec(),
             b".shstrtab" | b".strtab" => {}
             notes::BUILD_ID if is_lifted => {
                 model.notes.push("its code has moved, so it has a new build id".into());

@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(
         let _ = sotrim_elf::check(data, Loader::Android(24));
         let _ = sotrim_report::Report::from_bytes("input", data).map(|report| report.to_json());
         let _ = sotrim_dwarf::Symbolizer::new(data).map(|it| it.addresses(&[0x1400, 0x1500, 0x1600]));
-        let _ = rayon::scope(|_| sotrim_lift::recover::shrink(data, &Default::default()));
+        let _ = rayon::scope(|_| sotrim::shrink::library(data, &Default::default()));
         if data.starts_with(b"\x7fELF") {
             sotrim_fuzz::link(data, "small.o --no-lift input");
         }

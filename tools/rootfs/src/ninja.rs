@@ -23,7 +23,11 @@ pub struct Commands<'a> {
     pub output: &'a Path,
     /// The file that the last step writes the report to.
     pub report: &'a Path,
-    pub shrink_options: &'a [OsString],
+    /// For every step.
+    pub common_options: &'a [OsString],
+    /// The files that those options name. A change in one makes every step run again.
+    pub common_inputs: &'a [PathBuf],
+    /// For the last step.
     pub image_options: &'a [OsString],
 }
 
@@ -56,10 +60,10 @@ impl Compacted<'_> {
         line(&[b"# Written by sotrim image. Each shrink step runs behind $SOTRIM_LAUNCHER, if that is set."]);
         line(&[b"sotrim = ", &shell_word(commands.sotrim)?]);
         line(&[b"folder = ", &shell_word(commands.working_folder)?]);
-        line(&[b"options =", &words(commands.shrink_options)?]);
+        line(&[b"options =", &words(commands.common_options)?]);
         line(&[b"builddir = ", &path_word(scratch)?]);
         line(&[b"\nrule shrink\n  description = shrink $in"]);
-        line(&[b"  command = cd $folder && $$SOTRIM_LAUNCHER $sotrim shrink --quiet $options $keep $in -o $out"]);
+        line(&[b"  command = cd $folder && $$SOTRIM_LAUNCHER $sotrim shrink --quiet --one-of-many $options $keep $in -o $out"]);
         line(&[b"\nrule assemble\n  description = assemble the image\n  pool = console"]);
         // The image keeps the times of the root, which are older than its libraries.
         line(&[b"  restat = 1\n  command = cd $folder && $sotrim image $options $arguments\n"]);
@@ -74,13 +78,20 @@ impl Compacted<'_> {
             let (Ok(input), true) = (path_word(tree.host_path(module.file)), is_listable) else { continue };
             let result =
                 prebuilt_path(scratch, &tree[module.file].path, &tree.contents(module.file, MOST_MODULE_BYTES)?);
-            let step = [b"build ", &path_word(&result)?[..], b": shrink ", &input].concat();
+            let list = result.with_added_extension("keep");
+            let mut step = [b"build ", &path_word(&result)?[..], b": shrink ", &input].concat();
+            let mut implicit_inputs: Vec<&PathBuf> = commands.common_inputs.iter().collect();
+            if keep.is_some() {
+                implicit_inputs.push(&list);
+            }
+            for (index, path) in implicit_inputs.into_iter().enumerate() {
+                step.extend(if index == 0 { &b" | "[..] } else { b" " });
+                step.extend(path_word(path)?);
+            }
+            line(&[&step]);
             if let Some(keep) = keep {
-                let list = result.with_added_extension("keep");
-                line(&[&step, b" | ", &path_word(&list)?, b"\n  keep = --keep-only=", &shell_word(&list)?]);
+                line(&[b"  keep = --keep-only=", &shell_word(&list)?]);
                 lists.push((list, keep.iter().flat_map(|name| name.iter().chain(b"\n")).copied().collect()));
-            } else {
-                line(&[&step]);
             }
             results.extend([b" $\n    ", &path_word(&result)?[..]].concat());
         }

@@ -79,7 +79,7 @@ impl Checker<'_> {
             // A rigid image has the input's own header for the block.
             require!(
                 address % u64::from(data.align) == u64::from(data.phase)
-                    && (u64::from(data.align) <= block.p_align.max(1) || self.options.rigid.is_some()),
+                    && (u64::from(data.align) <= block.p_align.max(1) || self.program.rigid.is_some()),
                 "it is not aligned"
             );
             let copied = within(address, size, block.p_vaddr, block.p_filesz);

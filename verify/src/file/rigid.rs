@@ -3,16 +3,16 @@
 use goblin::elf::dynamic::tag_to_str;
 use goblin::elf::program_header::{PF_X, PT_GNU_PROPERTY, PT_GNU_RELRO, PT_GNU_STACK, pt_to_str};
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Marker, Placement, Program, Target};
-use sotrim_emit::{CodeSegment, KeptRelocation, Layout, Options, Rigid, RigidCode, TagValue};
+use sotrim_cfg::{KeptRelocation, Marker, Placement, Program, Rigid, RigidCode, TagValue, Target};
+use sotrim_emit::{CodeSegment, Layout};
 
 use crate::file::relocations::Relocation;
 use crate::file::values::Checker;
 use crate::file::{Blame, Checked, Error};
 
 /// How far the image has moved, going by its first section. The others are checked against this.
-pub fn slide(program: &Program, layout: &Layout, options: &Options) -> Checked<u64> {
-    let Some(rigid) = &options.rigid else { return Ok(0) };
+pub fn slide(program: &Program, layout: &Layout) -> Checked<u64> {
+    let Some(rigid) = &program.rigid else { return Ok(0) };
     let &(section, old) = rigid.sections.first().ok_or("the image is empty")?;
     let new = layout.marker(Marker::SectionStart(section));
     let name = &program.sections[section].name;
@@ -25,8 +25,8 @@ pub fn slide(program: &Program, layout: &Layout, options: &Options) -> Checked<u
 }
 
 /// Sorted.
-pub fn kept_addresses(options: &Options, slide: u64) -> Vec<u64> {
-    let kept = options.rigid.iter().flat_map(|rigid| rigid.relocations.iter().chain(&rigid.call_relocations));
+pub fn kept_addresses(program: &Program, slide: u64) -> Vec<u64> {
+    let kept = program.rigid.iter().flat_map(|rigid| rigid.relocations.iter().chain(&rigid.call_relocations));
     let mut addresses: Vec<u64> = kept.map(|relocation| relocation.address + slide).collect();
     addresses.sort_unstable();
     addresses
@@ -34,11 +34,11 @@ pub fn kept_addresses(options: &Options, slide: u64) -> Vec<u64> {
 
 impl Checker<'_> {
     pub fn keeps_code(&self) -> bool {
-        self.options.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept)
+        self.program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept)
     }
 
     pub fn rigid(&self) -> Result<(), Error> {
-        let Some(rigid) = &self.options.rigid else { return Ok(()) };
+        let Some(rigid) = &self.program.rigid else { return Ok(()) };
         self.rigid_sections(rigid).blame(|| "the image")?;
         self.rigid_segments(rigid).blame(|| "the segments")?;
         self.rigid_tags(rigid).blame(|| "the dynamic section")?;

@@ -38,7 +38,7 @@ impl Checker<'_> {
             );
             end = load.p_vaddr.checked_add(load.p_memsz).ok_or("a segment has no end")?;
         }
-        if self.options.rigid.is_none() {
+        if self.program.rigid.is_none() {
             let stack = self.file.header(PT_GNU_STACK).ok_or("nothing says whether the stack is executable")?;
             require!(stack.is_executable() == self.options.executable_stack, "the stack has wrong permissions");
             self.protections()?;
@@ -77,7 +77,7 @@ impl Checker<'_> {
             require!(is_together, "the unwind tables and their index are in different segments");
         }
         // An image keeps the order that it has.
-        if !self.options.rigid.iter().flat_map(|rigid| &rigid.loads).any(|load| load.flags & PF_X != 0) {
+        if !self.program.rigid.iter().flat_map(|rigid| &rigid.loads).any(|load| load.flags & PF_X != 0) {
             let code = self.file.loads().position(|load| load.is_executable());
             require!(code.is_none_or(|index| index <= 1), "the code does not follow the header");
         }
@@ -178,7 +178,7 @@ impl Checker<'_> {
                 image.push((placed.address, end));
             }
         }
-        let borrowed = self.options.rigid.iter().flat_map(|rigid| &rigid.slots);
+        let borrowed = self.program.rigid.iter().flat_map(|rigid| &rigid.slots);
         let borrowed: FxHashSet<u64> = borrowed.map(|(_, address)| address + self.slide).collect();
         let mut slots: Vec<_> = (self.layout.slots.iter())
             .filter(|slot| !borrowed.contains(&slot.address))

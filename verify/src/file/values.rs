@@ -36,16 +36,16 @@ impl<'a> Checker<'a> {
     pub fn new(program: &'a Program, layout: &'a Layout, options: &'a Options, file: &'a File<'a>) -> Checked<Self> {
         let relocations = relocations::read(file)?;
         // In a rigid image, each relocation is compared with the input's.
-        if options.rigid.is_none()
+        if program.rigid.is_none()
             && let Some((address, _)) = relocations.iter().find(|(_, found)| found.kind == Kind::Unknown)
         {
             return Err(format!("the relocation at {address:#x} has an unknown type").into());
         }
         let highest = relocations.values().map(|relocation| relocation.symbol).max().unwrap_or(0);
-        let slide = rigid::slide(program, layout, options)?;
+        let slide = rigid::slide(program, layout)?;
         Ok(Checker {
             slide,
-            kept: rigid::kept_addresses(options, slide),
+            kept: rigid::kept_addresses(program, slide),
             program,
             layout,
             options,

@@ -11,9 +11,9 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag, FileHeader32, FileHeader64, ProgramType};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use sotrim_cfg::Segment;
 use sotrim_cfg::{Name, VersionDefinition};
 use sotrim_elf::Family;
-use sotrim_emit::Segment;
 use sotrim_isa::Arch;
 
 use crate::recover::error::{Attempt, damaged, obstacle, require};

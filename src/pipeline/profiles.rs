@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use sotrim_cfg::{Count, FunctionId, Program};
+use sotrim_cfg::{FunctionId, Program};
 use sotrim_profile::{Matched, Profile, ReadError};
 
 use crate::Error;
@@ -20,21 +20,29 @@ pub fn read(paths: &[PathBuf]) -> Result<Option<Profile>, Error> {
     Ok((!paths.is_empty()).then_some(profile))
 }
 
-/// The counts of a program that was just lifted, and a warning if the profile does not cover it.
-pub fn counts(profile: &Profile, paths: &[PathBuf], program: &Program) -> (Vec<Count>, Option<String>) {
-    let Matched { counts, functions, all_functions, instructions, all_instructions } = profile.match_with(program);
-    let warning = (functions < all_functions).then(|| {
-        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        format!(
-            "{}: the profile matches {functions} of {all_functions} functions ({}% of the code); \
-             the rest have changed or are new, and their heat is estimated",
-            names.join(", "),
-            instructions * 100 / all_instructions.max(1),
-        )
-    });
-    (counts, warning)
+pub fn names(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
 }
 
+/// Says how much of a program the profile covers, unless that is all of it.
+pub fn coverage_warning(matched: &Matched, paths: &[PathBuf]) -> Option<String> {
+    let Matched { functions, all_functions, instructions, all_instructions, .. } = *matched;
+    if functions == all_functions {
+        return None;
+    }
+    Some(format!(
+        "{}: the profile matches {functions} of {all_functions} functions ({}% of the code); \
+         the rest have changed or are new, and their heat is estimated",
+        names(paths),
+        instructions * 100 / all_instructions.max(1),
+    ))
+}
+
+pub fn lacks_llvm() -> Error {
+    Error::usage("--instrument needs LLVM, and this sotrim was built without its llvm feature")
+}
+
+/// Compiles and links the runtime that writes the counts, and makes `program` count its blocks.
 #[cfg(feature = "llvm")]
 pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Error> {
     use std::io::Write;
@@ -57,5 +65,5 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Erro
 
 #[cfg(not(feature = "llvm"))]
 pub fn instrument(_: &mut Program, _: &[FunctionId]) -> Result<(), Error> {
-    Err(Error::usage("--instrument needs LLVM, and this sotrim was built without its llvm feature"))
+    Err(lacks_llvm())
 }

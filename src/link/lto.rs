@@ -14,8 +14,8 @@ use sotrim_lift::bitcode::{Compiler, Compilers, LlvmOptions};
 use sotrim_lift::{Linked, Source};
 
 use crate::Error;
-use crate::config::Config;
 use crate::error::Cause;
+use crate::link::Config;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -16,19 +16,23 @@ pub struct KeepList {
 }
 
 /// A [`KeepList`] whose files have been read.
-pub struct Patterns<'a> {
+pub struct KeepPatterns<'a> {
     given: &'a [Pattern],
     files: Vec<(&'a Path, Vec<Pattern>)>,
 }
 
 impl KeepList {
-    pub fn load(&self) -> Result<Patterns<'_>, Error> {
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty() && self.files.is_empty()
+    }
+
+    pub fn load(&self) -> Result<KeepPatterns<'_>, Error> {
         let files = self.files.iter().map(|path| Ok((path.as_path(), read_patterns(path)?)));
-        Ok(Patterns { given: &self.patterns, files: files.collect::<Result<_, Error>>()? })
+        Ok(KeepPatterns { given: &self.patterns, files: files.collect::<Result<_, Error>>()? })
     }
 }
 
-impl Patterns<'_> {
+impl KeepPatterns<'_> {
     /// Refuses a file that names none of the program's functions. A `--keep-function` that names none only gets a
     /// warning, since it may be the setting of a whole build, and meant for another library.
     pub fn check(&self, program: &Program) -> Result<Vec<String>, Error> {
@@ -45,9 +49,19 @@ impl Patterns<'_> {
         Ok(vec![format!("--keep-function matches no function; {ADVICE}")])
     }
 
-    pub fn select(&self, program: &Program) -> Vec<FunctionId> {
+    fn all(&self) -> Vec<Pattern> {
         let listed = self.files.iter().flat_map(|(_, patterns)| patterns);
-        select(&self.given.iter().chain(listed).cloned().collect::<Vec<_>>(), program)
+        self.given.iter().chain(listed).cloned().collect()
+    }
+
+    /// Whether any pattern names code of the program.
+    pub fn matches_code(&self, program: &Program) -> bool {
+        let patterns = self.all();
+        !patterns.is_empty() && names_code(&patterns, program)
+    }
+
+    pub fn select(&self, program: &Program) -> Vec<FunctionId> {
+        select(&self.all(), program)
     }
 }
 

@@ -8,36 +8,38 @@ use std::num::NonZeroU32;
 
 use sotrim_passes::Objective;
 
-use crate::config::Config;
-use crate::pipeline::{self, Progress};
+use super::{ShowTask, build, outputs};
+use crate::link::Config;
 use crate::{Error, Report, SearchReport};
 use genes::{Gene, Setting};
 use genetic::{Genome, Search};
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub enabled: bool,
     pub trials: NonZeroU32,
     pub seed: u64,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { enabled: false, trials: NonZeroU32::new(32).expect("it is not zero"), seed: 0 }
+        Options { trials: NonZeroU32::new(32).expect("it is not zero"), seed: 0 }
     }
 }
 
 /// Searches, and writes the library that wins.
-pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
+pub fn link(config: &Config, progress: ShowTask<'_>) -> Result<Report, Error> {
     let mut config = config.clone();
     config.lto.findings = Some(Default::default());
     let config = &config;
-    let mut quiet = Config { verify: false, measure: false, dump_after: Vec::new(), ..config.clone() };
+    let mut quiet = Config { measure: false, ..config.clone() };
+    quiet.pipeline.verify = false;
+    quiet.pipeline.dump_after.clear();
     // Debug information must have no say in which code wins.
-    (quiet.debug, quiet.lift.debug_info) = (Default::default(), sotrim_lift::debug::Wanted::Never);
+    quiet.debug = Default::default();
+    quiet.lift.debug_info = sotrim_lift::debug::Wanted::Never;
     let budget = config.search.trials.get();
     progress(&bar(0, budget));
-    let default = pipeline::compact(&quiet, &|_| {})?;
+    let default = build(&quiet, &|_| {})?;
     let default_bytes = cost(config, &default.image.bytes);
     let genes = genes::genes(config, default.has_bitcode);
     drop(default);
@@ -51,7 +53,7 @@ pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     {
         progress(&format!("{}, {} bytes saved", bar(trials, budget), default_bytes - search.best().0));
         // The default has linked, so a failure is the fault of these settings, and only rules them out.
-        let trial = pipeline::compact(&tuned(&quiet, &genes, &genome), &|_| {});
+        let trial = build(&tuned(&quiet, &genes, &genome), &|_| {});
         search.record(genome, trial.map_or(u64::MAX, |trial| cost(config, &trial.image.bytes)));
         trials += 1;
     }
@@ -59,9 +61,9 @@ pub fn link(config: &Config, progress: Progress<'_>) -> Result<Report, Error> {
     let options = settings(&genes, winner).map(Setting::option).collect();
     let outcome = SearchReport { trials, default_bytes, best_bytes: *best_bytes, options };
     let config = tuned(config, &genes, winner);
-    let mut compacted = pipeline::compact(&config, progress)?;
+    let mut compacted = build(&config, progress)?;
     compacted.report.search = Some(outcome);
-    crate::outputs::write(&config, compacted)
+    outputs::write(&config, compacted)
 }
 
 fn settings(genes: &[Gene], genome: &Genome) -> impl Iterator<Item = Setting> {
@@ -70,12 +72,14 @@ fn settings(genes: &[Gene], genome: &Genome) -> impl Iterator<Item = Setting> {
 
 fn tuned(config: &Config, genes: &[Gene], genome: &Genome) -> Config {
     let mut config = config.clone();
-    settings(genes, genome).for_each(|setting| setting.apply(&mut config));
+    for setting in settings(genes, genome) {
+        setting.apply(&mut config);
+    }
     config
 }
 
 fn cost(config: &Config, library: &[u8]) -> u64 {
-    match config.passes.objective {
+    match config.pipeline.passes.objective {
         Objective::File => library.len() as u64,
         Objective::Compressed => miniz_oxide::deflate::compress_to_vec(library, 9).len() as u64,
     }

@@ -9,19 +9,19 @@ use sotrim_emit::Image;
 use sotrim_lift::MergedBitcode;
 use sotrim_report::{Link, LinkOutput, Opaque, Pass};
 
-use crate::config::Config;
 use crate::files::{Mode, Staged};
+use crate::link::Config;
 use crate::{Error, Report, overwrite};
 
-/// What a library was written from.
-pub struct Model {
+/// What a library was written from, and so what its map and its report describe.
+pub struct Subject {
     program: Program,
     bitcode: Option<MergedBitcode>,
 }
 
-impl Model {
-    pub fn if_needed(config: &Config, program: Program, bitcode: Option<MergedBitcode>) -> Option<Model> {
-        (config.map.is_some() || config.report.is_some()).then_some(Model { program, bitcode })
+impl Subject {
+    pub fn if_needed(config: &Config, program: Program, bitcode: Option<MergedBitcode>) -> Option<Subject> {
+        (config.map.is_some() || config.report.is_some()).then_some(Subject { program, bitcode })
     }
 }
 
@@ -39,7 +39,7 @@ pub fn report_path(config: &Config) -> Result<Option<PathBuf>, Error> {
 
 pub fn stage(
     config: &Config,
-    Model { program, bitcode }: &Model,
+    Subject { program, bitcode }: &Subject,
     image: &Image,
     summary: &Report,
 ) -> Result<Vec<Staged>, Error> {

@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use sotrim_lift::recover::OpaqueCode;
+
+/// The `format_version` of `--stats`. New fields do not change it.
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,7 +21,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Report {
+pub struct ShrinkReport {
     pub outcome: Outcome,
     /// Why the code, or the whole library, was left alone.
     pub reason: Option<String>,
@@ -33,23 +37,13 @@ pub struct Report {
     pub opaque: Vec<OpaqueCode>,
     /// What was dropped, and what else the user should know.
     pub notes: Vec<String>,
-    /// The undefined names among the output's dynamic symbols.
-    #[serde(skip)]
-    pub imports: Vec<Vec<u8>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct OpaqueCode {
-    /// In the input.
-    pub address: u64,
-    pub name: String,
-    pub bytes: u64,
-    pub reason: String,
-    /// Whether it also keeps its distance from the data.
-    pub pinned: bool,
-}
+impl ShrinkReport {
+    pub fn to_json(&self) -> Vec<u8> {
+        crate::report::versioned_json(FORMAT_VERSION, self)
+    }
 
-impl Report {
     /// Each reason with how many pieces of code it holds for, and their size. The largest comes first.
     pub fn opaque_by_reason(&self) -> Vec<(&str, usize, u64)> {
         let mut sums: BTreeMap<&str, (usize, u64)> = BTreeMap::new();

@@ -7,15 +7,12 @@ use std::sync::atomic::Ordering;
 use sotrim_lift::Linked;
 use tempfile::TempDir;
 
-use crate::config::Config;
 use crate::files::{Mode, Staged};
+use crate::link::Config;
 use crate::{Error, overwrite};
 
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
-    let effort = match config.passes.effort {
-        sotrim_passes::Effort::Fast => sotrim_aot::llvm::Effort::Fast,
-        sotrim_passes::Effort::Default => sotrim_aot::llvm::Effort::Default,
-    };
+    let effort = config.pipeline.passes.effort;
     let mut options = config.lto.llvm.clone();
     let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
     let records = records.map(Record::divert).collect::<Result<Vec<_>, _>>()?;

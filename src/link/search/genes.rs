@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use sotrim_passes::{Pass, SpeedBias};
 
 use super::llvm_options::{OTHERS, PROMISING};
-use crate::config::Config;
+use crate::link::Config;
 
 #[derive(Clone, Copy)]
 pub enum Setting {
@@ -29,7 +29,7 @@ const SPECULATIVE_PASSES: &[Pass] = &[Pass::Inline, Pass::Twins, Pass::Gather, P
 pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     let name = |option: &str| option.trim_start_matches('-').split('=').next().map(str::to_owned);
     // Other options would make other code, which a profile does not match.
-    let varies_llvm = has_bitcode && config.profiles.is_empty();
+    let varies_llvm = has_bitcode && config.pipeline.profiles.is_empty();
     let is_open =
         |options: &&&[&str]| varies_llvm && config.lto.llvm.words.iter().all(|set| name(set) != name(options[0]));
     let llvm = |list: &'static [&[&str]], promising| {
@@ -39,10 +39,10 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
         };
         list.iter().filter(is_open).map(gene)
     };
-    let passes = SPECULATIVE_PASSES.iter().filter(|pass| !config.passes.disabled.contains(pass));
+    let passes = SPECULATIVE_PASSES.iter().filter(|pass| !config.pipeline.passes.disabled.contains(pass));
     let passes = passes.map(|&pass| Gene { alternatives: vec![Setting::Without(pass)], promising: false });
     // Whoever names a bias or brings a profile has said what speed is worth.
-    let bias = (!config.speed_bias_stated && config.profiles.is_empty())
+    let bias = (!config.pipeline.speed_bias_stated && config.pipeline.profiles.is_empty())
         .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
     let has_code_for_speed =
         config.lto.findings.as_ref().is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
@@ -56,8 +56,8 @@ impl Setting {
         match self {
             Setting::Llvm(option) => config.lto.llvm.words.push(option.into()),
             Setting::BitcodeForSize => config.lto.llvm.for_size = Some(true),
-            Setting::Without(pass) => config.passes.disabled.push(pass),
-            Setting::Bias(bias) => config.passes.speed_bias = bias,
+            Setting::Without(pass) => config.pipeline.passes.disabled.push(pass),
+            Setting::Bias(bias) => config.pipeline.passes.speed_bias = bias,
         }
     }
 

@@ -9,9 +9,11 @@ use sotrim_dwarf::{Compression, Recorder};
 use sotrim_emit::Image;
 use sotrim_lift::debug::Object;
 
-use crate::config::Config;
+use super::side_files;
+use crate::Error;
 use crate::error::Cause;
-use crate::{Error, side_files};
+use crate::link::Config;
+use crate::pipeline::Driver;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -30,17 +32,20 @@ pub fn recorder(config: &Config, objects: Vec<Object>, program: &Program) -> Opt
 }
 
 /// Lays the library out, with its debug information. Also returns the warnings.
-pub fn emit(config: &Config, program: &Program, recorder: Option<&Recorder>) -> Result<(Image, Vec<String>), Error> {
+pub fn emit(
+    driver: &Driver,
+    config: &Config,
+    program: &Program,
+    recorder: Option<&Recorder>,
+) -> Result<(Image, Vec<String>), Error> {
     let warnings = OnceLock::new();
     let describe = |layout: &_| {
-        let described = recorder.map(|it| it.describe(program, layout, &config.emit, config.debug.compression));
-        described.map_or_else(Vec::new, |described| {
-            warnings.get_or_init(|| described.warnings);
-            described.sections
-        })
+        let Some(recorder) = recorder else { return Vec::new() };
+        let described = recorder.describe(program, layout, &config.emit, config.debug.compression);
+        warnings.get_or_init(|| described.warnings);
+        described.sections
     };
     let file = path(config)?.map(|path| path.file_name().unwrap_or_default().as_bytes().into());
-    let debug = sotrim_emit::Debug { describe: &describe, file };
-    let image = sotrim_emit::write_with_debug(program, &config.emit, Some(&debug));
+    let image = driver.emit(program, &config.emit, Some(&sotrim_emit::Debug { describe: &describe, file }));
     Ok((image.map_err(|cause| Error::new(Cause::Emit(cause)))?, warnings.into_inner().unwrap_or_default()))
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use sotrim_lift::Source;
 
-use crate::config::Config;
+use super::{FinishedLink, debug, side_files};
 use crate::files::{self, Mode, Staged};
-use crate::pipeline::Compacted;
-use crate::{Error, Report, debug, overwrite, side_files};
+use crate::link::Config;
+use crate::pipeline::Phase;
+use crate::{Error, Report, overwrite};
 
 fn paths(config: &Config) -> Result<Vec<PathBuf>, Error> {
     let (map, report) = (side_files::map_path(config)?, side_files::report_path(config)?);
@@ -22,18 +23,20 @@ pub fn spare_inputs(config: &Config) -> Result<(), Error> {
         Source::Path(path) => Some(path),
         Source::Library(_) => None,
     });
-    overwrite::refuse(
-        paths(config)?,
-        named.chain(&config.profiles).chain(&config.keep.files).chain(&config.response_files),
-    )
+    overwrite::refuse(paths(config)?, named.chain(config.pipeline.files()).chain(&config.response_files))
 }
 
-pub fn write(config: &Config, Compacted { image, report, files, model, .. }: Compacted) -> Result<Report, Error> {
+pub(super) fn write(config: &Config, link: FinishedLink) -> Result<Report, Error> {
+    config.pipeline.timer.time(Phase::Write, || write_files(config, link))
+}
+
+fn write_files(config: &Config, link: FinishedLink) -> Result<Report, Error> {
+    let FinishedLink { image, report, files, subject, .. } = link;
     // Only the link knows where searches, scripts and thin archives led.
     overwrite::refuse(paths(config)?, &files)?;
     let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
-    let mut staged = match model {
-        Some(model) => side_files::stage(config, &model, &image, &report)?,
+    let mut staged = match subject {
+        Some(subject) => side_files::stage(config, &subject, &image, &report)?,
         None => Vec::new(),
     };
     if let Some(path) = &config.stats {

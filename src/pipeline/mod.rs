@@ -1,0 +1,159 @@
+//! The one driver that compacts, checks and writes a [`Program`].
+//!
+//! Two front ends yield programs: [`link`](crate::link) from objects and bitcode, and [`shrink`](crate::shrink) from a
+//! linked library. Each calls the steps here in order, so that every option means the same to both:
+//!
+//! 1. [`Driver::inspect`] after each of its own stages,
+//! 2. [`Driver::prepare`] on the lifted program,
+//! 3. [`Driver::compact`], which runs the passes,
+//! 4. [`Driver::emit`], which lays the file out,
+//! 5. [`Driver::check_file`], which reads it back.
+
+pub mod keep;
+mod meter;
+mod options;
+mod profiles;
+mod size_model;
+mod threads;
+mod timer;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use sotrim_cfg::Program;
+use sotrim_emit::{Image, Layout};
+use sotrim_passes::{Pass, Step};
+use sotrim_profile::Profile;
+
+use crate::Error;
+use crate::error::Cause;
+use keep::KeepPatterns;
+pub use meter::Meter;
+pub use options::{Batch, Options};
+pub use threads::{thread_count, thread_pool};
+pub use timer::{Phase, Timer};
+
+/// The stage of a front end after which all code is still opaque.
+pub const LINK: &str = "link";
+pub const LIFT: &str = "lift";
+/// What `--dump-after` may name, apart from a pass.
+pub const STAGES: [&str; 2] = [LINK, LIFT];
+
+/// The [`Options`], with the files that they name read. It serves any number of programs, from any thread.
+pub struct Driver<'a> {
+    pub options: &'a Options,
+    keep: KeepPatterns<'a>,
+    profile: Option<Profile>,
+}
+
+/// What the options mean for one program.
+pub struct Prepared {
+    pub passes: sotrim_passes::Options,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(options: &'a Options) -> Result<Driver<'a>, Error> {
+        Ok(Driver { options, keep: options.keep.load()?, profile: profiles::read(&options.profiles)? })
+    }
+
+    /// Does what `--dump-after` and `--verify` ask for after a stage or a pass. `library` names the program.
+    pub fn inspect(&self, library: &Path, stage: &'static str, program: &Program) -> Result<(), Error> {
+        if self.options.cancelled.load(Ordering::Relaxed) {
+            return Err(Error::new(Cause::Cancelled));
+        }
+        if self.options.dump_after.contains(&stage) {
+            self.dump(library, stage, program)?;
+        }
+        if self.options.verify {
+            let verdict = self.options.timer.time(Phase::Verify, || sotrim_cfg::verify(program));
+            verdict.map_err(|fault| Error::new(Cause::Verify { stage, fault: fault.to_string() }))?;
+        }
+        Ok(())
+    }
+
+    fn dump(&self, library: &Path, stage: &str, program: &Program) -> Result<(), Error> {
+        let mut text = format!("; after {stage}");
+        if self.options.batch.is_some() {
+            text += &format!(", in {}", library.to_string_lossy().escape_debug());
+        }
+        text += &format!("\n{}\n", sotrim_cfg::text::print(program));
+        // One write under the lock, so that the dumps of several libraries do not mix.
+        let written = std::io::stderr().lock().write_all(text.as_bytes());
+        written.map_err(|cause| Error::write("standard error".as_ref(), cause))
+    }
+
+    /// Finds the functions to keep and the profile's counts in a program that was just lifted, or instruments it.
+    pub fn prepare(&self, program: &mut Program) -> Result<Prepared, Error> {
+        let Options { batch, timer, .. } = self.options;
+        let mut warnings = Vec::new();
+        match batch {
+            Some(batch) => batch.note_kept(self.keep.matches_code(program)),
+            None => warnings = self.keep.check(program)?,
+        }
+        let mut passes = sotrim_passes::Options { keep: self.keep.select(program), ..self.options.passes.clone() };
+        if self.options.instrument {
+            timer.time(Phase::Profile, || profiles::instrument(program, &passes.keep))?;
+            // The library is not one to ship. It only loses its dead code, which may refer to what is undefined.
+            only_remove_dead_code(&mut passes);
+        }
+        if let Some(profile) = &self.profile {
+            let matched = timer.time(Phase::Profile, || profile.match_with(program));
+            match batch {
+                Some(batch) => batch.note_profiled(matched.functions > 0),
+                None => warnings.extend(profiles::coverage_warning(&matched, &self.options.profiles)),
+            }
+            passes.counts = matched.counts;
+        }
+        Ok(Prepared { passes, warnings })
+    }
+
+    /// Runs the passes. `observe` sees the program after each, and its time is not counted as theirs.
+    pub fn compact(
+        &self,
+        library: &Path,
+        program: &mut Program,
+        passes: &sotrim_passes::Options,
+        observe: &mut dyn FnMut(Step, &Program),
+    ) -> Result<(), Error> {
+        let mut started = Instant::now();
+        sotrim_passes::run(program, passes, &mut |step, program| {
+            self.options.timer.add_pass(step.pass, started.elapsed());
+            self.inspect(library, step.pass.name(), program)?;
+            observe(step, program);
+            started = Instant::now();
+            Ok(())
+        })
+    }
+
+    pub fn emit(
+        &self,
+        program: &Program,
+        formats: &sotrim_emit::Options,
+        debug: Option<&sotrim_emit::Debug>,
+    ) -> Result<Image, sotrim_emit::Error> {
+        self.options.timer.time(Phase::Emit, || sotrim_emit::write_with_debug(program, formats, debug))
+    }
+
+    /// Reads the file back and compares it with the program, if `--verify` asks for that.
+    pub fn check_file(
+        &self,
+        program: &Program,
+        bytes: &[u8],
+        layout: &Layout,
+        formats: &sotrim_emit::Options,
+    ) -> Result<(), Error> {
+        if !self.options.verify {
+            return Ok(());
+        }
+        let check = || sotrim_verify::check(program, bytes, layout, formats);
+        let verdict = self.options.timer.time(Phase::Verify, check);
+        verdict.map_err(|fault| Error::new(Cause::Verify { stage: "emit", fault: fault.to_string() }))
+    }
+}
+
+pub fn only_remove_dead_code(passes: &mut sotrim_passes::Options) {
+    passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
+}
