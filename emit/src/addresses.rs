@@ -86,12 +86,12 @@ impl<'a> Addresses<'a> {
     pub fn of(&self, to: &Ref) -> i64 {
         let place = match (SlotKey::of(to), to.via, to.target) {
             (Some(key), ..) => self.slot(self.linkage.slot(&key)) as i64,
-            (_, Via::TlsBlockOffset, Target::Symbol(symbol)) => {
+            (_, Via::TlsDtpOffset, Target::Symbol(symbol)) => {
                 let definition = self.program.symbols[symbol].definition;
-                definition.map_or(0, |to| self.of(&Ref { via: Via::TlsBlockOffset, ..to })).wrapping_add(to.offset)
+                definition.map_or(0, |to| self.of(&Ref { via: Via::TlsDtpOffset, ..to })).wrapping_add(to.offset)
             }
-            (_, Via::TlsBlockOffset, Target::Absolute) => to.offset,
-            (_, Via::TlsBlockOffset, target) => {
+            (_, Via::TlsDtpOffset, Target::Absolute) => to.offset,
+            (_, Via::TlsDtpOffset, target) => {
                 (self.target(target).wrapping_sub(self.sections.tls_start()) as i64).wrapping_add(to.offset)
             }
             (.., target) => (self.target(target) as i64).wrapping_add(to.offset),

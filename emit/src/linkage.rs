@@ -22,16 +22,16 @@ pub struct SlotKey {
 impl SlotKey {
     pub fn of(to: &Ref) -> Option<SlotKey> {
         match to.via {
-            Via::Got | Via::TlsPair | Via::TlsDescriptor | Via::TlsOffsetSlot => {
+            Via::Got | Via::TlsGeneralDynamic | Via::TlsDescriptor | Via::TlsInitialExec => {
                 Some(SlotKey { via: to.via, target: to.target, offset: to.offset })
             }
-            Via::TlsModule => Some(SlotKey { via: to.via, target: Target::Absolute, offset: 0 }),
-            Via::Direct | Via::Call | Via::TlsBlockOffset | Via::TlsThreadOffset => None,
+            Via::TlsLocalDynamic => Some(SlotKey { via: to.via, target: Target::Absolute, offset: 0 }),
+            Via::Direct | Via::Call | Via::TlsDtpOffset | Via::TlsLocalExec => None,
         }
     }
 
     fn words(&self) -> u64 {
-        if matches!(self.via, Via::TlsPair | Via::TlsDescriptor | Via::TlsModule) { 2 } else { 1 }
+        if matches!(self.via, Via::TlsGeneralDynamic | Via::TlsDescriptor | Via::TlsLocalDynamic) { 2 } else { 1 }
     }
 }
 
@@ -269,9 +269,9 @@ impl<'a> Linkage<'a> {
         let absolute = program.arch.stubs().is_absolute(fixup) && to.anchor.is_none();
         let fits = match (to.via, to.target) {
             _ if matches!(fixup.field, Field::None | Field::TableWidth) => true,
-            (Via::TlsThreadOffset, _) => false,
-            (Via::TlsBlockOffset, Target::Symbol(symbol)) => program.symbols[symbol].definition.is_some(),
-            (Via::TlsBlockOffset, _) | (_, Target::TableBase(_)) => true,
+            (Via::TlsLocalExec, _) => false,
+            (Via::TlsDtpOffset, Target::Symbol(symbol)) => program.symbols[symbol].definition.is_some(),
+            (Via::TlsDtpOffset, _) | (_, Target::TableBase(_)) => true,
             // An undefined weak symbol is zero. Code that tests its address does not compute it like this.
             (Via::Direct | Via::Call, Target::Absolute) => fixup.base == Base::Zero || to.offset.unsigned_abs() <= 8,
             _ if absolute => false,
@@ -291,7 +291,7 @@ impl<'a> Linkage<'a> {
     }
 
     fn note(&mut self, holder: Holder, to: &Ref) -> Result<(), Error> {
-        if to.via != Via::TlsModule {
+        if to.via != Via::TlsLocalDynamic {
             if !self.is_placed(to.target) || to.anchor.is_some_and(|anchor| !self.has_block[anchor]) {
                 return Err(holder.dangling(self.program, to));
             }
@@ -343,7 +343,7 @@ impl<'a> Linkage<'a> {
             if part == GotPart::Rigid {
                 continue;
             }
-            let filled = key.via == Via::TlsModule || (self.looked_up(key.target).is_some() && key.offset == 0);
+            let filled = key.via == Via::TlsLocalDynamic || (self.looked_up(key.target).is_some() && key.offset == 0);
             if part == GotPart::Stored && filled {
                 part = GotPart::Zeroed;
             }

@@ -174,7 +174,7 @@ impl Builder<'_> {
     /// What patchelf can move comes first. The unwind tables come before the constants, so that their size moves code
     /// and data together. No other linker puts the hash tables after them, and `shrink` knows sotrim's output by that.
     fn read_only(&mut self, options: &Options, word: u64) {
-        let (names, plain, packed) = match self.program.arch.stubs().loader().explicit_addends {
+        let (names, plain, packed) = match self.program.arch.loader().explicit_addends {
             true => ([".rela.dyn", ".rela.plt"], SHT_RELA, SHT_ANDROID_RELA),
             false => ([".rel.dyn", ".rel.plt"], SHT_REL, SHT_ANDROID_REL),
         };

@@ -97,7 +97,7 @@ impl<'a> Symbols<'a> {
         let mut entry = place.map_or(Entry { name: &symbol.name, ..Entry::default() }, |place| {
             let mut entry = self.at(headers, &symbol.name, place);
             if symbol.kind == SymbolKind::Tls {
-                entry.value = self.addresses.of(&Ref { via: Via::TlsBlockOffset, ..place }) as u64;
+                entry.value = self.addresses.of(&Ref { via: Via::TlsDtpOffset, ..place }) as u64;
             }
             if !canonical && (place.block().is_none() || symbol.size == 0) {
                 entry.size = symbol.size;

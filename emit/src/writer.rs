@@ -55,7 +55,7 @@ pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
 
 pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Debug>) -> Result<Image, Error> {
     let class = Class { word: program.convention().pointer_size.into() };
-    let page = options.max_page_size.unwrap_or(program.arch.stubs().loader().page_size);
+    let page = options.max_page_size.unwrap_or(program.arch.loader().page_size);
     if !page.is_power_of_two() || !(1 << 10..=1 << 30).contains(&page) {
         return Err(Error::PageSize(page));
     }

@@ -1,13 +1,13 @@
 //! How an instrumented library adds one to a counter: 64 bits wide, and atomically.
 
-use crate::{Arch, Op, Reg, RegSet, aarch64, arm, x86};
+use crate::{Op, Reg, RegSet};
 
 pub struct Counting {
     /// One instruction that does it all, with the counter as its operand.
     pub in_line: Option<Op>,
     /// The assembly of the routine `sotrim_count`, which needs a stack and keeps the flags.
     pub routine: &'static str,
-    /// Takes the counter's address; or, where [`Rewrite::address`](crate::Rewrite::address) cannot make one, its
+    /// The register that takes the counter's address; or, where [`Rewrite::address`](crate::Rewrite::address) cannot make one, its
     /// distance from the symbol `sotrim_counters`. No unwinder restores it.
     pub argument: Reg,
     /// What a call of the routine changes, through a thunk too. It includes `argument`.
@@ -16,15 +16,4 @@ pub struct Counting {
     pub push_bytes: u8,
     /// LLVM's name for the oldest processor that has the instructions.
     pub triple: &'static str,
-}
-
-impl Arch {
-    pub fn counting(self) -> Counting {
-        match self {
-            Arch::AArch64 => aarch64::counting::counting(),
-            Arch::X86_64 => x86::counting::counting_64(),
-            Arch::I386 => x86::counting::counting_32(),
-            Arch::Arm => arm::counting::counting(),
-        }
-    }
 }

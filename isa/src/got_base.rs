@@ -1,6 +1,6 @@
 //! Machines with no PC-relative data access, whose code keeps the address of the GOT in a register.
 
-use crate::{Arch, Op, Reg, x86};
+use crate::{Op, Reg};
 
 /// Code that sets one register to the address of the GOT and returns, with every other register and flag kept.
 pub struct GotRoutine {
@@ -34,12 +34,6 @@ pub trait GotBase: Sync {
     /// Sets `dst` to the case of a scaled table: a load that names the table, and a sum that names its base.
     fn scaled_dispatch(&self, dst: Reg, got: Reg, index: Reg) -> Option<[Op; 2]>;
 
-    /// For a load of a whole register: the instruction that sets it to the address in place of what is there.
+    /// For a load of a whole register: the instruction that sets the register to the address that it loads from.
     fn without_load(&self, load: &Op) -> Option<Op>;
-}
-
-impl Arch {
-    pub fn got_base(self) -> Option<&'static dyn GotBase> {
-        (self == Arch::I386).then_some(&x86::I386)
-    }
 }

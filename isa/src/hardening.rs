@@ -1,6 +1,6 @@
 //! The instructions that are there for a tool, against an attack or against an erratum, and not for what they compute.
 
-use crate::{InstSet, Op, aarch64, arm, x86};
+use crate::Op;
 
 pub trait Hardening: Sync {
     /// Whether `op` changes nothing, like a `nop` or the exchange of a register with itself.
@@ -53,17 +53,5 @@ pub trait Hardening: Sync {
     /// Whether `op` has a prefix that only makes it longer, which is one way to keep a branch off that boundary.
     fn is_padded(&self, _op: &Op) -> bool {
         false
-    }
-}
-
-impl InstSet {
-    pub fn hardening(self) -> &'static dyn Hardening {
-        match self {
-            InstSet::A64 => &aarch64::A64,
-            InstSet::X86_64 => &x86::X86_64,
-            InstSet::I386 => &x86::I386,
-            InstSet::Thumb => &arm::Arm::Thumb,
-            InstSet::Arm => &arm::Arm::A32,
-        }
     }
 }

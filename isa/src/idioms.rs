@@ -1,8 +1,8 @@
 //! The sequences that compilers emit and that the lifter must recognise or rewrite.
 
-use crate::{Fixup, InstSet, Op, Reg, aarch64, arm, x86};
+use crate::{Fixup, Op, Reg};
 
-/// One half of an atomic update that fails if too much runs between the halves.
+/// One half of a load-linked, store-conditional pair. The store fails if too much runs between the two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusive {
     Load,
@@ -31,12 +31,24 @@ pub trait Idioms: Sync {
         false
     }
 
+    /// Such an instruction is [pinned](crate::Mobility::Pinned).
     fn exclusive(&self, _op: &Op) -> Option<Exclusive> {
         None
     }
 
-    /// The destination and the source, if `op` copies an address and sets its [tag](InstSet::address_tag).
+    /// The destination and the source, if `op` copies an address and sets its [tag](crate::InstSet::address_tag).
     fn tags_address(&self, _op: &Op) -> Option<(Reg, Reg)> {
+        None
+    }
+
+    /// The least alignment that a compiler pads a label to for speed.
+    fn least_label_alignment(&self) -> u32 {
+        8
+    }
+
+    /// For a linked instruction at `address` that forms the page of an address, as `adrp` does: its register and that
+    /// page. [`Isa::decode`](crate::Isa::decode) takes such an instruction only with its relocation.
+    fn page_address(&self, _code: &[u8], _address: u64) -> Option<(Reg, u64)> {
         None
     }
 
@@ -49,17 +61,5 @@ pub trait Idioms: Sync {
     /// instruction, the likeliest [`addend_bias`](crate::Decoded::addend_bias).
     fn likely_bias(&self, _before: &[u8], _fixup: Fixup) -> Option<i8> {
         None
-    }
-}
-
-impl InstSet {
-    pub fn idioms(self) -> &'static dyn Idioms {
-        match self {
-            InstSet::A64 => &aarch64::A64,
-            InstSet::X86_64 => &x86::X86_64,
-            InstSet::I386 => &x86::I386,
-            InstSet::Thumb => &arm::Arm::Thumb,
-            InstSet::Arm => &arm::Arm::A32,
-        }
     }
 }

@@ -1,8 +1,8 @@
 //! Instruction sets: decoding, effects, encoding, relocations and calling conventions.
 //!
-//! Everything that sotrim knows about a processor is here, one folder each, behind three traits:
-//! [`Isa`] reads and writes instructions, [`Rewrite`] makes new ones for the passes, and [`Relocations`] names
-//! the fields that hold addresses.
+//! Everything that sotrim knows about a processor is here, in one folder for each. [`Arch::machine`] leads to a
+//! machine's description, which holds its names, its ABI and its hooks. [`Isa`] reads and writes the instructions of
+//! one instruction set, and [`Rewrite`] makes new ones for the passes.
 
 pub mod aarch64;
 pub mod arm;
@@ -12,8 +12,11 @@ mod counting;
 mod got_base;
 mod hardening;
 mod idioms;
+pub mod linked;
 mod listing;
+mod machine;
 mod memo;
+pub mod mixed;
 pub mod nzcv;
 mod object_format;
 mod op;
@@ -25,74 +28,20 @@ mod step;
 pub mod stubs;
 pub mod x86;
 
+pub use arm::ehabi;
 pub use convention::{Convention, DwarfReg};
 pub use counting::Counting;
 pub use got_base::{GotBase, GotRoutine};
 pub use hardening::Hardening;
 pub use idioms::{Exclusive, Idioms};
-pub use object_format::{FeatureBits, ObjectFormat};
+pub use machine::{Arch, Baseline, LlvmTarget, Machine, MachineNames};
+pub use object_format::{BuildAttributes, FeatureBits, ObjectFormat, PropertyRule};
 pub use op::{Code, Effects, Flow, Memory, Mobility, Op, OpInfo};
 pub use pool::Pool;
 pub use reg::{Reg, RegSet};
 pub use reloc::{Base, Field, FieldError, Fixup, RelocKind, Relocations, Via};
 pub use rewrite::{Renaming, Rewrite};
 pub use step::{Address, Condition, Extend, Index, Relation, Step, Steps};
-
-/// The machine that a library is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Arch {
-    AArch64,
-    X86_64,
-    I386,
-    Arm,
-}
-
-impl Arch {
-    pub const ALL: [Arch; 4] = [Arch::AArch64, Arch::X86_64, Arch::I386, Arch::Arm];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Arch::AArch64 => "aarch64",
-            Arch::X86_64 => "x86_64",
-            Arch::I386 => "i386",
-            Arch::Arm => "arm",
-        }
-    }
-
-    /// The instruction set of code that does not name another.
-    pub fn inst_set(self) -> InstSet {
-        match self {
-            Arch::AArch64 => InstSet::A64,
-            Arch::X86_64 => InstSet::X86_64,
-            Arch::I386 => InstSet::I386,
-            Arch::Arm => InstSet::Thumb,
-        }
-    }
-
-    pub fn convention(self) -> &'static Convention {
-        match self {
-            Arch::AArch64 => &aarch64::CONVENTION,
-            Arch::X86_64 => &x86::CONVENTION_64,
-            Arch::I386 => &x86::CONVENTION_32,
-            Arch::Arm => &arm::CONVENTION,
-        }
-    }
-
-    pub fn relocations(self) -> &'static dyn Relocations {
-        match self {
-            Arch::AArch64 => &aarch64::A64,
-            Arch::X86_64 => &x86::X86_64,
-            Arch::I386 => &x86::I386,
-            Arch::Arm => &arm::Arm::Thumb,
-        }
-    }
-}
-
-impl std::fmt::Display for Arch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name())
-    }
-}
 
 /// One way of encoding instructions. A machine may have several, which only calls and returns switch between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -116,9 +65,26 @@ impl InstSet {
         }
     }
 
+    #[inline]
+    pub fn hardening(self) -> &'static dyn Hardening {
+        self.isa()
+    }
+
+    #[inline]
+    pub fn idioms(self) -> &'static dyn Idioms {
+        self.isa()
+    }
+
     /// What is added to the address of code in this set, so that a jump to it selects the set.
+    #[inline]
     pub fn address_tag(self) -> u8 {
         u8::from(self == InstSet::Thumb)
+    }
+
+    /// The bits of a code address that hold such a tag, on the machine that has this set.
+    #[inline]
+    pub fn tag_mask(self) -> u8 {
+        u8::from(matches!(self, InstSet::Thumb | InstSet::Arm))
     }
 }
 
@@ -147,7 +113,7 @@ pub enum DecodeError {
 }
 
 /// Reads and writes the instructions of one set.
-pub trait Isa: Rewrite + Sync {
+pub trait Isa: Rewrite + Hardening + Idioms + Sync {
     /// Instructions start at multiples of this.
     fn alignment(&self) -> u8;
 

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 const SLOTS: usize = 1 << 14;
 
-/// Of fixed size: an answer takes the place of any other whose question has a like hash.
+/// A direct-mapped cache: an answer takes the place of any other whose question hashes to the same slot.
 pub struct Memo<K, V>(RefCell<Vec<Option<(K, V)>>>);
 
 impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {

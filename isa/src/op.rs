@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use rustc_hash::FxBuildHasher;
 
@@ -21,6 +22,7 @@ impl Code {
 
     /// # Panics
     /// If `bytes` is longer than [`Code::MAX_LEN`].
+    #[inline]
     pub fn new(bytes: &[u8]) -> Code {
         let mut code = Code { len: bytes.len() as u8, bytes: [0; Code::MAX_LEN] };
         code.bytes[..bytes.len()].copy_from_slice(bytes);
@@ -43,6 +45,7 @@ impl std::ops::Deref for Code {
 }
 
 impl std::ops::DerefMut for Code {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.bytes[..usize::from(self.len)]
     }
@@ -50,7 +53,10 @@ impl std::ops::DerefMut for Code {
 
 impl fmt::Debug for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        for byte in self.iter() {
+            write!(f, "{byte:02x}")?;
+        }
+        Ok(())
     }
 }
 
@@ -140,11 +146,23 @@ pub struct OpInfo {
     pub fixup: Option<Fixup>,
     pub flow: Flow,
     pub effects: Effects,
-    /// Of `set`, `code` and `fixup`. The address would differ from run to run, and with it the order of a hash map.
+    /// The hash of `set`, `code` and `fixup`. Hashing the pointer would give a map another order in each run.
     hash: u64,
     /// With a far operand, and with a near one.
     typical_sizes: OnceLock<[u8; 2]>,
     steps: OnceLock<Box<[Step]>>,
+    /// Two bits for each [`Property`]: whether it is known yet, and whether it holds.
+    properties: AtomicU8,
+}
+
+/// What is asked of every instruction again and again, and costs a decoding to answer.
+#[derive(Clone, Copy)]
+pub(crate) enum Property {
+    IsPadding,
+    IsNoOp,
+    GuardsSpeculation,
+    /// It has a shorter form, at least where every register is dead.
+    MayShorten,
 }
 
 static ALL_OPS: Pool<OpInfo> = Pool::new();
@@ -172,8 +190,8 @@ impl Op {
             return Ok(op);
         }
         let (flow, effects) = describe()?;
-        let (typical_sizes, steps) = Default::default();
-        let op = Op(ALL_OPS.intern(OpInfo { set, code, fixup, flow, effects, hash, typical_sizes, steps }));
+        let (typical_sizes, steps, properties) = Default::default();
+        let op = Op(ALL_OPS.intern(OpInfo { set, code, fixup, flow, effects, hash, typical_sizes, steps, properties }));
         RECENT_OPS.with(|recent| recent[slot].set(Some(op)));
         Ok(op)
     }
@@ -182,8 +200,8 @@ impl Op {
     /// an instruction must never reach an output.
     #[must_use]
     pub fn pretending(self, flow: Flow, effects: Effects) -> Op {
-        let (typical_sizes, steps) = Default::default();
-        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, ..*self }))
+        let (typical_sizes, steps, properties) = Default::default();
+        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, properties, ..*self }))
     }
 
     #[inline]
@@ -203,13 +221,27 @@ impl Op {
         self.0.typical_sizes.get_or_init(sizes)[usize::from(near)]
     }
 
+    /// Whether `property` holds. `compute` must depend on nothing but the instruction, since it is seldom called.
+    #[inline]
+    pub(crate) fn has(&self, property: Property, compute: impl FnOnce() -> bool) -> bool {
+        let is_known: u8 = 1 << (2 * property as u8);
+        let holds = is_known << 1;
+        let mut bits = self.0.properties.load(Ordering::Relaxed);
+        if bits & is_known == 0 {
+            bits = if compute() { is_known | holds } else { is_known };
+            self.0.properties.fetch_or(bits, Ordering::Relaxed);
+        }
+        bits & holds != 0
+    }
+
     /// Whether it only says that an indirect branch may land here, like `endbr64` and `bti`.
     pub fn is_landing_marker(&self) -> bool {
         self.effects.mobility == Mobility::Pinned && self.effects.touched().is_empty()
     }
 
+    #[inline]
     pub fn condition(&self) -> Option<Condition> {
-        self.isa().condition(self)
+        if self.flow == Flow::Branch { self.isa().condition(self) } else { None }
     }
 }
 

@@ -12,17 +12,18 @@ pub enum Via {
     Call,
     /// A GOT slot that holds the target's address.
     Got,
-    /// A pair of GOT slots with the module and offset of a thread-local variable (general dynamic).
-    TlsPair,
-    /// A pair of GOT slots for this module's block (local dynamic). The target does not matter.
-    TlsModule,
+    /// A pair of GOT slots with the module and offset of a thread-local variable.
+    TlsGeneralDynamic,
+    /// A pair of GOT slots for this module's TLS block. The target does not matter.
+    TlsLocalDynamic,
+    /// A pair of GOT slots with a function that finds the variable, and its argument.
     TlsDescriptor,
-    /// A GOT slot with the variable's distance from the thread pointer (initial exec).
-    TlsOffsetSlot,
-    /// The variable's offset in this module's block.
-    TlsBlockOffset,
-    /// The variable's distance from the thread pointer (local exec), which a library cannot know.
-    TlsThreadOffset,
+    /// A GOT slot with the variable's distance from the thread pointer.
+    TlsInitialExec,
+    /// The variable's offset in this module's TLS block, which the local dynamic model adds.
+    TlsDtpOffset,
+    /// The variable's distance from the thread pointer, which a library cannot know.
+    TlsLocalExec,
 }
 
 /// What a field's value is counted from.

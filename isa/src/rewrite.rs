@@ -24,7 +24,8 @@ pub trait Rewrite {
 
     fn jump_to(&self, target: Reg) -> Op;
 
-    /// What a place needs first if `jump_to` of a scratch register reaches it while indirect branches are checked.
+    /// The marker, like `bti c` or `endbr64`, that the target of a `jump_to` through a scratch register must start with
+    /// while indirect branches are checked.
     fn landing_pad(&self) -> Option<Op>;
 
     /// The usual size of `op` in a library of a few hundred kilobytes. `near` says that the operand is a block of
@@ -40,7 +41,8 @@ pub trait Rewrite {
     /// Sets `dst` to the operand's address, however far away it is, and changes nothing else.
     fn address(&self, dst: Reg) -> Option<Op>;
 
-    /// For an instruction that completes a page from a register: the same, needing no such register.
+    /// For an instruction that adds the low bits of its operand to a page in a register, as the one after an `adrp`
+    /// does: a PC-relative instruction that does the same without that register.
     fn without_page(&self, op: &Op) -> Option<Op>;
 
     /// The shortest way to set all of `dst` to `value` in one instruction.

@@ -82,7 +82,10 @@ impl Address {
 
     /// The base register and offset, if the address has no other part.
     pub fn plain(&self) -> Option<(Reg, i64)> {
-        self.base.filter(|_| self.index.is_none() && !self.symbolic).map(|base| (base, self.offset))
+        if self.index.is_some() || self.symbolic {
+            return None;
+        }
+        Some((self.base?, self.offset))
     }
 }
 

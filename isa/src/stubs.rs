@@ -1,35 +1,50 @@
 //! What loaders need of a machine, and the code that a linker adds for them.
 
-use crate::{Arch, Code, FieldError, Fixup, InstSet, Op, aarch64, arm, x86};
+use crate::{Code, FieldError, Fixup, InstSet, Op};
 
-/// A machine's constants in a shared library.
+/// What a machine's ABI and its dynamic loaders expect of a shared library.
 #[derive(Debug)]
-pub struct Loader {
+pub struct LoaderAbi {
     /// The largest page in common use.
     pub page_size: u64,
+    /// The largest page that an Android device may have.
+    pub android_page_size: u64,
     /// Whether relocations carry their addends (RELA), or find them in place (REL).
     pub explicit_addends: bool,
     pub relocations: DynamicRelocations,
     /// Which of a TLS descriptor's two words holds an addend that is stored in place.
     pub descriptor_addend_word: u8,
+    pub android_has_tls_descriptors: bool,
     /// The dynamic tag that says that the PLT has landing pads.
     pub guarded_plt_tag: Option<u64>,
+    /// The dynamic tag that says that the PLT authenticates what it finds in its slots.
+    pub signed_plt_tag: Option<u64>,
+    /// The dynamic tag that says that the PLT leads to a function with a calling convention of its own.
+    pub variant_call_tag: Option<u64>,
     /// Whether a call of an undefined weak symbol does nothing.
     pub null_calls_fall_through: bool,
     /// Whether glibc takes an ifunc among the lazy relocations.
     pub resolves_ifuncs_late: bool,
 }
 
+/// The numbers of the relocation types that a loader applies.
 #[derive(Debug)]
 pub struct DynamicRelocations {
     pub relative: u32,
     pub absolute: u32,
+    /// `GLOB_DAT`
     pub got: u32,
     pub jump_slot: u32,
+    /// `IRELATIVE`
     pub ifunc: u32,
+    /// `DTPMOD`
     pub tls_module: u32,
+    /// `DTPOFF`, or `DTPREL`
     pub tls_block_offset: u32,
+    /// `TPOFF`, or `TPREL`
     pub tls_thread_offset: u32,
+    /// The same with the opposite sign, which Sun's code sequences for i386 use.
+    pub negated_tls_thread_offset: Option<u32>,
     pub tls_descriptor: u32,
 }
 
@@ -91,8 +106,6 @@ impl Plt {
 }
 
 pub trait Stubs: Sync {
-    fn loader(&self) -> &'static Loader;
-
     fn plt_alignment(&self, guarded: bool) -> u8;
 
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError>;
@@ -110,7 +123,8 @@ pub trait Stubs: Sync {
         None
     }
 
-    /// Within this distance code takes an address in fewer bytes, if there is such a distance and it is short.
+    /// The distance within which code forms an address in fewer bytes, on a machine where that is short enough to lay
+    /// data out for.
     fn near_reach(&self) -> Option<u64> {
         None
     }
@@ -139,7 +153,7 @@ pub enum ErratumNumber {
     A53_843419,
 }
 
-/// A sequence that misbehaves. One of its instructions is replaced.
+/// A sequence of instructions that some processors get wrong, and how to break it up.
 pub trait Erratum: Sync {
     /// The offsets in `code`, which is at `address`, of the instructions to replace.
     fn find(&self, code: &[u8], address: u64) -> Vec<usize>;
@@ -149,15 +163,4 @@ pub trait Erratum: Sync {
 
     /// Moves the instruction at the start of `code` to `veneer`, which has room for two jumps, and links the two.
     fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError>;
-}
-
-impl Arch {
-    pub fn stubs(self) -> &'static dyn Stubs {
-        match self {
-            Arch::AArch64 => &aarch64::A64,
-            Arch::X86_64 => &x86::X86_64,
-            Arch::I386 => &x86::I386,
-            Arch::Arm => &arm::Arm::Thumb,
-        }
-    }
 }

@@ -88,9 +88,11 @@ impl CommandLine {
     }
 
     /// The prefixes that cross tools for the machine after `-m` have.
-    pub fn triples(&self) -> &'static [&'static str] {
+    pub fn triples(&self) -> Vec<String> {
         let emulation = self.options().filter(|(name, _)| *name == "m").last();
-        emulation.and_then(|(_, value)| Value(value).emulation()).map_or(&[], |emulation| emulation.triples)
+        let Some(arch) = emulation.and_then(|(_, value)| Value(value).arch().ok()) else { return Vec::new() };
+        let names = arch.names();
+        names.gnu_environments.iter().map(|environment| names.toolchain_triple(environment)).collect()
     }
 
     /// The words for a linker that knows only `dialect` and those before it.

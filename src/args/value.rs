@@ -15,25 +15,6 @@ use crate::pipeline::STAGES;
 #[derive(Clone, Copy)]
 pub struct Value<'a>(pub &'a OsStr);
 
-/// What a name after `-m` stands for.
-pub struct Emulation {
-    names: &'static [&'static str],
-    arch: &'static str,
-    /// The prefixes of the names of cross tools.
-    pub triples: &'static [&'static str],
-}
-
-const EMULATIONS: &[Emulation] = &[
-    Emulation { names: &["aarch64linux", "aarch64elf"], arch: "aarch64", triples: &["aarch64-linux-gnu"] },
-    Emulation { names: &["elf_x86_64"], arch: "x86_64", triples: &["x86_64-linux-gnu"] },
-    Emulation {
-        names: &["armelf_linux_eabi", "armelf"],
-        arch: "arm",
-        triples: &["arm-linux-gnueabihf", "arm-linux-gnueabi"],
-    },
-    Emulation { names: &["elf_i386"], arch: "i386", triples: &["i686-linux-gnu"] },
-];
-
 impl<'a> Value<'a> {
     pub fn path(self) -> PathBuf {
         self.0.into()
@@ -85,30 +66,32 @@ impl<'a> Value<'a> {
         self.choice(&names.map(|name| (name, name)).collect::<Vec<_>>())
     }
 
-    pub fn emulation(self) -> Option<&'static Emulation> {
-        EMULATIONS.iter().find(|emulation| emulation.names.iter().any(|name| self.0 == *name))
-    }
-
+    /// The machine that a name after `-m` stands for.
     pub fn arch(self) -> Result<Arch, String> {
-        self.emulation()
-            .and_then(|emulation| Arch::ALL.into_iter().find(|arch| arch.name() == emulation.arch))
-            .ok_or_else(|| "sotrim does not support this machine".into())
+        self.0.to_str().and_then(Arch::from_emulation).ok_or_else(|| "sotrim does not support this machine".into())
     }
 
     pub fn build_id(self) -> Result<BuildId, String> {
-        const MOST_BYTES: usize = 256;
-        let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
         // A hash stands in for `uuid`, since the same link must give the same bytes.
-        match self.text()? {
-            "" | "sha1" | "tree" => Some(BuildId::Hash(20)),
-            "md5" | "uuid" => Some(BuildId::Hash(16)),
-            "fast" => Some(BuildId::Hash(8)),
-            "none" => Some(BuildId::None),
-            other => other.strip_prefix("0x").filter(|hex| (1..=2 * MOST_BYTES).contains(&hex.len())).and_then(|hex| {
-                let bytes = hex.as_bytes().chunks(2).map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?));
-                bytes.collect::<Option<_>>().map(BuildId::Fixed)
-            }),
-        }
-        .ok_or_else(|| format!("expected sha1, md5, uuid, fast, none, or 0x and up to {MOST_BYTES} hexadecimal bytes"))
+        Ok(match self.text()? {
+            "" | "sha1" | "tree" => BuildId::Hash(20),
+            "md5" | "uuid" => BuildId::Hash(16),
+            "fast" => BuildId::Hash(8),
+            "none" => BuildId::None,
+            other => BuildId::Fixed(hexadecimal_bytes(other).ok_or_else(|| {
+                format!("expected sha1, md5, uuid, fast, none, or 0x and up to {LONGEST_BUILD_ID} hexadecimal bytes")
+            })?),
+        })
     }
+}
+
+const LONGEST_BUILD_ID: usize = 256;
+
+fn hexadecimal_bytes(text: &str) -> Option<Vec<u8>> {
+    let digits = text.strip_prefix("0x")?.as_bytes();
+    if !(1..=2 * LONGEST_BUILD_ID).contains(&digits.len()) {
+        return None;
+    }
+    let value = |digit: u8| char::from(digit).to_digit(16).map(|value| value as u8);
+    digits.chunks(2).map(|pair| Some(value(pair[0])? << 4 | value(*pair.get(1)?)?)).collect()
 }

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use sotrim_portable::Machine;
 use sotrim_portable::format::Optimisation;
 
 use super::system::symbols;
@@ -37,8 +36,10 @@ pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: Sh
         words.extend(["--version-script".into(), save(&format!("version-script-{number}"), script.as_bytes())?]);
     }
     words.extend([save("portable.bc", &lowered.bitcode)?, save("runtime.o", &lowered.runtime)?]);
-    // A thread that ends frees its emulated variables with code of this library.
-    words.extend((lowered.has_thread_locals && !run.system.loader.has_elf_tls()).then(|| "-znodelete".into()));
+    // A thread that ends frees its emulated thread-local variables with code of this library, so that must stay loaded.
+    if lowered.has_thread_locals && !run.system.loader.has_elf_tls() {
+        words.push("-znodelete".into());
+    }
     drop(lowered);
     words.extend(needed.iter().map(OsString::from));
     words.push("--as-needed".into());
@@ -51,7 +52,7 @@ pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: Sh
         false => Error::malformed(job.input, error.to_string().replace(&format!("{}/", scratch.path().display()), "")),
     };
     let mut config = run.config(words, threads).map_err(blame)?;
-    run.system.loader.configure(&mut config.emit, elf_machine(run.device.target.machine));
+    run.system.loader.configure(&mut config.emit, run.device.target.arch.object_format().machine);
     config.lift.no_undefined &= !run.system.is_absent;
     let report = link::run(&config, progress).map_err(blame)?;
     check_imports(run, job, &output, &needed)?;
@@ -65,9 +66,12 @@ const ANDROID_LIBRARIES: &str = "c m dl log android z EGL GLESv1_CM GLESv2 GLESv
 fn needed(run: &Run<'_>, job: &Job<'_>, scratch: &Path) -> Result<Vec<PathBuf>, Error> {
     let libc: &[&str] = if run.system.is_absent { &["libm.so", "libdl.so", "libc.so"] } else { &[] };
     let find = |name: &str| {
-        let sibling = Some(run.folder.join(name)).filter(|path| path.is_file());
+        let sibling = run.folder.join(name);
+        if sibling.is_file() {
+            return Ok(sibling);
+        }
         let is_androids = ANDROID_LIBRARIES.split_whitespace().any(|stem| name == format!("lib{stem}.so"));
-        match sibling.or_else(|| run.system.library(name)) {
+        match run.system.library(name) {
             Some(path) => Ok(path),
             None if run.system.is_absent && is_androids => stand_in(run, name, scratch),
             None => {
@@ -90,19 +94,9 @@ fn stand_in(run: &Run<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error>
     Ok(library)
 }
 
-fn elf_machine(machine: Machine) -> u16 {
-    match machine {
-        Machine::I386 => 3,
-        Machine::Arm => 40,
-        Machine::X86_64 => 62,
-        Machine::Aarch64 => 183,
-    }
-}
-
 fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
     let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
-    let may_be_a53 =
-        device.target.machine == Machine::Aarch64 && ["generic", "cortex-a53"].contains(&device.cpu.as_str());
+    let may_be_a53 = device.target.arch.machine().llvm.cortex_a53_cpus.contains(&device.cpu.as_str());
     let chosen = [
         ("--gc-sections -znoexecstack", true),
         (if header.debug { "--build-id" } else { "--strip-all" }, true),
@@ -119,7 +113,9 @@ fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
     let chosen = chosen.into_iter().filter(|(_, applies)| *applies).flat_map(|(words, _)| words.split(' '));
     let mut words: Vec<String> = chosen.map(String::from).collect();
     words.extend([format!("--soname={}", header.soname), format!("--plugin-opt=mcpu={}", device.cpu)]);
-    words.extend((!device.features.is_empty()).then(|| format!("--plugin-opt=-mattr={}", device.features)));
+    if !device.features.is_empty() {
+        words.push(format!("--plugin-opt=-mattr={}", device.features));
+    }
     words.extend(header.linker_options.iter().cloned());
     words
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sotrim_elf::object::Object;
 use sotrim_elf::{GLIBC_RELR_VERSION, Loader};
-use sotrim_portable::{Machine, Target};
+use sotrim_portable::Target;
 
 use super::Install;
 use crate::{Error, files};
@@ -51,12 +51,9 @@ impl System {
             None if Target::host() == Some(target) || cfg!(target_os = "android") => "/".into(),
             None => Path::new("/usr").join(target.folder_name()),
         };
-        let names: &[&str] = match (target.android, target.machine) {
-            (Some(_), _) => &["libc.so", "libm.so", "libdl.so"],
-            (None, Machine::Aarch64) => &["libc.so.6", "libm.so.6", "ld-linux-aarch64.so.1"],
-            (None, Machine::X86_64) => &["libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2"],
-            (None, Machine::Arm) => &["libc.so.6", "libm.so.6", "ld-linux-armhf.so.3"],
-            (None, Machine::I386) => &["libc.so.6", "libm.so.6", "ld-linux.so.2"],
+        let names: &[&str] = match target.android {
+            Some(_) => &["libc.so", "libm.so", "libdl.so"],
+            None => &["libc.so.6", "libm.so.6", target.arch.names().glibc_loader],
         };
         // glibc had these apart until 2.34.
         let older: &[&str] = &["libpthread.so.0", "libdl.so.2", "librt.so.1"];

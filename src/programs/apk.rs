@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
-use sotrim_apk::{Abi, Apk, File};
+use sotrim_apk::{Apk, File, entry_name};
 use sotrim_elf::Loader;
 use sotrim_elf::object::Object;
+use sotrim_isa::Arch;
 use sotrim_portable::format::{Library, MAGIC};
 
 use super::arguments::{driver_options, file, option, output};
@@ -22,7 +23,11 @@ pub fn command() -> Command {
         .about("Fit an APK to one device: compile its portable bitcode, shrink its libraries, and drop the other ABIs")
         .arg(file("APK", "It is only read"))
         .arg(output("FILE", "The APK to write"))
-        .arg(option("abi", "ABI", "The device's ABI").required(true).value_parser(Abi::ALL.map(|abi| abi.name)))
+        .arg(
+            option("abi", "ABI", "The device's ABI")
+                .required(true)
+                .value_parser(Arch::ALL.map(|arch| arch.names().android_abi)),
+        )
         .arg(
             option("api", "LEVEL", "The device's API level")
                 .required(true)
@@ -44,28 +49,28 @@ struct Fitting<'a> {
     matches: &'a ArgMatches,
     input: &'a Path,
     output: &'a Path,
-    abi: Abi,
+    arch: Arch,
     level: u32,
     shrinker: Shrinker<'a>,
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let [input, output] = ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
-    let is_chosen = |abi: &Abi| matches.get_one::<String>("abi").is_some_and(|name| name == abi.name);
-    let abi = Abi::ALL.into_iter().find(is_chosen).expect("clap knows no other");
+    let abi = matches.get_one::<String>("abi").expect("it is required");
+    let arch = Arch::from_android_abi(abi).expect("clap knows no other");
     let level = *matches.get_one("api").expect("it is required");
     let pipeline = pipeline::Options { batch: Some(Default::default()), ..driver_options(matches)? };
     overwrite::refuse([output], pipeline.files().chain([input]))?;
     let options = shrink::options(matches, Some(Loader::Android(level)));
     let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
-    let fitting = Fitting { matches, input, output, abi, level, shrinker };
+    let fitting = Fitting { matches, input, output, arch, level, shrinker };
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
-    let apk = pipeline.timer.time(Phase::Read, || Apk::read(&bytes, abi, MAGIC)).map_err(blame)?;
+    let apk = pipeline.timer.time(Phase::Read, || Apk::read(&bytes, arch, MAGIC)).map_err(blame)?;
     if apk.bitcode.is_empty() && apk.libraries.is_empty() && !apk.foreign.is_empty() {
         return Err(Error::malformed(
             input,
-            format!("it has no bitcode, and libraries only for other ABIs than {}", abi.name),
+            format!("it has no bitcode, and libraries only for other ABIs than {abi}"),
         ));
     }
 
@@ -83,7 +88,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 
     let (mut libraries, mut table, mut warnings) = (Vec::new(), String::new(), Vec::new());
     for Fitted { file, source: (source, before), warnings: own } in fitted {
-        let name = abi.entry_name(&file.name);
+        let name = entry_name(arch, &file.name);
         let origin = if source == name { String::new() } else { format!(", from {}", source.escape_debug()) };
         table += &format!("{before:>11} -> {:>11} bytes  {}{origin}\n", file.bytes.len(), name.escape_debug());
         warnings.extend(own.iter().map(|warning| format!("{}: {warning}", source.escape_debug())));
@@ -136,8 +141,9 @@ impl Fitting<'_> {
         for library in &apk.libraries {
             save(&library.name, &library.bytes)?;
         }
-        let mut request =
-            Install::new(&self.abi.triple(self.level))?.library_path(scratch.path()).before_writing(self.output);
+        let mut request = Install::new(&android_triple(self.arch, self.level))?
+            .library_path(scratch.path())
+            .before_writing(self.output);
         for (soname, entry) in &chosen {
             request = request.library(save(&format!("{soname}.abc"), &entry.bytes)?, scratch.path().join(soname));
         }
@@ -163,10 +169,12 @@ impl Fitting<'_> {
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
     fn shrink(&self, library: &File) -> Result<Fitted, Error> {
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
-        let entry = self.abi.entry_name(&library.name);
+        let entry = entry_name(self.arch, &library.name);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
         let (new, warnings) = match Object::parse(bytes) {
-            Ok(object) if object.machine.number() != self.abi.elf_machine => copied("it is for another machine"),
+            Ok(object) if object.machine.number() != self.arch.object_format().machine => {
+                copied("it is for another machine")
+            }
             _ if self.shrinker.excludes(name, bytes) => (bytes.clone(), Vec::new()),
             _ => match self.shrinker.shrink(name, bytes, None) {
                 Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
@@ -179,4 +187,9 @@ impl Fitting<'_> {
         };
         Ok(Fitted { file: File { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })
     }
+}
+
+fn android_triple(arch: Arch, api_level: u32) -> String {
+    let names = arch.names();
+    format!("{}{api_level}", names.toolchain_triple(names.android_environment))
 }

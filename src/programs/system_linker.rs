@@ -58,7 +58,8 @@ fn candidates(line: &CommandLine) -> Vec<PathBuf> {
     let lld = ["ld.lld-22", "ld.lld"].into_iter().flat_map(|name| on_path(name.as_ref()));
     // gcc lists the folders that hold its own target's tools.
     let gcc_own = folders("COMPILER_PATH").into_iter().map(|folder| folder.join("ld"));
-    let of_target = gcc_own.chain(line.triples().iter().flat_map(|triple| on_path(format!("{triple}-ld").as_ref())));
+    let of_target =
+        gcc_own.chain(line.triples().into_iter().flat_map(|triple| on_path(format!("{triple}-ld").as_ref())));
     let any = ["ld.bfd", "ld"].into_iter().flat_map(|name| on_path(name.as_ref()));
     let needs_lld = || line.has_plugin("LLVMgold.so") || line.has_lld_options() || line.paths().any(is_bitcode);
     match line.flavour() {

@@ -70,7 +70,7 @@ fn tables_of(input: &InputFormats) -> Options {
 
 /// Whether a relocation that is kept from the input runs one of the library's resolvers, which may need others first.
 fn runs_resolvers(program: &Program, options: &Options) -> bool {
-    let ifunc = program.arch.stubs().loader().relocations.ifunc;
+    let ifunc = program.arch.loader().relocations.ifunc;
     let has_relr = options.relative_packing != RelativePacking::None;
     let is_own_ifunc = |id| matches!(program.symbols[id], Symbol { kind: SymbolKind::Ifunc, definition: Some(_), .. });
     let resolves = |it: &KeptRelocation| it.number == ifunc || (has_relr && it.symbol.is_some_and(is_own_ifunc));

@@ -208,7 +208,7 @@ impl Shrinker<'_> {
         driver.inspect(job.name, LIFT, program)?;
 
         let Prepared { mut passes, warnings } = driver.prepare(program)?;
-        if program.arch == Arch::AArch64 {
+        if program.arch.machine().linked_code.is_some_and(|machine| machine.splits_addresses()) {
             // This pass takes a page that no instruction names for dead, and most uses of a page are not recovered.
             passes.disabled.push(Pass::Addresses);
         }

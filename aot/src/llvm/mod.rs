@@ -94,8 +94,8 @@ impl<'a> Compiler<'a> {
 impl bitcode::Compiler for Compiler<'_> {
     fn read(&mut self, bytes: &[u8]) -> Result<Module, String> {
         let (table, _) = shim::guard(|llvm| llvm.read(bytes))?;
-        let arch =
-            arch_of(&table.triple).ok_or_else(|| format!("bitcode for unsupported target {:?}", table.triple))?;
+        let arch = Arch::from_llvm_triple(&table.triple)
+            .ok_or_else(|| format!("bitcode for unsupported target {:?}", table.triple))?;
         if self.triples.iter().all(|(seen, _)| *seen != arch) {
             self.triples.push((arch, table.triple));
         }
@@ -124,19 +124,4 @@ impl bitcode::Compiler for Compiler<'_> {
         self.has_code_for_speed = goal == Goal::Speed;
         Ok(objects)
     }
-}
-
-fn arch_of(triple: &str) -> Option<Arch> {
-    let (machine, system) = triple.split_once('-')?;
-    let other_format = ["apple", "windows", "uefi"].iter().any(|word| system.contains(word));
-    let narrow_pointers = system.ends_with("x32") || system.ends_with("ilp32");
-    let little_arm = ["armv", "thumbv"].iter().any(|word| machine.starts_with(word)) && !machine.ends_with("eb");
-    let name = match machine {
-        "arm64" => "aarch64",
-        "amd64" => "x86_64",
-        "i486" | "i586" | "i686" => "i386",
-        _ if little_arm => "arm",
-        _ => machine,
-    };
-    Arch::ALL.into_iter().find(|arch| arch.name() == name && !other_format && !narrow_pointers)
 }

@@ -7,6 +7,7 @@
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
+use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{Level, LlvmOptions};
 
 use sotrim_cfg::Effort;
@@ -97,18 +98,22 @@ pub fn prefer_size(module: &Module<'_>, goal: Goal) {
     const ASYNCHRONOUS_TABLES: u64 = 2;
     let context = module.get_context();
     let kind = Attribute::get_named_enum_kind_id;
-    let is_aarch64 = module.get_triple().as_str().to_bytes().starts_with(b"aarch64");
+    let arch = Arch::from_llvm_triple(&module.get_triple().as_str().to_string_lossy());
+    let omits_epilogue_rules = arch.is_some_and(|arch| arch.machine().llvm.minsize_omits_epilogue_rules);
     for function in definitions(module) {
         // clang gives a cold function `optsize` at every level.
         let is_for_size = goal == Goal::Size || (has(function, "optsize") && !has(function, "cold"));
         if !is_for_size || ["optnone", "optdebug", "hot"].into_iter().any(|name| has(function, name)) {
             continue;
         }
-        // With `minsize`, AArch64's back end describes no epilogue, so backtraces from signals would get worse.
+        // Without the rules of its epilogues, a function's backtraces from signal handlers would get worse.
         let tables = function.get_enum_attribute(AttributeLoc::Function, kind("uwtable"));
-        let loses_rows = is_aarch64 && tables.is_some_and(|tables| tables.get_enum_value() == ASYNCHRONOUS_TABLES);
-        for name in ["optsize"].into_iter().chain((!loses_rows).then_some("minsize")) {
-            function.add_attribute(AttributeLoc::Function, context.create_enum_attribute(kind(name), 0));
+        let loses_rows =
+            omits_epilogue_rules && tables.is_some_and(|tables| tables.get_enum_value() == ASYNCHRONOUS_TABLES);
+        let add = |name| function.add_attribute(AttributeLoc::Function, context.create_enum_attribute(kind(name), 0));
+        add("optsize");
+        if !loses_rows {
+            add("minsize");
         }
     }
 }

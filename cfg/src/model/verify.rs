@@ -139,7 +139,7 @@ impl<'p> Listed<'p> {
             Target::Marker(Marker::SectionStart(id) | Marker::SectionEnd(id)) => _ = self.section(id)?,
             Target::Marker(_) | Target::Absolute => {}
         }
-        let has_slot = !matches!(to.via, Via::Direct | Via::TlsBlockOffset | Via::TlsThreadOffset);
+        let has_slot = !matches!(to.via, Via::Direct | Via::TlsDtpOffset | Via::TlsLocalExec);
         require!(has_slot || to.addend == 0, "a reference with no slot has an addend");
         if let Some(anchor) = to.anchor {
             self.block(anchor, "anchor")?;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sotrim_isa::{Arch, Base, Field, Fixup, InstSet, Via, aarch64, x86};
+use sotrim_isa::{Arch, Base, Field, Fixup, InstSet, Via};
 
 use crate::{Binding, Marks, Producer, Protections, Scope, SymbolKind, TableForm, Visibility};
 use crate::{Identity, Marker, Placement};
@@ -38,9 +38,9 @@ words! {
     InstSet { A64 "a64", X86_64 "x86_64", I386 "i386", Thumb "thumb", Arm "arm" }
     Base { Zero "zero", Place "place", PlacePage "page", Got "got", GotPage "got-page" }
     Via {
-        Direct "direct", Call "call", Got "got", TlsPair "tls_pair", TlsModule "tls_module",
-        TlsDescriptor "tls_descriptor", TlsOffsetSlot "tls_offset_slot", TlsBlockOffset "tls_block_offset",
-        TlsThreadOffset "tls_thread_offset"
+        Direct "direct", Call "call", Got "got", TlsGeneralDynamic "tls_gd", TlsLocalDynamic "tls_ld",
+        TlsDescriptor "tls_descriptor", TlsInitialExec "tls_ie", TlsDtpOffset "tls_dtpoff",
+        TlsLocalExec "tls_le"
     }
     Marker {
         FileHeader "file_header", Got "got", Dynamic "dynamic", EhFrameHeader "eh_frame_header", CodeEnd "code_end",
@@ -92,12 +92,7 @@ pub fn fixup_word(fixup: Fixup) -> String {
 /// The fields that a machine's instructions and data can have, by name.
 pub fn fields(arch: Arch) -> Vec<(String, Field)> {
     let common = [Field::None, Field::TableWidth].into_iter().chain([1, 2, 4, 8].map(Field::Word));
-    let own: Vec<_> = match arch {
-        Arch::AArch64 => aarch64::Field::ALL.iter().copied().map(Field::A64).collect(),
-        Arch::Arm => sotrim_isa::arm::Field::ALL.iter().copied().map(Field::Arm).collect(),
-        Arch::X86_64 | Arch::I386 => x86::Field::ALL.iter().copied().map(Field::X86).collect(),
-    };
-    common.chain(own).map(|field| (field_word(field), field)).collect()
+    common.chain((arch.machine().fields)()).map(|field| (field_word(field), field)).collect()
 }
 
 pub fn is_label_byte(byte: u8) -> bool {

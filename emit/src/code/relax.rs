@@ -101,8 +101,7 @@ impl Code<'_> {
     }
 
     fn is_skipped_call(&self, to: &Ref) -> bool {
-        (to.target, to.via) == (Target::Absolute, Via::Call)
-            && self.program.arch.stubs().loader().null_calls_fall_through
+        (to.target, to.via) == (Target::Absolute, Via::Call) && self.program.arch.loader().null_calls_fall_through
     }
 
     pub(super) fn item_value(&self, addresses: &Addresses, id: ItemId) -> i64 {

@@ -2,7 +2,7 @@
 
 use sotrim_cfg::{DataId, IdVec, KeptRelocation, Program, Ref, SymbolId, SymbolKind, Target};
 use sotrim_isa::Via;
-use sotrim_isa::stubs::Loader;
+use sotrim_isa::stubs::LoaderAbi;
 
 use super::packing::{self, Entry};
 use crate::addresses::Addresses;
@@ -60,7 +60,7 @@ pub struct Relocations<'a> {
     program: &'a Program,
     options: &'a Options,
     linkage: &'a Linkage<'a>,
-    loader: &'static Loader,
+    loader: &'static LoaderAbi,
     words: Vec<Word>,
 }
 
@@ -72,7 +72,7 @@ pub struct Encoded {
 
 impl<'a> Relocations<'a> {
     pub fn new(program: &'a Program, options: &'a Options, linkage: &'a Linkage<'a>) -> Relocations<'a> {
-        let loader = program.arch.stubs().loader();
+        let loader = program.arch.loader();
         let mut relocations = Relocations { program, options, linkage, loader, words: Vec::new() };
         let word = u32::from(program.convention().pointer_size);
         for &id in &program.data_order {
@@ -145,10 +145,10 @@ impl<'a> Relocations<'a> {
         let (first, second) = (Place::Slot(index, 0), Place::Slot(index, 1));
         let imported = self.linkage.looked_up(target).is_some();
         let in_block =
-            if imported { Value::Number(offset) } else { Value::Of(Ref::new(target, offset, Via::TlsBlockOffset)) };
+            if imported { Value::Number(offset) } else { Value::Of(Ref::new(target, offset, Via::TlsDtpOffset)) };
         match slot.key.via {
-            Via::TlsModule => self.add(first, Kind::Other(numbers.tls_module), target, Value::Number(0)),
-            Via::TlsPair => {
+            Via::TlsLocalDynamic => self.add(first, Kind::Other(numbers.tls_module), target, Value::Number(0)),
+            Via::TlsGeneralDynamic => {
                 self.add(first, Kind::Other(numbers.tls_module), target, Value::Number(0));
                 self.add(
                     second,
@@ -158,7 +158,7 @@ impl<'a> Relocations<'a> {
                 );
             }
             Via::TlsDescriptor => self.add(first, Kind::Other(numbers.tls_descriptor), target, in_block),
-            Via::TlsOffsetSlot => self.add(first, Kind::Other(numbers.tls_thread_offset), target, in_block),
+            Via::TlsInitialExec => self.add(first, Kind::Other(numbers.tls_thread_offset), target, in_block),
             _ => self.add_address(first, target, offset, true),
         }
     }

@@ -91,7 +91,7 @@ impl Tags<'_> {
     }
 
     fn add_flags(&mut self, options: &Options) {
-        let static_tls = self.addresses.linkage.slots.iter().any(|slot| slot.key.via == Via::TlsOffsetSlot);
+        let static_tls = self.addresses.linkage.slots.iter().any(|slot| slot.key.via == Via::TlsInitialExec);
         let set = FLAG_BITS.iter().filter(|(flag, ..)| options.flags.contains(*flag));
         self.add_nonzero(FLAGS, set.clone().map(|bits| bits.1).sum::<u64>() | if static_tls { STATIC_TLS } else { 0 });
         self.add_nonzero(FLAGS_1, set.map(|bits| bits.2).sum());
@@ -99,7 +99,7 @@ impl Tags<'_> {
 
     fn add_relocations(&mut self, options: &Options, relatives: usize) {
         let word = self.class.word;
-        let (plain, packed, count, size) = match self.addresses.program.arch.stubs().loader().explicit_addends {
+        let (plain, packed, count, size) = match self.addresses.program.arch.loader().explicit_addends {
             true => (RELA, ANDROID_RELA, RELACOUNT, 3 * word),
             false => (REL, ANDROID_REL, RELCOUNT, 2 * word),
         };
@@ -139,7 +139,7 @@ pub fn dynamic_section(
         None => tags.add_flags(options),
     }
     tags.add_relocations(options, relatives);
-    if let Some(tag) = program.arch.stubs().loader().guarded_plt_tag
+    if let Some(tag) = program.arch.loader().guarded_plt_tag
         && addresses.linkage.guarded()
         && !addresses.linkage.stubs.is_empty()
     {

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Cfa, Handler, Origin, RawFrame, Ref, Row, RowId, Rule, Unwind};
-use sotrim_isa::arm::unwind::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
+use sotrim_isa::ehabi::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
 use sotrim_isa::{Flow, Via};
 
 use super::frames::resolve;

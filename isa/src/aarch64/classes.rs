@@ -2,15 +2,15 @@
 //!
 //! An unallocated encoding is refused wherever a later extension could give it other operands.
 
-use super::shape::{RA, RD, RM, RN, Shape};
+use super::shape::{OperandRoles, RA, RD, RM, RN};
 use super::{LR, SP, immediate, memory, simd, system};
 use crate::Flow;
 use crate::bits::{bit, bits};
 use crate::nzcv::{self, C, NZCV};
 
-pub(super) fn shape(word: u32) -> Option<Shape> {
+pub(super) fn shape(word: u32) -> Option<OperandRoles> {
     match bits(word, 25, 4) {
-        0b0000 => (word >> 16 == 0).then(|| Shape::new(word).flow(Flow::Trap).ordered()),
+        0b0000 => (word >> 16 == 0).then(|| OperandRoles::new(word).flow(Flow::Trap).ordered()),
         0b0010 => Some(simd::scalable(word)),
         0b1000 | 0b1001 => with_immediate(word),
         0b1010 | 0b1011 => branch(word),
@@ -23,12 +23,12 @@ pub(super) fn shape(word: u32) -> Option<Shape> {
 }
 
 /// The destination of a class in which 31 is the stack pointer unless the flags are set.
-fn result_or_flags(shape: Shape, sets_flags: bool) -> Shape {
+fn result_or_flags(shape: OperandRoles, sets_flags: bool) -> OperandRoles {
     if sets_flags { shape.write(RD).writes(NZCV) } else { shape.write_sp(RD) }
 }
 
-fn with_immediate(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn with_immediate(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let (wide, opcode) = (bit(word, 31), bits(word, 29, 2));
     let fits_width = bit(word, 22) == wide && (wide || !bit(word, 15));
     Some(match bits(word, 23, 3) {
@@ -47,8 +47,8 @@ fn with_immediate(word: u32) -> Option<Shape> {
     })
 }
 
-fn with_shifted_register(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word).read(RM);
+fn with_shifted_register(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word).read(RM);
     let arithmetic = bit(word, 24);
     if arithmetic && bit(word, 21) {
         let valid = bits(word, 22, 2) == 0 && bits(word, 10, 3) <= 4;
@@ -59,8 +59,8 @@ fn with_shifted_register(word: u32) -> Option<Shape> {
     valid.then(|| shape.read(RN).write(RD).when(sets_flags, |s| s.writes(NZCV)))
 }
 
-fn with_registers(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn with_registers(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let binary = shape.read(RN).read(RM).write(RD);
     let (wide, sets_flags, opcode) = (bit(word, 31), bit(word, 29), bits(word, 10, 6));
     let tested = nzcv::tested_by(bits(word, 12, 4));
@@ -92,8 +92,8 @@ fn with_registers(word: u32) -> Option<Shape> {
     })
 }
 
-fn one_source(word: u32) -> Option<Shape> {
-    let (shape, wide) = (Shape::new(word), bit(word, 31));
+fn one_source(word: u32) -> Option<OperandRoles> {
+    let (shape, wide) = (OperandRoles::new(word), bit(word, 31));
     match (bits(word, 16, 5), bits(word, 10, 6)) {
         (0, opcode @ 0..=8) if wide || opcode != 3 => Some(shape.read(RN).write(RD)),
         // Pointer authentication.
@@ -103,8 +103,8 @@ fn one_source(word: u32) -> Option<Shape> {
     }
 }
 
-fn branch(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn branch(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     match word >> 24 {
         0x14..=0x17 => Some(shape.flow(Flow::Jump)),
         0x94..=0x97 => Some(shape.flow(Flow::Call).writes(LR)),
@@ -119,8 +119,8 @@ fn branch(word: u32) -> Option<Shape> {
     }
 }
 
-fn branch_to_register(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn branch_to_register(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let through =
         if bit(word, 21) { shape.flow(Flow::CallIndirect).writes(LR) } else { shape.flow(Flow::JumpIndirect) };
     match word {

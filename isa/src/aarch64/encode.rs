@@ -1,6 +1,6 @@
 //! Filling in an operand, with longer forms for one that is out of reach.
 
-use super::memory::{Mode, Transfer};
+use super::memory::{Addressing, Transfer};
 use super::shape::{RD, RN};
 use super::{Field, inverted, reg_or_zero, word_of};
 use crate::bits::with_bits;
@@ -30,13 +30,16 @@ pub(super) fn encode(op: &Op, place: u64, value: i64, min_len: usize) -> Result<
         return Ok(code(&[field.insert(inverted(word), 8)?, jump]));
     }
     // The other long forms build the address in the instruction's own destination.
-    let load = Transfer::of(word).filter(|load| load.is_integer_load() && load.mode == Mode::Literal);
-    let Some(dst) = reg_or_zero(word, RD).filter(|_| field == Field::Adr || load.is_some()) else { return short };
+    let load = Transfer::of(word).filter(|load| load.is_integer_load() && load.mode == Addressing::Literal);
+    if field != Field::Adr && load.is_none() {
+        return short;
+    }
+    let Some(dst) = reg_or_zero(word, RD) else { return short };
     let number = dst.index() as u32;
     let page = Field::Page.insert(0x9000_0000 | number, Base::PlacePage.apply(value, place, 0))?;
     let add = Field::InPage(0).insert(0x9100_0000 | number << RN | number, value)?;
     let Some(load) = load else { return Ok(code(&[page, add])) };
-    let through = Transfer { base: dst, mode: Mode::Offset(0), ..load }.word().ok_or(FieldError::OutOfRange)?;
+    let through = Transfer { base: dst, mode: Addressing::Offset(0), ..load }.word().ok_or(FieldError::OutOfRange)?;
     Ok(match Field::InPage(load.scale as u8).insert(through, value) {
         Ok(load) if min_len <= 8 => code(&[page, load]),
         _ => code(&[page, add, through]),

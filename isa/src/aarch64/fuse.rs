@@ -4,7 +4,7 @@
 //! pair gave it. The caller checks that the pair's other results are dead.
 
 use super::immediate::{self, ones};
-use super::memory::{Kind, Mode, Transfer};
+use super::memory::{Addressing, Transfer, TransferKind};
 use super::shape::{RD, RM, RN};
 use super::{SP, is_flag_branch, reg_or_sp, reg_or_zero, steps, width};
 use crate::bits::{bit, bits, with_bits};
@@ -23,7 +23,7 @@ pub(super) fn fuse(first: u32, second: u32) -> Option<u32> {
 
 /// Only on the stack: any other register, `x29` too, may point to a device.
 fn pair(first: Transfer, second: Transfer) -> Option<u32> {
-    let (Mode::Offset(a), Mode::Offset(b)) = (first.mode, second.mode) else { return None };
+    let (Addressing::Offset(a), Addressing::Offset(b)) = (first.mode, second.mode) else { return None };
     let alike = Transfer { first: first.first, mode: first.mode, ..second } == first && first.second.is_none();
     let replaces_base = first.is_integer_load() && reg_or_zero(first.first, 0) == Some(first.base);
     if !alike || replaces_base || first.base != SP || a.abs_diff(b) != 1 << first.scale {
@@ -50,18 +50,22 @@ fn pointer_sum(word: u32) -> Option<(Reg, Reg, i64)> {
 
 fn post_index(access: Transfer, sum: u32) -> Option<u32> {
     let (dst, src, addend) = pointer_sum(sum)?;
-    let fits = access.mode == Mode::Offset(0) && dst == access.base && src == dst;
-    Transfer { mode: Mode::PostIndex(addend), ..access }.word().filter(|_| fits)
+    let fits = access.mode == Addressing::Offset(0) && dst == access.base && src == dst;
+    if !fits {
+        return None;
+    }
+    Transfer { mode: Addressing::PostIndex(addend), ..access }.word()
 }
 
 fn fold_into_access(first: u32, access: Transfer) -> Option<u32> {
-    let Mode::Offset(offset) = access.mode else { return None };
-    let stores =
-        |reg: Reg, number: u32| access.kind == Kind::Store && !access.vector && reg_or_zero(number, 0) == Some(reg);
+    let Addressing::Offset(offset) = access.mode else { return None };
+    let stores = |reg: Reg, number: u32| {
+        access.kind == TransferKind::Store && !access.vector && reg_or_zero(number, 0) == Some(reg)
+    };
     if let Some(Step::Set { dst, value: 0 }) = only_step(first) {
         let zeroed = |number| if stores(dst, number) { 31 } else { number };
         let fused = Transfer { first: zeroed(access.first), second: access.second.map(zeroed), ..access };
-        return fused.word().filter(|_| fused != access && access.base != dst);
+        return if fused != access && access.base != dst { fused.word() } else { None };
     }
     let (dst, src, addend) = pointer_sum(first)?;
     if dst != access.base || stores(dst, access.first) || access.second.is_some_and(|number| stores(dst, number)) {
@@ -70,10 +74,13 @@ fn fold_into_access(first: u32, access: Transfer) -> Option<u32> {
     let loads_base =
         access.is_integer_load() && [Some(access.first), access.second].contains(&Some(dst.index() as u32));
     if dst == src && offset == 0 && (dst == SP || !loads_base) {
-        return Transfer { mode: Mode::PreIndex(addend), ..access }.word();
+        return Transfer { mode: Addressing::PreIndex(addend), ..access }.word();
     }
     // The stack pointer must stay aligned wherever it is a base, and is never dead.
-    Transfer { base: src, mode: Mode::Offset(offset + addend), ..access }.word().filter(|_| dst != SP)
+    if dst == SP {
+        return None;
+    }
+    Transfer { base: src, mode: Addressing::Offset(offset + addend), ..access }.word()
 }
 
 fn branch_on_zero(reg: Reg, wide: bool, zero: bool) -> u32 {
@@ -118,9 +125,11 @@ fn fold_into_arithmetic(first: u32, second: u32) -> Option<u32> {
             branch_on_bits(src, mask & all, !bit(second, 24))
         }
         Step::Compute { dst, address: Address { base: Some(src), index: None, offset, .. }, bits } => {
-            let addend = immediate::addend(second).filter(|_| !bit(second, 29) && bits >= width(second))?;
-            let through = reg_or_sp(second, RN) == dst;
-            immediate::add_word(with_bits(second, RN, 5, src.index() as u32), offset + addend).filter(|_| through)
+            let sets_flags = bit(second, 29);
+            if sets_flags || bits < width(second) || reg_or_sp(second, RN) != dst {
+                return None;
+            }
+            immediate::add_word(with_bits(second, RN, 5, src.index() as u32), offset + immediate::addend(second)?)
         }
         _ => None,
     }
@@ -147,5 +156,8 @@ fn with_constant(word: u32, reg: Reg, value: u64) -> Option<u32> {
         return Some(if signed == 0 { sum | word & 1 << 30 } else { sum });
     }
     let logical = word & 0x1fe0_fc00 == 0x0a00_0000;
-    Some(word & 0x6000_03ff | 0x1200_0000 | immediate::bitmask_fields(value, bit(word, 31)).filter(|_| logical)?)
+    if !logical {
+        return None;
+    }
+    Some(word & 0x6000_03ff | 0x1200_0000 | immediate::bitmask_fields(value, bit(word, 31))?)
 }

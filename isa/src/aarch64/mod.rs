@@ -1,12 +1,14 @@
 //! AArch64.
 
 mod classes;
-pub(crate) mod counting;
+mod counting;
 mod encode;
 mod fuse;
 mod hardening;
 mod idioms;
 mod immediate;
+mod linked;
+mod machine;
 mod memory;
 mod reloc;
 mod rewrite;
@@ -18,6 +20,7 @@ mod system;
 
 use capstone::arch::{BuildsCapstone, arm64::ArchMode};
 
+pub(crate) use machine::MACHINE;
 pub use reloc::Field;
 
 use crate::bits::{bit, bits};
@@ -26,7 +29,7 @@ use crate::{
     Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, Effects, FieldError, Fixup, Flow, InstSet, Isa,
     Op, Reg, RegSet, RelocKind, Steps,
 };
-use memory::{Mode, Transfer};
+use memory::{Addressing, Transfer};
 
 pub struct A64;
 
@@ -59,7 +62,7 @@ static DWARF: [(Reg, DwarfReg); 48] = {
     pairs
 };
 
-pub static CONVENTION: Convention = Convention {
+static CONVENTION: Convention = Convention {
     pointer_size: 8,
     stack_pointer: SP,
     frame_pointer: FP,
@@ -95,7 +98,8 @@ fn reg_or_sp(word: u32, low: u32) -> Reg {
 
 /// The register in the field at `low`, where 31 is the zero register.
 fn reg_or_zero(word: u32, low: u32) -> Option<Reg> {
-    Some(reg_or_sp(word, low)).filter(|&reg| reg != SP)
+    let reg = reg_or_sp(word, low);
+    (reg != SP).then_some(reg)
 }
 
 /// The width of a data-processing instruction.
@@ -116,7 +120,7 @@ fn describe(word: u32, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeEr
         Some((crate::Field::A64(_), Base::Place)) if relative.is_none() => false,
         Some((crate::Field::A64(field), _)) => field.is_in(word),
         Some((crate::Field::TableWidth, _)) => {
-            Transfer::of(word).is_some_and(|load| load.is_integer_load() && matches!(load.mode, Mode::Indexed(_)))
+            Transfer::of(word).is_some_and(|load| load.is_integer_load() && matches!(load.mode, Addressing::Indexed(_)))
         }
         Some(_) => false,
     };
@@ -149,7 +153,8 @@ impl Isa for A64 {
     }
 
     fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
-        build(first_word(&code).filter(|_| code.len() == 4).ok_or(DecodeError::Truncated)?, fixup)
+        let bytes = code[..].try_into().map_err(|_| DecodeError::Truncated)?;
+        build(u32::from_le_bytes(bytes), fixup)
     }
 
     fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError> {

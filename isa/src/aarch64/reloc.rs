@@ -112,6 +112,15 @@ impl Field {
     }
 }
 
+/// What `word` yields at `address`, if it is an `adrp`.
+pub(super) fn page_formed_by(word: u32, address: u64) -> Option<u64> {
+    if word & 0x9f00_0000 != 0x9000_0000 {
+        return None;
+    }
+    let pages = Field::Adr.distance(word)?;
+    Some((address & !0xfff).wrapping_add_signed(pages << 12))
+}
+
 macro_rules! table {
     ($($number:literal $name:literal $via:ident $base:ident $field:expr;)*) => {
         &[$(RelocKind {
@@ -173,48 +182,48 @@ static TABLE: &[RelocKind] = {
         313 "LD64_GOTPAGE_LO15" Got GotPage In(Offset12(3));
         314 "PLT32" Call Place Word(4);
         315 "GOTPCREL32" Got Place Word(4);
-        512 "TLSGD_ADR_PREL21" TlsPair Place In(Adr);
-        513 "TLSGD_ADR_PAGE21" TlsPair PlacePage In(Page);
-        514 "TLSGD_ADD_LO12_NC" TlsPair Zero In(InPage(0));
-        517 "TLSLD_ADR_PREL21" TlsModule Place In(Adr);
-        518 "TLSLD_ADR_PAGE21" TlsModule PlacePage In(Page);
-        519 "TLSLD_ADD_LO12_NC" TlsModule Zero In(InPage(0));
-        523 "TLSLD_MOVW_DTPREL_G2" TlsBlockOffset Zero In(MoveSigned(32));
-        524 "TLSLD_MOVW_DTPREL_G1" TlsBlockOffset Zero In(MoveSigned(16));
-        525 "TLSLD_MOVW_DTPREL_G1_NC" TlsBlockOffset Zero In(Move(16));
-        526 "TLSLD_MOVW_DTPREL_G0" TlsBlockOffset Zero In(MoveSigned(0));
-        527 "TLSLD_MOVW_DTPREL_G0_NC" TlsBlockOffset Zero In(Move(0));
-        528 "TLSLD_ADD_DTPREL_HI12" TlsBlockOffset Zero In(High12);
-        529 "TLSLD_ADD_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(0));
-        530 "TLSLD_ADD_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(0));
-        531 "TLSLD_LDST8_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(0));
-        532 "TLSLD_LDST8_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(0));
-        533 "TLSLD_LDST16_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(1));
-        534 "TLSLD_LDST16_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(1));
-        535 "TLSLD_LDST32_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(2));
-        536 "TLSLD_LDST32_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(2));
-        537 "TLSLD_LDST64_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(3));
-        538 "TLSLD_LDST64_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(3));
-        541 "TLSIE_ADR_GOTTPREL_PAGE21" TlsOffsetSlot PlacePage In(Page);
-        542 "TLSIE_LD64_GOTTPREL_LO12_NC" TlsOffsetSlot Zero In(InPage(3));
-        543 "TLSIE_LD_GOTTPREL_PREL19" TlsOffsetSlot Place In(Relative19);
-        544 "TLSLE_MOVW_TPREL_G2" TlsThreadOffset Zero In(MoveSigned(32));
-        545 "TLSLE_MOVW_TPREL_G1" TlsThreadOffset Zero In(MoveSigned(16));
-        546 "TLSLE_MOVW_TPREL_G1_NC" TlsThreadOffset Zero In(Move(16));
-        547 "TLSLE_MOVW_TPREL_G0" TlsThreadOffset Zero In(MoveSigned(0));
-        548 "TLSLE_MOVW_TPREL_G0_NC" TlsThreadOffset Zero In(Move(0));
-        549 "TLSLE_ADD_TPREL_HI12" TlsThreadOffset Zero In(High12);
-        550 "TLSLE_ADD_TPREL_LO12" TlsThreadOffset Zero In(Offset12(0));
-        551 "TLSLE_ADD_TPREL_LO12_NC" TlsThreadOffset Zero In(Low12(0));
+        512 "TLSGD_ADR_PREL21" TlsGeneralDynamic Place In(Adr);
+        513 "TLSGD_ADR_PAGE21" TlsGeneralDynamic PlacePage In(Page);
+        514 "TLSGD_ADD_LO12_NC" TlsGeneralDynamic Zero In(InPage(0));
+        517 "TLSLD_ADR_PREL21" TlsLocalDynamic Place In(Adr);
+        518 "TLSLD_ADR_PAGE21" TlsLocalDynamic PlacePage In(Page);
+        519 "TLSLD_ADD_LO12_NC" TlsLocalDynamic Zero In(InPage(0));
+        523 "TLSLD_MOVW_DTPREL_G2" TlsDtpOffset Zero In(MoveSigned(32));
+        524 "TLSLD_MOVW_DTPREL_G1" TlsDtpOffset Zero In(MoveSigned(16));
+        525 "TLSLD_MOVW_DTPREL_G1_NC" TlsDtpOffset Zero In(Move(16));
+        526 "TLSLD_MOVW_DTPREL_G0" TlsDtpOffset Zero In(MoveSigned(0));
+        527 "TLSLD_MOVW_DTPREL_G0_NC" TlsDtpOffset Zero In(Move(0));
+        528 "TLSLD_ADD_DTPREL_HI12" TlsDtpOffset Zero In(High12);
+        529 "TLSLD_ADD_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(0));
+        530 "TLSLD_ADD_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(0));
+        531 "TLSLD_LDST8_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(0));
+        532 "TLSLD_LDST8_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(0));
+        533 "TLSLD_LDST16_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(1));
+        534 "TLSLD_LDST16_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(1));
+        535 "TLSLD_LDST32_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(2));
+        536 "TLSLD_LDST32_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(2));
+        537 "TLSLD_LDST64_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(3));
+        538 "TLSLD_LDST64_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(3));
+        541 "TLSIE_ADR_GOTTPREL_PAGE21" TlsInitialExec PlacePage In(Page);
+        542 "TLSIE_LD64_GOTTPREL_LO12_NC" TlsInitialExec Zero In(InPage(3));
+        543 "TLSIE_LD_GOTTPREL_PREL19" TlsInitialExec Place In(Relative19);
+        544 "TLSLE_MOVW_TPREL_G2" TlsLocalExec Zero In(MoveSigned(32));
+        545 "TLSLE_MOVW_TPREL_G1" TlsLocalExec Zero In(MoveSigned(16));
+        546 "TLSLE_MOVW_TPREL_G1_NC" TlsLocalExec Zero In(Move(16));
+        547 "TLSLE_MOVW_TPREL_G0" TlsLocalExec Zero In(MoveSigned(0));
+        548 "TLSLE_MOVW_TPREL_G0_NC" TlsLocalExec Zero In(Move(0));
+        549 "TLSLE_ADD_TPREL_HI12" TlsLocalExec Zero In(High12);
+        550 "TLSLE_ADD_TPREL_LO12" TlsLocalExec Zero In(Offset12(0));
+        551 "TLSLE_ADD_TPREL_LO12_NC" TlsLocalExec Zero In(Low12(0));
         560 "TLSDESC_LD_PREL19" TlsDescriptor Place In(Relative19);
         561 "TLSDESC_ADR_PREL21" TlsDescriptor Place In(Adr);
         562 "TLSDESC_ADR_PAGE21" TlsDescriptor PlacePage In(Page);
         563 "TLSDESC_LD64_LO12" TlsDescriptor Zero In(InPage(3));
         564 "TLSDESC_ADD_LO12" TlsDescriptor Zero In(InPage(0));
         569 "TLSDESC_CALL" TlsDescriptor Zero Label;
-        572 "TLSLD_LDST128_DTPREL_LO12" TlsBlockOffset Zero In(Offset12(4));
-        573 "TLSLD_LDST128_DTPREL_LO12_NC" TlsBlockOffset Zero In(Low12(4));
-        1029 "TLS_DTPREL64" TlsBlockOffset Zero Word(8);
+        572 "TLSLD_LDST128_DTPREL_LO12" TlsDtpOffset Zero In(Offset12(4));
+        573 "TLSLD_LDST128_DTPREL_LO12_NC" TlsDtpOffset Zero In(Low12(4));
+        1029 "TLS_DTPREL64" TlsDtpOffset Zero Word(8);
     }
 };
 

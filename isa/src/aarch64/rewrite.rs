@@ -1,6 +1,6 @@
 //! New and changed instructions for the passes.
 
-use super::memory::{Kind, Mode, Transfer};
+use super::memory::{Addressing, Transfer, TransferKind};
 use super::shape::{RD, RM, RN};
 use super::{A64, Field, SP, build, classes, fuse, immediate, inverted, reg_or_sp, reg_or_zero, word_of};
 use crate::bits::bit;
@@ -73,12 +73,12 @@ impl Rewrite for A64 {
     fn without_page(&self, op: &Op) -> Option<Op> {
         let (word, crate::Field::A64(Field::InPage(_))) = (word_of(op), op.fixup?.field) else { return None };
         let dst = reg_or_zero(word, RD)?;
-        let Some(load) = Transfer::of(word) else { return self.address(dst).filter(|_| bit(word, 31)) };
+        let Some(load) = Transfer::of(word) else { return if bit(word, 31) { self.address(dst) } else { None } };
         // A vector load has no register to build a far address in.
         let literal = match (load.kind, load.vector, load.scale) {
-            (Kind::Load, false, 2) => 0x1800_0000,
-            (Kind::Load, false, 3) => 0x5800_0000,
-            (Kind::Signed(64), false, 2) => 0x9800_0000,
+            (TransferKind::Load, false, 2) => 0x1800_0000,
+            (TransferKind::Load, false, 3) => 0x5800_0000,
+            (TransferKind::Signed(64), false, 2) => 0x9800_0000,
             _ => return None,
         };
         Some(made(literal | number(dst)))
@@ -116,8 +116,8 @@ impl Rewrite for A64 {
             return None;
         }
         let shifted = match Transfer::of(word) {
-            Some(transfer @ Transfer { mode: Mode::Offset(offset), .. }) => {
-                Transfer { mode: Mode::Offset(offset + i64::from(lower)), ..transfer }.word()?
+            Some(transfer @ Transfer { mode: Addressing::Offset(offset), .. }) => {
+                Transfer { mode: Addressing::Offset(offset + i64::from(lower)), ..transfer }.word()?
             }
             _ if bit(word, 29) => return None,
             _ => immediate::add_word(word, immediate::addend(word)? + i64::from(lower))?,

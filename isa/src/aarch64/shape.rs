@@ -11,7 +11,7 @@ pub(super) const RA: u32 = 10;
 pub(super) const RM: u32 = 16;
 
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct OperandRoles {
     word: u32,
     /// One bit for the start of each field that names a general register and may name another.
     read_fields: u32,
@@ -28,9 +28,9 @@ fn fields(set: u32) -> impl Iterator<Item = u32> {
     [RD, RN, RA, RM].into_iter().filter(move |field| set >> field & 1 != 0)
 }
 
-impl Shape {
-    pub fn new(word: u32) -> Shape {
-        Shape {
+impl OperandRoles {
+    pub fn new(word: u32) -> OperandRoles {
+        OperandRoles {
             word,
             read_fields: 0,
             written_fields: 0,
@@ -47,26 +47,26 @@ impl Shape {
     }
 
     /// A general register or the zero register.
-    pub fn read(mut self, field: u32) -> Shape {
+    pub fn read(mut self, field: u32) -> OperandRoles {
         self.read_fields |= u32::from(!self.is_31(field)) << field;
         self
     }
 
-    pub fn write(mut self, field: u32) -> Shape {
+    pub fn write(mut self, field: u32) -> OperandRoles {
         self.written_fields |= u32::from(!self.is_31(field)) << field;
         self
     }
 
-    pub fn modify(self, field: u32) -> Shape {
+    pub fn modify(self, field: u32) -> OperandRoles {
         self.read(field).write(field)
     }
 
     /// A general register or the stack pointer.
-    pub fn read_sp(self, field: u32) -> Shape {
+    pub fn read_sp(self, field: u32) -> OperandRoles {
         if self.is_31(field) { self.reads(SP) } else { self.read(field) }
     }
 
-    pub fn write_sp(self, field: u32) -> Shape {
+    pub fn write_sp(self, field: u32) -> OperandRoles {
         if self.is_31(field) { self.writes(SP) } else { self.write(field) }
     }
 
@@ -75,47 +75,47 @@ impl Shape {
         (0..count).map(|n| Reg::vector(((bits(self.word, field, 5) + n) % 32) as u8)).collect()
     }
 
-    pub fn read_vector(self, field: u32) -> Shape {
+    pub fn read_vector(self, field: u32) -> OperandRoles {
         self.reads(self.vectors(field, 1))
     }
 
-    pub fn write_vector(self, field: u32) -> Shape {
+    pub fn write_vector(self, field: u32) -> OperandRoles {
         self.writes(self.vectors(field, 1))
     }
 
-    pub fn reads(mut self, regs: impl Into<RegSet>) -> Shape {
+    pub fn reads(mut self, regs: impl Into<RegSet>) -> OperandRoles {
         self.fixed_reads |= regs.into();
         self
     }
 
-    pub fn writes(mut self, regs: impl Into<RegSet>) -> Shape {
+    pub fn writes(mut self, regs: impl Into<RegSet>) -> OperandRoles {
         let regs = regs.into();
         self.fixed_writes |= regs;
         self.reads(regs & RegSet::of(&[Reg::HIGH_VECTORS, Reg::OTHER_STATE]))
     }
 
-    pub fn modifies(self, regs: impl Into<RegSet> + Copy) -> Shape {
+    pub fn modifies(self, regs: impl Into<RegSet> + Copy) -> OperandRoles {
         self.reads(regs).writes(regs)
     }
 
-    pub fn when(self, condition: bool, change: impl FnOnce(Shape) -> Shape) -> Shape {
+    pub fn when(self, condition: bool, change: impl FnOnce(OperandRoles) -> OperandRoles) -> OperandRoles {
         if condition { change(self) } else { self }
     }
 
-    pub fn memory(self, memory: Memory) -> Shape {
-        Shape { memory, ..self }
+    pub fn memory(self, memory: Memory) -> OperandRoles {
+        OperandRoles { memory, ..self }
     }
 
-    pub fn ordered(self) -> Shape {
-        Shape { mobility: Mobility::Ordered, ..self }
+    pub fn ordered(self) -> OperandRoles {
+        OperandRoles { mobility: Mobility::Ordered, ..self }
     }
 
-    pub fn pinned(self) -> Shape {
-        Shape { mobility: Mobility::Pinned, ..self }
+    pub fn pinned(self) -> OperandRoles {
+        OperandRoles { mobility: Mobility::Pinned, ..self }
     }
 
-    pub fn flow(self, flow: Flow) -> Shape {
-        Shape { flow, ..self }
+    pub fn flow(self, flow: Flow) -> OperandRoles {
+        OperandRoles { flow, ..self }
     }
 
     pub fn effects(&self) -> Effects {

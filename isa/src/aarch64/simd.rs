@@ -2,22 +2,22 @@
 //!
 //! General registers and flags are exact. Vector operands are overstated where that keeps the table short.
 
-use super::shape::{RA, RD, RM, RN, Shape};
+use super::shape::{OperandRoles, RA, RD, RM, RN};
 use super::{SP, reg_or_sp, reg_or_zero};
 use crate::bits::{bit, bits};
 use crate::nzcv::{self, NZCV};
 use crate::{Memory, Reg, RegSet};
 
 /// For what reads the rounding mode and may set a status bit.
-fn arithmetic(shape: Shape) -> Shape {
+fn arithmetic(shape: OperandRoles) -> OperandRoles {
     shape.writes(Reg::OTHER_STATE).ordered()
 }
 
-pub(super) fn shape(word: u32) -> Option<Shape> {
+pub(super) fn shape(word: u32) -> Option<OperandRoles> {
     if word & 0x5000_0000 == 0x1000_0000 {
         return floating_point(word);
     }
-    let shape = Shape::new(word).write_vector(RD);
+    let shape = OperandRoles::new(word).write_vector(RD);
     let merging = shape.read_vector(RD).read_vector(RN);
     Some(match word {
         // Cryptography with up to four registers.
@@ -43,8 +43,8 @@ pub(super) fn shape(word: u32) -> Option<Shape> {
     })
 }
 
-fn copy(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn copy(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     Some(match (bit(word, 29), bits(word, 11, 4)) {
         (true, _) => shape.read_vector(RN).read_vector(RD).write_vector(RD),
         (_, 0) => shape.read_vector(RN).write_vector(RD),
@@ -55,8 +55,8 @@ fn copy(word: u32) -> Option<Shape> {
     })
 }
 
-fn floating_point(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn floating_point(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let unary = shape.read_vector(RN).write_vector(RD);
     let compare = arithmetic(shape.read_vector(RN).read_vector(RM).writes(NZCV));
     let tested = nzcv::tested_by(bits(word, 12, 4));
@@ -79,8 +79,8 @@ fn floating_point(word: u32) -> Option<Shape> {
     })
 }
 
-fn conversion(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+fn conversion(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let (to_general, from_general) = (shape.read_vector(RN).write(RD), shape.read(RN).write_vector(RD));
     let to_integer = bit(word, 21);
     Some(match (bits(word, 19, 2), bits(word, 16, 3)) {
@@ -100,13 +100,14 @@ fn conversion(word: u32) -> Option<Shape> {
 }
 
 /// SVE. None of it branches or reads the PC, and its general registers are in the usual three fields.
-pub(super) fn scalable(word: u32) -> Shape {
+pub(super) fn scalable(word: u32) -> OperandRoles {
     let adds_length = word & 0xffa0_f000 == 0x0420_5000;
     let sources = RegSet::of(&[reg_or_sp(word, RN), reg_or_sp(word, RM)]);
-    let result = reg_or_zero(word, RD).or(adds_length.then_some(SP)).filter(|_| !bit(word, 31));
+    let is_access = bit(word, 31);
+    let result = if is_access { None } else { reg_or_zero(word, RD).or(adds_length.then_some(SP)) };
     let state = (RegSet::VECTORS | NZCV).with(Reg::OTHER_STATE);
-    let memory = if bit(word, 31) { Memory::Write } else { Memory::None };
-    let shape = Shape::new(word).reads(sources).modifies(state | result.into_iter().collect()).memory(memory);
+    let memory = if is_access { Memory::Write } else { Memory::None };
+    let shape = OperandRoles::new(word).reads(sources).modifies(state | result.into_iter().collect()).memory(memory);
     if is_move_prefix(word) { shape.pinned() } else { shape.ordered() }
 }
 

@@ -1,7 +1,7 @@
 //! What instructions compute.
 
 use super::immediate::{self, ones};
-use super::memory::{self, Kind, Mode, Transfer};
+use super::memory::{self, Addressing, Transfer, TransferKind};
 use super::shape::{RD, RM, RN};
 use super::{Field, reg_or_sp, reg_or_zero, width};
 use crate::bits::{bit, bits};
@@ -109,36 +109,36 @@ fn transfer_steps(transfer: &Transfer, symbolic: bool) -> Steps {
     let advance = |by| Step::Compute { dst: base, address: Address::at(base, by), bits: 64 };
     let mut steps = Steps::new();
     let start = match transfer.mode {
-        Mode::Offset(offset) => Address { symbolic, ..Address::at(base, offset) },
-        Mode::PreIndex(by) => {
+        Addressing::Offset(offset) => Address { symbolic, ..Address::at(base, offset) },
+        Addressing::PreIndex(by) => {
             steps.push(advance(by));
             Address::at(base, 0)
         }
-        Mode::PostIndex(_) => Address::at(base, 0),
-        Mode::Indexed(index) => Address { index, ..Address::at(base, 0) },
-        Mode::Literal => Address::SYMBOL,
+        Addressing::PostIndex(_) => Address::at(base, 0),
+        Addressing::Indexed(index) => Address { index, ..Address::at(base, 0) },
+        Addressing::Literal => Address::SYMBOL,
     };
     let named = |number: u32| match (transfer.vector, number) {
         (true, 0..16) => Some(Reg::vector(number as u8)),
-        (false, _) if transfer.kind != Kind::Prefetch => reg_or_zero(number, 0),
+        (false, _) if transfer.kind != TransferKind::Prefetch => reg_or_zero(number, 0),
         _ => None,
     };
     let mut parts = [Some((transfer.first, 0)), transfer.second.map(|second| (second, size))];
     // A load that replaces the base comes last.
-    if transfer.kind != Kind::Store && named(transfer.first) == Some(base) {
+    if transfer.kind != TransferKind::Store && named(transfer.first) == Some(base) {
         parts.reverse();
     }
     for (number, distance) in parts.into_iter().flatten() {
         let (reg, address) = (named(number), Address { offset: start.offset + i64::from(distance), ..start });
         steps.push(match transfer.kind {
-            Kind::Store => Step::Store { src: reg, address, size },
-            kind => Step::Load { dst: reg, address, size, signed: matches!(kind, Kind::Signed(_)) },
+            TransferKind::Store => Step::Store { src: reg, address, size },
+            kind => Step::Load { dst: reg, address, size, signed: matches!(kind, TransferKind::Signed(_)) },
         });
-        if let (Kind::Signed(32), Some(reg)) = (transfer.kind, reg) {
+        if let (TransferKind::Signed(32), Some(reg)) = (transfer.kind, reg) {
             steps.push(Step::Copy { dst: reg, src: reg, bits: 32 });
         }
     }
-    if let Mode::PostIndex(by) = transfer.mode {
+    if let Addressing::PostIndex(by) = transfer.mode {
         steps.push(advance(by));
     }
     steps

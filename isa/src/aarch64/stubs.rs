@@ -1,32 +1,10 @@
-//! The PLT, the loader's constants, and the errata of the Cortex-A53.
-
-use object::elf;
+//! The PLT, and the errata of the Cortex-A53.
 
 use super::hardening::meets_erratum_835769;
 use super::{A64, Field, first_word};
 use crate::bits::{bits, signed_bits};
-use crate::stubs::{DynamicRelocations, Erratum, ErratumNumber, Loader, Plt, PltFrame, PltRequest, Stubs};
+use crate::stubs::{Erratum, ErratumNumber, Plt, PltFrame, PltRequest, Stubs};
 use crate::{Base, FieldError, Fixup};
-
-static LOADER: Loader = Loader {
-    page_size: 0x1_0000,
-    explicit_addends: true,
-    relocations: DynamicRelocations {
-        relative: elf::R_AARCH64_RELATIVE.0,
-        absolute: elf::R_AARCH64_ABS64.0,
-        got: elf::R_AARCH64_GLOB_DAT.0,
-        jump_slot: elf::R_AARCH64_JUMP_SLOT.0,
-        ifunc: elf::R_AARCH64_IRELATIVE.0,
-        tls_module: elf::R_AARCH64_TLS_DTPMOD.0,
-        tls_block_offset: elf::R_AARCH64_TLS_DTPREL.0,
-        tls_thread_offset: elf::R_AARCH64_TLS_TPREL.0,
-        tls_descriptor: elf::R_AARCH64_TLSDESC.0,
-    },
-    descriptor_addend_word: 1,
-    guarded_plt_tag: Some(0x7000_0001),
-    null_calls_fall_through: true,
-    resolves_ifuncs_late: true,
-};
 
 const ADR: u32 = 0x1000_0000;
 const ADRP: u32 = 0x9000_0000;
@@ -39,19 +17,20 @@ const LDR_X17_AT_X16: u32 = 0xf940_0211;
 const BR_X17: u32 = 0xd61f_0220;
 const PUSH_X16_X30: u32 = 0xa9bf_7bf0;
 
-struct Assembler<'a> {
+struct PltAssembler<'a> {
     plt: Plt,
     request: &'a PltRequest<'a>,
 }
 
-impl Assembler<'_> {
+impl PltAssembler<'_> {
     fn put(&mut self, word: u32) {
         self.plt.bytes.extend(word.to_le_bytes());
     }
 
     fn refer(&mut self, word: u32, field: Field, base: Base, target: u64) -> Result<(), FieldError> {
         let place = self.request.address + u64::from(self.plt.offset());
-        field.insert(word, base.apply(target as i64, place, 0)).map(|word| self.put(word))
+        self.put(field.insert(word, base.apply(target as i64, place, 0))?);
+        Ok(())
     }
 
     fn point_x16_at(&mut self, slot: u64) -> Result<(), FieldError> {
@@ -80,17 +59,13 @@ impl Assembler<'_> {
 }
 
 impl Stubs for A64 {
-    fn loader(&self) -> &'static Loader {
-        &LOADER
-    }
-
     fn plt_alignment(&self, _guarded: bool) -> u8 {
         4
     }
 
     /// The resolver finds a lazy slot by its address in x16, so a lazy entry only sets that and shares the rest.
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError> {
-        let mut code = Assembler { plt: Plt::default(), request };
+        let mut code = PltAssembler { plt: Plt::default(), request };
         code.plt.set_frame(PltFrame::Pushed(0));
         let mut shared = request.address;
         if request.entries.iter().any(|entry| entry.lazy) {
@@ -136,8 +111,8 @@ impl Stubs for A64 {
 
     fn erratum(&self, number: ErratumNumber) -> Option<&'static dyn Erratum> {
         Some(match number {
-            ErratumNumber::A53_835769 => &MultiplyAfterAccess,
-            ErratumNumber::A53_843419 => &PageAtPageEnd,
+            ErratumNumber::A53_835769 => &Erratum835769,
+            ErratumNumber::A53_843419 => &Erratum843419,
         })
     }
 }
@@ -151,7 +126,7 @@ fn is_branch(word: u32) -> bool {
 
 /// An `adrp` in the last two words of a page, then an access to memory, then within two instructions an access
 /// through the page, may use a wrong address.
-struct PageAtPageEnd;
+struct Erratum843419;
 
 fn page_of(adrp: u32, address: u64) -> i64 {
     (address as i64 & !0xfff) + (((signed_bits(adrp, 5, 19) << 2) | i64::from(bits(adrp, 29, 2))) << 12)
@@ -161,7 +136,7 @@ fn put(code: &mut [u8], word: u32) {
     code[..4].copy_from_slice(&word.to_le_bytes());
 }
 
-impl Erratum for PageAtPageEnd {
+impl Erratum for Erratum843419 {
     fn find(&self, code: &[u8], address: u64) -> Vec<usize> {
         let starts_sequence = |&offset: &usize| {
             let word = |index: usize| code.get(offset + 4 * index..).and_then(first_word);
@@ -177,9 +152,11 @@ impl Erratum for PageAtPageEnd {
     }
 
     fn replace(&self, code: &mut [u8], address: u64) -> bool {
-        let adr = first_word(code)
-            .and_then(|adrp| Field::Adr.insert(ADR | bits(adrp, 0, 5), page_of(adrp, address) - address as i64).ok());
-        adr.map(|adr| put(code, adr)).is_some()
+        let Some(adrp) = first_word(code) else { return false };
+        let distance = page_of(adrp, address) - address as i64;
+        let Ok(adr) = Field::Adr.insert(ADR | bits(adrp, 0, 5), distance) else { return false };
+        put(code, adr);
+        true
     }
 
     fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError> {
@@ -189,10 +166,11 @@ impl Erratum for PageAtPageEnd {
     }
 }
 
-/// Cortex-A53 erratum 835769. The jump to the veneer comes between the two.
-struct MultiplyAfterAccess;
+/// A multiply-accumulate right after an access to memory may give a wrong result. The fix moves it to a veneer, so
+/// that a jump comes between the two.
+struct Erratum835769;
 
-impl Erratum for MultiplyAfterAccess {
+impl Erratum for Erratum835769 {
     fn find(&self, code: &[u8], _address: u64) -> Vec<usize> {
         let (words, _) = code.as_chunks::<4>();
         let meet = |pair: &[[u8; 4]]| meets_erratum_835769(u32::from_le_bytes(pair[0]), u32::from_le_bytes(pair[1]));

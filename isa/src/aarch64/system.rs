@@ -1,13 +1,13 @@
 //! Hints, barriers, system registers and exceptions.
 
-use super::shape::{RD, Shape};
+use super::shape::{OperandRoles, RD};
 use super::{LR, SCRATCH, SP};
 use crate::bits::{bit, bits};
 use crate::nzcv::NZCV;
 use crate::{Flow, Memory, Reg, RegSet};
 
-pub(super) fn exception(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+pub(super) fn exception(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     match (word & 0xffe0_001f, bits(word, 5, 16)) {
         (0xd400_0001, _) => {
             let results = RegSet::range(Reg::general(0), Reg::general(1)).with(Reg::OTHER_STATE);
@@ -20,8 +20,8 @@ pub(super) fn exception(word: u32) -> Option<Shape> {
     }
 }
 
-pub(super) fn shape(word: u32) -> Option<Shape> {
-    let shape = Shape::new(word);
+pub(super) fn shape(word: u32) -> Option<OperandRoles> {
+    let shape = OperandRoles::new(word);
     let barrier = shape.memory(Memory::Write).ordered();
     match word {
         _ if word & 0xffff_f01f == 0xd503_201f => hint(shape, bits(word, 5, 7)),
@@ -40,7 +40,7 @@ pub(super) fn shape(word: u32) -> Option<Shape> {
     }
 }
 
-fn hint(shape: Shape, number: u32) -> Option<Shape> {
+fn hint(shape: OperandRoles, number: u32) -> Option<OperandRoles> {
     let [x16, x17] = SCRATCH;
     Some(match number {
         0 => shape,
@@ -57,7 +57,7 @@ fn hint(shape: Shape, number: u32) -> Option<Shape> {
     })
 }
 
-fn system_register(shape: Shape, register: u32, is_read: bool) -> Option<Shape> {
+fn system_register(shape: OperandRoles, register: u32, is_read: bool) -> Option<OperandRoles> {
     const FLAGS: u32 = 0x5a10;
     const STREAMING_CONTROL: u32 = 0x5a12;
     const THREAD_POINTER: u32 = 0x5e82;

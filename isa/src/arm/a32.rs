@@ -2,7 +2,7 @@
 
 use super::effects::general;
 use super::insn::AluOp::{self, *};
-use super::insn::{Access, Alu, Body, Indexing, Insn, Offset, Shifted, Source, Unary};
+use super::insn::{Access, Alu, Body, Indexing, Insn, Offset, Operand2, Shifted, Unary};
 use super::other::Other;
 use super::{vector, wide, wide_encode};
 use crate::bits::{bit, bits, fit_signed, signed_bits, with_bits};
@@ -27,12 +27,12 @@ pub(super) fn decode(word: u32) -> Option<Insn> {
         // A test that sets no flags would do nothing, so other instructions have its encodings.
         0 | 1 if has_no_effect => miscellaneous(word)?,
         0 if bit(word, 4) => {
-            alu(word, Source::ShiftedBy { rm: bits(word, 0, 4), kind: bits(word, 5, 2), rs: bits(word, 8, 4) })
+            alu(word, Operand2::ShiftedBy { rm: bits(word, 0, 4), kind: bits(word, 5, 2), rs: bits(word, 8, 4) })
         }
-        0 => alu(word, Source::Shifted(shifted(word))),
+        0 => alu(word, Operand2::Shifted(shifted(word))),
         1 => {
             let rotation = bits(word, 8, 4) * 2;
-            alu(word, Source::Constant { value: (word & 0xff).rotate_right(rotation), rotated: rotation != 0 })
+            alu(word, Operand2::Constant { value: (word & 0xff).rotate_right(rotation), rotated: rotation != 0 })
         }
         3 if bit(word, 4) => media(word)?,
         2 | 3 => {
@@ -70,7 +70,7 @@ fn shifted(word: u32) -> Shifted {
     Shifted { rm: bits(word, 0, 4), kind: bits(word, 5, 2), amount: bits(word, 7, 5) }
 }
 
-fn alu(word: u32, source: Source) -> Body {
+fn alu(word: u32, source: Operand2) -> Body {
     Body::alu(OPERATIONS[bits(word, 21, 4) as usize], bit(word, 20), bits(word, 12, 4), bits(word, 16, 4), source)
 }
 
@@ -205,7 +205,10 @@ pub(super) fn encode(insn: &Insn) -> Option<u32> {
         Body::Top { rd, value } => with_sixteen_bits(0x0340_0000 | rd << 12, value),
         Body::Vector { .. } => vector::encode_access(&insn.body)?,
         Body::Call { distance, exchange: true } => {
-            let halves = fit_signed(distance.into(), 1, 25).ok().filter(|_| insn.condition == ALWAYS)?;
+            if insn.condition != ALWAYS {
+                return None;
+            }
+            let halves = fit_signed(distance.into(), 1, 25).ok()?;
             return Some(0xfa00_0000 | (halves & 1) << 24 | bits(halves, 1, 24));
         }
         Body::Call { distance, .. } => with_bits(0x0b00_0000, 0, 24, fit_signed(distance.into(), 2, 24).ok()?),
@@ -225,7 +228,7 @@ fn shifted_fields(shifted: Shifted) -> u32 {
 
 fn encode_alu(alu: &Alu) -> Option<u32> {
     let source = match alu.source {
-        Source::Constant { value, rotated } => {
+        Operand2::Constant { value, rotated } => {
             let keeps_carry = |rotation: &u32| !alu.shows_rotation() || (*rotation != 0) == rotated;
             match (0..16).filter(keeps_carry).find(|rotation| value.rotate_left(rotation * 2) < 0x100) {
                 Some(rotation) => 1 << 25 | rotation << 8 | value.rotate_left(rotation * 2),
@@ -235,8 +238,8 @@ fn encode_alu(alu: &Alu) -> Option<u32> {
                 }
             }
         }
-        Source::Shifted(shifted) => shifted_fields(shifted),
-        Source::ShiftedBy { rm, kind, rs } => rs << 8 | kind << 5 | 0x10 | rm,
+        Operand2::Shifted(shifted) => shifted_fields(shifted),
+        Operand2::ShiftedBy { rm, kind, rs } => rs << 8 | kind << 5 | 0x10 | rm,
     };
     let opcode = OPERATIONS.iter().position(|&op| op == alu.op)? as u32;
     Some(opcode << 21 | u32::from(alu.flags) << 20 | alu.rn << 16 | alu.rd << 12 | source)
@@ -253,7 +256,8 @@ fn encode_access(access: &Access) -> Option<u32> {
     let kind = match (size, signed) {
         (1 | 4, false) => {
             let offset = match offset {
-                Offset::Constant(offset) => Some(offset.unsigned_abs()).filter(|&magnitude| magnitude < 0x1000)?,
+                Offset::Constant(offset @ -0xfff..=0xfff) => offset.unsigned_abs(),
+                Offset::Constant(_) => return None,
                 Offset::Register { index, .. } => 1 << 25 | shifted_fields(index),
             };
             return Some(0x0400_0000 | u32::from(size == 1) << 22 | common | offset);

@@ -1,6 +1,6 @@
 //! What instructions read and write, and where control goes from them.
 
-use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, PC, SP, Source};
+use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, Operand2, PC, SP};
 use super::vector;
 use crate::bits::bit;
 use crate::nzcv::{self, ALWAYS, C, N, NZCV, Z};
@@ -113,12 +113,12 @@ fn multiple_is_defined(multiple: &Multiple, set: InstSet) -> bool {
 fn alu_effects(alu: &Alu) -> Effects {
     let shifts_into_carry = alu.shows_rotation();
     let (source, carry) = match alu.source {
-        Source::Constant { rotated, .. } => (RegSet::EMPTY, rotated),
-        Source::Shifted(shifted) => {
+        Operand2::Constant { rotated, .. } => (RegSet::EMPTY, rotated),
+        Operand2::Shifted(shifted) => {
             (only_if(shifted.reads_carry(), C).with(general(shifted.rm)), shifted.plain().is_none())
         }
         // A shift by zero keeps the carry.
-        Source::ShiftedBy { rm, rs, .. } => (set_of([rm, rs]) | only_if(shifts_into_carry, C), true),
+        Operand2::ShiftedBy { rm, rs, .. } => (set_of([rm, rs]) | only_if(shifts_into_carry, C), true),
     };
     let flags = if shifts_into_carry { RegSet::of(&[N, Z]) | only_if(carry, C) } else { only_if(alu.flags, NZCV) };
     let adds_carry = only_if(matches!(alu.op, AluOp::Adc | AluOp::Sbc | AluOp::Rsc), C);

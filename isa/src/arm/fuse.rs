@@ -1,7 +1,7 @@
 //! Pairs of instructions that one can replace.
 
 use super::effects::general;
-use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, PC, SP, Source};
+use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, Operand2, PC, SP};
 use super::sequence::Sequence;
 use super::{Arm, Field};
 use crate::nzcv::{ALWAYS, EQ, NE, NZCV};
@@ -13,14 +13,20 @@ pub(super) fn fuse(arm: Arm, first: &Op, second: &Op, dead: RegSet) -> Option<Op
     }
     let (earlier, later) = (Sequence::of(arm, first), Sequence::of(arm, second));
     if earlier.insns[0].condition != ALWAYS {
-        return join_blocks(arm, &earlier, &later).filter(|_| !first.flow.is_direct() && second.fixup.is_none());
+        if first.flow.is_direct() || second.fixup.is_some() {
+            return None;
+        }
+        return join_blocks(arm, &earlier, &later);
     }
     let (Insn { body: a, .. }, Insn { condition, body: b }) = (earlier.single()?, later.single()?);
     let flags_are_dead = dead.covers((first.effects.writes | second.effects.writes) & NZCV);
     let fused = match (a, b) {
         (Body::Alu(Alu { op: AluOp::Cmp, rn, source, .. }), Body::Jump(_)) if matches!(condition, EQ | NE) => {
             let branch = Body::IfZero { rn, zero: condition == EQ, distance: 0 };
-            return arm.make(branch, Some(Field::Branch)).filter(|_| source.value() == Some(0) && flags_are_dead);
+            if source.value() != Some(0) || !flags_are_dead {
+                return None;
+            }
+            return arm.make(branch, Some(Field::Branch));
         }
         _ if condition != ALWAYS || second.fixup.is_some() || !flags_are_dead => return None,
         _ if second.effects.reads.intersects(NZCV) => return None,
@@ -48,11 +54,14 @@ pub(super) fn fuse(arm: Arm, first: &Op, second: &Op, dead: RegSet) -> Option<Op
 /// Two IT blocks on one condition.
 fn join_blocks(arm: Arm, earlier: &Sequence, later: &Sequence) -> Option<Op> {
     let alike = earlier.insns[0].condition >> 1 == later.insns[0].condition >> 1;
-    (alike && arm == Arm::Thumb).then(|| arm.make_all(&[&earlier.insns[..], &later.insns[..]].concat(), None, None))?
+    if !alike || arm != Arm::Thumb {
+        return None;
+    }
+    arm.make_all(&[&earlier.insns[..], &later.insns[..]].concat(), None, None)
 }
 
 fn stack_change(alu: &Alu) -> Option<i32> {
-    alu.addend().filter(|_| alu.rd == SP && alu.rn == SP)
+    if alu.rd == SP && alu.rn == SP { alu.addend() } else { None }
 }
 
 /// A `push` or `pop` that also covers `size` bytes below its own, with registers from `spare`.
@@ -84,8 +93,8 @@ fn fold(first: Alu, second: Body) -> Option<Body> {
         Body::Alu(alu) if alu.rn == made && alu.addend().is_some() && is_sp == (alu.rd == SP) => {
             Some(Alu::sum(alu.rd, first.rn, first.addend()?.checked_add(alu.addend()?)?))
         }
-        Body::Alu(alu) if alu.source == Source::reg(made) && alu.rn != made && !alu.op.is_test() && !is_sp => {
-            Some(Body::alu(alu.op, false, alu.rd, alu.rn, Source::constant(first.constant()?)))
+        Body::Alu(alu) if alu.source == Operand2::reg(made) && alu.rn != made && !alu.op.is_test() && !is_sp => {
+            Some(Body::alu(alu.op, false, alu.rd, alu.rn, Operand2::constant(first.constant()?)))
         }
         Body::Access(access @ Access { offset: Offset::Constant(offset), indexing: Indexing::None, .. })
             if access.rn == made && !is_sp && (access.load || access.registers().all(|reg| reg != made)) =>

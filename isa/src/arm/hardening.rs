@@ -3,6 +3,7 @@
 use super::insn::{Alu, AluOp, Body, Insn};
 use super::{Arm, CONVENTION};
 use crate::nzcv::ALWAYS;
+use crate::op::Property;
 use crate::{Code, Hardening, Isa, Mobility, Op};
 
 /// Each in Thumb state, and then in ARM state.
@@ -14,10 +15,8 @@ impl Arm {
     fn own(self, encodings: [[u8; 4]; 2]) -> Code {
         Code::new(&encodings[usize::from(self == Arm::A32)])
     }
-}
 
-impl Hardening for Arm {
-    fn is_no_op(&self, op: &Op) -> bool {
+    fn changes_nothing(self, op: &Op) -> bool {
         if op.effects.writes.len() != 1 || op.effects.reads != op.effects.writes {
             return self.is_padding(op);
         }
@@ -25,6 +24,12 @@ impl Hardening for Arm {
             return false;
         };
         source.plain() == Some(rd) && (op == AluOp::Mov || (op == AluOp::Orr && rn == rd))
+    }
+}
+
+impl Hardening for Arm {
+    fn is_no_op(&self, op: &Op) -> bool {
+        op.has(Property::IsNoOp, || self.changes_nothing(op))
     }
 
     /// `svc` counts too, since semihosting uses it.

@@ -9,8 +9,10 @@ use crate::{Base, Exclusive, Fixup, Idioms, Memory, Mobility, Op, Reg};
 
 impl Idioms for Arm {
     fn exclusive(&self, op: &Op) -> Option<Exclusive> {
-        let insns = (op.effects.mobility == Mobility::Pinned).then(|| Sequence::of(*self, op).insns)?;
-        insns.iter().rev().find_map(|insn| match insn.body {
+        if op.effects.mobility != Mobility::Pinned {
+            return None;
+        }
+        Sequence::of(*self, op).insns.iter().rev().find_map(|insn| match insn.body {
             Body::Other(other) if other.reach.is_some() && other.effects().mobility == Mobility::Pinned => {
                 Some(if other.effects().memory == Memory::Read { Exclusive::Load } else { Exclusive::Store })
             }
@@ -25,6 +27,10 @@ impl Idioms for Arm {
             return None;
         };
         (source.value() == Some(1)).then_some((general(rd), general(rn)))
+    }
+
+    fn least_label_alignment(&self) -> u32 {
+        if *self == Arm::Thumb { 4 } else { 8 }
     }
 
     fn likely_bias(&self, _before: &[u8], fixup: Fixup) -> Option<i8> {

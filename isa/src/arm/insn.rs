@@ -129,11 +129,12 @@ pub(super) struct Alu {
     pub flags: bool,
     pub rd: u32,
     pub rn: u32,
-    pub source: Source,
+    pub source: Operand2,
 }
 
+/// The flexible second operand of a data-processing instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum Operand2 {
     /// A logical instruction that sets flags copies the top bit of a `rotated` constant to the carry.
     Constant {
         value: u32,
@@ -170,25 +171,25 @@ impl Shifted {
     }
 }
 
-impl Source {
-    pub const fn constant(value: u32) -> Source {
-        Source::Constant { value, rotated: false }
+impl Operand2 {
+    pub const fn constant(value: u32) -> Operand2 {
+        Operand2::Constant { value, rotated: false }
     }
 
-    pub const fn reg(rm: u32) -> Source {
-        Source::Shifted(Shifted::left(rm, 0))
+    pub const fn reg(rm: u32) -> Operand2 {
+        Operand2::Shifted(Shifted::left(rm, 0))
     }
 
     pub fn plain(self) -> Option<u32> {
         match self {
-            Source::Shifted(shifted) => shifted.plain(),
+            Operand2::Shifted(shifted) => shifted.plain(),
             _ => None,
         }
     }
 
     pub fn value(self) -> Option<u32> {
         match self {
-            Source::Constant { value, .. } => Some(value),
+            Operand2::Constant { value, .. } => Some(value),
             _ => None,
         }
     }
@@ -198,7 +199,7 @@ impl Alu {
     /// `rd = rn + addend`, leaving the flags alone.
     pub fn sum(rd: u32, rn: u32, addend: i32) -> Body {
         let op = if addend < 0 { AluOp::Sub } else { AluOp::Add };
-        Body::alu(op, false, rd, rn, Source::constant(addend.unsigned_abs()))
+        Body::alu(op, false, rd, rn, Operand2::constant(addend.unsigned_abs()))
     }
 
     /// The constant that this adds to `rn`.
@@ -330,17 +331,17 @@ impl Multiple {
 }
 
 impl Body {
-    pub fn alu(op: AluOp, flags: bool, rd: u32, rn: u32, source: Source) -> Body {
+    pub fn alu(op: AluOp, flags: bool, rd: u32, rn: u32, source: Operand2) -> Body {
         let (rd, rn) = (if op.is_test() { 0 } else { rd }, if op.is_move() { 0 } else { rn });
         Body::Alu(Alu { op, flags: flags || op.is_test(), rd, rn, source })
     }
 
     pub fn copy(rd: u32, rm: u32) -> Body {
-        Body::alu(AluOp::Mov, false, rd, 0, Source::reg(rm))
+        Body::alu(AluOp::Mov, false, rd, 0, Operand2::reg(rm))
     }
 
     pub fn set(rd: u32, value: u32) -> Body {
-        Body::alu(AluOp::Mov, false, rd, 0, Source::constant(value))
+        Body::alu(AluOp::Mov, false, rd, 0, Operand2::constant(value))
     }
 
     pub fn load(rt: u32, rn: u32, offset: i32) -> Body {
@@ -356,15 +357,15 @@ impl Body {
     /// The same instruction with `change` applied to each register that it reads, and to each that it writes.
     /// `None` if that would part a register from itself, or change one that cannot change.
     pub fn with_registers(self, read: &dyn Fn(u32) -> u32, written: &dyn Fn(u32) -> u32) -> Option<Body> {
-        let both = |reg| Some(read(reg)).filter(|&new| new == written(reg));
+        let both = |reg| (read(reg) == written(reg)).then(|| read(reg));
         let base = |reg, write_back| if write_back { both(reg) } else { Some(read(reg)) };
         let shifted = |shifted: Shifted| Shifted { rm: read(shifted.rm), ..shifted };
         Some(match self {
             Body::Alu(alu) => {
                 let source = match alu.source {
-                    Source::Constant { .. } => alu.source,
-                    Source::Shifted(source) => Source::Shifted(shifted(source)),
-                    Source::ShiftedBy { rm, kind, rs } => Source::ShiftedBy { rm: read(rm), kind, rs: read(rs) },
+                    Operand2::Constant { .. } => alu.source,
+                    Operand2::Shifted(source) => Operand2::Shifted(shifted(source)),
+                    Operand2::ShiftedBy { rm, kind, rs } => Operand2::ShiftedBy { rm: read(rm), kind, rs: read(rs) },
                 };
                 Body::alu(alu.op, alu.flags, written(alu.rd), read(alu.rn), source)
             }

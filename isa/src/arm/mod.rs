@@ -6,28 +6,30 @@
 //! An address of Thumb code has its lowest bit set, wherever a value is passed in.
 
 mod a32;
-pub(crate) mod counting;
+mod counting;
 mod effects;
+pub mod ehabi;
 mod forms;
 mod fuse;
 mod hardening;
 mod idioms;
 mod insn;
+mod machine;
 mod narrow;
 mod other;
-pub mod reading;
+mod reading;
 mod reloc;
 mod rewrite;
 mod sequence;
 mod steps;
 mod stubs;
-pub mod unwind;
 mod vector;
 mod wide;
 mod wide_encode;
 
 use capstone::arch::{BuildsCapstone, BuildsCapstoneExtraMode, arm::ArchExtraMode, arm::ArchMode};
 
+pub(crate) use machine::MACHINE;
 pub use reloc::Field;
 
 use crate::nzcv::{self, NZCV};
@@ -68,7 +70,7 @@ static DWARF: [(Reg, DwarfReg); 31] = {
     pairs
 };
 
-pub static CONVENTION: Convention = Convention {
+static CONVENTION: Convention = Convention {
     pointer_size: 4,
     stack_pointer: general(SP),
     frame_pointer: general(7),
@@ -148,10 +150,8 @@ impl Isa for Arm {
         let relocated = next_reloc.filter(|&(at, kind)| at < len as u64 && kind.fixup.field != crate::Field::None);
         let op = match (relative, relocated) {
             (None, None) if matches!(insns[0].body, Body::Table { .. }) => return Err(DecodeError::Unknown),
-            (None, None) => self.restore(
-                Code::new(bytes.get(..len).filter(|_| len <= Code::MAX_LEN).ok_or(DecodeError::Unknown)?),
-                None,
-            )?,
+            (None, None) if len > Code::MAX_LEN => return Err(DecodeError::Unknown),
+            (None, None) => self.restore(Code::new(&bytes[..len]), None)?,
             (Some((insn, field, _)), None) => self.make(insn, Some(field)).ok_or(DecodeError::Unknown)?,
             (Some((insn, Field::Branch, _)), Some((0, kind))) if kind.via == crate::Via::Call => {
                 self.make(insn, Some(Field::Branch)).ok_or(DecodeError::Unknown)?
@@ -175,7 +175,10 @@ impl Isa for Arm {
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {
-        let insn = self.single(op).filter(|_| op.flow == Flow::Branch)?;
+        if op.flow != Flow::Branch {
+            return None;
+        }
+        let insn = self.single(op)?;
         match insn.body {
             Body::IfZero { rn, zero, .. } => Some(Condition::Bits { reg: general(rn), mask: u32::MAX.into(), zero }),
             _ => nzcv::relation(insn.condition).map(Condition::Flags),
@@ -189,7 +192,9 @@ impl Isa for Arm {
     fn pad(&self, bytes: &mut [u8]) {
         let (odd, whole) = bytes.split_at_mut(bytes.len() % self.nop().len());
         odd.fill(0);
-        whole.chunks_mut(self.nop().len()).for_each(|slot| slot.copy_from_slice(self.nop()));
+        for slot in whole.chunks_mut(self.nop().len()) {
+            slot.copy_from_slice(self.nop());
+        }
     }
 
     fn listing(&self, op: &Op) -> String {

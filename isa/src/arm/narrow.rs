@@ -1,7 +1,7 @@
 //! Thumb's 16-bit encodings. Most of those that set flags do so only outside an IT block.
 
 use super::insn::AluOp::{self, *};
-use super::insn::{Access, Alu, Body, Indexing, Insn, LR, Multiple, Offset, PC, SP, Shifted, Source, Unary};
+use super::insn::{Access, Alu, Body, Indexing, Insn, LR, Multiple, Offset, Operand2, PC, SP, Shifted, Unary};
 use super::other::Other;
 use crate::bits::{bit, bits, fit_signed, fit_unsigned, signed_bits};
 use crate::nzcv::ALWAYS;
@@ -31,12 +31,12 @@ pub(super) fn decode(half: u32, in_block: bool) -> Option<Insn> {
     };
     let body = match half >> 11 {
         0 if five == 0 && in_block => return None,
-        kind @ 0..=2 => Body::alu(Mov, flags, low, 0, Source::Shifted(Shifted { rm: middle, kind, amount: five })),
+        kind @ 0..=2 => Body::alu(Mov, flags, low, 0, Operand2::Shifted(Shifted { rm: middle, kind, amount: five })),
         3 => {
-            let source = if bit(half, 10) { Source::constant(high) } else { Source::reg(high) };
+            let source = if bit(half, 10) { Operand2::constant(high) } else { Operand2::reg(high) };
             Body::alu(if bit(half, 9) { Sub } else { Add }, flags, low, middle, source)
         }
-        op @ 4..=7 => Body::alu(WITH_BYTE[op as usize - 4], flags, upper, upper, Source::constant(byte)),
+        op @ 4..=7 => Body::alu(WITH_BYTE[op as usize - 4], flags, upper, upper, Operand2::constant(byte)),
         8 if bit(half, 10) => any_registers(half)?,
         8 => two_registers(bits(half, 6, 4), flags, low, middle)?,
         9 => access(4, upper, PC, byte),
@@ -68,12 +68,12 @@ pub(super) fn decode(half: u32, in_block: bool) -> Option<Insn> {
 
 fn two_registers(opcode: u32, flags: bool, rd: u32, rm: u32) -> Option<Body> {
     if let Some(kind) = SHIFT_OPCODES.iter().position(|&shift| shift == opcode) {
-        return Some(Body::alu(Mov, flags, rd, 0, Source::ShiftedBy { rm: rd, kind: kind as u32, rs: rm }));
+        return Some(Body::alu(Mov, flags, rd, 0, Operand2::ShiftedBy { rm: rd, kind: kind as u32, rs: rm }));
     }
     Some(match opcode {
-        9 => Body::alu(Rsb, flags, rd, rm, Source::constant(0)),
+        9 => Body::alu(Rsb, flags, rd, rm, Operand2::constant(0)),
         13 => Body::Multiply { flags, rd, rn: rm, rm: rd },
-        _ => Body::alu(TWO_REGISTERS.iter().find(|row| row.0 == opcode)?.1, flags, rd, rd, Source::reg(rm)),
+        _ => Body::alu(TWO_REGISTERS.iter().find(|row| row.0 == opcode)?.1, flags, rd, rd, Operand2::reg(rm)),
     })
 }
 
@@ -81,16 +81,16 @@ fn any_registers(half: u32) -> Option<Body> {
     let (rd, rm) = (bits(half, 7, 1) << 3 | bits(half, 0, 3), bits(half, 3, 4));
     match bits(half, 8, 2) {
         // Only the first source of a 32-bit addition may be the stack pointer.
-        0 if rm == SP => Some(Body::alu(Add, false, rd, SP, Source::reg(rd))),
+        0 if rm == SP => Some(Body::alu(Add, false, rd, SP, Operand2::reg(rd))),
         3 => (bits(half, 0, 3) == 0).then_some(Body::Through { link: bit(half, 7), rm }),
-        op => Some(Body::alu([Add, Cmp, Mov][op as usize], false, rd, rd, Source::reg(rm))),
+        op => Some(Body::alu([Add, Cmp, Mov][op as usize], false, rd, rd, Operand2::reg(rm))),
     }
 }
 
 fn miscellaneous(half: u32) -> Option<Body> {
     let byte = bits(half, 0, 8);
     Some(match bits(half, 8, 4) {
-        0 => Body::alu(if bit(half, 7) { Sub } else { Add }, false, SP, SP, Source::constant(bits(half, 0, 7) * 4)),
+        0 => Body::alu(if bit(half, 7) { Sub } else { Add }, false, SP, SP, Operand2::constant(bits(half, 0, 7) * 4)),
         1 | 3 | 9 | 11 => {
             let distance = (bits(half, 9, 1) << 6 | bits(half, 3, 5) << 1) as i32;
             Body::IfZero { rn: bits(half, 0, 3), zero: !bit(half, 11), distance }
@@ -120,8 +120,10 @@ fn units(value: impl Into<i64>, scale: u32, count: u32) -> Option<u32> {
 pub(super) fn encode(body: &Body, condition: u32, in_block: bool) -> Option<u32> {
     match *body {
         Body::Alu(alu) => {
-            let swapped = alu.source.plain().filter(|_| alu.op.commutes());
-            let swapped = swapped.map(|rm| Alu { rn: rm, source: Source::reg(alu.rn), ..alu });
+            let swapped = match alu.source.plain() {
+                Some(rm) if alu.op.commutes() => Some(Alu { rn: rm, source: Operand2::reg(alu.rn), ..alu }),
+                _ => None,
+            };
             encode_alu(&alu, in_block).or_else(|| encode_alu(&swapped?, in_block))
         }
         Body::Access(access) => encode_access(&access),
@@ -157,8 +159,8 @@ fn encode_alu(alu: &Alu, in_block: bool) -> Option<u32> {
     let in_place = rd == rn || op.is_test() || op.is_move();
     let (first, subtracts) = (rd.max(rn), u32::from(op == Sub));
     match source {
-        Source::Constant { rotated: true, .. } if alu.shows_rotation() => None,
-        Source::Constant { value, .. } => match op {
+        Operand2::Constant { rotated: true, .. } if alu.shows_rotation() => None,
+        Operand2::Constant { value, .. } => match op {
             Mov | Cmp | Add | Sub if usual && in_place && value < 256 => {
                 Some((4 + WITH_BYTE.iter().position(|&row| row == op)? as u32) << 11 | first << 8 | value)
             }
@@ -170,9 +172,9 @@ fn encode_alu(alu: &Alu, in_block: bool) -> Option<u32> {
             }
             _ => None,
         },
-        Source::ShiftedBy { rm, kind, rs } => (op == Mov && usual && rm == rd && rs < 8)
+        Operand2::ShiftedBy { rm, kind, rs } => (op == Mov && usual && rm == rd && rs < 8)
             .then(|| 0x4000 | SHIFT_OPCODES[kind as usize] << 6 | rs << 3 | rd),
-        Source::Shifted(shifted @ Shifted { rm, kind, amount }) => {
+        Operand2::Shifted(shifted @ Shifted { rm, kind, amount }) => {
             let any = |opcode: u32| Some(0x4400 | opcode << 8 | (first >> 3) << 7 | rm << 3 | first & 7);
             match (op, shifted.plain().is_some()) {
                 (Mov, true) if !flags => any(2),

@@ -151,7 +151,10 @@ impl Other {
             let old = bits(self.word, field, 4);
             let names = [(self.read_fields, read), (self.written_fields, written)];
             let mut names = names.into_iter().filter(|(set, _)| set >> field & 1 != 0).map(|(_, name)| name(old));
-            let new = names.next().filter(|&new| names.all(|other| other == new) && (new == old || new != SP))?;
+            let new = names.next()?;
+            if names.any(|other| other != new) || (new == SP && old != SP) {
+                return None;
+            }
             Some(with_bits(word, field, 4, new))
         })?;
         let renamed = Other { word, ..self };

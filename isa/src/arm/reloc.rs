@@ -103,11 +103,11 @@ static TABLE: &[RelocKind] = {
         96 "GOT_PREL" Got Place Word(4);
         102 "THM_JUMP11" Call Place In(ShortBranch);
         103 "THM_JUMP8" Call Place In(ShortBranch);
-        104 "TLS_GD32" TlsPair Place Word(4);
-        105 "TLS_LDM32" TlsModule Place Word(4);
-        106 "TLS_LDO32" TlsBlockOffset Zero Word(4);
-        107 "TLS_IE32" TlsOffsetSlot Place Word(4);
-        108 "TLS_LE32" TlsThreadOffset Zero Word(4);
+        104 "TLS_GD32" TlsGeneralDynamic Place Word(4);
+        105 "TLS_LDM32" TlsLocalDynamic Place Word(4);
+        106 "TLS_LDO32" TlsDtpOffset Zero Word(4);
+        107 "TLS_IE32" TlsInitialExec Place Word(4);
+        108 "TLS_LE32" TlsLocalExec Zero Word(4);
     }
 };
 

@@ -1,10 +1,13 @@
 //! New and changed instructions for the passes.
 
+use std::sync::OnceLock;
+
 use super::effects::general;
-use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, PC, SP, Source, Unary};
+use super::insn::{Access, Alu, AluOp, Body, Indexing, Insn, LR, Multiple, Offset, Operand2, PC, SP, Unary};
 use super::other::Other;
 use super::sequence::{Insns, Sequence};
 use super::{Arm, Field, fuse};
+use crate::memo::memoized;
 use crate::nzcv::{ALWAYS, NZCV};
 use crate::{Flow, Op, Reg, RegSet, Renaming, Rewrite};
 
@@ -15,7 +18,8 @@ fn number(reg: Reg) -> u32 {
 
 /// The number of a register that any field can name.
 fn ordinary(reg: Reg) -> Option<u32> {
-    Some(reg.index() as u32).filter(|&number| number < SP || number == LR)
+    let number = reg.index() as u32;
+    (number < SP || number == LR).then_some(number)
 }
 
 impl Arm {
@@ -34,20 +38,38 @@ impl Arm {
     /// The shortest of `bodies`, each also with and without setting flags that are dead. `needed` is what the
     /// result must write, if it is not dead.
     pub(super) fn shortest(self, bodies: impl IntoIterator<Item = Body>, needed: RegSet, dead: RegSet) -> Option<Op> {
+        let flags_are_dead = dead.covers(needed & NZCV);
         let toggled = |body| match body {
+            _ if !flags_are_dead => None,
             Body::Alu(alu) if !alu.op.is_test() => Some(Body::Alu(Alu { flags: !alu.flags, ..alu })),
             Body::Multiply { flags, rd, rn, rm } => Some(Body::Multiply { flags: !flags, rd, rn, rm }),
             _ => None,
         };
-        let flags_are_dead = dead.covers(needed & NZCV);
-        let all = bodies.into_iter().flat_map(|body| [Some(body), toggled(body).filter(|_| flags_are_dead)]).flatten();
+        let all = bodies.into_iter().flat_map(|body| [Some(body), toggled(body)]).flatten();
         let differs_only_in_dead = |op: &Op| dead.covers((op.effects.writes - needed) | (needed - op.effects.writes));
         all.filter_map(|body| self.make(body, None)).filter(differs_only_in_dead).min_by_key(|op| op.code.len())
     }
 
+    fn shortened(self, op: &Op, dead: RegSet) -> Option<Op> {
+        let sequence = Sequence::of(self, op);
+        let writes = op.effects.writes;
+        let flags_are_dead = dead.covers(writes & NZCV);
+        let shorter = match (sequence.single().filter(|insn| insn.condition == ALWAYS), sequence.constant()) {
+            (_, Some((rd, value))) if flags_are_dead => self.constant(rd, value, dead),
+            (Some(Insn { body: body @ Body::Alu(alu), .. }), _) => {
+                let others = if flags_are_dead { same_result(alu) } else { None };
+                let others = others.or(test_by_shift(alu, dead));
+                self.shortest([body].into_iter().chain(others), writes, dead)
+            }
+            (Some(insn), _) => self.shortest([insn.body], writes, dead),
+            (None, _) => self.make_all(&sequence.insns, sequence.literal, None),
+        };
+        shorter.filter(|shorter| shorter.code.len() < op.code.len() && shorter.flow == op.flow)
+    }
+
     /// Sets a register to any value.
     pub(super) fn constant(self, rd: u32, value: u32, dead: RegSet) -> Option<Op> {
-        let inverse = Body::alu(AluOp::Mvn, false, rd, 0, Source::constant(!value));
+        let inverse = Body::alu(AluOp::Mvn, false, rd, 0, Operand2::constant(!value));
         self.shortest([Body::set(rd, value), inverse], general(rd).into(), dead).or_else(|| {
             self.make_all(
                 &[Body::set(rd, value & 0xffff).into(), Body::Top { rd, value: value >> 16 }.into()],
@@ -72,22 +94,24 @@ fn same_result(alu: Alu) -> Option<Body> {
 /// `tst` of the top bits, or of the bottom ones, as a shift into a dead register. Only Z stays the same.
 fn test_by_shift(alu: Alu, dead: RegSet) -> Option<Body> {
     use super::insn::Shifted;
-    let mask = alu
-        .source
-        .value()
-        .filter(|&mask| alu.op == AluOp::Tst && mask != 0 && dead.covers(NZCV.without(crate::nzcv::Z)))?;
+    let mask = alu.source.value()?;
+    if alu.op != AluOp::Tst || mask == 0 || !dead.covers(NZCV.without(crate::nzcv::Z)) {
+        return None;
+    }
     let (kind, amount) = match (mask.leading_zeros(), mask.trailing_zeros()) {
         (0, amount) if mask == u32::MAX << amount && amount > 0 => (1, amount),
         (amount, 0) if mask == u32::MAX >> amount => (0, amount),
         _ => return None,
     };
     let rd = (0..8).find(|&reg| dead.contains(general(reg)))?;
-    Some(Body::alu(AluOp::Mov, true, rd, 0, Source::Shifted(Shifted { rm: alu.rn, kind, amount })))
+    Some(Body::alu(AluOp::Mov, true, rd, 0, Operand2::Shifted(Shifted { rm: alu.rn, kind, amount })))
 }
 
 impl Rewrite for Arm {
     fn jump(&self) -> Op {
-        self.made(Body::Jump(0), Some(Field::Branch))
+        // Layout asks for this once for each block, each time that code moves.
+        static JUMPS: [OnceLock<Op>; 2] = [const { OnceLock::new() }; 2];
+        *JUMPS[*self as usize].get_or_init(|| self.made(Body::Jump(0), Some(Field::Branch)))
     }
 
     fn call(&self) -> Op {
@@ -126,7 +150,10 @@ impl Rewrite for Arm {
     }
 
     fn invert(&self, branch: &Op) -> Option<Op> {
-        self.make(self.single(branch).filter(|_| branch.flow == Flow::Branch)?.inverted(), Some(Field::Branch))
+        if branch.flow != Flow::Branch {
+            return None;
+        }
+        self.make(self.single(branch)?.inverted(), Some(Field::Branch))
     }
 
     fn as_jump(&self, call: &Op) -> Option<Op> {
@@ -167,7 +194,7 @@ impl Rewrite for Arm {
         }
         self.changed(op, |body| match body {
             _ if !body.effects().reads.contains(general(SP)) => Some(body),
-            Body::Alu(alu) if !alu.flags && alu.source == Source::reg(SP) && alu.op == AluOp::Mov => {
+            Body::Alu(alu) if !alu.flags && alu.source == Operand2::reg(SP) && alu.op == AluOp::Mov => {
                 Some(Alu::sum(alu.rd, SP, lower))
             }
             Body::Alu(alu) if !alu.flags => Some(Alu::sum(alu.rd, SP, alu.addend()?.checked_add(lower)?)),
@@ -202,25 +229,17 @@ impl Rewrite for Arm {
         let is_apart = |reg: u32| used().all(|other| other == reg || both(other) != both(reg));
         let keeps_one_name = |reg: u32| !reads.contains(general(reg)) || read(reg) == written(reg);
         let sound = used().filter(|&reg| writes.contains(general(reg))).all(|reg| is_apart(reg) && keeps_one_name(reg));
-        self.changed(op, |body| body.with_registers(&both, &both)).filter(|_| sound)
+        if !sound {
+            return None;
+        }
+        self.changed(op, |body| body.with_registers(&both, &both))
     }
 
     fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
-        let sequence = Sequence::of(*self, op);
         if op.fixup.is_some() || op.code.len() <= self.nop().len() {
             return None;
         }
-        let writes = op.effects.writes;
-        let shorter = match (sequence.single().filter(|insn| insn.condition == ALWAYS), sequence.constant()) {
-            (_, Some((rd, value))) if dead.covers(writes & NZCV) => self.constant(rd, value, dead),
-            (Some(Insn { body: body @ Body::Alu(alu), .. }), _) => {
-                let others = same_result(alu).filter(|_| dead.covers(writes & NZCV)).or(test_by_shift(alu, dead));
-                self.shortest([body].into_iter().chain(others), writes, dead)
-            }
-            (Some(insn), _) => self.shortest([insn.body], writes, dead),
-            (None, _) => self.make_all(&sequence.insns, sequence.literal, None),
-        };
-        shorter.filter(|shorter| shorter.code.len() < op.code.len() && shorter.flow == op.flow)
+        memoized!((Op, RegSet) => Option<Op>, (*op, dead), self.shortened(op, dead))
     }
 
     fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {

@@ -158,11 +158,12 @@ impl Arm {
         if self == Arm::A32 {
             return Some(Bytes::from_slice(&a32::encode(insn)?.to_le_bytes()));
         }
-        let half = narrow::encode(&insn.body, insn.condition, in_block).filter(|_| width == Width::Shortest);
-        Some(match half {
-            Some(half) => Bytes::from_slice(&half.to_le_bytes()[..2]),
-            None => Bytes::from_slice(&wide_encode::encode(&insn.body, insn.condition)?.rotate_left(16).to_le_bytes()),
-        })
+        if width == Width::Shortest
+            && let Some(half) = narrow::encode(&insn.body, insn.condition, in_block)
+        {
+            return Some(Bytes::from_slice(&half.to_le_bytes()[..2]));
+        }
+        Some(Bytes::from_slice(&wide_encode::encode(&insn.body, insn.condition)?.rotate_left(16).to_le_bytes()))
     }
 
     /// An instruction that is in no IT block.

@@ -2,7 +2,7 @@
 
 use super::Field;
 use super::effects::general;
-use super::insn::{Access, Alu, AluOp, Body, Indexing, Multiple, Offset, PC, SP, Shifted, Source, Unary};
+use super::insn::{Access, Alu, AluOp, Body, Indexing, Multiple, Offset, Operand2, PC, SP, Shifted, Unary};
 use super::sequence::Sequence;
 use crate::nzcv::ALWAYS;
 use crate::{Address, Extend, Fixup, Index, Memory, Reg, RegSet, Step, Steps};
@@ -35,7 +35,9 @@ pub(super) fn steps(sequence: &Sequence, fixup: Option<Fixup>) -> Steps {
         for step in insn.body.steps() {
             if let Step::Load { address, size, .. } | Step::Store { address, size, .. } = step {
                 steps.push(Step::Load { dst: None, address, size, signed: false });
-                steps.extend(matches!(step, Step::Store { .. }).then_some(Step::Store { src: None, address, size }));
+                if matches!(step, Step::Store { .. }) {
+                    steps.push(Step::Store { src: None, address, size });
+                }
             }
         }
     }
@@ -114,7 +116,10 @@ impl Body {
 }
 
 fn comparison(alu: &Alu) -> Option<Step> {
-    let value = alu.source.value().filter(|_| alu.flags)?;
+    if !alu.flags {
+        return None;
+    }
+    let value = alu.source.value()?;
     let with = match alu.op {
         AluOp::Cmp | AluOp::Sub => value,
         // Adding sets the flags as subtracting the negation does, unless the constant is its own negation.
@@ -125,18 +130,21 @@ fn comparison(alu: &Alu) -> Option<Step> {
 }
 
 fn result(alu: &Alu) -> Option<Step> {
-    let (dst, src) = (general(Some(alu.rd).filter(|&rd| rd != PC)?), general(alu.rn));
+    if alu.rd == PC {
+        return None;
+    }
+    let (dst, src) = (general(alu.rd), general(alu.rn));
     if let Some(addend) = alu.addend() {
         return Some(compute(alu.rd, at(alu.rn, addend)));
     }
     Some(match (alu.op, alu.source) {
-        (AluOp::And, Source::Constant { value, .. }) => Step::Mask { dst, src, mask: value.into() },
-        (AluOp::Bic, Source::Constant { value, .. }) => Step::Mask { dst, src, mask: (!value).into() },
-        (AluOp::Mov, Source::Shifted(shifted)) => match shifted.plain() {
+        (AluOp::And, Operand2::Constant { value, .. }) => Step::Mask { dst, src, mask: value.into() },
+        (AluOp::Bic, Operand2::Constant { value, .. }) => Step::Mask { dst, src, mask: (!value).into() },
+        (AluOp::Mov, Operand2::Shifted(shifted)) => match shifted.plain() {
             Some(rm) => Step::Copy { dst, src: general(rm), bits: 32 },
             None => compute(alu.rd, Address { index: Some(index(shifted)?), ..Address::default() }),
         },
-        (AluOp::Add, Source::Shifted(shifted)) => {
+        (AluOp::Add, Operand2::Shifted(shifted)) => {
             compute(alu.rd, Address { index: Some(index(shifted)?), ..at(alu.rn, 0) })
         }
         _ => return None,
@@ -154,8 +162,9 @@ fn words(load: bool, regs: impl Iterator<Item = u32>, start: Address) -> Steps {
 fn access_steps(access: &Access) -> Steps {
     let moved = match access.offset {
         Offset::Constant(offset) => Some(at(access.rn, offset)),
-        Offset::Register { index: shifted, subtract } => {
-            index(shifted).filter(|_| !subtract).map(|index| Address { index: Some(index), ..at(access.rn, 0) })
+        Offset::Register { subtract: true, .. } => None,
+        Offset::Register { index: shifted, subtract: false } => {
+            index(shifted).map(|index| Address { index: Some(index), ..at(access.rn, 0) })
         }
     };
     let Some(address) = (if access.indexing == Indexing::After { Some(at(access.rn, 0)) } else { moved }) else {
@@ -174,7 +183,8 @@ fn multiple_steps(multiple: &Multiple) -> Steps {
     let size = 4 * multiple.list.count_ones() as i32;
     let lowest = if multiple.up { 0 } else { -size } + if multiple.up == multiple.before { 4 } else { 0 };
     let mut steps = words(multiple.load, multiple.registers(), at(multiple.rn, lowest));
-    let advance = compute(multiple.rn, at(multiple.rn, if multiple.up { size } else { -size }));
-    steps.extend(multiple.write_back.then_some(advance));
+    if multiple.write_back {
+        steps.push(compute(multiple.rn, at(multiple.rn, if multiple.up { size } else { -size })));
+    }
     steps
 }

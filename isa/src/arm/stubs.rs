@@ -1,33 +1,11 @@
-//! The PLT, which is Thumb code, and the loader's constants.
-
-use object::elf;
+//! The PLT, which is Thumb code.
 
 use super::insn::{Body, LR, PC};
 use super::sequence::Sequence;
 use super::{Arm, Field, IP};
 use crate::bits::fit_unsigned;
-use crate::stubs::{DynamicRelocations, Loader, Plt, PltEntry, PltFrame, PltRequest, Stubs};
+use crate::stubs::{Plt, PltEntry, PltFrame, PltRequest, Stubs};
 use crate::{Base, Code, FieldError, Fixup, InstSet, Op};
-
-static LOADER: Loader = Loader {
-    page_size: 0x1_0000,
-    explicit_addends: false,
-    relocations: DynamicRelocations {
-        relative: elf::R_ARM_RELATIVE.0,
-        absolute: elf::R_ARM_ABS32.0,
-        got: elf::R_ARM_GLOB_DAT.0,
-        jump_slot: elf::R_ARM_JUMP_SLOT.0,
-        ifunc: elf::R_ARM_IRELATIVE.0,
-        tls_module: elf::R_ARM_TLS_DTPMOD32.0,
-        tls_block_offset: elf::R_ARM_TLS_DTPOFF32.0,
-        tls_thread_offset: elf::R_ARM_TLS_TPOFF32.0,
-        tls_descriptor: elf::R_ARM_TLS_DESC.0,
-    },
-    descriptor_addend_word: 0,
-    guarded_plt_tag: None,
-    null_calls_fall_through: true,
-    resolves_ifuncs_late: false,
-};
 
 const MOVW: u32 = 0xf240;
 const MOVT: u32 = 0xf2c0;
@@ -37,12 +15,12 @@ const PUSH_LR: u32 = 0xb500;
 /// How many entries of six bytes a 16-bit branch reaches back over.
 const GROUP: usize = 320;
 
-struct Assembler<'a> {
+struct PltAssembler<'a> {
     plt: Plt,
     request: &'a PltRequest<'a>,
 }
 
-impl Assembler<'_> {
+impl PltAssembler<'_> {
     fn put(&mut self, halfword: u32) {
         self.plt.bytes.extend((halfword as u16).to_le_bytes());
     }
@@ -102,16 +80,12 @@ impl Assembler<'_> {
 }
 
 impl Stubs for Arm {
-    fn loader(&self) -> &'static Loader {
-        &LOADER
-    }
-
     fn plt_alignment(&self, _guarded: bool) -> u8 {
         2
     }
 
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError> {
-        let mut code = Assembler { plt: Plt::default(), request };
+        let mut code = PltAssembler { plt: Plt::default(), request };
         code.plt.set_frame(PltFrame::Pushed(0));
         code.plt.unbound = vec![1; request.entries.iter().filter(|entry| entry.lazy).count()];
         if !code.plt.unbound.is_empty() {
@@ -148,7 +122,10 @@ impl Stubs for Arm {
     }
 
     fn literal(&self, op: &Op) -> Option<(Op, Code)> {
-        let arm = Arm::of(op.set).filter(|_| op.fixup.is_none() && op.code.len() >= 8)?;
+        if op.fixup.is_some() || op.code.len() < 8 {
+            return None;
+        }
+        let arm = Arm::of(op.set)?;
         let sequence = Sequence::of(arm, op);
         let (load, literal) = match sequence.constant() {
             Some((rd, value)) => (Body::load(rd, PC, 0), Code::new(&value.to_le_bytes())),

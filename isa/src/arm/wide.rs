@@ -1,7 +1,7 @@
 //! Decodes Thumb's 32-bit encodings. The first halfword is the top half of `word`.
 
 use super::insn::AluOp::{self, *};
-use super::insn::{Access, Body, Indexing, Insn, Multiple, Offset, PC, Shifted, Source, Unary};
+use super::insn::{Access, Body, Indexing, Insn, Multiple, Offset, Operand2, PC, Shifted, Unary};
 use super::other::Other;
 use super::vector;
 use crate::bits::{bit, bits, signed_bits};
@@ -29,7 +29,7 @@ pub(super) fn decode(word: u32) -> Option<Insn> {
         0xea | 0xeb if bits(word, 21, 4) == 6 => Body::Other(Other::new(word, &[0, 16], &[8])),
         0xea | 0xeb if !bit(word, 15) => {
             let amount = bits(word, 12, 3) << 2 | bits(word, 6, 2);
-            alu(word, Source::Shifted(Shifted { rm: bits(word, 0, 4), kind: bits(word, 4, 2), amount }))?
+            alu(word, Operand2::Shifted(Shifted { rm: bits(word, 0, 4), kind: bits(word, 4, 2), amount }))?
         }
         0xec..=0xee | 0xfc..=0xfe => vector::coprocessor(word, bit(word, 28))?,
         0xef | 0xff => Body::Other(vector::data_processing(word, bit(word, 28))),
@@ -62,18 +62,18 @@ pub(super) fn sixteen_bits(word: u32) -> u32 {
 
 pub(super) const REPEATS: [u32; 4] = [1, 0x0001_0001, 0x0100_0100, 0x0101_0101];
 
-fn expand_constant(field: u32) -> Source {
+fn expand_constant(field: u32) -> Operand2 {
     match REPEATS.get(field as usize >> 8) {
-        Some(repeat) => Source::constant((field & 0xff) * repeat),
-        None => Source::Constant { value: (0x80 | field & 0x7f).rotate_right(field >> 7), rotated: true },
+        Some(repeat) => Operand2::constant((field & 0xff) * repeat),
+        None => Operand2::Constant { value: (0x80 | field & 0x7f).rotate_right(field >> 7), rotated: true },
     }
 }
 
-fn alu(word: u32, source: Source) -> Option<Body> {
+fn alu(word: u32, source: Operand2) -> Option<Body> {
     let (rd, rn, flags) = (bits(word, 8, 4), bits(word, 16, 4), bit(word, 20));
     let &(_, op, alias) = OPERATIONS.iter().find(|row| row.0 == bits(word, 21, 4))?;
     let op = alias.filter(|alias| if alias.is_move() { rn == PC } else { rd == PC && flags }).unwrap_or(op);
-    let reads_pc = (rn == PC && !op.is_move()) || matches!(source, Source::Shifted(Shifted { rm: PC, .. }));
+    let reads_pc = (rn == PC && !op.is_move()) || matches!(source, Operand2::Shifted(Shifted { rm: PC, .. }));
     (!reads_pc && (rd != PC || op.is_test())).then(|| Body::alu(op, flags, rd, rn, source))
 }
 
@@ -81,8 +81,8 @@ fn plain_immediate(word: u32) -> Option<Body> {
     let (rd, rn, unary) = (bits(word, 8, 4), bits(word, 16, 4), Other::new(word, &[16], &[8]));
     Some(match bits(word, 20, 5) {
         _ if rd == PC => return None,
-        0 => Body::alu(Add, false, rd, rn, Source::constant(twelve_bits(word))),
-        10 => Body::alu(Sub, false, rd, rn, Source::constant(twelve_bits(word))),
+        0 => Body::alu(Add, false, rd, rn, Operand2::constant(twelve_bits(word))),
+        10 => Body::alu(Sub, false, rd, rn, Operand2::constant(twelve_bits(word))),
         4 => Body::set(rd, sixteen_bits(word)),
         12 => Body::Top { rd, value: sixteen_bits(word) },
         // Saturation, bit-field extraction, and insertion.
@@ -182,7 +182,7 @@ fn registers(word: u32) -> Option<Body> {
     }
     Some(Body::Other(match (bits(word, 20, 4), bits(word, 4, 4)) {
         (op @ 0..8, 0) if rd != PC => {
-            return Some(Body::alu(Mov, op & 1 != 0, rd, 0, Source::ShiftedBy { rm: rn, kind: op >> 1, rs: rm }));
+            return Some(Body::alu(Mov, op & 1 != 0, rd, 0, Operand2::ShiftedBy { rm: rn, kind: op >> 1, rs: rm }));
         }
         // Extensions.
         (0..6, 8..12) => Other::new(word, &[0], &[8]).read_optional(16),

@@ -1,7 +1,7 @@
 //! Encodes Thumb's 32-bit instructions.
 
 use super::insn::AluOp::*;
-use super::insn::{Access, Alu, Body, Indexing, Multiple, Offset, PC, SP, Shifted, Source, Unary};
+use super::insn::{Access, Alu, Body, Indexing, Multiple, Offset, Operand2, PC, SP, Shifted, Unary};
 use super::vector;
 use super::wide::{OPERATIONS, REPEATS};
 use crate::bits::{bits, fit_signed, fit_unsigned};
@@ -87,7 +87,7 @@ fn encode_alu(alu: &Alu) -> Option<u32> {
         return None;
     }
     match source {
-        Source::Constant { value, rotated } => match constant_field(value) {
+        Operand2::Constant { value, rotated } => match constant_field(value) {
             Some((field, by_rotation)) if rn != PC && (by_rotation == rotated || !alu.shows_rotation()) => {
                 Some(0xf000_0000 | common | twelve_bits(field))
             }
@@ -97,9 +97,9 @@ fn encode_alu(alu: &Alu) -> Option<u32> {
             _ if op == Sub && value <= 0xfff => Some(0xf2a0_0000 | registers | twelve_bits(value)),
             _ => None,
         },
-        Source::Shifted(Shifted { rm, kind, amount }) => (rn != PC && !matches!(rm, SP | PC))
+        Operand2::Shifted(Shifted { rm, kind, amount }) => (rn != PC && !matches!(rm, SP | PC))
             .then_some(0xea00_0000 | common | (amount >> 2) << 12 | (amount & 3) << 6 | kind << 4 | rm),
-        Source::ShiftedBy { rm, kind, rs } => {
+        Operand2::ShiftedBy { rm, kind, rs } => {
             (op == Mov).then_some(0xfa00_f000 | kind << 21 | u32::from(flags) << 20 | rm << 16 | rd << 8 | rs)
         }
     }

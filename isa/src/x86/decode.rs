@@ -8,15 +8,17 @@ use iced_x86::{
 };
 
 use super::{BRANCH, X86, effects};
+use crate::memo::memoized;
 use crate::{Base, Code, DecodeError, Decoded, Effects, Field, Fixup, Flow, Op, RelocKind};
 
 /// An instruction decoded at address zero, and where its constants are.
-pub(super) struct Parsed {
+#[derive(Clone, Copy)]
+pub(super) struct ParsedInstruction {
     pub instruction: Instruction,
     offsets: ConstantOffsets,
 }
 
-impl Parsed {
+impl ParsedInstruction {
     pub fn displacement(&self) -> Range<usize> {
         let start = self.offsets.displacement_offset();
         start..start + self.offsets.displacement_size()
@@ -95,18 +97,24 @@ impl Parsed {
 }
 
 impl X86 {
-    pub(super) fn parse(&self, bytes: &[u8]) -> Result<Parsed, DecodeError> {
+    pub(super) fn parse(&self, bytes: &[u8]) -> Result<ParsedInstruction, DecodeError> {
         let mut decoder = Decoder::new(self.bits, &bytes[..bytes.len().min(Code::MAX_LEN + 1)], DecoderOptions::NONE);
         let instruction = decoder.decode();
         match decoder.last_error() {
-            DecoderError::None => Ok(Parsed { instruction, offsets: decoder.get_constant_offsets(&instruction) }),
+            DecoderError::None => {
+                Ok(ParsedInstruction { instruction, offsets: decoder.get_constant_offsets(&instruction) })
+            }
             DecoderError::NoMoreBytes => Err(DecodeError::Truncated),
             _ => Err(DecodeError::Unknown),
         }
     }
 
+    pub(super) fn parsed(&self, op: &Op) -> ParsedInstruction {
+        memoized!(Op => ParsedInstruction, *op, self.parse(&op.code).expect("an instruction was decoded when it was made"))
+    }
+
     pub(super) fn instruction(&self, op: &Op) -> Instruction {
-        Decoder::new(self.bits, &op.code, DecoderOptions::NONE).decode()
+        self.parsed(op).instruction
     }
 
     pub(super) fn decode_op(&self, bytes: &[u8], reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
@@ -141,7 +149,7 @@ impl X86 {
 
     /// Prefixes on a direct branch are hints or padding, with two exceptions. One narrows a loop's counter. The other,
     /// `cs` on a call or a jump, makes room for a loader to patch it, so that code must stay as it is.
-    fn shortest_branch(&self, parsed: &Parsed, code: &[u8]) -> Result<Code, DecodeError> {
+    fn shortest_branch(&self, parsed: &ParsedInstruction, code: &[u8]) -> Result<Code, DecodeError> {
         let instruction = &parsed.instruction;
         let opcode = code[parsed.immediate().start - 1];
         let is_patchable = code[0] == 0x2e && !instruction.is_jcc_short_or_near();
@@ -173,7 +181,12 @@ impl X86 {
         })
     }
 
-    fn describe(&self, parsed: &Parsed, code: Code, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeError> {
+    fn describe(
+        &self,
+        parsed: &ParsedInstruction,
+        code: Code,
+        fixup: Option<Fixup>,
+    ) -> Result<(Flow, Effects), DecodeError> {
         let instruction = &parsed.instruction;
         let flow = self.flow(instruction).ok_or(DecodeError::Unknown)?;
         let effects = effects::of(instruction, flow).ok_or(DecodeError::Unknown)?;

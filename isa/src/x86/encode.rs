@@ -26,6 +26,7 @@ pub(super) fn pad(bytes: &mut [u8]) {
     }
 }
 
+#[inline]
 fn joined(head: &[u8], tail: &[u8]) -> Code {
     let mut code = Code::new(&[0; Code::MAX_LEN][..head.len() + tail.len()]);
     code[..head.len()].copy_from_slice(head);
@@ -33,25 +34,32 @@ fn joined(head: &[u8], tail: &[u8]) -> Code {
     code
 }
 
+/// `opcode` with a 32-bit distance after it. `distance` counts from the first byte.
+#[inline]
+fn with_distance(opcode: &[u8], distance: i64) -> Result<Code, FieldError> {
+    let mut field = [0; 4];
+    store(&mut field, distance.wrapping_sub(opcode.len() as i64 + 4), false)?;
+    Ok(joined(opcode, &field))
+}
+
 fn branch(op: &Op, distance: i64, min_len: usize) -> Result<Code, FieldError> {
-    let with_distance = |mut code: Code, size: usize| {
-        let len = code.len();
-        store(&mut code[len - size..], distance.wrapping_sub(len as i64), false).map(|()| code)
-    };
-    if op.flow != Flow::Call
-        && op.code.len() >= min_len
-        && let Ok(short) = with_distance(op.code, 1)
-    {
-        return Ok(short);
+    if op.flow == Flow::Call {
+        return with_distance(&[0xe8], distance);
     }
-    let long = match op.code[0] {
-        0xe8 => op.code,
-        0xeb => Code::new(&[0xe9, 0, 0, 0, 0]),
-        opcode @ 0x70..=0x7f => Code::new(&[0x0f, opcode + 0x10, 0, 0, 0, 0]),
+    let len = op.code.len();
+    if len >= min_len
+        && let Ok(short) = i8::try_from(distance.wrapping_sub(len as i64))
+    {
+        let mut code = op.code;
+        code[len - 1] = short as u8;
+        return Ok(code);
+    }
+    match op.code[0] {
+        0xeb => with_distance(&[0xe9], distance),
+        opcode @ 0x70..=0x7f => with_distance(&[0x0f, opcode + 0x10], distance),
         // `loop` and `jrcxz` have no long form: they branch to a long jump, which a short one otherwise skips.
-        _ => joined(&op.code[..op.code.len() - 1], &[2, 0xeb, 5, 0xe9, 0, 0, 0, 0]),
-    };
-    with_distance(long, 4)
+        _ => with_distance(&joined(&op.code[..len - 1], &[2, 0xeb, 5, 0xe9]), distance),
+    }
 }
 
 impl X86 {
@@ -65,7 +73,7 @@ impl X86 {
             return branch(&self.call(), distance, min_len);
         }
         let mut code = op.code;
-        let parsed = self.parse(&code).map_err(|_| FieldError::OutOfRange)?;
+        let parsed = self.parsed(op);
         match fixup.field {
             Field::Word(_) if fixup.base == Base::Place => {
                 store(&mut code[parsed.displacement()], distance.wrapping_sub(op.code.len() as i64), false)?;
@@ -89,7 +97,9 @@ impl X86 {
     }
 
     fn with_byte_displacement(&self, mut instruction: Instruction, value: i64) -> Option<Code> {
-        i8::try_from(value).ok().filter(|_| instruction.memory_base() != Register::None)?;
+        if i8::try_from(value).is_err() || instruction.memory_base() == Register::None {
+            return None;
+        }
         instruction.set_memory_displacement64(value as u64);
         instruction.set_memory_displ_size(1);
         self.bytes_of(&instruction)

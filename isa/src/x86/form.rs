@@ -11,38 +11,39 @@ use super::X86;
 use crate::memo::memoized;
 use crate::{Base, Field, Fixup, InstSet, Mobility, Op};
 
+/// `base + index * scale + offset`
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct MemOperand {
     pub base: Register,
     pub index: Register,
     pub scale: u32,
     pub offset: i64,
 }
 
-impl Place {
-    pub fn at(base: Register, offset: i64) -> Place {
-        Place { base, index: Register::None, scale: 1, offset }
+impl MemOperand {
+    pub fn at(base: Register, offset: i64) -> MemOperand {
+        MemOperand { base, index: Register::None, scale: 1, offset }
     }
 
-    pub fn of(instruction: &Instruction) -> Place {
+    pub fn of(instruction: &Instruction) -> MemOperand {
         let (base, index) = (instruction.memory_base(), instruction.memory_index());
         let scale = if index == Register::None { 1 } else { instruction.memory_index_scale() };
         let offset = if base.is_ip() { 0 } else { i64::from(instruction.memory_displacement32() as i32) };
-        Place { base, index, scale, offset }
+        MemOperand { base, index, scale, offset }
     }
 
     /// The same address in the spelling that needs the fewest bytes. Segments are flat, so a base is as good as an index.
-    fn shortest(self) -> Place {
+    fn shortest(self) -> MemOperand {
         let needs_displacement = |base: Register| base.number() & 7 == 5;
         let is_stack = |register| matches!(register, Register::RSP | Register::ESP);
         match self {
-            Place { index, .. } if !index.is_gpr() => self,
-            Place { base: Register::None, index, scale: 1, offset } => Place::at(index, offset),
-            Place { base: Register::None, index, scale: 2, .. } => Place { base: index, scale: 1, ..self },
-            Place { base, index, scale: 1, offset }
+            MemOperand { index, .. } if !index.is_gpr() => self,
+            MemOperand { base: Register::None, index, scale: 1, offset } => MemOperand::at(index, offset),
+            MemOperand { base: Register::None, index, scale: 2, .. } => MemOperand { base: index, scale: 1, ..self },
+            MemOperand { base, index, scale: 1, offset }
                 if is_stack(index) || (offset == 0 && needs_displacement(base) && !needs_displacement(index)) =>
             {
-                Place { base: index, index: base, ..self }
+                MemOperand { base: index, index: base, ..self }
             }
             _ => self,
         }
@@ -53,7 +54,7 @@ impl Place {
 pub(super) enum Operand {
     Reg(Register),
     /// With the size of the access in bytes, which for `lea` is 0.
-    Mem(Place, usize),
+    Mem(MemOperand, usize),
     /// Sign-extended from the width that the instruction works at.
     Imm(i64),
 }
@@ -149,7 +150,7 @@ impl X86 {
         }
         let operand = |number| match instruction.op_kind(number) {
             OpKind::Register => Some(Operand::Reg(instruction.op_register(number))),
-            OpKind::Memory => Some(Operand::Mem(self.place_of(instruction)?, instruction.memory_size().size())),
+            OpKind::Memory => Some(Operand::Mem(self.mem_operand_of(instruction)?, instruction.memory_size().size())),
             _ => immediate(instruction, number).map(Operand::Imm),
         };
         let operands = (0..instruction.op_count()).map(operand).collect::<Option<_>>()?;
@@ -168,14 +169,19 @@ impl X86 {
     }
 
     /// The memory operand, if it has a register and full-width arithmetic.
-    pub(super) fn place_of(&self, instruction: &Instruction) -> Option<Place> {
-        let place = Place::of(instruction);
+    pub(super) fn mem_operand_of(&self, instruction: &Instruction) -> Option<MemOperand> {
+        let place = MemOperand::of(instruction);
         let first = if place.base == Register::None { place.index } else { place.base };
         (first != Register::None && first.size() == self.word()).then_some(place)
     }
 
     /// A symbolic displacement keeps all four bytes.
-    pub(super) fn set_place(&self, instruction: &mut Instruction, place: Place, fixup: Option<Fixup>) -> Option<()> {
+    pub(super) fn set_mem_operand(
+        &self,
+        instruction: &mut Instruction,
+        place: MemOperand,
+        fixup: Option<Fixup>,
+    ) -> Option<()> {
         let symbolic = fixup.is_some_and(|fixup| {
             matches!((fixup.field, fixup.base), (Field::Word(4), _) | (Field::TableWidth, Base::Got))
         });
@@ -209,7 +215,7 @@ impl X86 {
             instruction.set_op_kind(number, fit(info, slot, operand)?);
             match operand {
                 Operand::Reg(register) => instruction.set_op_register(number, register),
-                Operand::Mem(place, _) => self.set_place(&mut instruction, place, fixup)?,
+                Operand::Mem(place, _) => self.set_mem_operand(&mut instruction, place, fixup)?,
                 Operand::Imm(value) => instruction.try_set_immediate_i64(number, value).ok()?,
             }
         }
@@ -226,12 +232,12 @@ impl X86 {
     /// `instruction` in the shortest encoding that we know of.
     pub(super) fn rebuild(&self, instruction: &Instruction, fixup: Option<Fixup>) -> Option<Op> {
         let immediate_is_known = fixup.is_none_or(|fixup| !matches!(fixup.field, Field::X86(_)));
-        if let Some(form) = self.form_of(instruction).filter(|_| immediate_is_known) {
+        if immediate_is_known && let Some(form) = self.form_of(instruction) {
             return self.assemble(&form, fixup);
         }
         let mut instruction = *instruction;
-        if let Some(place) = self.place_of(&instruction) {
-            self.set_place(&mut instruction, place, fixup)?;
+        if let Some(place) = self.mem_operand_of(&instruction) {
+            self.set_mem_operand(&mut instruction, place, fixup)?;
         }
         self.exactly(&instruction, fixup)
     }

@@ -3,14 +3,15 @@
 use iced_x86::{Mnemonic, OpKind, Register};
 
 use super::form::Operand::{Imm, Mem, Reg as Gpr};
-use super::form::{Form, Operand, Place};
+use super::form::{Form, MemOperand, Operand};
 use super::registers::{AF, CF, OF, SP, STATUS, low_part_of, whole};
 use super::shorten::resized;
-use super::{X86, effects, rewrite};
+use super::{X86, effects};
+use crate::memo::memoized;
 use crate::{Flow, Op, Reg, RegSet, Rewrite};
 
 /// Two neighbours, where the first leaves a value for the second.
-struct Pair<'a> {
+struct FusionPair<'a> {
     first: &'a Op,
     second: &'a Op,
     producer: Form,
@@ -18,7 +19,7 @@ struct Pair<'a> {
     dead: RegSet,
 }
 
-impl Pair<'_> {
+impl FusionPair<'_> {
     /// Whether what the first writes is lost by the end of the second.
     fn is_temporary(&self) -> bool {
         let replaced = self.second.effects.writes - self.second.effects.reads;
@@ -36,7 +37,7 @@ impl Pair<'_> {
 }
 
 /// `outer` with the value of `inner` for its uses of `reg`, if one address can say that.
-fn substitute(outer: Place, reg: Register, inner: Place) -> Option<Place> {
+fn substitute(outer: MemOperand, reg: Register, inner: MemOperand) -> Option<MemOperand> {
     let mut terms: Vec<(Register, u32)> = Vec::new();
     let mut offset = outer.offset;
     let mut add = |register: Register, factor| match terms.iter_mut().find(|term| term.0 == register) {
@@ -55,10 +56,10 @@ fn substitute(outer: Place, reg: Register, inner: Place) -> Option<Place> {
     }
     terms.sort_by_key(|&(register, factor)| (factor, whole(register) != Some(SP)));
     match terms[..] {
-        [(base, 1)] => Some(Place::at(base, offset)),
-        [(index, scale @ (4 | 8))] => Some(Place { base: Register::None, index, scale, offset }),
-        [(index, factor @ (2 | 3 | 5 | 9))] => Some(Place { base: index, index, scale: factor - 1, offset }),
-        [(base, 1), (index, scale @ (1 | 2 | 4 | 8))] => Some(Place { base, index, scale, offset }),
+        [(base, 1)] => Some(MemOperand::at(base, offset)),
+        [(index, scale @ (4 | 8))] => Some(MemOperand { base: Register::None, index, scale, offset }),
+        [(index, factor @ (2 | 3 | 5 | 9))] => Some(MemOperand { base: index, index, scale: factor - 1, offset }),
+        [(base, 1), (index, scale @ (1 | 2 | 4 | 8))] => Some(MemOperand { base, index, scale, offset }),
         _ => None,
     }
 }
@@ -69,7 +70,12 @@ impl X86 {
         if !feeds || first.fixup.is_some() || first.flow != Flow::Next {
             return None;
         }
-        let pair = Pair { first, second, producer: self.free_form(first)?, consumer: self.free_form(second)?, dead };
+        memoized!((Op, Op, RegSet) => Option<Op>, (*first, *second, dead), self.shortest_fusion(first, second, dead))
+    }
+
+    fn shortest_fusion(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
+        let pair =
+            FusionPair { first, second, producer: self.free_form(first)?, consumer: self.free_form(second)?, dead };
         if let Some(op) = self.without_stack(&pair) {
             return Some(op);
         }
@@ -82,7 +88,7 @@ impl X86 {
     }
 
     /// A push and a pop that only move a value cost more in unwind rules than they save in code.
-    fn without_stack(&self, pair: &Pair) -> Option<Op> {
+    fn without_stack(&self, pair: &FusionPair) -> Option<Op> {
         let (Mnemonic::Push, Mnemonic::Pop) = (pair.producer.mnemonic, pair.consumer.mnemonic) else { return None };
         let Gpr(dst) = pair.consumer.operands[0] else { return None };
         let reg = whole(dst).filter(|&reg| reg != SP && dst.size() == self.word())?;
@@ -93,7 +99,7 @@ impl X86 {
     }
 
     /// Arithmetic already sets the flags that a test of its result would.
-    fn without_test(&self, pair: &Pair) -> Option<Op> {
+    fn without_test(&self, pair: &FusionPair) -> Option<Op> {
         use Mnemonic::*;
         let result @ Gpr(_) = pair.producer.operands[0] else { return None };
         let differing = match pair.producer.mnemonic {
@@ -105,39 +111,44 @@ impl X86 {
     }
 
     /// The register that `form` sets to a sum, and that sum over whole registers.
-    fn sum(&self, form: &Form) -> Option<(Register, Place)> {
+    fn sum(&self, form: &Form) -> Option<(Register, MemOperand)> {
         use Mnemonic::*;
         let Gpr(dst) = form.operands[0] else { return None };
         let full = |register| low_part_of(register).map(|reg| self.full(reg));
-        let this = full(dst).filter(|_| dst.size() >= 4)?;
+        if dst.size() < 4 {
+            return None;
+        }
+        let this = full(dst)?;
         let place = match (form.mnemonic, &form.operands[1..]) {
-            (Mov, &[Gpr(src)]) => Place::at(full(src)?, 0),
+            (Mov, &[Gpr(src)]) => MemOperand::at(full(src)?, 0),
             (Lea, &[Mem(place, _)]) if !place.base.is_ip() => place,
-            (Add, &[Gpr(src)]) => Place { base: this, index: full(src)?, scale: 1, offset: 0 },
-            (Add, &[Imm(value)]) => Place::at(this, value),
-            (Sub, &[Imm(value)]) => Place::at(this, -value),
-            (Inc, []) => Place::at(this, 1),
-            (Dec, []) => Place::at(this, -1),
-            (Shl, &[Imm(count @ 1..=3)]) => Place { base: Register::None, index: this, scale: 1 << count, offset: 0 },
+            (Add, &[Gpr(src)]) => MemOperand { base: this, index: full(src)?, scale: 1, offset: 0 },
+            (Add, &[Imm(value)]) => MemOperand::at(this, value),
+            (Sub, &[Imm(value)]) => MemOperand::at(this, -value),
+            (Inc, []) => MemOperand::at(this, 1),
+            (Dec, []) => MemOperand::at(this, -1),
+            (Shl, &[Imm(count @ 1..=3)]) => {
+                MemOperand { base: Register::None, index: this, scale: 1 << count, offset: 0 }
+            }
             _ => return None,
         };
         Some((dst, place))
     }
 
     /// Two steps of one sum.
-    fn summed(&self, pair: &Pair) -> Option<Op> {
+    fn summed(&self, pair: &FusionPair) -> Option<Op> {
         let (temporary, inner) = self.sum(&pair.producer)?;
-        let (dst, outer) = self.sum(&pair.consumer).filter(|_| pair.second.fixup.is_none())?;
+        let (dst, outer) = self.sum(&pair.consumer)?;
         let (reg, result) = (whole(temporary)?, whole(dst)?);
         let lost = (pair.first.effects.writes | pair.second.effects.writes).without(result);
-        if !pair.dead.covers(lost) || temporary.size() < dst.size() {
+        if pair.second.fixup.is_some() || !pair.dead.covers(lost) || temporary.size() < dst.size() {
             return None;
         }
         self.make(Mnemonic::Lea, &[Gpr(dst), Mem(substitute(outer, self.full(reg), inner)?, 0)])
     }
 
     /// Whether the second instruction reads `reg` anywhere but in the operand at `position`.
-    fn reads_elsewhere(&self, pair: &Pair, reg: Reg, position: usize) -> bool {
+    fn reads_elsewhere(&self, pair: &FusionPair, reg: Reg, position: usize) -> bool {
         let instruction = self.instruction(pair.second);
         let reads_in = |(number, operand): (usize, &Operand)| match *operand {
             _ if number == position => false,
@@ -148,11 +159,11 @@ impl X86 {
             Mem(place, _) => whole(place.base) == Some(reg) || whole(place.index) == Some(reg),
             _ => false,
         };
-        pair.consumer.operands.iter().enumerate().any(reads_in) || rewrite::implied(&instruction).contains(reg)
+        pair.consumer.operands.iter().enumerate().any(reads_in) || self.implied(pair.second).contains(reg)
     }
 
     /// A sum that only serves as an address.
-    fn with_address(&self, pair: &Pair) -> Option<Op> {
+    fn with_address(&self, pair: &FusionPair) -> Option<Op> {
         let (temporary, inner) = self.sum(&pair.producer).filter(|(dst, _)| dst.size() == self.word())?;
         let position = self.instruction(pair.second).op_kinds().position(|kind| kind == OpKind::Memory)?;
         let Mem(outer, size) = pair.consumer.operands[position] else { return None };
@@ -168,12 +179,15 @@ impl X86 {
     }
 
     /// A constant or a load that only serves as an operand. The access keeps its address and its width.
-    fn with_operand(&self, pair: &Pair) -> Option<Op> {
+    fn with_operand(&self, pair: &FusionPair) -> Option<Op> {
         use Mnemonic::*;
         let (Gpr(temporary), source) = (pair.producer.operands[0], *pair.producer.operands.get(1)?) else {
             return None;
         };
-        let reg = low_part_of(temporary).filter(|_| pair.is_temporary())?;
+        if !pair.is_temporary() {
+            return None;
+        }
+        let reg = low_part_of(temporary)?;
         let size = match (pair.producer.mnemonic, source) {
             (Mov, Imm(_) | Mem(..)) => temporary.size(),
             (Movzx | Movsx, Mem(_, size)) => size,
@@ -195,8 +209,9 @@ impl X86 {
             }
             (Cmp | Test, &[left, ..]) if left == value => 0,
             // A constant has no width of its own, and would be pushed as a whole word.
-            // A compiler that jumps through a register where it could use memory was told to.
             (Push, &[left]) if left == value && size == self.word() => 0,
+            // Jumps and calls are left out: a compiler that goes through a register where it could use memory does so
+            // for hardening.
             _ => return None,
         };
         // `xor reg, reg` does not count as reading, but would with another operand.

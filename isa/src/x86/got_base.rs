@@ -2,7 +2,7 @@
 
 use iced_x86::{Code as Opcode, Mnemonic, OpKind};
 
-use super::form::{Form, Operand, Place};
+use super::form::{Form, MemOperand, Operand};
 use super::registers::{BX, SP, whole};
 use super::{GOT_ROUTINE, X86};
 use crate::{Base, Code, Fixup, GotBase, GotRoutine, Op, Reg};
@@ -19,7 +19,7 @@ impl GotBase for X86 {
     }
 
     fn loaded_by(&self, op: &Op) -> Option<Reg> {
-        op.effects.writes.iter().next().filter(|_| op.fixup == Some(GOT_ROUTINE))
+        if op.fixup == Some(GOT_ROUTINE) { op.effects.writes.iter().next() } else { None }
     }
 
     fn routine(&self, dst: Reg) -> GotRoutine {
@@ -40,20 +40,21 @@ impl GotBase for X86 {
     }
 
     fn anchor_sum(&self, op: &Op) -> Option<(Reg, u8)> {
-        op.fixup
-            .filter(|fixup| fixup.field == crate::Field::X86(super::Field::Immediate) && fixup.base == Base::Place)?;
+        if op.fixup != Some(Fixup { field: crate::Field::X86(super::Field::Immediate), base: Base::Place }) {
+            return None;
+        }
         Some((whole(self.instruction(op).op0_register())?, op.code.len() as u8 - 4))
     }
 
     fn adds_loaded(&self, op: &Op) -> Option<Reg> {
         let instruction = self.instruction(op);
         let adds = instruction.code() == Opcode::Add_r32_rm32 && instruction.op1_kind() == OpKind::Memory;
-        whole(instruction.op0_register()).filter(|_| adds)
+        if adds { whole(instruction.op0_register()) } else { None }
     }
 
     fn scaled_dispatch(&self, dst: Reg, got: Reg, index: Reg) -> Option<[Op; 2]> {
         let from_got = |mnemonic, index, scale, size| {
-            let place = Place { base: self.full(got), index: self.full(index), scale, offset: 0 };
+            let place = MemOperand { base: self.full(got), index: self.full(index), scale, offset: 0 };
             let form = Form::new(mnemonic, &[Operand::Reg(self.full(dst)), Operand::Mem(place, size)]);
             self.assemble(&form, Some(Fixup { field: crate::Field::Word(4), base: Base::Got }))
         };

@@ -4,6 +4,7 @@ use iced_x86::{Mnemonic, OpKind};
 
 use super::X86;
 use super::registers::SP;
+use crate::op::Property;
 use crate::{Code, Flow, Hardening, Isa, Op};
 
 const LFENCE: [u8; 3] = [0x0f, 0xae, 0xe8];
@@ -12,8 +13,8 @@ const INT3: u8 = 0xcc;
 const INT: u8 = 0xcd;
 const SYSTEM_CALL: u8 = 0x80;
 
-impl Hardening for X86 {
-    fn is_no_op(&self, op: &Op) -> bool {
+impl X86 {
+    fn changes_nothing(&self, op: &Op) -> bool {
         let names_one_register = op.effects.writes.len() == 1 && op.effects.reads == op.effects.writes;
         if !names_one_register && !op.effects.writes.is_empty() {
             return false;
@@ -30,6 +31,12 @@ impl Hardening for X86 {
             _ => self.is_padding(op),
         }
     }
+}
+
+impl Hardening for X86 {
+    fn is_no_op(&self, op: &Op) -> bool {
+        op.has(Property::IsNoOp, || self.changes_nothing(op))
+    }
 
     fn is_breakpoint(&self, op: &Op) -> bool {
         matches!(*op.code, [INT3]) || matches!(*op.code, [INT, vector] if vector != SYSTEM_CALL)
@@ -37,7 +44,9 @@ impl Hardening for X86 {
 
     /// Speculative load hardening passes its state between functions in the top bits of the stack pointer.
     fn guards_speculation(&self, op: &Op) -> bool {
-        *op.code == LFENCE || (op.effects.writes.contains(SP) && self.instruction(op).mnemonic() == Mnemonic::Or)
+        op.has(Property::GuardsSpeculation, || {
+            *op.code == LFENCE || (op.effects.writes.contains(SP) && self.instruction(op).mnemonic() == Mnemonic::Or)
+        })
     }
 
     fn barrier(&self) -> Vec<Op> {

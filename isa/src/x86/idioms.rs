@@ -10,12 +10,13 @@ impl Idioms for X86 {
 
     /// `lea dst, [base + entry + disp32]`
     fn scaled_sum(&self, dst: Reg, base: Reg, entry: Reg) -> Option<Op> {
+        if !self.is_64() {
+            return None;
+        }
         let [dst, base, entry] = [dst, base, entry].map(|reg| reg.index() as u8);
         let rex = 0x48 | (dst >> 3) << 2 | (entry >> 3) << 1 | base >> 3;
         let code = [rex, 0x8d, 0x84 | (dst & 7) << 3, (entry & 7) << 3 | base & 7, 0, 0, 0, 0];
-        self.restore(Code::new(&code), Some(Fixup { field: Field::Word(4), base: Base::Zero }))
-            .ok()
-            .filter(|_| self.is_64())
+        self.restore(Code::new(&code), Some(Fixup { field: Field::Word(4), base: Base::Zero })).ok()
     }
 
     /// `lock or [sp], 0`, which is gcc's memory fence.

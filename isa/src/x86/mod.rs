@@ -3,7 +3,7 @@
 //! In an [`Op`], [`Field::Word`](crate::Field::Word) is the displacement of the memory operand.
 
 mod convention;
-pub(crate) mod counting;
+mod counting;
 mod decode;
 mod effects;
 mod encode;
@@ -12,6 +12,8 @@ mod fuse;
 mod got_base;
 mod hardening;
 mod idioms;
+mod linked;
+mod machine;
 pub mod registers;
 mod reloc;
 mod rewrite;
@@ -19,11 +21,15 @@ mod shorten;
 mod steps;
 mod stubs;
 
+use std::sync::OnceLock;
+
 use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 
-pub use convention::{CONVENTION_32, CONVENTION_64};
+use convention::{CONVENTION_32, CONVENTION_64};
+pub(crate) use machine::{MACHINE_32, MACHINE_64};
 
 use crate::memo::memoized;
+use crate::op::Property;
 use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,10 +53,12 @@ const PC_RELATIVE: Fixup = Fixup { field: crate::Field::Word(4), base: Base::Pla
 pub struct X86 {
     set: InstSet,
     bits: u32,
+    /// Layout asks for this once for each block, each time that code moves.
+    jump: OnceLock<Op>,
 }
 
-pub const X86_64: X86 = X86 { set: InstSet::X86_64, bits: 64 };
-pub const I386: X86 = X86 { set: InstSet::I386, bits: 32 };
+pub static X86_64: X86 = X86 { set: InstSet::X86_64, bits: 64, jump: OnceLock::new() };
+pub static I386: X86 = X86 { set: InstSet::I386, bits: 32, jump: OnceLock::new() };
 
 impl X86 {
     fn is_64(&self) -> bool {
@@ -64,6 +72,19 @@ impl X86 {
 
     fn full(&self, reg: Reg) -> Register {
         registers::sized(reg, self.word())
+    }
+
+    fn is_filler(&self, op: &Op) -> bool {
+        let instruction = self.instruction(op);
+        // For processors without the long no-ops, assemblers copy a register onto itself.
+        let copies_itself = || match instruction.mnemonic() {
+            Mnemonic::Lea => form::MemOperand::of(&instruction) == form::MemOperand::at(instruction.op0_register(), 0),
+            Mnemonic::Mov => {
+                instruction.op0_register().is_gpr() && instruction.op0_register() == instruction.op1_register()
+            }
+            _ => false,
+        };
+        instruction.mnemonic() == Mnemonic::Nop || (!self.is_64() && copies_itself())
     }
 }
 
@@ -93,16 +114,7 @@ impl Isa for X86 {
     }
 
     fn is_padding(&self, op: &Op) -> bool {
-        let instruction = self.instruction(op);
-        // For processors without the long no-ops, assemblers copy a register onto itself.
-        let copies_itself = || match instruction.mnemonic() {
-            Mnemonic::Lea => form::Place::of(&instruction) == form::Place::at(instruction.op0_register(), 0),
-            Mnemonic::Mov => {
-                instruction.op0_register().is_gpr() && instruction.op0_register() == instruction.op1_register()
-            }
-            _ => false,
-        };
-        op.fixup.is_none() && (instruction.mnemonic() == Mnemonic::Nop || (!self.is_64() && copies_itself()))
+        op.fixup.is_none() && op.has(Property::IsPadding, || self.is_filler(op))
     }
 
     fn pad(&self, bytes: &mut [u8]) {

@@ -45,7 +45,7 @@ pub(super) fn whole(register: Register) -> Option<Reg> {
 
 /// The general register whose low bytes are `register`.
 pub(super) fn low_part_of(register: Register) -> Option<Reg> {
-    whole(register).filter(|_| register.is_gpr() && !is_high_byte(register))
+    if register.is_gpr() && !is_high_byte(register) { whole(register) } else { None }
 }
 
 pub(super) fn is_high_byte(register: Register) -> bool {

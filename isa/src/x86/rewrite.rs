@@ -2,10 +2,11 @@
 
 use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpAccess, OpKind, Register};
 
-use super::form::{Form, Operand, Place};
+use super::form::{Form, MemOperand, Operand};
 use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
 use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
 use crate::memo::memoized;
+use crate::op::Property;
 use crate::{Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
 
 /// `instruction` with other general registers in its operands. `name` gets each with the number of its operand, or
@@ -31,8 +32,8 @@ fn with_registers(instruction: &Instruction, name: impl Fn(Reg, Option<u32>) -> 
     Some(result)
 }
 
-/// The general registers that `instruction` uses whatever its operands are.
-pub(super) fn implied(instruction: &Instruction) -> RegSet {
+/// A register is implied if the instruction still uses it with every operand set to `bx`, and with every one set to `si`.
+fn implied(instruction: &Instruction) -> RegSet {
     let used_with = |only: Reg| match with_registers(instruction, |_, _| Some(only)) {
         Some(probe) => effects::with_info(&probe, |info| {
             info.used_registers().iter().filter_map(|used| whole(used.register())).collect()
@@ -48,6 +49,11 @@ impl X86 {
         self.restore_op(Code::new(bytes), fixup).expect("the bytes are an instruction")
     }
 
+    /// The general registers that `op` uses whatever its operands are.
+    pub(super) fn implied(&self, op: &Op) -> RegSet {
+        memoized!(Op => RegSet, *op, implied(&self.instruction(op)))
+    }
+
     pub(super) fn make(&self, mnemonic: Mnemonic, operands: &[Operand]) -> Option<Op> {
         self.assemble(&Form::new(mnemonic, operands), None)
     }
@@ -59,15 +65,15 @@ impl X86 {
             && let [dst @ Operand::Reg(_), Operand::Reg(src)] = operands[..]
             && src == stack
         {
-            return self.make(Mnemonic::Lea, &[dst, Operand::Mem(Place::at(stack, lower.into()), 0)]);
+            return self.make(Mnemonic::Lea, &[dst, Operand::Mem(MemOperand::at(stack, lower.into()), 0)]);
         }
         let is_operand = (0..instruction.op_count()).any(|operand| whole(instruction.op_register(operand)) == Some(SP));
         let symbolic = op.fixup.is_some_and(|fixup| !matches!(fixup.field, Field::X86(_)));
         if is_operand || symbolic || op.effects.mobility == Mobility::Pinned {
             return None;
         }
-        let place = self.place_of(&instruction).filter(|place| place.base == stack)?;
-        self.set_place(&mut instruction, Place { offset: place.offset + i64::from(lower), ..place }, None)?;
+        let place = self.mem_operand_of(&instruction).filter(|place| place.base == stack)?;
+        self.set_mem_operand(&mut instruction, MemOperand { offset: place.offset + i64::from(lower), ..place }, None)?;
         self.rebuild(&instruction, op.fixup)
     }
 
@@ -79,7 +85,7 @@ impl X86 {
 
 impl Rewrite for X86 {
     fn jump(&self) -> Op {
-        self.fixed(&[0xeb, 0], Some(BRANCH))
+        *self.jump.get_or_init(|| self.fixed(&[0xeb, 0], Some(BRANCH)))
     }
 
     fn call(&self) -> Op {
@@ -132,7 +138,7 @@ impl Rewrite for X86 {
         if !self.is_64() {
             return None;
         }
-        let operands = [Operand::Reg(self.full(dst)), Operand::Mem(Place::at(Register::RIP, 0), 0)];
+        let operands = [Operand::Reg(self.full(dst)), Operand::Mem(MemOperand::at(Register::RIP, 0), 0)];
         self.assemble(&Form::new(Mnemonic::Lea, &operands), Some(PC_RELATIVE))
     }
 
@@ -179,7 +185,7 @@ impl Rewrite for X86 {
     fn move_stack(&self, by: i32, dead: RegSet) -> Option<Op> {
         let stack = self.full(SP);
         if by == -(self.word() as i32) {
-            // Any other register would seem to be needed.
+            // Pushing any other register would make it live.
             return Some(self.push(SP));
         }
         if by == self.word() as i32
@@ -188,7 +194,7 @@ impl Rewrite for X86 {
             return Some(self.pop(spare));
         }
         let (mnemonic, operand) = match i64::from(by) {
-            by if !dead.covers(STATUS) => (Mnemonic::Lea, Operand::Mem(Place::at(stack, by), 0)),
+            by if !dead.covers(STATUS) => (Mnemonic::Lea, Operand::Mem(MemOperand::at(stack, by), 0)),
             by if (by < 0 && by != -128) || by == 128 => (Mnemonic::Sub, Operand::Imm(-by)),
             by => (Mnemonic::Add, Operand::Imm(by)),
         };
@@ -196,13 +202,13 @@ impl Rewrite for X86 {
     }
 
     fn push_slot(&self, offset: i32) -> Option<Op> {
-        self.make(Mnemonic::Push, &[Operand::Mem(Place::at(self.full(SP), offset.into()), self.word())])
+        self.make(Mnemonic::Push, &[Operand::Mem(MemOperand::at(self.full(SP), offset.into()), self.word())])
     }
 
     fn push_as_store(&self, push: &Op, lower: i32, dead: RegSet) -> Option<(Option<Op>, Op)> {
         let form = self.free_form(push).filter(|form| form.mnemonic == Mnemonic::Push)?;
         let (word, stack) = (self.word(), self.full(SP));
-        let slot = Operand::Mem(Place::at(stack, i64::from(lower) - word as i64), word);
+        let slot = Operand::Mem(MemOperand::at(stack, i64::from(lower) - word as i64), word);
         let store = |source| Some(self.smallest(self.make(Mnemonic::Mov, &[slot, source])?, dead));
         match form.operands[0] {
             Operand::Mem(mut place, size) if size == word && (place.base != stack || push.fixup.is_none()) => {
@@ -226,13 +232,14 @@ impl Rewrite for X86 {
             return Some(*op);
         }
         let instruction = self.instruction(op);
-        // These operands hold for one register only.
+        // The call of a TLS descriptor and the routine that finds the GOT are each for one register only.
         let is_labelled = op.fixup.is_some_and(|fixup| fixup.field == Field::None || fixup == GOT_ROUTINE);
-        if op.effects.mobility == Mobility::Pinned || is_labelled || implied(&instruction).intersects(changed) {
+        if op.effects.mobility == Mobility::Pinned || is_labelled || self.implied(op).intersects(changed) {
             return None;
         }
-        let accesses: [OpAccess; 5] =
-            effects::with_info(&instruction, |info| std::array::from_fn(|operand| info.op_access(operand as u32)));
+        let accesses = memoized!(Op => [OpAccess; 5], *op, {
+            effects::with_info(&instruction, |info| std::array::from_fn(|operand| info.op_access(operand as u32)))
+        });
         let renamed = with_registers(&instruction, |reg, operand| {
             let Some(mut operand) = operand else { return Some((renaming.read)(reg)) };
             // The second operand of `xor reg, reg` is not read, and must go on matching the first.
@@ -252,8 +259,10 @@ impl Rewrite for X86 {
 
     fn shorten(&self, op: &Op, dead: RegSet) -> Option<Op> {
         // Most instructions have no shorter form, whatever is dead.
-        let may_shrink = memoized!(Op => bool, *op, self.shortened(op, RegSet::ALL).is_some());
-        self.shortened(Some(op).filter(|_| may_shrink)?, dead)
+        if !op.has(Property::MayShorten, || self.shortened(op, RegSet::ALL).is_some()) {
+            return None;
+        }
+        memoized!((Op, RegSet) => Option<Op>, (*op, dead), self.shortened(op, dead))
     }
 
     fn fuse(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {

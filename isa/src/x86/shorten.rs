@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::X86;
 use super::form::Operand::{Imm, Mem, Reg as Gpr};
-use super::form::{Form, Operand, Place};
+use super::form::{Form, MemOperand, Operand};
 use super::registers::{AF, AX, CF, CX, DI, DX, SF, SI, SP, STATUS, low_part_of, sized, whole};
 use crate::{Code, Flow, Mobility, Op, Reg, RegSet, Rewrite};
 
@@ -100,11 +100,13 @@ impl X86 {
                 found.extend(operands.and_then(|(dst, src)| make(Movzx, &[dst, src])));
             }
         }
-        found.extend(self.stack_slot(form, dead).filter(|_| flags_dead));
+        if flags_dead {
+            found.extend(self.stack_slot(form, dead));
+        }
         found
     }
 
-    fn without_lea(&self, dst: Register, place: Place, dead: RegSet) -> Option<Op> {
+    fn without_lea(&self, dst: Register, place: MemOperand, dead: RegSet) -> Option<Op> {
         let part = |register| resized(register, dst.size());
         let (base, index, this) = (part(place.base), part(place.index), Some(Gpr(dst)));
         let (mnemonic, operand) = match (place.scale, place.offset) {
@@ -127,7 +129,9 @@ impl X86 {
 
     /// Frees one word of stack by popping it.
     fn stack_slot(&self, form: &Form, dead: RegSet) -> Option<Op> {
-        (*form == Form::new(Mnemonic::Add, &[Gpr(self.full(SP)), Imm(self.word() as i64)]))
-            .then(|| self.spare(dead).map(|reg| self.pop(reg)))?
+        if *form != Form::new(Mnemonic::Add, &[Gpr(self.full(SP)), Imm(self.word() as i64)]) {
+            return None;
+        }
+        Some(self.pop(self.spare(dead)?))
     }
 }

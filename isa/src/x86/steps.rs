@@ -19,7 +19,10 @@ fn indexed(base: Option<Reg>, reg: Reg, extend: Extend, shift: u8) -> Address {
 fn general(instruction: &Instruction, operand: u32) -> Option<(Reg, u8)> {
     let register = instruction.op_register(operand);
     let is_register = operand < instruction.op_count() && instruction.op_kind(operand) == OpKind::Register;
-    Some((low_part_of(register).filter(|_| is_register)?, register.size() as u8 * 8))
+    if !is_register {
+        return None;
+    }
+    Some((low_part_of(register)?, register.size() as u8 * 8))
 }
 
 /// The first operand, if writing it replaces a whole register.
@@ -71,7 +74,8 @@ impl X86 {
         }
         let part = |register: Register| match register {
             Register::None => Some(None),
-            _ => low_part_of(register).filter(|_| register.size() == self.word()).map(Some),
+            _ if register.size() == self.word() => low_part_of(register).map(Some),
+            _ => None,
         };
         let shift = scale.trailing_zeros() as u8;
         let (base, index) = match (part(base)?, part(index)?) {
@@ -109,8 +113,8 @@ impl X86 {
                 let Some(address) = self.accessed(op, instruction, used, !is_stack_slot) else { continue };
                 let size = u8::try_from(used.memory_size().size()).unwrap_or(0);
                 if reads {
-                    let dst =
-                        destination(instruction).filter(|_| matches!(mnemonic, Mov | Movzx | Movsx | Movsxd | Pop));
+                    let is_plain_load = matches!(mnemonic, Mov | Movzx | Movsx | Movsxd | Pop);
+                    let dst = if is_plain_load { destination(instruction) } else { None };
                     let signed = dst.is_some() && matches!(mnemonic, Movsx | Movsxd);
                     steps.push(Step::Load { dst: dst.map(|(reg, _)| reg), address, size, signed });
                     if let Some((reg, bits)) = dst.filter(|(_, bits)| signed && u32::from(*bits) < self.bits) {
@@ -132,7 +136,7 @@ impl X86 {
     fn results(&self, op: &Op, instruction: &Instruction, steps: &mut Steps) {
         use Mnemonic::*;
         let mnemonic = instruction.mnemonic();
-        let constant = form::immediate(instruction, 1).filter(|_| op.fixup.is_none());
+        let constant = if op.fixup.is_none() { form::immediate(instruction, 1) } else { None };
         let source = general(instruction, 1);
         if let Some((reg, bits)) = general(instruction, 0) {
             match (mnemonic, constant) {

@@ -1,67 +1,25 @@
-//! The PLT and the loader's constants.
+//! The PLT.
 //!
 //! A stub is one jump through its slot. Until it is bound, a lazy slot points at a separate `push index; jmp`, both
 //! in their short forms: such a jump lands on a later one until it reaches the code that calls the resolver.
 
-use object::elf;
-
 use super::X86;
 use super::reloc::store;
-use crate::stubs::{DynamicRelocations, Loader, Plt, PltFrame, PltRequest, Stubs};
+use crate::stubs::{Plt, PltFrame, PltRequest, Stubs};
 use crate::{Base, Field, FieldError, Fixup};
-
-static LOADER_64: Loader = Loader {
-    page_size: 0x1000,
-    explicit_addends: true,
-    relocations: DynamicRelocations {
-        relative: elf::R_X86_64_RELATIVE.0,
-        absolute: elf::R_X86_64_64.0,
-        got: elf::R_X86_64_GLOB_DAT.0,
-        jump_slot: elf::R_X86_64_JUMP_SLOT.0,
-        ifunc: elf::R_X86_64_IRELATIVE.0,
-        tls_module: elf::R_X86_64_DTPMOD64.0,
-        tls_block_offset: elf::R_X86_64_DTPOFF64.0,
-        tls_thread_offset: elf::R_X86_64_TPOFF64.0,
-        tls_descriptor: elf::R_X86_64_TLSDESC.0,
-    },
-    descriptor_addend_word: 1,
-    guarded_plt_tag: None,
-    null_calls_fall_through: false,
-    resolves_ifuncs_late: true,
-};
-
-static LOADER_32: Loader = Loader {
-    page_size: 0x1000,
-    explicit_addends: false,
-    relocations: DynamicRelocations {
-        relative: elf::R_386_RELATIVE.0,
-        absolute: elf::R_386_32.0,
-        got: elf::R_386_GLOB_DAT.0,
-        jump_slot: elf::R_386_JMP_SLOT.0,
-        ifunc: elf::R_386_IRELATIVE.0,
-        tls_module: elf::R_386_TLS_DTPMOD32.0,
-        tls_block_offset: elf::R_386_TLS_DTPOFF32.0,
-        tls_thread_offset: elf::R_386_TLS_TPOFF.0,
-        tls_descriptor: elf::R_386_TLS_DESC.0,
-    },
-    descriptor_addend_word: 1,
-    guarded_plt_tag: None,
-    null_calls_fall_through: false,
-    resolves_ifuncs_late: true,
-};
 
 /// How many indices a short `push` can tell apart without a sign.
 const GROUP: usize = 128;
 const JUMP_EXTENSION: u8 = 4;
 const PUSH_EXTENSION: u8 = 6;
 
-struct Assembler<'a> {
+struct PltAssembler<'a> {
     machine: &'a X86,
     plt: Plt,
     request: &'a PltRequest<'a>,
 }
 
-impl Assembler<'_> {
+impl PltAssembler<'_> {
     fn put(&mut self, bytes: &[u8]) {
         self.plt.bytes.extend(bytes);
     }
@@ -75,10 +33,13 @@ impl Assembler<'_> {
         let next = self.request.address + u64::from(self.plt.offset()) + 6;
         let (operand, base) = if self.machine.is_64() { (0x05, next) } else { (0x83, self.request.got) };
         let mut code = [0xff, operand | extension << 3, 0, 0, 0, 0];
-        store(&mut code[2..], slot.wrapping_sub(base) as i64, false).map(|()| self.put(&code))
+        store(&mut code[2..], slot.wrapping_sub(base) as i64, false)?;
+        self.put(&code);
+        Ok(())
     }
 
-    /// The stack has one more word in the last two bytes of each `size`.
+    /// The CFA of a row of `push index; jmp` entries of `size` bytes each. It is one word further at each `jmp`, which
+    /// is the last two bytes of its entry.
     fn unbound_frame(&self, size: u8) -> PltFrame {
         const REGISTER: u8 = 0x70;
         const LITERAL: u8 = 0x30;
@@ -137,16 +98,12 @@ impl Assembler<'_> {
 }
 
 impl Stubs for X86 {
-    fn loader(&self) -> &'static Loader {
-        if self.is_64() { &LOADER_64 } else { &LOADER_32 }
-    }
-
     fn plt_alignment(&self, guarded: bool) -> u8 {
         if guarded { 8 } else { 4 }
     }
 
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError> {
-        let mut code = Assembler { machine: self, plt: Plt::default(), request };
+        let mut code = PltAssembler { machine: self, plt: Plt::default(), request };
         let lazy = request.entries.iter().filter(|entry| entry.lazy).count();
         if lazy > 0 {
             code.lazy_part(lazy)?;
@@ -162,7 +119,7 @@ impl Stubs for X86 {
         Ok(code.plt)
     }
 
-    /// None of these opcodes is also the byte that precedes a PC-relative displacement.
+    /// The bytes before the field tell a branch from a RIP-relative operand, since no ModRM byte of one equals these opcodes.
     fn is_branch(&self, fixup: Fixup, code: &[u8], offset: usize) -> bool {
         fixup == Fixup { field: Field::Word(4), base: Base::Place }
             && matches!(code.get(..offset), Some([.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f]))

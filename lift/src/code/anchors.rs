@@ -1,8 +1,14 @@
-//! Replaces the ways in which code finds the GOT from the PC with one instruction that is the same everywhere.
+//! Replaces the ways in which i386 code finds the GOT from the PC with one instruction that is the same everywhere.
+//!
+//! ```text
+//!     call 1f                                     ebx = GOT
+//! 1:  pop  ebx                              =>
+//!     add  ebx, _GLOBAL_OFFSET_TABLE_ - 1b        nop
+//! ```
 //!
 //! An *anchor* puts its own address in a register: by a call of the next instruction and a pop, or by a call of a
-//! routine that copies its return address. A later sum adds the distance from there to the GOT. If the anchor serves
-//! nothing else, it may as well give the GOT's address at once, and the sum has nothing left to do.
+//! routine that copies its return address, like `__x86.get_pc_thunk.bx`. A later sum adds the distance from there to the
+//! GOT. If the anchor serves nothing else, it may as well give the GOT's address at once, and the sum has nothing to do.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
@@ -11,81 +17,106 @@ use sotrim_cfg::{
 };
 use sotrim_isa::{Address, Base, Field, Fixup, Flow, GotBase, Op, Reg, RegSet, Step, Via};
 
-use super::reason::Reason;
-use super::unit::{Kind, Landing, Place, Unit};
+use super::inst::CallHandler;
+use super::position::SectionOffset;
+use super::reason::OpaqueReason;
+use super::unit::{CodeUnit, UnitKind};
 
 const GOT: Target = Target::Marker(Marker::Got);
 
-pub fn replace(program: &Program, unit: &mut Unit) -> Result<(), Reason> {
+struct Anchor {
+    /// Of its call.
+    index: usize,
+    reg: Reg,
+    is_summed: bool,
+}
+
+pub fn replace(program: &Program, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
     let Some(machine) = program.arch.got_base() else { return Ok(()) };
-    // By the address that each gives: its register, and whether a sum uses it.
-    let mut anchors: FxHashMap<i64, (usize, Reg, bool)> = FxHashMap::default();
+    // By the address that each puts in its register.
+    let mut anchors: FxHashMap<i64, Anchor> = FxHashMap::default();
     for (index, inst) in unit.insts.iter().enumerate() {
         if let Some(reg) = anchor(program, unit, index) {
-            anchors.insert(inst.end().into(), (index, reg, false));
+            anchors.insert(inst.end().into(), Anchor { index, reg, is_summed: false });
         }
     }
     let mut sums = Vec::new();
     for (index, inst) in unit.insts.iter().enumerate() {
         let Some((_, field)) = machine.anchor_sum(&inst.op) else { continue };
-        let got = inst.operand.filter(|to| (to.target, to.via) == (GOT, Via::Direct)).ok_or(Reason::Anchor)?;
+        let got = inst.operand().filter(|to| (to.target, to.via) == (GOT, Via::Direct)).ok_or(OpaqueReason::Anchor)?;
         let place = (i64::from(inst.offset) + i64::from(field)).wrapping_sub(got.offset);
-        anchors.get_mut(&place).ok_or(Reason::Anchor)?.2 = true;
+        anchors.get_mut(&place).ok_or(OpaqueReason::Anchor)?.is_summed = true;
         sums.push(index);
     }
-    if !anchors
-        .values()
-        .all(|&(index, reg, is_summed)| is_summed && serves_only_sum(program, machine, unit, index, reg))
-    {
-        return Err(Reason::Anchor);
+    let is_only_for_got = |it: &Anchor| it.is_summed && serves_only_sum(program, machine, unit, it.index, it.reg);
+    if !anchors.values().all(is_only_for_got) {
+        return Err(OpaqueReason::Anchor);
     }
     for index in sums {
-        let isa = unit.insts[index].op.isa();
-        let mut padding = [0];
-        isa.pad(&mut padding);
         let sum = &mut unit.insts[index];
-        sum.op = isa.decode(&padding, None).map_err(|_| Reason::Anchor)?.op;
-        (sum.operand, sum.is_spent) = (None, true);
+        let mut padding = [0];
+        sum.op.isa().pad(&mut padding);
+        sum.op = sum.op.isa().decode(&padding, None).map_err(|_| OpaqueReason::Anchor)?.op;
+        sum.set_operand(None);
+        sum.mark_spent();
     }
-    let mut popped = Vec::new();
-    for &(index, reg, _) in anchors.values() {
-        let pop = unit.insts.get(index + 1).filter(|_| calls_next(unit, index)).map(|pop| pop.len);
-        let call = &mut unit.insts[index];
-        (call.op, call.operand) = (machine.load(reg).ok_or(Reason::Anchor)?, Some(Ref::direct(GOT)));
-        (call.len, call.landing) = (call.len + pop.unwrap_or(0), Landing::Propagate);
-        popped.extend(pop.map(|_| index + 1));
-    }
-    popped.sort_unstable();
-    for inst in &mut unit.insts {
-        if let Landing::Pad { index, .. } = &mut inst.landing {
-            *index -= popped.partition_point(|&pop| pop < *index as usize) as u32;
+    let mut pops = Vec::new();
+    for &Anchor { index, reg, .. } in anchors.values() {
+        if calls_next(unit, index) {
+            unit.insts[index].len += unit.insts[index + 1].len;
+            pops.push(index + 1);
         }
+        let call = &mut unit.insts[index];
+        call.op = machine.load(reg).ok_or(OpaqueReason::Anchor)?;
+        call.set_operand(Some(Ref::direct(GOT)));
+        call.set_landing(CallHandler::Propagate);
     }
-    let mut indices = 0..;
-    unit.insts.retain(|_| indices.next().is_some_and(|index| popped.binary_search(&index).is_err()));
+    pops.sort_unstable();
+    remove(unit, &pops);
     Ok(())
 }
 
-fn calls_next(unit: &Unit, index: usize) -> bool {
+/// Takes out the instructions with these sorted indices.
+fn remove(unit: &mut CodeUnit, removed: &[usize]) {
+    if removed.is_empty() {
+        return;
+    }
+    for (old_index, mut inst) in std::mem::take(&mut unit.insts).into_iter().enumerate() {
+        if let CallHandler::Pad { index, actions } = inst.landing() {
+            let removed_before = removed.partition_point(|&other| other < index as usize);
+            inst.set_landing(CallHandler::Pad { index: index - removed_before as u32, actions });
+        }
+        if removed.binary_search(&old_index).is_err() {
+            unit.insts.push(inst);
+        }
+    }
+}
+
+fn calls_next(unit: &CodeUnit, index: usize) -> bool {
     unit.insts[index].place() == Some(unit.place(unit.insts[index].end()))
 }
 
 /// The register in which the call at `index` leaves its return address, with the stack as it was.
-fn anchor(program: &Program, unit: &Unit, index: usize) -> Option<Reg> {
-    let call = Some(&unit.insts[index]).filter(|call| call.op.flow == Flow::Call)?;
+fn anchor(program: &Program, unit: &CodeUnit, index: usize) -> Option<Reg> {
+    let call = &unit.insts[index];
+    if call.op.flow != Flow::Call {
+        return None;
+    }
     let isa = call.op.isa();
     if calls_next(unit, index) {
         let pop = &unit.insts.get(index + 1)?.op;
         return top_loaded(program, pop).filter(|&reg| *pop == isa.pop(reg));
     }
-    let Place { section, offset } = call.place()?;
-    let data = Some(&program.data[section]).filter(|data| data.opaque.is_some())?;
+    let SectionOffset { section, offset } = call.place()?;
+    let data = &program.data[section];
+    data.opaque.as_ref()?;
     let code = data.contents.bytes()?.get(usize::try_from(offset).ok()?..)?;
     let load = isa.decode(code, None).ok()?;
     let reg = top_loaded(program, &load.op).filter(|&reg| load.op.effects.writes == reg.into())?;
     (isa.decode(&code[load.len.into()..], None).ok()?.op == isa.ret()).then_some(reg)
 }
 
+/// The register into which `op` loads the word at the top of the stack.
 fn top_loaded(program: &Program, op: &Op) -> Option<Reg> {
     let convention = program.convention();
     let top = Address::at(convention.stack_pointer, 0);
@@ -97,7 +128,7 @@ fn top_loaded(program: &Program, op: &Op) -> Option<Reg> {
 
 /// A compiler has one use for an anchor, but may copy or spill the value first, or put the sum in another block. Inline
 /// assembly may have other uses, so the value is followed to the end of its block.
-fn serves_only_sum(program: &Program, machine: &dyn GotBase, unit: &Unit, index: usize, reg: Reg) -> bool {
+fn serves_only_sum(program: &Program, machine: &dyn GotBase, unit: &CodeUnit, index: usize, reg: Reg) -> bool {
     let convention = program.convention();
     let frame = [convention.stack_pointer, convention.frame_pointer];
     let (mut holders, mut is_summed) = (RegSet::from(reg), false);
@@ -107,14 +138,14 @@ fn serves_only_sum(program: &Program, machine: &dyn GotBase, unit: &Unit, index:
             return true;
         }
         if inst.op.flow != Flow::Next {
-            return !is_summed && unit.kind == Kind::Compiled && inst.op.flow != Flow::Return;
+            return !is_summed && unit.kind == UnitKind::Compiled && inst.op.flow != Flow::Return;
         }
         let mut copied = RegSet::EMPTY;
         if machine.anchor_sum(&inst.op).is_some_and(|(summed, _)| holders.contains(summed)) {
             is_summed = true;
         } else if effects.reads.intersects(holders) {
             match inst.op.steps()[..] {
-                _ if unit.kind != Kind::Compiled => return false,
+                _ if unit.kind != UnitKind::Compiled => return false,
                 [Step::Copy { dst, .. }] => copied = dst.into(),
                 [Step::Store { src: Some(_), address, .. }]
                     if address.plain().is_some_and(|(base, _)| frame.contains(&base)) => {}
@@ -173,10 +204,11 @@ fn routine(program: &Program, machine: &dyn GotBase, reg: Reg, unwinds: bool) ->
             producer: Producer::Unknown,
             origin: Origin::NONE,
             labels: vec![Label { name, offset: 0, size, kind: LabelKind::Function(Identity::Insignificant) }],
-            frames: unwinds
-                .then_some(RawFrame { offset: 0, size, cie, instructions, lsda: None })
-                .into_iter()
-                .collect(),
+            frames: if unwinds {
+                vec![RawFrame { offset: 0, size, cie, instructions, lsda: None }]
+            } else {
+                Vec::new()
+            },
         })),
     }
 }

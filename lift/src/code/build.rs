@@ -4,27 +4,30 @@ use sotrim_cfg::{
     ActionsId, Block, BlockId, Cases, DataId, Function, FunctionId, Handler, Id, Identity, Inst, LabelKind, Links,
     Marks, Origin, Ref, RowId, TableId, Target, Unwind,
 };
-use sotrim_isa::{Exclusive, Flow, Via};
+use sotrim_isa::{Exclusive, Flow, Mobility, Via};
 
+use super::bounds::{BlockBounds, continues, lifted_point};
 use super::callees::Callees;
-use super::judge::Analysis;
+use super::disassembly::{Destination, Disassembly};
+use super::inst::CallHandler;
+use super::judge::ClusterAnalysis;
 use super::moves::Moves;
-use super::outline::{Outline, continues, lifted_point};
-use super::unit::{Code, Destination, Kind, Landing, Point, Unit, UnitId};
-use super::uses::Survey;
+use super::position::Point;
+use super::survey::UnitSurvey;
+use super::unit::{CodeUnit, UnitId, UnitKind};
 use super::verdicts::Verdicts;
 
 /// Compilers align functions up to this much for speed alone.
 const SPEED_ALIGNMENT: u32 = 64;
-/// Any more that a label has, it has by chance.
+/// A label that is aligned to more than this is so by chance.
 const MOST_LABEL_ALIGNMENT: u32 = 128;
 /// The architecture promises progress only for an exclusive pair within this many instructions.
 const MAX_EXCLUSIVE_RUN: usize = 32;
 
 /// The numbers that a unit's parts have in the program.
 #[derive(Clone, Debug, Default)]
-pub struct Numbering {
-    pub outline: Outline,
+pub struct UnitNumbering {
+    pub bounds: BlockBounds,
     pub first_block: usize,
     pub first_function: usize,
     pub first_inline_table: usize,
@@ -33,70 +36,80 @@ pub struct Numbering {
     pub actions: Vec<ActionsId>,
 }
 
-impl Numbering {
+impl UnitNumbering {
     pub fn block(&self, index: usize) -> BlockId {
-        BlockId::new(self.first_block + self.outline.blocks.partition_point(|&start| start < index))
+        BlockId::new(self.first_block + self.bounds.blocks.partition_point(|&start| start < index))
     }
 
     fn exit(&self, index: usize) -> BlockId {
-        let exits = &self.outline.exits;
-        BlockId::new(self.first_block + self.outline.blocks.len() + exits.partition_point(|&exit| exit < index))
+        let exits = &self.bounds.exits;
+        BlockId::new(self.first_block + self.bounds.blocks.len() + exits.partition_point(|&exit| exit < index))
     }
 
     fn dispatcher(&self) -> Option<BlockId> {
-        self.outline.has_dispatcher.then(|| BlockId::new(self.first_block + self.outline.block_count() - 1))
+        self.bounds.has_dispatcher.then(|| BlockId::new(self.first_block + self.bounds.block_count() - 1))
     }
 
     fn function(&self, index: usize) -> FunctionId {
-        FunctionId::new(self.first_function + self.outline.functions.partition_point(|&start| start <= index) - 1)
+        FunctionId::new(self.first_function + self.bounds.functions.partition_point(|&start| start <= index) - 1)
     }
 }
 
+/// What a unit becomes.
+pub struct LiftedUnit {
+    pub functions: Vec<Function>,
+    pub blocks: Vec<Block>,
+    /// The jumps that became the `next` of their blocks.
+    pub jumps: Vec<(BlockId, Origin)>,
+}
+
 #[derive(Clone, Copy)]
-pub struct Builder<'a> {
-    pub code: &'a Code<'a>,
-    pub survey: &'a Survey,
+pub struct BlockBuilder<'a> {
+    pub code: &'a Disassembly<'a>,
+    pub survey: &'a UnitSurvey,
     pub callees: &'a Callees,
     pub verdicts: &'a Verdicts,
-    pub analyses: &'a [Analysis],
+    pub analyses: &'a [ClusterAnalysis],
     pub moves: &'a Moves,
-    pub numberings: &'a [Numbering],
+    pub numberings: &'a [UnitNumbering],
     /// For each cluster.
     pub first_tables: &'a [usize],
 }
 
-impl Builder<'_> {
+impl BlockBuilder<'_> {
     pub fn block_at(&self, point: Point) -> BlockId {
         self.numberings[point.unit].block(point.index)
     }
 
-    pub fn unit(&self, id: UnitId) -> (Vec<Function>, Vec<Block>) {
+    pub fn unit(&self, id: UnitId) -> LiftedUnit {
         let (unit, numbering) = (&self.code.units[id], &self.numberings[id]);
-        let (outline, start) = (&numbering.outline, Point::start(id));
-        let glued = glued(unit, outline);
-        let ends = outline.blocks.iter().skip(1).copied().chain([unit.insts.len()]);
-        let mut blocks: Vec<Block> =
-            outline.blocks.iter().zip(ends).map(|(&first, end)| self.block(start.with(first), end, &glued)).collect();
-        for &exit in &outline.exits {
+        let (bounds, start) = (&numbering.bounds, Point::start(id));
+        let glued = glued(unit, bounds);
+        let ends = bounds.blocks.iter().skip(1).copied().chain([unit.insts.len()]);
+        let mut blocks = Vec::with_capacity(bounds.block_count());
+        for (&first, end) in bounds.blocks.iter().zip(ends) {
+            blocks.push(self.block(start.with(first), end, &glued));
+        }
+        for &exit in &bounds.exits {
             let from = start.with(exit.min(unit.insts.len() - 1));
-            let to = self.code.destination(from).filter(|_| from.index == exit).unwrap_or(self.code.after(id));
+            let branch_target = if from.index == exit { self.code.destination(from) } else { None };
+            let to = branch_target.unwrap_or(self.code.after(id));
             blocks.push(Block::new(numbering.function(exit), vec![self.exit(from, to)], None));
         }
-        if outline.has_dispatcher {
+        if bounds.has_dispatcher {
             let labels = self.survey.labels(self.survey.cluster_of[id]).into_iter().map(|at| self.block_at(at));
             let empty = Block::new(numbering.function(unit.insts.len()), Vec::new(), None);
             blocks.push(Block { cases: Cases::Labels(labels.collect()), ..empty });
         }
-        let mut functions: Vec<_> = outline.functions.iter().map(|&index| self.function(start.with(index))).collect();
+        let mut functions: Vec<_> = bounds.functions.iter().map(|&index| self.function(start.with(index))).collect();
         for (number, block) in blocks.iter().enumerate() {
             let function = &mut functions[block.function.index() - numbering.first_function];
             function.blocks.push(BlockId::new(numbering.first_block + number));
         }
-        (functions, blocks)
+        LiftedUnit { functions, blocks, jumps: self.jumps(id).collect() }
     }
 
-    /// The jumps of a unit that became the `next` of their blocks.
-    pub fn jumps(&self, id: UnitId) -> impl Iterator<Item = (BlockId, Origin)> {
+    fn jumps(&self, id: UnitId) -> impl Iterator<Item = (BlockId, Origin)> {
         let is_edge = move |at: Point| self.code.destination(at).is_some_and(|to| self.lifted(id, to).is_some());
         let jumps = self.code.points(id).filter(move |&(at, inst)| inst.op.flow == Flow::Jump && is_edge(at));
         let numbering = &self.numberings[id];
@@ -108,7 +121,7 @@ impl Builder<'_> {
         opaque.map_or(Origin::NONE, |opaque| Origin(opaque.origin.0.saturating_add(self.code[at].offset)))
     }
 
-    fn analysis(&self, point: Point) -> &Analysis {
+    fn analysis(&self, point: Point) -> &ClusterAnalysis {
         &self.analyses[self.survey.cluster_of[point.unit]]
     }
 
@@ -151,8 +164,8 @@ impl Builder<'_> {
         } else {
             self.lifted(first.unit, code.after(first.unit)).unwrap_or(numbering.exit(end))
         };
-        let mut block =
-            Block::new(numbering.function(first.index), Vec::with_capacity(end - first.index), Some(following));
+        let insts = Vec::with_capacity(end - first.index);
+        let mut block = Block::new(numbering.function(first.index), insts, Some(following));
         for at in (first.index..end).map(|index| first.with(index)).filter(|&at| !analysis.padding.drops(code, at)) {
             let mut inst = self.inst(at);
             inst.marks.set(Marks::GLUED, glued.binary_search(&at.index).is_ok());
@@ -171,12 +184,13 @@ impl Builder<'_> {
             block.insts.push(inst);
         }
         let unit = &code.units[first.unit];
-        let had = code.alignment_at(unit.place(code[first].offset));
-        let is_label = self.survey.uses[first.unit].labels.binary_search(&first.index).is_ok();
-        if is_label && had > code[first].op.isa().alignment().into() {
-            block.align = had.min(MOST_LABEL_ALIGNMENT) as u8;
+        if self.survey.uses[first.unit].labels.binary_search(&first.index).is_ok() {
+            let had = code.alignment_at(unit.place(code[first].offset));
+            if had > code[first].op.isa().alignment().into() {
+                block.align = had.min(MOST_LABEL_ALIGNMENT) as u8;
+            }
         }
-        // Only padding followed it.
+        // What it was glued to is in the next block, or was padding.
         if let Some(last) = block.insts.last_mut() {
             last.marks.remove(Marks::GLUED);
         }
@@ -190,8 +204,8 @@ impl Builder<'_> {
             return Some(Ref::direct(Target::Table(TableId::new(numbering.first_inline_table + number))));
         }
         let uses = &embedded.constant_uses;
-        let (_, number, offset) = uses[uses.binary_search_by_key(&at.index, |found| found.0).ok()?];
-        Some(Ref::new(Target::Data(DataId::new(numbering.first_constant + number)), offset, Via::Direct))
+        let found = uses[uses.binary_search_by_key(&at.index, |found| found.inst).ok()?];
+        Some(Ref::new(Target::Data(DataId::new(numbering.first_constant + found.constant)), found.offset, Via::Direct))
     }
 
     fn cases(&self, jump: Point) -> Cases {
@@ -225,7 +239,7 @@ impl Builder<'_> {
     /// `leaves` says that a direct call or jump goes to no block.
     fn marks(&self, at: Point, flow: Flow, leaves: bool) -> Marks {
         let analysis = self.analysis(at);
-        let is_handwritten = self.code.units[at.unit].kind == Kind::Handwritten;
+        let is_handwritten = self.code.units[at.unit].kind == UnitKind::Handwritten;
         let is_private = match flow {
             Flow::Call => is_handwritten && leaves,
             Flow::CallIndirect => is_handwritten || self.code[at].is_descriptor_call(),
@@ -248,23 +262,24 @@ impl Builder<'_> {
         let (op, operand) = match analysis.replacements.get(&at) {
             Some((table, new)) => (new.op, new.operand.map(|target| Ref::direct(target(self.table(at, *table))))),
             None if matches!(decoded.op.flow, Flow::Jump | Flow::Branch) => (decoded.op, None),
-            None => {
-                (decoded.op, decoded.operand.map(|operand| self.moves.apply(operand, 0)).or_else(|| self.embedded(at)))
-            }
+            None => (
+                decoded.op,
+                decoded.operand().map(|operand| self.moves.apply(operand, 0)).or_else(|| self.embedded(at)),
+            ),
         };
-        let unwind = match decoded.row.or_else(|| code.units[at.unit].body_row(at.index)) {
+        let unwind = match decoded.row().or_else(|| code.units[at.unit].body_row(at.index)) {
             None => Unwind::Absent,
-            Some(_) if analysis.walked.refuted.contains(&at) => Unwind::DontCare,
+            Some(_) if analysis.walked.refuted.contains(at) => Unwind::DontCare,
             Some(row) => Unwind::Row(numbering.rows[row as usize]),
         };
-        let handler = match decoded.landing {
-            Landing::Propagate => Handler::Propagate,
-            Landing::Never => Handler::Never,
-            Landing::Unlisted(actions) => Handler::Unlisted(numbering.actions[actions as usize]),
-            Landing::Pad { index, actions } => Handler::Land {
+        let handler = match decoded.landing() {
+            CallHandler::Propagate => Handler::Propagate,
+            CallHandler::Never => Handler::Never,
+            CallHandler::Unlisted { actions } => Handler::Unlisted(numbering.actions[actions as usize]),
+            CallHandler::Pad { index, actions } => Handler::Land {
                 pad: numbering.block(index as usize),
                 actions: numbering.actions[actions as usize],
-                args_size: decoded.args_size,
+                args_size: decoded.args_size(),
             },
         };
         let marks = self.marks(at, op.flow, operand.and_then(|operand| operand.block()).is_none());
@@ -273,25 +288,26 @@ impl Builder<'_> {
 }
 
 /// The instructions from an exclusive load up to its store, but for those that end a block.
-fn glued(unit: &Unit, outline: &Outline) -> Vec<usize> {
+fn glued(unit: &CodeUnit, bounds: &BlockBounds) -> Vec<usize> {
     let half = |index: usize| unit.insts[index].op.set.idioms().exclusive(&unit.insts[index].op);
     let mut glued = Vec::new();
-    for index in 0..unit.insts.len() {
+    for index in (0..unit.insts.len()).filter(|&index| unit.insts[index].op.effects.mobility == Mobility::Pinned) {
         match half(index) {
             Some(Exclusive::Load) => {
                 let run = (index..unit.insts.len()).take(MAX_EXCLUSIVE_RUN);
-                glued.extend(run.take_while(|&at| half(at) != Some(Exclusive::Store) && unit.insts[at].runs_on()));
+                glued
+                    .extend(run.take_while(|&at| half(at) != Some(Exclusive::Store) && unit.insts[at].falls_through()));
             }
             // Its load may be laid out after it.
             Some(Exclusive::Store) if glued.last() != Some(&index.wrapping_sub(1)) => {
-                glued.extend(outline.blocks[outline.blocks.partition_point(|&start| start <= index) - 1]..index);
+                glued.extend(bounds.blocks[bounds.blocks.partition_point(|&start| start <= index) - 1]..index);
             }
             _ => {}
         }
     }
     glued.retain(|&index| {
-        let next = unit.insts.get(index + 1).filter(|_| outline.blocks.binary_search(&(index + 1)).is_err());
-        next.is_some_and(|next| next.op.flow != Flow::Jump)
+        let ends_block = bounds.blocks.binary_search(&(index + 1)).is_ok();
+        !ends_block && unit.insts.get(index + 1).is_some_and(|next| next.op.flow != Flow::Jump)
     });
     glued.sort_unstable();
     glued

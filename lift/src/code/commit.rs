@@ -3,25 +3,26 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    Actions, ActionsId, Block, BlockId, Contents, Data, DataId, Function, Id, Interner, JumpTable, Origin, Program,
-    Ref, Row, RowId, Target,
+    Actions, ActionsId, BlockId, Contents, Data, DataId, Id, Interner, JumpTable, Program, Row, RowId, Target,
 };
 
-use super::build::{Builder, Numbering};
+use super::bounds::BlockBounds;
+use super::build::{BlockBuilder, LiftedUnit, UnitNumbering};
 use super::callees::Callees;
+use super::disassembly::Disassembly;
 use super::erase::{self, Erasure};
-use super::judge::Analysis;
+use super::judge::ClusterAnalysis;
 use super::moves::Moves;
-use super::outline::Outline;
 use super::pieces;
-use super::spread::Cases;
-use super::unit::{Code, Place, UnitId};
-use super::uses::Survey;
+use super::position::SectionOffset;
+use super::propagate::EntryCases;
+use super::survey::UnitSurvey;
+use super::unit::UnitId;
 use super::verdicts::Verdicts;
 
-pub struct Change {
-    lifted: Vec<(Vec<Function>, Vec<Block>)>,
-    jumps: Vec<(BlockId, Origin)>,
+/// All that lifting changes in a program. It is worked out while the decoded code still borrows that program.
+pub struct ProgramChange {
+    lifted: Vec<LiftedUnit>,
     tables: Vec<JumpTable>,
     rows: Interner<RowId, Row>,
     actions: Interner<ActionsId, Actions>,
@@ -29,27 +30,27 @@ pub struct Change {
     pieces: Vec<(DataId, Data)>,
     erasures: Vec<Erasure>,
     moves: Moves,
-    cases: Cases,
+    cases: EntryCases,
 }
 
-impl Change {
+impl ProgramChange {
     pub fn new(
-        code: &Code,
-        survey: &Survey,
+        code: &Disassembly,
+        survey: &UnitSurvey,
         callees: &Callees,
-        analyses: &[Analysis],
+        analyses: &[ClusterAnalysis],
         verdicts: &Verdicts,
-        cases: Cases,
-    ) -> Change {
+        cases: EntryCases,
+    ) -> ProgramChange {
         let program = code.program;
-        let outline = |unit: UnitId| {
+        let bounds = |unit: UnitId| {
             let cluster = survey.cluster_of[unit];
             let has_dispatcher = survey.clusters[cluster][0] == unit && !survey.labels(cluster).is_empty();
-            Outline { has_dispatcher, ..Outline::new(code, callees, &analyses[cluster], verdicts, unit) }
+            BlockBounds { has_dispatcher, ..BlockBounds::new(code, callees, &analyses[cluster], verdicts, unit) }
         };
-        let outlines =
-            (0..code.units.len()).into_par_iter().map(|unit| verdicts.is_lifted(unit).then(|| outline(unit)));
-        let mut numberings = number(program, outlines.collect());
+        let all_bounds =
+            (0..code.units.len()).into_par_iter().map(|unit| verdicts.is_lifted(unit).then(|| bounds(unit)));
+        let mut numberings = number(program, all_bounds.collect());
         let runs = pieces::runs(code, verdicts);
 
         let (mut tables, mut first_tables) = (Vec::new(), Vec::new());
@@ -67,21 +68,28 @@ impl Change {
             if let Some((number, _)) = next_runs.next_if(|(_, run)| run.start == id) {
                 moves.add(unit.place(unit.bytes.start), Target::Data(DataId::new(program.data.len() + number)));
             }
-            for &index in &numbering.outline.blocks {
-                moves.add_block(unit.place(unit.insts[index].offset), numbering.block(index), unit.insts[index].op.set);
+            for (number, &index) in (numbering.first_block..).zip(&numbering.bounds.blocks) {
+                let first = &unit.insts[index];
+                moves.add_block(unit.place(first.offset), BlockId::new(number), first.op.set);
             }
         }
         for Erasure { section, kept, .. } in &erasures {
-            moves.add(Place { section: *section, offset: kept.start as i64 }, Target::Data(*section));
+            moves.add(SectionOffset { section: *section, offset: kept.start as i64 }, Target::Data(*section));
         }
 
         let (mut rows, mut actions) = (program.rows.clone(), program.actions.clone());
         let lifted: Vec<UnitId> = (0..code.units.len()).filter(|&unit| verdicts.is_lifted(unit)).collect();
+        // Equal rows have one address, which is quicker to hash.
+        let mut row_ids: FxHashMap<*const Row, RowId> = FxHashMap::default();
         for &id in &lifted {
             let (unit, numbering) = (&code.units[id], &mut numberings[id]);
-            numbering.rows = unit.rows.iter().map(|row| rows.intern(row.clone())).collect();
+            for &row in &unit.rows {
+                numbering.rows.push(*row_ids.entry(row).or_insert_with(|| rows.intern(row.clone())));
+            }
             for mut list in unit.actions.iter().cloned() {
-                list.references_mut().for_each(|to| *to = moves.apply(*to, 0));
+                for to in list.references_mut() {
+                    *to = moves.apply(*to, 0);
+                }
                 numbering.actions.push(actions.intern(list));
             }
         }
@@ -91,24 +99,24 @@ impl Change {
             let numbering = &mut numberings[id];
             numbering.first_inline_table = program.tables.len() + tables.len() + inline_tables.len();
             numbering.first_constant = program.data.len() + runs.len() + constants.len();
-            inline_tables.extend(embedded.tables.iter().map(|(_, form, cases)| JumpTable {
-                form: *form,
-                targets: cases.iter().map(|&case| numbering.block(case)).collect(),
+            inline_tables.extend(embedded.tables.iter().map(|table| JumpTable {
+                form: table.form,
+                targets: table.cases.iter().map(|&case| numbering.block(case)).collect(),
             }));
             constants.extend(embedded.constants.iter().map(|constant| (code.units[id].section, constant.clone())));
         }
 
         let (numberings, first_tables) = (&numberings[..], &first_tables[..]);
-        let builder = Builder { code, survey, callees, verdicts, analyses, moves: &moves, numberings, first_tables };
+        let builder =
+            BlockBuilder { code, survey, callees, verdicts, analyses, moves: &moves, numberings, first_tables };
         let tables = tables.into_iter().map(|(table, &form)| JumpTable {
             form,
             targets: table.targets.iter().map(|&case| builder.block_at(case)).collect(),
         });
         let pieces =
             runs.into_par_iter().map(|run| (code.units[run.start].section, pieces::piece(code, verdicts, &moves, run)));
-        Change {
+        ProgramChange {
             lifted: lifted.par_iter().map(|&unit| builder.unit(unit)).collect(),
-            jumps: lifted.iter().flat_map(|&unit| builder.jumps(unit)).collect(),
             tables: tables.chain(inline_tables).collect(),
             pieces: pieces.chain(constants).collect(),
             rows,
@@ -120,11 +128,14 @@ impl Change {
     }
 
     pub fn apply(self, program: &mut Program) {
-        let Change { lifted, jumps, tables, rows, actions, pieces, erasures, moves, cases } = self;
+        let ProgramChange { lifted, tables, rows, actions, pieces, erasures, moves, cases } = self;
         (program.rows, program.actions) = (rows, actions);
-        program.lineage.jumps.extend(jumps);
-        for (functions, blocks) in lifted {
-            program.function_order.extend(functions.into_iter().map(|function| program.functions.push(function)));
+        for LiftedUnit { functions, blocks, jumps } in lifted {
+            program.lineage.jumps.extend(jumps);
+            for function in functions {
+                let id = program.functions.push(function);
+                program.function_order.push(id);
+            }
             for block in blocks {
                 program.blocks.push(block);
             }
@@ -147,7 +158,7 @@ impl Change {
                 continue;
             }
             for fixup in &mut data.fixups {
-                fixup.to = match cases.get(&Place { section, offset: fixup.offset.into() }) {
+                fixup.to = match cases.get(&SectionOffset { section, offset: fixup.offset.into() }) {
                     Some(&(case, depth)) => moves.apply(case.plus(depth).reference(fixup.to.via), -depth),
                     None => moves.apply(fixup.to, 0),
                 };
@@ -162,18 +173,21 @@ impl Change {
             symbol.definition = symbol.definition.and_then(|definition| moves.try_apply(definition, 0));
         }
         let interface = &mut program.interface;
-        interface.init.iter_mut().chain(&mut interface.fini).for_each(|to: &mut Ref| *to = moves.apply(*to, 0));
+        for to in interface.init.iter_mut().chain(&mut interface.fini) {
+            *to = moves.apply(*to, 0);
+        }
     }
 }
 
-fn number(program: &Program, outlines: Vec<Option<Outline>>) -> Vec<Numbering> {
+fn number(program: &Program, all_bounds: Vec<Option<BlockBounds>>) -> Vec<UnitNumbering> {
     let (mut blocks, mut functions) = (program.blocks.len(), program.functions.len());
-    let numbering = |outline: Option<Outline>| {
-        let outline = outline.unwrap_or_default();
+    let mut numberings = Vec::with_capacity(all_bounds.len());
+    for bounds in all_bounds {
+        let bounds = bounds.unwrap_or_default();
         let (first_block, first_function) = (blocks, functions);
-        blocks += outline.block_count();
-        functions += outline.functions.len();
-        Numbering { outline, first_block, first_function, ..Numbering::default() }
-    };
-    outlines.into_iter().map(numbering).collect()
+        blocks += bounds.block_count();
+        functions += bounds.functions.len();
+        numberings.push(UnitNumbering { bounds, first_block, first_function, ..UnitNumbering::default() });
+    }
+    numberings
 }

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use sotrim_cfg::{Contents, Data, DataId};
 
-use super::tables::Table;
-use super::unit::{Code, Place};
-use super::uses::Survey;
+use super::disassembly::Disassembly;
+use super::position::SectionOffset;
+use super::survey::UnitSurvey;
+use super::tables::DecodedTable;
 
 /// Tables are aligned to less than this.
 const MAX_PADDING: usize = 8;
@@ -20,23 +21,34 @@ pub struct Erasure {
     pub kept: Range<usize>,
 }
 
-pub fn plan<'a>(code: &Code, survey: &Survey, tables: impl Iterator<Item = &'a Table>) -> Vec<Erasure> {
+pub fn plan<'a>(
+    code: &Disassembly,
+    survey: &UnitSurvey,
+    tables: impl Iterator<Item = &'a DecodedTable>,
+) -> Vec<Erasure> {
     let program = code.program;
-    let mut sections: BTreeMap<DataId, Vec<&Table>> = BTreeMap::new();
-    tables.for_each(|table| sections.entry(table.start().section).or_default().push(table));
-    let from_data = program.data_order.iter().flat_map(|&data| program.data[data].references()).filter_map(Place::of);
+    let mut sections: BTreeMap<DataId, Vec<&DecodedTable>> = BTreeMap::new();
+    for table in tables {
+        sections.entry(table.start().section).or_default().push(table);
+    }
+    if sections.is_empty() {
+        return Vec::new();
+    }
+    let from_data =
+        program.data_order.iter().flat_map(|&data| program.data[data].references()).filter_map(SectionOffset::of);
     let named = from_data.chain(survey.named_by_code.iter().chain(&survey.symbols).copied());
-    let named: BTreeSet<Place> = named.filter(|place| sections.contains_key(&place.section)).collect();
+    let named: BTreeSet<SectionOffset> = named.filter(|place| sections.contains_key(&place.section)).collect();
 
-    let erasure = |(section, tables): (DataId, Vec<&Table>)| {
+    let erasure = |(section, tables): (DataId, Vec<&DecodedTable>)| {
         let bytes = program.data[section].contents.bytes().unwrap_or_default();
-        let place = |offset: usize| Place { section, offset: offset as i64 };
+        let place = |offset: usize| SectionOffset { section, offset: offset as i64 };
         let is_unnamed = |range: Range<usize>| named.range(place(range.start)..place(range.end)).next().is_none();
         let is_padding = |gap: Range<usize>| {
             bytes.get(gap.clone()).is_some_and(|gap| gap.len() < MAX_PADDING && gap.iter().all(|&byte| byte == 0))
                 && is_unnamed(gap)
         };
-        // A bound can be looser than the table, but then something else is named where the table really ends.
+        // Only a table whose end is certain is erased. The check of its index can allow more entries than it has, but then
+        // something else is named where the table really ends.
         let certain = tables.iter().filter_map(|table| {
             let range = table.start().offset as usize..(table.start().offset + table.size()) as usize;
             (table.is_relocated || (table.fits_bound() && is_unnamed(range.start + 1..range.end))).then_some(range)
@@ -71,7 +83,9 @@ impl Erasure {
             !table.is_some_and(|table| table.contains(&offset)) && self.kept.contains(&offset)
         });
         *bytes = bytes[self.kept.clone()].to_vec();
-        data.fixups.iter_mut().for_each(|fixup| fixup.offset -= self.kept.start as u32);
+        for fixup in &mut data.fixups {
+            fixup.offset -= self.kept.start as u32;
+        }
         data.phase = data.phase.wrapping_add(self.kept.start as u32) % data.align.max(1);
     }
 }

@@ -5,16 +5,18 @@ use sotrim_cfg::TableForm;
 use sotrim_isa::{Flow, RegSet};
 
 use super::callees::Callees;
+use super::disassembly::Disassembly;
 use super::padding::Padding;
-use super::reason::Reason;
+use super::position::Point;
+use super::reason::OpaqueReason;
+use super::survey::UnitSurvey;
 use super::tables::Replacement;
-use super::unit::{Code, Kind, Point, UnitId};
-use super::uses::Survey;
-use super::walk::{Walked, walk};
+use super::unit::{UnitId, UnitKind};
+use super::walk::{WalkResult, walk};
 
 #[derive(Default)]
-pub struct Analysis {
-    pub walked: Walked,
+pub struct ClusterAnalysis {
+    pub walked: WalkResult,
     pub padding: Padding,
     /// Of each table, in order.
     pub forms: Vec<TableForm>,
@@ -25,21 +27,18 @@ pub struct Analysis {
     pub keeps_more: bool,
 }
 
-pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Analysis {
+pub fn analyse(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, cluster: usize) -> ClusterAnalysis {
     let units = &survey.clusters[cluster];
-    if units.iter().any(|&unit| code.units[unit].kind == Kind::Undecoded) {
-        return Analysis::default();
+    if units.iter().any(|&unit| code.units[unit].kind == UnitKind::Undecoded) {
+        return ClusterAnalysis::default();
     }
-    let mut analysis = Analysis { walked: walk(code, survey, callees, cluster), ..Analysis::default() };
-    let checked = (analysis.lift_tables(code, units))
-        .and_then(|()| analysis.check_labels(code, survey, callees, cluster))
-        .and_then(|()| analysis.check_handwritten(code, units))
-        .and_then(|()| Padding::new(code, callees, &analysis.walked, units))
-        .map(|padding| analysis.padding = padding);
-    analysis.walked.problem = analysis.walked.problem.or(checked.err());
+    let mut analysis = ClusterAnalysis { walked: walk(code, survey, callees, cluster), ..ClusterAnalysis::default() };
+    if let Err(reason) = analysis.check(code, survey, callees, cluster) {
+        analysis.walked.problem.get_or_insert(reason);
+    }
 
     let convention = code.program.convention();
-    let Walked { observed, changed, returns, .. } = analysis.walked;
+    let WalkResult { observed, changed, returns, .. } = analysis.walked;
     // Compilers use the red zone only in functions that call nothing.
     let mut insts = units.iter().flat_map(|&unit| &code.units[unit].insts);
     let may_use_red_zone =
@@ -47,34 +46,53 @@ pub fn analyse(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) 
     analysis.uses_red_zone = observed.below_stack
         || observed.borrows_stack_pointer
         || (observed.escapes && may_use_red_zone && convention.red_zone > 0);
-    // A spilled argument is reloaded too, but for one call, or one way out. No row describes it.
+    // A register that is reloaded with its value from the entry may be saved for the caller, or be a spilled argument.
+    // It is taken for saved if it is unchanged on every way out, or if an unwind rule describes it.
     let kept = if returns { !changed } else { !changed - convention.call_reads };
     let rules = units.iter().flat_map(|&unit| &code.units[unit].rows).flat_map(|row| &row.rules);
     let described: RegSet = rules.filter_map(|(column, _)| convention.from_dwarf(*column)).collect();
     let kept = kept | described;
     analysis.keeps_more = (observed.restored & kept).intersects(!(convention.callee_saved | convention.return_reads));
-    // A save with an unwind rule is no spill. With a link register it may only fill a slot, as `r3` does on ARM.
+    // A save with an unwind rule shows a convention of its own, even for a register that carries results. But on a
+    // machine with a link register it may only keep the stack aligned, as `r3` does on ARM.
     let saved = observed.restored & described & convention.general;
     analysis.keeps_more |= convention.link.is_none() && !convention.callee_saved.covers(saved);
     analysis
 }
 
-fn is_handwritten(code: &Code, units: &[UnitId]) -> bool {
-    units.iter().any(|&unit| code.units[unit].kind == Kind::Handwritten)
+fn is_handwritten(code: &Disassembly, units: &[UnitId]) -> bool {
+    units.iter().any(|&unit| code.units[unit].kind == UnitKind::Handwritten)
 }
 
-impl Analysis {
-    pub fn is_dispatch(&self, code: &Code, jump: Point) -> bool {
+impl ClusterAnalysis {
+    pub fn is_dispatch(&self, code: &Disassembly, jump: Point) -> bool {
         self.walked.dispatches.contains_key(&jump) || code.units[jump.unit].inline_cases(jump.index).is_some()
     }
 
-    fn lift_tables(&mut self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
+    fn check(
+        &mut self,
+        code: &Disassembly,
+        survey: &UnitSurvey,
+        callees: &Callees,
+        cluster: usize,
+    ) -> Result<(), OpaqueReason> {
+        let units = &survey.clusters[cluster];
+        self.lift_tables(code, units)?;
+        self.check_labels(code, survey, callees, cluster)?;
+        if is_handwritten(code, units) && self.walked.observed.uses_return_address {
+            return Err(OpaqueReason::ReturnAddress);
+        }
+        self.padding = Padding::new(code, callees, &self.walked, units)?;
+        Ok(())
+    }
+
+    fn lift_tables(&mut self, code: &Disassembly, units: &[UnitId]) -> Result<(), OpaqueReason> {
         for (number, table) in self.walked.tables.values().enumerate() {
-            let (form, replacements) = table.lifted(code).ok_or(Reason::IndirectJump)?;
+            let (form, replacements) = table.lifted(code).ok_or(OpaqueReason::IndirectJump)?;
             self.forms.push(form);
             for (point, replacement) in replacements {
                 if !units.contains(&point.unit) || self.replacements.insert(point, (number, replacement)).is_some() {
-                    return Err(Reason::IndirectJump);
+                    return Err(OpaqueReason::IndirectJump);
                 }
             }
         }
@@ -83,7 +101,13 @@ impl Analysis {
 
     /// A label may be named as the base of a table, or in data for a jump that takes it as it is. Any other use
     /// could depend on the distances between labels.
-    fn check_labels(&self, code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Result<(), Reason> {
+    fn check_labels(
+        &self,
+        code: &Disassembly,
+        survey: &UnitSurvey,
+        callees: &Callees,
+        cluster: usize,
+    ) -> Result<(), OpaqueReason> {
         let units = &survey.clusters[cluster];
         let insts = || units.iter().flat_map(|&unit| code.points(unit));
         let mut names_itself = false;
@@ -93,7 +117,7 @@ impl Analysis {
             let unit = &code.units[point.unit];
             let Some(place) = inst.place().filter(|&place| unit.spans(place)) else { continue };
             if code.function_at(place).is_none() {
-                return Err(Reason::LabelTaken);
+                return Err(OpaqueReason::LabelTaken);
             }
             names_itself = true;
         }
@@ -101,16 +125,16 @@ impl Analysis {
         let has_label_jump =
             || insts().any(|(point, inst)| inst.op.flow == Flow::JumpIndirect && !self.is_dispatch(code, point));
         if has_labels && !(has_label_jump() && self.owns_lists(code, survey, callees, units)) {
-            return Err(Reason::LabelTaken);
+            return Err(OpaqueReason::LabelTaken);
         }
         if self.walked.jumps_blindly && (has_labels || names_itself || is_handwritten(code, units)) {
-            return Err(Reason::IndirectJump);
+            return Err(OpaqueReason::IndirectJump);
         }
         Ok(())
     }
 
     /// A list of labels that the function never names is for someone else, such as a handler that looks up a fault.
-    fn owns_lists(&self, code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> bool {
+    fn owns_lists(&self, code: &Disassembly, survey: &UnitSurvey, callees: &Callees, units: &[UnitId]) -> bool {
         // A linked library may hide the name, but there a jump from inside the frame is no tail call.
         if code.recovered.is_some() && self.walked.jumps_within_frame {
             return true;
@@ -121,12 +145,5 @@ impl Analysis {
         let parts = units.iter().copied().chain(reached.into_iter().filter(|&unit| callees.is_outlined(unit)));
         let named: FxHashSet<_> = parts.flat_map(places).map(|place| place.section).collect();
         units.iter().flat_map(|&unit| &survey.uses[unit].label_lists).all(|list| named.contains(list))
-    }
-
-    fn check_handwritten(&self, code: &Code, units: &[UnitId]) -> Result<(), Reason> {
-        if is_handwritten(code, units) && self.walked.observed.uses_return_address {
-            return Err(Reason::ReturnAddress);
-        }
-        Ok(())
     }
 }

@@ -5,10 +5,12 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{Action, Actions, Data, DataFixup, Producer, Program, RawFrame, Ref, Target};
 use sotrim_isa::{Flow, Memory, RegSet, Via};
 
-use super::reason::Reason;
-use super::unit::{Coverage, Instruction, Landing, Place, Unit};
+use super::inst::{CallHandler, DecodedInst};
+use super::position::SectionOffset;
+use super::reason::OpaqueReason;
+use super::unit::{CodeUnit, Coverage};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type ByteReader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The routines that read gcc's table format, and nothing else of the code.
 const PERSONALITIES: [&[u8]; 3] = [b"__gxx_personality_v0", b"__gcc_personality_v0", b"rust_eh_personality"];
@@ -16,28 +18,28 @@ const PERSONALITIES: [&[u8]; 3] = [b"__gxx_personality_v0", b"__gcc_personality_
 /// More handlers than this for one call are taken for a loop in the table.
 const MAX_ACTIONS: usize = 1024;
 
-struct Table<'a> {
+struct ExceptionTable<'a> {
     program: &'a Program,
     data: &'a Data,
-    bytes: Reader<'a>,
+    bytes: ByteReader<'a>,
     /// The encoding of the type table, and the offset of its end.
     types: Option<(DwEhPe, usize)>,
 }
 
-pub fn read(program: &Program, producer: Producer, frame: &RawFrame, unit: &mut Unit) -> Result<(), Reason> {
+pub fn read(program: &Program, producer: Producer, frame: &RawFrame, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
     let Some(personality) = frame.cie.personality else { return Ok(()) };
     if !is_known(program, &personality) {
-        return Err(Reason::Personality);
+        return Err(OpaqueReason::Personality);
     }
     let Some(lsda) = frame.lsda else { return Ok(()) };
-    call_sites(program, producer, frame, personality, &lsda, unit).ok_or(Reason::ExceptionTable)
+    call_sites(program, producer, frame, personality, &lsda, unit).ok_or(OpaqueReason::ExceptionTable)
 }
 
 fn is_known(program: &Program, personality: &Ref) -> bool {
     if let Target::Symbol(symbol) = personality.target {
         return PERSONALITIES.contains(&&*program.symbols[symbol].name);
     }
-    Place::of(personality).is_some_and(|place| {
+    SectionOffset::of(personality).is_some_and(|place| {
         place
             .untagged(program.arch.inst_set())
             .labels(program)
@@ -52,11 +54,12 @@ fn call_sites(
     frame: &RawFrame,
     personality: Ref,
     lsda: &Ref,
-    unit: &mut Unit,
+    unit: &mut CodeUnit,
 ) -> Option<()> {
-    let place = Place::of(lsda)?;
+    let place = SectionOffset::of(lsda)?;
     let data = &program.data[place.section];
-    let mut table = Table { program, data, bytes: Reader::new(data.contents.bytes()?, LittleEndian), types: None };
+    let mut table =
+        ExceptionTable { program, data, bytes: ByteReader::new(data.contents.bytes()?, LittleEndian), types: None };
     let mut reader = table.at(place.offset.try_into().ok()?)?;
     if DwEhPe(reader.read_u8().ok()?) != dwarf::DW_EH_PE_omit {
         return None;
@@ -76,10 +79,10 @@ fn call_sites(
 
     // LLVM leaves out only the calls that cannot throw. gcc also leaves out those that must end the program.
     let unlisted = if producer == Producer::Llvm {
-        Landing::Never
+        CallHandler::Never
     } else {
         unit.actions.push(Actions { personality, list: Vec::new() });
-        Landing::Unlisted(unit.actions.len() as u32 - 1)
+        CallHandler::Unlisted { actions: unit.actions.len() as u32 - 1 }
     };
     let frame_end = frame.offset + frame.size;
     set_landing(unit, frame.offset..frame_end, unlisted);
@@ -111,7 +114,7 @@ fn call_sites(
             return None;
         }
         let landing = if pad == 0 {
-            Landing::Propagate
+            CallHandler::Propagate
         } else {
             if let std::collections::hash_map::Entry::Vacant(number) = numbers.entry(action) {
                 let list =
@@ -120,7 +123,7 @@ fn call_sites(
                 unit.actions.push(Actions { personality, list });
             }
             let index = unit.index_at(i64::from(frame.offset) + i64::from(pad))?;
-            Landing::Pad { index: index as u32, actions: numbers[&action] }
+            CallHandler::Pad { index: index as u32, actions: numbers[&action] }
         };
         set_landing(unit, start..end, landing);
     }
@@ -135,20 +138,22 @@ fn call_sites(
 }
 
 /// Whether one of `insts` goes through a pointer to what may be no memory at all.
-fn may_fault(program: &Program, insts: &[Instruction]) -> bool {
+fn may_fault(program: &Program, insts: &[DecodedInst]) -> bool {
     let convention = program.convention();
     let frame = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
     insts.iter().any(|inst| {
         let (flow, effects) = (inst.op.flow, inst.op.effects);
         let pointers = effects.reads & convention.general;
-        let is_access = flow == Flow::Next && effects.memory != Memory::None && inst.operand.is_none();
+        let is_access = flow == Flow::Next && effects.memory != Memory::None && inst.operand().is_none();
         is_access && !pointers.is_empty() && !pointers.intersects(frame)
     })
 }
 
-fn set_landing(unit: &mut Unit, bytes: std::ops::Range<u32>, landing: Landing) {
+fn set_landing(unit: &mut CodeUnit, bytes: std::ops::Range<u32>, landing: CallHandler) {
     let indices = unit.indices(bytes);
-    unit.insts[indices].iter_mut().filter(|inst| inst.op.flow.is_call()).for_each(|inst| inst.landing = landing);
+    for call in unit.insts[indices].iter_mut().filter(|inst| inst.op.flow.is_call()) {
+        call.set_landing(landing);
+    }
 }
 
 fn fixups_in(data: &Data, bytes: std::ops::Range<usize>) -> &[DataFixup] {
@@ -156,9 +161,9 @@ fn fixups_in(data: &Data, bytes: std::ops::Range<usize>) -> &[DataFixup] {
     &data.fixups[first(bytes.start)..first(bytes.end)]
 }
 
-impl<'a> Table<'a> {
-    fn at(&self, offset: usize) -> Option<Reader<'a>> {
-        Some(Reader::new(self.bytes.slice().get(offset..)?, LittleEndian))
+impl<'a> ExceptionTable<'a> {
+    fn at(&self, offset: usize) -> Option<ByteReader<'a>> {
+        Some(ByteReader::new(self.bytes.slice().get(offset..)?, LittleEndian))
     }
 
     fn fixups(&self, bytes: std::ops::Range<usize>) -> &'a [DataFixup] {
@@ -228,7 +233,7 @@ impl<'a> Table<'a> {
             (false, Via::Direct) => entry,
             (true, Via::Got) => Ref { via: Via::Direct, ..entry },
             (true, Via::Direct) => {
-                let slot = Place::of(&entry)?;
+                let slot = SectionOffset::of(&entry)?;
                 let offset = usize::try_from(slot.offset).ok()?;
                 fixups_in(&self.program.data[slot.section], offset..offset + 1).first()?.to
             }

@@ -1,30 +1,37 @@
 //! Turns opaque code into functions, blocks and instructions.
 //!
-//! Each section is cut into units and decoded. A survey finds how the units are reached, and which share a frame.
-//! Each such cluster is walked, which finds its jump tables and proves its returns. Whatever fails stays opaque,
-//! along with what depends on it. Only then is the program changed, and marked with what was put there on purpose.
+//! 1. Each section is cut into [units](unit), mostly single functions, and [decoded](decode).
+//! 2. A [survey] finds how each unit is reached. Units that share a frame, like a function and its cold part, form a
+//!    *cluster*.
+//! 3. A [walk] through each cluster finds its jump tables and proves its returns, and the [judge] checks the rest.
+//! 4. Whatever fails stays opaque, and that [propagates](propagate) to what depends on it.
+//! 5. Only then is the program [changed](commit), and marked with what was put there on purpose.
 
 mod anchors;
-mod arm;
+mod bounds;
 mod build;
 mod callees;
+mod cfi_jump_tables;
 mod commit;
 mod decode;
+mod disassembly;
+mod dispatch;
+mod embedded;
 mod erase;
-mod facts;
+mod exception_index;
+mod inst;
 mod judge;
-mod jump_rows;
 mod lsda;
 mod moves;
-mod outline;
 mod padding;
 mod pieces;
+mod position;
+mod propagate;
 mod reason;
 mod rows;
-mod spread;
+mod survey;
 mod tables;
 mod unit;
-mod uses;
 mod verdicts;
 mod walk;
 
@@ -33,14 +40,14 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{DataId, Program, Ref};
 
 use self::callees::Callees;
-use self::commit::Change;
-use self::decode::Object;
-use self::unit::Code;
-use self::uses::Survey;
+use self::commit::ProgramChange;
+use self::decode::ObjectTraits;
+use self::disassembly::Disassembly;
+use self::survey::UnitSurvey;
 use self::verdicts::Verdicts;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Report {
+pub struct LiftReport {
     /// The size of all code sections.
     pub code_bytes: u64,
     /// The part of that which is no longer opaque.
@@ -48,7 +55,7 @@ pub struct Report {
 }
 
 /// Lifts a program whose code is all opaque, one [`Data`](sotrim_cfg::Data) for each input section.
-pub fn lift(program: &mut Program) -> Report {
+pub fn lift(program: &mut Program) -> LiftReport {
     lift_with(program, None)
 }
 
@@ -62,17 +69,17 @@ pub struct Recovered {
 }
 
 /// As [`lift`], for code that was recovered from a linked library. Its data keeps every byte.
-pub fn lift_recovered(program: &mut Program, recovered: &Recovered) -> Report {
+pub fn lift_recovered(program: &mut Program, recovered: &Recovered) -> LiftReport {
     lift_with(program, Some(recovered))
 }
 
-fn lift_with(program: &mut Program, recovered: Option<&Recovered>) -> Report {
+fn lift_with(program: &mut Program, recovered: Option<&Recovered>) -> LiftReport {
     let code_bytes = opaque_bytes(program);
     change(program, recovered).apply(program);
     let lifted_bytes = code_bytes - opaque_bytes(program);
     anchors::add_routines(program);
     sotrim_cfg::intent::mark(program);
-    Report { code_bytes, lifted_bytes }
+    LiftReport { code_bytes, lifted_bytes }
 }
 
 fn opaque_bytes(program: &Program) -> u64 {
@@ -80,21 +87,27 @@ fn opaque_bytes(program: &Program) -> u64 {
     data.filter(|data| data.opaque.is_some()).map(|data| data.contents.size()).sum()
 }
 
-fn change(program: &Program, recovered: Option<&Recovered>) -> Change {
+fn change(program: &Program, recovered: Option<&Recovered>) -> ProgramChange {
     let sections: Vec<_> =
         program.data_order.iter().filter_map(|&id| Some((id, program.data[id].opaque.as_deref()?))).collect();
-    let mut objects: FxHashMap<_, Object> = FxHashMap::default();
-    sections.iter().for_each(|&(id, opaque)| objects.entry(program.data[id].input).or_default().add(opaque));
+    let mut objects: FxHashMap<_, ObjectTraits> = FxHashMap::default();
+    for &(id, opaque) in &sections {
+        objects.entry(program.data[id].input).or_default().add(opaque);
+    }
     let units = sections
         .par_iter()
         .flat_map_iter(|&(id, opaque)| decode::units(program, id, opaque, objects[&program.data[id].input]));
-    let code = Code::new(program, units.collect(), recovered);
+    let code = Disassembly::new(program, units.collect(), recovered);
 
     let mut verdicts = Verdicts::new(&code);
-    let survey = Survey::new(&code, &mut verdicts);
+    let survey = UnitSurvey::new(&code, &mut verdicts);
     let callees = Callees::new(&code);
     let clusters = (0..survey.clusters.len()).into_par_iter();
     let analyses: Vec<_> = clusters.map(|cluster| judge::analyse(&code, &survey, &callees, cluster)).collect();
-    let cases = spread::settle(&code, &survey, &analyses, &mut verdicts);
-    Change::new(&code, &survey, &callees, &analyses, &verdicts, cases)
+    let cases = propagate::settle(&code, &survey, &analyses, &mut verdicts);
+    let change = ProgramChange::new(&code, &survey, &callees, &analyses, &verdicts, cases);
+    // Freeing millions of instructions is worth sharing out.
+    code.units.into_par_iter().for_each(drop);
+    analyses.into_par_iter().for_each(drop);
+    change
 }

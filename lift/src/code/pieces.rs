@@ -4,14 +4,17 @@ use std::ops::Range;
 
 use sotrim_cfg::{Contents, Data, DataFixup, Label, Opaque, Origin, RawFrame, Ref};
 
+use super::disassembly::Disassembly;
+use super::inst::DecodedInst;
 use super::moves::Moves;
-use super::reason::Reason;
-use super::unit::{Code, Instruction, Kind, Unit, UnitId};
-use super::uses::likely_bias;
+use super::position::has_slot;
+use super::reason::OpaqueReason;
+use super::survey::likely_bias;
+use super::unit::{CodeUnit, UnitId, UnitKind};
 use super::verdicts::Verdicts;
 
 /// The runs of opaque units that move as a whole.
-pub fn runs(code: &Code, verdicts: &Verdicts) -> Vec<Range<UnitId>> {
+pub fn runs(code: &Disassembly, verdicts: &Verdicts) -> Vec<Range<UnitId>> {
     let mut runs: Vec<Range<UnitId>> = Vec::new();
     for unit in (0..code.units.len()).filter(|&unit| !verdicts.is_lifted(unit)) {
         match runs.last_mut() {
@@ -24,18 +27,18 @@ pub fn runs(code: &Code, verdicts: &Verdicts) -> Vec<Range<UnitId>> {
 
 /// The relocation for a reference that the assembler resolved, with its bias, if the field reaches far enough
 /// for the two ends to be laid out apart.
-pub fn raw_fixup(code: &Code, unit: &Unit, inst: &Instruction) -> Option<(DataFixup, i8)> {
+pub fn raw_fixup(code: &Disassembly, unit: &CodeUnit, inst: &DecodedInst) -> Option<(DataFixup, i8)> {
     const FAR: i64 = 1 << 23;
     let relocations = code.program.arch.relocations();
     let bytes = code.program.data[unit.section].contents.bytes()?;
     let mut bytes = bytes[inst.offset as usize..inst.end() as usize].to_vec();
     let (offset, fixup, bias) = relocations.raw_field(&bytes)?;
     relocations.write_field(fixup.field, &mut bytes[offset.into()..], FAR).ok()?;
-    let to = inst.operand.map(|operand| Ref { offset: operand.offset + i64::from(bias), ..operand })?;
+    let to = inst.operand().map(|operand| Ref { offset: operand.offset + i64::from(bias), ..operand })?;
     Some((DataFixup { offset: inst.offset + u32::from(offset), fixup, to }, -bias))
 }
 
-pub fn piece(code: &Code, verdicts: &Verdicts, moves: &Moves, run: Range<UnitId>) -> Data {
+pub fn piece(code: &Disassembly, verdicts: &Verdicts, moves: &Moves, run: Range<UnitId>) -> Data {
     let units = &code.units[run.clone()];
     let first = &units[0];
     let data = &code.program.data[first.section];
@@ -48,20 +51,22 @@ pub fn piece(code: &Code, verdicts: &Verdicts, moves: &Moves, run: Range<UnitId>
     let mut add = |fixup: &DataFixup, bias: i32| {
         fixups.push(DataFixup { offset: fixup.offset - start, to: moves.apply(fixup.to, bias.into()), ..*fixup });
     };
-    if first.kind == Kind::Undecoded {
-        data.fixups.iter().for_each(|fixup| add(fixup, likely_bias(code, data, fixup).unwrap_or(0).into()));
+    if first.kind == UnitKind::Undecoded {
+        for fixup in &data.fixups {
+            add(fixup, likely_bias(code, data, fixup).unwrap_or(0).into());
+        }
     }
     for (fixup, bias) in units.iter().flat_map(|unit| &unit.embedded).flat_map(|embedded| &embedded.relocations) {
-        add(fixup, if super::unit::has_slot(fixup.to.via) { 0 } else { *bias });
+        add(fixup, if has_slot(fixup.to.via) { 0 } else { *bias });
     }
     for (unit, inst) in units
         .iter()
         .filter(|unit| unit.embedded.is_none())
         .flat_map(|unit| unit.insts.iter().map(move |inst| (unit, inst)))
     {
-        if let Some(bias) = inst.bias {
+        if let Some(bias) = inst.bias() {
             let fixup = &data.fixups[data.fixups.partition_point(|fixup| fixup.offset < inst.offset)];
-            add(fixup, if super::unit::has_slot(fixup.to.via) { 0 } else { bias.into() });
+            add(fixup, if has_slot(fixup.to.via) { 0 } else { bias.into() });
         } else if inst.place().and_then(|place| code.unit_at(place)).is_some_and(|to| !run.contains(&to)) {
             let (fixup, bias) = raw_fixup(code, unit, inst).expect("a short reference ties its two ends");
             add(&fixup, bias.into());
@@ -73,12 +78,15 @@ pub fn piece(code: &Code, verdicts: &Verdicts, moves: &Moves, run: Range<UnitId>
     let frames = &opaque.frames[opaque.frames.partition_point(|frame| frame.offset < start)..];
     let frames = frames.iter().take_while(|frame| within(frame.offset)).map(|frame| {
         let mut frame = RawFrame { offset: frame.offset - start, ..frame.clone() };
-        frame.lsda.iter_mut().chain(&mut frame.cie.personality).for_each(|to| *to = moves.apply(*to, 0));
+        for to in frame.lsda.iter_mut().chain(&mut frame.cie.personality) {
+            *to = moves.apply(*to, 0);
+        }
         frame
     });
     // The unit that was at fault names the piece.
     let reasons = || run.clone().filter_map(|unit| Some((unit, verdicts.reason(unit)?)));
-    let (culprit, reason) = reasons().min_by_key(|(_, reason)| *reason == Reason::Neighbour).expect("a run is opaque");
+    let (culprit, reason) =
+        reasons().min_by_key(|(_, reason)| *reason == OpaqueReason::Neighbour).expect("a run is opaque");
     Data {
         name: code.units[culprit].name.clone(),
         contents: match &data.contents {

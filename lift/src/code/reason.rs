@@ -3,7 +3,7 @@
 use sotrim_isa::DecodeError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Reason {
+pub enum OpaqueReason {
     #[error("its section keeps its name and its layout")]
     NamedSection,
     #[error("its section has no bytes")]

@@ -7,19 +7,19 @@ use gimli::{
 use sotrim_cfg::{Cfa, RawFrame, Row, Rule};
 use sotrim_isa::{Convention, DwarfReg};
 
-use super::reason::Reason;
-use super::unit::Unit;
+use super::reason::OpaqueReason;
+use super::unit::CodeUnit;
 
-type Section<'a> = DebugFrame<EndianSlice<'a, LittleEndian>>;
+type FrameSection<'a> = DebugFrame<EndianSlice<'a, LittleEndian>>;
 
 /// Compilers nest `remember_state` once or twice, and save a few dozen registers.
 const MAX_REMEMBERED: usize = 64;
 const MAX_RULES: usize = 256;
 
-struct Machine<'a> {
+struct CfiInterpreter<'a> {
     convention: &'a Convention,
     frame: &'a RawFrame,
-    unit: &'a mut Unit,
+    unit: &'a mut CodeUnit,
     row: Row,
     initial: Option<Row>,
     remembered: Vec<Row>,
@@ -28,23 +28,24 @@ struct Machine<'a> {
     offset: u32,
 }
 
-pub fn read(convention: &Convention, frame: &RawFrame, unit: &mut Unit) -> Result<(), Reason> {
+pub fn read(convention: &Convention, frame: &RawFrame, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
     if !frame.cie.traits.is_empty() || frame.cie.return_column != convention.return_column {
-        return Err(Reason::Unwind);
+        return Err(OpaqueReason::Unwind);
     }
     let row = Row { cfa: Cfa::Expression(Vec::new()), rules: Vec::new(), return_address_signed: false };
     let (remembered, offset) = (Vec::new(), frame.offset);
-    let mut machine = Machine { convention, frame, unit, row, initial: None, remembered, args_size: 0, offset };
+    let mut interpreter =
+        CfiInterpreter { convention, frame, unit, row, initial: None, remembered, args_size: 0, offset };
     let mut run = || {
-        machine.run(&frame.cie.instructions)?;
-        machine.initial = Some(machine.row.clone());
-        machine.run(&frame.instructions)?;
-        machine.advance(frame.size)
+        interpreter.run(&frame.cie.instructions)?;
+        interpreter.initial = Some(interpreter.row.clone());
+        interpreter.run(&frame.instructions)?;
+        interpreter.advance(frame.size)
     };
-    run().ok_or(Reason::Unwind)
+    run().ok_or(OpaqueReason::Unwind)
 }
 
-impl Machine<'_> {
+impl CfiInterpreter<'_> {
     fn run(&mut self, instructions: &[u8]) -> Option<()> {
         // gimli reads instructions only out of a section, so they go into a CIE of their own.
         const HEADER: [u8; 9] = [0xff, 0xff, 0xff, 0xff, 1, 0, 1, 1, 0];
@@ -62,7 +63,12 @@ impl Machine<'_> {
         Some(())
     }
 
-    fn step(&mut self, section: &Section, encoding: gimli::Encoding, step: CallFrameInstruction<usize>) -> Option<()> {
+    fn step(
+        &mut self,
+        section: &FrameSection,
+        encoding: gimli::Encoding,
+        step: CallFrameInstruction<usize>,
+    ) -> Option<()> {
         use CallFrameInstruction::*;
         let (cie, convention) = (&self.frame.cie, self.convention);
         let signed = |offset: i64| offset.checked_mul(cie.data_alignment);
@@ -122,17 +128,17 @@ impl Machine<'_> {
     fn advance(&mut self, distance: u32) -> Option<()> {
         let end = self.offset.saturating_add(distance).min(self.frame.offset + self.frame.size);
         let indices = self.unit.indices(std::mem::replace(&mut self.offset, end)..end);
-        let insts = &mut self.unit.insts[indices];
-        let Some(last) = insts.last() else { return Some(()) };
-        if last.end() != end || self.row.cfa == Cfa::Expression(Vec::new()) {
+        let Some(last) = self.unit.insts[indices.clone()].last() else { return Some(()) };
+        let is_undefined = matches!(&self.row.cfa, Cfa::Expression(bytes) if bytes.is_empty());
+        if last.end() != end || is_undefined {
             return None;
         }
-        if self.unit.rows.last() != Some(&self.row) {
-            self.unit.rows.push(self.row.clone());
-        }
-        for inst in insts {
-            inst.row = Some(self.unit.rows.len() as u32 - 1);
-            inst.args_size = self.args_size;
+        let row = self.unit.add_row(&self.row)?;
+        for inst in &mut self.unit.insts[indices] {
+            inst.set_row(row);
+            if inst.op.flow.is_call() {
+                inst.set_args_size(self.args_size);
+            }
         }
         Some(())
     }
@@ -141,7 +147,7 @@ impl Machine<'_> {
 /// The bytes of an expression that means the same wherever its code is.
 fn movable(
     convention: &Convention,
-    section: &Section,
+    section: &FrameSection,
     encoding: gimli::Encoding,
     expression: UnwindExpression<usize>,
 ) -> Option<Vec<u8>> {

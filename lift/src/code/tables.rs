@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use sotrim_cfg::{Placement, TableForm, Target};
 use sotrim_isa::{Base, Field, Fixup, Op, Via};
 
-use super::facts::{Entries, Role, Shape, Trail};
-use super::unit::{Code, Kind, Place, Point, UnitId};
-use super::uses::Survey;
+use super::disassembly::Disassembly;
+use super::dispatch::{DispatchRole, Provenance, TableEntries, TableShape};
+use super::position::{Point, SectionOffset};
+use super::survey::UnitSurvey;
+use super::unit::{UnitId, UnitKind};
 
 #[derive(Clone, Debug)]
-pub struct Table {
-    pub shape: Shape,
-    pub trail: Trail,
+pub struct DecodedTable {
+    pub shape: TableShape,
+    pub provenance: Provenance,
     /// One for each entry. There may be more entries here than the program can use, never fewer.
     pub targets: Vec<Point>,
     /// Whether relocations fill the entries, which shows where the table ends.
@@ -26,31 +28,34 @@ pub struct Replacement {
     pub operand: Option<fn(sotrim_cfg::TableId) -> Target>,
 }
 
-impl Table {
+impl DecodedTable {
     /// `starts` are the places where the cluster's other tables are known to start.
     pub fn read(
-        code: &Code,
-        survey: &Survey,
+        code: &Disassembly,
+        survey: &UnitSurvey,
         jump: UnitId,
-        starts: &BTreeSet<Place>,
-        shape: Shape,
-        trail: Trail,
-    ) -> Option<Table> {
-        let Entries { table, size, signed } = shape.entries;
+        starts: &BTreeSet<SectionOffset>,
+        shape: TableShape,
+        provenance: Provenance,
+    ) -> Option<DecodedTable> {
+        let TableEntries { table, size, signed } = shape.entries;
         let data = &code.program.data[table.section];
-        let bytes = data.contents.bytes().filter(|_| data.placement == Placement::ReadOnly)?;
+        if data.placement != Placement::ReadOnly {
+            return None;
+        }
+        let bytes = data.contents.bytes()?;
         // An array of label differences looks the same, but the program may use it and its base for more. It has
         // a name, and a base that is found like any other address.
-        let relocates_base = |&(point, role): &(Point, Role)| {
-            role == Role::Names && code[point].place() != Some(table) && code[point].bias.is_some()
+        let relocates_base = |&(point, role): &(Point, DispatchRole)| {
+            role == DispatchRole::Names && code[point].place() != Some(table) && code[point].bias().is_some()
         };
-        if survey.symbols.contains(&table) || trail.sources.iter().any(relocates_base) {
+        if survey.symbols.contains(&table) || provenance.sources.iter().any(relocates_base) {
             return None;
         }
         let start = u32::try_from(table.offset).ok()?;
         let fixups = &data.fixups[data.fixups.partition_point(|fixup| fixup.offset < start)..];
         let is_relocated = fixups.first().is_some_and(|first| first.offset == start);
-        let next_in = |places: &BTreeSet<Place>| {
+        let next_in = |places: &BTreeSet<SectionOffset>| {
             let next = places.range(table.plus(1)..).next().filter(|next| next.section == table.section);
             next.map_or(usize::MAX, |next| next.offset as usize)
         };
@@ -58,21 +63,25 @@ impl Table {
         let offsets =
             (0..end.saturating_sub(start as usize) / usize::from(size)).map(|index| index * usize::from(size));
 
-        let places: Box<dyn Iterator<Item = Place>> = if is_relocated {
+        let places: Box<dyn Iterator<Item = SectionOffset>> = if is_relocated {
             let from_got = is_from_got(code, &shape.entries);
             let distance = Fixup { field: Field::Word(4), base: if from_got { Base::Got } else { Base::Place } };
-            // Stopping at a name that is not a table's leaves entries over, which keep their function opaque.
+            // It ends where code names something else. If that is too early, the entries that are left over keep their
+            // function opaque.
             Box::new(offsets.zip(fixups).map_while(move |(offset, fixup)| {
                 let here = table.plus(offset as i64);
                 let is_entry = i64::from(fixup.offset) == here.offset
                     && (fixup.fixup, fixup.to.via) == (distance, Via::Direct)
                     && (from_got || is_from_table(&shape))
                     && (offset == 0 || !survey.named_by_code.contains(&here));
-                Some(Place::of(&fixup.to).filter(|_| is_entry)?.plus(if from_got { 0 } else { -(offset as i64) }))
+                if !is_entry {
+                    return None;
+                }
+                Some(SectionOffset::of(&fixup.to)?.plus(if from_got { 0 } else { -(offset as i64) }))
             }))
         } else {
             let end = fixups.first().map_or(usize::MAX, |next| (next.offset - start) as usize);
-            let count = trail.bound.and_then(|bound| usize::try_from(bound).ok()?.checked_add(1));
+            let count = provenance.bound.and_then(|bound| usize::try_from(bound).ok()?.checked_add(1));
             let offsets = offsets.take(count.unwrap_or(usize::MAX)).take_while(move |&offset| offset < end);
             Box::new(offsets.map(|offset| {
                 let entry = &bytes[start as usize + offset..][..size.into()];
@@ -92,10 +101,15 @@ impl Table {
             .collect();
         // The compiler has ruled out the cases that lead nowhere, so any target will do for them.
         let any = cases.iter().find_map(|case| *case)?;
-        Some(Table { shape, trail, targets: cases.iter().map(|case| case.unwrap_or(any)).collect(), is_relocated })
+        Some(DecodedTable {
+            shape,
+            provenance,
+            targets: cases.iter().map(|case| case.unwrap_or(any)).collect(),
+            is_relocated,
+        })
     }
 
-    pub fn start(&self) -> Place {
+    pub fn start(&self) -> SectionOffset {
         self.shape.entries.table
     }
 
@@ -105,34 +119,41 @@ impl Table {
 
     /// Whether the code that checks the index agrees on the number of entries.
     pub fn fits_bound(&self) -> bool {
-        self.trail.bound == Some(self.targets.len() as u64 - 1)
+        self.provenance.bound == Some(self.targets.len() as u64 - 1)
     }
 
     /// The best form that the table can take, and what becomes of the instructions that use it.
-    pub fn lifted(&self, code: &Code) -> Option<(TableForm, Vec<(Point, Replacement)>)> {
+    pub fn lifted(&self, code: &Disassembly) -> Option<(TableForm, Vec<(Point, Replacement)>)> {
         let all = |form| {
-            let sources = self.trail.sources.iter();
+            let sources = self.provenance.sources.iter();
             let replaced = sources.map(|&(point, role)| Some((point, self.replacement(code, form, point, role)?)));
             Some((form, replaced.collect::<Option<_>>()?))
         };
         if is_from_got(code, &self.shape.entries) {
             return all(TableForm::FromGot);
         }
-        all(TableForm::Scaled).or_else(|| all(TableForm::FromTable).filter(|_| is_from_table(&self.shape)))
+        let scaled = all(TableForm::Scaled);
+        if scaled.is_none() && is_from_table(&self.shape) { all(TableForm::FromTable) } else { scaled }
     }
 
-    fn replacement(&self, code: &Code, form: TableForm, point: Point, role: Role) -> Option<Replacement> {
+    fn replacement(
+        &self,
+        code: &Disassembly,
+        form: TableForm,
+        point: Point,
+        role: DispatchRole,
+    ) -> Option<Replacement> {
         let op = code[point].op;
         let idioms = op.set.idioms();
-        if code.units[point.unit].kind != Kind::Compiled {
+        if code.units[point.unit].kind != UnitKind::Compiled {
             return None;
         }
         let (op, operand): (Op, Option<fn(_) -> _>) = match (role, form) {
-            (Role::Names, _) if code[point].place() == Some(self.start()) => (op, Some(Target::Table)),
-            (Role::Names, _) => (op, Some(Target::TableBase)),
+            (DispatchRole::Names, _) if code[point].place() == Some(self.start()) => (op, Some(Target::Table)),
+            (DispatchRole::Names, _) => (op, Some(Target::TableBase)),
             (_, TableForm::FromTable | TableForm::FromGot) => (op, None),
-            (Role::Load, _) => (idioms.scaled_load(&op)?, Some(Target::Table)),
-            (Role::Sum { dst, base, entry }, _) => {
+            (DispatchRole::Load, _) => (idioms.scaled_load(&op)?, Some(Target::Table)),
+            (DispatchRole::Sum { dst, base, entry }, _) => {
                 let sum = idioms.scaled_sum(dst, base, entry)?;
                 let supplies_base = sum.fixup.is_some();
                 if supplies_base != (self.shape.base == self.start()) {
@@ -140,18 +161,20 @@ impl Table {
                 }
                 (sum, supplies_base.then_some(Target::TableBase))
             }
-            (Role::Unusual, _) => return None,
+            (DispatchRole::Unusual, _) => return None,
         };
         Some(Replacement { op, operand })
     }
 }
 
-fn is_from_table(shape: &Shape) -> bool {
-    let entries = Entries { table: shape.base, size: 4, signed: true };
-    *shape == Shape { entries, base: shape.base, shift: 0 }
+/// Whether the entries are signed words that count from the start of the table.
+fn is_from_table(shape: &TableShape) -> bool {
+    let entries = TableEntries { table: shape.base, size: 4, signed: true };
+    *shape == TableShape { entries, base: shape.base, shift: 0 }
 }
 
-pub fn is_from_got(code: &Code, entries: &Entries) -> bool {
+/// Whether the entries count from the GOT.
+pub fn is_from_got(code: &Disassembly, entries: &TableEntries) -> bool {
     let fixups = &code.program.data[entries.table.section].fixups;
     let first = fixups.binary_search_by_key(&entries.table.offset, |fixup| fixup.offset.into()).map(|at| &fixups[at]);
     entries.size == 4 && first.is_ok_and(|first| first.fixup == Fixup { field: Field::Word(4), base: Base::Got })

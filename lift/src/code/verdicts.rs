@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::reason::Reason;
-use super::unit::{Code, Place, UnitId};
+use super::disassembly::Disassembly;
+use super::position::SectionOffset;
+use super::reason::OpaqueReason;
+use super::unit::UnitId;
 
 pub struct Verdicts {
-    reasons: Vec<Option<Reason>>,
+    reasons: Vec<Option<OpaqueReason>>,
     /// For each unit, the last one that must keep its distance from it.
     tied_until: Vec<UnitId>,
     /// The units whose verdict has not yet been passed on to others.
@@ -14,20 +16,22 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn new(code: &Code) -> Verdicts {
+    pub fn new(code: &Disassembly) -> Verdicts {
         let count = code.units.len();
         let mut verdicts =
             Verdicts { reasons: vec![None; count], tied_until: (0..count).collect(), pending: Vec::new() };
         for (id, unit) in code.units.iter().enumerate() {
-            unit.problem.into_iter().for_each(|reason| verdicts.refuse(id, reason));
+            if let Some(reason) = unit.problem {
+                verdicts.refuse(id, reason);
+            }
         }
         for &section in code.recovered.iter().flat_map(|recovered| &recovered.kept) {
-            verdicts.tie(code.sections[section].start..=code.sections[section].end - 1, Reason::Neighbour);
+            verdicts.tie(code.sections[section].start..=code.sections[section].end - 1, OpaqueReason::Neighbour);
         }
         verdicts
     }
 
-    pub fn reason(&self, unit: UnitId) -> Option<Reason> {
+    pub fn reason(&self, unit: UnitId) -> Option<OpaqueReason> {
         self.reasons[unit]
     }
 
@@ -36,7 +40,7 @@ impl Verdicts {
     }
 
     /// The first reason stands.
-    pub fn refuse(&mut self, unit: UnitId, reason: Reason) {
+    pub fn refuse(&mut self, unit: UnitId, reason: OpaqueReason) {
         if self.reasons[unit].is_none() {
             self.reasons[unit] = Some(reason);
             self.pending.push(unit);
@@ -44,7 +48,7 @@ impl Verdicts {
     }
 
     /// Keeps a run of units opaque and in one piece.
-    pub fn tie(&mut self, units: RangeInclusive<UnitId>, reason: Reason) {
+    pub fn tie(&mut self, units: RangeInclusive<UnitId>, reason: OpaqueReason) {
         let (mut unit, last) = units.into_inner();
         self.refuse(unit, reason);
         while unit < last {
@@ -56,7 +60,7 @@ impl Verdicts {
     }
 
     /// Keeps the bytes between two places of a section, both included, in one piece.
-    pub fn tie_places(&mut self, code: &Code, one: Place, other: Place, reason: Reason) {
+    pub fn tie_places(&mut self, code: &Disassembly, one: SectionOffset, other: SectionOffset, reason: OpaqueReason) {
         if let (Some(one), Some(other)) = (code.unit_at(one), code.unit_at(other)) {
             self.tie(one.min(other)..=one.max(other), reason);
         }

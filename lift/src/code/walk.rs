@@ -1,19 +1,25 @@
 //! Follows control through a cluster of units, with the frame at each instruction.
+//!
+//! It is an abstract interpretation that finds the control-flow graph as it goes, since the cases of a jump table are
+//! known only once the values at its jump are. When the frames have settled, one more visit to each block draws the
+//! conclusions: whether every return goes back to the caller, and which unwind rows are false.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::Target;
+use rustc_hash::FxHashMap;
 use sotrim_cfg::frame::{Area, Frame, Observed, Value};
 use sotrim_isa::{Flow, RegSet};
 
+use super::bounds::continues;
 use super::callees::{Callees, depth};
-use super::facts::{Goal, Tracker};
-use super::outline::continues;
-use super::reason::Reason;
-use super::tables::Table;
-use super::unit::{Code, Destination, Kind, Landing, Place, Point, UnitId};
-use super::uses::Survey;
+use super::disassembly::{Destination, Disassembly};
+use super::dispatch::{DispatchTracker, IndirectTarget};
+use super::inst::CallHandler;
+use super::position::{Point, PointIndex, PointSet, SectionOffset};
+use super::reason::OpaqueReason;
+use super::survey::UnitSurvey;
+use super::tables::DecodedTable;
+use super::unit::{UnitId, UnitKind};
 
 /// Each round but the last finds a table, which may cut short one that was read before it.
 const MAX_ROUNDS: usize = 32;
@@ -24,17 +30,17 @@ const MAX_OUTLINED_DEPTH: usize = 8;
 
 /// What holds once the frames have settled.
 #[derive(Default)]
-pub struct Walked {
-    pub problem: Option<Reason>,
+pub struct WalkResult {
+    pub problem: Option<OpaqueReason>,
     /// The instructions that control reaches other than from the one before.
-    pub leaders: FxHashSet<Point>,
-    /// The no-ops that follow a call are among them, since its return is taken to skip those.
-    pub unreached: FxHashSet<Point>,
+    pub leaders: PointSet,
+    /// The instructions that control reaches. The no-ops after a call are left out, since its return is taken to skip them.
+    pub reached: PointSet,
     /// The instructions whose unwind row is false.
-    pub refuted: FxHashSet<Point>,
-    pub tables: BTreeMap<Place, Table>,
+    pub refuted: PointSet,
+    pub tables: BTreeMap<SectionOffset, DecodedTable>,
     /// The table of each indirect jump that has one.
-    pub dispatches: FxHashMap<Point, Place>,
+    pub dispatches: FxHashMap<Point, SectionOffset>,
     /// Whether an indirect jump goes somewhere that is not known to be a whole pointer.
     pub jumps_blindly: bool,
     /// Whether an indirect jump with no table is taken while the function has a frame.
@@ -46,94 +52,114 @@ pub struct Walked {
     pub returns: bool,
 }
 
-struct Walk<'a> {
-    code: &'a Code<'a>,
-    survey: &'a Survey,
+struct ClusterWalk<'a> {
+    code: &'a Disassembly<'a>,
+    survey: &'a UnitSurvey,
     callees: &'a Callees,
     cluster: usize,
     labels: Vec<Point>,
-    tracker: Tracker<'a>,
-    leaders: FxHashSet<Point>,
-    table_starts: BTreeSet<Place>,
-    frames: BTreeMap<Point, Frame>,
+    tracker: DispatchTracker<'a>,
+    index: PointIndex,
+    leaders: PointSet,
+    table_starts: BTreeSet<SectionOffset>,
+    /// Whether the present round has found a table or a case.
+    has_found_more: bool,
+    /// The frame at each instruction where a block starts, by its number in `index`.
+    frames: Vec<Option<Box<Frame>>>,
     ready: BTreeSet<Point>,
-    /// Edges that may never be taken wait until all others are done. Keyed by suspicion, source and destination.
+    /// Edges that may never be taken, such as the return of a call that a label follows. They wait until all others are
+    /// done, and count only if their frame fits. The key is whether the edge is suspect, its source and its destination.
     doubtful: BTreeMap<(bool, Point, Point), Frame>,
     /// What all jumps to labels agree on: those inside a frame, and those that may be tail calls. It is passed on only
     /// when it changes, or the work would grow with the product of jumps and labels.
     at_labels: [Option<Frame>; 2],
     /// What is left of the work that the cluster may take.
     budget: usize,
-    reached: FxHashSet<Point>,
     /// Set for the last visit, which draws the conclusions.
     is_settled: bool,
-    walked: Walked,
+    walked: WalkResult,
 }
 
 /// How control leaves an outlined sequence.
-enum Exit {
+enum WayOut {
     Return(Value),
     TailCall,
     Never,
 }
 
-pub fn walk(code: &Code, survey: &Survey, callees: &Callees, cluster: usize) -> Walked {
+pub fn walk(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, cluster: usize) -> WalkResult {
     let units = &survey.clusters[cluster];
     let insts = || units.iter().flat_map(|&unit| code.points(unit));
     let is_indirect =
-        |flow, kind| flow == Flow::JumpIndirect || (flow, kind) == (Flow::CallIndirect, Kind::Handwritten);
+        |flow, kind| flow == Flow::JumpIndirect || (flow, kind) == (Flow::CallIndirect, UnitKind::Handwritten);
     let needs_facts = insts().any(|(point, inst)| is_indirect(inst.op.flow, code.units[point.unit].kind));
     let labels = survey.labels(cluster);
     let roots = roots(code, survey, callees, units);
-    let mut leaders: FxHashSet<Point> = roots.iter().chain(&labels).copied().collect();
-    leaders.extend(units.iter().map(|&unit| Point::start(unit)));
-    for (point, inst) in insts() {
-        if let Some(Destination::At(to)) = code.destination(point) {
-            leaders.extend((survey.cluster_of[to.unit] == cluster).then_some(to));
-        }
-        leaders.extend(
-            code.units[point.unit].inline_cases(point.index).into_iter().flatten().map(|&case| point.with(case)),
-        );
-        if let Landing::Pad { index, .. } = inst.landing {
-            leaders.insert(point.with(index as usize));
-        }
+    let index = PointIndex::new(&code.units, units);
+    let mut leaders = branch_targets(code, units, &index);
+    for &point in roots.iter().chain(&labels) {
+        leaders.insert(point);
     }
-    let mut walk = Walk {
+    let mut walk = ClusterWalk {
         code,
         survey,
         callees,
         cluster,
         labels,
-        tracker: Tracker::new(code, needs_facts),
+        tracker: DispatchTracker::new(code, needs_facts),
         leaders: leaders.clone(),
         table_starts: BTreeSet::new(),
-        frames: BTreeMap::new(),
+        has_found_more: false,
+        frames: vec![None; index.len()],
         ready: BTreeSet::new(),
         doubtful: BTreeMap::new(),
         at_labels: [None, None],
         budget: 0,
-        reached: FxHashSet::default(),
         is_settled: false,
-        walked: Walked::default(),
+        walked: WalkResult { reached: PointSet::new(&index), refuted: PointSet::new(&index), ..WalkResult::default() },
+        index,
     };
-    let budget = insts().count() * MAX_VISITS;
-    if !(0..MAX_ROUNDS).map_while(|_| walk.round(&roots, budget)).any(|is_stable| is_stable) {
-        return Walked { problem: Some(Reason::TooComplex), ..Walked::default() };
+    if walk.settle(&roots).is_none() {
+        return WalkResult { problem: Some(OpaqueReason::TooComplex), ..WalkResult::default() };
     }
     walk.is_settled = true;
-    for (start, frame) in std::mem::take(&mut walk.frames) {
-        walk.block(start, frame);
+    for ((start, _), frame) in insts().zip(std::mem::take(&mut walk.frames)) {
+        if let Some(frame) = frame {
+            walk.block(start, *frame);
+        }
     }
-    leaders.extend(walk.walked.tables.values().flat_map(|table| &table.targets));
+    // An early round may have read a table too far, so only the final tables add leaders.
+    for &case in walk.walked.tables.values().flat_map(|table| &table.targets) {
+        leaders.insert(case);
+    }
     if roots.is_empty() && !units.iter().all(|&unit| callees.is_outlined(unit)) {
-        walk.refuse(Reason::Unreached);
+        walk.refuse(OpaqueReason::Unreached);
     }
-    let unreached = insts().map(|(point, _)| point).filter(|point| !walk.reached.contains(point)).collect();
-    Walked { leaders, unreached, ..walk.walked }
+    WalkResult { leaders, ..walk.walked }
+}
+
+/// The start of each unit, and all that the cluster's calls, jumps and embedded tables lead to in it.
+fn branch_targets(code: &Disassembly, units: &[UnitId], index: &PointIndex) -> PointSet {
+    let mut targets = PointSet::new(index);
+    for &unit in units {
+        targets.insert(Point::start(unit));
+        for (point, inst) in code.points(unit).filter(|(_, inst)| inst.op.flow != Flow::Next) {
+            if let Some(Destination::At(to)) = code.destination(point) {
+                targets.insert(to);
+            }
+            for &case in code.units[unit].inline_cases(point.index).unwrap_or_default() {
+                targets.insert(point.with(case));
+            }
+            if let CallHandler::Pad { index, .. } = inst.landing() {
+                targets.insert(point.with(index as usize));
+            }
+        }
+    }
+    targets
 }
 
 /// The instructions that are entered with a fresh frame.
-fn roots(code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> Vec<Point> {
+fn roots(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, units: &[UnitId]) -> Vec<Point> {
     let mut roots = Vec::new();
     for &unit in units {
         let (uses, start) = (&survey.uses[unit], Point::start(unit));
@@ -143,7 +169,8 @@ fn roots(code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> V
         }
         roots.extend(uses.called.iter().map(|&index| start.with(index)));
         match code.units[unit].kind {
-            Kind::Compiled => roots.extend((!uses.is_fragment).then_some(start)),
+            UnitKind::Compiled if uses.is_fragment => {}
+            UnitKind::Compiled => roots.push(start),
             _ => {
                 roots.extend(code.points(unit).map(|(point, _)| point).filter(|&at| code.functions_at(at).count() > 0))
             }
@@ -152,31 +179,49 @@ fn roots(code: &Code, survey: &Survey, callees: &Callees, units: &[UnitId]) -> V
     roots
 }
 
-impl Walk<'_> {
-    /// Finds all frames afresh, and says whether that found no new table or case. `None` past the budget.
-    fn round(&mut self, roots: &[Point], budget: usize) -> Option<bool> {
-        (self.at_labels, self.budget) = ([None, None], budget);
-        let known = (self.leaders.len(), self.table_starts.len());
-        self.frames.clear();
+impl ClusterWalk<'_> {
+    /// Finds the frames, again and again until that finds no new table or case. `None` if it takes too long.
+    fn settle(&mut self, roots: &[Point]) -> Option<()> {
+        for _ in 0..MAX_ROUNDS {
+            self.round(roots)?;
+            if !self.has_found_more {
+                return Some(());
+            }
+        }
+        None
+    }
+
+    fn round(&mut self, roots: &[Point]) -> Option<()> {
+        self.at_labels = [None, None];
+        self.budget = self.index.len() * MAX_VISITS;
+        self.has_found_more = false;
+        self.frames.fill(None);
         let entry = Frame::entry(self.code.program.convention());
-        roots.iter().for_each(|&root| self.reach(root, &entry));
+        for &root in roots {
+            self.reach(root, &entry);
+        }
         loop {
             if let Some(start) = self.ready.pop_first() {
-                let count = self.block(start, self.frames[&start].clone());
+                let frame = self.frame_at(start).expect("a block is ready once it has a frame").clone();
+                let count = self.block(start, frame);
                 self.budget = self.budget.checked_sub(count)?;
             } else if let Some(((_, _, to), frame)) = self.doubtful.pop_first() {
-                if self.frames.get(&to).is_none_or(|known| known.agrees_with(&frame)) {
+                if self.frame_at(to).is_none_or(|known| known.agrees_with(&frame)) {
                     self.tracker.is_doubtful = true;
                     self.reach(to, &frame);
                     self.tracker.is_doubtful = false;
                 }
             } else {
-                return Some(known == (self.leaders.len(), self.table_starts.len()));
+                return Some(());
             }
         }
     }
 
-    fn refuse(&mut self, reason: Reason) {
+    fn frame_at(&self, point: Point) -> Option<&Frame> {
+        self.frames[self.index.number(point)?].as_deref()
+    }
+
+    fn refuse(&mut self, reason: OpaqueReason) {
         if self.is_settled {
             self.walked.problem.get_or_insert(reason);
         }
@@ -186,11 +231,17 @@ impl Walk<'_> {
         if self.is_settled {
             return;
         }
-        let changed = match self.frames.get_mut(&to) {
+        let number = self.index.number(to).expect("the walk stays in its cluster");
+        let changed = match &mut self.frames[number] {
             Some(known) => known.join(frame, &mut self.tracker),
-            None => self.frames.insert(to, frame.clone()).is_none(),
+            unseen => {
+                *unseen = Some(Box::new(frame.clone()));
+                true
+            }
         };
-        self.ready.extend(changed.then_some(to));
+        if changed {
+            self.ready.insert(to);
+        }
     }
 
     fn doubt(&mut self, is_suspect: bool, from: Point, to: Point, frame: Frame) {
@@ -209,9 +260,9 @@ impl Walk<'_> {
                 self.conclude(at, &frame);
             }
             let Some(next) = self.instruction(at, &mut frame) else { return count };
-            let is_compiled = self.code.units[at.unit].kind == Kind::Compiled;
+            let is_compiled = self.code.units[at.unit].kind == UnitKind::Compiled;
             match next {
-                Destination::At(next) if next.unit == at.unit && !self.leaders.contains(&next) => at = next,
+                Destination::At(next) if next.unit == at.unit && !self.leaders.contains(next) => at = next,
                 Destination::At(next) if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() => {
                     self.doubt(self.callees.seldom_returns(self.code, at), at, next, frame);
                     return count;
@@ -222,7 +273,7 @@ impl Walk<'_> {
                 }
                 _ => {
                     if !is_compiled {
-                        self.refuse(Reason::RunsOff);
+                        self.refuse(OpaqueReason::RunsOff);
                     }
                     return count;
                 }
@@ -233,9 +284,9 @@ impl Walk<'_> {
 
     fn conclude(&mut self, at: Point, frame: &Frame) {
         let unit = &self.code.units[at.unit];
-        self.reached.insert(at);
+        self.walked.reached.insert(at);
         let is_false = match unit.body_row(at.index) {
-            Some(row) => !frame.fits(&unit.rows[row as usize]),
+            Some(row) => !frame.fits(unit.rows[row as usize]),
             None => unit.row(at.index).is_some_and(|row| frame.refutes(row)),
         };
         if is_false && !self.code[at].op.flow.is_call() {
@@ -257,31 +308,43 @@ impl Walk<'_> {
             Flow::Next => self.run(at, frame),
             Flow::Call | Flow::CallIndirect => {
                 let returns = self.call(at, frame, 0);
-                if let Landing::Pad { index, .. } = inst.landing {
-                    self.reach(at.with(index as usize), &frame.landed(inst.args_size));
+                if !self.is_settled
+                    && let CallHandler::Pad { index, .. } = inst.landing()
+                {
+                    self.reach(at.with(index as usize), &frame.landed(inst.args_size()));
                 }
                 if returns && self.may_return_into_next(at, frame) {
-                    self.refuse(Reason::RunsOn);
+                    self.refuse(OpaqueReason::RunsOn);
                 }
                 return self.callees.return_point(code, at).filter(|_| returns);
             }
             Flow::Jump | Flow::Branch => {
                 self.run(at, frame);
-                if !inst.place().is_some_and(|place| code.is_dead_end(at.unit, place)) {
-                    let mut taken = frame.clone();
-                    self.tracker.refine(&mut taken, at, true);
-                    self.jump(code.destination(at)?, &taken);
+                if !inst.leads_to_dead_end() {
+                    self.take_branch(at, frame)?;
                 }
                 self.tracker.refine(frame, at, false);
             }
             Flow::JumpIndirect => self.indirect_jump(at, frame),
             Flow::Return => {
                 let destination = self.ret(at, frame);
-                self.leave(Exit::Return(destination), frame);
+                self.leave(WayOut::Return(destination), frame);
             }
             Flow::Trap => self.resume(at, frame),
         }
-        inst.runs_on().then(|| code.next(at))
+        inst.falls_through().then(|| code.next(at))
+    }
+
+    fn take_branch(&mut self, at: Point, frame: &Frame) -> Option<()> {
+        let to = self.code.destination(at)?;
+        if self.tracker.has_comparison() {
+            let mut taken = frame.clone();
+            self.tracker.refine(&mut taken, at, true);
+            self.jump(to, &taken);
+        } else {
+            self.jump(to, frame);
+        }
+        Some(())
     }
 
     /// A handler that steps over a trap may have changed any register. Code that only the trap leads to stays
@@ -289,8 +352,8 @@ impl Walk<'_> {
     fn resume(&mut self, trap: Point, frame: &Frame) {
         let indices = trap.index + 1..self.code.units[trap.unit].insts.len();
         let next =
-            indices.map(|index| trap.with(index)).find(|&at| self.leaders.contains(&at) || !self.code[at].is_padding());
-        if let Some(next) = next.filter(|next| self.leaders.contains(next) && continues(self.code, self.callees, trap))
+            indices.map(|index| trap.with(index)).find(|&at| self.leaders.contains(at) || !self.code[at].is_padding());
+        if let Some(next) = next.filter(|&next| self.leaders.contains(next) && continues(self.code, self.callees, trap))
         {
             let mut frame = frame.clone();
             for reg in RegSet::GENERAL.iter() {
@@ -307,14 +370,14 @@ impl Walk<'_> {
     fn may_return_into_next(&self, call: Point, frame: &Frame) -> bool {
         let (code, unit) = (self.code, &self.code.units[call.unit]);
         let Destination::At(next) = code.after(call.unit) else { return false };
-        unit.kind == Kind::Compiled
+        unit.kind == UnitKind::Compiled
             && code[call].end() == unit.bytes.end
             && !self.survey.uses[next.unit].is_fragment
             && frame.offset_of(code.program.convention().stack_pointer) == Some(0)
     }
 
-    /// Gives where a return goes. What it pops beyond the return address counts against the frame's balance, unless
-    /// the machine's callers allow for that.
+    /// Gives where a return goes. On a machine whose callees may pop their arguments, the return's own effect is left
+    /// out, so that the frame still balances.
     fn ret(&mut self, at: Point, frame: &mut Frame) -> Value {
         let op = &self.code[at].op;
         let destination = frame.destination(op);
@@ -329,7 +392,7 @@ impl Walk<'_> {
     fn recover_stack_pointer(&self, at: Point, frame: &mut Frame) {
         let (convention, unit) = (self.code.program.convention(), &self.code.units[at.unit]);
         if frame.stack_pointer() == Value::SomeStack
-            && unit.kind == Kind::Compiled
+            && unit.kind == UnitKind::Compiled
             && (self.code[at].op.set.idioms().callees_may_pop() || unit.starts_row(at.index))
             && let Some(depth) = unit.row(at.index).and_then(|row| depth(convention, row))
         {
@@ -345,31 +408,31 @@ impl Walk<'_> {
                 let exit = self.outlined(to, &mut frame, 0);
                 self.leave(exit, &frame);
             }
-            _ => self.leave(Exit::TailCall, frame),
+            _ => self.leave(WayOut::TailCall, frame),
         }
     }
 
     /// Checks that control goes back to the caller.
-    fn leave(&mut self, exit: Exit, frame: &Frame) {
+    fn leave(&mut self, exit: WayOut, frame: &Frame) {
         if !self.is_settled {
             return;
         }
         let convention = self.code.program.convention();
-        if !matches!(exit, Exit::Never) {
+        if !matches!(exit, WayOut::Never) {
             self.walked.changed |= RegSet::ALL.iter().filter(|&reg| frame.get(reg) != Value::Entry(reg)).collect();
         }
         let is_proved = match exit {
-            Exit::Return(destination) => {
+            WayOut::Return(destination) => {
                 self.walked.returns = true;
                 let mut results = (convention.general - convention.link.into_iter().collect()).iter();
                 self.walked.observed.uses_return_address |= results.any(|reg| frame.get(reg) == Value::ReturnAddress);
                 destination == Value::ReturnAddress && frame.offset_of(convention.stack_pointer) == Some(0)
             }
-            Exit::TailCall => frame.is_balanced(),
-            Exit::Never => true,
+            WayOut::TailCall => frame.is_balanced(),
+            WayOut::Never => true,
         };
         if !is_proved {
-            self.refuse(Reason::Return);
+            self.refuse(OpaqueReason::Return);
         }
     }
 
@@ -382,33 +445,33 @@ impl Walk<'_> {
                 frame.enter_callee();
                 let exit = self.outlined(callee, frame, depth + 1);
                 let destination = match exit {
-                    Exit::Return(destination) => destination,
-                    Exit::TailCall => frame.link(),
-                    Exit::Never => return false,
+                    WayOut::Return(destination) => destination,
+                    WayOut::TailCall => frame.link(),
+                    WayOut::Never => return false,
                 };
                 frame.move_stack(convention.call_push().into());
                 if destination != Value::CallSite || frame.stack_pointer() != before {
-                    self.refuse(Reason::Callee);
+                    self.refuse(OpaqueReason::Callee);
                 }
-                if matches!(exit, Exit::TailCall) {
+                if matches!(exit, WayOut::TailCall) {
                     frame.call(!convention.callee_saved);
                     self.tracker.forget_flags();
                 }
             }
             destination => {
                 let is_blind = destination.is_none()
-                    && code.units[at.unit].kind == Kind::Handwritten
+                    && code.units[at.unit].kind == UnitKind::Handwritten
                     && !code[at].is_descriptor_call()
-                    && !matches!(self.tracker.goal(frame, at), Goal::Pointer);
+                    && !matches!(self.tracker.target(frame, at), IndirectTarget::Pointer);
                 if is_blind {
-                    self.refuse(Reason::IndirectJump);
+                    self.refuse(OpaqueReason::IndirectJump);
                 }
-                if self.is_settled && self.is_split_stack_call(at) {
-                    self.refuse(Reason::Callee);
+                if self.is_settled && self.callees.is_split_stack_call(code, at) {
+                    self.refuse(OpaqueReason::Callee);
                 }
                 self.run(at, frame);
                 frame.call(self.callees.clobbers(code, at));
-                match self.callees.pops(code, at, |next| self.leaders.contains(&next)) {
+                match self.callees.pops(code, at, |next| self.leaders.contains(next)) {
                     Some(bytes) => frame.move_stack(bytes),
                     None => frame.set(convention.stack_pointer, Value::SomeStack),
                 }
@@ -418,57 +481,49 @@ impl Walk<'_> {
         true
     }
 
-    /// `__morestack` calls the code that follows its caller's next instruction.
-    fn is_split_stack_call(&self, at: Point) -> bool {
-        let is_morestack = |name: &[u8]| name.starts_with(b"__morestack");
-        match (self.code[at].operand.map(|operand| operand.target), self.code[at].place()) {
-            (Some(Target::Symbol(symbol)), _) => is_morestack(&self.code.program.symbols[symbol].name),
-            (_, place) => {
-                place.is_some_and(|place| self.code.labels_at(place).iter().any(|label| is_morestack(&label.name)))
-            }
-        }
-    }
-
     /// Runs an outlined sequence on the frame of the function that it came from.
-    fn outlined(&mut self, start: Point, frame: &mut Frame, depth: usize) -> Exit {
+    fn outlined(&mut self, start: Point, frame: &mut Frame, depth: usize) -> WayOut {
         if depth > MAX_OUTLINED_DEPTH {
-            self.refuse(Reason::TooComplex);
-            return Exit::Never;
+            self.refuse(OpaqueReason::TooComplex);
+            return WayOut::Never;
         }
         for (at, inst) in self.code.points(start.unit).skip(start.index) {
             match (inst.op.flow, self.code.destination(at)) {
                 (Flow::Next, _) => self.run(at, frame),
                 (Flow::Call | Flow::CallIndirect, _) if self.call(at, frame, depth) => {}
-                (Flow::Return, _) => return Exit::Return(self.ret(at, frame)),
+                (Flow::Return, _) => return WayOut::Return(self.ret(at, frame)),
                 (Flow::Jump, Some(Destination::At(to))) if self.callees.is_outlined(to.unit) => {
                     return self.outlined(to, frame, depth + 1);
                 }
-                (Flow::Jump | Flow::JumpIndirect, _) => return Exit::TailCall,
+                (Flow::Jump | Flow::JumpIndirect, _) => return WayOut::TailCall,
                 _ => break,
             }
         }
-        Exit::Never
+        WayOut::Never
     }
 
     fn indirect_jump(&mut self, at: Point, frame: &mut Frame) {
         if let Some(cases) = self.code.units[at.unit].inline_cases(at.index) {
-            return cases.iter().for_each(|&case| self.reach(at.with(case), frame));
+            for &case in cases {
+                self.reach(at.with(case), frame);
+            }
+            return;
         }
         let is_return = frame.destination(&self.code[at].op) == Value::ReturnAddress;
-        let goal = self.tracker.goal(frame, at);
+        let target = self.tracker.target(frame, at);
         self.run(at, frame);
-        match goal {
-            Goal::Case(shape, trail) => {
+        match target {
+            IndirectTarget::Case(shape, provenance) => {
                 let start = shape.entries.table;
                 let known = self.walked.tables.get(&start);
                 let agrees = known.is_none_or(|known| known.shape == shape);
-                let trail = known.map_or_else(|| trail.clone(), |known| known.trail.join(&trail));
-                let table = Table::read(self.code, self.survey, at.unit, &self.table_starts, shape, trail);
-                let Some(table) = table.filter(|_| agrees) else { return self.refuse(Reason::IndirectJump) };
-                self.table_starts.insert(start);
+                let provenance = known.map_or_else(|| provenance.clone(), |known| known.provenance.join(&provenance));
+                let table = DecodedTable::read(self.code, self.survey, at.unit, &self.table_starts, shape, provenance);
+                let (Some(table), true) = (table, agrees) else { return self.refuse(OpaqueReason::IndirectJump) };
+                self.has_found_more |= self.table_starts.insert(start);
                 self.budget = self.budget.saturating_sub(table.targets.len());
                 for target in table.targets.iter().copied().collect::<BTreeSet<_>>() {
-                    self.leaders.insert(target);
+                    self.has_found_more |= self.leaders.insert(target);
                     self.reach(target, frame);
                 }
                 if self.is_settled {
@@ -476,12 +531,12 @@ impl Walk<'_> {
                     self.walked.dispatches.insert(at, start);
                 }
             }
-            Goal::Computed => self.refuse(Reason::IndirectJump),
-            _ if is_return => self.refuse(Reason::ReturnAddress),
-            Goal::Pointer | Goal::Unknown => {
-                self.walked.jumps_blindly |= self.is_settled && matches!(goal, Goal::Unknown);
+            IndirectTarget::Computed => self.refuse(OpaqueReason::IndirectJump),
+            _ if is_return => self.refuse(OpaqueReason::ReturnAddress),
+            IndirectTarget::Pointer | IndirectTarget::Unknown => {
+                self.walked.jumps_blindly |= self.is_settled && matches!(target, IndirectTarget::Unknown);
                 if self.labels.is_empty() || frame.is_balanced() {
-                    self.leave(Exit::TailCall, frame);
+                    self.leave(WayOut::TailCall, frame);
                 }
                 if !self.labels.is_empty() {
                     self.jump_to_labels(frame);
@@ -497,8 +552,11 @@ impl Walk<'_> {
             return;
         }
         let agreed = &mut self.at_labels[usize::from(may_be_tail_call)];
-        if agreed.as_mut().is_some_and(|known| !known.join(frame, &mut self.tracker)) {
-            return;
+        if let Some(known) = agreed {
+            let changed = known.join(frame, &mut self.tracker);
+            if !changed {
+                return;
+            }
         }
         let agreed = agreed.get_or_insert_with(|| frame.clone()).clone();
         for label in self.labels.clone() {

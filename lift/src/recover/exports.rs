@@ -36,12 +36,12 @@ impl<'a> Exports<'a> {
     }
 
     fn numbers(&self) -> &'static DynamicRelocations {
-        &self.library.arch.stubs().loader().relocations
+        &self.library.arch.loader().relocations
     }
 
     /// What the relocation adds to its symbol's address, if it asks for just that.
     pub fn offset(&self, relocation: &Relocation) -> Option<i64> {
-        let (numbers, explicit) = (self.numbers(), self.library.arch.stubs().loader().explicit_addends);
+        let (numbers, explicit) = (self.numbers(), self.library.arch.loader().explicit_addends);
         let is_slot = [numbers.got, numbers.jump_slot].contains(&relocation.number);
         // Loaders disagree on whether a slot's addend counts.
         let offset = if is_slot { (!explicit || relocation.addend == 0).then_some(0) } else { Some(relocation.addend) };

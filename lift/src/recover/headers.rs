@@ -3,7 +3,6 @@
 use object::elf::{self, DynamicTag};
 use sotrim_cfg::{Name, Segment, TagValue};
 use sotrim_elf::Family;
-use sotrim_isa::Arch;
 
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::model::CodeIs;
@@ -28,19 +27,20 @@ pub fn tags(library: &Library, code: CodeIs) -> Attempt<Vec<(u64, TagValue)>> {
     let has_text_relocations =
         library.tag(elf::DT_TEXTREL).is_some() || library.tag(elf::DT_FLAGS).is_some_and(is_textual);
     require!(!has_text_relocations, "it has text relocations");
+    let loader = library.arch.loader();
     let mut tags = Vec::new();
     for &(tag, value) in library.tags.iter().filter(|(tag, _)| !REMADE.contains(tag)) {
-        let value = match (tag, library.arch, code) {
-            (elf::DT_INIT_ARRAY | elf::DT_FINI_ARRAY, ..) => TagValue::Address(value),
-            (elf::DT_INIT_ARRAYSZ | elf::DT_FINI_ARRAYSZ | elf::DT_FLAGS | elf::DT_FLAGS_1, ..)
-            | (elf::DT_SYMBOLIC | elf::DT_BIND_NOW | elf::DT_DEBUG, ..)
-            | (elf::DT_AARCH64_VARIANT_PCS, Arch::AArch64, _)
-            | (elf::DT_AARCH64_BTI_PLT | elf::DT_AARCH64_PAC_PLT, Arch::AArch64, CodeIs::Kept) => {
-                TagValue::Number(value)
-            }
-            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, _, CodeIs::Kept) => TagValue::Address(value),
-            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, ..)
-            | (elf::DT_AARCH64_BTI_PLT, Arch::AArch64, _) => continue,
+        let is = |machine_tag: Option<u64>| machine_tag == Some(tag.0 as u64);
+        let value = match (tag, code) {
+            (elf::DT_INIT_ARRAY | elf::DT_FINI_ARRAY, _) => TagValue::Address(value),
+            (elf::DT_INIT_ARRAYSZ | elf::DT_FINI_ARRAYSZ | elf::DT_FLAGS | elf::DT_FLAGS_1, _)
+            | (elf::DT_SYMBOLIC | elf::DT_BIND_NOW | elf::DT_DEBUG, _) => TagValue::Number(value),
+            _ if is(loader.variant_call_tag) => TagValue::Number(value),
+            // The rest describe the PLT, which is made anew if the code is lifted.
+            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Kept) => TagValue::Address(value),
+            (_, CodeIs::Kept) if is(loader.guarded_plt_tag) || is(loader.signed_plt_tag) => TagValue::Number(value),
+            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Lifted) => continue,
+            (_, CodeIs::Lifted) if is(loader.guarded_plt_tag) => continue,
             _ => return Err(obstacle(format!("it has the dynamic tag {:#x}, which sotrim cannot carry over", tag.0))),
         };
         tags.push((tag.0 as u64, value));

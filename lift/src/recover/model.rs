@@ -64,7 +64,7 @@ pub const fn word(size: u8, base: Base) -> Fixup {
 
 /// The relocations that run a resolver. Each gets a symbol, after those of the library.
 pub fn resolvers<'a>(library: &'a Library) -> impl Iterator<Item = (SymbolId, &'a Relocation)> {
-    let number = library.arch.stubs().loader().relocations.ifunc;
+    let number = library.arch.loader().relocations.ifunc;
     let all = library.relocations.iter().chain(&library.call_relocations).filter(move |it| it.number == number);
     (library.symbols.len()..).map(SymbolId::new).zip(all)
 }
@@ -180,7 +180,7 @@ impl<'a> Model<'a> {
     /// An address in this library becomes a fixup, which follows what it names and can be packed. The loader's
     /// lookups stay as they are and in their order, which a resolver may depend on.
     fn add_relocations(&mut self, exports: &Exports) -> Attempt<()> {
-        let (library, numbers) = (self.library, &self.library.arch.stubs().loader().relocations);
+        let (library, numbers) = (self.library, &self.library.arch.loader().relocations);
         let is_lifted = self.code == CodeIs::Lifted;
         let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library).map(|(id, it)| (it.address, id)).collect();
         let is_remade = |it: &&Relocation| is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number);

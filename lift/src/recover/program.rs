@@ -2,7 +2,7 @@
 
 use object::elf;
 use sotrim_cfg::{Cases, Marks, Program};
-use sotrim_isa::{Arch, Flow};
+use sotrim_isa::Flow;
 
 use crate::recover::code::{self, Recovery};
 use crate::recover::error::{Attempt, require};
@@ -50,7 +50,7 @@ impl<'a> RecoveredProgram<'a> {
     }
 
     pub(super) fn freeing_code(library: &'a Library, keep_only: Option<&ExportList>) -> Attempt<Self> {
-        require!(matches!(library.arch, Arch::AArch64 | Arch::X86_64), "sotrim lifts no linked {} code", library.arch);
+        require!(library.arch.machine().linked_code.is_some(), "sotrim lifts no linked {} code", library.arch);
         let tags = headers::tags(library, CodeIs::Lifted)?;
         let segments = headers::segments(library, CodeIs::Lifted)?;
         let (mut model, recovery) = code::recover(library, &Exports::new(library, keep_only, true))?;
@@ -111,7 +111,7 @@ fn pin(model: &mut Model, recovery: &Recovery) -> Attempt<Vec<OpaqueCode>> {
         listed.push(OpaqueCode { address, name: data.name.to_string(), bytes, reason: reason.into(), pinned });
         if pinned {
             // The writer mends the erratum only in the code that it lays out.
-            let had_fix = recovery.unmended.iter().any(|site| range.contains(site));
+            let had_fix = recovery.undone_fixes.iter().any(|site| range.contains(site));
             require!(!had_fix, "the code at {address:#x} cannot move, and has a fix of a Cortex-A53 erratum");
             let (kind, flags) = (elf::SHT_PROGBITS, elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0);
             model.parts.push((Part { name: b".text.pinned", kind, flags, range, align: 1, takes_memory: true }, id));

@@ -1,6 +1,6 @@
 //! Tells an APK from the other zip archives that hold Android's libraries, and keep them in other places.
 
-use crate::Abi;
+use crate::abi::is_abi;
 
 pub const MANIFEST: &str = "AndroidManifest.xml";
 /// How an APK's manifest starts. An AAR's is text.
@@ -25,9 +25,9 @@ pub fn other_kind(names: &[String], has_binary_manifest: bool) -> Option<&'stati
     let has_manifest = names.iter().any(|name| name == MANIFEST);
     let mark = |name: &String| match name.split('/').collect::<Vec<_>>()[..] {
         ["classes.jar" | "R.txt"] => Some(AAR),
-        ["jni", abi, _] if Abi::is_known(abi) => Some(AAR),
+        ["jni", abi, _] if is_abi(abi) => Some(AAR),
         ["BundleConfig.pb"] | [_, "manifest", MANIFEST] => Some(BUNDLE),
-        [module, "lib", abi, _] if module != "assets" && Abi::is_known(abi) => Some(BUNDLE),
+        [module, "lib", abi, _] if module != "assets" && is_abi(abi) => Some(BUNDLE),
         _ if !has_manifest && name.ends_with(".apk") => Some(SET),
         _ if !has_manifest && name.ends_with(".class") => Some(JAR),
         _ => None,

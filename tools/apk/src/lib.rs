@@ -8,7 +8,8 @@ mod write;
 use std::collections::BTreeSet;
 use std::io::Cursor;
 
-pub use abi::Abi;
+pub use abi::entry_name;
+use sotrim_isa::Arch;
 
 /// Of one entry, once it is expanded.
 pub const MOST_ENTRY_BYTES: u64 = 1 << 30;
@@ -45,7 +46,7 @@ pub struct File {
 /// An archive whose entries have all been checked.
 pub struct Apk<'a> {
     archive: zip::ZipArchive<Cursor<&'a [u8]>>,
-    abi: Abi,
+    arch: Arch,
     /// The entries that pass to the output as they are.
     kept: Vec<usize>,
     pub bitcode: Vec<File>,

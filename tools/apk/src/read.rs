@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read};
 
+use sotrim_isa::Arch;
 use zip::ZipArchive;
 
+use crate::abi::is_abi;
 use crate::kind::{self, BINARY_XML, MANIFEST};
-use crate::{Abi, Apk, Error, File, MOST_BYTES, MOST_ENTRY_BYTES};
+use crate::{Apk, Error, File, MOST_BYTES, MOST_ENTRY_BYTES};
 
 impl<'a> Apk<'a> {
     /// An entry that starts with `magic` is bitcode, wherever it is.
-    pub fn read(bytes: &'a [u8], abi: Abi, magic: &[u8]) -> Result<Apk<'a>, Error> {
+    pub fn read(bytes: &'a [u8], arch: Arch, magic: &[u8]) -> Result<Apk<'a>, Error> {
         let mut archive = ZipArchive::new(Cursor::new(bytes))?;
         let names = checked_names(&archive)?;
         let mut start = [0; BINARY_XML.len()];
@@ -23,17 +25,16 @@ impl<'a> Apk<'a> {
         let has_manifest = names.iter().any(|name| name == MANIFEST);
         let mut apk = Apk {
             archive,
-            abi,
+            arch,
             kept: Vec::new(),
             bitcode: Vec::new(),
             libraries: Vec::new(),
             foreign: BTreeSet::new(),
         };
         for (index, name) in names.into_iter().enumerate() {
-            let place =
-                name.strip_prefix("lib/").and_then(|rest| rest.split_once('/')).filter(|it| Abi::is_known(it.0));
+            let place = name.strip_prefix("lib/").and_then(|rest| rest.split_once('/')).filter(|it| is_abi(it.0));
             let library = place.map(|(_, file)| file).filter(|file| file.ends_with(".so") && !file.contains('/'));
-            let is_foreign = place.is_some_and(|(folder, _)| folder != abi.name);
+            let is_foreign = place.is_some_and(|(folder, _)| folder != arch.names().android_abi);
             let is_own_library = library.is_some() && !is_foreign;
             let bytes = apk
                 .contents(index, magic, is_own_library)

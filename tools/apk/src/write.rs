@@ -39,7 +39,7 @@ impl Apk<'_> {
         let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         let options = stored.last_modified_time(DateTime::default()).with_android_alignment(LIBRARY_ALIGNMENT);
         for library in libraries {
-            writer.start_file(self.abi.entry_name(&library.name), options)?;
+            writer.start_file(crate::entry_name(self.arch, &library.name), options)?;
             writer.write_all(&library.bytes).map_err(ZipError::from)?;
         }
         Ok(writer.finish()?.into_inner())

@@ -16,8 +16,10 @@ use std::io::{Read, Write};
 use lzma_rust2::{Lzma2Options, Lzma2Reader, Lzma2Writer};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sotrim_isa::Arch;
 
-use crate::{Machine, bitstream};
+use crate::bitstream;
+use crate::target::Port;
 
 pub const MAGIC: &[u8; 8] = b"SOTRIMBC";
 const VERSION: u32 = 1;
@@ -170,19 +172,18 @@ impl Library {
         Ok(Library { header, payload: payload.to_vec() })
     }
 
-    /// The place among the header's modules of the one for `machine`.
-    pub fn module_for(&self, machine: Machine) -> Result<usize, Fault> {
-        let choices: &[Variant] = match machine {
-            Machine::Aarch64 | Machine::X86_64 => &[Variant::Wide],
-            Machine::Arm => &[Variant::Narrow],
-            Machine::I386 => &[Variant::I386, Variant::Narrow],
-        };
+    /// The place among the header's modules of the one for `arch`.
+    pub fn module_for(&self, arch: Arch) -> Result<usize, Fault> {
         let place = |wanted: &Variant| self.header.modules.iter().position(|module| module.variant == *wanted);
-        choices.iter().find_map(place).ok_or_else(|| Fault::Header("it has no module for this target".into()))
+        Port::of(arch)
+            .variants
+            .iter()
+            .find_map(place)
+            .ok_or_else(|| Fault::Header("it has no module for this target".into()))
     }
 
-    pub(crate) fn bitcode(&self, machine: Machine) -> Result<Vec<u8>, Fault> {
-        let (modules, index) = (&self.header.modules, self.module_for(machine)?);
+    pub(crate) fn bitcode(&self, arch: Arch) -> Result<Vec<u8>, Fault> {
+        let (modules, index) = (&self.header.modules, self.module_for(arch)?);
         let bytes_of = |modules: &[Module]| modules.iter().map(|module| module.bytes).sum::<usize>();
         let mut reader = Lzma2Reader::new(self.payload.as_slice(), dictionary_bytes(bytes_of(modules)), None);
         let mut bytes = Vec::new();

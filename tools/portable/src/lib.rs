@@ -11,7 +11,7 @@ mod target;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use target::{Machine, Target};
+pub use target::Target;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

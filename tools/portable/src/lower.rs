@@ -35,10 +35,12 @@ impl Device {
         if let Some(feature) = asked.clone().find(|feature| !feature.starts_with(['+', '-'])) {
             return Err(Error::Usage(format!("the feature {feature} must start with + or -")));
         }
-        let (oldest, baseline) = target.baseline();
-        let baseline = baseline.split(',').filter(|feature| cpu.is_none() && !feature.is_empty());
-        let features = baseline.chain(asked).collect::<Vec<_>>().join(",");
-        let device = Device { target, cpu: cpu.unwrap_or(oldest).into(), features };
+        let baseline = target.baseline();
+        // A named CPU brings its own features.
+        let implied = if cpu.is_none() { baseline.features } else { "" };
+        let implied = implied.split(',').filter(|feature| !feature.is_empty());
+        let features = implied.chain(asked).collect::<Vec<_>>().join(",");
+        let device = Device { target, cpu: cpu.unwrap_or(baseline.cpu).into(), features };
         let blame = if cfg!(feature = "llvm") { Error::Usage } else { Error::Refused };
         shim::call::<IgnoredAny>(&device.request("check_machine"), &[]).map_err(blame)?;
         Ok(device)
@@ -61,7 +63,7 @@ impl Device {
             registers_handlers: bool,
             has_thread_locals: bool,
         }
-        let portable = library.bitcode(self.target.machine).map_err(|fault| fault.to_string())?;
+        let portable = library.bitcode(self.target.arch).map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
         request["passes"] = match library.header.optimisation {
             // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
@@ -71,7 +73,7 @@ impl Device {
             _ => "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce".into(),
         };
         request["constants"] = json!({
-            "__sotrim_machine": self.target.machine as u32,
+            "__sotrim_machine": crate::target::Port::of(self.target.arch).number,
             "__sotrim_android": self.target.android.unwrap_or(0),
         });
         let renames = self.target.libc_names().into_iter().map(|(portable, native)| (portable, native.into()));

@@ -1,7 +1,7 @@
 //! What a compiler's own libraries and start files would add to a link, and adapters for bionic, as LLVM's text.
 
-use crate::Machine;
 use crate::lower::Device;
+use crate::target::{Port, RuntimeHelpers};
 
 /// Templates for integers of the type `iN`, whose halves have the type `iH`.
 const DIVISION: &str = include_str!("../runtime/division.ll");
@@ -23,13 +23,13 @@ fn for_each_real(template: &str) -> String {
 pub fn source(device: &Device, registers_handlers: bool) -> String {
     let mut parts = vec![format!("target triple = {:?}", device.target.llvm_triple())];
     parts.push(for_each_real(include_str!("../runtime/power.ll")));
-    match device.target.machine {
-        Machine::Aarch64 | Machine::X86_64 => {
+    match Port::of(device.target.arch).helpers {
+        RuntimeHelpers::Int128 => {
             parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 128)));
             parts.push(for_each_real(include_str!("../runtime/conversions.ll")));
         }
-        Machine::I386 => parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64))),
-        Machine::Arm => {
+        RuntimeHelpers::Int64 => parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64))),
+        RuntimeHelpers::Aeabi => {
             // Narrower division would call these very functions.
             parts.push(instance(DIVISION, 32).replace("%is_narrow,", "false,"));
             parts.extend([instance(DIVISION, 64), include_str!("../runtime/arm.ll").into()]);

@@ -2,20 +2,47 @@
 
 use std::str::FromStr;
 
-use crate::Error;
+use sotrim_isa::{Arch, Baseline};
 
-/// The numbers are those of `libc/support/support.h`, and are stored in `.abc` files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Machine {
-    Aarch64 = 1,
-    X86_64 = 2,
-    Arm = 3,
-    I386 = 4,
+use crate::Error;
+use crate::format::Variant;
+
+/// What portable bitcode needs for one machine, beyond the machine's own description.
+pub(crate) struct Port {
+    /// The value of `__sotrim_machine`. The support library in stored `.abc` files compares it with the numbers in
+    /// `libc/support/support.h`.
+    pub number: u32,
+    /// The modules of a library that suit the machine, best first.
+    pub variants: &'static [Variant],
+    pub helpers: RuntimeHelpers,
+}
+
+/// The functions that the back end calls for arithmetic that the machine lacks.
+pub(crate) enum RuntimeHelpers {
+    /// libgcc's, for integers of 128 bits.
+    Int128,
+    /// libgcc's, for integers of 64 bits.
+    Int64,
+    /// Those of ARM's run-time ABI.
+    Aeabi,
+}
+
+impl Port {
+    pub fn of(arch: Arch) -> Port {
+        match arch {
+            Arch::AArch64 => Port { number: 1, variants: &[Variant::Wide], helpers: RuntimeHelpers::Int128 },
+            Arch::X86_64 => Port { number: 2, variants: &[Variant::Wide], helpers: RuntimeHelpers::Int128 },
+            Arch::Arm => Port { number: 3, variants: &[Variant::Narrow], helpers: RuntimeHelpers::Aeabi },
+            Arch::I386 => {
+                Port { number: 4, variants: &[Variant::I386, Variant::Narrow], helpers: RuntimeHelpers::Int64 }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    pub machine: Machine,
+    pub arch: Arch,
     /// The API level. Without one the system has glibc.
     pub android: Option<u32>,
 }
@@ -38,80 +65,59 @@ impl FromStr for Target {
         else {
             return Err(unknown());
         };
-        let machine = match machine {
-            "aarch64" | "arm64" => Machine::Aarch64,
-            "x86_64" => Machine::X86_64,
-            "arm" | "armv7" | "armv7a" | "thumbv7" => Machine::Arm,
-            "i386" | "i686" => Machine::I386,
-            _ => return Err(unknown()),
-        };
-        let (gnu, android) = if machine == Machine::Arm { ("gnueabihf", "androideabi") } else { ("gnu", "android") };
-        if system == gnu {
-            return Ok(Target { machine, android: None });
+        let arch = Arch::from_triple_arch(machine).ok_or_else(unknown)?;
+        if system == arch.names().gnu_environments[0] {
+            return Ok(Target { arch, android: None });
         }
-        let level = system.strip_prefix(android).and_then(|level| level.parse::<u16>().ok()).ok_or_else(unknown)?;
+        let level = system
+            .strip_prefix(arch.names().android_environment)
+            .and_then(|level| level.parse::<u16>().ok())
+            .ok_or_else(unknown)?;
         if u32::from(level) < FIRST_ANDROID_LEVEL {
             return Err(Error::Usage(format!("{triple}: the lowest API level is {FIRST_ANDROID_LEVEL}")));
         }
-        Ok(Target { machine, android: Some(level.into()) })
+        Ok(Target { arch, android: Some(level.into()) })
     }
 }
 
 impl Target {
     /// The system that sotrim was built for, if it is one of ours.
     pub fn host() -> Option<Target> {
-        let system = if cfg!(target_arch = "arm") { "gnueabihf" } else { "gnu" };
-        let machine = if cfg!(target_arch = "x86") { "i686" } else { std::env::consts::ARCH };
-        format!("{machine}-linux-{system}").parse().ok().filter(|_| cfg!(target_env = "gnu"))
+        if !cfg!(target_env = "gnu") {
+            return None;
+        }
+        let name = if cfg!(target_arch = "x86") { "i686" } else { std::env::consts::ARCH };
+        Some(Target { arch: Arch::from_triple_arch(name)?, android: None })
     }
 
+    /// Whether pointers have 64 bits.
     pub fn is_wide(self) -> bool {
-        matches!(self.machine, Machine::Aarch64 | Machine::X86_64)
+        self.arch.convention().pointer_size == 8
+    }
+
+    /// What comes last in the target's triples, but for the API level.
+    fn environment(self) -> &'static str {
+        let names = self.arch.names();
+        if self.android.is_some() { names.android_environment } else { names.gnu_environments[0] }
     }
 
     /// What the folders of cross compilers and of the NDK are called.
     pub fn folder_name(self) -> String {
-        let machine = match self.machine {
-            Machine::Aarch64 => "aarch64",
-            Machine::X86_64 => "x86_64",
-            Machine::Arm => "arm",
-            Machine::I386 => "i686",
-        };
-        let system = match (self.android, self.machine) {
-            (None, Machine::Arm) => "gnueabihf",
-            (None, _) => "gnu",
-            (Some(_), Machine::Arm) => "androideabi",
-            (Some(_), _) => "android",
-        };
-        format!("{machine}-linux-{system}")
+        self.arch.names().toolchain_triple(self.environment())
     }
 
     pub(crate) fn llvm_triple(self) -> String {
         let level = self.android.map(|level| level.to_string()).unwrap_or_default();
-        self.folder_name().replace("arm-", "thumbv7-").replace("-linux", "-unknown-linux") + &level
+        format!("{}-unknown-linux-{}{level}", self.arch.machine().llvm.arch, self.environment())
     }
 
-    /// The oldest CPU of the target, and its features.
-    pub(crate) fn baseline(self) -> (&'static str, &'static str) {
-        match (self.machine, self.android.is_some()) {
-            (Machine::Aarch64, _) => ("generic", "+v8a,+neon,+fix-cortex-a53-835769"),
-            (Machine::X86_64, false) => ("x86-64", ""),
-            (Machine::X86_64, true) => ("x86-64", "+sse4.2,+popcnt,+cx16"),
-            (Machine::Arm, false) => ("generic", "+vfp3d16,-neon,-d32"),
-            (Machine::Arm, true) => ("generic", "+neon"),
-            (Machine::I386, false) => ("i686", "+sse2"),
-            (Machine::I386, true) => ("i686", "+ssse3"),
-        }
+    pub(crate) fn baseline(self) -> Baseline {
+        let llvm = &self.arch.machine().llvm;
+        if self.android.is_some() { llvm.android_baseline } else { llvm.glibc_baseline }
     }
 
-    /// Without these a back end would pass floating-point numbers, or round them, in another way.
     pub(crate) fn required_features(self) -> &'static str {
-        match self.machine {
-            Machine::Aarch64 => "+fp-armv8",
-            Machine::X86_64 => "+64bit,+sse2,+x87,-soft-float",
-            Machine::Arm => "+vfp2,+thumb2,+thumb-mode,-mclass,-soft-float",
-            Machine::I386 => "+sse2,+x87,-soft-float",
-        }
+        self.arch.machine().llvm.required_features
     }
 
     /// Pairs of a portable function's name, and of the name under which this target's libc has it.

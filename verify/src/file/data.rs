@@ -162,8 +162,8 @@ impl Checker<'_> {
             let offset = to.offset + i64::from(to.addend);
             match to.via {
                 Via::Direct | Via::Call => self.holds_address(place, to.target, offset)?,
-                Via::TlsBlockOffset => self.holds_block_offset(place, to.target, offset)?,
-                Via::TlsThreadOffset => self.holds_thread_local(place, Kind::TlsThreadOffset, to.target, offset)?,
+                Via::TlsDtpOffset => self.holds_block_offset(place, to.target, offset)?,
+                Via::TlsLocalExec => self.holds_thread_local(place, Kind::TlsThreadOffset, to.target, offset)?,
                 via => return Err(format!("{via:?} has no fixed address").into()),
             }
             return Ok(mask);
@@ -172,7 +172,7 @@ impl Checker<'_> {
         let shown = match fixup.base {
             Base::Place => Shown::whole(place.wrapping_add_signed(stored)),
             Base::Zero => {
-                let fixed = to.anchor.is_some() || to.target == Target::Absolute || to.via == Via::TlsBlockOffset;
+                let fixed = to.anchor.is_some() || to.target == Target::Absolute || to.via == Via::TlsDtpOffset;
                 require!(fixed, "it holds an address that the loader cannot relocate");
                 Shown::Number { value: stored as u64, mask }
             }

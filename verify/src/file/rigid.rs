@@ -138,7 +138,7 @@ impl Checker<'_> {
         let new = self.relocations.get(&address).ok_or_else(|| format!("{address:#x} has no relocation"))?;
         require!(new.number == Some(old.number), "the relocation at {address:#x} has another type");
         // An addend that is stored in place is among the image's bytes.
-        let is_in_place = !self.program.arch.stubs().loader().explicit_addends;
+        let is_in_place = !self.program.arch.loader().explicit_addends;
         require!(is_in_place || new.addend == old.addend as u64, "the relocation at {address:#x} has another addend");
         match old.symbol {
             Some(id) => self.symbols.same(new.symbol, &self.program.symbols[id])?,

@@ -29,7 +29,7 @@ pub struct Checker<'a> {
 }
 
 fn slot_key(via: Via, target: Target, offset: i64) -> (Via, Target, i64) {
-    if via == Via::TlsModule { (via, Target::Absolute, 0) } else { (via, target, offset) }
+    if via == Via::TlsLocalDynamic { (via, Target::Absolute, 0) } else { (via, target, offset) }
 }
 
 impl<'a> Checker<'a> {
@@ -113,7 +113,7 @@ impl<'a> Checker<'a> {
                 self.stubs.get(&id).ok_or("its callee has no PLT entry")?.address.wrapping_add_signed(to.offset)
             }
             (Via::Direct | Via::Call, target) => self.address(target, to.offset)?,
-            (Via::TlsBlockOffset, target) => self.block_offset(target, to.offset)?,
+            (Via::TlsDtpOffset, target) => self.block_offset(target, to.offset)?,
             (via, target) => *self.slots.get(&slot_key(via, target, to.offset)).ok_or("its operand has no slot")?,
         };
         let anchor = to.anchor.map_or(Ok(0), |anchor| self.block(anchor).map(|placed| placed.address))?;
@@ -254,7 +254,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn slot_size(&self, slot: &Slot) -> u64 {
-        let is_pair = matches!(slot.via, Via::TlsPair | Via::TlsModule | Via::TlsDescriptor);
+        let is_pair = matches!(slot.via, Via::TlsGeneralDynamic | Via::TlsLocalDynamic | Via::TlsDescriptor);
         self.file.pointer_size() * if is_pair { 2 } else { 1 }
     }
 
@@ -264,17 +264,20 @@ impl<'a> Checker<'a> {
         match (via, target) {
             (Via::Got, _) => self.holds_address(address, target, offset),
             (Via::Call, _) => self.holds_callee(address, target, offset),
-            (Via::TlsPair, Target::Symbol(id)) => {
+            (Via::TlsGeneralDynamic, Target::Symbol(id)) => {
                 self.relocated(address, &[Kind::TlsModule], Some(id), 0)?;
                 self.relocated(second, &[Kind::TlsBlockOffset], Some(id), offset as u64)
             }
-            (Via::TlsPair | Via::TlsModule, _) => {
+            (Via::TlsGeneralDynamic | Via::TlsLocalDynamic, _) => {
                 self.relocated(address, &[Kind::TlsModule], None, 0)?;
-                self.constant(second, if via == Via::TlsPair { self.block_offset(target, offset)? } else { 0 })
+                self.constant(
+                    second,
+                    if via == Via::TlsGeneralDynamic { self.block_offset(target, offset)? } else { 0 },
+                )
             }
             (Via::TlsDescriptor, _) => self.holds_thread_local(address, Kind::TlsDescriptor, target, offset),
-            (Via::TlsOffsetSlot, _) => self.holds_thread_local(address, Kind::TlsThreadOffset, target, offset),
-            (Via::Direct | Via::TlsBlockOffset | Via::TlsThreadOffset, _) => Err(format!("{via:?} has no slot").into()),
+            (Via::TlsInitialExec, _) => self.holds_thread_local(address, Kind::TlsThreadOffset, target, offset),
+            (Via::Direct | Via::TlsDtpOffset | Via::TlsLocalExec, _) => Err(format!("{via:?} has no slot").into()),
         }
     }
 

@@ -4,8 +4,8 @@
 //! that brought the distance go.
 
 use super::super::insn::{Access, Alu, AluOp, Body, Indexing, Offset, PC, SP};
-use super::graph::Graph;
-use super::{Field, Operand, Plan, ReadError, Reader};
+use super::graph::Predecessors;
+use super::{Disposition, Field, FunctionReader, ReadError, ReadOperand};
 use crate::nzcv::ALWAYS;
 use crate::{Base, Fixup};
 
@@ -27,8 +27,8 @@ fn distance_register(body: &Body) -> Option<u32> {
     (reg != PC && reg != SP).then_some(reg)
 }
 
-impl Reader<'_> {
-    pub(super) fn bind_anchors(&mut self, graph: &Graph) -> Result<(), ReadError> {
+impl FunctionReader<'_> {
+    pub(super) fn bind_anchors(&mut self, graph: &Predecessors) -> Result<(), ReadError> {
         for index in 0..self.nodes.len() {
             if let Some(reg) = distance_register(&self.nodes[index].insn.body) {
                 self.bind(graph, index, reg).ok_or(self.nodes[index].unknown())?;
@@ -37,33 +37,38 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn bind(&mut self, graph: &Graph, anchor: usize, reg: u32) -> Option<()> {
+    fn bind(&mut self, graph: &Predecessors, anchor: usize, reg: u32) -> Option<()> {
         let origins = graph.origins(&self.nodes, anchor, reg)?;
         let pc = self.nodes[anchor].pc();
         let operands =
             origins.sources.iter().map(|&source| self.distance(graph, source, pc)).collect::<Option<Vec<_>>>()?;
         let operand = operands.first()?.clone();
-        if let Operand::Relocated(_) = operand {
-            origins.moves.into_iter().for_each(|index| self.nodes[index].plan = Plan::Drop);
+        if let ReadOperand::Relocated(_) = operand {
+            for index in origins.moves {
+                self.nodes[index].disposition = Disposition::Drop;
+            }
         }
         for other in operands.iter().filter(|&other| *other != operand) {
-            let (&Operand::Relocated(one), &Operand::Relocated(other)) = (&operand, other) else { return None };
+            let (&ReadOperand::Relocated(one), &ReadOperand::Relocated(other)) = (&operand, other) else { return None };
             self.alike.push((one, other));
         }
         let (arm, insn) = (self.nodes[anchor].arm, self.nodes[anchor].insn);
         let address = |rd| Some((arm.make(Alu::sum(rd, PC, 0), Some(Field::Address))?, operand.clone()));
         let load = |rt| Some((arm.make(Body::load(rt, PC, 0), Some(Field::Load))?, operand.clone()));
-        let next = self.nodes.get(anchor + 1).filter(|_| insn.condition == ALWAYS && !graph.is_label(anchor + 1));
-        self.nodes[anchor].plan = Plan::Replace(match insn.body {
-            Body::Alu(Alu { rd, .. }) if next.is_some_and(|next| next.insn == Body::load(rd, rd, 0).into()) => {
-                self.nodes[anchor + 1].plan = Plan::Drop;
+        let loads_through = |reg| {
+            let Some(next) = self.nodes.get(anchor + 1) else { return false };
+            insn.condition == ALWAYS && !graph.is_label(anchor + 1) && next.insn == Body::load(reg, reg, 0).into()
+        };
+        self.nodes[anchor].disposition = Disposition::Replace(match insn.body {
+            Body::Alu(Alu { rd, .. }) if loads_through(rd) => {
+                self.nodes[anchor + 1].disposition = Disposition::Drop;
                 vec![load(rd)?]
             }
             Body::Alu(Alu { rd, .. }) => vec![address(rd)?],
             Body::Access(Access { load: true, size: 4, rt, .. }) => vec![load(rt)?],
             Body::Access(access) => {
                 let through = Body::Access(Access { rn: reg, offset: Offset::Constant(0), ..access });
-                vec![address(reg)?, (arm.make(through, None)?, Operand::None)]
+                vec![address(reg)?, (arm.make(through, None)?, ReadOperand::None)]
             }
             _ => return None,
         });
@@ -71,9 +76,9 @@ impl Reader<'_> {
     }
 
     /// What the value that `source` sets leads to from `pc`.
-    fn distance(&mut self, graph: &Graph, source: usize, pc: i64) -> Option<Operand> {
+    fn distance(&mut self, graph: &Predecessors, source: usize, pc: i64) -> Option<ReadOperand> {
         let node = &self.nodes[source];
-        let local = |distance: u32| Operand::Local(pc + i64::from(distance as i32));
+        let local = |distance: u32| ReadOperand::Local(pc + i64::from(distance as i32));
         match (node.insn.body, node.names()) {
             (Body::Access(Access { size: 4, .. }), Some((Field::Load, place))) => {
                 if let Some(distance) = self.number(place, 4) {
@@ -97,10 +102,10 @@ impl Reader<'_> {
     }
 
     /// Gives the relocation at `offset` to the anchor that reads `pc`, and drops the instruction that used it.
-    fn consume(&mut self, user: usize, offset: u32, field: crate::Field, pc: i64) -> Option<Operand> {
+    fn consume(&mut self, user: usize, offset: u32, field: crate::Field, pc: i64) -> Option<ReadOperand> {
         let (index, _) = self.relocation_at(offset).filter(|found| found.1 == Fixup { field, base: Base::Place })?;
         let bias = i32::try_from(pc - i64::from(offset)).ok()?;
-        self.nodes[user].plan = Plan::Drop;
-        (*self.biases[index].get_or_insert(bias) == bias).then_some(Operand::Relocated(index))
+        self.nodes[user].disposition = Disposition::Drop;
+        (*self.biases[index].get_or_insert(bias) == bias).then_some(ReadOperand::Relocated(index))
     }
 }

@@ -2,22 +2,22 @@
 //!
 //! A table in the code shows its own size: it is data up to the next instruction or literal, or a row of branches.
 
-use super::super::insn::{Access, Alu, AluOp, Body, Indexing, Offset, PC, Shifted, Source};
-use super::graph::Graph;
-use super::{Arm, Field, Operand, Plan, ReadError, Reader};
+use super::super::insn::{Access, Alu, AluOp, Body, Indexing, Offset, Operand2, PC, Shifted};
+use super::graph::Predecessors;
+use super::{Arm, Disposition, Field, FunctionReader, ReadError, ReadOperand};
 use crate::nzcv::ALWAYS;
 use crate::{Base, Fixup};
 
 /// A table's jump, and the register that holds its index there.
-struct Dispatch {
+struct TableJump {
     index: u32,
     cases: Vec<usize>,
     /// The instructions that led from the index to the case. Each now passes the index on, or goes.
     steps: Vec<(usize, Option<(u32, u32)>)>,
 }
 
-impl Reader<'_> {
-    pub(super) fn find_tables(&mut self, graph: &mut Graph) -> Result<(), ReadError> {
+impl FunctionReader<'_> {
+    pub(super) fn find_tables(&mut self, graph: &mut Predecessors) -> Result<(), ReadError> {
         let literals = self.nodes.iter().filter_map(|node| node.names().filter(|(field, _)| *field != Field::Branch));
         let mut named: Vec<i64> = literals.map(|(_, place)| place).collect();
         named.sort_unstable();
@@ -25,25 +25,29 @@ impl Reader<'_> {
             let Some(dispatch) = self.dispatch(graph, &named, jump) else { continue };
             let (arm, unknown) = (self.nodes[jump].arm, self.nodes[jump].unknown());
             for (step, copy) in dispatch.steps {
-                self.nodes[step].plan = match copy.filter(|(to, from)| to != from) {
-                    Some((to, from)) => {
-                        Plan::Replace(vec![(arm.make(Body::copy(to, from), None).ok_or(unknown)?, Operand::None)])
-                    }
-                    None => Plan::Drop,
+                self.nodes[step].disposition = match copy.filter(|(to, from)| to != from) {
+                    Some((to, from)) => Disposition::Replace(vec![(
+                        arm.make(Body::copy(to, from), None).ok_or(unknown)?,
+                        ReadOperand::None,
+                    )]),
+                    None => Disposition::Drop,
                 };
             }
             let width = Fixup { field: crate::Field::TableWidth, base: Base::Zero };
             let op = arm.make_all(&[Body::Table { rm: dispatch.index, halves: false }.into()], None, Some(width));
             let cases = dispatch.cases.iter().map(|&case| self.nodes[case].start).collect();
-            self.nodes[jump].plan = Plan::Replace(vec![(op.ok_or(unknown)?, Operand::Cases(cases))]);
-            dispatch.cases.into_iter().for_each(|case| graph.add(jump, case));
+            let table = ReadOperand::Table { cases, is_branches: arm == Arm::A32 };
+            self.nodes[jump].disposition = Disposition::Replace(vec![(op.ok_or(unknown)?, table)]);
+            for case in dispatch.cases {
+                graph.add(jump, case);
+            }
         }
         Ok(())
     }
 
-    fn dispatch(&mut self, graph: &Graph, named: &[i64], jump: usize) -> Option<Dispatch> {
+    fn dispatch(&mut self, graph: &Predecessors, named: &[i64], jump: usize) -> Option<TableJump> {
         let node = &self.nodes[jump];
-        let direct = |index, cases| Some(Dispatch { index, cases, steps: Vec::new() });
+        let direct = |index, cases| Some(TableJump { index, cases, steps: Vec::new() });
         let (sum, target) = match node.insn.body {
             Body::Table { rm, .. } if node.arm == Arm::A32 => return direct(rm, self.branches(node.pc())?),
             Body::Table { rm, halves } => {
@@ -52,7 +56,7 @@ impl Reader<'_> {
             Body::TableAt { rn, rm, halves } => {
                 let (adr, place) = self.table_in(graph, jump, rn)?;
                 let cases = self.entries(named, place, node.pc(), 1 << u32::from(halves))?;
-                return Some(Dispatch { index: rm, cases, steps: vec![(adr, None)] });
+                return Some(TableJump { index: rm, cases, steps: vec![(adr, None)] });
             }
             Body::Alu(Alu { op: AluOp::Add, rd: PC, .. }) => (jump, None),
             Body::Through { link: false, rm } => (graph.only_source(&self.nodes, jump, rm)?, Some(rm)),
@@ -61,7 +65,7 @@ impl Reader<'_> {
             }
             _ => return None,
         };
-        let Body::Alu(Alu { op: AluOp::Add, flags: false, rn, source: Source::Shifted(added), .. }) =
+        let Body::Alu(Alu { op: AluOp::Add, flags: false, rn, source: Operand2::Shifted(added), .. }) =
             self.nodes[sum].insn.body
         else {
             return None;
@@ -70,7 +74,7 @@ impl Reader<'_> {
         if added == Shifted::left(added.rm, 2) {
             let ((adr, place), target) = (table(sum, rn)?, target?);
             let steps = vec![(adr, None), (sum, Some((target, added.rm)))];
-            return Some(Dispatch { index: target, cases: self.branches(place)?, steps });
+            return Some(TableJump { index: target, cases: self.branches(place)?, steps });
         }
         // The sum of the table's address and a word from it.
         let (base, entry) =
@@ -91,11 +95,11 @@ impl Reader<'_> {
         }
         let steps = [(adr, None), (table(load, from)?.0, None), (load, Some((entry, index.rm)))];
         let steps = steps.into_iter().chain(target.map(|target| (sum, Some((target, entry))))).collect();
-        Some(Dispatch { index: target.unwrap_or(entry), cases: self.entries(named, place, place, 4)?, steps })
+        Some(TableJump { index: target.unwrap_or(entry), cases: self.entries(named, place, place, 4)?, steps })
     }
 
     /// The `adr` whose result is in `reg` at the instruction `user`, and the place that it names.
-    fn table_in(&self, graph: &Graph, user: usize, reg: u32) -> Option<(usize, i64)> {
+    fn table_in(&self, graph: &Predecessors, user: usize, reg: u32) -> Option<(usize, i64)> {
         let [adr] = graph.origins(&self.nodes, user, reg)?.sources[..] else { return None };
         self.nodes[adr].names().filter(|(field, _)| *field == Field::Address).map(|(_, place)| (adr, place))
     }
@@ -106,7 +110,8 @@ impl Reader<'_> {
         let row = self.nodes[first..].iter().zip((place..).step_by(4)).take_while(|&(node, at)| {
             matches!(node.insn.body, Body::Jump(_)) && node.insn.condition == ALWAYS && i64::from(node.end) == at + 4
         });
-        Some((first..first + row.count()).collect()).filter(|cases: &Vec<_>| !cases.is_empty())
+        let count = row.count();
+        (count > 0).then(|| (first..first + count).collect())
     }
 
     /// The cases of the table of numbers at `place`. From `base`, words count bytes and narrower entries count halfwords.
@@ -125,7 +130,9 @@ impl Reader<'_> {
         let is_nowhere = |target: i64| target == self.source.bytes.end.into() || self.data_from(target).is_some();
         let case = |&target: &i64| self.node_at(target).or(is_nowhere(target).then_some(any));
         let is_padding = (targets.len() - 1 - last) as u32 * size < 8;
-        (is_padding || targets[last..].iter().all(|target| case(target).is_some()))
-            .then(|| targets[..=last].iter().map(case).collect())?
+        if !is_padding && targets[last..].iter().any(|target| case(target).is_none()) {
+            return None;
+        }
+        targets[..=last].iter().map(case).collect()
     }
 }

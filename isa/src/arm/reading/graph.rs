@@ -4,14 +4,14 @@ use smallvec::SmallVec;
 
 use super::super::effects::general;
 use super::super::insn::{Access, Alu, AluOp, Body, Indexing, LR, Offset, PC, SP};
-use super::{Field, Node, Reader};
+use super::{Field, FunctionReader, PlacedInsn};
 use crate::Flow;
 use crate::nzcv::ALWAYS;
 
 /// A search that visits more instructions than this gives up.
 const MOST_VISITS: usize = 1 << 14;
 
-impl Node {
+impl PlacedInsn {
     pub(super) fn is_call(&self) -> bool {
         self.insn.body.flow(self.arm.set()).is_some_and(Flow::is_call)
     }
@@ -22,13 +22,13 @@ impl Node {
     }
 }
 
-pub(super) struct Graph {
+pub(super) struct Predecessors {
     /// The jumps and branches that lead to each instruction.
     jumps: Vec<SmallVec<[u32; 1]>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
+enum Location {
     Register(u32),
     /// At this offset from the stack pointer.
     Slot(i32),
@@ -36,7 +36,7 @@ enum Holder {
 
 /// How a value came to be in a register.
 #[derive(Default)]
-pub(super) struct Origins {
+pub(super) struct ReachingDefs {
     /// The instructions that computed it.
     pub sources: Vec<usize>,
     /// The copies, spills and reloads on the way from those.
@@ -44,10 +44,10 @@ pub(super) struct Origins {
 }
 
 /// For a copy of one word: where it goes, and where it comes from.
-fn copied(body: &Body) -> Option<(Holder, Holder)> {
+fn copied(body: &Body) -> Option<(Location, Location)> {
     match *body {
         Body::Alu(Alu { op: AluOp::Mov, flags: false, rd, source, .. }) => {
-            Some((Holder::Register(rd), Holder::Register(source.plain().filter(|&rm| rm != PC)?)))
+            Some((Location::Register(rd), Location::Register(source.plain().filter(|&rm| rm != PC)?)))
         }
         Body::Access(Access {
             load,
@@ -58,28 +58,30 @@ fn copied(body: &Body) -> Option<(Holder, Holder)> {
             indexing: Indexing::None,
             ..
         }) => {
-            let (reg, slot) = (Holder::Register(rt), Holder::Slot(slot));
+            let (reg, slot) = (Location::Register(rt), Location::Slot(slot));
             Some(if load { (reg, slot) } else { (slot, reg) })
         }
         _ => None,
     }
 }
 
-fn changes(body: &Body, holder: Holder) -> bool {
+fn changes(body: &Body, holder: Location) -> bool {
     match holder {
-        Holder::Register(reg) => body.effects().writes.contains(general(reg)),
-        Holder::Slot(slot) => body.effects().writes.contains(general(SP)) || body.stores_to_stack(slot),
+        Location::Register(reg) => body.effects().writes.contains(general(reg)),
+        Location::Slot(slot) => body.effects().writes.contains(general(SP)) || body.stores_to_stack(slot),
     }
 }
 
-impl Graph {
-    pub fn new(reader: &Reader) -> Graph {
-        let mut graph = Graph { jumps: vec![SmallVec::new(); reader.nodes.len()] };
+impl Predecessors {
+    pub fn new(reader: &FunctionReader) -> Predecessors {
+        let mut graph = Predecessors { jumps: vec![SmallVec::new(); reader.nodes.len()] };
         for (index, node) in reader.nodes.iter().enumerate() {
-            if let (Some((Field::Branch, place)), false, None) =
-                (node.names(), node.is_call(), reader.relocation_at(node.at))
+            if let Some((Field::Branch, place)) = node.names()
+                && !node.is_call()
+                && reader.relocation_at(node.at).is_none()
+                && let Some(to) = reader.node_at(place)
             {
-                reader.node_at(place).into_iter().for_each(|to| graph.add(index, to));
+                graph.add(index, to);
             }
         }
         graph
@@ -96,17 +98,20 @@ impl Graph {
     /// What last set `reg` before the instruction `user`. `None` if the function's caller may have.
     ///
     /// A call before a label may well not return. Such edges count only if no other path sets the register.
-    pub fn origins(&self, nodes: &[Node], user: usize, reg: u32) -> Option<Origins> {
+    pub fn origins(&self, nodes: &[PlacedInsn], user: usize, reg: u32) -> Option<ReachingDefs> {
         let certain = self.search(nodes, user, reg, false)?;
         if certain.sources.is_empty() { self.search(nodes, user, reg, true) } else { Some(certain) }
     }
 
-    fn search(&self, nodes: &[Node], user: usize, reg: u32, past_any_call: bool) -> Option<Origins> {
-        let mut origins = Origins::default();
+    fn search(&self, nodes: &[PlacedInsn], user: usize, reg: u32, past_any_call: bool) -> Option<ReachingDefs> {
+        let mut origins = ReachingDefs::default();
         let mut seen = std::collections::BTreeSet::new();
-        let mut pending = vec![(user, Holder::Register(reg))];
+        let mut pending = vec![(user, Location::Register(reg))];
         while let Some((index, holder)) = pending.pop() {
-            let previous = index.checked_sub(1).filter(|_| seen.len() < MOST_VISITS)?;
+            if seen.len() >= MOST_VISITS {
+                return None;
+            }
+            let previous = index.checked_sub(1)?;
             let before = &nodes[previous];
             let is_doubtful = before.is_call() && self.is_label(index) && !past_any_call;
             let runs_in = before.end == nodes[index].start && before.runs_on() && !is_doubtful;
@@ -114,14 +119,16 @@ impl Graph {
                 let insn = &nodes[from].insn;
                 // Under the opposite condition in one IT block, the two never both run.
                 let excluded = insn.condition == nodes[user].insn.condition ^ 1 && user.abs_diff(from) < 4;
+                if !seen.insert((from, holder)) {
+                    continue;
+                }
                 match copied(&insn.body) {
-                    _ if !seen.insert((from, holder)) => {}
                     _ if excluded || !changes(&insn.body, holder) => pending.push((from, holder)),
-                    Some((to, source)) if to == holder && source != Holder::Register(SP) => {
+                    Some((to, source)) if to == holder && source != Location::Register(SP) => {
                         origins.moves.push(from);
                         pending.push((from, source));
                     }
-                    _ if holder == Holder::Register(LR) && nodes[from].is_call() && self.is_label(index) => {}
+                    _ if holder == Location::Register(LR) && nodes[from].is_call() && self.is_label(index) => {}
                     _ => origins.sources.push(from),
                 }
             }
@@ -130,7 +137,7 @@ impl Graph {
     }
 
     /// The instruction that sets `reg` for `user`, if there is just one and nothing moves the value in between.
-    pub fn only_source(&self, nodes: &[Node], user: usize, reg: u32) -> Option<usize> {
+    pub fn only_source(&self, nodes: &[PlacedInsn], user: usize, reg: u32) -> Option<usize> {
         let origins = self.origins(nodes, user, reg)?;
         (origins.sources.len() == 1 && origins.moves.is_empty()).then(|| origins.sources[0])
     }

@@ -14,71 +14,19 @@ use std::ops::Range;
 use super::insn::{Access, Body, Indexing, Insn, Offset, PC};
 use super::sequence::{block_conditions, read_one};
 use super::{Arm, Field};
-use crate::{Base, DecodeError, Fixup, Op, RegSet};
-
-/// Part of a section. Offsets count from the start of the section, which is at a multiple of four.
-pub struct Source<'a> {
-    pub section: &'a [u8],
-    pub bytes: Range<u32>,
-    /// The mapping symbols, sorted. `None` is data.
-    pub states: &'a [(u32, Option<Arm>)],
-    /// Those in `bytes`, sorted.
-    pub relocations: &'a [(u32, Fixup)],
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Operand {
-    None,
-    /// An offset in the section, with the lowest bit set for Thumb code.
-    Local(i64),
-    /// What the relocation with this index names, plus its bias.
-    Relocated(usize),
-    /// The offsets of a jump table's cases.
-    Cases(Vec<u32>),
-    /// An offset in one of [`Function::constants`].
-    Constant(u32),
-}
-
-/// Items cover the instructions without overlap, and every instruction that control can enter starts one.
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub offset: u32,
-    pub len: u8,
-    pub op: Op,
-    pub operand: Operand,
-    /// For a branch that reaches far: where it is, and the relocation that could stand for its distance.
-    pub raw: Option<(u32, Fixup)>,
-}
-
-pub struct Function {
-    pub items: Vec<Item>,
-    /// For each relocation, what leads from its reference to the place that the code means.
-    pub biases: Vec<i32>,
-    /// Relocations that reach one anchor by different paths. The items hold only if each pair means one place.
-    pub alike: Vec<(usize, usize)>,
-    /// Data whose address the code takes.
-    pub constants: Vec<Range<u32>>,
-    pub has_data: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReadError {
-    /// With its offset.
-    Instruction(DecodeError, u32),
-    /// Data that control may run into, or that is not just literals and tables.
-    Data,
-}
+use crate::mixed::{FunctionBytes, MixedCode, ReadError, ReadFunction, ReadInst, ReadOperand};
+use crate::{Base, DecodeError, Fixup, Isa, Op, RegSet};
 
 /// What becomes of an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Plan {
+enum Disposition {
     Keep,
     Drop,
     /// These run if the instruction's condition holds.
-    Replace(Vec<(Op, Operand)>),
+    Replace(Vec<(Op, ReadOperand)>),
 }
 
-struct Node {
+struct PlacedInsn {
     /// Where it starts, with the `it` if it is the first in a block.
     start: u32,
     at: u32,
@@ -87,10 +35,10 @@ struct Node {
     insn: Insn,
     /// How many of its IT block come after it.
     rest_of_block: Option<u8>,
-    plan: Plan,
+    disposition: Disposition,
 }
 
-impl Node {
+impl PlacedInsn {
     /// The value that it reads as the PC.
     fn pc(&self) -> i64 {
         i64::from(self.at) + i64::from(self.arm.pipeline())
@@ -118,9 +66,9 @@ impl Node {
     }
 }
 
-struct Reader<'a> {
-    source: &'a Source<'a>,
-    nodes: Vec<Node>,
+struct FunctionReader<'a> {
+    source: &'a FunctionBytes<'a>,
+    nodes: Vec<PlacedInsn>,
     data: Vec<Range<u32>>,
     /// The data that is explained: literals and tables.
     explained: Vec<Range<u32>>,
@@ -130,9 +78,24 @@ struct Reader<'a> {
     constants: Vec<Range<u32>>,
 }
 
-pub fn read(source: &Source) -> Result<Function, ReadError> {
+impl MixedCode for Arm {
+    fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, ReadError> {
+        read(function)
+    }
+
+    fn is_padding(&self, bytes: &[u8]) -> bool {
+        let is_padding_of = |arm: Arm| {
+            let mut padding = vec![0; bytes.len()];
+            arm.pad(&mut padding);
+            padding == bytes
+        };
+        bytes.iter().all(|&byte| byte == 0) || is_padding_of(Arm::Thumb) || is_padding_of(Arm::A32)
+    }
+}
+
+fn read(source: &FunctionBytes) -> Result<ReadFunction, ReadError> {
     let biases = vec![None; source.relocations.len()];
-    let mut reader = Reader {
+    let mut reader = FunctionReader {
         source,
         nodes: Vec::new(),
         data: Vec::new(),
@@ -142,12 +105,12 @@ pub fn read(source: &Source) -> Result<Function, ReadError> {
         constants: Vec::new(),
     };
     reader.decode()?;
-    let mut graph = graph::Graph::new(&reader);
+    let mut graph = graph::Predecessors::new(&reader);
     reader.find_tables(&mut graph)?;
     reader.bind_anchors(&graph)?;
     for index in 0..reader.nodes.len() {
-        if reader.nodes[index].plan == Plan::Keep {
-            reader.nodes[index].plan = reader.plan(index).ok_or(reader.nodes[index].unknown())?;
+        if reader.nodes[index].disposition == Disposition::Keep {
+            reader.nodes[index].disposition = reader.disposition(index).ok_or(reader.nodes[index].unknown())?;
         }
     }
     reader.check_data()?;
@@ -161,8 +124,8 @@ pub fn read(source: &Source) -> Result<Function, ReadError> {
         .iter()
         .zip(source.relocations)
         .map(|(bias, relocation)| bias.map_or_else(|| unused(relocation), Ok));
-    Ok(Function {
-        items,
+    Ok(ReadFunction {
+        insts: items,
         biases: biases.collect::<Result<_, _>>()?,
         alike: reader.alike,
         constants: reader.constants,
@@ -170,15 +133,15 @@ pub fn read(source: &Source) -> Result<Function, ReadError> {
     })
 }
 
-impl Reader<'_> {
+impl FunctionReader<'_> {
     fn decode(&mut self) -> Result<(), ReadError> {
-        let Source { states, bytes, .. } = self.source;
+        let FunctionBytes { mapping_symbols: states, bytes, .. } = self.source;
         let first = states.partition_point(|state| state.0 <= bytes.start).checked_sub(1).ok_or(ReadError::Data)?;
         for (index, &(start, state)) in
             states.iter().enumerate().skip(first).take_while(|(_, state)| state.0 < bytes.end)
         {
             let run = start.max(bytes.start)..states.get(index + 1).map_or(bytes.end, |next| next.0.min(bytes.end));
-            match (state, self.data.last_mut()) {
+            match (state.and_then(Arm::of), self.data.last_mut()) {
                 _ if run.is_empty() => {}
                 (Some(arm), _) => self.decode_run(arm, run)?,
                 (None, Some(last)) if last.end == run.start => last.end = run.end,
@@ -206,7 +169,15 @@ impl Reader<'_> {
                 block.reverse();
             } else {
                 let rest_of_block = condition.map(|_| block.len() as u8);
-                self.nodes.push(Node { start, at, end, arm, insn, rest_of_block, plan: Plan::Keep });
+                self.nodes.push(PlacedInsn {
+                    start,
+                    at,
+                    end,
+                    arm,
+                    insn,
+                    rest_of_block,
+                    disposition: Disposition::Keep,
+                });
                 start = end;
             }
             at = end;
@@ -260,15 +231,15 @@ impl Reader<'_> {
     }
 
     /// For an instruction that is part of no table jump and no address. `None` if it cannot move.
-    fn plan(&mut self, index: usize) -> Option<Plan> {
+    fn disposition(&mut self, index: usize) -> Option<Disposition> {
         let node = &self.nodes[index];
-        let Some((field, place)) = node.names() else { return Some(Plan::Keep) };
+        let Some((field, place)) = node.names() else { return Some(Disposition::Keep) };
         let (arm, at, body) = (node.arm, node.at, node.insn.body);
         let node_is_call = node.is_call();
         let plain = body.without_distance().map_or(body, |(plain, ..)| plain);
         let mut constant =
-            |rd, place| Some((arm.constant(rd, self.number(place, 4)? as u32, RegSet::EMPTY)?, Operand::None));
-        Some(Plan::Replace(match (field, body) {
+            |rd, place| Some((arm.constant(rd, self.number(place, 4)? as u32, RegSet::EMPTY)?, ReadOperand::None));
+        Some(Disposition::Replace(match (field, body) {
             (Field::Load, Body::Access(pair @ Access { size: 8, .. })) => {
                 vec![constant(pair.rt, place)?, constant(pair.rt2, place + 4)?]
             }
@@ -278,7 +249,7 @@ impl Reader<'_> {
             (Field::Load, Body::Vector { double, .. }) => {
                 vec![(
                     arm.make_all(&[plain.into()], Some(self.number(place, 4 << u32::from(double))?), None)?,
-                    Operand::None,
+                    ReadOperand::None,
                 )]
             }
             (Field::Address, _) => vec![(arm.make(plain, Some(field))?, self.address(place))],
@@ -289,13 +260,13 @@ impl Reader<'_> {
                         if field.branch_state() == Some(arm) =>
                     {
                         self.biases[index] = Some(0);
-                        Operand::Relocated(index)
+                        ReadOperand::Relocated(index)
                     }
                     // The label of what cannot be reached has no code, and so may stand at a pool.
                     _ if !node_is_call && self.is_literal(place) => {
-                        Operand::Local(i64::from(self.source.bytes.end) | i64::from(arm == Arm::Thumb))
+                        ReadOperand::Local(i64::from(self.source.bytes.end) | i64::from(arm == Arm::Thumb))
                     }
-                    _ => Operand::Local(place | i64::from((arm == Arm::Thumb) != changes)),
+                    _ => ReadOperand::Local(place | i64::from((arm == Arm::Thumb) != changes)),
                 };
                 vec![(arm.make(plain, Some(field))?, operand)]
             }
@@ -303,26 +274,29 @@ impl Reader<'_> {
     }
 
     /// The load of a literal that does not count from any instruction: an offset in the GOT or in thread-local data.
-    fn symbolic(&mut self, arm: Arm, rd: u32, place: i64) -> Option<(Op, Operand)> {
+    fn symbolic(&mut self, arm: Arm, rd: u32, place: i64) -> Option<(Op, ReadOperand)> {
         let word = self.literal(place, 4)?;
         let (index, fixup) =
             self.relocation_at(word.start).filter(|(_, fixup)| fixup.field == crate::Field::Word(4))?;
         let number = Fixup { field: crate::Field::Arm(Field::Number), ..fixup };
         self.biases[index] = Some(0);
-        let op = arm.make_all(&[Body::set(rd, 0).into()], None, Some(number)).filter(|_| fixup.base != Base::Place)?;
-        Some((op, Operand::Relocated(index)))
+        if fixup.base == Base::Place {
+            return None;
+        }
+        let op = arm.make_all(&[Body::set(rd, 0).into()], None, Some(number))?;
+        Some((op, ReadOperand::Relocated(index)))
     }
 
     /// Nothing says how much of a pool is read through its address, so all the numbers that follow are kept.
-    fn address(&mut self, place: i64) -> Operand {
-        let Some(data) = self.data_from(place) else { return Operand::Local(place) };
+    fn address(&mut self, place: i64) -> ReadOperand {
+        let Some(data) = self.data_from(place) else { return ReadOperand::Local(place) };
         let bytes = data.start..data.end.min(self.next_relocation(data.start));
         self.explained.push(bytes.clone());
         match self.constants.iter_mut().find(|known| known.end == bytes.end) {
             Some(known) => known.start = known.start.min(bytes.start),
             None => self.constants.push(bytes),
         }
-        Operand::Constant(data.start)
+        ReadOperand::Constant(data.start)
     }
 
     /// Control must not run into data. After a call, only data that is all explained shows that it does not.
@@ -352,7 +326,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn is_padding(&self, node: &Node) -> bool {
+    fn is_padding(&self, node: &PlacedInsn) -> bool {
         node.arm.is_filler(&self.source.section[node.start as usize..node.end as usize])
     }
 }

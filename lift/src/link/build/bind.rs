@@ -54,22 +54,22 @@ impl Converter<'_> {
         let is_tls_access = !matches!(via, Via::Direct | Via::Call | Via::Got);
         let is_typed = located.kind != SymbolKind::Untyped || !matches!(located.place, Place::Elsewhere);
         let base = match via {
-            Via::TlsThreadOffset => return Err(RelocationFault::LocalExec.into()),
-            Via::TlsModule => Ref::direct(Target::Marker(Marker::TlsStart)),
+            Via::TlsLocalExec => return Err(RelocationFault::LocalExec.into()),
+            Via::TlsLocalDynamic => Ref::direct(Target::Marker(Marker::TlsStart)),
             _ if is_typed && is_tls_access != (located.kind == SymbolKind::Tls) => {
                 return Err(RelocationFault::TlsMismatch.into());
             }
             // An offset in this module's block can only mean this module's definition.
-            Via::TlsBlockOffset => {
+            Via::TlsDtpOffset => {
                 self.target(unit, symbol, located)?;
                 self.numbering.direct(located.place).ok_or(RelocationFault::NotPic)?
             }
             _ => self.target(unit, symbol, located)?,
         };
         let adds_outside = match via {
-            Via::Direct | Via::TlsBlockOffset => false,
+            Via::Direct | Via::TlsDtpOffset => false,
             Via::Call => matches!(base.target, Target::Symbol(_)),
-            Via::TlsModule => true,
+            Via::TlsLocalDynamic => true,
             _ => !self.arch.object_format().addend_in_slot,
         };
         Ok(if adds_outside {

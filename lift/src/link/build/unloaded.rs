@@ -28,7 +28,7 @@ impl Converter<'_> {
     pub fn unloaded_fixup(&self, id: PartId, relocation: &Relocation) -> Result<DataFixup, Refusal> {
         let section = self.inputs.part(id).section;
         let kind = self.arch.relocations().kind(relocation.number).ok_or(RelocationFault::Unsupported)?;
-        let (Field::Word(size), Via::Direct | Via::TlsBlockOffset) = (kind.fixup.field, kind.via) else {
+        let (Field::Word(size), Via::Direct | Via::TlsDtpOffset) = (kind.fixup.field, kind.via) else {
             return Err(RelocationFault::Unsupported.into());
         };
         if relocation.offset.checked_add(size.into()).is_none_or(|end| end > section.bytes.len() as u64) {

@@ -1,6 +1,6 @@
 //! `.ARM.exidx`: for each function, its unwind opcodes or the place of its entry in `.ARM.extab`.
 
-use sotrim_isa::arm::unwind::CANNOT_UNWIND;
+use sotrim_isa::ehabi::CANNOT_UNWIND;
 
 use super::frames::{Cie, Frame};
 use super::object::{Home, Object, Section};

@@ -1,31 +1,28 @@
 //! Gives a linked library's code back what an object file has: sections, function symbols and relocations.
 //!
-//! Frame descriptions cut the code into regions, and each is scanned for the addresses that it holds. A survey of
-//! those decides what may move. Jump tables are found by where their entries lead. Whatever might hide a reference to
-//! other code is an obstacle, and then no code moves at all.
+//! FDEs cut the code into regions, and the machine scans each for the addresses that it holds ([`text`]). A [`survey`] of
+//! those decides what may move. Jump [`tables`] are found by where their entries lead. Each run of regions that must
+//! stay together then becomes one of the model's [`sections`]. Whatever might hide a reference to other code is an
+//! obstacle, and then no code moves at all.
 
-mod aarch64;
-mod calls;
-mod pages;
-mod runs;
+mod plt;
+mod sections;
 mod survey;
 mod tables;
 mod text;
-mod x86;
 
 use std::ops::Range;
 
-use crate::code::Recovered;
 use object::elf;
 
+use crate::code::Recovered;
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::{CodeIs, Model};
 use crate::recover::read::{Library, frames};
 use crate::recover::unloaded::{self, MARK};
-use calls::Calls;
-use survey::Survey;
-use text::Text;
+use plt::PltTargets;
+use survey::RegionSurvey;
 
 /// Sections that hold distances to code, or places in it that something patches.
 const CODE_LISTS: [&str; 11] = [
@@ -54,11 +51,12 @@ pub struct Recovery {
     pub hints: Recovered,
     /// What holds for code that ends up opaque. Sorted.
     holds: Vec<(Range<u64>, Hold)>,
-    /// Where the fix of an erratum was undone.
-    pub unmended: Vec<u64>,
+    /// Where the workaround for an erratum was undone.
+    pub undone_fixes: Vec<u64>,
 }
 
 impl Recovery {
+    /// The strongest hold on any part of `code`.
     pub fn hold(&self, code: &Range<u64>) -> Option<Hold> {
         let later = &self.holds[self.holds.partition_point(|(range, _)| range.end <= code.start)..];
         later.iter().take_while(|(range, _)| range.start < code.end).map(|(_, hold)| *hold).max_by_key(|hold| hold.pins)
@@ -67,21 +65,24 @@ impl Recovery {
 
 /// The library as the linker would have it before lifting.
 pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
+    let machine = library.arch.machine().linked_code;
+    let machine = machine.ok_or_else(|| obstacle(format!("sotrim lifts no linked {} code", library.arch)))?;
     check_origin(library)?;
     let section = library.section(b".eh_frame").filter(|section| section.is_loaded());
     let frames = section.map_or(Some(Default::default()), frames::parse);
     let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
-    let calls = Calls::new(library, exports)?;
-    let mut text = Text::new(library, &frames)?;
-    let mut survey = Survey::new(library, exports, &calls, &mut text)?;
-    let tables = tables::find(library, &text, &mut survey)?;
-    survey.spread_pins(&text);
-    let mut model = Model::new(library, CodeIs::Lifted, calls.free_slots.clone())?;
-    let recovery = runs::add(&mut model, exports, &frames, &text, &survey, &tables)?;
+    let plt = PltTargets::new(library, machine, exports)?;
+    let mut code = text::scan(library, machine, &frames)?;
+    let mut survey = RegionSurvey::new(library, machine, exports, &plt, &mut code.text)?;
+    let tables = tables::find(library, &code.text, &mut survey)?;
+    survey.spread_pins(&code.text);
+    let mut model = Model::new(library, CodeIs::Lifted, plt.free_slots.clone())?;
+    let recovery = sections::add(&mut model, exports, &frames, &code, &survey, &tables)?;
     Ok((model, recovery))
 }
 
-/// Tools remove sections and reorder headers, so there are several signs.
+/// Whether sotrim wrote the library, whose FDEs then do not bound its functions. Tools remove sections and reorder
+/// headers, so there are several signs.
 fn is_from_sotrim(library: &Library) -> bool {
     let mut comments = library.section(b".comment").into_iter().flat_map(|it| it.bytes.split(|&byte| byte == 0));
     let is_marked = library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
@@ -90,7 +91,7 @@ fn is_from_sotrim(library: &Library) -> bool {
     let last = |kind: elf::ProgramType| library.segments.iter().rposition(|segment| segment.kind == kind.0);
     let has_own_order = [elf::PT_LOAD, elf::PT_GNU_STACK, elf::PT_DYNAMIC].map(last).is_sorted();
 
-    // Nor does one put the unwind tables before the hash table, or give that no header as earlier releases did.
+    // Nor does one put the unwind tables before the hash table, or leave the hash table without a section header.
     let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
     let follows_frames = |hash| {
         let is_in_front = library.load_of(hash).is_some_and(|load| load.address == 0);
@@ -99,7 +100,8 @@ fn is_from_sotrim(library: &Library) -> bool {
     is_marked || has_own_order || start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH)).is_none_or(follows_frames)
 }
 
-/// The lifter takes a frame description for a function, which holds for the code of C-like languages as it was compiled.
+/// The lifter takes each FDE for a function that nothing else knows the layout of. That holds for what the compilers of
+/// C-like languages wrote, unless a runtime or a tool keeps a list of places in it.
 fn check_origin(library: &Library) -> Attempt<()> {
     require!(!is_from_sotrim(library), "sotrim has compacted it already");
     for section in &library.sections {

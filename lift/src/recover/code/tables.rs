@@ -10,9 +10,9 @@ use object::elf;
 use petgraph::unionfind::UnionFind;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
+use sotrim_isa::linked::{IndirectTransfers, LinkedText, RefKind, RegionId};
 
-use super::survey::Survey;
-use super::text::{How, RegionId, Text, Transfers};
+use super::survey::RegionSurvey;
 use crate::recover::error::{Attempt, require};
 use crate::recover::read::{Library, Section};
 
@@ -21,37 +21,39 @@ pub const ENTRY_SIZE: u64 = 4;
 const USUAL_DATA: [&str; 7] = [".rodata", ".data", ".lrodata", ".ldata", ".tdata", ".got", ".gresource"];
 
 /// Signed 32-bit distances from its start.
-pub struct Table {
+pub struct FoundTable {
     pub start: u64,
     pub owner: RegionId,
     /// `None` for an entry that leads to no code, which a compiler leaves for a case that cannot happen.
     pub cases: Vec<Option<u64>>,
 }
 
+/// Where an entry of a supposed table leads.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Landing {
+enum CaseKind {
+    /// To an instruction of the function that names the table.
     Own,
-    /// In a cold part, or something else that is only jumped to.
+    /// Into a cold part, or something else that is only jumped to.
     Fragment,
-    /// At the start of a function, where the label of an empty cold part may happen to be.
+    /// To the start of a function, where the label of an empty cold part may happen to be.
     Foreign,
-    /// At the end of the function.
+    /// To the end of the function.
     End,
     Padding,
 }
 
-struct Finder<'a> {
-    text: &'a Text<'a>,
-    survey: &'a Survey,
+struct TableFinder<'a> {
+    text: &'a LinkedText<'a>,
+    survey: &'a RegionSurvey,
     constants: Vec<&'a Section<'a>>,
     /// For each region, one that stands for all the parts of its function.
     groups: Vec<RegionId>,
 }
 
-pub fn find(library: &Library, text: &Text, survey: &mut Survey) -> Attempt<Vec<Table>> {
+pub fn find(library: &Library, text: &LinkedText, survey: &mut RegionSurvey) -> Attempt<Vec<FoundTable>> {
     let mut sets = UnionFind::new(text.regions.len());
     for (from, to, id) in survey.jumps.iter().filter_map(|&(from, to)| Some((from, to, text.find(to)?))) {
-        if !survey.standings[id].is_entered || (text.regions[id].fde.is_some() && to != text.regions[id].range.start) {
+        if !survey.facts[id].is_entered || (text.regions[id].fde.is_some() && to != text.regions[id].range.start) {
             sets.union(from, id);
         }
     }
@@ -59,15 +61,16 @@ pub fn find(library: &Library, text: &Text, survey: &mut Survey) -> Attempt<Vec<
     let is_unwind = |it: &&Section| it.name.starts_with(b".eh_frame") || it.name == b".gcc_except_table";
     let data: Vec<&Section> = library.sections.iter().filter(|it| is_data(it) && !is_unwind(it)).collect();
     let constants = data.iter().copied().filter(|it| !it.is_writable()).collect();
-    let finder = Finder { text, survey, constants, groups: sets.into_labeling() };
+    let finder = TableFinder { text, survey, constants, groups: sets.into_labeling() };
     let tables = finder.tables();
 
     let explained: FxHashSet<RegionId> = tables.iter().map(|table| finder.groups[table.owner]).collect();
-    let (mut pins, mut unexplained) = (finder.hidden_targets(&data, &tables), Vec::new());
+    let hidden_targets = finder.hidden_targets(&data, &tables);
+    let mut unexplained = Vec::new();
     for (id, region) in text.regions.iter().enumerate() {
-        let Transfers { relative_jump, relative_call, .. } = region.scan.transfers;
+        let IndirectTransfers { relative_jump, relative_call, .. } = region.scan.indirect;
         let is_unexplained = relative_jump && !explained.contains(&finder.groups[id]);
-        if (relative_call || is_unexplained) && !(region.fde.is_some() && survey.standings[id].names_own_label) {
+        if (relative_call || is_unexplained) && !(region.fde.is_some() && survey.facts[id].names_own_label) {
             // Assembly keeps such distances to its own labels. A compiler, as for relative vtables, to any function.
             require!(
                 region.fde.is_none(),
@@ -82,8 +85,12 @@ pub fn find(library: &Library, text: &Text, survey: &mut Survey) -> Attempt<Vec<
         // Assembly may count its entries from anywhere.
         unexplained.push(id);
     }
-    pins.drain(..).for_each(|id| survey.pin(id, "data may hold its distance from there"));
-    unexplained.into_iter().for_each(|id| survey.pin(id, "it jumps by a distance from data"));
+    for id in hidden_targets {
+        survey.pin(id, "data may hold its distance from there");
+    }
+    for id in unexplained {
+        survey.pin(id, "it jumps by a distance from data");
+    }
     Ok(tables)
 }
 
@@ -93,18 +100,18 @@ fn word_in(sections: &[&Section], address: u64) -> Option<i64> {
     Some(i32::from_le_bytes(*bytes).into())
 }
 
-impl Finder<'_> {
-    fn tables(&self) -> Vec<Table> {
+impl TableFinder<'_> {
+    fn tables(&self) -> Vec<FoundTable> {
         let regions = || self.text.regions.iter().enumerate();
-        let jumping = regions().filter(|(_, region)| region.scan.transfers.has_jump).map(|(id, _)| self.groups[id]);
+        let jumping = regions().filter(|(_, region)| region.scan.indirect.has_jump).map(|(id, _)| self.groups[id]);
         let jumping: FxHashSet<RegionId> = jumping.collect();
         let mut starts = BTreeMap::new();
         for (id, region) in regions().filter(|(id, _)| jumping.contains(&self.groups[*id])) {
-            let taken = region.scan.uses.iter().filter(|found| found.how == How::Address).map(|found| found.to);
+            let taken = region.scan.refs.iter().filter(|found| found.kind == RefKind::Address).map(|found| found.to);
             for start in taken.chain(region.scan.named.iter().copied()) {
-                let mut landings = self.entries(id, start).map(|(_, landing)| landing).peekable();
-                let starts_cold = region.scan.transfers.relative_jump && landings.peek() == Some(&Landing::Fragment);
-                if starts_cold || landings.any(|landing| landing == Landing::Own) {
+                let mut kinds = self.entries(id, start).map(|(_, kind)| kind).peekable();
+                let starts_cold = region.scan.indirect.relative_jump && kinds.peek() == Some(&CaseKind::Fragment);
+                if starts_cold || kinds.any(|kind| kind == CaseKind::Own) {
                     starts.entry(start).or_insert(id);
                 }
             }
@@ -112,78 +119,81 @@ impl Finder<'_> {
         let table = |(&start, &owner): (&u64, &RegionId)| {
             let room = starts.range(start + 1..).next().map_or(u64::MAX, |(next, _)| (next - start) / ENTRY_SIZE);
             let mut entries: Vec<_> = self.entries(owner, start).take(room as usize).collect();
-            while entries.pop_if(|(_, landing)| matches!(landing, Landing::Foreign | Landing::Padding)).is_some() {}
-            let case = |(case, landing)| (!matches!(landing, Landing::End | Landing::Padding)).then_some(case);
-            Table { start, owner, cases: entries.into_iter().map(case).collect() }
+            while entries.pop_if(|(_, kind)| matches!(kind, CaseKind::Foreign | CaseKind::Padding)).is_some() {}
+            let case = |(case, kind)| (!matches!(kind, CaseKind::End | CaseKind::Padding)).then_some(case);
+            FoundTable { start, owner, cases: entries.into_iter().map(case).collect() }
         };
         starts.iter().map(table).collect()
     }
 
     /// What would be the cases of a table at `start`. Past an address that something else names, the words are
     /// probably other data, unless that name is only meant for what follows the table.
-    fn entries(&self, owner: RegionId, start: u64) -> impl Iterator<Item = (u64, Landing)> {
-        let mut is_past_name = false;
-        (0..).map_while(move |index| {
-            let address = start.checked_add(index * ENTRY_SIZE)?;
+    fn entries(&self, owner: RegionId, start: u64) -> impl Iterator<Item = (u64, CaseKind)> {
+        let (mut next, mut is_past_name) = (Some(start), false);
+        std::iter::from_fn(move || {
+            let address = next.take()?;
             let case = start.wrapping_add_signed(word_in(&self.constants, address)?);
-            is_past_name |= index > 0 && self.survey.named.contains(&address);
-            let landing = self.landing(self.groups[owner], case)?;
-            (!is_past_name || matches!(landing, Landing::Own | Landing::End)).then_some((case, landing))
+            is_past_name |= address != start && self.survey.named.contains(&address);
+            let kind = self.case_kind(self.groups[owner], case)?;
+            if is_past_name && !matches!(kind, CaseKind::Own | CaseKind::End) {
+                return None;
+            }
+            next = address.checked_add(ENTRY_SIZE);
+            Some((case, kind))
         })
     }
 
-    fn landing(&self, group: RegionId, case: u64) -> Option<Landing> {
+    fn case_kind(&self, group: RegionId, case: u64) -> Option<CaseKind> {
         let text = self.text;
-        let ends = |id: RegionId| {
+        let ends_function = || {
+            let Some(id) = text.find(case.wrapping_sub(1)) else { return false };
             self.groups[id] == group && text.regions[id].fde.is_some() && text.regions[id].range.end == case
         };
-        let found = text.find(case).map(|id| (&text.regions[id], &self.survey.standings[id], self.groups[id]));
-        match found {
-            Some((region, _, own)) if own == group && region.has_instruction_at(case) && !region.is_blank() => {
-                Some(Landing::Own)
-            }
-            Some((region, standing, _))
-                if !standing.is_entered
-                    && region.has_instruction_at(case)
-                    && region.fde.is_some_and(|fde| {
-                        fde.code.start == case || (fde.starts_in_frame() && !standing.is_jumped_to)
-                    })
-                    && (region.fde.is_some_and(|fde| fde.starts_in_frame())
-                        || !text.find(case.wrapping_sub(1)).is_some_and(ends)) =>
-            {
-                Some(Landing::Fragment)
-            }
-            _ if text.find(case.wrapping_sub(1)).is_some_and(ends) => Some(Landing::End),
-            Some((region, ..)) if region.starts_function(case) => Some(Landing::Foreign),
-            Some((region, ..)) if region.is_blank() => Some(Landing::Padding),
-            _ => None,
+        let Some(id) = text.find(case) else { return ends_function().then_some(CaseKind::End) };
+        let (region, facts) = (&text.regions[id], &self.survey.facts[id]);
+        let is_fragment = || {
+            let Some(fde) = region.fde else { return false };
+            let is_start = region.range.start == case;
+            if fde.starts_in_frame { is_start || !facts.is_jumped_to } else { is_start && !ends_function() }
+        };
+        if self.groups[id] == group && region.has_instruction_at(case) && !region.is_blank() {
+            Some(CaseKind::Own)
+        } else if !facts.is_entered && region.has_instruction_at(case) && is_fragment() {
+            Some(CaseKind::Fragment)
+        } else if ends_function() {
+            Some(CaseKind::End)
+        } else if region.starts_function(case) {
+            Some(CaseKind::Foreign)
+        } else {
+            region.is_blank().then_some(CaseKind::Padding)
         }
     }
 
     /// The functions that data seems to hold a distance to, outside `tables`. By chance some words do, so one counts
     /// only if nothing else leads to its function, or if it is in a row of such words that starts at a named address.
-    fn hidden_targets(&self, data: &[&Section], tables: &[Table]) -> Vec<RegionId> {
-        let (text, standings) = (self.text, &self.survey.standings);
+    fn hidden_targets(&self, data: &[&Section], tables: &[FoundTable]) -> Vec<RegionId> {
+        let (text, facts) = (self.text, &self.survey.facts);
         let in_table = |address: u64| {
             let before = tables[..tables.partition_point(|table| table.start <= address)].last();
             before.is_some_and(|table| address < table.start + table.cases.len() as u64 * ENTRY_SIZE)
         };
         let cases: FxHashSet<u64> = tables.iter().flat_map(|table| table.cases.iter().flatten()).copied().collect();
         let is_orphan = |id: RegionId| {
-            !standings[id].is_entered && !standings[id].is_jumped_to && !cases.contains(&text.regions[id].range.start)
+            !facts[id].is_entered && !facts[id].is_jumped_to && !cases.contains(&text.regions[id].range.start)
         };
         let function = |address: u64| text.find(address).filter(|&id| text.regions[id].starts_function(address));
-        let orphans = (0..standings.len()).filter(|&id| text.regions[id].fde.is_some() && is_orphan(id));
+        let orphans = (0..facts.len()).filter(|&id| text.regions[id].fde.is_some() && is_orphan(id));
         let orphans: FxHashSet<u64> = orphans.map(|id| text.regions[id].range.start).collect();
 
         let mut targets = Vec::new();
-        for section in data.iter().filter(|_| !orphans.is_empty()) {
+        let searched = if orphans.is_empty() { &[] } else { data };
+        for section in searched {
             let skipped = section.address.next_multiple_of(ENTRY_SIZE) - section.address;
             let words = section.bytes.get(skipped as usize..).unwrap_or_default().as_chunks().0;
             targets.par_extend(words.par_iter().enumerate().with_min_len(1 << 16).filter_map(|(index, &bytes)| {
                 let address = section.address + skipped + index as u64 * ENTRY_SIZE;
                 let to = address.wrapping_add_signed(i32::from_le_bytes(bytes).into());
-                (orphans.contains(&to) && !in_table(address)).then(|| function(to)).flatten()
+                if orphans.contains(&to) && !in_table(address) { function(to) } else { None }
             }));
         }
         // A section with a name of its own may be a list that assembly adds to, such as of instructions that may fault.
@@ -208,7 +218,7 @@ impl Finder<'_> {
                 let scan = &text.regions[id].scan;
                 instruction(start + ENTRY_SIZE) == Some(id)
                     || scan.named.contains(&start)
-                    || scan.uses.iter().any(|found| found.to == start)
+                    || scan.refs.iter().any(|found| found.to == start)
             })
         };
         for &start in self.survey.named.iter().filter(|&&start| !in_table(start)) {
@@ -217,6 +227,7 @@ impl Finder<'_> {
                 let own = places.take_while(|place| *place == start || !self.survey.named.contains(place));
                 targets.extend(own.map_while(instruction));
             }
+            // The entries of a row of functions count from the start of the row, or each from itself.
             for own_place in [0, 1] {
                 let entry = |index: u64| {
                     let word = word_in(data, start.checked_add(index * ENTRY_SIZE)?)?;

@@ -17,7 +17,7 @@ pub struct Relocation {
 
 /// The ordinary relocations, and those that the PLT indexes.
 pub(super) fn read(library: &Library) -> Attempt<(Vec<Relocation>, Vec<Relocation>)> {
-    let loader = library.arch.stubs().loader();
+    let loader = library.arch.loader();
     let rela = [elf::DT_RELA, elf::DT_RELASZ, elf::DT_ANDROID_RELA, elf::DT_ANDROID_RELASZ];
     let rel = [elf::DT_REL, elf::DT_RELSZ, elf::DT_ANDROID_REL, elf::DT_ANDROID_RELSZ];
     let (own, foreign) = if loader.explicit_addends { (rela, rel) } else { (rel, rela) };
@@ -65,7 +65,7 @@ fn entry(library: &Library, address: u64, info: u64, addend: Option<i64>) -> Rel
 
 fn plain<'a>(library: &'a Library, table: &'a [u8]) -> impl Iterator<Item = Relocation> + 'a {
     let word = library.word_size() as usize;
-    let words = if library.arch.stubs().loader().explicit_addends { 3 } else { 2 };
+    let words = if library.arch.loader().explicit_addends { 3 } else { 2 };
     table.chunks_exact(word * words).map(move |bytes| {
         let field = |index: usize| bytes.chunks(word).nth(index).map(number);
         entry(library, number(&bytes[..word]), field(1).unwrap_or(0), field(2).map(|addend| addend as i64))
@@ -93,7 +93,7 @@ fn aps2(library: &Library, table: &[u8]) -> Option<Vec<Relocation>> {
     let (count, mut address, mut addend) = (usize::try_from(next()?).ok()?, next()?, 0i64);
     // Members that share every field take no bytes, so nothing else would bound their number.
     (count <= library.bytes.len()).then_some(())?;
-    let explicit = library.arch.stubs().loader().explicit_addends;
+    let explicit = library.arch.loader().explicit_addends;
     let mask = u64::MAX >> (64 - 8 * library.word_size());
     let mut all = Vec::new();
     while all.len() < count {

@@ -1,15 +1,8 @@
-//! The unwind opcodes of ARM's exception-handling ABI. They describe a frame by undoing its prologue.
+//! The unwind opcodes of ARM's exception-handling ABI (EHABI). They describe a frame by undoing its prologue.
 
 use super::DWARF_D0;
 use super::insn::{LR, PC, SP};
-use crate::{Arch, DwarfReg};
-
-impl Arch {
-    /// Whether frames are described by these opcodes, in `.ARM.exidx`, rather than in `.eh_frame`.
-    pub fn has_exception_index(self) -> bool {
-        self == Arch::Arm
-    }
-}
+use crate::DwarfReg;
 
 /// The second word of an index entry whose code cannot be unwound.
 pub const CANNOT_UNWIND: u32 = 1;
@@ -50,7 +43,9 @@ fn unpack(entry: &[u8], header: usize, more_words: u8) -> Option<(Vec<u8>, usize
 fn pack(header: &[u8], opcodes: &[u8]) -> Vec<u8> {
     let mut bytes = [header, opcodes].concat();
     bytes.resize(bytes.len().next_multiple_of(4), FINISH);
-    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
+    for word in bytes.chunks_mut(4) {
+        word.reverse();
+    }
     bytes
 }
 
@@ -94,11 +89,13 @@ impl Frame {
                 0xb2 => {
                     let mut shifts = (0..28).step_by(7);
                     frame.size += 0x204;
-                    while {
+                    loop {
                         let byte = bytes.next()?;
                         frame.size += i64::from(byte & 0x7f) << (shifts.next()? + 2);
-                        byte >= 0x80
-                    } {}
+                        if byte < 0x80 {
+                            break;
+                        }
+                    }
                 }
                 0xc8 | 0xc9 => {
                     let range = bytes.next()?;
@@ -112,12 +109,18 @@ impl Frame {
         frame.saved.reverse();
         frame.saved.sort_by_key(|&(reg, _)| reg);
         frame.saved.dedup_by_key(|&mut (reg, _)| reg);
-        frame.saved.iter_mut().for_each(|(_, offset)| *offset -= frame.size);
+        for (_, offset) in &mut frame.saved {
+            *offset -= frame.size;
+        }
         Some(frame)
     }
 
     fn pop_core(&mut self, mask: u32) -> Option<()> {
-        (mask != 0 && mask & (1 << SP | 1 << PC) == 0).then(|| self.pop((0..16).filter(|reg| mask >> reg & 1 != 0)))
+        if mask == 0 || mask & (1 << SP | 1 << PC) != 0 {
+            return None;
+        }
+        self.pop((0..16).filter(|reg| mask >> reg & 1 != 0));
+        Some(())
     }
 
     fn pop(&mut self, regs: impl Iterator<Item = u32>) {
@@ -167,7 +170,10 @@ impl Frame {
 }
 
 fn advance(opcodes: &mut Vec<u8>, by: i64) -> Option<()> {
-    let mut words = Some(by / 4).filter(|words| by % 4 == 0 && (-4096..1 << 27).contains(words))?;
+    let mut words = by / 4;
+    if by % 4 != 0 || !(-4096..1 << 27).contains(&words) {
+        return None;
+    }
     if words > 0x80 {
         opcodes.push(0xb2);
         words -= 0x81;

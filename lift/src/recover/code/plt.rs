@@ -5,7 +5,7 @@ use std::ops::Range;
 use object::elf;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Id, SymbolId};
-use sotrim_isa::Arch;
+use sotrim_isa::linked::LinkedCode;
 
 use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
@@ -16,24 +16,27 @@ use crate::recover::read::{Library, Section};
 const RESERVED_WORDS: u64 = 3;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Callee {
+pub enum PltTarget {
+    /// The library's own function at this address, which calls can now go straight to.
     Own(u64),
     Symbol(SymbolId),
 }
 
-pub struct Calls<'a> {
+pub struct PltTargets<'a> {
     library: &'a Library<'a>,
+    machine: &'static dyn LinkedCode,
+    /// The PLT's part of the GOT, which the new PLT takes over.
     pub free_slots: Range<u64>,
-    by_slot: FxHashMap<u64, Callee>,
+    by_slot: FxHashMap<u64, PltTarget>,
 }
 
 pub fn is_plt(section: &Section) -> bool {
     matches!(section.name, b".plt" | b".plt.got" | b".plt.sec" | b".iplt")
 }
 
-impl<'a> Calls<'a> {
-    pub fn new(library: &'a Library, exports: &Exports) -> Attempt<Calls<'a>> {
-        let numbers = &library.arch.stubs().loader().relocations;
+impl<'a> PltTargets<'a> {
+    pub fn new(library: &'a Library, machine: &'static dyn LinkedCode, exports: &Exports) -> Attempt<PltTargets<'a>> {
+        let numbers = &library.arch.loader().relocations;
         let indexed =
             library.call_relocations.iter().filter(|it| [numbers.jump_slot, numbers.ifunc].contains(&it.number));
         let (start, word) = (library.tag(elf::DT_PLTGOT).unwrap_or(0), library.word_size());
@@ -42,27 +45,25 @@ impl<'a> Calls<'a> {
         let is_in_row =
             |address: u64| address >= start.saturating_add(RESERVED_WORDS * word) && free_slots.contains(&address);
         let is_writable = library.load_of(start).is_some_and(|load| load.flags & elf::PF_W.0 != 0);
-        require!(
-            count == 0
-                || (indexed.clone().all(|it| is_in_row(it.address))
-                    && start.is_multiple_of(word)
-                    && is_writable
-                    && library.bytes_at(free_slots.clone()).is_some()),
-            "the slots of its PLT are not in a row"
-        );
-        // GNU ld lets code load such a slot, and on this machine no scan would see that.
-        let hides_loads = library.arch == Arch::AArch64 && indexed.clone().any(|it| it.number == numbers.ifunc);
+        let is_usual = indexed.clone().all(|it| is_in_row(it.address))
+            && start.is_multiple_of(word)
+            && is_writable
+            && library.bytes_at(free_slots.clone()).is_some();
+        require!(count == 0 || is_usual, "the slots of its PLT are not in a row");
+        // GNU ld lets code load an ifunc's address from its slot here, and a scan does not see a load through a page.
+        let hides_loads = machine.splits_addresses() && indexed.clone().any(|it| it.number == numbers.ifunc);
         require!(!hides_loads, "its PLT calls an ifunc of its own");
 
         let mut by_slot: FxHashMap<_, _> =
-            resolvers(library).map(|(id, it)| (it.address, Callee::Symbol(id))).collect();
+            resolvers(library).map(|(id, it)| (it.address, PltTarget::Symbol(id))).collect();
         let slots = library.relocations.iter().filter(|it| it.number == numbers.got).chain(indexed);
         for relocation in slots.filter(|it| exports.offset(it) == Some(0)) {
-            let callee =
-                exports.bound_target(relocation).map_or(Callee::Symbol(SymbolId::new(relocation.symbol)), Callee::Own);
+            let callee = exports
+                .bound_target(relocation)
+                .map_or(PltTarget::Symbol(SymbolId::new(relocation.symbol)), PltTarget::Own);
             by_slot.insert(relocation.address, callee);
         }
-        Ok(Calls { library, free_slots, by_slot })
+        Ok(PltTargets { library, machine, free_slots, by_slot })
     }
 
     pub fn section_of(&self, address: u64) -> Option<&Section<'a>> {
@@ -70,13 +71,10 @@ impl<'a> Calls<'a> {
     }
 
     /// The slot that the entry at `address` jumps through, and what that holds.
-    pub fn entry(&self, address: u64) -> Option<(u64, Callee)> {
+    pub fn entry(&self, address: u64) -> Option<(u64, PltTarget)> {
         let section = self.section_of(address)?;
         let code = &section.bytes[(address - section.address) as usize..];
-        let slot = match self.library.arch {
-            Arch::AArch64 => super::aarch64::plt_slot(code, address),
-            _ => super::x86::plt_slot(code, address),
-        }?;
+        let slot = self.machine.plt_slot(code, address)?;
         Some((slot, *self.by_slot.get(&slot)?))
     }
 }

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use crate::code::Recovered;
 use rayon::prelude::*;
 use sotrim_cfg::{
     Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Name, Opaque, Origin, Placement, Producer,
-    RawCie, RawFrame, Ref, Target,
+    RawCie, RawFrame, Ref, SymbolId, Target,
 };
+use sotrim_isa::linked::{LinkedText, RefKind, Region, RegionId};
 use sotrim_isa::{Base, Via};
 
-use super::survey::Survey;
-use super::tables::{ENTRY_SIZE, Table};
-use super::text::{How, Region, RegionId, Text};
+use super::survey::RegionSurvey;
+use super::tables::{ENTRY_SIZE, FoundTable};
+use super::text::{RegionUnwind, ScannedCode};
 use super::{Hold, Recovery};
+use crate::code::Recovered;
 use crate::recover::error::Attempt;
 use crate::recover::exports::Exports;
 use crate::recover::model::{self, Model, word};
@@ -25,7 +26,7 @@ use crate::recover::read::frames::{Frames, Pointer};
 const COMPILED_ALIGNMENT: u32 = 4;
 const ASSEMBLY_ALIGNMENT: u32 = 64;
 
-struct Run {
+struct RegionRun {
     regions: Range<RegionId>,
     range: Range<u64>,
     id: DataId,
@@ -35,10 +36,11 @@ pub fn add(
     model: &mut Model,
     exports: &Exports,
     frames: &Frames,
-    text: &Text,
-    survey: &Survey,
-    tables: &[Table],
+    code: &ScannedCode,
+    survey: &RegionSurvey,
+    tables: &[FoundTable],
 ) -> Attempt<Recovery> {
+    let text = &code.text;
     let runs = runs(model.program.data.len(), text, survey);
     for run in &runs {
         let contents =
@@ -48,21 +50,27 @@ pub fn add(
     }
     model.places.redirects = survey.redirects.clone();
     model.add_interface(exports)?;
-    survey.slots.iter().try_for_each(|&slot| model.slot(slot).map(drop))?;
-    let cies = frames.cies.iter().map(|cie| {
-        let personality = match cie.personality {
-            // The tables name the library's own routine directly, wherever lifting takes it.
-            Pointer::Indirect(slot) if !matches!(model.held_by(slot)?.target, Target::Symbol(_)) => {
-                Some(model.held_by(slot)?)
-            }
-            other => pointer(model, other)?.map(|to| Ref { via: Via::Direct, ..to }),
-        };
-        Ok(RawCie { personality, ..cie.raw.clone() })
-    });
-    let cies: Vec<RawCie> = cies.collect::<Attempt<_>>()?;
-    let lsdas: Vec<Option<Ref>> = text.regions.iter().map(|region| add_lsda(model, region)).collect::<Attempt<_>>()?;
+    for &slot in &survey.slots {
+        model.slot(slot)?;
+    }
+    let mut cies = Vec::new();
+    for cie in &frames.cies {
+        cies.push(RawCie { personality: personality(model, cie.personality)?, ..cie.raw.clone() });
+    }
+    let mut lsdas = Vec::new();
+    for unwind in &code.unwind {
+        lsdas.push(add_lsda(model, unwind)?);
+    }
 
-    let builder = Builder { library: model.library, text, survey, places: &model.places, cies: &cies, lsdas: &lsdas };
+    let builder = SectionBuilder {
+        library: model.library,
+        text,
+        unwind: &code.unwind,
+        survey,
+        places: &model.places,
+        cies: &cies,
+        lsdas: &lsdas,
+    };
     let first = runs.first().map_or(0, |run| run.id.index());
     let sections = model.program.data.values_mut()[first..].par_iter_mut();
     sections.zip(&runs).for_each(|(data, run)| builder.fill(data, run));
@@ -77,22 +85,22 @@ pub fn add(
             hints.joined.push((model.places.reference(text.regions[from].range.start), model.places.reference(to)));
         }
     }
-    let is_held = |run: &&Run| survey.standings[run.regions.clone()].iter().any(|standing| standing.hold.is_some());
+    let is_held = |run: &&RegionRun| survey.facts[run.regions.clone()].iter().any(|facts| facts.hold.is_some());
     hints.kept = runs.iter().filter(is_held).map(|run| run.id).collect();
-    let holds = text.regions.iter().zip(&survey.standings).filter_map(|(region, standing)| {
-        let doubt = standing.doubt.map(|reason| Hold { reason, pins: true });
-        Some((region.range.clone(), standing.hold.filter(|hold| hold.pins).or(doubt).or(standing.hold)?))
+    let holds = text.regions.iter().zip(&survey.facts).filter_map(|(region, facts)| {
+        let doubt = facts.doubt.map(|reason| Hold { reason, pins: true });
+        Some((region.range.clone(), facts.hold.filter(|hold| hold.pins).or(doubt).or(facts.hold)?))
     });
-    Ok(Recovery { hints, holds: holds.collect(), unmended: text.unmended.clone() })
+    Ok(Recovery { hints, holds: holds.collect(), undone_fixes: code.undone_fixes.clone() })
 }
 
-/// `first` is the number of the first one's data.
-fn runs(first: usize, text: &Text, survey: &Survey) -> Vec<Run> {
+/// Padding between runs is left out. `first` is the index that the first run will have among the program's data.
+fn runs(first: usize, text: &LinkedText, survey: &RegionSurvey) -> Vec<RegionRun> {
     let (mut runs, mut start) = (Vec::new(), 0);
-    for (id, region) in text.regions.iter().enumerate().filter(|(id, _)| !survey.standings[*id].joins_next) {
+    for (id, region) in text.regions.iter().enumerate().filter(|(id, _)| !survey.facts[*id].joins_next) {
         if start < id || !region.is_blank() || survey.is_pinned(id) {
             let range = text.regions[start].range.start..region.range.end;
-            runs.push(Run { regions: start..id + 1, range, id: DataId::new(first + runs.len()) });
+            runs.push(RegionRun { regions: start..id + 1, range, id: DataId::new(first + runs.len()) });
         }
         start = id + 1;
     }
@@ -108,9 +116,20 @@ fn pointer(model: &mut Model, pointer: Pointer) -> Attempt<Option<Ref>> {
     })
 }
 
+fn personality(model: &mut Model, routine: Pointer) -> Attempt<Option<Ref>> {
+    // The new tables name the library's own routine directly, wherever lifting takes it.
+    if let Pointer::Indirect(slot) = routine {
+        let held = model.held_by(slot)?;
+        if !matches!(held.target, Target::Symbol(_)) {
+            return Ok(Some(held));
+        }
+    }
+    Ok(pointer(model, routine)?.map(|to| Ref { via: Via::Direct, ..to }))
+}
+
 /// An exception table is an object of its own, which goes once its function is lifted.
-fn add_lsda(model: &mut Model, region: &Region) -> Attempt<Option<Ref>> {
-    let Some(lsda) = &region.lsda else { return Ok(None) };
+fn add_lsda(model: &mut Model, unwind: &RegionUnwind) -> Attempt<Option<Ref>> {
+    let Some(lsda) = &unwind.lsda else { return Ok(None) };
     let mut fixups = Vec::new();
     for &(address, named) in &lsda.types {
         let (offset, fixup) = ((address - lsda.bytes.start) as u32, word(lsda.type_size, Base::Place));
@@ -121,7 +140,7 @@ fn add_lsda(model: &mut Model, region: &Region) -> Attempt<Option<Ref>> {
     Ok(Some(Ref::direct(Target::Data(model.add(table)))))
 }
 
-fn add_tables(model: &mut Model, text: &Text, tables: &[Table], hints: &mut Recovered) {
+fn add_tables(model: &mut Model, text: &LinkedText, tables: &[FoundTable], hints: &mut Recovered) {
     for table in tables {
         let (owner, start) = (&text.regions[table.owner], model.places.in_image(table.start));
         let Target::Data(part) = start.target else { unreachable!("the image is data") };
@@ -132,25 +151,26 @@ fn add_tables(model: &mut Model, text: &Text, tables: &[Table], hints: &mut Reco
             if case.is_some_and(|case| !owner.range.contains(&case)) {
                 hints.joined.push((home, to));
             }
-            // As an assembler has it, the entry counts from its own place and makes up for that.
+            // An assembler writes `case - table` as a distance from the entry, plus the entry's offset in the table.
             let (offset, to) = ((start.offset + depth) as u32, Ref { offset: to.offset + depth, ..to });
             model.program.data[part].fixups.push(DataFixup { offset, fixup: word(ENTRY_SIZE as u8, Base::Place), to });
         }
     }
 }
 
-struct Builder<'a> {
+struct SectionBuilder<'a> {
     library: &'a Library<'a>,
-    text: &'a Text<'a>,
-    survey: &'a Survey,
+    text: &'a LinkedText<'a>,
+    unwind: &'a [RegionUnwind<'a>],
+    survey: &'a RegionSurvey,
     places: &'a Places,
     cies: &'a [RawCie],
     /// For each region.
     lsdas: &'a [Option<Ref>],
 }
 
-impl Builder<'_> {
-    fn fill(&self, data: &mut Data, run: &Run) {
+impl SectionBuilder<'_> {
+    fn fill(&self, data: &mut Data, run: &RegionRun) {
         let offset = |address: u64| (address - run.range.start) as u32;
         let (mut labels, mut frames) = (Vec::new(), Vec::new());
         let mut label = |address: u64, size: u32, prefix: &str| {
@@ -165,19 +185,21 @@ impl Builder<'_> {
         };
         data.align = COMPILED_ALIGNMENT;
         for id in run.regions.clone() {
-            let (region, standing) = (&self.text.regions[id], &self.survey.standings[id]);
+            let (region, facts) = (&self.text.regions[id], &self.survey.facts[id]);
             let (start, size) = (region.range.start, (region.range.end - region.range.start) as u32);
-            if let Some(fde) = region.fde {
-                // The lifter knows compiled code by a symbol with the size of its frame description, and outlined
-                // code by its name.
-                let prefix = if region.scan.is_helper { "OUTLINED_FUNCTION_" } else { "sub_" };
-                label(start, size + u32::from(region.runs_on()), prefix);
+            if let Some(fde) = self.unwind[id].fde {
+                // The lifter takes code for compiled if its symbol has the size of its FDE, so code that falls through
+                // gets another size. It knows outlined code by its name.
+                let prefix = if region.scan.is_outlined { "OUTLINED_FUNCTION_" } else { "sub_" };
+                label(start, size + u32::from(region.falls_through()), prefix);
                 let (cie, instructions) = (self.cies[fde.cie].clone(), fde.instructions.to_vec());
                 frames.push(RawFrame { offset: offset(start), size, cie, instructions, lsda: self.lsdas[id] });
             } else if !region.is_blank() {
                 data.align = ASSEMBLY_ALIGNMENT;
             }
-            standing.entries.iter().for_each(|&entry| label(entry, 1, "sub_"));
+            for &entry in &facts.entries {
+                label(entry, 1, "sub_");
+            }
             self.add_fixups(data, run, region);
         }
         // A function whose address is seen may have asked for as much alignment as its section has.
@@ -195,17 +217,17 @@ impl Builder<'_> {
         data.opaque = Some(Box::new(Opaque { reason, producer, origin, labels, frames }));
     }
 
-    fn add_fixups(&self, data: &mut Data, run: &Run, region: &Region) {
-        for found in &region.scan.uses {
+    fn add_fixups(&self, data: &mut Data, run: &RegionRun, region: &Region) {
+        for found in &region.scan.refs {
             let is_resolved = found.fixup.base == Base::Place && run.range.contains(&found.to);
-            let to = match found.how {
-                How::Stub(symbol) => Ref::new(Target::Symbol(symbol), 0, Via::Call),
-                How::Rebound => Ref { via: Via::Call, ..self.places.reference(found.to) },
-                How::DeadEnd | How::ShortJump | How::TableBase => continue,
+            let to = match found.kind {
+                RefKind::Plt(symbol) => Ref::new(Target::Symbol(SymbolId::new(symbol as usize)), 0, Via::Call),
+                RefKind::Rebound => Ref { via: Via::Call, ..self.places.reference(found.to) },
+                RefKind::DeadEnd | RefKind::ShortJump | RefKind::TableBase => continue,
                 _ if is_resolved => continue,
-                How::Page => self.places.in_image(found.to),
-                How::Call | How::Jump => Ref { via: Via::Call, ..self.places.reference(found.to) },
-                How::Address | How::Access => self.places.reference(found.to),
+                RefKind::Page => self.places.in_image(found.to),
+                RefKind::Call | RefKind::Jump => Ref { via: Via::Call, ..self.places.reference(found.to) },
+                RefKind::Address | RefKind::Access => self.places.reference(found.to),
             };
             let to = Ref { offset: to.offset.wrapping_add(found.bias.into()), ..to };
             data.fixups.push(DataFixup { offset: (found.field - run.range.start) as u32, fixup: found.fixup, to });

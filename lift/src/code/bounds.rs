@@ -3,13 +3,15 @@
 use sotrim_isa::Flow;
 
 use super::callees::Callees;
-use super::judge::Analysis;
-use super::unit::{Code, Destination, Kind, Point, UnitId};
+use super::disassembly::{Destination, Disassembly};
+use super::judge::ClusterAnalysis;
+use super::position::Point;
+use super::unit::{UnitId, UnitKind};
 use super::verdicts::Verdicts;
 
 /// The numbers are indices of instructions, sorted.
 #[derive(Clone, Debug, Default)]
-pub struct Outline {
+pub struct BlockBounds {
     pub blocks: Vec<usize>,
     pub functions: Vec<usize>,
     /// The branches that lead to no block, and so get one of their own. The number of instructions stands for
@@ -19,23 +21,23 @@ pub struct Outline {
     pub has_dispatcher: bool,
 }
 
-impl Outline {
+impl BlockBounds {
     pub fn block_count(&self) -> usize {
         self.blocks.len() + self.exits.len() + usize::from(self.has_dispatcher)
     }
 }
 
 /// Whether control may come back to what follows an instruction.
-pub fn continues(code: &Code, callees: &Callees, point: Point) -> bool {
+pub fn continues(code: &Disassembly, callees: &Callees, point: Point) -> bool {
     match code[point].op.flow {
         Flow::Call | Flow::CallIndirect => callees.return_point(code, point).is_some(),
         Flow::Trap => may_resume(code, callees, point),
-        _ => code[point].runs_on(),
+        _ => code[point].falls_through(),
     }
 }
 
 /// A signal handler may step over a trap, if what follows has the same frame.
-fn may_resume(code: &Code, callees: &Callees, trap: Point) -> bool {
+fn may_resume(code: &Disassembly, callees: &Callees, trap: Point) -> bool {
     let unit = &code.units[trap.unit];
     let Some(next) = (trap.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding()) else {
         return false;
@@ -46,11 +48,13 @@ fn may_resume(code: &Code, callees: &Callees, trap: Point) -> bool {
     is_same_frame && !follows_literals && !callees.is_landing_pad(trap.with(next))
 }
 
-/// Where an edge from `unit` can lead. Code of another instruction set takes a jump that stays an instruction.
-pub fn lifted_point(code: &Code, verdicts: &Verdicts, unit: UnitId, destination: Destination) -> Option<Point> {
+/// The lifted instruction that an edge from `unit` can lead to. There is no edge to code of another instruction set: the
+/// jump there stays an instruction.
+pub fn lifted_point(code: &Disassembly, verdicts: &Verdicts, unit: UnitId, destination: Destination) -> Option<Point> {
     match destination {
         Destination::At(point)
-            if verdicts.is_lifted(point.unit) && code[point].op.set == code[Point::start(unit)].op.set =>
+            if verdicts.is_lifted(point.unit)
+                && (point.unit == unit || code[point].op.set == code[Point::start(unit)].op.set) =>
         {
             Some(point)
         }
@@ -58,34 +62,40 @@ pub fn lifted_point(code: &Code, verdicts: &Verdicts, unit: UnitId, destination:
     }
 }
 
-impl Outline {
-    pub fn new(code: &Code, callees: &Callees, analysis: &Analysis, verdicts: &Verdicts, unit: UnitId) -> Outline {
-        let mut outline = Outline::default();
-        let (mut is_open, mut runs_on) = (false, false);
+impl BlockBounds {
+    pub fn new(
+        code: &Disassembly,
+        callees: &Callees,
+        analysis: &ClusterAnalysis,
+        verdicts: &Verdicts,
+        unit: UnitId,
+    ) -> BlockBounds {
+        let mut bounds = BlockBounds::default();
+        let (mut is_open, mut falls_through) = (false, false);
         for (point, inst) in code.points(unit) {
-            let is_leader = analysis.walked.leaders.contains(&point);
+            let is_leader = analysis.walked.leaders.contains(point);
             let is_dropped = analysis.padding.drops(code, point);
             if is_leader || !(is_open || is_dropped) {
-                outline.blocks.push(point.index);
-                (is_open, runs_on) = (true, true);
-                let is_handwritten = code.units[unit].kind == Kind::Handwritten;
+                bounds.blocks.push(point.index);
+                (is_open, falls_through) = (true, true);
+                let is_handwritten = code.units[unit].kind == UnitKind::Handwritten;
                 if point.index == 0 || (is_handwritten && code.functions_at(point).count() > 0) {
-                    outline.functions.push(point.index);
+                    bounds.functions.push(point.index);
                 }
             }
             if !is_dropped {
-                runs_on = continues(code, callees, point);
-                is_open = runs_on && !inst.op.flow.ends_block();
+                falls_through = continues(code, callees, point);
+                is_open = falls_through && !inst.op.flow.ends_block();
             }
             if inst.op.flow == Flow::Branch
                 && code.destination(point).and_then(|to| lifted_point(code, verdicts, unit, to)).is_none()
             {
-                outline.exits.push(point.index);
+                bounds.exits.push(point.index);
             }
         }
-        if runs_on && lifted_point(code, verdicts, unit, code.after(unit)).is_none() {
-            outline.exits.push(code.units[unit].insts.len());
+        if falls_through && lifted_point(code, verdicts, unit, code.after(unit)).is_none() {
+            bounds.exits.push(code.units[unit].insts.len());
         }
-        outline
+        bounds
     }
 }

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Data, DataFixup, DataId, LabelKind, Placement, Ref, Row, Scope, SymbolKind};
 use sotrim_isa::{Base, Flow, Memory, Via};
 
-use super::jump_rows;
-use super::reason::Reason;
-use super::unit::{Code, Destination, Kind, Place, Point, UnitId, has_slot};
+use super::cfi_jump_tables;
+use super::disassembly::{Destination, Disassembly};
+use super::inst::BranchTarget;
+use super::position::{Point, SectionOffset, has_slot};
+use super::reason::OpaqueReason;
+use super::unit::{UnitId, UnitKind};
 use super::verdicts::Verdicts;
 
 /// Sections that list places for a tool to overwrite.
@@ -19,7 +23,7 @@ const PROBES: &[u8] = b".note.stapsdt";
 
 /// The indices are of instructions, sorted.
 #[derive(Clone, Debug, Default)]
-pub struct Uses {
+pub struct UnitUses {
     pub called: Vec<usize>,
     /// Functions whose address is taken or exported.
     pub taken: Vec<usize>,
@@ -33,40 +37,41 @@ pub struct Uses {
 
 /// A fixup that holds the distance to some code from a place that it does not state.
 #[derive(Clone, Copy, Debug)]
-pub struct Distance {
-    pub at: Place,
+pub struct CodeDistance {
+    pub at: SectionOffset,
     /// The target, if the distance is from `at`.
-    pub to: Place,
+    pub to: SectionOffset,
 }
 
-pub struct Survey {
-    pub uses: Vec<Uses>,
-    pub distances: Vec<Distance>,
+pub struct UnitSurvey {
+    pub uses: Vec<UnitUses>,
+    pub distances: Vec<CodeDistance>,
     /// The places in read-only data that instructions name.
-    pub named_by_code: FxHashSet<Place>,
+    pub named_by_code: FxHashSet<SectionOffset>,
     /// Those that data or opaque code names.
-    pub named_by_data: BTreeSet<Place>,
+    pub named_by_data: BTreeSet<SectionOffset>,
     /// The places in read-only data where symbols start.
-    pub symbols: BTreeSet<Place>,
+    pub symbols: BTreeSet<SectionOffset>,
     /// Groups of units that are analysed together and share a verdict. Each unit is in one.
     pub clusters: Vec<Vec<UnitId>>,
     pub cluster_of: Vec<usize>,
 }
 
 struct Surveyor<'a> {
-    code: &'a Code<'a>,
+    code: &'a Disassembly<'a>,
     verdicts: &'a mut Verdicts,
-    survey: Survey,
+    survey: UnitSurvey,
     jumps: Vec<(UnitId, Point)>,
 }
 
-impl Survey {
-    pub fn new(code: &Code, verdicts: &mut Verdicts) -> Survey {
+impl UnitSurvey {
+    pub fn new(code: &Disassembly, verdicts: &mut Verdicts) -> UnitSurvey {
         let program = code.program;
-        let symbols = program.symbols.values().iter().filter_map(|symbol| Place::of(symbol.definition.as_ref()?));
-        let survey = Survey {
+        let symbols =
+            program.symbols.values().iter().filter_map(|symbol| SectionOffset::of(symbol.definition.as_ref()?));
+        let survey = UnitSurvey {
             symbols: symbols.filter(|place| program.data[place.section].placement == Placement::ReadOnly).collect(),
-            uses: vec![Uses::default(); code.units.len()],
+            uses: vec![UnitUses::default(); code.units.len()],
             distances: Vec::new(),
             named_by_code: FxHashSet::default(),
             named_by_data: BTreeSet::new(),
@@ -74,8 +79,12 @@ impl Survey {
             cluster_of: Vec::new(),
         };
         let mut surveyor = Surveyor { code, verdicts, survey, jumps: Vec::new() };
-        for unit in 0..code.units.len() {
-            code.points(unit).for_each(|(point, _)| surveyor.instruction(point));
+        // Few instructions concern the survey, so picking them out is most of the work.
+        let referring = |unit| code.points(unit).map(|(point, _)| point).filter(|&point| may_refer_out(code, point));
+        let points: Vec<Vec<Point>> =
+            (0..code.units.len()).into_par_iter().map(|unit| referring(unit).collect()).collect();
+        for point in points.into_iter().flatten() {
+            surveyor.instruction(point);
         }
         surveyor.find_fragments();
         surveyor.outside_code();
@@ -85,7 +94,7 @@ impl Survey {
             list.sort_unstable();
             list.dedup();
         }
-        jump_rows::tie(code, &survey, verdicts);
+        cfi_jump_tables::tie(code, &survey, verdicts);
         survey
     }
 
@@ -96,9 +105,17 @@ impl Survey {
     }
 }
 
+/// Whether an instruction names a place in the input, other than by a jump within its own unit.
+fn may_refer_out(code: &Disassembly, point: Point) -> bool {
+    let inst = &code[point];
+    let stays_in_unit = matches!(inst.target(), BranchTarget::Inst { unit, .. } if unit as usize == point.unit);
+    (inst.op.flow == Flow::Call || !stays_in_unit) && inst.place().is_some()
+}
+
 /// The bias of a fixup in code that is not decoded, if it seems to belong to an instruction.
-pub fn likely_bias(code: &Code, data: &Data, fixup: &DataFixup) -> Option<i8> {
-    let before = data.contents.bytes().filter(|_| data.opaque.is_some())?.get(..fixup.offset as usize)?;
+pub fn likely_bias(code: &Disassembly, data: &Data, fixup: &DataFixup) -> Option<i8> {
+    data.opaque.as_ref()?;
+    let before = data.contents.bytes()?.get(..fixup.offset as usize)?;
     let bias = code.program.arch.inst_set().idioms().likely_bias(before, fixup.fixup)?;
     Some(if has_slot(fixup.to.via) { 0 } else { bias })
 }
@@ -117,21 +134,21 @@ impl Surveyor<'_> {
         match code.destination(from) {
             Some(Destination::Nowhere) => {}
             Some(Destination::At(to)) if inst.op.flow == Flow::Call => self.call(from.unit, to),
-            Some(Destination::At(to)) if to.unit == from.unit || code.is_dead_end(from.unit, place) => {}
+            Some(Destination::At(to)) if to.unit == from.unit || inst.leads_to_dead_end() => {}
             Some(Destination::At(to)) => self.jumps.push((from.unit, to)),
             Some(Destination::Outside(_)) => self.stray(place),
-            None if inst.op.effects.memory != Memory::None && !inst.operand.is_some_and(|to| has_slot(to.via)) => {
+            None if inst.op.effects.memory != Memory::None && !inst.operand().is_some_and(|to| has_slot(to.via)) => {
                 // No access is wider than this.
-                self.verdicts.tie_places(code, place, place.plus(63), Reason::ReadAsData);
+                self.verdicts.tie_places(code, place, place.plus(63), OpaqueReason::ReadAsData);
             }
             None if self.code.function_at(place).is_some() => self.held_address(place),
             // The base of a jump table. The analysis checks that it is nothing else.
-            None if unit.kind == Kind::Compiled && unit.spans(place) => {}
+            None if unit.kind == UnitKind::Compiled && unit.spans(place) => {}
             None => {
                 self.address(place);
                 // It may be one part of a function, which computes with a label of the other.
-                if code.unit_at(place).is_some_and(|to| code.units[to].kind == Kind::Compiled) {
-                    self.verdicts.refuse(from.unit, Reason::LabelTaken);
+                if code.unit_at(place).is_some_and(|to| code.units[to].kind == UnitKind::Compiled) {
+                    self.verdicts.refuse(from.unit, OpaqueReason::LabelTaken);
                 }
             }
         }
@@ -140,16 +157,16 @@ impl Surveyor<'_> {
     fn call(&mut self, from: UnitId, to: Point) {
         let unit = &self.code.units[to.unit];
         self.survey.uses[to.unit].called.push(to.index);
-        if to.index > 0 && unit.kind == Kind::Compiled {
+        if to.index > 0 && unit.kind == UnitKind::Compiled {
             // Such a call may be for its return address, from which plain numbers lead anywhere in the section.
             let section = &self.code.sections[unit.section];
-            self.verdicts.tie(section.start..=section.end - 1, Reason::InnerCall);
-            self.verdicts.refuse(from, Reason::InnerCall);
+            self.verdicts.tie(section.start..=section.end - 1, OpaqueReason::InnerCall);
+            self.verdicts.refuse(from, OpaqueReason::InnerCall);
         }
     }
 
     /// Notes a reference to a place where no instruction starts.
-    fn stray(&mut self, place: Place) {
+    fn stray(&mut self, place: SectionOffset) {
         let code = self.code;
         let Some(id) = code.unit_at(place) else { return };
         let (unit, section) = (&code.units[id], &code.sections[place.section]);
@@ -160,35 +177,38 @@ impl Surveyor<'_> {
         } else {
             section.start..=section.end - 1
         };
-        self.verdicts.tie(units, Reason::StrayReference);
+        self.verdicts.tie(units, OpaqueReason::StrayReference);
     }
 
     /// Notes an address that the library's own code or data holds. Assembly may copy, measure or count on from it.
-    fn held_address(&mut self, place: Place) {
+    fn held_address(&mut self, place: SectionOffset) {
         self.address(place);
-        if let Some(unit) = self.code.unit_at(place).filter(|&unit| self.code.units[unit].kind == Kind::Handwritten) {
-            self.verdicts.refuse(unit, Reason::TakenAssembly);
+        if let Some(unit) = self.code.unit_at(place).filter(|&unit| self.code.units[unit].kind == UnitKind::Handwritten)
+        {
+            self.verdicts.refuse(unit, OpaqueReason::TakenAssembly);
         }
     }
 
     /// Notes an address that may be called, compared or passed on.
-    fn address(&mut self, place: Place) {
+    fn address(&mut self, place: SectionOffset) {
         match (self.code.function_at(place), self.code.point_at(place)) {
             (Some(point), _) => self.survey.uses[point.unit].taken.push(point.index),
-            (None, Some(point)) => self.verdicts.refuse(point.unit, Reason::LabelTaken),
+            (None, Some(point)) => self.verdicts.refuse(point.unit, OpaqueReason::LabelTaken),
             (None, None) => self.stray(place),
         }
     }
 
+    /// Marks the cold parts of functions.
     fn find_fragments(&mut self) {
         let entry = Row::entry(self.code.program.convention());
         for (unit, uses) in self.code.units.iter().zip(&mut self.survey.uses) {
             let has_frame = unit.row(0).is_some_and(|row| row.cfa != entry.cfa);
             uses.is_fragment =
-                unit.kind == Kind::Compiled && uses.called.is_empty() && (has_frame || unit.hot_name().is_some());
+                unit.kind == UnitKind::Compiled && uses.called.is_empty() && (has_frame || unit.hot_name().is_some());
         }
     }
 
+    /// Notes what the interface, the data and the undecoded code refer to.
     fn outside_code(&mut self) {
         let (code, program) = (self.code, self.code.program);
         let mut addresses: Vec<Ref> = program.interface.init.into_iter().chain(program.interface.fini).collect();
@@ -199,18 +219,20 @@ impl Surveyor<'_> {
             let data = &program.data[id];
             let frames = data.opaque.iter().flat_map(|opaque| &opaque.frames);
             addresses.extend(frames.flat_map(|frame| frame.lsda.into_iter().chain(frame.cie.personality)));
-            if code.units[code.sections[id].clone()].iter().all(|unit| unit.kind == Kind::Undecoded) {
+            if code.units[code.sections[id].clone()].iter().all(|unit| unit.kind == UnitKind::Undecoded) {
                 for fixup in &data.fixups {
-                    self.fixup(Place { section: id, offset: fixup.offset.into() }, data, fixup);
+                    self.fixup(SectionOffset { section: id, offset: fixup.offset.into() }, data, fixup);
                 }
             }
         }
-        addresses.iter().filter_map(Place::of).for_each(|place| self.address(place.untagged(program.arch.inst_set())));
+        for place in addresses.iter().filter_map(SectionOffset::of) {
+            self.address(place.untagged(program.arch.inst_set()));
+        }
     }
 
-    fn fixup(&mut self, at: Place, data: &Data, fixup: &DataFixup) {
+    fn fixup(&mut self, at: SectionOffset, data: &Data, fixup: &DataFixup) {
         let code = self.code;
-        let Some(place) = Place::of(&fixup.to) else { return };
+        let Some(place) = SectionOffset::of(&fixup.to) else { return };
         if code.unit_at(place).is_none() {
             if code.program.data[place.section].placement == Placement::ReadOnly {
                 self.survey.named_by_data.insert(place);
@@ -224,9 +246,9 @@ impl Surveyor<'_> {
             self.described(data, place);
         } else if data.opaque.is_some() && !has_slot(fixup.to.via) && set.idioms().may_count_from_anchor(fixup.fixup) {
             let section = &code.sections[place.section];
-            self.verdicts.tie(section.start..=section.end - 1, Reason::Distance);
+            self.verdicts.tie(section.start..=section.end - 1, OpaqueReason::Distance);
         } else if PATCH_LISTS.contains(&&*data.name) {
-            self.verdicts.tie_places(code, place, place, Reason::Patched);
+            self.verdicts.tie_places(code, place, place, OpaqueReason::Patched);
             self.stray(place);
         } else if let Some(bias) = likely_bias(code, data, fixup) {
             let place = place.plus(bias.into());
@@ -234,20 +256,20 @@ impl Surveyor<'_> {
             match code.point_at(place) {
                 Some(to) if fixup.to.via == Via::Call && code.labels_at(place).iter().any(is_named) => {
                     self.survey.uses[to.unit].called.push(to.index);
-                    if code.units[to.unit].kind == Kind::Compiled {
-                        self.verdicts.refuse(to.unit, Reason::EnteredFromOpaque);
+                    if code.units[to.unit].kind == UnitKind::Compiled {
+                        self.verdicts.refuse(to.unit, OpaqueReason::EnteredFromOpaque);
                     }
                 }
                 _ if self.code.function_at(place).is_some() => self.address(place),
-                // An immediate after the field adds up to as much again.
-                _ => self.verdicts.tie_places(code, place, place.plus(bias.into()), Reason::EnteredFromOpaque),
+                // The true bias is up to twice as large if an immediate follows the field.
+                _ => self.verdicts.tie_places(code, place, place.plus(bias.into()), OpaqueReason::EnteredFromOpaque),
             }
         } else if is_distance && !has_slot(fixup.to.via) {
-            self.survey.distances.push(Distance { at, to: place });
+            self.survey.distances.push(CodeDistance { at, to: place });
         } else {
             match code.point_at(place) {
                 Some(to)
-                    if code.units[to.unit].kind == Kind::Compiled
+                    if code.units[to.unit].kind == UnitKind::Compiled
                         && data.opaque.is_none()
                         && (to.index > 0 || self.survey.uses[to.unit].is_fragment) =>
                 {
@@ -264,16 +286,17 @@ impl Surveyor<'_> {
 
     /// Notes a place that a section for tools names. What the section says of it must stay true: a probe gives the
     /// registers and slots of its arguments there, and any other may count bytes from there or up to there.
-    fn described(&mut self, data: &Data, place: Place) {
+    fn described(&mut self, data: &Data, place: SectionOffset) {
         if *data.name == *PROBES {
-            self.verdicts.tie_places(self.code, place, place, Reason::Described);
+            self.verdicts.tie_places(self.code, place, place, OpaqueReason::Described);
             self.stray(place);
         } else {
             let section = &self.code.sections[place.section];
-            self.verdicts.tie(section.start..=section.end - 1, Reason::Described);
+            self.verdicts.tie(section.start..=section.end - 1, OpaqueReason::Described);
         }
     }
 
+    /// Groups each function with its cold part, and with all that jumps into its middle.
     fn cluster(&mut self) {
         let (code, uses) = (self.code, &self.survey.uses);
         let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
@@ -282,21 +305,21 @@ impl Surveyor<'_> {
         let cold: FxHashMap<_, _> =
             fragments.filter_map(|(id, unit)| Some(((input(id), unit.hot_name()?), id))).collect();
         let mut sets = petgraph::unionfind::UnionFind::new(code.units.len());
-        for (id, unit) in units().filter(|_| !cold.is_empty()) {
+        for (id, unit) in units() {
             if let Some(&part) = cold.get(&(input(id), &*unit.name)) {
                 sets.union(id, part);
             }
         }
         for &(from, to) in &self.jumps {
             // Handwritten code may leave values below the stack pointer for whatever it jumps to.
-            let handwritten = [from, to.unit].iter().all(|&unit| code.units[unit].kind == Kind::Handwritten);
+            let handwritten = [from, to.unit].iter().all(|&unit| code.units[unit].kind == UnitKind::Handwritten);
             let is_function = code.functions_at(to).next().is_some() && !uses[to.unit].is_fragment;
-            if !is_function || handwritten || (to.index > 0 && code.units[to.unit].kind == Kind::Compiled) {
+            if !is_function || handwritten || (to.index > 0 && code.units[to.unit].kind == UnitKind::Compiled) {
                 sets.union(from, to.unit);
             }
         }
         for (one, other) in code.recovered.iter().flat_map(|recovered| &recovered.joined) {
-            if let [Some(one), Some(other)] = [one, other].map(|to| code.unit_at(Place::of(to)?)) {
+            if let [Some(one), Some(other)] = [one, other].map(|to| code.unit_at(SectionOffset::of(to)?)) {
                 sets.union(one, other);
             }
         }
@@ -310,7 +333,7 @@ impl Surveyor<'_> {
             clusters[number].push(id);
             self.survey.cluster_of.push(number);
             if uses[id].is_fragment && !uses[id].taken.is_empty() {
-                self.verdicts.refuse(id, Reason::LabelTaken);
+                self.verdicts.refuse(id, OpaqueReason::LabelTaken);
             }
         }
     }
