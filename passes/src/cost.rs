@@ -24,7 +24,7 @@ impl<'a> Cost<'a> {
     }
 
     pub fn jump(set: InstSet, near: bool) -> Bytes {
-        set.isa().typical_size(&set.isa().jump(), near).into()
+        set.isa().jump().typical_size(near).into()
     }
 
     pub fn inst(inst: &Inst) -> Bytes {

@@ -1,33 +1,45 @@
-//! Small changes to the model that several passes make.
+//! What a pass may touch, and the small edits that several passes make.
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Block, BlockId, Cases, Function, FunctionId, Identity, Inst, Marks, Program, Ref, Row, Unwind};
+use sotrim_cfg::{
+    Block, BlockId, Cases, Function, FunctionId, IdVec, Identity, Inst, Marks, Program, Ref, Row, Unwind,
+};
 use sotrim_isa::{Flow, InstSet, Mobility, Op};
 
-use crate::Context;
+use crate::context::{Allow, Context};
 
 /// An instruction with one of these may be shared as it is, but not removed or changed.
 pub const UNEXPLAINED: Marks = Marks::HANDWRITTEN.union(Marks::DELIBERATE);
 
 /// Whether the instruction at `index` may be moved, shared or replaced on its own.
-pub fn is_loose(insts: &[Inst], index: usize) -> bool {
+#[inline]
+pub fn is_movable(insts: &[Inst], index: usize) -> bool {
     let inst = &insts[index];
     inst.op.effects.mobility != Mobility::Pinned
         && !inst.marks.intersects(Marks::GLUED | Marks::KEEP | Marks::OBSERVED)
         && !index.checked_sub(1).is_some_and(|before| insts[before].marks.contains(Marks::GLUED))
 }
 
-/// Whether it is also a compiler's work that the input explains, so that nothing but its effects can matter.
+/// Whether it may also be changed or removed: a compiler wrote it, and the input shows what it is for. So nothing but
+/// its declared effects can matter.
+#[inline]
 pub fn is_ordinary(insts: &[Inst], index: usize) -> bool {
-    is_loose(insts, index) && !insts[index].marks.intersects(UNEXPLAINED)
+    is_movable(insts, index) && !insts[index].marks.intersects(UNEXPLAINED)
 }
 
+/// Whether the block's function is to be left as it is.
 pub fn is_kept(block: &Block) -> bool {
     block.insts.iter().any(|inst| inst.marks.contains(Marks::KEEP))
 }
 
-/// `like`, doing something else in the same place.
+/// Which functions need an exception table.
+pub fn functions_with_handlers(program: &Program) -> IdVec<FunctionId, bool> {
+    let functions: Vec<FunctionId> = program.functions.ids().collect();
+    functions.into_par_iter().map(|function| program.has_handlers(function)).collect::<Vec<_>>().into()
+}
+
+/// A new instruction that takes the place of `like`, with its unwind row, handler, origin and marks.
 pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
     Inst { op, ..*like }.with_operand(operand)
 }
@@ -109,7 +121,9 @@ pub fn remove_all(insts: &mut Vec<Inst>, indices: &[usize]) {
         return;
     }
     let mut stays = vec![true; insts.len()];
-    indices.iter().for_each(|&index| stays[index] = false);
+    for &index in indices {
+        stays[index] = false;
+    }
     let mut stays = stays.into_iter();
     insts.retain(|_| stays.next() == Some(true));
 }
@@ -123,14 +137,16 @@ pub fn cut_block(block: &mut Block, len: usize, next: Option<BlockId>) {
 
 /// Ends a block with `jump`. A jump to a block is spelled as `next`, where the instruction set allows that.
 pub fn end_with_jump(program: &mut Program, block: BlockId, jump: Inst) {
-    let direct = jump.destination().filter(|&to| jump.op.flow == Flow::Jump && set_of(program, to) == jump.op.set);
-    let block = &mut program.blocks[block];
-    block.next = direct;
-    block.insts.extend(direct.is_none().then_some(jump));
+    match jump.destination() {
+        Some(to) if jump.op.flow == Flow::Jump && set_of(program, to) == jump.op.set => {
+            program.blocks[block].next = Some(to);
+        }
+        _ => {
+            program.blocks[block].next = None;
+            program.blocks[block].insts.push(jump);
+        }
+    }
 }
-
-/// Asks before each rewrite whether it may be made.
-pub type Allow<'a> = &'a mut dyn FnMut() -> bool;
 
 /// Lets `rewrite` change a copy of each block. All see the program as it was, so they can run in parallel.
 pub fn rewrite_blocks(
@@ -138,34 +154,39 @@ pub fn rewrite_blocks(
     context: &mut Context,
     rewrite: impl Fn(&Program, BlockId, &mut Block, Allow) + Sync,
 ) {
-    let order: Vec<_> = program.block_order().collect();
+    let order = context.analyses.block_order(program);
+    rewrite_these_blocks(program, context, &order, rewrite);
+}
+
+pub fn rewrite_these_blocks(
+    program: &mut Program,
+    context: &mut Context,
+    blocks: &[BlockId],
+    rewrite: impl Fn(&Program, BlockId, &mut Block, Allow) + Sync,
+) {
+    const BLOCKS_A_TASK: usize = 256;
     let before = &*program;
-    // Most blocks stay as they are, so their copies share one buffer.
-    let attempt = |buffer: &mut Vec<Inst>, id: BlockId, allow: Allow| {
-        let old = &before.blocks[id];
-        buffer.clone_from(&old.insts);
-        let (mut block, mut count) = (Block { insts: std::mem::take(buffer), cases: old.cases.clone(), ..*old }, 0);
-        rewrite(before, id, &mut block, &mut || {
-            let allowed = allow();
-            count += u64::from(allowed);
-            allowed
-        });
-        let changed = (count > 0).then(|| (id, block.clone(), count));
-        *buffer = block.insts;
+    let changed = context.plan_each(blocks.chunks(BLOCKS_A_TASK).collect(), |_, blocks, allow| {
+        // Most blocks stay as they are, so their copies share one buffer.
+        let (mut changed, mut buffer) = (Vec::new(), Vec::new());
+        for &id in blocks {
+            let old = &before.blocks[id];
+            buffer.clone_from(&old.insts);
+            let mut block = Block { insts: buffer, cases: old.cases.clone(), ..*old };
+            let mut is_changed = false;
+            rewrite(before, id, &mut block, &mut || {
+                let allowed = allow();
+                is_changed |= allowed;
+                allowed
+            });
+            if is_changed {
+                changed.push((id, block.clone()));
+            }
+            buffer = block.insts;
+        }
         changed
-    };
-    let changed: Vec<_> = if context.options.fuel.is_some() {
-        order.iter().filter_map(|&id| attempt(&mut Vec::new(), id, &mut || context.allow())).collect()
-    } else {
-        let changed: Vec<_> = order
-            .par_iter()
-            .map_init(Vec::new, |buffer, &id| attempt(buffer, id, &mut || true))
-            .flatten_iter()
-            .collect();
-        let _always = context.allow_together(changed.iter().map(|(_, _, count)| count).sum());
-        changed
-    };
-    for (id, block, _) in changed {
+    });
+    for (id, block) in changed.into_iter().flatten() {
         program.blocks[id] = block;
     }
 }

@@ -1,20 +1,20 @@
-//! Rewrites that make a program smaller, one module a pass.
+//! Rewrites that make a program smaller, and the driver that runs them.
 //!
-//! Each opens with the rules of soundness that it relies on, by their numbers in `docs/promises.md`. It obeys them by
-//! asking [`edit::is_loose`] and [`edit::is_ordinary`] before it touches an instruction, and the model's liveness before
-//! it takes a register.
+//! Each pass opens with its problem, an example, and why it is sound. The numbered rules are the rules of soundness in
+//! `docs/promises.md`. A pass obeys them by asking [`edit::is_movable`] or [`edit::is_ordinary`] before it touches an
+//! instruction, and liveness before it takes a register.
 //!
 //! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
 
 mod canonicalize;
-mod closed;
 mod context;
 mod cost;
 mod edit;
+mod estimate;
+mod group;
 mod layout;
 mod lineage;
 mod options;
-mod saves;
 mod schedule;
 mod share;
 mod simplify;
@@ -39,17 +39,22 @@ pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
     let worth_repeating = if options.stress { 0 } else { schedule::worth_repeating(program) };
-    let stages = schedule::stages(options.effort, program);
     let mut runner = Runner::new(program, options, observe);
-    for stage in stages {
+    for stage in schedule::stages(options.effort) {
         let mut passes = stage.passes.to_vec();
         for _ in 0..stage.most_rounds {
-            let rewrites = passes.iter().map(|&pass| runner.run(pass)).collect::<Result<Vec<_>, E>>()?;
-            if rewrites.iter().all(|&count| count == 0) {
+            let (mut again, mut any_rewrote) = (Vec::new(), false);
+            for pass in passes {
+                let rewrites = runner.run(pass)?;
+                any_rewrote |= rewrites > 0;
+                if rewrites >= worth_repeating {
+                    again.push(pass);
+                }
+            }
+            if !any_rewrote {
                 break;
             }
-            let fruitful = passes.into_iter().zip(rewrites).filter(|&(_, count)| count >= worth_repeating);
-            passes = fruitful.map(|(pass, _)| pass).collect();
+            passes = again;
         }
     }
     runner.finish()
@@ -58,7 +63,9 @@ pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) ->
 /// Runs just these passes, once each.
 pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
     let mut runner = Runner::new(program, options, observe);
-    passes.iter().try_for_each(|&pass| runner.run(pass).map(drop))?;
+    for &pass in passes {
+        runner.run(pass)?;
+    }
     runner.finish()
 }
 
@@ -78,9 +85,9 @@ impl<'a, E> Runner<'a, E> {
         Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
     }
 
-    /// No option turns this off, and it needs no fuel.
+    /// Runs `protect`, which no option turns off, and which needs no fuel.
     fn finish(self) -> Result<(), E> {
-        match layout::protect::run(self.program, &self.context.habits) {
+        match layout::protect::run(self.program, &self.context.policy) {
             0 => Ok(()),
             rewrites => (self.observe)(Step { pass: Pass::Protect, rewrites }, self.program),
         }
@@ -100,9 +107,9 @@ impl<'a, E> Runner<'a, E> {
         if rewrites > 0 {
             self.idle.clear();
         }
-        // What a pass cuts off goes at once, so that it is credited to that pass and misleads no other.
-        if rewrites > 0 && pass.can_cut_off() && self.context.options.allows(Pass::Unreachable) {
-            simplify::unreachable::sweep(self.program);
+        // What a pass has made unreachable goes at once, so that it is credited to that pass and misleads no other.
+        if rewrites > 0 && pass.can_leave_garbage() && self.context.options.allows(Pass::Unreachable) {
+            simplify::unreachable::sweep(self.program, &mut self.context);
         }
         (self.observe)(Step { pass, rewrites }, self.program)?;
         Ok(rewrites)

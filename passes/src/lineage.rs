@@ -12,7 +12,7 @@ pub enum Takeover {
 
 /// `kept` will run in place of `other`, which behaves the same.
 #[derive(Clone, Copy)]
-pub struct Pair {
+pub struct Replacement {
     pub kept: BlockId,
     pub other: BlockId,
     pub how: Takeover,
@@ -20,13 +20,13 @@ pub struct Pair {
 
 /// Each pair of blocks needs to be written down only once in a run of a pass.
 #[derive(Default)]
-pub struct Recorder {
+pub struct LineageRecorder {
     seen: FxHashSet<(BlockId, BlockId)>,
 }
 
-impl Recorder {
+impl LineageRecorder {
     /// For the last `len` instructions of two equivalent blocks, and for all that they lead to.
-    pub fn ends(&mut self, program: &mut Program, pair: Pair, len: usize) {
+    pub fn ends(&mut self, program: &mut Program, pair: Replacement, len: usize) {
         let mut pending = Vec::new();
         take_over(program, pair, len, &mut pending);
         while let Some(pair) = pending.pop() {
@@ -37,21 +37,27 @@ impl Recorder {
     }
 
     /// For two equivalent blocks, and for all that they lead to.
-    pub fn blocks(&mut self, program: &mut Program, pair: Pair) {
+    pub fn blocks(&mut self, program: &mut Program, pair: Replacement) {
         if self.seen.insert((pair.kept, pair.other)) {
             self.ends(program, pair, program.blocks[pair.kept].insts.len());
         }
     }
 }
 
-fn take_over(program: &mut Program, Pair { kept, other, how }: Pair, len: usize, pending: &mut Vec<Pair>) {
+fn take_over(
+    program: &mut Program,
+    Replacement { kept, other, how }: Replacement,
+    len: usize,
+    pending: &mut Vec<Replacement>,
+) {
     let onward = program.successors(kept).zip(program.successors(other));
-    pending.extend(onward.map(|(kept, other)| Pair { kept, other, how }));
+    pending.extend(onward.map(|(kept, other)| Replacement { kept, other, how }));
     let (ours, theirs) = (program.blocks[kept].insts.len(), program.blocks[other].insts.len());
     for back in 1..=len.min(ours).min(theirs) {
         let gone = program.blocks[other].insts[theirs - back];
         let inst = &mut program.blocks[kept].insts[ours - back];
-        let pair = |pick: fn(&Inst) -> Option<BlockId>, how| Some(Pair { kept: pick(inst)?, other: pick(&gone)?, how });
+        let pair =
+            |pick: fn(&Inst) -> Option<BlockId>, how| Some(Replacement { kept: pick(inst)?, other: pick(&gone)?, how });
         pending.extend(pair(Inst::callee, Takeover::Folded).into_iter().chain(pair(|it| it.handler().pad(), how)));
         let (kept, other) = (inst.trace(), gone.trace());
         inst.descent = program.lineage.record(match how {

@@ -43,23 +43,23 @@ macro_rules! passes {
 
 passes! {
     Unreachable "unreachable" simplify::unreachable::run "removes functions, blocks and data that nothing reaches",
-    Calls "calls" simplify::calls::run "drops the way on from calls that never return",
+    Calls "calls" simplify::noreturn::run "drops the way on from calls that never return",
     Branches "branches" simplify::branches::run "shortens jumps to jumps and joins blocks",
-    Fold "fold" share::fold::run "folds identical functions and read-only data",
-    Strings "strings" share::strings::run "stores strings inside those that they end",
+    Fold "fold" share::code_folding::run "folds identical functions and read-only data",
+    Strings "strings" share::string_merging::run "stores strings inside those that they end",
     Addresses "addresses" simplify::addresses::run "bypasses the GOT and forms addresses in one instruction",
-    Got "got" simplify::got::run "drops needless loads of the address of the GOT",
-    Tables "tables" simplify::tables::run "narrows jump tables that count from the GOT",
-    Constants "constants" simplify::constants::run "propagates constants and addresses, and folds decided branches",
-    Copies "copies" simplify::copies::run "propagates copies between registers",
-    Dead "dead" simplify::dead::run "removes instructions whose results nothing reads",
+    Got "got" simplify::got_base::run "drops needless loads of the address of the GOT",
+    Tables "tables" simplify::jump_tables::run "narrows jump tables that count from the GOT",
+    Constants "constants" simplify::constant_propagation::run "propagates constants and addresses, and folds decided branches",
+    Copies "copies" simplify::copy_propagation::run "propagates copies between registers",
+    Dead "dead" simplify::dead_code::run "removes instructions whose results nothing reads",
     Peephole "peephole" simplify::peephole::run "picks shorter encodings and joins neighbours",
     Inline "inline" simplify::inline::run "inlines frameless functions that are called once or are tiny",
-    Twins "twins" share::twins::run "merges functions that differ in a few constants or callees",
+    Twins "twins" share::function_merging::run "merges functions that differ in a few constants or callees",
     Stack "stack" simplify::stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
     Gather "gather" canonicalize::gather::run "separates prologues and epilogues from the work scheduled into them",
     Reorder "reorder" canonicalize::reorder::run "orders independent instructions alike, for the passes that share code",
-    Tails "tails" share::tails::run "merges the ends of blocks, epilogues among them",
+    Tails "tails" share::tail_merging::run "merges the ends of blocks, epilogues among them",
     Prologues "prologues" share::prologues::run "shares the instructions and unwind rules that build frames",
     Outline "outline" share::outline::run "turns repeated sequences into calls",
     Rename "rename" share::outline::run_renaming "turns sequences that differ only in their registers into calls",
@@ -73,7 +73,7 @@ impl Pass {
     }
 
     /// Whether it can drop the last reference to something. The others remove no edge and no operand.
-    pub(crate) fn can_cut_off(self) -> bool {
+    pub(crate) fn can_leave_garbage(self) -> bool {
         use Pass::*;
         !matches!(self, Unreachable | Copies | Stack | Gather | Reorder)
     }
@@ -85,24 +85,18 @@ pub struct Stage {
     pub most_rounds: usize,
 }
 
-/// How many rewrites a pass must make to run again in its stage. Each run reads the whole program, which in a large
-/// one takes long and soon finds next to nothing. A small one is worked on until nothing changes.
+/// How many rewrites a pass must make to run again in its stage. In a small program any is enough. In a large one
+/// there is always one more to find, so a pass stops once it changes fewer than one instruction in 150.
 pub fn worth_repeating(program: &Program) -> u64 {
     const SMALL: usize = 50_000;
     const INSTS_A_REWRITE: usize = 150;
-    (instructions(program).saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
+    let insts: usize = program.block_order().map(|block| program.blocks[block].insts.len()).sum();
+    (insts.saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
 }
 
-fn instructions(program: &Program) -> usize {
-    program.block_order().map(|block| program.blocks[block].insts.len()).sum()
-}
-
-pub fn stages(effort: Effort, program: &Program) -> &'static [Stage] {
-    /// About 16 MB of code. Beyond it, all passes would take many minutes.
-    const MOST_THOROUGH: usize = 4_000_000;
+pub fn stages(effort: Effort) -> &'static [Stage] {
     match effort {
         Effort::Fast => FAST,
-        Effort::Default | Effort::Max if instructions(program) > MOST_THOROUGH => LEAN,
         Effort::Default | Effort::Max => THOROUGH,
     }
 }
@@ -111,15 +105,6 @@ pub fn stages(effort: Effort, program: &Program) -> &'static [Stage] {
 const FAST: &[Stage] = {
     use Pass::*;
     &[Stage { passes: &[Unreachable, Fold, Strings, Addresses, Tails, Outline, Branches, Layout], most_rounds: 1 }]
-};
-
-/// The fast passes, and those others that save much in one run.
-const LEAN: &[Stage] = {
-    use Pass::*;
-    &[
-        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
-        Stage { passes: &[Peephole, Tails, Prologues, Outline, Branches, Layout], most_rounds: 1 },
-    ]
 };
 
 const THOROUGH: &[Stage] = {

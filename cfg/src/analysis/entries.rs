@@ -1,9 +1,9 @@
-//! The ways in which control, or anything else, reaches each block.
+//! The ways into each block: its predecessors, its callers, and whatever holds its address.
 
-use rayon::prelude::*;
-use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
 
-use crate::{BlockId, IdVec, Program, Ref, Scope, Target};
+use super::edges::{Edge, Edges};
+use crate::{Analyses, BlockId, Id, IdVec, Lists, Program, Ref, RootReason, Target};
 
 bitflags::bitflags! {
     /// Everything that names a block, other than jumps and branches.
@@ -26,111 +26,141 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     pub reached: Reached,
-    /// The block of each `next` and each branch that leads here.
-    pub predecessors: SmallVec<[BlockId; 2]>,
-    pub calls: u32,
     /// An instruction takes its address, so a compiler may have known where a call through that leads.
     pub is_named_by_code: bool,
+    pub calls: u32,
 }
 
-impl Entry {
-    /// The block of the one edge that leads here, if nothing else names this block.
-    pub fn only_predecessor(&self) -> Option<BlockId> {
-        match self.predecessors[..] {
-            [only] if self.reached.is_empty() => Some(only),
-            _ => None,
-        }
-    }
-}
-
-pub type Entries = IdVec<BlockId, Entry>;
-
-/// One way into a block.
-#[derive(Clone, Copy)]
-enum Way {
-    Edge { from: BlockId },
-    Named(Reached),
-    Operand,
+#[derive(Clone)]
+pub struct Entries {
+    entries: IdVec<BlockId, Entry>,
+    predecessors: Lists<BlockId>,
 }
 
 impl Program {
+    /// For one use. A pass asks [`Analyses`] instead.
     pub fn entries(&self) -> Entries {
-        const FUNCTIONS_A_TASK: usize = 64;
-        let from_code = self.function_order.par_chunks(FUNCTIONS_A_TASK).map(|functions| {
-            let mut ways = Vec::new();
-            let blocks = functions.iter().flat_map(|&function| &self.functions[function].blocks);
-            blocks.for_each(|&block| self.ways_from_block(block, &mut ways));
-            ways
-        });
-        let (from_code, from_elsewhere) =
-            rayon::join(|| from_code.collect::<Vec<_>>(), || self.ways_from_outside_code());
-        let mut entries = self.blocks.side_table(Entry::default());
-        for &(block, way) in from_code.iter().flatten().chain(&from_elsewhere) {
-            let entry = &mut entries[block];
-            match way {
-                Way::Edge { from } => entry.predecessors.push(from),
-                Way::Operand => entry.is_named_by_code = true,
-                Way::Named(how) => {
-                    entry.reached |= how;
-                    entry.calls += u32::from(how == Reached::CALLED);
+        let entries = Analyses::default().entries(self);
+        std::sync::Arc::unwrap_or_clone(entries)
+    }
+}
+
+impl Entries {
+    /// The block of each `next` and each branch that leads here, in layout order.
+    #[inline]
+    pub fn predecessors(&self, block: BlockId) -> &[BlockId] {
+        &self.predecessors[block.index()]
+    }
+
+    /// The block of the one edge that leads here, if nothing else names this block.
+    #[inline]
+    pub fn only_predecessor(&self, block: BlockId) -> Option<BlockId> {
+        match *self.predecessors(block) {
+            [only] if self[block].reached.is_empty() => Some(only),
+            _ => None,
+        }
+    }
+
+    /// Whether a direct call, jump or branch leads here.
+    pub fn has_direct_edges(&self, block: BlockId) -> bool {
+        self[block].calls > 0 || !self.predecessors(block).is_empty()
+    }
+
+    pub(super) fn new(program: &Program, order: &[BlockId], edges: &Edges) -> Entries {
+        let mut marker = EntryMarker { program, entries: program.blocks.side_table(Entry::default()) };
+        let mut jumps = Vec::with_capacity(2 * order.len());
+        for &block in order {
+            for &edge in edges.of_block(block) {
+                match edge {
+                    Edge::Jump(to) => jumps.push((block, to)),
+                    _ => marker.mark_from_code(edge),
                 }
             }
         }
-        entries
+        marker.mark_from_outside_code(edges);
+        let predecessors = Lists::from_pairs(program.blocks.len(), &jumps, |&(from, to)| (to.index(), from));
+        Entries { entries: marker.entries, predecessors }
+    }
+}
+
+impl Index<BlockId> for Entries {
+    type Output = Entry;
+    #[inline]
+    fn index(&self, block: BlockId) -> &Entry {
+        &self.entries[block]
+    }
+}
+
+impl IndexMut<BlockId> for Entries {
+    fn index_mut(&mut self, block: BlockId) -> &mut Entry {
+        &mut self.entries[block]
+    }
+}
+
+struct EntryMarker<'a> {
+    program: &'a Program,
+    entries: IdVec<BlockId, Entry>,
+}
+
+impl EntryMarker<'_> {
+    fn mark_from_code(&mut self, edge: Edge) {
+        if let Edge::Address(Target::Block(block)) = edge {
+            self.entries[block].is_named_by_code = true;
+        }
+        self.mark(edge, Reached::ADDRESS_TAKEN);
     }
 
-    fn ways_from_block(&self, id: BlockId, ways: &mut Vec<(BlockId, Way)>) {
-        let block = &self.blocks[id];
-        ways.extend(block.next.into_iter().chain(block.taken()).map(|successor| (successor, Way::Edge { from: id })));
-        ways.extend(self.cases(id).iter().map(|&case| (case, Way::Named(Reached::CASE))));
-        for inst in &block.insts {
-            if let Some(callee) = inst.callee() {
-                ways.push((callee, Way::Named(Reached::CALLED)));
-            } else if let (Some(operand), None) = (&inst.operand(), inst.destination()) {
-                self.ways_through(operand, Reached::ADDRESS_TAKEN, ways);
-                ways.extend(operand.block().map(|block| (block, Way::Operand)));
+    fn mark_from_outside_code(&mut self, edges: &Edges) {
+        let program = self.program;
+        for &data in &program.data_order {
+            for &edge in edges.of_data(data) {
+                let mut how = Reached::ADDRESS_TAKEN;
+                how.set(Reached::FROM_OPAQUE, program.data[data].opaque.is_some());
+                self.mark(edge, how);
             }
-            ways.extend(inst.handler().pad().map(|pad| (pad, Way::Named(Reached::LANDING_PAD))));
+        }
+        for actions in program.actions.all().values() {
+            self.mark_reference(&actions.personality, Reached::ADDRESS_TAKEN);
+        }
+        for root in program.roots() {
+            let is_export = matches!(root.reason, RootReason::Export(_));
+            self.mark_reference(&root.to, if is_export { Reached::EXPORTED } else { Reached::ADDRESS_TAKEN });
         }
     }
 
-    fn ways_from_outside_code(&self) -> Vec<(BlockId, Way)> {
-        let mut ways = Vec::new();
-        for data in self.data_order.iter().map(|&data| &self.data[data]) {
-            let how =
-                Reached::ADDRESS_TAKEN | if data.opaque.is_some() { Reached::FROM_OPAQUE } else { Reached::empty() };
-            data.references().for_each(|reference| self.ways_through(reference, how, &mut ways));
+    fn mark_reference(&mut self, reference: &Ref, how: Reached) {
+        for edge in Edge::of_reference(reference) {
+            self.mark(edge, how);
         }
-        let routines = self.actions.all().values().iter().map(|actions| &actions.personality);
-        for reference in routines.chain(&self.interface.init).chain(&self.interface.fini) {
-            self.ways_through(reference, Reached::ADDRESS_TAKEN, &mut ways);
-        }
-        let visible = self.symbols.values().iter().filter(|symbol| symbol.scope != Scope::Local);
-        for definition in visible.flat_map(|symbol| &symbol.definition) {
-            self.ways_through(definition, Reached::EXPORTED, &mut ways);
-        }
-        let functions = self.function_order.iter().map(|&function| &self.functions[function]);
-        let retained = functions.filter(|function| function.retained).filter_map(|function| function.blocks.first());
-        ways.extend(retained.map(|&first| (first, Way::Named(Reached::ADDRESS_TAKEN))));
-        ways
     }
 
-    fn ways_through(&self, reference: &Ref, how: Reached, ways: &mut Vec<(BlockId, Way)>) {
-        ways.extend(reference.anchor.map(|anchor| (anchor, Way::Named(Reached::ANCHOR))));
-        match reference.target {
-            Target::Block(block) => ways.push((block, Way::Named(how))),
+    /// `how` is what the address of a block means where the edge comes from.
+    #[inline]
+    fn mark(&mut self, edge: Edge, how: Reached) {
+        match edge {
+            Edge::Call(block) => {
+                self.entries[block].reached |= Reached::CALLED;
+                self.entries[block].calls += 1;
+            }
+            Edge::Case(block) => self.entries[block].reached |= Reached::CASE,
+            Edge::LandingPad(block) => self.entries[block].reached |= Reached::LANDING_PAD,
+            Edge::Anchor(block) => self.entries[block].reached |= Reached::ANCHOR,
+            Edge::Address(Target::Block(block)) => self.entries[block].reached |= how,
             // A call of a symbol may well reach this library's own definition.
-            Target::Symbol(symbol) => {
-                let own = self.symbols[symbol].definition.and_then(|definition| definition.block());
-                ways.extend(own.map(|block| (block, Way::Named(Reached::ADDRESS_TAKEN))));
+            Edge::Address(Target::Symbol(symbol)) => {
+                if let Some(own) = self.program.symbols[symbol].definition.and_then(|definition| definition.block()) {
+                    self.entries[own].reached |= Reached::ADDRESS_TAKEN;
+                }
             }
-            Target::Table(table) => {
-                ways.extend(self.tables[table].targets.iter().map(|&case| (case, Way::Named(Reached::CASE))));
+            Edge::Address(Target::Table(table)) => {
+                for &case in &self.program.tables[table].targets {
+                    self.entries[case].reached |= Reached::CASE;
+                }
             }
-            _ => {}
+            Edge::Address(_) | Edge::Jump(_) | Edge::Catches(_) => {}
         }
     }
 }

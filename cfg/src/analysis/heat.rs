@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{BlockId, CallGraph, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries};
+use crate::{Analyses, BlockId, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries, Target};
 
 /// How often a profile saw a block run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Heat {
     index: Vec<u32>,
 }
 
-const STRIDE: u32 = 64;
+const STRIDE: u32 = 16;
 
 // An estimate is far less sure than a count, so these are all milder than real programs are.
 /// What each level of loops multiplies by.
@@ -50,21 +50,23 @@ const CALL_GRAPH_ROUNDS: usize = 12;
 
 impl Heat {
     /// Functions that `counts` does not cover are estimated.
-    pub fn new(program: &Program, counts: &[Count]) -> Heat {
-        let summaries = Summaries::new(program, &CallGraph::new(program));
-        let mut runs = estimate(program, &summaries);
+    pub fn new(program: &Program, counts: &[Count], analyses: &mut Analyses) -> Heat {
+        let summaries = analyses.summaries(program);
+        let mut runs = estimate(program, &analyses.entries(program), &summaries);
         level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
         for block in program.block_order() {
-            if summaries.of(block).returns && marked(program, block) == Marked::ForSpeed {
+            if summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed {
                 runs[block] = runs[block].max(COMPILED_FOR_SPEED);
             }
         }
-        counts.iter().for_each(|count| runs[count.block] = count.runs as f32);
+        for count in counts {
+            runs[count.block] = count.runs as f32;
+        }
         relative_to_mean(program, &mut runs, counts.iter().map(|count| count.block));
         let start = |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
         let mut runs: Vec<_> = program.block_order().filter_map(start).collect();
-        runs.sort_by_key(|&(origin, _)| origin);
+        runs.par_sort_by_key(|&(origin, _)| origin);
         let mut index = Vec::new();
         for (before, &(origin, _)) in (0..).zip(runs.iter().filter(|(origin, _)| *origin != Origin::NONE)) {
             index.resize((origin.0 / STRIDE) as usize + 1, before);
@@ -73,6 +75,7 @@ impl Heat {
     }
 
     /// As a multiple of the mean over all instructions.
+    #[inline]
     pub fn of(&self, inst: &Inst) -> f32 {
         if inst.origin == Origin::NONE {
             return 0.0;
@@ -88,11 +91,20 @@ impl Heat {
 fn level_peaks(program: &Program, runs: &mut IdVec<BlockId, f32>) {
     let mut blocks: Vec<_> =
         program.block_order().map(|block| (runs[block], program.blocks[block].insts.len())).collect();
-    blocks.sort_by(|one, other| other.0.total_cmp(&one.0));
-    let peak = blocks.iter().map(|&(_, len)| len).sum::<usize>() / PEAK_PART;
-    let within = |left: &mut usize, &(_, len): &(f32, usize)| left.checked_sub(len).map(|rest| *left = rest);
-    if let Some(&(most, _)) = blocks.get(blocks.iter().scan(peak, within).count()).filter(|edge| edge.0 > 0.0) {
-        program.block_order().for_each(|block| runs[block] = runs[block].min(most));
+    blocks.par_sort_by(|one, other| other.0.total_cmp(&one.0));
+    let mut insts_in_peak = blocks.iter().map(|&(_, len)| len).sum::<usize>() / PEAK_PART;
+    for (heat, len) in blocks {
+        if len <= insts_in_peak {
+            insts_in_peak -= len;
+            continue;
+        }
+        // This is the hottest block that the peak has no room for.
+        if heat > 0.0 {
+            for block in program.block_order() {
+                runs[block] = runs[block].min(heat);
+            }
+        }
+        return;
     }
 }
 
@@ -101,48 +113,53 @@ fn relative_to_mean(program: &Program, runs: &mut IdVec<BlockId, f32>, blocks: i
     let executed: f64 = blocks.iter().map(|&(block, len)| f64::from(runs[block]) * len).sum();
     if executed > 0.0 {
         let scale = blocks.iter().map(|&(_, len)| len).sum::<f64>() / executed;
-        blocks.iter().for_each(|&(block, _)| runs[block] *= scale as f32);
+        for (block, _) in blocks {
+            runs[block] *= scale as f32;
+        }
     }
 }
 
 /// What the compiler says of a function through the name of its section.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Marked {
+enum SectionHint {
     Hot,
     /// From bitcode that asks for speed, however often it runs.
     ForSpeed,
     Cold,
-    Not,
+    Absent,
 }
 
-fn marked(program: &Program, block: BlockId) -> Marked {
-    let Some(first) = program.first_inst(block) else { return Marked::Not };
+fn section_hint(program: &Program, block: BlockId) -> SectionHint {
+    let Some(first) = program.first_inst(block) else { return SectionHint::Absent };
     let range = program.origins.partition_point(|range| range.start <= first.origin).checked_sub(1);
     let section = range.map_or(&[][..], |index| &program.origins[index].section);
     let is = |prefix: &str| section.strip_prefix(prefix.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
     if is(".text.hot") {
-        Marked::Hot
+        SectionHint::Hot
     } else if is(".text.speed") {
-        Marked::ForSpeed
+        SectionHint::ForSpeed
     } else if [".text.unlikely", ".text.startup", ".text.exit", ".text.split"].into_iter().any(is) {
-        Marked::Cold
+        SectionHint::Cold
     } else {
-        Marked::Not
+        SectionHint::Absent
     }
 }
 
 /// Only exact operations are used, so that the figures, and with them the output, are the same on every host.
-fn estimate(program: &Program, summaries: &Summaries) -> IdVec<BlockId, f32> {
-    let entries = program.entries();
+fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVec<BlockId, f32> {
     let mut runs = program.blocks.side_table(0.0);
     let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, summaries, function));
-    per_call.collect::<Vec<_>>().into_iter().for_each(|(block, share)| runs[block] = share);
-    let calls = function_calls(program, &entries, &runs);
+    for (block, share) in per_call.collect::<Vec<_>>() {
+        runs[block] = share;
+    }
+    let calls = function_calls(program, entries, &runs);
     for &function in &program.function_order {
         let blocks = &program.functions[function].blocks;
         let len = blocks.iter().map(|&block| program.blocks[block].insts.len()).sum::<usize>() as f32;
         let calls = calls[function] * (1.0 + SHORT_FUNCTION / len.max(SHORTEST_FUNCTION));
-        blocks.iter().for_each(|&block| runs[block] *= calls);
+        for &block in blocks {
+            runs[block] *= calls;
+        }
     }
     runs
 }
@@ -154,7 +171,7 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
     for id in program.block_order() {
         let block = &program.blocks[id];
         let own_definition = |inst: &Inst| match inst.direct_target()? {
-            crate::Target::Symbol(symbol) => program.symbols[symbol].definition?.block(),
+            Target::Symbol(symbol) => program.symbols[symbol].definition?.block(),
             _ => inst.callee(),
         };
         let targets = block.insts.iter().filter_map(own_definition).chain(program.successors(id));
@@ -164,20 +181,21 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
             from_outside[block.function] = FROM_OUTSIDE;
         }
     }
-    let mut marks = program.functions.side_table(Marked::Not);
-    program
-        .function_order
-        .iter()
-        .for_each(|&function| marks[function] = marked(program, program.functions[function].blocks[0]));
+    let mut marks = program.functions.side_table(SectionHint::Absent);
+    for &function in &program.function_order {
+        marks[function] = section_hint(program, program.functions[function].blocks[0]);
+    }
     let mut calls = from_outside.clone();
     for _ in 0..CALL_GRAPH_ROUNDS {
         let mut sums = from_outside.clone();
-        edges.iter().for_each(|&(caller, callee, share)| sums[callee] += calls[caller] * share);
+        for &(caller, callee, share) in &edges {
+            sums[callee] += calls[caller] * share;
+        }
         for (function, &sum) in sums.iter() {
             calls[function] = match marks[function] {
-                Marked::Hot => MARKED_HOT,
-                Marked::Cold => 0.0,
-                Marked::ForSpeed | Marked::Not => sum.min((sum * sum.sqrt()).sqrt()),
+                SectionHint::Hot => MARKED_HOT,
+                SectionHint::Cold => 0.0,
+                SectionHint::ForSpeed | SectionHint::Absent => sum.min((sum * sum.sqrt()).sqrt()),
             };
         }
     }
@@ -188,46 +206,60 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
 fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> Vec<(BlockId, f32)> {
     let order = &program.functions[function].blocks;
     let nodes: FxHashMap<BlockId, NodeIndex> = order.iter().copied().zip((0..).map(NodeIndex::new)).collect();
-    let mut graph = DiGraph::<usize, ()>::new();
-    (0..order.len()).for_each(|place| _ = graph.add_node(place));
-    for block in order {
-        let mut successors: Vec<_> = program.successors(*block).filter_map(|next| nodes.get(&next).copied()).collect();
+    let mut graph = DiGraph::<(), ()>::with_capacity(order.len(), 2 * order.len());
+    for _ in order {
+        graph.add_node(());
+    }
+    let mut successors = Vec::new();
+    for (place, &block) in order.iter().enumerate() {
+        successors.extend(program.successors(block).filter_map(|next| nodes.get(&next).copied()));
         successors.sort_unstable();
         successors.dedup();
-        successors.into_iter().for_each(|next| _ = graph.add_edge(nodes[block], next, ()));
+        for next in successors.drain(..) {
+            graph.add_edge(NodeIndex::new(place), next, ());
+        }
     }
     let mut search = petgraph::visit::DfsPostOrder::new(&graph, NodeIndex::new(0));
     let mut forward: Vec<NodeIndex> = std::iter::from_fn(|| search.next(&graph)).collect();
     forward.reverse();
     let mut rank = vec![usize::MAX; order.len()];
-    forward.iter().enumerate().for_each(|(place, node)| rank[node.index()] = place);
+    for (place, node) in forward.iter().enumerate() {
+        rank[node.index()] = place;
+    }
 
     // The chance of getting to each block, with loops taken once.
     let mut chance = vec![0.0f32; order.len()];
     chance[0] = 1.0;
     let returns = |node: NodeIndex| summaries.of(order[node.index()]).returns;
     for &node in &forward {
-        let onward: Vec<_> = graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]).collect();
-        let weight = |&next: &NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
+        let onward = || graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]);
+        let weight = |next: NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
         // A switch counts as one branch: which of its cases are the busy ones cannot be told.
-        let total = onward.iter().map(weight).sum::<f32>().clamp(1.0, MOST_WAYS);
+        let total = onward().map(weight).sum::<f32>().clamp(1.0, MOST_WAYS);
         chance[node.index()] = chance[node.index()].min(1.0);
-        onward.iter().for_each(|next| chance[next.index()] += chance[node.index()] * weight(next) / total);
+        for next in onward() {
+            chance[next.index()] += chance[node.index()] * weight(next) / total;
+        }
     }
     let mut looping = vec![1.0; order.len()];
-    weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
+    let has_back_edge = graph.raw_edges().iter().any(|edge| rank[edge.target().index()] <= rank[edge.source().index()]);
+    if has_back_edge {
+        weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
+    }
     order.iter().enumerate().map(|(place, &block)| (block, chance[place].sqrt() * looping[place])).collect()
 }
 
 /// A loop is a strongly connected component, and the loops inside it are those left once its head is taken out.
-fn weigh_loops(graph: &DiGraph<usize, ()>, rank: &[usize], looping: &mut [f32], levels: u32) {
+fn weigh_loops(graph: &DiGraph<(), ()>, rank: &[usize], looping: &mut [f32], levels: u32) {
     let mut component_of = vec![None; graph.node_count()];
     for (number, members) in kosaraju_scc(graph).into_iter().enumerate() {
         if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
             let head = members.iter().copied().min_by_key(|member| rank[member.index()]);
             for &member in &members {
                 looping[member.index()] *= LOOP;
-                component_of[member.index()] = Some(number).filter(|_| Some(member) != head);
+                if Some(member) != head {
+                    component_of[member.index()] = Some(number);
+                }
             }
         }
     }

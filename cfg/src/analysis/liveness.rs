@@ -1,92 +1,27 @@
 //! Liveness of registers and flags over the whole program.
 //!
-//! Calls between lifted blocks use no convention. Each block first gets a summary of the paths from it to a return:
-//! what they read, and what they let through. Then what callers need after their calls flows forwards to the
-//! returns. One caller's registers therefore never look live in another.
+//! Calls between lifted blocks assume no calling convention. It is solved in two steps:
+//!
+//! 1. Backwards, each block gets a summary of the paths from it to a return: what they read before writing it, and
+//!    what they leave unwritten. A call is then the callee's summary, followed by the rest of the caller.
+//! 2. Forwards, what callers need after their calls flows into the callees, and on to their returns.
+//!
+//! So one caller's registers never look live in another.
 //!
 //! Code that the model does not show may read any register, since an attribute or inline assembly can give it any
 //! convention. So a register is dead only where lifted code is sure to overwrite it, or where the PLT may.
 
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 use sotrim_isa::{Convention, Flow, RegSet};
 
+use super::frame::Frames;
+use super::per_block::PerBlock;
 use crate::{
-    Block, BlockId, CallGraph, Cases, Cfa, Entries, Id, IdVec, Inst, Lists, Marks, Program, Reached, Row, RowId, Rule,
-    Target, Unwind,
+    Analyses, Block, BlockId, Cases, Entries, Entry, FlowGraph, IdVec, Inst, Join, Marks, Program, Reached, Target,
+    Unwind,
 };
-
-/// Of the paths from some point to a return.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Paths {
-    /// Read before they are written.
-    read: RegSet,
-    /// Still unwritten at the return.
-    kept: RegSet,
-}
-
-impl Paths {
-    const READS_ALL: Paths = Paths::reading(RegSet::ALL);
-
-    /// Paths that never come back.
-    const fn reading(read: RegSet) -> Paths {
-        Paths { read, kept: RegSet::EMPTY }
-    }
-
-    fn or(self, other: Paths) -> Paths {
-        Paths { read: self.read | other.read, kept: self.kept | other.kept }
-    }
-
-    /// These paths, followed by `rest`.
-    fn then(self, rest: Paths) -> Paths {
-        Paths { read: self.read | (self.kept & rest.read), kept: self.kept & rest.kept }
-    }
-
-    fn live(self, after_return: RegSet) -> RegSet {
-        self.read | (self.kept & after_return)
-    }
-}
-
-/// One step on the way backwards through a block. The solver follows these, as they are far fewer than instructions.
-#[derive(Clone, Copy)]
-enum Link {
-    Successor(BlockId),
-    /// Paths that lead to no block.
-    Exit(Paths),
-    Call(BlockId),
-    LandingPad(BlockId),
-    /// Instructions in a row, and the registers that lifted code writes among them.
-    Run(Paths, RegSet),
-}
-
-impl Link {
-    fn target(&self) -> Option<BlockId> {
-        match *self {
-            Link::Successor(block) | Link::Call(block) | Link::LandingPad(block) => Some(block),
-            Link::Exit(_) | Link::Run(..) => None,
-        }
-    }
-}
-
-impl Row {
-    /// The registers that an unwinder reads to apply this row.
-    pub fn reads(&self, convention: &Convention) -> RegSet {
-        let named = |number| convention.from_dwarf(number).map_or(RegSet::EMPTY, RegSet::from);
-        let mut reads = convention.callee_saved | convention.link.into_iter().collect();
-        for (number, _) in &self.rules {
-            reads -= named(*number);
-        }
-        for (_, rule) in &self.rules {
-            match rule {
-                Rule::In(number) => reads |= named(*number),
-                Rule::AtExpression(_) | Rule::IsExpression(_) => reads |= convention.general,
-                Rule::Undefined | Rule::At(_) | Rule::Is(_) => {}
-            }
-        }
-        match self.cfa {
-            Cfa::Offset { base, .. } => reads | named(base),
-            Cfa::Expression(_) => reads | convention.general,
-        }
-    }
-}
 
 /// What code outside the model is taken to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,177 +35,306 @@ pub enum Outside {
     PlainC,
 }
 
+/// What is live before each instruction of a block, and last what is live after them all.
+pub type LiveSets = SmallVec<[RegSet; 16]>;
+
 /// It stays a safe answer while instructions are removed, but not once a register is read where it was not.
 pub struct Liveness {
-    convention: &'static Convention,
-    outside: Outside,
-    row_reads: IdVec<RowId, RegSet>,
+    rules: Rules,
     paths: IdVec<BlockId, Paths>,
+    /// What some caller may read once the function of each block has returned.
     after_return: IdVec<BlockId, RegSet>,
-    /// The scratch registers in which a function may hand a result to an unseen caller. They are apart from
-    /// `after_return` so that they do not spread to its callees.
-    scratch_results: IdVec<BlockId, RegSet>,
 }
 
 impl Liveness {
+    /// For one use. A pass asks [`Analyses`] instead.
     pub fn new(program: &Program, entries: &Entries) -> Liveness {
-        Liveness::assuming(Outside::Anything, program, entries)
+        Liveness::assuming(Outside::Anything, program, entries, &mut Analyses::default())
     }
 
-    pub fn assuming(outside: Outside, program: &Program, entries: &Entries) -> Liveness {
-        let convention = program.convention();
-        let mut liveness = Liveness {
-            convention,
-            outside,
-            row_reads: program.rows.all().values().iter().map(|row| row.reads(convention)).collect(),
-            paths: program.blocks.side_table(Paths::default()),
-            after_return: program.blocks.side_table(RegSet::EMPTY),
-            scratch_results: program.blocks.side_table(RegSet::EMPTY),
-        };
-        let links = Lists::of_blocks(program, |block, links| liveness.block_links(program, block, links));
-        let graph = CallGraph::from_edges(program, &links, Link::target);
-        let solve_paths = || {
-            graph.solve_backwards(|block| {
-                let follow = |paths, &link| liveness.follow(paths, link);
-                let paths = links[block.index()].iter().fold(Paths::default(), follow);
-                std::mem::replace(&mut liveness.paths[block], paths) != paths
-            })
-        };
-        let ((), written) = rayon::join(solve_paths, || written_before_return(program, &graph, &links));
-        liveness.start_from_unseen_callers(program, entries, &written);
-        liveness.spread_callers_needs(&graph, &links);
-        liveness
+    /// Only the parts that do not depend on `outside` come from `analyses`.
+    pub fn assuming(outside: Outside, program: &Program, entries: &Entries, analyses: &mut Analyses) -> Liveness {
+        let (frames, mut transfers) = (analyses.frames(program), Transfers::default());
+        let (graph, _) = rayon::join(|| analyses.flow_graph(program), || transfers.update(program, outside, &frames));
+        Liveness::solve(outside, program, entries, &graph, &transfers, frames)
+    }
+
+    pub(super) fn solve(
+        outside: Outside,
+        program: &Program,
+        entries: &Entries,
+        graph: &FlowGraph,
+        transfers: &Transfers,
+        frames: Arc<Frames>,
+    ) -> Liveness {
+        let rules = Rules::new(program, outside, frames);
+        let summaries = graph.solve_backwards(UntilReturn::default(), |block, summaries| {
+            let prepend = |after, &transfer| rules.prepend(transfer, after, summaries);
+            transfers.0[block].iter().fold(UntilReturn::default(), prepend)
+        });
+
+        let mut needs = program.blocks.side_table(None);
+        for block in program.block_order() {
+            needs[block] = Some(rules.needs_of_unseen_callers(entries[block], summaries[block].scratch_written));
+        }
+        graph.solve_forwards(&mut needs, |block, own, outflow| {
+            let mut after = UntilReturn::default();
+            for &transfer in &transfers.0[block] {
+                match transfer {
+                    Transfer::Call(callee) => {
+                        let registers = after.paths.live(own.registers);
+                        outflow.send(callee, &CallersNeeds { registers, scratch_results: RegSet::EMPTY });
+                    }
+                    Transfer::Successor(next) | Transfer::LandingPad(next) => outflow.send(next, &own),
+                    Transfer::Exit(_) | Transfer::Run(..) => {}
+                }
+                after = rules.prepend(transfer, after, &summaries);
+            }
+        });
+
+        let all_of = |needs: &Option<CallersNeeds>| needs.map_or(RegSet::EMPTY, |it| it.registers | it.scratch_results);
+        Liveness {
+            rules,
+            paths: summaries.values().iter().map(|summary| summary.paths).collect(),
+            after_return: needs.values().iter().map(all_of).collect(),
+        }
+    }
+
+    pub(super) fn knows_rows_of(&self, frames: &Arc<Frames>) -> bool {
+        Arc::ptr_eq(&self.rules.frames, frames)
     }
 
     pub fn live_in(&self, block: BlockId) -> RegSet {
-        self.paths[block].live(self.after_return[block] | self.scratch_results[block])
+        self.paths[block].live(self.after_return[block])
     }
 
-    /// What is live before each instruction of a block, and last what is live after them all.
-    pub fn in_block(&self, program: &Program, block: BlockId) -> Vec<RegSet> {
-        let insts = &program.blocks[block].insts;
-        let after_return = self.after_return[block] | self.scratch_results[block];
-        let mut live = vec![RegSet::EMPTY; insts.len() + 1];
-        let mut paths = Paths::default();
-        self.end_links(program, block, |link| paths = self.follow(paths, link));
-        for (index, inst) in insts.iter().enumerate().rev() {
-            live[index + 1] = paths.live(after_return);
-            self.inst_links(inst, |link| paths = self.follow(paths, link));
+    pub fn in_block(&self, program: &Program, block: BlockId) -> LiveSets {
+        let (insts, after_return) = (&program.blocks[block].insts, self.after_return[block]);
+        let live_before = |transfer: Transfer, live: RegSet| match transfer {
+            Transfer::Successor(next) => live | self.paths[next].live(after_return),
+            Transfer::Exit(paths) => live | paths.live(after_return),
+            Transfer::Call(callee) => self.paths[callee].live(live),
+            Transfer::LandingPad(pad) => live | self.rules.unwinding().then(self.paths[pad]).live(after_return),
+            Transfer::Run(paths, _) => paths.live(live),
+        };
+        let mut sets = LiveSets::from_elem(RegSet::EMPTY, insts.len() + 1);
+        let mut live = RegSet::EMPTY;
+        self.rules.of_block_end(program, block, |transfer| live = live_before(transfer, live));
+        for (inst, live_after) in insts.iter().zip(&mut sets[1..]).rev() {
+            *live_after = live;
+            self.rules.of_inst(inst, |transfer| live = live_before(transfer, live));
         }
-        live[0] = paths.live(after_return);
-        live
+        sets[0] = live;
+        sets
     }
 
     /// The registers that an unwinder reads at an instruction.
+    #[inline]
     pub fn unwinder_reads(&self, unwind: Unwind) -> RegSet {
-        unwind.row().map_or(RegSet::EMPTY, |row| self.row_reads.get(row).copied().unwrap_or(RegSet::ALL))
+        self.rules.frames.unwinder_reads(unwind)
+    }
+}
+
+/// Of the paths from some point to a return.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Paths {
+    /// Read before they are written.
+    read: RegSet,
+    /// Still unwritten at the return.
+    kept: RegSet,
+}
+
+impl Paths {
+    /// Paths that never come back.
+    const fn reading(read: RegSet) -> Paths {
+        Paths { read, kept: RegSet::EMPTY }
     }
 
-    fn start_from_unseen_callers(&mut self, program: &Program, entries: &Entries, written: &IdVec<BlockId, RegSet>) {
-        for block in program.block_order() {
-            let reached = entries[block].reached;
-            if reached.contains(Reached::FROM_OPAQUE) {
-                self.after_return[block] = RegSet::ALL;
-            } else if reached.intersects(Reached::UNSEEN) {
-                self.after_return[block] = match self.outside {
-                    Outside::Anything => {
-                        // The caller cannot count on what the PLT may have changed, unless the function then set it.
-                        let spoilt = self.kills(entries[block].is_named_by_code) - RegSet::FLAGS;
-                        if !reached.contains(Reached::CASE) {
-                            self.scratch_results[block] = (spoilt & written[block]) - self.link();
-                        }
-                        !(spoilt | self.link())
+    #[inline]
+    fn or(self, other: Paths) -> Paths {
+        Paths { read: self.read | other.read, kept: self.kept | other.kept }
+    }
+
+    /// These paths, followed by `rest`.
+    #[inline]
+    fn then(self, rest: Paths) -> Paths {
+        Paths { read: self.live(rest.read), kept: self.kept & rest.kept }
+    }
+
+    /// What is live at their start.
+    #[inline]
+    fn live(self, at_end: RegSet) -> RegSet {
+        self.read | (self.kept & at_end)
+    }
+}
+
+/// The fact of the first step.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct UntilReturn {
+    paths: Paths,
+    /// The scratch registers that may be written on the way, other than by callees.
+    scratch_written: RegSet,
+}
+
+/// The fact of the second step: what the callers of a block's function may read once it has returned.
+#[derive(Clone, Copy, Default)]
+struct CallersNeeds {
+    registers: RegSet,
+    /// The scratch registers in which it may hand a result to an unseen caller. These do not spread to its callees.
+    scratch_results: RegSet,
+}
+
+impl Join for CallersNeeds {
+    #[inline]
+    fn join(&mut self, other: &CallersNeeds) -> bool {
+        let grows = !self.registers.covers(other.registers) || !self.scratch_results.covers(other.scratch_results);
+        self.registers |= other.registers;
+        self.scratch_results |= other.scratch_results;
+        grows
+    }
+}
+
+/// One step on the way backwards through a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Transfer {
+    Successor(BlockId),
+    /// Paths that lead to no block.
+    Exit(Paths),
+    Call(BlockId),
+    LandingPad(BlockId),
+    /// Instructions in a row, and the scratch registers that lifted code writes among them.
+    Run(Paths, RegSet),
+}
+
+/// Each block as its transfers, from its end to its start. The solver reads these, as they are far fewer than the
+/// instructions.
+#[derive(Default)]
+pub(super) struct Transfers(PerBlock<Transfer>);
+
+impl Transfers {
+    /// Says whether any changed. `outside` must be the same each time. With `Conventions`, they also depend on where
+    /// functions start, so they cannot be updated, only made anew.
+    pub(super) fn update(&mut self, program: &Program, outside: Outside, frames: &Arc<Frames>) -> bool {
+        let rules = Rules::new(program, outside, frames.clone());
+        self.0.update(program, |block, transfers| {
+            rules.of_block_end(program, block, |transfer| transfers.push(transfer));
+            for inst in program.blocks[block].insts.iter().rev() {
+                rules.of_inst(inst, |transfer| match (transfer, transfers.last_mut()) {
+                    (Transfer::Run(first, writes), Some(Transfer::Run(rest, written))) => {
+                        *rest = first.then(*rest);
+                        *written |= writes;
                     }
-                    Outside::Conventions => self.convention.return_reads,
-                    Outside::PlainC => self.convention.results,
-                };
+                    _ => transfers.push(transfer),
+                });
             }
-        }
+        })
+    }
+}
+
+/// What each kind of instruction, and code outside the model, does to liveness.
+struct Rules {
+    convention: &'static Convention,
+    outside: Outside,
+    frames: Arc<Frames>,
+    /// The link register, if there is one.
+    link: RegSet,
+}
+
+impl Rules {
+    fn new(program: &Program, outside: Outside, frames: Arc<Frames>) -> Rules {
+        let convention = program.convention();
+        Rules { convention, outside, frames, link: convention.link.into_iter().collect() }
     }
 
-    fn spread_callers_needs(&mut self, graph: &CallGraph, links: &Lists<Link>) {
-        let mut pending = graph.forwards();
-        while let Some(block) = pending.pop() {
-            let (own, mut after) = (self.after_return[block], Paths::default());
-            for &link in &links[block.index()] {
-                let (needed, results) = match link {
-                    Link::Call(_) => (after.live(own), RegSet::EMPTY),
-                    _ => (own, self.scratch_results[block]),
-                };
-                after = self.follow(after, link);
-                let Some(target) = link.target() else { continue };
-                if !self.after_return[target].covers(needed) || !self.scratch_results[target].covers(results) {
-                    self.after_return[target] |= needed;
-                    self.scratch_results[target] |= results;
-                    pending.push(target);
+    /// The summary before a transfer, from the one after it.
+    #[inline]
+    fn prepend(&self, transfer: Transfer, after: UntilReturn, at_start: &IdVec<BlockId, UntilReturn>) -> UntilReturn {
+        let (paths, written) = match transfer {
+            Transfer::Successor(next) => (after.paths.or(at_start[next].paths), at_start[next].scratch_written),
+            Transfer::Exit(paths) => (after.paths.or(paths), RegSet::EMPTY),
+            Transfer::Call(callee) => (at_start[callee].paths.then(after.paths), RegSet::EMPTY),
+            Transfer::LandingPad(pad) => {
+                (after.paths.or(self.unwinding().then(at_start[pad].paths)), at_start[pad].scratch_written)
+            }
+            Transfer::Run(paths, written) => (paths.then(after.paths), written),
+        };
+        UntilReturn { paths, scratch_written: after.scratch_written | written }
+    }
+
+    /// The way from a call that throws to its landing pad.
+    fn unwinding(&self) -> Paths {
+        Paths { read: RegSet::EMPTY, kept: self.convention.callee_saved - self.convention.landing_pad_sets }
+    }
+
+    fn needs_of_unseen_callers(&self, entry: Entry, scratch_written: RegSet) -> CallersNeeds {
+        let mut needs = CallersNeeds::default();
+        if entry.reached.contains(Reached::FROM_OPAQUE) {
+            needs.registers = RegSet::ALL;
+        } else if entry.reached.intersects(Reached::UNSEEN) {
+            match self.outside {
+                Outside::Anything => {
+                    // The caller cannot count on what the PLT may have changed, unless the function then set it.
+                    let spoilt = self.call_kills(entry.is_named_by_code) - RegSet::FLAGS;
+                    needs.registers = !(spoilt | self.link);
+                    if !entry.reached.contains(Reached::CASE) {
+                        needs.scratch_results = (spoilt & scratch_written) - self.link;
+                    }
                 }
+                Outside::Conventions => needs.registers = self.convention.return_reads,
+                Outside::PlainC => needs.registers = self.convention.results,
             }
         }
+        needs
     }
 
-    /// The paths before a link, from those after it.
-    fn follow(&self, after: Paths, link: Link) -> Paths {
-        match link {
-            Link::Successor(next) => after.or(self.paths[next]),
-            Link::Exit(paths) => after.or(paths),
-            Link::Call(callee) => self.paths[callee].then(after),
-            Link::LandingPad(pad) => {
-                let restored = self.convention.callee_saved - self.convention.landing_pad_sets;
-                after.or(Paths { read: RegSet::EMPTY, kept: restored }.then(self.paths[pad]))
-            }
-            Link::Run(paths, _) => paths.then(after),
-        }
-    }
-
-    fn block_links(&self, program: &Program, block: BlockId, links: &mut Vec<Link>) {
-        self.end_links(program, block, |link| links.push(link));
-        for inst in program.blocks[block].insts.iter().rev() {
-            self.inst_links(inst, |link| match (link, links.last_mut()) {
-                (Link::Run(first, writes), Some(Link::Run(rest, written))) => {
-                    (*rest, *written) = (first.then(*rest), *written | writes);
-                }
-                _ => links.push(link),
-            });
-        }
-    }
-
-    fn end_links(&self, program: &Program, id: BlockId, mut add: impl FnMut(Link)) {
+    #[inline]
+    fn of_block_end(&self, program: &Program, id: BlockId, mut add: impl FnMut(Transfer)) {
         let block = &program.blocks[id];
-        for next in program.successors(id) {
-            add(Link::Successor(next));
+        program.successors(id).for_each(|next| {
+            add(Transfer::Successor(next));
             if self.outside == Outside::Conventions && is_tail_call(program, block, next) {
-                add(Link::Exit(Paths::reading(self.convention.call_reads)));
+                add(Transfer::Exit(Paths::reading(self.convention.call_reads)));
             }
-        }
+        });
         if let Some(last) = block.terminator() {
-            add(Link::Exit(self.leaving(block, last)));
+            let paths = self.leaving(block, last);
+            if paths != Paths::default() {
+                add(Transfer::Exit(paths));
+            }
         }
     }
 
-    fn inst_links(&self, inst: &Inst, mut add: impl FnMut(Link)) {
-        if inst.op.flow.is_call() {
-            add(inst.callee().map_or_else(|| Link::Run(self.unseen(inst), RegSet::EMPTY), Link::Call));
-        }
-        if let Some(pad) = inst.handler().pad() {
-            add(Link::LandingPad(pad));
-        }
+    /// In the order in which they are met going backwards.
+    #[inline]
+    fn of_inst(&self, inst: &Inst, mut add: impl FnMut(Transfer)) {
         let effects = inst.op.effects;
-        let mut read = (effects.reads | self.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        let mut read = (effects.reads | self.frames.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        if inst.op.flow.is_call() {
+            add(match inst.callee() {
+                Some(callee) => Transfer::Call(callee),
+                None => Transfer::Run(self.unseen_callee(inst), RegSet::EMPTY),
+            });
+            if let Some(pad) = inst.handler().pad() {
+                add(Transfer::LandingPad(pad));
+            }
+            if self.outside == Outside::Conventions && !inst.is_observed() {
+                read |= self.convention.call_reads;
+            }
+        }
         if inst.is_observed() {
             // A scratch register that the function never sets holds nothing of the program's.
             let is_set = inst.marks.contains(Marks::PRIVATE_CONVENTION);
-            read |= !self.link() - if is_set { RegSet::EMPTY } else { RegSet::of(self.convention.scratch) };
-        } else if self.outside == Outside::Conventions && inst.op.flow.is_call() {
-            read |= self.convention.call_reads;
+            read |= !self.link - if is_set { RegSet::EMPTY } else { RegSet::of(self.convention.scratch) };
         }
-        add(Link::Run(Paths { read, kept: !effects.writes }, effects.writes));
+        let scratch_written = (effects.writes & self.convention.call_kills) - RegSet::FLAGS;
+        add(Transfer::Run(Paths { read, kept: !effects.writes }, scratch_written));
     }
 
     /// The paths through a block's last instruction that lead to no block.
     fn leaving(&self, block: &Block, last: &Inst) -> Paths {
         match last.op.flow {
-            Flow::Trap => Paths::reading(self.link()),
-            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => Paths::reading(!self.link()),
+            Flow::Trap => Paths::reading(self.link),
+            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => Paths::reading(!self.link),
             Flow::Return => {
                 let results = match self.outside {
                     Outside::Conventions => self.convention.return_reads,
@@ -285,32 +349,28 @@ impl Liveness {
             }
             _ if last.destination().is_some() || matches!(block.cases, Cases::Table(_)) => Paths::default(),
             _ => {
-                let callee = self.unseen(last);
-                Paths { read: callee.read | self.link(), ..callee }
+                let callee = self.unseen_callee(last);
+                Paths { read: callee.read | self.link, ..callee }
             }
         }
     }
 
     /// The paths through a callee that is not lifted.
-    fn unseen(&self, inst: &Inst) -> Paths {
-        let opaque = inst.op.flow.is_direct() && inst.operand().is_some_and(|to| matches!(to.target, Target::Data(_)));
-        if opaque || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
-            return Paths::READS_ALL;
+    fn unseen_callee(&self, inst: &Inst) -> Paths {
+        let is_opaque = matches!(inst.direct_target(), Some(Target::Data(_)));
+        if is_opaque || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
+            return Paths::reading(RegSet::ALL);
         }
         let read = match self.outside {
             Outside::Anything => !self.convention.call_kills | self.convention.call_reads,
             Outside::Conventions => self.convention.call_reads,
             Outside::PlainC => self.convention.arguments,
         };
-        Paths { read, kept: !self.kills(inst.operand().is_none()) }
+        Paths { read, kept: !self.call_kills(inst.operand().is_none()) }
     }
 
-    fn link(&self) -> RegSet {
-        self.convention.link.into_iter().collect()
-    }
-
-    /// What no caller counts on after a call, which may go through a pointer to a function that its compiler knew.
-    fn kills(&self, may_be_known: bool) -> RegSet {
+    /// What no caller counts on after a call. A call through a pointer may go to a function that the compiler knew.
+    fn call_kills(&self, may_be_known: bool) -> RegSet {
         self.convention.call_kills - if may_be_known { self.convention.pointer_call_spares } else { RegSet::EMPTY }
     }
 }
@@ -318,18 +378,4 @@ impl Liveness {
 fn is_tail_call(program: &Program, from: &Block, to: BlockId) -> bool {
     let function = program.blocks[to].function;
     function != from.function && program.functions[function].blocks.first() == Some(&to)
-}
-
-/// The registers that may be written between the start of each block and its return, other than by callees.
-fn written_before_return(program: &Program, graph: &CallGraph, links: &Lists<Link>) -> IdVec<BlockId, RegSet> {
-    let mut written = program.blocks.side_table(RegSet::EMPTY);
-    graph.solve_backwards(|id| {
-        let all = links[id.index()].iter().fold(RegSet::EMPTY, |all, link| match *link {
-            Link::Run(_, writes) => all | writes,
-            Link::Successor(next) | Link::LandingPad(next) => all | written[next],
-            Link::Call(_) | Link::Exit(_) => all,
-        });
-        std::mem::replace(&mut written[id], all) != all
-    });
-    written
 }

@@ -1,22 +1,26 @@
-//! Facts that are computed from a program. None of them changes it, apart from the marks of [`intent`].
+//! Facts that are computed from a program. Only [`intent`] writes to it, to leave its marks.
 
-mod call_graph;
+mod cache;
+mod constants;
+mod dataflow;
+mod edges;
 mod entries;
 pub mod frame;
 mod heat;
 pub mod intent;
 mod liveness;
-mod order;
-mod references;
+mod per_block;
+mod reachability;
 mod summary;
-mod values;
+mod symbol_order;
 mod worklist;
 
-pub use call_graph::CallGraph;
+pub use cache::Analyses;
+pub use constants::{Constant, Constants, KnownValues};
+pub use dataflow::{FlowGraph, Join, Outflow};
 pub use entries::{Entries, Entry, Reached};
 pub use heat::{Count, Heat};
-pub use liveness::{Liveness, Outside};
-pub use order::Ranks;
+pub use liveness::{LiveSets, Liveness, Outside};
+pub use reachability::Reachable;
 pub use summary::{Summaries, Summary};
-pub use values::{Known, Value, Values};
-pub use worklist::Worklist;
+pub use symbol_order::Ranks;

@@ -1,10 +1,10 @@
-//! What may happen between entering a block and leaving its frame: a summary for each possible callee.
+//! What a call of each block may do: whether it returns, and which registers it writes.
 //!
 //! Any callee may throw: a signal handler or an asynchronous cancellation can unwind through any instruction.
 
 use sotrim_isa::{Flow, RegSet};
 
-use crate::{BlockId, CallGraph, Cases, IdVec, Inst, Program, Scope, Target};
+use crate::{BlockId, Cases, FlowGraph, IdVec, Inst, Program, Scope, Symbol, SymbolId, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -37,56 +37,73 @@ const NEVER_RETURN: &[&str] = &[
     "_ZSt9terminatev",
 ];
 
-pub struct Summaries(IdVec<BlockId, Summary>);
+pub struct Summaries {
+    of_blocks: IdVec<BlockId, Summary>,
+    never_returns: IdVec<SymbolId, bool>,
+}
 
 impl Summaries {
-    pub fn new(program: &Program, graph: &CallGraph) -> Summaries {
-        let mut summaries = Summaries(program.blocks.side_table(Summary::default()));
-        graph.solve_backwards(|block| {
-            let summary = summaries.of_block(program, block);
-            std::mem::replace(&mut summaries.0[block], summary) != summary
+    pub(super) fn new(program: &Program, graph: &FlowGraph) -> Summaries {
+        let never_returns = program.symbols.values().iter().map(never_returns).collect();
+        let of_blocks = graph.solve_backwards(Summary::default(), |block, of_blocks| {
+            summarize(program, block, of_blocks, &never_returns)
         });
-        summaries
+        Summaries { of_blocks, never_returns }
     }
 
+    #[inline]
     pub fn of(&self, block: BlockId) -> Summary {
-        self.0[block]
+        self.of_blocks[block]
     }
 
     /// Of whatever a call, or a jump out of the graph, goes to.
-    pub fn callee(&self, program: &Program, inst: &Inst) -> Summary {
-        match inst.operand().filter(|_| inst.op.flow.is_direct()).map(|operand| operand.target) {
-            Some(Target::Block(block)) => self.0[block],
-            Some(Target::Symbol(symbol)) if program.symbols[symbol].scope == Scope::Imported => {
-                let name = &*program.symbols[symbol].name;
-                Summary { returns: !NEVER_RETURN.iter().any(|known| known.as_bytes() == name), writes: RegSet::ALL }
-            }
-            _ => Summary::ANYTHING,
-        }
+    #[inline]
+    pub fn callee(&self, inst: &Inst) -> Summary {
+        of_destination(inst, &self.of_blocks, &self.never_returns)
     }
+}
 
-    fn of_block(&self, program: &Program, id: BlockId) -> Summary {
-        let block = &program.blocks[id];
-        let mut summary = Summary::default();
-        for inst in &block.insts {
-            summary.writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
-            if let Some(pad) = inst.handler().pad() {
-                summary = summary.or(Summary { writes: RegSet::ALL, ..self.0[pad] });
-            }
-            match inst.op.flow {
-                Flow::Call | Flow::CallIndirect => {
-                    let callee = self.callee(program, inst);
-                    summary = summary.or(Summary { returns: false, ..callee });
-                    if !callee.returns {
-                        return summary;
-                    }
+fn never_returns(symbol: &Symbol) -> bool {
+    symbol.scope == Scope::Imported && NEVER_RETURN.iter().any(|known| known.as_bytes() == &*symbol.name)
+}
+
+#[inline]
+fn of_destination(inst: &Inst, of_blocks: &IdVec<BlockId, Summary>, never_returns: &IdVec<SymbolId, bool>) -> Summary {
+    match inst.direct_target() {
+        Some(Target::Block(block)) => of_blocks[block],
+        Some(Target::Symbol(symbol)) => Summary { returns: !never_returns[symbol], writes: RegSet::ALL },
+        _ => Summary::ANYTHING,
+    }
+}
+
+fn summarize(
+    program: &Program,
+    id: BlockId,
+    of_blocks: &IdVec<BlockId, Summary>,
+    never_returns: &IdVec<SymbolId, bool>,
+) -> Summary {
+    let block = &program.blocks[id];
+    let mut summary = Summary::default();
+    for inst in &block.insts {
+        summary.writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
+        match inst.op.flow {
+            Flow::Trap | Flow::Next => {}
+            Flow::Call | Flow::CallIndirect => {
+                if let Some(pad) = inst.handler().pad() {
+                    summary = summary.or(Summary { writes: RegSet::ALL, ..of_blocks[pad] });
                 }
-                Flow::Return => summary.returns = true,
-                Flow::JumpIndirect if matches!(block.cases, Cases::Table(_)) => {}
-                Flow::Jump | Flow::Branch | Flow::JumpIndirect => summary = summary.or(self.callee(program, inst)),
-                Flow::Trap | Flow::Next => {}
+                let callee = of_destination(inst, of_blocks, never_returns);
+                summary.writes |= callee.writes;
+                if !callee.returns {
+                    return summary;
+                }
+            }
+            Flow::Return => summary.returns = true,
+            Flow::JumpIndirect if matches!(block.cases, Cases::Table(_)) => {}
+            Flow::Jump | Flow::Branch | Flow::JumpIndirect => {
+                summary = summary.or(of_destination(inst, of_blocks, never_returns));
             }
         }
-        program.successors(id).fold(summary, |summary, next| summary.or(self.0[next]))
     }
+    program.successors(id).fold(summary, |summary, next| summary.or(of_blocks[next]))
 }

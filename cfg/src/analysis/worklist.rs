@@ -1,56 +1,96 @@
-//! The blocks that a data-flow analysis has yet to visit.
+//! The places that a data-flow analysis has yet to visit.
 //!
-//! It sweeps them in an order in which most facts flow, so few are visited twice. Sweeps after the first look only at
-//! the blocks that changed: a chain of cycles takes as many sweeps as it has links.
+//! It sweeps them in order, again and again, and skips those that are not listed. A chain of cycles takes as many
+//! sweeps as it has links, so finding the next listed place must not take time with the length of the gap.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
-use crate::{BlockId, Id};
+const BITS: usize = u64::BITS as usize;
 
 pub struct Worklist {
-    order: Vec<BlockId>,
-    /// Each block's place in `order`.
-    places: Vec<u32>,
-    is_listed: Vec<bool>,
+    /// Level 0 has a bit for each place. Each level above has a bit for each word below that is not zero.
+    levels: Vec<Vec<u64>>,
     /// The first place that the current sweep has not passed.
-    ahead: u32,
-    /// `None` during the first sweep, which looks at every place.
-    this_sweep: Option<BinaryHeap<Reverse<u32>>>,
-    next_sweep: Vec<Reverse<u32>>,
+    ahead: usize,
 }
 
 impl Worklist {
-    /// Starts with all of `order`, whose blocks are numbered below `count`.
-    pub(crate) fn new(order: Vec<BlockId>, count: usize) -> Worklist {
-        let mut places = vec![0; count];
-        order.iter().zip(0..).for_each(|(block, place)| places[block.index()] = place);
-        let is_listed = vec![true; order.len()];
-        Worklist { order, places, is_listed, ahead: 0, this_sweep: None, next_sweep: Vec::new() }
-    }
-
-    pub fn push(&mut self, block: BlockId) {
-        let place = self.places[block.index()];
-        if std::mem::replace(&mut self.is_listed[place as usize], true) {
-            return;
-        }
-        match &mut self.this_sweep {
-            Some(sweep) if place >= self.ahead => sweep.push(Reverse(place)),
-            _ => self.next_sweep.push(Reverse(place)),
+    /// With all places below `count` listed.
+    pub fn full(mut count: usize) -> Worklist {
+        let mut levels = Vec::new();
+        loop {
+            let mut words = vec![u64::MAX; count / BITS];
+            if !count.is_multiple_of(BITS) {
+                words.push((1 << (count % BITS)) - 1);
+            }
+            count = words.len();
+            levels.push(words);
+            if count <= 1 {
+                return Worklist { levels, ahead: 0 };
+            }
         }
     }
 
-    pub fn pop(&mut self) -> Option<BlockId> {
-        let in_this_sweep = match &mut self.this_sweep {
-            None => ((self.ahead as usize) < self.order.len()).then_some(Reverse(self.ahead)),
-            Some(sweep) => sweep.pop(),
-        };
-        let Reverse(place) = match in_this_sweep {
-            Some(place) => place,
-            None => self.this_sweep.insert(std::mem::take(&mut self.next_sweep).into()).pop()?,
-        };
+    #[inline]
+    pub fn push(&mut self, mut place: usize) {
+        for words in &mut self.levels {
+            let word = &mut words[place / BITS];
+            let was_empty = *word == 0;
+            *word |= 1 << (place % BITS);
+            if !was_empty {
+                return;
+            }
+            place /= BITS;
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<usize> {
+        let place = self.first_from(0, self.ahead).or_else(|| self.first_from(0, 0))?;
         self.ahead = place + 1;
-        self.is_listed[place as usize] = false;
-        Some(self.order[place as usize])
+        let mut bit = place;
+        for words in &mut self.levels {
+            words[bit / BITS] &= !(1 << (bit % BITS));
+            if words[bit / BITS] != 0 {
+                break;
+            }
+            bit /= BITS;
+        }
+        Some(place)
+    }
+
+    /// The first bit of a level that is set, from `start` on.
+    fn first_from(&self, level: usize, start: usize) -> Option<usize> {
+        let words = self.levels.get(level)?;
+        let rest_of_word = words.get(start / BITS)? >> (start % BITS);
+        if rest_of_word != 0 {
+            return Some(start + rest_of_word.trailing_zeros() as usize);
+        }
+        let word = self.first_from(level + 1, start / BITS + 1)?;
+        Some(word * BITS + words[word].trailing_zeros() as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn sweeps_as_a_sorted_set_would() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for count in [0, 1, 63, 64, 65, 4096, 4097, 9000] {
+            let (mut list, mut set, mut ahead) = (Worklist::full(count), (0..count).collect::<BTreeSet<_>>(), 0);
+            while let Some(&place) = set.range(ahead..).next().or(set.first()) {
+                assert_eq!(list.pop(), Some(place));
+                set.remove(&place);
+                ahead = place + 1;
+                while rng.u8(..5) < 2 {
+                    let again = rng.usize(..count);
+                    list.push(again);
+                    set.insert(again);
+                }
+            }
+            assert_eq!(list.pop(), None);
+        }
     }
 }

@@ -1,12 +1,9 @@
-//! Many short lists in one vector.
+//! Many short lists in one vector, which is quicker to build and to walk than a vector of vectors.
 
 use std::ops::{Index, Range};
 
-use rayon::prelude::*;
-
-use crate::{BlockId, Id, Program};
-
 /// A list for each number below some count.
+#[derive(Clone)]
 pub struct Lists<T> {
     spans: Vec<Range<u32>>,
     items: Vec<T>,
@@ -24,50 +21,53 @@ impl<T> Lists<T> {
         self.spans.len()
     }
 
-    /// The list of each block of the output, which `fill` writes into an empty vector.
-    pub fn of_blocks(program: &Program, fill: impl Fn(BlockId, &mut Vec<T>) + Sync) -> Lists<T>
-    where
-        T: Send,
-    {
-        const BLOCKS_A_TASK: usize = 2048;
-        let order: Vec<BlockId> = program.block_order().collect();
-        let part = |blocks: &[BlockId]| {
-            let (mut part, mut list) = (Lists::default(), Vec::new());
-            for &block in blocks {
-                fill(block, &mut list);
-                part.push(list.drain(..));
-            }
-            part
-        };
-        let parts: Vec<Lists<T>> = order.par_chunks(BLOCKS_A_TASK).map(part).collect();
-        let mut spans = vec![0..0; program.blocks.len()];
-        let mut items = Vec::with_capacity(parts.iter().map(|part| part.items.len()).sum());
-        for (blocks, part) in order.chunks(BLOCKS_A_TASK).zip(parts) {
-            let base = items.len() as u32;
-            for (block, span) in blocks.iter().zip(part.spans) {
-                spans[block.index()] = base + span.start..base + span.end;
-            }
-            items.extend(part.items);
-        }
-        Lists { spans, items }
+    /// Adds empty lists until there are `count`.
+    pub fn grow_to(&mut self, count: usize) {
+        self.spans.resize(count.max(self.count()), 0..0);
     }
 
     /// For each number, those whose lists name it, in rising order.
     pub fn inverse(&self, named: impl Fn(&T) -> Option<usize>) -> Lists<u32> {
-        let mut spans = vec![0..0; self.count()];
-        self.items.iter().filter_map(&named).for_each(|target| spans[target].end += 1);
+        let named = &named;
+        let pairs = (0..self.count())
+            .flat_map(|source| self[source].iter().filter_map(named).map(move |target| (target, source as u32)));
+        Lists::from_pairs(self.count(), &pairs.collect::<Vec<_>>(), |&pair| pair)
+    }
+}
+
+impl<T: Copy> Lists<T> {
+    /// `place` gives the number of the list that a pair goes into, and its item. Items keep their order.
+    pub fn from_pairs<P>(count: usize, pairs: &[P], place: impl Fn(&P) -> (usize, T)) -> Lists<T> {
+        let mut spans = vec![0..0; count];
+        for pair in pairs {
+            spans[place(pair).0].end += 1;
+        }
         let mut total = 0;
         for span in &mut spans {
-            (*span, total) = (total..total, total + span.end);
+            let len = span.end;
+            *span = total..total;
+            total += len;
         }
-        let mut items = vec![0; total as usize];
-        for source in 0..self.count() {
-            for target in self[source].iter().filter_map(&named) {
-                items[spans[target].end as usize] = source as u32;
-                spans[target].end += 1;
-            }
+        let mut items = pairs.first().map_or(Vec::new(), |any| vec![place(any).1; pairs.len()]);
+        for pair in pairs {
+            let (number, item) = place(pair);
+            items[spans[number].end as usize] = item;
+            spans[number].end += 1;
         }
         Lists { spans, items }
+    }
+
+    /// A longer list goes to the end of the vector, and the room of the old one is lost.
+    pub fn replace(&mut self, number: usize, list: &[T]) {
+        let span = &mut self.spans[number];
+        if list.len() <= span.len() {
+            span.end = span.start + list.len() as u32;
+            self.items[span.start as usize..span.end as usize].copy_from_slice(list);
+        } else {
+            let start = self.items.len() as u32;
+            self.items.extend_from_slice(list);
+            *span = start..self.items.len() as u32;
+        }
     }
 }
 
@@ -79,6 +79,7 @@ impl<T> Default for Lists<T> {
 
 impl<T> Index<usize> for Lists<T> {
     type Output = [T];
+    #[inline]
     fn index(&self, number: usize) -> &[T] {
         let span = &self.spans[number];
         &self.items[span.start as usize..span.end as usize]

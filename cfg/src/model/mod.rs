@@ -9,9 +9,11 @@ mod links;
 mod lists;
 mod program;
 mod reference;
+mod references;
 mod rigid;
 mod roots;
 mod symbol;
+mod tracked;
 mod unwind;
 mod verify;
 
@@ -30,5 +32,6 @@ pub use reference::{Marker, Ref, Target};
 pub use rigid::{KeptRelocation, Rigid, RigidCode, Segment, Span, TagValue};
 pub use roots::{Root, RootReason};
 pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
+pub use tracked::{Revision, Tracked};
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
 pub use verify::{VerifyError, verify};

@@ -5,7 +5,7 @@ use sotrim_isa::{Arch, Convention};
 use crate::{
     Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
     Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Rigid, Row, RowId, SectionId, Symbol,
-    SymbolId, TableId, Unwind,
+    SymbolId, TableId, Tracked, Unwind,
 };
 
 /// What each front end yields, the passes rewrite, and `emit` writes.
@@ -16,17 +16,17 @@ use crate::{
 pub struct Program {
     pub arch: Arch,
     pub kind: OutputKind,
-    pub functions: IdVec<FunctionId, Function>,
-    pub blocks: IdVec<BlockId, Block>,
-    pub tables: IdVec<TableId, JumpTable>,
-    pub data: IdVec<DataId, Data>,
+    pub functions: Tracked<FunctionId, Function>,
+    pub blocks: Tracked<BlockId, Block>,
+    pub tables: Tracked<TableId, JumpTable>,
+    pub data: Tracked<DataId, Data>,
     pub function_order: Vec<FunctionId>,
     /// The order of the input. It binds the layout only where a [`Placement`](crate::Placement) says so.
     pub data_order: Vec<DataId>,
     /// The symbols whose functions and data the user wants first, in that order.
     pub symbol_order: Vec<SymbolId>,
     pub sections: IdVec<SectionId, NamedSection>,
-    pub symbols: IdVec<SymbolId, Symbol>,
+    pub symbols: Tracked<SymbolId, Symbol>,
     pub rows: Interner<RowId, Row>,
     pub actions: Interner<ActionsId, Actions>,
     pub interface: Interface,
@@ -79,15 +79,15 @@ impl Program {
         Program {
             arch,
             kind: OutputKind::SharedLibrary,
-            functions: IdVec::default(),
-            blocks: IdVec::default(),
-            tables: IdVec::default(),
-            data: IdVec::default(),
+            functions: Tracked::default(),
+            blocks: Tracked::default(),
+            tables: Tracked::default(),
+            data: Tracked::default(),
             function_order: Vec::new(),
             data_order: Vec::new(),
             symbol_order: Vec::new(),
             sections: IdVec::default(),
-            symbols: IdVec::default(),
+            symbols: Tracked::default(),
             rows: Interner::default(),
             actions: Interner::default(),
             interface: Interface::default(),

@@ -99,7 +99,7 @@ impl Code<'_> {
 fn stands_alone(program: &Program, entries: &Entries, unit: &Unit, entry: Option<Unwind>) -> bool {
     let Body::Function(function) = unit.body else { return false };
     let is_own = |block| program.blocks[block].function == function;
-    let is_closed = |&block| entries[block].predecessors.iter().copied().chain(program.successors(block)).all(is_own);
+    let is_closed = |&block| entries.predecessors(block).iter().copied().chain(program.successors(block)).all(is_own);
     unit.size <= LARGEST_FILLER
         && unit.align == unit.set.isa().alignment().into()
         && unit.items.iter().all(|item| Some(item.inst().unwind) == entry && item.inst().handler().actions().is_none())

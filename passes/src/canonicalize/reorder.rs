@@ -1,58 +1,70 @@
-//! Reorders independent instructions so that sequences which differ only in order become equal.
+//! `reorder`: schedules independent instructions alike, so that sequences which differ only in order become equal.
 //!
-//! It works backwards from each call and each block's end. Among the places that end alike, the instruction that most
-//! of them can move last is moved last, and so on. It saves nothing itself: outlining and tail merging then find more.
+//! It saves nothing itself: `outline` and `tails` then find more. It works backwards from each call and each block's
+//! end. Among the places that end alike, the instruction that most of them can move last is moved last, and so on.
 //!
-//! Rule 3: accesses to memory keep their order. Rules 1, 2 and 5: only ordinary instructions move, and none passes one
-//! that is not.
+//! ```text
+//! mov  edi, 1      mov  esi, 2            mov  edi, 1      mov  edi, 1
+//! mov  esi, 2      mov  edi, 1     =>     mov  esi, 2      mov  esi, 2
+//! call f           call f                 call f           call f
+//! ```
+//!
+//! It is sound because two instructions swap only if neither writes what the other touches, and one unwind row holds
+//! for both. Accesses to memory keep their order (rule 3). Only ordinary instructions move, and none passes one that is
+//! not (rules 1, 2 and 5).
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rayon::prelude::*;
 use sotrim_cfg::{BlockId, Inst, Liveness, Program, Ref};
 use sotrim_isa::{Flow, Memory, Mobility, Op, RegSet, Via};
 
-use crate::Context;
+use crate::context::{Allow, Context};
+use crate::cost::Bytes;
 use crate::edit::is_ordinary;
-use crate::share::tails::group_by;
+use crate::group::group_by;
 
 /// How far back an instruction is looked for.
 const REACH: usize = 10;
 /// About the most that sharing a reordered sequence saves at one place.
-const LIKELY_SAVING: i64 = 16;
+const LIKELY_SAVING: Bytes = 16;
 
-/// The instructions of a block from `start` to `end` may be reordered.
-#[derive(Clone, Copy)]
-struct Window {
+/// Instructions of a block that may be reordered.
+#[derive(Clone)]
+struct Region {
     block: BlockId,
-    start: usize,
-    end: usize,
-    /// The flags, if nothing in the window or after it reads them.
+    indices: Range<usize>,
+    /// The flags, if nothing in the region or after it reads them.
     ignored: RegSet,
 }
 
-type Key = (Op, Option<Ref>);
+/// What must be equal for two instructions to be shared.
+type InstKey = (Op, Option<Ref>);
 
-fn key(inst: &Inst) -> Key {
+fn key(inst: &Inst) -> InstKey {
     (inst.op, inst.operand())
 }
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let liveness = Liveness::new(program, &program.entries());
+    let (liveness, order) = (context.analyses.liveness(program), context.analyses.block_order(program));
     // Hot code will not be shared, so it keeps the compiler's schedule.
-    let cold =
-        program.block_order().filter(|&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
-    let windows: Vec<_> = cold.flat_map(|block| windows(program, &liveness, block)).collect();
-    let ending = |window: &Window| {
-        let block = &program.blocks[window.block];
-        Some(block.insts.get(window.end).map(key).ok_or(block.next))
+    let cold = order.par_iter().filter(|&&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
+    let regions: Vec<Region> = cold.flat_map_iter(|&block| regions(program, &liveness, block)).collect();
+    let what_follows = |region: &Region| {
+        let block = &program.blocks[region.block];
+        Some(block.insts.get(region.indices.end).map(key).ok_or(block.next))
     };
-    let (mut groups, _) = group_by(windows.into_iter(), ending);
-    while let Some(group) = groups.pop() {
-        groups.extend(agree_on_last(program, context, group));
+    let groups = group_by(regions, what_follows).groups;
+    let reordered = context.plan_each(groups, |_, regions, allow| schedule_alike(program, regions, allow));
+    for (region, insts) in reordered.into_iter().flatten() {
+        program.blocks[region.block].insts[region.indices].copy_from_slice(&insts);
     }
 }
 
-fn windows(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Window> {
+fn regions(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Region> {
     let (insts, live) = (&program.blocks[block].insts, liveness.in_block(program, block));
-    let movable = |index: usize| {
+    let may_move = |index: usize| {
         let inst = &insts[index];
         let frame = liveness.unwinder_reads(inst.unwind).with(program.convention().stack_pointer);
         // A row that holds before each of them and reads nothing that they write holds in any order.
@@ -62,49 +74,74 @@ fn windows(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Window
             && keeps_row
             && !inst.op.effects.writes.intersects(frame)
     };
-    let mut windows = Vec::new();
-    let mut start = 0;
+    let (mut regions, mut start) = (Vec::new(), 0);
     for end in 0..=insts.len() {
-        if end < insts.len() && movable(end) && insts[end].unwind == insts[start].unwind {
+        if end < insts.len() && may_move(end) && insts[end].unwind == insts[start].unwind {
             continue;
         }
-        let flags_read = live[start..=end].iter().any(|live| live.intersects(RegSet::FLAGS));
-        let ignored = if flags_read { RegSet::EMPTY } else { RegSet::FLAGS };
-        windows.extend((start < end).then_some(Window { block, start, end, ignored }));
+        if start < end {
+            let flags_are_read = live[start..=end].iter().any(|live| live.intersects(RegSet::FLAGS));
+            let ignored = if flags_are_read { RegSet::EMPTY } else { RegSet::FLAGS };
+            regions.push(Region { block, indices: start..end, ignored });
+        }
         start = end + 1;
     }
-    windows
+    regions
 }
 
-/// Gives as many windows as it can the same last instruction. Returns the groups that agree, without it.
-fn agree_on_last(program: &mut Program, context: &mut Context, windows: Vec<Window>) -> Vec<Vec<Window>> {
-    let offers = windows.iter().enumerate().flat_map(|(number, window)| {
-        let insts = &program.blocks[window.block].insts;
-        let indices = (window.start..window.end).rev().take(REACH);
-        let sinks =
-            |&index: &usize| (index + 1..window.end).all(|later| commute(&insts[index], &insts[later], window.ignored));
-        indices.filter(sinks).map(move |index| (number, index, key(&insts[index]))).collect::<Vec<_>>()
-    });
-    let (mut by_inst, _) = group_by(offers, |offer| Some(offer.2));
-    let in_place = |offers: &[(usize, usize, Key)]| {
-        offers.iter().filter(|(number, index, _)| index + 1 == windows[*number].end).count()
-    };
-    by_inst.sort_by_cached_key(|offers| std::cmp::Reverse((offers.len(), in_place(offers))));
-    let mut settled = vec![false; windows.len()];
-    let mut groups = Vec::new();
+/// Gives the regions that change, each with its instructions in their new order.
+fn schedule_alike(program: &Program, regions: Vec<Region>, allow: Allow) -> Vec<(Region, Vec<Inst>)> {
+    let original = |region: &Region| &program.blocks[region.block].insts[region.indices.clone()];
+    // The work is done on copies, which lie one after the other.
+    let (mut insts, mut copies) = (Vec::new(), Vec::new());
+    for region in &regions {
+        let start = insts.len();
+        insts.extend_from_slice(original(region));
+        copies.push(Region { indices: start..insts.len(), ..*region });
+    }
+    let mut pending = vec![copies.clone()];
+    while let Some(group) = pending.pop() {
+        pending.extend(agree_on_last(&mut insts, &group, allow));
+    }
+    let reordered = regions.into_iter().zip(copies).map(|(region, copy)| (region, &insts[copy.indices]));
+    reordered.filter(|(region, new)| original(region) != *new).map(|(region, new)| (region, new.to_vec())).collect()
+}
+
+/// An instruction that can become the last of its region.
+#[derive(Clone, Copy)]
+struct Offer {
+    region: usize,
+    index: usize,
+}
+
+/// Gives as many regions as it can the same last instruction. Returns the groups that agree, without it.
+fn agree_on_last(insts: &mut [Inst], regions: &[Region], allow: Allow) -> Vec<Vec<Region>> {
+    let mut offers = Vec::new();
+    for (number, Region { indices, ignored, .. }) in regions.iter().enumerate() {
+        for index in indices.clone().rev().take(REACH) {
+            if insts[index + 1..indices.end].iter().all(|later| commute(&insts[index], later, *ignored)) {
+                offers.push(Offer { region: number, index });
+            }
+        }
+    }
+    let is_last = |offer: &Offer| offer.index + 1 == regions[offer.region].indices.end;
+    let mut by_inst = group_by(offers, |offer| Some(key(&insts[offer.index]))).groups;
+    by_inst.sort_by_cached_key(|offers| Reverse((offers.len(), offers.iter().filter(|offer| is_last(offer)).count())));
+
+    let (mut is_settled, mut groups) = (vec![false; regions.len()], Vec::new());
     for mut offers in by_inst {
-        offers.retain(|&(number, ..)| !settled[number]);
-        offers.dedup_by_key(|offer| offer.0);
+        offers.retain(|offer| !is_settled[offer.region]);
+        offers.dedup_by_key(|offer| offer.region);
         if offers.len() < 2 {
             continue;
         }
         let mut group = Vec::new();
-        for (number, index, _) in offers {
-            let window = windows[number];
-            if index + 1 == window.end || context.allow() {
-                program.blocks[window.block].insts[index..window.end].rotate_left(1);
-                settled[number] = true;
-                group.push(Window { end: window.end - 1, ..window });
+        for offer in offers {
+            let region = &regions[offer.region];
+            if is_last(&offer) || allow() {
+                insts[offer.index..region.indices.end].rotate_left(1);
+                is_settled[offer.region] = true;
+                group.push(Region { indices: region.indices.start..region.indices.end - 1, ..*region });
             }
         }
         groups.push(group);
@@ -116,8 +153,8 @@ fn commute(first: &Inst, second: &Inst, ignored: RegSet) -> bool {
     let (a, b) = (first.op.effects, second.op.effects);
     let conflicts = ((a.writes & b.touched()) | (b.writes & a.touched())) - ignored;
     let is_pure = |inst: &Inst| {
-        let constant = inst.operand().is_some_and(|operand| operand.via == Via::Got);
-        inst.op.effects.mobility == Mobility::Free && (inst.op.effects.memory == Memory::None || constant)
+        let reads_got = || inst.operand().is_some_and(|operand| operand.via == Via::Got);
+        inst.op.effects.mobility == Mobility::Free && (inst.op.effects.memory == Memory::None || reads_got())
     };
     // Any other access may be volatile or shared with another thread, on the stack too, and keeps its order.
     conflicts.is_empty() && (is_pure(first) || is_pure(second))

@@ -1,6 +1,5 @@
 //! Passes that decide the order of the code, or depend on it.
 
 pub mod order;
-pub mod placement;
 pub mod protect;
 pub mod relays;

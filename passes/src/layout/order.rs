@@ -1,12 +1,24 @@
-//! Orders blocks and functions so that jumps vanish or stay short, and neighbours share their unwind rules.
+//! `layout`: orders blocks and functions, so that jumps vanish or stay short, and neighbours share their unwind rules.
 //!
-//! Order carries no meaning in the model, so any order is correct. Functions that the user listed come first.
+//! Sharing code leaves many jumps, and a function whose frame is like its neighbour's needs fewer unwind rules. Hot
+//! functions go together at the start, after any that the user listed.
 //!
-//! Rule 4: alignment is only ever raised. Rules 2 and 7: [`protect`](crate::layout::protect) mends what the new order breaks.
+//! ```text
+//! f: mov esi, 1               g: ...
+//!    jmp body                    ret
+//! g: ...             =>       f: mov esi, 1
+//!    ret                   body: ...
+//! body: ...
+//! ```
+//!
+//! It is sound because order carries no meaning in the model: each block names the one that follows it. Alignment is
+//! only ever raised (rule 4). [`protect`](super::protect) mends what the new order breaks (rules 2 and 7).
 
 use petgraph::unionfind::UnionFind;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Ranks, Row, RowId, Unwind};
+use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Ranks, Row, RowId, Rule, Unwind};
+use sotrim_isa::DwarfReg;
 
 use crate::Context;
 use crate::cost::Bytes;
@@ -18,9 +30,10 @@ const ALIGNED_PRICE: Bytes = 256;
 const HOT_ALIGNMENT: u32 = 16;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    for function in program.function_order.clone() {
-        let order = chain_blocks(program, function);
-        if order != program.functions[function].blocks && context.allow() {
+    let new_order = |&function: &FunctionId| Some((function, chain_blocks(program, function)?));
+    let reordered: Vec<_> = program.function_order.par_iter().filter_map(new_order).collect();
+    for (function, order) in reordered {
+        if context.allow() {
             program.functions[function].blocks = order;
         }
     }
@@ -36,23 +49,27 @@ pub fn run(program: &mut Program, context: &mut Context) {
 
 /// Finds the functions that go together at the start, and aligns those whose entry is hot enough to pay for it.
 fn mark_hot(program: &mut Program, context: &Context) -> IdVec<FunctionId, bool> {
-    let mut hot = program.functions.side_table(false);
-    for &id in &program.function_order {
+    let heat = |&function: &FunctionId| {
         let price = |&block: &BlockId| context.jump_price_at(program, block);
-        let blocks = &program.functions[id].blocks;
-        hot[id] = blocks.iter().map(price).any(|price| price >= HOT_PRICE);
-        if price(&blocks[0]) >= ALIGNED_PRICE {
-            program.functions[id].align = program.functions[id].align.max(HOT_ALIGNMENT);
+        let blocks = &program.functions[function].blocks;
+        (function, blocks.iter().map(price).any(|price| price >= HOT_PRICE), price(&blocks[0]) >= ALIGNED_PRICE)
+    };
+    let mut hot = program.functions.side_table(false);
+    for (function, is_hot, is_aligned) in program.function_order.par_iter().map(heat).collect::<Vec<_>>() {
+        hot[function] = is_hot;
+        if is_aligned && program.functions[function].align < HOT_ALIGNMENT {
+            program.functions[function].align = HOT_ALIGNMENT;
         }
     }
     hot
 }
 
-/// Keeps every fall-through that the compiler chose, and adds those that rewrites have made possible.
-fn chain_blocks(program: &Program, function: FunctionId) -> Vec<BlockId> {
+/// Keeps every fall-through that the compiler chose, and adds those that rewrites have made possible. `None` if
+/// that changes nothing.
+fn chain_blocks(program: &Program, function: FunctionId) -> Option<Vec<BlockId>> {
     let order = &program.functions[function].blocks;
     if order.len() < 3 || order.iter().any(|&block| is_kept(&program.blocks[block])) {
-        return order.clone();
+        return None;
     }
     let falls = |&from: &BlockId, &to: &BlockId| {
         let block = &program.blocks[from];
@@ -65,7 +82,9 @@ fn chain_blocks(program: &Program, function: FunctionId) -> Vec<BlockId> {
     let mut other_end: Vec<usize> = (0..chains.len()).collect();
     for (index, chain) in chains.iter().enumerate() {
         let last = &program.blocks[chain[chain.len() - 1]];
-        let exits = last.next.into_iter().chain(last.taken().filter(|_| last.next.is_some()));
+        // A branch can fall into either side only if it has two.
+        let Some(next) = last.next else { continue };
+        let exits = std::iter::once(next).chain(last.taken());
         let head = exits.filter_map(|exit| free_heads.get(&exit).copied()).find(|&head| head != other_end[index]);
         if let Some(head) = head {
             free_heads.remove(&chains[head][0]);
@@ -76,12 +95,13 @@ fn chain_blocks(program: &Program, function: FunctionId) -> Vec<BlockId> {
     }
     let heads = (0..chains.len()).filter(|&index| index == 0 || free_heads.contains_key(&chains[index][0]));
     let runs = heads.flat_map(|head| std::iter::successors(Some(head), |&index| follower[index]));
-    runs.flat_map(|index| chains[index]).copied().collect()
+    let chained: Vec<BlockId> = runs.flat_map(|index| chains[index]).copied().collect();
+    (chained != *order).then_some(chained)
 }
 
-/// What decides whether a function shares tables well with another.
+/// Functions with the same shape share their unwind tables well.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
+struct FrameShape {
     has_no_rows: bool,
     has_handlers: bool,
     starts_in_frame: bool,
@@ -90,11 +110,13 @@ struct Likeness {
 }
 
 fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, bool>) -> Vec<FunctionId> {
-    let mut likeness = program.functions.side_table(None);
-    for &function in &program.function_order {
-        likeness[function] = Some(likeness_of(program, function, entry));
+    let mut shapes = program.functions.side_table(None);
+    let found: Vec<FrameShape> = program.function_order.par_iter().map(|&id| frame_shape(program, id, entry)).collect();
+    for (&function, shape) in program.function_order.iter().zip(found) {
+        shapes[function] = Some(shape);
     }
-    // A function that ends by jumping to the start of another goes right before it.
+    let (_, entry_cfa) = shape_of_row(program, entry);
+    // A function that ends by jumping to the start of another feeds it, and goes right before it.
     let mut feeders: IdVec<FunctionId, Vec<FunctionId>> = program.functions.side_table(Vec::new());
     let (mut is_feeder, mut trees) = (program.functions.side_table(false), UnionFind::new(program.functions.len()));
     for &function in &program.function_order {
@@ -102,23 +124,18 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
         // In ARM's index, each change of frame costs more than the jump.
         let has_rows = || program.insts_of(function).any(|inst| inst.unwind != Unwind::DontCare);
         let may_change_frame = !(program.arch.has_exception_index() && has_rows());
-        let frameless = |function: FunctionId| {
-            likeness[function]
-                .as_ref()
-                .is_some_and(|it| it.cfa == likeness_of_row(program, entry).1 && !it.has_handlers && !it.has_no_rows)
-        };
+        let is_frameless = |shape: &FrameShape| shape.cfa == entry_cfa && !shape.has_handlers && !shape.has_no_rows;
+        let fits_anywhere = may_change_frame && shapes[function].as_ref().is_some_and(is_frameless);
+        let fits_here = feeders[target].is_empty() && shapes[function] == shapes[target];
         let closes_cycle = trees.equiv(function.index(), target.index());
-        if !closes_cycle
-            && ((may_change_frame && frameless(function))
-                || (feeders[target].is_empty() && likeness[function] == likeness[target]))
-        {
+        if (fits_anywhere || fits_here) && !closes_cycle {
             feeders[target].push(function);
             is_feeder[function] = true;
             trees.union(function.index(), target.index());
         }
     }
     let mut roots: Vec<_> = program.function_order.iter().copied().filter(|&function| !is_feeder[function]).collect();
-    roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| likeness[a].cmp(&likeness[b])));
+    roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| shapes[a].cmp(&shapes[b])));
     let mut order = Vec::with_capacity(program.function_order.len());
     for root in roots {
         let mut pending = vec![(root, false)];
@@ -127,7 +144,7 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
                 order.push(function);
                 continue;
             }
-            // Half go after it, where a short jump reaches as far.
+            // Of many feeders half go after it, where a short jump reaches as far.
             let all = &feeders[function];
             let (before, after) =
                 all.split_at(if all.len() > 8 && is_small(program, function) { all.len() / 2 } else { all.len() });
@@ -150,15 +167,22 @@ fn jumps_to_start(program: &Program, function: FunctionId) -> Option<FunctionId>
     (program.functions[target].blocks.first() == Some(&next)).then_some(target)
 }
 
-fn likeness_of(program: &Program, function: FunctionId, entry: Unwind) -> Likeness {
+fn frame_shape(program: &Program, function: FunctionId, entry: Unwind) -> FrameShape {
     let insts = || program.functions[function].blocks.iter().flat_map(|&block| &program.blocks[block].insts);
     let mut counts: FxHashMap<RowId, usize> = FxHashMap::default();
-    insts().filter_map(|inst| inst.unwind.row()).for_each(|row| *counts.entry(row).or_default() += 1);
+    for &block in &program.functions[function].blocks {
+        for run in program.blocks[block].insts.chunk_by(|one, other| one.unwind == other.unwind) {
+            if let Some(row) = run[0].unwind.row() {
+                *counts.entry(row).or_default() += run.len();
+            }
+        }
+    }
+    // The row of the body is the one that saves most registers, and then the commonest.
     let weight =
         |&(&row, &count): &(&RowId, &usize)| (Unwind::Row(row) != entry, program.rows[row].rules.len(), count, row);
     let main = counts.iter().max_by_key(weight).map_or(entry, |(&row, _)| Unwind::Row(row));
-    let (saves, cfa) = likeness_of_row(program, main);
-    Likeness {
+    let (saves, cfa) = shape_of_row(program, main);
+    FrameShape {
         has_no_rows: insts().any(|inst| inst.unwind == Unwind::Absent),
         has_handlers: insts().any(|inst| inst.handler().actions().is_some()),
         starts_in_frame: insts().next().is_some_and(|first| first.unwind.merge(entry).is_none()),
@@ -167,10 +191,10 @@ fn likeness_of(program: &Program, function: FunctionId, entry: Unwind) -> Likene
     }
 }
 
-fn likeness_of_row(program: &Program, unwind: Unwind) -> (Vec<(u16, i64)>, (u16, i64)) {
+fn shape_of_row(program: &Program, unwind: Unwind) -> (Vec<(u16, i64)>, (u16, i64)) {
     let Some(Row { cfa, rules, .. }) = unwind.row().map(|row| &program.rows[row]) else { return Default::default() };
-    let slot = |(reg, rule): &(sotrim_isa::DwarfReg, sotrim_cfg::Rule)| match rule {
-        sotrim_cfg::Rule::At(offset) => (reg.0, -offset),
+    let slot = |(reg, rule): &(DwarfReg, Rule)| match rule {
+        Rule::At(offset) => (reg.0, -offset),
         _ => (reg.0, 0),
     };
     let mut saves: Vec<_> = rules.iter().map(slot).collect();

@@ -1,21 +1,33 @@
-//! Adds what the output needs for its protections and its readers, once the order of the code is final.
+//! `protect`: adds what the output needs for its protections and its readers, once the order of the code is final.
 //!
-//! Any pass may bring two instructions together, move a landing pad or add a return. So none of them has to care: the
-//! three promises are kept here, for all code at once. Rules 2, 6 and 7.
+//! Any pass may bring two instructions together, move a landing pad or add a return. So that none of them has to care,
+//! three promises are kept here, for all code at once (rules 2, 6 and 7):
+//!
+//! - A return or an indirect jump has a barrier against speculation after it, if the input's had.
+//! - No two instructions that meet an erratum are neighbours, unless they were in the input.
+//! - A landing pad lies where its personality routine can reach it.
+//!
+//! ```text
+//! ldr  x1, [x2]                   ldr  x1, [x2]
+//! madd x0, x3, x4, x0     =>      nop
+//!                                 madd x0, x3, x4, x0
+//! ```
+//!
+//! It is sound because it adds only no-ops, jumps, and barriers that control never reaches.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::intent::Habits;
+use sotrim_cfg::intent::HardeningPolicy;
 use sotrim_cfg::{Block, BlockId, FunctionId, Handler, Inst, Marks, Origin, Program, Ref, Target};
 use sotrim_isa::Flow;
 
 use crate::edit::add_block;
 
 /// Returns the number of additions.
-pub fn run(program: &mut Program, habits: &Habits) -> u64 {
+pub fn run(program: &mut Program, policy: &HardeningPolicy) -> u64 {
     let mut added = 0;
     for function in program.function_order.clone() {
         added += put_pads_after_calls(program, function);
-        if habits.fences {
+        if policy.fences {
             added += fence(program, function);
         }
     }

@@ -4,18 +4,21 @@
 //! different classes. What is left together behaves the same, through any cycle. Hashes only find candidates:
 //! contents are always compared.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sotrim_cfg::{
-    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Lists, Marks, Placement,
-    Program, Ref, TableForm, TableId, Target, Unwind,
+    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Links, Lists, Marks,
+    Placement, Program, Ref, TableForm, TableId, Target, Unwind,
 };
 use sotrim_isa::{InstSet, Op};
 
-use crate::share::partition::refine;
+use super::partition::refine;
 
 /// Says whether all references to a target will be sent to the first of its class. Only then may two different
 /// addresses count as one.
-pub type Merges<'a> = &'a dyn Fn(Target) -> bool;
+pub type Merges<'a> = &'a (dyn Fn(Target) -> bool + Sync);
 
 /// Maps each thing to the first of its class, in layout order.
 pub struct Classes {
@@ -28,7 +31,8 @@ pub struct Classes {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct InstShape {
     op: Op,
-    operand: Option<Ref>,
+    /// With no handler, so that a blanked one takes no room in the pool.
+    operand: Links,
     unwind: Unwind,
     handler: Handler,
     marks: Marks,
@@ -36,167 +40,279 @@ pub struct InstShape {
 
 impl InstShape {
     /// `abstracted` sees each block that control goes to, and gives what stands for it.
+    #[inline]
     pub fn new(inst: &Inst, mut abstracted: impl FnMut(BlockId) -> BlockId) -> InstShape {
-        let Inst { op, unwind, marks, .. } = *inst;
-        let (mut operand, mut handler) = (inst.operand(), inst.handler());
-        if let (Some(destination), Some(operand)) = (inst.destination(), &mut operand) {
-            operand.target = Target::Block(abstracted(destination));
+        let Inst { op, links, unwind, marks, .. } = *inst;
+        let mut shape = InstShape { op, operand: links, unwind, handler: inst.handler(), marks };
+        if let Some(destination) = inst.destination() {
+            shape.set_operand(Some(Ref::branch(abstracted(destination))));
+        } else if shape.handler != Handler::Propagate {
+            shape.set_operand(inst.operand());
         }
-        if let Handler::Land { pad, .. } = &mut handler {
+        if let Handler::Land { pad, .. } = &mut shape.handler {
             *pad = abstracted(*pad);
         }
-        InstShape { op, operand, unwind, handler, marks }
+        shape
+    }
+
+    #[inline]
+    fn set_operand(&mut self, operand: Option<Ref>) {
+        self.operand = Links::new(operand, Handler::Propagate);
     }
 }
 
+/// The contents of a block, with all that it leads to blanked out.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct BlockShape {
+    set: Option<InstSet>,
+    insts: Vec<InstShape>,
+    runs_on: bool,
+    cases: Cases,
+}
+
+/// The same for anything else.
 #[derive(PartialEq, Eq, Hash)]
-enum Shape<'a> {
-    Block {
-        set: InstSet,
-        insts: Vec<InstShape>,
-        runs_on: bool,
-        cases: Cases,
-    },
-    /// It holds something that is known by its address, so it is like no other.
-    Unique(BlockId),
+enum DataShape<'a> {
     Table(TableForm, usize),
-    Data {
-        placement: Placement,
-        contents: &'a Contents,
-        phase: u32,
-        fixups: Vec<DataFixup>,
-    },
+    Data { placement: Placement, contents: &'a Contents, phase: u32, fixups: Vec<DataFixup> },
     Actions(Ref, Vec<Action>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node {
-    Block(BlockId),
+enum DataNode {
     Table(TableId),
     Data(DataId),
     Actions(ActionsId),
 }
 
+/// What a blank in a shape stands for.
+#[derive(Clone, Copy)]
+enum ShapeEdge {
+    Block(BlockId),
+    Other(DataNode),
+}
+
+/// An index that nothing real has, so that a blank never equals a target which is compared as it is.
+const BLANK: usize = u32::MAX as usize;
+
 struct Describer<'a> {
     program: &'a Program,
     merges: Merges<'a>,
-    edges: Vec<Node>,
-}
-
-fn is_unique(inst: &Inst) -> bool {
-    inst.marks.intersects(Marks::KEEP | Marks::OBSERVED)
+    /// One for each blank that was made, in order.
+    edges: Vec<ShapeEdge>,
 }
 
 impl<'a> Describer<'a> {
-    fn block(&mut self, block: BlockId) -> BlockId {
-        self.edges.push(Node::Block(block));
-        BlockId::new(0)
-    }
-
-    fn address(&mut self, reference: &mut Ref) {
-        if !(self.merges)(reference.target) {
-            return;
-        }
-        // The blank has an index that nothing real has, so it never equals a target that is compared as it is.
-        let blank = u32::MAX as usize;
-        let (node, blank) = match reference.target {
-            Target::Block(block) => (Node::Block(block), Target::Block(BlockId::new(blank))),
-            Target::Data(data) => (Node::Data(data), Target::Data(DataId::new(blank))),
-            Target::Table(table) => (Node::Table(table), Target::Table(TableId::new(blank))),
-            Target::TableBase(table) => (Node::Table(table), Target::TableBase(TableId::new(blank))),
-            _ => return,
+    /// Says whether it blanked the reference.
+    fn blank_address(&mut self, reference: &mut Ref) -> bool {
+        let (edge, blank) = match reference.target {
+            target if !(self.merges)(target) => return false,
+            Target::Block(block) => (ShapeEdge::Block(block), Target::Block(BlockId::new(BLANK))),
+            Target::Data(data) => (ShapeEdge::Other(DataNode::Data(data)), Target::Data(DataId::new(BLANK))),
+            Target::Table(table) => (ShapeEdge::Other(DataNode::Table(table)), Target::Table(TableId::new(BLANK))),
+            Target::TableBase(table) => {
+                (ShapeEdge::Other(DataNode::Table(table)), Target::TableBase(TableId::new(BLANK)))
+            }
+            _ => return false,
         };
-        self.edges.push(node);
+        self.edges.push(edge);
         reference.target = blank;
+        true
     }
 
+    #[inline]
     fn inst(&mut self, inst: &Inst) -> InstShape {
-        let mut shape = InstShape::new(inst, |block| self.block(block));
-        if let (Some(operand), None) = (&mut shape.operand, inst.destination()) {
-            self.address(operand);
+        let mut shape = InstShape::new(inst, |block| {
+            self.edges.push(ShapeEdge::Block(block));
+            BlockId::new(BLANK)
+        });
+        if let (Some(mut operand), None) = (inst.operand(), inst.destination())
+            && self.blank_address(&mut operand)
+        {
+            shape.set_operand(Some(operand));
         }
         if let Handler::Unlisted(actions) | Handler::Land { actions, .. } = &mut shape.handler {
-            self.edges.push(Node::Actions(std::mem::replace(actions, ActionsId::new(0))));
+            self.edges.push(ShapeEdge::Other(DataNode::Actions(*actions)));
+            *actions = ActionsId::new(BLANK);
         }
         shape
     }
 
-    fn shape(&mut self, node: Node) -> Shape<'a> {
+    fn block(&mut self, id: BlockId, shape: &mut BlockShape) {
+        let block = &self.program.blocks[id];
+        shape.set = Some(self.program.functions[block.function].set);
+        shape.insts.clear();
+        for inst in &block.insts {
+            shape.insts.push(self.inst(inst));
+        }
+        shape.runs_on = block.next.is_some();
+        self.edges.extend(block.next.map(ShapeEdge::Block));
+        shape.cases = match block.cases {
+            Cases::Table(table) if (self.merges)(Target::Table(table)) => {
+                self.edges.push(ShapeEdge::Other(DataNode::Table(table)));
+                Cases::Table(TableId::new(BLANK))
+            }
+            _ => block.cases.clone(),
+        };
+    }
+
+    fn data(&mut self, node: DataNode) -> DataShape<'a> {
         let program = self.program;
         match node {
-            Node::Block(id) if program.blocks[id].insts.iter().any(is_unique) => Shape::Unique(id),
-            Node::Block(id) => {
-                let block = &program.blocks[id];
-                let insts = block.insts.iter().map(|inst| self.inst(inst)).collect();
-                self.edges.extend(block.next.map(Node::Block));
-                let cases = match block.cases {
-                    Cases::Table(table) if (self.merges)(Target::Table(table)) => {
-                        self.edges.push(Node::Table(table));
-                        Cases::Table(TableId::new(u32::MAX as usize))
-                    }
-                    _ => block.cases.clone(),
-                };
-                Shape::Block { set: program.functions[block.function].set, insts, runs_on: block.next.is_some(), cases }
-            }
-            Node::Table(id) => {
+            DataNode::Table(id) => {
                 let table = &program.tables[id];
-                self.edges.extend(table.targets.iter().copied().map(Node::Block));
-                Shape::Table(table.form, table.targets.len())
+                self.edges.extend(table.targets.iter().copied().map(ShapeEdge::Block));
+                DataShape::Table(table.form, table.targets.len())
             }
-            Node::Data(id) => {
+            DataNode::Data(id) => {
                 let data = &program.data[id];
                 let mut fixups = data.fixups.clone();
-                fixups.iter_mut().for_each(|fixup| self.address(&mut fixup.to));
-                Shape::Data { placement: data.placement, contents: &data.contents, phase: data.phase, fixups }
+                for fixup in &mut fixups {
+                    self.blank_address(&mut fixup.to);
+                }
+                DataShape::Data { placement: data.placement, contents: &data.contents, phase: data.phase, fixups }
             }
-            Node::Actions(id) => {
+            DataNode::Actions(id) => {
                 let mut actions = program.actions[id].clone();
-                actions.references_mut().for_each(|reference| self.address(reference));
-                Shape::Actions(actions.personality, actions.list)
+                for reference in actions.references_mut() {
+                    self.blank_address(reference);
+                }
+                DataShape::Actions(actions.personality, actions.list)
             }
         }
     }
 }
 
+/// The graph whose nodes are to be partitioned. The blocks come first, in layout order.
+struct ShapeGraph {
+    block_numbers: IdVec<BlockId, u32>,
+    block_count: usize,
+    data_nodes: Vec<DataNode>,
+    data_numbers: FxHashMap<DataNode, u32>,
+    edges: Lists<u32>,
+}
+
+impl ShapeGraph {
+    fn number(&mut self, node: DataNode) -> u32 {
+        *self.data_numbers.entry(node).or_insert_with(|| {
+            self.data_nodes.push(node);
+            (self.block_count + self.data_nodes.len() - 1) as u32
+        })
+    }
+
+    /// Adds the edges of the next node.
+    fn add_edges(&mut self, edges: &[ShapeEdge]) {
+        let mut lists = std::mem::take(&mut self.edges);
+        lists.push(edges.iter().map(|&edge| match edge {
+            ShapeEdge::Block(block) => self.block_numbers[block],
+            ShapeEdge::Other(node) => self.number(node),
+        }));
+        self.edges = lists;
+    }
+}
+
+const BLOCKS_A_TASK: usize = 1024;
+
 impl Classes {
-    pub fn new(program: &Program, merges: Merges) -> Classes {
-        let data = program.data_order.iter().filter(|&&data| merges(Target::Data(data))).map(|&data| Node::Data(data));
-        let mut nodes: Vec<Node> = program.block_order().map(Node::Block).chain(data).collect();
-        let (mut numbers, mut block_numbers) = (FxHashMap::default(), program.blocks.side_table(None));
-        let mut number_of = |node: Node, fresh: u32| match node {
-            Node::Block(block) => *block_numbers[block].get_or_insert(fresh),
-            _ => *numbers.entry(node).or_insert(fresh),
+    /// `order` is the blocks of the output.
+    pub fn new(program: &Program, order: &[BlockId], merges: Merges) -> Classes {
+        let mut graph = ShapeGraph {
+            block_numbers: program.blocks.side_table(0),
+            block_count: order.len(),
+            data_nodes: Vec::new(),
+            data_numbers: FxHashMap::default(),
+            edges: Lists::default(),
         };
-        for (&node, number) in nodes.iter().zip(0..) {
-            number_of(node, number);
+        for (number, &block) in (0..).zip(order) {
+            graph.block_numbers[block] = number;
         }
-        let mut describer = Describer { program, merges, edges: Vec::new() };
-        let mut shapes = FxHashMap::with_capacity_and_hasher(nodes.len(), Default::default());
-        let (mut class_of, mut edges) = (Vec::new(), Lists::default());
-        while let Some(&node) = nodes.get(class_of.len()) {
-            let fresh = shapes.len() as u32;
-            class_of.push(*shapes.entry(describer.shape(node)).or_insert(fresh));
-            let number = |node| {
-                let number = number_of(node, nodes.len() as u32);
-                nodes.extend((number as usize == nodes.len()).then_some(node));
-                number
-            };
-            edges.push(describer.edges.drain(..).map(number));
+        for &data in program.data_order.iter().filter(|&&data| merges(Target::Data(data))) {
+            graph.number(DataNode::Data(data));
         }
-        let firsts = refine(class_of, shapes.len(), &edges);
+
+        let parts: Vec<_> =
+            order.par_chunks(BLOCKS_A_TASK).map(|blocks| hash_blocks(program, merges, blocks)).collect();
+        let add_edges = || {
+            for (hashes, edges) in &parts {
+                for block in 0..hashes.len() {
+                    graph.add_edges(&edges[block]);
+                }
+            }
+        };
+        let hashes = parts.iter().flat_map(|(hashes, _)| hashes.iter().copied());
+        let (mut first_alike, ()) = rayon::join(|| first_equal_blocks(program, merges, order, hashes), add_edges);
+        drop(parts);
+
+        let (mut describer, mut firsts) = (Describer { program, merges, edges: Vec::new() }, FxHashMap::default());
+        // Describing one node may find more.
+        while let Some(&node) = graph.data_nodes.get(first_alike.len() - order.len()) {
+            describer.edges.clear();
+            first_alike.push(*firsts.entry(describer.data(node)).or_insert(first_alike.len() as u32));
+            graph.add_edges(&describer.edges);
+        }
+
+        let firsts = refine(first_alike, &graph.edges);
+        let (of_blocks, of_data) = firsts.split_at(order.len());
         let mut classes = Classes {
             blocks: program.blocks.ids().collect(),
             tables: program.tables.ids().collect(),
             data: program.data.ids().collect(),
         };
-        for (&node, first) in nodes.iter().zip(firsts) {
-            match (node, nodes[first as usize]) {
-                (Node::Block(block), Node::Block(first)) => classes.blocks[block] = first,
-                (Node::Table(table), Node::Table(first)) => classes.tables[table] = first,
-                (Node::Data(data), Node::Data(first)) => classes.data[data] = first,
+        for (&block, &first) in order.iter().zip(of_blocks) {
+            classes.blocks[block] = order[first as usize];
+        }
+        for (&node, &first) in graph.data_nodes.iter().zip(of_data) {
+            match (node, graph.data_nodes[first as usize - order.len()]) {
+                (DataNode::Table(table), DataNode::Table(first)) => classes.tables[table] = first,
+                (DataNode::Data(data), DataNode::Data(first)) => classes.data[data] = first,
                 _ => {}
             }
         }
         classes
     }
+}
+
+/// The hash of each block's shape, and its edges. A block has no hash if it holds something that is known by its
+/// address, since it is then like no other.
+fn hash_blocks(program: &Program, merges: Merges, blocks: &[BlockId]) -> (Vec<Option<u64>>, Lists<ShapeEdge>) {
+    let (mut describer, mut shape) = (Describer { program, merges, edges: Vec::new() }, BlockShape::default());
+    let (mut hashes, mut edges) = (Vec::with_capacity(blocks.len()), Lists::default());
+    for &block in blocks {
+        if program.blocks[block].insts.iter().any(|inst| inst.marks.intersects(Marks::KEEP | Marks::OBSERVED)) {
+            hashes.push(None);
+        } else {
+            describer.block(block, &mut shape);
+            hashes.push(Some(FxBuildHasher.hash_one(&shape)));
+        }
+        edges.push(describer.edges.drain(..));
+    }
+    (hashes, edges)
+}
+
+/// For each block, the place in `order` of the first with its shape.
+fn first_equal_blocks(
+    program: &Program,
+    merges: Merges,
+    order: &[BlockId],
+    hashes: impl Iterator<Item = Option<u64>>,
+) -> Vec<u32> {
+    let mut by_hash = FxHashMap::with_capacity_and_hasher(order.len(), FxBuildHasher);
+    let mut firsts = Vec::with_capacity(order.len());
+    for (place, hash) in (0..).zip(hashes) {
+        firsts.push(hash.map_or(place, |hash| *by_hash.entry(hash).or_insert(place)));
+    }
+    let scratch = || (Describer { program, merges, edges: Vec::new() }, BlockShape::default(), BlockShape::default());
+    let places = firsts.par_iter_mut().enumerate().with_min_len(BLOCKS_A_TASK);
+    places.for_each_init(scratch, |(describer, own, other), (place, first)| {
+        if *first as usize != place {
+            describer.edges.clear();
+            describer.block(order[place], own);
+            describer.block(order[*first as usize], other);
+            // It is safe to leave a block alone whose hash only happens to be another's.
+            if own != other {
+                *first = place as u32;
+            }
+        }
+    });
+    firsts
 }

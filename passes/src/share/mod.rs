@@ -1,10 +1,11 @@
 //! Passes that keep one copy of what occurs several times.
 
-pub mod equivalence;
-pub mod fold;
+pub mod code_folding;
+pub mod function_merging;
 pub mod outline;
-pub mod partition;
 pub mod prologues;
-pub mod strings;
-pub mod tails;
-pub mod twins;
+pub mod string_merging;
+pub mod tail_merging;
+
+mod equivalence;
+mod partition;

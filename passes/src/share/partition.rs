@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use sotrim_cfg::Lists;
 
 struct Partition {
@@ -17,10 +18,10 @@ struct Partition {
     spans: Vec<Range<usize>>,
 }
 
-/// Starts from `count` classes. Returns, for each node, the first that ends up in its class.
-pub fn refine(class_of: Vec<u32>, count: usize, edges: &Lists<u32>) -> Vec<u32> {
-    let users = edges.inverse(|&target| Some(target as usize));
-    let mut partition = Partition::new(class_of, count);
+/// `class_of` gives each node a class, numbered below the count of nodes. Returns, for each node, the first that ends
+/// up in its class.
+pub fn refine(class_of: Vec<u32>, edges: &Lists<u32>) -> Vec<u32> {
+    let (users, mut partition) = rayon::join(|| edges.inverse(|&to| Some(to as usize)), || Partition::new(class_of));
     let mut stale = partition.nodes.clone();
     while !stale.is_empty() {
         stale.retain(|&node| partition.spans[partition.class_of[node as usize] as usize].len() > 1);
@@ -42,12 +43,16 @@ pub fn refine(class_of: Vec<u32>, count: usize, edges: &Lists<u32>) -> Vec<u32> 
 }
 
 impl Partition {
-    fn new(class_of: Vec<u32>, count: usize) -> Partition {
-        let mut spans = vec![0..0; count];
-        class_of.iter().for_each(|&class| spans[class as usize].end += 1);
+    fn new(class_of: Vec<u32>) -> Partition {
+        let mut spans = vec![0..0; class_of.len()];
+        for &class in &class_of {
+            spans[class as usize].end += 1;
+        }
         let mut total = 0;
         for span in &mut spans {
-            (*span, total) = (total..total, total + span.end);
+            let len = span.end;
+            *span = total..total;
+            total += len;
         }
         let (mut nodes, mut places) = (vec![0; class_of.len()], Vec::with_capacity(class_of.len()));
         for (node, &class) in (0..).zip(&class_of) {
@@ -64,14 +69,16 @@ impl Partition {
         let class = self.class_of[stale[0] as usize] as usize;
         let leads_to = |node: u32| edges[node as usize].iter().map(|&target| self.class_of[target as usize]);
         stale.sort_by(|&a, &b| leads_to(a).cmp(leads_to(b)));
-        let mut parts = Vec::new();
+        let mut parts = SmallVec::<[Range<usize>; 4]>::new();
         let Range { start, end } = self.spans[class].clone();
         let mut next = start;
         for part in stale.chunk_by(|&a, &b| leads_to(a).eq(leads_to(b))) {
             parts.push(next..next + part.len());
             next += part.len();
         }
-        parts.extend((next < end).then_some(next..end));
+        if next < end {
+            parts.push(next..end);
+        }
         for (place, &node) in (start..).zip(&*stale) {
             let (old_place, other) = (self.places[node as usize], self.nodes[place]);
             self.nodes.swap(place, old_place as usize);
@@ -81,7 +88,9 @@ impl Partition {
         self.spans[class] = parts.pop().unwrap_or_default();
         for part in parts {
             let members = &self.nodes[part.clone()];
-            members.iter().for_each(|&node| self.class_of[node as usize] = self.spans.len() as u32);
+            for &node in members {
+                self.class_of[node as usize] = self.spans.len() as u32;
+            }
             moved.extend(members);
             self.spans.push(part);
         }
@@ -110,13 +119,15 @@ mod tests {
     fn agrees_with_splitting_everything() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let count = rng.u32(1..24);
+            let count = rng.u32(2..24);
             let class_of: Vec<u32> = (0..count).map(|_| u32::from(rng.u8(..6) == 0)).collect();
             let edges: Vec<Vec<u32>> =
                 (0..count).map(|_| (0..rng.u8(1..3)).map(|_| rng.u32(..count)).collect()).collect();
             let mut lists = Lists::default();
-            edges.iter().for_each(|targets| lists.push(targets.iter().copied()));
-            assert_eq!(refine(class_of.clone(), 2, &lists), slowly(class_of, &edges));
+            for targets in &edges {
+                lists.push(targets.iter().copied());
+            }
+            assert_eq!(refine(class_of.clone(), &lists), slowly(class_of, &edges));
         }
     }
 }

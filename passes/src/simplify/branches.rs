@@ -1,141 +1,171 @@
-//! Tidies the control-flow graph: jumps to jumps, branches that decide nothing, blocks that belong together.
+//! `branches`: jump threading and other tidying of the control-flow graph.
 //!
-//! None of it changes which instructions run or their order, apart from jumps and branches.
+//! Compilers leave little of this, but every pass that shares or removes code makes more.
 //!
-//! Rules 2 and 5: a branch that is glued or kept stays. Rule 4: a block whose address is seen is never merged away.
-//! Rule 6: a copied return keeps its barrier.
+//! ```text
+//!    je   a                 je  b
+//!    jmp  c          =>     ret
+//! a: jmp  b
+//! c: ret
+//! ```
+//!
+//! It is sound because the same instructions run in the same order, apart from jumps and branches. A branch that is
+//! glued or kept stays (rules 2 and 5), a block whose address is seen is never merged away (rule 4), and a copied
+//! return keeps its barrier (rule 6).
 
-use sotrim_cfg::{BlockId, Entries, Program, Reached};
+use sotrim_cfg::{Block, BlockId, Entries, Program, Reached};
 use sotrim_isa::Flow;
 
 use crate::Context;
-use crate::cost::{Bytes, Cost};
-use crate::edit::{cut_block, is_kept, is_loose, set_of};
-use crate::layout::placement::{Placement, branch_size};
+use crate::cost::Cost;
+use crate::edit::{cut_block, is_kept, is_movable};
+
+/// The most empty blocks that one step threads a jump through. They may form a loop.
+const LONGEST_CHAIN: usize = 16;
+/// The most instructions that may be no larger than a jump.
+const LONGEST_EXIT: usize = 4;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    skip_empty_blocks(program, context);
+    thread_jumps(program, context);
     drop_idle_branches(program, context);
     join_blocks(program, context);
     copy_tiny_exits(program, context);
 }
 
-fn skip_empty_blocks(program: &mut Program, context: &mut Context) {
-    let empty: Vec<_> = program.block_order().filter_map(|id| Some((id, past_empty_blocks(program, id)?))).collect();
+/// Sends the edges into an empty block, which is no more than a jump, on to where that leads.
+fn thread_jumps(program: &mut Program, context: &mut Context) {
+    let empty = context.find_blocks(program, |block| past_empty_blocks(program, block).is_some());
     if empty.is_empty() {
         return;
     }
-    let (entries, placement) = rayon::join(|| program.entries(), || Placement::new(program));
-    let (mut instead, before) = (program.blocks.side_table(None), context.rewrites());
-    for (id, target) in empty {
+    let (entries, layout) = (context.analyses.entries(program), context.layout_estimate(program));
+    let (mut instead, mut is_any) = (program.blocks.side_table(None), false);
+    for id in empty {
+        let Some(target) = past_empty_blocks(program, id) else { continue };
+        let reached = entries[id].reached;
+        let has_edges = !entries.predecessors(id).is_empty() || !(reached - Reached::UNSEEN).is_empty();
+        // A block whose address is taken stays, and stays among the cases of its jump.
+        let stays = reached.intersects(Reached::UNSEEN);
+        if !has_edges || (stays && reached.intersects(Reached::CASE | Reached::ANCHOR)) {
+            continue;
+        }
         // Branches that share one far jump may be cheaper than each going all the way.
-        let saving = placement.exit_jump(program, id) - branch_growth(program, &entries, &placement, id, target);
-        let named = entries[id].reached.intersects(Reached::UNSEEN);
-        let has_edges = !entries[id].predecessors.is_empty() || !(entries[id].reached - Reached::UNSEEN).is_empty();
-        let grows = if named { saving < placement.exit_jump(program, id) } else { saving < 0 };
-        // A label whose address is taken stays among the cases of its jump.
-        let settled = named && entries[id].reached.intersects(Reached::CASE | Reached::ANCHOR);
-        if has_edges && !settled && (!grows || context.options.stress) && context.allow() {
+        let jump_saved = if stays { 0 } else { layout.exit_jump(program, id) };
+        let grows = layout.growth_on_redirect(program, &entries, id, target) > jump_saved;
+        if (!grows || context.options.stress) && context.allow() {
             instead[id] = Some(target);
+            is_any = true;
         }
     }
-    if context.rewrites() > before {
+    if is_any {
         program.redirect_edges(|block| instead[block].unwrap_or(block));
     }
 }
 
+/// The first block with instructions that an empty block leads to.
 fn past_empty_blocks(program: &Program, start: BlockId) -> Option<BlockId> {
-    const LONGEST_CHAIN: usize = 16;
-    let onward = |&block: &BlockId| program.blocks[block].next.filter(|_| program.blocks[block].insts.is_empty());
-    let mut chain = std::iter::successors(onward(&start), onward).take(LONGEST_CHAIN);
-    chain.find(|&block| !program.blocks[block].insts.is_empty())
+    if !program.blocks[start].insts.is_empty() {
+        return None;
+    }
+    let chain = std::iter::successors(program.blocks[start].next, |&block| program.blocks[block].next);
+    chain.take(LONGEST_CHAIN).find(|&block| !program.blocks[block].insts.is_empty())
 }
 
-/// How much the edges into `block` grow if they go to `target`.
-pub fn branch_growth(program: &Program, entries: &Entries, at: &Placement, block: BlockId, target: BlockId) -> Bytes {
-    let growth = |&from: &BlockId| {
-        let source = &program.blocks[from];
-        let size = |op, to| branch_size(op, at.start(to) - at.end(from));
-        let jump = set_of(program, from).isa().jump();
-        match source.terminator().filter(|_| source.taken() == Some(block)) {
-            _ if at.follower(from) == Some(block) => match source.terminator() {
-                // The branch can be turned round if its other side comes next.
-                Some(branch) if source.taken().is_some() && source.taken() == at.follower(block) => {
-                    size(&branch.op, target) - size(&branch.op, block)
-                }
-                _ if at.follower(block) == Some(target) => 0,
-                _ => size(&jump, target),
-            },
-            Some(branch) => size(&branch.op, target) - size(&branch.op, block),
-            None => size(&jump, target) - size(&jump, block),
-        }
-    };
-    entries[block].predecessors.iter().map(growth).sum()
-}
-
+/// Removes the branches that lead to the same block whether or not they are taken.
 fn drop_idle_branches(program: &mut Program, context: &mut Context) {
-    for id in program.block_order().collect::<Vec<_>>() {
-        let block = &mut program.blocks[id];
-        let Some(branch) = block.terminator() else { continue };
+    let entries = context.analyses.entries(program);
+    let is_idle = |id: BlockId| {
+        let block = &program.blocks[id];
+        // This test spares most blocks a look at their instructions.
+        if block.next.is_none_or(|next| entries.predecessors(next).len() < 2) || block.taken() != block.next {
+            return false;
+        }
         let last = block.insts.len() - 1;
-        let only_branches = branch.op.flow == Flow::Branch && branch.op.effects.writes.is_empty();
-        if only_branches && block.taken() == block.next && is_loose(&block.insts, last) && context.allow() {
-            block.insts.pop();
+        let op = block.insts[last].op;
+        op.flow == Flow::Branch && op.effects.writes.is_empty() && is_movable(&block.insts, last)
+    };
+    for id in context.find_blocks(program, is_idle) {
+        if context.allow() {
+            program.blocks[id].insts.pop();
         }
     }
 }
 
+/// Appends to each block the one that only it leads to.
 fn join_blocks(program: &mut Program, context: &mut Context) {
-    let entries = program.entries();
-    let mut joined = program.blocks.side_table(false);
-    let follower = |program: &Program, id: BlockId| {
-        let block = &program.blocks[id];
-        let next = block.next.filter(|&next| next != id && block.terminator().is_none())?;
-        let is_joinable = entries[next].only_predecessor().is_some()
-            && program.blocks[next].function == block.function
-            && program.functions[block.function].blocks[0] != next
-            && !is_kept(&program.blocks[next]);
-        is_joinable.then_some(next)
-    };
+    let entries = context.analyses.entries(program);
+    let joining = context.find_blocks(program, |block| joinable_successor(program, &entries, block).is_some());
+    if joining.is_empty() {
+        return;
+    }
     // Each chain is joined from its head, so that no instruction is moved twice.
     let mut is_head = program.blocks.side_table(true);
-    program.block_order().filter_map(|id| follower(program, id)).for_each(|next| is_head[next] = false);
-    for id in program.block_order().filter(|&id| is_head[id]).collect::<Vec<_>>() {
-        while let Some(next) = follower(program, id)
+    for next in joining.iter().filter_map(|&block| program.blocks[block].next) {
+        is_head[next] = false;
+    }
+    let (mut is_gone, mut functions) = (program.blocks.side_table(false), Vec::new());
+    for id in joining.into_iter().filter(|&block| is_head[block]) {
+        while let Some(next) = joinable_successor(program, &entries, id)
             && context.allow()
         {
-            let follower = program.blocks[next].clone();
+            let successor = &mut program.blocks[next];
+            let emptied = Block::new(successor.function, Vec::new(), None);
+            let successor = std::mem::replace(successor, emptied);
             let block = &mut program.blocks[id];
-            block.insts.extend(follower.insts);
-            (block.next, block.cases) = (follower.next, follower.cases);
-            joined[next] = true;
+            block.insts.extend(successor.insts);
+            (block.next, block.cases) = (successor.next, successor.cases);
+            is_gone[next] = true;
+            functions.push(block.function);
         }
     }
-    for &function in &program.function_order {
-        program.functions[function].blocks.retain(|&block| !joined[block]);
+    functions.dedup();
+    for function in functions {
+        program.functions[function].blocks.retain(|&block| !is_gone[block]);
     }
-    for symbol in program.symbols.values_mut() {
-        symbol.definition.take_if(|definition| definition.block().is_some_and(|block| joined[block]));
+    for symbol in program.symbols.ids() {
+        let block = program.symbols[symbol].definition.and_then(|definition| definition.block());
+        if block.is_some_and(|block| is_gone[block]) {
+            program.symbols[symbol].definition = None;
+        }
     }
+}
+
+fn joinable_successor(program: &Program, entries: &Entries, id: BlockId) -> Option<BlockId> {
+    let block = &program.blocks[id];
+    let next = block.next?;
+    let is_joinable = next != id
+        && entries.only_predecessor(next).is_some()
+        && block.terminator().is_none()
+        && program.blocks[next].function == block.function
+        && program.functions[block.function].blocks[0] != next
+        && !is_kept(&program.blocks[next]);
+    is_joinable.then_some(next)
 }
 
 /// A jump to a return, or to anything else that leaves and is no larger than the jump, becomes a copy of it.
 fn copy_tiny_exits(program: &mut Program, context: &mut Context) {
-    let placement = Placement::new(program);
-    for id in program.block_order().collect::<Vec<_>>() {
+    let mut layout = None;
+    for &id in context.analyses.block_order(program).iter() {
         let block = &program.blocks[id];
-        let Some(next) = block.next.filter(|_| block.terminator().is_none() && !is_kept(block)) else { continue };
-        let exit = &program.blocks[next];
-        let leaves = exit.terminator().is_some() && program.successors(next).next().is_none();
-        let copyable = leaves && exit.insts.len() <= 4 && (0..exit.insts.len()).all(|at| is_loose(&exit.insts, at));
-        if copyable
-            && Cost::new(program, context.options).block(next) <= placement.exit_jump(program, id)
-            && context.allow()
-        {
-            let insts = exit.insts.clone();
+        let Some(next) = block.next else { continue };
+        if !is_tiny_exit(program, next) || block.terminator().is_some() || is_kept(block) {
+            continue;
+        }
+        let jump = layout.get_or_insert_with(|| context.layout_estimate(program)).exit_jump(program, id);
+        if Cost::new(program, context.options).block(next) <= jump && context.allow() {
+            let insts = program.blocks[next].insts.clone();
             let block = &mut program.blocks[id];
             cut_block(block, block.insts.len(), None);
             block.insts.extend(insts);
         }
     }
+}
+
+fn is_tiny_exit(program: &Program, id: BlockId) -> bool {
+    let block = &program.blocks[id];
+    block.next.is_none()
+        && block.insts.len() <= LONGEST_EXIT
+        && block.terminator().is_some()
+        && program.successors(id).next().is_none()
+        && (0..block.insts.len()).all(|index| is_movable(&block.insts, index))
 }

@@ -2,13 +2,13 @@
 
 pub mod addresses;
 pub mod branches;
-pub mod calls;
-pub mod constants;
-pub mod copies;
-pub mod dead;
-pub mod got;
+pub mod constant_propagation;
+pub mod copy_propagation;
+pub mod dead_code;
+pub mod got_base;
 pub mod inline;
+pub mod jump_tables;
+pub mod noreturn;
 pub mod peephole;
 pub mod stack;
-pub mod tables;
 pub mod unreachable;

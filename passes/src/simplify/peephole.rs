@@ -1,9 +1,19 @@
-//! Applies each machine's own shorter forms, given what is dead.
+//! `peephole`: shorter encodings of one instruction, and one instruction for two neighbours.
 //!
-//! Rules 1 and 5: only ordinary instructions change, and flags and registers are live at the library's edge. Rule 3: no
-//! access goes or changes its order, and two are joined only on the stack, where that cannot be seen.
+//! Many short forms change the flags or the upper half of a register, so a compiler's assembler cannot pick them. With
+//! liveness they can be picked. The rewrites themselves are each machine's, in `isa`, and are tested by execution.
+//!
+//! ```text
+//! mov eax, 0                   xor eax, eax
+//! str x19, [sp, 16]     =>     stp x19, x20, [sp, 16]
+//! str x20, [sp, 24]
+//! ```
+//!
+//! It is sound because the new form differs only in registers that are dead. Only ordinary instructions change, and all
+//! is live at the library's edge (rules 1 and 5). No access to memory goes or changes its order, and two are joined
+//! only on the stack, where that cannot be seen (rule 3).
 
-use sotrim_cfg::{Inst, Liveness, Program};
+use sotrim_cfg::{Inst, Program};
 use sotrim_isa::RegSet;
 
 use crate::Context;
@@ -11,7 +21,7 @@ use crate::cost::Cost;
 use crate::edit::{is_ordinary, rewrite_blocks};
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let liveness = Liveness::new(program, &program.entries());
+    let liveness = context.analyses.liveness(program);
     let options = context.options;
     rewrite_blocks(program, context, |program, id, block, allow| {
         let cost = Cost::new(program, options);

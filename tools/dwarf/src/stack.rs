@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sotrim_cfg::frame::{Area, Frame, Value};
-use sotrim_cfg::{BlockId, CallGraph, Cfa, Handler, IdVec, Inst, Program, Reached, Row, Rule, Summaries, Unwind};
+use sotrim_cfg::{Analyses, BlockId, Cfa, Handler, IdVec, Inst, Program, Reached, Row, Rule, Summaries, Unwind};
 use sotrim_isa::{Convention, Flow, RegSet};
 
 /// Where the stack pointer and the frame pointer point, counted from the canonical frame address.
@@ -14,7 +14,7 @@ pub struct Offsets {
 }
 
 pub struct Frames {
-    summaries: Summaries,
+    summaries: std::sync::Arc<Summaries>,
     /// At the start of each block. `None` where nothing is known.
     at_start: IdVec<BlockId, Option<Box<Frame>>>,
 }
@@ -22,7 +22,7 @@ pub struct Frames {
 impl Frames {
     pub fn new(program: &Program) -> Frames {
         let (entries, entry) = (program.entries(), Frame::entry(program.convention()));
-        let summaries = Summaries::new(program, &CallGraph::new(program));
+        let summaries = Analyses::default().summaries(program);
         let mut frames = Frames { summaries, at_start: program.blocks.side_table(None) };
         let is_first = |block: BlockId| program.functions[program.blocks[block].function].blocks[0] == block;
         let is_entry = |&block: &BlockId| {

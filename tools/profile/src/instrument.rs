@@ -92,7 +92,7 @@ fn inside_exclusive_pairs(program: &Program, entries: &Entries) -> IdVec<BlockId
         program.block_order().filter(|&block| first_half(block) == Some(Exclusive::Store)).collect();
     while let Some(block) = pending.pop() {
         if !std::mem::replace(&mut inside[block], true) {
-            pending.extend(entries[block].predecessors.iter().filter(|&&from| first_half(from).is_none()));
+            pending.extend(entries.predecessors(block).iter().filter(|&&from| first_half(from).is_none()));
         }
     }
     inside

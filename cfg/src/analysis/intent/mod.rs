@@ -5,33 +5,33 @@
 //! once, on the code as it was lifted, since afterwards the passes make dead code of their own.
 
 mod conventions;
-mod habits;
+mod policy;
 mod sequences;
 mod unexplained;
 
 use rayon::prelude::*;
 use sotrim_isa::Flow;
 
-pub use self::habits::Habits;
-use crate::{Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target};
+pub use self::policy::HardeningPolicy;
+use crate::{Analyses, Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target};
 
 pub fn mark(program: &mut Program) {
     program.blocks.values_mut().par_iter_mut().for_each(|block| sequences::mark(program.arch, &mut block.insts));
-    let entries = program.entries();
+    let mut analyses = Analyses::default();
+    let entries = analyses.entries(program);
     mark_labels(program, &entries);
-    let liveness = Liveness::assuming(Outside::Conventions, program, &entries);
+    let liveness = Liveness::assuming(Outside::Conventions, program, &entries, &mut analyses);
     let unexplained = unexplained::mark(program, &liveness);
     conventions::mark(program, &entries, &liveness, &unexplained.pass_scratch);
 
-    let is_whole = |&&function: &&FunctionId| {
+    let must_stay_whole = |&&function: &&FunctionId| {
         let start = program.functions[function].blocks[0];
-        let is_used_directly = entries[start].calls > 0 || !entries[start].predecessors.is_empty();
         unexplained.wipes[function]
             || guards_speculation(program, function)
             || is_patchable(program, function)
-            || (is_used_directly && is_hook(program, function))
+            || (entries.has_direct_edges(start) && is_hook(program, function))
     };
-    let whole: Vec<FunctionId> = program.function_order.par_iter().filter(is_whole).copied().collect();
+    let whole: Vec<FunctionId> = program.function_order.par_iter().filter(must_stay_whole).copied().collect();
     for function in whole {
         program.mark_function(function, Marks::KEEP);
     }
@@ -39,8 +39,8 @@ pub fn mark(program: &mut Program) {
 
 /// Data that holds a label's address may tell a signal handler where a fault is expected, and where to go on.
 fn mark_labels(program: &mut Program, entries: &Entries) {
-    for (id, entry) in entries.iter() {
-        if entry.reached.contains(Reached::ADDRESS_TAKEN | Reached::CASE)
+    for id in program.blocks.ids() {
+        if entries[id].reached.contains(Reached::ADDRESS_TAKEN | Reached::CASE)
             && let Some(first) = program.blocks[id].insts.first_mut()
         {
             first.marks |= Marks::OBSERVED;

@@ -35,7 +35,9 @@ pub fn is_marker(op: &Op) -> bool {
 /// Glues each of `indices` to the instruction after it, if the block has one.
 fn glue(insts: &mut [Inst], indices: std::ops::Range<usize>) {
     let end = indices.end.min(insts.len() - 1);
-    insts[indices.start.min(end)..end].iter_mut().for_each(|inst| inst.marks |= Marks::GLUED);
+    for inst in &mut insts[indices.start.min(end)..end] {
+        inst.marks |= Marks::GLUED;
+    }
 }
 
 /// How many of the instructions `before` a marker stay with it: its neighbour, and any run that spins one register in

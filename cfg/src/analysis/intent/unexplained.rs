@@ -30,7 +30,9 @@ pub fn mark(program: &mut Program, liveness: &Liveness) -> Findings {
     let mut findings = Findings { wipes: none.clone(), pass_scratch: none };
     for (id, found) in order.into_iter().zip(found) {
         let block = &mut program.blocks[id];
-        found.deliberate.into_iter().for_each(|index| block.insts[index].marks |= Marks::DELIBERATE);
+        for index in found.deliberate {
+            block.insts[index].marks |= Marks::DELIBERATE;
+        }
         findings.wipes[block.function] |= found.wipes;
         findings.pass_scratch[block.function] |= found.passes_scratch;
     }

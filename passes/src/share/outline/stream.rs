@@ -2,33 +2,39 @@
 //!
 //! Short forward branches and their labels are tokens too, named by distance, so a run may span blocks.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{BlockId, Cfa, Entries, IdVec, Inst, Liveness, Marks, Program, Protections, Ref, RowId, Rule, Unwind};
+use sotrim_cfg::frame::Frames;
+use sotrim_cfg::{BlockId, Entries, FunctionId, Handler, Inst, Links, Liveness, Marks, Program, Protections, Unwind};
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
-use super::renaming::{Roles, blank};
+use super::renaming::{Registers, blank};
 use crate::Context;
 use crate::cost::Bytes;
-use crate::edit::{is_loose, is_ordinary};
+use crate::edit::{is_movable, is_ordinary};
 
+/// Functions are written this many at a time, so that the stream is never in memory twice.
+const FUNCTIONS_A_BATCH: usize = 4096;
 /// The most blocks that a branch inside a sequence may skip.
 const WIDEST_BRANCH: usize = 6;
 
 #[derive(Clone, Copy)]
-pub enum Item {
+pub enum StreamItem {
     /// No sequence crosses it.
     Barrier,
     /// The start of a block that branches lead to, the earliest from this many items back.
     Label {
         earliest: u32,
     },
-    Inst(Spot),
+    Inst(StreamInst),
 }
 
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct StreamInst {
+    pub op: Op,
     pub block: BlockId,
     pub index: u32,
     pub flow: Flow,
@@ -41,105 +47,129 @@ pub struct Spot {
     pub jump_price: u16,
     pub live: RegSet,
     pub live_after: RegSet,
-    pub touches: RegSet,
 }
 
 pub struct Stream {
-    pub items: Vec<Item>,
+    pub items: Vec<StreamItem>,
     pub tokens: Vec<i32>,
     pub matching: Matching,
-    /// Where registers may be renamed, those of each item.
-    registers: Vec<Roles>,
+    /// Where registers may be renamed, the list in `register_lists` of each item.
+    registers: Vec<u32>,
+    register_lists: Vec<Registers>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 enum Token {
     Label { earliest: u32 },
     Branch(Op, u8),
-    Inst(Op, Option<Ref>),
+    Inst(Op, Links),
 }
 
 impl Stream {
-    pub fn new(program: &Program, context: &Context, matching: Matching) -> Stream {
-        let entries = program.entries();
-        let writer = Writer {
-            program,
-            liveness: Liveness::new(program, &entries),
-            entries,
-            context,
+    pub fn new(program: &Program, context: &mut Context, matching: Matching) -> Stream {
+        let analyses = &mut context.analyses;
+        let (liveness, entries, frames) =
+            (analyses.liveness(program), analyses.entries(program), analyses.frames(program));
+        let writer = StreamWriter { program, entries, liveness, frames, context, matching };
+        let mut stream = Stream {
+            items: Vec::new(),
+            tokens: Vec::new(),
             matching,
-            saves_below_stack: program.rows.all().ids().map(|row| saves_below_stack(program, row)).collect(),
+            registers: Vec::new(),
+            register_lists: Vec::new(),
         };
-        let functions = program.function_order.par_iter().filter(|&&id| context.habits.allow_return(program, id));
-        let items: Vec<Item> = functions.flat_map_iter(|&id| writer.function(&program.functions[id].blocks)).collect();
-        let (mut numbers, mut fresh) = (FxHashMap::default(), 0..);
-        let mut number = |token: Option<Token>| {
-            let mut fresh = || fresh.next().unwrap_or(i32::MAX);
-            match token {
-                Some(token) => *numbers.entry(token).or_insert_with(fresh),
-                None => fresh(),
+        for batch in program.function_order.chunks(FUNCTIONS_A_BATCH) {
+            let functions = batch.par_iter().filter(|&&function| context.policy.allow_return(program, function));
+            for items in functions.map(|&function| writer.function(function)).collect::<Vec<_>>() {
+                stream.items.extend(items);
             }
-        };
-        let (mut blanks, mut registers) = (FxHashMap::default(), Vec::new());
-        let mut token = |item: &Item| {
-            let mut op = item.spot().map(|spot| spot.inst(program).op);
-            if matching == Matching::Renamed {
-                let blanked = op.map(|op| blanks.entry(op).or_insert_with(|| blank(&op, program.convention())).clone());
-                op = blanked.as_ref().map(|blanked| blanked.0);
-                registers.push(blanked.map(|blanked| blanked.1).unwrap_or_default());
+        }
+        stream.number_tokens(program);
+        stream
+    }
+
+    /// Gives equal items the same token, and each barrier one of its own.
+    fn number_tokens(&mut self, program: &Program) {
+        let (mut numbers, mut blanks, mut count) = (FxHashMap::default(), FxHashMap::default(), 0);
+        self.register_lists.push(Registers::new());
+        self.tokens.reserve_exact(self.items.len());
+        for item in &self.items {
+            let mut registers = 0;
+            let token = match item {
+                StreamItem::Barrier => None,
+                &StreamItem::Label { earliest } => Some(Token::Label { earliest }),
+                StreamItem::Inst(inst) => {
+                    let mut op = inst.op;
+                    if self.matching == Matching::Renamed {
+                        (op, registers) = *blanks.entry(op).or_insert_with(|| {
+                            let (blanked, own) = blank(&op, program.convention());
+                            self.register_lists.push(own);
+                            (blanked, self.register_lists.len() as u32 - 1)
+                        });
+                    }
+                    Some(match (inst.flow, op.fixup) {
+                        (Flow::Branch, _) => Token::Branch(op, inst.skips),
+                        (_, None) => Token::Inst(op, Links::EMPTY),
+                        (_, Some(_)) => {
+                            Token::Inst(op, Links::new(inst.original(program).operand(), Handler::Propagate))
+                        }
+                    })
+                }
+            };
+            let number = token.map_or(count, |token| *numbers.entry(token).or_insert(count));
+            if number == count {
+                count += 1;
             }
-            match *item {
-                Item::Barrier => None,
-                Item::Label { earliest } => Some(Token::Label { earliest }),
-                Item::Inst(spot) if spot.flow == Flow::Branch => Some(Token::Branch(op?, spot.skips)),
-                Item::Inst(spot) => Some(Token::Inst(op?, spot.inst(program).operand())),
+            self.tokens.push(number);
+            if self.matching == Matching::Renamed {
+                self.registers.push(registers);
             }
-        };
-        let tokens = items.iter().map(|item| number(token(item))).collect();
-        Stream { items, tokens, matching, registers }
+        }
     }
 
     /// What the time lost by calling a body in place of this sequence is worth. A final call needs no return.
     pub fn slowdown(&self, start: u32, len: u32) -> Bytes {
-        let price = self.spots(start, len).next().map_or(0, |first| Bytes::from(first.jump_price));
-        if self.spots(start, len).next_back().is_some_and(|last| last.flow.is_call()) { price } else { 2 * price }
+        let price = self.insts(start, len).next().map_or(0, |first| Bytes::from(first.jump_price));
+        if self.insts(start, len).next_back().is_some_and(|last| last.flow.is_call()) { price } else { 2 * price }
     }
 
     /// The row of a sequence, and so of the call that replaces it.
     pub fn unwind(&self, program: &Program, start: u32, len: u32) -> Unwind {
-        let mut rows = self.spots(start, len).map(|spot| spot.inst(program).unwind);
+        let mut rows = self.insts(start, len).map(|inst| inst.original(program).unwind);
         rows.find(|&unwind| unwind != Unwind::DontCare).unwrap_or(Unwind::DontCare)
     }
 
     pub fn registers(&self, at: u32) -> &[Reg] {
-        &self.registers[at as usize]
+        &self.register_lists[self.registers[at as usize] as usize]
     }
 
-    pub fn spots(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &Spot> + Clone {
-        self.items[start as usize..][..len as usize].iter().filter_map(Item::spot)
+    pub fn insts(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &StreamInst> + Clone {
+        self.items[start as usize..][..len as usize].iter().filter_map(StreamItem::as_inst)
     }
 }
 
-impl Item {
-    pub fn spot(&self) -> Option<&Spot> {
+impl StreamItem {
+    pub fn as_inst(&self) -> Option<&StreamInst> {
         match self {
-            Item::Inst(spot) => Some(spot),
+            StreamItem::Inst(inst) => Some(inst),
             _ => None,
         }
     }
 }
 
-impl Spot {
-    pub fn inst<'a>(&self, program: &'a Program) -> &'a Inst {
+impl StreamInst {
+    pub fn original<'a>(&self, program: &'a Program) -> &'a Inst {
         &program.blocks[self.block].insts[self.index as usize]
     }
 }
 
 /// What `op` becomes in a body, which runs with a return address pushed if calls push one.
 pub fn in_body(program: &Program, op: &Op) -> Option<Op> {
-    let isa = op.isa();
+    let (isa, convention) = (op.isa(), program.convention());
+    if !op.flow.is_call() && !op.effects.reads.contains(convention.stack_pointer) {
+        return Some(*op);
+    }
     // With a link register, a function's landing pad admits a jump only through the registers that the PLT uses.
-    let convention = program.convention();
     let checked = program.protections.contains(Protections::BRANCH_TARGETS) && convention.link.is_some();
     if checked && op.flow == Flow::CallIndirect && !RegSet::of(convention.scratch).covers(op.effects.reads) {
         return None;
@@ -151,109 +181,105 @@ pub fn in_body(program: &Program, op: &Op) -> Option<Op> {
     }
 }
 
-/// Epilogues often leave a row that names slots already popped. A pushed return address would overwrite one.
-fn saves_below_stack(program: &Program, row: RowId) -> bool {
-    let (row, convention) = (&program.rows[row], program.convention());
-    let Cfa::Offset { base, offset } = row.cfa else { return false };
-    let below = |(_, rule): &(_, Rule)| matches!(*rule, Rule::At(slot) if slot < -offset);
-    convention.from_dwarf(base) == Some(convention.stack_pointer) && row.rules.iter().any(below)
-}
-
-struct Writer<'a> {
+struct StreamWriter<'a> {
     program: &'a Program,
-    entries: Entries,
-    liveness: Liveness,
+    entries: Arc<Entries>,
+    liveness: Arc<Liveness>,
+    frames: Arc<Frames>,
     context: &'a Context<'a>,
     matching: Matching,
-    saves_below_stack: IdVec<RowId, bool>,
 }
 
-impl Writer<'_> {
-    fn function(&self, blocks: &[BlockId]) -> Vec<Item> {
-        let mut items = vec![Item::Barrier];
+impl StreamWriter<'_> {
+    fn function(&self, function: FunctionId) -> Vec<StreamItem> {
+        let (program, blocks) = (self.program, &self.program.functions[function].blocks);
+        let calls_push = program.convention().link.is_none();
+        let mut items = Vec::with_capacity(blocks.iter().map(|&block| program.blocks[block].insts.len() + 1).sum());
+        items.push(StreamItem::Barrier);
+        // The row that holds since the last barrier.
         let mut row = Unwind::DontCare;
         // Where the branch of each block is.
-        let mut branches: Vec<Option<usize>> = Vec::new();
+        let mut branches: Vec<Option<usize>> = Vec::with_capacity(blocks.len());
         for (place, &id) in blocks.iter().enumerate() {
             self.start_block(&mut items, &blocks[..place], &branches, id);
-            let block = &self.program.blocks[id];
-            let live = self.liveness.in_block(self.program, id);
+            let (block, live) = (&program.blocks[id], self.liveness.in_block(program, id));
+            // A return address that is pushed there would overwrite a slot that the rows may still name.
             let mut in_epilogue = false;
             for (index, inst) in block.insts.iter().enumerate() {
-                in_epilogue |= self.pops_saved_register(inst);
-                let after_barrier = matches!(items.last(), Some(Item::Barrier));
-                row = row.merge(inst.unwind).filter(|_| !after_barrier).unwrap_or_else(|| {
-                    barrier(&mut items);
-                    inst.unwind
-                });
-                match self.spot(id, index, &live).filter(|_| !in_epilogue) {
-                    Some(spot) => items.push(Item::Inst(spot)),
+                in_epilogue |= calls_push && self.frames.pops_saved_register(&inst.op);
+                match row.merge(inst.unwind) {
+                    Some(both) if !matches!(items.last(), Some(StreamItem::Barrier)) => row = both,
+                    _ => {
+                        barrier(&mut items);
+                        row = inst.unwind;
+                    }
+                }
+                match if in_epilogue { None } else { self.outlinable(id, &block.insts, index, &live) } {
+                    Some(inst) => items.push(StreamItem::Inst(inst)),
                     None => barrier(&mut items),
                 }
             }
-            let ends_in_branch = items.last().and_then(Item::spot).is_some_and(|spot| spot.flow == Flow::Branch);
-            branches.push(Some(items.len() - 1).filter(|_| ends_in_branch && !block.insts.is_empty()));
+            let ends_in_branch =
+                items.last().and_then(StreamItem::as_inst).is_some_and(|last| last.flow == Flow::Branch);
+            branches.push((ends_in_branch && !block.insts.is_empty()).then_some(items.len() - 1));
         }
         // A branch that no label has claimed leaves its sequence.
         for item in &mut items {
-            if item.spot().is_some_and(|spot| spot.flow == Flow::Branch && spot.skips == 0) {
-                *item = Item::Barrier;
+            if item.as_inst().is_some_and(|inst| inst.flow == Flow::Branch && inst.skips == 0) {
+                *item = StreamItem::Barrier;
             }
         }
         items
     }
 
     /// Writes what stands between a block and the one before it, and tells the branches that lead to it.
-    fn start_block(&self, items: &mut Vec<Item>, before: &[BlockId], branches: &[Option<usize>], id: BlockId) {
-        let (blocks, entry) = (&self.program.blocks, &self.entries[id]);
+    fn start_block(&self, items: &mut Vec<StreamItem>, before: &[BlockId], branches: &[Option<usize>], id: BlockId) {
+        let blocks = &self.program.blocks;
         if before.last().is_none_or(|&last| blocks[last].next != Some(id)) {
             return barrier(items);
         }
+        let predecessors = self.entries.predecessors(id);
         let recent = before.iter().zip(branches).rev().take(WIDEST_BRANCH);
-        let sources = recent.filter(|&(&from, _)| blocks[from].taken() == Some(id)).filter_map(|(_, branch)| *branch);
+        let sources = recent
+            .filter(|&(&from, branch)| predecessors.len() > 1 && branch.is_some() && blocks[from].taken() == Some(id));
+        let sources = sources.filter_map(|(_, branch)| *branch);
         let (mut earliest, mut edges) = (0, 1);
         for source in sources {
             let distance = items.len() - source;
-            if let (Item::Inst(branch), Ok(skips)) = (&mut items[source], u8::try_from(distance)) {
+            if let (StreamItem::Inst(branch), Ok(skips)) = (&mut items[source], u8::try_from(distance)) {
                 (branch.skips, earliest, edges) = (skips, earliest.max(distance as u32), edges + 1);
             }
         }
         // A sequence may end at a block that is entered from elsewhere, but may not hold it.
-        if !entry.reached.is_empty() || entry.predecessors.len() != edges {
-            items.push(Item::Barrier);
+        if !self.entries[id].reached.is_empty() || predecessors.len() != edges {
+            items.push(StreamItem::Barrier);
         } else if earliest > 0 {
-            items.push(Item::Label { earliest });
+            items.push(StreamItem::Label { earliest });
         }
     }
 
-    fn pops_saved_register(&self, inst: &Inst) -> bool {
-        let (convention, effects) = (self.program.convention(), inst.op.effects);
-        convention.link.is_none()
-            && effects.writes.contains(convention.stack_pointer)
-            && effects.writes.without(convention.stack_pointer).intersects(convention.callee_saved)
-    }
-
-    fn spot(&self, block: BlockId, index: usize, live: &[RegSet]) -> Option<Spot> {
-        let (convention, insts) = (self.program.convention(), &self.program.blocks[block].insts);
+    /// The instruction at `index`, if it can run in an outlined body.
+    fn outlinable(&self, block: BlockId, insts: &[Inst], index: usize, live: &[RegSet]) -> Option<StreamInst> {
+        let convention = self.program.convention();
         let inst = &insts[index];
         let (flow, effects) = (inst.op.flow, inst.op.effects);
         let link: RegSet = convention.link.into_iter().collect();
         // The frame is the same after the last instruction, so the row also holds at the body's return.
-        let frame = self.liveness.unwinder_reads(inst.unwind).with(convention.stack_pointer) | link;
+        let frame = self.frames.unwinder_reads(inst.unwind).with(convention.stack_pointer) | link;
         let keeps_frame = !effects.reads.intersects(link) && (flow.is_call() || !effects.writes.intersects(frame));
         let stack_is_free = convention.link.is_some()
-            || !(inst.marks.contains(Marks::RED_ZONE)
-                || inst.unwind.row().is_some_and(|row| self.saves_below_stack[row]));
+            || !(inst.marks.contains(Marks::RED_ZONE) || self.frames.saves_below_stack(inst.unwind));
         let stays = flow == Flow::Next || flow.is_call() || (flow == Flow::Branch && inst.destination().is_some());
         let may_move = match self.matching {
-            Matching::Exact => is_loose(insts, index),
+            Matching::Exact => is_movable(insts, index),
             Matching::Renamed => is_ordinary(insts, index),
         };
         if !(stays && keeps_frame && stack_is_free && may_move) || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
             return None;
         }
         let size = |op: &Op| op.typical_size(flow == Flow::Branch);
-        Some(Spot {
+        Some(StreamInst {
+            op: inst.op,
             block,
             index: index as u32,
             flow,
@@ -263,14 +289,13 @@ impl Writer<'_> {
             jump_price: self.context.jump_price(inst).try_into().unwrap_or(u16::MAX),
             live: live[index],
             live_after: live[index + 1],
-            touches: effects.touched(),
         })
     }
 }
 
-fn barrier(items: &mut Vec<Item>) {
-    if !matches!(items.last(), Some(Item::Barrier)) {
-        items.push(Item::Barrier);
+fn barrier(items: &mut Vec<StreamItem>) {
+    if !matches!(items.last(), Some(StreamItem::Barrier)) {
+        items.push(StreamItem::Barrier);
     }
 }
 

@@ -86,7 +86,7 @@ fn after(input: &Program, inst: &Inst, edit: &Edit, stale: Stale) -> Stale {
 fn unseen_callers(original: &Original, before: &Entries, now: &Entries, code: &Code) -> IdVec<BlockId, Stale> {
     let mut at_start = original.program.blocks.side_table(Stale::default());
     for block in original.program.block_order() {
-        let is_direct = now[block].calls > 0 || !now[block].predecessors.is_empty();
+        let is_direct = now.has_direct_edges(block);
         let is_gone = !now[block].reached.intersects(Reached::UNSEEN);
         if before[block].reached.contains(Reached::ADDRESS_TAKEN) && (is_direct || is_gone) {
             at_start[block].registers = RegSet::ALL;

@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-use crate::{Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, IdVec, Interner, Links, Program, Ref};
+use crate::{
+    Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, Id, IdVec, Inst, Interner, Links, Program, Ref,
+};
 
 impl Actions {
     pub fn references(&self) -> impl Iterator<Item = &Ref> {
@@ -47,9 +49,7 @@ impl Block {
             if let Some(destination) = inst.destination() {
                 inst.set_operand(Some(Ref::branch(instead(destination))));
             }
-            if let Handler::Land { pad, actions, args_size } = inst.handler()
-                && instead(pad) != pad
-            {
+            if let Handler::Land { pad, actions, args_size } = inst.handler() {
                 inst.set_handler(Handler::Land { pad: instead(pad), actions, args_size });
             }
         }
@@ -61,29 +61,47 @@ impl Block {
             labels.dedup();
         }
     }
+
+    /// Whether [`Block::redirect_edges`] may change it.
+    fn has_edge_to(&self, is_redirected: impl Fn(BlockId) -> bool) -> bool {
+        let leads_there = |inst: &Inst| {
+            inst.destination().is_some_and(&is_redirected) || inst.handler().pad().is_some_and(&is_redirected)
+        };
+        matches!(self.cases, Cases::Labels(_))
+            || self.next.is_some_and(&is_redirected)
+            || self.insts.iter().any(leads_there)
+    }
 }
 
+// These two write only to the blocks that change, so that the analyses of the others stay valid.
 impl Program {
     /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the interface.
     pub fn for_each_ref_mut(&mut self, change: impl Fn(&mut Ref) + Sync) {
         let mut actions = Interner::default();
-        let renumbered: IdVec<ActionsId, ActionsId> = (self.actions.all().values().iter().cloned())
-            .map(|mut list| {
-                list.references_mut().for_each(&change);
-                actions.intern(list)
-            })
-            .collect();
+        let mut renumbered: IdVec<ActionsId, ActionsId> = IdVec::default();
+        for mut list in self.actions.all().values().iter().cloned() {
+            list.references_mut().for_each(&change);
+            renumbered.push(actions.intern(list));
+        }
         self.actions = actions;
-        self.blocks.values_mut().par_iter_mut().flat_map_iter(|block| &mut block.insts).for_each(|inst| {
+
+        let changed = |inst: &Inst| {
             let (mut operand, mut handler) = (inst.operand(), inst.handler());
-            operand.iter_mut().for_each(&change);
+            if let Some(operand) = &mut operand {
+                change(operand);
+            }
             if let Handler::Unlisted(actions) | Handler::Land { actions, .. } = &mut handler {
                 *actions = renumbered[*actions];
             }
-            if (operand, handler) != (inst.operand(), inst.handler()) {
+            (operand, handler)
+        };
+        let changes = |inst: &Inst| !inst.links.is_empty() && changed(inst) != (inst.operand(), inst.handler());
+        for block in self.find_blocks(|block| block.insts.iter().any(changes)) {
+            for inst in &mut self.blocks[block].insts {
+                let (operand, handler) = changed(inst);
                 inst.links = Links::new(operand, handler);
             }
-        });
+        }
         self.data.values_mut().iter_mut().flat_map(Data::references_mut).for_each(&change);
         self.symbols.values_mut().iter_mut().flat_map(|symbol| &mut symbol.definition).for_each(&change);
         self.interface.init.iter_mut().chain(&mut self.interface.fini).for_each(&change);
@@ -92,9 +110,22 @@ impl Program {
     /// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its block.
     /// Addresses that are taken stay as they are.
     pub fn redirect_edges(&mut self, instead: impl Fn(BlockId) -> BlockId + Sync) {
-        self.blocks.values_mut().par_iter_mut().for_each(|block| block.redirect_edges(&instead));
-        for table in self.tables.values_mut() {
-            table.targets.iter_mut().for_each(|target| *target = instead(*target));
+        let is_redirected = |block| instead(block) != block;
+        for block in self.find_blocks(|block| block.has_edge_to(is_redirected)) {
+            self.blocks[block].redirect_edges(&instead);
         }
+        for table in self.tables.ids() {
+            if self.tables[table].targets.iter().any(|&target| is_redirected(target)) {
+                for target in &mut self.tables[table].targets {
+                    *target = instead(*target);
+                }
+            }
+        }
+    }
+
+    /// Tests all blocks in parallel, whether or not they are part of the output.
+    pub fn find_blocks(&self, test: impl Fn(&Block) -> bool + Sync) -> Vec<BlockId> {
+        let found = self.blocks.values().par_iter().enumerate().filter(|(_, block)| test(block));
+        found.map(|(index, _)| BlockId::new(index)).collect()
     }
 }

@@ -1,33 +1,61 @@
-//! Constants and addresses in registers, propagated over the whole program.
+//! Conditional constant propagation over the whole program, for numbers and addresses in registers.
 //!
 //! A block that only lifted code enters knows what all its callers and predecessors agree on. Across a call a register
 //! keeps its value only if the callee never writes it, so no convention is assumed.
 
-use sotrim_isa::{Address, Condition, Extend, Field, Flow, Reg, RegSet, Step, Via};
+use std::sync::Arc;
 
-use crate::{BlockId, CallGraph, Entries, IdVec, Identity, Inst, Placement, Program, Reached, Ref, Summaries, Target};
+use sotrim_isa::{Address, Base, Condition, Extend, Field, Fixup, Flow, Reg, RegSet, Step, Via};
+
+use crate::{
+    BlockId, Entries, FlowGraph, IdVec, Identity, Inst, Join, Placement, Program, Reached, Ref, Summaries, Target,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
+pub enum Constant {
     Number(u64),
     Address(Target, i64),
 }
 
 /// What is known at one point.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Known {
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct KnownValues {
     /// Few registers are known at a time, so this is a list.
-    registers: Vec<(Reg, Value)>,
+    registers: Vec<(Reg, Constant)>,
     /// The two sides and the width of the comparison that set the flags.
     compared: Option<(u64, u64, u8)>,
 }
 
-impl Known {
-    pub fn get(&self, reg: Reg) -> Option<Value> {
+impl Clone for KnownValues {
+    fn clone(&self) -> KnownValues {
+        KnownValues { registers: self.registers.clone(), compared: self.compared }
+    }
+
+    /// Reuses the list, since a pass takes a copy at every instruction.
+    fn clone_from(&mut self, source: &KnownValues) {
+        self.registers.clone_from(&source.registers);
+        self.compared = source.compared;
+    }
+}
+
+impl Join for KnownValues {
+    /// Keeps what `other` knows too.
+    fn join(&mut self, other: &KnownValues) -> bool {
+        let before = (self.registers.len(), self.compared);
+        self.registers.retain(|&(reg, value)| other.get(reg) == Some(value));
+        if self.compared != other.compared {
+            self.compared = None;
+        }
+        before != (self.registers.len(), self.compared)
+    }
+}
+
+impl KnownValues {
+    pub fn get(&self, reg: Reg) -> Option<Constant> {
         self.registers.iter().find(|(known, _)| *known == reg).map(|&(_, value)| value)
     }
 
-    pub fn holders(&self, value: Value) -> impl Iterator<Item = Reg> {
+    pub fn holders(&self, value: Constant) -> impl Iterator<Item = Reg> {
         self.registers.iter().filter(move |(_, held)| *held == value).map(|&(reg, _)| reg)
     }
 
@@ -44,22 +72,16 @@ impl Known {
 
     fn number(&self, reg: Reg) -> Option<u64> {
         match self.get(reg)? {
-            Value::Number(number) => Some(number),
-            Value::Address(..) => None,
+            Constant::Number(number) => Some(number),
+            Constant::Address(..) => None,
         }
     }
 
     fn forget(&mut self, regs: RegSet) {
         self.registers.retain(|&(reg, _)| !regs.contains(reg));
-        self.compared.take_if(|_| regs.intersects(RegSet::FLAGS));
-    }
-
-    /// Keeps what `other` knows too. Returns whether that is less than before.
-    fn meet(&mut self, other: &Known) -> bool {
-        let before = (self.registers.len(), self.compared);
-        self.registers.retain(|&(reg, value)| other.get(reg) == Some(value));
-        self.compared.take_if(|compared| other.compared != Some(*compared));
-        before != (self.registers.len(), self.compared)
+        if regs.intersects(RegSet::FLAGS) {
+            self.compared = None;
+        }
     }
 
     /// Runs an instruction, leaving out what a callee does.
@@ -73,9 +95,9 @@ impl Known {
         }
         for &step in inst.op.steps() {
             let (dst, value) = match step {
-                Step::Set { dst, value } => (dst, Some(Value::Number(value))),
+                Step::Set { dst, value } => (dst, Some(Constant::Number(value))),
                 Step::Copy { dst, src, bits } => (dst, self.get(src).and_then(|value| narrow(program, value, bits))),
-                Step::Mask { dst, src, mask } => (dst, self.number(src).map(|value| Value::Number(value & mask))),
+                Step::Mask { dst, src, mask } => (dst, self.number(src).map(|value| Constant::Number(value & mask))),
                 Step::Compute { dst, address, bits } => {
                     (dst, self.address(inst, address).and_then(|value| narrow(program, value, bits)))
                 }
@@ -91,13 +113,17 @@ impl Known {
                 Step::Load { dst: None, .. } | Step::Store { .. } => continue,
             };
             self.forget(dst.into());
-            self.registers.extend(value.filter(|_| dst.is_general()).map(|value| (dst, value)));
+            if let Some(value) = value
+                && dst.is_general()
+            {
+                self.registers.push((dst, value));
+            }
             unexplained = unexplained.without(dst);
         }
         self.forget(unexplained);
     }
 
-    fn address(&self, inst: &Inst, address: Address) -> Option<Value> {
+    fn address(&self, inst: &Inst, address: Address) -> Option<Constant> {
         let index = match address.index {
             None => 0,
             Some(index) => {
@@ -113,7 +139,7 @@ impl Known {
         let base = match (address.symbolic, address.base) {
             (true, None) => plain_address(inst.operand()?)?,
             (true, Some(_)) => return None,
-            (false, base) => base.map_or(Some(Value::Number(0)), |base| self.get(base))?,
+            (false, base) => base.map_or(Some(Constant::Number(0)), |base| self.get(base))?,
         };
         // The width of a table's entries, and so the scale of its index, is not chosen yet.
         if inst.op.fixup.is_some_and(|fixup| fixup.field == Field::TableWidth) {
@@ -121,29 +147,29 @@ impl Known {
         }
         let added = address.offset.wrapping_add(index as i64);
         Some(match base {
-            Value::Number(base) => Value::Number(base.wrapping_add(added as u64)),
-            Value::Address(target, offset) => Value::Address(target, offset.wrapping_add(added)),
+            Constant::Number(base) => Constant::Number(base.wrapping_add(added as u64)),
+            Constant::Address(target, offset) => Constant::Address(target, offset.wrapping_add(added)),
         })
     }
 }
 
-fn plain_address(reference: Ref) -> Option<Value> {
+fn plain_address(reference: Ref) -> Option<Constant> {
     let fixed = matches!(reference.target, Target::Block(_) | Target::Data(_));
     (fixed && reference == Ref::new(reference.target, reference.offset, Via::Direct))
-        .then_some(Value::Address(reference.target, reference.offset))
+        .then_some(Constant::Address(reference.target, reference.offset))
 }
 
-fn narrow(program: &Program, value: Value, bits: u8) -> Option<Value> {
+fn narrow(program: &Program, value: Constant, bits: u8) -> Option<Constant> {
     match value {
-        Value::Number(number) => Some(Value::Number(number << (64 - bits) >> (64 - bits))),
-        Value::Address(..) => Some(value).filter(|_| bits == program.convention().pointer_bits()),
+        Constant::Number(number) => Some(Constant::Number(number << (64 - bits) >> (64 - bits))),
+        Constant::Address(..) => (bits == program.convention().pointer_bits()).then_some(value),
     }
 }
 
 /// Only data whose address the compiler calls insignificant is read. That leaves out all that is volatile, exported,
 /// or patched through its address.
-fn load(program: &Program, place: Value, size: u8, signed: bool) -> Option<Value> {
-    let Value::Address(Target::Data(data), offset) = place else { return None };
+fn load(program: &Program, place: Constant, size: u8, signed: bool) -> Option<Constant> {
+    let Constant::Address(Target::Data(data), offset) = place else { return None };
     let data = &program.data[data];
     let read_only = matches!(data.placement, Placement::ReadOnly | Placement::String | Placement::Relro);
     if !read_only || data.identity != Identity::Insignificant || data.retained || signed || !(1..=8).contains(&size) {
@@ -153,70 +179,71 @@ fn load(program: &Program, place: Value, size: u8, signed: bool) -> Option<Value
     let bytes = data.contents.bytes()?.get(start..start + size)?;
     let first_near = data.fixups.partition_point(|fixup| fixup.offset as usize + 8 <= start);
     match data.fixups.get(first_near).filter(|fixup| (fixup.offset as usize) < start + size) {
-        None => Some(Value::Number(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))),
+        None => Some(Constant::Number(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))),
         Some(fixup) => {
             let pointer = program.convention().pointer_size;
             let whole = fixup.offset as usize == start && size == usize::from(pointer);
-            let absolute =
-                fixup.fixup == sotrim_isa::Fixup { field: Field::Word(pointer), base: sotrim_isa::Base::Zero };
-            plain_address(fixup.to).filter(|_| whole && absolute)
+            let absolute = fixup.fixup == Fixup { field: Field::Word(pointer), base: Base::Zero };
+            if whole && absolute { plain_address(fixup.to) } else { None }
         }
     }
 }
 
-pub struct Values {
-    summaries: Summaries,
+pub struct Constants {
+    summaries: Arc<Summaries>,
     /// `None` for a block that cannot run.
-    at_start: IdVec<BlockId, Option<Known>>,
+    at_start: IdVec<BlockId, Option<KnownValues>>,
 }
 
-impl Values {
-    pub fn new(program: &Program, entries: &Entries) -> Values {
-        let graph = CallGraph::new(program);
-        let mut values =
-            Values { summaries: Summaries::new(program, &graph), at_start: program.blocks.side_table(None) };
-        for block in program.block_order().filter(|&block| !(entries[block].reached - Reached::CALLED).is_empty()) {
-            values.at_start[block] = Some(Known::default());
+impl Constants {
+    pub fn new(program: &Program, entries: &Entries, graph: &FlowGraph, summaries: Arc<Summaries>) -> Constants {
+        let mut at_start = program.blocks.side_table(None);
+        for block in program.block_order() {
+            if !(entries[block].reached - Reached::CALLED).is_empty() {
+                at_start[block] = Some(KnownValues::default());
+            }
         }
-        let mut pending = graph.forwards();
-        while let Some(id) = pending.pop() {
-            let Some(mut known) = values.at_start[id].clone() else { continue };
+        let mut passed = KnownValues::default();
+        graph.solve_forwards(&mut at_start, |id, mut known, outflow| {
             let block = &program.blocks[id];
-            let mut onward = Vec::new();
-            let mut taken = None;
+            let mut is_taken = None;
             for inst in &block.insts {
-                taken = if inst.op.flow == Flow::Branch { known.decides(inst) } else { None };
-                if let Some(callee) = inst.callee() {
-                    let mut passed = known.clone();
+                if inst.op.flow == Flow::Branch {
+                    is_taken = known.decides(inst);
+                } else if let Some(callee) = inst.callee() {
+                    passed.clone_from(&known);
                     passed.forget(inst.op.effects.writes | program.convention().call_kills);
-                    onward.push((callee, passed));
+                    outflow.send(callee, &passed);
                 }
-                values.step(program, &mut known, inst);
+                step(program, &summaries, &mut known, inst);
             }
-            let edges = [block.next.filter(|_| taken != Some(true)), block.taken().filter(|_| taken != Some(false))];
-            onward.extend(edges.into_iter().flatten().map(|successor| (successor, known.clone())));
-            for (target, known) in onward {
-                let fell = match &mut values.at_start[target] {
-                    Some(old) => old.meet(&known),
-                    unseen => unseen.replace(known).is_none(),
-                };
-                if fell {
-                    pending.push(target);
-                }
+            if let Some(next) = block.next
+                && is_taken != Some(true)
+            {
+                outflow.send(next, &known);
             }
-        }
-        values
+            if let Some(taken) = block.taken()
+                && is_taken != Some(false)
+            {
+                outflow.send(taken, &known);
+            }
+        });
+        Constants { summaries, at_start }
     }
 
-    pub fn at_start(&self, block: BlockId) -> Option<Known> {
+    pub fn at_start(&self, block: BlockId) -> Option<KnownValues> {
         self.at_start[block].clone()
     }
 
     /// Moves `known` past an instruction.
-    pub fn step(&self, program: &Program, known: &mut Known, inst: &Inst) {
-        known.run(program, inst);
-        if inst.op.flow.is_call() {
-            known.forget(self.summaries.callee(program, inst).writes | program.convention().call_kills);
-        }
+    pub fn step(&self, program: &Program, known: &mut KnownValues, inst: &Inst) {
+        step(program, &self.summaries, known, inst);
+    }
+}
+
+fn step(program: &Program, summaries: &Summaries, known: &mut KnownValues, inst: &Inst) {
+    known.run(program, inst);
+    if inst.op.flow.is_call() {
+        known.forget(summaries.callee(inst).writes | program.convention().call_kills);
     }
 }

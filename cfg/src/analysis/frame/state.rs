@@ -5,16 +5,8 @@
 
 use sotrim_isa::{Address, Convention, Flow, Op, Reg, RegSet, Step};
 
-use crate::{Cfa, Row, Rule};
-
-/// What a stack address is counted from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Area {
-    /// The stack pointer at the entry.
-    Entry,
-    /// The stack pointer after it was last rounded down.
-    Realigned,
-}
+use super::slots::{Area, Slot, Slots};
+use crate::{Cfa, Join, Row, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -83,28 +75,23 @@ impl std::ops::BitOrAssign for Observed {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Slot {
-    area: Area,
-    offset: i32,
-    size: u8,
-    value: Value,
-}
-
 /// The state before an instruction.
 #[derive(Clone, Debug)]
 pub struct Frame {
     convention: &'static Convention,
     regs: [Value; Reg::COUNT],
-    slots: Vec<Slot>,
+    slots: Slots<Value>,
+}
+
+impl Join for Frame {
+    fn join(&mut self, other: &Frame) -> bool {
+        Frame::join(self, other, &mut ())
+    }
 }
 
 impl Frame {
-    /// Forgetting a slot is always safe, and bounds the work for each instruction.
-    const MAX_SLOTS: usize = 256;
-
     pub fn entry(convention: &'static Convention) -> Frame {
-        let mut frame = Frame { convention, regs: [Value::Unknown; Reg::COUNT], slots: Vec::new() };
+        let mut frame = Frame { convention, regs: [Value::Unknown; Reg::COUNT], slots: Slots::default() };
         for reg in (convention.general | RegSet::VECTORS).without(Reg::HIGH_VECTORS).iter() {
             frame.set(reg, Value::Entry(reg));
         }
@@ -193,12 +180,14 @@ impl Frame {
                 changed |= std::mem::replace(old, joined) != joined;
             }
         };
-        self.regs.iter_mut().zip(&other.regs).for_each(|(old, new)| join(old, *new));
-        for slot in &mut self.slots {
-            let same = other.slot(Value::Stack(slot.area, slot.offset)).filter(|other| other.size == slot.size);
-            join(&mut slot.value, same.map_or(Value::Unknown, |other| other.value));
+        for (old, new) in self.regs.iter_mut().zip(&other.regs) {
+            join(old, *new);
         }
-        self.slots.retain(|slot| slot.value != Value::Unknown);
+        self.slots.retain(|slot| {
+            let same = other.slots.get(slot.area, slot.offset).filter(|other| other.size == slot.size);
+            join(&mut slot.value, same.map_or(Value::Unknown, |other| other.value));
+            slot.value != Value::Unknown
+        });
         changed
     }
 
@@ -211,7 +200,7 @@ impl Frame {
             self.set(link, Value::CallSite);
         }
         if let Value::Stack(area, top) = self.stack_pointer() {
-            self.slots.retain(|slot| slot.area != area || slot.offset >= top);
+            self.slots.release_below(area, top.into());
         }
     }
 
@@ -282,7 +271,9 @@ impl Frame {
         } else if op.flow == Flow::Return || op.flow.is_call() {
             unset -= stack_pointer.into();
         }
-        unset.iter().for_each(|reg| self.set(reg, Value::Unknown));
+        for reg in unset.iter() {
+            self.set(reg, Value::Unknown);
+        }
         if let Some((area, offset)) = lowest {
             let is_below = |top| matches!(top, Value::Stack(top_area, top) if top_area == area && offset < top);
             observed.below_stack = is_below(before) && is_below(self.stack_pointer());
@@ -337,7 +328,10 @@ impl Frame {
                 (dst, self.unindexed(&address), slot.map_or(Value::Unknown, |slot| slot.value))
             }
             Step::Store { src, address, size } => {
-                let value = src.filter(|_| size >= word).map_or(Value::Unknown, |src| self.get(src));
+                let value = match src {
+                    Some(src) if size >= word => self.get(src),
+                    _ => Value::Unknown,
+                };
                 let is_kept = !matches!(value, Value::Fact(fact) if !facts.is_spilled(fact));
                 self.store(self.address(&address), size, if is_kept { value } else { Value::Unknown });
                 return (self.unindexed(&address), None);
@@ -355,7 +349,10 @@ impl Frame {
 
     /// The value of an address, if it is one in the stack.
     fn address(&self, address: &Address) -> Value {
-        let base = address.base.filter(|_| !address.symbolic).map_or(Value::Unknown, |base| self.get(base));
+        let base = match address.base {
+            Some(base) if !address.symbolic => self.get(base),
+            _ => Value::Unknown,
+        };
         match base {
             Value::Stack(area, offset) if address.index.is_none() => {
                 let sum = i32::try_from(address.offset).ok().and_then(|by| offset.checked_add(by));
@@ -370,18 +367,17 @@ impl Frame {
         self.address(&Address { index: None, ..*address })
     }
 
-    fn slot(&self, address: Value) -> Option<&Slot> {
-        self.slots.iter().find(|slot| Value::Stack(slot.area, slot.offset) == address)
+    fn slot(&self, address: Value) -> Option<&Slot<Value>> {
+        let Value::Stack(area, offset) = address else { return None };
+        self.slots.get(area, offset)
     }
 
     fn store(&mut self, address: Value, size: u8, value: Value) {
         let Value::Stack(area, offset) = address else { return };
-        let end = |offset: i32, size: u8| offset.saturating_add(size.max(1).into());
-        self.slots.retain(|slot| {
-            slot.area != area || end(slot.offset, slot.size) <= offset || slot.offset >= end(offset, size)
-        });
-        if value != Value::Unknown && self.slots.len() < Self::MAX_SLOTS {
-            self.slots.push(Slot { area, offset, size, value });
+        if value == Value::Unknown {
+            self.slots.overwrite(area, offset.into()..i64::from(offset) + i64::from(size.max(1)));
+        } else {
+            self.slots.store(area, offset, size, value);
         }
     }
 
@@ -393,11 +389,15 @@ impl Frame {
     }
 
     fn forget_realigned(&mut self) {
-        self.slots.retain(|slot| slot.area != Area::Realigned);
-        for value in self.regs.iter_mut().chain(self.slots.iter_mut().map(|slot| &mut slot.value)) {
+        let forget = |value: &mut Value| {
             if matches!(value, Value::Stack(Area::Realigned, _)) {
                 *value = Value::SomeStack;
             }
-        }
+        };
+        self.regs.iter_mut().for_each(forget);
+        self.slots.retain(|slot| {
+            forget(&mut slot.value);
+            slot.area != Area::Realigned
+        });
     }
 }

@@ -11,24 +11,25 @@ use crate::{FunctionId, IdVec, InputId, Inst, Marks, Program, Scope};
 /// The thunks that a program may leave to another module.
 const RETPOLINES: [&[u8]; 2] = [b"__x86_indirect_thunk", b"__llvm_external_retpoline"];
 
+/// Whether an input has unprotected returns, and unprotected indirect jumps.
 #[derive(Clone, Copy, Default)]
 struct Bare {
     returns: bool,
     jumps: bool,
 }
 
-pub struct Habits {
+pub struct HardeningPolicy {
     bare: IdVec<InputId, Bare>,
     /// Some return or jump has a barrier after it, so each one that a pass adds gets one.
     pub fences: bool,
 }
 
-impl Habits {
+impl HardeningPolicy {
     /// Of the program as it was lifted.
-    pub fn new(program: &Program) -> Habits {
+    pub fn new(program: &Program) -> HardeningPolicy {
         let insts = || program.block_order().flat_map(|block| &program.blocks[block].insts);
         let fences = insts().any(|inst| inst.marks.contains(Marks::FENCED));
-        Habits { bare: bare(program), fences }
+        HardeningPolicy { bare: bare(program), fences }
     }
 
     pub fn allow_return(&self, program: &Program, function: FunctionId) -> bool {

@@ -1,12 +1,20 @@
-//! Stores a string that is the end of another inside that one.
+//! `strings`: tail merging of strings. One that is the end of another is stored inside that one.
 //!
-//! Only entries of mergeable sections are touched, whose addresses the language does not keep apart.
+//! ```text
+//! a: .asciz "out of range"            a: .ascii "out of "
+//! b: .asciz "range"            =>     b: .asciz "range"
+//! ```
 //!
-//! Rule 4: a string keeps its alignment, and one that is exported stays apart.
+//! It is sound because only entries of mergeable sections are touched, whose addresses the language does not keep
+//! apart. A string keeps its alignment, and one that is exported stays apart (rule 4).
 
+use rayon::prelude::*;
 use sotrim_cfg::{DataId, Identity, Placement, Program, Target};
 
 use crate::Context;
+
+/// How many longer strings are tried for one that has the alignment which a string needs.
+const HOSTS_TRIED: usize = 32;
 
 pub fn run(program: &mut Program, context: &mut Context) {
     let mut exported = program.data.side_table(false);
@@ -23,13 +31,12 @@ pub fn run(program: &mut Program, context: &mut Context) {
         .collect();
     // Read backwards and sorted from the top, each string comes after all that it ends, and the most aligned of
     // equal strings comes first.
-    strings.sort_by(|(a, left), (b, right)| {
+    strings.par_sort_by(|(a, left), (b, right)| {
         right.iter().rev().cmp(left.iter().rev()).then(program.data[*b].align.cmp(&program.data[*a].align))
     });
     let mut inside = program.data.side_table(None);
     let mut hosts: Vec<(DataId, &[u8])> = Vec::new();
     for (id, bytes) in strings {
-        const HOSTS_TRIED: usize = 32;
         let string = &program.data[id];
         let ending = hosts.iter().rev().take(HOSTS_TRIED).take_while(|(_, host)| host.ends_with(bytes));
         let place = ending.map(|&(host, all)| (host, (all.len() - bytes.len()) as u32)).find(|&(host, offset)| {

@@ -1,8 +1,15 @@
-//! Turns jump tables of distances from the GOT into scaled ones, whose entries are one or two bytes.
+//! `tables`: narrows the jump tables whose entries are 32-bit distances from the GOT, as on i386.
 //!
-//! The dispatch is replaced as a whole, so all that it wrote must be dead in every case.
+//! The cases of a switch are close together, so their distances from the first fit in one or two bytes.
 //!
-//! Rule 1: only an ordinary dispatch changes. Rule 6: the jump keeps its prefix and its barrier.
+//! ```text
+//! mov eax, [ebx + table + eax*4]        movzx eax, byte [ebx + table + eax]
+//! add eax, ebx                     =>   lea   eax, [ebx + first_case + eax]
+//! jmp eax                               jmp   eax
+//! ```
+//!
+//! It is sound because the dispatch is the table's only user and is replaced as a whole, and all that it wrote is dead
+//! in every case. Only an ordinary dispatch changes (rule 1). The jump keeps its prefix and its barrier (rule 6).
 
 use sotrim_cfg::{BlockId, Cases, Inst, Liveness, Program, Ref, TableForm, TableId, Target};
 use sotrim_isa::{Address, Flow, GotBase, RegSet, Renaming, Step};
@@ -22,7 +29,9 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let block = &program.blocks[id];
         if let Cases::Table(table) = block.cases {
             uses[table] += 1;
-            jumps.extend((program.tables[table].form == TableForm::FromGot).then_some((id, table)));
+            if program.tables[table].form == TableForm::FromGot {
+                jumps.push((id, table));
+            }
         }
         for operand in block.insts.iter().filter_map(|inst| inst.operand()) {
             if let Target::Table(table) = operand.target {
@@ -30,15 +39,15 @@ pub fn run(program: &mut Program, context: &mut Context) {
             }
         }
     }
-    let liveness = Liveness::new(program, &program.entries());
+    let liveness = context.analyses.liveness(program);
     // One use is the jump and the other the load.
     for (block, table) in jumps.into_iter().filter(|&(_, table)| uses[table] == 2) {
         let Some((start, dispatch)) = scaled_dispatch(program, machine, &liveness, block, table) else { continue };
         let size = |insts: &[Inst]| insts.iter().map(Cost::inst).sum::<Bytes>();
         let entries = program.tables[table].targets.len() as Bytes;
-        let insts = &mut program.blocks[block].insts;
-        if context.pays(ENTRY_SAVING * entries + size(&insts[start..]) - size(&dispatch)) && context.allow() {
-            insts.splice(start.., dispatch);
+        let saving = ENTRY_SAVING * entries + size(&program.blocks[block].insts[start..]) - size(&dispatch);
+        if context.pays(saving) && context.allow() {
+            program.blocks[block].insts.splice(start.., dispatch);
             program.tables[table].form = TableForm::Scaled;
         }
     }
