@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Loader;
-use crate::object::{Error, Object};
+use crate::object::{Error, LinkedFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -14,7 +14,7 @@ pub enum Family {
 
 /// The family of a file, and what shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lineage {
+pub struct FamilyEvidence {
     pub family: Family,
     /// Such as "it needs libc.so.6".
     pub sign: String,
@@ -22,10 +22,10 @@ pub struct Lineage {
 
 /// A file and a loader of different families. The message names no file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it is built for {} ({}), but the loader is {loader}", lineage.family, lineage.sign)]
+#[error("it is built for {} ({}), but the loader is {loader}", evidence.family, evidence.sign)]
 pub struct OtherFamily {
     pub loader: Loader,
-    pub lineage: Lineage,
+    pub evidence: FamilyEvidence,
 }
 
 impl fmt::Display for Family {
@@ -56,10 +56,10 @@ impl Family {
     }
 }
 
-impl Object<'_> {
+impl LinkedFile<'_> {
     /// `None` for a file that shows no family, such as one that needs no C library.
-    pub fn lineage(&self) -> Result<Option<Lineage>, Error> {
-        let found = |family, sign: String| Ok(Some(Lineage { family, sign }));
+    pub fn family(&self) -> Result<Option<FamilyEvidence>, Error> {
+        let found = |family, sign: String| Ok(Some(FamilyEvidence { family, sign }));
         if let Some(path) = self.interpreter
             && let Some(family) = path.rsplit(|&byte| byte == b'/').next().and_then(Family::of_file)
         {
@@ -101,8 +101,8 @@ impl Loader {
     }
 
     /// Says why a file is not for this loader, if it shows another family.
-    pub fn mismatch(self, object: &Object) -> Result<Option<OtherFamily>, Error> {
-        let foreign = object.lineage()?.filter(|lineage| lineage.family != self.family());
-        Ok(foreign.map(|lineage| OtherFamily { loader: self, lineage }))
+    pub fn mismatch(self, object: &LinkedFile) -> Result<Option<OtherFamily>, Error> {
+        let foreign = object.family()?.filter(|evidence| evidence.family != self.family());
+        Ok(foreign.map(|evidence| OtherFamily { loader: self, evidence }))
     }
 }

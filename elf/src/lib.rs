@@ -4,14 +4,14 @@ mod check;
 mod family;
 pub mod globs;
 mod name;
-pub mod object;
+mod object;
 
 pub use check::{Rule, Violation, check};
-pub use family::{Family, Lineage, OtherFamily};
+pub use family::{Family, FamilyEvidence, OtherFamily};
 pub use name::{ParseError, Version};
+pub use object::{Error, GlobalSymbol, LinkedFile};
 
-use ::object::elf;
-use sotrim_emit::{HashStyle, Options, RelativePacking};
+use sotrim_isa::Arch;
 
 /// One release of a loader, written `glibc-2.36`, `musl-1.2.4` or `android-24`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,50 +103,9 @@ impl Loader {
         self.is_android_below(30)
     }
 
-    /// The alignment that segments need to load here and on every later release. `machine` is `e_machine`.
-    pub fn page_size(self, machine: u16) -> u64 {
-        let is_64 = [elf::EM_AARCH64, elf::EM_X86_64].contains(&elf::Machine(machine));
+    /// The alignment that segments need to load here and on every later release.
+    pub fn page_size(self, arch: Arch) -> u64 {
+        let is_64 = arch.convention().pointer_size == 8;
         if is_64 && matches!(self, Loader::Android(_)) { 16384 } else { 4096 }
-    }
-
-    /// Chooses the smallest tables that this loader reads, and pages that are large enough for it.
-    pub fn configure(self, options: &mut Options, machine: u16) {
-        options.hash_style = if self.reads_gnu_hash() { HashStyle::Gnu } else { HashStyle::Sysv };
-        options.relative_packing = match self.relr() {
-            Some(RelrTags::Standard) => RelativePacking::Relr,
-            Some(RelrTags::Android) => RelativePacking::AndroidRelr,
-            None => RelativePacking::None,
-        };
-        options.android_packing = self.reads_aps2();
-        // Every machine's usual page is large enough for the other loaders.
-        if matches!(self, Loader::Android(_)) {
-            options.max_page_size = options.max_page_size.max(Some(self.page_size(machine)));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_loader_gets_the_tables_that_it_reads() {
-        use {HashStyle::*, RelativePacking as Packing};
-        for (name, hash, relative, aps2, page) in [
-            ("glibc-2.4", Sysv, Packing::None, false, None),
-            ("glibc-2.35", Gnu, Packing::None, false, None),
-            ("glibc-2.36", Gnu, Packing::Relr, false, None),
-            ("musl-1.2.3", Gnu, Packing::None, false, None),
-            ("musl-1.2.4", Gnu, Packing::Relr, false, None),
-            ("android-22", Sysv, Packing::None, false, Some(16384)),
-            ("android-23", Gnu, Packing::None, true, Some(16384)),
-            ("android-28", Gnu, Packing::AndroidRelr, true, Some(16384)),
-            ("android-30", Gnu, Packing::Relr, true, Some(16384)),
-        ] {
-            let mut options = Options::default();
-            name.parse::<Loader>().unwrap().configure(&mut options, elf::EM_X86_64.0);
-            let chosen = (options.hash_style, options.relative_packing, options.android_packing, options.max_page_size);
-            assert_eq!(chosen, (hash, relative, aps2, page), "{name}");
-        }
     }
 }

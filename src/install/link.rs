@@ -52,7 +52,7 @@ pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: Sh
         false => Error::malformed(job.input, error.to_string().replace(&format!("{}/", scratch.path().display()), "")),
     };
     let mut config = run.config(words, threads).map_err(blame)?;
-    run.system.loader.configure(&mut config.emit, run.device.target.arch.object_format().machine);
+    config.emit.suit_loader(run.system.loader, run.device.target.arch);
     config.lift.no_undefined &= !run.system.is_absent;
     let report = link::run(&config, progress).map_err(blame)?;
     check_imports(run, job, &output, &needed)?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use sotrim_elf::object::Object;
+use sotrim_elf::LinkedFile;
 use sotrim_elf::{GLIBC_RELR_VERSION, Loader};
 use sotrim_portable::Target;
 
@@ -25,7 +25,7 @@ type Names = HashSet<Vec<u8>>;
 /// The names that a library defines, and those that it must find elsewhere.
 pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
     let bytes = files::read_binary(path)?;
-    let symbols = Object::parse(&bytes).and_then(|object| object.symbols());
+    let symbols = LinkedFile::parse(&bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(path, cause.to_string()))?;
     let named = || symbols.global.iter().filter(|symbol| !symbol.name.is_empty());
     let defined = named().filter(|symbol| symbol.is_defined).map(|symbol| symbol.name.to_vec());

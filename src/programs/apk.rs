@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
 use sotrim_apk::{Apk, File, entry_name};
-use sotrim_elf::Loader;
-use sotrim_elf::object::Object;
+use sotrim_elf::{LinkedFile, Loader};
 use sotrim_isa::Arch;
 use sotrim_portable::format::{Library, MAGIC};
 
@@ -171,10 +170,8 @@ impl Fitting<'_> {
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
         let entry = entry_name(self.arch, &library.name);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
-        let (new, warnings) = match Object::parse(bytes) {
-            Ok(object) if object.machine.number() != self.arch.object_format().machine => {
-                copied("it is for another machine")
-            }
+        let (new, warnings) = match LinkedFile::parse(bytes) {
+            Ok(object) if object.arch != self.arch => copied("it is for another machine"),
             _ if self.shrinker.excludes(name, bytes) => (bytes.clone(), Vec::new()),
             _ => match self.shrinker.shrink(name, bytes, None) {
                 Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use glob::Pattern;
 use sotrim_cfg::Effort;
+use sotrim_elf::LinkedFile;
 use sotrim_elf::Loader;
-use sotrim_elf::object::Object;
 use sotrim_lift::recover::ExportList;
 
 use super::arguments::{driver_arguments, driver_options, file, flag, option, output, path_option, quiet};
@@ -69,7 +69,7 @@ pub(super) fn linkless_driver_options(matches: &ArgMatches) -> Result<pipeline::
 fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<ExportList, Error> {
     const MOST_SHOWN: usize = 10;
     let entries = files::read_list(list)?;
-    let symbols = Object::parse(bytes).and_then(|object| object.symbols());
+    let symbols = LinkedFile::parse(bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(input, cause.to_string()))?;
     let exports: HashSet<&[u8]> = symbols.global.iter().filter(|it| it.is_defined).map(|it| it.name).collect();
     let strays: Vec<_> = entries.iter().filter(|(_, name)| !exports.contains(&name[..])).collect();

@@ -1,6 +1,6 @@
 //! Why a file is refused, and what went wrong in sotrim itself.
 
-use sotrim_elf::object::Error as FileError;
+use sotrim_elf::Error as FileError;
 use sotrim_lift::recover::Stop;
 
 /// The messages name no library.

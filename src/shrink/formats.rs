@@ -12,7 +12,7 @@ const LONGEST_BUILD_ID: usize = 20;
 pub fn choose(program: &mut Program, input: &InputFormats, code: CodeIs, loader: Option<Loader>) -> Options {
     let mut options = tables_of(input);
     if let Some(loader) = loader {
-        loader.configure(&mut options, program.arch.object_format().machine);
+        options.suit_loader(loader, program.arch);
     }
     // The input's relocations keep their order, so those that run a resolver cannot be taken out of the packed table.
     if !loader.is_some_and(Loader::runs_resolvers_from_aps2) && runs_resolvers(program, &options) {

@@ -14,7 +14,7 @@ use std::path::Path;
 use glob::Pattern;
 use sotrim_cfg::Program;
 use sotrim_elf::Loader;
-use sotrim_elf::object::{Error as FileError, Object};
+use sotrim_elf::{Error as FileError, LinkedFile};
 use sotrim_emit::{Image, RelativePacking};
 use sotrim_isa::Arch;
 use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, WritableProgram};
@@ -120,7 +120,7 @@ impl Shrinker<'_> {
 
     /// Whether `--exclude` matches the library's file name or its soname.
     pub fn excludes(&self, path: &Path, bytes: &[u8]) -> bool {
-        let soname = Object::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
+        let soname = LinkedFile::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
         let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
         self.options.exclude.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
     }
@@ -152,7 +152,7 @@ impl Shrinker<'_> {
         })
     }
 
-    fn rewrite(&self, job: ShrinkJob, object: &Object) -> Result<Shrunk, Setback> {
+    fn rewrite(&self, job: ShrinkJob, object: &LinkedFile) -> Result<Shrunk, Setback> {
         let library = self.driver.options.timer.time(Phase::Read, || LinkedLibrary::read(job.bytes, object))?;
         let mut best = self.smaller_rewrite(job, &library)?;
         let is_instrumented = self.driver.options.instrument && best.report.outcome == Outcome::Lifted;
@@ -250,8 +250,8 @@ impl Shrinker<'_> {
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Object<'_>, Error> {
-    let object = Object::parse(bytes)?;
+fn parse(bytes: &[u8]) -> Result<LinkedFile<'_>, Error> {
+    let object = LinkedFile::parse(bytes)?;
     if !object.is_dynamic() || object.is_only_program() {
         return Err(FileError::NotShared.into());
     }
@@ -267,11 +267,10 @@ fn is_gain(output: &[u8], input: &[u8]) -> bool {
 /// Fills in what the output itself says, and holds it to the loader's rules.
 fn complete(mut shrunk: Shrunk, input: &[u8], loader: Option<Loader>) -> Result<Shrunk, Error> {
     const FORMAT_RULES: [&str; 4] = ["hash-table", "packed-relocations", "relr", "relr-version"];
-    let (object, report) = (Object::parse(&shrunk.bytes)?, &mut shrunk.report);
+    let (object, report) = (LinkedFile::parse(&shrunk.bytes)?, &mut shrunk.report);
     report.input_bytes = input.len() as u64;
     report.output_bytes = shrunk.bytes.len() as u64;
-    let arch = Arch::from_elf(object.machine.number(), if object.machine.is_64() { 8 } else { 4 });
-    report.target = arch.map_or("", |arch| arch.name()).into();
+    report.target = object.arch.name().into();
     report.soname = object.soname()?.map(|name| String::from_utf8_lossy(name).into());
     // A file whose symbols cannot be read is refused, even if it would only be copied.
     object.symbols()?;

@@ -3,17 +3,17 @@
 use object::elf;
 
 use super::{Subject, when};
-use crate::object::{Object, Segment};
+use crate::object::{LinkedFile, Segment};
 
 const SMALLEST_PAGE: u64 = 4096;
 
 /// What leads from an offset in the file to this address.
-fn bias_at(object: &Object, address: u64) -> Option<u64> {
+fn bias_at(object: &LinkedFile, address: u64) -> Option<u64> {
     object.loads().find(|load| load.memory().contains(&address)).map(Segment::bias)
 }
 
 /// The address of `.eh_frame`, from an index in the encoding that every linker writes.
-fn frames_address(object: &Object, index: &Segment) -> Option<u64> {
+fn frames_address(object: &LinkedFile, index: &Segment) -> Option<u64> {
     const PC_RELATIVE_SDATA4: u8 = 0x1b;
     let &[1, PC_RELATIVE_SDATA4, _, _, a, b, c, d] = object.bytes.get(index.offset as usize..)?.first_chunk()? else {
         return None;

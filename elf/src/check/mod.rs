@@ -5,8 +5,9 @@ mod layout;
 use std::fmt;
 
 use object::elf::{self, DynamicTag};
+use sotrim_isa::Arch;
 
-use crate::object::{Error, Machine, Object, Packing, Relocation, Segment, Symbol, Symbols};
+use crate::object::{Error, GlobalSymbol, LinkedFile, Packing, Relocation, Segment, Symbols};
 use crate::{GLIBC_RELR_VERSION, Loader, OtherFamily, RelrTags, Version};
 
 /// A rule, by the name that users see.
@@ -28,7 +29,7 @@ impl fmt::Display for Violation {
 
 struct Subject<'a> {
     loader: Loader,
-    object: Object<'a>,
+    object: LinkedFile<'a>,
     relocations: Vec<Relocation>,
     symbols: Symbols<'a>,
     needed: Vec<&'a [u8]>,
@@ -68,7 +69,7 @@ const RULES: &[(&str, Test)] = &[
 
 /// Every rule of `loader` that the library breaks.
 pub fn check(bytes: &[u8], loader: Loader) -> Result<Vec<Violation>, Error> {
-    let object = Object::parse(bytes)?;
+    let object = LinkedFile::parse(bytes)?;
     if !object.is_position_independent || !object.is_dynamic() {
         return Err(Error::NotShared);
     }
@@ -89,7 +90,7 @@ impl Subject<'_> {
 
     /// The largest page of the devices that this very release runs on.
     fn page(&self) -> u64 {
-        if self.loader.is_android_below(35) { 4096 } else { self.loader.page_size(self.object.machine.number()) }
+        if self.loader.is_android_below(35) { 4096 } else { self.loader.page_size(self.object.arch) }
     }
 }
 
@@ -116,7 +117,7 @@ fn relocation_format(subject: &Subject) -> Option<String> {
     let uses = |plain: DynamicTag, packed| {
         subject.has(plain) || subject.has(packed) || subject.object.tag(elf::DT_PLTREL) == Some(plain.0 as u64)
     };
-    if subject.object.machine.is_64() {
+    if subject.object.is_64() {
         let is_read = matches!(subject.loader, Loader::Musl(_));
         when(!is_read && uses(elf::DT_REL, elf::DT_ANDROID_REL), "a 64-bit library must use RELA, and this uses REL")
     } else {
@@ -153,12 +154,12 @@ fn relr_version(subject: &Subject) -> Option<String> {
 
 fn text_relocations(subject: &Subject) -> Option<String> {
     let is_flagged = subject.object.tag(elf::DT_FLAGS).is_some_and(|flags| flags & elf::DF_TEXTREL.0 != 0);
-    let is_refused = subject.loader.is_android_from(if subject.object.machine.is_64() { 0 } else { 23 });
+    let is_refused = subject.loader.is_android_from(if subject.object.is_64() { 0 } else { 23 });
     when(is_refused && (is_flagged || subject.has(elf::DT_TEXTREL)), "it has text relocations; compile with -fPIC")
 }
 
 fn ifunc(subject: &Subject) -> Option<String> {
-    let mut resolved = subject.relocations.iter().filter(|entry| entry.calls_resolver(subject.object.machine));
+    let mut resolved = subject.relocations.iter().filter(|entry| entry.calls_resolver(subject.object.arch));
     if !subject.loader.has_ifunc() {
         let defines_one = subject.symbols.global.iter().any(|symbol| symbol.is_defined && symbol.is_ifunc);
         return when(defines_one || resolved.next().is_some(), "it has an ifunc, which this loader cannot resolve");
@@ -169,7 +170,7 @@ fn ifunc(subject: &Subject) -> Option<String> {
     if resolved.any(|entry| entry.packing == Packing::Aps2) {
         return Some("an IRELATIVE relocation is packed as APS2, which needs android-35".into());
     }
-    let is_early = |symbol: &&Symbol| symbol.is_defined && symbol.is_ifunc && symbol.is_in_aps2;
+    let is_early = |symbol: &&GlobalSymbol| symbol.is_defined && symbol.is_ifunc && symbol.is_in_aps2;
     let early = subject.symbols.global.iter().find(is_early)?;
     (subject.has(elf::DT_RELR) || subject.has(elf::DT_ANDROID_RELR)).then(|| {
         let name = early.name.escape_ascii();
@@ -231,16 +232,16 @@ fn initial_exec_tls(subject: &Subject) -> Option<String> {
     when(
         is_refused
             && !object.is_program()
-            && subject.relocations.iter().any(|entry| entry.is_initial_exec(object.machine)),
+            && subject.relocations.iter().any(|entry| entry.is_initial_exec(object.arch)),
         "it uses initial-exec TLS, so dlopen refuses it; compile with -ftls-model=global-dynamic",
     )
 }
 
 fn tls_descriptors(subject: &Subject) -> Option<String> {
-    let machine = subject.object.machine;
+    let machine = subject.object.arch;
     when(
         subject.is_android()
-            && machine != Machine::Aarch64
+            && machine != Arch::AArch64
             && subject.relocations.iter().any(|entry| entry.is_tls_descriptor(machine)),
         "it uses TLS descriptors, which Android has only on AArch64; compile with -mtls-dialect=gnu",
     )
@@ -286,7 +287,7 @@ fn section_headers(subject: &Subject) -> Option<String> {
         return None;
     }
     let fields = subject.object.section_fields;
-    let (entry_size, alignment) = if subject.object.machine.is_64() { (64, 8) } else { (40, 4) };
+    let (entry_size, alignment) = if subject.object.is_64() { (64, 8) } else { (40, 4) };
     let end = fields.offset.saturating_add(u64::from(fields.count) * entry_size);
     let is_strict = subject.loader.is_android_from(26);
     [

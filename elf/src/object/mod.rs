@@ -8,9 +8,10 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use sotrim_isa::Arch;
 
 pub use relocations::{Packing, Relocation};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::{GlobalSymbol, Symbols};
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -30,30 +31,6 @@ pub enum Error {
 }
 
 type Result<T> = std::result::Result<T, Error>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Machine {
-    Aarch64,
-    X86_64,
-    Arm,
-    I386,
-}
-
-impl Machine {
-    pub fn is_64(self) -> bool {
-        matches!(self, Machine::Aarch64 | Machine::X86_64)
-    }
-
-    /// `e_machine`.
-    pub fn number(self) -> u16 {
-        match self {
-            Machine::Aarch64 => elf::EM_AARCH64.0,
-            Machine::X86_64 => elf::EM_X86_64.0,
-            Machine::Arm => elf::EM_ARM.0,
-            Machine::I386 => elf::EM_386.0,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Segment {
@@ -97,8 +74,8 @@ pub(crate) struct SectionFields {
     pub names: u16,
 }
 
-pub struct Object<'a> {
-    pub machine: Machine,
+pub struct LinkedFile<'a> {
+    pub arch: Arch,
     pub interpreter: Option<&'a [u8]>,
     pub(crate) bytes: &'a [u8],
     pub(crate) is_position_independent: bool,
@@ -111,30 +88,28 @@ pub struct Object<'a> {
     strings: &'a [u8],
 }
 
-impl<'a> Object<'a> {
+impl<'a> LinkedFile<'a> {
     /// Reads a program or a shared library.
-    pub fn parse(bytes: &'a [u8]) -> Result<Object<'a>> {
+    pub fn parse(bytes: &'a [u8]) -> Result<LinkedFile<'a>> {
         match bytes {
             [0x7f, b'E', b'L', b'F', _, 2, ..] => Err(Error::BigEndian),
-            [0x7f, b'E', b'L', b'F', 1, ..] => Object::parse_class::<elf::FileHeader32<LE>>(bytes),
-            [0x7f, b'E', b'L', b'F', ..] => Object::parse_class::<elf::FileHeader64<LE>>(bytes),
+            [0x7f, b'E', b'L', b'F', 1, ..] => LinkedFile::parse_class::<elf::FileHeader32<LE>>(bytes),
+            [0x7f, b'E', b'L', b'F', ..] => LinkedFile::parse_class::<elf::FileHeader64<LE>>(bytes),
             _ => Err(Error::NotElf),
         }
     }
 
-    fn parse_class<Elf: FileHeader<Endian = LE>>(bytes: &'a [u8]) -> Result<Object<'a>> {
+    fn parse_class<Elf: FileHeader<Endian = LE>>(bytes: &'a [u8]) -> Result<LinkedFile<'a>> {
         let header = Elf::parse(bytes)?;
         if ![elf::ET_DYN, elf::ET_EXEC].contains(&header.e_type(LE)) {
             return Err(Error::NotShared);
         }
-        let machine = [Machine::Aarch64, Machine::X86_64, Machine::Arm, Machine::I386]
-            .into_iter()
-            .find(|machine| machine.number() == header.e_machine(LE).0 && machine.is_64() == header.is_type_64())
+        let arch = Arch::from_elf(header.e_machine(LE).0, size_of::<Elf::Word>() as u8)
             .ok_or(Error::Machine(header.e_machine(LE).0))?;
         let headers = header.program_headers(LE, bytes)?;
         let first_header: u64 = header.e_phoff(LE).into();
-        let mut object = Object {
-            machine,
+        let mut object = LinkedFile {
+            arch,
             interpreter: None,
             bytes,
             is_position_independent: header.e_type(LE) == elf::ET_DYN,
@@ -164,6 +139,10 @@ impl<'a> Object<'a> {
         }
         object.strings = object.table(elf::DT_STRTAB, elf::DT_STRSZ)?;
         Ok(object)
+    }
+
+    pub fn is_64(&self) -> bool {
+        self.arch.convention().pointer_size == 8
     }
 
     pub fn is_dynamic(&self) -> bool {

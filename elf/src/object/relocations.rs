@@ -2,8 +2,9 @@
 
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf;
+use sotrim_isa::Arch;
 
-use super::{Error, Machine, Object, Result};
+use super::{Error, LinkedFile, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packing {
@@ -20,41 +21,41 @@ pub struct Relocation {
 }
 
 impl Relocation {
-    pub(crate) fn calls_resolver(&self, machine: Machine) -> bool {
+    pub(crate) fn calls_resolver(&self, machine: Arch) -> bool {
         let number = match machine {
-            Machine::Aarch64 => elf::R_AARCH64_IRELATIVE,
-            Machine::X86_64 => elf::R_X86_64_IRELATIVE,
-            Machine::Arm => elf::R_ARM_IRELATIVE,
-            Machine::I386 => elf::R_386_IRELATIVE,
+            Arch::AArch64 => elf::R_AARCH64_IRELATIVE,
+            Arch::X86_64 => elf::R_X86_64_IRELATIVE,
+            Arch::Arm => elf::R_ARM_IRELATIVE,
+            Arch::I386 => elf::R_386_IRELATIVE,
         };
         self.number == number.0
     }
 
-    pub(crate) fn is_tls_descriptor(&self, machine: Machine) -> bool {
+    pub(crate) fn is_tls_descriptor(&self, machine: Arch) -> bool {
         let number = match machine {
-            Machine::Aarch64 => elf::R_AARCH64_TLSDESC,
-            Machine::X86_64 => elf::R_X86_64_TLSDESC,
-            Machine::Arm => elf::R_ARM_TLS_DESC,
-            Machine::I386 => elf::R_386_TLS_DESC,
+            Arch::AArch64 => elf::R_AARCH64_TLSDESC,
+            Arch::X86_64 => elf::R_X86_64_TLSDESC,
+            Arch::Arm => elf::R_ARM_TLS_DESC,
+            Arch::I386 => elf::R_386_TLS_DESC,
         };
         self.number == number.0
     }
 
-    pub(crate) fn is_initial_exec(&self, machine: Machine) -> bool {
+    pub(crate) fn is_initial_exec(&self, machine: Arch) -> bool {
         let numbers: &[_] = match machine {
-            Machine::Aarch64 => &[elf::R_AARCH64_TLS_TPREL],
-            Machine::X86_64 => &[elf::R_X86_64_TPOFF64],
-            Machine::Arm => &[elf::R_ARM_TLS_TPOFF32],
-            Machine::I386 => &[elf::R_386_TLS_TPOFF, elf::R_386_TLS_TPOFF32],
+            Arch::AArch64 => &[elf::R_AARCH64_TLS_TPREL],
+            Arch::X86_64 => &[elf::R_X86_64_TPOFF64],
+            Arch::Arm => &[elf::R_ARM_TLS_TPOFF32],
+            Arch::I386 => &[elf::R_386_TLS_TPOFF, elf::R_386_TLS_TPOFF32],
         };
         numbers.iter().any(|number| number.0 == self.number)
     }
 }
 
-impl Object<'_> {
+impl LinkedFile<'_> {
     /// A run of relocations that differ only in their addresses and addends may count as one.
     pub fn relocations(&self) -> Result<Vec<Relocation>> {
-        let word = if self.machine.is_64() { 8 } else { 4 };
+        let word = if self.is_64() { 8 } else { 4 };
         let relocation = |info: u64, packing| {
             let (symbol, number) = if word == 8 { (info >> 32, info as u32) } else { (info >> 8, info as u8 as u32) };
             Relocation { number, symbol: symbol as u32 as usize, packing }

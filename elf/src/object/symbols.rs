@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use object::read::elf::{FileHeader, GnuHashTable, HashTable, Sym};
 use object::{LittleEndian as LE, Pod, elf, pod};
 
-use super::{Error, Object, Packing, Result};
+use super::{Error, LinkedFile, Packing, Result};
 
 const VERSION_NUMBER: u16 = 0x7fff;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Symbol<'a> {
+pub struct GlobalSymbol<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a [u8]>,
     pub is_defined: bool,
@@ -28,15 +28,15 @@ pub struct Symbol<'a> {
 #[derive(Debug, Default)]
 pub struct Symbols<'a> {
     /// Without the local ones, and without those that only stand for a version.
-    pub global: Vec<Symbol<'a>>,
+    pub global: Vec<GlobalSymbol<'a>>,
     /// Without the one that names the file itself.
     pub defined_versions: Vec<&'a [u8]>,
     pub needed_versions: Vec<&'a [u8]>,
 }
 
-impl<'a> Object<'a> {
+impl<'a> LinkedFile<'a> {
     pub fn symbols(&self) -> Result<Symbols<'a>> {
-        match self.machine.is_64() {
+        match self.is_64() {
             true => self.symbols_of_class::<elf::FileHeader64<LE>>(),
             false => self.symbols_of_class::<elf::FileHeader32<LE>>(),
         }
@@ -67,7 +67,7 @@ impl<'a> Object<'a> {
             if entry.st_shndx(LE) == elf::SHN_ABS && version == Some(name) {
                 continue;
             }
-            global.push(Symbol {
+            global.push(GlobalSymbol {
                 name,
                 version,
                 is_defined: entry.st_shndx(LE) != elf::SHN_UNDEF,

@@ -1,5 +1,6 @@
 //! What the loader reads: symbols, versions, hash tables, relocations, and the dynamic section that lists them.
 
+mod formats;
 mod hash;
 mod packing;
 mod relocations;

@@ -1,6 +1,6 @@
 //! Why a linked library yields no program.
 
-use sotrim_elf::object::Error as FileError;
+use sotrim_elf::Error as FileError;
 
 /// Ends one way of recovering a library. Neither variant names the file.
 #[derive(Debug)]

@@ -19,7 +19,7 @@ mod unloaded;
 
 use std::collections::HashSet;
 
-use sotrim_elf::object::Object;
+use sotrim_elf::LinkedFile;
 
 pub use error::{Attempt, Stop};
 pub use extension::extend_image;
@@ -39,9 +39,9 @@ pub struct LinkedLibrary<'a>(Library<'a>);
 
 impl<'a> LinkedLibrary<'a> {
     /// `object` is parsed from `bytes`.
-    pub fn read(bytes: &'a [u8], object: &Object) -> Attempt<LinkedLibrary<'a>> {
+    pub fn read(bytes: &'a [u8], object: &LinkedFile) -> Attempt<LinkedLibrary<'a>> {
         const LOADER_SYMBOLS: [&[u8]; 3] = [b"_rtld_global", b"_dlstart", b"__loader_dlopen"];
-        let library = Library::read(bytes, object.lineage()?.map(|lineage| lineage.family))?;
+        let library = Library::read(bytes, object.family()?.map(|evidence| evidence.family))?;
         require!(object.interpreter.is_none(), "it can also be run as a program");
         let is_loader = library.symbols.iter().any(|it| it.is_defined() && LOADER_SYMBOLS.contains(&&*it.symbol.name));
         require!(!is_loader, "it is a dynamic loader");

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_elf::Family;
-use sotrim_elf::object::{self, Machine, Object};
+use sotrim_elf::{Family, GlobalSymbol, LinkedFile};
+use sotrim_isa::Arch;
 
 use crate::tree::{EntryId, Tree};
 use crate::{Error, Progress};
@@ -36,10 +36,10 @@ pub struct Interface {
 }
 
 impl Interface {
-    pub fn of(object: &Object) -> Result<Interface, object::Error> {
+    pub fn of(object: &LinkedFile) -> Result<Interface, sotrim_elf::Error> {
         let symbols = object.symbols()?;
         let side = |is_defined| {
-            let own = |symbol: &object::Symbol| Symbol {
+            let own = |symbol: &GlobalSymbol| Symbol {
                 name: symbol.name.into(),
                 version: symbol.version.map(Name::from),
                 is_relocated: symbol.is_relocated,
@@ -55,7 +55,7 @@ impl Interface {
 pub struct Module {
     pub file: EntryId,
     pub file_name: Name,
-    pub machine: Machine,
+    pub machine: Arch,
     /// Of the loaders that it was linked for, if it shows.
     pub family: Option<Family>,
     pub is_program: bool,
@@ -68,12 +68,12 @@ pub struct Module {
 }
 
 impl Module {
-    fn new(tree: &Tree, file: EntryId, object: &Object) -> Result<Module, object::Error> {
+    fn new(tree: &Tree, file: EntryId, object: &LinkedFile) -> Result<Module, sotrim_elf::Error> {
         Ok(Module {
             file,
             file_name: tree[file].name().as_bytes().into(),
-            machine: object.machine,
-            family: object.lineage()?.map(|lineage| lineage.family),
+            machine: object.arch,
+            family: object.family()?.map(|evidence| evidence.family),
             is_program: object.is_program(),
             interpreter: object.interpreter.map(Name::from),
             soname: object.soname()?.map(Name::from),
@@ -164,7 +164,7 @@ impl Modules {
 
     /// For each module, the libraries that its `DT_NEEDED` names, wherever they lie.
     pub fn needed_by_name(&self) -> Vec<Vec<ModuleId>> {
-        let mut named: FxHashMap<(Machine, &[u8]), Vec<ModuleId>> = FxHashMap::default();
+        let mut named: FxHashMap<(Arch, &[u8]), Vec<ModuleId>> = FxHashMap::default();
         for (id, module) in self.iter() {
             module.names().for_each(|name| named.entry((module.machine, name)).or_default().push(id));
         }
@@ -184,7 +184,7 @@ fn examine(tree: &Tree, file: EntryId) -> Result<Finding, Error> {
         return Ok(Finding::Unreadable(format!("larger than the limit of {} GiB", MOST_MODULE_BYTES >> 30)));
     }
     let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
-    let finding = Object::parse(&bytes).and_then(|object| {
+    let finding = LinkedFile::parse(&bytes).and_then(|object| {
         let module = object.is_dynamic().then(|| Module::new(tree, file, &object)).transpose()?;
         Ok(Finding::Elf(module.map(Box::new), object.symbol_name_ranges()))
     });

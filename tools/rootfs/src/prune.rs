@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use sotrim_elf::object::Object;
+use sotrim_elf::LinkedFile;
 
 use crate::module::{Interface, MOST_MODULE_BYTES, ModuleId, Name};
 use crate::roles::Role;
@@ -137,7 +137,7 @@ impl Compacted<'_> {
 
 /// The interface of a result, if it has every export and version that it was to keep.
 fn checked_interface(product: &Product, before: &Interface, job: &Job) -> Result<Interface, String> {
-    let after = Object::parse(&product.bytes).and_then(|object| Interface::of(&object));
+    let after = LinkedFile::parse(&product.bytes).and_then(|object| Interface::of(&object));
     let after = after.map_err(|cause| format!("the result is {cause}"))?;
     let exported: FxHashSet<_> = after.exports.iter().map(|export| (&export.name, &export.version)).collect();
     let wanted = before.exports.iter().filter(|export| job.keep.is_none_or(|keep| keep.contains(&export.name)));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use glob::Pattern;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_elf::object::Machine;
+use sotrim_isa::Arch;
 
 use crate::keep::{self, Matcher};
 use crate::module::{ModuleId, Modules, Name, Symbol};
@@ -50,7 +50,7 @@ pub type Kept = BTreeMap<Name, Why>;
 pub struct Definitions {
     by_name: FxHashMap<Name, Vec<(ModuleId, Option<Name>)>>,
     /// musl binds without regard to versions.
-    unversioned: FxHashSet<Machine>,
+    unversioned: FxHashSet<Arch>,
 }
 
 impl Definitions {

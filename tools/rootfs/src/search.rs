@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_elf::Family;
-use sotrim_elf::object::Machine;
+use sotrim_isa::Arch;
 
 use crate::Error;
 use crate::module::{Module, ModuleId, Modules, Name, base_name};
@@ -90,17 +90,17 @@ fn as_path(name: &[u8]) -> &Path {
 }
 
 /// What `$LIB` may stand for, which is fixed when the loader is built.
-fn library_folders(machine: Machine) -> &'static [&'static str] {
+fn library_folders(machine: Arch) -> &'static [&'static str] {
     match machine {
-        Machine::Aarch64 => &["lib/aarch64-linux-gnu", "lib64", "lib"],
-        Machine::X86_64 => &["lib/x86_64-linux-gnu", "lib64", "lib"],
-        Machine::Arm => &["lib/arm-linux-gnueabihf", "lib/arm-linux-gnueabi", "lib32", "lib"],
-        Machine::I386 => &["lib/i386-linux-gnu", "lib32", "lib"],
+        Arch::AArch64 => &["lib/aarch64-linux-gnu", "lib64", "lib"],
+        Arch::X86_64 => &["lib/x86_64-linux-gnu", "lib64", "lib"],
+        Arch::Arm => &["lib/arm-linux-gnueabihf", "lib/arm-linux-gnueabi", "lib32", "lib"],
+        Arch::I386 => &["lib/i386-linux-gnu", "lib32", "lib"],
     }
 }
 
 /// The paths that one path with `$ORIGIN` or `$LIB` may stand for.
-fn expand(path: &[u8], origin: &Path, machine: Machine) -> Vec<PathBuf> {
+fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
     if !path.contains(&b'$') {
         return vec![as_path(path).into()];
     }
@@ -156,7 +156,7 @@ impl Search<'_> {
     }
 
     /// A loader passes over a file for another machine.
-    fn library(&self, path: &Path, machine: Machine) -> Option<ModuleId> {
+    fn library(&self, path: &Path, machine: Arch) -> Option<ModuleId> {
         self.modules.at(self.tree, self.tree.resolve(path)?).filter(|&id| self.modules[id].machine == machine)
     }
 
