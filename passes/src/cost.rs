@@ -1,6 +1,6 @@
 //! The price of code and of its unwind rules, in bytes of the final file.
 
-use sotrim_cfg::{BlockId, Cfa, Inst, Marks, Program, Row, Rule, Unwind};
+use sotrim_cfg::{BlockId, Inst, Marks, Program, Row, Unwind};
 use sotrim_isa::{InstSet, Op};
 
 use crate::{Options, Precision};
@@ -60,20 +60,5 @@ impl<'a> Cost<'a> {
 /// The length of the call-frame instructions that turn one row into another.
 pub fn rule_bytes(from: &Row, to: &Row) -> Bytes {
     const ADVANCE: Bytes = 1;
-    let number = |value: i64| if value < 128 { 1 } else { 2 };
-    let cfa = match (&from.cfa, &to.cfa) {
-        (old, new) if old == new => 0,
-        (Cfa::Offset { base: old_base, offset: old }, Cfa::Offset { base, offset }) => {
-            1 + Bytes::from(old_base != base) + if old == offset { 0 } else { number(*offset) }
-        }
-        (_, Cfa::Offset { offset, .. }) => 2 + number(*offset),
-        (_, Cfa::Expression(bytes)) => 2 + bytes.len() as Bytes,
-    };
-    let set = to.rules.iter().filter(|(reg, rule)| from.rule(*reg) != Some(rule)).map(|(_, rule)| match rule {
-        Rule::Undefined | Rule::At(_) => 2,
-        Rule::Is(_) | Rule::In(_) => 3,
-        Rule::AtExpression(bytes) | Rule::IsExpression(bytes) => 3 + bytes.len() as Bytes,
-    });
-    let dropped = from.rules.iter().filter(|(reg, _)| to.rule(*reg).is_none()).count() as Bytes;
-    ADVANCE + cfa + set.sum::<Bytes>() + dropped + Bytes::from(from.return_address_signed != to.return_address_signed)
+    ADVANCE + from.cfi_to(to).map(|instruction| Bytes::from(instruction.typical_size())).sum::<Bytes>()
 }

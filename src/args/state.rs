@@ -155,7 +155,7 @@ impl State {
         config.pipeline.settle()?;
         config.measure = config.stats.is_some() || config.report.is_some();
         if config.debug.file.is_some() {
-            config.lift.debug_info = sotrim_lift::debug::Wanted::Always;
+            config.lift.debug_info = sotrim_lift::DebugInfo::Always;
             if config.emit.build_id == BuildId::None {
                 config.emit.build_id = BuildId::Hash(20);
             }

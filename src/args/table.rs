@@ -4,8 +4,7 @@ use std::num::NonZeroU32;
 
 use sotrim_dwarf::Compression::{Zlib, Zstd};
 use sotrim_emit::{Frames, HashStyle, LibraryTag, SymbolTable};
-use sotrim_lift::debug::Wanted;
-use sotrim_lift::{Flavour, ListedKind, Source, Symbolic};
+use sotrim_lift::{DebugInfo, Flavour, ListedKind, Source, Symbolic};
 use sotrim_passes::{Icf, Precision};
 
 use super::spec::{Dialect, Group, Spec, Support, inert, options};
@@ -127,8 +126,8 @@ const GNU: &[Spec] = options! { |s, v|
     "--no-gc-sections" "Keep it" => s.config.lift.gc_sections = false;
 
     "-s, --strip-all" "Write no symbol table and no debug information" =>
-        (s.config.emit.symbol_table, s.config.lift.debug_info) = (SymbolTable::Stripped, Wanted::Never);
-    "-S, --strip-debug" "Write no debug information" => s.config.lift.debug_info = Wanted::Never;
+        (s.config.emit.symbol_table, s.config.lift.debug_info) = (SymbolTable::Stripped, DebugInfo::Never);
+    "-S, --strip-debug" "Write no debug information" => s.config.lift.debug_info = DebugInfo::Never;
     "--compress-debug-sections=HOW" "none, zlib or zstd" => s.config.debug.compression = v.choice(&[
         ("none", None), ("zlib", Some(Zlib)), ("zlib-gabi", Some(Zlib)), ("zlib-gnu", Some(Zlib)), ("zstd", Some(Zstd)),
     ])?;

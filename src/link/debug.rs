@@ -4,10 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use sotrim_cfg::Program;
+use sotrim_cfg::{DebugObject, Program};
 use sotrim_dwarf::{Compression, Recorder};
 use sotrim_emit::Image;
-use sotrim_lift::debug::Object;
 
 use super::side_files;
 use crate::Error;
@@ -27,7 +26,7 @@ pub fn path(config: &Config) -> Result<Option<PathBuf>, Error> {
 }
 
 /// A debug file has an address map even if no input has DWARF.
-pub fn recorder(config: &Config, objects: Vec<Object>, program: &Program) -> Option<Recorder> {
+pub fn recorder(config: &Config, objects: Vec<DebugObject>, program: &Program) -> Option<Recorder> {
     (config.debug.file.is_some() || !objects.is_empty()).then(|| Recorder::new(objects, program))
 }
 

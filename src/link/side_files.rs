@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use sotrim_cfg::MergedBitcode;
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
-use sotrim_lift::MergedBitcode;
 use sotrim_report::{Link, LinkOutput, Opaque, Pass};
 
 use crate::files::{Mode, Staged};

@@ -1,9 +1,11 @@
 //! What a program is made of, and the verifier of its invariants.
 
+mod cfi;
 mod code;
 mod data;
 mod effort;
 mod ids;
+mod inputs;
 mod lineage;
 mod links;
 mod lists;
@@ -17,6 +19,7 @@ mod tracked;
 mod unwind;
 mod verify;
 
+pub use cfi::CfiInstruction;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
 pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
 pub use effort::Effort;
@@ -24,6 +27,7 @@ pub use ids::{
     ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
     TableId,
 };
+pub use inputs::{DebugObject, DebugTarget, MergedBitcode};
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
 pub use links::Links;
 pub use lists::Lists;

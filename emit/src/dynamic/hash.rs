@@ -1,6 +1,8 @@
 //! The two hash tables. Both are smaller than linkers usually make them: a step along a GNU chain compares one
 //! word that is next to the last, so longer chains cost little time.
 
+use object::elf;
+
 use crate::elf::{Class, Put};
 
 const SYMBOLS_IN_A_GNU_BUCKET: usize = 8;
@@ -8,17 +10,6 @@ const SYMBOLS_IN_A_SYSV_BUCKET: usize = 3;
 /// Rounded up to a power of two, this lets about one in five lookups of a missing symbol past the filter.
 const FILTER_BITS_FOR_A_SYMBOL: u64 = 3;
 const FILTER_SHIFT: u32 = 26;
-
-pub fn gnu_hash(name: &[u8]) -> u32 {
-    name.iter().fold(5381, |hash: u32, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
-}
-
-pub fn sysv_hash(name: &[u8]) -> u32 {
-    name.iter().fold(0, |hash: u32, &byte| {
-        let hash = (hash << 4).wrapping_add(byte.into());
-        (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
-    })
-}
 
 pub fn gnu_buckets(symbols: usize) -> u32 {
     (symbols / SYMBOLS_IN_A_GNU_BUCKET) as u32 | 1
@@ -50,7 +41,7 @@ pub fn sysv_table(names: &[&[u8]]) -> Vec<u8> {
     let mut buckets = vec![0; (names.len() / SYMBOLS_IN_A_SYSV_BUCKET) | 1];
     let mut chains = vec![0];
     for (index, name) in (1..).zip(names) {
-        let bucket = sysv_hash(name) as usize % buckets.len();
+        let bucket = elf::hash(name) as usize % buckets.len();
         chains.push(std::mem::replace(&mut buckets[bucket], index));
     }
     let counts = [buckets.len() as u32, chains.len() as u32];

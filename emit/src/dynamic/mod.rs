@@ -2,7 +2,6 @@
 
 mod formats;
 mod hash;
-mod packing;
 mod relocations;
 mod symbols;
 mod tags;

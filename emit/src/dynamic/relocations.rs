@@ -1,10 +1,10 @@
 //! The words that the loader fills in, in data and in the GOT.
 
 use sotrim_cfg::{DataId, IdVec, KeptRelocation, Program, Ref, SymbolId, SymbolKind, Target};
+use sotrim_elf::packing::{DynamicRelocation, aps2, pack_plain, relr};
 use sotrim_isa::Via;
 use sotrim_isa::stubs::LoaderAbi;
 
-use super::packing::{self, Entry};
 use crate::addresses::Addresses;
 use crate::elf::Class;
 use crate::linkage::{GotPart, GotSlot, Linkage, holds_pointer};
@@ -209,13 +209,16 @@ impl<'a> Relocations<'a> {
                 words.push((address + u64::from(skipped) * class.word, value));
             }
             let symbol = word.symbol.map_or(0, |symbol| indices[symbol]);
-            entries.push((word.kind, Entry { address, number, symbol, addend: if in_place { 0 } else { value } }));
+            entries.push((
+                word.kind,
+                DynamicRelocation { address, number, symbol, addend: if in_place { 0 } else { value } },
+            ));
         }
         // The loader looks a symbol up once for a run of relocations. Lazy ones keep the order of their slots.
         entries.sort_unstable_by_key(|&(kind, entry)| {
             (kind, if kind == Kind::Lazy { 0 } else { entry.symbol }, entry.address)
         });
-        let of_kinds = |wanted: &dyn Fn(Kind) -> bool| -> Vec<Entry> {
+        let of_kinds = |wanted: &dyn Fn(Kind) -> bool| -> Vec<DynamicRelocation> {
             entries.iter().filter(|(kind, _)| wanted(*kind)).map(|(_, entry)| *entry).collect()
         };
         // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
@@ -223,12 +226,13 @@ impl<'a> Relocations<'a> {
         let is_late = |kind| {
             matches!(kind, Kind::Lazy | Kind::KeptCall(..) | Kind::LateOwnIfunc(_)) || (late && kind == Kind::Ifunc)
         };
+        let packed = of_kinds(&|kind| kind == Kind::Packed);
         let early = of_kinds(&|kind| kind >= Kind::Relative && !is_late(kind));
-        let encode_early = if self.options.android_packing { packing::android } else { packing::plain };
+        let encode_early = if self.options.android_packing { aps2::pack } else { pack_plain };
         let tables = [
-            (Role::PackedRelatives, packing::relr(class, &of_kinds(&|kind| kind == Kind::Packed))),
+            (Role::PackedRelatives, relr::pack(class, packed.iter().map(|entry| entry.address))),
             (Role::Relocations, encode_early(class, explicit, &early)),
-            (Role::LazyRelocations, packing::plain(class, explicit, &of_kinds(&is_late))),
+            (Role::LazyRelocations, pack_plain(class, explicit, &of_kinds(&is_late))),
         ];
         Encoded { tables, words }
     }

@@ -1,8 +1,9 @@
 //! The order of the dynamic symbols, and the tables that follow from it.
 
+use object::elf::gnu_hash;
 use sotrim_cfg::{IdVec, Program, Scope, SymbolId};
 
-use super::hash::{gnu_buckets, gnu_hash, gnu_table, sysv_table};
+use super::hash::{gnu_buckets, gnu_table, sysv_table};
 use super::versions::Versions;
 use crate::elf::Class;
 use crate::linkage::Linkage;

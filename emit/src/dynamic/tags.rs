@@ -1,5 +1,6 @@
 //! The dynamic section. It has no tag that would only say that something is absent.
 
+use object::elf::{self, DynamicTag};
 use sotrim_cfg::TagValue;
 use sotrim_isa::Via;
 
@@ -9,57 +10,27 @@ use crate::elf::{Class, Put};
 use crate::sections::Role;
 use crate::{LoaderFlags, Options, RelativePacking, SearchPath};
 
-const NEEDED: u64 = 1;
-const PLTRELSZ: u64 = 2;
-const PLTGOT: u64 = 3;
-const HASH: u64 = 4;
-const STRTAB: u64 = 5;
-const SYMTAB: u64 = 6;
-const STRSZ: u64 = 10;
-const SYMENT: u64 = 11;
-const INIT: u64 = 12;
-const FINI: u64 = 13;
-const SONAME: u64 = 14;
-const RPATH: u64 = 15;
-const PLTREL: u64 = 20;
-const JMPREL: u64 = 23;
-const INIT_ARRAY: u64 = 25;
-const FINI_ARRAY: u64 = 26;
-const INIT_ARRAYSZ: u64 = 27;
-const FINI_ARRAYSZ: u64 = 28;
-const RUNPATH: u64 = 29;
-const FLAGS: u64 = 30;
-const GNU_HASH: u64 = 0x6fff_fef5;
-const VERSYM: u64 = 0x6fff_fff0;
-const RELACOUNT: u64 = 0x6fff_fff9;
-const RELCOUNT: u64 = 0x6fff_fffa;
-const FLAGS_1: u64 = 0x6fff_fffb;
-const VERDEF: u64 = 0x6fff_fffc;
-const VERDEFNUM: u64 = 0x6fff_fffd;
-const VERNEED: u64 = 0x6fff_fffe;
-const VERNEEDNUM: u64 = 0x6fff_ffff;
 /// The tags of a table's address, its size and the size of an entry.
-const RELA: [u64; 3] = [7, 8, 9];
-const REL: [u64; 3] = [17, 18, 19];
-const RELR: [u64; 3] = [36, 35, 37];
-const ANDROID_RELR: [u64; 3] = [0x6fff_e000, 0x6fff_e001, 0x6fff_e003];
-const ANDROID_REL: [u64; 2] = [0x6000_000f, 0x6000_0010];
-const ANDROID_RELA: [u64; 2] = [0x6000_0011, 0x6000_0012];
+const RELA: [DynamicTag; 3] = [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT];
+const REL: [DynamicTag; 3] = [elf::DT_REL, elf::DT_RELSZ, elf::DT_RELENT];
+const RELR: [DynamicTag; 3] = [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT];
+const ANDROID_RELR: [DynamicTag; 3] = [elf::DT_ANDROID_RELR, elf::DT_ANDROID_RELRSZ, elf::DT_ANDROID_RELRENT];
+const ANDROID_REL: [DynamicTag; 2] = [elf::DT_ANDROID_REL, elf::DT_ANDROID_RELSZ];
+const ANDROID_RELA: [DynamicTag; 2] = [elf::DT_ANDROID_RELA, elf::DT_ANDROID_RELASZ];
 
-const STATIC_TLS: u64 = 0x10;
 /// Each flag's bit in `DT_FLAGS` and in `DT_FLAGS_1`.
 const FLAG_BITS: [(LoaderFlags, u64, u64); 11] = [
-    (LoaderFlags::ORIGIN, 0x1, 0x80),
-    (LoaderFlags::SYMBOLIC, 0x2, 0),
-    (LoaderFlags::NOW, 0x8, 0x1),
-    (LoaderFlags::GLOBAL, 0, 0x2),
-    (LoaderFlags::NODELETE, 0, 0x8),
-    (LoaderFlags::INITFIRST, 0, 0x20),
-    (LoaderFlags::NODLOPEN, 0, 0x40),
-    (LoaderFlags::INTERPOSE, 0, 0x400),
-    (LoaderFlags::NODEFAULTLIB, 0, 0x800),
-    (LoaderFlags::NODUMP, 0, 0x1000),
-    (LoaderFlags::LOADFLTR, 0, 0x10),
+    (LoaderFlags::ORIGIN, elf::DF_ORIGIN.0, elf::DF_1_ORIGIN.0),
+    (LoaderFlags::SYMBOLIC, elf::DF_SYMBOLIC.0, 0),
+    (LoaderFlags::NOW, elf::DF_BIND_NOW.0, elf::DF_1_NOW.0),
+    (LoaderFlags::GLOBAL, 0, elf::DF_1_GLOBAL.0),
+    (LoaderFlags::NODELETE, 0, elf::DF_1_NODELETE.0),
+    (LoaderFlags::INITFIRST, 0, elf::DF_1_INITFIRST.0),
+    (LoaderFlags::NODLOPEN, 0, elf::DF_1_NOOPEN.0),
+    (LoaderFlags::INTERPOSE, 0, elf::DF_1_INTERPOSE.0),
+    (LoaderFlags::NODEFAULTLIB, 0, elf::DF_1_NODEFLIB.0),
+    (LoaderFlags::NODUMP, 0, elf::DF_1_NODUMP.0),
+    (LoaderFlags::LOADFLTR, 0, elf::DF_1_LOADFLTR.0),
 ];
 /// Counting the relative relocations only saves the loader time, and little for fewer than this.
 const RELATIVES_WORTH_COUNTING: usize = 32;
@@ -71,19 +42,19 @@ struct Tags<'a> {
 }
 
 impl Tags<'_> {
-    fn add(&mut self, tag: u64, value: u64) {
-        self.bytes.put(self.class.word, tag);
+    fn add(&mut self, tag: DynamicTag, value: u64) {
+        self.bytes.put(self.class.word, tag.0 as u64);
         self.bytes.put(self.class.word, value);
     }
 
-    fn add_nonzero(&mut self, tag: u64, value: u64) {
+    fn add_nonzero(&mut self, tag: DynamicTag, value: u64) {
         if value != 0 {
             self.add(tag, value);
         }
     }
 
     /// Unless the section is empty, gives `tags` its address, its size and `third`, as far as there are tags.
-    fn add_section(&mut self, role: Role, tags: &[u64], third: u64) {
+    fn add_section(&mut self, role: Role, tags: &[DynamicTag], third: u64) {
         let section = &self.addresses.sections[role];
         if section.size > 0 {
             tags.iter().zip([section.address, section.size, third]).for_each(|(&tag, value)| self.add(tag, value));
@@ -91,17 +62,23 @@ impl Tags<'_> {
     }
 
     fn add_flags(&mut self, options: &Options) {
-        let static_tls = self.addresses.linkage.slots.iter().any(|slot| slot.key.via == Via::TlsInitialExec);
-        let set = FLAG_BITS.iter().filter(|(flag, ..)| options.flags.contains(*flag));
-        self.add_nonzero(FLAGS, set.clone().map(|bits| bits.1).sum::<u64>() | if static_tls { STATIC_TLS } else { 0 });
-        self.add_nonzero(FLAGS_1, set.map(|bits| bits.2).sum());
+        let has_static_tls = self.addresses.linkage.slots.iter().any(|slot| slot.key.via == Via::TlsInitialExec);
+        let (mut flags, mut flags_1) = (if has_static_tls { elf::DF_STATIC_TLS.0 } else { 0 }, 0);
+        for (flag, bit, bit_1) in FLAG_BITS {
+            if options.flags.contains(flag) {
+                flags |= bit;
+                flags_1 |= bit_1;
+            }
+        }
+        self.add_nonzero(elf::DT_FLAGS, flags);
+        self.add_nonzero(elf::DT_FLAGS_1, flags_1);
     }
 
     fn add_relocations(&mut self, options: &Options, relatives: usize) {
         let word = self.class.word;
         let (plain, packed, count, size) = match self.addresses.program.arch.loader().explicit_addends {
-            true => (RELA, ANDROID_RELA, RELACOUNT, 3 * word),
-            false => (REL, ANDROID_REL, RELCOUNT, 2 * word),
+            true => (RELA, ANDROID_RELA, elf::DT_RELACOUNT, 3 * word),
+            false => (REL, ANDROID_REL, elf::DT_RELCOUNT, 2 * word),
         };
         self.add_section(Role::Relocations, if options.android_packing { &packed } else { &plain }, size);
         if relatives >= RELATIVES_WORTH_COUNTING && !options.android_packing {
@@ -109,8 +86,8 @@ impl Tags<'_> {
         }
         let relr = if options.relative_packing == RelativePacking::AndroidRelr { ANDROID_RELR } else { RELR };
         self.add_section(Role::PackedRelatives, &relr, word);
-        self.add_section(Role::LazyRelocations, &[JMPREL, PLTRELSZ, PLTREL], plain[0]);
-        self.add_section(Role::LazyGot, &[PLTGOT], 0);
+        self.add_section(Role::LazyRelocations, &[elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL], plain[0].0 as u64);
+        self.add_section(Role::LazyGot, &[elf::DT_PLTGOT], 0);
     }
 }
 
@@ -123,19 +100,27 @@ pub fn dynamic_section(
 ) -> Vec<u8> {
     let program = addresses.program;
     let mut tags = Tags { addresses, class, bytes: Vec::new() };
-    let needed = program.interface.needed.iter().map(|name| (NEEDED, name));
-    let others = options.libraries.iter().map(|(tag, name)| (*tag as u64, name));
-    for (tag, name) in needed.chain(options.soname.iter().map(|name| (SONAME, name))).chain(others) {
+    let needed = program.interface.needed.iter().map(|name| (elf::DT_NEEDED, name));
+    let others = options.libraries.iter().map(|(tag, name)| (DynamicTag(*tag as i64), name));
+    for (tag, name) in needed.chain(options.soname.iter().map(|name| (elf::DT_SONAME, name))).chain(others) {
         tags.add(tag, symbols.strings.offset(name).into());
     }
     if let Some(path) = &options.search_path {
-        tags.add(if matches!(path, SearchPath::Rpath(_)) { RPATH } else { RUNPATH }, symbols.search_path.into());
+        tags.add(
+            if matches!(path, SearchPath::Rpath(_)) { elf::DT_RPATH } else { elf::DT_RUNPATH },
+            symbols.search_path.into(),
+        );
     }
     match &program.rigid {
-        Some(rigid) => rigid.tags.iter().for_each(|&(tag, value)| match value {
-            TagValue::Number(number) => tags.add(tag, number),
-            TagValue::Address(address) => tags.add(tag, address + addresses.sections.slide()),
-        }),
+        Some(rigid) => {
+            for &(tag, value) in &rigid.tags {
+                let value = match value {
+                    TagValue::Number(number) => number,
+                    TagValue::Address(address) => address + addresses.sections.slide(),
+                };
+                tags.add(DynamicTag(tag as i64), value);
+            }
+        }
         None => tags.add_flags(options),
     }
     tags.add_relocations(options, relatives);
@@ -143,25 +128,25 @@ pub fn dynamic_section(
         && addresses.linkage.guarded()
         && !addresses.linkage.stubs.is_empty()
     {
-        tags.add(tag, 0);
+        tags.add(DynamicTag(tag as i64), 0);
     }
-    tags.add_section(Role::Dynsym, &[SYMTAB], 0);
-    tags.add(SYMENT, class.symbol_size());
-    tags.add_section(Role::Dynstr, &[STRTAB, STRSZ], 0);
-    tags.add_section(Role::GnuHash, &[GNU_HASH], 0);
-    tags.add_section(Role::SysvHash, &[HASH], 0);
-    tags.add_section(Role::InitArray, &[INIT_ARRAY, INIT_ARRAYSZ], 0);
-    tags.add_section(Role::FiniArray, &[FINI_ARRAY, FINI_ARRAYSZ], 0);
-    for (tag, routine) in [(INIT, program.interface.init), (FINI, program.interface.fini)] {
+    tags.add_section(Role::Dynsym, &[elf::DT_SYMTAB], 0);
+    tags.add(elf::DT_SYMENT, class.symbol_size());
+    tags.add_section(Role::Dynstr, &[elf::DT_STRTAB, elf::DT_STRSZ], 0);
+    tags.add_section(Role::GnuHash, &[elf::DT_GNU_HASH], 0);
+    tags.add_section(Role::SysvHash, &[elf::DT_HASH], 0);
+    tags.add_section(Role::InitArray, &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ], 0);
+    tags.add_section(Role::FiniArray, &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ], 0);
+    for (tag, routine) in [(elf::DT_INIT, program.interface.init), (elf::DT_FINI, program.interface.fini)] {
         routine.into_iter().for_each(|routine| tags.add(tag, addresses.of(&routine) as u64));
     }
-    tags.add_section(Role::Versym, &[VERSYM], 0);
-    tags.add_section(Role::VersionDefinitions, &[VERDEF], 0);
-    tags.add_nonzero(VERDEFNUM, symbols.versions.defined.len() as u64);
-    tags.add_section(Role::VersionNeeds, &[VERNEED], 0);
-    tags.add_nonzero(VERNEEDNUM, symbols.versions.needed.len() as u64);
+    tags.add_section(Role::Versym, &[elf::DT_VERSYM], 0);
+    tags.add_section(Role::VersionDefinitions, &[elf::DT_VERDEF], 0);
+    tags.add_nonzero(elf::DT_VERDEFNUM, symbols.versions.defined.len() as u64);
+    tags.add_section(Role::VersionNeeds, &[elf::DT_VERNEED], 0);
+    tags.add_nonzero(elf::DT_VERNEEDNUM, symbols.versions.needed.len() as u64);
     for _ in 0..=options.spare_tags {
-        tags.add(0, 0);
+        tags.add(elf::DT_NULL, 0);
     }
     tags.bytes
 }

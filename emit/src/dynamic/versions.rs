@@ -1,18 +1,16 @@
 //! Symbol versions: those that the library defines, and those that its remaining imports need.
 
+use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Name, Program, SymbolId, Version};
+use sotrim_elf::GLIBC_RELR_VERSION;
 
-use super::hash::sysv_hash;
 use crate::Error;
 use crate::elf::Put;
 use crate::strings::StringTable;
 
-const GLOBAL: u16 = 1;
-const HIDDEN: u16 = 0x8000;
-const BASE_FLAG: u16 = 1;
-/// glibc refuses packed relocations from a library that does not ask for this, since older ones would ignore them.
-const PACKED_RELOCATIONS: &[u8] = b"GLIBC_ABI_DT_RELR";
+const GLOBAL: u16 = elf::VER_NDX_GLOBAL.0;
+const HIDDEN: u16 = elf::VERSYM_HIDDEN.0;
 
 /// A version's name, and the library that has it unless that is this one.
 type Key<'a> = (Option<&'a [u8]>, &'a [u8]);
@@ -44,7 +42,11 @@ impl<'a> Versions<'a> {
             Version::Needed { library, version } => Some((&**library, &**version)),
             _ => None,
         });
-        let for_packing = interface.glibc.as_deref().filter(|_| packed).map(|libc| (libc, PACKED_RELOCATIONS));
+        // glibc refuses RELR from a library that does not need this version, since older releases would ignore it.
+        let for_packing = match &interface.glibc {
+            Some(libc) if packed => Some((&**libc, GLIBC_RELR_VERSION.as_bytes())),
+            _ => None,
+        };
         let mut needs: Vec<(&[u8], &[u8])> = of_symbols.chain(for_packing).collect();
         // A loader looks for each library among those that it has loaded.
         let loaded: FxHashSet<&[u8]> = interface.needed.iter().map(|name| &**name).collect();
@@ -91,10 +93,10 @@ impl<'a> Versions<'a> {
         const NAME_SIZE: u32 = 8;
         let mut out = Vec::new();
         for (index, names) in self.defined.iter().enumerate() {
-            let flags = if index == 0 { BASE_FLAG } else { 0 };
+            let flags = if index == 0 { elf::VER_FLG_BASE.0 } else { 0 };
             [1, flags, index as u16 + 1, names.len() as u16].into_iter().for_each(|field| out.put_u16(field));
             let next = link(index, self.defined.len(), SIZE + NAME_SIZE * names.len() as u32);
-            [sysv_hash(names[0]), SIZE, next].into_iter().for_each(|field| out.put_u32(field));
+            [elf::hash(names[0]), SIZE, next].into_iter().for_each(|field| out.put_u32(field));
             for (index, name) in names.iter().enumerate() {
                 out.put_u32(strings.offset(name));
                 out.put_u32(link(index, names.len(), NAME_SIZE));
@@ -112,7 +114,7 @@ impl<'a> Versions<'a> {
             let next = link(index, self.needed.len(), SIZE * (1 + versions.len() as u32));
             [strings.offset(library), SIZE, next].into_iter().for_each(|field| out.put_u32(field));
             for (index, version) in versions.iter().enumerate() {
-                out.put_u32(sysv_hash(version));
+                out.put_u32(elf::hash(version));
                 out.put_u16(0);
                 out.put_u16(self.indices[&(Some(*library), *version)]);
                 out.put_u32(strings.offset(version));

@@ -8,7 +8,7 @@ use sotrim_cfg::{Action, Actions, ActionsId, Program, Ref, Target, Version};
 use super::walk::{Outcome, Site};
 use super::{Blob, Context, INDIRECT, OMIT, PC_RELATIVE, Pointee, SDATA4, UDATA2, ULEB};
 use crate::Error;
-use crate::elf::{Counter, Put, uleb_size};
+use crate::elf::{Put, uleb_size};
 
 /// Something of which an exception table has only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -228,16 +228,16 @@ pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result
     base.into_iter().for_each(|base| table.point(4, Pointee::Code(base)));
     table.bytes.push(type_encoding);
     if type_encoding != OMIT {
-        let mut to_base = Counter((1 + entries.len() + actions.bytes.len() + type_table.bytes.len()) as u64);
-        to_base.put_uleb(entries.len() as u64);
+        let call_site_header = 1 + uleb_size(entries.len() as u64);
+        let mut to_base = call_site_header + (entries.len() + actions.bytes.len() + type_table.bytes.len()) as u64;
         // ARM's routines read types as aligned words, and the table starts at one.
         while program.arch.has_exception_index()
-            && !(table.bytes.len() as u64 + uleb_size(to_base.0) + to_base.0).is_multiple_of(4)
+            && !(table.bytes.len() as u64 + uleb_size(to_base) + to_base).is_multiple_of(4)
         {
             actions.bytes.push(0);
-            to_base.0 += 1;
+            to_base += 1;
         }
-        table.bytes.put_uleb(to_base.0);
+        table.bytes.put_uleb(to_base);
     }
     table.bytes.push(ULEB);
     table.bytes.put_uleb(entries.len() as u64);

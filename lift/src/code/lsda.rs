@@ -1,8 +1,8 @@
 //! Reads a function's exception table, to give each call its handler.
 
-use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader as _, constants as dwarf};
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Action, Actions, Data, DataFixup, Producer, Program, RawFrame, Ref, Target};
+use sotrim_elf::lsda::{CallSiteRecord, ExceptionTable};
 use sotrim_isa::{Flow, Memory, RegSet, Via};
 
 use super::inst::{CallHandler, DecodedInst};
@@ -10,20 +10,16 @@ use super::position::SectionOffset;
 use super::reason::OpaqueReason;
 use super::unit::{CodeUnit, Coverage};
 
-type ByteReader<'a> = EndianSlice<'a, LittleEndian>;
-
 /// The routines that read gcc's table format, and nothing else of the code.
 const PERSONALITIES: [&[u8]; 3] = [b"__gxx_personality_v0", b"__gcc_personality_v0", b"rust_eh_personality"];
 
 /// More handlers than this for one call are taken for a loop in the table.
 const MAX_ACTIONS: usize = 1024;
 
-struct ExceptionTable<'a> {
+struct RelocatedLsda<'a> {
     program: &'a Program,
     data: &'a Data,
-    bytes: ByteReader<'a>,
-    /// The encoding of the type table, and the offset of its end.
-    types: Option<(DwEhPe, usize)>,
+    records: ExceptionTable<'a>,
 }
 
 pub fn read(program: &Program, producer: Producer, frame: &RawFrame, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
@@ -58,22 +54,10 @@ fn call_sites(
 ) -> Option<()> {
     let place = SectionOffset::of(lsda)?;
     let data = &program.data[place.section];
-    let mut table =
-        ExceptionTable { program, data, bytes: ByteReader::new(data.contents.bytes()?, LittleEndian), types: None };
-    let mut reader = table.at(place.offset.try_into().ok()?)?;
-    if DwEhPe(reader.read_u8().ok()?) != dwarf::DW_EH_PE_omit {
-        return None;
-    }
-    let type_encoding = DwEhPe(reader.read_u8().ok()?);
-    if type_encoding != dwarf::DW_EH_PE_omit {
-        let distance = usize::try_from(reader.read_uleb128().ok()?).ok()?;
-        table.types = Some((type_encoding, reader.offset_from(table.bytes).checked_add(distance)?));
-    }
-    let encoding = DwEhPe(reader.read_u8().ok()?);
-    let length = usize::try_from(reader.read_uleb128().ok()?).ok()?;
-    let mut sites = reader.split(length).ok()?;
-    let actions_start = reader.offset_from(table.bytes);
-    if !table.fixups(actions_start - length..actions_start).is_empty() {
+    let pointer_size = program.convention().pointer_size;
+    let records = ExceptionTable::parse(data.contents.bytes()?, place.offset.try_into().ok()?, pointer_size)?;
+    let table = RelocatedLsda { program, data, records };
+    if !table.fixups(table.records.call_site_bytes.clone()).is_empty() {
         return None;
     }
 
@@ -89,14 +73,8 @@ fn call_sites(
 
     let mut numbers = FxHashMap::default();
     let (mut covered, mut coverage) = (frame.offset, Coverage::empty());
-    while !sites.is_empty() {
-        let mut field = || match encoding {
-            dwarf::DW_EH_PE_uleb128 => sites.read_uleb128().ok()?.try_into().ok(),
-            dwarf::DW_EH_PE_udata4 | dwarf::DW_EH_PE_sdata4 => sites.read_u32().ok(),
-            _ => None,
-        };
-        let (start, size, pad) = (frame.offset.checked_add(field()?)?, field()?, field()?);
-        let action = usize::try_from(sites.read_uleb128().ok()?).ok()?;
+    for CallSiteRecord { start, size, pad, action } in table.records.call_sites()? {
+        let start = frame.offset.checked_add(start)?;
         let end = start.checked_add(size).filter(|&end| covered <= start && end <= frame_end)?;
         if may_fault(program, &unit.insts[unit.indices(covered..start)]) {
             coverage |= Coverage::OMITS_ACCESS;
@@ -117,8 +95,7 @@ fn call_sites(
             CallHandler::Propagate
         } else {
             if let std::collections::hash_map::Entry::Vacant(number) = numbers.entry(action) {
-                let list =
-                    if action == 0 { Vec::new() } else { table.actions(actions_start.checked_add(action - 1)?)? };
+                let list = action.map_or(Some(Vec::new()), |first| table.actions(first))?;
                 number.insert(unit.actions.len() as u32);
                 unit.actions.push(Actions { personality, list });
             }
@@ -161,11 +138,7 @@ fn fixups_in(data: &Data, bytes: std::ops::Range<usize>) -> &[DataFixup] {
     &data.fixups[first(bytes.start)..first(bytes.end)]
 }
 
-impl<'a> ExceptionTable<'a> {
-    fn at(&self, offset: usize) -> Option<ByteReader<'a>> {
-        Some(ByteReader::new(self.bytes.slice().get(offset..)?, LittleEndian))
-    }
-
+impl<'a> RelocatedLsda<'a> {
     fn fixups(&self, bytes: std::ops::Range<usize>) -> &'a [DataFixup] {
         fixups_in(self.data, bytes)
     }
@@ -173,18 +146,17 @@ impl<'a> ExceptionTable<'a> {
     fn actions(&self, mut offset: usize) -> Option<Vec<Action>> {
         let mut list = Vec::new();
         while list.len() < MAX_ACTIONS {
-            let mut reader = self.at(offset)?;
-            list.push(match i32::try_from(reader.read_sleb128().ok()?).ok()? {
+            let record = self.records.action(offset)?;
+            list.push(match i32::try_from(record.selector).ok()? {
                 0 => Action::Cleanup,
                 selector @ 1.. => {
                     Action::Catch { selector: selector as u32, type_info: self.type_info(selector as u64)? }
                 }
                 selector => Action::Filter { selector, allowed: self.specification(selector)? },
             });
-            let link = reader.offset_from(self.bytes);
-            match reader.read_sleb128().ok()? {
-                0 => return Some(list),
-                distance => offset = link.checked_add_signed(distance.try_into().ok()?)?,
+            match record.next {
+                None => return Some(list),
+                Some(next) => offset = next,
             }
         }
         None
@@ -193,37 +165,24 @@ impl<'a> ExceptionTable<'a> {
     fn specification(&self, selector: i32) -> Option<Vec<Ref>> {
         // ARM's specifications hold the types themselves, and their selectors count words.
         if self.program.arch.has_exception_index() {
-            let first = self.types?.1.checked_add((selector.unsigned_abs() as usize - 1) * 4)?;
+            let first = self.records.types_end?.checked_add((selector.unsigned_abs() as usize - 1) * 4)?;
             let types = (first..).step_by(4).map(|start| self.type_at(start, 4));
             return types.take_while(|entry| *entry != Some(None)).map(Option::flatten).collect();
         }
-        let mut reader = self.at(self.types?.1.checked_add(selector.unsigned_abs() as usize - 1)?)?;
-        let mut allowed = Vec::new();
-        while allowed.len() < MAX_ACTIONS {
-            match reader.read_uleb128().ok()? {
-                0 => return Some(allowed),
-                number => allowed.push(self.type_info(number)??),
-            }
-        }
-        None
+        let (numbers, _) = self.records.specification(selector.into(), MAX_ACTIONS)?;
+        numbers.into_iter().map(|number| self.type_info(number)?).collect()
     }
 
     /// The inner `None` is the entry that catches everything.
     fn type_info(&self, number: u64) -> Option<Option<Ref>> {
-        let (encoding, end) = self.types?;
-        let size = match encoding.format() {
-            dwarf::DW_EH_PE_udata4 | dwarf::DW_EH_PE_sdata4 => 4,
-            dwarf::DW_EH_PE_udata8 | dwarf::DW_EH_PE_sdata8 => 8,
-            dwarf::DW_EH_PE_absptr => self.program.convention().pointer_size.into(),
-            _ => return None,
-        };
-        self.type_at(end.checked_sub(usize::try_from(number).ok()?.checked_mul(size)?)?, size)
+        let entry = self.records.type_entry(number)?;
+        self.type_at(entry.offset, entry.size.into())
     }
 
     fn type_at(&self, start: usize, size: usize) -> Option<Option<Ref>> {
         // ARM's routines go through the GOT, whatever the encoding says.
-        let is_indirect = self.types?.0.is_indirect() || self.program.arch.has_exception_index();
-        let bytes = self.bytes.slice().get(start..start + size)?;
+        let is_indirect = self.records.type_encoding.is_indirect() || self.program.arch.has_exception_index();
+        let bytes = self.data.contents.bytes()?.get(start..start + size)?;
         let entry = match self.fixups(start..start + size) {
             [] => return bytes.iter().all(|&byte| byte == 0).then_some(None),
             [fixup] => fixup.to,

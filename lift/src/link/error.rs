@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use sotrim_elf::eh_frame::EhFrameError;
+use sotrim_elf::script::ScriptError;
 use sotrim_isa::Arch;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,8 +16,8 @@ pub enum Error {
     NotFound { name: String, named_in: Option<String> },
     #[error("{file}: {fault}")]
     File { file: String, fault: Fault },
-    #[error("{file}:{line}: {cause}")]
-    Script { file: String, line: usize, cause: String },
+    #[error(transparent)]
+    Script(#[from] ScriptError),
     #[error("{option}: {cause}")]
     Option { option: String, cause: String },
     #[error("{file}: incompatible architecture: it is for {arch}, but {decided_by} is for {expected}")]
@@ -125,13 +127,25 @@ impl From<object::Error> for Fault {
     }
 }
 
-impl From<gimli::Error> for Fault {
-    fn from(error: gimli::Error) -> Fault {
-        Fault::Malformed(format!("in .eh_frame: {error}"))
+impl From<sotrim_elf::Error> for Fault {
+    fn from(error: sotrim_elf::Error) -> Fault {
+        Fault::Malformed(error.cause())
+    }
+}
+
+impl From<EhFrameError> for Fault {
+    fn from(error: EhFrameError) -> Fault {
+        Fault::Malformed(error.to_string())
     }
 }
 
 /// A name from an input, safe to print.
 pub(crate) fn printable(name: &[u8]) -> String {
     String::from_utf8_lossy(name).replace(char::is_control, "?")
+}
+
+/// A symbol's name for a message, demangled unless it is wanted `raw`.
+pub(crate) fn display_name(name: &[u8], raw: bool) -> String {
+    let demangled = if raw { None } else { sotrim_elf::demangle(name) };
+    demangled.unwrap_or_else(|| printable(name))
 }

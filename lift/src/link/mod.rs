@@ -2,8 +2,6 @@
 
 pub mod bitcode;
 mod build;
-pub mod debug;
-mod demangle;
 mod error;
 mod options;
 mod read;
@@ -13,20 +11,19 @@ mod script;
 use std::path::PathBuf;
 
 use object::elf::SHF_EXECINSTR;
-use sotrim_cfg::Program;
+use sotrim_cfg::{DebugObject, MergedBitcode, Program};
 
-pub use bitcode::MergedBitcode;
-pub use demangle::demangle;
 pub use error::{Error, Fault, RelocationFault, Site};
-pub use options::{Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic};
+pub use options::{
+    DebugInfo, Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic,
+};
 pub use read::find_script;
-pub use resolve::version_script_filter;
 
 /// The inputs as one program, with all its code still opaque.
 #[derive(Debug)]
 pub struct Linked {
     pub program: Program,
-    pub debug_info: Vec<debug::Object>,
+    pub debug_info: Vec<DebugObject>,
     /// The first input that asks for an executable stack.
     pub executable_stack: Option<String>,
     /// Every file that was opened, for a dependency file.

@@ -112,7 +112,7 @@ pub struct Options {
     pub x86_levels: u32,
     /// `-z indirect-extern-access`
     pub indirect_extern_access: bool,
-    pub debug_info: crate::link::debug::Wanted,
+    pub debug_info: DebugInfo,
     /// `-init`, in place of `_init`.
     pub init: Option<String>,
     /// `-fini`, in place of `_fini`.
@@ -165,4 +165,14 @@ pub enum Severity {
     None,
     Warning,
     Error,
+}
+
+/// Whose debug information is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DebugInfo {
+    Never,
+    /// That of all inputs, if one that is not the toolchain's own has any.
+    #[default]
+    IfBuiltWithIt,
+    Always,
 }

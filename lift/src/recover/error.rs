@@ -27,12 +27,6 @@ impl From<FileError> for Stop {
     }
 }
 
-impl From<object::Error> for Stop {
-    fn from(cause: object::Error) -> Stop {
-        Stop::Failure(cause.into())
-    }
-}
-
 /// Stops with an obstacle unless the condition holds.
 macro_rules! require {
     ($holds:expr, $($reason:tt)*) => {

@@ -36,7 +36,7 @@ pub fn link(config: &Config, progress: ShowTask<'_>) -> Result<Report, Error> {
     quiet.pipeline.dump_after.clear();
     // Debug information must have no say in which code wins.
     quiet.debug = Default::default();
-    quiet.lift.debug_info = sotrim_lift::debug::Wanted::Never;
+    quiet.lift.debug_info = sotrim_lift::DebugInfo::Never;
     let budget = config.search.trials.get();
     progress(&bar(0, budget));
     let default = build(&quiet, &|_| {})?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitType, constants as dw};
-use sotrim_lift::debug::{Object, Place};
+use sotrim_cfg::{DebugObject, DebugTarget};
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
@@ -24,7 +24,7 @@ pub enum Fault {
 }
 
 pub struct Input<'a> {
-    pub object: &'a Object,
+    pub object: &'a DebugObject,
     dwarf: gimli::Dwarf<Bytes<'a>>,
     /// Those of `.debug_info` come first.
     units: Vec<gimli::Unit<Bytes<'a>>>,
@@ -32,12 +32,12 @@ pub struct Input<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Unit<'i, 'a> {
-    pub object: &'a Object,
+    pub object: &'a DebugObject,
     pub dwarf: gimli::UnitRef<'i, Bytes<'a>>,
 }
 
 impl<'a> Input<'a> {
-    pub fn new(object: &'a Object, address_size: u8) -> Result<Input<'a>> {
+    pub fn new(object: &'a DebugObject, address_size: u8) -> Result<Input<'a>> {
         let section = |id: gimli::SectionId| Ok::<_, Fault>(EndianSlice::new(object.section(id.name()), LittleEndian));
         let dwarf = gimli::Dwarf::load(section)?;
         let (mut units, mut headers, mut type_headers) = (Vec::new(), dwarf.units(), dwarf.type_units());
@@ -113,8 +113,8 @@ impl<'a> Input<'a> {
 impl<'a> Unit<'_, 'a> {
     pub fn origin(&self, address: u64) -> Option<u32> {
         match self.object.place(address) {
-            Place::Code(origin) => Some(origin.0),
-            Place::Data(..) | Place::Gone => None,
+            DebugTarget::Code(origin) => Some(origin.0),
+            DebugTarget::Data(..) | DebugTarget::Gone => None,
         }
     }
 

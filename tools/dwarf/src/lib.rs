@@ -4,7 +4,6 @@
 //! as it was, and compares the output with it, instruction by instruction. From that it writes new DWARF, and an
 //! address map for a [`Symbolizer`]. Nothing here has any effect on what is loaded.
 
-mod compression;
 mod dwarf;
 mod input;
 mod map;
@@ -17,11 +16,11 @@ mod tail_calls;
 mod values;
 
 use rayon::prelude::*;
-use sotrim_cfg::Program;
+use sotrim_cfg::{DebugObject, Program};
+pub use sotrim_elf::compression::Compression;
+use sotrim_elf::encoding::Class;
 use sotrim_emit::{DebugSection, Layout};
-use sotrim_lift::debug::Object;
 
-pub use compression::Compression;
 use input::{Fault, Input};
 use original::Original;
 use placed::Code;
@@ -43,7 +42,7 @@ pub enum Error {
 }
 
 pub struct Recorder {
-    objects: Vec<Object>,
+    objects: Vec<DebugObject>,
     original: Original,
     order: Order,
 }
@@ -55,7 +54,7 @@ pub struct Described {
 
 impl Recorder {
     /// For a program that has just been lifted.
-    pub fn new(objects: Vec<Object>, program: &Program) -> Recorder {
+    pub fn new(objects: Vec<DebugObject>, program: &Program) -> Recorder {
         let mut recorder = Recorder { objects, original: Original::new(program.clone()), order: Order::default() };
         recorder.observe(program);
         recorder
@@ -77,7 +76,7 @@ impl Recorder {
         let word = program.convention().pointer_size;
         let mut warnings = Vec::new();
         let left_out =
-            |object: &Object, fault: Fault| format!("{}: its debug information is left out: {fault}", object.name);
+            |object: &DebugObject, fault: Fault| format!("{}: its debug information is left out: {fault}", object.name);
         let read = |object| Input::new(object, word).and_then(|input| Ok((Source::read(&input)?, input)));
         let read: Vec<_> = objects.par_iter().map(|object| read(object).map_err(|it| left_out(object, it))).collect();
         let sound = read.into_iter().filter_map(|read| read.map_err(|warning| warnings.push(warning)).ok());
@@ -105,7 +104,9 @@ impl Recorder {
             sections.clear();
         }
         let finish = |(name, bytes): (&'static str, Vec<u8>)| {
-            let packed = compression.map(|it| it.pack(&bytes, word.into())).filter(|packed| packed.len() < bytes.len());
+            let packed = compression
+                .map(|it| it.pack(Class { word: word.into() }, &bytes))
+                .filter(|packed| packed.len() < bytes.len());
             DebugSection {
                 name,
                 is_dwarf: name != map::SECTION,

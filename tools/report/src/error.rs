@@ -43,9 +43,9 @@ impl Fault {
     }
 }
 
-impl From<object::Error> for Fault {
-    fn from(cause: object::Error) -> Fault {
-        Fault::Library(cause.to_string())
+impl From<sotrim_elf::Error> for Fault {
+    fn from(error: sotrim_elf::Error) -> Fault {
+        Fault::Library(error.cause())
     }
 }
 

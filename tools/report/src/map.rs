@@ -44,7 +44,7 @@ pub fn link_map(output: &LinkOutput<'_>) -> String {
             Target::Data(data) => Some((layout.data[data]?.wrapping_add_signed(to.offset), symbol.size)),
             _ => None,
         });
-        let name = || sotrim_lift::demangle(&symbol.name).unwrap_or_else(|| symbol.name.to_string());
+        let name = || sotrim_elf::demangle(&symbol.name).unwrap_or_else(|| symbol.name.to_string());
         lines.extend(place.map(|(address, size)| (address, Level::Symbol, size, name())));
     }
     lines.sort();

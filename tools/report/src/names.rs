@@ -39,7 +39,7 @@ pub fn readable(raw: &[u8]) -> String {
     {
         return format!("{rust:#}");
     }
-    sotrim_lift::demangle(name).unwrap_or_else(|| text.into_owned())
+    sotrim_elf::demangle(name).unwrap_or_else(|| text.into_owned())
 }
 
 /// Whether an outliner, ours or LLVM's, made the function for others to use.

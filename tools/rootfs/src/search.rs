@@ -214,7 +214,7 @@ impl Search<'_> {
             }
             Family::Android => {
                 // A program's namespace starts with its own partition or APEX.
-                let lib = if program.machine.is_64() { "lib64" } else { "lib" };
+                let lib = if program.machine.convention().pointer_size == 8 { "lib64" } else { "lib" };
                 let own = origin.ancestors().find(|folder| folder.ends_with("bin")).map(folder_of);
                 let others = ["/system", "/system_ext", "/product", "/odm", "/vendor", "/apex/*", "/system/apex/*"];
                 let tops = own.into_iter().chain(others.into_iter().flat_map(|top| self.tree.glob(Path::new(top))));

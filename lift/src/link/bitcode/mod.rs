@@ -71,15 +71,6 @@ pub struct Module {
     pub dependent_libraries: Vec<Vec<u8>>,
 }
 
-/// Where the contents of the one input that all bitcode becomes came from.
-#[derive(Clone, Debug)]
-pub struct MergedBitcode {
-    /// Of that input.
-    pub name: String,
-    /// Each file, with the names whose definitions it gave.
-    pub files: Vec<(String, Vec<Vec<u8>>)>,
-}
-
 /// A global symbol, defined or not, of the module or of its top-level assembly.
 #[derive(Clone, Debug)]
 pub struct Symbol {

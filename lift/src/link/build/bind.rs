@@ -153,7 +153,7 @@ impl Converter<'_> {
                 let symbol = &object.symbols[relocation.symbol as usize];
                 let symbol = match symbol.section().filter(|_| symbol.is_section) {
                     Some(section) => format!("section {}", printable(object.sections[section as usize].name)),
-                    None => format!("symbol {}", crate::link::demangle::display(symbol.name, raw_names)),
+                    None => format!("symbol {}", crate::link::error::display_name(symbol.name, raw_names)),
                 };
                 Error::Relocation { site, relocation: self.relocation_name(relocation.number), symbol, fault }
             }

@@ -4,6 +4,7 @@ use object::elf;
 use sotrim_cfg::{
     Contents, Data, DataFixup, Id, Label, LabelKind, Opaque, Placement, RawCie, RawFrame, Ref, SymbolKind,
 };
+use sotrim_elf::eh_frame::flag_letters;
 use sotrim_isa::{Arch, DwarfReg, Via};
 
 use super::bind::Refusal;
@@ -177,7 +178,7 @@ impl Converter<'_> {
                 code_alignment: cie.code_alignment,
                 data_alignment: cie.data_alignment,
                 return_column: DwarfReg(cie.return_column),
-                traits: cie.augmentation.iter().copied().filter(|letter| b"SBG".contains(letter)).collect(),
+                traits: flag_letters(cie.augmentation),
                 personality: personality.transpose()?,
                 instructions: cie.instructions.to_vec(),
             },

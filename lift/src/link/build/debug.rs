@@ -4,20 +4,18 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Id, Origin, Ref, SymbolKind, Target};
+use sotrim_cfg::{DebugObject, DebugTarget, Id, Origin, Ref, SymbolKind, Target};
 use sotrim_isa::{Base, Field};
 
 use super::numbering::Numbering;
 use super::place::{self, Inputs, PartId};
-use crate::link::Fault;
 use crate::link::bitcode::Format;
-use crate::link::debug::{GONE, Object, Place, Wanted};
 use crate::link::error::printable;
-use crate::link::read::compressed;
 use crate::link::read::object::Section;
 use crate::link::read::relocations::{self, Relocation};
 use crate::link::read::role::Role;
 use crate::link::resolve::globals::Definition;
+use crate::link::{DebugInfo, Fault};
 
 /// Indices and macros are left out, since they are not written again.
 const SECTIONS: [&str; 13] = [
@@ -37,14 +35,14 @@ const SECTIONS: [&str; 13] = [
 ];
 
 /// An object whose sections are damaged gives a warning in place of them.
-pub(super) fn read(inputs: &Inputs<'_>, numbering: &Numbering<'_>) -> Vec<Result<Object, String>> {
+pub(super) fn read(inputs: &Inputs<'_>, numbering: &Numbering<'_>) -> Vec<Result<DebugObject, String>> {
     let has_any =
         |&unit: &usize| inputs.units[unit].object.sections.iter().any(|section| usual_name(section).is_some());
     let units: Vec<usize> = (0..inputs.units.len()).filter(has_any).collect();
     let is_wanted = match inputs.options.debug_info {
-        Wanted::Never => false,
-        Wanted::IfBuiltWithIt => units.iter().any(|&unit| !inputs.units[unit].file.source.from_toolchain),
-        Wanted::Always => true,
+        DebugInfo::Never => false,
+        DebugInfo::IfBuiltWithIt => units.iter().any(|&unit| !inputs.units[unit].file.source.from_toolchain),
+        DebugInfo::Always => true,
     };
     if !is_wanted {
         return Vec::new();
@@ -77,8 +75,8 @@ struct Reader<'a> {
 type Places = FxHashMap<PartId, (usize, Range<usize>)>;
 
 impl Reader<'_> {
-    fn object(&self, name: &str) -> Result<Object, Fault> {
-        let (mut joined, mut places) = (Object::default(), Places::default());
+    fn object(&self, name: &str) -> Result<DebugObject, Fault> {
+        let (mut joined, mut places) = (DebugObject::default(), Places::default());
         name.clone_into(&mut joined.name);
         for &unit in self.units {
             self.join(unit, &mut joined, &mut places)?;
@@ -89,7 +87,7 @@ impl Reader<'_> {
         Ok(joined)
     }
 
-    fn join(&self, unit: usize, joined: &mut Object, places: &mut Places) -> Result<(), Fault> {
+    fn join(&self, unit: usize, joined: &mut DebugObject, places: &mut Places) -> Result<(), Fault> {
         let input = &self.inputs.units[unit];
         for (section, part) in input.parts.iter().enumerate().filter(|(_, part)| part.role != Role::Discarded) {
             let Some(name) = usual_name(part.section) else { continue };
@@ -99,13 +97,13 @@ impl Reader<'_> {
             });
             let bytes = &mut joined.sections[number].1;
             let start = bytes.len();
-            bytes.extend(&*compressed::contents(part.section, input.object.arch.convention().pointer_size.into())?);
+            bytes.extend(&*part.section.contents(input.object.arch)?);
             places.insert(PartId { unit, section }, (number, start..bytes.len()));
         }
         Ok(())
     }
 
-    fn relocate(&self, unit: usize, joined: &mut Object, places: &Places) -> Result<(), Fault> {
+    fn relocate(&self, unit: usize, joined: &mut DebugObject, places: &Places) -> Result<(), Fault> {
         let object = self.inputs.units[unit].object;
         for table in &object.relocation_tables {
             let target = table.target as usize;
@@ -119,8 +117,10 @@ impl Reader<'_> {
                 };
                 let value = match self.offset(unit, relocation.symbol as usize, places) {
                     Some(offset) => offset.wrapping_add_signed(relocation.addend),
-                    None if base == Base::Zero => joined.stand_in(self.place(unit, &relocation).unwrap_or(Place::Gone)),
-                    None => GONE,
+                    None if base == Base::Zero => {
+                        joined.stand_in(self.place(unit, &relocation).unwrap_or(DebugTarget::Gone))
+                    }
+                    None => joined.stand_in(DebugTarget::Gone),
                 };
                 let field = joined.sections[number].1[range.clone()].get_mut(relocation.offset as usize..);
                 let outside = || Fault::malformed(format!("a relocation is outside {}", printable(section.name)));
@@ -145,7 +145,7 @@ impl Reader<'_> {
         Some(symbol.value.wrapping_add(range.start as u64))
     }
 
-    fn place(&self, number: usize, relocation: &Relocation) -> Option<Place> {
+    fn place(&self, number: usize, relocation: &Relocation) -> Option<DebugTarget> {
         let unit = &self.inputs.units[number];
         let symbol = &unit.object.symbols[relocation.symbol as usize];
         let mut located = self.inputs.locate(number, relocation.symbol, relocation.addend);
@@ -160,10 +160,10 @@ impl Reader<'_> {
         };
         let (part, offset) = (self.inputs.part(part), offset.wrapping_add(located.addend));
         if !part.is_code() {
-            return Some(Place::Data(data, offset));
+            return Some(DebugTarget::Data(data, offset));
         }
         let tag = if symbol.kind == SymbolKind::Function { unit.object.arch.inst_set().address_tag() } else { 0 };
         let offset = u32::try_from(offset & !i64::from(tag)).ok().filter(|&it| u64::from(it) <= part.section.size)?;
-        Some(Place::Code(Origin(self.numbering.sources[data.index()].origin.0.checked_add(offset)?)))
+        Some(DebugTarget::Code(Origin(self.numbering.sources[data.index()].origin.0.checked_add(offset)?)))
     }
 }

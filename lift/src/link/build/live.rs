@@ -10,11 +10,10 @@ use super::place::{Inputs, PartId, Place};
 use super::symbols::mapping;
 use super::unit::Part;
 use crate::link::bitcode::PRIVATE_MARK;
-use crate::link::debug::Wanted;
 use crate::link::read::relocations::Relocation;
 use crate::link::read::role::{Role, belongs_to};
 use crate::link::resolve::globals::GlobalId;
-use crate::link::{Error, Flavour, Options};
+use crate::link::{DebugInfo, Error, Flavour, Options};
 
 pub(super) struct Liveness<'a> {
     /// By unit, section and piece.
@@ -84,7 +83,7 @@ fn is_root(part: &Part<'_>, options: &Options) -> bool {
         Role::Dropped | Role::Discarded | Role::Frames | Role::Mergeable(_) => false,
         _ if section.size == 0 => false,
         Role::Calls { .. } => true,
-        Role::Unloaded | Role::UnloadedStrings => !(section.is_debug_info() && options.debug_info == Wanted::Never),
+        Role::Unloaded | Role::UnloadedStrings => !(section.is_debug_info() && options.debug_info == DebugInfo::Never),
         _ if !options.gc_sections || section.has(elf::SHF_GNU_RETAIN) => true,
         Role::Named => (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP)) || runs_at_startup(),
         Role::Plain(_) => false,

@@ -14,7 +14,7 @@ mod unloaded;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use sotrim_cfg::{Input, Program, Protections};
+use sotrim_cfg::{DebugObject, Input, Program, Protections};
 use sotrim_isa::Arch;
 
 use crate::link::Error;
@@ -29,7 +29,7 @@ use unit::Unit;
 
 pub(crate) struct Built {
     pub program: Program,
-    pub debug_info: Vec<crate::link::debug::Object>,
+    pub debug_info: Vec<DebugObject>,
     pub warnings: Vec<String>,
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use sotrim_cfg::{Program, Protections};
+use sotrim_elf::encoding::little_endian;
 use sotrim_isa::Arch;
 
 use super::unit::Unit;
-use crate::link::read::properties::{AARCH64_FEATURES, AARCH64_POINTER_AUTHENTICATION, Properties, number};
+use crate::link::read::properties::{AARCH64_FEATURES, AARCH64_POINTER_AUTHENTICATION, Properties};
 use crate::link::{Error, Fault, Feature, Options, Severity};
 
 const NEEDED: u32 = 0xb000_8000;
@@ -63,7 +64,7 @@ impl Feature {
 }
 
 fn bits(properties: &Properties, kind: u32) -> u32 {
-    properties.get(&kind).map_or(0, |value| number(value) as u32)
+    properties.get(&kind).map_or(0, |value| little_endian(value) as u32)
 }
 
 /// A property with no bits is left out.
@@ -108,7 +109,7 @@ fn of_objects(arch: Arch, units: &[Unit<'_>], warnings: &mut Vec<String>) -> Res
             Some(Rule::OrIfAll) if stated.len() == units.len() => _ = merged.insert(kind, any.to_le_bytes().to_vec()),
             Some(Rule::OrIfAll | Rule::Ignored) => {}
             Some(Rule::Largest) => {
-                let largest = stated.iter().map(|&(_, value)| value).max_by_key(|value| number(value));
+                let largest = stated.iter().map(|&(_, value)| value).max_by_key(|value| little_endian(value));
                 merged.insert(kind, largest.unwrap_or(first).clone());
             }
             Some(Rule::Same) => {

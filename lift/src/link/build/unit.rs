@@ -174,7 +174,7 @@ impl<'a> Unit<'a> {
         let before = part.symbols.partition_point(|&number| self.object.symbols[number as usize].value <= tagged);
         let mut symbols = part.symbols[..before].iter().rev().map(|&number| &self.object.symbols[number as usize]);
         if let Some(symbol) = symbols.find(|it| it.kind != SymbolKind::Untyped || it.binding != Binding::Local) {
-            place += &format!(", in {}", crate::link::demangle::display(symbol.name, raw_names));
+            place += &format!(", in {}", crate::link::error::display_name(symbol.name, raw_names));
         }
         Site { file: self.file.name.clone(), place }
     }

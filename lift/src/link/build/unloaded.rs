@@ -9,7 +9,6 @@ use super::bind::Refusal;
 use super::data::Converter;
 use super::place::{PartId, Place};
 use crate::link::error::printable;
-use crate::link::read::compressed;
 use crate::link::read::relocations::Relocation;
 use crate::link::{Fault, RelocationFault};
 
@@ -22,7 +21,7 @@ impl Converter<'_> {
             let name = printable(part.section.name);
             return Err(Fault::Unsupported(format!("section {name} is compressed and has relocations")));
         }
-        Ok(compressed::contents(part.section, self.arch.convention().pointer_size.into())?.into_owned())
+        Ok(part.section.contents(self.arch)?.into_owned())
     }
 
     pub fn unloaded_fixup(&self, id: PartId, relocation: &Relocation) -> Result<DataFixup, Refusal> {

@@ -11,6 +11,7 @@ use object::elf::ELFMAG;
 use object::read::archive::ArchiveFile;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_elf::script::VersionScript;
 use sotrim_isa::Arch;
 
 use super::bitcode::{self, is_bitcode};
@@ -18,7 +19,7 @@ use super::locate::{self, in_sysroot};
 use super::{Contents, File, Provenance, Store, parse_elf};
 use crate::link::bitcode::{Compilers, Format};
 use crate::link::error::printable;
-use crate::link::script::{Assignment, Command, VersionScript, parse_defsym, parse_inputs};
+use crate::link::script::{Assignment, Command, parse_defsym, parse_inputs};
 use crate::link::{Error, Fault, Input, Mode, Options, Source};
 
 const MAX_SCRIPT_DEPTH: usize = 16;

@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::elf::ELFMAG;
+use sotrim_elf::script::VersionScript;
 use sotrim_isa::Arch;
 
 use super::Store;
-use crate::link::script::{VersionScript, output_format, parse_inputs};
+use crate::link::script::{output_format, parse_inputs};
 use crate::link::{Error, Flavour, Options};
 
 /// Expands a leading `=` or `$SYSROOT`.

@@ -2,7 +2,6 @@
 
 pub(crate) mod attributes;
 mod bitcode;
-pub(crate) mod compressed;
 pub(crate) mod exception_index;
 pub(crate) mod frames;
 mod gather;
@@ -113,10 +112,9 @@ fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<C
     let arch = Arch::from_elf(machine, pointer_size).ok_or_else(|| {
         Fault::Unsupported(format!("unsupported architecture: {}-bit ELF machine {machine}", pointer_size * 8))
     })?;
-    let sections = header.sections(LittleEndian, bytes)?;
     match header.e_type(LittleEndian) {
-        elf::ET_REL => object::parse(arch, bytes, &sections).map(Contents::Object),
-        elf::ET_DYN => shared::parse(arch, bytes, &sections).map(Contents::Shared),
+        elf::ET_REL => object::parse(arch, bytes, &header.sections(LittleEndian, bytes)?).map(Contents::Object),
+        elf::ET_DYN => shared::parse(arch, bytes).map(Contents::Shared),
         _ => Err(Fault::Unsupported("it is neither a relocatable object nor a shared library".to_owned())),
     }
 }

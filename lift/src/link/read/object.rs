@@ -1,8 +1,12 @@
 //! A relocatable object, in one form for both ELF classes.
 
+use std::borrow::Cow;
+
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 use sotrim_cfg::{Binding, Producer, SymbolKind, Visibility};
+use sotrim_elf::compression::{self, DecompressError};
+use sotrim_elf::encoding::Class;
 use sotrim_isa::Arch;
 
 use super::properties::{self, Properties};
@@ -12,7 +16,6 @@ use crate::link::Fault;
 use crate::link::error::printable;
 
 pub(super) const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
-pub(super) const SHT_LLVM_DEPENDENT_LIBRARIES: elf::SectionType = elf::SectionType(0x6fff_4c04);
 
 pub(crate) struct Object<'a> {
     pub arch: Arch,
@@ -81,7 +84,19 @@ impl Symbol<'_> {
     }
 }
 
-impl Section<'_> {
+impl<'a> Section<'a> {
+    /// Its bytes, decompressed if the compiler's `-gz` packed them.
+    pub fn contents(&self, arch: Arch) -> Result<Cow<'a, [u8]>, Fault> {
+        let class = Class { word: arch.convention().pointer_size.into() };
+        compression::unpack(class, self.name, self.flags, self.bytes).map_err(|error| {
+            let cause = format!("{} {error}", printable(self.name));
+            match error {
+                DecompressError::Damaged => Fault::Malformed(cause),
+                DecompressError::TooLarge => Fault::Unsupported(cause),
+            }
+        })
+    }
+
     pub fn has(&self, flag: elf::SectionFlags) -> bool {
         self.flags.contains(flag)
     }
@@ -160,7 +175,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
                 properties::read_note(header, bytes, &mut object.properties)?;
             }
             elf::SHT_AARCH64_ATTRIBUTES if arch == Arch::AArch64 => build_attributes.push(section.bytes),
-            SHT_LLVM_DEPENDENT_LIBRARIES => {
+            elf::SHT_LLVM_DEPENDENT_LIBRARIES => {
                 let names = section.bytes.split(|&byte| byte == 0);
                 object.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
             }
@@ -261,21 +276,21 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
         home,
         value: raw.st_value(LE).into(),
         size: raw.st_size(LE).into(),
-        kind: symbol_kind(raw),
+        kind: symbol_kind(raw.st_type()),
         binding,
         visibility,
-        variant_call: has_variant_call(arch, raw),
+        variant_call: has_variant_call(arch, raw.st_other().0),
         is_section: raw.st_type() == elf::STT_SECTION,
     })
 }
 
 /// Whether it is marked as a function that keeps more registers than lazy binding does.
-pub(super) fn has_variant_call(arch: Arch, symbol: &impl Sym) -> bool {
-    symbol.st_other().0 & arch.object_format().variant_call != 0
+pub(super) fn has_variant_call(arch: Arch, st_other: u8) -> bool {
+    st_other & arch.object_format().variant_call != 0
 }
 
-pub(super) fn symbol_kind(symbol: &impl Sym) -> SymbolKind {
-    match symbol.st_type() {
+pub(super) fn symbol_kind(kind: elf::SymbolType) -> SymbolKind {
+    match kind {
         elf::STT_GNU_IFUNC => SymbolKind::Ifunc,
         elf::STT_TLS => SymbolKind::Tls,
         elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Object,

@@ -16,11 +16,6 @@ pub(crate) const AARCH64_FEATURES: u32 = 0xc000_0000;
 /// The platform and the version of its scheme for signing pointers.
 pub(crate) const AARCH64_POINTER_AUTHENTICATION: u32 = 0xc000_0001;
 
-/// A property of at most eight bytes, as a number.
-pub(crate) fn number(value: &[u8]) -> u64 {
-    value.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
 /// An object may state one property in several notes, each with some of its bits.
 pub(super) fn read_note(
     header: &impl SectionHeader<Endian = LE>,

@@ -5,7 +5,7 @@ use sotrim_cfg::Placement;
 
 use super::Provenance;
 use super::exception_index::is_index;
-use super::object::{LARGE_ZEROED, SHT_LLVM_ADDRSIG, SHT_LLVM_DEPENDENT_LIBRARIES, Section};
+use super::object::{LARGE_ZEROED, SHT_LLVM_ADDRSIG, Section};
 use crate::link::Fault;
 use crate::link::error::printable;
 
@@ -16,7 +16,6 @@ const MAX_ZEROED_SIZE: u64 = 1 << 40;
 const SHT_LLVM_LINKER_OPTIONS: elf::SectionType = elf::SectionType(0x6fff_4c01);
 const SHT_LLVM_SYMPART: elf::SectionType = elf::SectionType(0x6fff_4c05);
 const SHT_LLVM_CALL_GRAPH_PROFILE: elf::SectionType = elf::SectionType(0x6fff_4c09);
-const SHT_GNU_SFRAME: elf::SectionType = elf::SectionType(0x6fff_fff4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -76,7 +75,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         return refuse("partitions are not supported; build without -fsymbol-partition");
     }
     if section.has(elf::SHF_EXCLUDE)
-        || matches!(section.kind, elf::SHT_NULL | SHT_GNU_SFRAME)
+        || matches!(section.kind, elf::SHT_NULL | elf::SHT_GNU_SFRAME)
         || (!section.has(elf::SHF_ALLOC) && is_consumed(section))
     {
         return Ok(Role::Dropped);
@@ -121,7 +120,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
 fn is_consumed(section: &Section<'_>) -> bool {
     const FOR_THE_LINKER: [elf::SectionType; 6] = [
         SHT_LLVM_ADDRSIG,
-        SHT_LLVM_DEPENDENT_LIBRARIES,
+        elf::SHT_LLVM_DEPENDENT_LIBRARIES,
         SHT_LLVM_LINKER_OPTIONS,
         SHT_LLVM_CALL_GRAPH_PROFILE,
         elf::SHT_GNU_ATTRIBUTES,

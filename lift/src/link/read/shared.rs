@@ -1,8 +1,9 @@
 //! What a shared library offers and needs.
 
-use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian as LE, elf};
+use object::elf;
 use sotrim_cfg::SymbolKind;
+use sotrim_elf::ElfFile;
+use sotrim_elf::file::{LinkInterface, SymbolEntry};
 use sotrim_isa::Arch;
 
 use super::object::{has_variant_call, symbol_kind};
@@ -45,47 +46,55 @@ impl Shared<'_> {
     }
 }
 
-pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
-    arch: Arch,
-    bytes: &'a [u8],
-    sections: &SectionTable<'a, Elf>,
-) -> Result<Shared<'a>, Fault> {
-    let Some((entries, strings)) = sections.dynamic(LE, bytes)? else {
-        return Err(Fault::Unsupported("the shared library has no section headers to link against".to_owned()));
-    };
-    let strings = sections.strings(LE, bytes, strings)?;
-    let named = |tag| -> Result<Vec<_>, _> {
-        entries.iter().filter(|entry| entry.d_tag(LE) == tag).map(|entry| entry.string(LE, strings)).collect()
-    };
-    let soname = named(elf::DT_SONAME)?.first().copied().unwrap_or_default();
-    let run_path = [named(elf::DT_RUNPATH)?, named(elf::DT_RPATH)?].concat().first().copied().unwrap_or_default();
-    let needed = named(elf::DT_NEEDED)?;
+pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<Shared<'_>, Fault> {
+    let file = ElfFile::parse(bytes)?;
+    let LinkInterface { dynamic, symbols: entries, versions } = file.link_interface()?;
+    if !file.is_dynamic() && file.section_of(elf::SHT_DYNAMIC).is_none() {
+        return Err(Fault::Unsupported("the shared library has no dynamic section to link against".to_owned()));
+    }
+    let first_name = |tag| dynamic.names(tag).map(|names| names.first().copied());
+    let soname = first_name(elf::DT_SONAME)?.unwrap_or_default();
+    let run_path = first_name(elf::DT_RUNPATH)?.or(first_name(elf::DT_RPATH)?).unwrap_or_default();
+    let needed = dynamic.names(elf::DT_NEEDED)?;
 
-    let table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
-    let versions = sections.versions(LE, bytes)?.unwrap_or_default();
-    let mut symbols = Vec::with_capacity(table.len());
-    for (index, symbol) in table.enumerate().filter(|(_, symbol)| !symbol.is_local()) {
-        let version = versions.version_index(LE, index);
-        let state = match (symbol.is_undefined(LE), symbol.is_weak()) {
-            (true, true) => SharedState::WeakUndefined,
-            (true, false) => SharedState::Undefined,
-            _ if version.is_hidden() => SharedState::OldVersion,
+    let mut symbols = Vec::with_capacity(entries.len());
+    for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| !entry.is_local()) {
+        let version_index = versions.of_symbol(index);
+        let version = if version_index.is_local() || version_index.is_global() {
+            None
+        } else {
+            let unlisted = || Fault::malformed("a symbol has a version that the library does not list");
+            Some(versions.name(version_index).ok_or_else(unlisted)?)
+        };
+        let state = match (entry.is_defined(), entry.is_weak()) {
+            (false, true) => SharedState::WeakUndefined,
+            (false, false) => SharedState::Undefined,
+            _ if version_index.is_hidden() => SharedState::OldVersion,
             _ => SharedState::Defined,
         };
-        let section = table.symbol_section(LE, symbol, index).ok().flatten().and_then(|it| sections.section(it).ok());
-        let has_value = section.is_some_and(|section| section.sh_type(LE) != elf::SHT_NOBITS);
         symbols.push(SharedSymbol {
-            name: table.symbol_name(LE, symbol)?,
-            version: versions.version(version.index())?.map(|version| version.name()),
-            kind: match symbol_kind(symbol) {
+            name: entry.name,
+            version,
+            kind: match symbol_kind(entry.kind) {
                 SymbolKind::Ifunc => SymbolKind::Function,
                 kind => kind,
             },
-            variant_call: has_variant_call(arch, symbol),
+            variant_call: has_variant_call(arch, entry.other),
             state,
-            size: symbol.st_size(LE).into(),
-            is_initialised: has_value && !symbol.is_weak() && symbol.st_type() == elf::STT_OBJECT,
+            size: entry.size,
+            is_initialised: entry.kind == elf::STT_OBJECT && !entry.is_weak() && is_stored(&file, entry),
         });
     }
     Ok(Shared { arch, soname, needed, run_path, symbols })
+}
+
+/// Whether the file holds the symbol's first value, as it does not for one in `.bss`.
+fn is_stored(file: &ElfFile, symbol: &SymbolEntry) -> bool {
+    if !symbol.is_defined() || symbol.section.0 >= elf::SHN_LORESERVE {
+        return false;
+    }
+    match file.sections.get(usize::from(symbol.section.0)) {
+        Some(section) => section.kind != elf::SHT_NOBITS,
+        None => file.bytes_from(symbol.value).is_some(),
+    }
 }

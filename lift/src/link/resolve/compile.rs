@@ -1,10 +1,10 @@
 //! Has the loaded bitcode compiled, and puts the objects in its place.
 
-use sotrim_cfg::{Scope, SymbolKind};
+use sotrim_cfg::{MergedBitcode, Scope, SymbolKind};
 
 use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
 use super::{LoadedBitcode, Resolution, Standing};
-use crate::link::bitcode::{self, Compiler, Compilers, Definer, Format, MergedBitcode, Module, State, Unit};
+use crate::link::bitcode::{self, Compiler, Compilers, Definer, Format, Module, State, Unit};
 use crate::link::read::{Contents, File, Provenance, parse_elf};
 use crate::link::{Error, Fault, Flavour};
 

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Name, Scope, SymbolKind, Version, VersionDefinition, Visibility};
+use sotrim_elf::script::{
+    Pattern, PatternMap, ScriptError, ScriptScope, SymbolName, VersionNode, VersionScript, parse_dynamic_list, scopes,
+};
 use sotrim_isa::Arch;
 
 use super::Resolution;
 use super::globals::{Definition, Global, GlobalId, Strength, Suffix};
 use crate::link::error::printable;
 use crate::link::read::Store;
-use crate::link::script::{Node, Pattern, PatternMap, Subject, VersionScript, parse_dynamic_list};
 use crate::link::{Error, Fault, Flavour, ListedKind, Options, Symbolic};
 
 #[derive(Clone)]
@@ -21,19 +23,11 @@ pub(crate) struct Standing {
     pub version: Version,
 }
 
-/// What a version script says of a name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Listed {
-    Local,
-    /// In the node with this index.
-    Global(usize),
-}
-
 pub(crate) struct Policy {
     script: VersionScript,
-    all_nodes: PatternMap<Listed>,
+    all_nodes: PatternMap<ScriptScope>,
     /// Only a version's own node has a say on a symbol that is spelled with it.
-    by_version: FxHashMap<Vec<u8>, PatternMap<Listed>>,
+    by_version: FxHashMap<Vec<u8>, PatternMap<ScriptScope>>,
     stay_preemptible: PatternMap<()>,
     data_stays_preemptible: bool,
     tls_stays_preemptible: bool,
@@ -72,7 +66,7 @@ impl Policy {
         let stay_preemptible = listed.iter().map(|pattern| (pattern, ())).collect();
         let nodes = || script.nodes.iter().enumerate();
         let by_version = nodes()
-            .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), patterns([(index, node)].into_iter()))))
+            .filter_map(|(index, node)| Some((node.name.clone()?.into_bytes(), scopes([(index, node)].into_iter()))))
             .collect();
         let has_list = !options.dynamic_lists.is_empty() || !options.listed_kinds.is_empty();
         let is_gnu = options.flavour == Flavour::Gnu;
@@ -84,7 +78,7 @@ impl Policy {
             Flavour::Lld => data_stays_preemptible,
         };
         Ok(Policy {
-            all_nodes: patterns(nodes()),
+            all_nodes: scopes(nodes()),
             by_version,
             stay_preemptible,
             data_stays_preemptible,
@@ -101,14 +95,14 @@ impl Policy {
     }
 
     /// Whether `--retain-symbols-file` takes a name from the exports. It acts as a `local: *` before all scripts.
-    fn is_unlisted(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
+    fn is_unlisted(&self, global: &Global<'_>, name: &SymbolName<'_>) -> bool {
         global.suffix == Suffix::None
             && self.only_exports.as_ref().is_some_and(|names| !names.contains(&Name::from(global.name)))
-            && self.all_nodes.get(subject).is_none()
+            && self.all_nodes.get(name).is_none()
     }
 
     pub fn versions(&self) -> Vec<VersionDefinition> {
-        let definition = |node: &Node| {
+        let definition = |node: &VersionNode| {
             let parents = node.parents.iter().filter(|parent| self.script.defines(parent));
             let parents = parents.map(|parent| parent.as_str().into()).collect();
             Some(VersionDefinition { name: node.name.as_deref()?.into(), parents })
@@ -119,11 +113,11 @@ impl Policy {
     }
 
     /// The version of a definition, or `None` if the script makes it local.
-    fn version(&self, suffix: Suffix<'_>, subject: &Subject<'_>) -> Option<Version> {
+    fn version(&self, suffix: Suffix<'_>, name: &SymbolName<'_>) -> Option<Version> {
         match suffix {
-            Suffix::None => match self.all_nodes.get(subject) {
-                Some(Listed::Local) => None,
-                Some(Listed::Global(node)) => Some(
+            Suffix::None => match self.all_nodes.get(name) {
+                Some(ScriptScope::Local) => None,
+                Some(ScriptScope::Global(node)) => Some(
                     self.script.nodes[node].name.as_deref().map_or(Version::None, |it| Version::Default(it.into())),
                 ),
                 None => Some(Version::None),
@@ -131,18 +125,18 @@ impl Policy {
             // The base version has no node that could make a name local.
             Suffix::Default([]) => Some(Version::None),
             Suffix::Default(version) => {
-                let listed = self.by_version.get(version).and_then(|own| own.get_exact(subject));
-                let listed = listed.or_else(|| self.all_nodes.get_exact(subject));
-                (listed != Some(Listed::Local)).then(|| Version::Default(version.into()))
+                let listed = self.by_version.get(version).and_then(|own| own.get_exact(name));
+                let listed = listed.or_else(|| self.all_nodes.get_exact(name));
+                (listed != Some(ScriptScope::Local)).then(|| Version::Default(version.into()))
             }
             Suffix::Exact(version) => {
-                let listed = self.by_version.get(version).and_then(|own| own.get(subject));
-                (listed != Some(Listed::Local)).then(|| Version::Old(version.into()))
+                let listed = self.by_version.get(version).and_then(|own| own.get(name));
+                (listed != Some(ScriptScope::Local)).then(|| Version::Old(version.into()))
             }
         }
     }
 
-    fn is_preemptible(&self, global: &Global<'_>, subject: &Subject<'_>) -> bool {
+    fn is_preemptible(&self, global: &Global<'_>, name: &SymbolName<'_>) -> bool {
         let is_gnu = self.flavour == Flavour::Gnu;
         let is_function = match global.kind {
             SymbolKind::Function => true,
@@ -162,29 +156,10 @@ impl Policy {
             (self.data_stays_preemptible && global.kind == SymbolKind::Object)
                 || (self.tls_stays_preemptible && global.kind == SymbolKind::Tls)
                 || (is_gnu && global.binding == Binding::Unique)
-                || self.stay_preemptible.get(subject).is_some()
+                || self.stay_preemptible.get(name).is_some()
         };
         global.visibility == Visibility::Default && !global.bound_for_compiler && (!is_bound || is_exempt())
     }
-}
-
-/// Tells whether these version scripts, each a file's name and its text, leave a name global.
-pub fn version_script_filter(scripts: &[(String, String)]) -> Result<impl Fn(&str) -> bool + use<>, Error> {
-    let mut script = VersionScript::default();
-    scripts.iter().try_for_each(|(file, text)| script.parse(file, text))?;
-    let listed = patterns(script.nodes.iter().enumerate());
-    Ok(move |name: &str| listed.get(&Subject::new(name.as_bytes())) != Some(Listed::Local))
-}
-
-/// The first node that lists a name has it. Among wildcards the last node wins, and within a node `global:` does.
-fn patterns<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n Node)> + Clone) -> PatternMap<Listed> {
-    let listed = |(index, node): (usize, &'n Node)| {
-        let global = node.global.iter().map(move |(pattern, _)| (pattern, Listed::Global(index)));
-        global.chain(node.local.iter().map(|(pattern, _)| (pattern, Listed::Local)))
-    };
-    let exact = nodes.clone().flat_map(listed).filter(|(pattern, _)| pattern.is_exact());
-    let wildcards = nodes.rev().flat_map(listed).filter(|(pattern, _)| !pattern.is_exact());
-    exact.chain(wildcards).collect()
 }
 
 impl Resolution<'_> {
@@ -225,14 +200,16 @@ impl Resolution<'_> {
                 return FxHashSet::default();
             }
             let defined = self.globals.all().par_iter().filter(|it| it.definition.is_here() || it.offered_by.is_some());
-            defined.map(|global| Subject::new(global.name).spelling(is_cxx).to_owned()).collect()
+            defined.map(|global| SymbolName::new(global.name).spelling(is_cxx).to_owned()).collect()
         };
         let names = [names(false), names(true)];
         let missing = exact().filter(|(_, (pattern, _))| !names[usize::from(pattern.is_cxx)].contains(&pattern.text));
-        let error = |(node, (pattern, line)): (&Node, &(Pattern, usize))| Error::Script {
-            file: node.file.clone(),
-            line: *line,
-            cause: format!("the symbol {} is not defined; --undefined-version allows that", pattern.text),
+        let error = |(node, (pattern, line)): (&VersionNode, &(Pattern, usize))| {
+            Error::Script(ScriptError {
+                file: node.file.clone(),
+                line: *line,
+                cause: format!("the symbol {} is not defined; --undefined-version allows that", pattern.text),
+            })
         };
         Error::check(missing.map(error).collect())
     }
@@ -247,7 +224,7 @@ impl Resolution<'_> {
             if !plain.definition.is_here() || plain.merged_into.is_some() {
                 continue;
             }
-            let plain_version = self.policy.version(plain.suffix, &Subject::new(plain.name));
+            let plain_version = self.policy.version(plain.suffix, &SymbolName::new(plain.name));
             let is_default = plain_version == Some(Version::Default(Name::from(version)));
             if plain.suffix == Suffix::Default(version) || (is_default && !exact.definition.is_here()) {
                 self.merge_into_default(versioned, plain_id);
@@ -296,22 +273,22 @@ fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing
     if global.visibility == Visibility::Hidden || global.withheld || global.merged_into.is_some() || is_excluded {
         return unversioned(Scope::Local);
     }
-    let subject = Subject::new(global.name);
+    let name = SymbolName::new(global.name);
     let is_omitted = matches!(global.definition, Definition::Bitcode { .. })
         && global.omittable
         && !global.outside_bitcode
         && !global.in_shared_library
-        && policy.stay_preemptible.get(&subject).is_none();
+        && policy.stay_preemptible.get(&name).is_none();
     let or_default = |version| match (version, &policy.default_version) {
         (Version::None, Some(name)) => Version::Default(name.clone()),
         (version, _) => version,
     };
-    if is_omitted || policy.is_unlisted(global, &subject) {
+    if is_omitted || policy.is_unlisted(global, &name) {
         return unversioned(Scope::Local);
     }
-    match policy.version(global.suffix, &subject).map(or_default) {
+    match policy.version(global.suffix, &name).map(or_default) {
         None => unversioned(Scope::Local),
-        Some(version) if policy.is_preemptible(global, &subject) => Standing { scope: Scope::Preemptible, version },
+        Some(version) if policy.is_preemptible(global, &name) => Standing { scope: Scope::Preemptible, version },
         Some(version) => Standing { scope: Scope::Exported, version },
     }
 }

@@ -168,7 +168,7 @@ impl Global<'_> {
 
     /// The name for a message.
     pub fn display(&self, raw: bool) -> String {
-        let name = crate::link::demangle::display(self.name, raw);
+        let name = crate::link::error::display_name(self.name, raw);
         match self.suffix.exact() {
             Some(version) => format!("{name}@{}", crate::link::error::printable(version)),
             None => name,

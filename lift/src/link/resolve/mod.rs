@@ -13,16 +13,16 @@ mod undefined;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
+use sotrim_cfg::MergedBitcode;
 use sotrim_isa::Arch;
 
-use crate::link::bitcode::{Compilers, MergedBitcode};
+use crate::link::bitcode::Compilers;
 use crate::link::read::object::Object;
 use crate::link::read::role::Role;
 use crate::link::read::{File, Gathered, Store};
 use crate::link::{Error, Options};
 use exports::Policy;
 pub(crate) use exports::Standing;
-pub use exports::version_script_filter;
 use globals::{GlobalId, Globals};
 
 /// The state of resolution, and in the end its result.

@@ -1,6 +1,7 @@
 //! Assignments to symbols, in scripts and after `--defsym`.
 
-use super::lexer::{Lexer, Token, Words};
+use sotrim_elf::script::{ScriptError, ScriptLexer, ScriptToken, Words};
+
 use crate::link::{Error, Flavour};
 
 /// Parsing and evaluation recurse once for each.
@@ -124,29 +125,28 @@ impl Expression {
 pub(crate) fn parse_defsym(text: &str, flavour: Flavour) -> Result<Assignment, Error> {
     let site = format!("--defsym={text}");
     let parse = || {
-        let mut lexer = Lexer::new("", text, Words::Operands)?;
+        let mut lexer = ScriptLexer::new("", text, Words::Operands)?;
         let assignment = parse_assignment(&mut lexer, flavour)?;
         match lexer.next()? {
-            Token::End => Ok(assignment),
+            ScriptToken::End => Ok(assignment),
             other => Err(lexer.unexpected(other, "an operator")),
         }
     };
     match parse() {
         Ok(assignment) => Ok(Assignment { site, ..assignment }),
-        Err(Error::Script { cause, .. }) => Err(Error::Option { option: site, cause }),
-        Err(other) => Err(other),
+        Err(ScriptError { cause, .. }) => Err(Error::Option { option: site, cause }),
     }
 }
 
-pub(super) fn starts_assignment(lexer: &Lexer<'_>) -> bool {
+pub(super) fn starts_assignment(lexer: &ScriptLexer<'_>) -> bool {
     let mut ahead = lexer.clone();
     ahead.words = Words::Operands;
-    matches!(ahead.next(), Ok(Token::Word(_) | Token::Quoted(_)))
+    matches!(ahead.next(), Ok(ScriptToken::Word(_) | ScriptToken::Quoted(_)))
         && matches!(ahead.accept_any(&SIGNS.map(|sign| sign.0)), Ok(Some(_)))
 }
 
 /// Reads `name = expression`.
-pub(super) fn parse_assignment(lexer: &mut Lexer<'_>, flavour: Flavour) -> Result<Assignment, Error> {
+pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) -> Result<Assignment, ScriptError> {
     let words = std::mem::replace(&mut lexer.words, Words::Operands);
     let mut parser = Parser { lexer, flavour, operands: 0 };
     let name = parser.symbol()?;
@@ -164,15 +164,15 @@ pub(super) fn parse_assignment(lexer: &mut Lexer<'_>, flavour: Flavour) -> Resul
 }
 
 struct Parser<'a, 'b> {
-    lexer: &'b mut Lexer<'a>,
+    lexer: &'b mut ScriptLexer<'a>,
     flavour: Flavour,
     operands: usize,
 }
 
 impl Parser<'_, '_> {
-    fn expression(&mut self) -> Result<Expression, Error> {
+    fn expression(&mut self) -> Result<Expression, ScriptError> {
         let condition = self.binary(0)?;
-        if !self.lexer.accept(Token::Mark('?')) {
+        if !self.lexer.accept(ScriptToken::Mark('?')) {
             return Ok(condition);
         }
         let then = self.expression()?;
@@ -181,7 +181,7 @@ impl Parser<'_, '_> {
     }
 
     /// Stops at an operator that binds less than `least`.
-    fn binary(&mut self, least: u8) -> Result<Expression, Error> {
+    fn binary(&mut self, least: u8) -> Result<Expression, ScriptError> {
         let mut left = self.operand()?;
         loop {
             let mut ahead = self.lexer.clone();
@@ -195,49 +195,50 @@ impl Parser<'_, '_> {
         }
     }
 
-    fn operand(&mut self) -> Result<Expression, Error> {
+    fn operand(&mut self) -> Result<Expression, ScriptError> {
         self.operands += 1;
         if self.operands > MAX_OPERANDS {
             return Err(self.lexer.error(format!("an expression may have at most {MAX_OPERANDS} operands")));
         }
         let mut ahead = self.lexer.clone();
         let token = ahead.next()?;
-        let is_call = ahead.clone().accept(Token::Mark('('));
-        let is_number = matches!(token, Token::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
-        if matches!(token, Token::Word(_) | Token::Quoted(_)) && !is_call && !is_number {
+        let is_call = ahead.clone().accept(ScriptToken::Mark('('));
+        let is_number =
+            matches!(token, ScriptToken::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
+        if matches!(token, ScriptToken::Word(_) | ScriptToken::Quoted(_)) && !is_call && !is_number {
             return self.symbol().map(Expression::Symbol);
         }
         *self.lexer = ahead;
         let with =
             |operator, number, operand| Expression::Binary(operator, Box::new([Expression::Number(number), operand]));
         Ok(match token {
-            Token::Mark('+') => self.operand()?,
-            Token::Mark('-') => with(Operator::Subtract, 0, self.operand()?),
-            Token::Mark('~') => with(Operator::Xor, -1, self.operand()?),
-            Token::Mark('!') => with(Operator::Equal, 0, self.operand()?),
-            Token::Mark('(') => {
+            ScriptToken::Mark('+') => self.operand()?,
+            ScriptToken::Mark('-') => with(Operator::Subtract, 0, self.operand()?),
+            ScriptToken::Mark('~') => with(Operator::Xor, -1, self.operand()?),
+            ScriptToken::Mark('!') => with(Operator::Equal, 0, self.operand()?),
+            ScriptToken::Mark('(') => {
                 let inner = self.expression()?;
                 self.lexer.expect(')')?;
                 inner
             }
-            Token::Word("DEFINED") => {
+            ScriptToken::Word("DEFINED") => {
                 self.lexer.expect('(')?;
                 let name = self.symbol()?;
                 self.lexer.expect(')')?;
                 Expression::Defined(name)
             }
-            Token::Word(word) if is_number => {
+            ScriptToken::Word(word) if is_number => {
                 Expression::Number(self.number(word).ok_or_else(|| self.lexer.unexpected(token, "a number"))?)
             }
             other => return Err(self.lexer.unexpected(other, "a number, a symbol or DEFINED")),
         })
     }
 
-    fn symbol(&mut self) -> Result<String, Error> {
+    fn symbol(&mut self) -> Result<String, ScriptError> {
         match self.lexer.next()? {
-            Token::Word(".") => Err(self.lexer.error("the location counter is not supported")),
-            Token::Word(name) if !name.starts_with(|char: char| char.is_ascii_digit()) => Ok(name.to_owned()),
-            Token::Quoted(name) if !name.is_empty() => Ok(name.to_owned()),
+            ScriptToken::Word(".") => Err(self.lexer.error("the location counter is not supported")),
+            ScriptToken::Word(name) if !name.starts_with(|char: char| char.is_ascii_digit()) => Ok(name.to_owned()),
+            ScriptToken::Quoted(name) if !name.is_empty() => Ok(name.to_owned()),
             other => Err(self.lexer.unexpected(other, "a symbol")),
         }
     }

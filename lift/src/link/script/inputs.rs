@@ -1,9 +1,9 @@
 //! Scripts among the inputs: those that stand in for a library, as `libc.so` does, or define symbols.
 
-use super::VersionScript;
+use sotrim_elf::script::{ScriptError, ScriptLexer, ScriptToken, VersionScript, Words};
+
 use super::expression::{Assignment, parse_assignment, starts_assignment};
-use super::lexer::{Lexer, Token, Words};
-use crate::link::{Error, Flavour};
+use crate::link::Flavour;
 
 pub(crate) enum Command {
     /// A path, or `-l` and a library's name.
@@ -24,8 +24,8 @@ pub(crate) fn parse_inputs(
     text: &str,
     flavour: Flavour,
     versions: &mut VersionScript,
-) -> Result<Vec<Command>, Error> {
-    let mut lexer = Lexer::new(file, text, Words::Paths)?;
+) -> Result<Vec<Command>, ScriptError> {
+    let mut lexer = ScriptLexer::new(file, text, Words::Paths)?;
     let mut commands = Vec::new();
     loop {
         if starts_assignment(&lexer) {
@@ -34,35 +34,35 @@ pub(crate) fn parse_inputs(
             continue;
         }
         match lexer.next()? {
-            Token::End => return Ok(commands),
-            Token::Mark(';') => {}
-            Token::Word("INPUT") => parse_files(&mut lexer, &mut commands)?,
-            Token::Word("GROUP") => {
+            ScriptToken::End => return Ok(commands),
+            ScriptToken::Mark(';') => {}
+            ScriptToken::Word("INPUT") => parse_files(&mut lexer, &mut commands)?,
+            ScriptToken::Word("GROUP") => {
                 commands.push(Command::StartGroup);
                 parse_files(&mut lexer, &mut commands)?;
                 commands.push(Command::EndGroup);
             }
-            Token::Word("INCLUDE") => match lexer.next()? {
-                Token::Word(name) | Token::Quoted(name) => {
+            ScriptToken::Word("INCLUDE") => match lexer.next()? {
+                ScriptToken::Word(name) | ScriptToken::Quoted(name) => {
                     commands.push(Command::Input { name: name.to_owned(), as_needed: false });
                 }
                 other => return Err(lexer.unexpected(other, "a file's name")),
             },
-            Token::Word(word @ ("PROVIDE" | "PROVIDE_HIDDEN" | "HIDDEN")) => {
+            ScriptToken::Word(word @ ("PROVIDE" | "PROVIDE_HIDDEN" | "HIDDEN")) => {
                 lexer.expect('(')?;
                 let (is_provided, is_hidden) = (word.starts_with("PROVIDE"), word.ends_with("HIDDEN"));
                 let assignment = parse_assignment(&mut lexer, flavour)?;
                 commands.push(Command::Assign(Assignment { is_provided, is_hidden, ..assignment }));
                 lexer.expect(')')?;
             }
-            Token::Word("SEARCH_DIR") => parse_names(&mut lexer, &mut commands, Command::SearchDir)?,
-            Token::Word("EXTERN") => parse_names(&mut lexer, &mut commands, Command::Extern)?,
+            ScriptToken::Word("SEARCH_DIR") => parse_names(&mut lexer, &mut commands, Command::SearchDir)?,
+            ScriptToken::Word("EXTERN") => parse_names(&mut lexer, &mut commands, Command::Extern)?,
             // The inputs themselves are checked against the link's machine.
-            Token::Word("OUTPUT_FORMAT" | "OUTPUT_ARCH" | "TARGET") => parse_list(&mut lexer, |_, _| Ok(()))?,
-            Token::Word("VERSION") => {
+            ScriptToken::Word("OUTPUT_FORMAT" | "OUTPUT_ARCH" | "TARGET") => parse_list(&mut lexer, |_, _| Ok(()))?,
+            ScriptToken::Word("VERSION") => {
                 lexer.expect('{')?;
                 lexer.words = Words::Symbols;
-                versions.parse_until(&mut lexer, Token::Mark('}'))?;
+                versions.parse_until(&mut lexer, ScriptToken::Mark('}'))?;
                 lexer.words = Words::Paths;
             }
             other => {
@@ -76,15 +76,15 @@ pub(crate) fn parse_inputs(
 
 /// The format that a script starts by naming.
 pub(crate) fn output_format(text: &str) -> Option<&str> {
-    let mut lexer = Lexer::new("", text, Words::Paths).ok()?;
-    let is_named = lexer.accept(Token::Word("OUTPUT_FORMAT")) && lexer.accept(Token::Mark('('));
+    let mut lexer = ScriptLexer::new("", text, Words::Paths).ok()?;
+    let is_named = lexer.accept(ScriptToken::Word("OUTPUT_FORMAT")) && lexer.accept(ScriptToken::Mark('('));
     match lexer.next() {
-        Ok(Token::Word(format) | Token::Quoted(format)) if is_named => Some(format),
+        Ok(ScriptToken::Word(format) | ScriptToken::Quoted(format)) if is_named => Some(format),
         _ => None,
     }
 }
 
-fn parse_files(lexer: &mut Lexer<'_>, commands: &mut Vec<Command>) -> Result<(), Error> {
+fn parse_files(lexer: &mut ScriptLexer<'_>, commands: &mut Vec<Command>) -> Result<(), ScriptError> {
     parse_list(lexer, |lexer, name| {
         if name == "AS_NEEDED" {
             return parse_names(lexer, commands, |name| Command::Input { name, as_needed: true });
@@ -94,7 +94,11 @@ fn parse_files(lexer: &mut Lexer<'_>, commands: &mut Vec<Command>) -> Result<(),
     })
 }
 
-fn parse_names(lexer: &mut Lexer<'_>, commands: &mut Vec<Command>, make: fn(String) -> Command) -> Result<(), Error> {
+fn parse_names(
+    lexer: &mut ScriptLexer<'_>,
+    commands: &mut Vec<Command>,
+    make: fn(String) -> Command,
+) -> Result<(), ScriptError> {
     parse_list(lexer, |_, name| {
         commands.push(make(name.to_owned()));
         Ok(())
@@ -102,15 +106,15 @@ fn parse_names(lexer: &mut Lexer<'_>, commands: &mut Vec<Command>, make: fn(Stri
 }
 
 fn parse_list<'a>(
-    lexer: &mut Lexer<'a>,
-    mut item: impl FnMut(&mut Lexer<'a>, &'a str) -> Result<(), Error>,
-) -> Result<(), Error> {
+    lexer: &mut ScriptLexer<'a>,
+    mut item: impl FnMut(&mut ScriptLexer<'a>, &'a str) -> Result<(), ScriptError>,
+) -> Result<(), ScriptError> {
     lexer.expect('(')?;
     loop {
         match lexer.next()? {
-            Token::Mark(')') => return Ok(()),
-            Token::Mark(',') => {}
-            Token::Word(name) | Token::Quoted(name) => item(lexer, name)?,
+            ScriptToken::Mark(')') => return Ok(()),
+            ScriptToken::Mark(',') => {}
+            ScriptToken::Word(name) | ScriptToken::Quoted(name) => item(lexer, name)?,
             other => return Err(lexer.unexpected(other, "a name or ')'")),
         }
     }

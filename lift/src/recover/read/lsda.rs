@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use gimli::{DwEhPe, constants as dwarf};
+use sotrim_elf::lsda::ExceptionTable;
 
 use super::Section;
-use super::frames::{Cursor, Pointer};
+use super::frames::Pointer;
 
 pub struct Lsda {
     pub bytes: Range<u64>,
-    /// The code whose exceptions land, each with its pad. Sorted.
+    /// The call sites that have a landing pad, each with the pad's address. Sorted.
     pub landings: Vec<(Range<u64>, u64)>,
-    /// Where each type is named, and how.
+    /// The address of each entry of the type table that is in use, and where it points.
     pub types: Vec<(u64, Pointer)>,
     /// Of a type's entry.
     pub type_size: u8,
@@ -20,56 +20,58 @@ pub struct Lsda {
 
 /// `None` unless the table has the usual format, and its pads count from the start of `code`.
 pub fn parse(section: &Section, start: u64, code: &Range<u64>) -> Option<Lsda> {
-    let at = |address| Cursor::new(section, address);
-    let mut cursor = at(start)?;
-    DwEhPe(cursor.byte()?).is_absent().then_some(())?;
-    let type_encoding = DwEhPe(cursor.byte()?);
-    let base = if type_encoding.is_absent() { None } else { Some(cursor.unsigned()?.checked_add(cursor.address())?) };
-    let (encoding, length) = (DwEhPe(cursor.byte()?), cursor.unsigned()?);
-    let mut sites = cursor.split(length)?;
-    let (actions, mut pending, mut landings) = (cursor.address(), Vec::new(), Vec::new());
-    while !sites.bytes.is_empty() {
-        let mut field = || u32::try_from(sites.number(encoding)?).ok().map(u64::from);
-        let (offset, size, pad) = (field()?, field()?, field()?);
-        if pad != 0 {
-            code.contains(&(code.start + pad)).then_some(())?;
-            landings.push((code.start + offset..code.start + offset + size, code.start + pad));
+    // Only an absolute pointer has the machine's size, and no such pointer has a target here.
+    const POINTER_SIZE: u8 = 8;
+    let offset = usize::try_from(start.checked_sub(section.address)?).ok()?;
+    let table = ExceptionTable::parse(section.bytes, offset, POINTER_SIZE)?;
+    let (mut landings, mut first_actions) = (Vec::new(), Vec::new());
+    for site in table.call_sites()? {
+        if site.pad != 0 {
+            let [call, pad] = [site.start, site.pad].map(|offset| code.start + u64::from(offset));
+            if !code.contains(&pad) {
+                return None;
+            }
+            landings.push((call..call + u64::from(site.size), pad));
         }
-        pending.extend(sites.unsigned()?.checked_sub(1).and_then(|offset| actions.checked_add(offset)));
+        first_actions.extend(site.action);
     }
     landings.sort_by_key(|(range, _)| range.start);
 
-    let mut end = actions.max(base.unwrap_or(0));
-    let (mut seen, mut numbers) = (BTreeSet::new(), BTreeSet::new());
-    while let Some(address) = pending.pop() {
-        if !seen.insert(address) {
+    let (type_numbers, end) = follow_actions(&table, first_actions)?;
+    if end > section.bytes.len() {
+        return None;
+    }
+    let (mut types, mut type_size) = (Vec::new(), 4);
+    for &number in type_numbers.iter().rev() {
+        let entry = table.type_entry(number).filter(|entry| entry.offset >= table.call_site_bytes.end)?;
+        types.push((section.address + entry.offset as u64, entry.target(section.address)?));
+        type_size = entry.size;
+    }
+    Some(Lsda { bytes: start..section.address + end as u64, landings, types, type_size })
+}
+
+/// The numbers of the types that the chains from these actions name, and the offset where the table ends.
+fn follow_actions(table: &ExceptionTable, mut pending: Vec<usize>) -> Option<(BTreeSet<u64>, usize)> {
+    let actions_start = table.call_site_bytes.end;
+    let mut end = actions_start.max(table.types_end.unwrap_or(0));
+    let (mut seen, mut type_numbers) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(offset) = pending.pop() {
+        if offset < actions_start {
+            return None;
+        }
+        if !seen.insert(offset) {
             continue;
         }
-        let mut record = at(address).filter(|_| address >= actions)?;
-        match record.signed()? {
-            0 => {}
-            selector @ 1.. => _ = numbers.insert(selector as u64),
-            selector => {
-                let mut allowed = at(base?.checked_add(selector.unsigned_abs() - 1)?)?;
-                while let number @ 1.. = allowed.unsigned()? {
-                    numbers.insert(number);
-                }
-                end = end.max(allowed.address());
-            }
+        let record = table.action(offset)?;
+        if record.selector > 0 {
+            type_numbers.insert(record.selector as u64);
+        } else if record.selector < 0 {
+            let (allowed, list_end) = table.specification(record.selector, usize::MAX)?;
+            type_numbers.extend(allowed);
+            end = end.max(list_end);
         }
-        let link = record.address();
-        match record.signed()? {
-            0 => {}
-            distance => pending.push(link.checked_add_signed(distance)?),
-        }
-        end = end.max(record.address());
+        pending.extend(record.next);
+        end = end.max(record.end);
     }
-    let type_size = if type_encoding.format() == dwarf::DW_EH_PE_sdata8 { 8 } else { 4 };
-    let entry = |number: &u64| {
-        let address = base?.checked_sub(number.checked_mul(type_size.into())?).filter(|&it| it >= actions)?;
-        let mut cursor = at(address)?;
-        Some((address, cursor.pointer(type_encoding)?)).filter(|_| cursor.address() == address + u64::from(type_size))
-    };
-    let types = numbers.iter().rev().map(entry).collect::<Option<_>>()?;
-    (end <= section.range().end).then_some(Lsda { bytes: start..end, landings, types, type_size })
+    Some((type_numbers, end))
 }

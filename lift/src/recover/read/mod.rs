@@ -1,4 +1,7 @@
-//! A linked library's headers and tables, with the addresses that it was linked for.
+//! A linked library's headers and tables, checked to be fit for rewriting.
+//!
+//! [`sotrim_elf`] parses them. A library that loads may still have section headers that are false, or a layout that the
+//! writer cannot reproduce. Each such case is an obstacle here, so later stages can trust what they get.
 
 pub mod frames;
 pub mod lsda;
@@ -8,15 +11,14 @@ mod symbols;
 
 use std::ops::Range;
 
-use object::LittleEndian as LE;
-use object::elf::{self, DynamicTag, FileHeader32, FileHeader64, ProgramType};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
-use sotrim_cfg::Segment;
-use sotrim_cfg::{Name, VersionDefinition};
-use sotrim_elf::Family;
+use object::elf::{self, DynamicTag, ProgramType};
+use sotrim_cfg::{Name, Segment, VersionDefinition};
+pub use sotrim_elf::encoding::little_endian as number;
+use sotrim_elf::file::ProgramHeader;
+use sotrim_elf::{Family, LinkedFile};
 use sotrim_isa::Arch;
 
-use crate::recover::error::{Attempt, damaged, obstacle, require};
+use crate::recover::error::{Attempt, damaged, require};
 pub use relocations::Relocation;
 pub use symbols::{DynamicSymbol, Home};
 
@@ -32,7 +34,7 @@ pub struct Section<'a> {
     pub address: u64,
     pub size: u64,
     pub align: u64,
-    /// Its header names another section, by an index that does not last.
+    /// Its `sh_link` names another section, by an index that would be wrong in the output.
     pub is_linked: bool,
     /// Empty if it takes no room in the file.
     pub bytes: &'a [u8],
@@ -66,6 +68,7 @@ impl Section<'_> {
 }
 
 pub struct Library<'a> {
+    file: LinkedFile<'a>,
     pub bytes: &'a [u8],
     pub arch: Arch,
     pub family: Option<Family>,
@@ -75,11 +78,10 @@ pub struct Library<'a> {
     /// Those that have a size: the loaded ones by address, and then the rest.
     pub sections: Vec<Section<'a>>,
     pub tags: Vec<(DynamicTag, u64)>,
-    strings: &'a [u8],
     /// Under their own indices.
     pub symbols: Vec<DynamicSymbol>,
     pub versions: Vec<VersionDefinition>,
-    /// Whether it asks glibc for the version that stands for RELR.
+    /// Whether it needs the version `GLIBC_ABI_DT_RELR`.
     pub needs_relr_version: bool,
     /// In the loader's order.
     pub relocations: Vec<Relocation>,
@@ -89,72 +91,34 @@ pub struct Library<'a> {
 
 impl<'a> Library<'a> {
     pub fn read(bytes: &'a [u8], family: Option<Family>) -> Attempt<Library<'a>> {
-        match bytes.get(4) {
-            Some(1) => Library::read_class::<FileHeader32<LE>>(bytes, family),
-            _ => Library::read_class::<FileHeader64<LE>>(bytes, family),
-        }
-    }
-
-    fn read_class<Elf: FileHeader<Endian = LE>>(bytes: &'a [u8], family: Option<Family>) -> Attempt<Library<'a>> {
-        let header = Elf::parse(bytes)?;
-        let arch = Arch::from_elf(header.e_machine(LE).0, size_of::<Elf::Word>() as u8);
-        let table = header.sections(LE, bytes)?;
+        let file = LinkedFile::parse(bytes)?;
+        file.check_sections()?;
+        require!(!file.sections.is_empty(), "it has no section headers to tell its tables from its data");
         let mut library = Library {
             bytes,
-            arch: arch.ok_or_else(|| obstacle("its machine is not known"))?,
+            arch: file.arch,
             family,
-            header_flags: header.e_flags(LE).0,
+            header_flags: file.flags,
             page: 0,
-            segments: Vec::new(),
+            segments: file.segments.iter().map(segment).collect(),
             sections: Vec::new(),
-            tags: Vec::new(),
-            strings: &[],
+            tags: file.dynamic.tags.clone(),
             symbols: Vec::new(),
             versions: Vec::new(),
             needs_relr_version: false,
             relocations: Vec::new(),
             call_relocations: Vec::new(),
+            file,
         };
-        require!(!table.is_empty(), "it has no section headers to tell its tables from its data");
-        for segment in header.program_headers(LE, bytes)? {
-            let (offset, file_size) = segment.file_range(LE);
-            let (address, memory_size) = (segment.p_vaddr(LE).into(), segment.p_memsz(LE).into());
-            let (kind, flags, align) = (segment.p_type(LE).0, segment.p_flags(LE).0, segment.p_align(LE).into());
-            library.segments.push(Segment { kind, flags, offset, address, file_size, memory_size, align });
-            if let Some(entries) = segment.dynamic(LE, bytes)? {
-                let tags = entries.iter().map(|entry| (entry.tag(LE), entry.val(LE)));
-                library.tags = tags.take_while(|(tag, _)| *tag != elf::DT_NULL).collect();
-            }
-        }
         library.check_segments()?;
-
-        let mut end = header.e_shoff(LE).into() + (table.len() * size_of::<Elf::SectionHeader>()) as u64;
-        for section in table.iter().filter(|section| section.sh_type(LE) != elf::SHT_NULL) {
-            let contents = section.data(LE, bytes)?;
-            end = end.max(section.file_range(LE).map_or(0, |(offset, size)| offset.saturating_add(size)));
-            library.sections.push(Section {
-                name: table.section_name(LE, section)?,
-                kind: section.sh_type(LE),
-                flags: section.sh_flags(LE).0,
-                address: section.sh_addr(LE).into(),
-                size: section.sh_size(LE).into(),
-                align: section.sh_addralign(LE).into().max(1),
-                is_linked: section.sh_link(LE) != 0,
-                bytes: contents,
-            });
-        }
-        let trailer = bytes.get(end as usize..).unwrap_or_default();
-        require!(trailer.iter().all(|&byte| byte == 0), "bytes follow its last section, and may be a signature");
-        library.sections.retain(|section| section.size > 0);
-        library.sections.sort_by_key(|section| (!section.is_loaded(), section.address, section.takes_memory()));
+        library.sections = sections(&library.file)?;
         library.check_sections()?;
-
-        library.strings = library.table(elf::DT_STRTAB, elf::DT_STRSZ)?;
-        symbols::read(&mut library, &table)?;
+        symbols::read(&mut library)?;
         (library.relocations, library.call_relocations) = relocations::read(&library)?;
         Ok(library)
     }
 
+    /// Also finds the page size.
     fn check_segments(&mut self) -> Attempt<()> {
         let fits = |it: &Segment| [it.address, it.memory_size, it.file_size].iter().all(|&value| value < LARGEST_IMAGE);
         require!(self.segments.iter().all(|it| fits(it) && it.end() < LARGEST_IMAGE), "it spans more than 2 GiB");
@@ -230,23 +194,11 @@ impl<'a> Library<'a> {
     }
 
     pub fn tag(&self, wanted: DynamicTag) -> Option<u64> {
-        self.tags.iter().rfind(|(tag, _)| *tag == wanted).map(|(_, value)| *value)
+        self.file.tag(wanted)
     }
 
     pub fn names(&self, wanted: DynamicTag) -> Attempt<Vec<Name>> {
-        let name = |offset: u64| {
-            let text = self.strings.get(offset as usize..).and_then(|it| std::ffi::CStr::from_bytes_until_nul(it).ok());
-            text.map(|text| text.to_bytes().into()).ok_or_else(|| damaged("a name lies outside the string table"))
-        };
-        self.tags.iter().filter(|(tag, _)| *tag == wanted).map(|(_, offset)| name(*offset)).collect()
-    }
-
-    fn table(&self, address: DynamicTag, size: DynamicTag) -> Attempt<&'a [u8]> {
-        match (self.tag(address), self.tag(size)) {
-            (Some(address), Some(size @ 1..)) => (self.bytes_at(address..address.saturating_add(size)))
-                .ok_or_else(|| damaged("a dynamic table lies outside the segments")),
-            _ => Ok(&[]),
-        }
+        Ok(self.file.dynamic.names(wanted)?.into_iter().map(Name::from).collect())
     }
 
     pub fn binds_now(&self) -> bool {
@@ -256,7 +208,34 @@ impl<'a> Library<'a> {
     }
 }
 
-/// A little-endian number of at most eight bytes.
-pub fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+fn segment(header: &ProgramHeader) -> Segment {
+    let &ProgramHeader { kind, flags, offset, address, file_size, memory_size, align } = header;
+    Segment { kind: kind.0, flags: flags.0, offset, address, file_size, memory_size, align }
+}
+
+/// In the order of [`Library::sections`].
+fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<Section<'a>>> {
+    let mut end = file.section_table.offset + file.sections.len() as u64 * file.class.section_header_size();
+    let mut sections = Vec::new();
+    for header in file.sections.iter().filter(|header| header.kind != elf::SHT_NULL) {
+        let bytes = file.section_bytes(header)?;
+        if header.kind != elf::SHT_NOBITS {
+            end = end.max(header.offset.saturating_add(header.size));
+        }
+        sections.push(Section {
+            name: header.name,
+            kind: header.kind,
+            flags: header.flags.0,
+            address: header.address,
+            size: header.size,
+            align: header.align.max(1),
+            is_linked: header.link != 0,
+            bytes,
+        });
+    }
+    let trailer = file.bytes.get(end as usize..).unwrap_or_default();
+    require!(trailer.iter().all(|&byte| byte == 0), "bytes follow its last section, and may be a signature");
+    sections.retain(|section| section.size > 0);
+    sections.sort_by_key(|section| (!section.is_loaded(), section.address, section.takes_memory()));
+    Ok(sections)
 }

@@ -2,6 +2,7 @@
 
 use object::elf;
 use sotrim_cfg::Protections;
+use sotrim_elf::file::{Note, parse_notes};
 
 use super::{Library, Section, number};
 
@@ -9,26 +10,9 @@ pub const PROPERTIES: &[u8] = b".note.gnu.property";
 pub const BUILD_ID: &[u8] = b".note.gnu.build-id";
 pub const PROBES: &[u8] = b".note.stapsdt";
 
-pub struct Note<'a> {
-    pub owner: &'a [u8],
-    /// Of `contents`, in the section.
-    pub offset: usize,
-    pub contents: &'a [u8],
-}
-
 /// `None` if the section is not a list of notes.
 pub fn parse<'a>(section: &Section<'a>) -> Option<Vec<Note<'a>>> {
-    let (bytes, align) = (section.bytes, if section.align == 8 { 8 } else { 4 });
-    let (mut notes, mut start) = (Vec::new(), 0);
-    while start < bytes.len() {
-        let field = |index: usize| bytes.get(start + 4 * index..)?.get(..4).map(|field| number(field) as usize);
-        let owner = bytes.get(start + 12..)?.get(..field(0)?)?;
-        let offset = (start + 12 + owner.len()).next_multiple_of(align);
-        let contents = bytes.get(offset..)?.get(..field(1)?)?;
-        notes.push(Note { owner: owner.split(|&byte| byte == 0).next()?, offset, contents });
-        start = (offset + contents.len()).next_multiple_of(align);
-    }
-    Some(notes)
+    parse_notes(section.bytes, section.align)
 }
 
 /// Whether the notes are known to hold no distances to other parts of the library.
@@ -44,12 +28,13 @@ pub fn protections(library: &Library) -> Protections {
         library.sections.iter().filter(|section| section.kind == elf::SHT_NOTE && section.name == PROPERTIES);
     for note in sections.filter_map(parse).flatten() {
         let mut rest = note.contents;
-        while let Some((header, contents)) = rest.split_at_checked(8) {
-            if number(&header[..4]) == u64::from(features.property) {
-                bits |= contents.get(..4).map_or(0, number) as u32;
+        // Each property has a type and a size, and then its value, padded to a word.
+        while let Some((header, value)) = rest.split_at_checked(8) {
+            let (kind, size) = (number(&header[..4]), number(&header[4..]));
+            if kind == u64::from(features.property) {
+                bits |= value.get(..4).map_or(0, number) as u32;
             }
-            rest =
-                contents.get(number(&header[4..]).next_multiple_of(library.word_size()) as usize..).unwrap_or_default();
+            rest = value.get(size.next_multiple_of(library.word_size()) as usize..).unwrap_or_default();
         }
     }
     let all = [

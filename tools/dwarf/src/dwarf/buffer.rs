@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
+use sotrim_elf::encoding::Put;
 
 use crate::input::{Fault, Result};
 use crate::source::TableId;
@@ -69,23 +70,17 @@ impl<'a> Buffer<'a> {
     }
 
     pub fn number(&mut self, size: u8, value: u64) {
-        self.bytes.extend(&value.to_le_bytes()[..size.into()]);
+        self.bytes.put(size.into(), value);
     }
 
-    pub fn unsigned(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8);
+    /// As ULEB128.
+    pub fn unsigned(&mut self, value: u64) {
+        self.bytes.put_uleb(value);
     }
 
-    pub fn signed(&mut self, mut value: i64) {
-        while !(-0x40..0x40).contains(&value) {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8 & 0x7f);
+    /// As SLEB128.
+    pub fn signed(&mut self, value: i64) {
+        self.bytes.put_sleb(value);
     }
 
     pub fn text(&mut self, text: &[u8]) {

@@ -1,9 +1,8 @@
 //! DWARF expressions: what they read, and their form in the output.
 
 use gimli::{DwOp, Operation, Register, UnitOffset, constants as dw};
-use sotrim_cfg::{Marker, Placement};
+use sotrim_cfg::{DebugTarget, Marker, Placement};
 use sotrim_isa::{DwarfReg, Reg, RegSet};
-use sotrim_lift::debug::Place;
 
 use super::Context;
 use super::buffer::{Buffer, EntryId, Hole};
@@ -246,8 +245,8 @@ impl<'c, 'a> Expression<'c, 'a> {
         let Context { program, layout, original, .. } = *self.context;
         let word = program.convention().pointer_size;
         let address = match self.unit.object.place(stand_in) {
-            Place::Gone => return None,
-            Place::Code(origin) => match original.block_at(origin) {
+            DebugTarget::Gone => return None,
+            DebugTarget::Code(origin) => match original.block_at(origin) {
                 Some(block) => {
                     let set = program.functions[program.blocks[block].function].set;
                     layout.blocks[block].as_ref()?.address + u64::from(set.address_tag())
@@ -255,7 +254,7 @@ impl<'c, 'a> Expression<'c, 'a> {
                 None if program.arch.inst_set().address_tag() != 0 => return None,
                 None => self.context.opaque_address(origin.0)?,
             },
-            Place::Data(data, offset) => {
+            DebugTarget::Data(data, offset) => {
                 let (data, offset) = program.lineage.data_place(data, offset);
                 let is_in_block =
                     matches!(program.data[data].placement, Placement::TlsInitialised | Placement::TlsZeroed);

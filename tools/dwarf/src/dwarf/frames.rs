@@ -5,10 +5,9 @@
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection, constants as dw,
 };
-use sotrim_cfg::{Cfa, Program, Row, Rule, Unwind};
+use sotrim_cfg::{Cfa, DebugObject, DebugTarget, Program, Row, Rule, Unwind};
 use sotrim_emit::Span;
 use sotrim_isa::{Convention, DwarfReg};
-use sotrim_lift::debug::{Object, Place};
 
 use super::buffer::Buffer;
 use crate::placed::Code;
@@ -17,7 +16,7 @@ use crate::stack::Frames;
 /// `None` where the caller cannot be found.
 type Described = (Span, Option<Row>);
 
-pub fn write(program: &Program, code: &Code, frames: &Frames, objects: &[Object]) -> Vec<u8> {
+pub fn write(program: &Program, code: &Code, frames: &Frames, objects: &[DebugObject]) -> Vec<u8> {
     let mut runs: Vec<Vec<Described>> = Vec::new();
     let same_function = |left, right| program.blocks[left].function == program.blocks[right].function;
     for function in code.insts.chunk_by(|left, right| same_function(left.block, right.block)) {
@@ -44,12 +43,17 @@ pub fn write(program: &Program, code: &Code, frames: &Frames, objects: &[Object]
     out.bytes
 }
 
-fn copy_opaque(program: &Program, code: &Code, object: &Object, runs: &mut Vec<Vec<Described>>) -> gimli::Result<()> {
+fn copy_opaque(
+    program: &Program,
+    code: &Code,
+    object: &DebugObject,
+    runs: &mut Vec<Vec<Described>>,
+) -> gimli::Result<()> {
     let mut section = DebugFrame::new(object.section(".debug_frame"), gimli::LittleEndian);
     section.set_address_size(program.convention().pointer_size);
     let (bases, mut context) = (BaseAddresses::default(), UnwindContext::new());
     let origins = |start, end| match (object.place(start), object.place(end)) {
-        (Place::Code(start), Place::Code(end)) => start.0..end.0,
+        (DebugTarget::Code(start), DebugTarget::Code(end)) => start.0..end.0,
         _ => 0..0,
     };
     let mut entries = section.entries(&bases);

@@ -3,21 +3,17 @@
 mod backtrace;
 mod resolve;
 
-use std::fmt::Write;
-
-use object::read::elf::{ElfFile, FileHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
+use object::elf;
 use rustc_hash::FxHashMap;
+use sotrim_elf::{ElfFile, compression, demangle};
 
+use crate::Error;
 use crate::map::{self, Index, Map};
-use crate::{Error, compression};
 use backtrace::{Line, Place};
 use resolve::{Address, Resolved, Use};
 
 /// Code that many functions share is not listed in full.
 const MOST_CHOICES: usize = 8;
-/// Longer names stay mangled, since substitutions can make the result grow exponentially.
-const LONGEST_NAME: usize = 1 << 14;
 
 /// What ties a library to its debug file.
 #[derive(Debug, Default)]
@@ -27,43 +23,39 @@ pub struct Identity {
     pub debug_link: Option<Vec<u8>>,
 }
 
-#[derive(Default)]
-struct Contents {
-    identity: Identity,
-    map: Option<Vec<u8>>,
-    symbols: FxHashMap<Vec<u8>, Vec<u64>>,
+/// Only the sections are needed, which is all that a debug file has.
+fn parse(bytes: &[u8]) -> Result<ElfFile<'_>, Error> {
+    let file = ElfFile::parse(bytes).map_err(|_| Error::NotElf)?;
+    file.check_sections().map_err(|_| Error::NotElf)?;
+    Ok(file)
 }
 
-impl Contents {
-    fn of(file: &[u8]) -> Result<Contents, Error> {
-        match file.get(4) {
-            Some(1) => Contents::of_class::<elf::FileHeader32<Endianness>>(file),
-            _ => Contents::of_class::<elf::FileHeader64<Endianness>>(file),
-        }
-    }
+fn read_map(file: &ElfFile) -> Result<Map, Error> {
+    let section = file.section_named(map::SECTION.as_bytes()).ok_or(Error::NoMap)?;
+    let stored = file.section_bytes(section).map_err(|_| Error::DamagedMap)?;
+    let bytes = compression::unpack(file.class, section.name, section.flags, stored).map_err(|_| Error::DamagedMap)?;
+    Map::decode(&bytes)
+}
 
-    fn of_class<Elf: FileHeader>(file: &[u8]) -> Result<Contents, Error> {
-        let file = ElfFile::<Elf>::parse(file).map_err(|_| Error::NotElf)?;
-        let identity = Identity {
-            build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
-            debug_link: file.gnu_debuglink().ok().flatten().map(|(name, _)| name.to_vec()),
-        };
-        let unpack = |section: object::read::elf::ElfSection<Elf>| {
-            section.compressed_data().ok().and_then(compression::unpack).ok_or(Error::DamagedMap)
-        };
-        let section = file.section_by_name(map::SECTION);
-        let map = section.map(unpack).transpose()?;
-        let mut symbols: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.is_global() && !it.is_undefined()) {
-            symbols.entry(symbol.name_bytes().unwrap_or_default().to_vec()).or_default().push(symbol.address());
+/// The addresses of each global name. Several versions of a symbol may share one.
+fn global_addresses(file: &ElfFile) -> Result<FxHashMap<Vec<u8>, Vec<u64>>, Error> {
+    let mut addresses: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
+        let symbols = file.section_symbols(table).map_err(|_| Error::NotElf)?;
+        for symbol in symbols.iter().filter(|symbol| symbol.is_defined() && !symbol.is_local()) {
+            addresses.entry(symbol.name.to_vec()).or_default().push(symbol.value);
         }
-        Ok(Contents { identity, map, symbols })
     }
+    Ok(addresses)
 }
 
 impl Identity {
-    pub fn of(file: &[u8]) -> Result<Identity, Error> {
-        Contents::of(file).map(|contents| contents.identity)
+    pub fn of(bytes: &[u8]) -> Result<Identity, Error> {
+        Ok(Identity::of_file(&parse(bytes)?))
+    }
+
+    fn of_file(file: &ElfFile) -> Identity {
+        Identity { build_id: file.build_id().map(<[u8]>::to_vec), debug_link: file.debug_link().map(<[u8]>::to_vec) }
     }
 
     pub fn build_id_in_hex(&self) -> Option<String> {
@@ -87,10 +79,10 @@ pub struct Annotated {
 }
 
 impl Symbolizer {
-    /// `file` is a library with its debug information, or a debug file.
-    pub fn new(file: &[u8]) -> Result<Symbolizer, Error> {
-        let Contents { identity, map, symbols } = Contents::of(file)?;
-        Ok(Symbolizer { identity, map: Map::decode(&map.ok_or(Error::NoMap)?)?, symbols })
+    /// `bytes` are a library with its debug information, or a debug file.
+    pub fn new(bytes: &[u8]) -> Result<Symbolizer, Error> {
+        let file = parse(bytes)?;
+        Ok(Symbolizer { identity: Identity::of_file(&file), map: read_map(&file)?, symbols: global_addresses(&file)? })
     }
 
     /// The addresses are those of one stack, innermost first, and count from the library's start.
@@ -184,24 +176,11 @@ impl Symbolizer {
     fn describe(&self, frame: Index) -> String {
         let map::Frame { function, file, line, column, .. } = self.map.frames[frame as usize];
         let name = &self.map.strings[function as usize];
-        let mut text = demangle(name).unwrap_or_else(|| name.clone());
+        let mut text = demangle(name.as_bytes()).unwrap_or_else(|| name.clone());
         if let Some(file) = file {
             text += &format!(" at {}", self.map.strings[file as usize]);
             [line, column].iter().take_while(|&&number| number > 0).for_each(|number| text += &format!(":{number}"));
         }
         text.replace(char::is_control, "\u{fffd}")
     }
-}
-
-fn demangle(name: &str) -> Option<String> {
-    struct Bounded(String);
-    impl Write for Bounded {
-        fn write_str(&mut self, text: &str) -> std::fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() > LONGEST_NAME { Err(std::fmt::Error) } else { Ok(()) }
-        }
-    }
-    let symbol = cpp_demangle::Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
-    let mut text = Bounded(String::new());
-    symbol.structured_demangle(&mut text, &Default::default()).ok().map(|()| text.0)
 }

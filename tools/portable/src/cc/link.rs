@@ -78,7 +78,8 @@ fn exports<'a>(
     inputs: &'a Inputs,
     scripts: &[(String, String)],
 ) -> Result<BTreeSet<&'a str>, Error> {
-    let is_global = sotrim_lift::version_script_filter(scripts).map_err(|cause| Error::Refused(cause.to_string()))?;
+    let is_global =
+        sotrim_elf::script::version_script_filter(scripts).map_err(|cause| Error::Refused(cause.to_string()))?;
     let (mut strong, mut defined, mut hidden) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for loaded in &inputs.units {
         for symbol @ Symbol { name, place, .. } in &loaded.unit.facts.symbols {

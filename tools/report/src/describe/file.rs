@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use object::{Endian, elf};
+use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::Id;
 use sotrim_isa::InstSet;
@@ -55,7 +55,7 @@ pub fn graph(elf: &Elf<'_>, regions: &Regions) -> Graph {
     let mut builder = Builder { elf, regions, sources: Sources::new(elf), address_tag, graph, owners, placed_nodes: 0 };
     let defined = builder.defined();
     let pointers = builder.pointers();
-    let last_word = pointers.iter().map(|(address, _)| address.saturating_add(elf.word)).max();
+    let last_word = pointers.iter().map(|(address, _)| address.saturating_add(elf.file.class.word)).max();
     let extents = place(&defined, regions, last_word.unwrap_or(0));
     // In a stripped library, whatever an export reaches would pass for a part of it.
     let found = if elf.symbols.is_empty() { Findings::default() } else { builder.scan(&extents) };
@@ -155,11 +155,8 @@ impl<'a> Builder<'a> {
     fn pointers(&self) -> Vec<(u64, Pointee)> {
         let stored = |address: u64| {
             let region = self.regions.at(address)?;
-            let bytes = &self.elf.bytes[(region.offset + (address - region.addresses.start)) as usize..];
-            match self.elf.word {
-                4 => bytes.first_chunk().map(|&word| self.elf.endian.read_u32(word).into()),
-                _ => bytes.first_chunk().map(|&word| self.elf.endian.read_u64(word)),
-            }
+            let bytes = &self.elf.file.bytes[(region.offset + (address - region.addresses.start)) as usize..];
+            bytes.get(..self.elf.file.class.word as usize).map(|word| self.elf.file.number(word))
         };
         let pointers = self.elf.pointers.iter().filter_map(|pointer| match pointer.symbol {
             0 => Some((pointer.address, Pointee::Address(pointer.addend.or_else(|| stored(pointer.address))?))),

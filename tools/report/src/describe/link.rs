@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use sotrim_cfg::{
-    BlockId, Cases, DataId, IdVec, InputId, Marker, Placement, Program, Ref, Scope, SymbolId, SymbolKind, TableId,
-    Target,
+    BlockId, Cases, DataId, IdVec, InputId, Marker, MergedBitcode, Placement, Program, Ref, Scope, SymbolId,
+    SymbolKind, TableId, Target,
 };
 use sotrim_emit::{Exit, Layout};
 use sotrim_isa::{Base, Field};
-use sotrim_lift::MergedBitcode;
 
 use super::graph::{Edge, Graph, NodeId, OwnerId, Role, extents, symbol_span};
 use crate::names::is_shared_code;

@@ -50,7 +50,7 @@ fn assemble(name: &str, elf: &Elf<'_>, mut graph: Graph, regions: Regions, basis
     Report {
         file: name.into(),
         machine: elf.machine_name(),
-        file_bytes: elf.bytes.len() as u64,
+        file_bytes: elf.file.bytes.len() as u64,
         basis,
         sections: regions.sections,
         inputs,

@@ -43,13 +43,13 @@ impl Regions {
         let has_sections = elf.sections.iter().any(|section| section.address.is_some());
         let stand_ins = elf.tables.iter().chain(&elf.segments).filter(|_| !has_sections);
         let parts = elf.headers.iter().chain(&elf.sections).chain(stand_ins);
-        for (range, part) in divide(elf.bytes.len() as u64, parts) {
+        for (range, part) in divide(elf.file.bytes.len() as u64, parts) {
             let size = range.end - range.start;
             let Some(part) = part else {
                 // Linkers pad with zeros, and code with one byte that traps or with a few no-ops.
                 let mut filler = elf.contents(&range).iter().filter(|&&byte| byte != 0);
                 let is_padding = filler.next().is_none_or(|first| filler.all(|byte| byte == first))
-                    || (size < MOST_NO_OP_BYTES && range.end < elf.bytes.len() as u64);
+                    || (size < MOST_NO_OP_BYTES && range.end < elf.file.bytes.len() as u64);
                 add(&mut regions.sections, if is_padding { "[padding]" } else { "[unlisted]" }, size, 0);
                 continue;
             };

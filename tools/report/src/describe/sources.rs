@@ -19,7 +19,7 @@ pub struct Sources {
 impl Sources {
     /// Takes what it can. Debug information that is compressed, split or damaged only leaves sources unknown.
     pub fn new(elf: &Elf<'_>) -> Sources {
-        let endian = if elf.endian.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        let endian = if elf.file.endian.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         let Ok(dwarf) = gimli::Dwarf::load(|id| {
             let section = elf.sections.iter().find(|section| section.name == id.name() && !section.is_compressed);
             let bytes = section.map_or(&[][..], |section| elf.contents(&section.file));
@@ -27,7 +27,7 @@ impl Sources {
         });
         let (mut sources, mut units) = (Sources::default(), dwarf.units());
         // Units may share one long list of ranges.
-        while sources.ranges.len() < elf.bytes.len()
+        while sources.ranges.len() < elf.file.bytes.len()
             && let Ok(Some(header)) = units.next()
         {
             let _damage = dwarf.unit(header).and_then(|unit| sources.add(unit.unit_ref(&dwarf)));

@@ -1,10 +1,9 @@
-//! C++ names, spelled as version scripts spell them.
-
-use crate::link::error::printable;
+//! Demangles C++ names, in the spelling of GNU's tools, which is the one that version scripts use.
 
 /// Longer names stay mangled, since substitutions can make the result grow exponentially.
 const MAX_DEMANGLED: usize = 1 << 16;
 
+/// `None` for a name that is not mangled, or that cannot be demangled.
 pub fn demangle(name: &[u8]) -> Option<String> {
     let rest = name.strip_prefix(b"_Z")?;
     // The demangler has its own words for these, and GNU's are the ones that scripts use.
@@ -26,11 +25,6 @@ pub(crate) fn close_templates(text: &str) -> String {
     text.replace("> >", ">>").replace("> >", ">>")
 }
 
-/// A symbol's name for a message.
-pub(crate) fn display(name: &[u8], raw: bool) -> String {
-    demangle(name).filter(|_| !raw).unwrap_or_else(|| printable(name))
-}
-
 fn type_name(class: &[u8]) -> Option<String> {
     plain(b"_ZTI", class)?.strip_prefix("typeinfo for ").map(str::to_owned)
 }
@@ -41,15 +35,15 @@ fn skip_call_offset(text: &[u8]) -> Option<&[u8]> {
 }
 
 fn plain(prefix: &[u8], rest: &[u8]) -> Option<String> {
-    let mut text = Bounded(String::new());
+    let mut text = BoundedText(String::new());
     let symbol = cpp_demangle::Symbol::new([prefix, rest].concat()).ok()?;
     symbol.structured_demangle(&mut text, &Default::default()).ok()?;
     Some(text.0)
 }
 
-struct Bounded(String);
+struct BoundedText(String);
 
-impl std::fmt::Write for Bounded {
+impl std::fmt::Write for BoundedText {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_DEMANGLED { Err(std::fmt::Error) } else { Ok(()) }

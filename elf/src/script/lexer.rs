@@ -1,9 +1,9 @@
 //! Splits a script into words and punctuation.
 
-use crate::link::Error;
+use super::ScriptError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Token<'a> {
+pub enum ScriptToken<'a> {
     Word(&'a str),
     Quoted(&'a str),
     Mark(char),
@@ -11,7 +11,7 @@ pub(super) enum Token<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Words {
+pub enum Words {
     Paths,
     Symbols,
     /// The names and numbers of an expression.
@@ -19,7 +19,7 @@ pub(super) enum Words {
 }
 
 #[derive(Clone)]
-pub(super) struct Lexer<'a> {
+pub struct ScriptLexer<'a> {
     pub file: &'a str,
     pub words: Words,
     rest: &'a str,
@@ -27,52 +27,54 @@ pub(super) struct Lexer<'a> {
     pub line: usize,
 }
 
-impl<'a> Lexer<'a> {
-    pub fn new(file: &'a str, text: &'a str, words: Words) -> Result<Lexer<'a>, Error> {
-        let lexer = Lexer { file, words, rest: text.trim_start_matches('\u{feff}'), line: 1 };
+impl<'a> ScriptLexer<'a> {
+    pub fn new(file: &'a str, text: &'a str, words: Words) -> Result<ScriptLexer<'a>, ScriptError> {
+        let lexer = ScriptLexer { file, words, rest: text.trim_start_matches('\u{feff}'), line: 1 };
         if text.contains('\0') {
             return Err(lexer.error("the script holds NUL bytes; if it is UTF-16, save it as UTF-8"));
         }
         Ok(lexer)
     }
 
-    pub fn error(&self, cause: impl Into<String>) -> Error {
-        Error::Script { file: self.file.to_owned(), line: self.line, cause: cause.into() }
+    pub fn error(&self, cause: impl Into<String>) -> ScriptError {
+        ScriptError { file: self.file.to_owned(), line: self.line, cause: cause.into() }
     }
 
-    pub fn unexpected(&self, found: Token<'_>, expected: &str) -> Error {
+    pub fn unexpected(&self, found: ScriptToken<'_>, expected: &str) -> ScriptError {
         let found = match found {
-            Token::Word(text) | Token::Quoted(text) => format!("'{:.80}'", text.replace(char::is_control, "?")),
-            Token::Mark(mark) if mark.is_ascii_graphic() => format!("'{mark}'"),
-            Token::Mark(char::REPLACEMENT_CHARACTER) => "a byte that is not UTF-8".to_owned(),
-            Token::Mark(mark) => format!("the character U+{:04X}", u32::from(mark)),
-            Token::End => "the end of the file".to_owned(),
+            ScriptToken::Word(text) | ScriptToken::Quoted(text) => {
+                format!("'{:.80}'", text.replace(char::is_control, "?"))
+            }
+            ScriptToken::Mark(mark) if mark.is_ascii_graphic() => format!("'{mark}'"),
+            ScriptToken::Mark(char::REPLACEMENT_CHARACTER) => "a byte that is not UTF-8".to_owned(),
+            ScriptToken::Mark(mark) => format!("the character U+{:04X}", u32::from(mark)),
+            ScriptToken::End => "the end of the file".to_owned(),
         };
         self.error(format!("expected {expected}, found {found}"))
     }
 
-    pub fn next(&mut self) -> Result<Token<'a>, Error> {
+    pub fn next(&mut self) -> Result<ScriptToken<'a>, ScriptError> {
         let last_line = self.line;
         self.skip_blanks()?;
         let Some(first) = self.rest.chars().next() else {
             self.line = last_line;
-            return Ok(Token::End);
+            return Ok(ScriptToken::End);
         };
         if first == '"' {
             let len = self.rest[1..].find('"').ok_or_else(|| self.error("a quotation is not closed"))?;
-            return Ok(Token::Quoted(&self.take(len + 2)[1..=len]));
+            return Ok(ScriptToken::Quoted(&self.take(len + 2)[1..=len]));
         }
         match self.word_len() {
             0 => {
                 self.take(first.len_utf8());
-                Ok(Token::Mark(first))
+                Ok(ScriptToken::Mark(first))
             }
-            len => Ok(Token::Word(self.take(len))),
+            len => Ok(ScriptToken::Word(self.take(len))),
         }
     }
 
     /// Takes the next token if it is `token`.
-    pub fn accept(&mut self, token: Token<'_>) -> bool {
+    pub fn accept(&mut self, token: ScriptToken<'_>) -> bool {
         let mut ahead = self.clone();
         let found = ahead.next().is_ok_and(|next| next == token);
         if found {
@@ -82,7 +84,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes the first of `operators` that the text goes on with, and gives its index.
-    pub fn accept_any(&mut self, operators: &[&str]) -> Result<Option<usize>, Error> {
+    pub fn accept_any(&mut self, operators: &[&str]) -> Result<Option<usize>, ScriptError> {
         self.skip_blanks()?;
         let found = operators.iter().position(|operator| self.rest.starts_with(operator));
         if let Some(index) = found {
@@ -91,9 +93,9 @@ impl<'a> Lexer<'a> {
         Ok(found)
     }
 
-    pub fn expect(&mut self, mark: char) -> Result<(), Error> {
+    pub fn expect(&mut self, mark: char) -> Result<(), ScriptError> {
         match self.next()? {
-            Token::Mark(found) if found == mark => Ok(()),
+            ScriptToken::Mark(found) if found == mark => Ok(()),
             other => Err(self.unexpected(other, &format!("'{mark}'"))),
         }
     }
@@ -115,7 +117,7 @@ impl<'a> Lexer<'a> {
         self.rest.len()
     }
 
-    fn skip_blanks(&mut self) -> Result<(), Error> {
+    fn skip_blanks(&mut self) -> Result<(), ScriptError> {
         loop {
             self.take(self.rest.len() - self.rest.trim_start().len());
             if let Some(comment) = self.rest.strip_prefix("/*") {

@@ -2,16 +2,16 @@
 
 use std::cell::OnceCell;
 
+use crate::globs::GlobSet;
 use rustc_hash::FxHashMap;
-use sotrim_elf::globs::GlobSet;
 
-use crate::link::demangle::{close_templates, demangle};
+use crate::demangle::{close_templates, demangle};
 
 /// Matching recurses once for each `*`.
 const MAX_GLOB_LEN: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Pattern {
+pub struct Pattern {
     pub text: String,
     /// It is matched against demangled names.
     pub is_cxx: bool,
@@ -52,15 +52,15 @@ impl Pattern {
 }
 
 /// A name to match, which is demangled at most once.
-pub(crate) struct Subject<'a> {
+pub struct SymbolName<'a> {
     name: &'a [u8],
     plain: std::borrow::Cow<'a, str>,
     demangled: OnceCell<Option<String>>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn new(name: &'a [u8]) -> Subject<'a> {
-        Subject { name, plain: String::from_utf8_lossy(name), demangled: OnceCell::new() }
+impl<'a> SymbolName<'a> {
+    pub fn new(name: &'a [u8]) -> SymbolName<'a> {
+        SymbolName { name, plain: String::from_utf8_lossy(name), demangled: OnceCell::new() }
     }
 
     pub fn spelling(&self, is_cxx: bool) -> &str {
@@ -70,7 +70,7 @@ impl<'a> Subject<'a> {
 }
 
 /// Patterns with a value each. An exact name beats a wildcard, which beats a lone `*`. Among equals, the first wins.
-pub(crate) struct PatternMap<T> {
+pub struct PatternMap<T> {
     /// Plain names, then demangled ones.
     exact: [FxHashMap<String, T>; 2],
     /// The same, with each glob's rank among all and its value.
@@ -96,18 +96,18 @@ impl<'p, T> FromIterator<(&'p Pattern, T)> for PatternMap<T> {
 }
 
 impl<T: Copy> PatternMap<T> {
-    pub fn get_exact(&self, subject: &Subject<'_>) -> Option<T> {
+    pub fn get_exact(&self, subject: &SymbolName<'_>) -> Option<T> {
         [false, true].into_iter().find_map(|is_cxx| {
             let names = &self.exact[usize::from(is_cxx)];
             if names.is_empty() { None } else { names.get(subject.spelling(is_cxx)).copied() }
         })
     }
 
-    pub fn get(&self, subject: &Subject<'_>) -> Option<T> {
+    pub fn get(&self, subject: &SymbolName<'_>) -> Option<T> {
         self.get_exact(subject).or_else(|| self.get_wildcard(subject)).or(self.catch_all)
     }
 
-    fn get_wildcard(&self, subject: &Subject<'_>) -> Option<T> {
+    fn get_wildcard(&self, subject: &SymbolName<'_>) -> Option<T> {
         let first = |is_cxx: bool| {
             let (globs, values) = &self.wildcards[usize::from(is_cxx)];
             if globs.is_empty() { None } else { globs.matches(subject.spelling(is_cxx)).next().map(|at| values[at]) }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::Loader;
-use crate::object::{Error, LinkedFile};
+use crate::{Error, LinkedFile, Loader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {

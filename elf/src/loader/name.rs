@@ -7,42 +7,42 @@ use crate::Loader;
 
 /// Major, minor and patch numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32, pub u32);
+pub struct Release(pub u32, pub u32, pub u32);
 
 #[derive(Debug, thiserror::Error)]
 #[error("unknown loader `{0}`: name one as glibc-2.36, musl-1.2.4 or android-24, where 24 is the API level")]
-pub struct ParseError(String);
+pub struct UnknownLoader(String);
 
-impl Version {
-    pub(crate) fn parse(text: &str) -> Option<Version> {
+impl Release {
+    pub(crate) fn parse(text: &str) -> Option<Release> {
         match text.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?[..] {
-            [major, minor] => Some(Version(major, minor, 0)),
-            [major, minor, patch] => Some(Version(major, minor, patch)),
+            [major, minor] => Some(Release(major, minor, 0)),
+            [major, minor, patch] => Some(Release(major, minor, patch)),
             _ => None,
         }
     }
 }
 
 impl FromStr for Loader {
-    type Err = ParseError;
+    type Err = UnknownLoader;
 
-    fn from_str(text: &str) -> Result<Loader, ParseError> {
+    fn from_str(text: &str) -> Result<Loader, UnknownLoader> {
         let loader = text.split_once('-').and_then(|(family, release)| match family {
-            "glibc" => Version::parse(release).filter(|version| version.0 == 2).map(Loader::Glibc),
-            "musl" => Version::parse(release).filter(|version| version.0 == 1).map(Loader::Musl),
+            "glibc" => Release::parse(release).filter(|version| version.0 == 2).map(Loader::Glibc),
+            "musl" => Release::parse(release).filter(|version| version.0 == 1).map(Loader::Musl),
             "android" => release.parse().ok().filter(|&level| level > 0).map(Loader::Android),
             _ => None,
         });
-        loader.ok_or_else(|| ParseError(text.to_owned()))
+        loader.ok_or_else(|| UnknownLoader(text.to_owned()))
     }
 }
 
 impl fmt::Display for Loader {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Loader::Glibc(Version(major, minor, 0)) => write!(out, "glibc-{major}.{minor}"),
-            Loader::Glibc(Version(major, minor, patch)) => write!(out, "glibc-{major}.{minor}.{patch}"),
-            Loader::Musl(Version(major, minor, patch)) => write!(out, "musl-{major}.{minor}.{patch}"),
+            Loader::Glibc(Release(major, minor, 0)) => write!(out, "glibc-{major}.{minor}"),
+            Loader::Glibc(Release(major, minor, patch)) => write!(out, "glibc-{major}.{minor}.{patch}"),
+            Loader::Musl(Release(major, minor, patch)) => write!(out, "musl-{major}.{minor}.{patch}"),
             Loader::Android(level) => write!(out, "android-{level}"),
         }
     }

@@ -1,0 +1,113 @@
+//! Compressed sections: those with `SHF_COMPRESSED`, and the older `.zdebug_` ones. Both come from a compiler's `-gz`.
+
+use std::borrow::Cow;
+
+use object::elf;
+use ruzstd::encoding::CompressionLevel;
+
+use crate::encoding::{Class, Put, little_endian};
+
+const MOST_BYTES: u64 = 1 << 31;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Zlib,
+    Zstd,
+}
+
+/// Each message continues a sentence that starts with the section's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecompressError {
+    #[error("cannot be decompressed")]
+    Damaged,
+    #[error("is larger than {} GB", MOST_BYTES >> 30)]
+    TooLarge,
+}
+
+impl Compression {
+    /// The contents of a section with `SHF_COMPRESSED`, header included.
+    pub fn pack(self, class: Class, bytes: &[u8]) -> Vec<u8> {
+        let (method, stream) = match self {
+            Compression::Zlib => (elf::ELFCOMPRESS_ZLIB, miniz_oxide::deflate::compress_to_vec_zlib(bytes, 4)),
+            Compression::Zstd => {
+                (elf::ELFCOMPRESS_ZSTD, ruzstd::encoding::compress_to_vec(bytes, CompressionLevel::Fastest))
+            }
+        };
+        let (size, align) = (bytes.len() as u64, 1);
+        let mut packed = Vec::new();
+        for field in [method.0.into(), size, align] {
+            packed.put(class.word, field);
+        }
+        packed.extend(stream);
+        packed
+    }
+}
+
+/// What a section of a little-endian file holds, whether or not it is compressed.
+pub fn unpack<'a>(
+    class: Class,
+    name: &[u8],
+    flags: elf::SectionFlags,
+    bytes: &'a [u8],
+) -> Result<Cow<'a, [u8]>, DecompressError> {
+    let word = class.word as usize;
+    let (method, size, stream) = if flags.contains(elf::SHF_COMPRESSED) {
+        let (header, stream) = bytes.split_at_checked(3 * word).ok_or(DecompressError::Damaged)?;
+        (elf::CompressionType(little_endian(&header[..4]) as u32), little_endian(&header[word..2 * word]), stream)
+    } else if name.starts_with(b".zdebug_") {
+        let rest = bytes.strip_prefix(b"ZLIB").ok_or(DecompressError::Damaged)?;
+        let (size, stream) = rest.split_first_chunk().ok_or(DecompressError::Damaged)?;
+        (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), stream)
+    } else {
+        return Ok(bytes.into());
+    };
+    if size > MOST_BYTES {
+        return Err(DecompressError::TooLarge);
+    }
+    let unpacked = match method {
+        elf::ELFCOMPRESS_ZLIB => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size as usize).ok(),
+        elf::ELFCOMPRESS_ZSTD => {
+            let mut bytes = Vec::with_capacity(size as usize);
+            ruzstd::decoding::FrameDecoder::new().decode_all_to_vec(stream, &mut bytes).ok().map(|()| bytes)
+        }
+        _ => None,
+    };
+    match unpacked {
+        Some(bytes) if bytes.len() as u64 == size => Ok(bytes.into()),
+        _ => Err(DecompressError::Damaged),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::store;
+
+    #[test]
+    fn a_section_reads_back_only_with_its_true_size() {
+        let text = b"a line of text, ".repeat(100);
+        for (method, word) in [(Compression::Zlib, 4), (Compression::Zlib, 8), (Compression::Zstd, 8)] {
+            let class = Class { word };
+            let mut packed = method.pack(class, &text);
+            assert!(packed.len() < text.len());
+            for (size, expected) in [
+                (1600, Ok(text.clone())),
+                (1599, Err(DecompressError::Damaged)),
+                (1601, Err(DecompressError::Damaged)),
+                (MOST_BYTES + 1, Err(DecompressError::TooLarge)),
+            ] {
+                store(&mut packed[word as usize..], word, size);
+                assert_eq!(unpack(class, b".debug_info", elf::SHF_COMPRESSED, &packed).map(Cow::into_owned), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn the_older_format_goes_by_its_name() {
+        let stream = miniz_oxide::deflate::compress_to_vec_zlib(b"text", 4);
+        let packed = [b"ZLIB", &4u64.to_be_bytes()[..], &stream].concat();
+        let read = |name| unpack(Class { word: 8 }, name, Default::default(), &packed).unwrap();
+        assert_eq!(*read(b".zdebug_str"), *b"text");
+        assert_eq!(read(b".debug_str"), packed);
+    }
+}
