@@ -10,6 +10,7 @@ pub enum ScriptToken<'a> {
     End,
 }
 
+/// What a word is at this point of a script, which decides the characters that it may hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Words {
     Paths,

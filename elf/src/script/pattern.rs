@@ -73,7 +73,7 @@ impl<'a> SymbolName<'a> {
 pub struct PatternMap<T> {
     /// Plain names, then demangled ones.
     exact: [FxHashMap<String, T>; 2],
-    /// The same, with each glob's rank among all and its value.
+    /// Likewise for each language: its globs, and for each its rank among all patterns and its value.
     wildcards: [(GlobSet, Vec<(usize, T)>); 2],
     catch_all: Option<T>,
 }
@@ -85,8 +85,12 @@ impl<'p, T> FromIterator<(&'p Pattern, T)> for PatternMap<T> {
         for (rank, (pattern, value)) in entries.into_iter().enumerate() {
             let language = usize::from(pattern.is_cxx);
             match &pattern.glob {
-                None => _ = exact[language].entry(pattern.text.clone()).or_insert(value),
-                Some(_) if pattern.text == "*" => _ = catch_all.get_or_insert(value),
+                None => {
+                    exact[language].entry(pattern.text.clone()).or_insert(value);
+                }
+                Some(_) if pattern.text == "*" => {
+                    catch_all.get_or_insert(value);
+                }
                 Some(glob) => wildcards[language].extend([(glob.clone(), (rank, value))]),
             }
         }

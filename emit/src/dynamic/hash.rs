@@ -26,9 +26,15 @@ pub fn gnu_table(class: Class, first: u32, hashes: &[u32]) -> Vec<u8> {
         buckets[(hash % count) as usize] = first + index as u32;
     }
     let mut out = Vec::new();
-    [count, first, words as u32, FILTER_SHIFT].into_iter().for_each(|field| out.put_u32(field));
-    filter.into_iter().for_each(|word| out.put(class.word, word));
-    buckets.into_iter().for_each(|bucket| out.put_u32(bucket));
+    for field in [count, first, words as u32, FILTER_SHIFT] {
+        out.put_u32(field);
+    }
+    for word in filter {
+        out.put(class.word, word);
+    }
+    for bucket in buckets {
+        out.put_u32(bucket);
+    }
     for (index, &hash) in hashes.iter().enumerate() {
         let ends_chain = hashes.get(index + 1).is_none_or(|next| next % count != hash % count);
         out.put_u32(hash & !1 | u32::from(ends_chain));

@@ -32,11 +32,14 @@ impl<'a> DynamicSymbols<'a> {
         order.extend(symbols.ids().filter(|&id| symbols[id].scope.is_exported()));
         let buckets = gnu_buckets(order.len() - imports);
         order[imports..].sort_by_cached_key(|&id| gnu_hash(&symbols[id].name) % buckets);
-        if order.len() >> if program.convention().pointer_size == 8 { 31 } else { 24 } != 0 {
+        let index_bits = if program.convention().pointer_size == 8 { 31 } else { 24 };
+        if order.len() >> index_bits != 0 {
             return Err(Error::TooLarge("more dynamic symbols than a relocation can name"));
         }
         let mut indices = symbols.side_table(0);
-        (1..).zip(&order).for_each(|(index, &id)| indices[id] = index);
+        for (index, &id) in (1..).zip(&order) {
+            indices[id] = index;
+        }
 
         // Without a soname, the usual base is the file's name, but the output must not depend on that.
         let base = options.soname.as_deref().unwrap_or(b"base");

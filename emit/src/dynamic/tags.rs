@@ -53,11 +53,14 @@ impl Tags<'_> {
         }
     }
 
-    /// Unless the section is empty, gives `tags` its address, its size and `third`, as far as there are tags.
+    /// Describes a section unless it is empty. The first of `tags` gets its address, any second its size, and any third
+    /// the value `third`.
     fn add_section(&mut self, role: Role, tags: &[DynamicTag], third: u64) {
         let section = &self.addresses.sections[role];
         if section.size > 0 {
-            tags.iter().zip([section.address, section.size, third]).for_each(|(&tag, value)| self.add(tag, value));
+            for (&tag, value) in tags.iter().zip([section.address, section.size, third]) {
+                self.add(tag, value);
+            }
         }
     }
 
@@ -76,9 +79,11 @@ impl Tags<'_> {
 
     fn add_relocations(&mut self, options: &Options, relatives: usize) {
         let word = self.class.word;
-        let (plain, packed, count, size) = match self.addresses.program.arch.loader().explicit_addends {
-            true => (RELA, ANDROID_RELA, elf::DT_RELACOUNT, 3 * word),
-            false => (REL, ANDROID_REL, elf::DT_RELCOUNT, 2 * word),
+        let has_addends = self.addresses.program.arch.loader().explicit_addends;
+        let (plain, packed, count, size) = if has_addends {
+            (RELA, ANDROID_RELA, elf::DT_RELACOUNT, 3 * word)
+        } else {
+            (REL, ANDROID_REL, elf::DT_RELCOUNT, 2 * word)
         };
         self.add_section(Role::Relocations, if options.android_packing { &packed } else { &plain }, size);
         if relatives >= RELATIVES_WORTH_COUNTING && !options.android_packing {
@@ -138,7 +143,9 @@ pub fn dynamic_section(
     tags.add_section(Role::InitArray, &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ], 0);
     tags.add_section(Role::FiniArray, &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ], 0);
     for (tag, routine) in [(elf::DT_INIT, program.interface.init), (elf::DT_FINI, program.interface.fini)] {
-        routine.into_iter().for_each(|routine| tags.add(tag, addresses.of(&routine) as u64));
+        if let Some(routine) = routine {
+            tags.add(tag, addresses.of(&routine) as u64);
+        }
     }
     tags.add_section(Role::Versym, &[elf::DT_VERSYM], 0);
     tags.add_section(Role::VersionDefinitions, &[elf::DT_VERDEF], 0);

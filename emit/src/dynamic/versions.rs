@@ -13,13 +13,13 @@ const GLOBAL: u16 = elf::VER_NDX_GLOBAL.0;
 const HIDDEN: u16 = elf::VERSYM_HIDDEN.0;
 
 /// A version's name, and the library that has it unless that is this one.
-type Key<'a> = (Option<&'a [u8]>, &'a [u8]);
+type VersionKey<'a> = (Option<&'a [u8]>, &'a [u8]);
 
 pub struct Versions<'a> {
     /// Each name, and then those of its parents. The base version comes first, unless there are no others.
     pub defined: Vec<Vec<&'a [u8]>>,
     pub needed: Vec<(&'a [u8], Vec<&'a [u8]>)>,
-    indices: FxHashMap<Key<'a>, u16>,
+    indices: FxHashMap<VersionKey<'a>, u16>,
 }
 
 impl<'a> Versions<'a> {
@@ -55,12 +55,14 @@ impl<'a> Versions<'a> {
         needs.dedup();
         for of_library in needs.chunk_by(|left, right| left.0 == right.0) {
             versions.needed.push((of_library[0].0, of_library.iter().map(|need| need.1).collect()));
-            of_library.iter().try_for_each(|&(library, version)| versions.number((Some(library), version)))?;
+            for &(library, version) in of_library {
+                versions.number((Some(library), version))?;
+            }
         }
         Ok(versions)
     }
 
-    fn number(&mut self, key: Key<'a>) -> Result<(), Error> {
+    fn number(&mut self, key: VersionKey<'a>) -> Result<(), Error> {
         let index = u16::try_from(self.indices.len() + 2).ok().filter(|&index| index < HIDDEN);
         self.indices.insert(key, index.ok_or(Error::TooLarge("more than 32,766 symbol versions"))?);
         Ok(())
@@ -94,9 +96,13 @@ impl<'a> Versions<'a> {
         let mut out = Vec::new();
         for (index, names) in self.defined.iter().enumerate() {
             let flags = if index == 0 { elf::VER_FLG_BASE.0 } else { 0 };
-            [1, flags, index as u16 + 1, names.len() as u16].into_iter().for_each(|field| out.put_u16(field));
+            for field in [1, flags, index as u16 + 1, names.len() as u16] {
+                out.put_u16(field);
+            }
             let next = link(index, self.defined.len(), SIZE + NAME_SIZE * names.len() as u32);
-            [elf::hash(names[0]), SIZE, next].into_iter().for_each(|field| out.put_u32(field));
+            for field in [elf::hash(names[0]), SIZE, next] {
+                out.put_u32(field);
+            }
             for (index, name) in names.iter().enumerate() {
                 out.put_u32(strings.offset(name));
                 out.put_u32(link(index, names.len(), NAME_SIZE));
@@ -112,7 +118,9 @@ impl<'a> Versions<'a> {
             out.put_u16(1);
             out.put_u16(versions.len() as u16);
             let next = link(index, self.needed.len(), SIZE * (1 + versions.len() as u32));
-            [strings.offset(library), SIZE, next].into_iter().for_each(|field| out.put_u32(field));
+            for field in [strings.offset(library), SIZE, next] {
+                out.put_u32(field);
+            }
             for (index, version) in versions.iter().enumerate() {
                 out.put_u32(elf::hash(version));
                 out.put_u16(0);

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::rows::{Costs, Rows};
-use super::walk::{Outcome, Point, Site};
+use super::rows::{CfiRows, ChangeSizes};
+use super::walk::{RowPoint, ThrowOutcome, ThrowSite};
 use crate::elf::Put;
 
 const NOP: u8 = 0x00;
@@ -23,7 +23,7 @@ const RECALL_WINDOW: usize = 40;
 /// Remembering and restoring take a byte each.
 const RECALL_SIZE: u32 = 2;
 
-/// A change that starts from the remembered row of an earlier point.
+/// A change that starts with `DW_CFA_restore_state`, from the row that was remembered at an earlier point.
 #[derive(Clone, Copy, Debug)]
 pub struct Recall {
     pub from: usize,
@@ -41,7 +41,7 @@ pub fn advance_size(distance: u64) -> u32 {
 
 /// Chooses up to `most` recalls, largest gain first. They never overlap: compilers remember one row at a time, and
 /// some unwinders have room for no more.
-pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<Option<Recall>> {
+pub fn choose_recalls(costs: &mut ChangeSizes, points: &[RowPoint], most: usize) -> Vec<Option<Recall>> {
     let mut recalls = vec![None; points.len()];
     // Whether a row is remembered on the way from each point to the next.
     let mut busy = vec![false; points.len()];
@@ -57,13 +57,14 @@ pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<O
                 best = Recall { from, gain };
             }
         }
-        Some(best).filter(|best| best.gain > 0)
+        (best.gain > 0).then_some(best)
     };
-    let wishes = (1..points.len()).filter_map(|to| Some((best(to, &busy)?.gain, Reverse(to))));
-    let mut wishes: BinaryHeap<_> = wishes.collect();
+    // A choice can only lower the gains of the others, so each is checked again when it reaches the top of the heap.
+    let candidates = (1..points.len()).filter_map(|to| Some((best(to, &busy)?.gain, Reverse(to))));
+    let mut candidates: BinaryHeap<_> = candidates.collect();
     let mut chosen = 0;
     while chosen < most
-        && let Some((hoped, Reverse(to))) = wishes.pop()
+        && let Some((hoped, Reverse(to))) = candidates.pop()
     {
         match best(to, &busy) {
             Some(recall) if recall.gain >= hoped => {
@@ -71,7 +72,7 @@ pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<O
                 busy[recall.from..to].fill(true);
                 chosen += 1;
             }
-            Some(recall) => wishes.push((recall.gain, Reverse(to))),
+            Some(recall) => candidates.push((recall.gain, Reverse(to))),
             None => {}
         }
     }
@@ -79,20 +80,20 @@ pub fn choose_recalls(costs: &mut Costs, points: &[Point], most: usize) -> Vec<O
 }
 
 /// The entry row at the start, and then only the points where the row has to change.
-fn changes(rows: &Rows, points: &[Point]) -> Vec<Point> {
+fn changes(rows: &CfiRows, points: &[RowPoint]) -> Vec<RowPoint> {
     let start = points[0].at;
-    let mut changes = vec![Point { earliest: start, row: rows.entry, ..points[0] }];
+    let mut changes = vec![RowPoint { earliest: start, row: rows.entry, ..points[0] }];
     for (index, point) in points.iter().enumerate() {
         let needless = points.get(index + 1).is_some_and(|next| next.row != point.row && next.earliest <= point.at);
         if !needless && changes.last().is_some_and(|last| last.row != point.row) {
-            changes.push(Point { earliest: point.earliest.max(start), ..*point });
+            changes.push(RowPoint { earliest: point.earliest.max(start), ..*point });
         }
     }
     changes
 }
 
-struct Encoder<'a> {
-    rows: &'a Rows,
+struct CfiEncoder<'a> {
+    rows: &'a CfiRows,
     bytes: Vec<u8>,
     location: u64,
     /// `None` where unwinders disagree, since only some restore it along with a row.
@@ -101,7 +102,7 @@ struct Encoder<'a> {
     args_needed_until: u64,
 }
 
-impl Encoder<'_> {
+impl CfiEncoder<'_> {
     /// Moves as far between the bounds as the shortest instruction goes.
     fn advance(&mut self, earliest: u64, latest: u64) {
         if earliest <= self.location {
@@ -121,9 +122,10 @@ impl Encoder<'_> {
         self.location += distance * unit;
     }
 
-    fn prepare_call(&mut self, site: &Site) {
-        let Outcome::Land { args_size, .. } = site.outcome else { return };
-        if self.args_size.replace(args_size) != Some(args_size) {
+    fn prepare_call(&mut self, site: &ThrowSite) {
+        let ThrowOutcome::Land { args_size, .. } = site.outcome else { return };
+        if self.args_size != Some(args_size) {
+            self.args_size = Some(args_size);
             self.advance(self.args_needed_until, site.start);
             self.bytes.put(1, ARGS_SIZE);
             self.bytes.put_uleb(args_size.into());
@@ -132,11 +134,11 @@ impl Encoder<'_> {
     }
 }
 
-pub fn encode(rows: &Rows, points: &[Point], sites: &[Site]) -> Vec<u8> {
+pub fn encode(rows: &CfiRows, points: &[RowPoint], sites: &[ThrowSite]) -> Vec<u8> {
     let changes = changes(rows, points);
-    let recalls = choose_recalls(&mut Costs::new(rows), &changes, MOST_REMEMBERED);
+    let recalls = choose_recalls(&mut ChangeSizes::new(rows), &changes, MOST_REMEMBERED);
     let location = changes[0].at;
-    let mut out = Encoder { rows, bytes: Vec::new(), location, args_size: Some(0), args_needed_until: location };
+    let mut out = CfiEncoder { rows, bytes: Vec::new(), location, args_size: Some(0), args_needed_until: location };
     let mut sites = sites.iter().peekable();
     let mut remembered_args = None;
     for (index, change) in changes.iter().enumerate() {
@@ -155,7 +157,9 @@ pub fn encode(rows: &Rows, points: &[Point], sites: &[Site]) -> Vec<u8> {
             remembered_args = out.args_size;
         }
     }
-    sites.for_each(|site| out.prepare_call(site));
+    for site in sites {
+        out.prepare_call(site);
+    }
     out.bytes
 }
 

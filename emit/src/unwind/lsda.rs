@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Action, Actions, ActionsId, Program, Ref, Target, Version};
 
-use super::walk::{Outcome, Site};
-use super::{Blob, Context, INDIRECT, OMIT, PC_RELATIVE, Pointee, SDATA4, UDATA2, ULEB};
+use super::walk::{ThrowOutcome, ThrowSite};
+use super::{Blob, FieldTarget, INDIRECT, OMIT, PC_RELATIVE, SDATA4, UDATA2, ULEB, UnwindContext};
 use crate::Error;
 use crate::elf::{Put, uleb_size};
 
-/// Something of which an exception table has only one.
+/// A part of an exception table that can have only one value. Selectors are compiled into the landing pads, so two
+/// functions can share a table only if they give each such part the same value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Claim {
     Personality,
@@ -20,10 +21,10 @@ pub enum Claim {
 }
 
 /// `None` catches everything, or ends a specification.
-pub type Meaning = Option<Ref>;
+pub type ClaimedValue = Option<Ref>;
 
-/// Actions can share a table if they agree on all that both claim.
-pub fn claims(actions: &Actions) -> impl Iterator<Item = (Claim, Meaning)> {
+/// The parts of a table that these actions use, each with the value that they need there.
+pub fn claims(actions: &Actions) -> impl Iterator<Item = (Claim, ClaimedValue)> {
     let of_actions = actions.list.iter().flat_map(|action| {
         let (catch, filter) = match action {
             Action::Cleanup => (None, None),
@@ -47,31 +48,31 @@ pub fn honours_pad_base(program: &Program, personality: Ref) -> bool {
         && matches!(&symbol.version, Version::Needed { library, .. } if library.starts_with(b"libstdc++"))
 }
 
-struct CallSite {
+struct CallSiteRange {
     /// It may start anywhere in this range.
     earliest: u64,
     latest: u64,
     end: u64,
-    outcome: Outcome,
+    outcome: ThrowOutcome,
 }
 
 /// Offsets count from `start`. A range without a pad may cover anything, and one with a pad only its own function.
-fn call_sites(sites: &[Site], start: u64, end: u64) -> Vec<CallSite> {
-    let mut call_sites: Vec<CallSite> = Vec::new();
-    let mut previous: Option<&Site> = None;
+fn call_sites(sites: &[ThrowSite], start: u64, end: u64) -> Vec<CallSiteRange> {
+    let mut call_sites: Vec<CallSiteRange> = Vec::new();
+    let mut previous: Option<&ThrowSite> = None;
     let local = |offset: u64| offset.clamp(start, end) - start;
     for site in sites {
-        let bounded = site.outcome != Outcome::Propagate;
+        let bounded = site.outcome != ThrowOutcome::Propagate;
         let continues = previous.is_some_and(|last| {
             same_entry(last.outcome, site.outcome) && (!bounded || last.within == site.within || last.end == site.start)
         });
         match call_sites.last_mut() {
-            _ if matches!(site.outcome, Outcome::Unlisted(_)) => {}
+            _ if matches!(site.outcome, ThrowOutcome::Unlisted(_)) => {}
             Some(last) if continues => last.end = local(site.end),
             _ => {
                 let floor = previous.map_or(start, |last| last.end).max(if bounded { site.within.0 } else { 0 });
                 let (earliest, latest) = (local(floor), local(site.first_needed));
-                call_sites.push(CallSite { earliest, latest, end: local(site.end), outcome: site.outcome });
+                call_sites.push(CallSiteRange { earliest, latest, end: local(site.end), outcome: site.outcome });
             }
         }
         previous = Some(site);
@@ -79,10 +80,10 @@ fn call_sites(sites: &[Site], start: u64, end: u64) -> Vec<CallSite> {
     call_sites
 }
 
-/// The size of the arguments is not the table's concern.
-fn same_entry(left: Outcome, right: Outcome) -> bool {
+/// Whether one call-site entry serves both. The size of the arguments is in the FDE, so it does not count.
+fn same_entry(left: ThrowOutcome, right: ThrowOutcome) -> bool {
     let entry = |outcome| match outcome {
-        Outcome::Land { pad, actions, .. } => Outcome::Land { pad, actions, args_size: 0 },
+        ThrowOutcome::Land { pad, actions, .. } => ThrowOutcome::Land { pad, actions, args_size: 0 },
         other => other,
     };
     entry(left) == entry(right)
@@ -114,16 +115,16 @@ impl ActionTable {
 }
 
 #[derive(Default)]
-struct Types {
-    by_selector: BTreeMap<u32, Meaning>,
+struct TypeTable {
+    by_selector: BTreeMap<u32, ClaimedValue>,
     specifications: Blob,
 }
 
-impl Types {
-    fn new(context: &Context, used: impl Iterator<Item = ActionsId>) -> Result<Types, Error> {
+impl TypeTable {
+    fn new(context: &UnwindContext, used: impl Iterator<Item = ActionsId>) -> Result<TypeTable, Error> {
         /// Far more than a function has, and small enough to lay out.
         const MOST_SELECTORS: u32 = 1 << 20;
-        let mut types = Types::default();
+        let mut types = TypeTable::default();
         let mut listed = BTreeMap::new();
         let unfit = || Error::TooLarge("an exception table whose selectors cannot be kept");
         for (claim, meaning) in used.flat_map(|id| claims(&context.program.actions[id])) {
@@ -144,7 +145,8 @@ impl Types {
             types.specifications.bytes.resize(offset + 1, 0);
             if meaning.is_some() {
                 // The selector of a specification is its offset, so each of its types has to take one byte.
-                let having = |wanted: Option<&Meaning>| (1..0x80).find(|index| types.by_selector.get(index) == wanted);
+                let having =
+                    |wanted: Option<&ClaimedValue>| (1..0x80).find(|index| types.by_selector.get(index) == wanted);
                 let index = having(Some(&meaning)).or_else(|| having(None)).ok_or_else(unfit)?;
                 types.by_selector.insert(index, meaning);
                 types.specifications.bytes[offset] = index as u8;
@@ -154,7 +156,7 @@ impl Types {
     }
 
     /// The encoding, and the entries before the table's base.
-    fn encode(&self, context: &Context) -> (u8, Blob) {
+    fn encode(&self, context: &UnwindContext) -> (u8, Blob) {
         let count = self.by_selector.last_key_value().map_or(0, |(&selector, _)| selector);
         let mut table = Blob::default();
         // ARM's routines know only one encoding.
@@ -175,18 +177,18 @@ impl Types {
 }
 
 impl Blob {
-    fn put_type(&mut self, context: &Context, meaning: Meaning) {
+    fn put_type(&mut self, context: &UnwindContext, meaning: ClaimedValue) {
         match meaning {
-            Some(to) => self.point(4, Pointee::Other(context.linkage.exception_type(to))),
+            Some(to) => self.point(4, FieldTarget::Other(context.linkage.exception_type(to))),
             None => self.bytes.put_u32(0),
         }
     }
 }
 
 /// What the pads count from, if that is better than the start of the FDE or if they cannot count from there.
-fn pad_base(context: &Context, personality: Ref, call_sites: &[CallSite], start: u64) -> Option<i64> {
+fn pad_base(context: &UnwindContext, personality: Ref, call_sites: &[CallSiteRange], start: u64) -> Option<i64> {
     let pads = call_sites.iter().filter_map(|site| match site.outcome {
-        Outcome::Land { pad, .. } => Some(pad as i64),
+        ThrowOutcome::Land { pad, .. } => Some(pad as i64),
         _ => None,
     });
     let size = |base: i64| pads.clone().map(|pad| uleb_size((pad - base) as u64)).sum::<u64>();
@@ -197,7 +199,12 @@ fn pad_base(context: &Context, personality: Ref, call_sites: &[CallSite], start:
 }
 
 /// The personality and the table for the code from `start` to `end`, unless it lets every exception pass.
-pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result<Option<(Ref, Blob)>, Error> {
+pub fn encode(
+    context: &UnwindContext,
+    sites: &[ThrowSite],
+    start: u64,
+    end: u64,
+) -> Result<Option<(Ref, Blob)>, Error> {
     let program = context.program;
     let used = sites.iter().filter_map(|site| site.outcome.actions());
     let Some(personality) = used.clone().next().map(|id| program.actions[id].personality) else { return Ok(None) };
@@ -211,7 +218,7 @@ pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result
         let from = starts.into_iter().min_by_key(size).unwrap_or(site.latest);
         entries.put_uleb(from);
         entries.put_uleb(site.end - from);
-        let Outcome::Land { pad, actions: id, .. } = site.outcome else {
+        let ThrowOutcome::Land { pad, actions: id, .. } = site.outcome else {
             entries.extend([0, 0]);
             continue;
         };
@@ -220,12 +227,14 @@ pub fn encode(context: &Context, sites: &[Site], start: u64, end: u64) -> Result
         entries.put_uleb(distance & (u64::MAX >> (64 - program.convention().pointer_bits())));
         entries.put_uleb(actions.chain(&program.actions[id]));
     }
-    let types = Types::new(context, used)?;
+    let types = TypeTable::new(context, used)?;
     let (type_encoding, type_table) = types.encode(context);
 
     let mut table = Blob::default();
     table.bytes.push(base.map_or(OMIT, |_| PC_RELATIVE | SDATA4));
-    base.into_iter().for_each(|base| table.point(4, Pointee::Code(base)));
+    if let Some(base) = base {
+        table.point(4, FieldTarget::Code(base));
+    }
     table.bytes.push(type_encoding);
     if type_encoding != OMIT {
         let call_site_header = 1 + uleb_size(entries.len() as u64);

@@ -1,14 +1,14 @@
 //! Generates `.eh_frame`, `.eh_frame_hdr` and the exception tables from what the instructions carry.
 //!
 //! A frame description (FDE) costs 25 bytes before its first rule, so one covers a run of neighbouring functions.
-//! [`walk`] lists where rows and handlers change, [`cuts`] splits that list into FDEs by cost, and [`cfi`] and
+//! [`walk`] lists where rows and handlers change, [`partition`] splits that list into FDEs by cost, and [`cfi`] and
 //! [`lsda`] encode each. The result holds no addresses, so it stays valid while the code moves as a whole.
 
+mod arm_index;
 mod cfi;
-mod cuts;
-mod frames;
-mod index;
+mod eh_frame;
 mod lsda;
+mod partition;
 mod rows;
 mod walk;
 
@@ -20,12 +20,12 @@ use crate::code::{Body, Code};
 use crate::linkage::Linkage;
 use crate::sections::Role;
 use crate::{Error, Options};
-use frames::{Fde, FrameWriter};
-use rows::Rows;
+use eh_frame::{FrameWriter, OutputFde};
+use rows::CfiRows;
 
 pub enum Tables {
-    Frames(frames::Tables),
-    Index(index::Index),
+    Frames(eh_frame::EhFrameTables),
+    Index(arm_index::ArmIndex),
 }
 
 impl Tables {
@@ -44,6 +44,7 @@ impl Tables {
     }
 }
 
+// The `DW_EH_PE_*` encodings of pointers.
 const OMIT: u8 = 0xff;
 const ULEB: u8 = 0x01;
 const UDATA2: u8 = 0x02;
@@ -55,7 +56,7 @@ const DATA_RELATIVE: u8 = 0x30;
 const INDIRECT: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Pointee {
+enum FieldTarget {
     /// An offset from the start of all code.
     Code(i64),
     /// An offset in the generated exception tables.
@@ -65,65 +66,72 @@ enum Pointee {
 
 /// A field that holds the distance from itself to something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Pointer {
+struct RelativeField {
     offset: usize,
     size: u8,
-    to: Pointee,
+    to: FieldTarget,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Blob {
     bytes: Vec<u8>,
-    pointers: Vec<Pointer>,
+    pointers: Vec<RelativeField>,
 }
 
 impl Blob {
-    fn point(&mut self, size: u8, to: Pointee) {
-        self.pointers.push(Pointer { offset: self.bytes.len(), size, to });
+    fn point(&mut self, size: u8, to: FieldTarget) {
+        self.pointers.push(RelativeField { offset: self.bytes.len(), size, to });
         self.bytes.resize(self.bytes.len() + usize::from(size), 0);
     }
 
     fn append(&mut self, other: &Blob) {
         let start = self.bytes.len();
         self.pointers
-            .extend(other.pointers.iter().map(|&pointer| Pointer { offset: start + pointer.offset, ..pointer }));
+            .extend(other.pointers.iter().map(|&pointer| RelativeField { offset: start + pointer.offset, ..pointer }));
         self.bytes.extend(&other.bytes);
     }
 }
 
-struct Context<'a> {
+struct UnwindContext<'a> {
     program: &'a Program,
     options: &'a Options,
     linkage: &'a Linkage<'a>,
-    rows: Rows,
+    rows: CfiRows,
 }
 
 pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
     if program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
-        return Ok(Tables::Frames(frames::Tables::default()));
+        return Ok(Tables::Frames(eh_frame::EhFrameTables::default()));
     }
-    let mut rows = Rows::new(program);
+    let mut rows = CfiRows::new(program);
     if program.arch.has_exception_index() {
-        return index::Index::new(&Context { program, options, linkage, rows }, code).map(Tables::Index);
+        return arm_index::ArmIndex::new(&UnwindContext { program, options, linkage, rows }, code).map(Tables::Index);
     }
     let runs = walk::runs(program, options, code, &mut rows);
-    let context = Context { program, options, linkage, rows };
-    let fused: Vec<Vec<Result<Fde, Error>>> = runs
+    let context = UnwindContext { program, options, linkage, rows };
+    let fused: Vec<Vec<Result<OutputFde, Error>>> = runs
         .par_iter()
         .map(|run| {
-            cuts::choose(&context, run).into_par_iter().map(|points| Fde::fused(&context, run, points)).collect()
+            partition::choose(&context, run)
+                .into_par_iter()
+                .map(|points| OutputFde::fused(&context, run, points))
+                .collect()
         })
         .collect();
     let mut writer = FrameWriter::default();
     for unit in &code.units {
         let Body::Opaque(id) = unit.body else { continue };
         let frames = program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames);
-        frames.filter(|frame| frame.size > 0).for_each(|frame| writer.add(Fde::copied(frame, unit.offset)));
+        for frame in frames.filter(|frame| frame.size > 0) {
+            writer.add(OutputFde::copied(frame, unit.offset));
+        }
     }
     for (id, data) in program.data_order.iter().map(|&id| (id, &program.data[id])) {
         let (Some(rigid), Some(opaque)) = (&program.rigid, &data.opaque) else { continue };
         if rigid.sections.iter().any(|&(section, _)| data.placement == Placement::Named(section)) {
-            opaque.frames.iter().for_each(|frame| writer.add(Fde::pinned(frame, id)));
+            for frame in &opaque.frames {
+                writer.add(OutputFde::pinned(frame, id));
+            }
         }
     }
     for fde in fused.into_iter().flatten() {

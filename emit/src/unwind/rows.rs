@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{Cfa, Interner, Program, RawCie, Ref, Row, RowId, Rule};
 use sotrim_isa::DwarfReg;
 
-pub struct Rows {
+pub struct CfiRows {
     /// The program's rows under their own indices, and those of the PLT.
     pub all: Interner<RowId, Row>,
     pub entry: RowId,
@@ -13,8 +13,8 @@ pub struct Rows {
     return_column: DwarfReg,
 }
 
-impl Rows {
-    pub fn new(program: &Program) -> Rows {
+impl CfiRows {
+    pub fn new(program: &Program) -> CfiRows {
         let convention = program.convention();
         let mut all = program.rows.clone();
         let entry = all.intern(Row::entry(convention));
@@ -32,7 +32,7 @@ impl Rows {
         }
         let functions = program.function_order.iter().map(|&id| program.functions[id].set);
         let alignments = functions.chain([program.arch.inst_set()]).map(|set| set.isa().alignment());
-        Rows {
+        CfiRows {
             all,
             entry,
             code_alignment: alignments.min().map_or(1, u64::from),
@@ -47,7 +47,7 @@ impl Rows {
         for instruction in entry.cfi() {
             instruction.encode(entry, self.data_alignment, &mut instructions);
         }
-        let Rows { code_alignment, data_alignment, return_column, .. } = *self;
+        let CfiRows { code_alignment, data_alignment, return_column, .. } = *self;
         RawCie { code_alignment, data_alignment, return_column, traits: Vec::new(), personality, instructions }
     }
 
@@ -60,15 +60,15 @@ impl Rows {
 }
 
 /// Remembers the sizes of changes, of which a program has few kinds.
-pub struct Costs<'a> {
-    pub rows: &'a Rows,
+pub struct ChangeSizes<'a> {
+    pub rows: &'a CfiRows,
     known: FxHashMap<(RowId, RowId), u32>,
     scratch: Vec<u8>,
 }
 
-impl<'a> Costs<'a> {
-    pub fn new(rows: &'a Rows) -> Costs<'a> {
-        Costs { rows, known: FxHashMap::default(), scratch: Vec::new() }
+impl<'a> ChangeSizes<'a> {
+    pub fn new(rows: &'a CfiRows) -> ChangeSizes<'a> {
+        ChangeSizes { rows, known: FxHashMap::default(), scratch: Vec::new() }
     }
 
     pub fn of(&mut self, from: RowId, to: RowId) -> u32 {

@@ -15,7 +15,7 @@ pub enum Error {
     #[error("cannot find the library {name}{}", .named_in.as_ref().map(|file| format!(", named in {file}")).unwrap_or_default())]
     NotFound { name: String, named_in: Option<String> },
     #[error("{file}: {fault}")]
-    File { file: String, fault: Fault },
+    File { file: String, fault: InputFault },
     #[error(transparent)]
     Script(#[from] ScriptError),
     #[error("{option}: {cause}")]
@@ -25,9 +25,9 @@ pub enum Error {
     #[error("duplicate symbol {symbol}: defined in {first} and in {second}")]
     Duplicate { symbol: String, first: String, second: String },
     #[error("{site}: undefined {qualifier}symbol: {symbol}")]
-    Undefined { site: Site, qualifier: &'static str, symbol: String },
+    Undefined { site: ErrorSite, qualifier: &'static str, symbol: String },
     #[error("{site}: relocation {relocation} against {symbol} {fault}")]
-    Relocation { site: Site, relocation: String, symbol: String, fault: RelocationFault },
+    Relocation { site: ErrorSite, relocation: String, symbol: String, fault: RelocationFault },
     #[error("{0}")]
     Compile(String),
     #[error("{}", Lines(.0))]
@@ -36,7 +36,7 @@ pub enum Error {
 
 /// What is wrong with one file.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum InputFault {
     #[error("truncated or malformed file: {0}")]
     Malformed(String),
     #[error("{0}")]
@@ -75,13 +75,13 @@ pub enum RelocationFault {
 
 /// A place in an input.
 #[derive(Debug)]
-pub struct Site {
+pub struct ErrorSite {
     pub file: String,
     /// The section and offset, and the function if there is one.
     pub place: String,
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for ErrorSite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.file, self.place)
     }
@@ -111,9 +111,9 @@ impl Error {
     }
 }
 
-impl Fault {
-    pub(crate) fn malformed(cause: impl Into<String>) -> Fault {
-        Fault::Malformed(cause.into())
+impl InputFault {
+    pub(crate) fn malformed(cause: impl Into<String>) -> InputFault {
+        InputFault::Malformed(cause.into())
     }
 
     pub(crate) fn in_file(self, file: &str) -> Error {
@@ -121,21 +121,21 @@ impl Fault {
     }
 }
 
-impl From<object::Error> for Fault {
-    fn from(error: object::Error) -> Fault {
-        Fault::Malformed(error.to_string())
+impl From<object::Error> for InputFault {
+    fn from(error: object::Error) -> InputFault {
+        InputFault::Malformed(error.to_string())
     }
 }
 
-impl From<sotrim_elf::Error> for Fault {
-    fn from(error: sotrim_elf::Error) -> Fault {
-        Fault::Malformed(error.cause())
+impl From<sotrim_elf::Error> for InputFault {
+    fn from(error: sotrim_elf::Error) -> InputFault {
+        InputFault::Malformed(error.cause())
     }
 }
 
-impl From<EhFrameError> for Fault {
-    fn from(error: EhFrameError) -> Fault {
-        Fault::Malformed(error.to_string())
+impl From<EhFrameError> for InputFault {
+    fn from(error: EhFrameError) -> InputFault {
+        InputFault::Malformed(error.to_string())
     }
 }
 

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use object::elf::SHF_EXECINSTR;
 use sotrim_cfg::{DebugObject, MergedBitcode, Program};
 
-pub use error::{Error, Fault, RelocationFault, Site};
+pub use error::{Error, ErrorSite, InputFault, RelocationFault};
 pub use options::{
     DebugInfo, Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic,
 };
@@ -38,14 +38,14 @@ pub struct Linked {
 
 /// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
 pub fn link(inputs: &[Input], options: &Options, compilers: Option<bitcode::Compilers<'_>>) -> Result<Linked, Error> {
-    let (store, mut compilers) = (read::Store::default(), compilers.unwrap_or_default());
+    let (store, mut compilers) = (read::InputArena::default(), compilers.unwrap_or_default());
     let gathered = read::gather(inputs, options, &store, &mut compilers)?;
     let mut link = resolve::resolve(gathered, options, &store, &mut compilers)?;
     let build::Built { program, debug_info, warnings } = build::build(&link)?;
     link.warnings.extend(warnings);
 
     let asks_for_stack =
-        |section: &read::object::Section<'_>| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR);
+        |section: &read::object::InputSection<'_>| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR);
     let executable_stack = (0..link.objects.len())
         .find(|&index| link.object(index).sections.iter().any(asks_for_stack))
         .map(|index| link.files[link.objects[index].file].name.clone());

@@ -5,16 +5,16 @@ use std::ops::Range;
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitType, constants as dw};
 use sotrim_cfg::{DebugObject, DebugTarget};
 
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-pub type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
-pub type Value<'a> = AttributeValue<Bytes<'a>>;
-pub type Result<T> = std::result::Result<T, Fault>;
+pub type DwarfBytes<'a> = EndianSlice<'a, LittleEndian>;
+pub type Die<'a> = gimli::DebuggingInformationEntry<DwarfBytes<'a>>;
+pub type DieValue<'a> = AttributeValue<DwarfBytes<'a>>;
+pub type Result<T> = std::result::Result<T, DwarfFault>;
 
 /// How many references are followed to find a name or a size. Damaged ones can form a loop.
 const MOST_REFERENCES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum DwarfFault {
     #[error("{0}")]
     Malformed(#[from] gimli::Error),
     #[error("an entry refers to one that does not exist")]
@@ -23,35 +23,36 @@ pub enum Fault {
     AddressSize,
 }
 
-pub struct Input<'a> {
+pub struct InputDwarf<'a> {
     pub object: &'a DebugObject,
-    dwarf: gimli::Dwarf<Bytes<'a>>,
+    dwarf: gimli::Dwarf<DwarfBytes<'a>>,
     /// Those of `.debug_info` come first.
-    units: Vec<gimli::Unit<Bytes<'a>>>,
+    units: Vec<gimli::Unit<DwarfBytes<'a>>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Unit<'i, 'a> {
+pub struct InputUnit<'i, 'a> {
     pub object: &'a DebugObject,
-    pub dwarf: gimli::UnitRef<'i, Bytes<'a>>,
+    pub dwarf: gimli::UnitRef<'i, DwarfBytes<'a>>,
 }
 
-impl<'a> Input<'a> {
-    pub fn new(object: &'a DebugObject, address_size: u8) -> Result<Input<'a>> {
-        let section = |id: gimli::SectionId| Ok::<_, Fault>(EndianSlice::new(object.section(id.name()), LittleEndian));
+impl<'a> InputDwarf<'a> {
+    pub fn new(object: &'a DebugObject, address_size: u8) -> Result<InputDwarf<'a>> {
+        let section =
+            |id: gimli::SectionId| Ok::<_, DwarfFault>(EndianSlice::new(object.section(id.name()), LittleEndian));
         let dwarf = gimli::Dwarf::load(section)?;
         let (mut units, mut headers, mut type_headers) = (Vec::new(), dwarf.units(), dwarf.type_units());
         while let Some(header) = headers.next()?.map_or_else(|| type_headers.next(), |header| Ok(Some(header)))? {
             if header.address_size() != address_size {
-                return Err(Fault::AddressSize);
+                return Err(DwarfFault::AddressSize);
             }
             units.push(dwarf.unit(header)?);
         }
-        Ok(Input { object, dwarf, units })
+        Ok(InputDwarf { object, dwarf, units })
     }
 
-    pub fn units(&self) -> impl Iterator<Item = Unit<'_, 'a>> {
-        self.units.iter().map(|unit| Unit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) })
+    pub fn units(&self) -> impl Iterator<Item = InputUnit<'_, 'a>> {
+        self.units.iter().map(|unit| InputUnit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) })
     }
 
     /// Whether the entries are in a `.dwo` file, which describes code that has not moved.
@@ -59,14 +60,17 @@ impl<'a> Input<'a> {
         self.units.iter().any(|unit| unit.dwo_id.is_some() || matches!(unit.header.type_(), UnitType::Skeleton(_)))
     }
 
-    fn follow<'i>(&'i self, unit: Unit<'i, 'a>, reference: Value<'a>) -> Option<(Unit<'i, 'a>, Entry<'a>)> {
+    fn follow<'i>(&'i self, unit: InputUnit<'i, 'a>, reference: DieValue<'a>) -> Option<(InputUnit<'i, 'a>, Die<'a>)> {
         let (unit, offset) = match reference {
             AttributeValue::UnitRef(offset) => (unit, offset),
             AttributeValue::DebugInfoRef(offset) => {
                 let starts_before =
                     |unit: &gimli::Unit<_>| unit.header.debug_info_offset().is_some_and(|it| it <= offset);
                 let unit = self.units[..self.units.partition_point(starts_before)].last()?;
-                (Unit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) }, offset.to_unit_offset(&unit.header)?)
+                (
+                    InputUnit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) },
+                    offset.to_unit_offset(&unit.header)?,
+                )
             }
             _ => return None,
         };
@@ -76,11 +80,11 @@ impl<'a> Input<'a> {
     /// An attribute of the entry, or of the declaration or abstract entry that it completes.
     pub fn inherited<'i>(
         &'i self,
-        unit: Unit<'i, 'a>,
-        entry: &Entry<'a>,
+        unit: InputUnit<'i, 'a>,
+        entry: &Die<'a>,
         name: DwAt,
-    ) -> Option<(Unit<'i, 'a>, Value<'a>)> {
-        let outer = |(unit, entry): &(Unit<'i, 'a>, Entry<'a>)| {
+    ) -> Option<(InputUnit<'i, 'a>, DieValue<'a>)> {
+        let outer = |(unit, entry): &(InputUnit<'i, 'a>, Die<'a>)| {
             self.follow(
                 *unit,
                 entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?,
@@ -91,7 +95,7 @@ impl<'a> Input<'a> {
     }
 
     /// How many bytes a variable takes, if its type says so plainly.
-    pub fn size_of(&self, unit: Unit<'_, 'a>, variable: &Entry<'a>) -> Option<u64> {
+    pub fn size_of(&self, unit: InputUnit<'_, 'a>, variable: &Die<'a>) -> Option<u64> {
         let (mut unit, mut reference) = self.inherited(unit, variable, dw::DW_AT_type)?;
         for _ in 0..MOST_REFERENCES {
             let (home, entry) = self.follow(unit, reference)?;
@@ -110,7 +114,7 @@ impl<'a> Input<'a> {
     }
 }
 
-impl<'a> Unit<'_, 'a> {
+impl<'a> InputUnit<'_, 'a> {
     pub fn origin(&self, address: u64) -> Option<u32> {
         match self.object.place(address) {
             DebugTarget::Code(origin) => Some(origin.0),
@@ -119,11 +123,12 @@ impl<'a> Unit<'_, 'a> {
     }
 
     pub fn origins(&self, range: gimli::Range) -> Option<Range<u32>> {
-        Some(self.origin(range.begin)?..self.origin(range.end)?).filter(|range| !range.is_empty())
+        let (start, end) = (self.origin(range.begin)?, self.origin(range.end)?);
+        (start < end).then_some(start..end)
     }
 
     /// The code of an entry that is in the link.
-    pub fn ranges(&self, entry: &Entry<'a>) -> Result<Vec<Range<u32>>> {
+    pub fn ranges(&self, entry: &Die<'a>) -> Result<Vec<Range<u32>>> {
         let (mut all, mut kept) = (self.dwarf.die_ranges(entry)?, Vec::new());
         while let Some(range) = all.next()? {
             kept.extend(self.origins(range));

@@ -21,12 +21,12 @@ pub use sotrim_elf::compression::Compression;
 use sotrim_elf::encoding::Class;
 use sotrim_emit::{DebugSection, Layout};
 
-use input::{Fault, Input};
+use input::{DwarfFault, InputDwarf};
 use original::Original;
-use placed::Code;
-use source::Source;
+use placed::PlacedCode;
+use source::SourceIndex;
 pub use symbolize::{Identity, Symbolizer};
-use values::{Order, Setting};
+use values::{DebugContext, Reorderings};
 
 /// Why a file cannot serve a [`Symbolizer`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,10 +44,10 @@ pub enum Error {
 pub struct Recorder {
     objects: Vec<DebugObject>,
     original: Original,
-    order: Order,
+    order: Reorderings,
 }
 
-pub struct Described {
+pub struct DebugOutput {
     pub sections: Vec<DebugSection>,
     pub warnings: Vec<String>,
 }
@@ -55,7 +55,8 @@ pub struct Described {
 impl Recorder {
     /// For a program that has just been lifted.
     pub fn new(objects: Vec<DebugObject>, program: &Program) -> Recorder {
-        let mut recorder = Recorder { objects, original: Original::new(program.clone()), order: Order::default() };
+        let mut recorder =
+            Recorder { objects, original: Original::new(program.clone()), order: Reorderings::default() };
         recorder.observe(program);
         recorder
     }
@@ -71,16 +72,25 @@ impl Recorder {
         layout: &Layout,
         options: &sotrim_emit::Options,
         compression: Option<Compression>,
-    ) -> Described {
+    ) -> DebugOutput {
         let Recorder { objects, original, order } = self;
         let word = program.convention().pointer_size;
         let mut warnings = Vec::new();
-        let left_out =
-            |object: &DebugObject, fault: Fault| format!("{}: its debug information is left out: {fault}", object.name);
-        let read = |object| Input::new(object, word).and_then(|input| Ok((Source::read(&input)?, input)));
+        let left_out = |object: &DebugObject, fault: DwarfFault| {
+            format!("{}: its debug information is left out: {fault}", object.name)
+        };
+        let read = |object| InputDwarf::new(object, word).and_then(|input| Ok((SourceIndex::read(&input)?, input)));
         let read: Vec<_> = objects.par_iter().map(|object| read(object).map_err(|it| left_out(object, it))).collect();
-        let sound = read.into_iter().filter_map(|read| read.map_err(|warning| warnings.push(warning)).ok());
-        let (sources, inputs): (Vec<_>, Vec<_>) = sound.unzip();
+        let (mut sources, mut inputs) = (Vec::new(), Vec::new());
+        for result in read {
+            match result {
+                Ok((source, input)) => {
+                    sources.push(source);
+                    inputs.push(input);
+                }
+                Err(warning) => warnings.push(warning),
+            }
+        }
         if let Some(split) = inputs.iter().find(|input| input.is_split()) {
             let name = &split.object.name;
             warnings.push(format!(
@@ -88,13 +98,13 @@ impl Recorder {
             ));
         }
 
-        let (source, frames) = (&Source::join(sources), &stack::Frames::new(program));
-        let code = &Code::new(original, program, layout, frames);
-        let setting = Setting { original, program, code, order, source, precision: options.unwind_precision };
+        let (source, frames) = (&SourceIndex::join(sources), &stack::StackShapes::new(program));
+        let code = &PlacedCode::new(original, program, layout, frames);
+        let setting = DebugContext { original, program, code, order, source, precision: options.unwind_precision };
         let tail_calls = tail_calls::of(&original.program);
         let mut sections = Vec::new();
         if !inputs.is_empty() {
-            let refuse = |input: &Input, fault| warnings.push(left_out(input.object, fault));
+            let refuse = |input: &InputDwarf, fault| warnings.push(left_out(input.object, fault));
             sections = dwarf::write(&setting, layout, &inputs, &tail_calls, refuse);
         }
         sections.push((".debug_frame", dwarf::frames::write(program, code, frames, objects)));
@@ -115,6 +125,6 @@ impl Recorder {
             }
         };
         let sections = sections.into_par_iter().filter(|(_, bytes)| !bytes.is_empty()).map(finish).collect();
-        Described { sections, warnings }
+        DebugOutput { sections, warnings }
     }
 }

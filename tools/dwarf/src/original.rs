@@ -14,7 +14,7 @@ pub type SiteId = usize;
 
 /// An instruction of the input.
 #[derive(Clone, Copy)]
-pub struct Site {
+pub struct OriginalInst {
     pub origin: Origin,
     pub block: BlockId,
     /// One past the block's instructions for a jump that became its `next`.
@@ -25,19 +25,19 @@ pub struct Site {
 pub struct Original {
     pub program: Program,
     /// Sorted by origin, with one for each.
-    pub sites: Vec<Site>,
+    pub sites: Vec<OriginalInst>,
     by_origin: FxHashMap<Origin, u32>,
     of_block: IdVec<BlockId, Range<SiteId>>,
 }
 
 impl Original {
     pub fn new(program: Program) -> Original {
-        let (mut sites, frames) = (Vec::new(), stack::Frames::new(&program));
+        let (mut sites, frames) = (Vec::new(), stack::StackShapes::new(&program));
         for block in program.block_order() {
             let (insts, jump) = (&program.blocks[block].insts, program.lineage.jumps.get(&block));
             let origins = insts.iter().map(|inst| inst.origin).chain(jump.copied());
             let found = origins.zip(frames.offsets(&program, block)).zip(0..);
-            sites.extend(found.map(|((origin, offsets), index)| Site { origin, block, index, offsets }));
+            sites.extend(found.map(|((origin, offsets), index)| OriginalInst { origin, block, index, offsets }));
         }
         sites.retain(|site| site.origin != Origin::NONE);
         // The block that lifting adds for a branch out of the lifted code has the branch's origin.
@@ -63,7 +63,7 @@ impl Original {
 
     /// `None` for a jump that became an edge.
     pub fn inst(&self, site: SiteId) -> Option<&Inst> {
-        let Site { block, index, .. } = self.sites[site];
+        let OriginalInst { block, index, .. } = self.sites[site];
         self.program.blocks[block].insts.get(index as usize)
     }
 

@@ -9,12 +9,13 @@ use sotrim_emit::{Exit, Layout, Span};
 use sotrim_isa::Op;
 
 use crate::original::Original;
-use crate::stack::{Frames, Offsets};
+use crate::stack::{Offsets, StackShapes};
 
-/// The more places share some code, the more jumps relay to it. Beyond this many places, such a jump has no source.
+/// A jump in an empty block takes the roles of the instruction that it leads to, if that has at most this many. Widely
+/// shared code has both many roles and many such jumps, so without a limit the map would grow quadratically.
 const MOST_BORROWED: usize = 64;
 
-pub struct Placed {
+pub struct PlacedInst {
     pub span: Span,
     pub block: BlockId,
     /// One past the block's instructions for a jump that the layout added.
@@ -25,7 +26,7 @@ pub struct Placed {
     pub roles: Roles,
 }
 
-impl Placed {
+impl PlacedInst {
     /// The one role that DWARF, which cannot ask who the caller is, gives the instruction.
     pub fn described(&self) -> Option<&Role> {
         self.roles.iter().find(|role| !role.in_routine && role.origin != Origin::NONE)
@@ -43,13 +44,13 @@ pub type Works = FxHashMap<DescentId, Work>;
 
 /// Code that moved as a whole.
 #[derive(Clone)]
-pub struct Opaque {
+pub struct PlacedOpaque {
     pub data: DataId,
     pub origins: Range<u32>,
     pub address: u64,
 }
 
-impl Opaque {
+impl PlacedOpaque {
     /// Where the part of it that is in `origins` went.
     pub fn clip(&self, origins: &Range<u32>) -> Span {
         let (start, end) = (origins.start.max(self.origins.start), origins.end.min(self.origins.end));
@@ -57,18 +58,18 @@ impl Opaque {
     }
 }
 
-pub struct Code {
+pub struct PlacedCode {
     /// Sorted by address.
-    pub insts: Vec<Placed>,
+    pub insts: Vec<PlacedInst>,
     /// Sorted by origin.
-    pub opaque: Vec<Opaque>,
+    pub opaque: Vec<PlacedOpaque>,
     pub works: Works,
     /// The host of each instruction that is described, sorted.
     hosts: Vec<(u32, Span)>,
 }
 
-impl Code {
-    pub fn new(original: &Original, program: &Program, layout: &Layout, frames: &Frames) -> Code {
+impl PlacedCode {
+    pub fn new(original: &Original, program: &Program, layout: &Layout, frames: &StackShapes) -> PlacedCode {
         let order: Vec<_> = program.block_order().filter(|&block| layout.blocks[block].is_some()).collect();
         let of_block = |&block: &BlockId| place_block(original, program, layout, frames, block);
         let mut blocks: Vec<_> = order.par_iter().map(of_block).collect();
@@ -85,11 +86,11 @@ impl Code {
         let opaque = program.data_order.iter().filter_map(|&data| {
             let start = program.data[data].opaque.as_ref()?.origin.0;
             let end = start.checked_add(program.data[data].contents.size() as u32).filter(|&end| end > start)?;
-            Some(Opaque { data, origins: start..end, address: layout.data[data]? })
+            Some(PlacedOpaque { data, origins: start..end, address: layout.data[data]? })
         });
         let mut opaque: Vec<_> = opaque.collect();
         opaque.sort_by_key(|code| code.origins.start);
-        Code { insts, opaque, works, hosts }
+        PlacedCode { insts, opaque, works, hosts }
     }
 
     /// The origins whose work is done by the routines that a role leads to, in order.
@@ -97,7 +98,7 @@ impl Code {
         role.enters.iter().flat_map(|id| &self.works[id].origins).copied()
     }
 
-    pub fn opaque_in(&self, origins: &Range<u32>) -> &[Opaque] {
+    pub fn opaque_in(&self, origins: &Range<u32>) -> &[PlacedOpaque] {
         let rest = &self.opaque[self.opaque.partition_point(|code| code.origins.end <= origins.start)..];
         &rest[..rest.partition_point(|code| code.origins.start < origins.end)]
     }
@@ -117,21 +118,21 @@ impl Code {
 /// Sorted, with neighbours made one.
 pub fn joined(mut spans: Vec<Span>) -> Vec<Span> {
     spans.sort_unstable_by_key(|span| span.address);
-    spans.dedup_by(|next, last| {
-        let touches = next.address <= last.end();
-        if touches {
-            last.size = last.end().max(next.end()) - last.address;
+    let mut joined: Vec<Span> = Vec::new();
+    for span in spans {
+        match joined.last_mut() {
+            Some(last) if span.address <= last.end() => last.size = last.end().max(span.end()) - last.address,
+            _ => joined.push(span),
         }
-        touches
-    });
-    spans
+    }
+    joined
 }
 
 fn added(roles: &[Role]) -> Roles {
     roles.iter().map(|role| Role { is_added: true, enters: Default::default(), ..role.clone() }).collect()
 }
 
-fn works(original: &Original, program: &Program, blocks: &[(Vec<Placed>, Offsets)]) -> Works {
+fn works(original: &Original, program: &Program, blocks: &[(Vec<PlacedInst>, Offsets)]) -> Works {
     let roles = blocks.iter().flat_map(|(placed, _)| placed).flat_map(|inst| &inst.roles);
     let entered: FxHashSet<DescentId> = roles.flat_map(|role| &role.enters).copied().collect();
     let work = |id| {
@@ -146,17 +147,25 @@ fn place_block(
     original: &Original,
     program: &Program,
     layout: &Layout,
-    frames: &Frames,
+    frames: &StackShapes,
     id: BlockId,
-) -> (Vec<Placed>, Offsets) {
+) -> (Vec<PlacedInst>, Offsets) {
     let (block, offsets) = (&program.blocks[id], frames.offsets(program, id));
-    let mut placed: Vec<Placed> = Vec::new();
+    let mut placed: Vec<PlacedInst> = Vec::new();
     for ((inst, &span), &offsets) in block.insts.iter().zip(layout.insts_of(id)).zip(&offsets) {
         let roles = program.lineage.roles(inst.trace(), original);
-        placed.push(Placed { span, block: id, index: placed.len(), op: inst.op, unwind: inst.unwind, offsets, roles });
+        placed.push(PlacedInst {
+            span,
+            block: id,
+            index: placed.len(),
+            op: inst.op,
+            unwind: inst.unwind,
+            offsets,
+            roles,
+        });
     }
     // What a pass made from nothing goes with its neighbour.
-    let is_known = |inst: &Placed| inst.roles.iter().any(|role| role.origin != Origin::NONE);
+    let is_known = |inst: &PlacedInst| inst.roles.iter().any(|role| role.origin != Origin::NONE);
     let mut neighbour = placed.iter().position(is_known);
     for index in 0..placed.len() {
         match neighbour {
@@ -179,9 +188,9 @@ struct Exits<'a> {
 }
 
 impl Exits<'_> {
-    fn place(&mut self, id: BlockId, placed: &[Placed], offsets: Offsets) -> Option<Placed> {
+    fn place(&mut self, id: BlockId, placed: &[PlacedInst], offsets: Offsets) -> Option<PlacedInst> {
         let (Exit::Jump(span) | Exit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit else { return None };
-        let ending: Vec<&Role> = placed.iter().rev().take(4).filter_map(Placed::described).collect();
+        let ending: Vec<&Role> = placed.iter().rev().take(4).filter_map(PlacedInst::described).collect();
         let roles = match placed.last() {
             Some(last) => last.roles.iter().map(|role| self.after(&ending, role)).collect(),
             None => self.of_empty_block(id),
@@ -189,7 +198,7 @@ impl Exits<'_> {
         let block = &self.program.blocks[id];
         let op = self.program.functions[block.function].set.isa().jump();
         let unwind = block.next.map_or(Unwind::DontCare, |next| self.program.unwind_at(next));
-        Some(Placed { span, block: id, index: placed.len(), op, unwind, offsets, roles })
+        Some(PlacedInst { span, block: id, index: placed.len(), op, unwind, offsets, roles })
     }
 
     /// A jump after the end of an input block stands for the jump that ended it. `ending` has the roles of the last

@@ -13,17 +13,17 @@ pub struct Offsets {
     pub frame: Option<i32>,
 }
 
-pub struct Frames {
+pub struct StackShapes {
     summaries: std::sync::Arc<Summaries>,
     /// At the start of each block. `None` where nothing is known.
     at_start: IdVec<BlockId, Option<Box<Frame>>>,
 }
 
-impl Frames {
-    pub fn new(program: &Program) -> Frames {
+impl StackShapes {
+    pub fn new(program: &Program) -> StackShapes {
         let (entries, entry) = (program.entries(), Frame::entry(program.convention()));
         let summaries = Analyses::default().summaries(program);
-        let mut frames = Frames { summaries, at_start: program.blocks.side_table(None) };
+        let mut frames = StackShapes { summaries, at_start: program.blocks.side_table(None) };
         let is_first = |block: BlockId| program.functions[program.blocks[block].function].blocks[0] == block;
         let is_entry = |&block: &BlockId| {
             let reached = entries[block].reached;
@@ -31,7 +31,9 @@ impl Frames {
             reached.contains(Reached::CALLED) || (reached.intersects(Reached::UNSEEN) && !is_label)
         };
         let mut pending: BTreeSet<BlockId> = program.block_order().filter(is_entry).collect();
-        pending.iter().for_each(|&block| frames.at_start[block] = Some(Box::new(entry.clone())));
+        for &block in &pending {
+            frames.at_start[block] = Some(Box::new(entry.clone()));
+        }
         while let Some(block) = pending.pop_first() {
             let Some(mut frame) = frames.at_start[block].clone() else { continue };
             let mut onward = Vec::new();
@@ -50,7 +52,9 @@ impl Frames {
                     Some(known) => known.join(&frame, &mut ()),
                     unseen => unseen.replace(Box::new(frame)).is_none(),
                 };
-                pending.extend(changed.then_some(next));
+                if changed {
+                    pending.insert(next);
+                }
             }
         }
         frames.forget_unbalanced(program);
@@ -69,7 +73,9 @@ impl Frames {
                 pushed > 0 && returns && stack().is_some_and(|offset| offset != -pushed)
             };
             if blocks.iter().any(is_off) {
-                blocks.iter().for_each(|&block| self.at_start[block] = None);
+                for &block in blocks {
+                    self.at_start[block] = None;
+                }
             }
         }
     }

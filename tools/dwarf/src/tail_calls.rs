@@ -13,7 +13,10 @@ pub struct TailCalls {
 
 /// The function that a direct call or jump leads to, unless another module replaces it.
 pub fn destination(program: &Program, inst: &Inst) -> Option<FunctionId> {
-    let operand = inst.operand().filter(|_| inst.op.flow.is_direct())?;
+    if !inst.op.flow.is_direct() {
+        return None;
+    }
+    let operand = inst.operand()?;
     let block = match operand.target {
         Target::Symbol(symbol) if program.symbols[symbol].kind != sotrim_cfg::SymbolKind::Ifunc => {
             program.symbols[symbol].definition?.block()?

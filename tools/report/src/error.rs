@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 #[error("{}: {fault}", path.display())]
 pub struct Error {
     pub path: PathBuf,
-    pub fault: Fault,
+    pub fault: ReportFault,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ReportFault {
     #[error("{0}")]
     Io(#[from] std::io::Error),
     #[error("larger than the limit of {0} MiB")]
@@ -37,20 +37,20 @@ pub enum Fault {
     NoChain(String),
 }
 
-impl Fault {
+impl ReportFault {
     pub fn in_file(self, path: &Path) -> Error {
         Error { path: path.into(), fault: self }
     }
 }
 
-impl From<sotrim_elf::Error> for Fault {
-    fn from(error: sotrim_elf::Error) -> Fault {
-        Fault::Library(error.cause())
+impl From<sotrim_elf::Error> for ReportFault {
+    fn from(error: sotrim_elf::Error) -> ReportFault {
+        ReportFault::Library(error.cause())
     }
 }
 
-impl From<serde_json::Error> for Fault {
-    fn from(cause: serde_json::Error) -> Fault {
-        Fault::Report(cause.to_string())
+impl From<serde_json::Error> for ReportFault {
+    fn from(cause: serde_json::Error) -> ReportFault {
+        ReportFault::Report(cause.to_string())
     }
 }

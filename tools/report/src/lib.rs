@@ -15,6 +15,6 @@ mod render;
 mod why;
 
 pub use describe::LinkOutput;
-pub use error::{Error, Fault};
+pub use error::{Error, ReportFault};
 pub use map::link_map;
-pub use model::{Basis, Input, Kept, Kind, Link, Opaque, Pass, Report, Section, Symbol};
+pub use model::{Basis, InputSize, Kept, Link, Opaque, Pass, Report, SectionSize, SymbolCategory, SymbolSize};

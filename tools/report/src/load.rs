@@ -8,7 +8,7 @@ use std::path::Path;
 use object::elf::ELFMAG;
 
 use crate::model::FORMAT;
-use crate::{Error, Fault, Report, describe};
+use crate::{Error, Report, ReportFault, describe};
 
 const MOST_FILE_MIB: u64 = 4096;
 /// The limit for a pipe or a device, whose end may never come.
@@ -22,24 +22,29 @@ impl Report {
     }
 
     /// The same for the contents of the file `name`.
-    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Report, Fault> {
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Report, ReportFault> {
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
         match bytes {
             _ if bytes.starts_with(&ELFMAG) => describe::library(name, bytes),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Fault::Report("it is UTF-16; save it as UTF-8".into())),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(ReportFault::Report("it is UTF-16; save it as UTF-8".into())),
             _ if text.starts_with(b"{") => Report::from_json(text),
-            _ => Err(Fault::Unrecognised),
+            _ => Err(ReportFault::Unrecognised),
         }
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Fault> {
+fn read(path: &Path) -> Result<Vec<u8>, ReportFault> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     let most = if metadata.is_file() { MOST_FILE_MIB } else { MOST_STREAM_MIB };
     let mut bytes = Vec::new();
-    if metadata.len() > most << 20 || file.take((most << 20) + 1).read_to_end(&mut bytes)? as u64 > most << 20 {
-        return Err(Fault::TooLarge(most));
+    let limit = most << 20;
+    if metadata.len() > limit {
+        return Err(ReportFault::TooLarge(most));
+    }
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(ReportFault::TooLarge(most));
     }
     Ok(bytes)
 }
@@ -51,7 +56,7 @@ pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, Report>, Error> {
     for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
         let entry = entry.map_err(|cause| {
             let path = cause.path().unwrap_or(root).to_owned();
-            Fault::Io(cause.into()).in_file(&path)
+            ReportFault::Io(cause.into()).in_file(&path)
         })?;
         // Links are left out, since they would count a library twice.
         if !entry.file_type().is_file() {
@@ -66,11 +71,11 @@ pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, Report>, Error> {
             reports.insert(name.to_owned(), report);
         }
     }
-    if reports.is_empty() { Err(Fault::EmptyFolder.in_file(root)) } else { Ok(reports) }
+    if reports.is_empty() { Err(ReportFault::EmptyFolder.in_file(root)) } else { Ok(reports) }
 }
 
 /// `None` for a file of another kind. A damaged library or report is an error: a budget must not overlook it.
-fn member(path: &Path) -> Result<Option<Report>, Fault> {
+fn member(path: &Path) -> Result<Option<Report>, ReportFault> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_json = name.ends_with(".json");
     if !is_json && !starts_as_elf(path)? {
@@ -78,9 +83,10 @@ fn member(path: &Path) -> Result<Option<Report>, Fault> {
     }
     let bytes = read(path)?;
     let marker = format!("\"{FORMAT}\"");
-    let is_wanted = match is_json {
-        true => bytes.windows(marker.len()).any(|window| window == marker.as_bytes()),
-        false => describe::is_library(&bytes)?,
+    let is_wanted = if is_json {
+        bytes.windows(marker.len()).any(|window| window == marker.as_bytes())
+    } else {
+        describe::is_library(&bytes)?
     };
     is_wanted.then(|| Report::from_bytes(&name, &bytes)).transpose()
 }

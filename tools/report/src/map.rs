@@ -6,11 +6,11 @@ use sotrim_cfg::{InputId, Name, Target};
 
 use crate::LinkOutput;
 use crate::names::printable;
-use crate::origins::Origins;
+use crate::origins::InputFiles;
 
 /// Also the order of the lines at one address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Level {
+enum MapLevel {
     Section,
     Piece,
     Symbol,
@@ -19,21 +19,22 @@ enum Level {
 /// The sections in order of address, each with its pieces of the inputs, and each of those with its symbols.
 pub fn link_map(output: &LinkOutput<'_>) -> String {
     let LinkOutput { program, layout, .. } = *output;
-    let origins = Origins::new(output);
+    let origins = InputFiles::new(output);
     let piece =
         |input: Option<InputId>, name: &Name| format!("{}:({name})", origins.file(input, name).unwrap_or("<sotrim>"));
     let mut lines = Vec::new();
-    lines
-        .extend(layout.sections.iter().map(|(name, span)| (span.address, Level::Section, span.size, name.to_string())));
+    lines.extend(
+        layout.sections.iter().map(|(name, span)| (span.address, MapLevel::Section, span.size, name.to_string())),
+    );
     for &id in &program.function_order {
         let function = &program.functions[id];
         let text = piece(function.input, &function.name);
-        lines.extend(layout.functions[id].map(|span| (span.address, Level::Piece, span.size, text)));
+        lines.extend(layout.functions[id].map(|span| (span.address, MapLevel::Piece, span.size, text)));
     }
     for &id in &program.data_order {
         let data = &program.data[id];
         let text = piece(data.input, &data.name);
-        lines.extend(layout.data[id].map(|address| (address, Level::Piece, data.contents.size(), text)));
+        lines.extend(layout.data[id].map(|address| (address, MapLevel::Piece, data.contents.size(), text)));
     }
     for symbol in program.symbols.values() {
         let place = symbol.definition.and_then(|to| match to.target {
@@ -45,7 +46,7 @@ pub fn link_map(output: &LinkOutput<'_>) -> String {
             _ => None,
         });
         let name = || sotrim_elf::demangle(&symbol.name).unwrap_or_else(|| symbol.name.to_string());
-        lines.extend(place.map(|(address, size)| (address, Level::Symbol, size, name())));
+        lines.extend(place.map(|(address, size)| (address, MapLevel::Symbol, size, name())));
     }
     lines.sort();
 

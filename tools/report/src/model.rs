@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Fault;
+use crate::ReportFault;
 
 /// Marks a saved report among other JSON files.
 pub(crate) const FORMAT: &str = "sotrim-report";
@@ -22,11 +22,11 @@ pub struct Report {
     pub file_bytes: u64,
     pub basis: Basis,
     /// In the order of the file.
-    pub sections: Vec<Section>,
+    pub sections: Vec<SectionSize>,
     /// Largest first.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputSize>,
     /// Largest first.
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<SymbolSize>,
     pub link: Option<Link>,
 }
 
@@ -41,7 +41,7 @@ pub enum Basis {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Section {
+pub struct SectionSize {
     /// In brackets for headers, padding and whatever else no section header covers.
     pub name: String,
     pub bytes: u64,
@@ -49,20 +49,20 @@ pub struct Section {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Input {
+pub struct InputSize {
     /// `None` for what the linker made, and for what cannot be traced.
     pub name: Option<String>,
     pub bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Symbol {
+pub struct SymbolSize {
     /// Demangled, and without the suffixes of the compiler's clones.
     pub name: String,
     /// As symbol tables spell it, where that differs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub raw_names: Vec<String>,
-    pub kind: Kind,
+    pub kind: SymbolCategory,
     pub input: Option<String>,
     pub bytes: u64,
     /// The part of `bytes` that is its share of what others use too.
@@ -74,7 +74,7 @@ pub struct Symbol {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum SymbolCategory {
     Function,
     Data,
     Import,
@@ -145,13 +145,13 @@ pub struct Opaque {
 /// `contents` as JSON, after the name of its format and the version.
 pub(crate) fn versioned_json(format: &str, contents: &impl Serialize) -> String {
     #[derive(Serialize)]
-    struct Versioned<'a, T> {
+    struct VersionedJson<'a, T> {
         format: &'a str,
         format_version: u64,
         #[serde(flatten)]
         contents: &'a T,
     }
-    let versioned = Versioned { format, format_version: FORMAT_VERSION, contents };
+    let versioned = VersionedJson { format, format_version: FORMAT_VERSION, contents };
     serde_json::to_string_pretty(&versioned).expect("strings and integers always serialise") + "\n"
 }
 
@@ -160,20 +160,23 @@ impl Report {
         versioned_json(FORMAT, self)
     }
 
-    pub(crate) fn from_json(json: &[u8]) -> Result<Report, Fault> {
+    pub(crate) fn from_json(json: &[u8]) -> Result<Report, ReportFault> {
         #[derive(Deserialize)]
-        struct Header {
+        struct JsonHeader {
             format: Option<String>,
             format_version: Option<u64>,
         }
-        let header: Header = serde_json::from_slice(json)?;
-        match header.format_version.filter(|_| header.format.as_deref() == Some(FORMAT)) {
-            None => return Err(Fault::Unrecognised),
+        let header: JsonHeader = serde_json::from_slice(json)?;
+        if header.format.as_deref() != Some(FORMAT) {
+            return Err(ReportFault::Unrecognised);
+        }
+        match header.format_version {
+            None => return Err(ReportFault::Unrecognised),
             Some(FORMAT_VERSION) => {}
-            Some(other) => return Err(Fault::Version(other)),
+            Some(other) => return Err(ReportFault::Version(other)),
         }
         let report: Report = serde_json::from_slice(json)?;
-        report.check().map_err(|cause| Fault::Report(cause.into()))?;
+        report.check().map_err(|cause| ReportFault::Report(cause.into()))?;
         Ok(report)
     }
 

@@ -6,26 +6,32 @@ use sotrim_cfg::InputId;
 use crate::LinkOutput;
 use crate::names::base;
 
-pub struct Origins<'a> {
+pub struct InputFiles<'a> {
     output: LinkOutput<'a>,
     /// The bitcode file that defines each name, or `None` if several do.
     homes: FxHashMap<&'a [u8], Option<&'a str>>,
 }
 
-impl<'a> Origins<'a> {
-    pub fn new(output: &LinkOutput<'a>) -> Origins<'a> {
+impl<'a> InputFiles<'a> {
+    pub fn new(output: &LinkOutput<'a>) -> InputFiles<'a> {
         let mut homes = FxHashMap::default();
         for (file, names) in output.bitcode.iter().flat_map(|merged| &merged.files) {
             for name in names {
-                homes.entry(base(name)).or_insert(Some(file.as_str())).take_if(|other| other != file);
+                let home = homes.entry(base(name)).or_insert(Some(file.as_str()));
+                if *home != Some(file.as_str()) {
+                    *home = None;
+                }
             }
         }
-        Origins { output: *output, homes }
+        InputFiles { output: *output, homes }
     }
 
     pub fn file(&self, input: Option<InputId>, name: &[u8]) -> Option<&'a str> {
         let file = self.output.program.inputs[input?].name.as_str();
         let is_merged = self.output.bitcode.is_some_and(|merged| merged.name == file);
-        Some(self.homes.get(base(name)).copied().flatten().filter(|_| is_merged).unwrap_or(file))
+        match self.homes.get(base(name)) {
+            Some(&Some(home)) if is_merged => Some(home),
+            _ => Some(file),
+        }
     }
 }

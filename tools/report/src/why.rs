@@ -1,34 +1,34 @@
 //! The chain of references that keeps a symbol in the library.
 
 use crate::names::printable;
-use crate::{Basis, Fault, Kept, Kind, Report, Symbol};
+use crate::{Basis, Kept, Report, ReportFault, SymbolCategory, SymbolSize};
 
 /// How many similar names a message offers.
 const MOST_HINTS: usize = 5;
 
 impl Report {
     /// A chain for each symbol that `name` stands for: mangled, demangled, or without its parameters.
-    pub fn why(&self, name: &str) -> Result<String, Fault> {
-        let real = || self.symbols.iter().filter(|symbol| symbol.kind != Kind::Other);
-        let found: Vec<&Symbol> = real().filter(|symbol| is_named(symbol, name)).collect();
+    pub fn why(&self, name: &str) -> Result<String, ReportFault> {
+        let real = || self.symbols.iter().filter(|symbol| symbol.kind != SymbolCategory::Other);
+        let found: Vec<&SymbolSize> = real().filter(|symbol| is_named(symbol, name)).collect();
         if found.is_empty() && self.basis != Basis::Exports {
             let similar = real().filter(|symbol| symbol.name.contains(name)).take(MOST_HINTS);
             let hints: Vec<String> =
                 similar.map(|symbol| format!("\n  but there is {}", printable(&symbol.name))).collect();
             let hint = if hints.is_empty() { "; it may have been inlined or removed".into() } else { hints.concat() };
-            return Err(Fault::NoSymbol(printable(name) + &hint));
+            return Err(ReportFault::NoSymbol(printable(name) + &hint));
         }
         if found.iter().all(|symbol| symbol.kept.is_none()) {
-            let fault = if self.basis == Basis::Exports { Fault::Stripped } else { Fault::NoChain };
+            let fault = if self.basis == Basis::Exports { ReportFault::Stripped } else { ReportFault::NoChain };
             return Err(fault(printable(name)));
         }
         let chains: Vec<String> = found.into_iter().map(|symbol| self.chain(symbol)).collect();
         Ok(chains.join("\n"))
     }
 
-    fn chain<'a>(&'a self, mut symbol: &'a Symbol) -> String {
+    fn chain<'a>(&'a self, mut symbol: &'a SymbolSize) -> String {
         let mut text = match symbol.kind {
-            Kind::Import => format!("{}, imported\n", described(symbol)),
+            SymbolCategory::Import => format!("{}, imported\n", described(symbol)),
             _ => format!("{}, {} bytes\n", described(symbol), symbol.bytes),
         };
         // A saved report may have been edited into a cycle.
@@ -52,11 +52,11 @@ impl Report {
     }
 }
 
-fn is_named(symbol: &Symbol, name: &str) -> bool {
+fn is_named(symbol: &SymbolSize, name: &str) -> bool {
     symbol.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '[']))
         || symbol.raw_names.iter().any(|raw| raw == name)
 }
 
-fn described(symbol: &Symbol) -> String {
+fn described(symbol: &SymbolSize) -> String {
     printable(&symbol.input.as_ref().map_or_else(|| symbol.name.clone(), |input| format!("{} ({input})", symbol.name)))
 }

@@ -1,4 +1,4 @@
-//! The door to a compiler. Bitcode takes part in symbol resolution first, and is compiled afterwards.
+//! The interface to a compiler for link-time optimisation. Bitcode takes part in symbol resolution first, and is compiled afterwards.
 //!
 //! "Bitcode" here also covers the intermediate code in gcc's LTO objects.
 
@@ -137,12 +137,12 @@ impl Resolution {
     }
 }
 
-/// What has the definition that the link uses.
+/// Where the definition that the link uses comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Definer {
     #[default]
     Nothing,
-    /// One that the same compiler gets.
+    /// A unit that the same compiler gets.
     Unit,
     /// Anything else in the library.
     Object,

@@ -5,10 +5,10 @@ use sotrim_cfg::{DataFixup, Marker, Ref, Scope, SymbolKind, Target, Visibility};
 use sotrim_isa::{Base, Field, RelocKind, Via};
 
 use super::data::Converter;
-use super::place::{Located, PartId, Place};
+use super::location::{InputLocation, Located, SectionKey};
 use crate::link::error::printable;
-use crate::link::read::relocations::Relocation;
-use crate::link::resolve::globals::{GlobalId, Suffix, Use};
+use crate::link::read::relocations::InputRelocation;
+use crate::link::resolve::globals::{GlobalId, Referenced, VersionSuffix};
 use crate::link::{Error, RelocationFault};
 
 pub(super) enum Refusal {
@@ -23,7 +23,7 @@ impl From<RelocationFault> for Refusal {
 }
 
 impl Converter<'_> {
-    pub fn fixup(&self, id: PartId, relocation: &Relocation) -> Result<DataFixup, Refusal> {
+    pub fn fixup(&self, id: SectionKey, relocation: &InputRelocation) -> Result<DataFixup, Refusal> {
         let machine = self.arch.relocations();
         let kind = machine.kind(relocation.number).ok_or_else(|| self.unknown(relocation.number))?;
         let part = self.inputs.part(id);
@@ -52,7 +52,7 @@ impl Converter<'_> {
 
     pub fn reference(&self, unit: usize, symbol: u32, located: Located<'_>, via: Via) -> Result<Ref, Refusal> {
         let is_tls_access = !matches!(via, Via::Direct | Via::Call | Via::Got);
-        let is_typed = located.kind != SymbolKind::Untyped || !matches!(located.place, Place::Elsewhere);
+        let is_typed = located.kind != SymbolKind::Untyped || !matches!(located.place, InputLocation::Elsewhere);
         let base = match via {
             Via::TlsLocalExec => return Err(RelocationFault::LocalExec.into()),
             Via::TlsLocalDynamic => Ref::direct(Target::Marker(Marker::TlsStart)),
@@ -66,6 +66,7 @@ impl Converter<'_> {
             }
             _ => self.target(unit, symbol, located)?,
         };
+        // Whether the addend moves the address of the slot or stub, rather than that of its target.
         let adds_outside = match via {
             Via::Direct | Via::TlsDtpOffset => false,
             Via::Call => matches!(base.target, Target::Symbol(_)),
@@ -88,21 +89,21 @@ impl Converter<'_> {
                 let is_external = global.visibility == Visibility::Default;
                 let options = self.inputs.options;
                 let is_allowed = !options.no_undefined || options.warn_undefined || global.may_be_undefined;
-                let may_stay_undefined = is_external && global.suffix == Suffix::None && is_allowed;
-                if global.is_unsatisfied() && global.used != Use::Weak && !may_stay_undefined {
+                let may_stay_undefined = is_external && global.suffix == VersionSuffix::None && is_allowed;
+                if global.is_unsatisfied() && global.used != Referenced::Weak && !may_stay_undefined {
                     return Err(Refusal::Undefined(id));
                 }
                 if global.is_unsatisfied() && !is_external {
                     return Ok(Ref::direct(Target::Absolute));
                 }
                 let is_dynamic =
-                    matches!(self.inputs.standings[id.index()].scope, Scope::Preemptible | Scope::Imported);
-                self.symbols.globals[id.index()].filter(|_| is_dynamic || global.kind == SymbolKind::Ifunc)
+                    matches!(self.inputs.export_statuses[id.index()].scope, Scope::Preemptible | Scope::Imported);
+                if is_dynamic || global.kind == SymbolKind::Ifunc { self.symbols.globals[id.index()] } else { None }
             }
         };
         match (by_loader, located.place) {
             (Some(symbol), _) => Ok(Ref::direct(Target::Symbol(symbol))),
-            (None, Place::Outside) => Err(RelocationFault::OutsideTarget.into()),
+            (None, InputLocation::Outside) => Err(RelocationFault::OutsideTarget.into()),
             (None, place) => Ok(self.numbering.direct(place).ok_or(RelocationFault::Discarded)?),
         }
     }
@@ -119,10 +120,10 @@ impl Converter<'_> {
         }
         let is_absolute = kind.fixup.base == Base::Zero;
         let is_pointer = is_absolute && kind.fixup.field == Field::Word(self.arch.convention().pointer_size);
-        let scope = located.global.map_or(Scope::Local, |id| self.inputs.standings[id.index()].scope);
+        let scope = located.global.map_or(Scope::Local, |id| self.inputs.export_statuses[id.index()].scope);
         let is_fine = match to.target {
             // Code tests an undefined weak symbol before it uses its address.
-            Target::Absolute => is_absolute || matches!(located.place, Place::Elsewhere),
+            Target::Absolute => is_absolute || matches!(located.place, InputLocation::Elsewhere),
             _ if is_pointer && !is_writable => return Err(RelocationFault::ReadOnly),
             _ if is_pointer => true,
             _ if matches!(scope, Scope::Preemptible | Scope::Imported) => false,
@@ -132,13 +133,22 @@ impl Converter<'_> {
     }
 
     /// The error for a relocation of the unit `unit`, met at `offset` in the section `at`.
-    pub fn explain(&self, at: PartId, offset: u64, unit: usize, relocation: &Relocation, refusal: Refusal) -> Error {
+    pub fn explain(
+        &self,
+        at: SectionKey,
+        offset: u64,
+        unit: usize,
+        relocation: &InputRelocation,
+        refusal: Refusal,
+    ) -> Error {
         let raw_names = self.inputs.options.raw_names;
         let mut site = self.inputs.units[at.unit].site(at.section, offset, raw_names);
         match refusal {
             Refusal::Undefined(id) => {
                 let global = &self.inputs.globals[id];
-                if let Some(file) = global.bitcode_user.filter(|_| self.inputs.units[at.unit].is_compiled) {
+                if let Some(file) = global.bitcode_user
+                    && self.inputs.units[at.unit].is_compiled
+                {
                     site.file.clone_from(&self.files[file].name);
                 }
                 let qualifier = match global.visibility {
@@ -151,9 +161,11 @@ impl Converter<'_> {
             Refusal::Relocation(fault) => {
                 let object = self.inputs.units[unit].object;
                 let symbol = &object.symbols[relocation.symbol as usize];
-                let symbol = match symbol.section().filter(|_| symbol.is_section) {
-                    Some(section) => format!("section {}", printable(object.sections[section as usize].name)),
-                    None => format!("symbol {}", crate::link::error::display_name(symbol.name, raw_names)),
+                let symbol = match symbol.section() {
+                    Some(section) if symbol.is_section => {
+                        format!("section {}", printable(object.sections[section as usize].name))
+                    }
+                    _ => format!("symbol {}", crate::link::error::display_name(symbol.name, raw_names)),
                 };
                 Error::Relocation { site, relocation: self.relocation_name(relocation.number), symbol, fault }
             }

@@ -9,54 +9,56 @@ use sotrim_isa::{Arch, DwarfReg, Via};
 
 use super::bind::Refusal;
 use super::identity::Identities;
-use super::live::Liveness;
-use super::numbering::{Numbering, Source};
-use super::place::{Inputs, PartId};
+use super::live::LiveSections;
+use super::location::{ResolvedInputs, SectionKey};
+use super::numbering::{DataNumbering, PieceSource};
 use super::symbols::{SymbolIds, mapping};
 use crate::link::error::printable;
-use crate::link::read::File;
-use crate::link::read::frames::Frame;
-use crate::link::read::object::{Home, Symbol};
-use crate::link::read::relocations::Relocation;
-use crate::link::read::role::{Role, belongs_to};
-use crate::link::resolve::globals::Suffix;
-use crate::link::{Error, Fault, RelocationFault};
+use crate::link::read::InputFile;
+use crate::link::read::classify::{SectionClass, belongs_to};
+use crate::link::read::frames::InputFde;
+use crate::link::read::object::{InputSymbol, SymbolSection};
+use crate::link::read::relocations::InputRelocation;
+use crate::link::resolve::globals::VersionSuffix;
+use crate::link::{Error, InputFault, RelocationFault};
 
-/// Later ones in the same section are not looked for.
+/// A section's relocations are not looked at any further after this many errors.
 const MAX_ERRORS: usize = 1000;
 
 pub(super) struct Converter<'a> {
     pub arch: Arch,
-    pub files: &'a [File<'a>],
-    pub inputs: &'a Inputs<'a>,
-    pub live: &'a Liveness<'a>,
-    pub numbering: &'a Numbering<'a>,
+    pub files: &'a [InputFile<'a>],
+    pub inputs: &'a ResolvedInputs<'a>,
+    pub live: &'a LiveSections<'a>,
+    pub numbering: &'a DataNumbering<'a>,
     pub symbols: SymbolIds,
     pub identities: Identities,
 }
 
 impl Converter<'_> {
-    pub fn data(&self, source: Source) -> Result<Data, Vec<Error>> {
+    pub fn data(&self, source: PieceSource) -> Result<Data, Vec<Error>> {
         let (id, part) = (source.part, self.inputs.part(source.part));
         let section = part.section;
         let start = part.pieces[source.piece] as usize;
-        let in_file = |fault: Fault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
+        let in_file = |fault: InputFault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
         let mut data = Data {
             name: section.name.into(),
             input: Some(Id::new(id.unit)),
             placement: match part.role {
-                Role::Plain(placement) | Role::Mergeable(placement) | Role::Calls { placement, .. } => placement,
-                Role::Named | Role::Unloaded | Role::UnloadedStrings => {
+                SectionClass::Plain(placement)
+                | SectionClass::Mergeable(placement)
+                | SectionClass::Calls { placement, .. } => placement,
+                SectionClass::Named | SectionClass::Unloaded | SectionClass::UnloadedStrings => {
                     Placement::Named(self.numbering.sections[section.name])
                 }
-                Role::Frames | Role::Dropped | Role::Discarded => Placement::ReadOnly,
+                SectionClass::Frames | SectionClass::Dropped | SectionClass::Discarded => Placement::ReadOnly,
             },
             contents: match part.role {
-                // Start files register the frames from their own label on. The loader already finds the real ones,
-                // so that label gets an empty list.
-                Role::Frames => Contents::Bytes(vec![0; 4]),
+                // `crtbegin.o` registers the frames that follow a label in its `.eh_frame`. The unwinder finds the
+                // new frames through `.eh_frame_hdr`, so that label gets an empty list.
+                SectionClass::Frames => Contents::Bytes(vec![0; 4]),
                 _ if section.kind == elf::SHT_NOBITS => Contents::Zeros(section.size),
-                Role::Unloaded => Contents::Bytes(self.unloaded_bytes(id).map_err(in_file)?),
+                SectionClass::Unloaded => Contents::Bytes(self.unloaded_bytes(id).map_err(in_file)?),
                 _ => Contents::Bytes(part.bytes(source.piece).to_vec()),
             },
             // An entry can count on no more alignment than its place in the section gave it.
@@ -65,41 +67,40 @@ impl Converter<'_> {
             fixups: self.fixups(id)?,
             identity: self.identities.of_part(self.inputs, id),
             retained: part.role.keeps_name()
-                || matches!(part.role, Role::Calls { .. })
+                || matches!(part.role, SectionClass::Calls { .. })
                 || section.has(elf::SHF_GNU_RETAIN)
                 || self.live.retained.contains(&(id, source.piece)),
             opaque: None,
         };
-        if let Role::Calls { reversed, .. } = part.role {
+        if let SectionClass::Calls { reversed, .. } = part.role {
             self.arrange_calls(&mut data, reversed).map_err(in_file)?;
         }
         if part.is_code() {
+            let frames = part.frames.iter().map(|frame| self.frame(id, frame));
+            let frames = frames.collect::<Result<_, _>>().map_err(|error| vec![error])?;
             data.opaque = Some(Box::new(Opaque {
                 reason: "not lifted".to_owned(),
                 producer: self.inputs.units[id.unit].object.producer,
                 origin: source.origin,
                 labels: self.labels(id),
-                frames: part
-                    .frames
-                    .iter()
-                    .map(|frame| self.frame(id, frame))
-                    .collect::<Result<_, _>>()
-                    .map_err(|it| vec![it])?,
+                frames,
             }));
         }
         Ok(data)
     }
 
     /// A common symbol gets the largest alignment that any file asked for.
-    fn alignment(&self, id: PartId) -> u64 {
+    fn alignment(&self, id: SectionKey) -> u64 {
         let (unit, part) = (&self.inputs.units[id.unit], self.inputs.part(id));
-        let common =
-            part.symbols.first().filter(|&&it| matches!(unit.object.symbols[it as usize].home, Home::Common(_)));
+        let common = part
+            .symbols
+            .first()
+            .filter(|&&it| matches!(unit.object.symbols[it as usize].home, SymbolSection::Common(_)));
         let global = common.and_then(|&symbol| unit.globals[symbol as usize]);
         global.map_or(1, |id| self.inputs.globals[id].common_align).max(part.section.align).min(1 << 31)
     }
 
-    fn fixups(&self, id: PartId) -> Result<Vec<DataFixup>, Vec<Error>> {
+    fn fixups(&self, id: SectionKey) -> Result<Vec<DataFixup>, Vec<Error>> {
         let part = self.inputs.part(id);
         let (mut fixups, mut errors) = (Vec::with_capacity(part.relocations.len()), Vec::new());
         for relocation in part.relocations.iter().filter(|relocation| !relocation.is_dependency()) {
@@ -117,34 +118,36 @@ impl Converter<'_> {
         if errors.is_empty() { Ok(fixups) } else { Err(errors) }
     }
 
-    fn arrange_calls(&self, data: &mut Data, reversed: bool) -> Result<(), Fault> {
+    fn arrange_calls(&self, data: &mut Data, reversed: bool) -> Result<(), InputFault> {
         let word = u32::from(self.arch.convention().pointer_size);
-        // Padding would be called.
+        // The loader would call any padding between the arrays of two objects.
         data.align = word;
         let size = data.contents.size() as u32;
         if !size.is_multiple_of(word) || data.fixups.iter().any(|fixup| !fixup.offset.is_multiple_of(word)) {
-            return Err(Fault::malformed(format!("{} is not an array of pointers", printable(&data.name))));
+            return Err(InputFault::malformed(format!("{} is not an array of pointers", printable(&data.name))));
         }
         if reversed && let Contents::Bytes(bytes) = &mut data.contents {
             *bytes = bytes.rchunks(word as usize).flatten().copied().collect();
             data.fixups.reverse();
-            data.fixups.iter_mut().for_each(|fixup| fixup.offset = size - word - fixup.offset);
+            for fixup in &mut data.fixups {
+                fixup.offset = size - word - fixup.offset;
+            }
         }
         Ok(())
     }
 
-    fn labels(&self, id: PartId) -> Vec<Label> {
+    fn labels(&self, id: SectionKey) -> Vec<Label> {
         let part = self.inputs.part(id);
         let symbols = part.symbols.iter().map(|&number| &self.inputs.units[id.unit].object.symbols[number as usize]);
         // The value of a Thumb function has its lowest bit set.
-        let start = |symbol: &Symbol<'_>| match symbol.kind {
+        let start = |symbol: &InputSymbol<'_>| match symbol.kind {
             SymbolKind::Function | SymbolKind::Ifunc => symbol.value & !u64::from(self.arch.inst_set().address_tag()),
             _ => symbol.value,
         };
         symbols
             .filter(|symbol| start(symbol) <= part.section.size)
             .map(|symbol| Label {
-                name: Suffix::split(crate::link::bitcode::unmarked(symbol.name)).0.into(),
+                name: VersionSuffix::split(crate::link::bitcode::unmarked(symbol.name)).0.into(),
                 offset: start(symbol) as u32,
                 size: symbol.size.min(part.section.size - start(symbol)) as u32,
                 kind: match (mapping(self.arch, symbol), symbol.kind) {
@@ -160,8 +163,8 @@ impl Converter<'_> {
             .collect()
     }
 
-    fn frame(&self, id: PartId, frame: &Frame<'_>) -> Result<RawFrame, Error> {
-        let pointer = |unit: usize, relocation: Relocation| -> Result<Ref, Error> {
+    fn frame(&self, id: SectionKey, frame: &InputFde<'_>) -> Result<RawFrame, Error> {
+        let pointer = |unit: usize, relocation: InputRelocation| -> Result<Ref, Error> {
             let located = self.inputs.locate(unit, relocation.symbol, relocation.addend);
             let bound = self.reference(unit, relocation.symbol, located, Via::Direct);
             bound.map_err(|refusal| self.explain(id, frame.offset, unit, &relocation, refusal))
@@ -169,7 +172,7 @@ impl Converter<'_> {
         let cie = &frame.cie;
         let personality = cie.personality.map(|personality| {
             let (unit, symbol, addend) = self.inputs.routine(id.unit, personality)?;
-            pointer(unit, Relocation { symbol, addend, ..personality.pointer })
+            pointer(unit, InputRelocation { symbol, addend, ..personality.pointer })
         });
         Ok(RawFrame {
             offset: frame.offset as u32,

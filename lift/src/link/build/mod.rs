@@ -5,8 +5,8 @@ mod data;
 mod debug;
 mod identity;
 mod live;
+mod location;
 mod numbering;
-mod place;
 mod properties;
 mod symbols;
 mod unit;
@@ -18,14 +18,14 @@ use sotrim_cfg::{DebugObject, Input, Program, Protections};
 use sotrim_isa::Arch;
 
 use crate::link::Error;
-use crate::link::error::Fault;
+use crate::link::error::InputFault;
 use crate::link::read::attributes;
-use crate::link::resolve::Resolution;
+use crate::link::resolve::Resolver;
 use data::Converter;
 use identity::Identities;
-use numbering::Numbering;
-use place::Inputs;
-use unit::Unit;
+use location::ResolvedInputs;
+use numbering::DataNumbering;
+use unit::IndexedObject;
 
 pub(crate) struct Built {
     pub program: Program,
@@ -33,21 +33,22 @@ pub(crate) struct Built {
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn build(link: &Resolution<'_>) -> Result<Built, Error> {
+pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
     let (files, first_compiled) = (&link.files, link.first_compiled);
     let units = link.objects.par_iter().map(|loaded| {
         let file = &files[loaded.file];
-        Unit::new(file, loaded, loaded.file >= first_compiled).map_err(|fault| fault.in_file(&file.name))
+        IndexedObject::new(file, loaded, loaded.file >= first_compiled).map_err(|fault| fault.in_file(&file.name))
     });
     // Collecting twice reports the first error in the order of the inputs, whichever thread meets one first.
     let units = units.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
-    let inputs = Inputs { options: link.options, units, globals: &link.globals, standings: &link.standings };
+    let inputs =
+        ResolvedInputs { options: link.options, units, globals: &link.globals, export_statuses: &link.export_statuses };
     let [init, fini] = [link.init, link.fini].map(|id| id.map(|id| link.globals.canonical(id)));
     let entries: Vec<_> = init.into_iter().chain(fini).collect();
     let live = live::mark(&inputs, &link.roots, &entries)?;
 
     let mut program = Program::new(link.arch);
-    let numbering = Numbering::new(&inputs, &live, &mut program)?;
+    let numbering = DataNumbering::new(&inputs, &live, &mut program)?;
     program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
     let mut warnings = properties::merge(&inputs.units, link.options, &mut program)?;
     let is_execute_only = !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
@@ -70,18 +71,25 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<Built, Error> {
         identities: Identities::new(&inputs),
     };
     let converted: Vec<_> = numbering.sources.par_iter().map(|&source| converter.data(source)).collect();
-    let mut errors = Vec::new();
+    let (mut errors, mut reported) = (Vec::new(), FxHashSet::default());
     for result in converted {
         match result {
-            Ok(data) => drop(program.data.push(data)),
-            Err(found) => errors.extend(found),
+            Ok(data) => {
+                program.data.push(data);
+            }
+            Err(found) => {
+                for error in found {
+                    // Only the first bad reference to each symbol is reported.
+                    if let Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } = &error
+                        && !reported.insert(symbol.clone())
+                    {
+                        continue;
+                    }
+                    errors.push(error);
+                }
+            }
         }
     }
-    let mut reported = FxHashSet::default();
-    errors.retain(|error| match error {
-        Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } => reported.insert(symbol.clone()),
-        _ => true,
-    });
     Error::check(errors)?;
 
     unloaded::add_comment(&mut program);
@@ -101,11 +109,11 @@ pub(crate) fn build(link: &Resolution<'_>) -> Result<Built, Error> {
     Ok(Built { program, debug_info, warnings })
 }
 
-/// On ARM we keep literals among the code, in the PLT too.
-fn refuse_execute_only(inputs: &Inputs<'_>, program: &mut Program) -> Result<(), Error> {
+/// The writer puts literal pools among ARM code, in the PLT too, so that code must stay readable.
+fn refuse_execute_only(inputs: &ResolvedInputs<'_>, program: &mut Program) -> Result<(), Error> {
     match inputs.units.iter().find(|unit| unit.object.sections.iter().any(|section| section.holds_code())) {
         Some(unit) if program.protections.contains(Protections::EXECUTE_ONLY) => {
-            Err(Fault::Unsupported("execute-only code is not supported on ARM".into()).in_file(&unit.file.name))
+            Err(InputFault::Unsupported("execute-only code is not supported on ARM".into()).in_file(&unit.file.name))
         }
         _ => {
             program.protections.remove(Protections::EXECUTE_ONLY);

@@ -6,16 +6,16 @@ use sotrim_cfg::{Program, Protections};
 use sotrim_elf::encoding::little_endian;
 use sotrim_isa::Arch;
 
-use super::unit::Unit;
+use super::unit::IndexedObject;
 use crate::link::read::properties::{AARCH64_FEATURES, AARCH64_POINTER_AUTHENTICATION, Properties};
-use crate::link::{Error, Fault, Feature, Options, Severity};
+use crate::link::{Error, Feature, InputFault, Options, Severity};
 
 const NEEDED: u32 = 0xb000_8000;
 const INDIRECT_EXTERN_ACCESS: u32 = 1;
 const X86_FEATURES: u32 = 0xc000_0002;
 const X86_LEVELS_NEEDED: u32 = 0xc000_8002;
 
-enum Rule {
+enum MergeRule {
     /// The bits that every object has.
     And,
     /// The bits that any has.
@@ -29,22 +29,22 @@ enum Rule {
     Ignored,
 }
 
-fn rule(arch: Arch, kind: u32) -> Option<Rule> {
+fn rule(arch: Arch, kind: u32) -> Option<MergeRule> {
     const STACK_SIZE: u32 = 1;
     const NO_COPY_ON_PROTECTED: u32 = 2;
     const MEMORY_SEAL: u32 = 3;
     let is_x86 = matches!(arch, Arch::X86_64 | Arch::I386);
     Some(match kind {
-        STACK_SIZE => Rule::Largest,
-        NO_COPY_ON_PROTECTED => Rule::Same,
-        MEMORY_SEAL => Rule::Ignored,
-        0xb000_0000..=0xb000_7fff => Rule::And,
-        0xb000_8000..=0xb000_ffff => Rule::Or,
-        0xc000_0002..=0xc000_7fff if is_x86 => Rule::And,
-        0xc000_0001 | 0xc000_8000..=0xc000_ffff if is_x86 => Rule::Or,
-        0xc000_0000 | 0xc001_0000..=0xc001_7fff if is_x86 => Rule::OrIfAll,
-        AARCH64_FEATURES if arch == Arch::AArch64 => Rule::And,
-        AARCH64_POINTER_AUTHENTICATION if arch == Arch::AArch64 => Rule::Same,
+        STACK_SIZE => MergeRule::Largest,
+        NO_COPY_ON_PROTECTED => MergeRule::Same,
+        MEMORY_SEAL => MergeRule::Ignored,
+        0xb000_0000..=0xb000_7fff => MergeRule::And,
+        0xb000_8000..=0xb000_ffff => MergeRule::Or,
+        0xc000_0002..=0xc000_7fff if is_x86 => MergeRule::And,
+        0xc000_0001 | 0xc000_8000..=0xc000_ffff if is_x86 => MergeRule::Or,
+        0xc000_0000 | 0xc001_0000..=0xc001_7fff if is_x86 => MergeRule::OrIfAll,
+        AARCH64_FEATURES if arch == Arch::AArch64 => MergeRule::And,
+        AARCH64_POINTER_AUTHENTICATION if arch == Arch::AArch64 => MergeRule::Same,
         _ => return None,
     })
 }
@@ -76,7 +76,11 @@ fn change(properties: &mut Properties, kind: u32, change: impl Fn(u32) -> u32) {
 }
 
 /// Sets the program's properties and protections, and returns the warnings.
-pub(super) fn merge(units: &[Unit<'_>], options: &Options, program: &mut Program) -> Result<Vec<String>, Error> {
+pub(super) fn merge(
+    units: &[IndexedObject<'_>],
+    options: &Options,
+    program: &mut Program,
+) -> Result<Vec<String>, Error> {
     let mut warnings = Vec::new();
     let mut merged = of_objects(program.arch, units, &mut warnings)?;
     apply_options(program.arch, units, options, &mut merged, &mut warnings)?;
@@ -94,7 +98,7 @@ pub(super) fn merge(units: &[Unit<'_>], options: &Options, program: &mut Program
     Ok(warnings)
 }
 
-fn of_objects(arch: Arch, units: &[Unit<'_>], warnings: &mut Vec<String>) -> Result<Properties, Error> {
+fn of_objects(arch: Arch, units: &[IndexedObject<'_>], warnings: &mut Vec<String>) -> Result<Properties, Error> {
     let kinds: BTreeSet<u32> = units.iter().flat_map(|unit| unit.object.properties.keys().copied()).collect();
     let mut merged = Properties::new();
     for kind in kinds {
@@ -104,22 +108,24 @@ fn of_objects(arch: Arch, units: &[Unit<'_>], warnings: &mut Vec<String>) -> Res
         let all_bits = || units.iter().map(|unit| bits(&unit.object.properties, kind));
         let (common, any) = (all_bits().fold(!0, |a, b| a & b), all_bits().fold(0, |a, b| a | b));
         match rule(arch, kind) {
-            Some(Rule::And) => change(&mut merged, kind, |_| common),
-            Some(Rule::Or) => change(&mut merged, kind, |_| any),
-            Some(Rule::OrIfAll) if stated.len() == units.len() => _ = merged.insert(kind, any.to_le_bytes().to_vec()),
-            Some(Rule::OrIfAll | Rule::Ignored) => {}
-            Some(Rule::Largest) => {
+            Some(MergeRule::And) => change(&mut merged, kind, |_| common),
+            Some(MergeRule::Or) => change(&mut merged, kind, |_| any),
+            Some(MergeRule::OrIfAll) if stated.len() == units.len() => {
+                merged.insert(kind, any.to_le_bytes().to_vec());
+            }
+            Some(MergeRule::OrIfAll | MergeRule::Ignored) => {}
+            Some(MergeRule::Largest) => {
                 let largest = stated.iter().map(|&(_, value)| value).max_by_key(|value| little_endian(value));
                 merged.insert(kind, largest.unwrap_or(first).clone());
             }
-            Some(Rule::Same) => {
+            Some(MergeRule::Same) => {
                 if let Some((file, _)) = stated.iter().find(|(_, value)| *value != first) {
                     let what = match kind {
                         AARCH64_POINTER_AUTHENTICATION => "scheme of pointer authentication".to_owned(),
                         _ => format!("GNU property {kind:#x}"),
                     };
                     return Err(
-                        Fault::Unsupported(format!("its {what} differs from that of {first_file}")).in_file(file)
+                        InputFault::Unsupported(format!("its {what} differs from that of {first_file}")).in_file(file)
                     );
                 }
                 merged.insert(kind, first.clone());
@@ -132,7 +138,7 @@ fn of_objects(arch: Arch, units: &[Unit<'_>], warnings: &mut Vec<String>) -> Res
 
 fn apply_options(
     arch: Arch,
-    units: &[Unit<'_>],
+    units: &[IndexedObject<'_>],
     options: &Options,
     merged: &mut Properties,
     warnings: &mut Vec<String>,
@@ -150,7 +156,7 @@ fn apply_options(
             continue;
         }
         for unit in units.iter().filter(|unit| bits(&unit.object.properties, kind) & bit == 0) {
-            let error = Fault::Unsupported(format!("it is not marked as fit for {name}")).in_file(&unit.file.name);
+            let error = InputFault::Unsupported(format!("it is not marked as fit for {name}")).in_file(&unit.file.name);
             match request.report {
                 Severity::None => {}
                 Severity::Warning => warnings.push(error.to_string()),

@@ -4,14 +4,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Program, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility};
 use sotrim_isa::{Arch, InstSet};
 
-use super::live::Liveness;
-use super::numbering::Numbering;
-use super::place::Inputs;
+use super::live::LiveSections;
+use super::location::ResolvedInputs;
+use super::numbering::DataNumbering;
 use crate::link::Flavour;
 use crate::link::bitcode::{PRIVATE_MARK, unmarked};
 use crate::link::read::object;
-use crate::link::resolve::Resolution;
-use crate::link::resolve::globals::{Definition, Global, GlobalId, Suffix, Use};
+use crate::link::resolve::Resolver;
+use crate::link::resolve::globals::{Definition, Global, GlobalId, Referenced, VersionSuffix};
 
 /// The symbols that a reference may have to name.
 pub(super) struct SymbolIds {
@@ -22,17 +22,19 @@ pub(super) struct SymbolIds {
 }
 
 /// For a mapping symbol, the instructions that start there, or `Some(None)` for data.
-pub(super) fn mapping(arch: Arch, symbol: &object::Symbol<'_>) -> Option<Option<InstSet>> {
+pub(super) fn mapping(arch: Arch, symbol: &object::InputSymbol<'_>) -> Option<Option<InstSet>> {
     let ([b'$', letter] | [b'$', letter, b'.', ..]) = symbol.name else { return None };
-    let known = arch.object_format().mapping_symbols.iter().find(|entry| entry.0 == *letter);
-    known.filter(|_| symbol.binding == Binding::Local).map(|entry| entry.1)
+    if symbol.binding != Binding::Local {
+        return None;
+    }
+    arch.object_format().mapping_symbols.iter().find(|entry| entry.0 == *letter).map(|entry| entry.1)
 }
 
 pub(super) fn add_symbols(
-    link: &Resolution<'_>,
-    inputs: &Inputs<'_>,
-    live: &Liveness<'_>,
-    numbering: &Numbering<'_>,
+    link: &Resolver<'_>,
+    inputs: &ResolvedInputs<'_>,
+    live: &LiveSections<'_>,
+    numbering: &DataNumbering<'_>,
     program: &mut Program,
 ) -> SymbolIds {
     let mut local_ifuncs = FxHashMap::default();
@@ -57,12 +59,15 @@ pub(super) fn add_symbols(
                     definition,
                     size: symbol.size,
                 });
-                local_ifuncs.extend(is_ifunc.then_some(((index, number as u32), id)));
+                if is_ifunc {
+                    local_ifuncs.insert((index, number as u32), id);
+                }
             }
         }
     }
     let needed = add_needed(link, live, program);
-    let globals = link.globals.ids().map(|id| {
+    let mut globals = Vec::with_capacity(link.globals.all().len());
+    for id in link.globals.ids() {
         let global = &link.globals[id];
         let symbol = if global.definition.is_here() {
             definition(link, inputs, numbering, id)
@@ -70,9 +75,11 @@ pub(super) fn add_symbols(
             let can_be_external = global.visibility == Visibility::Default;
             (live.referenced[id.index()] && can_be_external).then(|| import(link, global, &needed))
         };
-        symbol.map(|symbol| program.symbols.push(symbol))
-    });
-    let globals = globals.collect();
+        match symbol {
+            Some(symbol) => globals.push(Some(program.symbols.push(symbol))),
+            None => globals.push(None),
+        }
+    }
     if link.options.flavour == Flavour::Gnu {
         add_version_names(link, program);
     }
@@ -80,9 +87,9 @@ pub(super) fn add_symbols(
 }
 
 /// GNU ld exports the name of each version, and a Debian package's list of symbols then insists on it.
-fn add_version_names(link: &Resolution<'_>, program: &mut Program) {
+fn add_version_names(link: &Resolver<'_>, program: &mut Program) {
     for version in &program.interface.versions {
-        if link.globals.find(&version.name).is_some_and(|id| link.standings[id.index()].scope.is_exported()) {
+        if link.globals.find(&version.name).is_some_and(|id| link.export_statuses[id.index()].scope.is_exported()) {
             continue;
         }
         program.symbols.push(Symbol {
@@ -100,46 +107,53 @@ fn add_version_names(link: &Resolution<'_>, program: &mut Program) {
 }
 
 /// `--warn-unresolved-symbols`
-pub(super) fn undefined_warnings(link: &Resolution<'_>, live: &Liveness<'_>) -> Vec<String> {
+pub(super) fn undefined_warnings(link: &Resolver<'_>, live: &LiveSections<'_>) -> Vec<String> {
     if !(link.options.no_undefined && link.options.warn_undefined) {
         return Vec::new();
     }
     let referenced = link.globals.all().iter().zip(&live.referenced).filter(|(_, is_referenced)| **is_referenced);
-    let undefined = referenced.filter(|(it, _)| it.is_unsatisfied() && it.used == Use::Strong && !it.may_be_undefined);
+    let undefined =
+        referenced.filter(|(it, _)| it.is_unsatisfied() && it.used == Referenced::Strong && !it.may_be_undefined);
     undefined.map(|(global, _)| format!("undefined symbol: {}", global.display(link.options.raw_names))).collect()
 }
 
-fn definition(link: &Resolution<'_>, inputs: &Inputs<'_>, numbering: &Numbering<'_>, id: GlobalId) -> Option<Symbol> {
-    let (global, standing) = (&link.globals[id], &link.standings[id.index()]);
+fn definition(
+    link: &Resolver<'_>,
+    inputs: &ResolvedInputs<'_>,
+    numbering: &DataNumbering<'_>,
+    id: GlobalId,
+) -> Option<Symbol> {
+    let (global, status) = (&link.globals[id], &link.export_statuses[id.index()]);
     let size = match global.definition {
         Definition::Object { object, symbol } if global.offset == 0 => link.object(object).symbols[symbol].size,
         _ => 0,
     };
-    let is_private = standing.scope == Scope::Local && global.name.ends_with(PRIVATE_MARK);
+    let is_private = status.scope == Scope::Local && global.name.ends_with(PRIVATE_MARK);
     let name = match global.suffix {
         // No table gives a local symbol its version, and its name alone may be that of several.
-        Suffix::Exact(version) if standing.scope == Scope::Local => {
+        VersionSuffix::Exact(version) if status.scope == Scope::Local => {
             [global.name, b"@", version].concat().as_slice().into()
         }
         _ => unmarked(global.name).into(),
     };
     (global.merged_into.is_none() && !is_private).then_some(Symbol {
         name,
-        scope: standing.scope,
+        scope: status.scope,
         kind: global.kind,
         variant_call: global.variant_call,
-        binding: if standing.scope == Scope::Local { Binding::Local } else { global.binding },
+        binding: if status.scope == Scope::Local { Binding::Local } else { global.binding },
         visibility: global.visibility,
-        version: standing.version.clone(),
+        version: status.version.clone(),
         definition: Some(numbering.direct(inputs.global_place(id))?),
         size,
     })
 }
 
-fn import(link: &Resolution<'_>, global: &Global<'_>, needed: &FxHashSet<usize>) -> Symbol {
+fn import(link: &Resolver<'_>, global: &Global<'_>, needed: &FxHashSet<usize>) -> Symbol {
     let mut version = Version::None;
     if let Definition::Shared { file, symbol } = global.definition
-        && let Some(shared) = link.files[file].shared().filter(|_| needed.contains(&file))
+        && needed.contains(&file)
+        && let Some(shared) = link.files[file].shared()
         && let Some(name) = shared.symbols[symbol].version
     {
         version = Version::Needed { library: shared.soname.into(), version: name.into() };
@@ -149,7 +163,7 @@ fn import(link: &Resolution<'_>, global: &Global<'_>, needed: &FxHashSet<usize>)
         scope: Scope::Imported,
         kind: global.kind,
         variant_call: global.variant_call,
-        binding: if global.used == Use::Weak { Binding::Weak } else { Binding::Global },
+        binding: if global.used == Referenced::Weak { Binding::Weak } else { Binding::Global },
         visibility: Visibility::Default,
         version,
         definition: None,
@@ -158,13 +172,13 @@ fn import(link: &Resolution<'_>, global: &Global<'_>, needed: &FxHashSet<usize>)
 }
 
 /// Returns the files of the libraries that are needed. A weak reference alone does not make one so.
-fn add_needed(link: &Resolution<'_>, live: &Liveness<'_>, program: &mut Program) -> FxHashSet<usize> {
+fn add_needed(link: &Resolver<'_>, live: &LiveSections<'_>, program: &mut Program) -> FxHashSet<usize> {
     let mut needed: FxHashSet<usize> = link.libraries.iter().filter(|it| it.always_needed).map(|it| it.file).collect();
     for (global, &is_referenced) in link.globals.all().iter().zip(&live.referenced) {
         let counts = is_referenced || (!link.options.gc_sections && global.outside_bitcode);
         if let Definition::Shared { file, .. } = global.definition
             && counts
-            && global.used == Use::Strong
+            && global.used == Referenced::Strong
         {
             needed.insert(file);
         }

@@ -7,24 +7,24 @@ use sotrim_isa::{Field, Via};
 
 use super::bind::Refusal;
 use super::data::Converter;
-use super::place::{PartId, Place};
+use super::location::{InputLocation, SectionKey};
 use crate::link::error::printable;
-use crate::link::read::relocations::Relocation;
-use crate::link::{Fault, RelocationFault};
+use crate::link::read::relocations::InputRelocation;
+use crate::link::{InputFault, RelocationFault};
 
 const COMMENT: &str = concat!("Linker: sotrim ", env!("CARGO_PKG_VERSION"), "\0");
 
 impl Converter<'_> {
-    pub fn unloaded_bytes(&self, id: PartId) -> Result<Vec<u8>, Fault> {
+    pub fn unloaded_bytes(&self, id: SectionKey) -> Result<Vec<u8>, InputFault> {
         let part = self.inputs.part(id);
         if part.section.has(elf::SHF_COMPRESSED) && !part.relocations.is_empty() {
             let name = printable(part.section.name);
-            return Err(Fault::Unsupported(format!("section {name} is compressed and has relocations")));
+            return Err(InputFault::Unsupported(format!("section {name} is compressed and has relocations")));
         }
         Ok(part.section.contents(self.arch)?.into_owned())
     }
 
-    pub fn unloaded_fixup(&self, id: PartId, relocation: &Relocation) -> Result<DataFixup, Refusal> {
+    pub fn unloaded_fixup(&self, id: SectionKey, relocation: &InputRelocation) -> Result<DataFixup, Refusal> {
         let section = self.inputs.part(id).section;
         let kind = self.arch.relocations().kind(relocation.number).ok_or(RelocationFault::Unsupported)?;
         let (Field::Word(size), Via::Direct | Via::TlsDtpOffset) = (kind.fixup.field, kind.via) else {
@@ -37,8 +37,8 @@ impl Converter<'_> {
         let number = |value| Ref::new(Target::Absolute, value, Via::Direct);
         let to = match (self.numbering.direct(located.place), located.place) {
             (Some(to), _) => Ref { via: kind.via, offset: to.offset.wrapping_add(located.addend), ..to },
-            (None, Place::Elsewhere) => number(located.addend),
-            (None, Place::Outside) => return Err(RelocationFault::OutsideTarget.into()),
+            (None, InputLocation::Elsewhere) => number(located.addend),
+            (None, InputLocation::Outside) => return Err(RelocationFault::OutsideTarget.into()),
             (None, _) => {
                 let name = String::from_utf8_lossy(section.name);
                 let chosen = self.inputs.options.dead_addresses.iter().rfind(|(glob, _)| glob.matches(&name));

@@ -3,9 +3,9 @@
 use object::read::elf::AttributesSection;
 use object::{LittleEndian, elf};
 
-use super::object::Object;
-use super::{Elf32, File};
-use crate::link::{Error, Fault};
+use super::object::ObjectFile;
+use super::{Elf32, InputFile};
+use crate::link::{Error, InputFault};
 
 const CPU_ARCH: u64 = 6;
 const CPU_PROFILE: u64 = 7;
@@ -33,18 +33,24 @@ impl FloatAbi {
 }
 
 /// The numbers that describe the whole file.
-struct Attributes(Vec<(u64, u64)>);
+struct ArmAttributes(Vec<(u64, u64)>);
 
-impl Attributes {
-    fn of(object: &Object<'_>) -> Result<Attributes, Fault> {
+impl ArmAttributes {
+    fn of(object: &ObjectFile<'_>) -> Result<ArmAttributes, InputFault> {
         let mut numbers = Vec::new();
         for section in object.sections.iter().filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES) {
             for vendor in AttributesSection::<Elf32>::new(LittleEndian, section.bytes)?.subsections()? {
                 let vendor = vendor?;
-                for scope in vendor.subsubsections().filter(|_| vendor.vendor() == b"aeabi") {
+                if vendor.vendor() != b"aeabi" {
+                    continue;
+                }
+                for scope in vendor.subsubsections() {
                     let scope = scope?;
+                    if scope.tag() != elf::Tag_File {
+                        continue;
+                    }
                     let mut reader = scope.attributes();
-                    while let Some(tag) = reader.read_tag()?.filter(|_| scope.tag() == elf::Tag_File) {
+                    while let Some(tag) = reader.read_tag()? {
                         let is_text = matches!(tag, 4 | 5) || (tag > COMPATIBILITY && tag % 2 == 1);
                         if !is_text {
                             numbers.push((tag, reader.read_integer()?));
@@ -56,7 +62,7 @@ impl Attributes {
                 }
             }
         }
-        Ok(Attributes(numbers))
+        Ok(ArmAttributes(numbers))
     }
 
     fn get(&self, tag: u64) -> Option<u64> {
@@ -81,14 +87,14 @@ impl Attributes {
 }
 
 /// Compilers say what they optimised for, and assemblers do not.
-pub(super) fn shows_compiler(object: &Object<'_>) -> bool {
-    Attributes::of(object).is_ok_and(|attributes| attributes.get(OPTIMISATION_GOALS).is_some())
+pub(super) fn shows_compiler(object: &ObjectFile<'_>) -> bool {
+    ArmAttributes::of(object).is_ok_and(|attributes| attributes.get(OPTIMISATION_GOALS).is_some())
 }
 
 /// The attributes that stand for the whole library: a compiler's, which are complete, for the newest processor.
-pub(crate) fn representative<'a>(objects: impl DoubleEndedIterator<Item = &'a Object<'a>>) -> Option<&'a [u8]> {
-    let merit = |object: &&Object<'_>| {
-        let attributes = Attributes::of(object).ok()?;
+pub(crate) fn representative<'a>(objects: impl DoubleEndedIterator<Item = &'a ObjectFile<'a>>) -> Option<&'a [u8]> {
+    let merit = |object: &&ObjectFile<'_>| {
+        let attributes = ArmAttributes::of(object).ok()?;
         Some((attributes.get(OPTIMISATION_GOALS).is_some(), attributes.has_thumb2(), attributes.get(CPU_ARCH)))
     };
     let best = objects.rev().max_by_key(merit)?;
@@ -96,17 +102,17 @@ pub(crate) fn representative<'a>(objects: impl DoubleEndedIterator<Item = &'a Ob
 }
 
 /// Checks that the objects go together, and gives what they add to the header's flags.
-pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a File<'a>>) -> Result<u32, Error> {
+pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a InputFile<'a>>) -> Result<u32, Error> {
     let mut float: Option<(FloatAbi, &str)> = None;
     let (mut too_old, mut new_enough) = (None, false);
     for (file, object) in files.filter_map(|file| Some((file, file.object()?))) {
-        let attributes = Attributes::of(object).map_err(|fault| fault.in_file(&file.name))?;
+        let attributes = ArmAttributes::of(object).map_err(|fault| fault.in_file(&file.name))?;
         if let Some(own) = attributes.float_abi() {
             let (abi, other) = *float.get_or_insert((own, &file.name));
             if abi != own {
                 let (own, abi) = (own.describe(), abi.describe());
                 let cause = format!("it passes floating-point values in {own}, but {other} passes them in {abi}");
-                return Err(Fault::Unsupported(cause).in_file(&file.name));
+                return Err(InputFault::Unsupported(cause).in_file(&file.name));
             }
         }
         match attributes.has_thumb2() {
@@ -116,9 +122,11 @@ pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a File<'a>>) -> Res
         }
     }
     // One newer object makes the whole library need the newer processor.
-    if let Some(file) = too_old.filter(|_| !new_enough) {
+    if let Some(file) = too_old
+        && !new_enough
+    {
         let cause = "it is for a processor without Thumb-2 or ARM state; build it with -march=armv7-a or later";
-        return Err(Fault::Unsupported(cause.to_owned()).in_file(&file.name));
+        return Err(InputFault::Unsupported(cause.to_owned()).in_file(&file.name));
     }
     Ok(float.map_or(0, |(abi, _)| if abi == FloatAbi::Hard { HARD_FLOAT_FLAG } else { SOFT_FLOAT_FLAG }))
 }

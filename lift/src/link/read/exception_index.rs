@@ -2,14 +2,14 @@
 
 use sotrim_isa::ehabi::CANNOT_UNWIND;
 
-use super::frames::{Cie, Frame};
-use super::object::{Home, Object, Section};
-use super::relocations::Relocation;
-use crate::link::Fault;
+use super::frames::{InputCie, InputFde};
+use super::object::{InputSection, ObjectFile, SymbolSection};
+use super::relocations::InputRelocation;
+use crate::link::InputFault;
 
 const ENTRY_SIZE: usize = 8;
 
-pub(crate) fn is_index(section: &Section<'_>) -> bool {
+pub(crate) fn is_index(section: &InputSection<'_>) -> bool {
     section.name.starts_with(b".ARM.exidx") || section.name.starts_with(b".gnu.linkonce.armexidx.")
 }
 
@@ -17,11 +17,11 @@ pub(crate) fn is_index(section: &Section<'_>) -> bool {
 ///
 /// References that only name the standard personality routines are left out, since every unwinder has its own.
 pub(crate) fn parse<'a>(
-    object: &Object<'a>,
+    object: &ObjectFile<'a>,
     bytes: &'a [u8],
-    relocations: &[Relocation],
-) -> Result<Vec<Frame<'a>>, Fault> {
-    let invalid = |cause: &str| Fault::malformed(format!("in .ARM.exidx: {cause}"));
+    relocations: &[InputRelocation],
+) -> Result<Vec<InputFde<'a>>, InputFault> {
+    let invalid = |cause: &str| InputFault::malformed(format!("in .ARM.exidx: {cause}"));
     let pointer = |offset: usize| {
         let first = relocations.partition_point(|relocation| relocation.offset < offset as u64);
         let mut here = relocations[first..].iter().take_while(|relocation| relocation.offset == offset as u64);
@@ -34,7 +34,7 @@ pub(crate) fn parse<'a>(
     for (index, entry) in bytes.chunks(ENTRY_SIZE).enumerate() {
         let start = pointer(index * ENTRY_SIZE).ok_or_else(|| invalid("an entry names no function"))?;
         let symbol = &object.symbols[start.symbol as usize];
-        let Home::Section(section) = symbol.home else { continue };
+        let SymbolSection::Section(section) = symbol.home else { continue };
         let offset = symbol.value.wrapping_add_signed(start.addend) & !1;
         let size = object.sections[section as usize].size.checked_sub(offset);
         let size = size.ok_or_else(|| invalid("an entry lies outside its section"))?;
@@ -43,7 +43,7 @@ pub(crate) fn parse<'a>(
         if instructions.last().is_some_and(|&top| top < 0x80) && instructions != CANNOT_UNWIND.to_le_bytes() {
             return Err(invalid("an entry names no table"));
         }
-        frames.push(Frame { section, offset, size, cie: Cie::EMPTY, lsda, instructions });
+        frames.push(InputFde { section, offset, size, cie: InputCie::EMPTY, lsda, instructions });
     }
     frames.sort_by_key(|frame| (frame.section, frame.offset));
     for index in 1..frames.len() {

@@ -2,12 +2,12 @@
 
 use sotrim_elf::eh_frame::{self, CfiBytes, CieRecord, EhFrameError, EncodedPointer, FdeRecord};
 
-use super::object::{Home, Object};
-use super::relocations::Relocation;
-use crate::link::Fault;
+use super::object::{ObjectFile, SymbolSection};
+use super::relocations::InputRelocation;
+use crate::link::InputFault;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Cie<'a> {
+pub(crate) struct InputCie<'a> {
     pub code_alignment: u64,
     pub data_alignment: i64,
     pub return_column: u16,
@@ -16,9 +16,9 @@ pub(crate) struct Cie<'a> {
     pub instructions: &'a [u8],
 }
 
-impl Cie<'_> {
+impl InputCie<'_> {
     /// For ARM's index, which has no CIEs.
-    pub const EMPTY: Cie<'static> = Cie {
+    pub const EMPTY: InputCie<'static> = InputCie {
         code_alignment: 1,
         data_alignment: 1,
         return_column: 0,
@@ -30,27 +30,27 @@ impl Cie<'_> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Personality {
-    pub pointer: Relocation,
+    pub pointer: InputRelocation,
     /// The pointer leads to a word that holds the routine's address.
     pub is_indirect: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Frame<'a> {
+pub(crate) struct InputFde<'a> {
     pub section: u32,
     pub offset: u64,
     pub size: u64,
-    pub cie: Cie<'a>,
-    pub lsda: Option<Relocation>,
+    pub cie: InputCie<'a>,
+    pub lsda: Option<InputRelocation>,
     pub instructions: &'a [u8],
 }
 
 /// The frames of one `.eh_frame` section, apart from those that describe nothing.
 pub(crate) fn parse<'a>(
-    object: &Object<'a>,
+    object: &ObjectFile<'a>,
     bytes: &'a [u8],
-    relocations: &[Relocation],
-) -> Result<Vec<Frame<'a>>, Fault> {
+    relocations: &[InputRelocation],
+) -> Result<Vec<InputFde<'a>>, InputFault> {
     let records = eh_frame::parse(bytes, object.arch.convention().pointer_size)?;
     let binder = FrameBinder { object, relocations };
     let cies = records.cies.iter().map(|cie| binder.cie(cie)).collect::<Result<Vec<_>, _>>()?;
@@ -65,13 +65,13 @@ pub(crate) fn parse<'a>(
 
 /// Matches the fields of the records with the section's relocations.
 struct FrameBinder<'a, 'b> {
-    object: &'b Object<'a>,
+    object: &'b ObjectFile<'a>,
     /// Sorted by offset.
-    relocations: &'b [Relocation],
+    relocations: &'b [InputRelocation],
 }
 
 impl<'a> FrameBinder<'a, '_> {
-    fn relocation_in(&self, offset: usize, size: usize) -> Option<Relocation> {
+    fn relocation_in(&self, offset: usize, size: usize) -> Option<InputRelocation> {
         let (start, end) = (offset as u64, (offset + size) as u64);
         let from = self.relocations.partition_point(|relocation| relocation.offset < start);
         let inside = self.relocations[from..].iter().take_while(|relocation| relocation.offset < end);
@@ -79,22 +79,22 @@ impl<'a> FrameBinder<'a, '_> {
     }
 
     /// `None` for a null pointer.
-    fn pointer(&self, field: EncodedPointer) -> Option<Relocation> {
+    fn pointer(&self, field: EncodedPointer) -> Option<InputRelocation> {
         self.relocation_in(field.offset, field.size.into())
     }
 
-    fn instructions(&self, CfiBytes { offset, bytes }: CfiBytes<'a>) -> Result<&'a [u8], Fault> {
+    fn instructions(&self, CfiBytes { offset, bytes }: CfiBytes<'a>) -> Result<&'a [u8], InputFault> {
         match self.relocation_in(offset, bytes.len()) {
-            Some(_) => Err(Fault::Unsupported("an unwind rule in .eh_frame holds an address".to_owned())),
+            Some(_) => Err(InputFault::Unsupported("an unwind rule in .eh_frame holds an address".to_owned())),
             None => Ok(bytes),
         }
     }
 
-    fn cie(&self, record: &CieRecord<'a>) -> Result<Cie<'a>, Fault> {
+    fn cie(&self, record: &CieRecord<'a>) -> Result<InputCie<'a>, InputFault> {
         let personality = |field: EncodedPointer| {
             Some(Personality { pointer: self.pointer(field)?, is_indirect: field.encoding.is_indirect() })
         };
-        Ok(Cie {
+        Ok(InputCie {
             code_alignment: record.code_alignment,
             data_alignment: record.data_alignment,
             return_column: record.return_column,
@@ -105,16 +105,16 @@ impl<'a> FrameBinder<'a, '_> {
     }
 
     /// `None` for a record that describes no code.
-    fn frame(&self, record: &FdeRecord<'a>, cie: Cie<'a>) -> Result<Option<Frame<'a>>, Fault> {
+    fn frame(&self, record: &FdeRecord<'a>, cie: InputCie<'a>) -> Result<Option<InputFde<'a>>, InputFault> {
         let (Some(start), size @ 1..) = (self.pointer(record.start), record.size) else { return Ok(None) };
         // The frame describes this object's code, even where another's definition of the symbol wins.
         let symbol = &self.object.symbols[start.symbol as usize];
-        let Home::Section(section) = symbol.home else { return Ok(None) };
+        let SymbolSection::Section(section) = symbol.home else { return Ok(None) };
         let offset = symbol.value.wrapping_add_signed(start.addend);
         if offset.checked_add(size).is_none_or(|end| end > self.object.sections[section as usize].size) {
             return Err(EhFrameError::Invalid("a frame reaches outside its section").into());
         }
         let lsda = record.lsda.and_then(|field| self.pointer(field));
-        Ok(Some(Frame { section, offset, size, cie, lsda, instructions: self.instructions(record.instructions)? }))
+        Ok(Some(InputFde { section, offset, size, cie, lsda, instructions: self.instructions(record.instructions)? }))
     }
 }

@@ -16,11 +16,11 @@ use sotrim_isa::Arch;
 
 use super::bitcode::{self, is_bitcode};
 use super::locate::{self, in_sysroot};
-use super::{Contents, File, Provenance, Store, parse_elf};
+use super::{FileContents, InputArena, InputFile, Provenance, parse_elf};
 use crate::link::bitcode::{Compilers, Format};
 use crate::link::error::printable;
 use crate::link::script::{Assignment, Command, parse_defsym, parse_inputs};
-use crate::link::{Error, Fault, Input, Mode, Options, Source};
+use crate::link::{Error, Input, InputFault, Mode, Options, Source};
 
 const MAX_SCRIPT_DEPTH: usize = 16;
 /// Scripts that name each other several times could otherwise make exponentially many inputs.
@@ -28,8 +28,8 @@ const MAX_NESTED_INPUTS: usize = 10_000;
 
 pub(crate) struct Gathered<'a> {
     pub arch: Arch,
-    pub files: Vec<File<'a>>,
-    pub steps: Vec<Step>,
+    pub files: Vec<InputFile<'a>>,
+    pub steps: Vec<InputStep>,
     pub dependencies: Vec<Dependency>,
     /// Each with the number of steps before it.
     pub directives: Vec<(usize, Directive)>,
@@ -39,7 +39,7 @@ pub(crate) struct Gathered<'a> {
 }
 
 /// One mention of a file, on the command line or in a script.
-pub(crate) struct Step {
+pub(crate) struct InputStep {
     /// The file itself, or its members.
     pub files: Range<usize>,
     /// It is an archive, from which only what is needed is loaded.
@@ -58,13 +58,13 @@ pub(crate) struct Dependency {
     pub name: String,
     pub named_by: Vec<usize>,
     /// `None` if it was not found.
-    pub steps: Option<Result<Vec<Step>, Error>>,
+    pub steps: Option<Result<Vec<InputStep>, Error>>,
 }
 
 pub(crate) fn gather<'a>(
     inputs: &[Input],
     options: &Options,
-    store: &'a Store,
+    store: &'a InputArena,
     compilers: &mut Compilers<'_>,
 ) -> Result<Gathered<'a>, Error> {
     let mut gatherer = Gatherer {
@@ -112,14 +112,14 @@ pub(crate) fn gather<'a>(
     Ok(Gathered { arch, files, steps, dependencies, directives, versions, opened, warnings })
 }
 
-fn common_arch(files: &[File<'_>], options: &Options) -> Result<Arch, Error> {
+fn common_arch(files: &[InputFile<'_>], options: &Options) -> Result<Arch, Error> {
     let from_option = options.arch.map(|arch| (arch, "the link"));
     let from_file = files.first().map(|file| (file.arch(), file.name.as_str()));
     let (expected, decided_by) = from_option.or(from_file).ok_or(Error::NoInput)?;
     check_arch(files, expected, decided_by).map(|()| expected)
 }
 
-fn check_arch(files: &[File<'_>], expected: Arch, decided_by: &str) -> Result<(), Error> {
+fn check_arch(files: &[InputFile<'_>], expected: Arch, decided_by: &str) -> Result<(), Error> {
     match files.iter().find(|file| file.arch() != expected) {
         None => Ok(()),
         Some(file) => Err(Error::MixedArchitectures {
@@ -140,7 +140,7 @@ enum Naming {
 
 struct Gatherer<'a, 'b, 'c> {
     options: &'b Options,
-    store: &'a Store,
+    store: &'a InputArena,
     compilers: &'b mut Compilers<'c>,
     search_paths: Vec<PathBuf>,
     sysroot: Option<PathBuf>,
@@ -149,10 +149,10 @@ struct Gatherer<'a, 'b, 'c> {
     archives: FxHashMap<PathBuf, Range<usize>>,
     /// The highest number that a group has.
     groups: usize,
-    /// The libraries whose own needs are on offer too, each with its path.
+    /// The libraries that were named under `--copy-dt-needed-entries`, each with its path.
     with_needed: Vec<(usize, PathBuf)>,
-    files: Vec<File<'a>>,
-    steps: Vec<Step>,
+    files: Vec<InputFile<'a>>,
+    steps: Vec<InputStep>,
     directives: Vec<(usize, Directive)>,
     versions: VersionScript,
     opened: Vec<PathBuf>,
@@ -182,7 +182,7 @@ impl<'a> Gatherer<'a, '_, '_> {
 
     /// If only another machine's files exist, the first of those, so that the error can say so.
     fn first_usable(&self, candidates: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-        let arch = self.options.arch.or(self.files.first().map(File::arch));
+        let arch = self.options.arch.or(self.files.first().map(InputFile::arch));
         let mut foreign = None;
         for path in candidates.filter(|path| path.is_file()) {
             if self.archives.contains_key(&path)
@@ -261,11 +261,12 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     /// The name may be as after `-l`, that of a file in a searched folder, or a path.
-    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: Mode) -> Option<Result<Vec<Step>, Error>> {
+    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: Mode) -> Option<Result<Vec<InputStep>, Error>> {
         let searched = self.find_library(name, mode).or_else(|| self.search(&[name]));
         let (path, naming) = match searched {
             Some(path) => (path, Naming::Search),
-            None => (Some(PathBuf::from(name)).filter(|path| path.is_file())?, Naming::Path),
+            None if Path::new(name).is_file() => (PathBuf::from(name), Naming::Path),
+            None => return None,
         };
         let (first_file, first_step) = (self.files.len(), self.steps.len());
         let added = self.add_path(&path, naming, mode, 0);
@@ -278,7 +279,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         if !mode.whole_archive
             && let Some(members) = self.archives.get(path)
         {
-            self.steps.push(Step { files: members.clone(), is_searched: true, group: mode.group });
+            self.steps.push(InputStep { files: members.clone(), is_searched: true, group: mode.group });
             return Ok(());
         }
         let first = self.files.len();
@@ -290,7 +291,7 @@ impl<'a> Gatherer<'a, '_, '_> {
             self.add_archive(path, bytes, Provenance { on_demand: !mode.whole_archive, excluded, ..source })?;
             let files = first..self.files.len();
             self.archives.insert(path.to_owned(), files.clone());
-            self.steps.push(Step { files, is_searched: !mode.whole_archive, group: mode.group });
+            self.steps.push(InputStep { files, is_searched: !mode.whole_archive, group: mode.group });
             return Ok(());
         }
         let contents = if bytes.starts_with(&ELFMAG) {
@@ -298,25 +299,30 @@ impl<'a> Gatherer<'a, '_, '_> {
         } else if is_bitcode(bytes) {
             bitcode::contents(bytes, None, self.compilers, self.store)
         } else if bytes.is_empty() && path.extension().is_some_and(|extension| extension != "so") {
-            Err(Fault::malformed("it is empty"))
+            Err(InputFault::malformed("it is empty"))
         } else if !bytes.is_empty()
             && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, bitcode::MAGIC].iter().any(|it| it.starts_with(bytes))
         {
-            Err(Fault::malformed("it ends inside its first word"))
+            Err(InputFault::malformed("it ends inside its first word"))
         } else if bytes.contains(&0) && !bytes.starts_with(b"\xff\xfe") {
-            Err(Fault::Unsupported("it is not an ELF file, an archive, LLVM bitcode or a linker script".to_owned()))
+            Err(InputFault::Unsupported(
+                "it is not an ELF file, an archive, LLVM bitcode or a linker script".to_owned(),
+            ))
         } else {
             return self.add_script(path, bytes, mode, depth);
         };
         let (contents, bytes) = contents.map_err(|fault| fault.in_file(&name))?;
-        let mut file = File { contents, name, bytes, source };
-        if let Contents::Shared(shared) = &mut file.contents {
+        let mut file = InputFile { contents, name, bytes, source };
+        if let FileContents::Shared(shared) = &mut file.contents {
             if mode.static_only {
                 let cause = "it is a shared library, but -Bstatic is in force";
-                return Err(Fault::Unsupported(cause.to_owned()).in_file(&file.name));
+                return Err(InputFault::Unsupported(cause.to_owned()).in_file(&file.name));
             }
             if shared.soname.is_empty() {
-                let fallback = path.file_name().filter(|_| naming == Naming::Search).unwrap_or(path.as_os_str());
+                let fallback = match (naming, path.file_name()) {
+                    (Naming::Search, Some(file_name)) => file_name,
+                    _ => path.as_os_str(),
+                };
                 shared.soname = self.store.keep(fallback.as_bytes().to_vec());
             }
             file.source.on_demand = mode.as_needed;
@@ -325,7 +331,7 @@ impl<'a> Gatherer<'a, '_, '_> {
             }
         }
         self.files.push(file);
-        self.steps.push(Step { files: first..first + 1, is_searched: false, group: mode.group });
+        self.steps.push(InputStep { files: first..first + 1, is_searched: false, group: mode.group });
         Ok(())
     }
 
@@ -358,7 +364,7 @@ impl<'a> Gatherer<'a, '_, '_> {
 
     /// The members' own symbol tables are read, so the archive needs no index.
     fn add_archive(&mut self, path: &Path, bytes: &'a [u8], source: Provenance) -> Result<(), Error> {
-        let malformed = |error: object::Error| Fault::from(error).in_file(&path.display().to_string());
+        let malformed = |error: object::Error| InputFault::from(error).in_file(&path.display().to_string());
         let archive = ArchiveFile::parse(bytes).map_err(malformed)?;
         let mut members = Vec::new();
         for member in archive.members() {
@@ -377,23 +383,27 @@ impl<'a> Gatherer<'a, '_, '_> {
         // Only the index shows that an archive was cut off between two members.
         for symbol in archive.symbols().map_err(malformed)?.into_iter().flatten() {
             if symbol.map_err(malformed)?.offset().0 >= bytes.len() as u64 {
-                return Err(Fault::malformed("its index lists a missing member").in_file(&path.display().to_string()));
+                return Err(
+                    InputFault::malformed("its index lists a missing member").in_file(&path.display().to_string())
+                );
             }
         }
         let parsed: Vec<_> =
             members.par_iter().map(|&(_, data)| data.starts_with(&ELFMAG).then(|| parse_elf(data))).collect();
         for ((name, bytes), elf) in members.into_iter().zip(parsed) {
             let is_known = elf.is_some() || is_bitcode(bytes);
-            match is_known.then(|| bitcode::contents(bytes, elf, self.compilers, self.store)) {
+            let contents =
+                if is_known { Some(bitcode::contents(bytes, elf, self.compilers, self.store)) } else { None };
+            match contents {
                 Some(Err(fault)) => return Err(fault.in_file(&name)),
-                Some(Ok((Contents::Shared(_), _))) | None => {
+                Some(Ok((FileContents::Shared(_), _))) | None => {
                     let cause = "the archive member is neither a relocatable object nor LLVM bitcode";
                     if !source.on_demand {
-                        return Err(Fault::Unsupported(cause.to_owned()).in_file(&name));
+                        return Err(InputFault::Unsupported(cause.to_owned()).in_file(&name));
                     }
                     self.warnings.push(format!("{name}: {cause}"));
                 }
-                Some(Ok((contents, bytes))) => self.files.push(File { name, bytes, contents, source }),
+                Some(Ok((contents, bytes))) => self.files.push(InputFile { name, bytes, contents, source }),
             }
         }
         Ok(())
@@ -401,7 +411,7 @@ impl<'a> Gatherer<'a, '_, '_> {
 
     fn add_script(&mut self, path: &Path, bytes: &[u8], mode: Mode, depth: usize) -> Result<(), Error> {
         let file = path.display().to_string();
-        let too_much = |cause: String| Err(Fault::Unsupported(cause).in_file(&file));
+        let too_much = |cause: String| Err(InputFault::Unsupported(cause).in_file(&file));
         if depth == MAX_SCRIPT_DEPTH {
             return too_much(format!("linker scripts are nested more than {MAX_SCRIPT_DEPTH} deep"));
         }

@@ -9,7 +9,7 @@ use object::elf::ELFMAG;
 use sotrim_elf::script::VersionScript;
 use sotrim_isa::Arch;
 
-use super::Store;
+use super::InputArena;
 use crate::link::script::{output_format, parse_inputs};
 use crate::link::{Error, Flavour, Options};
 
@@ -43,7 +43,7 @@ pub(super) fn search_paths(options: &Options) -> Vec<PathBuf> {
 
 /// Whether the file is a shared library, an archive or a script for another machine than `arch`. Folders are shared
 /// between machines, so a search passes over those.
-pub(super) fn is_foreign(path: &Path, arch: Arch, store: &Store) -> bool {
+pub(super) fn is_foreign(path: &Path, arch: Arch, store: &InputArena) -> bool {
     /// A script names its format near its start.
     const START: u64 = 4096;
     let is_foreign_elf = |bytes: &[u8]| {
@@ -76,7 +76,7 @@ pub(super) fn is_foreign(path: &Path, arch: Arch, store: &Store) -> bool {
 pub fn find_script(name: &Path, options: &Options) -> Result<PathBuf, Error> {
     let in_folders = search_paths(options).into_iter().map(|folder| folder.join(name));
     let path = [name.to_owned()].into_iter().chain(in_folders).find(|path| path.is_file()).unwrap_or(name.to_owned());
-    let store = Store::default();
+    let store = InputArena::default();
     let text = String::from_utf8_lossy(store.read(&path)?);
     parse_inputs(&path.display().to_string(), &text, options.flavour, &mut VersionScript::default())?;
     Ok(path)

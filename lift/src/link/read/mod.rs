@@ -2,6 +2,7 @@
 
 pub(crate) mod attributes;
 mod bitcode;
+pub(crate) mod classify;
 pub(crate) mod exception_index;
 pub(crate) mod frames;
 mod gather;
@@ -9,7 +10,6 @@ mod locate;
 pub(crate) mod object;
 pub(crate) mod properties;
 pub(crate) mod relocations;
-pub(crate) mod role;
 pub(crate) mod shared;
 mod store;
 
@@ -18,20 +18,20 @@ use ::object::elf::{self, FileHeader32, FileHeader64};
 use ::object::read::elf::FileHeader;
 use sotrim_isa::Arch;
 
-use crate::link::Fault;
+use crate::link::InputFault;
 use crate::link::bitcode::{Format, Module};
-pub(crate) use gather::{Dependency, Directive, Gathered, Step, gather};
+pub(crate) use gather::{Dependency, Directive, Gathered, InputStep, gather};
 pub use locate::find_script;
-pub(crate) use store::Store;
+pub(crate) use store::InputArena;
 
 type Elf32 = FileHeader32<LittleEndian>;
 type Elf64 = FileHeader64<LittleEndian>;
 
-pub(crate) struct File<'a> {
+pub(crate) struct InputFile<'a> {
     /// The path, or `archive(member)`.
     pub name: String,
     pub bytes: &'a [u8],
-    pub contents: Contents<'a>,
+    pub contents: FileContents<'a>,
     pub source: Provenance,
 }
 
@@ -50,32 +50,32 @@ pub(crate) struct Provenance {
     pub compiler: Option<Format>,
 }
 
-pub(crate) enum Contents<'a> {
-    Object(object::Object<'a>),
-    Shared(shared::Shared<'a>),
+pub(crate) enum FileContents<'a> {
+    Object(object::ObjectFile<'a>),
+    Shared(shared::SharedLibrary<'a>),
     Bitcode(&'a Module),
 }
 
-impl<'a> File<'a> {
+impl<'a> InputFile<'a> {
     pub fn arch(&self) -> Arch {
         match &self.contents {
-            Contents::Object(object) => object.arch,
-            Contents::Shared(shared) => shared.arch,
-            Contents::Bitcode(module) => module.arch,
+            FileContents::Object(object) => object.arch,
+            FileContents::Shared(shared) => shared.arch,
+            FileContents::Bitcode(module) => module.arch,
         }
     }
 
     /// If it is bitcode.
     pub fn format(&self) -> Option<Format> {
         match self.contents {
-            Contents::Bitcode(module) => Some(module.format),
+            FileContents::Bitcode(module) => Some(module.format),
             _ => None,
         }
     }
 
-    pub fn shared(&self) -> Option<&shared::Shared<'a>> {
+    pub fn shared(&self) -> Option<&shared::SharedLibrary<'a>> {
         match &self.contents {
-            Contents::Shared(shared) => Some(shared),
+            FileContents::Shared(shared) => Some(shared),
             _ => None,
         }
     }
@@ -83,38 +83,38 @@ impl<'a> File<'a> {
     /// The libraries that it names with `#pragma comment(lib)`.
     pub fn dependent_libraries(&self) -> Vec<&'a [u8]> {
         match &self.contents {
-            Contents::Object(object) => object.dependent_libraries.clone(),
-            &Contents::Bitcode(module) => module.dependent_libraries.iter().map(Vec::as_slice).collect(),
-            Contents::Shared(_) => Vec::new(),
+            FileContents::Object(object) => object.dependent_libraries.clone(),
+            &FileContents::Bitcode(module) => module.dependent_libraries.iter().map(Vec::as_slice).collect(),
+            FileContents::Shared(_) => Vec::new(),
         }
     }
 
-    pub fn object(&self) -> Option<&object::Object<'a>> {
+    pub fn object(&self) -> Option<&object::ObjectFile<'a>> {
         match &self.contents {
-            Contents::Object(object) => Some(object),
+            FileContents::Object(object) => Some(object),
             _ => None,
         }
     }
 }
 
-pub(crate) fn parse_elf(bytes: &[u8]) -> Result<Contents<'_>, Fault> {
+pub(crate) fn parse_elf(bytes: &[u8]) -> Result<FileContents<'_>, InputFault> {
     match bytes.get(4..6) {
         Some([1, 1]) => parse_class::<Elf32>(bytes),
         Some([2, 1]) => parse_class::<Elf64>(bytes),
-        Some([1 | 2, 2]) => Err(Fault::Unsupported("big-endian files are not supported".to_owned())),
-        _ => Err(Fault::malformed("invalid ELF header")),
+        Some([1 | 2, 2]) => Err(InputFault::Unsupported("big-endian files are not supported".to_owned())),
+        _ => Err(InputFault::malformed("invalid ELF header")),
     }
 }
 
-fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Contents<'_>, Fault> {
+fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<FileContents<'_>, InputFault> {
     let header = Elf::parse(bytes)?;
     let (machine, pointer_size) = (header.e_machine(LittleEndian).0, size_of::<Elf::Word>() as u8);
     let arch = Arch::from_elf(machine, pointer_size).ok_or_else(|| {
-        Fault::Unsupported(format!("unsupported architecture: {}-bit ELF machine {machine}", pointer_size * 8))
+        InputFault::Unsupported(format!("unsupported architecture: {}-bit ELF machine {machine}", pointer_size * 8))
     })?;
     match header.e_type(LittleEndian) {
-        elf::ET_REL => object::parse(arch, bytes, &header.sections(LittleEndian, bytes)?).map(Contents::Object),
-        elf::ET_DYN => shared::parse(arch, bytes).map(Contents::Shared),
-        _ => Err(Fault::Unsupported("it is neither a relocatable object nor a shared library".to_owned())),
+        elf::ET_REL => object::parse(arch, bytes, &header.sections(LittleEndian, bytes)?).map(FileContents::Object),
+        elf::ET_DYN => shared::parse(arch, bytes).map(FileContents::Shared),
+        _ => Err(InputFault::Unsupported("it is neither a relocatable object nor a shared library".to_owned())),
     }
 }

@@ -9,20 +9,20 @@ use sotrim_elf::compression::{self, DecompressError};
 use sotrim_elf::encoding::Class;
 use sotrim_isa::Arch;
 
+use super::classify::belongs_to;
 use super::properties::{self, Properties};
 use super::relocations::RelocationTable;
-use super::role::belongs_to;
-use crate::link::Fault;
+use crate::link::InputFault;
 use crate::link::error::printable;
 
 pub(super) const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
 
-pub(crate) struct Object<'a> {
+pub(crate) struct ObjectFile<'a> {
     pub arch: Arch,
     /// The file's own, then one for each common symbol.
-    pub sections: Vec<Section<'a>>,
-    pub symbols: Vec<Symbol<'a>>,
-    pub groups: Vec<Group<'a>>,
+    pub sections: Vec<InputSection<'a>>,
+    pub symbols: Vec<InputSymbol<'a>>,
+    pub groups: Vec<SectionGroup<'a>>,
     pub relocation_tables: Vec<RelocationTable<'a>>,
     /// The numbers of the symbols whose addresses the program can compare, in LEB128, if the compiler listed them.
     pub address_significance: Option<&'a [u8]>,
@@ -34,7 +34,7 @@ pub(crate) struct Object<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Section<'a> {
+pub(crate) struct InputSection<'a> {
     pub name: &'a [u8],
     pub kind: elf::SectionType,
     pub flags: elf::SectionFlags,
@@ -46,9 +46,9 @@ pub(crate) struct Section<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Symbol<'a> {
+pub(crate) struct InputSymbol<'a> {
     pub name: &'a [u8],
-    pub home: Home,
+    pub home: SymbolSection,
     pub value: u64,
     pub size: u64,
     pub kind: SymbolKind,
@@ -61,7 +61,7 @@ pub(crate) struct Symbol<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Home {
+pub(crate) enum SymbolSection {
     Undefined,
     Absolute,
     Section(u32),
@@ -69,30 +69,30 @@ pub(crate) enum Home {
     Common(u32),
 }
 
-pub(crate) struct Group<'a> {
+pub(crate) struct SectionGroup<'a> {
     /// Present if the link keeps only the first group of this name.
     pub signature: Option<&'a [u8]>,
     pub members: Vec<u32>,
 }
 
-impl Symbol<'_> {
+impl InputSymbol<'_> {
     pub fn section(&self) -> Option<u32> {
         match self.home {
-            Home::Section(section) | Home::Common(section) => Some(section),
-            Home::Undefined | Home::Absolute => None,
+            SymbolSection::Section(section) | SymbolSection::Common(section) => Some(section),
+            SymbolSection::Undefined | SymbolSection::Absolute => None,
         }
     }
 }
 
-impl<'a> Section<'a> {
+impl<'a> InputSection<'a> {
     /// Its bytes, decompressed if the compiler's `-gz` packed them.
-    pub fn contents(&self, arch: Arch) -> Result<Cow<'a, [u8]>, Fault> {
+    pub fn contents(&self, arch: Arch) -> Result<Cow<'a, [u8]>, InputFault> {
         let class = Class { word: arch.convention().pointer_size.into() };
         compression::unpack(class, self.name, self.flags, self.bytes).map_err(|error| {
             let cause = format!("{} {error}", printable(self.name));
             match error {
-                DecompressError::Damaged => Fault::Malformed(cause),
-                DecompressError::TooLarge => Fault::Unsupported(cause),
+                DecompressError::Damaged => InputFault::Malformed(cause),
+                DecompressError::TooLarge => InputFault::Unsupported(cause),
             }
         })
     }
@@ -121,8 +121,8 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     arch: Arch,
     bytes: &'a [u8],
     headers: &SectionTable<'a, Elf>,
-) -> Result<Object<'a>, Fault> {
-    let mut object = Object {
+) -> Result<ObjectFile<'a>, InputFault> {
+    let mut object = ObjectFile {
         arch,
         sections: Vec::with_capacity(headers.len()),
         symbols: Vec::new(),
@@ -136,9 +136,9 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     };
     for (index, header) in headers.enumerate() {
         object.sections.push(if index.0 == 0 {
-            Section::default()
+            InputSection::default()
         } else {
-            Section {
+            InputSection {
                 name: headers.section_name(LE, header)?,
                 kind: header.sh_type(LE),
                 flags: header.sh_flags(LE),
@@ -164,7 +164,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => {
                 let target = header.sh_info(LE);
                 if target as usize >= headers.len() {
-                    return Err(Fault::malformed(format!("{} applies to no section", printable(section.name))));
+                    return Err(InputFault::malformed(format!("{} applies to no section", printable(section.name))));
                 }
                 object.relocation_tables.push(RelocationTable { target, kind: section.kind, bytes: section.bytes });
             }
@@ -181,7 +181,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             }
             _ if section.name == b".comment" => object.producer = producer(section.bytes),
             _ if section.name.starts_with(b".gnu.linkonce.") && !section.has(elf::SHF_GROUP) => {
-                object.groups.push(Group { signature: Some(section.name), members: vec![index.0 as u32] });
+                object.groups.push(SectionGroup { signature: Some(section.name), members: vec![index.0 as u32] });
             }
             _ => {}
         }
@@ -204,37 +204,38 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
 }
 
 fn parse_symbols<'a, Elf: FileHeader<Endian = LE>>(
-    object: &mut Object<'a>,
+    object: &mut ObjectFile<'a>,
     table: &SymbolTable<'a, Elf>,
-) -> Result<(), Fault> {
+) -> Result<(), InputFault> {
     let section_count = object.sections.len();
     object.symbols.reserve(table.len());
     for (index, raw) in table.enumerate() {
         let mut symbol = parse_symbol(object.arch, table, index, raw)?;
         if symbol.section().is_some_and(|section| section as usize >= section_count) {
-            return Err(Fault::malformed(format!("the symbol {} is in no section", printable(symbol.name))));
+            return Err(InputFault::malformed(format!("the symbol {} is in no section", printable(symbol.name))));
         }
-        // Such an object defines nothing, so in an archive it would be passed over without a word.
+        // An object with only gcc's LTO code defines no symbols, so in an archive it would be ignored in silence.
         if symbol.name == b"__gnu_lto_slim" {
-            return Err(Fault::GccLto);
+            return Err(InputFault::GccLto);
         }
         let is_large = is_large_common(object.arch, raw);
         if raw.is_common(LE) || is_large {
-            symbol.home = Home::Common(object.sections.len() as u32);
-            let is_tls = symbol.kind == SymbolKind::Tls;
-            object.sections.push(Section {
-                name: if is_tls {
-                    b".tbss"
-                } else if is_large {
-                    LARGE_ZEROED
-                } else {
-                    b".bss"
-                },
+            symbol.home = SymbolSection::Common(object.sections.len() as u32);
+            let writable = elf::SHF_ALLOC | elf::SHF_WRITE;
+            let (name, flags): (&[u8], _) = match symbol.kind {
+                SymbolKind::Tls => (b".tbss", writable | elf::SHF_TLS),
+                _ if is_large => (LARGE_ZEROED, writable),
+                _ => (b".bss", writable),
+            };
+            // The value of a common symbol is its alignment.
+            let align = std::mem::take(&mut symbol.value).max(1);
+            object.sections.push(InputSection {
+                name,
                 kind: elf::SHT_NOBITS,
-                flags: elf::SHF_ALLOC | elf::SHF_WRITE | if is_tls { elf::SHF_TLS } else { Default::default() },
-                align: std::mem::take(&mut symbol.value).max(1),
+                flags,
+                align,
                 size: symbol.size,
-                ..Section::default()
+                ..InputSection::default()
             });
         }
         object.symbols.push(symbol);
@@ -251,27 +252,27 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
     table: &SymbolTable<'a, Elf>,
     index: SymbolIndex,
     raw: &Elf::Sym,
-) -> Result<Symbol<'a>, Fault> {
+) -> Result<InputSymbol<'a>, InputFault> {
     let name = if raw.st_type() == elf::STT_FILE { &[] } else { table.symbol_name(LE, raw)? };
     let home = match table.symbol_section(LE, raw, index)? {
-        Some(section) => Home::Section(section.0 as u32),
-        None if raw.is_absolute(LE) => Home::Absolute,
-        None if raw.is_undefined(LE) || raw.is_common(LE) || is_large_common(arch, raw) => Home::Undefined,
-        None => return Err(Fault::Unsupported(format!("the symbol {} is in a special section", printable(name)))),
+        Some(section) => SymbolSection::Section(section.0 as u32),
+        None if raw.is_absolute(LE) => SymbolSection::Absolute,
+        None if raw.is_undefined(LE) || raw.is_common(LE) || is_large_common(arch, raw) => SymbolSection::Undefined,
+        None => return Err(InputFault::Unsupported(format!("the symbol {} is in a special section", printable(name)))),
     };
     let binding = match raw.st_bind() {
         elf::STB_LOCAL => Binding::Local,
         elf::STB_GLOBAL => Binding::Global,
         elf::STB_WEAK => Binding::Weak,
         elf::STB_GNU_UNIQUE => Binding::Unique,
-        _ => return Err(Fault::malformed(format!("the symbol {} has an unknown binding", printable(name)))),
+        _ => return Err(InputFault::malformed(format!("the symbol {} has an unknown binding", printable(name)))),
     };
     let visibility = match raw.st_visibility() {
         elf::STV_DEFAULT => Visibility::Default,
         elf::STV_PROTECTED => Visibility::Protected,
         _ => Visibility::Hidden,
     };
-    Ok(Symbol {
+    Ok(InputSymbol {
         name,
         home,
         value: raw.st_value(LE).into(),
@@ -300,12 +301,12 @@ pub(super) fn symbol_kind(kind: elf::SymbolType) -> SymbolKind {
 }
 
 fn parse_group<'a>(
-    object: &Object<'a>,
+    object: &ObjectFile<'a>,
     header: &impl SectionHeader<Endian = LE>,
     bytes: &'a [u8],
     section_count: usize,
-) -> Result<Group<'a>, Fault> {
-    let invalid = || Fault::malformed("invalid section group");
+) -> Result<SectionGroup<'a>, InputFault> {
+    let invalid = || InputFault::malformed("invalid section group");
     let (flags, members) = header.group(LE, bytes)?.ok_or_else(invalid)?;
     let members: Vec<u32> = members.iter().map(|member| member.get(LE)).collect();
     if members.iter().any(|&member| member as usize >= section_count) {
@@ -316,7 +317,7 @@ fn parse_group<'a>(
         Some(section) if symbol.is_section => object.sections[section as usize].name,
         _ => symbol.name,
     };
-    Ok(Group { signature: flags.contains(elf::GRP_COMDAT).then_some(signature), members })
+    Ok(SectionGroup { signature: flags.contains(elf::GRP_COMDAT).then_some(signature), members })
 }
 
 /// An object that `ld -r` made from several compilers' output has no one producer.

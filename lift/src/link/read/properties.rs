@@ -6,7 +6,7 @@ use gimli::{EndianSlice, Reader};
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
-use crate::link::Fault;
+use crate::link::InputFault;
 use crate::link::error::printable;
 
 /// The value for each type.
@@ -21,19 +21,21 @@ pub(super) fn read_note(
     header: &impl SectionHeader<Endian = LE>,
     bytes: &[u8],
     properties: &mut Properties,
-) -> Result<(), Fault> {
+) -> Result<(), InputFault> {
     for note in header.notes(LE, bytes)?.into_iter().flatten() {
         for property in note?.gnu_properties(LE).into_iter().flatten() {
             let property = property?;
             let value = properties.entry(property.pr_type().0).or_insert_with(|| property.pr_data().to_vec());
-            value.iter_mut().zip(property.pr_data()).for_each(|(byte, more)| *byte |= more);
+            for (byte, more) in value.iter_mut().zip(property.pr_data()) {
+                *byte |= more;
+            }
         }
     }
     Ok(())
 }
 
-pub(super) fn read_build_attributes(bytes: &[u8], properties: &mut Properties) -> Result<(), Fault> {
-    let subsections = subsections(bytes).ok_or_else(|| Fault::malformed("invalid build attributes"))?;
+pub(super) fn read_build_attributes(bytes: &[u8], properties: &mut Properties) -> Result<(), InputFault> {
+    let subsections = subsections(bytes).ok_or_else(|| InputFault::malformed("invalid build attributes"))?;
     for Subsection { name, is_optional, numbers } in subsections {
         let (kind, value) = match name {
             b"aeabi_feature_and_bits" => {
@@ -52,12 +54,14 @@ pub(super) fn read_build_attributes(bytes: &[u8], properties: &mut Properties) -
             _ if is_optional || !name.starts_with(b"aeabi") => continue,
             _ => {
                 let name = printable(name);
-                return Err(Fault::Unsupported(format!("it requires the unknown build attributes {name}")));
+                return Err(InputFault::Unsupported(format!("it requires the unknown build attributes {name}")));
             }
         };
         if *properties.entry(kind).or_insert_with(|| value.clone()) != value {
             let name = printable(name);
-            return Err(Fault::Unsupported(format!("its GNU properties disagree with its build attributes {name}")));
+            return Err(InputFault::Unsupported(format!(
+                "its GNU properties disagree with its build attributes {name}"
+            )));
         }
     }
     Ok(())

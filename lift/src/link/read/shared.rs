@@ -7,9 +7,9 @@ use sotrim_elf::file::{LinkInterface, SymbolEntry};
 use sotrim_isa::Arch;
 
 use super::object::{has_variant_call, symbol_kind};
-use crate::link::Fault;
+use crate::link::InputFault;
 
-pub(crate) struct Shared<'a> {
+pub(crate) struct SharedLibrary<'a> {
     pub arch: Arch,
     pub soname: &'a [u8],
     pub needed: Vec<&'a [u8]>,
@@ -39,18 +39,18 @@ pub(crate) enum SharedState {
     WeakUndefined,
 }
 
-impl Shared<'_> {
+impl SharedLibrary<'_> {
     pub fn is_glibc(&self) -> bool {
         self.soname.starts_with(b"libc.so.")
             && self.symbols.iter().any(|symbol| symbol.version.is_some_and(|name| name.starts_with(b"GLIBC_2.")))
     }
 }
 
-pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<Shared<'_>, Fault> {
+pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<SharedLibrary<'_>, InputFault> {
     let file = ElfFile::parse(bytes)?;
     let LinkInterface { dynamic, symbols: entries, versions } = file.link_interface()?;
     if !file.is_dynamic() && file.section_of(elf::SHT_DYNAMIC).is_none() {
-        return Err(Fault::Unsupported("the shared library has no dynamic section to link against".to_owned()));
+        return Err(InputFault::Unsupported("the shared library has no dynamic section to link against".to_owned()));
     }
     let first_name = |tag| dynamic.names(tag).map(|names| names.first().copied());
     let soname = first_name(elf::DT_SONAME)?.unwrap_or_default();
@@ -63,7 +63,7 @@ pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<Shared<'_>, Fault> {
         let version = if version_index.is_local() || version_index.is_global() {
             None
         } else {
-            let unlisted = || Fault::malformed("a symbol has a version that the library does not list");
+            let unlisted = || InputFault::malformed("a symbol has a version that the library does not list");
             Some(versions.name(version_index).ok_or_else(unlisted)?)
         };
         let state = match (entry.is_defined(), entry.is_weak()) {
@@ -85,7 +85,7 @@ pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<Shared<'_>, Fault> {
             is_initialised: entry.kind == elf::STT_OBJECT && !entry.is_weak() && is_stored(&file, entry),
         });
     }
-    Ok(Shared { arch, soname, needed, run_path, symbols })
+    Ok(SharedLibrary { arch, soname, needed, run_path, symbols })
 }
 
 /// Whether the file holds the symbol's first value, as it does not for one in `.bss`.

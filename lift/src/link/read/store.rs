@@ -15,13 +15,13 @@ const MIN_MAPPED: u64 = 1 << 20;
 const MAX_STREAMED: u64 = 256 << 20;
 
 #[derive(Default)]
-pub(crate) struct Store {
+pub(crate) struct InputArena {
     copied: Arena<Vec<u8>>,
     mapped: Arena<Mmap>,
     pub modules: Arena<Module>,
 }
 
-impl Store {
+impl InputArena {
     pub fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         self.copied.alloc(bytes)
     }

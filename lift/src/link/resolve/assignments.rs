@@ -3,22 +3,22 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
-use super::Resolution;
-use super::globals::{Definition, Global, GlobalId, Strength, Use};
+use super::Resolver;
+use super::globals::{Definition, Global, GlobalId, Referenced, Strength};
 use crate::link::read::Directive;
-use crate::link::read::object::Home;
-use crate::link::script::{Assignment, Expression, Operator};
+use crate::link::read::object::SymbolSection;
+use crate::link::script::{Assignment, Operator, ScriptExpression};
 use crate::link::{Error, Flavour};
 
 /// A number, or a distance from a symbol whose address only the layout knows.
 #[derive(Clone, Copy)]
-struct Value {
+struct ScriptValue {
     base: Option<GlobalId>,
     offset: i64,
 }
 
 /// Why an expression has no value yet.
-enum Stop {
+enum Unevaluated {
     /// The assignments to this symbol must be made first.
     Wait(GlobalId),
     Failed(Error),
@@ -31,7 +31,7 @@ fn error(site: &str, cause: impl Into<String>) -> Error {
     Error::Option { option: site.to_owned(), cause: cause.into() }
 }
 
-impl Resolution<'_> {
+impl Resolver<'_> {
     /// What GNU ld makes of a directive at its place among the inputs. Returns the symbols that it needs.
     pub(super) fn meet(&mut self, number: usize, directive: &Directive) -> Vec<GlobalId> {
         match directive {
@@ -49,7 +49,7 @@ impl Resolution<'_> {
 
     fn applies(&self, id: GlobalId, assignment: &Assignment) -> bool {
         let global = &self.globals[id];
-        !assignment.is_provided || (!global.definition.is_here() && (global.used != Use::None || global.wanted))
+        !assignment.is_provided || (!global.definition.is_here() && (global.used != Referenced::None || global.wanted))
     }
 
     /// A name in an expression is a reference like any other.
@@ -90,12 +90,12 @@ impl Resolution<'_> {
                         is_made[index] = true;
                         aliases.push((id, assignment.site.clone()));
                     }
-                    Err(Stop::Wait(operand)) => {
+                    Err(Unevaluated::Wait(operand)) => {
                         untouched.remove(&operand);
                         stack.push(index);
                         stack.extend(by_symbol[&operand].iter().rev());
                     }
-                    Err(Stop::Failed(error)) => return Err(error),
+                    Err(Unevaluated::Failed(error)) => return Err(error),
                 }
             }
             if aliases.len() == made {
@@ -107,7 +107,7 @@ impl Resolution<'_> {
     fn store_value(
         &mut self,
         id: GlobalId,
-        Value { base, offset }: Value,
+        ScriptValue { base, offset }: ScriptValue,
         assignment: &Assignment,
     ) -> Result<(), Error> {
         let global = &mut self.globals[id];
@@ -129,29 +129,31 @@ impl Resolution<'_> {
 
     fn evaluate(
         &mut self,
-        expression: &Expression,
+        expression: &ScriptExpression,
         site: &str,
         untouched: &FxHashSet<GlobalId>,
-    ) -> Result<Value, Stop> {
-        let number = |offset| Value { base: None, offset };
-        let failed = |cause| Stop::Failed(error(site, cause));
+    ) -> Result<ScriptValue, Unevaluated> {
+        let number = |offset| ScriptValue { base: None, offset };
+        let failed = |cause| Unevaluated::Failed(error(site, cause));
         let not_a_number = || failed("an address can only have a number added to it or taken from it");
         match expression {
-            Expression::Number(value) => Ok(number(*value)),
-            Expression::Symbol(name) => {
+            ScriptExpression::Number(value) => Ok(number(*value)),
+            ScriptExpression::Symbol(name) => {
                 let id = self.operand(name);
-                self.satisfy(vec![id]).map_err(Stop::Failed)?;
-                if untouched.contains(&id) { Err(Stop::Wait(id)) } else { Ok(self.value_of(id)) }
+                self.satisfy(vec![id]).map_err(Unevaluated::Failed)?;
+                if untouched.contains(&id) { Err(Unevaluated::Wait(id)) } else { Ok(self.value_of(id)) }
             }
-            Expression::Defined(name) => {
+            ScriptExpression::Defined(name) => {
                 let id = self.intern_text(name);
                 Ok(number(self.globals[id].definition.is_here().into()))
             }
-            Expression::Choice(parts) => match self.evaluate(&parts[0], site, untouched)? {
-                Value { base: None, offset } => self.evaluate(&parts[if offset == 0 { 2 } else { 1 }], site, untouched),
-                Value { base: Some(_), .. } => Err(not_a_number()),
+            ScriptExpression::Choice(parts) => match self.evaluate(&parts[0], site, untouched)? {
+                ScriptValue { base: None, offset } => {
+                    self.evaluate(&parts[if offset == 0 { 2 } else { 1 }], site, untouched)
+                }
+                ScriptValue { base: Some(_), .. } => Err(not_a_number()),
             },
-            Expression::Binary(operator, sides) => {
+            ScriptExpression::Binary(operator, sides) => {
                 let left = self.evaluate(&sides[0], site, untouched)?;
                 let right = self.evaluate(&sides[1], site, untouched)?;
                 let base = match (left.base, operator, right.base) {
@@ -160,20 +162,25 @@ impl Resolution<'_> {
                     _ => return Err(not_a_number()),
                 };
                 let offset = operator.apply(left.offset, right.offset).ok_or_else(|| failed("division by zero"))?;
-                Ok(Value { base, offset })
+                Ok(ScriptValue { base, offset })
             }
         }
     }
 
-    fn value_of(&self, id: GlobalId) -> Value {
+    fn value_of(&self, id: GlobalId) -> ScriptValue {
         let offset = self.globals[id].offset;
         match self.globals[id].definition {
-            Definition::Absolute => Value { base: None, offset },
-            Definition::Alias(base) => Value { base: Some(base), offset },
-            Definition::Object { object, symbol } if self.object(object).symbols[symbol].home == Home::Absolute => {
-                Value { base: None, offset: offset.wrapping_add_unsigned(self.object(object).symbols[symbol].value) }
+            Definition::Absolute => ScriptValue { base: None, offset },
+            Definition::Alias(base) => ScriptValue { base: Some(base), offset },
+            Definition::Object { object, symbol }
+                if self.object(object).symbols[symbol].home == SymbolSection::Absolute =>
+            {
+                ScriptValue {
+                    base: None,
+                    offset: offset.wrapping_add_unsigned(self.object(object).symbols[symbol].value),
+                }
             }
-            _ => Value { base: Some(id), offset: 0 },
+            _ => ScriptValue { base: Some(id), offset: 0 },
         }
     }
 

@@ -2,13 +2,13 @@
 
 use sotrim_cfg::{SymbolKind, Visibility};
 
-use super::Resolution;
-use super::globals::{Definition, Use};
+use super::Resolver;
+use super::globals::{Definition, Referenced};
 use crate::link::Flavour;
-use crate::link::read::Contents;
-use crate::link::read::object::Home;
+use crate::link::read::FileContents;
+use crate::link::read::object::SymbolSection;
 
-impl Resolution<'_> {
+impl Resolver<'_> {
     /// GNU ld imports the library's variable if that has a value. Otherwise the common symbol takes its place at run
     /// time, and so must be as large as the library believes.
     pub(super) fn settle_commons(&mut self) {
@@ -22,10 +22,10 @@ impl Resolution<'_> {
             let Some(theirs) = self.files[file].shared().map(|shared| shared.symbols[symbol]) else { continue };
             let may_import = global.visibility == Visibility::Default && !global.bound_for_compiler;
             if self.options.flavour == Flavour::Gnu && theirs.is_initialised && may_import {
-                (global.definition, global.used) = (Definition::Shared { file, symbol }, Use::Strong);
+                (global.definition, global.used) = (Definition::Shared { file, symbol }, Referenced::Strong);
             } else if theirs.kind != SymbolKind::Function
-                && let Contents::Object(object) = &mut self.files[self.objects[object].file].contents
-                && let Home::Common(section) = object.symbols[own].home
+                && let FileContents::Object(object) = &mut self.files[self.objects[object].file].contents
+                && let SymbolSection::Common(section) = object.symbols[own].home
             {
                 let size = object.symbols[own].size.max(theirs.size);
                 (object.symbols[own].size, object.sections[section as usize].size) = (size, size);

@@ -2,18 +2,18 @@
 
 use sotrim_cfg::{MergedBitcode, Scope, SymbolKind};
 
-use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
-use super::{LoadedBitcode, Resolution, Standing};
+use super::globals::{Definition, GlobalId, Referenced, Strength, VersionSuffix};
+use super::{ExportStatus, LoadedBitcode, Resolver};
 use crate::link::bitcode::{self, Compiler, Compilers, Definer, Format, Module, State, Unit};
-use crate::link::read::{Contents, File, Provenance, parse_elf};
-use crate::link::{Error, Fault, Flavour};
+use crate::link::read::{FileContents, InputFile, Provenance, parse_elf};
+use crate::link::{Error, Flavour, InputFault};
 
 fn definitions(unit: &Unit<'_>) -> Vec<Vec<u8>> {
     let prevailing = unit.module.symbols.iter().zip(&unit.resolutions).filter(|(_, resolution)| resolution.prevailing);
     prevailing.map(|(symbol, _)| &symbol.name).chain(&unit.module.locals).cloned().collect()
 }
 
-impl<'a> Resolution<'a> {
+impl<'a> Resolver<'a> {
     pub(super) fn compile(&mut self, compilers: &mut Compilers<'_>) -> Result<(), Error> {
         for format in [Format::Gcc, Format::Llvm] {
             if let Some(compiler) = compilers.of(format)
@@ -26,8 +26,8 @@ impl<'a> Resolution<'a> {
         Error::check(std::mem::take(&mut self.errors))?;
         self.expose_across_compilers();
 
-        let standings = self.standings()?;
-        let units: Vec<Unit<'_>> = self.bitcode.iter().map(|loaded| self.unit(loaded, &standings)).collect();
+        let export_statuses = self.export_statuses()?;
+        let units: Vec<Unit<'_>> = self.bitcode.iter().map(|loaded| self.unit(loaded, &export_statuses)).collect();
         let mut compile = |format| {
             let own: Vec<Unit<'_>> = units.iter().filter(|unit| unit.module.format == format).cloned().collect();
             match compilers.of(format) {
@@ -44,7 +44,7 @@ impl<'a> Resolution<'a> {
         let told: Vec<_> = units.into_iter().map(|unit| unit.resolutions).collect();
         self.merged = Some(MergedBitcode { name: name.clone(), files });
         let gcc_place = self.first_of(Format::Gcc).map(|loaded| loaded.place);
-        self.withdraw_bitcode(&told, &standings);
+        self.withdraw_bitcode(&told, &export_statuses);
 
         self.prefer_machine_code();
         if self.options.flavour == Flavour::Gnu {
@@ -63,7 +63,7 @@ impl<'a> Resolution<'a> {
             Some(late) => {
                 let cause =
                     "this bitcode is first needed by the compiled code of other bitcode; name its symbol with -u";
-                Err(Fault::Unsupported(cause.to_owned()).in_file(&self.files[late.file].name))
+                Err(InputFault::Unsupported(cause.to_owned()).in_file(&self.files[late.file].name))
             }
         }
     }
@@ -72,7 +72,8 @@ impl<'a> Resolution<'a> {
         self.bitcode.iter().find(|loaded| self.module(loaded).format == format)
     }
 
-    /// gcc uses the body that it sees, whatever it is told, so the assignment would miss those calls.
+    /// Refuses a `--defsym` or script assignment to a symbol that gcc's LTO code defines. gcc binds calls to the body
+    /// that it sees, whatever it is told, so those calls would miss the new value.
     fn refuse_replaced_in_gcc(&mut self) {
         for loaded in &self.bitcode {
             let module = self.module(loaded);
@@ -83,7 +84,7 @@ impl<'a> Resolution<'a> {
                     let name = global.display(self.options.raw_names);
                     let cause =
                         format!("an assignment cannot replace {name} in gcc's LTO code; compile it with -fno-lto");
-                    self.errors.push(Fault::Unsupported(cause).in_file(&self.files[loaded.file].name));
+                    self.errors.push(InputFault::Unsupported(cause).in_file(&self.files[loaded.file].name));
                 }
             }
         }
@@ -95,7 +96,8 @@ impl<'a> Resolution<'a> {
         for loaded in &self.bitcode {
             let format = self.module(loaded).format;
             for &id in &loaded.globals {
-                self.globals[id].outside_bitcode |= *formats[id.index()].get_or_insert(format) != format;
+                let first_format = *formats[id.index()].get_or_insert(format);
+                self.globals[id].outside_bitcode |= first_format != format;
             }
         }
     }
@@ -107,7 +109,7 @@ impl<'a> Resolution<'a> {
             let bytes = self.store.keep(bytes);
             let contents = parse_elf(bytes).map_err(|fault| fault.in_file(name))?;
             let source = Provenance { compiler: Some(format), ..Provenance::default() };
-            self.files.push(File { name: name.to_owned(), bytes, contents, source });
+            self.files.push(InputFile { name: name.to_owned(), bytes, contents, source });
             self.loaded.push(false);
             needs.extend(self.load(self.files.len() - 1)?);
         }
@@ -146,7 +148,7 @@ impl<'a> Resolution<'a> {
     fn prefer_earlier_archives(&mut self) {
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            if let (Use::None, Definition::Shared { file, .. }, Some(member)) =
+            if let (Referenced::None, Definition::Shared { file, .. }, Some(member)) =
                 (global.used, global.definition, global.offered_by)
                 && member < file
                 && self.files[file].source.on_demand
@@ -164,7 +166,7 @@ impl<'a> Resolution<'a> {
             let Some(id) = self.globals.find(&name) else { continue };
             let global = &mut self.globals[id];
             global.outside_bitcode = true;
-            if global.offered_by.is_some_and(|file| matches!(self.files[file].contents, Contents::Bitcode(_))) {
+            if global.offered_by.is_some_and(|file| matches!(self.files[file].contents, FileContents::Bitcode(_))) {
                 global.wanted = true;
                 ids.push(id);
             }
@@ -174,15 +176,15 @@ impl<'a> Resolution<'a> {
 
     fn module(&self, loaded: &LoadedBitcode) -> &'a Module {
         match self.files[loaded.file].contents {
-            Contents::Bitcode(module) => module,
+            FileContents::Bitcode(module) => module,
             _ => unreachable!("only bitcode is listed as such"),
         }
     }
 
-    fn unit(&self, loaded: &LoadedBitcode, standings: &[Standing]) -> Unit<'_> {
+    fn unit(&self, loaded: &LoadedBitcode, export_statuses: &[ExportStatus]) -> Unit<'_> {
         let (file, module) = (&self.files[loaded.file], self.module(loaded));
         let resolution = |(number, (&id, symbol)): (usize, (&GlobalId, &bitcode::Symbol))| {
-            let (global, scope) = (&self.globals[id], standings[id.index()].scope);
+            let (global, scope) = (&self.globals[id], export_statuses[id.index()].scope);
             let redefined =
                 global.wrapped_as.is_some() || matches!(global.definition, Definition::Alias(_) | Definition::Absolute);
             let is_relocatable = match global.definition {
@@ -202,7 +204,7 @@ impl<'a> Resolution<'a> {
                 exported: scope.is_exported(),
                 named_outside: global.outside_bitcode
                     || (global.in_shared_library && scope.is_exported())
-                    || global.suffix != Suffix::None
+                    || global.suffix != VersionSuffix::None
                     || symbol.used
                     || self.has_bounds(&symbol.section),
                 final_definition: is_relocatable
@@ -223,17 +225,17 @@ impl<'a> Resolution<'a> {
     }
 
     /// Forgets the bitcode's definitions and groups, and remembers what the compiler was promised.
-    fn withdraw_bitcode(&mut self, told: &[Vec<bitcode::Resolution>], standings: &[Standing]) {
+    fn withdraw_bitcode(&mut self, told: &[Vec<bitcode::Resolution>], export_statuses: &[ExportStatus]) {
         for (loaded, resolutions) in std::mem::take(&mut self.bitcode).iter().zip(told) {
             for (&id, resolution) in loaded.globals.iter().zip(resolutions) {
                 let global = &mut self.globals[id];
                 global.bound_for_compiler |= resolution.final_definition;
                 if resolution.prevailing {
                     global.definition = Definition::None;
-                    global.withheld = !standings[id.index()].scope.is_exported();
+                    global.withheld = !export_statuses[id.index()].scope.is_exported();
                 }
             }
         }
-        self.groups.retain(|_, &mut file| !matches!(self.files[file].contents, Contents::Bitcode(_)));
+        self.groups.retain(|_, &mut file| !matches!(self.files[file].contents, FileContents::Bitcode(_)));
     }
 }

@@ -10,20 +10,21 @@ use sotrim_elf::script::{
 };
 use sotrim_isa::Arch;
 
-use super::Resolution;
-use super::globals::{Definition, Global, GlobalId, Strength, Suffix};
+use super::Resolver;
+use super::globals::{Definition, Global, GlobalId, Strength, VersionSuffix};
 use crate::link::error::printable;
-use crate::link::read::Store;
-use crate::link::{Error, Fault, Flavour, ListedKind, Options, Symbolic};
+use crate::link::read::InputArena;
+use crate::link::{Error, Flavour, InputFault, ListedKind, Options, Symbolic};
 
+/// Whether a global symbol is local, exported, preemptible or imported.
 #[derive(Clone)]
-pub(crate) struct Standing {
+pub(crate) struct ExportStatus {
     pub scope: Scope,
     /// Of an export.
     pub version: Version,
 }
 
-pub(crate) struct Policy {
+pub(crate) struct ExportPolicy {
     script: VersionScript,
     all_nodes: PatternMap<ScriptScope>,
     /// Only a version's own node has a say on a symbol that is spelled with it.
@@ -38,13 +39,13 @@ pub(crate) struct Policy {
     default_version: Option<Name>,
 }
 
-impl Policy {
+impl ExportPolicy {
     pub(super) fn new(
         script: VersionScript,
         options: &Options,
-        store: &Store,
+        store: &InputArena,
         opened: &mut Vec<PathBuf>,
-    ) -> Result<Policy, Error> {
+    ) -> Result<ExportPolicy, Error> {
         let mut listed = Vec::new();
         for path in options.dynamic_lists.iter().chain(&options.export_dynamic_symbol_lists) {
             opened.push(path.clone());
@@ -77,7 +78,7 @@ impl Policy {
             Flavour::Gnu => options.arch != Some(Arch::Arm) && (has_list || options.symbolic != Symbolic::All),
             Flavour::Lld => data_stays_preemptible,
         };
-        Ok(Policy {
+        Ok(ExportPolicy {
             all_nodes: scopes(nodes()),
             by_version,
             stay_preemptible,
@@ -96,7 +97,7 @@ impl Policy {
 
     /// Whether `--retain-symbols-file` takes a name from the exports. It acts as a `local: *` before all scripts.
     fn is_unlisted(&self, global: &Global<'_>, name: &SymbolName<'_>) -> bool {
-        global.suffix == Suffix::None
+        global.suffix == VersionSuffix::None
             && self.only_exports.as_ref().is_some_and(|names| !names.contains(&Name::from(global.name)))
             && self.all_nodes.get(name).is_none()
     }
@@ -113,9 +114,9 @@ impl Policy {
     }
 
     /// The version of a definition, or `None` if the script makes it local.
-    fn version(&self, suffix: Suffix<'_>, name: &SymbolName<'_>) -> Option<Version> {
+    fn version(&self, suffix: VersionSuffix<'_>, name: &SymbolName<'_>) -> Option<Version> {
         match suffix {
-            Suffix::None => match self.all_nodes.get(name) {
+            VersionSuffix::None => match self.all_nodes.get(name) {
                 Some(ScriptScope::Local) => None,
                 Some(ScriptScope::Global(node)) => Some(
                     self.script.nodes[node].name.as_deref().map_or(Version::None, |it| Version::Default(it.into())),
@@ -123,13 +124,13 @@ impl Policy {
                 None => Some(Version::None),
             },
             // The base version has no node that could make a name local.
-            Suffix::Default([]) => Some(Version::None),
-            Suffix::Default(version) => {
+            VersionSuffix::Default([]) => Some(Version::None),
+            VersionSuffix::Default(version) => {
                 let listed = self.by_version.get(version).and_then(|own| own.get_exact(name));
                 let listed = listed.or_else(|| self.all_nodes.get_exact(name));
                 (listed != Some(ScriptScope::Local)).then(|| Version::Default(version.into()))
             }
-            Suffix::Exact(version) => {
+            VersionSuffix::Exact(version) => {
                 let listed = self.by_version.get(version).and_then(|own| own.get(name));
                 (listed != Some(ScriptScope::Local)).then(|| Version::Old(version.into()))
             }
@@ -162,28 +163,31 @@ impl Policy {
     }
 }
 
-impl Resolution<'_> {
-    pub(super) fn standings(&self) -> Result<Vec<Standing>, Error> {
+impl Resolver<'_> {
+    pub(super) fn export_statuses(&self) -> Result<Vec<ExportStatus>, Error> {
         let (policy, globals) = (&self.policy, self.globals.all());
         let is_excluded = |global: &Global<'_>| {
             global.strength != Strength::CommandLine
                 && self.definer(global.definition).is_some_and(|file| self.files[file].source.excluded)
         };
         let excluded: Vec<bool> = globals.iter().map(is_excluded).collect();
-        let standings: Vec<_> =
-            globals.par_iter().zip(excluded).map(|(global, excluded)| standing(policy, global, excluded)).collect();
+        let export_statuses: Vec<_> = globals
+            .par_iter()
+            .zip(excluded)
+            .map(|(global, excluded)| export_status(policy, global, excluded))
+            .collect();
         let mut errors = Vec::new();
-        for (global, standing) in globals.iter().zip(&standings) {
+        for (global, status) in globals.iter().zip(&export_statuses) {
             if let Some(version) = global.suffix.version()
                 && !version.is_empty()
-                && standing.scope.is_exported()
+                && status.scope.is_exported()
                 && !policy.by_version.contains_key(version)
             {
-                let fault = Fault::UnknownVersion { symbol: printable(global.name), version: printable(version) };
+                let fault = InputFault::UnknownVersion { symbol: printable(global.name), version: printable(version) };
                 errors.push(fault.in_file(&self.definer_name(global.definition)));
             }
         }
-        Error::check(errors).map(|()| standings)
+        Error::check(errors).map(|()| export_statuses)
     }
 
     /// `--no-undefined-version`. It runs before bitcode is compiled, which removes symbols.
@@ -218,7 +222,7 @@ impl Resolution<'_> {
     pub(super) fn merge_versions(&mut self) {
         for versioned in self.globals.ids() {
             let exact = &self.globals[versioned];
-            let Suffix::Exact(version) = exact.suffix else { continue };
+            let VersionSuffix::Exact(version) = exact.suffix else { continue };
             let Some(plain_id) = self.globals.find(exact.name) else { continue };
             let plain = &self.globals[plain_id];
             if !plain.definition.is_here() || plain.merged_into.is_some() {
@@ -226,10 +230,10 @@ impl Resolution<'_> {
             }
             let plain_version = self.policy.version(plain.suffix, &SymbolName::new(plain.name));
             let is_default = plain_version == Some(Version::Default(Name::from(version)));
-            if plain.suffix == Suffix::Default(version) || (is_default && !exact.definition.is_here()) {
+            if plain.suffix == VersionSuffix::Default(version) || (is_default && !exact.definition.is_here()) {
                 self.merge_into_default(versioned, plain_id);
             } else if exact.definition.is_here()
-                && plain.suffix == Suffix::None
+                && plain.suffix == VersionSuffix::None
                 && (is_default
                     || !matches!(plain_version, Some(Version::Default(_)))
                         && self.same_place(plain.definition, exact.definition))
@@ -265,8 +269,8 @@ impl Resolution<'_> {
     }
 }
 
-fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing {
-    let unversioned = |scope| Standing { scope, version: Version::None };
+fn export_status(policy: &ExportPolicy, global: &Global<'_>, is_excluded: bool) -> ExportStatus {
+    let unversioned = |scope| ExportStatus { scope, version: Version::None };
     if !global.definition.is_here() {
         return unversioned(Scope::Imported);
     }
@@ -288,7 +292,7 @@ fn standing(policy: &Policy, global: &Global<'_>, is_excluded: bool) -> Standing
     }
     match policy.version(global.suffix, &name).map(or_default) {
         None => unversioned(Scope::Local),
-        Some(version) if policy.is_preemptible(global, &name) => Standing { scope: Scope::Preemptible, version },
-        Some(version) => Standing { scope: Scope::Exported, version },
+        Some(version) if policy.is_preemptible(global, &name) => ExportStatus { scope: Scope::Preemptible, version },
+        Some(version) => ExportStatus { scope: Scope::Exported, version },
     }
 }

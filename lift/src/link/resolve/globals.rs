@@ -58,7 +58,7 @@ pub(crate) enum Strength {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Use {
+pub(crate) enum Referenced {
     None,
     Weak,
     Strong,
@@ -66,7 +66,7 @@ pub(crate) enum Use {
 
 /// The version in a symbol's own name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Suffix<'a> {
+pub(crate) enum VersionSuffix<'a> {
     None,
     /// `name@@version`, which also answers to the plain name. In both, an empty version is the base version.
     Default(&'a [u8]),
@@ -74,31 +74,34 @@ pub(crate) enum Suffix<'a> {
     Exact(&'a [u8]),
 }
 
-impl<'a> Suffix<'a> {
-    pub fn split(spelling: &'a [u8]) -> (&'a [u8], Suffix<'a>) {
-        let Some(at) = spelling.iter().position(|&byte| byte == b'@') else { return (spelling, Suffix::None) };
+impl<'a> VersionSuffix<'a> {
+    pub fn split(spelling: &'a [u8]) -> (&'a [u8], VersionSuffix<'a>) {
+        let Some(at) = spelling.iter().position(|&byte| byte == b'@') else { return (spelling, VersionSuffix::None) };
         let suffix = match &spelling[at + 1..] {
-            [b'@', version @ ..] => Suffix::Default(version),
-            version => Suffix::Exact(version),
+            [b'@', version @ ..] => VersionSuffix::Default(version),
+            version => VersionSuffix::Exact(version),
         };
         (&spelling[..at], suffix)
     }
 
     pub fn version(self) -> Option<&'a [u8]> {
         match self {
-            Suffix::None => None,
-            Suffix::Default(version) | Suffix::Exact(version) => Some(version),
+            VersionSuffix::None => None,
+            VersionSuffix::Default(version) | VersionSuffix::Exact(version) => Some(version),
         }
     }
 
     fn exact(self) -> Option<&'a [u8]> {
-        self.version().filter(|_| matches!(self, Suffix::Exact(_)))
+        match self {
+            VersionSuffix::Exact(version) => Some(version),
+            VersionSuffix::None | VersionSuffix::Default(_) => None,
+        }
     }
 }
 
 pub(crate) struct Global<'a> {
     pub name: &'a [u8],
-    pub suffix: Suffix<'a>,
+    pub suffix: VersionSuffix<'a>,
     pub definition: Definition<'a>,
     /// Added to the definition's address.
     pub offset: i64,
@@ -109,10 +112,10 @@ pub(crate) struct Global<'a> {
     /// The strictest that any object gives it.
     pub visibility: Visibility,
     pub common_align: u64,
-    /// The first archive member that could define it.
+    /// The first archive member that could define it. lld calls such a symbol lazy.
     pub offered_by: Option<usize>,
     /// How objects and bitcode refer to it.
-    pub used: Use,
+    pub used: Referenced,
     /// Something needs it enough to load an archive member.
     pub wanted: bool,
     /// The first directive by which GNU ld assigns to it. No archive or library is asked for it after that.
@@ -179,16 +182,16 @@ impl Global<'_> {
 #[derive(Default)]
 pub(crate) struct Globals<'a> {
     symbols: Vec<Global<'a>>,
-    ids: FxHashMap<Key<'a>, GlobalId>,
+    ids: FxHashMap<GlobalKey<'a>, GlobalId>,
 }
 
 /// A name, and the version if it must be named too.
-type Key<'a> = (&'a [u8], Option<&'a [u8]>);
+type GlobalKey<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl<'a> Globals<'a> {
     /// The entry for a name as an object spells it.
     pub fn intern(&mut self, spelling: &'a [u8]) -> GlobalId {
-        let (name, suffix) = Suffix::split(spelling);
+        let (name, suffix) = VersionSuffix::split(spelling);
         self.intern_parts(name, suffix.exact())
     }
 
@@ -196,7 +199,7 @@ impl<'a> Globals<'a> {
         *self.ids.entry((name, version)).or_insert_with(|| {
             self.symbols.push(Global {
                 name,
-                suffix: version.map_or(Suffix::None, Suffix::Exact),
+                suffix: version.map_or(VersionSuffix::None, VersionSuffix::Exact),
                 definition: Definition::None,
                 offset: 0,
                 strength: Strength::Weak,
@@ -205,7 +208,7 @@ impl<'a> Globals<'a> {
                 visibility: Visibility::Default,
                 common_align: 1,
                 offered_by: None,
-                used: Use::None,
+                used: Referenced::None,
                 wanted: false,
                 assigned_by: None,
                 outside_bitcode: false,

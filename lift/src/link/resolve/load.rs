@@ -2,12 +2,12 @@
 
 use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
-use super::globals::{Definition, GlobalId, Strength, Suffix, Use};
-use super::{Library, LoadedBitcode, LoadedObject, Resolution};
+use super::globals::{Definition, GlobalId, Referenced, Strength, VersionSuffix};
+use super::{LoadedBitcode, LoadedLibrary, LoadedObject, Resolver};
 use crate::link::bitcode::{Format, Kind, Module, State};
-use crate::link::read::Contents;
-use crate::link::read::object::Home;
-use crate::link::read::role::{Role, classify};
+use crate::link::read::FileContents;
+use crate::link::read::classify::{SectionClass, classify};
+use crate::link::read::object::SymbolSection;
 use crate::link::read::shared::SharedState;
 use crate::link::{Error, Flavour};
 
@@ -23,27 +23,27 @@ struct Mention<'a> {
     kind: SymbolKind,
 }
 
-impl<'a> Resolution<'a> {
+impl<'a> Resolver<'a> {
     /// The symbols that an object or a bitcode file could define, each with whether it is initialised data.
     pub(super) fn offers(&mut self, file: usize) -> Vec<(GlobalId, bool)> {
         let spellings: Vec<(&'a [u8], bool)> = match &self.files[file].contents {
-            Contents::Object(object) => (object.symbols.iter())
-                .filter(|it| it.binding != Binding::Local && it.home != Home::Undefined)
+            FileContents::Object(object) => (object.symbols.iter())
+                .filter(|it| it.binding != Binding::Local && it.home != SymbolSection::Undefined)
                 .map(|it| {
                     let is_data = matches!(it.kind, SymbolKind::Object | SymbolKind::Tls | SymbolKind::Untyped);
-                    (it.name, is_data && it.binding != Binding::Weak && !matches!(it.home, Home::Common(_)))
+                    (it.name, is_data && it.binding != Binding::Weak && !matches!(it.home, SymbolSection::Common(_)))
                 })
                 .collect(),
-            &Contents::Bitcode(module) => (module.symbols.iter())
+            &FileContents::Bitcode(module) => (module.symbols.iter())
                 .filter(|it| it.state != State::Undefined)
                 .map(|it| (it.name.as_slice(), it.kind != Kind::Function && !it.weak && it.state == State::Defined))
                 .collect(),
-            Contents::Shared(_) => Vec::new(),
+            FileContents::Shared(_) => Vec::new(),
         };
         let mut offers = Vec::new();
         for (spelling, is_data) in spellings {
             offers.push((self.globals.intern(spelling), is_data));
-            if let (name, Suffix::Default(version)) = Suffix::split(spelling) {
+            if let (name, VersionSuffix::Default(version)) = VersionSuffix::split(spelling) {
                 offers.push((self.globals.intern_parts(name, Some(version)), is_data));
             }
         }
@@ -53,13 +53,13 @@ impl<'a> Resolution<'a> {
     /// Returns the symbols that the file refers to, and its common ones.
     pub(super) fn load(&mut self, file: usize) -> Result<Vec<GlobalId>, Error> {
         self.loaded[file] = true;
-        if file < self.first_compiled && !matches!(self.files[file].contents, Contents::Shared(_)) {
+        if file < self.first_compiled && !matches!(self.files[file].contents, FileContents::Shared(_)) {
             self.input_bytes += self.files[file].bytes.len() as u64;
         }
         match self.files[file].contents {
-            Contents::Object(_) => self.load_object(file),
-            Contents::Bitcode(module) => Ok(self.load_bitcode(file, module)),
-            Contents::Shared(_) => Ok(self.load_library(file)),
+            FileContents::Object(_) => self.load_object(file),
+            FileContents::Bitcode(module) => Ok(self.load_bitcode(file, module)),
+            FileContents::Shared(_) => Ok(self.load_library(file)),
         }
     }
 
@@ -69,11 +69,13 @@ impl<'a> Resolution<'a> {
         let roles = object.sections.iter().map(|section| classify(section, input.source));
         let mut roles = roles.collect::<Result<Vec<_>, _>>().map_err(|fault| fault.in_file(&input.name))?;
         for group in &object.groups {
+            let Some(signature) = group.signature else { continue };
+            let first_file = *self.groups.entry(signature).or_insert(file);
             // LLVM was already told which groups to make.
-            if group.signature.is_some_and(|name| *self.groups.entry(name).or_insert(file) != file)
-                && compiler != Some(Format::Llvm)
-            {
-                group.members.iter().for_each(|&member| roles[member as usize] = Role::Discarded);
+            if first_file != file && compiler != Some(Format::Llvm) {
+                for &member in &group.members {
+                    roles[member as usize] = SectionClass::Discarded;
+                }
             }
         }
         let index = self.objects.len();
@@ -87,13 +89,13 @@ impl<'a> Resolution<'a> {
                 continue;
             }
             let is_discarded =
-                symbol.section().is_some_and(|it| self.objects[index].roles[it as usize] == Role::Discarded);
+                symbol.section().is_some_and(|it| self.objects[index].roles[it as usize] == SectionClass::Discarded);
             let mention = Mention {
                 spelling: symbol.name,
-                definition: (symbol.home != Home::Undefined && !is_discarded)
+                definition: (symbol.home != SymbolSection::Undefined && !is_discarded)
                     .then_some(Definition::Object { object: index, symbol: number }),
                 common: match symbol.home {
-                    Home::Common(section) => Some((symbol.size, object.sections[section as usize].align)),
+                    SymbolSection::Common(section) => Some((symbol.size, object.sections[section as usize].align)),
                     _ => None,
                 },
                 binding: symbol.binding,
@@ -113,8 +115,11 @@ impl<'a> Resolution<'a> {
     }
 
     fn load_bitcode(&mut self, file: usize, module: &'a Module) -> Vec<GlobalId> {
-        let kept: Vec<bool> =
-            module.comdats.iter().map(|name| *self.groups.entry(name).or_insert(file) == file).collect();
+        let mut kept = Vec::with_capacity(module.comdats.len());
+        for signature in &module.comdats {
+            let first_file = *self.groups.entry(signature).or_insert(file);
+            kept.push(first_file == file);
+        }
         let mut needs = Vec::new();
         let mut globals = Vec::with_capacity(module.symbols.len());
         for (number, symbol) in module.symbols.iter().enumerate() {
@@ -148,9 +153,9 @@ impl<'a> Resolution<'a> {
 
     /// Returns the entry of the symbol's own name, and the entry that references to it mean.
     fn enter(&mut self, mention: &Mention<'a>, is_wrapped: bool, needs: &mut Vec<GlobalId>) -> (GlobalId, GlobalId) {
-        let own = match Suffix::split(mention.spelling) {
+        let own = match VersionSuffix::split(mention.spelling) {
             // An import cannot ask for the base version.
-            (name, Suffix::Exact([])) if mention.definition.is_none() => self.globals.intern(name),
+            (name, VersionSuffix::Exact([])) if mention.definition.is_none() => self.globals.intern(name),
             _ => self.globals.intern(mention.spelling),
         };
         let meant = match self.globals[own].wrapped_as {
@@ -167,11 +172,12 @@ impl<'a> Resolution<'a> {
         if mention.definition.is_none() || meant != own {
             let global = &mut self.globals[meant];
             let is_weak = mention.binding == Binding::Weak;
-            global.used = global.used.max(if is_weak { Use::Weak } else { Use::Strong });
+            global.used = global.used.max(if is_weak { Referenced::Weak } else { Referenced::Strong });
             global.wanted |= !is_weak;
-            // A compiler's declaration says "function" or "data" of symbols that its objects leave untyped.
-            let says_enough = !matches!(mention.kind, SymbolKind::Function | SymbolKind::Object);
-            if global.definition == Definition::None && global.kind == SymbolKind::Untyped && says_enough {
+            // Bitcode calls each reference a function or data, where an object leaves it untyped. Those two types are
+            // ignored, so that an import is the same from both.
+            let is_kept_type = !matches!(mention.kind, SymbolKind::Function | SymbolKind::Object);
+            if global.definition == Definition::None && global.kind == SymbolKind::Untyped && is_kept_type {
                 global.kind = mention.kind;
             }
             needs.push(meant);
@@ -188,8 +194,8 @@ impl<'a> Resolution<'a> {
         let global = &mut self.globals[id];
         global.common_align = global.common_align.max(mention.common.map_or(1, |(_, align)| align));
         let mut versions_clash = false;
-        if let (_, suffix @ Suffix::Default(_)) = Suffix::split(mention.spelling) {
-            versions_clash = global.suffix != Suffix::None && global.suffix != suffix;
+        if let (_, suffix @ VersionSuffix::Default(_)) = VersionSuffix::split(mention.spelling) {
+            versions_clash = global.suffix != VersionSuffix::None && global.suffix != suffix;
             global.suffix = suffix;
         }
         if !global.definition.is_here() || strength > global.strength {
@@ -210,7 +216,8 @@ impl<'a> Resolution<'a> {
     pub(super) fn report_duplicate(&mut self, id: GlobalId, first: Definition<'a>, second: Definition<'a>) {
         let absolute_value = |definition| match definition {
             Definition::Object { object, symbol } => {
-                Some(self.object(object).symbols[symbol]).filter(|it| it.home == Home::Absolute).map(|it| it.value)
+                let symbol = &self.object(object).symbols[symbol];
+                (symbol.home == SymbolSection::Absolute).then_some(symbol.value)
             }
             _ => None,
         };
@@ -243,7 +250,7 @@ impl<'a> Resolution<'a> {
             first.always_needed |= always_needed;
             return Vec::new();
         }
-        self.libraries.push(Library { file, always_needed });
+        self.libraries.push(LoadedLibrary { file, always_needed });
         let mut needs = Vec::new();
         for (number, symbol) in shared(file).symbols.iter().enumerate() {
             let plain = symbol.state == SharedState::Defined || symbol.version.is_none();

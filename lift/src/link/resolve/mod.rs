@@ -17,31 +17,31 @@ use sotrim_cfg::MergedBitcode;
 use sotrim_isa::Arch;
 
 use crate::link::bitcode::Compilers;
-use crate::link::read::object::Object;
-use crate::link::read::role::Role;
-use crate::link::read::{File, Gathered, Store};
+use crate::link::read::classify::SectionClass;
+use crate::link::read::object::ObjectFile;
+use crate::link::read::{Gathered, InputArena, InputFile};
 use crate::link::{Error, Options};
-use exports::Policy;
-pub(crate) use exports::Standing;
+use exports::ExportPolicy;
+pub(crate) use exports::ExportStatus;
 use globals::{GlobalId, Globals};
 
 /// The state of resolution, and in the end its result.
-pub(crate) struct Resolution<'a> {
+pub(crate) struct Resolver<'a> {
     pub arch: Arch,
     pub options: &'a Options,
-    pub files: Vec<File<'a>>,
+    pub files: Vec<InputFile<'a>>,
     pub globals: Globals<'a>,
     /// In the order that they were loaded, as are the next two.
     pub objects: Vec<LoadedObject>,
-    pub libraries: Vec<Library>,
+    pub libraries: Vec<LoadedLibrary>,
     bitcode: Vec<LoadedBitcode>,
     /// For each global.
-    pub standings: Vec<Standing>,
+    pub export_statuses: Vec<ExportStatus>,
     /// The symbols that the command line keeps.
     pub roots: Vec<GlobalId>,
     pub init: Option<GlobalId>,
     pub fini: Option<GlobalId>,
-    pub policy: Policy,
+    pub policy: ExportPolicy,
     pub opened: Vec<PathBuf>,
     pub warnings: Vec<String>,
     /// The size of the objects and bitcode files that were loaded.
@@ -49,7 +49,7 @@ pub(crate) struct Resolution<'a> {
     /// The files from this one on came from the compiler.
     pub first_compiled: usize,
     pub merged: Option<MergedBitcode>,
-    store: &'a Store,
+    store: &'a InputArena,
     loaded: Vec<bool>,
     /// The file that supplies each COMDAT group.
     groups: FxHashMap<&'a [u8], usize>,
@@ -61,7 +61,7 @@ pub(crate) struct Resolution<'a> {
 pub(crate) struct LoadedObject {
     pub file: usize,
     /// For each section.
-    pub roles: Vec<Role>,
+    pub roles: Vec<SectionClass>,
     /// For each symbol that is not local, what references to it mean.
     pub globals: Vec<Option<GlobalId>>,
 }
@@ -74,7 +74,7 @@ struct LoadedBitcode {
     globals: Vec<GlobalId>,
 }
 
-pub(crate) struct Library {
+pub(crate) struct LoadedLibrary {
     pub file: usize,
     /// It is needed even if no live code refers to it.
     pub always_needed: bool,
@@ -83,22 +83,22 @@ pub(crate) struct Library {
 pub(crate) fn resolve<'a>(
     gathered: Gathered<'a>,
     options: &'a Options,
-    store: &'a Store,
+    store: &'a InputArena,
     compilers: &mut Compilers<'_>,
-) -> Result<Resolution<'a>, Error> {
+) -> Result<Resolver<'a>, Error> {
     let Gathered { arch, files, steps, dependencies, directives, versions, mut opened, warnings } = gathered;
-    let mut link = Resolution {
+    let mut link = Resolver {
         arch,
         options,
         globals: Globals::default(),
         objects: Vec::new(),
         libraries: Vec::new(),
         bitcode: Vec::new(),
-        standings: Vec::new(),
+        export_statuses: Vec::new(),
         roots: Vec::new(),
         init: None,
         fini: None,
-        policy: Policy::new(versions, options, store, &mut opened)?,
+        policy: ExportPolicy::new(versions, options, store, &mut opened)?,
         opened,
         warnings,
         input_bytes: 0,
@@ -125,15 +125,15 @@ pub(crate) fn resolve<'a>(
     link.settle_commons();
     link.settle_aliases(&aliases)?;
     link.settle_undefined()?;
-    link.standings = link.standings()?;
+    link.export_statuses = link.export_statuses()?;
     link.check_libraries();
     Error::check(std::mem::take(&mut link.errors))?;
     Ok(link)
 }
 
-impl<'a> Resolution<'a> {
+impl<'a> Resolver<'a> {
     /// A loaded object's contents.
-    pub fn object(&self, index: usize) -> &Object<'a> {
+    pub fn object(&self, index: usize) -> &ObjectFile<'a> {
         self.files[self.objects[index].file].object().expect("only objects are listed as such")
     }
 

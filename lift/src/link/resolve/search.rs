@@ -10,15 +10,15 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::Visibility;
 
-use super::Resolution;
-use super::globals::{Definition, GlobalId, Use};
+use super::Resolver;
+use super::globals::{Definition, GlobalId, Referenced};
 use crate::link::read::shared::SharedState;
-use crate::link::read::{Dependency, Directive, Step};
+use crate::link::read::{Dependency, Directive, InputStep};
 use crate::link::{Error, Flavour};
 
 /// The state of GNU ld's walk over the inputs.
 #[derive(Default)]
-struct Walk {
+struct GnuWalk {
     /// Each symbol that a file referred to, in the order of loading.
     references: Vec<GlobalId>,
     /// By first member.
@@ -32,14 +32,14 @@ struct Archive {
     definers: FxHashMap<GlobalId, usize>,
     /// The first that defines it as initialised data, which takes the place of a common symbol.
     initialisers: FxHashMap<GlobalId, usize>,
-    /// How many of [`Walk::references`] it has been asked for.
+    /// How many of [`GnuWalk::references`] it has been asked for.
     asked: usize,
 }
 
-impl Resolution<'_> {
+impl Resolver<'_> {
     pub(super) fn load_inputs(
         &mut self,
-        steps: &[Step],
+        steps: &[InputStep],
         directives: &[(usize, Directive)],
         dependencies: Vec<Dependency>,
     ) -> Result<(), Error> {
@@ -60,11 +60,13 @@ impl Resolution<'_> {
         self.add_dependencies(dependencies)
     }
 
-    fn add_all(&mut self, steps: &[Step]) -> Result<(), Error> {
+    fn add_all(&mut self, steps: &[InputStep]) -> Result<(), Error> {
         let mut seen = FxHashSet::default();
         for step in steps {
             if seen.insert(step.files.clone()) {
-                step.files.clone().try_for_each(|file| self.add(file))?;
+                for file in step.files.clone() {
+                    self.add(file)?;
+                }
             }
         }
         Ok(())
@@ -116,8 +118,8 @@ impl Resolution<'_> {
     }
 
     /// Goes through the inputs once, and through a group until that loads nothing more.
-    fn walk(&mut self, steps: &[Step], directives: &[(usize, Directive)]) -> Result<(), Error> {
-        let mut walk = Walk::default();
+    fn walk(&mut self, steps: &[InputStep], directives: &[(usize, Directive)]) -> Result<(), Error> {
+        let mut walk = GnuWalk::default();
         let mut directives = directives.iter().enumerate().peekable();
         let mut first = 0;
         for group in steps.chunk_by(|step, next| step.group.is_some() && step.group == next.group) {
@@ -130,7 +132,9 @@ impl Resolution<'_> {
                     if step.is_searched && !step.files.is_empty() {
                         self.search(step.files.clone(), &mut walk)?;
                     } else {
-                        step.files.clone().try_for_each(|file| self.take(file, &mut walk))?;
+                        for file in step.files.clone() {
+                            self.take(file, &mut walk)?;
+                        }
                     }
                 }
                 if group[0].group.is_none() || walk.loads == loads {
@@ -145,7 +149,7 @@ impl Resolution<'_> {
         Ok(())
     }
 
-    fn take(&mut self, file: usize, walk: &mut Walk) -> Result<(), Error> {
+    fn take(&mut self, file: usize, walk: &mut GnuWalk) -> Result<(), Error> {
         if self.loaded[file] {
             return Ok(());
         }
@@ -163,7 +167,7 @@ impl Resolution<'_> {
         self.load_in_walk(file, walk)
     }
 
-    fn load_in_walk(&mut self, file: usize, walk: &mut Walk) -> Result<(), Error> {
+    fn load_in_walk(&mut self, file: usize, walk: &mut GnuWalk) -> Result<(), Error> {
         let references = self.load(file)?;
         walk.references.extend(&references);
         walk.loads += 1;
@@ -191,7 +195,7 @@ impl Resolution<'_> {
                 {
                     continue;
                 }
-                let is_used = global.used == Use::Strong;
+                let is_used = global.used == Referenced::Strong;
                 if (is_used && global.outside_bitcode) || (global.wanted_by_library && !is_loaded_anyway) {
                     return Demand::Certain;
                 }
@@ -205,7 +209,7 @@ impl Resolution<'_> {
 
     /// Loads the members that define something undefined. GNU ld reads the archive from start to end, over and over;
     /// a queue gives the same order.
-    fn search(&mut self, members: Range<usize>, walk: &mut Walk) -> Result<(), Error> {
+    fn search(&mut self, members: Range<usize>, walk: &mut GnuWalk) -> Result<(), Error> {
         let mut queue = BTreeSet::new();
         let mut archive = walk.archives.remove(&members.start).unwrap_or_else(|| {
             let archive = self.index(members.clone(), walk.references.len());
@@ -254,8 +258,8 @@ impl Resolution<'_> {
         member.copied().filter(|&member| !self.loaded[member])
     }
 
-    /// Puts all that the walk passed over on offer, for the code that a compiler has yet to make. It is also drawn on
-    /// where GNU ld would fail.
+    /// Makes every member and library that GNU ld's walk passed over available on demand, for the references of code that
+    /// LTO has yet to compile. They also satisfy the references that would otherwise fail the link.
     fn offer_the_rest(&mut self) -> Result<(), Error> {
         for file in 0..self.files.len() {
             if self.loaded[file] {
@@ -270,7 +274,7 @@ impl Resolution<'_> {
         let would_fail = |&id: &GlobalId| {
             let global = &self.globals[id];
             let is_an_error = self.options.no_undefined && !self.options.warn_undefined;
-            global.used == Use::Strong && (is_an_error || global.visibility != Visibility::Default)
+            global.used == Referenced::Strong && (is_an_error || global.visibility != Visibility::Default)
         };
         self.satisfy(self.globals.ids().filter(would_fail).collect())
     }

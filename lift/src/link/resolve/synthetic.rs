@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 use sotrim_cfg::{Binding, Marker, SymbolKind, Visibility};
 use sotrim_elf::globs::GlobSet;
 
-use super::Resolution;
-use super::globals::{Definition, GlobalId, Suffix, Use};
+use super::Resolver;
+use super::globals::{Definition, GlobalId, Referenced, VersionSuffix};
 use crate::link::Error;
 
 /// Each is defined only if an input refers to it and none defines it.
@@ -35,7 +35,7 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
     ("_end", Marker::ImageEnd, Visibility::Default),
 ];
 
-impl<'a> Resolution<'a> {
+impl<'a> Resolver<'a> {
     /// Runs before any file is loaded.
     pub(super) fn declare_command_line(&mut self) {
         let options = self.options;
@@ -45,7 +45,9 @@ impl<'a> Resolution<'a> {
             self.globals[own].wrapped_as = Some(wrapper);
             self.globals[real].wrapped_as = Some(own);
             // The compiler cannot see that these calls are connected.
-            [own, wrapper, real].into_iter().for_each(|id| self.globals[id].outside_bitcode = true);
+            for id in [own, wrapper, real] {
+                self.globals[id].outside_bitcode = true;
+            }
         }
         for name in options.undefined.iter().chain(&options.require_defined) {
             self.keep(name);
@@ -85,11 +87,14 @@ impl<'a> Resolution<'a> {
 
     pub(super) fn keep_entry_points(&mut self) {
         let options = self.options;
-        [self.init, self.fini] = [(&options.init, "_init"), (&options.fini, "_fini")].map(|(chosen, default)| {
-            let id = self.globals.find(chosen.as_deref().unwrap_or(default).as_bytes())?;
-            self.globals[id].outside_bitcode = true;
-            Some(id)
-        });
+        self.init = self.keep_entry_point(options.init.as_deref().unwrap_or("_init"));
+        self.fini = self.keep_entry_point(options.fini.as_deref().unwrap_or("_fini"));
+    }
+
+    fn keep_entry_point(&mut self, name: &str) -> Option<GlobalId> {
+        let id = self.globals.find(name.as_bytes())?;
+        self.globals[id].outside_bitcode = true;
+        Some(id)
     }
 
     pub(super) fn define_markers(&mut self) {
@@ -101,8 +106,8 @@ impl<'a> Resolution<'a> {
         let of_bounds = self.options.start_stop_visibility.unwrap_or(Visibility::Protected);
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            let is_named = global.used != Use::None || (global.wanted && global.outside_bitcode);
-            if global.definition.is_here() || !is_named || global.suffix != Suffix::None {
+            let is_named = global.used != Referenced::None || (global.wanted && global.outside_bitcode);
+            if global.definition.is_here() || !is_named || global.suffix != VersionSuffix::None {
                 continue;
             }
             let name = global.name;

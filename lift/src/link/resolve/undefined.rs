@@ -2,13 +2,13 @@
 
 use sotrim_cfg::Visibility;
 
-use super::Resolution;
-use super::globals::{Definition, Use};
+use super::Resolver;
+use super::globals::{Definition, Referenced};
 use crate::link::error::printable;
 use crate::link::read::shared::{SharedState, SharedSymbol};
-use crate::link::{Error, Fault};
+use crate::link::{Error, InputFault};
 
-impl Resolution<'_> {
+impl Resolver<'_> {
     /// Runs once everything is loaded.
     pub(super) fn settle_undefined(&mut self) -> Result<(), Error> {
         let options = self.options;
@@ -20,8 +20,8 @@ impl Resolution<'_> {
             }
         }
         for &id in &self.roots {
-            if self.globals[id].used == Use::Weak {
-                self.globals[id].used = Use::Strong;
+            if self.globals[id].used == Referenced::Weak {
+                self.globals[id].used = Referenced::Strong;
             }
         }
         for name in &options.allowed_undefined {
@@ -30,7 +30,10 @@ impl Resolution<'_> {
         }
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            if options.no_dynamic_undefined_weak && global.definition == Definition::None && global.used == Use::Weak {
+            if options.no_dynamic_undefined_weak
+                && global.definition == Definition::None
+                && global.used == Referenced::Weak
+            {
                 global.restrict(Visibility::Hidden);
             }
         }
@@ -50,7 +53,7 @@ impl Resolution<'_> {
             for symbol in shared.symbols.iter().filter(|symbol| symbol.state == SharedState::Undefined) {
                 if !self.is_supplied(symbol) {
                     let cause = format!("undefined symbol: {} (--no-allow-shlib-undefined)", printable(symbol.name));
-                    self.errors.push(Fault::Unsupported(cause).in_file(&file.name));
+                    self.errors.push(InputFault::Unsupported(cause).in_file(&file.name));
                 }
             }
         }
@@ -63,7 +66,7 @@ impl Resolution<'_> {
             let global = &self.globals[id];
             global.may_be_undefined
                 || global.shared_definition.is_some()
-                || self.standings[id.index()].scope.is_exported()
+                || self.export_statuses[id.index()].scope.is_exported()
         })
     }
 }

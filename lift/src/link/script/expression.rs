@@ -11,20 +11,20 @@ pub(crate) struct Assignment {
     /// For messages: the option, or the script and its line.
     pub site: String,
     pub name: String,
-    pub value: Expression,
+    pub value: ScriptExpression,
     /// It counts only if something refers to the symbol and nothing else defines it.
     pub is_provided: bool,
     pub is_hidden: bool,
 }
 
-pub(crate) enum Expression {
+pub(crate) enum ScriptExpression {
     Number(i64),
     Symbol(String),
     /// `DEFINED(name)`
     Defined(String),
-    Binary(Operator, Box<[Expression; 2]>),
+    Binary(Operator, Box<[ScriptExpression; 2]>),
     /// `condition ? then : else`
-    Choice(Box<[Expression; 3]>),
+    Choice(Box<[ScriptExpression; 3]>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,14 +110,14 @@ impl Operator {
     }
 }
 
-impl Expression {
+impl ScriptExpression {
     /// The symbols whose values it needs whatever the inputs are.
     pub fn symbols(&self) -> Vec<&str> {
         match self {
-            Expression::Number(_) | Expression::Defined(_) => Vec::new(),
-            Expression::Symbol(name) => vec![name],
-            Expression::Binary(_, sides) => sides.iter().flat_map(Expression::symbols).collect(),
-            Expression::Choice(parts) => parts[0].symbols(),
+            ScriptExpression::Number(_) | ScriptExpression::Defined(_) => Vec::new(),
+            ScriptExpression::Symbol(name) => vec![name],
+            ScriptExpression::Binary(_, sides) => sides.iter().flat_map(ScriptExpression::symbols).collect(),
+            ScriptExpression::Choice(parts) => parts[0].symbols(),
         }
     }
 }
@@ -148,7 +148,7 @@ pub(super) fn starts_assignment(lexer: &ScriptLexer<'_>) -> bool {
 /// Reads `name = expression`.
 pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) -> Result<Assignment, ScriptError> {
     let words = std::mem::replace(&mut lexer.words, Words::Operands);
-    let mut parser = Parser { lexer, flavour, operands: 0 };
+    let mut parser = ExpressionParser { lexer, flavour, operands: 0 };
     let name = parser.symbol()?;
     let site = format!("{}:{}", parser.lexer.file, parser.lexer.line);
     let Some(sign) = parser.lexer.accept_any(&SIGNS.map(|sign| sign.0))? else {
@@ -157,45 +157,45 @@ pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) ->
     };
     let mut value = parser.expression()?;
     if let Some(operator) = SIGNS[sign].1 {
-        value = Expression::Binary(operator, Box::new([Expression::Symbol(name.clone()), value]));
+        value = ScriptExpression::Binary(operator, Box::new([ScriptExpression::Symbol(name.clone()), value]));
     }
     lexer.words = words;
     Ok(Assignment { site, name, value, is_provided: false, is_hidden: false })
 }
 
-struct Parser<'a, 'b> {
+struct ExpressionParser<'a, 'b> {
     lexer: &'b mut ScriptLexer<'a>,
     flavour: Flavour,
     operands: usize,
 }
 
-impl Parser<'_, '_> {
-    fn expression(&mut self) -> Result<Expression, ScriptError> {
+impl ExpressionParser<'_, '_> {
+    fn expression(&mut self) -> Result<ScriptExpression, ScriptError> {
         let condition = self.binary(0)?;
         if !self.lexer.accept(ScriptToken::Mark('?')) {
             return Ok(condition);
         }
         let then = self.expression()?;
         self.lexer.expect(':')?;
-        Ok(Expression::Choice(Box::new([condition, then, self.expression()?])))
+        Ok(ScriptExpression::Choice(Box::new([condition, then, self.expression()?])))
     }
 
     /// Stops at an operator that binds less than `least`.
-    fn binary(&mut self, least: u8) -> Result<Expression, ScriptError> {
+    fn binary(&mut self, least: u8) -> Result<ScriptExpression, ScriptError> {
         let mut left = self.operand()?;
         loop {
             let mut ahead = self.lexer.clone();
             match ahead.accept_any(&OPERATORS.map(|entry| entry.0))?.map(|index| OPERATORS[index]) {
                 Some((_, operator, precedence)) if precedence >= least => {
                     *self.lexer = ahead;
-                    left = Expression::Binary(operator, Box::new([left, self.binary(precedence + 1)?]));
+                    left = ScriptExpression::Binary(operator, Box::new([left, self.binary(precedence + 1)?]));
                 }
                 _ => return Ok(left),
             }
         }
     }
 
-    fn operand(&mut self) -> Result<Expression, ScriptError> {
+    fn operand(&mut self) -> Result<ScriptExpression, ScriptError> {
         self.operands += 1;
         if self.operands > MAX_OPERANDS {
             return Err(self.lexer.error(format!("an expression may have at most {MAX_OPERANDS} operands")));
@@ -206,11 +206,12 @@ impl Parser<'_, '_> {
         let is_number =
             matches!(token, ScriptToken::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
         if matches!(token, ScriptToken::Word(_) | ScriptToken::Quoted(_)) && !is_call && !is_number {
-            return self.symbol().map(Expression::Symbol);
+            return self.symbol().map(ScriptExpression::Symbol);
         }
         *self.lexer = ahead;
-        let with =
-            |operator, number, operand| Expression::Binary(operator, Box::new([Expression::Number(number), operand]));
+        let with = |operator, number, operand| {
+            ScriptExpression::Binary(operator, Box::new([ScriptExpression::Number(number), operand]))
+        };
         Ok(match token {
             ScriptToken::Mark('+') => self.operand()?,
             ScriptToken::Mark('-') => with(Operator::Subtract, 0, self.operand()?),
@@ -225,10 +226,10 @@ impl Parser<'_, '_> {
                 self.lexer.expect('(')?;
                 let name = self.symbol()?;
                 self.lexer.expect(')')?;
-                Expression::Defined(name)
+                ScriptExpression::Defined(name)
             }
             ScriptToken::Word(word) if is_number => {
-                Expression::Number(self.number(word).ok_or_else(|| self.lexer.unexpected(token, "a number"))?)
+                ScriptExpression::Number(self.number(word).ok_or_else(|| self.lexer.unexpected(token, "a number"))?)
             }
             other => return Err(self.lexer.unexpected(other, "a number, a symbol or DEFINED")),
         })

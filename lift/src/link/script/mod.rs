@@ -3,5 +3,5 @@
 mod expression;
 mod inputs;
 
-pub(crate) use expression::{Assignment, Expression, Operator, parse_defsym};
+pub(crate) use expression::{Assignment, Operator, ScriptExpression, parse_defsym};
 pub(crate) use inputs::{Command, output_format, parse_inputs};

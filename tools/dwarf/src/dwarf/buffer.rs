@@ -5,11 +5,11 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use sotrim_elf::encoding::Put;
 
-use crate::input::{Fault, Result};
-use crate::source::TableId;
+use crate::input::{DwarfFault, Result};
+use crate::source::LineTableId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Section {
+pub enum DwarfSection {
     Info,
     Types,
     Abbreviations,
@@ -35,7 +35,7 @@ const NAMES: [&str; 9] = [
 
 /// An entry of the input, by its offset in `.debug_info` or `.debug_types`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct EntryId {
+pub struct DieOffset {
     pub is_in_types: bool,
     pub offset: usize,
 }
@@ -44,14 +44,14 @@ pub struct EntryId {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Hole<'a> {
     /// Counted from the start of this object's part of a section.
-    Offset(Section, usize),
+    Offset(DwarfSection, usize),
     String(&'a [u8]),
     /// In `.debug_line_str`.
     Path(&'a [u8]),
-    Table(TableId),
-    Entry(EntryId),
-    EntryInUnit(EntryId),
-    EntryInUnitAsLeb(EntryId),
+    Table(LineTableId),
+    Entry(DieOffset),
+    EntryInUnit(DieOffset),
+    EntryInUnitAsLeb(DieOffset),
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -122,38 +122,40 @@ fn fill(bytes: &mut [u8], at: usize, value: usize) {
 
 /// One object's part of each section.
 #[derive(Default)]
-pub struct Part<'a> {
+pub struct SectionParts<'a> {
     buffers: [Buffer<'a>; NAMES.len()],
     /// The offset of each entry that was written, and of its unit.
-    pub entries: FxHashMap<EntryId, (u32, u32)>,
-    pub tables: FxHashMap<TableId, usize>,
+    pub entries: FxHashMap<DieOffset, (u32, u32)>,
+    pub tables: FxHashMap<LineTableId, usize>,
 }
 
-impl<'a> Index<Section> for Part<'a> {
+impl<'a> Index<DwarfSection> for SectionParts<'a> {
     type Output = Buffer<'a>;
-    fn index(&self, section: Section) -> &Buffer<'a> {
+    fn index(&self, section: DwarfSection) -> &Buffer<'a> {
         &self.buffers[section as usize]
     }
 }
 
-impl IndexMut<Section> for Part<'_> {
-    fn index_mut(&mut self, section: Section) -> &mut Self::Output {
+impl IndexMut<DwarfSection> for SectionParts<'_> {
+    fn index_mut(&mut self, section: DwarfSection) -> &mut Self::Output {
         &mut self.buffers[section as usize]
     }
 }
 
-impl Part<'_> {
+impl SectionParts<'_> {
     /// Fills the holes that depend on no other object.
     pub fn settle(&mut self) -> Result<()> {
         let entries = std::mem::take(&mut self.entries);
-        let place = |id| entries.get(&id).map(|&(at, unit)| (at as usize, unit as usize)).ok_or(Fault::Dangling);
+        let place = |id| entries.get(&id).map(|&(at, unit)| (at as usize, unit as usize)).ok_or(DwarfFault::Dangling);
         let in_unit = |id| place(id).map(|(at, unit)| at - unit);
         for buffer in &mut self.buffers {
             for (at, hole) in std::mem::take(&mut buffer.holes) {
                 match hole {
                     Hole::Offset(..) | Hole::String(_) | Hole::Path(_) => buffer.holes.push((at, hole)),
-                    Hole::Table(table) => buffer.holes.push((at, Hole::Offset(Section::Lines, self.tables[&table]))),
-                    Hole::Entry(id) => buffer.holes.push((at, Hole::Offset(Section::Info, place(id)?.0))),
+                    Hole::Table(table) => {
+                        buffer.holes.push((at, Hole::Offset(DwarfSection::Lines, self.tables[&table])))
+                    }
+                    Hole::Entry(id) => buffer.holes.push((at, Hole::Offset(DwarfSection::Info, place(id)?.0))),
                     Hole::EntryInUnit(id) => fill(&mut buffer.bytes, at, in_unit(id)?),
                     Hole::EntryInUnitAsLeb(id) => {
                         let offset = in_unit(id)?;
@@ -169,12 +171,12 @@ impl Part<'_> {
 
 /// A section of strings, each stored once.
 #[derive(Default)]
-struct Strings<'a> {
+struct StringPool<'a> {
     buffer: Buffer<'a>,
     offsets: FxHashMap<&'a [u8], usize>,
 }
 
-impl<'a> Strings<'a> {
+impl<'a> StringPool<'a> {
     fn offset(&mut self, text: &'a [u8]) -> usize {
         *self.offsets.entry(text).or_insert_with(|| {
             let offset = self.buffer.len();
@@ -185,9 +187,9 @@ impl<'a> Strings<'a> {
 }
 
 /// Joins settled parts into whole sections.
-pub fn link(parts: Vec<Part<'_>>) -> Vec<(&'static str, Vec<u8>)> {
+pub fn link(parts: Vec<SectionParts<'_>>) -> Vec<(&'static str, Vec<u8>)> {
     let mut sections: [Vec<u8>; NAMES.len()] = Default::default();
-    let (mut strings, mut paths) = (Strings::default(), Strings::default());
+    let (mut strings, mut paths) = (StringPool::default(), StringPool::default());
     for part in parts {
         let starts = sections.each_ref().map(Vec::len);
         for (section, Buffer { mut bytes, holes }) in sections.iter_mut().zip(part.buffers) {

@@ -5,34 +5,35 @@ use std::ops::Range;
 use gimli::constants as dw;
 use sotrim_emit::Span;
 
-use super::line_program::Files;
-use super::writer::{Attributes, Writer};
-use crate::placed::{Code, joined};
-use crate::source::{Names, Position, Source};
+use super::line_program::FileTable;
+use super::writer::{DieAttributes, DieWriter};
+use crate::placed::{PlacedCode, joined};
+use crate::source::{FunctionNames, Position, SourceIndex};
 
 /// One inlined instruction.
 pub struct Copied<'a> {
     /// The origin of the call that it replaces.
     call: u32,
     /// Each function that it is in, outermost first, with the place that called that.
-    nesting: Vec<(Names<'a>, Option<Position>)>,
+    nesting: Vec<(FunctionNames<'a>, Option<Position>)>,
     span: Span,
 }
 
-/// Sorted.
+/// Sorted by the call that they replace.
 pub struct Copies<'a>(Vec<Copied<'a>>);
 
 impl<'a> Copies<'a> {
-    pub fn new(code: &Code, source: &Source<'a>, named: impl Fn(u32) -> Names<'a>) -> Copies<'a> {
+    pub fn new(code: &PlacedCode, source: &SourceIndex<'a>, named: impl Fn(u32) -> FunctionNames<'a>) -> Copies<'a> {
         let mut copies = Vec::new();
         for inst in &code.insts {
             let Some(role) = inst.described().filter(|role| !role.inlined_at.is_empty()) else { continue };
             let mut nesting = Vec::new();
             let mut caller = source.frames(role.host())[0].position;
-            for origin in Source::nesting(role).rev().skip(1) {
+            for origin in SourceIndex::nesting(role).rev().skip(1) {
                 for frame in source.frames(origin).into_iter().rev() {
-                    let names = if frame.names == Names::default() { named(origin.0) } else { frame.names };
-                    nesting.push((names, std::mem::replace(&mut caller, frame.position)));
+                    let names = if frame.names == FunctionNames::default() { named(origin.0) } else { frame.names };
+                    nesting.push((names, caller));
+                    caller = frame.position;
                 }
             }
             copies.push(Copied { call: role.host().0, nesting, span: inst.span });
@@ -47,19 +48,23 @@ impl<'a> Copies<'a> {
         ranges.iter().flat_map(|range| first(range.start)..first(range.end)).collect()
     }
 
-    pub fn write(&self, writer: &mut Writer<'a>, files: Option<&mut Files<'_, 'a>>, numbers: &[usize]) {
+    pub fn write(&self, writer: &mut DieWriter<'a>, files: Option<&mut FileTable<'_, 'a>>, numbers: &[usize]) {
         let copies: Vec<_> = numbers.iter().map(|&number| &self.0[number]).collect();
         let Some(files) = files else { return };
-        copies.chunk_by(|left, right| left.call == right.call).for_each(|copies| write_level(writer, files, copies, 0));
+        for copies in copies.chunk_by(|left, right| left.call == right.call) {
+            write_level(writer, files, copies, 0);
+        }
     }
 }
 
-fn write_level<'a>(writer: &mut Writer<'a>, files: &mut Files<'_, 'a>, copies: &[&Copied<'a>], depth: usize) {
+fn write_level<'a>(writer: &mut DieWriter<'a>, files: &mut FileTable<'_, 'a>, copies: &[&Copied<'a>], depth: usize) {
     for alike in copies.chunk_by(|left, right| left.nesting.get(depth) == right.nesting.get(depth)) {
         let Some(&(names, call)) = alike[0].nesting.get(depth) else { continue };
-        let mut attributes = Attributes::default();
+        let mut attributes = DieAttributes::default();
         for (name, text) in [(dw::DW_AT_name, names.name), (dw::DW_AT_linkage_name, names.linkage_name)] {
-            text.into_iter().for_each(|text| attributes.text(name, text));
+            if let Some(text) = text {
+                attributes.text(name, text);
+            }
         }
         writer.code(&mut attributes, &joined(alike.iter().map(|copy| copy.span).collect()));
         if let Some(call) = call {

@@ -4,20 +4,20 @@ use gimli::{DwOp, Operation, Register, UnitOffset, constants as dw};
 use sotrim_cfg::{DebugTarget, Marker, Placement};
 use sotrim_isa::{DwarfReg, Reg, RegSet};
 
-use super::Context;
-use super::buffer::{Buffer, EntryId, Hole};
-use crate::input::{Bytes, Unit};
+use super::DwarfContext;
+use super::buffer::{Buffer, DieOffset, Hole};
+use crate::input::{DwarfBytes, InputUnit};
 
-type Step<'a> = (Operation<Bytes<'a>>, &'a [u8]);
+type DwarfOperation<'a> = (Operation<DwarfBytes<'a>>, &'a [u8]);
 
 /// What a stack slot is counted from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Base {
+pub enum FrameBase {
     Cfa,
     Register(Reg),
 }
 
-/// What must be as it was in the input.
+/// The state that an expression reads. It holds only where the output has the input's values in all of it.
 #[derive(Clone, Copy, Default)]
 pub struct Needs {
     pub registers: RegSet,
@@ -37,29 +37,29 @@ impl Needs {
 
 /// All that an expression says, where that is simple.
 #[derive(Clone, Copy)]
-pub enum Plain {
+pub enum SimpleLocation {
     Register(Reg),
-    Slot(Base, i64),
+    Slot(FrameBase, i64),
 }
 
-pub struct Expression<'c, 'a> {
-    context: &'c Context<'c, 'a>,
-    unit: Unit<'c, 'a>,
+pub struct DwarfExpression<'c, 'a> {
+    context: &'c DwarfContext<'c, 'a>,
+    unit: InputUnit<'c, 'a>,
     /// `None` if the function's frame base is not simple.
-    frame_base: Option<Base>,
-    steps: Vec<Step<'a>>,
+    frame_base: Option<FrameBase>,
+    steps: Vec<DwarfOperation<'a>>,
     pub needs: Needs,
 }
 
-impl<'c, 'a> Expression<'c, 'a> {
+impl<'c, 'a> DwarfExpression<'c, 'a> {
     /// `None` if it is damaged, or has an operation that is not understood.
     pub fn parse(
-        context: &'c Context<'c, 'a>,
-        unit: Unit<'c, 'a>,
-        frame_base: Option<Base>,
-        mut rest: Bytes<'a>,
-    ) -> Option<Expression<'c, 'a>> {
-        let mut parsed = Expression { context, unit, frame_base, steps: Vec::new(), needs: Needs::default() };
+        context: &'c DwarfContext<'c, 'a>,
+        unit: InputUnit<'c, 'a>,
+        frame_base: Option<FrameBase>,
+        mut rest: DwarfBytes<'a>,
+    ) -> Option<DwarfExpression<'c, 'a>> {
+        let mut parsed = DwarfExpression { context, unit, frame_base, steps: Vec::new(), needs: Needs::default() };
         // What a piece leaves on the stack is an address in memory, unless it says otherwise.
         let mut is_address = false;
         while !rest.is_empty() {
@@ -93,25 +93,25 @@ impl<'c, 'a> Expression<'c, 'a> {
         self.register(number).map_or(!(RegSet::GENERAL | RegSet::FLAGS), RegSet::from)
     }
 
-    fn is_stack(&self, base: Option<Base>) -> bool {
-        base == Some(Base::Register(self.context.program.convention().stack_pointer))
+    fn is_stack(&self, base: Option<FrameBase>) -> bool {
+        base == Some(FrameBase::Register(self.context.program.convention().stack_pointer))
     }
 
-    fn counts_from(&mut self, base: Option<Base>) {
+    fn counts_from(&mut self, base: Option<FrameBase>) {
         match base {
             _ if self.is_stack(base) => self.needs.stack = true,
-            Some(Base::Cfa) => self.needs.cfa = true,
-            Some(Base::Register(reg)) => self.needs.registers |= reg.into(),
+            Some(FrameBase::Cfa) => self.needs.cfa = true,
+            Some(FrameBase::Register(reg)) => self.needs.registers |= reg.into(),
             None => self.needs = Needs { registers: RegSet::GENERAL, cfa: true, memory: true, ..self.needs },
         }
     }
 
-    fn note(&mut self, operation: &Operation<Bytes<'a>>) -> Option<()> {
+    fn note(&mut self, operation: &Operation<DwarfBytes<'a>>) -> Option<()> {
         match *operation {
             Operation::RegisterOffset { register, base_type: UnitOffset(0), .. }
                 if self.register(register).is_some() =>
             {
-                self.counts_from(self.register(register).map(Base::Register));
+                self.counts_from(self.register(register).map(FrameBase::Register));
             }
             Operation::Register { register } | Operation::RegisterOffset { register, .. } => {
                 self.needs.registers |= self.registers(register);
@@ -126,13 +126,16 @@ impl<'c, 'a> Expression<'c, 'a> {
                     return None;
                 };
                 self.needs.at_entry |= self.registers(register);
-                expression.is_empty().then_some(())?;
+                if !expression.is_empty() {
+                    return None;
+                }
             }
             // No register holds it, but it too comes from the caller.
             Operation::ParameterRef { .. } => {
                 self.needs.at_entry |= self.context.program.convention().stack_pointer.into();
             }
-            // What another entry computes may have been dropped, and a call of nothing is no error.
+            // `DW_OP_call` runs the location of another entry. If that was dropped, a debugger would go on in silence
+            // with a wrong value.
             Operation::Call { .. }
             | Operation::WasmLocal { .. }
             | Operation::WasmGlobal { .. }
@@ -142,21 +145,21 @@ impl<'c, 'a> Expression<'c, 'a> {
         Some(())
     }
 
-    pub fn plain(&self) -> Option<Plain> {
+    pub fn plain(&self) -> Option<SimpleLocation> {
         match self.steps[..] {
-            [(Operation::Register { register }, _)] => self.register(register).map(Plain::Register),
-            [(Operation::FrameOffset { offset }, _)] => Some(Plain::Slot(self.frame_base?, offset)),
+            [(Operation::Register { register }, _)] => self.register(register).map(SimpleLocation::Register),
+            [(Operation::FrameOffset { offset }, _)] => Some(SimpleLocation::Slot(self.frame_base?, offset)),
             [(Operation::RegisterOffset { register, offset, base_type: UnitOffset(0) }, _)] => {
-                Some(Plain::Slot(Base::Register(self.register(register)?), offset))
+                Some(SimpleLocation::Slot(FrameBase::Register(self.register(register)?), offset))
             }
             _ => None,
         }
     }
 
-    pub fn as_frame_base(&self) -> Option<Base> {
+    pub fn as_frame_base(&self) -> Option<FrameBase> {
         match self.steps[..] {
-            [(Operation::CallFrameCFA, _)] => Some(Base::Cfa),
-            [(Operation::Register { register }, _)] => self.register(register).map(Base::Register),
+            [(Operation::CallFrameCFA, _)] => Some(FrameBase::Cfa),
+            [(Operation::Register { register }, _)] => self.register(register).map(FrameBase::Register),
             _ => None,
         }
     }
@@ -186,7 +189,7 @@ impl<'c, 'a> Expression<'c, 'a> {
     fn write_step(
         &self,
         out: &mut Buffer<'a>,
-        operation: &Operation<Bytes<'a>>,
+        operation: &Operation<DwarfBytes<'a>>,
         bytes: &[u8],
         shift: i32,
         is_thread_local: bool,
@@ -195,7 +198,7 @@ impl<'c, 'a> Expression<'c, 'a> {
             UnitOffset(0) => out.byte(0),
             _ => out.hole(Hole::EntryInUnitAsLeb(super::entry_id(self.unit, base_type))),
         };
-        let global = |offset: gimli::DebugInfoOffset| Hole::Entry(EntryId { is_in_types: false, offset: offset.0 });
+        let global = |offset: gimli::DebugInfoOffset| Hole::Entry(DieOffset { is_in_types: false, offset: offset.0 });
         let start = out.len();
         out.byte(bytes[0]);
         match *operation {
@@ -208,7 +211,8 @@ impl<'c, 'a> Expression<'c, 'a> {
                 out.signed(offset.wrapping_add(shift.into()));
             }
             Operation::RegisterOffset { register, offset, base_type: UnitOffset(0) }
-                if DwOp(bytes[0]) != dw::DW_OP_bregx && self.is_stack(self.register(register).map(Base::Register)) =>
+                if DwOp(bytes[0]) != dw::DW_OP_bregx
+                    && self.is_stack(self.register(register).map(FrameBase::Register)) =>
             {
                 out.signed(offset.wrapping_add(shift.into()));
             }
@@ -233,7 +237,7 @@ impl<'c, 'a> Expression<'c, 'a> {
                 out.signed(byte_offset);
             }
             Operation::EntryValue { expression } => {
-                out.block(&Expression::parse(self.context, self.unit, None, expression)?.write(0)?);
+                out.block(&DwarfExpression::parse(self.context, self.unit, None, expression)?.write(0)?);
             }
             _ => out.bytes.extend(&bytes[1..]),
         }
@@ -242,7 +246,7 @@ impl<'c, 'a> Expression<'c, 'a> {
 
     /// Replaces the operation whose code is at `start`.
     fn write_address(&self, out: &mut Buffer<'a>, start: usize, stand_in: u64, is_thread_local: bool) -> Option<()> {
-        let Context { program, layout, original, .. } = *self.context;
+        let DwarfContext { program, layout, original, .. } = *self.context;
         let word = program.convention().pointer_size;
         let address = match self.unit.object.place(stand_in) {
             DebugTarget::Gone => return None,
@@ -259,7 +263,9 @@ impl<'c, 'a> Expression<'c, 'a> {
                 let is_in_block =
                     matches!(program.data[data].placement, Placement::TlsInitialised | Placement::TlsZeroed);
                 let base = if is_in_block { layout.marker(Marker::TlsStart)? } else { 0 };
-                (is_in_block == is_thread_local).then_some(())?;
+                if is_in_block != is_thread_local {
+                    return None;
+                }
                 layout.data[data]?.wrapping_add_signed(offset).wrapping_sub(base)
             }
         };

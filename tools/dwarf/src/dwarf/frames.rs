@@ -10,14 +10,14 @@ use sotrim_emit::Span;
 use sotrim_isa::{Convention, DwarfReg};
 
 use super::buffer::Buffer;
-use crate::placed::Code;
-use crate::stack::Frames;
+use crate::placed::PlacedCode;
+use crate::stack::StackShapes;
 
 /// `None` where the caller cannot be found.
-type Described = (Span, Option<Row>);
+type FrameSpan = (Span, Option<Row>);
 
-pub fn write(program: &Program, code: &Code, frames: &Frames, objects: &[DebugObject]) -> Vec<u8> {
-    let mut runs: Vec<Vec<Described>> = Vec::new();
+pub fn write(program: &Program, code: &PlacedCode, frames: &StackShapes, objects: &[DebugObject]) -> Vec<u8> {
+    let mut runs: Vec<Vec<FrameSpan>> = Vec::new();
     let same_function = |left, right| program.blocks[left].function == program.blocks[right].function;
     for function in code.insts.chunk_by(|left, right| same_function(left.block, right.block)) {
         let mut described = Vec::new();
@@ -39,15 +39,17 @@ pub fn write(program: &Program, code: &Code, frames: &Frames, objects: &[DebugOb
     if !runs.is_empty() {
         common_entry(&mut out, program.convention());
     }
-    runs.iter().for_each(|run| entry(&mut out, program.convention(), run));
+    for run in &runs {
+        entry(&mut out, program.convention(), run);
+    }
     out.bytes
 }
 
 fn copy_opaque(
     program: &Program,
-    code: &Code,
+    code: &PlacedCode,
     object: &DebugObject,
-    runs: &mut Vec<Vec<Described>>,
+    runs: &mut Vec<Vec<FrameSpan>>,
 ) -> gimli::Result<()> {
     let mut section = DebugFrame::new(object.section(".debug_frame"), gimli::LittleEndian);
     section.set_address_size(program.convention().pointer_size);
@@ -64,9 +66,13 @@ fn copy_opaque(
             let (mut rows, mut run) = (entry.rows(&section, &bases, &mut context)?, Vec::new());
             while let Some(row) = rows.next_row()? {
                 let span = opaque.clip(&origins(row.start_address(), row.end_address()));
-                run.extend((span.size > 0).then(|| (span, plain_row(row))));
+                if span.size > 0 {
+                    run.push((span, plain_row(row)));
+                }
             }
-            runs.extend((!run.is_empty()).then_some(run));
+            if !run.is_empty() {
+                runs.push(run);
+            }
         }
     }
     Ok(())
@@ -93,15 +99,15 @@ fn close(out: &mut Buffer<'_>, convention: &Convention, start: usize) {
     out.close(start);
 }
 
-/// It counts code and data in bytes, and has no rules.
-fn common_entry(out: &mut Buffer<'_>, convention: &Convention) {
+/// The one CIE. Its code and data alignments are 1, and it has no rules.
+pub(super) fn common_entry(out: &mut Buffer<'_>, convention: &Convention) {
     let start = out.open();
     out.number(4, u32::MAX.into());
     out.bytes.extend([1, 0, 1, 1, convention.return_column.0 as u8]);
     close(out, convention, start);
 }
 
-fn entry(out: &mut Buffer<'_>, convention: &Convention, run: &[Described]) {
+pub(super) fn entry(out: &mut Buffer<'_>, convention: &Convention, run: &[FrameSpan]) {
     let (start, mut address) = (out.open(), run[0].0.address);
     out.number(4, 0);
     out.number(convention.pointer_size, address);
@@ -114,7 +120,7 @@ fn entry(out: &mut Buffer<'_>, convention: &Convention, run: &[Described]) {
         if last == Some(row) {
             continue;
         }
-        match span.address.saturating_sub(std::mem::replace(&mut address, span.address)) {
+        match span.address.saturating_sub(address) {
             0 => {}
             near @ 1..64 => out.byte(dw::DW_CFA_advance_loc.0 | near as u8),
             far => {
@@ -122,7 +128,8 @@ fn entry(out: &mut Buffer<'_>, convention: &Convention, run: &[Described]) {
                 out.number(4, far);
             }
         }
-        change(out, last.replace(row), row);
+        change(out, last, row);
+        (address, last) = (span.address, Some(row));
     }
     close(out, convention, start);
 }

@@ -4,8 +4,8 @@ use gimli::{DwLns, constants as dw};
 use rustc_hash::FxHashMap;
 
 use super::buffer::{Buffer, Hole};
-use super::lines::Stretch;
-use crate::source::{Position, Row, Source, TableId};
+use super::lines::LineSpan;
+use crate::source::{LineRow, LineTableId, Position, SourceIndex};
 
 const LINE_BASE: i64 = -5;
 const LINE_RANGE: i64 = 14;
@@ -14,16 +14,16 @@ const OPERANDS: [u8; 12] = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
 const OPCODE_BASE: i64 = OPERANDS.len() as i64 + 1;
 
 /// The files of a table keep their numbers, since entries name them. Those of code from other units are added.
-pub struct Files<'s, 'a> {
-    source: &'s Source<'a>,
-    table: TableId,
+pub struct FileTable<'s, 'a> {
+    source: &'s SourceIndex<'a>,
+    table: LineTableId,
     added: Vec<&'s [u8]>,
     numbers: FxHashMap<&'s [u8], u32>,
 }
 
-impl<'s, 'a> Files<'s, 'a> {
-    pub fn new(source: &'s Source<'a>, table: TableId) -> Files<'s, 'a> {
-        Files { source, table, added: Vec::new(), numbers: FxHashMap::default() }
+impl<'s, 'a> FileTable<'s, 'a> {
+    pub fn new(source: &'s SourceIndex<'a>, table: LineTableId) -> FileTable<'s, 'a> {
+        FileTable { source, table, added: Vec::new(), numbers: FxHashMap::default() }
     }
 
     pub fn number(&mut self, position: Position) -> u32 {
@@ -32,14 +32,16 @@ impl<'s, 'a> Files<'s, 'a> {
         }
         let (own, path) = (&self.source.tables[self.table].files, self.source.path(position));
         *self.numbers.entry(path).or_insert_with(|| {
-            let known = own.iter().rposition(|file| file.path == path);
-            self.added.extend(known.is_none().then_some(path));
-            known.unwrap_or(own.len() + self.added.len() - 1) as u32
+            let number = own.iter().rposition(|file| file.path == path).unwrap_or(own.len() + self.added.len());
+            if number >= own.len() {
+                self.added.push(path);
+            }
+            number as u32
         })
     }
 
-    pub fn write_table(mut self, out: &mut Buffer<'s>, stretches: &[Stretch], word: u8) {
-        let mut program = Program { out: Buffer::default(), word, address: 0, end: None, last: None };
+    pub fn write_table(mut self, out: &mut Buffer<'s>, stretches: &[LineSpan], word: u8) {
+        let mut program = LineProgram { out: Buffer::default(), word, address: 0, end: None, last: None };
         for stretch in stretches {
             program.start(stretch.span.address, stretch.span.end());
             for row in &stretch.rows {
@@ -51,7 +53,9 @@ impl<'s, 'a> Files<'s, 'a> {
         let is_new = self.source.tables[self.table].version >= 5;
         let length = out.open();
         out.number(2, if is_new { 5 } else { 4 });
-        out.bytes.extend(is_new.then_some([word, 0]).into_iter().flatten());
+        if is_new {
+            out.bytes.extend([word, 0]);
+        }
         let header = out.open();
         out.bytes.extend([1, 1, 1, LINE_BASE as u8, LINE_RANGE as u8, OPCODE_BASE as u8].iter().chain(&OPERANDS));
         self.write_names(out, is_new);
@@ -65,7 +69,9 @@ impl<'s, 'a> Files<'s, 'a> {
         let own = table.files.iter().skip(usize::from(!is_new)).map(|file| (file.name, file.directory));
         let files: Vec<_> = own.chain(self.added.iter().map(|&path| (path, 0))).collect();
         if !is_new {
-            table.directories.iter().for_each(|folder| out.text(folder));
+            for folder in &table.directories {
+                out.text(folder);
+            }
             out.byte(0);
             for (name, folder) in files {
                 // An empty name would end the list.
@@ -75,12 +81,14 @@ impl<'s, 'a> Files<'s, 'a> {
             }
             return out.byte(0);
         }
-        // debugedit rewrites no path that stands in the table itself.
+        // Paths go in `.debug_line_str`, since debugedit cannot rewrite one that is in the table itself.
         let [path, directory] = [dw::DW_LNCT_path, dw::DW_LNCT_directory_index].map(|content| content.0 as u8);
         let [string, number] = [dw::DW_FORM_line_strp, dw::DW_FORM_udata].map(|form| form.0 as u8);
         out.bytes.extend([1, path, string]);
         out.unsigned(table.directories.len() as u64);
-        table.directories.iter().for_each(|folder| out.hole(Hole::Path(folder)));
+        for folder in &table.directories {
+            out.hole(Hole::Path(folder));
+        }
         out.bytes.extend([2, path, string, directory, number]);
         out.unsigned(files.len() as u64);
         for (name, folder) in files {
@@ -92,7 +100,7 @@ impl<'s, 'a> Files<'s, 'a> {
 
 /// What a row leaves in the state machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct State {
+struct LineState {
     file: u32,
     line: u32,
     column: u32,
@@ -100,16 +108,16 @@ struct State {
     discriminator: u32,
 }
 
-struct Program<'a> {
+struct LineProgram<'a> {
     out: Buffer<'a>,
     word: u8,
     address: u64,
     /// Of the sequence so far.
     end: Option<u64>,
-    last: Option<State>,
+    last: Option<LineState>,
 }
 
-impl Program<'_> {
+impl LineProgram<'_> {
     /// Stretches with a gap between them are in different sequences.
     fn start(&mut self, address: u64, end: u64) {
         if self.end.is_none_or(|end| end < address) {
@@ -133,15 +141,16 @@ impl Program<'_> {
         self.out.unsigned(operand);
     }
 
-    fn row(&mut self, address: u64, file: u32, row: &Row, is_alone: bool) {
-        let (Position { line, column, .. }, Row { is_statement, discriminator, .. }) = (row.position, *row);
-        let new = State { file, line, column, is_statement, discriminator };
+    fn row(&mut self, address: u64, file: u32, row: &LineRow, is_alone: bool) {
+        let (Position { line, column, .. }, LineRow { is_statement, discriminator, .. }) = (row.position, *row);
+        let new = LineState { file, line, column, is_statement, discriminator };
         let is_plain = is_alone && !(is_statement || row.ends_prologue || row.starts_epilogue);
-        if is_plain && self.last.is_some_and(|last| State { is_statement, ..last } == new) {
+        if is_plain && self.last.is_some_and(|last| LineState { is_statement, ..last } == new) {
             return;
         }
-        let first = State { file: 1, line: 1, column: 0, is_statement: true, discriminator: 0 };
-        let old = self.last.replace(new).unwrap_or(first);
+        let first = LineState { file: 1, line: 1, column: 0, is_statement: true, discriminator: 0 };
+        let old = self.last.unwrap_or(first);
+        self.last = Some(new);
         if file != old.file {
             self.unsigned(dw::DW_LNS_set_file, file.into());
         }

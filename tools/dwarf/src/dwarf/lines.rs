@@ -7,22 +7,22 @@ use sotrim_cfg::Role;
 use sotrim_emit::Span;
 
 use crate::original::{Original, SiteId};
-use crate::placed::{Code, Placed};
-use crate::source::{Row, Source};
+use crate::placed::{PlacedCode, PlacedInst};
+use crate::source::{LineRow, SourceIndex};
 
 /// Bytes of one line. The rows before the last are empty, and are there for breakpoints.
-pub struct Stretch {
+pub struct LineSpan {
     pub span: Span,
-    pub rows: Vec<Row>,
+    pub rows: Vec<LineRow>,
 }
 
 /// For each table, sorted by address.
-pub fn find(original: &Original, code: &Code, source: &Source<'_>) -> Vec<Vec<Stretch>> {
+pub fn find(original: &Original, code: &PlacedCode, source: &SourceIndex<'_>) -> Vec<Vec<LineSpan>> {
     let mut is_shown = vec![false; original.sites.len()];
     for site in code.insts.iter().filter_map(|inst| original.site(inst.described()?.host())) {
         is_shown[site] = true;
     }
-    let finder = Finder { original, source, is_shown };
+    let finder = RowFinder { original, source, is_shown };
     let mut started = vec![false; original.sites.len()];
     let mut last = None;
     let mut found = Vec::new();
@@ -31,34 +31,41 @@ pub fn find(original: &Original, code: &Code, source: &Source<'_>) -> Vec<Vec<St
             continue;
         };
         let Some(own) = source.row_at(role.host().0) else { continue };
-        let is_again = std::mem::replace(&mut started[site], true) && (role.is_added || !role.inlined_at.is_empty());
-        let goes_on = last.replace((site, inst.block)) == Some((site, inst.block)) || is_again;
+        let is_again = started[site] && (role.is_added || !role.inlined_at.is_empty());
+        let goes_on = last == Some((site, inst.block)) || is_again;
+        (started[site], last) = (true, Some((site, inst.block)));
         let rows = finder.rows(role, (!goes_on).then_some(site));
-        found.push((own.position.table, Some(inst), Stretch { span: inst.span, rows }));
+        found.push((own.position.table, Some(inst), LineSpan { span: inst.span, rows }));
     }
     for opaque in &code.opaque {
         let start = source.row_at(opaque.origins.start).map_or(opaque.origins.start, |row| row.start);
         for rows in source.rows_from(start..opaque.origins.end).chunk_by(|left, right| left.start == right.start) {
             let last = rows[rows.len() - 1];
-            let stretch = Stretch { span: opaque.clip(&(last.start..last.end)), rows: rows.to_vec() };
-            found.extend((stretch.span.size > 0).then_some((last.position.table, None, stretch)));
+            let stretch = LineSpan { span: opaque.clip(&(last.start..last.end)), rows: rows.to_vec() };
+            if stretch.span.size > 0 {
+                found.push((last.position.table, None, stretch));
+            }
         }
     }
-    finder.add_guests(&mut found);
-    let mut tables: Vec<Vec<Stretch>> = source.tables.iter().map(|_| Vec::new()).collect();
-    found.into_iter().for_each(|(table, _, stretch)| tables[table].push(stretch));
-    tables.iter_mut().for_each(|stretches| stretches.sort_by_key(|stretch| stretch.span.address));
+    finder.add_merged_lines(&mut found);
+    let mut tables: Vec<Vec<LineSpan>> = source.tables.iter().map(|_| Vec::new()).collect();
+    for (table, _, stretch) in found {
+        tables[table].push(stretch);
+    }
+    for stretches in &mut tables {
+        stretches.sort_by_key(|stretch| stretch.span.address);
+    }
     tables
 }
 
-struct Finder<'a> {
+struct RowFinder<'a> {
     original: &'a Original,
-    source: &'a Source<'a>,
+    source: &'a SourceIndex<'a>,
     /// Whether DWARF gives any instruction of the output this site's line.
     is_shown: Vec<bool>,
 }
 
-impl Finder<'_> {
+impl RowFinder<'_> {
     /// The origins from the last site of the block that is shown, up to this one.
     fn lead_up(&self, site: SiteId) -> Range<u32> {
         let (sites, first) = (&self.original.sites, self.original.sites_of(self.original.sites[site].block).start);
@@ -67,11 +74,11 @@ impl Finder<'_> {
     }
 
     /// A statement whose first instruction is gone starts at the next one that is left.
-    fn rows(&self, role: &Role, starts: Option<SiteId>) -> Vec<Row> {
+    fn rows(&self, role: &Role, starts: Option<SiteId>) -> Vec<LineRow> {
         let mut rows = starts.map_or(&[][..], |site| self.source.rows_from(self.lead_up(site))).to_vec();
         let own = self.source.row_at(role.origin.0).or(self.source.row_at(role.host().0));
         if let Some(own) = own.filter(|&own| rows.last() != Some(own)) {
-            rows.push(Row { is_statement: false, ends_prologue: false, starts_epilogue: false, ..*own });
+            rows.push(LineRow { is_statement: false, ends_prologue: false, starts_epilogue: false, ..*own });
         }
         // gdb would take an earlier statement at the same address for the line of the instruction.
         if let [earlier @ .., last] = &mut rows[..] {
@@ -81,28 +88,31 @@ impl Finder<'_> {
     }
 
     /// A line whose only code is shared with another's gets a row there, so that a breakpoint can be set on it.
-    fn add_guests(&self, found: &mut Vec<(usize, Option<&Placed>, Stretch)>) {
+    fn add_merged_lines(&self, found: &mut Vec<(usize, Option<&PlacedInst>, LineSpan)>) {
         let statements = found.iter().flat_map(|(_, _, stretch)| &stretch.rows).filter(|row| row.is_statement);
         let mut known: FxHashSet<_> = statements.map(|row| row.position.line()).collect();
         let mut elsewhere = Vec::new();
         for (table, inst, stretch) in found.iter_mut() {
-            let guests = inst.iter().flat_map(|inst| &inst.roles).filter(|role| !role.in_routine).skip(1);
-            let mut lodged = Vec::new();
-            for row in guests.filter_map(|role| self.source.row_at(role.origin.0)) {
+            let merged = inst.iter().flat_map(|inst| &inst.roles).filter(|role| !role.in_routine).skip(1);
+            let mut same_table = Vec::new();
+            for row in merged.filter_map(|role| self.source.row_at(role.origin.0)) {
                 let starting = self.source.rows_from(row.start..row.start + 1).iter();
-                for row in starting.filter(|row| row.is_statement && known.insert(row.position.line())) {
-                    let row = Row { ends_prologue: false, starts_epilogue: false, ..*row };
+                for row in starting.filter(|row| row.is_statement) {
+                    if !known.insert(row.position.line()) {
+                        continue;
+                    }
+                    let row = LineRow { ends_prologue: false, starts_epilogue: false, ..*row };
                     if row.position.table == *table {
-                        lodged.push(row);
+                        same_table.push(row);
                     } else {
-                        elsewhere.push((row.position.table, None, Stretch { span: stretch.span, rows: vec![row] }));
+                        elsewhere.push((row.position.table, None, LineSpan { span: stretch.span, rows: vec![row] }));
                     }
                 }
             }
             if let Some(own) = stretch.rows.last_mut() {
-                own.is_statement |= !lodged.is_empty();
+                own.is_statement |= !same_table.is_empty();
             }
-            stretch.rows.splice(..0, lodged.into_iter().rev());
+            stretch.rows.splice(..0, same_table.into_iter().rev());
         }
         found.extend(elsewhere);
     }

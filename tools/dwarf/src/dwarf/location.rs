@@ -7,50 +7,53 @@ use sotrim_cfg::Origin;
 use sotrim_emit::Span;
 use sotrim_isa::{Reg, RegSet};
 
-use super::Context;
+use super::DwarfContext;
 use super::buffer::Buffer;
-use super::expression::{Base, Expression, Plain};
+use super::expression::{DwarfExpression, FrameBase, SimpleLocation};
 use crate::original::SiteId;
 use crate::tail_calls;
-use crate::values::{Home, View};
+use crate::values::{VariableHome, View};
 
 /// What the locations in one function share.
 #[derive(Clone, Copy, Default)]
-pub struct Function {
-    pub frame_base: Option<Base>,
+pub struct FunctionFacts {
+    pub frame_base: Option<FrameBase>,
     /// The registers whose values at the entry cannot be learnt from the caller.
     lost_at_entry: RegSet,
     /// The first instruction after the prologue.
     body: Option<SiteId>,
 }
 
-impl Function {
-    pub fn new(context: &Context<'_, '_>, entry: u32, frame_base: Option<Base>) -> Function {
-        let Context { original, source, views, tail_calls, .. } = *context;
-        let Some(site) = original.site(Origin(entry)) else { return Function { frame_base, ..Function::default() } };
+impl FunctionFacts {
+    pub fn new(context: &DwarfContext<'_, '_>, entry: u32, frame_base: Option<FrameBase>) -> FunctionFacts {
+        let DwarfContext { original, source, views, tail_calls, .. } = *context;
+        let Some(site) = original.site(Origin(entry)) else {
+            return FunctionFacts { frame_base, ..FunctionFacts::default() };
+        };
         let stack = original.program.convention().stack_pointer;
-        let lost_at_entry = match tail_calls::may_reenter(tail_calls, original.function(site)) {
-            true => RegSet::ALL,
-            false => views.tracker.stale[site].registers.without(stack),
+        let lost_at_entry = if tail_calls::may_reenter(tail_calls, original.function(site)) {
+            RegSet::ALL
+        } else {
+            views.tracker.stale[site].registers.without(stack)
         };
         let last = original.sites[original.sites_of(original.sites[site].block).end - 1].origin;
         let rows = source.rows_from(entry..last.0 + 1);
         let body = rows.iter().find(|row| row.ends_prologue).or(rows.iter().find(|row| row.start > entry));
-        Function { frame_base, lost_at_entry, body: body.and_then(|row| original.site(Origin(row.start))) }
+        FunctionFacts { frame_base, lost_at_entry, body: body.and_then(|row| original.site(Origin(row.start))) }
     }
 }
 
 /// What the input says of one variable.
 pub struct Variable<'c, 'a> {
     pub places: Vec<(Range<u32>, usize)>,
-    pub expressions: Vec<Expression<'c, 'a>>,
+    pub expressions: Vec<DwarfExpression<'c, 'a>>,
     pub size: Option<u64>,
     /// It is a parameter with one location, which compilers mean only for after the prologue.
     pub is_spilled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum LocationForm {
     /// The input's expression with this number, for a stack pointer that has moved by so much.
     Same(usize, i32),
     Register(Reg),
@@ -59,7 +62,7 @@ pub enum Form {
 
 impl<'a> Variable<'_, 'a> {
     /// Sorted by address, and apart.
-    pub fn locate(&self, context: &Context<'_, 'a>, function: Function) -> Vec<(Span, Form)> {
+    pub fn locate(&self, context: &DwarfContext<'_, 'a>, function: FunctionFacts) -> Vec<(Span, LocationForm)> {
         let mut found = Vec::new();
         for (range, number) in &self.places {
             let agrees = |other: &u32| {
@@ -69,18 +72,30 @@ impl<'a> Variable<'_, 'a> {
             };
             let views = context.views.within(range).iter().filter(|view| view.also.iter().all(agrees));
             found.extend(views.filter_map(|view| Some((view.span, self.form(context, function, *number, view)?))));
-            found.extend(context.code.opaque_in(range).iter().map(|code| (code.clip(range), Form::Same(*number, 0))));
+            found.extend(
+                context.code.opaque_in(range).iter().map(|code| (code.clip(range), LocationForm::Same(*number, 0))),
+            );
         }
         found.sort_by_key(|(span, _)| span.address);
-        found.dedup_by(|(next, form), (last, same)| {
-            let joins = next.address == last.end() && form == same;
-            last.size += if joins { next.size } else { 0 };
-            joins || next.address < last.end()
-        });
-        found
+        let mut joined: Vec<(Span, LocationForm)> = Vec::with_capacity(found.len());
+        for (span, form) in found {
+            match joined.last_mut() {
+                Some((last, last_form)) if span.address == last.end() && form == *last_form => last.size += span.size,
+                Some((last, _)) if span.address < last.end() => {}
+                _ => joined.push((span, form)),
+            }
+        }
+        joined
     }
 
-    pub fn form(&self, context: &Context<'_, 'a>, function: Function, number: usize, view: &View) -> Option<Form> {
+    /// How to write the expression with this number in one view. `None` if the value cannot be found there.
+    pub fn form(
+        &self,
+        context: &DwarfContext<'_, 'a>,
+        function: FunctionFacts,
+        number: usize,
+        view: &View,
+    ) -> Option<LocationForm> {
         let (original, tracker, expression) = (context.original, &context.views.tracker, &self.expressions[number]);
         let (needs, stack) = (expression.needs, original.program.convention().stack_pointer);
         let mut meant_at = if view.pending.is_empty() { view.site } else { original.site(Origin(view.position))? };
@@ -94,49 +109,58 @@ impl<'a> Variable<'_, 'a> {
         }
 
         let changed = view.stale.registers | tracker.written(pending);
-        let shift = view.shift.filter(|_| tracker.offset(view.site, stack) == tracker.offset(meant_at, stack));
-        let shift = shift.filter(|_| tracker.offset(view.site, stack).is_some() || !changed.contains(stack));
-        let same = (!needs.registers.intersects(changed)
+        let stack_offset = tracker.offset(view.site, stack);
+        let is_stack_steady =
+            stack_offset == tracker.offset(meant_at, stack) && (stack_offset.is_some() || !changed.contains(stack));
+        let shift = if is_stack_steady { view.shift } else { None };
+        let still_holds = !needs.registers.intersects(changed)
             && !needs.at_entry.intersects(function.lost_at_entry)
             && (!needs.cfa || view.has_cfa)
             && (!needs.stack || shift.is_some())
-            && (!needs.registers.contains(stack) || shift == Some(0)))
-        .then(|| Form::Same(number, shift.filter(|_| needs.stack).unwrap_or(0)));
+            && (!needs.registers.contains(stack) || shift == Some(0));
+        let correction = if needs.stack { shift.unwrap_or(0) } else { 0 };
+        let same = still_holds.then_some(LocationForm::Same(number, correction));
 
-        let home = expression.plain().and_then(|plain| match plain {
-            Plain::Register(reg) => Some(Home::Register(reg)).filter(|_| !pending.is_empty() && reg != stack),
-            Plain::Slot(Base::Cfa, offset) => Some(Home::Slot(offset)),
-            Plain::Slot(Base::Register(base), offset) => {
-                tracker.offset(meant_at, base)?.checked_add(offset).map(Home::Slot).filter(|_| view.also.is_empty())
+        // A variable that is all in one register or slot can be followed to where it is now.
+        let home = match expression.plain() {
+            Some(SimpleLocation::Register(reg)) if !pending.is_empty() && reg != stack => {
+                Some(VariableHome::Register(reg))
             }
-        });
+            Some(SimpleLocation::Slot(FrameBase::Cfa, offset)) => Some(VariableHome::Slot(offset)),
+            Some(SimpleLocation::Slot(FrameBase::Register(base), offset)) if view.also.is_empty() => {
+                tracker.offset(meant_at, base).and_then(|base| base.checked_add(offset)).map(VariableHome::Slot)
+            }
+            _ => None,
+        };
         let Some(home) = home else {
             let is_in_doubt = view.stale.memory || !view.unsettled.is_empty() || tracker.any_stores(pending);
-            return same.filter(|_| !(needs.memory && is_in_doubt));
+            return if needs.memory && is_in_doubt { None } else { same };
         };
-        // The input's word that a register holds the variable counts only if that register is still right.
-        if matches!(home, Home::Register(reg) if tracker.stale[meant_at].registers.contains(reg)) {
+        // The input's DWARF says that this register holds the variable, which is false once the register is stale.
+        if matches!(home, VariableHome::Register(reg) if tracker.stale[meant_at].registers.contains(reg)) {
             return None;
         }
         match tracker.trace_back(home, self.size, pending)? {
-            Home::Register(reg) => (!view.stale.registers.contains(reg)).then_some(Form::Register(reg)),
-            Home::Slot(slot) if view.stale.memory || tracker.may_store(&view.unsettled, slot, self.size) => None,
-            Home::Slot(slot) => same.or(view.has_cfa.then_some(Form::Slot(slot))),
+            VariableHome::Register(reg) => (!view.stale.registers.contains(reg)).then_some(LocationForm::Register(reg)),
+            VariableHome::Slot(slot) if view.stale.memory || tracker.may_store(&view.unsettled, slot, self.size) => {
+                None
+            }
+            VariableHome::Slot(slot) => same.or(view.has_cfa.then_some(LocationForm::Slot(slot))),
         }
     }
 
-    pub fn write(&self, context: &Context<'_, 'a>, form: Form) -> Option<Buffer<'a>> {
+    pub fn write(&self, context: &DwarfContext<'_, 'a>, form: LocationForm) -> Option<Buffer<'a>> {
         let mut out = Buffer::default();
         match form {
-            Form::Same(number, shift) => return self.expressions[number].write(shift),
-            Form::Register(reg) => match context.program.convention().to_dwarf(reg)?.0 {
+            LocationForm::Same(number, shift) => return self.expressions[number].write(shift),
+            LocationForm::Register(reg) => match context.program.convention().to_dwarf(reg)?.0 {
                 number @ 0..32 => out.byte(dw::DW_OP_reg0.0 + number as u8),
                 number => {
                     out.byte(dw::DW_OP_regx.0);
                     out.unsigned(number.into());
                 }
             },
-            Form::Slot(offset) => {
+            LocationForm::Slot(offset) => {
                 out.bytes.extend([dw::DW_OP_call_frame_cfa.0, dw::DW_OP_consts.0]);
                 out.signed(offset);
                 out.byte(dw::DW_OP_plus.0);

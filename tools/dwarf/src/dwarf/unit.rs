@@ -8,14 +8,14 @@ use rustc_hash::FxHashSet;
 use sotrim_cfg::Origin;
 use sotrim_emit::Span;
 
-use super::buffer::{EntryId, Hole, Section};
-use super::expression::Expression;
-use super::line_program::Files;
-use super::location::{Form, Function, Variable};
-use super::writer::{Attributes, Writer};
-use super::{Context, entry_id};
-use crate::input::{Bytes, Entry, Input, Result, Unit};
-use crate::source::TableId;
+use super::buffer::{DieOffset, DwarfSection, Hole};
+use super::expression::DwarfExpression;
+use super::line_program::FileTable;
+use super::location::{FunctionFacts, LocationForm, Variable};
+use super::writer::{DieAttributes, DieWriter};
+use super::{DwarfContext, entry_id};
+use crate::input::{Die, DwarfBytes, InputDwarf, InputUnit, Result};
+use crate::source::LineTableId;
 use crate::values::View;
 
 /// These are written anew, or describe what is not carried over.
@@ -36,12 +36,12 @@ const DROPPED: &[DwAt] = &[
 
 /// What an entry takes over from those around it.
 #[derive(Clone, Default)]
-struct Scope<'c> {
+struct DieScope<'c> {
     ranges: Rc<[Range<u32>]>,
-    /// How much of the output those are.
+    /// The size of their code in the output.
     bytes: u64,
-    function: Function,
-    call: Option<Call<'c>>,
+    function: FunctionFacts,
+    call: Option<CallSiteCode<'c>>,
     /// The instructions that a pass inlined in this very entry, or in one inside it.
     copies: Vec<usize>,
     /// Parameters here are a function's own.
@@ -52,17 +52,17 @@ struct Scope<'c> {
 }
 
 #[derive(Clone, Copy)]
-enum Call<'c> {
+enum CallSiteCode<'c> {
     Lifted(&'c View),
     Opaque,
 }
 
 pub struct Copier<'w, 'c, 'a> {
-    pub context: &'c Context<'c, 'a>,
-    pub input: &'c Input<'a>,
-    pub unit: Unit<'c, 'a>,
-    pub writer: &'w mut Writer<'a>,
-    pub table: Option<(TableId, &'w mut Files<'c, 'a>)>,
+    pub context: &'c DwarfContext<'c, 'a>,
+    pub input: &'c InputDwarf<'a>,
+    pub unit: InputUnit<'c, 'a>,
+    pub writer: &'w mut DieWriter<'a>,
+    pub table: Option<(LineTableId, &'w mut FileTable<'c, 'a>)>,
 }
 
 impl<'c, 'a> Copier<'_, 'c, 'a> {
@@ -76,20 +76,23 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     /// Copies the whole unit, or one call site of the function with this scope.
     fn tree(
         &mut self,
-        call: Option<(UnitOffset, &Scope<'c>)>,
+        call: Option<(UnitOffset, &DieScope<'c>)>,
         start: usize,
         copies: &mut FxHashSet<usize>,
     ) -> Result<()> {
-        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(call.map(|call| call.0))?, Entry::null());
-        let mut open = Vec::<Scope>::new();
+        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(call.map(|call| call.0))?, Die::null());
+        let mut open = Vec::<DieScope>::new();
         while !entries.is_empty() {
             if !entries.read_entry(&mut entry)? {
-                open.pop().map_or(Ok(()), |scope| self.close(scope, start, copies))?;
+                if let Some(scope) = open.pop() {
+                    self.close(scope, start, copies)?;
+                }
             } else {
                 let scope = match (entry.tag, call) {
                     (dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site, None) => {
-                        let calls = open.iter_mut().rev().find_map(|scope| scope.calls.as_mut());
-                        calls.into_iter().for_each(|calls| calls.push(entry.offset));
+                        if let Some(calls) = open.iter_mut().rev().find_map(|scope| scope.calls.as_mut()) {
+                            calls.push(entry.offset);
+                        }
                         None
                     }
                     _ => self.entry(&entry, open.last().or(call.map(|call| call.1)), start)?,
@@ -110,15 +113,23 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 break;
             }
         }
-        open.into_iter().rev().try_for_each(|scope| self.close(scope, start, copies))
+        while let Some(scope) = open.pop() {
+            self.close(scope, start, copies)?;
+        }
+        Ok(())
     }
 
     /// Ends an entry's children. `written` has the inlined copies that an entry inside it has taken.
-    fn close(&mut self, mut scope: Scope<'c>, start: usize, written: &mut FxHashSet<usize>) -> Result<()> {
+    fn close(&mut self, mut scope: DieScope<'c>, start: usize, written: &mut FxHashSet<usize>) -> Result<()> {
         for call in scope.calls.take().into_iter().flatten() {
             self.tree(Some((call, &scope)), start, written)?;
         }
-        let own: Vec<_> = scope.copies.into_iter().filter(|&copy| written.insert(copy)).collect();
+        let mut own = Vec::new();
+        for copy in scope.copies {
+            if written.insert(copy) {
+                own.push(copy);
+            }
+        }
         self.context.copies.write(self.writer, self.table.as_mut().map(|table| &mut *table.1), &own);
         self.writer.out().byte(0);
         Ok(())
@@ -126,22 +137,16 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
 
     /// Returns where the unit starts.
     fn header(&mut self) -> usize {
-        let (header, word) = (&self.unit.dwarf.header, self.writer.word);
-        let version = header.version().max(4);
-        self.writer.version = version;
-        self.writer.section = if header.debug_types_offset().is_some() { Section::Types } else { Section::Info };
-        let out = self.writer.out();
-        let start = out.open();
-        out.number(2, version.into());
+        let header = &self.unit.dwarf.header;
+        let section = if header.debug_types_offset().is_some() { DwarfSection::Types } else { DwarfSection::Info };
         let kind = match header.type_() {
             UnitType::Type { .. } => dw::DW_UT_type,
             UnitType::Partial => dw::DW_UT_partial,
             _ => dw::DW_UT_compile,
         };
-        out.bytes.extend((version >= 5).then_some([kind.0, word]).into_iter().flatten());
-        out.hole(Hole::Offset(Section::Abbreviations, 0));
-        out.bytes.extend((version < 5).then_some(word));
+        let start = self.writer.start_unit(section, header.version().max(4), kind);
         if let UnitType::Type { type_signature, type_offset } = header.type_() {
+            let out = self.writer.out();
             out.number(8, type_signature.0);
             out.hole(Hole::EntryInUnit(entry_id(self.unit, type_offset)));
         }
@@ -149,15 +154,20 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     }
 
     /// `None` if the entry is left out, with its children.
-    fn entry(&mut self, entry: &Entry<'a>, outer: Option<&Scope<'c>>, unit_start: usize) -> Result<Option<Scope<'c>>> {
-        let inherit = |outer: &Scope<'c>| Scope {
+    fn entry(
+        &mut self,
+        entry: &Die<'a>,
+        outer: Option<&DieScope<'c>>,
+        unit_start: usize,
+    ) -> Result<Option<DieScope<'c>>> {
+        let inherit = |outer: &DieScope<'c>| DieScope {
             ranges: outer.ranges.clone(),
             copies: Vec::new(),
             is_function: false,
             calls: (entry.tag == dw::DW_TAG_subprogram).then(Vec::new),
             ..*outer
         };
-        let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), Attributes::default());
+        let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), DieAttributes::default());
         let word = self.writer.word;
         match entry.tag {
             _ if outer.is_none() => {
@@ -199,25 +209,28 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         Ok(Some(scope))
     }
 
-    fn origin(&self, entry: &Entry<'a>, name: DwAt) -> Option<u32> {
+    fn origin(&self, entry: &Die<'a>, name: DwAt) -> Option<u32> {
         self.unit.origin(self.unit.dwarf.attr_address(entry.attr_value(name)?).ok()??)
     }
 
     /// The new return address of a call. A debugger reads arguments from its entry, so a shared call has none.
-    fn call(&self, entry: &Entry<'a>, name: DwAt) -> Option<(u64, Call<'c>)> {
+    fn call(&self, entry: &Die<'a>, name: DwAt) -> Option<(u64, CallSiteCode<'c>)> {
         let is_tail = entry.has_attr(dw::DW_AT_call_tail_call) || entry.has_attr(dw::DW_AT_GNU_tail_call);
-        let end = self.origin(entry, name).filter(|_| !is_tail)?;
+        if is_tail {
+            return None;
+        }
+        let end = self.origin(entry, name)?;
         let last = end.checked_sub(1)?;
         match self.context.views.within(&(last..end)) {
-            [] => Some((self.context.opaque_address(last)? + 1, Call::Opaque)),
+            [] => Some((self.context.opaque_address(last)? + 1, CallSiteCode::Opaque)),
             [view] if view.also.is_empty() && self.context.original.is_call(view.site) => {
-                Some((view.span.end(), Call::Lifted(view)))
+                Some((view.span.end(), CallSiteCode::Lifted(view)))
             }
             _ => None,
         }
     }
 
-    fn code(&mut self, entry: &Entry<'a>, scope: &mut Scope<'c>, attributes: &mut Attributes<'a>) -> Result<()> {
+    fn code(&mut self, entry: &Die<'a>, scope: &mut DieScope<'c>, attributes: &mut DieAttributes<'a>) -> Result<()> {
         let context = self.context;
         scope.ranges = self.unit.ranges(entry)?.into();
         let mut spans = context.code.spans(&scope.ranges);
@@ -226,13 +239,17 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         if entry.tag != dw::DW_TAG_subprogram {
             // A block with no ranges at all would lend its variables to the one around it.
             self.writer.code(attributes, &spans);
-        } else if let Some(first) = scope.ranges.first().filter(|_| !spans.is_empty()) {
+        } else if let Some(first) = scope.ranges.first()
+            && !spans.is_empty()
+        {
             let base = entry.attr(dw::DW_AT_frame_base).and_then(Attribute::exprloc_value);
-            let base = base.and_then(|base| Expression::parse(context, self.unit, None, base.0)?.as_frame_base());
-            (scope.function, scope.is_function) = (Function::new(context, first.start, base), true);
+            let base = base.and_then(|base| DwarfExpression::parse(context, self.unit, None, base.0)?.as_frame_base());
+            (scope.function, scope.is_function) = (FunctionFacts::new(context, first.start, base), true);
             let block = context.original.block_at(Origin(first.start));
             let address = block.and_then(|block| Some(context.layout.blocks[block].as_ref()?.address));
-            address.or_else(|| context.opaque_address(first.start)).into_iter().for_each(|it| start_at(&mut spans, it));
+            if let Some(address) = address.or_else(|| context.opaque_address(first.start)) {
+                start_at(&mut spans, address);
+            }
             self.writer.code(attributes, &spans);
         }
         Ok(())
@@ -240,11 +257,11 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
 
     fn attribute(
         &mut self,
-        entry: &Entry<'a>,
-        attribute: &Attribute<Bytes<'a>>,
-        scope: &Scope<'c>,
+        entry: &Die<'a>,
+        attribute: &Attribute<DwarfBytes<'a>>,
+        scope: &DieScope<'c>,
         is_parameter: bool,
-        out: &mut Attributes<'a>,
+        out: &mut DieAttributes<'a>,
     ) -> Result<()> {
         let name = attribute.name();
         match (attribute.value(), attribute.raw_value()) {
@@ -253,7 +270,8 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 let Some(mut list) = self.unit.dwarf.attr_locations(list)? else { return Ok(()) };
                 let mut variable = self.variable(entry);
                 while let Some(item) = list.next()? {
-                    let parse = || Expression::parse(self.context, self.unit, scope.function.frame_base, item.data.0);
+                    let parse =
+                        || DwarfExpression::parse(self.context, self.unit, scope.function.frame_base, item.data.0);
                     if let Some((range, expression)) = self.unit.origins(item.range).and_then(|it| Some((it, parse()?)))
                     {
                         variable.places.push((range, variable.expressions.len()));
@@ -263,14 +281,16 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 self.list(name, &variable, &variable.locate(self.context, scope.function), out);
             }
             (V::DebugLineRef(_), _) => {
-                self.table.iter().for_each(|table| out.add(name, dw::DW_FORM_sec_offset).hole(Hole::Table(table.0)));
+                if let Some((table, _)) = self.table {
+                    out.add(name, dw::DW_FORM_sec_offset).hole(Hole::Table(table));
+                }
             }
             (_, text @ (V::String(_) | V::DebugStrRef(_) | V::DebugLineStrRef(_) | V::DebugStrOffsetsIndex(_))) => {
                 out.text(name, self.unit.dwarf.attr_string(text)?.slice());
             }
             (_, V::UnitRef(to)) => out.add(name, dw::DW_FORM_ref4).hole(Hole::EntryInUnit(entry_id(self.unit, to))),
             (_, V::DebugInfoRef(to)) => {
-                out.add(name, dw::DW_FORM_ref_addr).hole(Hole::Entry(EntryId { is_in_types: false, offset: to.0 }));
+                out.add(name, dw::DW_FORM_ref_addr).hole(Hole::Entry(DieOffset { is_in_types: false, offset: to.0 }));
             }
             (_, V::DebugTypesRef(signature)) => out.add(name, dw::DW_FORM_ref_sig8).number(8, signature.0),
             (_, V::Data1(value)) => out.add(name, dw::DW_FORM_data1).byte(value),
@@ -283,7 +303,9 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 out.add(name, dw::DW_FORM_implicit_const).signed(value);
             }
             (_, V::Sdata(value)) => out.add(name, dw::DW_FORM_sdata).signed(value),
-            (_, V::Flag(true)) => _ = out.add(name, dw::DW_FORM_flag_present),
+            (_, V::Flag(true)) => {
+                out.add(name, dw::DW_FORM_flag_present);
+            }
             (_, V::Flag(false)) => out.add(name, dw::DW_FORM_flag).byte(0),
             (_, V::Block(bytes)) => {
                 let out = out.add(name, dw::DW_FORM_block);
@@ -296,44 +318,59 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         Ok(())
     }
 
-    fn variable(&self, entry: &Entry<'a>) -> Variable<'c, 'a> {
+    fn variable(&self, entry: &Die<'a>) -> Variable<'c, 'a> {
         let size = self.input.size_of(self.unit, entry);
         Variable { places: Vec::new(), expressions: Vec::new(), size, is_spilled: false }
     }
 
-    /// One expression for all of a scope stays that only if it holds in all of it.
+    /// Copies an attribute that is a single expression. Where that no longer holds throughout its scope, a variable gets
+    /// a location list, and any other attribute is dropped.
     fn expression(
         &mut self,
-        entry: &Entry<'a>,
+        entry: &Die<'a>,
         name: DwAt,
-        bytes: Bytes<'a>,
-        scope: &Scope<'c>,
+        bytes: DwarfBytes<'a>,
+        scope: &DieScope<'c>,
         is_parameter: bool,
-        out: &mut Attributes<'a>,
+        out: &mut DieAttributes<'a>,
     ) {
         let context = self.context;
-        let Some(expression) = Expression::parse(context, self.unit, scope.function.frame_base, bytes) else { return };
+        let Some(expression) = DwarfExpression::parse(context, self.unit, scope.function.frame_base, bytes) else {
+            return;
+        };
         // In a call's entry, a location only says which argument is meant.
         let is_name = name == dw::DW_AT_frame_base || (scope.call.is_some() && name == dw::DW_AT_location);
-        if is_name || !expression.needs.depends_on_place() || matches!(scope.call, Some(Call::Opaque)) {
-            return expression.write(0).iter().for_each(|written| out.expression(name, written));
+        if is_name || !expression.needs.depends_on_place() || matches!(scope.call, Some(CallSiteCode::Opaque)) {
+            if let Some(written) = expression.write(0) {
+                out.expression(name, &written);
+            }
+            return;
         }
         let mut variable = Variable { expressions: vec![expression], is_spilled: is_parameter, ..self.variable(entry) };
-        let form = if let Some(Call::Lifted(view)) = scope.call {
+        let form = if let Some(CallSiteCode::Lifted(view)) = scope.call {
             variable.form(context, scope.function, 0, view)
         } else {
             variable.places = scope.ranges.iter().map(|range| (range.clone(), 0)).collect();
             let found = variable.locate(context, scope.function);
-            let held: u64 = found.iter().filter(|(_, form)| *form == Form::Same(0, 0)).map(|(span, _)| span.size).sum();
+            let held: u64 =
+                found.iter().filter(|(_, form)| *form == LocationForm::Same(0, 0)).map(|(span, _)| span.size).sum();
             if held != scope.bytes && name == dw::DW_AT_location {
                 self.list(name, &variable, &found, out);
             }
-            (held == scope.bytes && held > 0).then_some(Form::Same(0, 0))
+            (held == scope.bytes && held > 0).then_some(LocationForm::Same(0, 0))
         };
-        form.and_then(|form| variable.write(context, form)).iter().for_each(|written| out.expression(name, written));
+        if let Some(written) = form.and_then(|form| variable.write(context, form)) {
+            out.expression(name, &written);
+        }
     }
 
-    fn list(&mut self, name: DwAt, variable: &Variable<'c, 'a>, found: &[(Span, Form)], out: &mut Attributes<'a>) {
+    fn list(
+        &mut self,
+        name: DwAt,
+        variable: &Variable<'c, 'a>,
+        found: &[(Span, LocationForm)],
+        out: &mut DieAttributes<'a>,
+    ) {
         let write = |&(span, form)| Some((span, variable.write(self.context, form)?));
         let places: Vec<_> = found.iter().filter_map(write).collect();
         if !places.is_empty() {
@@ -347,5 +384,7 @@ fn start_at(spans: &mut Vec<Span>, entry: u64) {
     let Some(index) = spans.iter().position(|span| (span.address..span.end()).contains(&entry)) else { return };
     let span = spans.remove(index);
     spans.insert(0, Span { address: entry, size: span.end() - entry });
-    spans.extend((span.address < entry).then_some(Span { address: span.address, size: entry - span.address }));
+    if span.address < entry {
+        spans.push(Span { address: span.address, size: entry - span.address });
+    }
 }

@@ -4,25 +4,29 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{DescentId, FunctionId, Id, IdVec, LabelKind, Name, Origin, Role};
 use sotrim_emit::Span;
 
-use super::{Callee, Frame, Function, Index, Kind, Map, Meaning, Range};
-use crate::placed::Opaque;
-use crate::source::Source;
+use super::{AddressMap, Attribution, MapCallee, MapFrame, MapFunction, MapIndex, MapRange, RangeKind};
+use crate::placed::PlacedOpaque;
+use crate::source::SourceIndex;
 use crate::tail_calls::{self, TailCalls};
-use crate::values::Setting;
+use crate::values::DebugContext;
 
-pub fn build(setting: &Setting<'_>, tail_calls: &IdVec<FunctionId, TailCalls>, soname: Option<&Name>) -> Map {
-    let function = |calls: &TailCalls| Function {
-        tail_calls: calls.functions.iter().map(|callee| callee.index() as Index).collect(),
+pub fn build(
+    setting: &DebugContext<'_>,
+    tail_calls: &IdVec<FunctionId, TailCalls>,
+    soname: Option<&Name>,
+) -> AddressMap {
+    let function = |calls: &TailCalls| MapFunction {
+        tail_calls: calls.functions.iter().map(|callee| callee.index() as MapIndex).collect(),
         jumps_anywhere: calls.unknown,
         jumps_out: calls.imports,
     };
-    let map = Map {
+    let map = AddressMap {
         address_tag: setting.program.arch.inst_set().address_tag(),
         soname: soname.map(Name::to_string),
         functions: tail_calls.values().iter().map(function).collect(),
-        ..Map::default()
+        ..AddressMap::default()
     };
-    let mut builder = Builder {
+    let mut builder = MapBuilder {
         setting,
         map,
         strings: FxHashMap::default(),
@@ -30,34 +34,40 @@ pub fn build(setting: &Setting<'_>, tail_calls: &IdVec<FunctionId, TailCalls>, s
         works: FxHashMap::default(),
     };
     for inst in &setting.code.insts {
-        let meanings = inst.roles.iter().filter_map(|role| builder.meaning(role)).collect();
-        builder.add(inst.span, if inst.op.flow.is_call() { Kind::Call } else { Kind::Plain }, meanings);
+        let mut meanings = Vec::new();
+        for role in &inst.roles {
+            meanings.extend(builder.meaning(role));
+        }
+        builder.add(inst.span, if inst.op.flow.is_call() { RangeKind::Call } else { RangeKind::Plain }, meanings);
     }
-    setting.code.opaque.iter().for_each(|opaque| builder.add_opaque(opaque));
+    for opaque in &setting.code.opaque {
+        builder.add_opaque(opaque);
+    }
     builder.map.ranges.sort_by_key(|range| range.address);
     builder.map
 }
 
-struct Builder<'s, 'a> {
-    setting: &'s Setting<'a>,
-    map: Map,
-    strings: FxHashMap<&'a [u8], Index>,
-    frames: FxHashMap<Frame, Index>,
-    works: FxHashMap<DescentId, Index>,
+struct MapBuilder<'s, 'a> {
+    setting: &'s DebugContext<'a>,
+    map: AddressMap,
+    strings: FxHashMap<&'a [u8], MapIndex>,
+    frames: FxHashMap<MapFrame, MapIndex>,
+    works: FxHashMap<DescentId, MapIndex>,
 }
 
-impl<'a> Builder<'_, 'a> {
-    fn add(&mut self, span: Span, kind: Kind, meanings: Vec<Meaning>) {
+impl<'a> MapBuilder<'_, 'a> {
+    fn add(&mut self, span: Span, kind: RangeKind, meanings: Vec<Attribution>) {
         let size = span.size as u32;
-        let goes_on = |last: &&mut Range| last.address + u64::from(last.size) == span.address && kind != Kind::Call;
+        let goes_on =
+            |last: &&mut MapRange| last.address + u64::from(last.size) == span.address && kind != RangeKind::Call;
         match self.map.ranges.last_mut().filter(goes_on) {
             Some(last) if last.kind == kind && last.meanings == meanings => last.size += size,
-            _ => self.map.ranges.push(Range { address: span.address, size, kind, meanings }),
+            _ => self.map.ranges.push(MapRange { address: span.address, size, kind, meanings }),
         }
     }
 
-    fn add_opaque(&mut self, opaque: &Opaque) {
-        let Setting { program, source, .. } = *self.setting;
+    fn add_opaque(&mut self, opaque: &PlacedOpaque) {
+        let DebugContext { program, source, .. } = *self.setting;
         let data = &program.data[opaque.data];
         let labels = data.opaque.iter().flat_map(|code| &code.labels);
         let functions: Vec<_> = labels.filter(|label| matches!(label.kind, LabelKind::Function(_))).collect();
@@ -70,59 +80,60 @@ impl<'a> Builder<'_, 'a> {
             let before = functions.partition_point(|label| opaque.origins.start + label.offset <= start);
             let name = functions[..before].last().map_or(&data.name, |label| &label.name);
             let frame = self.frames_at(Origin(start), name, None);
-            let meaning = Meaning { frame, function: None, work: None, asks_for: Vec::new(), callee: Callee::Unknown };
-            self.add(opaque.clip(&(start..end)), Kind::Opaque, vec![meaning]);
+            let meaning =
+                Attribution { frame, function: None, work: None, asks_for: Vec::new(), callee: MapCallee::Unknown };
+            self.add(opaque.clip(&(start..end)), RangeKind::Opaque, vec![meaning]);
         }
     }
 
-    fn meaning(&mut self, role: &Role) -> Option<Meaning> {
+    fn meaning(&mut self, role: &Role) -> Option<Attribution> {
         let original = self.setting.original;
         let mut frame = None;
-        for origin in Source::nesting(role).rev() {
+        for origin in SourceIndex::nesting(role).rev() {
             let name = &original.program.functions[original.function(original.site(origin)?)].name;
             frame = Some(self.frames_at(origin, name, frame));
         }
         let call = original.inst(original.site(role.origin)?).filter(|inst| inst.op.flow.is_call());
-        let callee = call.map_or(Callee::Nothing, |call| match tail_calls::destination(&original.program, call) {
-            Some(function) => Callee::Function(function.index() as Index),
-            None => Callee::Unknown,
+        let callee = call.map_or(MapCallee::Nothing, |call| match tail_calls::destination(&original.program, call) {
+            Some(function) => MapCallee::Function(function.index() as MapIndex),
+            None => MapCallee::Unknown,
         });
-        Some(Meaning {
+        Some(Attribution {
             frame: frame?,
-            function: Some(original.function(original.site(role.host())?).index() as Index),
+            function: Some(original.function(original.site(role.host())?).index() as MapIndex),
             work: role.in_routine.then_some(role.origin.0),
             asks_for: role.enters.iter().map(|&id| self.work(id)).collect(),
             callee,
         })
     }
 
-    fn work(&mut self, id: DescentId) -> Index {
+    fn work(&mut self, id: DescentId) -> MapIndex {
         *self.works.entry(id).or_insert_with(|| {
             self.map.works.push(self.setting.code.works[&id].origins.iter().map(|origin| origin.0).collect());
-            self.map.works.len() as Index - 1
+            self.map.works.len() as MapIndex - 1
         })
     }
 
     /// The innermost frame at an origin. `symbol` names its function if the DWARF does not.
-    fn frames_at(&mut self, origin: Origin, symbol: &'a [u8], mut inlined_in: Option<Index>) -> Index {
+    fn frames_at(&mut self, origin: Origin, symbol: &'a [u8], mut inlined_in: Option<MapIndex>) -> MapIndex {
         let source = self.setting.source;
         for frame in source.frames(origin).into_iter().rev() {
             let function = self.string(frame.names.linkage_name.or(frame.names.name).unwrap_or(symbol));
             let file = frame.position.map(|position| self.string(source.path(position)));
             let (line, column) = frame.position.map_or((0, 0), |position| (position.line, position.column));
-            let frame = Frame { function, file, line, column, inlined_in };
+            let frame = MapFrame { function, file, line, column, inlined_in };
             inlined_in = Some(*self.frames.entry(frame).or_insert_with(|| {
                 self.map.frames.push(frame);
-                self.map.frames.len() as Index - 1
+                self.map.frames.len() as MapIndex - 1
             }));
         }
         inlined_in.expect("each origin has a frame")
     }
 
-    fn string(&mut self, text: &'a [u8]) -> Index {
+    fn string(&mut self, text: &'a [u8]) -> MapIndex {
         *self.strings.entry(text).or_insert_with(|| {
             self.map.strings.push(String::from_utf8_lossy(text).into_owned());
-            self.map.strings.len() as Index - 1
+            self.map.strings.len() as MapIndex - 1
         })
     }
 }

@@ -1,7 +1,8 @@
-//! The address map: all that each address of the output stands for, which DWARF has no way to say.
+//! The address map. Shared code stands for several places in the source, and DWARF can name only one. The map lists
+//! them all, with enough about calls for a symbolizer to tell from a stack which one ran.
 //!
-//! Its section holds the version as four little-endian bytes, and then a [`Map`] in the encoding of `postcard`.
-//! Version 1 has no [`Map::works`], and each [`Meaning::asks_for`] lists the work itself.
+//! Its section holds the version as four little-endian bytes, and then a [`AddressMap`] in the encoding of `postcard`.
+//! Version 1 has no [`AddressMap::works`], and each [`Attribution::asks_for`] lists the work itself.
 
 mod build;
 
@@ -16,54 +17,54 @@ pub const SECTION: &str = ".debug_sotrim";
 pub const VERSION: u32 = 2;
 
 /// An index into one of the map's lists.
-pub type Index = u32;
+pub type MapIndex = u32;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Map {
+pub struct AddressMap {
     /// The bits of a return address that only name its instruction set.
     pub address_tag: u8,
     pub soname: Option<String>,
     pub strings: Vec<String>,
-    pub frames: Vec<Frame>,
-    pub functions: Vec<Function>,
+    pub frames: Vec<MapFrame>,
+    pub functions: Vec<MapFunction>,
     /// Sorted and apart.
-    pub ranges: Vec<Range>,
-    /// Lists of [`Meaning::work`], which many calls may share. They are stored after the rest.
+    pub ranges: Vec<MapRange>,
+    /// Lists of [`Attribution::work`], which many calls may share. They are stored after the rest.
     #[serde(skip)]
     pub works: Vec<Vec<u32>>,
 }
 
 /// A place in the source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame {
+pub struct MapFrame {
     /// Mangled, where there is such a name.
-    pub function: Index,
-    pub file: Option<Index>,
+    pub function: MapIndex,
+    pub file: Option<MapIndex>,
     pub line: u32,
     pub column: u32,
     /// An earlier frame.
-    pub inlined_in: Option<Index>,
+    pub inlined_in: Option<MapIndex>,
 }
 
 /// A function of the input.
 #[derive(Serialize, Deserialize)]
-pub struct Function {
-    pub tail_calls: Vec<Index>,
+pub struct MapFunction {
+    pub tail_calls: Vec<MapIndex>,
     /// It may also jump to any other.
     pub jumps_anywhere: bool,
     pub jumps_out: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Range {
+pub struct MapRange {
     pub address: u64,
     pub size: u32,
-    pub kind: Kind,
-    pub meanings: Vec<Meaning>,
+    pub kind: RangeKind,
+    pub meanings: Vec<Attribution>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum RangeKind {
     /// Instructions that call nothing.
     Plain,
     /// One instruction.
@@ -72,46 +73,47 @@ pub enum Kind {
     Opaque,
 }
 
+/// One of the places in the input that some code stands for.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Meaning {
-    pub frame: Index,
-    pub function: Option<Index>,
+pub struct Attribution {
+    pub frame: MapIndex,
+    pub function: Option<MapIndex>,
     /// In a routine that sotrim made, a number for the instruction of the input whose work this does.
     pub work: Option<u32>,
     /// For a call of such a routine, the lists of work that it asks for.
-    pub asks_for: Vec<Index>,
-    pub callee: Callee,
+    pub asks_for: Vec<MapIndex>,
+    pub callee: MapCallee,
 }
 
 /// What the input called here.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Callee {
+pub enum MapCallee {
     Nothing,
-    Function(Index),
+    Function(MapIndex),
     Unknown,
 }
 
-impl Map {
+impl AddressMap {
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_extend(&(self, &self.works), VERSION.to_le_bytes().to_vec())
             .expect("a map holds only lists of known length")
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Map, Error> {
+    pub fn decode(bytes: &[u8]) -> Result<AddressMap, Error> {
         let (version, rest) = bytes.split_first_chunk().ok_or(Error::DamagedMap)?;
         let map = match u32::from_le_bytes(*version) {
             0 => return Err(Error::DamagedMap),
-            1 => postcard::from_bytes(rest).map(Map::from_version_1),
-            VERSION => postcard::from_bytes(rest).map(|(map, works)| Map { works, ..map }),
+            1 => postcard::from_bytes(rest).map(AddressMap::from_version_1),
+            VERSION => postcard::from_bytes(rest).map(|(map, works)| AddressMap { works, ..map }),
             newer => return Err(Error::NewerMap(newer)),
         };
-        map.ok().filter(Map::is_sound).ok_or(Error::DamagedMap)
+        map.ok().filter(AddressMap::is_sound).ok_or(Error::DamagedMap)
     }
 
-    fn from_version_1(mut map: Map) -> Map {
+    fn from_version_1(mut map: AddressMap) -> AddressMap {
         for meaning in map.ranges.iter_mut().flat_map(|range| &mut range.meanings) {
             if !meaning.asks_for.is_empty() {
-                let index = map.works.len() as Index;
+                let index = map.works.len() as MapIndex;
                 map.works.push(std::mem::replace(&mut meaning.asks_for, vec![index]));
             }
         }
@@ -119,31 +121,33 @@ impl Map {
     }
 
     /// All the work that some calls ask for.
-    pub fn asked_by<'a>(&self, calls: impl IntoIterator<Item = &'a Meaning>) -> FxHashSet<u32> {
-        let lists: FxHashSet<Index> = calls.into_iter().flat_map(|call| &call.asks_for).copied().collect();
+    pub fn asked_by<'a>(&self, calls: impl IntoIterator<Item = &'a Attribution>) -> FxHashSet<u32> {
+        let lists: FxHashSet<MapIndex> = calls.into_iter().flat_map(|call| &call.asks_for).copied().collect();
         lists.into_iter().flat_map(|list| &self.works[list as usize]).copied().collect()
     }
 
     fn is_sound(&self) -> bool {
-        let is_string = |index: Index| (index as usize) < self.strings.len();
-        let is_function = |index: Index| (index as usize) < self.functions.len();
-        let is_sound = |meaning: &Meaning| {
-            let callee_exists = !matches!(meaning.callee, Callee::Function(callee) if !is_function(callee));
+        let is_string = |index: MapIndex| (index as usize) < self.strings.len();
+        let is_function = |index: MapIndex| (index as usize) < self.functions.len();
+        let is_sound = |meaning: &Attribution| {
+            let callee_exists = !matches!(meaning.callee, MapCallee::Function(callee) if !is_function(callee));
             (meaning.frame as usize) < self.frames.len()
                 && meaning.function.is_none_or(is_function)
                 && callee_exists
                 && meaning.asks_for.iter().all(|&list| (list as usize) < self.works.len())
         };
-        self.frames.iter().zip(0..).all(|(frame, index)| {
+        let is_sound_frame = |(frame, index): (&MapFrame, MapIndex)| {
             is_string(frame.function)
                 && frame.file.is_none_or(is_string)
-                && frame.inlined_in.is_none_or(|it| it < index)
-        }) && self.functions.iter().flat_map(|function| &function.tail_calls).all(|&callee| is_function(callee))
+                && frame.inlined_in.is_none_or(|outer| outer < index)
+        };
+        self.frames.iter().zip(0..).all(is_sound_frame)
+            && self.functions.iter().flat_map(|function| &function.tail_calls).all(|&callee| is_function(callee))
             && self.ranges.iter().flat_map(|range| &range.meanings).all(is_sound)
     }
 
-    pub fn range_at(&self, address: u64) -> Option<&Range> {
+    pub fn range_at(&self, address: u64) -> Option<&MapRange> {
         let range = self.ranges[..self.ranges.partition_point(|range| range.address <= address)].last()?;
-        address.checked_sub(range.address).filter(|&offset| offset < range.size.into()).map(|_| range)
+        (address.checked_sub(range.address)? < range.size.into()).then_some(range)
     }
 }

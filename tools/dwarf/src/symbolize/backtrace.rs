@@ -1,17 +1,17 @@
 //! Finds the frames in the text of a backtrace. A log may have put anything before them.
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Line<'a> {
+pub struct BacktraceLine<'a> {
     /// Its depth, where the format gives that.
     pub number: Option<u32>,
     /// The file's name, without its folder.
     pub module: &'a str,
     pub build_id: Option<&'a str>,
-    pub place: Place<'a>,
+    pub place: FrameAddress<'a>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Place<'a> {
+pub enum FrameAddress<'a> {
     Counter(u64),
     /// With no symbol, the offset counts from the library's start.
     Return {
@@ -21,7 +21,7 @@ pub enum Place<'a> {
     },
 }
 
-pub fn parse(line: &str) -> Option<Line<'_>> {
+pub fn parse(line: &str) -> Option<BacktraceLine<'_>> {
     tombstone(line).or_else(|| glibc(line))
 }
 
@@ -40,17 +40,22 @@ fn file_name(path: &str) -> &str {
 }
 
 /// `#01 pc 00000000000012f4  /data/app/base.apk!libfoo.so (offset 0x8000) (run+20) (BuildId: 5f3a)`
-fn tombstone(line: &str) -> Option<Line<'_>> {
+fn tombstone(line: &str) -> Option<BacktraceLine<'_>> {
     let (before, rest) = line.split_once(" pc ")?;
     let number = before.trim_end().rsplit_once('#')?.1.parse().ok()?;
     let (counter, rest) = rest.trim_start().split_once(char::is_whitespace)?;
     let path = rest.split(" (").next()?.trim();
     let build_id = rest.rsplit_once("(BuildId: ").and_then(|(_, id)| id.split(')').next());
-    Some(Line { number: Some(number), module: file_name(path), build_id, place: Place::Counter(hex(counter)?) })
+    Some(BacktraceLine {
+        number: Some(number),
+        module: file_name(path),
+        build_id,
+        place: FrameAddress::Counter(hex(counter)?),
+    })
 }
 
 /// `./libfoo.so(run+0x14) [0x7f3c1a2b12f4]`, or with no name before the plus, or with only the brackets.
-fn glibc(line: &str) -> Option<Line<'_>> {
+fn glibc(line: &str) -> Option<BacktraceLine<'_>> {
     let (before, loaded) = line.trim_end().strip_suffix(']')?.rsplit_once("[0x")?;
     let loaded = hex(loaded)?;
     let named = before.trim_end().strip_suffix(')').and_then(|it| it.rsplit_once('(')).and_then(|(path, place)| {
@@ -58,5 +63,5 @@ fn glibc(line: &str) -> Option<Line<'_>> {
         Some((file_name(path), symbol, hex(offset)?))
     });
     let (module, symbol, offset) = named.unwrap_or_default();
-    Some(Line { number: None, module, build_id: None, place: Place::Return { symbol, offset, loaded } })
+    Some(BacktraceLine { number: None, module, build_id: None, place: FrameAddress::Return { symbol, offset, loaded } })
 }

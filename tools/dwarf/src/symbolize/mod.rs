@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use sotrim_elf::{ElfFile, compression, demangle};
 
 use crate::Error;
-use crate::map::{self, Index, Map};
-use backtrace::{Line, Place};
-use resolve::{Address, Resolved, Use};
+use crate::map::{self, AddressMap, MapIndex};
+use backtrace::{BacktraceLine, FrameAddress};
+use resolve::{AddressUse, Resolved, StackAddress};
 
 /// Code that many functions share is not listed in full.
 const MOST_CHOICES: usize = 8;
@@ -30,11 +30,11 @@ fn parse(bytes: &[u8]) -> Result<ElfFile<'_>, Error> {
     Ok(file)
 }
 
-fn read_map(file: &ElfFile) -> Result<Map, Error> {
+fn read_map(file: &ElfFile) -> Result<AddressMap, Error> {
     let section = file.section_named(map::SECTION.as_bytes()).ok_or(Error::NoMap)?;
     let stored = file.section_bytes(section).map_err(|_| Error::DamagedMap)?;
     let bytes = compression::unpack(file.class, section.name, section.flags, stored).map_err(|_| Error::DamagedMap)?;
-    Map::decode(&bytes)
+    AddressMap::decode(&bytes)
 }
 
 /// The addresses of each global name. Several versions of a symbol may share one.
@@ -65,7 +65,7 @@ impl Identity {
 
 pub struct Symbolizer {
     pub identity: Identity,
-    map: Map,
+    map: AddressMap,
     symbols: FxHashMap<Vec<u8>, Vec<u64>>,
 }
 
@@ -87,8 +87,9 @@ impl Symbolizer {
 
     /// The addresses are those of one stack, innermost first, and count from the library's start.
     pub fn addresses(&self, addresses: &[u64]) -> String {
-        let address =
-            |(depth, &value)| Some(Address { value, used: if depth == 0 { Use::Exact } else { Use::Return } });
+        let address = |(depth, &value)| {
+            Some(StackAddress { value, used: if depth == 0 { AddressUse::Exact } else { AddressUse::Return } })
+        };
         let stack: Vec<_> = addresses.iter().enumerate().map(address).collect();
         let mut text = String::new();
         for (address, resolved) in addresses.iter().zip(resolve::resolve(&self.map, &stack)) {
@@ -102,17 +103,21 @@ impl Symbolizer {
     pub fn annotate(&self, text: &str, names: &[&str]) -> Annotated {
         let mut annotated = Annotated { text: String::new(), frames: 0, other_build: None };
         let lines: Vec<_> = text.lines().map(|line| (line, backtrace::parse(line))).collect();
-        let mut last_frame = None;
+        let mut last_frame: Option<(usize, Option<u32>)> = None;
         let mut stacks: Vec<Vec<_>> = Vec::new();
         for (index, (_, frame)) in lines.iter().enumerate() {
             let Some(frame) = frame else { continue };
-            let goes_on = last_frame.replace((index, frame.number)).is_some_and(|(last, number)| match frame.number {
-                Some(own) => number.is_some_and(|number: u32| number.checked_add(1) == Some(own)),
-                None => last + 1 == index,
+            // A frame continues a stack if it has the next number, or in a format without numbers the next line.
+            let goes_on = last_frame.is_some_and(|(last_line, last_number)| match frame.number {
+                Some(own) => last_number.and_then(|number| number.checked_add(1)) == Some(own),
+                None => last_line + 1 == index,
             });
-            stacks.extend((!goes_on).then(Vec::new));
+            last_frame = Some((index, frame.number));
             let address = self.address(frame, names, &mut annotated.other_build);
-            stacks.last_mut().into_iter().for_each(|stack| stack.push((index, address)));
+            match stacks.last_mut() {
+                Some(stack) if goes_on => stack.push((index, address)),
+                _ => stacks.push(vec![(index, address)]),
+            }
         }
         let mut resolved = FxHashMap::default();
         for stack in stacks {
@@ -124,34 +129,46 @@ impl Symbolizer {
         for (index, (line, _)) in lines.iter().enumerate() {
             annotated.text += &format!("{line}\n");
             let indent = &line[..line.len() - line.trim_start().len()];
-            resolved.get(&index).into_iter().for_each(|resolved| self.print(&mut annotated.text, indent, resolved));
+            if let Some(resolved) = resolved.get(&index) {
+                self.print(&mut annotated.text, indent, resolved);
+            }
         }
         annotated
     }
 
     /// `None` for a frame in another module.
-    fn address(&self, line: &Line<'_>, names: &[&str], other_build: &mut Option<String>) -> Option<Address> {
+    fn address(
+        &self,
+        line: &BacktraceLine<'_>,
+        names: &[&str],
+        other_build: &mut Option<String>,
+    ) -> Option<StackAddress> {
         let mut names = names.iter().copied().chain(self.map.soname.as_deref());
         let is_named = names.any(|name| backtrace::stem(name) == backtrace::stem(line.module));
         match line.build_id.zip(self.identity.build_id_in_hex()) {
             Some((theirs, ours)) if !theirs.eq_ignore_ascii_case(&ours) => {
-                *other_build = other_build.take().or(is_named.then(|| theirs.to_owned()));
+                if is_named && other_build.is_none() {
+                    *other_build = Some(theirs.to_owned());
+                }
                 return None;
             }
             Some(_) => {}
-            None => is_named.then_some(())?,
+            None if is_named => {}
+            None => return None,
         }
         let (value, used) = match line.place {
-            Place::Counter(value) => (value, if line.number == Some(0) { Use::Exact } else { Use::InCall }),
-            Place::Return { symbol: "", offset, .. } => (offset, Use::ReturnOrSignal),
-            Place::Return { symbol, offset, loaded } => {
+            FrameAddress::Counter(value) => {
+                (value, if line.number == Some(0) { AddressUse::Exact } else { AddressUse::InCall })
+            }
+            FrameAddress::Return { symbol: "", offset, .. } => (offset, AddressUse::ReturnOrSignal),
+            FrameAddress::Return { symbol, offset, loaded } => {
                 // Several versions can share a name, but a library is loaded at the start of a page.
                 let mut values = self.symbols.get(symbol.as_bytes())?.iter().map(|start| start.wrapping_add(offset));
                 let is_loaded_there = |value: &u64| loaded.wrapping_sub(*value) % 4096 == 0;
-                (values.clone().find(is_loaded_there).or(values.next())?, Use::ReturnOrSignal)
+                (values.clone().find(is_loaded_there).or(values.next())?, AddressUse::ReturnOrSignal)
             }
         };
-        Some(Address { value, used })
+        Some(StackAddress { value, used })
     }
 
     fn print(&self, out: &mut String, indent: &str, resolved: &Resolved) {
@@ -164,7 +181,11 @@ impl Symbolizer {
         for (choice, &frame) in frames.iter().take(MOST_CHOICES).enumerate() {
             let nesting = std::iter::successors(Some(frame), |&inner| self.map.frames[inner as usize].inlined_in);
             for (depth, frame) in nesting.enumerate() {
-                let lead = [["", "or "][usize::from(choice > 0)], "  inlined in "][usize::from(depth > 0)];
+                let lead = match (choice, depth) {
+                    (0, 0) => "",
+                    (_, 0) => "or ",
+                    _ => "  inlined in ",
+                };
                 line(&format!("{lead}{}", self.describe(frame)));
             }
         }
@@ -173,13 +194,15 @@ impl Symbolizer {
         }
     }
 
-    fn describe(&self, frame: Index) -> String {
-        let map::Frame { function, file, line, column, .. } = self.map.frames[frame as usize];
+    fn describe(&self, frame: MapIndex) -> String {
+        let map::MapFrame { function, file, line, column, .. } = self.map.frames[frame as usize];
         let name = &self.map.strings[function as usize];
         let mut text = demangle(name.as_bytes()).unwrap_or_else(|| name.clone());
         if let Some(file) = file {
             text += &format!(" at {}", self.map.strings[file as usize]);
-            [line, column].iter().take_while(|&&number| number > 0).for_each(|number| text += &format!(":{number}"));
+            for number in [line, column].iter().take_while(|&&number| number > 0) {
+                text += &format!(":{number}");
+            }
         }
         text.replace(char::is_control, "\u{fffd}")
     }

@@ -2,16 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::map::{Callee, Index, Kind, Map, Meaning, Range};
+use crate::map::{AddressMap, Attribution, MapCallee, MapIndex, MapRange, RangeKind};
 
 #[derive(Clone, Copy)]
-pub struct Address {
+pub struct StackAddress {
     pub value: u64,
-    pub used: Use,
+    pub used: AddressUse,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum AddressUse {
     Exact,
     Return,
     /// A return address, unless a signal stopped the code there.
@@ -22,24 +22,24 @@ pub enum Use {
 
 pub enum Resolved {
     Unknown,
-    /// The frame before this one is in a routine, and has told where in the source this one is.
+    /// It calls outlined code, whose own frame already shows this place in the source.
     Site,
     /// More than one if the stack does not tell them apart.
-    Frames(Vec<Index>),
+    Frames(Vec<MapIndex>),
 }
 
 /// `stack` is innermost first, and has `None` for frames in other modules.
-pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
+pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved> {
     let mut ranges = vec![None; stack.len()];
     for (depth, address) in stack.iter().enumerate().rev() {
         let (caller, follows_other_module) =
             (ranges.get(depth + 1).copied().flatten(), depth > 0 && stack[depth - 1].is_none());
         ranges[depth] = address.and_then(|address| locate(map, address, caller, follows_other_module));
     }
-    let mut choices: Vec<Vec<&Meaning>> =
+    let mut choices: Vec<Vec<&Attribution>> =
         ranges.iter().map(|it| it.iter().flat_map(|it| &it.meanings).collect()).collect();
     let mut is_site = vec![false; stack.len()];
-    let calls = |depth: usize| ranges[depth].is_some_and(|range| range.kind == Kind::Call);
+    let calls = |depth: usize| ranges[depth].is_some_and(|range| range.kind == RangeKind::Call);
 
     // What a site asks for also binds the routines that its routine calls.
     let mut asked: Option<FxHashSet<u32>> = None;
@@ -53,15 +53,15 @@ pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
         if narrow(&mut choices[depth - 1], |inner| inner.work.is_some_and(|work| wanted.contains(&work))) {
             (is_site[depth], asked) = (true, Some(wanted));
         } else {
-            let reach = Reach::of(map, choices[depth].iter().copied());
+            let reach = ReachableFunctions::of(map, choices[depth].iter().copied());
             narrow(&mut choices[depth - 1], |inner| reach.holds(inner));
         }
     }
     // A frame that is known also tells which of its caller's meanings made the call.
     for depth in (1..stack.len()).filter(|&depth| calls(depth) && !is_site[depth]) {
-        let callees: FxHashSet<Option<Index>> = choices[depth - 1].iter().map(|callee| callee.function).collect();
-        let fits = |caller: &Meaning| {
-            let reach = Reach::of(map, [caller]);
+        let callees: FxHashSet<Option<MapIndex>> = choices[depth - 1].iter().map(|callee| callee.function).collect();
+        let fits = |caller: &Attribution| {
+            let reach = ReachableFunctions::of(map, [caller]);
             callees.contains(&None)
                 || (reach.is_unknown && !callees.is_empty())
                 || reach.functions.iter().any(|&function| callees.contains(&Some(function)))
@@ -69,9 +69,13 @@ pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
         narrow(&mut choices[depth], fits);
     }
 
-    let finish = |(choices, is_site): (Vec<&Meaning>, bool)| {
-        let mut seen = FxHashSet::default();
-        let frames: Vec<_> = choices.iter().map(|meaning| meaning.frame).filter(|&frame| seen.insert(frame)).collect();
+    let finish = |(choices, is_site): (Vec<&Attribution>, bool)| {
+        let (mut seen, mut frames) = (FxHashSet::default(), Vec::new());
+        for meaning in choices {
+            if seen.insert(meaning.frame) {
+                frames.push(meaning.frame);
+            }
+        }
         match (is_site, frames.is_empty()) {
             (true, _) => Resolved::Site,
             (false, true) => Resolved::Unknown,
@@ -82,7 +86,7 @@ pub fn resolve(map: &Map, stack: &[Option<Address>]) -> Vec<Resolved> {
 }
 
 /// Keeps those that fit, and says whether any did. If none does, the stack has a gap, and all are kept.
-fn narrow(choices: &mut Vec<&Meaning>, fits: impl Fn(&Meaning) -> bool) -> bool {
+fn narrow(choices: &mut Vec<&Attribution>, fits: impl Fn(&Attribution) -> bool) -> bool {
     let fitting: Vec<_> = choices.iter().copied().filter(|meaning| fits(meaning)).collect();
     let any = !fitting.is_empty();
     if any {
@@ -91,26 +95,33 @@ fn narrow(choices: &mut Vec<&Meaning>, fits: impl Fn(&Meaning) -> bool) -> bool 
     any
 }
 
-fn locate<'a>(map: &'a Map, address: Address, caller: Option<&Range>, follows_other_module: bool) -> Option<&'a Range> {
+fn locate<'a>(
+    map: &'a AddressMap,
+    address: StackAddress,
+    caller: Option<&MapRange>,
+    follows_other_module: bool,
+) -> Option<&'a MapRange> {
     let value = address.value & !u64::from(map.address_tag);
     let here = map.range_at(value);
-    let call = map.range_at(value.wrapping_sub(1)).filter(|before| before.kind != Kind::Plain);
+    let call = map.range_at(value.wrapping_sub(1)).filter(|before| before.kind != RangeKind::Plain);
     match address.used {
-        Use::Exact => here,
-        Use::InCall if here.is_some_and(|here| here.kind != Kind::Plain) => here,
-        // A call that cannot have led to the other module is not what it returns to.
-        // Nor is one that merely stands before the code that the caller called.
-        Use::ReturnOrSignal if follows_other_module => {
-            let is_called = |range: &Range| caller.is_some_and(|caller| surely_enters(map, caller, range));
-            call.filter(|it| Reach::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called)))
-                .or(here)
+        AddressUse::Exact => here,
+        AddressUse::InCall if here.is_some_and(|here| here.kind != RangeKind::Plain) => here,
+        // The frame inside this one is in another module, so it is either a callee or a signal handler. The address is
+        // a return address only if the call before it can leave the library, and is not known to be in the wrong function.
+        AddressUse::ReturnOrSignal if follows_other_module => {
+            let is_called = |range: &MapRange| caller.is_some_and(|caller| surely_enters(map, caller, range));
+            call.filter(|it| {
+                ReachableFunctions::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called))
+            })
+            .or(here)
         }
-        Use::Return | Use::ReturnOrSignal | Use::InCall => call.or(here),
+        AddressUse::Return | AddressUse::ReturnOrSignal | AddressUse::InCall => call.or(here),
     }
 }
 
-fn surely_enters(map: &Map, call: &Range, code: &Range) -> bool {
-    let reach = Reach::of(map, &call.meanings);
+fn surely_enters(map: &AddressMap, call: &MapRange, code: &MapRange) -> bool {
+    let reach = ReachableFunctions::of(map, &call.meanings);
     let asked = map.asked_by(&call.meanings);
     code.meanings.iter().any(|meaning| match meaning.work {
         Some(work) => asked.contains(&work),
@@ -120,20 +131,20 @@ fn surely_enters(map: &Map, call: &Range, code: &Range) -> bool {
 
 /// The functions that can be running in the frame of some calls.
 #[derive(Default)]
-struct Reach {
-    functions: FxHashSet<Index>,
+struct ReachableFunctions {
+    functions: FxHashSet<MapIndex>,
     is_unknown: bool,
     leaves: bool,
 }
 
-impl Reach {
-    fn of<'a>(map: &Map, calls: impl IntoIterator<Item = &'a Meaning>) -> Reach {
-        let (mut reach, mut pending) = (Reach::default(), Vec::new());
+impl ReachableFunctions {
+    fn of<'a>(map: &AddressMap, calls: impl IntoIterator<Item = &'a Attribution>) -> ReachableFunctions {
+        let (mut reach, mut pending) = (ReachableFunctions::default(), Vec::new());
         for call in calls {
             match call.callee {
-                Callee::Nothing => {}
-                Callee::Function(callee) => pending.push(callee),
-                Callee::Unknown => reach.is_unknown = true,
+                MapCallee::Nothing => {}
+                MapCallee::Function(callee) => pending.push(callee),
+                MapCallee::Unknown => reach.is_unknown = true,
             }
         }
         while let Some(index) = pending.pop() {
@@ -148,7 +159,7 @@ impl Reach {
         reach
     }
 
-    fn holds(&self, meaning: &Meaning) -> bool {
+    fn holds(&self, meaning: &Attribution) -> bool {
         self.is_unknown || meaning.function.is_none_or(|function| self.functions.contains(&function))
     }
 }

@@ -5,7 +5,7 @@ use sotrim_cfg::{DescentId, Role};
 use sotrim_isa::{Flow, Memory, Op, Reg, RegSet};
 
 use crate::original::{Original, SiteId};
-use crate::placed::Code;
+use crate::placed::PlacedCode;
 
 /// These each stand for several registers, so no write makes all of one right.
 pub const POOLED: RegSet = RegSet::of(&[Reg::HIGH_VECTORS, Reg::OTHER_STATE]);
@@ -33,10 +33,13 @@ pub struct Edit {
     pub loses_store: bool,
 }
 
-pub fn find(original: &Original, code: &Code) -> Vec<Edit> {
+pub fn find(original: &Original, code: &PlacedCode) -> Vec<Edit> {
     let mut edits = vec![Edit::default(); original.sites.len()];
-    let roles = || code.insts.iter().flat_map(|inst| inst.roles.iter().map(move |role| (&inst.op, role)));
-    roles().for_each(|(op, role)| note(original, &mut edits, op, role));
+    for inst in &code.insts {
+        for role in &inst.roles {
+            note(original, &mut edits, &inst.op, role);
+        }
+    }
     note_routines(original, code, &mut edits);
     for edit in edits.iter_mut().filter(|edit| edit.copies > 1) {
         // One copy may have been removed, or be something else that a pass put there.
@@ -46,7 +49,7 @@ pub fn find(original: &Original, code: &Code) -> Vec<Edit> {
     edits
 }
 
-/// Flags hold no variables.
+/// The registers that an instruction of the input writes, without the flags, which hold no variables.
 pub fn writes(original: &Original, site: SiteId) -> RegSet {
     original.op(site).map_or(RegSet::EMPTY, |op| op.effects.writes - RegSet::FLAGS)
 }
@@ -56,7 +59,9 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
     let written = op.effects.writes - RegSet::FLAGS;
     if !role.inlined_at.is_empty() {
         edits[site].extra |= written;
-        original.site(role.origin).into_iter().for_each(|copied| edits[copied].is_inlined = true);
+        if let Some(copied) = original.site(role.origin) {
+            edits[copied].is_inlined = true;
+        }
         return;
     }
     if role.is_added {
@@ -70,7 +75,8 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
         edit.survives |= old.flow.is_call();
         return;
     }
-    if !std::mem::replace(&mut edit.survives, true) {
+    if !edit.survives {
+        edit.survives = true;
         (edit.reads, edit.kept) = (old.effects.reads, old.effects.writes - POOLED);
     }
     edit.copies += u32::from(!role.is_folded && !role.in_routine);
@@ -84,7 +90,7 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
 }
 
 /// Many roles may share a piece of work, so what they do to it is summed before it is applied.
-fn note_routines(original: &Original, code: &Code, edits: &mut [Edit]) {
+fn note_routines(original: &Original, code: &PlacedCode, edits: &mut [Edit]) {
     let sites = |id: DescentId| code.works[&id].origins.iter().filter_map(|&origin| original.site(origin));
     let renamed_at = |site: SiteId| edits[site].extra | (writes(original, site) - edits[site].kept);
     let renamed_in =

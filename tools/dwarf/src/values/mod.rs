@@ -13,18 +13,19 @@ use sotrim_emit::{Span, UnwindPrecision};
 use sotrim_isa::{Memory, RegSet};
 
 use crate::original::{Original, SiteId};
-use crate::placed::{Code, Placed};
-use crate::source::Source;
+use crate::placed::{PlacedCode, PlacedInst};
+use crate::source::SourceIndex;
 use edits::{Edit, writes};
-pub use order::Order;
-pub use slots::{Home, Tracker};
+pub use order::Reorderings;
+pub use slots::{ValueTracker, VariableHome};
 pub use stale::Stale;
 
 /// Each of the places that were merged into an instruction is checked against the others. With more than this, no
 /// variable has a location there.
 const MOST_MERGED: usize = 256;
 
-/// Some bytes of the output, where the machine is as it was at a place in the input, with exceptions.
+/// Some bytes of the output at which registers and stack hold what they held at one place of the input, so that the
+/// input's variable locations apply. The other fields list the exceptions.
 #[derive(Clone)]
 pub struct View {
     pub span: Span,
@@ -46,26 +47,26 @@ pub struct View {
 }
 
 pub struct Views<'a> {
-    pub tracker: Tracker<'a>,
+    pub tracker: ValueTracker<'a>,
     /// Sorted by position.
     views: Vec<View>,
 }
 
-pub struct Setting<'a> {
+pub struct DebugContext<'a> {
     pub original: &'a Original,
     pub program: &'a Program,
-    pub code: &'a Code,
-    pub order: &'a Order,
-    pub source: &'a Source<'a>,
+    pub code: &'a PlacedCode,
+    pub order: &'a Reorderings,
+    pub source: &'a SourceIndex<'a>,
     pub precision: UnwindPrecision,
 }
 
 impl<'a> Views<'a> {
-    pub fn new(setting: &Setting<'a>) -> Views<'a> {
-        let Setting { original, program, code, .. } = *setting;
+    pub fn new(setting: &DebugContext<'a>) -> Views<'a> {
+        let DebugContext { original, program, code, .. } = *setting;
         let edits = edits::find(original, code);
-        let tracker = Tracker { original, stale: stale::find(original, &edits, program, code), edits };
-        let finder = Finder { setting, tracker: &tracker };
+        let tracker = ValueTracker { original, stale: stale::find(original, &edits, program, code), edits };
+        let finder = ViewFinder { setting, tracker: &tracker };
         let mut views: Vec<_> = (0..code.insts.len()).into_par_iter().flat_map_iter(|at| finder.views(at)).collect();
         views.sort_by_key(|view| view.position);
         Views { tracker, views }
@@ -77,12 +78,12 @@ impl<'a> Views<'a> {
     }
 }
 
-struct Finder<'a> {
-    setting: &'a Setting<'a>,
-    tracker: &'a Tracker<'a>,
+struct ViewFinder<'a> {
+    setting: &'a DebugContext<'a>,
+    tracker: &'a ValueTracker<'a>,
 }
 
-impl Finder<'_> {
+impl ViewFinder<'_> {
     /// A debugger that is stopped at a call looks at its first byte, and one that is in the callee at its last.
     fn views(&self, at: usize) -> Vec<View> {
         let inst = &self.setting.code.insts[at];
@@ -104,7 +105,7 @@ impl Finder<'_> {
         }
         let view = |role: &Role| {
             let is_own = !role.in_routine && role.inlined_at.is_empty() && (!role.is_added || self.leads_in(at, role));
-            is_own.then(|| view(role))?
+            if is_own { view(role) } else { None }
         };
         let mut common = View { span, ..view(roles.next()?)? };
         for role in roles {
@@ -116,7 +117,9 @@ impl Finder<'_> {
             common.also.push(other.position);
             common.unsettled.extend(other.unsettled);
             common.stale = common.stale.or(other.stale);
-            common.shift.take_if(|shift| Some(*shift) != other.shift);
+            if common.shift != other.shift {
+                common.shift = None;
+            }
         }
         Some(common)
     }
@@ -126,7 +129,7 @@ impl Finder<'_> {
     fn leads_in(&self, at: usize, role: &Role) -> bool {
         let (original, insts) = (self.setting.original, &self.setting.code.insts);
         let block = insts[at].block;
-        let is_added = |inst: &Placed| inst.roles.iter().all(|role| role.is_added);
+        let is_added = |inst: &PlacedInst| inst.roles.iter().all(|role| role.is_added);
         let is_start = original.block_at(role.origin) == Some(block) && (at == 0 || insts[at - 1].block != block);
         let next = insts[at..].iter().take_while(|inst| inst.block == block).find(|inst| !is_added(inst));
         is_start
@@ -135,8 +138,8 @@ impl Finder<'_> {
             })
     }
 
-    fn at_site(&self, inst: &Placed, site: SiteId) -> View {
-        let Setting { original, program, order, precision, .. } = *self.setting;
+    fn at_site(&self, inst: &PlacedInst, site: SiteId) -> View {
+        let DebugContext { original, program, order, precision, .. } = *self.setting;
         let (convention, old) = (program.convention(), &original.sites[site]);
         let mut stale = self.tracker.stale[site];
         stale.registers |= self.tracker.edits[site].added;
@@ -168,19 +171,21 @@ impl Finder<'_> {
         view
     }
 
-    /// It is not known whether these instructions have run.
+    /// Distrusts what these instructions write, since it is not known whether they have run.
     fn unsettle(&self, view: &mut View, origins: &[Origin]) {
         let original = self.setting.original;
         for site in origins.iter().filter_map(|&origin| original.site(origin)) {
             let Edit { extra, added, .. } = self.tracker.edits[site];
             view.stale.registers |= writes(original, site) | extra | added;
-            view.unsettled.extend(original.op(site).filter(|op| op.effects.memory == Memory::Write).map(|_| site));
+            if original.op(site).is_some_and(|op| op.effects.memory == Memory::Write) {
+                view.unsettled.push(site);
+            }
         }
     }
 
     /// A call of an outlined body has the line of the call that ends the body, and so the locations of that line.
-    fn before(&self, inst: &Placed, role: &Role) -> Option<View> {
-        let Setting { original, source, .. } = *self.setting;
+    fn before(&self, inst: &PlacedInst, role: &Role) -> Option<View> {
+        let DebugContext { original, source, .. } = *self.setting;
         let own = original.site(role.origin)?;
         let lead = self.setting.code.entered(role).take_while(|&origin| origin != role.origin);
         let mut lead: Vec<SiteId> = lead.map(|origin| original.site(origin)).collect::<Option<_>>()?;
@@ -205,7 +210,7 @@ impl Finder<'_> {
         Some(view)
     }
 
-    fn during(&self, inst: &Placed, role: &Role) -> Option<View> {
+    fn during(&self, inst: &PlacedInst, role: &Role) -> Option<View> {
         let original = self.setting.original;
         let site = original.site(role.origin)?;
         let mut view = self.at_site(inst, site);

@@ -15,12 +15,12 @@ pub struct Passed {
 }
 
 #[derive(Default)]
-pub struct Order {
+pub struct Reorderings {
     blocks: IdVec<BlockId, Vec<Origin>>,
     pub passed: FxHashMap<Origin, Passed>,
 }
 
-impl Order {
+impl Reorderings {
     pub fn observe(&mut self, original: &Original, program: &Program) {
         while self.blocks.len() < program.blocks.len() {
             self.blocks.push(Vec::new());
@@ -38,7 +38,9 @@ impl Order {
     fn compare(&mut self, original: &Original, program: &Program, before: &[Origin], insts: &[Inst]) {
         // Copies share an origin. The first of them is taken to be still the first, and so on.
         let mut places: FxHashMap<Origin, Vec<usize>> = FxHashMap::default();
-        before.iter().enumerate().rev().for_each(|(place, &origin)| places.entry(origin).or_default().push(place));
+        for (place, &origin) in before.iter().enumerate().rev() {
+            places.entry(origin).or_default().push(place);
+        }
         // An insertion sort meets each pair that is out of order once.
         let mut sorted: Vec<(usize, &Inst)> = Vec::new();
         for inst in insts.iter().filter(|inst| inst.origin != Origin::NONE) {

@@ -11,31 +11,31 @@ use crate::original::{Original, SiteId};
 
 /// Where all of a variable is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub enum VariableHome {
     Register(Reg),
     /// At this distance from the canonical frame address.
     Slot(i64),
 }
 
-pub struct Tracker<'a> {
+pub struct ValueTracker<'a> {
     pub(super) original: &'a Original,
     pub(super) edits: Vec<Edit>,
     pub stale: Vec<Stale>,
 }
 
-struct Store {
+struct FrameStore {
     bytes: Range<i64>,
     source: Option<Reg>,
 }
 
-impl Store {
+impl FrameStore {
     /// A variable of unknown size may reach up to anywhere.
     fn touches(&self, slot: i64, size: Option<u64>) -> bool {
         self.bytes.end > slot && size.is_none_or(|size| self.bytes.start < slot.saturating_add_unsigned(size))
     }
 }
 
-impl Tracker<'_> {
+impl ValueTracker<'_> {
     /// The distance from the canonical frame address to where `reg` points at a site.
     pub fn offset(&self, site: SiteId, reg: Reg) -> Option<i64> {
         let (convention, offsets) = (self.original.program.convention(), self.original.sites[site].offsets);
@@ -44,7 +44,7 @@ impl Tracker<'_> {
     }
 
     /// What a site stores in the frame. `None` if it may store anywhere.
-    fn stores(&self, site: SiteId) -> Option<SmallVec<[Store; 2]>> {
+    fn stores(&self, site: SiteId) -> Option<SmallVec<[FrameStore; 2]>> {
         let mut stores = SmallVec::new();
         let Some(op) = self.original.op(site).filter(|op| op.effects.memory == Memory::Write) else {
             return (!self.original.is_call(site)).then_some(stores);
@@ -64,7 +64,7 @@ impl Tracker<'_> {
                 Step::Store { src, address, size: size @ 1.. } => {
                     let start = place(address)?;
                     let source = src.filter(|&src| !op.effects.writes.contains(src));
-                    stores.push(Store { bytes: start..start.saturating_add(size.into()), source });
+                    stores.push(FrameStore { bytes: start..start.saturating_add(size.into()), source });
                 }
                 Step::Store { .. } => return None,
                 _ => {}
@@ -89,26 +89,32 @@ impl Tracker<'_> {
     }
 
     /// Where the value is now that will be in `home` once `pending` have run.
-    pub fn trace_back(&self, mut home: Home, size: Option<u64>, pending: &[SiteId]) -> Option<Home> {
+    pub fn trace_back(&self, mut home: VariableHome, size: Option<u64>, pending: &[SiteId]) -> Option<VariableHome> {
         for &site in pending.iter().rev() {
             match home {
-                Home::Slot(slot) => {
+                VariableHome::Slot(slot) => {
                     let Some(store) = self.stores(site)?.into_iter().find(|it| it.touches(slot, size)) else {
                         continue;
                     };
                     let is_whole = store.bytes.start == slot && store.bytes.end.abs_diff(slot) >= size?;
-                    home = Home::Register(store.source.filter(|_| is_whole)?);
+                    if !is_whole {
+                        return None;
+                    }
+                    home = VariableHome::Register(store.source?);
                 }
-                Home::Register(reg) if self.edits[site].extra.contains(reg) || self.original.is_call(site) => {
+                VariableHome::Register(reg) if self.edits[site].extra.contains(reg) || self.original.is_call(site) => {
                     return None;
                 }
-                Home::Register(reg) if writes(self.original, site).contains(reg) => {
+                VariableHome::Register(reg) if writes(self.original, site).contains(reg) => {
                     let [Step::Copy { src, bits, .. }] = self.original.op(site)?.steps()[..] else { return None };
-                    home = (u64::from(bits / 8) >= size?).then_some(Home::Register(src))?;
+                    if u64::from(bits / 8) < size? {
+                        return None;
+                    }
+                    home = VariableHome::Register(src);
                 }
-                Home::Register(_) => {}
+                VariableHome::Register(_) => {}
             }
-            if matches!(home, Home::Register(reg) if self.stale[site].registers.contains(reg)) {
+            if matches!(home, VariableHome::Register(reg) if self.stale[site].registers.contains(reg)) {
                 return None;
             }
         }

@@ -12,7 +12,7 @@ use sotrim_isa::{Flow, RegSet};
 
 use super::edits::{Edit, POOLED};
 use crate::original::{Original, SiteId};
-use crate::placed::Code;
+use crate::placed::PlacedCode;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stale {
@@ -28,7 +28,7 @@ impl Stale {
 }
 
 /// Before each site.
-pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Code) -> Vec<Stale> {
+pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &PlacedCode) -> Vec<Stale> {
     let input = &original.program;
     let (mut entries, now) = (input.entries(), output.entries());
     let mut at_start = unseen_callers(original, &entries, &now, code);
@@ -48,18 +48,29 @@ pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Code) 
         let mut stale = settle(at_start[block], 0);
         let mut reach = |next: BlockId, stale: Stale| {
             let both = at_start[next].or(stale);
-            pending.extend((std::mem::replace(&mut at_start[next], both) != both).then_some(next));
+            if at_start[next] != both {
+                at_start[next] = both;
+                pending.insert(next);
+            }
         };
         for (index, inst) in input.blocks[block].insts.iter().enumerate() {
             let Some(site) = site_of(original, block, inst) else { continue };
             before[site] = stale;
-            inst.callee().into_iter().for_each(|callee| reach(callee, Stale { memory: false, ..stale }));
+            if let Some(callee) = inst.callee() {
+                reach(callee, Stale { memory: false, ..stale });
+            }
             stale = after(input, inst, &edits[site], stale);
-            inst.handler().pad().into_iter().for_each(|pad| reach(pad, stale));
+            if let Some(pad) = inst.handler().pad() {
+                reach(pad, stale);
+            }
             stale = settle(stale, index + 1);
         }
-        original.sites_of(block).filter(|&site| original.inst(site).is_none()).for_each(|jump| before[jump] = stale);
-        input.successors(block).for_each(|next| reach(next, stale));
+        for jump in original.sites_of(block).filter(|&site| original.inst(site).is_none()) {
+            before[jump] = stale;
+        }
+        for next in input.successors(block) {
+            reach(next, stale);
+        }
     }
     before
 }
@@ -83,7 +94,7 @@ fn after(input: &Program, inst: &Inst, edit: &Edit, stale: Stale) -> Stale {
 
 /// Nothing is assumed at an entry that has gained callers: those of a function that was folded into it, or those
 /// that used to call it through a pointer.
-fn unseen_callers(original: &Original, before: &Entries, now: &Entries, code: &Code) -> IdVec<BlockId, Stale> {
+fn unseen_callers(original: &Original, before: &Entries, now: &Entries, code: &PlacedCode) -> IdVec<BlockId, Stale> {
     let mut at_start = original.program.blocks.side_table(Stale::default());
     for block in original.program.block_order() {
         let is_direct = now.has_direct_edges(block);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use sotrim_cfg::{Id, IdVec};
 
-use super::graph::{Edge, Graph, NodeId, OwnerId, Role};
+use super::graph::{NodeId, OwnerId, Ownership, SizeEdge, SizeGraph};
 use super::regions::Regions;
 
 /// Parts of a byte are counted, so that rounding happens once for each symbol.
@@ -22,10 +22,12 @@ struct Share {
     shared: u128,
 }
 
-pub fn distribute(graph: &mut Graph, regions: &Regions) {
+pub fn distribute(graph: &mut SizeGraph, regions: &Regions) {
     let uses = uses(graph);
     let mut users = graph.nodes.side_table(0u32);
-    uses.iter().for_each(|&(node, _)| users[node] += 1);
+    for &(node, _) in &uses {
+        users[node] += 1;
+    }
     let places = places(graph, regions, &users);
 
     let mut shares: Vec<BTreeMap<OwnerId, Share>> = regions.sections.iter().map(|_| BTreeMap::new()).collect();
@@ -37,7 +39,9 @@ pub fn distribute(graph: &mut Graph, regions: &Regions) {
         share.shared += if users[node] > 1 { part } else { 0 };
     }
     let mut owned = vec![0; regions.sections.len()];
-    places.values().iter().flatten().for_each(|&(section, bytes)| owned[section] += bytes);
+    for &(section, bytes) in places.values().iter().flatten() {
+        owned[section] += bytes;
+    }
     for ((section, shares), owned) in regions.sections.iter().zip(shares).zip(owned) {
         let mut paid = rounded(shares, owned);
         paid.push((graph.rest_of(&section.name, None), section.bytes - owned, 0));
@@ -51,12 +55,14 @@ pub fn distribute(graph: &mut Graph, regions: &Regions) {
 }
 
 /// Each piece with each of its users.
-fn uses(graph: &mut Graph) -> Vec<(NodeId, OwnerId)> {
+fn uses(graph: &mut SizeGraph) -> Vec<(NodeId, OwnerId)> {
     let successors = graph.successors();
     let mut starts: IdVec<OwnerId, Vec<NodeId>> = graph.owners.side_table(Vec::new());
     for (id, node) in graph.nodes.iter() {
-        if let Role::Named(owners) = &node.role {
-            owners.iter().for_each(|&owner| starts[owner].push(id));
+        if let Ownership::Named(owners) = &node.role {
+            for &owner in owners {
+                starts[owner].push(id);
+            }
         }
     }
     let (mut uses, mut last_user) = (Vec::new(), graph.nodes.side_table(None));
@@ -64,21 +70,22 @@ fn uses(graph: &mut Graph) -> Vec<(NodeId, OwnerId)> {
     for (owner, starts) in starts.iter() {
         let mut pending = starts.clone();
         while let Some(node) = pending.pop() {
-            if last_user[node].replace(owner) == Some(owner) {
+            if last_user[node] == Some(owner) {
                 continue;
             }
+            last_user[node] = Some(owner);
             uses.push((node, owner));
             let edges = &successors[node.index()];
             let Some(left) = steps.checked_sub(edges.len()) else { continue };
             steps = left;
             pending.extend(edges.iter().filter_map(|edge| match *edge {
-                Edge::Refers(to) if matches!(graph.nodes[to].role, Role::Shared { .. }) => Some(to),
+                SizeEdge::Refers(to) if matches!(graph.nodes[to].role, Ownership::Shared { .. }) => Some(to),
                 _ => None,
             }));
         }
     }
     for (id, node) in graph.nodes.iter().filter(|&(id, _)| last_user[id].is_none()) {
-        if let Role::Shared { fallback: Some(owner) } = node.role {
+        if let Ownership::Shared { fallback: Some(owner) } = node.role {
             uses.push((id, owner));
         }
     }
@@ -86,14 +93,16 @@ fn uses(graph: &mut Graph) -> Vec<(NodeId, OwnerId)> {
 }
 
 /// The section and the size in the file of each piece that has a user. No byte counts twice.
-fn places(graph: &Graph, regions: &Regions, users: &IdVec<NodeId, u32>) -> IdVec<NodeId, Option<(usize, u64)>> {
+fn places(graph: &SizeGraph, regions: &Regions, users: &IdVec<NodeId, u32>) -> IdVec<NodeId, Option<(usize, u64)>> {
     let mut order: Vec<NodeId> = graph.nodes.ids().filter(|&node| users[node] > 0).collect();
     order.sort_by_key(|&node| graph.nodes[node].span.start);
     let (mut places, mut done) = (graph.nodes.side_table(None), 0);
     for node in order {
         let span = &graph.nodes[node].span;
         let start = span.start.max(done);
-        if let Some(region) = regions.at(start).filter(|_| start < span.end) {
+        if start < span.end
+            && let Some(region) = regions.at(start)
+        {
             done = span.end.min(region.addresses.end);
             places[node] = Some((region.section, done - start));
         }

@@ -7,7 +7,7 @@ use sotrim_elf::ElfFile;
 use sotrim_elf::file::{NameBudget, RelocationTable, SymbolEntry};
 use sotrim_isa::Arch;
 
-use crate::{Fault, Kind};
+use crate::{ReportFault, SymbolCategory};
 
 /// The tables that the dynamic section gives both an address and a size for.
 const TABLES: [(&str, elf::DynamicTag, elf::DynamicTag); 10] = [
@@ -23,20 +23,20 @@ const TABLES: [(&str, elf::DynamicTag, elf::DynamicTag); 10] = [
     ("[.fini_array]", elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
 ];
 
-pub struct Elf<'a> {
+pub struct ReportedFile<'a> {
     pub file: ElfFile<'a>,
-    pub headers: Vec<Part>,
-    pub sections: Vec<Part>,
-    pub segments: Vec<Part>,
+    pub headers: Vec<NamedRange>,
+    pub sections: Vec<NamedRange>,
+    pub segments: Vec<NamedRange>,
     /// Those of [`TABLES`] that the file has.
-    pub tables: Vec<Part>,
-    pub symbols: Vec<Symbol<'a>>,
-    pub dynamic_symbols: Vec<Symbol<'a>>,
-    pub pointers: Vec<Pointer>,
+    pub tables: Vec<NamedRange>,
+    pub symbols: Vec<TableSymbol<'a>>,
+    pub dynamic_symbols: Vec<TableSymbol<'a>>,
+    pub pointers: Vec<RelocatedWord>,
 }
 
 #[derive(Default)]
-pub struct Part {
+pub struct NamedRange {
     pub name: String,
     /// Inside the file.
     pub file: Range<u64>,
@@ -48,19 +48,19 @@ pub struct Part {
 }
 
 #[derive(Clone, Copy)]
-pub struct Symbol<'a> {
+pub struct TableSymbol<'a> {
     pub name: &'a [u8],
-    pub home: Home,
+    pub home: SymbolAddress,
     pub size: u64,
     /// `None` if it is untyped.
-    pub kind: Option<Kind>,
+    pub kind: Option<SymbolCategory>,
     pub is_local: bool,
     /// The source file that a local symbol is listed under.
     pub source: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub enum SymbolAddress {
     Undefined,
     /// With the tag of its instruction set, if it has one.
     At(u64),
@@ -69,18 +69,18 @@ pub enum Home {
 }
 
 /// A dynamic relocation.
-pub struct Pointer {
+pub struct RelocatedWord {
     pub address: u64,
-    /// An index into [`Elf::dynamic_symbols`], or zero.
+    /// An index into [`ReportedFile::dynamic_symbols`], or zero.
     pub symbol: u32,
     /// `None` if the relocated word holds it.
     pub addend: Option<u64>,
 }
 
 /// Whether an ELF file is a shared library, rather than an object, a program or a file of debug information.
-pub fn is_library(bytes: &[u8]) -> Result<bool, Fault> {
-    let elf = match Elf::parse(bytes) {
-        Err(Fault::NotLinked) => return Ok(false),
+pub fn is_library(bytes: &[u8]) -> Result<bool, ReportFault> {
+    let elf = match ReportedFile::parse(bytes) {
+        Err(ReportFault::NotLinked) => return Ok(false),
         other => other?,
     };
     let is_program =
@@ -88,11 +88,11 @@ pub fn is_library(bytes: &[u8]) -> Result<bool, Fault> {
     Ok(elf.file.is_dynamic() && !is_program)
 }
 
-impl<'a> Elf<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Elf<'a>, Fault> {
+impl<'a> ReportedFile<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<ReportedFile<'a>, ReportFault> {
         let file = ElfFile::parse(bytes)?;
         if !file.is_linked() {
-            return Err(Fault::NotLinked);
+            return Err(ReportFault::NotLinked);
         }
         file.check_sections()?;
         let (headers, segments, sections) = (headers(&file)?, segments(&file)?, sections(&file)?);
@@ -106,7 +106,16 @@ impl<'a> Elf<'a> {
         let dynamic_symbols = symbols(&file, &dynamic_entries)?;
         let symbols = symbols(&file, &file.section_symbols(elf::SHT_SYMTAB)?)?;
         let pointers = if symbols.is_empty() { Vec::new() } else { pointers(&file) };
-        Ok(Elf { headers, sections, segments, tables: tables(&file), symbols, dynamic_symbols, pointers, file })
+        Ok(ReportedFile {
+            headers,
+            sections,
+            segments,
+            tables: tables(&file),
+            symbols,
+            dynamic_symbols,
+            pointers,
+            file,
+        })
     }
 
     /// The machine, if its code can be decoded. The class does not matter for that, so x32 counts as x86-64.
@@ -130,62 +139,72 @@ impl<'a> Elf<'a> {
     }
 }
 
-impl Part {
-    fn new(file: &ElfFile, name: &str, offset: u64, size: u64) -> Result<Part, Fault> {
+impl NamedRange {
+    fn new(file: &ElfFile, name: &str, offset: u64, size: u64) -> Result<NamedRange, ReportFault> {
         let range = match offset.checked_add(size) {
             _ if size == 0 => 0..0,
             Some(end) if end <= file.bytes.len() as u64 => offset..end,
-            _ => return Err(Fault::Library(format!("{} ends after the file does", crate::names::printable(name)))),
+            _ => {
+                return Err(ReportFault::Library(format!(
+                    "{} ends after the file does",
+                    crate::names::printable(name)
+                )));
+            }
         };
-        Ok(Part { name: name.into(), file: range, ..Part::default() })
+        Ok(NamedRange { name: name.into(), file: range, ..NamedRange::default() })
     }
 }
 
-fn headers(file: &ElfFile) -> Result<Vec<Part>, Fault> {
+fn headers(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     let Range { start, end } = file.segment_table;
     let section_bytes = file.sections.len() as u64 * file.class.section_header_size();
     Ok(vec![
-        Part::new(file, "[ELF header]", 0, file.class.file_header_size())?,
-        Part::new(file, "[program headers]", start, end - start)?,
-        Part::new(file, "[section headers]", file.section_table.offset, section_bytes)?,
+        NamedRange::new(file, "[ELF header]", 0, file.class.file_header_size())?,
+        NamedRange::new(file, "[program headers]", start, end - start)?,
+        NamedRange::new(file, "[section headers]", file.section_table.offset, section_bytes)?,
     ])
 }
 
-fn segments(file: &ElfFile) -> Result<Vec<Part>, Fault> {
+fn segments(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     let mut parts = Vec::new();
     for load in file.loads() {
         let is_code = load.is_executable();
         let name = if is_code { "[code segment]" } else { "[data segment]" };
-        let part = Part::new(file, name, load.offset, load.file_size)?;
-        parts.push(Part { address: Some(load.address), is_code, ..part });
+        let part = NamedRange::new(file, name, load.offset, load.file_size)?;
+        parts.push(NamedRange { address: Some(load.address), is_code, ..part });
     }
     Ok(parts)
 }
 
-fn sections(file: &ElfFile) -> Result<Vec<Part>, Fault> {
+fn sections(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     let mut parts = Vec::new();
     for section in file.sections.iter().filter(|section| section.kind != elf::SHT_NULL) {
-        parts.push(Part {
+        parts.push(NamedRange {
             address: section.is_loaded().then_some(section.address),
             zeroed_bytes: section.size - section.file_size(),
             is_code: section.flags.contains(elf::SHF_EXECINSTR),
             is_compressed: section.flags.contains(elf::SHF_COMPRESSED),
-            ..Part::new(file, &String::from_utf8_lossy(section.name), section.offset, section.file_size())?
+            ..NamedRange::new(file, &String::from_utf8_lossy(section.name), section.offset, section.file_size())?
         });
     }
     Ok(parts)
 }
 
 /// A table that is empty or lies outside the segments is left out.
-fn tables(file: &ElfFile) -> Vec<Part> {
+fn tables(file: &ElfFile) -> Vec<NamedRange> {
     let table = |(name, address, size): (&str, _, _)| {
         let Range { start, end } = file.range_of(file.table(address, size).ok()?)?;
-        Some(Part { name: name.into(), file: start as u64..end as u64, address: file.tag(address), ..Part::default() })
+        Some(NamedRange {
+            name: name.into(),
+            file: start as u64..end as u64,
+            address: file.tag(address),
+            ..NamedRange::default()
+        })
     };
     TABLES.into_iter().filter_map(table).collect()
 }
 
-fn symbols<'a>(file: &ElfFile, entries: &[SymbolEntry<'a>]) -> Result<Vec<Symbol<'a>>, Fault> {
+fn symbols<'a>(file: &ElfFile, entries: &[SymbolEntry<'a>]) -> Result<Vec<TableSymbol<'a>>, ReportFault> {
     let tls = file.segments_of(elf::PT_TLS).next();
     // The name of a source file is copied for each of its symbols.
     let mut budget = NameBudget::for_file(file.bytes);
@@ -195,37 +214,46 @@ fn symbols<'a>(file: &ElfFile, entries: &[SymbolEntry<'a>]) -> Result<Vec<Symbol
             last_file = entry.name;
         }
         let home = match (entry.kind, tls) {
-            _ if !entry.is_defined() => Home::Undefined,
-            _ if entry.section == elf::SHN_ABS => Home::Nowhere,
-            (elf::STT_TLS, Some(tls)) if entry.value < tls.file_size => Home::At(entry.value.wrapping_add(tls.address)),
-            (elf::STT_TLS | elf::STT_SECTION, _) => Home::Nowhere,
-            _ => Home::At(entry.value),
+            _ if !entry.is_defined() => SymbolAddress::Undefined,
+            _ if entry.section == elf::SHN_ABS => SymbolAddress::Nowhere,
+            (elf::STT_TLS, Some(tls)) if entry.value < tls.file_size => {
+                SymbolAddress::At(entry.value.wrapping_add(tls.address))
+            }
+            (elf::STT_TLS | elf::STT_SECTION, _) => SymbolAddress::Nowhere,
+            _ => SymbolAddress::At(entry.value),
         };
         let kind = match entry.kind {
-            elf::STT_FUNC | elf::STT_GNU_IFUNC => Some(Kind::Function),
-            elf::STT_OBJECT | elf::STT_TLS | elf::STT_COMMON => Some(Kind::Data),
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => Some(SymbolCategory::Function),
+            elf::STT_OBJECT | elf::STT_TLS | elf::STT_COMMON => Some(SymbolCategory::Data),
             _ => None,
         };
         // Linkers make hidden symbols local, and may list them after any file.
         let is_from_file = entry.is_local() && entry.visibility == elf::STV_DEFAULT && !last_file.is_empty();
         let source = if is_from_file { Some(budget.spend(last_file)?) } else { None };
-        symbols.push(Symbol { name: entry.name, home, size: entry.size, kind, is_local: entry.is_local(), source });
+        symbols.push(TableSymbol {
+            name: entry.name,
+            home,
+            size: entry.size,
+            kind,
+            is_local: entry.is_local(),
+            source,
+        });
     }
     Ok(symbols)
 }
 
 /// A damaged table only leaves some references unknown.
-fn pointers(file: &ElfFile) -> Vec<Pointer> {
+fn pointers(file: &ElfFile) -> Vec<RelocatedWord> {
     let mut pointers = Vec::new();
     for table in RelocationTable::ALL {
         let has_addends = file.has_addends(table);
         for entry in file.relocations(table).unwrap_or_default() {
             let addend = has_addends.then_some(entry.addend as u64);
-            pointers.push(Pointer { address: entry.address, symbol: entry.symbol, addend });
+            pointers.push(RelocatedWord { address: entry.address, symbol: entry.symbol, addend });
         }
     }
     for address in file.relr_addresses().unwrap_or_default() {
-        pointers.push(Pointer { address, symbol: 0, addend: None });
+        pointers.push(RelocatedWord { address, symbol: 0, addend: None });
     }
     pointers
 }

@@ -7,58 +7,59 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::Id;
 use sotrim_isa::InstSet;
 
-use super::elf::{Elf, Home, Symbol};
-use super::graph::{Edge, Extent, Graph, NodeId, OwnerId, Role, extents, symbol_span};
-use super::regions::{Region, Regions};
-use super::scan::{Findings, Way, scan};
+use super::elf::{ReportedFile, SymbolAddress, TableSymbol};
+use super::graph::{Extent, NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, extents, symbol_span};
+use super::regions::{LoadedRegion, Regions};
+use super::scan::{ReferenceUse, ScannedCode, scan};
 use super::sources::Sources;
 use crate::names::{base, is_shared_code};
-use crate::{Kept, Kind};
+use crate::{Kept, SymbolCategory};
 
 /// A symbol at an address.
 struct Defined<'a> {
     span: Range<u64>,
-    symbol: &'a Symbol<'a>,
-    kind: Kind,
+    symbol: &'a TableSymbol<'a>,
+    kind: SymbolCategory,
     has_address_tag: bool,
     /// It is a local symbol with the name of one listed before it.
     is_repeat: bool,
 }
 
 /// An extent, and the loaded bytes that it lies in. Zeroed data has none.
-type Placed<'a> = (Extent<'a, Defined<'a>>, Option<&'a Region>);
+type PlacedExtent<'a> = (Extent<'a, Defined<'a>>, Option<&'a LoadedRegion>);
 
 /// What a relocated word holds.
 #[derive(Clone, Copy)]
-enum Pointee {
-    /// An index into [`Elf::dynamic_symbols`].
+enum WordTarget {
+    /// An index into [`ReportedFile::dynamic_symbols`].
     Symbol(u32),
     Address(u64),
 }
 
-struct Builder<'a> {
-    elf: &'a Elf<'a>,
+struct FileGraphBuilder<'a> {
+    elf: &'a ReportedFile<'a>,
     regions: &'a Regions,
     sources: Sources,
     /// What is added to the address of a Thumb function.
     address_tag: u64,
-    graph: Graph,
+    graph: SizeGraph,
     /// The owner of each name at each address.
     owners: FxHashMap<(u64, &'a [u8]), OwnerId>,
     /// The nodes so far that have addresses come first in the graph, in their order.
     placed_nodes: usize,
 }
 
-pub fn graph(elf: &Elf<'_>, regions: &Regions) -> Graph {
+pub fn graph(elf: &ReportedFile<'_>, regions: &Regions) -> SizeGraph {
     let address_tag = elf.arch().map_or(0, |arch| arch.inst_set().address_tag().into());
-    let (graph, owners) = (Graph::default(), FxHashMap::default());
-    let mut builder = Builder { elf, regions, sources: Sources::new(elf), address_tag, graph, owners, placed_nodes: 0 };
+    let (graph, owners) = (SizeGraph::default(), FxHashMap::default());
+    let mut builder =
+        FileGraphBuilder { elf, regions, sources: Sources::new(elf), address_tag, graph, owners, placed_nodes: 0 };
     let defined = builder.defined();
     let pointers = builder.pointers();
     let last_word = pointers.iter().map(|(address, _)| address.saturating_add(elf.file.class.word)).max();
     let extents = place(&defined, regions, last_word.unwrap_or(0));
     // In a stripped library, whatever an export reaches would pass for a part of it.
-    let found = if elf.symbols.is_empty() { Findings::default() } else { builder.scan(&extents) };
+    let found = if elf.symbols.is_empty() { ScannedCode::default() } else { builder.scan(&extents) };
     builder.add_nodes(&extents, &found, &pointers);
     builder.add_flow(&extents, &found);
     builder.add_interface(&pointers);
@@ -67,16 +68,16 @@ pub fn graph(elf: &Elf<'_>, regions: &Regions) -> Graph {
         let span = table.address.map_or(0..0, |start| start..start.saturating_add(table.file.end - table.file.start));
         if regions.at(span.start).is_some_and(|region| region.addresses != span) {
             let fallback = Some(builder.graph.rest_of(&table.name, None));
-            builder.graph.node(span, Role::Shared { fallback });
+            builder.graph.node(span, Ownership::Shared { fallback });
         }
     }
     builder.graph
 }
 
 /// Cuts the address space at its symbols. It runs at least to `relocated_end`, since slots may be among zeroed data.
-fn place<'a>(defined: &'a [Defined<'a>], regions: &'a Regions, relocated_end: u64) -> Vec<Placed<'a>> {
+fn place<'a>(defined: &'a [Defined<'a>], regions: &'a Regions, relocated_end: u64) -> Vec<PlacedExtent<'a>> {
     let (mut placed, mut done) = (Vec::new(), 0);
-    let mut add = |whole: Range<u64>, region: Option<&'a Region>| {
+    let mut add = |whole: Range<u64>, region: Option<&'a LoadedRegion>| {
         let [from, to] = [whole.start, whole.end].map(|limit| defined.partition_point(|it| it.span.start < limit));
         let cut = extents(whole, &defined[from..to], |symbol| symbol.span.clone());
         placed
@@ -92,41 +93,42 @@ fn place<'a>(defined: &'a [Defined<'a>], regions: &'a Regions, relocated_end: u6
     placed
 }
 
-impl<'a> Builder<'a> {
+impl<'a> FileGraphBuilder<'a> {
     /// In order of address.
     fn defined(&self) -> Vec<Defined<'a>> {
         let table = if self.elf.symbols.is_empty() { &self.elf.dynamic_symbols } else { &self.elf.symbols };
         let mut names: FxHashSet<&[u8]> = table.iter().filter(|it| !it.is_local).map(|it| it.name).collect();
-        let defined = table.iter().filter_map(|symbol| {
-            let Home::At(value) = symbol.home else { return None };
-            let is_code = self.regions.at(value).is_some_and(|region| region.is_code);
-            let by_place = if is_code { Kind::Function } else { Kind::Data };
-            let kind = symbol.kind.or((symbol.size > 0).then_some(by_place)).filter(|_| !symbol.name.is_empty())?;
+        let mut defined = Vec::new();
+        for symbol in table.iter().filter(|symbol| !symbol.name.is_empty()) {
+            let SymbolAddress::At(value) = symbol.home else { continue };
+            let kind = match symbol.kind {
+                Some(kind) => kind,
+                None if symbol.size == 0 => continue,
+                None if self.regions.at(value).is_some_and(|region| region.is_code) => SymbolCategory::Function,
+                None => SymbolCategory::Data,
+            };
             let address = self.address_of(symbol, value);
-            let sized_as = if self.elf.symbols.is_empty() { Kind::Data } else { kind };
-            Some(Defined {
-                span: symbol_span(address, symbol.size, sized_as),
-                symbol,
-                kind,
-                has_address_tag: address != value,
-                is_repeat: symbol.is_local && !names.insert(symbol.name),
-            })
-        });
-        let mut defined: Vec<_> = defined.collect();
+            // In a stripped library the next symbol may be far away, so a function without a size does not run up to it.
+            let sized_as = if self.elf.symbols.is_empty() { SymbolCategory::Data } else { kind };
+            let span = symbol_span(address, symbol.size, sized_as);
+            let is_new_name = names.insert(symbol.name);
+            let is_repeat = symbol.is_local && !is_new_name;
+            defined.push(Defined { span, symbol, kind, has_address_tag: address != value, is_repeat });
+        }
         defined.sort_by_key(|symbol| (symbol.span.start, symbol.symbol.is_local));
         defined
     }
 
-    fn address_of(&self, symbol: &Symbol<'_>, value: u64) -> u64 {
-        if symbol.kind == Some(Kind::Function) { value & !self.address_tag } else { value }
+    fn address_of(&self, symbol: &TableSymbol<'_>, value: u64) -> u64 {
+        if symbol.kind == Some(SymbolCategory::Function) { value & !self.address_tag } else { value }
     }
 
-    fn scan(&self, extents: &[Placed<'_>]) -> Findings {
-        let mut found = Findings::default();
+    fn scan(&self, extents: &[PlacedExtent<'_>]) -> ScannedCode {
+        let mut found = ScannedCode::default();
         let Some(arch) = self.elf.arch() else { return found };
-        let mapping = |symbol: &Symbol<'_>| {
+        let mapping = |symbol: &TableSymbol<'_>| {
             let ([b'$', letter] | [b'$', letter, b'.', ..]) = symbol.name else { return None };
-            let Home::At(address) = symbol.home else { return None };
+            let SymbolAddress::At(address) = symbol.home else { return None };
             Some((address, arch.object_format().mapping_symbols.iter().find(|known| known.0 == *letter)?.1))
         };
         let mut switches: Vec<(u64, Option<InstSet>)> = self.elf.symbols.iter().filter_map(mapping).collect();
@@ -136,7 +138,7 @@ impl<'a> Builder<'a> {
             let Range { mut start, end } = extent.span;
             let [from, to] =
                 [start.saturating_add(1), end].map(|limit| switches.partition_point(|switch| switch.0 < limit));
-            let mut set = match extent.symbols.first().filter(|symbol| symbol.kind == Kind::Function) {
+            let mut set = match extent.symbols.first().filter(|symbol| symbol.kind == SymbolCategory::Function) {
                 Some(function) if self.address_tag != 0 && !function.has_address_tag => Some(InstSet::Arm),
                 Some(_) => Some(arch.inst_set()),
                 None => from.checked_sub(1).map_or(Some(arch.inst_set()), |before| switches[before].1),
@@ -144,7 +146,9 @@ impl<'a> Builder<'a> {
             for &(limit, next) in switches[from..to.max(from)].iter().chain([&(end, None)]) {
                 let offset = region.offset + (start - region.addresses.start);
                 let code = self.elf.contents(&(offset..offset + (limit - start)));
-                set.into_iter().for_each(|set| scan(set, start, code, &mut found));
+                if let Some(set) = set {
+                    scan(set, start, code, &mut found);
+                }
                 (start, set) = (limit, next);
             }
         }
@@ -152,25 +156,25 @@ impl<'a> Builder<'a> {
     }
 
     /// The address of each relocated word, with what it holds.
-    fn pointers(&self) -> Vec<(u64, Pointee)> {
+    fn pointers(&self) -> Vec<(u64, WordTarget)> {
         let stored = |address: u64| {
             let region = self.regions.at(address)?;
             let bytes = &self.elf.file.bytes[(region.offset + (address - region.addresses.start)) as usize..];
             bytes.get(..self.elf.file.class.word as usize).map(|word| self.elf.file.number(word))
         };
         let pointers = self.elf.pointers.iter().filter_map(|pointer| match pointer.symbol {
-            0 => Some((pointer.address, Pointee::Address(pointer.addend.or_else(|| stored(pointer.address))?))),
-            symbol => Some((pointer.address, Pointee::Symbol(symbol))),
+            0 => Some((pointer.address, WordTarget::Address(pointer.addend.or_else(|| stored(pointer.address))?))),
+            symbol => Some((pointer.address, WordTarget::Symbol(symbol))),
         });
         pointers.collect()
     }
 
     /// Code is cut into blocks, data that has no name wherever something points, and other data not at all.
-    fn add_nodes(&mut self, extents: &[Placed<'a>], found: &Findings, pointers: &[(u64, Pointee)]) {
+    fn add_nodes(&mut self, extents: &[PlacedExtent<'a>], found: &ScannedCode, pointers: &[(u64, WordTarget)]) {
         let targets = found.references.iter().map(|reference| reference.1);
         let pointees = pointers.iter().filter_map(|pointer| match pointer.1 {
-            Pointee::Address(address) => Some(address),
-            Pointee::Symbol(_) => None,
+            WordTarget::Address(address) => Some(address),
+            WordTarget::Symbol(_) => None,
         });
         let mut cuts: Vec<u64> = targets.chain(pointees).map(|target| self.untagged(target)).collect();
         cuts.extend(&found.block_ends);
@@ -182,7 +186,7 @@ impl<'a> Builder<'a> {
         let bodies = continuations(extents, found, self.address_tag);
         for (extent, _) in extents {
             let Range { start, end } = extent.span;
-            let is_whole = extent.symbols.iter().any(|symbol| symbol.kind == Kind::Data);
+            let is_whole = extent.symbols.iter().any(|symbol| symbol.kind == SymbolCategory::Data);
             let [from, to] = [start.saturating_add(1), end].map(|limit| cuts.partition_point(|&cut| cut < limit));
             let inner = if is_whole { &[] } else { &cuts[from..to.max(from)] };
             self.add_extent(extent, inner, bodies.contains(&start));
@@ -198,21 +202,21 @@ impl<'a> Builder<'a> {
         let start = extent.span.start;
         let mut owners = Vec::new();
         for Defined { symbol, kind, .. } in extent.symbols {
-            let listed_under = symbol.source.filter(|_| self.sources.is_empty()).map(String::from_utf8_lossy);
+            let listed_under = if self.sources.is_empty() { symbol.source.map(String::from_utf8_lossy) } else { None };
             let owner = self.graph.symbol(symbol.name, *kind, self.sources.at(start).or(listed_under.as_deref()));
             self.owners.insert((start, base(symbol.name)), owner);
             owners.push(owner);
         }
         let fallback = owners.first().copied();
-        let inner = || if fallback.is_some() { Role::Shared { fallback } } else { Role::Passage };
+        let inner = || if fallback.is_some() { Ownership::Shared { fallback } } else { Ownership::Passage };
         let is_named = !is_continuation && extent.symbols.iter().any(|it| !is_shared_code(it.symbol.name));
         let ends: Vec<u64> = cuts.iter().copied().chain([extent.span.end]).collect();
-        let first = self.graph.node(start..ends[0], if is_named { Role::Named(owners) } else { inner() });
+        let first = self.graph.node(start..ends[0], if is_named { Ownership::Named(owners) } else { inner() });
         for bounds in ends.windows(2) {
             let node = self.graph.node(bounds[0]..bounds[1], inner());
             // Jump tables and landing pads lead to blocks that no instruction names.
             if fallback.is_some() {
-                self.graph.connect(first, Edge::Refers(node));
+                self.graph.connect(first, SizeEdge::Refers(node));
             }
         }
     }
@@ -228,10 +232,10 @@ impl<'a> Builder<'a> {
         nodes[before].span.contains(&address).then(|| NodeId::new(before))
     }
 
-    fn add_flow(&mut self, extents: &[Placed<'_>], found: &Findings) {
+    fn add_flow(&mut self, extents: &[PlacedExtent<'_>], found: &ScannedCode) {
         for &(from, to, _) in &found.references {
             if let Some((from, to)) = self.node_at(from).zip(self.node_at(to)) {
-                self.graph.connect(from, Edge::Refers(to));
+                self.graph.connect(from, SizeEdge::Refers(to));
             }
         }
         let is_shared_and_returns = |callee: u64| {
@@ -257,29 +261,30 @@ impl<'a> Builder<'a> {
             let goes_on =
                 border < extent.span.end || (!extent.symbols.is_empty() && call.is_none_or(is_shared_and_returns));
             if goes_on {
-                self.graph.connect(from, Edge::Refers(to));
+                self.graph.connect(from, SizeEdge::Refers(to));
             }
         }
     }
 
-    fn add_interface(&mut self, pointers: &[(u64, Pointee)]) {
+    fn add_interface(&mut self, pointers: &[(u64, WordTarget)]) {
         let mut nodes = Vec::new();
         for symbol in &self.elf.dynamic_symbols {
-            nodes.push((!symbol.is_local && !symbol.name.is_empty()).then(|| self.add_dynamic_symbol(symbol)));
+            let is_global = !symbol.is_local && !symbol.name.is_empty();
+            nodes.push(if is_global { Some(self.add_dynamic_symbol(symbol)) } else { None });
         }
         let calls = [(elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ), (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ)].map(
             |(start, size)| self.elf.tag(start).zip(self.elf.tag(size)).map(|(at, size)| at..at.saturating_add(size)),
         );
         for &(address, pointee) in pointers {
             let to = match pointee {
-                Pointee::Address(to) => self.node_at(to),
-                Pointee::Symbol(symbol) => nodes.get(symbol as usize).copied().flatten(),
+                WordTarget::Address(to) => self.node_at(to),
+                WordTarget::Symbol(symbol) => nodes.get(symbol as usize).copied().flatten(),
             };
             let Some(to) = to else { continue };
             if calls.iter().flatten().any(|array| array.contains(&address)) {
                 self.graph.roots.push((to, Kept::Constructor));
             } else if let Some(from) = self.node_at(address) {
-                self.graph.connect(from, Edge::Refers(to));
+                self.graph.connect(from, SizeEdge::Refers(to));
             }
         }
         for address in [elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| self.elf.tag(tag)) {
@@ -288,34 +293,36 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn add_dynamic_symbol(&mut self, symbol: &Symbol<'a>) -> NodeId {
-        let unplaced = |graph: &mut Graph, kind| {
+    fn add_dynamic_symbol(&mut self, symbol: &TableSymbol<'a>) -> NodeId {
+        let unplaced = |graph: &mut SizeGraph, kind| {
             let owner = graph.symbol(symbol.name, kind, None);
-            (graph.node(0..0, Role::Named(vec![owner])), owner)
+            (graph.node(0..0, Ownership::Named(vec![owner])), owner)
         };
         let placed = match symbol.home {
-            Home::Undefined => return unplaced(&mut self.graph, Kind::Import).0,
-            Home::At(value) => {
+            SymbolAddress::Undefined => return unplaced(&mut self.graph, SymbolCategory::Import).0,
+            SymbolAddress::At(value) => {
                 let address = self.address_of(symbol, value);
                 self.node_at(address).zip(self.owners.get(&(address, base(symbol.name))).copied())
             }
-            Home::Nowhere => None,
+            SymbolAddress::Nowhere => None,
         };
-        let (node, owner) = placed.unwrap_or_else(|| unplaced(&mut self.graph, symbol.kind.unwrap_or(Kind::Data)));
+        let (node, owner) =
+            placed.unwrap_or_else(|| unplaced(&mut self.graph, symbol.kind.unwrap_or(SymbolCategory::Data)));
         self.graph.export(node, owner);
         node
     }
 }
 
-fn extent_at<'a>(extents: &'a [Placed<'a>], address: u64) -> Option<&'a Extent<'a, Defined<'a>>> {
+fn extent_at<'a>(extents: &'a [PlacedExtent<'a>], address: u64) -> Option<&'a Extent<'a, Defined<'a>>> {
     let before = extents.partition_point(|(extent, _)| extent.span.start <= address).checked_sub(1)?;
-    Some(&extents[before].0).filter(|extent| extent.span.contains(&address))
+    let (extent, _) = &extents[before];
+    extent.span.contains(&address).then_some(extent)
 }
 
 /// Where the bodies start that sotrim laid out apart from their function's entry. They repeat its name, and other
 /// functions may share them.
-fn continuations(extents: &[Placed<'_>], found: &Findings, address_tag: u64) -> FxHashSet<u64> {
-    let named = found.references.iter().filter(|it| it.2 != Way::Call).map(|it| (it.0, it.1 & !address_tag));
+fn continuations(extents: &[PlacedExtent<'_>], found: &ScannedCode, address_tag: u64) -> FxHashSet<u64> {
+    let named = found.references.iter().filter(|it| it.2 != ReferenceUse::Call).map(|it| (it.0, it.1 & !address_tag));
     let starts = extents.iter().map(|(extent, _)| extent.span.start);
     let fallen_into = starts.filter(|start| found.stops.binary_search(start).is_err());
     let leads_to_body = |&(from, to): &(u64, u64)| {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Id, IdVec, Lists};
 
-use crate::{Kept, Kind, Symbol, names};
+use crate::{Kept, SymbolCategory, SymbolSize, names};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -27,13 +27,13 @@ macro_rules! ids {
 
 ids!(NodeId, OwnerId);
 
-pub struct Node {
+pub struct SizeNode {
     /// Addresses. Empty for what takes no room.
     pub span: Range<u64>,
-    pub role: Role,
+    pub role: Ownership,
 }
 
-pub enum Role {
+pub enum Ownership {
     /// The start of these symbols. Whoever refers to it does not pay for it.
     Named(Vec<OwnerId>),
     /// Paid for by the symbols that reach it, and by `fallback` if none does.
@@ -43,32 +43,32 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy)]
-pub enum Edge {
+pub enum SizeEdge {
     Refers(NodeId),
     /// The two are parts of one input section.
     Neighbour(NodeId),
 }
 
 #[derive(Default)]
-pub struct Graph {
-    pub nodes: IdVec<NodeId, Node>,
-    pub owners: IdVec<OwnerId, Symbol>,
+pub struct SizeGraph {
+    pub nodes: IdVec<NodeId, SizeNode>,
+    pub owners: IdVec<OwnerId, SymbolSize>,
     pub roots: Vec<(NodeId, Kept)>,
-    edges: Vec<(NodeId, Edge)>,
-    by_name: FxHashMap<(String, Kind, Option<String>), OwnerId>,
+    edges: Vec<(NodeId, SizeEdge)>,
+    by_name: FxHashMap<(String, SymbolCategory, Option<String>), OwnerId>,
 }
 
-impl Graph {
-    pub fn node(&mut self, span: Range<u64>, role: Role) -> NodeId {
-        self.nodes.push(Node { span, role })
+impl SizeGraph {
+    pub fn node(&mut self, span: Range<u64>, role: Ownership) -> NodeId {
+        self.nodes.push(SizeNode { span, role })
     }
 
-    pub fn connect(&mut self, from: NodeId, edge: Edge) {
+    pub fn connect(&mut self, from: NodeId, edge: SizeEdge) {
         self.edges.push((from, edge));
     }
 
     /// The owner for a symbol. A function's clones and parts have one with it.
-    pub fn symbol(&mut self, raw: &[u8], kind: Kind, input: Option<&str>) -> OwnerId {
+    pub fn symbol(&mut self, raw: &[u8], kind: SymbolCategory, input: Option<&str>) -> OwnerId {
         let id = self.owner(names::readable(raw), kind, input);
         let (owner, raw) = (&mut self.owners[id], String::from_utf8_lossy(raw));
         if owner.name != raw {
@@ -79,12 +79,12 @@ impl Graph {
 
     /// The owner of what is in a section or table, and in no symbol.
     pub fn rest_of(&mut self, section: &str, input: Option<&str>) -> OwnerId {
-        self.owner(names::bracketed(section), Kind::Other, input)
+        self.owner(names::bracketed(section), SymbolCategory::Other, input)
     }
 
-    fn owner(&mut self, name: String, kind: Kind, input: Option<&str>) -> OwnerId {
+    fn owner(&mut self, name: String, kind: SymbolCategory, input: Option<&str>) -> OwnerId {
         *self.by_name.entry((name, kind, input.map(str::to_owned))).or_insert_with_key(|(name, _, input)| {
-            self.owners.push(Symbol {
+            self.owners.push(SymbolSize {
                 name: name.clone(),
                 raw_names: Vec::new(),
                 kind,
@@ -100,8 +100,8 @@ impl Graph {
     /// Gives the node a name, which may be one of several.
     pub fn name(&mut self, node: NodeId, owner: OwnerId) {
         match &mut self.nodes[node].role {
-            Role::Named(owners) => owners.push(owner),
-            role => *role = Role::Named(vec![owner]),
+            Ownership::Named(owners) => owners.push(owner),
+            role => *role = Ownership::Named(vec![owner]),
         }
     }
 
@@ -111,7 +111,7 @@ impl Graph {
     }
 
     /// The edges from each node.
-    pub fn successors(&mut self) -> Lists<Edge> {
+    pub fn successors(&mut self) -> Lists<SizeEdge> {
         self.edges.sort_by_key(|(from, _)| *from);
         let (mut lists, mut edges) = (Lists::default(), self.edges.iter().peekable());
         for node in self.nodes.ids() {
@@ -120,7 +120,7 @@ impl Graph {
         lists
     }
 
-    pub fn into_symbols(mut self) -> Vec<Symbol> {
+    pub fn into_symbols(mut self) -> Vec<SymbolSize> {
         for symbol in self.owners.values_mut() {
             symbol.raw_names.sort();
             symbol.raw_names.dedup();
@@ -158,6 +158,6 @@ pub fn extents<T>(whole: Range<u64>, symbols: &[T], span: impl Fn(&T) -> Range<u
 }
 
 /// The span of a symbol for [`extents`]. A function of no stated size runs up to the next symbol.
-pub fn symbol_span(address: u64, size: u64, kind: Kind) -> Range<u64> {
-    address..if size == 0 && kind == Kind::Function { u64::MAX } else { address.saturating_add(size) }
+pub fn symbol_span(address: u64, size: u64, kind: SymbolCategory) -> Range<u64> {
+    address..if size == 0 && kind == SymbolCategory::Function { u64::MAX } else { address.saturating_add(size) }
 }

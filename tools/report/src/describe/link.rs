@@ -9,10 +9,10 @@ use sotrim_cfg::{
 use sotrim_emit::{Exit, Layout};
 use sotrim_isa::{Base, Field};
 
-use super::graph::{Edge, Graph, NodeId, OwnerId, Role, extents, symbol_span};
+use super::graph::{NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, extents, symbol_span};
 use crate::names::is_shared_code;
-use crate::origins::Origins;
-use crate::{Kept, Kind};
+use crate::origins::InputFiles;
+use crate::{Kept, SymbolCategory};
 
 /// A library that a link has just made.
 #[derive(Clone, Copy)]
@@ -23,10 +23,10 @@ pub struct LinkOutput<'a> {
     pub bitcode: Option<&'a MergedBitcode>,
 }
 
-struct Builder<'a> {
+struct LinkGraphBuilder<'a> {
     output: &'a LinkOutput<'a>,
-    graph: Graph,
-    origins: Origins<'a>,
+    graph: SizeGraph,
+    origins: InputFiles<'a>,
     blocks: IdVec<BlockId, Option<NodeId>>,
     tables: IdVec<TableId, Option<NodeId>>,
     /// The parts of each object, by their offsets in it.
@@ -34,12 +34,12 @@ struct Builder<'a> {
     symbols: IdVec<SymbolId, Option<NodeId>>,
 }
 
-pub fn graph(output: &LinkOutput<'_>) -> Graph {
+pub fn graph(output: &LinkOutput<'_>) -> SizeGraph {
     let program = output.program;
-    let mut builder = Builder {
+    let mut builder = LinkGraphBuilder {
         output,
-        graph: Graph::default(),
-        origins: Origins::new(output),
+        graph: SizeGraph::default(),
+        origins: InputFiles::new(output),
         blocks: program.blocks.side_table(None),
         tables: program.tables.side_table(None),
         data: program.data.side_table(Vec::new()),
@@ -54,8 +54,8 @@ pub fn graph(output: &LinkOutput<'_>) -> Graph {
     builder.graph
 }
 
-impl<'a> Builder<'a> {
-    fn owner(&mut self, name: &[u8], kind: Kind, input: Option<InputId>) -> OwnerId {
+impl<'a> LinkGraphBuilder<'a> {
+    fn owner(&mut self, name: &[u8], kind: SymbolCategory, input: Option<InputId>) -> OwnerId {
         let input = self.origins.file(input, name);
         self.graph.symbol(name, kind, input)
     }
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
     fn add_code(&mut self) {
         let LinkOutput { program, layout, .. } = *self.output;
         for function in program.function_order.iter().map(|&id| &program.functions[id]) {
-            let fallback = Some(self.owner(&function.name, Kind::Function, function.input));
+            let fallback = Some(self.owner(&function.name, SymbolCategory::Function, function.input));
             for &block in &function.blocks {
                 let Some(placed) = &layout.blocks[block] else { continue };
                 let added = match placed.exit {
@@ -71,35 +71,35 @@ impl<'a> Builder<'a> {
                     Exit::Plain | Exit::Inverted => None,
                 };
                 let end = added.or(layout.insts_of(block).last().copied()).map_or(placed.address, |last| last.end());
-                self.blocks[block] = Some(self.graph.node(placed.address..end, Role::Shared { fallback }));
+                self.blocks[block] = Some(self.graph.node(placed.address..end, Ownership::Shared { fallback }));
             }
         }
         for (id, table) in program.tables.iter() {
             let bytes =
                 |width: u8| if table.form.follows_jump() { 0 } else { table.targets.len() as u64 * u64::from(width) };
             let span = layout.tables[id].map_or(0..0, |placed| placed.address..placed.address + bytes(placed.width));
-            self.tables[id] = Some(self.graph.node(span, Role::Shared { fallback: None }));
+            self.tables[id] = Some(self.graph.node(span, Ownership::Shared { fallback: None }));
         }
         // Literals and inline tables count with the block that they follow.
         let mut order: Vec<NodeId> = self.blocks.values().iter().flatten().copied().collect();
         order.sort_by_key(|&node| (self.graph.nodes[node].span.start, self.graph.nodes[node].span.end));
         for (span, _) in &layout.data_in_code {
-            let node = self.graph.node(span.address..span.end(), Role::Shared { fallback: None });
+            let node = self.graph.node(span.address..span.end(), Ownership::Shared { fallback: None });
             let after = order.partition_point(|&block| self.graph.nodes[block].span.start < span.address);
             if let Some(before) = after.checked_sub(1) {
-                self.graph.connect(order[before], Edge::Refers(node));
+                self.graph.connect(order[before], SizeEdge::Refers(node));
             }
         }
     }
 
     fn add_data(&mut self) {
         let LinkOutput { program, layout, .. } = *self.output;
-        let mut named: IdVec<DataId, Vec<(Range<u64>, SymbolId, Kind)>> = program.data.side_table(Vec::new());
+        let mut named: IdVec<DataId, Vec<(Range<u64>, SymbolId, SymbolCategory)>> = program.data.side_table(Vec::new());
         for (id, symbol) in program.symbols.iter() {
             let Some(Ref { target: Target::Data(data), offset, .. }) = symbol.definition else { continue };
             let (object, is_function) = (&program.data[data], is_function(symbol.kind));
             let is_code = object.opaque.is_some() && symbol.kind != SymbolKind::Object;
-            let kind = if is_code { Kind::Function } else { Kind::Data };
+            let kind = if is_code { SymbolCategory::Function } else { SymbolCategory::Data };
             let tag = if is_function { program.arch.inst_set().address_tag() } else { 0 };
             let start = offset as u64 & !u64::from(tag);
             if start < object.contents.size() && (is_function || symbol.size > 0) {
@@ -116,20 +116,20 @@ impl<'a> Builder<'a> {
             for extent in extents(0..data.contents.size(), &named[id], |(span, ..)| span.clone()) {
                 let span = if has_room { address + extent.span.start..address + extent.span.end } else { 0..0 };
                 let fallback = Some(self.graph.rest_of(&data.name.to_string(), self.origins.file(data.input, b"")));
-                let node = self.graph.node(span, Role::Shared { fallback });
+                let node = self.graph.node(span, Ownership::Shared { fallback });
                 for &(_, symbol, kind) in extent.symbols {
                     self.name(node, symbol, kind, data.input);
                 }
                 if let Some(&(_, before)) = self.data[id].last() {
-                    self.graph.connect(before, Edge::Neighbour(node));
-                    self.graph.connect(node, Edge::Neighbour(before));
+                    self.graph.connect(before, SizeEdge::Neighbour(node));
+                    self.graph.connect(node, SizeEdge::Neighbour(before));
                 }
                 self.data[id].push((extent.span.start, node));
             }
         }
     }
 
-    fn name(&mut self, node: NodeId, id: SymbolId, kind: Kind, input: Option<InputId>) {
+    fn name(&mut self, node: NodeId, id: SymbolId, kind: SymbolCategory, input: Option<InputId>) {
         let symbol = &self.output.program.symbols[id];
         self.symbols[id] = Some(node);
         if symbol.scope.is_exported() || !is_shared_code(&symbol.name) {
@@ -149,11 +149,16 @@ impl<'a> Builder<'a> {
             if let Some((block, node)) = block.and_then(|block| Some((block, self.blocks[block]?))) {
                 let function = &program.functions[program.blocks[block].function];
                 if is_function(symbol.kind) || symbol.scope.is_exported() || function.blocks.first() == Some(&block) {
-                    self.name(node, id, Kind::Function, function.input);
+                    self.name(node, id, SymbolCategory::Function, function.input);
                 }
             } else if symbol.scope != Scope::Local && self.symbols[id].is_none() {
-                let node = self.graph.node(0..0, Role::Passage);
-                self.name(node, id, if symbol.scope == Scope::Imported { Kind::Import } else { Kind::Data }, None);
+                let node = self.graph.node(0..0, Ownership::Passage);
+                self.name(
+                    node,
+                    id,
+                    if symbol.scope == Scope::Imported { SymbolCategory::Import } else { SymbolCategory::Data },
+                    None,
+                );
                 self.refer(node, symbol.definition.iter());
             }
         }
@@ -188,7 +193,9 @@ impl<'a> Builder<'a> {
                     program.data_order.iter().filter(|&&id| program.data[id].placement == Placement::Named(section));
                 targets.extend(members.flat_map(|&id| &self.data[id]).map(|&(_, node)| node));
             }
-            targets.into_iter().for_each(|to| self.graph.connect(from, Edge::Refers(to)));
+            for to in targets {
+                self.graph.connect(from, SizeEdge::Refers(to));
+            }
         }
     }
 
@@ -201,7 +208,9 @@ impl<'a> Builder<'a> {
             let is_relay = function.input.is_none() && matches!(block.cases, Cases::Labels(_));
             let cases = if is_relay { &[] } else { program.cases(id) };
             let onward = block.next.into_iter().chain(block.landing_pads()).chain(cases.iter().copied());
-            onward.filter_map(|to| self.blocks[to]).for_each(|to| self.graph.connect(node, Edge::Refers(to)));
+            for to in onward.filter_map(|to| self.blocks[to]) {
+                self.graph.connect(node, SizeEdge::Refers(to));
+            }
             let actions = block.insts.iter().filter_map(|inst| inst.handler().actions());
             let operands: Vec<Ref> = block.insts.iter().filter_map(|inst| inst.operand()).collect();
             self.refer(node, operands.iter());
@@ -212,7 +221,7 @@ impl<'a> Builder<'a> {
         }
         for (id, table) in program.tables.iter() {
             for edge in table.targets.iter().filter_map(|&to| Some((self.tables[id]?, self.blocks[to]?))) {
-                self.graph.connect(edge.0, Edge::Refers(edge.1));
+                self.graph.connect(edge.0, SizeEdge::Refers(edge.1));
             }
         }
     }
@@ -252,7 +261,7 @@ impl<'a> Builder<'a> {
             let first = starts.get(starts.partition_point(|&start| start < span.address));
             if first.is_none_or(|&start| start >= span.end()) && name != ".tbss" {
                 let fallback = Some(self.graph.rest_of(&name, None));
-                self.graph.node(span.address..span.end(), Role::Shared { fallback });
+                self.graph.node(span.address..span.end(), Ownership::Shared { fallback });
             }
         }
     }

@@ -16,13 +16,13 @@ use std::collections::BTreeMap;
 pub use elf::is_library;
 pub use link::LinkOutput;
 
-use crate::{Basis, Fault, Input, Link, Report, Symbol};
-use elf::Elf;
-use graph::Graph;
+use crate::{Basis, InputSize, Link, Report, ReportFault, SymbolSize};
+use elf::ReportedFile;
+use graph::SizeGraph;
 use regions::Regions;
 
-pub fn library(name: &str, bytes: &[u8]) -> Result<Report, Fault> {
-    let elf = Elf::parse(bytes)?;
+pub fn library(name: &str, bytes: &[u8]) -> Result<Report, ReportFault> {
+    let elf = ReportedFile::parse(bytes)?;
     let regions = Regions::new(&elf);
     let basis = if elf.symbols.is_empty() { Basis::Exports } else { Basis::SymbolTable };
     Ok(assemble(name, &elf, file::graph(&elf, &regions), regions, basis))
@@ -30,21 +30,24 @@ pub fn library(name: &str, bytes: &[u8]) -> Result<Report, Fault> {
 
 impl Report {
     /// Reports on the library `name` that a link has just made. It names everything, even if the library is stripped.
-    pub fn of_link(name: &str, output: &LinkOutput<'_>, link: Link) -> Result<Report, Fault> {
-        let elf = Elf::parse(output.bytes)?;
+    pub fn of_link(name: &str, output: &LinkOutput<'_>, link: Link) -> Result<Report, ReportFault> {
+        let elf = ReportedFile::parse(output.bytes)?;
         let report = assemble(name, &elf, link::graph(output), Regions::new(&elf), Basis::Link);
         Ok(Report { link: Some(link), ..report })
     }
 }
 
-fn assemble(name: &str, elf: &Elf<'_>, mut graph: Graph, regions: Regions, basis: Basis) -> Report {
+fn assemble(name: &str, elf: &ReportedFile<'_>, mut graph: SizeGraph, regions: Regions, basis: Basis) -> Report {
     keep::explain(&mut graph);
     charge::distribute(&mut graph, &regions);
     let symbols = largest_first(graph.into_symbols());
 
     let mut totals: BTreeMap<&Option<String>, u64> = BTreeMap::new();
-    symbols.iter().for_each(|symbol| *totals.entry(&symbol.input).or_default() += symbol.bytes);
-    let mut inputs: Vec<Input> = totals.into_iter().map(|(name, bytes)| Input { name: name.clone(), bytes }).collect();
+    for symbol in &symbols {
+        *totals.entry(&symbol.input).or_default() += symbol.bytes;
+    }
+    let mut inputs: Vec<InputSize> =
+        totals.into_iter().map(|(name, bytes)| InputSize { name: name.clone(), bytes }).collect();
     inputs.retain(|input| input.bytes > 0);
     inputs.sort_by_key(|input| Reverse(input.bytes));
     Report {
@@ -60,13 +63,17 @@ fn assemble(name: &str, elf: &Elf<'_>, mut graph: Graph, regions: Regions, basis
 }
 
 /// Sorts the symbols, and drops those that have neither bytes nor a reason to be there.
-fn largest_first(symbols: Vec<Symbol>) -> Vec<Symbol> {
+fn largest_first(symbols: Vec<SymbolSize>) -> Vec<SymbolSize> {
     let mut new_index = vec![0; symbols.len()];
-    let is_listed = |symbol: &Symbol| symbol.bytes > 0 || symbol.kept.is_some() || symbol.kind == crate::Kind::Data;
-    let mut listed: Vec<(usize, Symbol)> = symbols.into_iter().enumerate().filter(|(_, it)| is_listed(it)).collect();
+    let is_listed =
+        |symbol: &SymbolSize| symbol.bytes > 0 || symbol.kept.is_some() || symbol.kind == crate::SymbolCategory::Data;
+    let mut listed: Vec<(usize, SymbolSize)> =
+        symbols.into_iter().enumerate().filter(|(_, it)| is_listed(it)).collect();
     listed.sort_by(|(_, a), (_, b)| b.bytes.cmp(&a.bytes).then_with(|| a.name.cmp(&b.name)));
-    listed.iter().enumerate().for_each(|(new, (old, _))| new_index[*old] = new);
-    let renumbered = |(_, mut symbol): (usize, Symbol)| {
+    for (new, (old, _)) in listed.iter().enumerate() {
+        new_index[*old] = new;
+    }
+    let renumbered = |(_, mut symbol): (usize, SymbolSize)| {
         if let Some(by) = symbol.kept.as_mut().and_then(|kept| kept.by_mut()) {
             *by = new_index[*by];
         }

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::elf::{Elf, Part};
-use crate::Section;
+use super::elf::{NamedRange, ReportedFile};
+use crate::SectionSize;
 
 const MOST_NO_OP_BYTES: u64 = 64;
 
 /// Loaded bytes of one section. No two regions share an address or a byte of the file.
-pub struct Region {
+pub struct LoadedRegion {
     pub addresses: Range<u64>,
     pub offset: u64,
     /// An index into [`Regions::sections`].
@@ -20,18 +20,18 @@ pub struct Region {
 }
 
 pub struct Regions {
-    pub sections: Vec<Section>,
+    pub sections: Vec<SectionSize>,
     /// In order of address.
-    pub loaded: Vec<Region>,
+    pub loaded: Vec<LoadedRegion>,
 }
 
 impl Regions {
-    pub fn new(elf: &Elf<'_>) -> Regions {
+    pub fn new(elf: &ReportedFile<'_>) -> Regions {
         let mut regions = Regions { sections: Vec::new(), loaded: Vec::new() };
         let mut indices = FxHashMap::default();
-        let mut add = |sections: &mut Vec<Section>, name: &str, bytes: u64, memory_bytes: u64| {
+        let mut add = |sections: &mut Vec<SectionSize>, name: &str, bytes: u64, memory_bytes: u64| {
             let index = *indices.entry(name.to_owned()).or_insert_with(|| {
-                sections.push(Section { name: name.into(), bytes: 0, memory_bytes: 0 });
+                sections.push(SectionSize { name: name.into(), bytes: 0, memory_bytes: 0 });
                 sections.len() - 1
             });
             sections[index].bytes += bytes;
@@ -39,11 +39,13 @@ impl Regions {
             index
         };
 
-        // Segments speak only for a file that has no section headers.
+        // A file without section headers is divided by its dynamic tables and its segments.
         let has_sections = elf.sections.iter().any(|section| section.address.is_some());
-        let stand_ins = elf.tables.iter().chain(&elf.segments).filter(|_| !has_sections);
-        let parts = elf.headers.iter().chain(&elf.sections).chain(stand_ins);
-        for (range, part) in divide(elf.file.bytes.len() as u64, parts) {
+        let mut parts: Vec<&NamedRange> = elf.headers.iter().chain(&elf.sections).collect();
+        if !has_sections {
+            parts.extend(elf.tables.iter().chain(&elf.segments));
+        }
+        for (range, part) in divide(elf.file.bytes.len() as u64, parts.into_iter()) {
             let size = range.end - range.start;
             let Some(part) = part else {
                 // Linkers pad with zeros, and code with one byte that traps or with a few no-ops.
@@ -56,7 +58,7 @@ impl Regions {
             let section = add(&mut regions.sections, &part.name, size, part.address.map_or(0, |_| size));
             let start = part.address.and_then(|address| address.checked_add(range.start - part.file.start));
             if let Some(addresses) = start.and_then(|start| Some(start..start.checked_add(size)?)) {
-                regions.loaded.push(Region { addresses, offset: range.start, section, is_code: part.is_code });
+                regions.loaded.push(LoadedRegion { addresses, offset: range.start, section, is_code: part.is_code });
             }
         }
         for part in elf.sections.iter().filter(|part| part.zeroed_bytes > 0) {
@@ -67,23 +69,29 @@ impl Regions {
         regions
     }
 
-    pub fn at(&self, address: u64) -> Option<&Region> {
+    pub fn at(&self, address: u64) -> Option<&LoadedRegion> {
         let after = self.loaded.partition_point(|region| region.addresses.end <= address);
         self.loaded.get(after).filter(|region| region.addresses.contains(&address))
     }
 }
 
 /// All of the file in order. Each byte goes to the first of `parts` that covers it, if one does.
-fn divide<'a>(size: u64, parts: impl Iterator<Item = &'a Part>) -> Vec<(Range<u64>, Option<&'a Part>)> {
+fn divide<'a>(size: u64, parts: impl Iterator<Item = &'a NamedRange>) -> Vec<(Range<u64>, Option<&'a NamedRange>)> {
     // The start of each free range, by its end.
     let mut free = BTreeMap::from([(size, 0)]);
     let mut taken = Vec::new();
     for part in parts.filter(|part| !part.file.is_empty()) {
         let Range { start, end } = part.file;
-        while let Some((&free_end, &free_start)) = free.range(start + 1..).next().filter(|(_, from)| **from < end) {
+        while let Some((&free_end, &free_start)) = free.range(start + 1..).next()
+            && free_start < end
+        {
             free.remove(&free_end);
-            free.extend((free_start < start).then_some((start, free_start)));
-            free.extend((end < free_end).then_some((free_end, end)));
+            if free_start < start {
+                free.insert(start, free_start);
+            }
+            if end < free_end {
+                free.insert(free_end, end);
+            }
             taken.push((free_start.max(start)..free_end.min(end), Some(part)));
         }
     }

@@ -5,7 +5,7 @@
 use sotrim_isa::{Flow, InstSet, Reg, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum ReferenceUse {
     Call,
     Jump,
     Address,
@@ -13,9 +13,9 @@ pub enum Way {
 
 /// Addresses of instructions, in the order that they were scanned in.
 #[derive(Default)]
-pub struct Findings {
+pub struct ScannedCode {
     /// From an instruction to what it names.
-    pub references: Vec<(u64, u64, Way)>,
+    pub references: Vec<(u64, u64, ReferenceUse)>,
     /// Just after each instruction that ends a block.
     pub block_ends: Vec<u64>,
     /// Just after each instruction that control does not go on from.
@@ -26,7 +26,7 @@ pub struct Findings {
     pub returns: Vec<u64>,
 }
 
-pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut Findings) {
+pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut ScannedCode) {
     let (isa, mut at) = (set.isa(), 0);
     // The registers that an earlier instruction loaded with a page.
     let mut pages: Vec<(Reg, u64)> = Vec::new();
@@ -44,9 +44,9 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut Findings) {
         let (flow, after) = (decoded.op.flow, start + at as u64);
         let target = decoded.relative.map(|distance| address.wrapping_add_signed(distance));
         let way = match flow {
-            Flow::Call => Way::Call,
-            Flow::Jump | Flow::Branch => Way::Jump,
-            _ => Way::Address,
+            Flow::Call => ReferenceUse::Call,
+            Flow::Jump | Flow::Branch => ReferenceUse::Jump,
+            _ => ReferenceUse::Address,
         };
         found.references.extend(target.map(|target| (address, target, way)));
         if !pages.is_empty() {
@@ -57,15 +57,20 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut Findings) {
                 }
                 _ => None,
             });
-            found.references.extend(in_pages.map(|target| (address, target, Way::Address)));
+            found.references.extend(in_pages.map(|target| (address, target, ReferenceUse::Address)));
             pages.retain(|(held, _)| !decoded.op.effects.writes.contains(*held));
         }
         if flow.is_call() {
-            found.calls.push((after, target.filter(|_| way == Way::Call).unwrap_or(0)));
+            let callee = if way == ReferenceUse::Call { target.unwrap_or(0) } else { 0 };
+            found.calls.push((after, callee));
         } else if flow.ends_block() {
             found.block_ends.push(after);
-            found.stops.extend((flow != Flow::Branch).then_some(after));
-            found.returns.extend((flow == Flow::Return).then_some(after));
+            if flow != Flow::Branch {
+                found.stops.push(after);
+            }
+            if flow == Flow::Return {
+                found.returns.push(after);
+            }
         }
     }
 }

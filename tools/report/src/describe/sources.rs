@@ -5,9 +5,9 @@ use std::ops::Range;
 use gimli::{AttributeValue, EndianSlice, Operation, RunTimeEndian};
 use object::Endian;
 
-use super::elf::Elf;
+use super::elf::ReportedFile;
 
-type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+type DwarfSlice<'a> = EndianSlice<'a, RunTimeEndian>;
 
 #[derive(Default)]
 pub struct Sources {
@@ -18,12 +18,12 @@ pub struct Sources {
 
 impl Sources {
     /// Takes what it can. Debug information that is compressed, split or damaged only leaves sources unknown.
-    pub fn new(elf: &Elf<'_>) -> Sources {
+    pub fn new(elf: &ReportedFile<'_>) -> Sources {
         let endian = if elf.file.endian.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         let Ok(dwarf) = gimli::Dwarf::load(|id| {
             let section = elf.sections.iter().find(|section| section.name == id.name() && !section.is_compressed);
             let bytes = section.map_or(&[][..], |section| elf.contents(&section.file));
-            Ok::<_, std::convert::Infallible>(Reader::new(bytes, endian))
+            Ok::<_, std::convert::Infallible>(DwarfSlice::new(bytes, endian))
         });
         let (mut sources, mut units) = (Sources::default(), dwarf.units());
         // Units may share one long list of ranges.
@@ -38,7 +38,7 @@ impl Sources {
         sources
     }
 
-    fn add(&mut self, unit: gimli::UnitRef<'_, Reader<'_>>) -> gimli::Result<()> {
+    fn add(&mut self, unit: gimli::UnitRef<'_, DwarfSlice<'_>>) -> gimli::Result<()> {
         let Some(name) = unit.name else { return Ok(()) };
         let index = self.names.len();
         self.names.push(name.to_string_lossy().into_owned());
@@ -48,8 +48,10 @@ impl Sources {
         }
         let mut entries = unit.entries();
         while let Some(entry) = entries.next_dfs()? {
-            let location = entry.attr_value(gimli::DW_AT_location).filter(|_| entry.tag() == gimli::DW_TAG_variable);
-            let Some(AttributeValue::Exprloc(expression)) = location else { continue };
+            if entry.tag() != gimli::DW_TAG_variable {
+                continue;
+            }
+            let Some(AttributeValue::Exprloc(expression)) = entry.attr_value(gimli::DW_AT_location) else { continue };
             let address = match expression.operations(unit.encoding()).next() {
                 Ok(Some(Operation::Address { address })) => address,
                 Ok(Some(Operation::AddressIndex { index })) => unit.address(index)?,

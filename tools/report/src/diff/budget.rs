@@ -22,11 +22,11 @@ pub struct Budget {
     text: String,
     digits: u128,
     divisor: u128,
-    unit: Unit,
+    unit: BudgetUnit,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Unit {
+enum BudgetUnit {
     Bytes(u64),
     Percent,
 }
@@ -43,11 +43,13 @@ impl FromStr for Budget {
         let name = text.trim_start_matches(|character: char| character == '.' || character.is_ascii_digit());
         let number = &text[..text.len() - name.len()];
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits = Some([whole, fraction].concat()).filter(|digits| digits.len() <= MOST_DIGITS);
-        let digits = digits.and_then(|digits| digits.parse().ok()).ok_or(BadBudget)?;
+        if whole.len() + fraction.len() > MOST_DIGITS {
+            return Err(BadBudget);
+        }
+        let digits = [whole, fraction].concat().parse().map_err(|_| BadBudget)?;
         let unit = match name.trim_start() {
-            "%" => Unit::Percent,
-            name => Unit::Bytes(UNITS.iter().find(|unit| unit.0.eq_ignore_ascii_case(name)).ok_or(BadBudget)?.1),
+            "%" => BudgetUnit::Percent,
+            name => BudgetUnit::Bytes(UNITS.iter().find(|unit| unit.0.eq_ignore_ascii_case(name)).ok_or(BadBudget)?.1),
         };
         Ok(Budget {
             text: format!("{number}{}", name.trim_start()),
@@ -61,8 +63,8 @@ impl FromStr for Budget {
 impl Budget {
     pub fn allowed_bytes(&self, old_bytes: u64) -> u64 {
         let allowed = match self.unit {
-            Unit::Bytes(bytes) => self.digits * u128::from(bytes) / self.divisor,
-            Unit::Percent => self.digits * u128::from(old_bytes) / (100 * self.divisor),
+            BudgetUnit::Bytes(bytes) => self.digits * u128::from(bytes) / self.divisor,
+            BudgetUnit::Percent => self.digits * u128::from(old_bytes) / (100 * self.divisor),
         };
         allowed.try_into().unwrap_or(u64::MAX)
     }

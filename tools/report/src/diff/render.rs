@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Change, Diff, Library};
+use super::{Diff, LibraryDiff, SizeChange};
 use crate::model::versioned_json;
-use crate::render::table::{Label, Table, grouped, signed};
+use crate::render::table::{RowLabel, TextTable, grouped, signed};
 
 impl Diff {
     pub fn to_json(&self) -> String {
@@ -14,13 +14,17 @@ impl Diff {
     /// With at most `rows` rows in a table.
     pub fn to_text(&self, rows: usize) -> String {
         let notes: String = self.notes().iter().map(|note| format!("{note}\n")).collect();
-        format!("{}\n{notes}{}", self.headline(), self.tables(rows).iter().map(Table::text).collect::<String>())
+        format!("{}\n{notes}{}", self.headline(), self.tables(rows).iter().map(TextTable::text).collect::<String>())
     }
 
     /// For a comment on a pull request.
     pub fn to_markdown(&self, rows: usize) -> String {
         let notes: String = self.notes().iter().map(|note| format!("\n{note}\n")).collect();
-        format!("### {}\n{notes}{}", self.headline(), self.tables(rows).iter().map(Table::markdown).collect::<String>())
+        format!(
+            "### {}\n{notes}{}",
+            self.headline(),
+            self.tables(rows).iter().map(TextTable::markdown).collect::<String>()
+        )
     }
 
     fn headline(&self) -> String {
@@ -33,45 +37,52 @@ impl Diff {
     }
 
     fn notes(&self) -> Vec<String> {
-        let verdicts = self.budgets.iter().map(|verdict| {
+        let mut notes = Vec::new();
+        for verdict in &self.budgets {
             let budget = &verdict.max_growth;
-            match verdict.broken {
-                true => format!(
-                    "Over the budget of {budget} by {} bytes.",
-                    grouped(self.change as u64 - verdict.allowed_bytes)
-                ),
-                false => format!("Within the budget of {budget}."),
+            if verdict.broken {
+                let excess = grouped(self.change as u64 - verdict.allowed_bytes);
+                notes.push(format!("Over the budget of {budget} by {excess} bytes."));
+            } else {
+                notes.push(format!("Within the budget of {budget}."));
             }
-        });
-        let lacks_names = self.libraries.iter().any(|library| library.lacks_names);
-        verdicts
-            .chain(lacks_names.then(|| "Symbols are not compared where only one side is stripped.".into()))
-            .collect()
+        }
+        if self.libraries.iter().any(|library| library.lacks_names) {
+            notes.push("Symbols are not compared where only one side is stripped.".into());
+        }
+        notes
     }
 
-    fn tables(&self, rows: usize) -> Vec<Table> {
-        let gathered = |part: fn(&Library) -> &[Change]| {
-            let of_library = |library: &'_ Library| -> Vec<Change> {
+    fn tables(&self, rows: usize) -> Vec<TextTable> {
+        let gathered = |part: fn(&LibraryDiff) -> &[SizeChange]| {
+            let of_library = |library: &'_ LibraryDiff| -> Vec<SizeChange> {
                 let prefix = if self.compares_folders { format!("{}: ", library.total.name) } else { String::new() };
-                part(library).iter().map(|change| Change { name: prefix.clone() + &change.name, ..*change }).collect()
+                part(library)
+                    .iter()
+                    .map(|change| SizeChange { name: prefix.clone() + &change.name, ..*change })
+                    .collect()
             };
-            let mut changes: Vec<Change> = self.libraries.iter().flat_map(of_library).collect();
+            let mut changes: Vec<SizeChange> = self.libraries.iter().flat_map(of_library).collect();
             changes.sort_by_key(|change| Reverse(change.change.unsigned_abs()));
             changes
         };
-        let libraries = self.libraries.iter().filter(|_| self.compares_folders).map(|library| library.total.clone());
+        let mut libraries = Vec::new();
+        if self.compares_folders {
+            libraries.extend(self.libraries.iter().map(|library| library.total.clone()));
+        }
         vec![
-            table(&["change", "old", "new", "library"], &libraries.collect::<Vec<_>>(), rows),
+            table(&["change", "old", "new", "library"], &libraries, rows),
             table(&["change", "old", "new", "symbol"], &gathered(|library| &library.symbols), rows),
             table(&["change", "old", "new", "section"], &gathered(|library| &library.sections), rows),
         ]
     }
 }
 
-fn table(headings: &'static [&'static str], changes: &[Change], rows: usize) -> Table {
+fn table(headings: &'static [&'static str], changes: &[SizeChange], rows: usize) -> TextTable {
     let size = |bytes: Option<u64>| bytes.map_or_else(|| "-".into(), grouped);
-    let row =
-        |it: &Change| (vec![signed(it.change), size(it.old_bytes), size(it.new_bytes)], Label::Name(it.name.clone()));
-    let rest = |rest: &[Change]| vec![signed(rest.iter().map(|it| it.change).sum()), String::new(), String::new()];
-    Table::new(headings, changes, rows, row, rest)
+    let row = |it: &SizeChange| {
+        (vec![signed(it.change), size(it.old_bytes), size(it.new_bytes)], RowLabel::Name(it.name.clone()))
+    };
+    let rest = |rest: &[SizeChange]| vec![signed(rest.iter().map(|it| it.change).sum()), String::new(), String::new()];
+    TextTable::new(headings, changes, rows, row, rest)
 }

@@ -5,45 +5,46 @@ use crate::names::printable;
 /// Longer names are cut, since a template's may fill a screen.
 const MOST_NAME_CHARACTERS: usize = 160;
 
-pub struct Table {
+pub struct TextTable {
     /// Of the numbers, and last of the name.
     headings: &'static [&'static str],
-    rows: Vec<(Vec<String>, Label)>,
+    rows: Vec<(Vec<String>, RowLabel)>,
 }
 
-pub enum Label {
+pub enum RowLabel {
     /// From an input, so it may hold anything.
     Name(String),
     Words(String),
 }
 
-impl Table {
+impl TextTable {
     /// The first `most` of `items`, and then a row that `rest` makes of any others.
     pub fn new<T>(
         headings: &'static [&'static str],
         items: &[T],
         most: usize,
-        row: impl Fn(&T) -> (Vec<String>, Label),
+        row: impl Fn(&T) -> (Vec<String>, RowLabel),
         rest: impl Fn(&[T]) -> Vec<String>,
-    ) -> Table {
+    ) -> TextTable {
         let (shown, others) = items.split_at(most.min(items.len()));
         let mut rows: Vec<_> = shown.iter().map(row).collect();
         if !others.is_empty() {
-            rows.push((rest(others), Label::Words(format!("and {} more", grouped(others.len() as u64)))));
+            rows.push((rest(others), RowLabel::Words(format!("and {} more", grouped(others.len() as u64)))));
         }
-        Table { headings, rows }
+        TextTable { headings, rows }
     }
 
     /// After a blank line. Nothing if there are no rows.
     pub fn text(&self) -> String {
-        let Some((last, numbers)) = self.headings.split_last().filter(|_| !self.rows.is_empty()) else {
+        if self.rows.is_empty() {
             return String::new();
-        };
+        }
+        let (last, numbers) = self.headings.split_last().expect("a table has a heading for its names");
         let line = |cells: &mut dyn Iterator<Item = &str>, name: &str| {
             cells.map(|cell| format!("{cell:>11} ")).collect::<String>() + " " + name + "\n"
         };
         let mut text = "\n".to_owned() + &line(&mut numbers.iter().copied(), last);
-        for (cells, Label::Name(name) | Label::Words(name)) in &self.rows {
+        for (cells, RowLabel::Name(name) | RowLabel::Words(name)) in &self.rows {
             text += &line(&mut cells.iter().map(String::as_str), &shortened(name));
         }
         text
@@ -58,8 +59,8 @@ impl Table {
             format!("\n| {} |\n|{}---|\n", self.headings.join(" | "), "---:|".repeat(self.headings.len() - 1));
         for (cells, label) in &self.rows {
             let name = match label {
-                Label::Name(name) => code_span(name),
-                Label::Words(words) => words.clone(),
+                RowLabel::Name(name) => code_span(name),
+                RowLabel::Words(words) => words.clone(),
             };
             text += &format!("| {} | {name} |\n", cells.join(" | "));
         }
@@ -89,7 +90,12 @@ pub fn grouped(number: u64) -> String {
 }
 
 pub fn signed(number: i64) -> String {
-    ["-", "", "+"][(number.signum() + 1) as usize].to_owned() + &grouped(number.unsigned_abs())
+    let sign = match number {
+        ..0 => "-",
+        0 => "",
+        1.. => "+",
+    };
+    format!("{sign}{}", grouped(number.unsigned_abs()))
 }
 
 #[cfg(test)]

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::table::{Label, Table, grouped, signed};
+use super::table::{RowLabel, TextTable, grouped, signed};
 use crate::names::printable;
-use crate::{Basis, Kind, Link, Report};
+use crate::{Basis, Link, Report, SymbolCategory};
 
 impl Report {
     /// With every section, and at most `rows` rows in each other table.
@@ -14,8 +14,8 @@ impl Report {
         let table = |headings, mut items: Vec<(u64, String)>, most| {
             items.retain(|item| item.0 > 0);
             items.sort_by_key(|item| Reverse(item.0));
-            let row = |(bytes, name): &(u64, String)| (cells(*bytes), Label::Name(name.clone()));
-            Table::new(headings, &items, most, row, |rest| cells(rest.iter().map(|item| item.0).sum())).text()
+            let row = |(bytes, name): &(u64, String)| (cells(*bytes), RowLabel::Name(name.clone()));
+            TextTable::new(headings, &items, most, row, |rest| cells(rest.iter().map(|item| item.0).sum())).text()
         };
         let mut text =
             printable(&format!("{}: {} bytes, {}", self.file, grouped(self.file_bytes), self.machine)) + "\n";
@@ -26,7 +26,8 @@ impl Report {
             let inputs = self.inputs.iter().map(|input| (input.bytes, input.name.as_deref().unwrap_or(unknown).into()));
             text += &table(&["bytes", "share", "input"], inputs.collect(), rows);
         }
-        let (others, symbols): (Vec<_>, Vec<_>) = self.symbols.iter().partition(|symbol| symbol.kind == Kind::Other);
+        let (others, symbols): (Vec<_>, Vec<_>) =
+            self.symbols.iter().partition(|symbol| symbol.kind == SymbolCategory::Other);
         let symbols = symbols.into_iter().map(|symbol| (symbol.bytes, symbol.name.clone()));
         text += &table(&["bytes", "share", "symbol"], symbols.collect(), rows);
         text += &format!("\n{} bytes are in no symbol.\n", grouped(others.iter().map(|other| other.bytes).sum()));
@@ -45,16 +46,16 @@ fn link_text(link: &Link, rows: usize) -> String {
     }
     let passes: Vec<_> = link.passes.iter().filter(|pass| pass.rewrites > 0).collect();
     let row = |pass: &&crate::Pass| {
-        (vec![signed(pass.bytes_saved.saturating_neg()), grouped(pass.rewrites)], Label::Name(pass.name.clone()))
+        (vec![signed(pass.bytes_saved.saturating_neg()), grouped(pass.rewrites)], RowLabel::Name(pass.name.clone()))
     };
-    text += &Table::new(&["bytes", "rewrites", "pass"], &passes, usize::MAX, row, |_| Vec::new()).text();
+    text += &TextTable::new(&["bytes", "rewrites", "pass"], &passes, usize::MAX, row, |_| Vec::new()).text();
 
     let mut opaque: Vec<_> = link.opaque.iter().collect();
     opaque.sort_by_key(|unit| Reverse(unit.bytes));
     let row = |unit: &&crate::Opaque| {
         let input = unit.input.as_deref().map_or("", |input| input.rsplit('/').next().unwrap_or(input));
-        (vec![grouped(unit.bytes)], Label::Name(format!("{} ({input}): {}", unit.name, unit.reason)))
+        (vec![grouped(unit.bytes)], RowLabel::Name(format!("{} ({input}): {}", unit.name, unit.reason)))
     };
     let sum = |rest: &[&crate::Opaque]| vec![grouped(rest.iter().map(|unit| unit.bytes).fold(0, u64::saturating_add))];
-    text + &Table::new(&["bytes", "code that stayed opaque, and why"], &opaque, rows, row, sum).text()
+    text + &TextTable::new(&["bytes", "code that stayed opaque, and why"], &opaque, rows, row, sum).text()
 }

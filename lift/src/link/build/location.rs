@@ -2,33 +2,33 @@
 
 use sotrim_cfg::{Marker, SymbolKind};
 
-use super::unit::{Part, Unit};
+use super::unit::{IndexedObject, IndexedSection};
+use crate::link::read::classify::SectionClass;
 use crate::link::read::frames::Personality;
-use crate::link::read::object::Home;
-use crate::link::read::role::Role;
-use crate::link::resolve::Standing;
+use crate::link::read::object::SymbolSection;
+use crate::link::resolve::ExportStatus;
 use crate::link::resolve::globals::{Definition, GlobalId, Globals};
-use crate::link::{Error, Fault, Options};
+use crate::link::{Error, InputFault, Options};
 
 /// The resolved inputs, in a form that threads can share.
-pub(super) struct Inputs<'a> {
+pub(super) struct ResolvedInputs<'a> {
     pub options: &'a Options,
-    pub units: Vec<Unit<'a>>,
+    pub units: Vec<IndexedObject<'a>>,
     pub globals: &'a Globals<'a>,
-    pub standings: &'a [Standing],
+    pub export_statuses: &'a [ExportStatus],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct PartId {
+pub(super) struct SectionKey {
     pub unit: usize,
     pub section: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(super) enum InputLocation<'a> {
     /// `offset` counts from the start of the piece.
     Piece {
-        part: PartId,
+        part: SectionKey,
         piece: usize,
         offset: i64,
     },
@@ -47,21 +47,21 @@ pub(super) enum Place<'a> {
 /// What a relocation names.
 #[derive(Clone, Copy)]
 pub(super) struct Located<'a> {
-    pub place: Place<'a>,
+    pub place: InputLocation<'a>,
     pub global: Option<GlobalId>,
     pub kind: SymbolKind,
     /// The part of the addend that is not yet in `place`.
     pub addend: i64,
 }
 
-impl<'a> Inputs<'a> {
-    pub fn part(&self, id: PartId) -> &Part<'a> {
+impl<'a> ResolvedInputs<'a> {
+    pub fn part(&self, id: SectionKey) -> &IndexedSection<'a> {
         &self.units[id.unit].parts[id.section]
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = (PartId, &Part<'a>)> {
+    pub fn parts(&self) -> impl Iterator<Item = (SectionKey, &IndexedSection<'a>)> {
         self.units.iter().enumerate().flat_map(|(unit, contents)| {
-            contents.parts.iter().enumerate().map(move |(section, part)| (PartId { unit, section }, part))
+            contents.parts.iter().enumerate().map(move |(section, part)| (SectionKey { unit, section }, part))
         })
     }
 
@@ -82,42 +82,46 @@ impl<'a> Inputs<'a> {
     }
 
     /// Only the section says whether a definition is thread-local: an assembler types a symbol by its uses.
-    fn kind_at(&self, place: Place<'_>, declared: SymbolKind) -> SymbolKind {
+    fn kind_at(&self, place: InputLocation<'_>, declared: SymbolKind) -> SymbolKind {
         match place {
-            Place::Piece { part, .. } if self.part(part).section.has(object::elf::SHF_TLS) => SymbolKind::Tls,
-            Place::Piece { .. } | Place::Absolute(_) if declared == SymbolKind::Tls => SymbolKind::Object,
+            InputLocation::Piece { part, .. } if self.part(part).section.has(object::elf::SHF_TLS) => SymbolKind::Tls,
+            InputLocation::Piece { .. } | InputLocation::Absolute(_) if declared == SymbolKind::Tls => {
+                SymbolKind::Object
+            }
             _ => declared,
         }
     }
 
-    pub fn global_place(&self, id: GlobalId) -> Place<'a> {
+    pub fn global_place(&self, id: GlobalId) -> InputLocation<'a> {
         let global = &self.globals[id];
         match global.definition {
             Definition::Object { object, symbol } => self.own_place(object, symbol, global.offset),
-            Definition::Absolute => Place::Absolute(global.offset),
-            Definition::Marker(marker) => Place::Marker(marker, global.offset),
-            Definition::SectionStart(name) => Place::SectionStart(name, global.offset),
-            Definition::SectionEnd(name) => Place::SectionEnd(name, global.offset),
+            Definition::Absolute => InputLocation::Absolute(global.offset),
+            Definition::Marker(marker) => InputLocation::Marker(marker, global.offset),
+            Definition::SectionStart(name) => InputLocation::SectionStart(name, global.offset),
+            Definition::SectionEnd(name) => InputLocation::SectionEnd(name, global.offset),
             Definition::None | Definition::Shared { .. } | Definition::Bitcode { .. } | Definition::Alias(_) => {
-                Place::Elsewhere
+                InputLocation::Elsewhere
             }
         }
     }
 
     /// Where an object puts one of its symbols, whichever definition the link chose.
-    pub fn own_place(&self, unit: usize, symbol: usize, offset: i64) -> Place<'a> {
+    pub fn own_place(&self, unit: usize, symbol: usize, offset: i64) -> InputLocation<'a> {
         let symbol = &self.units[unit].object.symbols[symbol];
         let value = offset.wrapping_add_unsigned(symbol.value);
-        let (Home::Section(section) | Home::Common(section)) = symbol.home else { return Place::Absolute(value) };
-        let id = PartId { unit, section: section as usize };
+        let (SymbolSection::Section(section) | SymbolSection::Common(section)) = symbol.home else {
+            return InputLocation::Absolute(value);
+        };
+        let id = SectionKey { unit, section: section as usize };
         let part = self.part(id);
         match part.role {
-            Role::Discarded => Place::Discarded,
-            Role::Dropped => Place::Absolute(value),
-            Role::Frames => Place::Piece { part: id, piece: 0, offset: 0 },
+            SectionClass::Discarded => InputLocation::Discarded,
+            SectionClass::Dropped => InputLocation::Absolute(value),
+            SectionClass::Frames => InputLocation::Piece { part: id, piece: 0, offset: 0 },
             _ => match part.piece_at(value) {
-                Some(piece) => Place::Piece { part: id, piece, offset: value - i64::from(part.pieces[piece]) },
-                None => Place::Outside,
+                Some(piece) => InputLocation::Piece { part: id, piece, offset: value - i64::from(part.pieces[piece]) },
+                None => InputLocation::Outside,
             },
         }
     }
@@ -129,13 +133,13 @@ impl<'a> Inputs<'a> {
             return Ok((unit, pointer.symbol, pointer.addend));
         }
         let slot = self.locate(unit, pointer.symbol, pointer.addend);
-        if let Place::Piece { part, offset, .. } = slot.place {
+        if let InputLocation::Piece { part, offset, .. } = slot.place {
             let (relocations, offset) = (&self.part(part).relocations, offset.wrapping_add(slot.addend) as u64);
             if let Ok(index) = relocations.binary_search_by_key(&offset, |relocation| relocation.offset) {
                 return Ok((part.unit, relocations[index].symbol, relocations[index].addend));
             }
         }
         let cause = "in .eh_frame: the slot of a personality routine holds no address";
-        Err(Fault::malformed(cause).in_file(&self.units[unit].file.name))
+        Err(InputFault::malformed(cause).in_file(&self.units[unit].file.name))
     }
 }

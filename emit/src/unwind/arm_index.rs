@@ -8,10 +8,10 @@ use sotrim_cfg::{Cfa, Handler, Origin, RawFrame, Ref, Row, RowId, Rule, Unwind};
 use sotrim_isa::ehabi::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
 use sotrim_isa::{Flow, Via};
 
-use super::frames::resolve;
-use super::lsda::{self, Claim, Meaning, claims};
-use super::walk::{Outcome, Site};
-use super::{Blob, Context, DATA_RELATIVE, PC_RELATIVE, Pointee, SDATA4, UDATA4};
+use super::eh_frame::resolve;
+use super::lsda::{self, Claim, ClaimedValue, claims};
+use super::walk::{ThrowOutcome, ThrowSite};
+use super::{Blob, DATA_RELATIVE, FieldTarget, PC_RELATIVE, SDATA4, UDATA4, UnwindContext};
 use crate::addresses::Addresses;
 use crate::code::{Body, Code, Item, Unit};
 use crate::elf::Put;
@@ -26,45 +26,45 @@ const NO_FRAMES: [u8; 12] = [1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SD
 
 /// The second word of an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Description {
+enum IndexWord {
     Word(u32),
-    Table(Pointee),
+    Table(FieldTarget),
 }
 
 #[derive(Default)]
-pub struct Index {
+pub struct ArmIndex {
     entries: Blob,
     tables: Blob,
     /// Where `tables` points at a personality routine.
     routines: Vec<usize>,
-    last: Option<Description>,
+    last: Option<IndexWord>,
     /// Some entry says more than that its code cannot be unwound.
     has_frames: bool,
     shared: FxHashMap<Vec<u8>, usize>,
 }
 
 /// Code that one entry will cover.
-struct Range {
+struct IndexRange {
     start: u64,
     end: u64,
     row: Option<RowId>,
-    sites: Vec<Site>,
-    claimed: FxHashMap<Claim, Meaning>,
+    sites: Vec<ThrowSite>,
+    claimed: FxHashMap<Claim, ClaimedValue>,
     landings: usize,
 }
 
 /// A jump that the layout added cannot fault, and is not worth an entry of its own.
-fn needs_entry(context: &Context, item: &Item) -> bool {
+fn needs_entry(context: &UnwindContext, item: &Item) -> bool {
     let inst = item.inst();
     let is_added_jump = inst.op.flow == Flow::Jump && inst.origin == Origin::NONE;
     let is_exact = context.options.unwind_precision == UnwindPrecision::Instructions;
     inst.unwind != Unwind::DontCare && (inst.op.flow.is_call() || (is_exact && !is_added_jump))
 }
 
-impl Range {
-    fn add(&mut self, site: Site) {
+impl IndexRange {
+    fn add(&mut self, site: ThrowSite) {
         match self.sites.last_mut() {
-            Some(last) if (last.outcome, site.outcome) == (Outcome::Propagate, Outcome::Propagate) => {
+            Some(last) if (last.outcome, site.outcome) == (ThrowOutcome::Propagate, ThrowOutcome::Propagate) => {
                 (last.end, last.within.1) = (site.end, site.within.1);
             }
             last => {
@@ -74,12 +74,13 @@ impl Range {
         }
     }
 
-    fn admits(&self, context: &Context, row: Option<RowId>, site: &Site) -> bool {
+    fn admits(&self, context: &UnwindContext, row: Option<RowId>, site: &ThrowSite) -> bool {
         let agrees = |(claim, meaning)| self.claimed.get(&claim).is_none_or(|&known| known == meaning);
         let same_function = self.end > site.within.0;
+        let most_landings = if same_function { 4 * MOST_LANDINGS } else { MOST_LANDINGS };
         row == self.row
             && (same_function || context.options.frames == Frames::Fused)
-            && self.landings < if same_function { 4 * MOST_LANDINGS } else { MOST_LANDINGS }
+            && self.landings < most_landings
             && site.outcome.actions().is_none_or(|id| claims(&context.program.actions[id]).all(agrees))
     }
 }
@@ -91,10 +92,10 @@ fn opcodes(row: &Row) -> Option<Vec<u8>> {
     Frame { base, size, saved: saved.collect::<Option<_>>()? }.encode()
 }
 
-impl Index {
-    pub(super) fn new(context: &Context, code: &Code) -> Result<Index, Error> {
-        let (mut index, blocks) = (Index::default(), code.block_offsets());
-        let mut open: Option<Range> = None;
+impl ArmIndex {
+    pub(super) fn new(context: &UnwindContext, code: &Code) -> Result<ArmIndex, Error> {
+        let (mut index, blocks) = (ArmIndex::default(), code.block_offsets());
+        let mut open: Option<IndexRange> = None;
         for unit in code.units.iter().filter(|unit| !unit.is_constant(context.program)) {
             if let Body::Opaque(id) = unit.body {
                 index.close(context, open.take())?;
@@ -105,17 +106,20 @@ impl Index {
                 let (inst, start) = (item.inst(), unit.offset + u64::from(item.offset));
                 let (end, within) = (start + u64::from(item.len), (unit.offset, unit.offset + unit.size));
                 let outcome = match inst.handler() {
-                    Handler::Propagate | Handler::Never => Outcome::Propagate,
-                    Handler::Unlisted(actions) => Outcome::Unlisted(actions),
-                    Handler::Land { pad, actions, args_size } => Outcome::Land { pad: blocks[pad], actions, args_size },
+                    Handler::Propagate | Handler::Never => ThrowOutcome::Propagate,
+                    Handler::Unlisted(actions) => ThrowOutcome::Unlisted(actions),
+                    Handler::Land { pad, actions, args_size } => {
+                        ThrowOutcome::Land { pad: blocks[pad], actions, args_size }
+                    }
                 };
                 let is_call = inst.op.flow.is_call();
-                let site = Site { start, first_needed: if is_call { end - 1 } else { start }, end, outcome, within };
+                let site =
+                    ThrowSite { start, first_needed: if is_call { end - 1 } else { start }, end, outcome, within };
                 let row = inst.unwind.row();
                 if !open.as_ref().is_some_and(|range| range.admits(context, row, &site)) {
                     let start = open.as_ref().map_or(0, |range| range.end).max(unit.offset - unit.lead);
                     let range =
-                        Range { start, end, row, sites: Vec::new(), claimed: FxHashMap::default(), landings: 0 };
+                        IndexRange { start, end, row, sites: Vec::new(), claimed: FxHashMap::default(), landings: 0 };
                     index.close(context, open.replace(range))?;
                 }
                 let range = open.as_mut().expect("a range was opened");
@@ -130,20 +134,21 @@ impl Index {
         index.close(context, open)?;
         // Some unwinders find an entry only if another follows it.
         if let Some(end @ 1..) = code.units.last().map(|unit| unit.offset + unit.size) {
-            index.add(end, Description::Word(CANNOT_UNWIND));
+            index.add(end, IndexWord::Word(CANNOT_UNWIND));
         }
         Ok(index)
     }
 
-    fn add(&mut self, start: u64, description: Description) {
-        if self.last.replace(description) == Some(description) {
+    fn add(&mut self, start: u64, description: IndexWord) {
+        if self.last == Some(description) {
             return;
         }
-        self.has_frames |= description != Description::Word(CANNOT_UNWIND);
-        self.entries.point(4, Pointee::Code(start as i64));
+        self.last = Some(description);
+        self.has_frames |= description != IndexWord::Word(CANNOT_UNWIND);
+        self.entries.point(4, FieldTarget::Code(start as i64));
         match description {
-            Description::Word(word) => self.entries.bytes.put_u32(word),
-            Description::Table(table) => self.entries.point(4, table),
+            IndexWord::Word(word) => self.entries.bytes.put_u32(word),
+            IndexWord::Table(table) => self.entries.point(4, table),
         }
     }
 
@@ -151,24 +156,26 @@ impl Index {
         let mut covered = 0;
         for frame in frames {
             if u64::from(frame.offset) > covered {
-                self.add(unit.offset + covered, Description::Word(CANNOT_UNWIND));
+                self.add(unit.offset + covered, IndexWord::Word(CANNOT_UNWIND));
             }
             let word = frame.instructions.first_chunk().map_or(CANNOT_UNWIND, |&bytes| u32::from_le_bytes(bytes));
             // A table counts from its entry's start, so even an equal one needs a new entry.
-            self.last.take_if(|_| frame.lsda.is_some());
-            let table = frame.lsda.map(|table| Description::Table(Pointee::Other(table)));
-            self.add(unit.offset + u64::from(frame.offset), table.unwrap_or(Description::Word(word)));
+            if frame.lsda.is_some() {
+                self.last = None;
+            }
+            let table = frame.lsda.map(|table| IndexWord::Table(FieldTarget::Other(table)));
+            self.add(unit.offset + u64::from(frame.offset), table.unwrap_or(IndexWord::Word(word)));
             covered = u64::from(frame.offset) + u64::from(frame.size);
         }
         if covered < unit.body_size {
-            self.add(unit.offset + covered, Description::Word(CANNOT_UNWIND));
+            self.add(unit.offset + covered, IndexWord::Word(CANNOT_UNWIND));
         }
     }
 
-    fn close(&mut self, context: &Context, range: Option<Range>) -> Result<(), Error> {
-        let Some(Range { start, end, row, sites, .. }) = range else { return Ok(()) };
+    fn close(&mut self, context: &UnwindContext, range: Option<IndexRange>) -> Result<(), Error> {
+        let Some(IndexRange { start, end, row, sites, .. }) = range else { return Ok(()) };
         let description = match row {
-            None => Description::Word(CANNOT_UNWIND),
+            None => IndexWord::Word(CANNOT_UNWIND),
             Some(row) => {
                 let opcodes = opcodes(&context.program.rows[row]);
                 let opcodes = opcodes.ok_or(Error::TooLarge("a frame that ARM's unwind opcodes cannot describe"))?;
@@ -182,25 +189,25 @@ impl Index {
         Ok(())
     }
 
-    fn without_handlers(&mut self, entry: Vec<u8>) -> Description {
+    fn without_handlers(&mut self, entry: Vec<u8>) -> IndexWord {
         if let Ok(word) = <[u8; 4]>::try_from(&entry[..]) {
-            return Description::Word(u32::from_le_bytes(word));
+            return IndexWord::Word(u32::from_le_bytes(word));
         }
         let offset = *self.shared.entry(entry).or_insert_with_key(|entry| {
             self.tables.bytes.extend(entry);
             self.tables.bytes.len() - entry.len()
         });
-        Description::Table(Pointee::Lsda(offset))
+        IndexWord::Table(FieldTarget::Lsda(offset))
     }
 
-    fn with_handlers(&mut self, personality: Ref, opcodes: &[u8], table: &Blob) -> Description {
+    fn with_handlers(&mut self, personality: Ref, opcodes: &[u8], table: &Blob) -> IndexWord {
         let offset = self.tables.bytes.len();
         self.routines.push(offset);
-        self.tables.point(4, Pointee::Other(Ref { via: Via::Call, ..personality }));
+        self.tables.point(4, FieldTarget::Other(Ref { via: Via::Call, ..personality }));
         self.tables.bytes.extend(generic_entry(opcodes));
         self.tables.append(table);
         self.tables.bytes.resize(self.tables.bytes.len().next_multiple_of(4), 0);
-        Description::Table(Pointee::Lsda(offset))
+        IndexWord::Table(FieldTarget::Lsda(offset))
     }
 
     pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
@@ -215,8 +222,12 @@ impl Index {
         let mut entries = resolve(addresses, Role::EhFrameHeader, &self.entries)?;
         let mut tables = resolve(addresses, Role::ExceptionTables, &self.tables)?;
         // These distances have 31 bits.
-        self.entries.pointers.iter().for_each(|pointer| entries[pointer.offset + 3] &= 0x7f);
-        self.routines.iter().for_each(|offset| tables[offset + 3] &= 0x7f);
+        for pointer in &self.entries.pointers {
+            entries[pointer.offset + 3] &= 0x7f;
+        }
+        for offset in &self.routines {
+            tables[offset + 3] &= 0x7f;
+        }
         let header =
             NO_FRAMES[..NO_FRAMES.len().min(addresses.sections[Role::EmptyEhFrameHeader].size as usize)].to_vec();
         Ok(vec![(Role::EhFrameHeader, entries), (Role::ExceptionTables, tables), (Role::EmptyEhFrameHeader, header)])

@@ -5,80 +5,85 @@ use sotrim_cfg::{DataId, RawCie, RawFrame, Ref, Target};
 use sotrim_isa::Via;
 
 use super::cfi::{self, without_padding};
-use super::walk::{Point, Run};
-use super::{Blob, Context, DATA_RELATIVE, INDIRECT, PC_RELATIVE, Pointee, SDATA2, SDATA4, UDATA4, lsda};
+use super::walk::{CodeRun, RowPoint};
+use super::{Blob, DATA_RELATIVE, FieldTarget, INDIRECT, PC_RELATIVE, SDATA2, SDATA4, UDATA4, UnwindContext, lsda};
 use crate::Error;
 use crate::addresses::Addresses;
 use crate::elf::{Put, store};
 use crate::linkage::Linkage;
 use crate::sections::Role;
 
-enum Lsda {
+enum FdeLsda {
     Generated(Blob),
     Kept(Ref),
 }
 
-pub struct Fde {
+pub struct OutputFde {
     /// What `start` counts from, if that is not the start of all code.
     base: Option<DataId>,
     start: u64,
     size: u64,
     cie: RawCie,
     instructions: Vec<u8>,
-    lsda: Option<Lsda>,
+    lsda: Option<FdeLsda>,
 }
 
-impl Fde {
-    pub(super) fn fused(context: &Context, run: &Run, (points, end): (Vec<Point>, u64)) -> Result<Fde, Error> {
+impl OutputFde {
+    pub(super) fn fused(
+        context: &UnwindContext,
+        run: &CodeRun,
+        (points, end): (Vec<RowPoint>, u64),
+    ) -> Result<OutputFde, Error> {
         let start = points[0].at;
         let sites = run.sites_in(start, end);
         let (personality, table) = lsda::encode(context, sites, start, end)?.unzip();
         let (cie, instructions) = (context.rows.cie(personality), cfi::encode(&context.rows, &points, sites));
-        Ok(Fde { base: None, start, size: end - start, cie, instructions, lsda: table.map(Lsda::Generated) })
+        Ok(OutputFde { base: None, start, size: end - start, cie, instructions, lsda: table.map(FdeLsda::Generated) })
     }
 
-    pub fn copied(frame: &RawFrame, unit_offset: u64) -> Fde {
-        Fde {
+    pub fn copied(frame: &RawFrame, unit_offset: u64) -> OutputFde {
+        OutputFde {
             base: None,
             start: unit_offset + u64::from(frame.offset),
             size: frame.size.into(),
             cie: RawCie { instructions: without_padding(&frame.cie.instructions).to_vec(), ..frame.cie.clone() },
             instructions: without_padding(&frame.instructions).to_vec(),
-            lsda: frame.lsda.map(Lsda::Kept),
+            lsda: frame.lsda.map(FdeLsda::Kept),
         }
     }
 
     /// For code in a rigid image.
-    pub fn pinned(frame: &RawFrame, code: DataId) -> Fde {
-        Fde { base: Some(code), ..Fde::copied(frame, 0) }
+    pub fn pinned(frame: &RawFrame, code: DataId) -> OutputFde {
+        OutputFde { base: Some(code), ..OutputFde::copied(frame, 0) }
     }
 
-    fn code(&self) -> Pointee {
+    fn code(&self) -> FieldTarget {
         let start = self.start as i64;
-        self.base.map_or(Pointee::Code(start), |id| Pointee::Other(Ref::new(Target::Data(id), start, Via::Direct)))
+        self.base
+            .map_or(FieldTarget::Code(start), |id| FieldTarget::Other(Ref::new(Target::Data(id), start, Via::Direct)))
     }
 }
 
 #[derive(Default)]
-pub struct FrameWriter(Vec<Fde>);
+pub struct FrameWriter(Vec<OutputFde>);
 
 #[derive(Default)]
-pub struct Tables {
+pub struct EhFrameTables {
     frames: Blob,
     exceptions: Blob,
     /// Each FDE's code and its own offset.
-    index: Vec<(Pointee, usize)>,
+    index: Vec<(FieldTarget, usize)>,
 }
 
 impl FrameWriter {
-    pub fn add(&mut self, fde: Fde) {
+    pub fn add(&mut self, fde: OutputFde) {
         self.0.push(fde);
     }
 
     /// FDEs with generated exception tables come last, near enough to them for pointers of two bytes.
-    pub fn finish(mut self) -> Tables {
-        let generated = |fde: &Fde| match &fde.lsda {
-            Some(Lsda::Generated(table)) => Some(table.bytes.len()),
+    pub fn finish(mut self) -> EhFrameTables {
+        let generated = |fde: &OutputFde| match &fde.lsda {
+            Some(FdeLsda::Generated(table)) => Some(table.bytes.len()),
             _ => None,
         };
         self.0.sort_by_key(|fde| (generated(fde).is_some(), fde.start));
@@ -87,17 +92,18 @@ impl FrameWriter {
         let distance: usize = with_tables.map(|(rules, table)| (rules + 64).max(table)).sum();
         let near = if distance < i16::MAX as usize - 1024 { 2 } else { 4 };
 
-        let mut tables = Tables::default();
+        let mut tables = EhFrameTables::default();
         let mut cies = FxHashMap::default();
         for fde in &self.0 {
-            let lsda = fde.lsda.as_ref().map(|lsda| match lsda {
-                Lsda::Kept(to) => (4, Pointee::Other(*to)),
-                Lsda::Generated(table) => {
+            let lsda = match &fde.lsda {
+                None => None,
+                Some(FdeLsda::Kept(to)) => Some((4, FieldTarget::Other(*to))),
+                Some(FdeLsda::Generated(table)) => {
                     let offset = tables.exceptions.bytes.len();
                     tables.exceptions.append(table);
-                    (near, Pointee::Lsda(offset))
+                    Some((near, FieldTarget::Lsda(offset)))
                 }
-            });
+            };
             let lsda_size = lsda.map(|(size, _)| size);
             let cie = *cies.entry((&fde.cie, lsda_size)).or_insert_with(|| tables.add_cie(&fde.cie, lsda_size));
             tables.add_fde(fde, cie, lsda);
@@ -109,7 +115,7 @@ impl FrameWriter {
     }
 }
 
-impl Tables {
+impl EhFrameTables {
     /// Returns the record's offset.
     fn add_record(&mut self, write: impl FnOnce(&mut Blob)) -> usize {
         let start = self.frames.bytes.len();
@@ -125,7 +131,7 @@ impl Tables {
         if let Some(routine) = cie.personality.map(Linkage::personality) {
             letters.push(b'P');
             data.bytes.push(PC_RELATIVE | SDATA4 | if routine.via == Via::Got { INDIRECT } else { 0 });
-            data.point(4, Pointee::Other(routine));
+            data.point(4, FieldTarget::Other(routine));
         }
         if let Some(size) = lsda_size {
             letters.push(b'L');
@@ -146,13 +152,15 @@ impl Tables {
         })
     }
 
-    fn add_fde(&mut self, fde: &Fde, cie: usize, lsda: Option<(u8, Pointee)>) {
+    fn add_fde(&mut self, fde: &OutputFde, cie: usize, lsda: Option<(u8, FieldTarget)>) {
         let offset = self.add_record(|out| {
             out.bytes.put_u32((out.bytes.len() - cie) as u32);
             out.point(4, fde.code());
             out.bytes.put(4, fde.size);
             out.bytes.push(lsda.map_or(0, |(size, _)| size));
-            lsda.into_iter().for_each(|(size, to)| out.point(size, to));
+            if let Some((size, to)) = lsda {
+                out.point(size, to);
+            }
             out.bytes.extend(&fde.instructions);
             out.bytes.extend(cfi::ending(&fde.instructions));
         });
@@ -189,11 +197,11 @@ impl Tables {
     }
 }
 
-fn address_of(addresses: &Addresses, pointee: &Pointee) -> i64 {
+fn address_of(addresses: &Addresses, pointee: &FieldTarget) -> i64 {
     match pointee {
-        Pointee::Code(offset) => addresses.code_start as i64 + offset,
-        Pointee::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
-        Pointee::Other(to) => addresses.of(to),
+        FieldTarget::Code(offset) => addresses.code_start as i64 + offset,
+        FieldTarget::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
+        FieldTarget::Other(to) => addresses.of(to),
     }
 }
 

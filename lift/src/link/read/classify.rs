@@ -5,8 +5,8 @@ use sotrim_cfg::Placement;
 
 use super::Provenance;
 use super::exception_index::is_index;
-use super::object::{LARGE_ZEROED, SHT_LLVM_ADDRSIG, Section};
-use crate::link::Fault;
+use super::object::{InputSection, LARGE_ZEROED, SHT_LLVM_ADDRSIG};
+use crate::link::InputFault;
 use crate::link::error::printable;
 
 const MAX_ALIGN: u64 = 1 << 24;
@@ -18,8 +18,8 @@ const SHT_LLVM_SYMPART: elf::SectionType = elf::SectionType(0x6fff_4c05);
 const SHT_LLVM_CALL_GRAPH_PROFILE: elf::SectionType = elf::SectionType(0x6fff_4c09);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// It only speaks to the linker, or the output gets a new one.
+pub(crate) enum SectionClass {
+    /// It holds instructions for the linker, or is of a kind that the writer makes anew.
     Dropped,
     /// A copy of a COMDAT group's member that an earlier file supplies.
     Discarded,
@@ -36,39 +36,41 @@ pub(crate) enum Role {
     },
     /// It keeps its name in the output.
     Named,
-    /// So does this, but it is there only for tools that read the file.
+    /// It keeps its name too, and is not loaded: only tools read it.
     Unloaded,
-    /// The same, as strings of which the output needs one copy.
+    /// An unloaded section of strings, such as `.comment`. The output needs one copy of each.
     UnloadedStrings,
 }
 
-impl Role {
+impl SectionClass {
     pub fn is_kept(self) -> bool {
-        !matches!(self, Role::Dropped | Role::Discarded)
+        !matches!(self, SectionClass::Dropped | SectionClass::Discarded)
     }
 
     pub fn is_unloaded(self) -> bool {
-        matches!(self, Role::Unloaded | Role::UnloadedStrings)
+        matches!(self, SectionClass::Unloaded | SectionClass::UnloadedStrings)
     }
 
     pub fn keeps_name(self) -> bool {
-        self == Role::Named || self.is_unloaded()
+        self == SectionClass::Named || self.is_unloaded()
     }
 
     /// Whether each entry is a piece of its own.
     pub fn is_split(self) -> bool {
-        matches!(self, Role::Mergeable(_) | Role::UnloadedStrings)
+        matches!(self, SectionClass::Mergeable(_) | SectionClass::UnloadedStrings)
     }
 }
 
-pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role, Fault> {
-    let refuse = |what: &str| Err(Fault::Unsupported(format!("section {}: {what}", printable(section.name))));
+pub(crate) fn classify(section: &InputSection<'_>, source: Provenance) -> Result<SectionClass, InputFault> {
+    let refuse = |what: &str| Err(InputFault::Unsupported(format!("section {}: {what}", printable(section.name))));
     match section.name {
         b".note.GNU-split-stack" => return refuse("split stacks are not supported; build without -fsplit-stack"),
         b".memtag.globals.static" => {
             return refuse("memory-tagged globals are not supported; build without -fsanitize=memtag-globals");
         }
-        b".note.gnu.property" | b".note.gnu.build-id" | b".note.GNU-stack" | b".sframe" => return Ok(Role::Dropped),
+        b".note.gnu.property" | b".note.gnu.build-id" | b".note.GNU-stack" | b".sframe" => {
+            return Ok(SectionClass::Dropped);
+        }
         _ => {}
     }
     if section.kind == SHT_LLVM_SYMPART {
@@ -78,7 +80,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         || matches!(section.kind, elf::SHT_NULL | elf::SHT_GNU_SFRAME)
         || (!section.has(elf::SHF_ALLOC) && is_consumed(section))
     {
-        return Ok(Role::Dropped);
+        return Ok(SectionClass::Dropped);
     }
     if !section.align.is_power_of_two() || section.align > MAX_ALIGN {
         return refuse(&format!("its alignment must be a power of two, and at most {} MB", MAX_ALIGN >> 20));
@@ -89,7 +91,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         }
         let stands_alone = !section.has(elf::SHF_GROUP) && !section.has(elf::SHF_COMPRESSED);
         let is_strings = stands_alone && section.has(elf::SHF_STRINGS) && is_mergeable(section);
-        return Ok(if is_strings { Role::UnloadedStrings } else { Role::Unloaded });
+        return Ok(if is_strings { SectionClass::UnloadedStrings } else { SectionClass::Unloaded });
     }
     if section.has(elf::SHF_COMPRESSED) {
         return refuse("a loaded section cannot be compressed");
@@ -98,10 +100,10 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         return refuse("it is both writable and executable");
     }
     let role = match section.kind {
-        _ if section.name == b".eh_frame" || is_index(section) => Role::Frames,
+        _ if section.name == b".eh_frame" || is_index(section) => SectionClass::Frames,
         elf::SHT_PREINIT_ARRAY => return refuse("only an executable can have one"),
         elf::SHT_NOBITS if section.has(elf::SHF_EXECINSTR) => return refuse("it is executable, but has no contents"),
-        elf::SHT_NOTE => Role::Named,
+        elf::SHT_NOTE => SectionClass::Named,
         elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY => {
             calls(section, source).unwrap_or_else(|| by_name(section))
         }
@@ -109,7 +111,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
         _ => return refuse(&format!("a loaded section cannot have the type {:#x}", section.kind.0)),
     };
     let is_large = section.name == LARGE_ZEROED && section.kind == elf::SHT_NOBITS && section.has(elf::SHF_WRITE);
-    let limit = if role == Role::Plain(Placement::Zeroed) || is_large { MAX_ZEROED_SIZE } else { MAX_SIZE };
+    let limit = if role == SectionClass::Plain(Placement::Zeroed) || is_large { MAX_ZEROED_SIZE } else { MAX_SIZE };
     if section.size > limit {
         return refuse(&format!("it is larger than {} GB", limit >> 30));
     }
@@ -117,7 +119,7 @@ pub(crate) fn classify(section: &Section<'_>, source: Provenance) -> Result<Role
 }
 
 /// Whether a section that is not loaded has done its job once the link has read it.
-fn is_consumed(section: &Section<'_>) -> bool {
+fn is_consumed(section: &InputSection<'_>) -> bool {
     const FOR_THE_LINKER: [elf::SectionType; 6] = [
         SHT_LLVM_ADDRSIG,
         elf::SHT_LLVM_DEPENDENT_LIBRARIES,
@@ -151,7 +153,7 @@ pub(crate) fn belongs_to(name: &[u8], family: &str) -> bool {
     name.strip_prefix(family.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
 }
 
-fn calls(section: &Section<'_>, source: Provenance) -> Option<Role> {
+fn calls(section: &InputSection<'_>, source: Provenance) -> Option<SectionClass> {
     const LAST: u32 = 65535;
     let is = |family| belongs_to(section.name, family);
     let (placement, reversed) = match section.kind {
@@ -166,15 +168,15 @@ fn calls(section: &Section<'_>, source: Provenance) -> Option<Role> {
     let suffix = section.name.rsplit(|&byte| byte == b'.').next()?;
     let number = str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u32>().ok());
     let priority = number.map_or(LAST + 1, |number| if reversed { LAST.saturating_sub(number) } else { number });
-    Some(Role::Calls { placement, priority, reversed })
+    Some(SectionClass::Calls { placement, priority, reversed })
 }
 
-fn by_name(section: &Section<'_>) -> Role {
+fn by_name(section: &InputSection<'_>) -> SectionClass {
     let any = |families: &[&str]| families.iter().any(|family| belongs_to(section.name, family));
     let is_zeroed = section.kind == elf::SHT_NOBITS;
     let placement = if section.has(elf::SHF_EXECINSTR) {
         if !any(&[".text", ".ltext", ".gnu.linkonce.t"]) {
-            return Role::Named;
+            return SectionClass::Named;
         }
         Placement::Code
     } else if section.has(elf::SHF_TLS) {
@@ -186,18 +188,22 @@ fn by_name(section: &Section<'_>) -> Role {
     } else if section.name.starts_with(b".ARM.extab") {
         Placement::ReadOnly
     } else if !any(&[".rodata", ".rodata1", ".lrodata", ".gcc_except_table", ".gnu.linkonce.r"]) {
-        return Role::Named;
+        return SectionClass::Named;
     } else if section.has(elf::SHF_WRITE) {
         Placement::Writable
     } else if is_mergeable(section) {
-        return Role::Mergeable(if section.has(elf::SHF_STRINGS) { Placement::String } else { Placement::ReadOnly });
+        return SectionClass::Mergeable(if section.has(elf::SHF_STRINGS) {
+            Placement::String
+        } else {
+            Placement::ReadOnly
+        });
     } else {
         Placement::ReadOnly
     };
-    Role::Plain(placement)
+    SectionClass::Plain(placement)
 }
 
-fn is_mergeable(section: &Section<'_>) -> bool {
+fn is_mergeable(section: &InputSection<'_>) -> bool {
     let entry = section.entry_size as usize;
     section.has(elf::SHF_MERGE)
         && !section.has(elf::SHF_GNU_RETAIN)

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::Context;
+use super::UnwindContext;
 use super::cfi::{MOST_REMEMBERED, advance_size, choose_recalls};
-use super::lsda::{Claim, Meaning, claims, honours_pad_base};
-use super::rows::Costs;
-use super::walk::{Outcome, Point, Run};
+use super::lsda::{Claim, ClaimedValue, claims, honours_pad_base};
+use super::rows::ChangeSizes;
+use super::walk::{CodeRun, RowPoint, ThrowOutcome};
 use crate::Frames;
 
 /// Length, CIE, address, size, augmentation length, and the entry in `.eh_frame_hdr`.
@@ -35,11 +35,12 @@ struct Weight {
     recall: Option<(usize, u32)>,
     /// The FDE may not start before this point.
     first_compatible: usize,
+    /// An FDE may start here.
     candidate: bool,
 }
 
 /// The points of each FDE, with the offset where it ends.
-pub fn choose(context: &Context, run: &Run) -> Vec<(Vec<Point>, u64)> {
+pub fn choose(context: &UnwindContext, run: &CodeRun) -> Vec<(Vec<RowPoint>, u64)> {
     let (points, mut weights) = weigh_handlers(context, run);
     weigh_rows(context, &points, &mut weights);
     let limit = match context.options.frames {
@@ -53,29 +54,30 @@ pub fn choose(context: &Context, run: &Run) -> Vec<(Vec<Point>, u64)> {
 }
 
 /// Also adds a point before each call that cannot share an exception table with one before it.
-fn weigh_handlers(context: &Context, run: &Run) -> (Vec<Point>, Vec<Weight>) {
-    let (mut points, mut weights): (Vec<Point>, Vec<Weight>) = (Vec::new(), Vec::new());
-    let mut last_claims: FxHashMap<Claim, (Meaning, usize)> = FxHashMap::default();
+fn weigh_handlers(context: &UnwindContext, run: &CodeRun) -> (Vec<RowPoint>, Vec<Weight>) {
+    let (mut points, mut weights): (Vec<RowPoint>, Vec<Weight>) = (Vec::new(), Vec::new());
+    let mut last_claims: FxHashMap<Claim, (ClaimedValue, usize)> = FxHashMap::default();
     let mut sites = run.sites.iter().peekable();
-    let mut last_outcome = Outcome::Propagate;
+    let mut last_outcome = ThrowOutcome::Propagate;
     for (index, &point) in run.points.iter().enumerate() {
         points.push(point);
         weights.push(Weight { candidate: point.starts_function, ..Weight::default() });
         while let Some(site) = sites.next_if(|site| site.start < run.offset_of(index + 1)) {
-            let previous = std::mem::replace(&mut last_outcome, site.outcome);
+            let previous = last_outcome;
+            last_outcome = site.outcome;
             let Some(actions) = site.outcome.actions().map(|id| &context.program.actions[id]) else { continue };
             let differs =
                 |(claim, meaning)| last_claims.get(&claim).filter(|last| last.0 != meaning).map(|last| last.1);
             let mut conflict = claims(actions).filter_map(differs).max();
-            // A pad at the start of the FDE would read as none.
-            if let Outcome::Land { pad, .. } = site.outcome
+            // A pad at the very start of the FDE would have the offset zero, which means that there is none.
+            if let ThrowOutcome::Land { pad, .. } = site.outcome
                 && pad < site.start
                 && !honours_pad_base(context.program, actions.personality)
             {
                 conflict = conflict.max(points.binary_search_by_key(&pad, |point| point.at).ok());
             }
             if conflict == Some(points.len() - 1) {
-                points.push(Point { at: site.start, earliest: site.start, ..point });
+                points.push(RowPoint { at: site.start, earliest: site.start, ..point });
                 weights.push(Weight::default());
             }
             let here = points.len() - 1;
@@ -86,7 +88,7 @@ fn weigh_handlers(context: &Context, run: &Run) -> (Vec<Point>, Vec<Weight>) {
             }
             weight.call_sites += match previous {
                 _ if previous == site.outcome => u32::from(weight.call_sites == 0),
-                Outcome::Propagate => 2 * CALL_SITE_SIZE,
+                ThrowOutcome::Propagate => 2 * CALL_SITE_SIZE,
                 _ => CALL_SITE_SIZE,
             };
             last_claims.extend(claims(actions).map(|(claim, meaning)| (claim, (meaning, here))));
@@ -95,9 +97,9 @@ fn weigh_handlers(context: &Context, run: &Run) -> (Vec<Point>, Vec<Weight>) {
     (points, weights)
 }
 
-fn weigh_rows(context: &Context, points: &[Point], weights: &mut [Weight]) {
+fn weigh_rows(context: &UnwindContext, points: &[RowPoint], weights: &mut [Weight]) {
     let rows = &context.rows;
-    let mut costs = Costs::new(rows);
+    let mut costs = ChangeSizes::new(rows);
     let recalls = choose_recalls(&mut costs, points, usize::MAX);
     let (mut row, mut changed_at, mut last_candidate) = (rows.entry, points[0].at, 0);
     for (index, (point, weight)) in points.iter().zip(weights).enumerate() {
@@ -159,7 +161,8 @@ fn cheapest(weights: &[Weight], limit: u32) -> Vec<Range<usize>> {
                 break;
             }
             if weights.get(index + 1).is_none_or(|next| next.candidate) {
-                let cost = before + u64::from(FDE_SIZE + rules + if call_sites > 0 { LSDA_SIZE } else { 0 });
+                let table = if call_sites > 0 { LSDA_SIZE } else { 0 };
+                let cost = before + u64::from(FDE_SIZE + rules + table);
                 best[index + 1] = best[index + 1].min((cost, start));
                 has_end = true;
             }
