@@ -41,6 +41,13 @@ fn a_library_with_symbols_explains_itself() {
 }
 
 #[test]
+fn references_are_found_in_androids_packed_relocations() {
+    let sandbox = x86_64();
+    build(&sandbox, Linker::Lld, "lib.so", "", "-Wl,--pack-dyn-relocs=android");
+    assert_eq!(chain(&sandbox, "puts lib.so"), THROUGH_THE_TABLE);
+}
+
+#[test]
 fn a_section_keeps_its_neighbours_and_a_class_its_methods() {
     let sandbox = x86_64();
     let source = "namespace { struct Shape { virtual int area(int x) { return x * x; } }; }
