@@ -16,7 +16,6 @@ use sotrim_cfg::Program;
 use sotrim_elf::Loader;
 use sotrim_elf::{Error as FileError, LinkedFile};
 use sotrim_emit::{Image, RelativePacking};
-use sotrim_isa::Arch;
 use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, WritableProgram};
 use sotrim_passes::Pass;
 

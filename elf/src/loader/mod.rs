@@ -102,7 +102,6 @@ impl Loader {
 
     /// The alignment that segments need to load here and on every later release.
     pub fn page_size(self, arch: Arch) -> u64 {
-        let is_64 = arch.convention().pointer_size == 8;
-        if is_64 && matches!(self, Loader::Android(_)) { 16384 } else { 4096 }
+        if matches!(self, Loader::Android(_)) { arch.loader().android_page_size } else { 4096 }
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Range;
 
 use object::elf::{self, DynamicTag};
-use sotrim_isa::Arch;
+
 use sotrim_isa::stubs::DynamicRelocations;
 
 use crate::file::{ProgramHeader, RelocationTable};
@@ -106,9 +106,9 @@ impl CheckedLibrary<'_> {
     }
 
     fn uses_initial_exec_tls(&self) -> bool {
-        // i386 has a second type, for the negated offset.
-        let has_negated = self.file.arch == Arch::I386 && self.relocation_types.contains(&elf::R_386_TLS_TPOFF32.0);
-        has_negated || self.relocation_types.contains(&self.relocation_numbers().tls_thread_offset)
+        let numbers = self.relocation_numbers();
+        let mut types = numbers.negated_tls_thread_offset.into_iter().chain([numbers.tls_thread_offset]);
+        types.any(|number| self.relocation_types.contains(&number))
     }
 
     fn is_android(&self) -> bool {
@@ -266,7 +266,7 @@ fn initial_exec_tls(library: &CheckedLibrary) -> Option<String> {
 fn tls_descriptors(library: &CheckedLibrary) -> Option<String> {
     when(
         library.is_android()
-            && library.file.arch != Arch::AArch64
+            && !library.file.arch.loader().android_has_tls_descriptors
             && library.relocation_types.contains(&library.relocation_numbers().tls_descriptor),
         "it uses TLS descriptors, which Android has only on AArch64; compile with -mtls-dialect=gnu",
     )

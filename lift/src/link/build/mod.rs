@@ -15,7 +15,7 @@ mod unloaded;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{DebugObject, Input, Program, Protections};
-use sotrim_isa::Arch;
+use sotrim_isa::BuildAttributes;
 
 use crate::link::Error;
 use crate::link::error::InputFault;
@@ -53,8 +53,11 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
     let mut warnings = properties::merge(&inputs.units, link.options, &mut program)?;
     let is_execute_only = !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
     program.protections.set(Protections::EXECUTE_ONLY, is_execute_only);
-    if link.arch == Arch::Arm {
+    let has_aeabi_attributes = link.arch.object_format().attributes == Some(BuildAttributes::Aeabi);
+    if link.arch.machine().mixed_code.is_some() {
         refuse_execute_only(&inputs, &mut program)?;
+    }
+    if has_aeabi_attributes {
         program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
     }
     program.interface.versions = link.policy.versions();
@@ -93,8 +96,7 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
     Error::check(errors)?;
 
     unloaded::add_comment(&mut program);
-    if link.arch == Arch::Arm
-        && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
+    if has_aeabi_attributes && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
     {
         unloaded::add(&mut program, ".ARM.attributes", object::elf::SHT_ARM_ATTRIBUTES, bytes);
     }

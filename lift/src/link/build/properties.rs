@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sotrim_cfg::{Program, Protections};
 use sotrim_elf::encoding::little_endian;
-use sotrim_isa::Arch;
+use sotrim_isa::{Arch, PropertyRule};
 
 use super::unit::IndexedObject;
 use crate::link::read::properties::{AARCH64_FEATURES, AARCH64_POINTER_AUTHENTICATION, Properties};
@@ -15,37 +15,18 @@ const INDIRECT_EXTERN_ACCESS: u32 = 1;
 const X86_FEATURES: u32 = 0xc000_0002;
 const X86_LEVELS_NEEDED: u32 = 0xc000_8002;
 
-enum MergeRule {
-    /// The bits that every object has.
-    And,
-    /// The bits that any has.
-    Or,
-    /// The same, but only if every object has the property.
-    OrIfAll,
-    Largest,
-    /// The objects that have it must agree.
-    Same,
-    /// It only means something in an executable.
-    Ignored,
-}
-
-fn rule(arch: Arch, kind: u32) -> Option<MergeRule> {
+fn rule(arch: Arch, kind: u32) -> Option<PropertyRule> {
     const STACK_SIZE: u32 = 1;
     const NO_COPY_ON_PROTECTED: u32 = 2;
     const MEMORY_SEAL: u32 = 3;
-    let is_x86 = matches!(arch, Arch::X86_64 | Arch::I386);
+
     Some(match kind {
-        STACK_SIZE => MergeRule::Largest,
-        NO_COPY_ON_PROTECTED => MergeRule::Same,
-        MEMORY_SEAL => MergeRule::Ignored,
-        0xb000_0000..=0xb000_7fff => MergeRule::And,
-        0xb000_8000..=0xb000_ffff => MergeRule::Or,
-        0xc000_0002..=0xc000_7fff if is_x86 => MergeRule::And,
-        0xc000_0001 | 0xc000_8000..=0xc000_ffff if is_x86 => MergeRule::Or,
-        0xc000_0000 | 0xc001_0000..=0xc001_7fff if is_x86 => MergeRule::OrIfAll,
-        AARCH64_FEATURES if arch == Arch::AArch64 => MergeRule::And,
-        AARCH64_POINTER_AUTHENTICATION if arch == Arch::AArch64 => MergeRule::Same,
-        _ => return None,
+        STACK_SIZE => PropertyRule::Largest,
+        NO_COPY_ON_PROTECTED => PropertyRule::Same,
+        MEMORY_SEAL => PropertyRule::Ignored,
+        0xb000_0000..=0xb000_7fff => PropertyRule::And,
+        0xb000_8000..=0xb000_ffff => PropertyRule::Or,
+        _ => arch.object_format().property_rules.iter().find(|(kinds, _)| kinds.contains(&kind))?.1,
     })
 }
 
@@ -108,17 +89,17 @@ fn of_objects(arch: Arch, units: &[IndexedObject<'_>], warnings: &mut Vec<String
         let all_bits = || units.iter().map(|unit| bits(&unit.object.properties, kind));
         let (common, any) = (all_bits().fold(!0, |a, b| a & b), all_bits().fold(0, |a, b| a | b));
         match rule(arch, kind) {
-            Some(MergeRule::And) => change(&mut merged, kind, |_| common),
-            Some(MergeRule::Or) => change(&mut merged, kind, |_| any),
-            Some(MergeRule::OrIfAll) if stated.len() == units.len() => {
+            Some(PropertyRule::And) => change(&mut merged, kind, |_| common),
+            Some(PropertyRule::Or) => change(&mut merged, kind, |_| any),
+            Some(PropertyRule::OrIfAll) if stated.len() == units.len() => {
                 merged.insert(kind, any.to_le_bytes().to_vec());
             }
-            Some(MergeRule::OrIfAll | MergeRule::Ignored) => {}
-            Some(MergeRule::Largest) => {
+            Some(PropertyRule::OrIfAll | PropertyRule::Ignored) => {}
+            Some(PropertyRule::Largest) => {
                 let largest = stated.iter().map(|&(_, value)| value).max_by_key(|value| little_endian(value));
                 merged.insert(kind, largest.unwrap_or(first).clone());
             }
-            Some(MergeRule::Same) => {
+            Some(PropertyRule::Same) => {
                 if let Some((file, _)) = stated.iter().find(|(_, value)| *value != first) {
                     let what = match kind {
                         AARCH64_POINTER_AUTHENTICATION => "scheme of pointer authentication".to_owned(),

@@ -3,7 +3,6 @@
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf;
 use sotrim_cfg::{Binding, Placement, SymbolKind};
-use sotrim_isa::Arch;
 
 use crate::link::error::printable;
 use crate::link::read::classify::SectionClass;
@@ -133,7 +132,7 @@ impl<'a> IndexedObject<'a> {
             let part = &mut self.parts[index];
             if part.role == SectionClass::Frames {
                 let relocations = std::mem::take(&mut part.relocations);
-                let found = match (self.object.arch == Arch::Arm, exception_index::is_index(part.section)) {
+                let found = match (self.object.arch.has_exception_index(), exception_index::is_index(part.section)) {
                     (false, false) => frames::parse(self.object, part.section.bytes, &relocations)?,
                     (true, true) => exception_index::parse(self.object, part.section.bytes, &relocations)?,
                     // A machine's unwinder reads only one of the two.

@@ -27,13 +27,8 @@ pub(super) fn in_sysroot(path: &Path, options: &Options) -> PathBuf {
 pub(super) fn search_paths(options: &Options) -> Vec<PathBuf> {
     let mut folders = options.search_paths.clone();
     if let (Flavour::Gnu, false, Some(arch)) = (options.flavour, options.no_default_search_paths, options.arch) {
-        let (triple, width) = match arch {
-            Arch::AArch64 => ("aarch64-linux-gnu", "64"),
-            Arch::X86_64 => ("x86_64-linux-gnu", "64"),
-            Arch::Arm => ("arm-linux-gnueabihf", "32"),
-            Arch::I386 => ("i386-linux-gnu", "32"),
-        };
-        for suffix in [&format!("/{triple}"), width, ""] {
+        let (triple, width) = (arch.names().multiarch[0], (8 * arch.convention().pointer_size).to_string());
+        for suffix in [&format!("/{triple}"), &width, ""] {
             folders.extend(["/usr/local", "", "/usr"].map(|prefix| format!("={prefix}/lib{suffix}").into()));
         }
         folders.push(format!("=/usr/{triple}/lib").into());
@@ -59,12 +54,7 @@ pub(super) fn is_foreign(path: &Path, arch: Arch, store: &InputArena) -> bool {
         let archive = object::read::archive::ArchiveFile::parse(bytes).ok()?;
         archive.members().map_while(Result::ok).find_map(|member| is_foreign_elf(member.data(bytes).ok()?))
     };
-    let own_format = match arch {
-        Arch::AArch64 => "elf64-littleaarch64",
-        Arch::X86_64 => "elf64-x86-64",
-        Arch::Arm => "elf32-littlearm",
-        Arch::I386 => "elf32-i386",
-    };
+    let own_format = arch.names().bfd_format;
     let by_format = || output_format(&String::from_utf8_lossy(&start)).map(|format| format != own_format);
     if start.starts_with(&object::archive::MAGIC) {
         return by_first_member() == Some(true);

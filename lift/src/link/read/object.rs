@@ -7,7 +7,7 @@ use object::{LittleEndian as LE, SymbolIndex, elf};
 use sotrim_cfg::{Binding, Producer, SymbolKind, Visibility};
 use sotrim_elf::compression::{self, DecompressError};
 use sotrim_elf::encoding::Class;
-use sotrim_isa::Arch;
+use sotrim_isa::{Arch, BuildAttributes};
 
 use super::classify::belongs_to;
 use super::properties::{self, Properties};
@@ -122,6 +122,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     bytes: &'a [u8],
     headers: &SectionTable<'a, Elf>,
 ) -> Result<ObjectFile<'a>, InputFault> {
+    let format = arch.object_format();
     let mut object = ObjectFile {
         arch,
         sections: Vec::with_capacity(headers.len()),
@@ -152,7 +153,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     }
     for section in &mut object.sections {
         let is_large = section.has(SHF_X86_64_LARGE) || belongs_to(section.name, ".lbss");
-        if arch == Arch::X86_64 && is_large && section.kind == elf::SHT_NOBITS && !section.has(elf::SHF_TLS) {
+        if format.has_large_sections && is_large && section.kind == elf::SHT_NOBITS && !section.has(elf::SHF_TLS) {
             section.name = LARGE_ZEROED;
         }
     }
@@ -174,7 +175,9 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             elf::SHT_NOTE if section.name == b".note.gnu.property" => {
                 properties::read_note(header, bytes, &mut object.properties)?;
             }
-            elf::SHT_AARCH64_ATTRIBUTES if arch == Arch::AArch64 => build_attributes.push(section.bytes),
+            elf::SHT_AARCH64_ATTRIBUTES if format.attributes == Some(BuildAttributes::Subsections) => {
+                build_attributes.push(section.bytes)
+            }
             elf::SHT_LLVM_DEPENDENT_LIBRARIES => {
                 let names = section.bytes.split(|&byte| byte == 0);
                 object.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
@@ -190,10 +193,10 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
         properties::read_build_attributes(bytes, &mut object.properties)?;
     }
     let mut code = object.sections.iter().filter(|section| section.holds_code());
-    object.is_execute_only = matches!(arch, Arch::AArch64 | Arch::Arm) && code.all(|section| section.has(SHF_PURECODE));
+    object.is_execute_only = format.has_pure_code && code.all(|section| section.has(SHF_PURECODE));
     // Distributions strip `.comment` from their static libraries. Of the two compilers, less is assumed of gcc.
     let has_comment = object.sections.iter().any(|section| section.name == b".comment");
-    if arch == Arch::Arm && !has_comment && super::attributes::shows_compiler(&object) {
+    if format.attributes == Some(BuildAttributes::Aeabi) && !has_comment && super::attributes::shows_compiler(&object) {
         object.producer = Producer::Gcc;
     }
     // Only LLVM's code generator makes this table.
@@ -244,7 +247,7 @@ fn parse_symbols<'a, Elf: FileHeader<Endian = LE>>(
 }
 
 fn is_large_common(arch: Arch, symbol: &impl Sym<Endian = LE>) -> bool {
-    arch == Arch::X86_64 && symbol.st_shndx(LE).0 == SHN_X86_64_LCOMMON
+    arch.object_format().has_large_sections && symbol.st_shndx(LE).0 == SHN_X86_64_LCOMMON
 }
 
 fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(

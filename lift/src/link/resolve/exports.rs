@@ -8,7 +8,6 @@ use sotrim_cfg::{Binding, Name, Scope, SymbolKind, Version, VersionDefinition, V
 use sotrim_elf::script::{
     Pattern, PatternMap, ScriptError, ScriptScope, SymbolName, VersionNode, VersionScript, parse_dynamic_list, scopes,
 };
-use sotrim_isa::Arch;
 
 use super::Resolver;
 use super::globals::{Definition, Global, GlobalId, Strength, VersionSuffix};
@@ -73,9 +72,10 @@ impl ExportPolicy {
         let is_gnu = options.flavour == Flavour::Gnu;
         let data_stays_preemptible = options.listed_kinds.contains(&ListedKind::Data)
             || (is_gnu && options.symbolic == Symbolic::Functions && options.dynamic_lists.is_empty());
-        // Except on ARM, GNU ld always has the loader look a thread-local export up.
+        // On most machines, GNU ld has the loader look a thread-local export up even where it binds other data.
+        let binds_tls = options.arch.is_some_and(|arch| arch.object_format().gnu_ld_binds_tls_locally);
         let tls_stays_preemptible = match options.flavour {
-            Flavour::Gnu => options.arch != Some(Arch::Arm) && (has_list || options.symbolic != Symbolic::All),
+            Flavour::Gnu => !binds_tls && (has_list || options.symbolic != Symbolic::All),
             Flavour::Lld => data_stays_preemptible,
         };
         Ok(ExportPolicy {

@@ -139,7 +139,7 @@ impl<'a> FileGraphBuilder<'a> {
             let [from, to] =
                 [start.saturating_add(1), end].map(|limit| switches.partition_point(|switch| switch.0 < limit));
             let mut set = match extent.symbols.first().filter(|symbol| symbol.kind == SymbolCategory::Function) {
-                Some(function) if self.address_tag != 0 && !function.has_address_tag => Some(InstSet::Arm),
+                Some(function) if !function.has_address_tag => Some(arch.untagged_inst_set()),
                 Some(_) => Some(arch.inst_set()),
                 None => from.checked_sub(1).map_or(Some(arch.inst_set()), |before| switches[before].1),
             };

@@ -33,7 +33,7 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut ScannedCode) {
     while at < code.len() {
         let address = start + at as u64;
         let Ok(decoded) = isa.decode(&code[at..], None) else {
-            if let Some((reg, page)) = page_load(set, &code[at..], address) {
+            if let Some((reg, page)) = set.idioms().page_address(&code[at..], address) {
                 pages.retain(|(held, _)| *held != reg);
                 pages.push((reg, page));
             }
@@ -73,12 +73,4 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut ScannedCode) {
             }
         }
     }
-}
-
-/// The register and the value of an AArch64 `adrp`, which the decoder takes only with a relocation.
-fn page_load(set: InstSet, code: &[u8], address: u64) -> Option<(Reg, u64)> {
-    let word = u32::from_le_bytes(*code.first_chunk()?);
-    let pages = i64::from((word << 8) as i32 >> 13) << 2 | i64::from(word >> 29 & 3);
-    let is_adrp = set == InstSet::A64 && word & 0x9f00_0000 == 0x9000_0000 && word & 31 != 31;
-    is_adrp.then(|| (Reg::general(word as u8 & 31), (address & !0xfff).wrapping_add_signed(pages << 12)))
 }
