@@ -10,7 +10,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Compiler, Output, REFERENCE, Sandbox, Target, is_full, targets};
+use crate::support::{Compiler, Output, REFERENCE, Sandbox, Target, sample, targets};
 
 /// Options that leave most code opaque, and why.
 const OPAQUE_OPTIONS: &[&str] = &[
@@ -73,7 +73,7 @@ struct Case {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Goal {
+enum OptimizeFor {
     Speed,
     Size,
 }
@@ -96,7 +96,7 @@ fn unusual_compiler_options() {
     ];
     for (name, target, compiler, options) in builds.into_iter().filter(|build| targets().contains(&build.1)) {
         eprintln!("{name} for {}: {compiler:?}, {options}", target.name);
-        Case { options, ..Case::named(name) }.check(target, compiler, Goal::Speed);
+        Case { options, ..Case::named(name) }.check(target, compiler, OptimizeFor::Speed);
     }
 }
 
@@ -107,19 +107,20 @@ fn cleanups_with_compiler_rt() {
         // compiler-rt's start files take the address of `.eh_frame`, and then `shrink` lifts nothing.
         let link_options = "--rtlib=compiler-rt --unwindlib=libgcc -nostartfiles";
         let case = Case { options: "-DOWN_PERSONALITY", link_options, ..Case::named("cleanup-pads") };
-        case.check(target, Compiler::Clang, Goal::Size);
+        case.check(target, Compiler::Clang, OptimizeFor::Size);
     }
 }
 
 fn check(name: &str) {
     let case = Case::named(name);
     for target in targets().into_iter().filter(|target| case.allows("targets", target.name)) {
-        let turn =
-            name.bytes().map(usize::from).sum::<usize>() + Target::ALL.iter().position(|it| it == target).unwrap();
+        // The name spreads the cases over the builds, and the target moves each on by one.
+        let turn = name.bytes().map(usize::from).sum::<usize>() + target.number();
         let builds = case.builds();
-        for (index, &(compiler, goal)) in builds.iter().enumerate() {
-            let is_always = goal == Goal::Speed && case.words("always") == [target.name, compiler.name()];
-            if is_full() || is_always || index == turn % builds.len() {
+        let chosen = sample::in_turn(name, &builds, turn);
+        for &(compiler, goal) in &builds {
+            let is_always = goal == OptimizeFor::Speed && case.words("always") == [target.name, compiler.name()];
+            if is_always || chosen.contains(&(compiler, goal)) {
                 eprintln!("{name} for {}: {compiler:?}, {goal:?}", target.name);
                 case.check(target, compiler, goal);
             }
@@ -147,8 +148,10 @@ impl Case {
         listed.is_empty() || listed.iter().any(|word| word == name)
     }
 
-    fn builds(&self) -> Vec<(Compiler, Goal)> {
-        let all = [Goal::Size, Goal::Speed].into_iter().flat_map(|goal| Compiler::ALL.map(|compiler| (compiler, goal)));
+    fn builds(&self) -> Vec<(Compiler, OptimizeFor)> {
+        let all = [OptimizeFor::Size, OptimizeFor::Speed]
+            .into_iter()
+            .flat_map(|goal| Compiler::ALL.map(|compiler| (compiler, goal)));
         all.filter(|(compiler, _)| self.allows("compilers", compiler.name())).collect()
     }
 
@@ -157,11 +160,11 @@ impl Case {
     }
 
     /// Compiles the library, and returns the arguments that link it.
-    fn compile(&self, sandbox: &Sandbox, compiler: Compiler, goal: Goal) -> Vec<String> {
+    fn compile(&self, sandbox: &Sandbox, compiler: Compiler, goal: OptimizeFor) -> Vec<String> {
         let (level, packing) = match (goal, compiler) {
-            (Goal::Speed, _) => ("-O2", None),
-            (Goal::Size, Compiler::Gcc) => ("-Os", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
-            (Goal::Size, _) => ("-Oz", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
+            (OptimizeFor::Speed, _) => ("-O2", None),
+            (OptimizeFor::Size, Compiler::Gcc) => ("-Os", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
+            (OptimizeFor::Size, _) => ("-Oz", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
         };
         let own = self.words("flags");
         let own = own.iter().map(String::as_str).chain(self.options.split_whitespace());
@@ -172,7 +175,7 @@ impl Case {
         });
         let mut args: Vec<String> = sources.iter().map(|source| sandbox.compile(compiler, source, &flags)).collect();
         args.extend(["-Wl,--gc-sections", "-lm"].into_iter().chain(packing).map(str::to_owned));
-        args.extend((compiler == Compiler::Bitcode).then(|| "-flto".to_owned()));
+        args.extend(compiler.link_flag());
         args.extend(
             self.paths(|file| file.ends_with(".map"))
                 .iter()
@@ -183,7 +186,7 @@ impl Case {
         args
     }
 
-    fn check(&self, target: &'static Target, compiler: Compiler, goal: Goal) {
+    fn check(&self, target: &'static Target, compiler: Compiler, goal: OptimizeFor) {
         let sandbox = Sandbox::new(target);
         let is_cxx = self.files.iter().any(|file| file.ends_with(".cpp"));
         let args = self.compile(&sandbox, compiler, goal);

@@ -25,7 +25,7 @@ fn faults(sandbox: &Sandbox, folder: &str) -> Vec<Fault> {
 fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
     let (sandbox, sources) = (Sandbox::new(target), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/unwind"));
     let mut args = vec![sandbox.compile(compiler, sources.join("faults.c"), flags)];
-    args.extend((compiler == Compiler::Bitcode).then(|| "-flto".to_owned()));
+    args.extend(compiler.link_flag());
     sandbox.link_reference(false, &args);
     let main = sandbox.compile(Compiler::Clang, sources.join("crash.c"), &["-O1", "-funwind-tables"]);
     sandbox.link_program("crash", false, &[&main, REFERENCE]);

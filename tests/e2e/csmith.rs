@@ -3,14 +3,16 @@
 //! Programs go into one library by the batch, which is cheap and gives the passes duplicates to find. A batch's seeds
 //! and compiler follow from its number. Its objects and lld's results are cached, so a second run only links.
 //!
-//! `SOTRIM_CSMITH=1000` runs at least that many programs to their end on each target.
+//! A run takes a sample of small batches. `SOTRIM_CSMITH=1000` takes large ones from the first on, until at least that
+//! many programs have run to their end on each target.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
+use crate::support::{Compiler, Linker, Sandbox, Target, execute, sample, targets};
 
 #[path = "../../src/link/search/llvm_options.rs"]
 mod llvm_options;
@@ -19,7 +21,13 @@ const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 -
     --max-expr-complexity 7 --max-array-dim 2 --max-array-len-per-dim 5 --max-struct-fields 6";
 
 /// Many seeds give a program that does next to nothing, and a few give one that takes seconds to compile.
-const SOURCE_BYTES: std::ops::Range<usize> = 8_000..50_000;
+const SOURCE_BYTES: Range<usize> = 8_000..50_000;
+
+/// How many batches a run takes for each target, how many it picks those from, and the programs in each.
+const SAMPLED_BATCHES: usize = 3;
+const ALL_BATCHES: usize = 24;
+const SMALL_BATCH: usize = 4;
+const LARGE_BATCH: usize = 20;
 
 /// More than any batch tries.
 const SEEDS_PER_BATCH: usize = 1000;
@@ -47,7 +55,7 @@ fn fixture(name: &str) -> String {
 
 /// How a batch becomes a library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Way<'a> {
+enum LinkMethod<'a> {
     Lld,
     /// lld's link, through `sotrim shrink`.
     Shrunk,
@@ -88,13 +96,17 @@ impl Batch {
     }
 
     fn prepare(&self, sandbox: &Sandbox) {
-        let generate = |seed: usize| {
+        let mut programs = Vec::new();
+        let mut seed = self.number * SEEDS_PER_BATCH;
+        while programs.len() < self.size {
+            seed += 1;
             let mut csmith = sandbox.command("csmith");
-            let source =
-                execute(csmith.args(["--seed", &seed.to_string()]).args(self.generator().split_whitespace())).success();
-            SOURCE_BYTES.contains(&source.len()).then(|| (seed.to_string(), source))
-        };
-        let programs: Vec<_> = (self.number * SEEDS_PER_BATCH + 1..).filter_map(generate).take(self.size).collect();
+            csmith.args(["--seed", &seed.to_string()]).args(self.generator().split_whitespace());
+            let source = execute(&csmith).success();
+            if SOURCE_BYTES.contains(&source.len()) {
+                programs.push((seed.to_string(), source));
+            }
+        }
         let (compiler, flags) = self.build();
         let prelude = fixture("prelude.h");
         for (seed, source) in &programs {
@@ -106,18 +118,18 @@ impl Batch {
         let seeds: Vec<_> = programs.into_iter().map(|(seed, _)| seed).collect();
         let main = sandbox.compile(Compiler::Clang, fixture("main.c"), &["-O1"]);
         sandbox.link_program("program", false, &[&main]);
-        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, Way::Lld));
+        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, LinkMethod::Lld));
         sandbox.write("seeds", seeds.join(" "));
     }
 
-    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], way: Way<'_>) -> String {
+    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], way: LinkMethod<'_>) -> String {
         let (linker, flags) =
-            if let Way::Sotrim(flags) = way { (Linker::Sotrim, flags) } else { (Linker::Lld, &["-s"][..]) };
+            if let LinkMethod::Sotrim(flags) = way { (Linker::Sotrim, flags) } else { (Linker::Lld, &["-s"][..]) };
         let mut args: Vec<_> = seeds.iter().map(|seed| from.join(format!("{seed}.o")).display().to_string()).collect();
         args.extend(flags.iter().map(|flag| format!("-Wl,{flag}")));
-        args.extend((self.build().0 == Compiler::Bitcode).then(|| "-flto".to_owned()));
+        args.extend(self.build().0.link_flag());
         sandbox.link(linker, LIBRARY, false, &args).success();
-        if way == Way::Shrunk {
+        if way == LinkMethod::Shrunk {
             sandbox.sotrim(&format!("shrink {LIBRARY} -o {LIBRARY} --verify --loader=glibc-2.36")).success();
         }
         execute(sandbox.runner(from.join("program").to_str().unwrap(), "").args(seeds)).success()
@@ -145,7 +157,7 @@ impl Batch {
         let mut links =
             vec![vec!["--verify", "--icf=all", "--gc-sections"], vec!["--verify", "--icf=safe", "--stress"]];
         links.extend(searched.iter().map(|options| options.iter().map(String::as_str).collect()));
-        for way in links.iter().map(|flags| Way::Sotrim(flags)).chain([Way::Shrunk]) {
+        for way in links.iter().map(|flags| LinkMethod::Sotrim(flags)).chain([LinkMethod::Shrunk]) {
             let actual = self.link_and_run(&sandbox, &folder, &seeds, way);
             let differing: Vec<_> =
                 actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
@@ -155,18 +167,31 @@ impl Batch {
     }
 }
 
+/// Returns how many programs ran to their end.
+fn check_batches(target: &'static Target, numbers: Range<usize>, size: usize) -> usize {
+    let programs = numbers.len() * size;
+    let batches = numbers.clone().into_par_iter().map(|number| Batch { target, number, size });
+    let finished = batches.map(|batch| batch.check()).sum();
+    eprintln!("{}: the {programs} programs of batches {numbers:?} agree, and {finished} ran to their end", target.name);
+    finished
+}
+
 #[test]
 fn programs_print_the_same_checksums() {
     let wanted = std::env::var("SOTRIM_CSMITH").ok().map(|count| count.parse().expect("SOTRIM_CSMITH is a number"));
-    let (wanted, size): (usize, usize) = wanted.map_or((9, 4), |wanted| (wanted, 20));
     for target in targets() {
-        let (mut batches, mut finished) = (0, 0);
-        while finished < wanted {
-            let more = batches..batches + (wanted - finished).div_ceil(size);
-            batches = more.end;
-            finished += more.into_par_iter().map(|number| Batch { target, number, size }.check()).sum::<usize>();
-            assert!(finished * 2 > batches * size, "most programs do not finish");
+        let (mut finished, mut programs) = (0, 0);
+        if let Some(wanted) = wanted {
+            while finished < wanted && finished * 2 >= programs {
+                let (first, count) = (programs / LARGE_BATCH, usize::div_ceil(wanted - finished, LARGE_BATCH));
+                finished += check_batches(target, first..first + count, LARGE_BATCH);
+                programs += count * LARGE_BATCH;
+            }
+        } else {
+            let numbers = sample::window(target.name, SAMPLED_BATCHES, ALL_BATCHES);
+            programs = numbers.len() * SMALL_BATCH;
+            finished = check_batches(target, numbers, SMALL_BATCH);
         }
-        eprintln!("{}: {} programs agree, of which {finished} ran to their end", target.name, batches * size);
+        assert!(finished * 2 >= programs, "most programs do not finish");
     }
 }

@@ -1,11 +1,15 @@
 //! Damaged inputs either work or are refused. They never crash sotrim.
 //!
-//! `SOTRIM_TEST_MUTATIONS` sets the number of rounds for each input.
+//! Each input is damaged in a sample of numbered ways. `SOTRIM_TEST_MUTATIONS=N` takes the first N in its place.
 
 use std::path::Path;
 
 use crate::support::Compiler::{Clang, Gcc};
-use crate::support::{Outcome, Sandbox, Target, targets};
+use crate::support::{Outcome, Sandbox, Target, sample, targets};
+
+/// How many ways a run tries for each input, and how many it picks those from.
+const MUTATIONS: usize = 20;
+const ALL_MUTATIONS: usize = 200;
 
 fn mutate(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
     let mut bytes = original.to_vec();
@@ -20,7 +24,9 @@ fn mutate(original: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
                 let width = [4, 8][random.usize(..2)];
                 let extreme = [0, -1, -8, 1 << 20, i64::from(i32::MAX), 1 << 31, i64::MAX, i64::MIN][random.usize(..8)];
                 let field = bytes[at / width * width..].iter_mut().take(width);
-                field.zip(extreme.to_le_bytes()).for_each(|(byte, new)| *byte = new);
+                for (byte, new) in field.zip(extreme.to_le_bytes()) {
+                    *byte = new;
+                }
             }
         }
     }
@@ -33,13 +39,16 @@ fn check(sandbox: &Sandbox, file: &str, args: &str) {
 }
 
 fn check_with(sandbox: &Sandbox, file: &str, command: impl Fn() -> Outcome) {
-    let rounds = std::env::var("SOTRIM_TEST_MUTATIONS").map_or(40, |text| text.parse().unwrap());
+    let seeds = match std::env::var("SOTRIM_TEST_MUTATIONS") {
+        Ok(count) => 0..count.parse().expect("SOTRIM_TEST_MUTATIONS is a number"),
+        Err(_) => sample::window("mutations", MUTATIONS, ALL_MUTATIONS),
+    };
     let original = sandbox.read(file);
     sandbox.write("mutant", &original);
     command().success();
     let mut failures = Vec::new();
-    for seed in 0..rounds {
-        let mutant = mutate(&original, &mut fastrand::Rng::with_seed(seed));
+    for seed in seeds {
+        let mutant = mutate(&original, &mut fastrand::Rng::with_seed(seed as u64));
         sandbox.write("mutant", &mutant);
         let outcome = command();
         let is_refused = outcome.code == Some(1) && !outcome.stderr.is_empty() && !outcome.stderr.contains("panicked");

@@ -16,7 +16,7 @@ const FAMILY: &str = "
 /// Compiles `source` and links it with lld. Returns the arguments of that link.
 fn prepare(sandbox: &Sandbox, compiler: Compiler, source: &str, flags: &str) -> Vec<String> {
     let mut args = vec![sandbox.object(compiler, "lib.c", source, &format!("-O2 {flags}")), "-nostartfiles".into()];
-    args.extend((compiler == Compiler::Bitcode).then(|| "-flto".to_owned()));
+    args.extend(compiler.link_flag());
     sandbox.link_reference(false, &args);
     args
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use goblin::elf::Elf;
 
-use crate::support::{Compiler, Linker, Sandbox, Target, execute, is_full, targets};
+use crate::support::{Compiler, Linker, Sandbox, Target, execute, sample, targets};
 
 const LIBRARY: &str = "libworkload.so";
 
@@ -100,7 +100,7 @@ fn step(sandbox: &Sandbox, program: &str, folder: &str) -> Counts {
 /// Links lld's library and the two steppers, and returns the arguments that link the library.
 fn prepare(sandbox: &Sandbox, compiler: Compiler, flags: &[&str]) -> Vec<String> {
     let object = sandbox.compile(compiler, in_project("tests/unwind/workload.cpp"), &[flags, &["-fwrapv"]].concat());
-    let args: Vec<_> = [object].into_iter().chain((compiler == Compiler::Bitcode).then(|| "-flto".into())).collect();
+    let args: Vec<_> = [object].into_iter().chain(compiler.link_flag()).collect();
     let reference = format!("lld/{LIBRARY}");
     sandbox.link(Linker::Lld, &reference, true, &args).success();
     let main = sandbox.compile(Compiler::Clang, in_project("tests/unwind/step.c"), &["-O1", "-funwind-tables"]);
@@ -140,13 +140,14 @@ fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
     }
 }
 
-/// Without `SOTRIM_TEST_FULL`, on every other target, starting at `turn`.
+/// Checks every other target, or all in a full run. A test with the next `turn` checks the rest.
 fn check_targets(turn: usize, compiler: Compiler, flags: &[&str]) {
-    let has_turn = |target: &&Target| Target::ALL.iter().skip(turn).step_by(2).any(|chosen| chosen == *target);
-    targets()
-        .into_iter()
-        .filter(|target| is_full() || has_turn(target))
-        .for_each(|target| check(target, compiler, flags));
+    let parities = sample::in_turn("unwinding", &[0, 1], turn);
+    for target in targets() {
+        if parities.contains(&(target.number() % 2)) {
+            check(target, compiler, flags);
+        }
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Interface, Outcome, Target, execute, is_full};
+use super::{Interface, Outcome, Target, execute, sample};
 
 pub const SOTRIM: &str = env!("CARGO_BIN_EXE_sotrim");
 pub const SOTRIM_LD: &str = env!("CARGO_BIN_EXE_sotrim-ld");
@@ -33,7 +33,15 @@ impl Compiler {
 
     /// Of `compilers`, the one whose turn it is, or all in a full run.
     pub fn in_turn(compilers: &[Compiler], turn: usize) -> &[Compiler] {
-        if is_full() { compilers } else { &compilers[turn % compilers.len()..][..1] }
+        sample::in_turn("compiler", compilers, turn)
+    }
+
+    /// What the driver needs to link this compiler's objects.
+    pub fn link_flag(self) -> Option<String> {
+        match self {
+            Compiler::Bitcode => Some("-flto".to_owned()),
+            Compiler::Clang | Compiler::Gcc => None,
+        }
     }
 }
 
@@ -83,7 +91,9 @@ impl Sandbox {
             Compiler::Gcc => self.command(format!("{}-{}", self.target.triple, if is_cxx { "g++" } else { "gcc" })),
             _ => self.command(if is_cxx { "clang++-22" } else { "clang-22" }),
         };
-        command.args((compiler != Compiler::Gcc).then(|| format!("--target={}", self.target.triple)));
+        if compiler != Compiler::Gcc {
+            command.arg(format!("--target={}", self.target.triple));
+        }
         command.args(self.target.flags);
         command
     }
@@ -109,7 +119,9 @@ impl Sandbox {
         let soname = Path::new(output).file_name().unwrap().display();
         let mut command = self.driver(Compiler::Clang, is_cxx);
         command.args(["-fuse-ld=lld", "-shared", &format!("-Wl,-soname,{soname}"), "-o", output]);
-        command.args((linker == Linker::Sotrim).then(|| format!("--ld-path={SOTRIM_LD}")));
+        if linker == Linker::Sotrim {
+            command.arg(format!("--ld-path={SOTRIM_LD}"));
+        }
         execute(command.args(args.iter().map(AsRef::as_ref)))
     }
 

@@ -46,8 +46,3 @@ pub fn targets() -> Vec<&'static Target> {
         |name| Target::ALL.iter().find(|target| target.name == name).unwrap_or_else(|| panic!("no target {name}"));
     names.split(',').map(find).collect()
 }
-
-/// Whether `SOTRIM_TEST_FULL` asks for every way of building, rather than one that changes from test to test.
-pub fn is_full() -> bool {
-    std::env::var_os("SOTRIM_TEST_FULL").is_some()
-}

@@ -15,13 +15,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use effects::Built;
-use row::Row;
+use row::HardeningRow;
 
 use crate::support::{Compiler, LIBRARY, Linker, Output, Sandbox, Target, targets, words};
 
 macro_rules! subjects {
     ($($name:ident: $rows:ident)*) => {
-        const ALL_ROWS: &[&[Row]] = &[$(options::$rows),*];
+        const ALL_ROWS: &[&[HardeningRow]] = &[$(options::$rows),*];
         $(#[test]
         fn $name() {
             check(stringify!($name), options::$rows);
@@ -61,17 +61,16 @@ fn other_linker_options_are_refused() {
 }
 
 /// Goes on after a row fails, so that one run names every option that is lost.
-fn check(name: &str, rows: &[Row]) {
+fn check(name: &str, rows: &[HardeningRow]) {
     let wanted = std::env::var("SOTRIM_TEST_OPTION").unwrap_or_default();
     let mut failed = Vec::new();
     for target in targets() {
-        let offset = Target::ALL.iter().position(|it| it == target).unwrap();
-        let mut subject = Subject::new(name, target);
+        let mut subject = ProbedLibrary::new(name, target);
         for (turn, row) in rows.iter().enumerate() {
             if !row.has_turn(target, turn) || !row.options.contains(&wanted) {
                 continue;
             }
-            for &compiler in Compiler::in_turn(row.compilers, turn + offset) {
+            for &compiler in Compiler::in_turn(row.compilers, turn + target.number()) {
                 let build = format!("{} {} {}", target.name, compiler.name(), row.options);
                 eprintln!("{build}");
                 if catch_unwind(AssertUnwindSafe(|| subject.check(row, compiler))).is_err() {
@@ -84,32 +83,32 @@ fn check(name: &str, rows: &[Row]) {
 }
 
 /// A library and its program, for one target.
-struct Subject {
+struct ProbedLibrary {
     folder: PathBuf,
     /// Holds the program, and the libraries that are built without a row's options.
     plain: Sandbox,
     plain_folders: BTreeSet<String>,
 }
 
-impl Subject {
-    fn new(name: &str, target: &'static Target) -> Subject {
+impl ProbedLibrary {
+    fn new(name: &str, target: &'static Target) -> ProbedLibrary {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hardening").join(name);
-        Subject { folder, plain: Sandbox::new(target), plain_folders: BTreeSet::new() }
+        ProbedLibrary { folder, plain: Sandbox::new(target), plain_folders: BTreeSet::new() }
     }
 
     /// Compiles the library, and returns the arguments that link it. The start files are left out, since they are
     /// built without the options.
-    fn compile(&self, sandbox: &Sandbox, row: &Row, compiler: Compiler, options: &str) -> Vec<String> {
+    fn compile(&self, sandbox: &Sandbox, row: &HardeningRow, compiler: Compiler, options: &str) -> Vec<String> {
         let flags = [&["-O2"], &words(row.base)[..], &words(options)].concat();
         let library = if self.folder.join("lib.cpp").exists() { "lib.cpp" } else { "lib.c" };
         let mut args = vec![sandbox.compile(compiler, self.folder.join(library), &flags), "-nostartfiles".into()];
         args.extend(row.extra_source.map(|source| sandbox.compile(compiler, self.folder.join(source), &flags)));
-        args.extend((compiler == Compiler::Bitcode).then(|| "-flto".to_owned()));
+        args.extend(compiler.link_flag());
         args
     }
 
     /// Builds the library without the row's options, unless an earlier row did, and returns its folder.
-    fn plain_folder(&mut self, row: &Row, compiler: Compiler) -> String {
+    fn plain_folder(&mut self, row: &HardeningRow, compiler: Compiler) -> String {
         // What a check says of clang's objects, it says of its bitcode.
         let compiler = if compiler == Compiler::Bitcode { Compiler::Clang } else { compiler };
         let folder = [compiler.name(), row.base, row.extra_source.unwrap_or_default()].concat().replace(' ', "");
@@ -125,7 +124,7 @@ impl Subject {
         folder
     }
 
-    fn check(&mut self, row: &Row, compiler: Compiler) {
+    fn check(&mut self, row: &HardeningRow, compiler: Compiler) {
         let folder = self.plain_folder(row, compiler);
         let first = &row.effects[0];
         assert!(
@@ -160,7 +159,7 @@ impl Subject {
 }
 
 /// Runs the workload and checks the row's effects. Returns all that the program printed.
-fn observe(row: &Row, built: &Built) -> Result<String, String> {
+fn observe(row: &HardeningRow, built: &Built) -> Result<String, String> {
     let mut printed = built.run("")?;
     for effect in row.effects {
         printed += &effect.check(built).map_err(|fault| format!("{effect:?}: {fault}"))?;

@@ -2,7 +2,7 @@
 
 use super::effects::Effect::{self, Begins, Followed, Header, Never, Preceded, Prefixed, Probe, Reaches, Shape};
 use super::effects::Pattern;
-use super::row::{Row, row};
+use super::row::{HardeningRow, row};
 use super::shapes;
 use crate::support::{Compiler, Target};
 
@@ -33,7 +33,7 @@ const COMPARE: Pattern = "cmp *|subs *|test *";
 const ABORTS: Effect = Probe("overflow-aborts");
 
 #[rustfmt::skip]
-pub const OVERFLOW: &[Row] = &[
+pub const OVERFLOW: &[HardeningRow] = &[
     row("-fstack-protector", X86_64, ANY, &[ABORTS]),
     row("-fstack-protector-strong", EVERY, GCC, &[ABORTS, Probe("canary-is-wiped")]),
     row("-fstack-protector-all", EVERY, CLANG, &[ABORTS]),
@@ -50,7 +50,7 @@ const EACH_PAGE: Effect = Probe("pages-between-probes 1");
 const X86_PROBES: Effect = Followed("sub rsp, 0x1000|sub esp, 0x1000", &["or *sp*], 0x0|mov *sp], 0x0"]);
 
 #[rustfmt::skip]
-pub const PROBES: &[Row] = &[
+pub const PROBES: &[HardeningRow] = &[
     // A function that never returns cannot count on its caller's probe, and begins with one of its own.
     row("-fstack-clash-protection", X86_64, GCC, &[EACH_PAGE, X86_PROBES, Begins("give_up", &["push *", "pop *"])]),
     row("-fstack-clash-protection", I686, GCC, &[EACH_PAGE, X86_PROBES]),
@@ -65,7 +65,7 @@ pub const PROBES: &[Row] = &[
 ];
 
 #[rustfmt::skip]
-pub const WIPES: &[Row] = &[
+pub const WIPES: &[HardeningRow] = &[
     row("-fzero-call-used-regs=all", NOT_ARM, ANY, &[Probe("all")]),
     row("-fzero-call-used-regs=all-gpr", EVERY, GCC, &[Probe("all-gpr")]),
     row("-fzero-call-used-regs=all-arg", X86_64, ANY, &[Probe("all-arg")]),
@@ -77,7 +77,7 @@ pub const WIPES: &[Row] = &[
 ];
 
 #[rustfmt::skip]
-pub const CHECKS: &[Row] = &[
+pub const CHECKS: &[HardeningRow] = &[
     row("-ftrapv", EVERY, ANY, &[Probe("add")]),
     row("-fsanitize=signed-integer-overflow,shift,bounds -fsanitize-undefined-trap-on-error", EVERY, ANY,
         &[Probe("add"), Probe("shift"), Probe("index")]),
@@ -89,7 +89,7 @@ const SIGNED: Effect = Probe("changed-return-faults");
 const NO_RECORDS: &str = "-fomit-frame-pointer";
 
 #[rustfmt::skip]
-pub const RETURNS: &[Row] = &[
+pub const RETURNS: &[HardeningRow] = &[
     row("-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer", EVERY, CLANG, &[Probe("records 2")]).base(NO_RECORDS),
     row("-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer", AARCH64, GCC, &[Probe("records 2")]).base(NO_RECORDS),
     row("-mframe-chain=aapcs+leaf -fno-omit-frame-pointer", ARM, CLANG, &[Probe("records-in-r11 2")]).base(NO_RECORDS),
@@ -108,7 +108,7 @@ const WRONG_CALL: Effect = Probe("wrong-call-traps");
 const CET: &[Effect] = &[Probe("landing-pads"), Header("IBT"), Begins("", &["endbr*"])];
 
 #[rustfmt::skip]
-pub const CALLS: &[Row] = &[
+pub const CALLS: &[HardeningRow] = &[
     row("-fsanitize=cfi-icall -fno-sanitize-ignorelist", AARCH64_FIRST, LTO, &[WRONG_CALL]),
     row("-fno-sanitize-cfi-canonical-jump-tables -fsanitize=cfi-icall -fno-sanitize-ignorelist \
         -mbranch-protection=standard", AARCH64, LTO, &[WRONG_CALL]),
@@ -128,7 +128,7 @@ pub const CALLS: &[Row] = &[
 const PLAIN_CLASSES: &str = "-fvisibility=hidden -fno-rtti -fno-exceptions";
 
 #[rustfmt::skip]
-pub const CLASSES: &[Row] = &[
+pub const CLASSES: &[HardeningRow] = &[
     row("-fsanitize=cfi-vcall,cfi-nvcall,cfi-derived-cast -fno-sanitize-ignorelist", EVERY, LTO,
         &[Probe("vcall"), Probe("nvcall"), Probe("cast")]).base(PLAIN_CLASSES),
 ];
@@ -137,7 +137,7 @@ const HOOKS: &[Effect] = &[Probe("hook-calls")];
 const PATCHED: &str = "its functions are listed for patching";
 
 #[rustfmt::skip]
-pub const TRACING: &[Row] = &[
+pub const TRACING: &[HardeningRow] = &[
     row("-pg", EVERY, OBJECTS, HOOKS),
     row("-mfentry -pg", X86_64, OBJECTS, HOOKS),
     row("-minstrument-return=call -mfentry -pg", X86_64, GCC, HOOKS),
@@ -168,7 +168,7 @@ const UNALIGNED: &str = "-Os";
 const JCC: &[Effect] = &[Shape(shapes::jumps_within_32_bytes)];
 
 #[rustfmt::skip]
-pub const CODE: &[Row] = &[
+pub const CODE: &[HardeningRow] = &[
     // Straight-line speculation
     row("-mharden-sls=all", X86, GCC, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]),
     row("-mharden-sls=all", X86_64, CLANG, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]),

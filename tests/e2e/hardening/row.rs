@@ -1,9 +1,9 @@
 //! One option, where it exists, and what it does.
 
 use super::effects::Effect;
-use crate::support::{Compiler, Target, is_full};
+use crate::support::{Compiler, Target, sample};
 
-pub struct Row {
+pub struct HardeningRow {
     /// For the compiler.
     pub options: &'static str,
     pub targets: &'static [&'static Target],
@@ -24,30 +24,29 @@ pub const fn row(
     targets: &'static [&'static Target],
     compilers: &'static [Compiler],
     effects: &'static [Effect],
-) -> Row {
-    Row { options, targets, compilers, effects, base: "", link_options: "", extra_source: None, opaque: None }
+) -> HardeningRow {
+    HardeningRow { options, targets, compilers, effects, base: "", link_options: "", extra_source: None, opaque: None }
 }
 
-impl Row {
-    /// Outside a full run, a row is built for its first target and, from row to row, for each other in turn or none.
+impl HardeningRow {
+    /// Whether this run builds the row for `target`. Outside a full run, each row has one of its targets.
     pub fn has_turn(&self, target: &Target, turn: usize) -> bool {
-        let position = self.targets.iter().position(|&it| it == target);
-        position.is_some_and(|position| is_full() || position == 0 || position == turn % self.targets.len())
+        sample::in_turn("hardened target", self.targets, turn).contains(&target)
     }
 
-    pub const fn base(self, base: &'static str) -> Row {
-        Row { base, ..self }
+    pub const fn base(self, base: &'static str) -> HardeningRow {
+        HardeningRow { base, ..self }
     }
 
-    pub const fn link(self, link_options: &'static str) -> Row {
-        Row { link_options, ..self }
+    pub const fn link(self, link_options: &'static str) -> HardeningRow {
+        HardeningRow { link_options, ..self }
     }
 
-    pub const fn with(self, source: &'static str) -> Row {
-        Row { extra_source: Some(source), ..self }
+    pub const fn with(self, source: &'static str) -> HardeningRow {
+        HardeningRow { extra_source: Some(source), ..self }
     }
 
-    pub const fn opaque(self, reason: &'static str) -> Row {
-        Row { opaque: Some(reason), ..self }
+    pub const fn opaque(self, reason: &'static str) -> HardeningRow {
+        HardeningRow { opaque: Some(reason), ..self }
     }
 }
