@@ -216,13 +216,14 @@ fn no_damage_makes_the_reader_panic() {
     link(&sandbox, PLAIN, "", "--hash-style=gnu --pack-dyn-relocs=android --version-script=versions");
     let good = sandbox.read("libx.so");
     let mut random = fastrand::Rng::with_seed(1);
-    let refused = (0..20_000).filter(|_| {
+    let mut refused = 0;
+    for _ in 0..20_000 {
         let mut bytes = good.clone();
         for _ in 0..3 {
             let (start, value) = (random.usize(..bytes.len() - 8), random.choice([0, 0x7f, 0xff]).unwrap());
             bytes[start..start + random.usize(1..=8)].fill(value);
         }
-        sotrim_elf::check(&bytes, sotrim_elf::Loader::STRICTEST_ANDROID).is_err()
-    });
-    assert!((1..20_000).contains(&refused.count()));
+        refused += usize::from(sotrim_elf::check(&bytes, sotrim_elf::Loader::STRICTEST_ANDROID).is_err());
+    }
+    assert!((1..20_000).contains(&refused));
 }

@@ -66,7 +66,10 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
         entry.read_to_end(&mut bytes).unwrap();
         bytes
     };
-    others.iter().for_each(|(name, bytes)| assert_eq!(open(name, if name.ends_with(".arsc") { 4 } else { 1 }), *bytes));
+    for (name, bytes) in &others {
+        let alignment = if name.ends_with(".arsc") { 4 } else { 1 };
+        assert_eq!(open(name, alignment), *bytes);
+    }
     assert_eq!(open("lib/x86_64/libpacked.so", 16384), b"no ELF file");
     for name in ["libapp.so", "libnative.so"] {
         sandbox.write(&format!("out/{name}"), open(&format!("lib/x86_64/{name}"), 16384));
@@ -76,9 +79,9 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
 
     // Neither has a relocation that only bionic reads, so glibc's loader can run them.
     super::stub_bionic(&sandbox, "");
-    ["libc", "libm", "libdl"]
-        .iter()
-        .for_each(|name| sandbox.write(&format!("out/{name}.so"), sandbox.read("ndk/libc.so")));
+    for name in ["libc", "libm", "libdl"] {
+        sandbox.write(&format!("out/{name}.so"), sandbox.read("ndk/libc.so"));
+    }
     sandbox.sotrim("apk app.apk --abi x86_64 --api 21 -o old.apk").success();
     ZipArchive::new(Cursor::new(sandbox.read("old.apk"))).unwrap().extract(sandbox.path("old")).unwrap();
     sandbox.tool("cp old/lib/x86_64/libapp.so old/lib/x86_64/libnative.so out");
@@ -89,7 +92,9 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
 /// States another size for the archive's one entry, in both its headers.
 fn with_stated_size(mut apk: Vec<u8>, size: u32) -> Vec<u8> {
     let directory = apk.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
-    [22, directory + 24].iter().for_each(|&at| apk[at..at + 4].copy_from_slice(&size.to_le_bytes()));
+    for at in [22, directory + 24] {
+        apk[at..at + 4].copy_from_slice(&size.to_le_bytes());
+    }
     apk
 }
 

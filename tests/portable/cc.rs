@@ -17,7 +17,9 @@ fn it_works_as_the_compiler_of_a_makefile() {
     let header = header(&workshop.read("libsubject.abc"));
     let expected =
         serde_json::json!({"soname": "libsubject.so", "exports": ["run"], "optimisation": "Os", "debug": true});
-    expected.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&header[field], value));
+    for (field, value) in expected.as_object().unwrap() {
+        assert_eq!(&header[field], value);
+    }
     for target in targets() {
         let device = installed(&workshop, target, "");
         device.link_caller("", "libsubject.so");

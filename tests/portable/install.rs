@@ -28,7 +28,9 @@ fn libraries_install_in_dependency_order_with_no_other_program() {
     let workshop = two_libraries();
     for target in targets() {
         let device = Sandbox::new(target);
-        ["libsubject.abc", "libbase.abc"].iter().for_each(|name| device.write(name, workshop.read(name)));
+        for name in ["libsubject.abc", "libbase.abc"] {
+            device.write(name, workshop.read(name));
+        }
         let args =
             format!("PATH=/nonexistent {SOTRIM} install libsubject.abc libbase.abc --target {} -o out", target.triple);
         execute(device.command("env").args(words(&args))).success();

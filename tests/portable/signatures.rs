@@ -74,7 +74,7 @@ impl Generator {
                 let nests = choice == 2 && self.layouts == Layouts::Any && !self.records.is_empty();
                 let inner =
                     if nests { self.records[self.rng.usize(..self.records.len())].clone() } else { self.pick(palette) };
-                let length = (choice == 3 || choice == 4).then(|| self.rng.usize(1..=3));
+                let length = if choice == 3 || choice == 4 { Some(self.rng.usize(1..=3)) } else { None };
                 let aligned = if choice == 5 && count > 1 && self.rng.usize(..3) == 0 { "_Alignas(16) " } else { "" };
                 may_pack &= aligned.is_empty() && !nests;
                 let bounds = length.map(|length| format!("[{length}]")).unwrap_or_default();
@@ -187,7 +187,9 @@ pub fn generate(seed: u64, layouts: Layouts, functions: usize) -> String {
         "#include <stdarg.h>\nvoid verdict(int line, int holds);\n#define CHECK(claim) verdict(__LINE__, claim)\n"
             .into();
     let mut generator = Generator { rng: Rng::with_seed(seed), layouts, records: Vec::new(), text };
-    (0..functions).for_each(|number| generator.record(number));
+    for number in 0..functions {
+        generator.record(number);
+    }
     let calls: String = (0..functions).map(|number| generator.function(number)).collect();
     format!("{}void OWN(call_all)(void) {{\n{calls}}}\n", generator.text)
 }

@@ -39,17 +39,17 @@ impl Event {
     };
 }
 
-struct Record {
+struct TraceRecord {
     event: Event,
     detail: u64,
     /// The registers, and then the words on the stack. A store has its value in the first.
     values: Vec<u64>,
 }
 
-fn parse(bytes: &[u8]) -> Vec<Record> {
+fn parse(bytes: &[u8]) -> Vec<TraceRecord> {
     let record = |bytes: &[u8]| {
         let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        Record { event: Event::ALL[words[0] as usize], detail: words[1], values: words[2..].to_vec() }
+        TraceRecord { event: Event::ALL[words[0] as usize], detail: words[1], values: words[2..].to_vec() }
     };
     bytes.chunks_exact(RECORD_BYTES).map(record).collect()
 }
@@ -140,7 +140,7 @@ impl Comparison<'_> {
         Ok(missed.iter().map(|record| record.detail).collect())
     }
 
-    fn difference(&self, old: &Record, new: &Record, [old_base, new_base]: [u64; 2]) -> Option<String> {
+    fn difference(&self, old: &TraceRecord, new: &TraceRecord, [old_base, new_base]: [u64; 2]) -> Option<String> {
         if (old.event, old.detail) != (new.event, new.detail) {
             return Some(format!("{} before, and {} after", self.action(old), self.action(new)));
         }
@@ -180,7 +180,7 @@ impl Comparison<'_> {
         values
     }
 
-    fn action(&self, record: &Record) -> String {
+    fn action(&self, record: &TraceRecord) -> String {
         match record.event {
             Event::Store => format!("stores at {:#x}", record.detail),
             Event::CallImport => format!("calls {}", self.imports[record.detail as usize]),

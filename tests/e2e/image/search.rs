@@ -13,7 +13,9 @@ fn pruned(sandbox: &Sandbox) -> String {
 }
 
 fn place(sandbox: &Sandbox, library: &str, paths: &[&str]) {
-    paths.iter().for_each(|path| sandbox.write(&format!("root/{path}"), sandbox.read(&format!("root/{library}"))));
+    for path in paths {
+        sandbox.write(&format!("root/{path}"), sandbox.read(&format!("root/{library}")));
+    }
 }
 
 #[test]

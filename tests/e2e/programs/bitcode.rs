@@ -42,7 +42,9 @@ fn truncated_and_corrupt_bitcode_is_named() {
     // Some damage leaves valid bitcode. None may end the process.
     for at in (40..whole.len() - 8).step_by(whole.len() / 40) {
         let mut damaged = whole.clone();
-        damaged[at..at + 2].iter_mut().for_each(|byte| *byte ^= 0x55);
+        for byte in &mut damaged[at..at + 2] {
+            *byte ^= 0x55;
+        }
         sandbox.write("bad.o", damaged);
         let outcome = ld(&sandbox, "-shared bad.o -o lib.so");
         if outcome.code != Some(0) {

@@ -105,7 +105,9 @@ fn bad_response_files_are_named() {
     sandbox.write("quote", "'lib.o");
     sandbox.write("wide", b"\xff\xfe-\0s\0");
     // Thirty files that stand for a billion.
-    (0..30).for_each(|level| sandbox.write(&format!("fan{level}"), format!("@fan{0} @fan{0}", level + 1)));
+    for level in 0..30 {
+        sandbox.write(&format!("fan{level}"), format!("@fan{0} @fan{0}", level + 1));
+    }
     sandbox.write("fan30", "");
     for (file, message) in [
         ("@absent", "cannot read absent"),

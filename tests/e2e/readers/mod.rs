@@ -23,7 +23,9 @@ fn source(seed: u64, functions: usize) -> String {
             text += &format!("if (probe(frame) == {}) return {number};", -1 - number as i64);
         }
         let values = 0..random.usize(..5);
-        values.clone().for_each(|it| text += &format!("int v{it} = probe(frame) * {};", random.u32(3..999)));
+        for value in values.clone() {
+            text += &format!("int v{value} = probe(frame) * {};", random.u32(3..999));
+        }
         text += &format!("return probe(frame) + x {}; }}\n", values.map(|it| format!("^ v{it}")).collect::<String>());
     }
     let steps: String = (0..functions).map(|number| format!("step{number},")).collect();

@@ -28,9 +28,14 @@ fn sections_that_are_not_loaded_stay_or_are_reported() {
     for target in targets() {
         let sandbox = linked(target, assembly, "");
         let mut kept = vec![".rustc", ".dep-v0", ".note.vendor", ".own_kind", ".comment"];
-        kept.extend((*target == Target::ARM).then_some(".ARM.attributes"));
-        let lifted = is_lifted(target).then_some(("lifted", ""));
-        for (outcome, options) in lifted.into_iter().chain([("tables_only", "--keep-code")]) {
+        if *target == Target::ARM {
+            kept.push(".ARM.attributes");
+        }
+        let mut modes = vec![("tables_only", "--keep-code")];
+        if is_lifted(target) {
+            modes.push(("lifted", ""));
+        }
+        for (outcome, options) in modes {
             let notes = sandbox.shrink_to(outcome, "stock", "shrunk", options)["notes"].to_string();
             for name in &kept {
                 assert_eq!(

@@ -37,7 +37,9 @@ setup(name='demo', version='1', ext_modules=[Extension('demo', ['demo.c'], libra
         assert_eq!(build(&sandbox, Toolchain::Gcc, &script), "42\n");
         let libraries = sandbox.tool("find site -name *.so");
         assert_eq!(libraries.lines().count(), 2, "{libraries}");
-        libraries.lines().for_each(|library| assert_linked_by_sotrim(&sandbox, library));
+        for library in libraries.lines() {
+            assert_linked_by_sotrim(&sandbox, library);
+        }
     }
 }
 

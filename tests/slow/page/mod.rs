@@ -17,7 +17,10 @@ fn visit(sandbox: &Sandbox, page: &str) -> Value {
     sandbox.write("visited.html", String::from_utf8(sandbox.read(page)).unwrap().replace("</body>", &script));
     let mut chromium = sandbox.command("chromium");
     let is_root = sandbox.path(page).metadata().unwrap().uid() == 0;
-    chromium.args(words(OFFLINE)).args(is_root.then_some("--no-sandbox"));
+    chromium.args(words(OFFLINE));
+    if is_root {
+        chromium.arg("--no-sandbox");
+    }
     let dom =
         execute(chromium.arg("--dump-dom").arg(format!("file://{}", sandbox.path("visited.html").display()))).success();
     let seen = dom.split_once("<pre id=\"seen\">").and_then(|(_, rest)| rest.split_once("</pre>")).expect(&dom).0;
