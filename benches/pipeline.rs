@@ -56,27 +56,27 @@ fn stages(criterion: &mut Criterion) {
 }
 
 /// A line of C for each number, and a version script with the same.
-struct Shape {
+struct GeneratedInput {
     name: &'static str,
     code: fn(usize) -> String,
     script: Option<fn(usize) -> String>,
     options: &'static [&'static str],
 }
 
-const SHAPES: [Shape; 4] = [
-    Shape {
+const SHAPES: [GeneratedInput; 4] = [
+    GeneratedInput {
         name: "globs",
         code: |n| format!("int v{n}_x;"),
         script: Some(|n| format!("V{n} {{ *v{n}_*; }};")),
         options: &[],
     },
-    Shape {
+    GeneratedInput {
         name: "versions of one name",
         code: |n| format!("__attribute__((symver(\"v@V{n}\"))) int v{n} = 1;"),
         script: Some(|n| format!("V{n} {{ }};")),
         options: &["--verify"],
     },
-    Shape {
+    GeneratedInput {
         name: "named sections",
         code: |n| {
             format!("__attribute__((section(\"s{n}\"))) int v{n}; extern int __start_s{n}, *p{n} = &__start_s{n};")
@@ -84,7 +84,7 @@ const SHAPES: [Shape; 4] = [
         script: None,
         options: &[],
     },
-    Shape {
+    GeneratedInput {
         name: "folded functions with debug information",
         code: |n| {
             let steps = "p[0] += 1; p[1] ^= 5; p[2] += 7;";

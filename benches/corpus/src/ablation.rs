@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::cache::{Cache, run};
-use crate::subject::{Candidate, LIBRARY, Objects, Stats, Subject};
+use crate::subject::{CorpusBuild, LIBRARY, LinkerUnderTest, Objects, Stats};
 
 /// It also sweeps up after the other passes, and `--stats` does not count that among its rewrites.
 const SWEEPER: &str = "unreachable";
@@ -15,23 +15,23 @@ const MANDATORY: &str = "protect";
 
 /// Of one library without one pass.
 pub struct Growth<'a> {
-    pub subject: &'a Subject,
+    pub subject: &'a CorpusBuild,
     pub pass: String,
     pub percent: f64,
 }
 
 /// A library as it is with every pass on.
 struct Whole<'a> {
-    subject: &'a Subject,
+    subject: &'a CorpusBuild,
     objects: Objects,
     stats: Stats,
 }
 
 /// Turns off each of the `chosen` passes, or with none chosen, each that the linker reports.
 pub fn measure<'a>(
-    subjects: &'a [Subject],
+    subjects: &'a [CorpusBuild],
     chosen: &[String],
-    candidate: &Candidate,
+    candidate: &LinkerUnderTest,
     cache: &Cache,
 ) -> Result<Vec<Growth<'a>>> {
     let link = |subject| {
@@ -55,13 +55,13 @@ pub fn measure<'a>(
 }
 
 impl<'a> Whole<'a> {
-    fn link(subject: &'a Subject, candidate: &Candidate, cache: &Cache) -> Result<Self> {
+    fn link(subject: &'a CorpusBuild, candidate: &LinkerUnderTest, cache: &Cache) -> Result<Self> {
         let objects = subject.objects(&subject.source(cache)?, cache)?;
         let stats = Stats::read(&subject.link(&objects, candidate, cache)?)?;
         Ok(Whole { subject, objects, stats })
     }
 
-    fn growth(&self, pass: &str, candidate: &Candidate, cache: &Cache) -> Result<Growth<'a>> {
+    fn growth(&self, pass: &str, candidate: &LinkerUnderTest, cache: &Cache) -> Result<Growth<'a>> {
         let mut growth = Growth { subject: self.subject, pass: pass.into(), percent: 0.0 };
         // A pass that rewrote nothing left the file as it would be without it.
         if pass == SWEEPER || self.stats.passes.iter().any(|run| run.name == pass && run.rewrites > 0) {
@@ -73,7 +73,7 @@ impl<'a> Whole<'a> {
         Ok(growth)
     }
 
-    fn bytes_without(&self, pass: &str, candidate: &Candidate, cache: &Cache) -> Result<u64> {
+    fn bytes_without(&self, pass: &str, candidate: &LinkerUnderTest, cache: &Cache) -> Result<u64> {
         let Whole { subject, objects, .. } = self;
         let key = (subject.link_key(objects), &candidate.digest, &candidate.flags);
         let folder = cache.folder(&format!("without-{pass}-{}", subject.label()), key, |folder| {

@@ -1,14 +1,14 @@
 //! The libraries of the corpus.
 
-use crate::source::Source;
-use crate::toolchain::Arch;
+use crate::source::Upstream;
+use crate::toolchain::CorpusArch;
 use crate::toolchain::Recipe::{self, *};
 
 /// Lists are separated by spaces. Paths are relative to the source's root, and `{drivers}` is the drivers' folder.
 #[derive(Debug)]
-pub struct Library {
+pub struct CorpusLibrary {
     pub name: &'static str,
-    pub source: Source,
+    pub source: Upstream,
     pub files: &'static str,
     /// Patterns of file names that `files` does not mean.
     pub exclude: &'static str,
@@ -18,23 +18,23 @@ pub struct Library {
     /// A program that exercises the library and prints what it computed.
     pub driver: &'static str,
     pub args: &'static str,
-    /// For each [`Arch`], the setting that gave lld 22.1.8 its smallest working output.
+    /// For each [`CorpusArch`], the setting that gave lld 22.1.8 its smallest working output.
     pub recipes: [Recipe; 4],
     /// Where adding sotrim's own options for LLVM did not make that output smaller.
-    pub not_frugal: &'static [Arch],
+    pub not_frugal: &'static [CorpusArch],
 }
 
-impl Library {
+impl CorpusLibrary {
     /// lld's best options for its bitcode.
-    pub fn recipe(&self, arch: Arch) -> Vec<String> {
+    pub fn recipe(&self, arch: CorpusArch) -> Vec<String> {
         self.recipes[arch as usize].flags(!self.not_frugal.contains(&arch))
     }
 }
 
-pub const LIBRARIES: &[Library] = &[
-    Library {
+pub const LIBRARIES: &[CorpusLibrary] = &[
+    CorpusLibrary {
         name: "sqlite",
-        source: Source::Crate("libsqlite3-sys@0.41.0"),
+        source: Upstream::Crate("libsqlite3-sys@0.41.0"),
         files: "sqlite3/sqlite3.c",
         exclude: "",
         flags: "-Isqlite3 -DSQLITE_ENABLE_FTS5 -DSQLITE_ENABLE_RTREE -DSQLITE_ENABLE_MATH_FUNCTIONS",
@@ -42,11 +42,11 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/sqlite.c",
         args: "",
         recipes: [OutlineLarge, OutlineLarge, OutlineLarge, Plain],
-        not_frugal: &[Arch::Aarch64],
+        not_frugal: &[CorpusArch::Aarch64],
     },
-    Library {
+    CorpusLibrary {
         name: "lua",
-        source: Source::Crate("lua-src@551.1.1"),
+        source: Upstream::Crate("lua-src@551.1.1"),
         files: "lua-5.4.9/*.c",
         exclude: "",
         flags: "-Ilua-5.4.9 -DLUA_USE_POSIX",
@@ -54,11 +54,11 @@ pub const LIBRARIES: &[Library] = &[
         driver: "{drivers}/lua.c",
         args: "{drivers}/workload.lua",
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
-        not_frugal: &[Arch::I386],
+        not_frugal: &[CorpusArch::I386],
     },
-    Library {
+    CorpusLibrary {
         name: "zstd",
-        source: Source::Crate("zstd-sys@2.2.1"),
+        source: Upstream::Crate("zstd-sys@2.2.1"),
         files: "zstd/lib/common/*.c zstd/lib/compress/*.c zstd/lib/decompress/*.c zstd/lib/decompress/*.S \
             zstd/lib/dictBuilder/*.c",
         exclude: "",
@@ -69,9 +69,9 @@ pub const LIBRARIES: &[Library] = &[
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge],
         not_frugal: &[],
     },
-    Library {
+    CorpusLibrary {
         name: "doom",
-        source: Source::Crate("doomgeneric@0.3.0"),
+        source: Upstream::Crate("doomgeneric@0.3.0"),
         files: "doomgeneric/doomgeneric/*.c",
         exclude: "doomgeneric_* *_allegro* *_sdl* icon.c doomdef.c",
         flags: "-Idoomgeneric/doomgeneric -std=gnu11 -DDOOMGENERIC_RESX=320 -DDOOMGENERIC_RESY=200",
@@ -81,9 +81,9 @@ pub const LIBRARIES: &[Library] = &[
         recipes: [OutlineLargeAndMerge, OutlineLarge, OutlineLarge, IpraOnly],
         not_frugal: &[],
     },
-    Library {
+    CorpusLibrary {
         name: "cadical",
-        source: Source::Crate("cadical@0.1.16"),
+        source: Upstream::Crate("cadical@0.1.16"),
         files: "cadical/src/*.cpp",
         exclude: "cadical.cpp mobical.cpp",
         flags: "-Icadical/src -std=c++17 -DNDEBUG -DNBUILD -DNUNLOCKED -DNTRACING -DQUIET -DVERSION=\"1\" \
@@ -94,9 +94,9 @@ pub const LIBRARIES: &[Library] = &[
         recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, Plain],
         not_frugal: &[],
     },
-    Library {
+    CorpusLibrary {
         name: "jsoncpp",
-        source: Source::Debian("libjsoncpp"),
+        source: Upstream::Debian("libjsoncpp"),
         files: "src/lib_json/*.cpp",
         exclude: "",
         flags: "-Iinclude -std=c++17 -DJSON_DLL_BUILD -fvisibility=hidden -fvisibility-inlines-hidden",
@@ -104,11 +104,11 @@ pub const LIBRARIES: &[Library] = &[
         driver: "src/test_lib_json/*.cpp",
         args: "",
         recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
-        not_frugal: &[Arch::I386],
+        not_frugal: &[CorpusArch::I386],
     },
-    Library {
+    CorpusLibrary {
         name: "yaml-cpp",
-        source: Source::Debian("yaml-cpp"),
+        source: Upstream::Debian("yaml-cpp"),
         files: "src/*.cpp",
         exclude: "",
         flags: "-Iinclude -std=c++17 -DNDEBUG -fvisibility-inlines-hidden",
@@ -118,9 +118,9 @@ pub const LIBRARIES: &[Library] = &[
         recipes: [OutlineLarge, OutlineLarge, OutlineAndMerge, Plain],
         not_frugal: &[],
     },
-    Library {
+    CorpusLibrary {
         name: "leveldb",
-        source: Source::Crate("leveldb-sys@2.0.9"),
+        source: Upstream::Crate("leveldb-sys@2.0.9"),
         files: "deps/leveldb-1.22/db/*.cc deps/leveldb-1.22/table/*.cc deps/leveldb-1.22/util/*.cc",
         exclude: "*_test.cc *bench* leveldbutil.cc test*.cc env_windows.cc",
         flags: "-Ideps/leveldb-1.22 -Ideps/leveldb-1.22/include -std=c++17 -DNDEBUG -DLEVELDB_PLATFORM_POSIX \

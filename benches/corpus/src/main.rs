@@ -2,17 +2,17 @@
 
 mod ablation;
 mod cache;
+mod figures;
 mod libraries;
-mod page;
+mod peer_tables;
 mod peers;
 mod portable;
 mod source;
-mod standings;
 mod subject;
 mod tables;
 mod toolchain;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -20,10 +20,9 @@ use clap::builder::PossibleValuesParser;
 use rayon::prelude::*;
 
 use cache::Cache;
-use libraries::LIBRARIES;
-use page::Part;
-use subject::{Candidate, Subject};
-use toolchain::{Arch, Input};
+use libraries::{CorpusLibrary, LIBRARIES};
+use subject::{CorpusBuild, LIBRARY, LinkerUnderTest};
+use toolchain::{CorpusArch, InputForm};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -37,15 +36,21 @@ struct Options {
     #[arg(long)]
     flag: Vec<String>,
     #[arg(long, value_delimiter = ',', default_value = "aarch64,x86_64,arm,i386")]
-    arch: Vec<Arch>,
+    arch: Vec<CorpusArch>,
     #[arg(long, value_delimiter = ',', default_value = "bitcode,objects,gcc")]
-    input: Vec<Input>,
+    input: Vec<InputForm>,
     /// Measure just these libraries
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(LIBRARIES.iter().map(|library| library.name)))]
     only: Vec<String>,
     /// In place of sizes on every machine, compare size, speed and link time with other tools, on x86-64
     #[arg(long, conflicts_with_all = ["arch", "input"])]
     peers: bool,
+    /// Print only sotrim's link time on x86-64, over BOLT's from objects and over lld's from bitcode
+    #[arg(long, conflicts_with_all = ["arch", "input", "peers", "portable", "passes", "write"])]
+    link_times: bool,
+    /// Only link with sotrim, and put the libraries in this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["link_times", "peers", "portable", "passes", "write"])]
+    link_into: Option<PathBuf>,
     /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker, with native builds
     #[arg(long, conflicts_with_all = ["input", "write", "flag"])]
     portable: bool,
@@ -55,68 +60,86 @@ struct Options {
     /// Where sources, objects and links are kept between runs [default: ~/.cache/sotrim-corpus]
     #[arg(long)]
     cache: Option<PathBuf>,
-    /// Replace this run's tables in this page, if every library works
-    #[arg(long, value_name = "PAGE")]
+    /// Write this run's tables to their file in this folder, if every library works
+    #[arg(long, value_name = "FOLDER")]
     write: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
-    compare(Options::parse()).map_or_else(
-        |error| {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
             eprintln!("sotrim-corpus: error: {error}");
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+    }
 }
 
-fn compare(options: Options) -> Result<()> {
+fn run(options: Options) -> Result<()> {
     let folder = options.cache.or(std::env::home_dir().map(|home| home.join(".cache/sotrim-corpus")));
     let cache = Cache(std::path::absolute(folder.ok_or("no home folder: pass --cache")?)?);
     let linker = std::path::absolute(&options.linker)?;
-    let candidate = Candidate { digest: cache::file_digest(&linker)?, linker, flags: options.flag };
-    let chosen = LIBRARIES
-        .iter()
-        .filter(|library| options.only.is_empty() || options.only.iter().any(|name| name == library.name));
-    if options.peers {
-        // One at a time, since they are timed.
-        let measure =
-            |library: &'static libraries::Library| Ok((library.name, peers::measure(library, &candidate, &cache)?));
-        let standings = chosen.map(measure).collect::<Result<Vec<_>>>()?;
-        let text = standings::tables(&standings);
-        print!("{text}");
-        let Some(page) = options.write else { return Ok(()) };
-        std::fs::write(page.with_extension("svg"), standings::plot(&standings))?;
-        return Part::Comparison.write(&page, &text);
-    }
-    if options.portable {
-        return portable::compare(&Vec::from_iter(chosen), &options.arch, &candidate, &cache);
-    }
+    let candidate = LinkerUnderTest { digest: cache::file_digest(&linker)?, linker, flags: options.flag };
+    let is_chosen =
+        |library: &&CorpusLibrary| options.only.is_empty() || options.only.iter().any(|name| name == library.name);
+    let libraries: Vec<&'static CorpusLibrary> = LIBRARIES.iter().filter(is_chosen).collect();
     let mut subjects = Vec::new();
     for &arch in &options.arch {
         for &input in &options.input {
-            subjects.extend(chosen.clone().map(|library| Subject { library, arch, input }));
+            subjects.extend(libraries.iter().map(|library| CorpusBuild { library, arch, input }));
         }
     }
-    if let Some(passes) = options.passes {
-        let text = tables::passes(&ablation::measure(&subjects, &passes, &candidate, &cache)?);
-        print!("\n{text}");
-        return options.write.map_or(Ok(()), |page| Part::Passes.write(&page, &text));
-    }
 
-    let measure = |subject: &Subject| {
-        let outcome = subject.measure(&candidate, &cache);
-        let line = outcome.as_ref().map_or_else(
-            |error| format!("FAILED: {error}"),
-            |link| {
-                let (ours, lld, ratio) = (link.stats.output_bytes, link.lld_bytes, link.ratio());
-                format!("sotrim {ours:>7} bytes, lld {lld:>7}, ratio {ratio:.3}, same output  {}", link.path.display())
-            },
-        );
-        println!("{:25} {line}", subject.label());
-        outcome.ok()
-    };
-    let links: Vec<_> = subjects.par_iter().with_max_len(1).map(measure).collect();
+    let figures = options.write.as_deref();
+    if options.peers {
+        compare_with_peers(&libraries, &candidate, &cache, figures)
+    } else if options.link_times {
+        libraries.iter().try_for_each(|library| peers::print_link_times(library, &candidate, &cache))
+    } else if options.portable {
+        portable::compare(&libraries, &options.arch, &candidate, &cache)
+    } else if let Some(folder) = &options.link_into {
+        subjects.par_iter().with_max_len(1).try_for_each(|subject| link_into(folder, subject, &candidate, &cache))
+    } else if let Some(passes) = &options.passes {
+        let text = tables::passes(&ablation::measure(&subjects, passes, &candidate, &cache)?);
+        print!("\n{text}");
+        figures.map_or(Ok(()), |folder| figures::PASSES.write(folder, &text))
+    } else {
+        compare_with_lld(&subjects, &candidate, &cache, figures)
+    }
+}
+
+fn link_into(folder: &Path, subject: &CorpusBuild, candidate: &LinkerUnderTest, cache: &Cache) -> Result<()> {
+    let objects = subject.objects(&subject.source(cache)?, cache)?;
+    let library = std::fs::read(subject.link(&objects, candidate, cache)?.join(LIBRARY))?;
+    figures::write_file(folder, &format!("{}.so", subject.label()), library)
+}
+
+fn compare_with_peers(
+    libraries: &[&'static CorpusLibrary],
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+    figures: Option<&Path>,
+) -> Result<()> {
+    // One at a time, since they are timed.
+    let mut results = Vec::new();
+    for library in libraries {
+        results.push((library.name, peers::measure(library, candidate, cache)?));
+    }
+    let text = peer_tables::tables(&results);
+    print!("{text}");
+    let Some(folder) = figures else { return Ok(()) };
+    figures::write_file(folder, figures::PEERS_PLOT, peer_tables::plot(&results))?;
+    figures::PEERS.write(folder, &text)
+}
+
+fn compare_with_lld(
+    subjects: &[CorpusBuild],
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+    figures: Option<&Path>,
+) -> Result<()> {
+    let links: Vec<_> =
+        subjects.par_iter().with_max_len(1).map(|subject| measure_and_print(subject, candidate, cache)).collect();
     let rows: Vec<_> =
         subjects.iter().zip(&links).filter_map(|(subject, link)| Some((subject, link.as_ref()?))).collect();
     if rows.len() < subjects.len() {
@@ -125,5 +148,23 @@ fn compare(options: Options) -> Result<()> {
     if rows.len() > 1 {
         print!("\n{}", tables::means(&rows));
     }
-    options.write.map_or(Ok(()), |page| Part::Comparison.write(&page, &tables::all(&rows)))
+    figures.map_or(Ok(()), |folder| figures::SIZES.write(folder, &tables::all(&rows)))
+}
+
+/// Prints one line as soon as it is known, since the whole corpus takes long.
+fn measure_and_print(
+    subject: &CorpusBuild,
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+) -> Option<subject::Measurement> {
+    let outcome = subject.measure(candidate, cache);
+    let line = match &outcome {
+        Ok(link) => {
+            let (ours, lld, ratio) = (link.stats.output_bytes, link.lld_bytes, link.ratio());
+            format!("sotrim {ours:>7} bytes, lld {lld:>7}, ratio {ratio:.3}, same output  {}", link.path.display())
+        }
+        Err(error) => format!("FAILED: {error}"),
+    };
+    println!("{:25} {line}", subject.label());
+    outcome.ok()
 }

@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use crate::Result;
 use crate::cache::{Cache, file_digest, run};
-use crate::libraries::Library;
-use crate::subject::{Candidate, DRIVERS, LIBRARY, Prepared, Subject};
-use crate::toolchain::{Arch, Input};
+use crate::libraries::CorpusLibrary;
+use crate::subject::{CorpusBuild, DRIVERS, LIBRARY, LinkerUnderTest, Prepared};
+use crate::toolchain::{CorpusArch, InputForm};
 
 /// Each workload's time is the best of so many runs, which take turns between the contenders.
 const RUNS: usize = 5;
@@ -52,9 +52,9 @@ impl Contender {
     }
 }
 
-/// Times are in seconds of the clock.
+/// Times are wall-clock seconds.
 #[derive(Clone, Copy, Default)]
-pub struct Costs {
+pub struct PeerCosts {
     pub bytes: f64,
     pub link: f64,
     pub peak_memory: f64,
@@ -64,16 +64,12 @@ pub struct Costs {
 }
 
 /// For each contender. One whose library does not work has none.
-pub fn measure(library: &'static Library, candidate: &Candidate, cache: &Cache) -> Result<Vec<Option<Costs>>> {
-    let subject = |input| Subject { library, arch: Arch::X86_64, input };
-    let (bitcode, objects) = (subject(Input::Bitcode), subject(Input::Objects));
-    let race = Race {
-        prepared: bitcode.prepare(cache)?,
-        objects: objects.prepare(cache)?,
-        subject: bitcode,
-        candidate,
-        cache,
-    };
+pub fn measure(
+    library: &'static CorpusLibrary,
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+) -> Result<Vec<Option<PeerCosts>>> {
+    let race = Race::new(library, candidate, cache)?;
     let scratch = tempfile::tempdir()?;
     let mut entries = Vec::new();
     for (number, contender) in Contender::ALL.into_iter().enumerate() {
@@ -93,9 +89,10 @@ pub fn measure(library: &'static Library, candidate: &Candidate, cache: &Cache) 
     }
 
     let loader = race.probe("load.c", Vec::new())?;
-    let thrower = (library.name == "yaml-cpp")
-        .then(|| race.probe("throw.cpp", vec![race.prepared.reference.join(LIBRARY)]))
-        .transpose()?;
+    let thrower = match library.name {
+        "yaml-cpp" => Some(race.probe("throw.cpp", vec![race.prepared.reference.join(LIBRARY)])?),
+        _ => None,
+    };
     for _ in 0..RUNS {
         for (folder, costs) in entries.iter_mut().flatten() {
             keep_best(&mut costs.run, || race.subject.run(&race.prepared.workload, folder, None).map(drop))?;
@@ -106,8 +103,28 @@ pub fn measure(library: &'static Library, candidate: &Candidate, cache: &Cache) 
         }
     }
     let is_brief = entries[0].as_ref().is_some_and(|(_, costs)| costs.run < Some(BRIEF));
-    let finished = |(_, costs): (PathBuf, Costs)| Costs { run: costs.run.filter(|_| !is_brief), ..costs };
-    Ok(entries.into_iter().map(|entry| entry.map(finished)).collect())
+    if is_brief {
+        for (_, costs) in entries.iter_mut().flatten() {
+            costs.run = None;
+        }
+    }
+    Ok(entries.into_iter().map(|entry| entry.map(|(_, costs)| costs)).collect())
+}
+
+/// Links the library once in each of five ways, runs nothing, and prints how sotrim's times compare.
+pub fn print_link_times(library: &'static CorpusLibrary, candidate: &LinkerUnderTest, cache: &Cache) -> Result<()> {
+    let race = Race::new(library, candidate, cache)?;
+    let seconds = |contender| -> Result<f64> { Ok(race.link(contender, tempfile::tempdir()?.path())?.link) };
+    let (bolt, lld) = (seconds(Contender::Bolt)?, seconds(Contender::Lld)?);
+    for (contender, title, peer) in [
+        (Contender::Objects, "from objects, over BOLT", bolt),
+        (Contender::Sotrim, "from bitcode, over lld's LTO", lld),
+        (Contender::Fast, "with --effort=fast, over lld's LTO", lld),
+    ] {
+        let ours = seconds(contender)?;
+        println!("{:9} {title:35} {ours:6.2} s / {peer:5.2} s = {:.2}", library.name, ours / peer);
+    }
+    Ok(())
 }
 
 fn keep_best(best: &mut Option<f64>, action: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -118,15 +135,27 @@ fn keep_best(best: &mut Option<f64>, action: impl FnOnce() -> Result<()>) -> Res
 }
 
 struct Race<'a> {
-    subject: Subject,
+    subject: CorpusBuild,
     prepared: Prepared,
     objects: Prepared,
-    candidate: &'a Candidate,
+    candidate: &'a LinkerUnderTest,
     cache: &'a Cache,
 }
 
-impl Race<'_> {
-    fn link(&self, contender: Contender, folder: &Path) -> Result<Costs> {
+impl<'a> Race<'a> {
+    fn new(library: &'static CorpusLibrary, candidate: &'a LinkerUnderTest, cache: &'a Cache) -> Result<Self> {
+        let subject = |input| CorpusBuild { library, arch: CorpusArch::X86_64, input };
+        let (bitcode, objects) = (subject(InputForm::Bitcode), subject(InputForm::Objects));
+        Ok(Race {
+            prepared: bitcode.prepare(cache)?,
+            objects: objects.prepare(cache)?,
+            subject: bitcode,
+            candidate,
+            cache,
+        })
+    }
+
+    fn link(&self, contender: Contender, folder: &Path) -> Result<PeerCosts> {
         let Race { subject, prepared, .. } = self;
         let sotrim = |extra: &[&str]| {
             [self.candidate.link_flags(), extra.iter().map(|flag| format!("-Wl,{flag}")).collect()].concat()
@@ -155,16 +184,21 @@ impl Race<'_> {
             run(Command::new("llvm-strip-22").arg(folder.join(LIBRARY)))?;
         }
         let peak_memory = fs::read_to_string(folder.join("memory"))?.trim().parse()?;
-        Ok(Costs { bytes: fs::metadata(folder.join(LIBRARY))?.len() as f64, link, peak_memory, ..Costs::default() })
+        Ok(PeerCosts {
+            bytes: fs::metadata(folder.join(LIBRARY))?.len() as f64,
+            link,
+            peak_memory,
+            ..PeerCosts::default()
+        })
     }
 
     fn gcc(&self, folder: &Path) -> Result<Command> {
-        let Subject { library, arch, .. } = self.subject;
+        let CorpusBuild { library, arch, .. } = self.subject;
         let flags: Vec<_> = GCC_FLAGS.split_whitespace().chain(library.flags.split_whitespace()).collect();
         let name = format!("gcc-lto-{}", library.name);
         let objects =
-            self.subject.compile(&name, library.files, Input::Gcc, &flags, &self.prepared.root, self.cache)?;
-        let mut gcc = arch.compiler(Input::Gcc, objects.cxx);
+            self.subject.compile(&name, library.files, InputForm::Gcc, &flags, &self.prepared.root, self.cache)?;
+        let mut gcc = arch.compiler(InputForm::Gcc, objects.cxx);
         gcc.args(GCC_FLAGS.split_whitespace()).args(GNU_LD_FLAGS.split_whitespace());
         self.subject.finish_link(gcc, &objects, folder)
     }
@@ -187,7 +221,7 @@ impl Race<'_> {
     fn probe(&self, source: &str, libraries: Vec<PathBuf>) -> Result<PathBuf> {
         let path = Path::new(DRIVERS).join(source);
         let folder = self.cache.folder("probe", (file_digest(&path)?, &libraries), |folder| {
-            let mut clang = self.subject.arch.compiler(Input::Objects, source.ends_with(".cpp"));
+            let mut clang = self.subject.arch.compiler(InputForm::Objects, source.ends_with(".cpp"));
             clang.args(["-O1", "-Iinclude"]).arg(&path).args(&libraries).arg("-o").arg(folder.join("probe"));
             run(clang.current_dir(&self.prepared.root)).map(drop)
         })?;

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::cache::{Cache, file_digest, find, run};
-use crate::libraries::Library;
-use crate::subject::{Candidate, LIBRARY, Subject};
-use crate::toolchain::{Arch, Input, SIZE_FLAGS, name};
+use crate::libraries::CorpusLibrary;
+use crate::subject::{CorpusBuild, LIBRARY, LinkerUnderTest};
+use crate::toolchain::{CorpusArch, InputForm, SIZE_FLAGS, name};
 
 const NAMES: [&str; 4] = ["lua", "doom", "zstd", "sqlite"];
 /// Both builds get these, so that neither has assembly or intrinsics.
@@ -20,8 +20,8 @@ const MOST_RATIO: f64 = 1.05;
 const TIMED_RUNS: usize = 7;
 
 /// The folders of two libraries that print the same, and of the program that drives them.
-struct Pair {
-    subject: Subject,
+struct NativeAndInstalled {
+    subject: CorpusBuild,
     native: PathBuf,
     installed: PathBuf,
     workload: PathBuf,
@@ -29,7 +29,7 @@ struct Pair {
 
 struct Matrix<'a> {
     sotrim: PathBuf,
-    candidate: &'a Candidate,
+    candidate: &'a LinkerUnderTest,
     cache: &'a Cache,
 }
 
@@ -38,9 +38,9 @@ fn size(path: PathBuf) -> Result<f64> {
 }
 
 impl Matrix<'_> {
-    fn portable(&self, library: &'static Library) -> Result<PathBuf> {
+    fn portable(&self, library: &'static CorpusLibrary) -> Result<PathBuf> {
         let root = library.source.fetch(library.name, self.cache)?;
-        let subject = Subject { library, arch: Arch::X86_64, input: Input::Bitcode };
+        let subject = CorpusBuild { library, arch: CorpusArch::X86_64, input: InputForm::Bitcode };
         let sources = subject.sources(&c_files(library), &root)?;
         self.cache.folder(&format!("portable-{}", library.name), (file_digest(&self.sotrim)?, library), |folder| {
             let mut cc = Command::new(&self.sotrim);
@@ -52,24 +52,26 @@ impl Matrix<'_> {
         })
     }
 
-    fn pair(&self, library: &'static Library, arch: Arch) -> Result<Pair> {
-        let (subject, cache) = (Subject { library, arch, input: Input::Bitcode }, self.cache);
+    fn pair(&self, library: &'static CorpusLibrary, arch: CorpusArch) -> Result<NativeAndInstalled> {
+        let (subject, cache) = (CorpusBuild { library, arch, input: InputForm::Bitcode }, self.cache);
         let (label, root) = (format!("{}-{}", library.name, name(arch)), library.source.fetch(library.name, cache)?);
         let portable = self.portable(library)?;
         let installed = cache.folder(&format!("installed-{label}"), &portable, |folder| {
             let mut install = Command::new(&self.sotrim);
             install.arg("install").arg(portable.join("libsubject.abc")).args(["--target", arch.triple()]);
             // The native build has it too.
-            install.args((arch == Arch::I386).then_some("--features=+ssse3"));
+            if arch == CorpusArch::I386 {
+                install.arg("--features=+ssse3");
+            }
             let start = Instant::now();
             run(install.arg("-o").arg(folder.join(LIBRARY)))?;
             Ok(fs::write(folder.join("seconds"), format!("{:.1}", start.elapsed().as_secs_f64()))?)
         })?;
 
-        let flags = [Input::Bitcode.flags(), library.flags, PLAIN_C].map(str::split_whitespace);
+        let flags = [InputForm::Bitcode.flags(), library.flags, PLAIN_C].map(str::split_whitespace);
         let flags: Vec<_> = flags.into_iter().flatten().collect();
         let objects =
-            subject.compile(&format!("plain-{label}"), &c_files(library), Input::Bitcode, &flags, &root, cache)?;
+            subject.compile(&format!("plain-{label}"), &c_files(library), InputForm::Bitcode, &flags, &root, cache)?;
         let native = cache.folder(&format!("native-{label}"), (&objects, &self.candidate.digest), |folder| {
             run(&mut subject.linker(&objects, &self.candidate.link_flags(), folder)?).map(drop)
         })?;
@@ -87,11 +89,11 @@ impl Matrix<'_> {
         if ours / theirs > MOST_RATIO {
             return Err("the installed library is too large".into());
         }
-        Ok(Pair { subject, native, installed, workload: prepared.workload })
+        Ok(NativeAndInstalled { subject, native, installed, workload: prepared.workload })
     }
 }
 
-fn c_files(library: &Library) -> String {
+fn c_files(library: &CorpusLibrary) -> String {
     library.files.split_whitespace().filter(|pattern| pattern.ends_with(".c")).collect::<Vec<_>>().join(" ")
 }
 
@@ -103,7 +105,7 @@ fn children_ticks() -> Result<u64> {
 }
 
 /// The two libraries take turns, so that a change in the machine's load falls on both.
-fn time(pair: &Pair) -> Result<()> {
+fn time(pair: &NativeAndInstalled) -> Result<()> {
     let mut ticks = [0, 0];
     for _ in 0..TIMED_RUNS {
         for (folder, sum) in [&pair.installed, &pair.native].into_iter().zip(&mut ticks) {
@@ -117,12 +119,17 @@ fn time(pair: &Pair) -> Result<()> {
     Ok(())
 }
 
-pub fn compare(libraries: &[&'static Library], arches: &[Arch], candidate: &Candidate, cache: &Cache) -> Result<()> {
+pub fn compare(
+    libraries: &[&'static CorpusLibrary],
+    arches: &[CorpusArch],
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+) -> Result<()> {
     let sotrim = find(candidate.linker.parent().unwrap_or(Path::new("")), "sotrim")?.remove(0);
     let matrix = Matrix { sotrim, candidate, cache };
     let mut failures = 0;
     for &library in NAMES.iter().filter_map(|name| libraries.iter().find(|library| library.name == *name)) {
-        let measure = |&arch: &Arch| {
+        let measure = |&arch: &CorpusArch| {
             matrix
                 .pair(library, arch)
                 .inspect_err(|error| println!("{}-{} FAILED: {error}", library.name, name(arch)))

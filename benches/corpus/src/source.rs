@@ -8,20 +8,20 @@ use crate::Result;
 use crate::cache::{Cache, find, run};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Source {
+pub enum Upstream {
     /// `NAME@VERSION` of a crate that bundles the library.
     Crate(&'static str),
     /// A source package.
     Debian(&'static str),
 }
 
-impl Source {
+impl Upstream {
     /// The root of the unpacked source.
     pub fn fetch(self, name: &str, cache: &Cache) -> Result<PathBuf> {
         cache.folder(&format!("source-{name}"), self, |folder| {
             let scratch = tempfile::tempdir()?;
             let archives = match self {
-                Source::Crate(package) => {
+                Upstream::Crate(package) => {
                     run(Command::new("cargo").args(["info", package]).current_dir(&scratch))?;
                     let home = env::var_os("CARGO_HOME")
                         .map(PathBuf::from)
@@ -29,7 +29,7 @@ impl Source {
                     let pattern = format!("registry/cache/*/{}[.+]*crate", package.replace('@', "-"));
                     find(&home.ok_or("no home folder")?, &pattern)?
                 }
-                Source::Debian(package) => {
+                Upstream::Debian(package) => {
                     let mut apt = apt(&cache.folder("apt", (), index_source_packages)?);
                     run(apt.args(["source", "--download-only", "--tar-only", package]).current_dir(&scratch))?;
                     find(scratch.path(), "*.orig.tar.*z")?

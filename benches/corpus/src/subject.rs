@@ -11,29 +11,29 @@ use serde::Deserialize;
 
 use crate::Result;
 use crate::cache::{Cache, file_digest, find, run};
-use crate::libraries::Library;
-use crate::toolchain::{Arch, Input, SIZE_FLAGS, name};
+use crate::libraries::CorpusLibrary;
+use crate::toolchain::{CorpusArch, InputForm, SIZE_FLAGS, name};
 
 pub const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
 pub const LIBRARY: &str = "libsubject.so";
 const INSTRUCTIONS: &str = "instructions";
 const STATS: &str = "stats.json";
 
-pub struct Subject {
-    pub library: &'static Library,
-    pub arch: Arch,
-    pub input: Input,
+pub struct CorpusBuild {
+    pub library: &'static CorpusLibrary,
+    pub arch: CorpusArch,
+    pub input: InputForm,
 }
 
 /// The sotrim-ld under test.
 #[derive(Debug)]
-pub struct Candidate {
+pub struct LinkerUnderTest {
     pub linker: PathBuf,
     pub digest: String,
     pub flags: Vec<String>,
 }
 
-impl Candidate {
+impl LinkerUnderTest {
     /// For the compiler driver.
     pub fn link_flags(&self) -> Vec<String> {
         let own = self.flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
@@ -99,14 +99,14 @@ pub struct Prepared {
 }
 
 /// What a workload printed, and how many instructions that took if they were counted.
-pub struct Run {
+pub struct WorkloadRun {
     printed: Vec<u8>,
     instructions: String,
 }
 
 impl Prepared {
     /// Runs the workload with the library in `folder`.
-    pub fn check(&self, subject: &Subject, folder: &Path) -> Result<Run> {
+    pub fn check(&self, subject: &CorpusBuild, folder: &Path) -> Result<WorkloadRun> {
         let run = subject.run(&self.workload, folder, self.counter.as_deref())?;
         if run.printed != fs::read(self.workload.join("expected"))? {
             return Err("the workload prints something else".into());
@@ -122,7 +122,7 @@ impl Prepared {
     }
 }
 
-impl Subject {
+impl CorpusBuild {
     pub fn label(&self) -> String {
         format!("{}-{}-{}", self.library.name, name(self.arch), name(self.input))
     }
@@ -147,7 +147,7 @@ impl Subject {
     pub fn prepare(&self, cache: &Cache) -> Result<Prepared> {
         let root = self.source(cache)?;
         let objects = self.objects(&root, cache)?;
-        let recipe = if self.input == Input::Bitcode { self.library.recipe(self.arch) } else { Vec::new() };
+        let recipe = if self.input == InputForm::Bitcode { self.library.recipe(self.arch) } else { Vec::new() };
         let lld = cache.folder(&format!("lld-{}", self.label()), (self.link_key(&objects), &recipe), |folder| {
             run(&mut self.linker(&objects, &recipe, folder)?).map(drop)
         })?;
@@ -169,13 +169,13 @@ impl Subject {
         let exporting = |flag: &&str| flag.starts_with("-fvisibility") || flag.ends_with("_BUILD");
         let flags: Vec<_> = library.flags.split_whitespace().filter(|flag| !exporting(flag)).chain(["-O1"]).collect();
         let driver_name = format!("driver-{}-{}", library.name, name(self.arch));
-        let driver = self.compile(&driver_name, library.driver, Input::Objects, &flags, &root, cache)?;
+        let driver = self.compile(&driver_name, library.driver, InputForm::Objects, &flags, &root, cache)?;
         let own_args = expand(library.args).filter(|arg| arg.starts_with(DRIVERS));
         let scripts = own_args.map(|script| file_digest(script.as_ref())).collect::<Result<Vec<_>>>()?;
         let counter = self.arch.emulator().first().map(|qemu| instruction_counter(qemu, cache)).transpose()?;
         let key = (&driver, &reference, library.args, scripts, &counter);
         let workload = cache.folder(&format!("workload-{}", self.label()), key, |folder| {
-            let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
+            let mut clang = self.arch.compiler(InputForm::Objects, objects.cxx);
             clang.args(["-fuse-ld=lld", "-rdynamic"]).args(&driver.files).arg(reference.join(LIBRARY));
             run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
             let run = self.run(folder, &reference, counter.as_deref())?;
@@ -186,14 +186,14 @@ impl Subject {
     }
 
     /// The folder of sotrim's link and its statistics.
-    pub fn link(&self, objects: &Objects, candidate: &Candidate, cache: &Cache) -> Result<PathBuf> {
+    pub fn link(&self, objects: &Objects, candidate: &LinkerUnderTest, cache: &Cache) -> Result<PathBuf> {
         let key = (self.link_key(objects), &candidate.digest, &candidate.flags);
         cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
             run(self.linker(objects, &candidate.link_flags(), folder)?.arg(format!("-Wl,--stats={STATS}"))).map(drop)
         })
     }
 
-    pub fn measure(&self, candidate: &Candidate, cache: &Cache) -> Result<Measurement> {
+    pub fn measure(&self, candidate: &LinkerUnderTest, cache: &Cache) -> Result<Measurement> {
         let prepared = self.prepare(cache)?;
         let Prepared { objects, reference: lld, workload, .. } = &prepared;
         let ours = self.link(objects, candidate, cache)?;
@@ -233,7 +233,7 @@ impl Subject {
         &self,
         name: &str,
         patterns: &str,
-        input: Input,
+        input: InputForm,
         flags: &[&str],
         root: &Path,
         cache: &Cache,
@@ -255,9 +255,12 @@ impl Subject {
 
     /// The command that links a library into `folder`, with lld unless the flags name another linker.
     pub fn linker(&self, objects: &Objects, flags: &[String], folder: &Path) -> Result<Command> {
-        let mut clang = self.arch.compiler(Input::Objects, objects.cxx);
+        let mut clang = self.arch.compiler(InputForm::Objects, objects.cxx);
         clang.arg("-fuse-ld=lld").args(SIZE_FLAGS.split_whitespace());
-        clang.args((self.input == Input::Bitcode).then_some("-flto")).args(flags);
+        if self.input == InputForm::Bitcode {
+            clang.arg("-flto");
+        }
+        clang.args(flags);
         self.finish_link(clang, objects, folder)
     }
 
@@ -277,11 +280,11 @@ impl Subject {
         command
     }
 
-    pub fn run(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Result<Run> {
+    pub fn run(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Result<WorkloadRun> {
         let scratch = tempfile::tempdir()?;
         let printed = run(self.workload(workload, folder, counter).current_dir(&scratch))?;
         let instructions = counter.map(|_| fs::read_to_string(scratch.path().join(INSTRUCTIONS))).transpose()?;
-        Ok(Run { printed, instructions: instructions.unwrap_or_default() })
+        Ok(WorkloadRun { printed, instructions: instructions.unwrap_or_default() })
     }
 }
 

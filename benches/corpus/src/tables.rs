@@ -1,18 +1,18 @@
-//! The tables of `docs/results.md`.
+//! The tables of `docs/figures/sizes.md` and `docs/figures/passes.md`.
 
 use crate::ablation::Growth;
-use crate::subject::{Measurement, Subject};
+use crate::subject::{CorpusBuild, Measurement};
 use crate::toolchain::name;
 
-pub type Row<'a> = (&'a Subject, &'a Measurement);
-type Key<T> = fn(&T) -> String;
+pub type SizeRow<'a> = (&'a CorpusBuild, &'a Measurement);
+type GroupLabel<T> = fn(&T) -> String;
 
-const LIBRARY: fn(&Row<'_>) -> String = |(subject, _)| subject.library.name.into();
-const ARCH: fn(&Row<'_>) -> String = |(subject, _)| name(subject.arch);
-const INPUT: fn(&Row<'_>) -> String = |(subject, _)| name(subject.input);
+const LIBRARY: fn(&SizeRow<'_>) -> String = |(subject, _)| subject.library.name.into();
+const ARCH: fn(&SizeRow<'_>) -> String = |(subject, _)| name(subject.arch);
+const INPUT: fn(&SizeRow<'_>) -> String = |(subject, _)| name(subject.input);
 
 /// The geometric mean of the size ratios, for each machine and kind of input.
-pub fn means(rows: &[Row<'_>]) -> String {
+pub fn means(rows: &[SizeRow<'_>]) -> String {
     pivot(rows, ARCH, INPUT, |cell| {
         format!("{:.3}", geometric_mean(&cell.iter().map(|(_, link)| link.ratio()).collect::<Vec<_>>()))
     })
@@ -22,7 +22,7 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
     (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
 }
 
-pub fn all(rows: &[Row<'_>]) -> String {
+pub fn all(rows: &[SizeRow<'_>]) -> String {
     let libraries = groups(rows, LIBRARY).len();
     let mut text = format!("## File size\n\nsotrim's over lld's, as the geometric mean of {libraries} libraries.\n\n");
     text += &means(rows);
@@ -49,7 +49,7 @@ pub fn all(rows: &[Row<'_>]) -> String {
     text
 }
 
-fn lifted(rows: &[Row<'_>]) -> f64 {
+fn lifted(rows: &[SizeRow<'_>]) -> f64 {
     let lifted: u64 = rows.iter().map(|(_, link)| link.stats.lifted_bytes).sum();
     100.0 * lifted as f64 / rows.iter().map(|(_, link)| link.stats.code_bytes).sum::<u64>() as f64
 }
@@ -59,8 +59,7 @@ pub fn passes(growths: &[Growth<'_>]) -> String {
     let libraries = titles(&rows, |row| row.subject.library.name.into()).join(", ");
     let inputs = titles(&rows, |row| name(row.subject.input)).join(", ");
     let heading = format!(
-        "## What each pass is worth\n\n\
-         How much the file grows with `--disable-pass`, in percent: the mean, and in brackets the most, with its\n\
+        "How much the file grows with `--disable-pass`, in percent: the mean, and in brackets the most, with its\n\
          library and input. A dash means that no file changed in size.\n\n\
          - Libraries: {libraries}.\n- Inputs: {inputs}.\n\n"
     );
@@ -89,11 +88,11 @@ fn groups<T: Copy>(rows: &[T], key: impl Fn(&T) -> String) -> Vec<(String, Vec<T
     groups
 }
 
-fn titles<T: Copy>(rows: &[T], key: Key<T>) -> Vec<String> {
+fn titles<T: Copy>(rows: &[T], key: GroupLabel<T>) -> Vec<String> {
     groups(rows, key).into_iter().map(|(title, _)| title).collect()
 }
 
-fn pivot<T: Copy>(rows: &[T], down: Key<T>, across: Key<T>, cell: impl Fn(&[T]) -> String) -> String {
+fn pivot<T: Copy>(rows: &[T], down: GroupLabel<T>, across: GroupLabel<T>, cell: impl Fn(&[T]) -> String) -> String {
     let lines = groups(rows, down).into_iter();
     let lines = lines.map(|(title, rows)| (title, groups(&rows, across).iter().map(|(_, rows)| cell(rows)).collect()));
     markdown(titles(rows, across), lines)

@@ -9,7 +9,7 @@ pub const SIZE_FLAGS: &str = "-s -Wl,--gc-sections,--icf=all,-O2,-z,pack-relativ
     -Wl,-Bsymbolic-functions,--as-needed,--no-rosegment";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Arch {
+pub enum CorpusArch {
     Aarch64,
     #[value(name = "x86_64")]
     X86_64,
@@ -19,7 +19,7 @@ pub enum Arch {
 
 /// What the linker is handed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Input {
+pub enum InputForm {
     /// From clang -Oz -flto
     Bitcode,
     /// From clang -Oz, with function sections
@@ -33,28 +33,28 @@ pub fn name(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
-impl Arch {
+impl CorpusArch {
     pub fn triple(self) -> &'static str {
         match self {
-            Arch::Aarch64 => "aarch64-linux-gnu",
-            Arch::X86_64 => "x86_64-linux-gnu",
-            Arch::Arm => "arm-linux-gnueabihf",
-            Arch::I386 => "i686-linux-gnu",
+            CorpusArch::Aarch64 => "aarch64-linux-gnu",
+            CorpusArch::X86_64 => "x86_64-linux-gnu",
+            CorpusArch::Arm => "arm-linux-gnueabihf",
+            CorpusArch::I386 => "i686-linux-gnu",
         }
     }
 
     fn flags(self) -> &'static [&'static str] {
         match self {
-            Arch::Aarch64 | Arch::X86_64 => &[],
-            Arch::Arm => &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"],
-            Arch::I386 => &["-mssse3", "-mfpmath=sse"],
+            CorpusArch::Aarch64 | CorpusArch::X86_64 => &[],
+            CorpusArch::Arm => &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"],
+            CorpusArch::I386 => &["-mssse3", "-mfpmath=sse"],
         }
     }
 
-    pub fn compiler(self, input: Input, cxx: bool) -> Command {
+    pub fn compiler(self, input: InputForm, cxx: bool) -> Command {
         let mut command = match input {
-            Input::Gcc => Command::new(format!("{}-{}", self.triple(), if cxx { "g++" } else { "gcc" })),
-            Input::Bitcode | Input::Objects => {
+            InputForm::Gcc => Command::new(format!("{}-{}", self.triple(), if cxx { "g++" } else { "gcc" })),
+            InputForm::Bitcode | InputForm::Objects => {
                 let mut clang = Command::new(if cxx { "clang++-22" } else { "clang-22" });
                 clang.arg(format!("--target={}", self.triple()));
                 clang
@@ -76,12 +76,12 @@ impl Arch {
     }
 }
 
-impl Input {
+impl InputForm {
     pub fn flags(self) -> &'static str {
         match self {
-            Input::Bitcode => "-Oz -flto -ffunction-sections -fdata-sections -fno-semantic-interposition",
-            Input::Objects => "-Oz -ffunction-sections -fdata-sections -fno-semantic-interposition",
-            Input::Gcc => "-O2 -fno-semantic-interposition",
+            InputForm::Bitcode => "-Oz -flto -ffunction-sections -fdata-sections -fno-semantic-interposition",
+            InputForm::Objects => "-Oz -ffunction-sections -fdata-sections -fno-semantic-interposition",
+            InputForm::Gcc => "-O2 -fno-semantic-interposition",
         }
     }
 }
@@ -115,7 +115,10 @@ impl Recipe {
             Recipe::OutlineLarge => &[OUTLINE, LARGE],
             Recipe::OutlineLargeAndMerge => &[OUTLINE, LARGE, MERGE],
         };
-        let lists = lists.iter().copied().chain(frugal.then_some(FRUGAL));
-        lists.flat_map(str::split_whitespace).map(|option| format!("-Wl,-mllvm,{option}")).collect()
+        let mut lists = lists.to_vec();
+        if frugal {
+            lists.push(FRUGAL);
+        }
+        lists.into_iter().flat_map(str::split_whitespace).map(|option| format!("-Wl,-mllvm,{option}")).collect()
     }
 }

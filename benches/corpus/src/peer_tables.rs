@@ -1,13 +1,13 @@
-//! The tables and the plot of `docs/speed.md`.
+//! The tables and the plot of `docs/figures/peers.md`.
 
-use crate::peers::{Contender, Costs};
+use crate::peers::{Contender, PeerCosts};
 use crate::tables::{geometric_mean, markdown};
 
 /// A library's name, and its costs under each contender.
-pub type Standing = (&'static str, Vec<Option<Costs>>);
+pub type LibraryCosts = (&'static str, Vec<Option<PeerCosts>>);
 /// From a library's costs and a contender's number.
-type Cell = fn(&[Option<Costs>], usize) -> Option<f64>;
-type Figure = (&'static str, fn(&Costs) -> Option<f64>);
+type Cell = fn(&[Option<PeerCosts>], usize) -> Option<f64>;
+type Figure = (&'static str, fn(&PeerCosts) -> Option<f64>);
 
 const RUN: Figure = ("run time", |costs| costs.run);
 const PLOTTED: [Figure; 4] = [
@@ -18,13 +18,13 @@ const PLOTTED: [Figure; 4] = [
 ];
 const OTHERS: [Figure; 2] = [("dlopen", |costs| costs.load), ("throw", |costs| costs.throw)];
 
-fn ratio(costs: &[Option<Costs>], contender: usize, (_, figure): Figure) -> Option<f64> {
+fn ratio(costs: &[Option<PeerCosts>], contender: usize, (_, figure): Figure) -> Option<f64> {
     Some(figure(costs[contender].as_ref()?)? / figure(costs[0].as_ref()?)?)
 }
 
-fn mean(standings: &[Standing], contender: usize, figure: Figure) -> Option<f64> {
-    let ratios: Vec<_> = standings.iter().filter_map(|(_, costs)| ratio(costs, contender, figure)).collect();
-    (!ratios.is_empty()).then(|| geometric_mean(&ratios))
+fn mean(results: &[LibraryCosts], contender: usize, figure: Figure) -> Option<f64> {
+    let ratios: Vec<_> = results.iter().filter_map(|(_, costs)| ratio(costs, contender, figure)).collect();
+    if ratios.is_empty() { None } else { Some(geometric_mean(&ratios)) }
 }
 
 fn table(titles: Vec<String>, first: usize, row: impl Fn(usize) -> Vec<String>) -> String {
@@ -32,25 +32,25 @@ fn table(titles: Vec<String>, first: usize, row: impl Fn(usize) -> Vec<String>) 
     markdown(titles, rows.map(|(number, contender)| (contender.title().into(), row(number))))
 }
 
-pub fn tables(standings: &[Standing]) -> String {
+pub fn tables(results: &[LibraryCosts]) -> String {
     let cell = |value: Option<f64>| value.map_or("–".into(), |value| format!("{value:.2}"));
     let figures = || PLOTTED.into_iter().chain(OTHERS);
     let titles = figures().map(|(title, _)| title.into()).chain(["libraries that work".into()]).collect();
     let means = table(titles, 1, |contender| {
-        let working = standings.iter().filter(|(_, costs)| costs[contender].is_some()).count();
-        figures().map(|figure| cell(mean(standings, contender, figure))).chain([working.to_string()]).collect()
+        let working = results.iter().filter(|(_, costs)| costs[contender].is_some()).count();
+        figures().map(|figure| cell(mean(results, contender, figure))).chain([working.to_string()]).collect()
     });
     let each = |first, figure: Cell| {
-        let names = standings.iter().map(|(name, _)| name.to_string()).collect();
-        table(names, first, |contender| standings.iter().map(|(_, costs)| cell(figure(costs, contender))).collect())
+        let names = results.iter().map(|(name, _)| name.to_string()).collect();
+        table(names, first, |contender| results.iter().map(|(_, costs)| cell(figure(costs, contender))).collect())
     };
     let runs = each(1, |costs, contender| ratio(costs, contender, RUN));
     let links = each(0, |costs, contender| Some(costs[contender]?.link));
-    format!("{means}### Run time\n\n{runs}### Link time, in seconds\n\n{links}")
+    format!("## Geometric means\n\n{means}## Run time\n\n{runs}## Link time, in seconds\n\n{links}")
 }
 
 /// One panel of bars for each figure, with a line at the baseline.
-pub fn plot(standings: &[Standing]) -> String {
+pub fn plot(results: &[LibraryCosts]) -> String {
     const LABELS: f64 = 150.0;
     const PANEL: f64 = 190.0;
     const LONGEST_BAR: f64 = 140.0;
@@ -66,7 +66,7 @@ pub fn plot(standings: &[Standing]) -> String {
     for (panel, figure) in PLOTTED.into_iter().enumerate() {
         let left = LABELS + PANEL * panel as f64;
         let bars: Vec<_> =
-            contenders().filter_map(|(row, who)| Some((row, who, mean(standings, row, figure)?))).collect();
+            contenders().filter_map(|(row, who)| Some((row, who, mean(results, row, figure)?))).collect();
         let scale = LONGEST_BAR / bars.iter().map(|bar| bar.2).fold(1.0, f64::max);
         svg += &text(left, 16, &format!("<tspan font-weight='bold'>{}</tspan>", figure.0));
         for (row, contender, value) in bars {
