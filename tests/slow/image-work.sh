@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Work for a Debian root's programs, with output that is the same on every run.
 # Inside a chroot they run as they are. Outside, $EMULATOR runs those of $ROOT.
 set -euo pipefail
