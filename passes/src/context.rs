@@ -14,6 +14,9 @@ use crate::estimate::{LayoutEstimate, LayoutEstimator};
 /// Assembly is mostly written for speed, whatever an estimate makes of it.
 const HANDWRITTEN_HEAT: f32 = 2.0;
 
+/// Items differ much in size, so tasks must be short.
+const ITEMS_A_TASK: usize = 8;
+
 /// Counts one rewrite, and says whether `--fuel` allows it. The caller makes the rewrite exactly if so.
 pub type Allow<'a> = &'a mut dyn FnMut() -> bool;
 
@@ -106,7 +109,7 @@ impl<'a> Context<'a> {
         };
         let plans = match self.options.fuel {
             Some(_) => items.into_iter().map(plan_one).collect(),
-            None => items.into_par_iter().map(plan_one).collect(),
+            None => items.into_par_iter().with_max_len(ITEMS_A_TASK).map(plan_one).collect(),
         };
         self.rewrites = rewrites.into_inner();
         plans

@@ -35,8 +35,14 @@ pub fn is_kept(block: &Block) -> bool {
 
 /// Which functions need an exception table.
 pub fn functions_with_handlers(program: &Program) -> IdVec<FunctionId, bool> {
-    let functions: Vec<FunctionId> = program.functions.ids().collect();
-    functions.into_par_iter().map(|function| program.has_handlers(function)).collect::<Vec<_>>().into()
+    let mut found = program.functions.side_table(false);
+    if program.actions.all().is_empty() {
+        return found;
+    }
+    for function in program.par_functions().filter(|&function| program.has_handlers(function)).collect::<Vec<_>>() {
+        found[function] = true;
+    }
+    found
 }
 
 /// A new instruction that takes the place of `like`, with its unwind row, handler, origin and marks.
@@ -144,6 +150,29 @@ pub fn end_with_jump(program: &mut Program, block: BlockId, jump: Inst) {
         _ => {
             program.blocks[block].next = None;
             program.blocks[block].insts.push(jump);
+        }
+    }
+}
+
+/// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its block, where there
+/// is one. Addresses that are taken stay as they are.
+pub fn redirect_edges(program: &mut Program, context: &mut Context, instead: &IdVec<BlockId, Option<BlockId>>) {
+    let redirected = |block: BlockId| instead[block].unwrap_or(block);
+    let mut blocks = context.analyses.blocks_leading_to(program, |block| instead[block].is_some());
+    // This also sorts every list of labels, so that equal lists compare equal.
+    let is_unsorted =
+        |block: &Block| matches!(&block.cases, Cases::Labels(labels) if !labels.is_sorted_by(|a, b| a < b));
+    blocks.extend(program.find_blocks(is_unsorted));
+    blocks.sort_unstable();
+    blocks.dedup();
+    for block in blocks {
+        program.blocks[block].redirect_edges(redirected);
+    }
+    for table in program.tables.ids() {
+        if program.tables[table].targets.iter().any(|&target| instead[target].is_some()) {
+            for target in &mut program.tables[table].targets {
+                *target = redirected(*target);
+            }
         }
     }
 }

@@ -7,9 +7,12 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::edges::Edges;
 use super::frame::Frames;
 use super::liveness::Transfers;
+use super::summary::BlockEvents;
 use crate::{
     Actions, BlockId, DataId, Entries, FlowGraph, FunctionId, Liveness, Outside, Program, Reachable, Ref, Revision,
     Summaries,
@@ -24,12 +27,12 @@ pub struct Analyses {
     edges: Edges,
     frames: Option<Arc<Frames>>,
     transfers: Transfers,
+    events: BlockEvents,
     entries: Option<Arc<Entries>>,
     graph: Option<Arc<FlowGraph>>,
     reachable: Option<Arc<Reachable>>,
     liveness: Option<Arc<Liveness>>,
-    /// With the revision of the blocks, since it reads their instructions.
-    summaries: Option<(Revision, Arc<Summaries>)>,
+    summaries: Option<Arc<Summaries>>,
 }
 
 /// What decides which blocks are in the output, and their order.
@@ -130,15 +133,24 @@ impl Analyses {
     }
 
     pub fn summaries(&mut self, program: &Program) -> Arc<Summaries> {
-        let graph = self.flow_graph(program);
-        match &self.summaries {
-            Some((revision, summaries)) if *revision == program.blocks.revision() => summaries.clone(),
-            _ => {
-                let summaries = Arc::new(Summaries::new(program, &graph));
-                self.summaries = Some((program.blocks.revision(), summaries.clone()));
-                summaries
-            }
+        self.update_edges(program);
+        let Analyses { order, edges, events, graph, summaries, .. } = self;
+        let (graph, events_changed) = rayon::join(
+            || graph.get_or_insert_with(|| Arc::new(FlowGraph::new(program, order, edges))),
+            || events.update(program),
+        );
+        if events_changed {
+            *summaries = None;
         }
+        summaries.get_or_insert_with(|| Arc::new(Summaries::new(program, graph, events))).clone()
+    }
+
+    /// The blocks of the output with a jump, call, case or landing pad that leads to a block which passes `test`.
+    pub fn blocks_leading_to(&mut self, program: &Program, test: impl Fn(BlockId) -> bool + Sync) -> Vec<BlockId> {
+        self.update_edges(program);
+        let leads_there =
+            |&block: &BlockId| self.edges.of_block(block).iter().any(|edge| edge.destination().is_some_and(&test));
+        self.order.par_iter().copied().filter(leads_there).collect()
     }
 
     /// Brings the order and the edges up to date, and forgets what they outdate.

@@ -55,10 +55,10 @@ impl Heat {
         let mut runs = estimate(program, &analyses.entries(program), &summaries);
         level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
-        for block in program.block_order() {
-            if summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed {
-                runs[block] = runs[block].max(COMPILED_FOR_SPEED);
-            }
+        let is_for_speed =
+            |&block: &BlockId| summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed;
+        for block in analyses.block_order(program).par_iter().copied().filter(is_for_speed).collect::<Vec<_>>() {
+            runs[block] = runs[block].max(COMPILED_FOR_SPEED);
         }
         for count in counts {
             runs[count.block] = count.runs as f32;
@@ -148,7 +148,7 @@ fn section_hint(program: &Program, block: BlockId) -> SectionHint {
 /// Only exact operations are used, so that the figures, and with them the output, are the same on every host.
 fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVec<BlockId, f32> {
     let mut runs = program.blocks.side_table(0.0);
-    let per_call = program.function_order.par_iter().flat_map_iter(|&function| per_call(program, summaries, function));
+    let per_call = program.par_functions().flat_map_iter(|function| per_call(program, summaries, function));
     for (block, share) in per_call.collect::<Vec<_>>() {
         runs[block] = share;
     }

@@ -4,6 +4,7 @@
 
 use sotrim_isa::{Flow, RegSet};
 
+use super::per_block::PerBlock;
 use crate::{BlockId, Cases, FlowGraph, IdVec, Inst, Program, Scope, Symbol, SymbolId, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,10 +44,25 @@ pub struct Summaries {
 }
 
 impl Summaries {
-    pub(super) fn new(program: &Program, graph: &FlowGraph) -> Summaries {
+    pub(super) fn new(program: &Program, graph: &FlowGraph, events: &BlockEvents) -> Summaries {
         let never_returns = program.symbols.values().iter().map(never_returns).collect();
         let of_blocks = graph.solve_backwards(Summary::default(), |block, of_blocks| {
-            summarize(program, block, of_blocks, &never_returns)
+            let mut summary = Summary::default();
+            for &event in &events.0[block] {
+                match event {
+                    BlockEvent::Writes(registers) => summary.writes |= registers,
+                    BlockEvent::Returns => summary.returns = true,
+                    BlockEvent::MayGoTo(to) => summary = summary.or(of_target(to, of_blocks, &never_returns)),
+                    BlockEvent::Calls(to) => {
+                        let callee = of_target(to, of_blocks, &never_returns);
+                        summary.writes |= callee.writes;
+                        if !callee.returns {
+                            break;
+                        }
+                    }
+                }
+            }
+            summary
         });
         Summaries { of_blocks, never_returns }
     }
@@ -59,7 +75,7 @@ impl Summaries {
     /// Of whatever a call, or a jump out of the graph, goes to.
     #[inline]
     pub fn callee(&self, inst: &Inst) -> Summary {
-        of_destination(inst, &self.of_blocks, &self.never_returns)
+        of_target(inst.direct_target(), &self.of_blocks, &self.never_returns)
     }
 }
 
@@ -67,43 +83,62 @@ fn never_returns(symbol: &Symbol) -> bool {
     symbol.scope == Scope::Imported && NEVER_RETURN.iter().any(|known| known.as_bytes() == &*symbol.name)
 }
 
+/// `target` is `None` for an indirect call or jump.
 #[inline]
-fn of_destination(inst: &Inst, of_blocks: &IdVec<BlockId, Summary>, never_returns: &IdVec<SymbolId, bool>) -> Summary {
-    match inst.direct_target() {
+fn of_target(
+    target: Option<Target>,
+    of_blocks: &IdVec<BlockId, Summary>,
+    never_returns: &IdVec<SymbolId, bool>,
+) -> Summary {
+    match target {
         Some(Target::Block(block)) => of_blocks[block],
         Some(Target::Symbol(symbol)) => Summary { returns: !never_returns[symbol], writes: RegSet::ALL },
         _ => Summary::ANYTHING,
     }
 }
 
-fn summarize(
-    program: &Program,
-    id: BlockId,
-    of_blocks: &IdVec<BlockId, Summary>,
-    never_returns: &IdVec<SymbolId, bool>,
-) -> Summary {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BlockEvent {
+    Writes(RegSet),
+    Returns,
+    /// What follows happens only if the callee returns.
+    Calls(Option<Target>),
+    MayGoTo(Option<Target>),
+}
+
+/// Each block as the events that matter to its summary, in the order in which they happen.
+#[derive(Default)]
+pub(super) struct BlockEvents(PerBlock<BlockEvent>);
+
+impl BlockEvents {
+    /// Says whether any changed.
+    pub(super) fn update(&mut self, program: &Program) -> bool {
+        self.0.update(program, |block, events| list_events(program, block, events))
+    }
+}
+
+fn list_events(program: &Program, id: BlockId, events: &mut Vec<BlockEvent>) {
     let block = &program.blocks[id];
-    let mut summary = Summary::default();
+    let mut writes = RegSet::EMPTY;
     for inst in &block.insts {
-        summary.writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
+        writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
         match inst.op.flow {
             Flow::Trap | Flow::Next => {}
             Flow::Call | Flow::CallIndirect => {
                 if let Some(pad) = inst.handler().pad() {
-                    summary = summary.or(Summary { writes: RegSet::ALL, ..of_blocks[pad] });
+                    // The unwinder may change any register on the way.
+                    writes = RegSet::ALL;
+                    events.push(BlockEvent::MayGoTo(Some(Target::Block(pad))));
                 }
-                let callee = of_destination(inst, of_blocks, never_returns);
-                summary.writes |= callee.writes;
-                if !callee.returns {
-                    return summary;
-                }
+                events.extend([BlockEvent::Writes(writes), BlockEvent::Calls(inst.direct_target())]);
             }
-            Flow::Return => summary.returns = true,
+            Flow::Return => events.push(BlockEvent::Returns),
             Flow::JumpIndirect if matches!(block.cases, Cases::Table(_)) => {}
-            Flow::Jump | Flow::Branch | Flow::JumpIndirect => {
-                summary = summary.or(of_destination(inst, of_blocks, never_returns));
-            }
+            // A branch to a block is among the successors.
+            Flow::Jump | Flow::Branch if inst.destination().is_some() => {}
+            Flow::Jump | Flow::Branch | Flow::JumpIndirect => events.push(BlockEvent::MayGoTo(inst.direct_target())),
         }
     }
-    program.successors(id).fold(summary, |summary, next| summary.or(of_blocks[next]))
+    events.push(BlockEvent::Writes(writes));
+    events.extend(program.successors(id).map(|next| BlockEvent::MayGoTo(Some(Target::Block(next)))));
 }

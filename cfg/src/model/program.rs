@@ -1,5 +1,6 @@
 //! A whole program: its code, its data, and all else that the output file means.
 
+use rayon::prelude::*;
 use sotrim_isa::{Arch, Convention};
 
 use crate::{
@@ -7,6 +8,8 @@ use crate::{
     Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Rigid, Row, RowId, SectionId, Symbol,
     SymbolId, TableId, Tracked, Unwind,
 };
+
+const FUNCTIONS_A_TASK: usize = 32;
 
 /// What each front end yields, the passes rewrite, and `emit` writes.
 ///
@@ -114,6 +117,11 @@ impl Program {
     #[inline]
     pub fn block_order(&self) -> impl DoubleEndedIterator<Item = BlockId> {
         self.function_order.iter().flat_map(|&function| self.functions[function].blocks.iter().copied())
+    }
+
+    /// The functions of the output, for work in parallel. Their sizes differ so much that tasks must be short.
+    pub fn par_functions(&self) -> impl IndexedParallelIterator<Item = FunctionId> {
+        self.function_order.par_iter().copied().with_max_len(FUNCTIONS_A_TASK)
     }
 
     pub fn insts_of(&self, function: FunctionId) -> impl Iterator<Item = &Inst> {

@@ -61,21 +61,11 @@ impl Block {
             labels.dedup();
         }
     }
-
-    /// Whether [`Block::redirect_edges`] may change it.
-    fn has_edge_to(&self, is_redirected: impl Fn(BlockId) -> bool) -> bool {
-        let leads_there = |inst: &Inst| {
-            inst.destination().is_some_and(&is_redirected) || inst.handler().pad().is_some_and(&is_redirected)
-        };
-        matches!(self.cases, Cases::Labels(_))
-            || self.next.is_some_and(&is_redirected)
-            || self.insts.iter().any(leads_there)
-    }
 }
 
-// These two write only to the blocks that change, so that the analyses of the others stay valid.
 impl Program {
-    /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the interface.
+    /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the interface. It
+    /// writes only to the blocks that change, so that the analyses of the others stay valid.
     pub fn for_each_ref_mut(&mut self, change: impl Fn(&mut Ref) + Sync) {
         let mut actions = Interner::default();
         let mut renumbered: IdVec<ActionsId, ActionsId> = IdVec::default();
@@ -105,22 +95,6 @@ impl Program {
         self.data.values_mut().iter_mut().flat_map(Data::references_mut).for_each(&change);
         self.symbols.values_mut().iter_mut().flat_map(|symbol| &mut symbol.definition).for_each(&change);
         self.interface.init.iter_mut().chain(&mut self.interface.fini).for_each(&change);
-    }
-
-    /// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its block.
-    /// Addresses that are taken stay as they are.
-    pub fn redirect_edges(&mut self, instead: impl Fn(BlockId) -> BlockId + Sync) {
-        let is_redirected = |block| instead(block) != block;
-        for block in self.find_blocks(|block| block.has_edge_to(is_redirected)) {
-            self.blocks[block].redirect_edges(&instead);
-        }
-        for table in self.tables.ids() {
-            if self.tables[table].targets.iter().any(|&target| is_redirected(target)) {
-                for target in &mut self.tables[table].targets {
-                    *target = instead(*target);
-                }
-            }
-        }
     }
 
     /// Tests all blocks in parallel, whether or not they are part of the output.

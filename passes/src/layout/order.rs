@@ -30,8 +30,8 @@ const ALIGNED_PRICE: Bytes = 256;
 const HOT_ALIGNMENT: u32 = 16;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let new_order = |&function: &FunctionId| Some((function, chain_blocks(program, function)?));
-    let reordered: Vec<_> = program.function_order.par_iter().filter_map(new_order).collect();
+    let new_order = |function: FunctionId| Some((function, chain_blocks(program, function)?));
+    let reordered: Vec<_> = program.par_functions().filter_map(new_order).collect();
     for (function, order) in reordered {
         if context.allow() {
             program.functions[function].blocks = order;
@@ -49,13 +49,13 @@ pub fn run(program: &mut Program, context: &mut Context) {
 
 /// Finds the functions that go together at the start, and aligns those whose entry is hot enough to pay for it.
 fn mark_hot(program: &mut Program, context: &Context) -> IdVec<FunctionId, bool> {
-    let heat = |&function: &FunctionId| {
+    let heat = |function: FunctionId| {
         let price = |&block: &BlockId| context.jump_price_at(program, block);
         let blocks = &program.functions[function].blocks;
         (function, blocks.iter().map(price).any(|price| price >= HOT_PRICE), price(&blocks[0]) >= ALIGNED_PRICE)
     };
     let mut hot = program.functions.side_table(false);
-    for (function, is_hot, is_aligned) in program.function_order.par_iter().map(heat).collect::<Vec<_>>() {
+    for (function, is_hot, is_aligned) in program.par_functions().map(heat).collect::<Vec<_>>() {
         hot[function] = is_hot;
         if is_aligned && program.functions[function].align < HOT_ALIGNMENT {
             program.functions[function].align = HOT_ALIGNMENT;
@@ -111,7 +111,7 @@ struct FrameShape {
 
 fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, bool>) -> Vec<FunctionId> {
     let mut shapes = program.functions.side_table(None);
-    let found: Vec<FrameShape> = program.function_order.par_iter().map(|&id| frame_shape(program, id, entry)).collect();
+    let found: Vec<FrameShape> = program.par_functions().map(|id| frame_shape(program, id, entry)).collect();
     for (&function, shape) in program.function_order.iter().zip(found) {
         shapes[function] = Some(shape);
     }

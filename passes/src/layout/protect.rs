@@ -20,13 +20,15 @@ use sotrim_cfg::intent::HardeningPolicy;
 use sotrim_cfg::{Block, BlockId, FunctionId, Handler, Inst, Marks, Origin, Program, Ref, Target};
 use sotrim_isa::Flow;
 
-use crate::edit::add_block;
+use crate::edit::{add_block, functions_with_handlers};
 
 /// Returns the number of additions.
 pub fn run(program: &mut Program, policy: &HardeningPolicy) -> u64 {
-    let mut added = 0;
+    let (mut added, has_handlers) = (0, functions_with_handlers(program));
     for function in program.function_order.clone() {
-        added += put_pads_after_calls(program, function);
+        if has_handlers[function] {
+            added += put_pads_after_calls(program, function);
+        }
         if policy.fences {
             added += fence(program, function);
         }
@@ -92,9 +94,6 @@ fn were_neighbours(first: &Inst, second: &Inst) -> bool {
 /// compiler-rt's personality routine for C cannot reach a landing pad that lies before its frame description. One
 /// that follows the call in the same function never does, so any other is reached through a jump there.
 fn put_pads_after_calls(program: &mut Program, function: FunctionId) -> u64 {
-    if !program.has_handlers(function) {
-        return 0;
-    }
     let order = program.functions[function].blocks.clone();
     let places: FxHashMap<BlockId, usize> = order.iter().copied().zip(0..).collect();
     let mut jumps: FxHashMap<BlockId, BlockId> = FxHashMap::default();

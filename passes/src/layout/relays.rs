@@ -27,6 +27,7 @@ const NEIGHBOURS: usize = 48;
 /// How many places for a new jump are weighed, and how many of those lie before the first branch.
 const GAPS: usize = 10;
 const GAPS_BEFORE: usize = 2;
+const TARGETS_A_TASK: usize = 32;
 
 /// A branch or jump that the layout will encode at the end of a block, and that is longer than its shortest form.
 #[derive(Clone, Copy)]
@@ -74,7 +75,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let planner = RelayPlanner { program, context, layout: &layout, gaps };
     let branches: Vec<LongBranch> = order.par_iter().flat_map_iter(|&block| planner.long_branches(block)).collect();
     let by_target = group_by(branches, |branch| Some(branch.to)).groups;
-    let chains = by_target.into_par_iter().flat_map_iter(|branches| planner.plan(branches)).collect();
+    let chains = by_target
+        .into_par_iter()
+        .with_max_len(TARGETS_A_TASK)
+        .flat_map_iter(|branches| planner.plan(branches))
+        .collect();
     apply(program, context, chains);
 }
 

@@ -25,7 +25,7 @@ use sotrim_cfg::{
 
 use super::equivalence::Classes;
 use crate::cost::{Bytes, Cost};
-use crate::edit::{cut_block, is_kept, set_of};
+use crate::edit::{cut_block, is_kept, redirect_edges, set_of};
 use crate::lineage::{LineageRecorder, Replacement, Takeover};
 use crate::{Context, Icf};
 
@@ -70,6 +70,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let [own, kept] = [start, folds.final_address(start)].map(|block| program.blocks[block].function);
         program.functions[kept].align = program.functions[kept].align.max(program.functions[own].align);
     }
+    redirect_edges(program, context, &folds.body_of);
     redirect_references(program, &folds, &classes);
     for &start in &starts {
         if let Some(body) = folds.body_of[start]
@@ -147,7 +148,6 @@ fn other_than(own: BlockId, chosen: BlockId) -> Option<BlockId> {
 }
 
 fn redirect_references(program: &mut Program, folds: &Folds, classes: &Classes) {
-    program.redirect_edges(|block| folds.body_of[block].unwrap_or(block));
     program.for_each_ref_mut(|reference| match &mut reference.target {
         Target::Block(block) => *block = folds.final_address(*block),
         Target::Data(data) => *data = classes.data[*data],

@@ -92,9 +92,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
 
 /// Groups the functions by their templates. Those would take more memory than the program, so hashes sort them first.
 fn find_twins(program: &Program, entries: &Entries) -> Vec<Vec<Twin>> {
-    let hash =
-        |&function: &FunctionId| Some((function, FxBuildHasher.hash_one(describe(program, entries, function)?.1)));
-    let hashed: Vec<(FunctionId, u64)> = program.function_order.par_iter().filter_map(hash).collect();
+    let hash = |function: FunctionId| Some((function, FxBuildHasher.hash_one(describe(program, entries, function)?.1)));
+    let hashed: Vec<(FunctionId, u64)> = program.par_functions().filter_map(hash).collect();
     let same_template = |candidates: Vec<(FunctionId, u64)>| {
         let mut described = candidates.into_iter().filter_map(|(function, _)| describe(program, entries, function));
         let (first, template) = described.next()?;

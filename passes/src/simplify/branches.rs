@@ -18,7 +18,7 @@ use sotrim_isa::Flow;
 
 use crate::Context;
 use crate::cost::Cost;
-use crate::edit::{cut_block, is_kept, is_movable};
+use crate::edit::{cut_block, is_kept, is_movable, redirect_edges};
 
 /// The most empty blocks that one step threads a jump through. They may form a loop.
 const LONGEST_CHAIN: usize = 16;
@@ -58,7 +58,7 @@ fn thread_jumps(program: &mut Program, context: &mut Context) {
         }
     }
     if is_any {
-        program.redirect_edges(|block| instead[block].unwrap_or(block));
+        redirect_edges(program, context, &instead);
     }
 }
 

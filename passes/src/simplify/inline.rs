@@ -32,7 +32,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let entry = entry_row(program);
     let (entries, frames) = (context.analyses.entries(program), context.analyses.frames(program));
     let stress = context.options.stress;
-    let functions = program.function_order.par_iter().copied();
+    let functions = program.par_functions();
     let callees: Vec<FunctionId> =
         functions.filter(|&id| is_worth_inlining(program, &entries, id, entry, stress)).collect();
     if callees.is_empty() {

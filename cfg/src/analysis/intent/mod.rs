@@ -24,14 +24,14 @@ pub fn mark(program: &mut Program) {
     let unexplained = unexplained::mark(program, &liveness);
     conventions::mark(program, &entries, &liveness, &unexplained.pass_scratch);
 
-    let must_stay_whole = |&&function: &&FunctionId| {
+    let must_stay_whole = |&function: &FunctionId| {
         let start = program.functions[function].blocks[0];
         unexplained.wipes[function]
             || guards_speculation(program, function)
             || is_patchable(program, function)
             || (entries.has_direct_edges(start) && is_hook(program, function))
     };
-    let whole: Vec<FunctionId> = program.function_order.par_iter().filter(must_stay_whole).copied().collect();
+    let whole: Vec<FunctionId> = program.par_functions().filter(must_stay_whole).collect();
     for function in whole {
         program.mark_function(function, Marks::KEEP);
     }

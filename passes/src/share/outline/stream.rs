@@ -2,6 +2,7 @@
 //!
 //! Short forward branches and their labels are tokens too, named by distance, so a run may span blocks.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -18,6 +19,7 @@ use crate::edit::{is_movable, is_ordinary};
 
 /// Functions are written this many at a time, so that the stream is never in memory twice.
 const FUNCTIONS_A_BATCH: usize = 4096;
+const FUNCTIONS_A_TASK: usize = 16;
 /// The most blocks that a branch inside a sequence may skip.
 const WIDEST_BRANCH: usize = 6;
 
@@ -53,9 +55,10 @@ pub struct Stream {
     pub items: Vec<StreamItem>,
     pub tokens: Vec<i32>,
     pub matching: Matching,
-    /// Where registers may be renamed, the list in `register_lists` of each item.
-    registers: Vec<u32>,
-    register_lists: Vec<Registers>,
+    /// Where registers may be renamed: each distinct instruction on stand-in registers, with its own registers.
+    blanks: Vec<(Op, Registers)>,
+    /// Which of those each item is, counted from 1.
+    blank_of: Vec<Option<NonZeroU32>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -71,42 +74,56 @@ impl Stream {
         let (liveness, entries, frames) =
             (analyses.liveness(program), analyses.entries(program), analyses.frames(program));
         let writer = StreamWriter { program, entries, liveness, frames, context, matching };
-        let mut stream = Stream {
-            items: Vec::new(),
-            tokens: Vec::new(),
-            matching,
-            registers: Vec::new(),
-            register_lists: Vec::new(),
-        };
+        let mut stream =
+            Stream { items: Vec::new(), tokens: Vec::new(), matching, blanks: Vec::new(), blank_of: Vec::new() };
+        // Labels and barriers add about one item for each block.
+        stream.items.reserve(program.blocks.values().iter().map(|block| block.insts.len() + 1).sum());
         for batch in program.function_order.chunks(FUNCTIONS_A_BATCH) {
-            let functions = batch.par_iter().filter(|&&function| context.policy.allow_return(program, function));
+            let functions = batch
+                .par_iter()
+                .with_max_len(FUNCTIONS_A_TASK)
+                .filter(|&&function| context.policy.allow_return(program, function));
             for items in functions.map(|&function| writer.function(function)).collect::<Vec<_>>() {
                 stream.items.extend(items);
             }
+        }
+        if matching == Matching::Renamed {
+            stream.blank_registers(program);
         }
         stream.number_tokens(program);
         stream
     }
 
+    /// Finds the form of each instruction without its registers. That is slow, so it is done once for each that differs.
+    fn blank_registers(&mut self, program: &Program) {
+        let (mut numbers, mut ops) = (FxHashMap::default(), Vec::new());
+        self.blank_of.reserve_exact(self.items.len());
+        for item in &self.items {
+            self.blank_of.push(item.as_inst().map(|inst| {
+                *numbers.entry(inst.op).or_insert_with(|| {
+                    ops.push(inst.op);
+                    NonZeroU32::MIN.saturating_add(ops.len() as u32 - 1)
+                })
+            }));
+        }
+        self.blanks = ops.par_iter().map(|op| blank(op, program.convention())).collect();
+    }
+
+    fn blank_at(&self, at: usize) -> Option<&(Op, Registers)> {
+        let number = (*self.blank_of.get(at)?)?;
+        Some(&self.blanks[number.get() as usize - 1])
+    }
+
     /// Gives equal items the same token, and each barrier one of its own.
     fn number_tokens(&mut self, program: &Program) {
-        let (mut numbers, mut blanks, mut count) = (FxHashMap::default(), FxHashMap::default(), 0);
-        self.register_lists.push(Registers::new());
+        let (mut numbers, mut count) = (FxHashMap::default(), 0);
         self.tokens.reserve_exact(self.items.len());
-        for item in &self.items {
-            let mut registers = 0;
+        for (at, item) in self.items.iter().enumerate() {
             let token = match item {
                 StreamItem::Barrier => None,
                 &StreamItem::Label { earliest } => Some(Token::Label { earliest }),
                 StreamItem::Inst(inst) => {
-                    let mut op = inst.op;
-                    if self.matching == Matching::Renamed {
-                        (op, registers) = *blanks.entry(op).or_insert_with(|| {
-                            let (blanked, own) = blank(&op, program.convention());
-                            self.register_lists.push(own);
-                            (blanked, self.register_lists.len() as u32 - 1)
-                        });
-                    }
+                    let op = self.blank_at(at).map_or(inst.op, |&(blanked, _)| blanked);
                     Some(match (inst.flow, op.fixup) {
                         (Flow::Branch, _) => Token::Branch(op, inst.skips),
                         (_, None) => Token::Inst(op, Links::EMPTY),
@@ -121,9 +138,6 @@ impl Stream {
                 count += 1;
             }
             self.tokens.push(number);
-            if self.matching == Matching::Renamed {
-                self.registers.push(registers);
-            }
         }
     }
 
@@ -140,7 +154,7 @@ impl Stream {
     }
 
     pub fn registers(&self, at: u32) -> &[Reg] {
-        &self.register_lists[self.registers[at as usize] as usize]
+        self.blank_at(at as usize).map_or(&[], |(_, registers)| registers)
     }
 
     pub fn insts(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &StreamInst> + Clone {

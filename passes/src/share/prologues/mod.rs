@@ -100,7 +100,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let slowdown = JUMPS * context.jump_price(&site.insts(program)[0]);
         slowdown == 0 || context.pays(prices(program, context, site).saving - slowdown)
     };
-    let found = program.function_order.par_iter().filter_map(|&function| finder.in_function(function));
+    let found = program.par_functions().filter_map(|function| finder.in_function(function));
     let found: Vec<Prologue> = found.filter(is_cold_enough).collect();
     let mut shared = Vec::new();
     for group in group_by(found, |prologue| Some(prologue.way)).groups {

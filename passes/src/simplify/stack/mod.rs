@@ -35,8 +35,8 @@ use self::plan::BlockPlanner;
 use self::prices::BlockPrices;
 use crate::Context;
 
-/// The blocks of a task share a planner, and so what it remembers.
-const BLOCKS_A_TASK: usize = 4096;
+/// The blocks of a task share a planner, and so what it remembers. That is worth more than an even load.
+const TASKS_A_THREAD: usize = 2;
 
 pub fn run(program: &mut Program, context: &mut Context) {
     if program.convention().link.is_some() {
@@ -46,9 +46,10 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let (liveness, frames) = (analyses.liveness(program), analyses.frames(program));
     let (entries, order) = (analyses.entries(program), analyses.block_order(program));
     let options = context.options;
+    let blocks_a_task = order.len() / (TASKS_A_THREAD * rayon::current_num_threads());
     let planner = || BlockPlanner::new(program, &liveness, &frames, options);
 
-    let blocks = order.par_iter().with_min_len(BLOCKS_A_TASK);
+    let blocks = order.par_iter().with_min_len(blocks_a_task);
     let prices: Vec<Option<Arc<BlockPrices>>> =
         blocks.map_init(planner, |planner, &block| planner.price(block)).collect();
     let mut boundaries = Boundaries::new(program, &entries, &order, &prices);
@@ -63,7 +64,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let is_same = insts.iter().copied().eq(program.blocks[block].insts.iter().map(|&inst| (inst, 0)));
         (!is_same).then_some((block, insts))
     };
-    let blocks = order.par_iter().zip(&prices).with_min_len(BLOCKS_A_TASK);
+    let blocks = order.par_iter().zip(&prices).with_min_len(blocks_a_task);
     let rewritten: Vec<(BlockId, Vec<(Inst, i64)>)> = blocks.map_init(planner, rewrite).flatten_iter().collect();
 
     let mut allowed = FxHashMap::default();

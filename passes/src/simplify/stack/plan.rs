@@ -51,6 +51,7 @@ pub struct BlockPlanner<'a> {
     // Few instructions make up most uses of the stack, and few sequences of stages most blocks.
     inst_sizes: FxHashMap<(Op, StackUse, RegSet), [Price; LEVELS]>,
     move_sizes: FxHashMap<(i32, RegSet), [Price; 2 * LEVELS - 1]>,
+    pop_sizes: FxHashMap<RegSet, Price>,
     block_prices: FxHashMap<Vec<StagePrices>, Option<Arc<BlockPrices>>>,
 }
 
@@ -66,6 +67,7 @@ impl<'a> BlockPlanner<'a> {
             stage_prices: Vec::new(),
             inst_sizes: FxHashMap::default(),
             move_sizes: FxHashMap::default(),
+            pop_sizes: FxHashMap::default(),
             block_prices: FxHashMap::default(),
         }
     }
@@ -256,10 +258,18 @@ impl<'a> BlockPlanner<'a> {
     fn add_move(&mut self, set: InstSet, index: usize, replaces: Option<i32>, dead: RegSet, unwind: Unwind) {
         let (word, old, rule) = (self.word, replaces.unwrap_or(0), self.rule_price(unwind));
         let by = |fall: usize| old + (fall as i32 + 1 - LEVELS as i32) * word;
-        let size = |fall| set.isa().move_stack(by(fall), dead).map_or(NEVER, |op| Cost::op(&op) as Price * BYTE);
-        let sizes = self.move_sizes.entry((old, dead)).or_insert_with(|| std::array::from_fn(size));
+        let size = |by: i32, dead| set.isa().move_stack(by, dead).map_or(NEVER, |op| Cost::op(&op) as Price * BYTE);
+        // Only the release of one word can use a dead general register, as a pop. Which are dead differs everywhere,
+        // so the other sizes are remembered without them.
+        let flags = dead & RegSet::FLAGS;
+        let sizes =
+            self.move_sizes.entry((old, flags)).or_insert_with(|| std::array::from_fn(|fall| size(by(fall), flags)));
+        let pop = *self.pop_sizes.entry(dead).or_insert_with(|| size(word, dead));
         // Ties go to the move that the input had.
-        let price = |fall| if by(fall) == 0 { 0 } else { sizes[fall] + rule + Price::from(by(fall) != old) };
+        let price = |fall| match by(fall) {
+            0 => 0,
+            by => (if by == word { pop } else { sizes[fall] }) + rule + Price::from(by != old),
+        };
         self.stages.push(BlockStage { kind: StageKind::Move { replaces }, index, dead });
         self.stage_prices
             .push(StagePrices::Move { replaces_inst: replaces.is_some(), prices: std::array::from_fn(price) });
