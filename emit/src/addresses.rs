@@ -19,6 +19,8 @@ pub struct Addresses<'a> {
     pub stubs: Vec<u64>,
     /// Where each [`GotPart`] starts. The first is also [`Marker::Got`].
     got: [u64; 4],
+    /// Whether the address of any code tells its instruction set, as that of Thumb code does.
+    has_address_tags: bool,
 }
 
 impl<'a> Addresses<'a> {
@@ -26,7 +28,9 @@ impl<'a> Addresses<'a> {
     pub fn new(program: &'a Program, linkage: &'a Linkage<'a>, sections: &'a Sections) -> Addresses<'a> {
         let mut data = program.data.side_table(0);
         for section in &sections.list {
-            section.members.iter().for_each(|&(id, offset)| data[id] = section.address + offset);
+            for &(id, offset) in &section.members {
+                data[id] = section.address + offset;
+            }
         }
         let [stored, zeroed, lazy] = [Role::Got, Role::ZeroedGot, Role::LazyGot].map(|role| sections[role].address);
         let mut got = [stored, zeroed, lazy, sections.slide()];
@@ -34,7 +38,19 @@ impl<'a> Addresses<'a> {
         got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
         let (blocks, tables) = (program.blocks.side_table(0), program.tables.side_table(None));
         let code_start = sections.in_region(Region::Code).next().map_or(0, |section| section.address);
-        Addresses { program, linkage, sections, code_start, blocks, data, tables, stubs: Vec::new(), got }
+        let has_address_tags = program.functions.values().iter().any(|function| function.set.address_tag() != 0);
+        Addresses {
+            program,
+            linkage,
+            sections,
+            code_start,
+            blocks,
+            data,
+            tables,
+            stubs: Vec::new(),
+            got,
+            has_address_tags,
+        }
     }
 
     pub fn got(&self) -> u64 {
@@ -67,9 +83,10 @@ impl<'a> Addresses<'a> {
         }
     }
 
-    /// A symbol's is that of its PLT entry, or zero if it has none.
+    /// The address of a symbol is that of its PLT entry, or zero if it has none.
     fn target(&self, target: Target) -> u64 {
         match target {
+            Target::Block(block) if !self.has_address_tags => self.blocks[block],
             Target::Block(block) => {
                 let set = self.program.functions[self.program.blocks[block].function].set;
                 self.blocks[block] + u64::from(set.address_tag())

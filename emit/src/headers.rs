@@ -44,7 +44,7 @@ impl Headers {
         let mut headers = Headers { list: vec![Header::default()], indices: FxHashMap::default(), mapped: Vec::new() };
         // These have no meaning of their own to a reader.
         let is_part = |section: &Section| matches!(section.role, Role::JumpTables | Role::RelroPadding);
-        let shared_name = |section: &Section| section.shared_name.filter(|_| stripped || is_part(section));
+        let shared_name = |section: &Section| if stripped || is_part(section) { section.shared_name } else { None };
         let mut last: Option<&Section> = None;
         for section in sections.in_memory_order() {
             let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
@@ -133,12 +133,14 @@ impl Headers {
         for header in &self.list {
             file.put_u32(names.offset(&header.name));
             file.put_u32(header.kind);
-            [header.flags, header.address, header.offset, header.size]
-                .into_iter()
-                .for_each(|w| file.put(class.word, w));
+            for word in [header.flags, header.address, header.offset, header.size] {
+                file.put(class.word, word);
+            }
             file.put_u32(header.link);
             file.put_u32(header.info);
-            [header.align, header.entry_size].into_iter().for_each(|word| file.put(class.word, word));
+            for word in [header.align, header.entry_size] {
+                file.put(class.word, word);
+            }
         }
 
         const ET_DYN: u16 = 3;
@@ -150,13 +152,21 @@ impl Headers {
         start.put_u16(file_type);
         start.put_u16(format.machine);
         start.put_u32(1);
-        [0, class.file_header_size(), table].into_iter().for_each(|word| start.put(class.word, word));
+        for word in [0, class.file_header_size(), table] {
+            start.put(class.word, word);
+        }
         start.put_u32(format.flags | program.interface.header_flags);
         start.put(2, class.file_header_size());
-        [class.program_header_size(), segments.len() as u64].into_iter().for_each(|field| start.put(2, field));
-        [class.section_header_size(), self.list.len() as u64].into_iter().for_each(|field| start.put(2, field));
+        for field in [class.program_header_size(), segments.len() as u64] {
+            start.put(2, field);
+        }
+        for field in [class.section_header_size(), self.list.len() as u64] {
+            start.put(2, field);
+        }
         start.put(2, names_index.into());
-        segments.iter().for_each(|segment| put_segment(&mut start, class, segment));
+        for segment in segments.iter() {
+            put_segment(&mut start, class, segment);
+        }
         file[..start.len()].copy_from_slice(&start);
     }
 }
@@ -167,7 +177,9 @@ fn put_segment(out: &mut Vec<u8>, class: Class, segment: &Segment) {
         out.put_u32(segment.flags);
     }
     let words = [segment.offset, segment.address, segment.address, segment.file_size, segment.memory_size];
-    words.into_iter().for_each(|word| out.put(class.word, word));
+    for word in words {
+        out.put(class.word, word);
+    }
     if !class.is_64() {
         out.put_u32(segment.flags);
     }

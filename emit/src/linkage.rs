@@ -110,8 +110,12 @@ impl<'a> Linkage<'a> {
             has_block: program.blocks.side_table(false),
             has_data: program.data.side_table(false),
         };
-        program.block_order().for_each(|block| linkage.has_block[block] = true);
-        program.data_order.iter().for_each(|&data| linkage.has_data[data] = true);
+        for block in program.block_order() {
+            linkage.has_block[block] = true;
+        }
+        for &data in &program.data_order {
+            linkage.has_data[data] = true;
+        }
         if let Some(rigid) = &program.rigid {
             linkage.scan_rigid(rigid);
         }
@@ -323,12 +327,15 @@ impl<'a> Linkage<'a> {
             let target = Target::Symbol(symbol);
             let key = SlotKey { via: Via::Got, target, offset: 0 };
             // A function whose address is loaded is bound at once anyway, so its calls can use that slot.
-            let slot = self.slot_indices.get(&key).copied().filter(|_| !usage.canonical).unwrap_or_else(|| {
-                let lazy = !options.flags.contains(LoaderFlags::NOW)
-                    && self.looked_up(target).is_some()
-                    && !self.program.symbols[symbol].variant_call;
-                self.add_slot(SlotKey { via: Via::Call, ..key }, if lazy { GotPart::Lazy } else { GotPart::Stored })
-            });
+            let slot = match self.slot_indices.get(&key) {
+                Some(&slot) if !usage.canonical => slot,
+                _ => {
+                    let lazy = !options.flags.contains(LoaderFlags::NOW)
+                        && self.looked_up(target).is_some()
+                        && !self.program.symbols[symbol].variant_call;
+                    self.add_slot(SlotKey { via: Via::Call, ..key }, if lazy { GotPart::Lazy } else { GotPart::Stored })
+                }
+            };
             self.stubs.push(PltStub { symbol, slot, address_taken: usage.stub_address_taken });
         }
         self.stubs.sort_by_key(|stub| self.slots[stub.slot].part != GotPart::Lazy);

@@ -15,7 +15,9 @@ const HASH_SIZE: u8 = 20;
 
 fn note(kind: u32, contents: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
-    [4, contents.len() as u32, kind].into_iter().for_each(|field| out.put_u32(field));
+    for field in [4, contents.len() as u32, kind] {
+        out.put_u32(field);
+    }
     out.extend(b"GNU\0".iter().chain(contents));
     out.resize(out.len().next_multiple_of(4), 0);
     out
@@ -32,7 +34,9 @@ pub fn properties(program: &Program, class: Class) -> Vec<u8> {
     let mut properties = program.interface.properties.clone();
     if bits != 0 {
         let value = properties.entry(features.property).or_insert_with(|| vec![0; 4]);
-        value.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, more)| *byte |= more);
+        for (byte, more) in value.iter_mut().zip(bits.to_le_bytes()) {
+            *byte |= more;
+        }
     }
     let mut contents = Vec::new();
     for (kind, value) in properties {

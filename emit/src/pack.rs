@@ -28,13 +28,18 @@ impl Packed {
 
     pub fn in_order(program: &Program, members: &[DataId]) -> Packed {
         let mut packed = Packed::default();
-        members.iter().for_each(|&id| packed.add(id, &program.data[id], program.data[id].align));
+        for &id in members.iter() {
+            packed.add(id, &program.data[id], program.data[id].align);
+        }
         packed
     }
 
     /// After those that the user listed, places the most aligned objects first, and fills the gaps between them with
     /// small ones. Objects that hold pointers stay together, which keeps packed relocations dense.
     pub fn tightly(program: &Program, members: &[DataId]) -> Packed {
+        if members.is_empty() {
+            return Packed::default();
+        }
         let ranks = Ranks::new(program);
         let (mut listed, members): (Vec<_>, Vec<_>) =
             members.iter().partition(|&&id| ranks.of_data(id) != Ranks::UNLISTED);
@@ -74,7 +79,7 @@ impl Packed {
 }
 
 /// Programs use byte arrays as arenas and stacks, and other linkers mostly align them by luck. Among objects of
-/// one alignment, one whose size is a multiple of it needs no padding, so here it is aligned for nothing.
+/// one alignment, one whose size is a multiple of it needs no padding, so here that alignment costs nothing.
 fn generous_alignment(data: &Data) -> u32 {
     const WIDEST_SCALAR: u64 = 8;
     let size = data.contents.size();
@@ -98,10 +103,13 @@ fn take_nearest(phases: &mut BTreeMap<u32, VecDeque<usize>>, phase: u32) -> Opti
 /// The largest object that fits between `start` and `end`, and needs no padding of its own if there is such a one.
 fn take_filler(fillers: &mut BTreeMap<(u64, u32), Vec<usize>>, start: u64, end: u64) -> Option<usize> {
     let room = end.checked_sub(start)?;
-    [0, room].into_iter().find_map(|most_padding| {
-        fillers.range_mut(..=(room, u32::MAX)).rev().find_map(|(&(size, align), indices)| {
+    for most_padding in [0, room] {
+        for (&(size, align), indices) in fillers.range_mut(..=(room, u32::MAX)).rev() {
             let padding = align_with_phase(start, align, 0) - start;
-            (padding <= most_padding && padding + size <= room).then(|| indices.pop()).flatten()
-        })
-    })
+            if padding <= most_padding && padding + size <= room && !indices.is_empty() {
+                return indices.pop();
+            }
+        }
+    }
+    None
 }

@@ -297,7 +297,9 @@ impl Sections {
             if self[first].align > USUAL_ALIGNMENT {
                 // Those that it passes are no longer neighbours of the section whose header they would share.
                 let passed = self.indices[&before]..self.indices[&first];
-                self.list[passed].iter_mut().for_each(|section| section.shared_name = None);
+                for section in &mut self.list[passed] {
+                    section.shared_name = None;
+                }
                 self.advance(first, last, before);
             }
         }

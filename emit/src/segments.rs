@@ -67,7 +67,8 @@ impl Mapping<'_> {
             let segment = self.segment_of(sections.list[index].region);
             let section = &sections.list[index];
             if section.size > 0 && !readers::patchelf_can_move(section) {
-                let padding = patchelf_reach.saturating_sub(offset).min(std::mem::take(&mut spare));
+                let padding = patchelf_reach.saturating_sub(offset).min(spare);
+                spare = 0;
                 (offset, address) = (offset + padding, address + padding);
             }
             if segment != current {

@@ -1,5 +1,6 @@
-//! String tables in which a string may be the tail of another.
+//! String tables with tail merging: a string that ends another one is stored inside it.
 
+use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
 
 pub struct StringTable<'a> {
@@ -11,7 +12,7 @@ impl<'a> StringTable<'a> {
     pub fn new(strings: impl IntoIterator<Item = &'a [u8]>) -> StringTable<'a> {
         let mut strings: Vec<&[u8]> = strings.into_iter().filter(|string| !string.is_empty()).collect();
         // In this order a string comes right after one that it is a tail of, if there is any.
-        strings.sort_unstable_by(|left, right| right.iter().rev().cmp(left.iter().rev()));
+        strings.par_sort_unstable_by(|left, right| right.iter().rev().cmp(left.iter().rev()));
         let mut table = StringTable { bytes: vec![0], offsets: FxHashMap::default() };
         let mut last: &[u8] = &[];
         for string in strings {

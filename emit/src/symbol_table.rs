@@ -46,8 +46,10 @@ impl Entry<'_> {
 pub fn encode(class: Class, entries: &[Entry], strings: &StringTable) -> Vec<u8> {
     let mut out = vec![0; class.symbol_size() as usize];
     for entry in entries {
-        let extent =
-            |out: &mut Vec<u8>| [entry.value, entry.size].into_iter().for_each(|word| out.put(class.word, word));
+        let extent = |out: &mut Vec<u8>| {
+            out.put(class.word, entry.value);
+            out.put(class.word, entry.size);
+        };
         out.put_u32(strings.offset(entry.name));
         if !class.is_64() {
             extent(&mut out);
@@ -135,7 +137,9 @@ impl<'a> Symbols<'a> {
         let mut named = program.blocks.side_table(false);
         for (id, symbol) in program.symbols.iter() {
             let Some(place) = symbol.definition.filter(|place| linkage.is_placed(place.target)) else { continue };
-            place.block().into_iter().for_each(|block| named[block] = true);
+            if let Some(block) = place.block() {
+                named[block] = true;
+            }
             // eu-elflint wants `_GLOBAL_OFFSET_TABLE_` in `.got`, and an empty section has no header.
             let has_no_section =
                 place.target == Target::Marker(Marker::Got) && self.addresses.sections[Role::Got].size == 0;
@@ -163,7 +167,9 @@ impl<'a> Symbols<'a> {
         starts.extend(data.iter().map(|(span, _)| (span.address, None)));
         starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, Some(thunk.set))));
         let plt = &self.addresses.sections[Role::Plt];
-        starts.extend((plt.size > 0).then_some((plt.address, native)));
+        if plt.size > 0 {
+            starts.push((plt.address, native));
+        }
         for &id in &program.data_order {
             let Some(opaque) = &program.data[id].opaque else { continue };
             starts.push((self.addresses.data[id], native));

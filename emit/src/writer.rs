@@ -34,7 +34,7 @@ struct Plan<'a> {
     fixed: Vec<(Role, Vec<u8>)>,
 }
 
-/// What grows.
+/// What changes from round to round.
 struct Draft<'a> {
     code: Code<'a>,
     jump_tables: JumpTables,
@@ -80,7 +80,11 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
         sections[Role::JumpTables].align = draft.jump_tables.align();
         let file_size = plan.mapping.assign(&mut sections)?;
         match plan.round(&mut draft, &sections, file_size)? {
-            Round::Repeat(sizes) => sizes.into_iter().for_each(|(role, size)| sections[role].size = size),
+            Round::Repeat(sizes) => {
+                for (role, size) in sizes {
+                    sections[role].size = size;
+                }
+            }
             Round::Done(image) => return Ok(*image),
         }
     }
@@ -90,7 +94,9 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
 impl Plan<'_> {
     fn sections(&self) -> Result<Sections, Error> {
         let mut sections = Sections::new(self.program, self.options, self.class)?;
-        self.fixed.iter().for_each(|(role, bytes)| sections[*role].size = bytes.len() as u64);
+        for (role, bytes) in &self.fixed {
+            sections[*role].size = bytes.len() as u64;
+        }
         sections[Role::Dynsym].size = (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
         for (role, part) in
             [(Role::Got, GotPart::Stored), (Role::ZeroedGot, GotPart::Zeroed), (Role::LazyGot, GotPart::Lazy)]
@@ -100,7 +106,8 @@ impl Plan<'_> {
         if self.program.rigid.is_none() {
             readers::fill_patchelf_reach(&mut sections, self.class);
         }
-        // A start that is too small, as relaxation only grows. It also gives the segment its header.
+        // This guess is too small on purpose, since instructions never shrink. It is not zero, so that `PT_DYNAMIC` is
+        // counted among the program headers from the start.
         sections[Role::Dynamic].size = 2 * self.class.word;
         Ok(sections)
     }
@@ -110,7 +117,8 @@ impl Plan<'_> {
         let plt_resized = draft.code.locate(&mut addresses)?;
         draft.jump_tables.locate(&mut addresses);
         let addresses = &addresses;
-        if plt_resized | draft.jump_tables.widen(addresses) || draft.code.relax(addresses) || draft.code.fill_gaps() {
+        let tables_widened = draft.jump_tables.widen(addresses);
+        if plt_resized || tables_widened || draft.code.relax(addresses) || draft.code.fill_gaps() {
             return Ok(Round::Repeat(Vec::new()));
         }
 
@@ -176,12 +184,17 @@ impl Plan<'_> {
         // Room to spare among packed relocations holds empty bitmaps.
         let packed = &sections[Role::PackedRelatives];
         let room = &mut file[packed.offset as usize..][..packed.size as usize];
-        room.chunks_exact_mut(word as usize).for_each(|entry| store(entry, word, 1));
-        relocations.tables.iter().for_each(|(role, bytes)| place(file, sections, *role, bytes));
+        for entry in room.chunks_exact_mut(word as usize) {
+            store(entry, word, 1);
+        }
+        for (role, bytes) in &relocations.tables {
+            place(file, sections, *role, bytes);
+        }
 
         let writable: Vec<_> = stored.into_iter().filter(|section| section.address > 0).collect();
-        let lazy_got = Some(&sections[Role::LazyGot]).filter(|got| got.size > 0);
-        let first_reserved = lazy_got.map(|got| (got.address, sections[Role::Dynamic].address as i64));
+        // The first word of `.got.plt` holds the address of the dynamic section.
+        let lazy_got = &sections[Role::LazyGot];
+        let first_reserved = (lazy_got.size > 0).then_some((lazy_got.address, sections[Role::Dynamic].address as i64));
         for &(address, value) in relocations.words.iter().chain(&first_reserved) {
             let section = writable[writable.partition_point(|section| section.end() <= address)];
             store(&mut file[(section.offset + address - section.address) as usize..], word, value as u64);

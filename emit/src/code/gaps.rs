@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use sotrim_cfg::{Entries, Program, Ranks, Row, Unwind};
+use sotrim_cfg::{FunctionId, IdVec, Program, Ranks, Row, Unwind};
 
 use super::{Body, Code, Unit};
 use crate::elf::align_with_phase;
@@ -35,27 +35,35 @@ impl Fillers {
 impl Code<'_> {
     /// Works once, on settled sizes. Returns whether anything moved.
     pub fn fill_gaps(&mut self) -> bool {
-        // Thunks and literal pools hold the numbers of units, and must stay near their users.
-        let is_free = self.routes.is_empty() && !self.program.arch.has_exception_index();
-        let has_gaps = self.units.windows(2).any(|pair| pair[0].offset + pair[0].size < pair[1].offset);
-        if std::mem::replace(&mut self.has_filled_gaps, true) || !is_free || !has_gaps {
+        if self.has_filled_gaps {
             return false;
         }
-        let (program, entries) = (self.program, self.program.entries());
+        self.has_filled_gaps = true;
+        // Thunks and literal pools hold the numbers of units, and must stay near their users.
+        let may_reorder = self.routes.is_empty() && !self.program.arch.has_exception_index();
+        let has_gaps = self.units.windows(2).any(|pair| pair[0].offset + pair[0].size < pair[1].offset);
+        if !may_reorder || !has_gaps {
+            return false;
+        }
+        let (program, joined) = (self.program, joined_by_jumps(self.program));
         let entry = program.rows.find(&Row::entry(program.convention())).map(Unwind::Row);
         let ranks = Ranks::new(program);
         let is_filler = |index: usize| {
             let is_listed =
                 matches!(self.units[index].body, Body::Function(id) if ranks.of_function(id) != Ranks::UNLISTED);
             let is_entered_from_above = index > 0 && self.units[index - 1].open_ended;
-            !is_listed && !is_entered_from_above && stands_alone(program, &entries, &self.units[index], entry)
+            !is_listed && !is_entered_from_above && stands_alone(&joined, &self.units[index], entry)
         };
         let all: Vec<bool> = (0..self.units.len()).map(is_filler).collect();
         // The first arrangement shows which fillers are of use. The others keep their places in the second.
         let mut used = vec![false; all.len()];
-        self.arrange(&all, entry).into_iter().for_each(|index| used[index] = all[index]);
+        for index in self.arrange(&all, entry) {
+            used[index] = all[index];
+        }
         let mut order = self.arrange(&used, entry);
-        order.iter().for_each(|&index| used[index] = false);
+        for &index in order.iter() {
+            used[index] = false;
+        }
         let end = order.iter().rposition(|&index| self.units[index].role == Role::Text).map_or(0, |last| last + 1);
         order.splice(end..end, (0..used.len()).filter(|&index| used[index]));
         if order.is_sorted() {
@@ -95,13 +103,30 @@ impl Code<'_> {
     }
 }
 
+/// The functions that jump to another function, or that another one reaches by `next` or a branch.
+fn joined_by_jumps(program: &Program) -> IdVec<FunctionId, bool> {
+    let mut joined = program.functions.side_table(false);
+    for id in program.block_order() {
+        let block = &program.blocks[id];
+        for successor in block.next.into_iter().chain(block.taken()) {
+            let other = program.blocks[successor].function;
+            if other != block.function {
+                joined[block.function] = true;
+                joined[other] = true;
+            }
+        }
+        if program.cases(id).iter().any(|&case| program.blocks[case].function != block.function) {
+            joined[block.function] = true;
+        }
+    }
+    joined
+}
+
 /// Whether it is small, has no frame, and no jump joins it with another function.
-fn stands_alone(program: &Program, entries: &Entries, unit: &Unit, entry: Option<Unwind>) -> bool {
+fn stands_alone(joined: &IdVec<FunctionId, bool>, unit: &Unit, entry: Option<Unwind>) -> bool {
     let Body::Function(function) = unit.body else { return false };
-    let is_own = |block| program.blocks[block].function == function;
-    let is_closed = |&block| entries.predecessors(block).iter().copied().chain(program.successors(block)).all(is_own);
     unit.size <= LARGEST_FILLER
+        && !joined[function]
         && unit.align == unit.set.isa().alignment().into()
         && unit.items.iter().all(|item| Some(item.inst().unwind) == entry && item.inst().handler().actions().is_none())
-        && program.functions[function].blocks.iter().all(is_closed)
 }

@@ -36,7 +36,10 @@ pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<I
             let mut cases = table.targets.clone();
             cases.sort_unstable();
             cases.dedup();
-            let jumps: Vec<_> = cases.iter().map(|case| Item { len: 0, ..jump(case) }).collect();
+            let mut jumps: Vec<_> = cases.iter().map(jump).collect();
+            for jump in &mut jumps {
+                jump.resize(0);
+            }
             let len = table.targets.len().next_multiple_of(2) as u32;
             [Item::data(set, len, Special::Table(InlineTable { id, width: 1, cases }))]
                 .into_iter()
@@ -63,21 +66,33 @@ impl Code<'_> {
 
     /// Makes the entries wider, or puts jumps to use, whichever costs less. Returns whether that changed anything.
     pub(super) fn grow_table(&mut self, addresses: &Addresses, id: ItemId) -> bool {
-        let Some(Special::Table(table)) = self.units[id.unit].items[id.index].special.as_deref() else { return false };
+        let Some(Special::Table(table)) = self.units[id.unit].items[id.index].special() else { return false };
         let (entries, width) = (self.entries(addresses, id, table), table.width);
         let count = self.program.tables[table.id].targets.len();
-        let (own, jumps) = self.units[id.unit].items[id.index..].split_first_mut().expect("the table is an item");
+        let unit = &mut self.units[id.unit];
+        unit.needs_measuring = true;
+        let (own, jumps) = unit.items[id.index..].split_first_mut().expect("the table is an item");
+        let jumps = &mut jumps[..entries.len()];
         let too_far = entries.iter().filter(|&&entry| entry > 0xff).count();
-        let crowded = entries.iter().zip(&*jumps).any(|(&entry, jump)| entry > 0xff && jump.len != 0);
-        if let (Some(Special::Table(table)), 1, true) =
-            (own.special.as_deref_mut(), width, crowded || too_far * JUMP_SIZE > count)
-        {
-            (table.width, own.len) = (2, 2 * count as u32);
-            jumps[..entries.len()].iter_mut().for_each(|jump| (jump.len, jump.min_len) = (0, 0));
+        // Not even the jumps after the table are all within a byte's reach.
+        let is_crowded = entries.iter().zip(&*jumps).any(|(&entry, jump)| entry > 0xff && jump.len != 0);
+        let should_widen = width == 1 && (is_crowded || too_far * JUMP_SIZE > count);
+        if should_widen && let Some(Special::Table(table)) = own.special_mut() {
+            table.width = 2;
+            own.len = 2 * count as u32;
+            for jump in jumps {
+                jump.resize(0);
+            }
             return true;
         }
-        let needed = entries.iter().zip(jumps).filter(|(entry, jump)| *entry >> (8 * width) != 0 && jump.len == 0);
-        needed.map(|(_, jump)| jump.len = jump.inst().op.code.len() as u32).count() > 0
+        let mut changed = false;
+        for (entry, jump) in entries.iter().zip(jumps) {
+            if entry >> (8 * width) != 0 && jump.len == 0 {
+                jump.len = jump.inst().op.code.len() as u32;
+                changed = true;
+            }
+        }
+        changed
     }
 
     /// `None` if an entry does not fit.

@@ -14,7 +14,7 @@ pub fn functions(program: &Program) -> Vec<Unit<'_>> {
     order.filter(|&&id| !program.functions[id].blocks.is_empty()).map(|&id| lower(program, id, &endings)).collect()
 }
 
-/// Works backwards, because a block falls through any empty ones that follow it.
+/// Decides what each block needs at its end. It works backwards, because a block falls through any empty ones that follow it.
 fn endings(program: &Program) -> IdVec<BlockId, Ending> {
     let mut endings = program.blocks.side_table(Ending::Plain);
     // Blocks with the same number start at the same address. `here` is the number for the end of the current block.
@@ -22,7 +22,7 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
     let mut here = 1;
     let mut following_set = None;
     let entries = program.entries();
-    // Whether the program can see the address that `here` stands for.
+    // The number of the last address that the program can see.
     let mut seen = 0;
     for function in program.function_order.iter().rev().map(|&id| &program.functions[id]) {
         if following_set.replace(function.set) != Some(function.set) {
@@ -78,17 +78,25 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
     let function = &program.functions[id];
     let isa = function.set.isa();
     let mut unit = Unit::new(Body::Function(id), Role::Text, function.set, function.align.max(isa.alignment().into()));
+    // Room that a vector has to spare would add up over a large program.
+    let adds_item = |id: BlockId| matches!(endings[id], Ending::Jump | Ending::Trap);
+    let count = |&id: &BlockId| program.blocks[id].insts.len() + usize::from(adds_item(id));
+    unit.items.reserve_exact(function.blocks.iter().map(count).sum());
+    unit.blocks.reserve_exact(function.blocks.len());
     for &id in &function.blocks {
         let (block, ending) = (&program.blocks[id], endings[id]);
         // A barrier stays right after what it guards.
         let follows_gap =
             !unit.open_ended && unit.items.last().is_some_and(|last| !last.inst().marks.contains(Marks::FENCED));
-        unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, ending, follows_gap });
+        unit.blocks.push(LoweredBlock { id, first_item: unit.items.len() as u32, offset: 0, ending, follows_gap });
         let first = unit.items.len();
         unit.items.extend(block.insts.iter().map(Item::of));
         let added = match ending {
             Ending::Plain => None,
-            Ending::Inverted => unit.items.pop().and(inverse(block)).map(|(_, branch)| branch),
+            Ending::Inverted => {
+                unit.items.pop();
+                inverse(block).map(|(_, branch)| branch)
+            }
             Ending::Jump => block
                 .next
                 .map(|next| Inst::new(isa.jump(), program.unwind_at(next)).with_operand(Some(Ref::branch(next)))),
@@ -96,7 +104,7 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         };
         unit.items.extend(added.map(Item::made));
         if block.align > 1 {
-            unit.items[first].align = block.align;
+            unit.items[first].constraints_mut().align = block.align;
             unit.align = unit.align.max(block.align.into());
         }
         unit.items.extend(inline_tables::items(program, block, function.set));

@@ -1,8 +1,12 @@
-//! All executable bytes, as one list of units whose instructions grow until each reaches its operand.
+//! Lays out all executable bytes, and does the branch relaxation.
+//!
+//! The code is one list of units: lifted functions, opaque sections and the PLT. Each instruction starts in its shortest
+//! form, and grows until it reaches its operand. A branch that no form takes far enough goes through thunks.
 
 mod erratum;
 mod gaps;
 mod inline_tables;
+mod item;
 mod lower;
 mod neighbours;
 mod order;
@@ -15,7 +19,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Inst, Program, Ref, Unwind};
 use sotrim_isa::stubs::{Plt, PltEntry, PltRequest};
-use sotrim_isa::{Flow, InstSet, Memory, Op};
+use sotrim_isa::{Flow, InstSet, Memory};
 
 use crate::addresses::Addresses;
 use crate::describe::Holder;
@@ -25,61 +29,8 @@ use crate::sections::{Region, Role, Sections};
 use crate::{CodeSegment, Error, Options, UnwindPrecision};
 
 pub use erratum::Scan;
-
-/// An instruction of the output.
-pub struct Item<'a> {
-    source: Source<'a>,
-    /// From the start of its unit.
-    pub offset: u32,
-    /// Zero for a jump that is kept in reserve.
-    pub len: u32,
-    /// Zero until `len`, which starts as a guess, first changes.
-    min_len: u8,
-    align: u8,
-    special: Option<Box<Special>>,
-}
-
-/// An item whose bytes are not simply those of its instruction.
-enum Special {
-    Table(inline_tables::InlineTable),
-    Literal(sotrim_isa::Code),
-    Pooled(pools::Pooled),
-}
-
-enum Source<'a> {
-    Model(&'a Inst),
-    Made(Box<Inst>),
-}
-
-impl<'a> Item<'a> {
-    fn of(inst: &'a Inst) -> Item<'a> {
-        Item::new(inst.op, Source::Model(inst))
-    }
-
-    fn new(op: Op, source: Source<'a>) -> Item<'a> {
-        Item { len: op.code.len() as u32, source, offset: 0, min_len: 0, align: op.isa().alignment(), special: None }
-    }
-
-    /// Bytes that never run.
-    fn data(set: InstSet, len: u32, special: Special) -> Item<'a> {
-        Item { len, special: Some(Box::new(special)), ..Item::made(Inst::new(set.isa().trap(), Unwind::DontCare)) }
-    }
-
-    fn is_data(&self) -> bool {
-        matches!(self.special.as_deref(), Some(Special::Table(_) | Special::Literal(_)))
-    }
-
-    fn made(inst: Inst) -> Item<'a> {
-        Item::new(inst.op, Source::Made(Box::new(inst)))
-    }
-
-    pub fn inst(&self) -> &Inst {
-        match &self.source {
-            Source::Model(inst) => inst,
-            Source::Made(inst) => inst,
-        }
-    }
-}
+pub use item::Item;
+use item::Special;
 
 /// How a block's items differ from its instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +44,8 @@ enum Ending {
 struct LoweredBlock {
     id: BlockId,
     first_item: u32,
+    /// From the start of its unit, when that was last measured.
+    offset: u32,
     ending: Ending,
     /// Whether it is not the first, and control does not run into it.
     follows_gap: bool,
@@ -105,7 +58,7 @@ pub enum Body {
     Plt,
 }
 
-/// Code that stays in one piece, and the island of thunks and veneers after it.
+/// Code that stays in one piece, and its *island*: the thunks and veneers that follow it.
 pub struct Unit<'a> {
     pub body: Body,
     role: Role,
@@ -122,6 +75,10 @@ pub struct Unit<'a> {
     /// A function's own, and then those of the island.
     pub items: Vec<Item<'a>>,
     own_items: usize,
+    /// The indices of the own items that are [relaxable](Item::is_relaxable).
+    relaxable: Vec<u32>,
+    /// Whether a length has changed since the items got their offsets.
+    needs_measuring: bool,
     blocks: Vec<LoweredBlock>,
     /// Whether control may run off its end, which leaves no room for an island.
     open_ended: bool,
@@ -129,8 +86,6 @@ pub struct Unit<'a> {
 
 impl Unit<'_> {
     fn new(body: Body, role: Role, set: InstSet, align: u32) -> Self {
-        let (items, blocks) = (Vec::new(), Vec::new());
-        let (offset, body_size, size) = (0, 0, 0);
         Unit {
             body,
             role,
@@ -138,12 +93,14 @@ impl Unit<'_> {
             align,
             phase: 0,
             lead: 0,
-            offset,
-            body_size,
-            size,
-            items,
+            offset: 0,
+            body_size: 0,
+            size: 0,
+            items: Vec::new(),
             own_items: 0,
-            blocks,
+            relaxable: Vec::new(),
+            needs_measuring: true,
+            blocks: Vec::new(),
             open_ended: false,
         }
     }
@@ -157,23 +114,30 @@ impl Unit<'_> {
         }
     }
 
+    /// Gives the items and blocks their offsets, and the unit its size.
     fn measure(&mut self) {
+        if !self.needs_measuring {
+            return;
+        }
+        self.needs_measuring = false;
         let (own, island) = self.items.split_at_mut(self.own_items);
-        let lay_out = |items: &mut [Item], start: u64| {
-            items.iter_mut().fold(start, |offset, item| {
-                item.offset = offset.next_multiple_of(item.align.into()) as u32;
-                u64::from(item.offset + item.len)
-            })
-        };
         if matches!(self.body, Body::Function(_)) {
             self.body_size = lay_out(own, 0);
+        }
+        for block in &mut self.blocks {
+            block.offset = own.get(block.first_item as usize).map_or(self.body_size as u32, |item| item.offset);
         }
         self.size = lay_out(island, self.body_size);
     }
 
+    /// Most instructions have no operand, so each round of relaxation need not look at them.
+    fn list_relaxable(&mut self) {
+        let own = (0..).zip(&self.items[..self.own_items]);
+        self.relaxable = own.filter(|(_, item)| item.is_relaxable()).map(|(index, _)| index).collect();
+    }
+
     fn block_offset(&self, block: &LoweredBlock) -> u64 {
-        let own = &self.items[..self.own_items];
-        self.offset + own.get(block.first_item as usize).map_or(self.body_size, |item| item.offset.into())
+        self.offset + u64::from(block.offset)
     }
 
     fn holder(&self) -> Holder {
@@ -183,6 +147,15 @@ impl Unit<'_> {
             Body::Plt => Holder::Generated(".plt"),
         }
     }
+}
+
+/// Places items one after the other from `offset` on, and returns their end.
+fn lay_out(items: &mut [Item], mut offset: u64) -> u64 {
+    for item in items {
+        item.offset = offset.next_multiple_of(item.constraints().align.into()) as u32;
+        offset = u64::from(item.offset + item.len);
+    }
+    offset
 }
 
 /// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal. So a function
@@ -195,8 +168,7 @@ fn add_leads(units: &mut [Unit]) {
         if first.is_some_and(|first| can_fault(first) && before != Some(first.unwind)) {
             unit.lead = 2;
         }
-        let mut own =
-            unit.items.iter().filter(|item| matches!(item.source, Source::Model(_))).map(|it| it.inst().unwind);
+        let mut own = unit.items.iter().filter(|item| item.is_from_program()).map(|it| it.inst().unwind);
         before = match unit.body {
             Body::Function(_) => own.rfind(|&unwind| unwind != Unwind::DontCare).or(before),
             Body::Opaque(_) | Body::Plt => None,
@@ -236,6 +208,7 @@ pub struct Code<'a> {
     veneers: FxHashMap<(usize, u64), ItemId>,
     /// Changes whenever an offset does.
     pub generation: u32,
+    /// The generation that [`Code::measure`] last saw.
     measured: Option<u32>,
 }
 
@@ -271,6 +244,7 @@ impl<'a> Code<'a> {
             }
             section.align = units[first..].iter().map(|unit| unit.align.into()).fold(1, u64::max);
         }
+        units.par_iter_mut().with_min_len(256).for_each(Unit::list_relaxable);
         Code {
             program,
             options,
@@ -288,9 +262,10 @@ impl<'a> Code<'a> {
 
     /// Gives every unit its offset, and the code sections their sizes.
     pub fn measure(&mut self, sections: &mut Sections) {
-        if self.measured.replace(self.generation) == Some(self.generation) {
+        if self.measured == Some(self.generation) {
             return;
         }
+        self.measured = Some(self.generation);
         self.units.par_iter_mut().with_min_len(256).for_each(Unit::measure);
         let mut end = 0u64;
         for run in self.units.chunk_by_mut(|left, right| left.role == right.role) {
@@ -310,7 +285,9 @@ impl<'a> Code<'a> {
     pub fn locate(&mut self, addresses: &mut Addresses) -> Result<bool, Error> {
         let start = addresses.code_start;
         for unit in &self.units {
-            unit.blocks.iter().for_each(|block| addresses.blocks[block.id] = start + unit.block_offset(block));
+            for block in &unit.blocks {
+                addresses.blocks[block.id] = start + unit.block_offset(block);
+            }
             if let Body::Opaque(id) = unit.body {
                 addresses.data[id] = start + unit.offset;
             }
@@ -336,7 +313,9 @@ impl<'a> Code<'a> {
         self.plt =
             near.or_else(|_| stubs.plt(&request)).map_err(|_| Error::TooLarge("its GOT out of the PLT's reach"))?;
         addresses.stubs = self.plt.stubs.iter().map(|&offset| request.address + u64::from(offset)).collect();
-        let resized = std::mem::replace(&mut unit.body_size, self.plt.bytes.len() as u64) != unit.body_size;
+        let resized = unit.body_size != self.plt.bytes.len() as u64;
+        unit.body_size = self.plt.bytes.len() as u64;
+        unit.needs_measuring |= resized;
         self.generation += u32::from(resized);
         Ok(resized)
     }
@@ -344,7 +323,9 @@ impl<'a> Code<'a> {
     pub fn block_offsets(&self) -> IdVec<BlockId, u64> {
         let mut offsets = self.program.blocks.side_table(0);
         for unit in &self.units {
-            unit.blocks.iter().for_each(|block| offsets[block.id] = unit.block_offset(block));
+            for block in &unit.blocks {
+                offsets[block.id] = unit.block_offset(block);
+            }
         }
         offsets
     }

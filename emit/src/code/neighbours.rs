@@ -41,7 +41,9 @@ pub(super) fn mingle<'a>(
             }
             at += u64::from(inst.op.typical_size(true));
         }
-        gaps.extend((!unit.open_ended).then_some((at, index)));
+        if !unit.open_ended {
+            gaps.push((at, index));
+        }
     }
 
     // The constants themselves add to the distances.
@@ -56,7 +58,7 @@ pub(super) fn mingle<'a>(
             let next = gaps.partition_point(|gap| gap.0 <= at);
             &gaps[next.saturating_sub(1)..gaps.len().min(next + 1)]
         };
-        // Of equals the last is taken, and the shortest form reaches only forwards.
+        // Of equally good gaps this takes the last, which suits the shortest form: that reaches only forwards.
         let best = uses.iter().step_by(uses.len().div_ceil(MOST_TRIES)).flat_map(around).copied().max_by_key(served);
         if let Some((_, index)) = best.filter(|gap| served(gap) > 0) {
             after[index].push(id);

@@ -47,7 +47,10 @@ impl Planner {
 
     /// Puts what is waiting in the last gap.
     fn flush(&mut self) {
-        let Some((before, address)) = self.gap.take_if(|_| !self.waiting.is_empty()) else { return };
+        if self.waiting.is_empty() {
+            return;
+        }
+        let Some((before, address)) = self.gap.take() else { return };
         self.at += self.size();
         let literals = std::mem::take(&mut self.waiting);
         self.placed
@@ -125,19 +128,23 @@ pub(super) fn place(stubs: &dyn Stubs, units: &mut [Unit]) {
     for (id, load, pool, place) in loads {
         let item = &mut units[id.unit].items[id.index];
         let literal = starts.get(pool).map(|start| ItemId { index: start.index + place, ..*start });
-        (item.len, item.special) = (load.code.len() as u32, Some(Box::new(Special::Pooled(Pooled { load, literal }))));
+        item.make_special(load.code.len() as u32, Special::Pooled(Pooled { load, literal }));
     }
     for pool in pools.iter().rev() {
         let (unit, index) = (&mut units[pool.before.unit], pool.before.index);
         let set = unit.set;
-        let literal = |&bytes: &Bytes| Item {
-            align: ALIGN as u8,
-            ..Item::data(set, bytes.len() as u32, Special::Literal(bytes))
+        let literal = |&bytes: &Bytes| {
+            let mut item = Item::data(set, bytes.len() as u32, Special::Literal(bytes));
+            item.constraints_mut().align = ALIGN as u8;
+            item
         };
         unit.items.splice(index..index, pool.literals.iter().map(literal));
         unit.own_items += pool.literals.len();
         unit.align = unit.align.max(ALIGN);
-        let later = unit.blocks.iter_mut().filter(|block| block.first_item as usize >= index);
-        later.for_each(|block| block.first_item += pool.literals.len() as u32);
+        for block in &mut unit.blocks {
+            if block.first_item as usize >= index {
+                block.first_item += pool.literals.len() as u32;
+            }
+        }
     }
 }

@@ -5,14 +5,19 @@ use sotrim_cfg::{DataFixup, DataId, Ref, Target};
 use sotrim_isa::{FieldError, InstSet, Via};
 
 use super::pools::Pooled;
-use super::{Body, Code, ItemId, Referrer, Special};
+use super::{Body, Code, ItemId, Referrer, Special, Unit};
 use crate::addresses::Addresses;
 use crate::linkage::is_branch;
 
+/// What does not fit in the present layout.
 enum Finding {
+    /// The instruction needs this length.
     Resize(ItemId, u8),
+    /// The branch needs a thunk.
     OutOfReach(Referrer),
+    /// An entry of the inline table does not reach its case.
     CrampedTable(ItemId),
+    /// The load does not reach its literal pool.
     LostLiteral(ItemId),
 }
 
@@ -25,13 +30,14 @@ impl Code<'_> {
         for finding in findings {
             match finding {
                 Finding::Resize(id, len) => {
-                    let item = &mut self.units[id.unit].items[id.index];
-                    (item.len, item.min_len) = (len.into(), len);
+                    let unit = &mut self.units[id.unit];
+                    unit.items[id.index].resize(len);
+                    unit.needs_measuring = true;
                     changed = true;
                 }
                 Finding::CrampedTable(id) => changed |= self.grow_table(addresses, id),
                 Finding::LostLiteral(id) => {
-                    if let Some(Special::Pooled(pooled)) = self.units[id.unit].items[id.index].special.as_deref_mut() {
+                    if let Some(Special::Pooled(pooled)) = self.units[id.unit].items[id.index].special_mut() {
                         changed |= pooled.literal.take().is_some();
                     }
                 }
@@ -44,12 +50,15 @@ impl Code<'_> {
 
     fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (index, item) in self.units[unit].items.iter().enumerate() {
-            let id = ItemId { unit, index };
-            if let Some(Special::Table(table)) = item.special.as_deref() {
-                findings.extend((!self.table_fits(addresses, id, table)).then_some(Finding::CrampedTable(id)));
+        let Unit { items, own_items, relaxable, .. } = &self.units[unit];
+        for index in relaxable.iter().map(|&index| index as usize).chain(*own_items..items.len()) {
+            let (id, item) = (ItemId { unit, index }, &items[index]);
+            if let Some(Special::Table(table)) = item.special()
+                && !self.table_fits(addresses, id, table)
+            {
+                findings.push(Finding::CrampedTable(id));
             }
-            if (item.inst().operand().is_none() && item.special.is_none()) || item.is_data() || item.len == 0 {
+            if !item.is_relaxable() || item.is_data() || item.len == 0 {
                 continue;
             }
             let value = self.item_value(addresses, id);
@@ -58,11 +67,10 @@ impl Code<'_> {
             if item.inst().op.flow.is_direct() && (encoded.is_err() || !self.within_reach(place, value)) {
                 findings.push(Finding::OutOfReach(Referrer::Item(id)));
             }
-            findings.extend((encoded.is_err() && item.special.is_some()).then_some(Finding::LostLiteral(id)));
-            if let Ok(code) = encoded
-                && code.len() != item.len as usize
-            {
-                findings.push(Finding::Resize(id, code.len() as u8));
+            match encoded {
+                Err(_) if item.special().is_some() => findings.push(Finding::LostLiteral(id)),
+                Ok(code) if code.len() != item.len as usize => findings.push(Finding::Resize(id, code.len() as u8)),
+                _ => {}
             }
         }
         if let Body::Opaque(id) = self.units[unit].body {
@@ -81,11 +89,11 @@ impl Code<'_> {
 
     pub(super) fn encode(&self, addresses: &Addresses, id: ItemId, value: i64) -> Result<sotrim_isa::Code, FieldError> {
         let item = &self.units[id.unit].items[id.index];
-        let op = match item.special.as_deref() {
+        let op = match item.special() {
             Some(Special::Pooled(Pooled { load, literal: Some(_) })) => load,
             _ => &item.inst().op,
         };
-        op.isa().encode(op, addresses.code_start + self.item_offset(id), value, item.min_len.into())
+        op.isa().encode(op, addresses.code_start + self.item_offset(id), value, item.constraints().min_len.into())
     }
 
     /// Whether [`Options::branch_reach`](crate::Options::branch_reach) allows a branch.
@@ -100,14 +108,16 @@ impl Code<'_> {
         self.routes.get(&branch).map(|&thunk| self.item_target(addresses, thunk))
     }
 
+    /// Whether it calls an undefined weak symbol, on a machine where that goes on to the next instruction.
     fn is_skipped_call(&self, to: &Ref) -> bool {
         (to.target, to.via) == (Target::Absolute, Via::Call) && self.program.arch.loader().null_calls_fall_through
     }
 
+    /// What the operand of an item comes to.
     pub(super) fn item_value(&self, addresses: &Addresses, id: ItemId) -> i64 {
         let item = &self.units[id.unit].items[id.index];
-        let following = self.units[id.unit].items.get(id.index + 1).and_then(|next| next.special.as_deref());
-        match (item.special.as_deref(), following) {
+        let following = self.units[id.unit].items.get(id.index + 1).and_then(|next| next.special());
+        match (item.special(), following) {
             (Some(&Special::Pooled(Pooled { literal: Some(literal), .. })), _) => {
                 return (addresses.code_start + self.item_offset(literal)) as i64;
             }
@@ -146,13 +156,12 @@ impl Code<'_> {
     pub(super) fn fixup_value(&self, addresses: &Addresses, unit: usize, index: usize) -> i64 {
         let (id, fixup) = self.fixup(unit, index);
         let branch = Referrer::Fixup { unit, index };
-        let skipped = self.is_skipped_call(&fixup.to).then(|| {
-            let size = self.program.arch.relocations().field_size(fixup.fixup.field);
-            (addresses.data[id] + u64::from(fixup.offset)) as i64
-                + size as i64
-                + i64::from(self.set_of(branch).address_tag())
-        });
-        match skipped.or_else(|| self.thunk_address(addresses, branch)) {
+        if self.is_skipped_call(&fixup.to) {
+            let size = self.program.arch.relocations().field_size(fixup.fixup.field) as u64;
+            let next = addresses.data[id] + u64::from(fixup.offset) + size;
+            return next as i64 + i64::from(self.set_of(branch).address_tag()) + self.bias(branch);
+        }
+        match self.thunk_address(addresses, branch) {
             Some(address) => address + self.bias(branch),
             None => addresses.of(&fixup.to),
         }

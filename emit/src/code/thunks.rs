@@ -1,4 +1,4 @@
-//! Takes a branch further than its field reaches, by a chain of plain jumps.
+//! Range extension thunks: a chain of plain jumps takes a branch further than its field reaches.
 //!
 //! The usual thunk builds an address in a scratch register, but local callers may keep any register live. A jump
 //! changes none. Thunks stand in islands between units, and are relaxed and routed like any other jump.
@@ -95,7 +95,9 @@ impl Code<'_> {
         let island = &mut self.units[unit];
         let offset = island.size.next_multiple_of(inst.op.isa().alignment().into());
         island.align = island.align.max(inst.op.isa().alignment().into());
-        let item = Item { offset: offset as u32, ..Item::made(inst) };
+        island.needs_measuring = true;
+        let mut item = Item::made(inst);
+        item.offset = offset as u32;
         island.size = offset + u64::from(item.len);
         island.items.push(item);
         ItemId { unit, index: island.items.len() - 1 }

@@ -37,7 +37,7 @@ impl Code<'_> {
         for (index, item) in self.units[unit].items.iter().enumerate() {
             let id = ItemId { unit, index };
             let out = &mut out[item.offset as usize..][..item.len as usize];
-            match (item.special.as_deref(), item.inst().operand()) {
+            match (item.special(), item.inst().operand()) {
                 _ if out.is_empty() => {}
                 (None, None) => out.copy_from_slice(&item.inst().op.code),
                 (Some(Special::Literal(bytes)), _) => out.copy_from_slice(bytes),
@@ -61,18 +61,19 @@ impl Code<'_> {
     pub fn record(&self, addresses: &Addresses, layout: &mut Layout) {
         layout.functions = self.program.functions.side_table(None);
         layout.blocks = self.program.blocks.side_table(None);
+        layout.insts.reserve_exact(self.units.iter().map(|unit| unit.own_items).sum());
         for (unit_index, unit) in self.units.iter().enumerate() {
             let address = addresses.code_start + unit.offset;
             let span = |item: &Item| Span { address: address + u64::from(item.offset), size: item.len.into() };
             if let Body::Function(id) = unit.body {
                 layout.functions[id] = Some(Span { address, size: unit.body_size });
             }
-            layout
-                .data_in_code
-                .extend(unit.items.iter().filter(|item| item.is_data()).map(|item| (span(item), unit.set)));
-            layout
-                .data_in_code
-                .extend(unit.is_constant(self.program).then_some((Span { address, size: unit.body_size }, unit.set)));
+            for item in unit.items.iter().filter(|item| item.is_data()) {
+                layout.data_in_code.push((span(item), unit.set));
+            }
+            if unit.is_constant(self.program) {
+                layout.data_in_code.push((Span { address, size: unit.body_size }, unit.set));
+            }
             for block in &unit.blocks {
                 let count = self.program.blocks[block.id].insts.len();
                 let (insts, rest) = unit.items[block.first_item as usize..].split_at(count);

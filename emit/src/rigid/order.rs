@@ -1,4 +1,8 @@
-//! The order of the file that has the least padding, among those that keep the [rules](crate::readers).
+//! Chooses the order of the file around a rigid image.
+//!
+//! Each segment of the image must start in the file at its address modulo the page size, which leaves gaps. This tries
+//! the ways to deal the new tables and code into them, and takes the one with the least padding among those that keep
+//! the [readers' rules](crate::readers). Tables that do not go in the first segment form one more, the *annex*.
 
 use crate::elf::{PF_W, PF_X};
 use crate::sections::Role;
@@ -41,7 +45,7 @@ pub struct Order {
     pub joined: usize,
     annex_position: usize,
     code_position: usize,
-    /// Of the image's other segments, the one that comes first. The rest follow, round and round.
+    /// Which of the image's other segments comes first in the file. The rest follow it in cyclic order.
     rotation: usize,
 }
 
@@ -118,7 +122,9 @@ impl Puzzle<'_> {
             if front_end > first.address + least || first.flags & PF_W != 0 {
                 return None;
             }
-            joined.iter().enumerate().for_each(|(index, load)| place(Part::Image(index), load.address + least));
+            for (index, load) in joined.iter().enumerate() {
+                place(Part::Image(index), load.address + least);
+            }
             (offset, slide) = (last.address + least + last.file_size, Some(least));
         } else if self.step.is_none() && self.meets_image(front_end, 0) {
             return None;

@@ -21,9 +21,20 @@ fn lay_out(sections: &mut Sections, roles: &[Role], mut offset: u64, shift: u64)
     offset
 }
 
-fn lay_out_groups(sections: &mut Sections, wanted: Groups, offset: u64, shift: u64) -> u64 {
-    let groups = GROUPS.iter().enumerate().filter(|(index, _)| wanted >> index & 1 == 1);
-    groups.fold(offset, |offset, (_, roles)| lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN))
+fn lay_out_groups(sections: &mut Sections, wanted: Groups, mut offset: u64, shift: u64) -> u64 {
+    for (index, roles) in GROUPS.iter().enumerate() {
+        if wanted >> index & 1 == 1 {
+            offset = lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN);
+        }
+    }
+    offset
+}
+
+/// The most bytes that one of [`GROUPS`] takes, wherever it starts.
+fn room_for_group(sections: &mut Sections, index: usize) -> u64 {
+    let members = GROUPS[index].iter().map(|&role| &sections[role]).filter(|section| section.size > 0);
+    let widest = members.map(|section| section.align).fold(GROUP_ALIGN, u64::max);
+    lay_out_groups(sections, 1 << index, 0, 0) + (widest - GROUP_ALIGN)
 }
 
 /// The image's segments, once the one with pinned code has grown to hold the new code too.
@@ -61,7 +72,7 @@ impl Mapping<'_> {
         let count = 2 + usize::from(step.is_some()) + loads.len() + others.len() + self.table_segments(sections).len();
         let headers = self.class.file_header_size() + count as u64 * self.class.program_header_size();
         let start = lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN);
-        let groups = std::array::from_fn(|index| lay_out_groups(sections, 1 << index, 0, 0));
+        let groups = std::array::from_fn(|index| room_for_group(sections, index));
         let solved = hosts.iter().filter_map(|host| {
             let puzzle = Puzzle {
                 loads: &host.loads,
@@ -110,7 +121,9 @@ impl Mapping<'_> {
         while step.is_some() && order.joined == 0 && puzzle.meets_image(floor, slide) {
             slide += self.page;
         }
-        image.iter_mut().for_each(|load| load.address += slide);
+        for load in image.iter_mut() {
+            load.address += slide;
+        }
         if let Some(address) = host.code.map(|address| address + slide) {
             let offset = offset_of(&image, address);
             lay_out(sections, &code, offset, address.wrapping_sub(offset));
@@ -136,7 +149,9 @@ impl Mapping<'_> {
         sections.image = Some((slide, mapped));
 
         let end = lay_out(sections, &unloaded, end, 0);
-        unloaded.iter().for_each(|&role| sections[role].address = 0);
+        for &role in unloaded.iter() {
+            sections[role].address = 0;
+        }
         if end < LARGEST_FILE { Ok(end) } else { Err(Error::TooLarge("more than 2 GiB in its file")) }
     }
 
