@@ -68,8 +68,11 @@ impl Destination {
             for folder in created.iter().filter(|path| is_folder(path)) {
                 let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
             }
-            for path in created.iter().rev().chain((!self.exists).then_some(&self.path)) {
+            for path in created.iter().rev() {
                 let _ = if is_folder(path) { fs::remove_dir(path) } else { fs::remove_file(path) };
+            }
+            if !self.exists {
+                let _ = fs::remove_dir(&self.path);
             }
         }
         outcome

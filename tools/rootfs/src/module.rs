@@ -145,13 +145,17 @@ impl Modules {
                 Finding::Elf(module, names) => {
                     modules.symbol_names.insert(file, names);
                     if let Some(module) = module {
-                        modules.by_file.insert(file, ModuleId(modules.all.len()));
-                        modules.all.push(*module);
+                        modules.add(*module);
                     }
                 }
             }
         }
         Ok(modules)
+    }
+
+    pub fn add(&mut self, module: Module) {
+        self.by_file.insert(module.file, ModuleId(self.all.len()));
+        self.all.push(module);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
@@ -166,7 +170,9 @@ impl Modules {
     pub fn needed_by_name(&self) -> Vec<Vec<ModuleId>> {
         let mut named: FxHashMap<(Arch, &[u8]), Vec<ModuleId>> = FxHashMap::default();
         for (id, module) in self.iter() {
-            module.names().for_each(|name| named.entry((module.machine, name)).or_default().push(id));
+            for name in module.names() {
+                named.entry((module.machine, name)).or_default().push(id);
+            }
         }
         let needs = |module: &Module| {
             let found = module.needed.iter().filter_map(|name| named.get(&(module.machine, base_name(name))));
@@ -185,7 +191,7 @@ fn examine(tree: &Tree, file: EntryId) -> Result<Finding, Error> {
     }
     let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
     let finding = LinkedFile::parse(&bytes).and_then(|object| {
-        let module = object.is_dynamic().then(|| Module::new(tree, file, &object)).transpose()?;
+        let module = if object.is_dynamic() { Some(Module::new(tree, file, &object)?) } else { None };
         Ok(Finding::Elf(module.map(Box::new), object.symbol_name_ranges()))
     });
     Ok(finding.unwrap_or_else(|cause| Finding::Unreadable(cause.to_string())))

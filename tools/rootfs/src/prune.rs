@@ -1,7 +1,7 @@
-//! The fixed point over all libraries.
+//! Garbage collection of exports across all libraries, as a fixed point.
 //!
 //! Each library starts with the exports that must stay. It is compacted, and the imports that are left *in the result*
-//! are kept in their suppliers, which are compacted again if that is news to them. So dead cycles between libraries go,
+//! are kept in their suppliers, which are compacted again if they had dropped one. So dead cycles between libraries go,
 //! and whatever the compactor does with a library, down to failing, all that it imports is still there.
 
 use std::collections::BTreeSet;
@@ -45,7 +45,7 @@ impl Image {
             let total = done.load(Ordering::Relaxed) + waiting.len();
             let mut round: Vec<_> = waiting.extract_if(.., |&(own, _)| own == depth).map(|(_, id)| id).collect();
             round.sort_by_key(|&id| std::cmp::Reverse(self.tree[self.modules[id].file].metadata.len()));
-            // A bridge hands the libraries out one by one, so that the largest start first.
+            // `par_bridge` hands the libraries out in order, so the largest start first and none is left for the end.
             let outcomes = round.iter().par_bridge().map(|&id| {
                 let outcome = state.compact_one(id, compactors)?;
                 progress("compacting", done.fetch_add(1, Ordering::Relaxed) + 1, total);
@@ -65,7 +65,9 @@ impl Image {
     fn depths(&self) -> Vec<usize> {
         let needs = self.modules.needed_by_name();
         let mut users = vec![0; needs.len()];
-        needs.iter().flatten().for_each(|needed| users[needed.0] += 1);
+        for needed in needs.iter().flatten() {
+            users[needed.0] += 1;
+        }
         let mut ready: Vec<_> = (0..needs.len()).filter(|&index| users[index] == 0).collect();
         let mut depths = vec![0; needs.len()];
         while let Some(user) = ready.pop() {
@@ -74,7 +76,9 @@ impl Image {
                     depths[needed] = depths[needed].max(depths[user] + 1);
                 }
                 users[needed] -= 1;
-                ready.extend((users[needed] == 0).then_some(needed));
+                if users[needed] == 0 {
+                    ready.push(needed);
+                }
             }
         }
         depths

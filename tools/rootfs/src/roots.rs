@@ -86,10 +86,10 @@ pub fn find(
     for (id, module) in modules.iter() {
         // The imports of a module that is compacted count only once its code is known to be live.
         let is_copied = matches!(roles[id.0], Role::Program | Role::Untouched(_));
-        let imports = module.interface.imports.iter().filter(|_| is_copied);
+        let imports = if is_copied { &module.interface.imports[..] } else { &[] };
         // A module that defines a name and also looks it up may get another's: that is interposition, and in a program
         // a copy relocation. A library that lost the export would bind to itself, so it is a supplier too.
-        for symbol in imports.chain(module.interface.exports.iter().filter(|export| export.is_relocated)) {
+        for symbol in imports.iter().chain(module.interface.exports.iter().filter(|export| export.is_relocated)) {
             let suppliers = definitions.suppliers(modules, id, symbol);
             if suppliers.iter().any(|&supplier| supplier != id) {
                 for supplier in suppliers {
@@ -107,7 +107,9 @@ pub fn find(
         for export in &module.interface.exports {
             let name = String::from_utf8_lossy(&export.name);
             let listed: Vec<usize> = list.everywhere.lines(&name).chain(own.lines(&name)).collect();
-            listed.iter().for_each(|&line| is_used[line] = true);
+            for &line in listed.iter() {
+                is_used[line] = true;
+            }
             let rule = if !listed.is_empty() {
                 "in the keep list"
             } else if export.version.as_deref().is_some_and(|version| PRIVATE_VERSIONS.contains(&version)) {

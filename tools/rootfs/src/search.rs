@@ -2,6 +2,9 @@
 //!
 //! A library that this search misses counts as a plug-in and keeps its exports, so a miss costs only bytes.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -74,7 +77,11 @@ fn configured_folders(tree: &Tree) -> Result<Vec<PathBuf>, Error> {
             continue;
         };
         let files: Vec<_> = patterns.split_whitespace().flat_map(|pattern| tree.glob(&base.join(pattern))).collect();
-        for file in files.iter().rev().filter(|file| seen.insert(tree.resolve(file))) {
+        for file in files.iter().rev() {
+            // A file may include itself.
+            if !seen.insert(tree.resolve(file)) {
+                continue;
+            }
             lines.extend(tree.lines(file)?.into_iter().rev().map(|line| (folder_of(file), line)));
         }
     }
@@ -112,6 +119,7 @@ fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
 }
 
 impl Search<'_> {
+    /// Loads the libraries of one program, breadth first.
     fn load(&mut self, entry: EntryId, program: ModuleId) -> Result<(), Error> {
         let (tree, modules) = (self.tree, self.modules);
         let Some(interpreter) = &modules[program].interpreter else { return Ok(()) };
@@ -131,7 +139,8 @@ impl Search<'_> {
         let mut process = vec![Loaded { id: program, origin, parent: None }];
         let mut next = 0;
         while let Some(user) = process.get(next).map(|loaded| loaded.id) {
-            for name in preloaded.iter().filter(|_| next == 0).chain(&modules[user].needed) {
+            let first = if next == 0 { &preloaded[..] } else { &[] };
+            for name in first.iter().chain(&modules[user].needed) {
                 if !known.insert(name) || family == Family::Musl && is_part_of_musl(name) {
                     continue;
                 }
@@ -160,6 +169,7 @@ impl Search<'_> {
         self.modules.at(self.tree, self.tree.resolve(path)?).filter(|&id| self.modules[id].machine == machine)
     }
 
+    /// The paths that the loader tries, in order, for a library that `process[user]` needs.
     fn candidates(
         &self,
         name: &[u8],
@@ -178,10 +188,9 @@ impl Search<'_> {
             let list = match family {
                 Family::Musl => ancestor.runpath.as_ref().or(ancestor.rpath.as_ref()),
                 // An rpath serves the libraries below it too. A runpath does not, and turns rpaths off.
-                Family::Glibc if module.runpath.is_none() => {
-                    ancestor.rpath.as_ref().filter(|_| ancestor.runpath.is_none())
-                }
-                Family::Glibc | Family::Android => ancestor.runpath.as_ref().filter(|_| place == user),
+                Family::Glibc if module.runpath.is_none() && ancestor.runpath.is_none() => ancestor.rpath.as_ref(),
+                Family::Glibc | Family::Android if place == user => ancestor.runpath.as_ref(),
+                Family::Glibc | Family::Android => None,
             };
             let paths = list.into_iter().flat_map(|list| list.split(|&byte| byte == b':'));
             folders.extend(paths.flat_map(|path| expand(path, &process[place].origin, module.machine)));

@@ -87,7 +87,9 @@ fn search(
                 let mut from = 0;
                 for gap in skipped.iter().chain([&(usize::MAX..usize::MAX)]) {
                     let text = &chunk[from..within(gap.start).max(from)];
-                    searcher.find_overlapping_iter(text).for_each(|name| found(name.pattern().as_usize()));
+                    for name in searcher.find_overlapping_iter(text) {
+                        found(name.pattern().as_usize());
+                    }
                     from = from.max(within(gap.end));
                 }
             }
@@ -95,4 +97,48 @@ fn search(
         Ok(())
     };
     scan().reading(&tree.host_path(id))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::path::Path;
+
+    use super::*;
+
+    const NAMES: [&str; 3] = ["open", "fopen", "close"];
+
+    /// The names in a file that has `texts` at these offsets, and holes or zeros between them.
+    fn found(texts: &[(u64, &[u8])], skipped: &[Range<usize>]) -> Vec<&'static str> {
+        let root = tempfile::tempdir().unwrap();
+        let file = std::fs::File::create(root.path().join("file")).unwrap();
+        for &(offset, text) in texts {
+            file.write_all_at(text, offset).unwrap();
+        }
+        let tree = Tree::read(root.path(), &mut Vec::new()).unwrap();
+        let (id, names) = (tree.resolve(Path::new("file")).unwrap(), RefCell::new(Vec::new()));
+        search(&tree, id, skipped, &AhoCorasick::new(NAMES).unwrap(), |name| names.borrow_mut().push(NAMES[name]))
+            .unwrap();
+        let mut names = names.into_inner();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    #[test]
+    fn a_name_is_found_inside_another_and_needs_no_terminator() {
+        assert_eq!(found(&[(0, b"xfopenx")], &[]), ["fopen", "open"]);
+    }
+
+    #[test]
+    fn a_name_is_found_across_two_chunks_and_after_a_hole() {
+        let filler = vec![b'x'; CHUNK_BYTES as usize + 100];
+        let texts = [(0, &filler[..]), (CHUNK_BYTES - 2, b"close"), (16 * CHUNK_BYTES, b"open")];
+        assert_eq!(found(&texts, &[]), ["close", "open"]);
+    }
+
+    #[test]
+    fn the_names_of_a_files_own_symbols_do_not_count() {
+        assert_eq!(found(&[(0, b"fopen close open")], &[0..5, 12..16]), ["close"]);
+    }
 }

@@ -73,7 +73,7 @@ impl Tree {
             for name in names {
                 let (id, host) = (EntryId(tree.entries.len()), folder.join(&name));
                 let metadata = fs::symlink_metadata(&host).reading(&host)?;
-                let target = metadata.is_symlink().then(|| fs::read_link(&host)).transpose().reading(&host)?;
+                let target = if metadata.is_symlink() { Some(fs::read_link(&host).reading(&host)?) } else { None };
                 let mut original = id;
                 if metadata.is_dir() {
                     folders.push(id);
@@ -130,7 +130,9 @@ impl Tree {
         for part in pattern {
             let glob = part.to_str().filter(|part| part.contains(['*', '?', '['])).map(glob::Pattern::new);
             let Some(Ok(glob)) = glob else {
-                paths.iter_mut().for_each(|path| path.push(part));
+                for path in paths.iter_mut() {
+                    path.push(part);
+                }
                 continue;
             };
             let folders = paths.iter().filter_map(|path| Some((path, self.resolve(path)?)));
