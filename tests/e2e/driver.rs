@@ -61,7 +61,7 @@ fn subject(target: &'static Target, flags: &str) -> Sandbox {
 
 /// A subject that every subcommand takes: it needs no C library, so it suits Android too.
 fn portable_subject() -> Sandbox {
-    subject(&Target::X86_64, "-nostdlib -Wl,-z,noseparate-code,-z,max-page-size=4096")
+    subject(&Target::X86_64, "-nostdlib -Wl,--build-id=none,-z,noseparate-code,-z,max-page-size=4096")
 }
 
 /// Makes `out/libsubject.so`, which must behave as the input does. Returns it, and what was printed.

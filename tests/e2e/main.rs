@@ -14,6 +14,7 @@ mod hardening;
 mod image;
 mod interruption;
 mod keep_lists;
+mod layers;
 mod libraries;
 mod limits;
 mod linking;
