@@ -61,7 +61,7 @@ pub fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdout" || path == "/dev/stderr"
 }
 
-/// Of a new file, before the umask.
+/// The permissions of a new file, before the umask.
 #[derive(Clone, Copy)]
 pub enum Mode {
     Text,
@@ -109,7 +109,8 @@ impl Staged {
 
     pub fn commit(self) -> Result<(), Error> {
         let Some(temporary) = self.temporary else { return Ok(()) };
-        temporary.persist(&self.path).map(drop).map_err(|failure| Error::write(&self.path, failure.error))
+        temporary.persist(&self.path).map_err(|failure| Error::write(&self.path, failure.error))?;
+        Ok(())
     }
 }
 

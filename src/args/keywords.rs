@@ -60,7 +60,10 @@ impl State {
             "x86-64-v4" => lift.x86_levels |= 8,
             "ibt" => self.declare(Feature::Ibt, Some(true)),
             "shstk" => self.declare(Feature::Shstk, Some(true)),
-            "lam-u48" => [Feature::LamU48, Feature::LamU57].into_iter().for_each(|it| self.declare(it, Some(true))),
+            "lam-u48" => {
+                self.declare(Feature::LamU48, Some(true));
+                self.declare(Feature::LamU57, Some(true));
+            }
             "lam-u57" => self.declare(Feature::LamU57, Some(true)),
             "force-ibt" | "force-bti" => {
                 let feature = if keyword == "force-ibt" { Feature::Ibt } else { Feature::Bti };
@@ -100,7 +103,9 @@ impl State {
                 let declared = value.choice(&[("implicit", None), ("always", Some(true)), ("never", Some(false))])?;
                 self.declare(Feature::Gcs, declared);
                 self.forced_with_warning.retain(|&feature| feature != Feature::Gcs);
-                self.forced_with_warning.extend((declared == Some(true)).then_some(Feature::Gcs));
+                if declared == Some(true) {
+                    self.forced_with_warning.push(Feature::Gcs);
+                }
             }
             "cet-report" => self.report(&[Feature::Ibt, Feature::Shstk], value)?,
             "lam-report" => self.report(&[Feature::LamU48, Feature::LamU57], value)?,

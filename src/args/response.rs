@@ -48,6 +48,7 @@ impl Expansion {
     }
 }
 
+/// `None` if a quote is never closed.
 fn split(text: &[u8]) -> Option<Vec<OsString>> {
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;
@@ -67,7 +68,11 @@ fn split(text: &[u8]) -> Option<Vec<OsString>> {
             _ => word.get_or_insert_default().push(byte),
         }
     }
-    quote.is_none().then(|| words.into_iter().chain(word).map(OsString::from_vec).collect())
+    if quote.is_some() {
+        return None;
+    }
+    words.extend(word);
+    Some(words.into_iter().map(OsString::from_vec).collect())
 }
 
 /// The text of a response file that holds `words`.

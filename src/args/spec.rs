@@ -109,7 +109,7 @@ fn find(word: &[u8]) -> Option<(&'static Group, &'static Spec, Option<&[u8]>)> {
         return Some(found);
     }
     let (letter, rest) = short.split_at_checked(1)?;
-    named(letter, Some(rest).filter(|rest| !rest.is_empty()))
+    named(letter, if rest.is_empty() { None } else { Some(rest) })
 }
 
 pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group, &'static Spec, Option<&'a [u8]>)> {
@@ -119,7 +119,9 @@ pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group
         let mut by_name: HashMap<_, Options> = HashMap::new();
         for group in GROUPS.iter() {
             for spec in group.specs {
-                spec.names().for_each(|name| by_name.entry(name.as_bytes()).or_default().push((group, spec)));
+                for name in spec.names() {
+                    by_name.entry(name.as_bytes()).or_default().push((group, spec));
+                }
             }
         }
         by_name

@@ -87,10 +87,14 @@ impl System {
     /// A device has `libz.so.1`, but not the link `libz.so`, so that name finds the newest version too.
     pub fn library(&self, name: &str) -> Option<PathBuf> {
         self.folders.iter().find_map(|folder| {
+            let exact = folder.join(name);
+            if exact.is_file() {
+                return Some(exact);
+            }
             let version = |file: &str| file.strip_prefix(name)?.strip_prefix('.')?.parse::<u32>().ok();
             let files = folder.read_dir().into_iter().flatten().flatten();
             let newest = files.filter_map(|file| Some((version(file.file_name().to_str()?)?, file.path()))).max();
-            Some(folder.join(name)).filter(|path| path.is_file()).or(newest.map(|(_, path)| path))
+            newest.map(|(_, path)| path)
         })
     }
 }

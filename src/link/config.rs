@@ -35,3 +35,10 @@ pub struct Config {
     pub package_metadata: Vec<u8>,
     pub dependency_file: Option<PathBuf>,
 }
+
+impl Config {
+    /// Whether a link map or a report is to be written.
+    pub fn describes_output(&self) -> bool {
+        self.map.is_some() || self.report.is_some()
+    }
+}

@@ -53,6 +53,9 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     linked.files.extend(config.lists.iter().chain(config.pipeline.files()).cloned());
     let config = &*with_stack(config, &mut linked)?;
     let mut program = linked.program;
+    if !config.describes_output() {
+        linked.bitcode = None;
+    }
     let mut report =
         Report { target: program.arch.name().into(), input_bytes: linked.input_bytes, ..Report::default() };
     warn(config, &mut report, linked.warnings)?;
@@ -70,8 +73,10 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     warn(config, &mut report, warnings)?;
 
     progress("compacting");
-    let start_meter = || timer.time(Phase::Measure, || Meter::new(&passes, &config.emit, &program));
-    let mut meter = config.measure.then(start_meter);
+    let mut meter = None;
+    if config.measure {
+        meter = Some(timer.time(Phase::Measure, || Meter::new(&passes, &config.emit, &program)));
+    }
     driver.compact(name, &mut program, &passes, &mut |step, program| {
         progress(&format!("compacting: {}", step.pass.name()));
         if let Some(recorder) = &mut recorder
@@ -96,7 +101,7 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
         report.baseline_bytes = meter.baseline;
         report.passes = meter.finish(size_without_debug_info(config, &program, &image, recorder.as_ref())?);
     }
-    let subject = side_files::Subject::if_needed(config, program, linked.bitcode);
+    let subject = config.describes_output().then_some(side_files::Subject { program, bitcode: linked.bitcode });
     Ok(FinishedLink { image, report, has_bitcode: linked.has_bitcode, files: linked.files, subject })
 }
 

@@ -15,14 +15,8 @@ use crate::{Error, Report, overwrite};
 
 /// What a library was written from, and so what its map and its report describe.
 pub struct Subject {
-    program: Program,
-    bitcode: Option<MergedBitcode>,
-}
-
-impl Subject {
-    pub fn if_needed(config: &Config, program: Program, bitcode: Option<MergedBitcode>) -> Option<Subject> {
-        (config.map.is_some() || config.report.is_some()).then_some(Subject { program, bitcode })
-    }
+    pub program: Program,
+    pub bitcode: Option<MergedBitcode>,
 }
 
 pub fn map_path(config: &Config) -> Result<Option<PathBuf>, Error> {
@@ -58,18 +52,16 @@ pub fn stage(
     Ok(staged)
 }
 
-/// As for GNU ld's `-Map`, so that one setting can serve all the libraries of a build.
+/// The path of a file that goes with the library. As in GNU ld's `-Map`, `pattern` may be a folder, or have a `%` that
+/// stands for the output. So one setting can serve all the libraries of a build.
 pub fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBuf, Error> {
     let bytes = pattern.as_os_str().as_bytes();
     let path = match bytes.iter().position(|&byte| byte == b'%') {
         _ if pattern.is_dir() => pattern.join(output.file_name().unwrap_or_default()).with_added_extension(extension),
         Some(at) => {
             let joined = [&bytes[..at], output.as_os_str().as_bytes(), &bytes[at + 1..]].concat();
-            Path::new(OsStr::from_bytes(&joined)).with_added_extension(if at + 1 == bytes.len() {
-                extension
-            } else {
-                ""
-            })
+            let extension = if at + 1 == bytes.len() { extension } else { "" };
+            Path::new(OsStr::from_bytes(&joined)).with_added_extension(extension)
         }
         None => pattern.into(),
     };

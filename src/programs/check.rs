@@ -42,7 +42,9 @@ fn check(path: &Path, loader: Loader) -> Result<bool, Error> {
     let violations =
         |loader| sotrim_elf::check(&bytes, loader).map_err(|cause| Error::malformed(path, cause.to_string()));
     let (name, broken) = (path.display(), violations(loader)?);
-    broken.iter().for_each(|violation| print(&format!("{name}: {violation}\n")));
+    for violation in broken.iter() {
+        print(&format!("{name}: {violation}\n"));
+    }
     if broken.is_empty() {
         print(&format!("{name}: keeps the rules of {loader}\n"));
     }

@@ -60,7 +60,9 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         return Err(Error::malformed(input, mismatch.unwrap_or(format!("it has no frame in {}", names[0]))));
     }
     print(&annotated.text);
-    mismatch.iter().for_each(|it| complain("sotrim", "warning", &format!("{}: {it}", input.display())));
+    if let Some(mismatch) = mismatch {
+        complain("sotrim", "warning", &format!("{}: {mismatch}", input.display()));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -95,7 +97,7 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
     }))
 }
 
-/// The files that there are where gdb would look.
+/// The files that exist in the places where gdb looks for debug information.
 fn usual_places(library: &Path, identity: &Identity, folder: Option<&Path>) -> Vec<PathBuf> {
     let beside = library.parent().unwrap_or(Path::new(""));
     let own = [beside.to_owned(), beside.join(".debug"), SYSTEM_DEBUG_FILES.into()];

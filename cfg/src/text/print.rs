@@ -23,8 +23,12 @@ pub fn print(program: &Program) -> String {
         tables: Seen::default(),
         out: String::new(),
     };
-    program.function_order.iter().for_each(|&id| printer.function(&program.functions[id]));
-    program.data_order.iter().for_each(|&id| printer.data(id));
+    for &id in &program.function_order {
+        printer.function(&program.functions[id]);
+    }
+    for &id in &program.data_order {
+        printer.data(id);
+    }
     let body = std::mem::take(&mut printer.out);
     printer.header();
     printer.interned();
@@ -102,7 +106,9 @@ impl Printer<'_> {
 
     fn flags<F: FlagWords>(&mut self, flags: F) {
         if !flags.is_empty() {
-            F::words().for_each(|(flag, word)| self.flag(&word, flags.contains(flag)));
+            for (flag, word) in F::words() {
+                self.flag(&word, flags.contains(flag));
+            }
         }
     }
 
@@ -178,7 +184,9 @@ impl Printer<'_> {
         }
         for version in &program.interface.versions {
             self.line(format_args!("version {}", escape(&version.name)));
-            version.parents.iter().for_each(|parent| self.put(escape(parent)));
+            for parent in &version.parents {
+                self.put(escape(parent));
+            }
         }
         for (kind, value) in &program.interface.properties {
             self.line(format_args!("property {kind:#x}"));
@@ -243,12 +251,16 @@ impl Printer<'_> {
         for id in self.actions.order.clone() {
             self.line(format_args!("actions {}", label_of(&self.actions.labels, id)));
             self.direct("personality", Some(program.actions[id].personality));
-            program.actions[id].list.iter().for_each(|action| self.action(action));
+            for action in &program.actions[id].list {
+                self.action(action);
+            }
         }
         for id in self.tables.order.clone() {
             let table = &program.tables[id];
             self.line(format_args!("table {} {}", label_of(&self.tables.labels, id), table.form.word()));
-            table.targets.iter().for_each(|&target| self.put(self.block(target)));
+            for &target in &table.targets {
+                self.put(self.block(target));
+            }
         }
     }
 
@@ -310,7 +322,9 @@ impl Printer<'_> {
                 }
                 Cases::Labels(labels) => {
                     self.line("  cases");
-                    labels.iter().for_each(|&label| self.put(self.block(label)));
+                    for &label in labels.iter() {
+                        self.put(self.block(label));
+                    }
                 }
             }
             if let Some(next) = block.next {
@@ -375,7 +389,9 @@ impl Printer<'_> {
         match &data.contents {
             Contents::Zeros(size) => self.value("zeros", size),
             Contents::Bytes(bytes) => {
-                bytes.chunks(BYTES_PER_LINE).for_each(|bytes| self.line(format_args!("  bytes {}", hex(bytes))));
+                for bytes in bytes.chunks(BYTES_PER_LINE) {
+                    self.line(format_args!("  bytes {}", hex(bytes)));
+                }
             }
         }
         for fixup in &data.fixups {
@@ -391,7 +407,9 @@ impl Printer<'_> {
         self.line(format_args!("  opaque {}", opaque.producer.word()));
         self.origin(opaque.origin, Origin::NONE);
         if !opaque.reason.is_empty() {
-            opaque.reason.split(' ').for_each(|word| self.put(escape(word.as_bytes())));
+            for word in opaque.reason.split(' ') {
+                self.put(escape(word.as_bytes()));
+            }
         }
         for label in &opaque.labels {
             self.line(format_args!("  label {} {}", label.offset, escape(&label.name)));

@@ -1,4 +1,4 @@
-//! Which exports stay.
+//! Which exports stay, and so which of the library's references to itself can be bound without the loader.
 
 use std::collections::HashSet;
 
@@ -42,19 +42,24 @@ impl<'a> Exports<'a> {
     /// What the relocation adds to its symbol's address, if it asks for just that.
     pub fn offset(&self, relocation: &Relocation) -> Option<i64> {
         let (numbers, explicit) = (self.numbers(), self.library.arch.loader().explicit_addends);
-        let is_slot = [numbers.got, numbers.jump_slot].contains(&relocation.number);
-        // Loaders disagree on whether a slot's addend counts.
-        let offset = if is_slot { (!explicit || relocation.addend == 0).then_some(0) } else { Some(relocation.addend) };
-        offset.filter(|_| relocation.symbol != 0 && (is_slot || relocation.number == numbers.absolute))
+        if relocation.symbol == 0 {
+            return None;
+        }
+        if [numbers.got, numbers.jump_slot].contains(&relocation.number) {
+            // Loaders disagree on whether a slot's addend counts.
+            return (!explicit || relocation.addend == 0).then_some(0);
+        }
+        (relocation.number == numbers.absolute).then_some(relocation.addend)
     }
 
     /// What the relocation yields if the loader finds this library's own definition.
     fn own_target(&self, relocation: &Relocation) -> Option<u64> {
         let entry = &self.library.symbols[relocation.symbol];
         let Home::At(address) = entry.home else { return None };
-        self.offset(relocation)
-            .filter(|_| entry.symbol.kind != SymbolKind::Ifunc)
-            .map(|it| address.wrapping_add_signed(it))
+        if entry.symbol.kind == SymbolKind::Ifunc {
+            return None;
+        }
+        Some(address.wrapping_add_signed(self.offset(relocation)?))
     }
 
     /// The address in this library that the relocation yields in the output, if no lookup decides that.
@@ -62,6 +67,6 @@ impl<'a> Exports<'a> {
         if relocation.number == self.numbers().relative {
             return Some(relocation.addend as u64);
         }
-        self.own_target(relocation).filter(|_| !self.stays[relocation.symbol])
+        if self.stays[relocation.symbol] { None } else { self.own_target(relocation) }
     }
 }

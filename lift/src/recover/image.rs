@@ -74,7 +74,7 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
             let flags = section.flags & (elf::SHF_WRITE.0 | elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0 | elf::SHF_TLS.0);
             let align = section.align.max(library.word_size()).min(1 << range.start.trailing_zeros().min(32));
-            let shared = family(section.name).filter(|_| section.kind != elf::SHT_NOBITS);
+            let shared = if section.kind == elf::SHT_NOBITS { None } else { family(section.name) };
             let joins = |last: &Part| {
                 let has_hole = last.range.end < hole.end && hole.start < range.start;
                 (family(last.name), last.flags, load(last.range.start)) == (shared, flags, load(range.start))

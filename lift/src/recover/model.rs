@@ -1,4 +1,4 @@
-//! Builds the program of a linked library, but for any code that is to move.
+//! Builds the program of a linked library: its image, symbols and relocations. [`super::code`] adds the code that moves.
 
 use std::ops::Range;
 
@@ -70,7 +70,7 @@ pub fn resolvers<'a>(library: &'a Library) -> impl Iterator<Item = (SymbolId, &'
 }
 
 impl<'a> Model<'a> {
-    /// Has the image and nothing else. `free_slots` are left out of it.
+    /// Starts a program that has only the image. `free_slots` are left out of that, for the writer to make a GOT in.
     pub fn new(library: &'a Library, code: CodeIs, free_slots: Range<u64>) -> Attempt<Model<'a>> {
         let mut program = Program::new(library.arch);
         let input = program.inputs.push(Input { name: "the library".into() });
@@ -93,7 +93,9 @@ impl<'a> Model<'a> {
 
         for part in image::parts(library, code, &free_slots) {
             let id = model.add(model.data_of(&part));
-            model.places.image.extend(part.takes_memory.then_some((part.range.start, id)));
+            if part.takes_memory {
+                model.places.image.push((part.range.start, id));
+            }
             model.parts.push((part, id));
         }
         require!(!model.places.image.is_empty(), "it has no data");
@@ -111,9 +113,9 @@ impl<'a> Model<'a> {
     }
 
     fn data_of(&self, part: &Part) -> Data {
-        let contents = match self.library.bytes_at(part.range.clone()).filter(|_| part.kind != elf::SHT_NOBITS) {
-            Some(bytes) => Contents::Bytes(bytes.to_vec()),
-            None => Contents::Zeros(part.range.end - part.range.start),
+        let contents = match self.library.bytes_at(part.range.clone()) {
+            Some(bytes) if part.kind != elf::SHT_NOBITS => Contents::Bytes(bytes.to_vec()),
+            _ => Contents::Zeros(part.range.end - part.range.start),
         };
         let placement = if part.has(elf::SHF_WRITE) { Placement::Writable } else { Placement::ReadOnly };
         let (origin, producer) = (Origin(part.range.start as u32), Producer::Unknown);
@@ -155,7 +157,10 @@ impl<'a> Model<'a> {
             };
             self.program.symbols.push(symbol);
         }
-        for (_, relocation) in resolvers(self.library).filter(|_| self.code == CodeIs::Lifted) {
+        if self.code == CodeIs::Kept {
+            return Ok(());
+        }
+        for (_, relocation) in resolvers(self.library) {
             self.program.symbols.push(Symbol {
                 name: format!("ifunc_{:x}", relocation.addend).as_str().into(),
                 scope: Scope::Local,
@@ -192,13 +197,19 @@ impl<'a> Model<'a> {
             let part = writable.get(writable.partition_point(|(part, _)| part.range.end <= address));
             let part = part.filter(|(part, _)| part.range.start <= address && address + size <= part.range.end);
             let (part, id) = part.ok_or_else(|| obstacle("a relocation lies outside its writable data"))?;
-            let ifunc = ifuncs.get(&address).filter(|_| is_lifted).map(|&id| Ref::direct(Target::Symbol(id)));
-            let bound = exports.bound_target(relocation).map(|target| self.places.reference(target));
-            if let Some(to) = ifunc.or(bound).filter(|_| !is_indexed) {
+            let to = match ifuncs.get(&address) {
+                // The PLT counts on the places of these in their table.
+                _ if is_indexed => None,
+                Some(&ifunc) if is_lifted => Some(Ref::direct(Target::Symbol(ifunc))),
+                _ => exports.bound_target(relocation).map(|target| self.places.reference(target)),
+            };
+            if let Some(to) = to {
                 require!(part.kind != elf::SHT_NOBITS, "it has a pointer in zeroed data");
                 let offset = (address - part.range.start) as u32;
                 self.program.data[*id].fixups.push(DataFixup { offset, fixup: word(size as u8, Base::Zero), to });
-                self.pointers.extend(is_lifted.then_some((address, to)));
+                if is_lifted {
+                    self.pointers.insert(address, to);
+                }
                 continue;
             }
             let symbol = (relocation.symbol != 0).then(|| SymbolId::new(relocation.symbol));
@@ -215,8 +226,10 @@ impl<'a> Model<'a> {
 
     /// What the loader puts in the word at `address`.
     pub fn held_by(&self, address: u64) -> Attempt<Ref> {
-        let to = self.pointers.get(&address).filter(|_| address.is_multiple_of(self.library.word_size()));
-        to.copied().ok_or_else(|| obstacle(format!("no relocation fills the slot at {address:#x}")))
+        match self.pointers.get(&address) {
+            Some(&to) if address.is_multiple_of(self.library.word_size()) => Ok(to),
+            _ => Err(obstacle(format!("no relocation fills the slot at {address:#x}"))),
+        }
     }
 
     /// Lets the writer use the word at `address` as a GOT slot, and returns what it holds.
@@ -227,7 +240,9 @@ impl<'a> Model<'a> {
     }
 
     pub fn sort_fixups(&mut self) {
-        self.parts.iter().for_each(|(_, id)| self.program.data[*id].fixups.sort_by_key(|fixup| fixup.offset));
+        for (_, id) in &self.parts {
+            self.program.data[*id].fixups.sort_by_key(|fixup| fixup.offset);
+        }
     }
 
     /// Gives the parts that have no place yet theirs in the image. No pass assumes anything of a named section.

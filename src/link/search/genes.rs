@@ -27,28 +27,36 @@ const SPECULATIVE_PASSES: &[Pass] = &[Pass::Inline, Pass::Twins, Pass::Gather, P
 
 /// The genes that can change this link, less those that its options settle.
 pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
-    let name = |option: &str| option.trim_start_matches('-').split('=').next().map(str::to_owned);
+    let mut genes = Vec::new();
+    let has_profile = !config.pipeline.profiles.is_empty();
     // Other options would make other code, which a profile does not match.
-    let varies_llvm = has_bitcode && config.pipeline.profiles.is_empty();
-    let is_open =
-        |options: &&&[&str]| varies_llvm && config.lto.llvm.words.iter().all(|set| name(set) != name(options[0]));
-    let llvm = |list: &'static [&[&str]], promising| {
-        let gene = move |options: &&[&'static str]| Gene {
-            alternatives: options.iter().copied().map(Setting::Llvm).collect(),
-            promising,
-        };
-        list.iter().filter(is_open).map(gene)
-    };
-    let passes = SPECULATIVE_PASSES.iter().filter(|pass| !config.pipeline.passes.disabled.contains(pass));
-    let passes = passes.map(|&pass| Gene { alternatives: vec![Setting::Without(pass)], promising: false });
+    let varies_llvm = has_bitcode && !has_profile;
+    if varies_llvm {
+        for (list, promising) in [(PROMISING, true), (OTHERS, false)] {
+            for options in list.iter().filter(|options| !sets_llvm_option(config, options[0])) {
+                genes.push(Gene { alternatives: options.iter().copied().map(Setting::Llvm).collect(), promising });
+            }
+        }
+    }
+    for &pass in SPECULATIVE_PASSES.iter().filter(|pass| !config.pipeline.passes.disabled.contains(pass)) {
+        genes.push(Gene { alternatives: vec![Setting::Without(pass)], promising: false });
+    }
     // Whoever names a bias or brings a profile has said what speed is worth.
-    let bias = (!config.pipeline.speed_bias_stated && config.pipeline.profiles.is_empty())
-        .then(|| Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
+    if !config.pipeline.speed_bias_stated && !has_profile {
+        genes.push(Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
+    }
     let has_code_for_speed =
         config.lto.findings.as_ref().is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
-    let size = (varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none())
-        .then(|| Gene { alternatives: vec![Setting::BitcodeForSize], promising: true });
-    llvm(PROMISING, true).chain(llvm(OTHERS, false)).chain(passes).chain(bias).chain(size).collect()
+    if varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none() {
+        genes.push(Gene { alternatives: vec![Setting::BitcodeForSize], promising: true });
+    }
+    genes
+}
+
+/// Whether the command line gives this option of LLVM's any value.
+fn sets_llvm_option(config: &Config, option: &str) -> bool {
+    let name = |option: &str| option.trim_start_matches('-').split('=').next().map(str::to_owned);
+    config.lto.llvm.words.iter().any(|given| name(given) == name(option))
 }
 
 impl Setting {

@@ -26,10 +26,13 @@ impl Search {
 
     /// A genome that has not been tried, if one can be found.
     pub fn propose(&mut self) -> Option<Genome> {
-        (0..ATTEMPTS).find_map(|_| {
+        for _ in 0..ATTEMPTS {
             let genome = self.hunch.take().unwrap_or_else(|| self.breed());
-            self.tried.iter().all(|(_, old)| *old != genome).then_some(genome)
-        })
+            if self.tried.iter().all(|(_, old)| *old != genome) {
+                return Some(genome);
+            }
+        }
+        None
     }
 
     pub fn record(&mut self, genome: Genome, cost: u64) {
@@ -46,11 +49,20 @@ impl Search {
         self.random.u32(..limit as u32) as usize
     }
 
+    /// The better of two random candidates, by its place among those tried.
+    fn parent(&mut self) -> usize {
+        let candidates = PARENTS.min(self.tried.len());
+        self.below(candidates).min(self.below(candidates))
+    }
+
+    /// Crosses two parents, and mutates up to three genes.
     fn breed(&mut self) -> Genome {
-        let parents = PARENTS.min(self.tried.len());
-        let [mother, father] = [(); 2].map(|()| self.below(parents).min(self.below(parents)));
-        let inherit = |gene| self.tried[if self.random.bool() { mother } else { father }].1[gene];
-        let mut child: Genome = (0..self.values.len()).map(inherit).collect();
+        let (mother, father) = (self.parent(), self.parent());
+        let mut child = Genome::new();
+        for gene in 0..self.values.len() {
+            let parent = if self.random.bool() { mother } else { father };
+            child.push(self.tried[parent].1[gene]);
+        }
         for _ in 0..(1 + self.below(3)).min(child.len()) {
             let gene = self.below(child.len());
             child[gene] = (child[gene] + 1 + self.below(self.values[gene] - 1)) % self.values[gene];

@@ -12,12 +12,15 @@ use crate::file::{Blame, Checked, Error, check_each};
 impl Checker<'_> {
     pub fn code(&self) -> Result<(), Error> {
         check_each(&self.program.function_order, |&id| self.function(&self.program.functions[id]))?;
-        let mut seen = FxHashSet::default();
-        let insts = self
-            .program
-            .block_order()
-            .flat_map(|id| self.program.blocks[id].insts.iter().map(move |inst| (id, &inst.op)));
-        let plain: Vec<_> = insts.filter(|(_, op)| op.fixup.is_none() && seen.insert(*op)).collect();
+        // Each distinct instruction without an operand, with the first block that has it.
+        let (mut plain, mut seen) = (Vec::new(), FxHashSet::default());
+        for id in self.program.block_order() {
+            for inst in &self.program.blocks[id].insts {
+                if inst.op.fixup.is_none() && seen.insert(inst.op) {
+                    plain.push((id, &inst.op));
+                }
+            }
+        }
         check_each(&plain, |&(id, op)| {
             let function = &self.program.functions[self.program.blocks[id].function];
             self.file.machine.needs_no_operand(op).blame(|| format!("function {}, {id:?}", function.name))

@@ -13,7 +13,7 @@ use crate::file::{Blame, Checked, Error, check_each};
 const CANNOT_UNWIND: u64 = 1;
 const COMPACT: u64 = 1 << 31;
 
-/// Where its code starts, and where its second word is.
+/// An entry of the index: the address where its code starts, and that of its second word.
 #[derive(Clone, Copy)]
 struct Entry {
     start: u64,
@@ -33,7 +33,12 @@ fn row(opcodes: &[u8]) -> Checked<Row> {
             0x40..=0x7f => top -= 4 * i64::from(opcode & 0x3f) + 4,
             0x80..=0x8f => registers = in_mask(opcode << 12 | operand()? << 4),
             0x90..=0x9c if top == 0 => base = opcode & 15,
-            0xa0..=0xaf => registers = (4..=4 + (opcode & 7)).chain((opcode >= 0xa8).then_some(14)).collect(),
+            0xa0..=0xaf => {
+                registers = (4..=4 + (opcode & 7)).collect();
+                if opcode >= 0xa8 {
+                    registers.push(14);
+                }
+            }
             0xb1 => registers = in_mask(operand()?),
             0xb2 => {
                 top += 0x204;
@@ -47,9 +52,9 @@ fn row(opcodes: &[u8]) -> Checked<Row> {
             }
             0xc8 | 0xc9 => {
                 let range = operand()?;
-                registers = (if opcode == 0xc8 { 272 } else { 256 } + (range >> 4)..)
-                    .take(usize::from(range & 15) + 1)
-                    .collect();
+                // In DWARF's numbers, d0 is 256 and d16 is 272.
+                let first = if opcode == 0xc8 { 272 } else { 256 } + (range >> 4);
+                registers = (first..=first + (range & 15)).collect();
             }
             0xd0..=0xd7 => registers = (264..=264 + (opcode & 7)).collect(),
             _ => return Err(format!("it has the unwind opcode {opcode:#x}").into()),
@@ -61,7 +66,9 @@ fn row(opcodes: &[u8]) -> Checked<Row> {
     }
     let mut row =
         Row { cfa: Cfa::Offset { base: DwarfReg(base), offset: top }, rules: Vec::new(), return_address_signed: false };
-    popped.into_iter().for_each(|(reg, at)| row.set_rule(reg, Some(Rule::At(at - top))));
+    for (reg, at) in popped {
+        row.set_rule(reg, Some(Rule::At(at - top)));
+    }
     Ok(row)
 }
 
@@ -139,7 +146,7 @@ impl Checker<'_> {
 
     fn indexed(&self, inst: &Inst, span: Span, entry: Option<Entry>) -> Checked {
         let word = self.second_word(entry)?;
-        let Some(entry) = entry.filter(|_| word != CANNOT_UNWIND) else {
+        let (Some(entry), false) = (entry, word == CANNOT_UNWIND) else {
             require!(inst.unwind.row().is_none(), "it has no unwind row");
             return Ok(());
         };

@@ -60,7 +60,8 @@ impl<'f> Cursor<'f> {
     }
 
     fn encoding(&mut self) -> Checked<Option<DwEhPe>> {
-        Ok(Some(DwEhPe(self.reader.read_u8()?)).filter(|encoding| !encoding.is_absent()))
+        let encoding = DwEhPe(self.reader.read_u8()?);
+        Ok(if encoding.is_absent() { None } else { Some(encoding) })
     }
 
     fn number(&mut self, encoding: DwEhPe) -> Checked<u64> {
@@ -101,8 +102,10 @@ impl<'f> ExceptionTable<'f> {
         while cursor.address() < actions {
             let from = start.wrapping_add(cursor.number(encoding)?);
             let range = from..from.wrapping_add(cursor.number(encoding)?);
-            let pad = Some(cursor.number(encoding)?).filter(|&pad| pad != 0);
-            let pad = pad.map(|pad| pads.wrapping_add(pad) & file.pointer_mask());
+            let pad = match cursor.number(encoding)? {
+                0 => None,
+                offset => Some(pads.wrapping_add(offset) & file.pointer_mask()),
+            };
             require!(sites.last().is_none_or(|last| last.range.end <= from), "call sites are out of order");
             sites.push(CallSite { range, pad, action: cursor.reader.read_uleb128()? });
         }
@@ -118,7 +121,9 @@ impl<'f> ExceptionTable<'f> {
     fn selectors(&self, site: &CallSite, most: usize) -> Checked<Vec<i64>> {
         let (mut next, mut all) =
             (site.action.checked_sub(1).map(|offset| self.actions.wrapping_add(offset)), Vec::new());
-        while let Some(record) = next.filter(|_| all.len() < most) {
+        while let Some(record) = next
+            && all.len() < most
+        {
             let mut cursor = Cursor::new(self.file, record)?;
             all.push(cursor.reader.read_sleb128()?);
             let (place, step) = (cursor.address(), cursor.reader.read_sleb128()?);

@@ -56,7 +56,9 @@ fn readable(bytes: &[u8]) -> Checked<Vec<u8>> {
         let (start, length) = (bytes.len() - reader.len(), reader.read_u32()?);
         if length != 0 && reader.split(length as usize)?.read_u32()? == 0 {
             let letters = copy.iter_mut().skip(start + 9).take_while(|letter| **letter != 0);
-            letters.filter(|letter| b"BG".contains(letter)).for_each(|letter| *letter = b'S');
+            for letter in letters.filter(|letter| b"BG".contains(letter)) {
+                *letter = b'S';
+            }
         }
     }
     Ok(copy)
@@ -77,7 +79,10 @@ impl<'a> Section<'a> {
         let mut reader = self.entry(fde.cie().offset(), fde.cie().entry_len());
         reader.read_u8()?;
         let letters = reader.read_null_terminated_slice()?.slice();
-        (0..3).try_for_each(|_| reader.skip_leb128())?;
+        // The two alignment factors, and the return column.
+        for _ in 0..3 {
+            reader.skip_leb128()?;
+        }
         let data = if letters.starts_with(b"z") { reader.read_uleb128()? } else { 0 };
         reader.skip(data as usize)?;
         Ok((letters.iter().copied().filter(|letter| b"SBG".contains(letter)).collect(), reader.slice()))
@@ -86,9 +91,10 @@ impl<'a> Section<'a> {
     fn instructions(&self, fde: &Fde) -> Checked<&'a [u8]> {
         let mut reader = self.entry(fde.offset(), fde.entry_len());
         let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
-        (0..2).try_for_each(|_| {
-            crate::file::exceptions::number(&mut reader, encoding, fde.cie().address_size()).map(drop)
-        })?;
+        // The start and the length.
+        for _ in 0..2 {
+            crate::file::exceptions::number(&mut reader, encoding, fde.cie().address_size())?;
+        }
         let data = if fde.cie().augmentation().is_some() { reader.read_uleb128()? } else { 0 };
         reader.skip(data as usize)?;
         Ok(reader.slice())
@@ -122,7 +128,8 @@ impl<'a> Section<'a> {
         Ok(row)
     }
 
-    /// Real unwinders differ from the standard, and from gimli, on these.
+    /// Refuses a `DW_CFA_restore` of a register that the CIE has a rule for. Real unwinders then drop the rule, unlike the
+    /// standard and gimli.
     fn portable(&self, fde: &Fde<'a>) -> Checked {
         let mut ruled = Vec::new();
         let mut initial = fde.cie().instructions(&self.parsed, &self.bases);

@@ -142,8 +142,8 @@ impl<'a> Tables<'a> {
             require!((1..=left).contains(&count), "a group of packed relocations has a wrong size");
             let [same_info, same_step, same_addend, has_addend] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
             require!(addends || !has_addend, "packed relocations have addends where the machine has none");
-            let step = same_step.then(&mut number).transpose()?;
-            let info = same_info.then(&mut number).transpose()?;
+            let step = if same_step { Some(number()?) } else { None };
+            let info = if same_info { Some(number()?) } else { None };
             if !has_addend {
                 addend = 0;
             } else if same_addend {

@@ -89,7 +89,9 @@ impl Checker<'_> {
         let (features, bits) = self.file.machine.protections(self.program.protections);
         if bits != 0 {
             let value = expected.entry(features).or_insert_with(|| vec![0; 4]);
-            value.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, more)| *byte |= more);
+            for (byte, more) in value.iter_mut().zip(bits.to_le_bytes()) {
+                *byte |= more;
+            }
         }
         let mut declared = Vec::new();
         if let Some(note) = self.file.header(PT_GNU_PROPERTY) {

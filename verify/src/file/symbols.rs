@@ -105,7 +105,10 @@ fn linked(file: &File, first: Option<u64>, link: u64) -> Checked<Vec<u64>> {
     let (mut next, mut all) = (first, Vec::new());
     while let Some(record) = next {
         all.push(record);
-        next = Some(file.unsigned(record + link, 4)?).filter(|&step| step != 0).map(|step| record + step);
+        next = match file.unsigned(record + link, 4)? {
+            0 => None,
+            step => Some(record + step),
+        };
     }
     Ok(all)
 }

@@ -1,4 +1,4 @@
-//! What a reference must come to, and whether a field or a relocated word says that.
+//! Works out the value that each reference must have, and compares it with a field or a relocated word of the file.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{BlockId, Marker, Program, Ref, Scope, SymbolId, SymbolKind, TableId, Target};
@@ -197,7 +197,7 @@ impl<'a> Checker<'a> {
     fn resolver(&self, target: Target) -> Option<Ref> {
         let Target::Symbol(id) = target else { return None };
         let symbol = &self.program.symbols[id];
-        symbol.definition.filter(|_| symbol.kind == SymbolKind::Ifunc && symbol.scope != Scope::Preemptible)
+        if symbol.kind == SymbolKind::Ifunc && symbol.scope != Scope::Preemptible { symbol.definition } else { None }
     }
 
     fn holds_result(&self, address: u64, resolver: Ref, offset: i64) -> Checked {

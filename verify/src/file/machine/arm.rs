@@ -192,19 +192,17 @@ impl Machine for Arm {
 
     fn needs_no_operand(&self, op: &Op) -> Checked {
         let Ok(found) = decode(&op.code, tag(op.set)) else { return Ok(()) };
-        let sources = found.operands.split_once(", ").filter(|_| !found.operands.contains('{'));
+        let has_list = found.operands.contains('{');
+        let reads_pc = !has_list && found.operands.split_once(", ").is_some_and(|(_, sources)| sources.contains("pc"));
         let has_literal = found.mnemonic == "vldr" && op.code.len() > 4;
-        require!(
-            has_literal || !sources.is_some_and(|(_, it)| it.contains("pc")),
-            "`{found}` reads the PC, but has no operand"
-        );
+        require!(has_literal || !reads_pc, "`{found}` reads the PC, but has no operand");
         Ok(())
     }
 
     /// A constant may come from a literal, wherever that is.
     fn without_operand(&self, file: &File, op: &Op, span: Span) -> Checked {
         let (bytes, at) = (file.at(span.address, span.size)?, span.address | tag(op.set));
-        let model = decode(&op.code, tag(op.set)).ok().filter(|_| op.code.len() >= 8);
+        let model = if op.code.len() >= 8 { decode(&op.code, tag(op.set)).ok() } else { None };
         let literal = match &model {
             Some(model) if model.mnemonic == "vldr" => op.code[4..].to_vec(),
             _ if *bytes == *op.code => return Ok(()),

@@ -243,7 +243,7 @@ impl Machine for X86 {
         }
         require!(verb(&found) == "jmp", "it starts with `{found}`");
         let (shape, displacement) = split_displacement(&found)?;
-        let from_got = got.filter(|_| shape == "dword ptr [ebx]").map(|got| got.wrapping_add(displacement));
+        let from_got = if shape == "dword ptr [ebx]" { got.map(|got| got.wrapping_add(displacement)) } else { None };
         Ok(X86::slot(&found, address).or(from_got).ok_or_else(|| format!("`{found}` uses no slot"))?
             & file.pointer_mask())
     }
