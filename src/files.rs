@@ -63,7 +63,7 @@ pub fn is_stream(path: &Path) -> bool {
 
 /// The permissions of a new file, before the umask.
 #[derive(Clone, Copy)]
-pub enum Mode {
+pub enum FileMode {
     Text,
     Executable,
     /// That of the file that it was made from, as for `cp`.
@@ -78,15 +78,15 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub fn new(path: &Path, bytes: &[u8], mode: Mode) -> Result<Staged, Error> {
+    pub fn new(path: &Path, bytes: &[u8], mode: FileMode) -> Result<Staged, Error> {
         let stage = || {
             if is_stream(path) || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
                 return File::options().append(true).open(path)?.write_all(bytes).map(|()| None);
             }
             let mode = match mode {
-                Mode::Text => 0o666,
-                Mode::Executable => 0o777,
-                Mode::Like(mode) => mode & 0o777,
+                FileMode::Text => 0o666,
+                FileMode::Executable => 0o777,
+                FileMode::Like(mode) => mode & 0o777,
             };
             write_beside(path, bytes, mode).map(Some)
         };

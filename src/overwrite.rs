@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::{Error, files};
 
 #[derive(PartialEq, Eq, Hash)]
-enum Identity {
+enum FileIdentity {
     File {
         device: u64,
         inode: u64,
@@ -18,19 +18,19 @@ enum Identity {
     Place(PathBuf),
 }
 
-impl Identity {
+impl FileIdentity {
     /// A device such as `/dev/null` has none: it is written in place, and loses nothing.
-    fn of(path: &Path) -> Option<Identity> {
+    fn of(path: &Path) -> Option<FileIdentity> {
         match path.metadata() {
-            Ok(file) if file.is_file() => Some(Identity::File { device: file.dev(), inode: file.ino() }),
+            Ok(file) if file.is_file() => Some(FileIdentity::File { device: file.dev(), inode: file.ino() }),
             Ok(_) => None,
-            Err(_) => sotrim_rootfs::real_path(path).ok().map(Identity::Place),
+            Err(_) => sotrim_rootfs::real_path(path).ok().map(FileIdentity::Place),
         }
     }
 }
 
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    Identity::of(one).is_some_and(|one| Some(one) == Identity::of(other))
+    FileIdentity::of(one).is_some_and(|one| Some(one) == FileIdentity::of(other))
 }
 
 /// Refuses outputs that would take the place of an input or of each other.
@@ -38,10 +38,10 @@ pub fn refuse(
     outputs: impl IntoIterator<Item = impl AsRef<Path>>,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<(), Error> {
-    let mut written: HashMap<Identity, PathBuf> = HashMap::new();
+    let mut written: HashMap<FileIdentity, PathBuf> = HashMap::new();
     for output in outputs {
         let output = output.as_ref();
-        let Some(identity) = Identity::of(output) else { continue };
+        let Some(identity) = FileIdentity::of(output) else { continue };
         // Both may be appended to a standard output that was sent to a file.
         if let Some(earlier) = written.insert(identity, output.into())
             && !(files::is_stream(&earlier) && files::is_stream(output))
@@ -50,12 +50,12 @@ pub fn refuse(
         }
     }
     // Most links write only new files, and may have many thousands of inputs.
-    written.retain(|identity, _| matches!(identity, Identity::File { .. }));
+    written.retain(|identity, _| matches!(identity, FileIdentity::File { .. }));
     if written.is_empty() {
         return Ok(());
     }
     for input in inputs {
-        if let Some(output) = Identity::of(input.as_ref()).and_then(|identity| written.get(&identity)) {
+        if let Some(output) = FileIdentity::of(input.as_ref()).and_then(|identity| written.get(&identity)) {
             return Err(clash(input.as_ref(), output, "is both an input and an output"));
         }
     }

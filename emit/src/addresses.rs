@@ -5,12 +5,12 @@ use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::PlacedTable;
 use crate::linkage::{GotPart, GotSlot, Linkage, SlotKey};
-use crate::sections::{Region, Role, Sections};
+use crate::sections::{FileRegion, OutputSections, SectionRole};
 
 pub struct Addresses<'a> {
     pub program: &'a Program,
     pub linkage: &'a Linkage<'a>,
-    pub sections: &'a Sections,
+    pub sections: &'a OutputSections,
     pub code_start: u64,
     pub blocks: IdVec<BlockId, u64>,
     pub data: IdVec<DataId, u64>,
@@ -25,19 +25,20 @@ pub struct Addresses<'a> {
 
 impl<'a> Addresses<'a> {
     /// Knows the addresses of data. The code and the jump tables add theirs.
-    pub fn new(program: &'a Program, linkage: &'a Linkage<'a>, sections: &'a Sections) -> Addresses<'a> {
+    pub fn new(program: &'a Program, linkage: &'a Linkage<'a>, sections: &'a OutputSections) -> Addresses<'a> {
         let mut data = program.data.side_table(0);
         for section in &sections.list {
             for &(id, offset) in &section.members {
                 data[id] = section.address + offset;
             }
         }
-        let [stored, zeroed, lazy] = [Role::Got, Role::ZeroedGot, Role::LazyGot].map(|role| sections[role].address);
+        let [stored, zeroed, lazy] =
+            [SectionRole::Got, SectionRole::ZeroedGot, SectionRole::LazyGot].map(|role| sections[role].address);
         let mut got = [stored, zeroed, lazy, sections.slide()];
         // An empty section is not aligned, but slots are counted from this in words.
         got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
         let (blocks, tables) = (program.blocks.side_table(0), program.tables.side_table(None));
-        let code_start = sections.in_region(Region::Code).next().map_or(0, |section| section.address);
+        let code_start = sections.in_region(FileRegion::Code).next().map_or(0, |section| section.address);
         let has_address_tags = program.functions.values().iter().any(|function| function.set.address_tag() != 0);
         Addresses {
             program,
@@ -67,19 +68,19 @@ impl<'a> Addresses<'a> {
         match marker {
             Marker::FileHeader => 0,
             Marker::Got => self.got(),
-            Marker::Dynamic => sections[Role::Dynamic].address,
-            Marker::EhFrameHeader => sections[Role::EhFrameHeader].address,
-            Marker::UnwindIndexEnd => sections[Role::EhFrameHeader].end(),
-            Marker::CodeEnd => end_of(Region::Code),
-            Marker::DataEnd => sections[Role::Zeroed].address,
-            Marker::ImageEnd => end_of(Region::Writable),
-            Marker::InitArrayStart => sections[Role::InitArray].address,
-            Marker::InitArrayEnd => sections[Role::InitArray].end(),
-            Marker::FiniArrayStart => sections[Role::FiniArray].address,
-            Marker::FiniArrayEnd => sections[Role::FiniArray].end(),
+            Marker::Dynamic => sections[SectionRole::Dynamic].address,
+            Marker::EhFrameHeader => sections[SectionRole::EhFrameHeader].address,
+            Marker::UnwindIndexEnd => sections[SectionRole::EhFrameHeader].end(),
+            Marker::CodeEnd => end_of(FileRegion::Code),
+            Marker::DataEnd => sections[SectionRole::Zeroed].address,
+            Marker::ImageEnd => end_of(FileRegion::Writable),
+            Marker::InitArrayStart => sections[SectionRole::InitArray].address,
+            Marker::InitArrayEnd => sections[SectionRole::InitArray].end(),
+            Marker::FiniArrayStart => sections[SectionRole::FiniArray].address,
+            Marker::FiniArrayEnd => sections[SectionRole::FiniArray].end(),
             Marker::TlsStart => sections.tls_start(),
-            Marker::SectionStart(id) => sections[Role::Named(id)].address,
-            Marker::SectionEnd(id) => sections[Role::Named(id)].end(),
+            Marker::SectionStart(id) => sections[SectionRole::Named(id)].address,
+            Marker::SectionEnd(id) => sections[SectionRole::Named(id)].end(),
         }
     }
 

@@ -5,7 +5,7 @@ use sotrim_isa::FieldError;
 
 use crate::Error;
 use crate::addresses::Addresses;
-use crate::describe::Holder;
+use crate::describe::ReferenceSite;
 use crate::linkage::holds_pointer;
 
 /// Makes the field of an object's `fixup`, at the start of `bytes`, name `target`.
@@ -39,7 +39,7 @@ pub fn write(
         let field = out.get_mut(fixup.offset as usize..).unwrap_or_default();
         let target = if holds_pointer(program, data, fixup) { 0 } else { target(index, fixup) };
         apply(addresses, id, fixup, target, field)
-            .map_err(|cause| Holder::Data(id, fixup.offset).field_error(program, &fixup.to, cause))?;
+            .map_err(|cause| ReferenceSite::Data(id, fixup.offset).field_error(program, &fixup.to, cause))?;
     }
     Ok(())
 }

@@ -7,25 +7,25 @@ use crate::Error;
 
 /// What holds a reference.
 #[derive(Clone, Copy, Debug)]
-pub enum Holder {
+pub enum ReferenceSite {
     Function(FunctionId),
     Data(DataId, u32),
     /// One of the tables that the writer makes.
     Generated(&'static str),
 }
 
-impl Holder {
+impl ReferenceSite {
     pub fn describe(self, program: &Program) -> String {
         let in_file = |input: Option<InputId>, name: &Name| match input {
             Some(input) => format!("{}: {name}", program.inputs[input].name),
             None => name.to_string(),
         };
         match self {
-            Holder::Function(id) => in_file(program.functions[id].input, &program.functions[id].name),
-            Holder::Data(id, offset) => {
+            ReferenceSite::Function(id) => in_file(program.functions[id].input, &program.functions[id].name),
+            ReferenceSite::Data(id, offset) => {
                 format!("{}+{offset:#x}", in_file(program.data[id].input, &program.data[id].name))
             }
-            Holder::Generated(name) => name.to_string(),
+            ReferenceSite::Generated(name) => name.to_string(),
         }
     }
 

@@ -8,11 +8,11 @@ use sotrim_cfg::{Name, OutputKind, Program, Segment};
 
 use crate::Error;
 use crate::elf::*;
-use crate::sections::{Role, Section, Sections};
+use crate::sections::{OutputSection, OutputSections, SectionRole};
 use crate::strings::StringTable;
 
 #[derive(Clone, Debug, Default)]
-pub struct Header {
+pub struct SectionHeader {
     pub name: Name,
     pub kind: u32,
     pub flags: u64,
@@ -26,9 +26,9 @@ pub struct Header {
 }
 
 #[derive(Clone)]
-pub struct Headers {
-    pub list: Vec<Header>,
-    indices: FxHashMap<Role, u16>,
+pub struct SectionHeaders {
+    pub list: Vec<SectionHeader>,
+    indices: FxHashMap<SectionRole, u16>,
     /// Those that take up their addresses, which ascend.
     mapped: Vec<u16>,
 }
@@ -39,13 +39,21 @@ pub struct VersionCounts {
     pub needed: usize,
 }
 
-impl Headers {
-    pub fn new(sections: &Sections, class: Class, stripped: bool, versions: &VersionCounts) -> Result<Headers, Error> {
-        let mut headers = Headers { list: vec![Header::default()], indices: FxHashMap::default(), mapped: Vec::new() };
+impl SectionHeaders {
+    pub fn new(
+        sections: &OutputSections,
+        class: Class,
+        stripped: bool,
+        versions: &VersionCounts,
+    ) -> Result<SectionHeaders, Error> {
+        let mut headers =
+            SectionHeaders { list: vec![SectionHeader::default()], indices: FxHashMap::default(), mapped: Vec::new() };
         // These have no meaning of their own to a reader.
-        let is_part = |section: &Section| matches!(section.role, Role::JumpTables | Role::RelroPadding);
-        let shared_name = |section: &Section| if stripped || is_part(section) { section.shared_name } else { None };
-        let mut last: Option<&Section> = None;
+        let is_part =
+            |section: &OutputSection| matches!(section.role, SectionRole::JumpTables | SectionRole::RelroPadding);
+        let shared_name =
+            |section: &OutputSection| if stripped || is_part(section) { section.shared_name } else { None };
+        let mut last: Option<&OutputSection> = None;
         for section in sections.in_memory_order() {
             let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
             let joins = last.is_some_and(|last| shared_name(section).is_some() && last.region == section.region);
@@ -54,7 +62,7 @@ impl Headers {
                     header.size = section.end() - header.address;
                     header.align = header.align.max(section.align);
                 }
-                _ => headers.list.push(Header {
+                _ => headers.list.push(SectionHeader {
                     name,
                     kind: if shared_name(section).is_some() && section.kind != SHT_NOBITS {
                         SHT_PROGBITS
@@ -66,7 +74,7 @@ impl Headers {
                     offset: section.offset,
                     size: section.size,
                     align: section.align,
-                    ..Header::default()
+                    ..SectionHeader::default()
                 }),
             }
             if headers.list.len() + 3 >= SHN_LORESERVE {
@@ -75,7 +83,8 @@ impl Headers {
             headers.indices.insert(section.role, headers.list.len() as u16 - 1);
             last = Some(section);
         }
-        let [symbols, strings] = [Role::Dynsym, Role::Dynstr].map(|role| u32::from(headers.indices[&role]));
+        let [symbols, strings] =
+            [SectionRole::Dynsym, SectionRole::Dynstr].map(|role| u32::from(headers.indices[&role]));
         for header in &mut headers.list {
             // A shared header starts wherever its first part does.
             header.align = header.align.min(1 << (header.address | 1 << 62).trailing_zeros());
@@ -95,7 +104,7 @@ impl Headers {
             };
         }
         let first_code = headers.list.iter().position(|header| header.flags & SHF_EXECINSTR != 0).unwrap_or(1);
-        let code = headers.indices.get(&Role::Text).copied().unwrap_or(first_code as u16);
+        let code = headers.indices.get(&SectionRole::Text).copied().unwrap_or(first_code as u16);
         // x86-64 has the same number for another type.
         for header in headers.list.iter_mut().filter(|header| header.kind == SHT_ARM_EXIDX && !class.is_64()) {
             (header.link, header.flags) = (code.into(), header.flags | SHF_LINK_ORDER);
@@ -106,7 +115,7 @@ impl Headers {
     }
 
     /// The header for a symbol in the section with `role`. Failing that, the last one that starts by `address`.
-    pub fn index(&self, role: Option<Role>, address: u64) -> u16 {
+    pub fn index(&self, role: Option<SectionRole>, address: u64) -> u16 {
         role.and_then(|role| self.indices.get(&role).copied()).unwrap_or_else(|| {
             let started = self.mapped.partition_point(|&index| self.list[usize::from(index)].address <= address);
             self.mapped[..started].last().copied().unwrap_or(1)
@@ -114,9 +123,9 @@ impl Headers {
     }
 
     /// Adds a section that is not loaded to the end of `file`. Returns its index.
-    pub fn append(&mut self, file: &mut Vec<u8>, header: Header, contents: &[u8]) -> u32 {
+    pub fn append(&mut self, file: &mut Vec<u8>, header: SectionHeader, contents: &[u8]) -> u32 {
         file.resize(file.len().next_multiple_of(header.align as usize), 0);
-        self.list.push(Header { offset: file.len() as u64, size: contents.len() as u64, ..header });
+        self.list.push(SectionHeader { offset: file.len() as u64, size: contents.len() as u64, ..header });
         file.extend(contents);
         self.list.len() as u32 - 1
     }
@@ -124,7 +133,7 @@ impl Headers {
     /// Ends `file` with the section headers, and fills in its start.
     pub fn write(mut self, file: &mut Vec<u8>, class: Class, program: &Program, segments: &[Segment], gnu_abi: bool) {
         let format = program.arch.object_format();
-        let own = Header { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..Header::default() };
+        let own = SectionHeader { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..SectionHeader::default() };
         let names: Vec<Name> = self.list.iter().chain([&own]).map(|header| header.name.clone()).collect();
         let names = StringTable::new(names.iter().map(|name| &**name));
         let names_index = self.append(file, own, &names.bytes);

@@ -4,9 +4,9 @@ use sotrim_cfg::{Program, Ref, TableForm, TableId, Target};
 use sotrim_isa::FieldError;
 
 use crate::addresses::Addresses;
-use crate::describe::Holder;
+use crate::describe::ReferenceSite;
 use crate::elf::Put;
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use crate::{Error, PlacedTable};
 
 /// Each table with the width of its entries. Wide ones come first, so none needs padding.
@@ -46,7 +46,7 @@ impl JumpTables {
 
     /// Needs the addresses of the blocks.
     pub fn locate(&self, addresses: &mut Addresses) {
-        let mut address = addresses.sections[Role::JumpTables].address;
+        let mut address = addresses.sections[SectionRole::JumpTables].address;
         for &(id, width) in &self.0 {
             let table = &addresses.program.tables[id];
             let lowest = table.targets.iter().map(|&block| addresses.blocks[block]).min();
@@ -85,7 +85,7 @@ impl JumpTables {
         for &(id, width) in &self.0 {
             for entry in Self::entries(addresses, id) {
                 if i32::try_from(entry).is_err() {
-                    let (holder, table) = (Holder::Generated(".rodata"), Ref::direct(Target::Table(id)));
+                    let (holder, table) = (ReferenceSite::Generated(".rodata"), Ref::direct(Target::Table(id)));
                     return Err(holder.field_error(addresses.program, &table, FieldError::OutOfRange));
                 }
                 bytes.put(width.into(), entry as u64);

@@ -6,7 +6,7 @@ use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, Span, SymbolI
 use sotrim_isa::{InstSet, Via};
 
 use crate::addresses::Addresses;
-use crate::code::Code;
+use crate::code::OutputCode;
 use crate::linkage::SlotKey;
 
 /// Addresses count from the library's load address. An entity that is not in the output has `None`.
@@ -20,7 +20,7 @@ pub struct Layout {
     pub data: IdVec<DataId, Option<u64>>,
     pub tables: IdVec<TableId, Option<PlacedTable>>,
     pub markers: Vec<(Marker, u64)>,
-    pub slots: Vec<Slot>,
+    pub slots: Vec<PlacedSlot>,
     pub stubs: Vec<Stub>,
     pub thunks: Vec<Thunk>,
     pub erratum_fixes: Vec<ErratumFix>,
@@ -45,12 +45,12 @@ impl Layout {
 pub struct PlacedBlock {
     pub address: u64,
     pub insts: Range<usize>,
-    pub exit: Exit,
+    pub exit: BlockExit,
 }
 
 /// What the layout did at the end of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum BlockExit {
     /// Nothing: the block has no `next`, or that follows it.
     Plain,
     /// The final branch has the opposite condition and goes to `next`. The block that it took follows.
@@ -72,7 +72,7 @@ pub struct PlacedTable {
 
 /// A GOT slot, or the first of a pair. `via` is [`Via::Call`] for one that only calls go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
+pub struct PlacedSlot {
     pub via: Via,
     pub target: Target,
     pub offset: i64,
@@ -106,7 +106,7 @@ pub struct ErratumFix {
     pub veneer: Option<u64>,
 }
 
-pub(crate) fn record(addresses: &Addresses, code: &Code, erratum_fixes: Vec<ErratumFix>) -> Layout {
+pub(crate) fn record(addresses: &Addresses, code: &OutputCode, erratum_fixes: Vec<ErratumFix>) -> Layout {
     use Marker::*;
     let (program, linkage) = (addresses.program, addresses.linkage);
     let fixed = [FileHeader, Got, Dynamic, EhFrameHeader, UnwindIndexEnd, CodeEnd, DataEnd, ImageEnd, TlsStart];
@@ -114,7 +114,7 @@ pub(crate) fn record(addresses: &Addresses, code: &Code, erratum_fixes: Vec<Erra
     let named = program.sections.ids().flat_map(|id| [SectionStart(id), SectionEnd(id)]);
     let slots = linkage.slots.iter().map(|slot| {
         let SlotKey { via, target, offset } = slot.key;
-        Slot { via, target, offset, address: addresses.slot(slot) }
+        PlacedSlot { via, target, offset, address: addresses.slot(slot) }
     });
     let stubs = linkage.stubs.iter().zip(&addresses.stubs).map(|(stub, &address)| Stub {
         symbol: stub.symbol,

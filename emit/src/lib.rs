@@ -30,10 +30,10 @@ mod writer;
 
 pub use debug::{Debug, DebugSection};
 pub use error::Error;
-pub use layout::{ErratumFix, Exit, Layout, PlacedBlock, PlacedTable, Slot, Stub, Thunk};
+pub use layout::{BlockExit, ErratumFix, Layout, PlacedBlock, PlacedSlot, PlacedTable, Stub, Thunk};
 pub use options::{
-    BuildId, CodeSegment, Frames, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking, SearchPath,
-    SymbolTable, UnwindPrecision,
+    BuildId, CodeSegment, FdeScope, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking, SearchPath,
+    SymtabExtent, UnwindPrecision,
 };
 pub use sotrim_cfg::Span;
 pub use writer::{write, write_with_debug};

@@ -7,7 +7,7 @@ use sotrim_cfg::{
 };
 use sotrim_isa::{Base, Field, Fixup, Via};
 
-use crate::describe::Holder;
+use crate::describe::ReferenceSite;
 use crate::elf::SHF_WRITE;
 use crate::{Error, LoaderFlags, Options};
 
@@ -174,10 +174,10 @@ impl<'a> Linkage<'a> {
 
     fn scan_code(&mut self) -> Result<(), Error> {
         let program = self.program;
-        let mut users: IdVec<ActionsId, Option<Holder>> = program.actions.all().side_table(None);
+        let mut users: IdVec<ActionsId, Option<ReferenceSite>> = program.actions.all().side_table(None);
         for id in program.block_order() {
             let block = &program.blocks[id];
-            let holder = Holder::Function(block.function);
+            let holder = ReferenceSite::Function(block.function);
             for successor in block.next.into_iter().chain(block.landing_pads()) {
                 self.note(holder, &Ref::branch(successor))?;
             }
@@ -218,7 +218,7 @@ impl<'a> Linkage<'a> {
         let program = self.program;
         let data = &program.data[id];
         for fixup in &data.fixups {
-            let holder = Holder::Data(id, fixup.offset);
+            let holder = ReferenceSite::Data(id, fixup.offset);
             if !program.is_loaded(data) {
                 self.note(holder, &fixup.to)?;
             } else if !holds_pointer(program, data, fixup) {
@@ -231,7 +231,7 @@ impl<'a> Linkage<'a> {
         }
         for frame in data.opaque.iter().flat_map(|opaque| &opaque.frames) {
             for to in frame.lsda.into_iter().chain(frame.cie.personality.map(Linkage::personality)) {
-                self.note(Holder::Data(id, frame.offset), &to)?;
+                self.note(ReferenceSite::Data(id, frame.offset), &to)?;
             }
         }
         Ok(())
@@ -242,12 +242,12 @@ impl<'a> Linkage<'a> {
         let program = self.program;
         for root in program.roots().filter(|root| root.reason.is_dynamic_tag()) {
             let fixup = Fixup { field: Field::Word(4), base: Base::Place };
-            self.note_static(Holder::Generated(".dynamic"), fixup, &Ref { via: Via::Call, ..root.to }, false)?;
+            self.note_static(ReferenceSite::Generated(".dynamic"), fixup, &Ref { via: Via::Call, ..root.to }, false)?;
         }
         for (id, symbol) in program.symbols.iter() {
             let is_used_ifunc = self.symbols[id].referenced && symbol.scope == Scope::Local;
             if symbol.scope.is_exported() || is_used_ifunc {
-                let holder = Holder::Generated(".dynsym");
+                let holder = ReferenceSite::Generated(".dynsym");
                 let undefined = || holder.dangling(program, &Ref::direct(Target::Symbol(id)));
                 self.note(holder, &symbol.definition.ok_or_else(undefined)?)?;
             }
@@ -261,14 +261,14 @@ impl<'a> Linkage<'a> {
         self.tables.dedup();
         for table in self.tables.clone() {
             for &target in &program.tables[table].targets {
-                self.note(Holder::Generated("a jump table"), &Ref::branch(target))?;
+                self.note(ReferenceSite::Generated("a jump table"), &Ref::branch(target))?;
             }
         }
         Ok(())
     }
 
     /// Notes a reference whose field is final when the file is written.
-    fn note_static(&mut self, holder: Holder, fixup: Fixup, to: &Ref, branches: bool) -> Result<(), Error> {
+    fn note_static(&mut self, holder: ReferenceSite, fixup: Fixup, to: &Ref, branches: bool) -> Result<(), Error> {
         let program = self.program;
         let absolute = program.arch.stubs().is_absolute(fixup) && to.anchor.is_none();
         let fits = match (to.via, to.target) {
@@ -294,7 +294,7 @@ impl<'a> Linkage<'a> {
         self.note(holder, to)
     }
 
-    fn note(&mut self, holder: Holder, to: &Ref) -> Result<(), Error> {
+    fn note(&mut self, holder: ReferenceSite, to: &Ref) -> Result<(), Error> {
         if to.via != Via::TlsLocalDynamic {
             if !self.is_placed(to.target) || to.anchor.is_some_and(|anchor| !self.has_block[anchor]) {
                 return Err(holder.dangling(self.program, to));

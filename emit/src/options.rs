@@ -12,7 +12,7 @@ pub struct Options {
     pub libraries: Vec<(LibraryTag, Name)>,
     /// Empty entries after the end of the dynamic section, for a tool to fill.
     pub spare_tags: u16,
-    pub symbol_table: SymbolTable,
+    pub symbol_table: SymtabExtent,
     /// If present, `.symtab` defines no other names.
     pub listed_symbols: Option<BTreeSet<Name>>,
     pub build_id: BuildId,
@@ -32,7 +32,7 @@ pub struct Options {
     pub max_page_size: Option<u64>,
     pub code_segment: CodeSegment,
     pub eh_frame_header: bool,
-    pub frames: Frames,
+    pub frames: FdeScope,
     pub unwind_precision: UnwindPrecision,
     /// Works around Cortex-A53 erratum 843419. Other machines ignore it.
     pub fix_cortex_a53_843419: bool,
@@ -49,7 +49,7 @@ impl Default for Options {
             search_path: None,
             libraries: Vec::new(),
             spare_tags: 0,
-            symbol_table: SymbolTable::All,
+            symbol_table: SymtabExtent::All,
             listed_symbols: None,
             build_id: BuildId::None,
             hash_style: HashStyle::Both,
@@ -63,7 +63,7 @@ impl Default for Options {
             max_page_size: None,
             code_segment: CodeSegment::Own,
             eh_frame_header: true,
-            frames: Frames::Fused,
+            frames: FdeScope::Fused,
             unwind_precision: UnwindPrecision::Instructions,
             fix_cortex_a53_843419: false,
             fix_cortex_a53_835769: false,
@@ -90,7 +90,7 @@ pub enum LibraryTag {
 
 /// What `.symtab` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SymbolTable {
+pub enum SymtabExtent {
     All,
     /// No local symbols.
     Global,
@@ -152,7 +152,7 @@ pub enum CodeSegment {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frames {
+pub enum FdeScope {
     /// Neighbouring functions share a frame description.
     Fused,
     /// For tools that read frame descriptions as function bounds.

@@ -14,30 +14,32 @@
 //! 7. Where the code keeps its addresses, no section name moves to another address. gdb matches a debug file by those.
 
 use crate::elf::*;
-use crate::sections::{Region, Role, Section, Sections};
+use crate::sections::{FileRegion, OutputSection, OutputSections, SectionRole};
 
 /// Each run adds a segment. auditwheel makes three, and a distribution that repackages the wheel one more.
 const PATCHELF_RUNS: u64 = 4;
 
 /// The first offset at which patchelf leaves a section alone, in a file with this many program headers.
-pub fn patchelf_reach(sections: &Sections, class: Class, segments: u64) -> u64 {
+pub fn patchelf_reach(sections: &OutputSections, class: Class, segments: u64) -> u64 {
     let notes = || sections.list.iter().filter(|section| section.kind == SHT_NOTE && section.size > 0);
     // It gives each loaded note a header of its own, and on top of that makes room for one for every note.
-    let parted = notes().filter(|note| note.region != Region::Unloaded).count().saturating_sub(1);
+    let parted = notes().filter(|note| note.region != FileRegion::Unloaded).count().saturating_sub(1);
     let headers = segments + (parted + notes().count()) as u64 + PATCHELF_RUNS;
     class.file_header_size() + headers * class.program_header_size() + 1
 }
 
 /// Whether patchelf mends what leads to the section when it moves it.
-pub fn patchelf_can_move(section: &Section) -> bool {
+pub fn patchelf_can_move(section: &OutputSection) -> bool {
     const KINDS: [u32; 9] =
         [SHT_NOTE, SHT_DYNSYM, SHT_STRTAB, SHT_GNU_VERSYM, SHT_GNU_VERNEED, SHT_GNU_HASH, SHT_HASH, SHT_REL, SHT_RELA];
     KINDS.contains(&section.kind)
 }
 
 /// In a library with few symbols, puts the hash tables where padding would be.
-pub fn fill_patchelf_reach(sections: &mut Sections, class: Class) {
-    if sections[Role::Dynsym].size + sections[Role::Dynstr].size < PATCHELF_RUNS * class.program_header_size() {
-        sections.advance(Role::GnuHash, Role::SysvHash, Role::VersionNeeds);
+pub fn fill_patchelf_reach(sections: &mut OutputSections, class: Class) {
+    if sections[SectionRole::Dynsym].size + sections[SectionRole::Dynstr].size
+        < PATCHELF_RUNS * class.program_header_size()
+    {
+        sections.advance(SectionRole::GnuHash, SectionRole::SysvHash, SectionRole::VersionNeeds);
     }
 }

@@ -9,7 +9,7 @@ use crate::pack::Packed;
 use crate::{Error, Options, RelativePacking};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
+pub enum SectionRole {
     PropertyNote,
     BuildId,
     Dynsym,
@@ -48,7 +48,7 @@ pub enum Role {
 
 /// Sections with the same permissions, in the order of the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Region {
+pub enum FileRegion {
     ReadOnly,
     Code,
     Relro,
@@ -59,14 +59,14 @@ pub enum Region {
 }
 
 #[derive(Clone, Debug)]
-pub struct Section {
-    pub role: Role,
+pub struct OutputSection {
+    pub role: SectionRole,
     pub name: Name,
     /// In a stripped file, neighbours with the same name here share one header.
     pub shared_name: Option<&'static str>,
     pub kind: u32,
     pub is_compressed: bool,
-    pub region: Region,
+    pub region: FileRegion,
     pub align: u64,
     pub size: u64,
     pub address: u64,
@@ -75,44 +75,44 @@ pub struct Section {
     pub members: Vec<(DataId, u64)>,
 }
 
-impl Section {
+impl OutputSection {
     pub fn end(&self) -> u64 {
         self.address + self.size
     }
 
     pub fn is_tls(&self) -> bool {
-        matches!(self.role, Role::TlsInitialised | Role::TlsZeroed)
+        matches!(self.role, SectionRole::TlsInitialised | SectionRole::TlsZeroed)
     }
 
     pub fn flags(&self) -> u64 {
         match self.region {
-            Region::ReadOnly => SHF_ALLOC,
-            Region::Code => SHF_ALLOC | SHF_EXECINSTR,
-            Region::Relro | Region::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
-            Region::Rigid(flags) => flags,
-            Region::Unloaded if self.is_compressed => SHF_COMPRESSED,
-            Region::Unloaded => 0,
+            FileRegion::ReadOnly => SHF_ALLOC,
+            FileRegion::Code => SHF_ALLOC | SHF_EXECINSTR,
+            FileRegion::Relro | FileRegion::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
+            FileRegion::Rigid(flags) => flags,
+            FileRegion::Unloaded if self.is_compressed => SHF_COMPRESSED,
+            FileRegion::Unloaded => 0,
         }
     }
 }
 
 /// Empty sections are listed too, so that every marker has an address. They get no header and no padding.
-pub struct Sections {
-    pub list: Vec<Section>,
-    indices: FxHashMap<Role, usize>,
+pub struct OutputSections {
+    pub list: Vec<OutputSection>,
+    indices: FxHashMap<SectionRole, usize>,
     /// How far a [`Rigid`] image slid, and the program headers that map the file around it.
     pub image: Option<(u64, Vec<Segment>)>,
 }
 
-impl std::ops::Index<Role> for Sections {
-    type Output = Section;
-    fn index(&self, role: Role) -> &Section {
+impl std::ops::Index<SectionRole> for OutputSections {
+    type Output = OutputSection;
+    fn index(&self, role: SectionRole) -> &OutputSection {
         &self.list[self.indices[&role]]
     }
 }
 
-impl std::ops::IndexMut<Role> for Sections {
-    fn index_mut(&mut self, role: Role) -> &mut Section {
+impl std::ops::IndexMut<SectionRole> for OutputSections {
+    fn index_mut(&mut self, role: SectionRole) -> &mut OutputSection {
         &mut self.list[self.indices[&role]]
     }
 }
@@ -127,16 +127,23 @@ const LARGE_ZEROED: &[u8] = b".lbss";
 /// Up to this alignment, the padding before a section is too little to order the file by.
 const USUAL_ALIGNMENT: u64 = 64;
 
-struct Builder<'a> {
+struct SectionLister<'a> {
     program: &'a Program,
-    list: Vec<Section>,
-    region: Region,
+    list: Vec<OutputSection>,
+    region: FileRegion,
 }
 
-impl Builder<'_> {
-    fn add(&mut self, role: Role, name: impl Into<Name>, kind: u32, align: u64, shared_name: Option<&'static str>) {
+impl SectionLister<'_> {
+    fn add(
+        &mut self,
+        role: SectionRole,
+        name: impl Into<Name>,
+        kind: u32,
+        align: u64,
+        shared_name: Option<&'static str>,
+    ) {
         let (name, region, members) = (name.into(), self.region, Vec::new());
-        self.list.push(Section {
+        self.list.push(OutputSection {
             role,
             name,
             shared_name,
@@ -155,16 +162,16 @@ impl Builder<'_> {
     fn add_named(&mut self, shared_name: Option<&'static str>, wanted: impl Fn(u32, &[u8]) -> bool) {
         for (id, section) in self.program.sections.iter() {
             let region = match section.flags {
-                flags if flags & SHF_ALLOC == 0 => Region::Unloaded,
-                flags if flags & SHF_EXECINSTR != 0 => Region::Code,
-                flags if flags & SHF_WRITE != 0 => Region::Writable,
-                _ => Region::ReadOnly,
+                flags if flags & SHF_ALLOC == 0 => FileRegion::Unloaded,
+                flags if flags & SHF_EXECINSTR != 0 => FileRegion::Code,
+                flags if flags & SHF_WRITE != 0 => FileRegion::Writable,
+                _ => FileRegion::ReadOnly,
             };
             // Only the end of a writable segment can do without bytes in the file.
-            let stored = section.kind == SHT_NOBITS && region != Region::Writable;
+            let stored = section.kind == SHT_NOBITS && region != FileRegion::Writable;
             let kind = if stored { SHT_PROGBITS } else { section.kind };
             if region == self.region && wanted(kind, &section.name) {
-                self.add(Role::Named(id), section.name.clone(), kind, 1, shared_name);
+                self.add(SectionRole::Named(id), section.name.clone(), kind, 1, shared_name);
                 let added = self.list.len() - 1;
                 self.list[added].is_compressed = section.flags & SHF_COMPRESSED != 0;
             }
@@ -179,50 +186,50 @@ impl Builder<'_> {
             false => ([".rel.dyn", ".rel.plt"], SHT_REL, SHT_ANDROID_REL),
         };
         let relr = if options.relative_packing == RelativePacking::AndroidRelr { SHT_ANDROID_RELR } else { SHT_RELR };
-        self.add(Role::PropertyNote, ".note.gnu.property", SHT_NOTE, word, None);
-        self.add(Role::BuildId, ".note.gnu.build-id", SHT_NOTE, 4, None);
+        self.add(SectionRole::PropertyNote, ".note.gnu.property", SHT_NOTE, word, None);
+        self.add(SectionRole::BuildId, ".note.gnu.build-id", SHT_NOTE, 4, None);
         self.add_named(None, |kind, _| kind == SHT_NOTE);
-        self.add(Role::Dynsym, ".dynsym", SHT_DYNSYM, word, None);
+        self.add(SectionRole::Dynsym, ".dynsym", SHT_DYNSYM, word, None);
         if !options.android_packing {
-            self.add(Role::Relocations, names[0], plain, word, None);
+            self.add(SectionRole::Relocations, names[0], plain, word, None);
         }
-        self.add(Role::LazyRelocations, names[1], plain, word, None);
-        self.add(Role::VersionNeeds, ".gnu.version_r", SHT_GNU_VERNEED, 4, None);
-        self.add(Role::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
-        self.add(Role::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
-        self.add(Role::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
-        self.add(Role::PackedRelatives, ".relr.dyn", relr, word, None);
+        self.add(SectionRole::LazyRelocations, names[1], plain, word, None);
+        self.add(SectionRole::VersionNeeds, ".gnu.version_r", SHT_GNU_VERNEED, 4, None);
+        self.add(SectionRole::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
+        self.add(SectionRole::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
+        self.add(SectionRole::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
+        self.add(SectionRole::PackedRelatives, ".relr.dyn", relr, word, None);
         if options.android_packing {
-            self.add(Role::Relocations, names[0], packed, word, None);
+            self.add(SectionRole::Relocations, names[0], packed, word, None);
         }
         self.add_named(None, |kind, _| kind != SHT_NOTE);
         let (index, kind, tables, align) = match self.program.arch.has_exception_index() {
             true => (".ARM.exidx", SHT_ARM_EXIDX, ".ARM.extab", 4),
             false => (".eh_frame_hdr", SHT_PROGBITS, ".gcc_except_table", 1),
         };
-        self.add(Role::EhFrameHeader, index, kind, 4, None);
-        self.add(Role::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
-        self.add(Role::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
-        self.add(Role::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
-        self.add(Role::ReadOnly, ".rodata", SHT_PROGBITS, 1, RODATA);
-        self.add(Role::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
-        self.add(Role::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, None);
-        self.add(Role::SysvHash, ".hash", SHT_HASH, 4, None);
+        self.add(SectionRole::EhFrameHeader, index, kind, 4, None);
+        self.add(SectionRole::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
+        self.add(SectionRole::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
+        self.add(SectionRole::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
+        self.add(SectionRole::ReadOnly, ".rodata", SHT_PROGBITS, 1, RODATA);
+        self.add(SectionRole::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
+        self.add(SectionRole::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, None);
+        self.add(SectionRole::SysvHash, ".hash", SHT_HASH, 4, None);
     }
 
     /// The image has its own `.rodata` and `.data`, so nothing else goes by those names.
     fn make_rigid(&mut self, rigid: &Rigid) {
         for section in &mut self.list {
             section.shared_name = match section.role {
-                Role::Text | Role::Plt => TEXT,
-                Role::ExceptionTables | Role::ReadOnly => Some(".gcc_except_table"),
-                Role::LazyGot | Role::Got | Role::ZeroedGot => Some(".got.plt"),
+                SectionRole::Text | SectionRole::Plt => TEXT,
+                SectionRole::ExceptionTables | SectionRole::ReadOnly => Some(".gcc_except_table"),
+                SectionRole::LazyGot | SectionRole::Got | SectionRole::ZeroedGot => Some(".got.plt"),
                 _ => None,
             };
-            if let Role::Named(id) = section.role
+            if let SectionRole::Named(id) = section.role
                 && rigid.sections.iter().any(|(fixed, _)| *fixed == id)
             {
-                section.region = Region::Rigid(self.program.sections[id].flags);
+                section.region = FileRegion::Rigid(self.program.sections[id].flags);
             }
         }
     }
@@ -230,51 +237,51 @@ impl Builder<'_> {
     /// `.text` comes first, since the code starts as aligned as any of it.
     fn code(&mut self) {
         let is_start_up = |name: &[u8]| matches!(name, b".init" | b".fini");
-        self.region = Region::Code;
-        self.add(Role::Text, ".text", SHT_PROGBITS, 1, TEXT);
-        self.add(Role::Plt, ".plt", SHT_PROGBITS, 1, TEXT);
+        self.region = FileRegion::Code;
+        self.add(SectionRole::Text, ".text", SHT_PROGBITS, 1, TEXT);
+        self.add(SectionRole::Plt, ".plt", SHT_PROGBITS, 1, TEXT);
         self.add_named(TEXT, |_, name| is_start_up(name));
         self.add_named(None, |_, name| !is_start_up(name));
     }
 
     fn writable(&mut self, options: &Options, word: u64) {
-        self.region = if options.relro { Region::Relro } else { Region::Writable };
-        self.add(Role::TlsInitialised, ".tdata", SHT_PROGBITS, 1, None);
-        self.add(Role::TlsZeroed, ".tbss", SHT_NOBITS, 1, None);
-        self.add(Role::Dynamic, ".dynamic", SHT_DYNAMIC, word, None);
-        self.add(Role::InitArray, ".init_array", SHT_INIT_ARRAY, word, RELRO);
-        self.add(Role::FiniArray, ".fini_array", SHT_FINI_ARRAY, word, RELRO);
-        self.add(Role::Relro, ".data.rel.ro", SHT_PROGBITS, 1, RELRO);
-        self.add(Role::Got, ".got", SHT_PROGBITS, word, RELRO);
+        self.region = if options.relro { FileRegion::Relro } else { FileRegion::Writable };
+        self.add(SectionRole::TlsInitialised, ".tdata", SHT_PROGBITS, 1, None);
+        self.add(SectionRole::TlsZeroed, ".tbss", SHT_NOBITS, 1, None);
+        self.add(SectionRole::Dynamic, ".dynamic", SHT_DYNAMIC, word, None);
+        self.add(SectionRole::InitArray, ".init_array", SHT_INIT_ARRAY, word, RELRO);
+        self.add(SectionRole::FiniArray, ".fini_array", SHT_FINI_ARRAY, word, RELRO);
+        self.add(SectionRole::Relro, ".data.rel.ro", SHT_PROGBITS, 1, RELRO);
+        self.add(SectionRole::Got, ".got", SHT_PROGBITS, word, RELRO);
         let (kind, shared_name) = if options.relro { (SHT_NOBITS, ZEROED_RELRO) } else { (SHT_PROGBITS, RELRO) };
-        self.add(Role::ZeroedGot, ".got.zero", kind, word, shared_name);
-        self.add(Role::RelroPadding, ".relro_padding", SHT_NOBITS, 1, ZEROED_RELRO);
-        self.region = Region::Writable;
-        self.add(Role::LazyGot, ".got.plt", SHT_PROGBITS, word, DATA);
-        self.add(Role::Writable, ".data", SHT_PROGBITS, 1, DATA);
+        self.add(SectionRole::ZeroedGot, ".got.zero", kind, word, shared_name);
+        self.add(SectionRole::RelroPadding, ".relro_padding", SHT_NOBITS, 1, ZEROED_RELRO);
+        self.region = FileRegion::Writable;
+        self.add(SectionRole::LazyGot, ".got.plt", SHT_PROGBITS, word, DATA);
+        self.add(SectionRole::Writable, ".data", SHT_PROGBITS, 1, DATA);
         self.add_named(None, |kind, _| kind != SHT_NOBITS);
-        self.add(Role::Zeroed, ".bss", SHT_NOBITS, 1, None);
+        self.add(SectionRole::Zeroed, ".bss", SHT_NOBITS, 1, None);
         self.add_named(None, |kind, name| kind == SHT_NOBITS && name != LARGE_ZEROED);
         self.add_named(None, |kind, name| kind == SHT_NOBITS && name == LARGE_ZEROED);
     }
 }
 
-impl Sections {
-    pub fn new(program: &Program, options: &Options, class: Class) -> Result<Sections, Error> {
+impl OutputSections {
+    pub fn new(program: &Program, options: &Options, class: Class) -> Result<OutputSections, Error> {
         const WRITABLE_CODE: u64 = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR;
         if let Some(section) = program.sections.values().iter().find(|s| s.flags & WRITABLE_CODE == WRITABLE_CODE) {
             return Err(Error::WritableCode { section: section.name.to_string() });
         }
-        let mut builder = Builder { program, list: Vec::new(), region: Region::ReadOnly };
+        let mut builder = SectionLister { program, list: Vec::new(), region: FileRegion::ReadOnly };
         builder.read_only(options, class.word);
         builder.code();
         builder.writable(options, class.word);
-        builder.region = Region::Unloaded;
+        builder.region = FileRegion::Unloaded;
         builder.add_named(None, |_, _| true);
         if let Some(rigid) = &program.rigid {
             builder.make_rigid(rigid);
         }
-        let mut sections = Sections { list: builder.list, indices: FxHashMap::default(), image: None };
+        let mut sections = OutputSections { list: builder.list, indices: FxHashMap::default(), image: None };
         sections.number();
         sections.distribute(program);
         if program.rigid.is_none() {
@@ -290,7 +297,7 @@ impl Sections {
     /// Puts a section with a large alignment before the tables that follow it in other linkers' output. It then starts
     /// no later than there, while behind them it could miss a boundary and be padded to the next.
     fn advance_aligned(&mut self) {
-        use Role::*;
+        use SectionRole::*;
         for (first, last, before) in
             [(ReadOnly, JumpTables, EhFrameHeader), (Relro, Relro, Dynamic), (Writable, Writable, LazyGot)]
         {
@@ -304,14 +311,14 @@ impl Sections {
             }
         }
         // The code starts as aligned as any of it, so behind `.text` such a section would be padded twice.
-        let widest = self.in_region(Region::Code).max_by_key(|section| (section.align, section.role == Text));
+        let widest = self.in_region(FileRegion::Code).max_by_key(|section| (section.align, section.role == Text));
         if let Some(role) = widest.filter(|section| section.align > USUAL_ALIGNMENT).map(|section| section.role) {
             self.advance(role, role, Text);
         }
     }
 
     /// Moves the sections from `first` to `last` before an earlier one.
-    pub fn advance(&mut self, first: Role, last: Role, before: Role) {
+    pub fn advance(&mut self, first: SectionRole, last: SectionRole, before: SectionRole) {
         let [first, last, before] = [first, last, before].map(|role| self.indices[&role]);
         self.list[before..=last].rotate_left(first - before);
         self.number();
@@ -323,30 +330,36 @@ impl Sections {
             members[self.indices[&role_of(&program.data[id])]].push(id);
         }
         for (section, mut members) in self.list.iter_mut().zip(members) {
-            if section.role == Role::Text {
+            if section.role == SectionRole::Text {
                 members.sort_by_key(|&id| !is_cfi_check(&program.data[id]));
             }
             let packed = match section.role {
-                Role::Named(_) | Role::InitArray | Role::FiniArray | Role::Text => Packed::in_order(program, &members),
+                SectionRole::Named(_) | SectionRole::InitArray | SectionRole::FiniArray | SectionRole::Text => {
+                    Packed::in_order(program, &members)
+                }
                 _ => Packed::tightly(program, &members),
             };
             (section.members, section.size) = (packed.members, packed.size);
             section.align = section.align.max(packed.align);
         }
         // The loader aligns the thread-local block as a whole.
-        let first = if self[Role::TlsInitialised].size > 0 { Role::TlsInitialised } else { Role::TlsZeroed };
-        self[first].align = self[Role::TlsInitialised].align.max(self[Role::TlsZeroed].align);
+        let first = if self[SectionRole::TlsInitialised].size > 0 {
+            SectionRole::TlsInitialised
+        } else {
+            SectionRole::TlsZeroed
+        };
+        self[first].align = self[SectionRole::TlsInitialised].align.max(self[SectionRole::TlsZeroed].align);
     }
 
-    pub fn in_region(&self, region: Region) -> impl DoubleEndedIterator<Item = &Section> {
+    pub fn in_region(&self, region: FileRegion) -> impl DoubleEndedIterator<Item = &OutputSection> {
         self.list.iter().filter(move |section| section.region == region)
     }
 
     /// The sections that have a size, by address, and then those that are not loaded.
-    pub fn in_memory_order(&self) -> Vec<&Section> {
+    pub fn in_memory_order(&self) -> Vec<&OutputSection> {
         let mut sections: Vec<_> = self.list.iter().filter(|section| section.size > 0).collect();
         if self.image.is_some() {
-            sections.sort_by_key(|it| (it.region == Region::Unloaded, it.address, it.flags() & SHF_TLS == 0));
+            sections.sort_by_key(|it| (it.region == FileRegion::Unloaded, it.address, it.flags() & SHF_TLS == 0));
         }
         sections
     }
@@ -357,7 +370,12 @@ impl Sections {
     }
 
     pub fn tls_start(&self) -> u64 {
-        self[if self[Role::TlsInitialised].size > 0 { Role::TlsInitialised } else { Role::TlsZeroed }].address
+        self[if self[SectionRole::TlsInitialised].size > 0 {
+            SectionRole::TlsInitialised
+        } else {
+            SectionRole::TlsZeroed
+        }]
+        .address
     }
 }
 
@@ -366,18 +384,18 @@ pub fn is_cfi_check(data: &Data) -> bool {
     data.opaque.iter().flat_map(|opaque| &opaque.labels).any(|label| *label.name == *b"__cfi_check")
 }
 
-pub fn role_of(data: &Data) -> Role {
+pub fn role_of(data: &Data) -> SectionRole {
     let is_blank = || data.fixups.is_empty() && data.contents.bytes().is_none_or(|bytes| bytes.iter().all(|&b| b == 0));
     match data.placement {
-        Placement::Code => Role::Text,
-        Placement::ReadOnly | Placement::String => Role::ReadOnly,
-        Placement::Relro => Role::Relro,
-        Placement::Writable | Placement::Zeroed if is_blank() => Role::Zeroed,
-        Placement::Writable | Placement::Zeroed => Role::Writable,
-        Placement::TlsInitialised | Placement::TlsZeroed if is_blank() => Role::TlsZeroed,
-        Placement::TlsInitialised | Placement::TlsZeroed => Role::TlsInitialised,
-        Placement::InitArray => Role::InitArray,
-        Placement::FiniArray => Role::FiniArray,
-        Placement::Named(section) => Role::Named(section),
+        Placement::Code => SectionRole::Text,
+        Placement::ReadOnly | Placement::String => SectionRole::ReadOnly,
+        Placement::Relro => SectionRole::Relro,
+        Placement::Writable | Placement::Zeroed if is_blank() => SectionRole::Zeroed,
+        Placement::Writable | Placement::Zeroed => SectionRole::Writable,
+        Placement::TlsInitialised | Placement::TlsZeroed if is_blank() => SectionRole::TlsZeroed,
+        Placement::TlsInitialised | Placement::TlsZeroed => SectionRole::TlsInitialised,
+        Placement::InitArray => SectionRole::InitArray,
+        Placement::FiniArray => SectionRole::FiniArray,
+        Placement::Named(section) => SectionRole::Named(section),
     }
 }

@@ -6,14 +6,14 @@
 use sotrim_cfg::{Rigid, Segment};
 
 use crate::elf::*;
-use crate::sections::{Region, Role, Section, Sections};
+use crate::sections::{FileRegion, OutputSection, OutputSections, SectionRole};
 use crate::{CodeSegment, Error, Options, readers};
 
 /// Offsets in the unwind tables and in x86 code are signed 32-bit numbers.
 pub const LARGEST_FILE: u64 = 1 << 31;
 
 /// The program header that covers `sections`. `None` if they are all empty.
-fn segment_over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a Section>) -> Option<Segment> {
+fn segment_over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a OutputSection>) -> Option<Segment> {
     let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
     let first = sections.peek()?;
     let mut segment = Segment { kind, flags, offset: first.offset, address: first.address, ..Segment::default() };
@@ -37,32 +37,32 @@ pub struct Mapping<'a> {
 
 impl Mapping<'_> {
     /// The first region of the segment that holds `region`.
-    fn segment_of(&self, region: Region) -> Region {
+    fn segment_of(&self, region: FileRegion) -> FileRegion {
         match (region, self.options.code_segment) {
-            (Region::Code, CodeSegment::Shared) => Region::ReadOnly,
+            (FileRegion::Code, CodeSegment::Shared) => FileRegion::ReadOnly,
             _ => region,
         }
     }
 
-    fn loaded<'s>(&self, sections: &'s Sections, segment: Region) -> impl Iterator<Item = &'s Section> {
+    fn loaded<'s>(&self, sections: &'s OutputSections, segment: FileRegion) -> impl Iterator<Item = &'s OutputSection> {
         let list = sections.list.iter();
-        list.filter(move |section| self.segment_of(section.region) == segment && section.role != Role::TlsZeroed)
+        list.filter(move |section| self.segment_of(section.region) == segment && section.role != SectionRole::TlsZeroed)
     }
 
     /// Returns the end of the sections in the file.
-    pub fn assign(&self, sections: &mut Sections) -> Result<u64, Error> {
+    pub fn assign(&self, sections: &mut OutputSections) -> Result<u64, Error> {
         if let Some(rigid) = self.rigid {
             return self.assign_around(rigid, sections);
         }
         // Its size is set below, but decides whether it has a place.
-        sections[Role::RelroPadding].size = 0;
+        sections[SectionRole::RelroPadding].size = 0;
         let count = self.segments(sections).len() as u64;
         let patchelf_reach = readers::patchelf_reach(sections, self.class, count);
         let mut offset = self.class.file_header_size() + count * self.class.program_header_size();
         // Other linkers spend this much on `PT_PHDR`. With more padding, the smallest libraries would outgrow theirs.
         let mut spare = self.class.program_header_size();
         let mut address = offset;
-        let mut current = Region::ReadOnly;
+        let mut current = FileRegion::ReadOnly;
         for index in 0..sections.list.len() {
             let segment = self.segment_of(sections.list[index].region);
             let section = &sections.list[index];
@@ -72,7 +72,8 @@ impl Mapping<'_> {
                 (offset, address) = (offset + padding, address + padding);
             }
             if segment != current {
-                if self.options.code_segment == CodeSegment::OwnPages && [segment, current].contains(&Region::Code) {
+                if self.options.code_segment == CodeSegment::OwnPages && [segment, current].contains(&FileRegion::Code)
+                {
                     offset = offset.next_multiple_of(self.page);
                 }
                 let step = self.loaded(sections, segment).map(|section| section.align).fold(self.page, u64::max);
@@ -84,25 +85,25 @@ impl Mapping<'_> {
             }
             // The code's own offsets hold only if it starts as aligned as any of it.
             let align = match sections.list[index].region {
-                Region::Code if sections.list[index - 1].region != Region::Code => {
-                    sections.in_region(Region::Code).map(|section| section.align).fold(1, u64::max)
+                FileRegion::Code if sections.list[index - 1].region != FileRegion::Code => {
+                    sections.in_region(FileRegion::Code).map(|section| section.align).fold(1, u64::max)
                 }
                 _ if sections.list[index].size == 0 => 1,
                 _ => sections.list[index].align,
             };
             let section = &mut sections.list[index];
-            if section.role == Role::RelroPadding && self.options.relro {
+            if section.role == SectionRole::RelroPadding && self.options.relro {
                 // Loaders round the end of the protected range either way, so it is put on a page boundary.
                 section.size = address.next_multiple_of(self.page) - address;
             }
-            if segment == Region::Unloaded {
+            if segment == FileRegion::Unloaded {
                 (section.address, section.offset) = (0, offset.next_multiple_of(align));
                 offset = section.offset + section.size;
                 continue;
             }
             section.address = address.next_multiple_of(align);
             section.offset = offset + (section.address - address);
-            if section.role != Role::TlsZeroed {
+            if section.role != SectionRole::TlsZeroed {
                 address = section.end();
             }
             if section.kind != SHT_NOBITS {
@@ -118,30 +119,30 @@ impl Mapping<'_> {
         Ok(offset)
     }
 
-    pub fn segments(&self, sections: &Sections) -> Vec<Segment> {
+    pub fn segments(&self, sections: &OutputSections) -> Vec<Segment> {
         if let Some((_, image)) = &sections.image {
             return [image.clone(), self.table_segments(sections)].concat();
         }
         let mut segments = Vec::new();
-        let has_code = sections.in_region(Region::Code).any(|section| section.size > 0);
+        let has_code = sections.in_region(FileRegion::Code).any(|section| section.size > 0);
         let shared = if has_code && self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
         let code = if self.is_execute_only { PF_X } else { PF_R | PF_X };
         let loads = [
-            (Region::ReadOnly, PF_R | shared),
-            (Region::Code, code),
-            (Region::Relro, PF_R | PF_W),
-            (Region::Writable, PF_R | PF_W),
+            (FileRegion::ReadOnly, PF_R | shared),
+            (FileRegion::Code, code),
+            (FileRegion::Relro, PF_R | PF_W),
+            (FileRegion::Writable, PF_R | PF_W),
         ];
         for (region, flags) in loads {
             let Some(mut load) = segment_over(PT_LOAD, flags, self.loaded(sections, region)) else { continue };
-            if region == Region::ReadOnly {
+            if region == FileRegion::ReadOnly {
                 let size = load.address + load.memory_size;
                 load = Segment { offset: 0, address: 0, file_size: size, memory_size: size, ..load };
             }
             segments.push(Segment { align: load.align.max(self.page), ..load });
         }
         segments.extend(segment_over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
-        let relro = segment_over(PT_GNU_RELRO, PF_R, self.loaded(sections, Region::Relro));
+        let relro = segment_over(PT_GNU_RELRO, PF_R, self.loaded(sections, FileRegion::Relro));
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
         let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
         let memory_size = self.options.stack_size;
@@ -150,17 +151,19 @@ impl Mapping<'_> {
     }
 
     /// The headers that lead to the dynamic section, the unwind index and the notes.
-    pub fn table_segments(&self, sections: &Sections) -> Vec<Segment> {
+    pub fn table_segments(&self, sections: &OutputSections) -> Vec<Segment> {
         let single = |kind, flags, role| segment_over(kind, flags, [&sections[role]]);
-        let mut segments = Vec::from_iter(single(PT_DYNAMIC, PF_R | PF_W, Role::Dynamic));
-        let index = if sections[Role::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
-        segments.extend(single(index, PF_R, Role::EhFrameHeader));
-        segments.extend(single(PT_GNU_EH_FRAME, PF_R, Role::EmptyEhFrameHeader));
-        let notes: Vec<_> = sections.in_region(Region::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
+        let mut segments = Vec::from_iter(single(PT_DYNAMIC, PF_R | PF_W, SectionRole::Dynamic));
+        let index =
+            if sections[SectionRole::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
+        segments.extend(single(index, PF_R, SectionRole::EhFrameHeader));
+        segments.extend(single(PT_GNU_EH_FRAME, PF_R, SectionRole::EmptyEhFrameHeader));
+        let notes: Vec<_> =
+            sections.in_region(FileRegion::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
         for run in notes.chunk_by(|left, right| left.align == right.align) {
             segments.extend(segment_over(PT_NOTE, PF_R, run.iter().copied()));
         }
-        segments.extend(single(PT_GNU_PROPERTY, PF_R, Role::PropertyNote));
+        segments.extend(single(PT_GNU_PROPERTY, PF_R, SectionRole::PropertyNote));
         segments
     }
 }

@@ -7,10 +7,10 @@ use sotrim_isa::Via;
 
 use crate::addresses::Addresses;
 use crate::elf::{Class, Put, SHN_ABS, SHT_STRTAB, SHT_SYMTAB};
-use crate::headers::{Header, Headers};
-use crate::sections::{Role, role_of};
+use crate::headers::{SectionHeader, SectionHeaders};
+use crate::sections::{SectionRole, role_of};
 use crate::strings::StringTable;
-use crate::{Layout, SymbolTable};
+use crate::{Layout, SymtabExtent};
 
 const LOCAL: u8 = 0;
 const GLOBAL: u8 = 1;
@@ -26,7 +26,7 @@ const PROTECTED: u8 = 3;
 const MAPPING_NAMES: &[u8] = b"$a$d$t$x";
 
 #[derive(Clone, Copy, Default)]
-pub struct Entry<'a> {
+pub struct SymtabEntry<'a> {
     name: &'a [u8],
     binding: u8,
     kind: u8,
@@ -36,14 +36,14 @@ pub struct Entry<'a> {
     size: u64,
 }
 
-impl Entry<'_> {
+impl SymtabEntry<'_> {
     /// Whether the file has to declare GNU's ABI for it.
     pub fn is_gnu_extension(&self) -> bool {
         self.binding == UNIQUE || self.kind == IFUNC
     }
 }
 
-pub fn encode(class: Class, entries: &[Entry], strings: &StringTable) -> Vec<u8> {
+pub fn encode(class: Class, entries: &[SymtabEntry], strings: &StringTable) -> Vec<u8> {
     let mut out = vec![0; class.symbol_size() as usize];
     for entry in entries {
         let extent = |out: &mut Vec<u8>| {
@@ -63,40 +63,40 @@ pub fn encode(class: Class, entries: &[Entry], strings: &StringTable) -> Vec<u8>
     out
 }
 
-pub struct Symbols<'a> {
+pub struct SymtabWriter<'a> {
     pub addresses: &'a Addresses<'a>,
     pub layout: &'a Layout,
     /// See [`Options::listed_symbols`](crate::Options::listed_symbols).
     pub listed: Option<&'a BTreeSet<Name>>,
 }
 
-impl<'a> Symbols<'a> {
+impl<'a> SymtabWriter<'a> {
     /// An untyped local symbol at a place.
-    fn at(&self, headers: &Headers, name: &'a [u8], place: Ref) -> Entry<'a> {
+    fn at(&self, headers: &SectionHeaders, name: &'a [u8], place: Ref) -> SymtabEntry<'a> {
         let program = self.addresses.program;
         let value = self.addresses.of(&place) as u64;
         let section = match place.target {
             Target::Absolute => SHN_ABS,
-            Target::Block(_) => headers.index(Some(Role::Text), value),
+            Target::Block(_) => headers.index(Some(SectionRole::Text), value),
             Target::Data(data) => {
-                let text = &self.addresses.sections[Role::Text];
+                let text = &self.addresses.sections[SectionRole::Text];
                 let is_among_code = (text.address..text.end()).contains(&self.addresses.data[data]);
-                headers.index(Some(if is_among_code { Role::Text } else { role_of(&program.data[data]) }), value)
+                headers.index(Some(if is_among_code { SectionRole::Text } else { role_of(&program.data[data]) }), value)
             }
             _ => headers.index(None, value),
         };
         let start = place.block().map_or(value, |block| self.addresses.blocks[block]);
         let rest_of_function = place.block().and_then(|block| self.layout.functions[program.blocks[block].function]);
         let size = rest_of_function.map_or(0, |function| function.end().saturating_sub(start));
-        Entry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
+        SymtabEntry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
     }
 
-    pub fn entry(&self, headers: &Headers, id: SymbolId) -> Entry<'a> {
+    pub fn entry(&self, headers: &SectionHeaders, id: SymbolId) -> SymtabEntry<'a> {
         let program = self.addresses.program;
         let symbol = &program.symbols[id];
         let canonical = self.addresses.linkage.symbols[id].canonical && symbol.scope.is_exported();
         let place = if canonical { Some(Ref::direct(Target::Symbol(id))) } else { symbol.definition };
-        let mut entry = place.map_or(Entry { name: &symbol.name, ..Entry::default() }, |place| {
+        let mut entry = place.map_or(SymtabEntry { name: &symbol.name, ..SymtabEntry::default() }, |place| {
             let mut entry = self.at(headers, &symbol.name, place);
             if symbol.kind == SymbolKind::Tls {
                 entry.value = self.addresses.of(&Ref { via: Via::TlsDtpOffset, ..place }) as u64;
@@ -131,7 +131,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// The program's local names, and one for each function that has no name at its start.
-    fn locals(&self, headers: &Headers) -> Vec<Entry<'a>> {
+    fn locals(&self, headers: &SectionHeaders) -> Vec<SymtabEntry<'a>> {
         let (program, linkage) = (self.addresses.program, self.addresses.linkage);
         let mut locals = Vec::new();
         let mut named = program.blocks.side_table(false);
@@ -142,7 +142,7 @@ impl<'a> Symbols<'a> {
             }
             // eu-elflint wants `_GLOBAL_OFFSET_TABLE_` in `.got`, and an empty section has no header.
             let has_no_section =
-                place.target == Target::Marker(Marker::Got) && self.addresses.sections[Role::Got].size == 0;
+                place.target == Target::Marker(Marker::Got) && self.addresses.sections[SectionRole::Got].size == 0;
             if symbol.scope == Scope::Local && !has_no_section {
                 locals.push(self.entry(headers, id));
             }
@@ -150,14 +150,14 @@ impl<'a> Symbols<'a> {
         for function in program.function_order.iter().map(|&id| &program.functions[id]) {
             if let Some(&first) = function.blocks.first().filter(|&&first| !named[first]) {
                 let entry = self.at(headers, &function.name, Ref::direct(Target::Block(first)));
-                locals.push(Entry { kind: FUNCTION, ..entry });
+                locals.push(SymtabEntry { kind: FUNCTION, ..entry });
             }
         }
         locals
     }
 
     /// The symbols that tell a disassembler where code and data start, on machines that have them.
-    fn mapping_symbols(&self, headers: &Headers) -> Vec<Entry<'a>> {
+    fn mapping_symbols(&self, headers: &SectionHeaders) -> Vec<SymtabEntry<'a>> {
         let program = self.addresses.program;
         let native = Some(program.arch.inst_set());
         let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
@@ -166,7 +166,7 @@ impl<'a> Symbols<'a> {
         starts.extend(functions.map(|(id, span)| (span.address, Some(program.functions[id].set))));
         starts.extend(data.iter().map(|(span, _)| (span.address, None)));
         starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, Some(thunk.set))));
-        let plt = &self.addresses.sections[Role::Plt];
+        let plt = &self.addresses.sections[SectionRole::Plt];
         if plt.size > 0 {
             starts.push((plt.address, native));
         }
@@ -187,9 +187,9 @@ impl<'a> Symbols<'a> {
         let entry = |&(value, set)| {
             let (letter, _) = program.arch.object_format().mapping_symbols.iter().find(|symbol| symbol.1 == set)?;
             let name = MAPPING_NAMES.as_chunks::<2>().0.iter().find(|name| name[1] == *letter)?;
-            Some(Entry { name, value, section: headers.index(None, value), ..Entry::default() })
+            Some(SymtabEntry { name, value, section: headers.index(None, value), ..SymtabEntry::default() })
         };
-        let mut entries: Vec<Entry> = last_at_each.filter_map(entry).collect();
+        let mut entries: Vec<SymtabEntry> = last_at_each.filter_map(entry).collect();
         entries.dedup_by_key(|entry| (entry.name, entry.section));
         entries
     }
@@ -198,17 +198,17 @@ impl<'a> Symbols<'a> {
     pub fn append(
         &self,
         file: &mut Vec<u8>,
-        headers: &mut Headers,
+        headers: &mut SectionHeaders,
         class: Class,
-        extent: SymbolTable,
-        dynamic: &[Entry<'a>],
+        extent: SymtabExtent,
+        dynamic: &[SymtabEntry<'a>],
     ) {
         let mut entries = match extent {
-            SymbolTable::Stripped => return,
-            SymbolTable::Global => Vec::new(),
-            SymbolTable::All => self.locals(headers),
+            SymtabExtent::Stripped => return,
+            SymtabExtent::Global => Vec::new(),
+            SymtabExtent::All => self.locals(headers),
         };
-        let is_wanted = |entry: &Entry| {
+        let is_wanted = |entry: &SymtabEntry| {
             entry.section == 0 || self.listed.is_none_or(|listed| listed.contains(&Name::from(entry.name)))
         };
         entries.retain(is_wanted);
@@ -216,17 +216,17 @@ impl<'a> Symbols<'a> {
         let first_global = entries.len() as u32 + 1;
         entries.extend(dynamic.iter().copied().filter(is_wanted));
         let strings = StringTable::new(entries.iter().map(|entry| entry.name));
-        let table = Header {
+        let table = SectionHeader {
             name: ".symtab".into(),
             kind: SHT_SYMTAB,
             link: headers.list.len() as u32 + 1,
             info: first_global,
             align: class.word,
             entry_size: class.symbol_size(),
-            ..Header::default()
+            ..SectionHeader::default()
         };
         headers.append(file, table, &encode(class, &entries, &strings));
-        let names = Header { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..Header::default() };
+        let names = SectionHeader { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..SectionHeader::default() };
         headers.append(file, names, &strings.bytes);
     }
 }

@@ -4,16 +4,16 @@ use sotrim_cfg::{Program, Protections, SymbolKind};
 use sotrim_isa::stubs::ErratumNumber;
 
 use crate::addresses::Addresses;
-use crate::code::{Code, Scan};
+use crate::code::{ErratumScan, OutputCode};
 use crate::dynamic::{DynamicSymbols, Encoded, Relocations, dynamic_section};
 use crate::elf::{Class, SHT_NOBITS, store};
-use crate::headers::{Headers, VersionCounts};
+use crate::headers::{SectionHeaders, VersionCounts};
 use crate::jump_tables::JumpTables;
 use crate::linkage::{GotPart, Linkage};
-use crate::sections::{Region, Role, Sections};
+use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::Mapping;
-use crate::symbol_table::{self, Symbols};
-use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymbolTable, debug, layout, notes, readers, unwind};
+use crate::symbol_table::{self, SymtabWriter};
+use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymtabExtent, debug, layout, notes, readers, unwind};
 
 /// Each round but a few makes an instruction longer. Real code needs about ten.
 const MOST_ROUNDS: usize = 2000;
@@ -21,7 +21,7 @@ const MOST_ROUNDS: usize = 2000;
 const EXACT_RESIZES: u32 = 6;
 
 /// What stays the same from round to round.
-struct Plan<'a> {
+struct WriterInputs<'a> {
     program: &'a Program,
     options: &'a Options,
     debug: Option<&'a Debug<'a>>,
@@ -31,12 +31,12 @@ struct Plan<'a> {
     relocations: Relocations<'a>,
     symbols: DynamicSymbols<'a>,
     /// The sections that hold no addresses.
-    fixed: Vec<(Role, Vec<u8>)>,
+    fixed: Vec<(SectionRole, Vec<u8>)>,
 }
 
 /// What changes from round to round.
 struct Draft<'a> {
-    code: Code<'a>,
+    code: OutputCode<'a>,
     jump_tables: JumpTables,
     /// With the generation of the code that they describe.
     unwind: Option<(u32, unwind::Tables)>,
@@ -45,7 +45,7 @@ struct Draft<'a> {
 
 enum Round {
     /// With the tables whose sizes were wrong.
-    Repeat(Vec<(Role, u64)>),
+    Repeat(Vec<(SectionRole, u64)>),
     Done(Box<Image>),
 }
 
@@ -65,19 +65,19 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
     let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
     let mut fixed = symbols.fixed_sections(program, options.hash_style, class);
     let kept_properties = program.rigid.as_ref().map(|rigid| rigid.property_note.clone());
-    fixed.push((Role::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
-    fixed.push((Role::BuildId, notes::build_id(&options.build_id)));
+    fixed.push((SectionRole::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
+    fixed.push((SectionRole::BuildId, notes::build_id(&options.build_id)));
     let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
     let mapping = Mapping { is_execute_only, options, rigid: program.rigid.as_deref(), class, page };
-    let plan = Plan { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
+    let plan = WriterInputs { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
 
     let mut sections = plan.sections()?;
-    let code = Code::new(program, options, linkage, &mut sections);
+    let code = OutputCode::new(program, options, linkage, &mut sections);
     let mut draft = Draft { code, jump_tables: JumpTables::new(program, &linkage.tables), unwind: None, resizes: 0 };
     for _ in 0..MOST_ROUNDS {
         draft.code.measure(&mut sections);
-        sections[Role::JumpTables].size = draft.jump_tables.size(program);
-        sections[Role::JumpTables].align = draft.jump_tables.align();
+        sections[SectionRole::JumpTables].size = draft.jump_tables.size(program);
+        sections[SectionRole::JumpTables].align = draft.jump_tables.align();
         let file_size = plan.mapping.assign(&mut sections)?;
         match plan.round(&mut draft, &sections, file_size)? {
             Round::Repeat(sizes) => {
@@ -91,16 +91,18 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
     Err(Error::Unsettled)
 }
 
-impl Plan<'_> {
-    fn sections(&self) -> Result<Sections, Error> {
-        let mut sections = Sections::new(self.program, self.options, self.class)?;
+impl WriterInputs<'_> {
+    fn sections(&self) -> Result<OutputSections, Error> {
+        let mut sections = OutputSections::new(self.program, self.options, self.class)?;
         for (role, bytes) in &self.fixed {
             sections[*role].size = bytes.len() as u64;
         }
-        sections[Role::Dynsym].size = (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
-        for (role, part) in
-            [(Role::Got, GotPart::Stored), (Role::ZeroedGot, GotPart::Zeroed), (Role::LazyGot, GotPart::Lazy)]
-        {
+        sections[SectionRole::Dynsym].size = (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
+        for (role, part) in [
+            (SectionRole::Got, GotPart::Stored),
+            (SectionRole::ZeroedGot, GotPart::Zeroed),
+            (SectionRole::LazyGot, GotPart::Lazy),
+        ] {
             sections[role].size = self.linkage.got_words(part) * self.class.word;
         }
         if self.program.rigid.is_none() {
@@ -108,11 +110,11 @@ impl Plan<'_> {
         }
         // This guess is too small on purpose, since instructions never shrink. It is not zero, so that `PT_DYNAMIC` is
         // counted among the program headers from the start.
-        sections[Role::Dynamic].size = 2 * self.class.word;
+        sections[SectionRole::Dynamic].size = 2 * self.class.word;
         Ok(sections)
     }
 
-    fn round(&self, draft: &mut Draft, sections: &Sections, file_size: u64) -> Result<Round, Error> {
+    fn round(&self, draft: &mut Draft, sections: &OutputSections, file_size: u64) -> Result<Round, Error> {
         let mut addresses = Addresses::new(self.program, self.linkage, sections);
         let plt_resized = draft.code.locate(&mut addresses)?;
         draft.jump_tables.locate(&mut addresses);
@@ -128,11 +130,12 @@ impl Plan<'_> {
             _ => unwind::generate(self.program, self.options, self.linkage, &draft.code)?,
         };
         let tables = &draft.unwind.insert((generation, tables)).1;
-        let plt = sections[Role::Plt].address;
+        let plt = sections[SectionRole::Plt].address;
         let unbound: Vec<u64> = draft.code.plt.unbound.iter().map(|&offset| plt + u64::from(offset)).collect();
         let relocations = self.relocations.encode(addresses, &self.symbols.indices, &unbound, self.class);
         let relatives = self.relocations.relative_count();
-        let dynamic = (Role::Dynamic, dynamic_section(addresses, self.options, &self.symbols, relatives, self.class));
+        let dynamic =
+            (SectionRole::Dynamic, dynamic_section(addresses, self.options, &self.symbols, relatives, self.class));
         let made = relocations.tables.iter().chain([&dynamic]).map(|(role, bytes)| (*role, bytes.len() as u64));
         let wrong = resize(sections, made.chain(tables.sizes(self.options.eh_frame_header)), draft.resizes);
         if !wrong.is_empty() {
@@ -141,19 +144,19 @@ impl Plan<'_> {
         }
 
         let mut file = vec![0; file_size as usize];
-        let generated = [dynamic, (Role::JumpTables, draft.jump_tables.bytes(addresses)?)];
+        let generated = [dynamic, (SectionRole::JumpTables, draft.jump_tables.bytes(addresses)?)];
         for (role, bytes) in self.fixed.iter().chain(&generated).chain(&tables.contents(addresses)?) {
             place(&mut file, sections, *role, bytes);
         }
-        let Scan::Fixed(fixes) = self.write_code(&mut file, addresses, &mut draft.code)? else {
+        let ErratumScan::Fixed(fixes) = self.write_code(&mut file, addresses, &mut draft.code)? else {
             return Ok(Round::Repeat(Vec::new()));
         };
         self.write_data(&mut file, addresses, &relocations)?;
         self.finish(file, addresses, &draft.code, fixes).map(|image| Round::Done(Box::new(image)))
     }
 
-    fn write_code(&self, file: &mut [u8], addresses: &Addresses, code: &mut Code) -> Result<Scan, Error> {
-        let sections = || addresses.sections.in_region(Region::Code);
+    fn write_code(&self, file: &mut [u8], addresses: &Addresses, code: &mut OutputCode) -> Result<ErratumScan, Error> {
+        let sections = || addresses.sections.in_region(FileRegion::Code);
         let start = sections().next().map_or(0, |first| first.offset as usize);
         let bytes = &mut file[start..sections().next_back().map_or(0, |last| (last.offset + last.size) as usize)];
         code.write(addresses, bytes)?;
@@ -165,11 +168,11 @@ impl Plan<'_> {
         for (_, number) in asked.into_iter().filter(|&(is_asked, _)| is_asked) {
             let Some(erratum) = self.program.arch.stubs().erratum(number) else { continue };
             match code.fix_erratum(erratum, addresses, bytes)? {
-                Scan::Fixed(fixes) => all.extend(fixes),
-                Scan::Grew => return Ok(Scan::Grew),
+                ErratumScan::Fixed(fixes) => all.extend(fixes),
+                ErratumScan::Grew => return Ok(ErratumScan::Grew),
             }
         }
-        Ok(Scan::Fixed(all))
+        Ok(ErratumScan::Fixed(all))
     }
 
     fn write_data(&self, file: &mut [u8], addresses: &Addresses, relocations: &Encoded) -> Result<(), Error> {
@@ -182,7 +185,7 @@ impl Plan<'_> {
             }
         }
         // Room to spare among packed relocations holds empty bitmaps.
-        let packed = &sections[Role::PackedRelatives];
+        let packed = &sections[SectionRole::PackedRelatives];
         let room = &mut file[packed.offset as usize..][..packed.size as usize];
         for entry in room.chunks_exact_mut(word as usize) {
             store(entry, word, 1);
@@ -193,8 +196,9 @@ impl Plan<'_> {
 
         let writable: Vec<_> = stored.into_iter().filter(|section| section.address > 0).collect();
         // The first word of `.got.plt` holds the address of the dynamic section.
-        let lazy_got = &sections[Role::LazyGot];
-        let first_reserved = (lazy_got.size > 0).then_some((lazy_got.address, sections[Role::Dynamic].address as i64));
+        let lazy_got = &sections[SectionRole::LazyGot];
+        let first_reserved =
+            (lazy_got.size > 0).then_some((lazy_got.address, sections[SectionRole::Dynamic].address as i64));
         for &(address, value) in relocations.words.iter().chain(&first_reserved) {
             let section = writable[writable.partition_point(|section| section.end() <= address)];
             store(&mut file[(section.offset + address - section.address) as usize..], word, value as u64);
@@ -206,20 +210,22 @@ impl Plan<'_> {
         &self,
         mut file: Vec<u8>,
         addresses: &Addresses,
-        code: &Code,
+        code: &OutputCode,
         fixes: Vec<ErratumFix>,
     ) -> Result<Image, Error> {
         let (sections, class) = (addresses.sections, self.class);
         let layout = layout::record(addresses, code, fixes);
         let versions = &self.symbols.versions;
         let counts = VersionCounts { defined: versions.defined.len(), needed: versions.needed.len() };
-        let mut headers = Headers::new(sections, class, self.options.symbol_table == SymbolTable::Stripped, &counts)?;
-        let symbols = Symbols { addresses, layout: &layout, listed: self.options.listed_symbols.as_ref() };
+        let mut headers =
+            SectionHeaders::new(sections, class, self.options.symbol_table == SymtabExtent::Stripped, &counts)?;
+        let symbols = SymtabWriter { addresses, layout: &layout, listed: self.options.listed_symbols.as_ref() };
         let dynamic: Vec<_> = self.symbols.order.iter().map(|&id| symbols.entry(&headers, id)).collect();
-        place(&mut file, sections, Role::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));
+        place(&mut file, sections, SectionRole::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));
         if let BuildId::Hash(size) = self.options.build_id {
             let hash = notes::hash(&file, size);
-            file[sections[Role::BuildId].offset as usize + notes::HEADER_SIZE..][..hash.len()].copy_from_slice(&hash);
+            file[sections[SectionRole::BuildId].offset as usize + notes::HEADER_SIZE..][..hash.len()]
+                .copy_from_slice(&hash);
         }
         let has_ifunc =
             self.program.symbols.values().iter().any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
@@ -231,7 +237,7 @@ impl Plan<'_> {
             let (mut own_headers, mut own_segments) = (headers.clone(), segments.clone());
             let mut own = debug::outline(&file, &mut own_headers, &mut own_segments, class);
             debug::append(&mut own, &mut own_headers, class, &described);
-            symbols.append(&mut own, &mut own_headers, class, SymbolTable::All, &dynamic);
+            symbols.append(&mut own, &mut own_headers, class, SymtabExtent::All, &dynamic);
             own_headers.write(&mut own, class, self.program, &own_segments, gnu_abi);
             debug::append_link(&mut file, &mut headers, name, &own);
             debug_file = Some(own);
@@ -244,12 +250,16 @@ impl Plan<'_> {
     }
 }
 
-fn place(file: &mut [u8], sections: &Sections, role: Role, bytes: &[u8]) {
+fn place(file: &mut [u8], sections: &OutputSections, role: SectionRole, bytes: &[u8]) {
     file[sections[role].offset as usize..][..bytes.len()].copy_from_slice(bytes);
 }
 
 /// The new sizes of the sections that do not have the one that they need.
-fn resize(sections: &Sections, needs: impl Iterator<Item = (Role, u64)>, resizes: u32) -> Vec<(Role, u64)> {
+fn resize(
+    sections: &OutputSections,
+    needs: impl Iterator<Item = (SectionRole, u64)>,
+    resizes: u32,
+) -> Vec<(SectionRole, u64)> {
     let wrong = needs.filter_map(|(role, needed)| {
         let size = sections[role].size;
         match resizes.checked_sub(EXACT_RESIZES) {

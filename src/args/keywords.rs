@@ -6,8 +6,8 @@ use sotrim_cfg::Visibility;
 use sotrim_emit::{LoaderFlags, RelativePacking};
 use sotrim_lift::{Feature, Severity};
 
-use super::state::{State, UNSUPPORTED};
-use super::value::Value;
+use super::state::{ParseState, UNSUPPORTED};
+use super::value::OptionValue;
 use crate::link::Config;
 
 /// The library means the same without these. One that ends in `=` may have any value.
@@ -16,12 +16,12 @@ pub const IGNORED: &str = "text notext textoff combreloc nocombreloc copyreloc n
     nounique nounique-symbol noreloc-overflow report-relative-reloc lrodata-after-bss nolrodata-after-bss sectionheader \
     gcs-report-dynamic=none pauth-report=none";
 
-impl State {
+impl ParseState {
     pub fn keyword(&mut self, keyword: &str) -> Result<(), String> {
         let is_it = |ignored: &str| ignored == keyword || (ignored.ends_with('=') && keyword.starts_with(ignored));
         match keyword.split_once('=') {
             _ if IGNORED.split_whitespace().any(is_it) => Ok(()),
-            Some((name, value)) => self.keyword_with_value(name, Value(OsStr::new(value))),
+            Some((name, value)) => self.keyword_with_value(name, OptionValue(OsStr::new(value))),
             None => self.plain_keyword(keyword),
         }
     }
@@ -75,7 +75,7 @@ impl State {
         Ok(())
     }
 
-    fn keyword_with_value(&mut self, name: &str, value: Value<'_>) -> Result<(), String> {
+    fn keyword_with_value(&mut self, name: &str, value: OptionValue<'_>) -> Result<(), String> {
         let Config { emit, lift, .. } = &mut self.config;
         match name {
             "max-page-size" => {
@@ -96,8 +96,8 @@ impl State {
             }
             "dead-reloc-in-nonalloc" => {
                 let (sections, address) = value.text()?.rsplit_once('=').ok_or("expected GLOB=NUMBER")?;
-                let address: u64 = Value(OsStr::new(address)).number()?;
-                lift.dead_addresses.push((Value(OsStr::new(sections)).glob()?, address as i64));
+                let address: u64 = OptionValue(OsStr::new(address)).number()?;
+                lift.dead_addresses.push((OptionValue(OsStr::new(sections)).glob()?, address as i64));
             }
             "gcs" => {
                 let declared = value.choice(&[("implicit", None), ("always", Some(true)), ("never", Some(false))])?;
@@ -122,7 +122,7 @@ impl State {
         self.config.lift.features.entry(feature).or_default().declared = declared;
     }
 
-    fn report(&mut self, features: &[Feature], value: Value<'_>) -> Result<(), String> {
+    fn report(&mut self, features: &[Feature], value: OptionValue<'_>) -> Result<(), String> {
         let severities = [("none", Severity::None), ("warning", Severity::Warning), ("error", Severity::Error)];
         let severity = value.choice(&severities)?;
         for &feature in features {

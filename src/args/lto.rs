@@ -7,8 +7,8 @@ use sotrim_lift::Source;
 use sotrim_lift::bitcode::{Level, Threshold};
 
 use super::spec::{self, Spec, Support, Takes, inert, options};
-use super::state::{State, UNSUPPORTED};
-use super::value::Value;
+use super::state::{ParseState, UNSUPPORTED};
+use super::value::OptionValue;
 use crate::link::lto::Options;
 
 pub const GNU: &[Spec] = options! { |s, v|
@@ -95,19 +95,19 @@ pub const LLD_REFUSED: &[Spec] = inert! {
 /// A word after `--plugin-opt` stands for the option whose name is one of these and that word.
 const ALIAS_PREFIXES: [&str; 3] = ["", "lto-", "thinlto-"];
 
-impl State {
-    fn basic_block_sections(&self, value: Value<'_>) -> Result<(), String> {
+impl ParseState {
+    fn basic_block_sections(&self, value: OptionValue<'_>) -> Result<(), String> {
         if value.0 == "none" { Ok(()) } else { Err(UNSUPPORTED.into()) }
     }
 
     /// sotrim does the work of LLVM's plug-in itself.
-    fn plugin(&mut self, path: Value<'_>) {
+    fn plugin(&mut self, path: OptionValue<'_>) {
         if path.path().file_name().is_some_and(|name| name.to_string_lossy().contains("lto_plugin")) {
             self.config.lto.gcc_plugin = Some(path.path());
         }
     }
 
-    fn plugin_option(&mut self, word: Value<'_>) -> Result<(), String> {
+    fn plugin_option(&mut self, word: OptionValue<'_>) -> Result<(), String> {
         let mut halves = word.0.as_bytes().splitn(2, |&byte| byte == b'=');
         let (name, value) = (halves.next().unwrap_or_default(), halves.next());
         let Options { llvm, gcc_options, gcc_libraries, .. } = &mut self.config.lto;
@@ -147,7 +147,7 @@ impl State {
             return match (group.support, spec.takes(), value) {
                 (Support::Refused, ..) => Err(UNSUPPORTED.into()),
                 (_, Takes::Value(_), None) => Err("a value must follow".into()),
-                _ => (spec.apply)(self, Value(OsStr::from_bytes(value.unwrap_or_default()))),
+                _ => (spec.apply)(self, OptionValue(OsStr::from_bytes(value.unwrap_or_default()))),
             };
         }
         Err("unknown option".into())

@@ -17,8 +17,8 @@ use sotrim_lift::{Flavour, Source};
 use crate::Error;
 use crate::link::Config;
 use spec::{Arg, Dialect, Meaning, Support};
-use state::{State, UNSUPPORTED};
-use value::Value;
+use state::{ParseState, UNSUPPORTED};
+use value::OptionValue;
 
 pub const GCC_PLUGIN: &str = "liblto_plugin.so";
 
@@ -90,7 +90,7 @@ impl CommandLine {
     /// The prefixes that cross tools for the machine after `-m` have.
     pub fn triples(&self) -> Vec<String> {
         let emulation = self.options().filter(|(name, _)| *name == "m").last();
-        let Some(arch) = emulation.and_then(|(_, value)| Value(value).arch().ok()) else { return Vec::new() };
+        let Some(arch) = emulation.and_then(|(_, value)| OptionValue(value).arch().ok()) else { return Vec::new() };
         let names = arch.names();
         names.gnu_environments.iter().map(|environment| names.toolchain_triple(environment)).collect()
     }
@@ -109,8 +109,8 @@ impl CommandLine {
     }
 
     /// Lets each word have its effect, in order.
-    fn apply(&self) -> Result<State, Error> {
-        let mut state = State::default();
+    fn apply(&self) -> Result<ParseState, Error> {
+        let mut state = ParseState::default();
         for Arg { words, meaning } in spec::scan(&self.0.words) {
             let outcome = match meaning {
                 Meaning::Input => {
@@ -118,7 +118,7 @@ impl CommandLine {
                     Ok(())
                 }
                 Meaning::Option(group, ..) if group.support == Support::Refused => Err(UNSUPPORTED.into()),
-                Meaning::Option(_, spec, value) => (spec.apply)(&mut state, Value(value)),
+                Meaning::Option(_, spec, value) => (spec.apply)(&mut state, OptionValue(value)),
                 Meaning::MissingValue => Err("a value must follow".into()),
                 Meaning::Unknown => Err("unknown option".into()),
             };

@@ -5,15 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 
-use super::state::State;
+use super::state::ParseState;
 use super::table::GROUPS;
-use super::value::Value;
+use super::value::OptionValue;
 
 pub struct Spec {
     /// As help shows it: `-o, --output=FILE`, or `--build-id[=STYLE]` for a value that may be left out.
     pub spelling: &'static str,
     pub help: &'static str,
-    pub apply: fn(&mut State, Value<'_>) -> Result<(), String>,
+    pub apply: fn(&mut ParseState, OptionValue<'_>) -> Result<(), String>,
 }
 
 pub struct Group {

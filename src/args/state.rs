@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use sotrim_cfg::Name;
 use sotrim_emit::{
-    BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymbolTable, UnwindPrecision,
+    BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymtabExtent, UnwindPrecision,
 };
 use sotrim_lift::{Feature, Flavour, Input, Mode, Severity, Source, Symbolic};
 use sotrim_passes::Precision;
 
-use super::value::Value;
+use super::value::OptionValue;
 use crate::link::Config;
 use crate::{Error, files};
 
@@ -19,7 +19,7 @@ pub const UNSUPPORTED: &str = "sotrim does not support this option";
 const UNSUPPORTED_SCRIPT: &str = "sotrim does not support this script";
 
 #[derive(Default)]
-pub struct State {
+pub struct ParseState {
     pub config: Config,
     pub mode: Mode,
     pub saved_modes: Vec<Mode>,
@@ -40,7 +40,7 @@ pub struct State {
     group_depth: usize,
 }
 
-impl State {
+impl ParseState {
     pub fn add(&mut self, source: Source) {
         self.config.inputs.push(Input { source, mode: self.mode });
     }
@@ -102,8 +102,8 @@ impl State {
             } else {
                 config.emit.listed_symbols = Some(names.iter().map(|name| name.as_str().into()).collect());
                 // GNU ld lets the list overrule `-s`.
-                if config.emit.symbol_table == SymbolTable::Stripped {
-                    config.emit.symbol_table = SymbolTable::All;
+                if config.emit.symbol_table == SymtabExtent::Stripped {
+                    config.emit.symbol_table = SymtabExtent::All;
                 }
             }
         }
@@ -137,7 +137,7 @@ impl State {
             && self.rpaths.is_empty()
             && !path.is_empty()
         {
-            self.rpaths.push(Value(&path).name());
+            self.rpaths.push(OptionValue(&path).name());
         }
         let run_paths = self.rpaths.iter().flat_map(|path| std::env::split_paths(OsStr::from_bytes(path)));
         config.lift.needed_search_paths.extend(run_paths);
@@ -149,7 +149,7 @@ impl State {
             return Err(Error::usage(format!("--fix-cortex-a8: {UNSUPPORTED}; {advice}")));
         }
         if self.default_symver {
-            let file_name = || Value(config.output.file_name().unwrap_or_default()).name();
+            let file_name = || OptionValue(config.output.file_name().unwrap_or_default()).name();
             config.lift.default_version = Some(config.emit.soname.clone().unwrap_or_else(file_name));
         }
         config.pipeline.settle()?;
@@ -163,7 +163,7 @@ impl State {
         let emit = &mut config.emit;
         if !self.rpaths.is_empty() {
             let folders: Vec<&[u8]> = self.rpaths.iter().map(|folder| &**folder).collect();
-            let joined = Value(OsStr::from_bytes(&folders.join(&b':'))).name();
+            let joined = OptionValue(OsStr::from_bytes(&folders.join(&b':'))).name();
             emit.search_path =
                 Some(if self.old_dtags { SearchPath::Rpath(joined) } else { SearchPath::Runpath(joined) });
         }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use sotrim_dwarf::Compression::{Zlib, Zstd};
-use sotrim_emit::{Frames, HashStyle, LibraryTag, SymbolTable};
+use sotrim_emit::{FdeScope, HashStyle, LibraryTag, SymtabExtent};
 use sotrim_lift::{DebugInfo, Flavour, ListedKind, Source, Symbolic};
 use sotrim_passes::{Icf, Precision};
 
@@ -126,13 +126,13 @@ const GNU: &[Spec] = options! { |s, v|
     "--no-gc-sections" "Keep it" => s.config.lift.gc_sections = false;
 
     "-s, --strip-all" "Write no symbol table and no debug information" =>
-        (s.config.emit.symbol_table, s.config.lift.debug_info) = (SymbolTable::Stripped, DebugInfo::Never);
+        (s.config.emit.symbol_table, s.config.lift.debug_info) = (SymtabExtent::Stripped, DebugInfo::Never);
     "-S, --strip-debug" "Write no debug information" => s.config.lift.debug_info = DebugInfo::Never;
     "--compress-debug-sections=HOW" "none, zlib or zstd" => s.config.debug.compression = v.choice(&[
         ("none", None), ("zlib", Some(Zlib)), ("zlib-gabi", Some(Zlib)), ("zlib-gnu", Some(Zlib)), ("zstd", Some(Zstd)),
     ])?;
     "-x, --discard-all" "Write no local symbols" =>
-        if s.config.emit.symbol_table == SymbolTable::All { s.config.emit.symbol_table = SymbolTable::Global };
+        if s.config.emit.symbol_table == SymtabExtent::All { s.config.emit.symbol_table = SymtabExtent::Global };
     "--build-id[=STYLE]" "sha1 (the default), md5, uuid, fast, none or 0xHEX" => s.config.emit.build_id = v.build_id()?;
     "--hash-style=STYLE" "sysv, gnu or both" => s.config.emit.hash_style =
         v.choice(&[("sysv", HashStyle::Sysv), ("gnu", HashStyle::Gnu), ("both", HashStyle::Both)])?;
@@ -208,7 +208,7 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--unwind=WHERE" "Make unwind tables exact at every instruction (exact, the default), or only at calls (calls)" =>
         s.config.pipeline.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
-        s.config.emit.frames = Frames::PerFunction;
+        s.config.emit.frames = FdeScope::PerFunction;
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
 };
 

@@ -13,9 +13,9 @@ use crate::pipeline::STAGES;
 
 /// Empty for an option that has none.
 #[derive(Clone, Copy)]
-pub struct Value<'a>(pub &'a OsStr);
+pub struct OptionValue<'a>(pub &'a OsStr);
 
-impl<'a> Value<'a> {
+impl<'a> OptionValue<'a> {
     pub fn path(self) -> PathBuf {
         self.0.into()
     }
@@ -50,8 +50,8 @@ impl<'a> Value<'a> {
     }
 
     /// The parts between commas.
-    pub fn list(self) -> impl Iterator<Item = Value<'a>> {
-        self.0.as_bytes().split(|&byte| byte == b',').map(|part| Value(OsStr::from_bytes(part)))
+    pub fn list(self) -> impl Iterator<Item = OptionValue<'a>> {
+        self.0.as_bytes().split(|&byte| byte == b',').map(|part| OptionValue(OsStr::from_bytes(part)))
     }
 
     pub fn passes(self) -> Result<Vec<Pass>, String> {

@@ -7,12 +7,17 @@ use std::path::{Path, PathBuf};
 use sotrim_portable::format::Optimisation;
 
 use super::system::symbols;
-use super::{Effort, Job, Run};
+use super::{Effort, InstallJob, InstallRun};
 use crate::link::{self, ShowTask};
 use crate::{Error, Link, Report};
 
 /// Writes the library into the run's folder, under its soname.
-pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: ShowTask<'_>) -> Result<Report, Error> {
+pub fn install(
+    run: &InstallRun<'_>,
+    job: &InstallJob<'_>,
+    threads: NonZeroUsize,
+    progress: ShowTask<'_>,
+) -> Result<Report, Error> {
     let header = &job.library.header;
     let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let needed = needed(run, job, scratch.path())?;
@@ -63,7 +68,7 @@ pub fn install(run: &Run<'_>, job: &Job<'_>, threads: NonZeroUsize, progress: Sh
 const ANDROID_LIBRARIES: &str = "c m dl log android z EGL GLESv1_CM GLESv2 GLESv3 OpenMAXAL OpenSLES aaudio amidi \
     binder_ndk camera2ndk icu jnigraphics mediandk nativehelper nativewindow neuralnetworks stdc++ sync vulkan";
 
-fn needed(run: &Run<'_>, job: &Job<'_>, scratch: &Path) -> Result<Vec<PathBuf>, Error> {
+fn needed(run: &InstallRun<'_>, job: &InstallJob<'_>, scratch: &Path) -> Result<Vec<PathBuf>, Error> {
     let libc: &[&str] = if run.system.is_absent { &["libm.so", "libdl.so", "libc.so"] } else { &[] };
     let find = |name: &str| {
         let sibling = run.folder.join(name);
@@ -85,7 +90,7 @@ fn needed(run: &Run<'_>, job: &Job<'_>, scratch: &Path) -> Result<Vec<PathBuf>, 
 }
 
 /// A library that has only a name. bionic binds a symbol without a version to whichever needed library defines it.
-fn stand_in(run: &Run<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error> {
+fn stand_in(run: &InstallRun<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error> {
     let (object, library) = (scratch.join("empty.o"), scratch.join(name));
     let bytes = run.device.empty_object().map_err(|cause| Error::malformed(&object, cause))?;
     std::fs::write(&object, bytes).map_err(|cause| Error::write(&object, cause))?;
@@ -94,7 +99,7 @@ fn stand_in(run: &Run<'_>, name: &str, scratch: &Path) -> Result<PathBuf, Error>
     Ok(library)
 }
 
-fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
+fn options(run: &InstallRun<'_>, job: &InstallJob<'_>) -> Vec<String> {
     let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
     let may_be_a53 = device.target.arch.machine().llvm.cortex_a53_cpus.contains(&device.cpu.as_str());
     let chosen = [
@@ -121,7 +126,7 @@ fn options(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
 }
 
 /// A library may leave its own imports to the program. Anything else that is missing would fail on the device.
-fn check_imports(run: &Run<'_>, job: &Job<'_>, output: &Path, needed: &[PathBuf]) -> Result<(), Error> {
+fn check_imports(run: &InstallRun<'_>, job: &InstallJob<'_>, output: &Path, needed: &[PathBuf]) -> Result<(), Error> {
     let mut provided = std::collections::HashSet::new();
     for path in needed {
         // A linker script in place of a library names no symbols itself.

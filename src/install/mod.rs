@@ -18,7 +18,7 @@ use sotrim_portable::lower::Device;
 
 use crate::args::CommandLine;
 use crate::error::Cause;
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 use crate::link::Config;
 use crate::pipeline::{self, Batch, Timer};
 use crate::{Error, Report, overwrite};
@@ -71,13 +71,13 @@ pub struct Progress<'a> {
     pub total: usize,
 }
 
-struct Job<'a> {
+struct InstallJob<'a> {
     input: &'a Path,
     library: Library,
 }
 
 /// What the jobs of one run share.
-struct Run<'a> {
+struct InstallRun<'a> {
     install: &'a Install,
     device: Device,
     system: System,
@@ -182,12 +182,12 @@ impl Install {
     /// error [is cancelled](Error::is_cancelled). No output is touched until every library is compiled.
     pub fn run(&self, progress: &(dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync)) -> Result<Vec<Report>, Error> {
         let device = Device::new(self.target, self.cpu.as_deref(), &self.features).map_err(Error::portable)?;
-        let jobs = self.libraries.iter().map(|(input, _)| Ok(Job { input, library: open(input)? }));
+        let jobs = self.libraries.iter().map(|(input, _)| Ok(InstallJob { input, library: open(input)? }));
         let jobs = jobs.collect::<Result<Vec<_>, Error>>()?;
         self.spare(jobs.iter().map(|job| job.input))?;
         let batches = schedule::batches(self, &jobs)?;
         let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
-        let run = Run {
+        let run = InstallRun {
             install: self,
             device,
             system: System::find(self)?,
@@ -246,19 +246,19 @@ impl Install {
         overwrite::refuse(self.libraries.iter().map(|(_, output)| output).chain(&self.later_output), inputs)
     }
 
-    fn deliver(&self, jobs: &[Job<'_>], folder: &Path) -> Result<(), Error> {
+    fn deliver(&self, jobs: &[InstallJob<'_>], folder: &Path) -> Result<(), Error> {
         let mut staged = Vec::new();
         for (job, (_, output)) in jobs.iter().zip(&self.libraries) {
             let compiled = folder.join(&job.library.header.soname);
             let bytes = std::fs::read(&compiled).map_err(|cause| Error::read(&compiled, cause))?;
             output.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| Error::write(output, cause))?;
-            staged.push(Staged::new(output, &bytes, Mode::Executable)?);
+            staged.push(Staged::new(output, &bytes, FileMode::Executable)?);
         }
         staged.into_iter().try_for_each(Staged::commit)
     }
 }
 
-impl Run<'_> {
+impl InstallRun<'_> {
     /// The link that `words` describe, as a part of this run.
     fn config(&self, words: Vec<OsString>, threads: NonZeroUsize) -> Result<Config, Error> {
         let mut config = CommandLine::read(words.into_iter().chain(self.install.driver_words.clone()))?.config()?;

@@ -1,6 +1,6 @@
 //! Which libraries are compiled at the same time.
 
-use super::{Install, Job};
+use super::{Install, InstallJob};
 use crate::{Error, pipeline};
 
 /// An upper bound on the resident memory of an install, fitted to measurements: LLVM's code and tables, and then a
@@ -8,7 +8,7 @@ use crate::{Error, pipeline};
 const SHARED_BYTES: u64 = 128 << 20;
 const BYTES_PER_MODULE_BYTE: u64 = 120;
 
-fn memory(install: &Install, job: &Job<'_>) -> Result<u64, Error> {
+fn memory(install: &Install, job: &InstallJob<'_>) -> Result<u64, Error> {
     let module = job.library.module_for(install.target.arch);
     let module = module.map_err(|fault| Error::malformed(job.input, fault.to_string()))?;
     let own = job.library.header.modules[module].bytes as u64 * BYTES_PER_MODULE_BYTE;
@@ -25,7 +25,7 @@ fn memory(install: &Install, job: &Job<'_>) -> Result<u64, Error> {
 }
 
 /// Indices into `jobs`. A library's batch comes after those of the libraries that it needs.
-pub fn batches(install: &Install, jobs: &[Job<'_>]) -> Result<Vec<Vec<usize>>, Error> {
+pub fn batches(install: &Install, jobs: &[InstallJob<'_>]) -> Result<Vec<Vec<usize>>, Error> {
     let soname = |index: usize| &jobs[index].library.header.soname;
     if let Some(again) = (0..jobs.len()).find(|&index| (0..index).any(|earlier| soname(earlier) == soname(index))) {
         return Err(Error::malformed(

@@ -27,12 +27,12 @@ pub struct Options {
     /// From `-pass-through`.
     pub gcc_libraries: Vec<Source>,
     /// Only the links of a search have these, and share them.
-    pub findings: Option<Arc<Findings>>,
+    pub findings: Option<Arc<SharedFindings>>,
 }
 
 /// What one link learns for those that follow it on the same inputs.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct SharedFindings {
     /// Bitcode was optimised for speed, so `--lto-size` would change it.
     pub has_code_for_speed: AtomicBool,
     gcc_objects: OnceLock<Vec<Vec<u8>>>,

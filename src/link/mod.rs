@@ -18,7 +18,7 @@ use sotrim_emit::Image;
 use sotrim_lift::{Flavour, Linked};
 
 use crate::error::Cause;
-use crate::pipeline::{self, Driver, LIFT, LINK, Meter, Phase, Prepared};
+use crate::pipeline::{self, Driver, LIFT, LINK, Meter, PassSetup, Phase};
 use crate::{Error, OpaqueUnit, Report};
 pub use config::Config;
 
@@ -69,7 +69,7 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     order::apply(&config.symbol_order, &mut program);
     driver.inspect(name, LIFT, &program)?;
     let mut recorder = debug::recorder(config, linked.debug_info, &program);
-    let Prepared { passes, warnings } = driver.prepare(&mut program)?;
+    let PassSetup { passes, warnings } = driver.prepare(&mut program)?;
     warn(config, &mut report, warnings)?;
 
     progress("compacting");

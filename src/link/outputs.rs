@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sotrim_lift::Source;
 
 use super::{FinishedLink, debug, side_files};
-use crate::files::{self, Mode, Staged};
+use crate::files::{self, FileMode, Staged};
 use crate::link::Config;
 use crate::pipeline::Phase;
 use crate::{Error, Report, overwrite};
@@ -34,19 +34,19 @@ fn write_files(config: &Config, link: FinishedLink) -> Result<Report, Error> {
     let FinishedLink { image, report, files, subject, .. } = link;
     // Only the link knows where searches, scripts and thin archives led.
     overwrite::refuse(paths(config)?, &files)?;
-    let library = Staged::new(&config.output, &image.bytes, Mode::Executable)?;
+    let library = Staged::new(&config.output, &image.bytes, FileMode::Executable)?;
     let mut staged = match subject {
         Some(subject) => side_files::stage(config, &subject, &image, &report)?,
         None => Vec::new(),
     };
     if let Some(path) = &config.stats {
-        staged.push(Staged::new(path, &report.to_json(), Mode::Text)?);
+        staged.push(Staged::new(path, &report.to_json(), FileMode::Text)?);
     }
     if let Some(path) = &config.dependency_file {
-        staged.push(Staged::new(path, &files::dependency_rule(&config.output, &files), Mode::Text)?);
+        staged.push(Staged::new(path, &files::dependency_rule(&config.output, &files), FileMode::Text)?);
     }
     if let Some((path, bytes)) = debug::path(config)?.zip(image.debug_file.as_ref()) {
-        staged.push(Staged::new(&path, bytes, Mode::Text)?);
+        staged.push(Staged::new(&path, bytes, FileMode::Text)?);
     }
     // The library goes last, so that it stays as it was if anything fails.
     staged.into_iter().chain([library]).try_for_each(Staged::commit)?;

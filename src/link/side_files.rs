@@ -9,7 +9,7 @@ use sotrim_cfg::Program;
 use sotrim_emit::Image;
 use sotrim_report::{Link, LinkOutput, Opaque, Pass};
 
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 use crate::link::Config;
 use crate::{Error, Report, overwrite};
 
@@ -40,14 +40,14 @@ pub fn stage(
     let mut staged = Vec::new();
     let output = &LinkOutput { program, layout: &image.layout, bytes: &image.bytes, bitcode: bitcode.as_ref() };
     if let Some(path) = map_path(config)? {
-        staged.push(Staged::new(&path, sotrim_report::link_map(output).as_bytes(), Mode::Text)?);
+        staged.push(Staged::new(&path, sotrim_report::link_map(output).as_bytes(), FileMode::Text)?);
     }
     if let Some(path) = report_path(config)? {
         let name = config.output.file_name().unwrap_or_default().to_string_lossy();
         let report = sotrim_report::Report::of_link(&name, output, link_facts(summary))
             .map_err(|fault| Error::malformed(&config.output, fault.to_string()))?;
         let text = if path.extension().is_some_and(|it| it == "html") { report.to_html() } else { report.to_json() };
-        staged.push(Staged::new(&path, text.as_bytes(), Mode::Text)?);
+        staged.push(Staged::new(&path, text.as_bytes(), FileMode::Text)?);
     }
     Ok(staged)
 }

@@ -49,7 +49,7 @@ pub struct Driver<'a> {
 }
 
 /// What the options mean for one program.
-pub struct Prepared {
+pub struct PassSetup {
     pub passes: sotrim_passes::Options,
     pub warnings: Vec<String>,
 }
@@ -86,7 +86,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Finds the functions to keep and the profile's counts in a program that was just lifted, or instruments it.
-    pub fn prepare(&self, program: &mut Program) -> Result<Prepared, Error> {
+    pub fn prepare(&self, program: &mut Program) -> Result<PassSetup, Error> {
         let Options { batch, timer, .. } = self.options;
         let mut warnings = Vec::new();
         match batch {
@@ -107,7 +107,7 @@ impl<'a> Driver<'a> {
             }
             passes.counts = matched.counts;
         }
-        Ok(Prepared { passes, warnings })
+        Ok(PassSetup { passes, warnings })
     }
 
     /// Runs the passes. `observe` sees the program after each, and its time is not counted as theirs.

@@ -6,7 +6,7 @@
 
 use rayon::prelude::*;
 use sotrim_cfg::{BlockId, Cases, Contents, Function, Handler, Program, Scope, Unwind};
-use sotrim_emit::{Frames, Options, RelativePacking, SymbolTable, UnwindPrecision};
+use sotrim_emit::{FdeScope, Options, RelativePacking, SymtabExtent, UnwindPrecision};
 use sotrim_isa::{Flow, InstSet};
 
 /// An entry of an exception table.
@@ -68,7 +68,7 @@ impl<'a> BlockSizer<'a> {
     }
 
     fn add_function(&mut self, function: &Function) {
-        let mut table_bytes = if self.formats.frames == Frames::PerFunction { FDE_BYTES } else { 0 };
+        let mut table_bytes = if self.formats.frames == FdeScope::PerFunction { FDE_BYTES } else { 0 };
         let mut handler = Handler::Propagate;
         for &id in &function.blocks {
             let block = &self.program.blocks[id];
@@ -221,7 +221,7 @@ fn data_bytes(program: &Program, formats: &Options) -> i64 {
 
 /// The local names in `.symtab`, which go with what they name.
 fn symbol_bytes(program: &Program, formats: &Options) -> i64 {
-    if formats.symbol_table != SymbolTable::All {
+    if formats.symbol_table != SymtabExtent::All {
         return 0;
     }
     let entry_bytes = 8 + 2 * usize::from(program.convention().pointer_size);

@@ -12,7 +12,7 @@ use sotrim_portable::format::{Library, MAGIC};
 
 use super::arguments::{driver_options, file, option, output};
 use super::{complain, install, print, shrink, warn_of};
-use crate::files::{self, Mode, Staged};
+use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase};
 use crate::shrink::Shrinker;
 use crate::{Error, Install, overwrite};
@@ -97,7 +97,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
     let written = pipeline.timer.time(Phase::Write, || {
         let written = apk.with_libraries(&libraries).map_err(blame)?;
-        Staged::new(output, &written, Mode::Text)?.commit()?;
+        Staged::new(output, &written, FileMode::Text)?.commit()?;
         Ok::<_, Error>(written)
     })?;
 

@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use sotrim_portable::cc::Made;
 
 use crate::args::response::Expansion;
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 use crate::{Error, overwrite};
 
 const EXAMPLES: &str = "\
@@ -30,7 +30,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     overwrite::refuse(outputs.iter().map(|output| &output.path), read.iter().chain(&line.files))?;
     let mut staged = Vec::new();
     for output in outputs {
-        let mode = if output.is_executable { Mode::Executable } else { Mode::Text };
+        let mode = if output.is_executable { FileMode::Executable } else { FileMode::Text };
         staged.push(Staged::new(&output.path, &output.bytes, mode)?);
     }
     staged.into_iter().try_for_each(Staged::commit)?;

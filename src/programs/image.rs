@@ -8,12 +8,13 @@ use std::sync::Mutex;
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use sotrim_rootfs::{
-    Commands, Compacted, Destination, Failure, Image, Job, KeepList, NamedFile, Product, prebuilt_path, real_path,
+    Commands, Compacted, ExportKeepList, Failure, LibraryJob, NamedFile, OutputRoot, Product, RootImage, prebuilt_path,
+    real_path,
 };
 
 use super::arguments::{file, flag, option, output, path_option, quiet, words};
 use super::{complain, print, progress, shrink, warn_of};
-use crate::files::{self, Mode, Staged};
+use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase, keep};
 use crate::shrink::{Depth, Shrinker};
 use crate::{Error, overwrite};
@@ -63,7 +64,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     for file in SIDE_OUTPUTS.into_iter().filter_map(path) {
         refuse_inside(file, &[root, output])?;
     }
-    let destination = Destination::new(output)?;
+    let destination = OutputRoot::new(output)?;
     let pipeline = pipeline::Options { batch: Some(Default::default()), ..shrink::linkless_driver_options(matches)? };
     let mut options = shrink::options(matches, matches.get_one("loader").copied());
     if path("ninja").is_some() && options.depth == Depth::Full {
@@ -86,17 +87,17 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         }
     };
     let prebuilt_files = Mutex::new(Vec::new());
-    let prebuilt = |job: &Job| {
+    let prebuilt = |job: &LibraryJob| {
         let folder = path("prebuilt").ok_or_else(|| Failure::Declined("there is no plan".into()))?;
         let file = prebuilt_path(folder, job.path, job.bytes);
         let bytes = files::read_binary(&file).map_err(|cause| Failure::Declined(cause.to_string()))?;
         prebuilt_files.lock().expect("no thread panicked").push(file);
         Ok(Product { bytes, note: None })
     };
-    let compact = |job: &Job| compact(&shrinker, root, job);
+    let compact = |job: &LibraryJob| compact(&shrinker, root, job);
 
     let (pool, timer) = (pipeline::thread_pool(pipeline.threads)?, &pipeline.timer);
-    let image = timer.time(Phase::Read, || pool.install(|| Image::read(root, &settings, &progress)))?;
+    let image = timer.time(Phase::Read, || pool.install(|| RootImage::read(root, &settings, &progress)))?;
     let compacted = pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?;
     let mut report = compacted.report();
     // The libraries that a Ninja file's steps made were matched there.
@@ -123,7 +124,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             return write_side_files();
         }
         // These come first, so that a mistake in their paths leaves no image behind.
-        let stats = path("stats").map(|file| Staged::new(file, &report.to_json(), Mode::Text)).transpose()?;
+        let stats = path("stats").map(|file| Staged::new(file, &report.to_json(), FileMode::Text)).transpose()?;
         write_side_files()?;
         compacted.write(&destination, &progress)?;
         stats.map_or(Ok(()), Staged::commit)
@@ -143,18 +144,18 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 }
 
 /// The exports that `--keep` and the `files` of `--keep-from` name.
-fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<KeepList>, Error> {
+fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<ExportKeepList>, Error> {
     let mut lists = Vec::new();
     if let Some(given) = matches.get_many::<Pattern>("keep") {
-        lists.push(KeepList { source: "--keep".into(), patterns: given.cloned().collect() });
+        lists.push(ExportKeepList { source: "--keep".into(), patterns: given.cloned().collect() });
     }
     for file in files {
-        lists.push(KeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
+        lists.push(ExportKeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
     }
     Ok(lists)
 }
 
-fn compact(shrinker: &Shrinker, root: &Path, job: &Job) -> Result<Product, Failure> {
+fn compact(shrinker: &Shrinker, root: &Path, job: &LibraryJob) -> Result<Product, Failure> {
     let keep_only = job.keep.map(|names| names.iter().cloned().collect());
     match shrinker.shrink_file(&root.join(job.path), job.bytes, keep_only.as_ref()) {
         Ok(shrunk) => Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason }),
@@ -206,5 +207,5 @@ fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
         return Ok(());
     }
     fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|cause| Error::write(path, cause))?;
-    Staged::new(path, bytes, Mode::Text)?.commit()
+    Staged::new(path, bytes, FileMode::Text)?.commit()
 }

@@ -13,7 +13,7 @@ use sotrim_passes::Pass;
 use super::ld;
 use crate::Error;
 use crate::args::spec::Takes;
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 
 pub const NAME: &str = "manuals";
 const SOURCE: &str = concat!("sotrim ", env!("CARGO_PKG_VERSION"));
@@ -46,7 +46,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 
 fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|cause| Error::write(path, cause))?;
-    Staged::new(path, bytes, Mode::Text)?.commit()
+    Staged::new(path, bytes, FileMode::Text)?.commit()
 }
 
 fn write_pages(share: &Path, command: &Command) -> Result<(), Error> {

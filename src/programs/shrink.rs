@@ -14,7 +14,7 @@ use sotrim_lift::recover::ExportList;
 
 use super::arguments::{driver_arguments, driver_options, file, flag, option, output, path_option, quiet};
 use super::{complain, print, warn_of};
-use crate::files::{self, Mode, Staged};
+use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase};
 use crate::shrink::{Depth, Options, Outcome, ShrinkReport, Shrinker, Shrunk};
 use crate::{Error, overwrite};
@@ -136,10 +136,10 @@ fn write(
     let library = match (is_in_place, bytes == original) {
         (true, true) => None,
         (true, false) => Some(Staged::in_place(output, bytes)?),
-        (false, _) => Some(Staged::new(output, bytes, Mode::Like(metadata.mode()))?),
+        (false, _) => Some(Staged::new(output, bytes, FileMode::Like(metadata.mode()))?),
     };
     if let Some((path, report)) = stats {
-        Staged::new(path, &report.to_json(), Mode::Text)?.commit()?;
+        Staged::new(path, &report.to_json(), FileMode::Text)?.commit()?;
     }
     if let Some(library) = library {
         library.commit()?;

@@ -10,7 +10,7 @@ use sotrim_report::diff::{Budget, Diff};
 
 use super::arguments::{file, flag};
 use crate::error::Cause;
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 use crate::{Error, overwrite};
 
 const BROKEN_BUDGET: u8 = 3;
@@ -55,7 +55,7 @@ pub fn report(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let report = Report::open(input).map_err(failure)?;
     if let Some(page) = page {
         overwrite::refuse([page], [input])?;
-        Staged::new(page, report.to_html().as_bytes(), Mode::Text)?.commit()?;
+        Staged::new(page, report.to_html().as_bytes(), FileMode::Text)?.commit()?;
     }
     if matches.get_flag("json") {
         output(&report.to_json())?;

@@ -2,7 +2,7 @@
 
 use sotrim_cfg::{KeptRelocation, Program, Symbol, SymbolKind};
 use sotrim_elf::{Family, Loader};
-use sotrim_emit::{BuildId, CodeSegment, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymbolTable};
+use sotrim_emit::{BuildId, CodeSegment, HashStyle, LoaderFlags, Options, RelativePacking, SearchPath, SymtabExtent};
 use sotrim_lift::recover::{CodeIs, InputFormats};
 
 /// The size of a SHA-1 hash.
@@ -40,7 +40,7 @@ pub fn choose(program: &mut Program, input: &InputFormats, code: CodeIs, loader:
     Options {
         soname: input.soname.clone(),
         search_path: runpath.or(input.rpath.clone().map(SearchPath::Rpath)),
-        symbol_table: SymbolTable::Stripped,
+        symbol_table: SymtabExtent::Stripped,
         build_id,
         flags: if input.binds_now { LoaderFlags::NOW } else { LoaderFlags::empty() },
         relro: false,

@@ -19,7 +19,7 @@ use sotrim_emit::{Image, RelativePacking};
 use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, WritableProgram};
 use sotrim_passes::Pass;
 
-use crate::pipeline::{self, Driver, LIFT, LINK, Phase, Prepared};
+use crate::pipeline::{self, Driver, LIFT, LINK, PassSetup, Phase};
 use error::Setback;
 pub use error::{Bug, Error};
 pub use report::{Outcome, ShrinkReport};
@@ -206,7 +206,7 @@ impl Shrinker<'_> {
         let program = recovered.program();
         driver.inspect(job.name, LIFT, program)?;
 
-        let Prepared { mut passes, warnings } = driver.prepare(program)?;
+        let PassSetup { mut passes, warnings } = driver.prepare(program)?;
         if program.arch.machine().linked_code.is_some_and(|machine| machine.splits_addresses()) {
             // This pass takes a page that no instruction names for dead, and most uses of a page are not recovered.
             passes.disabled.push(Pass::Addresses);

@@ -241,21 +241,21 @@ fn the_stats_have_every_field_of_version_1() {
 
 #[test]
 fn a_bug_ends_an_image_but_a_refusal_does_not() {
-    use sotrim_rootfs::{Failure, Image, Job, Product};
+    use sotrim_rootfs::{Failure, LibraryJob, Product, RootImage};
     let sandbox = linked(&Target::X86_64, "", "");
     sandbox.write("other.c", "int other;");
     sandbox.tool("gcc -shared other.c -o other.so");
     let other = sandbox.read("other.so");
     let settings = sotrim_rootfs::Settings::default();
-    let image = Image::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
+    let image = RootImage::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
     let outcome = |compactor: sotrim_rootfs::Compactor| {
         image.compact(&[compactor], &|_, _, _| {}).map(|done| done.report().warnings).map_err(|error| error.to_string())
     };
 
-    let warnings = outcome(&|_: &Job| Err(Failure::Declined("odd".into()))).unwrap();
+    let warnings = outcome(&|_: &LibraryJob| Err(Failure::Declined("odd".into()))).unwrap();
     assert!(warnings.iter().any(|it| it.ends_with("libsubject.so is copied unchanged: odd")), "{warnings:?}");
-    let error = outcome(&|_: &Job| Err(Failure::Bug("broken".into()))).unwrap_err();
+    let error = outcome(&|_: &LibraryJob| Err(Failure::Bug("broken".into()))).unwrap_err();
     assert!(error.contains("libsubject.so: broken"), "{error}");
-    let error = outcome(&|_: &Job| Ok(Product { bytes: other.clone(), note: None })).unwrap_err();
+    let error = outcome(&|_: &LibraryJob| Ok(Product { bytes: other.clone(), note: None })).unwrap_err();
     assert!(error.contains("libsubject.so: the result lacks") && error.contains("a bug in sotrim"), "{error}");
 }

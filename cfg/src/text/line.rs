@@ -1,19 +1,19 @@
 //! The words of one line, which a parser takes until none is left.
 
-use super::words::{FlagWords, Word, number, unescape};
+use super::words::{FlagWords, Keyword, number, unescape};
 use crate::Name;
 
 #[derive(Clone)]
-pub struct Line<'t> {
+pub struct TextLine<'t> {
     pub keyword: &'t str,
     words: Vec<&'t str>,
 }
 
-impl<'t> Line<'t> {
+impl<'t> TextLine<'t> {
     /// `None` for a blank line or a comment.
-    pub fn new(text: &'t str) -> Option<Line<'t>> {
+    pub fn new(text: &'t str) -> Option<TextLine<'t>> {
         let mut words = text.split(';').next()?.split_whitespace();
-        Some(Line { keyword: words.next()?, words: words.collect() })
+        Some(TextLine { keyword: words.next()?, words: words.collect() })
     }
 
     pub fn next(&mut self, what: &str) -> Result<&'t str, String> {
@@ -48,7 +48,7 @@ impl<'t> Line<'t> {
         F::words().filter(|(_, word)| self.flag(word)).fold(F::empty(), |all, (flag, _)| all.union(flag))
     }
 
-    pub fn word<W: Word>(&mut self) -> Option<W> {
+    pub fn word<W: Keyword>(&mut self) -> Option<W> {
         self.take(W::from_word)
     }
 

@@ -5,16 +5,17 @@ use sotrim_isa::{Arch, Base, Code, DwarfReg, Field, Fixup, Via};
 
 use super::ParseError;
 use super::labels::implied_name;
-use super::line::{Line, applied, displaced, name};
+use super::line::{TextLine, applied, displaced, name};
 use super::print::{default_via, inherited};
-use super::words::{Word, fields, number, unescape, unhex};
+use super::words::{Keyword, fields, number, unescape, unhex};
 use crate::*;
 
 pub(super) type Parsed<T> = Result<T, String>;
 
 pub fn parse(text: &str) -> Result<Program, ParseError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let lines: Vec<_> = text.lines().zip(1..).filter_map(|(text, number)| Some((number, Line::new(text)?))).collect();
+    let lines: Vec<_> =
+        text.lines().zip(1..).filter_map(|(text, number)| Some((number, TextLine::new(text)?))).collect();
     let arch = match lines.first().cloned() {
         Some((number, mut line)) if line.keyword == "target" => {
             let name = line.next("a machine").unwrap_or_default();
@@ -85,11 +86,11 @@ impl<'t> Parser<'t> {
         }
     }
 
-    fn blocks(&self, line: &mut Line) -> Parsed<Vec<BlockId>> {
+    fn blocks(&self, line: &mut TextLine) -> Parsed<Vec<BlockId>> {
         line.rest().into_iter().map(|label| self.find(LabelSort::Block, label)).collect()
     }
 
-    fn declare(&mut self, mut line: Line<'t>) -> Parsed<()> {
+    fn declare(&mut self, mut line: TextLine<'t>) -> Parsed<()> {
         let kind = match line.keyword {
             "function" => LabelSort::Block,
             "data" => LabelSort::Data,
@@ -105,7 +106,7 @@ impl<'t> Parser<'t> {
         self.bind(label, kind, index)
     }
 
-    fn intern(&mut self, mut line: Line<'t>) -> Parsed<()> {
+    fn intern(&mut self, mut line: TextLine<'t>) -> Parsed<()> {
         match line.keyword {
             "row" => {
                 let label = line.next("a label")?;
@@ -179,7 +180,7 @@ impl<'t> Parser<'t> {
         Ok(Fixup { field: found.ok_or_else(|| format!("unknown field `{field}`"))?.1, base: known::<Base>(base)? })
     }
 
-    fn define(&mut self, mut line: Line<'t>) -> Parsed<()> {
+    fn define(&mut self, mut line: TextLine<'t>) -> Parsed<()> {
         match line.keyword {
             "row" | "actions" => return Ok(()),
             "target" => {
@@ -241,7 +242,7 @@ impl<'t> Parser<'t> {
         line.finish()
     }
 
-    fn symbol(&mut self, line: &mut Line) -> Parsed<()> {
+    fn symbol(&mut self, line: &mut TextLine) -> Parsed<()> {
         let own = declared_name(line)?;
         let version = match (line.read("version", name)?, line.read("from", name)?) {
             (Some(version), Some(library)) => Version::Needed { library, version },
@@ -264,7 +265,7 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    fn function(&mut self, line: &mut Line) -> Parsed<()> {
+    fn function(&mut self, line: &mut TextLine) -> Parsed<()> {
         let name = declared_name(line)?;
         let set = line.word().unwrap_or(self.program.arch.inst_set());
         let id = self.program.functions.push(Function {
@@ -287,7 +288,7 @@ impl<'t> Parser<'t> {
         self.open = Open::Block { id, last };
     }
 
-    fn block_line(&mut self, id: BlockId, last: Option<Inst>, line: &mut Line) -> Parsed<()> {
+    fn block_line(&mut self, id: BlockId, last: Option<Inst>, line: &mut TextLine) -> Parsed<()> {
         if self.program.blocks[id].next.is_some() {
             return Err("a label must follow `goto`".into());
         }
@@ -310,7 +311,7 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    fn inst(&self, function: FunctionId, last: Option<Inst>, line: &mut Line) -> Parsed<Inst> {
+    fn inst(&self, function: FunctionId, last: Option<Inst>, line: &mut TextLine) -> Parsed<Inst> {
         let bytes = unhex(line.keyword)?;
         if bytes.len() > Code::MAX_LEN {
             return Err(format!("an instruction has at most {} bytes", Code::MAX_LEN));
@@ -346,7 +347,7 @@ impl<'t> Parser<'t> {
         })
     }
 
-    fn data(&mut self, line: &mut Line) -> Parsed<()> {
+    fn data(&mut self, line: &mut TextLine) -> Parsed<()> {
         let name = declared_name(line)?;
         let section = line.read("section", |label| self.find(LabelSort::Section, label))?;
         let id = self.program.data.push(Data {
@@ -366,7 +367,7 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    fn data_line(&mut self, id: DataId, line: &mut Line) -> Parsed<()> {
+    fn data_line(&mut self, id: DataId, line: &mut TextLine) -> Parsed<()> {
         match line.keyword {
             "bytes" => {
                 let Contents::Bytes(bytes) = &mut self.program.data[id].contents else {
@@ -402,7 +403,7 @@ impl<'t> Parser<'t> {
         self.program.data[id].opaque.as_deref_mut().ok_or_else(|| "`opaque` must come first".into())
     }
 
-    fn frame(&self, line: &mut Line) -> Parsed<RawFrame> {
+    fn frame(&self, line: &mut TextLine) -> Parsed<RawFrame> {
         Ok(RawFrame {
             offset: number(line.next("an offset")?)?,
             size: line.number("size", 0)?,
@@ -420,29 +421,29 @@ impl<'t> Parser<'t> {
     }
 }
 
-fn known<W: Word>(word: &str) -> Parsed<W> {
+fn known<W: Keyword>(word: &str) -> Parsed<W> {
     W::from_word(word).ok_or_else(|| {
         let words: Vec<_> = W::WORDS.iter().map(|pair| pair.1).collect();
         format!("`{word}` is not one of {}", words.join(", "))
     })
 }
 
-fn declared_name(line: &mut Line) -> Parsed<Name> {
+fn declared_name(line: &mut TextLine) -> Parsed<Name> {
     let label = line.next("a label")?;
     Ok(line.read("name", name)?.unwrap_or_else(|| implied_name(label).into()))
 }
 
-fn input(line: &mut Line) -> Parsed<Option<InputId>> {
+fn input(line: &mut TextLine) -> Parsed<Option<InputId>> {
     Ok(line.read("input", number::<u32>)?.map(|index| Id::new(index as usize)))
 }
 
-fn read_origin(line: &mut Line, default: Origin) -> Parsed<Origin> {
+fn read_origin(line: &mut TextLine, default: Origin) -> Parsed<Origin> {
     let origin =
         line.read("origin", |word| if word == "none" { Ok(Origin::NONE) } else { number(word).map(Origin) })?;
     Ok(origin.unwrap_or(default))
 }
 
-fn label(line: &mut Line) -> Parsed<Label> {
+fn label(line: &mut TextLine) -> Parsed<Label> {
     let (offset, name) = (number(line.next("an offset")?)?, line.next_name()?);
     let kind = if line.flag("function") {
         LabelKind::Function(line.word().unwrap_or(Identity::Significant))
@@ -456,7 +457,7 @@ fn label(line: &mut Line) -> Parsed<Label> {
     Ok(Label { name, offset, size: line.number("size", 0)?, kind })
 }
 
-fn row(line: &mut Line) -> Parsed<Row> {
+fn row(line: &mut TextLine) -> Parsed<Row> {
     let cfa = line.required("cfa")?;
     let cfa = match applied(cfa) {
         Some(("expression", bytes, "")) => Cfa::Expression(unhex(bytes)?),

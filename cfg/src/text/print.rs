@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use sotrim_isa::Via;
 
 use super::labels::{Labels, implied_name};
-use super::words::{FlagWords, Word, escape, fixup_word, hex};
+use super::words::{FlagWords, Keyword, escape, fixup_word, hex};
 use crate::*;
 
 const BYTES_PER_LINE: usize = 48;
@@ -94,7 +94,7 @@ impl Printer<'_> {
         }
     }
 
-    fn word<W: Word>(&mut self, value: W, default: W) {
+    fn word<W: Keyword>(&mut self, value: W, default: W) {
         self.flag(value.word(), value != default);
     }
 

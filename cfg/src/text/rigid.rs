@@ -9,7 +9,7 @@
 //! rigid tag 25 address=15856
 //! ```
 
-use super::line::Line;
+use super::line::TextLine;
 use super::parse::{LabelSort, Parsed, Parser};
 use super::print::{Printer, label_of};
 use super::words::{number, unhex};
@@ -76,7 +76,7 @@ impl Printer<'_> {
 }
 
 impl Parser<'_> {
-    pub(super) fn rigid(&mut self, line: &mut Line) -> Parsed<()> {
+    pub(super) fn rigid(&mut self, line: &mut TextLine) -> Parsed<()> {
         let part = line.next("a part of the image")?;
         if part == "image" {
             self.program.rigid = Some(Box::new(image(line)?));
@@ -107,7 +107,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn relocation(&self, line: &mut Line) -> Parsed<KeptRelocation> {
+    fn relocation(&self, line: &mut TextLine) -> Parsed<KeptRelocation> {
         Ok(KeptRelocation {
             address: line.number("address", 0)?,
             number: line.number("type", 0)?,
@@ -117,7 +117,7 @@ impl Parser<'_> {
     }
 }
 
-fn image(line: &mut Line) -> Parsed<Rigid> {
+fn image(line: &mut TextLine) -> Parsed<Rigid> {
     Ok(Rigid {
         code: line.read("step", number)?.map_or(RigidCode::Kept, |step| RigidCode::Rebuilt { step }),
         dynamic: span(line, "dynamic")?,
@@ -128,11 +128,11 @@ fn image(line: &mut Line) -> Parsed<Rigid> {
     })
 }
 
-fn span(line: &mut Line, key: &str) -> Parsed<Span> {
+fn span(line: &mut TextLine, key: &str) -> Parsed<Span> {
     Ok(Span { address: line.number(key, 0)?, size: line.number(&format!("{key}-size"), 0)? })
 }
 
-fn segment(line: &mut Line) -> Parsed<Segment> {
+fn segment(line: &mut TextLine) -> Parsed<Segment> {
     Ok(Segment {
         kind: line.number("kind", 0)?,
         flags: line.number("flags", 0)?,

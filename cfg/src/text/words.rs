@@ -8,7 +8,7 @@ use crate::{Binding, Marks, Producer, Protections, Scope, SymbolKind, TableForm,
 use crate::{Identity, Marker, Placement};
 
 /// An enum whose values are single words.
-pub trait Word: Copy + PartialEq + 'static {
+pub trait Keyword: Copy + PartialEq + 'static {
     const WORDS: &[(Self, &str)];
 
     fn word(self) -> &'static str;
@@ -21,7 +21,7 @@ pub trait Word: Copy + PartialEq + 'static {
 /// The `match` makes a new variant without a word a compile error.
 macro_rules! words {
     ($($type:ident { $($variant:ident $word:literal),* $(; $($other:ident $prefix:literal),*)? })*) => {$(
-        impl Word for $type {
+        impl Keyword for $type {
             const WORDS: &[(Self, &str)] = &[$(($type::$variant, $word)),*];
 
             fn word(self) -> &'static str {

@@ -3,24 +3,24 @@
 use sotrim_cfg::{Inst, LabelKind, Unwind};
 use sotrim_isa::stubs::Erratum;
 
-use super::{Body, Code};
+use super::{OutputCode, UnitBody};
 use crate::addresses::Addresses;
 use crate::{ErratumFix, Error};
 
-pub enum Scan {
+pub enum ErratumScan {
     Fixed(Vec<ErratumFix>),
     /// Room for veneers was added, so the layout has to be repeated.
     Grew,
 }
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// `bytes` are all the code.
     pub fn fix_erratum(
         &mut self,
         erratum: &dyn Erratum,
         addresses: &Addresses,
         bytes: &mut [u8],
-    ) -> Result<Scan, Error> {
+    ) -> Result<ErratumScan, Error> {
         const OUT_OF_REACH: Error = Error::TooLarge("no room for an erratum veneer within a jump's reach");
         let mut fixes = Vec::new();
         let mut homeless = Vec::new();
@@ -47,7 +47,7 @@ impl Code<'_> {
             }
         }
         if homeless.is_empty() {
-            return Ok(Scan::Fixed(fixes));
+            return Ok(ErratumScan::Fixed(fixes));
         }
         for ((unit, offset), address) in homeless {
             let isa = self.units[unit].set.isa();
@@ -64,12 +64,12 @@ impl Code<'_> {
             self.veneers.insert((unit, offset), veneer);
         }
         self.generation += 1;
-        Ok(Scan::Grew)
+        Ok(ErratumScan::Grew)
     }
 
     /// Whether a mapping symbol says that the bytes at an offset in a unit are not instructions.
     fn is_data(&self, (unit, offset): (usize, u64)) -> bool {
-        let Body::Opaque(id) = self.units[unit].body else { return false };
+        let UnitBody::Opaque(id) = self.units[unit].body else { return false };
         let Some(opaque) = &self.program.data[id].opaque else { return true };
         let before = opaque.labels[..opaque.labels.partition_point(|label| u64::from(label.offset) <= offset)].iter();
         let mut mappings =

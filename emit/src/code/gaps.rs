@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use sotrim_cfg::{FunctionId, IdVec, Program, Ranks, Row, Unwind};
 
-use super::{Body, Code, Unit};
+use super::{CodeUnit, OutputCode, UnitBody};
 use crate::elf::align_with_phase;
-use crate::sections::Role;
+use crate::sections::SectionRole;
 
 /// A larger one would put short jumps over it out of reach.
 const LARGEST_FILLER: u64 = 64;
@@ -32,7 +32,7 @@ impl Fillers {
     }
 }
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// Works once, on settled sizes. Returns whether anything moved.
     pub fn fill_gaps(&mut self) -> bool {
         if self.has_filled_gaps {
@@ -50,7 +50,7 @@ impl Code<'_> {
         let ranks = Ranks::new(program);
         let is_filler = |index: usize| {
             let is_listed =
-                matches!(self.units[index].body, Body::Function(id) if ranks.of_function(id) != Ranks::UNLISTED);
+                matches!(self.units[index].body, UnitBody::Function(id) if ranks.of_function(id) != Ranks::UNLISTED);
             let is_entered_from_above = index > 0 && self.units[index - 1].open_ended;
             !is_listed && !is_entered_from_above && stands_alone(&joined, &self.units[index], entry)
         };
@@ -64,12 +64,13 @@ impl Code<'_> {
         for &index in order.iter() {
             used[index] = false;
         }
-        let end = order.iter().rposition(|&index| self.units[index].role == Role::Text).map_or(0, |last| last + 1);
+        let end =
+            order.iter().rposition(|&index| self.units[index].role == SectionRole::Text).map_or(0, |last| last + 1);
         order.splice(end..end, (0..used.len()).filter(|&index| used[index]));
         if order.is_sorted() {
             return false;
         }
-        let mut units: Vec<Option<Unit>> = std::mem::take(&mut self.units).into_iter().map(Some).collect();
+        let mut units: Vec<Option<CodeUnit>> = std::mem::take(&mut self.units).into_iter().map(Some).collect();
         self.units = order.into_iter().filter_map(|index| units[index].take()).collect();
         self.generation += 1;
         true
@@ -82,9 +83,9 @@ impl Code<'_> {
             fillers.0.entry(unit.size).or_default().push(index);
         }
         let mut order = Vec::with_capacity(self.units.len());
-        let mut end = self.units.iter().find(|unit| unit.role == Role::Text).map_or(0, |first| first.offset);
+        let mut end = self.units.iter().find(|unit| unit.role == SectionRole::Text).map_or(0, |first| first.offset);
         for (index, unit) in self.units.iter().enumerate().filter(|&(index, _)| !is_filler[index]) {
-            if unit.role == Role::Text {
+            if unit.role == SectionRole::Text {
                 let gap = |end: u64| align_with_phase(end, unit.align, unit.phase) - end;
                 // With the same row as what follows it, a filler costs no unwind rules.
                 let takes_fillers = unit.items.first().is_some_and(|first| Some(first.inst().unwind) == entry);
@@ -123,8 +124,8 @@ fn joined_by_jumps(program: &Program) -> IdVec<FunctionId, bool> {
 }
 
 /// Whether it is small, has no frame, and no jump joins it with another function.
-fn stands_alone(joined: &IdVec<FunctionId, bool>, unit: &Unit, entry: Option<Unwind>) -> bool {
-    let Body::Function(function) = unit.body else { return false };
+fn stands_alone(joined: &IdVec<FunctionId, bool>, unit: &CodeUnit, entry: Option<Unwind>) -> bool {
+    let UnitBody::Function(function) = unit.body else { return false };
     unit.size <= LARGEST_FILLER
         && !joined[function]
         && unit.align == unit.set.isa().alignment().into()

@@ -6,14 +6,14 @@
 use sotrim_cfg::{Block, BlockId, Cases, Inst, Program, Ref, TableForm, TableId, Unwind};
 use sotrim_isa::InstSet;
 
-use super::{Code, Item, ItemId, Special};
+use super::{Item, ItemId, OutputCode, Special};
 use crate::addresses::Addresses;
 use crate::elf::Put;
 
 /// What a jump to a case is taken to cost.
 const JUMP_SIZE: usize = 3;
 
-pub struct InlineTable {
+pub struct InlineJumpTable {
     id: TableId,
     pub width: u8,
     /// Sorted. The jumps that follow the table are in this order.
@@ -41,7 +41,7 @@ pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<I
                 jump.resize(0);
             }
             let len = table.targets.len().next_multiple_of(2) as u32;
-            [Item::data(set, len, Special::Table(InlineTable { id, width: 1, cases }))]
+            [Item::data(set, len, Special::Table(InlineJumpTable { id, width: 1, cases }))]
                 .into_iter()
                 .chain(jumps)
                 .collect()
@@ -49,9 +49,9 @@ pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<I
     }
 }
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// For each case, the entry that leads to it, or to its jump if that is in use.
-    fn entries(&self, addresses: &Addresses, id: ItemId, table: &InlineTable) -> Vec<i64> {
+    fn entries(&self, addresses: &Addresses, id: ItemId, table: &InlineJumpTable) -> Vec<i64> {
         let base = self.item_offset(id) as i64;
         let entry = |(index, &case): (usize, &BlockId)| match self.units[id.unit].items[index].len {
             0 => (addresses.blocks[case] as i64 - addresses.code_start as i64 - base) / 2,
@@ -60,7 +60,7 @@ impl Code<'_> {
         (id.index + 1..).zip(&table.cases).map(entry).collect()
     }
 
-    pub(super) fn table_fits(&self, addresses: &Addresses, id: ItemId, table: &InlineTable) -> bool {
+    pub(super) fn table_fits(&self, addresses: &Addresses, id: ItemId, table: &InlineJumpTable) -> bool {
         self.entries(addresses, id, table).into_iter().all(|entry| entry >> (8 * table.width) == 0)
     }
 
@@ -96,7 +96,7 @@ impl Code<'_> {
     }
 
     /// `None` if an entry does not fit.
-    pub(super) fn table_bytes(&self, addresses: &Addresses, id: ItemId, table: &InlineTable) -> Option<Vec<u8>> {
+    pub(super) fn table_bytes(&self, addresses: &Addresses, id: ItemId, table: &InlineJumpTable) -> Option<Vec<u8>> {
         let entries = self.entries(addresses, id, table);
         let mut bytes = Vec::new();
         for target in &self.program.tables[table.id].targets {

@@ -5,7 +5,7 @@
 use sotrim_cfg::{Inst, Unwind};
 use sotrim_isa::InstSet;
 
-use super::inline_tables::InlineTable;
+use super::inline_tables::InlineJumpTable;
 use super::pools::Pooled;
 
 pub struct Item<'a> {
@@ -39,7 +39,7 @@ struct OwnedItem {
 
 /// An item whose bytes are not simply those of its instruction.
 pub(super) enum Special {
-    Table(InlineTable),
+    Table(InlineJumpTable),
     Literal(sotrim_isa::Code),
     Pooled(Pooled),
 }

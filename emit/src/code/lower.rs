@@ -4,19 +4,19 @@ use rayon::prelude::*;
 use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Reached, Ref, Unwind};
 use sotrim_isa::Flow;
 
-use super::{Body, Ending, Item, LoweredBlock, Unit, inline_tables};
-use crate::sections::Role;
+use super::{BlockEnding, CodeUnit, Item, LoweredBlock, UnitBody, inline_tables};
+use crate::sections::SectionRole;
 
 /// The units of all functions, in order.
-pub fn functions(program: &Program) -> Vec<Unit<'_>> {
+pub fn functions(program: &Program) -> Vec<CodeUnit<'_>> {
     let endings = endings(program);
     let order = program.function_order.par_iter().with_min_len(256);
     order.filter(|&&id| !program.functions[id].blocks.is_empty()).map(|&id| lower(program, id, &endings)).collect()
 }
 
 /// Decides what each block needs at its end. It works backwards, because a block falls through any empty ones that follow it.
-fn endings(program: &Program) -> IdVec<BlockId, Ending> {
-    let mut endings = program.blocks.side_table(Ending::Plain);
+fn endings(program: &Program) -> IdVec<BlockId, BlockEnding> {
+    let mut endings = program.blocks.side_table(BlockEnding::Plain);
     // Blocks with the same number start at the same address. `here` is the number for the end of the current block.
     let mut numbers = program.blocks.side_table(0u32);
     let mut here = 1;
@@ -37,13 +37,13 @@ fn endings(program: &Program) -> IdVec<BlockId, Ending> {
             let needs_bytes =
                 block.insts.is_empty() && ((empty && index == 0) || (is_seen && seen == here) || block.align > 1);
             endings[id] = match block.next {
-                None if needs_bytes => Ending::Trap,
-                None => Ending::Plain,
-                Some(next) if follows(next) && !needs_bytes => Ending::Plain,
-                Some(_) if inverse(block).is_some_and(|(taken, _)| follows(taken)) => Ending::Inverted,
-                Some(_) => Ending::Jump,
+                None if needs_bytes => BlockEnding::Trap,
+                None => BlockEnding::Plain,
+                Some(next) if follows(next) && !needs_bytes => BlockEnding::Plain,
+                Some(_) if inverse(block).is_some_and(|(taken, _)| follows(taken)) => BlockEnding::Inverted,
+                Some(_) => BlockEnding::Jump,
             };
-            if !block.insts.is_empty() || endings[id] != Ending::Plain {
+            if !block.insts.is_empty() || endings[id] != BlockEnding::Plain {
                 here += 1;
                 empty = false;
             }
@@ -74,12 +74,17 @@ fn inverse(block: &Block) -> Option<(BlockId, Inst)> {
     Some((taken, Inst { op, ..*branch }.with_operand(Some(Ref::branch(block.next?)))))
 }
 
-fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Ending>) -> Unit<'a> {
+fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, BlockEnding>) -> CodeUnit<'a> {
     let function = &program.functions[id];
     let isa = function.set.isa();
-    let mut unit = Unit::new(Body::Function(id), Role::Text, function.set, function.align.max(isa.alignment().into()));
+    let mut unit = CodeUnit::new(
+        UnitBody::Function(id),
+        SectionRole::Text,
+        function.set,
+        function.align.max(isa.alignment().into()),
+    );
     // Room that a vector has to spare would add up over a large program.
-    let adds_item = |id: BlockId| matches!(endings[id], Ending::Jump | Ending::Trap);
+    let adds_item = |id: BlockId| matches!(endings[id], BlockEnding::Jump | BlockEnding::Trap);
     let count = |&id: &BlockId| program.blocks[id].insts.len() + usize::from(adds_item(id));
     unit.items.reserve_exact(function.blocks.iter().map(count).sum());
     unit.blocks.reserve_exact(function.blocks.len());
@@ -92,15 +97,15 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         let first = unit.items.len();
         unit.items.extend(block.insts.iter().map(Item::of));
         let added = match ending {
-            Ending::Plain => None,
-            Ending::Inverted => {
+            BlockEnding::Plain => None,
+            BlockEnding::Inverted => {
                 unit.items.pop();
                 inverse(block).map(|(_, branch)| branch)
             }
-            Ending::Jump => block
+            BlockEnding::Jump => block
                 .next
                 .map(|next| Inst::new(isa.jump(), program.unwind_at(next)).with_operand(Some(Ref::branch(next)))),
-            Ending::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
+            BlockEnding::Trap => Some(Inst::new(isa.trap(), Unwind::DontCare)),
         };
         unit.items.extend(added.map(Item::made));
         if block.align > 1 {
@@ -109,7 +114,7 @@ fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, Endi
         }
         unit.items.extend(inline_tables::items(program, block, function.set));
         if !block.is_dispatcher() {
-            unit.open_ended = block.next.is_some() && ending != Ending::Jump;
+            unit.open_ended = block.next.is_some() && ending != BlockEnding::Jump;
         }
     }
     unit.own_items = unit.items.len();

@@ -22,19 +22,19 @@ use sotrim_isa::stubs::{Plt, PltEntry, PltRequest};
 use sotrim_isa::{Flow, InstSet, Memory};
 
 use crate::addresses::Addresses;
-use crate::describe::Holder;
+use crate::describe::ReferenceSite;
 use crate::elf::align_with_phase;
 use crate::linkage::{GotPart, Linkage};
-use crate::sections::{Region, Role, Sections};
+use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::{CodeSegment, Error, Options, UnwindPrecision};
 
-pub use erratum::Scan;
+pub use erratum::ErratumScan;
 pub use item::Item;
 use item::Special;
 
 /// How a block's items differ from its instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
+enum BlockEnding {
     Plain,
     Inverted,
     Jump,
@@ -46,22 +46,22 @@ struct LoweredBlock {
     first_item: u32,
     /// From the start of its unit, when that was last measured.
     offset: u32,
-    ending: Ending,
+    ending: BlockEnding,
     /// Whether it is not the first, and control does not run into it.
     follows_gap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Body {
+pub enum UnitBody {
     Function(FunctionId),
     Opaque(DataId),
     Plt,
 }
 
 /// Code that stays in one piece, and its *island*: the thunks and veneers that follow it.
-pub struct Unit<'a> {
-    pub body: Body,
-    role: Role,
+pub struct CodeUnit<'a> {
+    pub body: UnitBody,
+    role: SectionRole,
     set: InstSet,
     align: u32,
     phase: u32,
@@ -84,9 +84,9 @@ pub struct Unit<'a> {
     open_ended: bool,
 }
 
-impl Unit<'_> {
-    fn new(body: Body, role: Role, set: InstSet, align: u32) -> Self {
-        Unit {
+impl CodeUnit<'_> {
+    fn new(body: UnitBody, role: SectionRole, set: InstSet, align: u32) -> Self {
+        CodeUnit {
             body,
             role,
             set,
@@ -105,12 +105,12 @@ impl Unit<'_> {
         }
     }
 
-    fn of_data(program: &Program, id: DataId, role: Role, set: InstSet) -> Self {
+    fn of_data(program: &Program, id: DataId, role: SectionRole, set: InstSet) -> Self {
         let data = &program.data[id];
-        Unit {
+        CodeUnit {
             phase: data.phase,
             body_size: data.contents.size(),
-            ..Unit::new(Body::Opaque(id), role, set, data.align)
+            ..CodeUnit::new(UnitBody::Opaque(id), role, set, data.align)
         }
     }
 
@@ -121,7 +121,7 @@ impl Unit<'_> {
         }
         self.needs_measuring = false;
         let (own, island) = self.items.split_at_mut(self.own_items);
-        if matches!(self.body, Body::Function(_)) {
+        if matches!(self.body, UnitBody::Function(_)) {
             self.body_size = lay_out(own, 0);
         }
         for block in &mut self.blocks {
@@ -140,11 +140,11 @@ impl Unit<'_> {
         self.offset + u64::from(block.offset)
     }
 
-    fn holder(&self) -> Holder {
+    fn holder(&self) -> ReferenceSite {
         match self.body {
-            Body::Function(id) => Holder::Function(id),
-            Body::Opaque(id) => Holder::Data(id, 0),
-            Body::Plt => Holder::Generated(".plt"),
+            UnitBody::Function(id) => ReferenceSite::Function(id),
+            UnitBody::Opaque(id) => ReferenceSite::Data(id, 0),
+            UnitBody::Plt => ReferenceSite::Generated(".plt"),
         }
     }
 }
@@ -160,7 +160,7 @@ fn lay_out(items: &mut [Item], mut offset: u64) -> u64 {
 
 /// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal. So a function
 /// whose first instruction can fault gets that much padding, if what comes before it has another frame.
-fn add_leads(units: &mut [Unit]) {
+fn add_leads(units: &mut [CodeUnit]) {
     let mut before = None;
     for unit in units {
         let first = unit.items.first().map(Item::inst).filter(|first| first.unwind.row().is_some());
@@ -170,8 +170,8 @@ fn add_leads(units: &mut [Unit]) {
         }
         let mut own = unit.items.iter().filter(|item| item.is_from_program()).map(|it| it.inst().unwind);
         before = match unit.body {
-            Body::Function(_) => own.rfind(|&unwind| unwind != Unwind::DontCare).or(before),
-            Body::Opaque(_) | Body::Plt => None,
+            UnitBody::Function(_) => own.rfind(|&unwind| unwind != Unwind::DontCare).or(before),
+            UnitBody::Opaque(_) | UnitBody::Plt => None,
         };
     }
 }
@@ -193,10 +193,10 @@ enum Referrer {
     },
 }
 
-pub struct Code<'a> {
+pub struct OutputCode<'a> {
     program: &'a Program,
     options: &'a Options,
-    pub units: Vec<Unit<'a>>,
+    pub units: Vec<CodeUnit<'a>>,
     pub plt: Plt,
     far_plt: bool,
     has_filled_gaps: bool,
@@ -208,27 +208,32 @@ pub struct Code<'a> {
     veneers: FxHashMap<(usize, u64), ItemId>,
     /// Changes whenever an offset does.
     pub generation: u32,
-    /// The generation that [`Code::measure`] last saw.
+    /// The generation that [`OutputCode::measure`] last saw.
     measured: Option<u32>,
 }
 
-impl<'a> Code<'a> {
+impl<'a> OutputCode<'a> {
     /// Takes the members of the code sections.
-    pub fn new(program: &'a Program, options: &'a Options, linkage: &Linkage, sections: &mut Sections) -> Code<'a> {
+    pub fn new(
+        program: &'a Program,
+        options: &'a Options,
+        linkage: &Linkage,
+        sections: &mut OutputSections,
+    ) -> OutputCode<'a> {
         let set = program.arch.inst_set();
         let (mut units, mut functions) = (Vec::new(), lower::functions(program));
         if let (Some(reach), CodeSegment::Shared) = (program.arch.stubs().near_reach(), options.code_segment) {
-            functions = neighbours::mingle(program, reach, functions, &mut sections[Role::ReadOnly]);
+            functions = neighbours::mingle(program, reach, functions, &mut sections[SectionRole::ReadOnly]);
         }
-        for section in sections.list.iter_mut().filter(|section| section.region == Region::Code) {
+        for section in sections.list.iter_mut().filter(|section| section.region == FileRegion::Code) {
             let first = units.len();
             let members = std::mem::take(&mut section.members);
             for (index, &(id, _)) in members.iter().enumerate() {
-                let open_ended = section.role != Role::Text && index + 1 < members.len();
-                units.push(Unit { open_ended, ..Unit::of_data(program, id, section.role, set) });
+                let open_ended = section.role != SectionRole::Text && index + 1 < members.len();
+                units.push(CodeUnit { open_ended, ..CodeUnit::of_data(program, id, section.role, set) });
             }
             match section.role {
-                Role::Text => {
+                SectionRole::Text => {
                     let opaque = units.split_off(first);
                     units.extend(order::merge(program, opaque, std::mem::take(&mut functions)));
                     pools::place(program.arch.stubs(), &mut units);
@@ -236,16 +241,16 @@ impl<'a> Code<'a> {
                         add_leads(&mut units[first..]);
                     }
                 }
-                Role::Plt if !linkage.stubs.is_empty() => {
+                SectionRole::Plt if !linkage.stubs.is_empty() => {
                     let align = program.arch.stubs().plt_alignment(linkage.guarded());
-                    units.push(Unit::new(Body::Plt, Role::Plt, set, align.into()));
+                    units.push(CodeUnit::new(UnitBody::Plt, SectionRole::Plt, set, align.into()));
                 }
                 _ => {}
             }
             section.align = units[first..].iter().map(|unit| unit.align.into()).fold(1, u64::max);
         }
-        units.par_iter_mut().with_min_len(256).for_each(Unit::list_relaxable);
-        Code {
+        units.par_iter_mut().with_min_len(256).for_each(CodeUnit::list_relaxable);
+        OutputCode {
             program,
             options,
             units,
@@ -261,12 +266,12 @@ impl<'a> Code<'a> {
     }
 
     /// Gives every unit its offset, and the code sections their sizes.
-    pub fn measure(&mut self, sections: &mut Sections) {
+    pub fn measure(&mut self, sections: &mut OutputSections) {
         if self.measured == Some(self.generation) {
             return;
         }
         self.measured = Some(self.generation);
-        self.units.par_iter_mut().with_min_len(256).for_each(Unit::measure);
+        self.units.par_iter_mut().with_min_len(256).for_each(CodeUnit::measure);
         let mut end = 0u64;
         for run in self.units.chunk_by_mut(|left, right| left.role == right.role) {
             let section = &mut sections[run[0].role];
@@ -288,11 +293,11 @@ impl<'a> Code<'a> {
             for block in &unit.blocks {
                 addresses.blocks[block.id] = start + unit.block_offset(block);
             }
-            if let Body::Opaque(id) = unit.body {
+            if let UnitBody::Opaque(id) = unit.body {
                 addresses.data[id] = start + unit.offset;
             }
         }
-        let Some(unit) = self.units.iter_mut().rfind(|unit| unit.body == Body::Plt) else { return Ok(false) };
+        let Some(unit) = self.units.iter_mut().rfind(|unit| unit.body == UnitBody::Plt) else { return Ok(false) };
         let linkage = addresses.linkage;
         let entries = linkage.stubs.iter().map(|stub| {
             let slot = &linkage.slots[stub.slot];
@@ -302,7 +307,7 @@ impl<'a> Code<'a> {
             entries: &entries.collect::<Vec<_>>(),
             address: (start + unit.offset).next_multiple_of(unit.align.into()),
             got: addresses.got(),
-            lazy_got: addresses.sections[Role::LazyGot].address,
+            lazy_got: addresses.sections[SectionRole::LazyGot].address,
             guarded: linkage.guarded(),
             far: self.far_plt,
         };

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use sotrim_cfg::{DataId, Program, Ranks, Target};
 use sotrim_isa::Via;
 
-use super::{Body, Unit};
+use super::{CodeUnit, UnitBody};
 use crate::pack::Packed;
-use crate::sections::{Role, Section};
+use crate::sections::{OutputSection, SectionRole};
 
 /// A larger constant would push others, and the ends of jumps, out of reach.
 const LARGEST: u64 = 256;
@@ -20,9 +20,9 @@ const MOST_TRIES: usize = 16;
 pub(super) fn mingle<'a>(
     program: &Program,
     reach: u64,
-    units: Vec<Unit<'a>>,
-    constants: &mut Section,
-) -> Vec<Unit<'a>> {
+    units: Vec<CodeUnit<'a>>,
+    constants: &mut OutputSection,
+) -> Vec<CodeUnit<'a>> {
     let ranks = Ranks::new(program);
     let mut is_movable = program.data.side_table(false);
     for &(id, _) in &constants.members {
@@ -69,17 +69,18 @@ pub(super) fn mingle<'a>(
     let rest: Vec<_> = constants.members.iter().map(|member| member.0).filter(|&id| !is_moved[id]).collect();
     let packed = Packed::tightly(program, &rest);
     (constants.members, constants.size) = (packed.members, packed.size);
-    let with_constants = |(unit, mut constants): (Unit<'a>, Vec<DataId>)| {
+    let with_constants = |(unit, mut constants): (CodeUnit<'a>, Vec<DataId>)| {
         constants.sort_by_key(|&id| std::cmp::Reverse(program.data[id].align));
         let set = unit.set;
-        std::iter::once(unit).chain(constants.into_iter().map(move |id| Unit::of_data(program, id, Role::Text, set)))
+        std::iter::once(unit)
+            .chain(constants.into_iter().map(move |id| CodeUnit::of_data(program, id, SectionRole::Text, set)))
     };
     units.into_iter().zip(after).flat_map(with_constants).collect()
 }
 
-impl Unit<'_> {
+impl CodeUnit<'_> {
     /// Whether it is a constant that [`mingle`] moved.
     pub fn is_constant(&self, program: &Program) -> bool {
-        matches!(self.body, Body::Opaque(id) if program.data[id].opaque.is_none())
+        matches!(self.body, UnitBody::Opaque(id) if program.data[id].opaque.is_none())
     }
 }

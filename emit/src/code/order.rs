@@ -2,28 +2,33 @@
 
 use sotrim_cfg::{Program, Ranks};
 
-use super::{Body, Unit};
+use super::{CodeUnit, UnitBody};
 use crate::sections::is_cfi_check;
 
 /// Opaque code comes first, unless the user listed symbols. The functions are in their final order already, so opaque
 /// code then goes between them, wherever control does not run from one into the next.
-pub(super) fn merge<'a>(program: &Program, mut opaque: Vec<Unit<'a>>, functions: Vec<Unit<'a>>) -> Vec<Unit<'a>> {
+pub(super) fn merge<'a>(
+    program: &Program,
+    mut opaque: Vec<CodeUnit<'a>>,
+    functions: Vec<CodeUnit<'a>>,
+) -> Vec<CodeUnit<'a>> {
     if program.symbol_order.is_empty() {
         opaque.extend(functions);
         return opaque;
     }
     let ranks = Ranks::new(program);
-    let rank = |unit: &Unit| match unit.body {
-        Body::Opaque(data) if is_cfi_check(&program.data[data]) => 0,
-        Body::Opaque(data) => ranks.of_data(data),
-        Body::Function(function) => ranks.of_function(function),
-        Body::Plt => Ranks::UNLISTED,
+    let rank = |unit: &CodeUnit| match unit.body {
+        UnitBody::Opaque(data) if is_cfi_check(&program.data[data]) => 0,
+        UnitBody::Opaque(data) => ranks.of_data(data),
+        UnitBody::Function(function) => ranks.of_function(function),
+        UnitBody::Plt => Ranks::UNLISTED,
     };
     opaque.sort_by_key(rank);
     let mut opaque = opaque.into_iter().peekable();
-    let mut units: Vec<Unit> = Vec::new();
+    let mut units: Vec<CodeUnit> = Vec::new();
     for unit in functions {
-        let follows_gap = matches!(unit.body, Body::Function(_)) && !units.last().is_some_and(|last| last.open_ended);
+        let follows_gap =
+            matches!(unit.body, UnitBody::Function(_)) && !units.last().is_some_and(|last| last.open_ended);
         while follows_gap && let Some(earlier) = opaque.next_if(|next| rank(next) <= rank(&unit)) {
             units.push(earlier);
         }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use sotrim_isa::stubs::Stubs;
 use sotrim_isa::{Code as Bytes, Op};
 
-use super::{Body, Item, ItemId, Special, Unit};
+use super::{CodeUnit, Item, ItemId, Special, UnitBody};
 
 /// How far a load is taken to reach, with a margin for what the estimates miss.
 const REACH: u64 = 960;
@@ -20,14 +20,14 @@ pub struct Pooled {
 }
 
 /// Literals that go before an item.
-struct Pool {
+struct LiteralPool {
     before: ItemId,
     literals: Vec<Bytes>,
 }
 
 #[derive(Default)]
-struct Planner {
-    pools: Vec<Pool>,
+struct PoolPlanner {
+    pools: Vec<LiteralPool>,
     /// Each load, with its pool and its place there.
     loads: Vec<(ItemId, Op, usize, usize)>,
     /// What the next pool will hold, and where the first load of it is.
@@ -40,7 +40,7 @@ struct Planner {
     at: u64,
 }
 
-impl Planner {
+impl PoolPlanner {
     fn size(&self) -> u64 {
         self.waiting.iter().map(|literal| literal.len() as u64).sum()
     }
@@ -55,7 +55,7 @@ impl Planner {
         let literals = std::mem::take(&mut self.waiting);
         self.placed
             .extend(literals.iter().enumerate().map(|(place, &bytes)| (bytes, (self.pools.len(), place, address))));
-        self.pools.push(Pool { before, literals });
+        self.pools.push(LiteralPool { before, literals });
     }
 
     fn reach_gap(&mut self, before: ItemId) {
@@ -83,7 +83,7 @@ impl Planner {
         self.loads.push((id, load, pool, place));
     }
 
-    fn unit(&mut self, stubs: &dyn Stubs, number: usize, unit: &Unit) {
+    fn unit(&mut self, stubs: &dyn Stubs, number: usize, unit: &CodeUnit) {
         let mut gaps =
             unit.blocks.iter().filter(|block| block.follows_gap).map(|block| block.first_item as usize).peekable();
         for (index, item) in unit.items.iter().enumerate() {
@@ -105,16 +105,16 @@ impl Planner {
     }
 }
 
-pub(super) fn place(stubs: &dyn Stubs, units: &mut [Unit]) {
-    let mut planner = Planner::default();
+pub(super) fn place(stubs: &dyn Stubs, units: &mut [CodeUnit]) {
+    let mut planner = PoolPlanner::default();
     for (number, unit) in units.iter().enumerate() {
         match unit.body {
-            Body::Function(_) => planner.unit(stubs, number, unit),
+            UnitBody::Function(_) => planner.unit(stubs, number, unit),
             _ => planner.at += unit.body_size,
         }
     }
     planner.flush();
-    let Planner { pools, loads, .. } = planner;
+    let PoolPlanner { pools, loads, .. } = planner;
 
     // Each pool's literals move up by those of the earlier pools in its unit.
     let mut starts = Vec::with_capacity(pools.len());

@@ -5,12 +5,12 @@ use sotrim_cfg::{DataFixup, DataId, Ref, Target};
 use sotrim_isa::{FieldError, InstSet, Via};
 
 use super::pools::Pooled;
-use super::{Body, Code, ItemId, Referrer, Special, Unit};
+use super::{CodeUnit, ItemId, OutputCode, Referrer, Special, UnitBody};
 use crate::addresses::Addresses;
 use crate::linkage::is_branch;
 
 /// What does not fit in the present layout.
-enum Finding {
+enum Misfit {
     /// The instruction needs this length.
     Resize(ItemId, u8),
     /// The branch needs a thunk.
@@ -21,42 +21,42 @@ enum Finding {
     LostLiteral(ItemId),
 }
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// Returns whether anything changed. What cannot be encoded at all is left for the writing to report.
     pub fn relax(&mut self, addresses: &Addresses) -> bool {
         let units = (0..self.units.len()).into_par_iter().with_min_len(64);
-        let findings: Vec<Finding> = units.flat_map_iter(|unit| self.examine(addresses, unit)).collect();
+        let findings: Vec<Misfit> = units.flat_map_iter(|unit| self.examine(addresses, unit)).collect();
         let mut changed = false;
         for finding in findings {
             match finding {
-                Finding::Resize(id, len) => {
+                Misfit::Resize(id, len) => {
                     let unit = &mut self.units[id.unit];
                     unit.items[id.index].resize(len);
                     unit.needs_measuring = true;
                     changed = true;
                 }
-                Finding::CrampedTable(id) => changed |= self.grow_table(addresses, id),
-                Finding::LostLiteral(id) => {
+                Misfit::CrampedTable(id) => changed |= self.grow_table(addresses, id),
+                Misfit::LostLiteral(id) => {
                     if let Some(Special::Pooled(pooled)) = self.units[id.unit].items[id.index].special_mut() {
                         changed |= pooled.literal.take().is_some();
                     }
                 }
-                Finding::OutOfReach(branch) => changed |= self.route(addresses, branch),
+                Misfit::OutOfReach(branch) => changed |= self.route(addresses, branch),
             }
         }
         self.generation += u32::from(changed);
         changed
     }
 
-    fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Finding> {
+    fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Misfit> {
         let mut findings = Vec::new();
-        let Unit { items, own_items, relaxable, .. } = &self.units[unit];
+        let CodeUnit { items, own_items, relaxable, .. } = &self.units[unit];
         for index in relaxable.iter().map(|&index| index as usize).chain(*own_items..items.len()) {
             let (id, item) = (ItemId { unit, index }, &items[index]);
             if let Some(Special::Table(table)) = item.special()
                 && !self.table_fits(addresses, id, table)
             {
-                findings.push(Finding::CrampedTable(id));
+                findings.push(Misfit::CrampedTable(id));
             }
             if !item.is_relaxable() || item.is_data() || item.len == 0 {
                 continue;
@@ -65,22 +65,22 @@ impl Code<'_> {
             let encoded = self.encode(addresses, id, value);
             let place = addresses.code_start + self.item_offset(id);
             if item.inst().op.flow.is_direct() && (encoded.is_err() || !self.within_reach(place, value)) {
-                findings.push(Finding::OutOfReach(Referrer::Item(id)));
+                findings.push(Misfit::OutOfReach(Referrer::Item(id)));
             }
             match encoded {
-                Err(_) if item.special().is_some() => findings.push(Finding::LostLiteral(id)),
-                Ok(code) if code.len() != item.len as usize => findings.push(Finding::Resize(id, code.len() as u8)),
+                Err(_) if item.special().is_some() => findings.push(Misfit::LostLiteral(id)),
+                Ok(code) if code.len() != item.len as usize => findings.push(Misfit::Resize(id, code.len() as u8)),
                 _ => {}
             }
         }
-        if let Body::Opaque(id) = self.units[unit].body {
+        if let UnitBody::Opaque(id) = self.units[unit].body {
             let data = &self.program.data[id];
             for (index, fixup) in data.fixups.iter().enumerate() {
                 let branch = Referrer::Fixup { unit, index };
                 if is_branch(self.program, data, fixup)
                     && !self.reaches(addresses, branch, self.fixup_value(addresses, unit, index))
                 {
-                    findings.push(Finding::OutOfReach(branch));
+                    findings.push(Misfit::OutOfReach(branch));
                 }
             }
         }
@@ -132,7 +132,7 @@ impl Code<'_> {
     }
 
     pub(super) fn fixup(&self, unit: usize, index: usize) -> (DataId, &DataFixup) {
-        let Body::Opaque(id) = self.units[unit].body else { unreachable!("only opaque code has fixups") };
+        let UnitBody::Opaque(id) = self.units[unit].body else { unreachable!("only opaque code has fixups") };
         (id, &self.program.data[id].fixups[index])
     }
 

@@ -6,10 +6,10 @@
 use sotrim_cfg::{Inst, Ref, Row, Target, Unwind};
 use sotrim_isa::{Flow, Via};
 
-use super::{Code, Item, ItemId, Referrer};
+use super::{Item, ItemId, OutputCode, Referrer};
 use crate::addresses::Addresses;
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// Sends a branch to a thunk. Returns false if no island helps.
     pub(super) fn route(&mut self, addresses: &Addresses, branch: Referrer) -> bool {
         let (unit, to, is_thunk) = match branch {

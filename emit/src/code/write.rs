@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 use sotrim_cfg::{Ref, Target};
 
-use super::{Body, Code, Ending, Item, ItemId, Special};
+use super::{BlockEnding, Item, ItemId, OutputCode, Special, UnitBody};
 use crate::addresses::Addresses;
-use crate::{Error, Exit, Layout, PlacedBlock, Span, Thunk};
+use crate::{BlockExit, Error, Layout, PlacedBlock, Span, Thunk};
 
-impl Code<'_> {
+impl OutputCode<'_> {
     /// `out` starts at the first code section and ends with the last.
     pub fn write(&self, addresses: &Addresses, mut out: &mut [u8]) -> Result<(), Error> {
         let mut pieces = Vec::with_capacity(self.units.len());
@@ -27,12 +27,12 @@ impl Code<'_> {
     fn write_unit(&self, addresses: &Addresses, unit: usize, out: &mut [u8]) -> Result<(), Error> {
         match self.units[unit].body {
             // Labels may have padding before them.
-            Body::Function(_) if self.units[unit].align > 1 => self.units[unit].set.isa().pad(out),
-            Body::Function(_) => {}
-            Body::Opaque(id) => {
+            UnitBody::Function(_) if self.units[unit].align > 1 => self.units[unit].set.isa().pad(out),
+            UnitBody::Function(_) => {}
+            UnitBody::Opaque(id) => {
                 crate::data::write(addresses, id, out, |index, _| self.fixup_value(addresses, unit, index))?
             }
-            Body::Plt => out[..self.plt.bytes.len()].copy_from_slice(&self.plt.bytes),
+            UnitBody::Plt => out[..self.plt.bytes.len()].copy_from_slice(&self.plt.bytes),
         }
         for (index, item) in self.units[unit].items.iter().enumerate() {
             let id = ItemId { unit, index };
@@ -65,7 +65,7 @@ impl Code<'_> {
         for (unit_index, unit) in self.units.iter().enumerate() {
             let address = addresses.code_start + unit.offset;
             let span = |item: &Item| Span { address: address + u64::from(item.offset), size: item.len.into() };
-            if let Body::Function(id) = unit.body {
+            if let UnitBody::Function(id) = unit.body {
                 layout.functions[id] = Some(Span { address, size: unit.body_size });
             }
             for item in unit.items.iter().filter(|item| item.is_data()) {
@@ -78,10 +78,10 @@ impl Code<'_> {
                 let count = self.program.blocks[block.id].insts.len();
                 let (insts, rest) = unit.items[block.first_item as usize..].split_at(count);
                 let exit = match block.ending {
-                    Ending::Plain => Exit::Plain,
-                    Ending::Inverted => Exit::Inverted,
-                    Ending::Jump => Exit::Jump(span(&rest[0])),
-                    Ending::Trap => Exit::Trap(span(&rest[0])),
+                    BlockEnding::Plain => BlockExit::Plain,
+                    BlockEnding::Inverted => BlockExit::Inverted,
+                    BlockEnding::Jump => BlockExit::Jump(span(&rest[0])),
+                    BlockEnding::Trap => BlockExit::Trap(span(&rest[0])),
                 };
                 let first = layout.insts.len();
                 layout.insts.extend(insts.iter().map(span));

@@ -9,7 +9,7 @@ use sotrim_isa::stubs::LoaderAbi;
 use crate::addresses::Addresses;
 use crate::elf::Class;
 use crate::linkage::{GotPart, GotSlot, Linkage, holds_pointer};
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use crate::{Options, RelativePacking};
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ pub struct Relocations<'a> {
 }
 
 pub struct Encoded {
-    pub tables: [(Role, Vec<u8>); 3],
+    pub tables: [(SectionRole, Vec<u8>); 3],
     /// What the file holds at each address.
     pub words: Vec<(u64, i64)>,
 }
@@ -251,9 +251,9 @@ impl<'a> Relocations<'a> {
         let early = of_kinds(&|kind| kind >= RelocationClass::Relative && !is_late(kind));
         let encode_early = if self.options.android_packing { aps2::pack } else { pack_plain };
         let tables = [
-            (Role::PackedRelatives, relr::pack(class, packed.iter().map(|entry| entry.address))),
-            (Role::Relocations, encode_early(class, explicit, &early)),
-            (Role::LazyRelocations, pack_plain(class, explicit, &of_kinds(&is_late))),
+            (SectionRole::PackedRelatives, relr::pack(class, packed.iter().map(|entry| entry.address))),
+            (SectionRole::Relocations, encode_early(class, explicit, &early)),
+            (SectionRole::LazyRelocations, pack_plain(class, explicit, &of_kinds(&is_late))),
         ];
         Encoded { tables, words }
     }

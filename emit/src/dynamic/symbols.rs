@@ -7,7 +7,7 @@ use super::hash::{gnu_buckets, gnu_table, sysv_table};
 use super::versions::Versions;
 use crate::elf::Class;
 use crate::linkage::Linkage;
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use crate::strings::StringTable;
 use crate::{Error, HashStyle, Options, SearchPath};
 
@@ -55,20 +55,20 @@ impl<'a> DynamicSymbols<'a> {
     }
 
     /// The sections that hold no addresses.
-    pub fn fixed_sections(&self, program: &Program, style: HashStyle, class: Class) -> Vec<(Role, Vec<u8>)> {
+    pub fn fixed_sections(&self, program: &Program, style: HashStyle, class: Class) -> Vec<(SectionRole, Vec<u8>)> {
         let names: Vec<&[u8]> = self.order.iter().map(|&id| &*program.symbols[id].name).collect();
         let mut sections = vec![
-            (Role::Dynstr, self.strings.bytes.clone()),
-            (Role::Versym, self.versions.of_symbols(program, &self.order)),
-            (Role::VersionDefinitions, self.versions.definitions(&self.strings)),
-            (Role::VersionNeeds, self.versions.needs(&self.strings)),
+            (SectionRole::Dynstr, self.strings.bytes.clone()),
+            (SectionRole::Versym, self.versions.of_symbols(program, &self.order)),
+            (SectionRole::VersionDefinitions, self.versions.definitions(&self.strings)),
+            (SectionRole::VersionNeeds, self.versions.needs(&self.strings)),
         ];
         if style != HashStyle::Sysv {
             let hashes: Vec<_> = names[self.first_export as usize - 1..].iter().map(|name| gnu_hash(name)).collect();
-            sections.push((Role::GnuHash, gnu_table(class, self.first_export, &hashes)));
+            sections.push((SectionRole::GnuHash, gnu_table(class, self.first_export, &hashes)));
         }
         if style != HashStyle::Gnu {
-            sections.push((Role::SysvHash, sysv_table(&names)));
+            sections.push((SectionRole::SysvHash, sysv_table(&names)));
         }
         sections
     }

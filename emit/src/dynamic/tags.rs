@@ -7,7 +7,7 @@ use sotrim_isa::Via;
 use super::DynamicSymbols;
 use crate::addresses::Addresses;
 use crate::elf::{Class, Put};
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use crate::{LoaderFlags, Options, RelativePacking, SearchPath};
 
 /// The tags of a table's address, its size and the size of an entry.
@@ -55,7 +55,7 @@ impl Tags<'_> {
 
     /// Describes a section unless it is empty. The first of `tags` gets its address, any second its size, and any third
     /// the value `third`.
-    fn add_section(&mut self, role: Role, tags: &[DynamicTag], third: u64) {
+    fn add_section(&mut self, role: SectionRole, tags: &[DynamicTag], third: u64) {
         let section = &self.addresses.sections[role];
         if section.size > 0 {
             for (&tag, value) in tags.iter().zip([section.address, section.size, third]) {
@@ -85,14 +85,18 @@ impl Tags<'_> {
         } else {
             (REL, ANDROID_REL, elf::DT_RELCOUNT, 2 * word)
         };
-        self.add_section(Role::Relocations, if options.android_packing { &packed } else { &plain }, size);
+        self.add_section(SectionRole::Relocations, if options.android_packing { &packed } else { &plain }, size);
         if relatives >= RELATIVES_WORTH_COUNTING && !options.android_packing {
             self.add(count, relatives as u64);
         }
         let relr = if options.relative_packing == RelativePacking::AndroidRelr { ANDROID_RELR } else { RELR };
-        self.add_section(Role::PackedRelatives, &relr, word);
-        self.add_section(Role::LazyRelocations, &[elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL], plain[0].0 as u64);
-        self.add_section(Role::LazyGot, &[elf::DT_PLTGOT], 0);
+        self.add_section(SectionRole::PackedRelatives, &relr, word);
+        self.add_section(
+            SectionRole::LazyRelocations,
+            &[elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL],
+            plain[0].0 as u64,
+        );
+        self.add_section(SectionRole::LazyGot, &[elf::DT_PLTGOT], 0);
     }
 }
 
@@ -135,22 +139,22 @@ pub fn dynamic_section(
     {
         tags.add(DynamicTag(tag as i64), 0);
     }
-    tags.add_section(Role::Dynsym, &[elf::DT_SYMTAB], 0);
+    tags.add_section(SectionRole::Dynsym, &[elf::DT_SYMTAB], 0);
     tags.add(elf::DT_SYMENT, class.symbol_size());
-    tags.add_section(Role::Dynstr, &[elf::DT_STRTAB, elf::DT_STRSZ], 0);
-    tags.add_section(Role::GnuHash, &[elf::DT_GNU_HASH], 0);
-    tags.add_section(Role::SysvHash, &[elf::DT_HASH], 0);
-    tags.add_section(Role::InitArray, &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ], 0);
-    tags.add_section(Role::FiniArray, &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ], 0);
+    tags.add_section(SectionRole::Dynstr, &[elf::DT_STRTAB, elf::DT_STRSZ], 0);
+    tags.add_section(SectionRole::GnuHash, &[elf::DT_GNU_HASH], 0);
+    tags.add_section(SectionRole::SysvHash, &[elf::DT_HASH], 0);
+    tags.add_section(SectionRole::InitArray, &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ], 0);
+    tags.add_section(SectionRole::FiniArray, &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ], 0);
     for (tag, routine) in [(elf::DT_INIT, program.interface.init), (elf::DT_FINI, program.interface.fini)] {
         if let Some(routine) = routine {
             tags.add(tag, addresses.of(&routine) as u64);
         }
     }
-    tags.add_section(Role::Versym, &[elf::DT_VERSYM], 0);
-    tags.add_section(Role::VersionDefinitions, &[elf::DT_VERDEF], 0);
+    tags.add_section(SectionRole::Versym, &[elf::DT_VERSYM], 0);
+    tags.add_section(SectionRole::VersionDefinitions, &[elf::DT_VERDEF], 0);
     tags.add_nonzero(elf::DT_VERDEFNUM, symbols.versions.defined.len() as u64);
-    tags.add_section(Role::VersionNeeds, &[elf::DT_VERNEED], 0);
+    tags.add_section(SectionRole::VersionNeeds, &[elf::DT_VERNEED], 0);
     tags.add_nonzero(elf::DT_VERNEEDNUM, symbols.versions.needed.len() as u64);
     for _ in 0..=options.spare_tags {
         tags.add(elf::DT_NULL, 0);

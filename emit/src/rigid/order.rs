@@ -5,19 +5,19 @@
 //! the [readers' rules](crate::readers). Tables that do not go in the first segment form one more, the *annex*.
 
 use crate::elf::{PF_W, PF_X};
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use sotrim_cfg::Segment;
 
 /// Tables that stay together. Exception tables must be near the frames that name them.
-pub const GROUPS: [&[Role]; 8] = [
-    &[Role::Dynsym],
-    &[Role::VersionNeeds, Role::Versym],
-    &[Role::Dynstr],
-    &[Role::GnuHash, Role::SysvHash],
-    &[Role::VersionDefinitions],
-    &[Role::EhFrameHeader, Role::EhFrame, Role::ExceptionTables, Role::ReadOnly],
-    &[Role::JumpTables],
-    &[Role::PackedRelatives, Role::Relocations, Role::LazyRelocations],
+pub const GROUPS: [&[SectionRole]; 8] = [
+    &[SectionRole::Dynsym],
+    &[SectionRole::VersionNeeds, SectionRole::Versym],
+    &[SectionRole::Dynstr],
+    &[SectionRole::GnuHash, SectionRole::SysvHash],
+    &[SectionRole::VersionDefinitions],
+    &[SectionRole::EhFrameHeader, SectionRole::EhFrame, SectionRole::ExceptionTables, SectionRole::ReadOnly],
+    &[SectionRole::JumpTables],
+    &[SectionRole::PackedRelatives, SectionRole::Relocations, SectionRole::LazyRelocations],
 ];
 pub const GROUP_ALIGN: u64 = 8;
 
@@ -38,7 +38,7 @@ const DEVICE_PAGES: [u64; 2] = [4 << 10, 16 << 10];
 
 /// One order of the file. A position is the number of the image's segments that come before, less the joined ones.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct FileOrder {
     /// What goes in a segment of its own, the annex, rather than the first.
     pub annexed: Groups,
     /// How many of the image's segments become part of the first, and so have offsets that equal their addresses.
@@ -49,20 +49,20 @@ pub struct Order {
     rotation: usize,
 }
 
-pub enum Part {
+pub enum FilePart {
     Annex,
     Code,
     Image(usize),
 }
 
-pub struct Walked {
+pub struct MappedOrder {
     /// Of the loaded bytes, in the file.
     pub end: u64,
     /// The least that the image slides by. Unless segments are joined, whole pages may be added.
     pub slide: u64,
 }
 
-pub struct Puzzle<'a> {
+pub struct OrderSearch<'a> {
     pub loads: &'a [Segment],
     pub page: u64,
     /// What the image may slide by.
@@ -78,20 +78,20 @@ pub struct Puzzle<'a> {
     pub may_be_in_apk: bool,
 }
 
-impl Puzzle<'_> {
+impl OrderSearch<'_> {
     pub fn tables(&self, wanted: Groups) -> u64 {
         self.groups.iter().enumerate().filter(|(index, _)| wanted >> index & 1 == 1).map(|(_, size)| size).sum()
     }
 
     /// Where the first segment goes on after the tables that patchelf can move.
-    pub fn fixed_start(&self, order: Order) -> u64 {
+    pub fn fixed_start(&self, order: FileOrder) -> u64 {
         let end = self.start + self.tables(MOVABLE & !order.annexed);
         // An image that stays where it is has what room its linker left.
         let image_follows = self.step.is_none() && order.joined > 0 && self.tables(!MOVABLE & !order.annexed) == 0;
         if image_follows { end } else { end.max(self.patchelf_reach.next_multiple_of(GROUP_ALIGN)) }
     }
 
-    pub fn front_end(&self, order: Order) -> u64 {
+    pub fn front_end(&self, order: FileOrder) -> u64 {
         let end = self.fixed_start(order) + self.tables(!MOVABLE & !order.annexed);
         if self.code_in_front { end.next_multiple_of(self.code_align) + self.code_size } else { end }
     }
@@ -113,7 +113,7 @@ impl Puzzle<'_> {
     }
 
     /// Gives each part its offset. `None` if the order cannot be mapped.
-    pub fn walk(&self, order: Order, mut place: impl FnMut(Part, u64)) -> Option<Walked> {
+    pub fn walk(&self, order: FileOrder, mut place: impl FnMut(FilePart, u64)) -> Option<MappedOrder> {
         let (front_end, annex) = (self.front_end(order), self.tables(order.annexed));
         let (joined, others) = self.loads.split_at(order.joined);
         let (mut offset, mut slide, mut code_offset) = (front_end, None, 0);
@@ -123,7 +123,7 @@ impl Puzzle<'_> {
                 return None;
             }
             for (index, load) in joined.iter().enumerate() {
-                place(Part::Image(index), load.address + least);
+                place(FilePart::Image(index), load.address + least);
             }
             (offset, slide) = (last.address + least + last.file_size, Some(least));
         } else if self.step.is_none() && self.meets_image(front_end, 0) {
@@ -135,12 +135,12 @@ impl Puzzle<'_> {
         for position in 0..=others.len() {
             if annex > 0 && position == order.annex_position {
                 offset = past(offset, zeroed).next_multiple_of(GROUP_ALIGN);
-                place(Part::Annex, offset);
+                place(FilePart::Annex, offset);
                 offset += annex;
             }
             if !self.code_in_front && self.code_size > 0 && position == order.code_position {
                 offset = past(offset, zeroed).next_multiple_of(self.code_align);
-                place(Part::Code, offset);
+                place(FilePart::Code, offset);
                 offset += self.code_size;
             }
             if position == others.len() {
@@ -154,11 +154,11 @@ impl Puzzle<'_> {
             let nearest = offset + load.address.wrapping_sub(offset) % self.step.unwrap_or(self.page);
             let address = load.address + *slide.get_or_insert(nearest.wrapping_sub(load.address) % self.page);
             if load.file_size == 0 {
-                place(Part::Image(index), address % self.page);
+                place(FilePart::Image(index), address % self.page);
                 continue;
             }
             offset += address.wrapping_sub(offset) % self.page;
-            place(Part::Image(index), offset);
+            place(FilePart::Image(index), offset);
             if load.flags & PF_X != 0 {
                 code_offset = offset;
             }
@@ -173,11 +173,11 @@ impl Puzzle<'_> {
                 offset = offset.max(code_end.saturating_sub(front_end.next_multiple_of(page)));
             }
         }
-        Some(Walked { end: offset, slide })
+        Some(MappedOrder { end: offset, slide })
     }
 
     /// The ways to order what follows the first segment.
-    fn orders(&self, annexed: Groups, joined: usize) -> Vec<Order> {
+    fn orders(&self, annexed: Groups, joined: usize) -> Vec<FileOrder> {
         let others = &self.loads[joined..];
         let mut positions = vec![0, others.len().min(1), others.len().saturating_sub(1), others.len()];
         positions.sort_unstable();
@@ -187,7 +187,7 @@ impl Puzzle<'_> {
         for rotation in [0].into_iter().chain(writable) {
             for &annex_position in &positions {
                 for &code_position in &positions {
-                    orders.push(Order { annexed, joined, annex_position, code_position, rotation });
+                    orders.push(FileOrder { annexed, joined, annex_position, code_position, rotation });
                 }
             }
         }
@@ -195,7 +195,7 @@ impl Puzzle<'_> {
     }
 
     /// With its price in bytes.
-    pub fn best(&self) -> Option<(u64, Order)> {
+    pub fn best(&self) -> Option<(u64, FileOrder)> {
         let present: Groups = (0..GROUPS.len()).filter(|&index| self.groups[index] > 0).map(|index| 1 << index).sum();
         // If the file is gone, Android's unwinder reads only the mappings of the header and the code.
         let bound = if self.code_in_front || self.may_be_in_apk { STRINGS | FRAMES } else { STRINGS };
@@ -204,7 +204,7 @@ impl Puzzle<'_> {
         let fewest = if self.may_be_in_apk || self.code_in_front { needed } else { 0 };
         // An image that cannot slide may share a page with the tables, and then has to share their segment.
         let most = needed.max(usize::from(self.step.is_none())).min(self.loads.len());
-        let mut best: Option<(u64, Order)> = None;
+        let mut best: Option<(u64, FileOrder)> = None;
         for joined in fewest..=most {
             for annexed in (0..=free).filter(|annexed| annexed & !free == 0) {
                 let annex_price = if annexed == 0 { 0 } else { ANNEX_PRICE };
@@ -214,7 +214,7 @@ impl Puzzle<'_> {
                     if joined > needed && !self.meets_image(self.front_end(order), 0) {
                         continue;
                     }
-                    let Some(Walked { end, .. }) = self.walk(order, |_, _| {}) else { continue };
+                    let Some(MappedOrder { end, .. }) = self.walk(order, |_, _| {}) else { continue };
                     let price = end + annex_price + distance_price;
                     if best.is_none_or(|(lowest, _)| price < lowest) {
                         best = Some((price, order));

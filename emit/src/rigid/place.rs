@@ -2,14 +2,14 @@
 
 use sotrim_cfg::{Rigid, RigidCode, Segment};
 
-use super::order::{GROUP_ALIGN, GROUPS, Groups, MOVABLE, Part, Puzzle, Walked};
+use super::order::{FilePart, GROUP_ALIGN, GROUPS, Groups, MOVABLE, MappedOrder, OrderSearch};
 use crate::elf::*;
-use crate::sections::{Region, Role, Sections};
+use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::{LARGEST_FILE, Mapping};
 use crate::{CodeSegment, Error, readers};
 
 /// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its address.
-fn lay_out(sections: &mut Sections, roles: &[Role], mut offset: u64, shift: u64) -> u64 {
+fn lay_out(sections: &mut OutputSections, roles: &[SectionRole], mut offset: u64, shift: u64) -> u64 {
     for &role in roles {
         let section = &mut sections[role];
         if section.size > 0 {
@@ -21,7 +21,7 @@ fn lay_out(sections: &mut Sections, roles: &[Role], mut offset: u64, shift: u64)
     offset
 }
 
-fn lay_out_groups(sections: &mut Sections, wanted: Groups, mut offset: u64, shift: u64) -> u64 {
+fn lay_out_groups(sections: &mut OutputSections, wanted: Groups, mut offset: u64, shift: u64) -> u64 {
     for (index, roles) in GROUPS.iter().enumerate() {
         if wanted >> index & 1 == 1 {
             offset = lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN);
@@ -31,14 +31,14 @@ fn lay_out_groups(sections: &mut Sections, wanted: Groups, mut offset: u64, shif
 }
 
 /// The most bytes that one of [`GROUPS`] takes, wherever it starts.
-fn room_for_group(sections: &mut Sections, index: usize) -> u64 {
+fn room_for_group(sections: &mut OutputSections, index: usize) -> u64 {
     let members = GROUPS[index].iter().map(|&role| &sections[role]).filter(|section| section.size > 0);
     let widest = members.map(|section| section.align).fold(GROUP_ALIGN, u64::max);
     lay_out_groups(sections, 1 << index, 0, 0) + (widest - GROUP_ALIGN)
 }
 
 /// The image's segments, once the one with pinned code has grown to hold the new code too.
-struct Host {
+struct PinnedHost {
     loads: Vec<Segment>,
     /// What they had to slide by to make room below.
     slide: u64,
@@ -48,16 +48,16 @@ struct Host {
 
 impl Mapping<'_> {
     /// As [`Mapping::assign`], and also makes the program headers of the image.
-    pub fn assign_around(&self, rigid: &Rigid, sections: &mut Sections) -> Result<u64, Error> {
+    pub fn assign_around(&self, rigid: &Rigid, sections: &mut OutputSections) -> Result<u64, Error> {
         let (mut loads, mut others) = (rigid.loads.clone(), rigid.segments.clone());
-        let dynamic = self.place_dynamic(rigid, sections[Role::Dynamic].size, &mut loads, &mut others)?;
+        let dynamic = self.place_dynamic(rigid, sections[SectionRole::Dynamic].size, &mut loads, &mut others)?;
 
-        let roles = |wanted: &dyn Fn(Region, u32) -> bool| -> Vec<Role> {
+        let roles = |wanted: &dyn Fn(FileRegion, u32) -> bool| -> Vec<SectionRole> {
             sections.list.iter().filter(|it| wanted(it.region, it.kind)).map(|section| section.role).collect()
         };
-        let notes = roles(&|region, kind| (region, kind) == (Region::ReadOnly, SHT_NOTE));
+        let notes = roles(&|region, kind| (region, kind) == (FileRegion::ReadOnly, SHT_NOTE));
         let (code, unloaded) =
-            (roles(&|region, _| region == Region::Code), roles(&|region, _| region == Region::Unloaded));
+            (roles(&|region, _| region == FileRegion::Code), roles(&|region, _| region == FileRegion::Unloaded));
         let code_size = lay_out(sections, &code, 0, 0);
         let code_align = code.iter().map(|&role| sections[role].align).fold(1, u64::max);
         let step = match rigid.code {
@@ -66,7 +66,7 @@ impl Mapping<'_> {
         };
         let hosts = match (step, loads.iter().position(|load| load.flags & PF_X != 0)) {
             (Some(step), Some(pinned)) => self.hosts(&loads, pinned, step, code_size, code_align)?,
-            _ => vec![Host { loads: loads.clone(), slide: 0, code: None }],
+            _ => vec![PinnedHost { loads: loads.clone(), slide: 0, code: None }],
         };
         // The first segment, the annex, and the code.
         let count = 2 + usize::from(step.is_some()) + loads.len() + others.len() + self.table_segments(sections).len();
@@ -74,7 +74,7 @@ impl Mapping<'_> {
         let start = lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN);
         let groups = std::array::from_fn(|index| room_for_group(sections, index));
         let solved = hosts.iter().filter_map(|host| {
-            let puzzle = Puzzle {
+            let puzzle = OrderSearch {
                 loads: &host.loads,
                 page: self.page,
                 step,
@@ -94,11 +94,11 @@ impl Mapping<'_> {
         let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
-            Part::Annex => annex_offset = Some(offset),
-            Part::Code => code_offset = Some(offset),
-            Part::Image(index) => image[index].offset = offset,
+            FilePart::Annex => annex_offset = Some(offset),
+            FilePart::Code => code_offset = Some(offset),
+            FilePart::Image(index) => image[index].offset = offset,
         });
-        let Walked { end, mut slide } = walked.expect("the order was chosen from those that can be mapped");
+        let MappedOrder { end, mut slide } = walked.expect("the order was chosen from those that can be mapped");
 
         // Unless the image holds code, all that is new lies below it.
         lay_out_groups(sections, MOVABLE & !order.annexed, puzzle.start, 0);
@@ -156,7 +156,14 @@ impl Mapping<'_> {
     }
 
     /// The ways to put the new code in the segment with index `pinned`: below what that has, or above.
-    fn hosts(&self, loads: &[Segment], pinned: usize, step: u64, size: u64, align: u64) -> Result<Vec<Host>, Error> {
+    fn hosts(
+        &self,
+        loads: &[Segment],
+        pinned: usize,
+        step: u64,
+        size: u64,
+        align: u64,
+    ) -> Result<Vec<PinnedHost>, Error> {
         let slide = if pinned == 0 { size.saturating_sub(loads[0].address).next_multiple_of(self.page) } else { 0 };
         let loads: Vec<_> = loads.iter().map(|load| Segment { address: load.address + slide, ..*load }).collect();
         // An image that slides by less than a page needs a whole page between its segments.
@@ -177,7 +184,7 @@ impl Mapping<'_> {
             let (start, end) = (own.address.min(address), own.end().max(address + size));
             let mut loads = loads.clone();
             loads[pinned] = Segment { address: start, file_size: end - start, memory_size: end - start, ..own };
-            Host { loads, slide, code: Some(address) }
+            PinnedHost { loads, slide, code: Some(address) }
         };
         Ok(places.into_iter().map(host).collect())
     }
@@ -214,15 +221,16 @@ impl Mapping<'_> {
     fn place_image(
         &self,
         rigid: &Rigid,
-        sections: &mut Sections,
+        sections: &mut OutputSections,
         loads: &[Segment],
         slide: u64,
         dynamic: u64,
     ) -> Result<(), Error> {
-        let mut places: Vec<_> = rigid.sections.iter().map(|&(id, address)| (Role::Named(id), address)).collect();
-        places.push((Role::Dynamic, dynamic));
+        let mut places: Vec<_> =
+            rigid.sections.iter().map(|&(id, address)| (SectionRole::Named(id), address)).collect();
+        places.push((SectionRole::Dynamic, dynamic));
         let mut free = rigid.free_slots.address;
-        for role in [Role::LazyGot, Role::Got, Role::ZeroedGot] {
+        for role in [SectionRole::LazyGot, SectionRole::Got, SectionRole::ZeroedGot] {
             places.push((role, free));
             free += sections[role].size;
         }
@@ -230,7 +238,7 @@ impl Mapping<'_> {
             return Err(Error::TooLarge("no room for its GOT"));
         }
         let tls = rigid.segments.iter().find(|segment| segment.kind == PT_TLS).map_or(0, |tls| tls.address);
-        places.extend([(Role::TlsInitialised, tls), (Role::TlsZeroed, tls)]);
+        places.extend([(SectionRole::TlsInitialised, tls), (SectionRole::TlsZeroed, tls)]);
         for (role, address) in places {
             let section = &mut sections[role];
             section.address = address + slide;

@@ -13,10 +13,10 @@ use super::lsda::{self, Claim, ClaimedValue, claims};
 use super::walk::{ThrowOutcome, ThrowSite};
 use super::{Blob, DATA_RELATIVE, FieldTarget, PC_RELATIVE, SDATA4, UDATA4, UnwindContext};
 use crate::addresses::Addresses;
-use crate::code::{Body, Code, Item, Unit};
+use crate::code::{CodeUnit, Item, OutputCode, UnitBody};
 use crate::elf::Put;
-use crate::sections::Role;
-use crate::{Error, Frames, UnwindPrecision};
+use crate::sections::SectionRole;
+use crate::{Error, FdeScope, UnwindPrecision};
 
 /// A personality routine reads the call sites from the start, so their number is limited.
 const MOST_LANDINGS: usize = 64;
@@ -79,7 +79,7 @@ impl IndexRange {
         let same_function = self.end > site.within.0;
         let most_landings = if same_function { 4 * MOST_LANDINGS } else { MOST_LANDINGS };
         row == self.row
-            && (same_function || context.options.frames == Frames::Fused)
+            && (same_function || context.options.frames == FdeScope::Fused)
             && self.landings < most_landings
             && site.outcome.actions().is_none_or(|id| claims(&context.program.actions[id]).all(agrees))
     }
@@ -93,11 +93,11 @@ fn opcodes(row: &Row) -> Option<Vec<u8>> {
 }
 
 impl ArmIndex {
-    pub(super) fn new(context: &UnwindContext, code: &Code) -> Result<ArmIndex, Error> {
+    pub(super) fn new(context: &UnwindContext, code: &OutputCode) -> Result<ArmIndex, Error> {
         let (mut index, blocks) = (ArmIndex::default(), code.block_offsets());
         let mut open: Option<IndexRange> = None;
         for unit in code.units.iter().filter(|unit| !unit.is_constant(context.program)) {
-            if let Body::Opaque(id) = unit.body {
+            if let UnitBody::Opaque(id) = unit.body {
                 index.close(context, open.take())?;
                 index.copy(unit, context.program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames));
             }
@@ -152,7 +152,7 @@ impl ArmIndex {
         }
     }
 
-    fn copy<'a>(&mut self, unit: &Unit, frames: impl Iterator<Item = &'a RawFrame>) {
+    fn copy<'a>(&mut self, unit: &CodeUnit, frames: impl Iterator<Item = &'a RawFrame>) {
         let mut covered = 0;
         for frame in frames {
             if u64::from(frame.offset) > covered {
@@ -210,17 +210,17 @@ impl ArmIndex {
         IndexWord::Table(FieldTarget::Lsda(offset))
     }
 
-    pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
+    pub fn sizes(&self, with_header: bool) -> Vec<(SectionRole, u64)> {
         vec![
-            (Role::EhFrameHeader, self.entries.bytes.len() as u64),
-            (Role::ExceptionTables, self.tables.bytes.len() as u64),
-            (Role::EmptyEhFrameHeader, if with_header && self.has_frames { NO_FRAMES.len() as u64 } else { 0 }),
+            (SectionRole::EhFrameHeader, self.entries.bytes.len() as u64),
+            (SectionRole::ExceptionTables, self.tables.bytes.len() as u64),
+            (SectionRole::EmptyEhFrameHeader, if with_header && self.has_frames { NO_FRAMES.len() as u64 } else { 0 }),
         ]
     }
 
-    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(Role, Vec<u8>)>, Error> {
-        let mut entries = resolve(addresses, Role::EhFrameHeader, &self.entries)?;
-        let mut tables = resolve(addresses, Role::ExceptionTables, &self.tables)?;
+    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(SectionRole, Vec<u8>)>, Error> {
+        let mut entries = resolve(addresses, SectionRole::EhFrameHeader, &self.entries)?;
+        let mut tables = resolve(addresses, SectionRole::ExceptionTables, &self.tables)?;
         // These distances have 31 bits.
         for pointer in &self.entries.pointers {
             entries[pointer.offset + 3] &= 0x7f;
@@ -228,8 +228,13 @@ impl ArmIndex {
         for offset in &self.routines {
             tables[offset + 3] &= 0x7f;
         }
-        let header =
-            NO_FRAMES[..NO_FRAMES.len().min(addresses.sections[Role::EmptyEhFrameHeader].size as usize)].to_vec();
-        Ok(vec![(Role::EhFrameHeader, entries), (Role::ExceptionTables, tables), (Role::EmptyEhFrameHeader, header)])
+        let header = NO_FRAMES
+            [..NO_FRAMES.len().min(addresses.sections[SectionRole::EmptyEhFrameHeader].size as usize)]
+            .to_vec();
+        Ok(vec![
+            (SectionRole::EhFrameHeader, entries),
+            (SectionRole::ExceptionTables, tables),
+            (SectionRole::EmptyEhFrameHeader, header),
+        ])
     }
 }

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::addresses::Addresses;
 use crate::elf::{Put, store};
 use crate::linkage::Linkage;
-use crate::sections::Role;
+use crate::sections::SectionRole;
 
 enum FdeLsda {
     Generated(Blob),
@@ -167,17 +167,18 @@ impl EhFrameTables {
         self.index.push((fde.code(), offset));
     }
 
-    pub fn sizes(&self, with_header: bool) -> [(Role, u64); 3] {
+    pub fn sizes(&self, with_header: bool) -> [(SectionRole, u64); 3] {
         let has_header = with_header && !self.index.is_empty();
         [
-            (Role::EhFrameHeader, if has_header { 12 + 8 * self.index.len() as u64 } else { 0 }),
-            (Role::EhFrame, self.frames.bytes.len() as u64),
-            (Role::ExceptionTables, self.exceptions.bytes.len() as u64),
+            (SectionRole::EhFrameHeader, if has_header { 12 + 8 * self.index.len() as u64 } else { 0 }),
+            (SectionRole::EhFrame, self.frames.bytes.len() as u64),
+            (SectionRole::ExceptionTables, self.exceptions.bytes.len() as u64),
         ]
     }
 
-    pub fn contents(&self, addresses: &Addresses) -> Result<[(Role, Vec<u8>); 3], Error> {
-        let [header, frames] = [Role::EhFrameHeader, Role::EhFrame].map(|role| addresses.sections[role].address);
+    pub fn contents(&self, addresses: &Addresses) -> Result<[(SectionRole, Vec<u8>); 3], Error> {
+        let [header, frames] =
+            [SectionRole::EhFrameHeader, SectionRole::EhFrame].map(|role| addresses.sections[role].address);
         let mut index = vec![1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SDATA4];
         index.put(4, frames.wrapping_sub(header + 4));
         index.put(4, self.index.len() as u64);
@@ -187,12 +188,12 @@ impl EhFrameTables {
             index.put(4, (code as u64).wrapping_sub(header));
             index.put(4, (frames + fde as u64).wrapping_sub(header));
         }
-        index.truncate(addresses.sections[Role::EhFrameHeader].size as usize);
+        index.truncate(addresses.sections[SectionRole::EhFrameHeader].size as usize);
         let resolved = |role, blob| Ok((role, resolve(addresses, role, blob)?));
         Ok([
-            (Role::EhFrameHeader, index),
-            resolved(Role::EhFrame, &self.frames)?,
-            resolved(Role::ExceptionTables, &self.exceptions)?,
+            (SectionRole::EhFrameHeader, index),
+            resolved(SectionRole::EhFrame, &self.frames)?,
+            resolved(SectionRole::ExceptionTables, &self.exceptions)?,
         ])
     }
 }
@@ -200,12 +201,12 @@ impl EhFrameTables {
 fn address_of(addresses: &Addresses, pointee: &FieldTarget) -> i64 {
     match pointee {
         FieldTarget::Code(offset) => addresses.code_start as i64 + offset,
-        FieldTarget::Lsda(offset) => addresses.sections[Role::ExceptionTables].address as i64 + *offset as i64,
+        FieldTarget::Lsda(offset) => addresses.sections[SectionRole::ExceptionTables].address as i64 + *offset as i64,
         FieldTarget::Other(to) => addresses.of(to),
     }
 }
 
-pub(super) fn resolve(addresses: &Addresses, role: Role, blob: &Blob) -> Result<Vec<u8>, Error> {
+pub(super) fn resolve(addresses: &Addresses, role: SectionRole, blob: &Blob) -> Result<Vec<u8>, Error> {
     let mut bytes = blob.bytes.clone();
     for pointer in &blob.pointers {
         let target = address_of(addresses, &pointer.to);

@@ -16,9 +16,9 @@ use rayon::prelude::*;
 use sotrim_cfg::{Placement, Program, Ref, RigidCode};
 
 use crate::addresses::Addresses;
-use crate::code::{Body, Code};
+use crate::code::{OutputCode, UnitBody};
 use crate::linkage::Linkage;
-use crate::sections::Role;
+use crate::sections::SectionRole;
 use crate::{Error, Options};
 use eh_frame::{FrameWriter, OutputFde};
 use rows::CfiRows;
@@ -29,14 +29,14 @@ pub enum Tables {
 }
 
 impl Tables {
-    pub fn sizes(&self, with_header: bool) -> Vec<(Role, u64)> {
+    pub fn sizes(&self, with_header: bool) -> Vec<(SectionRole, u64)> {
         match self {
             Tables::Frames(frames) => frames.sizes(with_header).into(),
             Tables::Index(index) => index.sizes(with_header),
         }
     }
 
-    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(Role, Vec<u8>)>, Error> {
+    pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(SectionRole, Vec<u8>)>, Error> {
         match self {
             Tables::Frames(frames) => frames.contents(addresses).map(Vec::from),
             Tables::Index(index) => index.contents(addresses),
@@ -99,7 +99,7 @@ struct UnwindContext<'a> {
     rows: CfiRows,
 }
 
-pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &Code) -> Result<Tables, Error> {
+pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &OutputCode) -> Result<Tables, Error> {
     if program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
         return Ok(Tables::Frames(eh_frame::EhFrameTables::default()));
     }
@@ -120,7 +120,7 @@ pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &
         .collect();
     let mut writer = FrameWriter::default();
     for unit in &code.units {
-        let Body::Opaque(id) = unit.body else { continue };
+        let UnitBody::Opaque(id) = unit.body else { continue };
         let frames = program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames);
         for frame in frames.filter(|frame| frame.size > 0) {
             writer.add(OutputFde::copied(frame, unit.offset));

@@ -9,7 +9,7 @@ use super::cfi::{MOST_REMEMBERED, advance_size, choose_recalls};
 use super::lsda::{Claim, ClaimedValue, claims, honours_pad_base};
 use super::rows::ChangeSizes;
 use super::walk::{CodeRun, RowPoint, ThrowOutcome};
-use crate::Frames;
+use crate::FdeScope;
 
 /// Length, CIE, address, size, augmentation length, and the entry in `.eh_frame_hdr`.
 const FDE_SIZE: u32 = 25;
@@ -44,9 +44,9 @@ pub fn choose(context: &UnwindContext, run: &CodeRun) -> Vec<(Vec<RowPoint>, u64
     let (points, mut weights) = weigh_handlers(context, run);
     weigh_rows(context, &points, &mut weights);
     let limit = match context.options.frames {
-        Frames::PerFunction => None,
-        Frames::Fused if context.linkage.has_handlers => Some(LONGEST_WITH_HANDLERS),
-        Frames::Fused => Some(LONGEST),
+        FdeScope::PerFunction => None,
+        FdeScope::Fused if context.linkage.has_handlers => Some(LONGEST_WITH_HANDLERS),
+        FdeScope::Fused => Some(LONGEST),
     };
     let ranges = limit.map_or_else(|| fewest(&weights), |limit| cheapest(&weights, limit));
     let end = |range: &Range<usize>| points.get(range.end).map_or(run.end, |point| point.at);

@@ -4,8 +4,8 @@ use sotrim_cfg::{ActionsId, BlockId, Cfa, Handler, IdVec, Program, RowId, Unwind
 use sotrim_isa::stubs::PltFrame;
 
 use super::rows::CfiRows;
-use crate::code::{Body, Code, Item, Unit};
-use crate::{Frames, Options, UnwindPrecision};
+use crate::code::{CodeUnit, Item, OutputCode, UnitBody};
+use crate::{FdeScope, Options, UnwindPrecision};
 
 /// Runs are cut independently, so this many points are also a share of work for one thread.
 const POINTS_IN_A_RUN: usize = 8192;
@@ -84,7 +84,7 @@ struct CodeWalker<'a> {
     after_handlers: bool,
 }
 
-pub fn runs(program: &Program, options: &Options, code: &Code, rows: &mut CfiRows) -> Vec<CodeRun> {
+pub fn runs(program: &Program, options: &Options, code: &OutputCode, rows: &mut CfiRows) -> Vec<CodeRun> {
     let mut walker = CodeWalker {
         options,
         entry: rows.entry,
@@ -95,20 +95,20 @@ pub fn runs(program: &Program, options: &Options, code: &Code, rows: &mut CfiRow
         after_handlers: false,
     };
     // Unwinding would stop at the stub's caller anyway, if no code has a frame.
-    let has_frames = |unit: &Unit| match unit.body {
-        Body::Opaque(id) => program.data[id].opaque.iter().any(|opaque| !opaque.frames.is_empty()),
-        Body::Function(_) | Body::Plt => unit.items.iter().any(|item| item.inst().unwind.row().is_some()),
+    let has_frames = |unit: &CodeUnit| match unit.body {
+        UnitBody::Opaque(id) => program.data[id].opaque.iter().any(|opaque| !opaque.frames.is_empty()),
+        UnitBody::Function(_) | UnitBody::Plt => unit.items.iter().any(|item| item.inst().unwind.row().is_some()),
     };
     let describes_plt = options.unwind_precision == UnwindPrecision::Instructions && code.units.iter().any(has_frames);
     for unit in &code.units {
-        if options.frames == Frames::PerFunction || walker.run.points.len() >= POINTS_IN_A_RUN {
+        if options.frames == FdeScope::PerFunction || walker.run.points.len() >= POINTS_IN_A_RUN {
             walker.close();
         }
         match unit.body {
-            Body::Function(_) => {}
-            Body::Opaque(_) => walker.close(),
-            Body::Plt if describes_plt => walker.plt(program, unit, &code.plt.frames, rows),
-            Body::Plt => walker.close(),
+            UnitBody::Function(_) => {}
+            UnitBody::Opaque(_) => walker.close(),
+            UnitBody::Plt if describes_plt => walker.plt(program, unit, &code.plt.frames, rows),
+            UnitBody::Plt => walker.close(),
         }
         walker.items(unit);
     }
@@ -158,7 +158,7 @@ impl CodeWalker<'_> {
         }
     }
 
-    fn plt(&mut self, program: &Program, unit: &Unit, frames: &[(u32, PltFrame)], rows: &mut CfiRows) {
+    fn plt(&mut self, program: &Program, unit: &CodeUnit, frames: &[(u32, PltFrame)], rows: &mut CfiRows) {
         let within = (unit.offset, unit.offset + unit.body_size);
         for (index, (offset, frame)) in frames.iter().enumerate() {
             let mut row = sotrim_cfg::Row::entry(program.convention());
@@ -175,7 +175,7 @@ impl CodeWalker<'_> {
         self.add_site(ThrowSite { start, first_needed: start, end, outcome: ThrowOutcome::Propagate, within });
     }
 
-    fn items(&mut self, unit: &Unit) {
+    fn items(&mut self, unit: &CodeUnit) {
         let within = (unit.offset, unit.offset + unit.size);
         let has_handlers = unit.items.iter().any(|item| item.inst().handler().actions().is_some());
         // A function with handlers may need an exception table of its own, so an FDE may start before it and after it.

@@ -6,7 +6,7 @@ mod random;
 use gimli::{BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use sotrim_cfg::{Contents, Program, text};
 use sotrim_emit::{
-    BuildId, CodeSegment, Error, Frames, HashStyle, Image, LoaderFlags, Options, RelativePacking, SymbolTable,
+    BuildId, CodeSegment, Error, FdeScope, HashStyle, Image, LoaderFlags, Options, RelativePacking, SymtabExtent,
     UnwindPrecision, write,
 };
 use sotrim_isa::Arch;
@@ -28,7 +28,7 @@ fn random_options(arch: Arch, rng: &mut fastrand::Rng) -> Options {
         rng.choice(choices).unwrap()
     }
     Options {
-        symbol_table: pick(rng, [SymbolTable::All, SymbolTable::Global, SymbolTable::Stripped]),
+        symbol_table: pick(rng, [SymtabExtent::All, SymtabExtent::Global, SymtabExtent::Stripped]),
         build_id: pick(rng, [BuildId::None, BuildId::Hash(20), BuildId::Fixed(vec![1, 2, 3])]),
         hash_style: pick(rng, [HashStyle::Sysv, HashStyle::Gnu, HashStyle::Both]),
         relative_packing: pick(rng, [RelativePacking::None, RelativePacking::Relr, RelativePacking::AndroidRelr]),
@@ -37,7 +37,7 @@ fn random_options(arch: Arch, rng: &mut fastrand::Rng) -> Options {
         relro: rng.bool(),
         max_page_size: pick(rng, [None, Some(0x1000), Some(0x4000)]),
         code_segment: pick(rng, [CodeSegment::Shared, CodeSegment::Own, CodeSegment::OwnPages]),
-        frames: pick(rng, [Frames::Fused, Frames::Fused, Frames::PerFunction]),
+        frames: pick(rng, [FdeScope::Fused, FdeScope::Fused, FdeScope::PerFunction]),
         unwind_precision: pick(rng, [UnwindPrecision::Instructions, UnwindPrecision::Calls]),
         fix_cortex_a53_843419: rng.bool(),
         fix_cortex_a53_835769: true,
@@ -99,7 +99,7 @@ fn leaves(count: usize) -> Program {
 fn frameless_functions_share_one_description_unless_asked() {
     let program = leaves(3000);
     assert_eq!(descriptions(&verified(&program, &Options::default(), "fused"), program.arch).len(), 1);
-    let apart = verified(&program, &Options { frames: Frames::PerFunction, ..Options::default() }, "apart");
+    let apart = verified(&program, &Options { frames: FdeScope::PerFunction, ..Options::default() }, "apart");
     let starts: Vec<_> = descriptions(&apart, program.arch).iter().map(|&(start, _)| start).collect();
     let functions: Vec<_> = apart.layout.functions.values().iter().flatten().map(|span| span.address).collect();
     assert_eq!(starts, functions);

@@ -38,7 +38,7 @@ const FAMILIES: [&[&str]; 2] = [
 const MOST_LOADS: usize = 16;
 
 #[derive(Clone, Debug)]
-pub struct Part<'a> {
+pub struct ImagePart<'a> {
     pub name: &'a [u8],
     pub kind: elf::SectionType,
     pub flags: u64,
@@ -47,7 +47,7 @@ pub struct Part<'a> {
     pub takes_memory: bool,
 }
 
-impl Part<'_> {
+impl ImagePart<'_> {
     pub fn has(&self, flag: elf::SectionFlags) -> bool {
         self.flags & flag.0 != 0
     }
@@ -58,11 +58,11 @@ fn describes_code(name: &[u8]) -> bool {
 }
 
 /// The loaded sections that are not made anew, less the addresses in `hole`.
-pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<Part<'a>> {
+pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<ImagePart<'a>> {
     let is_kept = |section: &Section| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
     let family = |name: &[u8]| FAMILIES.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
     let load = |address| library.load_of(address).map(|load| load.address);
-    let (mut parts, mut follows): (Vec<Part>, _) = (Vec::new(), false);
+    let (mut parts, mut follows): (Vec<ImagePart>, _) = (Vec::new(), false);
     for section in library.sections.iter().filter(|section| section.is_loaded()) {
         if TABLES.contains(&section.kind) || !is_kept(section) {
             follows = false;
@@ -75,7 +75,7 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
             let flags = section.flags & (elf::SHF_WRITE.0 | elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0 | elf::SHF_TLS.0);
             let align = section.align.max(library.word_size()).min(1 << range.start.trailing_zeros().min(32));
             let shared = if section.kind == elf::SHT_NOBITS { None } else { family(section.name) };
-            let joins = |last: &Part| {
+            let joins = |last: &ImagePart| {
                 let has_hole = last.range.end < hole.end && hole.start < range.start;
                 (family(last.name), last.flags, load(last.range.start)) == (shared, flags, load(range.start))
                     && last.kind != elf::SHT_NOBITS
@@ -92,7 +92,7 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
                 }
                 _ => {
                     let (name, kind, takes_memory) = (section.name, section.kind, section.takes_memory());
-                    parts.push(Part { name, kind, flags, range, align, takes_memory });
+                    parts.push(ImagePart { name, kind, flags, range, align, takes_memory });
                 }
             }
             follows = true;
@@ -102,9 +102,10 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
 }
 
 /// The segments for `parts`, which are sorted. Writable ones stay as they were, since RELRO depends on their bounds.
-pub fn loads(library: &Library, parts: &[Part]) -> Vec<Segment> {
-    let constant: Vec<&Part> = parts.iter().filter(|part| part.takes_memory && !part.has(elf::SHF_WRITE)).collect();
-    let gap = |one: &Part, next: &Part| next.range.start - one.range.end;
+pub fn loads(library: &Library, parts: &[ImagePart]) -> Vec<Segment> {
+    let constant: Vec<&ImagePart> =
+        parts.iter().filter(|part| part.takes_memory && !part.has(elf::SHF_WRITE)).collect();
+    let gap = |one: &ImagePart, next: &ImagePart| next.range.start - one.range.end;
     let mut gaps: Vec<u64> = constant.windows(2).map(|pair| gap(pair[0], pair[1])).collect();
     gaps.sort_unstable_by(|one, other| other.cmp(one));
     let widest_bridged = gaps.get(MOST_LOADS).copied().unwrap_or(0).max(library.page + library.page / 4);
@@ -116,13 +117,13 @@ pub fn loads(library: &Library, parts: &[Part]) -> Vec<Segment> {
             loads.push(load);
             continue;
         }
-        let inside = |part: &&Part| (load.address..load.end()).contains(&part.range.start);
-        let members: Vec<&Part> = constant.iter().copied().filter(inside).collect();
+        let inside = |part: &&ImagePart| (load.address..load.end()).contains(&part.range.start);
+        let members: Vec<&ImagePart> = constant.iter().copied().filter(inside).collect();
         // Android's unwinder goes by distances in the file, within the code and its tables.
         let unwound = members.iter().filter(|part| part.has(elf::SHF_EXECINSTR) || describes_code(part.name));
         let starts = unwound.map(|part| part.range.start);
         let (first, last) = (starts.clone().min().unwrap_or(0), starts.max().unwrap_or(0));
-        let is_bound = |one: &Part| (first..last).contains(&one.range.start);
+        let is_bound = |one: &ImagePart| (first..last).contains(&one.range.start);
         for run in members.chunk_by(|one, next| gap(one, next) <= widest_bridged || is_bound(one)) {
             let address = run[0].range.start;
             let size = run[run.len() - 1].range.end - address;

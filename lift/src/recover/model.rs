@@ -13,7 +13,7 @@ use sotrim_isa::{Base, Field, Fixup, Via};
 
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
-use crate::recover::image::{self, Part};
+use crate::recover::image::{self, ImagePart};
 use crate::recover::places::{Places, within};
 use crate::recover::read::{Home, Library, Relocation, Section, notes};
 use crate::recover::unloaded;
@@ -32,7 +32,7 @@ pub struct Model<'a> {
     pub code: CodeIs,
     pub program: Program,
     pub places: Places,
-    pub parts: Vec<(Part<'a>, DataId)>,
+    pub parts: Vec<(ImagePart<'a>, DataId)>,
     /// What the loader stores in each word that holds an address.
     pub pointers: FxHashMap<u64, Ref>,
     /// For the report.
@@ -112,7 +112,7 @@ impl<'a> Model<'a> {
         id
     }
 
-    fn data_of(&self, part: &Part) -> Data {
+    fn data_of(&self, part: &ImagePart) -> Data {
         let contents = match self.library.bytes_at(part.range.clone()) {
             Some(bytes) if part.kind != elf::SHT_NOBITS => Contents::Bytes(bytes.to_vec()),
             _ => Contents::Zeros(part.range.end - part.range.start),
@@ -260,7 +260,7 @@ impl<'a> Model<'a> {
     /// Makes the segments that map the parts which the image has by now.
     pub fn map(&mut self) -> Attempt<()> {
         self.fix_parts();
-        let mut parts: Vec<Part> = self.parts.iter().map(|(part, _)| part.clone()).collect();
+        let mut parts: Vec<ImagePart> = self.parts.iter().map(|(part, _)| part.clone()).collect();
         parts.sort_by_key(|part| part.range.start);
         let loads = image::loads(self.library, &parts);
         let executable = loads.iter().filter(|load| load.flags & elf::PF_X.0 != 0);

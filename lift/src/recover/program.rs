@@ -7,7 +7,7 @@ use sotrim_isa::Flow;
 use crate::recover::code::{self, Recovery};
 use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
-use crate::recover::image::Part;
+use crate::recover::image::ImagePart;
 use crate::recover::model::{CodeIs, Model};
 use crate::recover::read::Library;
 use crate::recover::{ExportList, headers};
@@ -114,7 +114,9 @@ fn pin(model: &mut Model, recovery: &Recovery) -> Attempt<Vec<OpaqueCode>> {
             let had_fix = recovery.undone_fixes.iter().any(|site| range.contains(site));
             require!(!had_fix, "the code at {address:#x} cannot move, and has a fix of a Cortex-A53 erratum");
             let (kind, flags) = (elf::SHT_PROGBITS, elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0);
-            model.parts.push((Part { name: b".text.pinned", kind, flags, range, align: 1, takes_memory: true }, id));
+            model
+                .parts
+                .push((ImagePart { name: b".text.pinned", kind, flags, range, align: 1, takes_memory: true }, id));
         }
     }
     Ok(listed)

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use sotrim_lift::Linked;
 use tempfile::TempDir;
 
-use crate::files::{Mode, Staged};
+use crate::files::{FileMode, Staged};
 use crate::link::Config;
 use crate::{Error, overwrite};
 
@@ -15,7 +15,7 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = config.pipeline.passes.effort;
     let mut options = config.lto.llvm.clone();
     let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
-    let records = records.map(Record::divert).collect::<Result<Vec<_>, _>>()?;
+    let records = records.map(DivertedFile::divert).collect::<Result<Vec<_>, _>>()?;
     let mut compiler = sotrim_aot::llvm::Compiler::new(effort, rayon::current_num_threads(), &options);
     let mut linked = super::link(config, Some(&mut compiler))?;
     linked.warnings.append(&mut compiler.warnings);
@@ -26,27 +26,27 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
         linked.files.extend(options.files_read().cloned());
     }
     overwrite::refuse(records.iter().map(|record| &record.path).chain([&config.output]), &linked.files)?;
-    records.into_iter().try_for_each(Record::deliver)?;
+    records.into_iter().try_for_each(DivertedFile::deliver)?;
     Ok(linked)
 }
 
 /// A file that LLVM writes as it goes. It goes to a folder of its own first, so that it appears whole or not at all.
-struct Record {
+struct DivertedFile {
     path: PathBuf,
     folder: TempDir,
 }
 
-impl Record {
+impl DivertedFile {
     const NAME: &str = "record";
 
-    fn divert(path: &mut PathBuf) -> Result<Record, Error> {
+    fn divert(path: &mut PathBuf) -> Result<DivertedFile, Error> {
         let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
-        Ok(Record { path: std::mem::replace(path, folder.path().join(Record::NAME)), folder })
+        Ok(DivertedFile { path: std::mem::replace(path, folder.path().join(DivertedFile::NAME)), folder })
     }
 
     fn deliver(self) -> Result<(), Error> {
-        match std::fs::read(self.folder.path().join(Record::NAME)) {
-            Ok(bytes) => Staged::new(&self.path, &bytes, Mode::Text)?.commit(),
+        match std::fs::read(self.folder.path().join(DivertedFile::NAME)) {
+            Ok(bytes) => Staged::new(&self.path, &bytes, FileMode::Text)?.commit(),
             // No bitcode was compiled.
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
             Err(cause) => Err(Error::write(&self.path, cause)),

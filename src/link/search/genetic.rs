@@ -8,7 +8,7 @@ const PARENTS: usize = 4;
 /// How often to look for a genome that has not been tried, before taking the space to be used up.
 const ATTEMPTS: usize = 1000;
 
-pub struct Search {
+pub struct GeneticSearch {
     /// How many values each gene has, the default included.
     values: Vec<usize>,
     random: fastrand::Rng,
@@ -18,10 +18,10 @@ pub struct Search {
     hunch: Option<Genome>,
 }
 
-impl Search {
-    pub fn new(values: Vec<usize>, default_cost: u64, hunch: Genome, seed: u64) -> Search {
+impl GeneticSearch {
+    pub fn new(values: Vec<usize>, default_cost: u64, hunch: Genome, seed: u64) -> GeneticSearch {
         let tried = vec![(default_cost, vec![0; values.len()])];
-        Search { values, random: fastrand::Rng::with_seed(seed), tried, hunch: Some(hunch) }
+        GeneticSearch { values, random: fastrand::Rng::with_seed(seed), tried, hunch: Some(hunch) }
     }
 
     /// A genome that has not been tried, if one can be found.
@@ -75,8 +75,8 @@ impl Search {
 mod tests {
     use super::*;
 
-    fn run(values: &[usize], seed: u64, trials: usize, cost: impl Fn(&Genome) -> u64) -> Search {
-        let mut search = Search::new(values.to_vec(), cost(&vec![0; values.len()]), vec![1; values.len()], seed);
+    fn run(values: &[usize], seed: u64, trials: usize, cost: impl Fn(&Genome) -> u64) -> GeneticSearch {
+        let mut search = GeneticSearch::new(values.to_vec(), cost(&vec![0; values.len()]), vec![1; values.len()], seed);
         for _ in 0..trials {
             let Some(genome) = search.propose() else { break };
             let cost = cost(&genome);

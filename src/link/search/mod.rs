@@ -12,7 +12,7 @@ use super::{ShowTask, build, outputs};
 use crate::link::Config;
 use crate::{Error, Report, SearchReport};
 use genes::{Gene, Setting};
-use genetic::{Genome, Search};
+use genetic::{GeneticSearch, Genome};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -46,7 +46,7 @@ pub fn link(config: &Config, progress: ShowTask<'_>) -> Result<Report, Error> {
 
     let values = genes.iter().map(|gene| gene.alternatives.len() + 1).collect();
     let hunch = genes.iter().map(|gene| gene.promising.into()).collect();
-    let mut search = Search::new(values, default_bytes, hunch, config.search.seed);
+    let mut search = GeneticSearch::new(values, default_bytes, hunch, config.search.seed);
     let mut trials = 1;
     while trials < budget
         && let Some(genome) = search.propose()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{BlockId, DataId, DescentId, Origin, Program, Role, Roles, Trace, Unwind};
-use sotrim_emit::{Exit, Layout, Span};
+use sotrim_emit::{BlockExit, Layout, Span};
 use sotrim_isa::Op;
 
 use crate::original::Original;
@@ -189,7 +189,9 @@ struct Exits<'a> {
 
 impl Exits<'_> {
     fn place(&mut self, id: BlockId, placed: &[PlacedInst], offsets: Offsets) -> Option<PlacedInst> {
-        let (Exit::Jump(span) | Exit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit else { return None };
+        let (BlockExit::Jump(span) | BlockExit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit else {
+            return None;
+        };
         let ending: Vec<&Role> = placed.iter().rev().take(4).filter_map(PlacedInst::described).collect();
         let roles = match placed.last() {
             Some(last) => last.roles.iter().map(|role| self.after(&ending, role)).collect(),

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 
-use crate::Progress;
+use crate::ShowProgress;
 use crate::error::{Error, OnFile};
 use crate::tree::{EntryId, Tree, extents};
 
@@ -32,13 +32,13 @@ pub fn real_path(path: &Path) -> Result<PathBuf, Error> {
 }
 
 /// A folder that is empty, or is not there yet.
-pub struct Destination {
+pub struct OutputRoot {
     path: PathBuf,
     exists: bool,
 }
 
-impl Destination {
-    pub fn new(path: &Path) -> Result<Destination, Error> {
+impl OutputRoot {
+    pub fn new(path: &Path) -> Result<OutputRoot, Error> {
         let real = real_path(path)?;
         let exists = real.symlink_metadata().is_ok();
         // A file system that was just made has this folder.
@@ -47,7 +47,7 @@ impl Destination {
             return Err(Error::Occupied(path.into()));
         }
         fs::metadata(real.parent().unwrap_or(&real)).writing(path)?;
-        Ok(Destination { path: real, exists })
+        Ok(OutputRoot { path: real, exists })
     }
 
     /// Copies the tree, with other contents for some files. After an error, the destination is empty or absent again.
@@ -55,7 +55,7 @@ impl Destination {
         &self,
         tree: &Tree,
         contents: &FxHashMap<EntryId, &[u8]>,
-        progress: Progress,
+        progress: ShowProgress,
     ) -> Result<(), Error> {
         if !self.exists {
             fs::create_dir(&self.path).writing(&self.path)?;
@@ -83,7 +83,7 @@ impl Destination {
         tree: &Tree,
         contents: &FxHashMap<EntryId, &[u8]>,
         created: &mut Vec<PathBuf>,
-        progress: Progress,
+        progress: ShowProgress,
     ) -> Result<(), Error> {
         let place = |id: EntryId| self.path.join(&tree[id].path);
         // Everything below would inherit a default access list. Most folders have none to remove.

@@ -4,10 +4,10 @@ use glob::Pattern;
 use sotrim_elf::globs::GlobSet;
 
 use crate::Error;
-use crate::module::Module;
+use crate::module::ElfModule;
 
 #[derive(Debug)]
-pub struct KeepList {
+pub struct ExportKeepList {
     /// The file or the option that gave it.
     pub source: String,
     /// Each is `SYMBOL`, `LIBRARY` or `LIBRARY:SYMBOL`.
@@ -15,7 +15,7 @@ pub struct KeepList {
 }
 
 /// Refuses a list that matched nothing, and warns of any other line that did not. `is_used` is by line.
-pub fn check_use(lists: &[KeepList], mut is_used: &[bool], warnings: &mut Vec<String>) -> Result<(), Error> {
+pub fn check_use(lists: &[ExportKeepList], mut is_used: &[bool], warnings: &mut Vec<String>) -> Result<(), Error> {
     for list in lists {
         let own;
         (own, is_used) = is_used.split_at(list.patterns.len());
@@ -31,15 +31,15 @@ pub fn check_use(lists: &[KeepList], mut is_used: &[bool], warnings: &mut Vec<St
 }
 
 /// Globs, each from a line of the list.
-pub struct Lines {
+pub struct LineGlobs {
     globs: GlobSet,
     lines: Vec<usize>,
 }
 
-impl Lines {
-    fn new(entries: impl IntoIterator<Item = (Pattern, usize)>) -> Lines {
+impl LineGlobs {
+    fn new(entries: impl IntoIterator<Item = (Pattern, usize)>) -> LineGlobs {
         let (globs, lines): (Vec<_>, _) = entries.into_iter().unzip();
-        Lines { globs: globs.into_iter().collect(), lines }
+        LineGlobs { globs: globs.into_iter().collect(), lines }
     }
 
     pub fn lines(&self, name: &str) -> impl Iterator<Item = usize> {
@@ -49,15 +49,15 @@ impl Lines {
 
 pub struct Matcher {
     /// The symbols of the lines that name no library.
-    pub everywhere: Lines,
-    libraries: Lines,
+    pub everywhere: LineGlobs,
+    libraries: LineGlobs,
     /// For each line.
     symbols: Vec<Pattern>,
 }
 
 impl Matcher {
     /// Lines are numbered through all the lists.
-    pub fn new(lists: &[KeepList]) -> Matcher {
+    pub fn new(lists: &[ExportKeepList]) -> Matcher {
         let (mut everywhere, mut libraries, mut symbols) = (Vec::new(), Vec::new(), Vec::new());
         for (line, text) in lists.iter().flat_map(|list| &list.patterns).map(Pattern::as_str).enumerate() {
             let (library, symbol) = match text.split_once(':') {
@@ -71,16 +71,16 @@ impl Matcher {
             }
             symbols.push(glob(symbol));
         }
-        Matcher { everywhere: Lines::new(everywhere), libraries: Lines::new(libraries), symbols }
+        Matcher { everywhere: LineGlobs::new(everywhere), libraries: LineGlobs::new(libraries), symbols }
     }
 
     /// The symbols of the lines that name this library.
-    pub fn for_library(&self, module: &Module) -> Lines {
+    pub fn for_library(&self, module: &ElfModule) -> LineGlobs {
         let mut lines = Vec::new();
         for name in module.names() {
             lines.extend(self.libraries.lines(&String::from_utf8_lossy(name)));
         }
-        Lines::new(lines.into_iter().map(|line| (self.symbols[line].clone(), line)))
+        LineGlobs::new(lines.into_iter().map(|line| (self.symbols[line].clone(), line)))
     }
 }
 

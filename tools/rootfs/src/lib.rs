@@ -1,6 +1,6 @@
 //! Compacts the libraries of a root file system and, if asked, drops the exports that nothing in it uses.
 //!
-//! [`Image::read`] finds what each program loads and which exports must stay whatever the code does. [`Image::compact`]
+//! [`RootImage::read`] finds what each program loads and which exports must stay whatever the code does. [`RootImage::compact`]
 //! adds the exports that live code imports, to a fixed point. How one library is compacted is the caller's business.
 
 mod copy;
@@ -22,35 +22,35 @@ mod tree;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use copy::{Destination, real_path};
+pub use copy::{OutputRoot, real_path};
 pub use error::Error;
-pub use keep::KeepList;
-pub use ninja::{Commands, Plan, prebuilt_path};
+pub use keep::ExportKeepList;
+pub use ninja::{Commands, NinjaPlan, prebuilt_path};
 pub use prune::Compacted;
-pub use report::Report;
+pub use report::ImageReport;
 
 use rustc_hash::FxHashSet;
 
-use module::{ModuleId, Modules, Name};
-use roles::Role;
-use roots::{Definitions, Kept};
+use module::{ModuleId, Modules, RawName};
+use roles::Treatment;
+use roots::{Definitions, KeptExports};
 use tree::Tree;
 
 #[derive(Debug, Default)]
 pub struct Settings {
-    pub keep: Vec<KeepList>,
+    pub keep: Vec<ExportKeepList>,
     /// Whether the image is a closed world, to which no program will be added.
     pub drop_exports: bool,
     pub loader: Option<sotrim_elf::Loader>,
 }
 
 /// One library to compact.
-pub struct Job<'a> {
+pub struct LibraryJob<'a> {
     /// From the root.
     pub path: &'a Path,
     pub bytes: &'a [u8],
     /// The exports that must stay, in all their versions. `None` keeps every one.
-    pub keep: Option<&'a BTreeSet<Name>>,
+    pub keep: Option<&'a BTreeSet<RawName>>,
 }
 
 /// A compacted library.
@@ -68,25 +68,25 @@ pub enum Failure {
     Bug(String),
 }
 
-pub type Compactor<'a> = &'a (dyn Fn(&Job) -> Result<Product, Failure> + Sync);
+pub type Compactor<'a> = &'a (dyn Fn(&LibraryJob) -> Result<Product, Failure> + Sync);
 
 /// Is told the task at hand, how many of its steps are done, and how many it has.
-pub type Progress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
+pub type ShowProgress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
 
-pub struct Image {
+pub struct RootImage {
     tree: Tree,
     modules: Modules,
     /// These two have an element for each module.
-    roles: Vec<Role>,
-    roots: Vec<Kept>,
+    roles: Vec<Treatment>,
+    roots: Vec<KeptExports>,
     definitions: Definitions,
     /// The libraries and loaders that some program starts with.
     started: FxHashSet<ModuleId>,
     warnings: Vec<String>,
 }
 
-impl Image {
-    pub fn read(root: &Path, settings: &Settings, progress: Progress) -> Result<Image, Error> {
+impl RootImage {
+    pub fn read(root: &Path, settings: &Settings, progress: ShowProgress) -> Result<RootImage, Error> {
         let mut warnings = Vec::new();
         let tree = Tree::read(root, &mut warnings)?;
         let modules = Modules::read(&tree, progress)?;
@@ -102,7 +102,7 @@ impl Image {
         let mut roots = roots::find(&modules, &roles, &definitions, settings, &mut warnings)?;
         strings::keep_named(&tree, &modules, &roles, &mut roots, progress)?;
         let started = reach.loaded.into_keys().chain(reach.interpreters).collect();
-        Ok(Image { tree, modules, roles, roots, definitions, started, warnings })
+        Ok(RootImage { tree, modules, roles, roots, definitions, started, warnings })
     }
 }
 

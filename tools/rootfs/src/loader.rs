@@ -3,18 +3,18 @@
 use sotrim_elf::{Family, GLIBC_RELR_VERSION, Loader};
 
 use crate::Error;
-use crate::module::{Module, Modules};
+use crate::module::{ElfModule, Modules};
 use crate::tree::Tree;
 
 pub fn check(tree: &Tree, modules: &Modules, loader: Loader) -> Result<(), Error> {
-    let refuse = |module: &Module, fault| Err(Error::Loader { loader, path: tree.host_path(module.file), fault });
+    let refuse = |module: &ElfModule, fault| Err(Error::Loader { loader, path: tree.host_path(module.file), fault });
     if let Some((family, example)) = main_family(modules, loader.family())
         && family != loader.family()
     {
         return refuse(example, format!("is for {family}, as is most of the root"));
     }
     if loader.relr().is_some() && loader.relr_needs_version() {
-        let is_old_libc = |module: &&Module| {
+        let is_old_libc = |module: &&ElfModule| {
             module.soname.as_deref() == Some(b"libc.so.6")
                 && !module.interface.versions.iter().any(|version| version == GLIBC_RELR_VERSION.as_bytes())
         };
@@ -26,11 +26,11 @@ pub fn check(tree: &Tree, modules: &Modules, loader: Loader) -> Result<(), Error
 }
 
 /// The family of most programs, or without any of most libraries, and one of them. A tie goes to `preferred`.
-fn main_family(modules: &Modules, preferred: Family) -> Option<(Family, &Module)> {
+fn main_family(modules: &Modules, preferred: Family) -> Option<(Family, &ElfModule)> {
     let judged = modules.iter().filter_map(|(_, module)| Some((module.family?, module)));
     let (programs, libraries): (Vec<_>, Vec<_>) = judged.partition(|(_, module)| module.is_program);
     let witnesses = if programs.is_empty() { libraries } else { programs };
-    let mut tally: Vec<(usize, Family, &Module)> = Vec::new();
+    let mut tally: Vec<(usize, Family, &ElfModule)> = Vec::new();
     for (family, module) in witnesses {
         match tally.iter_mut().find(|(_, known, _)| *known == family) {
             Some((count, ..)) => *count += 1,

@@ -10,82 +10,82 @@ use sotrim_elf::{Family, GlobalSymbol, LinkedFile};
 use sotrim_isa::Arch;
 
 use crate::tree::{EntryId, Tree};
-use crate::{Error, Progress};
+use crate::{Error, ShowProgress};
 
 /// A larger file counts as data: it is copied, and searched for names.
 pub const MOST_MODULE_BYTES: u64 = 4 << 30;
 
-pub type Name = Vec<u8>;
+pub type RawName = Vec<u8>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId(pub usize);
 
 #[derive(Clone, Debug)]
-pub struct Symbol {
-    pub name: Name,
-    pub version: Option<Name>,
+pub struct LinkedName {
+    pub name: RawName,
+    pub version: Option<RawName>,
     pub is_relocated: bool,
     pub is_unique: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Interface {
-    pub exports: Vec<Symbol>,
-    pub imports: Vec<Symbol>,
-    pub versions: Vec<Name>,
+pub struct DynamicInterface {
+    pub exports: Vec<LinkedName>,
+    pub imports: Vec<LinkedName>,
+    pub versions: Vec<RawName>,
 }
 
-impl Interface {
-    pub fn of(object: &LinkedFile) -> Result<Interface, sotrim_elf::Error> {
+impl DynamicInterface {
+    pub fn of(object: &LinkedFile) -> Result<DynamicInterface, sotrim_elf::Error> {
         let symbols = object.symbols()?;
         let side = |is_defined| {
-            let own = |symbol: &GlobalSymbol| Symbol {
+            let own = |symbol: &GlobalSymbol| LinkedName {
                 name: symbol.name.into(),
-                version: symbol.version.map(Name::from),
+                version: symbol.version.map(RawName::from),
                 is_relocated: symbol.is_relocated,
                 is_unique: symbol.is_unique,
             };
             symbols.global.iter().filter(|symbol| symbol.is_defined == is_defined).map(own).collect()
         };
         let versions = symbols.defined_versions.iter().map(|name| name.to_vec()).collect();
-        Ok(Interface { exports: side(true), imports: side(false), versions })
+        Ok(DynamicInterface { exports: side(true), imports: side(false), versions })
     }
 }
 
-pub struct Module {
+pub struct ElfModule {
     pub file: EntryId,
-    pub file_name: Name,
+    pub file_name: RawName,
     pub machine: Arch,
     /// Of the loaders that it was linked for, if it shows.
     pub family: Option<Family>,
     pub is_program: bool,
-    pub interpreter: Option<Name>,
-    pub soname: Option<Name>,
-    pub needed: Vec<Name>,
-    pub rpath: Option<Name>,
-    pub runpath: Option<Name>,
-    pub interface: Interface,
+    pub interpreter: Option<RawName>,
+    pub soname: Option<RawName>,
+    pub needed: Vec<RawName>,
+    pub rpath: Option<RawName>,
+    pub runpath: Option<RawName>,
+    pub interface: DynamicInterface,
 }
 
-impl Module {
-    fn new(tree: &Tree, file: EntryId, object: &LinkedFile) -> Result<Module, sotrim_elf::Error> {
-        Ok(Module {
+impl ElfModule {
+    fn new(tree: &Tree, file: EntryId, object: &LinkedFile) -> Result<ElfModule, sotrim_elf::Error> {
+        Ok(ElfModule {
             file,
             file_name: tree[file].name().as_bytes().into(),
             machine: object.arch,
             family: object.family()?.map(|evidence| evidence.family),
             is_program: object.is_program(),
-            interpreter: object.interpreter.map(Name::from),
-            soname: object.soname()?.map(Name::from),
-            needed: object.needed()?.into_iter().map(Name::from).collect(),
-            rpath: object.rpath()?.map(Name::from),
-            runpath: object.runpath()?.map(Name::from),
-            interface: Interface::of(object)?,
+            interpreter: object.interpreter.map(RawName::from),
+            soname: object.soname()?.map(RawName::from),
+            needed: object.needed()?.into_iter().map(RawName::from).collect(),
+            rpath: object.rpath()?.map(RawName::from),
+            runpath: object.runpath()?.map(RawName::from),
+            interface: DynamicInterface::of(object)?,
         })
     }
 
     /// What others may call it.
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
+    pub fn names(&self) -> impl Iterator<Item = &RawName> {
         self.soname.iter().chain([&self.file_name])
     }
 
@@ -105,7 +105,7 @@ pub fn is_library_name(name: &[u8]) -> bool {
 
 #[derive(Default)]
 pub struct Modules {
-    all: Vec<Module>,
+    all: Vec<ElfModule>,
     by_file: FxHashMap<EntryId, ModuleId>,
     /// For each ELF file that could be read, the parts that only name its own symbols.
     pub symbol_names: FxHashMap<EntryId, Vec<Range<usize>>>,
@@ -114,22 +114,22 @@ pub struct Modules {
 }
 
 impl Index<ModuleId> for Modules {
-    type Output = Module;
+    type Output = ElfModule;
 
-    fn index(&self, id: ModuleId) -> &Module {
+    fn index(&self, id: ModuleId) -> &ElfModule {
         &self.all[id.0]
     }
 }
 
-enum Finding {
+enum FileContent {
     Data,
     Unreadable(String),
     /// A static program or a file of debug information has no module.
-    Elf(Option<Box<Module>>, Vec<Range<usize>>),
+    Elf(Option<Box<ElfModule>>, Vec<Range<usize>>),
 }
 
 impl Modules {
-    pub fn read(tree: &Tree, progress: Progress) -> Result<Modules, Error> {
+    pub fn read(tree: &Tree, progress: ShowProgress) -> Result<Modules, Error> {
         let (files, done) = (tree.files(), AtomicUsize::new(0));
         let findings = files.par_iter().map(|&file| {
             progress("reading programs and libraries", done.fetch_add(1, Ordering::Relaxed), files.len());
@@ -138,11 +138,11 @@ impl Modules {
         let mut modules = Modules::default();
         for (&file, finding) in files.iter().zip(findings.collect::<Result<Vec<_>, _>>()?) {
             match finding {
-                Finding::Unreadable(cause) if is_library_name(tree[file].name().as_bytes()) => {
+                FileContent::Unreadable(cause) if is_library_name(tree[file].name().as_bytes()) => {
                     modules.unreadable.push((file, cause));
                 }
-                Finding::Data | Finding::Unreadable(_) => {}
-                Finding::Elf(module, names) => {
+                FileContent::Data | FileContent::Unreadable(_) => {}
+                FileContent::Elf(module, names) => {
                     modules.symbol_names.insert(file, names);
                     if let Some(module) = module {
                         modules.add(*module);
@@ -153,12 +153,12 @@ impl Modules {
         Ok(modules)
     }
 
-    pub fn add(&mut self, module: Module) {
+    pub fn add(&mut self, module: ElfModule) {
         self.by_file.insert(module.file, ModuleId(self.all.len()));
         self.all.push(module);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
+    pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &ElfModule)> {
         self.all.iter().enumerate().map(|(index, module)| (ModuleId(index), module))
     }
 
@@ -174,7 +174,7 @@ impl Modules {
                 named.entry((module.machine, name)).or_default().push(id);
             }
         }
-        let needs = |module: &Module| {
+        let needs = |module: &ElfModule| {
             let found = module.needed.iter().filter_map(|name| named.get(&(module.machine, base_name(name))));
             found.flatten().copied().collect()
         };
@@ -182,17 +182,17 @@ impl Modules {
     }
 }
 
-fn examine(tree: &Tree, file: EntryId) -> Result<Finding, Error> {
+fn examine(tree: &Tree, file: EntryId) -> Result<FileContent, Error> {
     if tree.contents(file, 4)? != b"\x7fELF" {
-        return Ok(Finding::Data);
+        return Ok(FileContent::Data);
     }
     if tree[file].metadata.len() > MOST_MODULE_BYTES {
-        return Ok(Finding::Unreadable(format!("larger than the limit of {} GiB", MOST_MODULE_BYTES >> 30)));
+        return Ok(FileContent::Unreadable(format!("larger than the limit of {} GiB", MOST_MODULE_BYTES >> 30)));
     }
     let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
     let finding = LinkedFile::parse(&bytes).and_then(|object| {
-        let module = if object.is_dynamic() { Some(Module::new(tree, file, &object)?) } else { None };
-        Ok(Finding::Elf(module.map(Box::new), object.symbol_name_ranges()))
+        let module = if object.is_dynamic() { Some(ElfModule::new(tree, file, &object)?) } else { None };
+        Ok(FileContent::Elf(module.map(Box::new), object.symbol_name_ranges()))
     });
-    Ok(finding.unwrap_or_else(|cause| Finding::Unreadable(cause.to_string())))
+    Ok(finding.unwrap_or_else(|cause| FileContent::Unreadable(cause.to_string())))
 }

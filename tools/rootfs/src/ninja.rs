@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use sha1::{Digest, Sha1};
 
 use crate::module::MOST_MODULE_BYTES;
-use crate::prune::Outcome;
+use crate::prune::CompactionResult;
 use crate::{Compacted, Error, NamedFile};
 
 /// How the steps run sotrim. The paths are absolute.
@@ -31,7 +31,7 @@ pub struct Commands<'a> {
     pub image_options: &'a [OsString],
 }
 
-pub struct Plan {
+pub struct NinjaPlan {
     pub ninja: Vec<u8>,
     /// The exports that each step keeps.
     pub lists: Vec<NamedFile>,
@@ -46,7 +46,7 @@ pub fn prebuilt_path(scratch: &Path, library: &Path, bytes: &[u8]) -> PathBuf {
 }
 
 impl Compacted<'_> {
-    pub fn plan(&self, commands: &Commands) -> Result<Plan, Error> {
+    pub fn plan(&self, commands: &Commands) -> Result<NinjaPlan, Error> {
         let (tree, scratch) = (&self.image.tree, commands.scratch);
         let words = |words: &[OsString]| -> Result<Vec<u8>, Error> {
             Ok(words
@@ -69,7 +69,8 @@ impl Compacted<'_> {
         line(&[b"  restat = 1\n  command = cd $folder && $sotrim image $options $arguments\n"]);
 
         let (mut lists, mut results) = (Vec::new(), Vec::new());
-        for (id, module) in self.image.modules.iter().filter(|(id, _)| matches!(self.outcomes[id.0], Outcome::Done(..)))
+        for (id, module) in
+            self.image.modules.iter().filter(|(id, _)| matches!(self.outcomes[id.0], CompactionResult::Done(..)))
         {
             let keep = self.keep(id);
             let is_listable =
@@ -105,7 +106,7 @@ impl Compacted<'_> {
         ];
         line(&[b"\nbuild ", &path_word(commands.output)?, b" ", &path_word(commands.report)?, b": assemble", &results]);
         line(&[b"  arguments =", &words(&arguments)?, &words(commands.image_options)?]);
-        Ok(Plan { ninja, lists })
+        Ok(NinjaPlan { ninja, lists })
     }
 }
 

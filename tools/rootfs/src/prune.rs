@@ -11,34 +11,34 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use sotrim_elf::LinkedFile;
 
-use crate::module::{Interface, MOST_MODULE_BYTES, ModuleId, Name};
-use crate::roles::Role;
-use crate::roots::{Kept, Why};
-use crate::{Compactor, Destination, Error, Failure, Image, Job, Product, Progress};
+use crate::module::{DynamicInterface, MOST_MODULE_BYTES, ModuleId, RawName};
+use crate::roles::Treatment;
+use crate::roots::{KeptExports, Why};
+use crate::{Compactor, Error, Failure, LibraryJob, OutputRoot, Product, RootImage, ShowProgress};
 
 /// An image with its libraries compacted, in memory.
 pub struct Compacted<'a> {
-    pub(crate) image: &'a Image,
+    pub(crate) image: &'a RootImage,
     /// These two have an element for each module.
-    pub(crate) kept: Vec<Kept>,
-    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) kept: Vec<KeptExports>,
+    pub(crate) outcomes: Vec<CompactionResult>,
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum CompactionResult {
     NotTried,
     Failed(String),
-    Done(Product, Interface),
+    Done(Product, DynamicInterface),
 }
 
-impl Image {
+impl RootImage {
     /// A library is given to each of `compactors` in turn, until one yields a result that has the right exports. An
     /// earlier one may offer a stale result, but wrong exports from the last are a bug.
-    pub fn compact(&self, compactors: &[Compactor], progress: Progress) -> Result<Compacted<'_>, Error> {
-        let outcomes = self.roles.iter().map(|_| Outcome::NotTried).collect();
+    pub fn compact(&self, compactors: &[Compactor], progress: ShowProgress) -> Result<Compacted<'_>, Error> {
+        let outcomes = self.roles.iter().map(|_| CompactionResult::NotTried).collect();
         let mut state = Compacted { image: self, kept: self.roots.clone(), outcomes };
         let depths = self.depths();
         let libraries = self.modules.iter().map(|(id, _)| id);
-        let libraries = libraries.filter(|id| matches!(self.roles[id.0], Role::Whole(_) | Role::Pruned));
+        let libraries = libraries.filter(|id| matches!(self.roles[id.0], Treatment::Whole(_) | Treatment::Pruned));
         let mut waiting: BTreeSet<_> = libraries.map(|id| (depths[id.0], id)).collect();
         let done = AtomicUsize::new(0);
         while let Some(&(depth, _)) = waiting.first() {
@@ -72,7 +72,7 @@ impl Image {
         let mut depths = vec![0; needs.len()];
         while let Some(user) = ready.pop() {
             for &ModuleId(needed) in &needs[user] {
-                if self.roles[needed] == Role::Pruned {
+                if self.roles[needed] == Treatment::Pruned {
                     depths[needed] = depths[needed].max(depths[user] + 1);
                 }
                 users[needed] -= 1;
@@ -86,33 +86,33 @@ impl Image {
 }
 
 impl Compacted<'_> {
-    pub fn write(&self, destination: &Destination, progress: Progress) -> Result<(), Error> {
+    pub fn write(&self, destination: &OutputRoot, progress: ShowProgress) -> Result<(), Error> {
         let contents = self.image.modules.iter().filter_map(|(id, module)| match &self.outcomes[id.0] {
-            Outcome::Done(product, _) => Some((module.file, &product.bytes[..])),
-            Outcome::NotTried | Outcome::Failed(_) => None,
+            CompactionResult::Done(product, _) => Some((module.file, &product.bytes[..])),
+            CompactionResult::NotTried | CompactionResult::Failed(_) => None,
         });
         destination.fill(&self.image.tree, &contents.collect(), progress)
     }
 
     /// The exports that a library must keep, or `None` for all.
-    pub(crate) fn keep(&self, id: ModuleId) -> Option<BTreeSet<Name>> {
-        (self.image.roles[id.0] == Role::Pruned).then(|| self.kept[id.0].keys().cloned().collect())
+    pub(crate) fn keep(&self, id: ModuleId) -> Option<BTreeSet<RawName>> {
+        (self.image.roles[id.0] == Treatment::Pruned).then(|| self.kept[id.0].keys().cloned().collect())
     }
 
-    fn compact_one(&self, id: ModuleId, compactors: &[Compactor]) -> Result<Outcome, Error> {
+    fn compact_one(&self, id: ModuleId, compactors: &[Compactor]) -> Result<CompactionResult, Error> {
         let (tree, module) = (&self.image.tree, &self.image.modules[id]);
         let (bytes, keep) = (tree.contents(module.file, MOST_MODULE_BYTES)?, self.keep(id));
-        let job = Job { path: &tree[module.file].path, bytes: &bytes, keep: keep.as_ref() };
-        let mut outcome = Outcome::NotTried;
+        let job = LibraryJob { path: &tree[module.file].path, bytes: &bytes, keep: keep.as_ref() };
+        let mut outcome = CompactionResult::NotTried;
         let bug = |fault| Error::Bug { path: job.path.into(), fault };
         for (index, compactor) in compactors.iter().enumerate() {
             match compactor(&job) {
                 Ok(product) => match checked_interface(&product, &module.interface, &job) {
-                    Ok(interface) => return Ok(Outcome::Done(product, interface)),
+                    Ok(interface) => return Ok(CompactionResult::Done(product, interface)),
                     Err(_) if index + 1 < compactors.len() => {}
                     Err(fault) => return Err(bug(format!("{fault}, which is a bug in sotrim"))),
                 },
-                Err(Failure::Declined(cause)) => outcome = Outcome::Failed(cause),
+                Err(Failure::Declined(cause)) => outcome = CompactionResult::Failed(cause),
                 Err(Failure::Bug(fault)) => return Err(bug(fault)),
             }
         }
@@ -121,15 +121,15 @@ impl Compacted<'_> {
 
     /// Returns the pruned libraries that now keep more.
     fn keep_imports(&mut self, user: ModuleId) -> Vec<ModuleId> {
-        let Image { modules, definitions, roles, .. } = self.image;
+        let RootImage { modules, definitions, roles, .. } = self.image;
         let interface = match &self.outcomes[user.0] {
-            Outcome::Done(_, interface) => interface,
-            Outcome::NotTried | Outcome::Failed(_) => &modules[user].interface,
+            CompactionResult::Done(_, interface) => interface,
+            CompactionResult::NotTried | CompactionResult::Failed(_) => &modules[user].interface,
         };
         let mut grown = Vec::new();
         for import in &interface.imports {
             for supplier in definitions.suppliers(modules, user, import) {
-                if roles[supplier.0] == Role::Pruned && !self.kept[supplier.0].contains_key(&import.name) {
+                if roles[supplier.0] == Treatment::Pruned && !self.kept[supplier.0].contains_key(&import.name) {
                     self.kept[supplier.0].insert(import.name.clone(), Why::UsedBy(user));
                     grown.push(supplier);
                 }
@@ -140,8 +140,12 @@ impl Compacted<'_> {
 }
 
 /// The interface of a result, if it has every export and version that it was to keep.
-fn checked_interface(product: &Product, before: &Interface, job: &Job) -> Result<Interface, String> {
-    let after = LinkedFile::parse(&product.bytes).and_then(|object| Interface::of(&object));
+fn checked_interface(
+    product: &Product,
+    before: &DynamicInterface,
+    job: &LibraryJob,
+) -> Result<DynamicInterface, String> {
+    let after = LinkedFile::parse(&product.bytes).and_then(|object| DynamicInterface::of(&object));
     let after = after.map_err(|cause| format!("the result is {cause}"))?;
     let exported: FxHashSet<_> = after.exports.iter().map(|export| (&export.name, &export.version)).collect();
     let wanted = before.exports.iter().filter(|export| job.keep.is_none_or(|keep| keep.contains(&export.name)));

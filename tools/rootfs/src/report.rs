@@ -6,24 +6,24 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::Compacted;
-use crate::prune::Outcome;
-use crate::roles::Role;
-use crate::tree::Entry;
+use crate::prune::CompactionResult;
+use crate::roles::Treatment;
+use crate::tree::TreeEntry;
 
 /// New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct ImageReport {
     format_version: u32,
     input_bytes: u64,
     output_bytes: u64,
-    libraries: Vec<Library>,
+    libraries: Vec<LibraryRow>,
     pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
-struct Library {
+struct LibraryRow {
     path: String,
     status: Status,
     /// Whether the `DT_NEEDED` of any program or library names it.
@@ -44,9 +44,9 @@ enum Status {
     Failed,
 }
 
-impl Library {
-    fn unchanged(entry: &Entry, status: Status, needed: bool, exports: usize) -> Library {
-        Library {
+impl LibraryRow {
+    fn unchanged(entry: &TreeEntry, status: Status, needed: bool, exports: usize) -> LibraryRow {
+        LibraryRow {
             path: entry.path.to_string_lossy().into(),
             status,
             needed,
@@ -60,24 +60,26 @@ impl Library {
 }
 
 impl Compacted<'_> {
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> ImageReport {
         let image = self.image;
         let needed: FxHashSet<_> = image.modules.needed_by_name().into_iter().flatten().collect();
         let mut libraries = Vec::new();
-        for (id, module) in image.modules.iter().filter(|(id, _)| image.roles[id.0] != Role::Program) {
+        for (id, module) in image.modules.iter().filter(|(id, _)| image.roles[id.0] != Treatment::Program) {
             let (status, reason) = match image.roles[id.0] {
-                Role::Untouched(reason) => (Status::Copied, Some(reason)),
-                Role::Whole(reason) => (Status::Compacted, reason),
-                Role::Pruned | Role::Program => (Status::Pruned, None),
+                Treatment::Untouched(reason) => (Status::Copied, Some(reason)),
+                Treatment::Whole(reason) => (Status::Compacted, reason),
+                Treatment::Pruned | Treatment::Program => (Status::Pruned, None),
             };
             let is_needed = needed.contains(&id) || image.started.contains(&id);
             let mut library =
-                Library::unchanged(&image.tree[module.file], status, is_needed, module.interface.exports.len());
+                LibraryRow::unchanged(&image.tree[module.file], status, is_needed, module.interface.exports.len());
             library.notes.extend(reason.map(String::from));
             match &self.outcomes[id.0] {
-                Outcome::NotTried => {}
-                Outcome::Failed(cause) => (library.status, library.notes) = (Status::Failed, vec![cause.clone()]),
-                Outcome::Done(product, interface) => {
+                CompactionResult::NotTried => {}
+                CompactionResult::Failed(cause) => {
+                    (library.status, library.notes) = (Status::Failed, vec![cause.clone()])
+                }
+                CompactionResult::Done(product, interface) => {
                     library.output_bytes = product.bytes.len() as u64;
                     library.output_exports = interface.exports.len();
                     library.notes.extend(product.note.clone());
@@ -92,15 +94,15 @@ impl Compacted<'_> {
             let (entry, mut modules) = (&image.tree[*file], image.modules.iter());
             let is_needed =
                 modules.any(|(_, user)| user.needed.iter().any(|name| name == entry.name().as_encoded_bytes()));
-            libraries.push(Library {
+            libraries.push(LibraryRow {
                 notes: vec![cause.clone()],
-                ..Library::unchanged(entry, Status::Failed, is_needed, 0)
+                ..LibraryRow::unchanged(entry, Status::Failed, is_needed, 0)
             });
         }
         libraries.sort_by(|left, right| left.path.cmp(&right.path));
         let failed = libraries.iter().filter(|library| library.status == Status::Failed);
         let failures = failed.map(|library| format!("{} is copied unchanged: {}", library.path, library.notes[0]));
-        Report {
+        ImageReport {
             format_version: FORMAT_VERSION,
             input_bytes: libraries.iter().map(|library| library.input_bytes).sum(),
             output_bytes: libraries.iter().map(|library| library.output_bytes).sum(),
@@ -110,7 +112,7 @@ impl Compacted<'_> {
     }
 }
 
-impl Report {
+impl ImageReport {
     pub fn to_json(&self) -> Vec<u8> {
         let mut json = serde_json::to_vec_pretty(self).expect("strings and integers always serialise");
         json.push(b'\n');
@@ -118,7 +120,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ImageReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes = |before: u64, after: u64| {
             format!("{before:>11} {after:>11} {:>6.3}", if before == 0 { 1.0 } else { after as f64 / before as f64 })

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::module::{Module, ModuleId, Modules, Name, is_library_name};
-use crate::search::Reach;
+use crate::module::{ElfModule, ModuleId, Modules, RawName, is_library_name};
+use crate::search::Reachable;
 use crate::tree::Tree;
 use crate::{Error, Settings};
 
@@ -39,7 +39,7 @@ const ANDROID_PUBLIC: [&str; 27] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Treatment {
     Program,
     /// Is copied as it is, for this reason.
     Untouched(&'static str),
@@ -49,34 +49,34 @@ pub enum Role {
     Pruned,
 }
 
-pub fn assign(tree: &Tree, modules: &Modules, reach: &Reach, settings: &Settings) -> Result<Vec<Role>, Error> {
+pub fn assign(tree: &Tree, modules: &Modules, reach: &Reachable, settings: &Settings) -> Result<Vec<Treatment>, Error> {
     let public = public_libraries(tree, modules)?;
     // A library without libc does not show its family, but the programs that load it do.
-    let is_for_another_loader = |id: ModuleId, module: &Module| {
+    let is_for_another_loader = |id: ModuleId, module: &ElfModule| {
         let mut families = reach.loaded.get(&id).into_iter().flatten().chain(&module.family);
         settings.loader.is_some_and(|loader| families.any(|&family| family != loader.family()))
     };
-    let role = |(id, module): (ModuleId, &Module)| {
+    let role = |(id, module): (ModuleId, &ElfModule)| {
         let is_loaded = reach.loaded.contains_key(&id);
         if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
-            Role::Untouched("the dynamic loader")
+            Treatment::Untouched("the dynamic loader")
         } else if module.is_program {
-            Role::Program
+            Treatment::Program
         } else if !is_loaded && !is_library_name(&module.file_name) {
             // Android's compiled Java is such a file, and its runtime depends on the layout.
-            Role::Untouched("not named like a library")
+            Treatment::Untouched("not named like a library")
         } else if is_signed(tree, module) {
-            Role::Untouched("a checksum or signature covers it")
+            Treatment::Untouched("a checksum or signature covers it")
         } else if is_for_another_loader(id, module) {
-            Role::Untouched("it is for another loader than --loader names")
+            Treatment::Untouched("it is for another loader than --loader names")
         } else if !settings.drop_exports {
-            Role::Whole(None)
+            Treatment::Whole(None)
         } else if !is_loaded {
-            Role::Whole(Some("a plug-in"))
+            Treatment::Whole(Some("a plug-in"))
         } else if module.names().any(|name| public.contains(name)) {
-            Role::Whole(Some("a public library of Android"))
+            Treatment::Whole(Some("a public library of Android"))
         } else {
-            Role::Pruned
+            Treatment::Pruned
         }
     };
     Ok(modules.iter().map(role).collect())
@@ -88,7 +88,7 @@ fn is_loader_name(name: &[u8]) -> bool {
 }
 
 /// FIPS builds of OpenSSL, GnuTLS and NSS keep a checksum beside the library, and IMA keeps one in an attribute.
-fn is_signed(tree: &Tree, module: &Module) -> bool {
+fn is_signed(tree: &Tree, module: &ElfModule) -> bool {
     let path = &tree[module.file].path;
     let beside = module.names().map(|name| String::from_utf8_lossy(name)).flat_map(|name| {
         [format!(".{name}.hmac"), format!("{name}.hmac"), format!("{}.chk", name.trim_end_matches(".so"))]
@@ -99,18 +99,18 @@ fn is_signed(tree: &Tree, module: &Module) -> bool {
 }
 
 /// The libraries that apps and other partitions may use: `public.libraries.txt`, `llndk.libraries.txt` and their kin.
-fn public_libraries(tree: &Tree, modules: &Modules) -> Result<FxHashSet<Name>, Error> {
+fn public_libraries(tree: &Tree, modules: &Modules) -> Result<FxHashSet<RawName>, Error> {
     let mut names = FxHashSet::default();
     for file in tree.ids() {
         let name = tree[file].name().to_string_lossy();
         if name.contains(".libraries") && name.ends_with(".txt") {
             let lines = tree.lines(&tree[file].path)?;
-            names.extend(lines.iter().filter_map(|line| line.split_whitespace().next()).map(Name::from));
+            names.extend(lines.iter().filter_map(|line| line.split_whitespace().next()).map(RawName::from));
         }
     }
     let mut interpreters = modules.iter().filter_map(|(_, module)| module.interpreter.as_deref());
     if interpreters.any(|path| path.starts_with(b"/system/bin/") || path.starts_with(b"/apex/")) {
-        names.extend(ANDROID_PUBLIC.map(Name::from));
+        names.extend(ANDROID_PUBLIC.map(RawName::from));
     }
     Ok(names)
 }

@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_isa::Arch;
 
 use crate::keep::{self, Matcher};
-use crate::module::{ModuleId, Modules, Name, Symbol};
-use crate::roles::Role;
+use crate::module::{LinkedName, ModuleId, Modules, RawName};
+use crate::roles::Treatment;
 use crate::tree::EntryId;
 use crate::{Error, Settings};
 
@@ -44,11 +44,11 @@ pub enum Why {
     Rule(&'static str),
 }
 
-pub type Kept = BTreeMap<Name, Why>;
+pub type KeptExports = BTreeMap<RawName, Why>;
 
 /// Who defines each name.
 pub struct Definitions {
-    by_name: FxHashMap<Name, Vec<(ModuleId, Option<Name>)>>,
+    by_name: FxHashMap<RawName, Vec<(ModuleId, Option<RawName>)>>,
     /// musl binds without regard to versions.
     unversioned: FxHashSet<Arch>,
 }
@@ -66,7 +66,7 @@ impl Definitions {
     }
 
     /// The modules that a reference from `user` could bind to.
-    pub fn suppliers(&self, modules: &Modules, user: ModuleId, symbol: &Symbol) -> Vec<ModuleId> {
+    pub fn suppliers(&self, modules: &Modules, user: ModuleId, symbol: &LinkedName) -> Vec<ModuleId> {
         let machine = modules[user].machine;
         let takes_any = symbol.version.is_none() || self.unversioned.contains(&machine);
         let all = self.by_name.get(&symbol.name).into_iter().flatten();
@@ -77,15 +77,15 @@ impl Definitions {
 
 pub fn find(
     modules: &Modules,
-    roles: &[Role],
+    roles: &[Treatment],
     definitions: &Definitions,
     settings: &Settings,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Kept>, Error> {
-    let mut kept = vec![Kept::new(); roles.len()];
+) -> Result<Vec<KeptExports>, Error> {
+    let mut kept = vec![KeptExports::new(); roles.len()];
     for (id, module) in modules.iter() {
         // The imports of a module that is compacted count only once its code is known to be live.
-        let is_copied = matches!(roles[id.0], Role::Program | Role::Untouched(_));
+        let is_copied = matches!(roles[id.0], Treatment::Program | Treatment::Untouched(_));
         let imports = if is_copied { &module.interface.imports[..] } else { &[] };
         // A module that defines a name and also looks it up may get another's: that is interposition, and in a program
         // a copy relocation. A library that lost the export would bind to itself, so it is a supplier too.

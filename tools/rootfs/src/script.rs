@@ -1,27 +1,28 @@
 //! Version scripts, with which a library's sources link to the exports that the image uses.
 
-use crate::module::{ModuleId, Name, Symbol};
-use crate::roles::Role;
+use crate::module::{LinkedName, ModuleId, RawName};
+use crate::roles::Treatment;
 use crate::roots::Why;
 use crate::{Compacted, NamedFile};
 
 impl Compacted<'_> {
     /// One for each library, at its path with `.map` added.
     pub fn version_scripts(&self) -> Vec<NamedFile> {
-        let libraries = self.image.modules.iter().filter(|(id, _)| self.image.roles[id.0] != Role::Program);
+        let libraries = self.image.modules.iter().filter(|(id, _)| self.image.roles[id.0] != Treatment::Program);
         let script = |id, file| (self.image.tree[file].path.with_added_extension("map"), self.version_script(id));
         libraries.map(|(id, module)| script(id, module.file)).collect()
     }
 
     fn version_script(&self, id: ModuleId) -> Vec<u8> {
         let interface = &self.image.modules[id].interface;
-        let is_kept =
-            |export: &&Symbol| self.image.roles[id.0] != Role::Pruned || self.kept[id.0].contains_key(&export.name);
+        let is_kept = |export: &&LinkedName| {
+            self.image.roles[id.0] != Treatment::Pruned || self.kept[id.0].contains_key(&export.name)
+        };
         let (mut kept, mut dropped): (Vec<_>, Vec<_>) = interface.exports.iter().partition(is_kept);
         kept.sort_by_key(|export| &export.name);
         dropped.sort_by_key(|export| &export.name);
         dropped.dedup_by_key(|export| &export.name);
-        let nodes: Vec<Option<&Name>> =
+        let nodes: Vec<Option<&RawName>> =
             if interface.versions.is_empty() { vec![None] } else { interface.versions.iter().map(Some).collect() };
         let mut script = Vec::new();
         for (place, &version) in nodes.iter().enumerate() {
@@ -46,7 +47,7 @@ impl Compacted<'_> {
         script
     }
 
-    fn line(&self, id: ModuleId, export: &Symbol) -> Vec<u8> {
+    fn line(&self, id: ModuleId, export: &LinkedName) -> Vec<u8> {
         let path = |file| self.image.tree[file].path.to_string_lossy().replace(char::is_control, "?");
         let comment = match self.kept[id.0].get(&export.name) {
             Some(Why::UsedBy(user)) => format!(" # used by {}", path(self.image.modules[*user].file)),

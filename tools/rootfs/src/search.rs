@@ -15,43 +15,43 @@ use sotrim_elf::Family;
 use sotrim_isa::Arch;
 
 use crate::Error;
-use crate::module::{Module, ModuleId, Modules, Name, base_name};
+use crate::module::{ElfModule, ModuleId, Modules, RawName, base_name};
 use crate::tree::{EntryId, Tree};
 
 #[derive(Default)]
-pub struct Reach {
+pub struct Reachable {
     /// The libraries that some program loads when it starts, each with the loaders of those programs.
     pub loaded: FxHashMap<ModuleId, Vec<Family>>,
     pub interpreters: FxHashSet<ModuleId>,
 }
 
 /// A module in one process.
-struct Loaded {
+struct LoadedModule {
     id: ModuleId,
     origin: PathBuf,
     /// The place, in the order of loading, of the module that first needed it.
     parent: Option<usize>,
 }
 
-struct Search<'a> {
+struct LibrarySearch<'a> {
     tree: &'a Tree,
     modules: &'a Modules,
     configured: Vec<PathBuf>,
-    preloaded: Vec<Name>,
-    reach: Reach,
+    preloaded: Vec<RawName>,
+    reach: Reachable,
     /// Each name that was not found, with the first module that needs it.
-    missing: BTreeMap<Name, ModuleId>,
+    missing: BTreeMap<RawName, ModuleId>,
 }
 
-pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>) -> Result<Reach, Error> {
+pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>) -> Result<Reachable, Error> {
     let preloaded = tree.lines(Path::new("/etc/ld.so.preload"))?;
     let preloaded = preloaded.iter().flat_map(|line| line.split([' ', '\t', ':'])).filter(|name| !name.is_empty());
-    let mut search = Search {
+    let mut search = LibrarySearch {
         tree,
         modules,
         configured: configured_folders(tree)?,
-        preloaded: preloaded.map(Name::from).collect(),
-        reach: Reach::default(),
+        preloaded: preloaded.map(RawName::from).collect(),
+        reach: Reachable::default(),
         missing: BTreeMap::new(),
     };
     // Each hard link to a program has its own `$ORIGIN`.
@@ -118,7 +118,7 @@ fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
     library_folders(machine).iter().map(|lib| with(lib).into()).collect()
 }
 
-impl Search<'_> {
+impl LibrarySearch<'_> {
     /// Loads the libraries of one program, breadth first.
     fn load(&mut self, entry: EntryId, program: ModuleId) -> Result<(), Error> {
         let (tree, modules) = (self.tree, self.modules);
@@ -136,7 +136,7 @@ impl Search<'_> {
             known.extend(modules[id].soname.as_deref());
         }
         let preloaded = if family == Family::Glibc { self.preloaded.clone() } else { Vec::new() };
-        let mut process = vec![Loaded { id: program, origin, parent: None }];
+        let mut process = vec![LoadedModule { id: program, origin, parent: None }];
         let mut next = 0;
         while let Some(user) = process.get(next).map(|loaded| loaded.id) {
             let first = if next == 0 { &preloaded[..] } else { &[] };
@@ -156,7 +156,7 @@ impl Search<'_> {
                     families.push(family);
                 }
                 if process.iter().all(|loaded| loaded.id != id) {
-                    process.push(Loaded { id, origin: folder_of(path), parent: Some(next) });
+                    process.push(LoadedModule { id, origin: folder_of(path), parent: Some(next) });
                 }
             }
             next += 1;
@@ -174,7 +174,7 @@ impl Search<'_> {
         &self,
         name: &[u8],
         family: Family,
-        process: &[Loaded],
+        process: &[LoadedModule],
         user: usize,
         defaults: &[PathBuf],
     ) -> Vec<PathBuf> {
@@ -204,7 +204,7 @@ impl Search<'_> {
             .collect()
     }
 
-    fn default_folders(&self, family: Family, program: &Module, origin: &Path) -> Result<Vec<PathBuf>, Error> {
+    fn default_folders(&self, family: Family, program: &ElfModule, origin: &Path) -> Result<Vec<PathBuf>, Error> {
         Ok(match family {
             Family::Glibc => {
                 let built_in = library_folders(program.machine)

@@ -11,23 +11,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use aho_corasick::AhoCorasick;
 use rayon::prelude::*;
 
-use crate::Progress;
+use crate::ShowProgress;
 use crate::error::{Error, OnFile};
 use crate::module::Modules;
-use crate::roles::Role;
-use crate::roots::{Kept, Why};
-use crate::tree::{Entry, EntryId, Tree, extents};
+use crate::roles::Treatment;
+use crate::roots::{KeptExports, Why};
+use crate::tree::{EntryId, Tree, TreeEntry, extents};
 
 const CHUNK_BYTES: u64 = 4 << 20;
 
 pub fn keep_named(
     tree: &Tree,
     modules: &Modules,
-    roles: &[Role],
-    kept: &mut [Kept],
-    progress: Progress,
+    roles: &[Treatment],
+    kept: &mut [KeptExports],
+    progress: ShowProgress,
 ) -> Result<(), Error> {
-    let pruned = || modules.iter().filter(|(id, _)| roles[id.0] == Role::Pruned);
+    let pruned = || modules.iter().filter(|(id, _)| roles[id.0] == Treatment::Pruned);
     let exports =
         || pruned().flat_map(|(id, module)| module.interface.exports.iter().map(move |export| (id, &export.name)));
     let mut names: Vec<_> = exports()
@@ -63,7 +63,7 @@ pub fn keep_named(
 }
 
 /// dpkg keeps a copy of each library's symbol table as text, for building packages against it.
-fn lists_symbols(entry: &Entry) -> bool {
+fn lists_symbols(entry: &TreeEntry) -> bool {
     entry.path.starts_with("var/lib/dpkg/info") && entry.path.extension().is_some_and(|end| end == "symbols")
 }
 

@@ -25,7 +25,7 @@ pub struct EntryId(usize);
 
 const ROOT: EntryId = EntryId(0);
 
-pub struct Entry {
+pub struct TreeEntry {
     /// From the root.
     pub path: PathBuf,
     pub metadata: Metadata,
@@ -39,13 +39,13 @@ pub struct Entry {
 /// A folder comes before what it holds.
 pub struct Tree {
     pub root: PathBuf,
-    entries: Vec<Entry>,
+    entries: Vec<TreeEntry>,
 }
 
 impl Index<EntryId> for Tree {
-    type Output = Entry;
+    type Output = TreeEntry;
 
-    fn index(&self, id: EntryId) -> &Entry {
+    fn index(&self, id: EntryId) -> &TreeEntry {
         &self.entries[id.0]
     }
 }
@@ -57,7 +57,7 @@ impl Tree {
             return Err(Error::Read(root.into(), io::ErrorKind::NotADirectory.into()));
         }
         let children = BTreeMap::new();
-        let top = Entry { path: PathBuf::new(), metadata, target: None, original: ROOT, parent: ROOT, children };
+        let top = TreeEntry { path: PathBuf::new(), metadata, target: None, original: ROOT, parent: ROOT, children };
         let mut tree = Tree { root: root.canonicalize().reading(root)?, entries: vec![top] };
         let mut originals = FxHashMap::default();
         let mut folders = vec![ROOT];
@@ -81,7 +81,7 @@ impl Tree {
                     original = *originals.entry((metadata.dev(), metadata.ino())).or_insert(id);
                 }
                 let path = tree[parent].path.join(&name);
-                tree.entries.push(Entry { path, metadata, target, original, parent, children: BTreeMap::new() });
+                tree.entries.push(TreeEntry { path, metadata, target, original, parent, children: BTreeMap::new() });
                 tree.entries[parent.0].children.insert(name, id);
             }
         }
@@ -169,7 +169,7 @@ impl Tree {
     }
 }
 
-impl Entry {
+impl TreeEntry {
     pub fn name(&self) -> &OsStr {
         self.path.file_name().unwrap_or_default()
     }

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashSet;
 use sotrim_cfg::{BlockId, Function, Inst, JumpTable, Marker, Ref, TableForm, TableId, Target};
-use sotrim_emit::{Exit, Span};
+use sotrim_emit::{BlockExit, Span};
 use sotrim_isa::{Arch, Base, Flow, InstSet, Via};
 
-use crate::file::machine::{Sense, Shown};
+use crate::file::machine::{FieldValue, Sense};
 use crate::file::values::Checker;
-use crate::file::{Blame, Checked, Error, check_each};
+use crate::file::{Blame, Error, Verdict, check_each};
 
 impl Checker<'_> {
     pub fn code(&self) -> Result<(), Error> {
@@ -52,14 +52,14 @@ impl Checker<'_> {
     }
 
     /// Leaves `at` on the instruction at fault.
-    fn check_block(&self, id: BlockId, at: &mut u64) -> Checked {
+    fn check_block(&self, id: BlockId, at: &mut u64) -> Verdict {
         let (block, placed) = (&self.program.blocks[id], self.block(id)?);
         let set = self.program.functions[block.function].set;
         let spans = self.layout.insts_of(id);
         *at = placed.address;
         self.aligned(placed.address, block.align.into(), 0)?;
         require!(spans.len() == block.insts.len(), "the layout has another number of instructions");
-        let (mut next, inverted) = (block.next, placed.exit == Exit::Inverted);
+        let (mut next, inverted) = (block.next, placed.exit == BlockExit::Inverted);
         require!(!inverted || block.terminator().is_some_and(|last| last.op.flow == Flow::Branch), "it has no branch");
         for (index, (inst, &span)) in block.insts.iter().zip(spans).enumerate() {
             require!(span.address == *at, "an instruction does not follow the one before it");
@@ -78,31 +78,31 @@ impl Checker<'_> {
         );
         let machine = self.file.machine;
         match (placed.exit, next) {
-            (Exit::Plain | Exit::Inverted, Some(next)) => {
+            (BlockExit::Plain | BlockExit::Inverted, Some(next)) => {
                 let next = self.block(next)?.address;
                 while *at < next {
                     *at += machine.no_op(self.file, set, *at).ok_or("it does not run into its next block")?;
                 }
                 require!(*at == next, "it does not run into its next block");
             }
-            (Exit::Jump(span), Some(next)) => {
+            (BlockExit::Jump(span), Some(next)) => {
                 require!(span.address == *at, "its jump does not follow it");
                 self.matches(machine.jump(self.file, set, span)?, &Ref::branch(next), Base::Place)?;
             }
-            (Exit::Jump(_), None) => return Err("it has a jump, but no next block".into()),
-            (Exit::Trap(_), Some(_)) => return Err("it has a trap in place of its next block".into()),
+            (BlockExit::Jump(_), None) => return Err("it has a jump, but no next block".into()),
+            (BlockExit::Trap(_), Some(_)) => return Err("it has a trap in place of its next block".into()),
             (_, None) => {}
         }
         Ok(())
     }
 
-    fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> Checked {
+    fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> Verdict {
         let machine = self.file.machine;
         let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand()) else {
             return machine.without_operand(self.file, &inst.op, span);
         };
         match (machine.operand(self.file, &inst.op, fixup, span, sense)?, operand.target) {
-            (Shown::Width(width), Target::Table(id)) if self.program.tables[id].form.follows_jump() => {
+            (FieldValue::Width(width), Target::Table(id)) if self.program.tables[id].form.follows_jump() => {
                 self.inline_table(&self.program.tables[id], inst.op.set, span.end(), width.into())
             }
             (shown, _) => self.field_matches(shown, operand, fixup.base, span.end()),
@@ -110,14 +110,15 @@ impl Checker<'_> {
     }
 
     /// An entry leads to its case, or to a jump there.
-    fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> Checked {
+    fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> Verdict {
         require!((table.form == TableForm::Jumps) == (width == 4), "it jumps through another kind of table");
         for (index, &case) in (0..).zip(&table.targets) {
             let entry = start + index * width;
             let address = if width == 4 { entry + 4 } else { start + 2 * self.file.unsigned(entry, width)? };
             if width == 4 || address != self.block(case)?.address {
                 let found = self.file.machine.thunk(self.file, address | u64::from(set.address_tag()));
-                let found = found.and_then(|to| self.matches(Shown::Destination(to), &Ref::branch(case), Base::Place));
+                let found =
+                    found.and_then(|to| self.matches(FieldValue::Destination(to), &Ref::branch(case), Base::Place));
                 found.map_err(|fault| format!("entry {index} of its table is wrong: {}", fault.0))?;
             }
         }
@@ -126,12 +127,12 @@ impl Checker<'_> {
 
     /// As [`Checker::matches`], for an instruction that ends at `end`. On the ARM machines, a call of a weak symbol
     /// that nothing defines goes on to the next instruction.
-    pub fn field_matches(&self, shown: Shown, to: &Ref, base: Base, end: u64) -> Checked {
+    pub fn field_matches(&self, shown: FieldValue, to: &Ref, base: Base, end: u64) -> Verdict {
         let is_skipped = (to.target, to.via) == (Target::Absolute, Via::Call)
             && matches!(self.program.arch, Arch::AArch64 | Arch::Arm);
         let tag = u64::from(self.program.arch.inst_set().address_tag());
         match shown {
-            Shown::Destination(address) if is_skipped => {
+            FieldValue::Destination(address) if is_skipped => {
                 require!(address & !tag == end, "it calls {address:#x}, where there is nothing to call");
                 Ok(())
             }
@@ -139,7 +140,7 @@ impl Checker<'_> {
         }
     }
 
-    fn jump_table(&self, id: TableId) -> Checked {
+    fn jump_table(&self, id: TableId) -> Verdict {
         let (table, placed) = (&self.program.tables[id], self.table(id)?);
         let width = u64::from(placed.width);
         require!(matches!(width, 1 | 2 | 4), "its entries have {width} bytes");

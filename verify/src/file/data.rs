@@ -6,10 +6,10 @@ use sotrim_cfg::{Contents, Data, DataFixup, Placement, Target};
 use sotrim_isa::{Base, Field, Via};
 
 use crate::file::loaded::{Unloaded, within};
-use crate::file::machine::Shown;
-use crate::file::relocations::Kind;
+use crate::file::machine::FieldValue;
+use crate::file::relocations::RelocationMeaning;
 use crate::file::values::Checker;
-use crate::file::{Blame, Checked, Error, check_each};
+use crate::file::{Blame, Error, Verdict, check_each};
 
 impl Checker<'_> {
     pub fn data(&self) -> Result<(), Error> {
@@ -42,7 +42,7 @@ impl Checker<'_> {
     }
 
     /// `offset` counts from the start of the data's section. Its fixups hold addresses as they are before loading.
-    fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> Checked {
+    fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> Verdict {
         let Placement::Named(id) = data.placement else { return Err("it has no section".into()) };
         let mut expected = data.contents.bytes().unwrap_or_default().to_vec();
         for DataFixup { offset: field, fixup, to } in &data.fixups {
@@ -60,14 +60,14 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub fn aligned(&self, address: u64, align: u32, phase: u32) -> Checked {
+    pub fn aligned(&self, address: u64, align: u32, phase: u32) -> Verdict {
         require!(address % u64::from(align) == u64::from(phase), "it is not aligned");
         let strongest = self.file.loads().map(|load| load.p_align).max().unwrap_or(0);
         require!(u64::from(align) <= strongest, "no segment asks the loader for its alignment");
         Ok(())
     }
 
-    fn placed(&self, data: &Data, address: u64) -> Checked {
+    fn placed(&self, data: &Data, address: u64) -> Verdict {
         let size = data.contents.size();
         // No instruction can access an empty object, and a section of only those has no place of its own.
         if size == 0 {
@@ -105,7 +105,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn contents(&self, data: &Data, address: u64) -> Checked {
+    fn contents(&self, data: &Data, address: u64) -> Verdict {
         let size = data.contents.size();
         if self.placement(data) == Placement::TlsZeroed || size == 0 {
             return Ok(());
@@ -145,7 +145,7 @@ impl Checker<'_> {
     }
 
     /// Returns the bits that the fixup decides. Adds its place to `pointers` if the loader may write it.
-    fn fixup(&self, data: &Data, own: &DataFixup, place: u64, pointers: &mut Vec<u64>) -> Checked<u64> {
+    fn fixup(&self, data: &Data, own: &DataFixup, place: u64, pointers: &mut Vec<u64>) -> Verdict<u64> {
         let DataFixup { offset, fixup, to } = own;
         let size = match fixup.field {
             Field::None => return Ok(0),
@@ -163,20 +163,22 @@ impl Checker<'_> {
             match to.via {
                 Via::Direct | Via::Call => self.holds_address(place, to.target, offset)?,
                 Via::TlsDtpOffset => self.holds_block_offset(place, to.target, offset)?,
-                Via::TlsLocalExec => self.holds_thread_local(place, Kind::TlsThreadOffset, to.target, offset)?,
+                Via::TlsLocalExec => {
+                    self.holds_thread_local(place, RelocationMeaning::TlsThreadOffset, to.target, offset)?
+                }
                 via => return Err(format!("{via:?} has no fixed address").into()),
             }
             return Ok(mask);
         }
         let stored = self.file.signed(place, size)?;
         let shown = match fixup.base {
-            Base::Place => Shown::whole(place.wrapping_add_signed(stored)),
+            Base::Place => FieldValue::whole(place.wrapping_add_signed(stored)),
             Base::Zero => {
                 let fixed = to.anchor.is_some() || to.target == Target::Absolute || to.via == Via::TlsDtpOffset;
                 require!(fixed, "it holds an address that the loader cannot relocate");
-                Shown::Number { value: stored as u64, mask }
+                FieldValue::Number { value: stored as u64, mask }
             }
-            _ => Shown::whole(stored as u64),
+            _ => FieldValue::whole(stored as u64),
         };
         self.matches(shown, to, fixup.base).map(|()| mask)
     }

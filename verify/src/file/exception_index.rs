@@ -6,22 +6,22 @@ use sotrim_cfg::{Cfa, Inst, RawFrame, Row, Rule, Target, Unwind};
 use sotrim_emit::{Span, UnwindPrecision};
 use sotrim_isa::DwarfReg;
 
-use crate::file::exceptions::ExceptionTable;
+use crate::file::exceptions::FoundLsda;
 use crate::file::values::Checker;
-use crate::file::{Blame, Checked, Error, check_each};
+use crate::file::{Blame, Error, Verdict, check_each};
 
 const CANNOT_UNWIND: u64 = 1;
 const COMPACT: u64 = 1 << 31;
 
 /// An entry of the index: the address where its code starts, and that of its second word.
 #[derive(Clone, Copy)]
-struct Entry {
+struct ExidxEntry {
     start: u64,
     word: u64,
 }
 
 /// Runs unwind opcodes, as far as the writer has a use for them.
-fn row(opcodes: &[u8]) -> Checked<Row> {
+fn row(opcodes: &[u8]) -> Verdict<Row> {
     let (mut base, mut top, mut popped) = (13, 0, Vec::new());
     let mut opcodes = opcodes.iter().map(|&byte| u16::from(byte));
     while let Some(opcode) = opcodes.next().filter(|&opcode| opcode != 0xb0) {
@@ -101,26 +101,26 @@ impl Checker<'_> {
         })
     }
 
-    fn offset31(&self, address: u64) -> Checked<u64> {
+    fn offset31(&self, address: u64) -> Verdict<u64> {
         let word = self.file.unsigned(address, 4)?;
         require!(word < COMPACT, "the distance at {address:#x} has its top bit set");
         Ok(address.wrapping_add_signed(((word as i32) << 1 >> 1).into()))
     }
 
-    fn index_entries(&self) -> Checked<Vec<Entry>> {
+    fn index_entries(&self) -> Verdict<Vec<ExidxEntry>> {
         let Some(header) = self.file.header(PT_ARM_EXIDX) else { return Ok(Vec::new()) };
         let places = (header.p_vaddr..header.p_vaddr + header.p_memsz).step_by(8);
         let entries =
-            places.map(|at| Ok(Entry { start: self.offset31(at)?, word: at + 4 })).collect::<Checked<Vec<_>>>()?;
+            places.map(|at| Ok(ExidxEntry { start: self.offset31(at)?, word: at + 4 })).collect::<Verdict<Vec<_>>>()?;
         require!(entries.windows(2).all(|pair| pair[0].start < pair[1].start), "its entries are out of order");
         Ok(entries)
     }
 
-    fn second_word(&self, entry: Option<Entry>) -> Checked<u64> {
+    fn second_word(&self, entry: Option<ExidxEntry>) -> Verdict<u64> {
         entry.map_or(Ok(CANNOT_UNWIND), |entry| self.file.unsigned(entry.word, 4))
     }
 
-    fn kept(&self, frame: &RawFrame, start: u64, entry: Option<Entry>) -> Checked {
+    fn kept(&self, frame: &RawFrame, start: u64, entry: Option<ExidxEntry>) -> Verdict {
         let Some(table) = frame.lsda else {
             require!(
                 self.second_word(entry)?.to_le_bytes()[..4] == frame.instructions,
@@ -133,7 +133,7 @@ impl Checker<'_> {
     }
 
     /// The opcodes in `count` words, after `skipped` bytes.
-    fn opcodes(&self, address: u64, count: u64, skipped: usize) -> Checked<Vec<u8>> {
+    fn opcodes(&self, address: u64, count: u64, skipped: usize) -> Verdict<Vec<u8>> {
         Ok(self
             .file
             .at(address, 4 * count)?
@@ -144,7 +144,7 @@ impl Checker<'_> {
             .collect())
     }
 
-    fn indexed(&self, inst: &Inst, span: Span, entry: Option<Entry>) -> Checked {
+    fn indexed(&self, inst: &Inst, span: Span, entry: Option<ExidxEntry>) -> Verdict {
         let word = self.second_word(entry)?;
         let (Some(entry), false) = (entry, word == CANNOT_UNWIND) else {
             require!(inst.unwind.row().is_none(), "it has no unwind row");
@@ -162,8 +162,7 @@ impl Checker<'_> {
             }
             _ => {
                 let (routine, count) = (self.offset31(address)?, 1 + self.file.unsigned(address + 7, 1)?);
-                let table =
-                    ExceptionTable::read(self.file, address + 4 + 4 * count, entry.start, Pointer::Direct(routine))?;
+                let table = FoundLsda::read(self.file, address + 4 + 4 * count, entry.start, Pointer::Direct(routine))?;
                 (self.opcodes(address + 4, count, 1)?, Some(table))
             }
         };

@@ -6,21 +6,21 @@ use gimli::{DwEhPe, Pointer, Reader as _};
 use sotrim_cfg::{Action, Handler, Ref, Target};
 use sotrim_isa::{Base, Via};
 
-use crate::file::Checked;
-use crate::file::loaded::{File, Reader};
-use crate::file::machine::Shown;
+use crate::file::Verdict;
+use crate::file::loaded::{LoadedFile, Reader};
+use crate::file::machine::FieldValue;
 use crate::file::values::Checker;
 
-pub struct ExceptionTable<'f> {
-    file: &'f File<'f>,
+pub struct FoundLsda<'f> {
+    file: &'f LoadedFile<'f>,
     personality: Pointer,
     /// The end of the type table, and the encoding of its entries.
     types: Option<(u64, DwEhPe)>,
-    sites: Vec<CallSite>,
+    sites: Vec<FoundCallSite>,
     actions: u64,
 }
 
-struct CallSite {
+struct FoundCallSite {
     range: Range<u64>,
     pad: Option<u64>,
     /// One more than the first record's offset.
@@ -28,7 +28,7 @@ struct CallSite {
 }
 
 /// A number in the encoding's format.
-pub fn number(reader: &mut Reader, encoding: DwEhPe, pointer_size: u8) -> Checked<u64> {
+pub fn number(reader: &mut Reader, encoding: DwEhPe, pointer_size: u8) -> Verdict<u64> {
     Ok(match encoding.format() {
         gimli::DW_EH_PE_absptr => reader.read_address(pointer_size)?,
         gimli::DW_EH_PE_uleb128 => reader.read_uleb128()?,
@@ -43,38 +43,38 @@ pub fn number(reader: &mut Reader, encoding: DwEhPe, pointer_size: u8) -> Checke
 }
 
 /// A reader that knows its address.
-struct Cursor<'f> {
-    file: &'f File<'f>,
+struct LsdaCursor<'f> {
+    file: &'f LoadedFile<'f>,
     reader: Reader<'f>,
     end: u64,
 }
 
-impl<'f> Cursor<'f> {
-    fn new(file: &'f File<'f>, address: u64) -> Checked<Cursor<'f>> {
+impl<'f> LsdaCursor<'f> {
+    fn new(file: &'f LoadedFile<'f>, address: u64) -> Verdict<LsdaCursor<'f>> {
         let reader = file.reader(address)?;
-        Ok(Cursor { file, reader, end: address + reader.len() as u64 })
+        Ok(LsdaCursor { file, reader, end: address + reader.len() as u64 })
     }
 
     fn address(&self) -> u64 {
         self.end - self.reader.len() as u64
     }
 
-    fn encoding(&mut self) -> Checked<Option<DwEhPe>> {
+    fn encoding(&mut self) -> Verdict<Option<DwEhPe>> {
         let encoding = DwEhPe(self.reader.read_u8()?);
         Ok(if encoding.is_absent() { None } else { Some(encoding) })
     }
 
-    fn number(&mut self, encoding: DwEhPe) -> Checked<u64> {
+    fn number(&mut self, encoding: DwEhPe) -> Verdict<u64> {
         number(&mut self.reader, encoding, self.file.pointer_size() as u8)
     }
 
     /// The end of something whose length comes next.
-    fn extent(&mut self) -> Checked<u64> {
+    fn extent(&mut self) -> Verdict<u64> {
         let length = self.reader.read_uleb128()?;
         Ok(self.address().wrapping_add(length))
     }
 
-    fn pointer(&mut self, encoding: DwEhPe) -> Checked<Option<Pointer>> {
+    fn pointer(&mut self, encoding: DwEhPe) -> Verdict<Option<Pointer>> {
         let (place, stored) = (self.address(), self.number(encoding)?);
         if stored == 0 {
             return Ok(None);
@@ -85,10 +85,10 @@ impl<'f> Cursor<'f> {
     }
 }
 
-impl<'f> ExceptionTable<'f> {
+impl<'f> FoundLsda<'f> {
     /// `start` is the first address of the frame description.
-    pub fn read(file: &'f File<'f>, address: u64, start: u64, personality: Pointer) -> Checked<Self> {
-        let mut cursor = Cursor::new(file, address)?;
+    pub fn read(file: &'f LoadedFile<'f>, address: u64, start: u64, personality: Pointer) -> Verdict<Self> {
+        let mut cursor = LsdaCursor::new(file, address)?;
         let pads = match cursor.encoding()? {
             Some(encoding) => cursor.pointer(encoding)?.ok_or("landing pads count from zero")?.direct()?,
             None => start,
@@ -98,7 +98,7 @@ impl<'f> ExceptionTable<'f> {
             None => None,
         };
         let encoding = cursor.encoding()?.ok_or("call sites have no encoding")?;
-        let (actions, mut sites) = (cursor.extent()?, Vec::<CallSite>::new());
+        let (actions, mut sites) = (cursor.extent()?, Vec::<FoundCallSite>::new());
         while cursor.address() < actions {
             let from = start.wrapping_add(cursor.number(encoding)?);
             let range = from..from.wrapping_add(cursor.number(encoding)?);
@@ -107,24 +107,24 @@ impl<'f> ExceptionTable<'f> {
                 offset => Some(pads.wrapping_add(offset) & file.pointer_mask()),
             };
             require!(sites.last().is_none_or(|last| last.range.end <= from), "call sites are out of order");
-            sites.push(CallSite { range, pad, action: cursor.reader.read_uleb128()? });
+            sites.push(FoundCallSite { range, pad, action: cursor.reader.read_uleb128()? });
         }
-        Ok(ExceptionTable { file, personality, types, sites, actions })
+        Ok(FoundLsda { file, personality, types, sites, actions })
     }
 
-    fn site(&self, address: u64) -> Option<&CallSite> {
+    fn site(&self, address: u64) -> Option<&FoundCallSite> {
         let site = self.sites.get(self.sites.partition_point(|site| site.range.end <= address));
         site.filter(|site| site.range.contains(&address))
     }
 
     /// The selectors of a call site's actions, stopping after `most`.
-    fn selectors(&self, site: &CallSite, most: usize) -> Checked<Vec<i64>> {
+    fn selectors(&self, site: &FoundCallSite, most: usize) -> Verdict<Vec<i64>> {
         let (mut next, mut all) =
             (site.action.checked_sub(1).map(|offset| self.actions.wrapping_add(offset)), Vec::new());
         while let Some(record) = next
             && all.len() < most
         {
-            let mut cursor = Cursor::new(self.file, record)?;
+            let mut cursor = LsdaCursor::new(self.file, record)?;
             all.push(cursor.reader.read_sleb128()?);
             let (place, step) = (cursor.address(), cursor.reader.read_sleb128()?);
             next = (step != 0).then(|| place.wrapping_add_signed(step));
@@ -132,7 +132,7 @@ impl<'f> ExceptionTable<'f> {
         Ok(all)
     }
 
-    fn type_info(&self, index: u64) -> Checked<Option<Pointer>> {
+    fn type_info(&self, index: u64) -> Verdict<Option<Pointer>> {
         let (end, encoding) = self.types.ok_or("there is no type table")?;
         let size = match encoding.format() {
             gimli::DW_EH_PE_absptr => self.file.pointer_size(),
@@ -141,12 +141,12 @@ impl<'f> ExceptionTable<'f> {
             gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => 8,
             _ => return Err("types have no fixed size".into()),
         };
-        Cursor::new(self.file, end.wrapping_sub(index.wrapping_mul(size)))?.pointer(encoding)
+        LsdaCursor::new(self.file, end.wrapping_sub(index.wrapping_mul(size)))?.pointer(encoding)
     }
 }
 
 impl Checker<'_> {
-    pub fn points_to(&self, found: Option<Pointer>, expected: Option<Ref>, what: &str) -> Checked {
+    pub fn points_to(&self, found: Option<Pointer>, expected: Option<Ref>, what: &str) -> Verdict {
         let checked = match (found, expected) {
             (None, None) => Ok(()),
             (Some(Pointer::Indirect(slot)), Some(to)) => self.holds_address(slot, to.target, to.offset),
@@ -154,7 +154,7 @@ impl Checker<'_> {
             (Some(Pointer::Direct(address)), Some(to @ Ref { target: Target::Symbol(_), .. }))
                 if self.program.arch.has_exception_index() =>
             {
-                self.matches(Shown::Destination(address), &Ref { via: Via::Call, ..to }, Base::Place)
+                self.matches(FieldValue::Destination(address), &Ref { via: Via::Call, ..to }, Base::Place)
             }
             (Some(Pointer::Direct(address)), Some(to)) if address == self.address(to.target, to.offset)? => Ok(()),
             _ => Err(format!("the file has {found:x?}").into()),
@@ -163,7 +163,7 @@ impl Checker<'_> {
     }
 
     /// `address` is the call's last byte.
-    pub fn handler(&self, handler: Handler, address: u64, table: Option<&ExceptionTable>) -> Checked {
+    pub fn handler(&self, handler: Handler, address: u64, table: Option<&FoundLsda>) -> Verdict {
         let site = table.and_then(|table| table.site(address));
         let Some(actions) = handler.actions() else {
             let passes = table.is_none() || site.is_some_and(|site| site.pad.is_none());
@@ -193,7 +193,7 @@ impl Checker<'_> {
         actions.list.iter().try_for_each(|action| self.types(table, action))
     }
 
-    fn types(&self, table: &ExceptionTable, action: &Action) -> Checked {
+    fn types(&self, table: &FoundLsda, action: &Action) -> Verdict {
         match action {
             Action::Cleanup => Ok(()),
             Action::Catch { selector, type_info } => {

@@ -9,15 +9,15 @@ use gimli::{
 use goblin::elf::program_header::PT_GNU_EH_FRAME;
 use rayon::prelude::*;
 use sotrim_cfg::{Cfa, Function, Handler, Inst, RawFrame, Row, Rule, Target, Unwind};
-use sotrim_emit::{Exit, Span, UnwindPrecision};
+use sotrim_emit::{BlockExit, Span, UnwindPrecision};
 use sotrim_isa::{Arch, DwarfReg};
 
-use crate::file::exceptions::ExceptionTable;
+use crate::file::exceptions::FoundLsda;
 use crate::file::loaded::Reader;
 use crate::file::values::Checker;
-use crate::file::{Blame, Checked, Error, check_each};
+use crate::file::{Blame, Error, Verdict, check_each};
 
-type Fde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
+type GimliFde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
 /// Gimli's own storage holds only four remembered rows.
 struct Unbounded;
@@ -28,7 +28,7 @@ impl gimli::UnwindContextStorage<usize> for Unbounded {
 }
 
 /// `.eh_frame`, as it is and as gimli can read it.
-struct Section<'a> {
+struct EhFrameSection<'a> {
     address: u64,
     bytes: &'a [u8],
     parsed: EhFrame<Reader<'a>>,
@@ -36,21 +36,21 @@ struct Section<'a> {
 }
 
 /// A row, for the addresses up to `end`.
-struct Stretch {
+struct RowRange {
     end: u64,
     row: Row,
     args_size: u64,
 }
 
 /// A frame description of lifted code, worked out.
-struct Described<'a> {
+struct DecodedFde<'a> {
     range: Range<u64>,
-    rows: Vec<Stretch>,
-    table: Option<ExceptionTable<'a>>,
+    rows: Vec<RowRange>,
+    table: Option<FoundLsda<'a>>,
 }
 
 /// Gimli refuses the augmentation letters `B` and `G`. Like `S` they take no data, so they are read as that.
-fn readable(bytes: &[u8]) -> Checked<Vec<u8>> {
+fn readable(bytes: &[u8]) -> Verdict<Vec<u8>> {
     let (mut copy, mut reader) = (bytes.to_vec(), Reader::new(bytes, LittleEndian));
     while !reader.is_empty() {
         let (start, length) = (bytes.len() - reader.len(), reader.read_u32()?);
@@ -68,14 +68,14 @@ fn without_padding(instructions: &[u8]) -> &[u8] {
     &instructions[..instructions.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-impl<'a> Section<'a> {
+impl<'a> EhFrameSection<'a> {
     /// An entry's bytes after its length and its CIE pointer.
     fn entry(&self, offset: usize, length: usize) -> Reader<'a> {
         Reader::new(&self.bytes[offset + 8..offset + 4 + length], LittleEndian)
     }
 
     /// The augmentation's letters that take no data, and the initial instructions.
-    fn cie(&self, fde: &Fde) -> Checked<(Vec<u8>, &'a [u8])> {
+    fn cie(&self, fde: &GimliFde) -> Verdict<(Vec<u8>, &'a [u8])> {
         let mut reader = self.entry(fde.cie().offset(), fde.cie().entry_len());
         reader.read_u8()?;
         let letters = reader.read_null_terminated_slice()?.slice();
@@ -88,7 +88,7 @@ impl<'a> Section<'a> {
         Ok((letters.iter().copied().filter(|letter| b"SBG".contains(letter)).collect(), reader.slice()))
     }
 
-    fn instructions(&self, fde: &Fde) -> Checked<&'a [u8]> {
+    fn instructions(&self, fde: &GimliFde) -> Verdict<&'a [u8]> {
         let mut reader = self.entry(fde.offset(), fde.entry_len());
         let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
         // The start and the length.
@@ -100,7 +100,7 @@ impl<'a> Section<'a> {
         Ok(reader.slice())
     }
 
-    fn row(&self, found: &UnwindTableRow<usize, Unbounded>) -> Checked<Row> {
+    fn row(&self, found: &UnwindTableRow<usize, Unbounded>) -> Verdict<Row> {
         let bytes = |expression: &UnwindExpression<usize>| expression.get(&self.parsed).map(|found| found.0.to_vec());
         let cfa = match found.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -130,7 +130,7 @@ impl<'a> Section<'a> {
 
     /// Refuses a `DW_CFA_restore` of a register that the CIE has a rule for. Real unwinders then drop the rule, unlike the
     /// standard and gimli.
-    fn portable(&self, fde: &Fde<'a>) -> Checked {
+    fn portable(&self, fde: &GimliFde<'a>) -> Verdict {
         let mut ruled = Vec::new();
         let mut initial = fde.cie().instructions(&self.parsed, &self.bases);
         while let Some(instruction) = initial.next()? {
@@ -160,7 +160,7 @@ impl<'a> Checker<'a> {
         parsed.set_address_size(self.file.pointer_size() as u8);
         parsed.set_vendor(if self.program.arch == Arch::AArch64 { Vendor::AArch64 } else { Vendor::Default });
         let bases = BaseAddresses::default().set_eh_frame(span.address);
-        let section = Section { address: span.address, bytes, parsed, bases };
+        let section = EhFrameSection { address: span.address, bytes, parsed, bases };
         let fdes = descriptions(&section).blame(name)?;
         self.index(&section, &fdes).blame(|| ".eh_frame_hdr")?;
 
@@ -182,7 +182,7 @@ impl<'a> Checker<'a> {
         check_each(&self.program.function_order, |&id| self.function_frames(&self.program.functions[id], &described))
     }
 
-    fn index(&self, section: &Section, fdes: &[Fde]) -> Checked {
+    fn index(&self, section: &EhFrameSection, fdes: &[GimliFde]) -> Verdict {
         let Some(header) = self.file.header(PT_GNU_EH_FRAME) else {
             require!(fdes.is_empty() || !self.options.eh_frame_header, "it is missing");
             return Ok(());
@@ -207,8 +207,8 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns the index of the description, which must be the input's own.
-    fn raw_frame(&self, section: &Section, fdes: &[Fde], frame: &RawFrame, start: u64) -> Checked<usize> {
-        let index = fdes.binary_search_by_key(&start, Fde::initial_address).map_err(|_| "it is not described")?;
+    fn raw_frame(&self, section: &EhFrameSection, fdes: &[GimliFde], frame: &RawFrame, start: u64) -> Verdict<usize> {
+        let index = fdes.binary_search_by_key(&start, GimliFde::initial_address).map_err(|_| "it is not described")?;
         let (fde, raw) = (&fdes[index], &frame.cie);
         let (cie, (mut traits, initial)) = (fde.cie(), section.cie(fde)?);
         let mut expected_traits = raw.traits.clone();
@@ -230,10 +230,10 @@ impl<'a> Checker<'a> {
 
     fn describe<'s>(
         &self,
-        section: &Section<'s>,
-        fde: &Fde<'s>,
+        section: &EhFrameSection<'s>,
+        fde: &GimliFde<'s>,
         context: &mut UnwindContext<usize, Unbounded>,
-    ) -> Checked<Described<'a>> {
+    ) -> Verdict<DecodedFde<'a>> {
         let return_column = self.program.convention().return_column;
         require!(fde.cie().return_address_register().0 == return_column.0, "it has another return column");
         require!(section.cie(fde)?.0.is_empty(), "it has traits that lifted code cannot have");
@@ -242,19 +242,19 @@ impl<'a> Checker<'a> {
         while let Some(found) = table.next_row()? {
             let end = found.end_address().min(fde.end_address());
             if found.start_address() < end {
-                rows.push(Stretch { end, row: section.row(found)?, args_size: found.saved_args_size() });
+                rows.push(RowRange { end, row: section.row(found)?, args_size: found.saved_args_size() });
             }
         }
         let table = match (fde.personality(), lsda(section, fde)) {
             (Some(personality), Some(lsda)) => {
-                Some(ExceptionTable::read(self.file, lsda.direct()?, fde.initial_address(), personality)?)
+                Some(FoundLsda::read(self.file, lsda.direct()?, fde.initial_address(), personality)?)
             }
             _ => None,
         };
-        Ok(Described { range: fde.initial_address()..fde.end_address(), rows, table })
+        Ok(DecodedFde { range: fde.initial_address()..fde.end_address(), rows, table })
     }
 
-    fn function_frames(&self, function: &Function, described: &[Described]) -> Result<(), Error> {
+    fn function_frames(&self, function: &Function, described: &[DecodedFde]) -> Result<(), Error> {
         let everywhere = self.options.unwind_precision == UnwindPrecision::Instructions;
         for &id in &function.blocks {
             let block = &self.program.blocks[id];
@@ -267,7 +267,7 @@ impl<'a> Checker<'a> {
                 }
             }
             let exit = self.layout.blocks[id].as_ref().map(|placed| placed.exit);
-            if let (Some(Exit::Jump(span)), Some(next), true) = (exit, block.next, everywhere) {
+            if let (Some(BlockExit::Jump(span)), Some(next), true) = (exit, block.next, everywhere) {
                 self.rows(self.program.unwind_at(next), span, described).blame(entity(span))?;
             }
         }
@@ -275,7 +275,7 @@ impl<'a> Checker<'a> {
     }
 
     /// An unwinder looks up an instruction's first byte after a signal, and its last during a call.
-    fn rows(&self, unwind: Unwind, span: Span, described: &[Described]) -> Checked {
+    fn rows(&self, unwind: Unwind, span: Span, described: &[DecodedFde]) -> Verdict {
         for address in [span.address, span.end() - 1] {
             let found = stretch_at(described, address).map(|(_, stretch)| &stretch.row);
             match unwind {
@@ -293,7 +293,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn call(&self, inst: &Inst, span: Span, described: &[Described]) -> Checked {
+    fn call(&self, inst: &Inst, span: Span, described: &[DecodedFde]) -> Verdict {
         self.rows(inst.unwind, span, described)?;
         if inst.unwind == Unwind::Absent {
             return Ok(());
@@ -307,21 +307,21 @@ impl<'a> Checker<'a> {
 }
 
 /// Unwinders read a stored zero as no table, whatever it counts from.
-fn lsda(section: &Section, fde: &Fde) -> Option<gimli::Pointer> {
+fn lsda(section: &EhFrameSection, fde: &GimliFde) -> Option<gimli::Pointer> {
     let entry = section.address + fde.offset() as u64;
     fde.lsda()
         .filter(|lsda| lsda.pointer() != 0 && !(entry..entry + 4 + fde.entry_len() as u64).contains(&lsda.pointer()))
 }
 
 /// Sorted by address.
-fn descriptions<'a>(section: &Section<'a>) -> Checked<Vec<Fde<'a>>> {
+fn descriptions<'a>(section: &EhFrameSection<'a>) -> Verdict<Vec<GimliFde<'a>>> {
     let (mut entries, mut fdes) = (section.parsed.entries(&section.bases), Vec::new());
     while let Some(entry) = entries.next()? {
         if let CieOrFde::Fde(partial) = entry {
             fdes.push(partial.parse(EhFrame::cie_from_offset)?);
         }
     }
-    fdes.sort_by_key(Fde::initial_address);
+    fdes.sort_by_key(GimliFde::initial_address);
     match fdes
         .windows(2)
         .find(|pair| pair[0].end_address().max(pair[0].initial_address() + 1) > pair[1].initial_address())
@@ -331,7 +331,7 @@ fn descriptions<'a>(section: &Section<'a>) -> Checked<Vec<Fde<'a>>> {
     }
 }
 
-fn stretch_at<'d, 'a>(described: &'d [Described<'a>], address: u64) -> Option<(&'d Described<'a>, &'d Stretch)> {
+fn stretch_at<'d, 'a>(described: &'d [DecodedFde<'a>], address: u64) -> Option<(&'d DecodedFde<'a>, &'d RowRange)> {
     let frame = described.get(described.partition_point(|frame| frame.range.end <= address))?;
     let stretch = frame.rows.get(frame.rows.partition_point(|stretch| stretch.end <= address))?;
     frame.range.contains(&address).then_some((frame, stretch))

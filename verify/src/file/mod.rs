@@ -8,7 +8,7 @@
 macro_rules! require {
     ($holds:expr, $($fault:tt)*) => {
         if !$holds {
-            return Err($crate::file::Fault(format!($($fault)*)));
+            return Err($crate::file::Mismatch(format!($($fault)*)));
         }
     };
 }
@@ -30,7 +30,7 @@ mod veneers;
 use sotrim_cfg::Program;
 use sotrim_emit::{Layout, Options};
 
-use loaded::File;
+use loaded::LoadedFile;
 use values::Checker;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,7 +44,7 @@ pub struct Error {
 /// Checks that `bytes` is `program`, laid out as `layout` says. The program must pass [`sotrim_cfg::verify`].
 pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options) -> Result<(), Error> {
     let bytes = veneers::undone(program.arch, bytes, layout).blame(|| "an erratum's veneer")?;
-    let file = File::read(program.arch, &bytes).blame(|| "the file")?;
+    let file = LoadedFile::read(program.arch, &bytes).blame(|| "the file")?;
     let checker = Checker::new(program, layout, options, &file).blame(|| "the dynamic tables")?;
     checker.segments().blame(|| "the segments")?;
     checker.rigid()?;
@@ -61,31 +61,31 @@ pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options
 
 /// What is wrong, before it is known with what.
 #[derive(Debug)]
-struct Fault(String);
+struct Mismatch(String);
 
-type Checked<T = ()> = Result<T, Fault>;
+type Verdict<T = ()> = Result<T, Mismatch>;
 
-impl From<&str> for Fault {
-    fn from(text: &str) -> Fault {
-        Fault(text.into())
+impl From<&str> for Mismatch {
+    fn from(text: &str) -> Mismatch {
+        Mismatch(text.into())
     }
 }
 
-impl From<String> for Fault {
-    fn from(text: String) -> Fault {
-        Fault(text)
+impl From<String> for Mismatch {
+    fn from(text: String) -> Mismatch {
+        Mismatch(text)
     }
 }
 
-impl From<gimli::Error> for Fault {
-    fn from(error: gimli::Error) -> Fault {
-        Fault(error.to_string())
+impl From<gimli::Error> for Mismatch {
+    fn from(error: gimli::Error) -> Mismatch {
+        Mismatch(error.to_string())
     }
 }
 
-impl From<goblin::error::Error> for Fault {
-    fn from(error: goblin::error::Error) -> Fault {
-        Fault(error.to_string())
+impl From<goblin::error::Error> for Mismatch {
+    fn from(error: goblin::error::Error) -> Mismatch {
+        Mismatch(error.to_string())
     }
 }
 
@@ -93,7 +93,7 @@ trait Blame<T> {
     fn blame<E: Into<String>>(self, entity: impl FnOnce() -> E) -> Result<T, Error>;
 }
 
-impl<T> Blame<T> for Checked<T> {
+impl<T> Blame<T> for Verdict<T> {
     fn blame<E: Into<String>>(self, entity: impl FnOnce() -> E) -> Result<T, Error> {
         self.map_err(|fault| Error { entity: entity().into(), fault: fault.0 })
     }

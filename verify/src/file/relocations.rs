@@ -6,8 +6,8 @@ use gimli::Reader as _;
 use goblin::elf::RelocSection;
 use goblin::elf::dynamic::*;
 
-use crate::file::Checked;
-use crate::file::loaded::File;
+use crate::file::Verdict;
+use crate::file::loaded::LoadedFile;
 
 /// Each is the tag of a table's address and that of its size.
 const RELR: [(u64, u64); 2] = [(36, 35), (0x6fff_e000, 0x6fff_e001)];
@@ -15,7 +15,7 @@ const ANDROID_REL: (u64, u64) = (0x6000_000f, 0x6000_0010);
 const ANDROID_RELA: (u64, u64) = (0x6000_0011, 0x6000_0012);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RelocationMeaning {
     Relative,
     /// The symbol's address and the addend.
     Address,
@@ -32,8 +32,8 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Relocation {
-    pub kind: Kind,
+pub struct FoundRelocation {
+    pub kind: RelocationMeaning,
     /// An index into the dynamic symbols.
     pub symbol: usize,
     /// Cut to the size of a pointer.
@@ -46,10 +46,10 @@ pub struct Relocation {
     pub call_index: Option<usize>,
 }
 
-pub type Relocations = BTreeMap<u64, Relocation>;
+pub type FoundRelocations = BTreeMap<u64, FoundRelocation>;
 
-pub fn read(file: &File) -> Checked<Relocations> {
-    let mut tables = Tables { file, all: BTreeMap::new() };
+pub fn read(file: &LoadedFile) -> Verdict<FoundRelocations> {
+    let mut tables = RelocationReader { file, all: BTreeMap::new() };
     tables.plain((DT_RELA, DT_RELASZ), true, file.tag(DT_RELACOUNT))?;
     tables.plain((DT_REL, DT_RELSZ), false, file.tag(DT_RELCOUNT))?;
     tables.plain((DT_JMPREL, DT_PLTRELSZ), file.tag(DT_PLTREL) == Some(DT_RELA), None)?;
@@ -59,13 +59,13 @@ pub fn read(file: &File) -> Checked<Relocations> {
     Ok(tables.all)
 }
 
-struct Tables<'a> {
-    file: &'a File<'a>,
-    all: Relocations,
+struct RelocationReader<'a> {
+    file: &'a LoadedFile<'a>,
+    all: FoundRelocations,
 }
 
-impl<'a> Tables<'a> {
-    fn bytes(&self, (address, size): (u64, u64)) -> Checked<&'a [u8]> {
+impl<'a> RelocationReader<'a> {
+    fn bytes(&self, (address, size): (u64, u64)) -> Verdict<&'a [u8]> {
         let Some(address) = self.file.tag(address) else { return Ok(&[]) };
         self.file.at(address, self.file.tag(size).ok_or("a table of relocations has no size")?)
     }
@@ -76,38 +76,48 @@ impl<'a> Tables<'a> {
         number: Option<u32>,
         symbol: usize,
         addend: Option<i64>,
-    ) -> Checked<&mut Relocation> {
+    ) -> Verdict<&mut FoundRelocation> {
         let size = self.file.pointer_size();
-        let kind =
-            number.map_or(Kind::Relative, |number| self.file.machine.relocation(number).unwrap_or(Kind::Unknown));
+        let kind = number.map_or(RelocationMeaning::Relative, |number| {
+            self.file.machine.relocation(number).unwrap_or(RelocationMeaning::Unknown)
+        });
         require!(self.file.segment(address, size)?.is_write(), "a relocation at {address:#x} is in read-only memory");
         let addend = match (addend, kind) {
             (Some(addend), _) => addend as u64 & self.file.pointer_mask(),
-            (None, Kind::JumpSlot | Kind::GlobalData | Kind::TlsModule) => 0,
-            (None, Kind::TlsDescriptor) => self.file.machine.descriptor_addend(self.file, address, symbol)?,
+            (None, RelocationMeaning::JumpSlot | RelocationMeaning::GlobalData | RelocationMeaning::TlsModule) => 0,
+            (None, RelocationMeaning::TlsDescriptor) => {
+                self.file.machine.descriptor_addend(self.file, address, symbol)?
+            }
             (None, _) => self.file.pointer(address)?,
         };
         let overlaps = self.all.range(address.saturating_sub(size - 1)..address + size).next().is_some();
         require!(!overlaps, "two relocations write {address:#x}");
         let position = self.all.len();
-        Ok(self.all.entry(address).or_insert(Relocation { kind, symbol, addend, number, position, call_index: None }))
+        Ok(self.all.entry(address).or_insert(FoundRelocation {
+            kind,
+            symbol,
+            addend,
+            number,
+            position,
+            call_index: None,
+        }))
     }
 
     /// The loader takes the first `relative` entries to be relative without looking.
-    fn plain(&mut self, tags: (u64, u64), addends: bool, relative: Option<u64>) -> Checked {
+    fn plain(&mut self, tags: (u64, u64), addends: bool, relative: Option<u64>) -> Verdict {
         let bytes = self.bytes(tags)?;
         let table = RelocSection::parse(bytes, 0, bytes.len(), addends, self.file.context)?;
         require!(relative.unwrap_or(0) <= table.len() as u64, "more relative relocations are counted than exist");
         for (index, entry) in table.iter().enumerate() {
             let added = self.add(entry.r_offset, Some(entry.r_type), entry.r_sym, entry.r_addend)?;
             let is_counted = (index as u64) < relative.unwrap_or(0);
-            require!(added.kind == Kind::Relative || !is_counted, "relocation {index} is not relative");
+            require!(added.kind == RelocationMeaning::Relative || !is_counted, "relocation {index} is not relative");
             added.call_index = (tags.0 == DT_JMPREL).then_some(index);
         }
         Ok(())
     }
 
-    fn relr(&mut self, tags: (u64, u64)) -> Checked {
+    fn relr(&mut self, tags: (u64, u64)) -> Verdict {
         let size = self.file.pointer_size();
         let mut reader = gimli::EndianSlice::new(self.bytes(tags)?, gimli::LittleEndian);
         let mut next = None;
@@ -128,7 +138,7 @@ impl<'a> Tables<'a> {
     }
 
     /// APS2: groups of relocations, each with flags that say which fields its members share.
-    fn android(&mut self, tags: (u64, u64), addends: bool) -> Checked {
+    fn android(&mut self, tags: (u64, u64), addends: bool) -> Verdict {
         let bytes = self.bytes(tags)?;
         if bytes.is_empty() {
             return Ok(());

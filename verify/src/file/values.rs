@@ -2,23 +2,23 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{BlockId, Marker, Program, Ref, Scope, SymbolId, SymbolKind, TableId, Target};
-use sotrim_emit::{Layout, Options, PlacedBlock, PlacedTable, Slot, Stub};
+use sotrim_emit::{Layout, Options, PlacedBlock, PlacedSlot, PlacedTable, Stub};
 use sotrim_isa::{Base, Via};
 
-use crate::file::loaded::File;
-use crate::file::machine::Shown;
-use crate::file::relocations::{self, Kind, Relocation, Relocations};
+use crate::file::loaded::LoadedFile;
+use crate::file::machine::FieldValue;
+use crate::file::relocations::{self, FoundRelocation, FoundRelocations, RelocationMeaning};
 use crate::file::rigid;
-use crate::file::symbols::Symbols;
-use crate::file::{Blame, Checked, Error};
+use crate::file::symbols::FoundSymbols;
+use crate::file::{Blame, Error, Verdict};
 
 pub struct Checker<'a> {
     pub program: &'a Program,
     pub layout: &'a Layout,
     pub options: &'a Options,
-    pub file: &'a File<'a>,
-    pub relocations: Relocations,
-    pub symbols: Symbols<'a>,
+    pub file: &'a LoadedFile<'a>,
+    pub relocations: FoundRelocations,
+    pub symbols: FoundSymbols<'a>,
     /// How far a rigid image has moved.
     pub slide: u64,
     /// The addresses of the relocations that it kept, sorted.
@@ -33,11 +33,16 @@ fn slot_key(via: Via, target: Target, offset: i64) -> (Via, Target, i64) {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(program: &'a Program, layout: &'a Layout, options: &'a Options, file: &'a File<'a>) -> Checked<Self> {
+    pub fn new(
+        program: &'a Program,
+        layout: &'a Layout,
+        options: &'a Options,
+        file: &'a LoadedFile<'a>,
+    ) -> Verdict<Self> {
         let relocations = relocations::read(file)?;
         // In a rigid image, each relocation is compared with the input's.
         if program.rigid.is_none()
-            && let Some((address, _)) = relocations.iter().find(|(_, found)| found.kind == Kind::Unknown)
+            && let Some((address, _)) = relocations.iter().find(|(_, found)| found.kind == RelocationMeaning::Unknown)
         {
             return Err(format!("the relocation at {address:#x} has an unknown type").into());
         }
@@ -51,7 +56,7 @@ impl<'a> Checker<'a> {
             options,
             file,
             relocations,
-            symbols: Symbols::read(file, highest)?,
+            symbols: FoundSymbols::read(file, highest)?,
             slots: layout
                 .slots
                 .iter()
@@ -62,15 +67,15 @@ impl<'a> Checker<'a> {
         })
     }
 
-    pub fn block(&self, id: BlockId) -> Checked<&'a PlacedBlock> {
+    pub fn block(&self, id: BlockId) -> Verdict<&'a PlacedBlock> {
         Ok(self.layout.blocks.get(id).and_then(Option::as_ref).ok_or_else(|| format!("{id:?} has no address"))?)
     }
 
-    pub fn table(&self, id: TableId) -> Checked<PlacedTable> {
+    pub fn table(&self, id: TableId) -> Verdict<PlacedTable> {
         Ok(self.layout.tables.get(id).copied().flatten().ok_or_else(|| format!("{id:?} has no address"))?)
     }
 
-    pub fn marker(&self, marker: Marker) -> Checked<u64> {
+    pub fn marker(&self, marker: Marker) -> Verdict<u64> {
         Ok(self.layout.marker(marker).ok_or_else(|| format!("{marker:?} has no address"))?)
     }
 
@@ -80,7 +85,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The address of something that the loader does not look up.
-    pub fn address(&self, target: Target, offset: i64) -> Checked<u64> {
+    pub fn address(&self, target: Target, offset: i64) -> Verdict<u64> {
         let start = match target {
             Target::Block(id) => {
                 let set = self.program.functions[self.program.blocks[id].function].set;
@@ -99,7 +104,7 @@ impl<'a> Checker<'a> {
         Ok(start.wrapping_add_signed(offset) & self.file.pointer_mask())
     }
 
-    pub fn block_offset(&self, target: Target, offset: i64) -> Checked<u64> {
+    pub fn block_offset(&self, target: Target, offset: i64) -> Verdict<u64> {
         if let Target::Symbol(id) = target {
             let definition = self.program.symbols[id].definition.ok_or("the variable is in another module")?;
             return self.block_offset(definition.target, definition.offset + offset);
@@ -107,7 +112,7 @@ impl<'a> Checker<'a> {
         Ok(self.address(target, offset)?.wrapping_sub(self.marker(Marker::TlsStart)?) & self.file.pointer_mask())
     }
 
-    pub fn value(&self, to: &Ref) -> Checked<u64> {
+    pub fn value(&self, to: &Ref) -> Verdict<u64> {
         let found = match (to.via, to.target) {
             (Via::Call, Target::Symbol(id)) => {
                 self.stubs.get(&id).ok_or("its callee has no PLT entry")?.address.wrapping_add_signed(to.offset)
@@ -121,10 +126,10 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks what a field shows against the reference that it is for.
-    pub fn matches(&self, shown: Shown, to: &Ref, base: Base) -> Checked {
+    pub fn matches(&self, shown: FieldValue, to: &Ref, base: Base) -> Verdict {
         match shown {
-            Shown::Nothing => Ok(()),
-            Shown::Destination(mut address) => {
+            FieldValue::Nothing => Ok(()),
+            FieldValue::Destination(mut address) => {
                 let expected = self.value(to)? & self.file.pointer_mask();
                 let tag = u64::from(self.program.arch.inst_set().address_tag());
                 for _ in 0..self.thunks.len() {
@@ -136,21 +141,21 @@ impl<'a> Checker<'a> {
                 require!(address == expected, "it goes to {address:#x}, not to {expected:#x}");
                 Ok(())
             }
-            Shown::DestinationIn(slot) => {
+            FieldValue::DestinationIn(slot) => {
                 require!(to.addend == 0, "it goes through a slot, which drops its addend");
                 self.holds_callee(slot, to.target, to.offset)
             }
-            Shown::Half { value, shift, place } => {
+            FieldValue::Half { value, shift, place } => {
                 let expected =
                     self.value(to)?.wrapping_sub(if base == Base::Place { place } else { 0 }) >> shift & 0xffff;
                 require!(value == expected, "its operand is {value:#x}, not {expected:#x}");
                 Ok(())
             }
-            Shown::Table(width, value) => {
-                self.matches(Shown::Width(width), to, base)?;
-                self.matches(Shown::Number { value, mask: u64::MAX }, to, base)
+            FieldValue::Table(width, value) => {
+                self.matches(FieldValue::Width(width), to, base)?;
+                self.matches(FieldValue::Number { value, mask: u64::MAX }, to, base)
             }
-            Shown::Width(width) => {
+            FieldValue::Width(width) => {
                 let Target::Table(table) = to.target else { return Err("it loads from no table".into()) };
                 require!(
                     self.table(table)?.width == width,
@@ -158,7 +163,7 @@ impl<'a> Checker<'a> {
                 );
                 Ok(())
             }
-            Shown::Number { value, mask } => {
+            FieldValue::Number { value, mask } => {
                 let origin = match (base, to.target) {
                     (Base::Zero, Target::TableBase(table)) if to.anchor.is_none() => self.table(table)?.address,
                     (Base::Got, _) => self.marker(Marker::Got)?,
@@ -173,9 +178,9 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn relocated(&self, address: u64, kinds: &[Kind], symbol: Option<SymbolId>, addend: u64) -> Checked {
+    fn relocated(&self, address: u64, kinds: &[RelocationMeaning], symbol: Option<SymbolId>, addend: u64) -> Verdict {
         let found = self.relocations.get(&address).ok_or_else(|| format!("{address:#x} has no relocation"))?;
-        let Relocation { kind, symbol: index, addend: actual, .. } = *found;
+        let FoundRelocation { kind, symbol: index, addend: actual, .. } = *found;
         let addend = addend & self.file.pointer_mask();
         require!(kinds.contains(&kind), "the relocation at {address:#x} is {kind:?}, not {:?}", kinds[0]);
         require!(actual == addend, "the relocation at {address:#x} adds {actual:#x}, not {addend:#x}");
@@ -186,7 +191,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn constant(&self, address: u64, expected: u64) -> Checked {
+    fn constant(&self, address: u64, expected: u64) -> Verdict {
         require!(!self.relocations.contains_key(&address), "the constant at {address:#x} has a relocation");
         let actual = self.file.pointer(address)?;
         require!(actual == expected, "{address:#x} holds {actual:#x}, not {expected:#x}");
@@ -200,83 +205,89 @@ impl<'a> Checker<'a> {
         if symbol.kind == SymbolKind::Ifunc && symbol.scope != Scope::Preemptible { symbol.definition } else { None }
     }
 
-    fn holds_result(&self, address: u64, resolver: Ref, offset: i64) -> Checked {
+    fn holds_result(&self, address: u64, resolver: Ref, offset: i64) -> Verdict {
         require!(offset == 0, "an ifunc's address cannot take an offset");
-        self.relocated(address, &[Kind::Indirect], None, self.address(resolver.target, resolver.offset)?)
+        self.relocated(address, &[RelocationMeaning::Indirect], None, self.address(resolver.target, resolver.offset)?)
     }
 
     /// Checks that the word at `address` is the target's address once the library is loaded.
-    pub fn holds_address(&self, address: u64, target: Target, offset: i64) -> Checked {
+    pub fn holds_address(&self, address: u64, target: Target, offset: i64) -> Verdict {
         match target {
             Target::Absolute => self.constant(address, offset as u64 & self.file.pointer_mask()),
             Target::Symbol(id) if self.canonical_stub(id).is_none() => match self.resolver(target) {
                 Some(resolver) => self.holds_result(address, resolver, offset),
-                None if offset == 0 => self.relocated(address, &[Kind::Address, Kind::GlobalData], Some(id), 0),
-                None => self.relocated(address, &[Kind::Address], Some(id), offset as u64),
+                None if offset == 0 => {
+                    self.relocated(address, &[RelocationMeaning::Address, RelocationMeaning::GlobalData], Some(id), 0)
+                }
+                None => self.relocated(address, &[RelocationMeaning::Address], Some(id), offset as u64),
             },
-            _ => self.relocated(address, &[Kind::Relative], None, self.address(target, offset)?),
+            _ => self.relocated(address, &[RelocationMeaning::Relative], None, self.address(target, offset)?),
         }
     }
 
     /// Checks that a jump through the word at `address` runs the target.
-    fn holds_callee(&self, address: u64, target: Target, offset: i64) -> Checked {
+    fn holds_callee(&self, address: u64, target: Target, offset: i64) -> Verdict {
         if let Some(resolver) = self.resolver(target) {
             return self.holds_result(address, resolver, offset);
         }
         match (target, self.relocations.get(&address)) {
-            (Target::Symbol(id), Some(Relocation { kind: Kind::JumpSlot, .. })) => {
+            (Target::Symbol(id), Some(FoundRelocation { kind: RelocationMeaning::JumpSlot, .. })) => {
                 let lazy = self.file.pointer(address)?;
                 require!(
                     self.binds_now() || self.file.segment(lazy, 1).is_ok_and(|load| load.is_executable()) && lazy != 0,
                     "the slot at {address:#x} is bound lazily, but does not lead to code"
                 );
-                self.relocated(address, &[Kind::JumpSlot], Some(id), offset as u64)
+                self.relocated(address, &[RelocationMeaning::JumpSlot], Some(id), offset as u64)
             }
             _ => self.holds_address(address, target, offset),
         }
     }
 
     /// Checks a word that holds a thread-local variable's offset in its module's block.
-    pub fn holds_block_offset(&self, address: u64, target: Target, offset: i64) -> Checked {
+    pub fn holds_block_offset(&self, address: u64, target: Target, offset: i64) -> Verdict {
         match target {
             Target::Symbol(id) if self.relocations.contains_key(&address) => {
-                self.relocated(address, &[Kind::TlsBlockOffset], Some(id), offset as u64)
+                self.relocated(address, &[RelocationMeaning::TlsBlockOffset], Some(id), offset as u64)
             }
             _ => self.constant(address, self.block_offset(target, offset)?),
         }
     }
 
-    pub fn holds_thread_local(&self, address: u64, kind: Kind, target: Target, offset: i64) -> Checked {
+    pub fn holds_thread_local(&self, address: u64, kind: RelocationMeaning, target: Target, offset: i64) -> Verdict {
         match target {
             Target::Symbol(id) => self.relocated(address, &[kind], Some(id), offset as u64),
             _ => self.relocated(address, &[kind], None, self.block_offset(target, offset)?),
         }
     }
 
-    pub fn slot_size(&self, slot: &Slot) -> u64 {
+    pub fn slot_size(&self, slot: &PlacedSlot) -> u64 {
         let is_pair = matches!(slot.via, Via::TlsGeneralDynamic | Via::TlsLocalDynamic | Via::TlsDescriptor);
         self.file.pointer_size() * if is_pair { 2 } else { 1 }
     }
 
-    fn slot(&self, &Slot { via, target, offset, address }: &Slot) -> Checked {
+    fn slot(&self, &PlacedSlot { via, target, offset, address }: &PlacedSlot) -> Verdict {
         let second = address + self.file.pointer_size();
         require!(address % self.file.pointer_size() == 0, "it is not aligned");
         match (via, target) {
             (Via::Got, _) => self.holds_address(address, target, offset),
             (Via::Call, _) => self.holds_callee(address, target, offset),
             (Via::TlsGeneralDynamic, Target::Symbol(id)) => {
-                self.relocated(address, &[Kind::TlsModule], Some(id), 0)?;
-                self.relocated(second, &[Kind::TlsBlockOffset], Some(id), offset as u64)
+                self.relocated(address, &[RelocationMeaning::TlsModule], Some(id), 0)?;
+                self.relocated(second, &[RelocationMeaning::TlsBlockOffset], Some(id), offset as u64)
             }
             (Via::TlsGeneralDynamic | Via::TlsLocalDynamic, _) => {
-                self.relocated(address, &[Kind::TlsModule], None, 0)?;
+                self.relocated(address, &[RelocationMeaning::TlsModule], None, 0)?;
                 self.constant(
                     second,
                     if via == Via::TlsGeneralDynamic { self.block_offset(target, offset)? } else { 0 },
                 )
             }
-            (Via::TlsDescriptor, _) => self.holds_thread_local(address, Kind::TlsDescriptor, target, offset),
-            (Via::TlsInitialExec, _) => self.holds_thread_local(address, Kind::TlsThreadOffset, target, offset),
+            (Via::TlsDescriptor, _) => {
+                self.holds_thread_local(address, RelocationMeaning::TlsDescriptor, target, offset)
+            }
+            (Via::TlsInitialExec, _) => {
+                self.holds_thread_local(address, RelocationMeaning::TlsThreadOffset, target, offset)
+            }
             (Via::Direct | Via::TlsDtpOffset | Via::TlsLocalExec, _) => Err(format!("{via:?} has no slot").into()),
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use sotrim_cfg::{Placement, Program};
-use sotrim_emit::{Exit, Image, Options, RelativePacking, Span};
+use sotrim_emit::{BlockExit, Image, Options, RelativePacking, Span};
 use sotrim_lift::{Input, Mode, Source};
 
 const MACHINES: [&str; 3] = ["aarch64", "x86_64", "i386"];
@@ -87,7 +87,7 @@ fn instructions_and_their_operands() {
     for subject in Subject::all().chain([Subject::new(THUMB, Options::default())]) {
         let layout = &subject.image.layout;
         let jumps = layout.blocks.values().iter().flatten().filter_map(|block| match block.exit {
-            Exit::Jump(span) => Some(span),
+            BlockExit::Jump(span) => Some(span),
             _ => None,
         });
         subject.assert_every_byte_matters(layout.insts.iter().copied().chain(jumps));

@@ -6,7 +6,7 @@ use sotrim_cfg::{
     BlockId, Cases, DataId, IdVec, InputId, Marker, MergedBitcode, Placement, Program, Ref, Scope, SymbolId,
     SymbolKind, TableId, Target,
 };
-use sotrim_emit::{Exit, Layout};
+use sotrim_emit::{BlockExit, Layout};
 use sotrim_isa::{Base, Field};
 
 use super::graph::{NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, extents, symbol_span};
@@ -67,8 +67,8 @@ impl<'a> LinkGraphBuilder<'a> {
             for &block in &function.blocks {
                 let Some(placed) = &layout.blocks[block] else { continue };
                 let added = match placed.exit {
-                    Exit::Jump(span) | Exit::Trap(span) => Some(span),
-                    Exit::Plain | Exit::Inverted => None,
+                    BlockExit::Jump(span) | BlockExit::Trap(span) => Some(span),
+                    BlockExit::Plain | BlockExit::Inverted => None,
                 };
                 let end = added.or(layout.insts_of(block).last().copied()).map_or(placed.address, |last| last.end());
                 self.blocks[block] = Some(self.graph.node(placed.address..end, Ownership::Shared { fallback }));

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use tempfile::TempDir;
 
 use super::*;
-use crate::module::Interface;
+use crate::module::DynamicInterface;
 
 const GLIBC: &str = "/lib64/ld-linux-x86-64.so.2";
 const MUSL: &str = "/lib/ld-musl-x86_64.so.1";
@@ -83,10 +83,10 @@ struct SearchResult {
     warnings: Vec<String>,
 }
 
-fn module(tree: &Tree, path: &str, traits: &str) -> Module {
+fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
     let values = |key: &'static str| traits.split_whitespace().filter_map(move |word| word.strip_prefix(key));
-    let value = |key| values(key).next().map(Name::from);
-    Module {
+    let value = |key| values(key).next().map(RawName::from);
+    ElfModule {
         file: tree[tree.resolve(Path::new(path)).unwrap()].original,
         file_name: base_name(path.as_bytes()).into(),
         machine: if value("arm").is_some() { Arch::Arm } else { Arch::X86_64 },
@@ -94,10 +94,10 @@ fn module(tree: &Tree, path: &str, traits: &str) -> Module {
         is_program: value("interpreter=").is_some(),
         interpreter: value("interpreter="),
         soname: value("soname="),
-        needed: values("needs=").map(Name::from).collect(),
+        needed: values("needs=").map(RawName::from).collect(),
         rpath: value("rpath="),
         runpath: value("runpath="),
-        interface: Interface { exports: Vec::new(), imports: Vec::new(), versions: Vec::new() },
+        interface: DynamicInterface { exports: Vec::new(), imports: Vec::new(), versions: Vec::new() },
     }
 }
 

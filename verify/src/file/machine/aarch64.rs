@@ -10,12 +10,12 @@ use sotrim_emit::Span;
 use sotrim_isa::aarch64::Field as Own;
 use sotrim_isa::{Field, Fixup, Flow, InstSet, Op};
 
-use super::{Listing, Machine, Sense, Shown, number, property_bits};
-use crate::file::Checked;
-use crate::file::loaded::File;
-use crate::file::relocations::Kind;
+use super::{FieldValue, Listing, MachineReader, Sense, number, property_bits};
+use crate::file::Verdict;
+use crate::file::loaded::LoadedFile;
+use crate::file::relocations::RelocationMeaning;
 
-pub struct AArch64;
+pub struct AArch64Reader;
 
 const NOP: u32 = 0xd503_201f;
 const ADRP: u32 = 0x9000_0000;
@@ -27,35 +27,35 @@ thread_local! {
     static DECODER: Capstone = Capstone::new().arm64().mode(ArchMode::Arm).build().expect("capstone is built with AArch64");
 }
 
-fn decode(word: u32, address: u64) -> Checked<Listing> {
+fn decode(word: u32, address: u64) -> Verdict<Listing> {
     DECODER.with(|decoder| Listing::new(decoder, &word.to_le_bytes(), address))
 }
 
-fn word_at(file: &File, address: u64) -> Checked<u32> {
+fn word_at(file: &LoadedFile, address: u64) -> Verdict<u32> {
     Ok(file.unsigned(address, 4)? as u32)
 }
 
-fn at(file: &File, address: u64) -> Checked<Listing> {
+fn at(file: &LoadedFile, address: u64) -> Verdict<Listing> {
     decode(word_at(file, address)?, address)
 }
 
-fn first_word(bytes: &[u8]) -> Checked<u32> {
+fn first_word(bytes: &[u8]) -> Verdict<u32> {
     Ok(u32::from_le_bytes(*bytes.first_chunk().ok_or("the model's instruction is too short")?))
 }
 
-fn jump_at(file: &File, address: u64) -> Checked<u64> {
+fn jump_at(file: &LoadedFile, address: u64) -> Verdict<u64> {
     let found = at(file, address)?;
     require!(found.mnemonic == "b", "it has `{found}` in place of a jump");
     Ok(found.split_number()?.1)
 }
 
-fn same_outside(found: u32, model: u32, field: u32) -> Checked {
+fn same_outside(found: u32, model: u32, field: u32) -> Verdict {
     require!((found ^ model) & !field == 0, "it is {found:08x}, not a form of {model:08x}");
     Ok(())
 }
 
 /// The page that an `adrp` of this register loads, or that what stands in for it against erratum 843419 does.
-fn page_at(file: &File, mut address: u64, register: u32) -> Checked<u64> {
+fn page_at(file: &LoadedFile, mut address: u64, register: u32) -> Verdict<u64> {
     if let Ok(veneer) = jump_at(file, address) {
         require!(jump_at(file, veneer + 4)? == address + 4, "its veneer does not come back");
         address = veneer;
@@ -72,30 +72,30 @@ fn opposite(word: u32) -> u32 {
 }
 
 /// Reads a field of the one instruction at `address`, which must otherwise be `model`.
-fn read(file: &File, field: Own, model: u32, address: u64) -> Checked<Shown> {
+fn read(file: &LoadedFile, field: Own, model: u32, address: u64) -> Verdict<FieldValue> {
     let word = word_at(file, address)?;
     let relative = |bits| {
         same_outside(word, model, bits)?;
-        Checked::Ok(decode(word, address)?.split_number()?.1)
+        Verdict::Ok(decode(word, address)?.split_number()?.1)
     };
     let immediate = |low: u32, count: u32, ignored: u32| {
         same_outside(word, model, ((1 << count) - 1) << low | ignored)?;
-        Checked::Ok(u64::from(word >> low & ((1 << count) - 1)))
+        Verdict::Ok(u64::from(word >> low & ((1 << count) - 1)))
     };
-    let part = |value, mask| Shown::Number { value, mask };
+    let part = |value, mask| FieldValue::Number { value, mask };
     Ok(match field {
-        Own::Branch26 => Shown::Destination(relative(0x03ff_ffff)?),
-        Own::Branch14 => Shown::Destination(relative(0x3fff << 5)?),
-        Own::Relative19 if model & 0x3b00_0000 == 0x1800_0000 => Shown::whole(relative(0x7ffff << 5)?),
-        Own::Relative19 => Shown::Destination(relative(0x7ffff << 5)?),
-        Own::Adr => Shown::whole(relative(ADR_BITS)?),
+        Own::Branch26 => FieldValue::Destination(relative(0x03ff_ffff)?),
+        Own::Branch14 => FieldValue::Destination(relative(0x3fff << 5)?),
+        Own::Relative19 if model & 0x3b00_0000 == 0x1800_0000 => FieldValue::whole(relative(0x7ffff << 5)?),
+        Own::Relative19 => FieldValue::Destination(relative(0x7ffff << 5)?),
+        Own::Adr => FieldValue::whole(relative(ADR_BITS)?),
         Own::Page => part(page_at(file, address, model & REGISTER)?, !0xfff),
         Own::InPage(scale) | Own::Low12(scale) => {
             let offset = immediate(10, 12, 0)? << scale;
             require!(offset < 4096, "its offset is more than a page");
             part(offset, 0xfff)
         }
-        Own::Offset12(scale) => Shown::whole(immediate(10, 12, 0)? << scale),
+        Own::Offset12(scale) => FieldValue::whole(immediate(10, 12, 0)? << scale),
         Own::High12 => part(immediate(10, 12, 0)? << 12, !0xfff),
         Own::Move(shift) => part(immediate(5, 16, 0)? << shift, 0xffff << shift),
         Own::MoveTop(shift) => part(immediate(5, 16, 0)? << shift, u64::MAX << shift),
@@ -114,7 +114,7 @@ fn split_load(listing: &Listing) -> Option<(&str, &str, u64)> {
 }
 
 /// `adr` or a literal load that builds its address in its own destination: a page, an `add`, a load.
-fn far_address(file: &File, field: Own, model: u32, span: Span) -> Checked<Shown> {
+fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> Verdict<FieldValue> {
     let register = model & REGISTER;
     let (mut value, mut address) = (page_at(file, span.address, register)?, span.address + 4);
     let add = word_at(file, address)?;
@@ -136,37 +136,39 @@ fn far_address(file: &File, field: Own, model: u32, span: Span) -> Checked<Shown
         address += 4;
     }
     require!(address == span.end(), "it does not fill its {} bytes", span.size);
-    Ok(Shown::whole(value))
+    Ok(FieldValue::whole(value))
 }
 
-fn table_load(found: u32, model: u32) -> Checked<Shown> {
+fn table_load(found: u32, model: u32) -> Verdict<FieldValue> {
     // The size, the kind of load, and whether the index is scaled.
     same_outside(found, model, 3 << 30 | 3 << 22 | 1 << 12)?;
     let listing = decode(found, 0)?;
-    Ok(Shown::Width(match (listing.mnemonic.as_str(), listing.operands.rsplit_once('#').map(|(_, shift)| shift)) {
-        ("ldrb", None | Some("0]")) => 1,
-        ("ldrh", Some("1]")) => 2,
-        ("ldr", Some("2]")) if listing.operands.starts_with('w') => 4,
-        _ => return Err(format!("`{listing}` does not load a table's entry").into()),
-    }))
+    Ok(FieldValue::Width(
+        match (listing.mnemonic.as_str(), listing.operands.rsplit_once('#').map(|(_, shift)| shift)) {
+            ("ldrb", None | Some("0]")) => 1,
+            ("ldrh", Some("1]")) => 2,
+            ("ldr", Some("2]")) if listing.operands.starts_with('w') => 4,
+            _ => return Err(format!("`{listing}` does not load a table's entry").into()),
+        },
+    ))
 }
 
-impl Machine for AArch64 {
+impl MachineReader for AArch64Reader {
     fn number(&self) -> u16 {
         EM_AARCH64
     }
 
-    fn relocation(&self, number: u32) -> Option<Kind> {
+    fn relocation(&self, number: u32) -> Option<RelocationMeaning> {
         Some(match number {
-            R_AARCH64_RELATIVE => Kind::Relative,
-            R_AARCH64_ABS64 => Kind::Address,
-            R_AARCH64_GLOB_DAT => Kind::GlobalData,
-            R_AARCH64_JUMP_SLOT => Kind::JumpSlot,
-            R_AARCH64_IRELATIVE => Kind::Indirect,
-            R_AARCH64_TLS_DTPMOD => Kind::TlsModule,
-            R_AARCH64_TLS_DTPREL => Kind::TlsBlockOffset,
-            R_AARCH64_TLS_TPREL => Kind::TlsThreadOffset,
-            R_AARCH64_TLSDESC => Kind::TlsDescriptor,
+            R_AARCH64_RELATIVE => RelocationMeaning::Relative,
+            R_AARCH64_ABS64 => RelocationMeaning::Address,
+            R_AARCH64_GLOB_DAT => RelocationMeaning::GlobalData,
+            R_AARCH64_JUMP_SLOT => RelocationMeaning::JumpSlot,
+            R_AARCH64_IRELATIVE => RelocationMeaning::Indirect,
+            R_AARCH64_TLS_DTPMOD => RelocationMeaning::TlsModule,
+            R_AARCH64_TLS_DTPREL => RelocationMeaning::TlsBlockOffset,
+            R_AARCH64_TLS_TPREL => RelocationMeaning::TlsThreadOffset,
+            R_AARCH64_TLSDESC => RelocationMeaning::TlsDescriptor,
             _ => return None,
         })
     }
@@ -180,7 +182,7 @@ impl Machine for AArch64 {
         4
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Checked {
+    fn needs_no_operand(&self, op: &Op) -> Verdict {
         // An instruction counts from its own address if it reads differently at another.
         let word = first_word(&op.code)?;
         if let (Ok(here), Ok(there)) = (decode(word, 0), decode(word, 1 << 32)) {
@@ -189,43 +191,43 @@ impl Machine for AArch64 {
         Ok(())
     }
 
-    fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
         let (model, found) = (first_word(&op.code)?, word_at(file, span.address)?);
         let model = if sense == Sense::Opposite { opposite(model) } else { model };
         match (fixup.field, span.size) {
-            (Field::None, 4) => same_outside(found, model, 0).map(|()| Shown::Nothing),
+            (Field::None, 4) => same_outside(found, model, 0).map(|()| FieldValue::Nothing),
             (Field::TableWidth, 4) => table_load(found, model),
             (Field::A64(field), 4) => read(file, field, model, span.address),
             (Field::A64(field), 8) if op.flow == Flow::Branch => {
-                let skips = read(file, field, opposite(model), span.address)? == Shown::Destination(span.end());
+                let skips = read(file, field, opposite(model), span.address)? == FieldValue::Destination(span.end());
                 require!(skips, "its short branch does not skip its jump");
-                jump_at(file, span.address + 4).map(Shown::Destination)
+                jump_at(file, span.address + 4).map(FieldValue::Destination)
             }
             (Field::A64(field @ (Own::Adr | Own::Relative19)), 8 | 12) => far_address(file, field, model, span),
             (field, size) => Err(format!("no form of {field:?} has {size} bytes").into()),
         }
     }
 
-    fn field(&self, file: &File, field: Field, original: &[u8], address: u64) -> Checked<(Shown, u64)> {
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)> {
         let Field::A64(field) = field else { return Err(format!("{field:?} is not a field of AArch64").into()) };
         Ok((read(file, field, first_word(original)?, address)?, u32::MAX.into()))
     }
 
-    fn jump(&self, file: &File, _: InstSet, span: Span) -> Checked<Shown> {
+    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> Verdict<FieldValue> {
         require!(span.size == 4, "its jump has {} bytes", span.size);
-        jump_at(file, span.address).map(Shown::Destination)
+        jump_at(file, span.address).map(FieldValue::Destination)
     }
 
-    fn no_op(&self, file: &File, _: InstSet, address: u64) -> Option<u64> {
+    fn no_op(&self, file: &LoadedFile, _: InstSet, address: u64) -> Option<u64> {
         (word_at(file, address).ok()? == NOP).then_some(4)
     }
 
-    fn thunk(&self, file: &File, address: u64) -> Checked<u64> {
+    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64> {
         jump_at(file, address)
     }
 
     /// Follows the two registers that a PLT entry may change.
-    fn stub(&self, file: &File, mut address: u64, _: Option<u64>) -> Checked<u64> {
+    fn stub(&self, file: &LoadedFile, mut address: u64, _: Option<u64>) -> Verdict<u64> {
         let (mut x16, mut slot) = (None, None);
         for _ in 0..8 {
             let found = at(file, address)?;

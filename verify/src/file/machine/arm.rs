@@ -12,12 +12,12 @@ use sotrim_emit::Span;
 use sotrim_isa::arm::{Arm as State, Field as Own};
 use sotrim_isa::{Field, Fixup, Flow, InstSet, Op};
 
-use super::{Listing, Machine, Sense, Shown, number};
-use crate::file::Checked;
-use crate::file::loaded::File;
-use crate::file::relocations::Kind;
+use super::{FieldValue, Listing, MachineReader, Sense, number};
+use crate::file::Verdict;
+use crate::file::loaded::LoadedFile;
+use crate::file::relocations::RelocationMeaning;
 
-pub struct Arm;
+pub struct ArmReader;
 
 /// Each is next to its opposite.
 const CONDITIONS: [&str; 16] =
@@ -37,24 +37,24 @@ fn opens_block(bytes: &[u8]) -> bool {
     matches!(bytes, [mask, 0xbf, ..] if mask & 15 != 0)
 }
 
-fn decode(bytes: &[u8], at: u64) -> Checked<Listing> {
+fn decode(bytes: &[u8], at: u64) -> Verdict<Listing> {
     require!(at & 1 == 0 || !opens_block(bytes), "there is an IT block at {at:#x}");
     let mut listing = DECODERS.with(|decoders| Listing::new(&decoders[at as usize & 1], bytes, at & !1))?;
     listing.mnemonic.truncate(listing.mnemonic.find('.').unwrap_or(listing.mnemonic.len()));
     Ok(listing)
 }
 
-fn read(file: &File, at: u64) -> Checked<Listing> {
+fn read(file: &LoadedFile, at: u64) -> Verdict<Listing> {
     decode(file.rest(at & !1)?, at)
 }
 
 /// Where a branch at `at` goes.
-fn destination(branch: &Listing, at: u64) -> Checked<u64> {
+fn destination(branch: &Listing, at: u64) -> Verdict<u64> {
     Ok((branch.split_number()?.1 & 0xffff_fffe) | (at & 1 ^ u64::from(branch.mnemonic == "blx")))
 }
 
 /// The one register that a run of instructions works on.
-struct Run<'a> {
+struct RegisterTrace<'a> {
     register: &'a str,
     at: u64,
     value: Option<u64>,
@@ -69,9 +69,9 @@ enum End {
     JumpThrough(u64),
 }
 
-impl Run<'_> {
+impl RegisterTrace<'_> {
     /// The sum of the operands. With a constant, Thumb reads the PC rounded down to a word.
-    fn sum(&self, operands: &[&str], sign: u64) -> Checked<u64> {
+    fn sum(&self, operands: &[&str], sign: u64) -> Verdict<u64> {
         let pc = (self.at & !1) + if self.at & 1 == 1 { 4 } else { 8 };
         let has_constant = operands.iter().any(|operand| operand.starts_with('#'));
         let term = |&text: &&str| match text {
@@ -83,7 +83,7 @@ impl Run<'_> {
         Ok(terms.ok_or("it reads a register that it has not set")?.into_iter().fold(0, u64::wrapping_add) & 0xffff_ffff)
     }
 
-    fn step(&mut self, found: &Listing) -> Checked<Option<End>> {
+    fn step(&mut self, found: &Listing) -> Verdict<Option<End>> {
         let text = found.operands.replace(['[', ']'], "");
         let operands: Vec<&str> = text.split(", ").collect();
         let (is_own, sources) = (operands[0] == self.register, &operands[1..]);
@@ -118,8 +118,8 @@ impl Run<'_> {
 }
 
 /// Runs `code`, which is at `at`, to its end or to its first load or jump. Only no-ops may follow a load.
-fn run(code: &[u8], at: u64, register: &str) -> Checked<End> {
-    let mut run = Run { register, at, value: None };
+fn run(code: &[u8], at: u64, register: &str) -> Verdict<End> {
+    let mut run = RegisterTrace { register, at, value: None };
     let mut loaded = None;
     while let Some(rest) = code.get(((run.at & !1) - (at & !1)) as usize..).filter(|rest| !rest.is_empty()) {
         let found = decode(rest, run.at)?;
@@ -136,14 +136,14 @@ fn run(code: &[u8], at: u64, register: &str) -> Checked<End> {
     Ok(loaded.map(End::Load).or(run.value.map(End::Value)).ok_or("it sets nothing")?)
 }
 
-fn jump_in(file: &File, at: u64, size: u64) -> Checked<u64> {
+fn jump_in(file: &LoadedFile, at: u64, size: u64) -> Verdict<u64> {
     match run(file.at(at & !1, size)?, at, "")? {
         End::Jump(to) => Ok(to),
         _ => Err("it does not jump".into()),
     }
 }
 
-fn branch(file: &File, model: &Listing, at: u64, size: u64, sense: Sense) -> Checked<u64> {
+fn branch(file: &LoadedFile, model: &Listing, at: u64, size: u64, sense: Sense) -> Verdict<u64> {
     let found = read(file, at)?;
     let position = |listing: &Listing| CONDITIONS.iter().position(|name| *name == listing.mnemonic);
     let wanted = position(model).map(|index| index ^ usize::from(sense == Sense::Opposite));
@@ -163,21 +163,21 @@ fn first_operand(listing: &Listing) -> &str {
     listing.operands.split(", ").next().unwrap_or("")
 }
 
-impl Machine for Arm {
+impl MachineReader for ArmReader {
     fn number(&self) -> u16 {
         EM_ARM
     }
 
-    fn relocation(&self, number: u32) -> Option<Kind> {
+    fn relocation(&self, number: u32) -> Option<RelocationMeaning> {
         Some(match number {
-            R_ARM_RELATIVE => Kind::Relative,
-            R_ARM_ABS32 => Kind::Address,
-            R_ARM_GLOB_DAT => Kind::GlobalData,
-            R_ARM_JUMP_SLOT => Kind::JumpSlot,
-            R_ARM_IRELATIVE => Kind::Indirect,
-            R_ARM_TLS_DTPMOD32 => Kind::TlsModule,
-            R_ARM_TLS_DTPOFF32 => Kind::TlsBlockOffset,
-            R_ARM_TLS_TPOFF32 => Kind::TlsThreadOffset,
+            R_ARM_RELATIVE => RelocationMeaning::Relative,
+            R_ARM_ABS32 => RelocationMeaning::Address,
+            R_ARM_GLOB_DAT => RelocationMeaning::GlobalData,
+            R_ARM_JUMP_SLOT => RelocationMeaning::JumpSlot,
+            R_ARM_IRELATIVE => RelocationMeaning::Indirect,
+            R_ARM_TLS_DTPMOD32 => RelocationMeaning::TlsModule,
+            R_ARM_TLS_DTPOFF32 => RelocationMeaning::TlsBlockOffset,
+            R_ARM_TLS_TPOFF32 => RelocationMeaning::TlsThreadOffset,
             _ => return None,
         })
     }
@@ -190,7 +190,7 @@ impl Machine for Arm {
         2
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Checked {
+    fn needs_no_operand(&self, op: &Op) -> Verdict {
         let Ok(found) = decode(&op.code, tag(op.set)) else { return Ok(()) };
         let has_list = found.operands.contains('{');
         let reads_pc = !has_list && found.operands.split_once(", ").is_some_and(|(_, sources)| sources.contains("pc"));
@@ -200,7 +200,7 @@ impl Machine for Arm {
     }
 
     /// A constant may come from a literal, wherever that is.
-    fn without_operand(&self, file: &File, op: &Op, span: Span) -> Checked {
+    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict {
         let (bytes, at) = (file.at(span.address, span.size)?, span.address | tag(op.set));
         let model = if op.code.len() >= 8 { decode(&op.code, tag(op.set)).ok() } else { None };
         let literal = match &model {
@@ -219,7 +219,7 @@ impl Machine for Arm {
         Ok(())
     }
 
-    fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
         let (model, at) = (decode(&op.code, tag(op.set))?, span.address | tag(op.set));
         let (found, bytes) = (read(file, at)?, file.at(span.address, span.size)?);
         match (fixup.field, op.flow) {
@@ -227,29 +227,29 @@ impl Machine for Arm {
                 let index = |listing: &Listing| listing.operands.replace(", lsl #1", "");
                 require!(index(&found) == index(&model), "it is `{found}`, not a form of `{model}`");
                 let width = ["tbb", "tbh", "add"].iter().position(|name| *name == found.mnemonic);
-                Ok(Shown::Width(1 << width.ok_or("it does not jump through a table")?))
+                Ok(FieldValue::Width(1 << width.ok_or("it does not jump through a table")?))
             }
             (_, Flow::Call) => {
                 require!(
                     matches!(&*found.mnemonic, "bl" | "blx") && span.size == 4,
                     "it has `{found}` in place of a call"
                 );
-                destination(&found, at).map(Shown::Destination)
+                destination(&found, at).map(FieldValue::Destination)
             }
-            (_, Flow::Jump) => jump_in(file, at, span.size).map(Shown::Destination),
-            (_, Flow::Branch) => branch(file, &model, at, span.size, sense).map(Shown::Destination),
+            (_, Flow::Jump) => jump_in(file, at, span.size).map(FieldValue::Destination),
+            (_, Flow::Branch) => branch(file, &model, at, span.size, sense).map(FieldValue::Destination),
             (field, _) => match (run(bytes, at, first_operand(&model))?, field == Field::Arm(Own::Load)) {
-                (End::Load(value), true) | (End::Value(value), false) => Ok(Shown::whole(value)),
+                (End::Load(value), true) | (End::Value(value), false) => Ok(FieldValue::whole(value)),
                 _ => Err(format!("it is `{found}`, not a form of `{model}`").into()),
             },
         }
     }
 
-    fn field(&self, file: &File, field: Field, original: &[u8], address: u64) -> Checked<(Shown, u64)> {
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)> {
         let state = match field {
             Field::Arm(Own::Prel31) => {
                 let distance = (file.signed(address, 4)? as i32) << 1 >> 1;
-                return Ok((Shown::whole(address.wrapping_add_signed(distance.into())), 0x7fff_ffff));
+                return Ok((FieldValue::whole(address.wrapping_add_signed(distance.into())), 0x7fff_ffff));
             }
             Field::Arm(Own::LongBranch(state) | Own::Low(state) | Own::High(state)) => state,
             _ => State::Thumb,
@@ -263,27 +263,27 @@ impl Machine for Arm {
             "it is `{found}`, not a form of `{model}`"
         );
         let shown = match field {
-            Field::Arm(Own::Low(_)) => Shown::Half { value, shift: 0, place: address },
-            Field::Arm(Own::High(_)) => Shown::Half { value, shift: 16, place: address },
-            _ => Shown::Destination(destination(&found, at)?),
+            Field::Arm(Own::Low(_)) => FieldValue::Half { value, shift: 0, place: address },
+            Field::Arm(Own::High(_)) => FieldValue::Half { value, shift: 16, place: address },
+            _ => FieldValue::Destination(destination(&found, at)?),
         };
         Ok((shown, (1 << (8 * found.size)) - 1))
     }
 
-    fn jump(&self, file: &File, set: InstSet, span: Span) -> Checked<Shown> {
-        jump_in(file, span.address | tag(set), span.size).map(Shown::Destination)
+    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> Verdict<FieldValue> {
+        jump_in(file, span.address | tag(set), span.size).map(FieldValue::Destination)
     }
 
-    fn no_op(&self, file: &File, set: InstSet, address: u64) -> Option<u64> {
+    fn no_op(&self, file: &LoadedFile, set: InstSet, address: u64) -> Option<u64> {
         read(file, address | tag(set)).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
     }
 
-    fn thunk(&self, file: &File, address: u64) -> Checked<u64> {
+    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64> {
         jump_in(file, address, file.rest(address & !1)?.len().min(12) as u64)
     }
 
-    fn stub(&self, file: &File, address: u64, _: Option<u64>) -> Checked<u64> {
-        let mut run = Run { register: "ip", at: address, value: None };
+    fn stub(&self, file: &LoadedFile, address: u64, _: Option<u64>) -> Verdict<u64> {
+        let mut run = RegisterTrace { register: "ip", at: address, value: None };
         for _ in 0..10 {
             match run.step(&read(file, run.at)?)? {
                 None => {}

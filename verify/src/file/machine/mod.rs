@@ -9,22 +9,22 @@ use sotrim_cfg::Protections;
 use sotrim_emit::Span;
 use sotrim_isa::{Arch, Field, Fixup, InstSet, Op};
 
-use crate::file::Checked;
-use crate::file::loaded::File;
-use crate::file::relocations::Kind;
+use crate::file::Verdict;
+use crate::file::loaded::LoadedFile;
+use crate::file::relocations::RelocationMeaning;
 
-pub fn of(arch: Arch) -> &'static dyn Machine {
+pub fn of(arch: Arch) -> &'static dyn MachineReader {
     match arch {
-        Arch::AArch64 => &aarch64::AArch64,
-        Arch::Arm => &arm::Arm,
-        Arch::X86_64 => &x86::X86 { bits: 64 },
-        Arch::I386 => &x86::X86 { bits: 32 },
+        Arch::AArch64 => &aarch64::AArch64Reader,
+        Arch::Arm => &arm::ArmReader,
+        Arch::X86_64 => &x86::X86Reader { bits: 64 },
+        Arch::I386 => &x86::X86Reader { bits: 32 },
     }
 }
 
 /// What a field says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shown {
+pub enum FieldValue {
     Nothing,
     /// Where control goes, perhaps by way of thunks.
     Destination(u64),
@@ -47,9 +47,9 @@ pub enum Shown {
     Table(u8, u64),
 }
 
-impl Shown {
-    pub fn whole(value: u64) -> Shown {
-        Shown::Number { value, mask: u64::MAX }
+impl FieldValue {
+    pub fn whole(value: u64) -> FieldValue {
+        FieldValue::Number { value, mask: u64::MAX }
     }
 }
 
@@ -60,14 +60,14 @@ pub enum Sense {
     Opposite,
 }
 
-pub trait Machine: Sync {
+pub trait MachineReader: Sync {
     /// `e_machine`
     fn number(&self) -> u16;
 
-    fn relocation(&self, number: u32) -> Option<Kind>;
+    fn relocation(&self, number: u32) -> Option<RelocationMeaning>;
 
     /// The addend of a TLS descriptor whose relocation has none.
-    fn descriptor_addend(&self, file: &File, address: u64, _symbol: usize) -> Checked<u64> {
+    fn descriptor_addend(&self, file: &LoadedFile, address: u64, _symbol: usize) -> Verdict<u64> {
         file.pointer(address + file.pointer_size())
     }
 
@@ -78,33 +78,33 @@ pub trait Machine: Sync {
     fn table_scale(&self) -> u64;
 
     /// Fails if the instruction counts from its own address, so that moving it would change it.
-    fn needs_no_operand(&self, op: &Op) -> Checked;
+    fn needs_no_operand(&self, op: &Op) -> Verdict;
 
     /// Checks that the bytes are a form of `op`, which has no operand.
-    fn without_operand(&self, file: &File, op: &Op, span: Span) -> Checked {
+    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict {
         let bytes = file.at(span.address, span.size)?;
         require!(*bytes == *op.code, "its bytes are {bytes:02x?}, not {:?}", op.code);
         Ok(())
     }
 
     /// Checks that the bytes are a form of `op`, and reads their operand.
-    fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown>;
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue>;
 
     /// Reads one of the machine's own fields in code that was not lifted, and gives the bits that are accounted for.
     /// `original` is the input's bytes from there on.
-    fn field(&self, file: &File, field: Field, original: &[u8], address: u64) -> Checked<(Shown, u64)>;
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)>;
 
     /// Reads an unconditional jump.
-    fn jump(&self, file: &File, set: InstSet, span: Span) -> Checked<Shown>;
+    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> Verdict<FieldValue>;
 
     /// The size of the no-op at `address`, if there is one.
-    fn no_op(&self, file: &File, set: InstSet, address: u64) -> Option<u64>;
+    fn no_op(&self, file: &LoadedFile, set: InstSet, address: u64) -> Option<u64>;
 
     /// Where a thunk goes.
-    fn thunk(&self, file: &File, address: u64) -> Checked<u64>;
+    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64>;
 
     /// The slot that a PLT entry jumps through.
-    fn stub(&self, file: &File, address: u64, got: Option<u64>) -> Checked<u64>;
+    fn stub(&self, file: &LoadedFile, address: u64, got: Option<u64>) -> Verdict<u64>;
 }
 
 /// One instruction in assembly syntax.
@@ -116,7 +116,7 @@ struct Listing {
 }
 
 impl Listing {
-    fn new(decoder: &Capstone, bytes: &[u8], address: u64) -> Checked<Listing> {
+    fn new(decoder: &Capstone, bytes: &[u8], address: u64) -> Verdict<Listing> {
         let decoded = decoder.disasm_count(bytes, address, 1).map_err(|error| error.to_string())?;
         let first = decoded.first().ok_or_else(|| format!("there is no instruction at {address:#x}"))?;
         let (mnemonic, operands) = (first.mnemonic().unwrap_or("").into(), first.op_str().unwrap_or("").into());
@@ -124,7 +124,7 @@ impl Listing {
     }
 
     /// The operands before the last, and the last as a number.
-    fn split_number(&self) -> Checked<(&str, u64)> {
+    fn split_number(&self) -> Verdict<(&str, u64)> {
         let (others, last) = self.operands.rsplit_once(", ").unwrap_or(("", &self.operands));
         Ok((others, number(last).ok_or_else(|| format!("`{self}` does not end in a number"))?))
     }

@@ -9,12 +9,12 @@ use sotrim_cfg::Protections;
 use sotrim_emit::Span;
 use sotrim_isa::{Base, Field, Fixup, Flow, InstSet, Op};
 
-use super::{Listing, Machine, Sense, Shown, number, property_bits};
-use crate::file::Checked;
-use crate::file::loaded::File;
-use crate::file::relocations::Kind;
+use super::{FieldValue, Listing, MachineReader, Sense, number, property_bits};
+use crate::file::Verdict;
+use crate::file::loaded::LoadedFile;
+use crate::file::relocations::RelocationMeaning;
 
-pub struct X86 {
+pub struct X86Reader {
     pub bits: u32,
 }
 
@@ -43,7 +43,7 @@ fn verb(listing: &Listing) -> &str {
 }
 
 /// The operands without the memory operand's displacement, and that.
-fn split_displacement(listing: &Listing) -> Checked<(String, u64)> {
+fn split_displacement(listing: &Listing) -> Verdict<(String, u64)> {
     let parts = listing.operands.split_once('[').and_then(|(before, rest)| Some((before, rest.split_once(']')?)));
     let (before, (inside, after)) = parts.ok_or_else(|| format!("`{listing}` has no memory operand"))?;
     let inside = inside.replace(" - ", " + -");
@@ -53,7 +53,7 @@ fn split_displacement(listing: &Listing) -> Checked<(String, u64)> {
 }
 
 /// A table load's whole destination register, its entry size, its address without the scale, and the scale.
-fn table_load(listing: &Listing) -> Checked<(&str, &str, String, u8)> {
+fn table_load(listing: &Listing) -> Verdict<(&str, &str, String, u8)> {
     let parts = listing.operands.split_once(", ").and_then(|(dst, source)| Some((dst, source.split_once(" ptr ")?)));
     let (dst, (size, address)) = parts.ok_or_else(|| format!("`{listing}` is not a load"))?;
     let whole = dst.strip_prefix(['e', 'r']).unwrap_or(dst);
@@ -65,16 +65,16 @@ fn table_load(listing: &Listing) -> Checked<(&str, &str, String, u8)> {
     Ok((whole, size, address.replace(&format!("*{scale}"), ""), scale))
 }
 
-impl X86 {
-    fn decode(&self, bytes: &[u8], address: u64) -> Checked<Listing> {
+impl X86Reader {
+    fn decode(&self, bytes: &[u8], address: u64) -> Verdict<Listing> {
         DECODERS.with(|decoders| Listing::new(&decoders[usize::from(self.bits == 64)], bytes, address))
     }
 
-    fn at(&self, file: &File, address: u64) -> Checked<Listing> {
+    fn at(&self, file: &LoadedFile, address: u64) -> Verdict<Listing> {
         self.decode(file.rest(address)?, address)
     }
 
-    fn filling(&self, file: &File, span: Span) -> Checked<Listing> {
+    fn filling(&self, file: &LoadedFile, span: Span) -> Verdict<Listing> {
         let listing = self.at(file, span.address)?;
         require!(listing.size == span.size, "`{listing}` does not fill its {} bytes", span.size);
         Ok(listing)
@@ -86,7 +86,7 @@ impl X86 {
         (shape == "qword ptr [rip]").then(|| (address + listing.size).wrapping_add(displacement))
     }
 
-    fn branch(&self, file: &File, op: &Op, span: Span, sense: Sense) -> Checked<Shown> {
+    fn branch(&self, file: &LoadedFile, op: &Op, span: Span, sense: Sense) -> Verdict<FieldValue> {
         let (model, found) = (self.decode(&op.code, span.address)?, self.at(file, span.address)?);
         let same = match sense {
             Sense::Same => verb(&found) == verb(&model),
@@ -96,8 +96,8 @@ impl X86 {
         };
         require!(same, "it is `{found}`, for the model's `{}` with the sense {sense:?}", model.mnemonic);
         if found.size == span.size {
-            let slot = X86::slot(&found, span.address).map(Shown::DestinationIn);
-            return slot.map_or_else(|| Ok(Shown::Destination(found.split_number()?.1)), Ok);
+            let slot = X86Reader::slot(&found, span.address).map(FieldValue::DestinationIn);
+            return slot.map_or_else(|| Ok(FieldValue::Destination(found.split_number()?.1)), Ok);
         }
         // A branch with no long form goes to a long jump, which a short one otherwise skips.
         let skip = Span { address: span.address + found.size, size: 2 };
@@ -106,7 +106,7 @@ impl X86 {
             op.flow == Flow::Branch
                 && long.end() == span.end()
                 && found.split_number()?.1 == long.address
-                && self.jump(file, op.set, skip)? == Shown::Destination(span.end()),
+                && self.jump(file, op.set, skip)? == FieldValue::Destination(span.end()),
             "`{found}` does not fill its {} bytes",
             span.size
         );
@@ -114,19 +114,19 @@ impl X86 {
     }
 
     /// The model's `mov` stands for a call of a routine that sets the same register.
-    fn got_routine(&self, file: &File, op: &Op, span: Span) -> Checked<Shown> {
+    fn got_routine(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict<FieldValue> {
         let (model, found) = (self.decode(&op.code, span.address)?, self.filling(file, span)?);
         require!(found.mnemonic == "call", "it is `{found}`, not a call");
         let routine = found.split_number()?.1;
         let pop = self.at(file, routine + self.at(file, routine)?.size)?;
         let same = pop.mnemonic == "pop" && model.operands.starts_with(&pop.operands);
         require!(same, "its routine has `{pop}`, for the model's `{model}`");
-        Ok(Shown::whole(routine))
+        Ok(FieldValue::whole(routine))
     }
 
     /// For an instruction that is newer than the decoder: the displacement is the four bytes after the first byte
     /// that could select an address without a base register, among those that the model has as zeros.
-    fn undecoded(op: &Op, bytes: &[u8], span: Span) -> Checked<Shown> {
+    fn undecoded(op: &Op, bytes: &[u8], span: Span) -> Verdict<FieldValue> {
         let start = op.code.windows(5).position(|window| window[0] & 0xc7 == 5 && window[1..] == [0; 4]);
         let start = start.ok_or("neither its form nor its displacement can be read")? + 1;
         let same = bytes.len() == op.code.len()
@@ -134,26 +134,26 @@ impl X86 {
             && bytes[start + 4..] == op.code[start + 4..];
         require!(same, "its bytes are {bytes:02x?}, not {:?}", op.code);
         let displacement = i32::from_le_bytes(std::array::from_fn(|index| bytes[start + index]));
-        Ok(Shown::whole(span.end().wrapping_add_signed(displacement.into())))
+        Ok(FieldValue::whole(span.end().wrapping_add_signed(displacement.into())))
     }
 }
 
-impl Machine for X86 {
+impl MachineReader for X86Reader {
     fn number(&self) -> u16 {
         if self.bits == 64 { EM_X86_64 } else { EM_386 }
     }
 
-    fn relocation(&self, number: u32) -> Option<Kind> {
+    fn relocation(&self, number: u32) -> Option<RelocationMeaning> {
         Some(match (self.bits, number) {
-            (64, R_X86_64_RELATIVE) | (32, R_386_RELATIVE) => Kind::Relative,
-            (64, R_X86_64_64) | (32, R_386_32) => Kind::Address,
-            (64, R_X86_64_GLOB_DAT) | (32, R_386_GLOB_DAT) => Kind::GlobalData,
-            (64, R_X86_64_JUMP_SLOT) | (32, R_386_JMP_SLOT) => Kind::JumpSlot,
-            (64, R_X86_64_IRELATIVE) | (32, R_386_IRELATIVE) => Kind::Indirect,
-            (64, R_X86_64_DTPMOD64) | (32, R_386_TLS_DTPMOD32) => Kind::TlsModule,
-            (64, R_X86_64_DTPOFF64) | (32, R_386_TLS_DTPOFF32) => Kind::TlsBlockOffset,
-            (64, R_X86_64_TPOFF64) | (32, R_386_TLS_TPOFF) => Kind::TlsThreadOffset,
-            (64, R_X86_64_TLSDESC) | (32, R_386_TLS_DESC) => Kind::TlsDescriptor,
+            (64, R_X86_64_RELATIVE) | (32, R_386_RELATIVE) => RelocationMeaning::Relative,
+            (64, R_X86_64_64) | (32, R_386_32) => RelocationMeaning::Address,
+            (64, R_X86_64_GLOB_DAT) | (32, R_386_GLOB_DAT) => RelocationMeaning::GlobalData,
+            (64, R_X86_64_JUMP_SLOT) | (32, R_386_JMP_SLOT) => RelocationMeaning::JumpSlot,
+            (64, R_X86_64_IRELATIVE) | (32, R_386_IRELATIVE) => RelocationMeaning::Indirect,
+            (64, R_X86_64_DTPMOD64) | (32, R_386_TLS_DTPMOD32) => RelocationMeaning::TlsModule,
+            (64, R_X86_64_DTPOFF64) | (32, R_386_TLS_DTPOFF32) => RelocationMeaning::TlsBlockOffset,
+            (64, R_X86_64_TPOFF64) | (32, R_386_TLS_TPOFF) => RelocationMeaning::TlsThreadOffset,
+            (64, R_X86_64_TLSDESC) | (32, R_386_TLS_DESC) => RelocationMeaning::TlsDescriptor,
             _ => return None,
         })
     }
@@ -166,7 +166,7 @@ impl Machine for X86 {
         1
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Checked {
+    fn needs_no_operand(&self, op: &Op) -> Verdict {
         // The decoder is older than some instructions, and has no opinion on those.
         let Ok(listing) = self.decode(&op.code, 0) else { return Ok(()) };
         let jumps = verb(&listing).starts_with('j') || verb(&listing).starts_with("loop") || verb(&listing) == "call";
@@ -175,7 +175,7 @@ impl Machine for X86 {
         Ok(())
     }
 
-    fn operand(&self, file: &File, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Checked<Shown> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
         if op.flow.is_direct() {
             return self.branch(file, op, span, sense);
         }
@@ -183,13 +183,15 @@ impl Machine for X86 {
             return self.got_routine(file, op, span);
         }
         let Ok(model) = self.decode(&op.code, span.address) else {
-            return X86::undecoded(op, file.at(span.address, span.size)?, span);
+            return X86Reader::undecoded(op, file.at(span.address, span.size)?, span);
         };
         let found = self.filling(file, span)?;
-        let low =
-            |value| Shown::Number { value, mask: if verb(&found) == "movabs" { u64::MAX } else { u32::MAX.into() } };
+        let low = |value| FieldValue::Number {
+            value,
+            mask: if verb(&found) == "movabs" { u64::MAX } else { u32::MAX.into() },
+        };
         let (same, shown) = match fixup.field {
-            Field::None => (found == model, Shown::Nothing),
+            Field::None => (found == model, FieldValue::Nothing),
             Field::TableWidth => {
                 let ((dst, size, address, scale), wanted) = (table_load(&found)?, table_load(&model)?);
                 let distance = split_displacement(&found)?.1;
@@ -198,14 +200,18 @@ impl Machine for X86 {
                     ("movzx", "byte", 1) | ("movzx", "word", 2) | ("mov", "dword", 4)
                 );
                 require!(loads && (dst, &address) == (wanted.0, &wanted.2), "it is `{found}`, not a form of `{model}`");
-                return Ok(if fixup.base == Base::Got { Shown::Table(scale, distance) } else { Shown::Width(scale) });
+                return Ok(if fixup.base == Base::Got {
+                    FieldValue::Table(scale, distance)
+                } else {
+                    FieldValue::Width(scale)
+                });
             }
             Field::Word(_) => {
                 let (shape, displacement) = split_displacement(&found)?;
                 let relative = shape.contains("[rip]");
                 require!(relative == (fixup.base == Base::Place), "`{found}` counts from the wrong place");
                 let shown =
-                    if relative { Shown::whole(span.end().wrapping_add(displacement)) } else { low(displacement) };
+                    if relative { FieldValue::whole(span.end().wrapping_add(displacement)) } else { low(displacement) };
                 (shape == split_displacement(&model)?.0, shown)
             }
             _ => {
@@ -217,25 +223,25 @@ impl Machine for X86 {
         Ok(shown)
     }
 
-    fn field(&self, _: &File, field: Field, _: &[u8], _: u64) -> Checked<(Shown, u64)> {
+    fn field(&self, _: &LoadedFile, field: Field, _: &[u8], _: u64) -> Verdict<(FieldValue, u64)> {
         Err(format!("{field:?} is a field of decoded instructions only").into())
     }
 
-    fn jump(&self, file: &File, _: InstSet, span: Span) -> Checked<Shown> {
+    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> Verdict<FieldValue> {
         let found = self.filling(file, span)?;
         require!(found.mnemonic == "jmp", "it has `{found}` in place of a jump");
-        Ok(Shown::Destination(found.split_number()?.1))
+        Ok(FieldValue::Destination(found.split_number()?.1))
     }
 
-    fn no_op(&self, file: &File, _: InstSet, address: u64) -> Option<u64> {
+    fn no_op(&self, file: &LoadedFile, _: InstSet, address: u64) -> Option<u64> {
         self.at(file, address).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
     }
 
-    fn thunk(&self, _: &File, _: u64) -> Checked<u64> {
+    fn thunk(&self, _: &LoadedFile, _: u64) -> Verdict<u64> {
         Err("x86 needs no thunks".into())
     }
 
-    fn stub(&self, file: &File, mut address: u64, got: Option<u64>) -> Checked<u64> {
+    fn stub(&self, file: &LoadedFile, mut address: u64, got: Option<u64>) -> Verdict<u64> {
         let mut found = self.at(file, address)?;
         if found.mnemonic.starts_with("endbr") {
             address += found.size;
@@ -244,7 +250,7 @@ impl Machine for X86 {
         require!(verb(&found) == "jmp", "it starts with `{found}`");
         let (shape, displacement) = split_displacement(&found)?;
         let from_got = if shape == "dword ptr [ebx]" { got.map(|got| got.wrapping_add(displacement)) } else { None };
-        Ok(X86::slot(&found, address).or(from_got).ok_or_else(|| format!("`{found}` uses no slot"))?
+        Ok(X86Reader::slot(&found, address).or(from_got).ok_or_else(|| format!("`{found}` uses no slot"))?
             & file.pointer_mask())
     }
 }
