@@ -7,7 +7,7 @@ use std::process::Command;
 
 use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use sotrim_cfg::{Liveness, Program};
-use sotrim_lift::{Input, Mode, Source};
+use sotrim_lift::{InputMode, InputSource, LinkInput};
 use sotrim_passes::Pass;
 
 /// With all its code still opaque.
@@ -15,9 +15,9 @@ fn libstdcxx(triple: &str) -> Program {
     let input = |name: &str| {
         let output = Command::new(format!("{triple}-g++")).arg(format!("-print-file-name={name}")).output();
         let path = String::from_utf8(output.expect("run scripts/setup test first").stdout).unwrap();
-        Input {
-            source: Source::Path(path.trim().into()),
-            mode: Mode { whole_archive: name == "libstdc++.a", ..Mode::default() },
+        LinkInput {
+            source: InputSource::Path(path.trim().into()),
+            mode: InputMode { whole_archive: name == "libstdc++.a", ..InputMode::default() },
         }
     };
     let inputs = ["crtbeginS.o", "libstdc++.a", "libgcc.a", "crtendS.o"].map(input);

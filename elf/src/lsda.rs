@@ -19,7 +19,7 @@ use crate::eh_frame::{ByteReader, EncodedPointer};
 use crate::encoding::little_endian;
 
 #[derive(Clone, Debug)]
-pub struct ExceptionTable<'a> {
+pub struct LsdaReader<'a> {
     section: &'a [u8],
     pointer_size: u8,
     pub type_encoding: DwEhPe,
@@ -50,9 +50,9 @@ pub struct ActionRecord {
     pub end: usize,
 }
 
-impl<'a> ExceptionTable<'a> {
+impl<'a> LsdaReader<'a> {
     /// Reads the header at `start`. A table whose pads count from a base of its own is refused.
-    pub fn parse(section: &'a [u8], start: usize, pointer_size: u8) -> Option<ExceptionTable<'a>> {
+    pub fn parse(section: &'a [u8], start: usize, pointer_size: u8) -> Option<LsdaReader<'a>> {
         let mut rest = reader_at(section, start)?;
         let pad_base_encoding = DwEhPe(rest.read_u8().ok()?);
         if !pad_base_encoding.is_absent() {
@@ -68,7 +68,7 @@ impl<'a> ExceptionTable<'a> {
         let length = read_size(&mut rest).filter(|&length| length <= rest.len())?;
         let first = section.len() - rest.len();
         let call_site_bytes = first..first + length;
-        Some(ExceptionTable { section, pointer_size, type_encoding, types_end, call_site_bytes, call_site_encoding })
+        Some(LsdaReader { section, pointer_size, type_encoding, types_end, call_site_bytes, call_site_encoding })
     }
 
     pub fn call_sites(&self) -> Option<Vec<CallSiteRecord>> {
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn each_part_is_found() {
-        let table = ExceptionTable::parse(SECTION, 2, 8).unwrap();
+        let table = LsdaReader::parse(SECTION, 2, 8).unwrap();
         let passes = CallSiteRecord { start: 4, size: 5, pad: 0, action: None };
         let lands = CallSiteRecord { start: 9, size: 5, pad: 0x20, action: Some(17) };
         assert_eq!(table.call_sites(), Some(vec![passes, lands]));
@@ -165,10 +165,10 @@ mod tests {
 
     #[test]
     fn nothing_is_read_past_the_section_or_the_limit() {
-        let table = ExceptionTable::parse(SECTION, 2, 8).unwrap();
+        let table = LsdaReader::parse(SECTION, 2, 8).unwrap();
         assert_eq!((table.specification(-1, 2), table.specification(i64::MIN, 9)), (None, None));
         assert_eq!((table.type_entry(7), table.type_entry(u64::MAX)), (None, None));
         assert_eq!(table.action(SECTION.len() - 1), None);
-        assert!(ExceptionTable::parse(&SECTION[..14], 2, 8).is_none());
+        assert!(LsdaReader::parse(&SECTION[..14], 2, 8).is_none());
     }
 }

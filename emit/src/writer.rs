@@ -5,7 +5,7 @@ use sotrim_isa::stubs::ErratumNumber;
 
 use crate::addresses::Addresses;
 use crate::code::{ErratumScan, OutputCode};
-use crate::dynamic::{DynamicSymbols, Encoded, Relocations, dynamic_section};
+use crate::dynamic::{DynamicSymbols, Encoded, RelocationPlan, dynamic_section};
 use crate::elf::{Class, SHT_NOBITS, store};
 use crate::headers::{SectionHeaders, VersionCounts};
 use crate::jump_tables::JumpTables;
@@ -28,7 +28,7 @@ struct WriterInputs<'a> {
     class: Class,
     mapping: Mapping<'a>,
     linkage: &'a Linkage<'a>,
-    relocations: Relocations<'a>,
+    relocations: RelocationPlan<'a>,
     symbols: DynamicSymbols<'a>,
     /// The sections that hold no addresses.
     fixed: Vec<(SectionRole, Vec<u8>)>,
@@ -39,7 +39,7 @@ struct Draft<'a> {
     code: OutputCode<'a>,
     jump_tables: JumpTables,
     /// With the generation of the code that they describe.
-    unwind: Option<(u32, unwind::Tables)>,
+    unwind: Option<(u32, unwind::UnwindTables)>,
     resizes: u32,
 }
 
@@ -60,7 +60,7 @@ pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Deb
         return Err(Error::PageSize(page));
     }
     let linkage = &Linkage::new(program, options)?;
-    let relocations = Relocations::new(program, options, linkage);
+    let relocations = RelocationPlan::new(program, options, linkage);
     let standard_packing = relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
     let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
     let mut fixed = symbols.fixed_sections(program, options.hash_style, class);

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use sotrim_lift::Source;
+use sotrim_lift::InputSource;
 use sotrim_lift::bitcode::{Level, Threshold};
 
 use super::spec::{self, Spec, Support, Takes, inert, options};
@@ -113,8 +113,8 @@ impl ParseState {
         let Options { llvm, gcc_options, gcc_libraries, .. } = &mut self.config.lto;
         match (name, value) {
             (b"-pass-through", Some(library)) => gcc_libraries.push(match library.strip_prefix(b"-l") {
-                Some(name) => Source::Library(OsStr::from_bytes(name).into()),
-                None => Source::Path(OsStr::from_bytes(library).into()),
+                Some(name) => InputSource::Library(OsStr::from_bytes(name).into()),
+                None => InputSource::Path(OsStr::from_bytes(library).into()),
             }),
             (b"-fresolution" | b"-linker-output-known" | b"-linker-output-auto-nolto-rel", _) => {
                 gcc_options.push(word.0.into());

@@ -12,7 +12,7 @@ mod value;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use sotrim_lift::{Flavour, Source};
+use sotrim_lift::{Flavour, InputSource};
 
 use crate::Error;
 use crate::link::Config;
@@ -114,7 +114,7 @@ impl CommandLine {
         for Arg { words, meaning } in spec::scan(&self.0.words) {
             let outcome = match meaning {
                 Meaning::Input => {
-                    state.add(Source::Path(words[0].clone().into()));
+                    state.add(InputSource::Path(words[0].clone().into()));
                     Ok(())
                 }
                 Meaning::Option(group, ..) if group.support == Support::Refused => Err(UNSUPPORTED.into()),

@@ -8,7 +8,7 @@ use sotrim_cfg::Name;
 use sotrim_emit::{
     BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymtabExtent, UnwindPrecision,
 };
-use sotrim_lift::{Feature, Flavour, Input, Mode, Severity, Source, Symbolic};
+use sotrim_lift::{Feature, Flavour, InputMode, InputSource, LinkInput, Severity, Symbolic};
 use sotrim_passes::Precision;
 
 use super::value::OptionValue;
@@ -21,8 +21,8 @@ const UNSUPPORTED_SCRIPT: &str = "sotrim does not support this script";
 #[derive(Default)]
 pub struct ParseState {
     pub config: Config,
-    pub mode: Mode,
-    pub saved_modes: Vec<Mode>,
+    pub mode: InputMode,
+    pub saved_modes: Vec<InputMode>,
     pub rpaths: Vec<Name>,
     pub old_dtags: bool,
     pub android_relr_tags: bool,
@@ -41,8 +41,8 @@ pub struct ParseState {
 }
 
 impl ParseState {
-    pub fn add(&mut self, source: Source) {
-        self.config.inputs.push(Input { source, mode: self.mode });
+    pub fn add(&mut self, source: InputSource) {
+        self.config.inputs.push(LinkInput { source, mode: self.mode });
     }
 
     pub fn pack_relocations(&mut self, android: bool, relr: bool) {
@@ -65,14 +65,14 @@ impl ParseState {
 
     pub fn pop_state(&mut self) -> Result<(), String> {
         let saved = self.saved_modes.pop().ok_or("no --push-state comes before it")?;
-        self.mode = Mode { group: self.mode.group, ..saved };
+        self.mode = InputMode { group: self.mode.group, ..saved };
         Ok(())
     }
 
     /// The script is looked for once all folders are known.
     pub fn add_script(&mut self, name: PathBuf) {
         self.scripts.push(self.config.inputs.len());
-        self.add(Source::Path(name));
+        self.add(InputSource::Path(name));
     }
 
     /// Several auditors share one tag, with colons between them.
@@ -87,7 +87,7 @@ impl ParseState {
     fn read_files(&mut self) -> Result<(), Error> {
         let config = &mut self.config;
         for &index in &self.scripts {
-            let Source::Path(name) = &mut config.inputs[index].source else { continue };
+            let InputSource::Path(name) = &mut config.inputs[index].source else { continue };
             let found = sotrim_lift::find_script(name, &config.lift);
             *name =
                 found.map_err(|cause| Error::usage(format!("-T {}: {UNSUPPORTED_SCRIPT}: {cause}", name.display())))?;
@@ -121,7 +121,7 @@ impl ParseState {
         let is_gnu = config.lift.flavour == Flavour::Gnu;
         // GNU ld does not know of them.
         if self.dependent_libraries.unwrap_or(!is_gnu) {
-            config.lift.dependent_libraries = Some(Mode { whole_archive: false, lazy: false, ..self.mode });
+            config.lift.dependent_libraries = Some(InputMode { whole_archive: false, lazy: false, ..self.mode });
         }
         // GNU ld does not report the lack of what it was told to declare.
         for request in config.lift.features.values_mut().filter(|request| is_gnu && request.declared == Some(true)) {

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use sotrim_dwarf::Compression::{Zlib, Zstd};
 use sotrim_emit::{FdeScope, HashStyle, LibraryTag, SymtabExtent};
-use sotrim_lift::{DebugInfo, Flavour, ListedKind, Source, Symbolic};
+use sotrim_lift::{DebugInfo, Flavour, InputSource, ListedKind, Symbolic};
 use sotrim_passes::{Icf, Precision};
 
 use super::spec::{Dialect, Group, Spec, Support, inert, options};
@@ -42,7 +42,7 @@ const MODES: &[Spec] = inert! {
 
 const GNU: &[Spec] = options! { |s, v|
     "-o, --output=FILE" "The library to write" => s.config.output = v.path();
-    "-l, --library=NAME" "Link libNAME.so or libNAME.a; or, as :NAME, that file" => s.add(Source::Library(v.0.into()));
+    "-l, --library=NAME" "Link libNAME.so or libNAME.a; or, as :NAME, that file" => s.add(InputSource::Library(v.0.into()));
     "-L, --library-path=DIR" "Look for libraries in DIR" => s.config.lift.search_paths.push(v.path());
     "--nostdlib" "Do not search GNU ld's own folders" => s.config.lift.no_default_search_paths = true;
     "-T, --script=FILE" "Read a script that has no commands for the layout" => s.add_script(v.path());

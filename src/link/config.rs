@@ -7,7 +7,7 @@ use crate::pipeline;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    pub inputs: Vec<sotrim_lift::Input>,
+    pub inputs: Vec<sotrim_lift::LinkInput>,
     pub response_files: Vec<PathBuf>,
     pub output: PathBuf,
     pub lift: sotrim_lift::Options,

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use sotrim_aot::gcc::Plugin;
-use sotrim_lift::bitcode::{Compiler, Compilers, LlvmOptions};
-use sotrim_lift::{Linked, Source};
+use sotrim_lift::bitcode::{Compilers, LlvmOptions, LtoCompiler};
+use sotrim_lift::{InputSource, Linked};
 
 use crate::Error;
 use crate::error::Cause;
@@ -25,7 +25,7 @@ pub struct Options {
     pub gcc_plugin: Option<PathBuf>,
     pub gcc_options: Vec<OsString>,
     /// From `-pass-through`.
-    pub gcc_libraries: Vec<Source>,
+    pub gcc_libraries: Vec<InputSource>,
     /// Only the links of a search have these, and share them.
     pub findings: Option<Arc<SharedFindings>>,
 }
@@ -46,15 +46,15 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     link(config, None)
 }
 
-fn link(config: &Config, llvm: Option<&mut dyn Compiler>) -> Result<Linked, Error> {
+fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, Error> {
     let options = &config.lto;
     let findings = options.findings.clone().unwrap_or_default();
     let plugin = options.gcc_plugin.clone().map(|path| Plugin { path, options: options.gcc_options.clone() });
     let mut gcc = plugin.as_ref().map(|it| sotrim_aot::gcc::Compiler::new(it, &config.output, &findings.gcc_objects));
     let compilers = Compilers {
-        llvm: llvm.map(|llvm| llvm as &mut dyn Compiler),
+        llvm: llvm.map(|llvm| llvm as &mut dyn LtoCompiler),
         prefers_llvm_bitcode: options.prefers_bitcode,
-        gcc: gcc.as_mut().map(|gcc| gcc as &mut dyn Compiler),
+        gcc: gcc.as_mut().map(|gcc| gcc as &mut dyn LtoCompiler),
         gcc_libraries: &options.gcc_libraries,
     };
     let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(compilers));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sotrim_lift::Source;
+use sotrim_lift::InputSource;
 
 use super::{FinishedLink, debug, side_files};
 use crate::files::{self, FileMode, Staged};
@@ -20,8 +20,8 @@ fn paths(config: &Config) -> Result<Vec<PathBuf>, Error> {
 /// Refuses, before any work, to write over a file that the command line names.
 pub fn spare_inputs(config: &Config) -> Result<(), Error> {
     let named = config.inputs.iter().filter_map(|input| match &input.source {
-        Source::Path(path) => Some(path),
-        Source::Library(_) => None,
+        InputSource::Path(path) => Some(path),
+        InputSource::Library(_) => None,
     });
     overwrite::refuse(paths(config)?, named.chain(config.pipeline.files()).chain(&config.response_files))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sotrim_cfg::MergedBitcode;
 use sotrim_cfg::Program;
 use sotrim_emit::Image;
-use sotrim_report::{Link, LinkOutput, Opaque, Pass};
+use sotrim_report::{LinkFacts, LinkOutput, OpaqueSize, PassSaving};
 
 use crate::files::{FileMode, Staged};
 use crate::link::Config;
@@ -44,7 +44,7 @@ pub fn stage(
     }
     if let Some(path) = report_path(config)? {
         let name = config.output.file_name().unwrap_or_default().to_string_lossy();
-        let report = sotrim_report::Report::of_link(&name, output, link_facts(summary))
+        let report = sotrim_report::SizeReport::of_link(&name, output, link_facts(summary))
             .map_err(|fault| Error::malformed(&config.output, fault.to_string()))?;
         let text = if path.extension().is_some_and(|it| it == "html") { report.to_html() } else { report.to_json() };
         staged.push(Staged::new(&path, text.as_bytes(), FileMode::Text)?);
@@ -71,16 +71,18 @@ pub fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBu
     Ok(path)
 }
 
-fn link_facts(summary: &Report) -> Link {
+fn link_facts(summary: &Report) -> LinkFacts {
     let passes = summary.passes.iter().cloned();
     let opaque = summary.opaque.iter().cloned();
-    Link {
+    LinkFacts {
         baseline_bytes: summary.baseline_bytes,
         code_bytes: summary.code_bytes,
         lifted_bytes: summary.lifted_bytes,
-        passes: passes.map(|it| Pass { name: it.name, rewrites: it.rewrites, bytes_saved: it.bytes_saved }).collect(),
+        passes: passes
+            .map(|it| PassSaving { name: it.name, rewrites: it.rewrites, bytes_saved: it.bytes_saved })
+            .collect(),
         opaque: opaque
-            .map(|it| Opaque { name: it.name, input: it.input, bytes: it.bytes, reason: it.reason })
+            .map(|it| OpaqueSize { name: it.name, input: it.input, bytes: it.bytes, reason: it.reason })
             .collect(),
     }
 }

@@ -47,7 +47,7 @@ pub fn lacks_llvm() -> Error {
 pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Error> {
     use std::io::Write;
 
-    use sotrim_lift::{Input, Mode, Options, Source, Symbolic};
+    use sotrim_lift::{InputMode, InputSource, LinkInput, Options, Symbolic};
 
     let folder = std::env::temp_dir();
     let object = sotrim_aot::llvm::compile_text(&sotrim_profile::runtime_module(program.arch))
@@ -55,7 +55,7 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Erro
     let file = tempfile::NamedTempFile::new_in(&folder)
         .and_then(|mut file| file.write_all(&object).map(|()| file))
         .map_err(|cause| Error::write(&folder, cause))?;
-    let input = Input { source: Source::Path(file.path().into()), mode: Mode::default() };
+    let input = LinkInput { source: InputSource::Path(file.path().into()), mode: InputMode::default() };
     let options = Options { symbolic: Symbolic::All, gc_sections: true, ..Options::default() };
     let runtime =
         sotrim_lift::link(&[input], &options, None).map_err(|cause| Error::new(crate::error::Cause::Input(cause)))?;

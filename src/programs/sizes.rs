@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use sotrim_report::Report;
+use sotrim_report::SizeReport;
 use sotrim_report::diff::{Budget, Diff};
 
 use super::arguments::{file, flag};
@@ -52,7 +52,7 @@ pub fn report_command() -> Command {
 
 pub fn report(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let (input, page) = (path(matches, "FILE"), matches.get_one::<PathBuf>("html"));
-    let report = Report::open(input).map_err(failure)?;
+    let report = SizeReport::open(input).map_err(failure)?;
     if let Some(page) = page {
         overwrite::refuse([page], [input])?;
         Staged::new(page, report.to_html().as_bytes(), FileMode::Text)?.commit()?;
@@ -97,6 +97,6 @@ pub fn why_command() -> Command {
 
 pub fn why(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let (symbol, input) = (matches.get_one::<String>("SYMBOL").expect("clap demands it"), path(matches, "FILE"));
-    let chains = Report::open(input).and_then(|report| report.why(symbol).map_err(|fault| fault.in_file(input)));
+    let chains = SizeReport::open(input).and_then(|report| report.why(symbol).map_err(|fault| fault.in_file(input)));
     output(&chains.map_err(failure)?).map(|()| ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command};
-use sotrim_dwarf::{Identity, Symbolizer};
+use sotrim_dwarf::{DebugIdentity, Symbolizer};
 
 use super::arguments::{file, path_option};
 use super::{complain, print};
@@ -70,7 +70,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), Error> {
     let blame = |path: &Path, cause: sotrim_dwarf::Error| Error::malformed(path, cause.to_string());
     let bytes = files::read_binary(library)?;
-    let identity = Identity::of(&bytes).map_err(|cause| blame(library, cause))?;
+    let identity = DebugIdentity::of(&bytes).map_err(|cause| blame(library, cause))?;
     let candidates = match (given, Symbolizer::new(&bytes)) {
         (Some(file), _) if !file.is_dir() => vec![file.to_owned()],
         (_, Err(sotrim_dwarf::Error::NoMap)) => usual_places(library, &identity, given),
@@ -98,7 +98,7 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
 }
 
 /// The files that exist in the places where gdb looks for debug information.
-fn usual_places(library: &Path, identity: &Identity, folder: Option<&Path>) -> Vec<PathBuf> {
+fn usual_places(library: &Path, identity: &DebugIdentity, folder: Option<&Path>) -> Vec<PathBuf> {
     let beside = library.parent().unwrap_or(Path::new(""));
     let own = [beside.to_owned(), beside.join(".debug"), SYSTEM_DEBUG_FILES.into()];
     let by_name = identity.debug_link.as_ref().and_then(|name| Path::new(OsStr::from_bytes(name)).file_name());

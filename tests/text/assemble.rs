@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sotrim_cfg::Program;
-use sotrim_lift::{Input, Mode, Source, Symbolic};
+use sotrim_lift::{InputMode, InputSource, LinkInput, Symbolic};
 
 use crate::support::{Sandbox, Target, execute};
 use crate::{Checked, root};
@@ -24,7 +24,7 @@ pub fn link(target: &'static Target, path: &Path, condition: Option<&str>, gc_se
     let mut assembler = sandbox.command("llvm-mc-22");
     execute(assembler.args(["-triple", triple, "-filetype=obj", "input.s", "-o", "input.o"])).checked()?;
 
-    let input = Input { source: Source::Path(sandbox.path("input.o")), mode: Mode::default() };
+    let input = LinkInput { source: InputSource::Path(sandbox.path("input.o")), mode: InputMode::default() };
     let options = sotrim_lift::Options { symbolic: Symbolic::Functions, gc_sections, ..Default::default() };
     Ok(sotrim_lift::link(&[input], &options, None)?.program)
 }

@@ -13,7 +13,9 @@ use std::sync::OnceLock;
 
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
-use sotrim_lift::bitcode::{self, Definer, Format, Kind, Module, Resolution, State, Symbol, Unit};
+use sotrim_lift::bitcode::{
+    self, BitcodeKind, BitcodeModule, BitcodeSymbol, BitcodeUnit, Definer, Format, SymbolResolution, SymbolState,
+};
 
 use host::{Host, RawSymbol};
 
@@ -44,8 +46,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-impl bitcode::Compiler for Compiler<'_> {
-    fn read(&mut self, bytes: &[u8]) -> Result<Module, String> {
+impl bitcode::LtoCompiler for Compiler<'_> {
+    fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String> {
         let mut reader = self.reader.take().map_or_else(|| self.start(), Ok)?;
         let raw = reader.offer(0, bytes, b"").map_err(|error| {
             format!("gcc's plug-in cannot read it: {}", cause(&error, &finish(&mut reader, &["the object"])))
@@ -58,7 +60,14 @@ impl bitcode::Compiler for Compiler<'_> {
         for (name, number) in groups {
             comdats[number] = name.to_vec();
         }
-        Ok(Module { format: Format::Gcc, arch, symbols, comdats, locals: Vec::new(), dependent_libraries: Vec::new() })
+        Ok(BitcodeModule {
+            format: Format::Gcc,
+            arch,
+            symbols,
+            comdats,
+            locals: Vec::new(),
+            dependent_libraries: Vec::new(),
+        })
     }
 
     fn runtime_calls(&mut self, _: Arch) -> Vec<Vec<u8>> {
@@ -66,7 +75,7 @@ impl bitcode::Compiler for Compiler<'_> {
         ["memcpy", "memmove", "memset", "memcmp"].map(Vec::from).into()
     }
 
-    fn compile(&mut self, _: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String> {
+    fn compile(&mut self, _: Arch, units: &[BitcodeUnit<'_>]) -> Result<Vec<Vec<u8>>, String> {
         self.reader = None;
         if let Some(objects) = self.compiled.get() {
             return Ok(objects.clone());
@@ -84,7 +93,7 @@ impl bitcode::Compiler for Compiler<'_> {
     }
 }
 
-fn compile(host: &mut Host, units: &[Unit<'_>]) -> io::Result<Vec<Vec<u8>>> {
+fn compile(host: &mut Host, units: &[BitcodeUnit<'_>]) -> io::Result<Vec<Vec<u8>>> {
     for (number, unit) in units.iter().enumerate() {
         let symbols = unit.module.symbols.iter().zip(&unit.resolutions);
         let digits: Vec<u8> = symbols.map(|(symbol, resolution)| b'0' + verdict(symbol, resolution) as u8).collect();
@@ -112,17 +121,17 @@ fn arch_of(object: &[u8]) -> Option<Arch> {
     Arch::from_elf(u16::from_le_bytes(machine), class.checked_mul(4)?)
 }
 
-fn symbol<'r>(raw: &'r RawSymbol, groups: &mut HashMap<&'r [u8], usize>) -> Symbol {
+fn symbol<'r>(raw: &'r RawSymbol, groups: &mut HashMap<&'r [u8], usize>) -> BitcodeSymbol {
     const FUNCTION: u64 = 1;
     let (state, weak) = match raw.definition {
-        0 => (State::Defined, false),
-        1 => (State::Defined, true),
-        2 => (State::Undefined, false),
-        3 => (State::Undefined, true),
-        _ => (State::Common { size: raw.size, align: 1 }, false),
+        0 => (SymbolState::Defined, false),
+        1 => (SymbolState::Defined, true),
+        2 => (SymbolState::Undefined, false),
+        3 => (SymbolState::Undefined, true),
+        _ => (SymbolState::Common { size: raw.size, align: 1 }, false),
     };
     let next = groups.len();
-    Symbol {
+    BitcodeSymbol {
         name: raw.name.clone(),
         state,
         weak,
@@ -131,7 +140,7 @@ fn symbol<'r>(raw: &'r RawSymbol, groups: &mut HashMap<&'r [u8], usize>) -> Symb
             1 => Visibility::Protected,
             _ => Visibility::Hidden,
         },
-        kind: if raw.kind == FUNCTION { Kind::Function } else { Kind::Data },
+        kind: if raw.kind == FUNCTION { BitcodeKind::Function } else { BitcodeKind::Data },
         comdat: (!raw.group.is_empty()).then(|| *groups.entry(&raw.group).or_insert(next)),
         // gcc sees to these itself.
         omittable: false,
@@ -153,15 +162,15 @@ enum Verdict {
     PrevailingInIrAndExported = 9,
 }
 
-fn verdict(symbol: &Symbol, resolution: &Resolution) -> Verdict {
+fn verdict(symbol: &BitcodeSymbol, resolution: &SymbolResolution) -> Verdict {
     match (symbol.state, resolution.definer) {
         _ if resolution.prevailing && resolution.named_outside => Verdict::Prevailing,
         _ if resolution.prevailing && resolution.exported => Verdict::PrevailingInIrAndExported,
         _ if resolution.prevailing => Verdict::PrevailingInIrOnly,
-        (State::Undefined, Definer::Nothing) => Verdict::Undefined,
-        (State::Undefined, Definer::Unit) => Verdict::ResolvedByIr,
-        (State::Undefined, Definer::Object) => Verdict::ResolvedByObject,
-        (State::Undefined, Definer::Library) => Verdict::ResolvedByLibrary,
+        (SymbolState::Undefined, Definer::Nothing) => Verdict::Undefined,
+        (SymbolState::Undefined, Definer::Unit) => Verdict::ResolvedByIr,
+        (SymbolState::Undefined, Definer::Object) => Verdict::ResolvedByObject,
+        (SymbolState::Undefined, Definer::Library) => Verdict::ResolvedByLibrary,
         (_, Definer::Unit) => Verdict::PreemptedByIr,
         _ => Verdict::PreemptedByObject,
     }

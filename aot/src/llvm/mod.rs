@@ -12,7 +12,7 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
 use sotrim_cfg::Effort;
 use sotrim_isa::Arch;
-use sotrim_lift::bitcode::{self, Format, LlvmOptions, Module, Resolution, Unit};
+use sotrim_lift::bitcode::{self, BitcodeModule, BitcodeUnit, Format, LlvmOptions, SymbolResolution};
 
 use settings::Goal;
 
@@ -35,7 +35,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// `added` counts the units that were taken in without an error.
-    fn objects(&self, units: &[Unit<'_>], added: &AtomicUsize) -> shim::Guarded<(Goal, Vec<Vec<u8>>)> {
+    fn objects(&self, units: &[BitcodeUnit<'_>], added: &AtomicUsize) -> shim::Guarded<(Goal, Vec<Vec<u8>>)> {
         let options = self.options;
         let level = settings::code_generation_level(options);
         let generate_code = |llvm: &shim::Llvm, module: &inkwell::module::Module<'_>| {
@@ -78,10 +78,11 @@ impl<'a> Compiler<'a> {
     }
 
     /// A merged module no longer says where its parts came from, so look for a unit that fails alike on its own.
-    fn culprit<'u>(&self, units: &[Unit<'u>], error: &str) -> Option<&'u str> {
-        let fails_alone = |unit: &&Unit<'_>| {
-            let keep = |old: &Resolution| Resolution { exported: old.prevailing, named_outside: false, ..*old };
-            let alone = Unit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
+    fn culprit<'u>(&self, units: &[BitcodeUnit<'u>], error: &str) -> Option<&'u str> {
+        let fails_alone = |unit: &&BitcodeUnit<'_>| {
+            let keep =
+                |old: &SymbolResolution| SymbolResolution { exported: old.prevailing, named_outside: false, ..*old };
+            let alone = BitcodeUnit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
             self.objects(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
         };
         match units {
@@ -91,8 +92,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-impl bitcode::Compiler for Compiler<'_> {
-    fn read(&mut self, bytes: &[u8]) -> Result<Module, String> {
+impl bitcode::LtoCompiler for Compiler<'_> {
+    fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String> {
         let (table, _) = shim::guard(|llvm| llvm.read(bytes))?;
         let arch = Arch::from_llvm_triple(&table.triple)
             .ok_or_else(|| format!("bitcode for unsupported target {:?}", table.triple))?;
@@ -100,7 +101,7 @@ impl bitcode::Compiler for Compiler<'_> {
             self.triples.push((arch, table.triple));
         }
         let shim::SymbolTable { symbols, comdats, locals, dependent_libraries, .. } = table;
-        Ok(Module { format: Format::Llvm, arch, symbols, comdats, locals, dependent_libraries })
+        Ok(BitcodeModule { format: Format::Llvm, arch, symbols, comdats, locals, dependent_libraries })
     }
 
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {
@@ -108,7 +109,7 @@ impl bitcode::Compiler for Compiler<'_> {
         shim::guard(|llvm| Some(llvm.runtime_calls(triple))).unwrap_or_default().0
     }
 
-    fn compile(&mut self, _: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String> {
+    fn compile(&mut self, _: Arch, units: &[BitcodeUnit<'_>]) -> Result<Vec<Vec<u8>>, String> {
         // A bad option is no input's fault.
         shim::guard(|llvm| llvm.set_options(settings::options(Goal::Speed, self.options)))?;
         let added = AtomicUsize::new(0);

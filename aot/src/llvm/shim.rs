@@ -14,7 +14,9 @@ use inkwell::targets::{InitializationConfig, Target, TargetMachine};
 use llvm_sys::prelude::LLVMModuleRef;
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 use sotrim_cfg::Visibility;
-use sotrim_lift::bitcode::{Kind, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK, State, Symbol, Threshold, Unit};
+use sotrim_lift::bitcode::{
+    BitcodeKind, BitcodeSymbol, BitcodeUnit, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK, SymbolState, Threshold,
+};
 
 /// LLVM recurses over its input. The stack's pages cost nothing until they are used.
 const STACK_BYTES: usize = 256 << 20;
@@ -242,7 +244,7 @@ unsafe extern "C" fn push_bytes(sink: *mut c_void, text: Text) {
 pub struct SymbolTable {
     pub triple: String,
     pub comdats: Vec<Vec<u8>>,
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<BitcodeSymbol>,
     pub locals: Vec<Vec<u8>>,
     pub dependent_libraries: Vec<Vec<u8>>,
 }
@@ -371,14 +373,16 @@ fn with_part<T>(bytes: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<
 impl RawSymbol {
     /// # Safety
     /// The names must still be alive.
-    unsafe fn to_symbol(&self) -> Symbol {
-        Symbol {
+    unsafe fn to_symbol(&self) -> BitcodeSymbol {
+        BitcodeSymbol {
             name: unsafe { self.name.to_vec() },
             section: unsafe { self.section.to_vec() },
             state: match self {
-                RawSymbol { undefined: true, .. } => State::Undefined,
-                RawSymbol { common: true, .. } => State::Common { size: self.common_size, align: self.common_align },
-                _ => State::Defined,
+                RawSymbol { undefined: true, .. } => SymbolState::Undefined,
+                RawSymbol { common: true, .. } => {
+                    SymbolState::Common { size: self.common_size, align: self.common_align }
+                }
+                _ => SymbolState::Defined,
             },
             visibility: match self {
                 RawSymbol { hidden: true, .. } => Visibility::Hidden,
@@ -386,9 +390,9 @@ impl RawSymbol {
                 _ => Visibility::Default,
             },
             kind: match self {
-                RawSymbol { tls: true, .. } => Kind::Tls,
-                RawSymbol { executable: true, .. } => Kind::Function,
-                _ => Kind::Data,
+                RawSymbol { tls: true, .. } => BitcodeKind::Tls,
+                RawSymbol { executable: true, .. } => BitcodeKind::Function,
+                _ => BitcodeKind::Data,
             },
             weak: self.weak,
             comdat: usize::try_from(self.comdat).ok(),
@@ -405,8 +409,8 @@ pub struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    pub fn add(&mut self, unit: &Unit<'a>) -> Option<()> {
-        let convert = |resolution: &sotrim_lift::bitcode::Resolution| RawResolution {
+    pub fn add(&mut self, unit: &BitcodeUnit<'a>) -> Option<()> {
+        let convert = |resolution: &sotrim_lift::bitcode::SymbolResolution| RawResolution {
             prevailing: resolution.prevailing,
             visible: resolution.is_visible(),
             final_definition: resolution.final_definition,
@@ -419,7 +423,7 @@ impl<'a> Merger<'a> {
     }
 
     /// Whether any of the units, which are yet to be added, was compiled for ThinLTO.
-    pub fn note_thin(&mut self, units: &[Unit<'_>]) -> bool {
+    pub fn note_thin(&mut self, units: &[BitcodeUnit<'_>]) -> bool {
         // SAFETY: the merger is alive, and the bytes are read only during the call.
         units.iter().any(|unit| unsafe { sotrim_merger_note_thin(self.raw, Text::new(unit.bytes)) })
     }

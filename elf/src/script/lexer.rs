@@ -54,7 +54,7 @@ impl<'a> ScriptLexer<'a> {
         self.error(format!("expected {expected}, found {found}"))
     }
 
-    pub fn next(&mut self) -> Result<ScriptToken<'a>, ScriptError> {
+    pub fn next_token(&mut self) -> Result<ScriptToken<'a>, ScriptError> {
         let last_line = self.line;
         self.skip_blanks()?;
         let Some(first) = self.rest.chars().next() else {
@@ -77,7 +77,7 @@ impl<'a> ScriptLexer<'a> {
     /// Takes the next token if it is `token`.
     pub fn accept(&mut self, token: ScriptToken<'_>) -> bool {
         let mut ahead = self.clone();
-        let found = ahead.next().is_ok_and(|next| next == token);
+        let found = ahead.next_token().is_ok_and(|next| next == token);
         if found {
             *self = ahead;
         }
@@ -95,7 +95,7 @@ impl<'a> ScriptLexer<'a> {
     }
 
     pub fn expect(&mut self, mark: char) -> Result<(), ScriptError> {
-        match self.next()? {
+        match self.next_token()? {
             ScriptToken::Mark(found) if found == mark => Ok(()),
             other => Err(self.unexpected(other, &format!("'{mark}'"))),
         }

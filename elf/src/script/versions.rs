@@ -38,7 +38,7 @@ impl VersionScript {
 
     pub fn parse_until(&mut self, lexer: &mut ScriptLexer<'_>, end: ScriptToken<'_>) -> Result<(), ScriptError> {
         loop {
-            let name = match lexer.next()? {
+            let name = match lexer.next_token()? {
                 token if token == end => return Ok(()),
                 ScriptToken::Mark('{') => None,
                 ScriptToken::Word(name) | ScriptToken::Quoted(name) if !name.is_empty() => {
@@ -58,7 +58,7 @@ impl VersionScript {
             }
             let mut node = VersionNode { name, ..parse_body(lexer)? };
             loop {
-                match lexer.next()? {
+                match lexer.next_token()? {
                     ScriptToken::Mark(';') => break,
                     ScriptToken::Word(parent) if node.name.is_some() => node.parents.push(parent.to_owned()),
                     other => return Err(lexer.unexpected(other, "';'")),
@@ -96,7 +96,7 @@ fn parse_body(lexer: &mut ScriptLexer<'_>) -> Result<VersionNode, ScriptError> {
     let mut node = VersionNode { file: lexer.file.to_owned(), ..VersionNode::default() };
     let mut list = &mut node.global;
     loop {
-        match lexer.next()? {
+        match lexer.next_token()? {
             ScriptToken::Mark('}') => return Ok(node),
             ScriptToken::Word("global") if lexer.accept(ScriptToken::Mark(':')) => list = &mut node.global,
             ScriptToken::Word("local") if lexer.accept(ScriptToken::Mark(':')) => list = &mut node.local,
@@ -113,14 +113,14 @@ fn parse_body(lexer: &mut ScriptLexer<'_>) -> Result<VersionNode, ScriptError> {
 }
 
 fn parse_extern(lexer: &mut ScriptLexer<'_>, list: &mut Vec<(Pattern, usize)>) -> Result<(), ScriptError> {
-    let is_cxx = match lexer.next()? {
+    let is_cxx = match lexer.next_token()? {
         ScriptToken::Quoted("C") => false,
         ScriptToken::Quoted("C++") => true,
         other => return Err(lexer.unexpected(other, "\"C\" or \"C++\"")),
     };
     lexer.expect('{')?;
     while !lexer.accept(ScriptToken::Mark('}')) {
-        let token = lexer.next()?;
+        let token = lexer.next_token()?;
         list.push(parse_pattern(lexer, token, is_cxx)?);
         // The last semicolon may be left out.
         if lexer.accept(ScriptToken::Mark('}')) {

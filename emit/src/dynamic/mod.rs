@@ -7,6 +7,6 @@ mod symbols;
 mod tags;
 mod versions;
 
-pub use relocations::{Encoded, Relocations};
+pub use relocations::{Encoded, RelocationPlan};
 pub use symbols::DynamicSymbols;
 pub use tags::dynamic_section;

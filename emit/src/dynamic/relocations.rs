@@ -58,7 +58,7 @@ struct LoaderWord {
     value: WordValue,
 }
 
-pub struct Relocations<'a> {
+pub struct RelocationPlan<'a> {
     program: &'a Program,
     options: &'a Options,
     linkage: &'a Linkage<'a>,
@@ -72,10 +72,10 @@ pub struct Encoded {
     pub words: Vec<(u64, i64)>,
 }
 
-impl<'a> Relocations<'a> {
-    pub fn new(program: &'a Program, options: &'a Options, linkage: &'a Linkage<'a>) -> Relocations<'a> {
+impl<'a> RelocationPlan<'a> {
+    pub fn new(program: &'a Program, options: &'a Options, linkage: &'a Linkage<'a>) -> RelocationPlan<'a> {
         let loader = program.arch.loader();
-        let mut relocations = Relocations { program, options, linkage, loader, words: Vec::new() };
+        let mut relocations = RelocationPlan { program, options, linkage, loader, words: Vec::new() };
         let word = u32::from(program.convention().pointer_size);
         for &id in &program.data_order {
             let data = &program.data[id];

@@ -13,13 +13,13 @@ const GLOBAL: u16 = elf::VER_NDX_GLOBAL.0;
 const HIDDEN: u16 = elf::VERSYM_HIDDEN.0;
 
 /// A version's name, and the library that has it unless that is this one.
-type VersionKey<'a> = (Option<&'a [u8]>, &'a [u8]);
+type VersionName<'a> = (Option<&'a [u8]>, &'a [u8]);
 
 pub struct Versions<'a> {
     /// Each name, and then those of its parents. The base version comes first, unless there are no others.
     pub defined: Vec<Vec<&'a [u8]>>,
     pub needed: Vec<(&'a [u8], Vec<&'a [u8]>)>,
-    indices: FxHashMap<VersionKey<'a>, u16>,
+    indices: FxHashMap<VersionName<'a>, u16>,
 }
 
 impl<'a> Versions<'a> {
@@ -62,7 +62,7 @@ impl<'a> Versions<'a> {
         Ok(versions)
     }
 
-    fn number(&mut self, key: VersionKey<'a>) -> Result<(), Error> {
+    fn number(&mut self, key: VersionName<'a>) -> Result<(), Error> {
         let index = u16::try_from(self.indices.len() + 2).ok().filter(|&index| index < HIDDEN);
         self.indices.insert(key, index.ok_or(Error::TooLarge("more than 32,766 symbol versions"))?);
         Ok(())

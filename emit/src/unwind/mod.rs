@@ -23,23 +23,23 @@ use crate::{Error, Options};
 use eh_frame::{FrameWriter, OutputFde};
 use rows::CfiRows;
 
-pub enum Tables {
+pub enum UnwindTables {
     Frames(eh_frame::EhFrameTables),
     Index(arm_index::ArmIndex),
 }
 
-impl Tables {
+impl UnwindTables {
     pub fn sizes(&self, with_header: bool) -> Vec<(SectionRole, u64)> {
         match self {
-            Tables::Frames(frames) => frames.sizes(with_header).into(),
-            Tables::Index(index) => index.sizes(with_header),
+            UnwindTables::Frames(frames) => frames.sizes(with_header).into(),
+            UnwindTables::Index(index) => index.sizes(with_header),
         }
     }
 
     pub fn contents(&self, addresses: &Addresses) -> Result<Vec<(SectionRole, Vec<u8>)>, Error> {
         match self {
-            Tables::Frames(frames) => frames.contents(addresses).map(Vec::from),
-            Tables::Index(index) => index.contents(addresses),
+            UnwindTables::Frames(frames) => frames.contents(addresses).map(Vec::from),
+            UnwindTables::Index(index) => index.contents(addresses),
         }
     }
 }
@@ -99,13 +99,19 @@ struct UnwindContext<'a> {
     rows: CfiRows,
 }
 
-pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &OutputCode) -> Result<Tables, Error> {
+pub fn generate(
+    program: &Program,
+    options: &Options,
+    linkage: &Linkage,
+    code: &OutputCode,
+) -> Result<UnwindTables, Error> {
     if program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
-        return Ok(Tables::Frames(eh_frame::EhFrameTables::default()));
+        return Ok(UnwindTables::Frames(eh_frame::EhFrameTables::default()));
     }
     let mut rows = CfiRows::new(program);
     if program.arch.has_exception_index() {
-        return arm_index::ArmIndex::new(&UnwindContext { program, options, linkage, rows }, code).map(Tables::Index);
+        return arm_index::ArmIndex::new(&UnwindContext { program, options, linkage, rows }, code)
+            .map(UnwindTables::Index);
     }
     let runs = walk::runs(program, options, code, &mut rows);
     let context = UnwindContext { program, options, linkage, rows };
@@ -137,5 +143,5 @@ pub fn generate(program: &Program, options: &Options, linkage: &Linkage, code: &
     for fde in fused.into_iter().flatten() {
         writer.add(fde?);
     }
-    Ok(Tables::Frames(writer.finish()))
+    Ok(UnwindTables::Frames(writer.finish()))
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Action, Actions, Data, DataFixup, Producer, Program, RawFrame, Ref, Target};
-use sotrim_elf::lsda::{CallSiteRecord, ExceptionTable};
+use sotrim_elf::lsda::{CallSiteRecord, LsdaReader};
 use sotrim_isa::{Flow, Memory, RegSet, Via};
 
 use super::inst::{CallHandler, DecodedInst};
@@ -19,7 +19,7 @@ const MAX_ACTIONS: usize = 1024;
 struct RelocatedLsda<'a> {
     program: &'a Program,
     data: &'a Data,
-    records: ExceptionTable<'a>,
+    records: LsdaReader<'a>,
 }
 
 pub fn read(program: &Program, producer: Producer, frame: &RawFrame, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
@@ -55,7 +55,7 @@ fn call_sites(
     let place = SectionOffset::of(lsda)?;
     let data = &program.data[place.section];
     let pointer_size = program.convention().pointer_size;
-    let records = ExceptionTable::parse(data.contents.bytes()?, place.offset.try_into().ok()?, pointer_size)?;
+    let records = LsdaReader::parse(data.contents.bytes()?, place.offset.try_into().ok()?, pointer_size)?;
     let table = RelocatedLsda { program, data, records };
     if !table.fixups(table.records.call_site_bytes.clone()).is_empty() {
         return None;

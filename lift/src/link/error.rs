@@ -30,7 +30,7 @@ pub enum Error {
     Relocation { site: ErrorSite, relocation: String, symbol: String, fault: RelocationFault },
     #[error("{0}")]
     Compile(String),
-    #[error("{}", Lines(.0))]
+    #[error("{}", ErrorLines(.0))]
     Several(Vec<Error>),
 }
 
@@ -87,9 +87,9 @@ impl fmt::Display for ErrorSite {
     }
 }
 
-struct Lines<'a>(&'a [Error]);
+struct ErrorLines<'a>(&'a [Error]);
 
-impl fmt::Display for Lines<'_> {
+impl fmt::Display for ErrorLines<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 20;
         let mut lines: Vec<String> = self.0.iter().take(SHOWN).map(Error::to_string).collect();

@@ -15,7 +15,8 @@ use sotrim_cfg::{DebugObject, MergedBitcode, Program};
 
 pub use error::{Error, ErrorSite, InputFault, RelocationFault};
 pub use options::{
-    DebugInfo, Feature, FeatureRequest, Flavour, Input, ListedKind, Mode, Options, Severity, Source, Symbolic,
+    DebugInfo, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput, ListedKind, Options, Severity,
+    Symbolic,
 };
 pub use read::find_script;
 
@@ -37,7 +38,11 @@ pub struct Linked {
 }
 
 /// Reads `inputs` and resolves their symbols. Without a compiler, bitcode is refused.
-pub fn link(inputs: &[Input], options: &Options, compilers: Option<bitcode::Compilers<'_>>) -> Result<Linked, Error> {
+pub fn link(
+    inputs: &[LinkInput],
+    options: &Options,
+    compilers: Option<bitcode::Compilers<'_>>,
+) -> Result<Linked, Error> {
     let (store, mut compilers) = (read::InputArena::default(), compilers.unwrap_or_default());
     let gathered = read::gather(inputs, options, &store, &mut compilers)?;
     let mut link = resolve::resolve(gathered, options, &store, &mut compilers)?;

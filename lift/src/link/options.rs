@@ -9,13 +9,13 @@ use sotrim_isa::Arch;
 
 /// One input of the command line, with the positional flags in force at its place.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Input {
-    pub source: Source,
-    pub mode: Mode,
+pub struct LinkInput {
+    pub source: InputSource,
+    pub mode: InputMode,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum InputSource {
     /// An object, bitcode file, archive, shared library or script.
     Path(PathBuf),
     /// What follows `-l`: `m` for `libm.so` or `libm.a`, or `:name` for exactly that file.
@@ -23,7 +23,7 @@ pub enum Source {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mode {
+pub struct InputMode {
     pub as_needed: bool,
     pub whole_archive: bool,
     /// `-Bstatic`: `-l` finds only archives.
@@ -55,7 +55,7 @@ pub struct Options {
     /// `-nostdlib`: GNU ld's own folders are not searched.
     pub no_default_search_paths: bool,
     /// How to read the libraries that objects ask for, or `None` to pass them over.
-    pub dependent_libraries: Option<Mode>,
+    pub dependent_libraries: Option<InputMode>,
     pub sysroot: Option<PathBuf>,
     pub version_scripts: Vec<PathBuf>,
     /// `--no-undefined-version`: a version script may not export a name that nothing defines.

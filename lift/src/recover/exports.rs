@@ -5,21 +5,21 @@ use std::collections::HashSet;
 use sotrim_cfg::{Scope, SymbolKind};
 use sotrim_isa::stubs::DynamicRelocations;
 
-use crate::recover::read::{Home, Library, Relocation};
+use crate::recover::read::{InputLibrary, LoaderRelocation, SymbolValue};
 
 /// For each dynamic symbol, whether the output still has the loader look it up.
 pub struct Exports<'a> {
-    library: &'a Library<'a>,
+    library: &'a InputLibrary<'a>,
     stays: Vec<bool>,
 }
 
 impl<'a> Exports<'a> {
     /// `rebinds_calls` says that the PLT is made anew, so that a call can go straight to its callee.
-    pub fn new(library: &'a Library, keep_only: Option<&HashSet<Vec<u8>>>, rebinds_calls: bool) -> Exports<'a> {
+    pub fn new(library: &'a InputLibrary, keep_only: Option<&HashSet<Vec<u8>>>, rebinds_calls: bool) -> Exports<'a> {
         let stays = library.symbols.iter().map(|entry| match (entry.symbol.scope, entry.home) {
             (Scope::Local, _) => false,
             // The names of versions are absolute symbols.
-            (_, Home::Undefined | Home::Absolute(_)) => true,
+            (_, SymbolValue::Undefined | SymbolValue::Absolute(_)) => true,
             _ => keep_only.is_none_or(|names| names.contains(&*entry.symbol.name)),
         });
         let mut exports = Exports { library, stays: stays.collect() };
@@ -40,7 +40,7 @@ impl<'a> Exports<'a> {
     }
 
     /// What the relocation adds to its symbol's address, if it asks for just that.
-    pub fn offset(&self, relocation: &Relocation) -> Option<i64> {
+    pub fn offset(&self, relocation: &LoaderRelocation) -> Option<i64> {
         let (numbers, explicit) = (self.numbers(), self.library.arch.loader().explicit_addends);
         if relocation.symbol == 0 {
             return None;
@@ -53,9 +53,9 @@ impl<'a> Exports<'a> {
     }
 
     /// What the relocation yields if the loader finds this library's own definition.
-    fn own_target(&self, relocation: &Relocation) -> Option<u64> {
+    fn own_target(&self, relocation: &LoaderRelocation) -> Option<u64> {
         let entry = &self.library.symbols[relocation.symbol];
-        let Home::At(address) = entry.home else { return None };
+        let SymbolValue::At(address) = entry.home else { return None };
         if entry.symbol.kind == SymbolKind::Ifunc {
             return None;
         }
@@ -63,7 +63,7 @@ impl<'a> Exports<'a> {
     }
 
     /// The address in this library that the relocation yields in the output, if no lookup decides that.
-    pub fn bound_target(&self, relocation: &Relocation) -> Option<u64> {
+    pub fn bound_target(&self, relocation: &LoaderRelocation) -> Option<u64> {
         if relocation.number == self.numbers().relative {
             return Some(relocation.addend as u64);
         }

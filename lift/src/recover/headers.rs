@@ -6,7 +6,7 @@ use sotrim_elf::Family;
 
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::model::CodeIs;
-use crate::recover::read::{Library, notes};
+use crate::recover::read::{InputLibrary, notes};
 
 /// The tags that the writer makes for its own tables.
 #[rustfmt::skip]
@@ -22,7 +22,7 @@ const REMADE: &[DynamicTag] = {
 };
 
 /// The tags that pass to the output.
-pub fn tags(library: &Library, code: CodeIs) -> Attempt<Vec<(u64, TagValue)>> {
+pub fn tags(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<(u64, TagValue)>> {
     let is_textual = |flags| flags & elf::DF_TEXTREL.0 != 0;
     let has_text_relocations =
         library.tag(elf::DT_TEXTREL).is_some() || library.tag(elf::DT_FLAGS).is_some_and(is_textual);
@@ -49,7 +49,7 @@ pub fn tags(library: &Library, code: CodeIs) -> Attempt<Vec<(u64, TagValue)>> {
 }
 
 /// The program headers that pass to the output, other than those that load.
-pub fn segments(library: &Library, code: CodeIs) -> Attempt<Vec<Segment>> {
+pub fn segments(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<Segment>> {
     let mut segments = Vec::new();
     for segment in &library.segments {
         match (elf::ProgramType(segment.kind), code) {
@@ -87,7 +87,7 @@ pub struct InputFormats {
 }
 
 impl InputFormats {
-    pub(super) fn of(library: &Library) -> Attempt<InputFormats> {
+    pub(super) fn of(library: &InputLibrary) -> Attempt<InputFormats> {
         let has = |tag| library.tag(tag).is_some();
         let build_ids = library.section(notes::BUILD_ID).and_then(notes::parse).unwrap_or_default();
         Ok(InputFormats {

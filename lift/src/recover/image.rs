@@ -9,7 +9,7 @@ use object::elf;
 use sotrim_cfg::Segment;
 
 use crate::recover::model::CodeIs;
-use crate::recover::read::{Library, Section};
+use crate::recover::read::{InputLibrary, LinkedSection};
 
 /// The sections that the writer makes anew.
 const TABLES: [elf::SectionType; 15] = [
@@ -58,8 +58,9 @@ fn describes_code(name: &[u8]) -> bool {
 }
 
 /// The loaded sections that are not made anew, less the addresses in `hole`.
-pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<ImagePart<'a>> {
-    let is_kept = |section: &Section| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
+pub fn parts<'a>(library: &InputLibrary<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<ImagePart<'a>> {
+    let is_kept =
+        |section: &LinkedSection| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
     let family = |name: &[u8]| FAMILIES.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
     let load = |address| library.load_of(address).map(|load| load.address);
     let (mut parts, mut follows): (Vec<ImagePart>, _) = (Vec::new(), false);
@@ -102,7 +103,7 @@ pub fn parts<'a>(library: &Library<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<
 }
 
 /// The segments for `parts`, which are sorted. Writable ones stay as they were, since RELRO depends on their bounds.
-pub fn loads(library: &Library, parts: &[ImagePart]) -> Vec<Segment> {
+pub fn loads(library: &InputLibrary, parts: &[ImagePart]) -> Vec<Segment> {
     let constant: Vec<&ImagePart> =
         parts.iter().filter(|part| part.takes_memory && !part.has(elf::SHF_WRITE)).collect();
     let gap = |one: &ImagePart, next: &ImagePart| next.range.start - one.range.end;
@@ -135,7 +136,7 @@ pub fn loads(library: &Library, parts: &[ImagePart]) -> Vec<Segment> {
 }
 
 /// The least that the image can slide by without a loss of alignment or of protection.
-pub fn step(library: &Library, loads: &[Segment]) -> u64 {
+pub fn step(library: &InputLibrary, loads: &[Segment]) -> u64 {
     /// AArch64 code holds the low 12 bits of addresses.
     const LEAST: u64 = 1 << 12;
     let are_apart = loads.is_sorted_by(|one, next| next.address - one.end() >= library.page);

@@ -29,19 +29,19 @@ pub use program::{OpaqueCode, RecoveredProgram, WritableProgram};
 pub use self_check::checksum_file;
 
 use error::{obstacle, require};
-use read::Library;
+use read::InputLibrary;
 
 /// The names of the exports that must stay. The library's own uses of the others are bound to its definitions.
 pub type ExportList = HashSet<Vec<u8>>;
 
 /// A library that may be rewritten, as far as its headers and symbols show.
-pub struct LinkedLibrary<'a>(Library<'a>);
+pub struct LinkedLibrary<'a>(InputLibrary<'a>);
 
 impl<'a> LinkedLibrary<'a> {
     /// `object` is parsed from `bytes`.
     pub fn read(bytes: &'a [u8], object: &LinkedFile) -> Attempt<LinkedLibrary<'a>> {
         const LOADER_SYMBOLS: [&[u8]; 3] = [b"_rtld_global", b"_dlstart", b"__loader_dlopen"];
-        let library = Library::read(bytes, object.family()?.map(|evidence| evidence.family))?;
+        let library = InputLibrary::read(bytes, object.family()?.map(|evidence| evidence.family))?;
         require!(object.interpreter.is_none(), "it can also be run as a program");
         let is_loader = library.symbols.iter().any(|it| it.is_defined() && LOADER_SYMBOLS.contains(&&*it.symbol.name));
         require!(!is_loader, "it is a dynamic loader");

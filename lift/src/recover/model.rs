@@ -15,7 +15,7 @@ use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::image::{self, ImagePart};
 use crate::recover::places::{Places, within};
-use crate::recover::read::{Home, Library, Relocation, Section, notes};
+use crate::recover::read::{InputLibrary, LinkedSection, LoaderRelocation, SymbolValue, notes};
 use crate::recover::unloaded;
 
 /// What becomes of a linked library's code.
@@ -28,7 +28,7 @@ pub enum CodeIs {
 }
 
 pub struct Model<'a> {
-    pub library: &'a Library<'a>,
+    pub library: &'a InputLibrary<'a>,
     pub code: CodeIs,
     pub program: Program,
     pub places: Places,
@@ -63,7 +63,7 @@ pub const fn word(size: u8, base: Base) -> Fixup {
 }
 
 /// The relocations that run a resolver. Each gets a symbol, after those of the library.
-pub fn resolvers<'a>(library: &'a Library) -> impl Iterator<Item = (SymbolId, &'a Relocation)> {
+pub fn resolvers<'a>(library: &'a InputLibrary) -> impl Iterator<Item = (SymbolId, &'a LoaderRelocation)> {
     let number = library.arch.loader().relocations.ifunc;
     let all = library.relocations.iter().chain(&library.call_relocations).filter(move |it| it.number == number);
     (library.symbols.len()..).map(SymbolId::new).zip(all)
@@ -71,7 +71,7 @@ pub fn resolvers<'a>(library: &'a Library) -> impl Iterator<Item = (SymbolId, &'
 
 impl<'a> Model<'a> {
     /// Starts a program that has only the image. `free_slots` are left out of that, for the writer to make a GOT in.
-    pub fn new(library: &'a Library, code: CodeIs, free_slots: Range<u64>) -> Attempt<Model<'a>> {
+    pub fn new(library: &'a InputLibrary, code: CodeIs, free_slots: Range<u64>) -> Attempt<Model<'a>> {
         let mut program = Program::new(library.arch);
         let input = program.inputs.push(Input { name: "the library".into() });
         // An origin is an address of the input.
@@ -86,7 +86,7 @@ impl<'a> Model<'a> {
             free_slots: Span { address: free_slots.start, size: free_slots.end - free_slots.start },
             ..Rigid::default()
         }));
-        let is_own = |it: &Section| it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end());
+        let is_own = |it: &LinkedSection| it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end());
         require!(library.sections.iter().any(is_own), "its dynamic section has no header of its own");
         let (places, parts, pointers, notes) = Default::default();
         let mut model = Model { library, code, program, places, parts, pointers, notes };
@@ -148,10 +148,10 @@ impl<'a> Model<'a> {
                     (symbol.scope, symbol.version) = (Scope::Local, Version::None);
                     None
                 }
-                Home::Undefined => None,
-                Home::Absolute(value) => Some(Ref::new(Target::Absolute, value as i64, Via::Direct)),
-                Home::At(address) => Some(self.places.reference(address)),
-                Home::Tls(offset) => {
+                SymbolValue::Undefined => None,
+                SymbolValue::Absolute(value) => Some(Ref::new(Target::Absolute, value as i64, Via::Direct)),
+                SymbolValue::At(address) => Some(self.places.reference(address)),
+                SymbolValue::Tls(offset) => {
                     Some(self.thread_local(offset).ok_or_else(|| obstacle("a thread-local symbol has no block"))?)
                 }
             };
@@ -188,7 +188,7 @@ impl<'a> Model<'a> {
         let (library, numbers) = (self.library, &self.library.arch.loader().relocations);
         let is_lifted = self.code == CodeIs::Lifted;
         let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library).map(|(id, it)| (it.address, id)).collect();
-        let is_remade = |it: &&Relocation| is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number);
+        let is_remade = |it: &&LoaderRelocation| is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number);
         let calls = library.call_relocations.iter().filter(|it| !is_remade(it)).map(|it| (it, !is_lifted));
         let writable: Vec<_> =
             self.parts.iter().filter(|(part, _)| part.takes_memory && part.has(elf::SHF_WRITE)).collect();

@@ -9,7 +9,7 @@ use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
 use crate::recover::image::ImagePart;
 use crate::recover::model::{CodeIs, Model};
-use crate::recover::read::Library;
+use crate::recover::read::InputLibrary;
 use crate::recover::{ExportList, headers};
 
 /// The steps are [`lift`](Self::lift), any passes on the [program](Self::program), and [`finish`](Self::finish).
@@ -39,7 +39,7 @@ pub struct OpaqueCode {
 }
 
 impl<'a> RecoveredProgram<'a> {
-    pub(super) fn keeping_code(library: &'a Library, keep_only: Option<&ExportList>) -> Attempt<Self> {
+    pub(super) fn keeping_code(library: &'a InputLibrary, keep_only: Option<&ExportList>) -> Attempt<Self> {
         let mut model = Model::new(library, CodeIs::Kept, 0..0)?;
         model.add_interface(&Exports::new(library, keep_only, false))?;
         model.sort_fixups();
@@ -49,7 +49,7 @@ impl<'a> RecoveredProgram<'a> {
         Ok(RecoveredProgram { model, recovery: None })
     }
 
-    pub(super) fn freeing_code(library: &'a Library, keep_only: Option<&ExportList>) -> Attempt<Self> {
+    pub(super) fn freeing_code(library: &'a InputLibrary, keep_only: Option<&ExportList>) -> Attempt<Self> {
         require!(library.arch.machine().linked_code.is_some(), "sotrim lifts no linked {} code", library.arch);
         let tags = headers::tags(library, CodeIs::Lifted)?;
         let segments = headers::segments(library, CodeIs::Lifted)?;

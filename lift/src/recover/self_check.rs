@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::recover::read::Library;
+use crate::recover::read::InputLibrary;
 
 /// BoringSSL and AWS-LC, OpenSSL's FIPS module before 3.0, and wolfCrypt.
 const SYMBOLS: [&[u8]; 6] = [
@@ -24,7 +24,7 @@ const MESSAGES: [(Option<&[u8]>, &[u8]); 3] = [
 ];
 
 /// What shows that the library checks itself, if anything does.
-pub(crate) fn evidence(library: &Library) -> Option<String> {
+pub(crate) fn evidence(library: &InputLibrary) -> Option<String> {
     let defined = || library.symbols.iter().filter(|entry| entry.is_defined()).map(|entry| &*entry.symbol.name);
     let constants = library.section(b".rodata").map_or(&[][..], |section| section.bytes);
     let holds = |text: &[u8]| constants.windows(text.len()).any(|part| part[0] == text[0] && part == text);

@@ -2,11 +2,12 @@
 
 use object::elf;
 use sotrim_cfg::{Contents, DataFixup, NamedSection, Placement};
+use sotrim_elf::encoding::little_endian;
 use sotrim_isa::Base;
 
 use crate::recover::error::{Attempt, require};
 use crate::recover::model::{CodeIs, Model, data, word};
-use crate::recover::read::{Library, Section, notes, number};
+use crate::recover::read::{InputLibrary, LinkedSection, notes};
 
 /// Marks a library whose code was lifted, and so is no longer as a compiler wrote it.
 pub const MARK: &[u8] = b".sotrim";
@@ -35,24 +36,24 @@ const PLAIN: [&str; 13] = [
 /// A reader maps the file from the start of a page at best.
 const MOST_ALIGNMENT: u64 = 1 << 12;
 
-fn is_among(section: &Section, names: &[&str]) -> bool {
+fn is_among(section: &LinkedSection, names: &[&str]) -> bool {
     names.iter().any(|name| section.name.starts_with(name.as_bytes()))
 }
 
 /// Symbols, what refers to them or to other sections by number, and debug information.
-fn is_stripped(section: &Section) -> bool {
+fn is_stripped(section: &LinkedSection) -> bool {
     section.is_linked || section.kind == elf::SHT_STRTAB || is_among(section, &DEBUG)
 }
 
 /// Whether a section that passes to the output has what may be the address of code or data, which nothing would mend.
-pub fn may_hold_addresses(library: &Library, section: &Section) -> bool {
+pub fn may_hold_addresses(library: &InputLibrary, section: &LinkedSection) -> bool {
     let is_known = section.name == notes::PROBES || is_among(section, &PLAIN) || is_among(section, &ABOUT_OLD_CODE);
     if section.is_loaded() || is_known || is_stripped(section) {
         return false;
     }
-    let loaded = &library.sections[..library.sections.partition_point(Section::is_loaded)];
+    let loaded = &library.sections[..library.sections.partition_point(LinkedSection::is_loaded)];
     let is_address = |field: &[u8]| {
-        let address = number(field);
+        let address = little_endian(field);
         let holder = loaded[..loaded.partition_point(|it| it.address <= address)].last();
         holder.is_some_and(|it| matches!(it.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS) && address <= it.range().end)
     };
@@ -90,13 +91,13 @@ pub fn add(model: &mut Model) -> Attempt<()> {
         let (kind, bytes) = (elf::SHT_PROGBITS, &[1]);
         add_section(
             model,
-            &Section { name: MARK, kind, flags: 0, address: 0, size: 1, align: 1, is_linked: false, bytes },
+            &LinkedSection { name: MARK, kind, flags: 0, address: 0, size: 1, align: 1, is_linked: false, bytes },
         );
     }
     Ok(())
 }
 
-fn add_section(model: &mut Model, section: &Section) {
+fn add_section(model: &mut Model, section: &LinkedSection) {
     let (name, flags) = (section.name.into(), section.flags & (elf::SHF_ALLOC.0 | elf::SHF_COMPRESSED.0));
     let placement = Placement::Named(model.program.sections.push(NamedSection { name, kind: section.kind.0, flags }));
     let align = if section.align.is_power_of_two() { section.align.min(MOST_ALIGNMENT) } else { 1 };

@@ -25,7 +25,7 @@ use input::{DwarfFault, InputDwarf};
 use original::Original;
 use placed::PlacedCode;
 use source::SourceIndex;
-pub use symbolize::{Identity, Symbolizer};
+pub use symbolize::{DebugIdentity, Symbolizer};
 use values::{DebugContext, Reorderings};
 
 /// Why a file cannot serve a [`Symbolizer`].

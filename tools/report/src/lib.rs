@@ -1,6 +1,6 @@
 //! Accounts for every byte of a shared library, and compares two of them.
 //!
-//! A [`Report`] comes from a library's own tables, or from the model of the link that wrote it. Both ways cut the
+//! A [`SizeReport`] comes from a library's own tables, or from the model of the link that wrote it. Both ways cut the
 //! library into a graph of pieces, from which each symbol gets its bytes and its reason for being there.
 
 mod describe;
@@ -17,4 +17,7 @@ mod why;
 pub use describe::LinkOutput;
 pub use error::{Error, ReportFault};
 pub use map::link_map;
-pub use model::{Basis, InputSize, Kept, Link, Opaque, Pass, Report, SectionSize, SymbolCategory, SymbolSize};
+pub use model::{
+    Basis, InputSize, KeepReason, LinkFacts, OpaqueSize, PassSaving, SectionSize, SizeReport, SymbolCategory,
+    SymbolSize,
+};

@@ -8,26 +8,26 @@ use std::path::Path;
 use object::elf::ELFMAG;
 
 use crate::model::FORMAT;
-use crate::{Error, Report, ReportFault, describe};
+use crate::{Error, ReportFault, SizeReport, describe};
 
 const MOST_FILE_MIB: u64 = 4096;
 /// The limit for a pipe or a device, whose end may never come.
 const MOST_STREAM_MIB: u64 = 256;
 
-impl Report {
+impl SizeReport {
     /// Reports on a library, or reads a saved report.
-    pub fn open(path: &Path) -> Result<Report, Error> {
+    pub fn open(path: &Path) -> Result<SizeReport, Error> {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        read(path).and_then(|bytes| Report::from_bytes(&name, &bytes)).map_err(|fault| fault.in_file(path))
+        read(path).and_then(|bytes| SizeReport::from_bytes(&name, &bytes)).map_err(|fault| fault.in_file(path))
     }
 
     /// The same for the contents of the file `name`.
-    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Report, ReportFault> {
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<SizeReport, ReportFault> {
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
         match bytes {
             _ if bytes.starts_with(&ELFMAG) => describe::library(name, bytes),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(ReportFault::Report("it is UTF-16; save it as UTF-8".into())),
-            _ if text.starts_with(b"{") => Report::from_json(text),
+            _ if text.starts_with(b"{") => SizeReport::from_json(text),
             _ => Err(ReportFault::Unrecognised),
         }
     }
@@ -50,8 +50,8 @@ fn read(path: &Path) -> Result<Vec<u8>, ReportFault> {
 }
 
 /// The libraries below `root`, by their paths from there. The report `NAME.json` stands for the library `NAME`.
-pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, Report>, Error> {
-    let mut reports: BTreeMap<String, Report> = BTreeMap::new();
+pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, SizeReport>, Error> {
+    let mut reports: BTreeMap<String, SizeReport> = BTreeMap::new();
     // A library is sorted before its report.
     for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
         let entry = entry.map_err(|cause| {
@@ -75,7 +75,7 @@ pub(crate) fn folder(root: &Path) -> Result<BTreeMap<String, Report>, Error> {
 }
 
 /// `None` for a file of another kind. A damaged library or report is an error: a budget must not overlook it.
-fn member(path: &Path) -> Result<Option<Report>, ReportFault> {
+fn member(path: &Path) -> Result<Option<SizeReport>, ReportFault> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_json = name.ends_with(".json");
     if !is_json && !starts_as_elf(path)? {
@@ -88,7 +88,7 @@ fn member(path: &Path) -> Result<Option<Report>, ReportFault> {
     } else {
         describe::is_library(&bytes)?
     };
-    is_wanted.then(|| Report::from_bytes(&name, &bytes)).transpose()
+    is_wanted.then(|| SizeReport::from_bytes(&name, &bytes)).transpose()
 }
 
 fn starts_as_elf(path: &Path) -> io::Result<bool> {

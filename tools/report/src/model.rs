@@ -15,7 +15,7 @@ const MOST_FILE_BYTES: u64 = 1 << 40;
 
 /// The `bytes` of `sections`, of `inputs` and of `symbols` each add up to `file_bytes`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Report {
+pub struct SizeReport {
     /// The library's name, without its folder.
     pub file: String,
     pub machine: String,
@@ -27,7 +27,7 @@ pub struct Report {
     pub inputs: Vec<InputSize>,
     /// Largest first.
     pub symbols: Vec<SymbolSize>,
-    pub link: Option<Link>,
+    pub link: Option<LinkFacts>,
 }
 
 /// Where the names come from.
@@ -69,7 +69,7 @@ pub struct SymbolSize {
     pub shared_bytes: u64,
     /// `bytes` by section.
     pub sections: BTreeMap<String, u64>,
-    pub kept: Option<Kept>,
+    pub kept: Option<KeepReason>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,10 +82,10 @@ pub enum SymbolCategory {
     Other,
 }
 
-/// Why a symbol is in the library. `by` is an index into [`Report::symbols`].
+/// Why a symbol is in the library. `by` is an index into [`SizeReport::symbols`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "reason", rename_all = "snake_case")]
-pub enum Kept {
+pub enum KeepReason {
     Export,
     /// The loader runs it.
     Constructor,
@@ -104,38 +104,38 @@ pub enum Kept {
     },
 }
 
-impl Kept {
+impl KeepReason {
     pub fn by(mut self) -> Option<usize> {
         self.by_mut().copied()
     }
 
     pub(crate) fn by_mut(&mut self) -> Option<&mut usize> {
         match self {
-            Kept::Export | Kept::Constructor | Kept::Retained => None,
-            Kept::Reference { by } | Kept::Section { by } | Kept::Alias { by } => Some(by),
+            KeepReason::Export | KeepReason::Constructor | KeepReason::Retained => None,
+            KeepReason::Reference { by } | KeepReason::Section { by } | KeepReason::Alias { by } => Some(by),
         }
     }
 }
 
 /// What only the link knew. The fields are those of `--stats`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Link {
+pub struct LinkFacts {
     pub baseline_bytes: Option<u64>,
     pub code_bytes: u64,
     pub lifted_bytes: u64,
-    pub passes: Vec<Pass>,
-    pub opaque: Vec<Opaque>,
+    pub passes: Vec<PassSaving>,
+    pub opaque: Vec<OpaqueSize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pass {
+pub struct PassSaving {
     pub name: String,
     pub rewrites: u64,
     pub bytes_saved: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Opaque {
+pub struct OpaqueSize {
     pub name: String,
     pub input: Option<String>,
     pub bytes: u64,
@@ -155,12 +155,12 @@ pub(crate) fn versioned_json(format: &str, contents: &impl Serialize) -> String 
     serde_json::to_string_pretty(&versioned).expect("strings and integers always serialise") + "\n"
 }
 
-impl Report {
+impl SizeReport {
     pub fn to_json(&self) -> String {
         versioned_json(FORMAT, self)
     }
 
-    pub(crate) fn from_json(json: &[u8]) -> Result<Report, ReportFault> {
+    pub(crate) fn from_json(json: &[u8]) -> Result<SizeReport, ReportFault> {
         #[derive(Deserialize)]
         struct JsonHeader {
             format: Option<String>,
@@ -175,7 +175,7 @@ impl Report {
             Some(FORMAT_VERSION) => {}
             Some(other) => return Err(ReportFault::Version(other)),
         }
-        let report: Report = serde_json::from_slice(json)?;
+        let report: SizeReport = serde_json::from_slice(json)?;
         report.check().map_err(|cause| ReportFault::Report(cause.into()))?;
         Ok(report)
     }

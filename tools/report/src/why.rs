@@ -1,12 +1,12 @@
 //! The chain of references that keeps a symbol in the library.
 
 use crate::names::printable;
-use crate::{Basis, Kept, Report, ReportFault, SymbolCategory, SymbolSize};
+use crate::{Basis, KeepReason, ReportFault, SizeReport, SymbolCategory, SymbolSize};
 
 /// How many similar names a message offers.
 const MOST_HINTS: usize = 5;
 
-impl Report {
+impl SizeReport {
     /// A chain for each symbol that `name` stands for: mangled, demangled, or without its parameters.
     pub fn why(&self, name: &str) -> Result<String, ReportFault> {
         let real = || self.symbols.iter().filter(|symbol| symbol.kind != SymbolCategory::Other);
@@ -34,17 +34,17 @@ impl Report {
         // A saved report may have been edited into a cycle.
         for _ in 0..self.symbols.len() {
             text += match symbol.kept {
-                Some(Kept::Export) => "  exported\n",
-                Some(Kept::Constructor) => "  run when the library is loaded or unloaded\n",
-                Some(Kept::Retained) => {
+                Some(KeepReason::Export) => "  exported\n",
+                Some(KeepReason::Constructor) => "  run when the library is loaded or unloaded\n",
+                Some(KeepReason::Retained) => {
                     "  retained by an option, an attribute, the name of a section, or the lack of --gc-sections\n"
                 }
-                Some(Kept::Reference { .. }) => "  used by ",
-                Some(Kept::Section { .. }) => "  in one input section with ",
-                Some(Kept::Alias { .. }) => "  at one address with ",
+                Some(KeepReason::Reference { .. }) => "  used by ",
+                Some(KeepReason::Section { .. }) => "  in one input section with ",
+                Some(KeepReason::Alias { .. }) => "  at one address with ",
                 None => "  no reference was found\n",
             };
-            let Some(by) = symbol.kept.and_then(Kept::by) else { break };
+            let Some(by) = symbol.kept.and_then(KeepReason::by) else { break };
             symbol = &self.symbols[by];
             text += &(described(symbol) + "\n");
         }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use sotrim_cfg::{Placement, Program};
 use sotrim_emit::{BlockExit, Image, Options, RelativePacking, Span};
-use sotrim_lift::{Input, Mode, Source};
+use sotrim_lift::{InputMode, InputSource, LinkInput};
 
 const MACHINES: [&str; 3] = ["aarch64", "x86_64", "i386"];
 
@@ -33,7 +33,7 @@ impl Subject {
         assert!(clang.arg(&object).arg(fixtures.join("subject.cpp")).status().unwrap().success());
         let linking =
             sotrim_lift::Options { version_scripts: vec![fixtures.join("subject.map")], ..Default::default() };
-        let input = Input { source: Source::Path(object), mode: Mode::default() };
+        let input = LinkInput { source: InputSource::Path(object), mode: InputMode::default() };
         let mut program = sotrim_lift::link(&[input], &linking, None).unwrap().program;
         sotrim_lift::code::lift(&mut program);
         let image = sotrim_emit::write(&program, &options).unwrap();

@@ -7,7 +7,7 @@ mod options;
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
 
-use crate::link::Source;
+use crate::link::InputSource;
 pub use options::{Level, LlvmOptions, Remarks, Threshold};
 
 /// A compiler that splits a module makes its local symbols global. It ends their names with this, so that they meet
@@ -28,17 +28,17 @@ pub enum Format {
 
 #[derive(Default)]
 pub struct Compilers<'a> {
-    pub llvm: Option<&'a mut dyn Compiler>,
+    pub llvm: Option<&'a mut dyn LtoCompiler>,
     /// Whether an object that holds both machine code and LLVM's bitcode counts as the bitcode.
     pub prefers_llvm_bitcode: bool,
     /// Without it, an object that holds machine code as well counts as that.
-    pub gcc: Option<&'a mut dyn Compiler>,
+    pub gcc: Option<&'a mut dyn LtoCompiler>,
     /// What gcc's code may need, beyond the inputs.
-    pub gcc_libraries: &'a [Source],
+    pub gcc_libraries: &'a [InputSource],
 }
 
 impl Compilers<'_> {
-    pub(crate) fn of(&mut self, format: Format) -> Option<&mut dyn Compiler> {
+    pub(crate) fn of(&mut self, format: Format) -> Option<&mut dyn LtoCompiler> {
         match format {
             Format::Llvm => Some(self.llvm.as_deref_mut()?),
             Format::Gcc => Some(self.gcc.as_deref_mut()?),
@@ -46,23 +46,23 @@ impl Compilers<'_> {
     }
 }
 
-/// A compiler's errors are messages. The link adds the file's name to those of [`Compiler::read`].
-pub trait Compiler {
+/// A compiler's errors are messages. The link adds the file's name to those of [`LtoCompiler::read`].
+pub trait LtoCompiler {
     /// Lists the symbols of a bitcode file. It is also called for archive members that are never loaded.
-    fn read(&mut self, bytes: &[u8]) -> Result<Module, String>;
+    fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String>;
 
     /// The functions that code generation may call although no bitcode names them.
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>>;
 
     /// Compiles the loaded files to relocatable objects. It is called once, if there are any.
-    fn compile(&mut self, arch: Arch, units: &[Unit<'_>]) -> Result<Vec<Vec<u8>>, String>;
+    fn compile(&mut self, arch: Arch, units: &[BitcodeUnit<'_>]) -> Result<Vec<Vec<u8>>, String>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Module {
+pub struct BitcodeModule {
     pub format: Format,
     pub arch: Arch,
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<BitcodeSymbol>,
     /// The names of the COMDAT groups of which the link keeps one copy.
     pub comdats: Vec<Vec<u8>>,
     /// The names of its local symbols, for reports.
@@ -73,14 +73,14 @@ pub struct Module {
 
 /// A global symbol, defined or not, of the module or of its top-level assembly.
 #[derive(Clone, Debug)]
-pub struct Symbol {
+pub struct BitcodeSymbol {
     /// As the object file will spell it.
     pub name: Vec<u8>,
-    pub state: State,
+    pub state: SymbolState,
     pub weak: bool,
     pub visibility: Visibility,
-    pub kind: Kind,
-    /// An index into [`Module::comdats`].
+    pub kind: BitcodeKind,
+    /// An index into [`BitcodeModule::comdats`].
     pub comdat: Option<usize>,
     /// Every user has its own copy and none compares addresses, so it need not be exported.
     pub omittable: bool,
@@ -91,14 +91,14 @@ pub struct Symbol {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum SymbolState {
     Undefined,
     Defined,
     Common { size: u64, align: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum BitcodeKind {
     Function,
     Data,
     Tls,
@@ -106,18 +106,18 @@ pub enum Kind {
 
 /// A loaded bitcode file, and what the link decided about it.
 #[derive(Clone, Debug)]
-pub struct Unit<'a> {
+pub struct BitcodeUnit<'a> {
     /// For messages only: it holds a path.
     pub name: &'a str,
     pub bytes: &'a [u8],
-    pub module: &'a Module,
+    pub module: &'a BitcodeModule,
     /// One for each of the module's symbols.
-    pub resolutions: Vec<Resolution>,
+    pub resolutions: Vec<SymbolResolution>,
 }
 
 /// What the link decided about one symbol of a unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Resolution {
+pub struct SymbolResolution {
     /// This is the definition that the link uses. Any other becomes a declaration.
     pub prevailing: bool,
     pub definer: Definer,
@@ -130,7 +130,7 @@ pub struct Resolution {
     pub redefined: bool,
 }
 
-impl Resolution {
+impl SymbolResolution {
     /// Whether the symbol cannot be made internal.
     pub fn is_visible(&self) -> bool {
         self.exported || self.named_outside

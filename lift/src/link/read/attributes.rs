@@ -4,7 +4,7 @@ use object::read::elf::AttributesSection;
 use object::{LittleEndian, elf};
 
 use super::object::ObjectFile;
-use super::{Elf32, InputFile};
+use super::{InputFile, LittleElf32};
 use crate::link::{Error, InputFault};
 
 const CPU_ARCH: u64 = 6;
@@ -39,7 +39,7 @@ impl ArmAttributes {
     fn of(object: &ObjectFile<'_>) -> Result<ArmAttributes, InputFault> {
         let mut numbers = Vec::new();
         for section in object.sections.iter().filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES) {
-            for vendor in AttributesSection::<Elf32>::new(LittleEndian, section.bytes)?.subsections()? {
+            for vendor in AttributesSection::<LittleElf32>::new(LittleEndian, section.bytes)?.subsections()? {
                 let vendor = vendor?;
                 if vendor.vendor() != b"aeabi" {
                     continue;

@@ -3,7 +3,7 @@
 use object::elf;
 use sotrim_cfg::Placement;
 
-use super::Provenance;
+use super::FileProvenance;
 use super::exception_index::is_index;
 use super::object::{InputSection, LARGE_ZEROED, SHT_LLVM_ADDRSIG};
 use crate::link::InputFault;
@@ -61,7 +61,7 @@ impl SectionClass {
     }
 }
 
-pub(crate) fn classify(section: &InputSection<'_>, source: Provenance) -> Result<SectionClass, InputFault> {
+pub(crate) fn classify(section: &InputSection<'_>, source: FileProvenance) -> Result<SectionClass, InputFault> {
     let refuse = |what: &str| Err(InputFault::Unsupported(format!("section {}: {what}", printable(section.name))));
     match section.name {
         b".note.GNU-split-stack" => return refuse("split stacks are not supported; build without -fsplit-stack"),
@@ -153,7 +153,7 @@ pub(crate) fn belongs_to(name: &[u8], family: &str) -> bool {
     name.strip_prefix(family.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
 }
 
-fn calls(section: &InputSection<'_>, source: Provenance) -> Option<SectionClass> {
+fn calls(section: &InputSection<'_>, source: FileProvenance) -> Option<SectionClass> {
     const LAST: u32 = 65535;
     let is = |family| belongs_to(section.name, family);
     let (placement, reversed) = match section.kind {

@@ -16,11 +16,11 @@ use sotrim_isa::Arch;
 
 use super::bitcode::{self, is_bitcode};
 use super::locate::{self, in_sysroot};
-use super::{FileContents, InputArena, InputFile, Provenance, parse_elf};
+use super::{FileContents, FileProvenance, InputArena, InputFile, parse_elf};
 use crate::link::bitcode::{Compilers, Format};
 use crate::link::error::printable;
 use crate::link::script::{Assignment, Command, parse_defsym, parse_inputs};
-use crate::link::{Error, Input, InputFault, Mode, Options, Source};
+use crate::link::{Error, InputFault, InputMode, InputSource, LinkInput, Options};
 
 const MAX_SCRIPT_DEPTH: usize = 16;
 /// Scripts that name each other several times could otherwise make exponentially many inputs.
@@ -62,7 +62,7 @@ pub(crate) struct Dependency {
 }
 
 pub(crate) fn gather<'a>(
-    inputs: &[Input],
+    inputs: &[LinkInput],
     options: &Options,
     store: &'a InputArena,
     compilers: &mut Compilers<'_>,
@@ -101,7 +101,7 @@ pub(crate) fn gather<'a>(
     if gatherer.files.iter().any(|file| file.format() == Some(Format::Gcc)) {
         for library in gatherer.compilers.gcc_libraries {
             if inputs.iter().all(|input| input.source != *library) {
-                gatherer.add(library, Mode { as_needed: true, ..Mode::default() })?;
+                gatherer.add(library, InputMode { as_needed: true, ..InputMode::default() })?;
             }
         }
     }
@@ -160,10 +160,10 @@ struct Gatherer<'a, 'b, 'c> {
 }
 
 impl<'a> Gatherer<'a, '_, '_> {
-    fn add(&mut self, source: &Source, mode: Mode) -> Result<(), Error> {
+    fn add(&mut self, source: &InputSource, mode: InputMode) -> Result<(), Error> {
         match source {
-            Source::Path(path) => self.add_path(path, Naming::Path, mode, 0),
-            Source::Library(name) => self.add_library(name, mode, None, 0),
+            InputSource::Path(path) => self.add_path(path, Naming::Path, mode, 0),
+            InputSource::Library(name) => self.add_library(name, mode, None, 0),
         }
     }
 
@@ -195,7 +195,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         foreign
     }
 
-    fn find_library(&self, name: &OsStr, mode: Mode) -> Option<PathBuf> {
+    fn find_library(&self, name: &OsStr, mode: InputMode) -> Option<PathBuf> {
         let with_suffix = |suffix: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(suffix)]);
         self.search(&match name.as_bytes().strip_prefix(b":") {
             Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
@@ -204,7 +204,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         })
     }
 
-    fn add_library(&mut self, name: &OsStr, mode: Mode, script: Option<&Path>, depth: usize) -> Result<(), Error> {
+    fn add_library(&mut self, name: &OsStr, mode: InputMode, script: Option<&Path>, depth: usize) -> Result<(), Error> {
         let path = self.find_library(name, mode).ok_or_else(|| Error::NotFound {
             name: format!("-l{}", name.display()),
             named_in: script.map(|path| path.display().to_string()),
@@ -228,7 +228,7 @@ impl<'a> Gatherer<'a, '_, '_> {
                 if !known.insert(name) {
                     continue;
                 }
-                let mode = Mode { as_needed: true, copy_needed: true, ..Mode::default() };
+                let mode = InputMode { as_needed: true, copy_needed: true, ..InputMode::default() };
                 match self.first_usable(folders.iter().map(|folder| folder.join(OsStr::from_bytes(name)))) {
                     Some(found) => self.add_path(&found, Naming::Search, mode, 0)?,
                     None => self.warnings.push(format!(
@@ -243,7 +243,7 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     /// Opens every library that some file asks for, those of the libraries too.
-    fn dependencies(&mut self, arch: Arch, mode: Mode) -> Vec<Dependency> {
+    fn dependencies(&mut self, arch: Arch, mode: InputMode) -> Vec<Dependency> {
         let (mut dependencies, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut file = 0;
         while file < self.files.len() {
@@ -261,7 +261,7 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     /// The name may be as after `-l`, that of a file in a searched folder, or a path.
-    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: Mode) -> Option<Result<Vec<InputStep>, Error>> {
+    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: InputMode) -> Option<Result<Vec<InputStep>, Error>> {
         let searched = self.find_library(name, mode).or_else(|| self.search(&[name]));
         let (path, naming) = match searched {
             Some(path) => (path, Naming::Search),
@@ -275,7 +275,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         Some(checked.map(|()| steps))
     }
 
-    fn add_path(&mut self, path: &Path, naming: Naming, mode: Mode, depth: usize) -> Result<(), Error> {
+    fn add_path(&mut self, path: &Path, naming: Naming, mode: InputMode, depth: usize) -> Result<(), Error> {
         if !mode.whole_archive
             && let Some(members) = self.archives.get(path)
         {
@@ -285,10 +285,10 @@ impl<'a> Gatherer<'a, '_, '_> {
         let first = self.files.len();
         let bytes = self.open(path)?;
         let name = path.display().to_string();
-        let source = Provenance { on_demand: mode.lazy, ..self.provenance(path) };
+        let source = FileProvenance { on_demand: mode.lazy, ..self.provenance(path) };
         if bytes.starts_with(&MAGIC) || bytes.starts_with(&THIN_MAGIC) {
             let excluded = is_excluded(path, self.options);
-            self.add_archive(path, bytes, Provenance { on_demand: !mode.whole_archive, excluded, ..source })?;
+            self.add_archive(path, bytes, FileProvenance { on_demand: !mode.whole_archive, excluded, ..source })?;
             let files = first..self.files.len();
             self.archives.insert(path.to_owned(), files.clone());
             self.steps.push(InputStep { files, is_searched: !mode.whole_archive, group: mode.group });
@@ -335,7 +335,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         Ok(())
     }
 
-    fn provenance(&self, path: &Path) -> Provenance {
+    fn provenance(&self, path: &Path) -> FileProvenance {
         const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib", "/usr/lib32", "/usr/lib64", "/lib"];
         const SYSTEM_FILES: [&str; 11] = [
             "crti.",
@@ -359,11 +359,11 @@ impl<'a> Gatherer<'a, '_, '_> {
             || SYSTEM_FILES.iter().any(|prefix| file_name.starts_with(prefix))
             || SYSTEM_FOLDERS.iter().any(|folder| rooted.starts_with(folder))
             || real.iter().any(|part| part == "rustlib");
-        Provenance { from_toolchain, brackets_lists, ..Provenance::default() }
+        FileProvenance { from_toolchain, brackets_lists, ..FileProvenance::default() }
     }
 
     /// The members' own symbol tables are read, so the archive needs no index.
-    fn add_archive(&mut self, path: &Path, bytes: &'a [u8], source: Provenance) -> Result<(), Error> {
+    fn add_archive(&mut self, path: &Path, bytes: &'a [u8], source: FileProvenance) -> Result<(), Error> {
         let malformed = |error: object::Error| InputFault::from(error).in_file(&path.display().to_string());
         let archive = ArchiveFile::parse(bytes).map_err(malformed)?;
         let mut members = Vec::new();
@@ -409,7 +409,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         Ok(())
     }
 
-    fn add_script(&mut self, path: &Path, bytes: &[u8], mode: Mode, depth: usize) -> Result<(), Error> {
+    fn add_script(&mut self, path: &Path, bytes: &[u8], mode: InputMode, depth: usize) -> Result<(), Error> {
         let file = path.display().to_string();
         let too_much = |cause: String| Err(InputFault::Unsupported(cause).in_file(&file));
         if depth == MAX_SCRIPT_DEPTH {
@@ -432,7 +432,7 @@ impl<'a> Gatherer<'a, '_, '_> {
                     if self.nested_inputs > MAX_NESTED_INPUTS {
                         return too_much(format!("nested linker scripts name more than {MAX_NESTED_INPUTS} files"));
                     }
-                    let mode = Mode { as_needed: mode.as_needed || as_needed, group, ..mode };
+                    let mode = InputMode { as_needed: mode.as_needed || as_needed, group, ..mode };
                     if let Some(library) = name.strip_prefix("-l") {
                         self.add_library(OsStr::new(library), mode, Some(path), depth + 1)?;
                     } else {

@@ -19,25 +19,25 @@ use ::object::read::elf::FileHeader;
 use sotrim_isa::Arch;
 
 use crate::link::InputFault;
-use crate::link::bitcode::{Format, Module};
+use crate::link::bitcode::{BitcodeModule, Format};
 pub(crate) use gather::{Dependency, Directive, Gathered, InputStep, gather};
 pub use locate::find_script;
 pub(crate) use store::InputArena;
 
-type Elf32 = FileHeader32<LittleEndian>;
-type Elf64 = FileHeader64<LittleEndian>;
+type LittleElf32 = FileHeader32<LittleEndian>;
+type LittleElf64 = FileHeader64<LittleEndian>;
 
 pub(crate) struct InputFile<'a> {
     /// The path, or `archive(member)`.
     pub name: String,
     pub bytes: &'a [u8],
     pub contents: FileContents<'a>,
-    pub source: Provenance,
+    pub source: FileProvenance,
 }
 
 /// What the way that a file was named means for the link.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Provenance {
+pub(crate) struct FileProvenance {
     /// An archive member or an `--as-needed` library, which counts only if something needs it.
     pub on_demand: bool,
     /// `--exclude-libs` keeps its symbols from being exported.
@@ -53,7 +53,7 @@ pub(crate) struct Provenance {
 pub(crate) enum FileContents<'a> {
     Object(object::ObjectFile<'a>),
     Shared(shared::SharedLibrary<'a>),
-    Bitcode(&'a Module),
+    Bitcode(&'a BitcodeModule),
 }
 
 impl<'a> InputFile<'a> {
@@ -99,8 +99,8 @@ impl<'a> InputFile<'a> {
 
 pub(crate) fn parse_elf(bytes: &[u8]) -> Result<FileContents<'_>, InputFault> {
     match bytes.get(4..6) {
-        Some([1, 1]) => parse_class::<Elf32>(bytes),
-        Some([2, 1]) => parse_class::<Elf64>(bytes),
+        Some([1, 1]) => parse_class::<LittleElf32>(bytes),
+        Some([2, 1]) => parse_class::<LittleElf64>(bytes),
         Some([1 | 2, 2]) => Err(InputFault::Unsupported("big-endian files are not supported".to_owned())),
         _ => Err(InputFault::malformed("invalid ELF header")),
     }

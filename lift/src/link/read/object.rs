@@ -11,7 +11,7 @@ use sotrim_isa::{Arch, BuildAttributes};
 
 use super::classify::belongs_to;
 use super::properties::{self, Properties};
-use super::relocations::RelocationTable;
+use super::relocations::RelocationSection;
 use crate::link::InputFault;
 use crate::link::error::printable;
 
@@ -23,7 +23,7 @@ pub(crate) struct ObjectFile<'a> {
     pub sections: Vec<InputSection<'a>>,
     pub symbols: Vec<InputSymbol<'a>>,
     pub groups: Vec<SectionGroup<'a>>,
-    pub relocation_tables: Vec<RelocationTable<'a>>,
+    pub relocation_tables: Vec<RelocationSection<'a>>,
     /// The numbers of the symbols whose addresses the program can compare, in LEB128, if the compiler listed them.
     pub address_significance: Option<&'a [u8]>,
     pub properties: Properties,
@@ -167,7 +167,7 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
                 if target as usize >= headers.len() {
                     return Err(InputFault::malformed(format!("{} applies to no section", printable(section.name))));
                 }
-                object.relocation_tables.push(RelocationTable { target, kind: section.kind, bytes: section.bytes });
+                object.relocation_tables.push(RelocationSection { target, kind: section.kind, bytes: section.bytes });
             }
             elf::SHT_GROUP => object.groups.push(parse_group(&object, header, bytes, headers.len())?),
             // A tool that renumbers symbols without knowing this section clears its link.

@@ -4,11 +4,11 @@ use object::read::elf::{Crel, CrelIterator, FileHeader};
 use object::{LittleEndian as LE, Pod, elf};
 
 use super::object::{InputSection, ObjectFile};
-use super::{Elf32, Elf64};
+use super::{LittleElf32, LittleElf64};
 use crate::link::InputFault;
 use crate::link::error::printable;
 
-pub(crate) struct RelocationTable<'a> {
+pub(crate) struct RelocationSection<'a> {
     /// The section that it applies to.
     pub target: u32,
     pub kind: elf::SectionType,
@@ -48,12 +48,12 @@ pub(crate) fn decode(
 
 pub(crate) fn of_table(
     object: &ObjectFile<'_>,
-    table: &RelocationTable<'_>,
+    table: &RelocationSection<'_>,
     section: &InputSection<'_>,
 ) -> Result<Vec<InputRelocation>, InputFault> {
     let (entries, has_addends) = match object.arch.convention().pointer_size {
-        4 => entries::<Elf32>(table)?,
-        _ => entries::<Elf64>(table)?,
+        4 => entries::<LittleElf32>(table)?,
+        _ => entries::<LittleElf64>(table)?,
     };
     let decode = |entry: &Crel| {
         if entry.r_sym as usize >= object.symbols.len() {
@@ -77,7 +77,7 @@ fn stored_addend(object: &ObjectFile<'_>, section: &InputSection<'_>, entry: &Cr
 }
 
 /// Also says whether the entries hold their addends.
-fn entries<Elf: FileHeader<Endian = LE>>(table: &RelocationTable<'_>) -> Result<(Vec<Crel>, bool), InputFault> {
+fn entries<Elf: FileHeader<Endian = LE>>(table: &RelocationSection<'_>) -> Result<(Vec<Crel>, bool), InputFault> {
     Ok(match table.kind {
         elf::SHT_REL => (array::<Elf::Rel>(table)?.iter().map(|rel| Crel::from_rel(rel, LE)).collect(), false),
         elf::SHT_RELA => {
@@ -94,7 +94,7 @@ fn entries<Elf: FileHeader<Endian = LE>>(table: &RelocationTable<'_>) -> Result<
     })
 }
 
-fn array<'a, T: Pod>(table: &RelocationTable<'a>) -> Result<&'a [T], InputFault> {
+fn array<'a, T: Pod>(table: &RelocationSection<'a>) -> Result<&'a [T], InputFault> {
     object::pod::slice_from_all_bytes(table.bytes)
         .map_err(|()| InputFault::malformed("a relocation section is cut short"))
 }

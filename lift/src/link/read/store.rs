@@ -7,7 +7,7 @@ use memmap2::Mmap;
 use typed_arena::Arena;
 
 use crate::link::Error;
-use crate::link::bitcode::Module;
+use crate::link::bitcode::BitcodeModule;
 
 /// Smaller files are copied, since a process may have only so many mappings.
 const MIN_MAPPED: u64 = 1 << 20;
@@ -18,7 +18,7 @@ const MAX_STREAMED: u64 = 256 << 20;
 pub(crate) struct InputArena {
     copied: Arena<Vec<u8>>,
     mapped: Arena<Mmap>,
-    pub modules: Arena<Module>,
+    pub modules: Arena<BitcodeModule>,
 }
 
 impl InputArena {

@@ -4,11 +4,11 @@ use sotrim_cfg::{MergedBitcode, Scope, SymbolKind};
 
 use super::globals::{Definition, GlobalId, Referenced, Strength, VersionSuffix};
 use super::{ExportStatus, LoadedBitcode, Resolver};
-use crate::link::bitcode::{self, Compiler, Compilers, Definer, Format, Module, State, Unit};
-use crate::link::read::{FileContents, InputFile, Provenance, parse_elf};
+use crate::link::bitcode::{self, BitcodeModule, BitcodeUnit, Compilers, Definer, Format, LtoCompiler, SymbolState};
+use crate::link::read::{FileContents, FileProvenance, InputFile, parse_elf};
 use crate::link::{Error, Flavour, InputFault};
 
-fn definitions(unit: &Unit<'_>) -> Vec<Vec<u8>> {
+fn definitions(unit: &BitcodeUnit<'_>) -> Vec<Vec<u8>> {
     let prevailing = unit.module.symbols.iter().zip(&unit.resolutions).filter(|(_, resolution)| resolution.prevailing);
     prevailing.map(|(symbol, _)| &symbol.name).chain(&unit.module.locals).cloned().collect()
 }
@@ -27,9 +27,10 @@ impl<'a> Resolver<'a> {
         self.expose_across_compilers();
 
         let export_statuses = self.export_statuses()?;
-        let units: Vec<Unit<'_>> = self.bitcode.iter().map(|loaded| self.unit(loaded, &export_statuses)).collect();
+        let units: Vec<BitcodeUnit<'_>> =
+            self.bitcode.iter().map(|loaded| self.unit(loaded, &export_statuses)).collect();
         let mut compile = |format| {
-            let own: Vec<Unit<'_>> = units.iter().filter(|unit| unit.module.format == format).cloned().collect();
+            let own: Vec<BitcodeUnit<'_>> = units.iter().filter(|unit| unit.module.format == format).cloned().collect();
             match compilers.of(format) {
                 Some(compiler) if !own.is_empty() => compiler.compile(self.arch, &own).map_err(Error::Compile),
                 _ => Ok(Vec::new()),
@@ -79,7 +80,7 @@ impl<'a> Resolver<'a> {
             let module = self.module(loaded);
             for (&id, symbol) in loaded.globals.iter().zip(&module.symbols) {
                 let global = &self.globals[id];
-                let is_replaced = global.strength == Strength::CommandLine && symbol.state != State::Undefined;
+                let is_replaced = global.strength == Strength::CommandLine && symbol.state != SymbolState::Undefined;
                 if module.format == Format::Gcc && is_replaced {
                     let name = global.display(self.options.raw_names);
                     let cause =
@@ -108,7 +109,7 @@ impl<'a> Resolver<'a> {
         for bytes in objects {
             let bytes = self.store.keep(bytes);
             let contents = parse_elf(bytes).map_err(|fault| fault.in_file(name))?;
-            let source = Provenance { compiler: Some(format), ..Provenance::default() };
+            let source = FileProvenance { compiler: Some(format), ..FileProvenance::default() };
             self.files.push(InputFile { name: name.to_owned(), bytes, contents, source });
             self.loaded.push(false);
             needs.extend(self.load(self.files.len() - 1)?);
@@ -160,7 +161,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Code generation may call functions such as `memcpy`. Where bitcode supplies one, it must be compiled now.
-    fn load_runtime_bitcode(&mut self, compiler: &mut dyn Compiler) -> Result<(), Error> {
+    fn load_runtime_bitcode(&mut self, compiler: &mut dyn LtoCompiler) -> Result<(), Error> {
         let mut ids = Vec::new();
         for name in compiler.runtime_calls(self.arch) {
             let Some(id) = self.globals.find(&name) else { continue };
@@ -174,16 +175,16 @@ impl<'a> Resolver<'a> {
         self.satisfy(ids)
     }
 
-    fn module(&self, loaded: &LoadedBitcode) -> &'a Module {
+    fn module(&self, loaded: &LoadedBitcode) -> &'a BitcodeModule {
         match self.files[loaded.file].contents {
             FileContents::Bitcode(module) => module,
             _ => unreachable!("only bitcode is listed as such"),
         }
     }
 
-    fn unit(&self, loaded: &LoadedBitcode, export_statuses: &[ExportStatus]) -> Unit<'_> {
+    fn unit(&self, loaded: &LoadedBitcode, export_statuses: &[ExportStatus]) -> BitcodeUnit<'_> {
         let (file, module) = (&self.files[loaded.file], self.module(loaded));
-        let resolution = |(number, (&id, symbol)): (usize, (&GlobalId, &bitcode::Symbol))| {
+        let resolution = |(number, (&id, symbol)): (usize, (&GlobalId, &bitcode::BitcodeSymbol))| {
             let (global, scope) = (&self.globals[id], export_statuses[id.index()].scope);
             let redefined =
                 global.wrapped_as.is_some() || matches!(global.definition, Definition::Alias(_) | Definition::Absolute);
@@ -198,7 +199,7 @@ impl<'a> Resolver<'a> {
                 Definition::Bitcode { file, .. } if self.files[file].format() == Some(module.format) => Definer::Unit,
                 _ => Definer::Object,
             };
-            bitcode::Resolution {
+            bitcode::SymbolResolution {
                 prevailing: global.definition == Definition::Bitcode { file: loaded.file, symbol: number },
                 definer,
                 exported: scope.is_exported(),
@@ -215,7 +216,7 @@ impl<'a> Resolver<'a> {
             }
         };
         let resolutions = loaded.globals.iter().zip(&module.symbols).enumerate().map(resolution).collect();
-        Unit { name: &file.name, bytes: file.bytes, module, resolutions }
+        BitcodeUnit { name: &file.name, bytes: file.bytes, module, resolutions }
     }
 
     /// Whether something may walk the section from `__start_` to `__stop_`.
@@ -225,7 +226,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Forgets the bitcode's definitions and groups, and remembers what the compiler was promised.
-    fn withdraw_bitcode(&mut self, told: &[Vec<bitcode::Resolution>], export_statuses: &[ExportStatus]) {
+    fn withdraw_bitcode(&mut self, told: &[Vec<bitcode::SymbolResolution>], export_statuses: &[ExportStatus]) {
         for (loaded, resolutions) in std::mem::take(&mut self.bitcode).iter().zip(told) {
             for (&id, resolution) in loaded.globals.iter().zip(resolutions) {
                 let global = &mut self.globals[id];

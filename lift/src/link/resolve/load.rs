@@ -4,7 +4,7 @@ use sotrim_cfg::{Binding, SymbolKind, Visibility};
 
 use super::globals::{Definition, GlobalId, Referenced, Strength, VersionSuffix};
 use super::{LoadedBitcode, LoadedLibrary, LoadedObject, Resolver};
-use crate::link::bitcode::{Format, Kind, Module, State};
+use crate::link::bitcode::{BitcodeKind, BitcodeModule, Format, SymbolState};
 use crate::link::read::FileContents;
 use crate::link::read::classify::{SectionClass, classify};
 use crate::link::read::object::SymbolSection;
@@ -35,8 +35,13 @@ impl<'a> Resolver<'a> {
                 })
                 .collect(),
             &FileContents::Bitcode(module) => (module.symbols.iter())
-                .filter(|it| it.state != State::Undefined)
-                .map(|it| (it.name.as_slice(), it.kind != Kind::Function && !it.weak && it.state == State::Defined))
+                .filter(|it| it.state != SymbolState::Undefined)
+                .map(|it| {
+                    (
+                        it.name.as_slice(),
+                        it.kind != BitcodeKind::Function && !it.weak && it.state == SymbolState::Defined,
+                    )
+                })
                 .collect(),
             FileContents::Shared(_) => Vec::new(),
         };
@@ -114,7 +119,7 @@ impl<'a> Resolver<'a> {
         Ok(needs)
     }
 
-    fn load_bitcode(&mut self, file: usize, module: &'a Module) -> Vec<GlobalId> {
+    fn load_bitcode(&mut self, file: usize, module: &'a BitcodeModule) -> Vec<GlobalId> {
         let mut kept = Vec::with_capacity(module.comdats.len());
         for signature in &module.comdats {
             let first_file = *self.groups.entry(signature).or_insert(file);
@@ -123,20 +128,20 @@ impl<'a> Resolver<'a> {
         let mut needs = Vec::new();
         let mut globals = Vec::with_capacity(module.symbols.len());
         for (number, symbol) in module.symbols.iter().enumerate() {
-            let is_defined = symbol.state != State::Undefined && symbol.comdat.is_none_or(|comdat| kept[comdat]);
+            let is_defined = symbol.state != SymbolState::Undefined && symbol.comdat.is_none_or(|comdat| kept[comdat]);
             let mention = Mention {
                 spelling: &symbol.name,
                 definition: is_defined.then_some(Definition::Bitcode { file, symbol: number }),
                 common: match symbol.state {
-                    State::Common { size, align } => Some((size, align.into())),
+                    SymbolState::Common { size, align } => Some((size, align.into())),
                     _ => None,
                 },
                 binding: if symbol.weak { Binding::Weak } else { Binding::Global },
                 visibility: symbol.visibility,
                 kind: match symbol.kind {
-                    Kind::Function => SymbolKind::Function,
-                    Kind::Data => SymbolKind::Object,
-                    Kind::Tls => SymbolKind::Tls,
+                    BitcodeKind::Function => SymbolKind::Function,
+                    BitcodeKind::Data => SymbolKind::Object,
+                    BitcodeKind::Tls => SymbolKind::Tls,
                 },
             };
             let (own, meant) = self.enter(&mention, !is_defined || module.format == Format::Llvm, &mut needs);

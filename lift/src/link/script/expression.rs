@@ -127,7 +127,7 @@ pub(crate) fn parse_defsym(text: &str, flavour: Flavour) -> Result<Assignment, E
     let parse = || {
         let mut lexer = ScriptLexer::new("", text, Words::Operands)?;
         let assignment = parse_assignment(&mut lexer, flavour)?;
-        match lexer.next()? {
+        match lexer.next_token()? {
             ScriptToken::End => Ok(assignment),
             other => Err(lexer.unexpected(other, "an operator")),
         }
@@ -141,7 +141,7 @@ pub(crate) fn parse_defsym(text: &str, flavour: Flavour) -> Result<Assignment, E
 pub(super) fn starts_assignment(lexer: &ScriptLexer<'_>) -> bool {
     let mut ahead = lexer.clone();
     ahead.words = Words::Operands;
-    matches!(ahead.next(), Ok(ScriptToken::Word(_) | ScriptToken::Quoted(_)))
+    matches!(ahead.next_token(), Ok(ScriptToken::Word(_) | ScriptToken::Quoted(_)))
         && matches!(ahead.accept_any(&SIGNS.map(|sign| sign.0)), Ok(Some(_)))
 }
 
@@ -152,7 +152,7 @@ pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) ->
     let name = parser.symbol()?;
     let site = format!("{}:{}", parser.lexer.file, parser.lexer.line);
     let Some(sign) = parser.lexer.accept_any(&SIGNS.map(|sign| sign.0))? else {
-        let found = parser.lexer.next()?;
+        let found = parser.lexer.next_token()?;
         return Err(parser.lexer.unexpected(found, "'='"));
     };
     let mut value = parser.expression()?;
@@ -201,7 +201,7 @@ impl ExpressionParser<'_, '_> {
             return Err(self.lexer.error(format!("an expression may have at most {MAX_OPERANDS} operands")));
         }
         let mut ahead = self.lexer.clone();
-        let token = ahead.next()?;
+        let token = ahead.next_token()?;
         let is_call = ahead.clone().accept(ScriptToken::Mark('('));
         let is_number =
             matches!(token, ScriptToken::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
@@ -236,7 +236,7 @@ impl ExpressionParser<'_, '_> {
     }
 
     fn symbol(&mut self) -> Result<String, ScriptError> {
-        match self.lexer.next()? {
+        match self.lexer.next_token()? {
             ScriptToken::Word(".") => Err(self.lexer.error("the location counter is not supported")),
             ScriptToken::Word(name) if !name.starts_with(|char: char| char.is_ascii_digit()) => Ok(name.to_owned()),
             ScriptToken::Quoted(name) if !name.is_empty() => Ok(name.to_owned()),

@@ -33,7 +33,7 @@ pub(crate) fn parse_inputs(
             lexer.expect(';')?;
             continue;
         }
-        match lexer.next()? {
+        match lexer.next_token()? {
             ScriptToken::End => return Ok(commands),
             ScriptToken::Mark(';') => {}
             ScriptToken::Word("INPUT") => parse_files(&mut lexer, &mut commands)?,
@@ -42,7 +42,7 @@ pub(crate) fn parse_inputs(
                 parse_files(&mut lexer, &mut commands)?;
                 commands.push(Command::EndGroup);
             }
-            ScriptToken::Word("INCLUDE") => match lexer.next()? {
+            ScriptToken::Word("INCLUDE") => match lexer.next_token()? {
                 ScriptToken::Word(name) | ScriptToken::Quoted(name) => {
                     commands.push(Command::Input { name: name.to_owned(), as_needed: false });
                 }
@@ -78,7 +78,7 @@ pub(crate) fn parse_inputs(
 pub(crate) fn output_format(text: &str) -> Option<&str> {
     let mut lexer = ScriptLexer::new("", text, Words::Paths).ok()?;
     let is_named = lexer.accept(ScriptToken::Word("OUTPUT_FORMAT")) && lexer.accept(ScriptToken::Mark('('));
-    match lexer.next() {
+    match lexer.next_token() {
         Ok(ScriptToken::Word(format) | ScriptToken::Quoted(format)) if is_named => Some(format),
         _ => None,
     }
@@ -111,7 +111,7 @@ fn parse_list<'a>(
 ) -> Result<(), ScriptError> {
     lexer.expect('(')?;
     loop {
-        match lexer.next()? {
+        match lexer.next_token()? {
             ScriptToken::Mark(')') => return Ok(()),
             ScriptToken::Mark(',') => {}
             ScriptToken::Word(name) | ScriptToken::Quoted(name) => item(lexer, name)?,

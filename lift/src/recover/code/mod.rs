@@ -19,7 +19,7 @@ use crate::code::Recovered;
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::{CodeIs, Model};
-use crate::recover::read::{Library, frames};
+use crate::recover::read::{InputLibrary, frames};
 use crate::recover::unloaded::{self, MARK};
 use plt::PltTargets;
 use survey::RegionSurvey;
@@ -64,7 +64,7 @@ impl Recovery {
 }
 
 /// The library as the linker would have it before lifting.
-pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
+pub fn recover<'a>(library: &'a InputLibrary, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
     let machine = library.arch.machine().linked_code;
     let machine = machine.ok_or_else(|| obstacle(format!("sotrim lifts no linked {} code", library.arch)))?;
     check_origin(library)?;
@@ -83,7 +83,7 @@ pub fn recover<'a>(library: &'a Library, exports: &Exports) -> Attempt<(Model<'a
 
 /// Whether sotrim wrote the library, whose FDEs then do not bound its functions. Tools remove sections and reorder
 /// headers, so there are several signs.
-fn is_from_sotrim(library: &Library) -> bool {
+fn is_from_sotrim(library: &InputLibrary) -> bool {
     let mut comments = library.section(b".comment").into_iter().flat_map(|it| it.bytes.split(|&byte| byte == 0));
     let is_marked = library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
 
@@ -102,7 +102,7 @@ fn is_from_sotrim(library: &Library) -> bool {
 
 /// The lifter takes each FDE for a function that nothing else knows the layout of. That holds for what the compilers of
 /// C-like languages wrote, unless a runtime or a tool keeps a list of places in it.
-fn check_origin(library: &Library) -> Attempt<()> {
+fn check_origin(library: &InputLibrary) -> Attempt<()> {
     require!(!is_from_sotrim(library), "sotrim has compacted it already");
     for section in &library.sections {
         let lists_code = CODE_LISTS.iter().any(|name| section.name.starts_with(name.as_bytes()));

@@ -10,7 +10,7 @@ use sotrim_isa::linked::LinkedCode;
 use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
-use crate::recover::read::{Library, Section};
+use crate::recover::read::{InputLibrary, LinkedSection};
 
 /// The words before the first slot, which belong to the loader.
 const RESERVED_WORDS: u64 = 3;
@@ -23,19 +23,23 @@ pub enum PltTarget {
 }
 
 pub struct PltTargets<'a> {
-    library: &'a Library<'a>,
+    library: &'a InputLibrary<'a>,
     machine: &'static dyn LinkedCode,
     /// The PLT's part of the GOT, which the new PLT takes over.
     pub free_slots: Range<u64>,
     by_slot: FxHashMap<u64, PltTarget>,
 }
 
-pub fn is_plt(section: &Section) -> bool {
+pub fn is_plt(section: &LinkedSection) -> bool {
     matches!(section.name, b".plt" | b".plt.got" | b".plt.sec" | b".iplt")
 }
 
 impl<'a> PltTargets<'a> {
-    pub fn new(library: &'a Library, machine: &'static dyn LinkedCode, exports: &Exports) -> Attempt<PltTargets<'a>> {
+    pub fn new(
+        library: &'a InputLibrary,
+        machine: &'static dyn LinkedCode,
+        exports: &Exports,
+    ) -> Attempt<PltTargets<'a>> {
         let numbers = &library.arch.loader().relocations;
         let indexed =
             library.call_relocations.iter().filter(|it| [numbers.jump_slot, numbers.ifunc].contains(&it.number));
@@ -66,7 +70,7 @@ impl<'a> PltTargets<'a> {
         Ok(PltTargets { library, machine, free_slots, by_slot })
     }
 
-    pub fn section_of(&self, address: u64) -> Option<&Section<'a>> {
+    pub fn section_of(&self, address: u64) -> Option<&LinkedSection<'a>> {
         self.library.sections.iter().find(|it| it.is_code() && it.range().contains(&address) && is_plt(it))
     }
 

@@ -7,6 +7,7 @@ use sotrim_cfg::{
     Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Name, Opaque, Origin, Placement, Producer,
     RawCie, RawFrame, Ref, SymbolId, Target,
 };
+use sotrim_elf::eh_frame::PointerTarget;
 use sotrim_isa::linked::{LinkedText, RefKind, Region, RegionId};
 use sotrim_isa::{Base, Via};
 
@@ -19,8 +20,8 @@ use crate::recover::error::Attempt;
 use crate::recover::exports::Exports;
 use crate::recover::model::{self, Model, word};
 use crate::recover::places::Places;
-use crate::recover::read::Library;
-use crate::recover::read::frames::{Frames, Pointer};
+use crate::recover::read::InputLibrary;
+use crate::recover::read::frames::LinkedFrames;
 
 /// What code keeps of its alignment if it stays opaque. Assembly may compute with the low bits of its addresses.
 const COMPILED_ALIGNMENT: u32 = 4;
@@ -35,7 +36,7 @@ struct RegionRun {
 pub fn add(
     model: &mut Model,
     exports: &Exports,
-    frames: &Frames,
+    frames: &LinkedFrames,
     code: &ScannedCode,
     survey: &RegionSurvey,
     tables: &[FoundTable],
@@ -108,17 +109,17 @@ fn runs(first: usize, text: &LinkedText, survey: &RegionSurvey) -> Vec<RegionRun
 }
 
 /// What a pointer in the unwind tables leads to. One that goes through a word of the image does so by the GOT.
-fn pointer(model: &mut Model, pointer: Pointer) -> Attempt<Option<Ref>> {
+fn pointer(model: &mut Model, pointer: PointerTarget) -> Attempt<Option<Ref>> {
     Ok(match pointer {
-        Pointer::Null => None,
-        Pointer::Direct(address) => Some(model.places.reference(address)),
-        Pointer::Indirect(slot) => Some(Ref { via: Via::Got, ..model.slot(slot)? }),
+        PointerTarget::Null => None,
+        PointerTarget::Direct(address) => Some(model.places.reference(address)),
+        PointerTarget::Indirect(slot) => Some(Ref { via: Via::Got, ..model.slot(slot)? }),
     })
 }
 
-fn personality(model: &mut Model, routine: Pointer) -> Attempt<Option<Ref>> {
+fn personality(model: &mut Model, routine: PointerTarget) -> Attempt<Option<Ref>> {
     // The new tables name the library's own routine directly, wherever lifting takes it.
-    if let Pointer::Indirect(slot) = routine {
+    if let PointerTarget::Indirect(slot) = routine {
         let held = model.held_by(slot)?;
         if !matches!(held.target, Target::Symbol(_)) {
             return Ok(Some(held));
@@ -159,7 +160,7 @@ fn add_tables(model: &mut Model, text: &LinkedText, tables: &[FoundTable], hints
 }
 
 struct SectionBuilder<'a> {
-    library: &'a Library<'a>,
+    library: &'a InputLibrary<'a>,
     text: &'a LinkedText<'a>,
     unwind: &'a [RegionUnwind<'a>],
     survey: &'a RegionSurvey,

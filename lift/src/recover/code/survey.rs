@@ -12,7 +12,7 @@ use super::plt::{PltTarget, PltTargets};
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
-use crate::recover::read::{Home, Library, notes};
+use crate::recover::read::{InputLibrary, SymbolValue, notes};
 
 /// If one exception table in this many covers more than plt, the whole library is taken to be compiled so.
 const RARE_FOR_TABLES: usize = 50;
@@ -51,7 +51,7 @@ pub struct RegionSurvey {
 impl RegionSurvey {
     /// Also rewrites the calls and jumps in `text` that go to the PLT or to padding, to say where control really goes.
     pub fn new(
-        library: &Library,
+        library: &InputLibrary,
         machine: &'static dyn LinkedCode,
         exports: &Exports,
         plt: &PltTargets,
@@ -135,7 +135,7 @@ impl RegionSurvey {
 
     fn instruction(
         &mut self,
-        library: &Library,
+        library: &InputLibrary,
         plt: &PltTargets,
         text: &LinkedText,
         id: RegionId,
@@ -236,7 +236,7 @@ impl RegionSurvey {
     /// for data and lie outside it. Code that keeps its distance from the data is right in each case.
     fn address(
         &mut self,
-        library: &Library,
+        library: &InputLibrary,
         plt: &PltTargets,
         text: &LinkedText,
         address: u64,
@@ -279,10 +279,16 @@ impl RegionSurvey {
         Ok(())
     }
 
-    fn interface(&mut self, library: &Library, exports: &Exports, plt: &PltTargets, text: &LinkedText) -> Attempt<()> {
+    fn interface(
+        &mut self,
+        library: &InputLibrary,
+        exports: &Exports,
+        plt: &PltTargets,
+        text: &LinkedText,
+    ) -> Attempt<()> {
         let mut functions: FxHashSet<u64> = FxHashSet::default();
         for entry in library.symbols.iter().filter(|entry| entry.symbol.scope != Scope::Local) {
-            let Home::At(address) = entry.home else { continue };
+            let SymbolValue::At(address) = entry.home else { continue };
             let name = &entry.symbol.name;
             if text.find(address).is_none() {
                 require!(plt.section_of(address).is_none(), "its symbol {name} is in its PLT");
@@ -368,7 +374,7 @@ fn guards_more_than_calls(region: &Region) -> bool {
 
 /// The notes and `.eh_frame` are written anew elsewhere. So the address where one starts may be taken only as the end
 /// of the data before it.
-fn check_not_remade(library: &Library, address: u64) -> Attempt<()> {
+fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     let loaded = || library.sections.iter().filter(|it| it.is_loaded());
     let remade = loaded().find(|it| it.address == address && (it.kind == elf::SHT_NOTE || it.name == b".eh_frame"));
     let Some(section) = remade else { return Ok(()) };

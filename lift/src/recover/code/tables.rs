@@ -14,7 +14,7 @@ use sotrim_isa::linked::{IndirectTransfers, LinkedText, RefKind, RegionId};
 
 use super::survey::RegionSurvey;
 use crate::recover::error::{Attempt, require};
-use crate::recover::read::{Library, Section};
+use crate::recover::read::{InputLibrary, LinkedSection};
 
 pub const ENTRY_SIZE: u64 = 4;
 /// The starts of the names of the sections that hold ordinary variables and constants.
@@ -45,21 +45,21 @@ enum CaseKind {
 struct TableFinder<'a> {
     text: &'a LinkedText<'a>,
     survey: &'a RegionSurvey,
-    constants: Vec<&'a Section<'a>>,
+    constants: Vec<&'a LinkedSection<'a>>,
     /// For each region, one that stands for all the parts of its function.
     groups: Vec<RegionId>,
 }
 
-pub fn find(library: &Library, text: &LinkedText, survey: &mut RegionSurvey) -> Attempt<Vec<FoundTable>> {
+pub fn find(library: &InputLibrary, text: &LinkedText, survey: &mut RegionSurvey) -> Attempt<Vec<FoundTable>> {
     let mut sets = UnionFind::new(text.regions.len());
     for (from, to, id) in survey.jumps.iter().filter_map(|&(from, to)| Some((from, to, text.find(to)?))) {
         if !survey.facts[id].is_entered || (text.regions[id].fde.is_some() && to != text.regions[id].range.start) {
             sets.union(from, id);
         }
     }
-    let is_data = |it: &&Section| it.is_loaded() && !it.is_code() && it.kind == elf::SHT_PROGBITS;
-    let is_unwind = |it: &&Section| it.name.starts_with(b".eh_frame") || it.name == b".gcc_except_table";
-    let data: Vec<&Section> = library.sections.iter().filter(|it| is_data(it) && !is_unwind(it)).collect();
+    let is_data = |it: &&LinkedSection| it.is_loaded() && !it.is_code() && it.kind == elf::SHT_PROGBITS;
+    let is_unwind = |it: &&LinkedSection| it.name.starts_with(b".eh_frame") || it.name == b".gcc_except_table";
+    let data: Vec<&LinkedSection> = library.sections.iter().filter(|it| is_data(it) && !is_unwind(it)).collect();
     let constants = data.iter().copied().filter(|it| !it.is_writable()).collect();
     let finder = TableFinder { text, survey, constants, groups: sets.into_labeling() };
     let tables = finder.tables();
@@ -94,7 +94,7 @@ pub fn find(library: &Library, text: &LinkedText, survey: &mut RegionSurvey) -> 
     Ok(tables)
 }
 
-fn word_in(sections: &[&Section], address: u64) -> Option<i64> {
+fn word_in(sections: &[&LinkedSection], address: u64) -> Option<i64> {
     let section = sections.iter().find(|section| section.range().contains(&address))?;
     let bytes = section.bytes[(address - section.address) as usize..].first_chunk()?;
     Some(i32::from_le_bytes(*bytes).into())
@@ -171,7 +171,7 @@ impl TableFinder<'_> {
 
     /// The functions that data seems to hold a distance to, outside `tables`. By chance some words do, so one counts
     /// only if nothing else leads to its function, or if it is in a row of such words that starts at a named address.
-    fn hidden_targets(&self, data: &[&Section], tables: &[FoundTable]) -> Vec<RegionId> {
+    fn hidden_targets(&self, data: &[&LinkedSection], tables: &[FoundTable]) -> Vec<RegionId> {
         let (text, facts) = (self.text, &self.survey.facts);
         let in_table = |address: u64| {
             let before = tables[..tables.partition_point(|table| table.start <= address)].last();
@@ -198,7 +198,8 @@ impl TableFinder<'_> {
         }
         // A section with a name of its own may be a list that assembly adds to, such as of instructions that may fault.
         // Few words lead to an instruction by chance there, so each counts, wherever in a function it leads.
-        let is_usual = |section: &Section| USUAL_DATA.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        let is_usual =
+            |section: &LinkedSection| USUAL_DATA.iter().any(|name| section.name.starts_with(name.as_bytes()));
         for section in data.iter().filter(|section| !is_usual(section)) {
             let places = section.range().filter(|&address| !in_table(address));
             targets.extend(places.filter_map(|address| {

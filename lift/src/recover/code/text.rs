@@ -8,9 +8,9 @@ use sotrim_isa::linked::{FdeShape, LinkedCode, LinkedText, Region, Scan, Surroun
 use super::plt::is_plt;
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::places::FILE_HEADER_SIZE;
-use crate::recover::read::Library;
-use crate::recover::read::frames::{Fde, Frames};
-use crate::recover::read::lsda::{self, Lsda};
+use crate::recover::read::InputLibrary;
+use crate::recover::read::frames::{LinkedFde, LinkedFrames};
+use crate::recover::read::lsda::{self, LinkedLsda};
 
 pub struct ScannedCode<'a> {
     pub text: LinkedText<'a>,
@@ -21,18 +21,22 @@ pub struct ScannedCode<'a> {
 }
 
 pub struct RegionUnwind<'a> {
-    pub fde: Option<&'a Fde<'a>>,
-    pub lsda: Option<Lsda>,
+    pub fde: Option<&'a LinkedFde<'a>>,
+    pub lsda: Option<LinkedLsda>,
 }
 
 /// A region before its exception table is read.
 struct Cut<'a> {
     range: Range<u64>,
     section: usize,
-    fde: Option<&'a Fde<'a>>,
+    fde: Option<&'a LinkedFde<'a>>,
 }
 
-pub fn scan<'a>(library: &Library<'a>, machine: &dyn LinkedCode, frames: &'a Frames) -> Attempt<ScannedCode<'a>> {
+pub fn scan<'a>(
+    library: &InputLibrary<'a>,
+    machine: &dyn LinkedCode,
+    frames: &'a LinkedFrames,
+) -> Attempt<ScannedCode<'a>> {
     let (mut regions, mut unwind) = (Vec::new(), Vec::new());
     for Cut { range, section, fde } in cut(library, frames)? {
         let lsda = exception_table(library, fde)?;
@@ -65,7 +69,7 @@ pub fn scan<'a>(library: &Library<'a>, machine: &dyn LinkedCode, frames: &'a Fra
     Ok(ScannedCode { text, unwind, undone_fixes })
 }
 
-fn cut<'a>(library: &Library, frames: &'a Frames) -> Attempt<Vec<Cut<'a>>> {
+fn cut<'a>(library: &InputLibrary, frames: &'a LinkedFrames) -> Attempt<Vec<Cut<'a>>> {
     let (mut cuts, mut number) = (Vec::new(), 0);
     let mut later = &frames.fdes[..];
     for section in library.sections.iter().filter(|section| section.is_code()) {
@@ -95,15 +99,15 @@ fn cut<'a>(library: &Library, frames: &'a Frames) -> Attempt<Vec<Cut<'a>>> {
     Ok(cuts)
 }
 
-fn exception_table(library: &Library, fde: Option<&Fde>) -> Attempt<Option<Lsda>> {
-    let Some(Fde { code, lsda: Some(address), .. }) = fde else { return Ok(None) };
+fn exception_table(library: &InputLibrary, fde: Option<&LinkedFde>) -> Attempt<Option<LinkedLsda>> {
+    let Some(LinkedFde { code, lsda: Some(address), .. }) = fde else { return Ok(None) };
     let tables = library.section(b".gcc_except_table").filter(|it| it.is_loaded() && !it.is_writable());
     let lsda = tables.and_then(|section| lsda::parse(section, *address, code));
     require!(lsda.is_some(), "the function at {:#x} has an unusual exception table", code.start);
     Ok(lsda)
 }
 
-fn surroundings(library: &Library) -> Surroundings {
+fn surroundings(library: &InputLibrary) -> Surroundings {
     let descriptor = library.arch.loader().relocations.tls_descriptor;
     let mut relocations = library.relocations.iter().chain(&library.call_relocations);
     Surroundings {

@@ -3,28 +3,27 @@
 use std::ops::Range;
 
 use sotrim_cfg::RawCie;
-pub use sotrim_elf::eh_frame::PointerTarget as Pointer;
-use sotrim_elf::eh_frame::{self, CieRecord, EncodedPointer};
+use sotrim_elf::eh_frame::{self, CieRecord, EncodedPointer, PointerTarget};
 use sotrim_isa::DwarfReg;
 
-use super::Section;
+use super::LinkedSection;
 
-pub struct Cie {
+pub struct LinkedCie {
     /// Its personality is not filled in yet.
     pub raw: RawCie,
-    pub personality: Pointer,
+    pub personality: PointerTarget,
 }
 
 #[derive(PartialEq, Eq)]
-pub struct Fde<'a> {
+pub struct LinkedFde<'a> {
     pub code: Range<u64>,
-    /// An index into [`Frames::cies`].
+    /// An index into [`LinkedFrames::cies`].
     pub cie: usize,
     pub lsda: Option<u64>,
     pub instructions: &'a [u8],
 }
 
-impl Fde<'_> {
+impl LinkedFde<'_> {
     /// Whether the frame is that of a function's entry throughout.
     pub fn is_frameless(&self) -> bool {
         self.instructions.iter().all(|&byte| byte == 0)
@@ -37,14 +36,14 @@ impl Fde<'_> {
 }
 
 #[derive(Default)]
-pub struct Frames<'a> {
-    pub cies: Vec<Cie>,
+pub struct LinkedFrames<'a> {
+    pub cies: Vec<LinkedCie>,
     /// Sorted. None is empty.
-    pub fdes: Vec<Fde<'a>>,
+    pub fdes: Vec<LinkedFde<'a>>,
 }
 
 /// `None` if a record is damaged, or has a pointer of a kind that position-independent code does not have.
-pub fn parse<'a>(section: &Section<'a>) -> Option<Frames<'a>> {
+pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
     // Only an absolute pointer has the machine's size, and no such pointer has a target here.
     const POINTER_SIZE: u8 = 8;
     let records = eh_frame::parse(section.bytes, POINTER_SIZE).ok()?;
@@ -52,27 +51,27 @@ pub fn parse<'a>(section: &Section<'a>) -> Option<Frames<'a>> {
     let mut fdes = Vec::with_capacity(records.fdes.len());
     for record in &records.fdes {
         let lsda = match target(section, record.lsda)? {
-            Pointer::Null => None,
-            Pointer::Direct(address) => Some(address),
-            Pointer::Indirect(_) => return None,
+            PointerTarget::Null => None,
+            PointerTarget::Direct(address) => Some(address),
+            PointerTarget::Indirect(_) => return None,
         };
         // A linker may leave the record of a discarded function, with no address or no size.
-        if let (Pointer::Direct(start @ 1..), size @ 1..) = (record.start.target(section.address)?, record.size) {
+        if let (PointerTarget::Direct(start @ 1..), size @ 1..) = (record.start.target(section.address)?, record.size) {
             let code = start..start.checked_add(size)?;
-            fdes.push(Fde { code, cie: record.cie, lsda, instructions: record.instructions.bytes });
+            fdes.push(LinkedFde { code, cie: record.cie, lsda, instructions: record.instructions.bytes });
         }
     }
     fdes.sort_by_key(|fde| fde.code.start);
     // Linkers that fold identical functions may keep a description for each.
     fdes.dedup();
-    Some(Frames { cies, fdes })
+    Some(LinkedFrames { cies, fdes })
 }
 
-fn target(section: &Section, field: Option<EncodedPointer>) -> Option<Pointer> {
-    field.map_or(Some(Pointer::Null), |field| field.target(section.address))
+fn target(section: &LinkedSection, field: Option<EncodedPointer>) -> Option<PointerTarget> {
+    field.map_or(Some(PointerTarget::Null), |field| field.target(section.address))
 }
 
-fn cie(section: &Section, record: &CieRecord) -> Option<Cie> {
+fn cie(section: &LinkedSection, record: &CieRecord) -> Option<LinkedCie> {
     // The writer gives the column one byte.
     let return_column = u8::try_from(record.return_column).ok()?;
     let raw = RawCie {
@@ -83,5 +82,5 @@ fn cie(section: &Section, record: &CieRecord) -> Option<Cie> {
         personality: None,
         instructions: record.instructions.bytes.to_vec(),
     };
-    Some(Cie { raw, personality: target(section, record.personality)? })
+    Some(LinkedCie { raw, personality: target(section, record.personality)? })
 }

@@ -13,21 +13,21 @@ use std::ops::Range;
 
 use object::elf::{self, DynamicTag, ProgramType};
 use sotrim_cfg::{Name, Segment, VersionDefinition};
-pub use sotrim_elf::encoding::little_endian as number;
+use sotrim_elf::encoding::little_endian;
 use sotrim_elf::file::ProgramHeader;
 use sotrim_elf::{Family, LinkedFile};
 use sotrim_isa::Arch;
 
 use crate::recover::error::{Attempt, damaged, require};
-pub use relocations::Relocation;
-pub use symbols::{DynamicSymbol, Home};
+pub use relocations::LoaderRelocation;
+pub use symbols::{DynamicSymbol, SymbolValue};
 
 /// Offsets in code and unwind tables have 32 bits and a sign.
 const LARGEST_IMAGE: u64 = 1 << 31;
 const PAGE_SIZES: std::ops::RangeInclusive<u64> = 1 << 12..=1 << 21;
 
 #[derive(Clone, Copy)]
-pub struct Section<'a> {
+pub struct LinkedSection<'a> {
     pub name: &'a [u8],
     pub kind: elf::SectionType,
     pub flags: u64,
@@ -40,7 +40,7 @@ pub struct Section<'a> {
     pub bytes: &'a [u8],
 }
 
-impl Section<'_> {
+impl LinkedSection<'_> {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size
     }
@@ -67,7 +67,7 @@ impl Section<'_> {
     }
 }
 
-pub struct Library<'a> {
+pub struct InputLibrary<'a> {
     file: LinkedFile<'a>,
     pub bytes: &'a [u8],
     pub arch: Arch,
@@ -76,7 +76,7 @@ pub struct Library<'a> {
     pub page: u64,
     pub segments: Vec<Segment>,
     /// Those that have a size: the loaded ones by address, and then the rest.
-    pub sections: Vec<Section<'a>>,
+    pub sections: Vec<LinkedSection<'a>>,
     pub tags: Vec<(DynamicTag, u64)>,
     /// Under their own indices.
     pub symbols: Vec<DynamicSymbol>,
@@ -84,17 +84,17 @@ pub struct Library<'a> {
     /// Whether it needs the version `GLIBC_ABI_DT_RELR`.
     pub needs_relr_version: bool,
     /// In the loader's order.
-    pub relocations: Vec<Relocation>,
+    pub relocations: Vec<LoaderRelocation>,
     /// Those that the PLT indexes.
-    pub call_relocations: Vec<Relocation>,
+    pub call_relocations: Vec<LoaderRelocation>,
 }
 
-impl<'a> Library<'a> {
-    pub fn read(bytes: &'a [u8], family: Option<Family>) -> Attempt<Library<'a>> {
+impl<'a> InputLibrary<'a> {
+    pub fn read(bytes: &'a [u8], family: Option<Family>) -> Attempt<InputLibrary<'a>> {
         let file = LinkedFile::parse(bytes)?;
         file.check_sections()?;
         require!(!file.sections.is_empty(), "it has no section headers to tell its tables from its data");
-        let mut library = Library {
+        let mut library = InputLibrary {
             bytes,
             arch: file.arch,
             family,
@@ -178,7 +178,7 @@ impl<'a> Library<'a> {
         self.segments_of(elf::PT_LOAD).find(|load| (load.address..load.end()).contains(&address))
     }
 
-    pub fn section(&self, name: &[u8]) -> Option<&Section<'a>> {
+    pub fn section(&self, name: &[u8]) -> Option<&LinkedSection<'a>> {
         self.sections.iter().find(|section| section.name == name)
     }
 
@@ -190,7 +190,7 @@ impl<'a> Library<'a> {
     }
 
     pub fn word_at(&self, address: u64) -> Option<u64> {
-        self.bytes_at(address..address.checked_add(self.word_size())?).map(number)
+        self.bytes_at(address..address.checked_add(self.word_size())?).map(little_endian)
     }
 
     pub fn tag(&self, wanted: DynamicTag) -> Option<u64> {
@@ -213,8 +213,8 @@ fn segment(header: &ProgramHeader) -> Segment {
     Segment { kind: kind.0, flags: flags.0, offset, address, file_size, memory_size, align }
 }
 
-/// In the order of [`Library::sections`].
-fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<Section<'a>>> {
+/// In the order of [`InputLibrary::sections`].
+fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<LinkedSection<'a>>> {
     let mut end = file.section_table.offset + file.sections.len() as u64 * file.class.section_header_size();
     let mut sections = Vec::new();
     for header in file.sections.iter().filter(|header| header.kind != elf::SHT_NULL) {
@@ -222,7 +222,7 @@ fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<Section<'a>>> {
         if header.kind != elf::SHT_NOBITS {
             end = end.max(header.offset.saturating_add(header.size));
         }
-        sections.push(Section {
+        sections.push(LinkedSection {
             name: header.name,
             kind: header.kind,
             flags: header.flags.0,

@@ -3,11 +3,11 @@
 use object::elf;
 use sotrim_elf::file::RelocationTable;
 
-use super::Library;
+use super::InputLibrary;
 use crate::recover::error::{Attempt, damaged, require};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Relocation {
+pub struct LoaderRelocation {
     pub address: u64,
     pub number: u32,
     pub symbol: usize,
@@ -16,7 +16,7 @@ pub struct Relocation {
 }
 
 /// The ordinary relocations in the loader's order, and those that the PLT indexes.
-pub(super) fn read(library: &Library) -> Attempt<(Vec<Relocation>, Vec<Relocation>)> {
+pub(super) fn read(library: &InputLibrary) -> Attempt<(Vec<LoaderRelocation>, Vec<LoaderRelocation>)> {
     let loader = library.arch.loader();
     let rela = [RelocationTable::Rela, RelocationTable::AndroidRela];
     let rel = [RelocationTable::Rel, RelocationTable::AndroidRel];
@@ -30,7 +30,7 @@ pub(super) fn read(library: &Library) -> Attempt<(Vec<Relocation>, Vec<Relocatio
     let mut all = Vec::new();
     for address in library.file.relr_addresses()? {
         let addend = stored_addend(library, address);
-        all.push(Relocation { address, number: loader.relocations.relative, symbol: 0, addend });
+        all.push(LoaderRelocation { address, number: loader.relocations.relative, symbol: 0, addend });
     }
     all.extend(read_table(library, packed)?);
     // Type 0 does nothing on every machine.
@@ -47,9 +47,9 @@ pub(super) fn read(library: &Library) -> Attempt<(Vec<Relocation>, Vec<Relocatio
     Ok((all, calls))
 }
 
-fn read_table(library: &Library, table: RelocationTable) -> Attempt<Vec<Relocation>> {
+fn read_table(library: &InputLibrary, table: RelocationTable) -> Attempt<Vec<LoaderRelocation>> {
     let has_addends = library.file.has_addends(table);
-    let relocations = library.file.relocations(table)?.into_iter().map(|entry| Relocation {
+    let relocations = library.file.relocations(table)?.into_iter().map(|entry| LoaderRelocation {
         address: entry.address,
         number: entry.number,
         symbol: entry.symbol as usize,
@@ -58,6 +58,6 @@ fn read_table(library: &Library, table: RelocationTable) -> Attempt<Vec<Relocati
     Ok(relocations.collect())
 }
 
-fn stored_addend(library: &Library, address: u64) -> i64 {
+fn stored_addend(library: &InputLibrary, address: u64) -> i64 {
     library.file.class.sign_extend(library.word_at(address).unwrap_or(0))
 }

@@ -6,7 +6,7 @@ use sotrim_cfg::{Binding, Name, Scope, Symbol, SymbolKind, Version, VersionDefin
 use sotrim_elf::GLIBC_RELR_VERSION;
 use sotrim_elf::file::{SymbolEntry, SymbolVersions};
 
-use super::Library;
+use super::InputLibrary;
 use crate::recover::error::{Attempt, obstacle, require};
 
 const HIDDEN: u16 = 0x8000;
@@ -14,7 +14,7 @@ const HIDDEN: u16 = 0x8000;
 const GLOBAL: u16 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum SymbolValue {
     Undefined,
     Absolute(u64),
     At(u64),
@@ -25,12 +25,12 @@ pub enum Home {
 pub struct DynamicSymbol {
     /// It has no definition yet.
     pub symbol: Symbol,
-    pub home: Home,
+    pub home: SymbolValue,
 }
 
 impl DynamicSymbol {
     pub fn is_defined(&self) -> bool {
-        self.home != Home::Undefined
+        self.home != SymbolValue::Undefined
     }
 
     pub fn is_function(&self) -> bool {
@@ -39,7 +39,7 @@ impl DynamicSymbol {
 }
 
 /// Fills in the library's symbols and versions.
-pub(super) fn read(library: &mut Library) -> Attempt<()> {
+pub(super) fn read(library: &mut InputLibrary) -> Attempt<()> {
     check_headers(library)?;
     let (entries, tables) = (library.file.section_symbols(elf::SHT_DYNSYM)?, library.file.loaded_versions()?);
     let indices: Vec<u16> = (0..entries.len()).map(|symbol| tables.of_symbol(symbol).0).collect();
@@ -52,7 +52,7 @@ pub(super) fn read(library: &mut Library) -> Attempt<()> {
 }
 
 /// Only a section header gives the number of symbols, so the headers must describe the tables that the loader reads.
-fn check_headers(library: &Library) -> Attempt<()> {
+fn check_headers(library: &InputLibrary) -> Attempt<()> {
     const TABLES: [(elf::SectionType, elf::DynamicTag); 5] = [
         (elf::SHT_DYNSYM, elf::DT_SYMTAB),
         (elf::SHT_GNU_VERSYM, elf::DT_VERSYM),
@@ -76,7 +76,7 @@ fn check_headers(library: &Library) -> Attempt<()> {
 
 /// `index` is the symbol's entry in `.gnu.version`.
 fn convert(
-    library: &Library,
+    library: &InputLibrary,
     entry: &SymbolEntry,
     index: u16,
     versions: &FxHashMap<u16, Version>,
@@ -97,15 +97,15 @@ fn convert(
         _ => return Err(obstacle("a symbol has an unknown binding")),
     };
     let home = match entry.section {
-        elf::SHN_UNDEF => Home::Undefined,
-        elf::SHN_ABS => Home::Absolute(entry.value),
+        elf::SHN_UNDEF => SymbolValue::Undefined,
+        elf::SHN_ABS => SymbolValue::Absolute(entry.value),
         _ if entry.value >= super::LARGEST_IMAGE => return Err(obstacle("a symbol lies far outside the library")),
-        _ if kind == SymbolKind::Tls => Home::Tls(entry.value),
-        _ => Home::At(entry.value),
+        _ if kind == SymbolKind::Tls => SymbolValue::Tls(entry.value),
+        _ => SymbolValue::At(entry.value),
     };
     let scope = match (binding, home) {
         (Binding::Local, _) => Scope::Local,
-        (_, Home::Undefined) => Scope::Imported,
+        (_, SymbolValue::Undefined) => Scope::Imported,
         // The library's own references that were bound at link time name no symbol.
         _ => Scope::Preemptible,
     };
@@ -130,7 +130,11 @@ fn convert(
 }
 
 /// Fills in the library's own versions, and returns all versions by index. `used` has the index of each symbol.
-fn read_versions(library: &mut Library, tables: &SymbolVersions, used: &[u16]) -> Attempt<FxHashMap<u16, Version>> {
+fn read_versions(
+    library: &mut InputLibrary,
+    tables: &SymbolVersions,
+    used: &[u16],
+) -> Attempt<FxHashMap<u16, Version>> {
     let mut versions = FxHashMap::default();
     for defined in tables.defined.iter().filter(|defined| defined.index > GLOBAL) {
         // A reference without a version gets the first one, so the order counts.

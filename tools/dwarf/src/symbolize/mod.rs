@@ -17,7 +17,7 @@ const MOST_CHOICES: usize = 8;
 
 /// What ties a library to its debug file.
 #[derive(Debug, Default)]
-pub struct Identity {
+pub struct DebugIdentity {
     pub build_id: Option<Vec<u8>>,
     /// The name of the debug file.
     pub debug_link: Option<Vec<u8>>,
@@ -49,13 +49,16 @@ fn global_addresses(file: &ElfFile) -> Result<FxHashMap<Vec<u8>, Vec<u64>>, Erro
     Ok(addresses)
 }
 
-impl Identity {
-    pub fn of(bytes: &[u8]) -> Result<Identity, Error> {
-        Ok(Identity::of_file(&parse(bytes)?))
+impl DebugIdentity {
+    pub fn of(bytes: &[u8]) -> Result<DebugIdentity, Error> {
+        Ok(DebugIdentity::of_file(&parse(bytes)?))
     }
 
-    fn of_file(file: &ElfFile) -> Identity {
-        Identity { build_id: file.build_id().map(<[u8]>::to_vec), debug_link: file.debug_link().map(<[u8]>::to_vec) }
+    fn of_file(file: &ElfFile) -> DebugIdentity {
+        DebugIdentity {
+            build_id: file.build_id().map(<[u8]>::to_vec),
+            debug_link: file.debug_link().map(<[u8]>::to_vec),
+        }
     }
 
     pub fn build_id_in_hex(&self) -> Option<String> {
@@ -64,7 +67,7 @@ impl Identity {
 }
 
 pub struct Symbolizer {
-    pub identity: Identity,
+    pub identity: DebugIdentity,
     map: AddressMap,
     symbols: FxHashMap<Vec<u8>, Vec<u64>>,
 }
@@ -82,7 +85,11 @@ impl Symbolizer {
     /// `bytes` are a library with its debug information, or a debug file.
     pub fn new(bytes: &[u8]) -> Result<Symbolizer, Error> {
         let file = parse(bytes)?;
-        Ok(Symbolizer { identity: Identity::of_file(&file), map: read_map(&file)?, symbols: global_addresses(&file)? })
+        Ok(Symbolizer {
+            identity: DebugIdentity::of_file(&file),
+            map: read_map(&file)?,
+            symbols: global_addresses(&file)?,
+        })
     }
 
     /// The addresses are those of one stack, innermost first, and count from the library's start.

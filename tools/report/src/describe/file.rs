@@ -8,12 +8,12 @@ use sotrim_cfg::Id;
 use sotrim_isa::InstSet;
 
 use super::elf::{ReportedFile, SymbolAddress, TableSymbol};
-use super::graph::{Extent, NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, extents, symbol_span};
+use super::graph::{NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, SymbolExtent, extents, symbol_span};
 use super::regions::{LoadedRegion, Regions};
-use super::scan::{ReferenceUse, ScannedCode, scan};
+use super::scan::{CodeReferences, ReferenceUse, scan};
 use super::sources::Sources;
 use crate::names::{base, is_shared_code};
-use crate::{Kept, SymbolCategory};
+use crate::{KeepReason, SymbolCategory};
 
 /// A symbol at an address.
 struct Defined<'a> {
@@ -26,7 +26,7 @@ struct Defined<'a> {
 }
 
 /// An extent, and the loaded bytes that it lies in. Zeroed data has none.
-type PlacedExtent<'a> = (Extent<'a, Defined<'a>>, Option<&'a LoadedRegion>);
+type PlacedExtent<'a> = (SymbolExtent<'a, Defined<'a>>, Option<&'a LoadedRegion>);
 
 /// What a relocated word holds.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub fn graph(elf: &ReportedFile<'_>, regions: &Regions) -> SizeGraph {
     let last_word = pointers.iter().map(|(address, _)| address.saturating_add(elf.file.class.word)).max();
     let extents = place(&defined, regions, last_word.unwrap_or(0));
     // In a stripped library, whatever an export reaches would pass for a part of it.
-    let found = if elf.symbols.is_empty() { ScannedCode::default() } else { builder.scan(&extents) };
+    let found = if elf.symbols.is_empty() { CodeReferences::default() } else { builder.scan(&extents) };
     builder.add_nodes(&extents, &found, &pointers);
     builder.add_flow(&extents, &found);
     builder.add_interface(&pointers);
@@ -123,8 +123,8 @@ impl<'a> FileGraphBuilder<'a> {
         if symbol.kind == Some(SymbolCategory::Function) { value & !self.address_tag } else { value }
     }
 
-    fn scan(&self, extents: &[PlacedExtent<'_>]) -> ScannedCode {
-        let mut found = ScannedCode::default();
+    fn scan(&self, extents: &[PlacedExtent<'_>]) -> CodeReferences {
+        let mut found = CodeReferences::default();
         let Some(arch) = self.elf.arch() else { return found };
         let mapping = |symbol: &TableSymbol<'_>| {
             let ([b'$', letter] | [b'$', letter, b'.', ..]) = symbol.name else { return None };
@@ -170,7 +170,7 @@ impl<'a> FileGraphBuilder<'a> {
     }
 
     /// Code is cut into blocks, data that has no name wherever something points, and other data not at all.
-    fn add_nodes(&mut self, extents: &[PlacedExtent<'a>], found: &ScannedCode, pointers: &[(u64, WordTarget)]) {
+    fn add_nodes(&mut self, extents: &[PlacedExtent<'a>], found: &CodeReferences, pointers: &[(u64, WordTarget)]) {
         let targets = found.references.iter().map(|reference| reference.1);
         let pointees = pointers.iter().filter_map(|pointer| match pointer.1 {
             WordTarget::Address(address) => Some(address),
@@ -198,7 +198,7 @@ impl<'a> FileGraphBuilder<'a> {
         self.regions.at(address).is_none_or(|region| self.regions.sections[region.section].name.starts_with(".got"))
     }
 
-    fn add_extent(&mut self, extent: &Extent<'a, Defined<'a>>, cuts: &[u64], is_continuation: bool) {
+    fn add_extent(&mut self, extent: &SymbolExtent<'a, Defined<'a>>, cuts: &[u64], is_continuation: bool) {
         let start = extent.span.start;
         let mut owners = Vec::new();
         for Defined { symbol, kind, .. } in extent.symbols {
@@ -232,7 +232,7 @@ impl<'a> FileGraphBuilder<'a> {
         nodes[before].span.contains(&address).then(|| NodeId::new(before))
     }
 
-    fn add_flow(&mut self, extents: &[PlacedExtent<'_>], found: &ScannedCode) {
+    fn add_flow(&mut self, extents: &[PlacedExtent<'_>], found: &CodeReferences) {
         for &(from, to, _) in &found.references {
             if let Some((from, to)) = self.node_at(from).zip(self.node_at(to)) {
                 self.graph.connect(from, SizeEdge::Refers(to));
@@ -282,13 +282,13 @@ impl<'a> FileGraphBuilder<'a> {
             };
             let Some(to) = to else { continue };
             if calls.iter().flatten().any(|array| array.contains(&address)) {
-                self.graph.roots.push((to, Kept::Constructor));
+                self.graph.roots.push((to, KeepReason::Constructor));
             } else if let Some(from) = self.node_at(address) {
                 self.graph.connect(from, SizeEdge::Refers(to));
             }
         }
         for address in [elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| self.elf.tag(tag)) {
-            let root = self.node_at(address).map(|node| (node, Kept::Constructor));
+            let root = self.node_at(address).map(|node| (node, KeepReason::Constructor));
             self.graph.roots.extend(root);
         }
     }
@@ -313,7 +313,7 @@ impl<'a> FileGraphBuilder<'a> {
     }
 }
 
-fn extent_at<'a>(extents: &'a [PlacedExtent<'a>], address: u64) -> Option<&'a Extent<'a, Defined<'a>>> {
+fn extent_at<'a>(extents: &'a [PlacedExtent<'a>], address: u64) -> Option<&'a SymbolExtent<'a, Defined<'a>>> {
     let before = extents.partition_point(|(extent, _)| extent.span.start <= address).checked_sub(1)?;
     let (extent, _) = &extents[before];
     extent.span.contains(&address).then_some(extent)
@@ -321,14 +321,14 @@ fn extent_at<'a>(extents: &'a [PlacedExtent<'a>], address: u64) -> Option<&'a Ex
 
 /// Where the bodies start that sotrim laid out apart from their function's entry. They repeat its name, and other
 /// functions may share them.
-fn continuations(extents: &[PlacedExtent<'_>], found: &ScannedCode, address_tag: u64) -> FxHashSet<u64> {
+fn continuations(extents: &[PlacedExtent<'_>], found: &CodeReferences, address_tag: u64) -> FxHashSet<u64> {
     let named = found.references.iter().filter(|it| it.2 != ReferenceUse::Call).map(|it| (it.0, it.1 & !address_tag));
     let starts = extents.iter().map(|(extent, _)| extent.span.start);
     let fallen_into = starts.filter(|start| found.stops.binary_search(start).is_err());
     let leads_to_body = |&(from, to): &(u64, u64)| {
-        let Some(Extent { span, symbols: [body] }) = extent_at(extents, to) else { return false };
+        let Some(SymbolExtent { span, symbols: [body] }) = extent_at(extents, to) else { return false };
         let is_namesake =
-            |entry: &Extent<'_, Defined<'_>>| entry.symbols.iter().any(|it| it.symbol.name == body.symbol.name);
+            |entry: &SymbolExtent<'_, Defined<'_>>| entry.symbols.iter().any(|it| it.symbol.name == body.symbol.name);
         span.start == to && body.is_repeat && !span.contains(&from) && extent_at(extents, from).is_some_and(is_namesake)
     };
     named

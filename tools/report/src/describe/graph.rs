@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Id, IdVec, Lists};
 
-use crate::{Kept, SymbolCategory, SymbolSize, names};
+use crate::{KeepReason, SymbolCategory, SymbolSize, names};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -53,7 +53,7 @@ pub enum SizeEdge {
 pub struct SizeGraph {
     pub nodes: IdVec<NodeId, SizeNode>,
     pub owners: IdVec<OwnerId, SymbolSize>,
-    pub roots: Vec<(NodeId, Kept)>,
+    pub roots: Vec<(NodeId, KeepReason)>,
     edges: Vec<(NodeId, SizeEdge)>,
     by_name: FxHashMap<(String, SymbolCategory, Option<String>), OwnerId>,
 }
@@ -106,8 +106,8 @@ impl SizeGraph {
     }
 
     pub fn export(&mut self, node: NodeId, owner: OwnerId) {
-        self.owners[owner].kept = Some(Kept::Export);
-        self.roots.push((node, Kept::Export));
+        self.owners[owner].kept = Some(KeepReason::Export);
+        self.roots.push((node, KeepReason::Export));
     }
 
     /// The edges from each node.
@@ -130,29 +130,29 @@ impl SizeGraph {
 }
 
 /// A stretch of addresses, with the symbols that start it, if any do.
-pub struct Extent<'a, T> {
+pub struct SymbolExtent<'a, T> {
     pub span: Range<u64>,
     pub symbols: &'a [T],
 }
 
 /// Cuts all of `whole` at `symbols`, which are sorted and start inside it. One that starts inside another takes the
 /// rest of that.
-pub fn extents<T>(whole: Range<u64>, symbols: &[T], span: impl Fn(&T) -> Range<u64>) -> Vec<Extent<'_, T>> {
+pub fn extents<T>(whole: Range<u64>, symbols: &[T], span: impl Fn(&T) -> Range<u64>) -> Vec<SymbolExtent<'_, T>> {
     let (mut extents, mut done, mut covered) = (Vec::new(), whole.start, whole.start);
     let mut groups = symbols.chunk_by(|a, b| span(a).start == span(b).start).peekable();
     while let Some(group) = groups.next() {
         let start = span(&group[0]).start;
         if done < start {
-            extents.push(Extent { span: done..start, symbols: &[] });
+            extents.push(SymbolExtent { span: done..start, symbols: &[] });
         }
         covered = group.iter().map(|symbol| span(symbol).end).filter(|&end| end != u64::MAX).fold(covered, u64::max);
         let is_open = covered <= start && group.iter().any(|symbol| span(symbol).end == u64::MAX);
         let limit = groups.peek().map_or(whole.end, |next| span(&next[0]).start);
         done = if is_open { limit } else { covered.clamp(start, limit) };
-        extents.push(Extent { span: start..done, symbols: group });
+        extents.push(SymbolExtent { span: start..done, symbols: group });
     }
     if done < whole.end || extents.is_empty() {
-        extents.push(Extent { span: done..whole.end, symbols: &[] });
+        extents.push(SymbolExtent { span: done..whole.end, symbols: &[] });
     }
     extents
 }

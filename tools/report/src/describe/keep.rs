@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use sotrim_cfg::Id;
 
 use super::graph::{Ownership, SizeEdge, SizeGraph};
-use crate::Kept;
+use crate::KeepReason;
 
 pub fn explain(graph: &mut SizeGraph) {
     let successors = graph.successors();
@@ -19,14 +19,14 @@ pub fn explain(graph: &mut SizeGraph) {
         }
         seen[node] = true;
         if let Ownership::Named(owners) = &graph.nodes[node].role {
-            let exported = owners.iter().find(|&&owner| graph.owners[owner].kept == Some(Kept::Export));
+            let exported = owners.iter().find(|&&owner| graph.owners[owner].kept == Some(KeepReason::Export));
             let first = *exported.unwrap_or(&owners[0]);
-            let alias = Kept::Alias { by: first.index() };
+            let alias = KeepReason::Alias { by: first.index() };
             graph.owners[first].kept.get_or_insert(reason);
             for &owner in owners {
                 graph.owners[owner].kept.get_or_insert(alias);
             }
-            reason = Kept::Reference { by: first.index() };
+            reason = KeepReason::Reference { by: first.index() };
         }
         for &edge in &successors[node.index()] {
             match edge {
@@ -36,7 +36,7 @@ pub fn explain(graph: &mut SizeGraph) {
                 }
                 SizeEdge::Refers(to) => pending.push_front((to, reason)),
                 SizeEdge::Neighbour(to) => {
-                    neighbours.push_back((to, reason.by().map_or(reason, |by| Kept::Section { by })))
+                    neighbours.push_back((to, reason.by().map_or(reason, |by| KeepReason::Section { by })))
                 }
             }
         }

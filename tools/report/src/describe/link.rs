@@ -12,7 +12,7 @@ use sotrim_isa::{Base, Field};
 use super::graph::{NodeId, OwnerId, Ownership, SizeEdge, SizeGraph, extents, symbol_span};
 use crate::names::is_shared_code;
 use crate::origins::InputFiles;
-use crate::{Kept, SymbolCategory};
+use crate::{KeepReason, SymbolCategory};
 
 /// A library that a link has just made.
 #[derive(Clone, Copy)]
@@ -163,7 +163,7 @@ impl<'a> LinkGraphBuilder<'a> {
             }
         }
         for to in program.interface.init.iter().chain(&program.interface.fini) {
-            let root = self.node_of(to).map(|node| (node, Kept::Constructor));
+            let root = self.node_of(to).map(|node| (node, KeepReason::Constructor));
             self.graph.roots.extend(root);
         }
     }
@@ -216,7 +216,7 @@ impl<'a> LinkGraphBuilder<'a> {
             self.refer(node, operands.iter());
             self.refer(node, actions.flat_map(|actions| program.actions[actions].references()));
             if function.retained && function.blocks[0] == id {
-                self.graph.roots.push((node, Kept::Retained));
+                self.graph.roots.push((node, KeepReason::Retained));
             }
         }
         for (id, table) in program.tables.iter() {
@@ -243,8 +243,8 @@ impl<'a> LinkGraphBuilder<'a> {
                 self.refer(from, frame.lsda.iter().chain(&frame.cie.personality));
             }
             let reason = match data.placement {
-                Placement::InitArray | Placement::FiniArray => Kept::Constructor,
-                _ if data.retained => Kept::Retained,
+                Placement::InitArray | Placement::FiniArray => KeepReason::Constructor,
+                _ if data.retained => KeepReason::Retained,
                 _ => continue,
             };
             self.graph.roots.extend(self.data[id].iter().map(|&(_, node)| (node, reason)));

@@ -16,28 +16,28 @@ use std::collections::BTreeMap;
 pub use elf::is_library;
 pub use link::LinkOutput;
 
-use crate::{Basis, InputSize, Link, Report, ReportFault, SymbolSize};
+use crate::{Basis, InputSize, LinkFacts, ReportFault, SizeReport, SymbolSize};
 use elf::ReportedFile;
 use graph::SizeGraph;
 use regions::Regions;
 
-pub fn library(name: &str, bytes: &[u8]) -> Result<Report, ReportFault> {
+pub fn library(name: &str, bytes: &[u8]) -> Result<SizeReport, ReportFault> {
     let elf = ReportedFile::parse(bytes)?;
     let regions = Regions::new(&elf);
     let basis = if elf.symbols.is_empty() { Basis::Exports } else { Basis::SymbolTable };
     Ok(assemble(name, &elf, file::graph(&elf, &regions), regions, basis))
 }
 
-impl Report {
+impl SizeReport {
     /// Reports on the library `name` that a link has just made. It names everything, even if the library is stripped.
-    pub fn of_link(name: &str, output: &LinkOutput<'_>, link: Link) -> Result<Report, ReportFault> {
+    pub fn of_link(name: &str, output: &LinkOutput<'_>, link: LinkFacts) -> Result<SizeReport, ReportFault> {
         let elf = ReportedFile::parse(output.bytes)?;
         let report = assemble(name, &elf, link::graph(output), Regions::new(&elf), Basis::Link);
-        Ok(Report { link: Some(link), ..report })
+        Ok(SizeReport { link: Some(link), ..report })
     }
 }
 
-fn assemble(name: &str, elf: &ReportedFile<'_>, mut graph: SizeGraph, regions: Regions, basis: Basis) -> Report {
+fn assemble(name: &str, elf: &ReportedFile<'_>, mut graph: SizeGraph, regions: Regions, basis: Basis) -> SizeReport {
     keep::explain(&mut graph);
     charge::distribute(&mut graph, &regions);
     let symbols = largest_first(graph.into_symbols());
@@ -50,7 +50,7 @@ fn assemble(name: &str, elf: &ReportedFile<'_>, mut graph: SizeGraph, regions: R
         totals.into_iter().map(|(name, bytes)| InputSize { name: name.clone(), bytes }).collect();
     inputs.retain(|input| input.bytes > 0);
     inputs.sort_by_key(|input| Reverse(input.bytes));
-    Report {
+    SizeReport {
         file: name.into(),
         machine: elf.machine_name(),
         file_bytes: elf.file.bytes.len() as u64,

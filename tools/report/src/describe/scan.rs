@@ -13,7 +13,7 @@ pub enum ReferenceUse {
 
 /// Addresses of instructions, in the order that they were scanned in.
 #[derive(Default)]
-pub struct ScannedCode {
+pub struct CodeReferences {
     /// From an instruction to what it names.
     pub references: Vec<(u64, u64, ReferenceUse)>,
     /// Just after each instruction that ends a block.
@@ -26,7 +26,7 @@ pub struct ScannedCode {
     pub returns: Vec<u64>,
 }
 
-pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut ScannedCode) {
+pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut CodeReferences) {
     let (isa, mut at) = (set.isa(), 0);
     // The registers that an earlier instruction loaded with a page.
     let mut pages: Vec<(Reg, u64)> = Vec::new();

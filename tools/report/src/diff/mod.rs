@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{Basis, Error, Report, ReportFault, SymbolCategory, load};
+use crate::{Basis, Error, ReportFault, SizeReport, SymbolCategory, load};
 pub use budget::Budget;
 
 /// Each list has only what changed, largest change first.
@@ -64,7 +64,7 @@ impl Diff {
         let is_folder =
             |path: &Path| path.metadata().map(|it| it.is_dir()).map_err(|cause| ReportFault::Io(cause).in_file(path));
         match (is_folder(old)?, is_folder(new)?) {
-            (false, false) => Ok(Diff::of_reports(&Report::open(old)?, &Report::open(new)?, budgets)),
+            (false, false) => Ok(Diff::of_reports(&SizeReport::open(old)?, &SizeReport::open(new)?, budgets)),
             (true, true) => {
                 let sides = [load::folder(old)?, load::folder(new)?];
                 Ok(Diff { compares_folders: true, ..Diff::new(paired(&sides), budgets) })
@@ -73,7 +73,7 @@ impl Diff {
         }
     }
 
-    pub fn of_reports(old: &Report, new: &Report, budgets: &[Budget]) -> Diff {
+    pub fn of_reports(old: &SizeReport, new: &SizeReport, budgets: &[Budget]) -> Diff {
         Diff::new(vec![(&new.file, [Some(old), Some(new)])], budgets)
     }
 
@@ -102,10 +102,10 @@ impl Diff {
 }
 
 /// A name, and the old and the new library.
-type LibraryPair<'a> = (&'a str, [Option<&'a Report>; 2]);
+type LibraryPair<'a> = (&'a str, [Option<&'a SizeReport>; 2]);
 
 /// Pairs libraries by path, and then what is left by the path without its version, where that is unambiguous.
-fn paired(sides: &[BTreeMap<String, Report>; 2]) -> Vec<LibraryPair<'_>> {
+fn paired(sides: &[BTreeMap<String, SizeReport>; 2]) -> Vec<LibraryPair<'_>> {
     let [old, new] = sides;
     let mut pairs: Vec<LibraryPair<'_>> = Vec::new();
     let mut unpaired: BTreeMap<&str, Vec<LibraryPair<'_>>> = BTreeMap::new();

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::table::{RowLabel, TextTable, grouped, signed};
 use crate::names::printable;
-use crate::{Basis, Link, Report, SymbolCategory};
+use crate::{Basis, LinkFacts, SizeReport, SymbolCategory};
 
-impl Report {
+impl SizeReport {
     /// With every section, and at most `rows` rows in each other table.
     pub fn to_text(&self, rows: usize) -> String {
         let cells =
@@ -39,23 +39,24 @@ impl Report {
     }
 }
 
-fn link_text(link: &Link, rows: usize) -> String {
+fn link_text(link: &LinkFacts, rows: usize) -> String {
     let mut text = String::new();
     if let Some(bytes) = link.baseline_bytes {
         text += &format!("\nBefore the passes it had {} bytes.\n", grouped(bytes));
     }
     let passes: Vec<_> = link.passes.iter().filter(|pass| pass.rewrites > 0).collect();
-    let row = |pass: &&crate::Pass| {
+    let row = |pass: &&crate::PassSaving| {
         (vec![signed(pass.bytes_saved.saturating_neg()), grouped(pass.rewrites)], RowLabel::Name(pass.name.clone()))
     };
     text += &TextTable::new(&["bytes", "rewrites", "pass"], &passes, usize::MAX, row, |_| Vec::new()).text();
 
     let mut opaque: Vec<_> = link.opaque.iter().collect();
     opaque.sort_by_key(|unit| Reverse(unit.bytes));
-    let row = |unit: &&crate::Opaque| {
+    let row = |unit: &&crate::OpaqueSize| {
         let input = unit.input.as_deref().map_or("", |input| input.rsplit('/').next().unwrap_or(input));
         (vec![grouped(unit.bytes)], RowLabel::Name(format!("{} ({input}): {}", unit.name, unit.reason)))
     };
-    let sum = |rest: &[&crate::Opaque]| vec![grouped(rest.iter().map(|unit| unit.bytes).fold(0, u64::saturating_add))];
+    let sum =
+        |rest: &[&crate::OpaqueSize]| vec![grouped(rest.iter().map(|unit| unit.bytes).fold(0, u64::saturating_add))];
     text + &TextTable::new(&["bytes", "code that stayed opaque, and why"], &opaque, rows, row, sum).text()
 }
