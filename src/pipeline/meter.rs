@@ -9,6 +9,10 @@ use sotrim_passes::{Pass, Step};
 use super::size_model::{self, Estimate};
 use crate::PassReport;
 
+/// Most runs of a pass only repeat it, and find next to nothing. A run is not measured if, going by that pass's earlier
+/// ones, it saved no more than one part in this many of all that is saved so far.
+const NEGLIGIBLE_PARTS: i64 = 300;
+
 pub struct Meter<'a> {
     formats: &'a sotrim_emit::Options,
     /// The file's size with no pass run. `None` if that cannot be written: dead code may hold references that a library
@@ -36,24 +40,46 @@ impl<'a> Meter<'a> {
 
     /// Credits `step`, which left `program`.
     pub fn observe(&mut self, step: Step, program: &Program) {
-        let mut saved = 0;
-        if step.rewrites > 0 {
-            if step.pass == Pass::Layout {
-                saved = self.owed_to_layout.take().unwrap_or(0);
-            }
-            let Estimate { bytes, avoidable_bytes } = size_model::estimate(program, self.formats);
-            let now = if self.owed_to_layout.is_some() { bytes - avoidable_bytes } else { bytes };
-            saved += self.latest - now;
-            self.latest = now;
-        }
         let name = step.pass.name();
-        match self.passes.iter_mut().find(|known| known.name == name) {
-            Some(known) => {
-                known.rewrites += step.rewrites;
-                known.bytes_saved += saved;
-            }
-            None => self.passes.push(PassReport { name: name.into(), rewrites: step.rewrites, bytes_saved: saved }),
+        let index = self.passes.iter().position(|known| known.name == name).unwrap_or(self.passes.len());
+        if index == self.passes.len() {
+            self.passes.push(PassReport { name: name.into(), rewrites: 0, bytes_saved: 0 });
         }
+        if step.rewrites == 0 {
+            return;
+        }
+        let saved = match self.negligible_saving(step, &self.passes[index]) {
+            Some(saved) => {
+                self.latest -= saved;
+                saved
+            }
+            None => self.measure(step.pass, program),
+        };
+        self.passes[index].rewrites += step.rewrites;
+        self.passes[index].bytes_saved += saved;
+    }
+
+    /// What `step` saved at the rate of its pass's `earlier` runs, if that is too little to measure.
+    fn negligible_saving(&self, step: Step, earlier: &PassReport) -> Option<i64> {
+        if earlier.rewrites == 0 || step.pass == Pass::Layout {
+            return None;
+        }
+        let saved = earlier.bytes_saved * step.rewrites as i64 / earlier.rewrites as i64;
+        let so_far: i64 = self.passes.iter().map(|pass| pass.bytes_saved).sum();
+        (saved.abs() * NEGLIGIBLE_PARTS <= so_far).then_some(saved)
+    }
+
+    /// What the model says that `pass` has just saved.
+    fn measure(&mut self, pass: Pass, program: &Program) -> i64 {
+        let mut saved = 0;
+        if pass == Pass::Layout {
+            saved = self.owed_to_layout.take().unwrap_or(0);
+        }
+        let Estimate { bytes, avoidable_bytes } = size_model::estimate(program, self.formats);
+        let now = if self.owed_to_layout.is_some() { bytes - avoidable_bytes } else { bytes };
+        saved += self.latest - now;
+        self.latest = now;
+        saved
     }
 
     /// `final_bytes` is the file's size after the last pass, without debug information.
