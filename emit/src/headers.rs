@@ -12,7 +12,7 @@ use crate::sections::{OutputSection, OutputSections, SectionRole};
 use crate::strings::StringTable;
 
 #[derive(Clone, Debug, Default)]
-pub struct SectionHeader {
+pub struct OutputHeader {
     pub name: Name,
     pub kind: u32,
     pub flags: u64,
@@ -26,8 +26,8 @@ pub struct SectionHeader {
 }
 
 #[derive(Clone)]
-pub struct SectionHeaders {
-    pub list: Vec<SectionHeader>,
+pub struct OutputHeaders {
+    pub list: Vec<OutputHeader>,
     indices: FxHashMap<SectionRole, u16>,
     /// Those that take up their addresses, which ascend.
     mapped: Vec<u16>,
@@ -39,15 +39,15 @@ pub struct VersionCounts {
     pub needed: usize,
 }
 
-impl SectionHeaders {
+impl OutputHeaders {
     pub fn new(
         sections: &OutputSections,
         class: Class,
         stripped: bool,
         versions: &VersionCounts,
-    ) -> Result<SectionHeaders, Error> {
+    ) -> Result<OutputHeaders, Error> {
         let mut headers =
-            SectionHeaders { list: vec![SectionHeader::default()], indices: FxHashMap::default(), mapped: Vec::new() };
+            OutputHeaders { list: vec![OutputHeader::default()], indices: FxHashMap::default(), mapped: Vec::new() };
         // These have no meaning of their own to a reader.
         let is_part =
             |section: &OutputSection| matches!(section.role, SectionRole::JumpTables | SectionRole::RelroPadding);
@@ -62,7 +62,7 @@ impl SectionHeaders {
                     header.size = section.end() - header.address;
                     header.align = header.align.max(section.align);
                 }
-                _ => headers.list.push(SectionHeader {
+                _ => headers.list.push(OutputHeader {
                     name,
                     kind: if shared_name(section).is_some() && section.kind != SHT_NOBITS {
                         SHT_PROGBITS
@@ -74,7 +74,7 @@ impl SectionHeaders {
                     offset: section.offset,
                     size: section.size,
                     align: section.align,
-                    ..SectionHeader::default()
+                    ..OutputHeader::default()
                 }),
             }
             if headers.list.len() + 3 >= SHN_LORESERVE {
@@ -123,9 +123,9 @@ impl SectionHeaders {
     }
 
     /// Adds a section that is not loaded to the end of `file`. Returns its index.
-    pub fn append(&mut self, file: &mut Vec<u8>, header: SectionHeader, contents: &[u8]) -> u32 {
+    pub fn append(&mut self, file: &mut Vec<u8>, header: OutputHeader, contents: &[u8]) -> u32 {
         file.resize(file.len().next_multiple_of(header.align as usize), 0);
-        self.list.push(SectionHeader { offset: file.len() as u64, size: contents.len() as u64, ..header });
+        self.list.push(OutputHeader { offset: file.len() as u64, size: contents.len() as u64, ..header });
         file.extend(contents);
         self.list.len() as u32 - 1
     }
@@ -133,7 +133,7 @@ impl SectionHeaders {
     /// Ends `file` with the section headers, and fills in its start.
     pub fn write(mut self, file: &mut Vec<u8>, class: Class, program: &Program, segments: &[Segment], gnu_abi: bool) {
         let format = program.arch.object_format();
-        let own = SectionHeader { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..SectionHeader::default() };
+        let own = OutputHeader { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..OutputHeader::default() };
         let names: Vec<Name> = self.list.iter().chain([&own]).map(|header| header.name.clone()).collect();
         let names = StringTable::new(names.iter().map(|name| &**name));
         let names_index = self.append(file, own, &names.bytes);

@@ -7,7 +7,7 @@ use sotrim_isa::Via;
 
 use crate::addresses::Addresses;
 use crate::elf::{Class, Put, SHN_ABS, SHT_STRTAB, SHT_SYMTAB};
-use crate::headers::{SectionHeader, SectionHeaders};
+use crate::headers::{OutputHeader, OutputHeaders};
 use crate::sections::{SectionRole, role_of};
 use crate::strings::StringTable;
 use crate::{Layout, SymtabExtent};
@@ -72,7 +72,7 @@ pub struct SymtabWriter<'a> {
 
 impl<'a> SymtabWriter<'a> {
     /// An untyped local symbol at a place.
-    fn at(&self, headers: &SectionHeaders, name: &'a [u8], place: Ref) -> SymtabEntry<'a> {
+    fn at(&self, headers: &OutputHeaders, name: &'a [u8], place: Ref) -> SymtabEntry<'a> {
         let program = self.addresses.program;
         let value = self.addresses.of(&place) as u64;
         let section = match place.target {
@@ -91,7 +91,7 @@ impl<'a> SymtabWriter<'a> {
         SymtabEntry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
     }
 
-    pub fn entry(&self, headers: &SectionHeaders, id: SymbolId) -> SymtabEntry<'a> {
+    pub fn entry(&self, headers: &OutputHeaders, id: SymbolId) -> SymtabEntry<'a> {
         let program = self.addresses.program;
         let symbol = &program.symbols[id];
         let canonical = self.addresses.linkage.symbols[id].canonical && symbol.scope.is_exported();
@@ -131,7 +131,7 @@ impl<'a> SymtabWriter<'a> {
     }
 
     /// The program's local names, and one for each function that has no name at its start.
-    fn locals(&self, headers: &SectionHeaders) -> Vec<SymtabEntry<'a>> {
+    fn locals(&self, headers: &OutputHeaders) -> Vec<SymtabEntry<'a>> {
         let (program, linkage) = (self.addresses.program, self.addresses.linkage);
         let mut locals = Vec::new();
         let mut named = program.blocks.side_table(false);
@@ -157,7 +157,7 @@ impl<'a> SymtabWriter<'a> {
     }
 
     /// The symbols that tell a disassembler where code and data start, on machines that have them.
-    fn mapping_symbols(&self, headers: &SectionHeaders) -> Vec<SymtabEntry<'a>> {
+    fn mapping_symbols(&self, headers: &OutputHeaders) -> Vec<SymtabEntry<'a>> {
         let program = self.addresses.program;
         let native = Some(program.arch.inst_set());
         let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
@@ -198,7 +198,7 @@ impl<'a> SymtabWriter<'a> {
     pub fn append(
         &self,
         file: &mut Vec<u8>,
-        headers: &mut SectionHeaders,
+        headers: &mut OutputHeaders,
         class: Class,
         extent: SymtabExtent,
         dynamic: &[SymtabEntry<'a>],
@@ -216,17 +216,17 @@ impl<'a> SymtabWriter<'a> {
         let first_global = entries.len() as u32 + 1;
         entries.extend(dynamic.iter().copied().filter(is_wanted));
         let strings = StringTable::new(entries.iter().map(|entry| entry.name));
-        let table = SectionHeader {
+        let table = OutputHeader {
             name: ".symtab".into(),
             kind: SHT_SYMTAB,
             link: headers.list.len() as u32 + 1,
             info: first_global,
             align: class.word,
             entry_size: class.symbol_size(),
-            ..SectionHeader::default()
+            ..OutputHeader::default()
         };
         headers.append(file, table, &encode(class, &entries, &strings));
-        let names = SectionHeader { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..SectionHeader::default() };
+        let names = OutputHeader { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..OutputHeader::default() };
         headers.append(file, names, &strings.bytes);
     }
 }

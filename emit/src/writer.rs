@@ -7,7 +7,7 @@ use crate::addresses::Addresses;
 use crate::code::{ErratumScan, OutputCode};
 use crate::dynamic::{DynamicSymbols, Encoded, RelocationPlan, dynamic_section};
 use crate::elf::{Class, SHT_NOBITS, store};
-use crate::headers::{SectionHeaders, VersionCounts};
+use crate::headers::{OutputHeaders, VersionCounts};
 use crate::jump_tables::JumpTables;
 use crate::linkage::{GotPart, Linkage};
 use crate::sections::{FileRegion, OutputSections, SectionRole};
@@ -218,7 +218,7 @@ impl WriterInputs<'_> {
         let versions = &self.symbols.versions;
         let counts = VersionCounts { defined: versions.defined.len(), needed: versions.needed.len() };
         let mut headers =
-            SectionHeaders::new(sections, class, self.options.symbol_table == SymtabExtent::Stripped, &counts)?;
+            OutputHeaders::new(sections, class, self.options.symbol_table == SymtabExtent::Stripped, &counts)?;
         let symbols = SymtabWriter { addresses, layout: &layout, listed: self.options.listed_symbols.as_ref() };
         let dynamic: Vec<_> = self.symbols.order.iter().map(|&id| symbols.entry(&headers, id)).collect();
         place(&mut file, sections, SectionRole::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));

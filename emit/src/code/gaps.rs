@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use sotrim_cfg::{FunctionId, IdVec, Program, Ranks, Row, Unwind};
 
-use super::{CodeUnit, OutputCode, UnitBody};
+use super::{LayoutUnit, OutputCode, UnitBody};
 use crate::elf::align_with_phase;
 use crate::sections::SectionRole;
 
@@ -70,7 +70,7 @@ impl OutputCode<'_> {
         if order.is_sorted() {
             return false;
         }
-        let mut units: Vec<Option<CodeUnit>> = std::mem::take(&mut self.units).into_iter().map(Some).collect();
+        let mut units: Vec<Option<LayoutUnit>> = std::mem::take(&mut self.units).into_iter().map(Some).collect();
         self.units = order.into_iter().filter_map(|index| units[index].take()).collect();
         self.generation += 1;
         true
@@ -124,7 +124,7 @@ fn joined_by_jumps(program: &Program) -> IdVec<FunctionId, bool> {
 }
 
 /// Whether it is small, has no frame, and no jump joins it with another function.
-fn stands_alone(joined: &IdVec<FunctionId, bool>, unit: &CodeUnit, entry: Option<Unwind>) -> bool {
+fn stands_alone(joined: &IdVec<FunctionId, bool>, unit: &LayoutUnit, entry: Option<Unwind>) -> bool {
     let UnitBody::Function(function) = unit.body else { return false };
     unit.size <= LARGEST_FILLER
         && !joined[function]

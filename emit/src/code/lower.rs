@@ -4,11 +4,11 @@ use rayon::prelude::*;
 use sotrim_cfg::{Block, BlockId, FunctionId, IdVec, Inst, Marks, Program, Reached, Ref, Unwind};
 use sotrim_isa::Flow;
 
-use super::{BlockEnding, CodeUnit, Item, LoweredBlock, UnitBody, inline_tables};
+use super::{BlockEnding, Item, LayoutUnit, LoweredBlock, UnitBody, inline_tables};
 use crate::sections::SectionRole;
 
 /// The units of all functions, in order.
-pub fn functions(program: &Program) -> Vec<CodeUnit<'_>> {
+pub fn functions(program: &Program) -> Vec<LayoutUnit<'_>> {
     let endings = endings(program);
     let order = program.function_order.par_iter().with_min_len(256);
     order.filter(|&&id| !program.functions[id].blocks.is_empty()).map(|&id| lower(program, id, &endings)).collect()
@@ -74,10 +74,10 @@ fn inverse(block: &Block) -> Option<(BlockId, Inst)> {
     Some((taken, Inst { op, ..*branch }.with_operand(Some(Ref::branch(block.next?)))))
 }
 
-fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, BlockEnding>) -> CodeUnit<'a> {
+fn lower<'a>(program: &'a Program, id: FunctionId, endings: &IdVec<BlockId, BlockEnding>) -> LayoutUnit<'a> {
     let function = &program.functions[id];
     let isa = function.set.isa();
-    let mut unit = CodeUnit::new(
+    let mut unit = LayoutUnit::new(
         UnitBody::Function(id),
         SectionRole::Text,
         function.set,

@@ -59,7 +59,7 @@ pub enum UnitBody {
 }
 
 /// Code that stays in one piece, and its *island*: the thunks and veneers that follow it.
-pub struct CodeUnit<'a> {
+pub struct LayoutUnit<'a> {
     pub body: UnitBody,
     role: SectionRole,
     set: InstSet,
@@ -84,9 +84,9 @@ pub struct CodeUnit<'a> {
     open_ended: bool,
 }
 
-impl CodeUnit<'_> {
+impl LayoutUnit<'_> {
     fn new(body: UnitBody, role: SectionRole, set: InstSet, align: u32) -> Self {
-        CodeUnit {
+        LayoutUnit {
             body,
             role,
             set,
@@ -107,10 +107,10 @@ impl CodeUnit<'_> {
 
     fn of_data(program: &Program, id: DataId, role: SectionRole, set: InstSet) -> Self {
         let data = &program.data[id];
-        CodeUnit {
+        LayoutUnit {
             phase: data.phase,
             body_size: data.contents.size(),
-            ..CodeUnit::new(UnitBody::Opaque(id), role, set, data.align)
+            ..LayoutUnit::new(UnitBody::Opaque(id), role, set, data.align)
         }
     }
 
@@ -160,7 +160,7 @@ fn lay_out(items: &mut [Item], mut offset: u64) -> u64 {
 
 /// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal. So a function
 /// whose first instruction can fault gets that much padding, if what comes before it has another frame.
-fn add_leads(units: &mut [CodeUnit]) {
+fn add_leads(units: &mut [LayoutUnit]) {
     let mut before = None;
     for unit in units {
         let first = unit.items.first().map(Item::inst).filter(|first| first.unwind.row().is_some());
@@ -196,7 +196,7 @@ enum Referrer {
 pub struct OutputCode<'a> {
     program: &'a Program,
     options: &'a Options,
-    pub units: Vec<CodeUnit<'a>>,
+    pub units: Vec<LayoutUnit<'a>>,
     pub plt: Plt,
     far_plt: bool,
     has_filled_gaps: bool,
@@ -230,7 +230,7 @@ impl<'a> OutputCode<'a> {
             let members = std::mem::take(&mut section.members);
             for (index, &(id, _)) in members.iter().enumerate() {
                 let open_ended = section.role != SectionRole::Text && index + 1 < members.len();
-                units.push(CodeUnit { open_ended, ..CodeUnit::of_data(program, id, section.role, set) });
+                units.push(LayoutUnit { open_ended, ..LayoutUnit::of_data(program, id, section.role, set) });
             }
             match section.role {
                 SectionRole::Text => {
@@ -243,13 +243,13 @@ impl<'a> OutputCode<'a> {
                 }
                 SectionRole::Plt if !linkage.stubs.is_empty() => {
                     let align = program.arch.stubs().plt_alignment(linkage.guarded());
-                    units.push(CodeUnit::new(UnitBody::Plt, SectionRole::Plt, set, align.into()));
+                    units.push(LayoutUnit::new(UnitBody::Plt, SectionRole::Plt, set, align.into()));
                 }
                 _ => {}
             }
             section.align = units[first..].iter().map(|unit| unit.align.into()).fold(1, u64::max);
         }
-        units.par_iter_mut().with_min_len(256).for_each(CodeUnit::list_relaxable);
+        units.par_iter_mut().with_min_len(256).for_each(LayoutUnit::list_relaxable);
         OutputCode {
             program,
             options,
@@ -271,7 +271,7 @@ impl<'a> OutputCode<'a> {
             return;
         }
         self.measured = Some(self.generation);
-        self.units.par_iter_mut().with_min_len(256).for_each(CodeUnit::measure);
+        self.units.par_iter_mut().with_min_len(256).for_each(LayoutUnit::measure);
         let mut end = 0u64;
         for run in self.units.chunk_by_mut(|left, right| left.role == right.role) {
             let section = &mut sections[run[0].role];

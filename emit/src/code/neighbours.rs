@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use sotrim_cfg::{DataId, Program, Ranks, Target};
 use sotrim_isa::Via;
 
-use super::{CodeUnit, UnitBody};
+use super::{LayoutUnit, UnitBody};
 use crate::pack::Packed;
 use crate::sections::{OutputSection, SectionRole};
 
@@ -20,9 +20,9 @@ const MOST_TRIES: usize = 16;
 pub(super) fn mingle<'a>(
     program: &Program,
     reach: u64,
-    units: Vec<CodeUnit<'a>>,
+    units: Vec<LayoutUnit<'a>>,
     constants: &mut OutputSection,
-) -> Vec<CodeUnit<'a>> {
+) -> Vec<LayoutUnit<'a>> {
     let ranks = Ranks::new(program);
     let mut is_movable = program.data.side_table(false);
     for &(id, _) in &constants.members {
@@ -69,16 +69,16 @@ pub(super) fn mingle<'a>(
     let rest: Vec<_> = constants.members.iter().map(|member| member.0).filter(|&id| !is_moved[id]).collect();
     let packed = Packed::tightly(program, &rest);
     (constants.members, constants.size) = (packed.members, packed.size);
-    let with_constants = |(unit, mut constants): (CodeUnit<'a>, Vec<DataId>)| {
+    let with_constants = |(unit, mut constants): (LayoutUnit<'a>, Vec<DataId>)| {
         constants.sort_by_key(|&id| std::cmp::Reverse(program.data[id].align));
         let set = unit.set;
         std::iter::once(unit)
-            .chain(constants.into_iter().map(move |id| CodeUnit::of_data(program, id, SectionRole::Text, set)))
+            .chain(constants.into_iter().map(move |id| LayoutUnit::of_data(program, id, SectionRole::Text, set)))
     };
     units.into_iter().zip(after).flat_map(with_constants).collect()
 }
 
-impl CodeUnit<'_> {
+impl LayoutUnit<'_> {
     /// Whether it is a constant that [`mingle`] moved.
     pub fn is_constant(&self, program: &Program) -> bool {
         matches!(self.body, UnitBody::Opaque(id) if program.data[id].opaque.is_none())

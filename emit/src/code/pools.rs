@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use sotrim_isa::stubs::Stubs;
 use sotrim_isa::{Code as Bytes, Op};
 
-use super::{CodeUnit, Item, ItemId, Special, UnitBody};
+use super::{Item, ItemId, LayoutUnit, Special, UnitBody};
 
 /// How far a load is taken to reach, with a margin for what the estimates miss.
 const REACH: u64 = 960;
@@ -83,7 +83,7 @@ impl PoolPlanner {
         self.loads.push((id, load, pool, place));
     }
 
-    fn unit(&mut self, stubs: &dyn Stubs, number: usize, unit: &CodeUnit) {
+    fn unit(&mut self, stubs: &dyn Stubs, number: usize, unit: &LayoutUnit) {
         let mut gaps =
             unit.blocks.iter().filter(|block| block.follows_gap).map(|block| block.first_item as usize).peekable();
         for (index, item) in unit.items.iter().enumerate() {
@@ -105,7 +105,7 @@ impl PoolPlanner {
     }
 }
 
-pub(super) fn place(stubs: &dyn Stubs, units: &mut [CodeUnit]) {
+pub(super) fn place(stubs: &dyn Stubs, units: &mut [LayoutUnit]) {
     let mut planner = PoolPlanner::default();
     for (number, unit) in units.iter().enumerate() {
         match unit.body {

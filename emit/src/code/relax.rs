@@ -5,7 +5,7 @@ use sotrim_cfg::{DataFixup, DataId, Ref, Target};
 use sotrim_isa::{FieldError, InstSet, Via};
 
 use super::pools::Pooled;
-use super::{CodeUnit, ItemId, OutputCode, Referrer, Special, UnitBody};
+use super::{ItemId, LayoutUnit, OutputCode, Referrer, Special, UnitBody};
 use crate::addresses::Addresses;
 use crate::linkage::is_branch;
 
@@ -50,7 +50,7 @@ impl OutputCode<'_> {
 
     fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Misfit> {
         let mut findings = Vec::new();
-        let CodeUnit { items, own_items, relaxable, .. } = &self.units[unit];
+        let LayoutUnit { items, own_items, relaxable, .. } = &self.units[unit];
         for index in relaxable.iter().map(|&index| index as usize).chain(*own_items..items.len()) {
             let (id, item) = (ItemId { unit, index }, &items[index]);
             if let Some(Special::Table(table)) = item.special()

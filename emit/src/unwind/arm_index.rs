@@ -13,7 +13,7 @@ use super::lsda::{self, Claim, ClaimedValue, claims};
 use super::walk::{ThrowOutcome, ThrowSite};
 use super::{Blob, DATA_RELATIVE, FieldTarget, PC_RELATIVE, SDATA4, UDATA4, UnwindContext};
 use crate::addresses::Addresses;
-use crate::code::{CodeUnit, Item, OutputCode, UnitBody};
+use crate::code::{Item, LayoutUnit, OutputCode, UnitBody};
 use crate::elf::Put;
 use crate::sections::SectionRole;
 use crate::{Error, FdeScope, UnwindPrecision};
@@ -152,7 +152,7 @@ impl ArmIndex {
         }
     }
 
-    fn copy<'a>(&mut self, unit: &CodeUnit, frames: impl Iterator<Item = &'a RawFrame>) {
+    fn copy<'a>(&mut self, unit: &LayoutUnit, frames: impl Iterator<Item = &'a RawFrame>) {
         let mut covered = 0;
         for frame in frames {
             if u64::from(frame.offset) > covered {

@@ -4,7 +4,7 @@ use sotrim_cfg::{ActionsId, BlockId, Cfa, Handler, IdVec, Program, RowId, Unwind
 use sotrim_isa::stubs::PltFrame;
 
 use super::rows::CfiRows;
-use crate::code::{CodeUnit, Item, OutputCode, UnitBody};
+use crate::code::{Item, LayoutUnit, OutputCode, UnitBody};
 use crate::{FdeScope, Options, UnwindPrecision};
 
 /// Runs are cut independently, so this many points are also a share of work for one thread.
@@ -95,7 +95,7 @@ pub fn runs(program: &Program, options: &Options, code: &OutputCode, rows: &mut 
         after_handlers: false,
     };
     // Unwinding would stop at the stub's caller anyway, if no code has a frame.
-    let has_frames = |unit: &CodeUnit| match unit.body {
+    let has_frames = |unit: &LayoutUnit| match unit.body {
         UnitBody::Opaque(id) => program.data[id].opaque.iter().any(|opaque| !opaque.frames.is_empty()),
         UnitBody::Function(_) | UnitBody::Plt => unit.items.iter().any(|item| item.inst().unwind.row().is_some()),
     };
@@ -158,7 +158,7 @@ impl CodeWalker<'_> {
         }
     }
 
-    fn plt(&mut self, program: &Program, unit: &CodeUnit, frames: &[(u32, PltFrame)], rows: &mut CfiRows) {
+    fn plt(&mut self, program: &Program, unit: &LayoutUnit, frames: &[(u32, PltFrame)], rows: &mut CfiRows) {
         let within = (unit.offset, unit.offset + unit.body_size);
         for (index, (offset, frame)) in frames.iter().enumerate() {
             let mut row = sotrim_cfg::Row::entry(program.convention());
@@ -175,7 +175,7 @@ impl CodeWalker<'_> {
         self.add_site(ThrowSite { start, first_needed: start, end, outcome: ThrowOutcome::Propagate, within });
     }
 
-    fn items(&mut self, unit: &CodeUnit) {
+    fn items(&mut self, unit: &LayoutUnit) {
         let within = (unit.offset, unit.offset + unit.size);
         let has_handlers = unit.items.iter().any(|item| item.inst().handler().actions().is_some());
         // A function with handlers may need an exception table of its own, so an FDE may start before it and after it.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::module::{ElfModule, ModuleId, Modules, RawName, is_library_name};
-use crate::search::Reachable;
+use crate::search::StartupLoads;
 use crate::tree::Tree;
 use crate::{Error, Settings};
 
@@ -49,7 +49,12 @@ pub enum Treatment {
     Pruned,
 }
 
-pub fn assign(tree: &Tree, modules: &Modules, reach: &Reachable, settings: &Settings) -> Result<Vec<Treatment>, Error> {
+pub fn assign(
+    tree: &Tree,
+    modules: &Modules,
+    reach: &StartupLoads,
+    settings: &Settings,
+) -> Result<Vec<Treatment>, Error> {
     let public = public_libraries(tree, modules)?;
     // A library without libc does not show its family, but the programs that load it do.
     let is_for_another_loader = |id: ModuleId, module: &ElfModule| {

@@ -19,7 +19,7 @@ use crate::module::{ElfModule, ModuleId, Modules, RawName, base_name};
 use crate::tree::{EntryId, Tree};
 
 #[derive(Default)]
-pub struct Reachable {
+pub struct StartupLoads {
     /// The libraries that some program loads when it starts, each with the loaders of those programs.
     pub loaded: FxHashMap<ModuleId, Vec<Family>>,
     pub interpreters: FxHashSet<ModuleId>,
@@ -38,12 +38,12 @@ struct LibrarySearch<'a> {
     modules: &'a Modules,
     configured: Vec<PathBuf>,
     preloaded: Vec<RawName>,
-    reach: Reachable,
+    reach: StartupLoads,
     /// Each name that was not found, with the first module that needs it.
     missing: BTreeMap<RawName, ModuleId>,
 }
 
-pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>) -> Result<Reachable, Error> {
+pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>) -> Result<StartupLoads, Error> {
     let preloaded = tree.lines(Path::new("/etc/ld.so.preload"))?;
     let preloaded = preloaded.iter().flat_map(|line| line.split([' ', '\t', ':'])).filter(|name| !name.is_empty());
     let mut search = LibrarySearch {
@@ -51,7 +51,7 @@ pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>)
         modules,
         configured: configured_folders(tree)?,
         preloaded: preloaded.map(RawName::from).collect(),
-        reach: Reachable::default(),
+        reach: StartupLoads::default(),
         missing: BTreeMap::new(),
     };
     // Each hard link to a program has its own `$ORIGIN`.

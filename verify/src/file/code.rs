@@ -7,7 +7,7 @@ use sotrim_isa::{Arch, Base, Flow, InstSet, Via};
 
 use crate::file::machine::{FieldValue, Sense};
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict, check_each};
+use crate::file::{Blame, CheckResult, Error, check_each};
 
 impl Checker<'_> {
     pub fn code(&self) -> Result<(), Error> {
@@ -52,7 +52,7 @@ impl Checker<'_> {
     }
 
     /// Leaves `at` on the instruction at fault.
-    fn check_block(&self, id: BlockId, at: &mut u64) -> Verdict {
+    fn check_block(&self, id: BlockId, at: &mut u64) -> CheckResult {
         let (block, placed) = (&self.program.blocks[id], self.block(id)?);
         let set = self.program.functions[block.function].set;
         let spans = self.layout.insts_of(id);
@@ -96,7 +96,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> Verdict {
+    fn inst(&self, inst: &Inst, span: Span, sense: Sense) -> CheckResult {
         let machine = self.file.machine;
         let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand()) else {
             return machine.without_operand(self.file, &inst.op, span);
@@ -110,7 +110,7 @@ impl Checker<'_> {
     }
 
     /// An entry leads to its case, or to a jump there.
-    fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> Verdict {
+    fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> CheckResult {
         require!((table.form == TableForm::Jumps) == (width == 4), "it jumps through another kind of table");
         for (index, &case) in (0..).zip(&table.targets) {
             let entry = start + index * width;
@@ -127,7 +127,7 @@ impl Checker<'_> {
 
     /// As [`Checker::matches`], for an instruction that ends at `end`. On the ARM machines, a call of a weak symbol
     /// that nothing defines goes on to the next instruction.
-    pub fn field_matches(&self, shown: FieldValue, to: &Ref, base: Base, end: u64) -> Verdict {
+    pub fn field_matches(&self, shown: FieldValue, to: &Ref, base: Base, end: u64) -> CheckResult {
         let is_skipped = (to.target, to.via) == (Target::Absolute, Via::Call)
             && matches!(self.program.arch, Arch::AArch64 | Arch::Arm);
         let tag = u64::from(self.program.arch.inst_set().address_tag());
@@ -140,7 +140,7 @@ impl Checker<'_> {
         }
     }
 
-    fn jump_table(&self, id: TableId) -> Verdict {
+    fn jump_table(&self, id: TableId) -> CheckResult {
         let (table, placed) = (&self.program.tables[id], self.table(id)?);
         let width = u64::from(placed.width);
         require!(matches!(width, 1 | 2 | 4), "its entries have {width} bytes");

@@ -9,7 +9,7 @@ use crate::file::loaded::{Unloaded, within};
 use crate::file::machine::FieldValue;
 use crate::file::relocations::RelocationMeaning;
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict, check_each};
+use crate::file::{Blame, CheckResult, Error, check_each};
 
 impl Checker<'_> {
     pub fn data(&self) -> Result<(), Error> {
@@ -42,7 +42,7 @@ impl Checker<'_> {
     }
 
     /// `offset` counts from the start of the data's section. Its fixups hold addresses as they are before loading.
-    fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> Verdict {
+    fn unloaded(&self, data: &Data, offset: u64, sections: &Unloaded) -> CheckResult {
         let Placement::Named(id) = data.placement else { return Err("it has no section".into()) };
         let mut expected = data.contents.bytes().unwrap_or_default().to_vec();
         for DataFixup { offset: field, fixup, to } in &data.fixups {
@@ -60,14 +60,14 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub fn aligned(&self, address: u64, align: u32, phase: u32) -> Verdict {
+    pub fn aligned(&self, address: u64, align: u32, phase: u32) -> CheckResult {
         require!(address % u64::from(align) == u64::from(phase), "it is not aligned");
         let strongest = self.file.loads().map(|load| load.p_align).max().unwrap_or(0);
         require!(u64::from(align) <= strongest, "no segment asks the loader for its alignment");
         Ok(())
     }
 
-    fn placed(&self, data: &Data, address: u64) -> Verdict {
+    fn placed(&self, data: &Data, address: u64) -> CheckResult {
         let size = data.contents.size();
         // No instruction can access an empty object, and a section of only those has no place of its own.
         if size == 0 {
@@ -105,7 +105,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn contents(&self, data: &Data, address: u64) -> Verdict {
+    fn contents(&self, data: &Data, address: u64) -> CheckResult {
         let size = data.contents.size();
         if self.placement(data) == Placement::TlsZeroed || size == 0 {
             return Ok(());
@@ -145,7 +145,7 @@ impl Checker<'_> {
     }
 
     /// Returns the bits that the fixup decides. Adds its place to `pointers` if the loader may write it.
-    fn fixup(&self, data: &Data, own: &DataFixup, place: u64, pointers: &mut Vec<u64>) -> Verdict<u64> {
+    fn fixup(&self, data: &Data, own: &DataFixup, place: u64, pointers: &mut Vec<u64>) -> CheckResult<u64> {
         let DataFixup { offset, fixup, to } = own;
         let size = match fixup.field {
             Field::None => return Ok(0),

@@ -8,7 +8,7 @@ use sotrim_isa::DwarfReg;
 
 use crate::file::exceptions::FoundLsda;
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict, check_each};
+use crate::file::{Blame, CheckResult, Error, check_each};
 
 const CANNOT_UNWIND: u64 = 1;
 const COMPACT: u64 = 1 << 31;
@@ -21,7 +21,7 @@ struct ExidxEntry {
 }
 
 /// Runs unwind opcodes, as far as the writer has a use for them.
-fn row(opcodes: &[u8]) -> Verdict<Row> {
+fn row(opcodes: &[u8]) -> CheckResult<Row> {
     let (mut base, mut top, mut popped) = (13, 0, Vec::new());
     let mut opcodes = opcodes.iter().map(|&byte| u16::from(byte));
     while let Some(opcode) = opcodes.next().filter(|&opcode| opcode != 0xb0) {
@@ -101,26 +101,27 @@ impl Checker<'_> {
         })
     }
 
-    fn offset31(&self, address: u64) -> Verdict<u64> {
+    fn offset31(&self, address: u64) -> CheckResult<u64> {
         let word = self.file.unsigned(address, 4)?;
         require!(word < COMPACT, "the distance at {address:#x} has its top bit set");
         Ok(address.wrapping_add_signed(((word as i32) << 1 >> 1).into()))
     }
 
-    fn index_entries(&self) -> Verdict<Vec<ExidxEntry>> {
+    fn index_entries(&self) -> CheckResult<Vec<ExidxEntry>> {
         let Some(header) = self.file.header(PT_ARM_EXIDX) else { return Ok(Vec::new()) };
         let places = (header.p_vaddr..header.p_vaddr + header.p_memsz).step_by(8);
-        let entries =
-            places.map(|at| Ok(ExidxEntry { start: self.offset31(at)?, word: at + 4 })).collect::<Verdict<Vec<_>>>()?;
+        let entries = places
+            .map(|at| Ok(ExidxEntry { start: self.offset31(at)?, word: at + 4 }))
+            .collect::<CheckResult<Vec<_>>>()?;
         require!(entries.windows(2).all(|pair| pair[0].start < pair[1].start), "its entries are out of order");
         Ok(entries)
     }
 
-    fn second_word(&self, entry: Option<ExidxEntry>) -> Verdict<u64> {
+    fn second_word(&self, entry: Option<ExidxEntry>) -> CheckResult<u64> {
         entry.map_or(Ok(CANNOT_UNWIND), |entry| self.file.unsigned(entry.word, 4))
     }
 
-    fn kept(&self, frame: &RawFrame, start: u64, entry: Option<ExidxEntry>) -> Verdict {
+    fn kept(&self, frame: &RawFrame, start: u64, entry: Option<ExidxEntry>) -> CheckResult {
         let Some(table) = frame.lsda else {
             require!(
                 self.second_word(entry)?.to_le_bytes()[..4] == frame.instructions,
@@ -133,7 +134,7 @@ impl Checker<'_> {
     }
 
     /// The opcodes in `count` words, after `skipped` bytes.
-    fn opcodes(&self, address: u64, count: u64, skipped: usize) -> Verdict<Vec<u8>> {
+    fn opcodes(&self, address: u64, count: u64, skipped: usize) -> CheckResult<Vec<u8>> {
         Ok(self
             .file
             .at(address, 4 * count)?
@@ -144,7 +145,7 @@ impl Checker<'_> {
             .collect())
     }
 
-    fn indexed(&self, inst: &Inst, span: Span, entry: Option<ExidxEntry>) -> Verdict {
+    fn indexed(&self, inst: &Inst, span: Span, entry: Option<ExidxEntry>) -> CheckResult {
         let word = self.second_word(entry)?;
         let (Some(entry), false) = (entry, word == CANNOT_UNWIND) else {
             require!(inst.unwind.row().is_none(), "it has no unwind row");

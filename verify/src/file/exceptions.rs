@@ -6,7 +6,7 @@ use gimli::{DwEhPe, Pointer, Reader as _};
 use sotrim_cfg::{Action, Handler, Ref, Target};
 use sotrim_isa::{Base, Via};
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::{LoadedFile, Reader};
 use crate::file::machine::FieldValue;
 use crate::file::values::Checker;
@@ -28,7 +28,7 @@ struct FoundCallSite {
 }
 
 /// A number in the encoding's format.
-pub fn number(reader: &mut Reader, encoding: DwEhPe, pointer_size: u8) -> Verdict<u64> {
+pub fn number(reader: &mut Reader, encoding: DwEhPe, pointer_size: u8) -> CheckResult<u64> {
     Ok(match encoding.format() {
         gimli::DW_EH_PE_absptr => reader.read_address(pointer_size)?,
         gimli::DW_EH_PE_uleb128 => reader.read_uleb128()?,
@@ -50,7 +50,7 @@ struct LsdaCursor<'f> {
 }
 
 impl<'f> LsdaCursor<'f> {
-    fn new(file: &'f LoadedFile<'f>, address: u64) -> Verdict<LsdaCursor<'f>> {
+    fn new(file: &'f LoadedFile<'f>, address: u64) -> CheckResult<LsdaCursor<'f>> {
         let reader = file.reader(address)?;
         Ok(LsdaCursor { file, reader, end: address + reader.len() as u64 })
     }
@@ -59,22 +59,22 @@ impl<'f> LsdaCursor<'f> {
         self.end - self.reader.len() as u64
     }
 
-    fn encoding(&mut self) -> Verdict<Option<DwEhPe>> {
+    fn encoding(&mut self) -> CheckResult<Option<DwEhPe>> {
         let encoding = DwEhPe(self.reader.read_u8()?);
         Ok(if encoding.is_absent() { None } else { Some(encoding) })
     }
 
-    fn number(&mut self, encoding: DwEhPe) -> Verdict<u64> {
+    fn number(&mut self, encoding: DwEhPe) -> CheckResult<u64> {
         number(&mut self.reader, encoding, self.file.pointer_size() as u8)
     }
 
     /// The end of something whose length comes next.
-    fn extent(&mut self) -> Verdict<u64> {
+    fn extent(&mut self) -> CheckResult<u64> {
         let length = self.reader.read_uleb128()?;
         Ok(self.address().wrapping_add(length))
     }
 
-    fn pointer(&mut self, encoding: DwEhPe) -> Verdict<Option<Pointer>> {
+    fn pointer(&mut self, encoding: DwEhPe) -> CheckResult<Option<Pointer>> {
         let (place, stored) = (self.address(), self.number(encoding)?);
         if stored == 0 {
             return Ok(None);
@@ -87,7 +87,7 @@ impl<'f> LsdaCursor<'f> {
 
 impl<'f> FoundLsda<'f> {
     /// `start` is the first address of the frame description.
-    pub fn read(file: &'f LoadedFile<'f>, address: u64, start: u64, personality: Pointer) -> Verdict<Self> {
+    pub fn read(file: &'f LoadedFile<'f>, address: u64, start: u64, personality: Pointer) -> CheckResult<Self> {
         let mut cursor = LsdaCursor::new(file, address)?;
         let pads = match cursor.encoding()? {
             Some(encoding) => cursor.pointer(encoding)?.ok_or("landing pads count from zero")?.direct()?,
@@ -118,7 +118,7 @@ impl<'f> FoundLsda<'f> {
     }
 
     /// The selectors of a call site's actions, stopping after `most`.
-    fn selectors(&self, site: &FoundCallSite, most: usize) -> Verdict<Vec<i64>> {
+    fn selectors(&self, site: &FoundCallSite, most: usize) -> CheckResult<Vec<i64>> {
         let (mut next, mut all) =
             (site.action.checked_sub(1).map(|offset| self.actions.wrapping_add(offset)), Vec::new());
         while let Some(record) = next
@@ -132,7 +132,7 @@ impl<'f> FoundLsda<'f> {
         Ok(all)
     }
 
-    fn type_info(&self, index: u64) -> Verdict<Option<Pointer>> {
+    fn type_info(&self, index: u64) -> CheckResult<Option<Pointer>> {
         let (end, encoding) = self.types.ok_or("there is no type table")?;
         let size = match encoding.format() {
             gimli::DW_EH_PE_absptr => self.file.pointer_size(),
@@ -146,7 +146,7 @@ impl<'f> FoundLsda<'f> {
 }
 
 impl Checker<'_> {
-    pub fn points_to(&self, found: Option<Pointer>, expected: Option<Ref>, what: &str) -> Verdict {
+    pub fn points_to(&self, found: Option<Pointer>, expected: Option<Ref>, what: &str) -> CheckResult {
         let checked = match (found, expected) {
             (None, None) => Ok(()),
             (Some(Pointer::Indirect(slot)), Some(to)) => self.holds_address(slot, to.target, to.offset),
@@ -163,7 +163,7 @@ impl Checker<'_> {
     }
 
     /// `address` is the call's last byte.
-    pub fn handler(&self, handler: Handler, address: u64, table: Option<&FoundLsda>) -> Verdict {
+    pub fn handler(&self, handler: Handler, address: u64, table: Option<&FoundLsda>) -> CheckResult {
         let site = table.and_then(|table| table.site(address));
         let Some(actions) = handler.actions() else {
             let passes = table.is_none() || site.is_some_and(|site| site.pad.is_none());
@@ -193,7 +193,7 @@ impl Checker<'_> {
         actions.list.iter().try_for_each(|action| self.types(table, action))
     }
 
-    fn types(&self, table: &FoundLsda, action: &Action) -> Verdict {
+    fn types(&self, table: &FoundLsda, action: &Action) -> CheckResult {
         match action {
             Action::Cleanup => Ok(()),
             Action::Catch { selector, type_info } => {

@@ -15,7 +15,7 @@ use sotrim_isa::{Arch, DwarfReg};
 use crate::file::exceptions::FoundLsda;
 use crate::file::loaded::Reader;
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict, check_each};
+use crate::file::{Blame, CheckResult, Error, check_each};
 
 type GimliFde<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
@@ -50,7 +50,7 @@ struct DecodedFde<'a> {
 }
 
 /// Gimli refuses the augmentation letters `B` and `G`. Like `S` they take no data, so they are read as that.
-fn readable(bytes: &[u8]) -> Verdict<Vec<u8>> {
+fn readable(bytes: &[u8]) -> CheckResult<Vec<u8>> {
     let (mut copy, mut reader) = (bytes.to_vec(), Reader::new(bytes, LittleEndian));
     while !reader.is_empty() {
         let (start, length) = (bytes.len() - reader.len(), reader.read_u32()?);
@@ -75,7 +75,7 @@ impl<'a> EhFrameSection<'a> {
     }
 
     /// The augmentation's letters that take no data, and the initial instructions.
-    fn cie(&self, fde: &GimliFde) -> Verdict<(Vec<u8>, &'a [u8])> {
+    fn cie(&self, fde: &GimliFde) -> CheckResult<(Vec<u8>, &'a [u8])> {
         let mut reader = self.entry(fde.cie().offset(), fde.cie().entry_len());
         reader.read_u8()?;
         let letters = reader.read_null_terminated_slice()?.slice();
@@ -88,7 +88,7 @@ impl<'a> EhFrameSection<'a> {
         Ok((letters.iter().copied().filter(|letter| b"SBG".contains(letter)).collect(), reader.slice()))
     }
 
-    fn instructions(&self, fde: &GimliFde) -> Verdict<&'a [u8]> {
+    fn instructions(&self, fde: &GimliFde) -> CheckResult<&'a [u8]> {
         let mut reader = self.entry(fde.offset(), fde.entry_len());
         let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
         // The start and the length.
@@ -100,7 +100,7 @@ impl<'a> EhFrameSection<'a> {
         Ok(reader.slice())
     }
 
-    fn row(&self, found: &UnwindTableRow<usize, Unbounded>) -> Verdict<Row> {
+    fn row(&self, found: &UnwindTableRow<usize, Unbounded>) -> CheckResult<Row> {
         let bytes = |expression: &UnwindExpression<usize>| expression.get(&self.parsed).map(|found| found.0.to_vec());
         let cfa = match found.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -130,7 +130,7 @@ impl<'a> EhFrameSection<'a> {
 
     /// Refuses a `DW_CFA_restore` of a register that the CIE has a rule for. Real unwinders then drop the rule, unlike the
     /// standard and gimli.
-    fn portable(&self, fde: &GimliFde<'a>) -> Verdict {
+    fn portable(&self, fde: &GimliFde<'a>) -> CheckResult {
         let mut ruled = Vec::new();
         let mut initial = fde.cie().instructions(&self.parsed, &self.bases);
         while let Some(instruction) = initial.next()? {
@@ -182,7 +182,7 @@ impl<'a> Checker<'a> {
         check_each(&self.program.function_order, |&id| self.function_frames(&self.program.functions[id], &described))
     }
 
-    fn index(&self, section: &EhFrameSection, fdes: &[GimliFde]) -> Verdict {
+    fn index(&self, section: &EhFrameSection, fdes: &[GimliFde]) -> CheckResult {
         let Some(header) = self.file.header(PT_GNU_EH_FRAME) else {
             require!(fdes.is_empty() || !self.options.eh_frame_header, "it is missing");
             return Ok(());
@@ -207,7 +207,13 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns the index of the description, which must be the input's own.
-    fn raw_frame(&self, section: &EhFrameSection, fdes: &[GimliFde], frame: &RawFrame, start: u64) -> Verdict<usize> {
+    fn raw_frame(
+        &self,
+        section: &EhFrameSection,
+        fdes: &[GimliFde],
+        frame: &RawFrame,
+        start: u64,
+    ) -> CheckResult<usize> {
         let index = fdes.binary_search_by_key(&start, GimliFde::initial_address).map_err(|_| "it is not described")?;
         let (fde, raw) = (&fdes[index], &frame.cie);
         let (cie, (mut traits, initial)) = (fde.cie(), section.cie(fde)?);
@@ -233,7 +239,7 @@ impl<'a> Checker<'a> {
         section: &EhFrameSection<'s>,
         fde: &GimliFde<'s>,
         context: &mut UnwindContext<usize, Unbounded>,
-    ) -> Verdict<DecodedFde<'a>> {
+    ) -> CheckResult<DecodedFde<'a>> {
         let return_column = self.program.convention().return_column;
         require!(fde.cie().return_address_register().0 == return_column.0, "it has another return column");
         require!(section.cie(fde)?.0.is_empty(), "it has traits that lifted code cannot have");
@@ -275,7 +281,7 @@ impl<'a> Checker<'a> {
     }
 
     /// An unwinder looks up an instruction's first byte after a signal, and its last during a call.
-    fn rows(&self, unwind: Unwind, span: Span, described: &[DecodedFde]) -> Verdict {
+    fn rows(&self, unwind: Unwind, span: Span, described: &[DecodedFde]) -> CheckResult {
         for address in [span.address, span.end() - 1] {
             let found = stretch_at(described, address).map(|(_, stretch)| &stretch.row);
             match unwind {
@@ -293,7 +299,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn call(&self, inst: &Inst, span: Span, described: &[DecodedFde]) -> Verdict {
+    fn call(&self, inst: &Inst, span: Span, described: &[DecodedFde]) -> CheckResult {
         self.rows(inst.unwind, span, described)?;
         if inst.unwind == Unwind::Absent {
             return Ok(());
@@ -314,7 +320,7 @@ fn lsda(section: &EhFrameSection, fde: &GimliFde) -> Option<gimli::Pointer> {
 }
 
 /// Sorted by address.
-fn descriptions<'a>(section: &EhFrameSection<'a>) -> Verdict<Vec<GimliFde<'a>>> {
+fn descriptions<'a>(section: &EhFrameSection<'a>) -> CheckResult<Vec<GimliFde<'a>>> {
     let (mut entries, mut fdes) = (section.parsed.entries(&section.bases), Vec::new());
     while let Some(entry) = entries.next()? {
         if let CieOrFde::Fde(partial) = entry {

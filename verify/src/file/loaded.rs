@@ -7,7 +7,7 @@ use goblin::elf::{Dynamic, Elf, ProgramHeader, SectionHeader, header};
 use rustc_hash::FxHashMap;
 use sotrim_isa::Arch;
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::machine::{self, MachineReader};
 
 pub type Reader<'f> = EndianSlice<'f, LittleEndian>;
@@ -24,7 +24,7 @@ pub struct LoadedFile<'f> {
 }
 
 impl<'f> LoadedFile<'f> {
-    pub fn read(arch: Arch, bytes: &'f [u8]) -> Verdict<LoadedFile<'f>> {
+    pub fn read(arch: Arch, bytes: &'f [u8]) -> CheckResult<LoadedFile<'f>> {
         let machine = machine::of(arch);
         let head = Elf::parse_header(bytes)?;
         let container = if arch.convention().pointer_size == 8 { Container::Big } else { Container::Little };
@@ -49,7 +49,7 @@ impl<'f> LoadedFile<'f> {
     }
 
     /// No loader looks for these, so only the section headers lead to them.
-    pub fn unloaded_sections(&self) -> Verdict<Unloaded<'f>> {
+    pub fn unloaded_sections(&self) -> CheckResult<Unloaded<'f>> {
         let head = Elf::parse_header(self.bytes)?;
         let headers = SectionHeader::parse(self.bytes, head.e_shoff as usize, head.e_shnum.into(), self.context)?;
         let contents = |header: &SectionHeader| {
@@ -90,12 +90,12 @@ impl<'f> LoadedFile<'f> {
     }
 
     /// The loaded segment that holds all of these bytes.
-    pub fn segment(&self, address: u64, size: u64) -> Verdict<&ProgramHeader> {
+    pub fn segment(&self, address: u64, size: u64) -> CheckResult<&ProgramHeader> {
         let found = self.loads().find(|load| within(address, size, load.p_vaddr, load.p_memsz));
         Ok(found.ok_or_else(|| format!("{size} bytes at {address:#x} are not loaded"))?)
     }
 
-    pub fn file_range(&self, address: u64) -> Verdict<std::ops::Range<usize>> {
+    pub fn file_range(&self, address: u64) -> CheckResult<std::ops::Range<usize>> {
         let found = self.loads().find(|load| within(address, 1, load.p_vaddr, load.p_filesz));
         let load = found.ok_or_else(|| format!("{address:#x} is not in the file"))?;
         let end = load.p_offset.checked_add(load.p_filesz).filter(|&end| end <= self.bytes.len() as u64);
@@ -103,20 +103,20 @@ impl<'f> LoadedFile<'f> {
         Ok((load.p_offset + (address - load.p_vaddr)) as usize..end as usize)
     }
 
-    pub fn offset(&self, address: u64) -> Verdict<usize> {
+    pub fn offset(&self, address: u64) -> CheckResult<usize> {
         Ok(self.file_range(address)?.start)
     }
 
     /// From `address` to the end of its segment's bytes.
-    pub fn rest(&self, address: u64) -> Verdict<&'f [u8]> {
+    pub fn rest(&self, address: u64) -> CheckResult<&'f [u8]> {
         Ok(&self.bytes[self.file_range(address)?])
     }
 
-    pub fn reader(&self, address: u64) -> Verdict<Reader<'f>> {
+    pub fn reader(&self, address: u64) -> CheckResult<Reader<'f>> {
         Ok(Reader::new(self.rest(address)?, LittleEndian))
     }
 
-    pub fn at(&self, address: u64, size: u64) -> Verdict<&'f [u8]> {
+    pub fn at(&self, address: u64, size: u64) -> CheckResult<&'f [u8]> {
         if size == 0 {
             return Ok(&[]);
         }
@@ -127,30 +127,30 @@ impl<'f> LoadedFile<'f> {
     }
 
     /// Whether these bytes are zero once loaded, be they in the file or past its end.
-    pub fn is_zero(&self, address: u64, size: u64) -> Verdict<bool> {
+    pub fn is_zero(&self, address: u64, size: u64) -> CheckResult<bool> {
         let load = self.segment(address, size)?;
         let in_file = (load.p_vaddr + load.p_filesz).saturating_sub(address).min(size);
         Ok(self.at(address, in_file)?.iter().all(|&byte| byte == 0))
     }
 
-    pub fn unsigned(&self, address: u64, size: u64) -> Verdict<u64> {
+    pub fn unsigned(&self, address: u64, size: u64) -> CheckResult<u64> {
         if self.rest(address).is_err() && self.is_zero(address, size)? {
             return Ok(0);
         }
         Ok(self.at(address, size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
-    pub fn signed(&self, address: u64, size: u64) -> Verdict<i64> {
+    pub fn signed(&self, address: u64, size: u64) -> CheckResult<i64> {
         let unused = 64 - 8 * size;
         Ok((self.unsigned(address, size)? << unused) as i64 >> unused)
     }
 
-    pub fn pointer(&self, address: u64) -> Verdict<u64> {
+    pub fn pointer(&self, address: u64) -> CheckResult<u64> {
         self.unsigned(address, self.pointer_size())
     }
 
     /// The bytes at `address` up to a zero.
-    pub fn string(&self, address: u64) -> Verdict<&'f [u8]> {
+    pub fn string(&self, address: u64) -> CheckResult<&'f [u8]> {
         Ok(gimli::Reader::read_null_terminated_slice(&mut self.reader(address)?)?.slice())
     }
 }

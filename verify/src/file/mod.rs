@@ -63,7 +63,7 @@ pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options
 #[derive(Debug)]
 struct Mismatch(String);
 
-type Verdict<T = ()> = Result<T, Mismatch>;
+type CheckResult<T = ()> = Result<T, Mismatch>;
 
 impl From<&str> for Mismatch {
     fn from(text: &str) -> Mismatch {
@@ -93,7 +93,7 @@ trait Blame<T> {
     fn blame<E: Into<String>>(self, entity: impl FnOnce() -> E) -> Result<T, Error>;
 }
 
-impl<T> Blame<T> for Verdict<T> {
+impl<T> Blame<T> for CheckResult<T> {
     fn blame<E: Into<String>>(self, entity: impl FnOnce() -> E) -> Result<T, Error> {
         self.map_err(|fault| Error { entity: entity().into(), fault: fault.0 })
     }

@@ -6,7 +6,7 @@ use gimli::Reader as _;
 use goblin::elf::RelocSection;
 use goblin::elf::dynamic::*;
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 
 /// Each is the tag of a table's address and that of its size.
@@ -48,7 +48,7 @@ pub struct FoundRelocation {
 
 pub type FoundRelocations = BTreeMap<u64, FoundRelocation>;
 
-pub fn read(file: &LoadedFile) -> Verdict<FoundRelocations> {
+pub fn read(file: &LoadedFile) -> CheckResult<FoundRelocations> {
     let mut tables = RelocationReader { file, all: BTreeMap::new() };
     tables.plain((DT_RELA, DT_RELASZ), true, file.tag(DT_RELACOUNT))?;
     tables.plain((DT_REL, DT_RELSZ), false, file.tag(DT_RELCOUNT))?;
@@ -65,7 +65,7 @@ struct RelocationReader<'a> {
 }
 
 impl<'a> RelocationReader<'a> {
-    fn bytes(&self, (address, size): (u64, u64)) -> Verdict<&'a [u8]> {
+    fn bytes(&self, (address, size): (u64, u64)) -> CheckResult<&'a [u8]> {
         let Some(address) = self.file.tag(address) else { return Ok(&[]) };
         self.file.at(address, self.file.tag(size).ok_or("a table of relocations has no size")?)
     }
@@ -76,7 +76,7 @@ impl<'a> RelocationReader<'a> {
         number: Option<u32>,
         symbol: usize,
         addend: Option<i64>,
-    ) -> Verdict<&mut FoundRelocation> {
+    ) -> CheckResult<&mut FoundRelocation> {
         let size = self.file.pointer_size();
         let kind = number.map_or(RelocationMeaning::Relative, |number| {
             self.file.machine.relocation(number).unwrap_or(RelocationMeaning::Unknown)
@@ -104,7 +104,7 @@ impl<'a> RelocationReader<'a> {
     }
 
     /// The loader takes the first `relative` entries to be relative without looking.
-    fn plain(&mut self, tags: (u64, u64), addends: bool, relative: Option<u64>) -> Verdict {
+    fn plain(&mut self, tags: (u64, u64), addends: bool, relative: Option<u64>) -> CheckResult {
         let bytes = self.bytes(tags)?;
         let table = RelocSection::parse(bytes, 0, bytes.len(), addends, self.file.context)?;
         require!(relative.unwrap_or(0) <= table.len() as u64, "more relative relocations are counted than exist");
@@ -117,7 +117,7 @@ impl<'a> RelocationReader<'a> {
         Ok(())
     }
 
-    fn relr(&mut self, tags: (u64, u64)) -> Verdict {
+    fn relr(&mut self, tags: (u64, u64)) -> CheckResult {
         let size = self.file.pointer_size();
         let mut reader = gimli::EndianSlice::new(self.bytes(tags)?, gimli::LittleEndian);
         let mut next = None;
@@ -138,7 +138,7 @@ impl<'a> RelocationReader<'a> {
     }
 
     /// APS2: groups of relocations, each with flags that say which fields its members share.
-    fn android(&mut self, tags: (u64, u64), addends: bool) -> Verdict {
+    fn android(&mut self, tags: (u64, u64), addends: bool) -> CheckResult {
         let bytes = self.bytes(tags)?;
         if bytes.is_empty() {
             return Ok(());

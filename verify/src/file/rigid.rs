@@ -8,10 +8,10 @@ use sotrim_emit::{CodeSegment, Layout};
 
 use crate::file::relocations::FoundRelocation;
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict};
+use crate::file::{Blame, CheckResult, Error};
 
 /// How far the image has moved, going by its first section. The others are checked against this.
-pub fn slide(program: &Program, layout: &Layout) -> Verdict<u64> {
+pub fn slide(program: &Program, layout: &Layout) -> CheckResult<u64> {
     let Some(rigid) = &program.rigid else { return Ok(0) };
     let &(section, old) = rigid.sections.first().ok_or("the image is empty")?;
     let new = layout.marker(Marker::SectionStart(section));
@@ -45,7 +45,7 @@ impl Checker<'_> {
         self.rigid_relocations(rigid).blame(|| "the input's relocations")
     }
 
-    fn rigid_sections(&self, rigid: &Rigid) -> Verdict {
+    fn rigid_sections(&self, rigid: &Rigid) -> CheckResult {
         let addresses: FxHashMap<_, _> = rigid.sections.iter().copied().collect();
         let mut found = 0;
         for &id in &self.program.data_order {
@@ -63,7 +63,7 @@ impl Checker<'_> {
     }
 
     /// A segment may grow, to take in the headers, the dynamic section or new code.
-    fn rigid_segments(&self, rigid: &Rigid) -> Verdict {
+    fn rigid_segments(&self, rigid: &Rigid) -> CheckResult {
         for old in &rigid.loads {
             let address = old.address + self.slide;
             let new = self.file.segment(address, old.memory_size)?;
@@ -91,7 +91,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn rigid_tags(&self, rigid: &Rigid) -> Verdict {
+    fn rigid_tags(&self, rigid: &Rigid) -> CheckResult {
         for &(tag, value) in &rigid.tags {
             let expected = match value {
                 TagValue::Number(number) => number,
@@ -102,7 +102,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn rigid_relocations(&self, rigid: &Rigid) -> Verdict {
+    fn rigid_relocations(&self, rigid: &Rigid) -> CheckResult {
         let mut last = None;
         for old in &rigid.relocations {
             let new = self.kept_relocation(old)?;
@@ -133,7 +133,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn kept_relocation(&self, old: &KeptRelocation) -> Verdict<&FoundRelocation> {
+    fn kept_relocation(&self, old: &KeptRelocation) -> CheckResult<&FoundRelocation> {
         let address = old.address + self.slide;
         let new = self.relocations.get(&address).ok_or_else(|| format!("{address:#x} has no relocation"))?;
         require!(new.number == Some(old.number), "the relocation at {address:#x} has another type");

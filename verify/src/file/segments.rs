@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Identity, Marker, Placement, Protections, Target};
 use sotrim_emit::{BlockExit, CodeSegment, LoaderFlags};
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::values::Checker;
 
 impl Checker<'_> {
@@ -17,7 +17,7 @@ impl Checker<'_> {
         has(DT_FLAGS, DF_BIND_NOW) || has(DT_FLAGS_1, DF_1_NOW) || self.file.tag(DT_BIND_NOW).is_some()
     }
 
-    pub fn segments(&self) -> Verdict {
+    pub fn segments(&self) -> CheckResult {
         let mut end = 0;
         for load in self.file.loads() {
             let page = load.p_align;
@@ -64,7 +64,7 @@ impl Checker<'_> {
     }
 
     /// What unwinders, ldconfig and Android's compatibility mode need of the segments.
-    fn readable(&self) -> Verdict {
+    fn readable(&self) -> CheckResult {
         require!(self.file.loads().filter(|load| load.is_executable()).count() <= 1, "the code is in two segments");
         let strings = self.file.tag(DT_STRTAB).ok_or("there is no string table")?;
         require!(self.file.segment(strings, 1)?.p_vaddr == 0, "the string table is not in the first segment");
@@ -84,7 +84,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn protections(&self) -> Verdict {
+    fn protections(&self) -> CheckResult {
         let mut expected = self.program.interface.properties.clone();
         let (features, bits) = self.file.machine.protections(self.program.protections);
         if bits != 0 {
@@ -111,7 +111,7 @@ impl Checker<'_> {
     }
 
     /// The arrays of constructors and the named sections, which programs walk from end to end.
-    fn ordered_runs(&self) -> Verdict {
+    fn ordered_runs(&self) -> CheckResult {
         let mut runs: FxHashMap<Placement, std::ops::Range<u64>> = FxHashMap::default();
         for &id in &self.program.data_order {
             let data = &self.program.data[id];
@@ -152,7 +152,7 @@ impl Checker<'_> {
     }
 
     /// Equal bytes pass every other check wherever they are, but only constants without an identity may share them.
-    fn disjoint(&self) -> Verdict {
+    fn disjoint(&self) -> CheckResult {
         let (mut image, mut thread_local, mut entries) = (Vec::new(), Vec::new(), Vec::new());
         for &id in &self.program.data_order {
             let data = &self.program.data[id];

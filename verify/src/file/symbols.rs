@@ -10,7 +10,7 @@ use sotrim_cfg::{Binding, Name, Ref, Scope, Symbol, SymbolId, SymbolKind, Target
 
 use crate::file::loaded::LoadedFile;
 use crate::file::values::Checker;
-use crate::file::{Blame, Error, Verdict};
+use crate::file::{Blame, CheckResult, Error};
 
 const HIDDEN_VERSION: u64 = 0x8000;
 
@@ -24,9 +24,9 @@ pub struct FoundSymbols<'f> {
 }
 
 /// Tells apart the versions that a definition can have.
-type DefinedVersion = (Discriminant<Version>, Option<Name>);
+type VersionIdentity = (Discriminant<Version>, Option<Name>);
 
-fn key(version: &Version) -> DefinedVersion {
+fn key(version: &Version) -> VersionIdentity {
     let name = match version {
         Version::Default(name) | Version::Old(name) => Some(name.clone()),
         Version::None | Version::Needed { .. } => None,
@@ -45,7 +45,7 @@ struct GnuHash {
 }
 
 impl GnuHash {
-    fn read(file: &LoadedFile, address: u64) -> Verdict<GnuHash> {
+    fn read(file: &LoadedFile, address: u64) -> CheckResult<GnuHash> {
         let word = |index: u64| file.unsigned(address + 4 * index, 4);
         let (bucket_count, bloom_words, bloom_shift) = (word(0)?, word(2)?, word(3)?);
         require!(bucket_count > 0 && bloom_words.is_power_of_two() && bloom_shift < 32, "the GNU hash is malformed");
@@ -55,7 +55,7 @@ impl GnuHash {
     }
 
     /// The symbols of a bucket, each with its hash.
-    fn chain(&self, file: &LoadedFile, bucket: u64) -> Verdict<Vec<(u64, u64)>> {
+    fn chain(&self, file: &LoadedFile, bucket: u64) -> CheckResult<Vec<(u64, u64)>> {
         let (mut index, mut chain) = (file.unsigned(self.buckets + 4 * bucket, 4)?, Vec::new());
         while index != 0 {
             let position = index.checked_sub(self.first).ok_or("a hash bucket leads to an unhashed symbol")?;
@@ -66,7 +66,7 @@ impl GnuHash {
         Ok(chain)
     }
 
-    fn candidates(&self, file: &LoadedFile, name: &[u8]) -> Verdict<Vec<u64>> {
+    fn candidates(&self, file: &LoadedFile, name: &[u8]) -> CheckResult<Vec<u64>> {
         let hash = u64::from(name.iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into())));
         let bits = 8 * file.pointer_size();
         let filter = file.pointer(self.bloom + hash / bits % self.bloom_words * file.pointer_size())?;
@@ -87,7 +87,7 @@ fn sysv_hash(name: &[u8]) -> u64 {
     name.iter().fold(0, step).into()
 }
 
-fn sysv_candidates(file: &LoadedFile, table: u64, name: &[u8]) -> Verdict<Vec<u64>> {
+fn sysv_candidates(file: &LoadedFile, table: u64, name: &[u8]) -> CheckResult<Vec<u64>> {
     let word = |index: u64| file.unsigned(table + 4 * index, 4);
     let (buckets, symbols) = (word(0)?, word(1)?);
     let bucket = sysv_hash(name).checked_rem(buckets).ok_or("the hash table has no buckets")?;
@@ -101,7 +101,7 @@ fn sysv_candidates(file: &LoadedFile, table: u64, name: &[u8]) -> Verdict<Vec<u6
 }
 
 /// The addresses of a list's records, each of which holds the distance to the next at `link`.
-fn linked(file: &LoadedFile, first: Option<u64>, link: u64) -> Verdict<Vec<u64>> {
+fn linked(file: &LoadedFile, first: Option<u64>, link: u64) -> CheckResult<Vec<u64>> {
     let (mut next, mut all) = (first, Vec::new());
     while let Some(record) = next {
         all.push(record);
@@ -115,7 +115,7 @@ fn linked(file: &LoadedFile, first: Option<u64>, link: u64) -> Verdict<Vec<u64>>
 
 impl<'f> FoundSymbols<'f> {
     /// `highest` is the last symbol that a relocation uses.
-    pub fn read(file: &'f LoadedFile<'f>, highest: usize) -> Verdict<FoundSymbols<'f>> {
+    pub fn read(file: &'f LoadedFile<'f>, highest: usize) -> CheckResult<FoundSymbols<'f>> {
         let gnu = file.tag(DT_GNU_HASH).map(|address| GnuHash::read(file, address)).transpose()?;
         require!(gnu.is_some() || file.tag(DT_HASH).is_some(), "there is no hash table");
         let mut count = file.tag(DT_HASH).map_or(Ok(0), |table| file.unsigned(table + 4, 4))?;
@@ -132,19 +132,19 @@ impl<'f> FoundSymbols<'f> {
         Ok(symbols)
     }
 
-    fn string(&self, offset: u64) -> Verdict<Name> {
+    fn string(&self, offset: u64) -> CheckResult<Name> {
         require!(Some(offset) < self.file.tag(DT_STRSZ), "a name is outside the string table");
         Ok(self.file.string(self.strings + offset)?.into())
     }
 
     /// Loaders compare a version's hash before its name.
-    fn version_name(&self, name_at: u64, hash_at: u64) -> Verdict<Name> {
+    fn version_name(&self, name_at: u64, hash_at: u64) -> CheckResult<Name> {
         let name = self.string(self.file.unsigned(name_at, 4)?)?;
         require!(self.file.unsigned(hash_at, 4)? == sysv_hash(&name), "version {name} has a wrong hash");
         Ok(name)
     }
 
-    fn read_versions(&mut self) -> Verdict {
+    fn read_versions(&mut self) -> CheckResult {
         let file = self.file;
         let (definitions, needs) = (linked(file, file.tag(DT_VERDEF), 16)?, linked(file, file.tag(DT_VERNEED), 12)?);
         let counted = [DT_VERDEFNUM, DT_VERNEEDNUM].map(|tag| file.tag(tag).unwrap_or(0) as usize);
@@ -165,7 +165,7 @@ impl<'f> FoundSymbols<'f> {
         Ok(())
     }
 
-    fn version(&self, index: usize) -> Verdict<Version> {
+    fn version(&self, index: usize) -> CheckResult<Version> {
         let number = self.file.tag(DT_VERSYM).map_or(Ok(1), |table| self.file.unsigned(table + 2 * index as u64, 2))?;
         if number <= 1 {
             return Ok(Version::None);
@@ -179,12 +179,12 @@ impl<'f> FoundSymbols<'f> {
         })
     }
 
-    fn entry(&self, index: usize) -> Verdict<Sym> {
+    fn entry(&self, index: usize) -> CheckResult<Sym> {
         Ok(self.table.get(index).ok_or("a symbol is outside its table")?)
     }
 
     /// Checks that the loader looks up `symbol` for the entry at `index`.
-    pub fn same(&self, index: usize, symbol: &Symbol) -> Verdict {
+    pub fn same(&self, index: usize, symbol: &Symbol) -> CheckResult {
         let entry = self.entry(index)?;
         let (name, version) = (self.string(entry.st_name as u64)?, self.version(index)?);
         require!(name == symbol.name, "it names {name}, not {}", symbol.name);
@@ -203,7 +203,7 @@ impl<'f> FoundSymbols<'f> {
     }
 
     /// What each of the hash tables finds for a name, by version. One name may have thousands.
-    fn find(&self, name: &[u8]) -> Verdict<Vec<FxHashMap<DefinedVersion, usize>>> {
+    fn find(&self, name: &[u8]) -> CheckResult<Vec<FxHashMap<VersionIdentity, usize>>> {
         let gnu = self.gnu.as_ref().map(|table| table.candidates(self.file, name));
         let sysv = self.file.tag(DT_HASH).map(|table| sysv_candidates(self.file, table, name));
         let mut tables = Vec::new();
@@ -234,7 +234,7 @@ impl Checker<'_> {
         self.dynamic_section(exports.len()).blame(|| "the interface")
     }
 
-    fn namesakes(&self, ids: &[SymbolId]) -> Verdict {
+    fn namesakes(&self, ids: &[SymbolId]) -> CheckResult {
         for found in self.symbols.find(&self.program.symbols[ids[0]].name)? {
             for &id in ids {
                 let index = found.get(&key(&self.program.symbols[id].version));
@@ -244,7 +244,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn export(&self, id: SymbolId, index: usize) -> Verdict {
+    fn export(&self, id: SymbolId, index: usize) -> CheckResult {
         let (symbol, entry) = (&self.program.symbols[id], self.symbols.entry(index)?);
         self.symbols.same(index, symbol)?;
         let Ref { target, offset, .. } = symbol.definition.ok_or("it has no definition")?;
@@ -272,11 +272,12 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn dynamic_section(&self, exports: usize) -> Verdict {
+    fn dynamic_section(&self, exports: usize) -> CheckResult {
         let interface = &self.program.interface;
         let defined = self.symbols.table.iter().filter(|entry| entry.st_shndx != SHN_UNDEF as usize).count();
         require!(defined == exports, "the file defines {defined} symbols, not {exports}");
-        let names = |tag| self.file.tags(tag).map(|offset| self.symbols.string(offset)).collect::<Verdict<Vec<_>>>();
+        let names =
+            |tag| self.file.tags(tag).map(|offset| self.symbols.string(offset)).collect::<CheckResult<Vec<_>>>();
         require!(names(DT_NEEDED)? == interface.needed, "the file needs other libraries");
         require!(names(DT_SONAME)? == self.options.soname.as_slice(), "the file has another soname");
         let found: FxHashSet<_> = self.symbols.versions.values().map(key).collect();

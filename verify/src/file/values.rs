@@ -10,7 +10,7 @@ use crate::file::machine::FieldValue;
 use crate::file::relocations::{self, FoundRelocation, FoundRelocations, RelocationMeaning};
 use crate::file::rigid;
 use crate::file::symbols::FoundSymbols;
-use crate::file::{Blame, Error, Verdict};
+use crate::file::{Blame, CheckResult, Error};
 
 pub struct Checker<'a> {
     pub program: &'a Program,
@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
         layout: &'a Layout,
         options: &'a Options,
         file: &'a LoadedFile<'a>,
-    ) -> Verdict<Self> {
+    ) -> CheckResult<Self> {
         let relocations = relocations::read(file)?;
         // In a rigid image, each relocation is compared with the input's.
         if program.rigid.is_none()
@@ -67,15 +67,15 @@ impl<'a> Checker<'a> {
         })
     }
 
-    pub fn block(&self, id: BlockId) -> Verdict<&'a PlacedBlock> {
+    pub fn block(&self, id: BlockId) -> CheckResult<&'a PlacedBlock> {
         Ok(self.layout.blocks.get(id).and_then(Option::as_ref).ok_or_else(|| format!("{id:?} has no address"))?)
     }
 
-    pub fn table(&self, id: TableId) -> Verdict<PlacedTable> {
+    pub fn table(&self, id: TableId) -> CheckResult<PlacedTable> {
         Ok(self.layout.tables.get(id).copied().flatten().ok_or_else(|| format!("{id:?} has no address"))?)
     }
 
-    pub fn marker(&self, marker: Marker) -> Verdict<u64> {
+    pub fn marker(&self, marker: Marker) -> CheckResult<u64> {
         Ok(self.layout.marker(marker).ok_or_else(|| format!("{marker:?} has no address"))?)
     }
 
@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The address of something that the loader does not look up.
-    pub fn address(&self, target: Target, offset: i64) -> Verdict<u64> {
+    pub fn address(&self, target: Target, offset: i64) -> CheckResult<u64> {
         let start = match target {
             Target::Block(id) => {
                 let set = self.program.functions[self.program.blocks[id].function].set;
@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
         Ok(start.wrapping_add_signed(offset) & self.file.pointer_mask())
     }
 
-    pub fn block_offset(&self, target: Target, offset: i64) -> Verdict<u64> {
+    pub fn block_offset(&self, target: Target, offset: i64) -> CheckResult<u64> {
         if let Target::Symbol(id) = target {
             let definition = self.program.symbols[id].definition.ok_or("the variable is in another module")?;
             return self.block_offset(definition.target, definition.offset + offset);
@@ -112,7 +112,7 @@ impl<'a> Checker<'a> {
         Ok(self.address(target, offset)?.wrapping_sub(self.marker(Marker::TlsStart)?) & self.file.pointer_mask())
     }
 
-    pub fn value(&self, to: &Ref) -> Verdict<u64> {
+    pub fn value(&self, to: &Ref) -> CheckResult<u64> {
         let found = match (to.via, to.target) {
             (Via::Call, Target::Symbol(id)) => {
                 self.stubs.get(&id).ok_or("its callee has no PLT entry")?.address.wrapping_add_signed(to.offset)
@@ -126,7 +126,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks what a field shows against the reference that it is for.
-    pub fn matches(&self, shown: FieldValue, to: &Ref, base: Base) -> Verdict {
+    pub fn matches(&self, shown: FieldValue, to: &Ref, base: Base) -> CheckResult {
         match shown {
             FieldValue::Nothing => Ok(()),
             FieldValue::Destination(mut address) => {
@@ -178,7 +178,13 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn relocated(&self, address: u64, kinds: &[RelocationMeaning], symbol: Option<SymbolId>, addend: u64) -> Verdict {
+    fn relocated(
+        &self,
+        address: u64,
+        kinds: &[RelocationMeaning],
+        symbol: Option<SymbolId>,
+        addend: u64,
+    ) -> CheckResult {
         let found = self.relocations.get(&address).ok_or_else(|| format!("{address:#x} has no relocation"))?;
         let FoundRelocation { kind, symbol: index, addend: actual, .. } = *found;
         let addend = addend & self.file.pointer_mask();
@@ -191,7 +197,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn constant(&self, address: u64, expected: u64) -> Verdict {
+    fn constant(&self, address: u64, expected: u64) -> CheckResult {
         require!(!self.relocations.contains_key(&address), "the constant at {address:#x} has a relocation");
         let actual = self.file.pointer(address)?;
         require!(actual == expected, "{address:#x} holds {actual:#x}, not {expected:#x}");
@@ -205,13 +211,13 @@ impl<'a> Checker<'a> {
         if symbol.kind == SymbolKind::Ifunc && symbol.scope != Scope::Preemptible { symbol.definition } else { None }
     }
 
-    fn holds_result(&self, address: u64, resolver: Ref, offset: i64) -> Verdict {
+    fn holds_result(&self, address: u64, resolver: Ref, offset: i64) -> CheckResult {
         require!(offset == 0, "an ifunc's address cannot take an offset");
         self.relocated(address, &[RelocationMeaning::Indirect], None, self.address(resolver.target, resolver.offset)?)
     }
 
     /// Checks that the word at `address` is the target's address once the library is loaded.
-    pub fn holds_address(&self, address: u64, target: Target, offset: i64) -> Verdict {
+    pub fn holds_address(&self, address: u64, target: Target, offset: i64) -> CheckResult {
         match target {
             Target::Absolute => self.constant(address, offset as u64 & self.file.pointer_mask()),
             Target::Symbol(id) if self.canonical_stub(id).is_none() => match self.resolver(target) {
@@ -226,7 +232,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks that a jump through the word at `address` runs the target.
-    fn holds_callee(&self, address: u64, target: Target, offset: i64) -> Verdict {
+    fn holds_callee(&self, address: u64, target: Target, offset: i64) -> CheckResult {
         if let Some(resolver) = self.resolver(target) {
             return self.holds_result(address, resolver, offset);
         }
@@ -244,7 +250,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks a word that holds a thread-local variable's offset in its module's block.
-    pub fn holds_block_offset(&self, address: u64, target: Target, offset: i64) -> Verdict {
+    pub fn holds_block_offset(&self, address: u64, target: Target, offset: i64) -> CheckResult {
         match target {
             Target::Symbol(id) if self.relocations.contains_key(&address) => {
                 self.relocated(address, &[RelocationMeaning::TlsBlockOffset], Some(id), offset as u64)
@@ -253,7 +259,13 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn holds_thread_local(&self, address: u64, kind: RelocationMeaning, target: Target, offset: i64) -> Verdict {
+    pub fn holds_thread_local(
+        &self,
+        address: u64,
+        kind: RelocationMeaning,
+        target: Target,
+        offset: i64,
+    ) -> CheckResult {
         match target {
             Target::Symbol(id) => self.relocated(address, &[kind], Some(id), offset as u64),
             _ => self.relocated(address, &[kind], None, self.block_offset(target, offset)?),
@@ -265,7 +277,7 @@ impl<'a> Checker<'a> {
         self.file.pointer_size() * if is_pair { 2 } else { 1 }
     }
 
-    fn slot(&self, &PlacedSlot { via, target, offset, address }: &PlacedSlot) -> Verdict {
+    fn slot(&self, &PlacedSlot { via, target, offset, address }: &PlacedSlot) -> CheckResult {
         let second = address + self.file.pointer_size();
         require!(address % self.file.pointer_size() == 0, "it is not aligned");
         match (via, target) {

@@ -6,13 +6,13 @@ use std::borrow::Cow;
 use sotrim_emit::Layout;
 use sotrim_isa::Arch;
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 
 /// The top byte of the 64-bit multiplications, none of which depends on its address.
 const MULTIPLY: u64 = 0x9b;
 
-pub fn undone<'f>(arch: Arch, bytes: &'f [u8], layout: &Layout) -> Verdict<Cow<'f, [u8]>> {
+pub fn undone<'f>(arch: Arch, bytes: &'f [u8], layout: &Layout) -> CheckResult<Cow<'f, [u8]>> {
     let mut undone = Cow::Borrowed(bytes);
     if layout.erratum_fixes.is_empty() {
         return Ok(undone);

@@ -11,7 +11,7 @@ use sotrim_isa::aarch64::Field as Own;
 use sotrim_isa::{Field, Fixup, Flow, InstSet, Op};
 
 use super::{FieldValue, Listing, MachineReader, Sense, number, property_bits};
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 use crate::file::relocations::RelocationMeaning;
 
@@ -27,35 +27,35 @@ thread_local! {
     static DECODER: Capstone = Capstone::new().arm64().mode(ArchMode::Arm).build().expect("capstone is built with AArch64");
 }
 
-fn decode(word: u32, address: u64) -> Verdict<Listing> {
+fn decode(word: u32, address: u64) -> CheckResult<Listing> {
     DECODER.with(|decoder| Listing::new(decoder, &word.to_le_bytes(), address))
 }
 
-fn word_at(file: &LoadedFile, address: u64) -> Verdict<u32> {
+fn word_at(file: &LoadedFile, address: u64) -> CheckResult<u32> {
     Ok(file.unsigned(address, 4)? as u32)
 }
 
-fn at(file: &LoadedFile, address: u64) -> Verdict<Listing> {
+fn at(file: &LoadedFile, address: u64) -> CheckResult<Listing> {
     decode(word_at(file, address)?, address)
 }
 
-fn first_word(bytes: &[u8]) -> Verdict<u32> {
+fn first_word(bytes: &[u8]) -> CheckResult<u32> {
     Ok(u32::from_le_bytes(*bytes.first_chunk().ok_or("the model's instruction is too short")?))
 }
 
-fn jump_at(file: &LoadedFile, address: u64) -> Verdict<u64> {
+fn jump_at(file: &LoadedFile, address: u64) -> CheckResult<u64> {
     let found = at(file, address)?;
     require!(found.mnemonic == "b", "it has `{found}` in place of a jump");
     Ok(found.split_number()?.1)
 }
 
-fn same_outside(found: u32, model: u32, field: u32) -> Verdict {
+fn same_outside(found: u32, model: u32, field: u32) -> CheckResult {
     require!((found ^ model) & !field == 0, "it is {found:08x}, not a form of {model:08x}");
     Ok(())
 }
 
 /// The page that an `adrp` of this register loads, or that what stands in for it against erratum 843419 does.
-fn page_at(file: &LoadedFile, mut address: u64, register: u32) -> Verdict<u64> {
+fn page_at(file: &LoadedFile, mut address: u64, register: u32) -> CheckResult<u64> {
     if let Ok(veneer) = jump_at(file, address) {
         require!(jump_at(file, veneer + 4)? == address + 4, "its veneer does not come back");
         address = veneer;
@@ -72,15 +72,15 @@ fn opposite(word: u32) -> u32 {
 }
 
 /// Reads a field of the one instruction at `address`, which must otherwise be `model`.
-fn read(file: &LoadedFile, field: Own, model: u32, address: u64) -> Verdict<FieldValue> {
+fn read(file: &LoadedFile, field: Own, model: u32, address: u64) -> CheckResult<FieldValue> {
     let word = word_at(file, address)?;
     let relative = |bits| {
         same_outside(word, model, bits)?;
-        Verdict::Ok(decode(word, address)?.split_number()?.1)
+        CheckResult::Ok(decode(word, address)?.split_number()?.1)
     };
     let immediate = |low: u32, count: u32, ignored: u32| {
         same_outside(word, model, ((1 << count) - 1) << low | ignored)?;
-        Verdict::Ok(u64::from(word >> low & ((1 << count) - 1)))
+        CheckResult::Ok(u64::from(word >> low & ((1 << count) - 1)))
     };
     let part = |value, mask| FieldValue::Number { value, mask };
     Ok(match field {
@@ -114,7 +114,7 @@ fn split_load(listing: &Listing) -> Option<(&str, &str, u64)> {
 }
 
 /// `adr` or a literal load that builds its address in its own destination: a page, an `add`, a load.
-fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> Verdict<FieldValue> {
+fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> CheckResult<FieldValue> {
     let register = model & REGISTER;
     let (mut value, mut address) = (page_at(file, span.address, register)?, span.address + 4);
     let add = word_at(file, address)?;
@@ -139,7 +139,7 @@ fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> Verdict
     Ok(FieldValue::whole(value))
 }
 
-fn table_load(found: u32, model: u32) -> Verdict<FieldValue> {
+fn table_load(found: u32, model: u32) -> CheckResult<FieldValue> {
     // The size, the kind of load, and whether the index is scaled.
     same_outside(found, model, 3 << 30 | 3 << 22 | 1 << 12)?;
     let listing = decode(found, 0)?;
@@ -182,7 +182,7 @@ impl MachineReader for AArch64Reader {
         4
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Verdict {
+    fn needs_no_operand(&self, op: &Op) -> CheckResult {
         // An instruction counts from its own address if it reads differently at another.
         let word = first_word(&op.code)?;
         if let (Ok(here), Ok(there)) = (decode(word, 0), decode(word, 1 << 32)) {
@@ -191,7 +191,7 @@ impl MachineReader for AArch64Reader {
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
         let (model, found) = (first_word(&op.code)?, word_at(file, span.address)?);
         let model = if sense == Sense::Opposite { opposite(model) } else { model };
         match (fixup.field, span.size) {
@@ -208,12 +208,12 @@ impl MachineReader for AArch64Reader {
         }
     }
 
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)> {
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)> {
         let Field::A64(field) = field else { return Err(format!("{field:?} is not a field of AArch64").into()) };
         Ok((read(file, field, first_word(original)?, address)?, u32::MAX.into()))
     }
 
-    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> Verdict<FieldValue> {
+    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> CheckResult<FieldValue> {
         require!(span.size == 4, "its jump has {} bytes", span.size);
         jump_at(file, span.address).map(FieldValue::Destination)
     }
@@ -222,12 +222,12 @@ impl MachineReader for AArch64Reader {
         (word_at(file, address).ok()? == NOP).then_some(4)
     }
 
-    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64> {
+    fn thunk(&self, file: &LoadedFile, address: u64) -> CheckResult<u64> {
         jump_at(file, address)
     }
 
     /// Follows the two registers that a PLT entry may change.
-    fn stub(&self, file: &LoadedFile, mut address: u64, _: Option<u64>) -> Verdict<u64> {
+    fn stub(&self, file: &LoadedFile, mut address: u64, _: Option<u64>) -> CheckResult<u64> {
         let (mut x16, mut slot) = (None, None);
         for _ in 0..8 {
             let found = at(file, address)?;

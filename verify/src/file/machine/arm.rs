@@ -13,7 +13,7 @@ use sotrim_isa::arm::{Arm as State, Field as Own};
 use sotrim_isa::{Field, Fixup, Flow, InstSet, Op};
 
 use super::{FieldValue, Listing, MachineReader, Sense, number};
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 use crate::file::relocations::RelocationMeaning;
 
@@ -37,19 +37,19 @@ fn opens_block(bytes: &[u8]) -> bool {
     matches!(bytes, [mask, 0xbf, ..] if mask & 15 != 0)
 }
 
-fn decode(bytes: &[u8], at: u64) -> Verdict<Listing> {
+fn decode(bytes: &[u8], at: u64) -> CheckResult<Listing> {
     require!(at & 1 == 0 || !opens_block(bytes), "there is an IT block at {at:#x}");
     let mut listing = DECODERS.with(|decoders| Listing::new(&decoders[at as usize & 1], bytes, at & !1))?;
     listing.mnemonic.truncate(listing.mnemonic.find('.').unwrap_or(listing.mnemonic.len()));
     Ok(listing)
 }
 
-fn read(file: &LoadedFile, at: u64) -> Verdict<Listing> {
+fn read(file: &LoadedFile, at: u64) -> CheckResult<Listing> {
     decode(file.rest(at & !1)?, at)
 }
 
 /// Where a branch at `at` goes.
-fn destination(branch: &Listing, at: u64) -> Verdict<u64> {
+fn destination(branch: &Listing, at: u64) -> CheckResult<u64> {
     Ok((branch.split_number()?.1 & 0xffff_fffe) | (at & 1 ^ u64::from(branch.mnemonic == "blx")))
 }
 
@@ -71,7 +71,7 @@ enum End {
 
 impl RegisterTrace<'_> {
     /// The sum of the operands. With a constant, Thumb reads the PC rounded down to a word.
-    fn sum(&self, operands: &[&str], sign: u64) -> Verdict<u64> {
+    fn sum(&self, operands: &[&str], sign: u64) -> CheckResult<u64> {
         let pc = (self.at & !1) + if self.at & 1 == 1 { 4 } else { 8 };
         let has_constant = operands.iter().any(|operand| operand.starts_with('#'));
         let term = |&text: &&str| match text {
@@ -83,7 +83,7 @@ impl RegisterTrace<'_> {
         Ok(terms.ok_or("it reads a register that it has not set")?.into_iter().fold(0, u64::wrapping_add) & 0xffff_ffff)
     }
 
-    fn step(&mut self, found: &Listing) -> Verdict<Option<End>> {
+    fn step(&mut self, found: &Listing) -> CheckResult<Option<End>> {
         let text = found.operands.replace(['[', ']'], "");
         let operands: Vec<&str> = text.split(", ").collect();
         let (is_own, sources) = (operands[0] == self.register, &operands[1..]);
@@ -118,7 +118,7 @@ impl RegisterTrace<'_> {
 }
 
 /// Runs `code`, which is at `at`, to its end or to its first load or jump. Only no-ops may follow a load.
-fn run(code: &[u8], at: u64, register: &str) -> Verdict<End> {
+fn run(code: &[u8], at: u64, register: &str) -> CheckResult<End> {
     let mut run = RegisterTrace { register, at, value: None };
     let mut loaded = None;
     while let Some(rest) = code.get(((run.at & !1) - (at & !1)) as usize..).filter(|rest| !rest.is_empty()) {
@@ -136,14 +136,14 @@ fn run(code: &[u8], at: u64, register: &str) -> Verdict<End> {
     Ok(loaded.map(End::Load).or(run.value.map(End::Value)).ok_or("it sets nothing")?)
 }
 
-fn jump_in(file: &LoadedFile, at: u64, size: u64) -> Verdict<u64> {
+fn jump_in(file: &LoadedFile, at: u64, size: u64) -> CheckResult<u64> {
     match run(file.at(at & !1, size)?, at, "")? {
         End::Jump(to) => Ok(to),
         _ => Err("it does not jump".into()),
     }
 }
 
-fn branch(file: &LoadedFile, model: &Listing, at: u64, size: u64, sense: Sense) -> Verdict<u64> {
+fn branch(file: &LoadedFile, model: &Listing, at: u64, size: u64, sense: Sense) -> CheckResult<u64> {
     let found = read(file, at)?;
     let position = |listing: &Listing| CONDITIONS.iter().position(|name| *name == listing.mnemonic);
     let wanted = position(model).map(|index| index ^ usize::from(sense == Sense::Opposite));
@@ -190,7 +190,7 @@ impl MachineReader for ArmReader {
         2
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Verdict {
+    fn needs_no_operand(&self, op: &Op) -> CheckResult {
         let Ok(found) = decode(&op.code, tag(op.set)) else { return Ok(()) };
         let has_list = found.operands.contains('{');
         let reads_pc = !has_list && found.operands.split_once(", ").is_some_and(|(_, sources)| sources.contains("pc"));
@@ -200,7 +200,7 @@ impl MachineReader for ArmReader {
     }
 
     /// A constant may come from a literal, wherever that is.
-    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict {
+    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult {
         let (bytes, at) = (file.at(span.address, span.size)?, span.address | tag(op.set));
         let model = if op.code.len() >= 8 { decode(&op.code, tag(op.set)).ok() } else { None };
         let literal = match &model {
@@ -219,7 +219,7 @@ impl MachineReader for ArmReader {
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
         let (model, at) = (decode(&op.code, tag(op.set))?, span.address | tag(op.set));
         let (found, bytes) = (read(file, at)?, file.at(span.address, span.size)?);
         match (fixup.field, op.flow) {
@@ -245,7 +245,7 @@ impl MachineReader for ArmReader {
         }
     }
 
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)> {
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)> {
         let state = match field {
             Field::Arm(Own::Prel31) => {
                 let distance = (file.signed(address, 4)? as i32) << 1 >> 1;
@@ -270,7 +270,7 @@ impl MachineReader for ArmReader {
         Ok((shown, (1 << (8 * found.size)) - 1))
     }
 
-    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> Verdict<FieldValue> {
+    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> CheckResult<FieldValue> {
         jump_in(file, span.address | tag(set), span.size).map(FieldValue::Destination)
     }
 
@@ -278,11 +278,11 @@ impl MachineReader for ArmReader {
         read(file, address | tag(set)).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
     }
 
-    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64> {
+    fn thunk(&self, file: &LoadedFile, address: u64) -> CheckResult<u64> {
         jump_in(file, address, file.rest(address & !1)?.len().min(12) as u64)
     }
 
-    fn stub(&self, file: &LoadedFile, address: u64, _: Option<u64>) -> Verdict<u64> {
+    fn stub(&self, file: &LoadedFile, address: u64, _: Option<u64>) -> CheckResult<u64> {
         let mut run = RegisterTrace { register: "ip", at: address, value: None };
         for _ in 0..10 {
             match run.step(&read(file, run.at)?)? {

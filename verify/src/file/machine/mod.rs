@@ -9,7 +9,7 @@ use sotrim_cfg::Protections;
 use sotrim_emit::Span;
 use sotrim_isa::{Arch, Field, Fixup, InstSet, Op};
 
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 use crate::file::relocations::RelocationMeaning;
 
@@ -67,7 +67,7 @@ pub trait MachineReader: Sync {
     fn relocation(&self, number: u32) -> Option<RelocationMeaning>;
 
     /// The addend of a TLS descriptor whose relocation has none.
-    fn descriptor_addend(&self, file: &LoadedFile, address: u64, _symbol: usize) -> Verdict<u64> {
+    fn descriptor_addend(&self, file: &LoadedFile, address: u64, _symbol: usize) -> CheckResult<u64> {
         file.pointer(address + file.pointer_size())
     }
 
@@ -78,33 +78,33 @@ pub trait MachineReader: Sync {
     fn table_scale(&self) -> u64;
 
     /// Fails if the instruction counts from its own address, so that moving it would change it.
-    fn needs_no_operand(&self, op: &Op) -> Verdict;
+    fn needs_no_operand(&self, op: &Op) -> CheckResult;
 
     /// Checks that the bytes are a form of `op`, which has no operand.
-    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict {
+    fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult {
         let bytes = file.at(span.address, span.size)?;
         require!(*bytes == *op.code, "its bytes are {bytes:02x?}, not {:?}", op.code);
         Ok(())
     }
 
     /// Checks that the bytes are a form of `op`, and reads their operand.
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue>;
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue>;
 
     /// Reads one of the machine's own fields in code that was not lifted, and gives the bits that are accounted for.
     /// `original` is the input's bytes from there on.
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> Verdict<(FieldValue, u64)>;
+    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)>;
 
     /// Reads an unconditional jump.
-    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> Verdict<FieldValue>;
+    fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> CheckResult<FieldValue>;
 
     /// The size of the no-op at `address`, if there is one.
     fn no_op(&self, file: &LoadedFile, set: InstSet, address: u64) -> Option<u64>;
 
     /// Where a thunk goes.
-    fn thunk(&self, file: &LoadedFile, address: u64) -> Verdict<u64>;
+    fn thunk(&self, file: &LoadedFile, address: u64) -> CheckResult<u64>;
 
     /// The slot that a PLT entry jumps through.
-    fn stub(&self, file: &LoadedFile, address: u64, got: Option<u64>) -> Verdict<u64>;
+    fn stub(&self, file: &LoadedFile, address: u64, got: Option<u64>) -> CheckResult<u64>;
 }
 
 /// One instruction in assembly syntax.
@@ -116,7 +116,7 @@ struct Listing {
 }
 
 impl Listing {
-    fn new(decoder: &Capstone, bytes: &[u8], address: u64) -> Verdict<Listing> {
+    fn new(decoder: &Capstone, bytes: &[u8], address: u64) -> CheckResult<Listing> {
         let decoded = decoder.disasm_count(bytes, address, 1).map_err(|error| error.to_string())?;
         let first = decoded.first().ok_or_else(|| format!("there is no instruction at {address:#x}"))?;
         let (mnemonic, operands) = (first.mnemonic().unwrap_or("").into(), first.op_str().unwrap_or("").into());
@@ -124,7 +124,7 @@ impl Listing {
     }
 
     /// The operands before the last, and the last as a number.
-    fn split_number(&self) -> Verdict<(&str, u64)> {
+    fn split_number(&self) -> CheckResult<(&str, u64)> {
         let (others, last) = self.operands.rsplit_once(", ").unwrap_or(("", &self.operands));
         Ok((others, number(last).ok_or_else(|| format!("`{self}` does not end in a number"))?))
     }

@@ -10,7 +10,7 @@ use sotrim_emit::Span;
 use sotrim_isa::{Base, Field, Fixup, Flow, InstSet, Op};
 
 use super::{FieldValue, Listing, MachineReader, Sense, number, property_bits};
-use crate::file::Verdict;
+use crate::file::CheckResult;
 use crate::file::loaded::LoadedFile;
 use crate::file::relocations::RelocationMeaning;
 
@@ -43,7 +43,7 @@ fn verb(listing: &Listing) -> &str {
 }
 
 /// The operands without the memory operand's displacement, and that.
-fn split_displacement(listing: &Listing) -> Verdict<(String, u64)> {
+fn split_displacement(listing: &Listing) -> CheckResult<(String, u64)> {
     let parts = listing.operands.split_once('[').and_then(|(before, rest)| Some((before, rest.split_once(']')?)));
     let (before, (inside, after)) = parts.ok_or_else(|| format!("`{listing}` has no memory operand"))?;
     let inside = inside.replace(" - ", " + -");
@@ -53,7 +53,7 @@ fn split_displacement(listing: &Listing) -> Verdict<(String, u64)> {
 }
 
 /// A table load's whole destination register, its entry size, its address without the scale, and the scale.
-fn table_load(listing: &Listing) -> Verdict<(&str, &str, String, u8)> {
+fn table_load(listing: &Listing) -> CheckResult<(&str, &str, String, u8)> {
     let parts = listing.operands.split_once(", ").and_then(|(dst, source)| Some((dst, source.split_once(" ptr ")?)));
     let (dst, (size, address)) = parts.ok_or_else(|| format!("`{listing}` is not a load"))?;
     let whole = dst.strip_prefix(['e', 'r']).unwrap_or(dst);
@@ -66,15 +66,15 @@ fn table_load(listing: &Listing) -> Verdict<(&str, &str, String, u8)> {
 }
 
 impl X86Reader {
-    fn decode(&self, bytes: &[u8], address: u64) -> Verdict<Listing> {
+    fn decode(&self, bytes: &[u8], address: u64) -> CheckResult<Listing> {
         DECODERS.with(|decoders| Listing::new(&decoders[usize::from(self.bits == 64)], bytes, address))
     }
 
-    fn at(&self, file: &LoadedFile, address: u64) -> Verdict<Listing> {
+    fn at(&self, file: &LoadedFile, address: u64) -> CheckResult<Listing> {
         self.decode(file.rest(address)?, address)
     }
 
-    fn filling(&self, file: &LoadedFile, span: Span) -> Verdict<Listing> {
+    fn filling(&self, file: &LoadedFile, span: Span) -> CheckResult<Listing> {
         let listing = self.at(file, span.address)?;
         require!(listing.size == span.size, "`{listing}` does not fill its {} bytes", span.size);
         Ok(listing)
@@ -86,7 +86,7 @@ impl X86Reader {
         (shape == "qword ptr [rip]").then(|| (address + listing.size).wrapping_add(displacement))
     }
 
-    fn branch(&self, file: &LoadedFile, op: &Op, span: Span, sense: Sense) -> Verdict<FieldValue> {
+    fn branch(&self, file: &LoadedFile, op: &Op, span: Span, sense: Sense) -> CheckResult<FieldValue> {
         let (model, found) = (self.decode(&op.code, span.address)?, self.at(file, span.address)?);
         let same = match sense {
             Sense::Same => verb(&found) == verb(&model),
@@ -114,7 +114,7 @@ impl X86Reader {
     }
 
     /// The model's `mov` stands for a call of a routine that sets the same register.
-    fn got_routine(&self, file: &LoadedFile, op: &Op, span: Span) -> Verdict<FieldValue> {
+    fn got_routine(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult<FieldValue> {
         let (model, found) = (self.decode(&op.code, span.address)?, self.filling(file, span)?);
         require!(found.mnemonic == "call", "it is `{found}`, not a call");
         let routine = found.split_number()?.1;
@@ -126,7 +126,7 @@ impl X86Reader {
 
     /// For an instruction that is newer than the decoder: the displacement is the four bytes after the first byte
     /// that could select an address without a base register, among those that the model has as zeros.
-    fn undecoded(op: &Op, bytes: &[u8], span: Span) -> Verdict<FieldValue> {
+    fn undecoded(op: &Op, bytes: &[u8], span: Span) -> CheckResult<FieldValue> {
         let start = op.code.windows(5).position(|window| window[0] & 0xc7 == 5 && window[1..] == [0; 4]);
         let start = start.ok_or("neither its form nor its displacement can be read")? + 1;
         let same = bytes.len() == op.code.len()
@@ -166,7 +166,7 @@ impl MachineReader for X86Reader {
         1
     }
 
-    fn needs_no_operand(&self, op: &Op) -> Verdict {
+    fn needs_no_operand(&self, op: &Op) -> CheckResult {
         // The decoder is older than some instructions, and has no opinion on those.
         let Ok(listing) = self.decode(&op.code, 0) else { return Ok(()) };
         let jumps = verb(&listing).starts_with('j') || verb(&listing).starts_with("loop") || verb(&listing) == "call";
@@ -175,7 +175,7 @@ impl MachineReader for X86Reader {
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> Verdict<FieldValue> {
+    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
         if op.flow.is_direct() {
             return self.branch(file, op, span, sense);
         }
@@ -223,11 +223,11 @@ impl MachineReader for X86Reader {
         Ok(shown)
     }
 
-    fn field(&self, _: &LoadedFile, field: Field, _: &[u8], _: u64) -> Verdict<(FieldValue, u64)> {
+    fn field(&self, _: &LoadedFile, field: Field, _: &[u8], _: u64) -> CheckResult<(FieldValue, u64)> {
         Err(format!("{field:?} is a field of decoded instructions only").into())
     }
 
-    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> Verdict<FieldValue> {
+    fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> CheckResult<FieldValue> {
         let found = self.filling(file, span)?;
         require!(found.mnemonic == "jmp", "it has `{found}` in place of a jump");
         Ok(FieldValue::Destination(found.split_number()?.1))
@@ -237,11 +237,11 @@ impl MachineReader for X86Reader {
         self.at(file, address).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
     }
 
-    fn thunk(&self, _: &LoadedFile, _: u64) -> Verdict<u64> {
+    fn thunk(&self, _: &LoadedFile, _: u64) -> CheckResult<u64> {
         Err("x86 needs no thunks".into())
     }
 
-    fn stub(&self, file: &LoadedFile, mut address: u64, got: Option<u64>) -> Verdict<u64> {
+    fn stub(&self, file: &LoadedFile, mut address: u64, got: Option<u64>) -> CheckResult<u64> {
         let mut found = self.at(file, address)?;
         if found.mnemonic.starts_with("endbr") {
             address += found.size;
