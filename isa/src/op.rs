@@ -1,5 +1,6 @@
 //! An instruction without its operand's value, and what it does to the machine.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -153,6 +154,8 @@ pub struct OpInfo {
     steps: OnceLock<Box<[Step]>>,
     /// Two bits for each [`Property`]: whether it is known yet, and whether it holds.
     properties: AtomicU8,
+    /// Whatever else its machine wants to remember of it.
+    detail: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 /// What is asked of every instruction again and again, and costs a decoding to answer.
@@ -190,8 +193,19 @@ impl Op {
             return Ok(op);
         }
         let (flow, effects) = describe()?;
-        let (typical_sizes, steps, properties) = Default::default();
-        let op = Op(ALL_OPS.intern(OpInfo { set, code, fixup, flow, effects, hash, typical_sizes, steps, properties }));
+        let (typical_sizes, steps, properties, detail) = Default::default();
+        let op = Op(ALL_OPS.intern(OpInfo {
+            set,
+            code,
+            fixup,
+            flow,
+            effects,
+            hash,
+            typical_sizes,
+            steps,
+            properties,
+            detail,
+        }));
         RECENT_OPS.with(|recent| recent[slot].set(Some(op)));
         Ok(op)
     }
@@ -200,8 +214,8 @@ impl Op {
     /// an instruction must never reach an output.
     #[must_use]
     pub fn pretending(self, flow: Flow, effects: Effects) -> Op {
-        let (typical_sizes, steps, properties) = Default::default();
-        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, properties, ..*self }))
+        let (typical_sizes, steps, properties, detail) = Default::default();
+        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, properties, detail, ..*self }))
     }
 
     #[inline]
@@ -232,6 +246,13 @@ impl Op {
             self.0.properties.fetch_or(bits, Ordering::Relaxed);
         }
         bits & holds != 0
+    }
+
+    /// What `compute` gave when this was first called. Each machine has one type for it.
+    #[inline]
+    pub(crate) fn detail<T: Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> &'static T {
+        let detail = self.0.detail.get_or_init(|| Box::new(compute()));
+        detail.downcast_ref().expect("only the instruction's own machine asks")
     }
 
     /// Whether it only says that an indirect branch may land here, like `endbr64` and `bti`.

@@ -8,11 +8,9 @@ use iced_x86::{
 };
 
 use super::{BRANCH, X86, effects};
-use crate::memo::memoized;
 use crate::{Base, Code, DecodeError, Decoded, Effects, Field, Fixup, Flow, Op, RelocKind};
 
 /// An instruction decoded at address zero, and where its constants are.
-#[derive(Clone, Copy)]
 pub(super) struct ParsedInstruction {
     pub instruction: Instruction,
     offsets: ConstantOffsets,
@@ -107,14 +105,6 @@ impl X86 {
             DecoderError::NoMoreBytes => Err(DecodeError::Truncated),
             _ => Err(DecodeError::Unknown),
         }
-    }
-
-    pub(super) fn parsed(&self, op: &Op) -> ParsedInstruction {
-        memoized!(Op => ParsedInstruction, *op, self.parse(&op.code).expect("an instruction was decoded when it was made"))
-    }
-
-    pub(super) fn instruction(&self, op: &Op) -> Instruction {
-        self.parsed(op).instruction
     }
 
     pub(super) fn decode_op(&self, bytes: &[u8], reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {

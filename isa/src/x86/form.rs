@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::X86;
 use crate::memo::memoized;
-use crate::{Base, Field, Fixup, InstSet, Mobility, Op};
+use crate::{Base, Code, Field, Fixup, InstSet, Op};
 
 /// `base + index * scale + offset`
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -158,16 +158,6 @@ impl X86 {
         (form.mnemonic != Mnemonic::Ret && form.fits(instruction.op_code())).then_some(form)
     }
 
-    /// The form of an instruction that a rewrite may replace.
-    pub(super) fn free_form(&self, op: &Op) -> Option<Form> {
-        let operand_is_address = op.fixup.is_none_or(|fixup| fixup.field == Field::Word(4));
-        if op.effects.mobility == Mobility::Free && operand_is_address {
-            memoized!(Op => Option<Form>, *op, self.form_of(&self.instruction(op)))
-        } else {
-            None
-        }
-    }
-
     /// The memory operand, if it has a register and full-width arithmetic.
     pub(super) fn mem_operand_of(&self, instruction: &Instruction) -> Option<MemOperand> {
         let place = MemOperand::of(instruction);
@@ -205,10 +195,17 @@ impl X86 {
     fn search(&self, form: &Form, fixup: Option<Fixup>) -> Option<Op> {
         let encodings = ENCODINGS[form.mnemonic as usize].iter();
         let usable = encodings.filter(|info| info.is_available_in_mode(self.bits) && form.fits(info));
-        usable.filter_map(|info| self.assemble_as(info, form, fixup)).min_by_key(|op| op.code.len())
+        let encoded = usable.filter_map(|info| {
+            let instruction = self.instruction_for(info, form, fixup)?;
+            Some((self.bytes_of(&instruction)?, instruction.code()))
+        });
+        // Making an `Op` costs more than encoding does, so the shortest is tried first.
+        let mut encoded: SmallVec<[_; 4]> = encoded.collect();
+        encoded.sort_by_key(|(code, _)| code.len());
+        encoded.into_iter().find_map(|(code, opcode)| self.op_with_opcode(code, opcode, fixup))
     }
 
-    fn assemble_as(&self, info: &OpCodeInfo, form: &Form, fixup: Option<Fixup>) -> Option<Op> {
+    fn instruction_for(&self, info: &OpCodeInfo, form: &Form, fixup: Option<Fixup>) -> Option<Instruction> {
         let mut instruction = Instruction::default();
         instruction.set_code(info.code());
         for (number, (&slot, &operand)) in (0..).zip(info.op_kinds().iter().zip(&form.operands)) {
@@ -219,14 +216,18 @@ impl X86 {
                 Operand::Imm(value) => instruction.try_set_immediate_i64(number, value).ok()?,
             }
         }
-        self.exactly(&instruction, fixup)
+        Some(instruction)
     }
 
     /// `instruction` in its own encoding.
     pub(super) fn exactly(&self, instruction: &Instruction, fixup: Option<Fixup>) -> Option<Op> {
-        let op = self.restore_op(self.bytes_of(instruction)?, fixup).ok()?;
+        self.op_with_opcode(self.bytes_of(instruction)?, instruction.code(), fixup)
+    }
+
+    fn op_with_opcode(&self, code: Code, opcode: Opcode, fixup: Option<Fixup>) -> Option<Op> {
+        let op = self.restore_op(code, fixup).ok()?;
         // The short form of `xchg eax, eax` is `nop`, which does not clear the upper half.
-        (self.instruction(&op).code() == instruction.code()).then_some(op)
+        (self.instruction(&op).code() == opcode).then_some(op)
     }
 
     /// `instruction` in the shortest encoding that we know of.

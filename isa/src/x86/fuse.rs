@@ -1,21 +1,21 @@
 //! One instruction for two.
 
 use iced_x86::{Mnemonic, OpKind, Register};
+use smallvec::SmallVec;
 
 use super::form::Operand::{Imm, Mem, Reg as Gpr};
 use super::form::{Form, MemOperand, Operand};
 use super::registers::{AF, CF, OF, SP, STATUS, low_part_of, whole};
 use super::shorten::resized;
 use super::{X86, effects};
-use crate::memo::memoized;
 use crate::{Flow, Op, Reg, RegSet, Rewrite};
 
 /// Two neighbours, where the first leaves a value for the second.
 struct FusionPair<'a> {
     first: &'a Op,
     second: &'a Op,
-    producer: Form,
-    consumer: Form,
+    producer: &'a Form,
+    consumer: &'a Form,
     dead: RegSet,
 }
 
@@ -38,7 +38,7 @@ impl FusionPair<'_> {
 
 /// `outer` with the value of `inner` for its uses of `reg`, if one address can say that.
 fn substitute(outer: MemOperand, reg: Register, inner: MemOperand) -> Option<MemOperand> {
-    let mut terms: Vec<(Register, u32)> = Vec::new();
+    let mut terms: SmallVec<[(Register, u32); 4]> = SmallVec::new();
     let mut offset = outer.offset;
     let mut add = |register: Register, factor| match terms.iter_mut().find(|term| term.0 == register) {
         Some(term) => term.1 += factor,
@@ -70,10 +70,6 @@ impl X86 {
         if !feeds || first.fixup.is_some() || first.flow != Flow::Next {
             return None;
         }
-        memoized!((Op, Op, RegSet) => Option<Op>, (*first, *second, dead), self.shortest_fusion(first, second, dead))
-    }
-
-    fn shortest_fusion(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
         let pair =
             FusionPair { first, second, producer: self.free_form(first)?, consumer: self.free_form(second)?, dead };
         if let Some(op) = self.without_stack(&pair) {
@@ -107,7 +103,7 @@ impl X86 {
             Add | Sub | Inc | Dec | Neg => RegSet::of(&[CF, OF, AF]),
             _ => return None,
         };
-        (pair.consumer == Form::new(Test, &[result, result]) && pair.dead.covers(differing)).then_some(*pair.first)
+        (*pair.consumer == Form::new(Test, &[result, result]) && pair.dead.covers(differing)).then_some(*pair.first)
     }
 
     /// The register that `form` sets to a sum, and that sum over whole registers.
@@ -137,8 +133,8 @@ impl X86 {
 
     /// Two steps of one sum.
     fn summed(&self, pair: &FusionPair) -> Option<Op> {
-        let (temporary, inner) = self.sum(&pair.producer)?;
-        let (dst, outer) = self.sum(&pair.consumer)?;
+        let (temporary, inner) = self.sum(pair.producer)?;
+        let (dst, outer) = self.sum(pair.consumer)?;
         let (reg, result) = (whole(temporary)?, whole(dst)?);
         let lost = (pair.first.effects.writes | pair.second.effects.writes).without(result);
         if pair.second.fixup.is_some() || !pair.dead.covers(lost) || temporary.size() < dst.size() {
@@ -150,21 +146,21 @@ impl X86 {
     /// Whether the second instruction reads `reg` anywhere but in the operand at `position`.
     fn reads_elsewhere(&self, pair: &FusionPair, reg: Reg, position: usize) -> bool {
         let instruction = self.instruction(pair.second);
+        let usage = self.usage(pair.second);
         let reads_in = |(number, operand): (usize, &Operand)| match *operand {
             _ if number == position => false,
             Gpr(register) if whole(register) == Some(reg) => {
-                let access = effects::with_info(&instruction, |info| info.op_access(number as u32));
-                effects::needs_old_value(&instruction, register, access)
+                effects::needs_old_value(&instruction, register, usage.accesses[number])
             }
             Mem(place, _) => whole(place.base) == Some(reg) || whole(place.index) == Some(reg),
             _ => false,
         };
-        pair.consumer.operands.iter().enumerate().any(reads_in) || self.implied(pair.second).contains(reg)
+        pair.consumer.operands.iter().enumerate().any(reads_in) || usage.implied.contains(reg)
     }
 
     /// A sum that only serves as an address.
     fn with_address(&self, pair: &FusionPair) -> Option<Op> {
-        let (temporary, inner) = self.sum(&pair.producer).filter(|(dst, _)| dst.size() == self.word())?;
+        let (temporary, inner) = self.sum(pair.producer).filter(|(dst, _)| dst.size() == self.word())?;
         let position = self.instruction(pair.second).op_kinds().position(|kind| kind == OpKind::Memory)?;
         let Mem(outer, size) = pair.consumer.operands[position] else { return None };
         let reg = whole(temporary)?;

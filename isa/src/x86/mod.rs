@@ -5,6 +5,7 @@
 mod convention;
 mod counting;
 mod decode;
+mod detail;
 mod effects;
 mod encode;
 mod form;
@@ -28,7 +29,6 @@ use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 use convention::{CONVENTION_32, CONVENTION_64};
 pub(crate) use machine::{MACHINE_32, MACHINE_64};
 
-use crate::memo::memoized;
 use crate::op::Property;
 use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
 
@@ -53,14 +53,20 @@ const PC_RELATIVE: Fixup = Fixup { field: crate::Field::Word(4), base: Base::Pla
 pub struct X86 {
     set: InstSet,
     bits: u32,
-    /// Layout asks for this once for each block, each time that code moves.
+    /// The passes and the layout ask for these at every block.
     jump: OnceLock<Op>,
+    call: OnceLock<Op>,
+    ret: OnceLock<Op>,
 }
 
-pub static X86_64: X86 = X86 { set: InstSet::X86_64, bits: 64, jump: OnceLock::new() };
-pub static I386: X86 = X86 { set: InstSet::I386, bits: 32, jump: OnceLock::new() };
+pub static X86_64: X86 = X86::new(InstSet::X86_64, 64);
+pub static I386: X86 = X86::new(InstSet::I386, 32);
 
 impl X86 {
+    const fn new(set: InstSet, bits: u32) -> X86 {
+        X86 { set, bits, jump: OnceLock::new(), call: OnceLock::new(), ret: OnceLock::new() }
+    }
+
     fn is_64(&self) -> bool {
         self.bits == 64
     }
@@ -110,7 +116,7 @@ impl Isa for X86 {
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {
-        memoized!(Op => Option<Condition>, *op, self.condition_of(op))
+        self.condition_of(op)
     }
 
     fn is_padding(&self, op: &Op) -> bool {

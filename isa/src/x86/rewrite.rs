@@ -2,6 +2,7 @@
 
 use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpAccess, OpKind, Register};
 
+use super::detail::RegisterUsage;
 use super::form::{Form, MemOperand, Operand};
 use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
 use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
@@ -33,7 +34,7 @@ fn with_registers(instruction: &Instruction, name: impl Fn(Reg, Option<u32>) -> 
 }
 
 /// A register is implied if the instruction still uses it with every operand set to `bx`, and with every one set to `si`.
-fn implied(instruction: &Instruction) -> RegSet {
+pub(super) fn implied(instruction: &Instruction) -> RegSet {
     let used_with = |only: Reg| match with_registers(instruction, |_, _| Some(only)) {
         Some(probe) => effects::with_info(&probe, |info| {
             info.used_registers().iter().filter_map(|used| whole(used.register())).collect()
@@ -47,11 +48,6 @@ fn implied(instruction: &Instruction) -> RegSet {
 impl X86 {
     fn fixed(&self, bytes: &[u8], fixup: Option<Fixup>) -> Op {
         self.restore_op(Code::new(bytes), fixup).expect("the bytes are an instruction")
-    }
-
-    /// The general registers that `op` uses whatever its operands are.
-    pub(super) fn implied(&self, op: &Op) -> RegSet {
-        memoized!(Op => RegSet, *op, implied(&self.instruction(op)))
     }
 
     pub(super) fn make(&self, mnemonic: Mnemonic, operands: &[Operand]) -> Option<Op> {
@@ -89,11 +85,11 @@ impl Rewrite for X86 {
     }
 
     fn call(&self) -> Op {
-        self.fixed(&[0xe8, 0, 0, 0, 0], Some(BRANCH))
+        *self.call.get_or_init(|| self.fixed(&[0xe8, 0, 0, 0, 0], Some(BRANCH)))
     }
 
     fn ret(&self) -> Op {
-        self.fixed(&[0xc3], None)
+        *self.ret.get_or_init(|| self.fixed(&[0xc3], None))
     }
 
     fn trap(&self) -> Op {
@@ -232,14 +228,12 @@ impl Rewrite for X86 {
             return Some(*op);
         }
         let instruction = self.instruction(op);
+        let RegisterUsage { implied, accesses } = self.usage(op);
         // The call of a TLS descriptor and the routine that finds the GOT are each for one register only.
         let is_labelled = op.fixup.is_some_and(|fixup| fixup.field == Field::None || fixup == GOT_ROUTINE);
-        if op.effects.mobility == Mobility::Pinned || is_labelled || self.implied(op).intersects(changed) {
+        if op.effects.mobility == Mobility::Pinned || is_labelled || implied.intersects(changed) {
             return None;
         }
-        let accesses = memoized!(Op => [OpAccess; 5], *op, {
-            effects::with_info(&instruction, |info| std::array::from_fn(|operand| info.op_access(operand as u32)))
-        });
         let renamed = with_registers(&instruction, |reg, operand| {
             let Some(mut operand) = operand else { return Some((renaming.read)(reg)) };
             // The second operand of `xor reg, reg` is not read, and must go on matching the first.

@@ -37,14 +37,14 @@ impl X86 {
         if op.flow == Flow::Return && *op.code == [0xf3, 0xc3] {
             return Some(self.ret());
         }
-        let best = self.smallest(self.rebuild(&self.instruction(op), op.fixup)?, dead);
+        let best = self.smallest(self.shortest_encoding(op)?, dead);
         (best.code.len() < op.code.len()).then_some(best)
     }
 
     /// Applies the rules for as long as one saves a byte.
     pub(super) fn smallest(&self, mut op: Op, dead: RegSet) -> Op {
         while let Some(form) = self.free_form(&op)
-            && let Some(best) = self.equivalents(&op, &form, dead).into_iter().min_by_key(|new| new.code.len())
+            && let Some(best) = self.equivalents(&op, form, dead).into_iter().min_by_key(|new| new.code.len())
             && best.code.len() < op.code.len()
         {
             op = best;
