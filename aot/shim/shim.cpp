@@ -1,5 +1,5 @@
 // What LLVM's C API lacks: bitcode symbol tables, LTO's merging rules, target options and recovery from fatal errors.
-// src/shim.rs declares the same functions. Each runs inside sotrim_guard, and reports its errors through it.
+// src/llvm/ declares the same functions. Each runs inside sotrim_guard, and reports its errors through it.
 
 #include "shim.h"
 

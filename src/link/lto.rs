@@ -50,7 +50,8 @@ fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, E
     let options = &config.lto;
     let findings = options.findings.clone().unwrap_or_default();
     let plugin = options.gcc_plugin.clone().map(|path| Plugin { path, options: options.gcc_options.clone() });
-    let mut gcc = plugin.as_ref().map(|it| sotrim_aot::gcc::Compiler::new(it, &config.output, &findings.gcc_objects));
+    let mut gcc =
+        plugin.as_ref().map(|it| sotrim_aot::gcc::GccCompiler::new(it, &config.output, &findings.gcc_objects));
     let compilers = Compilers {
         llvm: llvm.map(|llvm| llvm as &mut dyn LtoCompiler),
         prefers_llvm_bitcode: options.prefers_bitcode,

@@ -16,7 +16,7 @@ use crate::gcc::Plugin;
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/gcc_host"));
 
 /// A symbol, in the numbers of the plug-in's interface.
-pub struct RawSymbol {
+pub struct PluginSymbol {
     pub name: Vec<u8>,
     /// Its COMDAT group, or nothing.
     pub group: Vec<u8>,
@@ -26,7 +26,7 @@ pub struct RawSymbol {
     pub size: u64,
 }
 
-pub struct Host {
+pub struct PluginHost {
     child: Child,
     replies: BufReader<ChildStdout>,
     /// What the plug-in and gcc print.
@@ -35,8 +35,8 @@ pub struct Host {
     folder: TempDir,
 }
 
-impl Host {
-    pub fn start(plugin: &Plugin, output: &Path) -> io::Result<Host> {
+impl PluginHost {
+    pub fn start(plugin: &Plugin, output: &Path) -> io::Result<PluginHost> {
         let mut program = File::from(memfd_create("sotrim-gcc", MemfdFlags::CLOEXEC)?);
         program.write_all(PROGRAM)?;
         let (folder, log) = (TempDir::with_prefix("sotrim-")?, tempfile::tempfile()?);
@@ -49,7 +49,7 @@ impl Host {
             .stderr(log.try_clone()?)
             .spawn()?;
         let replies = BufReader::new(child.stdout.take().expect("it is piped"));
-        Ok(Host { child, replies, log, folder })
+        Ok(PluginHost { child, replies, log, folder })
     }
 
     /// The name under which gcc knows an input.
@@ -58,7 +58,7 @@ impl Host {
     }
 
     /// Gives the plug-in an input, with a digit for each of its symbols if it is to be compiled.
-    pub fn offer(&mut self, number: usize, bytes: &[u8], resolutions: &[u8]) -> io::Result<Vec<RawSymbol>> {
+    pub fn offer(&mut self, number: usize, bytes: &[u8], resolutions: &[u8]) -> io::Result<Vec<PluginSymbol>> {
         let path = self.path(number);
         fs::write(&path, bytes)?;
         self.request(path.as_os_str().as_bytes(), resolutions)?;
@@ -68,7 +68,14 @@ impl Host {
             let &[definition, kind, visibility, size] = numbers.as_slice() else {
                 return Err(io::Error::other("the plug-in gave a malformed symbol"));
             };
-            symbols.push(RawSymbol { name: self.field()?, group: self.field()?, definition, kind, visibility, size });
+            symbols.push(PluginSymbol {
+                name: self.field()?,
+                group: self.field()?,
+                definition,
+                kind,
+                visibility,
+                size,
+            });
         }
         self.item()?.ok_or_else(|| io::Error::other("the plug-in does not take it for an LTO object"))?;
         Ok(symbols)
@@ -117,7 +124,7 @@ impl Host {
     }
 }
 
-impl Drop for Host {
+impl Drop for PluginHost {
     fn drop(&mut self) {
         // Whoever cares for the outcome has asked already.
         let _ = self.finish();

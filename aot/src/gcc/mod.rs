@@ -17,7 +17,7 @@ use sotrim_lift::bitcode::{
     self, BitcodeKind, BitcodeModule, BitcodeSymbol, BitcodeUnit, Definer, Format, SymbolResolution, SymbolState,
 };
 
-use host::{Host, RawSymbol};
+use host::{PluginHost, PluginSymbol};
 
 #[derive(Clone, Debug)]
 pub struct Plugin {
@@ -25,28 +25,28 @@ pub struct Plugin {
     pub options: Vec<OsString>,
 }
 
-pub struct Compiler<'a> {
+pub struct GccCompiler<'a> {
     plugin: &'a Plugin,
     /// The library, after which gcc names the files that it is asked to keep.
     output: &'a Path,
     /// What an earlier link of the same inputs got, if there was one.
     compiled: &'a OnceLock<Vec<Vec<u8>>>,
-    reader: Option<Host>,
+    reader: Option<PluginHost>,
     /// What gcc printed while it compiled.
     pub printed: String,
 }
 
-impl<'a> Compiler<'a> {
-    pub fn new(plugin: &'a Plugin, output: &'a Path, compiled: &'a OnceLock<Vec<Vec<u8>>>) -> Compiler<'a> {
-        Compiler { plugin, output, compiled, reader: None, printed: String::new() }
+impl<'a> GccCompiler<'a> {
+    pub fn new(plugin: &'a Plugin, output: &'a Path, compiled: &'a OnceLock<Vec<Vec<u8>>>) -> GccCompiler<'a> {
+        GccCompiler { plugin, output, compiled, reader: None, printed: String::new() }
     }
 
-    fn start(&self) -> Result<Host, String> {
-        Host::start(self.plugin, self.output).map_err(|cause| format!("cannot start gcc's plug-in: {cause}"))
+    fn start(&self) -> Result<PluginHost, String> {
+        PluginHost::start(self.plugin, self.output).map_err(|cause| format!("cannot start gcc's plug-in: {cause}"))
     }
 }
 
-impl bitcode::LtoCompiler for Compiler<'_> {
+impl bitcode::LtoCompiler for GccCompiler<'_> {
     fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String> {
         let mut reader = self.reader.take().map_or_else(|| self.start(), Ok)?;
         let raw = reader.offer(0, bytes, b"").map_err(|error| {
@@ -55,7 +55,10 @@ impl bitcode::LtoCompiler for Compiler<'_> {
         self.reader = Some(reader);
         let arch = arch_of(bytes).ok_or("unsupported architecture")?;
         let mut groups = HashMap::new();
-        let symbols = raw.iter().map(|raw| symbol(raw, &mut groups)).collect();
+        let mut symbols = Vec::new();
+        for raw in &raw {
+            symbols.push(symbol(raw, &mut groups));
+        }
         let mut comdats = vec![Vec::new(); groups.len()];
         for (name, number) in groups {
             comdats[number] = name.to_vec();
@@ -93,17 +96,18 @@ impl bitcode::LtoCompiler for Compiler<'_> {
     }
 }
 
-fn compile(host: &mut Host, units: &[BitcodeUnit<'_>]) -> io::Result<Vec<Vec<u8>>> {
+fn compile(host: &mut PluginHost, units: &[BitcodeUnit<'_>]) -> io::Result<Vec<Vec<u8>>> {
     for (number, unit) in units.iter().enumerate() {
         let symbols = unit.module.symbols.iter().zip(&unit.resolutions);
-        let digits: Vec<u8> = symbols.map(|(symbol, resolution)| b'0' + verdict(symbol, resolution) as u8).collect();
+        let digits: Vec<u8> =
+            symbols.map(|(symbol, resolution)| b'0' + plugin_resolution(symbol, resolution) as u8).collect();
         host.offer(number, unit.bytes, &digits)?;
     }
     host.compile()
 }
 
 /// What the host printed, with the inputs' names in place of those of their copies.
-fn finish(host: &mut Host, names: &[&str]) -> String {
+fn finish(host: &mut PluginHost, names: &[&str]) -> String {
     let mut printed = host.finish().unwrap_or_else(|error| error.to_string());
     for (number, name) in names.iter().enumerate() {
         printed = printed.replace(&*host.path(number).to_string_lossy(), name);
@@ -111,7 +115,7 @@ fn finish(host: &mut Host, names: &[&str]) -> String {
     printed
 }
 
-/// A host that gives up says why, and then all that shows here is a closed pipe.
+/// What the host printed, if anything. When it gives up, the error on this side is only a closed pipe.
 fn cause(error: &io::Error, printed: &str) -> String {
     if printed.is_empty() { error.to_string() } else { printed.trim_end().to_owned() }
 }
@@ -121,7 +125,7 @@ fn arch_of(object: &[u8]) -> Option<Arch> {
     Arch::from_elf(u16::from_le_bytes(machine), class.checked_mul(4)?)
 }
 
-fn symbol<'r>(raw: &'r RawSymbol, groups: &mut HashMap<&'r [u8], usize>) -> BitcodeSymbol {
+fn symbol<'r>(raw: &'r PluginSymbol, groups: &mut HashMap<&'r [u8], usize>) -> BitcodeSymbol {
     const FUNCTION: u64 = 1;
     let (state, weak) = match raw.definition {
         0 => (SymbolState::Defined, false),
@@ -150,7 +154,7 @@ fn symbol<'r>(raw: &'r RawSymbol, groups: &mut HashMap<&'r [u8], usize>) -> Bitc
 }
 
 /// The values of `ld_plugin_symbol_resolution`.
-enum Verdict {
+enum PluginResolution {
     Undefined = 1,
     Prevailing = 2,
     PrevailingInIrOnly = 3,
@@ -162,16 +166,16 @@ enum Verdict {
     PrevailingInIrAndExported = 9,
 }
 
-fn verdict(symbol: &BitcodeSymbol, resolution: &SymbolResolution) -> Verdict {
+fn plugin_resolution(symbol: &BitcodeSymbol, resolution: &SymbolResolution) -> PluginResolution {
     match (symbol.state, resolution.definer) {
-        _ if resolution.prevailing && resolution.named_outside => Verdict::Prevailing,
-        _ if resolution.prevailing && resolution.exported => Verdict::PrevailingInIrAndExported,
-        _ if resolution.prevailing => Verdict::PrevailingInIrOnly,
-        (SymbolState::Undefined, Definer::Nothing) => Verdict::Undefined,
-        (SymbolState::Undefined, Definer::Unit) => Verdict::ResolvedByIr,
-        (SymbolState::Undefined, Definer::Object) => Verdict::ResolvedByObject,
-        (SymbolState::Undefined, Definer::Library) => Verdict::ResolvedByLibrary,
-        (_, Definer::Unit) => Verdict::PreemptedByIr,
-        _ => Verdict::PreemptedByObject,
+        _ if resolution.prevailing && resolution.named_outside => PluginResolution::Prevailing,
+        _ if resolution.prevailing && resolution.exported => PluginResolution::PrevailingInIrAndExported,
+        _ if resolution.prevailing => PluginResolution::PrevailingInIrOnly,
+        (SymbolState::Undefined, Definer::Nothing) => PluginResolution::Undefined,
+        (SymbolState::Undefined, Definer::Unit) => PluginResolution::ResolvedByIr,
+        (SymbolState::Undefined, Definer::Object) => PluginResolution::ResolvedByObject,
+        (SymbolState::Undefined, Definer::Library) => PluginResolution::ResolvedByLibrary,
+        (_, Definer::Unit) => PluginResolution::PreemptedByIr,
+        _ => PluginResolution::PreemptedByObject,
     }
 }

@@ -5,12 +5,10 @@ use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::{Mutex, Once, PoisonError};
 
 use inkwell::module::Module;
-use inkwell::targets::{InitializationConfig, Target, TargetMachine};
+use inkwell::targets::TargetMachine;
 use llvm_sys::prelude::LLVMModuleRef;
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 use sotrim_cfg::Visibility;
@@ -18,18 +16,18 @@ use sotrim_lift::bitcode::{
     BitcodeKind, BitcodeSymbol, BitcodeUnit, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK, SymbolState, Threshold,
 };
 
-/// LLVM recurses over its input. The stack's pages cost nothing until they are used.
-const STACK_BYTES: usize = 256 << 20;
+use super::guard::Llvm;
+use super::parts::PartQueue;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Text {
+pub(super) struct Text {
     start: *const u8,
     len: usize,
 }
 
 impl Text {
-    fn new(bytes: &[u8]) -> Text {
+    pub fn new(bytes: &[u8]) -> Text {
         Text { start: bytes.as_ptr(), len: bytes.len() }
     }
 
@@ -41,13 +39,13 @@ impl Text {
 
     /// # Safety
     /// The bytes must still be alive.
-    unsafe fn to_line(self) -> String {
+    pub unsafe fn to_line(self) -> String {
         String::from_utf8_lossy(&unsafe { self.to_vec() }).trim_end().to_owned()
     }
 }
 
 #[repr(C)]
-struct RawSymbol {
+struct ShimSymbol {
     name: Text,
     section: Text,
     common_size: u64,
@@ -122,18 +120,9 @@ fn with_raw_options<T>(options: &LlvmOptions, job: impl FnOnce(&RawOptions) -> T
 }
 
 type OnModule = unsafe extern "C" fn(*mut c_void, LLVMModuleRef);
-type OnText = unsafe extern "C" fn(*mut c_void, Text);
-
-#[repr(C)]
-struct Diagnostics {
-    sink: *mut c_void,
-    error: OnText,
-    warning: OnText,
-}
+pub(super) type OnText = unsafe extern "C" fn(*mut c_void, Text);
 
 unsafe extern "C" {
-    fn sotrim_catch_faults(on: bool);
-    fn sotrim_guard(job: unsafe extern "C" fn(*mut c_void), data: *mut c_void, sink: &Diagnostics) -> bool;
     fn sotrim_set_options(arguments: *const *const c_char, count: c_int) -> bool;
     fn sotrim_read(
         bytes: Text,
@@ -142,7 +131,7 @@ unsafe extern "C" {
         on_comdat: OnText,
         on_local: OnText,
         on_library: OnText,
-        on_symbol: unsafe extern "C" fn(*mut c_void, &RawSymbol),
+        on_symbol: unsafe extern "C" fn(*mut c_void, &ShimSymbol),
     ) -> bool;
     fn sotrim_runtime_calls(triple: Text, sink: *mut c_void, on_name: OnText);
     fn sotrim_merger_new(options: &RawOptions) -> *mut c_void;
@@ -164,76 +153,6 @@ unsafe extern "C" {
     fn sotrim_target_machine(module: LLVMModuleRef, level: u8) -> LLVMTargetMachineRef;
 }
 
-/// Proof that the caller runs inside [`guard`]. A call that returns `None` has reported why.
-pub struct Llvm(Diagnostics);
-
-#[derive(Default)]
-struct Messages {
-    errors: Vec<String>,
-    warnings: Vec<String>,
-}
-
-/// A result with its warnings, or an error.
-pub type Guarded<T> = Result<(T, Vec<String>), String>;
-
-/// Runs `job`, and turns LLVM's diagnostics, fatal errors and crashes into messages.
-///
-/// A fatal error leaves `job` without running its destructors, so it must own nothing but memory.
-pub fn guard<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Guarded<T> {
-    // LLVM's options and handlers belong to the whole process.
-    static IN_USE: Mutex<()> = Mutex::new(());
-    static TARGETS: Once = Once::new();
-    let _alone = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-    TARGETS.call_once(|| {
-        for initialize in [Target::initialize_aarch64, Target::initialize_arm, Target::initialize_x86] {
-            initialize(&InitializationConfig::default());
-        }
-    });
-    // SAFETY: the lock keeps others from the handlers, and no other thread of ours is in LLVM at either call.
-    unsafe { sotrim_catch_faults(true) };
-    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| guard_each([job]).remove(0)));
-    unsafe { sotrim_catch_faults(false) };
-    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Gives each job a thread.
-fn guard_each<T: Send>(jobs: impl IntoIterator<Item: FnOnce(&Llvm) -> Option<T> + Send>) -> Vec<Guarded<T>> {
-    std::thread::scope(|scope| {
-        let start = |job| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || guard_here(job));
-        let threads: Vec<_> = jobs.into_iter().map(start).collect();
-        let outcomes = threads.into_iter().map(|thread| {
-            let thread = thread.map_err(|error| format!("cannot start a thread for LLVM: {error}"))?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        outcomes.collect()
-    })
-}
-
-fn guard_here<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Guarded<T> {
-    unsafe extern "C" fn call(data: *mut c_void) {
-        unsafe { (*data.cast::<&mut dyn FnMut()>())() }
-    }
-    unsafe extern "C" fn error(sink: *mut c_void, text: Text) {
-        unsafe { (*sink.cast::<Messages>()).errors.push(text.to_line()) }
-    }
-    unsafe extern "C" fn warning(sink: *mut c_void, text: Text) {
-        unsafe { (*sink.cast::<Messages>()).warnings.push(text.to_line()) }
-    }
-
-    let mut messages = Messages::default();
-    let llvm = Llvm(Diagnostics { sink: (&raw mut messages).cast(), error, warning });
-    let (mut job, mut result) = (Some(job), None);
-    let mut once: &mut dyn FnMut() = &mut || result = job.take().and_then(|job| job(&llvm));
-    // SAFETY: both pointers name locals of the types that their callbacks expect, which outlive the call.
-    unsafe { sotrim_guard(call, (&raw mut once).cast(), &llvm.0) };
-    // Code generation goes on after an error, and returns an object that is wrong.
-    match (messages.errors.into_iter().next(), result) {
-        (Some(error), _) => Err(error),
-        (None, Some(result)) => Ok((result, messages.warnings)),
-        (None, None) => Err("LLVM crashed: the bitcode may be corrupt".into()),
-    }
-}
-
 /// # Safety
 /// The sink must be a `Vec<Vec<u8>>`.
 unsafe extern "C" fn push_bytes(sink: *mut c_void, text: Text) {
@@ -241,7 +160,7 @@ unsafe extern "C" fn push_bytes(sink: *mut c_void, text: Text) {
 }
 
 #[derive(Default)]
-pub struct SymbolTable {
+pub struct BitcodeSymbols {
     pub triple: String,
     pub comdats: Vec<Vec<u8>>,
     pub symbols: Vec<BitcodeSymbol>,
@@ -250,12 +169,6 @@ pub struct SymbolTable {
 }
 
 impl Llvm {
-    /// Reports the error of a call through inkwell.
-    pub fn check<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
-        // SAFETY: the sink lives as long as `self`, and the text is copied.
-        result.map_err(|error| unsafe { (self.0.error)(self.0.sink, Text::new(error.to_string().as_bytes())) }).ok()
-    }
-
     /// Replaces all options set before. Of two that disagree, the later wins.
     pub fn set_options<'a>(&self, options: impl Iterator<Item = &'a str>) -> Option<()> {
         let words: Result<Vec<_>, _> = std::iter::once("-mllvm").chain(options).map(CString::new).collect();
@@ -266,23 +179,23 @@ impl Llvm {
         unsafe { sotrim_set_options(pointers.as_ptr(), count) }.then_some(())
     }
 
-    pub fn read(&self, bytes: &[u8]) -> Option<SymbolTable> {
+    pub fn read(&self, bytes: &[u8]) -> Option<BitcodeSymbols> {
         unsafe extern "C" fn triple(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<SymbolTable>()).triple = text.to_line() }
+            unsafe { (*sink.cast::<BitcodeSymbols>()).triple = text.to_line() }
         }
         unsafe extern "C" fn comdat(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<SymbolTable>()).comdats.push(text.to_vec()) }
+            unsafe { (*sink.cast::<BitcodeSymbols>()).comdats.push(text.to_vec()) }
         }
         unsafe extern "C" fn local(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<SymbolTable>()).locals.push(text.to_vec()) }
+            unsafe { (*sink.cast::<BitcodeSymbols>()).locals.push(text.to_vec()) }
         }
         unsafe extern "C" fn library(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<SymbolTable>()).dependent_libraries.push(text.to_vec()) }
+            unsafe { (*sink.cast::<BitcodeSymbols>()).dependent_libraries.push(text.to_vec()) }
         }
-        unsafe extern "C" fn symbol(sink: *mut c_void, raw: &RawSymbol) {
-            unsafe { (*sink.cast::<SymbolTable>()).symbols.push(raw.to_symbol()) }
+        unsafe extern "C" fn symbol(sink: *mut c_void, raw: &ShimSymbol) {
+            unsafe { (*sink.cast::<BitcodeSymbols>()).symbols.push(raw.to_symbol()) }
         }
-        let mut table = SymbolTable::default();
+        let mut table = BitcodeSymbols::default();
         // SAFETY: the sink has the type that the callbacks expect, and they copy what they are given.
         unsafe { sotrim_read(Text::new(bytes), (&raw mut table).cast(), triple, comdat, local, library, symbol) }
             .then_some(table)
@@ -312,36 +225,21 @@ impl Llvm {
         with_raw_options(options, |raw| unsafe { sotrim_optimise(module, machine, passes, raw) }).then_some(())
     }
 
-    /// The bitcode of `count` modules that together are this one. `None` is no error: the module must stay whole.
-    pub fn split(&self, module: &Module<'_>, count: c_uint) -> Option<Vec<Vec<u8>>> {
-        let (mut parts, local, private) = (Vec::<Vec<u8>>::new(), Text::new(LOCAL_MARK), Text::new(PRIVATE_MARK));
+    /// Queues the bitcode of `count` modules that together are this one. Returns false if the module must stay whole,
+    /// which is no error.
+    pub fn split(&self, module: &Module<'_>, count: c_uint, queue: &mut PartQueue) -> bool {
+        unsafe extern "C" fn push(sink: *mut c_void, text: Text) {
+            unsafe { (*sink.cast::<PartQueue>()).push(text.to_vec()) }
+        }
+        let (local, private) = (Text::new(LOCAL_MARK), Text::new(PRIVATE_MARK));
         // SAFETY: as in `read`, and the module is alive.
-        unsafe { sotrim_split(module.as_mut_ptr(), count, local, private, (&raw mut parts).cast(), push_bytes) }
-            .then_some(parts)
+        unsafe { sotrim_split(module.as_mut_ptr(), count, local, private, std::ptr::from_mut(queue).cast(), push) }
     }
 
-    /// Runs `job` on the module of each part, at most `threads` at a time.
-    pub fn map_parts<T: Send>(
-        &self,
-        parts: &[Vec<u8>],
-        job: impl Fn(&Llvm, &Module<'_>) -> Option<T> + Sync,
-        threads: usize,
-    ) -> Option<Vec<T>> {
-        let job = &job;
-        let mut results = Vec::new();
-        for batch in parts.chunks(threads) {
-            for outcome in
-                guard_each(batch.iter().map(|part| move |llvm: &Llvm| with_part(part, |module| job(llvm, module))))
-            {
-                let (result, warnings) = self.check(outcome)?;
-                for warning in warnings {
-                    // SAFETY: as in `check`.
-                    unsafe { (self.0.warning)(self.0.sink, Text::new(warning.as_bytes())) };
-                }
-                results.push(result);
-            }
-        }
-        Some(results)
+    /// Runs `job` on the module of a part, in a context of its own.
+    pub fn with_part<T>(&self, bitcode: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+        // SAFETY: the bytes outlive the call, which keeps neither the callback nor its data.
+        borrow_module(|call, data| unsafe { sotrim_with_part(Text::new(bitcode), call, data) }, job)
     }
 
     pub fn target_machine(&self, module: &Module<'_>, level: Level) -> Option<TargetMachine> {
@@ -354,7 +252,10 @@ impl Llvm {
 }
 
 /// Runs `job` on the module that `lend` passes to its callback, along with the pointer that it is given.
-fn borrow_module<T>(lend: impl FnOnce(OnModule, *mut c_void), job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+fn borrow_module<T>(
+    lend: impl FnOnce(OnModule, *mut c_void),
+    mut job: impl FnMut(&Module<'_>) -> Option<T>,
+) -> Option<T> {
     unsafe extern "C" fn call(data: *mut c_void, module: LLVMModuleRef) {
         // SAFETY: the pointer is the one below, and the module, which is only lent, is not freed.
         unsafe { (*data.cast::<&mut dyn FnMut(&Module<'_>)>())(&ManuallyDrop::new(Module::new(module))) }
@@ -365,12 +266,7 @@ fn borrow_module<T>(lend: impl FnOnce(OnModule, *mut c_void), job: impl Fn(&Modu
     result
 }
 
-fn with_part<T>(bytes: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
-    // SAFETY: the bytes outlive the call, which keeps neither the callback nor its data.
-    borrow_module(|call, data| unsafe { sotrim_with_part(Text::new(bytes), call, data) }, job)
-}
-
-impl RawSymbol {
+impl ShimSymbol {
     /// # Safety
     /// The names must still be alive.
     unsafe fn to_symbol(&self) -> BitcodeSymbol {
@@ -378,20 +274,20 @@ impl RawSymbol {
             name: unsafe { self.name.to_vec() },
             section: unsafe { self.section.to_vec() },
             state: match self {
-                RawSymbol { undefined: true, .. } => SymbolState::Undefined,
-                RawSymbol { common: true, .. } => {
+                ShimSymbol { undefined: true, .. } => SymbolState::Undefined,
+                ShimSymbol { common: true, .. } => {
                     SymbolState::Common { size: self.common_size, align: self.common_align }
                 }
                 _ => SymbolState::Defined,
             },
             visibility: match self {
-                RawSymbol { hidden: true, .. } => Visibility::Hidden,
-                RawSymbol { protected: true, .. } => Visibility::Protected,
+                ShimSymbol { hidden: true, .. } => Visibility::Hidden,
+                ShimSymbol { protected: true, .. } => Visibility::Protected,
                 _ => Visibility::Default,
             },
             kind: match self {
-                RawSymbol { tls: true, .. } => BitcodeKind::Tls,
-                RawSymbol { executable: true, .. } => BitcodeKind::Function,
+                ShimSymbol { tls: true, .. } => BitcodeKind::Tls,
+                ShimSymbol { executable: true, .. } => BitcodeKind::Function,
                 _ => BitcodeKind::Data,
             },
             weak: self.weak,
@@ -428,7 +324,8 @@ impl<'a> Merger<'a> {
         units.iter().any(|unit| unsafe { sotrim_merger_note_thin(self.raw, Text::new(unit.bytes)) })
     }
 
-    pub fn finish<T>(self, then: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+    /// Lends `then` the merged module.
+    pub fn finish<T>(self, then: impl FnMut(&Module<'_>) -> Option<T>) -> Option<T> {
         // SAFETY: the merger is alive, and uses the callback and its data only during this call.
         borrow_module(|call, data| unsafe { sotrim_merger_finish(self.raw, call, data) }, then)
     }

@@ -5,12 +5,12 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::FileType;
 use sotrim_lift::bitcode::Level;
 
-use crate::llvm::shim;
+use crate::llvm::guard;
 
 /// The object for a module in LLVM's text form. The user's options do not apply to it.
 pub fn compile_text(module: &str) -> Result<Vec<u8>, String> {
     let terminated = format!("{module}\0");
-    let (object, _) = shim::guard(|llvm| {
+    let (object, _) = guard::run(|llvm| {
         llvm.set_options(std::iter::empty())?;
         let context = Context::create();
         let text = MemoryBuffer::create_from_memory_range_copy(terminated.as_bytes(), "sotrim");
@@ -23,5 +23,5 @@ pub fn compile_text(module: &str) -> Result<Vec<u8>, String> {
 
 /// Runs a job that calls LLVM itself: alone, with LLVM's own options, and with a crash turned into an error.
 pub fn guarded<T: Send>(job: impl FnOnce() -> T + Send) -> Result<T, String> {
-    shim::guard(|llvm| llvm.set_options(std::iter::empty()).map(|()| job())).map(|(result, _)| result)
+    guard::run(|llvm| llvm.set_options(std::iter::empty()).map(|()| job())).map(|(result, _)| result)
 }

@@ -16,7 +16,7 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let mut options = config.lto.llvm.clone();
     let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
     let records = records.map(DivertedFile::divert).collect::<Result<Vec<_>, _>>()?;
-    let mut compiler = sotrim_aot::llvm::Compiler::new(effort, rayon::current_num_threads(), &options);
+    let mut compiler = sotrim_aot::llvm::LlvmCompiler::new(effort, rayon::current_num_threads(), &options);
     let mut linked = super::link(config, Some(&mut compiler))?;
     linked.warnings.append(&mut compiler.warnings);
     if let Some(findings) = &config.lto.findings {
