@@ -24,6 +24,7 @@ mod overwriting;
 mod profiles;
 mod programs;
 mod readers;
+mod recovery;
 mod reports;
 mod sections;
 mod sequences;
