@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use sotrim_cfg::Effort;
-use sotrim_portable::Target;
-use sotrim_portable::format::{self, Library};
+use sotrim_portable::InstallTarget;
+use sotrim_portable::format::{self, PortableLibrary};
 use sotrim_portable::lower::Device;
 
 use crate::args::CommandLine;
@@ -40,7 +40,7 @@ use system::System;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Install {
-    target: Target,
+    target: InstallTarget,
     sysroot: Option<PathBuf>,
     library_paths: Vec<PathBuf>,
     cpu: Option<String>,
@@ -73,7 +73,7 @@ pub struct Progress<'a> {
 
 struct InstallJob<'a> {
     input: &'a Path,
-    library: Library,
+    library: PortableLibrary,
 }
 
 /// What the jobs of one run share.
@@ -86,9 +86,9 @@ struct InstallRun<'a> {
     cancelled: Arc<AtomicBool>,
 }
 
-fn open(path: &Path) -> Result<Library, Error> {
+fn open(path: &Path) -> Result<PortableLibrary, Error> {
     let bytes = sotrim_portable::read(path).map_err(Error::portable)?;
-    Library::parse(&bytes).map_err(|fault| Error::malformed(path, fault.to_string()))
+    PortableLibrary::parse(&bytes).map_err(|fault| Error::malformed(path, fault.to_string()))
 }
 
 impl Install {

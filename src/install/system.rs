@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sotrim_elf::LinkedFile;
 use sotrim_elf::{GLIBC_RELR_VERSION, Loader};
-use sotrim_portable::Target;
+use sotrim_portable::InstallTarget;
 
 use super::Install;
 use crate::{Error, files};
@@ -34,7 +34,7 @@ pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
 }
 
 /// Where distributions, cross compilers, the NDK and devices keep libraries.
-fn folders_below(root: &Path, target: Target) -> Vec<PathBuf> {
+fn folders_below(root: &Path, target: InstallTarget) -> Vec<PathBuf> {
     let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
     let (multiarch, own) = (triple.replace("i686", "i386"), if target.is_wide() { "lib64" } else { "lib32" });
     let system = if target.is_wide() { "system/lib64" } else { "system/lib" };
@@ -48,7 +48,7 @@ impl System {
         let target = install.target;
         let root = match &install.sysroot {
             Some(root) => root.clone(),
-            None if Target::host() == Some(target) || cfg!(target_os = "android") => "/".into(),
+            None if InstallTarget::host() == Some(target) || cfg!(target_os = "android") => "/".into(),
             None => Path::new("/usr").join(target.folder_name()),
         };
         let names: &[&str] = match target.android {

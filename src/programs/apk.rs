@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
-use sotrim_apk::{Apk, File, entry_name};
+use sotrim_apk::{Apk, ApkFile, entry_name};
 use sotrim_elf::{LinkedFile, Loader};
 use sotrim_isa::Arch;
-use sotrim_portable::format::{Library, MAGIC};
+use sotrim_portable::format::{MAGIC, PortableLibrary};
 
 use super::arguments::{driver_options, file, option, output};
 use super::{complain, install, print, shrink, warn_of};
@@ -38,7 +38,7 @@ pub fn command() -> Command {
 
 /// A library of the output.
 struct Fitted {
-    file: File,
+    file: ApkFile,
     /// The entry that it was made from, and its size.
     source: (String, usize),
     warnings: Vec<String>,
@@ -116,10 +116,10 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 impl Fitting<'_> {
     /// Bitcode that has the name of one of the ABI's own libraries is there for other ABIs.
     fn compile(&self, apk: &Apk<'_>) -> Result<Vec<Fitted>, Error> {
-        let mut chosen: Vec<(String, &File)> = Vec::new();
+        let mut chosen: Vec<(String, &ApkFile)> = Vec::new();
         for entry in &apk.bitcode {
             let blame = |cause| Error::malformed(self.input, format!("{}: {cause}", entry.name.escape_debug()));
-            let soname = Library::parse(&entry.bytes).map_err(|fault| blame(fault.to_string()))?.header.soname;
+            let soname = PortableLibrary::parse(&entry.bytes).map_err(|fault| blame(fault.to_string()))?.header.soname;
             match chosen.iter().find(|(name, _)| *name == soname) {
                 Some((_, first)) if first.bytes != entry.bytes => {
                     return Err(blame(format!("{} also has the soname {soname}", first.name.escape_debug())));
@@ -157,16 +157,16 @@ impl Fitting<'_> {
         let is_shown = !self.matches.get_flag("quiet") && pipeline.dump_after.is_empty();
         let reports =
             install::run_shown(install::for_device(request, self.matches, pipeline), is_shown).map_err(blame)?;
-        let collect = |((name, entry), report): ((String, &File), crate::Report)| {
+        let collect = |((name, entry), report): ((String, &ApkFile), crate::Report)| {
             let bytes = files::read_binary(&scratch.path().join(&name))?;
             let source = (entry.name.clone(), entry.bytes.len());
-            Ok(Fitted { file: File { name, bytes }, source, warnings: report.warnings })
+            Ok(Fitted { file: ApkFile { name, bytes }, source, warnings: report.warnings })
         };
         chosen.into_iter().zip(reports).map(collect).collect()
     }
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
-    fn shrink(&self, library: &File) -> Result<Fitted, Error> {
+    fn shrink(&self, library: &ApkFile) -> Result<Fitted, Error> {
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
         let entry = entry_name(self.arch, &library.name);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
@@ -182,7 +182,7 @@ impl Fitting<'_> {
                 }
             },
         };
-        Ok(Fitted { file: File { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })
+        Ok(Fitted { file: ApkFile { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })
     }
 }
 

@@ -81,7 +81,7 @@ pub(super) fn run_shown(install: Install, shown: bool) -> Result<Vec<Report>, Er
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
-    let host = sotrim_portable::Target::host().map(|host| host.folder_name());
+    let host = sotrim_portable::InstallTarget::host().map(|host| host.folder_name());
     let target = matches.get_one::<String>("target").or(host.as_ref()).ok_or(Error::usage("--target is needed"))?;
     let pipeline = driver_options(matches)?;
     let mut install = for_device(Install::new(target)?, matches, &pipeline);

@@ -3,7 +3,7 @@
 use sotrim_isa::Flow;
 
 use super::callees::Callees;
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::judge::ClusterAnalysis;
 use super::position::Point;
 use super::unit::{UnitId, UnitKind};
@@ -50,9 +50,14 @@ fn may_resume(code: &Disassembly, callees: &Callees, trap: Point) -> bool {
 
 /// The lifted instruction that an edge from `unit` can lead to. There is no edge to code of another instruction set: the
 /// jump there stays an instruction.
-pub fn lifted_point(code: &Disassembly, verdicts: &Verdicts, unit: UnitId, destination: Destination) -> Option<Point> {
+pub fn lifted_point(
+    code: &Disassembly,
+    verdicts: &Verdicts,
+    unit: UnitId,
+    destination: JumpDestination,
+) -> Option<Point> {
     match destination {
-        Destination::At(point)
+        JumpDestination::At(point)
             if verdicts.is_lifted(point.unit)
                 && (point.unit == unit || code[point].op.set == code[Point::start(unit)].op.set) =>
         {

@@ -8,7 +8,7 @@ use sotrim_isa::{Exclusive, Flow, Mobility, Via};
 
 use super::bounds::{BlockBounds, continues, lifted_point};
 use super::callees::Callees;
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::inst::CallHandler;
 use super::judge::ClusterAnalysis;
 use super::moves::Moves;
@@ -129,7 +129,7 @@ impl BlockBuilder<'_> {
         TableId::new(self.first_tables[self.survey.cluster_of[point.unit]] + number)
     }
 
-    fn lifted(&self, from: UnitId, destination: Destination) -> Option<BlockId> {
+    fn lifted(&self, from: UnitId, destination: JumpDestination) -> Option<BlockId> {
         lifted_point(self.code, self.verdicts, from, destination).map(|point| self.block_at(point))
     }
 
@@ -221,15 +221,15 @@ impl BlockBuilder<'_> {
     }
 
     /// The instruction that takes control from `from` to where there is no block.
-    fn exit(&self, from: Point, to: Destination) -> Inst {
+    fn exit(&self, from: Point, to: JumpDestination) -> Inst {
         let like = self.inst(from);
         let operand = match to {
-            Destination::At(to) => {
+            JumpDestination::At(to) => {
                 let tag = self.code[to].op.set.address_tag();
                 Some(self.code.units[to.unit].place(self.code[to].offset).plus(tag.into()).reference(Via::Call))
             }
-            Destination::Outside(operand) => Some(operand),
-            Destination::Nowhere => None,
+            JumpDestination::Outside(operand) => Some(operand),
+            JumpDestination::Nowhere => None,
         };
         let op = if operand.is_some() { like.op.isa().jump() } else { like.op.isa().trap() };
         let operand = operand.map(|operand| self.moves.apply(operand, 0));

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use sotrim_cfg::{Cfa, Producer, Ref, Row, Target};
 use sotrim_isa::{Convention, Flow, RegSet, Step};
 
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::inst::CallHandler;
 use super::position::Point;
 use super::unit::{CodeUnit, UnitId, UnitKind};
@@ -62,7 +62,7 @@ impl Callees {
     pub fn clobbers(&self, code: &Disassembly, call: Point) -> RegSet {
         let convention = code.program.convention();
         let writes = match code.destination(call) {
-            Some(Destination::At(callee)) => self.writes[callee.unit],
+            Some(JumpDestination::At(callee)) => self.writes[callee.unit],
             // A TLS descriptor changes only its result, which is in the first register.
             _ if code[call].is_descriptor_call() => RegSet::FLAGS | convention.general.iter().take(1).collect(),
             _ => RegSet::ALL,
@@ -77,7 +77,7 @@ impl Callees {
         if !code[call].op.set.idioms().callees_may_pop() {
             return Some(0);
         }
-        if let Some(Destination::At(callee)) = code.destination(call)
+        if let Some(JumpDestination::At(callee)) = code.destination(call)
             && let Some(bytes) = self.pops[callee.unit]
         {
             return Some(bytes);
@@ -106,11 +106,11 @@ impl Callees {
     }
 
     /// Where a call returns to, past any padding. `None` if the code shows that it does not.
-    pub fn return_point(&self, code: &Disassembly, call: Point) -> Option<Destination> {
+    pub fn return_point(&self, code: &Disassembly, call: Point) -> Option<JumpDestination> {
         let unit = &code.units[call.unit];
         if unit.kind != UnitKind::Compiled {
             let next = code.next(call);
-            return (next != Destination::Nowhere).then_some(next);
+            return (next != JumpDestination::Nowhere).then_some(next);
         }
         let next = call.with((call.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding())?);
         // A gap between instructions is a literal pool, which a compiler puts only where control does not run.
@@ -124,9 +124,9 @@ impl Callees {
             }
             _ => false,
         };
-        let is_outlined = matches!(code.destination(call), Some(Destination::At(to)) if self.outlined[to.unit]);
+        let is_outlined = matches!(code.destination(call), Some(JumpDestination::At(to)) if self.outlined[to.unit]);
         let ends = self.is_landing_pad(next) || (is_other_frame && !is_outlined && self.seldom_returns(code, call));
-        (!ends).then_some(Destination::At(next))
+        (!ends).then_some(JumpDestination::At(next))
     }
 }
 
@@ -187,8 +187,8 @@ fn own_writes(code: &Disassembly, unit: UnitId) -> (RegSet, Vec<UnitId>) {
     for (point, inst) in code.points(unit) {
         writes |= inst.op.effects.writes;
         match code.destination(point) {
-            Some(Destination::At(to)) if to.unit != unit => reached.push(to.unit),
-            Some(Destination::Outside(_)) => writes = RegSet::ALL,
+            Some(JumpDestination::At(to)) if to.unit != unit => reached.push(to.unit),
+            Some(JumpDestination::Outside(_)) => writes = RegSet::ALL,
             None if matches!(inst.op.flow, Flow::CallIndirect | Flow::JumpIndirect) => writes = RegSet::ALL,
             _ => {}
         }

@@ -13,7 +13,7 @@ use super::unit::{CodeUnit, UnitId, UnitKind, hot_name};
 
 /// Where a jump or a call leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Destination {
+pub enum JumpDestination {
     At(Point),
     /// To a label with no code after it, which a compiler leaves for what it knows to be unreachable.
     Nowhere,
@@ -120,18 +120,18 @@ impl<'a> Disassembly<'a> {
     }
 
     /// Where control goes that runs off the end of a unit.
-    pub fn after(&self, unit: UnitId) -> Destination {
+    pub fn after(&self, unit: UnitId) -> JumpDestination {
         if unit + 1 < self.sections[self.units[unit].section].end {
-            Destination::At(Point::start(unit + 1))
+            JumpDestination::At(Point::start(unit + 1))
         } else {
-            Destination::Nowhere
+            JumpDestination::Nowhere
         }
     }
 
     /// Where control goes that runs past an instruction.
-    pub fn next(&self, point: Point) -> Destination {
+    pub fn next(&self, point: Point) -> JumpDestination {
         if point.index + 1 < self.units[point.unit].insts.len() {
-            Destination::At(point.with(point.index + 1))
+            JumpDestination::At(point.with(point.index + 1))
         } else {
             self.after(point.unit)
         }
@@ -139,16 +139,18 @@ impl<'a> Disassembly<'a> {
 
     /// Where a direct call, jump or branch goes.
     #[inline]
-    pub fn destination(&self, from: Point) -> Option<Destination> {
+    pub fn destination(&self, from: Point) -> Option<JumpDestination> {
         let inst = &self[from];
         if !inst.op.flow.is_direct() {
             return None;
         }
         Some(match inst.target() {
-            BranchTarget::Inst { unit, index } => Destination::At(Point { unit: unit as usize, index: index as usize }),
-            BranchTarget::Outside => Destination::Outside(inst.operand()?),
+            BranchTarget::Inst { unit, index } => {
+                JumpDestination::At(Point { unit: unit as usize, index: index as usize })
+            }
+            BranchTarget::Outside => JumpDestination::Outside(inst.operand()?),
             BranchTarget::OwnEnd => self.after(from.unit),
-            BranchTarget::EmptyColdPart => Destination::Nowhere,
+            BranchTarget::EmptyColdPart => JumpDestination::Nowhere,
         })
     }
 }

@@ -68,24 +68,24 @@ pub enum DispatchRole {
 
 /// What is known of how a value came about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Provenance {
+pub struct DispatchTrail {
     /// The highest index.
     pub bound: Option<u64>,
     /// The instructions that computed it. Sorted.
     pub sources: SmallVec<[(Point, DispatchRole); 2]>,
 }
 
-impl Provenance {
-    fn with(mut self, sources: impl IntoIterator<Item = (Point, DispatchRole)>) -> Provenance {
+impl DispatchTrail {
+    fn with(mut self, sources: impl IntoIterator<Item = (Point, DispatchRole)>) -> DispatchTrail {
         self.sources.extend(sources);
         self.sources.sort_unstable();
         self.sources.dedup();
         self
     }
 
-    pub fn join(&self, other: &Provenance) -> Provenance {
+    pub fn join(&self, other: &DispatchTrail) -> DispatchTrail {
         let bound = self.bound.zip(other.bound).map(|(one, other)| one.max(other));
-        Provenance { bound, ..self.clone() }.with(other.sources.iter().copied())
+        DispatchTrail { bound, ..self.clone() }.with(other.sources.iter().copied())
     }
 }
 
@@ -100,12 +100,12 @@ enum ValueFact {
         max: u64,
         bits: u8,
     },
-    Dispatch(DispatchStage, Provenance),
+    Dispatch(DispatchStage, DispatchTrail),
 }
 
 /// What an indirect jump or call goes to.
 pub enum IndirectTarget {
-    Case(TableShape, Provenance),
+    Case(TableShape, DispatchTrail),
     Pointer,
     Computed,
     Unknown,
@@ -185,9 +185,7 @@ impl<'a> DispatchTracker<'a> {
         }
         let value = frame.destination(op);
         match self.fact(value) {
-            Some(ValueFact::Dispatch(DispatchStage::Case(shape), provenance)) => {
-                IndirectTarget::Case(*shape, provenance.clone())
-            }
+            Some(ValueFact::Dispatch(DispatchStage::Case(shape), trail)) => IndirectTarget::Case(*shape, trail.clone()),
             Some(ValueFact::Computed) => IndirectTarget::Computed,
             _ if self.is_pointer(value) => IndirectTarget::Pointer,
             _ => IndirectTarget::Unknown,
@@ -201,9 +199,9 @@ impl<'a> DispatchTracker<'a> {
         }
     }
 
-    fn stage(&self, value: Value) -> Option<(DispatchStage, &Provenance)> {
+    fn stage(&self, value: Value) -> Option<(DispatchStage, &DispatchTrail)> {
         match self.fact(value)? {
-            ValueFact::Dispatch(stage, provenance) => Some((*stage, provenance)),
+            ValueFact::Dispatch(stage, trail) => Some((*stage, trail)),
             _ => None,
         }
     }
@@ -216,7 +214,7 @@ impl<'a> DispatchTracker<'a> {
         match &fact {
             ValueFact::Pointer => POINTER,
             ValueFact::Computed => COMPUTED,
-            ValueFact::Dispatch(_, provenance) if provenance.sources.len() > MAX_SOURCES => COMPUTED,
+            ValueFact::Dispatch(_, trail) if trail.sources.len() > MAX_SOURCES => COMPUTED,
             _ => Value::Fact(*self.numbers.entry(fact).or_insert_with_key(|fact| {
                 self.facts.push(fact.clone());
                 self.facts.len() as u32 - 1
@@ -224,8 +222,8 @@ impl<'a> DispatchTracker<'a> {
         }
     }
 
-    fn advance(&self, stage: DispatchStage, provenance: Provenance, role: DispatchRole) -> ValueFact {
-        ValueFact::Dispatch(stage, provenance.with([(self.at, role)]))
+    fn advance(&self, stage: DispatchStage, trail: DispatchTrail, role: DispatchRole) -> ValueFact {
+        ValueFact::Dispatch(stage, trail.with([(self.at, role)]))
     }
 
     /// The current instruction's operand, if it could be a table or a base.
@@ -252,14 +250,14 @@ impl<'a> DispatchTracker<'a> {
             return None;
         }
         let place = self.named()?;
-        let provenance = match address.base {
-            None => Provenance::default(),
-            Some(_) if self.counts_from_got() => Provenance::default(),
+        let trail = match address.base {
+            None => DispatchTrail::default(),
+            Some(_) if self.counts_from_got() => DispatchTrail::default(),
             Some(base) => {
                 self.stage(frame.get(base)).filter(|(stage, _)| *stage == DispatchStage::Page(place))?.1.clone()
             }
         };
-        Some(self.advance(DispatchStage::Address(place), provenance, DispatchRole::Names))
+        Some(self.advance(DispatchStage::Address(place), trail, DispatchRole::Names))
     }
 
     fn counts_from_got(&self) -> bool {
@@ -269,9 +267,9 @@ impl<'a> DispatchTracker<'a> {
     /// The case that a sum with `entry` gives, if the table holds distances from the GOT. Those serve only to be added
     /// to the GOT's address, so the other term need not be traced.
     fn case_from_got(&self, entry: &ValueFact) -> Option<ValueFact> {
-        let ValueFact::Dispatch(DispatchStage::Entry(entries), provenance) = entry else { return None };
+        let ValueFact::Dispatch(DispatchStage::Entry(entries), trail) = entry else { return None };
         let shape = TableShape { entries: *entries, base: entries.table, shift: 0 };
-        is_from_got(self.code, entries).then(|| ValueFact::Dispatch(DispatchStage::Case(shape), provenance.clone()))
+        is_from_got(self.code, entries).then(|| ValueFact::Dispatch(DispatchStage::Case(shape), trail.clone()))
     }
 
     /// The result of adding a word of memory to a register. Either may be the entry, and the other the GOT's address.
@@ -289,7 +287,7 @@ impl<'a> DispatchTracker<'a> {
             if !is_from_got(self.code, &entries) {
                 return None;
             }
-            return Some(self.advance(DispatchStage::Entry(entries), Provenance::default(), DispatchRole::Names));
+            return Some(self.advance(DispatchStage::Entry(entries), DispatchTrail::default(), DispatchRole::Names));
         }
         if address.offset != 0 || address.symbolic || size > 4 {
             return None;
@@ -297,17 +295,16 @@ impl<'a> DispatchTracker<'a> {
         let index = address.index?;
         let entries = |table| DispatchStage::Entry(TableEntries { table, size, signed });
         match (self.stage(frame.get(address.base?)), self.stage(frame.get(index.reg))) {
-            (Some((DispatchStage::Address(table), provenance)), _) if 1 << index.shift == size => {
+            (Some((DispatchStage::Address(table), trail)), _) if 1 << index.shift == size => {
                 // An index with any of its upper 32 bits set would be far outside every table.
                 let bits = if let Extend::Zero(bits) = index.extend { bits.min(32) } else { 32 };
                 let bound = self.highest(frame, index.reg, bits);
-                Some(self.advance(entries(table), Provenance { bound, ..provenance.clone() }, DispatchRole::Load))
+                Some(self.advance(entries(table), DispatchTrail { bound, ..trail.clone() }, DispatchRole::Load))
             }
-            (Some((DispatchStage::Address(table), provenance)), _)
-            | (_, Some((DispatchStage::Address(table), provenance)))
+            (Some((DispatchStage::Address(table), trail)), _) | (_, Some((DispatchStage::Address(table), trail)))
                 if index.shift == 0 =>
             {
-                Some(self.advance(entries(table), provenance.clone(), DispatchRole::Unusual))
+                Some(self.advance(entries(table), trail.clone(), DispatchRole::Unusual))
             }
             _ => None,
         }
@@ -330,9 +327,9 @@ impl<'a> DispatchTracker<'a> {
             Extend::Zero(bits) if bits == entries.size * 8 => Some(TableEntries { signed: false, ..entries }),
             _ => None,
         };
-        let case = |(base, named): (SectionOffset, &Provenance), entries, loaded: &Provenance, role| {
-            let provenance = loaded.clone().with(named.sources.iter().copied());
-            Some(self.advance(DispatchStage::Case(TableShape { entries, base, shift }), provenance, role))
+        let case = |(base, named): (SectionOffset, &DispatchTrail), entries, loaded: &DispatchTrail, role| {
+            let trail = loaded.clone().with(named.sources.iter().copied());
+            Some(self.advance(DispatchStage::Case(TableShape { entries, base, shift }), trail, role))
         };
         let first = address.base.map(|base| (base, self.stage(frame.get(base))));
         match (first, self.stage(frame.get(reg))?) {
@@ -362,7 +359,7 @@ impl<'a> DispatchTracker<'a> {
                 at_most(self.highest(frame, src, bits).map_or(mask, |max| max.min(mask)))
             }
             Step::Page { .. } => {
-                Some(self.advance(DispatchStage::Page(self.named()?), Provenance::default(), DispatchRole::Names))
+                Some(self.advance(DispatchStage::Page(self.named()?), DispatchTrail::default(), DispatchRole::Names))
             }
             Step::Compute { ref address, .. } if address.symbolic => {
                 self.name(frame, address).or(Some(ValueFact::Pointer))

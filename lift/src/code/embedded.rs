@@ -20,7 +20,7 @@ const MOST_CONSTANT_ALIGNMENT: u32 = 32;
 /// What was among the instructions of a unit. Each list is in the order of the instructions.
 #[derive(Clone, Debug, Default)]
 pub struct Embedded {
-    pub tables: Vec<InlineTable>,
+    pub tables: Vec<EmbeddedTable>,
     /// Data that leaves the code because its address is taken.
     pub constants: Vec<Data>,
     pub constant_uses: Vec<ConstantUse>,
@@ -32,7 +32,7 @@ pub struct Embedded {
 
 /// A jump table that follows its jump. The numbers are indices of instructions.
 #[derive(Clone, Debug)]
-pub struct InlineTable {
+pub struct EmbeddedTable {
     pub jump: usize,
     pub form: TableForm,
     pub cases: Vec<usize>,
@@ -117,7 +117,7 @@ pub fn decode(data: &Data, mixed: &MixedSection, unit: &mut CodeUnit) -> Result<
             ReadOperand::Table { ref cases, is_branches } => {
                 let form = if is_branches { TableForm::Jumps } else { TableForm::Inline };
                 let cases = cases.iter().map(index_at).collect::<Result<_, _>>()?;
-                embedded.tables.push(InlineTable { jump: index, form, cases });
+                embedded.tables.push(EmbeddedTable { jump: index, form, cases });
             }
             ReadOperand::Constant(offset) => {
                 let number =

@@ -8,7 +8,7 @@ use sotrim_isa::{Flow, Step};
 
 use super::bounds::continues;
 use super::callees::Callees;
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::judge::ClusterAnalysis;
 use super::position::Point;
 use super::reason::OpaqueReason;
@@ -66,7 +66,7 @@ impl Padding {
         let before = at.with(at.index - 1);
         if !self.barriers.contains(&before) {
             // A jump to a block is no instruction of the model, so it could not carry the mark.
-            let leaves = matches!(code.destination(before), Some(Destination::Outside(_)));
+            let leaves = matches!(code.destination(before), Some(JumpDestination::Outside(_)));
             match code[before].op.flow {
                 // The table that the output puts after such a jump would part it from its barrier.
                 Flow::JumpIndirect if code.units[at.unit].inline_cases(before.index).is_some() => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::judge::ClusterAnalysis;
 use super::padding;
 use super::pieces::raw_fixup;
@@ -101,7 +101,7 @@ fn keep_neighbours(code: &Disassembly, id: UnitId, verdicts: &mut Verdicts) {
     let unit = &code.units[id];
     let runs_on =
         verdicts.reason(id) == Some(OpaqueReason::RunsOn) || unit.insts.last().is_some_and(|last| last.falls_through());
-    if let (true, Destination::At(next)) = (runs_on, code.after(id)) {
+    if let (true, JumpDestination::At(next)) = (runs_on, code.after(id)) {
         verdicts.tie(id..=next.unit, OpaqueReason::Neighbour);
     }
     for inst in &unit.insts {

@@ -8,7 +8,7 @@ use sotrim_cfg::{Data, DataFixup, DataId, LabelKind, Placement, Ref, Row, Scope,
 use sotrim_isa::{Base, Flow, Memory, Via};
 
 use super::cfi_jump_tables;
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::inst::BranchTarget;
 use super::position::{Point, SectionOffset, has_slot};
 use super::reason::OpaqueReason;
@@ -132,11 +132,11 @@ impl Surveyor<'_> {
             return;
         }
         match code.destination(from) {
-            Some(Destination::Nowhere) => {}
-            Some(Destination::At(to)) if inst.op.flow == Flow::Call => self.call(from.unit, to),
-            Some(Destination::At(to)) if to.unit == from.unit || inst.leads_to_dead_end() => {}
-            Some(Destination::At(to)) => self.jumps.push((from.unit, to)),
-            Some(Destination::Outside(_)) => self.stray(place),
+            Some(JumpDestination::Nowhere) => {}
+            Some(JumpDestination::At(to)) if inst.op.flow == Flow::Call => self.call(from.unit, to),
+            Some(JumpDestination::At(to)) if to.unit == from.unit || inst.leads_to_dead_end() => {}
+            Some(JumpDestination::At(to)) => self.jumps.push((from.unit, to)),
+            Some(JumpDestination::Outside(_)) => self.stray(place),
             None if inst.op.effects.memory != Memory::None && !inst.operand().is_some_and(|to| has_slot(to.via)) => {
                 // No access is wider than this.
                 self.verdicts.tie_places(code, place, place.plus(63), OpaqueReason::ReadAsData);

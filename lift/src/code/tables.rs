@@ -6,7 +6,7 @@ use sotrim_cfg::{Placement, TableForm, Target};
 use sotrim_isa::{Base, Field, Fixup, Op, Via};
 
 use super::disassembly::Disassembly;
-use super::dispatch::{DispatchRole, Provenance, TableEntries, TableShape};
+use super::dispatch::{DispatchRole, DispatchTrail, TableEntries, TableShape};
 use super::position::{Point, SectionOffset};
 use super::survey::UnitSurvey;
 use super::unit::{UnitId, UnitKind};
@@ -14,7 +14,7 @@ use super::unit::{UnitId, UnitKind};
 #[derive(Clone, Debug)]
 pub struct DecodedTable {
     pub shape: TableShape,
-    pub provenance: Provenance,
+    pub trail: DispatchTrail,
     /// One for each entry. There may be more entries here than the program can use, never fewer.
     pub targets: Vec<Point>,
     /// Whether relocations fill the entries, which shows where the table ends.
@@ -36,7 +36,7 @@ impl DecodedTable {
         jump: UnitId,
         starts: &BTreeSet<SectionOffset>,
         shape: TableShape,
-        provenance: Provenance,
+        trail: DispatchTrail,
     ) -> Option<DecodedTable> {
         let TableEntries { table, size, signed } = shape.entries;
         let data = &code.program.data[table.section];
@@ -49,7 +49,7 @@ impl DecodedTable {
         let relocates_base = |&(point, role): &(Point, DispatchRole)| {
             role == DispatchRole::Names && code[point].place() != Some(table) && code[point].bias().is_some()
         };
-        if survey.symbols.contains(&table) || provenance.sources.iter().any(relocates_base) {
+        if survey.symbols.contains(&table) || trail.sources.iter().any(relocates_base) {
             return None;
         }
         let start = u32::try_from(table.offset).ok()?;
@@ -81,7 +81,7 @@ impl DecodedTable {
             }))
         } else {
             let end = fixups.first().map_or(usize::MAX, |next| (next.offset - start) as usize);
-            let count = provenance.bound.and_then(|bound| usize::try_from(bound).ok()?.checked_add(1));
+            let count = trail.bound.and_then(|bound| usize::try_from(bound).ok()?.checked_add(1));
             let offsets = offsets.take(count.unwrap_or(usize::MAX)).take_while(move |&offset| offset < end);
             Box::new(offsets.map(|offset| {
                 let entry = &bytes[start as usize + offset..][..size.into()];
@@ -103,7 +103,7 @@ impl DecodedTable {
         let any = cases.iter().find_map(|case| *case)?;
         Some(DecodedTable {
             shape,
-            provenance,
+            trail,
             targets: cases.iter().map(|case| case.unwrap_or(any)).collect(),
             is_relocated,
         })
@@ -119,13 +119,13 @@ impl DecodedTable {
 
     /// Whether the code that checks the index agrees on the number of entries.
     pub fn fits_bound(&self) -> bool {
-        self.provenance.bound == Some(self.targets.len() as u64 - 1)
+        self.trail.bound == Some(self.targets.len() as u64 - 1)
     }
 
     /// The best form that the table can take, and what becomes of the instructions that use it.
     pub fn lifted(&self, code: &Disassembly) -> Option<(TableForm, Vec<(Point, Replacement)>)> {
         let all = |form| {
-            let sources = self.provenance.sources.iter();
+            let sources = self.trail.sources.iter();
             let replaced = sources.map(|&(point, role)| Some((point, self.replacement(code, form, point, role)?)));
             Some((form, replaced.collect::<Option<_>>()?))
         };

@@ -12,7 +12,7 @@ use sotrim_isa::{Flow, RegSet};
 
 use super::bounds::continues;
 use super::callees::{Callees, depth};
-use super::disassembly::{Destination, Disassembly};
+use super::disassembly::{Disassembly, JumpDestination};
 use super::dispatch::{DispatchTracker, IndirectTarget};
 use super::inst::CallHandler;
 use super::position::{Point, PointIndex, PointSet, SectionOffset};
@@ -144,7 +144,7 @@ fn branch_targets(code: &Disassembly, units: &[UnitId], index: &PointIndex) -> P
     for &unit in units {
         targets.insert(Point::start(unit));
         for (point, inst) in code.points(unit).filter(|(_, inst)| inst.op.flow != Flow::Next) {
-            if let Some(Destination::At(to)) = code.destination(point) {
+            if let Some(JumpDestination::At(to)) = code.destination(point) {
                 targets.insert(to);
             }
             for &case in code.units[unit].inline_cases(point.index).unwrap_or_default() {
@@ -262,12 +262,12 @@ impl ClusterWalk<'_> {
             let Some(next) = self.instruction(at, &mut frame) else { return count };
             let is_compiled = self.code.units[at.unit].kind == UnitKind::Compiled;
             match next {
-                Destination::At(next) if next.unit == at.unit && !self.leaders.contains(next) => at = next,
-                Destination::At(next) if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() => {
+                JumpDestination::At(next) if next.unit == at.unit && !self.leaders.contains(next) => at = next,
+                JumpDestination::At(next) if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() => {
                     self.doubt(self.callees.seldom_returns(self.code, at), at, next, frame);
                     return count;
                 }
-                Destination::At(to) if to.unit == at.unit || !is_compiled => {
+                JumpDestination::At(to) if to.unit == at.unit || !is_compiled => {
                     self.jump(next, &frame);
                     return count;
                 }
@@ -302,7 +302,7 @@ impl ClusterWalk<'_> {
     }
 
     /// Applies one instruction, and gives where control runs on to.
-    fn instruction(&mut self, at: Point, frame: &mut Frame) -> Option<Destination> {
+    fn instruction(&mut self, at: Point, frame: &mut Frame) -> Option<JumpDestination> {
         let (code, inst) = (self.code, &self.code[at]);
         match inst.op.flow {
             Flow::Next => self.run(at, frame),
@@ -369,7 +369,7 @@ impl ClusterWalk<'_> {
     /// may run on into the next function, and then has the stack as that expects it.
     fn may_return_into_next(&self, call: Point, frame: &Frame) -> bool {
         let (code, unit) = (self.code, &self.code.units[call.unit]);
-        let Destination::At(next) = code.after(call.unit) else { return false };
+        let JumpDestination::At(next) = code.after(call.unit) else { return false };
         unit.kind == UnitKind::Compiled
             && code[call].end() == unit.bytes.end
             && !self.survey.uses[next.unit].is_fragment
@@ -400,10 +400,10 @@ impl ClusterWalk<'_> {
         }
     }
 
-    fn jump(&mut self, to: Destination, frame: &Frame) {
+    fn jump(&mut self, to: JumpDestination, frame: &Frame) {
         match to {
-            Destination::At(to) if self.survey.cluster_of[to.unit] == self.cluster => self.reach(to, frame),
-            Destination::At(to) if self.callees.is_outlined(to.unit) => {
+            JumpDestination::At(to) if self.survey.cluster_of[to.unit] == self.cluster => self.reach(to, frame),
+            JumpDestination::At(to) if self.callees.is_outlined(to.unit) => {
                 let mut frame = frame.clone();
                 let exit = self.outlined(to, &mut frame, 0);
                 self.leave(exit, &frame);
@@ -441,7 +441,7 @@ impl ClusterWalk<'_> {
         let (code, convention) = (self.code, self.code.program.convention());
         let before = frame.stack_pointer();
         match code.destination(at) {
-            Some(Destination::At(callee)) if self.callees.is_outlined(callee.unit) => {
+            Some(JumpDestination::At(callee)) if self.callees.is_outlined(callee.unit) => {
                 frame.enter_callee();
                 let exit = self.outlined(callee, frame, depth + 1);
                 let destination = match exit {
@@ -492,7 +492,7 @@ impl ClusterWalk<'_> {
                 (Flow::Next, _) => self.run(at, frame),
                 (Flow::Call | Flow::CallIndirect, _) if self.call(at, frame, depth) => {}
                 (Flow::Return, _) => return WayOut::Return(self.ret(at, frame)),
-                (Flow::Jump, Some(Destination::At(to))) if self.callees.is_outlined(to.unit) => {
+                (Flow::Jump, Some(JumpDestination::At(to))) if self.callees.is_outlined(to.unit) => {
                     return self.outlined(to, frame, depth + 1);
                 }
                 (Flow::Jump | Flow::JumpIndirect, _) => return WayOut::TailCall,
@@ -513,12 +513,12 @@ impl ClusterWalk<'_> {
         let target = self.tracker.target(frame, at);
         self.run(at, frame);
         match target {
-            IndirectTarget::Case(shape, provenance) => {
+            IndirectTarget::Case(shape, trail) => {
                 let start = shape.entries.table;
                 let known = self.walked.tables.get(&start);
                 let agrees = known.is_none_or(|known| known.shape == shape);
-                let provenance = known.map_or_else(|| provenance.clone(), |known| known.provenance.join(&provenance));
-                let table = DecodedTable::read(self.code, self.survey, at.unit, &self.table_starts, shape, provenance);
+                let trail = known.map_or_else(|| trail.clone(), |known| known.trail.join(&trail));
+                let table = DecodedTable::read(self.code, self.survey, at.unit, &self.table_starts, shape, trail);
                 let (Some(table), true) = (table, agrees) else { return self.refuse(OpaqueReason::IndirectJump) };
                 self.has_found_more |= self.table_starts.insert(start);
                 self.budget = self.budget.saturating_sub(table.targets.len());

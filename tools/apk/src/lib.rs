@@ -38,7 +38,7 @@ pub enum Error {
 }
 
 /// A library's file name, or the whole name of an entry that holds bitcode.
-pub struct File {
+pub struct ApkFile {
     pub name: String,
     pub bytes: Vec<u8>,
 }
@@ -49,9 +49,9 @@ pub struct Apk<'a> {
     arch: Arch,
     /// The entries that pass to the output as they are.
     kept: Vec<usize>,
-    pub bitcode: Vec<File>,
+    pub bitcode: Vec<ApkFile>,
     /// Those of the chosen ABI.
-    pub libraries: Vec<File>,
+    pub libraries: Vec<ApkFile>,
     /// The file names of the other ABIs' libraries.
     pub foreign: BTreeSet<String>,
 }

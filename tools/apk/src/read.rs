@@ -8,7 +8,7 @@ use zip::ZipArchive;
 
 use crate::abi::is_abi;
 use crate::kind::{self, BINARY_XML, MANIFEST};
-use crate::{Apk, Error, File, MOST_BYTES, MOST_ENTRY_BYTES};
+use crate::{Apk, ApkFile, Error, MOST_BYTES, MOST_ENTRY_BYTES};
 
 impl<'a> Apk<'a> {
     /// An entry that starts with `magic` is bitcode, wherever it is.
@@ -42,10 +42,10 @@ impl<'a> Apk<'a> {
             match library.map(String::from) {
                 // A damaged one must not pass for an asset, or the app would lack a library.
                 _ if bytes.starts_with(magic) || (name.starts_with("lib/") && name.ends_with(".abc")) => {
-                    apk.bitcode.push(File { name, bytes });
+                    apk.bitcode.push(ApkFile { name, bytes });
                 }
                 library if is_foreign => apk.foreign.extend(library),
-                Some(name) => apk.libraries.push(File { name, bytes }),
+                Some(name) => apk.libraries.push(ApkFile { name, bytes }),
                 None => apk.kept.push(index),
             }
         }

@@ -6,7 +6,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use crate::{Apk, Error, File};
+use crate::{Apk, ApkFile, Error};
 
 /// Android maps stored entries in place: libraries by the page, and resources by the word.
 const LIBRARY_ALIGNMENT: u16 = 16 << 10;
@@ -24,7 +24,7 @@ fn alignment(name: &[u8], old_start: u64) -> u16 {
 
 impl Apk<'_> {
     /// The archive, with these as its only libraries and with no bitcode.
-    pub fn with_libraries(mut self, libraries: &[File]) -> Result<Vec<u8>, Error> {
+    pub fn with_libraries(mut self, libraries: &[ApkFile]) -> Result<Vec<u8>, Error> {
         let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
         for &index in &self.kept {
             let mut entry = self.archive.by_index_raw(index)?;

@@ -9,21 +9,21 @@ use std::collections::{BTreeMap, HashMap};
 type Column = [u8; 3];
 
 #[derive(Clone, Copy)]
-enum Field {
+enum Encoding {
     Fixed(u32),
     Variable(u32),
 }
 
 /// Returns `None` where the input ends or makes no sense.
-trait Source {
-    fn read(&mut self, field: Field) -> Option<u64>;
+trait ValueReader {
+    fn read(&mut self, field: Encoding) -> Option<u64>;
     fn align(&mut self) {}
     fn select(&mut self, _: Column) {}
     fn is_empty(&self) -> bool;
 }
 
-trait Sink {
-    fn write(&mut self, field: Field, value: u64);
+trait ValueWriter {
+    fn write(&mut self, field: Encoding, value: u64);
     fn align(&mut self) {}
     fn select(&mut self, _: Column) {}
 }
@@ -33,17 +33,17 @@ struct BitReader<'a> {
     at: usize,
 }
 
-impl Source for BitReader<'_> {
-    fn read(&mut self, field: Field) -> Option<u64> {
+impl ValueReader for BitReader<'_> {
+    fn read(&mut self, field: Encoding) -> Option<u64> {
         match field {
-            Field::Fixed(width) => {
+            Encoding::Fixed(width) => {
                 let (first, end) = (self.at / 8, (self.at + width as usize).div_ceil(8));
                 let word = self.bytes.get(first..end)?.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
                 let value = word >> (self.at % 8) & ((1 << width) - 1);
                 self.at += width as usize;
                 Some(value)
             }
-            Field::Variable(width) => read_chunks(width, || self.read(Field::Fixed(width))),
+            Encoding::Variable(width) => read_chunks(width, || self.read(Encoding::Fixed(width))),
         }
     }
 
@@ -63,10 +63,10 @@ struct BitWriter {
     pending_bits: u32,
 }
 
-impl Sink for BitWriter {
-    fn write(&mut self, field: Field, value: u64) {
+impl ValueWriter for BitWriter {
+    fn write(&mut self, field: Encoding, value: u64) {
         match field {
-            Field::Fixed(width) => {
+            Encoding::Fixed(width) => {
                 self.pending |= (value & ((1 << width) - 1)) << self.pending_bits;
                 self.pending_bits += width;
                 if self.pending_bits >= 32 {
@@ -74,12 +74,12 @@ impl Sink for BitWriter {
                     (self.pending, self.pending_bits) = (self.pending >> 32, self.pending_bits - 32);
                 }
             }
-            Field::Variable(width) => write_chunks(width, value, |chunk| self.write(Field::Fixed(width), chunk)),
+            Encoding::Variable(width) => write_chunks(width, value, |chunk| self.write(Encoding::Fixed(width), chunk)),
         }
     }
 
     fn align(&mut self) {
-        self.write(Field::Fixed((32 - self.pending_bits) % 32), 0);
+        self.write(Encoding::Fixed((32 - self.pending_bits) % 32), 0);
     }
 }
 
@@ -89,8 +89,8 @@ struct Columns<T> {
     current: Column,
 }
 
-impl Source for Columns<&[u8]> {
-    fn read(&mut self, _: Field) -> Option<u64> {
+impl ValueReader for Columns<&[u8]> {
+    fn read(&mut self, _: Encoding) -> Option<u64> {
         read_number(self.all.get_mut(&self.current)?)
     }
 
@@ -103,8 +103,8 @@ impl Source for Columns<&[u8]> {
     }
 }
 
-impl Sink for Columns<Vec<u8>> {
-    fn write(&mut self, _: Field, value: u64) {
+impl ValueWriter for Columns<Vec<u8>> {
+    fn write(&mut self, _: Encoding, value: u64) {
         write_number(self.all.entry(self.current).or_default(), value);
     }
 
@@ -146,85 +146,99 @@ fn write_chunks(width: u32, mut value: u64, mut put: impl FnMut(u64)) {
 }
 
 /// The operands of an abbreviation that take up bits.
-enum Operand {
-    Scalar(Field),
-    Array(Field),
+enum AbbreviationOperand {
+    Scalar(Encoding),
+    Array(Encoding),
     Blob,
 }
 
-struct Block {
+struct OpenBlock {
     kind: u64,
     id_width: u32,
     /// How many abbreviations it has from the information block. Its own follow them.
     inherited: usize,
-    own: Vec<Vec<Operand>>,
+    own: Vec<Vec<AbbreviationOperand>>,
 }
 
-struct Walk<I, O>(I, O);
+/// Copies a stream value by value, following its structure to know how each value is encoded.
+struct Transcoder<I, O> {
+    input: I,
+    output: O,
+}
 
-impl<I: Source, O: Sink> Walk<I, O> {
-    fn copy(&mut self, field: Field) -> Option<u64> {
-        let value = self.0.read(field)?;
-        self.1.write(field, value);
+impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
+    fn copy(&mut self, field: Encoding) -> Option<u64> {
+        let value = self.input.read(field)?;
+        self.output.write(field, value);
         Some(value)
     }
 
-    fn copy_width(&mut self, field: Field) -> Option<u32> {
+    fn copy_width(&mut self, field: Encoding) -> Option<u32> {
         self.copy(field).filter(|&width| width <= 32).map(|width| width as u32)
     }
 
-    /// Operand 0 is for what frames a record. Those past the first few are mostly elements of one list.
-    fn select(&mut self, block: Option<&Block>, record: u64, operand: u64) {
+    /// Picks the column for what follows. Operand 0 stands for a record's code and length. The operands past the first
+    /// few share a column, since they are mostly the elements of one list.
+    fn select(&mut self, block: Option<&OpenBlock>, record: u64, operand: u64) {
         let column = block.map_or(OUTSIDE_BLOCKS, |block| [block.kind as u8, record as u8, operand.min(6) as u8]);
-        self.0.select(column);
-        self.1.select(column);
+        self.input.select(column);
+        self.output.select(column);
     }
 
     fn align(&mut self) {
-        self.0.align();
-        self.1.align();
+        self.input.align();
+        self.output.align();
     }
 
-    fn abbreviation(&mut self) -> Option<Vec<Operand>> {
+    fn abbreviation(&mut self) -> Option<Vec<AbbreviationOperand>> {
         let (mut operands, mut in_array) = (Vec::new(), false);
-        for _ in 0..self.copy(Field::Variable(5))? {
-            let is_literal = self.copy(Field::Fixed(1))? == 1;
-            let field = match if is_literal { 0 } else { self.copy(Field::Fixed(3))? } {
-                0 => self.copy(Field::Variable(8)).map(|_| Field::Fixed(0))?,
-                1 => Field::Fixed(self.copy_width(Field::Variable(5))?),
-                2 => Field::Variable(self.copy_width(Field::Variable(5)).filter(|&width| width >= 2)?),
+        for _ in 0..self.copy(Encoding::Variable(5))? {
+            let is_literal = self.copy(Encoding::Fixed(1))? == 1;
+            let field = match if is_literal { 0 } else { self.copy(Encoding::Fixed(3))? } {
+                0 => {
+                    self.copy(Encoding::Variable(8))?;
+                    Encoding::Fixed(0)
+                }
+                1 => Encoding::Fixed(self.copy_width(Encoding::Variable(5))?),
+                2 => Encoding::Variable(self.copy_width(Encoding::Variable(5)).filter(|&width| width >= 2)?),
                 3 => {
                     in_array = true;
                     continue;
                 }
-                4 => Field::Fixed(6),
+                4 => Encoding::Fixed(6),
                 5 => {
-                    operands.push(Operand::Blob);
+                    operands.push(AbbreviationOperand::Blob);
                     continue;
                 }
                 _ => return None,
             };
             match (field, std::mem::take(&mut in_array)) {
-                (Field::Fixed(0), false) => {}
+                (Encoding::Fixed(0), false) => {}
                 // Only the length of such an array is stored.
-                (Field::Fixed(0), true) => operands.push(Operand::Scalar(Field::Variable(6))),
-                (_, false) => operands.push(Operand::Scalar(field)),
-                (_, true) => operands.push(Operand::Array(field)),
+                (Encoding::Fixed(0), true) => operands.push(AbbreviationOperand::Scalar(Encoding::Variable(6))),
+                (_, false) => operands.push(AbbreviationOperand::Scalar(field)),
+                (_, true) => operands.push(AbbreviationOperand::Array(field)),
             }
         }
         Some(operands)
     }
 
-    fn operand(&mut self, operand: &Operand) -> Option<()> {
+    fn operand(&mut self, operand: &AbbreviationOperand) -> Option<()> {
         let element = match *operand {
-            Operand::Scalar(field) => return self.copy(field).map(drop),
-            Operand::Array(field) => field,
-            Operand::Blob => Field::Fixed(8),
+            AbbreviationOperand::Scalar(field) => return self.copy(field).map(drop),
+            AbbreviationOperand::Array(field) => field,
+            AbbreviationOperand::Blob => Encoding::Fixed(8),
         };
-        let (length, is_blob) = (self.copy(Field::Variable(6))?, matches!(operand, Operand::Blob));
-        is_blob.then(|| self.align());
-        (0..length).try_for_each(|_| self.copy(element).map(drop))?;
-        is_blob.then(|| self.align());
+        let (length, is_blob) = (self.copy(Encoding::Variable(6))?, matches!(operand, AbbreviationOperand::Blob));
+        if is_blob {
+            self.align();
+        }
+        for _ in 0..length {
+            self.copy(element)?;
+        }
+        if is_blob {
+            self.align();
+        }
         Some(())
     }
 
@@ -232,24 +246,24 @@ impl<I: Source, O: Sink> Walk<I, O> {
         const INFORMATION_BLOCK: u64 = 0;
         const SET_BLOCK_KIND: u64 = 1;
         const MOST_DEPTH: usize = 64;
-        let mut shared: HashMap<u64, Vec<Vec<Operand>>> = HashMap::new();
-        let (mut open, mut described) = (Vec::<Block>::new(), 0);
+        let mut shared: HashMap<u64, Vec<Vec<AbbreviationOperand>>> = HashMap::new();
+        let (mut open, mut described) = (Vec::<OpenBlock>::new(), 0);
         self.select(None, 0, 0);
-        self.copy(Field::Fixed(32))?;
-        while !(open.is_empty() && self.0.is_empty()) {
+        self.copy(Encoding::Fixed(32))?;
+        while !(open.is_empty() && self.input.is_empty()) {
             self.select(open.last(), 0, 0);
-            match self.copy(Field::Fixed(open.last().map_or(2, |block| block.id_width)))? {
+            match self.copy(Encoding::Fixed(open.last().map_or(2, |block| block.id_width)))? {
                 0 => {
                     open.pop()?;
                     self.align();
                 }
                 1 if open.len() < MOST_DEPTH => {
-                    let kind = self.copy(Field::Variable(8))?;
-                    let id_width = self.copy_width(Field::Variable(4))?;
+                    let kind = self.copy(Encoding::Variable(8))?;
+                    let id_width = self.copy_width(Encoding::Variable(4))?;
                     self.align();
                     self.select(open.last(), 0, 1);
-                    self.copy(Field::Fixed(32))?;
-                    open.push(Block {
+                    self.copy(Encoding::Fixed(32))?;
+                    open.push(OpenBlock {
                         kind,
                         id_width,
                         inherited: shared.get(&kind).map_or(0, Vec::len),
@@ -257,17 +271,17 @@ impl<I: Source, O: Sink> Walk<I, O> {
                     });
                 }
                 2 => match open.last_mut()? {
-                    Block { kind: INFORMATION_BLOCK, .. } => {
+                    OpenBlock { kind: INFORMATION_BLOCK, .. } => {
                         shared.entry(described).or_default().push(self.abbreviation()?)
                     }
                     block => block.own.push(self.abbreviation()?),
                 },
                 3 => {
-                    let code = self.copy(Field::Variable(6))?;
+                    let code = self.copy(Encoding::Variable(6))?;
                     self.select(open.last(), code, 0);
-                    for number in 1..=self.copy(Field::Variable(6))? {
+                    for number in 1..=self.copy(Encoding::Variable(6))? {
                         self.select(open.last(), code, number);
-                        let value = self.copy(Field::Variable(6))?;
+                        let value = self.copy(Encoding::Variable(6))?;
                         if (open.last()?.kind, code) == (INFORMATION_BLOCK, SET_BLOCK_KIND) {
                             described = value;
                         }
@@ -286,14 +300,15 @@ impl<I: Source, O: Sink> Walk<I, O> {
                 }
             }
         }
-        Some(self.1)
+        Some(self.output)
     }
 }
 
 /// Each column's name, length and bytes.
 pub fn to_bytes(bitcode: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    for (name, column) in Walk(BitReader { bytes: bitcode, at: 0 }, Columns::default()).run()?.all {
+    let transcoder = Transcoder { input: BitReader { bytes: bitcode, at: 0 }, output: Columns::default() };
+    for (name, column) in transcoder.run()?.all {
         bytes.extend(name);
         write_number(&mut bytes, column.len() as u64);
         bytes.extend(column);
@@ -308,5 +323,5 @@ pub fn to_bitcode(mut bytes: &[u8]) -> Option<Vec<u8>> {
         let length = usize::try_from(read_number(&mut bytes)?).ok()?;
         columns.all.insert(*name, bytes.split_off(..length)?);
     }
-    Walk(columns, BitWriter::default()).run().map(|writer| writer.bytes)
+    Transcoder { input: columns, output: BitWriter::default() }.run().map(|writer| writer.bytes)
 }

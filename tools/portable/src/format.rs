@@ -6,7 +6,7 @@
 //! | 4 | the version |
 //! | 4 | the CRC-32 of all that follows |
 //! | 4 | the length of the header |
-//! | | the [`Header`], as JSON |
+//! | | the [`LibraryHeader`], as JSON |
 //! | | the modules, rewritten by `bitstream`, as one LZMA2 stream |
 //!
 //! Numbers are little-endian.
@@ -28,7 +28,7 @@ pub const MOST_BYTES: usize = 512 << 20;
 const MOST_DICTIONARY_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum FormatError {
     #[error("not portable bitcode; make it with `sotrim cc`")]
     NotPortable,
     #[error("its format has version {0}, but this sotrim reads only version {VERSION}; upgrade sotrim")]
@@ -65,7 +65,7 @@ pub enum Optimisation {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Header {
+pub struct LibraryHeader {
     pub soname: String,
     /// File names, apart from the parts of libc.
     pub needed: Vec<String>,
@@ -77,11 +77,11 @@ pub struct Header {
     /// Each passes [`is_stored_linker_option`].
     pub linker_options: Vec<String>,
     pub version_scripts: Vec<String>,
-    pub modules: Vec<Module>,
+    pub modules: Vec<StoredModule>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Module {
+pub struct StoredModule {
     pub variant: Variant,
     /// Expanded, but not yet bitcode again.
     pub bytes: usize,
@@ -106,19 +106,21 @@ pub(crate) fn seal(magic: &[u8; 8], header: &impl Serialize, payload: &[u8]) -> 
     [magic.as_slice(), &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
 }
 
-pub(crate) fn unseal<'a, H: DeserializeOwned>(magic: &[u8; 8], bytes: &'a [u8]) -> Result<(H, &'a [u8]), Fault> {
+pub(crate) fn unseal<'a, H: DeserializeOwned>(magic: &[u8; 8], bytes: &'a [u8]) -> Result<(H, &'a [u8]), FormatError> {
     let word = |bytes: &'a [u8]| {
-        bytes.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest)).ok_or(Fault::Damaged)
+        bytes.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest)).ok_or(FormatError::Damaged)
     };
-    let (version, rest) = word(bytes.strip_prefix(magic).ok_or(Fault::NotPortable)?)?;
+    let (version, rest) = word(bytes.strip_prefix(magic).ok_or(FormatError::NotPortable)?)?;
     if version != VERSION {
-        return Err(Fault::Version(version));
+        return Err(FormatError::Version(version));
     }
     let (checksum, body) = word(rest)?;
     let (length, rest) = word(body)?;
-    let parts = rest.split_at_checked(length as usize).filter(|_| checksum == crc32fast::hash(body));
-    let (header, payload) = parts.ok_or(Fault::Damaged)?;
-    Ok((serde_json::from_slice(header).map_err(|cause| Fault::Header(cause.to_string()))?, payload))
+    if checksum != crc32fast::hash(body) {
+        return Err(FormatError::Damaged);
+    }
+    let (header, payload) = rest.split_at_checked(length as usize).ok_or(FormatError::Damaged)?;
+    Ok((serde_json::from_slice(header).map_err(|cause| FormatError::Header(cause.to_string()))?, payload))
 }
 
 fn dictionary_bytes(expanded: usize) -> u32 {
@@ -127,23 +129,26 @@ fn dictionary_bytes(expanded: usize) -> u32 {
 
 /// A file whose header has been checked. Its modules are still compressed.
 #[derive(Debug)]
-pub struct Library {
-    pub header: Header,
+pub struct PortableLibrary {
+    pub header: LibraryHeader,
     payload: Vec<u8>,
 }
 
-impl Library {
-    pub(crate) fn pack(mut header: Header, modules: &[(Variant, Vec<u8>)]) -> Result<Library, Fault> {
+impl PortableLibrary {
+    pub(crate) fn pack(
+        mut header: LibraryHeader,
+        modules: &[(Variant, Vec<u8>)],
+    ) -> Result<PortableLibrary, FormatError> {
         let mut expanded = Vec::new();
         for (variant, bitcode) in modules {
             let bytes =
                 bitstream::to_bytes(bitcode).filter(|bytes| bitstream::to_bitcode(bytes).as_ref() == Some(bitcode));
-            let bytes = bytes.ok_or(Fault::Damaged)?;
-            header.modules.push(Module { variant: *variant, bytes: bytes.len() });
+            let bytes = bytes.ok_or(FormatError::Damaged)?;
+            header.modules.push(StoredModule { variant: *variant, bytes: bytes.len() });
             expanded.extend(bytes);
         }
         if expanded.len() > MOST_BYTES {
-            return Err(Fault::TooLarge);
+            return Err(FormatError::TooLarge);
         }
         let mut options = Lzma2Options::with_preset(6);
         options.lzma_options.dict_size = dictionary_bytes(expanded.len());
@@ -151,45 +156,48 @@ impl Library {
         options.lzma_options.pb = 0;
         let mut writer = Lzma2Writer::new(Vec::new(), options);
         let payload = writer.write_all(&expanded).and_then(|()| writer.finish()).expect("memory takes any write");
-        Ok(Library { header, payload })
+        Ok(PortableLibrary { header, payload })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         seal(MAGIC, &self.header, &self.payload)
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Library, Fault> {
-        let (header, payload): (Header, _) = unseal(MAGIC, bytes)?;
+    pub fn parse(bytes: &[u8]) -> Result<PortableLibrary, FormatError> {
+        let (header, payload): (LibraryHeader, _) = unseal(MAGIC, bytes)?;
         if let Some(name) = header.needed.iter().chain([&header.soname]).find(|name| !is_file_name(name)) {
-            return Err(Fault::Header(format!("{name:?} is not a plain file name")));
+            return Err(FormatError::Header(format!("{name:?} is not a plain file name")));
         }
         if let Some(option) = header.linker_options.iter().find(|option| !is_stored_linker_option(option)) {
-            return Err(Fault::Header(format!("the linker option {option:?} is not allowed")));
+            return Err(FormatError::Header(format!("the linker option {option:?} is not allowed")));
         }
         if header.modules.iter().fold(0, |sum: usize, module| sum.saturating_add(module.bytes)) > MOST_BYTES {
-            return Err(Fault::TooLarge);
+            return Err(FormatError::TooLarge);
         }
-        Ok(Library { header, payload: payload.to_vec() })
+        Ok(PortableLibrary { header, payload: payload.to_vec() })
     }
 
     /// The place among the header's modules of the one for `arch`.
-    pub fn module_for(&self, arch: Arch) -> Result<usize, Fault> {
+    pub fn module_for(&self, arch: Arch) -> Result<usize, FormatError> {
         let place = |wanted: &Variant| self.header.modules.iter().position(|module| module.variant == *wanted);
         Port::of(arch)
             .variants
             .iter()
             .find_map(place)
-            .ok_or_else(|| Fault::Header("it has no module for this target".into()))
+            .ok_or_else(|| FormatError::Header("it has no module for this target".into()))
     }
 
-    pub(crate) fn bitcode(&self, arch: Arch) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn bitcode(&self, arch: Arch) -> Result<Vec<u8>, FormatError> {
         let (modules, index) = (&self.header.modules, self.module_for(arch)?);
-        let bytes_of = |modules: &[Module]| modules.iter().map(|module| module.bytes).sum::<usize>();
+        let bytes_of = |modules: &[StoredModule]| modules.iter().map(|module| module.bytes).sum::<usize>();
         let mut reader = Lzma2Reader::new(self.payload.as_slice(), dictionary_bytes(bytes_of(modules)), None);
         let mut bytes = Vec::new();
         std::io::copy(&mut reader.by_ref().take(bytes_of(&modules[..index]) as u64), &mut std::io::sink())
             .and_then(|_| reader.take(modules[index].bytes as u64).read_to_end(&mut bytes))
-            .map_err(|_| Fault::Damaged)?;
-        bitstream::to_bitcode(&bytes).filter(|_| bytes.len() == modules[index].bytes).ok_or(Fault::Damaged)
+            .map_err(|_| FormatError::Damaged)?;
+        if bytes.len() != modules[index].bytes {
+            return Err(FormatError::Damaged);
+        }
+        bitstream::to_bitcode(&bytes).ok_or(FormatError::Damaged)
     }
 }

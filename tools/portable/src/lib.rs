@@ -11,7 +11,7 @@ mod target;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use target::Target;
+pub use target::InstallTarget;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let outcome = file.and_then(|file| file.take(format::MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
     outcome.map_err(|cause| Error::Read(path.into(), cause))?;
     if bytes.len() > format::MOST_BYTES {
-        return Err(Error::in_file(path, format::Fault::TooLarge));
+        return Err(Error::in_file(path, format::FormatError::TooLarge));
     }
     Ok(bytes)
 }

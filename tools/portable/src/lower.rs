@@ -4,13 +4,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::format::{Library, Optimisation};
-use crate::{Error, Target, runtime, shim};
+use crate::format::{Optimisation, PortableLibrary};
+use crate::{Error, InstallTarget, runtime, shim};
 
 /// A target, with the CPU of one device.
 #[derive(Clone, Debug)]
 pub struct Device {
-    pub target: Target,
+    pub target: InstallTarget,
     pub cpu: String,
     pub features: String,
 }
@@ -30,7 +30,7 @@ impl Device {
     }
 
     /// `features` is a list such as `+neon,-d32`.
-    pub fn new(target: Target, cpu: Option<&str>, features: &str) -> Result<Device, Error> {
+    pub fn new(target: InstallTarget, cpu: Option<&str>, features: &str) -> Result<Device, Error> {
         let asked = features.split(',').filter(|feature| !feature.is_empty());
         if let Some(feature) = asked.clone().find(|feature| !feature.starts_with(['+', '-'])) {
             return Err(Error::Usage(format!("the feature {feature} must start with + or -")));
@@ -57,7 +57,7 @@ impl Device {
     }
 
     /// With `optimise`, this also does what a compiler does before a link, at the library's own level.
-    pub fn lower(&self, library: &Library, optimise: bool) -> Result<Lowered, String> {
+    pub fn lower(&self, library: &PortableLibrary, optimise: bool) -> Result<Lowered, String> {
         #[derive(Deserialize)]
         struct Reply {
             registers_handlers: bool,

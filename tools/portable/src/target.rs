@@ -41,7 +41,7 @@ impl Port {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct InstallTarget {
     pub arch: Arch,
     /// The API level. Without one the system has glibc.
     pub android: Option<u32>,
@@ -50,10 +50,10 @@ pub struct Target {
 /// The first level with 64-bit machines, and with the 64-bit file functions that the support library calls.
 const FIRST_ANDROID_LEVEL: u32 = 21;
 
-impl FromStr for Target {
+impl FromStr for InstallTarget {
     type Err = Error;
 
-    fn from_str(triple: &str) -> Result<Target, Error> {
+    fn from_str(triple: &str) -> Result<InstallTarget, Error> {
         let unknown = || {
             Error::Usage(format!(
                 "unknown target {triple}: use aarch64-linux-gnu, x86_64-linux-gnu, arm-linux-gnueabihf or \
@@ -67,7 +67,7 @@ impl FromStr for Target {
         };
         let arch = Arch::from_triple_arch(machine).ok_or_else(unknown)?;
         if system == arch.names().gnu_environments[0] {
-            return Ok(Target { arch, android: None });
+            return Ok(InstallTarget { arch, android: None });
         }
         let level = system
             .strip_prefix(arch.names().android_environment)
@@ -76,18 +76,18 @@ impl FromStr for Target {
         if u32::from(level) < FIRST_ANDROID_LEVEL {
             return Err(Error::Usage(format!("{triple}: the lowest API level is {FIRST_ANDROID_LEVEL}")));
         }
-        Ok(Target { arch, android: Some(level.into()) })
+        Ok(InstallTarget { arch, android: Some(level.into()) })
     }
 }
 
-impl Target {
+impl InstallTarget {
     /// The system that sotrim was built for, if it is one of ours.
-    pub fn host() -> Option<Target> {
+    pub fn host() -> Option<InstallTarget> {
         if !cfg!(target_env = "gnu") {
             return None;
         }
         let name = if cfg!(target_arch = "x86") { "i686" } else { std::env::consts::ARCH };
-        Some(Target { arch: Arch::from_triple_arch(name)?, android: None })
+        Some(InstallTarget { arch: Arch::from_triple_arch(name)?, android: None })
     }
 
     /// Whether pointers have 64 bits.

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use rustc_hash::FxHashMap;
 
-use crate::key::Key;
+use crate::key::FunctionKey;
 
 const MAGIC: &[u8; 8] = b"\x7fSOTPROF";
 const VERSION: u32 = 1;
@@ -25,11 +25,11 @@ pub enum ReadError {
     #[error("the profile has version {0}, and this sotrim reads version {VERSION}")]
     Version(u32),
     #[error("the profile is corrupt: the record at byte {offset} {fault}")]
-    Corrupt { offset: u64, fault: Fault },
+    Corrupt { offset: u64, fault: RecordFault },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum RecordFault {
     #[error("is truncated")]
     Truncated,
     #[error("has a bad header")]
@@ -41,8 +41,8 @@ pub enum Fault {
 }
 
 /// A function in a record's table.
-pub struct Entry {
-    pub key: Key,
+pub struct FunctionEntry {
+    pub key: FunctionKey,
     /// The positions of the blocks that have no counting code.
     pub uncounted: Vec<usize>,
 }
@@ -58,17 +58,19 @@ pub struct Runs {
 /// The sum of any number of records.
 #[derive(Debug, Default)]
 pub struct Profile {
-    pub(crate) functions: FxHashMap<Key, Vec<Runs>>,
+    pub(crate) functions: FxHashMap<FunctionKey, Vec<Runs>>,
 }
 
 /// The part of a record that is known at link time. Its length is still to be filled in.
-pub fn record_start(entries: &[Entry]) -> Vec<u8> {
+pub fn record_start(entries: &[FunctionEntry]) -> Vec<u8> {
     let mut bytes = [MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 4]].concat();
     put_number(&mut bytes, entries.len());
-    for Entry { key, uncounted } in entries {
+    for FunctionEntry { key, uncounted } in entries {
         put_number(&mut bytes, key.name.len());
         bytes.extend(key.name.iter().chain(&key.content));
-        [key.blocks, uncounted.len()].iter().chain(uncounted).for_each(|&number| put_number(&mut bytes, number));
+        for &number in [key.blocks, uncounted.len()].iter().chain(uncounted) {
+            put_number(&mut bytes, number);
+        }
     }
     bytes
 }
@@ -86,9 +88,9 @@ fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
     bytes.push(number as u8);
 }
 
-struct Cursor<'a>(&'a [u8]);
+struct RecordCursor<'a>(&'a [u8]);
 
-impl Cursor<'_> {
+impl RecordCursor<'_> {
     fn number(&mut self) -> Option<u64> {
         let last = self.0.iter().take(MOST_NUMBER_BYTES).position(|&byte| byte < 0x80)?;
         let mut digits = self.0.split_off(..=last)?.iter().rev();
@@ -100,12 +102,15 @@ impl Cursor<'_> {
         usize::try_from(self.number()?).ok().filter(|&size| size <= self.0.len())
     }
 
-    fn entry(&mut self) -> Option<Entry> {
+    fn entry(&mut self) -> Option<FunctionEntry> {
         let name_bytes = self.size()?;
         let name = self.0.split_off(..name_bytes)?.to_vec();
-        let key = Key { name, content: self.0.split_off(..8)?.try_into().ok()?, blocks: self.size()? };
-        let uncounted = (0..self.size()?).map(|_| self.size().filter(|&at| at < key.blocks)).collect::<Option<_>>()?;
-        Some(Entry { key, uncounted })
+        let key = FunctionKey { name, content: self.0.split_off(..8)?.try_into().ok()?, blocks: self.size()? };
+        let mut uncounted = Vec::new();
+        for _ in 0..self.size()? {
+            uncounted.push(self.size().filter(|&at| at < key.blocks)?);
+        }
+        Some(FunctionEntry { key, uncounted })
     }
 }
 
@@ -120,38 +125,45 @@ impl Profile {
                 return if offset == 0 { Err(ReadError::Empty) } else { Ok(()) };
             }
             if !record.iter().zip(MAGIC).all(|(found, expected)| found == expected) {
-                return Err(if offset == 0 { ReadError::Foreign } else { corrupt(Fault::Header) });
+                return Err(if offset == 0 { ReadError::Foreign } else { corrupt(RecordFault::Header) });
             }
-            let &[_, _, version, length] = record.as_chunks::<4>().0 else { return Err(corrupt(Fault::Truncated)) };
+            let &[_, _, version, length] = record.as_chunks::<4>().0 else {
+                return Err(corrupt(RecordFault::Truncated));
+            };
             let (version, length) = (u32::from_le_bytes(version), u32::from_le_bytes(length) as usize);
             if version != VERSION {
                 return Err(ReadError::Version(version));
             }
             if !(HEADER_BYTES + CHECKSUM_BYTES..=MOST_RECORD_BYTES).contains(&length) {
-                return Err(corrupt(Fault::Header));
+                return Err(corrupt(RecordFault::Header));
             }
             file.by_ref().take((length - HEADER_BYTES) as u64).read_to_end(&mut record)?;
             if record.len() < length {
-                return Err(corrupt(Fault::Truncated));
+                return Err(corrupt(RecordFault::Truncated));
             }
             let (covered, checksum) = record.split_at(length - CHECKSUM_BYTES);
             if crc32fast::hash(covered).to_le_bytes() != checksum {
-                return Err(corrupt(Fault::Checksum));
+                return Err(corrupt(RecordFault::Checksum));
             }
-            self.add(Cursor(&covered[HEADER_BYTES..])).ok_or(corrupt(Fault::Malformed))?;
+            self.add(RecordCursor(&covered[HEADER_BYTES..])).ok_or(corrupt(RecordFault::Malformed))?;
             offset += length as u64;
         }
     }
 
-    fn add(&mut self, mut body: Cursor<'_>) -> Option<()> {
-        let entries: Vec<_> = (0..body.size()?).map(|_| body.entry()).collect::<Option<_>>()?;
-        for Entry { key, uncounted } in entries {
+    fn add(&mut self, mut body: RecordCursor<'_>) -> Option<()> {
+        let mut entries = Vec::new();
+        for _ in 0..body.size()? {
+            entries.push(body.entry()?);
+        }
+        for FunctionEntry { key, uncounted } in entries {
             let blocks = key.blocks;
             let sums = self.functions.entry(key).or_insert_with(|| vec![Runs::default(); blocks]);
             for sum in sums.iter_mut() {
                 sum.counted = sum.counted.saturating_add(body.number()?);
             }
-            uncounted.into_iter().for_each(|position| sums[position].is_partial = true);
+            for position in uncounted {
+                sums[position].is_partial = true;
+            }
         }
         body.0.is_empty().then_some(())
     }

@@ -1,12 +1,12 @@
-//! Decides where in each block its counter is raised.
+//! Decides where in each block its counter is incremented.
 
 use sotrim_cfg::{BlockId, Entries, FunctionId, IdVec, Inst, Liveness, Marks, Program, Reached};
 use sotrim_isa::{Exclusive, Mobility, RegSet};
 
-use crate::format::{Entry, record_start};
+use crate::format::{FunctionEntry, record_start};
 use crate::key::{counted_blocks, keys};
 use crate::runtime::{self, Runtime};
-use crate::sequence::{Counter, Sequencer};
+use crate::sequence::{BlockCounter, Sequencer};
 
 /// Makes `program` count its blocks, apart from those of the `keep` functions. `runtime` is the compiled
 /// [`runtime_module`](crate::runtime_module), linked on its own.
@@ -33,7 +33,7 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId], runtime: &Program)
         let blocks = counted_blocks(program, &program.functions[function]).to_vec();
         for ((position, block), (number, places)) in blocks.into_iter().enumerate().zip(&mut numbered) {
             let counter =
-                Counter { address: runtime.counter(number), distance: number as u64 * runtime::COUNTER_BYTES };
+                BlockCounter { address: runtime.counter(number), distance: number as u64 * runtime::COUNTER_BYTES };
             let in_line = places.iter().find_map(|place| Some((place.index, sequencer.in_line(place, counter)?)));
             let by_call =
                 || places.iter().find_map(|place| Some((place.index, sequencer.by_call(program, place, counter)?)));
@@ -42,13 +42,13 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId], runtime: &Program)
                 None => uncounted.push(position),
             }
         }
-        table.push(Entry { key, uncounted });
+        table.push(FunctionEntry { key, uncounted });
     }
     runtime.describe(program, record_start(&table));
 }
 
 /// Where code can be added that runs exactly once each time its block is entered.
-pub struct Place {
+pub struct CounterSite {
     pub index: usize,
     /// The instruction that runs next.
     pub before: Inst,
@@ -56,12 +56,13 @@ pub struct Place {
 }
 
 /// The first few places of a block.
-fn places(program: &Program, entries: &Entries, liveness: &Liveness, block: BlockId) -> Vec<Place> {
+fn places(program: &Program, entries: &Entries, liveness: &Liveness, block: BlockId) -> Vec<CounterSite> {
     const MOST_PLACES: usize = 4;
     let insts = &program.blocks[block].insts;
     let live = liveness.in_block(program, block);
     let mut places = Vec::new();
-    let first = program.first_inst(block).filter(|_| insts.is_empty());
+    // An empty block is counted before the instruction that it falls into.
+    let first = if insts.is_empty() { program.first_inst(block) } else { None };
     for (index, inst) in insts.iter().chain(first).enumerate() {
         // A marker for indirect branches is pinned, and stays first. So does an instruction that others count from.
         let is_fixed = inst.op.effects.mobility == Mobility::Pinned
@@ -70,7 +71,7 @@ fn places(program: &Program, entries: &Entries, liveness: &Liveness, block: Bloc
                 None => entries[block].reached.contains(Reached::ANCHOR),
             };
         if !is_fixed {
-            places.push(Place { index, before: *inst, live: live[index] });
+            places.push(CounterSite { index, before: *inst, live: live[index] });
         }
         // A call may return twice, or never.
         if inst.op.flow.is_call() || exclusive(inst).is_some() || places.len() == MOST_PLACES {

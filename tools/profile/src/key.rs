@@ -8,15 +8,15 @@ use sotrim_isa::Flow;
 
 /// Two functions with one key have the same graph, so their blocks correspond by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
+pub struct FunctionKey {
     pub name: Vec<u8>,
     pub content: [u8; 8],
     pub blocks: usize,
 }
 
 /// For each function of the program's order.
-pub fn keys(program: &Program) -> Vec<Key> {
-    let key = |function: &Function| Key {
+pub fn keys(program: &Program) -> Vec<FunctionKey> {
+    let key = |function: &Function| FunctionKey {
         name: without_numbers(&function.name),
         content: content(program, function),
         blocks: counted_blocks(program, function).len(),
@@ -54,10 +54,16 @@ fn content(program: &Program, function: &Function) -> [u8; 8] {
         let ends_in_trap = block.terminator().is_some_and(|last| last.op.flow == Flow::Trap);
         let next = if ends_in_trap { None } else { block.next };
         let insts = block.insts.iter().filter(counts);
-        [insts.clone().count(), cases.len()].into_iter().for_each(|len| hash.update((len as u32).to_le_bytes()));
-        insts.for_each(|inst| hash.update(&*inst.op.code));
+        for len in [insts.clone().count(), cases.len()] {
+            hash.update((len as u32).to_le_bytes());
+        }
+        for inst in insts {
+            hash.update(&*inst.op.code);
+        }
         let edges = [next, block.taken()].into_iter().chain(cases.iter().copied().map(Some));
-        edges.for_each(|to| hash.update(edge(to)));
+        for to in edges {
+            hash.update(edge(to));
+        }
     }
     let digest = hash.finalize();
     std::array::from_fn(|index| digest[index])

@@ -10,6 +10,6 @@ mod runtime;
 mod sequence;
 
 pub use apply::Matched;
-pub use format::{Fault, Profile, ReadError};
+pub use format::{Profile, ReadError, RecordFault};
 pub use instrument::instrument;
 pub use runtime::runtime_module;

@@ -44,7 +44,9 @@ impl Runtime {
         let mut copies = runtime.data.side_table(None);
         for &id in runtime.data_order.iter().filter(|&&id| runtime.is_loaded(&runtime.data[id])) {
             let mut data = Data { input: None, ..runtime.data[id].clone() };
-            data.opaque.iter_mut().for_each(|opaque| opaque.origin = Origin::NONE);
+            if let Some(opaque) = &mut data.opaque {
+                opaque.origin = Origin::NONE;
+            }
             copies[id] = Some(program.data.push(data));
         }
         let moved = |to: Ref| match to.target {

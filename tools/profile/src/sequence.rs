@@ -1,12 +1,12 @@
-//! The instructions that raise one counter, and leave all else as it was.
+//! The instructions that increment one counter, and leave all else as it was.
 
 use sotrim_cfg::{Cfa, Handler, Inst, Links, Marks, Program, Ref, Row, Rule, Unwind};
 use sotrim_isa::{Arch, Convention, Counting, DwarfReg, Op, Reg, RegSet, Via};
 
-use crate::instrument::Place;
+use crate::instrument::CounterSite;
 
 #[derive(Clone, Copy)]
-pub struct Counter {
+pub struct BlockCounter {
     pub address: Ref,
     /// From the first counter.
     pub distance: u64,
@@ -19,7 +19,7 @@ pub struct Sequencer {
 }
 
 /// An instruction, and the frame before it.
-struct Line {
+struct SequenceInst {
     op: Op,
     operand: Option<Ref>,
     /// How far the stack pointer has gone down.
@@ -37,14 +37,14 @@ impl Sequencer {
         }
     }
 
-    pub fn in_line(&self, place: &Place, counter: Counter) -> Option<Vec<Inst>> {
+    pub fn in_line(&self, place: &CounterSite, counter: BlockCounter) -> Option<Vec<Inst>> {
         let op = self.counting.in_line.filter(|op| !op.effects.writes.intersects(place.live))?;
         Some(vec![added(place, op, Some(counter.address), place.before.unwind)])
     }
 
     /// Steps over the red zone, saves what is live of the registers that the routine changes, and calls it.
-    pub fn by_call(&self, program: &mut Program, place: &Place, counter: Counter) -> Option<Vec<Inst>> {
-        let Place { before, live, .. } = place;
+    pub fn by_call(&self, program: &mut Program, place: &CounterSite, counter: BlockCounter) -> Option<Vec<Inst>> {
+        let CounterSite { before, live, .. } = place;
         let (isa, red_zone) = (before.op.isa(), i32::from(self.convention.red_zone));
         let may_lack_stack = before.marks.contains(Marks::HANDWRITTEN) && before.unwind == Unwind::Absent;
         if may_lack_stack || (red_zone == 0 && before.marks.contains(Marks::RED_ZONE)) {
@@ -52,7 +52,7 @@ impl Sequencer {
         }
         let saved: Vec<_> = (self.counting.clobbers & *live).iter().collect();
         let push_bytes = i64::from(self.counting.push_bytes);
-        let line = |op, operand, saved: usize| Line {
+        let line = |op, operand, saved: usize| SequenceInst {
             op,
             operand,
             depth: i64::from(red_zone) + push_bytes * saved as i64,
@@ -61,7 +61,7 @@ impl Sequencer {
 
         let mut lines = Vec::new();
         if red_zone > 0 {
-            lines.push(Line { depth: 0, ..line(isa.move_stack(-red_zone, RegSet::EMPTY)?, None, 0) });
+            lines.push(SequenceInst { depth: 0, ..line(isa.move_stack(-red_zone, RegSet::EMPTY)?, None, 0) });
         }
         lines.extend(saved.iter().enumerate().map(|(index, &reg)| line(isa.push(reg), None, index)));
         lines.push(match isa.address(self.counting.argument) {
@@ -75,7 +75,7 @@ impl Sequencer {
         }
 
         let row = before.unwind.row().map(|row| program.rows[row].clone());
-        let inst = |line: Line| {
+        let inst = |line: SequenceInst| {
             let unwind = match &row {
                 Some(row) => Unwind::Row(program.rows.intern(self.lowered(row, line.depth, &saved[..line.saved])?)),
                 None => before.unwind,
@@ -111,7 +111,9 @@ impl Sequencer {
         };
         // Of the registers that change, an unwinder needs only the link register.
         let pushed_since = saved.iter().rev().position(|&reg| Some(reg) == convention.link);
-        if let Some(pushes) = pushed_since.filter(|_| row.rule(convention.return_column).is_none()) {
+        if let Some(pushes) = pushed_since
+            && row.rule(convention.return_column).is_none()
+        {
             lowered.set_rule(
                 convention.return_column,
                 Some(Rule::At(stack_from_cfa? + pushes as i64 * i64::from(self.counting.push_bytes))),
@@ -121,7 +123,7 @@ impl Sequencer {
     }
 }
 
-fn added(place: &Place, op: Op, operand: Option<Ref>, unwind: Unwind) -> Inst {
+fn added(place: &CounterSite, op: Op, operand: Option<Ref>, unwind: Unwind) -> Inst {
     let handler = if op.flow.is_call() { Handler::Never } else { Handler::Propagate };
     Inst {
         op,

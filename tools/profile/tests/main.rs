@@ -1,7 +1,7 @@
 //! The file format, and how functions are matched. Running instrumented libraries is left to the end-to-end tests.
 
 use sotrim_cfg::{Cfa, Program, Rule, text};
-use sotrim_profile::{Fault, Profile, ReadError, instrument};
+use sotrim_profile::{Profile, ReadError, RecordFault, instrument};
 
 /// Two runs on x86-64, each of which calls `step` 100 times. It is never rewritten.
 const VERSION_1: &[u8] = include_bytes!("version-1.profile");
@@ -43,7 +43,7 @@ fn every_cut_and_every_flipped_bit_is_an_error() {
     for at in 1..record.len() {
         let twice = [record, &record[..at]].concat();
         let Err(ReadError::Corrupt { offset, fault }) = read(&twice) else { panic!("a cut at {at} went unnoticed") };
-        assert_eq!((offset, fault), (record.len() as u64, Fault::Truncated));
+        assert_eq!((offset, fault), (record.len() as u64, RecordFault::Truncated));
     }
     for bit in 0..record.len() * 8 {
         let mut flipped = record.to_vec();
@@ -59,7 +59,7 @@ fn nonsense_with_a_good_checksum_is_read_or_refused() {
     for at in 16..record.len() {
         for nonsense in [&[][..], &[0], &[0x7f], &[0xff, 0xff, 0xff, 0xff, 0x0f], &[0xff; 11]] {
             match read(&sealed([&record[..at], nonsense, &record[at + 1..]].concat())) {
-                Err(ReadError::Corrupt { fault: Fault::Malformed, .. }) => refused += 1,
+                Err(ReadError::Corrupt { fault: RecordFault::Malformed, .. }) => refused += 1,
                 outcome => assert!(outcome.is_ok(), "{outcome:?}"),
             }
         }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::format::{Optimisation, is_stored_linker_option};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mode {
+pub enum CcMode {
     #[default]
     Program,
     Library,
@@ -18,7 +18,7 @@ pub enum Mode {
 }
 
 #[derive(Debug)]
-pub enum Input {
+pub enum CcInput {
     Source(PathBuf),
     File { path: PathBuf, whole: bool },
     Library { name: String, whole: bool },
@@ -26,8 +26,8 @@ pub enum Input {
 
 #[derive(Debug, Default)]
 pub struct Options {
-    pub mode: Mode,
-    pub inputs: Vec<Input>,
+    pub mode: CcMode,
+    pub inputs: Vec<CcInput>,
     pub output: Option<PathBuf>,
     pub for_clang: Vec<OsString>,
     /// `-MD` and its kin, which only one of clang's runs gets.
@@ -91,7 +91,9 @@ impl Options {
             if let Some(list) = text.strip_prefix("-Wl,") {
                 linker_words.extend(list.split(',').map(String::from));
             } else if text == "-Xlinker" || text == "-z" || text == "-u" {
-                linker_words.extend((text != "-Xlinker").then(|| text.to_string()));
+                if text != "-Xlinker" {
+                    linker_words.push(text.to_string());
+                }
                 linker_words.push(words.next().ok_or(usage(&text, "a value must follow"))?.to_string_lossy().into());
             } else {
                 options.compiler_word(word, &mut words)?;
@@ -106,16 +108,16 @@ impl Options {
     }
 
     fn check(mut self) -> Result<Options, Error> {
-        let sources = self.inputs.iter().filter(|input| matches!(input, Input::Source(_))).count();
+        let sources = self.inputs.iter().filter(|input| matches!(input, CcInput::Source(_))).count();
         if self.inputs.is_empty() && self.for_clang.iter().any(|word| word == "-v") {
-            self.mode = Mode::Ask;
+            self.mode = CcMode::Ask;
         }
         match self.mode {
-            Mode::Compile if sources > 1 && self.output.is_some() => {
+            CcMode::Compile if sources > 1 && self.output.is_some() => {
                 Err(usage("-o", "-c makes one file for each source"))
             }
-            Mode::Compile if sources == 0 => Err(Error::Usage("no C source to compile".into())),
-            Mode::Library | Mode::Program if self.inputs.is_empty() => Err(Error::Usage("no input files".into())),
+            CcMode::Compile if sources == 0 => Err(Error::Usage("no C source to compile".into())),
+            CcMode::Library | CcMode::Program if self.inputs.is_empty() => Err(Error::Usage("no input files".into())),
             _ => Ok(self),
         }
     }
@@ -128,11 +130,11 @@ impl Options {
         };
         match text {
             _ if !text.starts_with('-') || text == "-" => self.add(word.as_ref())?,
-            "-c" => self.mode = self.mode.max(Mode::Compile),
-            "-shared" => self.mode = self.mode.max(Mode::Library),
+            "-c" => self.mode = self.mode.max(CcMode::Compile),
+            "-shared" => self.mode = self.mode.max(CcMode::Library),
             "-s" => self.strip = true,
             _ if is_in(QUESTIONS, text) => {
-                self.mode = Mode::Ask;
+                self.mode = CcMode::Ask;
                 // As for `-MD`, below.
                 self.for_clang.push(if text == "-M" { "-MM".into() } else { word.into() });
             }
@@ -182,7 +184,7 @@ impl Options {
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let refusal = match &*extension {
             _ if self.is_c || extension == "c" || extension == "h" || path == "-" => {
-                self.inputs.push(Input::Source(path.into()));
+                self.inputs.push(CcInput::Source(path.into()));
                 return Ok(());
             }
             "cc" | "cp" | "cpp" | "cxx" | "c++" | "C" | "CPP" | "ii" | "m" | "mm" => {
@@ -191,7 +193,7 @@ impl Options {
             "s" | "S" | "sx" | "asm" => "assembly is not portable",
             "i" => "preprocessed source is for one width of pointer, and so is not portable",
             _ => {
-                self.inputs.push(Input::File { path: path.into(), whole: self.whole_archive });
+                self.inputs.push(CcInput::File { path: path.into(), whole: self.whole_archive });
                 return Ok(());
             }
         };
@@ -199,7 +201,7 @@ impl Options {
     }
 
     fn add_library(&mut self, name: &str) {
-        self.inputs.push(Input::Library { name: name.into(), whole: self.whole_archive });
+        self.inputs.push(CcInput::Library { name: name.into(), whole: self.whole_archive });
     }
 
     fn linker_words(&mut self, words: Vec<String>) -> Result<(), Error> {

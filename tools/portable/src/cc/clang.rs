@@ -43,21 +43,21 @@ const LIST_SYSTEM_HEADERS: [&str; 2] = ["-Xclang", "-sys-header-deps"];
 
 /// What clang is told to compile for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flavour {
+pub enum ClangTarget {
     Of(Variant),
     /// Only to learn how these two lay out structs.
     Arm,
     Aarch64,
 }
 
-impl Flavour {
+impl ClangTarget {
     fn flags(self) -> &'static [&'static str] {
         match self {
-            Flavour::Of(Variant::Wide) => &["--target=wasm64", "-mcpu=mvp"],
-            Flavour::Of(Variant::Narrow) => &["--target=wasm32", "-mcpu=mvp"],
-            Flavour::Of(Variant::I386) => &["--target=i686-linux-gnu", "-march=i686"],
-            Flavour::Arm => &["--target=armv7a-linux-gnueabihf"],
-            Flavour::Aarch64 => &["--target=aarch64-linux-gnu"],
+            ClangTarget::Of(Variant::Wide) => &["--target=wasm64", "-mcpu=mvp"],
+            ClangTarget::Of(Variant::Narrow) => &["--target=wasm32", "-mcpu=mvp"],
+            ClangTarget::Of(Variant::I386) => &["--target=i686-linux-gnu", "-march=i686"],
+            ClangTarget::Arm => &["--target=armv7a-linux-gnueabihf"],
+            ClangTarget::Aarch64 => &["--target=aarch64-linux-gnu"],
         }
     }
 }
@@ -78,7 +78,9 @@ impl Clang {
         let program = std::env::var_os("SOTRIM_CLANG").map_or("clang-22".into(), PathBuf::from);
         let folder = TempDir::with_prefix("sotrim-").map_err(|cause| Error::Write(std::env::temp_dir(), cause))?;
         let clang = Clang { program, folder };
-        LIBC.iter().try_for_each(|(name, text)| write(&clang.path(name), text))?;
+        for (name, text) in LIBC {
+            write(&clang.path(name), text)?;
+        }
         for (cause, names) in REFUSED_HEADERS {
             for name in names.split_whitespace() {
                 write(&clang.path("include").join(name), format!("#error \"<{name}> {cause}\"\n"))?;
@@ -96,7 +98,7 @@ impl Clang {
         Command::new(&self.program)
     }
 
-    fn portable(&self, flavour: Flavour, options: &Options) -> Command {
+    fn portable(&self, flavour: ClangTarget, options: &Options) -> Command {
         let mut command = self.native();
         command.args(flavour.flags()).args(ABI.split_whitespace());
         // Found by a search, the prelude is a system header, which no rule for make names.
@@ -152,7 +154,7 @@ impl Clang {
 
     /// Returns what is meant for the file after `-o`. Without one, clang prints it.
     pub fn pass_through(&self, options: &Options, sources: &[&Path]) -> Result<Vec<u8>, Error> {
-        let mut command = self.portable(Flavour::Of(Variant::Wide), options);
+        let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
         self.ask_for_rule(&mut command, options, options.output.as_deref());
         command.arg("-xc").args(sources).stdin(Stdio::inherit()).stderr(Stdio::inherit());
         if options.output.is_none() {
@@ -163,7 +165,7 @@ impl Clang {
     }
 
     pub fn preprocess(&self, options: &Options, source: &Path) -> Result<String, Error> {
-        let mut command = self.portable(Flavour::Of(Variant::Wide), options);
+        let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
         let output = self.run(command.args(["-w", "-E", "-P", "-xc"]).arg(source))?;
         if !output.status.success() {
             return Err(Error::in_file(source, String::from_utf8_lossy(&output.stderr)));
@@ -182,7 +184,7 @@ impl Clang {
     /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat it.
     pub fn compile(
         &self,
-        flavour: Flavour,
+        flavour: ClangTarget,
         options: &Options,
         source: &Path,
         object: &Path,
@@ -191,14 +193,14 @@ impl Clang {
             tempfile::NamedTempFile::new_in(&self.folder).map_err(|cause| Error::Write(self.path(""), cause))?;
         let mut command = self.portable(flavour, options);
         command.args(BITCODE.split_whitespace()).arg("-xc").arg(source).arg("-o").arg(bitcode.path());
-        if flavour != Flavour::Of(Variant::Wide) {
+        if flavour != ClangTarget::Of(Variant::Wide) {
             command.arg("-w").args(LIST_SYSTEM_HEADERS);
         } else {
             self.ask_for_rule(command.stderr(Stdio::inherit()), options, Some(object));
         }
         let output = self.run(&mut command)?;
         if !output.status.success() {
-            let width = if flavour == Flavour::Of(Variant::Wide) { "" } else { " for 32-bit targets" };
+            let width = if flavour == ClangTarget::Of(Variant::Wide) { "" } else { " for 32-bit targets" };
             let messages = String::from_utf8_lossy(&output.stderr);
             return Err(Error::Refused(format!(
                 "{messages}{}: cannot be compiled as portable C{width}",

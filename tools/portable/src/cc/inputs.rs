@@ -5,44 +5,47 @@ use std::path::{Path, PathBuf};
 
 use object::read::archive::ArchiveFile;
 
-use super::args::{Input, Options};
+use super::args::{CcInput, Options};
 use super::clang::Clang;
-use super::unit::{self, Unit};
-use crate::format::{self, Library};
+use super::unit::{self, PortableUnit};
+use crate::format::{self, PortableLibrary};
 use crate::{Error, read};
 
 /// These are all libc on some target, and the installer always offers that.
 const PARTS_OF_LIBC: [&str; 6] = ["c", "m", "dl", "pthread", "rt", "util"];
 
-pub struct Loaded {
-    pub unit: Unit,
+pub struct LoadedUnit {
+    pub unit: PortableUnit,
     /// It comes from an archive that `--exclude-libs` names.
     pub is_excluded: bool,
 }
 
 #[derive(Default)]
-pub struct Inputs {
-    pub units: Vec<Loaded>,
-    pub portable: Vec<Library>,
+pub struct LinkInputs {
+    pub units: Vec<LoadedUnit>,
+    pub portable: Vec<PortableLibrary>,
     /// The file names of libraries that the device must have.
     pub native: Vec<String>,
     /// The names of both kinds of library, in the order given.
     pub needed: Vec<String>,
     /// The objects, archives and libraries that were read.
     pub files: Vec<PathBuf>,
-    lazy: Vec<Loaded>,
+    lazy: Vec<LoadedUnit>,
 }
 
-pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<Inputs, Error> {
-    let mut inputs = Inputs::default();
+pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<LinkInputs, Error> {
+    let mut inputs = LinkInputs::default();
     for input in &options.inputs {
         match input {
-            Input::Source(path) => {
-                inputs.units.push(Loaded { unit: Unit::compile(clang, options, path, output)?, is_excluded: false });
+            CcInput::Source(path) => {
+                inputs.units.push(LoadedUnit {
+                    unit: PortableUnit::compile(clang, options, path, output)?,
+                    is_excluded: false,
+                });
             }
-            Input::File { path, whole } => inputs.add(path, *whole, options)?,
-            Input::Library { name, .. } if PARTS_OF_LIBC.contains(&name.as_str()) => {}
-            Input::Library { name, whole } => {
+            CcInput::File { path, whole } => inputs.add(path, *whole, options)?,
+            CcInput::Library { name, .. } if PARTS_OF_LIBC.contains(&name.as_str()) => {}
+            CcInput::Library { name, whole } => {
                 let names = match name.strip_prefix(':') {
                     Some(exact) => vec![exact.to_owned()],
                     None => ["abc", "so", "a"].map(|extension| format!("lib{name}.{extension}")).into(),
@@ -59,7 +62,7 @@ pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<Inputs,
     Ok(inputs)
 }
 
-impl Inputs {
+impl LinkInputs {
     fn add_native(&mut self, name: &str) {
         self.native.push(name.into());
         self.needed.push(name.into());
@@ -71,7 +74,7 @@ impl Inputs {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_shared_object = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) == Some(&[3, 0]);
         if bytes.starts_with(format::MAGIC) {
-            let library = Library::parse(&bytes).map_err(|fault| Error::in_file(path, fault))?;
+            let library = PortableLibrary::parse(&bytes).map_err(|fault| Error::in_file(path, fault))?;
             self.needed.push(library.header.soname.clone());
             self.portable.push(library);
         } else if is_shared_object {
@@ -89,10 +92,10 @@ impl Inputs {
                     let data = member.data(bytes.as_slice()).map_err(|cause| Error::in_file(path, cause))?;
                     parse_unit(format!("{}({inner})", path.display()).as_ref(), data)?
                 };
-                if whole { &mut self.units } else { &mut self.lazy }.push(Loaded { unit, is_excluded });
+                if whole { &mut self.units } else { &mut self.lazy }.push(LoadedUnit { unit, is_excluded });
             }
         } else {
-            self.units.push(Loaded { unit: parse_unit(path, &bytes)?, is_excluded: false });
+            self.units.push(LoadedUnit { unit: parse_unit(path, &bytes)?, is_excluded: false });
         }
         Ok(())
     }
@@ -100,7 +103,9 @@ impl Inputs {
     /// All archives are searched as one group, as `sotrim-ld` searches them.
     fn load_members(&mut self, options: &Options) {
         let mut wanted: Vec<String> = options.undefined.clone();
-        wanted.extend((options.mode == super::args::Mode::Program).then(|| "main".into()));
+        if options.mode == super::args::CcMode::Program {
+            wanted.extend(["main".into()]);
+        }
         let (mut settled, mut scanned) = (BTreeSet::new(), 0);
         loop {
             for symbol in self.units[scanned..].iter().flat_map(|loaded| &loaded.unit.facts.symbols) {
@@ -112,7 +117,8 @@ impl Inputs {
             }
             scanned = self.units.len();
             let Some(name) = wanted.pop() else { return };
-            let defines = |loaded: &Loaded| loaded.unit.facts.symbols.iter().any(|it| it.defined && it.name == name);
+            let defines =
+                |loaded: &LoadedUnit| loaded.unit.facts.symbols.iter().any(|it| it.defined && it.name == name);
             if settled.insert(name.clone())
                 && let Some(member) = self.lazy.iter().position(defines)
             {
@@ -122,9 +128,9 @@ impl Inputs {
     }
 }
 
-fn parse_unit(name: &Path, bytes: &[u8]) -> Result<Unit, Error> {
+fn parse_unit(name: &Path, bytes: &[u8]) -> Result<PortableUnit, Error> {
     if !bytes.starts_with(unit::MAGIC) {
         return Err(Error::in_file(name, "not an object from `sotrim cc`; what another compiler made is not portable"));
     }
-    Unit::parse(bytes).map_err(|fault| Error::in_file(name, fault))
+    PortableUnit::parse(bytes).map_err(|fault| Error::in_file(name, fault))
 }

@@ -9,12 +9,12 @@ use object::{Object, ObjectSymbol};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::args::{Mode, Options};
-use super::clang::{Clang, Flavour, tokens};
-use super::edge::Edge;
-use super::inputs::Inputs;
-use super::unit::{Facts, Symbol};
-use crate::format::{self, Header, Library, Variant};
+use super::args::{CcMode, Options};
+use super::boundary::NativeBoundary;
+use super::clang::{Clang, ClangTarget, tokens};
+use super::inputs::LinkInputs;
+use super::unit::{UnitFacts, UnitSymbol};
+use crate::format::{self, LibraryHeader, PortableLibrary, Variant};
 use crate::{Error, read, shim};
 
 /// clang calls these for complex numbers, and the support library defines them.
@@ -23,15 +23,15 @@ const COMPLEX_HELPERS: [&str; 6] = ["__mulsc3", "__muldc3", "__multc3", "__divsc
 const UNTYPED_DOORS: [&str; 2] = ["dlsym", "ioctl"];
 const MOST_REFUSALS: usize = 20;
 
-struct Linker<'a> {
+struct PortableLinker<'a> {
     clang: &'a Clang,
     options: &'a Options,
-    inputs: &'a Inputs,
+    inputs: &'a LinkInputs,
     exports: BTreeSet<&'a str>,
     debug: bool,
 }
 
-pub fn link(clang: &Clang, options: &Options, inputs: &Inputs, output: &Path) -> Result<Library, Error> {
+pub fn link(clang: &Clang, options: &Options, inputs: &LinkInputs, output: &Path) -> Result<PortableLibrary, Error> {
     let units = || inputs.units.iter().map(|loaded| &loaded.unit.facts);
     let optimisation = units().map(|facts| facts.optimisation).chain(options.optimisation).max().unwrap_or_default();
     if inputs.units.is_empty() {
@@ -42,7 +42,7 @@ pub fn link(clang: &Clang, options: &Options, inputs: &Inputs, output: &Path) ->
         scripts.push((path.display().to_string(), String::from_utf8_lossy(&read(path)?).into_owned()));
     }
     let debug = !options.strip && units().any(|facts| facts.debug);
-    let linker = Linker { clang, options, inputs, exports: exports(options, inputs, &scripts)?, debug };
+    let linker = PortableLinker { clang, options, inputs, exports: exports(options, inputs, &scripts)?, debug };
 
     let mut used = BTreeSet::new();
     let mut modules = vec![linker.module(Variant::Wide, &mut used)?, linker.module(Variant::Narrow, &mut used)?];
@@ -59,7 +59,7 @@ pub fn link(clang: &Clang, options: &Options, inputs: &Inputs, output: &Path) ->
         return Err(Error::Usage(format!("the name of a library must be a plain file name, not {name:?}")));
     }
     let mut named = BTreeSet::new();
-    let header = Header {
+    let header = LibraryHeader {
         soname,
         needed: inputs.needed.iter().filter(|name| named.insert(*name)).cloned().collect(),
         exports: linker.exports.iter().map(|name| name.to_string()).collect(),
@@ -70,31 +70,35 @@ pub fn link(clang: &Clang, options: &Options, inputs: &Inputs, output: &Path) ->
         version_scripts: scripts.into_iter().map(|(_, text)| text).collect(),
         modules: Vec::new(),
     };
-    Library::pack(header, &modules).map_err(|fault| Error::in_file(output, fault))
+    PortableLibrary::pack(header, &modules).map_err(|fault| Error::in_file(output, fault))
 }
 
 fn exports<'a>(
     options: &Options,
-    inputs: &'a Inputs,
+    inputs: &'a LinkInputs,
     scripts: &[(String, String)],
 ) -> Result<BTreeSet<&'a str>, Error> {
     let is_global =
         sotrim_elf::script::version_script_filter(scripts).map_err(|cause| Error::Refused(cause.to_string()))?;
     let (mut strong, mut defined, mut hidden) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for loaded in &inputs.units {
-        for symbol @ Symbol { name, place, .. } in &loaded.unit.facts.symbols {
+        for symbol @ UnitSymbol { name, place, .. } in &loaded.unit.facts.symbols {
             if symbol.defined
                 && !symbol.weak
                 && let Some(first) = strong.insert(name, place)
             {
                 return Err(Error::Refused(format!("{place}: {name} is defined again, after {first}")));
             }
-            defined.extend((symbol.defined && !loaded.is_excluded).then_some(name.as_str()));
-            hidden.extend(symbol.hidden.then_some(name.as_str()));
+            if symbol.defined && !loaded.is_excluded {
+                defined.insert(name.as_str());
+            }
+            if symbol.hidden {
+                hidden.insert(name.as_str());
+            }
         }
     }
     let is_exported = |name: &&str| match options.mode {
-        Mode::Program => {
+        CcMode::Program => {
             *name == "main" || inputs.portable.iter().any(|it| it.header.imports.iter().any(|own| own == name))
         }
         _ => !hidden.contains(name) && is_global(name),
@@ -107,8 +111,8 @@ fn refuse(refusals: impl IntoIterator<Item = String>) -> Result<(), Error> {
     if lines.is_empty() { Ok(()) } else { Err(Error::Refused(Vec::from_iter(lines).join("\n"))) }
 }
 
-impl<'a> Linker<'a> {
-    fn symbols(&self) -> impl Iterator<Item = (&'a Facts, &'a Symbol)> + Clone {
+impl<'a> PortableLinker<'a> {
+    fn symbols(&self) -> impl Iterator<Item = (&'a UnitFacts, &'a UnitSymbol)> + Clone {
         let units = self.inputs.units.iter().map(|loaded| &loaded.unit.facts);
         units.flat_map(|facts| facts.symbols.iter().map(move |symbol| (facts, symbol)))
     }
@@ -121,7 +125,7 @@ impl<'a> Linker<'a> {
         }
         let plain = Options { optimisation: Some(format::Optimisation::Oz), ..Options::default() };
         let source = self.clang.path("support/support.c");
-        let support = self.clang.compile(Flavour::Of(variant), &plain, &source, &source)?.bitcode;
+        let support = self.clang.compile(ClangTarget::Of(variant), &plain, &source, &source)?.bitcode;
         let request = json!({ "task": "prepare", "layouts_only": false, "debug": false, "signed_char": true });
         let (_, support) = shim::call::<serde::de::IgnoredAny>(&request, &[&support]).map_err(Error::Refused)?;
 
@@ -190,17 +194,18 @@ impl<'a> Linker<'a> {
     /// Returns whether i386 needs a module of its own.
     fn judge_edge(&self, used: &BTreeSet<String>, imports: &BTreeSet<String>) -> Result<bool, Error> {
         let units = || self.inputs.units.iter().map(|loaded| &loaded.unit.facts);
-        let edge = Edge::new(units(), &self.options.opaque);
+        let edge = NativeBoundary::new(units(), &self.options.opaque);
         let crossing = || {
             let crosses =
-                |symbol: &Symbol| imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str());
+                |symbol: &UnitSymbol| imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str());
             self.symbols()
                 .filter(move |(_, symbol)| crosses(symbol) && (symbol.defined || imports.contains(&symbol.name)))
         };
         refuse(crossing().filter_map(|(_, symbol)| edge.refusal(symbol)))?;
 
         // Where a pointer's type is not known, it may be to any record of that file.
-        let is_door = |symbol: &Symbol| UNTYPED_DOORS.contains(&symbol.name.as_str()) && used.contains(&symbol.name);
+        let is_door =
+            |symbol: &UnitSymbol| UNTYPED_DOORS.contains(&symbol.name.as_str()) && used.contains(&symbol.name);
         let doors = self.symbols().filter(|(_, symbol)| is_door(symbol));
         let untyped = crossing().filter(|(_, symbol)| !symbol.typed).chain(doors);
         let typed = crossing().flat_map(|(_, symbol)| &symbol.reach.records);

@@ -1,8 +1,8 @@
 //! `sotrim cc`: a C compiler whose objects and libraries are portable bitcode.
 
 mod args;
+mod boundary;
 mod clang;
-mod edge;
 mod inputs;
 mod link;
 mod program;
@@ -12,12 +12,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use args::{Input, Mode, Options};
+use args::{CcInput, CcMode, Options};
 use clang::Clang;
-use unit::Unit;
+use unit::PortableUnit;
 
 /// A file for the caller to write.
-pub struct Output {
+pub struct CcOutput {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
     pub is_executable: bool,
@@ -25,7 +25,7 @@ pub struct Output {
 
 /// What a command made, and from what. Nothing is written yet.
 pub struct Made {
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<CcOutput>,
     pub read: Vec<PathBuf>,
 }
 
@@ -34,15 +34,15 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
     let options = Options::parse(words)?;
     let clang = Clang::new()?;
     let sources = options.inputs.iter().filter_map(|input| match input {
-        Input::Source(path) => Some(path.as_path()),
+        CcInput::Source(path) => Some(path.as_path()),
         _ => None,
     });
     let sources: Vec<&Path> = sources.collect();
     let object = |source: &Path| {
         options.output.clone().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
     };
-    let plain = |path, bytes| Output { path, bytes, is_executable: false };
-    let rule_for = |target: &Path| -> Result<Option<Output>, Error> {
+    let plain = |path, bytes| CcOutput { path, bytes, is_executable: false };
+    let rule_for = |target: &Path| -> Result<Option<CcOutput>, Error> {
         let path = options.rule_file.clone().unwrap_or_else(|| target.with_extension("d"));
         Ok(clang.rule()?.map(|bytes| plain(path, bytes)))
     };
@@ -50,7 +50,7 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
     let mut outputs = Vec::new();
     let mut read: Vec<PathBuf> = sources.iter().map(PathBuf::from).collect();
     match options.mode {
-        Mode::Ask => {
+        CcMode::Ask => {
             let answer = clang.pass_through(&options, &sources)?;
             let writes_nothing = options.for_clang.iter().any(|word| word == "-fsyntax-only");
             if let Some(source) = sources.last() {
@@ -63,23 +63,23 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
                 outputs.push(plain(path.clone(), answer));
             }
         }
-        Mode::Compile => {
+        CcMode::Compile => {
             for source in sources {
                 let path = object(source);
-                let bytes = Unit::compile(&clang, &options, source, &path)?.to_bytes();
+                let bytes = PortableUnit::compile(&clang, &options, source, &path)?.to_bytes();
                 outputs.extend(rule_for(&path)?);
                 outputs.push(plain(path, bytes));
             }
         }
-        Mode::Library | Mode::Program => {
+        CcMode::Library | CcMode::Program => {
             let path = options.output.clone().unwrap_or_else(|| "a.out".into());
             let inputs = inputs::gather(&clang, &options, &path)?;
             let library = link::link(&clang, &options, &inputs, &path)?;
-            let is_executable = options.mode == Mode::Program;
+            let is_executable = options.mode == CcMode::Program;
             let bytes =
                 if is_executable { program::link(&clang, &options, &library, &inputs)? } else { library.to_bytes() };
             outputs.extend(rule_for(&path)?);
-            outputs.push(Output { path, bytes, is_executable });
+            outputs.push(CcOutput { path, bytes, is_executable });
             read.extend(inputs.files.into_iter().chain(options.version_scripts.iter().cloned()));
         }
     }

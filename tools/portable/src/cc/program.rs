@@ -4,14 +4,15 @@ use std::process::Stdio;
 
 use super::args::Options;
 use super::clang::Clang;
-use super::inputs::Inputs;
-use crate::format::Library;
+use super::inputs::LinkInputs;
+use crate::format::PortableLibrary;
 use crate::lower::Device;
-use crate::{Error, Target, read, write};
+use crate::{Error, InstallTarget, read, write};
 
 /// An executable for this machine, with the portable libraries that it needs inside it.
-pub fn link(clang: &Clang, options: &Options, own: &Library, inputs: &Inputs) -> Result<Vec<u8>, Error> {
-    let host = Target::host().ok_or(Error::Usage("only libraries can be made on this machine; pass -shared".into()))?;
+pub fn link(clang: &Clang, options: &Options, own: &PortableLibrary, inputs: &LinkInputs) -> Result<Vec<u8>, Error> {
+    let host =
+        InstallTarget::host().ok_or(Error::Usage("only libraries can be made on this machine; pass -shared".into()))?;
     let device = Device::new(host, None, "")?;
     let mut command = clang.native();
     for (number, library) in [own].into_iter().chain(&inputs.portable).enumerate() {

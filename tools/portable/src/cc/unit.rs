@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::args::Options;
-use super::clang::{Clang, Compiled, Flavour, tokens};
-use crate::format::{self, Fault, Optimisation, Variant};
+use super::clang::{Clang, ClangTarget, Compiled, tokens};
+use crate::format::{self, FormatError, Optimisation, Variant};
 use crate::{Error, shim};
 
 pub const MAGIC: &[u8; 8] = b"SOTRIMBU";
@@ -16,21 +16,21 @@ pub const VARIANTS: [Variant; 3] = [Variant::Wide, Variant::Narrow, Variant::I38
 
 /// What native code can get at in one step.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reach {
+pub struct ReachableTypes {
     pub records: BTreeSet<String>,
     /// Types whose portable layout is not that of every target.
     pub flaws: BTreeSet<String>,
 }
 
-impl Reach {
-    fn add(&mut self, other: Reach) {
+impl ReachableTypes {
+    fn add(&mut self, other: ReachableTypes) {
         self.records.extend(other.records);
         self.flaws.extend(other.flaws);
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Symbol {
+pub struct UnitSymbol {
     pub name: String,
     pub defined: bool,
     pub weak: bool,
@@ -39,41 +39,41 @@ pub struct Symbol {
     pub typed: bool,
     /// Of the definition, or else of a use.
     pub place: String,
-    pub reach: Reach,
+    pub reach: ReachableTypes,
 }
 
 /// A struct or union.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Record {
-    pub reach: Reach,
+pub struct RecordType {
+    pub reach: ReachableTypes,
     pub differs_on_i386: bool,
     /// It was declared first, and then defined in a `.c` file, where native code does not see it.
     pub is_handle: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Facts {
+pub struct UnitFacts {
     pub source: String,
     pub optimisation: Optimisation,
     pub debug: bool,
-    pub symbols: Vec<Symbol>,
-    pub records: BTreeMap<String, Record>,
+    pub symbols: Vec<UnitSymbol>,
+    pub records: BTreeMap<String, RecordType>,
     /// The records in the arguments and results of any of its functions.
     pub by_value: BTreeSet<String>,
     module_bytes: [usize; 3],
 }
 
-pub struct Unit {
-    pub facts: Facts,
+pub struct PortableUnit {
+    pub facts: UnitFacts,
     /// One for each of [`VARIANTS`].
     pub modules: [Vec<u8>; 3],
 }
 
 /// What the shim says of one module.
 #[derive(Deserialize)]
-struct Described {
+struct ModuleDescription {
     #[serde(default)]
-    symbols: Vec<Symbol>,
+    symbols: Vec<UnitSymbol>,
     records: Vec<DescribedRecord>,
     #[serde(default)]
     by_value: Vec<String>,
@@ -86,24 +86,24 @@ struct DescribedRecord {
     in_source: bool,
     /// Its size, and the offsets of its members.
     layout: Vec<u64>,
-    reach: Reach,
+    reach: ReachableTypes,
 }
 
-impl Described {
-    fn differing(&self, native: &Described) -> Vec<String> {
+impl ModuleDescription {
+    fn differing(&self, native: &ModuleDescription) -> Vec<String> {
         let known: BTreeSet<_> = native.records.iter().map(|record| (&record.name, &record.layout)).collect();
         let differing = self.records.iter().filter(|record| !known.contains(&(&record.name, &record.layout)));
         differing.map(|record| record.name.clone()).collect()
     }
 }
 
-impl Unit {
-    pub fn compile(clang: &Clang, options: &Options, source: &Path, object: &Path) -> Result<Unit, Error> {
+impl PortableUnit {
+    pub fn compile(clang: &Clang, options: &Options, source: &Path, object: &Path) -> Result<PortableUnit, Error> {
         // Standard input could be read only once.
         std::fs::File::open(source).map_err(|cause| Error::Read(source.into(), cause))?;
         let compile = |flavour| clang.compile(flavour, options, source, object);
         let [wide, narrow, i386] = std::thread::scope(|scope| {
-            let runs = VARIANTS.map(|variant| scope.spawn(move || compile(Flavour::Of(variant))));
+            let runs = VARIANTS.map(|variant| scope.spawn(move || compile(ClangTarget::Of(variant))));
             runs.map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let (wide, narrow, i386) = (wide?, narrow?, i386?);
@@ -115,18 +115,18 @@ impl Unit {
                 "debug": options.debug,
                 "signed_char": !options.unsigned_char,
             });
-            shim::call::<Described>(&request, &[&compiled.bitcode]).map_err(Error::Refused)
+            shim::call::<ModuleDescription>(&request, &[&compiled.bitcode]).map_err(Error::Refused)
         };
         let ((wide, wide_module), (narrow, narrow_module)) = (prepare(wide, false)?, prepare(narrow, false)?);
         let (i386, i386_module) = prepare(i386, false)?;
 
-        let mut records: BTreeMap<String, Record> = BTreeMap::new();
+        let mut records: BTreeMap<String, RecordType> = BTreeMap::new();
         for name in narrow.differing(&i386) {
             records.entry(name).or_default().differs_on_i386 = true;
         }
         // Unnamed bit-fields and the largest alignment are all that ARM's layouts do not share with the portable ones.
         if is_irregular || wide.wide_alignment {
-            for (portable, flavour) in [(&wide, Flavour::Aarch64), (&narrow, Flavour::Arm)] {
+            for (portable, flavour) in [(&wide, ClangTarget::Aarch64), (&narrow, ClangTarget::Arm)] {
                 for name in portable.differing(&prepare(compile(flavour)?, true)?.0) {
                     records
                         .entry(name)
@@ -139,7 +139,9 @@ impl Unit {
         }
         let mut in_source = BTreeSet::new();
         for record in wide.records.into_iter().chain(narrow.records) {
-            in_source.extend(record.in_source.then(|| record.name.clone()));
+            if record.in_source {
+                in_source.insert(record.name.clone());
+            }
             records.entry(record.name).or_default().reach.add(record.reach);
         }
         if !in_source.is_empty() {
@@ -149,7 +151,7 @@ impl Unit {
         }
 
         let modules = [wide_module, narrow_module, i386_module];
-        let facts = Facts {
+        let facts = UnitFacts {
             source: source.display().to_string(),
             optimisation: options.optimisation.unwrap_or_default(),
             debug: options.debug,
@@ -158,23 +160,23 @@ impl Unit {
             by_value: wide.by_value.into_iter().chain(narrow.by_value).collect(),
             module_bytes: modules.each_ref().map(Vec::len),
         };
-        Ok(Unit { facts, modules })
+        Ok(PortableUnit { facts, modules })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         format::seal(MAGIC, &self.facts, &self.modules.concat())
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Unit, Fault> {
-        let (facts, mut payload): (Facts, _) = format::unseal(MAGIC, bytes)?;
+    pub fn parse(bytes: &[u8]) -> Result<PortableUnit, FormatError> {
+        let (facts, mut payload): (UnitFacts, _) = format::unseal(MAGIC, bytes)?;
         let mut next =
-            |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(Fault::Damaged);
-        Ok(Unit { modules: [next(0)?, next(1)?, next(2)?], facts })
+            |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(FormatError::Damaged);
+        Ok(PortableUnit { modules: [next(0)?, next(1)?, next(2)?], facts })
     }
 }
 
-fn merged(wide: Vec<Symbol>, narrow: Vec<Symbol>) -> Vec<Symbol> {
-    let mut symbols: BTreeMap<(String, bool), Symbol> = BTreeMap::new();
+fn merged(wide: Vec<UnitSymbol>, narrow: Vec<UnitSymbol>) -> Vec<UnitSymbol> {
+    let mut symbols: BTreeMap<(String, bool), UnitSymbol> = BTreeMap::new();
     for symbol in wide.into_iter().chain(narrow) {
         match symbols.get_mut(&(symbol.name.clone(), symbol.defined)) {
             Some(known) => known.reach.add(symbol.reach),

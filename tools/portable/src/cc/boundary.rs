@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::unit::{Facts, Reach, Record, Symbol};
+use super::unit::{ReachableTypes, RecordType, UnitFacts, UnitSymbol};
 
 /// The records of all source files. Those of one name count as one, since a file may know just the name.
-pub struct Edge<'a> {
-    records: BTreeMap<&'a str, Vec<&'a Record>>,
+pub struct NativeBoundary<'a> {
+    records: BTreeMap<&'a str, Vec<&'a RecordType>>,
     opaque: &'a [String],
 }
 
-impl<'a> Edge<'a> {
-    pub fn new(units: impl Iterator<Item = &'a Facts>, opaque: &'a [String]) -> Edge<'a> {
+impl<'a> NativeBoundary<'a> {
+    pub fn new(units: impl Iterator<Item = &'a UnitFacts>, opaque: &'a [String]) -> NativeBoundary<'a> {
         let mut records: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (name, record) in units.flat_map(|facts| &facts.records) {
             records.entry(name.as_str()).or_default().push(record);
         }
-        Edge { records, opaque }
+        NativeBoundary { records, opaque }
     }
 
     /// The records that `roots` lead to, nearest first, each with the one that led to it.
@@ -24,7 +24,7 @@ impl<'a> Edge<'a> {
         &self,
         roots: impl Iterator<Item = &'a String>,
         stop_at_handles: bool,
-    ) -> Vec<(&'a str, &'a Record, Option<usize>)> {
+    ) -> Vec<(&'a str, &'a RecordType, Option<usize>)> {
         let mut queue: VecDeque<_> = roots.map(|name| (name.as_str(), None)).collect();
         let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
         while let Some((name, parent)) = queue.pop_front() {
@@ -43,8 +43,8 @@ impl<'a> Edge<'a> {
     }
 
     /// Why the symbol cannot be an import or an export.
-    pub fn refusal(&self, symbol: &'a Symbol) -> Option<String> {
-        let Symbol { name, place, reach: Reach { records, flaws }, .. } = symbol;
+    pub fn refusal(&self, symbol: &'a UnitSymbol) -> Option<String> {
+        let UnitSymbol { name, place, reach: ReachableTypes { records, flaws }, .. } = symbol;
         let start = format!("{place}: through {name}, native code can reach");
         if let Some(flaw) = flaws.first() {
             return Some(format!("{start} {flaw}, which does not have every target's layout"));
