@@ -36,7 +36,8 @@ pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
 /// Where distributions, cross compilers, the NDK and devices keep libraries.
 fn folders_below(root: &Path, target: InstallTarget) -> Vec<PathBuf> {
     let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
-    let (multiarch, own) = (triple.replace("i686", "i386"), if target.is_wide() { "lib64" } else { "lib32" });
+    let multiarch = if target.android.is_some() { &triple } else { target.arch.names().multiarch[0] };
+    let own = if target.is_wide() { "lib64" } else { "lib32" };
     let system = if target.is_wide() { "system/lib64" } else { "system/lib" };
     let names =
         format!("usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib .");

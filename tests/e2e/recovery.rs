@@ -3,7 +3,7 @@
 //! Each library is a few lines of assembly. One that is not refused is written back with no pass run, and must work.
 
 use sotrim_cfg::{Program, Target as RefTarget};
-use sotrim_elf::object::Object;
+use sotrim_elf::LinkedFile;
 use sotrim_isa::Step;
 use sotrim_lift::recover::{CodeIs, LinkedLibrary, Stop, WritableProgram};
 
@@ -61,7 +61,7 @@ fn link(target: &'static Target, source: &str) -> Sandbox {
 
 fn recover(sandbox: &Sandbox) -> Result<WritableProgram, Stop> {
     let bytes = sandbox.read("before/libsubject.so");
-    let library = LinkedLibrary::read(&bytes, &Object::parse(&bytes).unwrap())?;
+    let library = LinkedLibrary::read(&bytes, &LinkedFile::parse(&bytes).unwrap())?;
     let mut recovered = library.recover(CodeIs::Lifted, None)?;
     recovered.lift()?;
     recovered.finish()

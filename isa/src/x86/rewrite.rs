@@ -4,11 +4,11 @@ use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpAccess, OpKind, Register
 
 use super::detail::RegisterUsage;
 use super::form::{Form, MemOperand, Operand};
-use super::registers::{BX, SI, SP, STATUS, same_part, sized, whole};
+use super::registers::{AX, BX, DI, SI, SP, STATUS, same_part, sized, whole};
 use super::{BRANCH, GOT_ROUTINE, PC_RELATIVE, X86, effects};
 use crate::memo::memoized;
 use crate::op::Property;
-use crate::{Code, Field, Fixup, Flow, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
+use crate::{Code, Field, Fixup, Flow, InstSet, Mobility, Op, Reg, RegSet, Renaming, Rewrite};
 
 /// `instruction` with other general registers in its operands. `name` gets each with the number of its operand, or
 /// with `None` if it is part of an address.
@@ -71,6 +71,25 @@ impl X86 {
         let place = self.mem_operand_of(&instruction).filter(|place| place.base == stack)?;
         self.set_mem_operand(&mut instruction, MemOperand { offset: place.offset + i64::from(lower), ..place }, None)?;
         self.rebuild(&instruction, op.fixup)
+    }
+
+    fn stack_adjustment(&self, by: i32, dead: RegSet) -> Option<Op> {
+        let stack = self.full(SP);
+        if by == -(self.word() as i32) {
+            // Pushing any other register would make it live.
+            return Some(self.push(SP));
+        }
+        if by == self.word() as i32
+            && let Some(spare) = self.spare(dead)
+        {
+            return Some(self.pop(spare));
+        }
+        let (mnemonic, operand) = match i64::from(by) {
+            by if !dead.covers(STATUS) => (Mnemonic::Lea, Operand::Mem(MemOperand::at(stack, by), 0)),
+            by if (by < 0 && by != -128) || by == 128 => (Mnemonic::Sub, Operand::Imm(-by)),
+            by => (Mnemonic::Add, Operand::Imm(by)),
+        };
+        self.make(mnemonic, &[Operand::Reg(stack), operand])
     }
 
     fn on_registers(&self, mnemonic: Mnemonic, regs: &[Reg]) -> Op {
@@ -179,22 +198,9 @@ impl Rewrite for X86 {
     }
 
     fn move_stack(&self, by: i32, dead: RegSet) -> Option<Op> {
-        let stack = self.full(SP);
-        if by == -(self.word() as i32) {
-            // Pushing any other register would make it live.
-            return Some(self.push(SP));
-        }
-        if by == self.word() as i32
-            && let Some(spare) = self.spare(dead)
-        {
-            return Some(self.pop(spare));
-        }
-        let (mnemonic, operand) = match i64::from(by) {
-            by if !dead.covers(STATUS) => (Mnemonic::Lea, Operand::Mem(MemOperand::at(stack, by), 0)),
-            by if (by < 0 && by != -128) || by == 128 => (Mnemonic::Sub, Operand::Imm(-by)),
-            by => (Mnemonic::Add, Operand::Imm(by)),
-        };
-        self.make(mnemonic, &[Operand::Reg(stack), operand])
+        // Only these can change the answer, and leaving out the rest makes more questions equal.
+        let dead = dead & (STATUS | RegSet::range(AX, DI));
+        memoized!((InstSet, i32, RegSet) => Option<Op>, (self.set, by, dead), self.stack_adjustment(by, dead))
     }
 
     fn push_slot(&self, offset: i32) -> Option<Op> {

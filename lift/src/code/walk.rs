@@ -316,7 +316,7 @@ impl ClusterWalk<'_> {
                 if returns && self.may_return_into_next(at, frame) {
                     self.refuse(OpaqueReason::RunsOn);
                 }
-                return self.callees.return_point(code, at).filter(|_| returns);
+                return if returns { self.callees.return_point(code, at) } else { None };
             }
             Flow::Jump | Flow::Branch => {
                 self.run(at, frame);

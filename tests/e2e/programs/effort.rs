@@ -1,7 +1,7 @@
 //! `--effort` and `--objective`.
 
 use super::{assert_library_works, link, native};
-use crate::support::{Compiler, Linker, Sandbox, Target, targets, words};
+use crate::support::{Compiler, Linker, SOTRIM_LD, Sandbox, Target, targets, words};
 
 /// Enough functions for each part of a split module to need the others' local symbols.
 fn many_locals() -> String {
@@ -151,4 +151,16 @@ fn a_search_repeats_exactly_and_its_options_can_be_pinned() {
     assert!(outcome.stderr.contains(&options.join(" ")), "{}", outcome.stderr);
     assert_all_run_alike(&sandbox, &inputs, &[&options.join(",")]);
     assert!(sandbox.read("0/libsubject.so") == best, "{options:?} give another library");
+}
+
+#[test]
+fn an_error_in_one_part_of_a_split_module_ends_the_link() {
+    let sandbox = native();
+    let source =
+        many_locals() + "void forbidden(void) __attribute__((error(\"never\"))); void offender(void) { forbidden(); }";
+    let bitcode = sandbox.object(Compiler::Bitcode, "lib.c", &source, "-Oz");
+    for threads in [1, 2, 8] {
+        let args = format!("-shared --effort=fast --threads={threads} {bitcode} -o lib.so");
+        sandbox.assert_refuses(SOTRIM_LD, &args, 1, "forbidden");
+    }
 }

@@ -97,13 +97,9 @@ fn as_path(name: &[u8]) -> &Path {
 }
 
 /// What `$LIB` may stand for, which is fixed when the loader is built.
-fn library_folders(machine: Arch) -> &'static [&'static str] {
-    match machine {
-        Arch::AArch64 => &["lib/aarch64-linux-gnu", "lib64", "lib"],
-        Arch::X86_64 => &["lib/x86_64-linux-gnu", "lib64", "lib"],
-        Arch::Arm => &["lib/arm-linux-gnueabihf", "lib/arm-linux-gnueabi", "lib32", "lib"],
-        Arch::I386 => &["lib/i386-linux-gnu", "lib32", "lib"],
-    }
+fn library_folders(machine: Arch) -> Vec<String> {
+    let multiarch = machine.names().multiarch.iter().map(|tuple| format!("lib/{tuple}"));
+    multiarch.chain([format!("lib{}", machine.convention().pointer_bits()), "lib".into()]).collect()
 }
 
 /// The paths that one path with `$ORIGIN` or `$LIB` may stand for.
@@ -112,7 +108,7 @@ fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
         return vec![as_path(path).into()];
     }
     let (path, origin) = (String::from_utf8_lossy(path), origin.to_string_lossy());
-    let with = |lib| {
+    let with = |lib: &str| {
         path.replace("${LIB}", lib).replace("$LIB", lib).replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)
     };
     library_folders(machine).iter().map(|lib| with(lib).into()).collect()
@@ -208,8 +204,8 @@ impl LibrarySearch<'_> {
         Ok(match family {
             Family::Glibc => {
                 let built_in = library_folders(program.machine)
-                    .iter()
-                    .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(lib)));
+                    .into_iter()
+                    .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(&lib)));
                 self.configured.iter().cloned().chain(built_in).collect()
             }
             Family::Musl => {
