@@ -126,12 +126,12 @@ pub fn remove_all(insts: &mut Vec<Inst>, indices: &[usize]) {
     if indices.is_empty() {
         return;
     }
-    let mut stays = vec![true; insts.len()];
+    let mut is_removed = vec![false; insts.len()];
     for &index in indices {
-        stays[index] = false;
+        is_removed[index] = true;
     }
-    let mut stays = stays.into_iter();
-    insts.retain(|_| stays.next() == Some(true));
+    let staying = insts.iter().zip(is_removed).filter(|&(_, is_removed)| !is_removed);
+    *insts = staying.map(|(&inst, _)| inst).collect();
 }
 
 /// Ends a block after its first `len` instructions.

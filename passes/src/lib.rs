@@ -28,18 +28,18 @@ pub use sotrim_cfg::Effort;
 
 /// One run of one pass. A pass may run several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Step {
+pub struct PassRun {
     pub pass: Pass,
     pub rewrites: u64,
 }
 
 /// Sees the program after each run of a pass, and may stop the rest with an error.
-pub type Observer<'a, E> = &'a mut dyn FnMut(Step, &Program) -> Result<(), E>;
+pub type Observer<'a, E> = &'a mut dyn FnMut(PassRun, &Program) -> Result<(), E>;
 
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
     let worth_repeating = if options.stress { 0 } else { schedule::worth_repeating(program) };
-    let mut runner = Runner::new(program, options, observe);
+    let mut runner = PassRunner::new(program, options, observe);
     for stage in schedule::stages(options.effort) {
         let mut passes = stage.passes.to_vec();
         for _ in 0..stage.most_rounds {
@@ -62,14 +62,14 @@ pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) ->
 
 /// Runs just these passes, once each.
 pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
-    let mut runner = Runner::new(program, options, observe);
+    let mut runner = PassRunner::new(program, options, observe);
     for &pass in passes {
         runner.run(pass)?;
     }
     runner.finish()
 }
 
-struct Runner<'a, E> {
+struct PassRunner<'a, E> {
     program: &'a mut Program,
     context: Context<'a>,
     observe: Observer<'a, E>,
@@ -77,19 +77,19 @@ struct Runner<'a, E> {
     idle: Vec<Pass>,
 }
 
-impl<'a, E> Runner<'a, E> {
+impl<'a, E> PassRunner<'a, E> {
     fn new(program: &'a mut Program, options: &'a Options, observe: Observer<'a, E>) -> Self {
         for &function in &options.keep {
             program.mark_function(function, Marks::KEEP);
         }
-        Runner { context: Context::new(program, options), program, observe, idle: Vec::new() }
+        PassRunner { context: Context::new(program, options), program, observe, idle: Vec::new() }
     }
 
     /// Runs `protect`, which no option turns off, and which needs no fuel.
     fn finish(self) -> Result<(), E> {
         match layout::protect::run(self.program, &self.context.policy) {
             0 => Ok(()),
-            rewrites => (self.observe)(Step { pass: Pass::Protect, rewrites }, self.program),
+            rewrites => (self.observe)(PassRun { pass: Pass::Protect, rewrites }, self.program),
         }
     }
 
@@ -111,7 +111,7 @@ impl<'a, E> Runner<'a, E> {
         if rewrites > 0 && pass.can_leave_garbage() && self.context.options.allows(Pass::Unreachable) {
             simplify::unreachable::sweep(self.program, &mut self.context);
         }
-        (self.observe)(Step { pass, rewrites }, self.program)?;
+        (self.observe)(PassRun { pass, rewrites }, self.program)?;
         Ok(rewrites)
     }
 }

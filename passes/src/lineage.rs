@@ -12,7 +12,7 @@ pub enum Takeover {
 
 /// `kept` will run in place of `other`, which behaves the same.
 #[derive(Clone, Copy)]
-pub struct Replacement {
+pub struct BlockPair {
     pub kept: BlockId,
     pub other: BlockId,
     pub how: Takeover,
@@ -26,7 +26,7 @@ pub struct LineageRecorder {
 
 impl LineageRecorder {
     /// For the last `len` instructions of two equivalent blocks, and for all that they lead to.
-    pub fn ends(&mut self, program: &mut Program, pair: Replacement, len: usize) {
+    pub fn ends(&mut self, program: &mut Program, pair: BlockPair, len: usize) {
         let mut pending = Vec::new();
         take_over(program, pair, len, &mut pending);
         while let Some(pair) = pending.pop() {
@@ -37,7 +37,7 @@ impl LineageRecorder {
     }
 
     /// For two equivalent blocks, and for all that they lead to.
-    pub fn blocks(&mut self, program: &mut Program, pair: Replacement) {
+    pub fn blocks(&mut self, program: &mut Program, pair: BlockPair) {
         if self.seen.insert((pair.kept, pair.other)) {
             self.ends(program, pair, program.blocks[pair.kept].insts.len());
         }
@@ -46,18 +46,18 @@ impl LineageRecorder {
 
 fn take_over(
     program: &mut Program,
-    Replacement { kept, other, how }: Replacement,
+    BlockPair { kept, other, how }: BlockPair,
     len: usize,
-    pending: &mut Vec<Replacement>,
+    pending: &mut Vec<BlockPair>,
 ) {
     let onward = program.successors(kept).zip(program.successors(other));
-    pending.extend(onward.map(|(kept, other)| Replacement { kept, other, how }));
+    pending.extend(onward.map(|(kept, other)| BlockPair { kept, other, how }));
     let (ours, theirs) = (program.blocks[kept].insts.len(), program.blocks[other].insts.len());
     for back in 1..=len.min(ours).min(theirs) {
         let gone = program.blocks[other].insts[theirs - back];
         let inst = &mut program.blocks[kept].insts[ours - back];
         let pair =
-            |pick: fn(&Inst) -> Option<BlockId>, how| Some(Replacement { kept: pick(inst)?, other: pick(&gone)?, how });
+            |pick: fn(&Inst) -> Option<BlockId>, how| Some(BlockPair { kept: pick(inst)?, other: pick(&gone)?, how });
         pending.extend(pair(Inst::callee, Takeover::Folded).into_iter().chain(pair(|it| it.handler().pad(), how)));
         let (kept, other) = (inst.trace(), gone.trace());
         inst.descent = program.lineage.record(match how {

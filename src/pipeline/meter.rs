@@ -4,7 +4,7 @@
 //! first pass and after the last, which gives the exact total. The [size model](super::size_model) shares that out.
 
 use sotrim_cfg::Program;
-use sotrim_passes::{Pass, Step};
+use sotrim_passes::{Pass, PassRun};
 
 use super::size_model::{self, Estimate};
 use crate::PassReport;
@@ -39,7 +39,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Credits `step`, which left `program`.
-    pub fn observe(&mut self, step: Step, program: &Program) {
+    pub fn observe(&mut self, step: PassRun, program: &Program) {
         let name = step.pass.name();
         let index = self.passes.iter().position(|known| known.name == name).unwrap_or(self.passes.len());
         if index == self.passes.len() {
@@ -60,7 +60,7 @@ impl<'a> Meter<'a> {
     }
 
     /// What `step` saved at the rate of its pass's `earlier` runs, if that is too little to measure.
-    fn negligible_saving(&self, step: Step, earlier: &PassReport) -> Option<i64> {
+    fn negligible_saving(&self, step: PassRun, earlier: &PassReport) -> Option<i64> {
         if earlier.rewrites == 0 || step.pass == Pass::Layout {
             return None;
         }

@@ -24,7 +24,7 @@ use std::time::Instant;
 
 use sotrim_cfg::Program;
 use sotrim_emit::{Image, Layout};
-use sotrim_passes::{Pass, Step};
+use sotrim_passes::{Pass, PassRun};
 use sotrim_profile::Profile;
 
 use crate::Error;
@@ -116,7 +116,7 @@ impl<'a> Driver<'a> {
         library: &Path,
         program: &mut Program,
         passes: &sotrim_passes::Options,
-        observe: &mut dyn FnMut(Step, &Program),
+        observe: &mut dyn FnMut(PassRun, &Program),
     ) -> Result<(), Error> {
         let mut started = Instant::now();
         sotrim_passes::run(program, passes, &mut |step, program| {

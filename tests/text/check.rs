@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use sotrim_cfg::{DataId, Origin, Program, Scope, text, verify};
-use sotrim_passes::{Pass, Step, run_only};
+use sotrim_passes::{Pass, PassRun, run_only};
 
 use crate::case::TextCase;
 use crate::execution::Drivers;
@@ -49,7 +49,7 @@ fn transform(case: &TextCase, subject: Pass) -> Checked<(Program, Program)> {
         options.keep.push(found.ok_or(format!("no function `{name}`"))?.0);
     }
     let mut after = before.clone();
-    let mut fired: Vec<Step> = Vec::new();
+    let mut fired: Vec<PassRun> = Vec::new();
     run_only(&mut after, &options, &case.passes, &mut |step, program| {
         if step.rewrites > 0 {
             fired.push(step);

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::edges::Edges;
 use super::frame::Frames;
-use super::liveness::Transfers;
+use super::liveness::LivenessSteps;
 use super::summary::BlockEvents;
 use crate::{
     Actions, BlockId, DataId, Entries, FlowGraph, FunctionId, Liveness, Outside, Program, Reachable, Ref, Revision,
@@ -23,10 +23,10 @@ use crate::{
 pub struct Analyses {
     layout: LayoutKey,
     order: Arc<Vec<BlockId>>,
-    surroundings: Surroundings,
+    referrers: Referrers,
     edges: Edges,
     frames: Option<Arc<Frames>>,
-    transfers: Transfers,
+    steps: LivenessSteps,
     events: BlockEvents,
     entries: Option<Arc<Entries>>,
     graph: Option<Arc<FlowGraph>>,
@@ -44,7 +44,7 @@ struct LayoutKey {
 
 /// All that can refer to a block, other than blocks.
 #[derive(Default, PartialEq)]
-struct Surroundings {
+struct Referrers {
     revisions: [Revision; 4],
     block_count: usize,
     data_order: Vec<DataId>,
@@ -52,10 +52,10 @@ struct Surroundings {
     init_and_fini: [Option<Ref>; 2],
 }
 
-impl Surroundings {
-    fn of(program: &Program) -> Surroundings {
+impl Referrers {
+    fn of(program: &Program) -> Referrers {
         let Program { functions, tables, data, symbols, .. } = program;
-        Surroundings {
+        Referrers {
             revisions: [functions.revision(), tables.revision(), data.revision(), symbols.revision()],
             block_count: program.blocks.len(),
             data_order: program.data_order.clone(),
@@ -112,23 +112,23 @@ impl Analyses {
     pub fn liveness(&mut self, program: &Program) -> Arc<Liveness> {
         let frames = self.frames(program);
         self.update_edges(program);
-        let Analyses { order, edges, transfers, entries, graph, .. } = self;
+        let Analyses { order, edges, steps, entries, graph, .. } = self;
         let complete_graph = || {
             graph.get_or_insert_with(|| Arc::new(FlowGraph::new(program, order, edges)));
         };
         let complete_the_rest = || {
             entries.get_or_insert_with(|| Arc::new(Entries::new(program, order, edges)));
-            transfers.update(program, Outside::Anything, &frames)
+            steps.update(program, Outside::Anything, &frames)
         };
-        let ((), transfers_changed) = rayon::join(complete_graph, complete_the_rest);
-        let is_current = |liveness: &Liveness| !transfers_changed && liveness.knows_rows_of(&frames);
+        let ((), steps_changed) = rayon::join(complete_graph, complete_the_rest);
+        let is_current = |liveness: &Liveness| !steps_changed && liveness.knows_rows_of(&frames);
         if let Some(liveness) = self.liveness.take()
             && is_current(&liveness)
         {
             return self.liveness.insert(liveness).clone();
         }
         let (entries, graph) = (self.entries(program), self.flow_graph(program));
-        let liveness = Liveness::solve(Outside::Anything, program, &entries, &graph, &self.transfers, frames);
+        let liveness = Liveness::solve(Outside::Anything, program, &entries, &graph, &self.steps, frames);
         self.liveness.insert(Arc::new(liveness)).clone()
     }
 
@@ -156,15 +156,15 @@ impl Analyses {
     /// Brings the order and the edges up to date, and forgets what they outdate.
     fn update_edges(&mut self, program: &Program) {
         self.block_order(program);
-        let surroundings = Surroundings::of(program);
+        let referrers = Referrers::of(program);
         let edges_changed = self.edges.update(program);
-        if edges_changed || surroundings.block_count != self.surroundings.block_count {
+        if edges_changed || referrers.block_count != self.referrers.block_count {
             self.graph = None;
         }
-        if edges_changed || surroundings != self.surroundings {
+        if edges_changed || referrers != self.referrers {
             self.forget_references();
         }
-        self.surroundings = surroundings;
+        self.referrers = referrers;
     }
 
     /// Forgets all that depends on what refers to what.

@@ -23,6 +23,12 @@ pub trait Join: Clone {
     fn join(&mut self, other: &Self) -> bool;
 }
 
+impl<F: Join> Join for Box<F> {
+    fn join(&mut self, other: &Self) -> bool {
+        F::join(self, other)
+    }
+}
+
 /// Takes the facts that leave a block.
 pub struct Outflow<'a, F> {
     graph: &'a FlowGraph,

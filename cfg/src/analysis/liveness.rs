@@ -40,7 +40,7 @@ pub type LiveSets = SmallVec<[RegSet; 16]>;
 
 /// It stays a safe answer while instructions are removed, but not once a register is read where it was not.
 pub struct Liveness {
-    rules: Rules,
+    rules: LivenessRules,
     paths: IdVec<BlockId, Paths>,
     /// What some caller may read once the function of each block has returned.
     after_return: IdVec<BlockId, RegSet>,
@@ -54,9 +54,9 @@ impl Liveness {
 
     /// Only the parts that do not depend on `outside` come from `analyses`.
     pub fn assuming(outside: Outside, program: &Program, entries: &Entries, analyses: &mut Analyses) -> Liveness {
-        let (frames, mut transfers) = (analyses.frames(program), Transfers::default());
-        let (graph, _) = rayon::join(|| analyses.flow_graph(program), || transfers.update(program, outside, &frames));
-        Liveness::solve(outside, program, entries, &graph, &transfers, frames)
+        let (frames, mut steps) = (analyses.frames(program), LivenessSteps::default());
+        let (graph, _) = rayon::join(|| analyses.flow_graph(program), || steps.update(program, outside, &frames));
+        Liveness::solve(outside, program, entries, &graph, &steps, frames)
     }
 
     pub(super) fn solve(
@@ -64,13 +64,13 @@ impl Liveness {
         program: &Program,
         entries: &Entries,
         graph: &FlowGraph,
-        transfers: &Transfers,
+        steps: &LivenessSteps,
         frames: Arc<Frames>,
     ) -> Liveness {
-        let rules = Rules::new(program, outside, frames);
+        let rules = LivenessRules::new(program, outside, frames);
         let summaries = graph.solve_backwards(UntilReturn::default(), |block, summaries| {
-            let prepend = |after, &transfer| rules.prepend(transfer, after, summaries);
-            transfers.0[block].iter().fold(UntilReturn::default(), prepend)
+            let prepend = |after, &step| rules.prepend(step, after, summaries);
+            steps.0[block].iter().fold(UntilReturn::default(), prepend)
         });
 
         let mut needs = program.blocks.side_table(None);
@@ -79,16 +79,16 @@ impl Liveness {
         }
         graph.solve_forwards(&mut needs, |block, own, outflow| {
             let mut after = UntilReturn::default();
-            for &transfer in &transfers.0[block] {
-                match transfer {
-                    Transfer::Call(callee) => {
+            for &step in &steps.0[block] {
+                match step {
+                    LivenessStep::Call(callee) => {
                         let registers = after.paths.live(own.registers);
                         outflow.send(callee, &CallersNeeds { registers, scratch_results: RegSet::EMPTY });
                     }
-                    Transfer::Successor(next) | Transfer::LandingPad(next) => outflow.send(next, &own),
-                    Transfer::Exit(_) | Transfer::Run(..) => {}
+                    LivenessStep::Successor(next) | LivenessStep::LandingPad(next) => outflow.send(next, &own),
+                    LivenessStep::Exit(_) | LivenessStep::Run(..) => {}
                 }
-                after = rules.prepend(transfer, after, &summaries);
+                after = rules.prepend(step, after, &summaries);
             }
         });
 
@@ -110,19 +110,19 @@ impl Liveness {
 
     pub fn in_block(&self, program: &Program, block: BlockId) -> LiveSets {
         let (insts, after_return) = (&program.blocks[block].insts, self.after_return[block]);
-        let live_before = |transfer: Transfer, live: RegSet| match transfer {
-            Transfer::Successor(next) => live | self.paths[next].live(after_return),
-            Transfer::Exit(paths) => live | paths.live(after_return),
-            Transfer::Call(callee) => self.paths[callee].live(live),
-            Transfer::LandingPad(pad) => live | self.rules.unwinding().then(self.paths[pad]).live(after_return),
-            Transfer::Run(paths, _) => paths.live(live),
+        let live_before = |step: LivenessStep, live: RegSet| match step {
+            LivenessStep::Successor(next) => live | self.paths[next].live(after_return),
+            LivenessStep::Exit(paths) => live | paths.live(after_return),
+            LivenessStep::Call(callee) => self.paths[callee].live(live),
+            LivenessStep::LandingPad(pad) => live | self.rules.unwinding().then(self.paths[pad]).live(after_return),
+            LivenessStep::Run(paths, _) => paths.live(live),
         };
         let mut sets = LiveSets::from_elem(RegSet::EMPTY, insts.len() + 1);
         let mut live = RegSet::EMPTY;
-        self.rules.of_block_end(program, block, |transfer| live = live_before(transfer, live));
+        self.rules.of_block_end(program, block, |step| live = live_before(step, live));
         for (inst, live_after) in insts.iter().zip(&mut sets[1..]).rev() {
             *live_after = live;
-            self.rules.of_inst(inst, |transfer| live = live_before(transfer, live));
+            self.rules.of_inst(inst, |step| live = live_before(step, live));
         }
         sets[0] = live;
         sets
@@ -196,7 +196,7 @@ impl Join for CallersNeeds {
 
 /// One step on the way backwards through a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Transfer {
+enum LivenessStep {
     Successor(BlockId),
     /// Paths that lead to no block.
     Exit(Paths),
@@ -206,25 +206,25 @@ enum Transfer {
     Run(Paths, RegSet),
 }
 
-/// Each block as its transfers, from its end to its start. The solver reads these, as they are far fewer than the
+/// Each block as its steps, from its end to its start. The solver reads these, as they are far fewer than the
 /// instructions.
 #[derive(Default)]
-pub(super) struct Transfers(PerBlock<Transfer>);
+pub(super) struct LivenessSteps(PerBlock<LivenessStep>);
 
-impl Transfers {
+impl LivenessSteps {
     /// Says whether any changed. `outside` must be the same each time. With `Conventions`, they also depend on where
     /// functions start, so they cannot be updated, only made anew.
     pub(super) fn update(&mut self, program: &Program, outside: Outside, frames: &Arc<Frames>) -> bool {
-        let rules = Rules::new(program, outside, frames.clone());
-        self.0.update(program, |block, transfers| {
-            rules.of_block_end(program, block, |transfer| transfers.push(transfer));
+        let rules = LivenessRules::new(program, outside, frames.clone());
+        self.0.update(program, |block, steps| {
+            rules.of_block_end(program, block, |step| steps.push(step));
             for inst in program.blocks[block].insts.iter().rev() {
-                rules.of_inst(inst, |transfer| match (transfer, transfers.last_mut()) {
-                    (Transfer::Run(first, writes), Some(Transfer::Run(rest, written))) => {
+                rules.of_inst(inst, |step| match (step, steps.last_mut()) {
+                    (LivenessStep::Run(first, writes), Some(LivenessStep::Run(rest, written))) => {
                         *rest = first.then(*rest);
                         *written |= writes;
                     }
-                    _ => transfers.push(transfer),
+                    _ => steps.push(step),
                 });
             }
         })
@@ -232,7 +232,7 @@ impl Transfers {
 }
 
 /// What each kind of instruction, and code outside the model, does to liveness.
-struct Rules {
+struct LivenessRules {
     convention: &'static Convention,
     outside: Outside,
     frames: Arc<Frames>,
@@ -240,23 +240,23 @@ struct Rules {
     link: RegSet,
 }
 
-impl Rules {
-    fn new(program: &Program, outside: Outside, frames: Arc<Frames>) -> Rules {
+impl LivenessRules {
+    fn new(program: &Program, outside: Outside, frames: Arc<Frames>) -> LivenessRules {
         let convention = program.convention();
-        Rules { convention, outside, frames, link: convention.link.into_iter().collect() }
+        LivenessRules { convention, outside, frames, link: convention.link.into_iter().collect() }
     }
 
-    /// The summary before a transfer, from the one after it.
+    /// The summary before a step, from the one after it.
     #[inline]
-    fn prepend(&self, transfer: Transfer, after: UntilReturn, at_start: &IdVec<BlockId, UntilReturn>) -> UntilReturn {
-        let (paths, written) = match transfer {
-            Transfer::Successor(next) => (after.paths.or(at_start[next].paths), at_start[next].scratch_written),
-            Transfer::Exit(paths) => (after.paths.or(paths), RegSet::EMPTY),
-            Transfer::Call(callee) => (at_start[callee].paths.then(after.paths), RegSet::EMPTY),
-            Transfer::LandingPad(pad) => {
+    fn prepend(&self, step: LivenessStep, after: UntilReturn, at_start: &IdVec<BlockId, UntilReturn>) -> UntilReturn {
+        let (paths, written) = match step {
+            LivenessStep::Successor(next) => (after.paths.or(at_start[next].paths), at_start[next].scratch_written),
+            LivenessStep::Exit(paths) => (after.paths.or(paths), RegSet::EMPTY),
+            LivenessStep::Call(callee) => (at_start[callee].paths.then(after.paths), RegSet::EMPTY),
+            LivenessStep::LandingPad(pad) => {
                 (after.paths.or(self.unwinding().then(at_start[pad].paths)), at_start[pad].scratch_written)
             }
-            Transfer::Run(paths, written) => (paths.then(after.paths), written),
+            LivenessStep::Run(paths, written) => (paths.then(after.paths), written),
         };
         UntilReturn { paths, scratch_written: after.scratch_written | written }
     }
@@ -288,34 +288,34 @@ impl Rules {
     }
 
     #[inline]
-    fn of_block_end(&self, program: &Program, id: BlockId, mut add: impl FnMut(Transfer)) {
+    fn of_block_end(&self, program: &Program, id: BlockId, mut add: impl FnMut(LivenessStep)) {
         let block = &program.blocks[id];
-        program.successors(id).for_each(|next| {
-            add(Transfer::Successor(next));
+        for next in program.successors(id) {
+            add(LivenessStep::Successor(next));
             if self.outside == Outside::Conventions && is_tail_call(program, block, next) {
-                add(Transfer::Exit(Paths::reading(self.convention.call_reads)));
+                add(LivenessStep::Exit(Paths::reading(self.convention.call_reads)));
             }
-        });
+        }
         if let Some(last) = block.terminator() {
             let paths = self.leaving(block, last);
             if paths != Paths::default() {
-                add(Transfer::Exit(paths));
+                add(LivenessStep::Exit(paths));
             }
         }
     }
 
     /// In the order in which they are met going backwards.
     #[inline]
-    fn of_inst(&self, inst: &Inst, mut add: impl FnMut(Transfer)) {
+    fn of_inst(&self, inst: &Inst, mut add: impl FnMut(LivenessStep)) {
         let effects = inst.op.effects;
         let mut read = (effects.reads | self.frames.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
         if inst.op.flow.is_call() {
             add(match inst.callee() {
-                Some(callee) => Transfer::Call(callee),
-                None => Transfer::Run(self.unseen_callee(inst), RegSet::EMPTY),
+                Some(callee) => LivenessStep::Call(callee),
+                None => LivenessStep::Run(self.unseen_callee(inst), RegSet::EMPTY),
             });
             if let Some(pad) = inst.handler().pad() {
-                add(Transfer::LandingPad(pad));
+                add(LivenessStep::LandingPad(pad));
             }
             if self.outside == Outside::Conventions && !inst.is_observed() {
                 read |= self.convention.call_reads;
@@ -327,7 +327,7 @@ impl Rules {
             read |= !self.link - if is_set { RegSet::EMPTY } else { RegSet::of(self.convention.scratch) };
         }
         let scratch_written = (effects.writes & self.convention.call_kills) - RegSet::FLAGS;
-        add(Transfer::Run(Paths { read, kept: !effects.writes }, scratch_written));
+        add(LivenessStep::Run(Paths { read, kept: !effects.writes }, scratch_written));
     }
 
     /// The paths through a block's last instruction that lead to no block.

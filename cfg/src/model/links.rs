@@ -8,10 +8,10 @@ use sotrim_isa::{Pool, Via};
 use crate::{Handler, Ref, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Links(Form);
+pub struct Links(PackedLinks);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Form {
+enum PackedLinks {
     /// No operand, and [`Handler::Propagate`].
     Empty,
     /// An operand with no addend or anchor, and [`Handler::Propagate`].
@@ -37,47 +37,49 @@ type Unpacked = (Option<Ref>, Handler);
 static RARE_LINKS: Pool<Unpacked> = Pool::new();
 
 impl Links {
-    pub const EMPTY: Links = Links(Form::Empty);
+    pub const EMPTY: Links = Links(PackedLinks::Empty);
 
     #[inline]
     pub fn new(operand: Option<Ref>, handler: Handler) -> Links {
         Links(match (operand, handler) {
-            (None, Handler::Propagate) => Form::Empty,
+            (None, Handler::Propagate) => PackedLinks::Empty,
             (Some(Ref { target, offset, via, addend: 0, anchor: None }), Handler::Propagate)
                 if let Ok(offset) = i32::try_from(offset) =>
             {
-                Form::Operand { target, via, offset: Unaligned(offset) }
+                PackedLinks::Operand { target, via, offset: Unaligned(offset) }
             }
             (Some(Ref { target, offset: 0, via, addend: 0, anchor: None }), Handler::Never) => {
-                Form::NoThrow { target, via }
+                PackedLinks::NoThrow { target, via }
             }
-            _ => Form::Pooled(Unaligned(RARE_LINKS.intern((operand, handler)))),
+            _ => PackedLinks::Pooled(Unaligned(RARE_LINKS.intern((operand, handler)))),
         })
     }
 
     #[inline]
     pub fn operand(self) -> Option<Ref> {
         match self.0 {
-            Form::Empty => None,
-            Form::Operand { target, via, offset: Unaligned(offset) } => Some(Ref::new(target, offset.into(), via)),
-            Form::NoThrow { target, via } => Some(Ref::new(target, 0, via)),
-            Form::Pooled(Unaligned(&(operand, _))) => operand,
+            PackedLinks::Empty => None,
+            PackedLinks::Operand { target, via, offset: Unaligned(offset) } => {
+                Some(Ref::new(target, offset.into(), via))
+            }
+            PackedLinks::NoThrow { target, via } => Some(Ref::new(target, 0, via)),
+            PackedLinks::Pooled(Unaligned(&(operand, _))) => operand,
         }
     }
 
     #[inline]
     pub fn handler(self) -> Handler {
         match self.0 {
-            Form::Empty | Form::Operand { .. } => Handler::Propagate,
-            Form::NoThrow { .. } => Handler::Never,
-            Form::Pooled(Unaligned(&(_, handler))) => handler,
+            PackedLinks::Empty | PackedLinks::Operand { .. } => Handler::Propagate,
+            PackedLinks::NoThrow { .. } => Handler::Never,
+            PackedLinks::Pooled(Unaligned(&(_, handler))) => handler,
         }
     }
 
     /// Whether it has no operand, and lets exceptions through.
     #[inline]
     pub fn is_empty(self) -> bool {
-        matches!(self.0, Form::Empty)
+        matches!(self.0, PackedLinks::Empty)
     }
 }
 

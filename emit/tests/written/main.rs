@@ -41,7 +41,7 @@ fn random_options(arch: Arch, rng: &mut fastrand::Rng) -> Options {
         unwind_precision: pick(rng, [UnwindPrecision::Instructions, UnwindPrecision::Calls]),
         fix_cortex_a53_843419: rng.bool(),
         fix_cortex_a53_835769: true,
-        branch_reach: pick(rng, [None, None, Some(600)]).filter(|_| arch == Arch::AArch64),
+        branch_reach: pick(rng, [None, None, (arch == Arch::AArch64).then_some(600)]),
         ..Options::default()
     }
 }

@@ -34,12 +34,16 @@ pub fn program(arch: Arch, rng: &mut Rng) -> Program {
     let mut maker = Maker { program, rng, blocks, imports: Vec::new(), rows: Vec::new(), actions: Vec::new() };
     maker.program.protections.set(Protections::BRANCH_TARGETS, maker.rng.u8(..4) == 0);
     maker.imports = (0..maker.rng.usize(1..200)).map(|index| maker.symbol(&format!("import{index}"), None)).collect();
-    (0..maker.rng.usize(1..30)).for_each(|_| maker.data());
+    for _ in 0..maker.rng.usize(1..30) {
+        maker.data();
+    }
     maker.rows();
     if maker.rng.bool() {
         maker.actions();
     }
-    sizes.into_iter().for_each(|size| maker.function(size));
+    for size in sizes {
+        maker.function(size);
+    }
     maker.program
 }
 
@@ -191,7 +195,9 @@ impl Maker<'_> {
                     Some(first)
                 }
             };
-            insts.extend(next.is_none().then(|| Inst::new(self.program.arch.inst_set().isa().ret(), unwind)));
+            if next.is_none() {
+                insts.push(Inst::new(self.program.arch.inst_set().isa().ret(), unwind));
+            }
             blocks.push(self.program.blocks.push(Block::new(function, insts, next)));
         }
         let name = format!("function{}", function.index());

@@ -32,7 +32,7 @@ const LIKELY_SAVING: Bytes = 16;
 
 /// Instructions of a block that may be reordered.
 #[derive(Clone)]
-struct Region {
+struct SchedulingRegion {
     block: BlockId,
     indices: Range<usize>,
     /// The flags, if nothing in the region or after it reads them.
@@ -50,8 +50,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let (liveness, order) = (context.analyses.liveness(program), context.analyses.block_order(program));
     // Hot code will not be shared, so it keeps the compiler's schedule.
     let cold = order.par_iter().filter(|&&block| context.pays(LIKELY_SAVING - context.jump_price_at(program, block)));
-    let regions: Vec<Region> = cold.flat_map_iter(|&block| regions(program, &liveness, block)).collect();
-    let what_follows = |region: &Region| {
+    let regions: Vec<SchedulingRegion> = cold.flat_map_iter(|&block| regions(program, &liveness, block)).collect();
+    let what_follows = |region: &SchedulingRegion| {
         let block = &program.blocks[region.block];
         Some(block.insts.get(region.indices.end).map(key).ok_or(block.next))
     };
@@ -62,7 +62,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
     }
 }
 
-fn regions(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Region> {
+fn regions(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<SchedulingRegion> {
     let (insts, live) = (&program.blocks[block].insts, liveness.in_block(program, block));
     let may_move = |index: usize| {
         let inst = &insts[index];
@@ -82,7 +82,7 @@ fn regions(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Region
         if start < end {
             let flags_are_read = live[start..=end].iter().any(|live| live.intersects(RegSet::FLAGS));
             let ignored = if flags_are_read { RegSet::EMPTY } else { RegSet::FLAGS };
-            regions.push(Region { block, indices: start..end, ignored });
+            regions.push(SchedulingRegion { block, indices: start..end, ignored });
         }
         start = end + 1;
     }
@@ -90,14 +90,18 @@ fn regions(program: &Program, liveness: &Liveness, block: BlockId) -> Vec<Region
 }
 
 /// Gives the regions that change, each with its instructions in their new order.
-fn schedule_alike(program: &Program, regions: Vec<Region>, allow: Allow) -> Vec<(Region, Vec<Inst>)> {
-    let original = |region: &Region| &program.blocks[region.block].insts[region.indices.clone()];
+fn schedule_alike(
+    program: &Program,
+    regions: Vec<SchedulingRegion>,
+    allow: Allow,
+) -> Vec<(SchedulingRegion, Vec<Inst>)> {
+    let original = |region: &SchedulingRegion| &program.blocks[region.block].insts[region.indices.clone()];
     // The work is done on copies, which lie one after the other.
     let (mut insts, mut copies) = (Vec::new(), Vec::new());
     for region in &regions {
         let start = insts.len();
         insts.extend_from_slice(original(region));
-        copies.push(Region { indices: start..insts.len(), ..*region });
+        copies.push(SchedulingRegion { indices: start..insts.len(), ..*region });
     }
     let mut pending = vec![copies.clone()];
     while let Some(group) = pending.pop() {
@@ -115,9 +119,9 @@ struct Offer {
 }
 
 /// Gives as many regions as it can the same last instruction. Returns the groups that agree, without it.
-fn agree_on_last(insts: &mut [Inst], regions: &[Region], allow: Allow) -> Vec<Vec<Region>> {
+fn agree_on_last(insts: &mut [Inst], regions: &[SchedulingRegion], allow: Allow) -> Vec<Vec<SchedulingRegion>> {
     let mut offers = Vec::new();
-    for (number, Region { indices, ignored, .. }) in regions.iter().enumerate() {
+    for (number, SchedulingRegion { indices, ignored, .. }) in regions.iter().enumerate() {
         for index in indices.clone().rev().take(REACH) {
             if insts[index + 1..indices.end].iter().all(|later| commute(&insts[index], later, *ignored)) {
                 offers.push(Offer { region: number, index });
@@ -141,7 +145,7 @@ fn agree_on_last(insts: &mut [Inst], regions: &[Region], allow: Allow) -> Vec<Ve
             if is_last(&offer) || allow() {
                 insts[offer.index..region.indices.end].rotate_left(1);
                 is_settled[offer.region] = true;
-                group.push(Region { indices: region.indices.start..region.indices.end - 1, ..*region });
+                group.push(SchedulingRegion { indices: region.indices.start..region.indices.end - 1, ..*region });
             }
         }
         groups.push(group);

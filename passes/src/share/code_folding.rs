@@ -26,7 +26,7 @@ use sotrim_cfg::{
 use super::equivalence::Classes;
 use crate::cost::{Bytes, Cost};
 use crate::edit::{cut_block, is_kept, redirect_edges, set_of};
-use crate::lineage::{LineageRecorder, Replacement, Takeover};
+use crate::lineage::{BlockPair, LineageRecorder, Takeover};
 use crate::{Context, Icf};
 
 /// For the first block of each function, the one that takes over from it, if any.
@@ -65,7 +65,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let mut recorder = LineageRecorder::default();
     for &start in &starts {
         if let Some(kept) = folds.body_of[start] {
-            recorder.blocks(program, Replacement { kept, other: start, how: Takeover::Folded });
+            recorder.blocks(program, BlockPair { kept, other: start, how: Takeover::Folded });
         }
         let [own, kept] = [start, folds.final_address(start)].map(|block| program.blocks[block].function);
         program.functions[kept].align = program.functions[kept].align.max(program.functions[own].align);

@@ -25,7 +25,7 @@ use crate::cost::{Bytes, Cost};
 use crate::edit::{Insertions, cut_block, functions_with_handlers, is_movable, set_of};
 use crate::estimate::{LayoutEstimate, branch_size};
 use crate::group::{Grouped, group_by};
-use crate::lineage::{LineageRecorder, Replacement, Takeover};
+use crate::lineage::{BlockPair, LineageRecorder, Takeover};
 
 /// How far past a tail the blocks are counted that go with it.
 const DEEPEST_OWNED: usize = 6;
@@ -61,7 +61,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
 fn apply(program: &mut Program, merges: Vec<TailMerge>) {
     let mut recorder = LineageRecorder::default();
     for &TailMerge { guest, host, len } in &merges {
-        recorder.ends(program, Replacement { kept: host, other: guest, how: Takeover::Merged }, len);
+        recorder.ends(program, BlockPair { kept: host, other: guest, how: Takeover::Merged }, len);
     }
     // The block that holds the end of each original block. Merges come longest first, so it only gets shorter.
     let mut end_of: IdVec<BlockId, BlockId> = program.blocks.ids().collect();

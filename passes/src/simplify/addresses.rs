@@ -190,7 +190,7 @@ fn bypass_got(program: &Program, _: BlockId, block: &mut Block, allow: Allow) {
         }
         let isa = inst.op.isa();
         let callee = if slot.offset == 0 { slot.block() } else { None };
-        match (inst.op.flow, &inst.op.steps()[..], callee) {
+        match (inst.op.flow, inst.op.steps(), callee) {
             (Flow::Next, &[Step::Load { dst: Some(dst), address: Address::SYMBOL, size: loaded, .. }], _)
                 if loaded == size && dst.is_general() && inst.op.effects.writes == dst.into() =>
             {

@@ -1,6 +1,6 @@
 //! The shape of the stack frame at each instruction, whether or not an unwind table describes it.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sotrim_cfg::frame::{Area, Frame, Value};
 use sotrim_cfg::{Analyses, BlockId, Cfa, Handler, IdVec, Inst, Program, Reached, Row, Rule, Summaries, Unwind};
@@ -14,49 +14,40 @@ pub struct Offsets {
 }
 
 pub struct StackShapes {
-    summaries: std::sync::Arc<Summaries>,
+    summaries: Arc<Summaries>,
     /// At the start of each block. `None` where nothing is known.
     at_start: IdVec<BlockId, Option<Box<Frame>>>,
 }
 
 impl StackShapes {
     pub fn new(program: &Program) -> StackShapes {
-        let (entries, entry) = (program.entries(), Frame::entry(program.convention()));
-        let summaries = Analyses::default().summaries(program);
-        let mut frames = StackShapes { summaries, at_start: program.blocks.side_table(None) };
+        let mut analyses = Analyses::default();
+        let (entries, entry) = (analyses.entries(program), Box::new(Frame::entry(program.convention())));
+        let mut frames = StackShapes { summaries: analyses.summaries(program), at_start: IdVec::default() };
         let is_first = |block: BlockId| program.functions[program.blocks[block].function].blocks[0] == block;
         let is_entry = |&block: &BlockId| {
             let reached = entries[block].reached;
             let is_label = reached.intersects(Reached::CASE | Reached::LANDING_PAD) || !is_first(block);
             reached.contains(Reached::CALLED) || (reached.intersects(Reached::UNSEEN) && !is_label)
         };
-        let mut pending: BTreeSet<BlockId> = program.block_order().filter(is_entry).collect();
-        for &block in &pending {
-            frames.at_start[block] = Some(Box::new(entry.clone()));
+        let mut at_start = program.blocks.side_table(None);
+        for block in program.block_order().filter(is_entry) {
+            at_start[block] = Some(entry.clone());
         }
-        while let Some(block) = pending.pop_first() {
-            let Some(mut frame) = frames.at_start[block].clone() else { continue };
-            let mut onward = Vec::new();
+        analyses.flow_graph(program).solve_forwards(&mut at_start, |block, mut frame, outflow| {
             for inst in &program.blocks[block].insts {
                 heed_row(program, &mut frame, inst.unwind);
                 frames.run(program, &mut frame, inst);
                 if let Handler::Land { pad, args_size, .. } = inst.handler() {
-                    onward.push((pad, frame.landed(args_size)));
+                    outflow.send(pad, &Box::new(frame.landed(args_size)));
                 }
             }
-            // A tail call leaves nothing of this frame behind.
-            let at = |next| if is_first(next) && frame.is_balanced() { entry.clone() } else { (*frame).clone() };
-            onward.extend(program.successors(block).map(|next| (next, at(next))));
-            for (next, frame) in onward {
-                let changed = match &mut frames.at_start[next] {
-                    Some(known) => known.join(&frame, &mut ()),
-                    unseen => unseen.replace(Box::new(frame)).is_none(),
-                };
-                if changed {
-                    pending.insert(next);
-                }
+            for next in program.successors(block) {
+                // A tail call leaves nothing of this frame behind.
+                outflow.send(next, if is_first(next) && frame.is_balanced() { &entry } else { &frame });
             }
-        }
+        });
+        frames.at_start = at_start;
         frames.forget_unbalanced(program);
         frames
     }

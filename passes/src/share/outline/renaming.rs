@@ -85,16 +85,16 @@ pub fn best(
         group_by(&occurrences, |&occurrence| Some(&occurrence.pattern[..])).groups.into_iter().max_by_key(Vec::len)?;
     let equal = group_by(alike.iter().copied(), |&occurrence| Some(&occurrence.roles[..])).groups;
     let model = equal.iter().max_by_key(|group| group.len()).map_or(alike[0], |group| group[0]);
-    let family = Family { program, stream, context, alike, model, len, exit };
+    let sequences = AlikeSequences { program, stream, context, alike, model, len, exit };
 
-    let as_model = family.with_roles(&model.roles);
-    let neutral = family.neutral_roles();
-    let as_neutral = if neutral == model.roles { None } else { family.with_roles(&neutral) };
+    let as_model = sequences.with_roles(&model.roles);
+    let neutral = sequences.neutral_roles();
+    let as_neutral = if neutral == model.roles { None } else { sequences.with_roles(&neutral) };
     as_model.into_iter().chain(as_neutral).max_by_key(|&(_, saving)| saving)
 }
 
 /// Sequences that differ only in their registers.
-struct Family<'a> {
+struct AlikeSequences<'a> {
     program: &'a Program,
     stream: &'a Stream,
     context: &'a Context<'a>,
@@ -105,7 +105,7 @@ struct Family<'a> {
     exit: Bytes,
 }
 
-impl Family<'_> {
+impl AlikeSequences<'_> {
     /// A callee-saved register is live nearly everywhere, so a scratch register serves better where sites disagree.
     fn neutral_roles(&self) -> Registers {
         let convention = self.program.convention();

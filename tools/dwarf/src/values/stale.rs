@@ -5,9 +5,7 @@
 //! write to it was removed or added. This follows the input's control flow, into callees as well, since a caller need
 //! not set an argument that the callee ignores.
 
-use std::collections::BTreeSet;
-
-use sotrim_cfg::{BlockId, Entries, Handler, IdVec, Inst, Links, Liveness, Program, Reached, Unwind};
+use sotrim_cfg::{Analyses, BlockId, Entries, Handler, IdVec, Inst, Join, Links, Liveness, Program, Reached, Unwind};
 use sotrim_isa::{Flow, RegSet};
 
 use super::edits::{Edit, POOLED};
@@ -27,11 +25,20 @@ impl Stale {
     }
 }
 
+impl Join for Stale {
+    fn join(&mut self, other: &Stale) -> bool {
+        let old = *self;
+        *self = old.or(*other);
+        *self != old
+    }
+}
+
 /// Before each site.
 pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &PlacedCode) -> Vec<Stale> {
     let input = &original.program;
     let (mut entries, now) = (input.entries(), output.entries());
-    let mut at_start = unseen_callers(original, &entries, &now, code);
+    let at_entries = unseen_callers(original, &entries, &now, code);
+    let mut at_start = at_entries.values().iter().copied().map(Some).collect();
     // Results stay right only for the callers that there still are.
     for block in input.blocks.ids() {
         entries[block].reached &= now[block].reached | !Reached::UNSEEN;
@@ -40,28 +47,20 @@ pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Placed
     let liveness = Liveness::new(&survivors, &entries);
 
     let mut before = vec![Stale::default(); edits.len()];
-    let mut pending: BTreeSet<BlockId> = input.block_order().collect();
-    while let Some(block) = pending.pop_first() {
+    Analyses::default().flow_graph(input).solve_forwards(&mut at_start, |block, stale, outflow| {
         let live = liveness.in_block(&survivors, block);
         let settle =
             |stale: Stale, index: usize| Stale { registers: stale.registers - (live[index] - POOLED), ..stale };
-        let mut stale = settle(at_start[block], 0);
-        let mut reach = |next: BlockId, stale: Stale| {
-            let both = at_start[next].or(stale);
-            if at_start[next] != both {
-                at_start[next] = both;
-                pending.insert(next);
-            }
-        };
+        let mut stale = settle(stale, 0);
         for (index, inst) in input.blocks[block].insts.iter().enumerate() {
             let Some(site) = site_of(original, block, inst) else { continue };
             before[site] = stale;
             if let Some(callee) = inst.callee() {
-                reach(callee, Stale { memory: false, ..stale });
+                outflow.send(callee, &Stale { memory: false, ..stale });
             }
             stale = after(input, inst, &edits[site], stale);
             if let Some(pad) = inst.handler().pad() {
-                reach(pad, stale);
+                outflow.send(pad, &stale);
             }
             stale = settle(stale, index + 1);
         }
@@ -69,9 +68,9 @@ pub fn find(original: &Original, edits: &[Edit], output: &Program, code: &Placed
             before[jump] = stale;
         }
         for next in input.successors(block) {
-            reach(next, stale);
+            outflow.send(next, &stale);
         }
-    }
+    });
     before
 }
 
