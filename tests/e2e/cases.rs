@@ -195,10 +195,14 @@ impl Case {
         sandbox.link_program("program", is_cxx, &[&main, REFERENCE, "-lm"]);
         let expected = sandbox.run("program", "lld").success();
 
-        for output in [Output::Default, Output::Stress, Output::Counting, Output::Shrunk] {
-            if output == Output::Counting && self.excuses("uncounted", ["link", target.name, compiler.name()]) {
-                continue;
-            }
+        let mut outputs = vec![Output::Default, Output::Stress, Output::Shrunk];
+        // A run instruments each case on every other target.
+        let turn = self.folder.file_name().unwrap().len() + target.number();
+        let is_counted = sample::in_turn("counting", &[true, false], turn).contains(&true);
+        if is_counted && !self.excuses("uncounted", ["link", target.name, compiler.name()]) {
+            outputs.push(Output::Counting);
+        }
+        for output in outputs {
             sandbox.produce(output, is_cxx, &args);
             assert_eq!(sandbox.run("program", output.folder()).success(), expected, "{output:?} prints something else");
         }

@@ -15,7 +15,6 @@ const I686: Targets = &[&Target::I686];
 const X86: Targets = &[&Target::X86_64, &Target::I686];
 const NOT_ARM: Targets = &[&Target::X86_64, &Target::AARCH64, &Target::I686];
 const EVERY: Targets = &[&Target::X86_64, &Target::AARCH64, &Target::ARM, &Target::I686];
-const AARCH64_FIRST: Targets = &[&Target::AARCH64, &Target::X86_64, &Target::ARM, &Target::I686];
 
 const ANY: &[Compiler] = &Compiler::ALL;
 const GCC: &[Compiler] = &[Compiler::Gcc];
@@ -109,10 +108,10 @@ const CET: &[Effect] = &[Probe("landing-pads"), Header("IBT"), Begins("", &["end
 
 #[rustfmt::skip]
 pub const CALLS: &[HardeningRow] = &[
-    row("-fsanitize=cfi-icall -fno-sanitize-ignorelist", AARCH64_FIRST, LTO, &[WRONG_CALL]),
+    row("-fsanitize=cfi-icall -fno-sanitize-ignorelist", EVERY, LTO, &[WRONG_CALL]),
     row("-fno-sanitize-cfi-canonical-jump-tables -fsanitize=cfi-icall -fno-sanitize-ignorelist \
         -mbranch-protection=standard", AARCH64, LTO, &[WRONG_CALL]),
-    row("-fsanitize-cfi-cross-dso -fsanitize=cfi-icall -fno-sanitize-ignorelist", AARCH64_FIRST, LTO,
+    row("-fsanitize-cfi-cross-dso -fsanitize=cfi-icall -fno-sanitize-ignorelist", EVERY, LTO,
         &[WRONG_CALL, Probe("check-is-below")]).opaque("`__cfi_check` depends on where the code lies"),
     row("-fsanitize=kcfi", EVERY, CLANG, &[WRONG_CALL]).opaque("type tags lie before the functions"),
     row("-fsanitize=function -fsanitize-trap=function", EVERY, CLANG, &[WRONG_CALL])
