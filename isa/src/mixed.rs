@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::{DecodeError, Fixup, InstSet, Op};
 
 pub trait MixedCode: Sync {
-    fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, ReadError>;
+    fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, UnreadableCode>;
 
     /// Whether `bytes` only pad. After a literal pool, mapping symbols call them data whatever they hold.
     fn is_padding(&self, bytes: &[u8]) -> bool;
@@ -67,7 +67,7 @@ pub enum ReadOperand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReadError {
+pub enum UnreadableCode {
     /// With its offset.
     Instruction(DecodeError, u32),
     /// Data that control may run into, or that is not just literals and tables.

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Cfa, Handler, Origin, RawFrame, Ref, Row, RowId, Rule, Unwind};
-use sotrim_isa::ehabi::{CANNOT_UNWIND, Frame, compact_entry, generic_entry};
+use sotrim_isa::ehabi::{CANNOT_UNWIND, UnwoundFrame, compact_entry, generic_entry};
 use sotrim_isa::{Flow, Via};
 
 use super::eh_frame::resolve;
@@ -89,7 +89,7 @@ fn opcodes(row: &Row) -> Option<Vec<u8>> {
     let Cfa::Offset { base, offset: size } = row.cfa else { return None };
     let saved =
         row.rules.iter().map(|(reg, rule)| if let Rule::At(offset) = rule { Some((*reg, *offset)) } else { None });
-    Frame { base, size, saved: saved.collect::<Option<_>>()? }.encode()
+    UnwoundFrame { base, size, saved: saved.collect::<Option<_>>()? }.encode()
 }
 
 impl ArmIndex {

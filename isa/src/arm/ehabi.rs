@@ -13,7 +13,7 @@ const COMPACT: u8 = 0x80;
 
 /// The caller's stack pointer is `base + size`, and each register is saved at a distance from that.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct UnwoundFrame {
     pub base: DwarfReg,
     pub size: i64,
     /// Sorted by register.
@@ -71,10 +71,10 @@ fn size_of(reg: DwarfReg) -> i64 {
     if reg.0 >= DWARF_D0 { 8 } else { 4 }
 }
 
-impl Frame {
+impl UnwoundFrame {
     /// `None` for opcodes that are reserved, refuse to unwind, or take the stack pointer from memory.
-    pub fn decode(opcodes: &[u8]) -> Option<Frame> {
-        let mut frame = Frame { base: number(SP), size: 0, saved: Vec::new() };
+    pub fn decode(opcodes: &[u8]) -> Option<UnwoundFrame> {
+        let mut frame = UnwoundFrame { base: number(SP), size: 0, saved: Vec::new() };
         let mut bytes = opcodes.iter().map(|&byte| u32::from(byte));
         while let Some(opcode) = bytes.next() {
             let vectors = |first: u32, last: u32| (first..=first + last).map(|n| u32::from(DWARF_D0) + n);
@@ -213,25 +213,25 @@ mod tests {
     #[test]
     fn opcodes_describe_a_frame_with_a_frame_pointer() {
         // vsp = r7; vsp -= 24; pop {d8}; pop {r8}; pop {r4-r7, lr}
-        let frame = Frame::decode(&[0x97, 0x45, 0xd0, 0x80, 0x10, 0xab]).unwrap();
+        let frame = UnwoundFrame::decode(&[0x97, 0x45, 0xd0, 0x80, 0x10, 0xab]).unwrap();
         let saved = [(4, -20), (5, -16), (6, -12), (7, -8), (8, -24), (14, -4), (264, -32)];
         assert_eq!(
             frame,
-            Frame { base: DwarfReg(7), size: 8, saved: saved.map(|(reg, at)| (DwarfReg(reg), at)).into() }
+            UnwoundFrame { base: DwarfReg(7), size: 8, saved: saved.map(|(reg, at)| (DwarfReg(reg), at)).into() }
         );
     }
 
     #[test]
     fn any_frame_survives_encoding_and_packing() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let frames = (0..200_000).filter_map(|_| Frame::decode(&rng.u64(..).to_le_bytes()[..rng.usize(..8)]));
+        let frames = (0..200_000).filter_map(|_| UnwoundFrame::decode(&rng.u64(..).to_le_bytes()[..rng.usize(..8)]));
         let frames: Vec<_> = frames.filter(|frame| frame.saved.iter().all(|(reg, _)| reg.0 < DWARF_D0 + 32)).collect();
         assert!(frames.len() > 10_000);
         for (frame, opcodes) in frames.iter().filter_map(|frame| Some((frame, frame.encode()?))) {
             for (unpacked, _) in [compact_opcodes(&compact_entry(&opcodes)), generic_opcodes(&generic_entry(&opcodes))]
                 .map(Option::unwrap)
             {
-                assert_eq!(Frame::decode(&unpacked).as_ref(), Some(frame));
+                assert_eq!(UnwoundFrame::decode(&unpacked).as_ref(), Some(frame));
             }
         }
     }

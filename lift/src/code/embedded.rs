@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use sotrim_cfg::{Contents, Data, DataFixup, Identity, LabelKind, Opaque, Placement, TableForm};
-use sotrim_isa::mixed::{FunctionBytes, MixedCode, ReadError, ReadOperand};
+use sotrim_isa::mixed::{FunctionBytes, MixedCode, ReadOperand, UnreadableCode};
 use sotrim_isa::{InstSet, Via};
 
 use super::decode::unbiased;
@@ -79,8 +79,8 @@ pub fn decode(data: &Data, mixed: &MixedSection, unit: &mut CodeUnit) -> Result<
     let (bytes, mapping_symbols) = (unit.bytes.clone(), &mixed.mapping_symbols);
     let function = mixed.machine.read(&FunctionBytes { section, bytes, mapping_symbols, relocations: &relocations });
     let function = function.map_err(|error| match error {
-        ReadError::Instruction(error, offset) => OpaqueReason::Undecodable(error, offset),
-        ReadError::Data => OpaqueReason::Data,
+        UnreadableCode::Instruction(error, offset) => OpaqueReason::Undecodable(error, offset),
+        UnreadableCode::Data => OpaqueReason::Data,
     })?;
     let meant = |index: usize| unbiased(fixups[index].to, function.biases[index]);
     // Only a compiler is known to put nothing but literals and tables among its code.

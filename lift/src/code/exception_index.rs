@@ -4,7 +4,7 @@
 
 use sotrim_cfg::{Cfa, Opaque, Program, RawCie, RawFrame, Ref, Row, Rule};
 use sotrim_isa::Via;
-use sotrim_isa::ehabi::{CANNOT_UNWIND, Frame, compact_opcodes, generic_opcodes};
+use sotrim_isa::ehabi::{CANNOT_UNWIND, UnwoundFrame, compact_opcodes, generic_opcodes};
 
 use super::lsda;
 use super::position::SectionOffset;
@@ -17,8 +17,8 @@ pub fn read(program: &Program, opaque: &Opaque, frame: &RawFrame, unit: &mut Cod
         return Ok(());
     }
     let (opcodes, handlers) = entry(program, frame).ok_or(OpaqueReason::Unwind)?;
-    let Frame { base, size, saved } =
-        Frame::decode(&opcodes).filter(|frame| frame.encode().is_some()).ok_or(OpaqueReason::Unwind)?;
+    let UnwoundFrame { base, size, saved } =
+        UnwoundFrame::decode(&opcodes).filter(|frame| frame.encode().is_some()).ok_or(OpaqueReason::Unwind)?;
     let rules = saved.into_iter().map(|(reg, offset)| (reg, Rule::At(offset))).collect();
     let row = Row { cfa: Cfa::Offset { base, offset: size }, rules, return_address_signed: false };
     let row = unit.add_row(&row).ok_or(OpaqueReason::Unwind)?;

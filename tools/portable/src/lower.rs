@@ -59,7 +59,7 @@ impl Device {
     /// With `optimise`, this also does what a compiler does before a link, at the library's own level.
     pub fn lower(&self, library: &PortableLibrary, optimise: bool) -> Result<Lowered, String> {
         #[derive(Deserialize)]
-        struct Reply {
+        struct LowerReply {
             registers_handlers: bool,
             has_thread_locals: bool,
         }
@@ -78,7 +78,7 @@ impl Device {
         });
         let renames = self.target.libc_names().into_iter().map(|(portable, native)| (portable, native.into()));
         request["renames"] = renames.collect::<Map<_, _>>().into();
-        let (reply, bitcode): (Reply, _) = shim::call(&request, &[&portable])?;
+        let (reply, bitcode): (LowerReply, _) = shim::call(&request, &[&portable])?;
         let runtime = shim::compile_text(&runtime::source(self, reply.registers_handlers))?;
         Ok(Lowered { bitcode, runtime, has_thread_locals: reply.has_thread_locals })
     }

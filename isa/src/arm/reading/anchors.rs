@@ -5,7 +5,7 @@
 
 use super::super::insn::{Access, Alu, AluOp, Body, Indexing, Offset, PC, SP};
 use super::graph::Predecessors;
-use super::{Disposition, Field, FunctionReader, ReadError, ReadOperand};
+use super::{Disposition, Field, FunctionReader, ReadOperand, UnreadableCode};
 use crate::nzcv::ALWAYS;
 use crate::{Base, Fixup};
 
@@ -28,7 +28,7 @@ fn distance_register(body: &Body) -> Option<u32> {
 }
 
 impl FunctionReader<'_> {
-    pub(super) fn bind_anchors(&mut self, graph: &Predecessors) -> Result<(), ReadError> {
+    pub(super) fn bind_anchors(&mut self, graph: &Predecessors) -> Result<(), UnreadableCode> {
         for index in 0..self.nodes.len() {
             if let Some(reg) = distance_register(&self.nodes[index].insn.body) {
                 self.bind(graph, index, reg).ok_or(self.nodes[index].unknown())?;

@@ -4,7 +4,7 @@
 
 use super::super::insn::{Access, Alu, AluOp, Body, Indexing, Offset, Operand2, PC, Shifted};
 use super::graph::Predecessors;
-use super::{Arm, Disposition, Field, FunctionReader, ReadError, ReadOperand};
+use super::{Arm, Disposition, Field, FunctionReader, ReadOperand, UnreadableCode};
 use crate::nzcv::ALWAYS;
 use crate::{Base, Fixup};
 
@@ -17,7 +17,7 @@ struct TableJump {
 }
 
 impl FunctionReader<'_> {
-    pub(super) fn find_tables(&mut self, graph: &mut Predecessors) -> Result<(), ReadError> {
+    pub(super) fn find_tables(&mut self, graph: &mut Predecessors) -> Result<(), UnreadableCode> {
         let literals = self.nodes.iter().filter_map(|node| node.names().filter(|(field, _)| *field != Field::Branch));
         let mut named: Vec<i64> = literals.map(|(_, place)| place).collect();
         named.sort_unstable();

@@ -3,7 +3,7 @@
 use super::super::insn::{Body, Insn};
 use super::super::sequence::can_follow;
 use super::graph::Predecessors;
-use super::{Arm, Disposition, Field, FunctionReader, PlacedInsn, ReadError, ReadInst, ReadOperand};
+use super::{Arm, Disposition, Field, FunctionReader, PlacedInsn, ReadInst, ReadOperand, UnreadableCode};
 use crate::nzcv::{ALWAYS, NZCV};
 use crate::{Code, Flow, Isa, Op};
 
@@ -44,7 +44,7 @@ fn add_block(block: &[PlacedInsn], items: &mut Vec<ReadInst>) -> Option<usize> {
 }
 
 impl FunctionReader<'_> {
-    pub(super) fn items(&self, graph: &Predecessors) -> Result<Vec<ReadInst>, ReadError> {
+    pub(super) fn items(&self, graph: &Predecessors) -> Result<Vec<ReadInst>, UnreadableCode> {
         let mut items = Vec::with_capacity(self.nodes.len());
         let mut index = 0;
         while let Some(first) = self.nodes.get(index) {

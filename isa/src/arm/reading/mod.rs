@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::insn::{Access, Body, Indexing, Insn, Offset, PC};
 use super::sequence::{block_conditions, read_one};
 use super::{Arm, Field};
-use crate::mixed::{FunctionBytes, MixedCode, ReadError, ReadFunction, ReadInst, ReadOperand};
+use crate::mixed::{FunctionBytes, MixedCode, ReadFunction, ReadInst, ReadOperand, UnreadableCode};
 use crate::{Base, DecodeError, Fixup, Isa, Op, RegSet};
 
 /// What becomes of an instruction.
@@ -61,8 +61,8 @@ impl PlacedInsn {
         Some((field, (self.pc() & if aligns { !3 } else { !0 }) + i64::from(distance)))
     }
 
-    fn unknown(&self) -> ReadError {
-        ReadError::Instruction(DecodeError::Unknown, self.at)
+    fn unknown(&self) -> UnreadableCode {
+        UnreadableCode::Instruction(DecodeError::Unknown, self.at)
     }
 }
 
@@ -79,7 +79,7 @@ struct FunctionReader<'a> {
 }
 
 impl MixedCode for Arm {
-    fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, ReadError> {
+    fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
         read(function)
     }
 
@@ -93,7 +93,7 @@ impl MixedCode for Arm {
     }
 }
 
-fn read(source: &FunctionBytes) -> Result<ReadFunction, ReadError> {
+fn read(source: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
     let biases = vec![None; source.relocations.len()];
     let mut reader = FunctionReader {
         source,
@@ -117,7 +117,7 @@ fn read(source: &FunctionBytes) -> Result<ReadFunction, ReadError> {
     let items = reader.items(&graph)?;
     let unused = |&(offset, fixup): &(u32, Fixup)| match fixup.field {
         crate::Field::None => Ok(0),
-        _ => Err(ReadError::Instruction(DecodeError::Relocation, offset)),
+        _ => Err(UnreadableCode::Instruction(DecodeError::Relocation, offset)),
     };
     let biases = reader
         .biases
@@ -134,9 +134,10 @@ fn read(source: &FunctionBytes) -> Result<ReadFunction, ReadError> {
 }
 
 impl FunctionReader<'_> {
-    fn decode(&mut self) -> Result<(), ReadError> {
+    fn decode(&mut self) -> Result<(), UnreadableCode> {
         let FunctionBytes { mapping_symbols: states, bytes, .. } = self.source;
-        let first = states.partition_point(|state| state.0 <= bytes.start).checked_sub(1).ok_or(ReadError::Data)?;
+        let first =
+            states.partition_point(|state| state.0 <= bytes.start).checked_sub(1).ok_or(UnreadableCode::Data)?;
         for (index, &(start, state)) in
             states.iter().enumerate().skip(first).take_while(|(_, state)| state.0 < bytes.end)
         {
@@ -151,15 +152,15 @@ impl FunctionReader<'_> {
         Ok(())
     }
 
-    fn decode_run(&mut self, arm: Arm, run: Range<u32>) -> Result<(), ReadError> {
+    fn decode_run(&mut self, arm: Arm, run: Range<u32>) -> Result<(), UnreadableCode> {
         let (mut start, mut at) = (run.start, run.start);
         // The conditions of the rest of an IT block, last first.
         let mut block: Vec<u32> = Vec::new();
         if !at.is_multiple_of(arm.nop().len() as u32) || self.nodes.last().is_some_and(|last| last.arm != arm) {
-            return Err(ReadError::Data);
+            return Err(UnreadableCode::Data);
         }
         while at < run.end || !block.is_empty() {
-            let failed = |error| ReadError::Instruction(error, at);
+            let failed = |error| UnreadableCode::Instruction(error, at);
             let condition = block.pop();
             let (insn, len) =
                 read_one(arm, &self.source.section[at as usize..run.end as usize], condition).map_err(failed)?;
@@ -300,11 +301,13 @@ impl FunctionReader<'_> {
     }
 
     /// Control must not run into data. After a call, only data that is all explained shows that it does not.
-    fn check_data(&mut self) -> Result<(), ReadError> {
+    fn check_data(&mut self) -> Result<(), UnreadableCode> {
         self.explained.sort_by_key(|bytes| bytes.start);
         for run in &self.data {
             let earlier = &self.nodes[..self.nodes.partition_point(|node| node.at < run.start)];
-            let Some(last) = earlier.iter().rfind(|node| !self.is_padding(node)) else { return Err(ReadError::Data) };
+            let Some(last) = earlier.iter().rfind(|node| !self.is_padding(node)) else {
+                return Err(UnreadableCode::Data);
+            };
             let mut unexplained = run.start;
             let mut others = Vec::new();
             for bytes in self.explained.iter().skip(self.explained.partition_point(|bytes| bytes.start < run.start)) {
@@ -320,7 +323,7 @@ impl FunctionReader<'_> {
             };
             let is_pool = unexplained > run.start && others.iter().all(is_filler);
             if last.runs_on() && !(last.is_call() && is_pool) {
-                return Err(ReadError::Data);
+                return Err(UnreadableCode::Data);
             }
         }
         Ok(())

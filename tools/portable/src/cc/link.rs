@@ -120,7 +120,7 @@ impl<'a> PortableLinker<'a> {
     /// Adds to `used` the undefined symbols that live code refers to.
     fn module(&self, variant: Variant, used: &mut BTreeSet<String>) -> Result<(Variant, Vec<u8>), Error> {
         #[derive(Deserialize)]
-        struct Reply {
+        struct LinkReply {
             imports: Vec<String>,
         }
         let plain = Options { optimisation: Some(format::Optimisation::Oz), ..Options::default() };
@@ -132,7 +132,7 @@ impl<'a> PortableLinker<'a> {
         let own = self.inputs.units.iter().map(|loaded| loaded.unit.modules[variant as usize].as_slice());
         let request = json!({ "task": "link", "exports": self.exports, "debug": self.debug });
         let modules: Vec<_> = own.chain([support.as_slice()]).collect();
-        let (reply, bitcode): (Reply, _) = shim::call(&request, &modules).map_err(Error::Refused)?;
+        let (reply, bitcode): (LinkReply, _) = shim::call(&request, &modules).map_err(Error::Refused)?;
         used.extend(reply.imports);
         Ok((variant, bitcode))
     }
