@@ -1,4 +1,5 @@
-//! Builds the program that gcc's plug-in runs in, and the C++ shim against the LLVM that llvm-sys found.
+//! Builds the program that gcc's plug-in runs in, and the C++ shim against the LLVM that llvm-sys
+//! found.
 
 use std::env;
 use std::path::PathBuf;
@@ -18,19 +19,34 @@ fn build_gcc_host() {
     let mut command = Command::new(compiler.path());
     // It calls dlopen, so it is linked dynamically even if sotrim is not.
     command.args(compiler.args().iter().filter(|&flag| flag != "-static"));
-    command.args(["shim/gcc_host.c", "-s", "-ldl", "-o"]).arg(program);
-    assert!(command.status().expect("the C compiler runs").success(), "gcc_host.c does not compile");
+    command
+        .args(["shim/gcc_host.c", "-s", "-ldl", "-o"])
+        .arg(program);
+    assert!(
+        command.status().expect("the C compiler runs").success(),
+        "gcc_host.c does not compile"
+    );
 }
 
 fn build_llvm_shim() {
     let Some(config) = env::var_os("DEP_LLVM_22_CONFIG_PATH") else {
-        println!("cargo::error=LLVM 22 was not found. Install llvm-22-dev, or build with --no-default-features.");
+        println!(
+            "cargo::error=LLVM 22 was not found. Install llvm-22-dev, or build with --no-default-features."
+        );
         return;
     };
-    let output = Command::new(config).arg("--cxxflags").output().expect("llvm-config runs");
+    let output = Command::new(config)
+        .arg("--cxxflags")
+        .output()
+        .expect("llvm-config runs");
     let mut build = cc::Build::new();
     // The shim only forwards calls, so optimising it would cost build time and gain nothing.
-    build.cpp(true).opt_level(0).debug(false).warnings(false).files(["shim/shim.cpp", "shim/split.cpp"]);
+    build
+        .cpp(true)
+        .opt_level(0)
+        .debug(false)
+        .warnings(false)
+        .files(["shim/shim.cpp", "shim/split.cpp"]);
     for flag in String::from_utf8_lossy(&output.stdout).split_whitespace() {
         build.flag(flag);
     }

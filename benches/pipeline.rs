@@ -1,6 +1,7 @@
 //! Times each stage on real C++: the whole of gcc's `libstdc++.a`, for each machine.
 //!
-//! The group `growth` links generated inputs at one and ten times the size. Both should have the same throughput.
+//! The group `growth` links generated inputs at one and ten times the size. Both should have the
+//! same throughput.
 
 use std::convert::Infallible;
 use std::process::Command;
@@ -13,21 +14,34 @@ use sotrim_passes::Pass;
 /// With all its code still opaque.
 fn libstdcxx(triple: &str) -> Program {
     let input = |name: &str| {
-        let output = Command::new(format!("{triple}-g++")).arg(format!("-print-file-name={name}")).output();
+        let output = Command::new(format!("{triple}-g++"))
+            .arg(format!("-print-file-name={name}"))
+            .output();
         let path = String::from_utf8(output.expect("run scripts/setup test first").stdout).unwrap();
         LinkInput {
             source: InputSource::Path(path.trim().into()),
-            mode: InputMode { whole_archive: name == "libstdc++.a", ..InputMode::default() },
+            mode: InputMode {
+                whole_archive: name == "libstdc++.a",
+                ..InputMode::default()
+            },
         }
     };
     let inputs = ["crtbeginS.o", "libstdc++.a", "libgcc.a", "crtendS.o"].map(input);
-    let options = sotrim_lift::Options { gc_sections: true, ..Default::default() };
+    let options = sotrim_lift::Options {
+        gc_sections: true,
+        ..Default::default()
+    };
     sotrim_lift::link(&inputs, &options, None).unwrap().program
 }
 
 fn run_pass(program: &mut Program, name: &str) {
     let pass = Pass::from_name(name).expect("the pass exists");
-    let Ok(()) = sotrim_passes::run_only::<Infallible>(program, &Default::default(), &[pass], &mut |_, _| Ok(()));
+    let Ok(()) = sotrim_passes::run_only::<Infallible>(
+        program,
+        &Default::default(),
+        &[pass],
+        &mut |_, _| Ok(()),
+    );
 }
 
 fn stages(criterion: &mut Criterion) {
@@ -38,14 +52,26 @@ fn stages(criterion: &mut Criterion) {
         run_pass(&mut lifted, "unreachable");
 
         let mut group = criterion.benchmark_group(opaque.arch.name());
-        group.sample_size(10).throughput(Throughput::Bytes(report.code_bytes));
+        group
+            .sample_size(10)
+            .throughput(Throughput::Bytes(report.code_bytes));
         group.bench_function("lifting", |bencher| {
-            bencher.iter_batched_ref(|| opaque.clone(), sotrim_lift::code::lift, BatchSize::PerIteration)
+            bencher.iter_batched_ref(
+                || opaque.clone(),
+                sotrim_lift::code::lift,
+                BatchSize::PerIteration,
+            )
         });
-        group.bench_function("liveness", |bencher| bencher.iter(|| Liveness::new(&lifted, &lifted.entries())));
+        group.bench_function("liveness", |bencher| {
+            bencher.iter(|| Liveness::new(&lifted, &lifted.entries()))
+        });
         for (title, pass) in [("folding", "fold"), ("abstraction", "outline")] {
             group.bench_function(title, |bencher| {
-                bencher.iter_batched_ref(|| lifted.clone(), |program| run_pass(program, pass), BatchSize::PerIteration)
+                bencher.iter_batched_ref(
+                    || lifted.clone(),
+                    |program| run_pass(program, pass),
+                    BatchSize::PerIteration,
+                )
             });
         }
         group.bench_function("emitting", |bencher| {
@@ -79,7 +105,9 @@ const SHAPES: [GeneratedInput; 4] = [
     GeneratedInput {
         name: "named sections",
         code: |n| {
-            format!("__attribute__((section(\"s{n}\"))) int v{n}; extern int __start_s{n}, *p{n} = &__start_s{n};")
+            format!(
+                "__attribute__((section(\"s{n}\"))) int v{n}; extern int __start_s{n}, *p{n} = &__start_s{n};"
+            )
         },
         script: None,
         options: &[],
@@ -98,22 +126,39 @@ const SHAPES: [GeneratedInput; 4] = [
 fn growth(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("growth");
     let folder = tempfile::tempdir().unwrap();
-    let run = |command: &mut Command| assert!(command.current_dir(folder.path()).status().unwrap().success());
+    let run = |command: &mut Command| {
+        assert!(
+            command
+                .current_dir(folder.path())
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
     for shape in SHAPES {
         for count in [1000, 10_000] {
             let write = |name: &str, line: fn(usize) -> String| {
-                std::fs::write(folder.path().join(name), Vec::from_iter((0..count).map(line)).join("\n")).unwrap();
+                std::fs::write(
+                    folder.path().join(name),
+                    Vec::from_iter((0..count).map(line)).join("\n"),
+                )
+                .unwrap();
             };
             let mut link = Command::new(env!("CARGO_BIN_EXE_sotrim-ld"));
-            link.args(["-shared", "lib.o", "-o", "lib.so"]).args(shape.options);
+            link.args(["-shared", "lib.o", "-o", "lib.so"])
+                .args(shape.options);
             if let Some(line) = shape.script {
                 write("lib.map", line);
                 link.arg("--version-script=lib.map");
             }
             write("lib.c", shape.code);
             run(Command::new("gcc").args(["-w", "-O1", "-g", "-fPIC", "-c", "lib.c"]));
-            group.sample_size(10).throughput(Throughput::Elements(count as u64));
-            group.bench_function(BenchmarkId::new(shape.name, count), |bencher| bencher.iter(|| run(&mut link)));
+            group
+                .sample_size(10)
+                .throughput(Throughput::Elements(count as u64));
+            group.bench_function(BenchmarkId::new(shape.name, count), |bencher| {
+                bencher.iter(|| run(&mut link))
+            });
         }
     }
     group.finish();

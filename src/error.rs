@@ -82,7 +82,9 @@ pub(crate) enum Cause {
     Cancelled,
     #[error("cannot start threads: {0}")]
     Threads(rayon::ThreadPoolBuildError),
-    #[error("this is not a shared library, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one")]
+    #[error(
+        "this is not a shared library, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one"
+    )]
     NoSystemLinker,
     #[error("cannot run {0}: {1}")]
     SystemLinker(PathBuf, io::Error),

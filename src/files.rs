@@ -13,28 +13,48 @@ use crate::Error;
 
 pub const MOST_TEXT_BYTES: usize = 64 << 20;
 
-/// The bytes of a text file, less any byte order mark. They may hold paths, so they need not be UTF-8.
+/// The bytes of a text file, less any byte order mark. They may hold paths, so they need not be
+/// UTF-8.
 pub fn read_text(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MOST_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(MOST_TEXT_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+        })
         .map_err(|cause| Error::read(path, cause))?;
     if bytes.contains(&0) {
-        return Err(Error::malformed(path, "not a text file: it has NUL bytes, as UTF-16 does; save it as UTF-8"));
+        return Err(Error::malformed(
+            path,
+            "not a text file: it has NUL bytes, as UTF-16 does; save it as UTF-8",
+        ));
     }
     if bytes.len() > MOST_TEXT_BYTES {
-        return Err(Error::malformed(path, format!("larger than the limit of {} MiB", MOST_TEXT_BYTES >> 20)));
+        return Err(Error::malformed(
+            path,
+            format!("larger than the limit of {} MiB", MOST_TEXT_BYTES >> 20),
+        ));
     }
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Ok(bytes
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&bytes)
+        .to_vec())
 }
 
-/// The entries of a list file, with their line numbers. It has one a line, and `#` starts a comment.
+/// The entries of a list file, with their line numbers. It has one a line, and `#` starts a
+/// comment.
 pub fn read_list(path: &Path) -> Result<Vec<(usize, Vec<u8>)>, Error> {
     let text = read_text(path)?;
-    let lines = text.split(|&byte| byte == b'\n').flat_map(|line| line.trim_ascii().split(|&byte| byte == b'\r'));
+    let lines = text
+        .split(|&byte| byte == b'\n')
+        .flat_map(|line| line.trim_ascii().split(|&byte| byte == b'\r'));
     let mut entries = Vec::new();
     for (number, line) in (1..).zip(lines) {
-        let entry = line.split(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii();
+        let entry = line
+            .split(|&byte| byte == b'#')
+            .next()
+            .unwrap_or_default()
+            .trim_ascii();
         if !entry.is_empty() {
             entries.push((number, entry.to_vec()));
         }
@@ -51,14 +71,20 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>, Error> {
         return Err(Error::malformed(path, "not a regular file"));
     }
     if file.len() > MOST_BINARY_BYTES {
-        return Err(Error::malformed(path, format!("larger than the limit of {} GiB", MOST_BINARY_BYTES >> 30)));
+        return Err(Error::malformed(
+            path,
+            format!("larger than the limit of {} GiB", MOST_BINARY_BYTES >> 30),
+        ));
     }
     fs::read(path).map_err(|cause| Error::read(path, cause))
 }
 
 /// Whether the path names a file that is already open.
 pub fn is_stream(path: &Path) -> bool {
-    path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdout" || path == "/dev/stderr"
+    path.starts_with("/dev/fd")
+        || path.starts_with("/proc/self/fd")
+        || path == "/dev/stdout"
+        || path == "/dev/stderr"
 }
 
 /// The permissions of a new file, before the umask.
@@ -73,7 +99,8 @@ pub enum FileMode {
 /// A file that is written beside its place, and is removed unless it is committed.
 pub struct Staged {
     path: PathBuf,
-    /// `None` for a device or pipe, which is written in place: renaming would replace `/dev/null` itself.
+    /// `None` for a device or pipe, which is written in place: renaming would replace `/dev/null`
+    /// itself.
     temporary: Option<NamedTempFile>,
 }
 
@@ -81,7 +108,11 @@ impl Staged {
     pub fn new(path: &Path, bytes: &[u8], mode: FileMode) -> Result<Staged, Error> {
         let stage = || {
             if is_stream(path) || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-                return File::options().append(true).open(path)?.write_all(bytes).map(|()| None);
+                return File::options()
+                    .append(true)
+                    .open(path)?
+                    .write_all(bytes)
+                    .map(|()| None);
             }
             let mode = match mode {
                 FileMode::Text => 0o666,
@@ -90,11 +121,14 @@ impl Staged {
             };
             write_beside(path, bytes, mode).map(Some)
         };
-        Ok(Staged { path: path.into(), temporary: stage().map_err(|cause| Error::write(path, cause))? })
+        Ok(Staged {
+            path: path.into(),
+            temporary: stage().map_err(|cause| Error::write(path, cause))?,
+        })
     }
 
-    /// New contents for the file that `path` leads to. Symbolic links to it, its mode, and as far as we have the
-    /// rights its owner and extended attributes, stay as they are.
+    /// New contents for the file that `path` leads to. Symbolic links to it, its mode, and as far
+    /// as we have the rights its owner and extended attributes, stay as they are.
     pub fn in_place(path: &Path, bytes: &[u8]) -> Result<Staged, Error> {
         let stage = || {
             let real = path.canonicalize()?;
@@ -102,14 +136,21 @@ impl Staged {
             copy_attributes(&File::open(&real)?, temporary.as_file())?;
             // It replaces the only copy, so a power cut must not leave it empty.
             temporary.as_file().sync_all()?;
-            Ok(Staged { path: real, temporary: Some(temporary) })
+            Ok(Staged {
+                path: real,
+                temporary: Some(temporary),
+            })
         };
         stage().map_err(|cause| Error::write(path, cause))
     }
 
     pub fn commit(self) -> Result<(), Error> {
-        let Some(temporary) = self.temporary else { return Ok(()) };
-        temporary.persist(&self.path).map_err(|failure| Error::write(&self.path, failure.error))?;
+        let Some(temporary) = self.temporary else {
+            return Ok(());
+        };
+        temporary
+            .persist(&self.path)
+            .map_err(|failure| Error::write(&self.path, failure.error))?;
         Ok(())
     }
 }
@@ -149,7 +190,10 @@ fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
     let _ = rustix::fs::fremovexattr(new, "system.posix_acl_access");
     let (mut names, mut value) = (vec![0; ATTRIBUTE_BYTES], vec![0; ATTRIBUTE_BYTES]);
     let length = rustix::fs::flistxattr(old, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty() && !SIGNATURES.contains(name)) {
+    for name in names[..length]
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty() && !SIGNATURES.contains(name))
+    {
         let length = rustix::fs::fgetxattr(old, name, &mut value[..])?;
         // Some need rights that the file's owner lacks.
         let _ = rustix::fs::fsetxattr(new, name, &value[..length], XattrFlags::empty());
@@ -165,7 +209,11 @@ pub fn dependency_rule(output: &Path, inputs: &[PathBuf]) -> Vec<u8> {
             b'$' => Some(b'$'),
             _ => None,
         };
-        path.as_os_str().as_bytes().iter().flat_map(|&byte| prefix(byte).into_iter().chain([byte])).collect()
+        path.as_os_str()
+            .as_bytes()
+            .iter()
+            .flat_map(|&byte| prefix(byte).into_iter().chain([byte]))
+            .collect()
     };
     let mut rule = [&escape(output), b":".as_slice()].concat();
     for input in inputs {

@@ -1,6 +1,7 @@
 //! A linker that makes ELF shared libraries smaller.
 //!
-//! A [`Link`] is described by the options of `sotrim-ld`, which are those of a GNU linker and a few of its own.
+//! A [`Link`] is described by the options of `sotrim-ld`, which are those of a GNU linker and a few
+//! of its own.
 //!
 //! ```no_run
 //! let link = sotrim::Link::from_args(["a.o", "b.bc", "--gc-sections", "-s", "-o", "libfoo.so"])?;
@@ -35,10 +36,13 @@ pub struct Link(link::Config);
 impl Link {
     /// Reads a command line of `sotrim-ld`, without the program's name. `-shared` is implied.
     pub fn from_args(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Link, Error> {
-        args::CommandLine::read(args.into_iter().map(Into::into))?.config().map(Link)
+        args::CommandLine::read(args.into_iter().map(Into::into))?
+            .config()
+            .map(Link)
     }
 
-    /// Also finds [`Report::passes`] and [`Report::baseline_bytes`], which takes a little more time.
+    /// Also finds [`Report::passes`] and [`Report::baseline_bytes`], which takes a little more
+    /// time.
     #[must_use]
     pub fn measure_passes(mut self) -> Link {
         self.0.measure = true;

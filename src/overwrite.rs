@@ -1,6 +1,8 @@
-//! Keeps a command from writing over a file that it reads, and from writing two outputs to one file.
+//! Keeps a command from writing over a file that it reads, and from writing two outputs to one
+//! file.
 //!
-//! Files are told apart by what they are and not by their names, so a link of either kind is the file itself.
+//! Files are told apart by what they are and not by their names, so a link of either kind is the
+//! file itself.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -22,7 +24,10 @@ impl FileIdentity {
     /// A device such as `/dev/null` has none: it is written in place, and loses nothing.
     fn of(path: &Path) -> Option<FileIdentity> {
         match path.metadata() {
-            Ok(file) if file.is_file() => Some(FileIdentity::File { device: file.dev(), inode: file.ino() }),
+            Ok(file) if file.is_file() => Some(FileIdentity::File {
+                device: file.dev(),
+                inode: file.ino(),
+            }),
             Ok(_) => None,
             Err(_) => sotrim_rootfs::real_path(path).ok().map(FileIdentity::Place),
         }
@@ -41,12 +46,18 @@ pub fn refuse(
     let mut written: HashMap<FileIdentity, PathBuf> = HashMap::new();
     for output in outputs {
         let output = output.as_ref();
-        let Some(identity) = FileIdentity::of(output) else { continue };
+        let Some(identity) = FileIdentity::of(output) else {
+            continue;
+        };
         // Both may be appended to a standard output that was sent to a file.
         if let Some(earlier) = written.insert(identity, output.into())
             && !(files::is_stream(&earlier) && files::is_stream(output))
         {
-            return Err(clash(output, &earlier, "would be written twice, as two different outputs"));
+            return Err(clash(
+                output,
+                &earlier,
+                "would be written twice, as two different outputs",
+            ));
         }
     }
     // Most links write only new files, and may have many thousands of inputs.
@@ -55,14 +66,24 @@ pub fn refuse(
         return Ok(());
     }
     for input in inputs {
-        if let Some(output) = FileIdentity::of(input.as_ref()).and_then(|identity| written.get(&identity)) {
-            return Err(clash(input.as_ref(), output, "is both an input and an output"));
+        if let Some(output) =
+            FileIdentity::of(input.as_ref()).and_then(|identity| written.get(&identity))
+        {
+            return Err(clash(
+                input.as_ref(),
+                output,
+                "is both an input and an output",
+            ));
         }
     }
     Ok(())
 }
 
 fn clash(path: &Path, other_name: &Path, fault: &str) -> Error {
-    let alias = if path == other_name { String::new() } else { format!(": {} is the same file", other_name.display()) };
+    let alias = if path == other_name {
+        String::new()
+    } else {
+        format!(": {} is the same file", other_name.display())
+    };
     Error::usage(format!("{} {fault}{alias}", path.display()))
 }

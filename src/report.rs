@@ -29,7 +29,8 @@ pub struct Report {
     pub search: Option<SearchReport>,
 }
 
-/// The outcome of a search over options. Under `--objective=compressed`, its sizes are the deflated ones.
+/// The outcome of a search over options. Under `--objective=compressed`, its sizes are the deflated
+/// ones.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct SearchReport {
@@ -59,8 +60,8 @@ pub struct OpaqueUnit {
 pub struct PassReport {
     pub name: String,
     pub rewrites: u64,
-    /// In bytes of the file: an estimate, scaled so that the passes add up to the exact total. Negative for a pass that
-    /// spends bytes so that a later one can save more.
+    /// In bytes of the file: an estimate, scaled so that the passes add up to the exact total.
+    /// Negative for a pass that spends bytes so that a later one can save more.
     pub bytes_saved: i64,
 }
 
@@ -78,7 +79,10 @@ pub(crate) fn versioned_json(format_version: u32, report: &impl Serialize) -> Ve
         #[serde(flatten)]
         report: T,
     }
-    let json = serde_json::to_vec_pretty(&Versioned { format_version, report });
+    let json = serde_json::to_vec_pretty(&Versioned {
+        format_version,
+        report,
+    });
     let mut json = json.expect("strings and integers always serialise");
     json.push(b'\n');
     json

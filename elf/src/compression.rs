@@ -1,4 +1,5 @@
-//! Compressed sections: those with `SHF_COMPRESSED`, and the older `.zdebug_` ones. Both come from a compiler's `-gz`.
+//! Compressed sections: those with `SHF_COMPRESSED`, and the older `.zdebug_` ones. Both come from
+//! a compiler's `-gz`.
 
 use std::borrow::Cow;
 
@@ -28,10 +29,14 @@ impl Compression {
     /// The contents of a section with `SHF_COMPRESSED`, header included.
     pub fn pack(self, class: Class, bytes: &[u8]) -> Vec<u8> {
         let (method, stream) = match self {
-            Compression::Zlib => (elf::ELFCOMPRESS_ZLIB, miniz_oxide::deflate::compress_to_vec_zlib(bytes, 4)),
-            Compression::Zstd => {
-                (elf::ELFCOMPRESS_ZSTD, ruzstd::encoding::compress_to_vec(bytes, CompressionLevel::Fastest))
-            }
+            Compression::Zlib => (
+                elf::ELFCOMPRESS_ZLIB,
+                miniz_oxide::deflate::compress_to_vec_zlib(bytes, 4),
+            ),
+            Compression::Zstd => (
+                elf::ELFCOMPRESS_ZSTD,
+                ruzstd::encoding::compress_to_vec(bytes, CompressionLevel::Fastest),
+            ),
         };
         let (size, align) = (bytes.len() as u64, 1);
         let mut packed = Vec::new();
@@ -52,10 +57,18 @@ pub fn unpack<'a>(
 ) -> Result<Cow<'a, [u8]>, DecompressError> {
     let word = class.word as usize;
     let (method, size, stream) = if flags.contains(elf::SHF_COMPRESSED) {
-        let (header, stream) = bytes.split_at_checked(3 * word).ok_or(DecompressError::Damaged)?;
-        (elf::CompressionType(little_endian(&header[..4]) as u32), little_endian(&header[word..2 * word]), stream)
+        let (header, stream) = bytes
+            .split_at_checked(3 * word)
+            .ok_or(DecompressError::Damaged)?;
+        (
+            elf::CompressionType(little_endian(&header[..4]) as u32),
+            little_endian(&header[word..2 * word]),
+            stream,
+        )
     } else if name.starts_with(b".zdebug_") {
-        let rest = bytes.strip_prefix(b"ZLIB").ok_or(DecompressError::Damaged)?;
+        let rest = bytes
+            .strip_prefix(b"ZLIB")
+            .ok_or(DecompressError::Damaged)?;
         let (size, stream) = rest.split_first_chunk().ok_or(DecompressError::Damaged)?;
         (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), stream)
     } else {
@@ -65,10 +78,15 @@ pub fn unpack<'a>(
         return Err(DecompressError::TooLarge);
     }
     let unpacked = match method {
-        elf::ELFCOMPRESS_ZLIB => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size as usize).ok(),
+        elf::ELFCOMPRESS_ZLIB => {
+            miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size as usize).ok()
+        }
         elf::ELFCOMPRESS_ZSTD => {
             let mut bytes = Vec::with_capacity(size as usize);
-            ruzstd::decoding::FrameDecoder::new().decode_all_to_vec(stream, &mut bytes).ok().map(|()| bytes)
+            ruzstd::decoding::FrameDecoder::new()
+                .decode_all_to_vec(stream, &mut bytes)
+                .ok()
+                .map(|()| bytes)
         }
         _ => None,
     };
@@ -86,7 +104,11 @@ mod tests {
     #[test]
     fn a_section_reads_back_only_with_its_true_size() {
         let text = b"a line of text, ".repeat(100);
-        for (method, word) in [(Compression::Zlib, 4), (Compression::Zlib, 8), (Compression::Zstd, 8)] {
+        for (method, word) in [
+            (Compression::Zlib, 4),
+            (Compression::Zlib, 8),
+            (Compression::Zstd, 8),
+        ] {
             let class = Class { word };
             let mut packed = method.pack(class, &text);
             assert!(packed.len() < text.len());
@@ -97,7 +119,11 @@ mod tests {
                 (MOST_BYTES + 1, Err(DecompressError::TooLarge)),
             ] {
                 store(&mut packed[word as usize..], word, size);
-                assert_eq!(unpack(class, b".debug_info", elf::SHF_COMPRESSED, &packed).map(Cow::into_owned), expected);
+                assert_eq!(
+                    unpack(class, b".debug_info", elf::SHF_COMPRESSED, &packed)
+                        .map(Cow::into_owned),
+                    expected
+                );
             }
         }
     }

@@ -10,10 +10,19 @@ pub fn demangle(name: &[u8]) -> Option<String> {
     let text = match rest {
         [b'T', b'V', class @ ..] => format!("vtable for {}", type_name(class)?),
         [b'T', b'T', class @ ..] => format!("VTT for {}", type_name(class)?),
-        [b'T', b'h', ..] => format!("non-virtual thunk to {}", plain(b"_Z", skip_call_offset(&rest[1..])?)?),
-        [b'T', b'v', ..] => format!("virtual thunk to {}", plain(b"_Z", skip_call_offset(&rest[1..])?)?),
+        [b'T', b'h', ..] => format!(
+            "non-virtual thunk to {}",
+            plain(b"_Z", skip_call_offset(&rest[1..])?)?
+        ),
+        [b'T', b'v', ..] => format!(
+            "virtual thunk to {}",
+            plain(b"_Z", skip_call_offset(&rest[1..])?)?
+        ),
         [b'T', b'c', offsets @ ..] => {
-            format!("covariant return thunk to {}", plain(b"_Z", skip_call_offset(skip_call_offset(offsets)?)?)?)
+            format!(
+                "covariant return thunk to {}",
+                plain(b"_Z", skip_call_offset(skip_call_offset(offsets)?)?)?
+            )
         }
         _ => plain(b"_Z", rest)?,
     };
@@ -26,7 +35,9 @@ pub(crate) fn close_templates(text: &str) -> String {
 }
 
 fn type_name(class: &[u8]) -> Option<String> {
-    plain(b"_ZTI", class)?.strip_prefix("typeinfo for ").map(str::to_owned)
+    plain(b"_ZTI", class)?
+        .strip_prefix("typeinfo for ")
+        .map(str::to_owned)
 }
 
 fn skip_call_offset(text: &[u8]) -> Option<&[u8]> {
@@ -37,7 +48,9 @@ fn skip_call_offset(text: &[u8]) -> Option<&[u8]> {
 fn plain(prefix: &[u8], rest: &[u8]) -> Option<String> {
     let mut text = BoundedText(String::new());
     let symbol = cpp_demangle::Symbol::new([prefix, rest].concat()).ok()?;
-    symbol.structured_demangle(&mut text, &Default::default()).ok()?;
+    symbol
+        .structured_demangle(&mut text, &Default::default())
+        .ok()?;
     Some(text.0)
 }
 
@@ -46,7 +59,11 @@ struct BoundedText(String);
 impl std::fmt::Write for BoundedText {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
-        if self.0.len() > MAX_DEMANGLED { Err(std::fmt::Error) } else { Ok(()) }
+        if self.0.len() > MAX_DEMANGLED {
+            Err(std::fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 }
 

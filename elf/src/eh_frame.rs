@@ -1,8 +1,9 @@
-//! Splits `.eh_frame` into its records: CIEs, which hold what functions have in common, and an FDE for each function.
+//! Splits `.eh_frame` into its records: CIEs, which hold what functions have in common, and an FDE
+//! for each function.
 //!
-//! Pointers are left as they are stored. In an object a relocation says what each one names, and in a linked file
-//! [`EncodedPointer::target`] does. gimli's parser serves for neither: it resolves pointers itself, and refuses the `B`
-//! and `G` augmentations.
+//! Pointers are left as they are stored. In an object a relocation says what each one names, and in
+//! a linked file [`EncodedPointer::target`] does. gimli's parser serves for neither: it resolves
+//! pointers itself, and refuses the `B` and `G` augmentations.
 
 use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader};
 
@@ -49,21 +50,26 @@ impl EncodedPointer {
         }
     }
 
-    /// Where it leads in a linked file whose section is at `section_address`. `None` unless it is a distance from its
-    /// own place, of four or eight bytes, as compilers write it in position-independent code.
+    /// Where it leads in a linked file whose section is at `section_address`. `None` unless it is a
+    /// distance from its own place, of four or eight bytes, as compilers write it in
+    /// position-independent code.
     pub fn target(&self, section_address: u64) -> Option<PointerTarget> {
         if self.encoding.application() != gimli::DW_EH_PE_pcrel {
             return None;
         }
         let distance = match self.encoding.format() {
             gimli::DW_EH_PE_sdata4 => i64::from(self.stored as i32),
-            gimli::DW_EH_PE_udata4 | gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => self.stored as i64,
+            gimli::DW_EH_PE_udata4 | gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => {
+                self.stored as i64
+            }
             _ => return None,
         };
         if distance == 0 {
             return Some(PointerTarget::Null);
         }
-        let address = section_address.checked_add(self.offset as u64)?.checked_add_signed(distance)?;
+        let address = section_address
+            .checked_add(self.offset as u64)?
+            .checked_add_signed(distance)?;
         Some(if self.encoding.is_indirect() {
             PointerTarget::Indirect(address)
         } else {
@@ -92,10 +98,14 @@ pub struct CieRecord<'a> {
     lsda_encoding: DwEhPe,
 }
 
-/// The letters of an augmentation that take no data: `S` for a signal frame, `B` for the second key of pointer
-/// authentication, and `G` for a tagged stack.
+/// The letters of an augmentation that take no data: `S` for a signal frame, `B` for the second key
+/// of pointer authentication, and `G` for a tagged stack.
 pub fn flag_letters(augmentation: &[u8]) -> Vec<u8> {
-    augmentation.iter().copied().filter(|letter| b"SBG".contains(letter)).collect()
+    augmentation
+        .iter()
+        .copied()
+        .filter(|letter| b"SBG".contains(letter))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +127,10 @@ pub struct EhFrame<'a> {
 }
 
 pub fn parse(section: &[u8], pointer_size: u8) -> Result<EhFrame<'_>, EhFrameError> {
-    let reader = RecordReader { section: ByteReader::new(section, LittleEndian), pointer_size };
+    let reader = RecordReader {
+        section: ByteReader::new(section, LittleEndian),
+        pointer_size,
+    };
     let (mut records, mut cie_offsets) = (EhFrame::default(), Vec::new());
     let mut rest = reader.section;
     while !rest.is_empty() {
@@ -137,7 +150,9 @@ pub fn parse(section: &[u8], pointer_size: u8) -> Result<EhFrame<'_>, EhFrameErr
                 let offset = (start + 4).checked_sub(distance as usize);
                 let cie = offset.and_then(|offset| cie_offsets.binary_search(&offset).ok());
                 let cie = cie.ok_or(EhFrameError::Invalid("a frame has no CIE"))?;
-                records.fdes.push(reader.fde(record, cie, &records.cies[cie])?);
+                records
+                    .fdes
+                    .push(reader.fde(record, cie, &records.cies[cie])?);
             }
         }
     }
@@ -155,17 +170,33 @@ impl<'a> RecordReader<'a> {
     }
 
     fn instructions(&self, rest: ByteReader<'a>) -> CfiBytes<'a> {
-        CfiBytes { offset: self.offset_of(rest), bytes: rest.slice() }
+        CfiBytes {
+            offset: self.offset_of(rest),
+            bytes: rest.slice(),
+        }
     }
 
-    fn pointer(&self, record: &mut ByteReader<'a>, encoding: DwEhPe) -> Result<EncodedPointer, EhFrameError> {
-        if !matches!(encoding.application(), gimli::DW_EH_PE_absptr | gimli::DW_EH_PE_pcrel) {
+    fn pointer(
+        &self,
+        record: &mut ByteReader<'a>,
+        encoding: DwEhPe,
+    ) -> Result<EncodedPointer, EhFrameError> {
+        if !matches!(
+            encoding.application(),
+            gimli::DW_EH_PE_absptr | gimli::DW_EH_PE_pcrel
+        ) {
             return Err(EhFrameError::Invalid("a pointer has an unsupported base"));
         }
-        let size = EncodedPointer::size_of(encoding, self.pointer_size)
-            .ok_or(EhFrameError::Invalid("a pointer has an unsupported encoding"))?;
+        let size = EncodedPointer::size_of(encoding, self.pointer_size).ok_or(
+            EhFrameError::Invalid("a pointer has an unsupported encoding"),
+        )?;
         let field = record.split(size.into())?;
-        Ok(EncodedPointer { offset: self.offset_of(field), size, encoding, stored: little_endian(field.slice()) })
+        Ok(EncodedPointer {
+            offset: self.offset_of(field),
+            size,
+            encoding,
+            stored: little_endian(field.slice()),
+        })
     }
 
     fn optional_pointer(
@@ -173,17 +204,27 @@ impl<'a> RecordReader<'a> {
         record: &mut ByteReader<'a>,
         encoding: DwEhPe,
     ) -> Result<Option<EncodedPointer>, EhFrameError> {
-        if encoding.is_absent() { Ok(None) } else { self.pointer(record, encoding).map(Some) }
+        if encoding.is_absent() {
+            Ok(None)
+        } else {
+            self.pointer(record, encoding).map(Some)
+        }
     }
 
     fn cie(&self, mut record: ByteReader<'a>) -> Result<CieRecord<'a>, EhFrameError> {
         let version = record.read_u8()?;
         let augmentation = record.read_null_terminated_slice()?.slice();
         if !matches!(version, 1 | 3) || !matches!(augmentation, [] | [b'z', ..]) {
-            return Err(EhFrameError::Invalid("a CIE has an unknown version or augmentation"));
+            return Err(EhFrameError::Invalid(
+                "a CIE has an unknown version or augmentation",
+            ));
         }
         let (code_alignment, data_alignment) = (record.read_uleb128()?, record.read_sleb128()?);
-        let return_column = if version == 1 { record.read_u8()?.into() } else { record.read_uleb128_u16()? };
+        let return_column = if version == 1 {
+            record.read_u8()?.into()
+        } else {
+            record.read_uleb128_u16()?
+        };
         let mut data = augmentation_data(&mut record, augmentation)?;
         let mut cie = CieRecord {
             code_alignment,
@@ -207,23 +248,45 @@ impl<'a> RecordReader<'a> {
                 _ => return Err(EhFrameError::Invalid("a CIE has an unknown augmentation")),
             }
         }
-        if cie.address_encoding.is_indirect() || (cie.lsda_encoding.is_indirect() && !cie.lsda_encoding.is_absent()) {
-            return Err(EhFrameError::Invalid("a pointer to code or to an exception table is indirect"));
+        if cie.address_encoding.is_indirect()
+            || (cie.lsda_encoding.is_indirect() && !cie.lsda_encoding.is_absent())
+        {
+            return Err(EhFrameError::Invalid(
+                "a pointer to code or to an exception table is indirect",
+            ));
         }
         Ok(cie)
     }
 
-    fn fde(&self, mut record: ByteReader<'a>, index: usize, cie: &CieRecord) -> Result<FdeRecord<'a>, EhFrameError> {
+    fn fde(
+        &self,
+        mut record: ByteReader<'a>,
+        index: usize,
+        cie: &CieRecord,
+    ) -> Result<FdeRecord<'a>, EhFrameError> {
         let start = self.pointer(&mut record, cie.address_encoding)?;
         let size = self.pointer(&mut record, cie.address_encoding)?.stored;
         let mut data = augmentation_data(&mut record, cie.augmentation)?;
         let lsda = self.optional_pointer(&mut data, cie.lsda_encoding)?;
-        Ok(FdeRecord { cie: index, start, size, lsda, instructions: self.instructions(record) })
+        Ok(FdeRecord {
+            cie: index,
+            start,
+            size,
+            lsda,
+            instructions: self.instructions(record),
+        })
     }
 }
 
-fn augmentation_data<'a>(record: &mut ByteReader<'a>, augmentation: &[u8]) -> gimli::Result<ByteReader<'a>> {
-    let len = if augmentation.is_empty() { 0 } else { record.read_uleb128()? };
+fn augmentation_data<'a>(
+    record: &mut ByteReader<'a>,
+    augmentation: &[u8],
+) -> gimli::Result<ByteReader<'a>> {
+    let len = if augmentation.is_empty() {
+        0
+    } else {
+        record.read_uleb128()?
+    };
     record.split(len as usize)
 }
 
@@ -244,12 +307,29 @@ mod tests {
     #[test]
     fn each_field_is_found_and_resolved() {
         let EhFrame { cies, fdes } = parse(SECTION, 8).unwrap();
-        let (&[cie], &[fde]) = (&cies[..], &fdes[..]) else { panic!("{cies:?} {fdes:?}") };
-        assert_eq!((cie.code_alignment, cie.data_alignment, cie.return_column), (4, -8, 30));
-        assert_eq!((flag_letters(cie.augmentation), cie.instructions.bytes), (b"B".to_vec(), &[0x0c, 31, 0][..]));
-        assert_eq!(cie.personality.unwrap().target(0x1000), Some(PointerTarget::Indirect(0x1114)));
-        assert_eq!((fde.start.target(0x1000), fde.size), (Some(PointerTarget::Direct(0xf00)), 0x40));
-        assert_eq!(fde.lsda.unwrap().target(0x1000), Some(PointerTarget::Direct(0x1240)));
+        let (&[cie], &[fde]) = (&cies[..], &fdes[..]) else {
+            panic!("{cies:?} {fdes:?}")
+        };
+        assert_eq!(
+            (cie.code_alignment, cie.data_alignment, cie.return_column),
+            (4, -8, 30)
+        );
+        assert_eq!(
+            (flag_letters(cie.augmentation), cie.instructions.bytes),
+            (b"B".to_vec(), &[0x0c, 31, 0][..])
+        );
+        assert_eq!(
+            cie.personality.unwrap().target(0x1000),
+            Some(PointerTarget::Indirect(0x1114))
+        );
+        assert_eq!(
+            (fde.start.target(0x1000), fde.size),
+            (Some(PointerTarget::Direct(0xf00)), 0x40)
+        );
+        assert_eq!(
+            fde.lsda.unwrap().target(0x1000),
+            Some(PointerTarget::Direct(0x1240))
+        );
         assert_eq!(SECTION[fde.instructions.offset..], [0x41, 0x0e, 16]);
     }
 

@@ -30,12 +30,20 @@ impl Class {
 
     /// The low bits of `value` that fit in a word.
     pub fn truncate(self, value: u64) -> u64 {
-        if self.is_64() { value } else { u64::from(value as u32) }
+        if self.is_64() {
+            value
+        } else {
+            u64::from(value as u32)
+        }
     }
 
     /// A word as a signed number.
     pub fn sign_extend(self, word: u64) -> i64 {
-        if self.is_64() { word as i64 } else { i64::from(word as i32) }
+        if self.is_64() {
+            word as i64
+        } else {
+            i64::from(word as i32)
+        }
     }
 }
 
@@ -90,5 +98,8 @@ pub fn store(bytes: &mut [u8], size: u64, value: u64) {
 /// The little-endian number in the first eight bytes, or in all of them if there are fewer.
 #[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rfold(0, |value, &byte| value << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .take(8)
+        .rfold(0, |value, &byte| value << 8 | u64::from(byte))
 }

@@ -1,7 +1,8 @@
 //! Matches a name against many globs at once.
 //!
-//! A version script may have a glob for each of a library's symbols, so trying them all for each takes quadratic time.
-//! Each glob is filed under a piece of plain text that its matches must hold, and one search finds a name's pieces.
+//! A version script may have a glob for each of a library's symbols, so trying them all for each
+//! takes quadratic time. Each glob is filed under a piece of plain text that its matches must hold,
+//! and one search finds a name's pieces.
 
 use aho_corasick::AhoCorasick;
 use glob::Pattern;
@@ -29,16 +30,22 @@ impl FromIterator<Pattern> for GlobSet {
         let mut set = GlobSet::default();
         let mut by_piece: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
         for (number, text) in globs.iter().map(Pattern::as_str).enumerate() {
-            let rarest = pieces(text).into_iter().min_by_key(|piece| (users[piece], std::cmp::Reverse(piece.len())));
+            let rarest = pieces(text)
+                .into_iter()
+                .min_by_key(|piece| (users[piece], std::cmp::Reverse(piece.len())));
             match rarest {
-                _ if !text.contains(WILDCARDS) => set.by_name.entry(text.into()).or_default().push(number),
+                _ if !text.contains(WILDCARDS) => {
+                    set.by_name.entry(text.into()).or_default().push(number)
+                }
                 Some(piece) => by_piece.entry(piece).or_default().push(number),
                 None => set.unfiled.push(number),
             }
         }
         if !by_piece.is_empty() {
             match AhoCorasick::new(by_piece.keys()) {
-                Ok(pieces) => (set.pieces, set.by_piece) = (Some(pieces), by_piece.into_values().collect()),
+                Ok(pieces) => {
+                    (set.pieces, set.by_piece) = (Some(pieces), by_piece.into_values().collect())
+                }
                 // The automaton has a limit of gigabytes.
                 Err(_) => set.unfiled.extend(by_piece.into_values().flatten()),
             }
@@ -54,7 +61,9 @@ impl GlobSet {
 
     /// The globs that match, in ascending order.
     pub fn matches(&self, name: &str) -> impl Iterator<Item = usize> {
-        self.candidates(name).into_iter().filter(move |&number| self.globs[number].matches(name))
+        self.candidates(name)
+            .into_iter()
+            .filter(move |&number| self.globs[number].matches(name))
     }
 
     pub fn is_match(&self, name: &str) -> bool {
@@ -64,7 +73,11 @@ impl GlobSet {
     fn candidates(&self, name: &str) -> Vec<usize> {
         let mut numbers = self.unfiled.clone();
         numbers.extend(self.by_name.get(name).into_iter().flatten());
-        for found in self.pieces.iter().flat_map(|pieces| pieces.find_overlapping_iter(name)) {
+        for found in self
+            .pieces
+            .iter()
+            .flat_map(|pieces| pieces.find_overlapping_iter(name))
+        {
             numbers.extend(&self.by_piece[found.pattern().as_usize()]);
         }
         numbers.sort_unstable();
@@ -86,7 +99,10 @@ fn pieces(mut glob: &str) -> Vec<&str> {
             // A class's first member may be a `]`.
             let mut members = glob.strip_prefix('!').unwrap_or(glob).chars();
             members.next();
-            glob = members.as_str().split_once(']').map_or("", |(_, rest)| rest);
+            glob = members
+                .as_str()
+                .split_once(']')
+                .map_or("", |(_, rest)| rest);
         }
     }
     pieces.push(glob);
@@ -104,7 +120,12 @@ mod tests {
         for _ in 0..length {
             all = all
                 .iter()
-                .flat_map(|start| parts.iter().chain([&""]).map(move |part| format!("{start}{part}")))
+                .flat_map(|start| {
+                    parts
+                        .iter()
+                        .chain([&""])
+                        .map(move |part| format!("{start}{part}"))
+                })
                 .collect();
             all.sort_unstable();
             all.dedup();
@@ -115,18 +136,30 @@ mod tests {
     #[test]
     fn a_set_matches_what_its_globs_match() {
         let texts = strings(&["a", "é", "*", "?", "[", "[!", "]", "**/"], 4);
-        let globs: Vec<_> = texts.iter().filter_map(|text| Pattern::new(text).ok()).collect();
+        let globs: Vec<_> = texts
+            .iter()
+            .filter_map(|text| Pattern::new(text).ok())
+            .collect();
         let set: GlobSet = globs.iter().cloned().collect();
         for name in strings(&["a", "é", "]", "!", "/"], 3) {
-            let expected: Vec<_> = (0..globs.len()).filter(|&number| globs[number].matches(&name)).collect();
+            let expected: Vec<_> = (0..globs.len())
+                .filter(|&number| globs[number].matches(&name))
+                .collect();
             assert_eq!(Vec::from_iter(set.matches(&name)), expected, "{name}");
         }
     }
 
     #[test]
     fn few_of_many_globs_are_tried() {
-        for shape in ["library_#_*", "*_#_get", "library*_#_*", "?ibrar[xy]_#_get", "library_#_get"] {
-            let glob = |number: usize| Pattern::new(&shape.replace('#', &number.to_string())).unwrap();
+        for shape in [
+            "library_#_*",
+            "*_#_get",
+            "library*_#_*",
+            "?ibrar[xy]_#_get",
+            "library_#_get",
+        ] {
+            let glob =
+                |number: usize| Pattern::new(&shape.replace('#', &number.to_string())).unwrap();
             let set: GlobSet = (0..2000).map(glob).collect();
             assert_eq!(set.candidates("library_1234_get"), [1234], "{shape}");
         }

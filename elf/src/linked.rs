@@ -1,4 +1,5 @@
-//! A program or library for a supported machine, as a loader sees it: through its segments and its dynamic section.
+//! A program or library for a supported machine, as a loader sees it: through its segments and its
+//! dynamic section.
 
 use std::ops::{Deref, Range};
 
@@ -9,7 +10,8 @@ use sotrim_isa::Arch;
 use crate::error::{Error, Result};
 use crate::file::{ElfFile, RelocationTable, SectionHeader};
 
-/// An [`ElfFile`] whose machine is supported and whose segments are sound. Its section headers need not be.
+/// An [`ElfFile`] whose machine is supported and whose segments are sound. Its section headers need
+/// not be.
 pub struct LinkedFile<'a> {
     pub arch: Arch,
     pub interpreter: Option<&'a [u8]>,
@@ -61,12 +63,19 @@ impl<'a> LinkedFile<'a> {
         }
         let arch = file.arch()?;
         file.check_segments()?;
-        Ok(LinkedFile { arch, interpreter: file.interpreter()?, file })
+        Ok(LinkedFile {
+            arch,
+            interpreter: file.interpreter()?,
+            file,
+        })
     }
 
     /// Its headers say that it is a program, so `dlopen` refuses it.
     pub fn is_only_program(&self) -> bool {
-        self.kind == elf::ET_EXEC || self.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
+        self.kind == elf::ET_EXEC
+            || self
+                .tag(elf::DT_FLAGS_1)
+                .is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
     }
 
     /// A library may have an interpreter too, as libc does, but then it mostly has a soname.
@@ -95,7 +104,11 @@ impl<'a> LinkedFile<'a> {
         // For each symbol that a relocation names, whether one of those is packed as APS2.
         let mut relocated: FxHashMap<u32, bool> = FxHashMap::default();
         for table in RelocationTable::ALL {
-            for entry in self.relocations(table)?.iter().filter(|entry| entry.symbol != 0) {
+            for entry in self
+                .relocations(table)?
+                .iter()
+                .filter(|entry| entry.symbol != 0)
+            {
                 *relocated.entry(entry.symbol).or_default() |= table.is_aps2();
             }
         }
@@ -130,14 +143,18 @@ impl<'a> LinkedFile<'a> {
         })
     }
 
-    /// The parts of the file that only name its symbols: string tables and debug information. They are in order.
+    /// The parts of the file that only name its symbols: string tables and debug information. They
+    /// are in order.
     pub fn symbol_name_ranges(&self) -> Vec<Range<usize>> {
         let names_symbols = |section: &&SectionHeader| {
-            let is_debug = section.name.starts_with(b".debug") || section.name.starts_with(b".zdebug_");
+            let is_debug =
+                section.name.starts_with(b".debug") || section.name.starts_with(b".zdebug_");
             !section.is_loaded() && (section.kind == elf::SHT_STRTAB || is_debug)
         };
         let sections = self.sections.iter().filter(names_symbols);
-        let parts = sections.filter_map(|section| self.section_bytes(section).ok()).chain([self.dynamic.strings]);
+        let parts = sections
+            .filter_map(|section| self.section_bytes(section).ok())
+            .chain([self.dynamic.strings]);
         let mut ranges: Vec<_> = parts.filter_map(|part| self.range_of(part)).collect();
         ranges.sort_by_key(|range| range.start);
         ranges

@@ -8,8 +8,8 @@
 //! specifications  lists of type numbers, each ended by 0
 //! ```
 //!
-//! A table does not give its own size, so all offsets here count from the start of its section. Every function returns
-//! `None` for what is damaged or unusual.
+//! A table does not give its own size, so all offsets here count from the start of its section.
+//! Every function returns `None` for what is damaged or unusual.
 
 use std::ops::Range;
 
@@ -68,7 +68,14 @@ impl<'a> LsdaReader<'a> {
         let length = read_size(&mut rest).filter(|&length| length <= rest.len())?;
         let first = section.len() - rest.len();
         let call_site_bytes = first..first + length;
-        Some(LsdaReader { section, pointer_size, type_encoding, types_end, call_site_bytes, call_site_encoding })
+        Some(LsdaReader {
+            section,
+            pointer_size,
+            type_encoding,
+            types_end,
+            call_site_bytes,
+            call_site_encoding,
+        })
     }
 
     pub fn call_sites(&self) -> Option<Vec<CallSiteRecord>> {
@@ -79,7 +86,9 @@ impl<'a> LsdaReader<'a> {
                 gimli::DW_EH_PE_uleb128 => u32::try_from(rest.read_uleb128().ok()?).ok(),
                 gimli::DW_EH_PE_udata4 => rest.read_u32().ok(),
                 gimli::DW_EH_PE_sdata4 => u32::try_from(rest.read_i32().ok()?).ok(),
-                gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => u32::try_from(rest.read_u64().ok()?).ok(),
+                gimli::DW_EH_PE_udata8 | gimli::DW_EH_PE_sdata8 => {
+                    u32::try_from(rest.read_u64().ok()?).ok()
+                }
                 _ => None,
             };
             let (start, size, pad) = (field()?, field()?, field()?);
@@ -87,7 +96,12 @@ impl<'a> LsdaReader<'a> {
                 0 => None,
                 number => Some(self.call_site_bytes.end.checked_add(number - 1)?),
             };
-            sites.push(CallSiteRecord { start, size, pad, action });
+            sites.push(CallSiteRecord {
+                start,
+                size,
+                pad,
+                action,
+            });
         }
         Some(sites)
     }
@@ -100,13 +114,19 @@ impl<'a> LsdaReader<'a> {
             0 => None,
             distance => Some(link.checked_add_signed(distance.try_into().ok()?)?),
         };
-        Some(ActionRecord { selector, next, end: self.section.len() - rest.len() })
+        Some(ActionRecord {
+            selector,
+            next,
+            end: self.section.len() - rest.len(),
+        })
     }
 
-    /// The numbers of the types that a negative selector allows, if there are fewer than `limit`, and the offset just
-    /// after their list. ARM's specifications have another format.
+    /// The numbers of the types that a negative selector allows, if there are fewer than `limit`,
+    /// and the offset just after their list. ARM's specifications have another format.
     pub fn specification(&self, selector: i64, limit: usize) -> Option<(Vec<u64>, usize)> {
-        let skipped = usize::try_from(selector.unsigned_abs()).ok()?.checked_sub(1)?;
+        let skipped = usize::try_from(selector.unsigned_abs())
+            .ok()?
+            .checked_sub(1)?;
         let mut rest = reader_at(self.section, self.types_end?.checked_add(skipped)?)?;
         let mut numbers = Vec::new();
         while numbers.len() < limit {
@@ -120,10 +140,18 @@ impl<'a> LsdaReader<'a> {
 
     /// The entry of the type with this number. Compilers write four or eight bytes for each.
     pub fn type_entry(&self, number: u64) -> Option<EncodedPointer> {
-        let size = EncodedPointer::size_of(self.type_encoding, self.pointer_size).filter(|&size| size >= 4)?;
-        let offset = self.types_end?.checked_sub(usize::try_from(number).ok()?.checked_mul(size.into())?)?;
+        let size = EncodedPointer::size_of(self.type_encoding, self.pointer_size)
+            .filter(|&size| size >= 4)?;
+        let offset = self
+            .types_end?
+            .checked_sub(usize::try_from(number).ok()?.checked_mul(size.into())?)?;
         let stored = little_endian(self.section.get(offset..)?.get(..size.into())?);
-        Some(EncodedPointer { offset, size, encoding: self.type_encoding, stored })
+        Some(EncodedPointer {
+            offset,
+            size,
+            encoding: self.type_encoding,
+            stored,
+        })
     }
 }
 
@@ -140,7 +168,8 @@ mod tests {
     use super::*;
     use crate::eh_frame::PointerTarget;
 
-    /// After two other bytes: two call sites, a chain of two actions, two types and a specification.
+    /// After two other bytes: two call sites, a chain of two actions, two types and a
+    /// specification.
     #[rustfmt::skip]
     const SECTION: &[u8] = &[
         9, 9,  0xff, 0x9b, 22,  0x01, 8,
@@ -153,21 +182,60 @@ mod tests {
     #[test]
     fn each_part_is_found() {
         let table = LsdaReader::parse(SECTION, 2, 8).unwrap();
-        let passes = CallSiteRecord { start: 4, size: 5, pad: 0, action: None };
-        let lands = CallSiteRecord { start: 9, size: 5, pad: 0x20, action: Some(17) };
+        let passes = CallSiteRecord {
+            start: 4,
+            size: 5,
+            pad: 0,
+            action: None,
+        };
+        let lands = CallSiteRecord {
+            start: 9,
+            size: 5,
+            pad: 0x20,
+            action: Some(17),
+        };
         assert_eq!(table.call_sites(), Some(vec![passes, lands]));
-        assert_eq!(table.action(17), Some(ActionRecord { selector: 1, next: Some(15), end: 19 }));
-        assert_eq!(table.action(15), Some(ActionRecord { selector: -1, next: None, end: 17 }));
-        assert_eq!(table.specification(-1, 3), Some((vec![2, 1], SECTION.len())));
+        assert_eq!(
+            table.action(17),
+            Some(ActionRecord {
+                selector: 1,
+                next: Some(15),
+                end: 19
+            })
+        );
+        assert_eq!(
+            table.action(15),
+            Some(ActionRecord {
+                selector: -1,
+                next: None,
+                end: 17
+            })
+        );
+        assert_eq!(
+            table.specification(-1, 3),
+            Some((vec![2, 1], SECTION.len()))
+        );
         let target = |number| table.type_entry(number)?.target(0x100);
-        assert_eq!([1, 2].map(target), [Some(PointerTarget::Indirect(0x140)), Some(PointerTarget::Null)]);
+        assert_eq!(
+            [1, 2].map(target),
+            [
+                Some(PointerTarget::Indirect(0x140)),
+                Some(PointerTarget::Null)
+            ]
+        );
     }
 
     #[test]
     fn nothing_is_read_past_the_section_or_the_limit() {
         let table = LsdaReader::parse(SECTION, 2, 8).unwrap();
-        assert_eq!((table.specification(-1, 2), table.specification(i64::MIN, 9)), (None, None));
-        assert_eq!((table.type_entry(7), table.type_entry(u64::MAX)), (None, None));
+        assert_eq!(
+            (table.specification(-1, 2), table.specification(i64::MIN, 9)),
+            (None, None)
+        );
+        assert_eq!(
+            (table.type_entry(7), table.type_entry(u64::MAX)),
+            (None, None)
+        );
         assert_eq!(table.action(SECTION.len() - 1), None);
         assert!(LsdaReader::parse(&SECTION[..14], 2, 8).is_none());
     }

@@ -25,21 +25,39 @@ pub struct Addresses<'a> {
 
 impl<'a> Addresses<'a> {
     /// Knows the addresses of data. The code and the jump tables add theirs.
-    pub fn new(program: &'a Program, linkage: &'a Linkage<'a>, sections: &'a OutputSections) -> Addresses<'a> {
+    pub fn new(
+        program: &'a Program,
+        linkage: &'a Linkage<'a>,
+        sections: &'a OutputSections,
+    ) -> Addresses<'a> {
         let mut data = program.data.side_table(0);
         for section in &sections.list {
             for &(id, offset) in &section.members {
                 data[id] = section.address + offset;
             }
         }
-        let [stored, zeroed, lazy] =
-            [SectionRole::Got, SectionRole::ZeroedGot, SectionRole::LazyGot].map(|role| sections[role].address);
+        let [stored, zeroed, lazy] = [
+            SectionRole::Got,
+            SectionRole::ZeroedGot,
+            SectionRole::LazyGot,
+        ]
+        .map(|role| sections[role].address);
         let mut got = [stored, zeroed, lazy, sections.slide()];
         // An empty section is not aligned, but slots are counted from this in words.
         got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
-        let (blocks, tables) = (program.blocks.side_table(0), program.tables.side_table(None));
-        let code_start = sections.in_region(FileRegion::Code).next().map_or(0, |section| section.address);
-        let has_address_tags = program.functions.values().iter().any(|function| function.set.address_tag() != 0);
+        let (blocks, tables) = (
+            program.blocks.side_table(0),
+            program.tables.side_table(None),
+        );
+        let code_start = sections
+            .in_region(FileRegion::Code)
+            .next()
+            .map_or(0, |section| section.address);
+        let has_address_tags = program
+            .functions
+            .values()
+            .iter()
+            .any(|function| function.set.address_tag() != 0);
         Addresses {
             program,
             linkage,
@@ -59,12 +77,18 @@ impl<'a> Addresses<'a> {
     }
 
     pub fn slot(&self, slot: &GotSlot) -> u64 {
-        self.got[slot.part as usize] + slot.index * u64::from(self.program.convention().pointer_size)
+        self.got[slot.part as usize]
+            + slot.index * u64::from(self.program.convention().pointer_size)
     }
 
     pub fn marker(&self, marker: Marker) -> u64 {
         let sections = self.sections;
-        let end_of = |region| sections.in_region(region).next_back().map_or(0, |section| section.end());
+        let end_of = |region| {
+            sections
+                .in_region(region)
+                .next_back()
+                .map_or(0, |section| section.end())
+        };
         match marker {
             Marker::FileHeader => 0,
             Marker::Got => self.got(),
@@ -95,7 +119,9 @@ impl<'a> Addresses<'a> {
             Target::Data(data) => self.data[data],
             Target::Table(table) => self.tables[table].map_or(0, |placed| placed.address),
             Target::TableBase(table) => self.tables[table].map_or(0, |placed| placed.base),
-            Target::Symbol(symbol) => self.linkage.symbols[symbol].stub.map_or(0, |stub| self.stubs[stub]),
+            Target::Symbol(symbol) => self.linkage.symbols[symbol]
+                .stub
+                .map_or(0, |stub| self.stubs[stub]),
             Target::Marker(marker) => self.marker(marker),
             Target::Absolute => 0,
         }
@@ -106,11 +132,19 @@ impl<'a> Addresses<'a> {
             (Some(key), ..) => self.slot(self.linkage.slot(&key)) as i64,
             (_, Via::TlsDtpOffset, Target::Symbol(symbol)) => {
                 let definition = self.program.symbols[symbol].definition;
-                definition.map_or(0, |to| self.of(&Ref { via: Via::TlsDtpOffset, ..to })).wrapping_add(to.offset)
+                definition
+                    .map_or(0, |to| {
+                        self.of(&Ref {
+                            via: Via::TlsDtpOffset,
+                            ..to
+                        })
+                    })
+                    .wrapping_add(to.offset)
             }
             (_, Via::TlsDtpOffset, Target::Absolute) => to.offset,
             (_, Via::TlsDtpOffset, target) => {
-                (self.target(target).wrapping_sub(self.sections.tls_start()) as i64).wrapping_add(to.offset)
+                (self.target(target).wrapping_sub(self.sections.tls_start()) as i64)
+                    .wrapping_add(to.offset)
             }
             (.., target) => (self.target(target) as i64).wrapping_add(to.offset),
         };
@@ -121,10 +155,13 @@ impl<'a> Addresses<'a> {
     /// The value that [`Isa::encode`](sotrim_isa::Isa::encode) takes.
     pub fn operand(&self, fixup: Fixup, to: &Ref) -> i64 {
         match (fixup.field, fixup.base, to.target) {
-            (Field::TableWidth, Base::Got, Target::Table(table)) => {
-                self.tables[table].map_or(0, |placed| (self.of(to) - self.got() as i64) << 8 | i64::from(placed.width))
+            (Field::TableWidth, Base::Got, Target::Table(table)) => self.tables[table]
+                .map_or(0, |placed| {
+                    (self.of(to) - self.got() as i64) << 8 | i64::from(placed.width)
+                }),
+            (Field::TableWidth, _, Target::Table(table)) => {
+                self.tables[table].map_or(0, |placed| placed.width.into())
             }
-            (Field::TableWidth, _, Target::Table(table)) => self.tables[table].map_or(0, |placed| placed.width.into()),
             (_, Base::Zero, Target::TableBase(table)) if to.anchor.is_none() => {
                 self.of(to) - self.target(Target::Table(table)) as i64
             }

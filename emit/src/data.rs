@@ -18,11 +18,15 @@ pub fn apply(
 ) -> Result<(), FieldError> {
     let place = addresses.data[id] + u64::from(fixup.offset);
     let value = fixup.fixup.base.apply(target, place, addresses.got());
-    addresses.program.arch.relocations().write_field(fixup.fixup.field, bytes, value)
+    addresses
+        .program
+        .arch
+        .relocations()
+        .write_field(fixup.fixup.field, bytes, value)
 }
 
-/// Writes an object at the start of `out`. `target` gives what its fixup with some index names. Pointers are left to
-/// the dynamic relocations.
+/// Writes an object at the start of `out`. `target` gives what its fixup with some index names.
+/// Pointers are left to the dynamic relocations.
 pub fn write(
     addresses: &Addresses,
     id: DataId,
@@ -37,9 +41,14 @@ pub fn write(
     }
     for (index, fixup) in data.fixups.iter().enumerate() {
         let field = out.get_mut(fixup.offset as usize..).unwrap_or_default();
-        let target = if holds_pointer(program, data, fixup) { 0 } else { target(index, fixup) };
-        apply(addresses, id, fixup, target, field)
-            .map_err(|cause| ReferenceSite::Data(id, fixup.offset).field_error(program, &fixup.to, cause))?;
+        let target = if holds_pointer(program, data, fixup) {
+            0
+        } else {
+            target(index, fixup)
+        };
+        apply(addresses, id, fixup, target, field).map_err(|cause| {
+            ReferenceSite::Data(id, fixup.offset).field_error(program, &fixup.to, cause)
+        })?;
     }
     Ok(())
 }

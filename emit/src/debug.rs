@@ -23,27 +23,65 @@ pub struct DebugSection {
     pub is_compressed: bool,
 }
 
-pub(crate) fn append(file: &mut Vec<u8>, headers: &mut OutputHeaders, class: Class, sections: &[DebugSection]) {
-    for DebugSection { name, bytes, is_dwarf, is_compressed } in sections {
-        let (flags, align) = if *is_compressed { (SHF_COMPRESSED, class.word) } else { (0, 1) };
-        // dwz and debugedit refuse a `.debug_` section that they do not know, but pass over a writable one.
+pub(crate) fn append(
+    file: &mut Vec<u8>,
+    headers: &mut OutputHeaders,
+    class: Class,
+    sections: &[DebugSection],
+) {
+    for DebugSection {
+        name,
+        bytes,
+        is_dwarf,
+        is_compressed,
+    } in sections
+    {
+        let (flags, align) = if *is_compressed {
+            (SHF_COMPRESSED, class.word)
+        } else {
+            (0, 1)
+        };
+        // dwz and debugedit refuse a `.debug_` section that they do not know, but pass over a
+        // writable one.
         let flags = if *is_dwarf { flags } else { flags | SHF_WRITE };
-        let header = OutputHeader { name: (*name).into(), kind: SHT_PROGBITS, flags, align, ..OutputHeader::default() };
+        let header = OutputHeader {
+            name: (*name).into(),
+            kind: SHT_PROGBITS,
+            flags,
+            align,
+            ..OutputHeader::default()
+        };
         headers.append(file, header, bytes);
     }
 }
 
-/// The start of a debug file. It has the library's headers, so that a debugger can match the two section by section,
-/// but of their contents only the loaded notes.
-pub(crate) fn outline(library: &[u8], headers: &mut OutputHeaders, segments: &mut [Segment], class: Class) -> Vec<u8> {
+/// The start of a debug file. It has the library's headers, so that a debugger can match the two
+/// section by section, but of their contents only the loaded notes.
+pub(crate) fn outline(
+    library: &[u8],
+    headers: &mut OutputHeaders,
+    segments: &mut [Segment],
+    class: Class,
+) -> Vec<u8> {
     let mut end = class.file_header_size() + segments.len() as u64 * class.program_header_size();
-    let is_loaded_note = |header: &OutputHeader| header.kind == SHT_NOTE && header.flags & SHF_ALLOC != 0;
+    let is_loaded_note =
+        |header: &OutputHeader| header.kind == SHT_NOTE && header.flags & SHF_ALLOC != 0;
     let notes = headers.list.iter().filter(|header| is_loaded_note(header));
-    end = notes.map(|note| note.offset + note.size).fold(end, u64::max);
-    for header in headers.list.iter_mut().skip(1).filter(|header| !is_loaded_note(header)) {
+    end = notes
+        .map(|note| note.offset + note.size)
+        .fold(end, u64::max);
+    for header in headers
+        .list
+        .iter_mut()
+        .skip(1)
+        .filter(|header| !is_loaded_note(header))
+    {
         header.kind = SHT_NOBITS;
     }
-    for segment in segments.iter_mut().filter(|segment| segment.kind != PT_NOTE) {
+    for segment in segments
+        .iter_mut()
+        .filter(|segment| segment.kind != PT_NOTE)
+    {
         segment.file_size = segment.file_size.min(end.saturating_sub(segment.offset));
         if segment.file_size == 0 {
             segment.offset %= segment.align.max(1);
@@ -53,11 +91,20 @@ pub(crate) fn outline(library: &[u8], headers: &mut OutputHeaders, segments: &mu
 }
 
 /// Names the debug file in the library, for debuggers that do not look it up by build id.
-pub(crate) fn append_link(file: &mut Vec<u8>, headers: &mut OutputHeaders, name: &[u8], debug_file: &[u8]) {
+pub(crate) fn append_link(
+    file: &mut Vec<u8>,
+    headers: &mut OutputHeaders,
+    name: &[u8],
+    debug_file: &[u8],
+) {
     let mut link = name.to_vec();
     link.resize((name.len() + 1).next_multiple_of(4), 0);
     link.put_u32(crc32fast::hash(debug_file));
-    let header =
-        OutputHeader { name: ".gnu_debuglink".into(), kind: SHT_PROGBITS, align: 4, ..OutputHeader::default() };
+    let header = OutputHeader {
+        name: ".gnu_debuglink".into(),
+        kind: SHT_PROGBITS,
+        align: 4,
+        ..OutputHeader::default()
+    };
     headers.append(file, header, &link);
 }

@@ -21,35 +21,58 @@ impl ReferenceSite {
             None => name.to_string(),
         };
         match self {
-            ReferenceSite::Function(id) => in_file(program.functions[id].input, &program.functions[id].name),
+            ReferenceSite::Function(id) => {
+                in_file(program.functions[id].input, &program.functions[id].name)
+            }
             ReferenceSite::Data(id, offset) => {
-                format!("{}+{offset:#x}", in_file(program.data[id].input, &program.data[id].name))
+                format!(
+                    "{}+{offset:#x}",
+                    in_file(program.data[id].input, &program.data[id].name)
+                )
             }
             ReferenceSite::Generated(name) => name.to_string(),
         }
     }
 
     pub fn field_error(self, program: &Program, to: &Ref, cause: FieldError) -> Error {
-        Error::Field { place: self.describe(program), target: target(program, to), cause }
+        Error::Field {
+            place: self.describe(program),
+            target: target(program, to),
+            cause,
+        }
     }
 
     pub fn not_position_independent(self, program: &Program, to: &Ref) -> Error {
-        Error::NotPositionIndependent { place: self.describe(program), target: target(program, to) }
+        Error::NotPositionIndependent {
+            place: self.describe(program),
+            target: target(program, to),
+        }
     }
 
     pub fn dangling(self, program: &Program, to: &Ref) -> Error {
-        Error::Dangling { place: self.describe(program), target: target(program, to) }
+        Error::Dangling {
+            place: self.describe(program),
+            target: target(program, to),
+        }
     }
 }
 
 /// The name of the symbol at a place, or else of what contains it.
 pub fn target(program: &Program, to: &Ref) -> String {
-    let defined_there = |definition: &Ref| (definition.target, definition.offset) == (to.target, to.offset);
-    if let Some(symbol) = program.symbols.values().iter().find(|s| s.definition.as_ref().is_some_and(defined_there)) {
+    let defined_there =
+        |definition: &Ref| (definition.target, definition.offset) == (to.target, to.offset);
+    if let Some(symbol) = program
+        .symbols
+        .values()
+        .iter()
+        .find(|s| s.definition.as_ref().is_some_and(defined_there))
+    {
         return symbol.name.to_string();
     }
     match to.target {
-        Target::Block(block) => program.functions[program.blocks[block].function].name.to_string(),
+        Target::Block(block) => program.functions[program.blocks[block].function]
+            .name
+            .to_string(),
         Target::Data(data) => program.data[data].name.to_string(),
         Target::Table(_) | Target::TableBase(_) => "a jump table".to_string(),
         Target::Symbol(symbol) => program.symbols[symbol].name.to_string(),

@@ -6,8 +6,14 @@ use sotrim_isa::FieldError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("{place}: cannot refer to {target}: {cause}")]
-    Field { place: String, target: String, cause: FieldError },
-    #[error("{place}: this reference to {target} is not position-independent; recompile with -fPIC")]
+    Field {
+        place: String,
+        target: String,
+        cause: FieldError,
+    },
+    #[error(
+        "{place}: this reference to {target} is not position-independent; recompile with -fPIC"
+    )]
     NotPositionIndependent { place: String, target: String },
     #[error("{place}: refers to {target}, which is not in the output")]
     Dangling { place: String, target: String },
@@ -22,12 +28,19 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a sound program can meet it, for lack of room or of reach. The others are faults in the program, in the
-    /// options or in the writer.
+    /// Whether a sound program can meet it, for lack of room or of reach. The others are faults in
+    /// the program, in the options or in the writer.
     pub fn is_limit(&self) -> bool {
         match self {
-            Error::TooLarge(_) | Error::Field { cause: FieldError::OutOfRange, .. } => true,
-            Error::Field { cause: FieldError::Misaligned, .. }
+            Error::TooLarge(_)
+            | Error::Field {
+                cause: FieldError::OutOfRange,
+                ..
+            } => true,
+            Error::Field {
+                cause: FieldError::Misaligned,
+                ..
+            }
             | Error::NotPositionIndependent { .. }
             | Error::Dangling { .. }
             | Error::WritableCode { .. }

@@ -1,7 +1,8 @@
 //! The file header, the program headers and the section headers.
 //!
-//! Loaders read no section headers, but linkers, debuggers, patchelf and `strip` do. In a stripped file, neighbours that
-//! none of those looks for share a header. Every loaded byte still lies in some section, since `strip` copies no others.
+//! Loaders read no section headers, but linkers, debuggers, patchelf and `strip` do. In a stripped
+//! file, neighbours that none of those looks for share a header. Every loaded byte still lies in
+//! some section, since `strip` copies no others.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Name, OutputKind, Program, Segment};
@@ -46,17 +47,31 @@ impl OutputHeaders {
         stripped: bool,
         versions: &VersionCounts,
     ) -> Result<OutputHeaders, Error> {
-        let mut headers =
-            OutputHeaders { list: vec![OutputHeader::default()], indices: FxHashMap::default(), mapped: Vec::new() };
+        let mut headers = OutputHeaders {
+            list: vec![OutputHeader::default()],
+            indices: FxHashMap::default(),
+            mapped: Vec::new(),
+        };
         // These have no meaning of their own to a reader.
-        let is_part =
-            |section: &OutputSection| matches!(section.role, SectionRole::JumpTables | SectionRole::RelroPadding);
-        let shared_name =
-            |section: &OutputSection| if stripped || is_part(section) { section.shared_name } else { None };
+        let is_part = |section: &OutputSection| {
+            matches!(
+                section.role,
+                SectionRole::JumpTables | SectionRole::RelroPadding
+            )
+        };
+        let shared_name = |section: &OutputSection| {
+            if stripped || is_part(section) {
+                section.shared_name
+            } else {
+                None
+            }
+        };
         let mut last: Option<&OutputSection> = None;
         for section in sections.in_memory_order() {
             let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
-            let joins = last.is_some_and(|last| shared_name(section).is_some() && last.region == section.region);
+            let joins = last.is_some_and(|last| {
+                shared_name(section).is_some() && last.region == section.region
+            });
             match headers.list.last_mut() {
                 Some(header) if joins && header.name == name => {
                     header.size = section.end() - header.address;
@@ -80,14 +95,18 @@ impl OutputHeaders {
             if headers.list.len() + 3 >= SHN_LORESERVE {
                 return Err(Error::TooLarge("more than 65,000 sections"));
             }
-            headers.indices.insert(section.role, headers.list.len() as u16 - 1);
+            headers
+                .indices
+                .insert(section.role, headers.list.len() as u16 - 1);
             last = Some(section);
         }
-        let [symbols, strings] =
-            [SectionRole::Dynsym, SectionRole::Dynstr].map(|role| u32::from(headers.indices[&role]));
+        let [symbols, strings] = [SectionRole::Dynsym, SectionRole::Dynstr]
+            .map(|role| u32::from(headers.indices[&role]));
         for header in &mut headers.list {
             // A shared header starts wherever its first part does.
-            header.align = header.align.min(1 << (header.address | 1 << 62).trailing_zeros());
+            header.align = header
+                .align
+                .min(1 << (header.address | 1 << 62).trailing_zeros());
             (header.link, header.info, header.entry_size) = match header.kind {
                 SHT_DYNSYM => (strings, 1, class.symbol_size()),
                 SHT_GNU_VERNEED => (strings, versions.needed as u32, 0),
@@ -103,38 +122,77 @@ impl OutputHeaders {
                 _ => (0, 0, 0),
             };
         }
-        let first_code = headers.list.iter().position(|header| header.flags & SHF_EXECINSTR != 0).unwrap_or(1);
-        let code = headers.indices.get(&SectionRole::Text).copied().unwrap_or(first_code as u16);
+        let first_code = headers
+            .list
+            .iter()
+            .position(|header| header.flags & SHF_EXECINSTR != 0)
+            .unwrap_or(1);
+        let code = headers
+            .indices
+            .get(&SectionRole::Text)
+            .copied()
+            .unwrap_or(first_code as u16);
         // x86-64 has the same number for another type.
-        for header in headers.list.iter_mut().filter(|header| header.kind == SHT_ARM_EXIDX && !class.is_64()) {
+        for header in headers
+            .list
+            .iter_mut()
+            .filter(|header| header.kind == SHT_ARM_EXIDX && !class.is_64())
+        {
             (header.link, header.flags) = (code.into(), header.flags | SHF_LINK_ORDER);
         }
-        let is_mapped = |&index: &u16| headers.list[usize::from(index)].flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC;
+        let is_mapped = |&index: &u16| {
+            headers.list[usize::from(index)].flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC
+        };
         headers.mapped = (0..headers.list.len() as u16).filter(is_mapped).collect();
         Ok(headers)
     }
 
-    /// The header for a symbol in the section with `role`. Failing that, the last one that starts by `address`.
+    /// The header for a symbol in the section with `role`. Failing that, the last one that starts
+    /// by `address`.
     pub fn index(&self, role: Option<SectionRole>, address: u64) -> u16 {
-        role.and_then(|role| self.indices.get(&role).copied()).unwrap_or_else(|| {
-            let started = self.mapped.partition_point(|&index| self.list[usize::from(index)].address <= address);
-            self.mapped[..started].last().copied().unwrap_or(1)
-        })
+        role.and_then(|role| self.indices.get(&role).copied())
+            .unwrap_or_else(|| {
+                let started = self
+                    .mapped
+                    .partition_point(|&index| self.list[usize::from(index)].address <= address);
+                self.mapped[..started].last().copied().unwrap_or(1)
+            })
     }
 
     /// Adds a section that is not loaded to the end of `file`. Returns its index.
     pub fn append(&mut self, file: &mut Vec<u8>, header: OutputHeader, contents: &[u8]) -> u32 {
         file.resize(file.len().next_multiple_of(header.align as usize), 0);
-        self.list.push(OutputHeader { offset: file.len() as u64, size: contents.len() as u64, ..header });
+        self.list.push(OutputHeader {
+            offset: file.len() as u64,
+            size: contents.len() as u64,
+            ..header
+        });
         file.extend(contents);
         self.list.len() as u32 - 1
     }
 
     /// Ends `file` with the section headers, and fills in its start.
-    pub fn write(mut self, file: &mut Vec<u8>, class: Class, program: &Program, segments: &[Segment], gnu_abi: bool) {
+    pub fn write(
+        mut self,
+        file: &mut Vec<u8>,
+        class: Class,
+        program: &Program,
+        segments: &[Segment],
+        gnu_abi: bool,
+    ) {
         let format = program.arch.object_format();
-        let own = OutputHeader { name: ".shstrtab".into(), kind: SHT_STRTAB, align: 1, ..OutputHeader::default() };
-        let names: Vec<Name> = self.list.iter().chain([&own]).map(|header| header.name.clone()).collect();
+        let own = OutputHeader {
+            name: ".shstrtab".into(),
+            kind: SHT_STRTAB,
+            align: 1,
+            ..OutputHeader::default()
+        };
+        let names: Vec<Name> = self
+            .list
+            .iter()
+            .chain([&own])
+            .map(|header| header.name.clone())
+            .collect();
         let names = StringTable::new(names.iter().map(|name| &**name));
         let names_index = self.append(file, own, &names.bytes);
         file.resize(file.len().next_multiple_of(class.word as usize), 0);
@@ -156,7 +214,16 @@ impl OutputHeaders {
         let file_type = match program.kind {
             OutputKind::SharedLibrary => ET_DYN,
         };
-        let mut start = vec![0x7f, b'E', b'L', b'F', (class.word / 4) as u8, 1, 1, if gnu_abi { 3 } else { 0 }];
+        let mut start = vec![
+            0x7f,
+            b'E',
+            b'L',
+            b'F',
+            (class.word / 4) as u8,
+            1,
+            1,
+            if gnu_abi { 3 } else { 0 },
+        ];
         start.put(8, 0);
         start.put_u16(file_type);
         start.put_u16(format.machine);
@@ -185,7 +252,13 @@ fn put_segment(out: &mut Vec<u8>, class: Class, segment: &Segment) {
     if class.is_64() {
         out.put_u32(segment.flags);
     }
-    let words = [segment.offset, segment.address, segment.address, segment.file_size, segment.memory_size];
+    let words = [
+        segment.offset,
+        segment.address,
+        segment.address,
+        segment.file_size,
+        segment.memory_size,
+    ];
     for word in words {
         out.put(class.word, word);
     }

@@ -16,18 +16,33 @@ pub struct JumpTables(Vec<(TableId, u8)>);
 fn unit(program: &Program, table: TableId) -> u64 {
     let table = &program.tables[table];
     match (table.form, table.targets.first()) {
-        (TableForm::Scaled, Some(&block)) => {
-            program.functions[program.blocks[block].function].set.isa().alignment().into()
-        }
+        (TableForm::Scaled, Some(&block)) => program.functions[program.blocks[block].function]
+            .set
+            .isa()
+            .alignment()
+            .into(),
         _ => 1,
     }
 }
 
 impl JumpTables {
     pub fn new(program: &Program, used: &[TableId]) -> JumpTables {
-        let narrowest = |&id: &TableId| (id, if program.tables[id].form == TableForm::Scaled { 1 } else { 4 });
-        let mut tables =
-            JumpTables(used.iter().filter(|&&id| !program.tables[id].form.follows_jump()).map(narrowest).collect());
+        let narrowest = |&id: &TableId| {
+            (
+                id,
+                if program.tables[id].form == TableForm::Scaled {
+                    1
+                } else {
+                    4
+                },
+            )
+        };
+        let mut tables = JumpTables(
+            used.iter()
+                .filter(|&&id| !program.tables[id].form.follows_jump())
+                .map(narrowest)
+                .collect(),
+        );
         tables.sort();
         tables
     }
@@ -41,7 +56,10 @@ impl JumpTables {
     }
 
     pub fn size(&self, program: &Program) -> u64 {
-        self.0.iter().map(|&(id, width)| program.tables[id].targets.len() as u64 * u64::from(width)).sum()
+        self.0
+            .iter()
+            .map(|&(id, width)| program.tables[id].targets.len() as u64 * u64::from(width))
+            .sum()
     }
 
     /// Needs the addresses of the blocks.
@@ -49,19 +67,30 @@ impl JumpTables {
         let mut address = addresses.sections[SectionRole::JumpTables].address;
         for &(id, width) in &self.0 {
             let table = &addresses.program.tables[id];
-            let lowest = table.targets.iter().map(|&block| addresses.blocks[block]).min();
+            let lowest = table
+                .targets
+                .iter()
+                .map(|&block| addresses.blocks[block])
+                .min();
             let base = match table.form {
                 TableForm::Scaled => lowest.unwrap_or(address),
                 TableForm::FromTable | TableForm::Inline | TableForm::Jumps => address,
                 TableForm::FromGot => addresses.got(),
             };
-            addresses.tables[id] = Some(PlacedTable { address, width, base });
+            addresses.tables[id] = Some(PlacedTable {
+                address,
+                width,
+                base,
+            });
             address += table.targets.len() as u64 * u64::from(width);
         }
     }
 
     fn entries<'a>(addresses: &'a Addresses, id: TableId) -> impl Iterator<Item = i64> + 'a {
-        let (base, unit) = (addresses.tables[id].map_or(0, |placed| placed.base), unit(addresses.program, id));
+        let (base, unit) = (
+            addresses.tables[id].map_or(0, |placed| placed.base),
+            unit(addresses.program, id),
+        );
         let targets = addresses.program.tables[id].targets.iter();
         targets.map(move |&block| (addresses.blocks[block] as i64 - base as i64) / unit as i64)
     }
@@ -85,8 +114,15 @@ impl JumpTables {
         for &(id, width) in &self.0 {
             for entry in Self::entries(addresses, id) {
                 if i32::try_from(entry).is_err() {
-                    let (holder, table) = (ReferenceSite::Generated(".rodata"), Ref::direct(Target::Table(id)));
-                    return Err(holder.field_error(addresses.program, &table, FieldError::OutOfRange));
+                    let (holder, table) = (
+                        ReferenceSite::Generated(".rodata"),
+                        Ref::direct(Target::Table(id)),
+                    );
+                    return Err(holder.field_error(
+                        addresses.program,
+                        &table,
+                        FieldError::OutOfRange,
+                    ));
                 }
                 bytes.put(width.into(), entry as u64);
             }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use sotrim_cfg::{BlockId, DataId, FunctionId, IdVec, Marker, Name, Span, SymbolId, TableId, Target};
+use sotrim_cfg::{
+    BlockId, DataId, FunctionId, IdVec, Marker, Name, Span, SymbolId, TableId, Target,
+};
 use sotrim_isa::{InstSet, Via};
 
 use crate::addresses::Addresses;
@@ -16,7 +18,8 @@ pub struct Layout {
     pub blocks: IdVec<BlockId, Option<PlacedBlock>>,
     /// See [`Layout::insts_of`].
     pub insts: Vec<Span>,
-    /// Thread-local data has its address in the block's template, which starts at [`Marker::TlsStart`].
+    /// Thread-local data has its address in the block's template, which starts at
+    /// [`Marker::TlsStart`].
     pub data: IdVec<DataId, Option<u64>>,
     pub tables: IdVec<TableId, Option<PlacedTable>>,
     pub markers: Vec<(Marker, u64)>,
@@ -33,11 +36,16 @@ pub struct Layout {
 impl Layout {
     /// One span for each of the block's instructions.
     pub fn insts_of(&self, block: BlockId) -> &[Span] {
-        self.blocks[block].as_ref().map_or(&[], |placed| &self.insts[placed.insts.clone()])
+        self.blocks[block]
+            .as_ref()
+            .map_or(&[], |placed| &self.insts[placed.insts.clone()])
     }
 
     pub fn marker(&self, marker: Marker) -> Option<u64> {
-        self.markers.iter().find(|pair| pair.0 == marker).map(|pair| pair.1)
+        self.markers
+            .iter()
+            .find(|pair| pair.0 == marker)
+            .map(|pair| pair.1)
     }
 }
 
@@ -53,7 +61,8 @@ pub struct PlacedBlock {
 pub enum BlockExit {
     /// Nothing: the block has no `next`, or that follows it.
     Plain,
-    /// The final branch has the opposite condition and goes to `next`. The block that it took follows.
+    /// The final branch has the opposite condition and goes to `next`. The block that it took
+    /// follows.
     Inverted,
     /// A jump to `next` was added.
     Jump(Span),
@@ -85,7 +94,8 @@ pub struct Stub {
     pub symbol: SymbolId,
     pub address: u64,
     pub slot: u64,
-    /// The stub stands for the symbol's address everywhere: the symbol is an ifunc that code names directly.
+    /// The stub stands for the symbol's address everywhere: the symbol is an ifunc that code names
+    /// directly.
     pub canonical: bool,
 }
 
@@ -98,33 +108,71 @@ pub struct Thunk {
     pub destination: u64,
 }
 
-/// An instruction that was replaced: by a jump to a veneer that runs it and jumps back, or, if it is an `adrp`, by an
-/// `adr` of the same page.
+/// An instruction that was replaced: by a jump to a veneer that runs it and jumps back, or, if it
+/// is an `adrp`, by an `adr` of the same page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ErratumFix {
     pub address: u64,
     pub veneer: Option<u64>,
 }
 
-pub(crate) fn record(addresses: &Addresses, code: &OutputCode, erratum_fixes: Vec<ErratumFix>) -> Layout {
+pub(crate) fn record(
+    addresses: &Addresses,
+    code: &OutputCode,
+    erratum_fixes: Vec<ErratumFix>,
+) -> Layout {
     use Marker::*;
     let (program, linkage) = (addresses.program, addresses.linkage);
-    let fixed = [FileHeader, Got, Dynamic, EhFrameHeader, UnwindIndexEnd, CodeEnd, DataEnd, ImageEnd, TlsStart];
+    let fixed = [
+        FileHeader,
+        Got,
+        Dynamic,
+        EhFrameHeader,
+        UnwindIndexEnd,
+        CodeEnd,
+        DataEnd,
+        ImageEnd,
+        TlsStart,
+    ];
     let arrays = [InitArrayStart, InitArrayEnd, FiniArrayStart, FiniArrayEnd];
-    let named = program.sections.ids().flat_map(|id| [SectionStart(id), SectionEnd(id)]);
+    let named = program
+        .sections
+        .ids()
+        .flat_map(|id| [SectionStart(id), SectionEnd(id)]);
     let slots = linkage.slots.iter().map(|slot| {
-        let SlotKey { via, target, offset } = slot.key;
-        PlacedSlot { via, target, offset, address: addresses.slot(slot) }
+        let SlotKey {
+            via,
+            target,
+            offset,
+        } = slot.key;
+        PlacedSlot {
+            via,
+            target,
+            offset,
+            address: addresses.slot(slot),
+        }
     });
-    let stubs = linkage.stubs.iter().zip(&addresses.stubs).map(|(stub, &address)| Stub {
-        symbol: stub.symbol,
-        address,
-        slot: addresses.slot(&linkage.slots[stub.slot]),
-        canonical: linkage.symbols[stub.symbol].canonical,
-    });
-    let sections = addresses.sections.list.iter().filter(|section| section.size > 0);
+    let stubs = linkage
+        .stubs
+        .iter()
+        .zip(&addresses.stubs)
+        .map(|(stub, &address)| Stub {
+            symbol: stub.symbol,
+            address,
+            slot: addresses.slot(&linkage.slots[stub.slot]),
+            canonical: linkage.symbols[stub.symbol].canonical,
+        });
+    let sections = addresses
+        .sections
+        .list
+        .iter()
+        .filter(|section| section.size > 0);
     let mut layout = Layout {
-        data: addresses.data.iter().map(|(id, &address)| linkage.has_data[id].then_some(address)).collect(),
+        data: addresses
+            .data
+            .iter()
+            .map(|(id, &address)| linkage.has_data[id].then_some(address))
+            .collect(),
         tables: addresses.tables.clone(),
         markers: fixed
             .into_iter()
@@ -135,7 +183,17 @@ pub(crate) fn record(addresses: &Addresses, code: &OutputCode, erratum_fixes: Ve
         slots: slots.collect(),
         stubs: stubs.collect(),
         erratum_fixes,
-        sections: sections.map(|part| (part.name.clone(), Span { address: part.address, size: part.size })).collect(),
+        sections: sections
+            .map(|part| {
+                (
+                    part.name.clone(),
+                    Span {
+                        address: part.address,
+                        size: part.size,
+                    },
+                )
+            })
+            .collect(),
         ..Layout::default()
     };
     code.record(addresses, &mut layout);

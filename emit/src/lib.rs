@@ -1,8 +1,8 @@
 //! Lays out a program and writes it as an ELF shared library.
 //!
-//! One pass over the references finds what the loader must supply. Then the layout is repeated until instructions,
-//! jump tables, unwind tables and relocations all have the sizes that their addresses call for. The program is only
-//! read, so it can be written after any pass.
+//! One pass over the references finds what the loader must supply. Then the layout is repeated
+//! until instructions, jump tables, unwind tables and relocations all have the sizes that their
+//! addresses call for. The program is only read, so it can be written after any pass.
 
 mod addresses;
 mod code;
@@ -30,10 +30,12 @@ mod writer;
 
 pub use debug::{Debug, DebugSection};
 pub use error::Error;
-pub use layout::{BlockExit, ErratumFix, Layout, PlacedBlock, PlacedSlot, PlacedTable, Stub, Thunk};
+pub use layout::{
+    BlockExit, ErratumFix, Layout, PlacedBlock, PlacedSlot, PlacedTable, Stub, Thunk,
+};
 pub use options::{
-    BuildId, CodeSegment, FdeScope, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking, SearchPath,
-    SymtabExtent, UnwindPrecision,
+    BuildId, CodeSegment, FdeScope, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking,
+    SearchPath, SymtabExtent, UnwindPrecision,
 };
 pub use sotrim_cfg::Span;
 pub use writer::{write, write_with_debug};

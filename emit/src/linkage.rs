@@ -1,9 +1,10 @@
-//! Walks every reference once, to find what the loader must be asked for: imports, GOT slots and PLT entries.
+//! Walks every reference once, to find what the loader must be asked for: imports, GOT slots and
+//! PLT entries.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    ActionsId, BlockId, Data, DataFixup, DataId, IdVec, Placement, Program, Protections, Ref, Rigid, Scope, SymbolId,
-    SymbolKind, TableId, Target,
+    ActionsId, BlockId, Data, DataFixup, DataId, IdVec, Placement, Program, Protections, Ref,
+    Rigid, Scope, SymbolId, SymbolKind, TableId, Target,
 };
 use sotrim_isa::{Base, Field, Fixup, Via};
 
@@ -23,15 +24,30 @@ impl SlotKey {
     pub fn of(to: &Ref) -> Option<SlotKey> {
         match to.via {
             Via::Got | Via::TlsGeneralDynamic | Via::TlsDescriptor | Via::TlsInitialExec => {
-                Some(SlotKey { via: to.via, target: to.target, offset: to.offset })
+                Some(SlotKey {
+                    via: to.via,
+                    target: to.target,
+                    offset: to.offset,
+                })
             }
-            Via::TlsLocalDynamic => Some(SlotKey { via: to.via, target: Target::Absolute, offset: 0 }),
+            Via::TlsLocalDynamic => Some(SlotKey {
+                via: to.via,
+                target: Target::Absolute,
+                offset: 0,
+            }),
             Via::Direct | Via::Call | Via::TlsDtpOffset | Via::TlsLocalExec => None,
         }
     }
 
     fn words(&self) -> u64 {
-        if matches!(self.via, Via::TlsGeneralDynamic | Via::TlsDescriptor | Via::TlsLocalDynamic) { 2 } else { 1 }
+        if matches!(
+            self.via,
+            Via::TlsGeneralDynamic | Via::TlsDescriptor | Via::TlsLocalDynamic
+        ) {
+            2
+        } else {
+            1
+        }
     }
 }
 
@@ -68,7 +84,8 @@ pub struct SymbolUse {
     pub referenced: bool,
     called: bool,
     stub_address_taken: bool,
-    /// An ifunc whose address code computes without the GOT. Its PLT entry then has to be its address everywhere.
+    /// An ifunc whose address code computes without the GOT. Its PLT entry then has to be its
+    /// address everywhere.
     pub canonical: bool,
     /// An index into [`Linkage::stubs`].
     pub stub: Option<usize>,
@@ -87,7 +104,8 @@ pub struct Linkage<'a> {
     pub stubs: Vec<PltStub>,
     /// The jump tables that something refers to, each once.
     pub tables: Vec<TableId>,
-    /// Whether exception tables reach their types through slots. A table has one encoding for all of them.
+    /// Whether exception tables reach their types through slots. A table has one encoding for all
+    /// of them.
     pub indirect_types: bool,
     /// Whether any lifted call has a handler.
     pub has_handlers: bool,
@@ -139,14 +157,21 @@ impl<'a> Linkage<'a> {
     }
 
     pub fn guarded(&self) -> bool {
-        self.program.protections.contains(Protections::BRANCH_TARGETS)
+        self.program
+            .protections
+            .contains(Protections::BRANCH_TARGETS)
     }
 
-    /// The symbol, if the loader looks it up. Any other that a reference names is an ifunc of this library.
+    /// The symbol, if the loader looks it up. Any other that a reference names is an ifunc of this
+    /// library.
     pub fn looked_up(&self, target: Target) -> Option<SymbolId> {
-        let Target::Symbol(id) = target else { return None };
+        let Target::Symbol(id) = target else {
+            return None;
+        };
         let symbol = &self.program.symbols[id];
-        (symbol.kind != SymbolKind::Ifunc || matches!(symbol.scope, Scope::Imported | Scope::Preemptible)).then_some(id)
+        (symbol.kind != SymbolKind::Ifunc
+            || matches!(symbol.scope, Scope::Imported | Scope::Preemptible))
+        .then_some(id)
     }
 
     pub fn is_placed(&self, target: Target) -> bool {
@@ -159,22 +184,42 @@ impl<'a> Linkage<'a> {
 
     /// How the unwind tables name a personality routine.
     pub fn personality(routine: Ref) -> Ref {
-        if matches!(routine.target, Target::Symbol(_)) { Ref { via: Via::Got, ..routine } } else { routine }
+        if matches!(routine.target, Target::Symbol(_)) {
+            Ref {
+                via: Via::Got,
+                ..routine
+            }
+        } else {
+            routine
+        }
     }
 
     fn scan_rigid(&mut self, rigid: &Rigid) {
         for &(to, address) in &rigid.slots {
-            let slot = self.add_slot(SlotKey { via: Via::Got, target: to.target, offset: to.offset }, GotPart::Rigid);
+            let slot = self.add_slot(
+                SlotKey {
+                    via: Via::Got,
+                    target: to.target,
+                    offset: to.offset,
+                },
+                GotPart::Rigid,
+            );
             self.slots[slot].index = address / u64::from(self.program.convention().pointer_size);
         }
-        for symbol in rigid.relocations.iter().chain(&rigid.call_relocations).filter_map(|kept| kept.symbol) {
+        for symbol in rigid
+            .relocations
+            .iter()
+            .chain(&rigid.call_relocations)
+            .filter_map(|kept| kept.symbol)
+        {
             self.symbols[symbol].referenced = true;
         }
     }
 
     fn scan_code(&mut self) -> Result<(), Error> {
         let program = self.program;
-        let mut users: IdVec<ActionsId, Option<ReferenceSite>> = program.actions.all().side_table(None);
+        let mut users: IdVec<ActionsId, Option<ReferenceSite>> =
+            program.actions.all().side_table(None);
         for id in program.block_order() {
             let block = &program.blocks[id];
             let holder = ReferenceSite::Function(block.function);
@@ -190,15 +235,30 @@ impl<'a> Linkage<'a> {
                 }
             }
         }
-        let used = || users.iter().filter_map(|(id, &holder)| Some((holder?, &program.actions[id])));
+        let used = || {
+            users
+                .iter()
+                .filter_map(|(id, &holder)| Some((holder?, &program.actions[id])))
+        };
         self.has_handlers = used().next().is_some();
         let mut types = used().flat_map(|(_, actions)| actions.references().skip(1));
-        self.indirect_types =
-            program.arch.has_exception_index() || types.any(|to| matches!(to.target, Target::Symbol(_)));
+        self.indirect_types = program.arch.has_exception_index()
+            || types.any(|to| matches!(to.target, Target::Symbol(_)));
         for (holder, actions) in used() {
             if program.arch.has_exception_index() {
-                let fixup = Fixup { field: Field::Word(4), base: Base::Place };
-                self.note_static(holder, fixup, &Ref { via: Via::Call, ..actions.personality }, false)?;
+                let fixup = Fixup {
+                    field: Field::Word(4),
+                    base: Base::Place,
+                };
+                self.note_static(
+                    holder,
+                    fixup,
+                    &Ref {
+                        via: Via::Call,
+                        ..actions.personality
+                    },
+                    false,
+                )?;
             } else {
                 self.note(holder, &Linkage::personality(actions.personality))?;
             }
@@ -211,7 +271,14 @@ impl<'a> Linkage<'a> {
 
     /// How exception tables name a type.
     pub fn exception_type(&self, to: Ref) -> Ref {
-        if self.indirect_types { Ref { via: Via::Got, ..to } } else { to }
+        if self.indirect_types {
+            Ref {
+                via: Via::Got,
+                ..to
+            }
+        } else {
+            to
+        }
     }
 
     fn scan_data(&mut self, id: DataId) -> Result<(), Error> {
@@ -222,15 +289,30 @@ impl<'a> Linkage<'a> {
             if !program.is_loaded(data) {
                 self.note(holder, &fixup.to)?;
             } else if !holds_pointer(program, data, fixup) {
-                self.note_static(holder, fixup.fixup, &fixup.to, is_branch(program, data, fixup))?;
+                self.note_static(
+                    holder,
+                    fixup.fixup,
+                    &fixup.to,
+                    is_branch(program, data, fixup),
+                )?;
             } else if is_writable(program, data) {
-                self.note(holder, &Ref { via: Via::Direct, ..fixup.to })?;
+                self.note(
+                    holder,
+                    &Ref {
+                        via: Via::Direct,
+                        ..fixup.to
+                    },
+                )?;
             } else {
                 return Err(holder.not_position_independent(program, &fixup.to));
             }
         }
         for frame in data.opaque.iter().flat_map(|opaque| &opaque.frames) {
-            for to in frame.lsda.into_iter().chain(frame.cie.personality.map(Linkage::personality)) {
+            for to in frame
+                .lsda
+                .into_iter()
+                .chain(frame.cie.personality.map(Linkage::personality))
+            {
                 self.note(ReferenceSite::Data(id, frame.offset), &to)?;
             }
         }
@@ -241,8 +323,19 @@ impl<'a> Linkage<'a> {
     fn scan_interface(&mut self) -> Result<(), Error> {
         let program = self.program;
         for root in program.roots().filter(|root| root.reason.is_dynamic_tag()) {
-            let fixup = Fixup { field: Field::Word(4), base: Base::Place };
-            self.note_static(ReferenceSite::Generated(".dynamic"), fixup, &Ref { via: Via::Call, ..root.to }, false)?;
+            let fixup = Fixup {
+                field: Field::Word(4),
+                base: Base::Place,
+            };
+            self.note_static(
+                ReferenceSite::Generated(".dynamic"),
+                fixup,
+                &Ref {
+                    via: Via::Call,
+                    ..root.to
+                },
+                false,
+            )?;
         }
         for (id, symbol) in program.symbols.iter() {
             let is_used_ifunc = self.symbols[id].referenced && symbol.scope == Scope::Local;
@@ -261,23 +354,37 @@ impl<'a> Linkage<'a> {
         self.tables.dedup();
         for table in self.tables.clone() {
             for &target in &program.tables[table].targets {
-                self.note(ReferenceSite::Generated("a jump table"), &Ref::branch(target))?;
+                self.note(
+                    ReferenceSite::Generated("a jump table"),
+                    &Ref::branch(target),
+                )?;
             }
         }
         Ok(())
     }
 
     /// Notes a reference whose field is final when the file is written.
-    fn note_static(&mut self, holder: ReferenceSite, fixup: Fixup, to: &Ref, branches: bool) -> Result<(), Error> {
+    fn note_static(
+        &mut self,
+        holder: ReferenceSite,
+        fixup: Fixup,
+        to: &Ref,
+        branches: bool,
+    ) -> Result<(), Error> {
         let program = self.program;
         let absolute = program.arch.stubs().is_absolute(fixup) && to.anchor.is_none();
         let fits = match (to.via, to.target) {
             _ if matches!(fixup.field, Field::None | Field::TableWidth) => true,
             (Via::TlsLocalExec, _) => false,
-            (Via::TlsDtpOffset, Target::Symbol(symbol)) => program.symbols[symbol].definition.is_some(),
+            (Via::TlsDtpOffset, Target::Symbol(symbol)) => {
+                program.symbols[symbol].definition.is_some()
+            }
             (Via::TlsDtpOffset, _) | (_, Target::TableBase(_)) => true,
-            // An undefined weak symbol is zero. Code that tests its address does not compute it like this.
-            (Via::Direct | Via::Call, Target::Absolute) => fixup.base == Base::Zero || to.offset.unsigned_abs() <= 8,
+            // An undefined weak symbol is zero. Code that tests its address does not compute it
+            // like this.
+            (Via::Direct | Via::Call, Target::Absolute) => {
+                fixup.base == Base::Zero || to.offset.unsigned_abs() <= 8
+            }
             _ if absolute => false,
             (Via::Direct, Target::Symbol(_)) => branches || self.looked_up(to.target).is_none(),
             _ => true,
@@ -296,7 +403,8 @@ impl<'a> Linkage<'a> {
 
     fn note(&mut self, holder: ReferenceSite, to: &Ref) -> Result<(), Error> {
         if to.via != Via::TlsLocalDynamic {
-            if !self.is_placed(to.target) || to.anchor.is_some_and(|anchor| !self.has_block[anchor]) {
+            if !self.is_placed(to.target) || to.anchor.is_some_and(|anchor| !self.has_block[anchor])
+            {
                 return Err(holder.dangling(self.program, to));
             }
             match to.target {
@@ -313,7 +421,11 @@ impl<'a> Linkage<'a> {
 
     fn add_slot(&mut self, key: SlotKey, part: GotPart) -> usize {
         *self.slot_indices.entry(key).or_insert_with(|| {
-            self.slots.push(GotSlot { key, part, index: 0 });
+            self.slots.push(GotSlot {
+                key,
+                part,
+                index: 0,
+            });
             self.slots.len() - 1
         })
     }
@@ -325,20 +437,36 @@ impl<'a> Linkage<'a> {
                 continue;
             }
             let target = Target::Symbol(symbol);
-            let key = SlotKey { via: Via::Got, target, offset: 0 };
-            // A function whose address is loaded is bound at once anyway, so its calls can use that slot.
+            let key = SlotKey {
+                via: Via::Got,
+                target,
+                offset: 0,
+            };
+            // A function whose address is loaded is bound at once anyway, so its calls can use that
+            // slot.
             let slot = match self.slot_indices.get(&key) {
                 Some(&slot) if !usage.canonical => slot,
                 _ => {
                     let lazy = !options.flags.contains(LoaderFlags::NOW)
                         && self.looked_up(target).is_some()
                         && !self.program.symbols[symbol].variant_call;
-                    self.add_slot(SlotKey { via: Via::Call, ..key }, if lazy { GotPart::Lazy } else { GotPart::Stored })
+                    self.add_slot(
+                        SlotKey {
+                            via: Via::Call,
+                            ..key
+                        },
+                        if lazy { GotPart::Lazy } else { GotPart::Stored },
+                    )
                 }
             };
-            self.stubs.push(PltStub { symbol, slot, address_taken: usage.stub_address_taken });
+            self.stubs.push(PltStub {
+                symbol,
+                slot,
+                address_taken: usage.stub_address_taken,
+            });
         }
-        self.stubs.sort_by_key(|stub| self.slots[stub.slot].part != GotPart::Lazy);
+        self.stubs
+            .sort_by_key(|stub| self.slots[stub.slot].part != GotPart::Lazy);
         for (index, stub) in self.stubs.iter().enumerate() {
             self.symbols[stub.symbol].stub = Some(index);
         }
@@ -350,7 +478,8 @@ impl<'a> Linkage<'a> {
             if part == GotPart::Rigid {
                 continue;
             }
-            let filled = key.via == Via::TlsLocalDynamic || (self.looked_up(key.target).is_some() && key.offset == 0);
+            let filled = key.via == Via::TlsLocalDynamic
+                || (self.looked_up(key.target).is_some() && key.offset == 0);
             if part == GotPart::Stored && filled {
                 part = GotPart::Zeroed;
             }
@@ -358,7 +487,11 @@ impl<'a> Linkage<'a> {
             if part == GotPart::Lazy {
                 *words = RESERVED_LAZY_WORDS.max(*words);
             }
-            self.slots[index] = GotSlot { key, part, index: *words };
+            self.slots[index] = GotSlot {
+                key,
+                part,
+                index: *words,
+            };
             *words += key.words();
         }
     }
@@ -367,7 +500,11 @@ impl<'a> Linkage<'a> {
 /// Whether the fixup is a whole address, which the loader has to fill in.
 pub fn holds_pointer(program: &Program, data: &Data, fixup: &DataFixup) -> bool {
     let to = &fixup.to;
-    fixup.fixup == Fixup { field: Field::Word(program.convention().pointer_size), base: Base::Zero }
+    fixup.fixup
+        == Fixup {
+            field: Field::Word(program.convention().pointer_size),
+            base: Base::Zero,
+        }
         && matches!(to.via, Via::Direct | Via::Call)
         && to.target != Target::Absolute
         && to.anchor.is_none()
@@ -377,10 +514,12 @@ pub fn holds_pointer(program: &Program, data: &Data, fixup: &DataFixup) -> bool 
 pub fn is_branch(program: &Program, data: &Data, fixup: &DataFixup) -> bool {
     data.opaque.is_some()
         && matches!(fixup.to.via, Via::Direct | Via::Call)
-        && data
-            .contents
-            .bytes()
-            .is_some_and(|code| program.arch.stubs().is_branch(fixup.fixup, code, fixup.offset as usize))
+        && data.contents.bytes().is_some_and(|code| {
+            program
+                .arch
+                .stubs()
+                .is_branch(fixup.fixup, code, fixup.offset as usize)
+        })
 }
 
 fn is_writable(program: &Program, data: &Data) -> bool {

@@ -30,10 +30,16 @@ pub fn properties(program: &Program, class: Class) -> Vec<u8> {
         (Protections::SIGNED_RETURNS, features.signed_returns),
         (Protections::SHADOW_STACK, features.shadow_stack),
     ];
-    let bits: u32 = bits.iter().filter(|pair| program.protections.contains(pair.0)).map(|pair| pair.1).sum();
+    let bits: u32 = bits
+        .iter()
+        .filter(|pair| program.protections.contains(pair.0))
+        .map(|pair| pair.1)
+        .sum();
     let mut properties = program.interface.properties.clone();
     if bits != 0 {
-        let value = properties.entry(features.property).or_insert_with(|| vec![0; 4]);
+        let value = properties
+            .entry(features.property)
+            .or_insert_with(|| vec![0; 4]);
         for (byte, more) in value.iter_mut().zip(bits.to_le_bytes()) {
             *byte |= more;
         }
@@ -45,7 +51,11 @@ pub fn properties(program: &Program, class: Class) -> Vec<u8> {
         contents.extend(value);
         contents.resize(contents.len().next_multiple_of(class.word as usize), 0);
     }
-    if contents.is_empty() { Vec::new() } else { note(PROPERTIES, &contents) }
+    if contents.is_empty() {
+        Vec::new()
+    } else {
+        note(PROPERTIES, &contents)
+    }
 }
 
 /// A hash is left as zeros.
@@ -57,8 +67,12 @@ pub fn build_id(id: &BuildId) -> Vec<u8> {
     }
 }
 
-/// The first `size` bytes of a hash of `loaded`, which is taken in pieces so that it can use every thread.
+/// The first `size` bytes of a hash of `loaded`, which is taken in pieces so that it can use every
+/// thread.
 pub fn hash(loaded: &[u8], size: u8) -> Vec<u8> {
-    let pieces: Vec<u8> = loaded.par_chunks(1 << 20).flat_map_iter(|piece| Sha1::digest(piece).to_vec()).collect();
+    let pieces: Vec<u8> = loaded
+        .par_chunks(1 << 20)
+        .flat_map_iter(|piece| Sha1::digest(piece).to_vec())
+        .collect();
     Sha1::digest(pieces)[..size.min(HASH_SIZE).into()].to_vec()
 }

@@ -21,14 +21,17 @@ pub struct Options {
     /// Packs the relocations that [`RelativePacking`] leaves in Android's APS2 format.
     pub android_packing: bool,
     pub flags: LoaderFlags,
-    /// Must be off for a [rigid](sotrim_cfg::Rigid) image, which states its own RELRO, stack and flags.
+    /// Must be off for a [rigid](sotrim_cfg::Rigid) image, which states its own RELRO, stack and
+    /// flags.
     pub relro: bool,
     pub executable_stack: bool,
     /// What the library asks for, or zero. musl gives each thread that much.
     pub stack_size: u64,
-    /// Stores the value of each relative relocation in its place too, for tools that read the file unloaded.
+    /// Stores the value of each relative relocation in its place too, for tools that read the file
+    /// unloaded.
     pub apply_relocations: bool,
-    /// The largest page that the library must load with, a power of two. `None` takes the machine's usual one.
+    /// The largest page that the library must load with, a power of two. `None` takes the machine's
+    /// usual one.
     pub max_page_size: Option<u64>,
     pub code_segment: CodeSegment,
     pub eh_frame_header: bool,
@@ -38,7 +41,8 @@ pub struct Options {
     pub fix_cortex_a53_843419: bool,
     /// The same for erratum 835769.
     pub fix_cortex_a53_835769: bool,
-    /// Sends most branches over more bytes than this through thunks, so that small programs exercise them.
+    /// Sends most branches over more bytes than this through thunks, so that small programs
+    /// exercise them.
     pub branch_reach: Option<u64>,
 }
 

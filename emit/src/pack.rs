@@ -34,15 +34,17 @@ impl Packed {
         packed
     }
 
-    /// After those that the user listed, places the most aligned objects first, and fills the gaps between them with
-    /// small ones. Objects that hold pointers stay together, which keeps packed relocations dense.
+    /// After those that the user listed, places the most aligned objects first, and fills the gaps
+    /// between them with small ones. Objects that hold pointers stay together, which keeps packed
+    /// relocations dense.
     pub fn tightly(program: &Program, members: &[DataId]) -> Packed {
         if members.is_empty() {
             return Packed::default();
         }
         let ranks = Ranks::new(program);
-        let (mut listed, members): (Vec<_>, Vec<_>) =
-            members.iter().partition(|&&id| ranks.of_data(id) != Ranks::UNLISTED);
+        let (mut listed, members): (Vec<_>, Vec<_>) = members
+            .iter()
+            .partition(|&&id| ranks.of_data(id) != Ranks::UNLISTED);
         listed.sort_by_key(|&id| ranks.of_data(id));
         let mut packed = Packed::in_order(program, &listed);
 
@@ -51,15 +53,22 @@ impl Packed {
         for (index, &id) in members.iter().enumerate() {
             let data = &program.data[id];
             let (align, size) = (generous_alignment(data), data.contents.size());
-            let phases = classes.entry((Reverse(align), data.fixups.is_empty() == (align > 8))).or_default();
-            phases.entry(data.phase % align).or_default().push_back(index);
+            let phases = classes
+                .entry((Reverse(align), data.fixups.is_empty() == (align > 8)))
+                .or_default();
+            phases
+                .entry(data.phase % align)
+                .or_default()
+                .push_back(index);
             if (1..=LARGEST_FILLER).contains(&size) && data.phase == 0 {
                 fillers.entry((size, align)).or_default().push(index);
             }
         }
         let mut placed = vec![false; members.len()];
         for ((Reverse(align), _), mut phases) in classes {
-            while let Some(index) = take_nearest(&mut phases, (packed.size % u64::from(align)) as u32) {
+            while let Some(index) =
+                take_nearest(&mut phases, (packed.size % u64::from(align)) as u32)
+            {
                 if std::mem::replace(&mut placed[index], true) {
                     continue;
                 }
@@ -78,8 +87,9 @@ impl Packed {
     }
 }
 
-/// Programs use byte arrays as arenas and stacks, and other linkers mostly align them by luck. Among objects of
-/// one alignment, one whose size is a multiple of it needs no padding, so here that alignment costs nothing.
+/// Programs use byte arrays as arenas and stacks, and other linkers mostly align them by luck.
+/// Among objects of one alignment, one whose size is a multiple of it needs no padding, so here
+/// that alignment costs nothing.
 fn generous_alignment(data: &Data) -> u32 {
     const WIDEST_SCALAR: u64 = 8;
     let size = data.contents.size();
@@ -91,7 +101,10 @@ fn generous_alignment(data: &Data) -> u32 {
 
 /// The object that needs the least padding at `phase`.
 fn take_nearest(phases: &mut BTreeMap<u32, VecDeque<usize>>, phase: u32) -> Option<usize> {
-    let (&nearest, _) = phases.range(phase..).next().or_else(|| phases.first_key_value())?;
+    let (&nearest, _) = phases
+        .range(phase..)
+        .next()
+        .or_else(|| phases.first_key_value())?;
     let queue = phases.get_mut(&nearest)?;
     let index = queue.pop_front();
     if queue.is_empty() {
@@ -100,8 +113,13 @@ fn take_nearest(phases: &mut BTreeMap<u32, VecDeque<usize>>, phase: u32) -> Opti
     index
 }
 
-/// The largest object that fits between `start` and `end`, and needs no padding of its own if there is such a one.
-fn take_filler(fillers: &mut BTreeMap<(u64, u32), Vec<usize>>, start: u64, end: u64) -> Option<usize> {
+/// The largest object that fits between `start` and `end`, and needs no padding of its own if there
+/// is such a one.
+fn take_filler(
+    fillers: &mut BTreeMap<(u64, u32), Vec<usize>>,
+    start: u64,
+    end: u64,
+) -> Option<usize> {
     let room = end.checked_sub(start)?;
     for most_padding in [0, room] {
         for (&(size, align), indices) in fillers.range_mut(..=(room, u32::MAX)).rev() {

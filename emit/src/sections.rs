@@ -81,14 +81,19 @@ impl OutputSection {
     }
 
     pub fn is_tls(&self) -> bool {
-        matches!(self.role, SectionRole::TlsInitialised | SectionRole::TlsZeroed)
+        matches!(
+            self.role,
+            SectionRole::TlsInitialised | SectionRole::TlsZeroed
+        )
     }
 
     pub fn flags(&self) -> u64 {
         match self.region {
             FileRegion::ReadOnly => SHF_ALLOC,
             FileRegion::Code => SHF_ALLOC | SHF_EXECINSTR,
-            FileRegion::Relro | FileRegion::Writable => SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 },
+            FileRegion::Relro | FileRegion::Writable => {
+                SHF_ALLOC | SHF_WRITE | if self.is_tls() { SHF_TLS } else { 0 }
+            }
             FileRegion::Rigid(flags) => flags,
             FileRegion::Unloaded if self.is_compressed => SHF_COMPRESSED,
             FileRegion::Unloaded => 0,
@@ -96,7 +101,8 @@ impl OutputSection {
     }
 }
 
-/// Empty sections are listed too, so that every marker has an address. They get no header and no padding.
+/// Empty sections are listed too, so that every marker has an address. They get no header and no
+/// padding.
 pub struct OutputSections {
     pub list: Vec<OutputSection>,
     indices: FxHashMap<SectionRole, usize>,
@@ -159,7 +165,11 @@ impl SectionLister<'_> {
     }
 
     /// Adds the named sections of this region whose type and name are `wanted`.
-    fn add_named(&mut self, shared_name: Option<&'static str>, wanted: impl Fn(u32, &[u8]) -> bool) {
+    fn add_named(
+        &mut self,
+        shared_name: Option<&'static str>,
+        wanted: impl Fn(u32, &[u8]) -> bool,
+    ) {
         for (id, section) in self.program.sections.iter() {
             let region = match section.flags {
                 flags if flags & SHF_ALLOC == 0 => FileRegion::Unloaded,
@@ -171,33 +181,68 @@ impl SectionLister<'_> {
             let stored = section.kind == SHT_NOBITS && region != FileRegion::Writable;
             let kind = if stored { SHT_PROGBITS } else { section.kind };
             if region == self.region && wanted(kind, &section.name) {
-                self.add(SectionRole::Named(id), section.name.clone(), kind, 1, shared_name);
+                self.add(
+                    SectionRole::Named(id),
+                    section.name.clone(),
+                    kind,
+                    1,
+                    shared_name,
+                );
                 let added = self.list.len() - 1;
                 self.list[added].is_compressed = section.flags & SHF_COMPRESSED != 0;
             }
         }
     }
 
-    /// What patchelf can move comes first. The unwind tables come before the constants, so that their size moves code
-    /// and data together. No other linker puts the hash tables after them, and `shrink` knows sotrim's output by that.
+    /// What patchelf can move comes first. The unwind tables come before the constants, so that
+    /// their size moves code and data together. No other linker puts the hash tables after them,
+    /// and `shrink` knows sotrim's output by that.
     fn read_only(&mut self, options: &Options, word: u64) {
         let (names, plain, packed) = match self.program.arch.loader().explicit_addends {
             true => ([".rela.dyn", ".rela.plt"], SHT_RELA, SHT_ANDROID_RELA),
             false => ([".rel.dyn", ".rel.plt"], SHT_REL, SHT_ANDROID_REL),
         };
-        let relr = if options.relative_packing == RelativePacking::AndroidRelr { SHT_ANDROID_RELR } else { SHT_RELR };
-        self.add(SectionRole::PropertyNote, ".note.gnu.property", SHT_NOTE, word, None);
-        self.add(SectionRole::BuildId, ".note.gnu.build-id", SHT_NOTE, 4, None);
+        let relr = if options.relative_packing == RelativePacking::AndroidRelr {
+            SHT_ANDROID_RELR
+        } else {
+            SHT_RELR
+        };
+        self.add(
+            SectionRole::PropertyNote,
+            ".note.gnu.property",
+            SHT_NOTE,
+            word,
+            None,
+        );
+        self.add(
+            SectionRole::BuildId,
+            ".note.gnu.build-id",
+            SHT_NOTE,
+            4,
+            None,
+        );
         self.add_named(None, |kind, _| kind == SHT_NOTE);
         self.add(SectionRole::Dynsym, ".dynsym", SHT_DYNSYM, word, None);
         if !options.android_packing {
             self.add(SectionRole::Relocations, names[0], plain, word, None);
         }
         self.add(SectionRole::LazyRelocations, names[1], plain, word, None);
-        self.add(SectionRole::VersionNeeds, ".gnu.version_r", SHT_GNU_VERNEED, 4, None);
+        self.add(
+            SectionRole::VersionNeeds,
+            ".gnu.version_r",
+            SHT_GNU_VERNEED,
+            4,
+            None,
+        );
         self.add(SectionRole::Versym, ".gnu.version", SHT_GNU_VERSYM, 2, None);
         self.add(SectionRole::Dynstr, ".dynstr", SHT_STRTAB, 1, None);
-        self.add(SectionRole::VersionDefinitions, ".gnu.version_d", SHT_GNU_VERDEF, 4, None);
+        self.add(
+            SectionRole::VersionDefinitions,
+            ".gnu.version_d",
+            SHT_GNU_VERDEF,
+            4,
+            None,
+        );
         self.add(SectionRole::PackedRelatives, ".relr.dyn", relr, word, None);
         if options.android_packing {
             self.add(SectionRole::Relocations, names[0], packed, word, None);
@@ -209,10 +254,28 @@ impl SectionLister<'_> {
         };
         self.add(SectionRole::EhFrameHeader, index, kind, 4, None);
         self.add(SectionRole::EhFrame, ".eh_frame", SHT_PROGBITS, 4, None);
-        self.add(SectionRole::EmptyEhFrameHeader, ".eh_frame_hdr", SHT_PROGBITS, 4, None);
-        self.add(SectionRole::ExceptionTables, tables, SHT_PROGBITS, align, RODATA);
+        self.add(
+            SectionRole::EmptyEhFrameHeader,
+            ".eh_frame_hdr",
+            SHT_PROGBITS,
+            4,
+            None,
+        );
+        self.add(
+            SectionRole::ExceptionTables,
+            tables,
+            SHT_PROGBITS,
+            align,
+            RODATA,
+        );
         self.add(SectionRole::ReadOnly, ".rodata", SHT_PROGBITS, 1, RODATA);
-        self.add(SectionRole::JumpTables, ".rodata.jump_tables", SHT_PROGBITS, 1, RODATA);
+        self.add(
+            SectionRole::JumpTables,
+            ".rodata.jump_tables",
+            SHT_PROGBITS,
+            1,
+            RODATA,
+        );
         self.add(SectionRole::GnuHash, ".gnu.hash", SHT_GNU_HASH, word, None);
         self.add(SectionRole::SysvHash, ".hash", SHT_HASH, 4, None);
     }
@@ -223,7 +286,9 @@ impl SectionLister<'_> {
             section.shared_name = match section.role {
                 SectionRole::Text | SectionRole::Plt => TEXT,
                 SectionRole::ExceptionTables | SectionRole::ReadOnly => Some(".gcc_except_table"),
-                SectionRole::LazyGot | SectionRole::Got | SectionRole::ZeroedGot => Some(".got.plt"),
+                SectionRole::LazyGot | SectionRole::Got | SectionRole::ZeroedGot => {
+                    Some(".got.plt")
+                }
                 _ => None,
             };
             if let SectionRole::Named(id) = section.role
@@ -245,34 +310,79 @@ impl SectionLister<'_> {
     }
 
     fn writable(&mut self, options: &Options, word: u64) {
-        self.region = if options.relro { FileRegion::Relro } else { FileRegion::Writable };
+        self.region = if options.relro {
+            FileRegion::Relro
+        } else {
+            FileRegion::Writable
+        };
         self.add(SectionRole::TlsInitialised, ".tdata", SHT_PROGBITS, 1, None);
         self.add(SectionRole::TlsZeroed, ".tbss", SHT_NOBITS, 1, None);
         self.add(SectionRole::Dynamic, ".dynamic", SHT_DYNAMIC, word, None);
-        self.add(SectionRole::InitArray, ".init_array", SHT_INIT_ARRAY, word, RELRO);
-        self.add(SectionRole::FiniArray, ".fini_array", SHT_FINI_ARRAY, word, RELRO);
+        self.add(
+            SectionRole::InitArray,
+            ".init_array",
+            SHT_INIT_ARRAY,
+            word,
+            RELRO,
+        );
+        self.add(
+            SectionRole::FiniArray,
+            ".fini_array",
+            SHT_FINI_ARRAY,
+            word,
+            RELRO,
+        );
         self.add(SectionRole::Relro, ".data.rel.ro", SHT_PROGBITS, 1, RELRO);
         self.add(SectionRole::Got, ".got", SHT_PROGBITS, word, RELRO);
-        let (kind, shared_name) = if options.relro { (SHT_NOBITS, ZEROED_RELRO) } else { (SHT_PROGBITS, RELRO) };
+        let (kind, shared_name) = if options.relro {
+            (SHT_NOBITS, ZEROED_RELRO)
+        } else {
+            (SHT_PROGBITS, RELRO)
+        };
         self.add(SectionRole::ZeroedGot, ".got.zero", kind, word, shared_name);
-        self.add(SectionRole::RelroPadding, ".relro_padding", SHT_NOBITS, 1, ZEROED_RELRO);
+        self.add(
+            SectionRole::RelroPadding,
+            ".relro_padding",
+            SHT_NOBITS,
+            1,
+            ZEROED_RELRO,
+        );
         self.region = FileRegion::Writable;
         self.add(SectionRole::LazyGot, ".got.plt", SHT_PROGBITS, word, DATA);
         self.add(SectionRole::Writable, ".data", SHT_PROGBITS, 1, DATA);
         self.add_named(None, |kind, _| kind != SHT_NOBITS);
         self.add(SectionRole::Zeroed, ".bss", SHT_NOBITS, 1, None);
-        self.add_named(None, |kind, name| kind == SHT_NOBITS && name != LARGE_ZEROED);
-        self.add_named(None, |kind, name| kind == SHT_NOBITS && name == LARGE_ZEROED);
+        self.add_named(None, |kind, name| {
+            kind == SHT_NOBITS && name != LARGE_ZEROED
+        });
+        self.add_named(None, |kind, name| {
+            kind == SHT_NOBITS && name == LARGE_ZEROED
+        });
     }
 }
 
 impl OutputSections {
-    pub fn new(program: &Program, options: &Options, class: Class) -> Result<OutputSections, Error> {
+    pub fn new(
+        program: &Program,
+        options: &Options,
+        class: Class,
+    ) -> Result<OutputSections, Error> {
         const WRITABLE_CODE: u64 = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR;
-        if let Some(section) = program.sections.values().iter().find(|s| s.flags & WRITABLE_CODE == WRITABLE_CODE) {
-            return Err(Error::WritableCode { section: section.name.to_string() });
+        if let Some(section) = program
+            .sections
+            .values()
+            .iter()
+            .find(|s| s.flags & WRITABLE_CODE == WRITABLE_CODE)
+        {
+            return Err(Error::WritableCode {
+                section: section.name.to_string(),
+            });
         }
-        let mut builder = SectionLister { program, list: Vec::new(), region: FileRegion::ReadOnly };
+        let mut builder = SectionLister {
+            program,
+            list: Vec::new(),
+            region: FileRegion::ReadOnly,
+        };
         builder.read_only(options, class.word);
         builder.code();
         builder.writable(options, class.word);
@@ -281,7 +391,11 @@ impl OutputSections {
         if let Some(rigid) = &program.rigid {
             builder.make_rigid(rigid);
         }
-        let mut sections = OutputSections { list: builder.list, indices: FxHashMap::default(), image: None };
+        let mut sections = OutputSections {
+            list: builder.list,
+            indices: FxHashMap::default(),
+            image: None,
+        };
         sections.number();
         sections.distribute(program);
         if program.rigid.is_none() {
@@ -291,18 +405,27 @@ impl OutputSections {
     }
 
     fn number(&mut self) {
-        self.indices = self.list.iter().enumerate().map(|(index, section)| (section.role, index)).collect();
+        self.indices = self
+            .list
+            .iter()
+            .enumerate()
+            .map(|(index, section)| (section.role, index))
+            .collect();
     }
 
-    /// Puts a section with a large alignment before the tables that follow it in other linkers' output. It then starts
-    /// no later than there, while behind them it could miss a boundary and be padded to the next.
+    /// Puts a section with a large alignment before the tables that follow it in other linkers'
+    /// output. It then starts no later than there, while behind them it could miss a boundary and
+    /// be padded to the next.
     fn advance_aligned(&mut self) {
         use SectionRole::*;
-        for (first, last, before) in
-            [(ReadOnly, JumpTables, EhFrameHeader), (Relro, Relro, Dynamic), (Writable, Writable, LazyGot)]
-        {
+        for (first, last, before) in [
+            (ReadOnly, JumpTables, EhFrameHeader),
+            (Relro, Relro, Dynamic),
+            (Writable, Writable, LazyGot),
+        ] {
             if self[first].align > USUAL_ALIGNMENT {
-                // Those that it passes are no longer neighbours of the section whose header they would share.
+                // Those that it passes are no longer neighbours of the section whose header they
+                // would share.
                 let passed = self.indices[&before]..self.indices[&first];
                 for section in &mut self.list[passed] {
                     section.shared_name = None;
@@ -310,9 +433,15 @@ impl OutputSections {
                 self.advance(first, last, before);
             }
         }
-        // The code starts as aligned as any of it, so behind `.text` such a section would be padded twice.
-        let widest = self.in_region(FileRegion::Code).max_by_key(|section| (section.align, section.role == Text));
-        if let Some(role) = widest.filter(|section| section.align > USUAL_ALIGNMENT).map(|section| section.role) {
+        // The code starts as aligned as any of it, so behind `.text` such a section would be padded
+        // twice.
+        let widest = self
+            .in_region(FileRegion::Code)
+            .max_by_key(|section| (section.align, section.role == Text));
+        if let Some(role) = widest
+            .filter(|section| section.align > USUAL_ALIGNMENT)
+            .map(|section| section.role)
+        {
             self.advance(role, role, Text);
         }
     }
@@ -334,9 +463,10 @@ impl OutputSections {
                 members.sort_by_key(|&id| !is_cfi_check(&program.data[id]));
             }
             let packed = match section.role {
-                SectionRole::Named(_) | SectionRole::InitArray | SectionRole::FiniArray | SectionRole::Text => {
-                    Packed::in_order(program, &members)
-                }
+                SectionRole::Named(_)
+                | SectionRole::InitArray
+                | SectionRole::FiniArray
+                | SectionRole::Text => Packed::in_order(program, &members),
                 _ => Packed::tightly(program, &members),
             };
             (section.members, section.size) = (packed.members, packed.size);
@@ -348,18 +478,32 @@ impl OutputSections {
         } else {
             SectionRole::TlsZeroed
         };
-        self[first].align = self[SectionRole::TlsInitialised].align.max(self[SectionRole::TlsZeroed].align);
+        self[first].align = self[SectionRole::TlsInitialised]
+            .align
+            .max(self[SectionRole::TlsZeroed].align);
     }
 
     pub fn in_region(&self, region: FileRegion) -> impl DoubleEndedIterator<Item = &OutputSection> {
-        self.list.iter().filter(move |section| section.region == region)
+        self.list
+            .iter()
+            .filter(move |section| section.region == region)
     }
 
     /// The sections that have a size, by address, and then those that are not loaded.
     pub fn in_memory_order(&self) -> Vec<&OutputSection> {
-        let mut sections: Vec<_> = self.list.iter().filter(|section| section.size > 0).collect();
+        let mut sections: Vec<_> = self
+            .list
+            .iter()
+            .filter(|section| section.size > 0)
+            .collect();
         if self.image.is_some() {
-            sections.sort_by_key(|it| (it.region == FileRegion::Unloaded, it.address, it.flags() & SHF_TLS == 0));
+            sections.sort_by_key(|it| {
+                (
+                    it.region == FileRegion::Unloaded,
+                    it.address,
+                    it.flags() & SHF_TLS == 0,
+                )
+            });
         }
         sections
     }
@@ -381,11 +525,20 @@ impl OutputSections {
 
 /// The runtime of control-flow integrity across libraries accepts no target below this function.
 pub fn is_cfi_check(data: &Data) -> bool {
-    data.opaque.iter().flat_map(|opaque| &opaque.labels).any(|label| *label.name == *b"__cfi_check")
+    data.opaque
+        .iter()
+        .flat_map(|opaque| &opaque.labels)
+        .any(|label| *label.name == *b"__cfi_check")
 }
 
 pub fn role_of(data: &Data) -> SectionRole {
-    let is_blank = || data.fixups.is_empty() && data.contents.bytes().is_none_or(|bytes| bytes.iter().all(|&b| b == 0));
+    let is_blank = || {
+        data.fixups.is_empty()
+            && data
+                .contents
+                .bytes()
+                .is_none_or(|bytes| bytes.iter().all(|&b| b == 0))
+    };
     match data.placement {
         Placement::Code => SectionRole::Text,
         Placement::ReadOnly | Placement::String => SectionRole::ReadOnly,

@@ -1,7 +1,7 @@
 //! Addresses for the sections, and the program headers that map them.
 //!
-//! The file has no padding between segments. Each one starts a page further in memory than the last one ended, so the
-//! page where two meet is mapped twice.
+//! The file has no padding between segments. Each one starts a page further in memory than the last
+//! one ended, so the page where two meet is mapped twice.
 
 use sotrim_cfg::{Rigid, Segment};
 
@@ -13,10 +13,23 @@ use crate::{CodeSegment, Error, Options, readers};
 pub const LARGEST_FILE: u64 = 1 << 31;
 
 /// The program header that covers `sections`. `None` if they are all empty.
-fn segment_over<'a>(kind: u32, flags: u32, sections: impl IntoIterator<Item = &'a OutputSection>) -> Option<Segment> {
-    let mut sections = sections.into_iter().filter(|section| section.size > 0).peekable();
+fn segment_over<'a>(
+    kind: u32,
+    flags: u32,
+    sections: impl IntoIterator<Item = &'a OutputSection>,
+) -> Option<Segment> {
+    let mut sections = sections
+        .into_iter()
+        .filter(|section| section.size > 0)
+        .peekable();
     let first = sections.peek()?;
-    let mut segment = Segment { kind, flags, offset: first.offset, address: first.address, ..Segment::default() };
+    let mut segment = Segment {
+        kind,
+        flags,
+        offset: first.offset,
+        address: first.address,
+        ..Segment::default()
+    };
     for section in sections {
         segment.memory_size = section.end().saturating_sub(segment.address);
         if section.kind != SHT_NOBITS {
@@ -44,9 +57,15 @@ impl Mapping<'_> {
         }
     }
 
-    fn loaded<'s>(&self, sections: &'s OutputSections, segment: FileRegion) -> impl Iterator<Item = &'s OutputSection> {
+    fn loaded<'s>(
+        &self,
+        sections: &'s OutputSections,
+        segment: FileRegion,
+    ) -> impl Iterator<Item = &'s OutputSection> {
         let list = sections.list.iter();
-        list.filter(move |section| self.segment_of(section.region) == segment && section.role != SectionRole::TlsZeroed)
+        list.filter(move |section| {
+            self.segment_of(section.region) == segment && section.role != SectionRole::TlsZeroed
+        })
     }
 
     /// Returns the end of the sections in the file.
@@ -59,7 +78,8 @@ impl Mapping<'_> {
         let count = self.segments(sections).len() as u64;
         let patchelf_reach = readers::patchelf_reach(sections, self.class, count);
         let mut offset = self.class.file_header_size() + count * self.class.program_header_size();
-        // Other linkers spend this much on `PT_PHDR`. With more padding, the smallest libraries would outgrow theirs.
+        // Other linkers spend this much on `PT_PHDR`. With more padding, the smallest libraries
+        // would outgrow theirs.
         let mut spare = self.class.program_header_size();
         let mut address = offset;
         let mut current = FileRegion::ReadOnly;
@@ -72,28 +92,40 @@ impl Mapping<'_> {
                 (offset, address) = (offset + padding, address + padding);
             }
             if segment != current {
-                if self.options.code_segment == CodeSegment::OwnPages && [segment, current].contains(&FileRegion::Code)
+                if self.options.code_segment == CodeSegment::OwnPages
+                    && [segment, current].contains(&FileRegion::Code)
                 {
                     offset = offset.next_multiple_of(self.page);
                 }
-                let step = self.loaded(sections, segment).map(|section| section.align).fold(self.page, u64::max);
-                if self.loaded(sections, segment).any(|section| section.size > 0) {
-                    address =
-                        offset + address.next_multiple_of(self.page).saturating_sub(offset).next_multiple_of(step);
+                let step = self
+                    .loaded(sections, segment)
+                    .map(|section| section.align)
+                    .fold(self.page, u64::max);
+                if self
+                    .loaded(sections, segment)
+                    .any(|section| section.size > 0)
+                {
+                    address = offset
+                        + address
+                            .next_multiple_of(self.page)
+                            .saturating_sub(offset)
+                            .next_multiple_of(step);
                 }
                 current = segment;
             }
             // The code's own offsets hold only if it starts as aligned as any of it.
             let align = match sections.list[index].region {
-                FileRegion::Code if sections.list[index - 1].region != FileRegion::Code => {
-                    sections.in_region(FileRegion::Code).map(|section| section.align).fold(1, u64::max)
-                }
+                FileRegion::Code if sections.list[index - 1].region != FileRegion::Code => sections
+                    .in_region(FileRegion::Code)
+                    .map(|section| section.align)
+                    .fold(1, u64::max),
                 _ if sections.list[index].size == 0 => 1,
                 _ => sections.list[index].align,
             };
             let section = &mut sections.list[index];
             if section.role == SectionRole::RelroPadding && self.options.relro {
-                // Loaders round the end of the protected range either way, so it is put on a page boundary.
+                // Loaders round the end of the protected range either way, so it is put on a page
+                // boundary.
                 section.size = address.next_multiple_of(self.page) - address;
             }
             if segment == FileRegion::Unloaded {
@@ -124,9 +156,19 @@ impl Mapping<'_> {
             return [image.clone(), self.table_segments(sections)].concat();
         }
         let mut segments = Vec::new();
-        let has_code = sections.in_region(FileRegion::Code).any(|section| section.size > 0);
-        let shared = if has_code && self.options.code_segment == CodeSegment::Shared { PF_X } else { 0 };
-        let code = if self.is_execute_only { PF_X } else { PF_R | PF_X };
+        let has_code = sections
+            .in_region(FileRegion::Code)
+            .any(|section| section.size > 0);
+        let shared = if has_code && self.options.code_segment == CodeSegment::Shared {
+            PF_X
+        } else {
+            0
+        };
+        let code = if self.is_execute_only {
+            PF_X
+        } else {
+            PF_R | PF_X
+        };
         let loads = [
             (FileRegion::ReadOnly, PF_R | shared),
             (FileRegion::Code, code),
@@ -134,19 +176,45 @@ impl Mapping<'_> {
             (FileRegion::Writable, PF_R | PF_W),
         ];
         for (region, flags) in loads {
-            let Some(mut load) = segment_over(PT_LOAD, flags, self.loaded(sections, region)) else { continue };
+            let Some(mut load) = segment_over(PT_LOAD, flags, self.loaded(sections, region)) else {
+                continue;
+            };
             if region == FileRegion::ReadOnly {
                 let size = load.address + load.memory_size;
-                load = Segment { offset: 0, address: 0, file_size: size, memory_size: size, ..load };
+                load = Segment {
+                    offset: 0,
+                    address: 0,
+                    file_size: size,
+                    memory_size: size,
+                    ..load
+                };
             }
-            segments.push(Segment { align: load.align.max(self.page), ..load });
+            segments.push(Segment {
+                align: load.align.max(self.page),
+                ..load
+            });
         }
-        segments.extend(segment_over(PT_TLS, PF_R, sections.list.iter().filter(|section| section.is_tls())));
+        segments.extend(segment_over(
+            PT_TLS,
+            PF_R,
+            sections.list.iter().filter(|section| section.is_tls()),
+        ));
         let relro = segment_over(PT_GNU_RELRO, PF_R, self.loaded(sections, FileRegion::Relro));
         segments.extend(relro.map(|relro| Segment { align: 1, ..relro }));
-        let stack = PF_R | PF_W | if self.options.executable_stack { PF_X } else { 0 };
+        let stack = PF_R
+            | PF_W
+            | if self.options.executable_stack {
+                PF_X
+            } else {
+                0
+            };
         let memory_size = self.options.stack_size;
-        segments.push(Segment { kind: PT_GNU_STACK, flags: stack, memory_size, ..Segment::default() });
+        segments.push(Segment {
+            kind: PT_GNU_STACK,
+            flags: stack,
+            memory_size,
+            ..Segment::default()
+        });
         [segments, self.table_segments(sections)].concat()
     }
 
@@ -154,12 +222,21 @@ impl Mapping<'_> {
     pub fn table_segments(&self, sections: &OutputSections) -> Vec<Segment> {
         let single = |kind, flags, role| segment_over(kind, flags, [&sections[role]]);
         let mut segments = Vec::from_iter(single(PT_DYNAMIC, PF_R | PF_W, SectionRole::Dynamic));
-        let index =
-            if sections[SectionRole::EhFrameHeader].kind == SHT_ARM_EXIDX { PT_ARM_EXIDX } else { PT_GNU_EH_FRAME };
+        let index = if sections[SectionRole::EhFrameHeader].kind == SHT_ARM_EXIDX {
+            PT_ARM_EXIDX
+        } else {
+            PT_GNU_EH_FRAME
+        };
         segments.extend(single(index, PF_R, SectionRole::EhFrameHeader));
-        segments.extend(single(PT_GNU_EH_FRAME, PF_R, SectionRole::EmptyEhFrameHeader));
-        let notes: Vec<_> =
-            sections.in_region(FileRegion::ReadOnly).filter(|s| s.kind == SHT_NOTE && s.size > 0).collect();
+        segments.extend(single(
+            PT_GNU_EH_FRAME,
+            PF_R,
+            SectionRole::EmptyEhFrameHeader,
+        ));
+        let notes: Vec<_> = sections
+            .in_region(FileRegion::ReadOnly)
+            .filter(|s| s.kind == SHT_NOTE && s.size > 0)
+            .collect();
         for run in notes.chunk_by(|left, right| left.align == right.align) {
             segments.extend(segment_over(PT_NOTE, PF_R, run.iter().copied()));
         }

@@ -10,17 +10,25 @@ pub struct StringTable<'a> {
 
 impl<'a> StringTable<'a> {
     pub fn new(strings: impl IntoIterator<Item = &'a [u8]>) -> StringTable<'a> {
-        let mut strings: Vec<&[u8]> = strings.into_iter().filter(|string| !string.is_empty()).collect();
+        let mut strings: Vec<&[u8]> = strings
+            .into_iter()
+            .filter(|string| !string.is_empty())
+            .collect();
         // In this order a string comes right after one that it is a tail of, if there is any.
         strings.par_sort_unstable_by(|left, right| right.iter().rev().cmp(left.iter().rev()));
-        let mut table = StringTable { bytes: vec![0], offsets: FxHashMap::default() };
+        let mut table = StringTable {
+            bytes: vec![0],
+            offsets: FxHashMap::default(),
+        };
         let mut last: &[u8] = &[];
         for string in strings {
             if !last.ends_with(string) {
                 table.add_unshared(string);
                 last = string;
             }
-            table.offsets.insert(string, (table.bytes.len() - 1 - string.len()) as u32);
+            table
+                .offsets
+                .insert(string, (table.bytes.len() - 1 - string.len()) as u32);
         }
         table.offsets.insert(&[], 0);
         table

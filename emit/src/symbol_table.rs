@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use sotrim_cfg::{Binding, LabelKind, Marker, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility};
+use sotrim_cfg::{
+    Binding, LabelKind, Marker, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility,
+};
 use sotrim_isa::Via;
 
 use crate::addresses::Addresses;
@@ -81,31 +83,63 @@ impl<'a> SymtabWriter<'a> {
             Target::Data(data) => {
                 let text = &self.addresses.sections[SectionRole::Text];
                 let is_among_code = (text.address..text.end()).contains(&self.addresses.data[data]);
-                headers.index(Some(if is_among_code { SectionRole::Text } else { role_of(&program.data[data]) }), value)
+                headers.index(
+                    Some(if is_among_code {
+                        SectionRole::Text
+                    } else {
+                        role_of(&program.data[data])
+                    }),
+                    value,
+                )
             }
             _ => headers.index(None, value),
         };
-        let start = place.block().map_or(value, |block| self.addresses.blocks[block]);
-        let rest_of_function = place.block().and_then(|block| self.layout.functions[program.blocks[block].function]);
+        let start = place
+            .block()
+            .map_or(value, |block| self.addresses.blocks[block]);
+        let rest_of_function = place
+            .block()
+            .and_then(|block| self.layout.functions[program.blocks[block].function]);
         let size = rest_of_function.map_or(0, |function| function.end().saturating_sub(start));
-        SymtabEntry { name, section, value, size, binding: LOCAL, kind: UNTYPED, other: 0 }
+        SymtabEntry {
+            name,
+            section,
+            value,
+            size,
+            binding: LOCAL,
+            kind: UNTYPED,
+            other: 0,
+        }
     }
 
     pub fn entry(&self, headers: &OutputHeaders, id: SymbolId) -> SymtabEntry<'a> {
         let program = self.addresses.program;
         let symbol = &program.symbols[id];
         let canonical = self.addresses.linkage.symbols[id].canonical && symbol.scope.is_exported();
-        let place = if canonical { Some(Ref::direct(Target::Symbol(id))) } else { symbol.definition };
-        let mut entry = place.map_or(SymtabEntry { name: &symbol.name, ..SymtabEntry::default() }, |place| {
-            let mut entry = self.at(headers, &symbol.name, place);
-            if symbol.kind == SymbolKind::Tls {
-                entry.value = self.addresses.of(&Ref { via: Via::TlsDtpOffset, ..place }) as u64;
-            }
-            if !canonical && (place.block().is_none() || symbol.size == 0) {
-                entry.size = symbol.size;
-            }
-            entry
-        });
+        let place = if canonical {
+            Some(Ref::direct(Target::Symbol(id)))
+        } else {
+            symbol.definition
+        };
+        let mut entry = place.map_or(
+            SymtabEntry {
+                name: &symbol.name,
+                ..SymtabEntry::default()
+            },
+            |place| {
+                let mut entry = self.at(headers, &symbol.name, place);
+                if symbol.kind == SymbolKind::Tls {
+                    entry.value = self.addresses.of(&Ref {
+                        via: Via::TlsDtpOffset,
+                        ..place
+                    }) as u64;
+                }
+                if !canonical && (place.block().is_none() || symbol.size == 0) {
+                    entry.size = symbol.size;
+                }
+                entry
+            },
+        );
         entry.binding = match symbol.binding {
             _ if symbol.scope == Scope::Local => LOCAL,
             Binding::Local | Binding::Global => GLOBAL,
@@ -136,21 +170,34 @@ impl<'a> SymtabWriter<'a> {
         let mut locals = Vec::new();
         let mut named = program.blocks.side_table(false);
         for (id, symbol) in program.symbols.iter() {
-            let Some(place) = symbol.definition.filter(|place| linkage.is_placed(place.target)) else { continue };
+            let Some(place) = symbol
+                .definition
+                .filter(|place| linkage.is_placed(place.target))
+            else {
+                continue;
+            };
             if let Some(block) = place.block() {
                 named[block] = true;
             }
-            // eu-elflint wants `_GLOBAL_OFFSET_TABLE_` in `.got`, and an empty section has no header.
-            let has_no_section =
-                place.target == Target::Marker(Marker::Got) && self.addresses.sections[SectionRole::Got].size == 0;
+            // eu-elflint wants `_GLOBAL_OFFSET_TABLE_` in `.got`, and an empty section has no
+            // header.
+            let has_no_section = place.target == Target::Marker(Marker::Got)
+                && self.addresses.sections[SectionRole::Got].size == 0;
             if symbol.scope == Scope::Local && !has_no_section {
                 locals.push(self.entry(headers, id));
             }
         }
-        for function in program.function_order.iter().map(|&id| &program.functions[id]) {
+        for function in program
+            .function_order
+            .iter()
+            .map(|&id| &program.functions[id])
+        {
             if let Some(&first) = function.blocks.first().filter(|&&first| !named[first]) {
                 let entry = self.at(headers, &function.name, Ref::direct(Target::Block(first)));
-                locals.push(SymtabEntry { kind: FUNCTION, ..entry });
+                locals.push(SymtabEntry {
+                    kind: FUNCTION,
+                    ..entry
+                });
             }
         }
         locals
@@ -160,18 +207,32 @@ impl<'a> SymtabWriter<'a> {
     fn mapping_symbols(&self, headers: &OutputHeaders) -> Vec<SymtabEntry<'a>> {
         let program = self.addresses.program;
         let native = Some(program.arch.inst_set());
-        let functions = self.layout.functions.iter().filter_map(|(id, span)| Some((id, (*span)?)));
+        let functions = self
+            .layout
+            .functions
+            .iter()
+            .filter_map(|(id, span)| Some((id, (*span)?)));
         let data = &self.layout.data_in_code;
-        let mut starts: Vec<_> = data.iter().map(|&(span, set)| (span.end().next_multiple_of(2), Some(set))).collect();
+        let mut starts: Vec<_> = data
+            .iter()
+            .map(|&(span, set)| (span.end().next_multiple_of(2), Some(set)))
+            .collect();
         starts.extend(functions.map(|(id, span)| (span.address, Some(program.functions[id].set))));
         starts.extend(data.iter().map(|(span, _)| (span.address, None)));
-        starts.extend(self.layout.thunks.iter().map(|thunk| (thunk.span.address, Some(thunk.set))));
+        starts.extend(
+            self.layout
+                .thunks
+                .iter()
+                .map(|thunk| (thunk.span.address, Some(thunk.set))),
+        );
         let plt = &self.addresses.sections[SectionRole::Plt];
         if plt.size > 0 {
             starts.push((plt.address, native));
         }
         for &id in &program.data_order {
-            let Some(opaque) = &program.data[id].opaque else { continue };
+            let Some(opaque) = &program.data[id].opaque else {
+                continue;
+            };
             starts.push((self.addresses.data[id], native));
             for label in &opaque.labels {
                 let address = self.addresses.data[id] + u64::from(label.offset);
@@ -183,11 +244,27 @@ impl<'a> SymtabWriter<'a> {
             }
         }
         starts.sort_by_key(|start| start.0);
-        let last_at_each = starts.chunk_by(|left, right| left.0 == right.0).filter_map(<[_]>::last);
+        let last_at_each = starts
+            .chunk_by(|left, right| left.0 == right.0)
+            .filter_map(<[_]>::last);
         let entry = |&(value, set)| {
-            let (letter, _) = program.arch.object_format().mapping_symbols.iter().find(|symbol| symbol.1 == set)?;
-            let name = MAPPING_NAMES.as_chunks::<2>().0.iter().find(|name| name[1] == *letter)?;
-            Some(SymtabEntry { name, value, section: headers.index(None, value), ..SymtabEntry::default() })
+            let (letter, _) = program
+                .arch
+                .object_format()
+                .mapping_symbols
+                .iter()
+                .find(|symbol| symbol.1 == set)?;
+            let name = MAPPING_NAMES
+                .as_chunks::<2>()
+                .0
+                .iter()
+                .find(|name| name[1] == *letter)?;
+            Some(SymtabEntry {
+                name,
+                value,
+                section: headers.index(None, value),
+                ..SymtabEntry::default()
+            })
         };
         let mut entries: Vec<SymtabEntry> = last_at_each.filter_map(entry).collect();
         entries.dedup_by_key(|entry| (entry.name, entry.section));
@@ -209,7 +286,10 @@ impl<'a> SymtabWriter<'a> {
             SymtabExtent::All => self.locals(headers),
         };
         let is_wanted = |entry: &SymtabEntry| {
-            entry.section == 0 || self.listed.is_none_or(|listed| listed.contains(&Name::from(entry.name)))
+            entry.section == 0
+                || self
+                    .listed
+                    .is_none_or(|listed| listed.contains(&Name::from(entry.name)))
         };
         entries.retain(is_wanted);
         entries.extend(self.mapping_symbols(headers));
@@ -226,7 +306,12 @@ impl<'a> SymtabWriter<'a> {
             ..OutputHeader::default()
         };
         headers.append(file, table, &encode(class, &entries, &strings));
-        let names = OutputHeader { name: ".strtab".into(), kind: SHT_STRTAB, align: 1, ..OutputHeader::default() };
+        let names = OutputHeader {
+            name: ".strtab".into(),
+            kind: SHT_STRTAB,
+            align: 1,
+            ..OutputHeader::default()
+        };
         headers.append(file, names, &strings.bytes);
     }
 }

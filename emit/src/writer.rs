@@ -13,11 +13,15 @@ use crate::linkage::{GotPart, Linkage};
 use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::Mapping;
 use crate::symbol_table::{self, SymtabWriter};
-use crate::{BuildId, Debug, ErratumFix, Error, Image, Options, SymtabExtent, debug, layout, notes, readers, unwind};
+use crate::{
+    BuildId, Debug, ErratumFix, Error, Image, Options, SymtabExtent, debug, layout, notes, readers,
+    unwind,
+};
 
 /// Each round but a few makes an instruction longer. Real code needs about ten.
 const MOST_ROUNDS: usize = 2000;
-/// After this many changes, a table whose size depends on the layout no longer shrinks, and grows with room to spare.
+/// After this many changes, a table whose size depends on the layout no longer shrinks, and grows
+/// with room to spare.
 const EXACT_RESIZES: u32 = 6;
 
 /// What stays the same from round to round.
@@ -53,27 +57,63 @@ pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
     write_with_debug(program, options, None)
 }
 
-pub fn write_with_debug(program: &Program, options: &Options, debug: Option<&Debug>) -> Result<Image, Error> {
-    let class = Class { word: program.convention().pointer_size.into() };
-    let page = options.max_page_size.unwrap_or(program.arch.loader().page_size);
+pub fn write_with_debug(
+    program: &Program,
+    options: &Options,
+    debug: Option<&Debug>,
+) -> Result<Image, Error> {
+    let class = Class {
+        word: program.convention().pointer_size.into(),
+    };
+    let page = options
+        .max_page_size
+        .unwrap_or(program.arch.loader().page_size);
     if !page.is_power_of_two() || !(1 << 10..=1 << 30).contains(&page) {
         return Err(Error::PageSize(page));
     }
     let linkage = &Linkage::new(program, options)?;
     let relocations = RelocationPlan::new(program, options, linkage);
-    let standard_packing = relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
+    let standard_packing =
+        relocations.has_packed() && options.relative_packing == crate::RelativePacking::Relr;
     let symbols = DynamicSymbols::new(program, options, linkage, standard_packing)?;
     let mut fixed = symbols.fixed_sections(program, options.hash_style, class);
-    let kept_properties = program.rigid.as_ref().map(|rigid| rigid.property_note.clone());
-    fixed.push((SectionRole::PropertyNote, kept_properties.unwrap_or_else(|| notes::properties(program, class))));
+    let kept_properties = program
+        .rigid
+        .as_ref()
+        .map(|rigid| rigid.property_note.clone());
+    fixed.push((
+        SectionRole::PropertyNote,
+        kept_properties.unwrap_or_else(|| notes::properties(program, class)),
+    ));
     fixed.push((SectionRole::BuildId, notes::build_id(&options.build_id)));
     let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
-    let mapping = Mapping { is_execute_only, options, rigid: program.rigid.as_deref(), class, page };
-    let plan = WriterInputs { program, options, debug, class, mapping, linkage, relocations, symbols, fixed };
+    let mapping = Mapping {
+        is_execute_only,
+        options,
+        rigid: program.rigid.as_deref(),
+        class,
+        page,
+    };
+    let plan = WriterInputs {
+        program,
+        options,
+        debug,
+        class,
+        mapping,
+        linkage,
+        relocations,
+        symbols,
+        fixed,
+    };
 
     let mut sections = plan.sections()?;
     let code = OutputCode::new(program, options, linkage, &mut sections);
-    let mut draft = Draft { code, jump_tables: JumpTables::new(program, &linkage.tables), unwind: None, resizes: 0 };
+    let mut draft = Draft {
+        code,
+        jump_tables: JumpTables::new(program, &linkage.tables),
+        unwind: None,
+        resizes: 0,
+    };
     for _ in 0..MOST_ROUNDS {
         draft.code.measure(&mut sections);
         sections[SectionRole::JumpTables].size = draft.jump_tables.size(program);
@@ -97,7 +137,8 @@ impl WriterInputs<'_> {
         for (role, bytes) in &self.fixed {
             sections[*role].size = bytes.len() as u64;
         }
-        sections[SectionRole::Dynsym].size = (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
+        sections[SectionRole::Dynsym].size =
+            (self.symbols.order.len() as u64 + 1) * self.class.symbol_size();
         for (role, part) in [
             (SectionRole::Got, GotPart::Stored),
             (SectionRole::ZeroedGot, GotPart::Zeroed),
@@ -108,13 +149,18 @@ impl WriterInputs<'_> {
         if self.program.rigid.is_none() {
             readers::fill_patchelf_reach(&mut sections, self.class);
         }
-        // This guess is too small on purpose, since instructions never shrink. It is not zero, so that `PT_DYNAMIC` is
-        // counted among the program headers from the start.
+        // This guess is too small on purpose, since instructions never shrink. It is not zero, so
+        // that `PT_DYNAMIC` is counted among the program headers from the start.
         sections[SectionRole::Dynamic].size = 2 * self.class.word;
         Ok(sections)
     }
 
-    fn round(&self, draft: &mut Draft, sections: &OutputSections, file_size: u64) -> Result<Round, Error> {
+    fn round(
+        &self,
+        draft: &mut Draft,
+        sections: &OutputSections,
+        file_size: u64,
+    ) -> Result<Round, Error> {
         let mut addresses = Addresses::new(self.program, self.linkage, sections);
         let plt_resized = draft.code.locate(&mut addresses)?;
         draft.jump_tables.locate(&mut addresses);
@@ -131,42 +177,92 @@ impl WriterInputs<'_> {
         };
         let tables = &draft.unwind.insert((generation, tables)).1;
         let plt = sections[SectionRole::Plt].address;
-        let unbound: Vec<u64> = draft.code.plt.unbound.iter().map(|&offset| plt + u64::from(offset)).collect();
-        let relocations = self.relocations.encode(addresses, &self.symbols.indices, &unbound, self.class);
+        let unbound: Vec<u64> = draft
+            .code
+            .plt
+            .unbound
+            .iter()
+            .map(|&offset| plt + u64::from(offset))
+            .collect();
+        let relocations =
+            self.relocations
+                .encode(addresses, &self.symbols.indices, &unbound, self.class);
         let relatives = self.relocations.relative_count();
-        let dynamic =
-            (SectionRole::Dynamic, dynamic_section(addresses, self.options, &self.symbols, relatives, self.class));
-        let made = relocations.tables.iter().chain([&dynamic]).map(|(role, bytes)| (*role, bytes.len() as u64));
-        let wrong = resize(sections, made.chain(tables.sizes(self.options.eh_frame_header)), draft.resizes);
+        let dynamic = (
+            SectionRole::Dynamic,
+            dynamic_section(
+                addresses,
+                self.options,
+                &self.symbols,
+                relatives,
+                self.class,
+            ),
+        );
+        let made = relocations
+            .tables
+            .iter()
+            .chain([&dynamic])
+            .map(|(role, bytes)| (*role, bytes.len() as u64));
+        let wrong = resize(
+            sections,
+            made.chain(tables.sizes(self.options.eh_frame_header)),
+            draft.resizes,
+        );
         if !wrong.is_empty() {
             draft.resizes += 1;
             return Ok(Round::Repeat(wrong));
         }
 
         let mut file = vec![0; file_size as usize];
-        let generated = [dynamic, (SectionRole::JumpTables, draft.jump_tables.bytes(addresses)?)];
-        for (role, bytes) in self.fixed.iter().chain(&generated).chain(&tables.contents(addresses)?) {
+        let generated = [
+            dynamic,
+            (SectionRole::JumpTables, draft.jump_tables.bytes(addresses)?),
+        ];
+        for (role, bytes) in self
+            .fixed
+            .iter()
+            .chain(&generated)
+            .chain(&tables.contents(addresses)?)
+        {
             place(&mut file, sections, *role, bytes);
         }
-        let ErratumScan::Fixed(fixes) = self.write_code(&mut file, addresses, &mut draft.code)? else {
+        let ErratumScan::Fixed(fixes) = self.write_code(&mut file, addresses, &mut draft.code)?
+        else {
             return Ok(Round::Repeat(Vec::new()));
         };
         self.write_data(&mut file, addresses, &relocations)?;
-        self.finish(file, addresses, &draft.code, fixes).map(|image| Round::Done(Box::new(image)))
+        self.finish(file, addresses, &draft.code, fixes)
+            .map(|image| Round::Done(Box::new(image)))
     }
 
-    fn write_code(&self, file: &mut [u8], addresses: &Addresses, code: &mut OutputCode) -> Result<ErratumScan, Error> {
+    fn write_code(
+        &self,
+        file: &mut [u8],
+        addresses: &Addresses,
+        code: &mut OutputCode,
+    ) -> Result<ErratumScan, Error> {
         let sections = || addresses.sections.in_region(FileRegion::Code);
         let start = sections().next().map_or(0, |first| first.offset as usize);
-        let bytes = &mut file[start..sections().next_back().map_or(0, |last| (last.offset + last.size) as usize)];
+        let bytes = &mut file[start
+            ..sections()
+                .next_back()
+                .map_or(0, |last| (last.offset + last.size) as usize)];
         code.write(addresses, bytes)?;
         let asked = [
-            (self.options.fix_cortex_a53_835769, ErratumNumber::A53_835769),
-            (self.options.fix_cortex_a53_843419, ErratumNumber::A53_843419),
+            (
+                self.options.fix_cortex_a53_835769,
+                ErratumNumber::A53_835769,
+            ),
+            (
+                self.options.fix_cortex_a53_843419,
+                ErratumNumber::A53_843419,
+            ),
         ];
         let mut all = Vec::new();
         for (_, number) in asked.into_iter().filter(|&(is_asked, _)| is_asked) {
-            let Some(erratum) = self.program.arch.stubs().erratum(number) else { continue };
+            let Some(erratum) = self.program.arch.stubs().erratum(number) else {
+                continue;
+            };
             match code.fix_erratum(erratum, addresses, bytes)? {
                 ErratumScan::Fixed(fixes) => all.extend(fixes),
                 ErratumScan::Grew => return Ok(ErratumScan::Grew),
@@ -175,9 +271,18 @@ impl WriterInputs<'_> {
         Ok(ErratumScan::Fixed(all))
     }
 
-    fn write_data(&self, file: &mut [u8], addresses: &Addresses, relocations: &Encoded) -> Result<(), Error> {
+    fn write_data(
+        &self,
+        file: &mut [u8],
+        addresses: &Addresses,
+        relocations: &Encoded,
+    ) -> Result<(), Error> {
         let (sections, word) = (addresses.sections, self.class.word);
-        let stored: Vec<_> = sections.in_memory_order().into_iter().filter(|it| it.kind != SHT_NOBITS).collect();
+        let stored: Vec<_> = sections
+            .in_memory_order()
+            .into_iter()
+            .filter(|it| it.kind != SHT_NOBITS)
+            .collect();
         for section in &stored {
             for &(id, offset) in &section.members {
                 let out = &mut file[(section.offset + offset) as usize..];
@@ -194,14 +299,23 @@ impl WriterInputs<'_> {
             place(file, sections, *role, bytes);
         }
 
-        let writable: Vec<_> = stored.into_iter().filter(|section| section.address > 0).collect();
+        let writable: Vec<_> = stored
+            .into_iter()
+            .filter(|section| section.address > 0)
+            .collect();
         // The first word of `.got.plt` holds the address of the dynamic section.
         let lazy_got = &sections[SectionRole::LazyGot];
-        let first_reserved =
-            (lazy_got.size > 0).then_some((lazy_got.address, sections[SectionRole::Dynamic].address as i64));
+        let first_reserved = (lazy_got.size > 0).then_some((
+            lazy_got.address,
+            sections[SectionRole::Dynamic].address as i64,
+        ));
         for &(address, value) in relocations.words.iter().chain(&first_reserved) {
             let section = writable[writable.partition_point(|section| section.end() <= address)];
-            store(&mut file[(section.offset + address - section.address) as usize..], word, value as u64);
+            store(
+                &mut file[(section.offset + address - section.address) as usize..],
+                word,
+                value as u64,
+            );
         }
         Ok(())
     }
@@ -216,37 +330,82 @@ impl WriterInputs<'_> {
         let (sections, class) = (addresses.sections, self.class);
         let layout = layout::record(addresses, code, fixes);
         let versions = &self.symbols.versions;
-        let counts = VersionCounts { defined: versions.defined.len(), needed: versions.needed.len() };
-        let mut headers =
-            OutputHeaders::new(sections, class, self.options.symbol_table == SymtabExtent::Stripped, &counts)?;
-        let symbols = SymtabWriter { addresses, layout: &layout, listed: self.options.listed_symbols.as_ref() };
-        let dynamic: Vec<_> = self.symbols.order.iter().map(|&id| symbols.entry(&headers, id)).collect();
-        place(&mut file, sections, SectionRole::Dynsym, &symbol_table::encode(class, &dynamic, &self.symbols.strings));
+        let counts = VersionCounts {
+            defined: versions.defined.len(),
+            needed: versions.needed.len(),
+        };
+        let mut headers = OutputHeaders::new(
+            sections,
+            class,
+            self.options.symbol_table == SymtabExtent::Stripped,
+            &counts,
+        )?;
+        let symbols = SymtabWriter {
+            addresses,
+            layout: &layout,
+            listed: self.options.listed_symbols.as_ref(),
+        };
+        let dynamic: Vec<_> = self
+            .symbols
+            .order
+            .iter()
+            .map(|&id| symbols.entry(&headers, id))
+            .collect();
+        place(
+            &mut file,
+            sections,
+            SectionRole::Dynsym,
+            &symbol_table::encode(class, &dynamic, &self.symbols.strings),
+        );
         if let BuildId::Hash(size) = self.options.build_id {
             let hash = notes::hash(&file, size);
-            file[sections[SectionRole::BuildId].offset as usize + notes::HEADER_SIZE..][..hash.len()]
+            file[sections[SectionRole::BuildId].offset as usize + notes::HEADER_SIZE..]
+                [..hash.len()]
                 .copy_from_slice(&hash);
         }
-        let has_ifunc =
-            self.program.symbols.values().iter().any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
+        let has_ifunc = self
+            .program
+            .symbols
+            .values()
+            .iter()
+            .any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
         let gnu_abi = has_ifunc || dynamic.iter().any(|entry| entry.is_gnu_extension());
         let segments = self.mapping.segments(sections);
-        let described = self.debug.map(|debug| (debug.describe)(&layout)).unwrap_or_default();
+        let described = self
+            .debug
+            .map(|debug| (debug.describe)(&layout))
+            .unwrap_or_default();
         let mut debug_file = None;
         if let Some(name) = self.debug.and_then(|debug| debug.file.as_ref()) {
             let (mut own_headers, mut own_segments) = (headers.clone(), segments.clone());
             let mut own = debug::outline(&file, &mut own_headers, &mut own_segments, class);
             debug::append(&mut own, &mut own_headers, class, &described);
-            symbols.append(&mut own, &mut own_headers, class, SymtabExtent::All, &dynamic);
+            symbols.append(
+                &mut own,
+                &mut own_headers,
+                class,
+                SymtabExtent::All,
+                &dynamic,
+            );
             own_headers.write(&mut own, class, self.program, &own_segments, gnu_abi);
             debug::append_link(&mut file, &mut headers, name, &own);
             debug_file = Some(own);
         } else {
             debug::append(&mut file, &mut headers, class, &described);
         }
-        symbols.append(&mut file, &mut headers, class, self.options.symbol_table, &dynamic);
+        symbols.append(
+            &mut file,
+            &mut headers,
+            class,
+            self.options.symbol_table,
+            &dynamic,
+        );
         headers.write(&mut file, class, self.program, &segments, gnu_abi);
-        Ok(Image { bytes: file, layout, debug_file })
+        Ok(Image {
+            bytes: file,
+            layout,
+            debug_file,
+        })
     }
 }
 

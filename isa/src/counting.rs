@@ -7,8 +7,9 @@ pub struct Counting {
     pub in_line: Option<Op>,
     /// The assembly of the routine `sotrim_count`, which needs a stack and keeps the flags.
     pub routine: &'static str,
-    /// The register that takes the counter's address; or, where [`Rewrite::address`](crate::Rewrite::address) cannot make one, its
-    /// distance from the symbol `sotrim_counters`. No unwinder restores it.
+    /// The register that takes the counter's address; or, where
+    /// [`Rewrite::address`](crate::Rewrite::address) cannot make one, its distance from the symbol
+    /// `sotrim_counters`. No unwinder restores it.
     pub argument: Reg,
     /// What a call of the routine changes, through a thunk too. It includes `argument`.
     pub clobbers: RegSet,

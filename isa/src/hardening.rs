@@ -1,4 +1,5 @@
-//! The instructions that are there for a tool, against an attack or against an erratum, and not for what they compute.
+//! The instructions that are there for a tool, against an attack or against an erratum, and not for
+//! what they compute.
 
 use crate::Op;
 
@@ -50,7 +51,8 @@ pub trait Hardening: Sync {
         None
     }
 
-    /// Whether `op` has a prefix that only makes it longer, which is one way to keep a branch off that boundary.
+    /// Whether `op` has a prefix that only makes it longer, which is one way to keep a branch off
+    /// that boundary.
     fn is_padded(&self, _op: &Op) -> bool {
         false
     }

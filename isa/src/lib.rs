@@ -1,8 +1,9 @@
 //! Instruction sets: decoding, effects, encoding, relocations and calling conventions.
 //!
-//! Everything that sotrim knows about a processor is here, in one folder for each. [`Arch::machine`] leads to a
-//! machine's description, which holds its names, its ABI and its hooks. [`Isa`] reads and writes the instructions of
-//! one instruction set, and [`Rewrite`] makes new ones for the passes.
+//! Everything that sotrim knows about a processor is here, in one folder for each.
+//! [`Arch::machine`] leads to a machine's description, which holds its names, its ABI and its
+//! hooks. [`Isa`] reads and writes the instructions of one instruction set, and [`Rewrite`] makes
+//! new ones for the passes.
 
 pub mod aarch64;
 pub mod arm;
@@ -43,7 +44,8 @@ pub use reloc::{Base, Field, FieldError, Fixup, RelocKind, Relocations, Via};
 pub use rewrite::{Renaming, Rewrite};
 pub use step::{Address, Condition, Extend, Index, Relation, Step, Steps};
 
-/// One way of encoding instructions. A machine may have several, which only calls and returns switch between.
+/// One way of encoding instructions. A machine may have several, which only calls and returns
+/// switch between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum InstSet {
     A64,
@@ -94,11 +96,11 @@ pub struct Decoded {
     pub op: Op,
     /// How many input bytes it took. `op.code` may hold another form of the same instruction.
     pub len: u8,
-    /// The distance from the instruction's first byte to what its PC-relative field names. Such an instruction
-    /// always has a fixup. Meaningless when a relocation fills the field.
+    /// The distance from the instruction's first byte to what its PC-relative field names. Such an
+    /// instruction always has a fixup. Meaningless when a relocation fills the field.
     pub relative: Option<i64>,
-    /// What to add to a relocation's addend to get the place that the instruction really names. It is not zero
-    /// where the processor counts from somewhere other than the relocated field.
+    /// What to add to a relocation's addend to get the place that the instruction really names. It
+    /// is not zero where the processor counts from somewhere other than the relocated field.
     pub addend_bias: i8,
 }
 
@@ -119,18 +121,26 @@ pub trait Isa: Rewrite + Hardening + Idioms + Sync {
 
     /// Decodes the instruction at the start of `bytes`.
     ///
-    /// `next_reloc` is the first relocation at or after that place, with its distance from it. It counts only if it
-    /// lies inside the instruction. The field of the result's fixup is zero and branches are in their shortest
-    /// form, so instructions that differ only in their operand are equal.
-    fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError>;
+    /// `next_reloc` is the first relocation at or after that place, with its distance from it. It
+    /// counts only if it lies inside the instruction. The field of the result's fixup is zero and
+    /// branches are in their shortest form, so instructions that differ only in their operand are
+    /// equal.
+    fn decode(
+        &self,
+        bytes: &[u8],
+        next_reloc: Option<(u64, &RelocKind)>,
+    ) -> Result<Decoded, DecodeError>;
 
-    /// Rebuilds an instruction from its `code` and `fixup`. This holds for every `Op`, decoded or made.
+    /// Rebuilds an instruction from its `code` and `fixup`. This holds for every `Op`, decoded or
+    /// made.
     fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError>;
 
-    /// Encodes `op` at `place`, in the shortest form of at least `min_len` bytes that reaches `value`.
+    /// Encodes `op` at `place`, in the shortest form of at least `min_len` bytes that reaches
+    /// `value`.
     ///
-    /// `value` is the operand's address, less the GOT's or the anchor's where the fixup counts from those. A form
-    /// may be several machine instructions. No form has an effect that `op` does not declare.
+    /// `value` is the operand's address, less the GOT's or the anchor's where the fixup counts from
+    /// those. A form may be several machine instructions. No form has an effect that `op` does not
+    /// declare.
     fn encode(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError>;
 
     /// What is known exactly about the values that `op` computes and the memory that it touches.

@@ -1,8 +1,9 @@
 //! Finds the addresses in code that is already linked.
 //!
-//! An object file has a relocation for each address in its code. A linked library has none, so `sotrim shrink` must
-//! find them again before any code can move. The caller cuts the code into [`Region`]s at the bounds of its FDEs, and
-//! the machine's [`LinkedCode`] scans each for the [`CodeRef`]s that it holds and for signs of indirect control flow.
+//! An object file has a relocation for each address in its code. A linked library has none, so
+//! `sotrim shrink` must find them again before any code can move. The caller cuts the code into
+//! [`Region`]s at the bounds of its FDEs, and the machine's [`LinkedCode`] scans each for the
+//! [`CodeRef`]s that it holds and for signs of indirect control flow.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,19 +16,20 @@ pub trait LinkedCode: Sync {
     /// The GOT slot that the PLT entry at the start of `code` jumps through.
     fn plt_slot(&self, code: &[u8], address: u64) -> Option<u64>;
 
-    /// The instructions to put back where the linker worked around an erratum, each with its address. The workarounds
-    /// hide what the compiler wrote, and the writer applies them again.
+    /// The instructions to put back where the linker worked around an erratum, each with its
+    /// address. The workarounds hide what the compiler wrote, and the writer applies them again.
     fn undo_erratum_fixes(&self, _text: &LinkedText) -> Vec<(u64, Code)> {
         Vec::new()
     }
 
-    /// Decodes a region from its first byte to its last. The error is the address of what cannot be an instruction.
+    /// Decodes a region from its first byte to its last. The error is the address of what cannot be
+    /// an instruction.
     fn scan(&self, region: &Region, bytes: &[u8]) -> Result<Scan, u64>;
 
     /// Whether code forms an address in two instructions, of which the first gives only its page.
     ///
-    /// The second is then not always found, so a load may go unseen and a page may seem unused. And a linker that
-    /// relaxes such a pair leaves a no-op in place of the first.
+    /// The second is then not always found, so a load may go unseen and a page may seem unused. And
+    /// a linker that relaxes such a pair leaves a no-op in place of the first.
     fn splits_addresses(&self) -> bool {
         false
     }
@@ -38,7 +40,8 @@ pub trait LinkedCode: Sync {
     /// Where the call with this reference returns to.
     fn return_address(&self, call: &CodeRef) -> u64;
 
-    /// Whether `padding` starts with the trap that linkers put between functions, and a compiler for an empty one.
+    /// Whether `padding` starts with the trap that linkers put between functions, and a compiler
+    /// for an empty one.
     fn is_trap_fill(&self, _padding: &[u8]) -> bool {
         false
     }
@@ -135,7 +138,11 @@ pub(crate) enum Derivation {
 
 impl Derivation {
     pub fn sum(self, other: Derivation) -> Derivation {
-        if [self, other].contains(&Derivation::LoadedWord) { Derivation::Relative } else { Derivation::Computed }
+        if [self, other].contains(&Derivation::LoadedWord) {
+            Derivation::Relative
+        } else {
+            Derivation::Computed
+        }
     }
 }
 
@@ -154,10 +161,11 @@ pub struct Scan {
     pub calls: Vec<u64>,
     pub ending: Ending,
     pub indirect: IndirectTransfers,
-    /// Whether a small number fills a 64-bit field. A compiler picks a shorter form unless a linker was to fill the
-    /// field in, so this is a sign of the large code model.
+    /// Whether a small number fills a 64-bit field. A compiler picks a shorter form unless a linker
+    /// was to fill the field in, so this is a sign of the large code model.
     pub has_wide_distance: bool,
-    /// Whether it looks like a sequence that LLVM outlined, which works on its caller's registers and frame.
+    /// Whether it looks like a sequence that LLVM outlined, which works on its caller's registers
+    /// and frame.
     pub is_outlined: bool,
 }
 
@@ -176,7 +184,8 @@ pub struct Region {
     /// An index into [`LinkedText::sections`].
     pub section: usize,
     pub fde: Option<FdeShape>,
-    /// If it has an exception table: the call sites that have a landing pad, each with its pad. Sorted.
+    /// If it has an exception table: the call sites that have a landing pad, each with its pad.
+    /// Sorted.
     pub landing_pads: Option<Vec<(Range<u64>, u64)>>,
     pub scan: Scan,
 }
@@ -197,8 +206,8 @@ impl Region {
         self.fde.is_some() && address == self.range.start
     }
 
-    /// Whether control may go on into what follows. A compiler ends a function with a call only if that does not
-    /// return, and it makes a frame for the call.
+    /// Whether control may go on into what follows. A compiler ends a function with a call only if
+    /// that does not return, and it makes a frame for the call.
     pub fn falls_through(&self) -> bool {
         match self.scan.ending {
             Ending::Blank => self.fde.is_some(),
@@ -236,7 +245,12 @@ impl<'a> LinkedText<'a> {
         surroundings: Surroundings,
     ) -> LinkedText<'a> {
         let starts = regions.iter().map(|region| region.range.start).collect();
-        LinkedText { sections, regions, surroundings, starts }
+        LinkedText {
+            sections,
+            regions,
+            surroundings,
+            starts,
+        }
     }
 
     pub fn bytes(&self, region: &Region) -> &[u8] {
@@ -250,13 +264,18 @@ impl<'a> LinkedText<'a> {
 
     /// Overwrites the instruction at `address`, if there is one.
     pub fn patch(&mut self, address: u64, code: &[u8]) {
-        let Some(section) = self.at(address).map(|region| region.section) else { return };
+        let Some(section) = self.at(address).map(|region| region.section) else {
+            return;
+        };
         let (start, bytes) = &mut self.sections[section];
         bytes.to_mut()[(address - *start) as usize..][..code.len()].copy_from_slice(code);
     }
 
     pub fn find(&self, address: u64) -> Option<RegionId> {
-        let id = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
+        let id = self
+            .starts
+            .partition_point(|&start| start <= address)
+            .checked_sub(1)?;
         self.regions[id].range.contains(&address).then_some(id)
     }
 
@@ -265,7 +284,13 @@ impl<'a> LinkedText<'a> {
     }
 
     pub fn overlapping(&self, range: Range<u64>) -> Range<RegionId> {
-        let first = self.regions.partition_point(|region| region.range.end <= range.start);
-        first..self.starts.partition_point(|&start| start < range.end).max(first)
+        let first = self
+            .regions
+            .partition_point(|region| region.range.end <= range.start);
+        first
+            ..self
+                .starts
+                .partition_point(|&start| start < range.end)
+                .max(first)
     }
 }

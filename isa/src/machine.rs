@@ -1,12 +1,15 @@
 //! The one description of a machine.
 //!
-//! Each machine's folder fills in a [`Machine`], and [`Arch::machine`] is the only place that lists them. Code outside
-//! this crate asks for a property or a hook here, and does not compare an [`Arch`] with a constant.
+//! Each machine's folder fills in a [`Machine`], and [`Arch::machine`] is the only place that lists
+//! them. Code outside this crate asks for a property or a hook here, and does not compare an
+//! [`Arch`] with a constant.
 
 use crate::linked::LinkedCode;
 use crate::mixed::MixedCode;
 use crate::stubs::{LoaderAbi, Stubs};
-use crate::{Convention, Counting, Field, GotBase, InstSet, ObjectFormat, Relocations, aarch64, arm, x86};
+use crate::{
+    Convention, Counting, Field, GotBase, InstSet, ObjectFormat, Relocations, aarch64, arm, x86,
+};
 
 /// The machine that a library is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,9 +51,11 @@ pub struct MachineNames {
     pub emulations: &'static [&'static str],
     /// In the `OUTPUT_FORMAT` of a linker script.
     pub bfd_format: &'static str,
-    /// What may come first in a target triple. The first one names the folders of cross compilers and of the NDK.
+    /// What may come first in a target triple. The first one names the folders of cross compilers
+    /// and of the NDK.
     pub triple_archs: &'static [&'static str],
-    /// Whether bitcode whose triple starts with this, and not with one of `triple_archs`, can be linked too.
+    /// Whether bitcode whose triple starts with this, and not with one of `triple_archs`, can be
+    /// linked too.
     pub is_arch_variant: fn(&str) -> bool,
     /// What comes last in a triple for glibc. The usual one is first.
     pub gnu_environments: &'static [&'static str],
@@ -65,7 +70,8 @@ pub struct MachineNames {
 }
 
 impl MachineNames {
-    /// The triple that names the folders and programs of a cross toolchain, such as `i686-linux-gnu`.
+    /// The triple that names the folders and programs of a cross toolchain, such as
+    /// `i686-linux-gnu`.
     pub fn toolchain_triple(&self, environment: &str) -> String {
         format!("{}-linux-{environment}", self.triple_archs[0])
     }
@@ -78,9 +84,11 @@ pub struct LlvmTarget {
     pub arch: &'static str,
     pub glibc_baseline: Baseline,
     pub android_baseline: Baseline,
-    /// Without these features, the back end would pass or round floating-point numbers in another way.
+    /// Without these features, the back end would pass or round floating-point numbers in another
+    /// way.
     pub required_features: &'static str,
-    /// The values of `-mcpu` whose code may run on a Cortex-A53, and so needs the workarounds for its errata.
+    /// The values of `-mcpu` whose code may run on a Cortex-A53, and so needs the workarounds for
+    /// its errata.
     pub cortex_a53_cpus: &'static [&'static str],
     /// Whether the back end leaves out the unwind rules of the epilogues of a `minsize` function.
     pub minsize_omits_epilogue_rules: bool,
@@ -112,7 +120,10 @@ impl Arch {
 
     /// The machine of a little-endian ELF file.
     pub fn from_elf(machine: u16, pointer_size: u8) -> Option<Arch> {
-        Arch::find(|arch| arch.object_format().machine == machine && arch.convention().pointer_size == pointer_size)
+        Arch::find(|arch| {
+            arch.object_format().machine == machine
+                && arch.convention().pointer_size == pointer_size
+        })
     }
 
     /// The machine that a linker's `-m` names.
@@ -128,12 +139,15 @@ impl Arch {
     /// The machine whose libraries can hold code that LLVM compiles for `triple`.
     pub fn from_llvm_triple(triple: &str) -> Option<Arch> {
         let (name, system) = triple.split_once('-')?;
-        let is_other_format = ["apple", "windows", "uefi"].iter().any(|word| system.contains(word));
+        let is_other_format = ["apple", "windows", "uefi"]
+            .iter()
+            .any(|word| system.contains(word));
         let has_narrow_pointers = system.ends_with("x32") || system.ends_with("ilp32");
         if is_other_format || has_narrow_pointers {
             return None;
         }
-        Arch::from_triple_arch(name).or_else(|| Arch::find(|arch| (arch.names().is_arch_variant)(name)))
+        Arch::from_triple_arch(name)
+            .or_else(|| Arch::find(|arch| (arch.names().is_arch_variant)(name)))
     }
 
     pub fn from_android_abi(name: &str) -> Option<Arch> {
@@ -157,7 +171,8 @@ impl Arch {
     /// The instruction set of a function whose address has no [tag](InstSet::address_tag).
     pub fn untagged_inst_set(self) -> InstSet {
         let mut sets = self.machine().inst_sets.iter().copied();
-        sets.find(|set| set.address_tag() == 0).unwrap_or(self.inst_set())
+        sets.find(|set| set.address_tag() == 0)
+            .unwrap_or(self.inst_set())
     }
 
     #[inline]
@@ -211,13 +226,20 @@ mod tests {
     fn each_name_of_a_machine_leads_back_to_it() {
         for arch in Arch::ALL {
             let names = arch.names();
-            assert_eq!(Arch::from_elf(arch.object_format().machine, arch.convention().pointer_size), Some(arch));
+            assert_eq!(
+                Arch::from_elf(arch.object_format().machine, arch.convention().pointer_size),
+                Some(arch)
+            );
             assert_eq!(Arch::from_android_abi(names.android_abi), Some(arch));
             for name in names.emulations {
                 assert_eq!(Arch::from_emulation(name), Some(arch), "{name}");
             }
             for name in names.triple_archs.iter().chain([&arch.machine().llvm.arch]) {
-                assert_eq!(Arch::from_llvm_triple(&format!("{name}-unknown-linux-gnu")), Some(arch), "{name}");
+                assert_eq!(
+                    Arch::from_llvm_triple(&format!("{name}-unknown-linux-gnu")),
+                    Some(arch),
+                    "{name}"
+                );
             }
             assert_eq!(Arch::from_llvm_triple(arch.counting().triple), Some(arch));
         }
@@ -225,9 +247,20 @@ mod tests {
 
     #[test]
     fn bitcode_may_name_a_variant_but_no_other_abi() {
-        assert_eq!(Arch::from_llvm_triple("thumbv8a-unknown-linux-gnueabihf"), Some(Arch::Arm));
-        assert_eq!(Arch::from_llvm_triple("i586-pc-linux-gnu"), Some(Arch::I386));
-        for triple in ["armv7eb-linux-gnueabi", "x86_64-linux-gnux32", "arm64-apple-macosx", "riscv64-linux-gnu"] {
+        assert_eq!(
+            Arch::from_llvm_triple("thumbv8a-unknown-linux-gnueabihf"),
+            Some(Arch::Arm)
+        );
+        assert_eq!(
+            Arch::from_llvm_triple("i586-pc-linux-gnu"),
+            Some(Arch::I386)
+        );
+        for triple in [
+            "armv7eb-linux-gnueabi",
+            "x86_64-linux-gnux32",
+            "arm64-apple-macosx",
+            "riscv64-linux-gnu",
+        ] {
             assert_eq!(Arch::from_llvm_triple(triple), None, "{triple}");
         }
     }

@@ -1,4 +1,5 @@
-//! Recent answers of pure functions. Programs repeat few instructions many times, and passes ask again and again.
+//! Recent answers of pure functions. Programs repeat few instructions many times, and passes ask
+//! again and again.
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash};
@@ -7,7 +8,8 @@ use rustc_hash::FxBuildHasher;
 
 const SLOTS: usize = 1 << 14;
 
-/// A direct-mapped cache: an answer takes the place of any other whose question hashes to the same slot.
+/// A direct-mapped cache: an answer takes the place of any other whose question hashes to the same
+/// slot.
 pub struct Memo<K, V>(RefCell<Vec<Option<(K, V)>>>);
 
 impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
@@ -28,7 +30,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     }
 }
 
-/// The value of an expression, which must depend on nothing but the key. Each use has its own memo in each thread.
+/// The value of an expression, which must depend on nothing but the key. Each use has its own memo
+/// in each thread.
 macro_rules! memoized {
     ($key:ty => $value:ty, $question:expr, $compute:expr) => {{
         thread_local!(static MEMO: $crate::memo::Memo<$key, $value> = $crate::memo::Memo::new());

@@ -1,8 +1,8 @@
 //! Code that has data among its instructions, as 32-bit ARM's has literal pools and jump tables.
 //!
-//! Such code cannot be decoded one instruction at a time. A load means nothing without its literal, and an address
-//! may be made by a literal and a later instruction that adds the PC. So the machine reads a whole function, and
-//! gives back instructions that do not depend on where they stand.
+//! Such code cannot be decoded one instruction at a time. A load means nothing without its literal,
+//! and an address may be made by a literal and a later instruction that adds the PC. So the machine
+//! reads a whole function, and gives back instructions that do not depend on where they stand.
 
 use std::ops::Range;
 
@@ -11,7 +11,8 @@ use crate::{DecodeError, Fixup, InstSet, Op};
 pub trait MixedCode: Sync {
     fn read(&self, function: &FunctionBytes) -> Result<ReadFunction, UnreadableCode>;
 
-    /// Whether `bytes` only pad. After a literal pool, mapping symbols call them data whatever they hold.
+    /// Whether `bytes` only pad. After a literal pool, mapping symbols call them data whatever they
+    /// hold.
     fn is_padding(&self, bytes: &[u8]) -> bool;
 }
 
@@ -26,12 +27,13 @@ pub struct FunctionBytes<'a> {
 }
 
 pub struct ReadFunction {
-    /// They cover the machine instructions without overlap. Each one that control can enter starts one of these.
+    /// They cover the machine instructions without overlap. Each one that control can enter starts
+    /// one of these.
     pub insts: Vec<ReadInst>,
     /// For each relocation, what to add to its target to get the place that the code means.
     pub biases: Vec<i32>,
-    /// Pairs of relocations that reach one instruction by different paths. The caller must check that both of a pair
-    /// mean the same place.
+    /// Pairs of relocations that reach one instruction by different paths. The caller must check
+    /// that both of a pair mean the same place.
     pub alike: Vec<(usize, usize)>,
     /// Data whose address the code takes.
     pub constants: Vec<Range<u32>>,
@@ -44,7 +46,8 @@ pub struct ReadInst {
     pub len: u8,
     pub op: Op,
     pub operand: ReadOperand,
-    /// For a branch that reaches far: where it is, and the relocation that could stand for its distance.
+    /// For a branch that reaches far: where it is, and the relocation that could stand for its
+    /// distance.
     pub raw: Option<(u32, Fixup)>,
 }
 
@@ -59,7 +62,8 @@ pub enum ReadOperand {
     Table {
         /// Their offsets in the section.
         cases: Vec<u32>,
-        /// Whether the instruction jumps into a row of branches. If not, it reads a distance from the table.
+        /// Whether the instruction jumps into a row of branches. If not, it reads a distance from
+        /// the table.
         is_branches: bool,
     },
     /// An offset in the section that lies in one of [`ReadFunction::constants`].

@@ -25,7 +25,10 @@ impl Code {
     /// If `bytes` is longer than [`Code::MAX_LEN`].
     #[inline]
     pub fn new(bytes: &[u8]) -> Code {
-        let mut code = Code { len: bytes.len() as u8, bytes: [0; Code::MAX_LEN] };
+        let mut code = Code {
+            len: bytes.len() as u8,
+            bytes: [0; Code::MAX_LEN],
+        };
         code.bytes[..bytes.len()].copy_from_slice(bytes);
         code
     }
@@ -67,7 +70,8 @@ pub enum Flow {
     Next,
     /// To the operand, and back to the next instruction.
     Call,
-    /// To an address in a register or in memory, and back. An operand names the memory, not the callee.
+    /// To an address in a register or in memory, and back. An operand names the memory, not the
+    /// callee.
     CallIndirect,
     /// To the operand.
     Jump,
@@ -75,7 +79,8 @@ pub enum Flow {
     Branch,
     JumpIndirect,
     Return,
-    /// To a signal handler, which may step over it. A breakpoint, which always is stepped over, is `Next`.
+    /// To a signal handler, which may step over it. A breakpoint, which always is stepped over, is
+    /// `Next`.
     Trap,
 }
 
@@ -107,18 +112,19 @@ pub enum Memory {
 pub enum Mobility {
     /// Its declared effects are all that it does.
     Free,
-    /// It does more (orders memory, may trap, sets floating-point status, reads a clock). It may move along with
-    /// its neighbours, but is never removed or reordered.
+    /// It does more (orders memory, may trap, sets floating-point status, reads a clock). It may
+    /// move along with its neighbours, but is never removed or reordered.
     Ordered,
-    /// It depends on where it stands or on what runs right before and after it: landing pads for indirect
-    /// branches, exclusive loads and stores, system calls. It is never shared, copied or moved to another block.
+    /// It depends on where it stands or on what runs right before and after it: landing pads for
+    /// indirect branches, exclusive loads and stores, system calls. It is never shared, copied or
+    /// moved to another block.
     Pinned,
 }
 
 /// What one instruction reads and writes. For a call or a return this leaves out the other side.
 ///
-/// A register that is written in part, or only sometimes, is in both sets. So the old value of a register in
-/// `writes` never matters unless it is also in `reads`.
+/// A register that is written in part, or only sometimes, is in both sets. So the old value of a
+/// register in `writes` never matters unless it is also in `reads`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effects {
     pub reads: RegSet,
@@ -135,7 +141,8 @@ impl Effects {
 
 /// An instruction that holds no address.
 ///
-/// Programs repeat few instructions many times, so each is decoded and stored once. An `Op` is a pointer to that.
+/// Programs repeat few instructions many times, so each is decoded and stored once. An `Op` is a
+/// pointer to that.
 #[derive(Clone, Copy)]
 pub struct Op(&'static OpInfo);
 
@@ -147,7 +154,8 @@ pub struct OpInfo {
     pub fixup: Option<Fixup>,
     pub flow: Flow,
     pub effects: Effects,
-    /// The hash of `set`, `code` and `fixup`. Hashing the pointer would give a map another order in each run.
+    /// The hash of `set`, `code` and `fixup`. Hashing the pointer would give a map another order in
+    /// each run.
     hash: u64,
     /// With a far operand, and with a near one.
     typical_sizes: OnceLock<[u8; 2]>,
@@ -178,7 +186,8 @@ thread_local! {
 }
 
 impl Op {
-    /// `describe` must depend on nothing but the other arguments, since it is not called for a recent instruction.
+    /// `describe` must depend on nothing but the other arguments, since it is not called for a
+    /// recent instruction.
     pub(crate) fn new(
         set: InstSet,
         code: Code,
@@ -210,12 +219,20 @@ impl Op {
         Ok(op)
     }
 
-    /// The same bytes with a description that is not theirs, for asking an analysis what would be if it were. Such
-    /// an instruction must never reach an output.
+    /// The same bytes with a description that is not theirs, for asking an analysis what would be
+    /// if it were. Such an instruction must never reach an output.
     #[must_use]
     pub fn pretending(self, flow: Flow, effects: Effects) -> Op {
         let (typical_sizes, steps, properties, detail) = Default::default();
-        Op(ALL_OPS.intern(OpInfo { flow, effects, typical_sizes, steps, properties, detail, ..*self }))
+        Op(ALL_OPS.intern(OpInfo {
+            flow,
+            effects,
+            typical_sizes,
+            steps,
+            properties,
+            detail,
+            ..*self
+        }))
     }
 
     #[inline]
@@ -225,7 +242,9 @@ impl Op {
 
     #[inline]
     pub fn steps(&self) -> &'static [Step] {
-        self.0.steps.get_or_init(|| self.isa().steps(self).into_boxed_slice())
+        self.0
+            .steps
+            .get_or_init(|| self.isa().steps(self).into_boxed_slice())
     }
 
     /// See [`Rewrite::typical_size`](crate::Rewrite::typical_size).
@@ -235,14 +254,19 @@ impl Op {
         self.0.typical_sizes.get_or_init(sizes)[usize::from(near)]
     }
 
-    /// Whether `property` holds. `compute` must depend on nothing but the instruction, since it is seldom called.
+    /// Whether `property` holds. `compute` must depend on nothing but the instruction, since it is
+    /// seldom called.
     #[inline]
     pub(crate) fn has(&self, property: Property, compute: impl FnOnce() -> bool) -> bool {
         let is_known: u8 = 1 << (2 * property as u8);
         let holds = is_known << 1;
         let mut bits = self.0.properties.load(Ordering::Relaxed);
         if bits & is_known == 0 {
-            bits = if compute() { is_known | holds } else { is_known };
+            bits = if compute() {
+                is_known | holds
+            } else {
+                is_known
+            };
             self.0.properties.fetch_or(bits, Ordering::Relaxed);
         }
         bits & holds != 0
@@ -252,7 +276,9 @@ impl Op {
     #[inline]
     pub(crate) fn detail<T: Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> &'static T {
         let detail = self.0.detail.get_or_init(|| Box::new(compute()));
-        detail.downcast_ref().expect("only the instruction's own machine asks")
+        detail
+            .downcast_ref()
+            .expect("only the instruction's own machine asks")
     }
 
     /// Whether it only says that an indirect branch may land here, like `endbr64` and `bti`.
@@ -262,7 +288,11 @@ impl Op {
 
     #[inline]
     pub fn condition(&self) -> Option<Condition> {
-        if self.flow == Flow::Branch { self.isa().condition(self) } else { None }
+        if self.flow == Flow::Branch {
+            self.isa().condition(self)
+        } else {
+            None
+        }
     }
 }
 
@@ -292,7 +322,14 @@ impl Hash for Op {
 
 impl fmt::Debug for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let OpInfo { set, code, fixup, flow, effects, .. } = self.0;
+        let OpInfo {
+            set,
+            code,
+            fixup,
+            flow,
+            effects,
+            ..
+        } = self.0;
         write!(f, "{set:?} {code:?} {fixup:?} {flow:?} {effects:?}")
     }
 }

@@ -16,14 +16,18 @@ pub struct Pool<T: 'static> {
 impl<T: Eq + Hash> Pool<T> {
     #[expect(clippy::new_without_default, reason = "a pool is a static")]
     pub const fn new() -> Self {
-        Pool { shards: [const { Mutex::new(FxHashSet::with_hasher(FxBuildHasher)) }; SHARDS] }
+        Pool {
+            shards: [const { Mutex::new(FxHashSet::with_hasher(FxBuildHasher)) }; SHARDS],
+        }
     }
 
     /// Equal values get the same address.
     pub fn intern(&self, value: T) -> &'static T {
         // The set uses the lowest and the highest bits of the same hash.
         let shard = (FxBuildHasher.hash_one(&value) >> 40) as usize % SHARDS;
-        let mut set = self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner);
+        let mut set = self.shards[shard]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(&known) = set.get(&value) {
             return known;
         }

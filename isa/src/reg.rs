@@ -11,9 +11,11 @@ impl Reg {
     pub const COUNT: usize = 58;
     const FIRST_FLAG: u8 = 32;
     const FIRST_VECTOR: u8 = 40;
-    /// Every vector register from the seventeenth on. Writing one of them is a partial write of this.
+    /// Every vector register from the seventeenth on. Writing one of them is a partial write of
+    /// this.
     pub const HIGH_VECTORS: Reg = Reg(56);
-    /// All other state: floating-point control and status, x87, masks, predicates. Always partially written.
+    /// All other state: floating-point control and status, x87, masks, predicates. Always partially
+    /// written.
     pub const OTHER_STATE: Reg = Reg(57);
 
     /// The general register with this number in the machine's encodings.
@@ -28,7 +30,11 @@ impl Reg {
     }
 
     pub const fn vector(number: u8) -> Reg {
-        if number < 16 { Reg(Self::FIRST_VECTOR + number) } else { Self::HIGH_VECTORS }
+        if number < 16 {
+            Reg(Self::FIRST_VECTOR + number)
+        } else {
+            Self::HIGH_VECTORS
+        }
     }
 
     /// Below [`Reg::COUNT`]. For a general register it is the register's number.

@@ -1,5 +1,5 @@
-//! Fields that hold addresses. A relocation type is a row of three things: what is named ([`Via`]), what it is
-//! counted from ([`Base`]), and which bits take the result ([`Field`]).
+//! Fields that hold addresses. A relocation type is a row of three things: what is named ([`Via`]),
+//! what it is counted from ([`Base`]), and which bits take the result ([`Field`]).
 
 use crate::{InstSet, aarch64, arm, x86};
 
@@ -55,13 +55,15 @@ impl Base {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
-    /// A little-endian number of this many bytes. Counted from [`Base::Zero`] it is an absolute address.
+    /// A little-endian number of this many bytes. Counted from [`Base::Zero`] it is an absolute
+    /// address.
     Word(u8),
     /// No bits: the relocation only labels an instruction.
     None,
-    /// The load of a jump-table entry. The value is the width of an entry in bytes (1, 2 or 4), and the instruction
-    /// becomes an unsigned load of that width with its index scaled to match. Counted from [`Base::Got`], the load
-    /// also holds the table's distance from there, and the value has that times 256 added.
+    /// The load of a jump-table entry. The value is the width of an entry in bytes (1, 2 or 4), and
+    /// the instruction becomes an unsigned load of that width with its index scaled to match.
+    /// Counted from [`Base::Got`], the load also holds the table's distance from there, and the
+    /// value has that times 256 added.
     TableWidth,
     A64(aarch64::Field),
     X86(x86::Field),
@@ -98,10 +100,14 @@ pub trait Relocations: Sync {
 
     fn kind(&self, number: u32) -> Option<&'static RelocKind> {
         let table = self.table();
-        table.binary_search_by_key(&number, |kind| kind.number).ok().map(|index| &table[index])
+        table
+            .binary_search_by_key(&number, |kind| kind.number)
+            .ok()
+            .map(|index| &table[index])
     }
 
-    /// Whether the instruction that has the bytes `before` its field wants an absolute address, whatever `kind` says.
+    /// Whether the instruction that has the bytes `before` its field wants an absolute address,
+    /// whatever `kind` says.
     fn wants_absolute(&self, _kind: &RelocKind, _before: &[u8]) -> bool {
         false
     }
@@ -112,13 +118,16 @@ pub trait Relocations: Sync {
     /// Stores `value`, the result of [`Base::apply`], in the field at the start of `bytes`.
     fn write_field(&self, field: Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError>;
 
-    /// The addend that a `REL` relocation keeps in the field at the start of `bytes`. `None` if the field holds none.
+    /// The addend that a `REL` relocation keeps in the field at the start of `bytes`. `None` if the
+    /// field holds none.
     fn read_addend(&self, field: Field, bytes: &[u8]) -> Option<i64> {
         match field {
             Field::None => Some(0),
             Field::Word(size) => {
                 let (&top, low) = bytes.get(..size.into())?.split_last()?;
-                Some(low.iter().rev().fold(i64::from(top as i8), |value, &byte| value << 8 | i64::from(byte)))
+                Some(low.iter().rev().fold(i64::from(top as i8), |value, &byte| {
+                    value << 8 | i64::from(byte)
+                }))
             }
             Field::Arm(field) => field.addend(bytes),
             _ => None,
@@ -130,8 +139,9 @@ pub trait Relocations: Sync {
         None
     }
 
-    /// Where the field of a decoded instruction is in its input bytes, and its raw fixup. With this, a reference
-    /// that the assembler resolved becomes a relocation of code that stays opaque. The last part is what to add
-    /// to the target so that [`Relocations::write_field`] gives the instruction's own result.
+    /// Where the field of a decoded instruction is in its input bytes, and its raw fixup. With
+    /// this, a reference that the assembler resolved becomes a relocation of code that stays
+    /// opaque. The last part is what to add to the target so that [`Relocations::write_field`]
+    /// gives the instruction's own result.
     fn raw_field(&self, instruction: &[u8]) -> Option<(u8, Fixup, i8)>;
 }

@@ -4,11 +4,12 @@ use smallvec::SmallVec;
 
 use crate::Reg;
 
-/// Steps run in order, each seeing the results of those before. A register that an instruction writes and none of
-/// its steps sets gets an unknown value.
+/// Steps run in order, each seeing the results of those before. A register that an instruction
+/// writes and none of its steps sets gets an unknown value.
 ///
-/// Steps may be left out, with one exception: every access to memory at an address that [`Address`] can describe
-/// has a step. Calls and returns have none for the return address that they push or pop.
+/// Steps may be left out, with one exception: every access to memory at an address that [`Address`]
+/// can describe has a step. Calls and returns have none for the return address that they push or
+/// pop.
 pub type Steps = SmallVec<[Step; 3]>;
 
 /// Results narrower than a register are zero-extended unless a step says otherwise.
@@ -40,14 +41,16 @@ pub enum Step {
     Page {
         dst: Reg,
     },
-    /// `dst` is `None` when the value is only an input to something else. A vector register keeps its low bytes.
+    /// `dst` is `None` when the value is only an input to something else. A vector register keeps
+    /// its low bytes.
     Load {
         dst: Option<Reg>,
         address: Address,
         size: u8,
         signed: bool,
     },
-    /// `src` is `None` when what is stored is not the low bytes of one register. A `size` of 0 is unknown.
+    /// `src` is `None` when what is stored is not the low bytes of one register. A `size` of 0 is
+    /// unknown.
     Store {
         src: Option<Reg>,
         address: Address,
@@ -63,8 +66,8 @@ pub enum Step {
 
 /// `base + index + offset`, plus the instruction's symbolic operand if `symbolic`.
 ///
-/// A symbolic address with no `base` is the whole operand. With one, the base holds the rest: its page, or the
-/// address of the GOT.
+/// A symbolic address with no `base` is the whole operand. With one, the base holds the rest: its
+/// page, or the address of the GOT.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Address {
     pub base: Option<Reg>,
@@ -74,10 +77,20 @@ pub struct Address {
 }
 
 impl Address {
-    pub const SYMBOL: Address = Address { base: None, index: None, offset: 0, symbolic: true };
+    pub const SYMBOL: Address = Address {
+        base: None,
+        index: None,
+        offset: 0,
+        symbolic: true,
+    };
 
     pub const fn at(base: Reg, offset: i64) -> Address {
-        Address { base: Some(base), index: None, offset, symbolic: false }
+        Address {
+            base: Some(base),
+            index: None,
+            offset,
+            symbolic: false,
+        }
     }
 
     /// The base register and offset, if the address has no other part.

@@ -19,7 +19,8 @@ pub struct LoaderAbi {
     pub guarded_plt_tag: Option<u64>,
     /// The dynamic tag that says that the PLT authenticates what it finds in its slots.
     pub signed_plt_tag: Option<u64>,
-    /// The dynamic tag that says that the PLT leads to a function with a calling convention of its own.
+    /// The dynamic tag that says that the PLT leads to a function with a calling convention of its
+    /// own.
     pub variant_call_tag: Option<u64>,
     /// Whether a call of an undefined weak symbol does nothing.
     pub null_calls_fall_through: bool,
@@ -74,7 +75,8 @@ pub struct PltRequest<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plt {
     pub bytes: Vec<u8>,
-    /// One for each entry. Like `unbound`, it has the bit that selects an instruction set, if there is one.
+    /// One for each entry. Like `unbound`, it has the bit that selects an instruction set, if there
+    /// is one.
     pub stubs: Vec<u32>,
     /// What each lazy slot points at until it is bound.
     pub unbound: Vec<u32>,
@@ -110,10 +112,12 @@ pub trait Stubs: Sync {
 
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError>;
 
-    /// Whether the fixup at `offset` in some undecoded `code` belongs to a direct call, jump or branch.
+    /// Whether the fixup at `offset` in some undecoded `code` belongs to a direct call, jump or
+    /// branch.
     fn is_branch(&self, fixup: Fixup, code: &[u8], offset: usize) -> bool;
 
-    /// What the reference of such a branch adds to its destination, because the processor counts from elsewhere.
+    /// What the reference of such a branch adds to its destination, because the processor counts
+    /// from elsewhere.
     fn branch_bias(&self, _fixup: Fixup) -> i64 {
         0
     }
@@ -123,14 +127,14 @@ pub trait Stubs: Sync {
         None
     }
 
-    /// The distance within which code forms an address in fewer bytes, on a machine where that is short enough to lay
-    /// data out for.
+    /// The distance within which code forms an address in fewer bytes, on a machine where that is
+    /// short enough to lay data out for.
     fn near_reach(&self) -> Option<u64> {
         None
     }
 
-    /// For an instruction that only sets a register to a constant: a shorter load of its operand, and the bytes
-    /// that it would have to find there.
+    /// For an instruction that only sets a register to a constant: a shorter load of its operand,
+    /// and the bytes that it would have to find there.
     fn literal(&self, _op: &Op) -> Option<(Op, Code)> {
         None
     }
@@ -161,6 +165,13 @@ pub trait Erratum: Sync {
     /// Turns the instruction at the start of `code` into a harmless equal, if it has one.
     fn replace(&self, code: &mut [u8], address: u64) -> bool;
 
-    /// Moves the instruction at the start of `code` to `veneer`, which has room for two jumps, and links the two.
-    fn divert(&self, code: &mut [u8], address: u64, veneer: &mut [u8], veneer_address: u64) -> Result<(), FieldError>;
+    /// Moves the instruction at the start of `code` to `veneer`, which has room for two jumps, and
+    /// links the two.
+    fn divert(
+        &self,
+        code: &mut [u8],
+        address: u64,
+        veneer: &mut [u8],
+        veneer_address: u64,
+    ) -> Result<(), FieldError>;
 }

@@ -1,4 +1,5 @@
-//! What the passes share: the cached analyses, the price of time, and the gate that every rewrite goes through.
+//! What the passes share: the cached analyses, the price of time, and the gate that every rewrite
+//! goes through.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,7 +18,8 @@ const HANDWRITTEN_HEAT: f32 = 2.0;
 /// Items differ much in size, so tasks must be short.
 const ITEMS_A_TASK: usize = 8;
 
-/// Counts one rewrite, and says whether `--fuel` allows it. The caller makes the rewrite exactly if so.
+/// Counts one rewrite, and says whether `--fuel` allows it. The caller makes the rewrite exactly if
+/// so.
 pub type Allow<'a> = &'a mut dyn FnMut() -> bool;
 
 pub struct Context<'a> {
@@ -37,7 +39,14 @@ impl<'a> Context<'a> {
             _ => Heat::new(program, &options.counts, &mut analyses),
         };
         let (heat, policy) = rayon::join(heat, || HardeningPolicy::new(program));
-        Context { options, policy, analyses, estimator: LayoutEstimator::default(), heat, rewrites: 0 }
+        Context {
+            options,
+            policy,
+            analyses,
+            estimator: LayoutEstimator::default(),
+            heat,
+            rewrites: 0,
+        }
     }
 
     pub fn layout_estimate(&mut self, program: &Program) -> Arc<LayoutEstimate> {
@@ -46,20 +55,35 @@ impl<'a> Context<'a> {
     }
 
     /// The blocks of the output that pass a test, in layout order. They are tested in parallel.
-    pub fn find_blocks(&mut self, program: &Program, test: impl Fn(BlockId) -> bool + Sync) -> Vec<BlockId> {
+    pub fn find_blocks(
+        &mut self,
+        program: &Program,
+        test: impl Fn(BlockId) -> bool + Sync,
+    ) -> Vec<BlockId> {
         let order = self.analyses.block_order(program);
-        order.par_iter().copied().filter(|&block| test(block)).collect()
+        order
+            .par_iter()
+            .copied()
+            .filter(|&block| test(block))
+            .collect()
     }
 
-    /// What one more taken jump costs each time `inst` runs, as the bytes that would make up for it.
+    /// What one more taken jump costs each time `inst` runs, as the bytes that would make up for
+    /// it.
     #[inline]
     pub fn jump_price(&self, inst: &Inst) -> Bytes {
-        let least = if inst.marks.contains(Marks::HANDWRITTEN) { HANDWRITTEN_HEAT } else { 0.0 };
+        let least = if inst.marks.contains(Marks::HANDWRITTEN) {
+            HANDWRITTEN_HEAT
+        } else {
+            0.0
+        };
         (self.heat.of(inst).max(least) * f32::from(self.options.speed_bias.0)) as Bytes
     }
 
     pub fn jump_price_at(&self, program: &Program, block: BlockId) -> Bytes {
-        program.first_inst(block).map_or(0, |first| self.jump_price(first))
+        program
+            .first_inst(block)
+            .map_or(0, |first| self.jump_price(first))
     }
 
     pub fn pays(&self, saving: Bytes) -> bool {
@@ -86,8 +110,9 @@ impl<'a> Context<'a> {
         allowed
     }
 
-    /// Plans the rewrites of independent items in parallel, and gives the plans in the order of the items. With
-    /// `--fuel` the items take turns, so that the fuel always runs out at the same rewrite.
+    /// Plans the rewrites of independent items in parallel, and gives the plans in the order of the
+    /// items. With `--fuel` the items take turns, so that the fuel always runs out at the same
+    /// rewrite.
     pub fn plan_each<T: Send, R: Send>(
         &mut self,
         items: Vec<T>,
@@ -95,7 +120,9 @@ impl<'a> Context<'a> {
     ) -> Vec<R> {
         let rewrites = AtomicU64::new(self.rewrites);
         let plan_one = |item: T| {
-            let left = self.options.fuel.map_or(u64::MAX, |fuel| fuel.saturating_sub(rewrites.load(Ordering::Relaxed)));
+            let left = self.options.fuel.map_or(u64::MAX, |fuel| {
+                fuel.saturating_sub(rewrites.load(Ordering::Relaxed))
+            });
             let mut made = 0;
             let planned = plan(self, item, &mut || {
                 let allowed = made < left;
@@ -109,7 +136,11 @@ impl<'a> Context<'a> {
         };
         let plans = match self.options.fuel {
             Some(_) => items.into_iter().map(plan_one).collect(),
-            None => items.into_par_iter().with_max_len(ITEMS_A_TASK).map(plan_one).collect(),
+            None => items
+                .into_par_iter()
+                .with_max_len(ITEMS_A_TASK)
+                .map(plan_one)
+                .collect(),
         };
         self.rewrites = rewrites.into_inner();
         plans

@@ -15,7 +15,10 @@ pub struct Cost<'a> {
 
 impl<'a> Cost<'a> {
     pub fn new(program: &'a Program, options: &Options) -> Self {
-        Cost { program, precision: options.unwind }
+        Cost {
+            program,
+            precision: options.unwind,
+        }
     }
 
     /// Of an instruction whose operand, if it has one, is far away.
@@ -28,8 +31,15 @@ impl<'a> Cost<'a> {
     }
 
     pub fn inst(inst: &Inst) -> Bytes {
-        let size = inst.op.typical_size(inst.op.flow == sotrim_isa::Flow::Branch);
-        Bytes::from(size) + if inst.marks.contains(Marks::FENCED) { Cost::barrier(inst.op.set) } else { 0 }
+        let size = inst
+            .op
+            .typical_size(inst.op.flow == sotrim_isa::Flow::Branch);
+        Bytes::from(size)
+            + if inst.marks.contains(Marks::FENCED) {
+                Cost::barrier(inst.op.set)
+            } else {
+                0
+            }
     }
 
     pub fn barrier(set: InstSet) -> Bytes {
@@ -38,7 +48,9 @@ impl<'a> Cost<'a> {
 
     /// Of instructions in a row, with the changes of unwind row between them.
     pub fn insts(&self, insts: &[Inst]) -> Bytes {
-        let changes = insts.windows(2).map(|pair| self.row_change(pair[0].unwind, pair[1].unwind));
+        let changes = insts
+            .windows(2)
+            .map(|pair| self.row_change(pair[0].unwind, pair[1].unwind));
         insts.iter().map(Self::inst).chain(changes).sum()
     }
 
@@ -49,7 +61,9 @@ impl<'a> Cost<'a> {
     /// Of going from one unwind row to another between two instructions.
     pub fn row_change(&self, from: Unwind, to: Unwind) -> Bytes {
         match (from, to) {
-            (Unwind::Row(from), Unwind::Row(to)) if from != to && self.precision == Precision::Exact => {
+            (Unwind::Row(from), Unwind::Row(to))
+                if from != to && self.precision == Precision::Exact =>
+            {
                 rule_bytes(&self.program.rows[from], &self.program.rows[to])
             }
             _ => 0,
@@ -60,5 +74,9 @@ impl<'a> Cost<'a> {
 /// The length of the call-frame instructions that turn one row into another.
 pub fn rule_bytes(from: &Row, to: &Row) -> Bytes {
     const ADVANCE: Bytes = 1;
-    ADVANCE + from.cfi_to(to).map(|instruction| Bytes::from(instruction.typical_size())).sum::<Bytes>()
+    ADVANCE
+        + from
+            .cfi_to(to)
+            .map(|instruction| Bytes::from(instruction.typical_size()))
+            .sum::<Bytes>()
 }

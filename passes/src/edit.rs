@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Function, FunctionId, IdVec, Identity, Inst, Marks, Program, Ref, Row, Unwind,
+    Block, BlockId, Cases, Function, FunctionId, IdVec, Identity, Inst, Marks, Program, Ref, Row,
+    Unwind,
 };
 use sotrim_isa::{Flow, InstSet, Mobility, Op};
 
@@ -17,12 +18,16 @@ pub const UNEXPLAINED: Marks = Marks::HANDWRITTEN.union(Marks::DELIBERATE);
 pub fn is_movable(insts: &[Inst], index: usize) -> bool {
     let inst = &insts[index];
     inst.op.effects.mobility != Mobility::Pinned
-        && !inst.marks.intersects(Marks::GLUED | Marks::KEEP | Marks::OBSERVED)
-        && !index.checked_sub(1).is_some_and(|before| insts[before].marks.contains(Marks::GLUED))
+        && !inst
+            .marks
+            .intersects(Marks::GLUED | Marks::KEEP | Marks::OBSERVED)
+        && !index
+            .checked_sub(1)
+            .is_some_and(|before| insts[before].marks.contains(Marks::GLUED))
 }
 
-/// Whether it may also be changed or removed: a compiler wrote it, and the input shows what it is for. So nothing but
-/// its declared effects can matter.
+/// Whether it may also be changed or removed: a compiler wrote it, and the input shows what it is
+/// for. So nothing but its declared effects can matter.
 #[inline]
 pub fn is_ordinary(insts: &[Inst], index: usize) -> bool {
     is_movable(insts, index) && !insts[index].marks.intersects(UNEXPLAINED)
@@ -30,7 +35,10 @@ pub fn is_ordinary(insts: &[Inst], index: usize) -> bool {
 
 /// Whether the block's function is to be left as it is.
 pub fn is_kept(block: &Block) -> bool {
-    block.insts.iter().any(|inst| inst.marks.contains(Marks::KEEP))
+    block
+        .insts
+        .iter()
+        .any(|inst| inst.marks.contains(Marks::KEEP))
 }
 
 /// Which functions need an exception table.
@@ -39,13 +47,18 @@ pub fn functions_with_handlers(program: &Program) -> IdVec<FunctionId, bool> {
     if program.actions.all().is_empty() {
         return found;
     }
-    for function in program.par_functions().filter(|&function| program.has_handlers(function)).collect::<Vec<_>>() {
+    for function in program
+        .par_functions()
+        .filter(|&function| program.has_handlers(function))
+        .collect::<Vec<_>>()
+    {
         found[function] = true;
     }
     found
 }
 
-/// A new instruction that takes the place of `like`, with its unwind row, handler, origin and marks.
+/// A new instruction that takes the place of `like`, with its unwind row, handler, origin and
+/// marks.
 pub fn replacing(like: &Inst, op: Op, operand: Option<Ref>) -> Inst {
     Inst { op, ..*like }.with_operand(operand)
 }
@@ -55,9 +68,14 @@ pub fn entry_row(program: &mut Program) -> Unwind {
     Unwind::Row(program.rows.intern(Row::entry(program.convention())))
 }
 
-/// The row of a new routine without a frame. It needs none if unwinding would stop at each of its callers.
+/// The row of a new routine without a frame. It needs none if unwinding would stop at each of its
+/// callers.
 pub fn callee_row(program: &mut Program, callers: &[Unwind]) -> Unwind {
-    if callers.iter().all(|&unwind| unwind == Unwind::Absent) { Unwind::Absent } else { entry_row(program) }
+    if callers.iter().all(|&unwind| unwind == Unwind::Absent) {
+        Unwind::Absent
+    } else {
+        entry_row(program)
+    }
 }
 
 pub fn set_of(program: &Program, block: BlockId) -> InstSet {
@@ -67,7 +85,9 @@ pub fn set_of(program: &Program, block: BlockId) -> InstSet {
 /// An empty function at the end of the layout.
 pub fn add_function(program: &mut Program, purpose: &str, set: InstSet) -> FunctionId {
     let function = program.functions.push(Function {
-        name: format!("sotrim.{purpose}.{}", program.functions.len()).as_str().into(),
+        name: format!("sotrim.{purpose}.{}", program.functions.len())
+            .as_str()
+            .into(),
         input: None,
         set,
         blocks: Vec::new(),
@@ -79,13 +99,19 @@ pub fn add_function(program: &mut Program, purpose: &str, set: InstSet) -> Funct
     function
 }
 
-pub fn add_block(program: &mut Program, function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> BlockId {
+pub fn add_block(
+    program: &mut Program,
+    function: FunctionId,
+    insts: Vec<Inst>,
+    next: Option<BlockId>,
+) -> BlockId {
     let block = program.blocks.push(Block::new(function, insts, next));
     program.functions[function].blocks.push(block);
     block
 }
 
-/// Blocks that go into the layout right after others. They are listed all at once, in one pass over each function.
+/// Blocks that go into the layout right after others. They are listed all at once, in one pass over
+/// each function.
 #[derive(Default)]
 #[must_use]
 pub struct Insertions(FxHashMap<BlockId, Vec<BlockId>>);
@@ -93,7 +119,10 @@ pub struct Insertions(FxHashMap<BlockId, Vec<BlockId>>);
 impl Insertions {
     /// Adds `block` to the function of `after`.
     pub fn insert(&mut self, program: &mut Program, after: BlockId, block: Block) -> BlockId {
-        let id = program.blocks.push(Block { function: program.blocks[after].function, ..block });
+        let id = program.blocks.push(Block {
+            function: program.blocks[after].function,
+            ..block
+        });
         self.0.entry(after).or_default().push(id);
         id
     }
@@ -101,15 +130,25 @@ impl Insertions {
     /// Moves the instructions from `index` on into a new block that follows, and returns it.
     pub fn split(&mut self, program: &mut Program, id: BlockId, index: usize) -> BlockId {
         let block = &mut program.blocks[id];
-        let (insts, cases) = (block.insts.split_off(index), std::mem::take(&mut block.cases));
-        let rest = Block { cases, ..Block::new(block.function, insts, block.next) };
+        let (insts, cases) = (
+            block.insts.split_off(index),
+            std::mem::take(&mut block.cases),
+        );
+        let rest = Block {
+            cases,
+            ..Block::new(block.function, insts, block.next)
+        };
         let rest = self.insert(program, id, rest);
         program.blocks[id].next = Some(rest);
         rest
     }
 
     pub fn finish(mut self, program: &mut Program) {
-        let functions: FxHashSet<FunctionId> = self.0.keys().map(|&block| program.blocks[block].function).collect();
+        let functions: FxHashSet<FunctionId> = self
+            .0
+            .keys()
+            .map(|&block| program.blocks[block].function)
+            .collect();
         for function in functions {
             let order = &mut program.functions[function].blocks;
             let mut pending: Vec<BlockId> = order.drain(..).rev().collect();
@@ -130,7 +169,10 @@ pub fn remove_all(insts: &mut Vec<Inst>, indices: &[usize]) {
     for &index in indices {
         is_removed[index] = true;
     }
-    let staying = insts.iter().zip(is_removed).filter(|&(_, is_removed)| !is_removed);
+    let staying = insts
+        .iter()
+        .zip(is_removed)
+        .filter(|&(_, is_removed)| !is_removed);
     *insts = staying.map(|(&inst, _)| inst).collect();
 }
 
@@ -141,7 +183,8 @@ pub fn cut_block(block: &mut Block, len: usize, next: Option<BlockId>) {
     block.cases = Cases::None;
 }
 
-/// Ends a block with `jump`. A jump to a block is spelled as `next`, where the instruction set allows that.
+/// Ends a block with `jump`. A jump to a block is spelled as `next`, where the instruction set
+/// allows that.
 pub fn end_with_jump(program: &mut Program, block: BlockId, jump: Inst) {
     match jump.destination() {
         Some(to) if jump.op.flow == Flow::Jump && set_of(program, to) == jump.op.set => {
@@ -154,14 +197,19 @@ pub fn end_with_jump(program: &mut Program, block: BlockId, jump: Inst) {
     }
 }
 
-/// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its block, where there
-/// is one. Addresses that are taken stay as they are.
-pub fn redirect_edges(program: &mut Program, context: &mut Context, instead: &IdVec<BlockId, Option<BlockId>>) {
+/// Sends every edge of the control-flow graph, calls and landing pads included, to `instead` of its
+/// block, where there is one. Addresses that are taken stay as they are.
+pub fn redirect_edges(
+    program: &mut Program,
+    context: &mut Context,
+    instead: &IdVec<BlockId, Option<BlockId>>,
+) {
     let redirected = |block: BlockId| instead[block].unwrap_or(block);
-    let mut blocks = context.analyses.blocks_leading_to(program, |block| instead[block].is_some());
+    let mut blocks = context
+        .analyses
+        .blocks_leading_to(program, |block| instead[block].is_some());
     // This also sorts every list of labels, so that equal lists compare equal.
-    let is_unsorted =
-        |block: &Block| matches!(&block.cases, Cases::Labels(labels) if !labels.is_sorted_by(|a, b| a < b));
+    let is_unsorted = |block: &Block| matches!(&block.cases, Cases::Labels(labels) if !labels.is_sorted_by(|a, b| a < b));
     blocks.extend(program.find_blocks(is_unsorted));
     blocks.sort_unstable();
     blocks.dedup();
@@ -169,7 +217,11 @@ pub fn redirect_edges(program: &mut Program, context: &mut Context, instead: &Id
         program.blocks[block].redirect_edges(redirected);
     }
     for table in program.tables.ids() {
-        if program.tables[table].targets.iter().any(|&target| instead[target].is_some()) {
+        if program.tables[table]
+            .targets
+            .iter()
+            .any(|&target| instead[target].is_some())
+        {
             for target in &mut program.tables[table].targets {
                 *target = redirected(*target);
             }
@@ -177,7 +229,8 @@ pub fn redirect_edges(program: &mut Program, context: &mut Context, instead: &Id
     }
 }
 
-/// Lets `rewrite` change a copy of each block. All see the program as it was, so they can run in parallel.
+/// Lets `rewrite` change a copy of each block. All see the program as it was, so they can run in
+/// parallel.
 pub fn rewrite_blocks(
     program: &mut Program,
     context: &mut Context,
@@ -195,26 +248,33 @@ pub fn rewrite_these_blocks(
 ) {
     const BLOCKS_A_TASK: usize = 256;
     let before = &*program;
-    let changed = context.plan_each(blocks.chunks(BLOCKS_A_TASK).collect(), |_, blocks, allow| {
-        // Most blocks stay as they are, so their copies share one buffer.
-        let (mut changed, mut buffer) = (Vec::new(), Vec::new());
-        for &id in blocks {
-            let old = &before.blocks[id];
-            buffer.clone_from(&old.insts);
-            let mut block = Block { insts: buffer, cases: old.cases.clone(), ..*old };
-            let mut is_changed = false;
-            rewrite(before, id, &mut block, &mut || {
-                let allowed = allow();
-                is_changed |= allowed;
-                allowed
-            });
-            if is_changed {
-                changed.push((id, block.clone()));
+    let changed = context.plan_each(
+        blocks.chunks(BLOCKS_A_TASK).collect(),
+        |_, blocks, allow| {
+            // Most blocks stay as they are, so their copies share one buffer.
+            let (mut changed, mut buffer) = (Vec::new(), Vec::new());
+            for &id in blocks {
+                let old = &before.blocks[id];
+                buffer.clone_from(&old.insts);
+                let mut block = Block {
+                    insts: buffer,
+                    cases: old.cases.clone(),
+                    ..*old
+                };
+                let mut is_changed = false;
+                rewrite(before, id, &mut block, &mut || {
+                    let allowed = allow();
+                    is_changed |= allowed;
+                    allowed
+                });
+                if is_changed {
+                    changed.push((id, block.clone()));
+                }
+                buffer = block.insts;
             }
-            buffer = block.insts;
-        }
-        changed
-    });
+            changed
+        },
+    );
     for (id, block) in changed.into_iter().flatten() {
         program.blocks[id] = block;
     }

@@ -45,7 +45,8 @@ impl LayoutEstimate {
     /// Whether the block runs on into its follower, perhaps by an inverted branch.
     pub fn falls_through(&self, program: &Program, id: BlockId) -> bool {
         let (block, follower) = (&program.blocks[id], self.followers[id]);
-        follower.is_some() && (block.next == follower || (block.next.is_some() && block.taken() == follower))
+        follower.is_some()
+            && (block.next == follower || (block.next.is_some() && block.taken() == follower))
     }
 
     /// The size of the jump that the layout adds at the end of a block, or zero.
@@ -59,7 +60,13 @@ impl LayoutEstimate {
     }
 
     /// How much the jumps and branches to `block` grow if they go to `target` instead.
-    pub fn growth_on_redirect(&self, program: &Program, entries: &Entries, block: BlockId, target: BlockId) -> Bytes {
+    pub fn growth_on_redirect(
+        &self,
+        program: &Program,
+        entries: &Entries,
+        block: BlockId,
+        target: BlockId,
+    ) -> Bytes {
         let growth = |&from: &BlockId| {
             let source = &program.blocks[from];
             let size = |op: &Op, to| self.branch_size(op, from, to);
@@ -72,7 +79,9 @@ impl LayoutEstimate {
                 }
                 _ if falls_in && self.follower(block) == Some(target) => 0,
                 _ if falls_in => size(&jump, target),
-                Some((branch, taken)) if taken == block => size(&branch.op, target) - size(&branch.op, block),
+                Some((branch, taken)) if taken == block => {
+                    size(&branch.op, target) - size(&branch.op, block)
+                }
                 _ => size(&jump, target) - size(&jump, block),
             }
         };
@@ -98,8 +107,12 @@ pub fn branch_size(op: &Op, distance: Bytes) -> Bytes {
     let isa = op.isa();
     // Alignments are powers of two. This rounds towards zero.
     let aligned = distance.signum() * (distance.abs() & !(Bytes::from(isa.alignment()) - 1));
-    let target = PLACE as i64 + Bytes::from(op.typical_size(true)) + aligned + Bytes::from(op.set.address_tag());
-    isa.encode(op, PLACE, target, 0).map_or_else(|_| Cost::op(op), |code| code.len() as Bytes)
+    let target = PLACE as i64
+        + Bytes::from(op.typical_size(true))
+        + aligned
+        + Bytes::from(op.set.address_tag());
+    isa.encode(op, PLACE, target, 0)
+        .map_or_else(|_| Cost::op(op), |code| code.len() as Bytes)
 }
 
 /// Makes estimates, and measures again only the blocks that were edited since the last.
@@ -147,12 +160,16 @@ impl LayoutEstimator {
             estimate.followers[block] = Some(follower);
         }
         let mut sizes = Vec::new();
-        let shortest = |&block: &BlockId| self.sizes[block].with(estimate.follower(block), |exit| exit.shortest.into());
+        let shortest = |&block: &BlockId| {
+            self.sizes[block].with(estimate.follower(block), |exit| exit.shortest.into())
+        };
         order.par_iter().map(shortest).collect_into_vec(&mut sizes);
         estimate.place(&order, &sizes);
         for _ in 0..ROUNDS {
             let reaching = |&block: &BlockId| {
-                self.sizes[block].with(estimate.follower(block), |exit| estimate.branch_size(&exit.op, block, exit.to))
+                self.sizes[block].with(estimate.follower(block), |exit| {
+                    estimate.branch_size(&exit.op, block, exit.to)
+                })
             };
             order.par_iter().map(reaching).collect_into_vec(&mut sizes);
             if !estimate.place(&order, &sizes) {
@@ -172,7 +189,10 @@ impl LayoutEstimator {
         while self.sizes.len() < program.blocks.len() {
             self.sizes.push(BlockSize::default());
         }
-        let measured: Vec<BlockSize> = edited.par_iter().map(|&block| BlockSize::new(program, block)).collect();
+        let measured: Vec<BlockSize> = edited
+            .par_iter()
+            .map(|&block| BlockSize::new(program, block))
+            .collect();
         for (block, size) in edited.into_iter().zip(measured) {
             changed |= self.sizes[block] != size;
             self.sizes[block] = size;
@@ -184,13 +204,22 @@ impl LayoutEstimator {
 impl BlockSize {
     fn new(program: &Program, id: BlockId) -> BlockSize {
         let block = &program.blocks[id];
-        let exit = |op: Op, to| Exit { op, to, shortest: branch_size(&op, 0) as u8 };
-        let branch = block.terminator().zip(block.taken()).map(|(branch, taken)| exit(branch.op, taken));
+        let exit = |op: Op, to| Exit {
+            op,
+            to,
+            shortest: branch_size(&op, 0) as u8,
+        };
+        let branch = block
+            .terminator()
+            .zip(block.taken())
+            .map(|(branch, taken)| exit(branch.op, taken));
         let body = &block.insts[..block.insts.len() - usize::from(branch.is_some())];
         BlockSize {
             body: body.iter().map(|inst| Cost::op(&inst.op) as u32).sum(),
             branch,
-            jump: block.next.map(|next| exit(set_of(program, id).isa().jump(), next)),
+            jump: block
+                .next
+                .map(|next| exit(set_of(program, id).isa().jump(), next)),
         }
     }
 
@@ -198,8 +227,13 @@ impl BlockSize {
     fn with(&self, follower: Option<BlockId>, size: impl Fn(Exit) -> Bytes) -> Bytes {
         let exits = match (self.branch, self.jump) {
             // The branch is inverted, and takes the jump's place.
-            (Some(branch), Some(jump)) if Some(branch.to) == follower => size(Exit { to: jump.to, ..branch }),
-            (branch, Some(jump)) if Some(jump.to) != follower => branch.map_or(0, &size) + size(jump),
+            (Some(branch), Some(jump)) if Some(branch.to) == follower => size(Exit {
+                to: jump.to,
+                ..branch
+            }),
+            (branch, Some(jump)) if Some(jump.to) != follower => {
+                branch.map_or(0, &size) + size(jump)
+            }
             (branch, _) => branch.map_or(0, &size),
         };
         Bytes::from(self.body) + exits

@@ -15,7 +15,10 @@ pub struct Grouped<T> {
     pub rest: Vec<T>,
 }
 
-pub fn group_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> Option<K>) -> Grouped<T> {
+pub fn group_by<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> Option<K>,
+) -> Grouped<T> {
     let items = items.into_iter();
     let is_few = items.size_hint().1.is_some_and(|most| most <= FEW);
     let (mut few_keys, mut many_keys) = (SmallVec::<[K; FEW]>::new(), FxHashMap::default());

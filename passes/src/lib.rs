@@ -1,10 +1,11 @@
 //! Rewrites that make a program smaller, and the driver that runs them.
 //!
-//! Each pass opens with its problem, an example, and why it is sound. The numbered rules are the rules of soundness in
-//! `docs/promises.md`. A pass obeys them by asking [`edit::is_movable`] or [`edit::is_ordinary`] before it touches an
-//! instruction, and liveness before it takes a register.
+//! Each pass opens with its problem, an example, and why it is sound. The numbered rules are the
+//! rules of soundness in `docs/promises.md`. A pass obeys them by asking [`edit::is_movable`] or
+//! [`edit::is_ordinary`] before it touches an instruction, and liveness before it takes a register.
 //!
-//! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether a rewrite pays.
+//! A pass knows no machine: it asks [`sotrim_isa::Rewrite`] for instructions, and [`cost`] whether
+//! a rewrite pays.
 
 mod canonicalize;
 mod context;
@@ -38,7 +39,11 @@ pub type Observer<'a, E> = &'a mut dyn FnMut(PassRun, &Program) -> Result<(), E>
 
 /// Runs every pass that `options` allows, in the order that gives the smallest library.
 pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) -> Result<(), E> {
-    let worth_repeating = if options.stress { 0 } else { schedule::worth_repeating(program) };
+    let worth_repeating = if options.stress {
+        0
+    } else {
+        schedule::worth_repeating(program)
+    };
     let mut runner = PassRunner::new(program, options, observe);
     for stage in schedule::stages(options.effort) {
         let mut passes = stage.passes.to_vec();
@@ -61,7 +66,12 @@ pub fn run<E>(program: &mut Program, options: &Options, observe: Observer<E>) ->
 }
 
 /// Runs just these passes, once each.
-pub fn run_only<E>(program: &mut Program, options: &Options, passes: &[Pass], observe: Observer<E>) -> Result<(), E> {
+pub fn run_only<E>(
+    program: &mut Program,
+    options: &Options,
+    passes: &[Pass],
+    observe: Observer<E>,
+) -> Result<(), E> {
     let mut runner = PassRunner::new(program, options, observe);
     for &pass in passes {
         runner.run(pass)?;
@@ -82,14 +92,25 @@ impl<'a, E> PassRunner<'a, E> {
         for &function in &options.keep {
             program.mark_function(function, Marks::KEEP);
         }
-        PassRunner { context: Context::new(program, options), program, observe, idle: Vec::new() }
+        PassRunner {
+            context: Context::new(program, options),
+            program,
+            observe,
+            idle: Vec::new(),
+        }
     }
 
     /// Runs `protect`, which no option turns off, and which needs no fuel.
     fn finish(self) -> Result<(), E> {
         match layout::protect::run(self.program, &self.context.policy) {
             0 => Ok(()),
-            rewrites => (self.observe)(PassRun { pass: Pass::Protect, rewrites }, self.program),
+            rewrites => (self.observe)(
+                PassRun {
+                    pass: Pass::Protect,
+                    rewrites,
+                },
+                self.program,
+            ),
         }
     }
 
@@ -107,8 +128,12 @@ impl<'a, E> PassRunner<'a, E> {
         if rewrites > 0 {
             self.idle.clear();
         }
-        // What a pass has made unreachable goes at once, so that it is credited to that pass and misleads no other.
-        if rewrites > 0 && pass.can_leave_garbage() && self.context.options.allows(Pass::Unreachable) {
+        // What a pass has made unreachable goes at once, so that it is credited to that pass and
+        // misleads no other.
+        if rewrites > 0
+            && pass.can_leave_garbage()
+            && self.context.options.allows(Pass::Unreachable)
+        {
             simplify::unreachable::sweep(self.program, &mut self.context);
         }
         (self.observe)(PassRun { pass, rewrites }, self.program)?;

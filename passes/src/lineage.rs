@@ -31,7 +31,12 @@ impl LineageRecorder {
         take_over(program, pair, len, &mut pending);
         while let Some(pair) = pending.pop() {
             if pair.kept != pair.other && self.seen.insert((pair.kept, pair.other)) {
-                take_over(program, pair, program.blocks[pair.kept].insts.len(), &mut pending);
+                take_over(
+                    program,
+                    pair,
+                    program.blocks[pair.kept].insts.len(),
+                    &mut pending,
+                );
             }
         }
     }
@@ -52,13 +57,25 @@ fn take_over(
 ) {
     let onward = program.successors(kept).zip(program.successors(other));
     pending.extend(onward.map(|(kept, other)| BlockPair { kept, other, how }));
-    let (ours, theirs) = (program.blocks[kept].insts.len(), program.blocks[other].insts.len());
+    let (ours, theirs) = (
+        program.blocks[kept].insts.len(),
+        program.blocks[other].insts.len(),
+    );
     for back in 1..=len.min(ours).min(theirs) {
         let gone = program.blocks[other].insts[theirs - back];
         let inst = &mut program.blocks[kept].insts[ours - back];
-        let pair =
-            |pick: fn(&Inst) -> Option<BlockId>, how| Some(BlockPair { kept: pick(inst)?, other: pick(&gone)?, how });
-        pending.extend(pair(Inst::callee, Takeover::Folded).into_iter().chain(pair(|it| it.handler().pad(), how)));
+        let pair = |pick: fn(&Inst) -> Option<BlockId>, how| {
+            Some(BlockPair {
+                kept: pick(inst)?,
+                other: pick(&gone)?,
+                how,
+            })
+        };
+        pending.extend(
+            pair(Inst::callee, Takeover::Folded)
+                .into_iter()
+                .chain(pair(|it| it.handler().pad(), how)),
+        );
         let (kept, other) = (inst.trace(), gone.trace());
         inst.descent = program.lineage.record(match how {
             Takeover::Folded => Descent::Folded { kept, other },

@@ -34,9 +34,11 @@ impl Default for SpeedBias {
 
 impl Options {
     pub(crate) fn allows(&self, pass: Pass) -> bool {
-        // These replace a few bytes that repeat with distances that do not, which deflate cannot shorten.
+        // These replace a few bytes that repeat with distances that do not, which deflate cannot
+        // shorten.
         let hinders_deflate = matches!(pass, Pass::Prologues | Pass::Rename | Pass::Relays);
-        !(self.disabled.contains(&pass) || (hinders_deflate && self.objective == Objective::Compressed))
+        !(self.disabled.contains(&pass)
+            || (hinders_deflate && self.objective == Objective::Compressed))
     }
 }
 

@@ -9,7 +9,8 @@ macro_rules! passes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Pass {
             $($variant,)*
-            /// The last step, which puts protections back. It is not among [`Pass::ALL`], since it cannot be turned off.
+            /// The last step, which puts protections back. It is not among [`Pass::ALL`], since it
+            /// cannot be turned off.
             Protect,
         }
 
@@ -72,7 +73,8 @@ impl Pass {
         Pass::ALL.iter().copied().find(|pass| pass.name() == name)
     }
 
-    /// Whether it can drop the last reference to something. The others remove no edge and no operand.
+    /// Whether it can drop the last reference to something. The others remove no edge and no
+    /// operand.
     pub(crate) fn can_leave_garbage(self) -> bool {
         use Pass::*;
         !matches!(self, Unreachable | Copies | Stack | Gather | Reorder)
@@ -85,12 +87,16 @@ pub struct Stage {
     pub most_rounds: usize,
 }
 
-/// How many rewrites a pass must make to run again in its stage. In a small program any is enough. In a large one
-/// there is always one more to find, so a pass stops once it changes fewer than one instruction in 150.
+/// How many rewrites a pass must make to run again in its stage. In a small program any is enough.
+/// In a large one there is always one more to find, so a pass stops once it changes fewer than one
+/// instruction in 150.
 pub fn worth_repeating(program: &Program) -> u64 {
     const SMALL: usize = 50_000;
     const INSTS_A_REWRITE: usize = 150;
-    let insts: usize = program.block_order().map(|block| program.blocks[block].insts.len()).sum();
+    let insts: usize = program
+        .block_order()
+        .map(|block| program.blocks[block].insts.len())
+        .sum();
     (insts.saturating_sub(SMALL) / INSTS_A_REWRITE) as u64
 }
 
@@ -104,19 +110,66 @@ pub fn stages(effort: Effort) -> &'static [Stage] {
 /// The passes that save most for their time, once each.
 const FAST: &[Stage] = {
     use Pass::*;
-    &[Stage { passes: &[Unreachable, Fold, Strings, Addresses, Tails, Outline, Branches, Layout], most_rounds: 1 }]
+    &[Stage {
+        passes: &[
+            Unreachable,
+            Fold,
+            Strings,
+            Addresses,
+            Tails,
+            Outline,
+            Branches,
+            Layout,
+        ],
+        most_rounds: 1,
+    }]
 };
 
 const THOROUGH: &[Stage] = {
     use Pass::*;
     &[
-        Stage { passes: &[Unreachable, Calls, Branches, Fold, Strings, Addresses, Got, Tables], most_rounds: 1 },
-        Stage { passes: &[Constants, Copies, Dead, Peephole, Dead, Inline, Calls, Branches, Fold], most_rounds: 3 },
-        Stage { passes: &[Twins, Stack, Gather, Reorder], most_rounds: 1 },
-        Stage { passes: &[Tails, Branches], most_rounds: 4 },
-        Stage { passes: &[Prologues], most_rounds: 1 },
-        Stage { passes: &[Outline, Rename, Branches, Tails, Branches], most_rounds: 4 },
-        Stage { passes: &[Inline, Branches, Layout, Branches, Layout], most_rounds: 1 },
-        Stage { passes: &[Relays], most_rounds: 2 },
+        Stage {
+            passes: &[
+                Unreachable,
+                Calls,
+                Branches,
+                Fold,
+                Strings,
+                Addresses,
+                Got,
+                Tables,
+            ],
+            most_rounds: 1,
+        },
+        Stage {
+            passes: &[
+                Constants, Copies, Dead, Peephole, Dead, Inline, Calls, Branches, Fold,
+            ],
+            most_rounds: 3,
+        },
+        Stage {
+            passes: &[Twins, Stack, Gather, Reorder],
+            most_rounds: 1,
+        },
+        Stage {
+            passes: &[Tails, Branches],
+            most_rounds: 4,
+        },
+        Stage {
+            passes: &[Prologues],
+            most_rounds: 1,
+        },
+        Stage {
+            passes: &[Outline, Rename, Branches, Tails, Branches],
+            most_rounds: 4,
+        },
+        Stage {
+            passes: &[Inline, Branches, Layout, Branches, Layout],
+            most_rounds: 1,
+        },
+        Stage {
+            passes: &[Relays],
+            most_rounds: 2,
+        },
     ]
 };

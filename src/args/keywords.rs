@@ -18,7 +18,9 @@ pub const IGNORED: &str = "text notext textoff combreloc nocombreloc copyreloc n
 
 impl ParseState {
     pub fn keyword(&mut self, keyword: &str) -> Result<(), String> {
-        let is_it = |ignored: &str| ignored == keyword || (ignored.ends_with('=') && keyword.starts_with(ignored));
+        let is_it = |ignored: &str| {
+            ignored == keyword || (ignored.ends_with('=') && keyword.starts_with(ignored))
+        };
         match keyword.split_once('=') {
             _ if IGNORED.split_whitespace().any(is_it) => Ok(()),
             Some((name, value)) => self.keyword_with_value(name, OptionValue(OsStr::new(value))),
@@ -66,7 +68,11 @@ impl ParseState {
             }
             "lam-u57" => self.declare(Feature::LamU57, Some(true)),
             "force-ibt" | "force-bti" => {
-                let feature = if keyword == "force-ibt" { Feature::Ibt } else { Feature::Bti };
+                let feature = if keyword == "force-ibt" {
+                    Feature::Ibt
+                } else {
+                    Feature::Bti
+                };
                 self.declare(feature, Some(true));
                 self.forced_with_warning.push(feature);
             }
@@ -95,14 +101,23 @@ impl ParseState {
                 ])?);
             }
             "dead-reloc-in-nonalloc" => {
-                let (sections, address) = value.text()?.rsplit_once('=').ok_or("expected GLOB=NUMBER")?;
+                let (sections, address) = value
+                    .text()?
+                    .rsplit_once('=')
+                    .ok_or("expected GLOB=NUMBER")?;
                 let address: u64 = OptionValue(OsStr::new(address)).number()?;
-                lift.dead_addresses.push((OptionValue(OsStr::new(sections)).glob()?, address as i64));
+                lift.dead_addresses
+                    .push((OptionValue(OsStr::new(sections)).glob()?, address as i64));
             }
             "gcs" => {
-                let declared = value.choice(&[("implicit", None), ("always", Some(true)), ("never", Some(false))])?;
+                let declared = value.choice(&[
+                    ("implicit", None),
+                    ("always", Some(true)),
+                    ("never", Some(false)),
+                ])?;
                 self.declare(Feature::Gcs, declared);
-                self.forced_with_warning.retain(|&feature| feature != Feature::Gcs);
+                self.forced_with_warning
+                    .retain(|&feature| feature != Feature::Gcs);
                 if declared == Some(true) {
                     self.forced_with_warning.push(Feature::Gcs);
                 }
@@ -119,11 +134,20 @@ impl ParseState {
     }
 
     fn declare(&mut self, feature: Feature, declared: Option<bool>) {
-        self.config.lift.features.entry(feature).or_default().declared = declared;
+        self.config
+            .lift
+            .features
+            .entry(feature)
+            .or_default()
+            .declared = declared;
     }
 
     fn report(&mut self, features: &[Feature], value: OptionValue<'_>) -> Result<(), String> {
-        let severities = [("none", Severity::None), ("warning", Severity::Warning), ("error", Severity::Error)];
+        let severities = [
+            ("none", Severity::None),
+            ("warning", Severity::Warning),
+            ("error", Severity::Error),
+        ];
         let severity = value.choice(&severities)?;
         for &feature in features {
             self.config.lift.features.entry(feature).or_default().report = severity;

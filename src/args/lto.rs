@@ -82,7 +82,8 @@ pub const LLD_IGNORED: &[Spec] = inert! {
     "--lto-known-safe-vtables=SYMBOL";
 };
 
-/// They ask for other outputs than a library, or for sections that describe code which sotrim rewrites.
+/// They ask for other outputs than a library, or for sections that describe code which sotrim
+/// rewrites.
 pub const LLD_REFUSED: &[Spec] = inert! {
     "--lto-emit-asm, --lto-emit-llvm, --lto-basic-block-address-map";
     "--thinlto-emit-imports-files, --thinlto-emit-index-files";
@@ -97,12 +98,20 @@ const ALIAS_PREFIXES: [&str; 3] = ["", "lto-", "thinlto-"];
 
 impl ParseState {
     fn basic_block_sections(&self, value: OptionValue<'_>) -> Result<(), String> {
-        if value.0 == "none" { Ok(()) } else { Err(UNSUPPORTED.into()) }
+        if value.0 == "none" {
+            Ok(())
+        } else {
+            Err(UNSUPPORTED.into())
+        }
     }
 
     /// sotrim does the work of LLVM's plug-in itself.
     fn plugin(&mut self, path: OptionValue<'_>) {
-        if path.path().file_name().is_some_and(|name| name.to_string_lossy().contains("lto_plugin")) {
+        if path
+            .path()
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().contains("lto_plugin"))
+        {
             self.config.lto.gcc_plugin = Some(path.path());
         }
     }
@@ -110,12 +119,19 @@ impl ParseState {
     fn plugin_option(&mut self, word: OptionValue<'_>) -> Result<(), String> {
         let mut halves = word.0.as_bytes().splitn(2, |&byte| byte == b'=');
         let (name, value) = (halves.next().unwrap_or_default(), halves.next());
-        let Options { llvm, gcc_options, gcc_libraries, .. } = &mut self.config.lto;
+        let Options {
+            llvm,
+            gcc_options,
+            gcc_libraries,
+            ..
+        } = &mut self.config.lto;
         match (name, value) {
-            (b"-pass-through", Some(library)) => gcc_libraries.push(match library.strip_prefix(b"-l") {
-                Some(name) => InputSource::Library(OsStr::from_bytes(name).into()),
-                None => InputSource::Path(OsStr::from_bytes(library).into()),
-            }),
+            (b"-pass-through", Some(library)) => {
+                gcc_libraries.push(match library.strip_prefix(b"-l") {
+                    Some(name) => InputSource::Library(OsStr::from_bytes(name).into()),
+                    None => InputSource::Path(OsStr::from_bytes(library).into()),
+                })
+            }
             (b"-fresolution" | b"-linker-output-known" | b"-linker-output-auto-nolto-rel", _) => {
                 gcc_options.push(word.0.into());
             }
@@ -127,7 +143,9 @@ impl ParseState {
             }
             (b"mcpu", Some(_)) => llvm.words.push(format!("-{}", word.text()?)),
             (b"stats-file", Some(path)) => llvm.statistics = Some(OsStr::from_bytes(path).into()),
-            (b"cs-profile-path", Some(path)) => llvm.context_profile = Some(OsStr::from_bytes(path).into()),
+            (b"cs-profile-path", Some(path)) => {
+                llvm.context_profile = Some(OsStr::from_bytes(path).into())
+            }
             // All modules are merged, and their debug information stays in the library.
             (b"thinlto" | b"unifiedlto" | b"dwo_dir", _) => {}
             (b"time-trace", _) => return Err(UNSUPPORTED.into()),
@@ -138,16 +156,24 @@ impl ParseState {
 
     fn plugin_alias(&mut self, name: &[u8], value: Option<&[u8]>) -> Result<(), String> {
         for prefix in ALIAS_PREFIXES {
-            let Some((group, spec, _)) = spec::named(&[prefix.as_bytes(), name].concat(), value) else { continue };
-            let is_for_lto =
-                [LLD, LLD_IGNORED, LLD_REFUSED].into_iter().flatten().any(|it| it.spelling == spec.spelling);
+            let Some((group, spec, _)) = spec::named(&[prefix.as_bytes(), name].concat(), value)
+            else {
+                continue;
+            };
+            let is_for_lto = [LLD, LLD_IGNORED, LLD_REFUSED]
+                .into_iter()
+                .flatten()
+                .any(|it| it.spelling == spec.spelling);
             if !is_for_lto {
                 continue;
             }
             return match (group.support, spec.takes(), value) {
                 (Support::Refused, ..) => Err(UNSUPPORTED.into()),
                 (_, Takes::Value(_), None) => Err("a value must follow".into()),
-                _ => (spec.apply)(self, OptionValue(OsStr::from_bytes(value.unwrap_or_default()))),
+                _ => (spec.apply)(
+                    self,
+                    OptionValue(OsStr::from_bytes(value.unwrap_or_default())),
+                ),
             };
         }
         Err("unknown option".into())

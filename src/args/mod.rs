@@ -42,8 +42,8 @@ impl CommandLine {
         self.options().any(|(name, _)| name == first_name)
     }
 
-    /// Adds the linker that the compiler driver would have run, unless the words state one. A driver finds the program
-    /// under that linker's name. Failing that, gcc shows by its plug-in.
+    /// Adds the linker that the compiler driver would have run, unless the words state one. A
+    /// driver finds the program under that linker's name. Failing that, gcc shows by its plug-in.
     pub fn run_under(mut self, program: &Path) -> CommandLine {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let is_gnu = match name.rsplit('-').next() {
@@ -51,12 +51,15 @@ impl CommandLine {
             Some("ld" | "ld.bfd" | "ld.gold") if name != "sotrim-ld" => true,
             _ => self.has_plugin(GCC_PLUGIN),
         };
-        self.0.words.insert(0, if is_gnu { "--like=ld" } else { "--like=lld" }.into());
+        self.0
+            .words
+            .insert(0, if is_gnu { "--like=ld" } else { "--like=lld" }.into());
         self
     }
 
     pub fn has_plugin(&self, file_name: &str) -> bool {
-        self.options().any(|(name, value)| name == "plugin" && Path::new(value).ends_with(file_name))
+        self.options()
+            .any(|(name, value)| name == "plugin" && Path::new(value).ends_with(file_name))
     }
 
     pub fn has_lld_options(&self) -> bool {
@@ -83,22 +86,36 @@ impl CommandLine {
     }
 
     pub fn makes_shared_library(&self) -> bool {
-        let last = self.options().map(|(name, _)| name).filter(|name| ["shared", "pie"].contains(name)).last();
+        let last = self
+            .options()
+            .map(|(name, _)| name)
+            .filter(|name| ["shared", "pie"].contains(name))
+            .last();
         last == Some("shared") && !self.has("r")
     }
 
     /// The prefixes that cross tools for the machine after `-m` have.
     pub fn triples(&self) -> Vec<String> {
         let emulation = self.options().filter(|(name, _)| *name == "m").last();
-        let Some(arch) = emulation.and_then(|(_, value)| OptionValue(value).arch().ok()) else { return Vec::new() };
+        let Some(arch) = emulation.and_then(|(_, value)| OptionValue(value).arch().ok()) else {
+            return Vec::new();
+        };
         let names = arch.names();
-        names.gnu_environments.iter().map(|environment| names.toolchain_triple(environment)).collect()
+        names
+            .gnu_environments
+            .iter()
+            .map(|environment| names.toolchain_triple(environment))
+            .collect()
     }
 
     /// The words for a linker that knows only `dialect` and those before it.
     pub fn words_for(&self, dialect: Dialect) -> Vec<&OsStr> {
         let known = |arg: &Arg<'_>| !matches!(arg.meaning, Meaning::Option(group, ..) if group.dialect > dialect);
-        spec::scan(&self.0.words).filter(known).flat_map(|arg| arg.words).map(OsString::as_os_str).collect()
+        spec::scan(&self.0.words)
+            .filter(known)
+            .flat_map(|arg| arg.words)
+            .map(OsString::as_os_str)
+            .collect()
     }
 
     /// What the words ask of the link of a shared library.
@@ -117,12 +134,19 @@ impl CommandLine {
                     state.add(InputSource::Path(words[0].clone().into()));
                     Ok(())
                 }
-                Meaning::Option(group, ..) if group.support == Support::Refused => Err(UNSUPPORTED.into()),
+                Meaning::Option(group, ..) if group.support == Support::Refused => {
+                    Err(UNSUPPORTED.into())
+                }
                 Meaning::Option(_, spec, value) => (spec.apply)(&mut state, OptionValue(value)),
                 Meaning::MissingValue => Err("a value must follow".into()),
                 Meaning::Unknown => Err("unknown option".into()),
             };
-            outcome.map_err(|cause| Error::usage(format!("{}: {cause}", words.join(OsStr::new(" ")).display())))?;
+            outcome.map_err(|cause| {
+                Error::usage(format!(
+                    "{}: {cause}",
+                    words.join(OsStr::new(" ")).display()
+                ))
+            })?;
         }
         Ok(state)
     }

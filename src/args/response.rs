@@ -33,16 +33,25 @@ impl Expansion {
             };
             let path = Path::new(OsStr::from_bytes(name));
             if depth == MOST_DEPTH {
-                return Err(Error::malformed(path, format!("response files nest more than {MOST_DEPTH} deep")));
+                return Err(Error::malformed(
+                    path,
+                    format!("response files nest more than {MOST_DEPTH} deep"),
+                ));
             }
             let text = read_text(path)?;
             self.files.push(path.into());
             self.bytes += text.len();
             if self.files.len() > MOST_FILES || self.bytes > MOST_TEXT_BYTES {
-                let limit = format!("more than {MOST_FILES} response files, or {} MiB of them", MOST_TEXT_BYTES >> 20);
+                let limit = format!(
+                    "more than {MOST_FILES} response files, or {} MiB of them",
+                    MOST_TEXT_BYTES >> 20
+                );
                 return Err(Error::malformed(path, limit));
             }
-            self.add(split(&text).ok_or_else(|| Error::malformed(path, "a quote is never closed"))?, depth + 1)?;
+            self.add(
+                split(&text).ok_or_else(|| Error::malformed(path, "a quote is never closed"))?,
+                depth + 1,
+            )?;
         }
         Ok(())
     }
@@ -58,7 +67,9 @@ fn split(text: &[u8]) -> Option<Vec<OsString>> {
         match (byte, quote) {
             // A backslash at the end of a line continues it.
             (b'\\', None) if matches!(bytes.peek(), Some(b'\r' | b'\n')) => {}
-            (b'\\', _) => word.get_or_insert_default().push(bytes.next().unwrap_or(byte)),
+            (b'\\', _) => word
+                .get_or_insert_default()
+                .push(bytes.next().unwrap_or(byte)),
             (_, Some(open)) if byte == open => quote = None,
             (b'"' | b'\'', None) => {
                 quote = Some(byte);

@@ -1,5 +1,5 @@
-//! The options of the [driver](crate::pipeline). Declared here once, they serve `sotrim-ld` and every subcommand that
-//! compacts a library.
+//! The options of the [driver](crate::pipeline). Declared here once, they serve `sotrim-ld` and
+//! every subcommand that compacts a library.
 
 use std::ffi::OsString;
 
@@ -51,7 +51,10 @@ pub fn specs() -> impl Iterator<Item = &'static Spec> {
 
 /// What words that spell only these options ask for.
 pub fn parse(words: Vec<OsString>) -> Result<pipeline::Options, Error> {
-    let mut options = CommandLine::read(words.into_iter())?.apply()?.config.pipeline;
+    let mut options = CommandLine::read(words.into_iter())?
+        .apply()?
+        .config
+        .pipeline;
     options.settle()?;
     Ok(options)
 }

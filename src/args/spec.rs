@@ -10,7 +10,8 @@ use super::table::GROUPS;
 use super::value::OptionValue;
 
 pub struct Spec {
-    /// As help shows it: `-o, --output=FILE`, or `--build-id[=STYLE]` for a value that may be left out.
+    /// As help shows it: `-o, --output=FILE`, or `--build-id[=STYLE]` for a value that may be left
+    /// out.
     pub spelling: &'static str,
     pub help: &'static str,
     pub apply: fn(&mut ParseState, OptionValue<'_>) -> Result<(), String>,
@@ -50,7 +51,10 @@ impl Spec {
     /// Without their dashes.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         let names = self.spelling.split(['=', '[']).next().unwrap_or_default();
-        names.split([',', ' ']).filter(|word| word.starts_with('-')).map(|word| word.trim_start_matches('-'))
+        names
+            .split([',', ' '])
+            .filter(|word| word.starts_with('-'))
+            .map(|word| word.trim_start_matches('-'))
     }
 
     /// The last of its names, which is the longest.
@@ -90,10 +94,16 @@ pub fn scan(mut words: &[OsString]) -> impl Iterator<Item = Arg<'_>> {
             (_, Some((group, spec, attached))) => match (attached, spec.takes(), words.get(1)) {
                 (None, Takes::Value(_), Some(next)) => (Meaning::Option(group, spec, next), 2),
                 (None, Takes::Value(_), None) => (Meaning::MissingValue, 1),
-                _ => (Meaning::Option(group, spec, OsStr::from_bytes(attached.unwrap_or_default())), 1),
+                _ => (
+                    Meaning::Option(group, spec, OsStr::from_bytes(attached.unwrap_or_default())),
+                    1,
+                ),
             },
         };
-        Some(Arg { words: words.split_off(..count)?, meaning })
+        Some(Arg {
+            words: words.split_off(..count)?,
+            meaning,
+        })
     })
 }
 
@@ -112,7 +122,10 @@ fn find(word: &[u8]) -> Option<(&'static Group, &'static Spec, Option<&[u8]>)> {
     named(letter, if rest.is_empty() { None } else { Some(rest) })
 }
 
-pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group, &'static Spec, Option<&'a [u8]>)> {
+pub fn named<'a>(
+    name: &[u8],
+    value: Option<&'a [u8]>,
+) -> Option<(&'static Group, &'static Spec, Option<&'a [u8]>)> {
     type Options = Vec<(&'static Group, &'static Spec)>;
     // A generated command line may have an option for each symbol.
     static BY_NAME: LazyLock<HashMap<&[u8], Options>> = LazyLock::new(|| {
@@ -120,14 +133,19 @@ pub fn named<'a>(name: &[u8], value: Option<&'a [u8]>) -> Option<(&'static Group
         for group in GROUPS.iter() {
             for spec in group.specs {
                 for name in spec.names() {
-                    by_name.entry(name.as_bytes()).or_default().push((group, spec));
+                    by_name
+                        .entry(name.as_bytes())
+                        .or_default()
+                        .push((group, spec));
                 }
             }
         }
         by_name
     });
-    let &(group, spec) =
-        BY_NAME.get(name)?.iter().find(|(_, spec)| value.is_none() || spec.takes() != Takes::Nothing)?;
+    let &(group, spec) = BY_NAME
+        .get(name)?
+        .iter()
+        .find(|(_, spec)| value.is_none() || spec.takes() != Takes::Nothing)?;
     Some((group, spec, value))
 }
 

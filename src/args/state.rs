@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use sotrim_cfg::Name;
 use sotrim_emit::{
-    BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymtabExtent, UnwindPrecision,
+    BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymtabExtent,
+    UnwindPrecision,
 };
 use sotrim_lift::{Feature, Flavour, InputMode, InputSource, LinkInput, Severity, Symbolic};
 use sotrim_passes::Precision;
@@ -42,12 +43,19 @@ pub struct ParseState {
 
 impl ParseState {
     pub fn add(&mut self, source: InputSource) {
-        self.config.inputs.push(LinkInput { source, mode: self.mode });
+        self.config.inputs.push(LinkInput {
+            source,
+            mode: self.mode,
+        });
     }
 
     pub fn pack_relocations(&mut self, android: bool, relr: bool) {
         self.config.emit.android_packing = android;
-        self.config.emit.relative_packing = if relr { RelativePacking::Relr } else { RelativePacking::None };
+        self.config.emit.relative_packing = if relr {
+            RelativePacking::Relr
+        } else {
+            RelativePacking::None
+        };
     }
 
     pub fn start_group(&mut self) {
@@ -64,8 +72,14 @@ impl ParseState {
     }
 
     pub fn pop_state(&mut self) -> Result<(), String> {
-        let saved = self.saved_modes.pop().ok_or("no --push-state comes before it")?;
-        self.mode = InputMode { group: self.mode.group, ..saved };
+        let saved = self
+            .saved_modes
+            .pop()
+            .ok_or("no --push-state comes before it")?;
+        self.mode = InputMode {
+            group: self.mode.group,
+            ..saved
+        };
         Ok(())
     }
 
@@ -77,7 +91,13 @@ impl ParseState {
 
     /// Several auditors share one tag, with colons between them.
     pub fn add_auditor(&mut self, tag: LibraryTag, name: Name) {
-        match self.config.emit.libraries.iter_mut().find(|(other, _)| *other == tag) {
+        match self
+            .config
+            .emit
+            .libraries
+            .iter_mut()
+            .find(|(other, _)| *other == tag)
+        {
             Some((_, names)) => *names = [&**names, &*name].join(&b':').as_slice().into(),
             None => self.config.emit.libraries.push((tag, name)),
         }
@@ -87,10 +107,16 @@ impl ParseState {
     fn read_files(&mut self) -> Result<(), Error> {
         let config = &mut self.config;
         for &index in &self.scripts {
-            let InputSource::Path(name) = &mut config.inputs[index].source else { continue };
+            let InputSource::Path(name) = &mut config.inputs[index].source else {
+                continue;
+            };
             let found = sotrim_lift::find_script(name, &config.lift);
-            *name =
-                found.map_err(|cause| Error::usage(format!("-T {}: {UNSUPPORTED_SCRIPT}: {cause}", name.display())))?;
+            *name = found.map_err(|cause| {
+                Error::usage(format!(
+                    "-T {}: {UNSUPPORTED_SCRIPT}: {cause}",
+                    name.display()
+                ))
+            })?;
         }
         if let Some(path) = &self.symbol_ordering_file {
             config.symbol_order = read_names(path)?;
@@ -100,14 +126,20 @@ impl ParseState {
             if config.lift.flavour == Flavour::Lld {
                 config.lift.only_exports = Some(names);
             } else {
-                config.emit.listed_symbols = Some(names.iter().map(|name| name.as_str().into()).collect());
+                config.emit.listed_symbols =
+                    Some(names.iter().map(|name| name.as_str().into()).collect());
                 // GNU ld lets the list overrule `-s`.
                 if config.emit.symbol_table == SymtabExtent::Stripped {
                     config.emit.symbol_table = SymtabExtent::All;
                 }
             }
         }
-        config.lists = self.symbol_ordering_file.iter().chain(&self.retain_symbols_file).cloned().collect();
+        config.lists = self
+            .symbol_ordering_file
+            .iter()
+            .chain(&self.retain_symbols_file)
+            .cloned()
+            .collect();
         Ok(())
     }
 
@@ -121,10 +153,19 @@ impl ParseState {
         let is_gnu = config.lift.flavour == Flavour::Gnu;
         // GNU ld does not know of them.
         if self.dependent_libraries.unwrap_or(!is_gnu) {
-            config.lift.dependent_libraries = Some(InputMode { whole_archive: false, lazy: false, ..self.mode });
+            config.lift.dependent_libraries = Some(InputMode {
+                whole_archive: false,
+                lazy: false,
+                ..self.mode
+            });
         }
         // GNU ld does not report the lack of what it was told to declare.
-        for request in config.lift.features.values_mut().filter(|request| is_gnu && request.declared == Some(true)) {
+        for request in config
+            .lift
+            .features
+            .values_mut()
+            .filter(|request| is_gnu && request.declared == Some(true))
+        {
             request.report = Severity::None;
         }
         for feature in self.forced_with_warning {
@@ -139,18 +180,25 @@ impl ParseState {
         {
             self.rpaths.push(OptionValue(&path).name());
         }
-        let run_paths = self.rpaths.iter().flat_map(|path| std::env::split_paths(OsStr::from_bytes(path)));
+        let run_paths = self
+            .rpaths
+            .iter()
+            .flat_map(|path| std::env::split_paths(OsStr::from_bytes(path)));
         config.lift.needed_search_paths.extend(run_paths);
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
         }
         if self.fix_cortex_a8 {
-            let advice = "if the library never runs on a Cortex-A8, pass --no-fix-cortex-a8 after it";
-            return Err(Error::usage(format!("--fix-cortex-a8: {UNSUPPORTED}; {advice}")));
+            let advice =
+                "if the library never runs on a Cortex-A8, pass --no-fix-cortex-a8 after it";
+            return Err(Error::usage(format!(
+                "--fix-cortex-a8: {UNSUPPORTED}; {advice}"
+            )));
         }
         if self.default_symver {
             let file_name = || OptionValue(config.output.file_name().unwrap_or_default()).name();
-            config.lift.default_version = Some(config.emit.soname.clone().unwrap_or_else(file_name));
+            config.lift.default_version =
+                Some(config.emit.soname.clone().unwrap_or_else(file_name));
         }
         config.pipeline.settle()?;
         config.measure = config.stats.is_some() || config.report.is_some();
@@ -164,8 +212,11 @@ impl ParseState {
         if !self.rpaths.is_empty() {
             let folders: Vec<&[u8]> = self.rpaths.iter().map(|folder| &**folder).collect();
             let joined = OptionValue(OsStr::from_bytes(&folders.join(&b':'))).name();
-            emit.search_path =
-                Some(if self.old_dtags { SearchPath::Rpath(joined) } else { SearchPath::Runpath(joined) });
+            emit.search_path = Some(if self.old_dtags {
+                SearchPath::Rpath(joined)
+            } else {
+                SearchPath::Runpath(joined)
+            });
         }
         if self.android_relr_tags && emit.relative_packing == RelativePacking::Relr {
             emit.relative_packing = RelativePacking::AndroidRelr;
@@ -181,7 +232,10 @@ impl ParseState {
             && lift.listed_kinds.is_empty()
             && lift.export_dynamic_symbols.is_empty()
             && lift.export_dynamic_symbol_lists.is_empty());
-        emit.flags.set(LoaderFlags::SYMBOLIC, lift.symbolic == Symbolic::All && !has_exceptions);
+        emit.flags.set(
+            LoaderFlags::SYMBOLIC,
+            lift.symbolic == Symbolic::All && !has_exceptions,
+        );
         emit.unwind_precision = match config.pipeline.passes.unwind {
             Precision::Exact => UnwindPrecision::Instructions,
             Precision::Calls => UnwindPrecision::Calls,
@@ -191,5 +245,8 @@ impl ParseState {
 }
 
 fn read_names(path: &Path) -> Result<Vec<String>, Error> {
-    Ok(files::read_list(path)?.iter().map(|(_, name)| String::from_utf8_lossy(name).into_owned()).collect())
+    Ok(files::read_list(path)?
+        .iter()
+        .map(|(_, name)| String::from_utf8_lossy(name).into_owned())
+        .collect())
 }

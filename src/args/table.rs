@@ -12,22 +12,82 @@ use super::state::UNSUPPORTED;
 use super::{lto, shared};
 
 pub const GROUPS: &[Group] = &[
-    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: MODES },
-    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: GNU },
-    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: LLD },
-    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: shared::THREADS },
-    Group { dialect: Dialect::Gnu, support: Support::Honoured, specs: lto::GNU },
-    Group { dialect: Dialect::Lld, support: Support::Honoured, specs: lto::LLD },
-    Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: lto::GNU_IGNORED },
-    Group { dialect: Dialect::Lld, support: Support::Ignored, specs: lto::LLD_IGNORED },
-    Group { dialect: Dialect::Lld, support: Support::Refused, specs: lto::LLD_REFUSED },
-    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: lto::OWN },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Honoured,
+        specs: MODES,
+    },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Honoured,
+        specs: GNU,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Honoured,
+        specs: LLD,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Honoured,
+        specs: shared::THREADS,
+    },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Honoured,
+        specs: lto::GNU,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Honoured,
+        specs: lto::LLD,
+    },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Ignored,
+        specs: lto::GNU_IGNORED,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Ignored,
+        specs: lto::LLD_IGNORED,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Refused,
+        specs: lto::LLD_REFUSED,
+    },
+    Group {
+        dialect: Dialect::Sotrim,
+        support: Support::Honoured,
+        specs: lto::OWN,
+    },
     // Before sotrim's own, since `--stats` with no value is another option than `--stats=FILE`.
-    Group { dialect: Dialect::Gnu, support: Support::Ignored, specs: GNU_IGNORED },
-    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: OWN },
-    Group { dialect: Dialect::Sotrim, support: Support::Honoured, specs: shared::OWN },
-    Group { dialect: Dialect::Lld, support: Support::Ignored, specs: LLD_IGNORED },
-    Group { dialect: Dialect::Gnu, support: Support::Refused, specs: REFUSED },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Ignored,
+        specs: GNU_IGNORED,
+    },
+    Group {
+        dialect: Dialect::Sotrim,
+        support: Support::Honoured,
+        specs: OWN,
+    },
+    Group {
+        dialect: Dialect::Sotrim,
+        support: Support::Honoured,
+        specs: shared::OWN,
+    },
+    Group {
+        dialect: Dialect::Lld,
+        support: Support::Ignored,
+        specs: LLD_IGNORED,
+    },
+    Group {
+        dialect: Dialect::Gnu,
+        support: Support::Refused,
+        specs: REFUSED,
+    },
 ];
 
 /// These decide what the program does at all, before the others are read.
@@ -253,7 +313,8 @@ const LLD_IGNORED: &[Spec] = inert! {
     "--warn-backrefs-exclude, --error-limit, --thread-count=VALUE";
 };
 
-/// Listed so that their values are not taken for inputs, and their names not for a letter with a value.
+/// Listed so that their values are not taken for inputs, and their names not for a letter with a
+/// value.
 const REFUSED: &[Spec] = inert! {
     "-dT, --default-script, -e, --entry, -b, --format, --oformat, --just-symbols, --section-start, --image-base=VALUE";
     "-Ttext, -Tdata, -Tbss, -Ttext-segment, -Trodata-segment, -Tldata-segment, --target2, --exclude-symbols=VALUE";

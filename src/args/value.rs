@@ -25,7 +25,9 @@ impl<'a> OptionValue<'a> {
     }
 
     pub fn text(self) -> Result<&'a str, String> {
-        self.0.to_str().ok_or_else(|| "the value is not UTF-8".into())
+        self.0
+            .to_str()
+            .ok_or_else(|| "the value is not UTF-8".into())
     }
 
     pub fn string(self) -> Result<String, String> {
@@ -35,8 +37,13 @@ impl<'a> OptionValue<'a> {
     /// In decimal, or in hexadecimal after `0x`.
     pub fn number<T: TryFrom<usize>>(self) -> Result<T, String> {
         let text = self.text()?;
-        let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| usize::from_str_radix(digits, 16));
-        number.map_err(|_| "expected a whole number")?.try_into().map_err(|_| "the number is out of range".into())
+        let number = text
+            .strip_prefix("0x")
+            .map_or_else(|| text.parse(), |digits| usize::from_str_radix(digits, 16));
+        number
+            .map_err(|_| "expected a whole number")?
+            .try_into()
+            .map_err(|_| "the number is out of range".into())
     }
 
     pub fn glob(self) -> Result<glob::Pattern, String> {
@@ -44,31 +51,56 @@ impl<'a> OptionValue<'a> {
     }
 
     pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T, String> {
-        choices.iter().find(|(name, _)| self.0 == *name).map(|(_, chosen)| chosen.clone()).ok_or_else(|| {
-            format!("expected one of {}", choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "))
-        })
+        choices
+            .iter()
+            .find(|(name, _)| self.0 == *name)
+            .map(|(_, chosen)| chosen.clone())
+            .ok_or_else(|| {
+                format!(
+                    "expected one of {}",
+                    choices
+                        .iter()
+                        .map(|(name, _)| *name)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
+            })
     }
 
     /// The parts between commas.
     pub fn list(self) -> impl Iterator<Item = OptionValue<'a>> {
-        self.0.as_bytes().split(|&byte| byte == b',').map(|part| OptionValue(OsStr::from_bytes(part)))
+        self.0
+            .as_bytes()
+            .split(|&byte| byte == b',')
+            .map(|part| OptionValue(OsStr::from_bytes(part)))
     }
 
     pub fn passes(self) -> Result<Vec<Pass>, String> {
-        let each = Pass::ALL.iter().map(|pass| (pass.name(), std::slice::from_ref(pass)));
+        let each = Pass::ALL
+            .iter()
+            .map(|pass| (pass.name(), std::slice::from_ref(pass)));
         let choices: Vec<_> = each.chain([("all", Pass::ALL)]).collect();
-        Ok(self.list().map(|name| name.choice(&choices)).collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(self
+            .list()
+            .map(|name| name.choice(&choices))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat())
     }
 
     /// The name of a pass, or of a stage before the passes.
     pub fn stage(self) -> Result<&'static str, String> {
-        let names = STAGES.into_iter().chain(Pass::ALL.iter().map(|pass| pass.name()));
+        let names = STAGES
+            .into_iter()
+            .chain(Pass::ALL.iter().map(|pass| pass.name()));
         self.choice(&names.map(|name| (name, name)).collect::<Vec<_>>())
     }
 
     /// The machine that a name after `-m` stands for.
     pub fn arch(self) -> Result<Arch, String> {
-        self.0.to_str().and_then(Arch::from_emulation).ok_or_else(|| "sotrim does not support this machine".into())
+        self.0
+            .to_str()
+            .and_then(Arch::from_emulation)
+            .ok_or_else(|| "sotrim does not support this machine".into())
     }
 
     pub fn build_id(self) -> Result<BuildId, String> {
@@ -93,5 +125,8 @@ fn hexadecimal_bytes(text: &str) -> Option<Vec<u8>> {
         return None;
     }
     let value = |digit: u8| char::from(digit).to_digit(16).map(|value| value as u8);
-    digits.chunks(2).map(|pair| Some(value(pair[0])? << 4 | value(*pair.get(1)?)?)).collect()
+    digits
+        .chunks(2)
+        .map(|pair| Some(value(pair[0])? << 4 | value(*pair.get(1)?)?))
+        .collect()
 }

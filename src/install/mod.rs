@@ -29,7 +29,9 @@ use system::System;
 /// ```no_run
 /// use std::ops::ControlFlow;
 ///
-/// let install = sotrim::Install::new("aarch64-linux-gnu")?.cpu("cortex-a76").library("libfoo.abc", "libfoo.so");
+/// let install = sotrim::Install::new("aarch64-linux-gnu")?
+///     .cpu("cortex-a76")
+///     .library("libfoo.abc", "libfoo.so");
 /// let reports = install.run(&|progress| {
 ///     eprintln!("{}: {}", progress.soname, progress.task);
 ///     ControlFlow::Continue(())
@@ -92,7 +94,8 @@ fn open(path: &Path) -> Result<PortableLibrary, Error> {
 }
 
 impl Install {
-    /// `target` is a triple such as `arm-linux-gnueabihf`, or one with an API level such as `aarch64-linux-android24`.
+    /// `target` is a triple such as `arm-linux-gnueabihf`, or one with an API level such as
+    /// `aarch64-linux-android24`.
     pub fn new(target: &str) -> Result<Install, Error> {
         Ok(Install {
             target: target.parse().map_err(Error::portable)?,
@@ -128,11 +131,16 @@ impl Install {
         self
     }
 
-    /// The root of the target's shared libraries. By default it is `/` for this machine, and else `/usr/TRIPLE`.
+    /// The root of the target's shared libraries. By default it is `/` for this machine, and else
+    /// `/usr/TRIPLE`.
     ///
-    /// Android needs none, but without one nothing checks that the device has what a library imports.
+    /// Android needs none, but without one nothing checks that the device has what a library
+    /// imports.
     pub fn sysroot(self, folder: impl Into<PathBuf>) -> Install {
-        Install { sysroot: Some(folder.into()), ..self }
+        Install {
+            sysroot: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Adds a folder in which to look for needed libraries, before the sysroot.
@@ -143,50 +151,83 @@ impl Install {
 
     /// The device's CPU, by LLVM's name. By default the code runs on the target's oldest.
     pub fn cpu(self, name: impl Into<String>) -> Install {
-        Install { cpu: Some(name.into()), ..self }
+        Install {
+            cpu: Some(name.into()),
+            ..self
+        }
     }
 
     /// Features to add to the CPU's or take from them, such as `+neon,-d32`.
     pub fn features(self, list: impl Into<String>) -> Install {
-        Install { features: list.into(), ..self }
+        Install {
+            features: list.into(),
+            ..self
+        }
     }
 
     /// Takes less time, for a larger library.
     pub fn fast(self) -> Install {
-        Install { effort: Effort::Fast, ..self }
+        Install {
+            effort: Effort::Fast,
+            ..self
+        }
     }
 
     /// Takes many times as long, to search for the options that give the smallest library.
     pub fn exhaustive(self) -> Install {
-        Install { effort: Effort::Max, ..self }
+        Install {
+            effort: Effort::Max,
+            ..self
+        }
     }
 
     /// Checks the model after each pass, and the written library against it.
     pub fn verify(self) -> Install {
-        Install { verify: true, ..self }
+        Install {
+            verify: true,
+            ..self
+        }
     }
 
-    /// Compiles only as many libraries at once as are estimated to fit, and refuses one that would not fit alone.
+    /// Compiles only as many libraries at once as are estimated to fit, and refuses one that would
+    /// not fit alone.
     pub fn memory_limit(self, bytes: u64) -> Install {
-        Install { memory_limit: Some(bytes), ..self }
+        Install {
+            memory_limit: Some(bytes),
+            ..self
+        }
     }
 
     /// By default there is one for each core. The output does not depend on it.
     pub fn threads(self, most: NonZeroUsize) -> Install {
-        Install { threads: Some(most), ..self }
+        Install {
+            threads: Some(most),
+            ..self
+        }
     }
 
     /// Writes the libraries, and returns their reports in the order in which they were added.
     ///
-    /// `progress` is called before each step, from any thread. If it breaks, the steps under way are the last, and the
-    /// error [is cancelled](Error::is_cancelled). No output is touched until every library is compiled.
-    pub fn run(&self, progress: &(dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync)) -> Result<Vec<Report>, Error> {
-        let device = Device::new(self.target, self.cpu.as_deref(), &self.features).map_err(Error::portable)?;
-        let jobs = self.libraries.iter().map(|(input, _)| Ok(InstallJob { input, library: open(input)? }));
+    /// `progress` is called before each step, from any thread. If it breaks, the steps under way
+    /// are the last, and the error [is cancelled](Error::is_cancelled). No output is touched until
+    /// every library is compiled.
+    pub fn run(
+        &self,
+        progress: &(dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync),
+    ) -> Result<Vec<Report>, Error> {
+        let device = Device::new(self.target, self.cpu.as_deref(), &self.features)
+            .map_err(Error::portable)?;
+        let jobs = self.libraries.iter().map(|(input, _)| {
+            Ok(InstallJob {
+                input,
+                library: open(input)?,
+            })
+        });
         let jobs = jobs.collect::<Result<Vec<_>, Error>>()?;
         self.spare(jobs.iter().map(|job| job.input))?;
         let batches = schedule::batches(self, &jobs)?;
-        let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        let folder =
+            tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
         let run = InstallRun {
             install: self,
             device,
@@ -199,21 +240,33 @@ impl Install {
         let compile = |index: usize, threads| {
             let soname = &jobs[index].library.header.soname;
             let report = link::install(&run, &jobs[index], threads, &|task| {
-                let step = Progress { soname, task, finished: finished.load(Ordering::Relaxed), total: jobs.len() };
-                run.cancelled.fetch_or(progress(&step).is_break(), Ordering::Relaxed);
+                let step = Progress {
+                    soname,
+                    task,
+                    finished: finished.load(Ordering::Relaxed),
+                    total: jobs.len(),
+                };
+                run.cancelled
+                    .fetch_or(progress(&step).is_break(), Ordering::Relaxed);
             })?;
             finished.fetch_add(1, Ordering::Relaxed);
             Ok::<_, Error>((index, report))
         };
         let mut reports = Vec::new();
         for batch in batches {
-            let threads =
-                NonZeroUsize::new(pipeline::thread_count(self.threads) / batch.len()).unwrap_or(NonZeroUsize::MIN);
+            let threads = NonZeroUsize::new(pipeline::thread_count(self.threads) / batch.len())
+                .unwrap_or(NonZeroUsize::MIN);
             let outcomes: Vec<_> = std::thread::scope(|scope| {
-                let started: Vec<_> = batch.iter().map(|&index| scope.spawn(move || compile(index, threads))).collect();
+                let started: Vec<_> = batch
+                    .iter()
+                    .map(|&index| scope.spawn(move || compile(index, threads)))
+                    .collect();
                 started
                     .into_iter()
-                    .map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                    .map(|job| {
+                        job.join()
+                            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    })
                     .collect()
             });
             reports.extend(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?);
@@ -226,12 +279,19 @@ impl Install {
 
     /// Adds a file that the caller will write, and that no input may be.
     pub(crate) fn before_writing(self, path: &Path) -> Install {
-        Install { later_output: Some(path.into()), ..self }
+        Install {
+            later_output: Some(path.into()),
+            ..self
+        }
     }
 
-    /// Takes over the driver's options of a command. `words` spell them, apart from `--effort`: a library that was
-    /// compiled with `-O0` overrules that.
-    pub(crate) fn with_driver_options(self, options: &pipeline::Options, words: Vec<OsString>) -> Install {
+    /// Takes over the driver's options of a command. `words` spell them, apart from `--effort`: a
+    /// library that was compiled with `-O0` overrules that.
+    pub(crate) fn with_driver_options(
+        self,
+        options: &pipeline::Options,
+        words: Vec<OsString>,
+    ) -> Install {
         Install {
             effort: options.passes.effort,
             threads: options.threads,
@@ -243,7 +303,13 @@ impl Install {
     }
 
     fn spare(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Error> {
-        overwrite::refuse(self.libraries.iter().map(|(_, output)| output).chain(&self.later_output), inputs)
+        overwrite::refuse(
+            self.libraries
+                .iter()
+                .map(|(_, output)| output)
+                .chain(&self.later_output),
+            inputs,
+        )
     }
 
     fn deliver(&self, jobs: &[InstallJob<'_>], folder: &Path) -> Result<(), Error> {
@@ -251,7 +317,10 @@ impl Install {
         for (job, (_, output)) in jobs.iter().zip(&self.libraries) {
             let compiled = folder.join(&job.library.header.soname);
             let bytes = std::fs::read(&compiled).map_err(|cause| Error::read(&compiled, cause))?;
-            output.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| Error::write(output, cause))?;
+            output
+                .parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .map_err(|cause| Error::write(output, cause))?;
             staged.push(Staged::new(output, &bytes, FileMode::Executable)?);
         }
         staged.into_iter().try_for_each(Staged::commit)
@@ -261,7 +330,9 @@ impl Install {
 impl InstallRun<'_> {
     /// The link that `words` describe, as a part of this run.
     fn config(&self, words: Vec<OsString>, threads: NonZeroUsize) -> Result<Config, Error> {
-        let mut config = CommandLine::read(words.into_iter().chain(self.install.driver_words.clone()))?.config()?;
+        let mut config =
+            CommandLine::read(words.into_iter().chain(self.install.driver_words.clone()))?
+                .config()?;
         config.pipeline.threads = Some(threads);
         config.pipeline.cancelled = self.cancelled.clone();
         config.pipeline.timer = self.install.timer.clone();
@@ -270,6 +341,10 @@ impl InstallRun<'_> {
     }
 
     fn check_cancelled(&self) -> Result<(), Error> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::new(Cause::Cancelled)) } else { Ok(()) }
+        if self.cancelled.load(Ordering::Relaxed) {
+            Err(Error::new(Cause::Cancelled))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -3,8 +3,8 @@
 use super::{Install, InstallJob};
 use crate::{Error, pipeline};
 
-/// An upper bound on the resident memory of an install, fitted to measurements: LLVM's code and tables, and then a
-/// multiple of each module's expanded size.
+/// An upper bound on the resident memory of an install, fitted to measurements: LLVM's code and
+/// tables, and then a multiple of each module's expanded size.
 const SHARED_BYTES: u64 = 128 << 20;
 const BYTES_PER_MODULE_BYTE: u64 = 120;
 
@@ -27,26 +27,46 @@ fn memory(install: &Install, job: &InstallJob<'_>) -> Result<u64, Error> {
 /// Indices into `jobs`. A library's batch comes after those of the libraries that it needs.
 pub fn batches(install: &Install, jobs: &[InstallJob<'_>]) -> Result<Vec<Vec<usize>>, Error> {
     let soname = |index: usize| &jobs[index].library.header.soname;
-    if let Some(again) = (0..jobs.len()).find(|&index| (0..index).any(|earlier| soname(earlier) == soname(index))) {
+    if let Some(again) =
+        (0..jobs.len()).find(|&index| (0..index).any(|earlier| soname(earlier) == soname(index)))
+    {
         return Err(Error::malformed(
             jobs[again].input,
             format!("another input also has the soname {}", soname(again)),
         ));
     }
-    let memory = jobs.iter().map(|job| memory(install, job)).collect::<Result<Vec<_>, _>>()?;
+    let memory = jobs
+        .iter()
+        .map(|job| memory(install, job))
+        .collect::<Result<Vec<_>, _>>()?;
     let (mut waiting, mut batches) = (Vec::from_iter(0..jobs.len()), Vec::new());
     while let Some(&first) = waiting.first() {
-        let is_ready =
-            |index: usize| waiting.iter().all(|&other| !jobs[index].library.header.needed.contains(soname(other)));
-        let (mut batch, mut free) = (Vec::new(), install.memory_limit.unwrap_or(u64::MAX).saturating_sub(SHARED_BYTES));
+        let is_ready = |index: usize| {
+            waiting
+                .iter()
+                .all(|&other| !jobs[index].library.header.needed.contains(soname(other)))
+        };
+        let (mut batch, mut free) = (
+            Vec::new(),
+            install
+                .memory_limit
+                .unwrap_or(u64::MAX)
+                .saturating_sub(SHARED_BYTES),
+        );
         for &index in &waiting {
-            if is_ready(index) && batch.len() < pipeline::thread_count(install.threads) && memory[index] <= free {
+            if is_ready(index)
+                && batch.len() < pipeline::thread_count(install.threads)
+                && memory[index] <= free
+            {
                 free -= memory[index];
                 batch.push(index);
             }
         }
         if batch.is_empty() {
-            let names: Vec<_> = waiting.iter().map(|&index| soname(index).as_str()).collect();
+            let names: Vec<_> = waiting
+                .iter()
+                .map(|&index| soname(index).as_str())
+                .collect();
             return Err(Error::malformed(
                 jobs[first].input,
                 format!("libraries need each other in a cycle: {}", names.join(", ")),

@@ -27,20 +27,38 @@ pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
     let bytes = files::read_binary(path)?;
     let symbols = LinkedFile::parse(&bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(path, cause.to_string()))?;
-    let named = || symbols.global.iter().filter(|symbol| !symbol.name.is_empty());
-    let defined = named().filter(|symbol| symbol.is_defined).map(|symbol| symbol.name.to_vec());
-    let needed = named().filter(|symbol| !symbol.is_defined && !symbol.is_weak).map(|symbol| symbol.name.to_vec());
+    let named = || {
+        symbols
+            .global
+            .iter()
+            .filter(|symbol| !symbol.name.is_empty())
+    };
+    let defined = named()
+        .filter(|symbol| symbol.is_defined)
+        .map(|symbol| symbol.name.to_vec());
+    let needed = named()
+        .filter(|symbol| !symbol.is_defined && !symbol.is_weak)
+        .map(|symbol| symbol.name.to_vec());
     Ok((defined.collect(), needed.collect()))
 }
 
 /// Where distributions, cross compilers, the NDK and devices keep libraries.
 fn folders_below(root: &Path, target: InstallTarget) -> Vec<PathBuf> {
     let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
-    let multiarch = if target.android.is_some() { &triple } else { target.arch.names().multiarch[0] };
+    let multiarch = if target.android.is_some() {
+        &triple
+    } else {
+        target.arch.names().multiarch[0]
+    };
     let own = if target.is_wide() { "lib64" } else { "lib32" };
-    let system = if target.is_wide() { "system/lib64" } else { "system/lib" };
-    let names =
-        format!("usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib .");
+    let system = if target.is_wide() {
+        "system/lib64"
+    } else {
+        "system/lib"
+    };
+    let names = format!(
+        "usr/lib/{triple}/{level} lib/{multiarch} usr/lib/{multiarch} {system} {own} usr/{own} lib usr/lib ."
+    );
     names.split(' ').map(|name| root.join(name)).collect()
 }
 
@@ -49,7 +67,9 @@ impl System {
         let target = install.target;
         let root = match &install.sysroot {
             Some(root) => root.clone(),
-            None if InstallTarget::host() == Some(target) || cfg!(target_os = "android") => "/".into(),
+            None if InstallTarget::host() == Some(target) || cfg!(target_os = "android") => {
+                "/".into()
+            }
             None => Path::new("/usr").join(target.folder_name()),
         };
         let names: &[&str] = match target.android {
@@ -59,13 +79,27 @@ impl System {
         // glibc had these apart until 2.34.
         let older: &[&str] = &["libpthread.so.0", "libdl.so.2", "librt.so.1"];
         let own = folders_below(&root, target);
-        let place = |name: &&str| own.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+        let place = |name: &&str| {
+            own.iter()
+                .map(|folder| folder.join(name))
+                .find(|path| path.is_file())
+        };
         let Some(first) = place(&names[0]) else {
             if let (Some(level), None) = (target.android, &install.sysroot) {
                 let (folders, loader) = (install.library_paths.clone(), Loader::Android(level));
-                return Ok(System { folders, libc: Vec::new(), libc_exports: HashSet::new(), loader, is_absent: true });
+                return Ok(System {
+                    folders,
+                    libc: Vec::new(),
+                    libc_exports: HashSet::new(),
+                    loader,
+                    is_absent: true,
+                });
             }
-            let cause = format!("has no {} for {}; pass --sysroot", names[0], target.folder_name());
+            let cause = format!(
+                "has no {} for {}; pass --sysroot",
+                names[0],
+                target.folder_name()
+            );
             return Err(Error::malformed(&root, cause));
         };
         let libc: Vec<_> = names.iter().chain(older).filter_map(place).collect();
@@ -77,24 +111,46 @@ impl System {
         let loader = match target.android {
             Some(level) => Loader::Android(level),
             None => {
-                let reads_relr = files::read_binary(&first)?.windows(marker.len()).any(|bytes| bytes == marker);
-                if reads_relr { "glibc-2.36" } else { "glibc-2.17" }.parse().expect("both are releases")
+                let reads_relr = files::read_binary(&first)?
+                    .windows(marker.len())
+                    .any(|bytes| bytes == marker);
+                if reads_relr {
+                    "glibc-2.36"
+                } else {
+                    "glibc-2.17"
+                }
+                .parse()
+                .expect("both are releases")
             }
         };
         let folders = install.library_paths.iter().cloned().chain(own).collect();
-        Ok(System { folders, libc, libc_exports, loader, is_absent: false })
+        Ok(System {
+            folders,
+            libc,
+            libc_exports,
+            loader,
+            is_absent: false,
+        })
     }
 
-    /// A device has `libz.so.1`, but not the link `libz.so`, so that name finds the newest version too.
+    /// A device has `libz.so.1`, but not the link `libz.so`, so that name finds the newest version
+    /// too.
     pub fn library(&self, name: &str) -> Option<PathBuf> {
         self.folders.iter().find_map(|folder| {
             let exact = folder.join(name);
             if exact.is_file() {
                 return Some(exact);
             }
-            let version = |file: &str| file.strip_prefix(name)?.strip_prefix('.')?.parse::<u32>().ok();
+            let version = |file: &str| {
+                file.strip_prefix(name)?
+                    .strip_prefix('.')?
+                    .parse::<u32>()
+                    .ok()
+            };
             let files = folder.read_dir().into_iter().flatten().flatten();
-            let newest = files.filter_map(|file| Some((version(file.file_name().to_str()?)?, file.path()))).max();
+            let newest = files
+                .filter_map(|file| Some((version(file.file_name().to_str()?)?, file.path())))
+                .max();
             newest.map(|(_, path)| path)
         })
     }

@@ -22,7 +22,12 @@ pub struct Options {
 }
 
 pub fn path(config: &Config) -> Result<Option<PathBuf>, Error> {
-    config.debug.file.as_ref().map(|pattern| side_files::path_for(pattern, &config.output, "debug")).transpose()
+    config
+        .debug
+        .file
+        .as_ref()
+        .map(|pattern| side_files::path_for(pattern, &config.output, "debug"))
+        .transpose()
 }
 
 /// A debug file has an address map even if no input has DWARF.
@@ -39,12 +44,24 @@ pub fn emit(
 ) -> Result<(Image, Vec<String>), Error> {
     let warnings = OnceLock::new();
     let describe = |layout: &_| {
-        let Some(recorder) = recorder else { return Vec::new() };
+        let Some(recorder) = recorder else {
+            return Vec::new();
+        };
         let described = recorder.describe(program, layout, &config.emit, config.debug.compression);
         warnings.get_or_init(|| described.warnings);
         described.sections
     };
     let file = path(config)?.map(|path| path.file_name().unwrap_or_default().as_bytes().into());
-    let image = driver.emit(program, &config.emit, Some(&sotrim_emit::Debug { describe: &describe, file }));
-    Ok((image.map_err(|cause| Error::new(Cause::Emit(cause)))?, warnings.into_inner().unwrap_or_default()))
+    let image = driver.emit(
+        program,
+        &config.emit,
+        Some(&sotrim_emit::Debug {
+            describe: &describe,
+            file,
+        }),
+    );
+    Ok((
+        image.map_err(|cause| Error::new(Cause::Emit(cause)))?,
+        warnings.into_inner().unwrap_or_default(),
+    ))
 }

@@ -49,9 +49,13 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
 fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, Error> {
     let options = &config.lto;
     let findings = options.findings.clone().unwrap_or_default();
-    let plugin = options.gcc_plugin.clone().map(|path| Plugin { path, options: options.gcc_options.clone() });
-    let mut gcc =
-        plugin.as_ref().map(|it| sotrim_aot::gcc::GccCompiler::new(it, &config.output, &findings.gcc_objects));
+    let plugin = options.gcc_plugin.clone().map(|path| Plugin {
+        path,
+        options: options.gcc_options.clone(),
+    });
+    let mut gcc = plugin
+        .as_ref()
+        .map(|it| sotrim_aot::gcc::GccCompiler::new(it, &config.output, &findings.gcc_objects));
     let compilers = Compilers {
         llvm: llvm.map(|llvm| llvm as &mut dyn LtoCompiler),
         prefers_llvm_bitcode: options.prefers_bitcode,
@@ -61,6 +65,8 @@ fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, E
     let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(compilers));
     // These are the compiler's warnings, on which the linker's options have no say.
     let printed = gcc.map(|gcc| gcc.printed).unwrap_or_default();
-    std::io::stderr().write_all(printed.as_bytes()).map_err(|cause| Error::write("standard error".as_ref(), cause))?;
+    std::io::stderr()
+        .write_all(printed.as_bytes())
+        .map_err(|cause| Error::write("standard error".as_ref(), cause))?;
     linked.map_err(|cause| Error::new(Cause::Input(cause)))
 }

@@ -27,9 +27,11 @@ pub type ShowTask<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub fn run(config: &Config, progress: ShowTask<'_>) -> Result<Report, Error> {
     outputs::spare_inputs(config)?;
-    pipeline::thread_pool(config.pipeline.threads)?.install(|| match config.pipeline.passes.effort {
-        Effort::Max => search::link(config, progress),
-        Effort::Fast | Effort::Default => outputs::write(config, build(config, progress)?),
+    pipeline::thread_pool(config.pipeline.threads)?.install(|| {
+        match config.pipeline.passes.effort {
+            Effort::Max => search::link(config, progress),
+            Effort::Fast | Effort::Default => outputs::write(config, build(config, progress)?),
+        }
     })
 }
 
@@ -50,14 +52,19 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     let name = Path::new(config.output.file_name().unwrap_or_default());
     progress("reading and compiling the inputs");
     let mut linked = timer.time(Phase::Link, || lto::read_inputs(config))?;
-    linked.files.extend(config.lists.iter().chain(config.pipeline.files()).cloned());
+    linked
+        .files
+        .extend(config.lists.iter().chain(config.pipeline.files()).cloned());
     let config = &*with_stack(config, &mut linked)?;
     let mut program = linked.program;
     if !config.describes_output() {
         linked.bitcode = None;
     }
-    let mut report =
-        Report { target: program.arch.name().into(), input_bytes: linked.input_bytes, ..Report::default() };
+    let mut report = Report {
+        target: program.arch.name().into(),
+        input_bytes: linked.input_bytes,
+        ..Report::default()
+    };
     warn(config, &mut report, linked.warnings)?;
     if !config.package_metadata.is_empty() {
         package_note::add(&mut program, &config.package_metadata);
@@ -75,7 +82,9 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     progress("compacting");
     let mut meter = None;
     if config.measure {
-        meter = Some(timer.time(Phase::Measure, || Meter::new(&passes, &config.emit, &program)));
+        meter = Some(timer.time(Phase::Measure, || {
+            Meter::new(&passes, &config.emit, &program)
+        }));
     }
     driver.compact(name, &mut program, &passes, &mut |step, program| {
         progress(&format!("compacting: {}", step.pass.name()));
@@ -99,10 +108,24 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     report.output_bytes = image.bytes.len() as u64;
     if let Some(meter) = meter {
         report.baseline_bytes = meter.baseline;
-        report.passes = meter.finish(size_without_debug_info(config, &program, &image, recorder.as_ref())?);
+        report.passes = meter.finish(size_without_debug_info(
+            config,
+            &program,
+            &image,
+            recorder.as_ref(),
+        )?);
     }
-    let subject = config.describes_output().then_some(side_files::Subject { program, bitcode: linked.bitcode });
-    Ok(FinishedLink { image, report, has_bitcode: linked.has_bitcode, files: linked.files, subject })
+    let subject = config.describes_output().then_some(side_files::Subject {
+        program,
+        bitcode: linked.bitcode,
+    });
+    Ok(FinishedLink {
+        image,
+        report,
+        has_bitcode: linked.has_bitcode,
+        files: linked.files,
+        subject,
+    })
 }
 
 fn size_without_debug_info(
@@ -114,11 +137,18 @@ fn size_without_debug_info(
     if recorder.is_none() {
         return Ok(image.bytes.len() as u64);
     }
-    let plain = config.pipeline.timer.time(Phase::Measure, || sotrim_emit::write(program, &config.emit));
-    Ok(plain.map_err(|cause| Error::new(Cause::Emit(cause)))?.bytes.len() as u64)
+    let plain = config
+        .pipeline
+        .timer
+        .time(Phase::Measure, || sotrim_emit::write(program, &config.emit));
+    Ok(plain
+        .map_err(|cause| Error::new(Cause::Emit(cause)))?
+        .bytes
+        .len() as u64)
 }
 
-/// An input may ask for an executable stack, as gcc's nested functions do. GNU ld obeys, and lld wants to be told.
+/// An input may ask for an executable stack, as gcc's nested functions do. GNU ld obeys, and lld
+/// wants to be told.
 fn with_stack<'a>(config: &'a Config, linked: &mut Linked) -> Result<Cow<'a, Config>, Error> {
     let (Some(input), false) = (&linked.executable_stack, config.stack_stated) else {
         return Ok(Cow::Borrowed(config));
@@ -128,7 +158,9 @@ fn with_stack<'a>(config: &'a Config, linked: &mut Linked) -> Result<Cow<'a, Con
         return Err(Error::malformed(input.as_ref(), cause));
     }
     if !config.no_stack_warning {
-        linked.warnings.push(format!("{input}: asks for an executable stack, and gets one"));
+        linked.warnings.push(format!(
+            "{input}: asks for an executable stack, and gets one"
+        ));
     }
     let mut config = config.clone();
     config.emit.executable_stack = true;
@@ -153,14 +185,21 @@ fn lift(config: &Config, program: &mut Program, report: &mut Report) {
         report.lifted_bytes = sotrim_lift::code::lift(program).lifted_bytes;
     }
     for data in program.data_order.iter().map(|&id| &program.data[id]) {
-        if let (Some(opaque), Some(input), bytes @ 1..) = (&data.opaque, data.input, data.contents.size()) {
+        if let (Some(opaque), Some(input), bytes @ 1..) =
+            (&data.opaque, data.input, data.contents.size())
+        {
             report.opaque.push(OpaqueUnit {
                 name: data.name.to_string(),
                 input: Some(program.inputs[input].name.clone()),
                 bytes,
-                reason: if config.no_lift { "--no-lift".into() } else { opaque.reason.clone() },
+                reason: if config.no_lift {
+                    "--no-lift".into()
+                } else {
+                    opaque.reason.clone()
+                },
             });
         }
     }
-    report.code_bytes = report.lifted_bytes + report.opaque.iter().map(|unit| unit.bytes).sum::<u64>();
+    report.code_bytes =
+        report.lifted_bytes + report.opaque.iter().map(|unit| unit.bytes).sum::<u64>();
 }

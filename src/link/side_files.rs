@@ -20,13 +20,21 @@ pub struct Subject {
 }
 
 pub fn map_path(config: &Config) -> Result<Option<PathBuf>, Error> {
-    config.map.as_ref().map(|pattern| path_for(pattern, &config.output, "map")).transpose()
+    config
+        .map
+        .as_ref()
+        .map(|pattern| path_for(pattern, &config.output, "map"))
+        .transpose()
 }
 
 pub fn report_path(config: &Config) -> Result<Option<PathBuf>, Error> {
-    let Some(pattern) = &config.report else { return Ok(None) };
+    let Some(pattern) = &config.report else {
+        return Ok(None);
+    };
     if pattern == "%" {
-        return Err(Error::usage("--report=% is the library's own name; choose a format with %.json or %.html"));
+        return Err(Error::usage(
+            "--report=% is the library's own name; choose a format with %.json or %.html",
+        ));
     }
     path_for(pattern, &config.output, "json").map(Some)
 }
@@ -38,35 +46,62 @@ pub fn stage(
     summary: &Report,
 ) -> Result<Vec<Staged>, Error> {
     let mut staged = Vec::new();
-    let output = &LinkOutput { program, layout: &image.layout, bytes: &image.bytes, bitcode: bitcode.as_ref() };
+    let output = &LinkOutput {
+        program,
+        layout: &image.layout,
+        bytes: &image.bytes,
+        bitcode: bitcode.as_ref(),
+    };
     if let Some(path) = map_path(config)? {
-        staged.push(Staged::new(&path, sotrim_report::link_map(output).as_bytes(), FileMode::Text)?);
+        staged.push(Staged::new(
+            &path,
+            sotrim_report::link_map(output).as_bytes(),
+            FileMode::Text,
+        )?);
     }
     if let Some(path) = report_path(config)? {
-        let name = config.output.file_name().unwrap_or_default().to_string_lossy();
+        let name = config
+            .output
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let report = sotrim_report::SizeReport::of_link(&name, output, link_facts(summary))
             .map_err(|fault| Error::malformed(&config.output, fault.to_string()))?;
-        let text = if path.extension().is_some_and(|it| it == "html") { report.to_html() } else { report.to_json() };
+        let text = if path.extension().is_some_and(|it| it == "html") {
+            report.to_html()
+        } else {
+            report.to_json()
+        };
         staged.push(Staged::new(&path, text.as_bytes(), FileMode::Text)?);
     }
     Ok(staged)
 }
 
-/// The path of a file that goes with the library. As in GNU ld's `-Map`, `pattern` may be a folder, or have a `%` that
-/// stands for the output. So one setting can serve all the libraries of a build.
+/// The path of a file that goes with the library. As in GNU ld's `-Map`, `pattern` may be a folder,
+/// or have a `%` that stands for the output. So one setting can serve all the libraries of a build.
 pub fn path_for(pattern: &Path, output: &Path, extension: &str) -> Result<PathBuf, Error> {
     let bytes = pattern.as_os_str().as_bytes();
     let path = match bytes.iter().position(|&byte| byte == b'%') {
-        _ if pattern.is_dir() => pattern.join(output.file_name().unwrap_or_default()).with_added_extension(extension),
+        _ if pattern.is_dir() => pattern
+            .join(output.file_name().unwrap_or_default())
+            .with_added_extension(extension),
         Some(at) => {
-            let joined = [&bytes[..at], output.as_os_str().as_bytes(), &bytes[at + 1..]].concat();
+            let joined = [
+                &bytes[..at],
+                output.as_os_str().as_bytes(),
+                &bytes[at + 1..],
+            ]
+            .concat();
             let extension = if at + 1 == bytes.len() { extension } else { "" };
             Path::new(OsStr::from_bytes(&joined)).with_added_extension(extension)
         }
         None => pattern.into(),
     };
     if overwrite::is_same_file(&path, output) {
-        return Err(Error::usage(format!("{} is the library itself", path.display())));
+        return Err(Error::usage(format!(
+            "{} is the library itself",
+            path.display()
+        )));
     }
     Ok(path)
 }
@@ -79,10 +114,19 @@ fn link_facts(summary: &Report) -> LinkFacts {
         code_bytes: summary.code_bytes,
         lifted_bytes: summary.lifted_bytes,
         passes: passes
-            .map(|it| PassSaving { name: it.name, rewrites: it.rewrites, bytes_saved: it.bytes_saved })
+            .map(|it| PassSaving {
+                name: it.name,
+                rewrites: it.rewrites,
+                bytes_saved: it.bytes_saved,
+            })
             .collect(),
         opaque: opaque
-            .map(|it| OpaqueSize { name: it.name, input: it.input, bytes: it.bytes, reason: it.reason })
+            .map(|it| OpaqueSize {
+                name: it.name,
+                input: it.input,
+                bytes: it.bytes,
+                reason: it.reason,
+            })
             .collect(),
     }
 }

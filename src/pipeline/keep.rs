@@ -27,26 +27,37 @@ impl KeepList {
     }
 
     pub fn load(&self) -> Result<KeepPatterns<'_>, Error> {
-        let files = self.files.iter().map(|path| Ok((path.as_path(), read_patterns(path)?)));
-        Ok(KeepPatterns { given: &self.patterns, files: files.collect::<Result<_, Error>>()? })
+        let files = self
+            .files
+            .iter()
+            .map(|path| Ok((path.as_path(), read_patterns(path)?)));
+        Ok(KeepPatterns {
+            given: &self.patterns,
+            files: files.collect::<Result<_, Error>>()?,
+        })
     }
 }
 
 impl KeepPatterns<'_> {
-    /// Refuses a file that names none of the program's functions. A `--keep-function` that names none only gets a
-    /// warning, since it may be the setting of a whole build, and meant for another library.
+    /// Refuses a file that names none of the program's functions. A `--keep-function` that names
+    /// none only gets a warning, since it may be the setting of a whole build, and meant for
+    /// another library.
     pub fn check(&self, program: &Program) -> Result<Vec<String>, Error> {
-        const ADVICE: &str =
-            "names are mangled, and link-time optimisation or --gc-sections may have removed a function";
+        const ADVICE: &str = "names are mangled, and link-time optimisation or --gc-sections may have removed a function";
         for (path, patterns) in &self.files {
             if !names_code(patterns, program) {
-                return Err(Error::malformed(path, format!("the keep list matches no function; {ADVICE}")));
+                return Err(Error::malformed(
+                    path,
+                    format!("the keep list matches no function; {ADVICE}"),
+                ));
             }
         }
         if self.given.is_empty() || names_code(self.given, program) {
             return Ok(Vec::new());
         }
-        Ok(vec![format!("--keep-function matches no function; {ADVICE}")])
+        Ok(vec![format!(
+            "--keep-function matches no function; {ADVICE}"
+        )])
     }
 
     fn all(&self) -> Vec<Pattern> {
@@ -68,11 +79,25 @@ impl KeepPatterns<'_> {
 /// Code that was not lifted counts too, since it stays as it is.
 fn names_code(patterns: &[Pattern], program: &Program) -> bool {
     let globs: GlobSet = patterns.iter().cloned().collect();
-    let opaque = program.data_order.iter().filter_map(|&id| program.data[id].opaque.as_ref());
-    let labels = opaque.flat_map(|code| &code.labels).map(|label| &label.name);
-    let symbols = program.symbols.values().iter().filter(|symbol| symbol.definition.is_some());
-    let functions = program.function_order.iter().map(|&id| &program.functions[id].name);
-    let mut names = functions.chain(labels).chain(symbols.map(|symbol| &symbol.name));
+    let opaque = program
+        .data_order
+        .iter()
+        .filter_map(|&id| program.data[id].opaque.as_ref());
+    let labels = opaque
+        .flat_map(|code| &code.labels)
+        .map(|label| &label.name);
+    let symbols = program
+        .symbols
+        .values()
+        .iter()
+        .filter(|symbol| symbol.definition.is_some());
+    let functions = program
+        .function_order
+        .iter()
+        .map(|&id| &program.functions[id].name);
+    let mut names = functions
+        .chain(labels)
+        .chain(symbols.map(|symbol| &symbol.name));
     names.any(|name| globs.is_match(&String::from_utf8_lossy(name)))
 }
 
@@ -99,5 +124,10 @@ fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
         .filter_map(|symbol| Some(program.blocks[symbol.definition?.block()?].function))
         .collect();
     let chosen = |id: &FunctionId| aliased.contains(id) || matches(&program.functions[*id].name);
-    program.function_order.iter().copied().filter(chosen).collect()
+    program
+        .function_order
+        .iter()
+        .copied()
+        .filter(chosen)
+        .collect()
 }

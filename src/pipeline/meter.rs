@@ -1,7 +1,8 @@
 //! What each pass saves, in bytes of the file.
 //!
-//! Writing the file after every pass would take several times as long as the link. So it is written only before the
-//! first pass and after the last, which gives the exact total. The [size model](super::size_model) shares that out.
+//! Writing the file after every pass would take several times as long as the link. So it is written
+//! only before the first pass and after the last, which gives the exact total. The [size
+//! model](super::size_model) shares that out.
 
 use sotrim_cfg::Program;
 use sotrim_passes::{Pass, PassRun};
@@ -9,41 +10,66 @@ use sotrim_passes::{Pass, PassRun};
 use super::size_model::{self, Estimate};
 use crate::PassReport;
 
-/// Most runs of a pass only repeat it, and find next to nothing. A run is not measured if, going by that pass's earlier
-/// ones, it saved no more than one part in this many of all that is saved so far.
+/// Most runs of a pass only repeat it, and find next to nothing. A run is not measured if, going by
+/// that pass's earlier ones, it saved no more than one part in this many of all that is saved so
+/// far.
 const NEGLIGIBLE_PARTS: i64 = 300;
 
 pub struct Meter<'a> {
     formats: &'a sotrim_emit::Options,
-    /// The file's size with no pass run. `None` if that cannot be written: dead code may hold references that a library
-    /// cannot have.
+    /// The file's size with no pass run. `None` if that cannot be written: dead code may hold
+    /// references that a library cannot have.
     pub baseline: Option<u64>,
     /// The size that the next saving counts from.
     latest: i64,
-    /// What the best order would save on the input. `None` once the layout pass has run and got the credit for it.
+    /// What the best order would save on the input. `None` once the layout pass has run and got the
+    /// credit for it.
     ///
-    /// A pass leaves its new blocks in any order, and the layout removes the jumps that this costs. So until then,
-    /// each size is the one that the best order would give.
+    /// A pass leaves its new blocks in any order, and the layout removes the jumps that this costs.
+    /// So until then, each size is the one that the best order would give.
     owed_to_layout: Option<i64>,
     passes: Vec<PassReport>,
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(passes: &sotrim_passes::Options, formats: &'a sotrim_emit::Options, program: &Program) -> Meter<'a> {
-        let baseline = sotrim_emit::write(program, formats).ok().map(|image| image.bytes.len() as u64);
-        let Estimate { bytes, avoidable_bytes } = size_model::estimate(program, formats);
+    pub fn new(
+        passes: &sotrim_passes::Options,
+        formats: &'a sotrim_emit::Options,
+        program: &Program,
+    ) -> Meter<'a> {
+        let baseline = sotrim_emit::write(program, formats)
+            .ok()
+            .map(|image| image.bytes.len() as u64);
+        let Estimate {
+            bytes,
+            avoidable_bytes,
+        } = size_model::estimate(program, formats);
         // Fuel may run out before the layout.
         let expects_layout = passes.fuel.is_none() && !passes.disabled.contains(&Pass::Layout);
         let owed_to_layout = expects_layout.then_some(avoidable_bytes);
-        Meter { formats, baseline, latest: bytes - owed_to_layout.unwrap_or(0), owed_to_layout, passes: Vec::new() }
+        Meter {
+            formats,
+            baseline,
+            latest: bytes - owed_to_layout.unwrap_or(0),
+            owed_to_layout,
+            passes: Vec::new(),
+        }
     }
 
     /// Credits `step`, which left `program`.
     pub fn observe(&mut self, step: PassRun, program: &Program) {
         let name = step.pass.name();
-        let index = self.passes.iter().position(|known| known.name == name).unwrap_or(self.passes.len());
+        let index = self
+            .passes
+            .iter()
+            .position(|known| known.name == name)
+            .unwrap_or(self.passes.len());
         if index == self.passes.len() {
-            self.passes.push(PassReport { name: name.into(), rewrites: 0, bytes_saved: 0 });
+            self.passes.push(PassReport {
+                name: name.into(),
+                rewrites: 0,
+                bytes_saved: 0,
+            });
         }
         if step.rewrites == 0 {
             return;
@@ -59,7 +85,8 @@ impl<'a> Meter<'a> {
         self.passes[index].bytes_saved += saved;
     }
 
-    /// What `step` saved at the rate of its pass's `earlier` runs, if that is too little to measure.
+    /// What `step` saved at the rate of its pass's `earlier` runs, if that is too little to
+    /// measure.
     fn negligible_saving(&self, step: PassRun, earlier: &PassReport) -> Option<i64> {
         if earlier.rewrites == 0 || step.pass == Pass::Layout {
             return None;
@@ -75,8 +102,15 @@ impl<'a> Meter<'a> {
         if pass == Pass::Layout {
             saved = self.owed_to_layout.take().unwrap_or(0);
         }
-        let Estimate { bytes, avoidable_bytes } = size_model::estimate(program, self.formats);
-        let now = if self.owed_to_layout.is_some() { bytes - avoidable_bytes } else { bytes };
+        let Estimate {
+            bytes,
+            avoidable_bytes,
+        } = size_model::estimate(program, self.formats);
+        let now = if self.owed_to_layout.is_some() {
+            bytes - avoidable_bytes
+        } else {
+            bytes
+        };
         saved += self.latest - now;
         self.latest = now;
         saved
@@ -91,8 +125,8 @@ impl<'a> Meter<'a> {
     }
 }
 
-/// Makes the savings add up to `total`. Each pass that rewrote anything takes a share of the difference in proportion
-/// to its estimate.
+/// Makes the savings add up to `total`. Each pass that rewrote anything takes a share of the
+/// difference in proportion to its estimate.
 fn scale(passes: &mut [PassReport], total: i64) {
     // A pass whose estimate is zero still counts, so that some pass can always take the difference.
     let weight = |pass: &PassReport| i128::from(pass.bytes_saved.abs().max(1));
@@ -112,7 +146,11 @@ mod tests {
     use super::*;
 
     fn scaled(estimates: &[(u64, i64)], total: i64) -> Vec<i64> {
-        let report = |&(rewrites, bytes_saved)| PassReport { name: String::new(), rewrites, bytes_saved };
+        let report = |&(rewrites, bytes_saved)| PassReport {
+            name: String::new(),
+            rewrites,
+            bytes_saved,
+        };
         let mut passes: Vec<_> = estimates.iter().map(report).collect();
         scale(&mut passes, total);
         passes.iter().map(|pass| pass.bytes_saved).collect()

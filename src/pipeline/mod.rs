@@ -1,7 +1,8 @@
 //! The one driver that compacts, checks and writes a [`Program`].
 //!
-//! Two front ends yield programs: [`link`](crate::link) from objects and bitcode, and [`shrink`](crate::shrink) from a
-//! linked library. Each calls the steps here in order, so that every option means the same to both:
+//! Two front ends yield programs: [`link`](crate::link) from objects and bitcode, and
+//! [`shrink`](crate::shrink) from a linked library. Each calls the steps here in order, so that
+//! every option means the same to both:
 //!
 //! 1. [`Driver::inspect`] after each of its own stages,
 //! 2. [`Driver::prepare`] on the lifted program,
@@ -41,7 +42,8 @@ pub const LIFT: &str = "lift";
 /// What `--dump-after` may name, apart from a pass.
 pub const STAGES: [&str; 2] = [LINK, LIFT];
 
-/// The [`Options`], with the files that they name read. It serves any number of programs, from any thread.
+/// The [`Options`], with the files that they name read. It serves any number of programs, from any
+/// thread.
 pub struct Driver<'a> {
     pub options: &'a Options,
     keep: KeepPatterns<'a>,
@@ -56,11 +58,21 @@ pub struct PassSetup {
 
 impl<'a> Driver<'a> {
     pub fn new(options: &'a Options) -> Result<Driver<'a>, Error> {
-        Ok(Driver { options, keep: options.keep.load()?, profile: profiles::read(&options.profiles)? })
+        Ok(Driver {
+            options,
+            keep: options.keep.load()?,
+            profile: profiles::read(&options.profiles)?,
+        })
     }
 
-    /// Does what `--dump-after` and `--verify` ask for after a stage or a pass. `library` names the program.
-    pub fn inspect(&self, library: &Path, stage: &'static str, program: &Program) -> Result<(), Error> {
+    /// Does what `--dump-after` and `--verify` ask for after a stage or a pass. `library` names the
+    /// program.
+    pub fn inspect(
+        &self,
+        library: &Path,
+        stage: &'static str,
+        program: &Program,
+    ) -> Result<(), Error> {
         if self.options.cancelled.load(Ordering::Relaxed) {
             return Err(Error::new(Cause::Cancelled));
         }
@@ -68,8 +80,16 @@ impl<'a> Driver<'a> {
             self.dump(library, stage, program)?;
         }
         if self.options.verify {
-            let verdict = self.options.timer.time(Phase::Verify, || sotrim_cfg::verify(program));
-            verdict.map_err(|fault| Error::new(Cause::Verify { stage, fault: fault.to_string() }))?;
+            let verdict = self
+                .options
+                .timer
+                .time(Phase::Verify, || sotrim_cfg::verify(program));
+            verdict.map_err(|fault| {
+                Error::new(Cause::Verify {
+                    stage,
+                    fault: fault.to_string(),
+                })
+            })?;
         }
         Ok(())
     }
@@ -85,7 +105,8 @@ impl<'a> Driver<'a> {
         written.map_err(|cause| Error::write("standard error".as_ref(), cause))
     }
 
-    /// Finds the functions to keep and the profile's counts in a program that was just lifted, or instruments it.
+    /// Finds the functions to keep and the profile's counts in a program that was just lifted, or
+    /// instruments it.
     pub fn prepare(&self, program: &mut Program) -> Result<PassSetup, Error> {
         let Options { batch, timer, .. } = self.options;
         let mut warnings = Vec::new();
@@ -93,24 +114,33 @@ impl<'a> Driver<'a> {
             Some(batch) => batch.note_kept(self.keep.matches_code(program)),
             None => warnings = self.keep.check(program)?,
         }
-        let mut passes = sotrim_passes::Options { keep: self.keep.select(program), ..self.options.passes.clone() };
+        let mut passes = sotrim_passes::Options {
+            keep: self.keep.select(program),
+            ..self.options.passes.clone()
+        };
         if self.options.instrument {
-            timer.time(Phase::Profile, || profiles::instrument(program, &passes.keep))?;
-            // The library is not one to ship. It only loses its dead code, which may refer to what is undefined.
+            timer.time(Phase::Profile, || {
+                profiles::instrument(program, &passes.keep)
+            })?;
+            // The library is not one to ship. It only loses its dead code, which may refer to what
+            // is undefined.
             only_remove_dead_code(&mut passes);
         }
         if let Some(profile) = &self.profile {
             let matched = timer.time(Phase::Profile, || profile.match_with(program));
             match batch {
                 Some(batch) => batch.note_profiled(matched.functions > 0),
-                None => warnings.extend(profiles::coverage_warning(&matched, &self.options.profiles)),
+                None => {
+                    warnings.extend(profiles::coverage_warning(&matched, &self.options.profiles))
+                }
             }
             passes.counts = matched.counts;
         }
         Ok(PassSetup { passes, warnings })
     }
 
-    /// Runs the passes. `observe` sees the program after each, and its time is not counted as theirs.
+    /// Runs the passes. `observe` sees the program after each, and its time is not counted as
+    /// theirs.
     pub fn compact(
         &self,
         library: &Path,
@@ -134,7 +164,9 @@ impl<'a> Driver<'a> {
         formats: &sotrim_emit::Options,
         debug: Option<&sotrim_emit::Debug>,
     ) -> Result<Image, sotrim_emit::Error> {
-        self.options.timer.time(Phase::Emit, || sotrim_emit::write_with_debug(program, formats, debug))
+        self.options.timer.time(Phase::Emit, || {
+            sotrim_emit::write_with_debug(program, formats, debug)
+        })
     }
 
     /// Reads the file back and compares it with the program, if `--verify` asks for that.
@@ -150,10 +182,17 @@ impl<'a> Driver<'a> {
         }
         let check = || sotrim_verify::check(program, bytes, layout, formats);
         let verdict = self.options.timer.time(Phase::Verify, check);
-        verdict.map_err(|fault| Error::new(Cause::Verify { stage: "emit", fault: fault.to_string() }))
+        verdict.map_err(|fault| {
+            Error::new(Cause::Verify {
+                stage: "emit",
+                fault: fault.to_string(),
+            })
+        })
     }
 }
 
 pub fn only_remove_dead_code(passes: &mut sotrim_passes::Options) {
-    passes.disabled.extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
+    passes
+        .disabled
+        .extend(Pass::ALL.iter().filter(|&&pass| pass != Pass::Unreachable));
 }

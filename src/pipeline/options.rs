@@ -1,4 +1,5 @@
-//! What the user asks of the driver, whichever command it serves. [`crate::args::shared`] declares the options.
+//! What the user asks of the driver, whichever command it serves. [`crate::args::shared`] declares
+//! the options.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -29,8 +30,8 @@ pub struct Options {
     pub batch: Option<Arc<Batch>>,
 }
 
-/// What the libraries of one command have matched. A profile or a function's name is meant for only some of them, so
-/// there is a warning only if it matches none.
+/// What the libraries of one command have matched. A profile or a function's name is meant for only
+/// some of them, so there is a warning only if it matches none.
 #[derive(Debug, Default)]
 pub struct Batch {
     has_kept: AtomicBool,
@@ -54,7 +55,9 @@ impl Options {
             return Ok(());
         }
         if !self.profiles.is_empty() {
-            return Err(Error::usage("--instrument makes a profile and --profile uses one; pass only one of them"));
+            return Err(Error::usage(
+                "--instrument makes a profile and --profile uses one; pass only one of them",
+            ));
         }
         if !cfg!(feature = "llvm") {
             return Err(super::profiles::lacks_llvm());
@@ -74,13 +77,17 @@ impl Options {
     /// What to tell the user once every library of a [`Batch`] is done.
     pub(crate) fn batch_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        let Some(batch) = &self.batch else { return warnings };
+        let Some(batch) = &self.batch else {
+            return warnings;
+        };
         if !self.keep.is_empty() && !batch.has_kept.load(Ordering::Relaxed) {
             warnings.push("the functions to keep match none in any library that was lifted; names are mangled".into());
         }
         if !self.profiles.is_empty() && !batch.has_profiled.load(Ordering::Relaxed) {
             let names = super::profiles::names(&self.profiles);
-            warnings.push(format!("{names}: the profile matches no function of any library that was lifted"));
+            warnings.push(format!(
+                "{names}: the profile matches no function of any library that was lifted"
+            ));
         }
         warnings
     }

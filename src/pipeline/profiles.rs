@@ -12,21 +12,34 @@ use crate::Error;
 pub fn read(paths: &[PathBuf]) -> Result<Option<Profile>, Error> {
     let mut profile = Profile::default();
     for path in paths {
-        File::open(path).map_err(ReadError::Io).and_then(|file| profile.read(file)).map_err(|fault| match fault {
-            ReadError::Io(cause) => Error::read(path, cause),
-            fault => Error::malformed(path, fault.to_string()),
-        })?;
+        File::open(path)
+            .map_err(ReadError::Io)
+            .and_then(|file| profile.read(file))
+            .map_err(|fault| match fault {
+                ReadError::Io(cause) => Error::read(path, cause),
+                fault => Error::malformed(path, fault.to_string()),
+            })?;
     }
     Ok((!paths.is_empty()).then_some(profile))
 }
 
 pub fn names(paths: &[PathBuf]) -> String {
-    paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
+    paths
+        .iter()
+        .map(|path| path.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Says how much of a program the profile covers, unless that is all of it.
 pub fn coverage_warning(matched: &Matched, paths: &[PathBuf]) -> Option<String> {
-    let Matched { functions, all_functions, instructions, all_instructions, .. } = *matched;
+    let Matched {
+        functions,
+        all_functions,
+        instructions,
+        all_instructions,
+        ..
+    } = *matched;
     if functions == all_functions {
         return None;
     }
@@ -55,10 +68,17 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Erro
     let file = tempfile::NamedTempFile::new_in(&folder)
         .and_then(|mut file| file.write_all(&object).map(|()| file))
         .map_err(|cause| Error::write(&folder, cause))?;
-    let input = LinkInput { source: InputSource::Path(file.path().into()), mode: InputMode::default() };
-    let options = Options { symbolic: Symbolic::All, gc_sections: true, ..Options::default() };
-    let runtime =
-        sotrim_lift::link(&[input], &options, None).map_err(|cause| Error::new(crate::error::Cause::Input(cause)))?;
+    let input = LinkInput {
+        source: InputSource::Path(file.path().into()),
+        mode: InputMode::default(),
+    };
+    let options = Options {
+        symbolic: Symbolic::All,
+        gc_sections: true,
+        ..Options::default()
+    };
+    let runtime = sotrim_lift::link(&[input], &options, None)
+        .map_err(|cause| Error::new(crate::error::Cause::Input(cause)))?;
     sotrim_profile::instrument(program, keep, &runtime.program);
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! A quick estimate of the part of a file's size that the passes change.
 //!
-//! It reads each instruction once and encodes nothing. It knows the usual size of each instruction, jump, change of
-//! unwind rules and table entry, and nothing of alignment, the GOT or the PLT. Only differences between its results
-//! mean anything.
+//! It reads each instruction once and encodes nothing. It knows the usual size of each instruction,
+//! jump, change of unwind rules and table entry, and nothing of alignment, the GOT or the PLT. Only
+//! differences between its results mean anything.
 
 use rayon::prelude::*;
 use sotrim_cfg::{BlockId, Cases, Contents, Function, Handler, Program, Scope, Unwind};
@@ -64,11 +64,22 @@ impl<'a> BlockSizer<'a> {
     fn new(program: &'a Program, formats: &'a Options) -> Self {
         let has_index = program.arch.has_exception_index();
         let describes_only_calls = has_index || formats.unwind_precision == UnwindPrecision::Calls;
-        BlockSizer { program, formats, has_index, describes_only_calls, row: Unwind::DontCare, blocks: Vec::new() }
+        BlockSizer {
+            program,
+            formats,
+            has_index,
+            describes_only_calls,
+            row: Unwind::DontCare,
+            blocks: Vec::new(),
+        }
     }
 
     fn add_function(&mut self, function: &Function) {
-        let mut table_bytes = if self.formats.frames == FdeScope::PerFunction { FDE_BYTES } else { 0 };
+        let mut table_bytes = if self.formats.frames == FdeScope::PerFunction {
+            FDE_BYTES
+        } else {
+            0
+        };
         let mut handler = Handler::Propagate;
         for &id in &function.blocks {
             let block = &self.program.blocks[id];
@@ -86,18 +97,30 @@ impl<'a> BlockSizer<'a> {
             }
             if let Cases::Table(table) = block.cases {
                 let table = &self.program.tables[table];
-                table_bytes += table.targets.len() as u32 * if table.form.is_adaptable() { 1 } else { 4 };
+                table_bytes +=
+                    table.targets.len() as u32 * if table.form.is_adaptable() { 1 } else { 4 };
             }
             let taken = block.terminator().and_then(|last| {
-                let growth = last.op.typical_size(false).saturating_sub(last.op.typical_size(true));
+                let growth = last
+                    .op
+                    .typical_size(false)
+                    .saturating_sub(last.op.typical_size(true));
                 Some((last.destination()?, growth))
             });
-            self.blocks.push(SizedBlock { id, set: function.set, code_bytes, table_bytes, next: block.next, taken });
+            self.blocks.push(SizedBlock {
+                id,
+                set: function.set,
+                code_bytes,
+                table_bytes,
+                next: block.next,
+                taken,
+            });
             table_bytes = 0;
         }
     }
 
-    /// Returns what the change costs: an advance, a new CFA, and a rule for each register that is newly saved.
+    /// Returns what the change costs: an advance, a new CFA, and a rule for each register that is
+    /// newly saved.
     fn change_row(&mut self, to: Unwind) -> u32 {
         const ADVANCE_AND_CFA_BYTES: u32 = 3;
         const RULE_BYTES: u32 = 2;
@@ -108,14 +131,18 @@ impl<'a> BlockSizer<'a> {
         if self.has_index {
             return INDEX_ENTRY_BYTES;
         }
-        let rules = |unwind: Unwind| unwind.row().map_or(0, |row| self.program.rows[row].rules.len() as u32);
+        let rules = |unwind: Unwind| {
+            unwind
+                .row()
+                .map_or(0, |row| self.program.rows[row].rules.len() as u32)
+        };
         // Where many rules return at once, one instruction restores a remembered row.
         ADVANCE_AND_CFA_BYTES + RULE_BYTES * rules(to).saturating_sub(rules(from)).min(2)
     }
 }
 
-/// About how far the short form of a branch reaches: it has eight bits, which count in units of the alignment. Sets
-/// whose instructions all have four bytes have no short form.
+/// About how far the short form of a branch reaches: it has eight bits, which count in units of the
+/// alignment. Sets whose instructions all have four bytes have no short form.
 fn short_reach(set: InstSet) -> u64 {
     match set.isa().alignment() {
         4.. => u64::MAX,
@@ -139,7 +166,10 @@ fn price_code(program: &Program, chunks: &[Vec<SizedBlock>]) -> Estimate {
         }
     }
 
-    let mut estimate = Estimate { bytes: 0, avoidable_bytes: 0 };
+    let mut estimate = Estimate {
+        bytes: 0,
+        avoidable_bytes: 0,
+    };
     let mut prices = JumpPrices::of(program.arch.inst_set());
     for (block, follower) in blocks().zip(followers()) {
         if prices.set != block.set {
@@ -155,7 +185,11 @@ fn price_code(program: &Program, chunks: &[Vec<SizedBlock>]) -> Estimate {
             estimate.bytes += i64::from(growth);
         }
         if let Some(target) = exits.jump {
-            let bytes = i64::from(if is_near(target) { prices.near } else { prices.far });
+            let bytes = i64::from(if is_near(target) {
+                prices.near
+            } else {
+                prices.far
+            });
             estimate.bytes += bytes;
             if !std::mem::replace(&mut is_run_into[target], true) {
                 estimate.avoidable_bytes += bytes;
@@ -176,13 +210,27 @@ impl SizedBlock {
     /// `follower` is the block that comes after it in the order.
     fn exits(&self, follower: Option<BlockId>) -> BlockExits {
         match (self.next, self.taken) {
-            (None, branch) => BlockExits { branch, jump: None, runs_on: false },
-            (next, branch) if next == follower => BlockExits { branch, jump: None, runs_on: true },
+            (None, branch) => BlockExits {
+                branch,
+                jump: None,
+                runs_on: false,
+            },
+            (next, branch) if next == follower => BlockExits {
+                branch,
+                jump: None,
+                runs_on: true,
+            },
             // The writer inverts the branch.
-            (Some(next), Some((taken, growth))) if Some(taken) == follower => {
-                BlockExits { branch: Some((next, growth)), jump: None, runs_on: true }
-            }
-            (jump, branch) => BlockExits { branch, jump, runs_on: false },
+            (Some(next), Some((taken, growth))) if Some(taken) == follower => BlockExits {
+                branch: Some((next, growth)),
+                jump: None,
+                runs_on: true,
+            },
+            (jump, branch) => BlockExits {
+                branch,
+                jump,
+                runs_on: false,
+            },
         }
     }
 }
@@ -197,7 +245,12 @@ struct JumpPrices {
 impl JumpPrices {
     fn of(set: InstSet) -> JumpPrices {
         let jump = set.isa().jump();
-        JumpPrices { set, near: jump.typical_size(true), far: jump.typical_size(false), short_reach: short_reach(set) }
+        JumpPrices {
+            set,
+            near: jump.typical_size(true),
+            far: jump.typical_size(false),
+            short_reach: short_reach(set),
+        }
     }
 }
 
@@ -212,7 +265,11 @@ fn data_bytes(program: &Program, formats: &Options) -> i64 {
             bytes += contents.len();
         }
         bytes += match &data.opaque {
-            Some(code) => code.frames.iter().map(|frame| FDE_BYTES as usize + frame.instructions.len()).sum(),
+            Some(code) => code
+                .frames
+                .iter()
+                .map(|frame| FDE_BYTES as usize + frame.instructions.len())
+                .sum(),
             None => data.fixups.len() * relocation_bytes,
         };
     }
@@ -226,6 +283,9 @@ fn symbol_bytes(program: &Program, formats: &Options) -> i64 {
     }
     let entry_bytes = 8 + 2 * usize::from(program.convention().pointer_size);
     let symbols = program.symbols.values().iter();
-    let local = symbols.filter(|symbol| symbol.scope == Scope::Local && symbol.definition.is_some());
-    local.map(|symbol| (entry_bytes + symbol.name.len() + 1) as i64).sum()
+    let local =
+        symbols.filter(|symbol| symbol.scope == Scope::Local && symbol.definition.is_some());
+    local
+        .map(|symbol| (entry_bytes + symbol.name.len() + 1) as i64)
+        .sum()
 }

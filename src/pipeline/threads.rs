@@ -15,6 +15,9 @@ pub fn thread_count(most: Option<NonZeroUsize>) -> usize {
 }
 
 pub fn thread_pool(most: Option<NonZeroUsize>) -> Result<rayon::ThreadPool, Error> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(thread_count(most)).stack_size(STACK_BYTES).build();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(thread_count(most))
+        .stack_size(STACK_BYTES)
+        .build();
     pool.map_err(|cause| Error::new(Cause::Threads(cause)))
 }

@@ -1,4 +1,5 @@
-//! `--time`: how long each phase and each pass took, and how much memory the process had needed by then.
+//! `--time`: how long each phase and each pass took, and how much memory the process had needed by
+//! then.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -76,12 +77,21 @@ impl Timing {
 
 impl Timer {
     pub fn start() -> Timer {
-        let timings = Timings { started: Instant::now(), phases: BTreeMap::new(), passes: BTreeMap::new() };
+        let timings = Timings {
+            started: Instant::now(),
+            phases: BTreeMap::new(),
+            passes: BTreeMap::new(),
+        };
         Timer(Some(Arc::new(Mutex::new(timings))))
     }
 
     fn timings(&self) -> Option<MutexGuard<'_, Timings>> {
-        Some(self.0.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(
+            self.0
+                .as_ref()?
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     pub fn time<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
@@ -89,15 +99,25 @@ impl Timer {
         let result = work();
         let time = started.elapsed();
         if let Some(mut timings) = self.timings() {
-            timings.phases.entry(phase).or_default().add(time, peak_kib());
+            timings
+                .phases
+                .entry(phase)
+                .or_default()
+                .add(time, peak_kib());
         }
         result
     }
 
     pub(super) fn add_pass(&self, pass: Pass, time: Duration) {
-        let Some(mut timings) = self.timings() else { return };
+        let Some(mut timings) = self.timings() else {
+            return;
+        };
         let peak_kib = peak_kib();
-        timings.phases.entry(Phase::Passes).or_default().add(time, peak_kib);
+        timings
+            .phases
+            .entry(Phase::Passes)
+            .or_default()
+            .add(time, peak_kib);
         timings.passes.entry(pass).or_default().add(time, peak_kib);
     }
 
@@ -112,10 +132,15 @@ impl Timer {
 
 impl Timings {
     fn table(&self) -> String {
-        let mut table = format!("{:16}{:>7}{:>10}{:>10}\n", "stage", "runs", "seconds", "peak MiB");
+        let mut table = format!(
+            "{:16}{:>7}{:>10}{:>10}\n",
+            "stage", "runs", "seconds", "peak MiB"
+        );
         let mut row = |name: &str, timing: &Timing| {
             let (runs, seconds) = (timing.runs, timing.time.as_secs_f64());
-            let peak = timing.peak_kib.map_or("?".into(), |kib| kib.div_ceil(1024).to_string());
+            let peak = timing
+                .peak_kib
+                .map_or("?".into(), |kib| kib.div_ceil(1024).to_string());
             let _ = writeln!(table, "{name:16}{runs:>7}{seconds:>10.3}{peak:>10}");
         };
         for (&phase, timing) in &self.phases {
@@ -126,7 +151,14 @@ impl Timings {
                 }
             }
         }
-        row("total", &Timing { runs: 1, time: self.started.elapsed(), peak_kib: peak_kib() });
+        row(
+            "total",
+            &Timing {
+                runs: 1,
+                time: self.started.elapsed(),
+                peak_kib: peak_kib(),
+            },
+        );
         table
     }
 }
@@ -134,6 +166,8 @@ impl Timings {
 /// The most resident memory that the process has had so far. `None` without `/proc`.
 fn peak_kib() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
     value.trim().strip_suffix("kB")?.trim_end().parse().ok()
 }

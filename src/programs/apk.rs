@@ -54,18 +54,35 @@ struct Fitting<'a> {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
-    let [input, output] = ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
+    let [input, output] =
+        ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
     let abi = matches.get_one::<String>("abi").expect("it is required");
     let arch = Arch::from_android_abi(abi).expect("clap knows no other");
     let level = *matches.get_one("api").expect("it is required");
-    let pipeline = pipeline::Options { batch: Some(Default::default()), ..driver_options(matches)? };
+    let pipeline = pipeline::Options {
+        batch: Some(Default::default()),
+        ..driver_options(matches)?
+    };
     overwrite::refuse([output], pipeline.files().chain([input]))?;
     let options = shrink::options(matches, Some(Loader::Android(level)));
-    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
-    let fitting = Fitting { matches, input, output, arch, level, shrinker };
+    let shrinker = Shrinker {
+        driver: Driver::new(&pipeline)?,
+        options: &options,
+    };
+    let fitting = Fitting {
+        matches,
+        input,
+        output,
+        arch,
+        level,
+        shrinker,
+    };
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
-    let apk = pipeline.timer.time(Phase::Read, || Apk::read(&bytes, arch, MAGIC)).map_err(blame)?;
+    let apk = pipeline
+        .timer
+        .time(Phase::Read, || Apk::read(&bytes, arch, MAGIC))
+        .map_err(blame)?;
     if apk.bitcode.is_empty() && apk.libraries.is_empty() && !apk.foreign.is_empty() {
         return Err(Error::malformed(
             input,
@@ -76,9 +93,18 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let mut fitted = fitting.compile(&apk)?;
     let pool = pipeline::thread_pool(pipeline.threads)?;
     // Under a memory limit, libraries take turns.
-    let together = if matches.contains_id("memory-limit") { 1 } else { usize::MAX };
+    let together = if matches.contains_id("memory-limit") {
+        1
+    } else {
+        usize::MAX
+    };
     for batch in apk.libraries.chunks(together) {
-        let shrunk: Vec<_> = pool.install(|| batch.par_iter().map(|library| fitting.shrink(library)).collect());
+        let shrunk: Vec<_> = pool.install(|| {
+            batch
+                .par_iter()
+                .map(|library| fitting.shrink(library))
+                .collect()
+        });
         for library in shrunk {
             fitted.push(library?);
         }
@@ -86,14 +112,33 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     fitted.sort_by(|one, other| one.file.name.cmp(&other.file.name));
 
     let (mut libraries, mut table, mut warnings) = (Vec::new(), String::new(), Vec::new());
-    for Fitted { file, source: (source, before), warnings: own } in fitted {
+    for Fitted {
+        file,
+        source: (source, before),
+        warnings: own,
+    } in fitted
+    {
         let name = entry_name(arch, &file.name);
-        let origin = if source == name { String::new() } else { format!(", from {}", source.escape_debug()) };
-        table += &format!("{before:>11} -> {:>11} bytes  {}{origin}\n", file.bytes.len(), name.escape_debug());
-        warnings.extend(own.iter().map(|warning| format!("{}: {warning}", source.escape_debug())));
+        let origin = if source == name {
+            String::new()
+        } else {
+            format!(", from {}", source.escape_debug())
+        };
+        table += &format!(
+            "{before:>11} -> {:>11} bytes  {}{origin}\n",
+            file.bytes.len(),
+            name.escape_debug()
+        );
+        warnings.extend(
+            own.iter()
+                .map(|warning| format!("{}: {warning}", source.escape_debug())),
+        );
         libraries.push(file);
     }
-    let absent = apk.foreign.iter().filter(|name| libraries.iter().all(|file| file.name != **name));
+    let absent = apk
+        .foreign
+        .iter()
+        .filter(|name| libraries.iter().all(|file| file.name != **name));
     warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
     let written = pipeline.timer.time(Phase::Write, || {
         let written = apk.with_libraries(&libraries).map_err(blame)?;
@@ -102,13 +147,29 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     })?;
 
     for warning in warnings {
-        complain("sotrim", "warning", &format!("{}: {warning}", input.display()));
+        complain(
+            "sotrim",
+            "warning",
+            &format!("{}: {warning}", input.display()),
+        );
     }
     warn_of("sotrim", &pipeline.batch_warnings());
     if !matches.get_flag("quiet") {
-        print(&format!("{table}{:>11} -> {:>11} bytes  {}\n", bytes.len(), written.len(), output.display()));
+        print(&format!(
+            "{table}{:>11} -> {:>11} bytes  {}\n",
+            bytes.len(),
+            written.len(),
+            output.display()
+        ));
     }
-    complain("sotrim", "note", &format!("{} must be signed again, as with apksigner", output.display()));
+    complain(
+        "sotrim",
+        "note",
+        &format!(
+            "{} must be signed again, as with apksigner",
+            output.display()
+        ),
+    );
     pipeline.timer.print();
     Ok(ExitCode::SUCCESS)
 }
@@ -118,13 +179,26 @@ impl Fitting<'_> {
     fn compile(&self, apk: &Apk<'_>) -> Result<Vec<Fitted>, Error> {
         let mut chosen: Vec<(String, &ApkFile)> = Vec::new();
         for entry in &apk.bitcode {
-            let blame = |cause| Error::malformed(self.input, format!("{}: {cause}", entry.name.escape_debug()));
-            let soname = PortableLibrary::parse(&entry.bytes).map_err(|fault| blame(fault.to_string()))?.header.soname;
+            let blame = |cause| {
+                Error::malformed(
+                    self.input,
+                    format!("{}: {cause}", entry.name.escape_debug()),
+                )
+            };
+            let soname = PortableLibrary::parse(&entry.bytes)
+                .map_err(|fault| blame(fault.to_string()))?
+                .header
+                .soname;
             match chosen.iter().find(|(name, _)| *name == soname) {
                 Some((_, first)) if first.bytes != entry.bytes => {
-                    return Err(blame(format!("{} also has the soname {soname}", first.name.escape_debug())));
+                    return Err(blame(format!(
+                        "{} also has the soname {soname}",
+                        first.name.escape_debug()
+                    )));
                 }
-                None if apk.libraries.iter().all(|library| library.name != soname) => chosen.push((soname, entry)),
+                None if apk.libraries.iter().all(|library| library.name != soname) => {
+                    chosen.push((soname, entry))
+                }
                 _ => {}
             }
         }
@@ -132,10 +206,13 @@ impl Fitting<'_> {
             return Ok(Vec::new());
         }
 
-        let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
         let save = |name: &str, bytes: &[u8]| {
             let path = scratch.path().join(name);
-            std::fs::write(&path, bytes).map_err(|cause| Error::write(&path, cause)).map(|()| path)
+            std::fs::write(&path, bytes)
+                .map_err(|cause| Error::write(&path, cause))
+                .map(|()| path)
         };
         for library in &apk.libraries {
             save(&library.name, &library.bytes)?;
@@ -144,28 +221,42 @@ impl Fitting<'_> {
             .library_path(scratch.path())
             .before_writing(self.output);
         for (soname, entry) in &chosen {
-            request = request.library(save(&format!("{soname}.abc"), &entry.bytes)?, scratch.path().join(soname));
+            request = request.library(
+                save(&format!("{soname}.abc"), &entry.bytes)?,
+                scratch.path().join(soname),
+            );
         }
         // The temporary names would mean nothing to the reader.
         let blame = |error: Error| match error.is_usage() {
             true => error,
-            false => {
-                Error::malformed(self.input, error.to_string().replace(&format!("{}/", scratch.path().display()), ""))
-            }
+            false => Error::malformed(
+                self.input,
+                error
+                    .to_string()
+                    .replace(&format!("{}/", scratch.path().display()), ""),
+            ),
         };
         let pipeline = self.shrinker.driver.options;
         let is_shown = !self.matches.get_flag("quiet") && pipeline.dump_after.is_empty();
-        let reports =
-            install::run_shown(install::for_device(request, self.matches, pipeline), is_shown).map_err(blame)?;
+        let reports = install::run_shown(
+            install::for_device(request, self.matches, pipeline),
+            is_shown,
+        )
+        .map_err(blame)?;
         let collect = |((name, entry), report): ((String, &ApkFile), crate::Report)| {
             let bytes = files::read_binary(&scratch.path().join(&name))?;
             let source = (entry.name.clone(), entry.bytes.len());
-            Ok(Fitted { file: ApkFile { name, bytes }, source, warnings: report.warnings })
+            Ok(Fitted {
+                file: ApkFile { name, bytes },
+                source,
+                warnings: report.warnings,
+            })
         };
         chosen.into_iter().zip(reports).map(collect).collect()
     }
 
-    /// Apps also store programs and data under the names of libraries, so what cannot be read is kept.
+    /// Apps also store programs and data under the names of libraries, so what cannot be read is
+    /// kept.
     fn shrink(&self, library: &ApkFile) -> Result<Fitted, Error> {
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
         let entry = entry_name(self.arch, &library.name);
@@ -177,16 +268,29 @@ impl Fitting<'_> {
                 Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
                 Err(cause) if cause.is_fault_of_input() => copied(&cause.to_string()),
                 Err(cause) => {
-                    let cause = format!("{}: {cause}\n--exclude copies a library unchanged", entry.escape_debug());
+                    let cause = format!(
+                        "{}: {cause}\n--exclude copies a library unchanged",
+                        entry.escape_debug()
+                    );
                     return Err(Error::malformed(self.input, cause));
                 }
             },
         };
-        Ok(Fitted { file: ApkFile { name: library.name.clone(), bytes: new }, source: (entry, bytes.len()), warnings })
+        Ok(Fitted {
+            file: ApkFile {
+                name: library.name.clone(),
+                bytes: new,
+            },
+            source: (entry, bytes.len()),
+            warnings,
+        })
     }
 }
 
 fn android_triple(arch: Arch, api_level: u32) -> String {
     let names = arch.names();
-    format!("{}{api_level}", names.toolchain_triple(names.android_environment))
+    format!(
+        "{}{api_level}",
+        names.toolchain_triple(names.android_environment)
+    )
 }

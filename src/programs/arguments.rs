@@ -10,7 +10,10 @@ use crate::args::spec::{Spec, Takes};
 use crate::{Error, pipeline};
 
 pub fn flag(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+    Arg::new(name)
+        .long(name)
+        .action(ArgAction::SetTrue)
+        .help(help)
 }
 
 pub fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
@@ -23,7 +26,10 @@ pub fn path_option(name: &'static str, value: &'static str, help: &'static str) 
 
 /// A path that must be given, with no option before it.
 pub fn file(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).required(true).value_parser(value_parser!(PathBuf)).help(help)
+    Arg::new(name)
+        .required(true)
+        .value_parser(value_parser!(PathBuf))
+        .help(help)
 }
 
 pub fn output(value: &'static str, help: &'static str) -> Arg {
@@ -34,17 +40,24 @@ pub fn quiet(help: &'static str) -> Arg {
     flag("quiet", help).short('q')
 }
 
-/// A linker's option as an argument of a subcommand, under its longest name. Its value is left for the linker to read.
+/// A linker's option as an argument of a subcommand, under its longest name. Its value is left for
+/// the linker to read.
 pub fn linker_option(spec: &Spec) -> Arg {
     let name = spec.long_name();
     // `-h` is for help.
-    let short = spec.names().filter(|&name| name != "h").find_map(|name| name.parse::<char>().ok());
+    let short = spec
+        .names()
+        .filter(|&name| name != "h")
+        .find_map(|name| name.parse::<char>().ok());
     let mut arg = Arg::new(name).short(short).help(spec.help);
     if name.len() > 1 {
         arg = arg.long(name);
     }
     match spec.takes() {
-        Takes::Value(value) => arg.value_name(value).action(ArgAction::Append).value_parser(value_parser!(OsString)),
+        Takes::Value(value) => arg
+            .value_name(value)
+            .action(ArgAction::Append)
+            .value_parser(value_parser!(OsString)),
         Takes::Nothing | Takes::Optional => arg.action(ArgAction::SetTrue).overrides_with(name),
     }
 }

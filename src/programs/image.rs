@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use sotrim_rootfs::{
-    Commands, Compacted, ExportKeepList, Failure, LibraryJob, NamedFile, OutputRoot, Product, RootImage, prebuilt_path,
-    real_path,
+    Commands, Compacted, ExportKeepList, Failure, LibraryJob, NamedFile, OutputRoot, Product,
+    RootImage, prebuilt_path, real_path,
 };
 
 use super::arguments::{file, flag, option, output, path_option, quiet, words};
@@ -23,7 +23,13 @@ use crate::{Error, overwrite};
 const SIDE_OUTPUTS: [&str; 3] = ["stats", "version-scripts", "ninja"];
 
 /// The options of its own that the last step of a Ninja file is given too.
-const FORWARDED: [&str; 5] = ["keep", "keep-from", "version-scripts", "drop-exports", "quiet"];
+const FORWARDED: [&str; 5] = [
+    "keep",
+    "keep-from",
+    "version-scripts",
+    "drop-exports",
+    "quiet",
+];
 
 pub fn command() -> Command {
     let keep = option(
@@ -59,23 +65,40 @@ pub fn command() -> Command {
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name);
-    let (root, output) = (path("ROOT").expect("it is required"), path("output").expect("it is required"));
+    let (root, output) = (
+        path("ROOT").expect("it is required"),
+        path("output").expect("it is required"),
+    );
     refuse_inside(output, &[root])?;
     for file in SIDE_OUTPUTS.into_iter().filter_map(path) {
         refuse_inside(file, &[root, output])?;
     }
     let destination = OutputRoot::new(output)?;
-    let pipeline = pipeline::Options { batch: Some(Default::default()), ..shrink::linkless_driver_options(matches)? };
+    let pipeline = pipeline::Options {
+        batch: Some(Default::default()),
+        ..shrink::linkless_driver_options(matches)?
+    };
     let mut options = shrink::options(matches, matches.get_one("loader").copied());
     if path("ninja").is_some() && options.depth == Depth::Full {
         // The passes are the steps' work, and do not decide which imports are left.
         options.depth = Depth::Unused;
     }
-    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
-    let keep_files: Vec<&PathBuf> = matches.get_many("keep-from").into_iter().flatten().collect();
+    let shrinker = Shrinker {
+        driver: Driver::new(&pipeline)?,
+        options: &options,
+    };
+    let keep_files: Vec<&PathBuf> = matches
+        .get_many("keep-from")
+        .into_iter()
+        .flatten()
+        .collect();
     let drop_exports = matches.get_flag("drop-exports");
     let keep = keep_lists(matches, &keep_files)?;
-    let settings = sotrim_rootfs::Settings { keep, drop_exports, loader: options.loader };
+    let settings = sotrim_rootfs::Settings {
+        keep,
+        drop_exports,
+        loader: options.loader,
+    };
 
     let quiet = matches.get_flag("quiet");
     let bar = progress::bar(!quiet && pipeline.dump_after.is_empty());
@@ -88,16 +111,23 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     };
     let prebuilt_files = Mutex::new(Vec::new());
     let prebuilt = |job: &LibraryJob| {
-        let folder = path("prebuilt").ok_or_else(|| Failure::Declined("there is no plan".into()))?;
+        let folder =
+            path("prebuilt").ok_or_else(|| Failure::Declined("there is no plan".into()))?;
         let file = prebuilt_path(folder, job.path, job.bytes);
-        let bytes = files::read_binary(&file).map_err(|cause| Failure::Declined(cause.to_string()))?;
-        prebuilt_files.lock().expect("no thread panicked").push(file);
+        let bytes =
+            files::read_binary(&file).map_err(|cause| Failure::Declined(cause.to_string()))?;
+        prebuilt_files
+            .lock()
+            .expect("no thread panicked")
+            .push(file);
         Ok(Product { bytes, note: None })
     };
     let compact = |job: &LibraryJob| compact(&shrinker, root, job);
 
     let (pool, timer) = (pipeline::thread_pool(pipeline.threads)?, &pipeline.timer);
-    let image = timer.time(Phase::Read, || pool.install(|| RootImage::read(root, &settings, &progress)))?;
+    let image = timer.time(Phase::Read, || {
+        pool.install(|| RootImage::read(root, &settings, &progress))
+    })?;
     let compacted = pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?;
     let mut report = compacted.report();
     // The libraries that a Ninja file's steps made were matched there.
@@ -106,9 +136,11 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     }
     let side_files = match (path("ninja"), path("version-scripts")) {
         (Some(file), _) => plan(matches, &pipeline, &compacted, file, output)?,
-        (None, Some(folder)) => {
-            compacted.version_scripts().into_iter().map(|(name, script)| (folder.join(name), script)).collect()
-        }
+        (None, Some(folder)) => compacted
+            .version_scripts()
+            .into_iter()
+            .map(|(name, script)| (folder.join(name), script))
+            .collect(),
         (None, None) => Vec::new(),
     };
     let written = || side_files.iter().map(|(path, _)| path).chain(path("stats"));
@@ -116,15 +148,27 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         refuse_inside(file, &[root, output])?;
     }
     let prebuilt_files = prebuilt_files.into_inner().expect("no thread panicked");
-    overwrite::refuse(written(), keep_files.into_iter().chain(pipeline.files()).chain(&prebuilt_files))?;
+    overwrite::refuse(
+        written(),
+        keep_files
+            .into_iter()
+            .chain(pipeline.files())
+            .chain(&prebuilt_files),
+    )?;
 
     timer.time(Phase::Write, || {
-        let write_side_files = || side_files.iter().try_for_each(|(path, bytes)| write(path, bytes));
+        let write_side_files = || {
+            side_files
+                .iter()
+                .try_for_each(|(path, bytes)| write(path, bytes))
+        };
         if path("ninja").is_some() {
             return write_side_files();
         }
         // These come first, so that a mistake in their paths leaves no image behind.
-        let stats = path("stats").map(|file| Staged::new(file, &report.to_json(), FileMode::Text)).transpose()?;
+        let stats = path("stats")
+            .map(|file| Staged::new(file, &report.to_json(), FileMode::Text))
+            .transpose()?;
         write_side_files()?;
         compacted.write(&destination, &progress)?;
         stats.map_or(Ok(()), Staged::commit)
@@ -132,11 +176,19 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     bar.finish_and_clear();
     warn_of("sotrim", &report.warnings);
     if path("version-scripts").is_some() && !drop_exports {
-        complain("sotrim", "note", "without --drop-exports, the version scripts keep every export");
+        complain(
+            "sotrim",
+            "note",
+            "without --drop-exports, the version scripts keep every export",
+        );
     }
     match path("ninja") {
         _ if quiet => {}
-        Some(file) => print(&format!("To make {}, run: ninja -f {}\n", output.display(), file.display())),
+        Some(file) => print(&format!(
+            "To make {}, run: ninja -f {}\n",
+            output.display(),
+            file.display()
+        )),
         None => print(&report.to_string()),
     }
     timer.print();
@@ -147,10 +199,16 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<ExportKeepList>, Error> {
     let mut lists = Vec::new();
     if let Some(given) = matches.get_many::<Pattern>("keep") {
-        lists.push(ExportKeepList { source: "--keep".into(), patterns: given.cloned().collect() });
+        lists.push(ExportKeepList {
+            source: "--keep".into(),
+            patterns: given.cloned().collect(),
+        });
     }
     for file in files {
-        lists.push(ExportKeepList { source: file.display().to_string(), patterns: keep::read_patterns(file)? });
+        lists.push(ExportKeepList {
+            source: file.display().to_string(),
+            patterns: keep::read_patterns(file)?,
+        });
     }
     Ok(lists)
 }
@@ -158,7 +216,10 @@ fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<ExportKeep
 fn compact(shrinker: &Shrinker, root: &Path, job: &LibraryJob) -> Result<Product, Failure> {
     let keep_only = job.keep.map(|names| names.iter().cloned().collect());
     match shrinker.shrink_file(&root.join(job.path), job.bytes, keep_only.as_ref()) {
-        Ok(shrunk) => Ok(Product { bytes: shrunk.bytes, note: shrunk.report.reason }),
+        Ok(shrunk) => Ok(Product {
+            bytes: shrunk.bytes,
+            note: shrunk.report.reason,
+        }),
         Err(cause) if cause.is_fault_of_input() => Err(Failure::Declined(cause.to_string())),
         Err(cause) => Err(Failure::Bug(cause.to_string())),
     }
@@ -169,7 +230,11 @@ fn refuse_inside(path: &Path, folders: &[&PathBuf]) -> Result<(), Error> {
     let real = real_path(path)?;
     for folder in folders {
         if real.starts_with(real_path(folder)?) {
-            return Err(Error::usage(format!("{} must lie outside {}", path.display(), folder.display())));
+            return Err(Error::usage(format!(
+                "{} must lie outside {}",
+                path.display(),
+                folder.display()
+            )));
         }
     }
     Ok(())
@@ -184,21 +249,35 @@ fn plan(
     output: &Path,
 ) -> Result<Vec<NamedFile>, Error> {
     let command = command();
-    let forwarded = command.get_arguments().filter(|argument| FORWARDED.contains(&argument.get_id().as_str()));
-    let common_inputs = pipeline.files().map(|file| real_path(file)).collect::<Result<Vec<_>, _>>()?;
+    let forwarded = command
+        .get_arguments()
+        .filter(|argument| FORWARDED.contains(&argument.get_id().as_str()));
+    let common_inputs = pipeline
+        .files()
+        .map(|file| real_path(file))
+        .collect::<Result<Vec<_>, _>>()?;
     let scratch = real_path(file)?.with_added_extension("d");
-    let report = matches.get_one::<PathBuf>("stats").map_or(Ok(scratch.join("stats.json")), |path| real_path(path))?;
+    let report = matches
+        .get_one::<PathBuf>("stats")
+        .map_or(Ok(scratch.join("stats.json")), |path| real_path(path))?;
     let plan = compacted.plan(&Commands {
         sotrim: &std::env::current_exe().map_err(|cause| Error::read("sotrim".as_ref(), cause))?,
         working_folder: &real_path(".".as_ref())?,
         scratch: &scratch,
         output: &real_path(output)?,
         report: &report,
-        common_options: &words(matches, shrink::common_arguments().chain([shrink::loader_argument()])),
+        common_options: &words(
+            matches,
+            shrink::common_arguments().chain([shrink::loader_argument()]),
+        ),
         common_inputs: &common_inputs,
         image_options: &words(matches, forwarded.cloned()),
     })?;
-    Ok(plan.lists.into_iter().chain([(file.into(), plan.ninja)]).collect())
+    Ok(plan
+        .lists
+        .into_iter()
+        .chain([(file.into(), plan.ninja)])
+        .collect())
 }
 
 /// A file that would not change keeps its time, so that what is built from it is not built again.

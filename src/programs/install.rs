@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::arguments::{driver_arguments, driver_options, file, option, output, path_option, quiet, words};
+use super::arguments::{
+    driver_arguments, driver_options, file, option, output, path_option, quiet, words,
+};
 use super::{print, progress, warn};
 use crate::{Error, Install, Report, pipeline};
 
@@ -17,10 +19,20 @@ pub fn command() -> Command {
     Command::new("install")
         .about("Compile portable bitcode into the smallest library for one device")
         .arg(file("INPUT", "Libraries from `sotrim cc -shared`, in any order").num_args(1..))
-        .arg(output("PATH", "The library to write, or a folder in which each gets its soname"))
-        .arg(option("target", "TRIPLE", "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]"))
+        .arg(output(
+            "PATH",
+            "The library to write, or a folder in which each gets its soname",
+        ))
+        .arg(option(
+            "target",
+            "TRIPLE",
+            "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]",
+        ))
         .args(device_options())
-        .args(driver_arguments().filter(|argument| DRIVER_OPTIONS.contains(&argument.get_id().as_str())))
+        .args(
+            driver_arguments()
+                .filter(|argument| DRIVER_OPTIONS.contains(&argument.get_id().as_str())),
+        )
 }
 
 /// The options that `sotrim apk` has too.
@@ -31,29 +43,64 @@ pub(super) fn device_options() -> Vec<Arg> {
             "DIR",
             "Holds the target's shared libraries [default: /usr/TRIPLE for a foreign target]",
         ),
-        path_option("library-path", "DIR", "Look for needed libraries here first").short('L').action(ArgAction::Append),
-        option("cpu", "NAME", "The device's CPU, by LLVM's name [default: the target's oldest]"),
-        option("features", "LIST", "Features to add or take away, such as +neon or -neon").allow_hyphen_values(true),
-        option("memory-limit", "SIZE", "Plan to stay within this much memory, such as 512M or 2G").value_parser(size),
+        path_option(
+            "library-path",
+            "DIR",
+            "Look for needed libraries here first",
+        )
+        .short('L')
+        .action(ArgAction::Append),
+        option(
+            "cpu",
+            "NAME",
+            "The device's CPU, by LLVM's name [default: the target's oldest]",
+        ),
+        option(
+            "features",
+            "LIST",
+            "Features to add or take away, such as +neon or -neon",
+        )
+        .allow_hyphen_values(true),
+        option(
+            "memory-limit",
+            "SIZE",
+            "Plan to stay within this much memory, such as 512M or 2G",
+        )
+        .value_parser(size),
         quiet("Print no progress or sizes"),
     ]
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G"]
-        .iter()
-        .position(|letter| ["", "B", "iB"].iter().any(|end| unit.eq_ignore_ascii_case(&format!("{letter}{end}"))));
-    let bytes = power.zip(digits.parse::<u64>().ok()).and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
+    let (digits, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let power = ["", "K", "M", "G"].iter().position(|letter| {
+        ["", "B", "iB"]
+            .iter()
+            .any(|end| unit.eq_ignore_ascii_case(&format!("{letter}{end}")))
+    });
+    let bytes = power
+        .zip(digits.parse::<u64>().ok())
+        .and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
     bytes.ok_or("expected a whole number of bytes, or one followed by K, M or G")
 }
 
 /// Applies the [`device_options`], and those of the driver.
-pub(super) fn for_device(mut install: Install, matches: &ArgMatches, pipeline: &pipeline::Options) -> Install {
+pub(super) fn for_device(
+    mut install: Install,
+    matches: &ArgMatches,
+    pipeline: &pipeline::Options,
+) -> Install {
     if let Some(folder) = matches.get_one::<PathBuf>("sysroot") {
         install = install.sysroot(folder);
     }
-    for folder in matches.get_many::<PathBuf>("library-path").into_iter().flatten() {
+    for folder in matches
+        .get_many::<PathBuf>("library-path")
+        .into_iter()
+        .flatten()
+    {
         install = install.library_path(folder);
     }
     if let Some(cpu) = matches.get_one::<String>("cpu") {
@@ -82,23 +129,39 @@ pub(super) fn run_shown(install: Install, shown: bool) -> Result<Vec<Report>, Er
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let host = sotrim_portable::InstallTarget::host().map(|host| host.folder_name());
-    let target = matches.get_one::<String>("target").or(host.as_ref()).ok_or(Error::usage("--target is needed"))?;
+    let target = matches
+        .get_one::<String>("target")
+        .or(host.as_ref())
+        .ok_or(Error::usage("--target is needed"))?;
     let pipeline = driver_options(matches)?;
     let mut install = for_device(Install::new(target)?, matches, &pipeline);
     let inputs: Vec<&PathBuf> = matches.get_many("INPUT").into_iter().flatten().collect();
     let output: &PathBuf = matches.get_one("output").expect("clap demands it");
-    let is_folder = inputs.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let is_folder = inputs.len() > 1
+        || output.is_dir()
+        || output.as_os_str().as_encoded_bytes().ends_with(b"/");
     let mut outputs = Vec::new();
     for input in inputs {
-        let path = if is_folder { output.join(Install::soname(input)?) } else { output.clone() };
+        let path = if is_folder {
+            output.join(Install::soname(input)?)
+        } else {
+            output.clone()
+        };
         install = install.library(input, &path);
         outputs.push(path);
     }
 
-    for (report, path) in run_shown(install, !matches.get_flag("quiet"))?.iter().zip(outputs) {
+    for (report, path) in run_shown(install, !matches.get_flag("quiet"))?
+        .iter()
+        .zip(outputs)
+    {
         warn("sotrim", report);
         if !matches.get_flag("quiet") {
-            print(&format!("{:>11} bytes  {}\n", report.output_bytes, path.display()));
+            print(&format!(
+                "{:>11} bytes  {}\n",
+                report.output_bytes,
+                path.display()
+            ));
         }
     }
     pipeline.timer.print();

@@ -13,13 +13,21 @@ use crate::args::CommandLine;
 use crate::args::spec::{Spec, Support};
 use crate::args::table::GROUPS;
 
-/// Build systems choose their options by this text, so it names the linker that sotrim stands in for. Meson and libtool
-/// look for `GNU`, and libffi for `LLD` or a release of GNU ld. libtool turns version scripts off if a space comes
-/// before `0.` or `1.`.
+/// Build systems choose their options by this text, so it names the linker that sotrim stands in
+/// for. Meson and libtool look for `GNU`, and libffi for `LLD` or a release of GNU ld. libtool
+/// turns version scripts off if a space comes before `0.` or `1.`.
 fn version(flavour: Flavour) -> &'static str {
     match flavour {
-        Flavour::Gnu => concat!("GNU ld (emulated by sotrim v", env!("CARGO_PKG_VERSION"), ") 2.40\n"),
-        Flavour::Lld => concat!("sotrim v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers and LLD 22)\n"),
+        Flavour::Gnu => concat!(
+            "GNU ld (emulated by sotrim v",
+            env!("CARGO_PKG_VERSION"),
+            ") 2.40\n"
+        ),
+        Flavour::Lld => concat!(
+            "sotrim v",
+            env!("CARGO_PKG_VERSION"),
+            " (compatible with GNU linkers and LLD 22)\n"
+        ),
     }
 }
 
@@ -44,18 +52,29 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
         return system_linker::run(&line);
     }
     let config = line.config()?;
-    warn("sotrim-ld", &progress::link(&config, config.pipeline.passes.effort == Effort::Max)?);
+    warn(
+        "sotrim-ld",
+        &progress::link(&config, config.pipeline.passes.effort == Effort::Max)?,
+    );
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn honoured() -> impl Iterator<Item = &'static Spec> {
-    GROUPS.iter().filter(|group| group.support == Support::Honoured).flat_map(|group| group.specs)
+    GROUPS
+        .iter()
+        .filter(|group| group.support == Support::Honoured)
+        .flat_map(|group| group.specs)
 }
 
 fn help() -> String {
     let row = |name: &str, text: &str| format!("  {name:35}  {text}\n");
-    let options: String = honoured().map(|spec| row(spec.spelling, spec.help)).collect();
-    let passes: String = Pass::ALL.iter().map(|pass| row(pass.name(), pass.summary())).collect();
+    let options: String = honoured()
+        .map(|spec| row(spec.spelling, spec.help))
+        .collect();
+    let passes: String = Pass::ALL
+        .iter()
+        .map(|pass| row(pass.name(), pass.summary()))
+        .collect();
     // libtool looks for the last line, and for `no-whole-archive`.
     format!(
         "Usage: sotrim-ld -shared [options] file...\n\n\

@@ -59,7 +59,10 @@ pub fn sotrim() -> ExitCode {
     if name == manuals::NAME {
         return finish("sotrim", manuals::run(arguments));
     }
-    let (_, run) = SUBCOMMANDS.iter().find(|(command, _)| command().get_name() == name).expect("clap knows no other");
+    let (_, run) = SUBCOMMANDS
+        .iter()
+        .find(|(command, _)| command().get_name() == name)
+        .expect("clap knows no other");
     finish("sotrim", run(arguments))
 }
 
@@ -74,8 +77,14 @@ fn warn(program: &str, report: &Report) {
     warn_of(program, &report.warnings);
     if let Some(search) = &report.search {
         let (saved, trials) = (search.default_bytes - search.best_bytes, search.trials);
-        let options = if search.options.is_empty() { "--effort=default".into() } else { search.options.join(" ") };
-        let note = format!("{trials} trials saved {saved} bytes; in place of --effort=max, pass: {options}");
+        let options = if search.options.is_empty() {
+            "--effort=default".into()
+        } else {
+            search.options.join(" ")
+        };
+        let note = format!(
+            "{trials} trials saved {saved} bytes; in place of --effort=max, pass: {options}"
+        );
         complain(program, "note", &note);
     }
 }

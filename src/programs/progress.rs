@@ -22,14 +22,22 @@ pub fn spinner(shown: bool) -> ProgressBar {
         return ProgressBar::hidden();
     }
     let spinner = ProgressBar::new_spinner();
-    spinner.set_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {msg}").expect("the template is valid"));
+    spinner.set_style(
+        ProgressStyle::with_template("{spinner} {elapsed:>3} {msg}")
+            .expect("the template is valid"),
+    );
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
 
 /// A bar for the steps of a task. It vanishes when it is dropped.
 pub fn bar(shown: bool) -> ProgressBar {
-    let bar = if shown { ProgressBar::new(0) } else { ProgressBar::hidden() };
-    let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {pos}/{len} {msg}").expect("the template is valid");
+    let bar = if shown {
+        ProgressBar::new(0)
+    } else {
+        ProgressBar::hidden()
+    };
+    let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {pos}/{len} {msg}")
+        .expect("the template is valid");
     bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }

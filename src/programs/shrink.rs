@@ -12,28 +12,39 @@ use sotrim_elf::LinkedFile;
 use sotrim_elf::Loader;
 use sotrim_lift::recover::ExportList;
 
-use super::arguments::{driver_arguments, driver_options, file, flag, option, output, path_option, quiet};
+use super::arguments::{
+    driver_arguments, driver_options, file, flag, option, output, path_option, quiet,
+};
 use super::{complain, print, warn_of};
 use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase};
 use crate::shrink::{Depth, Options, Outcome, ShrinkReport, Shrinker, Shrunk};
 use crate::{Error, overwrite};
 
-/// Says that the options are meant for a whole image, of which this library is one. The steps of a Ninja file pass it.
+/// Says that the options are meant for a whole image, of which this library is one. The steps of a
+/// Ninja file pass it.
 const ONE_OF_MANY: &str = "one-of-many";
 
 /// What `sotrim image` and `sotrim apk` have too.
 pub(super) fn common_arguments() -> impl Iterator<Item = Arg> {
-    let exclude = option("exclude", "GLOB", "Copy a library with such a file name or soname unchanged");
+    let exclude = option(
+        "exclude",
+        "GLOB",
+        "Copy a library with such a file name or soname unchanged",
+    );
     let own = [
         exclude.action(ArgAction::Append).value_parser(Pattern::new),
-        flag("keep-code", "Leave the code's bytes and addresses as they are, and rebuild only the tables"),
+        flag(
+            "keep-code",
+            "Leave the code's bytes and addresses as they are, and rebuild only the tables",
+        ),
     ];
     own.into_iter().chain(driver_arguments())
 }
 
 pub(super) fn loader_argument() -> Arg {
-    let help = "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
+    let help =
+        "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
     option("loader", "LOADER", help).value_parser(value_parser!(Loader))
 }
 
@@ -41,80 +52,162 @@ pub fn command() -> Command {
     Command::new("shrink")
         .about("Make a shared library that is already linked smaller")
         .arg(file("LIBRARY", "From any linker. It may be stripped"))
-        .arg(output("FILE", "Where to write the result. It may be the library itself"))
+        .arg(output(
+            "FILE",
+            "Where to write the result. It may be the library itself",
+        ))
         .arg(loader_argument())
         .args(common_arguments())
-        .arg(path_option("keep-only", "FILE", "Drop all exports but those that FILE names, one a line"))
-        .arg(path_option("stats", "FILE", "Write what was done, and what was left alone, as JSON"))
+        .arg(path_option(
+            "keep-only",
+            "FILE",
+            "Drop all exports but those that FILE names, one a line",
+        ))
+        .arg(path_option(
+            "stats",
+            "FILE",
+            "Write what was done, and what was left alone, as JSON",
+        ))
         .arg(quiet("Print no summary"))
-        .arg(flag(ONE_OF_MANY, "Accept a profile or functions to keep that match nothing").hide(true))
+        .arg(
+            flag(
+                ONE_OF_MANY,
+                "Accept a profile or functions to keep that match nothing",
+            )
+            .hide(true),
+        )
 }
 
 /// What the [`common_arguments`] ask for, apart from those of the driver.
 pub(super) fn options(matches: &ArgMatches, loader: Option<Loader>) -> Options {
-    let depth = if matches.get_flag("keep-code") { Depth::Tables } else { Depth::Full };
-    Options { loader, depth, exclude: matches.get_many("exclude").into_iter().flatten().cloned().collect() }
+    let depth = if matches.get_flag("keep-code") {
+        Depth::Tables
+    } else {
+        Depth::Full
+    };
+    Options {
+        loader,
+        depth,
+        exclude: matches
+            .get_many("exclude")
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect(),
+    }
 }
 
 /// The driver's options, for a command that links nothing.
 pub(super) fn linkless_driver_options(matches: &ArgMatches) -> Result<pipeline::Options, Error> {
     let options = driver_options(matches)?;
     if options.passes.effort == Effort::Max {
-        return Err(Error::usage("--effort=max searches the options of a link; pass fast or default"));
+        return Err(Error::usage(
+            "--effort=max searches the options of a link; pass fast or default",
+        ));
     }
     Ok(options)
 }
 
-/// The names in the file `list`. A mistake in one costs the library an export, so it does not pass in silence.
+/// The names in the file `list`. A mistake in one costs the library an export, so it does not pass
+/// in silence.
 fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<ExportList, Error> {
     const MOST_SHOWN: usize = 10;
     let entries = files::read_list(list)?;
     let symbols = LinkedFile::parse(bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(input, cause.to_string()))?;
-    let exports: HashSet<&[u8]> = symbols.global.iter().filter(|it| it.is_defined).map(|it| it.name).collect();
-    let strays: Vec<_> = entries.iter().filter(|(_, name)| !exports.contains(&name[..])).collect();
+    let exports: HashSet<&[u8]> = symbols
+        .global
+        .iter()
+        .filter(|it| it.is_defined)
+        .map(|it| it.name)
+        .collect();
+    let strays: Vec<_> = entries
+        .iter()
+        .filter(|(_, name)| !exports.contains(&name[..]))
+        .collect();
     let describe = |(line, name): &(usize, Vec<u8>)| {
-        format!("line {line}: `{}` is no export of {}", name.escape_ascii(), input.display())
+        format!(
+            "line {line}: `{}` is no export of {}",
+            name.escape_ascii(),
+            input.display()
+        )
     };
     if strays.len() == entries.len() {
-        let example = strays.first().map_or("it names nothing".into(), |stray| describe(stray));
+        let example = strays
+            .first()
+            .map_or("it names nothing".into(), |stray| describe(stray));
         let advice = "write one mangled name a line, with no version";
-        return Err(Error::malformed(list, format!("the keep list matches no export ({example}); {advice}")));
+        return Err(Error::malformed(
+            list,
+            format!("the keep list matches no export ({example}); {advice}"),
+        ));
     }
     for stray in strays.iter().take(MOST_SHOWN) {
-        complain("sotrim", "warning", &format!("{}: {}", list.display(), describe(stray)));
+        complain(
+            "sotrim",
+            "warning",
+            &format!("{}: {}", list.display(), describe(stray)),
+        );
     }
     if strays.len() > MOST_SHOWN {
-        complain("sotrim", "warning", &format!("{}: nor are {} more", list.display(), strays.len() - MOST_SHOWN));
+        complain(
+            "sotrim",
+            "warning",
+            &format!(
+                "{}: nor are {} more",
+                list.display(),
+                strays.len() - MOST_SHOWN
+            ),
+        );
     }
     Ok(entries.into_iter().map(|(_, name)| name).collect())
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
-    let (input, output) = path("LIBRARY").zip(path("output")).expect("clap demands both");
+    let (input, output) = path("LIBRARY")
+        .zip(path("output"))
+        .expect("clap demands both");
     let mut pipeline = linkless_driver_options(matches)?;
     if matches.get_flag(ONE_OF_MANY) {
         pipeline.batch = Some(Default::default());
     }
     overwrite::refuse(path("stats"), [input])?;
-    let lists = pipeline.files().map(PathBuf::as_path).chain(path("keep-only"));
+    let lists = pipeline
+        .files()
+        .map(PathBuf::as_path)
+        .chain(path("keep-only"));
     overwrite::refuse(path("stats").into_iter().chain([output]), lists)?;
     let original = files::read_binary(input)?;
-    let keep_only = path("keep-only").map(|list| exports_to_keep(list, input, &original)).transpose()?;
+    let keep_only = path("keep-only")
+        .map(|list| exports_to_keep(list, input, &original))
+        .transpose()?;
 
     let options = options(matches, matches.get_one("loader").copied());
-    let shrinker = Shrinker { driver: Driver::new(&pipeline)?, options: &options };
+    let shrinker = Shrinker {
+        driver: Driver::new(&pipeline)?,
+        options: &options,
+    };
     let pool = pipeline::thread_pool(pipeline.threads)?;
     let shrunk = pool.install(|| shrinker.shrink_file(input, &original, keep_only.as_ref()));
-    let Shrunk { bytes, report, warnings, .. } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
+    let Shrunk {
+        bytes,
+        report,
+        warnings,
+        ..
+    } = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
     if pipeline.instrument && pipeline.batch.is_none() && report.outcome != Outcome::Lifted {
         let reason = report.reason.unwrap_or_default();
-        return Err(Error::malformed(input, format!("it cannot be instrumented, as its code is not lifted: {reason}")));
+        return Err(Error::malformed(
+            input,
+            format!("it cannot be instrumented, as its code is not lifted: {reason}"),
+        ));
     }
 
     let stats = path("stats").map(|path| (path, &report));
-    pipeline.timer.time(Phase::Write, || write(input, &original, output, &bytes, stats))?;
+    pipeline.timer.time(Phase::Write, || {
+        write(input, &original, output, &bytes, stats)
+    })?;
     warn_of("sotrim", &warnings);
     if !matches.get_flag("quiet") {
         print(&summary(input, &report));
@@ -131,7 +224,9 @@ fn write(
     bytes: &[u8],
     stats: Option<(&Path, &ShrinkReport)>,
 ) -> Result<(), Error> {
-    let metadata = input.metadata().map_err(|cause| Error::read(input, cause))?;
+    let metadata = input
+        .metadata()
+        .map_err(|cause| Error::read(input, cause))?;
     let is_in_place = overwrite::is_same_file(input, output);
     let library = match (is_in_place, bytes == original) {
         (true, true) => None,
@@ -144,16 +239,32 @@ fn write(
     if let Some(library) = library {
         library.commit()?;
         if is_in_place && metadata.nlink() > 1 {
-            complain("sotrim", "warning", &format!("{}: its other hard links keep the old contents", output.display()));
+            complain(
+                "sotrim",
+                "warning",
+                &format!(
+                    "{}: its other hard links keep the old contents",
+                    output.display()
+                ),
+            );
         }
     }
     Ok(())
 }
 
 fn summary(input: &Path, report: &ShrinkReport) -> String {
-    let ShrinkReport { input_bytes, output_bytes, code_bytes, lifted_bytes, .. } = *report;
+    let ShrinkReport {
+        input_bytes,
+        output_bytes,
+        code_bytes,
+        lifted_bytes,
+        ..
+    } = *report;
     let ratio = output_bytes as f64 / input_bytes as f64;
-    let mut text = format!("{}: {input_bytes} -> {output_bytes} bytes ({ratio:.3})\n", input.display());
+    let mut text = format!(
+        "{}: {input_bytes} -> {output_bytes} bytes ({ratio:.3})\n",
+        input.display()
+    );
     let reason = report.reason.as_deref().unwrap_or_default();
     text += &match report.outcome {
         Outcome::Lifted => format!("  lifted {lifted_bytes} of {code_bytes} bytes of code\n"),
@@ -166,5 +277,9 @@ fn summary(input: &Path, report: &ShrinkReport) -> String {
             if count == 1 { "place" } else { "places" }
         );
     }
-    text + &report.notes.iter().map(|note| format!("  note: {note}\n")).collect::<String>()
+    text + &report
+        .notes
+        .iter()
+        .map(|note| format!("  note: {note}\n"))
+        .collect::<String>()
 }

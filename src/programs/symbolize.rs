@@ -16,17 +16,26 @@ const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 
 pub fn command() -> Command {
     let address = |word: &str| {
-        let digits = word.strip_prefix("0x").or(word.strip_prefix("0X")).unwrap_or(word);
-        u64::from_str_radix(digits, 16).map_err(|_| "not a hexadecimal address; to read a backtrace, use --input")
+        let digits = word
+            .strip_prefix("0x")
+            .or(word.strip_prefix("0X"))
+            .unwrap_or(word);
+        u64::from_str_radix(digits, 16)
+            .map_err(|_| "not a hexadecimal address; to read a backtrace, use --input")
     };
     Command::new("symbolize")
         .about("Turn addresses, a glibc backtrace or an Android tombstone into source frames")
-        .arg(file("LIBRARY", "A library that sotrim linked, or its debug file"))
+        .arg(file(
+            "LIBRARY",
+            "A library that sotrim linked, or its debug file",
+        ))
         .arg(
             Arg::new("ADDRESS")
                 .num_args(1..)
                 .value_parser(address)
-                .help("One stack, innermost first, as hexadecimal offsets from the library's start"),
+                .help(
+                    "One stack, innermost first, as hexadecimal offsets from the library's start",
+                ),
         )
         .arg(
             path_option(
@@ -45,23 +54,44 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
-    let library = matches.get_one::<PathBuf>("LIBRARY").expect("it is required");
-    let (path, symbolizer) = open(library, matches.get_one::<PathBuf>("debug-file").map(PathBuf::as_path))?;
+    let library = matches
+        .get_one::<PathBuf>("LIBRARY")
+        .expect("it is required");
+    let (path, symbolizer) = open(
+        library,
+        matches
+            .get_one::<PathBuf>("debug-file")
+            .map(PathBuf::as_path),
+    )?;
     if let Some(addresses) = matches.get_many::<u64>("ADDRESS") {
         print(&symbolizer.addresses(&addresses.copied().collect::<Vec<_>>()));
         return Ok(ExitCode::SUCCESS);
     }
-    let input = matches.get_one::<PathBuf>("input").map_or(Path::new("/dev/stdin"), PathBuf::as_path);
+    let input = matches
+        .get_one::<PathBuf>("input")
+        .map_or(Path::new("/dev/stdin"), PathBuf::as_path);
     let names = [library, &path].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
-    let annotated = symbolizer.annotate(&String::from_utf8_lossy(&files::read_text(input)?), &[&names[0], &names[1]]);
+    let annotated = symbolizer.annotate(
+        &String::from_utf8_lossy(&files::read_text(input)?),
+        &[&names[0], &names[1]],
+    );
     let ours = symbolizer.identity.build_id_in_hex().unwrap_or_default();
-    let mismatch = annotated.other_build.map(|id| format!("it has frames of build {id}, and {} is {ours}", names[0]));
+    let mismatch = annotated
+        .other_build
+        .map(|id| format!("it has frames of build {id}, and {} is {ours}", names[0]));
     if annotated.frames == 0 {
-        return Err(Error::malformed(input, mismatch.unwrap_or(format!("it has no frame in {}", names[0]))));
+        return Err(Error::malformed(
+            input,
+            mismatch.unwrap_or(format!("it has no frame in {}", names[0])),
+        ));
     }
     print(&annotated.text);
     if let Some(mismatch) = mismatch {
-        complain("sotrim", "warning", &format!("{}: {mismatch}", input.display()));
+        complain(
+            "sotrim",
+            "warning",
+            &format!("{}: {mismatch}", input.display()),
+        );
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -78,7 +108,8 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
     };
     let mut refusal = None;
     for path in candidates {
-        let found = Symbolizer::new(&files::read_binary(&path)?).map_err(|cause| blame(&path, cause));
+        let found =
+            Symbolizer::new(&files::read_binary(&path)?).map_err(|cause| blame(&path, cause));
         match found {
             Ok(found) if found.identity.build_id == identity.build_id => return Ok((path, found)),
             Ok(_) => {
@@ -91,7 +122,10 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
     Err(refusal.unwrap_or_else(|| match identity.debug_link {
         Some(name) => {
             let name = String::from_utf8_lossy(&name);
-            Error::malformed(library, format!("its debug file {name} was not found; pass --debug-file"))
+            Error::malformed(
+                library,
+                format!("its debug file {name} was not found; pass --debug-file"),
+            )
         }
         None => blame(library, sotrim_dwarf::Error::NoMap),
     }))
@@ -100,13 +134,23 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
 /// The files that exist in the places where gdb looks for debug information.
 fn usual_places(library: &Path, identity: &DebugIdentity, folder: Option<&Path>) -> Vec<PathBuf> {
     let beside = library.parent().unwrap_or(Path::new(""));
-    let own = [beside.to_owned(), beside.join(".debug"), SYSTEM_DEBUG_FILES.into()];
-    let by_name = identity.debug_link.as_ref().and_then(|name| Path::new(OsStr::from_bytes(name)).file_name());
+    let own = [
+        beside.to_owned(),
+        beside.join(".debug"),
+        SYSTEM_DEBUG_FILES.into(),
+    ];
+    let by_name = identity
+        .debug_link
+        .as_ref()
+        .and_then(|name| Path::new(OsStr::from_bytes(name)).file_name());
     let by_id = identity.build_id_in_hex().and_then(|id| {
         let (start, rest) = id.split_at_checked(2)?;
         Some(PathBuf::from(format!(".build-id/{start}/{rest}.debug")))
     });
     let names = || by_id.as_deref().into_iter().chain(by_name.map(Path::new));
     let folders = folder.map(Path::to_owned).into_iter().chain(own);
-    folders.flat_map(|folder| names().map(move |name| folder.join(name))).filter(|path| path.is_file()).collect()
+    folders
+        .flat_map(|folder| names().map(move |name| folder.join(name)))
+        .filter(|path| path.is_file())
+        .collect()
 }

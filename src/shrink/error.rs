@@ -20,8 +20,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the file is at fault, so that a command for many files may copy it and go on. A copy would hide any
-    /// other error.
+    /// Whether the file is at fault, so that a command for many files may copy it and go on. A copy
+    /// would hide any other error.
     pub fn is_fault_of_input(&self) -> bool {
         match self {
             Error::Unreadable(_) | Error::Loader(..) | Error::OtherFamily(_) => true,
@@ -78,7 +78,8 @@ impl From<sotrim_emit::Error> for Setback {
 mod tests {
     use super::*;
 
-    /// Why a program cannot be written in which one byte holds the distance to an object `distance` bytes away.
+    /// Why a program cannot be written in which one byte holds the distance to an object `distance`
+    /// bytes away.
     fn setback(distance: usize, target_is_placed: bool) -> Setback {
         let bytes = "01".repeat(distance);
         let text = format!(
@@ -93,18 +94,26 @@ mod tests {
         if !target_is_placed {
             program.data_order.pop();
         }
-        sotrim_emit::write(&program, &Default::default()).unwrap_err().into()
+        sotrim_emit::write(&program, &Default::default())
+            .unwrap_err()
+            .into()
     }
 
     #[test]
     fn a_target_out_of_reach_is_an_obstacle() {
         let setback = setback(1000, true);
-        assert!(matches!(&setback, Setback::Obstacle(reason) if reason.contains("out of range")), "{setback:?}");
+        assert!(
+            matches!(&setback, Setback::Obstacle(reason) if reason.contains("out of range")),
+            "{setback:?}"
+        );
     }
 
     #[test]
     fn a_target_that_was_lost_is_a_bug() {
         let setback = setback(1, false);
-        assert!(matches!(setback, Setback::Failure(Error::Bug(Bug::Emit(_)))), "{setback:?}");
+        assert!(
+            matches!(setback, Setback::Failure(Error::Bug(Bug::Emit(_)))),
+            "{setback:?}"
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! Compacts a shared library that is already linked. This is no part of the library's API.
 //!
 //! There are three ways, and the smallest result wins: the code is lifted and goes through the
-//! [driver](crate::pipeline) like that of a link; or it is kept, and only the loader's tables are made anew; or the
-//! file is copied.
+//! [driver](crate::pipeline) like that of a link; or it is kept, and only the loader's tables are
+//! made anew; or the file is copied.
 
 mod error;
 mod formats;
@@ -26,7 +26,8 @@ pub use report::{Outcome, ShrinkReport};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The oldest loader that must read the output. Without one, the output has the input's formats.
+    /// The oldest loader that must read the output. Without one, the output has the input's
+    /// formats.
     pub loader: Option<Loader>,
     pub depth: Depth,
     /// The file names and sonames of the libraries to copy.
@@ -61,8 +62,16 @@ struct Blueprint {
 
 impl Shrunk {
     fn unchanged(bytes: &[u8], reason: String) -> Shrunk {
-        let report = ShrinkReport { reason: Some(reason), ..ShrinkReport::default() };
-        Shrunk { bytes: bytes.to_vec(), report, warnings: Vec::new(), blueprint: None }
+        let report = ShrinkReport {
+            reason: Some(reason),
+            ..ShrinkReport::default()
+        };
+        Shrunk {
+            bytes: bytes.to_vec(),
+            report,
+            warnings: Vec::new(),
+            blueprint: None,
+        }
     }
 
     fn because(mut self, reason: String) -> Shrunk {
@@ -72,21 +81,33 @@ impl Shrunk {
 
     /// Reads the bytes back, and compares them with the program that they were written from.
     pub fn verify(&self) -> Result<(), crate::Error> {
-        self.check(&Driver::new(&pipeline::Options { verify: true, ..Default::default() })?)
+        self.check(&Driver::new(&pipeline::Options {
+            verify: true,
+            ..Default::default()
+        })?)
     }
 
     fn check(&self, driver: &Driver) -> Result<(), crate::Error> {
         match &self.blueprint {
-            Some(Blueprint { program, layout, formats }) => driver.check_file(program, &self.bytes, layout, formats),
+            Some(Blueprint {
+                program,
+                layout,
+                formats,
+            }) => driver.check_file(program, &self.bytes, layout, formats),
             None => Ok(()),
         }
     }
 }
 
-/// Shrinks one library with the driver's default options. Analyses recurse, so rayon's threads need stacks of 64 MiB.
+/// Shrinks one library with the driver's default options. Analyses recurse, so rayon's threads need
+/// stacks of 64 MiB.
 pub fn library(bytes: &[u8], options: &Options) -> Result<Shrunk, Error> {
     let defaults = pipeline::Options::default();
-    Shrinker { driver: Driver::new(&defaults)?, options }.shrink(Path::new(""), bytes, None)
+    Shrinker {
+        driver: Driver::new(&defaults)?,
+        options,
+    }
+    .shrink(Path::new(""), bytes, None)
 }
 
 /// The options for any number of libraries.
@@ -104,12 +125,21 @@ struct ShrinkJob<'a> {
 }
 
 impl Shrinker<'_> {
-    /// As [`Shrinker::shrink`], for a library on disk. It is copied if it is excluded, or has a checksum beside it.
-    pub fn shrink_file(&self, path: &Path, bytes: &[u8], keep_only: Option<&ExportList>) -> Result<Shrunk, Error> {
+    /// As [`Shrinker::shrink`], for a library on disk. It is copied if it is excluded, or has a
+    /// checksum beside it.
+    pub fn shrink_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        keep_only: Option<&ExportList>,
+    ) -> Result<Shrunk, Error> {
         let reason = if self.excludes(path, bytes) {
             "it is excluded by name".into()
         } else if let Some(checksum) = recover::checksum_file(path) {
-            format!("{} holds its checksum", checksum.file_name().unwrap_or_default().display())
+            format!(
+                "{} holds its checksum",
+                checksum.file_name().unwrap_or_default().display()
+            )
         } else {
             return self.shrink(path, bytes, keep_only);
         };
@@ -119,16 +149,35 @@ impl Shrinker<'_> {
 
     /// Whether `--exclude` matches the library's file name or its soname.
     pub fn excludes(&self, path: &Path, bytes: &[u8]) -> bool {
-        let soname = LinkedFile::parse(bytes).ok().and_then(|object| object.soname().ok().flatten());
-        let names = [path.file_name().map(|name| name.to_string_lossy()), soname.map(String::from_utf8_lossy)];
-        self.options.exclude.iter().any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
+        let soname = LinkedFile::parse(bytes)
+            .ok()
+            .and_then(|object| object.soname().ok().flatten());
+        let names = [
+            path.file_name().map(|name| name.to_string_lossy()),
+            soname.map(String::from_utf8_lossy),
+        ];
+        self.options
+            .exclude
+            .iter()
+            .any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
     }
 
-    /// The result is never larger than `bytes`, unless it is instrumented. Without `keep_only`, every export stays.
-    pub fn shrink(&self, name: &Path, bytes: &[u8], keep_only: Option<&ExportList>) -> Result<Shrunk, Error> {
-        let job = ShrinkJob { name, bytes, keep_only };
+    /// The result is never larger than `bytes`, unless it is instrumented. Without `keep_only`,
+    /// every export stays.
+    pub fn shrink(
+        &self,
+        name: &Path,
+        bytes: &[u8],
+        keep_only: Option<&ExportList>,
+    ) -> Result<Shrunk, Error> {
+        let job = ShrinkJob {
+            name,
+            bytes,
+            keep_only,
+        };
         // The panic's own message cannot say which of many libraries was at hand.
-        catch_unwind(AssertUnwindSafe(|| self.shrink_or_copy(job))).unwrap_or(Err(Bug::Crash.into()))
+        catch_unwind(AssertUnwindSafe(|| self.shrink_or_copy(job)))
+            .unwrap_or(Err(Bug::Crash.into()))
     }
 
     fn shrink_or_copy(&self, job: ShrinkJob) -> Result<Shrunk, Error> {
@@ -152,13 +201,27 @@ impl Shrinker<'_> {
     }
 
     fn rewrite(&self, job: ShrinkJob, object: &LinkedFile) -> Result<Shrunk, Setback> {
-        let library = self.driver.options.timer.time(Phase::Read, || LinkedLibrary::read(job.bytes, object))?;
+        let library = self
+            .driver
+            .options
+            .timer
+            .time(Phase::Read, || LinkedLibrary::read(job.bytes, object))?;
         let mut best = self.smaller_rewrite(job, &library)?;
-        let is_instrumented = self.driver.options.instrument && best.report.outcome == Outcome::Lifted;
+        let is_instrumented =
+            self.driver.options.instrument && best.report.outcome == Outcome::Lifted;
         if !is_instrumented && !is_gain(&best.bytes, job.bytes) {
-            let why = best.report.reason.map(|reason| format!(", and its code stays since {reason}"));
-            let reason = format!("new tables would not make it smaller{}", why.unwrap_or_default());
-            best = Shrunk { warnings: best.warnings, ..Shrunk::unchanged(job.bytes, reason) };
+            let why = best
+                .report
+                .reason
+                .map(|reason| format!(", and its code stays since {reason}"));
+            let reason = format!(
+                "new tables would not make it smaller{}",
+                why.unwrap_or_default()
+            );
+            best = Shrunk {
+                warnings: best.warnings,
+                ..Shrunk::unchanged(job.bytes, reason)
+            };
         }
         best.report.code_bytes = library.code_bytes();
         Ok(best)
@@ -172,19 +235,27 @@ impl Shrinker<'_> {
         };
         let lifted = match lifted {
             Ok(lifted) => lifted,
-            Err(Setback::Obstacle(reason)) => return Ok(self.with_code_kept(job, library)?.because(reason)),
+            Err(Setback::Obstacle(reason)) => {
+                return Ok(self.with_code_kept(job, library)?.because(reason));
+            }
             Err(failure) => return Err(failure),
         };
         let size = lifted.bytes.len();
         // A stress test is there to exercise the passes, so any gain will do.
         let is_stress_test = self.driver.options.passes.stress && size < job.bytes.len();
-        if self.driver.options.instrument || is_stress_test || (size as u64) < library.least_size_with_code_kept() {
+        if self.driver.options.instrument
+            || is_stress_test
+            || (size as u64) < library.least_size_with_code_kept()
+        {
             return Ok(lifted);
         }
         match self.with_code_kept(job, library) {
             Ok(kept) if kept.bytes.len() <= size => {
                 let reason = "lifting it would not make the library smaller".into();
-                Ok(Shrunk { warnings: lifted.warnings, ..kept.because(reason) })
+                Ok(Shrunk {
+                    warnings: lifted.warnings,
+                    ..kept.because(reason)
+                })
             }
             Ok(_) | Err(Setback::Obstacle(_)) => Ok(lifted),
             Err(failure) => Err(failure),
@@ -193,22 +264,38 @@ impl Shrinker<'_> {
 
     fn with_code_kept(&self, job: ShrinkJob, library: &LinkedLibrary) -> Result<Shrunk, Setback> {
         let recover = || library.recover(CodeIs::Kept, job.keep_only)?.finish();
-        let WritableProgram { program, notes, .. } = self.driver.options.timer.time(Phase::Recover, recover)?;
-        let report = ShrinkReport { outcome: Outcome::TablesOnly, notes, ..ShrinkReport::default() };
+        let WritableProgram { program, notes, .. } =
+            self.driver.options.timer.time(Phase::Recover, recover)?;
+        let report = ShrinkReport {
+            outcome: Outcome::TablesOnly,
+            notes,
+            ..ShrinkReport::default()
+        };
         self.write(job, library, program, CodeIs::Kept, report)
     }
 
     fn with_code_lifted(&self, job: ShrinkJob, library: &LinkedLibrary) -> Result<Shrunk, Setback> {
         let (driver, timer) = (&self.driver, &self.driver.options.timer);
-        let mut recovered = timer.time(Phase::Recover, || library.recover(CodeIs::Lifted, job.keep_only))?;
+        let mut recovered = timer.time(Phase::Recover, || {
+            library.recover(CodeIs::Lifted, job.keep_only)
+        })?;
         driver.inspect(job.name, LINK, recovered.program())?;
         let opaque_bytes = timer.time(Phase::Lift, || recovered.lift())?;
         let program = recovered.program();
         driver.inspect(job.name, LIFT, program)?;
 
-        let PassSetup { mut passes, warnings } = driver.prepare(program)?;
-        if program.arch.machine().linked_code.is_some_and(|machine| machine.splits_addresses()) {
-            // This pass takes a page that no instruction names for dead, and most uses of a page are not recovered.
+        let PassSetup {
+            mut passes,
+            warnings,
+        } = driver.prepare(program)?;
+        if program
+            .arch
+            .machine()
+            .linked_code
+            .is_some_and(|machine| machine.splits_addresses())
+        {
+            // This pass takes a page that no instruction names for dead, and most uses of a page
+            // are not recovered.
             passes.disabled.push(Pass::Addresses);
         }
         if self.options.depth == Depth::Unused {
@@ -216,13 +303,26 @@ impl Shrinker<'_> {
         }
         driver.compact(job.name, program, &passes, &mut |_, _| {})?;
 
-        let WritableProgram { mut program, opaque, notes } = recovered.finish()?;
+        let WritableProgram {
+            mut program,
+            opaque,
+            notes,
+        } = recovered.finish()?;
         if driver.options.instrument {
             recover::extend_image(&mut program)?;
         }
         let lifted_bytes = library.code_bytes() - opaque_bytes;
-        let report = ShrinkReport { outcome: Outcome::Lifted, lifted_bytes, opaque, notes, ..ShrinkReport::default() };
-        Ok(Shrunk { warnings, ..self.write(job, library, program, CodeIs::Lifted, report)? })
+        let report = ShrinkReport {
+            outcome: Outcome::Lifted,
+            lifted_bytes,
+            opaque,
+            notes,
+            ..ShrinkReport::default()
+        };
+        Ok(Shrunk {
+            warnings,
+            ..self.write(job, library, program, CodeIs::Lifted, report)?
+        })
     }
 
     fn write(
@@ -233,9 +333,11 @@ impl Shrinker<'_> {
         code: CodeIs,
         report: ShrinkReport,
     ) -> Result<Shrunk, Setback> {
-        let mut formats = formats::choose(&mut program, &library.formats()?, code, self.options.loader);
+        let mut formats =
+            formats::choose(&mut program, &library.formats()?, code, self.options.loader);
         let mut image = self.driver.emit(&program, &formats, None);
-        // RELR's tags may outgrow the dynamic section, which has no room or costs a page. Then the library does without.
+        // RELR's tags may outgrow the dynamic section, which has no room or costs a page. Then the
+        // library does without.
         let gains_nothing = match &image {
             Ok(image) => !is_gain(&image.bytes, job.bytes),
             Err(cause) => cause.is_limit(),
@@ -245,7 +347,16 @@ impl Shrinker<'_> {
             image = self.driver.emit(&program, &formats, None);
         }
         let Image { bytes, layout, .. } = image?;
-        Ok(Shrunk { bytes, report, warnings: Vec::new(), blueprint: Some(Blueprint { program, layout, formats }) })
+        Ok(Shrunk {
+            bytes,
+            report,
+            warnings: Vec::new(),
+            blueprint: Some(Blueprint {
+                program,
+                layout,
+                formats,
+            }),
+        })
     }
 }
 
@@ -257,7 +368,8 @@ fn parse(bytes: &[u8]) -> Result<LinkedFile<'_>, Error> {
     Ok(object)
 }
 
-/// Where code cannot move down, smaller tables only leave zeros. That still counts, since packages are compressed.
+/// Where code cannot move down, smaller tables only leave zeros. That still counts, since packages
+/// are compressed.
 fn is_gain(output: &[u8], input: &[u8]) -> bool {
     let nonzero = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte != 0).count();
     output.len() < input.len() || (output.len() == input.len() && nonzero(output) < nonzero(input))
@@ -270,15 +382,21 @@ fn complete(mut shrunk: Shrunk, input: &[u8], loader: Option<Loader>) -> Result<
     report.input_bytes = input.len() as u64;
     report.output_bytes = shrunk.bytes.len() as u64;
     report.target = object.arch.name().into();
-    report.soname = object.soname()?.map(|name| String::from_utf8_lossy(name).into());
+    report.soname = object
+        .soname()?
+        .map(|name| String::from_utf8_lossy(name).into());
     // A file whose symbols cannot be read is refused, even if it would only be copied.
     object.symbols()?;
-    let Some(loader) = loader else { return Ok(shrunk) };
+    let Some(loader) = loader else {
+        return Ok(shrunk);
+    };
     for violation in sotrim_elf::check(&shrunk.bytes, loader)? {
         if FORMAT_RULES.contains(&violation.rule.0) {
             return Err(Error::Loader(loader, violation.detail));
         }
-        report.notes.push(format!("it breaks a rule of {loader}: {violation}"));
+        report
+            .notes
+            .push(format!("it breaks a rule of {loader}: {violation}"));
     }
     Ok(shrunk)
 }

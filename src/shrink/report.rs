@@ -44,14 +44,20 @@ impl ShrinkReport {
         crate::report::versioned_json(FORMAT_VERSION, self)
     }
 
-    /// Each reason with how many pieces of code it holds for, and their size. The largest comes first.
+    /// Each reason with how many pieces of code it holds for, and their size. The largest comes
+    /// first.
     pub fn opaque_by_reason(&self) -> Vec<(&str, usize, u64)> {
         let mut sums: BTreeMap<&str, (usize, u64)> = BTreeMap::new();
         for code in &self.opaque {
-            let sum = sums.entry(code.reason.split(" at offset ").next().unwrap_or_default()).or_default();
+            let sum = sums
+                .entry(code.reason.split(" at offset ").next().unwrap_or_default())
+                .or_default();
             *sum = (sum.0 + 1, sum.1 + code.bytes);
         }
-        let mut rows: Vec<_> = sums.into_iter().map(|(reason, (count, bytes))| (reason, count, bytes)).collect();
+        let mut rows: Vec<_> = sums
+            .into_iter()
+            .map(|(reason, (count, bytes))| (reason, count, bytes))
+            .collect();
         rows.sort_by_key(|&(.., bytes)| std::cmp::Reverse(bytes));
         rows
     }

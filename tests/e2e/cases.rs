@@ -1,11 +1,15 @@
-//! Each folder in `tests/cases` is a library, and a program that checks it. Its `about` says what must hold.
+//! Each folder in `tests/cases` is a library, and a program that checks it. Its `about` says what
+//! must hold.
 //!
 //! - `lib*.c`, `lib*.cpp` and `lib.TARGET.S` are the library, and `main.*` is the program.
-//! - `*.map` are version scripts. `flags` and `link-flags` are for the library's compiler and linker.
+//! - `*.map` are version scripts. `flags` and `link-flags` are for the library's compiler and
+//!   linker.
 //! - `targets` and `compilers` list those that the case is for, if not all.
-//! - `always` names a target and a compiler that build it for speed on every run, since that build shows the fault best.
-//! - Most of the code must be lifted, unless a line of `opaque` says why not. Before its colon stand the conditions under
-//!   which it applies: any of `link` or `shrink`, a target, a compiler and an option of the compiler.
+//! - `always` names a target and a compiler that build it for speed on every run, since that build
+//!   shows the fault best.
+//! - Most of the code must be lifted, unless a line of `opaque` says why not. Before its colon
+//!   stand the conditions under which it applies: any of `link` or `shrink`, a target, a compiler
+//!   and an option of the compiler.
 //! - `uncounted` says in the same way where the case cannot hold with `--instrument`.
 
 use std::path::{Path, PathBuf};
@@ -52,7 +56,9 @@ fn root() -> PathBuf {
 
 fn files_in(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -60,7 +66,10 @@ fn files_in(folder: &Path) -> Vec<String> {
 #[test]
 fn every_folder_is_listed() {
     for folder in files_in(&root()) {
-        assert!(CASES.contains(&folder.replace('-', "_").as_str()), "{folder} is not among the cases");
+        assert!(
+            CASES.contains(&folder.replace('-', "_").as_str()),
+            "{folder} is not among the cases"
+        );
     }
 }
 
@@ -83,20 +92,67 @@ enum OptimizeFor {
 fn unusual_compiler_options() {
     use Compiler::{Clang, Gcc};
     let builds = [
-        ("odd-frames", &Target::X86_64, Gcc, "-Os -mforce-indirect-call -fcf-protection"),
-        ("odd-frames", &Target::X86_64, Gcc, "-fstack-clash-protection -mindirect-branch=thunk"),
-        ("throw-through", &Target::X86_64, Gcc, "-O3 -mcmodel=large -ftrivial-auto-var-init=pattern"),
+        (
+            "odd-frames",
+            &Target::X86_64,
+            Gcc,
+            "-Os -mforce-indirect-call -fcf-protection",
+        ),
+        (
+            "odd-frames",
+            &Target::X86_64,
+            Gcc,
+            "-fstack-clash-protection -mindirect-branch=thunk",
+        ),
+        (
+            "throw-through",
+            &Target::X86_64,
+            Gcc,
+            "-O3 -mcmodel=large -ftrivial-auto-var-init=pattern",
+        ),
         ("ifuncs", &Target::X86_64, Gcc, "-pg -mfentry"),
-        ("cxx-objects", &Target::I686, Clang, "-fsanitize=kcfi -ffunction-sections"),
-        ("cxx-objects", &Target::X86_64, Clang, "-fsanitize=function -fsanitize-trap=function"),
-        ("calling-conventions", &Target::X86_64, Clang, "-mretpoline -fzero-call-used-regs=used-gpr"),
-        ("odd-frames", &Target::AARCH64, Gcc, "-mtrack-speculation -fpatchable-function-entry=3,1"),
-        ("machine-state", &Target::AARCH64, Clang, "-mno-outline-atomics -mcmodel=tiny -mharden-sls=all"),
+        (
+            "cxx-objects",
+            &Target::I686,
+            Clang,
+            "-fsanitize=kcfi -ffunction-sections",
+        ),
+        (
+            "cxx-objects",
+            &Target::X86_64,
+            Clang,
+            "-fsanitize=function -fsanitize-trap=function",
+        ),
+        (
+            "calling-conventions",
+            &Target::X86_64,
+            Clang,
+            "-mretpoline -fzero-call-used-regs=used-gpr",
+        ),
+        (
+            "odd-frames",
+            &Target::AARCH64,
+            Gcc,
+            "-mtrack-speculation -fpatchable-function-entry=3,1",
+        ),
+        (
+            "machine-state",
+            &Target::AARCH64,
+            Clang,
+            "-mno-outline-atomics -mcmodel=tiny -mharden-sls=all",
+        ),
         ("ifuncs", &Target::ARM, Gcc, "-marm -mlong-calls"),
     ];
-    for (name, target, compiler, options) in builds.into_iter().filter(|build| targets().contains(&build.1)) {
+    for (name, target, compiler, options) in builds
+        .into_iter()
+        .filter(|build| targets().contains(&build.1))
+    {
         eprintln!("{name} for {}: {compiler:?}, {options}", target.name);
-        Case { options, ..Case::named(name) }.check(target, compiler, OptimizeFor::Speed);
+        Case {
+            options,
+            ..Case::named(name)
+        }
+        .check(target, compiler, OptimizeFor::Speed);
     }
 }
 
@@ -104,22 +160,31 @@ fn unusual_compiler_options() {
 #[test]
 fn cleanups_with_compiler_rt() {
     for target in targets().into_iter().filter(|target| target.is_native()) {
-        // compiler-rt's start files take the address of `.eh_frame`, and then `shrink` lifts nothing.
+        // compiler-rt's start files take the address of `.eh_frame`, and then `shrink` lifts
+        // nothing.
         let link_options = "--rtlib=compiler-rt --unwindlib=libgcc -nostartfiles";
-        let case = Case { options: "-DOWN_PERSONALITY", link_options, ..Case::named("cleanup-pads") };
+        let case = Case {
+            options: "-DOWN_PERSONALITY",
+            link_options,
+            ..Case::named("cleanup-pads")
+        };
         case.check(target, Compiler::Clang, OptimizeFor::Size);
     }
 }
 
 fn check(name: &str) {
     let case = Case::named(name);
-    for target in targets().into_iter().filter(|target| case.allows("targets", target.name)) {
+    for target in targets()
+        .into_iter()
+        .filter(|target| case.allows("targets", target.name))
+    {
         // The name spreads the cases over the builds, and the target moves each on by one.
         let turn = name.bytes().map(usize::from).sum::<usize>() + target.number();
         let builds = case.builds();
         let chosen = sample::in_turn(name, &builds, turn);
         for &(compiler, goal) in &builds {
-            let is_always = goal == OptimizeFor::Speed && case.words("always") == [target.name, compiler.name()];
+            let is_always = goal == OptimizeFor::Speed
+                && case.words("always") == [target.name, compiler.name()];
             if is_always || chosen.contains(&(compiler, goal)) {
                 eprintln!("{name} for {}: {compiler:?}, {goal:?}", target.name);
                 case.check(target, compiler, goal);
@@ -131,7 +196,12 @@ fn check(name: &str) {
 impl Case {
     fn named(name: &str) -> Case {
         let folder = root().join(name.replace('_', "-"));
-        Case { files: files_in(&folder), folder, options: "", link_options: "" }
+        Case {
+            files: files_in(&folder),
+            folder,
+            options: "",
+            link_options: "",
+        }
     }
 
     fn text(&self, file: &str) -> String {
@@ -139,7 +209,10 @@ impl Case {
     }
 
     fn words(&self, file: &str) -> Vec<String> {
-        self.text(file).split_whitespace().map(str::to_owned).collect()
+        self.text(file)
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Whether the list in `file` has `name`, or there is no list.
@@ -152,29 +225,48 @@ impl Case {
         let all = [OptimizeFor::Size, OptimizeFor::Speed]
             .into_iter()
             .flat_map(|goal| Compiler::ALL.map(|compiler| (compiler, goal)));
-        all.filter(|(compiler, _)| self.allows("compilers", compiler.name())).collect()
+        all.filter(|(compiler, _)| self.allows("compilers", compiler.name()))
+            .collect()
     }
 
     fn paths(&self, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-        self.files.iter().filter(|file| test(file)).map(|file| self.folder.join(file)).collect()
+        self.files
+            .iter()
+            .filter(|file| test(file))
+            .map(|file| self.folder.join(file))
+            .collect()
     }
 
     /// Compiles the library, and returns the arguments that link it.
     fn compile(&self, sandbox: &Sandbox, compiler: Compiler, goal: OptimizeFor) -> Vec<String> {
         let (level, packing) = match (goal, compiler) {
             (OptimizeFor::Speed, _) => ("-O2", None),
-            (OptimizeFor::Size, Compiler::Gcc) => ("-Os", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
+            (OptimizeFor::Size, Compiler::Gcc) => {
+                ("-Os", Some("-Wl,-s,-z,pack-relative-relocs,-z,now"))
+            }
             (OptimizeFor::Size, _) => ("-Oz", Some("-Wl,-s,-z,pack-relative-relocs,-z,now")),
         };
         let own = self.words("flags");
-        let own = own.iter().map(String::as_str).chain(self.options.split_whitespace());
+        let own = own
+            .iter()
+            .map(String::as_str)
+            .chain(self.options.split_whitespace());
         let flags: Vec<&str> = [level].into_iter().chain(own).collect();
         let assembly = format!("lib.{}.S", sandbox.target.name);
         let sources = self.paths(|file| {
-            file.starts_with("lib") && (file.ends_with(".c") || file.ends_with(".cpp") || file == assembly)
+            file.starts_with("lib")
+                && (file.ends_with(".c") || file.ends_with(".cpp") || file == assembly)
         });
-        let mut args: Vec<String> = sources.iter().map(|source| sandbox.compile(compiler, source, &flags)).collect();
-        args.extend(["-Wl,--gc-sections", "-lm"].into_iter().chain(packing).map(str::to_owned));
+        let mut args: Vec<String> = sources
+            .iter()
+            .map(|source| sandbox.compile(compiler, source, &flags))
+            .collect();
+        args.extend(
+            ["-Wl,--gc-sections", "-lm"]
+                .into_iter()
+                .chain(packing)
+                .map(str::to_owned),
+        );
         args.extend(compiler.link_flag());
         args.extend(
             self.paths(|file| file.ends_with(".map"))
@@ -191,7 +283,11 @@ impl Case {
         let is_cxx = self.files.iter().any(|file| file.ends_with(".cpp"));
         let args = self.compile(&sandbox, compiler, goal);
         sandbox.link_reference(is_cxx, &args);
-        let main = sandbox.compile(Compiler::Clang, &self.paths(|file| file.starts_with("main."))[0], &["-O1"]);
+        let main = sandbox.compile(
+            Compiler::Clang,
+            &self.paths(|file| file.starts_with("main."))[0],
+            &["-O1"],
+        );
         sandbox.link_program("program", is_cxx, &[&main, REFERENCE, "-lm"]);
         let expected = sandbox.run("program", "lld").success();
 
@@ -204,11 +300,15 @@ impl Case {
         }
         for output in outputs {
             sandbox.produce(output, is_cxx, &args);
-            assert_eq!(sandbox.run("program", output.folder()).success(), expected, "{output:?} prints something else");
+            assert_eq!(
+                sandbox.run("program", output.folder()).success(),
+                expected,
+                "{output:?} prints something else"
+            );
         }
         for (output, step) in [(Output::Default, "link"), (Output::Shrunk, "shrink")] {
-            let may_be_opaque =
-                self.has_opaque_options() || self.excuses("opaque", [step, target.name, compiler.name()]);
+            let may_be_opaque = self.has_opaque_options()
+                || self.excuses("opaque", [step, target.name, compiler.name()]);
             if Output::compacted(target).contains(&output) && !may_be_opaque {
                 sandbox.assert_lifted(output);
             }
@@ -216,13 +316,17 @@ impl Case {
     }
 
     fn has_opaque_options(&self) -> bool {
-        self.options.split_whitespace().any(|option| OPAQUE_OPTIONS.iter().any(|it| option.starts_with(it)))
+        self.options
+            .split_whitespace()
+            .any(|option| OPAQUE_OPTIONS.iter().any(|it| option.starts_with(it)))
     }
 
     fn excuses(&self, file: &str, build: [&str; 3]) -> bool {
         self.text(file).lines().any(|line| {
             let (conditions, _reason) = line.split_once(": ").expect("each line gives a reason");
-            let holds = |condition| build.contains(&condition) || self.options.split(' ').any(|it| it == condition);
+            let holds = |condition| {
+                build.contains(&condition) || self.options.split(' ').any(|it| it == condition)
+            };
             conditions.split(' ').all(holds)
         })
     }

@@ -1,10 +1,11 @@
 //! Random programs from csmith must print the same checksums from sotrim's link as from lld's.
 //!
-//! Programs go into one library by the batch, which is cheap and gives the passes duplicates to find. A batch's seeds
-//! and compiler follow from its number. Its objects and lld's results are cached, so a second run only links.
+//! Programs go into one library by the batch, which is cheap and gives the passes duplicates to
+//! find. A batch's seeds and compiler follow from its number. Its objects and lld's results are
+//! cached, so a second run only links.
 //!
-//! A run takes a sample of small batches. `SOTRIM_CSMITH=1000` takes large ones from the first on, until at least that
-//! many programs have run to their end on each target.
+//! A run takes a sample of small batches. `SOTRIM_CSMITH=1000` takes large ones from the first on,
+//! until at least that many programs have run to their end on each target.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
@@ -20,10 +21,12 @@ mod llvm_options;
 const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 --max-block-size 4 \
     --max-expr-complexity 7 --max-array-dim 2 --max-array-len-per-dim 5 --max-struct-fields 6";
 
-/// Many seeds give a program that does next to nothing, and a few give one that takes seconds to compile.
+/// Many seeds give a program that does next to nothing, and a few give one that takes seconds to
+/// compile.
 const SOURCE_BYTES: Range<usize> = 8_000..50_000;
 
-/// How many batches a run takes for each target, how many it picks those from, and the programs in each.
+/// How many batches a run takes for each target, how many it picks those from, and the programs in
+/// each.
 const SAMPLED_BATCHES: usize = 3;
 const ALL_BATCHES: usize = 24;
 const SMALL_BATCH: usize = 4;
@@ -39,11 +42,17 @@ const BUILDS: &[(Compiler, &str)] = &[
     (Compiler::Gcc, "-Os -fno-inline"),
     (Compiler::Clang, "-O2 -fno-inline"),
     (Compiler::Gcc, "-O0"),
-    (Compiler::Clang, "-O1 -fno-omit-frame-pointer -fstack-protector-strong"),
+    (
+        Compiler::Clang,
+        "-O1 -fno-omit-frame-pointer -fstack-protector-strong",
+    ),
     (Compiler::Gcc, "-O3"),
     (Compiler::Bitcode, "-O2 -fno-inline"),
     (Compiler::Clang, "-O0"),
-    (Compiler::Gcc, "-O1 -fno-inline -fstack-protector-strong -fno-asynchronous-unwind-tables"),
+    (
+        Compiler::Gcc,
+        "-O1 -fno-inline -fstack-protector-strong -fno-asynchronous-unwind-tables",
+    ),
     (Compiler::Clang, "-Oz -fno-inline"),
 ];
 
@@ -73,19 +82,39 @@ impl Batch {
         BUILDS[self.number % BUILDS.len()]
     }
 
-    /// csmith points into packed structs, and on ARM it is up to the layout whether such a pointer faults.
+    /// csmith points into packed structs, and on ARM it is up to the layout whether such a pointer
+    /// faults.
     fn generator(&self) -> String {
-        format!("{GENERATOR}{}", if *self.target == Target::ARM { " --no-packed-struct" } else { "" })
+        format!(
+            "{GENERATOR}{}",
+            if *self.target == Target::ARM {
+                " --no-packed-struct"
+            } else {
+                ""
+            }
+        )
     }
 
-    /// The folder with the sources, the objects, the program that runs them, and what it prints from lld's link.
+    /// The folder with the sources, the objects, the program that runs them, and what it prints
+    /// from lld's link.
     fn cached(&self) -> PathBuf {
         let mut key = DefaultHasher::new();
         let fixtures = ["prelude.h", "main.c"].map(|name| std::fs::read(fixture(name)).unwrap());
-        (self.generator(), SOURCE_BYTES, format!("{:?} {:?}", self.build(), self.target), self.size, fixtures)
+        (
+            self.generator(),
+            SOURCE_BYTES,
+            format!("{:?} {:?}", self.build(), self.target),
+            self.size,
+            fixtures,
+        )
             .hash(&mut key);
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("csmith");
-        let folder = cache.join(format!("{}-{}-{:x}", self.target.name, self.number, key.finish()));
+        let folder = cache.join(format!(
+            "{}-{}-{:x}",
+            self.target.name,
+            self.number,
+            key.finish()
+        ));
         if !folder.exists() {
             let sandbox = Sandbox::new(self.target);
             self.prepare(&sandbox);
@@ -101,7 +130,9 @@ impl Batch {
         while programs.len() < self.size {
             seed += 1;
             let mut csmith = sandbox.command("csmith");
-            csmith.args(["--seed", &seed.to_string()]).args(self.generator().split_whitespace());
+            csmith
+                .args(["--seed", &seed.to_string()])
+                .args(self.generator().split_whitespace());
             let source = execute(&csmith).success();
             if SOURCE_BYTES.contains(&source.len()) {
                 programs.push((seed.to_string(), source));
@@ -113,29 +144,58 @@ impl Batch {
             let (file, rename) = (format!("{seed}.c"), format!("-Dmain=program_{seed}"));
             sandbox.write(&file, source);
             let own = ["-I/usr/include/csmith", "-include", &prelude, &rename];
-            sandbox.compile(compiler, &file, &flags.split(' ').chain(own).collect::<Vec<_>>());
+            sandbox.compile(
+                compiler,
+                &file,
+                &flags.split(' ').chain(own).collect::<Vec<_>>(),
+            );
         }
         let seeds: Vec<_> = programs.into_iter().map(|(seed, _)| seed).collect();
         let main = sandbox.compile(Compiler::Clang, fixture("main.c"), &["-O1"]);
         sandbox.link_program("program", false, &[&main]);
-        sandbox.write("expected", self.link_and_run(sandbox, &sandbox.path(""), &seeds, LinkMethod::Lld));
+        sandbox.write(
+            "expected",
+            self.link_and_run(sandbox, &sandbox.path(""), &seeds, LinkMethod::Lld),
+        );
         sandbox.write("seeds", seeds.join(" "));
     }
 
-    fn link_and_run(&self, sandbox: &Sandbox, from: &Path, seeds: &[String], way: LinkMethod<'_>) -> String {
-        let (linker, flags) =
-            if let LinkMethod::Sotrim(flags) = way { (Linker::Sotrim, flags) } else { (Linker::Lld, &["-s"][..]) };
-        let mut args: Vec<_> = seeds.iter().map(|seed| from.join(format!("{seed}.o")).display().to_string()).collect();
+    fn link_and_run(
+        &self,
+        sandbox: &Sandbox,
+        from: &Path,
+        seeds: &[String],
+        way: LinkMethod<'_>,
+    ) -> String {
+        let (linker, flags) = if let LinkMethod::Sotrim(flags) = way {
+            (Linker::Sotrim, flags)
+        } else {
+            (Linker::Lld, &["-s"][..])
+        };
+        let mut args: Vec<_> = seeds
+            .iter()
+            .map(|seed| from.join(format!("{seed}.o")).display().to_string())
+            .collect();
         args.extend(flags.iter().map(|flag| format!("-Wl,{flag}")));
         args.extend(self.build().0.link_flag());
         sandbox.link(linker, LIBRARY, false, &args).success();
         if way == LinkMethod::Shrunk {
-            sandbox.sotrim(&format!("shrink {LIBRARY} -o {LIBRARY} --verify --loader=glibc-2.36")).success();
+            sandbox
+                .sotrim(&format!(
+                    "shrink {LIBRARY} -o {LIBRARY} --verify --loader=glibc-2.36"
+                ))
+                .success();
         }
-        execute(sandbox.runner(from.join("program").to_str().unwrap(), "").args(seeds)).success()
+        execute(
+            sandbox
+                .runner(from.join("program").to_str().unwrap(), "")
+                .args(seeds),
+        )
+        .success()
     }
 
-    /// For bitcode, two links that share out at random the options that `--effort=max` may pass to LLVM.
+    /// For bitcode, two links that share out at random the options that `--effort=max` may pass to
+    /// LLVM.
     fn searched_options(&self) -> Vec<Vec<String>> {
         if self.build().0 != Compiler::Bitcode {
             return Vec::new();
@@ -143,7 +203,10 @@ impl Batch {
         let mut random = fastrand::Rng::with_seed(self.number as u64);
         let mut links = vec![Vec::new(); 2];
         for alternatives in llvm_options::PROMISING.iter().chain(llvm_options::OTHERS) {
-            links[random.usize(..2)].push(format!("-mllvm={}", alternatives[random.usize(..alternatives.len())]));
+            links[random.usize(..2)].push(format!(
+                "-mllvm={}",
+                alternatives[random.usize(..alternatives.len())]
+            ));
         }
         links
     }
@@ -151,39 +214,73 @@ impl Batch {
     /// Returns how many programs ran to their end.
     fn check(&self) -> usize {
         let (folder, sandbox) = (self.cached(), Sandbox::new(self.target));
-        let [expected, seeds] = ["expected", "seeds"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
+        let [expected, seeds] =
+            ["expected", "seeds"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
         let seeds: Vec<_> = seeds.split(' ').map(str::to_owned).collect();
         let searched = self.searched_options();
-        let mut links =
-            vec![vec!["--verify", "--icf=all", "--gc-sections"], vec!["--verify", "--icf=safe", "--stress"]];
-        links.extend(searched.iter().map(|options| options.iter().map(String::as_str).collect()));
-        for way in links.iter().map(|flags| LinkMethod::Sotrim(flags)).chain([LinkMethod::Shrunk]) {
+        let mut links = vec![
+            vec!["--verify", "--icf=all", "--gc-sections"],
+            vec!["--verify", "--icf=safe", "--stress"],
+        ];
+        links.extend(
+            searched
+                .iter()
+                .map(|options| options.iter().map(String::as_str).collect()),
+        );
+        for way in links
+            .iter()
+            .map(|flags| LinkMethod::Sotrim(flags))
+            .chain([LinkMethod::Shrunk])
+        {
             let actual = self.link_and_run(&sandbox, &folder, &seeds, way);
-            let differing: Vec<_> =
-                actual.lines().zip(expected.lines()).filter(|(ours, theirs)| ours != theirs).collect();
-            assert!(actual == expected, "{:?} of {} with {way:?}: {differing:#?}", self.build(), folder.display());
+            let differing: Vec<_> = actual
+                .lines()
+                .zip(expected.lines())
+                .filter(|(ours, theirs)| ours != theirs)
+                .collect();
+            assert!(
+                actual == expected,
+                "{:?} of {} with {way:?}: {differing:#?}",
+                self.build(),
+                folder.display()
+            );
         }
-        expected.lines().filter(|line| line.contains("checksum")).count()
+        expected
+            .lines()
+            .filter(|line| line.contains("checksum"))
+            .count()
     }
 }
 
 /// Returns how many programs ran to their end.
 fn check_batches(target: &'static Target, numbers: Range<usize>, size: usize) -> usize {
     let programs = numbers.len() * size;
-    let batches = numbers.clone().into_par_iter().map(|number| Batch { target, number, size });
+    let batches = numbers.clone().into_par_iter().map(|number| Batch {
+        target,
+        number,
+        size,
+    });
     let finished = batches.map(|batch| batch.check()).sum();
-    eprintln!("{}: the {programs} programs of batches {numbers:?} agree, and {finished} ran to their end", target.name);
+    eprintln!(
+        "{}: the {programs} programs of batches {numbers:?} agree, and {finished} ran to their end",
+        target.name
+    );
     finished
 }
 
 #[test]
 fn programs_print_the_same_checksums() {
-    let wanted = std::env::var("SOTRIM_CSMITH").ok().map(|count| count.parse().expect("SOTRIM_CSMITH is a number"));
+    let wanted = std::env::var("SOTRIM_CSMITH")
+        .ok()
+        .map(|count| count.parse().expect("SOTRIM_CSMITH is a number"));
     for target in targets() {
         let (mut finished, mut programs) = (0, 0);
         if let Some(wanted) = wanted {
             while finished < wanted && finished * 2 >= programs {
-                let (first, count) = (programs / LARGE_BATCH, usize::div_ceil(wanted - finished, LARGE_BATCH));
+                let (first, count) = (
+                    programs / LARGE_BATCH,
+                    usize::div_ceil(wanted - finished, LARGE_BATCH),
+                );
                 finished += check_batches(target, first..first + count, LARGE_BATCH);
                 programs += count * LARGE_BATCH;
             }

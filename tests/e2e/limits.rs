@@ -16,15 +16,34 @@ fn assert_debug_information_is_linear(source: impl Fn(usize) -> String) -> Sandb
     let sandbox = Sandbox::new(&Target::X86_64);
     let sizes = |count| {
         let object = sandbox.object(Compiler::Gcc, "lib.c", &source(count), "-g");
-        sandbox.ld(&format!("{object} --speed-bias=0 --icf=all -o lib.so")).success();
+        sandbox
+            .ld(&format!("{object} --speed-bias=0 --icf=all -o lib.so"))
+            .success();
         let library = sandbox.read("lib.so");
         let file = object::File::parse(&*library).unwrap();
-        let size = |name| file.section_by_name(name).map_or(0, |section| section.size());
-        [".debug_sotrim", ".debug_info", ".debug_line", ".debug_loclists", ".debug_rnglists"].map(size)
+        let size = |name| {
+            file.section_by_name(name)
+                .map_or(0, |section| section.size())
+        };
+        [
+            ".debug_sotrim",
+            ".debug_info",
+            ".debug_line",
+            ".debug_loclists",
+            ".debug_rnglists",
+        ]
+        .map(size)
     };
     let (small, large) = (sizes(200), sizes(800));
     // Numbers take more bytes as they grow.
-    assert!(small[0] > 0 && small.iter().zip(large).all(|(small, large)| large <= 6 * small), "{small:?} {large:?}");
+    assert!(
+        small[0] > 0
+            && small
+                .iter()
+                .zip(large)
+                .all(|(small, large)| large <= 6 * small),
+        "{small:?} {large:?}"
+    );
     sandbox
 }
 
@@ -51,8 +70,11 @@ fn debug_information_of_folded_functions_that_call_routines() {
 #[test]
 fn debug_information_of_merged_cases_that_call_routines() {
     assert_debug_information_is_linear(|count| {
-        let case =
-            |n| format!("case {n}: p[5] = e(k, {n}); {STEPS} p[9] = 1; {STEPS} p[8] = 2; {STEPS} return e(k, k) + 1;");
+        let case = |n| {
+            format!(
+                "case {n}: p[5] = e(k, {n}); {STEPS} p[9] = 1; {STEPS} p[8] = 2; {STEPS} return e(k, k) + 1;"
+            )
+        };
         format!(
             "int e(int, int); int api(volatile int *p, int k) {{ switch (k) {{ {} }} return 0; }}",
             repeated(count, case)
@@ -73,28 +95,59 @@ fn debug_information_of_folded_functions_inlined_in_folded_functions() {
     });
     // Each caller still has its own callee.
     let listing = sandbox.tool("objdump -d lib.so");
-    let after = |line: &str| u64::from_str_radix(line.trim().split(':').next().unwrap(), 16).unwrap();
+    let after =
+        |line: &str| u64::from_str_radix(line.trim().split(':').next().unwrap(), 16).unwrap();
     let fault = after(listing.lines().find(|line| line.contains("imul")).unwrap());
-    let mut caller = listing.lines().skip_while(|line| !line.ends_with("<api77>:"));
+    let mut caller = listing
+        .lines()
+        .skip_while(|line| !line.ends_with("<api77>:"));
     caller.find(|line| line.contains("call")).unwrap();
-    let text = sandbox.sotrim(&format!("symbolize lib.so {fault:x} {:x}", after(caller.next().unwrap()))).success();
-    let functions: Vec<_> = text.lines().filter_map(|line| Some(line.trim().split_once(" at ")?.0)).collect();
-    assert_eq!(functions, ["inner77", "inlined in outer77", "api77"], "{text}");
+    let text = sandbox
+        .sotrim(&format!(
+            "symbolize lib.so {fault:x} {:x}",
+            after(caller.next().unwrap())
+        ))
+        .success();
+    let functions: Vec<_> = text
+        .lines()
+        .filter_map(|line| Some(line.trim().split_once(" at ")?.0))
+        .collect();
+    assert_eq!(
+        functions,
+        ["inner77", "inlined in outer77", "api77"],
+        "{text}"
+    );
 }
 
 #[test]
 fn each_of_thousands_of_globs_finds_its_symbol() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    let object = sandbox.object(Compiler::Gcc, "lib.c", &repeated(3000, |n| format!("int v{n}_x = 1;")), "");
+    let object = sandbox.object(
+        Compiler::Gcc,
+        "lib.c",
+        &repeated(3000, |n| format!("int v{n}_x = 1;")),
+        "",
+    );
     let glob = |n: usize| match n % 4 {
         0 => format!("v{n}_*;"),
         1 => format!("*v{n}_[w-y];"),
         2 => format!("extern \"C++\" {{ ?{n}_x; }};"),
         _ => String::new(),
     };
-    sandbox.write("lib.map", format!("{{ global: {} local: *; }};", repeated(3000, glob)));
-    sandbox.ld(&format!("{object} --version-script=lib.map -o lib.so")).success();
-    let mut expected: Vec<_> = (0..3000).filter(|n| n % 4 != 3).map(|n| format!("v{n}_x")).collect();
+    sandbox.write(
+        "lib.map",
+        format!("{{ global: {} local: *; }};", repeated(3000, glob)),
+    );
+    sandbox
+        .ld(&format!("{object} --version-script=lib.map -o lib.so"))
+        .success();
+    let mut expected: Vec<_> = (0..3000)
+        .filter(|n| n % 4 != 3)
+        .map(|n| format!("v{n}_x"))
+        .collect();
     expected.sort();
-    assert_eq!(sandbox.interface("lib.so").export_names(), expected.join(" "));
+    assert_eq!(
+        sandbox.interface("lib.so").export_names(),
+        expected.join(" ")
+    );
 }

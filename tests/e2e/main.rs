@@ -1,7 +1,8 @@
-//! Links real programs with `sotrim-ld`, runs them through a real loader, and compares them with lld's links.
+//! Links real programs with `sotrim-ld`, runs them through a real loader, and compares them with
+//! lld's links.
 //!
-//! `SOTRIM_TEST_TARGETS=aarch64,x86_64` narrows the targets. A run tests a sample of the builds, which
-//! `SOTRIM_TEST_SEED` picks. `SOTRIM_TEST_FULL=1` tests them all.
+//! `SOTRIM_TEST_TARGETS=aarch64,x86_64` narrows the targets. A run tests a sample of the builds,
+//! which `SOTRIM_TEST_SEED` picks. `SOTRIM_TEST_FULL=1` tests them all.
 
 mod bad_input;
 mod cases;

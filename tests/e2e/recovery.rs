@@ -1,6 +1,8 @@
-//! What `sotrim shrink` recovers of a linked library: what is lifted, what is pinned, what is refused, and why.
+//! What `sotrim shrink` recovers of a linked library: what is lifted, what is pinned, what is
+//! refused, and why.
 //!
-//! Each library is a few lines of assembly. One that is not refused is written back with no pass run, and must work.
+//! Each library is a few lines of assembly. One that is not refused is written back with no pass
+//! run, and must work.
 
 use sotrim_cfg::{Program, Target as RefTarget};
 use sotrim_elf::LinkedFile;
@@ -9,7 +11,8 @@ use sotrim_lift::recover::{CodeIs, LinkedLibrary, Stop, WritableProgram};
 
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
-/// `function` and `end` bracket a function that has an FDE. `enter_frame` and `leave_frame` make and release a frame for calls.
+/// `function` and `end` bracket a function that has an FDE. `enter_frame` and `leave_frame` make
+/// and release a frame for calls.
 const PRELUDE: &str = r"
     .macro function name; \name: .type \name, %function; .cfi_startproc; .endm
     .macro export name; .globl \name; function \name; .endm
@@ -40,7 +43,9 @@ const PRELUDE: &str = r"
 const RUN: &str = "export run; result 42; ret; end run";
 
 fn lifted_targets() -> impl Iterator<Item = &'static Target> {
-    targets().into_iter().filter(|&target| [Target::AARCH64, Target::X86_64].contains(target))
+    targets()
+        .into_iter()
+        .filter(|&target| [Target::AARCH64, Target::X86_64].contains(target))
 }
 
 fn selected(wanted: Target) -> Option<&'static Target> {
@@ -51,7 +56,10 @@ fn selected(wanted: Target) -> Option<&'static Target> {
 #[track_caller]
 fn link(target: &'static Target, source: &str) -> Sandbox {
     let sandbox = Sandbox::new(target);
-    sandbox.write("subject.S", format!("{PRELUDE}{source}\n").replace(';', "\n"));
+    sandbox.write(
+        "subject.S",
+        format!("{PRELUDE}{source}\n").replace(';', "\n"),
+    );
     sandbox.tool("mkdir before after");
     let args = "-shared -nostdlib -s -fuse-ld=lld subject.S -o before/libsubject.so \
         -Wl,-soname,libsubject.so,-Bsymbolic,--no-relax,-z,max-page-size=4096";
@@ -73,11 +81,24 @@ fn rewrite(target: &'static Target, source: &str) -> WritableProgram {
     let sandbox = link(target, source);
     let recovered = recover(&sandbox).unwrap_or_else(|stop| panic!("{}: {stop:?}", target.name));
     sotrim_cfg::verify(&recovered.program).unwrap();
-    let options = sotrim_emit::Options { max_page_size: Some(4096), ..Default::default() };
-    sandbox.write("after/libsubject.so", sotrim_emit::write(&recovered.program, &options).unwrap().bytes);
+    let options = sotrim_emit::Options {
+        max_page_size: Some(4096),
+        ..Default::default()
+    };
+    sandbox.write(
+        "after/libsubject.so",
+        sotrim_emit::write(&recovered.program, &options)
+            .unwrap()
+            .bytes,
+    );
     sandbox.link_caller("int outside(void) { return 42; }", "before/libsubject.so");
     for folder in ["before", "after"] {
-        assert_eq!(sandbox.run("caller", folder).success(), "42", "{} {folder}", target.name);
+        assert_eq!(
+            sandbox.run("caller", folder).success(),
+            "42",
+            "{} {folder}",
+            target.name
+        );
     }
     recovered
 }
@@ -89,11 +110,20 @@ fn lifted(target: &'static Target, source: &str) -> Program {
     recovered.program
 }
 
-/// Asserts that one piece of code is pinned, and for this reason. Returns why any other is opaque, though it may move.
+/// Asserts that one piece of code is pinned, and for this reason. Returns why any other is opaque,
+/// though it may move.
 #[track_caller]
 fn assert_pinned(target: &'static Target, source: &str, reason: &str) -> Vec<String> {
-    let (pinned, movable): (Vec<_>, Vec<_>) = rewrite(target, source).opaque.into_iter().partition(|code| code.pinned);
-    assert_eq!(pinned.iter().map(|code| &code.reason).collect::<Vec<_>>(), [reason], "{}", target.name);
+    let (pinned, movable): (Vec<_>, Vec<_>) = rewrite(target, source)
+        .opaque
+        .into_iter()
+        .partition(|code| code.pinned);
+    assert_eq!(
+        pinned.iter().map(|code| &code.reason).collect::<Vec<_>>(),
+        [reason],
+        "{}",
+        target.name
+    );
     movable.into_iter().map(|code| code.reason).collect()
 }
 
@@ -107,11 +137,19 @@ fn assert_refused(target: &'static Target, source: &str, reason: &str) {
 }
 
 fn function_names(program: &Program) -> Vec<String> {
-    program.function_order.iter().map(|&id| program.functions[id].name.to_string()).collect()
+    program
+        .function_order
+        .iter()
+        .map(|&id| program.functions[id].name.to_string())
+        .collect()
 }
 
 fn operands(program: &Program) -> impl Iterator<Item = RefTarget> {
-    let insts = program.blocks.values().iter().flat_map(|block| &block.insts);
+    let insts = program
+        .blocks
+        .values()
+        .iter()
+        .flat_map(|block| &block.insts);
     insts.filter_map(|inst| Some(inst.operand()?.target))
 }
 
@@ -121,15 +159,22 @@ fn each_fde_becomes_a_function_and_data_is_still_found() {
         function hidden; load cell; ret; end hidden";
     for target in lifted_targets() {
         let names = function_names(&lifted(target, source));
-        assert!(matches!(&names[..], [run, hidden] if run == "run" && hidden.starts_with("sub_")), "{names:?}");
+        assert!(
+            matches!(&names[..], [run, hidden] if run == "run" && hidden.starts_with("sub_")),
+            "{names:?}"
+        );
     }
 }
 
 #[test]
 fn a_call_through_the_plt_names_its_import() {
     for target in lifted_targets() {
-        let program = lifted(target, "export run; enter_frame; call outside; leave_frame; ret; end run");
-        let is_import = |to| matches!(to, RefTarget::Symbol(id) if *program.symbols[id].name == *b"outside");
+        let program = lifted(
+            target,
+            "export run; enter_frame; call outside; leave_frame; ret; end run",
+        );
+        let is_import =
+            |to| matches!(to, RefTarget::Symbol(id) if *program.symbols[id].name == *b"outside");
         assert!(operands(&program).any(is_import), "{}", target.name);
     }
 }
@@ -141,7 +186,11 @@ fn the_address_of_a_function_follows_it() {
     for target in lifted_targets() {
         let program = lifted(target, source);
         let entry = program.functions[program.function_order[1]].blocks[0];
-        assert!(operands(&program).any(|to| to == RefTarget::Block(entry)), "{}", target.name);
+        assert!(
+            operands(&program).any(|to| to == RefTarget::Block(entry)),
+            "{}",
+            target.name
+        );
     }
 }
 
@@ -167,7 +216,12 @@ fn a_jump_table_is_found_by_its_entries() {
 #endif";
     for target in lifted_targets() {
         let program = lifted(target, source);
-        let sizes: Vec<_> = program.tables.values().iter().map(|table| table.targets.len()).collect();
+        let sizes: Vec<_> = program
+            .tables
+            .values()
+            .iter()
+            .map(|table| table.targets.len())
+            .collect();
         assert_eq!(sizes, [3], "{}", target.name);
     }
 }
@@ -192,12 +246,19 @@ fn a_frameless_routine_on_its_callers_registers_is_taken_for_outlined() {
 
 #[test]
 fn an_adr_that_stands_for_an_adrp_at_the_end_of_a_page_is_one_again() {
-    let Some(target) = selected(Target::AARCH64) else { return };
+    let Some(target) = selected(Target::AARCH64) else {
+        return;
+    };
     let source = ".balign 4096; export run; .rept 1022; add x1, x1, 1; .endr
         adr x0, page; ldr w0, [x0, 8]; ret; end run
         .data; .balign 4096; page: .long 0, 0, 42";
     let program = lifted(target, source);
-    let mut steps = program.blocks.values().iter().flat_map(|block| &block.insts).flat_map(|inst| inst.op.steps());
+    let mut steps = program
+        .blocks
+        .values()
+        .iter()
+        .flat_map(|block| &block.insts)
+        .flat_map(|inst| inst.op.steps());
     assert!(steps.any(|step| matches!(step, Step::Page { .. })));
 }
 
@@ -232,7 +293,11 @@ fn code_with_no_fde_is_pinned_if_its_address_is_taken() {
     let source = "export run; enter_frame; address bare; call_address; leave_frame; ret; end run
         bare: result 42; ret";
     for target in lifted_targets() {
-        assert_pinned(target, source, "its address is taken, and it has no unwind data to show that it is a function");
+        assert_pinned(
+            target,
+            source,
+            "its address is taken, and it has no unwind data to show that it is a function",
+        );
     }
 }
 
@@ -247,37 +312,59 @@ fn code_that_a_list_of_distances_leads_to_is_pinned() {
 
 #[test]
 fn a_page_of_code_that_is_stored_pins_the_code_in_it() {
-    let Some(target) = selected(Target::AARCH64) else { return };
+    let Some(target) = selected(Target::AARCH64) else {
+        return;
+    };
     let source = "export run; sub sp, sp, 16; .cfi_adjust_cfa_offset 16; adrp x0, run; str x0, [sp]
         add sp, sp, 16; .cfi_adjust_cfa_offset -16; result 42; ret; end run";
-    assert_pinned(target, source, "code forms the address of its page in a way that cannot be followed");
+    assert_pinned(
+        target,
+        source,
+        "code forms the address of its page in a way that cannot be followed",
+    );
 }
 
 #[test]
 fn code_that_reads_code_is_refused() {
     for target in lifted_targets() {
-        assert_refused(target, "export run; load run; ret; end run", "reads code as data");
+        assert_refused(
+            target,
+            "export run; load run; ret; end run",
+            "reads code as data",
+        );
     }
 }
 
 #[test]
 fn a_call_for_its_own_address_is_refused() {
     for target in lifted_targets() {
-        assert_refused(target, "export run; call next; next: ret; end run", "takes its own address");
+        assert_refused(
+            target,
+            "export run; call next; next: ret; end run",
+            "takes its own address",
+        );
     }
 }
 
 #[test]
 fn data_between_functions_is_refused() {
     for target in lifted_targets() {
-        assert_refused(target, &format!("{RUN}; .long 0x06060606"), "does not decode, and may be data");
+        assert_refused(
+            target,
+            &format!("{RUN}; .long 0x06060606"),
+            "does not decode, and may be data",
+        );
     }
 }
 
 #[test]
 fn a_library_with_no_fde_is_refused() {
     for target in lifted_targets() {
-        assert_refused(target, ".globl run; run: result 42; ret", "it has no unwind tables");
+        assert_refused(
+            target,
+            ".globl run; run: result 42; ret",
+            "it has no unwind tables",
+        );
     }
 }
 
@@ -287,14 +374,24 @@ fn sections_that_the_program_may_search_are_refused() {
         let code = format!(r#"{RUN}; .section hooks, "ax"; .balign 4; ret"#);
         assert_refused(target, &code, "it has code in a section named hooks");
         let list = format!(r#"{RUN}; .section __ex_table, "a"; .long 0"#);
-        assert_refused(target, &list, "its section __ex_table lists places in the code");
+        assert_refused(
+            target,
+            &list,
+            "its section __ex_table lists places in the code",
+        );
     }
 }
 
 #[test]
 fn a_jump_into_an_instruction_is_refused() {
-    let Some(target) = selected(Target::X86_64) else { return };
-    assert_refused(target, "export run; jz wide + 1; wide: mov eax, 42; ret; end run", "does not decode");
+    let Some(target) = selected(Target::X86_64) else {
+        return;
+    };
+    assert_refused(
+        target,
+        "export run; jz wide + 1; wide: mov eax, 42; ret; end run",
+        "does not decode",
+    );
 }
 
 #[test]
@@ -313,7 +410,14 @@ fn a_call_by_a_distance_from_data_is_refused() {
 
 #[test]
 fn a_machine_with_no_scanner_is_refused() {
-    for target in targets().into_iter().filter(|&target| [Target::ARM, Target::I686].contains(target)) {
-        assert_refused(target, ".globl run; run: nop", &format!("lifts no linked {} code", target.machine()));
+    for target in targets()
+        .into_iter()
+        .filter(|&target| [Target::ARM, Target::I686].contains(target))
+    {
+        assert_refused(
+            target,
+            ".globl run; run: nop",
+            &format!("lifts no linked {} code", target.machine()),
+        );
     }
 }

@@ -4,7 +4,9 @@ use crate::support::Compiler::{Bitcode, Clang, Gcc};
 use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets, words};
 
 fn holds(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    bytes
+        .windows(text.len())
+        .any(|window| window == text.as_bytes())
 }
 
 #[test]
@@ -36,14 +38,32 @@ fn garbage_collection_keeps_roots_and_what_describes_live_code() {
         .asciz "is-note"
     "#;
     sandbox.object(Clang, "roots.s", source, "");
-    let marks = ["of-live-code", "of-dead-code", "is-retained", "is-depended-on", "is-plain", "is-unusual", "is-note"];
+    let marks = [
+        "of-live-code",
+        "of-dead-code",
+        "is-retained",
+        "is-depended-on",
+        "is-plain",
+        "is-unusual",
+        "is-note",
+    ];
     let kept = |flags: &str| {
         sandbox.assert_runs(&format!("roots.o {flags}"), "", 3);
         let bytes = sandbox.read("sotrim/libsubject.so");
-        marks.into_iter().filter(|mark| holds(&bytes, mark)).collect::<Vec<_>>().join(" ")
+        marks
+            .into_iter()
+            .filter(|mark| holds(&bytes, mark))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    assert_eq!(kept("-Wl,--gc-sections"), "of-live-code is-retained is-depended-on is-note");
-    assert_eq!(kept(""), "of-live-code of-dead-code is-retained is-depended-on is-plain is-unusual is-note");
+    assert_eq!(
+        kept("-Wl,--gc-sections"),
+        "of-live-code is-retained is-depended-on is-note"
+    );
+    assert_eq!(
+        kept(""),
+        "of-live-code of-dead-code is-retained is-depended-on is-plain is-unusual is-note"
+    );
 }
 
 #[test]
@@ -65,12 +85,23 @@ fn a_reference_to_the_bounds_keeps_a_section_whole() {
 
 #[test]
 fn relocations_may_be_compact_and_objects_partly_linked() {
-    let first = "static const char *texts[] = {\"12\", \"30\"}; int atoi(const char *), index(void);
+    let first =
+        "static const char *texts[] = {\"12\", \"30\"}; int atoi(const char *), index(void);
         int run(void) { return atoi(texts[index()]) + atoi(texts[!index()]); }";
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        sandbox.object(Clang, "first.c", first, "-fno-builtin -Wa,--crel,--allow-experimental-crel");
-        sandbox.object(Gcc, "second.c", "int index(void) { return 1; }", "-fno-builtin");
+        sandbox.object(
+            Clang,
+            "first.c",
+            first,
+            "-fno-builtin -Wa,--crel,--allow-experimental-crel",
+        );
+        sandbox.object(
+            Gcc,
+            "second.c",
+            "int index(void) { return 1; }",
+            "-fno-builtin",
+        );
         // lld's own link of these crashes on ARM.
         sandbox.assert_runs_alone("first.o second.o", "", 42);
         sandbox.object(Clang, "first.c", first, "-fno-builtin");
@@ -81,17 +112,30 @@ fn relocations_may_be_compact_and_objects_partly_linked() {
 
 #[test]
 fn each_dialect_of_dynamic_tls_runs() {
-    let source = "__thread int shared = 1; static __thread int a = 20, b; extern __thread int outer;
+    let source =
+        "__thread int shared = 1; static __thread int a = 20, b; extern __thread int outer;
         int run(void) { return ++shared + ++a + ++b + outer; }";
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        let dialects = if target.name == "aarch64" { ["trad", "desc"] } else { ["gnu", "gnu2"] };
+        let dialects = if target.name == "aarch64" {
+            ["trad", "desc"]
+        } else {
+            ["gnu", "gnu2"]
+        };
         // lld has no traditional dialect for AArch64, and neither linker has descriptors for ARM.
         for dialect in dialects {
-            sandbox.object(Gcc, "tls.c", source, &format!("-O2 -mtls-dialect={dialect}"));
+            sandbox.object(
+                Gcc,
+                "tls.c",
+                source,
+                &format!("-O2 -mtls-dialect={dialect}"),
+            );
             if (target.name, dialect) == ("arm", "gnu2") {
                 let outcome = sandbox.ld("tls.o");
-                assert!(outcome.code == Some(1) && outcome.stderr.contains("is not supported"), "{outcome:?}");
+                assert!(
+                    outcome.code == Some(1) && outcome.stderr.contains("is not supported"),
+                    "{outcome:?}"
+                );
             } else {
                 sandbox.assert_runs_alone("tls.o", "__thread int outer = 300;", 324);
             }
@@ -118,12 +162,20 @@ fn check_protection(target: &'static Target, flag: &str, declared: &str) {
     let sandbox = Sandbox::new(target);
     let notes = || sandbox.tool("llvm-readelf-22 -n sotrim/libsubject.so");
     for compiler in Compiler::ALL {
-        sandbox.object(compiler, "protected.c", PROTECTED, &format!("-O2 -fno-builtin {flag}"));
+        sandbox.object(
+            compiler,
+            "protected.c",
+            PROTECTED,
+            &format!("-O2 -fno-builtin {flag}"),
+        );
         sandbox.assert_runs("protected.o -nostartfiles", "", 229);
         assert!(notes().contains(declared), "{compiler:?}: {}", notes());
         let args = words("protected.o -nostartfiles -Wl,--stress,--verify");
-        sandbox.link(Linker::Sotrim, "stress/libsubject.so", false, &args).success();
-        // qemu's most capable processor enforces both, in the pages of a library that declares them.
+        sandbox
+            .link(Linker::Sotrim, "stress/libsubject.so", false, &args)
+            .success();
+        // qemu's most capable processor enforces both, in the pages of a library that declares
+        // them.
         let outcome = execute(sandbox.runner("caller", "stress").env("QEMU_CPU", "max"));
         assert_eq!(outcome.success(), "229");
     }
@@ -148,18 +200,37 @@ fn the_bytes_do_not_depend_on_paths_or_threads() {
     let cases = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        let sources = [(Bitcode, "cxx-groups/lib1.cpp"), (Gcc, "cxx-groups/lib2.cpp"), (Bitcode, "jump-tables/lib.c")];
-        let objects = sources.map(|(compiler, source)| sandbox.compile(compiler, cases.join(source), &["-O2"]));
+        let sources = [
+            (Bitcode, "cxx-groups/lib1.cpp"),
+            (Gcc, "cxx-groups/lib2.cpp"),
+            (Bitcode, "jump-tables/lib.c"),
+        ];
+        let objects = sources
+            .map(|(compiler, source)| sandbox.compile(compiler, cases.join(source), &["-O2"]));
         let moved = objects.each_ref().map(|object| {
             let name = format!("some/other/folder/renamed-{object}");
             sandbox.write(&name, sandbox.read(object));
             sandbox.path(name).display().to_string()
         });
         for (folder, inputs, threads) in [("one", objects, 1), ("two", moved, 4)] {
-            let args = [&inputs[..], &[format!("-Wl,--build-id,--threads={threads}")]].concat();
-            sandbox.link(Linker::Sotrim, &format!("{folder}/libsubject.so"), true, &args).success();
+            let args = [
+                &inputs[..],
+                &[format!("-Wl,--build-id,--threads={threads}")],
+            ]
+            .concat();
+            sandbox
+                .link(
+                    Linker::Sotrim,
+                    &format!("{folder}/libsubject.so"),
+                    true,
+                    &args,
+                )
+                .success();
         }
-        assert!(sandbox.read("one/libsubject.so") == sandbox.read("two/libsubject.so"), "the libraries differ");
+        assert!(
+            sandbox.read("one/libsubject.so") == sandbox.read("two/libsubject.so"),
+            "the libraries differ"
+        );
     }
 }
 

@@ -1,8 +1,11 @@
 //! Instructions that compute nothing or that belong together, and so must come out as they went in.
 
-use crate::support::{Compiler, Linker, Listing, Output, REFERENCE, Sandbox, Target, execute, targets, words};
+use crate::support::{
+    Compiler, Linker, Listing, Output, REFERENCE, Sandbox, Target, execute, targets, words,
+};
 
-/// Functions that repeat the macro `BODY`, so that the passes want to share it, and a loop beside which they are cold.
+/// Functions that repeat the macro `BODY`, so that the passes want to share it, and a loop beside
+/// which they are cold.
 const FAMILY: &str = "
     volatile long noise;
     #define DEFINE(n) long member##n(long x) { x = x * n + noise; BODY; noise = x ^ noise; return x + n; }
@@ -15,13 +18,17 @@ const FAMILY: &str = "
 
 /// Compiles `source` and links it with lld. Returns the arguments of that link.
 fn prepare(sandbox: &Sandbox, compiler: Compiler, source: &str, flags: &str) -> Vec<String> {
-    let mut args = vec![sandbox.object(compiler, "lib.c", source, &format!("-O2 {flags}")), "-nostartfiles".into()];
+    let mut args = vec![
+        sandbox.object(compiler, "lib.c", source, &format!("-O2 {flags}")),
+        "-nostartfiles".into(),
+    ];
     args.extend(compiler.link_flag());
     sandbox.link_reference(false, &args);
     args
 }
 
-/// Asserts that each member of the family reaches an unbroken run of `sequence`, in lld's link and in each output.
+/// Asserts that each member of the family reaches an unbroken run of `sequence`, in lld's link and
+/// in each output.
 fn assert_kept(sandbox: &Sandbox, args: &[String], sequence: &[&str]) {
     assert_members_reach(sandbox, REFERENCE, sequence);
     for &output in Output::compacted(sandbox.target) {
@@ -34,8 +41,15 @@ fn assert_members_reach(sandbox: &Sandbox, library: &str, sequence: &[&str]) {
     let listing = sandbox.disassemble(library);
     for entry in listing.entries("member") {
         let begins = |address| listing.has_at(listing.index_of(address).unwrap(), sequence);
-        let is_kept = listing.reachable(entry).iter().any(|instruction| begins(instruction.address));
-        assert!(is_kept, "{library}: no {sequence:?} after {}", listing.instructions[entry]);
+        let is_kept = listing
+            .reachable(entry)
+            .iter()
+            .any(|instruction| begins(instruction.address));
+        assert!(
+            is_kept,
+            "{library}: no {sequence:?} after {}",
+            listing.instructions[entry]
+        );
     }
 }
 
@@ -68,15 +82,32 @@ fn client_request(target: &Target) -> [&'static str; 5] {
             "ror.w r12, r12, #0x13",
             "orr.w r10, r10, r10",
         ],
-        "i686" => ["rol edi, 0x3", "rol edi, 0xd", "rol edi, 0x1d", "rol edi, 0x13", "xchg ebx, ebx"],
-        _ => ["rol rdi, 0x3", "rol rdi, 0xd", "rol rdi, 0x3d", "rol rdi, 0x33", "xchg rbx, rbx"],
+        "i686" => [
+            "rol edi, 0x3",
+            "rol edi, 0xd",
+            "rol edi, 0x1d",
+            "rol edi, 0x13",
+            "xchg ebx, ebx",
+        ],
+        _ => [
+            "rol rdi, 0x3",
+            "rol rdi, 0xd",
+            "rol rdi, 0x3d",
+            "rol rdi, 0x33",
+            "xchg rbx, rbx",
+        ],
     }
 }
 
 #[test]
 fn valgrinds_requests_keep_their_instructions() {
     each_build(|sandbox, compiler| {
-        let args = prepare(sandbox, compiler, &format!("{VALGRIND}{FAMILY}"), VALGRIND_FLAGS);
+        let args = prepare(
+            sandbox,
+            compiler,
+            &format!("{VALGRIND}{FAMILY}"),
+            VALGRIND_FLAGS,
+        );
         assert_kept(sandbox, &args, &client_request(sandbox.target));
     });
 }
@@ -86,20 +117,29 @@ fn valgrinds_requests_keep_their_instructions() {
 fn valgrind_answers_a_request() {
     for target in targets().into_iter().filter(|target| target.is_native()) {
         let sandbox = Sandbox::new(target);
-        let source = format!("{VALGRIND}{FAMILY} int run(void) {{ return RUNNING_ON_VALGRIND + 10 * member3(0); }}");
+        let source = format!(
+            "{VALGRIND}{FAMILY} int run(void) {{ return RUNNING_ON_VALGRIND + 10 * member3(0); }}"
+        );
         let args = prepare(&sandbox, Compiler::Gcc, &source, VALGRIND_FLAGS);
         sandbox.link_caller("", REFERENCE);
         for &output in Output::compacted(target) {
             sandbox.produce(output, false, &args);
-            assert_eq!(sandbox.run("caller", output.folder()).success(), "30", "{output:?}");
+            assert_eq!(
+                sandbox.run("caller", output.folder()).success(),
+                "30",
+                "{output:?}"
+            );
             let mut valgrind = sandbox.command("valgrind");
-            valgrind.args(words("-q --tool=none ./caller")).env("LD_LIBRARY_PATH", output.folder());
+            valgrind
+                .args(words("-q --tool=none ./caller"))
+                .env("LD_LIBRARY_PATH", output.folder());
             assert_eq!(execute(&valgrind).success(), "41", "{output:?}");
         }
     }
 }
 
-const NOPS: &str = "#define BODY noise = x; __asm__ volatile(\"nop; nop; nop; nop\" ::: \"memory\")\n";
+const NOPS: &str =
+    "#define BODY noise = x; __asm__ volatile(\"nop; nop; nop; nop\" ::: \"memory\")\n";
 
 #[test]
 fn nops_that_control_runs_through_stay() {
@@ -114,16 +154,31 @@ fn a_kept_function_has_the_same_instructions() {
     let source = "int kept(int x) { __asm__ volatile(\"nop; nop; nop; nop\"); return x + 1; }
         int twin(int x) { __asm__ volatile(\"nop; nop; nop; nop\"); return x + 1; }";
     let bytes = |listing: Listing| -> Vec<u8> {
-        listing.reachable(listing.entries("kept")[0]).iter().flat_map(|instruction| instruction.bytes.clone()).collect()
+        listing
+            .reachable(listing.entries("kept")[0])
+            .iter()
+            .flat_map(|instruction| instruction.bytes.clone())
+            .collect()
     };
     each_build(|sandbox, compiler| {
         let mut args = prepare(sandbox, compiler, source, "");
-        // lld compiles bitcode with other options, so the reference is sotrim's own link with nothing lifted.
-        sandbox.link(Linker::Sotrim, "opaque.so", false, &[&args[..], &["-Wl,--no-lift".into()]].concat()).success();
+        // lld compiles bitcode with other options, so the reference is sotrim's own link with
+        // nothing lifted.
+        sandbox
+            .link(
+                Linker::Sotrim,
+                "opaque.so",
+                false,
+                &[&args[..], &["-Wl,--no-lift".into()]].concat(),
+            )
+            .success();
         args.push("-Wl,--keep-function=kept".into());
         for output in [Output::Default, Output::Stress] {
             sandbox.produce(output, false, &args);
-            assert_eq!(bytes(sandbox.disassemble(&output.library())), bytes(sandbox.disassemble("opaque.so")));
+            assert_eq!(
+                bytes(sandbox.disassemble(&output.library())),
+                bytes(sandbox.disassemble("opaque.so"))
+            );
         }
     });
 }
@@ -142,10 +197,18 @@ const VECTORS: &str = "#include <arm_sve.h>
 
 #[test]
 fn movprfx_stays_before_its_instruction() {
-    for target in targets().into_iter().filter(|target| target.name == "aarch64") {
+    for target in targets()
+        .into_iter()
+        .filter(|target| target.name == "aarch64")
+    {
         for compiler in Compiler::ALL {
             let sandbox = Sandbox::new(target);
-            let args = prepare(&sandbox, compiler, &format!("{VECTORS}{FAMILY}"), "-march=armv8.2-a+sve");
+            let args = prepare(
+                &sandbox,
+                compiler,
+                &format!("{VECTORS}{FAMILY}"),
+                "-march=armv8.2-a+sve",
+            );
             assert_prefixes_hold(&sandbox, REFERENCE);
             for &output in Output::compacted(target) {
                 sandbox.produce(output, false, &args);

@@ -1,4 +1,5 @@
-//! `sotrim shrink`, on stripped libraries from gcc and GNU ld. The cases and the random programs go through it too.
+//! `sotrim shrink`, on stripped libraries from gcc and GNU ld. The cases and the random programs go
+//! through it too.
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
@@ -17,8 +18,12 @@ fn source() -> String {
              case 2: return replaceable(x) * 3; case 3: return 7; case 4: cells[9] = x; case 5: return x << 3; }} return -1; }}\n"
         );
     }
-    let list = |count, item: fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(",");
-    let (steps, cells) = (list(60, |it| format!("step{it}")), list(1200, |it| format!("cells + {}", it % 400)));
+    let list =
+        |count, item: fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(",");
+    let (steps, cells) = (
+        list(60, |it| format!("step{it}")),
+        list(1200, |it| format!("cells + {}", it % 400)),
+    );
     text + &format!(
         "int (*steps[])(int) = {{{steps}}}; int *pointers[] = {{{cells}}};
          int run(void) {{ int sum = 0; for (int i = 0; i < 420; i++) sum += steps[i % 60](i % 7) + *pointers[i]; return sum; }}"
@@ -32,9 +37,13 @@ fn linked(target: &'static Target, more_source: &str, flags: &str) -> Sandbox {
     sandbox.tool("mkdir before after");
     // Data slides by whole pages, and a large one would swallow what this small library loses.
     let flags = format!("-Wl,-z,relro,-z,max-page-size=4096 {flags}");
-    let args = format!("-O2 -fPIC -shared -s -Wl,-soname,{LIBRARY} subject.c -o before/{LIBRARY} {flags}");
+    let args =
+        format!("-O2 -fPIC -shared -s -Wl,-soname,{LIBRARY} subject.c -o before/{LIBRARY} {flags}");
     execute(sandbox.driver(Compiler::Gcc, false).args(words(&args))).success();
-    sandbox.link_caller("int replaceable(int x) { return x + 1000; }", "before/libsubject.so");
+    sandbox.link_caller(
+        "int replaceable(int x) { return x + 1000; }",
+        "before/libsubject.so",
+    );
     sandbox
 }
 
@@ -43,11 +52,21 @@ fn linked(target: &'static Target, more_source: &str, flags: &str) -> Sandbox {
 fn shrink(sandbox: &Sandbox, options: &str) -> Value {
     let input = sandbox.read("before/libsubject.so");
     sandbox
-        .sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --verify --stats=stats.json {options}"))
+        .sotrim(&format!(
+            "shrink before/{LIBRARY} -o after/{LIBRARY} --verify --stats=stats.json {options}"
+        ))
         .success();
-    assert!(input == sandbox.read("before/libsubject.so") && sandbox.read("after/libsubject.so").len() <= input.len());
-    sandbox.interface("after/libsubject.so").assert_matches(&sandbox.interface("before/libsubject.so"));
-    assert_eq!(sandbox.run("caller", "after").success(), sandbox.run("caller", "before").success());
+    assert!(
+        input == sandbox.read("before/libsubject.so")
+            && sandbox.read("after/libsubject.so").len() <= input.len()
+    );
+    sandbox
+        .interface("after/libsubject.so")
+        .assert_matches(&sandbox.interface("before/libsubject.so"));
+    assert_eq!(
+        sandbox.run("caller", "after").success(),
+        sandbox.run("caller", "before").success()
+    );
     serde_json::from_slice(&sandbox.read("stats.json")).unwrap()
 }
 
@@ -56,7 +75,10 @@ fn shrink(sandbox: &Sandbox, options: &str) -> Value {
 fn lift(sandbox: &Sandbox, options: &str) -> Value {
     let report = shrink(sandbox, options);
     assert_eq!(report["outcome"], "lifted", "{report}");
-    assert!(bytes(&report, "lifted_bytes") * 10 > bytes(&report, "code_bytes") * 9, "{report}");
+    assert!(
+        bytes(&report, "lifted_bytes") * 10 > bytes(&report, "code_bytes") * 9,
+        "{report}"
+    );
     report
 }
 
@@ -74,14 +96,23 @@ fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
         let sandbox = linked(target, "", "");
         let tables = shrink(&sandbox, "--loader=glibc-2.36 --keep-code");
         assert_eq!(tables["outcome"], "tables_only");
-        assert!(bytes(&tables, "output_bytes") < bytes(&tables, "input_bytes"), "{tables}");
+        assert!(
+            bytes(&tables, "output_bytes") < bytes(&tables, "input_bytes"),
+            "{tables}"
+        );
         if is_lifted(target) {
             let full = lift(&sandbox, "--loader=glibc-2.36");
-            assert!(bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"), "{full}");
+            assert!(
+                bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"),
+                "{full}"
+            );
         } else {
             let full = shrink(&sandbox, "--loader=glibc-2.36");
             assert_eq!(full["outcome"], "tables_only");
-            assert!(full["reason"].as_str().unwrap().contains("lifts no linked"), "{full}");
+            assert!(
+                full["reason"].as_str().unwrap().contains("lifts no linked"),
+                "{full}"
+            );
         }
     }
 }
@@ -89,22 +120,41 @@ fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
 /// Offsets of an output at which any change matters.
 fn vital_bytes(library: &[u8], outcome: Outcome) -> Vec<(String, usize)> {
     let file = object::File::parse(library).unwrap();
-    let range = |name: &str| file.section_by_name(name).and_then(|section| section.file_range());
+    let range = |name: &str| {
+        file.section_by_name(name)
+            .and_then(|section| section.file_range())
+    };
     let mut names = vec![".relr.dyn", ".comment"];
     // These have padding once they are made anew.
     if outcome == Outcome::TablesOnly {
         names.extend([".text", ".rodata", ".eh_frame"]);
     }
-    names.extend(if file.is_64() { [".rela.dyn", ".rela.plt"] } else { [".rel.dyn", ".rel.plt"] });
+    names.extend(if file.is_64() {
+        [".rela.dyn", ".rela.plt"]
+    } else {
+        [".rel.dyn", ".rel.plt"]
+    });
     let mut offsets = Vec::new();
     for name in names {
         let (start, size) = range(name).unwrap_or_else(|| panic!("there is no {name}"));
-        offsets.extend((start..start + size).step_by(size as usize / 40 + 1).map(|at| (name.to_owned(), at as usize)));
+        offsets.extend(
+            (start..start + size)
+                .step_by(size as usize / 40 + 1)
+                .map(|at| (name.to_owned(), at as usize)),
+        );
     }
     for name in ["run", "pointers", "word", "text"] {
-        let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name)).unwrap();
-        let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
-        offsets.push((name.into(), (section.file_range().unwrap().0 + symbol.address() - section.address()) as usize));
+        let symbol = file
+            .dynamic_symbols()
+            .find(|symbol| symbol.name() == Ok(name))
+            .unwrap();
+        let section = file
+            .section_by_index(symbol.section_index().unwrap())
+            .unwrap();
+        offsets.push((
+            name.into(),
+            (section.file_range().unwrap().0 + symbol.address() - section.address()) as usize,
+        ));
     }
     offsets
 }
@@ -115,15 +165,28 @@ fn verification_notices_a_spoilt_byte() {
     for target in targets() {
         let input = linked(target, more, "").read("before/libsubject.so");
         let lifted = is_lifted(target).then_some((Depth::Full, Outcome::Lifted));
-        for (depth, outcome) in lifted.into_iter().chain([(Depth::Tables, Outcome::TablesOnly)]) {
-            let options = sotrim::shrink::Options { depth, loader: "glibc-2.36".parse().ok(), ..Default::default() };
+        for (depth, outcome) in lifted
+            .into_iter()
+            .chain([(Depth::Tables, Outcome::TablesOnly)])
+        {
+            let options = sotrim::shrink::Options {
+                depth,
+                loader: "glibc-2.36".parse().ok(),
+                ..Default::default()
+            };
             let mut shrunk = sotrim::shrink::library(&input, &options).unwrap();
             assert_eq!(shrunk.report.outcome, outcome);
             shrunk.verify().unwrap();
             for (name, offset) in vital_bytes(&shrunk.bytes, outcome) {
                 shrunk.bytes[offset] ^= 8;
-                let is_noticed = shrunk.verify().is_err_and(|fault| fault.to_string().contains("failed after emit"));
-                assert!(is_noticed, "{}, {outcome:?}: {name} at {offset}", target.name);
+                let is_noticed = shrunk
+                    .verify()
+                    .is_err_and(|fault| fault.to_string().contains("failed after emit"));
+                assert!(
+                    is_noticed,
+                    "{}, {outcome:?}: {name} at {offset}",
+                    target.name
+                );
                 shrunk.bytes[offset] ^= 8;
             }
         }
@@ -134,7 +197,10 @@ fn verification_notices_a_spoilt_byte() {
 fn a_second_run_is_safe() {
     for target in targets() {
         let sandbox = linked(target, "", "");
-        assert_eq!(shrink(&sandbox, "")["outcome"] == "lifted", is_lifted(target));
+        assert_eq!(
+            shrink(&sandbox, "")["outcome"] == "lifted",
+            is_lifted(target)
+        );
         sandbox.tool("cp after/libsubject.so before/libsubject.so");
         let again = shrink(&sandbox, "--loader=glibc-2.36");
         assert_eq!(again["outcome"], "tables_only", "{again}");
@@ -144,16 +210,31 @@ fn a_second_run_is_safe() {
 #[test]
 fn only_the_named_loader_allows_new_packings() {
     let sandbox = linked(&Target::X86_64, "", "");
-    for (options, has_relr) in [("", false), ("--loader=glibc-2.35", false), ("--loader=glibc-2.36", true)] {
+    for (options, has_relr) in [
+        ("", false),
+        ("--loader=glibc-2.35", false),
+        ("--loader=glibc-2.36", true),
+    ] {
         lift(&sandbox, options);
-        assert_eq!(sandbox.tool("readelf -d after/libsubject.so").contains("(RELR)"), has_relr, "{options}");
+        assert_eq!(
+            sandbox
+                .tool("readelf -d after/libsubject.so")
+                .contains("(RELR)"),
+            has_relr,
+            "{options}"
+        );
     }
     for loader in ["android-21", "android-24", "android-28", "musl-1.2.3"] {
         let sandbox = linked(&Target::AARCH64, "", "-nostdlib");
-        let summary =
-            sandbox.sotrim(&format!("shrink before/{LIBRARY} -o after/{LIBRARY} --verify --loader={loader}")).success();
+        let summary = sandbox
+            .sotrim(&format!(
+                "shrink before/{LIBRARY} -o after/{LIBRARY} --verify --loader={loader}"
+            ))
+            .success();
         assert!(summary.contains("\n  lifted "), "{summary}");
-        sandbox.sotrim(&format!("check after/{LIBRARY} --loader={loader}")).success();
+        sandbox
+            .sotrim(&format!("check after/{LIBRARY} --loader={loader}"))
+            .success();
     }
 }
 
@@ -163,12 +244,19 @@ fn versions_notes_and_protections_stay() {
         (&Target::AARCH64, "-mbranch-protection=standard", "BTI, PAC"),
         (&Target::X86_64, "-fcf-protection", "IBT, SHSTK"),
     ] {
-        let flags =
-            format!("{protection} -nostartfiles -Wl,--default-symver,-z,now,-rpath,/opt,--package-metadata={{}}");
+        let flags = format!(
+            "{protection} -nostartfiles -Wl,--default-symver,-z,now,-rpath,/opt,--package-metadata={{}}"
+        );
         let sandbox = linked(target, "", &flags);
         lift(&sandbox, "");
         let headers = sandbox.tool("readelf --notes --dynamic after/libsubject.so");
-        for expected in [mark, "FDO", "BIND_NOW", "runpath: [/opt]", "soname: [libsubject.so]"] {
+        for expected in [
+            mark,
+            "FDO",
+            "BIND_NOW",
+            "runpath: [/opt]",
+            "soname: [libsubject.so]",
+        ] {
             assert!(headers.contains(expected), "{expected}: {headers}");
         }
     }
@@ -177,9 +265,18 @@ fn versions_notes_and_protections_stay() {
 #[test]
 fn code_that_cannot_be_proved_stays_as_it_is() {
     let own_section = "__attribute__((section(\"hooks\"))) int hook(void) { return 3; }";
-    let report = shrink(&linked(&Target::X86_64, own_section, ""), "--loader=glibc-2.36");
+    let report = shrink(
+        &linked(&Target::X86_64, own_section, ""),
+        "--loader=glibc-2.36",
+    );
     assert_eq!(report["outcome"], "tables_only");
-    assert!(report["reason"].as_str().unwrap().contains("section named hooks"), "{report}");
+    assert!(
+        report["reason"]
+            .as_str()
+            .unwrap()
+            .contains("section named hooks"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -188,18 +285,40 @@ fn code_for_the_large_model_stays_as_it_is() {
     let scheduled = r#"asm(".text; .globl got; .type got, @function; got: 1: .cfi_startproc;"
         "movabs $_GLOBAL_OFFSET_TABLE_ - 1b, %r11; lea 1b(%rip), %rax; add %r11, %rax; ret; .cfi_endproc");"#;
     for (source, flags) in [(scheduled, ""), ("", "-mcmodel=large")] {
-        let report = shrink(&linked(&Target::X86_64, source, flags), "--loader=glibc-2.36");
+        let report = shrink(
+            &linked(&Target::X86_64, source, flags),
+            "--loader=glibc-2.36",
+        );
         assert_eq!(report["outcome"], "tables_only");
-        assert!(report["reason"].as_str().unwrap().contains("takes its own address"), "{report}");
+        assert!(
+            report["reason"]
+                .as_str()
+                .unwrap()
+                .contains("takes its own address"),
+            "{report}"
+        );
     }
 }
 
 #[test]
 fn a_plug_in_that_is_also_a_program_is_copied() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    sandbox.write("both.c", "const char loader[] __attribute__((section(\".interp\"))) = \"/lib/ld.so\";");
-    execute(sandbox.driver(Compiler::Gcc, false).args(words("-shared -fPIC both.c -o both.so"))).success();
-    assert!(sandbox.sotrim("shrink both.so -o out.so").success().contains("it can also be run as a program"));
+    sandbox.write(
+        "both.c",
+        "const char loader[] __attribute__((section(\".interp\"))) = \"/lib/ld.so\";",
+    );
+    execute(
+        sandbox
+            .driver(Compiler::Gcc, false)
+            .args(words("-shared -fPIC both.c -o both.so")),
+    )
+    .success();
+    assert!(
+        sandbox
+            .sotrim("shrink both.so -o out.so")
+            .success()
+            .contains("it can also be run as a program")
+    );
     assert!(sandbox.read("both.so") == sandbox.read("out.so"));
 }
 
@@ -207,10 +326,17 @@ fn a_plug_in_that_is_also_a_program_is_copied() {
 fn a_library_that_checks_itself_or_is_excluded_is_copied() {
     let assert_copied = |sandbox: &Sandbox, options, cause| {
         let report = shrink(sandbox, options);
-        assert!(report["reason"].as_str().unwrap().contains(cause), "{report}");
+        assert!(
+            report["reason"].as_str().unwrap().contains(cause),
+            "{report}"
+        );
         assert!(sandbox.read("before/libsubject.so") == sandbox.read("after/libsubject.so"));
     };
-    let fips = linked(&Target::X86_64, "int BORINGSSL_integrity_test(void) { return 1; }", "");
+    let fips = linked(
+        &Target::X86_64,
+        "int BORINGSSL_integrity_test(void) { return 1; }",
+        "",
+    );
     assert_copied(&fips, "", "check its own bytes");
     let plain = linked(&Target::X86_64, "", "");
     assert_copied(&plain, "--exclude=libsub*", "excluded by name");
@@ -223,9 +349,19 @@ fn what_is_no_library_is_refused() {
     let sandbox = linked(&Target::X86_64, "", "");
     sandbox.write("cut.so", &sandbox.read("before/libsubject.so")[..3000]);
     sandbox.write("empty.so", "");
-    for input in ["cut.so", "empty.so", "subject.c", "caller", "missing.so", "before"] {
+    for input in [
+        "cut.so",
+        "empty.so",
+        "subject.c",
+        "caller",
+        "missing.so",
+        "before",
+    ] {
         let outcome = sandbox.sotrim(&format!("shrink {input} -o out.so"));
-        assert!(outcome.code == Some(1) && outcome.stderr.contains(input), "{outcome:?}");
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains(input),
+            "{outcome:?}"
+        );
         assert!(!sandbox.path("out.so").exists());
     }
 }
@@ -235,7 +371,11 @@ fn the_stats_have_every_field_of_version_1() {
     let fixture: Value = serde_json::from_str(include_str!("../fixtures/shrink-v1.json")).unwrap();
     let report = lift(&linked(&Target::X86_64, "", ""), "");
     for (field, value) in fixture.as_object().unwrap() {
-        assert_eq!(report.get(field).map(std::mem::discriminant), Some(std::mem::discriminant(value)), "{field}");
+        assert_eq!(
+            report.get(field).map(std::mem::discriminant),
+            Some(std::mem::discriminant(value)),
+            "{field}"
+        );
     }
 }
 
@@ -249,13 +389,30 @@ fn a_bug_ends_an_image_but_a_refusal_does_not() {
     let settings = sotrim_rootfs::Settings::default();
     let image = RootImage::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
     let outcome = |compactor: sotrim_rootfs::Compactor| {
-        image.compact(&[compactor], &|_, _, _| {}).map(|done| done.report().warnings).map_err(|error| error.to_string())
+        image
+            .compact(&[compactor], &|_, _, _| {})
+            .map(|done| done.report().warnings)
+            .map_err(|error| error.to_string())
     };
 
     let warnings = outcome(&|_: &LibraryJob| Err(Failure::Declined("odd".into()))).unwrap();
-    assert!(warnings.iter().any(|it| it.ends_with("libsubject.so is copied unchanged: odd")), "{warnings:?}");
+    assert!(
+        warnings
+            .iter()
+            .any(|it| it.ends_with("libsubject.so is copied unchanged: odd")),
+        "{warnings:?}"
+    );
     let error = outcome(&|_: &LibraryJob| Err(Failure::Bug("broken".into()))).unwrap_err();
     assert!(error.contains("libsubject.so: broken"), "{error}");
-    let error = outcome(&|_: &LibraryJob| Ok(Product { bytes: other.clone(), note: None })).unwrap_err();
-    assert!(error.contains("libsubject.so: the result lacks") && error.contains("a bug in sotrim"), "{error}");
+    let error = outcome(&|_: &LibraryJob| {
+        Ok(Product {
+            bytes: other.clone(),
+            note: None,
+        })
+    })
+    .unwrap_err();
+    assert!(
+        error.contains("libsubject.so: the result lacks") && error.contains("a bug in sotrim"),
+        "{error}"
+    );
 }

@@ -10,12 +10,38 @@ fn sandbox() -> Sandbox {
 #[test]
 fn version_scripts_rank_names_above_wildcards_above_the_catch_all() {
     let sandbox = sandbox();
-    let names = ["api_a", "api_b", "api_secret", "api_new_c", "other", "x1", "xy", "local", "global"];
-    sandbox.object(Clang, "names.c", &names.map(|name| format!("int {name}(void) {{ return 0; }}\n")).concat(), "");
+    let names = [
+        "api_a",
+        "api_b",
+        "api_secret",
+        "api_new_c",
+        "other",
+        "x1",
+        "xy",
+        "local",
+        "global",
+    ];
+    sandbox.object(
+        Clang,
+        "names.c",
+        &names
+            .map(|name| format!("int {name}(void) {{ return 0; }}\n"))
+            .concat(),
+        "",
+    );
     for (script, expected) in [
-        ("{ global: api_*; local: api_secret; *; };", "api_a api_b api_new_c"),
-        ("{ local: *_?; x[0-9]; global: api_b; };", "api_b api_secret global local other xy"),
-        ("{ x[!0-9]; local; \"api_a\"; \"oth*\"; global; local: *; };", "api_a global local other xy"),
+        (
+            "{ global: api_*; local: api_secret; *; };",
+            "api_a api_b api_new_c",
+        ),
+        (
+            "{ local: *_?; x[0-9]; global: api_b; };",
+            "api_b api_secret global local other xy",
+        ),
+        (
+            "{ x[!0-9]; local; \"api_a\"; \"oth*\"; global; local: *; };",
+            "api_a global local other xy",
+        ),
         (
             "# One.\nV1 { global: api_*; local: *; };\n/* Two. */ V2 { api_new*; other; } V1;",
             "api_a@@V1 api_b@@V1 api_new_c@@V2 api_secret@@V1 other@@V2",
@@ -27,7 +53,9 @@ fn version_scripts_rank_names_above_wildcards_above_the_catch_all() {
     ] {
         sandbox.write("script.map", script);
         assert_eq!(
-            sandbox.link_both("names.o -Wl,--undefined-version,--version-script=script.map").export_names(),
+            sandbox
+                .link_both("names.o -Wl,--undefined-version,--version-script=script.map")
+                .export_names(),
             expected
         );
     }
@@ -47,7 +75,9 @@ fn a_version_script_reads_the_same_however_it_was_saved() {
     ];
     for form in forms {
         sandbox.write("script.map", form);
-        sandbox.ld("names.o --version-script script.map -o out.so").success();
+        sandbox
+            .ld("names.o --version-script script.map -o out.so")
+            .success();
         assert_eq!(sandbox.interface("out.so").export_names(), "kept@@V1");
     }
 }
@@ -68,10 +98,18 @@ fn version_scripts_match_cxx_names_and_bitcode_omits_unused_inline_functions() {
         sandbox.object(compiler, "api.cpp", source, "");
         sandbox.write("api.map", script);
         assert_eq!(
-            sandbox.link_both("api.o -lstdc++ -Wl,--version-script=api.map,--no-undefined-version").export_names(),
+            sandbox
+                .link_both("api.o -lstdc++ -Wl,--version-script=api.map,--no-undefined-version")
+                .export_names(),
             "_ZN3api1fEPKcNS_3BoxINS2_IiEEEE _ZN3api1fEi _ZN3api4Base3getEv _ZTIN3api4BaseE _ZTVN3api4BaseE"
         );
-        assert_eq!(sandbox.link_both("api.o -lstdc++").exports.contains_key("_Z6helperi"), compiler == Gcc);
+        assert_eq!(
+            sandbox
+                .link_both("api.o -lstdc++")
+                .exports
+                .contains_key("_Z6helperi"),
+            compiler == Gcc
+        );
     }
 }
 
@@ -86,8 +124,15 @@ fn spellings_of_one_versioned_symbol_meet() {
     sandbox.object(Clang, "definitions.c", definitions, "");
     sandbox.object(Clang, "user.c", user, "");
     sandbox.write("script.map", "V1 { }; V2 { run; } V1;");
-    let interface = sandbox.assert_runs("user.o definitions.o -Wl,--version-script=script.map", "", 321);
-    assert_eq!(interface.export_names(), "old@V1 renamed@@V2 run@@V2 same@@V2");
+    let interface = sandbox.assert_runs(
+        "user.o definitions.o -Wl,--version-script=script.map",
+        "",
+        321,
+    );
+    assert_eq!(
+        interface.export_names(),
+        "old@V1 renamed@@V2 run@@V2 same@@V2"
+    );
 }
 
 #[test]
@@ -100,7 +145,12 @@ fn the_program_replaces_exactly_the_symbols_that_stay_preemptible() {
     let program = "int data = 1; int function(void) { return 20; } int weak(void) { return 300; } int guarded(void) { return 4000; }";
     for compiler in [Clang, Bitcode] {
         let sandbox = sandbox();
-        sandbox.object(compiler, "definitions.c", definitions, "-fsemantic-interposition");
+        sandbox.object(
+            compiler,
+            "definitions.c",
+            definitions,
+            "-fsemantic-interposition",
+        );
         sandbox.object(compiler, "user.c", user, "-fsemantic-interposition");
         sandbox.write("list", "{ func*; };");
         for (flag, expected) in [
@@ -112,14 +162,19 @@ fn the_program_replaces_exactly_the_symbols_that_stay_preemptible() {
             ("--dynamic-list=list", 20),
             ("-Bsymbolic-functions,--export-dynamic-symbol=w?ak", 301),
         ] {
-            sandbox.assert_runs(&format!("user.o definitions.o -Wl,{flag}"), program, expected);
+            sandbox.assert_runs(
+                &format!("user.o definitions.o -Wl,{flag}"),
+                program,
+                expected,
+            );
         }
     }
 }
 
 #[test]
 fn wrapped_and_aliased_symbols_lead_where_the_command_line_says() {
-    let user = "int value(void), alias(void), atoi(const char *); extern char number[]; extern int second;
+    let user =
+        "int value(void), alias(void), atoi(const char *); extern char number[]; extern int second;
         const char *volatile text = \"4000\";
         int run(void) { return value() + alias() + (long)number + second + atoi(text); }";
     let wrappers = "int __real_value(void), __real_atoi(const char *);
@@ -137,7 +192,11 @@ fn wrapped_and_aliased_symbols_lead_where_the_command_line_says() {
         );
         sandbox.tool("llvm-ar-22 rcs libparts.a wrappers.o value.o");
         let flags = "-Wl,--wrap=value,--wrap=atoi,--defsym=alias=base,--defsym=number=0x64,--defsym=second=pair+4";
-        sandbox.assert_runs(&format!("user.o libparts.a {flags} -Wl,--no-undefined"), "", 58132);
+        sandbox.assert_runs(
+            &format!("user.o libparts.a {flags} -Wl,--no-undefined"),
+            "",
+            58132,
+        );
     }
 }
 
@@ -152,7 +211,8 @@ fn the_first_of_several_definitions_can_be_allowed_to_win() {
 
 #[test]
 fn one_copy_of_a_group_serves_bitcode_and_objects() {
-    let shared = "inline __attribute__((noinline)) int next() { static int count; return ++count; }";
+    let shared =
+        "inline __attribute__((noinline)) int next() { static int count; return ++count; }";
     let sandbox = sandbox();
     sandbox.object(
         Bitcode,
@@ -160,7 +220,12 @@ fn one_copy_of_a_group_serves_bitcode_and_objects() {
         &format!("{shared} int b(); extern \"C\" int run() {{ next(); return b(); }}"),
         "",
     );
-    sandbox.object(Clang, "b.cpp", &format!("{shared} int b() {{ return next(); }}"), "");
+    sandbox.object(
+        Clang,
+        "b.cpp",
+        &format!("{shared} int b() {{ return next(); }}"),
+        "",
+    );
     sandbox.assert_runs("a.o b.o", "", 2);
     sandbox.assert_runs("b.o a.o", "", 2);
 }

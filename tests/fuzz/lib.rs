@@ -3,7 +3,9 @@
 /// Links with `data` as the file `input`. Only a panic, a hang or a runaway allocation is a fault.
 pub fn link(data: &[u8], args: &str) {
     std::fs::write("input", data).unwrap();
-    let _ = sotrim::Link::from_args(args.split(' ').chain(["--threads=1", "-o", "/dev/null"])).unwrap().run();
+    let _ = sotrim::Link::from_args(args.split(' ').chain(["--threads=1", "-o", "/dev/null"]))
+        .unwrap()
+        .run();
 }
 
 /// Whether a text could name a file outside the scratch folder.

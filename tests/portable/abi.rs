@@ -19,7 +19,11 @@ fn libraries(layouts: Layouts) -> impl Iterator<Item = Sandbox> {
     (0..seeds).map(move |seed| {
         let workshop = workshop();
         workshop.write("edge.c", generate(seed * 2 + layouts as u64, layouts, 30));
-        workshop.sotrim(&format!("cc -w -Oz -shared {PORTABLE_SIDE} edge.c -o libsubject.abc")).success();
+        workshop
+            .sotrim(&format!(
+                "cc -w -Oz -shared {PORTABLE_SIDE} edge.c -o libsubject.abc"
+            ))
+            .success();
         workshop
     })
 }
@@ -28,17 +32,38 @@ fn libraries(layouts: Layouts) -> impl Iterator<Item = Sandbox> {
 fn assert_crosses(workshop: &Sandbox, device: &Sandbox, native_compiler: &str) {
     device.write("edge.c", workshop.read("edge.c"));
     device.write("main.c", MAIN);
-    device.tool(&format!("{native_compiler} -w -Wno-psabi -O1 -fPIC -c {NATIVE_SIDE} edge.c"));
-    device.link_program("main", false, &["main.c", "edge.o", "libsubject.so", "-Wl,--allow-shlib-undefined"]);
+    device.tool(&format!(
+        "{native_compiler} -w -Wno-psabi -O1 -fPIC -c {NATIVE_SIDE} edge.c"
+    ));
+    device.link_program(
+        "main",
+        false,
+        &[
+            "main.c",
+            "edge.o",
+            "libsubject.so",
+            "-Wl,--allow-shlib-undefined",
+        ],
+    );
     assert_eq!(device.run("main", "ndk").success(), "checked");
 }
 
 fn assert_crosses_to_gcc(layouts: Layouts, modules: usize) {
     for workshop in libraries(layouts) {
-        assert_eq!(header(&workshop.read("libsubject.abc"))["modules"].as_array().unwrap().len(), modules);
+        assert_eq!(
+            header(&workshop.read("libsubject.abc"))["modules"]
+                .as_array()
+                .unwrap()
+                .len(),
+            modules
+        );
         for target in targets() {
             let device = installed(&workshop, target, "--effort fast");
-            assert_crosses(&workshop, &device, &format!("{}-gcc {}", target.triple, target.flags.join(" ")));
+            assert_crosses(
+                &workshop,
+                &device,
+                &format!("{}-gcc {}", target.triple, target.flags.join(" ")),
+            );
         }
     }
 }
@@ -57,12 +82,18 @@ fn generated_signatures_cross_the_edge_where_i386_has_its_own_layouts() {
 #[test]
 fn generated_signatures_follow_the_conventions_of_android() {
     for workshop in libraries(Layouts::Any) {
-        for target in targets().into_iter().filter(|target| target.name != "aarch64") {
+        for target in targets()
+            .into_iter()
+            .filter(|target| target.name != "aarch64")
+        {
             let device = installed_for_android(&workshop, target, "memcpy memset");
             assert_crosses(
                 &workshop,
                 &device,
-                &format!("clang-22 --target={} -nostdlibinc", android_triple(target, 21)),
+                &format!(
+                    "clang-22 --target={} -nostdlibinc",
+                    android_triple(target, 21)
+                ),
             );
         }
     }

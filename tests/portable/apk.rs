@@ -13,8 +13,17 @@ use crate::support::{Outcome, SOTRIM, Sandbox, words};
 fn archive(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in entries {
-        let method = if name.ends_with(".arsc") { Stored } else { Deflated };
-        writer.start_file(name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        let method = if name.ends_with(".arsc") {
+            Stored
+        } else {
+            Deflated
+        };
+        writer
+            .start_file(
+                name,
+                SimpleFileOptions::default().compression_method(method),
+            )
+            .unwrap();
         writer.write_all(bytes).unwrap();
     }
     writer.finish().unwrap().into_inner()
@@ -34,8 +43,13 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
     sandbox.tool(
         "gcc -O2 -shared -fPIC -nostdlib -Wl,-soname,libnative.so,-z,max-page-size=16384 native.c -o libnative.so",
     );
-    sandbox.write("app.c", "int native(void); int run(void) { return native() + 2; }");
-    sandbox.sotrim("cc -Oz -shared app.c -L. -lnative -o libapp.abc").success();
+    sandbox.write(
+        "app.c",
+        "int native(void); int run(void) { return native() + 2; }",
+    );
+    sandbox
+        .sotrim("cc -Oz -shared app.c -L. -lnative -o libapp.abc")
+        .success();
     let (native, bitcode) = (sandbox.read("libnative.so"), sandbox.read("libapp.abc"));
     let others: [(&str, &[u8]); 4] = [
         ("AndroidManifest.xml", b"manifest"),
@@ -51,8 +65,15 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
         ("lib/armeabi/libold.so", b"another ABI"),
     ];
     let outcome = fit(&sandbox, &archive(&[&others[..], &libraries].concat()));
-    for message in ["must be signed again", "libpacked.so: copied unchanged", "only other ABIs have libold.so"] {
-        assert!(outcome.code == Some(0) && outcome.stderr.contains(message), "{outcome:?}");
+    for message in [
+        "must be signed again",
+        "libpacked.so: copied unchanged",
+        "only other ABIs have libold.so",
+    ] {
+        assert!(
+            outcome.code == Some(0) && outcome.stderr.contains(message),
+            "{outcome:?}"
+        );
     }
 
     let mut device = ZipArchive::new(Cursor::new(sandbox.read("device.apk"))).unwrap();
@@ -60,7 +81,8 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
     let mut open = |name: &str, alignment: u64| {
         let (mut entry, mut bytes) = (device.by_name(name).unwrap(), Vec::new());
         assert!(
-            alignment == 1 || (entry.compression() == Stored && entry.data_start().unwrap() % alignment == 0),
+            alignment == 1
+                || (entry.compression() == Stored && entry.data_start().unwrap() % alignment == 0),
             "{name}"
         );
         entry.read_to_end(&mut bytes).unwrap();
@@ -72,8 +94,13 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
     }
     assert_eq!(open("lib/x86_64/libpacked.so", 16384), b"no ELF file");
     for name in ["libapp.so", "libnative.so"] {
-        sandbox.write(&format!("out/{name}"), open(&format!("lib/x86_64/{name}"), 16384));
-        sandbox.sotrim(&format!("check out/{name} --loader=android-24")).success();
+        sandbox.write(
+            &format!("out/{name}"),
+            open(&format!("lib/x86_64/{name}"), 16384),
+        );
+        sandbox
+            .sotrim(&format!("check out/{name} --loader=android-24"))
+            .success();
     }
     assert!(sandbox.read("out/libnative.so").len() < native.len());
 
@@ -82,8 +109,13 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
     for name in ["libc", "libm", "libdl"] {
         sandbox.write(&format!("out/{name}.so"), sandbox.read("ndk/libc.so"));
     }
-    sandbox.sotrim("apk app.apk --abi x86_64 --api 21 -o old.apk").success();
-    ZipArchive::new(Cursor::new(sandbox.read("old.apk"))).unwrap().extract(sandbox.path("old")).unwrap();
+    sandbox
+        .sotrim("apk app.apk --abi x86_64 --api 21 -o old.apk")
+        .success();
+    ZipArchive::new(Cursor::new(sandbox.read("old.apk")))
+        .unwrap()
+        .extract(sandbox.path("old"))
+        .unwrap();
     sandbox.tool("cp old/lib/x86_64/libapp.so old/lib/x86_64/libnative.so out");
     sandbox.link_caller("", "out/libapp.so");
     assert_eq!(sandbox.run("caller", "out").success(), "42");
@@ -91,7 +123,10 @@ fn bitcode_is_compiled_libraries_are_shrunk_and_the_rest_keeps_its_bytes() {
 
 /// States another size for the archive's one entry, in both its headers.
 fn with_stated_size(mut apk: Vec<u8>, size: u32) -> Vec<u8> {
-    let directory = apk.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
+    let directory = apk
+        .windows(4)
+        .rposition(|bytes| bytes == b"PK\x01\x02")
+        .unwrap();
     for at in [22, directory + 24] {
         apk[at..at + 4].copy_from_slice(&size.to_le_bytes());
     }
@@ -109,18 +144,35 @@ fn bad_archives_are_refused() {
     for (apk, cause) in [
         (b"text".to_vec(), "not an APK"),
         (zeros[..zeros.len() / 2].to_vec(), "not an APK"),
-        (archive(&[("lib/x86_64/../../../libx.so", b"")]), "outside the archive"),
+        (
+            archive(&[("lib/x86_64/../../../libx.so", b"")]),
+            "outside the archive",
+        ),
         (archive(&[("/etc/libx.so", b"")]), "outside the archive"),
-        (archive(&[("assets\\..\\..\\x", b"")]), "outside the archive"),
-        (with_stated_size(zeros.clone(), 2 << 30), "past the limit of 1 GiB"),
-        (with_stated_size(zeros, 100), "\"assets/zeros\" cannot be read"),
+        (
+            archive(&[("assets\\..\\..\\x", b"")]),
+            "outside the archive",
+        ),
+        (
+            with_stated_size(zeros.clone(), 2 << 30),
+            "past the limit of 1 GiB",
+        ),
+        (
+            with_stated_size(zeros, 100),
+            "\"assets/zeros\" cannot be read",
+        ),
         (twice, "one name"),
         (archive(&[("lib/x86/libx.so", b"")]), "only for other ABIs"),
-        (archive(&[("lib/portable/libx.abc", b"damaged")]), "lib/portable/libx.abc: not portable bitcode"),
+        (
+            archive(&[("lib/portable/libx.abc", b"damaged")]),
+            "lib/portable/libx.abc: not portable bitcode",
+        ),
     ] {
         let outcome = fit(&sandbox, &apk);
         assert!(
-            outcome.code == Some(1) && outcome.stderr.contains("app.apk: ") && outcome.stderr.contains(cause),
+            outcome.code == Some(1)
+                && outcome.stderr.contains("app.apk: ")
+                && outcome.stderr.contains(cause),
             "{outcome:?}"
         );
         assert!(!sandbox.path("device.apk").exists());
@@ -140,23 +192,44 @@ fn archives_of_other_kinds_are_refused() {
         ("com/Main.class lib/x86_64/libx.so", "a JAR"),
         ("notes.txt", "it has no AndroidManifest.xml"),
     ] {
-        let entries: Vec<_> = words(names).into_iter().map(|name| (name, &b"<text/>"[..])).collect();
+        let entries: Vec<_> = words(names)
+            .into_iter()
+            .map(|name| (name, &b"<text/>"[..]))
+            .collect();
         sandbox.write("app.apk", archive(&entries));
-        sandbox.assert_refuses(SOTRIM, "apk app.apk --abi x86_64 --api 24 -o device.apk", 1, kind);
+        sandbox.assert_refuses(
+            SOTRIM,
+            "apk app.apk --abi x86_64 --api 24 -o device.apk",
+            1,
+            kind,
+        );
     }
     // A real APK may carry such entries.
-    fit(&sandbox, &archive(&[("AndroidManifest.xml", b"\x03\0\x08\0"), ("jni/x86_64/libx.so", b""), ("R.txt", b"")]))
-        .success();
+    fit(
+        &sandbox,
+        &archive(&[
+            ("AndroidManifest.xml", b"\x03\0\x08\0"),
+            ("jni/x86_64/libx.so", b""),
+            ("R.txt", b""),
+        ]),
+    )
+    .success();
 }
 
 #[test]
 fn stored_entries_that_an_app_may_map_stay_on_their_pages() {
     let sandbox = workshop();
-    let entries =
-        [("AndroidManifest.xml", 4, 4), ("assets/libp.so", 4096, 16384), ("assets/a", 4096, 4096), ("b", 16384, 16384)];
+    let entries = [
+        ("AndroidManifest.xml", 4, 4),
+        ("assets/libp.so", 4096, 16384),
+        ("assets/a", 4096, 4096),
+        ("b", 16384, 16384),
+    ];
     let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, alignment, _) in entries {
-        let options = SimpleFileOptions::default().compression_method(Stored).with_android_alignment(alignment);
+        let options = SimpleFileOptions::default()
+            .compression_method(Stored)
+            .with_android_alignment(alignment);
         writer.start_file(name, options).unwrap();
         writer.write_all(name.as_bytes()).unwrap();
     }

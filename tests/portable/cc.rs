@@ -6,17 +6,25 @@ use crate::support::{SOTRIM, execute, targets};
 #[test]
 fn it_works_as_the_compiler_of_a_makefile() {
     let workshop = workshop();
-    workshop.write("a.c", "int helper(int); int run(void) { return helper(VALUE); }");
-    workshop.write("b.c", "#include <math.h>\nint helper(int x) { return cbrt(x); }");
-    workshop.write("exports.map", "\u{feff}{\r\n global: run;\r\n\r\n local: *; };\r\n");
+    workshop.write(
+        "a.c",
+        "int helper(int); int run(void) { return helper(VALUE); }",
+    );
+    workshop.write(
+        "b.c",
+        "#include <math.h>\nint helper(int x) { return cbrt(x); }",
+    );
+    workshop.write(
+        "exports.map",
+        "\u{feff}{\r\n global: run;\r\n\r\n local: *; };\r\n",
+    );
     let rules = "CFLAGS = -Os -g -Wall -fPIC -MMD -DVALUE=64\nlibsubject.abc: a.o libb.a(b.o)
 \t$(CC) -shared a.o -L. -lb -lm -Wl,--version-script=exports.map,-soname,libsubject.so -o $@\n";
     workshop.write("Makefile", rules);
     execute(workshop.command("make").arg(format!("CC={SOTRIM} cc"))).success();
     assert_eq!(workshop.read("a.d"), b"a.o: a.c\n");
     let header = header(&workshop.read("libsubject.abc"));
-    let expected =
-        serde_json::json!({"soname": "libsubject.so", "exports": ["run"], "optimisation": "Os", "debug": true});
+    let expected = serde_json::json!({"soname": "libsubject.so", "exports": ["run"], "optimisation": "Os", "debug": true});
     for (field, value) in expected.as_object().unwrap() {
         assert_eq!(&header[field], value);
     }
@@ -24,7 +32,11 @@ fn it_works_as_the_compiler_of_a_makefile() {
         let device = installed(&workshop, target, "");
         device.link_caller("", "libsubject.so");
         assert_eq!(device.run("caller", ".").success(), "4");
-        assert!(device.tool("llvm-dwarfdump-22 --verify libsubject.so").contains("a.c"));
+        assert!(
+            device
+                .tool("llvm-dwarfdump-22 --verify libsubject.so")
+                .contains("a.c")
+        );
     }
 }
 
@@ -35,16 +47,33 @@ fn what_is_not_portable_is_refused_with_its_place() {
         ("void f(void) { __asm__(\"nop\"); }", "assembly"),
         ("#include <immintrin.h>", "intrinsics of one target"),
         ("#include <arm_neon.h>", "intrinsics of one target"),
-        ("int f(void) { return __builtin_wasm_memory_size(0); }", "wasm"),
+        (
+            "int f(void) { return __builtin_wasm_memory_size(0); }",
+            "wasm",
+        ),
         ("#include <ucontext.h>", "no portable translation"),
-        ("long syscall(long, ...); long f(void) { return syscall(1); }", "no portable translation"),
-        ("int epoll_create1(int); int f(void) { return epoll_create1(0); }", "no portable translation"),
-        ("struct s { long double x; }; void f(struct s *p) { p->x = 1; }", "every target's layout"),
+        (
+            "long syscall(long, ...); long f(void) { return syscall(1); }",
+            "no portable translation",
+        ),
+        (
+            "int epoll_create1(int); int f(void) { return epoll_create1(0); }",
+            "no portable translation",
+        ),
+        (
+            "struct s { long double x; }; void f(struct s *p) { p->x = 1; }",
+            "every target's layout",
+        ),
     ] {
-        workshop.write("bad.c", format!("// The fault is on the next line.\n{source}\n"));
+        workshop.write(
+            "bad.c",
+            format!("// The fault is on the next line.\n{source}\n"),
+        );
         let outcome = workshop.sotrim("cc -shared bad.c -o bad.abc");
         assert!(
-            outcome.code == Some(1) && outcome.stderr.contains("bad.c:2") && outcome.stderr.contains(cause),
+            outcome.code == Some(1)
+                && outcome.stderr.contains("bad.c:2")
+                && outcome.stderr.contains(cause),
             "{outcome:?}"
         );
         assert!(!workshop.path("bad.abc").exists());
@@ -53,7 +82,9 @@ fn what_is_not_portable_is_refused_with_its_place() {
         workshop.write(file, "");
         let outcome = workshop.sotrim(&format!("cc -c {file}"));
         assert!(
-            outcome.code == Some(1) && outcome.stderr.contains(file) && outcome.stderr.contains(cause),
+            outcome.code == Some(1)
+                && outcome.stderr.contains(file)
+                && outcome.stderr.contains(cause),
             "{outcome:?}"
         );
     }
@@ -65,19 +96,31 @@ fn a_struct_that_native_code_reaches_by_pointer_has_the_native_layout() {
     let workshop = workshop();
     let source = "int sum(struct pair *p) { return p[1].small + p[1].large + sizeof *p * 100; }";
     workshop.write("pair.c", format!("{SHARED}{source}"));
-    workshop.sotrim("cc -O2 -shared pair.c -o libsubject.abc").success();
+    workshop
+        .sotrim("cc -O2 -shared pair.c -o libsubject.abc")
+        .success();
     for target in targets() {
         let device = installed(&workshop, target, "");
         let run = "int sum(struct pair *); int run(void) { return sum((struct pair[]){{1, 2}, {3, 4}}); }";
         device.link_caller(&format!("{SHARED}{run}"), "libsubject.so");
-        assert_eq!(device.run("caller", ".").success(), if target.name == "i686" { "1207" } else { "1607" });
+        assert_eq!(
+            device.run("caller", ".").success(),
+            if target.name == "i686" {
+                "1207"
+            } else {
+                "1607"
+            }
+        );
     }
 }
 
 #[test]
 fn it_spares_every_file_that_it_read() {
     let workshop = workshop();
-    workshop.write("a.c", "#ifndef __LP64__\n#include \"narrow.h\"\n#endif\nint run(void) { return 1; }");
+    workshop.write(
+        "a.c",
+        "#ifndef __LP64__\n#include \"narrow.h\"\n#endif\nint run(void) { return 1; }",
+    );
     workshop.write("narrow.h", "// Only 32-bit targets read this.\n");
     workshop.write("exports", "{ run; };");
     workshop.write("words", "-c a.c");
@@ -94,12 +137,21 @@ fn it_spares_every_file_that_it_read() {
         "-shared -u run -L. -la -o a.o",
         "-shared a.o -Wl,--version-script=exports -o exports",
     ] {
-        workshop.assert_refuses(SOTRIM, &format!("cc {args}"), 2, "is both an input and an output");
+        workshop.assert_refuses(
+            SOTRIM,
+            &format!("cc {args}"),
+            2,
+            "is both an input and an output",
+        );
     }
     workshop.assert_refuses(SOTRIM, "cc -c a.c -MD -o b.d", 2, "would be written twice");
 
     workshop.sotrim("cc -E a.c -Wp,-MD,rule -o a.i").success();
-    assert!(String::from_utf8(workshop.read("a.i")).unwrap().contains("int run(void)"));
+    assert!(
+        String::from_utf8(workshop.read("a.i"))
+            .unwrap()
+            .contains("int run(void)")
+    );
     assert_eq!(workshop.read("rule"), b"a.i: a.c\n");
     workshop.sotrim("cc -MM a.c -MF rule").success();
     assert_eq!(workshop.read("rule"), b"a.o: a.c\n");

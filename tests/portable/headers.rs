@@ -1,4 +1,5 @@
-//! What the support library passes on untranslated has the same value or layout in each target's own headers.
+//! What the support library passes on untranslated has the same value or layout in each target's
+//! own headers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +28,10 @@ const ROOMY_TYPES: &str = "cnd_t fpos_t jmp_buf mbstate_t mtx_t posix_spawn_file
 /// A source with a variable for each fact.
 fn probe() -> String {
     let (mut includes, mut facts) = (String::new(), BTreeSet::new());
-    for path in glob::glob(&format!("{INCLUDE}/**/*.h")).unwrap().map(Result::unwrap) {
+    for path in glob::glob(&format!("{INCLUDE}/**/*.h"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
         let header = path.strip_prefix(INCLUDE).unwrap();
         if header.starts_with("android") {
             continue;
@@ -36,29 +40,58 @@ fn probe() -> String {
             includes += &format!("#include <{}>\n", header.display());
         }
         for line in std::fs::read_to_string(&path).unwrap().lines() {
-            let ["#define", name, value, ..] = words(line)[..] else { continue };
-            let is_number = value.trim_start_matches(['(', '-']).starts_with(|c: char| c.is_ascii_digit());
+            let ["#define", name, value, ..] = words(line)[..] else {
+                continue;
+            };
+            let is_number = value
+                .trim_start_matches(['(', '-'])
+                .starts_with(|c: char| c.is_ascii_digit());
             let is_internal = name.starts_with("__") || name.contains('(');
-            if (is_number || value.starts_with("__BY_LIBC")) && !is_internal && !words(OWN_CONSTANTS).contains(&name) {
-                facts.insert(format!("#ifdef {name}\nlong long same_{name} = {name};\n#endif\n"));
+            if (is_number || value.starts_with("__BY_LIBC"))
+                && !is_internal
+                && !words(OWN_CONSTANTS).contains(&name)
+            {
+                facts.insert(format!(
+                    "#ifdef {name}\nlong long same_{name} = {name};\n#endif\n"
+                ));
             }
         }
     }
-    for (tag, last) in words(SHARED_STRUCTS).into_iter().map(|entry| entry.split_once('.').unwrap()) {
-        facts.insert(format!("long long same_size_{tag} = sizeof(struct {tag});\n"));
-        facts.insert(format!("long long same_last_{tag} = __builtin_offsetof(struct {tag}, {last});\n"));
+    for (tag, last) in words(SHARED_STRUCTS)
+        .into_iter()
+        .map(|entry| entry.split_once('.').unwrap())
+    {
+        facts.insert(format!(
+            "long long same_size_{tag} = sizeof(struct {tag});\n"
+        ));
+        facts.insert(format!(
+            "long long same_last_{tag} = __builtin_offsetof(struct {tag}, {last});\n"
+        ));
     }
-    facts.extend(words(ROOMY_TYPES).iter().map(|name| format!("long long room_{name} = sizeof({name});\n")));
+    facts.extend(
+        words(ROOMY_TYPES)
+            .iter()
+            .map(|name| format!("long long room_{name} = sizeof({name});\n")),
+    );
     let facts = String::from_iter(facts);
     format!("{includes}#undef __BY_LIBC\n#define __BY_LIBC(glibc, bionic) (glibc)\n{facts}")
 }
 
 fn facts(sandbox: &Sandbox, options: &str) -> BTreeMap<String, i64> {
-    let listing =
-        sandbox.tool(&format!("clang-22 -w -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 {options} -S -emit-llvm probe.c -o -"));
+    let listing = sandbox.tool(&format!(
+        "clang-22 -w -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 {options} -S -emit-llvm probe.c -o -"
+    ));
     let fact = |line: &str| {
         let (name, rest) = line.strip_prefix('@')?.split_once(" = ")?;
-        Some((name.into(), rest.split_once("global i64 ")?.1.split(',').next()?.parse().ok()?))
+        Some((
+            name.into(),
+            rest.split_once("global i64 ")?
+                .1
+                .split(',')
+                .next()?
+                .parse()
+                .ok()?,
+        ))
     };
     listing.lines().filter_map(fact).collect()
 }
@@ -70,14 +103,23 @@ fn constants_and_layouts_are_those_of_glibc() {
     std::os::unix::fs::symlink(INCLUDE, sandbox.path("include")).unwrap();
     for target in targets() {
         let machine = format!("--target={}", target.triple);
-        let portable =
-            facts(&sandbox, &format!("{machine} -nostdlibinc -Iinclude -D__OWN= -D__ROOMY= -D__AS_ARGUMENT="));
+        let portable = facts(
+            &sandbox,
+            &format!("{machine} -nostdlibinc -Iinclude -D__OWN= -D__ROOMY= -D__AS_ARGUMENT="),
+        );
         let native = facts(&sandbox, &machine);
         assert!(native.len() > 1000, "{native:?}");
         let fits = |name: &str, value: i64| {
-            if name.starts_with("room_") { portable[name] >= value } else { portable[name] == value }
+            if name.starts_with("room_") {
+                portable[name] >= value
+            } else {
+                portable[name] == value
+            }
         };
-        let wrong: Vec<_> = native.iter().filter(|(name, value)| !fits(name, **value)).collect();
+        let wrong: Vec<_> = native
+            .iter()
+            .filter(|(name, value)| !fits(name, **value))
+            .collect();
         assert!(wrong.is_empty(), "{}: {wrong:?}", target.name);
     }
 }

@@ -18,14 +18,17 @@ fn workshop() -> Sandbox {
     Sandbox::new(&Target::X86_64)
 }
 
-/// A sandbox for `target`, with `libsubject.abc` from the workshop installed in it as `libsubject.so`.
+/// A sandbox for `target`, with `libsubject.abc` from the workshop installed in it as
+/// `libsubject.so`.
 #[track_caller]
 fn installed(workshop: &Sandbox, target: &'static Target, options: &str) -> Sandbox {
     let device = Sandbox::new(target);
     device.write("libsubject.abc", workshop.read("libsubject.abc"));
 
-    let outcome = device
-        .sotrim(&format!("install libsubject.abc --target {} {options} --verify -o libsubject.so", target.triple));
+    let outcome = device.sotrim(&format!(
+        "install libsubject.abc --target {} {options} --verify -o libsubject.so",
+        target.triple
+    ));
     assert_eq!(outcome.stderr, "", "{} is not silent", outcome.command);
     outcome.success();
     device
@@ -40,13 +43,20 @@ fn header(bytes: &[u8]) -> serde_json::Value {
 fn android_triple(target: &Target, level: u32) -> String {
     format!(
         "{}{level}",
-        target.triple.replace("arm-", "armv7a-").replace("gnueabihf", "androideabi").replace("gnu", "android")
+        target
+            .triple
+            .replace("arm-", "armv7a-")
+            .replace("gnueabihf", "androideabi")
+            .replace("gnu", "android")
     )
 }
 
 /// Makes `ndk/libc.so`, which has these names and no working code, as the NDK's has.
 fn stub_bionic(device: &Sandbox, names: &str) {
-    let source: String = names.split_whitespace().map(|name| format!("void {name}(void) {{}}\n")).collect();
+    let source: String = names
+        .split_whitespace()
+        .map(|name| format!("void {name}(void) {{}}\n"))
+        .collect();
     device.write("ndk/libc.c", source);
     let target = device.target.triple;
     device.tool(&format!(
@@ -54,7 +64,8 @@ fn stub_bionic(device: &Sandbox, names: &str) {
     ));
 }
 
-/// As [`installed`], for level 21, whose libraries glibc's loader can run if they call only what glibc shares.
+/// As [`installed`], for level 21, whose libraries glibc's loader can run if they call only what
+/// glibc shares.
 #[track_caller]
 fn installed_for_android(workshop: &Sandbox, target: &'static Target, libc_names: &str) -> Sandbox {
     const ARM_SOFT_FLOAT: (usize, u8) = (37, 2);
@@ -63,12 +74,17 @@ fn installed_for_android(workshop: &Sandbox, target: &'static Target, libc_names
     device.write("libsubject.abc", workshop.read("libsubject.abc"));
     let triple = android_triple(target, 21);
     device
-        .sotrim(&format!("install libsubject.abc --target {triple} --sysroot ndk --effort fast -o libsubject.so"))
+        .sotrim(&format!(
+            "install libsubject.abc --target {triple} --sysroot ndk --effort fast -o libsubject.so"
+        ))
         .success();
     if target.name == "arm" {
         // The loader for hard floats would pass over the file.
         let mut bytes = device.read("libsubject.so");
-        assert_eq!(std::mem::take(&mut bytes[ARM_SOFT_FLOAT.0]), ARM_SOFT_FLOAT.1);
+        assert_eq!(
+            std::mem::take(&mut bytes[ARM_SOFT_FLOAT.0]),
+            ARM_SOFT_FLOAT.1
+        );
         device.write("libsubject.so", bytes);
     }
     device

@@ -1,4 +1,5 @@
-//! Generates C that passes random types across a library's edge, and checks each value on the other side.
+//! Generates C that passes random types across a library's edge, and checks each value on the other
+//! side.
 
 use std::fmt::Write;
 
@@ -14,18 +15,39 @@ pub enum Layouts {
 #[derive(Clone)]
 struct Type {
     name: String,
-    /// The path from a value to each scalar that is set, with its type, or `u3` and the like for a bit-field.
+    /// The path from a value to each scalar that is set, with its type, or `u3` and the like for a
+    /// bit-field.
     leaves: Vec<(String, String)>,
 }
 
-const NARROW: &[&str] =
-    &["char", "signed char", "unsigned char", "_Bool", "short", "unsigned short", "int", "long", "void *", "float"];
+const NARROW: &[&str] = &[
+    "char",
+    "signed char",
+    "unsigned char",
+    "_Bool",
+    "short",
+    "unsigned short",
+    "int",
+    "long",
+    "void *",
+    "float",
+];
 const WIDE: &[&str] = &["long long", "double"];
 /// Those that the default promotions leave alone.
-const VARIADIC: &[&str] = &["int", "long", "void *", "long long", "double", "long double"];
+const VARIADIC: &[&str] = &[
+    "int",
+    "long",
+    "void *",
+    "long long",
+    "double",
+    "long double",
+];
 
 fn scalar(name: &str) -> Type {
-    Type { name: name.into(), leaves: vec![(String::new(), name.into())] }
+    Type {
+        name: name.into(),
+        leaves: vec![(String::new(), name.into())],
+    }
 }
 
 struct Generator {
@@ -67,22 +89,45 @@ impl Generator {
                     self.rng.bool(),
                     self.rng.u32(2..=if wide { 50 } else { 20 }),
                 );
-                write!(body, "{} {base} {member} : {width}; ", if sign { "signed" } else { "unsigned" }).unwrap();
-                own.push((format!(".{member}"), format!("{}{width}", if sign { 's' } else { 'u' })));
+                write!(
+                    body,
+                    "{} {base} {member} : {width}; ",
+                    if sign { "signed" } else { "unsigned" }
+                )
+                .unwrap();
+                own.push((
+                    format!(".{member}"),
+                    format!("{}{width}", if sign { 's' } else { 'u' }),
+                ));
                 may_pack = false;
             } else {
                 let nests = choice == 2 && self.layouts == Layouts::Any && !self.records.is_empty();
-                let inner =
-                    if nests { self.records[self.rng.usize(..self.records.len())].clone() } else { self.pick(palette) };
-                let length = if choice == 3 || choice == 4 { Some(self.rng.usize(1..=3)) } else { None };
-                let aligned = if choice == 5 && count > 1 && self.rng.usize(..3) == 0 { "_Alignas(16) " } else { "" };
+                let inner = if nests {
+                    self.records[self.rng.usize(..self.records.len())].clone()
+                } else {
+                    self.pick(palette)
+                };
+                let length = if choice == 3 || choice == 4 {
+                    Some(self.rng.usize(1..=3))
+                } else {
+                    None
+                };
+                let aligned = if choice == 5 && count > 1 && self.rng.usize(..3) == 0 {
+                    "_Alignas(16) "
+                } else {
+                    ""
+                };
                 may_pack &= aligned.is_empty() && !nests;
-                let bounds = length.map(|length| format!("[{length}]")).unwrap_or_default();
+                let bounds = length
+                    .map(|length| format!("[{length}]"))
+                    .unwrap_or_default();
                 write!(body, "{aligned}{} {member}{bounds}; ", inner.name).unwrap();
                 for index in 0..length.unwrap_or(1) {
                     let element = length.map(|_| format!("[{index}]")).unwrap_or_default();
                     own.extend(
-                        inner.leaves.iter().map(|(path, kind)| (format!(".{member}{element}{path}"), kind.clone())),
+                        inner.leaves.iter().map(|(path, kind)| {
+                            (format!(".{member}{element}{path}"), kind.clone())
+                        }),
                     );
                 }
             }
@@ -93,10 +138,25 @@ impl Generator {
             }
         }
         let kind = if is_union { "union" } else { "struct" };
-        let packed = if may_pack && self.rng.usize(..6) == 0 { "__attribute__((packed))" } else { "" };
-        let tag = if self.rng.bool() { format!("tag{number}") } else { String::new() };
-        writeln!(self.text, "typedef {kind} {packed} {tag} {{ {body}}} T{number};").unwrap();
-        self.records.push(Type { name: format!("T{number}"), leaves });
+        let packed = if may_pack && self.rng.usize(..6) == 0 {
+            "__attribute__((packed))"
+        } else {
+            ""
+        };
+        let tag = if self.rng.bool() {
+            format!("tag{number}")
+        } else {
+            String::new()
+        };
+        writeln!(
+            self.text,
+            "typedef {kind} {packed} {tag} {{ {body}}} T{number};"
+        )
+        .unwrap();
+        self.records.push(Type {
+            name: format!("T{number}"),
+            leaves,
+        });
     }
 
     fn any_type(&mut self, is_variadic: bool) -> Type {
@@ -114,7 +174,9 @@ impl Generator {
             (_, Ok(width)) if kind.starts_with('u') => format!("{}ull", self.rng.u64(..1 << width)),
             (_, Ok(width)) => format!("{}ll", self.rng.i64(-(1 << (width - 1))..1 << (width - 1))),
             ("float" | "double" | "long double", _) => format!("{real:?}"),
-            ("float _Complex" | "double _Complex", _) => format!("({real:?} + {}.5i)", self.rng.u8(..)),
+            ("float _Complex" | "double _Complex", _) => {
+                format!("({real:?} + {}.5i)", self.rng.u8(..))
+            }
             ("void *", _) => format!("(void *)(long){}ull", self.rng.u64(..)),
             _ => format!("({kind}){}ull", self.rng.u64(..)),
         }
@@ -135,7 +197,11 @@ impl Generator {
     fn function(&mut self, number: usize) -> String {
         let is_variadic = self.rng.usize(..3) == 0;
         let count = self.rng.usize(1..=12);
-        let fixed = if is_variadic { self.rng.usize(..count.min(4)) } else { count };
+        let fixed = if is_variadic {
+            self.rng.usize(..count.min(4))
+        } else {
+            count
+        };
         let result = self.any_type(false);
         let (set_result, check_result) = self.value(&result, "result");
         let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
@@ -148,7 +214,12 @@ impl Generator {
                 parameters.push(format!("{} {name}", of.name));
                 checks += &check;
             } else {
-                write!(reads, "{0} {name} = va_arg(list, {0}); {check}\n  ", of.name).unwrap();
+                write!(
+                    reads,
+                    "{0} {name} = va_arg(list, {0}); {check}\n  ",
+                    of.name
+                )
+                .unwrap();
             }
             arguments.push(name);
         }
@@ -166,13 +237,22 @@ impl Generator {
             )
             .unwrap();
         }
-        let (parameters, arguments, result) = (parameters.join(", "), arguments.join(", "), result.name);
+        let (parameters, arguments, result) =
+            (parameters.join(", "), arguments.join(", "), result.name);
         writeln!(self.text, "{result} THEIR(f{number})({parameters});").unwrap();
-        writeln!(self.text, "{result} OWN(f{number})({parameters}) {{\n  {checks}\n  {set_result}return result;\n}}")
-            .unwrap();
-        // Where one file has pointers to functions of both, a call cannot tell char from signed char.
+        writeln!(
+            self.text,
+            "{result} OWN(f{number})({parameters}) {{\n  {checks}\n  {set_result}return result;\n}}"
+        )
+        .unwrap();
+        // Where one file has pointers to functions of both, a call cannot tell char from signed
+        // char.
         let callee = if self.rng.bool() && !parameters.contains("signed char") {
-            write!(sets, "__typeof__(THEIR(f{number})) *volatile pointer = THEIR(f{number}); ").unwrap();
+            write!(
+                sets,
+                "__typeof__(THEIR(f{number})) *volatile pointer = THEIR(f{number}); "
+            )
+            .unwrap();
             "pointer".into()
         } else {
             format!("THEIR(f{number})")
@@ -186,10 +266,17 @@ pub fn generate(seed: u64, layouts: Layouts, functions: usize) -> String {
     let text =
         "#include <stdarg.h>\nvoid verdict(int line, int holds);\n#define CHECK(claim) verdict(__LINE__, claim)\n"
             .into();
-    let mut generator = Generator { rng: Rng::with_seed(seed), layouts, records: Vec::new(), text };
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        layouts,
+        records: Vec::new(),
+        text,
+    };
     for number in 0..functions {
         generator.record(number);
     }
-    let calls: String = (0..functions).map(|number| generator.function(number)).collect();
+    let calls: String = (0..functions)
+        .map(|number| generator.function(number))
+        .collect();
     format!("{}void OWN(call_all)(void) {{\n{calls}}}\n", generator.text)
 }

@@ -33,42 +33,83 @@ const MANIFEST: &str = r#"<manifest xmlns:android="http://schemas.android.com/ap
     <uses-sdk android:minSdkVersion="24" android:targetSdkVersion="29"/><application android:label="@string/name"/></manifest>"#;
 
 fn with_jni_library() -> Sandbox {
-    let sandbox = Sandbox::new(Target::ALL.iter().find(|target| target.is_native()).unwrap());
+    let sandbox = Sandbox::new(
+        Target::ALL
+            .iter()
+            .find(|target| target.is_native())
+            .unwrap(),
+    );
     sandbox.write("greeter.c", JNI);
     let headers = "/usr/lib/jvm/default-java/include";
-    sandbox.sotrim(&format!("cc -Oz -shared -I{headers} -I{headers}/linux greeter.c -o libgreeter.abc")).success();
+    sandbox
+        .sotrim(&format!(
+            "cc -Oz -shared -I{headers} -I{headers}/linux greeter.c -o libgreeter.abc"
+        ))
+        .success();
     sandbox
 }
 
 #[test]
 fn a_jvm_calls_an_installed_library() {
     let sandbox = with_jni_library();
-    sandbox.sotrim("install libgreeter.abc -o libgreeter.so").success();
+    sandbox
+        .sotrim("install libgreeter.abc -o libgreeter.so")
+        .success();
     sandbox.write("Greeter.java", JAVA);
     sandbox.tool("javac Greeter.java");
-    assert_eq!(sandbox.tool("java -Xcheck:jni -Djava.library.path=. Greeter"), "hello 10000000000.50");
+    assert_eq!(
+        sandbox.tool("java -Xcheck:jni -Djava.library.path=. Greeter"),
+        "hello 10000000000.50"
+    );
 }
 
 #[test]
 fn zipalign_and_apksigner_accept_a_fitted_apk() {
     let sandbox = with_jni_library();
     sandbox.write("AndroidManifest.xml", MANIFEST);
-    sandbox.write("res/values/strings.xml", r#"<resources><string name="name">App</string></resources>"#);
-    sandbox.write("files/lib/portable/libgreeter.abc", sandbox.read("libgreeter.abc"));
+    sandbox.write(
+        "res/values/strings.xml",
+        r#"<resources><string name="name">App</string></resources>"#,
+    );
+    sandbox.write(
+        "files/lib/portable/libgreeter.abc",
+        sandbox.read("libgreeter.abc"),
+    );
     sandbox.tool("aapt package -M AndroidManifest.xml -S res -I /usr/share/android-framework-res/framework-res.apk -F app.apk files");
     sandbox.tool("keytool -genkeypair -keystore keys -storepass example -keyalg RSA -dname CN=Test -alias test");
     let sign = "apksigner sign --ks keys --ks-pass pass:example";
     sandbox.tool(&format!("{sign} app.apk"));
     for abi in ["arm64-v8a", "armeabi-v7a", "x86_64", "x86"] {
-        sandbox.sotrim(&format!("apk app.apk --abi {abi} --api 24 -o device.apk")).success();
-        assert_ne!(execute(sandbox.command("apksigner").args(["verify", "device.apk"])).code, Some(0));
+        sandbox
+            .sotrim(&format!("apk app.apk --abi {abi} --api 24 -o device.apk"))
+            .success();
+        assert_ne!(
+            execute(sandbox.command("apksigner").args(["verify", "device.apk"])).code,
+            Some(0)
+        );
         sandbox.tool("zipalign -c -p 4 device.apk");
         sandbox.tool(&format!("{sign} device.apk"));
         sandbox.tool("apksigner verify device.apk");
-        assert!(sandbox.tool("aapt dump badging device.apk").contains(&format!("native-code: '{abi}'\n")));
+        assert!(
+            sandbox
+                .tool("aapt dump badging device.apk")
+                .contains(&format!("native-code: '{abi}'\n"))
+        );
         // Signing keeps the libraries on 16 KB pages.
         let listing = sandbox.tool("zipalign -c -v -p 4 device.apk");
-        let line = listing.lines().find(|line| line.contains("libgreeter.so")).unwrap();
-        assert_eq!(line.split_whitespace().next().unwrap().parse::<u64>().unwrap() % 16384, 0, "{listing}");
+        let line = listing
+            .lines()
+            .find(|line| line.contains("libgreeter.so"))
+            .unwrap();
+        assert_eq!(
+            line.split_whitespace()
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
+                % 16384,
+            0,
+            "{listing}"
+        );
     }
 }

@@ -19,7 +19,8 @@ pub enum Output {
 }
 
 impl Output {
-    /// Those in which sotrim rewrites the code for size. `shrink` does that only on the 64-bit targets.
+    /// Those in which sotrim rewrites the code for size. `shrink` does that only on the 64-bit
+    /// targets.
     pub fn compacted(target: &Target) -> &'static [Output] {
         match target.name {
             "aarch64" | "x86_64" => &[Output::Default, Output::Stress, Output::Shrunk],
@@ -42,9 +43,9 @@ impl Output {
 }
 
 impl Sandbox {
-    /// Links [`REFERENCE`]. Its code gets pages of its own, as GNU ld gives it: in a tighter file this small, `shrink`
-    /// may gain nothing by lifting and then keeps the code. Its relocations are packed, since that layout leaves the
-    /// dynamic section no room to grow.
+    /// Links [`REFERENCE`]. Its code gets pages of its own, as GNU ld gives it: in a tighter file
+    /// this small, `shrink` may gain nothing by lifting and then keeps the code. Its relocations
+    /// are packed, since that layout leaves the dynamic section no room to grow.
     #[track_caller]
     pub fn link_reference(&self, is_cxx: bool, args: &[String]) {
         let mut args = args.to_vec();
@@ -54,11 +55,19 @@ impl Sandbox {
         self.link(Linker::Lld, REFERENCE, is_cxx, &args).success();
     }
 
-    /// Makes `output` from the arguments that linked [`REFERENCE`], and asserts that it has the same interface.
+    /// Makes `output` from the arguments that linked [`REFERENCE`], and asserts that it has the
+    /// same interface.
     #[track_caller]
     pub fn produce(&self, output: Output, is_cxx: bool, args: &[String]) {
         let library = output.library();
-        let link = |options: &str| self.link(Linker::Sotrim, &library, is_cxx, &[args, &[options.into()]].concat());
+        let link = |options: &str| {
+            self.link(
+                Linker::Sotrim,
+                &library,
+                is_cxx,
+                &[args, &[options.into()]].concat(),
+            )
+        };
         let outcome = match output {
             Output::Default => link("-Wl,--verify,--stats=default/stats.json"),
             Output::Stress => link("-Wl,--verify,--stress"),
@@ -70,20 +79,34 @@ impl Sandbox {
             }
         };
         outcome.success();
-        self.interface(&library).assert_matches(&self.interface(REFERENCE));
+        self.interface(&library)
+            .assert_matches(&self.interface(REFERENCE));
     }
 
-    /// Asserts that most of the code of [`Output::Default`] or [`Output::Shrunk`] was lifted. Code that is left as it
-    /// is passes any test.
+    /// Asserts that most of the code of [`Output::Default`] or [`Output::Shrunk`] was lifted. Code
+    /// that is left as it is passes any test.
     #[track_caller]
     pub fn assert_lifted(&self, output: Output) {
-        let stats: Value = serde_json::from_slice(&self.read(&format!("{}/stats.json", output.folder()))).unwrap();
-        let [code, lifted] = ["code_bytes", "lifted_bytes"].map(|field| stats[field].as_u64().unwrap());
+        let stats: Value =
+            serde_json::from_slice(&self.read(&format!("{}/stats.json", output.folder()))).unwrap();
+        let [code, lifted] =
+            ["code_bytes", "lifted_bytes"].map(|field| stats[field].as_u64().unwrap());
         let (reason, opaque) = (&stats["reason"], &stats["opaque"]);
-        // The start files and libgcc can outweigh a small test. Only they are linked by their full paths.
-        let is_foreign = |piece: &&Value| piece["input"].as_str().is_some_and(|input| input.starts_with('/'));
+        // The start files and libgcc can outweigh a small test. Only they are linked by their full
+        // paths.
+        let is_foreign = |piece: &&Value| {
+            piece["input"]
+                .as_str()
+                .is_some_and(|input| input.starts_with('/'))
+        };
         let foreign = opaque.as_array().unwrap().iter().filter(is_foreign);
-        let code = code - foreign.map(|piece| piece["bytes"].as_u64().unwrap()).sum::<u64>();
-        assert!(2 * lifted > code, "{output:?} lifted only {lifted} of {code} bytes: {reason} {opaque}");
+        let code = code
+            - foreign
+                .map(|piece| piece["bytes"].as_u64().unwrap())
+                .sum::<u64>();
+        assert!(
+            2 * lifted > code,
+            "{output:?} lifted only {lifted} of {code} bytes: {reason} {opaque}"
+        );
     }
 }

@@ -16,21 +16,46 @@ pub struct Outcome {
 
 pub fn execute(command: &Command) -> Outcome {
     let mut bounded = Command::new("timeout");
-    bounded.arg(TIMEOUT_SECONDS).arg(command.get_program()).args(command.get_args()).stdin(Stdio::null());
-    bounded.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    bounded
+        .arg(TIMEOUT_SECONDS)
+        .arg(command.get_program())
+        .args(command.get_args())
+        .stdin(Stdio::null());
+    bounded.envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     if let Some(folder) = command.get_current_dir() {
         bounded.current_dir(folder);
     }
     let output = bounded.output().expect("timeout is installed");
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-    Outcome { command: format!("{command:?}"), code: output.status.code(), stdout, stderr }
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    Outcome {
+        command: format!("{command:?}"),
+        code: output.status.code(),
+        stdout,
+        stderr,
+    }
 }
 
 impl Outcome {
     /// What the program printed if it succeeded, and otherwise all that is known of the failure.
     pub fn checked(self) -> Result<String, String> {
-        let Outcome { command, code, stdout, stderr } = self;
-        if code == Some(0) { Ok(stdout) } else { Err(format!("{command}\nexited with {code:?}\n{stdout}\n{stderr}")) }
+        let Outcome {
+            command,
+            code,
+            stdout,
+            stderr,
+        } = self;
+        if code == Some(0) {
+            Ok(stdout)
+        } else {
+            Err(format!(
+                "{command}\nexited with {code:?}\n{stdout}\n{stderr}"
+            ))
+        }
     }
 
     /// Asserts that the program succeeded, and returns what it printed.

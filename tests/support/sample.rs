@@ -1,7 +1,9 @@
-//! Chooses the sample of builds and random inputs that a run tests, since all of them would take hours.
+//! Chooses the sample of builds and random inputs that a run tests, since all of them would take
+//! hours.
 //!
-//! The choice follows from `SOTRIM_TEST_SEED` alone. CI takes that from the commit, so over many commits every build
-//! is tested. A seed only picks among what `SOTRIM_TEST_FULL=1` runs, so a seed that fails shows a real fault.
+//! The choice follows from `SOTRIM_TEST_SEED` alone. CI takes that from the commit, so over many
+//! commits every build is tested. A seed only picks among what `SOTRIM_TEST_FULL=1` runs, so a seed
+//! that fails shows a real fault.
 
 use std::ops::Range;
 
@@ -10,16 +12,22 @@ pub fn is_full() -> bool {
     std::env::var_os("SOTRIM_TEST_FULL").is_some()
 }
 
-/// A number that depends on the seed, and is zero without one. Each `purpose` gets its own, so that two choices
-/// do not move in step and miss some of their combinations.
+/// A number that depends on the seed, and is zero without one. Each `purpose` gets its own, so that
+/// two choices do not move in step and miss some of their combinations.
 pub fn seeded(purpose: &str) -> usize {
-    let Ok(text) = std::env::var("SOTRIM_TEST_SEED") else { return 0 };
-    let seed = u64::from_str_radix(&text, 16).expect("SOTRIM_TEST_SEED has at most 16 hexadecimal digits");
-    let mixed = purpose.bytes().fold(seed, |mixed, byte| mixed.wrapping_mul(31).wrapping_add(byte.into()));
+    let Ok(text) = std::env::var("SOTRIM_TEST_SEED") else {
+        return 0;
+    };
+    let seed =
+        u64::from_str_radix(&text, 16).expect("SOTRIM_TEST_SEED has at most 16 hexadecimal digits");
+    let mixed = purpose.bytes().fold(seed, |mixed, byte| {
+        mixed.wrapping_mul(31).wrapping_add(byte.into())
+    });
     fastrand::Rng::with_seed(mixed).u16(..).into()
 }
 
-/// One of `choices`, or all in a full run. Consecutive values of `turn` take each in turn, from where the seed says.
+/// One of `choices`, or all in a full run. Consecutive values of `turn` take each in turn, from
+/// where the seed says.
 pub fn in_turn<'a, T>(purpose: &str, choices: &'a [T], turn: usize) -> &'a [T] {
     if is_full() {
         return choices;

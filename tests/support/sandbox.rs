@@ -1,4 +1,5 @@
-//! A temporary folder with a toolchain. Commands run inside it, so its files go by their plain names.
+//! A temporary folder with a toolchain. Commands run inside it, so its files go by their plain
+//! names.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -59,7 +60,10 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(target: &'static Target) -> Sandbox {
-        Sandbox { target, folder: TempDir::with_prefix_in("e2e-", env!("CARGO_TARGET_TMPDIR")).unwrap() }
+        Sandbox {
+            target,
+            folder: TempDir::with_prefix_in("e2e-", env!("CARGO_TARGET_TMPDIR")).unwrap(),
+        }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -88,7 +92,11 @@ impl Sandbox {
     /// The compiler's driver for the target.
     pub fn driver(&self, compiler: Compiler, is_cxx: bool) -> Command {
         let mut command = match compiler {
-            Compiler::Gcc => self.command(format!("{}-{}", self.target.triple, if is_cxx { "g++" } else { "gcc" })),
+            Compiler::Gcc => self.command(format!(
+                "{}-{}",
+                self.target.triple,
+                if is_cxx { "g++" } else { "gcc" }
+            )),
             _ => self.command(if is_cxx { "clang++-22" } else { "clang-22" }),
         };
         if compiler != Compiler::Gcc {
@@ -98,7 +106,8 @@ impl Sandbox {
         command
     }
 
-    /// Compiles position-independent code, and returns the object's name: the source's, ending in `.o`.
+    /// Compiles position-independent code, and returns the object's name: the source's, ending in
+    /// `.o`.
     #[track_caller]
     pub fn compile(&self, compiler: Compiler, source: impl AsRef<Path>, flags: &[&str]) -> String {
         let source = source.as_ref();
@@ -108,41 +117,80 @@ impl Sandbox {
             Compiler::Clang => &["-ffunction-sections", "-fdata-sections"],
             Compiler::Gcc => &[],
         };
-        let mut command = self.driver(compiler, source.extension().is_some_and(|extension| extension == "cpp"));
-        execute(command.args(["-w", "-fPIC", "-c"]).args(own).args(flags).arg(source).args(["-o", &object])).success();
+        let mut command = self.driver(
+            compiler,
+            source
+                .extension()
+                .is_some_and(|extension| extension == "cpp"),
+        );
+        execute(
+            command
+                .args(["-w", "-fPIC", "-c"])
+                .args(own)
+                .args(flags)
+                .arg(source)
+                .args(["-o", &object]),
+        )
+        .success();
         object
     }
 
-    /// Links the shared library `output` through clang's driver, which adds the start files and the C library.
-    pub fn link(&self, linker: Linker, output: &str, is_cxx: bool, args: &[impl AsRef<str>]) -> Outcome {
+    /// Links the shared library `output` through clang's driver, which adds the start files and the
+    /// C library.
+    pub fn link(
+        &self,
+        linker: Linker,
+        output: &str,
+        is_cxx: bool,
+        args: &[impl AsRef<str>],
+    ) -> Outcome {
         self.make_parent(output);
         let soname = Path::new(output).file_name().unwrap().display();
         let mut command = self.driver(Compiler::Clang, is_cxx);
-        command.args(["-fuse-ld=lld", "-shared", &format!("-Wl,-soname,{soname}"), "-o", output]);
+        command.args([
+            "-fuse-ld=lld",
+            "-shared",
+            &format!("-Wl,-soname,{soname}"),
+            "-o",
+            output,
+        ]);
         if linker == Linker::Sotrim {
             command.arg(format!("--ld-path={SOTRIM_LD}"));
         }
         execute(command.args(args.iter().map(AsRef::as_ref)))
     }
 
-    /// Links the executable `output` with lld. It exports its symbols, so they can replace a library's.
+    /// Links the executable `output` with lld. It exports its symbols, so they can replace a
+    /// library's.
     #[track_caller]
     pub fn link_program(&self, output: &str, is_cxx: bool, args: &[&str]) {
-        execute(self.driver(Compiler::Clang, is_cxx).args(["-fuse-ld=lld", "-rdynamic", "-o", output]).args(args))
-            .success();
+        execute(
+            self.driver(Compiler::Clang, is_cxx)
+                .args(["-fuse-ld=lld", "-rdynamic", "-o", output])
+                .args(args),
+        )
+        .success();
     }
 
-    /// The command that runs `program`, natively or under qemu, with the libraries in the folder `libraries`.
+    /// The command that runs `program`, natively or under qemu, with the libraries in the folder
+    /// `libraries`.
     pub fn runner(&self, program: &str, libraries: &str) -> Command {
         let root = format!("/usr/{}", self.target.triple);
-        let mut command =
-            self.command(if self.target.is_native() { self.path(program) } else { self.target.qemu.into() });
+        let mut command = self.command(if self.target.is_native() {
+            self.path(program)
+        } else {
+            self.target.qemu.into()
+        });
         if !self.target.is_native() {
             command.args(["-L", &root]).arg(self.path(program));
         }
         command.env(
             "LD_LIBRARY_PATH",
-            format!("{}:{}:{root}/lib", self.path(libraries).display(), self.path("").display()),
+            format!(
+                "{}:{}:{root}/lib",
+                self.path(libraries).display(),
+                self.path("").display()
+            ),
         );
         command
     }
@@ -160,7 +208,11 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         if std::thread::panicking() {
             self.folder.disable_cleanup(true);
-            eprintln!("the files of this {} test are in {}", self.target.name, self.folder.path().display());
+            eprintln!(
+                "the files of this {} test are in {}",
+                self.target.name,
+                self.folder.path().display()
+            );
         }
     }
 }

@@ -27,9 +27,15 @@ impl Sandbox {
         execute(self.command(SOTRIM_LD).arg("-shared").args(words(args)))
     }
 
-    /// All that a copy must keep of the entries under `folder`, apart from their contents and extended attributes.
+    /// All that a copy must keep of the entries under `folder`, apart from their contents and
+    /// extended attributes.
     pub fn listing(&self, folder: &str) -> Vec<String> {
-        let found = execute(self.command("find").args([folder, "-printf", "%P %y %m %U:%G %T@ %n %l\\n"])).success();
+        let found =
+            execute(
+                self.command("find")
+                    .args([folder, "-printf", "%P %y %m %U:%G %T@ %n %l\\n"]),
+            )
+            .success();
         let mut lines: Vec<_> = found.lines().map(String::from).collect();
         lines.sort();
         lines
@@ -39,13 +45,19 @@ impl Sandbox {
         execute(self.command(SOTRIM).args(words(args)))
     }
 
-    /// Links `lld/libsubject.so` and `sotrim/libsubject.so`, and returns the interface that they must share.
+    /// Links `lld/libsubject.so` and `sotrim/libsubject.so`, and returns the interface that they
+    /// must share.
     #[track_caller]
     pub fn link_both(&self, args: &str) -> Interface {
         let is_cxx = args.contains("-lstdc++");
-        self.link(Linker::Lld, "lld/libsubject.so", is_cxx, &words(args)).success();
-        let outcome =
-            self.link(Linker::Sotrim, "sotrim/libsubject.so", is_cxx, &words(&format!("{args} -Wl,--verify")));
+        self.link(Linker::Lld, "lld/libsubject.so", is_cxx, &words(args))
+            .success();
+        let outcome = self.link(
+            Linker::Sotrim,
+            "sotrim/libsubject.so",
+            is_cxx,
+            &words(&format!("{args} -Wl,--verify")),
+        );
         assert_eq!(outcome.stderr, "", "{} is not silent", outcome.command);
         outcome.success();
         let interface = self.interface("sotrim/libsubject.so");
@@ -53,20 +65,36 @@ impl Sandbox {
         interface
     }
 
-    /// Links a program that prints what the library's `int run(void)` returns. `definitions` are added to it.
+    /// Links a program that prints what the library's `int run(void)` returns. `definitions` are
+    /// added to it.
     #[track_caller]
     pub fn link_caller(&self, definitions: &str, library: &str) {
-        let main = "int run(void), printf(const char *, ...); int main(void) { printf(\"%d\", run()); }";
+        let main =
+            "int run(void), printf(const char *, ...); int main(void) { printf(\"%d\", run()); }";
         self.write("caller.c", format!("{definitions}\n{main}"));
-        self.link_program("caller", false, &["caller.c", library, "-Wl,--allow-shlib-undefined"]);
+        self.link_program(
+            "caller",
+            false,
+            &["caller.c", library, "-Wl,--allow-shlib-undefined"],
+        );
     }
 
     /// Asserts that `run` returns `expected`, for a link where lld is no reference.
     #[track_caller]
     pub fn assert_runs_alone(&self, args: &str, definitions: &str, expected: i32) {
-        self.link(Linker::Sotrim, "sotrim/libsubject.so", false, &words(&format!("{args} -Wl,--verify"))).success();
+        self.link(
+            Linker::Sotrim,
+            "sotrim/libsubject.so",
+            false,
+            &words(&format!("{args} -Wl,--verify")),
+        )
+        .success();
         self.link_caller(definitions, "sotrim/libsubject.so");
-        assert_eq!(self.run("caller", "sotrim").success(), expected.to_string(), "the link of {args}");
+        assert_eq!(
+            self.run("caller", "sotrim").success(),
+            expected.to_string(),
+            "the link of {args}"
+        );
     }
 
     /// As [`Sandbox::link_both`], and asserts that `run` returns `expected` from both libraries.
@@ -75,7 +103,11 @@ impl Sandbox {
         let interface = self.link_both(args);
         self.link_caller(definitions, "sotrim/libsubject.so");
         for folder in ["lld", "sotrim"] {
-            assert_eq!(self.run("caller", folder).success(), expected.to_string(), "{folder}'s link of {args}");
+            assert_eq!(
+                self.run("caller", folder).success(),
+                expected.to_string(),
+                "{folder}'s link of {args}"
+            );
         }
         interface
     }

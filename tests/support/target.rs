@@ -10,28 +10,48 @@ pub struct Target {
 }
 
 impl Target {
-    pub const AARCH64: Target =
-        Target { name: "aarch64", triple: "aarch64-linux-gnu", flags: &[], qemu: "qemu-aarch64" };
-    pub const X86_64: Target = Target { name: "x86_64", triple: "x86_64-linux-gnu", flags: &[], qemu: "qemu-x86_64" };
+    pub const AARCH64: Target = Target {
+        name: "aarch64",
+        triple: "aarch64-linux-gnu",
+        flags: &[],
+        qemu: "qemu-aarch64",
+    };
+    pub const X86_64: Target = Target {
+        name: "x86_64",
+        triple: "x86_64-linux-gnu",
+        flags: &[],
+        qemu: "qemu-x86_64",
+    };
     pub const ARM: Target = Target {
         name: "arm",
         triple: "arm-linux-gnueabihf",
         flags: &["-march=armv7-a+fp", "-mthumb", "-funwind-tables"],
         qemu: "qemu-arm",
     };
-    pub const I686: Target =
-        Target { name: "i686", triple: "i686-linux-gnu", flags: &["-mssse3", "-mfpmath=sse"], qemu: "qemu-i386" };
+    pub const I686: Target = Target {
+        name: "i686",
+        triple: "i686-linux-gnu",
+        flags: &["-mssse3", "-mfpmath=sse"],
+        qemu: "qemu-i386",
+    };
 
     pub const ALL: &[Target] = &[Target::AARCH64, Target::X86_64, Target::ARM, Target::I686];
 
     /// sotrim's own name for it.
     pub fn machine(&self) -> &'static str {
-        if *self == Target::I686 { "i386" } else { self.name }
+        if *self == Target::I686 {
+            "i386"
+        } else {
+            self.name
+        }
     }
 
     /// Its place in [`Target::ALL`].
     pub fn number(&self) -> usize {
-        Target::ALL.iter().position(|target| target == self).expect("every target is listed")
+        Target::ALL
+            .iter()
+            .position(|target| target == self)
+            .expect("every target is listed")
     }
 
     pub fn is_native(&self) -> bool {
@@ -41,8 +61,14 @@ impl Target {
 
 /// All targets, or those that `SOTRIM_TEST_TARGETS` lists.
 pub fn targets() -> Vec<&'static Target> {
-    let Ok(names) = std::env::var("SOTRIM_TEST_TARGETS") else { return Target::ALL.iter().collect() };
-    let find =
-        |name| Target::ALL.iter().find(|target| target.name == name).unwrap_or_else(|| panic!("no target {name}"));
+    let Ok(names) = std::env::var("SOTRIM_TEST_TARGETS") else {
+        return Target::ALL.iter().collect();
+    };
+    let find = |name| {
+        Target::ALL
+            .iter()
+            .find(|target| target.name == name)
+            .unwrap_or_else(|| panic!("no target {name}"))
+    };
     names.split(',').map(find).collect()
 }

@@ -1,6 +1,7 @@
 //! Finds the test files, and reads the directives in their comments.
 //!
-//! A file is assembly (`.S`), which may use the macros in `prelude/`, or the model's text form (`.txt`).
+//! A file is assembly (`.S`), which may use the macros in `prelude/`, or the model's text form
+//! (`.txt`).
 //!
 //! | directive | meaning |
 //! |---|---|
@@ -11,8 +12,8 @@
 //! | `lacks: TEXT` | No line of the result holds it. |
 //! | `not run: NAMES: WHY` | These functions or blocks cannot be run. |
 //!
-//! `unless` is how a condition of soundness is tested. The same file without the macro makes the pass fire, so it is
-//! the condition that stops the pass, and not some accident of the input.
+//! `unless` is how a condition of soundness is tested. The same file without the macro makes the
+//! pass fire, so it is the condition that stops the pass, and not some accident of the input.
 //!
 //! | word | meaning |
 //! |---|---|
@@ -49,7 +50,8 @@ pub struct TextCase {
     pub opaque: Vec<String>,
     pub has: Vec<String>,
     pub lacks: Vec<String>,
-    /// The file that holds the whole result. A pass that fires has one, unless `has` describes its result.
+    /// The file that holds the whole result. A pass that fires has one, unless `has` describes its
+    /// result.
     pub expected: Option<PathBuf>,
     pub run: RunSettings,
 }
@@ -81,8 +83,13 @@ pub fn read_all() -> Checked<Vec<TextCase>> {
     }
     let mut cases = Vec::new();
     for (folder, subject) in folders {
-        for path in files_in(&folder)?.iter().filter(|path| !is_expected_file(path)) {
-            let in_file = |fault: libtest_mimic::Failed| format!("{}: {}", path.display(), fault.message().unwrap());
+        for path in files_in(&folder)?
+            .iter()
+            .filter(|path| !is_expected_file(path))
+        {
+            let in_file = |fault: libtest_mimic::Failed| {
+                format!("{}: {}", path.display(), fault.message().unwrap())
+            };
             cases.extend(read_file(path, subject).map_err(in_file)?);
         }
     }
@@ -91,15 +98,21 @@ pub fn read_all() -> Checked<Vec<TextCase>> {
 
 /// What follows `keyword` in each comment that starts with it.
 fn directives<'a>(source: &'a str, keyword: &str) -> Vec<&'a str> {
-    let comments = source.lines().filter_map(|line| line.strip_prefix("// ").or(line.strip_prefix("; ")));
-    comments.filter_map(|comment| comment.strip_prefix(keyword)).collect()
+    let comments = source
+        .lines()
+        .filter_map(|line| line.strip_prefix("// ").or(line.strip_prefix("; ")));
+    comments
+        .filter_map(|comment| comment.strip_prefix(keyword))
+        .collect()
 }
 
 fn parse_targets(list: &str) -> Option<Vec<&'static Target>> {
     if list == "all" {
         return Some(Target::ALL.iter().collect());
     }
-    list.split(',').map(|name| Target::ALL.iter().find(|target| target.machine() == name)).collect()
+    list.split(',')
+        .map(|name| Target::ALL.iter().find(|target| target.machine() == name))
+        .collect()
 }
 
 fn read_file(path: &Path, subject: Option<Pass>) -> Checked<Vec<TextCase>> {
@@ -132,8 +145,18 @@ fn read_file(path: &Path, subject: Option<Pass>) -> Checked<Vec<TextCase>> {
 }
 
 impl TextCase {
-    fn new(path: &Path, source: &str, subject: Option<Pass>, target: &'static Target) -> Checked<TextCase> {
-        let owned = |keyword| directives(source, keyword).into_iter().map(str::to_owned).collect();
+    fn new(
+        path: &Path,
+        source: &str,
+        subject: Option<Pass>,
+        target: &'static Target,
+    ) -> Checked<TextCase> {
+        let owned = |keyword| {
+            directives(source, keyword)
+                .into_iter()
+                .map(str::to_owned)
+                .collect()
+        };
         let mut run = RunSettings::default();
         for directive in directives(source, "not run: ") {
             let (names, _why) = directive.split_once(": ").ok_or("`not run` must say why")?;
@@ -147,8 +170,14 @@ impl TextCase {
             target,
             condition: None,
             subject,
-            passes: subject.into_iter().filter(|&pass| pass != Pass::Protect).collect(),
-            options: Options { speed_bias: SpeedBias(0), ..Options::default() },
+            passes: subject
+                .into_iter()
+                .filter(|&pass| pass != Pass::Protect)
+                .collect(),
+            options: Options {
+                speed_bias: SpeedBias(0),
+                ..Options::default()
+            },
             keep: Vec::new(),
             unchanged: false,
             opaque: owned("opaque: "),
@@ -172,14 +201,18 @@ impl TextCase {
             ("unchanged", "") => self.unchanged = true,
             ("numbers", limit) => self.run.numbers_below = limit.parse()?,
             ("stack-arguments", count) => self.run.stack_arguments = count.parse()?,
-            ("ignore", registers) => self.run.ignored.extend(registers.split(',').map(str::to_owned)),
+            ("ignore", registers) => self
+                .run
+                .ignored
+                .extend(registers.split(',').map(str::to_owned)),
             ("resume", "") => self.run.resumes_traps = true,
             _ => return Err(format!("unknown word `{word}`").into()),
         }
         Ok(())
     }
 
-    /// The test that an `unless` directive makes of this one. `None` if the directive is for other targets.
+    /// The test that an `unless` directive makes of this one. `None` if the directive is for other
+    /// targets.
     fn under_condition(&self, directive: &str) -> Checked<Option<TextCase>> {
         if self.unchanged {
             return Err("`unless` needs a test that fires".into());

@@ -16,10 +16,13 @@ pub fn check(case: &TextCase, drivers: &Drivers) -> Checked {
         Some(subject) => transform(case, subject)?,
     };
     let dump = text::print(&after);
-    let with_dump = |fault: libtest_mimic::Failed| format!("{}\n\n{dump}", fault.message().unwrap_or_default());
+    let with_dump =
+        |fault: libtest_mimic::Failed| format!("{}\n\n{dump}", fault.message().unwrap_or_default());
     check_dump(case, &after, &dump).map_err(with_dump)?;
     // The code runs first, so that a wrong result is never blessed.
-    drivers.compare(case.target, &before, &after, &case.run).map_err(with_dump)?;
+    drivers
+        .compare(case.target, &before, &after, &case.run)
+        .map_err(with_dump)?;
     match &case.expected {
         Some(path) => check_expected(path, &essence(&after)),
         None => Ok(()),
@@ -39,14 +42,24 @@ fn transform(case: &TextCase, subject: Pass) -> Checked<(Program, Program)> {
     let before = if case.path.extension() == Some("txt".as_ref()) {
         text::parse(&fs::read_to_string(&case.path)?)?
     } else {
-        assemble::lifted(&assemble::link(case.target, &case.path, case.condition.as_deref(), true)?)
+        assemble::lifted(&assemble::link(
+            case.target,
+            &case.path,
+            case.condition.as_deref(),
+            true,
+        )?)
     };
     verify(&before)?;
 
     let mut options = case.options.clone();
     for name in &case.keep {
-        let found = before.functions.iter().find(|(_, function)| *function.name == *name.as_bytes());
-        options.keep.push(found.ok_or(format!("no function `{name}`"))?.0);
+        let found = before
+            .functions
+            .iter()
+            .find(|(_, function)| *function.name == *name.as_bytes());
+        options
+            .keep
+            .push(found.ok_or(format!("no function `{name}`"))?.0);
     }
     let mut after = before.clone();
     let mut fired: Vec<PassRun> = Vec::new();
@@ -59,9 +72,17 @@ fn transform(case: &TextCase, subject: Pass) -> Checked<(Program, Program)> {
 
     // `protect` reacts to what other passes did, so in its tests they may fire.
     let subject_fired = fired.iter().any(|step| step.pass == subject);
-    let is_unchanged = if subject == Pass::Protect { !subject_fired } else { fired.is_empty() };
+    let is_unchanged = if subject == Pass::Protect {
+        !subject_fired
+    } else {
+        fired.is_empty()
+    };
     if case.unchanged && !is_unchanged {
-        return Err(format!("nothing may change, but {fired:?} gave\n{}", essence(&after)).into());
+        return Err(format!(
+            "nothing may change, but {fired:?} gave\n{}",
+            essence(&after)
+        )
+        .into());
     }
     if !case.unchanged && !subject_fired {
         return Err(format!("`{}` does not fire on\n{}", subject.name(), essence(&after)).into());
@@ -85,10 +106,16 @@ fn check_dump(case: &TextCase, program: &Program, dump: &str) -> Checked {
     if text::print(&text::parse(dump)?) != dump {
         return Err("the result does not survive printing and parsing".into());
     }
-    // Code that is left opaque by accident would pass any test. Routines that sotrim adds come from no input.
-    let pieces = program.data_order.iter().map(|&id| &program.data[id]).filter(|data| data.input.is_some());
-    let opaque: Vec<_> =
-        pieces.filter_map(|data| Some(format!("{}: {}", data.name, data.opaque.as_ref()?.reason))).collect();
+    // Code that is left opaque by accident would pass any test. Routines that sotrim adds come from
+    // no input.
+    let pieces = program
+        .data_order
+        .iter()
+        .map(|&id| &program.data[id])
+        .filter(|data| data.input.is_some());
+    let opaque: Vec<_> = pieces
+        .filter_map(|data| Some(format!("{}: {}", data.name, data.opaque.as_ref()?.reason)))
+        .collect();
     if opaque != case.opaque {
         return Err(format!("the opaque pieces are {opaque:#?}").into());
     }
@@ -111,7 +138,11 @@ fn check_expected(path: &Path, result: &str) -> Checked {
         fs::write(path, result)?;
     }
     if fs::read_to_string(path).ok().as_deref() != Some(result) {
-        return Err(format!("this is not {}, which SOTRIM_BLESS=1 rewrites:\n{result}", path.display()).into());
+        return Err(format!(
+            "this is not {}, which SOTRIM_BLESS=1 rewrites:\n{result}",
+            path.display()
+        )
+        .into());
     }
     Ok(())
 }
@@ -124,15 +155,25 @@ fn essence(program: &Program) -> String {
     // The assembler's `.comment` is the only section that is not loaded, and the last.
     let loaded = |&data: &DataId| program.is_loaded(&program.data[data]);
     program.data_order = program.data_order.iter().copied().filter(loaded).collect();
-    program.sections =
-        program.sections.values().iter().filter(|section| *section.name != *b".comment").cloned().collect();
+    program.sections = program
+        .sections
+        .values()
+        .iter()
+        .filter(|section| *section.name != *b".comment")
+        .cloned()
+        .collect();
     for function in program.functions.values_mut() {
         function.input = None;
     }
     for data in program.data.values_mut() {
         data.input = None;
     }
-    for inst in program.blocks.values_mut().iter_mut().flat_map(|block| &mut block.insts) {
+    for inst in program
+        .blocks
+        .values_mut()
+        .iter_mut()
+        .flat_map(|block| &mut block.insts)
+    {
         inst.origin = Origin::NONE;
     }
     for symbol in program.symbols.values_mut() {

@@ -1,5 +1,5 @@
-//! Damages each test of the lifter at random. Whatever its bytes, symbols and tables then say, lifting must give a
-//! valid program.
+//! Damages each test of the lifter at random. Whatever its bytes, symbols and tables then say,
+//! lifting must give a valid program.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -18,7 +18,11 @@ fn nudge(rng: &mut Rng, value: u32, most: u32) -> u32 {
 fn scribble(rng: &mut Rng, bytes: &mut [u8]) {
     if !bytes.is_empty() {
         let byte = &mut bytes[rng.usize(..bytes.len())];
-        *byte = if rng.bool() { rng.u8(..) } else { *byte ^ 1 << rng.u8(..8) };
+        *byte = if rng.bool() {
+            rng.u8(..)
+        } else {
+            *byte ^ 1 << rng.u8(..8)
+        };
     }
 }
 
@@ -33,7 +37,8 @@ fn damage(rng: &mut Rng, program: &mut Program) -> Option<()> {
     match (rng.u8(..8), &mut data.contents) {
         (0..4, Contents::Bytes(bytes)) => scribble(rng, bytes),
         (4, _) => {
-            let fixup = pick(rng, &mut data.fixups).filter(|fixup| matches!(fixup.to.target, Target::Data(_)))?;
+            let fixup = pick(rng, &mut data.fixups)
+                .filter(|fixup| matches!(fixup.to.target, Target::Data(_)))?;
             fixup.to.offset += rng.i64(-16..=16);
         }
         (5, _) => {

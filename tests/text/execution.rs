@@ -1,11 +1,12 @@
 //! Runs a program from before a change and from after it, and requires the same behaviour.
 //!
-//! Each is written as a library, and `driver/main.c` loads both through the target's own loader. It calls every
-//! exported function many times, with pointers and small numbers in all general registers, and plays the part of every
-//! import. What it saw is compared by [`trace`](crate::trace).
+//! Each is written as a library, and `driver/main.c` loads both through the target's own loader. It
+//! calls every exported function many times, with pointers and small numbers in all general
+//! registers, and plays the part of every import. What it saw is compared by
+//! [`trace`](crate::trace).
 //!
-//! Agreement means little if the code never ran. So each export must finish at least once, and each block of the
-//! second program must be reached, unless the test says why it cannot be.
+//! Agreement means little if the code never ran. So each export must finish at least once, and each
+//! block of the second program must be reached, unless the test says why it cannot be.
 
 use std::sync::OnceLock;
 
@@ -48,12 +49,22 @@ impl Drivers {
         self.0[target.number()].get_or_init(|| {
             let sandbox = Sandbox::new(target);
             let source = root().join("driver/main.c");
-            sandbox.link_program("driver", false, &["-O1", "-fPIE", "-pie", source.to_str().unwrap()]);
+            sandbox.link_program(
+                "driver",
+                false,
+                &["-O1", "-fPIE", "-pie", source.to_str().unwrap()],
+            );
             sandbox
         })
     }
 
-    pub fn compare(&self, target: &'static Target, before: &Program, after: &Program, run: &RunSettings) -> Checked {
+    pub fn compare(
+        &self,
+        target: &'static Target,
+        before: &Program,
+        after: &Program,
+        run: &RunSettings,
+    ) -> Checked {
         let imports = import_names(before);
         let mut exports = export_names(before);
         exports.retain(|name| !run.excuses(name));
@@ -66,7 +77,8 @@ impl Drivers {
         let after = write(&sandbox, "after.so", after, &imports)?;
         let watched = blocks_to_reach(after.program, &after.layout, run);
 
-        let mut driver = sandbox.runner(self.for_target(target).path("driver").to_str().unwrap(), "");
+        let mut driver =
+            sandbox.runner(self.for_target(target).path("driver").to_str().unwrap(), "");
         driver.arg(format!("numbers={:x}", run.numbers_below));
         if run.resumes_traps {
             driver.arg("resume=1");
@@ -79,12 +91,27 @@ impl Drivers {
         let calls: Vec<_> = exports.iter().map(|name| format!("call={name}")).collect();
         driver.arg("load=./before.so").args(&calls);
         driver.arg("load=./after.so");
-        driver.args(watched.iter().map(|(_, address)| format!("watch={address:x}"))).args(&calls);
+        driver
+            .args(
+                watched
+                    .iter()
+                    .map(|(_, address)| format!("watch={address:x}")),
+            )
+            .args(&calls);
         execute(&driver).checked()?;
 
-        let comparison = trace::Comparison { target, run, imports: &imports, exports: &exports, before, after };
+        let comparison = trace::Comparison {
+            target,
+            run,
+            imports: &imports,
+            exports: &exports,
+            before,
+            after,
+        };
         let missed = comparison.check(&sandbox.read("trace"))?;
-        let missed = watched.iter().filter(|(_, address)| missed.contains(address));
+        let missed = watched
+            .iter()
+            .filter(|(_, address)| missed.contains(address));
         let missed: Vec<_> = missed.map(|(label, _)| label).collect();
         if !missed.is_empty() {
             return Err(format!("these blocks never ran: {missed:?}").into());
@@ -94,30 +121,52 @@ impl Drivers {
 }
 
 fn import_names(program: &Program) -> Vec<String> {
-    let imports = program.symbols.values().iter().filter(|symbol| symbol.scope == Scope::Imported);
+    let imports = program
+        .symbols
+        .values()
+        .iter()
+        .filter(|symbol| symbol.scope == Scope::Imported);
     imports.map(|symbol| symbol.name.to_string()).collect()
 }
 
 fn export_names(program: &Program) -> Vec<String> {
     let symbols = program.symbols.values().iter();
-    let functions = symbols.filter(|symbol| symbol.scope.is_exported() && symbol.kind == SymbolKind::Function);
+    let functions =
+        symbols.filter(|symbol| symbol.scope.is_exported() && symbol.kind == SymbolKind::Function);
     functions.map(|symbol| symbol.name.to_string()).collect()
 }
 
 /// Writes the program with its imports renamed to those that the driver defines.
-fn write<'a>(sandbox: &Sandbox, file: &str, program: &'a Program, imports: &[String]) -> Checked<Written<'a>> {
+fn write<'a>(
+    sandbox: &Sandbox,
+    file: &str,
+    program: &'a Program,
+    imports: &[String],
+) -> Checked<Written<'a>> {
     let mut renamed = program.clone();
-    for symbol in renamed.symbols.values_mut().iter_mut().filter(|symbol| symbol.scope == Scope::Imported) {
-        let number = imports.iter().take(MOST_IMPORTS).position(|name| *name.as_bytes() == *symbol.name);
+    for symbol in renamed
+        .symbols
+        .values_mut()
+        .iter_mut()
+        .filter(|symbol| symbol.scope == Scope::Imported)
+    {
+        let number = imports
+            .iter()
+            .take(MOST_IMPORTS)
+            .position(|name| *name.as_bytes() == *symbol.name);
         let number = number.ok_or(format!("the driver has no import for {}", symbol.name))?;
         symbol.name = format!("import_{number}").as_str().into();
     }
     let image = sotrim_emit::write(&renamed, &sotrim_emit::Options::default())?;
     sandbox.write(file, image.bytes);
-    Ok(Written { program, layout: image.layout })
+    Ok(Written {
+        program,
+        layout: image.layout,
+    })
 }
 
-/// The label and the address of each block that must run. As in a pointer, the address of Thumb code is odd.
+/// The label and the address of each block that must run. As in a pointer, the address of Thumb
+/// code is odd.
 fn blocks_to_reach(program: &Program, layout: &Layout, run: &RunSettings) -> Vec<(String, u64)> {
     let mut blocks = Vec::new();
     for &id in &program.function_order {
@@ -139,5 +188,8 @@ fn blocks_to_reach(program: &Program, layout: &Layout, run: &RunSettings) -> Vec
 /// A speculation barrier stands after a return, where it never runs.
 fn is_barrier(program: &Program, block: BlockId) -> bool {
     let insts = &program.blocks[block].insts;
-    insts.iter().map(|inst| inst.op).eq(insts[0].op.set.hardening().barrier())
+    insts
+        .iter()
+        .map(|inst| inst.op)
+        .eq(insts[0].op.set.hardening().barrier())
 }

@@ -1,8 +1,10 @@
-//! Text tests of the lifter and of the passes. Each compares text, and runs its code before and after.
+//! Text tests of the lifter and of the passes. Each compares text, and runs its code before and
+//! after.
 //!
-//! A file under `lift/` is linked with all its code opaque, and then lifted. A file under `passes/NAME/` is lifted,
-//! and then goes through the passes that it names. Comments in the file say what must come of that: see [`case`].
-//! Both forms of the program are then written as libraries and must behave alike: see [`execution`].
+//! A file under `lift/` is linked with all its code opaque, and then lifted. A file under
+//! `passes/NAME/` is lifted, and then goes through the passes that it names. Comments in the file
+//! say what must come of that: see [`case`]. Both forms of the program are then written as
+//! libraries and must behave alike: see [`execution`].
 //!
 //! ```text
 //! cargo test --test text passes::dead::argument::arm
@@ -36,7 +38,8 @@ fn root() -> PathBuf {
 }
 
 fn main() -> ExitCode {
-    let cases = case::read_all().unwrap_or_else(|fault| panic!("{}", fault.message().unwrap_or_default()));
+    let cases =
+        case::read_all().unwrap_or_else(|fault| panic!("{}", fault.message().unwrap_or_default()));
     let targets = support::targets();
     let drivers = Arc::new(Drivers::default());
 
@@ -44,13 +47,20 @@ fn main() -> ExitCode {
     for &target in &targets {
         trials.extend(sensitivity::trials(target, &drivers));
     }
-    for case in cases.into_iter().filter(|case| targets.contains(&case.target)) {
+    for case in cases
+        .into_iter()
+        .filter(|case| targets.contains(&case.target))
+    {
         if case.subject.is_none() {
             let case = case.clone();
-            trials.push(Trial::test(format!("damaged::{}", case.name), move || damage::check(&case)));
+            trials.push(Trial::test(format!("damaged::{}", case.name), move || {
+                damage::check(&case)
+            }));
         }
         let drivers = Arc::clone(&drivers);
-        trials.push(Trial::test(case.name.clone(), move || check::check(&case, &drivers)));
+        trials.push(Trial::test(case.name.clone(), move || {
+            check::check(&case, &drivers)
+        }));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -1,4 +1,5 @@
-//! Shows that running a test can fail: each of these faults, put into a right program, must be noticed.
+//! Shows that running a test can fail: each of these faults, put into a right program, must be
+//! noticed.
 
 use std::sync::Arc;
 
@@ -24,7 +25,11 @@ const FAULTS: &[(&str, &str)] = &[
 pub fn trials(target: &'static Target, drivers: &Arc<Drivers>) -> Vec<Trial> {
     let trial = |&(fault, complaint): &(&'static str, &'static str)| {
         let drivers = Arc::clone(drivers);
-        let name = format!("harness::notices_{}::{}", fault.to_lowercase(), target.machine());
+        let name = format!(
+            "harness::notices_{}::{}",
+            fault.to_lowercase(),
+            target.machine()
+        );
         Trial::test(name, move || check(target, &drivers, fault, complaint))
     };
     FAULTS.iter().map(trial).collect()
@@ -36,7 +41,13 @@ fn check(target: &'static Target, drivers: &Drivers, fault: &str, complaint: &st
     let wrong = assemble::lifted(&assemble::link(target, &path, Some(fault), true)?);
     match drivers.compare(target, &right, &wrong, &RunSettings::default()) {
         Ok(()) => Err("the fault went unnoticed".into()),
-        Err(failure) if failure.message().is_some_and(|message| message.contains(complaint)) => Ok(()),
+        Err(failure)
+            if failure
+                .message()
+                .is_some_and(|message| message.contains(complaint)) =>
+        {
+            Ok(())
+        }
         Err(other) => Err(other),
     }
 }

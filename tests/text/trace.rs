@@ -1,8 +1,8 @@
 //! Reads what the driver saw of two libraries, and compares the two.
 //!
-//! They must make the same stores and the same calls of imports, in the same order, and end in the same way. At each
-//! call, return and trap, all general registers must agree but for those that the ABI lends to the linker. Flags and
-//! vector registers are not compared.
+//! They must make the same stores and the same calls of imports, in the same order, and end in the
+//! same way. At each call, return and trap, all general registers must agree but for those that the
+//! ABI lends to the linker. Flags and vector registers are not compared.
 
 use sotrim_cfg::{Marker, Placement, Program};
 use sotrim_emit::Layout;
@@ -35,7 +35,19 @@ enum Event {
 impl Event {
     const ALL: [Event; 11] = {
         use Event::*;
-        [Load, Enter, Store, CallImport, CallPointer, Return, Trap, Exit, Fault, GiveUp, Missed]
+        [
+            Load,
+            Enter,
+            Store,
+            CallImport,
+            CallPointer,
+            Return,
+            Trap,
+            Exit,
+            Fault,
+            GiveUp,
+            Missed,
+        ]
     };
 }
 
@@ -48,13 +60,23 @@ struct TraceRecord {
 
 fn parse(bytes: &[u8]) -> Vec<TraceRecord> {
     let record = |bytes: &[u8]| {
-        let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        TraceRecord { event: Event::ALL[words[0] as usize], detail: words[1], values: words[2..].to_vec() }
+        let words: Vec<u64> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| u64::from_le_bytes(*word))
+            .collect();
+        TraceRecord {
+            event: Event::ALL[words[0] as usize],
+            detail: words[1],
+            values: words[2..].to_vec(),
+        }
     };
     bytes.chunks_exact(RECORD_BYTES).map(record).collect()
 }
 
-/// In the driver's order. A dash stands for the link register, and for those that a PLT or a thunk may change.
+/// In the driver's order. A dash stands for the link register, and for those that a PLT or a thunk
+/// may change.
 fn register_names(target: &Target) -> &'static str {
     match target.machine() {
         "aarch64" => {
@@ -75,24 +97,38 @@ pub struct Written<'a> {
 }
 
 impl Written<'_> {
-    /// What a value means, in words that do not depend on the layout. The library was loaded at `base`.
+    /// What a value means, in words that do not depend on the layout. The library was loaded at
+    /// `base`.
     fn describe(&self, value: u64, base: u64) -> String {
         let address = value.wrapping_sub(base);
-        if address >= self.layout.marker(Marker::ImageEnd).expect("every layout has an end") {
+        if address
+            >= self
+                .layout
+                .marker(Marker::ImageEnd)
+                .expect("every layout has an end")
+        {
             return format!("{value:#x}");
         }
         for &id in &self.program.data_order {
             let data = &self.program.data[id];
-            let Some(start) = self.layout.data[id] else { continue };
+            let Some(start) = self.layout.data[id] else {
+                continue;
+            };
             let offset = address.wrapping_sub(start);
-            if offset >= data.contents.size() || data.opaque.is_some() || !self.program.is_loaded(data) {
+            if offset >= data.contents.size()
+                || data.opaque.is_some()
+                || !self.program.is_loaded(data)
+            {
                 continue;
             }
             // Constants may be merged or split, so only their contents count.
             return match (data.placement, data.contents.bytes()) {
                 (Placement::ReadOnly | Placement::String, Some(bytes)) => {
                     let rest = &bytes[offset as usize..];
-                    format!("the address of \"{}\"", rest[..rest.len().min(4)].escape_ascii())
+                    format!(
+                        "the address of \"{}\"",
+                        rest[..rest.len().min(4)].escape_ascii()
+                    )
                 }
                 _ => format!("the address of {}+{offset}", data.name),
             };
@@ -113,13 +149,17 @@ pub struct Comparison<'a> {
 impl Comparison<'_> {
     /// Returns the watched addresses that control never reached.
     pub fn check(&self, trace: &[u8]) -> Checked<Vec<u64>> {
-        let (missed, records): (Vec<_>, Vec<_>) =
-            parse(trace).into_iter().partition(|record| record.event == Event::Missed);
-        let second_load = records.iter().rposition(|record| record.event == Event::Load);
+        let (missed, records): (Vec<_>, Vec<_>) = parse(trace)
+            .into_iter()
+            .partition(|record| record.event == Event::Missed);
+        let second_load = records
+            .iter()
+            .rposition(|record| record.event == Event::Load);
         let (before, after) = records.split_at(second_load.ok_or("the trace is empty")?);
         let bases = [before[0].detail, after[0].detail];
 
-        // Each call ends with a record of its own, so two traces of different lengths differ before either ends.
+        // Each call ends with a record of its own, so two traces of different lengths differ before
+        // either ends.
         let mut finished = vec![false; self.exports.len()];
         let mut entry = &before[0];
         for (old, new) in before.iter().zip(after).skip(1) {
@@ -128,7 +168,10 @@ impl Comparison<'_> {
             }
             if let Some(difference) = self.difference(old, new, bases) {
                 let (function, inputs) = (&self.exports[entry.detail as usize], &entry.values[..8]);
-                return Err(format!("`{function}` {difference}\nIts first registers were {inputs:x?}").into());
+                return Err(format!(
+                    "`{function}` {difference}\nIts first registers were {inputs:x?}"
+                )
+                .into());
             }
             if matches!(old.event, Event::Return | Event::Trap | Event::Exit) {
                 finished[entry.detail as usize] = true;
@@ -140,9 +183,18 @@ impl Comparison<'_> {
         Ok(missed.iter().map(|record| record.detail).collect())
     }
 
-    fn difference(&self, old: &TraceRecord, new: &TraceRecord, [old_base, new_base]: [u64; 2]) -> Option<String> {
+    fn difference(
+        &self,
+        old: &TraceRecord,
+        new: &TraceRecord,
+        [old_base, new_base]: [u64; 2],
+    ) -> Option<String> {
         if (old.event, old.detail) != (new.event, new.detail) {
-            return Some(format!("{} before, and {} after", self.action(old), self.action(new)));
+            return Some(format!(
+                "{} before, and {} after",
+                self.action(old),
+                self.action(new)
+            ));
         }
         for (index, name) in self.compared_values(old.event) {
             if old.values[index] == new.values[index] {
@@ -151,7 +203,10 @@ impl Comparison<'_> {
             let was = self.before.describe(old.values[index], old_base);
             let is = self.after.describe(new.values[index], new_base);
             if was != is {
-                return Some(format!("{} with {name} = {was} before, and {is} after", self.action(old)));
+                return Some(format!(
+                    "{} with {name} = {was} before, and {is} after",
+                    self.action(old)
+                ));
             }
         }
         None
@@ -175,7 +230,10 @@ impl Comparison<'_> {
             }
         }
         if is_call {
-            values.extend((0..self.run.stack_arguments).map(|word| (REGISTERS + word, "an argument on the stack")));
+            values.extend(
+                (0..self.run.stack_arguments)
+                    .map(|word| (REGISTERS + word, "an argument on the stack")),
+            );
         }
         values
     }

@@ -1,4 +1,5 @@
-//! Embeds the support library's sources, and builds the C++ shim against the LLVM that llvm-sys found.
+//! Embeds the support library's sources, and builds the C++ shim against the LLVM that llvm-sys
+//! found.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -9,9 +10,18 @@ fn main() {
     let mut files = Vec::new();
     collect(&root, &mut files);
     files.sort();
-    let entry = |file: &PathBuf| format!("({:?}, include_str!({file:?})),", file.strip_prefix(&root).unwrap());
+    let entry = |file: &PathBuf| {
+        format!(
+            "({:?}, include_str!({file:?})),",
+            file.strip_prefix(&root).unwrap()
+        )
+    };
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    fs::write(out.join("libc.rs"), format!("&[{}]", files.iter().map(entry).collect::<String>())).unwrap();
+    fs::write(
+        out.join("libc.rs"),
+        format!("&[{}]", files.iter().map(entry).collect::<String>()),
+    )
+    .unwrap();
     #[cfg(feature = "llvm")]
     build_shim(&out);
 }
@@ -19,7 +29,11 @@ fn main() {
 fn collect(folder: &Path, files: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
-        if path.is_dir() { collect(&path, files) } else { files.push(path) }
+        if path.is_dir() {
+            collect(&path, files)
+        } else {
+            files.push(path)
+        }
     }
 }
 
@@ -27,8 +41,11 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) {
 fn build_shim(out: &Path) {
     println!("cargo::rerun-if-changed=shim");
     // Without it, the crate that compiles bitcode says what to install.
-    let Some(config) = env::var_os("DEP_LLVM_22_CONFIG_PATH") else { return };
-    // A change to the support library alone also runs this script, and need not wait for the compiler.
+    let Some(config) = env::var_os("DEP_LLVM_22_CONFIG_PATH") else {
+        return;
+    };
+    // A change to the support library alone also runs this script, and need not wait for the
+    // compiler.
     let mut sources = vec![env::current_exe().unwrap(), PathBuf::from(&config)];
     collect("shim".as_ref(), &mut sources);
     let modified = |path: &PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
@@ -38,10 +55,18 @@ fn build_shim(out: &Path) {
         println!("cargo::rustc-link-lib=static=sotrim_portable_shim");
         return;
     }
-    let output = std::process::Command::new(config).arg("--cxxflags").output().expect("llvm-config runs");
+    let output = std::process::Command::new(config)
+        .arg("--cxxflags")
+        .output()
+        .expect("llvm-config runs");
     let mut build = cc::Build::new();
     // Nearly all the time is spent inside LLVM, so optimising the shim would only cost build time.
-    build.cpp(true).opt_level(0).debug(false).warnings(false).file("shim/shim.cpp");
+    build
+        .cpp(true)
+        .opt_level(0)
+        .debug(false)
+        .warnings(false)
+        .file("shim/shim.cpp");
     for flag in String::from_utf8_lossy(&output.stdout).split_whitespace() {
         build.flag(flag);
     }

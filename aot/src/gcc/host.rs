@@ -1,4 +1,5 @@
-//! The child process that the plug-in runs in. `shim/gcc_host.c` is its other half, and describes the messages.
+//! The child process that the plug-in runs in. `shim/gcc_host.c` is its other half, and describes
+//! the messages.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -31,7 +32,8 @@ pub struct PluginHost {
     replies: BufReader<ChildStdout>,
     /// What the plug-in and gcc print.
     log: File,
-    /// It holds copies of the inputs, which may be archive members or pipes, and all of gcc's temporary files.
+    /// It holds copies of the inputs, which may be archive members or pipes, and all of gcc's
+    /// temporary files.
     folder: TempDir,
 }
 
@@ -49,7 +51,12 @@ impl PluginHost {
             .stderr(log.try_clone()?)
             .spawn()?;
         let replies = BufReader::new(child.stdout.take().expect("it is piped"));
-        Ok(PluginHost { child, replies, log, folder })
+        Ok(PluginHost {
+            child,
+            replies,
+            log,
+            folder,
+        })
     }
 
     /// The name under which gcc knows an input.
@@ -58,13 +65,21 @@ impl PluginHost {
     }
 
     /// Gives the plug-in an input, with a digit for each of its symbols if it is to be compiled.
-    pub fn offer(&mut self, number: usize, bytes: &[u8], resolutions: &[u8]) -> io::Result<Vec<PluginSymbol>> {
+    pub fn offer(
+        &mut self,
+        number: usize,
+        bytes: &[u8],
+        resolutions: &[u8],
+    ) -> io::Result<Vec<PluginSymbol>> {
         let path = self.path(number);
         fs::write(&path, bytes)?;
         self.request(path.as_os_str().as_bytes(), resolutions)?;
         let mut symbols = Vec::new();
         while let Some(numbers) = self.item()? {
-            let numbers: Vec<u64> = String::from_utf8_lossy(&numbers).split(' ').flat_map(str::parse).collect();
+            let numbers: Vec<u64> = String::from_utf8_lossy(&numbers)
+                .split(' ')
+                .flat_map(str::parse)
+                .collect();
             let &[definition, kind, visibility, size] = numbers.as_slice() else {
                 return Err(io::Error::other("the plug-in gave a malformed symbol"));
             };
@@ -77,7 +92,8 @@ impl PluginHost {
                 size,
             });
         }
-        self.item()?.ok_or_else(|| io::Error::other("the plug-in does not take it for an LTO object"))?;
+        self.item()?
+            .ok_or_else(|| io::Error::other("the plug-in does not take it for an LTO object"))?;
         Ok(symbols)
     }
 

@@ -1,7 +1,7 @@
 //! Compiles gcc's LTO objects through gcc's linker plug-in.
 //!
-//! The plug-in compiles every file that it was shown, so it runs twice: once to list the symbols of all files, and
-//! once for those that the link loads.
+//! The plug-in compiles every file that it was shown, so it runs twice: once to list the symbols of
+//! all files, and once for those that the link loads.
 
 mod host;
 
@@ -14,7 +14,8 @@ use std::sync::OnceLock;
 use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{
-    self, BitcodeKind, BitcodeModule, BitcodeSymbol, BitcodeUnit, Definer, Format, SymbolResolution, SymbolState,
+    self, BitcodeKind, BitcodeModule, BitcodeSymbol, BitcodeUnit, Definer, Format,
+    SymbolResolution, SymbolState,
 };
 
 use host::{PluginHost, PluginSymbol};
@@ -37,12 +38,23 @@ pub struct GccCompiler<'a> {
 }
 
 impl<'a> GccCompiler<'a> {
-    pub fn new(plugin: &'a Plugin, output: &'a Path, compiled: &'a OnceLock<Vec<Vec<u8>>>) -> GccCompiler<'a> {
-        GccCompiler { plugin, output, compiled, reader: None, printed: String::new() }
+    pub fn new(
+        plugin: &'a Plugin,
+        output: &'a Path,
+        compiled: &'a OnceLock<Vec<Vec<u8>>>,
+    ) -> GccCompiler<'a> {
+        GccCompiler {
+            plugin,
+            output,
+            compiled,
+            reader: None,
+            printed: String::new(),
+        }
     }
 
     fn start(&self) -> Result<PluginHost, String> {
-        PluginHost::start(self.plugin, self.output).map_err(|cause| format!("cannot start gcc's plug-in: {cause}"))
+        PluginHost::start(self.plugin, self.output)
+            .map_err(|cause| format!("cannot start gcc's plug-in: {cause}"))
     }
 }
 
@@ -50,7 +62,10 @@ impl bitcode::LtoCompiler for GccCompiler<'_> {
     fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String> {
         let mut reader = self.reader.take().map_or_else(|| self.start(), Ok)?;
         let raw = reader.offer(0, bytes, b"").map_err(|error| {
-            format!("gcc's plug-in cannot read it: {}", cause(&error, &finish(&mut reader, &["the object"])))
+            format!(
+                "gcc's plug-in cannot read it: {}",
+                cause(&error, &finish(&mut reader, &["the object"]))
+            )
         })?;
         self.reader = Some(reader);
         let arch = arch_of(bytes).ok_or("unsupported architecture")?;
@@ -75,7 +90,9 @@ impl bitcode::LtoCompiler for GccCompiler<'_> {
 
     fn runtime_calls(&mut self, _: Arch) -> Vec<Vec<u8>> {
         // gcc calls these even in a freestanding program.
-        ["memcpy", "memmove", "memset", "memcmp"].map(Vec::from).into()
+        ["memcpy", "memmove", "memset", "memcmp"]
+            .map(Vec::from)
+            .into()
     }
 
     fn compile(&mut self, _: Arch, units: &[BitcodeUnit<'_>]) -> Result<Vec<Vec<u8>>, String> {
@@ -88,8 +105,16 @@ impl bitcode::LtoCompiler for GccCompiler<'_> {
         let names: Vec<&str> = units.iter().map(|unit| unit.name).collect();
         let printed = finish(&mut host, &names);
         let objects = objects.map_err(|error| {
-            let others = if names.len() > 1 { " and other LTO objects" } else { "" };
-            format!("gcc cannot compile {}{others}: {}", names[0], cause(&error, &printed))
+            let others = if names.len() > 1 {
+                " and other LTO objects"
+            } else {
+                ""
+            };
+            format!(
+                "gcc cannot compile {}{others}: {}",
+                names[0],
+                cause(&error, &printed)
+            )
         })?;
         self.printed = printed;
         Ok(self.compiled.get_or_init(|| objects).clone())
@@ -99,8 +124,9 @@ impl bitcode::LtoCompiler for GccCompiler<'_> {
 fn compile(host: &mut PluginHost, units: &[BitcodeUnit<'_>]) -> io::Result<Vec<Vec<u8>>> {
     for (number, unit) in units.iter().enumerate() {
         let symbols = unit.module.symbols.iter().zip(&unit.resolutions);
-        let digits: Vec<u8> =
-            symbols.map(|(symbol, resolution)| b'0' + plugin_resolution(symbol, resolution) as u8).collect();
+        let digits: Vec<u8> = symbols
+            .map(|(symbol, resolution)| b'0' + plugin_resolution(symbol, resolution) as u8)
+            .collect();
         host.offer(number, unit.bytes, &digits)?;
     }
     host.compile()
@@ -115,9 +141,14 @@ fn finish(host: &mut PluginHost, names: &[&str]) -> String {
     printed
 }
 
-/// What the host printed, if anything. When it gives up, the error on this side is only a closed pipe.
+/// What the host printed, if anything. When it gives up, the error on this side is only a closed
+/// pipe.
 fn cause(error: &io::Error, printed: &str) -> String {
-    if printed.is_empty() { error.to_string() } else { printed.trim_end().to_owned() }
+    if printed.is_empty() {
+        error.to_string()
+    } else {
+        printed.trim_end().to_owned()
+    }
 }
 
 fn arch_of(object: &[u8]) -> Option<Arch> {
@@ -132,7 +163,13 @@ fn symbol<'r>(raw: &'r PluginSymbol, groups: &mut HashMap<&'r [u8], usize>) -> B
         1 => (SymbolState::Defined, true),
         2 => (SymbolState::Undefined, false),
         3 => (SymbolState::Undefined, true),
-        _ => (SymbolState::Common { size: raw.size, align: 1 }, false),
+        _ => (
+            SymbolState::Common {
+                size: raw.size,
+                align: 1,
+            },
+            false,
+        ),
     };
     let next = groups.len();
     BitcodeSymbol {
@@ -144,7 +181,11 @@ fn symbol<'r>(raw: &'r PluginSymbol, groups: &mut HashMap<&'r [u8], usize>) -> B
             1 => Visibility::Protected,
             _ => Visibility::Hidden,
         },
-        kind: if raw.kind == FUNCTION { BitcodeKind::Function } else { BitcodeKind::Data },
+        kind: if raw.kind == FUNCTION {
+            BitcodeKind::Function
+        } else {
+            BitcodeKind::Data
+        },
         comdat: (!raw.group.is_empty()).then(|| *groups.entry(&raw.group).or_insert(next)),
         // gcc sees to these itself.
         omittable: false,
@@ -169,7 +210,9 @@ enum PluginResolution {
 fn plugin_resolution(symbol: &BitcodeSymbol, resolution: &SymbolResolution) -> PluginResolution {
     match (symbol.state, resolution.definer) {
         _ if resolution.prevailing && resolution.named_outside => PluginResolution::Prevailing,
-        _ if resolution.prevailing && resolution.exported => PluginResolution::PrevailingInIrAndExported,
+        _ if resolution.prevailing && resolution.exported => {
+            PluginResolution::PrevailingInIrAndExported
+        }
         _ if resolution.prevailing => PluginResolution::PrevailingInIrOnly,
         (SymbolState::Undefined, Definer::Nothing) => PluginResolution::Undefined,
         (SymbolState::Undefined, Definer::Unit) => PluginResolution::ResolvedByIr,

@@ -1,4 +1,5 @@
-//! Calls into LLVM so that its diagnostics, fatal errors and crashes become messages, and do not end the process.
+//! Calls into LLVM so that its diagnostics, fatal errors and crashes become messages, and do not
+//! end the process.
 #![allow(unsafe_code, reason = "this is the edge to LLVM")]
 
 use std::ffi::c_void;
@@ -22,7 +23,11 @@ struct Diagnostics {
 
 unsafe extern "C" {
     fn sotrim_catch_faults(on: bool);
-    fn sotrim_guard(job: unsafe extern "C" fn(*mut c_void), data: *mut c_void, sink: &Diagnostics) -> bool;
+    fn sotrim_guard(
+        job: unsafe extern "C" fn(*mut c_void),
+        data: *mut c_void,
+        sink: &Diagnostics,
+    ) -> bool;
 }
 
 /// Proof that the caller runs under a guard. A call that returns `None` has reported why.
@@ -41,7 +46,11 @@ impl Llvm {
     /// Reports the error of a call through inkwell.
     pub fn check<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
         // SAFETY: the sink lives as long as `self`, and the text is copied.
-        result.map_err(|error| unsafe { (self.0.error)(self.0.sink, Text::new(error.to_string().as_bytes())) }).ok()
+        result
+            .map_err(|error| unsafe {
+                (self.0.error)(self.0.sink, Text::new(error.to_string().as_bytes()))
+            })
+            .ok()
     }
 }
 
@@ -58,11 +67,16 @@ pub fn exclusively<T>(session: impl FnOnce() -> T) -> T {
     static TARGETS: Once = Once::new();
     let _alone = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
     TARGETS.call_once(|| {
-        for initialize in [Target::initialize_aarch64, Target::initialize_arm, Target::initialize_x86] {
+        for initialize in [
+            Target::initialize_aarch64,
+            Target::initialize_arm,
+            Target::initialize_x86,
+        ] {
             initialize(&InitializationConfig::default());
         }
     });
-    // SAFETY: the lock keeps others from the handlers, and no other thread of ours is in LLVM at either call.
+    // SAFETY: the lock keeps others from the handlers, and no other thread of ours is in LLVM at
+    // either call.
     unsafe { sotrim_catch_faults(true) };
     let outcome = std::panic::catch_unwind(AssertUnwindSafe(session));
     unsafe { sotrim_catch_faults(false) };
@@ -74,12 +88,16 @@ pub fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     body: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<ScopedJoinHandle<'scope, T>, String> {
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, body);
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn_scoped(scope, body);
     thread.map_err(|error| format!("cannot start a thread for LLVM: {error}"))
 }
 
 pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// As [`run`], for a caller that is inside [`exclusively`].
@@ -100,10 +118,15 @@ pub fn on_this_thread<T>(job: impl FnOnce(&Llvm) -> Option<T>) -> Guarded<T> {
     }
 
     let mut messages = Messages::default();
-    let llvm = Llvm(Diagnostics { sink: (&raw mut messages).cast(), error, warning });
+    let llvm = Llvm(Diagnostics {
+        sink: (&raw mut messages).cast(),
+        error,
+        warning,
+    });
     let (mut job, mut result) = (Some(job), None);
     let mut once: &mut dyn FnMut() = &mut || result = job.take().and_then(|job| job(&llvm));
-    // SAFETY: both pointers name locals of the types that their callbacks expect, which outlive the call.
+    // SAFETY: both pointers name locals of the types that their callbacks expect, which outlive the
+    // call.
     unsafe { sotrim_guard(call, (&raw mut once).cast(), &llvm.0) };
     // Code generation goes on after an error, and returns an object that is wrong.
     match (messages.errors.into_iter().next(), result) {

@@ -14,7 +14,9 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
 use sotrim_cfg::Effort;
 use sotrim_isa::Arch;
-use sotrim_lift::bitcode::{self, BitcodeModule, BitcodeUnit, Format, LlvmOptions, SymbolResolution};
+use sotrim_lift::bitcode::{
+    self, BitcodeModule, BitcodeUnit, Format, LlvmOptions, SymbolResolution,
+};
 
 use guard::{Guarded, Llvm};
 use settings::Goal;
@@ -34,21 +36,39 @@ pub struct LlvmCompiler<'a> {
 
 impl<'a> LlvmCompiler<'a> {
     pub fn new(effort: Effort, threads: usize, options: &'a LlvmOptions) -> LlvmCompiler<'a> {
-        LlvmCompiler { effort, threads, options, triples: Vec::new(), warnings: Vec::new(), has_code_for_speed: false }
+        LlvmCompiler {
+            effort,
+            threads,
+            options,
+            triples: Vec::new(),
+            warnings: Vec::new(),
+            has_code_for_speed: false,
+        }
     }
 
     /// `added` counts the units that were taken in without an error.
-    fn objects(&self, units: &[BitcodeUnit<'_>], added: &AtomicUsize) -> Guarded<(Goal, Vec<Vec<u8>>)> {
+    fn objects(
+        &self,
+        units: &[BitcodeUnit<'_>],
+        added: &AtomicUsize,
+    ) -> Guarded<(Goal, Vec<Vec<u8>>)> {
         let options = self.options;
         let level = settings::code_generation_level(options);
         let generate_code = |llvm: &Llvm, module: &inkwell::module::Module<'_>| {
-            let object = llvm.target_machine(module, level)?.write_to_memory_buffer(module, FileType::Object);
+            let object = llvm
+                .target_machine(module, level)?
+                .write_to_memory_buffer(module, FileType::Object);
             Some(llvm.check(object)?.as_slice().to_vec())
         };
         // A wrapped symbol means one thing in the object that defines it, and another elsewhere.
-        let has_wrapped = units.iter().flat_map(|unit| &unit.resolutions).any(|symbol| symbol.redefined);
-        // The files for remarks and statistics are closed with the merged module, before its parts are compiled.
-        let may_split = !has_wrapped && options.remarks.file.is_none() && options.statistics.is_none();
+        let has_wrapped = units
+            .iter()
+            .flat_map(|unit| &unit.resolutions)
+            .any(|symbol| symbol.redefined);
+        // The files for remarks and statistics are closed with the merged module, before its parts
+        // are compiled.
+        let may_split =
+            !has_wrapped && options.remarks.file.is_none() && options.statistics.is_none();
         // It gives the object of a module that stays whole.
         let merge = |llvm: &Llvm, queue: &mut parts::PartQueue| {
             llvm.set_options(settings::options(Goal::Speed, options))?;
@@ -67,34 +87,54 @@ impl<'a> LlvmCompiler<'a> {
                 Some((goal, Some(generate_code(llvm, module)?)))
             })
         };
-        let (((goal, whole), mut objects), warnings) = parts::split_and_compile(self.threads, merge, generate_code)?;
+        let (((goal, whole), mut objects), warnings) =
+            parts::split_and_compile(self.threads, merge, generate_code)?;
         objects.extend(whole);
         Ok(((goal, objects), warnings))
     }
 
-    fn optimise(&self, llvm: &Llvm, module: &inkwell::module::Module<'_>, has_thin: bool) -> Option<Goal> {
+    fn optimise(
+        &self,
+        llvm: &Llvm,
+        module: &inkwell::module::Module<'_>,
+        has_thin: bool,
+    ) -> Option<Goal> {
         let options = self.options;
         llvm.check(module.verify())?;
         let goal = settings::goal(module, options);
         llvm.set_options(settings::options(goal, options))?;
         settings::prefer_size(module, goal);
         let machine = llvm.target_machine(module, settings::code_generation_level(options))?;
-        // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
+        // LLVM's propagation of called values tells functions apart by name, and never ends if they
+        // have none.
         llvm.check(module.run_passes("name-anon-globals", &machine, PassBuilderOptions::create()))?;
-        llvm.optimise(module, &machine, &settings::passes(goal, has_thin, self.effort, options), options)?;
+        llvm.optimise(
+            module,
+            &machine,
+            &settings::passes(goal, has_thin, self.effort, options),
+            options,
+        )?;
         if goal == Goal::Speed {
             settings::mark_code_for_speed(module);
         }
         Some(goal)
     }
 
-    /// A merged module no longer says where its parts came from, so look for a unit that fails alike on its own.
+    /// A merged module no longer says where its parts came from, so look for a unit that fails
+    /// alike on its own.
     fn culprit<'u>(&self, units: &[BitcodeUnit<'u>], error: &str) -> Option<&'u str> {
         let fails_alone = |unit: &&BitcodeUnit<'_>| {
-            let keep =
-                |old: &SymbolResolution| SymbolResolution { exported: old.prevailing, named_outside: false, ..*old };
-            let alone = BitcodeUnit { resolutions: unit.resolutions.iter().map(keep).collect(), ..**unit };
-            self.objects(&[alone], &AtomicUsize::new(0)).is_err_and(|own| own.lines().next() == error.lines().next())
+            let keep = |old: &SymbolResolution| SymbolResolution {
+                exported: old.prevailing,
+                named_outside: false,
+                ..*old
+            };
+            let alone = BitcodeUnit {
+                resolutions: unit.resolutions.iter().map(keep).collect(),
+                ..**unit
+            };
+            self.objects(&[alone], &AtomicUsize::new(0))
+                .is_err_and(|own| own.lines().next() == error.lines().next())
         };
         match units {
             [only] => Some(only.name),
@@ -111,13 +151,30 @@ impl bitcode::LtoCompiler for LlvmCompiler<'_> {
         if self.triples.iter().all(|(seen, _)| *seen != arch) {
             self.triples.push((arch, table.triple));
         }
-        let shim::BitcodeSymbols { symbols, comdats, locals, dependent_libraries, .. } = table;
-        Ok(BitcodeModule { format: Format::Llvm, arch, symbols, comdats, locals, dependent_libraries })
+        let shim::BitcodeSymbols {
+            symbols,
+            comdats,
+            locals,
+            dependent_libraries,
+            ..
+        } = table;
+        Ok(BitcodeModule {
+            format: Format::Llvm,
+            arch,
+            symbols,
+            comdats,
+            locals,
+            dependent_libraries,
+        })
     }
 
     fn runtime_calls(&mut self, arch: Arch) -> Vec<Vec<u8>> {
-        let Some((_, triple)) = self.triples.iter().find(|(seen, _)| *seen == arch) else { return Vec::new() };
-        guard::run(|llvm| Some(llvm.runtime_calls(triple))).unwrap_or_default().0
+        let Some((_, triple)) = self.triples.iter().find(|(seen, _)| *seen == arch) else {
+            return Vec::new();
+        };
+        guard::run(|llvm| Some(llvm.runtime_calls(triple)))
+            .unwrap_or_default()
+            .0
     }
 
     fn compile(&mut self, _: Arch, units: &[BitcodeUnit<'_>]) -> Result<Vec<Vec<u8>>, String> {
@@ -128,7 +185,9 @@ impl bitcode::LtoCompiler for LlvmCompiler<'_> {
             let refused = units.get(added.into_inner()).map(|unit| unit.name);
             match (refused.or_else(|| self.culprit(units, &error)), units) {
                 (Some(name), _) => format!("{name}: {error}"),
-                (None, [first, rest @ ..]) => format!("{} merged with {} more: {error}", first.name, rest.len()),
+                (None, [first, rest @ ..]) => {
+                    format!("{} merged with {} more: {error}", first.name, rest.len())
+                }
                 (None, []) => error,
             }
         })?;

@@ -1,7 +1,8 @@
 //! Compiles the parts of a split module on several threads, each as soon as it is cut.
 //!
-//! Cutting the parts and freeing the merged module take a twentieth of a link, on one thread. The other threads
-//! compile meanwhile, and that one's place is taken by one more of them when it is done.
+//! Cutting the parts and freeing the merged module take a twentieth of a link, on one thread. The
+//! other threads compile meanwhile, and that one's place is taken by one more of them when it is
+//! done.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
@@ -19,13 +20,15 @@ pub struct PartQueue {
 
 impl PartQueue {
     pub fn push(&mut self, bitcode: Vec<u8>) {
-        self.sender.send((self.count, bitcode)).expect("the receiver outlives the queue");
+        self.sender
+            .send((self.count, bitcode))
+            .expect("the receiver outlives the queue");
         self.count += 1;
     }
 }
 
-/// Runs `split` as [`guard::run`] does, and `compile` on each part that it queues, with at most `threads` at work.
-/// The results of the parts, and their warnings, are in the order of the queue.
+/// Runs `split` as [`guard::run`] does, and `compile` on each part that it queues, with at most
+/// `threads` at work. The results of the parts, and their warnings, are in the order of the queue.
 pub fn split_and_compile<T: Send, P: Send>(
     threads: usize,
     split: impl FnOnce(&Llvm, &mut PartQueue) -> Option<T> + Send,
@@ -60,7 +63,8 @@ pub fn split_and_compile<T: Send, P: Send>(
     })
 }
 
-/// Compiles parts until the queue is closed and empty. A thread on which LLVM has failed takes no more.
+/// Compiles parts until the queue is closed and empty. A thread on which LLVM has failed takes no
+/// more.
 fn compile_queued<P>(
     queue: &Mutex<Receiver<(usize, Vec<u8>)>>,
     compile: &impl Fn(&Llvm, &Module<'_>) -> Option<P>,
@@ -68,7 +72,8 @@ fn compile_queued<P>(
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
     let mut outcomes = Vec::new();
     while let Ok((number, bitcode)) = next() {
-        let outcome = guard::on_this_thread(|llvm| llvm.with_part(&bitcode, |module| compile(llvm, module)));
+        let outcome =
+            guard::on_this_thread(|llvm| llvm.with_part(&bitcode, |module| compile(llvm, module)));
         let has_failed = outcome.is_err();
         outcomes.push((number, outcome));
         if has_failed {

@@ -13,7 +13,8 @@ use llvm_sys::prelude::LLVMModuleRef;
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 use sotrim_cfg::Visibility;
 use sotrim_lift::bitcode::{
-    BitcodeKind, BitcodeSymbol, BitcodeUnit, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK, SymbolState, Threshold,
+    BitcodeKind, BitcodeSymbol, BitcodeUnit, LOCAL_MARK, Level, LlvmOptions, PRIVATE_MARK,
+    SymbolState, Threshold,
 };
 
 use super::guard::Llvm;
@@ -28,19 +29,28 @@ pub(super) struct Text {
 
 impl Text {
     pub fn new(bytes: &[u8]) -> Text {
-        Text { start: bytes.as_ptr(), len: bytes.len() }
+        Text {
+            start: bytes.as_ptr(),
+            len: bytes.len(),
+        }
     }
 
     /// # Safety
     /// The bytes must still be alive.
     unsafe fn to_vec(self) -> Vec<u8> {
-        if self.len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(self.start, self.len) }.to_vec() }
+        if self.len == 0 {
+            Vec::new()
+        } else {
+            unsafe { std::slice::from_raw_parts(self.start, self.len) }.to_vec()
+        }
     }
 
     /// # Safety
     /// The bytes must still be alive.
     pub unsafe fn to_line(self) -> String {
-        String::from_utf8_lossy(&unsafe { self.to_vec() }).trim_end().to_owned()
+        String::from_utf8_lossy(&unsafe { self.to_vec() })
+            .trim_end()
+            .to_owned()
     }
 }
 
@@ -113,7 +123,8 @@ fn with_raw_options<T>(options: &LlvmOptions, job: impl FnOnce(&RawOptions) -> T
         remarks_with_hotness: remarks.with_hotness,
         makes_context_profile: options.makes_context_profile,
         warns_of_mismatch: !options.allows_profile_mismatch,
-        // sotrim does not look for vtables without type information, so it goes on as if it had found one.
+        // sotrim does not look for vtables without type information, so it goes on as if it had
+        // found one.
         whole_program_visibility: options.whole_program_visibility && !options.validates_vtables,
         lists_passes: options.lists_passes,
     })
@@ -135,12 +146,22 @@ unsafe extern "C" {
     ) -> bool;
     fn sotrim_runtime_calls(triple: Text, sink: *mut c_void, on_name: OnText);
     fn sotrim_merger_new(options: &RawOptions) -> *mut c_void;
-    fn sotrim_merger_add(merger: *mut c_void, name: Text, bytes: Text, all: *const RawResolution, count: usize)
-    -> bool;
+    fn sotrim_merger_add(
+        merger: *mut c_void,
+        name: Text,
+        bytes: Text,
+        all: *const RawResolution,
+        count: usize,
+    ) -> bool;
     fn sotrim_merger_note_thin(merger: *mut c_void, bytes: Text) -> bool;
     fn sotrim_merger_finish(merger: *mut c_void, job: OnModule, data: *mut c_void);
     fn sotrim_merger_free(merger: *mut c_void);
-    fn sotrim_optimise(module: LLVMModuleRef, machine: LLVMTargetMachineRef, passes: Text, all: &RawOptions) -> bool;
+    fn sotrim_optimise(
+        module: LLVMModuleRef,
+        machine: LLVMTargetMachineRef,
+        passes: Text,
+        all: &RawOptions,
+    ) -> bool;
     fn sotrim_split(
         module: LLVMModuleRef,
         count: c_uint,
@@ -171,7 +192,10 @@ pub struct BitcodeSymbols {
 impl Llvm {
     /// Replaces all options set before. Of two that disagree, the later wins.
     pub fn set_options<'a>(&self, options: impl Iterator<Item = &'a str>) -> Option<()> {
-        let words: Result<Vec<_>, _> = std::iter::once("-mllvm").chain(options).map(CString::new).collect();
+        let words: Result<Vec<_>, _> = std::iter::once("-mllvm")
+            .chain(options)
+            .map(CString::new)
+            .collect();
         let words = self.check(words)?;
         let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         let count = self.check(c_int::try_from(pointers.len()))?;
@@ -190,27 +214,55 @@ impl Llvm {
             unsafe { (*sink.cast::<BitcodeSymbols>()).locals.push(text.to_vec()) }
         }
         unsafe extern "C" fn library(sink: *mut c_void, text: Text) {
-            unsafe { (*sink.cast::<BitcodeSymbols>()).dependent_libraries.push(text.to_vec()) }
+            unsafe {
+                (*sink.cast::<BitcodeSymbols>())
+                    .dependent_libraries
+                    .push(text.to_vec())
+            }
         }
         unsafe extern "C" fn symbol(sink: *mut c_void, raw: &ShimSymbol) {
-            unsafe { (*sink.cast::<BitcodeSymbols>()).symbols.push(raw.to_symbol()) }
+            unsafe {
+                (*sink.cast::<BitcodeSymbols>())
+                    .symbols
+                    .push(raw.to_symbol())
+            }
         }
         let mut table = BitcodeSymbols::default();
-        // SAFETY: the sink has the type that the callbacks expect, and they copy what they are given.
-        unsafe { sotrim_read(Text::new(bytes), (&raw mut table).cast(), triple, comdat, local, library, symbol) }
-            .then_some(table)
+        // SAFETY: the sink has the type that the callbacks expect, and they copy what they are
+        // given.
+        unsafe {
+            sotrim_read(
+                Text::new(bytes),
+                (&raw mut table).cast(),
+                triple,
+                comdat,
+                local,
+                library,
+                symbol,
+            )
+        }
+        .then_some(table)
     }
 
     pub fn runtime_calls(&self, triple: &str) -> Vec<Vec<u8>> {
         let mut names: Vec<Vec<u8>> = Vec::new();
         // SAFETY: as in `read`.
-        unsafe { sotrim_runtime_calls(Text::new(triple.as_bytes()), (&raw mut names).cast(), push_bytes) };
+        unsafe {
+            sotrim_runtime_calls(
+                Text::new(triple.as_bytes()),
+                (&raw mut names).cast(),
+                push_bytes,
+            )
+        };
         names
     }
 
     pub fn merger(&self, options: &LlvmOptions) -> Merger<'_> {
         // SAFETY: the options are copied, and `Merger` frees what the call returns.
-        Merger { raw: with_raw_options(options, |raw| unsafe { sotrim_merger_new(raw) }), inputs: PhantomData }
+        Merger {
+            raw: with_raw_options(options, |raw| unsafe { sotrim_merger_new(raw) }),
+            inputs: PhantomData,
+        }
     }
 
     pub fn optimise(
@@ -220,30 +272,54 @@ impl Llvm {
         passes: &str,
         options: &LlvmOptions,
     ) -> Option<()> {
-        let (module, machine, passes) = (module.as_mut_ptr(), machine.as_mut_ptr(), Text::new(passes.as_bytes()));
+        let (module, machine, passes) = (
+            module.as_mut_ptr(),
+            machine.as_mut_ptr(),
+            Text::new(passes.as_bytes()),
+        );
         // SAFETY: all four are alive, and LLVM keeps none of them.
-        with_raw_options(options, |raw| unsafe { sotrim_optimise(module, machine, passes, raw) }).then_some(())
+        with_raw_options(options, |raw| unsafe {
+            sotrim_optimise(module, machine, passes, raw)
+        })
+        .then_some(())
     }
 
-    /// Queues the bitcode of `count` modules that together are this one. Returns false if the module must stay whole,
-    /// which is no error.
+    /// Queues the bitcode of `count` modules that together are this one. Returns false if the
+    /// module must stay whole, which is no error.
     pub fn split(&self, module: &Module<'_>, count: c_uint, queue: &mut PartQueue) -> bool {
         unsafe extern "C" fn push(sink: *mut c_void, text: Text) {
             unsafe { (*sink.cast::<PartQueue>()).push(text.to_vec()) }
         }
         let (local, private) = (Text::new(LOCAL_MARK), Text::new(PRIVATE_MARK));
         // SAFETY: as in `read`, and the module is alive.
-        unsafe { sotrim_split(module.as_mut_ptr(), count, local, private, std::ptr::from_mut(queue).cast(), push) }
+        unsafe {
+            sotrim_split(
+                module.as_mut_ptr(),
+                count,
+                local,
+                private,
+                std::ptr::from_mut(queue).cast(),
+                push,
+            )
+        }
     }
 
     /// Runs `job` on the module of a part, in a context of its own.
-    pub fn with_part<T>(&self, bitcode: &[u8], job: impl Fn(&Module<'_>) -> Option<T>) -> Option<T> {
+    pub fn with_part<T>(
+        &self,
+        bitcode: &[u8],
+        job: impl Fn(&Module<'_>) -> Option<T>,
+    ) -> Option<T> {
         // SAFETY: the bytes outlive the call, which keeps neither the callback nor its data.
-        borrow_module(|call, data| unsafe { sotrim_with_part(Text::new(bitcode), call, data) }, job)
+        borrow_module(
+            |call, data| unsafe { sotrim_with_part(Text::new(bitcode), call, data) },
+            job,
+        )
     }
 
     pub fn target_machine(&self, module: &Module<'_>, level: Level) -> Option<TargetMachine> {
-        // SAFETY: the module is alive, and a result that is not null is a new machine that nothing else owns.
+        // SAFETY: the module is alive, and a result that is not null is a new machine that nothing
+        // else owns.
         unsafe {
             let raw = sotrim_target_machine(module.as_mut_ptr(), level as u8);
             (!raw.is_null()).then(|| TargetMachine::new(raw))
@@ -251,14 +327,17 @@ impl Llvm {
     }
 }
 
-/// Runs `job` on the module that `lend` passes to its callback, along with the pointer that it is given.
+/// Runs `job` on the module that `lend` passes to its callback, along with the pointer that it is
+/// given.
 fn borrow_module<T>(
     lend: impl FnOnce(OnModule, *mut c_void),
     mut job: impl FnMut(&Module<'_>) -> Option<T>,
 ) -> Option<T> {
     unsafe extern "C" fn call(data: *mut c_void, module: LLVMModuleRef) {
         // SAFETY: the pointer is the one below, and the module, which is only lent, is not freed.
-        unsafe { (*data.cast::<&mut dyn FnMut(&Module<'_>)>())(&ManuallyDrop::new(Module::new(module))) }
+        unsafe {
+            (*data.cast::<&mut dyn FnMut(&Module<'_>)>())(&ManuallyDrop::new(Module::new(module)))
+        }
     }
     let mut result = None;
     let mut keep: &mut dyn FnMut(&Module<'_>) = &mut |module| result = job(module);
@@ -274,20 +353,27 @@ impl ShimSymbol {
             name: unsafe { self.name.to_vec() },
             section: unsafe { self.section.to_vec() },
             state: match self {
-                ShimSymbol { undefined: true, .. } => SymbolState::Undefined,
-                ShimSymbol { common: true, .. } => {
-                    SymbolState::Common { size: self.common_size, align: self.common_align }
-                }
+                ShimSymbol {
+                    undefined: true, ..
+                } => SymbolState::Undefined,
+                ShimSymbol { common: true, .. } => SymbolState::Common {
+                    size: self.common_size,
+                    align: self.common_align,
+                },
                 _ => SymbolState::Defined,
             },
             visibility: match self {
                 ShimSymbol { hidden: true, .. } => Visibility::Hidden,
-                ShimSymbol { protected: true, .. } => Visibility::Protected,
+                ShimSymbol {
+                    protected: true, ..
+                } => Visibility::Protected,
                 _ => Visibility::Default,
             },
             kind: match self {
                 ShimSymbol { tls: true, .. } => BitcodeKind::Tls,
-                ShimSymbol { executable: true, .. } => BitcodeKind::Function,
+                ShimSymbol {
+                    executable: true, ..
+                } => BitcodeKind::Function,
                 _ => BitcodeKind::Data,
             },
             weak: self.weak,
@@ -321,13 +407,18 @@ impl<'a> Merger<'a> {
     /// Whether any of the units, which are yet to be added, was compiled for ThinLTO.
     pub fn note_thin(&mut self, units: &[BitcodeUnit<'_>]) -> bool {
         // SAFETY: the merger is alive, and the bytes are read only during the call.
-        units.iter().any(|unit| unsafe { sotrim_merger_note_thin(self.raw, Text::new(unit.bytes)) })
+        units
+            .iter()
+            .any(|unit| unsafe { sotrim_merger_note_thin(self.raw, Text::new(unit.bytes)) })
     }
 
     /// Lends `then` the merged module.
     pub fn finish<T>(self, then: impl FnMut(&Module<'_>) -> Option<T>) -> Option<T> {
         // SAFETY: the merger is alive, and uses the callback and its data only during this call.
-        borrow_module(|call, data| unsafe { sotrim_merger_finish(self.raw, call, data) }, then)
+        borrow_module(
+            |call, data| unsafe { sotrim_merger_finish(self.raw, call, data) },
+            then,
+        )
     }
 }
 

@@ -12,8 +12,14 @@ use crate::Result;
 pub struct Cache(pub PathBuf);
 
 impl Cache {
-    /// The folder that `make` filled for this key, made on first use. Several runs may share the cache.
-    pub fn folder(&self, name: &str, key: impl Debug, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    /// The folder that `make` filled for this key, made on first use. Several runs may share the
+    /// cache.
+    pub fn folder(
+        &self,
+        name: &str,
+        key: impl Debug,
+        make: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
         let name = format!("{name}-{}", digest(format!("{key:?}").as_bytes()));
         let folder = self.0.join(&name);
         fs::create_dir_all(&self.0)?;
@@ -33,19 +39,32 @@ impl Cache {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    Sha1::digest(bytes)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha1::digest(bytes)[..6]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub fn file_digest(path: &Path) -> Result<String> {
-    Ok(digest(&fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?))
+    Ok(digest(
+        &fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?,
+    ))
 }
 
 /// Returns what the command printed.
 pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().display().to_string();
-    let output = command.stdin(Stdio::null()).output().map_err(|cause| format!("cannot run {program}: {cause}"))?;
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| format!("cannot run {program}: {cause}"))?;
     if !output.status.success() {
-        return Err(format!("{program}: {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim()).into());
+        return Err(format!(
+            "{program}: {}: {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        )
+        .into());
     }
     Ok(output.stdout)
 }

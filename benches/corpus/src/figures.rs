@@ -13,8 +13,12 @@ pub struct FigurePage {
     method: &'static str,
 }
 
-pub const SIZES: FigurePage =
-    FigurePage { file: "sizes.md", title: "Sizes beside lld", command: "scripts/corpus", method: "results.md" };
+pub const SIZES: FigurePage = FigurePage {
+    file: "sizes.md",
+    title: "Sizes beside lld",
+    command: "scripts/corpus",
+    method: "results.md",
+};
 pub const PASSES: FigurePage = FigurePage {
     file: "passes.md",
     title: "What each pass is worth",
@@ -31,9 +35,19 @@ pub const PEERS_PLOT: &str = "peers.svg";
 
 impl FigurePage {
     pub fn write(&self, folder: &Path, tables: &str) -> Result<()> {
-        let FigurePage { file, title, command, method } = self;
-        let source = format!("`{command}` writes this file. [{method}](../{method}) gives the method.");
-        write_file(folder, file, format!("# {title}\n\n{source}\n\n{}\n", tables.trim_end()))
+        let FigurePage {
+            file,
+            title,
+            command,
+            method,
+        } = self;
+        let source =
+            format!("`{command}` writes this file. [{method}](../{method}) gives the method.");
+        write_file(
+            folder,
+            file,
+            format!("# {title}\n\n{source}\n\n{}\n", tables.trim_end()),
+        )
     }
 }
 

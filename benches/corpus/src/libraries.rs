@@ -4,7 +4,8 @@ use crate::source::Upstream;
 use crate::toolchain::CorpusArch;
 use crate::toolchain::Recipe::{self, *};
 
-/// Lists are separated by spaces. Paths are relative to the source's root, and `{drivers}` is the drivers' folder.
+/// Lists are separated by spaces. Paths are relative to the source's root, and `{drivers}` is the
+/// drivers' folder.
 #[derive(Debug)]
 pub struct CorpusLibrary {
     pub name: &'static str,
@@ -53,7 +54,12 @@ pub const LIBRARIES: &[CorpusLibrary] = &[
         exports: "lua_* luaL_* luaopen_*",
         driver: "{drivers}/lua.c",
         args: "{drivers}/workload.lua",
-        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+        recipes: [
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            OutlineAndMerge,
+            Plain,
+        ],
         not_frugal: &[CorpusArch::I386],
     },
     CorpusLibrary {
@@ -66,7 +72,12 @@ pub const LIBRARIES: &[CorpusLibrary] = &[
         exports: "",
         driver: "{drivers}/zstd.c",
         args: "",
-        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge],
+        recipes: [
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+        ],
         not_frugal: &[],
     },
     CorpusLibrary {
@@ -91,7 +102,12 @@ pub const LIBRARIES: &[CorpusLibrary] = &[
         exports: "ccadical_*",
         driver: "{drivers}/cadical.c",
         args: "",
-        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineLargeAndMerge, Plain],
+        recipes: [
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            Plain,
+        ],
         not_frugal: &[],
     },
     CorpusLibrary {
@@ -129,7 +145,12 @@ pub const LIBRARIES: &[CorpusLibrary] = &[
         exports: "",
         driver: "{drivers}/leveldb.cpp",
         args: "",
-        recipes: [OutlineLargeAndMerge, OutlineLargeAndMerge, OutlineAndMerge, Plain],
+        recipes: [
+            OutlineLargeAndMerge,
+            OutlineLargeAndMerge,
+            OutlineAndMerge,
+            Plain,
+        ],
         not_frugal: &[],
     },
 ];

@@ -42,19 +42,23 @@ struct Options {
     /// Measure just these libraries
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(LIBRARIES.iter().map(|library| library.name)))]
     only: Vec<String>,
-    /// In place of sizes on every machine, compare size, speed and link time with other tools, on x86-64
+    /// In place of sizes on every machine, compare size, speed and link time with other tools, on
+    /// x86-64
     #[arg(long, conflicts_with_all = ["arch", "input"])]
     peers: bool,
-    /// Print only sotrim's link time on x86-64, over BOLT's from objects and over lld's from bitcode
+    /// Print only sotrim's link time on x86-64, over BOLT's from objects and over lld's from
+    /// bitcode
     #[arg(long, conflicts_with_all = ["arch", "input", "peers", "portable", "passes", "write"])]
     link_times: bool,
     /// Only link with sotrim, and put the libraries in this folder
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["link_times", "peers", "portable", "passes", "write"])]
     link_into: Option<PathBuf>,
-    /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker, with native builds
+    /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker,
+    /// with native builds
     #[arg(long, conflicts_with_all = ["input", "write", "flag"])]
     portable: bool,
-    /// In place of the comparison with lld, measure how much the file grows without each pass, or each of these
+    /// In place of the comparison with lld, measure how much the file grows without each pass, or
+    /// each of these
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["peers", "portable"])]
     passes: Option<Vec<String>>,
     /// Where sources, objects and links are kept between runs [default: ~/.cache/sotrim-corpus]
@@ -76,17 +80,30 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let folder = options.cache.or(std::env::home_dir().map(|home| home.join(".cache/sotrim-corpus")));
-    let cache = Cache(std::path::absolute(folder.ok_or("no home folder: pass --cache")?)?);
+    let folder = options
+        .cache
+        .or(std::env::home_dir().map(|home| home.join(".cache/sotrim-corpus")));
+    let cache = Cache(std::path::absolute(
+        folder.ok_or("no home folder: pass --cache")?,
+    )?);
     let linker = std::path::absolute(&options.linker)?;
-    let candidate = LinkerUnderTest { digest: cache::file_digest(&linker)?, linker, flags: options.flag };
-    let is_chosen =
-        |library: &&CorpusLibrary| options.only.is_empty() || options.only.iter().any(|name| name == library.name);
+    let candidate = LinkerUnderTest {
+        digest: cache::file_digest(&linker)?,
+        linker,
+        flags: options.flag,
+    };
+    let is_chosen = |library: &&CorpusLibrary| {
+        options.only.is_empty() || options.only.iter().any(|name| name == library.name)
+    };
     let libraries: Vec<&'static CorpusLibrary> = LIBRARIES.iter().filter(is_chosen).collect();
     let mut subjects = Vec::new();
     for &arch in &options.arch {
         for &input in &options.input {
-            subjects.extend(libraries.iter().map(|library| CorpusBuild { library, arch, input }));
+            subjects.extend(libraries.iter().map(|library| CorpusBuild {
+                library,
+                arch,
+                input,
+            }));
         }
     }
 
@@ -94,11 +111,16 @@ fn run(options: Options) -> Result<()> {
     if options.peers {
         compare_with_peers(&libraries, &candidate, &cache, figures)
     } else if options.link_times {
-        libraries.iter().try_for_each(|library| peers::print_link_times(library, &candidate, &cache))
+        libraries
+            .iter()
+            .try_for_each(|library| peers::print_link_times(library, &candidate, &cache))
     } else if options.portable {
         portable::compare(&libraries, &options.arch, &candidate, &cache)
     } else if let Some(folder) = &options.link_into {
-        subjects.par_iter().with_max_len(1).try_for_each(|subject| link_into(folder, subject, &candidate, &cache))
+        subjects
+            .par_iter()
+            .with_max_len(1)
+            .try_for_each(|subject| link_into(folder, subject, &candidate, &cache))
     } else if let Some(passes) = &options.passes {
         let text = tables::passes(&ablation::measure(&subjects, passes, &candidate, &cache)?);
         print!("\n{text}");
@@ -108,7 +130,12 @@ fn run(options: Options) -> Result<()> {
     }
 }
 
-fn link_into(folder: &Path, subject: &CorpusBuild, candidate: &LinkerUnderTest, cache: &Cache) -> Result<()> {
+fn link_into(
+    folder: &Path,
+    subject: &CorpusBuild,
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+) -> Result<()> {
     let objects = subject.objects(&subject.source(cache)?, cache)?;
     let library = std::fs::read(subject.link(&objects, candidate, cache)?.join(LIBRARY))?;
     figures::write_file(folder, &format!("{}.so", subject.label()), library)
@@ -138,17 +165,30 @@ fn compare_with_lld(
     cache: &Cache,
     figures: Option<&Path>,
 ) -> Result<()> {
-    let links: Vec<_> =
-        subjects.par_iter().with_max_len(1).map(|subject| measure_and_print(subject, candidate, cache)).collect();
-    let rows: Vec<_> =
-        subjects.iter().zip(&links).filter_map(|(subject, link)| Some((subject, link.as_ref()?))).collect();
+    let links: Vec<_> = subjects
+        .par_iter()
+        .with_max_len(1)
+        .map(|subject| measure_and_print(subject, candidate, cache))
+        .collect();
+    let rows: Vec<_> = subjects
+        .iter()
+        .zip(&links)
+        .filter_map(|(subject, link)| Some((subject, link.as_ref()?)))
+        .collect();
     if rows.len() < subjects.len() {
-        return Err(format!("{} of {} libraries failed", subjects.len() - rows.len(), subjects.len()).into());
+        return Err(format!(
+            "{} of {} libraries failed",
+            subjects.len() - rows.len(),
+            subjects.len()
+        )
+        .into());
     }
     if rows.len() > 1 {
         print!("\n{}", tables::means(&rows));
     }
-    figures.map_or(Ok(()), |folder| figures::SIZES.write(folder, &tables::all(&rows)))
+    figures.map_or(Ok(()), |folder| {
+        figures::SIZES.write(folder, &tables::all(&rows))
+    })
 }
 
 /// Prints one line as soon as it is known, since the whole corpus takes long.
@@ -161,7 +201,10 @@ fn measure_and_print(
     let line = match &outcome {
         Ok(link) => {
             let (ours, lld, ratio) = (link.stats.output_bytes, link.lld_bytes, link.ratio());
-            format!("sotrim {ours:>7} bytes, lld {lld:>7}, ratio {ratio:.3}, same output  {}", link.path.display())
+            format!(
+                "sotrim {ours:>7} bytes, lld {lld:>7}, ratio {ratio:.3}, same output  {}",
+                link.path.display()
+            )
         }
         Err(error) => format!("FAILED: {error}"),
     };

@@ -1,4 +1,5 @@
-//! Builds each C library once as portable bitcode, installs it for each machine, and compares it with a native build.
+//! Builds each C library once as portable bitcode, installs it for each machine, and compares it
+//! with a native build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,48 +41,103 @@ fn size(path: PathBuf) -> Result<f64> {
 impl Matrix<'_> {
     fn portable(&self, library: &'static CorpusLibrary) -> Result<PathBuf> {
         let root = library.source.fetch(library.name, self.cache)?;
-        let subject = CorpusBuild { library, arch: CorpusArch::X86_64, input: InputForm::Bitcode };
+        let subject = CorpusBuild {
+            library,
+            arch: CorpusArch::X86_64,
+            input: InputForm::Bitcode,
+        };
         let sources = subject.sources(&c_files(library), &root)?;
-        self.cache.folder(&format!("portable-{}", library.name), (file_digest(&self.sotrim)?, library), |folder| {
-            let mut cc = Command::new(&self.sotrim);
-            cc.args(["cc", "-w", "-Oz", "-shared", &format!("-Wl,-soname,{LIBRARY}")]).current_dir(&root);
-            cc.args([library.flags, PLAIN_C, SIZE_FLAGS].iter().flat_map(|flags| flags.split_whitespace()));
-            cc.args(subject.version_script(folder)?);
-            cc.args(sources.iter().map(|file| file.strip_prefix(&root).unwrap_or(file)));
-            run(cc.args(["-lm", "-o"]).arg(folder.join("libsubject.abc"))).map(drop)
-        })
+        self.cache.folder(
+            &format!("portable-{}", library.name),
+            (file_digest(&self.sotrim)?, library),
+            |folder| {
+                let mut cc = Command::new(&self.sotrim);
+                cc.args([
+                    "cc",
+                    "-w",
+                    "-Oz",
+                    "-shared",
+                    &format!("-Wl,-soname,{LIBRARY}"),
+                ])
+                .current_dir(&root);
+                cc.args(
+                    [library.flags, PLAIN_C, SIZE_FLAGS]
+                        .iter()
+                        .flat_map(|flags| flags.split_whitespace()),
+                );
+                cc.args(subject.version_script(folder)?);
+                cc.args(
+                    sources
+                        .iter()
+                        .map(|file| file.strip_prefix(&root).unwrap_or(file)),
+                );
+                run(cc.args(["-lm", "-o"]).arg(folder.join("libsubject.abc"))).map(drop)
+            },
+        )
     }
 
-    fn pair(&self, library: &'static CorpusLibrary, arch: CorpusArch) -> Result<NativeAndInstalled> {
-        let (subject, cache) = (CorpusBuild { library, arch, input: InputForm::Bitcode }, self.cache);
-        let (label, root) = (format!("{}-{}", library.name, name(arch)), library.source.fetch(library.name, cache)?);
+    fn pair(
+        &self,
+        library: &'static CorpusLibrary,
+        arch: CorpusArch,
+    ) -> Result<NativeAndInstalled> {
+        let (subject, cache) = (
+            CorpusBuild {
+                library,
+                arch,
+                input: InputForm::Bitcode,
+            },
+            self.cache,
+        );
+        let (label, root) = (
+            format!("{}-{}", library.name, name(arch)),
+            library.source.fetch(library.name, cache)?,
+        );
         let portable = self.portable(library)?;
         let installed = cache.folder(&format!("installed-{label}"), &portable, |folder| {
             let mut install = Command::new(&self.sotrim);
-            install.arg("install").arg(portable.join("libsubject.abc")).args(["--target", arch.triple()]);
+            install
+                .arg("install")
+                .arg(portable.join("libsubject.abc"))
+                .args(["--target", arch.triple()]);
             // The native build has it too.
             if arch == CorpusArch::I386 {
                 install.arg("--features=+ssse3");
             }
             let start = Instant::now();
             run(install.arg("-o").arg(folder.join(LIBRARY)))?;
-            Ok(fs::write(folder.join("seconds"), format!("{:.1}", start.elapsed().as_secs_f64()))?)
+            Ok(fs::write(
+                folder.join("seconds"),
+                format!("{:.1}", start.elapsed().as_secs_f64()),
+            )?)
         })?;
 
         let flags = [InputForm::Bitcode.flags(), library.flags, PLAIN_C].map(str::split_whitespace);
         let flags: Vec<_> = flags.into_iter().flatten().collect();
-        let objects =
-            subject.compile(&format!("plain-{label}"), &c_files(library), InputForm::Bitcode, &flags, &root, cache)?;
-        let native = cache.folder(&format!("native-{label}"), (&objects, &self.candidate.digest), |folder| {
-            run(&mut subject.linker(&objects, &self.candidate.link_flags(), folder)?).map(drop)
-        })?;
+        let objects = subject.compile(
+            &format!("plain-{label}"),
+            &c_files(library),
+            InputForm::Bitcode,
+            &flags,
+            &root,
+            cache,
+        )?;
+        let native = cache.folder(
+            &format!("native-{label}"),
+            (&objects, &self.candidate.digest),
+            |folder| {
+                run(&mut subject.linker(&objects, &self.candidate.link_flags(), folder)?).map(drop)
+            },
+        )?;
         let prepared = subject.with_workload(root, objects, Vec::new(), native.clone(), cache)?;
         prepared.check_exports(&installed)?;
         prepared.check(&subject, &installed)?;
 
         let (ours, theirs) = (size(installed.join(LIBRARY))?, size(native.join(LIBRARY))?);
-        let (carried, seconds) =
-            (size(portable.join("libsubject.abc"))?, fs::read_to_string(installed.join("seconds"))?);
+        let (carried, seconds) = (
+            size(portable.join("libsubject.abc"))?,
+            fs::read_to_string(installed.join("seconds"))?,
+        );
         println!(
             "{label:15} .abc {carried:>7}, installed {ours:>7} in {seconds:>5} s, native {theirs:>7}, ratio {:.3}, same output",
             ours / theirs
@@ -89,19 +145,37 @@ impl Matrix<'_> {
         if ours / theirs > MOST_RATIO {
             return Err("the installed library is too large".into());
         }
-        Ok(NativeAndInstalled { subject, native, installed, workload: prepared.workload })
+        Ok(NativeAndInstalled {
+            subject,
+            native,
+            installed,
+            workload: prepared.workload,
+        })
     }
 }
 
 fn c_files(library: &CorpusLibrary) -> String {
-    library.files.split_whitespace().filter(|pattern| pattern.ends_with(".c")).collect::<Vec<_>>().join(" ")
+    library
+        .files
+        .split_whitespace()
+        .filter(|pattern| pattern.ends_with(".c"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The clock ticks of CPU time that this process's children have had.
 fn children_ticks() -> Result<u64> {
     let status = fs::read_to_string("/proc/self/stat")?;
-    let fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
-    Ok(fields.skip(13).take(2).map(str::parse::<u64>).sum::<std::result::Result<_, _>>()?)
+    let fields = status
+        .rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace();
+    Ok(fields
+        .skip(13)
+        .take(2)
+        .map(str::parse::<u64>)
+        .sum::<std::result::Result<_, _>>()?)
 }
 
 /// The two libraries take turns, so that a change in the machine's load falls on both.
@@ -115,7 +189,10 @@ fn time(pair: &NativeAndInstalled) -> Result<()> {
         }
     }
     let (label, ratio) = (pair.subject.library.name, ticks[0] as f64 / ticks[1] as f64);
-    println!("{label:15} CPU ticks installed {}, native {}, ratio {ratio:.3}", ticks[0], ticks[1]);
+    println!(
+        "{label:15} CPU ticks installed {}, native {}, ratio {ratio:.3}",
+        ticks[0], ticks[1]
+    );
     Ok(())
 }
 
@@ -126,9 +203,16 @@ pub fn compare(
     cache: &Cache,
 ) -> Result<()> {
     let sotrim = find(candidate.linker.parent().unwrap_or(Path::new("")), "sotrim")?.remove(0);
-    let matrix = Matrix { sotrim, candidate, cache };
+    let matrix = Matrix {
+        sotrim,
+        candidate,
+        cache,
+    };
     let mut failures = 0;
-    for &library in NAMES.iter().filter_map(|name| libraries.iter().find(|library| library.name == *name)) {
+    for &library in NAMES
+        .iter()
+        .filter_map(|name| libraries.iter().find(|library| library.name == *name))
+    {
         let measure = |&arch: &CorpusArch| {
             matrix
                 .pair(library, arch)
@@ -137,7 +221,15 @@ pub fn compare(
         };
         let pairs: Vec<_> = arches.par_iter().with_max_len(1).map(measure).collect();
         failures += pairs.iter().filter(|pair| pair.is_none()).count();
-        pairs.iter().flatten().filter(|pair| pair.subject.arch.emulator().is_empty()).try_for_each(time)?;
+        pairs
+            .iter()
+            .flatten()
+            .filter(|pair| pair.subject.arch.emulator().is_empty())
+            .try_for_each(time)?;
     }
-    if failures > 0 { Err(format!("{failures} libraries failed").into()) } else { Ok(()) }
+    if failures > 0 {
+        Err(format!("{failures} libraries failed").into())
+    } else {
+        Ok(())
+    }
 }

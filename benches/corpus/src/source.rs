@@ -22,30 +22,44 @@ impl Upstream {
             let scratch = tempfile::tempdir()?;
             let archives = match self {
                 Upstream::Crate(package) => {
-                    run(Command::new("cargo").args(["info", package]).current_dir(&scratch))?;
+                    run(Command::new("cargo")
+                        .args(["info", package])
+                        .current_dir(&scratch))?;
                     let home = env::var_os("CARGO_HOME")
                         .map(PathBuf::from)
                         .or(env::home_dir().map(|home| home.join(".cargo")));
-                    let pattern = format!("registry/cache/*/{}[.+]*crate", package.replace('@', "-"));
+                    let pattern =
+                        format!("registry/cache/*/{}[.+]*crate", package.replace('@', "-"));
                     find(&home.ok_or("no home folder")?, &pattern)?
                 }
                 Upstream::Debian(package) => {
                     let mut apt = apt(&cache.folder("apt", (), index_source_packages)?);
-                    run(apt.args(["source", "--download-only", "--tar-only", package]).current_dir(&scratch))?;
+                    run(apt
+                        .args(["source", "--download-only", "--tar-only", package])
+                        .current_dir(&scratch))?;
                     find(scratch.path(), "*.orig.tar.*z")?
                 }
             };
-            run(Command::new("tar").arg("xf").arg(&archives[0]).args(["--strip-components=1", "-C"]).arg(folder))
-                .map(drop)
+            run(Command::new("tar")
+                .arg("xf")
+                .arg(&archives[0])
+                .args(["--strip-components=1", "-C"])
+                .arg(folder))
+            .map(drop)
         })
     }
 }
 
-/// An apt with its own lists in `state`, so that the machine's stay as they are and root is not needed.
+/// An apt with its own lists in `state`, so that the machine's stay as they are and root is not
+/// needed.
 fn apt(state: &Path) -> Command {
     let mut apt = Command::new("apt-get");
     apt.arg("-oDir::Etc::SourceList=/dev/null");
-    for (setting, folder) in [("Etc::SourceParts", "parts"), ("State::Lists", "."), ("Cache", ".")] {
+    for (setting, folder) in [
+        ("Etc::SourceParts", "parts"),
+        ("State::Lists", "."),
+        ("Cache", "."),
+    ] {
         apt.arg(format!("-oDir::{setting}={}", state.join(folder).display()));
     }
     apt
@@ -55,8 +69,14 @@ fn index_source_packages(state: &Path) -> Result<()> {
     for folder in ["parts", "partial"] {
         fs::create_dir(state.join(folder))?;
     }
-    let lists =
-        [("sources.list", "deb ", "deb-src "), ("sources.list.d/debian.sources", "Types: deb\n", "Types: deb-src\n")];
+    let lists = [
+        ("sources.list", "deb ", "deb-src "),
+        (
+            "sources.list.d/debian.sources",
+            "Types: deb\n",
+            "Types: deb-src\n",
+        ),
+    ];
     for (name, binary, source) in lists {
         let list = Path::new("/etc/apt").join(name);
         if let (Ok(text), Some(name)) = (fs::read_to_string(&list), list.file_name()) {

@@ -36,8 +36,12 @@ pub struct LinkerUnderTest {
 impl LinkerUnderTest {
     /// For the compiler driver.
     pub fn link_flags(&self) -> Vec<String> {
-        let own = self.flags.iter().flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
-        own.chain([format!("--ld-path={}", self.linker.display())]).collect()
+        let own = self
+            .flags
+            .iter()
+            .flat_map(|flag| ["-Xlinker".into(), flag.clone()]);
+        own.chain([format!("--ld-path={}", self.linker.display())])
+            .collect()
     }
 }
 
@@ -115,7 +119,10 @@ impl Prepared {
     }
 
     pub fn check_exports(&self, folder: &Path) -> Result<()> {
-        match exports(folder)?.symmetric_difference(&exports(&self.reference)?).next() {
+        match exports(folder)?
+            .symmetric_difference(&exports(&self.reference)?)
+            .next()
+        {
             Some(name) => Err(format!("only one of the two libraries exports {name}").into()),
             None => Ok(()),
         }
@@ -124,7 +131,12 @@ impl Prepared {
 
 impl CorpusBuild {
     pub fn label(&self) -> String {
-        format!("{}-{}-{}", self.library.name, name(self.arch), name(self.input))
+        format!(
+            "{}-{}-{}",
+            self.library.name,
+            name(self.arch),
+            name(self.input)
+        )
     }
 
     /// The root of the library's source.
@@ -135,8 +147,20 @@ impl CorpusBuild {
     /// What both linkers are handed.
     pub fn objects(&self, root: &Path, cache: &Cache) -> Result<Objects> {
         let library = self.library;
-        let flags: Vec<_> = self.input.flags().split_whitespace().chain(library.flags.split_whitespace()).collect();
-        self.compile(&format!("objects-{}", self.label()), library.files, self.input, &flags, root, cache)
+        let flags: Vec<_> = self
+            .input
+            .flags()
+            .split_whitespace()
+            .chain(library.flags.split_whitespace())
+            .collect();
+        self.compile(
+            &format!("objects-{}", self.label()),
+            library.files,
+            self.input,
+            &flags,
+            root,
+            cache,
+        )
     }
 
     /// What a link depends on, apart from the linker and its own options.
@@ -147,10 +171,16 @@ impl CorpusBuild {
     pub fn prepare(&self, cache: &Cache) -> Result<Prepared> {
         let root = self.source(cache)?;
         let objects = self.objects(&root, cache)?;
-        let recipe = if self.input == InputForm::Bitcode { self.library.recipe(self.arch) } else { Vec::new() };
-        let lld = cache.folder(&format!("lld-{}", self.label()), (self.link_key(&objects), &recipe), |folder| {
-            run(&mut self.linker(&objects, &recipe, folder)?).map(drop)
-        })?;
+        let recipe = if self.input == InputForm::Bitcode {
+            self.library.recipe(self.arch)
+        } else {
+            Vec::new()
+        };
+        let lld = cache.folder(
+            &format!("lld-{}", self.label()),
+            (self.link_key(&objects), &recipe),
+            |folder| run(&mut self.linker(&objects, &recipe, folder)?).map(drop),
+        )?;
 
         self.with_workload(root, objects, recipe, lld, cache)
     }
@@ -167,65 +197,135 @@ impl CorpusBuild {
         let library = self.library;
         // The driver imports what the library exports.
         let exporting = |flag: &&str| flag.starts_with("-fvisibility") || flag.ends_with("_BUILD");
-        let flags: Vec<_> = library.flags.split_whitespace().filter(|flag| !exporting(flag)).chain(["-O1"]).collect();
+        let flags: Vec<_> = library
+            .flags
+            .split_whitespace()
+            .filter(|flag| !exporting(flag))
+            .chain(["-O1"])
+            .collect();
         let driver_name = format!("driver-{}-{}", library.name, name(self.arch));
-        let driver = self.compile(&driver_name, library.driver, InputForm::Objects, &flags, &root, cache)?;
+        let driver = self.compile(
+            &driver_name,
+            library.driver,
+            InputForm::Objects,
+            &flags,
+            &root,
+            cache,
+        )?;
         let own_args = expand(library.args).filter(|arg| arg.starts_with(DRIVERS));
-        let scripts = own_args.map(|script| file_digest(script.as_ref())).collect::<Result<Vec<_>>>()?;
-        let counter = self.arch.emulator().first().map(|qemu| instruction_counter(qemu, cache)).transpose()?;
+        let scripts = own_args
+            .map(|script| file_digest(script.as_ref()))
+            .collect::<Result<Vec<_>>>()?;
+        let counter = self
+            .arch
+            .emulator()
+            .first()
+            .map(|qemu| instruction_counter(qemu, cache))
+            .transpose()?;
         let key = (&driver, &reference, library.args, scripts, &counter);
         let workload = cache.folder(&format!("workload-{}", self.label()), key, |folder| {
             let mut clang = self.arch.compiler(InputForm::Objects, objects.cxx);
-            clang.args(["-fuse-ld=lld", "-rdynamic"]).args(&driver.files).arg(reference.join(LIBRARY));
+            clang
+                .args(["-fuse-ld=lld", "-rdynamic"])
+                .args(&driver.files)
+                .arg(reference.join(LIBRARY));
             run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
             let run = self.run(folder, &reference, counter.as_deref())?;
             fs::write(folder.join(INSTRUCTIONS), run.instructions)?;
             Ok(fs::write(folder.join("expected"), run.printed)?)
         })?;
-        Ok(Prepared { root, objects, recipe, reference, workload, counter })
+        Ok(Prepared {
+            root,
+            objects,
+            recipe,
+            reference,
+            workload,
+            counter,
+        })
     }
 
     /// The folder of sotrim's link and its statistics.
-    pub fn link(&self, objects: &Objects, candidate: &LinkerUnderTest, cache: &Cache) -> Result<PathBuf> {
+    pub fn link(
+        &self,
+        objects: &Objects,
+        candidate: &LinkerUnderTest,
+        cache: &Cache,
+    ) -> Result<PathBuf> {
         let key = (self.link_key(objects), &candidate.digest, &candidate.flags);
         cache.folder(&format!("sotrim-{}", self.label()), key, |folder| {
-            run(self.linker(objects, &candidate.link_flags(), folder)?.arg(format!("-Wl,--stats={STATS}"))).map(drop)
+            run(self
+                .linker(objects, &candidate.link_flags(), folder)?
+                .arg(format!("-Wl,--stats={STATS}")))
+            .map(drop)
         })
     }
 
     pub fn measure(&self, candidate: &LinkerUnderTest, cache: &Cache) -> Result<Measurement> {
         let prepared = self.prepare(cache)?;
-        let Prepared { objects, reference: lld, workload, .. } = &prepared;
+        let Prepared {
+            objects,
+            reference: lld,
+            workload,
+            ..
+        } = &prepared;
         let ours = self.link(objects, candidate, cache)?;
-        let checked = cache.folder(&format!("checked-{}", self.label()), (workload, &ours), |folder| {
-            prepared.check_exports(&ours)?;
-            Ok(fs::write(folder.join(INSTRUCTIONS), prepared.check(self, &ours)?.instructions)?)
-        })?;
-        let count = |folder: &Path| fs::read_to_string(folder.join(INSTRUCTIONS)).ok()?.parse::<f64>().ok();
+        let checked = cache.folder(
+            &format!("checked-{}", self.label()),
+            (workload, &ours),
+            |folder| {
+                prepared.check_exports(&ours)?;
+                Ok(fs::write(
+                    folder.join(INSTRUCTIONS),
+                    prepared.check(self, &ours)?.instructions,
+                )?)
+            },
+        )?;
+        let count = |folder: &Path| {
+            fs::read_to_string(folder.join(INSTRUCTIONS))
+                .ok()?
+                .parse::<f64>()
+                .ok()
+        };
         Ok(Measurement {
             stats: Stats::read(&ours)?,
             lld_bytes: fs::metadata(lld.join(LIBRARY))?.len(),
-            instructions: count(&checked).zip(count(workload)).map(|(ours, lld)| ours / lld),
+            instructions: count(&checked)
+                .zip(count(workload))
+                .map(|(ours, lld)| ours / lld),
             path: ours.join(LIBRARY),
         })
     }
 
     pub fn sources(&self, patterns: &str, root: &Path) -> Result<Vec<PathBuf>> {
-        let mut sources = expand(patterns).map(|pattern| find(root, &pattern)).collect::<Result<Vec<_>>>()?.concat();
+        let mut sources = expand(patterns)
+            .map(|pattern| find(root, &pattern))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
         for pattern in self.library.exclude.split_whitespace() {
             let pattern = glob::Pattern::new(pattern)?;
-            sources.retain(|file| !file.file_name().is_some_and(|name| pattern.matches_path(name.as_ref())));
+            sources.retain(|file| {
+                !file
+                    .file_name()
+                    .is_some_and(|name| pattern.matches_path(name.as_ref()))
+            });
         }
         Ok(sources)
     }
 
-    /// Writes the library's version script into `folder`, if it has one, and returns the option for it.
+    /// Writes the library's version script into `folder`, if it has one, and returns the option for
+    /// it.
     pub fn version_script(&self, folder: &Path) -> Result<Option<String>> {
         if self.library.exports.is_empty() {
             return Ok(None);
         }
         let path = folder.join("exports.map");
-        fs::write(&path, format!("{{ global: {}; local: *; }};\n", self.library.exports.replace(' ', "; ")))?;
+        fs::write(
+            &path,
+            format!(
+                "{{ global: {}; local: *; }};\n",
+                self.library.exports.replace(' ', "; ")
+            ),
+        )?;
         Ok(Some(format!("-Wl,--version-script={}", path.display())))
     }
 
@@ -239,24 +339,49 @@ impl CorpusBuild {
         cache: &Cache,
     ) -> Result<Objects> {
         let sources = self.sources(patterns, root)?;
-        let is_cxx = |file: &PathBuf| file.extension().is_some_and(|kind| kind == "cc" || kind == "cpp");
-        let digests = sources.iter().map(|file| file_digest(file)).collect::<Result<Vec<_>>>()?;
-        let folder = cache.folder(name, (digests, self.arch.compiler(input, false), flags), |folder| {
-            sources.iter().enumerate().try_for_each(|(number, file)| {
-                let mut compiler = self.arch.compiler(input, is_cxx(file));
-                let flags = flags.iter().filter(|flag| is_cxx(file) || !flag.starts_with("-std=c++"));
-                // A relative path keeps the cache's place out of `__FILE__`.
-                compiler.args(flags).args(["-w", "-fPIC", "-c"]).arg(file.strip_prefix(root).unwrap_or(file));
-                run(compiler.arg("-o").arg(folder.join(format!("{number:03}.o"))).current_dir(root)).map(drop)
-            })
-        })?;
-        Ok(Objects { files: find(&folder, "*.o")?, cxx: sources.iter().any(is_cxx) })
+        let is_cxx = |file: &PathBuf| {
+            file.extension()
+                .is_some_and(|kind| kind == "cc" || kind == "cpp")
+        };
+        let digests = sources
+            .iter()
+            .map(|file| file_digest(file))
+            .collect::<Result<Vec<_>>>()?;
+        let folder = cache.folder(
+            name,
+            (digests, self.arch.compiler(input, false), flags),
+            |folder| {
+                sources.iter().enumerate().try_for_each(|(number, file)| {
+                    let mut compiler = self.arch.compiler(input, is_cxx(file));
+                    let flags = flags
+                        .iter()
+                        .filter(|flag| is_cxx(file) || !flag.starts_with("-std=c++"));
+                    // A relative path keeps the cache's place out of `__FILE__`.
+                    compiler
+                        .args(flags)
+                        .args(["-w", "-fPIC", "-c"])
+                        .arg(file.strip_prefix(root).unwrap_or(file));
+                    run(compiler
+                        .arg("-o")
+                        .arg(folder.join(format!("{number:03}.o")))
+                        .current_dir(root))
+                    .map(drop)
+                })
+            },
+        )?;
+        Ok(Objects {
+            files: find(&folder, "*.o")?,
+            cxx: sources.iter().any(is_cxx),
+        })
     }
 
-    /// The command that links a library into `folder`, with lld unless the flags name another linker.
+    /// The command that links a library into `folder`, with lld unless the flags name another
+    /// linker.
     pub fn linker(&self, objects: &Objects, flags: &[String], folder: &Path) -> Result<Command> {
         let mut clang = self.arch.compiler(InputForm::Objects, objects.cxx);
-        clang.arg("-fuse-ld=lld").args(SIZE_FLAGS.split_whitespace());
+        clang
+            .arg("-fuse-ld=lld")
+            .args(SIZE_FLAGS.split_whitespace());
         if self.input == InputForm::Bitcode {
             clang.arg("-flto");
         }
@@ -264,49 +389,95 @@ impl CorpusBuild {
         self.finish_link(clang, objects, folder)
     }
 
-    pub fn finish_link(&self, mut driver: Command, objects: &Objects, folder: &Path) -> Result<Command> {
+    pub fn finish_link(
+        &self,
+        mut driver: Command,
+        objects: &Objects,
+        folder: &Path,
+    ) -> Result<Command> {
         driver.args(self.version_script(folder)?);
         driver.args(["-shared", &format!("-Wl,-soname,{LIBRARY}")]);
-        driver.args(&objects.files).args(["-lm", "-o", LIBRARY]).current_dir(folder);
+        driver
+            .args(&objects.files)
+            .args(["-lm", "-o", LIBRARY])
+            .current_dir(folder);
         Ok(driver)
     }
 
     /// The command that runs the program in `workload` with the library in `folder`.
     pub fn workload(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Command {
         let mut command = Command::new("timeout");
-        command.arg("600").args(self.arch.emulator()).arg(workload.join("program")).args(expand(self.library.args));
-        command.env("LD_LIBRARY_PATH", format!("{}:{}/lib", folder.display(), self.arch.root()));
+        command
+            .arg("600")
+            .args(self.arch.emulator())
+            .arg(workload.join("program"))
+            .args(expand(self.library.args));
+        command.env(
+            "LD_LIBRARY_PATH",
+            format!("{}:{}/lib", folder.display(), self.arch.root()),
+        );
         command.envs(counter.map(|plugin| ("QEMU_PLUGIN", plugin)));
         command
     }
 
-    pub fn run(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Result<WorkloadRun> {
+    pub fn run(
+        &self,
+        workload: &Path,
+        folder: &Path,
+        counter: Option<&Path>,
+    ) -> Result<WorkloadRun> {
         let scratch = tempfile::tempdir()?;
-        let printed = run(self.workload(workload, folder, counter).current_dir(&scratch))?;
-        let instructions = counter.map(|_| fs::read_to_string(scratch.path().join(INSTRUCTIONS))).transpose()?;
-        Ok(WorkloadRun { printed, instructions: instructions.unwrap_or_default() })
+        let printed = run(self
+            .workload(workload, folder, counter)
+            .current_dir(&scratch))?;
+        let instructions = counter
+            .map(|_| fs::read_to_string(scratch.path().join(INSTRUCTIONS)))
+            .transpose()?;
+        Ok(WorkloadRun {
+            printed,
+            instructions: instructions.unwrap_or_default(),
+        })
     }
 }
 
 /// Builds the plug-in that counts instructions.
 fn instruction_counter(qemu: &str, cache: &Cache) -> Result<PathBuf> {
     let banner = String::from_utf8(run(Command::new(qemu).arg("--version"))?)?;
-    let major = banner.split([' ', '.']).find_map(|word| word.parse::<u32>().ok()).ok_or("qemu names no version")?;
+    let major = banner
+        .split([' ', '.'])
+        .find_map(|word| word.parse::<u32>().ok())
+        .ok_or("qemu names no version")?;
     let source = Path::new(DRIVERS).join("count.c");
     let folder = cache.folder("counter", (major, file_digest(&source)?), |folder| {
-        let flags = ["-O2", "-shared", "-fPIC", "-o", "count.so", &format!("-DQEMU_MAJOR={major}")];
-        run(Command::new("cc").args(flags).arg(&source).current_dir(folder)).map(drop)
+        let flags = [
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-o",
+            "count.so",
+            &format!("-DQEMU_MAJOR={major}"),
+        ];
+        run(Command::new("cc")
+            .args(flags)
+            .arg(&source)
+            .current_dir(folder))
+        .map(drop)
     })?;
     Ok(folder.join("count.so"))
 }
 
 fn expand(list: &str) -> impl Iterator<Item = String> {
-    list.split_whitespace().map(|word| word.replace("{drivers}", DRIVERS))
+    list.split_whitespace()
+        .map(|word| word.replace("{drivers}", DRIVERS))
 }
 
 fn exports(folder: &Path) -> Result<BTreeSet<String>> {
     let bytes = fs::read(folder.join(LIBRARY))?;
     let file = object::File::parse(&*bytes)?;
-    let defined = file.dynamic_symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined());
-    defined.map(|symbol| Ok(symbol.name()?.to_owned())).collect()
+    let defined = file
+        .dynamic_symbols()
+        .filter(|symbol| symbol.is_global() && !symbol.is_undefined());
+    defined
+        .map(|symbol| Ok(symbol.name()?.to_owned()))
+        .collect()
 }

@@ -14,7 +14,15 @@ const INPUT: fn(&SizeRow<'_>) -> String = |(subject, _)| name(subject.input);
 /// The geometric mean of the size ratios, for each machine and kind of input.
 pub fn means(rows: &[SizeRow<'_>]) -> String {
     pivot(rows, ARCH, INPUT, |cell| {
-        format!("{:.3}", geometric_mean(&cell.iter().map(|(_, link)| link.ratio()).collect::<Vec<_>>()))
+        format!(
+            "{:.3}",
+            geometric_mean(
+                &cell
+                    .iter()
+                    .map(|(_, link)| link.ratio())
+                    .collect::<Vec<_>>()
+            )
+        )
     })
 }
 
@@ -24,21 +32,39 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
 
 pub fn all(rows: &[SizeRow<'_>]) -> String {
     let libraries = groups(rows, LIBRARY).len();
-    let mut text = format!("## File size\n\nsotrim's over lld's, as the geometric mean of {libraries} libraries.\n\n");
+    let mut text = format!(
+        "## File size\n\nsotrim's over lld's, as the geometric mean of {libraries} libraries.\n\n"
+    );
     text += &means(rows);
     for (arch, rows) in groups(rows, ARCH) {
         text += &format!("### {arch}\n\n");
         text += &pivot(&rows, LIBRARY, INPUT, |cell| {
             let (_, link) = cell[0];
-            format!("{} / {} = {:.3}", link.stats.output_bytes, link.lld_bytes, link.ratio())
+            format!(
+                "{} / {} = {:.3}",
+                link.stats.output_bytes,
+                link.lld_bytes,
+                link.ratio()
+            )
         });
     }
 
     text += "## Instructions executed\n\nBy the whole workload under qemu, sotrim's over lld's: the mean, and the highest in brackets.\n\n";
-    let emulated: Vec<_> = rows.iter().copied().filter(|(_, link)| link.instructions.is_some()).collect();
+    let emulated: Vec<_> = rows
+        .iter()
+        .copied()
+        .filter(|(_, link)| link.instructions.is_some())
+        .collect();
     text += &pivot(&emulated, ARCH, INPUT, |cell| {
-        let ratios: Vec<_> = cell.iter().filter_map(|(_, link)| link.instructions).collect();
-        format!("{:.3} ({:.3})", geometric_mean(&ratios), ratios.iter().copied().fold(0.0, f64::max))
+        let ratios: Vec<_> = cell
+            .iter()
+            .filter_map(|(_, link)| link.instructions)
+            .collect();
+        format!(
+            "{:.3} ({:.3})",
+            geometric_mean(&ratios),
+            ratios.iter().copied().fold(0.0, f64::max)
+        )
     });
 
     text += "## Share of code lifted\n\nOver all libraries, with the lowest library's share in brackets.\n\n";
@@ -51,7 +77,11 @@ pub fn all(rows: &[SizeRow<'_>]) -> String {
 
 fn lifted(rows: &[SizeRow<'_>]) -> f64 {
     let lifted: u64 = rows.iter().map(|(_, link)| link.stats.lifted_bytes).sum();
-    100.0 * lifted as f64 / rows.iter().map(|(_, link)| link.stats.code_bytes).sum::<u64>() as f64
+    100.0 * lifted as f64
+        / rows
+            .iter()
+            .map(|(_, link)| link.stats.code_bytes)
+            .sum::<u64>() as f64
 }
 
 pub fn passes(growths: &[Growth<'_>]) -> String {
@@ -63,14 +93,28 @@ pub fn passes(growths: &[Growth<'_>]) -> String {
          library and input. A dash means that no file changed in size.\n\n\
          - Libraries: {libraries}.\n- Inputs: {inputs}.\n\n"
     );
-    heading + &pivot(&rows, |row| row.pass.clone(), |row| name(row.subject.arch), mean_and_most)
+    heading
+        + &pivot(
+            &rows,
+            |row| row.pass.clone(),
+            |row| name(row.subject.arch),
+            mean_and_most,
+        )
 }
 
 fn mean_and_most(cell: &[&Growth<'_>]) -> String {
     match cell.iter().max_by(|a, b| a.percent.total_cmp(&b.percent)) {
-        Some(Growth { subject, percent: most, .. }) if cell.iter().any(|row| row.percent != 0.0) => {
+        Some(Growth {
+            subject,
+            percent: most,
+            ..
+        }) if cell.iter().any(|row| row.percent != 0.0) => {
             let mean = cell.iter().map(|row| row.percent).sum::<f64>() / cell.len() as f64;
-            format!("{mean:.2} ({most:.3} {}, {})", subject.library.name, name(subject.input))
+            format!(
+                "{mean:.2} ({most:.3} {}, {})",
+                subject.library.name,
+                name(subject.input)
+            )
         }
         _ => "–".into(),
     }
@@ -89,16 +133,38 @@ fn groups<T: Copy>(rows: &[T], key: impl Fn(&T) -> String) -> Vec<(String, Vec<T
 }
 
 fn titles<T: Copy>(rows: &[T], key: GroupLabel<T>) -> Vec<String> {
-    groups(rows, key).into_iter().map(|(title, _)| title).collect()
+    groups(rows, key)
+        .into_iter()
+        .map(|(title, _)| title)
+        .collect()
 }
 
-fn pivot<T: Copy>(rows: &[T], down: GroupLabel<T>, across: GroupLabel<T>, cell: impl Fn(&[T]) -> String) -> String {
+fn pivot<T: Copy>(
+    rows: &[T],
+    down: GroupLabel<T>,
+    across: GroupLabel<T>,
+    cell: impl Fn(&[T]) -> String,
+) -> String {
     let lines = groups(rows, down).into_iter();
-    let lines = lines.map(|(title, rows)| (title, groups(&rows, across).iter().map(|(_, rows)| cell(rows)).collect()));
+    let lines = lines.map(|(title, rows)| {
+        (
+            title,
+            groups(&rows, across)
+                .iter()
+                .map(|(_, rows)| cell(rows))
+                .collect(),
+        )
+    });
     markdown(titles(rows, across), lines)
 }
 
 pub fn markdown(titles: Vec<String>, lines: impl Iterator<Item = (String, Vec<String>)>) -> String {
-    let body: String = lines.map(|(title, cells)| format!("| {title} | {} |\n", cells.join(" | "))).collect();
-    format!("| | {} |\n|---|{}\n{body}\n", titles.join(" | "), "--:|".repeat(titles.len()))
+    let body: String = lines
+        .map(|(title, cells)| format!("| {title} | {} |\n", cells.join(" | ")))
+        .collect();
+    format!(
+        "| | {} |\n|---|{}\n{body}\n",
+        titles.join(" | "),
+        "--:|".repeat(titles.len())
+    )
 }

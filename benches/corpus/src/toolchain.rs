@@ -30,7 +30,10 @@ pub enum InputForm {
 
 /// How the command line spells a choice.
 pub fn name(choice: impl ValueEnum) -> String {
-    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    choice
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default()
 }
 
 impl CorpusArch {
@@ -53,7 +56,11 @@ impl CorpusArch {
 
     pub fn compiler(self, input: InputForm, cxx: bool) -> Command {
         let mut command = match input {
-            InputForm::Gcc => Command::new(format!("{}-{}", self.triple(), if cxx { "g++" } else { "gcc" })),
+            InputForm::Gcc => Command::new(format!(
+                "{}-{}",
+                self.triple(),
+                if cxx { "g++" } else { "gcc" }
+            )),
             InputForm::Bitcode | InputForm::Objects => {
                 let mut clang = Command::new(if cxx { "clang++-22" } else { "clang-22" });
                 clang.arg(format!("--target={}", self.triple()));
@@ -72,22 +79,30 @@ impl CorpusArch {
     /// What goes before a program's name to run it.
     pub fn emulator(self) -> Vec<String> {
         let native = name(self) == std::env::consts::ARCH;
-        if native { Vec::new() } else { vec![format!("qemu-{}", name(self)), "-L".into(), self.root()] }
+        if native {
+            Vec::new()
+        } else {
+            vec![format!("qemu-{}", name(self)), "-L".into(), self.root()]
+        }
     }
 }
 
 impl InputForm {
     pub fn flags(self) -> &'static str {
         match self {
-            InputForm::Bitcode => "-Oz -flto -ffunction-sections -fdata-sections -fno-semantic-interposition",
-            InputForm::Objects => "-Oz -ffunction-sections -fdata-sections -fno-semantic-interposition",
+            InputForm::Bitcode => {
+                "-Oz -flto -ffunction-sections -fdata-sections -fno-semantic-interposition"
+            }
+            InputForm::Objects => {
+                "-Oz -ffunction-sections -fdata-sections -fno-semantic-interposition"
+            }
             InputForm::Gcc => "-O2 -fno-semantic-interposition",
         }
     }
 }
 
-/// What sotrim asks of LLVM, which anyone can also ask of lld. Keep it equal to `DEFAULTS` in `aot/src/settings.rs`,
-/// whose crate needs LLVM.
+/// What sotrim asks of LLVM, which anyone can also ask of lld. Keep it equal to `DEFAULTS` in
+/// `aot/src/settings.rs`, whose crate needs LLVM.
 const FRUGAL: &str = "-inline-call-penalty=5 -enable-misched=false -enable-post-misched=false -disable-machine-licm \
     -enable-pre=false -enable-load-pre=false -split-spill-mode=size";
 
@@ -104,8 +119,7 @@ pub enum Recipe {
 impl Recipe {
     /// With `frugal`, sotrim's own options follow.
     pub fn flags(self, frugal: bool) -> Vec<String> {
-        const OUTLINE: &str =
-            "-enable-machine-outliner -enable-linkonceodr-outlining -machine-outliner-reruns=3 -enable-ipra";
+        const OUTLINE: &str = "-enable-machine-outliner -enable-linkonceodr-outlining -machine-outliner-reruns=3 -enable-ipra";
         const LARGE: &str = "-outliner-benefit-threshold=28";
         const MERGE: &str = "-enable-global-merge-func";
         let lists: &[&str] = match self {
@@ -119,6 +133,10 @@ impl Recipe {
         if frugal {
             lists.push(FRUGAL);
         }
-        lists.into_iter().flat_map(str::split_whitespace).map(|option| format!("-Wl,-mllvm,{option}")).collect()
+        lists
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .map(|option| format!("-Wl,-mllvm,{option}"))
+            .collect()
     }
 }

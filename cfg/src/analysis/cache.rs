@@ -1,9 +1,9 @@
 //! The analyses of one program, each kept until something that it depends on changes.
 //!
-//! There are two levels. What a single block contributes (its edges, its effect on liveness) is worked out again only
-//! for the blocks that were [edited](crate::Tracked). What holds for the whole program is solved again only if one of
-//! those contributions came out different. So a pass that shortens instructions keeps the graph, and one that finds
-//! nothing to do keeps everything.
+//! There are two levels. What a single block contributes (its edges, its effect on liveness) is
+//! worked out again only for the blocks that were [edited](crate::Tracked). What holds for the
+//! whole program is solved again only if one of those contributions came out different. So a pass
+//! that shortens instructions keeps the graph, and one that finds nothing to do keeps everything.
 
 use std::sync::Arc;
 
@@ -14,11 +14,12 @@ use super::frame::Frames;
 use super::liveness::LivenessSteps;
 use super::summary::BlockEvents;
 use crate::{
-    Actions, BlockId, DataId, Entries, FlowGraph, FunctionId, Liveness, Outside, Program, Reachable, Ref, Revision,
-    Summaries,
+    Actions, BlockId, DataId, Entries, FlowGraph, FunctionId, Liveness, Outside, Program,
+    Reachable, Ref, Revision, Summaries,
 };
 
-/// Every call must be given the same program. A result stays usable while that is edited, but describes it as it was.
+/// Every call must be given the same program. A result stays usable while that is edited, but
+/// describes it as it was.
 #[derive(Default)]
 pub struct Analyses {
     layout: LayoutKey,
@@ -54,9 +55,20 @@ struct Referrers {
 
 impl Referrers {
     fn of(program: &Program) -> Referrers {
-        let Program { functions, tables, data, symbols, .. } = program;
+        let Program {
+            functions,
+            tables,
+            data,
+            symbols,
+            ..
+        } = program;
         Referrers {
-            revisions: [functions.revision(), tables.revision(), data.revision(), symbols.revision()],
+            revisions: [
+                functions.revision(),
+                tables.revision(),
+                data.revision(),
+                symbols.revision(),
+            ],
             block_count: program.blocks.len(),
             data_order: program.data_order.clone(),
             actions: program.actions.all().values().to_vec(),
@@ -66,9 +78,13 @@ impl Referrers {
 }
 
 impl Analyses {
-    /// The blocks of the output, in layout order. It is the same `Arc` for as long as the order is the same.
+    /// The blocks of the output, in layout order. It is the same `Arc` for as long as the order is
+    /// the same.
     pub fn block_order(&mut self, program: &Program) -> Arc<Vec<BlockId>> {
-        let LayoutKey { functions, function_order } = &mut self.layout;
+        let LayoutKey {
+            functions,
+            function_order,
+        } = &mut self.layout;
         if *functions != program.functions.revision() || *function_order != program.function_order {
             *functions = program.functions.revision();
             function_order.clone_from(&program.function_order);
@@ -87,21 +103,29 @@ impl Analyses {
 
     pub fn entries(&mut self, program: &Program) -> Arc<Entries> {
         self.update_edges(program);
-        self.entries.get_or_insert_with(|| Arc::new(Entries::new(program, &self.order, &self.edges))).clone()
+        self.entries
+            .get_or_insert_with(|| Arc::new(Entries::new(program, &self.order, &self.edges)))
+            .clone()
     }
 
     pub fn flow_graph(&mut self, program: &Program) -> Arc<FlowGraph> {
         self.update_edges(program);
-        self.graph.get_or_insert_with(|| Arc::new(FlowGraph::new(program, &self.order, &self.edges))).clone()
+        self.graph
+            .get_or_insert_with(|| Arc::new(FlowGraph::new(program, &self.order, &self.edges)))
+            .clone()
     }
 
     pub fn reachable(&mut self, program: &Program) -> Arc<Reachable> {
         self.update_edges(program);
-        self.reachable.get_or_insert_with(|| Arc::new(Reachable::new(program, &self.edges))).clone()
+        self.reachable
+            .get_or_insert_with(|| Arc::new(Reachable::new(program, &self.edges)))
+            .clone()
     }
 
     pub fn frames(&mut self, program: &Program) -> Arc<Frames> {
-        let frames = self.frames.get_or_insert_with(|| Arc::new(Frames::empty(program.convention())));
+        let frames = self
+            .frames
+            .get_or_insert_with(|| Arc::new(Frames::empty(program.convention())));
         if !frames.is_complete(program) {
             Arc::make_mut(frames).complete(program);
         }
@@ -112,7 +136,14 @@ impl Analyses {
     pub fn liveness(&mut self, program: &Program) -> Arc<Liveness> {
         let frames = self.frames(program);
         self.update_edges(program);
-        let Analyses { order, edges, steps, entries, graph, .. } = self;
+        let Analyses {
+            order,
+            edges,
+            steps,
+            entries,
+            graph,
+            ..
+        } = self;
         let complete_graph = || {
             graph.get_or_insert_with(|| Arc::new(FlowGraph::new(program, order, edges)));
         };
@@ -128,13 +159,27 @@ impl Analyses {
             return self.liveness.insert(liveness).clone();
         }
         let (entries, graph) = (self.entries(program), self.flow_graph(program));
-        let liveness = Liveness::solve(Outside::Anything, program, &entries, &graph, &self.steps, frames);
+        let liveness = Liveness::solve(
+            Outside::Anything,
+            program,
+            &entries,
+            &graph,
+            &self.steps,
+            frames,
+        );
         self.liveness.insert(Arc::new(liveness)).clone()
     }
 
     pub fn summaries(&mut self, program: &Program) -> Arc<Summaries> {
         self.update_edges(program);
-        let Analyses { order, edges, events, graph, summaries, .. } = self;
+        let Analyses {
+            order,
+            edges,
+            events,
+            graph,
+            summaries,
+            ..
+        } = self;
         let (graph, events_changed) = rayon::join(
             || graph.get_or_insert_with(|| Arc::new(FlowGraph::new(program, order, edges))),
             || events.update(program),
@@ -142,14 +187,25 @@ impl Analyses {
         if events_changed {
             *summaries = None;
         }
-        summaries.get_or_insert_with(|| Arc::new(Summaries::new(program, graph, events))).clone()
+        summaries
+            .get_or_insert_with(|| Arc::new(Summaries::new(program, graph, events)))
+            .clone()
     }
 
-    /// The blocks of the output with a jump, call, case or landing pad that leads to a block which passes `test`.
-    pub fn blocks_leading_to(&mut self, program: &Program, test: impl Fn(BlockId) -> bool + Sync) -> Vec<BlockId> {
+    /// The blocks of the output with a jump, call, case or landing pad that leads to a block which
+    /// passes `test`.
+    pub fn blocks_leading_to(
+        &mut self,
+        program: &Program,
+        test: impl Fn(BlockId) -> bool + Sync,
+    ) -> Vec<BlockId> {
         self.update_edges(program);
-        let leads_there =
-            |&block: &BlockId| self.edges.of_block(block).iter().any(|edge| edge.destination().is_some_and(&test));
+        let leads_there = |&block: &BlockId| {
+            self.edges
+                .of_block(block)
+                .iter()
+                .any(|edge| edge.destination().is_some_and(&test))
+        };
         self.order.par_iter().copied().filter(leads_there).collect()
     }
 

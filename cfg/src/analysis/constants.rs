@@ -1,14 +1,16 @@
 //! Conditional constant propagation over the whole program, for numbers and addresses in registers.
 //!
-//! A block that only lifted code enters knows what all its callers and predecessors agree on. Across a call a register
-//! keeps its value only if the callee never writes it, so no convention is assumed.
+//! A block that only lifted code enters knows what all its callers and predecessors agree on.
+//! Across a call a register keeps its value only if the callee never writes it, so no convention is
+//! assumed.
 
 use std::sync::Arc;
 
 use sotrim_isa::{Address, Base, Condition, Extend, Field, Fixup, Flow, Reg, RegSet, Step, Via};
 
 use crate::{
-    BlockId, Entries, FlowGraph, IdVec, Identity, Inst, Join, Placement, Program, Reached, Ref, Summaries, Target,
+    BlockId, Entries, FlowGraph, IdVec, Identity, Inst, Join, Placement, Program, Reached, Ref,
+    Summaries, Target,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,10 @@ pub struct KnownValues {
 
 impl Clone for KnownValues {
     fn clone(&self) -> KnownValues {
-        KnownValues { registers: self.registers.clone(), compared: self.compared }
+        KnownValues {
+            registers: self.registers.clone(),
+            compared: self.compared,
+        }
     }
 
     /// Reuses the list, since a pass takes a copy at every instruction.
@@ -42,7 +47,8 @@ impl Join for KnownValues {
     /// Keeps what `other` knows too.
     fn join(&mut self, other: &KnownValues) -> bool {
         let before = (self.registers.len(), self.compared);
-        self.registers.retain(|&(reg, value)| other.get(reg) == Some(value));
+        self.registers
+            .retain(|&(reg, value)| other.get(reg) == Some(value));
         if self.compared != other.compared {
             self.compared = None;
         }
@@ -52,11 +58,17 @@ impl Join for KnownValues {
 
 impl KnownValues {
     pub fn get(&self, reg: Reg) -> Option<Constant> {
-        self.registers.iter().find(|(known, _)| *known == reg).map(|&(_, value)| value)
+        self.registers
+            .iter()
+            .find(|(known, _)| *known == reg)
+            .map(|&(_, value)| value)
     }
 
     pub fn holders(&self, value: Constant) -> impl Iterator<Item = Reg> {
-        self.registers.iter().filter(move |(_, held)| *held == value).map(|&(reg, _)| reg)
+        self.registers
+            .iter()
+            .filter(move |(_, held)| *held == value)
+            .map(|&(reg, _)| reg)
     }
 
     /// Whether a conditional branch is taken.
@@ -65,8 +77,12 @@ impl KnownValues {
             return None;
         }
         match branch.op.condition()? {
-            Condition::Flags(relation) => self.compared.map(|(left, right, bits)| relation.holds(left, right, bits)),
-            Condition::Bits { reg, mask, zero } => self.number(reg).map(|value| (value & mask == 0) == zero),
+            Condition::Flags(relation) => self
+                .compared
+                .map(|(left, right, bits)| relation.holds(left, right, bits)),
+            Condition::Bits { reg, mask, zero } => {
+                self.number(reg).map(|value| (value & mask == 0) == zero)
+            }
         }
     }
 
@@ -96,14 +112,29 @@ impl KnownValues {
         for &step in inst.op.steps() {
             let (dst, value) = match step {
                 Step::Set { dst, value } => (dst, Some(Constant::Number(value))),
-                Step::Copy { dst, src, bits } => (dst, self.get(src).and_then(|value| narrow(program, value, bits))),
-                Step::Mask { dst, src, mask } => (dst, self.number(src).map(|value| Constant::Number(value & mask))),
-                Step::Compute { dst, address, bits } => {
-                    (dst, self.address(inst, address).and_then(|value| narrow(program, value, bits)))
-                }
-                Step::Load { dst: Some(dst), address, size, signed } => {
-                    (dst, self.address(inst, address).and_then(|place| load(program, place, size, signed)))
-                }
+                Step::Copy { dst, src, bits } => (
+                    dst,
+                    self.get(src).and_then(|value| narrow(program, value, bits)),
+                ),
+                Step::Mask { dst, src, mask } => (
+                    dst,
+                    self.number(src).map(|value| Constant::Number(value & mask)),
+                ),
+                Step::Compute { dst, address, bits } => (
+                    dst,
+                    self.address(inst, address)
+                        .and_then(|value| narrow(program, value, bits)),
+                ),
+                Step::Load {
+                    dst: Some(dst),
+                    address,
+                    size,
+                    signed,
+                } => (
+                    dst,
+                    self.address(inst, address)
+                        .and_then(|place| load(program, place, size, signed)),
+                ),
                 Step::Page { dst } => (dst, None),
                 Step::Compare { reg, with, bits } => {
                     self.compared = self.number(reg).map(|value| (value, with, bits));
@@ -142,13 +173,19 @@ impl KnownValues {
             (false, base) => base.map_or(Some(Constant::Number(0)), |base| self.get(base))?,
         };
         // The width of a table's entries, and so the scale of its index, is not chosen yet.
-        if inst.op.fixup.is_some_and(|fixup| fixup.field == Field::TableWidth) {
+        if inst
+            .op
+            .fixup
+            .is_some_and(|fixup| fixup.field == Field::TableWidth)
+        {
             return None;
         }
         let added = address.offset.wrapping_add(index as i64);
         Some(match base {
             Constant::Number(base) => Constant::Number(base.wrapping_add(added as u64)),
-            Constant::Address(target, offset) => Constant::Address(target, offset.wrapping_add(added)),
+            Constant::Address(target, offset) => {
+                Constant::Address(target, offset.wrapping_add(added))
+            }
         })
     }
 }
@@ -166,25 +203,54 @@ fn narrow(program: &Program, value: Constant, bits: u8) -> Option<Constant> {
     }
 }
 
-/// Only data whose address the compiler calls insignificant is read. That leaves out all that is volatile, exported,
-/// or patched through its address.
+/// Only data whose address the compiler calls insignificant is read. That leaves out all that is
+/// volatile, exported, or patched through its address.
 fn load(program: &Program, place: Constant, size: u8, signed: bool) -> Option<Constant> {
-    let Constant::Address(Target::Data(data), offset) = place else { return None };
+    let Constant::Address(Target::Data(data), offset) = place else {
+        return None;
+    };
     let data = &program.data[data];
-    let read_only = matches!(data.placement, Placement::ReadOnly | Placement::String | Placement::Relro);
-    if !read_only || data.identity != Identity::Insignificant || data.retained || signed || !(1..=8).contains(&size) {
+    let read_only = matches!(
+        data.placement,
+        Placement::ReadOnly | Placement::String | Placement::Relro
+    );
+    if !read_only
+        || data.identity != Identity::Insignificant
+        || data.retained
+        || signed
+        || !(1..=8).contains(&size)
+    {
         return None;
     }
     let (start, size) = (usize::try_from(offset).ok()?, usize::from(size));
     let bytes = data.contents.bytes()?.get(start..start + size)?;
-    let first_near = data.fixups.partition_point(|fixup| fixup.offset as usize + 8 <= start);
-    match data.fixups.get(first_near).filter(|fixup| (fixup.offset as usize) < start + size) {
-        None => Some(Constant::Number(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))),
+    let first_near = data
+        .fixups
+        .partition_point(|fixup| fixup.offset as usize + 8 <= start);
+    match data
+        .fixups
+        .get(first_near)
+        .filter(|fixup| (fixup.offset as usize) < start + size)
+    {
+        None => Some(Constant::Number(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        )),
         Some(fixup) => {
             let pointer = program.convention().pointer_size;
             let whole = fixup.offset as usize == start && size == usize::from(pointer);
-            let absolute = fixup.fixup == Fixup { field: Field::Word(pointer), base: Base::Zero };
-            if whole && absolute { plain_address(fixup.to) } else { None }
+            let absolute = fixup.fixup
+                == Fixup {
+                    field: Field::Word(pointer),
+                    base: Base::Zero,
+                };
+            if whole && absolute {
+                plain_address(fixup.to)
+            } else {
+                None
+            }
         }
     }
 }
@@ -196,7 +262,12 @@ pub struct Constants {
 }
 
 impl Constants {
-    pub fn new(program: &Program, entries: &Entries, graph: &FlowGraph, summaries: Arc<Summaries>) -> Constants {
+    pub fn new(
+        program: &Program,
+        entries: &Entries,
+        graph: &FlowGraph,
+        summaries: Arc<Summaries>,
+    ) -> Constants {
         let mut at_start = program.blocks.side_table(None);
         for block in program.block_order() {
             if !(entries[block].reached - Reached::CALLED).is_empty() {
@@ -228,7 +299,10 @@ impl Constants {
                 outflow.send(taken, &known);
             }
         });
-        Constants { summaries, at_start }
+        Constants {
+            summaries,
+            at_start,
+        }
     }
 
     pub fn at_start(&self, block: BlockId) -> Option<KnownValues> {

@@ -1,8 +1,9 @@
 //! The data-flow solver, and the graph of the whole program that it works on.
 //!
-//! The nodes are blocks, not functions, since any block may be called and functions share blocks. An edge leads from
-//! each block to its successors, its landing pads and the blocks that it calls. An analysis gives the solver a fact for
-//! each block and a transfer function, which must be monotone, and gets the least fixed point.
+//! The nodes are blocks, not functions, since any block may be called and functions share blocks.
+//! An edge leads from each block to its successors, its landing pads and the blocks that it calls.
+//! An analysis gives the solver a fact for each block and a transfer function, which must be
+//! monotone, and gets the least fixed point.
 
 use super::edges::Edges;
 use super::worklist::Worklist;
@@ -48,7 +49,8 @@ impl<F: Join> Outflow<'_, F> {
             }
         };
         if changed {
-            self.pending.push(self.graph.post_order.len() - 1 - self.graph.places[block] as usize);
+            self.pending
+                .push(self.graph.post_order.len() - 1 - self.graph.places[block] as usize);
         }
     }
 }
@@ -60,13 +62,25 @@ impl FlowGraph {
         let mut uses = Vec::with_capacity(2 * post_order.len());
         for (place, &block) in (0..).zip(&post_order) {
             places[block] = place;
-            uses.extend(edges.of_block(block).iter().filter_map(|edge| Some((edge.destination()?, place))));
+            uses.extend(
+                edges
+                    .of_block(block)
+                    .iter()
+                    .filter_map(|edge| Some((edge.destination()?, place))),
+            );
         }
-        let users = Lists::from_pairs(program.blocks.len(), &uses, |&(block, user)| (block.index(), user));
-        FlowGraph { post_order, places, users }
+        let users = Lists::from_pairs(program.blocks.len(), &uses, |&(block, user)| {
+            (block.index(), user)
+        });
+        FlowGraph {
+            post_order,
+            places,
+            users,
+        }
     }
 
-    /// `transfer` gives the fact at the start of a block, from the facts so far of the blocks that it leads to.
+    /// `transfer` gives the fact at the start of a block, from the facts so far of the blocks that
+    /// it leads to.
     pub fn solve_backwards<F: Clone + PartialEq>(
         &self,
         bottom: F,
@@ -87,14 +101,19 @@ impl FlowGraph {
         facts
     }
 
-    /// `at_start` has a fact for each block at which control enters, and gets one for each block that it reaches.
-    /// `transfer` takes the fact at the start of a block, and sends on what holds at each edge.
+    /// `at_start` has a fact for each block at which control enters, and gets one for each block
+    /// that it reaches. `transfer` takes the fact at the start of a block, and sends on what holds
+    /// at each edge.
     pub fn solve_forwards<F: Join>(
         &self,
         at_start: &mut IdVec<BlockId, Option<F>>,
         mut transfer: impl FnMut(BlockId, F, &mut Outflow<F>),
     ) {
-        let mut outflow = Outflow { graph: self, at_start, pending: Worklist::full(self.post_order.len()) };
+        let mut outflow = Outflow {
+            graph: self,
+            at_start,
+            pending: Worklist::full(self.post_order.len()),
+        };
         while let Some(from_end) = outflow.pending.pop() {
             let block = self.post_order[self.post_order.len() - 1 - from_end];
             if let Some(fact) = outflow.at_start[block].clone() {
@@ -114,7 +133,10 @@ fn post_order(program: &Program, order: &[BlockId], edges: &Edges) -> Vec<BlockI
         seen[root] = true;
         path.push((root, edges.of_block(root).iter()));
         while let Some((block, onward)) = path.last_mut() {
-            if let Some(next) = onward.filter_map(|edge| edge.destination()).find(|&next| !seen[next]) {
+            if let Some(next) = onward
+                .filter_map(|edge| edge.destination())
+                .find(|&next| !seen[next])
+            {
                 seen[next] = true;
                 path.push((next, edges.of_block(next).iter()));
             } else {

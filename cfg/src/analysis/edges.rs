@@ -1,7 +1,7 @@
 //! All that each block and each data object refers to.
 //!
-//! The analyses of the program's graph read these lists and never the instructions. The lists are a tenth of the
-//! size, and most passes leave most of them as they are.
+//! The analyses of the program's graph read these lists and never the instructions. The lists are a
+//! tenth of the size, and most passes leave most of them as they are.
 
 use super::per_block::PerBlock;
 use crate::{ActionsId, BlockId, DataId, Id, Lists, Program, Ref, Revision, Target};
@@ -25,7 +25,9 @@ impl Edge {
     #[inline]
     pub fn destination(self) -> Option<BlockId> {
         match self {
-            Edge::Jump(block) | Edge::Case(block) | Edge::Call(block) | Edge::LandingPad(block) => Some(block),
+            Edge::Jump(block) | Edge::Case(block) | Edge::Call(block) | Edge::LandingPad(block) => {
+                Some(block)
+            }
             Edge::Address(_) | Edge::Anchor(_) | Edge::Catches(_) => None,
         }
     }
@@ -53,7 +55,8 @@ impl Edges {
             self.of_data.replace(data.index(), &list);
         }
         self.data_seen = program.data.revision();
-        self.of_blocks.update(program, |block, edges| list_edges(program, block, edges))
+        self.of_blocks
+            .update(program, |block, edges| list_edges(program, block, edges))
     }
 
     /// Those that control can take are in the order of their destinations.

@@ -10,7 +10,8 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Reached: u8 {
         const CALLED = 1;
-        /// Its address is a value in the program, so it may be called by the ABI's rules or jumped to.
+        /// Its address is a value in the program, so it may be called by the ABI's rules or jumped
+        /// to.
         const ADDRESS_TAKEN = 1 << 1;
         const EXPORTED = 1 << 2;
         /// Opaque code names it, and may call it by any rules.
@@ -29,7 +30,8 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     pub reached: Reached,
-    /// An instruction takes its address, so a compiler may have known where a call through that leads.
+    /// An instruction takes its address, so a compiler may have known where a call through that
+    /// leads.
     pub is_named_by_code: bool,
     pub calls: u32,
 }
@@ -70,7 +72,10 @@ impl Entries {
     }
 
     pub(super) fn new(program: &Program, order: &[BlockId], edges: &Edges) -> Entries {
-        let mut marker = EntryMarker { program, entries: program.blocks.side_table(Entry::default()) };
+        let mut marker = EntryMarker {
+            program,
+            entries: program.blocks.side_table(Entry::default()),
+        };
         let mut jumps = Vec::with_capacity(2 * order.len());
         for &block in order {
             for &edge in edges.of_block(block) {
@@ -81,8 +86,13 @@ impl Entries {
             }
         }
         marker.mark_from_outside_code(edges);
-        let predecessors = Lists::from_pairs(program.blocks.len(), &jumps, |&(from, to)| (to.index(), from));
-        Entries { entries: marker.entries, predecessors }
+        let predecessors = Lists::from_pairs(program.blocks.len(), &jumps, |&(from, to)| {
+            (to.index(), from)
+        });
+        Entries {
+            entries: marker.entries,
+            predecessors,
+        }
     }
 }
 
@@ -127,7 +137,14 @@ impl EntryMarker<'_> {
         }
         for root in program.roots() {
             let is_export = matches!(root.reason, RootReason::Export(_));
-            self.mark_reference(&root.to, if is_export { Reached::EXPORTED } else { Reached::ADDRESS_TAKEN });
+            self.mark_reference(
+                &root.to,
+                if is_export {
+                    Reached::EXPORTED
+                } else {
+                    Reached::ADDRESS_TAKEN
+                },
+            );
         }
     }
 
@@ -151,7 +168,10 @@ impl EntryMarker<'_> {
             Edge::Address(Target::Block(block)) => self.entries[block].reached |= how,
             // A call of a symbol may well reach this library's own definition.
             Edge::Address(Target::Symbol(symbol)) => {
-                if let Some(own) = self.program.symbols[symbol].definition.and_then(|definition| definition.block()) {
+                if let Some(own) = self.program.symbols[symbol]
+                    .definition
+                    .and_then(|definition| definition.block())
+                {
                     self.entries[own].reached |= Reached::ADDRESS_TAKEN;
                 }
             }

@@ -1,11 +1,15 @@
-//! How often each instruction runs: counted by a profile, or estimated from loops and the call graph.
+//! How often each instruction runs: counted by a profile, or estimated from loops and the call
+//! graph.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{Analyses, BlockId, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries, Target};
+use crate::{
+    Analyses, BlockId, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries,
+    Target,
+};
 
 /// How often a profile saw a block run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +39,12 @@ const MOST_WAYS: f32 = 2.0;
 const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
 const MARKED_HOT: f32 = 256.0;
-/// The least heat of code that was compiled for speed. At the default bias, a jump must then save some thirty
-/// instructions, which bounds what the code can lose whichever part of it turns out to be hot.
+/// The least heat of code that was compiled for speed. At the default bias, a jump must then save
+/// some thirty instructions, which bounds what the code can lose whichever part of it turns out to
+/// be hot.
 const COMPILED_FOR_SPEED: f32 = 16.0;
-/// How often an export, or a function whose address is taken, is called from outside. That may well be in a loop.
+/// How often an export, or a function whose address is taken, is called from outside. That may well
+/// be in a loop.
 const FROM_OUTSIDE: f32 = 4.0;
 /// Short functions are called more often: one of this many instructions counts double.
 const SHORT_FUNCTION: f32 = 200.0;
@@ -55,20 +61,30 @@ impl Heat {
         let mut runs = estimate(program, &analyses.entries(program), &summaries);
         level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
-        let is_for_speed =
-            |&block: &BlockId| summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed;
-        for block in analyses.block_order(program).par_iter().copied().filter(is_for_speed).collect::<Vec<_>>() {
+        let is_for_speed = |&block: &BlockId| {
+            summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed
+        };
+        for block in analyses
+            .block_order(program)
+            .par_iter()
+            .copied()
+            .filter(is_for_speed)
+            .collect::<Vec<_>>()
+        {
             runs[block] = runs[block].max(COMPILED_FOR_SPEED);
         }
         for count in counts {
             runs[count.block] = count.runs as f32;
         }
         relative_to_mean(program, &mut runs, counts.iter().map(|count| count.block));
-        let start = |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
+        let start =
+            |block: BlockId| Some((program.blocks[block].insts.first()?.origin, runs[block]));
         let mut runs: Vec<_> = program.block_order().filter_map(start).collect();
         runs.par_sort_by_key(|&(origin, _)| origin);
         let mut index = Vec::new();
-        for (before, &(origin, _)) in (0..).zip(runs.iter().filter(|(origin, _)| *origin != Origin::NONE)) {
+        for (before, &(origin, _)) in
+            (0..).zip(runs.iter().filter(|(origin, _)| *origin != Origin::NONE))
+        {
             index.resize((origin.0 / STRIDE) as usize + 1, before);
         }
         Heat { runs, index }
@@ -80,17 +96,27 @@ impl Heat {
         if inst.origin == Origin::NONE {
             return 0.0;
         }
-        let from =
-            self.index.get((inst.origin.0 / STRIDE) as usize).or(self.index.last()).map_or(0, |&from| from as usize);
-        let after = from + self.runs[from..].iter().take_while(|&&(origin, _)| origin <= inst.origin).count();
+        let from = self
+            .index
+            .get((inst.origin.0 / STRIDE) as usize)
+            .or(self.index.last())
+            .map_or(0, |&from| from as usize);
+        let after = from
+            + self.runs[from..]
+                .iter()
+                .take_while(|&&(origin, _)| origin <= inst.origin)
+                .count();
         after.checked_sub(1).map_or(0.0, |index| self.runs[index].1)
     }
 }
 
-/// A few deep loops would otherwise make up the whole mean, and beside them all other code would look cold.
+/// A few deep loops would otherwise make up the whole mean, and beside them all other code would
+/// look cold.
 fn level_peaks(program: &Program, runs: &mut IdVec<BlockId, f32>) {
-    let mut blocks: Vec<_> =
-        program.block_order().map(|block| (runs[block], program.blocks[block].insts.len())).collect();
+    let mut blocks: Vec<_> = program
+        .block_order()
+        .map(|block| (runs[block], program.blocks[block].insts.len()))
+        .collect();
     blocks.par_sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut insts_in_peak = blocks.iter().map(|&(_, len)| len).sum::<usize>() / PEAK_PART;
     for (heat, len) in blocks {
@@ -108,9 +134,18 @@ fn level_peaks(program: &Program, runs: &mut IdVec<BlockId, f32>) {
     }
 }
 
-fn relative_to_mean(program: &Program, runs: &mut IdVec<BlockId, f32>, blocks: impl Iterator<Item = BlockId>) {
-    let blocks: Vec<_> = blocks.map(|block| (block, program.blocks[block].insts.len() as f64)).collect();
-    let executed: f64 = blocks.iter().map(|&(block, len)| f64::from(runs[block]) * len).sum();
+fn relative_to_mean(
+    program: &Program,
+    runs: &mut IdVec<BlockId, f32>,
+    blocks: impl Iterator<Item = BlockId>,
+) {
+    let blocks: Vec<_> = blocks
+        .map(|block| (block, program.blocks[block].insts.len() as f64))
+        .collect();
+    let executed: f64 = blocks
+        .iter()
+        .map(|&(block, len)| f64::from(runs[block]) * len)
+        .sum();
     if executed > 0.0 {
         let scale = blocks.iter().map(|&(_, len)| len).sum::<f64>() / executed;
         for (block, _) in blocks {
@@ -130,32 +165,55 @@ enum SectionHint {
 }
 
 fn section_hint(program: &Program, block: BlockId) -> SectionHint {
-    let Some(first) = program.first_inst(block) else { return SectionHint::Absent };
-    let range = program.origins.partition_point(|range| range.start <= first.origin).checked_sub(1);
+    let Some(first) = program.first_inst(block) else {
+        return SectionHint::Absent;
+    };
+    let range = program
+        .origins
+        .partition_point(|range| range.start <= first.origin)
+        .checked_sub(1);
     let section = range.map_or(&[][..], |index| &program.origins[index].section);
-    let is = |prefix: &str| section.strip_prefix(prefix.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
+    let is = |prefix: &str| {
+        section
+            .strip_prefix(prefix.as_bytes())
+            .is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
+    };
     if is(".text.hot") {
         SectionHint::Hot
     } else if is(".text.speed") {
         SectionHint::ForSpeed
-    } else if [".text.unlikely", ".text.startup", ".text.exit", ".text.split"].into_iter().any(is) {
+    } else if [
+        ".text.unlikely",
+        ".text.startup",
+        ".text.exit",
+        ".text.split",
+    ]
+    .into_iter()
+    .any(is)
+    {
         SectionHint::Cold
     } else {
         SectionHint::Absent
     }
 }
 
-/// Only exact operations are used, so that the figures, and with them the output, are the same on every host.
+/// Only exact operations are used, so that the figures, and with them the output, are the same on
+/// every host.
 fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVec<BlockId, f32> {
     let mut runs = program.blocks.side_table(0.0);
-    let per_call = program.par_functions().flat_map_iter(|function| per_call(program, summaries, function));
+    let per_call = program
+        .par_functions()
+        .flat_map_iter(|function| per_call(program, summaries, function));
     for (block, share) in per_call.collect::<Vec<_>>() {
         runs[block] = share;
     }
     let calls = function_calls(program, entries, &runs);
     for &function in &program.function_order {
         let blocks = &program.functions[function].blocks;
-        let len = blocks.iter().map(|&block| program.blocks[block].insts.len()).sum::<usize>() as f32;
+        let len = blocks
+            .iter()
+            .map(|&block| program.blocks[block].insts.len())
+            .sum::<usize>() as f32;
         let calls = calls[function] * (1.0 + SHORT_FUNCTION / len.max(SHORTEST_FUNCTION));
         for &block in blocks {
             runs[block] *= calls;
@@ -164,8 +222,13 @@ fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVe
     runs
 }
 
-/// A function is as hot as the places that call it. The sum is damped, so that long chains and cycles settle.
-fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId, f32>) -> IdVec<FunctionId, f32> {
+/// A function is as hot as the places that call it. The sum is damped, so that long chains and
+/// cycles settle.
+fn function_calls(
+    program: &Program,
+    entries: &Entries,
+    per_call: &IdVec<BlockId, f32>,
+) -> IdVec<FunctionId, f32> {
     let mut edges = Vec::new();
     let mut from_outside = program.functions.side_table(0.0f32);
     for id in program.block_order() {
@@ -174,8 +237,14 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
             Target::Symbol(symbol) => program.symbols[symbol].definition?.block(),
             _ => inst.callee(),
         };
-        let targets = block.insts.iter().filter_map(own_definition).chain(program.successors(id));
-        let callees = targets.map(|target| program.blocks[target].function).filter(|&callee| callee != block.function);
+        let targets = block
+            .insts
+            .iter()
+            .filter_map(own_definition)
+            .chain(program.successors(id));
+        let callees = targets
+            .map(|target| program.blocks[target].function)
+            .filter(|&callee| callee != block.function);
         edges.extend(callees.map(|callee| (block.function, callee, per_call[id])));
         if (entries[id].reached - Reached::CASE).intersects(Reached::UNSEEN) {
             from_outside[block.function] = FROM_OUTSIDE;
@@ -205,14 +274,22 @@ fn function_calls(program: &Program, entries: &Entries, per_call: &IdVec<BlockId
 /// How often each block of a function runs for one call of it.
 fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> Vec<(BlockId, f32)> {
     let order = &program.functions[function].blocks;
-    let nodes: FxHashMap<BlockId, NodeIndex> = order.iter().copied().zip((0..).map(NodeIndex::new)).collect();
+    let nodes: FxHashMap<BlockId, NodeIndex> = order
+        .iter()
+        .copied()
+        .zip((0..).map(NodeIndex::new))
+        .collect();
     let mut graph = DiGraph::<(), ()>::with_capacity(order.len(), 2 * order.len());
     for _ in order {
         graph.add_node(());
     }
     let mut successors = Vec::new();
     for (place, &block) in order.iter().enumerate() {
-        successors.extend(program.successors(block).filter_map(|next| nodes.get(&next).copied()));
+        successors.extend(
+            program
+                .successors(block)
+                .filter_map(|next| nodes.get(&next).copied()),
+        );
         successors.sort_unstable();
         successors.dedup();
         for next in successors.drain(..) {
@@ -232,8 +309,18 @@ fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> V
     chance[0] = 1.0;
     let returns = |node: NodeIndex| summaries.of(order[node.index()]).returns;
     for &node in &forward {
-        let onward = || graph.neighbors(node).filter(|next| rank[next.index()] > rank[node.index()]);
-        let weight = |next: NodeIndex| if returns(next) || !returns(node) { 1.0 } else { UNLIKELY };
+        let onward = || {
+            graph
+                .neighbors(node)
+                .filter(|next| rank[next.index()] > rank[node.index()])
+        };
+        let weight = |next: NodeIndex| {
+            if returns(next) || !returns(node) {
+                1.0
+            } else {
+                UNLIKELY
+            }
+        };
         // A switch counts as one branch: which of its cases are the busy ones cannot be told.
         let total = onward().map(weight).sum::<f32>().clamp(1.0, MOST_WAYS);
         chance[node.index()] = chance[node.index()].min(1.0);
@@ -242,19 +329,30 @@ fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> V
         }
     }
     let mut looping = vec![1.0; order.len()];
-    let has_back_edge = graph.raw_edges().iter().any(|edge| rank[edge.target().index()] <= rank[edge.source().index()]);
+    let has_back_edge = graph
+        .raw_edges()
+        .iter()
+        .any(|edge| rank[edge.target().index()] <= rank[edge.source().index()]);
     if has_back_edge {
         weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
     }
-    order.iter().enumerate().map(|(place, &block)| (block, chance[place].sqrt() * looping[place])).collect()
+    order
+        .iter()
+        .enumerate()
+        .map(|(place, &block)| (block, chance[place].sqrt() * looping[place]))
+        .collect()
 }
 
-/// A loop is a strongly connected component, and the loops inside it are those left once its head is taken out.
+/// A loop is a strongly connected component, and the loops inside it are those left once its head
+/// is taken out.
 fn weigh_loops(graph: &DiGraph<(), ()>, rank: &[usize], looping: &mut [f32], levels: u32) {
     let mut component_of = vec![None; graph.node_count()];
     for (number, members) in kosaraju_scc(graph).into_iter().enumerate() {
         if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
-            let head = members.iter().copied().min_by_key(|member| rank[member.index()]);
+            let head = members
+                .iter()
+                .copied()
+                .min_by_key(|member| rank[member.index()]);
             for &member in &members {
                 looping[member.index()] *= LOOP;
                 if Some(member) != head {
@@ -266,7 +364,8 @@ fn weigh_loops(graph: &DiGraph<(), ()>, rank: &[usize], looping: &mut [f32], lev
     if levels > 1 && component_of.iter().any(Option::is_some) {
         let mut inner = graph.clone();
         let within = |(from, to): (NodeIndex, NodeIndex)| {
-            component_of[to.index()].is_some() && component_of[from.index()] == component_of[to.index()]
+            component_of[to.index()].is_some()
+                && component_of[from.index()] == component_of[to.index()]
         };
         inner.retain_edges(|graph, edge| graph.edge_endpoints(edge).is_some_and(within));
         weigh_loops(&inner, rank, looping, levels - 1);

@@ -2,14 +2,17 @@
 //!
 //! Calls between lifted blocks assume no calling convention. It is solved in two steps:
 //!
-//! 1. Backwards, each block gets a summary of the paths from it to a return: what they read before writing it, and
-//!    what they leave unwritten. A call is then the callee's summary, followed by the rest of the caller.
-//! 2. Forwards, what callers need after their calls flows into the callees, and on to their returns.
+//! 1. Backwards, each block gets a summary of the paths from it to a return: what they read before
+//!    writing it, and what they leave unwritten. A call is then the callee's summary, followed by
+//!    the rest of the caller.
+//! 2. Forwards, what callers need after their calls flows into the callees, and on to their
+//!    returns.
 //!
 //! So one caller's registers never look live in another.
 //!
-//! Code that the model does not show may read any register, since an attribute or inline assembly can give it any
-//! convention. So a register is dead only where lifted code is sure to overwrite it, or where the PLT may.
+//! Code that the model does not show may read any register, since an attribute or inline assembly
+//! can give it any convention. So a register is dead only where lifted code is sure to overwrite
+//! it, or where the PLT may.
 
 use std::sync::Arc;
 
@@ -19,8 +22,8 @@ use sotrim_isa::{Convention, Flow, RegSet};
 use super::frame::Frames;
 use super::per_block::PerBlock;
 use crate::{
-    Analyses, Block, BlockId, Cases, Entries, Entry, FlowGraph, IdVec, Inst, Join, Marks, Program, Reached, Target,
-    Unwind,
+    Analyses, Block, BlockId, Cases, Entries, Entry, FlowGraph, IdVec, Inst, Join, Marks, Program,
+    Reached, Target, Unwind,
 };
 
 /// What code outside the model is taken to read.
@@ -28,17 +31,19 @@ use crate::{
 pub enum Outside {
     /// The only safe answer for a value that the program could have a use for.
     Anything,
-    /// What the compilers' conventions pass, with every lifted function counted as outside too. A compiler had no
-    /// reason to compute what is dead even so.
+    /// What the compilers' conventions pass, with every lifted function counted as outside too. A
+    /// compiler had no reason to compute what is dead even so.
     Conventions,
-    /// The arguments and results of plain C. This serves for values that only the compiler's own sequences make.
+    /// The arguments and results of plain C. This serves for values that only the compiler's own
+    /// sequences make.
     PlainC,
 }
 
 /// What is live before each instruction of a block, and last what is live after them all.
 pub type LiveSets = SmallVec<[RegSet; 16]>;
 
-/// It stays a safe answer while instructions are removed, but not once a register is read where it was not.
+/// It stays a safe answer while instructions are removed, but not once a register is read where it
+/// was not.
 pub struct Liveness {
     rules: LivenessRules,
     paths: IdVec<BlockId, Paths>,
@@ -49,13 +54,26 @@ pub struct Liveness {
 impl Liveness {
     /// For one use. A pass asks [`Analyses`] instead.
     pub fn new(program: &Program, entries: &Entries) -> Liveness {
-        Liveness::assuming(Outside::Anything, program, entries, &mut Analyses::default())
+        Liveness::assuming(
+            Outside::Anything,
+            program,
+            entries,
+            &mut Analyses::default(),
+        )
     }
 
     /// Only the parts that do not depend on `outside` come from `analyses`.
-    pub fn assuming(outside: Outside, program: &Program, entries: &Entries, analyses: &mut Analyses) -> Liveness {
+    pub fn assuming(
+        outside: Outside,
+        program: &Program,
+        entries: &Entries,
+        analyses: &mut Analyses,
+    ) -> Liveness {
         let (frames, mut steps) = (analyses.frames(program), LivenessSteps::default());
-        let (graph, _) = rayon::join(|| analyses.flow_graph(program), || steps.update(program, outside, &frames));
+        let (graph, _) = rayon::join(
+            || analyses.flow_graph(program),
+            || steps.update(program, outside, &frames),
+        );
         Liveness::solve(outside, program, entries, &graph, &steps, frames)
     }
 
@@ -75,7 +93,9 @@ impl Liveness {
 
         let mut needs = program.blocks.side_table(None);
         for block in program.block_order() {
-            needs[block] = Some(rules.needs_of_unseen_callers(entries[block], summaries[block].scratch_written));
+            needs[block] = Some(
+                rules.needs_of_unseen_callers(entries[block], summaries[block].scratch_written),
+            );
         }
         graph.solve_forwards(&mut needs, |block, own, outflow| {
             let mut after = UntilReturn::default();
@@ -83,19 +103,33 @@ impl Liveness {
                 match step {
                     LivenessStep::Call(callee) => {
                         let registers = after.paths.live(own.registers);
-                        outflow.send(callee, &CallersNeeds { registers, scratch_results: RegSet::EMPTY });
+                        outflow.send(
+                            callee,
+                            &CallersNeeds {
+                                registers,
+                                scratch_results: RegSet::EMPTY,
+                            },
+                        );
                     }
-                    LivenessStep::Successor(next) | LivenessStep::LandingPad(next) => outflow.send(next, &own),
+                    LivenessStep::Successor(next) | LivenessStep::LandingPad(next) => {
+                        outflow.send(next, &own)
+                    }
                     LivenessStep::Exit(_) | LivenessStep::Run(..) => {}
                 }
                 after = rules.prepend(step, after, &summaries);
             }
         });
 
-        let all_of = |needs: &Option<CallersNeeds>| needs.map_or(RegSet::EMPTY, |it| it.registers | it.scratch_results);
+        let all_of = |needs: &Option<CallersNeeds>| {
+            needs.map_or(RegSet::EMPTY, |it| it.registers | it.scratch_results)
+        };
         Liveness {
             rules,
-            paths: summaries.values().iter().map(|summary| summary.paths).collect(),
+            paths: summaries
+                .values()
+                .iter()
+                .map(|summary| summary.paths)
+                .collect(),
             after_return: needs.values().iter().map(all_of).collect(),
         }
     }
@@ -114,15 +148,23 @@ impl Liveness {
             LivenessStep::Successor(next) => live | self.paths[next].live(after_return),
             LivenessStep::Exit(paths) => live | paths.live(after_return),
             LivenessStep::Call(callee) => self.paths[callee].live(live),
-            LivenessStep::LandingPad(pad) => live | self.rules.unwinding().then(self.paths[pad]).live(after_return),
+            LivenessStep::LandingPad(pad) => {
+                live | self
+                    .rules
+                    .unwinding()
+                    .then(self.paths[pad])
+                    .live(after_return)
+            }
             LivenessStep::Run(paths, _) => paths.live(live),
         };
         let mut sets = LiveSets::from_elem(RegSet::EMPTY, insts.len() + 1);
         let mut live = RegSet::EMPTY;
-        self.rules.of_block_end(program, block, |step| live = live_before(step, live));
+        self.rules
+            .of_block_end(program, block, |step| live = live_before(step, live));
         for (inst, live_after) in insts.iter().zip(&mut sets[1..]).rev() {
             *live_after = live;
-            self.rules.of_inst(inst, |step| live = live_before(step, live));
+            self.rules
+                .of_inst(inst, |step| live = live_before(step, live));
         }
         sets[0] = live;
         sets
@@ -147,18 +189,27 @@ struct Paths {
 impl Paths {
     /// Paths that never come back.
     const fn reading(read: RegSet) -> Paths {
-        Paths { read, kept: RegSet::EMPTY }
+        Paths {
+            read,
+            kept: RegSet::EMPTY,
+        }
     }
 
     #[inline]
     fn or(self, other: Paths) -> Paths {
-        Paths { read: self.read | other.read, kept: self.kept | other.kept }
+        Paths {
+            read: self.read | other.read,
+            kept: self.kept | other.kept,
+        }
     }
 
     /// These paths, followed by `rest`.
     #[inline]
     fn then(self, rest: Paths) -> Paths {
-        Paths { read: self.live(rest.read), kept: self.kept & rest.kept }
+        Paths {
+            read: self.live(rest.read),
+            kept: self.kept & rest.kept,
+        }
     }
 
     /// What is live at their start.
@@ -176,18 +227,21 @@ struct UntilReturn {
     scratch_written: RegSet,
 }
 
-/// The fact of the second step: what the callers of a block's function may read once it has returned.
+/// The fact of the second step: what the callers of a block's function may read once it has
+/// returned.
 #[derive(Clone, Copy, Default)]
 struct CallersNeeds {
     registers: RegSet,
-    /// The scratch registers in which it may hand a result to an unseen caller. These do not spread to its callees.
+    /// The scratch registers in which it may hand a result to an unseen caller. These do not spread
+    /// to its callees.
     scratch_results: RegSet,
 }
 
 impl Join for CallersNeeds {
     #[inline]
     fn join(&mut self, other: &CallersNeeds) -> bool {
-        let grows = !self.registers.covers(other.registers) || !self.scratch_results.covers(other.scratch_results);
+        let grows = !self.registers.covers(other.registers)
+            || !self.scratch_results.covers(other.scratch_results);
         self.registers |= other.registers;
         self.scratch_results |= other.scratch_results;
         grows
@@ -206,15 +260,20 @@ enum LivenessStep {
     Run(Paths, RegSet),
 }
 
-/// Each block as its steps, from its end to its start. The solver reads these, as they are far fewer than the
-/// instructions.
+/// Each block as its steps, from its end to its start. The solver reads these, as they are far
+/// fewer than the instructions.
 #[derive(Default)]
 pub(super) struct LivenessSteps(PerBlock<LivenessStep>);
 
 impl LivenessSteps {
-    /// Says whether any changed. `outside` must be the same each time. With `Conventions`, they also depend on where
-    /// functions start, so they cannot be updated, only made anew.
-    pub(super) fn update(&mut self, program: &Program, outside: Outside, frames: &Arc<Frames>) -> bool {
+    /// Says whether any changed. `outside` must be the same each time. With `Conventions`, they
+    /// also depend on where functions start, so they cannot be updated, only made anew.
+    pub(super) fn update(
+        &mut self,
+        program: &Program,
+        outside: Outside,
+        frames: &Arc<Frames>,
+    ) -> bool {
         let rules = LivenessRules::new(program, outside, frames.clone());
         self.0.update(program, |block, steps| {
             rules.of_block_end(program, block, |step| steps.push(step));
@@ -243,27 +302,47 @@ struct LivenessRules {
 impl LivenessRules {
     fn new(program: &Program, outside: Outside, frames: Arc<Frames>) -> LivenessRules {
         let convention = program.convention();
-        LivenessRules { convention, outside, frames, link: convention.link.into_iter().collect() }
+        LivenessRules {
+            convention,
+            outside,
+            frames,
+            link: convention.link.into_iter().collect(),
+        }
     }
 
     /// The summary before a step, from the one after it.
     #[inline]
-    fn prepend(&self, step: LivenessStep, after: UntilReturn, at_start: &IdVec<BlockId, UntilReturn>) -> UntilReturn {
+    fn prepend(
+        &self,
+        step: LivenessStep,
+        after: UntilReturn,
+        at_start: &IdVec<BlockId, UntilReturn>,
+    ) -> UntilReturn {
         let (paths, written) = match step {
-            LivenessStep::Successor(next) => (after.paths.or(at_start[next].paths), at_start[next].scratch_written),
+            LivenessStep::Successor(next) => (
+                after.paths.or(at_start[next].paths),
+                at_start[next].scratch_written,
+            ),
             LivenessStep::Exit(paths) => (after.paths.or(paths), RegSet::EMPTY),
             LivenessStep::Call(callee) => (at_start[callee].paths.then(after.paths), RegSet::EMPTY),
-            LivenessStep::LandingPad(pad) => {
-                (after.paths.or(self.unwinding().then(at_start[pad].paths)), at_start[pad].scratch_written)
-            }
+            LivenessStep::LandingPad(pad) => (
+                after.paths.or(self.unwinding().then(at_start[pad].paths)),
+                at_start[pad].scratch_written,
+            ),
             LivenessStep::Run(paths, written) => (paths.then(after.paths), written),
         };
-        UntilReturn { paths, scratch_written: after.scratch_written | written }
+        UntilReturn {
+            paths,
+            scratch_written: after.scratch_written | written,
+        }
     }
 
     /// The way from a call that throws to its landing pad.
     fn unwinding(&self) -> Paths {
-        Paths { read: RegSet::EMPTY, kept: self.convention.callee_saved - self.convention.landing_pad_sets }
+        Paths {
+            read: RegSet::EMPTY,
+            kept: self.convention.callee_saved - self.convention.landing_pad_sets,
+        }
     }
 
     fn needs_of_unseen_callers(&self, entry: Entry, scratch_written: RegSet) -> CallersNeeds {
@@ -273,7 +352,8 @@ impl LivenessRules {
         } else if entry.reached.intersects(Reached::UNSEEN) {
             match self.outside {
                 Outside::Anything => {
-                    // The caller cannot count on what the PLT may have changed, unless the function then set it.
+                    // The caller cannot count on what the PLT may have changed, unless the function
+                    // then set it.
                     let spoilt = self.call_kills(entry.is_named_by_code) - RegSet::FLAGS;
                     needs.registers = !(spoilt | self.link);
                     if !entry.reached.contains(Reached::CASE) {
@@ -293,7 +373,9 @@ impl LivenessRules {
         for next in program.successors(id) {
             add(LivenessStep::Successor(next));
             if self.outside == Outside::Conventions && is_tail_call(program, block, next) {
-                add(LivenessStep::Exit(Paths::reading(self.convention.call_reads)));
+                add(LivenessStep::Exit(Paths::reading(
+                    self.convention.call_reads,
+                )));
             }
         }
         if let Some(last) = block.terminator() {
@@ -308,7 +390,8 @@ impl LivenessRules {
     #[inline]
     fn of_inst(&self, inst: &Inst, mut add: impl FnMut(LivenessStep)) {
         let effects = inst.op.effects;
-        let mut read = (effects.reads | self.frames.unwinder_reads(inst.unwind)).with(self.convention.stack_pointer);
+        let mut read = (effects.reads | self.frames.unwinder_reads(inst.unwind))
+            .with(self.convention.stack_pointer);
         if inst.op.flow.is_call() {
             add(match inst.callee() {
                 Some(callee) => LivenessStep::Call(callee),
@@ -324,33 +407,62 @@ impl LivenessRules {
         if inst.is_observed() {
             // A scratch register that the function never sets holds nothing of the program's.
             let is_set = inst.marks.contains(Marks::PRIVATE_CONVENTION);
-            read |= !self.link - if is_set { RegSet::EMPTY } else { RegSet::of(self.convention.scratch) };
+            read |= !self.link
+                - if is_set {
+                    RegSet::EMPTY
+                } else {
+                    RegSet::of(self.convention.scratch)
+                };
         }
         let scratch_written = (effects.writes & self.convention.call_kills) - RegSet::FLAGS;
-        add(LivenessStep::Run(Paths { read, kept: !effects.writes }, scratch_written));
+        add(LivenessStep::Run(
+            Paths {
+                read,
+                kept: !effects.writes,
+            },
+            scratch_written,
+        ));
     }
 
     /// The paths through a block's last instruction that lead to no block.
     fn leaving(&self, block: &Block, last: &Inst) -> Paths {
         match last.op.flow {
             Flow::Trap => Paths::reading(self.link),
-            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => Paths::reading(!self.link),
+            Flow::Return if last.marks.contains(Marks::PRIVATE_CONVENTION) => {
+                Paths::reading(!self.link)
+            }
             Flow::Return => {
                 let results = match self.outside {
                     Outside::Conventions => self.convention.return_reads,
                     Outside::Anything | Outside::PlainC => RegSet::EMPTY,
                 };
                 // The flags that the release of a frame leaves behind are no result.
-                let flag_setter = block.insts.iter().rfind(|inst| inst.op.effects.writes.intersects(RegSet::FLAGS));
+                let flag_setter = block
+                    .insts
+                    .iter()
+                    .rfind(|inst| inst.op.effects.writes.intersects(RegSet::FLAGS));
                 let stack = self.convention.stack_pointer;
-                let is_release = flag_setter.is_some_and(|inst| inst.op.effects.writes.contains(stack));
-                let kept = if is_release { !RegSet::FLAGS } else { RegSet::ALL };
-                Paths { read: self.convention.callee_saved | results, kept }
+                let is_release =
+                    flag_setter.is_some_and(|inst| inst.op.effects.writes.contains(stack));
+                let kept = if is_release {
+                    !RegSet::FLAGS
+                } else {
+                    RegSet::ALL
+                };
+                Paths {
+                    read: self.convention.callee_saved | results,
+                    kept,
+                }
             }
-            _ if last.destination().is_some() || matches!(block.cases, Cases::Table(_)) => Paths::default(),
+            _ if last.destination().is_some() || matches!(block.cases, Cases::Table(_)) => {
+                Paths::default()
+            }
             _ => {
                 let callee = self.unseen_callee(last);
-                Paths { read: callee.read | self.link, ..callee }
+                Paths {
+                    read: callee.read | self.link,
+                    ..callee
+                }
             }
         }
     }
@@ -366,12 +478,21 @@ impl LivenessRules {
             Outside::Conventions => self.convention.call_reads,
             Outside::PlainC => self.convention.arguments,
         };
-        Paths { read, kept: !self.call_kills(inst.operand().is_none()) }
+        Paths {
+            read,
+            kept: !self.call_kills(inst.operand().is_none()),
+        }
     }
 
-    /// What no caller counts on after a call. A call through a pointer may go to a function that the compiler knew.
+    /// What no caller counts on after a call. A call through a pointer may go to a function that
+    /// the compiler knew.
     fn call_kills(&self, may_be_known: bool) -> RegSet {
-        self.convention.call_kills - if may_be_known { self.convention.pointer_call_spares } else { RegSet::EMPTY }
+        self.convention.call_kills
+            - if may_be_known {
+                self.convention.pointer_call_spares
+            } else {
+                RegSet::EMPTY
+            }
     }
 }
 

@@ -13,15 +13,22 @@ pub struct PerBlock<T> {
 }
 
 impl<T: Copy + PartialEq + Send + Sync> PerBlock<T> {
-    /// Brings the lists up to date, and says whether any changed. `fill` writes a block's list into an empty vector.
-    /// What it writes must depend only on the block and on its cases.
-    pub fn update(&mut self, program: &Program, fill: impl Fn(BlockId, &mut Vec<T>) + Sync) -> bool {
+    /// Brings the lists up to date, and says whether any changed. `fill` writes a block's list into
+    /// an empty vector. What it writes must depend only on the block and on its cases.
+    pub fn update(
+        &mut self,
+        program: &Program,
+        fill: impl Fn(BlockId, &mut Vec<T>) + Sync,
+    ) -> bool {
         let mut stale = program.blocks.edited_since(self.blocks_seen);
         if program.tables.revision() != self.tables_seen && stale.len() < program.blocks.len() {
             let is_edited = |table| program.tables.edited_at(table) > self.tables_seen;
-            stale.extend(program.find_blocks(|block| matches!(block.cases, Cases::Table(table) if is_edited(table))));
+            stale.extend(program.find_blocks(
+                |block| matches!(block.cases, Cases::Table(table) if is_edited(table)),
+            ));
         }
-        (self.blocks_seen, self.tables_seen) = (program.blocks.revision(), program.tables.revision());
+        (self.blocks_seen, self.tables_seen) =
+            (program.blocks.revision(), program.tables.revision());
         self.lists.grow_to(program.blocks.len());
 
         let changes_among = |blocks: &[BlockId]| {
@@ -36,7 +43,8 @@ impl<T: Copy + PartialEq + Send + Sync> PerBlock<T> {
             }
             (changed, lists)
         };
-        let changes: Vec<(Vec<BlockId>, Lists<T>)> = stale.par_chunks(BLOCKS_A_TASK).map(changes_among).collect();
+        let changes: Vec<(Vec<BlockId>, Lists<T>)> =
+            stale.par_chunks(BLOCKS_A_TASK).map(changes_among).collect();
         let mut any_changed = false;
         for (blocks, lists) in changes {
             for (number, block) in blocks.into_iter().enumerate() {
@@ -50,7 +58,11 @@ impl<T: Copy + PartialEq + Send + Sync> PerBlock<T> {
 
 impl<T> Default for PerBlock<T> {
     fn default() -> Self {
-        PerBlock { lists: Lists::default(), blocks_seen: Revision::default(), tables_seen: Revision::default() }
+        PerBlock {
+            lists: Lists::default(),
+            blocks_seen: Revision::default(),
+            tables_seen: Revision::default(),
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! What the program's roots lead to: the mark phase of garbage collection.
 
 use super::edges::{Edge, Edges};
-use crate::{ActionsId, BlockId, DataId, IdVec, Marker, Placement, Program, Ref, SectionId, TableId, Target};
+use crate::{
+    ActionsId, BlockId, DataId, IdVec, Marker, Placement, Program, Ref, SectionId, TableId, Target,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Reachable {
@@ -34,7 +36,12 @@ impl Reachable {
                 Some(block) => edges.of_block(block),
                 None => match search.pending.pop() {
                     Some(target) => search.visit(target, edges),
-                    None => return Reachable { blocks: search.blocks, data: search.data },
+                    None => {
+                        return Reachable {
+                            blocks: search.blocks,
+                            data: search.data,
+                        };
+                    }
                 },
             };
             for &edge in onward {
@@ -83,7 +90,8 @@ impl Search<'_> {
             Edge::Catches(actions) => {
                 if mark(&mut self.actions[actions]) {
                     let references = self.program.actions[actions].references();
-                    self.pending.extend(references.map(|reference| reference.target));
+                    self.pending
+                        .extend(references.map(|reference| reference.target));
                 }
             }
         }
@@ -108,12 +116,19 @@ impl Search<'_> {
             }
             Target::Table(table) | Target::TableBase(table) => {
                 if mark(&mut self.tables[table]) {
-                    self.pending.extend(program.tables[table].targets.iter().copied().map(Target::Block));
+                    self.pending.extend(
+                        program.tables[table]
+                            .targets
+                            .iter()
+                            .copied()
+                            .map(Target::Block),
+                    );
                 }
             }
             Target::Symbol(symbol) => self.follow_all(&program.symbols[symbol].definition),
             Target::Marker(Marker::SectionStart(section) | Marker::SectionEnd(section)) => {
-                self.pending.extend(self.sections[section].drain(..).map(Target::Data));
+                self.pending
+                    .extend(self.sections[section].drain(..).map(Target::Data));
             }
             Target::Marker(_) | Target::Absolute => {}
         }

@@ -1,6 +1,7 @@
 //! What a call of each block may do: whether it returns, and which registers it writes.
 //!
-//! Any callee may throw: a signal handler or an asynchronous cancellation can unwind through any instruction.
+//! Any callee may throw: a signal handler or an asynchronous cancellation can unwind through any
+//! instruction.
 
 use sotrim_isa::{Flow, RegSet};
 
@@ -15,10 +16,16 @@ pub struct Summary {
 }
 
 impl Summary {
-    const ANYTHING: Summary = Summary { returns: true, writes: RegSet::ALL };
+    const ANYTHING: Summary = Summary {
+        returns: true,
+        writes: RegSet::ALL,
+    };
 
     fn or(self, other: Summary) -> Summary {
-        Summary { returns: self.returns | other.returns, writes: self.writes | other.writes }
+        Summary {
+            returns: self.returns | other.returns,
+            writes: self.writes | other.writes,
+        }
     }
 }
 
@@ -52,7 +59,9 @@ impl Summaries {
                 match event {
                     BlockEvent::Writes(registers) => summary.writes |= registers,
                     BlockEvent::Returns => summary.returns = true,
-                    BlockEvent::MayGoTo(to) => summary = summary.or(of_target(to, of_blocks, &never_returns)),
+                    BlockEvent::MayGoTo(to) => {
+                        summary = summary.or(of_target(to, of_blocks, &never_returns))
+                    }
                     BlockEvent::Calls(to) => {
                         let callee = of_target(to, of_blocks, &never_returns);
                         summary.writes |= callee.writes;
@@ -64,7 +73,10 @@ impl Summaries {
             }
             summary
         });
-        Summaries { of_blocks, never_returns }
+        Summaries {
+            of_blocks,
+            never_returns,
+        }
     }
 
     #[inline]
@@ -80,7 +92,10 @@ impl Summaries {
 }
 
 fn never_returns(symbol: &Symbol) -> bool {
-    symbol.scope == Scope::Imported && NEVER_RETURN.iter().any(|known| known.as_bytes() == &*symbol.name)
+    symbol.scope == Scope::Imported
+        && NEVER_RETURN
+            .iter()
+            .any(|known| known.as_bytes() == &*symbol.name)
 }
 
 /// `target` is `None` for an indirect call or jump.
@@ -92,7 +107,10 @@ fn of_target(
 ) -> Summary {
     match target {
         Some(Target::Block(block)) => of_blocks[block],
-        Some(Target::Symbol(symbol)) => Summary { returns: !never_returns[symbol], writes: RegSet::ALL },
+        Some(Target::Symbol(symbol)) => Summary {
+            returns: !never_returns[symbol],
+            writes: RegSet::ALL,
+        },
         _ => Summary::ANYTHING,
     }
 }
@@ -113,7 +131,8 @@ pub(super) struct BlockEvents(PerBlock<BlockEvent>);
 impl BlockEvents {
     /// Says whether any changed.
     pub(super) fn update(&mut self, program: &Program) -> bool {
-        self.0.update(program, |block, events| list_events(program, block, events))
+        self.0
+            .update(program, |block, events| list_events(program, block, events))
     }
 }
 
@@ -121,7 +140,11 @@ fn list_events(program: &Program, id: BlockId, events: &mut Vec<BlockEvent>) {
     let block = &program.blocks[id];
     let mut writes = RegSet::EMPTY;
     for inst in &block.insts {
-        writes |= if inst.is_observed() { RegSet::ALL } else { inst.op.effects.writes };
+        writes |= if inst.is_observed() {
+            RegSet::ALL
+        } else {
+            inst.op.effects.writes
+        };
         match inst.op.flow {
             Flow::Trap | Flow::Next => {}
             Flow::Call | Flow::CallIndirect => {
@@ -130,15 +153,24 @@ fn list_events(program: &Program, id: BlockId, events: &mut Vec<BlockEvent>) {
                     writes = RegSet::ALL;
                     events.push(BlockEvent::MayGoTo(Some(Target::Block(pad))));
                 }
-                events.extend([BlockEvent::Writes(writes), BlockEvent::Calls(inst.direct_target())]);
+                events.extend([
+                    BlockEvent::Writes(writes),
+                    BlockEvent::Calls(inst.direct_target()),
+                ]);
             }
             Flow::Return => events.push(BlockEvent::Returns),
             Flow::JumpIndirect if matches!(block.cases, Cases::Table(_)) => {}
             // A branch to a block is among the successors.
             Flow::Jump | Flow::Branch if inst.destination().is_some() => {}
-            Flow::Jump | Flow::Branch | Flow::JumpIndirect => events.push(BlockEvent::MayGoTo(inst.direct_target())),
+            Flow::Jump | Flow::Branch | Flow::JumpIndirect => {
+                events.push(BlockEvent::MayGoTo(inst.direct_target()))
+            }
         }
     }
     events.push(BlockEvent::Writes(writes));
-    events.extend(program.successors(id).map(|next| BlockEvent::MayGoTo(Some(Target::Block(next)))));
+    events.extend(
+        program
+            .successors(id)
+            .map(|next| BlockEvent::MayGoTo(Some(Target::Block(next)))),
+    );
 }

@@ -1,12 +1,14 @@
 //! The places that a data-flow analysis has yet to visit.
 //!
-//! It sweeps them in order, again and again, and skips those that are not listed. A chain of cycles takes as many
-//! sweeps as it has links, so finding the next listed place must not take time with the length of the gap.
+//! It sweeps them in order, again and again, and skips those that are not listed. A chain of cycles
+//! takes as many sweeps as it has links, so finding the next listed place must not take time with
+//! the length of the gap.
 
 const BITS: usize = u64::BITS as usize;
 
 pub struct Worklist {
-    /// Level 0 has a bit for each place. Each level above has a bit for each word below that is not zero.
+    /// Level 0 has a bit for each place. Each level above has a bit for each word below that is not
+    /// zero.
     levels: Vec<Vec<u64>>,
     /// The first place that the current sweep has not passed.
     ahead: usize,
@@ -44,7 +46,9 @@ impl Worklist {
 
     #[inline]
     pub fn pop(&mut self) -> Option<usize> {
-        let place = self.first_from(0, self.ahead).or_else(|| self.first_from(0, 0))?;
+        let place = self
+            .first_from(0, self.ahead)
+            .or_else(|| self.first_from(0, 0))?;
         self.ahead = place + 1;
         let mut bit = place;
         for words in &mut self.levels {
@@ -79,7 +83,11 @@ mod tests {
     fn sweeps_as_a_sorted_set_would() {
         let mut rng = fastrand::Rng::with_seed(1);
         for count in [0, 1, 63, 64, 65, 4096, 4097, 9000] {
-            let (mut list, mut set, mut ahead) = (Worklist::full(count), (0..count).collect::<BTreeSet<_>>(), 0);
+            let (mut list, mut set, mut ahead) = (
+                Worklist::full(count),
+                (0..count).collect::<BTreeSet<_>>(),
+                0,
+            );
             while let Some(&place) = set.range(ahead..).next().or(set.first()) {
                 assert_eq!(list.pop(), Some(place));
                 set.remove(&place);

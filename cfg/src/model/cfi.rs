@@ -1,6 +1,7 @@
 //! The DWARF call-frame instructions (CFI) that turn one unwind row into another.
 //!
-//! The writer encodes them into `.eh_frame`, and the passes price a rewrite by them, so both go by this one list.
+//! The writer encodes them into `.eh_frame`, and the passes price a rewrite by them, so both go by
+//! this one list.
 //!
 //! ```text
 //! from  cfa = sp+8
@@ -49,13 +50,17 @@ pub enum CfiInstruction<'a> {
 impl Row {
     /// The instructions that set up this row in a CIE.
     pub fn cfi(&self) -> impl Iterator<Item = CfiInstruction<'_>> {
-        let rules = self.rules.iter().map(|(reg, rule)| CfiInstruction::SetRule(*reg, rule));
+        let rules = self
+            .rules
+            .iter()
+            .map(|(reg, rule)| CfiInstruction::SetRule(*reg, rule));
         std::iter::once(define_cfa(&self.cfa)).chain(rules)
     }
 
     /// The fewest instructions that turn this row into `to`.
     pub fn cfi_to<'a>(&'a self, to: &'a Row) -> impl Iterator<Item = CfiInstruction<'a>> {
-        let signing = (self.return_address_signed != to.return_address_signed).then_some(CfiInstruction::NegateRaState);
+        let signing = (self.return_address_signed != to.return_address_signed)
+            .then_some(CfiInstruction::NegateRaState);
         let cfa = match (&self.cfa, &to.cfa) {
             (old, new) if old == new => None,
             (Cfa::Offset { offset: old, .. }, Cfa::Offset { base, offset }) if old == offset => {
@@ -67,7 +72,10 @@ impl Row {
             (_, new) => Some(define_cfa(new)),
         };
         let cleared = self.rules.iter().filter(|(reg, _)| to.rule(*reg).is_none());
-        let set = to.rules.iter().filter(|(reg, rule)| self.rule(*reg) != Some(rule));
+        let set = to
+            .rules
+            .iter()
+            .filter(|(reg, rule)| self.rule(*reg) != Some(rule));
         (signing.into_iter().chain(cfa))
             .chain(cleared.map(|(reg, _)| CfiInstruction::ClearRule(*reg)))
             .chain(set.map(|(reg, rule)| CfiInstruction::SetRule(*reg, rule)))
@@ -82,8 +90,8 @@ fn define_cfa(cfa: &Cfa) -> CfiInstruction<'_> {
 }
 
 impl CfiInstruction<'_> {
-    /// Its size in a small frame with low register numbers. The exact size depends on the CIE, which the writer
-    /// chooses only once the passes are done.
+    /// Its size in a small frame with low register numbers. The exact size depends on the CIE,
+    /// which the writer chooses only once the passes are done.
     pub fn typical_size(self) -> u32 {
         let offset_size = |offset: i64| if offset < 128 { 1 } else { 2 };
         match self {
@@ -94,14 +102,15 @@ impl CfiInstruction<'_> {
             CfiInstruction::DefCfaExpression(expression) => 2 + expression.len() as u32,
             CfiInstruction::SetRule(_, Rule::Undefined | Rule::At(_)) => 2,
             CfiInstruction::SetRule(_, Rule::Is(_) | Rule::In(_)) => 3,
-            CfiInstruction::SetRule(_, Rule::AtExpression(expression) | Rule::IsExpression(expression)) => {
-                3 + expression.len() as u32
-            }
+            CfiInstruction::SetRule(
+                _,
+                Rule::AtExpression(expression) | Rule::IsExpression(expression),
+            ) => 3 + expression.len() as u32,
         }
     }
 
-    /// Appends its shortest form. `cie` is the row that the CIE sets up, and `data_alignment` is the CIE's factor for
-    /// offsets, which is negative and divides every offset that needs it.
+    /// Appends its shortest form. `cie` is the row that the CIE sets up, and `data_alignment` is
+    /// the CIE's factor for offsets, which is negative and divides every offset that needs it.
     pub fn encode(self, cie: &Row, data_alignment: i64, out: &mut Vec<u8>) {
         match self {
             CfiInstruction::NegateRaState => out.push(NEGATE_RA_STATE),
@@ -126,9 +135,14 @@ impl CfiInstruction<'_> {
                 out.push(DEF_CFA_EXPRESSION);
                 put_block(out, expression);
             }
-            // `DW_CFA_restore` goes back to the CIE's rule, so it clears only a register that has none there.
-            CfiInstruction::ClearRule(reg) if cie.rule(reg).is_some() => put_register(out, SAME_VALUE, reg),
-            CfiInstruction::ClearRule(reg) => put_short_register(out, [RESTORE, RESTORE_EXTENDED], reg),
+            // `DW_CFA_restore` goes back to the CIE's rule, so it clears only a register that has
+            // none there.
+            CfiInstruction::ClearRule(reg) if cie.rule(reg).is_some() => {
+                put_register(out, SAME_VALUE, reg)
+            }
+            CfiInstruction::ClearRule(reg) => {
+                put_short_register(out, [RESTORE, RESTORE_EXTENDED], reg)
+            }
             CfiInstruction::SetRule(reg, rule) => put_rule(out, reg, rule, data_alignment),
         }
     }
@@ -137,9 +151,14 @@ impl CfiInstruction<'_> {
 /// Only the factored form of a CFA offset can be negative. It is also shorter for some offsets.
 fn is_better_factored(offset: i64, data_alignment: i64) -> bool {
     let factored = offset / data_alignment;
-    let factored_bits = if factored < 0 { 65 - factored.leading_ones() } else { 65 - factored.leading_zeros() };
+    let factored_bits = if factored < 0 {
+        65 - factored.leading_ones()
+    } else {
+        65 - factored.leading_zeros()
+    };
     let plain_bits = 64 - (offset | 1).leading_zeros();
-    offset < 0 || (offset % data_alignment == 0 && factored_bits.div_ceil(7) < plain_bits.div_ceil(7))
+    offset < 0
+        || (offset % data_alignment == 0 && factored_bits.div_ceil(7) < plain_bits.div_ceil(7))
 }
 
 fn put_rule(out: &mut Vec<u8>, reg: DwarfReg, rule: &Rule, data_alignment: i64) {
@@ -179,7 +198,11 @@ fn put_register(out: &mut Vec<u8>, opcode: u8, reg: DwarfReg) {
 
 /// For an instruction that has a short form, with the register in its opcode.
 fn put_short_register(out: &mut Vec<u8>, [short, long]: [u8; 2], reg: DwarfReg) {
-    if reg.0 < SHORT_REGISTERS { out.push(short | reg.0 as u8) } else { put_register(out, long, reg) }
+    if reg.0 < SHORT_REGISTERS {
+        out.push(short | reg.0 as u8)
+    } else {
+        put_register(out, long, reg)
+    }
 }
 
 fn put_block(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -210,7 +233,14 @@ mod tests {
     const REG: DwarfReg = DwarfReg(3);
 
     fn encoded(instruction: CfiInstruction) -> Vec<u8> {
-        let cie = Row { cfa: Cfa::Offset { base: REG, offset: 0 }, rules: Vec::new(), return_address_signed: false };
+        let cie = Row {
+            cfa: Cfa::Offset {
+                base: REG,
+                offset: 0,
+            },
+            rules: Vec::new(),
+            return_address_signed: false,
+        };
         let mut out = Vec::new();
         instruction.encode(&cie, -8, &mut out);
         out
@@ -219,7 +249,13 @@ mod tests {
     #[test]
     fn the_typical_size_is_exact_in_a_small_frame() {
         use CfiInstruction::*;
-        let rules = [Rule::Undefined, Rule::At(-16), Rule::Is(8), Rule::In(REG), Rule::AtExpression(vec![1, 2])];
+        let rules = [
+            Rule::Undefined,
+            Rule::At(-16),
+            Rule::Is(8),
+            Rule::In(REG),
+            Rule::AtExpression(vec![1, 2]),
+        ];
         let others = [
             NegateRaState,
             DefCfa(REG, 16),
@@ -229,7 +265,11 @@ mod tests {
             ClearRule(REG),
         ];
         for instruction in rules.iter().map(|rule| SetRule(REG, rule)).chain(others) {
-            assert_eq!(encoded(instruction).len() as u32, instruction.typical_size(), "{instruction:?}");
+            assert_eq!(
+                encoded(instruction).len() as u32,
+                instruction.typical_size(),
+                "{instruction:?}"
+            );
         }
     }
 
@@ -239,8 +279,16 @@ mod tests {
             let (mut plain, mut factored) = (vec![DEF_CFA_OFFSET], vec![DEF_CFA_OFFSET_SF]);
             put_uleb(&mut plain, offset as u64);
             put_sleb(&mut factored, offset / -8);
-            let expected = if factored.len() < plain.len() { factored } else { plain };
-            assert_eq!(encoded(CfiInstruction::DefCfaOffset(offset)), expected, "{offset}");
+            let expected = if factored.len() < plain.len() {
+                factored
+            } else {
+                plain
+            };
+            assert_eq!(
+                encoded(CfiInstruction::DefCfaOffset(offset)),
+                expected,
+                "{offset}"
+            );
         }
     }
 }

@@ -2,11 +2,15 @@
 
 use sotrim_isa::{Flow, InstSet, Op};
 
-use crate::{BlockId, DescentId, FunctionId, Handler, Identity, InputId, Links, Name, Ref, TableId, Target, Unwind};
+use crate::{
+    BlockId, DescentId, FunctionId, Handler, Identity, InputId, Links, Name, Ref, TableId, Target,
+    Unwind,
+};
 
 /// Blocks that are laid out together under one name.
 ///
-/// A function is not a unit of control flow: any block may be called, and may lead to a block of another function.
+/// A function is not a unit of control flow: any block may be called, and may lead to a block of
+/// another function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     pub name: Name,
@@ -15,9 +19,11 @@ pub struct Function {
     pub set: InstSet,
     /// In layout order. Empty once the function is removed.
     pub blocks: Vec<BlockId>,
-    /// The alignment of the first block that the program may rely on. What only serves speed is not kept here.
+    /// The alignment of the first block that the program may rely on. What only serves speed is not
+    /// kept here.
     pub align: u32,
-    /// Of the first block's address. Even a function with no instructions gets an address of its own.
+    /// Of the first block's address. Even a function with no instructions gets an address of its
+    /// own.
     pub identity: Identity,
     /// Kept even if nothing refers to it.
     pub retained: bool,
@@ -28,12 +34,14 @@ pub struct Function {
 pub struct Block {
     pub function: FunctionId,
     pub insts: Vec<Inst>,
-    /// Where control goes if it runs off the end. Unconditional jumps to blocks, local tail calls among them, are
-    /// all spelled this way: the layout decides which need an instruction. `None` after a call means that the call
-    /// does not return. After a trap it is where a handler that steps over the trap resumes.
+    /// Where control goes if it runs off the end. Unconditional jumps to blocks, local tail calls
+    /// among them, are all spelled this way: the layout decides which need an instruction. `None`
+    /// after a call means that the call does not return. After a trap it is where a handler that
+    /// steps over the trap resumes.
     pub next: Option<BlockId>,
-    /// Where a final indirect jump may go. A block with cases and nothing else is a *dispatcher*: it takes no bytes,
-    /// and stands for its cases in the lists of several jumps, which keeps the number of edges linear.
+    /// Where a final indirect jump may go. A block with cases and nothing else is a *dispatcher*:
+    /// it takes no bytes, and stands for its cases in the lists of several jumps, which keeps the
+    /// number of edges linear.
     pub cases: Cases,
     /// Above 1 only for a label whose address the program can see.
     pub align: u8,
@@ -71,22 +79,26 @@ bitflags::bitflags! {
         const GLUED = 1;
         /// Memory below the stack pointer may hold a value here, or be no stack at all.
         const RED_ZONE = 1 << 1;
-        /// A call, jump, return or observed place that keeps no known convention: everything is live across it.
+        /// A call, jump, return or observed place that keeps no known convention: everything is
+        /// live across it.
         const PRIVATE_CONVENTION = 1 << 2;
         /// No compiler wrote it, so what looks dead or redundant may be meant.
         const HANDWRITTEN = 1 << 3;
         /// Its function is left as it is: the user asked for that, or the whole of it is hardened.
         const KEEP = 1 << 4;
-        /// Nothing in the input explains it, so it is neither removed nor changed. It may be shared as it is.
+        /// Nothing in the input explains it, so it is neither removed nor changed. It may be shared
+        /// as it is.
         const DELIBERATE = 1 << 5;
-        /// A tool or a signal handler may stop here, and read or write any register. It stays where it is.
+        /// A tool or a signal handler may stop here, and read or write any register. It stays where
+        /// it is.
         const OBSERVED = 1 << 6;
         /// A return or a jump that the output follows with a barrier against speculation.
         const FENCED = 1 << 7;
     }
 }
 
-/// A byte of the input's code, numbered through all inputs. See [`OriginRange`](crate::OriginRange).
+/// A byte of the input's code, numbered through all inputs. See
+/// [`OriginRange`](crate::OriginRange).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Origin(pub u32);
 
@@ -107,16 +119,17 @@ pub enum TableForm {
     FromTable,
     /// Signed 32-bit distances from the GOT.
     FromGot,
-    /// Unsigned distances from [`Target::TableBase`](crate::Target::TableBase), divided by the instruction
-    /// alignment. The layout picks the base and the narrowest width that fits. The instruction that loads an entry
-    /// has [`Field::TableWidth`](sotrim_isa::Field::TableWidth) and the table as its operand. The one that supplies
-    /// the base names `TableBase`: as an address if its fixup counts from the place, and as the distance from the
-    /// table if it counts from zero.
+    /// Unsigned distances from [`Target::TableBase`](crate::Target::TableBase), divided by the
+    /// instruction alignment. The layout picks the base and the narrowest width that fits. The
+    /// instruction that loads an entry has [`Field::TableWidth`](sotrim_isa::Field::TableWidth) and
+    /// the table as its operand. The one that supplies the base names `TableBase`: as an address if
+    /// its fixup counts from the place, and as the distance from the table if it counts from zero.
     Scaled,
-    /// Right after the jump, as bytes or halfwords that count halfwords forwards. The jump itself has
-    /// `Field::TableWidth` and the table as its operand.
+    /// Right after the jump, as bytes or halfwords that count halfwords forwards. The jump itself
+    /// has `Field::TableWidth` and the table as its operand.
     Inline,
-    /// A jump to each case, in a row that starts one instruction after the jump, whose operand is as for `Inline`.
+    /// A jump to each case, in a row that starts one instruction after the jump, whose operand is
+    /// as for `Inline`.
     Jumps,
 }
 
@@ -135,7 +148,14 @@ impl TableForm {
 impl Inst {
     /// An instruction with no operand, handler or origin.
     pub fn new(op: Op, unwind: Unwind) -> Inst {
-        Inst { op, links: Links::EMPTY, unwind, origin: Origin::NONE, descent: None, marks: Marks::empty() }
+        Inst {
+            op,
+            links: Links::EMPTY,
+            unwind,
+            origin: Origin::NONE,
+            descent: None,
+            marks: Marks::empty(),
+        }
     }
 
     /// Present exactly when `op` has a fixup.
@@ -200,7 +220,13 @@ impl Inst {
 
 impl Block {
     pub fn new(function: FunctionId, insts: Vec<Inst>, next: Option<BlockId>) -> Block {
-        Block { function, insts, next, cases: Cases::None, align: 1 }
+        Block {
+            function,
+            insts,
+            next,
+            cases: Cases::None,
+            align: 1,
+        }
     }
 
     pub fn is_dispatcher(&self) -> bool {

@@ -11,7 +11,8 @@ pub struct Data {
     pub input: Option<InputId>,
     pub placement: Placement,
     pub contents: Contents,
-    /// The address is `phase` modulo `align`. A piece of a section keeps its place in the section's alignment.
+    /// The address is `phase` modulo `align`. A piece of a section keeps its place in the section's
+    /// alignment.
     pub align: u32,
     pub phase: u32,
     /// Sorted by offset.
@@ -58,7 +59,8 @@ pub struct DataFixup {
 pub enum Placement {
     Code,
     ReadOnly,
-    /// One entry of a mergeable section of strings, with its terminator. It is laid out with `ReadOnly`.
+    /// One entry of a mergeable section of strings, with its terminator. It is laid out with
+    /// `ReadOnly`.
     String,
     /// Read-only once it is relocated.
     Relro,
@@ -69,8 +71,8 @@ pub enum Placement {
     /// These two keep the order of [`Program::data_order`](crate::Program::data_order).
     InitArray,
     FiniArray,
-    /// A section that keeps its name, and its members' order and padding: `.init`, notes, and any section that
-    /// the program or a tool may look for by name.
+    /// A section that keeps its name, and its members' order and padding: `.init`, notes, and any
+    /// section that the program or a tool may look for by name.
     Named(SectionId),
 }
 
@@ -87,7 +89,8 @@ pub struct NamedSection {
 pub enum Identity {
     /// It could, if the address is taken or exported.
     Significant,
-    /// The compiler says that it cannot: a mergeable entry, or a symbol missing from the address-significance table.
+    /// The compiler says that it cannot: a mergeable entry, or a symbol missing from the
+    /// address-significance table.
     Insignificant,
 }
 

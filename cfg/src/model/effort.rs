@@ -6,6 +6,7 @@ pub enum Effort {
     Fast,
     #[default]
     Default,
-    /// The driver links many times, to search for the best options. Each of those links works as with `Default`.
+    /// The driver links many times, to search for the best options. Each of those links works as
+    /// with `Default`.
     Max,
 }

@@ -86,7 +86,10 @@ impl<I: Id, T> IdVec<I, T> {
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
-        self.items.iter().enumerate().map(|(index, item)| (I::new(index), item))
+        self.items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (I::new(index), item))
     }
 
     pub fn values(&self) -> &[T] {
@@ -111,7 +114,10 @@ impl<I, T> Default for IdVec<I, T> {
 
 impl<I, T> From<Vec<T>> for IdVec<I, T> {
     fn from(items: Vec<T>) -> Self {
-        IdVec { items, id: PhantomData }
+        IdVec {
+            items,
+            id: PhantomData,
+        }
     }
 }
 
@@ -143,7 +149,10 @@ pub struct Interner<I, T> {
 
 impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
     pub fn intern(&mut self, value: T) -> I {
-        *self.ids.entry(value).or_insert_with_key(|value| self.values.push(value.clone()))
+        *self
+            .ids
+            .entry(value)
+            .or_insert_with_key(|value| self.values.push(value.clone()))
     }
 
     pub fn find(&self, value: &T) -> Option<I> {
@@ -157,7 +166,10 @@ impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
 
 impl<I, T> Default for Interner<I, T> {
     fn default() -> Self {
-        Interner { values: IdVec::default(), ids: FxHashMap::default() }
+        Interner {
+            values: IdVec::default(),
+            ids: FxHashMap::default(),
+        }
     }
 }
 

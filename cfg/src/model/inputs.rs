@@ -10,8 +10,9 @@ const DATA: u64 = 0xc000_0000;
 
 /// The debug sections of one object, unpacked and relocated.
 ///
-/// Nothing has an address yet. So each relocated address is a stand-in, which [`DebugObject::place`] reads back. Those for
-/// code keep their distances, as the lengths and offsets in DWARF need.
+/// Nothing has an address yet. So each relocated address is a stand-in, which
+/// [`DebugObject::place`] reads back. Those for code keep their distances, as the lengths and
+/// offsets in DWARF need.
 #[derive(Debug, Default)]
 pub struct DebugObject {
     pub name: String,
@@ -31,14 +32,21 @@ pub enum DebugTarget {
 
 impl DebugObject {
     pub fn section(&self, name: &str) -> &[u8] {
-        self.sections.iter().find(|section| section.0 == name).map_or(&[], |section| &section.1)
+        self.sections
+            .iter()
+            .find(|section| section.0 == name)
+            .map_or(&[], |section| &section.1)
     }
 
     pub fn place(&self, address: u64) -> DebugTarget {
-        let data = address.checked_sub(DATA).and_then(|index| self.data.get(usize::try_from(index).ok()?));
+        let data = address
+            .checked_sub(DATA)
+            .and_then(|index| self.data.get(usize::try_from(index).ok()?));
         match data {
             Some(&(data, offset)) => DebugTarget::Data(data, offset),
-            None if (CODE..GONE).contains(&address) => DebugTarget::Code(Origin((address - CODE) as u32)),
+            None if (CODE..GONE).contains(&address) => {
+                DebugTarget::Code(Origin((address - CODE) as u32))
+            }
             None => DebugTarget::Gone,
         }
     }

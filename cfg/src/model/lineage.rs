@@ -1,4 +1,5 @@
-//! Which instructions of the input an instruction stands for, once passes have shared or copied code.
+//! Which instructions of the input an instruction stands for, once passes have shared or copied
+//! code.
 //!
 //! Passes write this down as they go and never read it, so it has no effect on the library.
 
@@ -16,7 +17,10 @@ pub struct Trace {
 
 impl Inst {
     pub fn trace(&self) -> Trace {
-        Trace { origin: self.origin, descent: self.descent }
+        Trace {
+            origin: self.origin,
+            descent: self.descent,
+        }
     }
 }
 
@@ -45,8 +49,8 @@ pub struct Role {
     pub in_routine: bool,
     /// It stands at the origin, but is not that instruction.
     pub is_added: bool,
-    /// The work of the routines that it leads to, in order. Thousands of roles may share a piece, which lists as
-    /// many origins, so only [`Lineage::work`] spells it out.
+    /// The work of the routines that it leads to, in order. Thousands of roles may share a piece,
+    /// which lists as many origins, so only [`Lineage::work`] spells it out.
     pub enters: SmallVec<[DescentId; 2]>,
     /// The calls in whose place it was copied, innermost first.
     pub inlined_at: Vec<Origin>,
@@ -87,7 +91,8 @@ pub struct Lineage {
     /// The jump that ended a block in the input, where the block's `next` stands for one.
     pub jumps: FxHashMap<BlockId, Origin>,
     descents: IdVec<DescentId, Descent>,
-    /// Where the first byte of an object went. An object that lost its start has moved within itself.
+    /// Where the first byte of an object went. An object that lost its start has moved within
+    /// itself.
     moved_data: FxHashMap<DataId, SmallVec<[(DataId, i64); 1]>>,
 }
 
@@ -104,7 +109,10 @@ impl Lineage {
         let mut pending: SmallVec<[_; 4]> = smallvec::smallvec![(trace, Role::at(trace.origin))];
         while let Some((trace, mut role)) = pending.pop() {
             if trace.descent.is_none() && pending.is_empty() && roles.is_empty() {
-                return smallvec::smallvec![Role { origin: trace.origin, ..role }];
+                return smallvec::smallvec![Role {
+                    origin: trace.origin,
+                    ..role
+                }];
             }
             role.origin = trace.origin;
             if !seen.insert((trace.descent, role.clone())) {
@@ -113,41 +121,86 @@ impl Lineage {
             match trace.descent.map(|id| &self.descents[id]) {
                 None => roles.push(role),
                 Some(&Descent::Folded { kept, other }) => {
-                    pending.extend([(other, Role { is_folded: true, ..role.clone() }), (kept, role)]);
+                    pending.extend([
+                        (
+                            other,
+                            Role {
+                                is_folded: true,
+                                ..role.clone()
+                            },
+                        ),
+                        (kept, role),
+                    ]);
                 }
-                Some(&Descent::Merged { kept, other }) => pending.extend([(other, role.clone()), (kept, role)]),
+                Some(&Descent::Merged { kept, other }) => {
+                    pending.extend([(other, role.clone()), (kept, role)])
+                }
                 Some(Descent::Routine(sites)) => {
-                    pending.extend(sites.iter().rev().map(|&site| (site, Role { in_routine: true, ..role.clone() })));
+                    pending.extend(sites.iter().rev().map(|&site| {
+                        (
+                            site,
+                            Role {
+                                in_routine: true,
+                                ..role.clone()
+                            },
+                        )
+                    }));
                 }
                 Some(Descent::Enters { place, .. }) => {
                     role.enters.extend(trace.descent);
                     pending.push((*place, role));
                 }
-                Some(&Descent::Added(place)) => pending.push((place, Role { is_added: true, ..role })),
-                Some(&Descent::Inlined { inst, call }) => roles.extend(self.inlined(&role, inst, call, input)),
+                Some(&Descent::Added(place)) => pending.push((
+                    place,
+                    Role {
+                        is_added: true,
+                        ..role
+                    },
+                )),
+                Some(&Descent::Inlined { inst, call }) => {
+                    roles.extend(self.inlined(&role, inst, call, input))
+                }
             }
         }
         roles
     }
 
-    /// The origins whose work is done by the routine that an element of [`Role::enters`] stands for, in order.
+    /// The origins whose work is done by the routine that an element of [`Role::enters`] stands
+    /// for, in order.
     pub fn work(&self, entered: DescentId, input: &dyn Ancestry) -> Vec<Origin> {
-        let Descent::Enters { replaced, .. } = &self.descents[entered] else { return Vec::new() };
-        replaced.iter().flat_map(|&trace| self.roles(trace, input)).map(|role| role.origin).collect()
+        let Descent::Enters { replaced, .. } = &self.descents[entered] else {
+            return Vec::new();
+        };
+        replaced
+            .iter()
+            .flat_map(|&trace| self.roles(trace, input))
+            .map(|role| role.origin)
+            .collect()
     }
 
-    /// Both the call and the instruction may stand for thousands, so each call gets only the roles that it led to.
+    /// Both the call and the instruction may stand for thousands, so each call gets only the roles
+    /// that it led to.
     fn inlined(&self, outer: &Role, inst: Trace, call: Trace, input: &dyn Ancestry) -> Vec<Role> {
         let insts = self.roles(inst, input);
-        let (mut by_function, mut in_routines) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
+        let (mut by_function, mut in_routines) = (
+            FxHashMap::<_, Vec<_>>::default(),
+            FxHashMap::<_, Vec<_>>::default(),
+        );
         for inst in &insts {
             if inst.in_routine {
                 in_routines.entry(inst.origin).or_default().push(inst);
             } else {
-                by_function.entry(input.function_at(inst.host())).or_default().push(inst);
+                by_function
+                    .entry(input.function_at(inst.host()))
+                    .or_default()
+                    .push(inst);
             }
         }
-        let guesses: Vec<&Role> = insts.iter().filter(|inst| !inst.in_routine).take(MOST_GUESSES).collect();
+        let guesses: Vec<&Role> = insts
+            .iter()
+            .filter(|inst| !inst.in_routine)
+            .take(MOST_GUESSES)
+            .collect();
 
         let (mut roles, mut seen) = (Vec::new(), FxHashSet::default());
         for call in self.roles(call, input) {
@@ -158,22 +211,37 @@ impl Lineage {
                 enters: outer.enters.iter().chain(&inst.enters).copied().collect(),
                 ..inst.clone()
             };
-            let called = input.callee_at(call.origin).and_then(|callee| by_function.get(&Some(callee)));
+            let called = input
+                .callee_at(call.origin)
+                .and_then(|callee| by_function.get(&Some(callee)));
             for inst in called.unwrap_or(&guesses) {
                 let mut role = copy(inst, inst.is_folded && called.is_none());
-                role.inlined_at.extend([call.origin].iter().chain(&call.inlined_at));
+                role.inlined_at
+                    .extend([call.origin].iter().chain(&call.inlined_at));
                 roles.push(role);
             }
             // A routine that is inlined gives a site its own instructions back.
             for &entered in &call.enters {
-                if !in_routines.is_empty() && seen.insert((entered, call.is_folded, call.in_routine)) {
+                if !in_routines.is_empty()
+                    && seen.insert((entered, call.is_folded, call.in_routine))
+                {
                     let work = self.work(entered, input);
-                    let own = work.iter().filter_map(|origin| in_routines.get(origin)).flatten();
+                    let own = work
+                        .iter()
+                        .filter_map(|origin| in_routines.get(origin))
+                        .flatten();
                     roles.extend(own.map(|inst| copy(inst, inst.is_folded)));
                 }
             }
         }
-        if roles.is_empty() { vec![Role { is_added: true, ..Role::at(call.origin) }] } else { roles }
+        if roles.is_empty() {
+            vec![Role {
+                is_added: true,
+                ..Role::at(call.origin)
+            }]
+        } else {
+            roles
+        }
     }
 
     /// Notes that byte `n` of `from` is now byte `n + offset` of `to`.
@@ -185,9 +253,14 @@ impl Lineage {
     pub fn data_place(&self, mut data: DataId, mut offset: i64) -> (DataId, i64) {
         let moves = |data| self.moved_data.get(&data).into_iter().flatten().copied();
         // Objects lose their starts when the code is lifted, before any is stored in another.
-        offset += moves(data).filter(|&(to, _)| to == data).map(|(_, by)| by).sum::<i64>();
+        offset += moves(data)
+            .filter(|&(to, _)| to == data)
+            .map(|(_, by)| by)
+            .sum::<i64>();
         for _ in 0..self.moved_data.len() {
-            let Some((to, by)) = moves(data).rfind(|&(to, _)| to != data) else { break };
+            let Some((to, by)) = moves(data).rfind(|&(to, _)| to != data) else {
+                break;
+            };
             (data, offset) = (to, offset + by);
         }
         (data, offset)

@@ -1,7 +1,8 @@
 //! The operand and the exception handler of an instruction, packed into ten bytes.
 //!
-//! Every analysis reads every instruction, so their size decides the speed of a link. The common forms are stored in
-//! place, and the rest behind a pointer. Each pair has one form, so two pairs are equal if their forms are.
+//! Every analysis reads every instruction, so their size decides the speed of a link. The common
+//! forms are stored in place, and the rest behind a pointer. Each pair has one form, so two pairs
+//! are equal if their forms are.
 
 use sotrim_isa::{Pool, Via};
 
@@ -43,14 +44,30 @@ impl Links {
     pub fn new(operand: Option<Ref>, handler: Handler) -> Links {
         Links(match (operand, handler) {
             (None, Handler::Propagate) => PackedLinks::Empty,
-            (Some(Ref { target, offset, via, addend: 0, anchor: None }), Handler::Propagate)
-                if let Ok(offset) = i32::try_from(offset) =>
-            {
-                PackedLinks::Operand { target, via, offset: Unaligned(offset) }
-            }
-            (Some(Ref { target, offset: 0, via, addend: 0, anchor: None }), Handler::Never) => {
-                PackedLinks::NoThrow { target, via }
-            }
+            (
+                Some(Ref {
+                    target,
+                    offset,
+                    via,
+                    addend: 0,
+                    anchor: None,
+                }),
+                Handler::Propagate,
+            ) if let Ok(offset) = i32::try_from(offset) => PackedLinks::Operand {
+                target,
+                via,
+                offset: Unaligned(offset),
+            },
+            (
+                Some(Ref {
+                    target,
+                    offset: 0,
+                    via,
+                    addend: 0,
+                    anchor: None,
+                }),
+                Handler::Never,
+            ) => PackedLinks::NoThrow { target, via },
             _ => PackedLinks::Pooled(Unaligned(RARE_LINKS.intern((operand, handler)))),
         })
     }
@@ -59,9 +76,11 @@ impl Links {
     pub fn operand(self) -> Option<Ref> {
         match self.0 {
             PackedLinks::Empty => None,
-            PackedLinks::Operand { target, via, offset: Unaligned(offset) } => {
-                Some(Ref::new(target, offset.into(), via))
-            }
+            PackedLinks::Operand {
+                target,
+                via,
+                offset: Unaligned(offset),
+            } => Some(Ref::new(target, offset.into(), via)),
             PackedLinks::NoThrow { target, via } => Some(Ref::new(target, 0, via)),
             PackedLinks::Pooled(Unaligned(&(operand, _))) => operand,
         }
@@ -97,13 +116,36 @@ mod tests {
     fn every_pair_comes_back_and_differs_from_the_others() {
         let (block, actions) = (BlockId::new(7), ActionsId::new(1));
         let data = |offset| Ref::new(Target::Data(DataId::new(0)), offset, Via::Got);
-        let mut operands = vec![None, Some(Ref::branch(block)), Some(Ref::direct(Target::Marker(Marker::Got)))];
-        operands.extend([0, -1, i32::MAX.into(), 1 << 31, i64::MIN].map(|offset| Some(data(offset))));
-        operands.extend([Some(Ref { addend: 4, ..data(0) }), Some(Ref { anchor: Some(block), ..data(0) })]);
-        let land = Handler::Land { pad: block, actions, args_size: 16 };
+        let mut operands = vec![
+            None,
+            Some(Ref::branch(block)),
+            Some(Ref::direct(Target::Marker(Marker::Got))),
+        ];
+        operands
+            .extend([0, -1, i32::MAX.into(), 1 << 31, i64::MIN].map(|offset| Some(data(offset))));
+        operands.extend([
+            Some(Ref {
+                addend: 4,
+                ..data(0)
+            }),
+            Some(Ref {
+                anchor: Some(block),
+                ..data(0)
+            }),
+        ]);
+        let land = Handler::Land {
+            pad: block,
+            actions,
+            args_size: 16,
+        };
         let mut seen = Vec::new();
         for operand in operands {
-            for handler in [Handler::Propagate, Handler::Never, Handler::Unlisted(actions), land] {
+            for handler in [
+                Handler::Propagate,
+                Handler::Never,
+                Handler::Unlisted(actions),
+                land,
+            ] {
                 let links = Links::new(operand, handler);
                 assert_eq!((links.operand(), links.handler()), (operand, handler));
                 assert_eq!(links, Links::new(operand, handler));

@@ -29,14 +29,19 @@ impl<T> Lists<T> {
     /// For each number, those whose lists name it, in rising order.
     pub fn inverse(&self, named: impl Fn(&T) -> Option<usize>) -> Lists<u32> {
         let named = &named;
-        let pairs = (0..self.count())
-            .flat_map(|source| self[source].iter().filter_map(named).map(move |target| (target, source as u32)));
+        let pairs = (0..self.count()).flat_map(|source| {
+            self[source]
+                .iter()
+                .filter_map(named)
+                .map(move |target| (target, source as u32))
+        });
         Lists::from_pairs(self.count(), &pairs.collect::<Vec<_>>(), |&pair| pair)
     }
 }
 
 impl<T: Copy> Lists<T> {
-    /// `place` gives the number of the list that a pair goes into, and its item. Items keep their order.
+    /// `place` gives the number of the list that a pair goes into, and its item. Items keep their
+    /// order.
     pub fn from_pairs<P>(count: usize, pairs: &[P], place: impl Fn(&P) -> (usize, T)) -> Lists<T> {
         let mut spans = vec![0..0; count];
         for pair in pairs {
@@ -48,7 +53,9 @@ impl<T: Copy> Lists<T> {
             *span = total..total;
             total += len;
         }
-        let mut items = pairs.first().map_or(Vec::new(), |any| vec![place(any).1; pairs.len()]);
+        let mut items = pairs
+            .first()
+            .map_or(Vec::new(), |any| vec![place(any).1; pairs.len()]);
         for pair in pairs {
             let (number, item) = place(pair);
             items[spans[number].end as usize] = item;
@@ -73,7 +80,10 @@ impl<T: Copy> Lists<T> {
 
 impl<T> Default for Lists<T> {
     fn default() -> Self {
-        Lists { spans: Vec::new(), items: Vec::new() }
+        Lists {
+            spans: Vec::new(),
+            items: Vec::new(),
+        }
     }
 }
 

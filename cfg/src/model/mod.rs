@@ -21,11 +21,14 @@ mod verify;
 
 pub use cfi::CfiInstruction;
 pub use code::{Block, Cases, Function, Inst, JumpTable, Marks, Origin, TableForm};
-pub use data::{Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement, Producer};
+pub use data::{
+    Contents, Data, DataFixup, Identity, Label, LabelKind, NamedSection, Opaque, Placement,
+    Producer,
+};
 pub use effort::Effort;
 pub use ids::{
-    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId, SectionId, SymbolId,
-    TableId,
+    ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId,
+    SectionId, SymbolId, TableId,
 };
 pub use inputs::{DebugObject, DebugTarget, MergedBitcode};
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
@@ -35,7 +38,9 @@ pub use program::{Input, OriginRange, OutputKind, Program, Protections};
 pub use reference::{Marker, Ref, Target};
 pub use rigid::{KeptRelocation, Rigid, RigidCode, Segment, Span, TagValue};
 pub use roots::{Root, RootReason};
-pub use symbol::{Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
+pub use symbol::{
+    Binding, Interface, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility,
+};
 pub use tracked::{Revision, Tracked};
 pub use unwind::{Action, Actions, Cfa, Handler, RawCie, RawFrame, Row, Rule, Unwind};
 pub use verify::{VerifyError, verify};

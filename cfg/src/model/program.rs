@@ -4,17 +4,18 @@ use rayon::prelude::*;
 use sotrim_isa::{Arch, Convention};
 
 use crate::{
-    Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId, Inst, Interface,
-    Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement, Rigid, Row, RowId, SectionId, Symbol,
-    SymbolId, TableId, Tracked, Unwind,
+    Actions, ActionsId, Block, BlockId, Cases, Data, DataId, Function, FunctionId, IdVec, InputId,
+    Inst, Interface, Interner, JumpTable, Lineage, Marks, Name, NamedSection, Origin, Placement,
+    Rigid, Row, RowId, SectionId, Symbol, SymbolId, TableId, Tracked, Unwind,
 };
 
 const FUNCTIONS_A_TASK: usize = 32;
 
 /// What each front end yields, the passes rewrite, and `emit` writes.
 ///
-/// An entity is never deleted from its vector, so ids stay valid. A function or an object is part of the output while
-/// `function_order` or `data_order` lists it. A jump table is, while something listed refers to it.
+/// An entity is never deleted from its vector, so ids stay valid. A function or an object is part
+/// of the output while `function_order` or `data_order` lists it. A jump table is, while something
+/// listed refers to it.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub arch: Arch,
@@ -24,7 +25,8 @@ pub struct Program {
     pub tables: Tracked<TableId, JumpTable>,
     pub data: Tracked<DataId, Data>,
     pub function_order: Vec<FunctionId>,
-    /// The order of the input. It binds the layout only where a [`Placement`](crate::Placement) says so.
+    /// The order of the input. It binds the layout only where a [`Placement`](crate::Placement)
+    /// says so.
     pub data_order: Vec<DataId>,
     /// The symbols whose functions and data the user wants first, in that order.
     pub symbol_order: Vec<SymbolId>,
@@ -116,16 +118,25 @@ impl Program {
     /// The blocks of the output, in layout order.
     #[inline]
     pub fn block_order(&self) -> impl DoubleEndedIterator<Item = BlockId> {
-        self.function_order.iter().flat_map(|&function| self.functions[function].blocks.iter().copied())
+        self.function_order
+            .iter()
+            .flat_map(|&function| self.functions[function].blocks.iter().copied())
     }
 
-    /// The functions of the output, for work in parallel. Their sizes differ so much that tasks must be short.
+    /// The functions of the output, for work in parallel. Their sizes differ so much that tasks
+    /// must be short.
     pub fn par_functions(&self) -> impl IndexedParallelIterator<Item = FunctionId> {
-        self.function_order.par_iter().copied().with_max_len(FUNCTIONS_A_TASK)
+        self.function_order
+            .par_iter()
+            .copied()
+            .with_max_len(FUNCTIONS_A_TASK)
     }
 
     pub fn insts_of(&self, function: FunctionId) -> impl Iterator<Item = &Inst> {
-        self.functions[function].blocks.iter().flat_map(|&block| &self.blocks[block].insts)
+        self.functions[function]
+            .blocks
+            .iter()
+            .flat_map(|&block| &self.blocks[block].insts)
     }
 
     pub fn mark_function(&mut self, function: FunctionId, marks: Marks) {
@@ -138,7 +149,8 @@ impl Program {
 
     /// Whether the function needs an exception table.
     pub fn has_handlers(&self, function: FunctionId) -> bool {
-        self.insts_of(function).any(|inst| inst.handler().actions().is_some())
+        self.insts_of(function)
+            .any(|inst| inst.handler().actions().is_some())
     }
 
     /// The blocks that a block's final indirect jump may go to.
@@ -155,12 +167,17 @@ impl Program {
     #[inline]
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
         let block = &self.blocks[id];
-        block.next.into_iter().chain(block.taken()).chain(self.cases(id).iter().copied())
+        block
+            .next
+            .into_iter()
+            .chain(block.taken())
+            .chain(self.cases(id).iter().copied())
     }
 
     /// The instruction that runs first from `block`, past empty blocks. `None` if there is none.
     pub fn first_inst(&self, mut block: BlockId) -> Option<&Inst> {
-        // Empty blocks can form a loop. Floyd's cycle detection finds it: `slow` follows at half the speed.
+        // Empty blocks can form a loop. Floyd's cycle detection finds it: `slow` follows at half
+        // the speed.
         let mut slow = block;
         for step in 0.. {
             if let Some(inst) = self.blocks[block].insts.first() {
@@ -179,6 +196,7 @@ impl Program {
 
     /// The frame at a jump to `block`, which is the frame at its first instruction.
     pub fn unwind_at(&self, block: BlockId) -> Unwind {
-        self.first_inst(block).map_or(Unwind::Absent, |inst| inst.unwind)
+        self.first_inst(block)
+            .map_or(Unwind::Absent, |inst| inst.unwind)
     }
 }

@@ -12,8 +12,8 @@ pub enum Target {
     Table(TableId),
     /// The address that a [scaled](crate::TableForm::Scaled) table's entries count from.
     TableBase(TableId),
-    /// What the loader finds for a symbol: an import, a definition that can be replaced, or an ifunc. A reference
-    /// that is bound at link time names the block or data itself.
+    /// What the loader finds for a symbol: an import, a definition that can be replaced, or an
+    /// ifunc. A reference that is bound at link time names the block or data itself.
     Symbol(SymbolId),
     Marker(Marker),
     /// The addend is the value, wherever the library is loaded.
@@ -43,10 +43,11 @@ pub enum Marker {
     SectionEnd(SectionId),
 }
 
-/// The address of `target`, or of the slot or stub that `via` names, plus `addend`, less the `anchor`'s address.
+/// The address of `target`, or of the slot or stub that `via` names, plus `addend`, less the
+/// `anchor`'s address.
 ///
-/// A slot holds the address of `target` plus `offset`. Without a slot `offset` and `addend` would mean the same, so
-/// `addend` is then zero. Either may lead outside the target.
+/// A slot holds the address of `target` plus `offset`. Without a slot `offset` and `addend` would
+/// mean the same, so `addend` is then zero. Either may lead outside the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ref {
     pub target: Target,
@@ -60,7 +61,13 @@ pub struct Ref {
 
 impl Ref {
     pub const fn new(target: Target, offset: i64, via: Via) -> Ref {
-        Ref { target, offset, via, addend: 0, anchor: None }
+        Ref {
+            target,
+            offset,
+            via,
+            addend: 0,
+            anchor: None,
+        }
     }
 
     pub const fn direct(target: Target) -> Ref {

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use crate::{
-    Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, Id, IdVec, Inst, Interner, Links, Program, Ref,
+    Action, Actions, ActionsId, Block, BlockId, Cases, Data, Handler, Id, IdVec, Inst, Interner,
+    Links, Program, Ref,
 };
 
 impl Actions {
@@ -36,8 +37,12 @@ impl Data {
 
     pub fn references_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
         let frames = self.opaque.iter_mut().flat_map(|opaque| &mut opaque.frames);
-        let unwinding = frames.flat_map(|frame| frame.lsda.iter_mut().chain(&mut frame.cie.personality));
-        self.fixups.iter_mut().map(|fixup| &mut fixup.to).chain(unwinding)
+        let unwinding =
+            frames.flat_map(|frame| frame.lsda.iter_mut().chain(&mut frame.cie.personality));
+        self.fixups
+            .iter_mut()
+            .map(|fixup| &mut fixup.to)
+            .chain(unwinding)
     }
 }
 
@@ -49,11 +54,21 @@ impl Block {
             if let Some(destination) = inst.destination() {
                 inst.set_operand(Some(Ref::branch(instead(destination))));
             }
-            if let Handler::Land { pad, actions, args_size } = inst.handler() {
-                inst.set_handler(Handler::Land { pad: instead(pad), actions, args_size });
+            if let Handler::Land {
+                pad,
+                actions,
+                args_size,
+            } = inst.handler()
+            {
+                inst.set_handler(Handler::Land {
+                    pad: instead(pad),
+                    actions,
+                    args_size,
+                });
             }
         }
-        // A label is reached through a table, which is redirected, or through its address, which is not.
+        // A label is reached through a table, which is redirected, or through its address, which is
+        // not.
         if let Cases::Labels(labels) = &mut self.cases {
             let moved: Vec<_> = labels.iter().map(|&label| instead(label)).collect();
             labels.extend(moved);
@@ -64,8 +79,9 @@ impl Block {
 }
 
 impl Program {
-    /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the interface. It
-    /// writes only to the blocks that change, so that the analyses of the others stay valid.
+    /// Applies `change` to every [`Ref`]: operands, fixups, symbols, exception types and the
+    /// interface. It writes only to the blocks that change, so that the analyses of the others stay
+    /// valid.
     pub fn for_each_ref_mut(&mut self, change: impl Fn(&mut Ref) + Sync) {
         let mut actions = Interner::default();
         let mut renumbered: IdVec<ActionsId, ActionsId> = IdVec::default();
@@ -85,21 +101,40 @@ impl Program {
             }
             (operand, handler)
         };
-        let changes = |inst: &Inst| !inst.links.is_empty() && changed(inst) != (inst.operand(), inst.handler());
+        let changes = |inst: &Inst| {
+            !inst.links.is_empty() && changed(inst) != (inst.operand(), inst.handler())
+        };
         for block in self.find_blocks(|block| block.insts.iter().any(changes)) {
             for inst in &mut self.blocks[block].insts {
                 let (operand, handler) = changed(inst);
                 inst.links = Links::new(operand, handler);
             }
         }
-        self.data.values_mut().iter_mut().flat_map(Data::references_mut).for_each(&change);
-        self.symbols.values_mut().iter_mut().flat_map(|symbol| &mut symbol.definition).for_each(&change);
-        self.interface.init.iter_mut().chain(&mut self.interface.fini).for_each(&change);
+        self.data
+            .values_mut()
+            .iter_mut()
+            .flat_map(Data::references_mut)
+            .for_each(&change);
+        self.symbols
+            .values_mut()
+            .iter_mut()
+            .flat_map(|symbol| &mut symbol.definition)
+            .for_each(&change);
+        self.interface
+            .init
+            .iter_mut()
+            .chain(&mut self.interface.fini)
+            .for_each(&change);
     }
 
     /// Tests all blocks in parallel, whether or not they are part of the output.
     pub fn find_blocks(&self, test: impl Fn(&Block) -> bool + Sync) -> Vec<BlockId> {
-        let found = self.blocks.values().par_iter().enumerate().filter(|(_, block)| test(block));
+        let found = self
+            .blocks
+            .values()
+            .par_iter()
+            .enumerate()
+            .filter(|(_, block)| test(block));
         found.map(|(index, _)| BlockId::new(index)).collect()
     }
 }

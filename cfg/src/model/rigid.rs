@@ -1,8 +1,8 @@
 //! What must stay as it is in a library that was linked before.
 //!
-//! A linked file has no relocations that show where one variable ends and the next begins. So its data is not cut into
-//! objects: it stays as one *rigid image*, whose sections keep their distances from each other. Only the image as a
-//! whole may slide. All addresses here are those of the input.
+//! A linked file has no relocations that show where one variable ends and the next begins. So its
+//! data is not cut into objects: it stays as one *rigid image*, whose sections keep their distances
+//! from each other. Only the image as a whole may slide. All addresses here are those of the input.
 
 use crate::{Ref, SectionId, SymbolId};
 
@@ -11,7 +11,8 @@ pub struct Rigid {
     pub code: RigidCode,
     /// Each of these sections has one object, which starts at the address.
     pub sections: Vec<(SectionId, u64)>,
-    /// The `PT_LOAD` segments: sorted, no two share a page, and at most one is executable. Their offsets do not count.
+    /// The `PT_LOAD` segments: sorted, no two share a page, and at most one is executable. Their
+    /// offsets do not count.
     pub loads: Vec<Segment>,
     /// The other program headers that describe the image.
     pub segments: Vec<Segment>,
@@ -19,8 +20,9 @@ pub struct Rigid {
     pub dynamic: Span,
     /// Room for the GOT slots that the writer makes.
     pub free_slots: Span,
-    /// Aligned words that the loader fills with an address, and which so can serve as GOT slots. They keep nothing
-    /// alive and do not follow a target that moves: a slot whose target is gone is just never used.
+    /// Aligned words that the loader fills with an address, and which so can serve as GOT slots.
+    /// They keep nothing alive and do not follow a target that moves: a slot whose target is gone
+    /// is just never used.
     pub slots: Vec<(Ref, u64)>,
     /// Dynamic relocations that are written as they are, in this order.
     pub relocations: Vec<KeptRelocation>,
@@ -39,7 +41,8 @@ pub enum RigidCode {
     /// The image holds all code and its unwind tables, and keeps its very addresses.
     #[default]
     Kept,
-    /// Every reference into the image is known, so it may slide by multiples of `step`, which divides the page size.
+    /// Every reference into the image is known, so it may slide by multiples of `step`, which
+    /// divides the page size.
     Rebuilt { step: u64 },
 }
 

@@ -1,6 +1,7 @@
 //! The roots of a program: what the outside can reach without going through any other part of it.
 //!
-//! Garbage collection starts from them, and whatever they name can be entered by code that the model does not show.
+//! Garbage collection starts from them, and whatever they name can be entered by code that the
+//! model does not show.
 
 use crate::{DataId, FunctionId, Placement, Program, Ref, SymbolId, Target};
 
@@ -34,13 +35,21 @@ impl RootReason {
 }
 
 impl Program {
-    /// `DT_INIT` and `DT_FINI`, the exports, the retained functions, and the data that stays. One target may come
-    /// several times.
+    /// `DT_INIT` and `DT_FINI`, the exports, the retained functions, and the data that stays. One
+    /// target may come several times.
     pub fn roots(&self) -> impl Iterator<Item = Root> {
-        let tags = [(self.interface.init, RootReason::Init), (self.interface.fini, RootReason::Fini)];
-        let tags = tags.into_iter().filter_map(|(to, reason)| Some(Root { to: to?, reason }));
+        let tags = [
+            (self.interface.init, RootReason::Init),
+            (self.interface.fini, RootReason::Fini),
+        ];
+        let tags = tags
+            .into_iter()
+            .filter_map(|(to, reason)| Some(Root { to: to?, reason }));
         let exports = self.symbols.ids().filter_map(|id| self.export_root(id));
-        let functions = self.function_order.iter().filter_map(|&id| self.function_root(id));
+        let functions = self
+            .function_order
+            .iter()
+            .filter_map(|&id| self.function_root(id));
         let data = self.data_order.iter().filter_map(|&id| self.data_root(id));
         tags.chain(exports).chain(functions).chain(data)
     }
@@ -50,7 +59,10 @@ impl Program {
         if !symbol.scope.is_exported() {
             return None;
         }
-        Some(Root { to: symbol.definition?, reason: RootReason::Export(id) })
+        Some(Root {
+            to: symbol.definition?,
+            reason: RootReason::Export(id),
+        })
     }
 
     fn function_root(&self, id: FunctionId) -> Option<Root> {
@@ -59,7 +71,10 @@ impl Program {
             return None;
         }
         let entry = *function.blocks.first()?;
-        Some(Root { to: Ref::direct(Target::Block(entry)), reason: RootReason::Retained })
+        Some(Root {
+            to: Ref::direct(Target::Block(entry)),
+            reason: RootReason::Retained,
+        })
     }
 
     fn data_root(&self, id: DataId) -> Option<Root> {
@@ -70,7 +85,10 @@ impl Program {
             _ if data.retained => RootReason::Retained,
             _ => return None,
         };
-        Some(Root { to: Ref::direct(Target::Data(id)), reason })
+        Some(Root {
+            to: Ref::direct(Target::Data(id)),
+            reason,
+        })
     }
 }
 
@@ -90,11 +108,16 @@ mod tests {
             data first init-array \n data last fini-array \n data note retained \n data plain";
         let program = crate::text::parse(text).unwrap();
         let name = |root: Root| match root.to.target {
-            Target::Block(block) => program.functions[program.blocks[block].function].name.to_string(),
+            Target::Block(block) => program.functions[program.blocks[block].function]
+                .name
+                .to_string(),
             Target::Data(data) => program.data[data].name.to_string(),
             other => panic!("{other:?}"),
         };
-        let roots: Vec<_> = program.roots().map(|root| (name(root), root.reason)).collect();
+        let roots: Vec<_> = program
+            .roots()
+            .map(|root| (name(root), root.reason))
+            .collect();
         let expected = [
             ("start", RootReason::Init),
             ("stop", RootReason::Fini),
@@ -104,6 +127,9 @@ mod tests {
             ("last", RootReason::FiniArray),
             ("note", RootReason::Retained),
         ];
-        assert_eq!(roots, expected.map(|(name, reason)| (name.to_owned(), reason)));
+        assert_eq!(
+            roots,
+            expected.map(|(name, reason)| (name.to_owned(), reason))
+        );
     }
 }

@@ -45,7 +45,8 @@ pub struct Symbol {
     pub name: Name,
     pub scope: Scope,
     pub kind: SymbolKind,
-    /// It is a function that keeps more registers than the ABI's lazy binding does, so the loader binds it at once.
+    /// It is a function that keeps more registers than the ABI's lazy binding does, so the loader
+    /// binds it at once.
     pub variant_call: bool,
     pub binding: Binding,
     pub visibility: Visibility,
@@ -131,6 +132,7 @@ pub struct Interface {
     pub glibc: Option<Name>,
     /// What the inputs add to the machine's `e_flags`.
     pub header_flags: u32,
-    /// The GNU properties by type, less the bits that [`Protections`](crate::Protections) stand for.
+    /// The GNU properties by type, less the bits that [`Protections`](crate::Protections) stand
+    /// for.
     pub properties: BTreeMap<u32, Vec<u8>>,
 }

@@ -1,6 +1,7 @@
 //! A vector that knows which of its items were edited, so that analyses redo only those.
 //!
-//! Every way to a `&mut` item counts as an edit. So no pass has to report its changes, and none can forget to.
+//! Every way to a `&mut` item counts as an edit. So no pass has to report its changes, and none can
+//! forget to.
 
 use std::ops::{Deref, Index, IndexMut};
 
@@ -52,7 +53,11 @@ impl<I: Id, T> Tracked<I, T> {
 
 impl<I, T> Default for Tracked<I, T> {
     fn default() -> Self {
-        Tracked { items: IdVec::default(), edited_at: IdVec::default(), latest: Revision::default() }
+        Tracked {
+            items: IdVec::default(),
+            edited_at: IdVec::default(),
+            latest: Revision::default(),
+        }
     }
 }
 

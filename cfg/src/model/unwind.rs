@@ -36,7 +36,8 @@ impl Unwind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Row {
     pub cfa: Cfa,
-    /// Sorted by register, the return column among them. A register with no rule still has the caller's value.
+    /// Sorted by register, the return column among them. A register with no rule still has the
+    /// caller's value.
     pub rules: Vec<(DwarfReg, Rule)>,
     pub return_address_signed: bool,
 }
@@ -67,35 +68,60 @@ pub enum Rule {
 impl Row {
     /// The row at a function's first instruction.
     pub fn entry(convention: &Convention) -> Row {
-        let base = convention.to_dwarf(convention.stack_pointer).expect("the stack pointer has a DWARF number");
+        let base = convention
+            .to_dwarf(convention.stack_pointer)
+            .expect("the stack pointer has a DWARF number");
         let pushed = i64::from(convention.call_push());
-        let rules = if pushed == 0 { vec![] } else { vec![(convention.return_column, Rule::At(-pushed))] };
-        Row { cfa: Cfa::Offset { base, offset: pushed }, rules, return_address_signed: false }
+        let rules = if pushed == 0 {
+            vec![]
+        } else {
+            vec![(convention.return_column, Rule::At(-pushed))]
+        };
+        Row {
+            cfa: Cfa::Offset {
+                base,
+                offset: pushed,
+            },
+            rules,
+            return_address_signed: false,
+        }
     }
 
     pub fn rule(&self, reg: DwarfReg) -> Option<&Rule> {
-        self.rules.iter().find(|(ruled, _)| *ruled == reg).map(|(_, rule)| rule)
+        self.rules
+            .iter()
+            .find(|(ruled, _)| *ruled == reg)
+            .map(|(_, rule)| rule)
     }
 
     pub fn set_rule(&mut self, reg: DwarfReg, rule: Option<Rule>) {
         self.rules.retain(|(ruled, _)| *ruled != reg);
         if let Some(rule) = rule {
-            self.rules.insert(self.rules.partition_point(|(ruled, _)| *ruled < reg), (reg, rule));
+            self.rules.insert(
+                self.rules.partition_point(|(ruled, _)| *ruled < reg),
+                (reg, rule),
+            );
         }
     }
 }
 
-/// What happens when an exception leaves a call. Other instructions have `Propagate`, and need no table entry.
+/// What happens when an exception leaves a call. Other instructions have `Propagate`, and need no
+/// table entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Handler {
     /// It goes on to the caller.
     Propagate,
     /// The call cannot throw, so any entry will do, or none.
     Never,
-    /// The call has no entry in the table of this personality, which in C++ ends the program. The list is empty.
+    /// The call has no entry in the table of this personality, which in C++ ends the program. The
+    /// list is empty.
     Unlisted(ActionsId),
     /// The pad may be in any function. The unwinder pops `args_size` bytes before it enters it.
-    Land { pad: BlockId, actions: ActionsId, args_size: u16 },
+    Land {
+        pad: BlockId,
+        actions: ActionsId,
+        args_size: u16,
+    },
 }
 
 impl Handler {
@@ -118,7 +144,8 @@ impl Handler {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Actions {
-    /// The routine itself, as a direct reference. The tables reach it through a GOT slot where they must.
+    /// The routine itself, as a direct reference. The tables reach it through a GOT slot where they
+    /// must.
     pub personality: Ref,
     /// In the order that they are tried. Empty for a pad that only cleans up.
     pub list: Vec<Action>,
@@ -142,8 +169,8 @@ pub enum Action {
 
 /// The input's own frame description for part of some opaque code.
 ///
-/// On 32-bit ARM the CIE is empty. Either `instructions` is the word from the index, or `lsda` is the whole entry
-/// in `.ARM.extab`.
+/// On 32-bit ARM the CIE is empty. Either `instructions` is the word from the index, or `lsda` is
+/// the whole entry in `.ARM.extab`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RawFrame {
     pub offset: u32,

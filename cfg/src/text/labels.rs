@@ -1,4 +1,5 @@
-//! Labels for a dump. They depend on names and order alone, so equal programs print alike whatever their indices.
+//! Labels for a dump. They depend on names and order alone, so equal programs print alike whatever
+//! their indices.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,7 +23,11 @@ impl Labels {
             let function = &program.functions[id];
             let entry = labels.fresh("", &function.name);
             for (index, &block) in function.blocks.iter().enumerate() {
-                let label = if index == 0 { entry.clone() } else { labels.unique(format!("{entry}.{index}")) };
+                let label = if index == 0 {
+                    entry.clone()
+                } else {
+                    labels.unique(format!("{entry}.{index}"))
+                };
                 labels.blocks.insert(block, label);
             }
         }
@@ -42,8 +47,20 @@ impl Labels {
     }
 
     pub fn fresh(&mut self, sigil: &str, name: &[u8]) -> String {
-        let plain: String = name.iter().map(|&byte| if is_label_byte(byte) { char::from(byte) } else { '_' }).collect();
-        self.unique(format!("{sigil}{}", if plain.is_empty() { "_" } else { &plain }))
+        let plain: String = name
+            .iter()
+            .map(|&byte| {
+                if is_label_byte(byte) {
+                    char::from(byte)
+                } else {
+                    '_'
+                }
+            })
+            .collect();
+        self.unique(format!(
+            "{sigil}{}",
+            if plain.is_empty() { "_" } else { &plain }
+        ))
     }
 
     fn unique(&mut self, stem: String) -> String {

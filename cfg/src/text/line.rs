@@ -13,7 +13,10 @@ impl<'t> TextLine<'t> {
     /// `None` for a blank line or a comment.
     pub fn new(text: &'t str) -> Option<TextLine<'t>> {
         let mut words = text.split(';').next()?.split_whitespace();
-        Some(TextLine { keyword: words.next()?, words: words.collect() })
+        Some(TextLine {
+            keyword: words.next()?,
+            words: words.collect(),
+        })
     }
 
     pub fn next(&mut self, what: &str) -> Result<&'t str, String> {
@@ -32,7 +35,11 @@ impl<'t> TextLine<'t> {
     }
 
     fn take<T>(&mut self, read: impl Fn(&'t str) -> Option<T>) -> Option<T> {
-        let (index, value) = self.words.iter().enumerate().find_map(|(index, word)| Some((index, read(word)?)))?;
+        let (index, value) = self
+            .words
+            .iter()
+            .enumerate()
+            .find_map(|(index, word)| Some((index, read(word)?)))?;
         self.words.remove(index);
         Some(value)
     }
@@ -45,7 +52,9 @@ impl<'t> TextLine<'t> {
         if self.words.is_empty() {
             return F::empty();
         }
-        F::words().filter(|(_, word)| self.flag(word)).fold(F::empty(), |all, (flag, _)| all.union(flag))
+        F::words()
+            .filter(|(_, word)| self.flag(word))
+            .fold(F::empty(), |all, (flag, _)| all.union(flag))
     }
 
     pub fn word<W: Keyword>(&mut self) -> Option<W> {
@@ -57,12 +66,17 @@ impl<'t> TextLine<'t> {
         self.take(|word| word.strip_prefix(key)?.strip_prefix('='))
     }
 
-    pub fn read<T>(&mut self, key: &str, read: impl FnOnce(&'t str) -> Result<T, String>) -> Result<Option<T>, String> {
+    pub fn read<T>(
+        &mut self,
+        key: &str,
+        read: impl FnOnce(&'t str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
         self.value(key).map(read).transpose()
     }
 
     pub fn required(&mut self, key: &str) -> Result<&'t str, String> {
-        self.value(key).ok_or_else(|| format!("`{}` needs `{key}=`", self.keyword))
+        self.value(key)
+            .ok_or_else(|| format!("`{}` needs `{key}=`", self.keyword))
     }
 
     pub fn number<T: std::str::FromStr>(&mut self, key: &str, default: T) -> Result<T, String> {
@@ -70,7 +84,9 @@ impl<'t> TextLine<'t> {
     }
 
     pub fn finish(self) -> Result<(), String> {
-        self.words.first().map_or(Ok(()), |word| Err(format!("unexpected `{word}`")))
+        self.words
+            .first()
+            .map_or(Ok(()), |word| Err(format!("unexpected `{word}`")))
     }
 }
 

@@ -20,16 +20,20 @@
 //!   bytes 686900
 //! ```
 //!
-//! A line is a keyword or an instruction's bytes, then words in any order; `;` starts a comment. Defaults are left
-//! out. An instruction has the row of the one before it in its function, and the origin that follows that one's.
+//! A line is a keyword or an instruction's bytes, then words in any order; `;` starts a comment.
+//! Defaults are left out. An instruction has the row of the one before it in its function, and the
+//! origin that follows that one's.
 //!
-//! Entities go by labels, which share one name space. An entity's name is its label up to any `'`, unless `name=`
-//! gives another. A function's label is that of its first block. Names escape bytes as `\xNN`.
+//! Entities go by labels, which share one name space. An entity's name is its label up to any `'`,
+//! unless `name=` gives another. A function's label is that of its first block. Names escape bytes
+//! as `\xNN`.
 //!
-//! A reference is `target+offset`, or `via(target+offset)+addend`, and then `^anchor` if it has one. A target is a
-//! label, `@symbol`, `%marker`, `%start.SECTION`, `%end.SECTION`, `%base.TABLE` or `%absolute`.
+//! A reference is `target+offset`, or `via(target+offset)+addend`, and then `^anchor` if it has
+//! one. A target is a label, `@symbol`, `%marker`, `%start.SECTION`, `%end.SECTION`, `%base.TABLE`
+//! or `%absolute`.
 //!
-//! Lines that start with `rigid` describe the [image](crate::Rigid) of a library that was linked before.
+//! Lines that start with `rigid` describe the [image](crate::Rigid) of a library that was linked
+//! before.
 
 mod labels;
 mod line;

@@ -14,17 +14,26 @@ pub(super) type Parsed<T> = Result<T, String>;
 
 pub fn parse(text: &str) -> Result<Program, ParseError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let lines: Vec<_> =
-        text.lines().zip(1..).filter_map(|(text, number)| Some((number, TextLine::new(text)?))).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .zip(1..)
+        .filter_map(|(text, number)| Some((number, TextLine::new(text)?)))
+        .collect();
     let arch = match lines.first().cloned() {
         Some((number, mut line)) if line.keyword == "target" => {
             let name = line.next("a machine").unwrap_or_default();
             let arch = Arch::ALL.into_iter().find(|arch| arch.name() == name);
-            arch.ok_or_else(|| ParseError { line: number, cause: format!("unknown target `{name}`") })?
+            arch.ok_or_else(|| ParseError {
+                line: number,
+                cause: format!("unknown target `{name}`"),
+            })?
         }
         first => {
             let line = first.map_or(1, |(number, _)| number);
-            return Err(ParseError { line, cause: "the text must start with `target`".into() });
+            return Err(ParseError {
+                line,
+                cause: "the text must start with `target`".into(),
+            });
         }
     };
     let mut parser = Parser {
@@ -34,10 +43,14 @@ pub fn parse(text: &str) -> Result<Program, ParseError> {
         counts: FxHashMap::default(),
         open: Open::Nothing,
     };
-    // Labels may be used before the line that defines them, and rows and actions get their index from their content.
+    // Labels may be used before the line that defines them, and rows and actions get their index
+    // from their content.
     for stage in [Parser::declare, Parser::intern, Parser::define] {
         for (number, line) in &lines {
-            stage(&mut parser, line.clone()).map_err(|cause| ParseError { line: *number, cause })?;
+            stage(&mut parser, line.clone()).map_err(|cause| ParseError {
+                line: *number,
+                cause,
+            })?;
         }
     }
     Ok(parser.program)
@@ -82,12 +95,18 @@ impl<'t> Parser<'t> {
     pub(super) fn find<I: Id>(&self, kind: LabelSort, label: &str) -> Parsed<I> {
         match self.labels.get(label) {
             Some(&(found, index)) if found == kind => Ok(I::new(index)),
-            _ => Err(format!("no {} has the label `{label}`", format!("{kind:?}").to_lowercase())),
+            _ => Err(format!(
+                "no {} has the label `{label}`",
+                format!("{kind:?}").to_lowercase()
+            )),
         }
     }
 
     fn blocks(&self, line: &mut TextLine) -> Parsed<Vec<BlockId>> {
-        line.rest().into_iter().map(|label| self.find(LabelSort::Block, label)).collect()
+        line.rest()
+            .into_iter()
+            .map(|label| self.find(LabelSort::Block, label))
+            .collect()
     }
 
     fn declare(&mut self, mut line: TextLine<'t>) -> Parsed<()> {
@@ -100,7 +119,10 @@ impl<'t> Parser<'t> {
             keyword if keyword.ends_with(':') => LabelSort::Block,
             _ => return Ok(()),
         };
-        let label = line.keyword.strip_suffix(':').map_or_else(|| line.next("a label"), Ok)?;
+        let label = line
+            .keyword
+            .strip_suffix(':')
+            .map_or_else(|| line.next("a label"), Ok)?;
         let count = self.counts.entry(kind).or_default();
         let index = std::mem::replace(count, *count + 1);
         self.bind(label, kind, index)
@@ -116,7 +138,11 @@ impl<'t> Parser<'t> {
             "actions" => {
                 let label = line.next("a label")?;
                 let personality = self.direct(line.required("personality")?)?;
-                let list = line.rest().into_iter().map(|word| self.action(word)).collect::<Parsed<_>>()?;
+                let list = line
+                    .rest()
+                    .into_iter()
+                    .map(|word| self.action(word))
+                    .collect::<Parsed<_>>()?;
                 let id = self.program.actions.intern(Actions { personality, list });
                 self.bind(label, LabelSort::Actions, id.index())
             }
@@ -126,14 +152,26 @@ impl<'t> Parser<'t> {
 
     fn action(&self, word: &str) -> Parsed<Action> {
         let Some((head, inside, "")) = applied(word) else {
-            return if word == "cleanup" { Ok(Action::Cleanup) } else { Err(format!("unknown action `{word}`")) };
+            return if word == "cleanup" {
+                Ok(Action::Cleanup)
+            } else {
+                Err(format!("unknown action `{word}`"))
+            };
         };
         let mut parts = inside.split(',');
         let selector = parts.next().unwrap_or_default();
-        let mut types = parts.map(|part| self.direct(part)).collect::<Parsed<Vec<_>>>()?;
+        let mut types = parts
+            .map(|part| self.direct(part))
+            .collect::<Parsed<Vec<_>>>()?;
         match head {
-            "catch" if types.len() <= 1 => Ok(Action::Catch { selector: number(selector)?, type_info: types.pop() }),
-            "filter" => Ok(Action::Filter { selector: number(selector)?, allowed: types }),
+            "catch" if types.len() <= 1 => Ok(Action::Catch {
+                selector: number(selector)?,
+                type_info: types.pop(),
+            }),
+            "filter" => Ok(Action::Filter {
+                selector: number(selector)?,
+                allowed: types,
+            }),
             _ => Err(format!("unknown action `{word}`")),
         }
     }
@@ -148,11 +186,25 @@ impl<'t> Parser<'t> {
             None => (word, None),
         };
         let (via, place, addend) = match applied(word) {
-            Some((via, place, addend)) => (known(via)?, place, if addend.is_empty() { 0 } else { number(addend)? }),
+            Some((via, place, addend)) => (
+                known(via)?,
+                place,
+                if addend.is_empty() {
+                    0
+                } else {
+                    number(addend)?
+                },
+            ),
             None => (default, word, 0),
         };
         let (target, offset) = displaced(place)?;
-        Ok(Ref { target: self.target(target)?, offset, via, addend, anchor })
+        Ok(Ref {
+            target: self.target(target)?,
+            offset,
+            via,
+            addend,
+            anchor,
+        })
     }
 
     fn target(&self, word: &str) -> Parsed<Target> {
@@ -162,22 +214,33 @@ impl<'t> Parser<'t> {
                 Some(&(LabelSort::Data, index)) => Ok(Target::Data(Id::new(index))),
                 Some(&(LabelSort::Table, index)) => Ok(Target::Table(Id::new(index))),
                 Some(&(LabelSort::Symbol, index)) => Ok(Target::Symbol(Id::new(index))),
-                _ => Err(format!("no block, data, table or symbol has the label `{word}`")),
+                _ => Err(format!(
+                    "no block, data, table or symbol has the label `{word}`"
+                )),
             };
         };
         Ok(match special.split_once('.') {
             Some(("base", table)) => Target::TableBase(self.find(LabelSort::Table, table)?),
-            Some(("start", section)) => Target::Marker(Marker::SectionStart(self.find(LabelSort::Section, section)?)),
-            Some(("end", section)) => Target::Marker(Marker::SectionEnd(self.find(LabelSort::Section, section)?)),
+            Some(("start", section)) => Target::Marker(Marker::SectionStart(
+                self.find(LabelSort::Section, section)?,
+            )),
+            Some(("end", section)) => {
+                Target::Marker(Marker::SectionEnd(self.find(LabelSort::Section, section)?))
+            }
             _ if special == "absolute" => Target::Absolute,
             _ => Target::Marker(known(special)?),
         })
     }
 
     fn fixup(&self, word: &str) -> Parsed<Fixup> {
-        let (field, base) = word.split_once(':').ok_or_else(|| format!("`{word}` is not `field:base`"))?;
+        let (field, base) = word
+            .split_once(':')
+            .ok_or_else(|| format!("`{word}` is not `field:base`"))?;
         let found = self.fields.iter().find(|(name, _)| name == field);
-        Ok(Fixup { field: found.ok_or_else(|| format!("unknown field `{field}`"))?.1, base: known::<Base>(base)? })
+        Ok(Fixup {
+            field: found.ok_or_else(|| format!("unknown field `{field}`"))?.1,
+            base: known::<Base>(base)?,
+        })
     }
 
     fn define(&mut self, mut line: TextLine<'t>) -> Parsed<()> {
@@ -186,7 +249,8 @@ impl<'t> Parser<'t> {
             "target" => {
                 line.next("a machine")?;
                 self.program.protections = line.flags();
-                self.program.interface.header_flags = line.read("header_flags", number)?.unwrap_or(0);
+                self.program.interface.header_flags =
+                    line.read("header_flags", number)?.unwrap_or(0);
                 self.program.interface.init = line.read("init", |word| self.direct(word))?;
                 self.program.interface.fini = line.read("fini", |word| self.direct(word))?;
             }
@@ -200,30 +264,51 @@ impl<'t> Parser<'t> {
             "version" => {
                 let own = line.next_name()?;
                 let parents = line.rest().into_iter().map(name).collect::<Parsed<_>>()?;
-                self.program.interface.versions.push(VersionDefinition { name: own, parents });
+                self.program
+                    .interface
+                    .versions
+                    .push(VersionDefinition { name: own, parents });
             }
             "property" => {
                 let kind = number(line.next("a type")?)?;
-                self.program.interface.properties.insert(kind, line.read("value", unhex)?.unwrap_or_default());
+                self.program
+                    .interface
+                    .properties
+                    .insert(kind, line.read("value", unhex)?.unwrap_or_default());
             }
             "order" => match self.direct(line.next("a symbol")?)?.target {
                 Target::Symbol(symbol) => self.program.symbol_order.push(symbol),
                 _ => return Err("`order` takes a symbol".into()),
             },
-            "input" => _ = self.program.inputs.push(Input { name: line.next_name()?.to_string() }),
+            "input" => {
+                _ = self.program.inputs.push(Input {
+                    name: line.next_name()?.to_string(),
+                })
+            }
             "origins" => {
                 let (start, section) = (Origin(number(line.next("a number")?)?), line.next_name()?);
                 let input = Id::new(number::<u32>(line.required("input")?)? as usize);
-                self.program.origins.push(OriginRange { start, input, section });
+                self.program.origins.push(OriginRange {
+                    start,
+                    input,
+                    section,
+                });
             }
             "section" => {
                 let name = declared_name(&mut line)?;
-                let section = NamedSection { name, kind: line.number("kind", 0)?, flags: line.number("flags", 0)? };
+                let section = NamedSection {
+                    name,
+                    kind: line.number("kind", 0)?,
+                    flags: line.number("flags", 0)?,
+                };
                 self.program.sections.push(section);
             }
             "table" => {
                 line.next("a label")?;
-                let table = JumpTable { form: known(line.next("a form")?)?, targets: self.blocks(&mut line)? };
+                let table = JumpTable {
+                    form: known(line.next("a form")?)?,
+                    targets: self.blocks(&mut line)?,
+                };
                 self.program.tables.push(table);
             }
             "rigid" => self.rigid(&mut line)?,
@@ -236,7 +321,9 @@ impl<'t> Parser<'t> {
                 }
                 Open::Block { id, last } => self.block_line(id, last, &mut line)?,
                 Open::Data(id) => self.data_line(id, &mut line)?,
-                Open::Nothing => return Err(format!("`{keyword}` is outside any function or data")),
+                Open::Nothing => {
+                    return Err(format!("`{keyword}` is outside any function or data"));
+                }
             },
         }
         line.finish()
@@ -248,7 +335,9 @@ impl<'t> Parser<'t> {
             (Some(version), Some(library)) => Version::Needed { library, version },
             (Some(version), None) => Version::Default(version),
             (None, Some(_)) => return Err("`from=` needs `version=`".into()),
-            (None, None) => line.read("old-version", name)?.map_or(Version::None, Version::Old),
+            (None, None) => line
+                .read("old-version", name)?
+                .map_or(Version::None, Version::Old),
         };
         let symbol = Symbol {
             name: own,
@@ -283,7 +372,10 @@ impl<'t> Parser<'t> {
     }
 
     fn start_block(&mut self, function: FunctionId, last: Option<Inst>) {
-        let id = self.program.blocks.push(Block::new(function, Vec::new(), None));
+        let id = self
+            .program
+            .blocks
+            .push(Block::new(function, Vec::new(), None));
         self.program.functions[function].blocks.push(id);
         self.open = Open::Block { id, last };
     }
@@ -293,19 +385,28 @@ impl<'t> Parser<'t> {
             return Err("a label must follow `goto`".into());
         }
         match line.keyword {
-            "goto" => self.program.blocks[id].next = Some(self.find(LabelSort::Block, line.next("a label")?)?),
+            "goto" => {
+                self.program.blocks[id].next =
+                    Some(self.find(LabelSort::Block, line.next("a label")?)?)
+            }
             "align" => {
                 let align = line.next("an alignment")?;
-                self.program.blocks[id].align = align.parse().map_err(|_| format!("`{align}` is no alignment"))?;
+                self.program.blocks[id].align = align
+                    .parse()
+                    .map_err(|_| format!("`{align}` is no alignment"))?;
             }
             "switch" => {
-                self.program.blocks[id].cases = Cases::Table(self.find(LabelSort::Table, line.next("a table")?)?)
+                self.program.blocks[id].cases =
+                    Cases::Table(self.find(LabelSort::Table, line.next("a table")?)?)
             }
             "cases" => self.program.blocks[id].cases = Cases::Labels(self.blocks(line)?),
             _ => {
                 let inst = self.inst(self.program.blocks[id].function, last, line)?;
                 self.program.blocks[id].insts.push(inst);
-                self.open = Open::Block { id, last: Some(inst) };
+                self.open = Open::Block {
+                    id,
+                    last: Some(inst),
+                };
             }
         }
         Ok(())
@@ -314,11 +415,16 @@ impl<'t> Parser<'t> {
     fn inst(&self, function: FunctionId, last: Option<Inst>, line: &mut TextLine) -> Parsed<Inst> {
         let bytes = unhex(line.keyword)?;
         if bytes.len() > Code::MAX_LEN {
-            return Err(format!("an instruction has at most {} bytes", Code::MAX_LEN));
+            return Err(format!(
+                "an instruction has at most {} bytes",
+                Code::MAX_LEN
+            ));
         }
         let fixup = line.read("fix", |word| self.fixup(word))?;
         let isa = self.program.functions[function].set.isa();
-        let op = isa.restore(Code::new(&bytes), fixup).map_err(|error| format!("`{}`: {error}", line.keyword))?;
+        let op = isa
+            .restore(Code::new(&bytes), fixup)
+            .map_err(|error| format!("`{}`: {error}", line.keyword))?;
         let (unwind, origin) = inherited(last.as_ref());
         let unwind = match line.value("unwind") {
             None => unwind,
@@ -328,7 +434,11 @@ impl<'t> Parser<'t> {
         };
         let handler = if let Some(pad) = line.value("pad") {
             let actions = self.find(LabelSort::Actions, line.required("actions")?)?;
-            Handler::Land { pad: self.find(LabelSort::Block, pad)?, actions, args_size: line.number("args", 0)? }
+            Handler::Land {
+                pad: self.find(LabelSort::Block, pad)?,
+                actions,
+                args_size: line.number("args", 0)?,
+            }
         } else if let Some(actions) = line.value("unlisted") {
             Handler::Unlisted(self.find(LabelSort::Actions, actions)?)
         } else if line.flag("nothrow") {
@@ -353,8 +463,13 @@ impl<'t> Parser<'t> {
         let id = self.program.data.push(Data {
             name,
             input: input(line)?,
-            placement: section.map(Placement::Named).or_else(|| line.word()).unwrap_or(Placement::ReadOnly),
-            contents: line.read("zeros", number)?.map_or(Contents::Bytes(Vec::new()), Contents::Zeros),
+            placement: section
+                .map(Placement::Named)
+                .or_else(|| line.word())
+                .unwrap_or(Placement::ReadOnly),
+            contents: line
+                .read("zeros", number)?
+                .map_or(Contents::Bytes(Vec::new()), Contents::Zeros),
             align: line.number("align", 1)?,
             phase: line.number("phase", 0)?,
             fixups: Vec::new(),
@@ -379,14 +494,31 @@ impl<'t> Parser<'t> {
             }
             "fixup" => {
                 let offset = number(line.next("an offset")?)?;
-                let (fixup, to) = (self.fixup(line.required("fix")?)?, self.direct(line.required("to")?)?);
-                self.program.data[id].fixups.push(DataFixup { offset, fixup, to });
+                let (fixup, to) = (
+                    self.fixup(line.required("fix")?)?,
+                    self.direct(line.required("to")?)?,
+                );
+                self.program.data[id]
+                    .fixups
+                    .push(DataFixup { offset, fixup, to });
             }
             "opaque" => {
-                let (producer, origin) = (known(line.next("a producer")?)?, read_origin(line, Origin::NONE)?);
-                let words = line.rest().into_iter().map(|word| Ok(name(word)?.to_string()));
+                let (producer, origin) = (
+                    known(line.next("a producer")?)?,
+                    read_origin(line, Origin::NONE)?,
+                );
+                let words = line
+                    .rest()
+                    .into_iter()
+                    .map(|word| Ok(name(word)?.to_string()));
                 let reason = words.collect::<Parsed<Vec<_>>>()?.join(" ");
-                let opaque = Opaque { reason, producer, origin, labels: Vec::new(), frames: Vec::new() };
+                let opaque = Opaque {
+                    reason,
+                    producer,
+                    origin,
+                    labels: Vec::new(),
+                    frames: Vec::new(),
+                };
                 self.program.data[id].opaque = Some(Box::new(opaque));
             }
             "label" => self.opaque(id)?.labels.push(label(line)?),
@@ -400,7 +532,10 @@ impl<'t> Parser<'t> {
     }
 
     fn opaque(&mut self, id: DataId) -> Parsed<&mut Opaque> {
-        self.program.data[id].opaque.as_deref_mut().ok_or_else(|| "`opaque` must come first".into())
+        self.program.data[id]
+            .opaque
+            .as_deref_mut()
+            .ok_or_else(|| "`opaque` must come first".into())
     }
 
     fn frame(&self, line: &mut TextLine) -> Parsed<RawFrame> {
@@ -430,16 +565,25 @@ fn known<W: Keyword>(word: &str) -> Parsed<W> {
 
 fn declared_name(line: &mut TextLine) -> Parsed<Name> {
     let label = line.next("a label")?;
-    Ok(line.read("name", name)?.unwrap_or_else(|| implied_name(label).into()))
+    Ok(line
+        .read("name", name)?
+        .unwrap_or_else(|| implied_name(label).into()))
 }
 
 fn input(line: &mut TextLine) -> Parsed<Option<InputId>> {
-    Ok(line.read("input", number::<u32>)?.map(|index| Id::new(index as usize)))
+    Ok(line
+        .read("input", number::<u32>)?
+        .map(|index| Id::new(index as usize)))
 }
 
 fn read_origin(line: &mut TextLine, default: Origin) -> Parsed<Origin> {
-    let origin =
-        line.read("origin", |word| if word == "none" { Ok(Origin::NONE) } else { number(word).map(Origin) })?;
+    let origin = line.read("origin", |word| {
+        if word == "none" {
+            Ok(Origin::NONE)
+        } else {
+            number(word).map(Origin)
+        }
+    })?;
     Ok(origin.unwrap_or(default))
 }
 
@@ -452,9 +596,15 @@ fn label(line: &mut TextLine) -> Parsed<Label> {
     } else if line.flag("data") {
         LabelKind::DataStarts
     } else {
-        line.word().map_or(LabelKind::Untyped, LabelKind::CodeStarts)
+        line.word()
+            .map_or(LabelKind::Untyped, LabelKind::CodeStarts)
     };
-    Ok(Label { name, offset, size: line.number("size", 0)?, kind })
+    Ok(Label {
+        name,
+        offset,
+        size: line.number("size", 0)?,
+        kind,
+    })
 }
 
 fn row(line: &mut TextLine) -> Parsed<Row> {
@@ -463,10 +613,17 @@ fn row(line: &mut TextLine) -> Parsed<Row> {
         Some(("expression", bytes, "")) => Cfa::Expression(unhex(bytes)?),
         _ => {
             let (base, offset) = displaced(cfa)?;
-            Cfa::Offset { base: DwarfReg(number(base)?), offset }
+            Cfa::Offset {
+                base: DwarfReg(number(base)?),
+                offset,
+            }
         }
     };
-    let mut row = Row { cfa, rules: Vec::new(), return_address_signed: line.flag("signed") };
+    let mut row = Row {
+        cfa,
+        rules: Vec::new(),
+        return_address_signed: line.flag("signed"),
+    };
     for word in line.rest() {
         let (reg, rule) = word.split_once('=').unwrap_or_default();
         let rule = match applied(rule) {

@@ -12,8 +12,8 @@ use crate::*;
 
 const BYTES_PER_LINE: usize = 48;
 
-/// Everything that is part of the output. A reference to something that is not prints as `?` and its index, so a
-/// broken program can be read too.
+/// Everything that is part of the output. A reference to something that is not prints as `?` and
+/// its index, so a broken program can be read too.
 pub fn print(program: &Program) -> String {
     let mut printer = Printer {
         program,
@@ -44,7 +44,10 @@ struct Seen<I> {
 
 impl<I> Default for Seen<I> {
     fn default() -> Self {
-        Seen { order: Vec::new(), labels: FxHashMap::default() }
+        Seen {
+            order: Vec::new(),
+            labels: FxHashMap::default(),
+        }
     }
 }
 
@@ -59,11 +62,18 @@ impl<I: Copy + Eq + Hash> Seen<I> {
 }
 
 pub(super) fn label_of<I: Debug + Eq + Hash>(labels: &FxHashMap<I, String>, id: I) -> String {
-    labels.get(&id).cloned().unwrap_or_else(|| format!("?{id:?}"))
+    labels
+        .get(&id)
+        .cloned()
+        .unwrap_or_else(|| format!("?{id:?}"))
 }
 
 fn signed(number: i64) -> String {
-    if number == 0 { String::new() } else { format!("{number:+}") }
+    if number == 0 {
+        String::new()
+    } else {
+        format!("{number:+}")
+    }
 }
 
 pub(super) struct Printer<'p> {
@@ -204,7 +214,11 @@ impl Printer<'_> {
             ));
         }
         for (id, section) in program.sections.iter() {
-            self.declare("section", &label_of(&self.labels.sections, id), &section.name);
+            self.declare(
+                "section",
+                &label_of(&self.labels.sections, id),
+                &section.name,
+            );
             self.number("kind", section.kind, 0);
             self.number("flags", section.flags, 0);
         }
@@ -213,7 +227,11 @@ impl Printer<'_> {
                 self.symbol(id, symbol);
             }
         }
-        for &id in program.symbol_order.iter().filter(|&&id| program.symbols[id].definition.is_some()) {
+        for &id in program
+            .symbol_order
+            .iter()
+            .filter(|&&id| program.symbols[id].definition.is_some())
+        {
             let symbol = self.reference(Ref::direct(Target::Symbol(id)), Via::Direct);
             self.line(format_args!("order {symbol}"));
         }
@@ -249,7 +267,10 @@ impl Printer<'_> {
             self.row(&program.rows[id]);
         }
         for id in self.actions.order.clone() {
-            self.line(format_args!("actions {}", label_of(&self.actions.labels, id)));
+            self.line(format_args!(
+                "actions {}",
+                label_of(&self.actions.labels, id)
+            ));
             self.direct("personality", Some(program.actions[id].personality));
             for action in &program.actions[id].list {
                 self.action(action);
@@ -257,7 +278,11 @@ impl Printer<'_> {
         }
         for id in self.tables.order.clone() {
             let table = &program.tables[id];
-            self.line(format_args!("table {} {}", label_of(&self.tables.labels, id), table.form.word()));
+            self.line(format_args!(
+                "table {} {}",
+                label_of(&self.tables.labels, id),
+                table.form.word()
+            ));
             for &target in &table.targets {
                 self.put(self.block(target));
             }
@@ -266,7 +291,9 @@ impl Printer<'_> {
 
     fn row(&mut self, row: &Row) {
         match &row.cfa {
-            Cfa::Offset { base, offset } => self.value("cfa", format_args!("{}{}", base.0, signed(*offset))),
+            Cfa::Offset { base, offset } => {
+                self.value("cfa", format_args!("{}{}", base.0, signed(*offset)))
+            }
             Cfa::Expression(bytes) => self.value("cfa", format_args!("expression({})", hex(bytes))),
         }
         for (reg, rule) in &row.rules {
@@ -286,19 +313,34 @@ impl Printer<'_> {
     fn action(&mut self, action: &Action) {
         let (head, selector, types) = match action {
             Action::Cleanup => return self.put("cleanup"),
-            Action::Catch { selector, type_info } => ("catch", i64::from(*selector), type_info.as_slice()),
-            Action::Filter { selector, allowed } => ("filter", i64::from(*selector), allowed.as_slice()),
+            Action::Catch {
+                selector,
+                type_info,
+            } => ("catch", i64::from(*selector), type_info.as_slice()),
+            Action::Filter { selector, allowed } => {
+                ("filter", i64::from(*selector), allowed.as_slice())
+            }
         };
-        let types: String = types.iter().map(|&to| format!(",{}", self.reference(to, Via::Direct))).collect();
+        let types: String = types
+            .iter()
+            .map(|&to| format!(",{}", self.reference(to, Via::Direct)))
+            .collect();
         self.put(format_args!("{head}({selector}{types})"));
     }
 
     fn function(&mut self, function: &Function) {
-        let entry = function.blocks.first().map_or_else(|| "?".into(), |&entry| self.block(entry));
+        let entry = function
+            .blocks
+            .first()
+            .map_or_else(|| "?".into(), |&entry| self.block(entry));
         self.line("");
         self.declare("function", &entry, &function.name);
         self.word(function.set, self.program.arch.inst_set());
-        self.number("align", function.align, function.set.isa().alignment().into());
+        self.number(
+            "align",
+            function.align,
+            function.set.isa().alignment().into(),
+        );
         self.word(function.identity, Identity::Significant);
         self.flag("retained", function.retained);
         self.input(function.input);
@@ -354,7 +396,14 @@ impl Printer<'_> {
         self.flag("nothrow", inst.handler() == Handler::Never);
         if let Some(actions) = inst.handler().actions() {
             let actions = self.actions.label(actions, "a", &mut self.labels);
-            self.value(if inst.handler().pad().is_some() { "actions" } else { "unlisted" }, actions);
+            self.value(
+                if inst.handler().pad().is_some() {
+                    "actions"
+                } else {
+                    "unlisted"
+                },
+                actions,
+            );
         }
         if let Handler::Land { pad, args_size, .. } = inst.handler() {
             self.value("pad", self.block(pad));
@@ -378,7 +427,9 @@ impl Printer<'_> {
         self.line("");
         self.declare("data", &label_of(&self.labels.data, id), &data.name);
         match data.placement {
-            Placement::Named(section) => self.value("section", label_of(&self.labels.sections, section)),
+            Placement::Named(section) => {
+                self.value("section", label_of(&self.labels.sections, section))
+            }
             placement => self.word(placement, Placement::ReadOnly),
         }
         self.number("align", data.align, 1);
@@ -395,7 +446,11 @@ impl Printer<'_> {
             }
         }
         for fixup in &data.fixups {
-            self.line(format_args!("  fixup {} fix={}", fixup.offset, fixup_word(fixup.fixup)));
+            self.line(format_args!(
+                "  fixup {} fix={}",
+                fixup.offset,
+                fixup_word(fixup.fixup)
+            ));
             self.direct("to", Some(fixup.to));
         }
         if let Some(opaque) = &data.opaque {
@@ -412,7 +467,11 @@ impl Printer<'_> {
             }
         }
         for label in &opaque.labels {
-            self.line(format_args!("  label {} {}", label.offset, escape(&label.name)));
+            self.line(format_args!(
+                "  label {} {}",
+                label.offset,
+                escape(&label.name)
+            ));
             self.number("size", label.size, 0);
             match label.kind {
                 LabelKind::Function(identity) => {
@@ -445,10 +504,17 @@ impl Printer<'_> {
 /// The row and origin of an instruction that states neither.
 pub fn inherited(before: Option<&Inst>) -> (Unwind, Origin) {
     before.map_or((Unwind::Absent, Origin::NONE), |inst| {
-        (inst.unwind, Origin(inst.origin.0.saturating_add(inst.op.code.len() as u32)))
+        (
+            inst.unwind,
+            Origin(inst.origin.0.saturating_add(inst.op.code.len() as u32)),
+        )
     })
 }
 
 pub fn default_via(op: &sotrim_isa::Op) -> Via {
-    if op.flow.is_direct() { Via::Call } else { Via::Direct }
+    if op.flow.is_direct() {
+        Via::Call
+    } else {
+        Via::Direct
+    }
 }

@@ -28,21 +28,29 @@ impl Printer<'_> {
         self.bytes("properties", &rigid.property_note);
         self.flag("apk", rigid.may_be_in_apk);
         for &(section, address) in &rigid.sections {
-            self.line(format_args!("rigid section {} address={address}", label_of(&self.labels.sections, section)));
+            self.line(format_args!(
+                "rigid section {} address={address}",
+                label_of(&self.labels.sections, section)
+            ));
         }
         for (keyword, segments) in [("load", &rigid.loads), ("segment", &rigid.segments)] {
             for segment in segments {
                 self.segment(keyword, segment);
             }
         }
-        for (keyword, table) in [("relocation", &rigid.relocations), ("call-relocation", &rigid.call_relocations)] {
+        for (keyword, table) in [
+            ("relocation", &rigid.relocations),
+            ("call-relocation", &rigid.call_relocations),
+        ] {
             for relocation in table {
                 self.relocation(keyword, relocation);
             }
         }
         for &(to, address) in &rigid.slots {
-            // A slot for code that was lifted or removed is never used, and its target has no label.
-            let is_stale = matches!(to.target, Target::Data(id) if !self.labels.data.contains_key(&id));
+            // A slot for code that was lifted or removed is never used, and its target has no
+            // label.
+            let is_stale =
+                matches!(to.target, Target::Data(id) if !self.labels.data.contains_key(&id));
             if !is_stale {
                 self.line(format_args!("rigid slot address={address}"));
                 self.direct("to", Some(to));
@@ -58,7 +66,10 @@ impl Printer<'_> {
     }
 
     fn segment(&mut self, keyword: &str, segment: &Segment) {
-        self.line(format_args!("rigid {keyword} kind={} flags={}", segment.kind, segment.flags));
+        self.line(format_args!(
+            "rigid {keyword} kind={} flags={}",
+            segment.kind, segment.flags
+        ));
         self.number("offset", segment.offset, 0);
         self.number("address", segment.address, 0);
         self.number("file-size", segment.file_size, 0);
@@ -67,7 +78,10 @@ impl Printer<'_> {
     }
 
     fn relocation(&mut self, keyword: &str, relocation: &KeptRelocation) {
-        self.line(format_args!("rigid {keyword} address={} type={}", relocation.address, relocation.number));
+        self.line(format_args!(
+            "rigid {keyword} address={} type={}",
+            relocation.address, relocation.number
+        ));
         if let Some(symbol) = relocation.symbol {
             self.value("symbol", label_of(&self.labels.symbols, symbol));
         }
@@ -82,7 +96,11 @@ impl Parser<'_> {
             self.program.rigid = Some(Box::new(image(line)?));
             return Ok(());
         }
-        let mut rigid = self.program.rigid.take().ok_or("`rigid image` must come first")?;
+        let mut rigid = self
+            .program
+            .rigid
+            .take()
+            .ok_or("`rigid image` must come first")?;
         match part {
             "section" => {
                 let section = self.find(LabelSort::Section, line.next("a label")?)?;
@@ -92,7 +110,10 @@ impl Parser<'_> {
             "segment" => rigid.segments.push(segment(line)?),
             "relocation" => rigid.relocations.push(self.relocation(line)?),
             "call-relocation" => rigid.call_relocations.push(self.relocation(line)?),
-            "slot" => rigid.slots.push((self.direct(line.required("to")?)?, line.number("address", 0)?)),
+            "slot" => rigid.slots.push((
+                self.direct(line.required("to")?)?,
+                line.number("address", 0)?,
+            )),
             "tag" => {
                 let tag = number(line.next("a tag")?)?;
                 let value = match line.read("address", number)? {
@@ -119,7 +140,9 @@ impl Parser<'_> {
 
 fn image(line: &mut TextLine) -> Parsed<Rigid> {
     Ok(Rigid {
-        code: line.read("step", number)?.map_or(RigidCode::Kept, |step| RigidCode::Rebuilt { step }),
+        code: line
+            .read("step", number)?
+            .map_or(RigidCode::Kept, |step| RigidCode::Rebuilt { step }),
         dynamic: span(line, "dynamic")?,
         free_slots: span(line, "free-slots")?,
         property_note: line.read("properties", unhex)?.unwrap_or_default(),
@@ -129,7 +152,10 @@ fn image(line: &mut TextLine) -> Parsed<Rigid> {
 }
 
 fn span(line: &mut TextLine, key: &str) -> Parsed<Span> {
-    Ok(Span { address: line.number(key, 0)?, size: line.number(&format!("{key}-size"), 0)? })
+    Ok(Span {
+        address: line.number(key, 0)?,
+        size: line.number(&format!("{key}-size"), 0)?,
+    })
 }
 
 fn segment(line: &mut TextLine) -> Parsed<Segment> {

@@ -14,7 +14,10 @@ pub trait Keyword: Copy + PartialEq + 'static {
     fn word(self) -> &'static str;
 
     fn from_word(word: &str) -> Option<Self> {
-        Self::WORDS.iter().find(|pair| pair.1 == word).map(|pair| pair.0)
+        Self::WORDS
+            .iter()
+            .find(|pair| pair.1 == word)
+            .map(|pair| pair.0)
     }
 }
 
@@ -68,7 +71,9 @@ words! {
 /// Sets of flags, each spelled as its constant's name in lower case.
 pub trait FlagWords: bitflags::Flags + Copy {
     fn words() -> impl Iterator<Item = (Self, String)> {
-        Self::FLAGS.iter().map(|flag| (*flag.value(), flag.name().to_lowercase().replace('_', "-")))
+        Self::FLAGS
+            .iter()
+            .map(|flag| (*flag.value(), flag.name().to_lowercase().replace('_', "-")))
     }
 }
 
@@ -91,8 +96,13 @@ pub fn fixup_word(fixup: Fixup) -> String {
 
 /// The fields that a machine's instructions and data can have, by name.
 pub fn fields(arch: Arch) -> Vec<(String, Field)> {
-    let common = [Field::None, Field::TableWidth].into_iter().chain([1, 2, 4, 8].map(Field::Word));
-    common.chain((arch.machine().fields)()).map(|field| (field_word(field), field)).collect()
+    let common = [Field::None, Field::TableWidth]
+        .into_iter()
+        .chain([1, 2, 4, 8].map(Field::Word));
+    common
+        .chain((arch.machine().fields)())
+        .map(|field| (field_word(field), field))
+        .collect()
 }
 
 pub fn is_label_byte(byte: u8) -> bool {
@@ -124,7 +134,9 @@ pub fn unescape(word: &str) -> Result<Vec<u8>, String> {
     let mut parts = word.split("\\x");
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts {
-        let (digits, rest) = part.split_at_checked(2).ok_or_else(|| format!("bad escape in `{word}`"))?;
+        let (digits, rest) = part
+            .split_at_checked(2)
+            .ok_or_else(|| format!("bad escape in `{word}`"))?;
         bytes.extend(unhex(digits)?);
         bytes.extend(rest.bytes());
     }
@@ -141,10 +153,16 @@ pub fn hex(bytes: &[u8]) -> String {
 
 pub fn unhex(word: &str) -> Result<Vec<u8>, String> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
-    let bytes = word.as_bytes().chunks(2).map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?));
-    bytes.collect::<Option<_>>().ok_or_else(|| format!("`{word}` is not hexadecimal bytes"))
+    let bytes = word
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?));
+    bytes
+        .collect::<Option<_>>()
+        .ok_or_else(|| format!("`{word}` is not hexadecimal bytes"))
 }
 
 pub fn number<T: std::str::FromStr>(word: &str) -> Result<T, String> {
-    word.parse().map_err(|_| format!("`{word}` is not a number in range"))
+    word.parse()
+        .map_err(|_| format!("`{word}` is not a number in range"))
 }

@@ -9,12 +9,16 @@ use sotrim_cfg::{Analyses, Block, BlockId, Id, Marks, Program, Ref, Scope, Targe
 use crate::EVERYTHING;
 
 fn any_block(program: &Program, rng: &mut Rng) -> BlockId {
-    rng.choice(program.block_order().collect::<Vec<_>>()).unwrap()
+    rng.choice(program.block_order().collect::<Vec<_>>())
+        .unwrap()
 }
 
 fn edit(program: &mut Program, rng: &mut Rng) {
     let (block, other) = (any_block(program, rng), any_block(program, rng));
-    let (function, len) = (program.blocks[block].function, program.blocks[block].insts.len());
+    let (function, len) = (
+        program.blocks[block].function,
+        program.blocks[block].insts.len(),
+    );
     match rng.u8(..12) {
         0 => program.blocks[block].next = Some(other),
         1 => program.blocks[block].next = None,
@@ -26,7 +30,11 @@ fn edit(program: &mut Program, rng: &mut Rng) {
             program.blocks[block].insts[0].unwind = Unwind::Row(program.rows.intern(row));
         }
         5 => {
-            let added = program.blocks.push(Block::new(function, program.blocks[other].insts.clone(), Some(block)));
+            let added = program.blocks.push(Block::new(
+                function,
+                program.blocks[other].insts.clone(),
+                Some(block),
+            ));
             program.functions[function].blocks.push(added);
         }
         6 => {
@@ -56,15 +64,28 @@ fn describe(program: &Program, analyses: &mut Analyses, what: u8) -> String {
     match what {
         0 => {
             let entries = analyses.entries(program);
-            format!("{:?}", blocks.map(|block| (entries[block], entries.predecessors(block))).collect::<Vec<_>>())
+            format!(
+                "{:?}",
+                blocks
+                    .map(|block| (entries[block], entries.predecessors(block)))
+                    .collect::<Vec<_>>()
+            )
         }
         1 => {
             let liveness = analyses.liveness(program);
-            format!("{:?}", blocks.map(|block| liveness.in_block(program, block)).collect::<Vec<_>>())
+            format!(
+                "{:?}",
+                blocks
+                    .map(|block| liveness.in_block(program, block))
+                    .collect::<Vec<_>>()
+            )
         }
         2 => {
             let summaries = analyses.summaries(program);
-            format!("{:?}", blocks.map(|block| summaries.of(block)).collect::<Vec<_>>())
+            format!(
+                "{:?}",
+                blocks.map(|block| summaries.of(block)).collect::<Vec<_>>()
+            )
         }
         _ => format!("{:?}", analyses.reachable(program)),
     }
@@ -73,14 +94,21 @@ fn describe(program: &Program, analyses: &mut Analyses, what: u8) -> String {
 #[test]
 fn cached_analyses_follow_random_edits() {
     for seed in 0..100 {
-        let (mut rng, mut program, mut cached) =
-            (Rng::with_seed(seed), parse(EVERYTHING).unwrap(), Analyses::default());
+        let (mut rng, mut program, mut cached) = (
+            Rng::with_seed(seed),
+            parse(EVERYTHING).unwrap(),
+            Analyses::default(),
+        );
         for step in 0..40 {
             edit(&mut program, &mut rng);
             // One analysis at a time, so that each also meets edits that another has seen already.
             let what = rng.u8(..4);
             let fresh = describe(&program, &mut Analyses::default(), what);
-            assert_eq!(describe(&program, &mut cached, what), fresh, "seed {seed}, step {step}");
+            assert_eq!(
+                describe(&program, &mut cached, what),
+                fresh,
+                "seed {seed}, step {step}"
+            );
         }
     }
 }
@@ -88,8 +116,11 @@ fn cached_analyses_follow_random_edits() {
 #[test]
 fn an_edit_that_keeps_the_edges_keeps_the_graph() {
     let (mut program, mut analyses) = (parse(EVERYTHING).unwrap(), Analyses::default());
-    let (entries, graph, liveness) =
-        (analyses.entries(&program), analyses.flow_graph(&program), analyses.liveness(&program));
+    let (entries, graph, liveness) = (
+        analyses.entries(&program),
+        analyses.flow_graph(&program),
+        analyses.liveness(&program),
+    );
     assert!(Arc::ptr_eq(&liveness, &analyses.liveness(&program)));
 
     let block = program.block_order().next().unwrap();

@@ -20,7 +20,10 @@ pub struct ProgramHeader {
 }
 
 impl ProgramHeader {
-    pub(super) fn new(raw: &impl object::read::elf::ProgramHeader<Endian = Endianness>, endian: Endianness) -> Self {
+    pub(super) fn new(
+        raw: &impl object::read::elf::ProgramHeader<Endian = Endianness>,
+        endian: Endianness,
+    ) -> Self {
         let (offset, file_size) = raw.file_range(endian);
         ProgramHeader {
             kind: raw.p_type(endian),
@@ -70,7 +73,11 @@ impl SectionHeader<'_> {
     }
 
     pub fn file_size(&self) -> u64 {
-        if self.kind == elf::SHT_NOBITS { 0 } else { self.size }
+        if self.kind == elf::SHT_NOBITS {
+            0
+        } else {
+            self.size
+        }
     }
 }
 
@@ -114,9 +121,14 @@ pub(super) fn read_sections<'a, Elf: FileHeader<Endian = Endianness>>(
     for raw in table {
         let kind = raw.sh_type(endian);
         let mut name: &[u8] = &[];
-        // A name that fails has been searched to the end of its table, so no more are tried after one.
+        // A name that fails has been searched to the end of its table, so no more are tried after
+        // one.
         if kind != elf::SHT_NULL && fault.is_none() {
-            match raw.name(endian, names).map_err(Error::from).and_then(|name| budget.spend(name)) {
+            match raw
+                .name(endian, names)
+                .map_err(Error::from)
+                .and_then(|name| budget.spend(name))
+            {
                 Ok(found) => name = found,
                 Err(cause) => fault = Some(cause),
             }

@@ -1,11 +1,12 @@
 //! The one reader of linked ELF files, for any machine, class and byte order.
 //!
-//! A file has two descriptions of itself. A loader reads only the program headers and the dynamic section that they
-//! lead to. Linkers and debuggers read the section headers, which may be missing or false in a file that runs well.
-//! A file of debug information is the opposite case: its sections are sound, and its segments describe another file.
+//! A file has two descriptions of itself. A loader reads only the program headers and the dynamic
+//! section that they lead to. Linkers and debuggers read the section headers, which may be missing
+//! or false in a file that runs well. A file of debug information is the opposite case: its
+//! sections are sound, and its segments describe another file.
 //!
-//! So [`ElfFile::parse`] reads what it can of both, and each caller insists on the one that it needs, with
-//! [`ElfFile::check_segments`] or [`ElfFile::check_sections`].
+//! So [`ElfFile::parse`] reads what it can of both, and each caller insists on the one that it
+//! needs, with [`ElfFile::check_segments`] or [`ElfFile::check_sections`].
 
 mod dynamic;
 mod headers;
@@ -74,13 +75,18 @@ impl<'a> ElfFile<'a> {
         let (sections, section_fault) = headers::read_sections(header, endian, bytes);
         let mut file = ElfFile {
             bytes,
-            class: Class { word: size_of::<Elf::Word>() as u64 },
+            class: Class {
+                word: size_of::<Elf::Word>() as u64,
+            },
             endian,
             kind: header.e_type(endian),
             machine: header.e_machine(endian).0,
             flags: header.e_flags(endian).0,
             segment_table: first_header..first_header + size_of_val(program_headers) as u64,
-            segments: program_headers.iter().map(|raw| ProgramHeader::new(raw, endian)).collect(),
+            segments: program_headers
+                .iter()
+                .map(|raw| ProgramHeader::new(raw, endian))
+                .collect(),
             section_table: SectionTableFields::new(header, endian),
             sections,
             dynamic: DynamicSection::default(),
@@ -104,7 +110,8 @@ impl<'a> ElfFile<'a> {
         Arch::from_elf(self.machine, self.class.word as u8).ok_or(Error::Machine(self.machine))
     }
 
-    /// Fails unless the file holds all that its segments map, and its dynamic section with that section's strings.
+    /// Fails unless the file holds all that its segments map, and its dynamic section with that
+    /// section's strings.
     pub fn check_segments(&self) -> Result<()> {
         if self.loads().any(|load| self.segment_bytes(load).is_none()) {
             return Err(Error::Damaged("a segment lies outside the file"));
@@ -118,7 +125,9 @@ impl<'a> ElfFile<'a> {
     }
 
     pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &ProgramHeader> {
-        self.segments.iter().filter(move |segment| segment.kind == kind)
+        self.segments
+            .iter()
+            .filter(move |segment| segment.kind == kind)
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
@@ -141,13 +150,17 @@ impl<'a> ElfFile<'a> {
 
     /// Empty for a section that takes no room in the file.
     pub fn section_bytes(&self, section: &SectionHeader) -> Result<&'a [u8]> {
-        slice(self.bytes, section.offset, section.file_size()).ok_or(Error::Damaged("a section lies outside the file"))
+        slice(self.bytes, section.offset, section.file_size())
+            .ok_or(Error::Damaged("a section lies outside the file"))
     }
 
-    /// The bytes that are loaded at `address` and after it, up to the end of what its segment takes from the file.
+    /// The bytes that are loaded at `address` and after it, up to the end of what its segment takes
+    /// from the file.
     pub fn bytes_from(&self, address: u64) -> Option<&'a [u8]> {
         self.loads().find_map(|load| {
-            let skipped = address.checked_sub(load.address).filter(|&skipped| skipped < load.file_size)?;
+            let skipped = address
+                .checked_sub(load.address)
+                .filter(|&skipped| skipped < load.file_size)?;
             self.segment_bytes(load)?.get(skipped as usize..)
         })
     }
@@ -162,18 +175,26 @@ impl<'a> ElfFile<'a> {
     pub fn number(&self, bytes: &[u8]) -> u64 {
         match self.endian {
             Endianness::Little => little_endian(bytes),
-            Endianness::Big => bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+            Endianness::Big => bytes
+                .iter()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
         }
     }
 
     /// The path in `PT_INTERP`.
     pub fn interpreter(&self) -> Result<Option<&'a [u8]>> {
         // A file of debug information keeps the program headers, with nothing in them.
-        let Some(segment) = self.segments_of(elf::PT_INTERP).find(|segment| segment.file_size > 0) else {
+        let Some(segment) = self
+            .segments_of(elf::PT_INTERP)
+            .find(|segment| segment.file_size > 0)
+        else {
             return Ok(None);
         };
-        let path = self.segment_bytes(segment).and_then(|bytes| string_at(bytes, 0).ok());
-        path.map(Some).ok_or(Error::Damaged("the path of its loader cannot be read"))
+        let path = self
+            .segment_bytes(segment)
+            .and_then(|bytes| string_at(bytes, 0).ok());
+        path.map(Some)
+            .ok_or(Error::Damaged("the path of its loader cannot be read"))
     }
 }
 
@@ -182,11 +203,15 @@ fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
     if size == 0 {
         return Some(&[]);
     }
-    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
+    bytes
+        .get(usize::try_from(offset).ok()?..)?
+        .get(..usize::try_from(size).ok()?)
 }
 
 fn string_at(strings: &[u8], offset: u64) -> Result<&[u8]> {
-    let rest = usize::try_from(offset).ok().and_then(|offset| strings.get(offset..));
+    let rest = usize::try_from(offset)
+        .ok()
+        .and_then(|offset| strings.get(offset..));
     match std::ffi::CStr::from_bytes_until_nul(rest.unwrap_or_default()) {
         Ok(text) => Ok(text.to_bytes()),
         Err(_) => Err(Error::Damaged("a name lies outside the string table")),

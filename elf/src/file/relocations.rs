@@ -18,7 +18,13 @@ pub enum RelocationTable {
 }
 
 impl RelocationTable {
-    pub const ALL: [RelocationTable; 5] = [Self::Rel, Self::Rela, Self::Plt, Self::AndroidRel, Self::AndroidRela];
+    pub const ALL: [RelocationTable; 5] = [
+        Self::Rel,
+        Self::Rela,
+        Self::Plt,
+        Self::AndroidRel,
+        Self::AndroidRela,
+    ];
 
     pub fn is_aps2(self) -> bool {
         matches!(self, Self::AndroidRel | Self::AndroidRela)
@@ -42,9 +48,9 @@ impl<'a> ElfFile<'a> {
         match table {
             RelocationTable::Rel | RelocationTable::AndroidRel => false,
             RelocationTable::Rela | RelocationTable::AndroidRela => true,
-            RelocationTable::Plt => {
-                self.tag(elf::DT_PLTREL).map_or(self.class.is_64(), |format| format == elf::DT_RELA.0 as u64)
-            }
+            RelocationTable::Plt => self
+                .tag(elf::DT_PLTREL)
+                .map_or(self.class.is_64(), |format| format == elf::DT_RELA.0 as u64),
         }
     }
 
@@ -62,7 +68,10 @@ impl<'a> ElfFile<'a> {
         let word = self.class.word as usize;
         let words = if self.has_addends(table) { 3 } else { 2 };
         let decode = |entry: &[u8]| {
-            let (address, info) = (self.number(&entry[..word]), self.number(&entry[word..2 * word]));
+            let (address, info) = (
+                self.number(&entry[..word]),
+                self.number(&entry[word..2 * word]),
+            );
             let addend = self.class.sign_extend(self.number(&entry[2 * word..]));
             DynamicRelocation::from_info(self.class, address, info, addend)
         };
@@ -85,9 +94,17 @@ impl<'a> ElfFile<'a> {
     /// The words that RELR relocates, under the standard tags or under Android's.
     pub fn relr_addresses(&self) -> Result<Vec<u64>> {
         let mut addresses = Vec::new();
-        for (address, size) in [(elf::DT_RELR, elf::DT_RELRSZ), (elf::DT_ANDROID_RELR, elf::DT_ANDROID_RELRSZ)] {
-            let words = self.table(address, size)?.chunks_exact(self.class.word as usize);
-            addresses.extend(relr::unpack(self.class, words.map(|word| self.number(word))));
+        for (address, size) in [
+            (elf::DT_RELR, elf::DT_RELRSZ),
+            (elf::DT_ANDROID_RELR, elf::DT_ANDROID_RELRSZ),
+        ] {
+            let words = self
+                .table(address, size)?
+                .chunks_exact(self.class.word as usize);
+            addresses.extend(relr::unpack(
+                self.class,
+                words.map(|word| self.number(word)),
+            ));
         }
         Ok(addresses)
     }

@@ -33,8 +33,8 @@ impl SymbolEntry<'_> {
     }
 }
 
-/// Limits the total length of the names in a table. They may share their bytes, so a small file could otherwise hold
-/// quadratically much text.
+/// Limits the total length of the names in a table. They may share their bytes, so a small file
+/// could otherwise hold quadratically much text.
 pub struct NameBudget(usize);
 
 impl NameBudget {
@@ -44,15 +44,20 @@ impl NameBudget {
 
     pub fn spend<'a>(&mut self, name: &'a [u8]) -> Result<&'a [u8]> {
         let left = self.0.checked_sub(name.len());
-        self.0 = left.ok_or(Error::Damaged("its names are over 64 times as long as it is"))?;
+        self.0 = left.ok_or(Error::Damaged(
+            "its names are over 64 times as long as it is",
+        ))?;
         Ok(name)
     }
 }
 
 impl<'a> ElfFile<'a> {
-    /// The entries of the first section of type `SHT_SYMTAB` or `SHT_DYNSYM`, by index. Empty if there is none.
+    /// The entries of the first section of type `SHT_SYMTAB` or `SHT_DYNSYM`, by index. Empty if
+    /// there is none.
     pub fn section_symbols(&self, kind: elf::SectionType) -> Result<Vec<SymbolEntry<'a>>> {
-        let Some(section) = self.section_of(kind) else { return Ok(Vec::new()) };
+        let Some(section) = self.section_of(kind) else {
+            return Ok(Vec::new());
+        };
         self.decode_symbols(self.section_bytes(section)?, self.linked_strings(section)?)
     }
 
@@ -60,27 +65,48 @@ impl<'a> ElfFile<'a> {
     pub fn loaded_symbols(&self) -> Result<Vec<SymbolEntry<'a>>> {
         let mut highest = 0;
         for table in RelocationTable::ALL {
-            highest = self.relocations(table)?.iter().map(|entry| entry.symbol).fold(highest, u32::max);
+            highest = self
+                .relocations(table)?
+                .iter()
+                .map(|entry| entry.symbol)
+                .fold(highest, u32::max);
         }
         self.loaded_symbols_through(highest)
     }
 
-    /// No tag gives the size of the table. The hash table covers the exports, but a GNU one need not cover the imports,
-    /// so the caller passes the highest index that a relocation names.
+    /// No tag gives the size of the table. The hash table covers the exports, but a GNU one need
+    /// not cover the imports, so the caller passes the highest index that a relocation names.
     pub(crate) fn loaded_symbols_through(&self, highest: u32) -> Result<Vec<SymbolEntry<'a>>> {
-        let hashed = if self.class.is_64() { self.hashed_symbols::<Elf64>() } else { self.hashed_symbols::<Elf32>() }?;
-        let relocated = if highest == 0 { 0 } else { u64::from(highest) + 1 };
+        let hashed = if self.class.is_64() {
+            self.hashed_symbols::<Elf64>()
+        } else {
+            self.hashed_symbols::<Elf32>()
+        }?;
+        let relocated = if highest == 0 {
+            0
+        } else {
+            u64::from(highest) + 1
+        };
         let size = relocated.max(hashed.into()) * self.class.symbol_size();
         let table = self.unsized_table(elf::DT_SYMTAB)?.get(..size as usize);
-        self.decode_symbols(table.ok_or(Error::Damaged("the symbol table is too long"))?, self.dynamic.strings)
+        self.decode_symbols(
+            table.ok_or(Error::Damaged("the symbol table is too long"))?,
+            self.dynamic.strings,
+        )
     }
 
     fn hashed_symbols<Elf: FileHeader<Endian = Endianness>>(&self) -> Result<u32> {
         if self.tag(elf::DT_HASH).is_some() {
-            Ok(HashTable::<Elf>::parse(self.endian, self.unsized_table(elf::DT_HASH)?)?.symbol_table_length())
+            Ok(
+                HashTable::<Elf>::parse(self.endian, self.unsized_table(elf::DT_HASH)?)?
+                    .symbol_table_length(),
+            )
         } else if self.tag(elf::DT_GNU_HASH).is_some() {
-            let table = GnuHashTable::<Elf>::parse(self.endian, self.unsized_table(elf::DT_GNU_HASH)?)?;
-            Ok(table.symbol_table_length(self.endian).unwrap_or(table.symbol_base()))
+            let table =
+                GnuHashTable::<Elf>::parse(self.endian, self.unsized_table(elf::DT_GNU_HASH)?)?;
+            Ok(table
+                .symbol_table_length(self.endian)
+                .unwrap_or(table.symbol_base()))
         } else {
             Ok(0)
         }

@@ -1,4 +1,5 @@
-//! The dynamic loaders of glibc, musl and Android: what each release can read, and the rules that it enforces.
+//! The dynamic loaders of glibc, musl and Android: what each release can read, and the rules that
+//! it enforces.
 
 mod check;
 mod family;
@@ -26,11 +27,13 @@ pub enum RelrTags {
     Android,
 }
 
-/// The version that glibc wants a library with RELR to need from libc, so that older releases refuse the library.
+/// The version that glibc wants a library with RELR to need from libc, so that older releases
+/// refuse the library.
 pub const GLIBC_RELR_VERSION: &str = "GLIBC_ABI_DT_RELR";
 
 impl Loader {
-    /// The first Android that runs on devices with 16 KB pages. No later one has a rule that this one lacks.
+    /// The first Android that runs on devices with 16 KB pages. No later one has a rule that this
+    /// one lacks.
     pub const STRICTEST_ANDROID: Loader = Loader::Android(35);
 
     fn is_android_from(self, first: u32) -> bool {
@@ -56,7 +59,9 @@ impl Loader {
 
     /// The tags to write RELR under, if it reads RELR at all.
     pub fn relr(self) -> Option<RelrTags> {
-        [RelrTags::Standard, RelrTags::Android].into_iter().find(|&tags| self.reads_relr(tags))
+        [RelrTags::Standard, RelrTags::Android]
+            .into_iter()
+            .find(|&tags| self.reads_relr(tags))
     }
 
     /// Whether a library with RELR must need [`GLIBC_RELR_VERSION`].
@@ -68,7 +73,8 @@ impl Loader {
         self.is_android_from(23)
     }
 
-    /// Earlier releases apply APS2 before RELR, so a resolver would see words that are not yet relocated.
+    /// Earlier releases apply APS2 before RELR, so a resolver would see words that are not yet
+    /// relocated.
     pub fn runs_resolvers_from_aps2(self) -> bool {
         self.is_android_from(35)
     }
@@ -77,7 +83,8 @@ impl Loader {
         !self.is_android_below(23) && !self.is_glibc_below(5)
     }
 
-    /// Whether a library may have version tables. musl takes them, and binds to each name's default version.
+    /// Whether a library may have version tables. musl takes them, and binds to each name's default
+    /// version.
     pub fn reads_symbol_versions(self) -> bool {
         !self.is_android_below(23)
     }
@@ -102,6 +109,10 @@ impl Loader {
 
     /// The alignment that segments need to load here and on every later release.
     pub fn page_size(self, arch: Arch) -> u64 {
-        if matches!(self, Loader::Android(_)) { arch.loader().android_page_size } else { 4096 }
+        if matches!(self, Loader::Android(_)) {
+            arch.loader().android_page_size
+        } else {
+            4096
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The three formats of a table of dynamic relocations: plain REL or RELA, [`relr`] and Android's [`aps2`].
+//! The three formats of a table of dynamic relocations: plain REL or RELA, [`relr`] and Android's
+//! [`aps2`].
 
 pub mod aps2;
 pub mod relr;
@@ -22,9 +23,22 @@ impl DynamicRelocation {
         u64::from(self.symbol) << type_bits(class) | u64::from(self.number)
     }
 
-    pub(crate) fn from_info(class: Class, address: u64, info: u64, addend: i64) -> DynamicRelocation {
-        let (symbol, number) = (info >> type_bits(class), info & ((1 << type_bits(class)) - 1));
-        DynamicRelocation { address, number: number as u32, symbol: symbol as u32, addend }
+    pub(crate) fn from_info(
+        class: Class,
+        address: u64,
+        info: u64,
+        addend: i64,
+    ) -> DynamicRelocation {
+        let (symbol, number) = (
+            info >> type_bits(class),
+            info & ((1 << type_bits(class)) - 1),
+        );
+        DynamicRelocation {
+            address,
+            number: number as u32,
+            symbol: symbol as u32,
+            addend,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! RELR: the addresses of relative relocations, at about one bit each.
 //!
-//! An even word is an address to relocate. An odd word is a bitmap of the 63 words, or 31 in ELF32, that follow those
-//! covered so far. So `0x1000, 0b1011` stands for 0x1000, 0x1008 and 0x1018.
+//! An even word is an address to relocate. An odd word is a bitmap of the 63 words, or 31 in ELF32,
+//! that follow those covered so far. So `0x1000, 0b1011` stands for 0x1000, 0x1008 and 0x1018.
 
 use crate::encoding::{Class, Put};
 
@@ -19,7 +19,9 @@ pub fn pack(class: Class, addresses: impl IntoIterator<Item = u64>) -> Vec<u8> {
         out.put(class.word, first);
         for base in (first + class.word..).step_by(reach as usize) {
             let mut bitmap = 0;
-            while let Some(address) = addresses.next_if(|address| (base..base + reach).contains(address)) {
+            while let Some(address) =
+                addresses.next_if(|address| (base..base + reach).contains(address))
+            {
                 bitmap |= 2 << ((address - base) / class.word);
             }
             if bitmap == 0 {
@@ -57,14 +59,19 @@ mod tests {
 
     #[test]
     fn the_example_of_the_format_reads_as_it_says() {
-        assert_eq!(unpack(Class { word: 8 }, [0x1000, 0b1011]), [0x1000, 0x1008, 0x1018]);
+        assert_eq!(
+            unpack(Class { word: 8 }, [0x1000, 0b1011]),
+            [0x1000, 0x1008, 0x1018]
+        );
     }
 
     #[test]
     fn random_addresses_read_back_with_this_reader_and_another() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let class = Class { word: [4, 8][seed as usize % 2] };
+            let class = Class {
+                word: [4, 8][seed as usize % 2],
+            };
             let (mut addresses, mut address) = (Vec::new(), 0);
             let widest_gap = [2, 8, 70, 200][random.usize(..4)];
             for _ in 0..random.usize(..100) {
@@ -72,7 +79,11 @@ mod tests {
                 addresses.push(address);
             }
             let table = pack(class, addresses.iter().copied());
-            assert_eq!(unpack(class, table.chunks(class.word as usize).map(little_endian)), addresses, "{seed}");
+            assert_eq!(
+                unpack(class, table.chunks(class.word as usize).map(little_endian)),
+                addresses,
+                "{seed}"
+            );
             if class.is_64() {
                 let words = pod::slice_from_all_bytes(&table).unwrap();
                 let theirs = RelrIterator::<elf::FileHeader64<_>>::new(LittleEndian, words);

@@ -30,15 +30,26 @@ pub struct ScriptLexer<'a> {
 
 impl<'a> ScriptLexer<'a> {
     pub fn new(file: &'a str, text: &'a str, words: Words) -> Result<ScriptLexer<'a>, ScriptError> {
-        let lexer = ScriptLexer { file, words, rest: text.trim_start_matches('\u{feff}'), line: 1 };
+        let lexer = ScriptLexer {
+            file,
+            words,
+            rest: text.trim_start_matches('\u{feff}'),
+            line: 1,
+        };
         if text.contains('\0') {
-            return Err(lexer.error("the script holds NUL bytes; if it is UTF-16, save it as UTF-8"));
+            return Err(
+                lexer.error("the script holds NUL bytes; if it is UTF-16, save it as UTF-8")
+            );
         }
         Ok(lexer)
     }
 
     pub fn error(&self, cause: impl Into<String>) -> ScriptError {
-        ScriptError { file: self.file.to_owned(), line: self.line, cause: cause.into() }
+        ScriptError {
+            file: self.file.to_owned(),
+            line: self.line,
+            cause: cause.into(),
+        }
     }
 
     pub fn unexpected(&self, found: ScriptToken<'_>, expected: &str) -> ScriptError {
@@ -62,7 +73,9 @@ impl<'a> ScriptLexer<'a> {
             return Ok(ScriptToken::End);
         };
         if first == '"' {
-            let len = self.rest[1..].find('"').ok_or_else(|| self.error("a quotation is not closed"))?;
+            let len = self.rest[1..]
+                .find('"')
+                .ok_or_else(|| self.error("a quotation is not closed"))?;
             return Ok(ScriptToken::Quoted(&self.take(len + 2)[1..=len]));
         }
         match self.word_len() {
@@ -87,7 +100,9 @@ impl<'a> ScriptLexer<'a> {
     /// Takes the first of `operators` that the text goes on with, and gives its index.
     pub fn accept_any(&mut self, operators: &[&str]) -> Result<Option<usize>, ScriptError> {
         self.skip_blanks()?;
-        let found = operators.iter().position(|operator| self.rest.starts_with(operator));
+        let found = operators
+            .iter()
+            .position(|operator| self.rest.starts_with(operator));
         if let Some(index) = found {
             self.take(operators[index].len());
         }
@@ -106,7 +121,9 @@ impl<'a> ScriptLexer<'a> {
         while let Some((at, char)) = chars.next() {
             let in_word = match self.words {
                 _ if self.rest[at..].starts_with("/*") => false,
-                Words::Paths => !char.is_whitespace() && !char.is_control() && !"(){},;\"".contains(char),
+                Words::Paths => {
+                    !char.is_whitespace() && !char.is_control() && !"(){},;\"".contains(char)
+                }
                 Words::Operands => char.is_alphanumeric() || "_.$@".contains(char),
                 Words::Symbols if self.rest[at..].starts_with("::") => chars.next().is_some(),
                 Words::Symbols => char.is_alphanumeric() || "_.$/\\~=+[]*?-!^".contains(char),
@@ -122,7 +139,9 @@ impl<'a> ScriptLexer<'a> {
         loop {
             self.take(self.rest.len() - self.rest.trim_start().len());
             if let Some(comment) = self.rest.strip_prefix("/*") {
-                let len = comment.find("*/").ok_or_else(|| self.error("a comment is not closed"))?;
+                let len = comment
+                    .find("*/")
+                    .ok_or_else(|| self.error("a comment is not closed"))?;
                 self.take(len + 4);
             } else if self.rest.starts_with('#') {
                 self.take(self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()));

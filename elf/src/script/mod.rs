@@ -1,4 +1,5 @@
-//! Version scripts and dynamic lists, which say what a library exports, and the lexer of all linker scripts.
+//! Version scripts and dynamic lists, which say what a library exports, and the lexer of all linker
+//! scripts.
 
 mod lexer;
 mod pattern;
@@ -6,7 +7,9 @@ mod versions;
 
 pub use lexer::{ScriptLexer, ScriptToken, Words};
 pub use pattern::{Pattern, PatternMap, SymbolName};
-pub use versions::{ScriptScope, VersionNode, VersionScript, parse_dynamic_list, scopes, version_script_filter};
+pub use versions::{
+    ScriptScope, VersionNode, VersionScript, parse_dynamic_list, scopes, version_script_filter,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{file}:{line}: {cause}")]

@@ -20,7 +20,15 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn exact(text: &str, is_cxx: bool) -> Pattern {
-        Pattern { text: if is_cxx { close_templates(text) } else { text.to_owned() }, is_cxx, glob: None }
+        Pattern {
+            text: if is_cxx {
+                close_templates(text)
+            } else {
+                text.to_owned()
+            },
+            is_cxx,
+            glob: None,
+        }
     }
 
     /// A pattern in the shell's syntax. The error says what is wrong with it.
@@ -30,19 +38,25 @@ impl Pattern {
             return Ok(pattern);
         }
         if text.len() > MAX_GLOB_LEN {
-            return Err(format!("a pattern with wildcards may have at most {MAX_GLOB_LEN} bytes"));
+            return Err(format!(
+                "a pattern with wildcards may have at most {MAX_GLOB_LEN} bytes"
+            ));
         }
         let mut spelled = String::new();
         let mut chars = pattern.text.chars();
         while let Some(char) = chars.next() {
             match char {
-                '\\' => spelled += &glob::Pattern::escape(&chars.next().unwrap_or('\\').to_string()),
+                '\\' => {
+                    spelled += &glob::Pattern::escape(&chars.next().unwrap_or('\\').to_string())
+                }
                 '*' if spelled.ends_with('*') => {}
                 '^' if spelled.ends_with('[') => spelled.push('!'),
                 _ => spelled.push(char),
             }
         }
-        pattern.glob = Some(glob::Pattern::new(&spelled).map_err(|error| format!("{} in '{text}'", error.msg))?);
+        pattern.glob = Some(
+            glob::Pattern::new(&spelled).map_err(|error| format!("{} in '{text}'", error.msg))?,
+        );
         Ok(pattern)
     }
 
@@ -60,20 +74,32 @@ pub struct SymbolName<'a> {
 
 impl<'a> SymbolName<'a> {
     pub fn new(name: &'a [u8]) -> SymbolName<'a> {
-        SymbolName { name, plain: String::from_utf8_lossy(name), demangled: OnceCell::new() }
+        SymbolName {
+            name,
+            plain: String::from_utf8_lossy(name),
+            demangled: OnceCell::new(),
+        }
     }
 
     pub fn spelling(&self, is_cxx: bool) -> &str {
-        let demangled = if is_cxx { self.demangled.get_or_init(|| demangle(self.name)).as_deref() } else { None };
+        let demangled = if is_cxx {
+            self.demangled
+                .get_or_init(|| demangle(self.name))
+                .as_deref()
+        } else {
+            None
+        };
         demangled.unwrap_or(&self.plain)
     }
 }
 
-/// Patterns with a value each. An exact name beats a wildcard, which beats a lone `*`. Among equals, the first wins.
+/// Patterns with a value each. An exact name beats a wildcard, which beats a lone `*`. Among
+/// equals, the first wins.
 pub struct PatternMap<T> {
     /// Plain names, then demangled ones.
     exact: [FxHashMap<String, T>; 2],
-    /// Likewise for each language: its globs, and for each its rank among all patterns and its value.
+    /// Likewise for each language: its globs, and for each its rank among all patterns and its
+    /// value.
     wildcards: [(GlobSet, Vec<(usize, T)>); 2],
     catch_all: Option<T>,
 }
@@ -95,7 +121,11 @@ impl<'p, T> FromIterator<(&'p Pattern, T)> for PatternMap<T> {
             }
         }
         let wildcards = wildcards.map(|(globs, values)| (GlobSet::from_iter(globs), values));
-        PatternMap { exact, wildcards, catch_all }
+        PatternMap {
+            exact,
+            wildcards,
+            catch_all,
+        }
     }
 }
 
@@ -103,19 +133,36 @@ impl<T: Copy> PatternMap<T> {
     pub fn get_exact(&self, subject: &SymbolName<'_>) -> Option<T> {
         [false, true].into_iter().find_map(|is_cxx| {
             let names = &self.exact[usize::from(is_cxx)];
-            if names.is_empty() { None } else { names.get(subject.spelling(is_cxx)).copied() }
+            if names.is_empty() {
+                None
+            } else {
+                names.get(subject.spelling(is_cxx)).copied()
+            }
         })
     }
 
     pub fn get(&self, subject: &SymbolName<'_>) -> Option<T> {
-        self.get_exact(subject).or_else(|| self.get_wildcard(subject)).or(self.catch_all)
+        self.get_exact(subject)
+            .or_else(|| self.get_wildcard(subject))
+            .or(self.catch_all)
     }
 
     fn get_wildcard(&self, subject: &SymbolName<'_>) -> Option<T> {
         let first = |is_cxx: bool| {
             let (globs, values) = &self.wildcards[usize::from(is_cxx)];
-            if globs.is_empty() { None } else { globs.matches(subject.spelling(is_cxx)).next().map(|at| values[at]) }
+            if globs.is_empty() {
+                None
+            } else {
+                globs
+                    .matches(subject.spelling(is_cxx))
+                    .next()
+                    .map(|at| values[at])
+            }
         };
-        [false, true].into_iter().filter_map(first).min_by_key(|&(rank, _)| rank).map(|(_, value)| value)
+        [false, true]
+            .into_iter()
+            .filter_map(first)
+            .min_by_key(|&(rank, _)| rank)
+            .map(|(_, value)| value)
     }
 }

@@ -36,7 +36,11 @@ impl VersionScript {
         self.parse_until(&mut lexer, ScriptToken::End)
     }
 
-    pub fn parse_until(&mut self, lexer: &mut ScriptLexer<'_>, end: ScriptToken<'_>) -> Result<(), ScriptError> {
+    pub fn parse_until(
+        &mut self,
+        lexer: &mut ScriptLexer<'_>,
+        end: ScriptToken<'_>,
+    ) -> Result<(), ScriptError> {
         loop {
             let name = match lexer.next_token()? {
                 token if token == end => return Ok(()),
@@ -50,17 +54,28 @@ impl VersionScript {
                 }
                 other => return Err(lexer.unexpected(other, "a version's name or '{'")),
             };
-            if self.nodes.first().is_some_and(|first| first.name.is_none() != name.is_none()) {
-                return Err(lexer.error("a version without a name cannot be combined with named versions"));
+            if self
+                .nodes
+                .first()
+                .is_some_and(|first| first.name.is_none() != name.is_none())
+            {
+                return Err(
+                    lexer.error("a version without a name cannot be combined with named versions")
+                );
             }
             if self.nodes.len() == MAX_VERSIONS {
                 return Err(lexer.error(format!("there are more than {MAX_VERSIONS} versions")));
             }
-            let mut node = VersionNode { name, ..parse_body(lexer)? };
+            let mut node = VersionNode {
+                name,
+                ..parse_body(lexer)?
+            };
             loop {
                 match lexer.next_token()? {
                     ScriptToken::Mark(';') => break,
-                    ScriptToken::Word(parent) if node.name.is_some() => node.parents.push(parent.to_owned()),
+                    ScriptToken::Word(parent) if node.name.is_some() => {
+                        node.parents.push(parent.to_owned())
+                    }
                     other => return Err(lexer.unexpected(other, "';'")),
                 }
             }
@@ -93,13 +108,20 @@ pub fn parse_dynamic_list(file: &str, text: &str) -> Result<Vec<Pattern>, Script
 
 /// Reads up to and including the closing brace.
 fn parse_body(lexer: &mut ScriptLexer<'_>) -> Result<VersionNode, ScriptError> {
-    let mut node = VersionNode { file: lexer.file.to_owned(), ..VersionNode::default() };
+    let mut node = VersionNode {
+        file: lexer.file.to_owned(),
+        ..VersionNode::default()
+    };
     let mut list = &mut node.global;
     loop {
         match lexer.next_token()? {
             ScriptToken::Mark('}') => return Ok(node),
-            ScriptToken::Word("global") if lexer.accept(ScriptToken::Mark(':')) => list = &mut node.global,
-            ScriptToken::Word("local") if lexer.accept(ScriptToken::Mark(':')) => list = &mut node.local,
+            ScriptToken::Word("global") if lexer.accept(ScriptToken::Mark(':')) => {
+                list = &mut node.global
+            }
+            ScriptToken::Word("local") if lexer.accept(ScriptToken::Mark(':')) => {
+                list = &mut node.local
+            }
             ScriptToken::Word("extern") if !lexer.clone().accept(ScriptToken::Mark(';')) => {
                 parse_extern(lexer, list)?;
                 lexer.accept(ScriptToken::Mark(';'));
@@ -112,7 +134,10 @@ fn parse_body(lexer: &mut ScriptLexer<'_>) -> Result<VersionNode, ScriptError> {
     }
 }
 
-fn parse_extern(lexer: &mut ScriptLexer<'_>, list: &mut Vec<(Pattern, usize)>) -> Result<(), ScriptError> {
+fn parse_extern(
+    lexer: &mut ScriptLexer<'_>,
+    list: &mut Vec<(Pattern, usize)>,
+) -> Result<(), ScriptError> {
     let is_cxx = match lexer.next_token()? {
         ScriptToken::Quoted("C") => false,
         ScriptToken::Quoted("C++") => true,
@@ -156,7 +181,9 @@ pub enum ScriptScope {
 }
 
 /// Tells whether these version scripts, each a file's name and its text, leave a name global.
-pub fn version_script_filter(scripts: &[(String, String)]) -> Result<impl Fn(&str) -> bool + use<>, ScriptError> {
+pub fn version_script_filter(
+    scripts: &[(String, String)],
+) -> Result<impl Fn(&str) -> bool + use<>, ScriptError> {
     let mut script = VersionScript::default();
     for (file, text) in scripts {
         script.parse(file, text)?;
@@ -167,13 +194,29 @@ pub fn version_script_filter(scripts: &[(String, String)]) -> Result<impl Fn(&st
 
 /// What these nodes, each with its index, say of each name.
 ///
-/// The first node that lists a name has it. Among wildcards the last node wins, and within a node `global:` does.
-pub fn scopes<'n>(nodes: impl DoubleEndedIterator<Item = (usize, &'n VersionNode)> + Clone) -> PatternMap<ScriptScope> {
+/// The first node that lists a name has it. Among wildcards the last node wins, and within a node
+/// `global:` does.
+pub fn scopes<'n>(
+    nodes: impl DoubleEndedIterator<Item = (usize, &'n VersionNode)> + Clone,
+) -> PatternMap<ScriptScope> {
     let listed = |(index, node): (usize, &'n VersionNode)| {
-        let global = node.global.iter().map(move |(pattern, _)| (pattern, ScriptScope::Global(index)));
-        global.chain(node.local.iter().map(|(pattern, _)| (pattern, ScriptScope::Local)))
+        let global = node
+            .global
+            .iter()
+            .map(move |(pattern, _)| (pattern, ScriptScope::Global(index)));
+        global.chain(
+            node.local
+                .iter()
+                .map(|(pattern, _)| (pattern, ScriptScope::Local)),
+        )
     };
-    let exact = nodes.clone().flat_map(listed).filter(|(pattern, _)| pattern.is_exact());
-    let wildcards = nodes.rev().flat_map(listed).filter(|(pattern, _)| !pattern.is_exact());
+    let exact = nodes
+        .clone()
+        .flat_map(listed)
+        .filter(|(pattern, _)| pattern.is_exact());
+    let wildcards = nodes
+        .rev()
+        .flat_map(listed)
+        .filter(|(pattern, _)| !pattern.is_exact());
     exact.chain(wildcards).collect()
 }

@@ -21,18 +21,28 @@ impl OutputCode<'_> {
         addresses: &Addresses,
         bytes: &mut [u8],
     ) -> Result<ErratumScan, Error> {
-        const OUT_OF_REACH: Error = Error::TooLarge("no room for an erratum veneer within a jump's reach");
+        const OUT_OF_REACH: Error =
+            Error::TooLarge("no room for an erratum veneer within a jump's reach");
         let mut fixes = Vec::new();
         let mut homeless = Vec::new();
         for offset in erratum.find(bytes, addresses.code_start) {
             let address = addresses.code_start + offset as u64;
-            let unit = self.units.partition_point(|unit| unit.offset <= offset as u64).saturating_sub(1);
-            let site = (unit, (offset as u64).saturating_sub(self.units[unit].offset));
+            let unit = self
+                .units
+                .partition_point(|unit| unit.offset <= offset as u64)
+                .saturating_sub(1);
+            let site = (
+                unit,
+                (offset as u64).saturating_sub(self.units[unit].offset),
+            );
             if self.is_data(site) {
                 continue;
             }
             if erratum.replace(&mut bytes[offset..], address) {
-                fixes.push(ErratumFix { address, veneer: None });
+                fixes.push(ErratumFix {
+                    address,
+                    veneer: None,
+                });
             } else if let Some(&veneer) = self.veneers.get(&site) {
                 let start = self.item_offset(veneer) as usize;
                 let end = start + 2 * self.units[veneer.unit].items[veneer.index].len as usize;
@@ -40,8 +50,13 @@ impl OutputCode<'_> {
                     .get_disjoint_mut([offset..offset + (end - start) / 2, start..end])
                     .map_err(|_| OUT_OF_REACH)?;
                 let veneer = addresses.code_start + start as u64;
-                erratum.divert(code, address, room, veneer).map_err(|_| OUT_OF_REACH)?;
-                fixes.push(ErratumFix { address, veneer: Some(veneer) });
+                erratum
+                    .divert(code, address, room, veneer)
+                    .map_err(|_| OUT_OF_REACH)?;
+                fixes.push(ErratumFix {
+                    address,
+                    veneer: Some(veneer),
+                });
             } else {
                 homeless.push((site, address));
             }
@@ -52,13 +67,26 @@ impl OutputCode<'_> {
         for ((unit, offset), address) in homeless {
             let isa = self.units[unit].set.isa();
             let reaches = |veneer: i64| {
-                isa.encode(&isa.jump(), address, veneer + (veneer - address as i64) / 1024 * 64, 0).is_ok()
+                isa.encode(
+                    &isa.jump(),
+                    address,
+                    veneer + (veneer - address as i64) / 1024 * 64,
+                    0,
+                )
+                .is_ok()
             };
-            // As late as possible, since whatever follows the veneer moves and has to be scanned again.
-            let island = self.island(addresses, unit, i64::MAX, reaches).ok_or(OUT_OF_REACH)?;
+            // As late as possible, since whatever follows the veneer moves and has to be scanned
+            // again.
+            let island = self
+                .island(addresses, unit, i64::MAX, reaches)
+                .ok_or(OUT_OF_REACH)?;
             let items = &self.units[unit].items;
-            let replaced = items[..items.partition_point(|item| u64::from(item.offset) <= offset)].last();
-            let room = Inst::new(isa.trap(), replaced.map_or(Unwind::Absent, |item| item.inst().unwind));
+            let replaced =
+                items[..items.partition_point(|item| u64::from(item.offset) <= offset)].last();
+            let room = Inst::new(
+                isa.trap(),
+                replaced.map_or(Unwind::Absent, |item| item.inst().unwind),
+            );
             let veneer = self.add_to_island(island, room);
             self.add_to_island(island, room);
             self.veneers.insert((unit, offset), veneer);
@@ -69,11 +97,20 @@ impl OutputCode<'_> {
 
     /// Whether a mapping symbol says that the bytes at an offset in a unit are not instructions.
     fn is_data(&self, (unit, offset): (usize, u64)) -> bool {
-        let UnitBody::Opaque(id) = self.units[unit].body else { return false };
-        let Some(opaque) = &self.program.data[id].opaque else { return true };
-        let before = opaque.labels[..opaque.labels.partition_point(|label| u64::from(label.offset) <= offset)].iter();
-        let mut mappings =
-            before.filter(|label| matches!(label.kind, LabelKind::CodeStarts(_) | LabelKind::DataStarts));
-        mappings.next_back().is_some_and(|label| label.kind == LabelKind::DataStarts)
+        let UnitBody::Opaque(id) = self.units[unit].body else {
+            return false;
+        };
+        let Some(opaque) = &self.program.data[id].opaque else {
+            return true;
+        };
+        let before = opaque.labels[..opaque
+            .labels
+            .partition_point(|label| u64::from(label.offset) <= offset)]
+            .iter();
+        let mut mappings = before
+            .filter(|label| matches!(label.kind, LabelKind::CodeStarts(_) | LabelKind::DataStarts));
+        mappings
+            .next_back()
+            .is_some_and(|label| label.kind == LabelKind::DataStarts)
     }
 }

@@ -1,7 +1,7 @@
 //! Jump tables that follow their jump.
 //!
-//! An entry reaches only forwards, and not far. So each case also has a jump right after the table, which takes no
-//! room until an entry needs it.
+//! An entry reaches only forwards, and not far. So each case also has a jump right after the table,
+//! which takes no room until an entry needs it.
 
 use sotrim_cfg::{Block, BlockId, Cases, Inst, Program, Ref, TableForm, TableId, Unwind};
 use sotrim_isa::InstSet;
@@ -22,15 +22,21 @@ pub struct InlineJumpTable {
 
 /// What follows the last instruction of `block`.
 pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<Item<'a>> {
-    let Cases::Table(id) = block.cases else { return Vec::new() };
+    let Cases::Table(id) = block.cases else {
+        return Vec::new();
+    };
     let (table, isa) = (&program.tables[id], set.isa());
-    let jump =
-        |&case: &BlockId| Item::made(Inst::new(isa.jump(), Unwind::DontCare).with_operand(Some(Ref::branch(case))));
+    let jump = |&case: &BlockId| {
+        Item::made(Inst::new(isa.jump(), Unwind::DontCare).with_operand(Some(Ref::branch(case))))
+    };
     match table.form {
         TableForm::FromTable | TableForm::FromGot | TableForm::Scaled => Vec::new(),
         TableForm::Jumps => {
             let skipped = Item::made(Inst::new(isa.trap(), Unwind::DontCare));
-            [skipped].into_iter().chain(table.targets.iter().map(jump)).collect()
+            [skipped]
+                .into_iter()
+                .chain(table.targets.iter().map(jump))
+                .collect()
         }
         TableForm::Inline => {
             let mut cases = table.targets.clone();
@@ -41,10 +47,18 @@ pub(super) fn items<'a>(program: &Program, block: &Block, set: InstSet) -> Vec<I
                 jump.resize(0);
             }
             let len = table.targets.len().next_multiple_of(2) as u32;
-            [Item::data(set, len, Special::Table(InlineJumpTable { id, width: 1, cases }))]
-                .into_iter()
-                .chain(jumps)
-                .collect()
+            [Item::data(
+                set,
+                len,
+                Special::Table(InlineJumpTable {
+                    id,
+                    width: 1,
+                    cases,
+                }),
+            )]
+            .into_iter()
+            .chain(jumps)
+            .collect()
         }
     }
 }
@@ -60,22 +74,37 @@ impl OutputCode<'_> {
         (id.index + 1..).zip(&table.cases).map(entry).collect()
     }
 
-    pub(super) fn table_fits(&self, addresses: &Addresses, id: ItemId, table: &InlineJumpTable) -> bool {
-        self.entries(addresses, id, table).into_iter().all(|entry| entry >> (8 * table.width) == 0)
+    pub(super) fn table_fits(
+        &self,
+        addresses: &Addresses,
+        id: ItemId,
+        table: &InlineJumpTable,
+    ) -> bool {
+        self.entries(addresses, id, table)
+            .into_iter()
+            .all(|entry| entry >> (8 * table.width) == 0)
     }
 
-    /// Makes the entries wider, or puts jumps to use, whichever costs less. Returns whether that changed anything.
+    /// Makes the entries wider, or puts jumps to use, whichever costs less. Returns whether that
+    /// changed anything.
     pub(super) fn grow_table(&mut self, addresses: &Addresses, id: ItemId) -> bool {
-        let Some(Special::Table(table)) = self.units[id.unit].items[id.index].special() else { return false };
+        let Some(Special::Table(table)) = self.units[id.unit].items[id.index].special() else {
+            return false;
+        };
         let (entries, width) = (self.entries(addresses, id, table), table.width);
         let count = self.program.tables[table.id].targets.len();
         let unit = &mut self.units[id.unit];
         unit.needs_measuring = true;
-        let (own, jumps) = unit.items[id.index..].split_first_mut().expect("the table is an item");
+        let (own, jumps) = unit.items[id.index..]
+            .split_first_mut()
+            .expect("the table is an item");
         let jumps = &mut jumps[..entries.len()];
         let too_far = entries.iter().filter(|&&entry| entry > 0xff).count();
         // Not even the jumps after the table are all within a byte's reach.
-        let is_crowded = entries.iter().zip(&*jumps).any(|(&entry, jump)| entry > 0xff && jump.len != 0);
+        let is_crowded = entries
+            .iter()
+            .zip(&*jumps)
+            .any(|(&entry, jump)| entry > 0xff && jump.len != 0);
         let should_widen = width == 1 && (is_crowded || too_far * JUMP_SIZE > count);
         if should_widen && let Some(Special::Table(table)) = own.special_mut() {
             table.width = 2;
@@ -96,11 +125,19 @@ impl OutputCode<'_> {
     }
 
     /// `None` if an entry does not fit.
-    pub(super) fn table_bytes(&self, addresses: &Addresses, id: ItemId, table: &InlineJumpTable) -> Option<Vec<u8>> {
+    pub(super) fn table_bytes(
+        &self,
+        addresses: &Addresses,
+        id: ItemId,
+        table: &InlineJumpTable,
+    ) -> Option<Vec<u8>> {
         let entries = self.entries(addresses, id, table);
         let mut bytes = Vec::new();
         for target in &self.program.tables[table.id].targets {
-            bytes.put(table.width.into(), entries[table.cases.binary_search(target).ok()?] as u64);
+            bytes.put(
+                table.width.into(),
+                entries[table.cases.binary_search(target).ok()?] as u64,
+            );
         }
         self.table_fits(addresses, id, table).then_some(bytes)
     }

@@ -1,6 +1,7 @@
 //! An instruction of the output, or a piece of data among the instructions.
 //!
-//! There is one for each instruction of the program, so their size decides how much memory the writer needs.
+//! There is one for each instruction of the program, so their size decides how much memory the
+//! writer needs.
 
 use sotrim_cfg::{Inst, Unwind};
 use sotrim_isa::InstSet;
@@ -25,7 +26,8 @@ enum ItemSource<'a> {
 /// What the layout must grant an item.
 #[derive(Clone, Copy)]
 pub(super) struct Constraints {
-    /// Zero until the item's length, which starts as a guess, first changes. From then on it only grows.
+    /// Zero until the item's length, which starts as a guess, first changes. From then on it only
+    /// grows.
     pub min_len: u8,
     pub align: u8,
 }
@@ -46,20 +48,35 @@ pub(super) enum Special {
 
 impl Constraints {
     fn of(inst: &Inst) -> Constraints {
-        Constraints { min_len: 0, align: inst.op.isa().alignment() }
+        Constraints {
+            min_len: 0,
+            align: inst.op.isa().alignment(),
+        }
     }
 }
 
 impl<'a> Item<'a> {
     /// For an instruction of the program.
     pub(super) fn of(inst: &'a Inst) -> Item<'a> {
-        Item { source: ItemSource::Borrowed(Constraints::of(inst), inst), offset: 0, len: inst.op.code.len() as u32 }
+        Item {
+            source: ItemSource::Borrowed(Constraints::of(inst), inst),
+            offset: 0,
+            len: inst.op.code.len() as u32,
+        }
     }
 
     /// For an instruction that the writer adds.
     pub(super) fn made(inst: Inst) -> Item<'a> {
-        let owned = Box::new(OwnedItem { inst, is_from_program: false, special: None });
-        Item { source: ItemSource::Owned(Constraints::of(&inst), owned), offset: 0, len: inst.op.code.len() as u32 }
+        let owned = Box::new(OwnedItem {
+            inst,
+            is_from_program: false,
+            special: None,
+        });
+        Item {
+            source: ItemSource::Owned(Constraints::of(&inst), owned),
+            offset: 0,
+            len: inst.op.code.len() as u32,
+        }
     }
 
     /// For bytes that never run.
@@ -71,7 +88,11 @@ impl<'a> Item<'a> {
 
     pub(super) fn make_special(&mut self, len: u32, special: Special) {
         let special = Some(Box::new(special));
-        let owned = OwnedItem { inst: *self.inst(), is_from_program: self.is_from_program(), special };
+        let owned = OwnedItem {
+            inst: *self.inst(),
+            is_from_program: self.is_from_program(),
+            special,
+        };
         self.source = ItemSource::Owned(self.constraints(), Box::new(owned));
         self.len = len;
     }
@@ -107,7 +128,10 @@ impl<'a> Item<'a> {
     }
 
     pub(super) fn is_data(&self) -> bool {
-        matches!(self.special(), Some(Special::Table(_) | Special::Literal(_)))
+        matches!(
+            self.special(),
+            Some(Special::Table(_) | Special::Literal(_))
+        )
     }
 
     /// Whether its bytes, and so perhaps its length, depend on the layout.
@@ -117,12 +141,14 @@ impl<'a> Item<'a> {
 
     #[inline]
     pub(super) fn constraints(&self) -> Constraints {
-        let (ItemSource::Borrowed(constraints, _) | ItemSource::Owned(constraints, _)) = self.source;
+        let (ItemSource::Borrowed(constraints, _) | ItemSource::Owned(constraints, _)) =
+            self.source;
         constraints
     }
 
     pub(super) fn constraints_mut(&mut self) -> &mut Constraints {
-        let (ItemSource::Borrowed(constraints, _) | ItemSource::Owned(constraints, _)) = &mut self.source;
+        let (ItemSource::Borrowed(constraints, _) | ItemSource::Owned(constraints, _)) =
+            &mut self.source;
         constraints
     }
 
@@ -137,6 +163,10 @@ impl<'a> Item<'a> {
 mod tests {
     #[test]
     fn an_item_takes_at_most_24_bytes() {
-        assert!(size_of::<super::Item>() <= 24, "{} bytes", size_of::<super::Item>());
+        assert!(
+            size_of::<super::Item>() <= 24,
+            "{} bytes",
+            size_of::<super::Item>()
+        );
     }
 }

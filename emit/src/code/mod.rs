@@ -1,7 +1,8 @@
 //! Lays out all executable bytes, and does the branch relaxation.
 //!
-//! The code is one list of units: lifted functions, opaque sections and the PLT. Each instruction starts in its shortest
-//! form, and grows until it reaches its operand. A branch that no form takes far enough goes through thunks.
+//! The code is one list of units: lifted functions, opaque sections and the PLT. Each instruction
+//! starts in its shortest form, and grows until it reaches its operand. A branch that no form takes
+//! far enough goes through thunks.
 
 mod erratum;
 mod gaps;
@@ -125,7 +126,9 @@ impl LayoutUnit<'_> {
             self.body_size = lay_out(own, 0);
         }
         for block in &mut self.blocks {
-            block.offset = own.get(block.first_item as usize).map_or(self.body_size as u32, |item| item.offset);
+            block.offset = own
+                .get(block.first_item as usize)
+                .map_or(self.body_size as u32, |item| item.offset);
         }
         self.size = lay_out(island, self.body_size);
     }
@@ -133,7 +136,10 @@ impl LayoutUnit<'_> {
     /// Most instructions have no operand, so each round of relaxation need not look at them.
     fn list_relaxable(&mut self) {
         let own = (0..).zip(&self.items[..self.own_items]);
-        self.relaxable = own.filter(|(_, item)| item.is_relaxable()).map(|(index, _)| index).collect();
+        self.relaxable = own
+            .filter(|(_, item)| item.is_relaxable())
+            .map(|(index, _)| index)
+            .collect();
     }
 
     fn block_offset(&self, block: &LoweredBlock) -> u64 {
@@ -158,17 +164,27 @@ fn lay_out(items: &mut [Item], mut offset: u64) -> u64 {
     offset
 }
 
-/// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal. So a function
-/// whose first instruction can fault gets that much padding, if what comes before it has another frame.
+/// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal.
+/// So a function whose first instruction can fault gets that much padding, if what comes before it
+/// has another frame.
 fn add_leads(units: &mut [LayoutUnit]) {
     let mut before = None;
     for unit in units {
-        let first = unit.items.first().map(Item::inst).filter(|first| first.unwind.row().is_some());
-        let can_fault = |inst: &Inst| inst.op.effects.memory != Memory::None || inst.op.flow == Flow::Trap;
+        let first = unit
+            .items
+            .first()
+            .map(Item::inst)
+            .filter(|first| first.unwind.row().is_some());
+        let can_fault =
+            |inst: &Inst| inst.op.effects.memory != Memory::None || inst.op.flow == Flow::Trap;
         if first.is_some_and(|first| can_fault(first) && before != Some(first.unwind)) {
             unit.lead = 2;
         }
-        let mut own = unit.items.iter().filter(|item| item.is_from_program()).map(|it| it.inst().unwind);
+        let mut own = unit
+            .items
+            .iter()
+            .filter(|item| item.is_from_program())
+            .map(|it| it.inst().unwind);
         before = match unit.body {
             UnitBody::Function(_) => own.rfind(|&unwind| unwind != Unwind::DontCare).or(before),
             UnitBody::Opaque(_) | UnitBody::Plt => None,
@@ -222,34 +238,65 @@ impl<'a> OutputCode<'a> {
     ) -> OutputCode<'a> {
         let set = program.arch.inst_set();
         let (mut units, mut functions) = (Vec::new(), lower::functions(program));
-        if let (Some(reach), CodeSegment::Shared) = (program.arch.stubs().near_reach(), options.code_segment) {
-            functions = neighbours::mingle(program, reach, functions, &mut sections[SectionRole::ReadOnly]);
+        if let (Some(reach), CodeSegment::Shared) =
+            (program.arch.stubs().near_reach(), options.code_segment)
+        {
+            functions = neighbours::mingle(
+                program,
+                reach,
+                functions,
+                &mut sections[SectionRole::ReadOnly],
+            );
         }
-        for section in sections.list.iter_mut().filter(|section| section.region == FileRegion::Code) {
+        for section in sections
+            .list
+            .iter_mut()
+            .filter(|section| section.region == FileRegion::Code)
+        {
             let first = units.len();
             let members = std::mem::take(&mut section.members);
             for (index, &(id, _)) in members.iter().enumerate() {
                 let open_ended = section.role != SectionRole::Text && index + 1 < members.len();
-                units.push(LayoutUnit { open_ended, ..LayoutUnit::of_data(program, id, section.role, set) });
+                units.push(LayoutUnit {
+                    open_ended,
+                    ..LayoutUnit::of_data(program, id, section.role, set)
+                });
             }
             match section.role {
                 SectionRole::Text => {
                     let opaque = units.split_off(first);
-                    units.extend(order::merge(program, opaque, std::mem::take(&mut functions)));
+                    units.extend(order::merge(
+                        program,
+                        opaque,
+                        std::mem::take(&mut functions),
+                    ));
                     pools::place(program.arch.stubs(), &mut units);
-                    if program.arch.has_exception_index() && options.unwind_precision == UnwindPrecision::Instructions {
+                    if program.arch.has_exception_index()
+                        && options.unwind_precision == UnwindPrecision::Instructions
+                    {
                         add_leads(&mut units[first..]);
                     }
                 }
                 SectionRole::Plt if !linkage.stubs.is_empty() => {
                     let align = program.arch.stubs().plt_alignment(linkage.guarded());
-                    units.push(LayoutUnit::new(UnitBody::Plt, SectionRole::Plt, set, align.into()));
+                    units.push(LayoutUnit::new(
+                        UnitBody::Plt,
+                        SectionRole::Plt,
+                        set,
+                        align.into(),
+                    ));
                 }
                 _ => {}
             }
-            section.align = units[first..].iter().map(|unit| unit.align.into()).fold(1, u64::max);
+            section.align = units[first..]
+                .iter()
+                .map(|unit| unit.align.into())
+                .fold(1, u64::max);
         }
-        units.par_iter_mut().with_min_len(256).for_each(LayoutUnit::list_relaxable);
+        units
+            .par_iter_mut()
+            .with_min_len(256)
+            .for_each(LayoutUnit::list_relaxable);
         OutputCode {
             program,
             options,
@@ -271,22 +318,36 @@ impl<'a> OutputCode<'a> {
             return;
         }
         self.measured = Some(self.generation);
-        self.units.par_iter_mut().with_min_len(256).for_each(LayoutUnit::measure);
+        self.units
+            .par_iter_mut()
+            .with_min_len(256)
+            .for_each(LayoutUnit::measure);
         let mut end = 0u64;
-        for run in self.units.chunk_by_mut(|left, right| left.role == right.role) {
+        for run in self
+            .units
+            .chunk_by_mut(|left, right| left.role == right.role)
+        {
             let section = &mut sections[run[0].role];
-            let start = if run.iter().any(|unit| unit.size > 0) { end.next_multiple_of(section.align) } else { end };
+            let start = if run.iter().any(|unit| unit.size > 0) {
+                end.next_multiple_of(section.align)
+            } else {
+                end
+            };
             end = start;
             for unit in run.iter_mut() {
-                unit.offset =
-                    if unit.size > 0 { align_with_phase(end + unit.lead, unit.align, unit.phase) } else { end };
+                unit.offset = if unit.size > 0 {
+                    align_with_phase(end + unit.lead, unit.align, unit.phase)
+                } else {
+                    end
+                };
                 end = unit.offset.saturating_add(unit.size).min(1 << 56);
             }
             section.size = end - start;
         }
     }
 
-    /// Adds the addresses of blocks, opaque code and PLT entries. Returns whether the PLT's size changed.
+    /// Adds the addresses of blocks, opaque code and PLT entries. Returns whether the PLT's size
+    /// changed.
     pub fn locate(&mut self, addresses: &mut Addresses) -> Result<bool, Error> {
         let start = addresses.code_start;
         for unit in &self.units {
@@ -297,11 +358,21 @@ impl<'a> OutputCode<'a> {
                 addresses.data[id] = start + unit.offset;
             }
         }
-        let Some(unit) = self.units.iter_mut().rfind(|unit| unit.body == UnitBody::Plt) else { return Ok(false) };
+        let Some(unit) = self
+            .units
+            .iter_mut()
+            .rfind(|unit| unit.body == UnitBody::Plt)
+        else {
+            return Ok(false);
+        };
         let linkage = addresses.linkage;
         let entries = linkage.stubs.iter().map(|stub| {
             let slot = &linkage.slots[stub.slot];
-            PltEntry { slot: addresses.slot(slot), lazy: slot.part == GotPart::Lazy, address_taken: stub.address_taken }
+            PltEntry {
+                slot: addresses.slot(slot),
+                lazy: slot.part == GotPart::Lazy,
+                address_taken: stub.address_taken,
+            }
         });
         let mut request = PltRequest {
             entries: &entries.collect::<Vec<_>>(),
@@ -315,9 +386,15 @@ impl<'a> OutputCode<'a> {
         let near = stubs.plt(&request);
         self.far_plt |= near.is_err();
         request.far = self.far_plt;
-        self.plt =
-            near.or_else(|_| stubs.plt(&request)).map_err(|_| Error::TooLarge("its GOT out of the PLT's reach"))?;
-        addresses.stubs = self.plt.stubs.iter().map(|&offset| request.address + u64::from(offset)).collect();
+        self.plt = near
+            .or_else(|_| stubs.plt(&request))
+            .map_err(|_| Error::TooLarge("its GOT out of the PLT's reach"))?;
+        addresses.stubs = self
+            .plt
+            .stubs
+            .iter()
+            .map(|&offset| request.address + u64::from(offset))
+            .collect();
         let resized = unit.body_size != self.plt.bytes.len() as u64;
         unit.body_size = self.plt.bytes.len() as u64;
         unit.needs_measuring |= resized;
@@ -337,7 +414,11 @@ impl<'a> OutputCode<'a> {
 
     /// Where a branch to an item goes.
     fn item_target(&self, addresses: &Addresses, id: ItemId) -> i64 {
-        let tag = self.units[id.unit].items[id.index].inst().op.set.address_tag();
+        let tag = self.units[id.unit].items[id.index]
+            .inst()
+            .op
+            .set
+            .address_tag();
         (addresses.code_start + self.item_offset(id) + u64::from(tag)) as i64
     }
 

@@ -1,6 +1,8 @@
-//! Puts small constants between the functions that use them, on a machine where a near address is shorter.
+//! Puts small constants between the functions that use them, on a machine where a near address is
+//! shorter.
 //!
-//! It is done only where constants share the code's segment anyway, so nothing more becomes executable.
+//! It is done only where constants share the code's segment anyway, so nothing more becomes
+//! executable.
 
 use std::collections::BTreeMap;
 
@@ -30,11 +32,13 @@ pub(super) fn mingle<'a>(
             && program.data[id].fixups.is_empty()
             && (1..=LARGEST).contains(&program.data[id].contents.size());
     }
-    // By estimate: where each constant is used, and the end of each unit that control does not run off.
+    // By estimate: where each constant is used, and the end of each unit that control does not run
+    // off.
     let (mut uses, mut gaps, mut at) = (BTreeMap::<DataId, Vec<u64>>::new(), Vec::new(), 0);
     for (index, unit) in units.iter().enumerate() {
         for inst in unit.items.iter().map(|item| item.inst()) {
-            if let Some((Target::Data(id), Via::Direct)) = inst.operand().map(|to| (to.target, to.via))
+            if let Some((Target::Data(id), Via::Direct)) =
+                inst.operand().map(|to| (to.target, to.via))
                 && is_movable[id]
             {
                 uses.entry(id).or_default().push(at);
@@ -52,30 +56,49 @@ pub(super) fn mingle<'a>(
     let mut is_moved = program.data.side_table(false);
     for (id, uses) in uses {
         let served = |&(gap, _): &(u64, usize)| {
-            uses.partition_point(|&at| at < gap + reach) - uses.partition_point(|&at| at + reach < gap)
+            uses.partition_point(|&at| at < gap + reach)
+                - uses.partition_point(|&at| at + reach < gap)
         };
         let around = |&at: &u64| {
             let next = gaps.partition_point(|gap| gap.0 <= at);
             &gaps[next.saturating_sub(1)..gaps.len().min(next + 1)]
         };
-        // Of equally good gaps this takes the last, which suits the shortest form: that reaches only forwards.
-        let best = uses.iter().step_by(uses.len().div_ceil(MOST_TRIES)).flat_map(around).copied().max_by_key(served);
+        // Of equally good gaps this takes the last, which suits the shortest form: that reaches
+        // only forwards.
+        let best = uses
+            .iter()
+            .step_by(uses.len().div_ceil(MOST_TRIES))
+            .flat_map(around)
+            .copied()
+            .max_by_key(served);
         if let Some((_, index)) = best.filter(|gap| served(gap) > 0) {
             after[index].push(id);
             is_moved[id] = true;
         }
     }
 
-    let rest: Vec<_> = constants.members.iter().map(|member| member.0).filter(|&id| !is_moved[id]).collect();
+    let rest: Vec<_> = constants
+        .members
+        .iter()
+        .map(|member| member.0)
+        .filter(|&id| !is_moved[id])
+        .collect();
     let packed = Packed::tightly(program, &rest);
     (constants.members, constants.size) = (packed.members, packed.size);
     let with_constants = |(unit, mut constants): (LayoutUnit<'a>, Vec<DataId>)| {
         constants.sort_by_key(|&id| std::cmp::Reverse(program.data[id].align));
         let set = unit.set;
-        std::iter::once(unit)
-            .chain(constants.into_iter().map(move |id| LayoutUnit::of_data(program, id, SectionRole::Text, set)))
+        std::iter::once(unit).chain(
+            constants
+                .into_iter()
+                .map(move |id| LayoutUnit::of_data(program, id, SectionRole::Text, set)),
+        )
     };
-    units.into_iter().zip(after).flat_map(with_constants).collect()
+    units
+        .into_iter()
+        .zip(after)
+        .flat_map(with_constants)
+        .collect()
 }
 
 impl LayoutUnit<'_> {

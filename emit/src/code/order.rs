@@ -5,8 +5,9 @@ use sotrim_cfg::{Program, Ranks};
 use super::{LayoutUnit, UnitBody};
 use crate::sections::is_cfi_check;
 
-/// Opaque code comes first, unless the user listed symbols. The functions are in their final order already, so opaque
-/// code then goes between them, wherever control does not run from one into the next.
+/// Opaque code comes first, unless the user listed symbols. The functions are in their final order
+/// already, so opaque code then goes between them, wherever control does not run from one into the
+/// next.
 pub(super) fn merge<'a>(
     program: &Program,
     mut opaque: Vec<LayoutUnit<'a>>,
@@ -27,8 +28,8 @@ pub(super) fn merge<'a>(
     let mut opaque = opaque.into_iter().peekable();
     let mut units: Vec<LayoutUnit> = Vec::new();
     for unit in functions {
-        let follows_gap =
-            matches!(unit.body, UnitBody::Function(_)) && !units.last().is_some_and(|last| last.open_ended);
+        let follows_gap = matches!(unit.body, UnitBody::Function(_))
+            && !units.last().is_some_and(|last| last.open_ended);
         while follows_gap && let Some(earlier) = opaque.next_if(|next| rank(next) <= rank(&unit)) {
             units.push(earlier);
         }

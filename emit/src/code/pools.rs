@@ -1,7 +1,8 @@
-//! Literal pools: constants that stand among the code, where control does not run, for loads to share.
+//! Literal pools: constants that stand among the code, where control does not run, for loads to
+//! share.
 //!
-//! Pools are placed once, from estimated sizes. A load that then does not reach its literal keeps the form that needs
-//! no pool.
+//! Pools are placed once, from estimated sizes. A load that then does not reach its literal keeps
+//! the form that needs no pool.
 
 use rustc_hash::FxHashMap;
 use sotrim_isa::stubs::Stubs;
@@ -42,7 +43,10 @@ struct PoolPlanner {
 
 impl PoolPlanner {
     fn size(&self) -> u64 {
-        self.waiting.iter().map(|literal| literal.len() as u64).sum()
+        self.waiting
+            .iter()
+            .map(|literal| literal.len() as u64)
+            .sum()
     }
 
     /// Puts what is waiting in the last gap.
@@ -50,11 +54,17 @@ impl PoolPlanner {
         if self.waiting.is_empty() {
             return;
         }
-        let Some((before, address)) = self.gap.take() else { return };
+        let Some((before, address)) = self.gap.take() else {
+            return;
+        };
         self.at += self.size();
         let literals = std::mem::take(&mut self.waiting);
-        self.placed
-            .extend(literals.iter().enumerate().map(|(place, &bytes)| (bytes, (self.pools.len(), place, address))));
+        self.placed.extend(
+            literals
+                .iter()
+                .enumerate()
+                .map(|(place, &bytes)| (bytes, (self.pools.len(), place, address))),
+        );
         self.pools.push(LiteralPool { before, literals });
     }
 
@@ -67,9 +77,14 @@ impl PoolPlanner {
 
     fn load(&mut self, id: ItemId, load: Op, literal: Bytes) {
         let is_vector = !load.effects.writes.intersects(sotrim_isa::RegSet::GENERAL);
-        let behind =
-            self.placed.get(&literal).filter(|placed| self.at - placed.2 < if is_vector { REACH } else { 4 * REACH });
-        let (pool, place) = match (self.waiting.iter().position(|&waiting| waiting == literal), behind) {
+        let behind = self
+            .placed
+            .get(&literal)
+            .filter(|placed| self.at - placed.2 < if is_vector { REACH } else { 4 * REACH });
+        let (pool, place) = match (
+            self.waiting.iter().position(|&waiting| waiting == literal),
+            behind,
+        ) {
             (Some(place), _) => (self.pools.len(), place),
             (None, Some(&(pool, place, _))) => (pool, place),
             (None, None) => {
@@ -84,10 +99,20 @@ impl PoolPlanner {
     }
 
     fn unit(&mut self, stubs: &dyn Stubs, number: usize, unit: &LayoutUnit) {
-        let mut gaps =
-            unit.blocks.iter().filter(|block| block.follows_gap).map(|block| block.first_item as usize).peekable();
+        let mut gaps = unit
+            .blocks
+            .iter()
+            .filter(|block| block.follows_gap)
+            .map(|block| block.first_item as usize)
+            .peekable();
         for (index, item) in unit.items.iter().enumerate() {
-            let (id, op) = (ItemId { unit: number, index }, &item.inst().op);
+            let (id, op) = (
+                ItemId {
+                    unit: number,
+                    index,
+                },
+                &item.inst().op,
+            );
             while gaps.next_if_eq(&index).is_some() {
                 self.reach_gap(id);
             }
@@ -96,11 +121,18 @@ impl PoolPlanner {
                 self.at += load.code.len() as u64;
             } else {
                 let is_near = op.flow != sotrim_isa::Flow::Call;
-                self.at += if op.fixup.is_some() { op.typical_size(is_near).into() } else { u64::from(item.len) };
+                self.at += if op.fixup.is_some() {
+                    op.typical_size(is_near).into()
+                } else {
+                    u64::from(item.len)
+                };
             }
         }
         if !unit.open_ended {
-            self.reach_gap(ItemId { unit: number, index: unit.items.len() });
+            self.reach_gap(ItemId {
+                unit: number,
+                index: unit.items.len(),
+            });
         }
     }
 }
@@ -121,14 +153,23 @@ pub(super) fn place(stubs: &dyn Stubs, units: &mut [LayoutUnit]) {
     for pools in pools.chunk_by(|left, right| left.before.unit == right.before.unit) {
         let mut added = 0;
         for pool in pools {
-            starts.push(ItemId { index: pool.before.index + added, ..pool.before });
+            starts.push(ItemId {
+                index: pool.before.index + added,
+                ..pool.before
+            });
             added += pool.literals.len();
         }
     }
     for (id, load, pool, place) in loads {
         let item = &mut units[id.unit].items[id.index];
-        let literal = starts.get(pool).map(|start| ItemId { index: start.index + place, ..*start });
-        item.make_special(load.code.len() as u32, Special::Pooled(Pooled { load, literal }));
+        let literal = starts.get(pool).map(|start| ItemId {
+            index: start.index + place,
+            ..*start
+        });
+        item.make_special(
+            load.code.len() as u32,
+            Special::Pooled(Pooled { load, literal }),
+        );
     }
     for pool in pools.iter().rev() {
         let (unit, index) = (&mut units[pool.before.unit], pool.before.index);
@@ -138,7 +179,8 @@ pub(super) fn place(stubs: &dyn Stubs, units: &mut [LayoutUnit]) {
             item.constraints_mut().align = ALIGN as u8;
             item
         };
-        unit.items.splice(index..index, pool.literals.iter().map(literal));
+        unit.items
+            .splice(index..index, pool.literals.iter().map(literal));
         unit.own_items += pool.literals.len();
         unit.align = unit.align.max(ALIGN);
         for block in &mut unit.blocks {

@@ -22,10 +22,13 @@ enum Misfit {
 }
 
 impl OutputCode<'_> {
-    /// Returns whether anything changed. What cannot be encoded at all is left for the writing to report.
+    /// Returns whether anything changed. What cannot be encoded at all is left for the writing to
+    /// report.
     pub fn relax(&mut self, addresses: &Addresses) -> bool {
         let units = (0..self.units.len()).into_par_iter().with_min_len(64);
-        let findings: Vec<Misfit> = units.flat_map_iter(|unit| self.examine(addresses, unit)).collect();
+        let findings: Vec<Misfit> = units
+            .flat_map_iter(|unit| self.examine(addresses, unit))
+            .collect();
         let mut changed = false;
         for finding in findings {
             match finding {
@@ -37,7 +40,9 @@ impl OutputCode<'_> {
                 }
                 Misfit::CrampedTable(id) => changed |= self.grow_table(addresses, id),
                 Misfit::LostLiteral(id) => {
-                    if let Some(Special::Pooled(pooled)) = self.units[id.unit].items[id.index].special_mut() {
+                    if let Some(Special::Pooled(pooled)) =
+                        self.units[id.unit].items[id.index].special_mut()
+                    {
                         changed |= pooled.literal.take().is_some();
                     }
                 }
@@ -50,8 +55,17 @@ impl OutputCode<'_> {
 
     fn examine(&self, addresses: &Addresses, unit: usize) -> Vec<Misfit> {
         let mut findings = Vec::new();
-        let LayoutUnit { items, own_items, relaxable, .. } = &self.units[unit];
-        for index in relaxable.iter().map(|&index| index as usize).chain(*own_items..items.len()) {
+        let LayoutUnit {
+            items,
+            own_items,
+            relaxable,
+            ..
+        } = &self.units[unit];
+        for index in relaxable
+            .iter()
+            .map(|&index| index as usize)
+            .chain(*own_items..items.len())
+        {
             let (id, item) = (ItemId { unit, index }, &items[index]);
             if let Some(Special::Table(table)) = item.special()
                 && !self.table_fits(addresses, id, table)
@@ -64,12 +78,16 @@ impl OutputCode<'_> {
             let value = self.item_value(addresses, id);
             let encoded = self.encode(addresses, id, value);
             let place = addresses.code_start + self.item_offset(id);
-            if item.inst().op.flow.is_direct() && (encoded.is_err() || !self.within_reach(place, value)) {
+            if item.inst().op.flow.is_direct()
+                && (encoded.is_err() || !self.within_reach(place, value))
+            {
                 findings.push(Misfit::OutOfReach(Referrer::Item(id)));
             }
             match encoded {
                 Err(_) if item.special().is_some() => findings.push(Misfit::LostLiteral(id)),
-                Ok(code) if code.len() != item.len as usize => findings.push(Misfit::Resize(id, code.len() as u8)),
+                Ok(code) if code.len() != item.len as usize => {
+                    findings.push(Misfit::Resize(id, code.len() as u8))
+                }
                 _ => {}
             }
         }
@@ -87,13 +105,26 @@ impl OutputCode<'_> {
         findings
     }
 
-    pub(super) fn encode(&self, addresses: &Addresses, id: ItemId, value: i64) -> Result<sotrim_isa::Code, FieldError> {
+    pub(super) fn encode(
+        &self,
+        addresses: &Addresses,
+        id: ItemId,
+        value: i64,
+    ) -> Result<sotrim_isa::Code, FieldError> {
         let item = &self.units[id.unit].items[id.index];
         let op = match item.special() {
-            Some(Special::Pooled(Pooled { load, literal: Some(_) })) => load,
+            Some(Special::Pooled(Pooled {
+                load,
+                literal: Some(_),
+            })) => load,
             _ => &item.inst().op,
         };
-        op.isa().encode(op, addresses.code_start + self.item_offset(id), value, item.constraints().min_len.into())
+        op.isa().encode(
+            op,
+            addresses.code_start + self.item_offset(id),
+            value,
+            item.constraints().min_len.into(),
+        )
     }
 
     /// Whether [`Options::branch_reach`](crate::Options::branch_reach) allows a branch.
@@ -101,55 +132,84 @@ impl OutputCode<'_> {
         // Thunks can fill so short a reach by themselves, so in the end only the real one counts.
         const ROUNDS: u32 = 12;
         self.generation >= ROUNDS
-            || self.options.branch_reach.is_none_or(|reach| target.abs_diff(place as i64) <= reach)
+            || self
+                .options
+                .branch_reach
+                .is_none_or(|reach| target.abs_diff(place as i64) <= reach)
     }
 
     fn thunk_address(&self, addresses: &Addresses, branch: Referrer) -> Option<i64> {
-        self.routes.get(&branch).map(|&thunk| self.item_target(addresses, thunk))
+        self.routes
+            .get(&branch)
+            .map(|&thunk| self.item_target(addresses, thunk))
     }
 
-    /// Whether it calls an undefined weak symbol, on a machine where that goes on to the next instruction.
+    /// Whether it calls an undefined weak symbol, on a machine where that goes on to the next
+    /// instruction.
     fn is_skipped_call(&self, to: &Ref) -> bool {
-        (to.target, to.via) == (Target::Absolute, Via::Call) && self.program.arch.loader().null_calls_fall_through
+        (to.target, to.via) == (Target::Absolute, Via::Call)
+            && self.program.arch.loader().null_calls_fall_through
     }
 
     /// What the operand of an item comes to.
     pub(super) fn item_value(&self, addresses: &Addresses, id: ItemId) -> i64 {
         let item = &self.units[id.unit].items[id.index];
-        let following = self.units[id.unit].items.get(id.index + 1).and_then(|next| next.special());
+        let following = self.units[id.unit]
+            .items
+            .get(id.index + 1)
+            .and_then(|next| next.special());
         match (item.special(), following) {
-            (Some(&Special::Pooled(Pooled { literal: Some(literal), .. })), _) => {
+            (
+                Some(&Special::Pooled(Pooled {
+                    literal: Some(literal),
+                    ..
+                })),
+                _,
+            ) => {
                 return (addresses.code_start + self.item_offset(literal)) as i64;
             }
             (_, Some(Special::Table(table))) => return table.width.into(),
             _ => {}
         }
-        let (Some(to), Some(fixup)) = (&item.inst().operand(), item.inst().op.fixup) else { return 0 };
+        let (Some(to), Some(fixup)) = (&item.inst().operand(), item.inst().op.fixup) else {
+            return 0;
+        };
         if self.is_skipped_call(to) {
             return self.item_target(addresses, id) + i64::from(item.len);
         }
-        self.thunk_address(addresses, Referrer::Item(id)).unwrap_or_else(|| addresses.operand(fixup, to))
+        self.thunk_address(addresses, Referrer::Item(id))
+            .unwrap_or_else(|| addresses.operand(fixup, to))
     }
 
     pub(super) fn fixup(&self, unit: usize, index: usize) -> (DataId, &DataFixup) {
-        let UnitBody::Opaque(id) = self.units[unit].body else { unreachable!("only opaque code has fixups") };
+        let UnitBody::Opaque(id) = self.units[unit].body else {
+            unreachable!("only opaque code has fixups")
+        };
         (id, &self.program.data[id].fixups[index])
     }
 
-    /// What must be added to an address before a branch's field can name it, where the field does not count from itself.
+    /// What must be added to an address before a branch's field can name it, where the field does
+    /// not count from itself.
     pub(super) fn bias(&self, branch: Referrer) -> i64 {
         match branch {
             Referrer::Item(_) => 0,
-            Referrer::Fixup { unit, index } => self.program.arch.stubs().branch_bias(self.fixup(unit, index).1.fixup),
+            Referrer::Fixup { unit, index } => self
+                .program
+                .arch
+                .stubs()
+                .branch_bias(self.fixup(unit, index).1.fixup),
         }
     }
 
     pub(super) fn set_of(&self, branch: Referrer) -> InstSet {
         match branch {
             Referrer::Item(id) => self.units[id.unit].items[id.index].inst().op.set,
-            Referrer::Fixup { unit, index } => {
-                self.program.arch.stubs().branch_origin(self.fixup(unit, index).1.fixup).unwrap_or(self.units[unit].set)
-            }
+            Referrer::Fixup { unit, index } => self
+                .program
+                .arch
+                .stubs()
+                .branch_origin(self.fixup(unit, index).1.fixup)
+                .unwrap_or(self.units[unit].set),
         }
     }
 
@@ -157,7 +217,11 @@ impl OutputCode<'_> {
         let (id, fixup) = self.fixup(unit, index);
         let branch = Referrer::Fixup { unit, index };
         if self.is_skipped_call(&fixup.to) {
-            let size = self.program.arch.relocations().field_size(fixup.fixup.field) as u64;
+            let size = self
+                .program
+                .arch
+                .relocations()
+                .field_size(fixup.fixup.field) as u64;
             let next = addresses.data[id] + u64::from(fixup.offset) + size;
             return next as i64 + i64::from(self.set_of(branch).address_tag()) + self.bias(branch);
         }

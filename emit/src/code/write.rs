@@ -21,17 +21,21 @@ impl OutputCode<'_> {
             (out, end) = (rest, unit.offset + unit.size);
         }
         let pieces = pieces.into_par_iter().enumerate().with_min_len(64);
-        pieces.find_map_first(|(unit, out)| self.write_unit(addresses, unit, out).err()).map_or(Ok(()), Err)
+        pieces
+            .find_map_first(|(unit, out)| self.write_unit(addresses, unit, out).err())
+            .map_or(Ok(()), Err)
     }
 
     fn write_unit(&self, addresses: &Addresses, unit: usize, out: &mut [u8]) -> Result<(), Error> {
         match self.units[unit].body {
             // Labels may have padding before them.
-            UnitBody::Function(_) if self.units[unit].align > 1 => self.units[unit].set.isa().pad(out),
-            UnitBody::Function(_) => {}
-            UnitBody::Opaque(id) => {
-                crate::data::write(addresses, id, out, |index, _| self.fixup_value(addresses, unit, index))?
+            UnitBody::Function(_) if self.units[unit].align > 1 => {
+                self.units[unit].set.isa().pad(out)
             }
+            UnitBody::Function(_) => {}
+            UnitBody::Opaque(id) => crate::data::write(addresses, id, out, |index, _| {
+                self.fixup_value(addresses, unit, index)
+            })?,
             UnitBody::Plt => out[..self.plt.bytes.len()].copy_from_slice(&self.plt.bytes),
         }
         for (index, item) in self.units[unit].items.iter().enumerate() {
@@ -42,16 +46,19 @@ impl OutputCode<'_> {
                 (None, None) => out.copy_from_slice(&item.inst().op.code),
                 (Some(Special::Literal(bytes)), _) => out.copy_from_slice(bytes),
                 (Some(Special::Table(table)), _) => {
-                    let bytes =
-                        self.table_bytes(addresses, id, table).ok_or(Error::TooLarge("too many cases in a switch"))?;
+                    let bytes = self
+                        .table_bytes(addresses, id, table)
+                        .ok_or(Error::TooLarge("too many cases in a switch"))?;
                     out[..bytes.len()].copy_from_slice(&bytes);
                 }
                 (_, to) => {
                     let to = to.unwrap_or(Ref::direct(Target::Absolute));
                     let code = self.encode(addresses, id, self.item_value(addresses, id));
-                    out.copy_from_slice(
-                        &code.map_err(|cause| self.units[unit].holder().field_error(self.program, &to, cause))?,
-                    );
+                    out.copy_from_slice(&code.map_err(|cause| {
+                        self.units[unit]
+                            .holder()
+                            .field_error(self.program, &to, cause)
+                    })?);
                 }
             }
         }
@@ -61,18 +68,32 @@ impl OutputCode<'_> {
     pub fn record(&self, addresses: &Addresses, layout: &mut Layout) {
         layout.functions = self.program.functions.side_table(None);
         layout.blocks = self.program.blocks.side_table(None);
-        layout.insts.reserve_exact(self.units.iter().map(|unit| unit.own_items).sum());
+        layout
+            .insts
+            .reserve_exact(self.units.iter().map(|unit| unit.own_items).sum());
         for (unit_index, unit) in self.units.iter().enumerate() {
             let address = addresses.code_start + unit.offset;
-            let span = |item: &Item| Span { address: address + u64::from(item.offset), size: item.len.into() };
+            let span = |item: &Item| Span {
+                address: address + u64::from(item.offset),
+                size: item.len.into(),
+            };
             if let UnitBody::Function(id) = unit.body {
-                layout.functions[id] = Some(Span { address, size: unit.body_size });
+                layout.functions[id] = Some(Span {
+                    address,
+                    size: unit.body_size,
+                });
             }
             for item in unit.items.iter().filter(|item| item.is_data()) {
                 layout.data_in_code.push((span(item), unit.set));
             }
             if unit.is_constant(self.program) {
-                layout.data_in_code.push((Span { address, size: unit.body_size }, unit.set));
+                layout.data_in_code.push((
+                    Span {
+                        address,
+                        size: unit.body_size,
+                    },
+                    unit.set,
+                ));
             }
             for block in &unit.blocks {
                 let count = self.program.blocks[block.id].insts.len();
@@ -85,13 +106,26 @@ impl OutputCode<'_> {
                 };
                 let first = layout.insts.len();
                 layout.insts.extend(insts.iter().map(span));
-                layout.blocks[block.id] =
-                    Some(PlacedBlock { address: addresses.blocks[block.id], insts: first..first + count, exit });
+                layout.blocks[block.id] = Some(PlacedBlock {
+                    address: addresses.blocks[block.id],
+                    insts: first..first + count,
+                    exit,
+                });
             }
             for (index, item) in unit.items.iter().enumerate().skip(unit.own_items) {
                 if item.inst().operand().is_some() {
-                    let destination = self.item_value(addresses, ItemId { unit: unit_index, index }) as u64;
-                    layout.thunks.push(Thunk { span: span(item), set: item.inst().op.set, destination });
+                    let destination = self.item_value(
+                        addresses,
+                        ItemId {
+                            unit: unit_index,
+                            index,
+                        },
+                    ) as u64;
+                    layout.thunks.push(Thunk {
+                        span: span(item),
+                        set: item.inst().op.set,
+                        destination,
+                    });
                 }
             }
         }

@@ -8,7 +8,11 @@ use crate::{HashStyle, Options, RelativePacking};
 impl Options {
     /// Chooses the smallest tables that `loader` reads, and pages that are large enough for it.
     pub fn suit_loader(&mut self, loader: Loader, arch: Arch) {
-        self.hash_style = if loader.reads_gnu_hash() { HashStyle::Gnu } else { HashStyle::Sysv };
+        self.hash_style = if loader.reads_gnu_hash() {
+            HashStyle::Gnu
+        } else {
+            HashStyle::Sysv
+        };
         self.relative_packing = match loader.relr() {
             Some(RelrTags::Standard) => RelativePacking::Relr,
             Some(RelrTags::Android) => RelativePacking::AndroidRelr,
@@ -42,7 +46,12 @@ mod tests {
         ] {
             let mut options = Options::default();
             options.suit_loader(name.parse().unwrap(), Arch::X86_64);
-            let chosen = (options.hash_style, options.relative_packing, options.android_packing, options.max_page_size);
+            let chosen = (
+                options.hash_style,
+                options.relative_packing,
+                options.android_packing,
+                options.max_page_size,
+            );
             assert_eq!(chosen, (hash, relative, aps2, page), "{name}");
         }
     }

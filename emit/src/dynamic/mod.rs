@@ -1,4 +1,5 @@
-//! What the loader reads: symbols, versions, hash tables, relocations, and the dynamic section that lists them.
+//! What the loader reads: symbols, versions, hash tables, relocations, and the dynamic section that
+//! lists them.
 
 mod formats;
 mod hash;

@@ -1,5 +1,6 @@
-//! Plans the dynamic relocations: which words of data and of the GOT the loader fills in, from which table and in what
-//! order. The order matters because an ifunc resolver runs in the middle of relocation, and may read relocated words.
+//! Plans the dynamic relocations: which words of data and of the GOT the loader fills in, from
+//! which table and in what order. The order matters because an ifunc resolver runs in the middle of
+//! relocation, and may read relocated words.
 
 use sotrim_cfg::{DataId, IdVec, KeptRelocation, Program, Ref, SymbolId, SymbolKind, Target};
 use sotrim_elf::packing::{DynamicRelocation, aps2, pack_plain, relr};
@@ -44,7 +45,8 @@ enum RelocationClass {
     Kept(usize, u32),
     Lazy,
     KeptCall(usize, u32),
-    /// The same as [`RelocationClass::OwnIfunc`], but outside APS2, which Android 9 to 14 apply before RELR.
+    /// The same as [`RelocationClass::OwnIfunc`], but outside APS2, which Android 9 to 14 apply
+    /// before RELR.
     LateOwnIfunc(u32),
     /// A resolver may use anything else, so these come last.
     Ifunc,
@@ -73,16 +75,36 @@ pub struct Encoded {
 }
 
 impl<'a> RelocationPlan<'a> {
-    pub fn new(program: &'a Program, options: &'a Options, linkage: &'a Linkage<'a>) -> RelocationPlan<'a> {
+    pub fn new(
+        program: &'a Program,
+        options: &'a Options,
+        linkage: &'a Linkage<'a>,
+    ) -> RelocationPlan<'a> {
         let loader = program.arch.loader();
-        let mut relocations = RelocationPlan { program, options, linkage, loader, words: Vec::new() };
+        let mut relocations = RelocationPlan {
+            program,
+            options,
+            linkage,
+            loader,
+            words: Vec::new(),
+        };
         let word = u32::from(program.convention().pointer_size);
         for &id in &program.data_order {
             let data = &program.data[id];
-            for fixup in data.fixups.iter().filter(|fixup| holds_pointer(program, data, fixup)) {
-                let aligned = data.align >= word && data.phase.wrapping_add(fixup.offset) % word == 0;
+            for fixup in data
+                .fixups
+                .iter()
+                .filter(|fixup| holds_pointer(program, data, fixup))
+            {
+                let aligned =
+                    data.align >= word && data.phase.wrapping_add(fixup.offset) % word == 0;
                 let offset = fixup.to.offset.wrapping_add(fixup.to.addend.into());
-                relocations.add_address(WordPlace::Data(id, fixup.offset), fixup.to.target, offset, aligned);
+                relocations.add_address(
+                    WordPlace::Data(id, fixup.offset),
+                    fixup.to.target,
+                    offset,
+                    aligned,
+                );
             }
         }
         let mut lazy = 0;
@@ -107,16 +129,22 @@ impl<'a> RelocationPlan<'a> {
     }
 
     fn keep(&mut self, kept: &[KeptRelocation], kind: fn(usize, u32) -> RelocationClass) {
-        self.words.extend(kept.iter().enumerate().map(|(index, kept)| LoaderWord {
-            place: WordPlace::Rigid(kept.address),
-            kind: kind(index, kept.number),
-            symbol: kept.symbol,
-            value: WordValue::Number(kept.addend),
-        }));
+        self.words
+            .extend(kept.iter().enumerate().map(|(index, kept)| LoaderWord {
+                place: WordPlace::Rigid(kept.address),
+                kind: kind(index, kept.number),
+                symbol: kept.symbol,
+                value: WordValue::Number(kept.addend),
+            }));
     }
 
     fn add(&mut self, place: WordPlace, kind: RelocationClass, target: Target, value: WordValue) {
-        self.words.push(LoaderWord { place, kind, symbol: self.linkage.looked_up(target), value });
+        self.words.push(LoaderWord {
+            place,
+            kind,
+            symbol: self.linkage.looked_up(target),
+            value,
+        });
     }
 
     fn add_address(&mut self, place: WordPlace, target: Target, offset: i64, aligned: bool) {
@@ -127,10 +155,14 @@ impl<'a> RelocationPlan<'a> {
             Target::Absolute => (RelocationClass::Fixed, WordValue::Number(offset)),
             _ if self.linkage.looked_up(target).is_some() => {
                 let whole_slot = matches!(place, WordPlace::Slot(..)) && offset == 0;
-                let number = if whole_slot { numbers.got } else { numbers.absolute };
-                let is_ifunc =
-                    matches!(target, Target::Symbol(id) if self.program.symbols[id].kind == SymbolKind::Ifunc);
-                let packs_both = self.options.android_packing && self.options.relative_packing != RelativePacking::None;
+                let number = if whole_slot {
+                    numbers.got
+                } else {
+                    numbers.absolute
+                };
+                let is_ifunc = matches!(target, Target::Symbol(id) if self.program.symbols[id].kind == SymbolKind::Ifunc);
+                let packs_both = self.options.android_packing
+                    && self.options.relative_packing != RelativePacking::None;
                 let kind = match (is_ifunc, packs_both) {
                     (false, _) => RelocationClass::Other(number),
                     (true, false) => RelocationClass::OwnIfunc(number),
@@ -140,10 +172,16 @@ impl<'a> RelocationPlan<'a> {
             }
             Target::Symbol(ifunc) if calls_only || !self.linkage.symbols[ifunc].canonical => (
                 RelocationClass::Ifunc,
-                self.program.symbols[ifunc].definition.map_or(WordValue::Number(0), WordValue::Of),
+                self.program.symbols[ifunc]
+                    .definition
+                    .map_or(WordValue::Number(0), WordValue::Of),
             ),
             _ => (
-                if packed { RelocationClass::Packed } else { RelocationClass::Relative },
+                if packed {
+                    RelocationClass::Packed
+                } else {
+                    RelocationClass::Relative
+                },
                 WordValue::Of(Ref::new(target, offset, Via::Direct)),
             ),
         };
@@ -161,31 +199,58 @@ impl<'a> RelocationPlan<'a> {
             WordValue::Of(Ref::new(target, offset, Via::TlsDtpOffset))
         };
         match slot.key.via {
-            Via::TlsLocalDynamic => {
-                self.add(first, RelocationClass::Other(numbers.tls_module), target, WordValue::Number(0))
-            }
+            Via::TlsLocalDynamic => self.add(
+                first,
+                RelocationClass::Other(numbers.tls_module),
+                target,
+                WordValue::Number(0),
+            ),
             Via::TlsGeneralDynamic => {
-                self.add(first, RelocationClass::Other(numbers.tls_module), target, WordValue::Number(0));
+                self.add(
+                    first,
+                    RelocationClass::Other(numbers.tls_module),
+                    target,
+                    WordValue::Number(0),
+                );
                 self.add(
                     second,
-                    if imported { RelocationClass::Other(numbers.tls_block_offset) } else { RelocationClass::Fixed },
+                    if imported {
+                        RelocationClass::Other(numbers.tls_block_offset)
+                    } else {
+                        RelocationClass::Fixed
+                    },
                     target,
                     in_block,
                 );
             }
-            Via::TlsDescriptor => self.add(first, RelocationClass::Other(numbers.tls_descriptor), target, in_block),
-            Via::TlsInitialExec => self.add(first, RelocationClass::Other(numbers.tls_thread_offset), target, in_block),
+            Via::TlsDescriptor => self.add(
+                first,
+                RelocationClass::Other(numbers.tls_descriptor),
+                target,
+                in_block,
+            ),
+            Via::TlsInitialExec => self.add(
+                first,
+                RelocationClass::Other(numbers.tls_thread_offset),
+                target,
+                in_block,
+            ),
             _ => self.add_address(first, target, offset, true),
         }
     }
 
     pub fn has_packed(&self) -> bool {
-        self.words.iter().any(|word| word.kind == RelocationClass::Packed)
+        self.words
+            .iter()
+            .any(|word| word.kind == RelocationClass::Packed)
     }
 
     /// How many relative relocations the plain table starts with.
     pub fn relative_count(&self) -> usize {
-        self.words.iter().filter(|word| word.kind == RelocationClass::Relative).count()
+        self.words
+            .iter()
+            .filter(|word| word.kind == RelocationClass::Relative)
+            .count()
     }
 
     /// `unbound` has the first value of each lazy slot.
@@ -210,7 +275,9 @@ impl<'a> RelocationPlan<'a> {
             let value = match word.value {
                 WordValue::Number(number) => number,
                 WordValue::Of(to) => addresses.of(&to),
-                WordValue::Unbound(number) => unbound.get(number).map_or(0, |&address| address as i64),
+                WordValue::Unbound(number) => {
+                    unbound.get(number).map_or(0, |&address| address as i64)
+                }
             };
             let (number, in_place) = match word.kind {
                 RelocationClass::Fixed | RelocationClass::Packed => (0, true),
@@ -220,40 +287,84 @@ impl<'a> RelocationPlan<'a> {
                 | RelocationClass::OwnIfunc(number)
                 | RelocationClass::LateOwnIfunc(number) => (number, !explicit),
                 // An addend that is stored in place is among the image's bytes.
-                RelocationClass::Kept(_, number) | RelocationClass::KeptCall(_, number) => (number, false),
+                RelocationClass::Kept(_, number) | RelocationClass::KeptCall(_, number) => {
+                    (number, false)
+                }
                 RelocationClass::Ifunc => (numbers.ifunc, !explicit),
             };
-            let is_applied = word.kind == RelocationClass::Relative && self.options.apply_relocations;
+            let is_applied =
+                word.kind == RelocationClass::Relative && self.options.apply_relocations;
             if (in_place || is_applied) && value != 0 {
-                let skipped = if number == numbers.tls_descriptor { self.loader.descriptor_addend_word } else { 0 };
+                let skipped = if number == numbers.tls_descriptor {
+                    self.loader.descriptor_addend_word
+                } else {
+                    0
+                };
                 words.push((address + u64::from(skipped) * class.word, value));
             }
             let symbol = word.symbol.map_or(0, |symbol| indices[symbol]);
             entries.push((
                 word.kind,
-                DynamicRelocation { address, number, symbol, addend: if in_place { 0 } else { value } },
+                DynamicRelocation {
+                    address,
+                    number,
+                    symbol,
+                    addend: if in_place { 0 } else { value },
+                },
             ));
         }
-        // The loader looks a symbol up once for a run of relocations. Lazy ones keep the order of their slots.
+        // The loader looks a symbol up once for a run of relocations. Lazy ones keep the order of
+        // their slots.
         entries.sort_unstable_by_key(|&(kind, entry)| {
-            (kind, if kind == RelocationClass::Lazy { 0 } else { entry.symbol }, entry.address)
+            (
+                kind,
+                if kind == RelocationClass::Lazy {
+                    0
+                } else {
+                    entry.symbol
+                },
+                entry.address,
+            )
         });
         let of_kinds = |wanted: &dyn Fn(RelocationClass) -> bool| -> Vec<DynamicRelocation> {
-            entries.iter().filter(|(kind, _)| wanted(*kind)).map(|(_, entry)| *entry).collect()
+            entries
+                .iter()
+                .filter(|(kind, _)| wanted(*kind))
+                .map(|(_, entry)| *entry)
+                .collect()
         };
-        // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a packed table.
-        let late = (!unbound.is_empty() && self.loader.resolves_ifuncs_late) || self.options.android_packing;
+        // A resolver may call through a lazy slot, and older Android loaders take no ifunc from a
+        // packed table.
+        let late = (!unbound.is_empty() && self.loader.resolves_ifuncs_late)
+            || self.options.android_packing;
         let is_late = |kind| {
-            matches!(kind, RelocationClass::Lazy | RelocationClass::KeptCall(..) | RelocationClass::LateOwnIfunc(_))
-                || (late && kind == RelocationClass::Ifunc)
+            matches!(
+                kind,
+                RelocationClass::Lazy
+                    | RelocationClass::KeptCall(..)
+                    | RelocationClass::LateOwnIfunc(_)
+            ) || (late && kind == RelocationClass::Ifunc)
         };
         let packed = of_kinds(&|kind| kind == RelocationClass::Packed);
         let early = of_kinds(&|kind| kind >= RelocationClass::Relative && !is_late(kind));
-        let encode_early = if self.options.android_packing { aps2::pack } else { pack_plain };
+        let encode_early = if self.options.android_packing {
+            aps2::pack
+        } else {
+            pack_plain
+        };
         let tables = [
-            (SectionRole::PackedRelatives, relr::pack(class, packed.iter().map(|entry| entry.address))),
-            (SectionRole::Relocations, encode_early(class, explicit, &early)),
-            (SectionRole::LazyRelocations, pack_plain(class, explicit, &of_kinds(&is_late))),
+            (
+                SectionRole::PackedRelatives,
+                relr::pack(class, packed.iter().map(|entry| entry.address)),
+            ),
+            (
+                SectionRole::Relocations,
+                encode_early(class, explicit, &early),
+            ),
+            (
+                SectionRole::LazyRelocations,
+                pack_plain(class, explicit, &of_kinds(&is_late)),
+            ),
         ];
         Encoded { tables, words }
     }

@@ -14,7 +14,11 @@ use crate::{LoaderFlags, Options, RelativePacking, SearchPath};
 const RELA: [DynamicTag; 3] = [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT];
 const REL: [DynamicTag; 3] = [elf::DT_REL, elf::DT_RELSZ, elf::DT_RELENT];
 const RELR: [DynamicTag; 3] = [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT];
-const ANDROID_RELR: [DynamicTag; 3] = [elf::DT_ANDROID_RELR, elf::DT_ANDROID_RELRSZ, elf::DT_ANDROID_RELRENT];
+const ANDROID_RELR: [DynamicTag; 3] = [
+    elf::DT_ANDROID_RELR,
+    elf::DT_ANDROID_RELRSZ,
+    elf::DT_ANDROID_RELRENT,
+];
 const ANDROID_REL: [DynamicTag; 2] = [elf::DT_ANDROID_REL, elf::DT_ANDROID_RELSZ];
 const ANDROID_RELA: [DynamicTag; 2] = [elf::DT_ANDROID_RELA, elf::DT_ANDROID_RELASZ];
 
@@ -53,8 +57,8 @@ impl Tags<'_> {
         }
     }
 
-    /// Describes a section unless it is empty. The first of `tags` gets its address, any second its size, and any third
-    /// the value `third`.
+    /// Describes a section unless it is empty. The first of `tags` gets its address, any second its
+    /// size, and any third the value `third`.
     fn add_section(&mut self, role: SectionRole, tags: &[DynamicTag], third: u64) {
         let section = &self.addresses.sections[role];
         if section.size > 0 {
@@ -65,8 +69,20 @@ impl Tags<'_> {
     }
 
     fn add_flags(&mut self, options: &Options) {
-        let has_static_tls = self.addresses.linkage.slots.iter().any(|slot| slot.key.via == Via::TlsInitialExec);
-        let (mut flags, mut flags_1) = (if has_static_tls { elf::DF_STATIC_TLS.0 } else { 0 }, 0);
+        let has_static_tls = self
+            .addresses
+            .linkage
+            .slots
+            .iter()
+            .any(|slot| slot.key.via == Via::TlsInitialExec);
+        let (mut flags, mut flags_1) = (
+            if has_static_tls {
+                elf::DF_STATIC_TLS.0
+            } else {
+                0
+            },
+            0,
+        );
         for (flag, bit, bit_1) in FLAG_BITS {
             if options.flags.contains(flag) {
                 flags |= bit;
@@ -85,11 +101,23 @@ impl Tags<'_> {
         } else {
             (REL, ANDROID_REL, elf::DT_RELCOUNT, 2 * word)
         };
-        self.add_section(SectionRole::Relocations, if options.android_packing { &packed } else { &plain }, size);
+        self.add_section(
+            SectionRole::Relocations,
+            if options.android_packing {
+                &packed
+            } else {
+                &plain
+            },
+            size,
+        );
         if relatives >= RELATIVES_WORTH_COUNTING && !options.android_packing {
             self.add(count, relatives as u64);
         }
-        let relr = if options.relative_packing == RelativePacking::AndroidRelr { ANDROID_RELR } else { RELR };
+        let relr = if options.relative_packing == RelativePacking::AndroidRelr {
+            ANDROID_RELR
+        } else {
+            RELR
+        };
         self.add_section(SectionRole::PackedRelatives, &relr, word);
         self.add_section(
             SectionRole::LazyRelocations,
@@ -108,15 +136,33 @@ pub fn dynamic_section(
     class: Class,
 ) -> Vec<u8> {
     let program = addresses.program;
-    let mut tags = Tags { addresses, class, bytes: Vec::new() };
-    let needed = program.interface.needed.iter().map(|name| (elf::DT_NEEDED, name));
-    let others = options.libraries.iter().map(|(tag, name)| (DynamicTag(*tag as i64), name));
-    for (tag, name) in needed.chain(options.soname.iter().map(|name| (elf::DT_SONAME, name))).chain(others) {
+    let mut tags = Tags {
+        addresses,
+        class,
+        bytes: Vec::new(),
+    };
+    let needed = program
+        .interface
+        .needed
+        .iter()
+        .map(|name| (elf::DT_NEEDED, name));
+    let others = options
+        .libraries
+        .iter()
+        .map(|(tag, name)| (DynamicTag(*tag as i64), name));
+    for (tag, name) in needed
+        .chain(options.soname.iter().map(|name| (elf::DT_SONAME, name)))
+        .chain(others)
+    {
         tags.add(tag, symbols.strings.offset(name).into());
     }
     if let Some(path) = &options.search_path {
         tags.add(
-            if matches!(path, SearchPath::Rpath(_)) { elf::DT_RPATH } else { elf::DT_RUNPATH },
+            if matches!(path, SearchPath::Rpath(_)) {
+                elf::DT_RPATH
+            } else {
+                elf::DT_RUNPATH
+            },
             symbols.search_path.into(),
         );
     }
@@ -144,9 +190,20 @@ pub fn dynamic_section(
     tags.add_section(SectionRole::Dynstr, &[elf::DT_STRTAB, elf::DT_STRSZ], 0);
     tags.add_section(SectionRole::GnuHash, &[elf::DT_GNU_HASH], 0);
     tags.add_section(SectionRole::SysvHash, &[elf::DT_HASH], 0);
-    tags.add_section(SectionRole::InitArray, &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ], 0);
-    tags.add_section(SectionRole::FiniArray, &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ], 0);
-    for (tag, routine) in [(elf::DT_INIT, program.interface.init), (elf::DT_FINI, program.interface.fini)] {
+    tags.add_section(
+        SectionRole::InitArray,
+        &[elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ],
+        0,
+    );
+    tags.add_section(
+        SectionRole::FiniArray,
+        &[elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ],
+        0,
+    );
+    for (tag, routine) in [
+        (elf::DT_INIT, program.interface.init),
+        (elf::DT_FINI, program.interface.fini),
+    ] {
         if let Some(routine) = routine {
             tags.add(tag, addresses.of(&routine) as u64);
         }

@@ -16,7 +16,8 @@ const HIDDEN: u16 = elf::VERSYM_HIDDEN.0;
 type VersionName<'a> = (Option<&'a [u8]>, &'a [u8]);
 
 pub struct Versions<'a> {
-    /// Each name, and then those of its parents. The base version comes first, unless there are no others.
+    /// Each name, and then those of its parents. The base version comes first, unless there are no
+    /// others.
     pub defined: Vec<Vec<&'a [u8]>>,
     pub needed: Vec<(&'a [u8], Vec<&'a [u8]>)>,
     indices: FxHashMap<VersionName<'a>, u16>,
@@ -30,19 +31,32 @@ impl<'a> Versions<'a> {
         packed: bool,
     ) -> Result<Versions<'a>, Error> {
         let interface = &program.interface;
-        let mut versions = Versions { defined: Vec::new(), needed: Vec::new(), indices: FxHashMap::default() };
+        let mut versions = Versions {
+            defined: Vec::new(),
+            needed: Vec::new(),
+            indices: FxHashMap::default(),
+        };
         for version in &interface.versions {
             if versions.defined.is_empty() {
                 versions.defined.push(vec![base]);
             }
-            versions.defined.push([&version.name].into_iter().chain(&version.parents).map(|name| &**name).collect());
+            versions.defined.push(
+                [&version.name]
+                    .into_iter()
+                    .chain(&version.parents)
+                    .map(|name| &**name)
+                    .collect(),
+            );
             versions.number((None, &version.name))?;
         }
-        let of_symbols = symbols.iter().filter_map(|&id| match &program.symbols[id].version {
-            Version::Needed { library, version } => Some((&**library, &**version)),
-            _ => None,
-        });
-        // glibc refuses RELR from a library that does not need this version, since older releases would ignore it.
+        let of_symbols = symbols
+            .iter()
+            .filter_map(|&id| match &program.symbols[id].version {
+                Version::Needed { library, version } => Some((&**library, &**version)),
+                _ => None,
+            });
+        // glibc refuses RELR from a library that does not need this version, since older releases
+        // would ignore it.
         let for_packing = match &interface.glibc {
             Some(libc) if packed => Some((&**libc, GLIBC_RELR_VERSION.as_bytes())),
             _ => None,
@@ -54,7 +68,10 @@ impl<'a> Versions<'a> {
         needs.sort_unstable();
         needs.dedup();
         for of_library in needs.chunk_by(|left, right| left.0 == right.0) {
-            versions.needed.push((of_library[0].0, of_library.iter().map(|need| need.1).collect()));
+            versions.needed.push((
+                of_library[0].0,
+                of_library.iter().map(|need| need.1).collect(),
+            ));
             for &(library, version) in of_library {
                 versions.number((Some(library), version))?;
             }
@@ -63,31 +80,47 @@ impl<'a> Versions<'a> {
     }
 
     fn number(&mut self, key: VersionName<'a>) -> Result<(), Error> {
-        let index = u16::try_from(self.indices.len() + 2).ok().filter(|&index| index < HIDDEN);
-        self.indices.insert(key, index.ok_or(Error::TooLarge("more than 32,766 symbol versions"))?);
+        let index = u16::try_from(self.indices.len() + 2)
+            .ok()
+            .filter(|&index| index < HIDDEN);
+        self.indices.insert(
+            key,
+            index.ok_or(Error::TooLarge("more than 32,766 symbol versions"))?,
+        );
         Ok(())
     }
 
     pub fn strings(&self) -> impl Iterator<Item = &'a [u8]> {
-        let needed = self.needed.iter().flat_map(|(library, versions)| versions.iter().chain([library]));
+        let needed = self
+            .needed
+            .iter()
+            .flat_map(|(library, versions)| versions.iter().chain([library]));
         self.defined.iter().flatten().chain(needed).copied()
     }
 
     fn index(&self, library: Option<&Name>, version: &Name) -> u16 {
-        self.indices.get(&(library.map(|name| &**name), &**version)).copied().unwrap_or(GLOBAL)
+        self.indices
+            .get(&(library.map(|name| &**name), &**version))
+            .copied()
+            .unwrap_or(GLOBAL)
     }
 
     pub fn of_symbols(&self, program: &Program, symbols: &[SymbolId]) -> Vec<u8> {
         if self.indices.is_empty() {
             return Vec::new();
         }
-        let indices = symbols.iter().map(|&id| match &program.symbols[id].version {
-            Version::None => GLOBAL,
-            Version::Default(name) => self.index(None, name),
-            Version::Old(name) => self.index(None, name) | HIDDEN,
-            Version::Needed { library, version } => self.index(Some(library), version),
-        });
-        std::iter::once(0).chain(indices).flat_map(u16::to_le_bytes).collect()
+        let indices = symbols
+            .iter()
+            .map(|&id| match &program.symbols[id].version {
+                Version::None => GLOBAL,
+                Version::Default(name) => self.index(None, name),
+                Version::Old(name) => self.index(None, name) | HIDDEN,
+                Version::Needed { library, version } => self.index(Some(library), version),
+            });
+        std::iter::once(0)
+            .chain(indices)
+            .flat_map(u16::to_le_bytes)
+            .collect()
     }
 
     pub fn definitions(&self, strings: &StringTable) -> Vec<u8> {
@@ -99,7 +132,11 @@ impl<'a> Versions<'a> {
             for field in [1, flags, index as u16 + 1, names.len() as u16] {
                 out.put_u16(field);
             }
-            let next = link(index, self.defined.len(), SIZE + NAME_SIZE * names.len() as u32);
+            let next = link(
+                index,
+                self.defined.len(),
+                SIZE + NAME_SIZE * names.len() as u32,
+            );
             for field in [elf::hash(names[0]), SIZE, next] {
                 out.put_u32(field);
             }

@@ -1,8 +1,9 @@
 //! Chooses the order of the file around a rigid image.
 //!
-//! Each segment of the image must start in the file at its address modulo the page size, which leaves gaps. This tries
-//! the ways to deal the new tables and code into them, and takes the one with the least padding among those that keep
-//! the [readers' rules](crate::readers). Tables that do not go in the first segment form one more, the *annex*.
+//! Each segment of the image must start in the file at its address modulo the page size, which
+//! leaves gaps. This tries the ways to deal the new tables and code into them, and takes the one
+//! with the least padding among those that keep the [readers' rules](crate::readers). Tables that
+//! do not go in the first segment form one more, the *annex*.
 
 use crate::elf::{PF_W, PF_X};
 use crate::sections::SectionRole;
@@ -15,9 +16,18 @@ pub const GROUPS: [&[SectionRole]; 8] = [
     &[SectionRole::Dynstr],
     &[SectionRole::GnuHash, SectionRole::SysvHash],
     &[SectionRole::VersionDefinitions],
-    &[SectionRole::EhFrameHeader, SectionRole::EhFrame, SectionRole::ExceptionTables, SectionRole::ReadOnly],
+    &[
+        SectionRole::EhFrameHeader,
+        SectionRole::EhFrame,
+        SectionRole::ExceptionTables,
+        SectionRole::ReadOnly,
+    ],
     &[SectionRole::JumpTables],
-    &[SectionRole::PackedRelatives, SectionRole::Relocations, SectionRole::LazyRelocations],
+    &[
+        SectionRole::PackedRelatives,
+        SectionRole::Relocations,
+        SectionRole::LazyRelocations,
+    ],
 ];
 pub const GROUP_ALIGN: u64 = 8;
 
@@ -30,22 +40,25 @@ const FRAMES: Groups = 1 << 5;
 
 /// A second segment of tables is made only to save this many bytes.
 const ANNEX_PRICE: u64 = 256;
-/// Outside an APK, Android's unwinder needs the code next to the header only if the file is gone. That is given up to
-/// save this many bytes.
+/// Outside an APK, Android's unwinder needs the code next to the header only if the file is gone.
+/// That is given up to save this many bytes.
 const DISTANT_CODE_PRICE: u64 = 16 << 10;
 /// The pages of Android's devices.
 const DEVICE_PAGES: [u64; 2] = [4 << 10, 16 << 10];
 
-/// One order of the file. A position is the number of the image's segments that come before, less the joined ones.
+/// One order of the file. A position is the number of the image's segments that come before, less
+/// the joined ones.
 #[derive(Clone, Copy)]
 pub struct FileOrder {
     /// What goes in a segment of its own, the annex, rather than the first.
     pub annexed: Groups,
-    /// How many of the image's segments become part of the first, and so have offsets that equal their addresses.
+    /// How many of the image's segments become part of the first, and so have offsets that equal
+    /// their addresses.
     pub joined: usize,
     annex_position: usize,
     code_position: usize,
-    /// Which of the image's other segments comes first in the file. The rest follow it in cyclic order.
+    /// Which of the image's other segments comes first in the file. The rest follow it in cyclic
+    /// order.
     rotation: usize,
 }
 
@@ -80,25 +93,41 @@ pub struct OrderSearch<'a> {
 
 impl OrderSearch<'_> {
     pub fn tables(&self, wanted: Groups) -> u64 {
-        self.groups.iter().enumerate().filter(|(index, _)| wanted >> index & 1 == 1).map(|(_, size)| size).sum()
+        self.groups
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| wanted >> index & 1 == 1)
+            .map(|(_, size)| size)
+            .sum()
     }
 
     /// Where the first segment goes on after the tables that patchelf can move.
     pub fn fixed_start(&self, order: FileOrder) -> u64 {
         let end = self.start + self.tables(MOVABLE & !order.annexed);
         // An image that stays where it is has what room its linker left.
-        let image_follows = self.step.is_none() && order.joined > 0 && self.tables(!MOVABLE & !order.annexed) == 0;
-        if image_follows { end } else { end.max(self.patchelf_reach.next_multiple_of(GROUP_ALIGN)) }
+        let image_follows =
+            self.step.is_none() && order.joined > 0 && self.tables(!MOVABLE & !order.annexed) == 0;
+        if image_follows {
+            end
+        } else {
+            end.max(self.patchelf_reach.next_multiple_of(GROUP_ALIGN))
+        }
     }
 
     pub fn front_end(&self, order: FileOrder) -> u64 {
         let end = self.fixed_start(order) + self.tables(!MOVABLE & !order.annexed);
-        if self.code_in_front { end.next_multiple_of(self.code_align) + self.code_size } else { end }
+        if self.code_in_front {
+            end.next_multiple_of(self.code_align) + self.code_size
+        } else {
+            end
+        }
     }
 
     /// Whether something that ends at this address reaches into the image's first page.
     pub fn meets_image(&self, end: u64, slide: u64) -> bool {
-        self.loads.first().is_some_and(|first| end > (first.address + slide) / self.page * self.page)
+        self.loads
+            .first()
+            .is_some_and(|first| end > (first.address + slide) / self.page * self.page)
     }
 
     pub fn code_load(&self) -> Option<usize> {
@@ -107,18 +136,35 @@ impl OrderSearch<'_> {
 
     /// How many segments must be joined so that the image's code has its place near the header.
     fn joined_for_code(&self) -> usize {
-        let count = self.code_load().map_or(0, |index| index + usize::from(self.code_in_front));
+        let count = self
+            .code_load()
+            .map_or(0, |index| index + usize::from(self.code_in_front));
         // An input with data below its code never kept the rule.
-        if self.loads[..count].iter().any(|load| load.flags & PF_W != 0) { 0 } else { count }
+        if self.loads[..count]
+            .iter()
+            .any(|load| load.flags & PF_W != 0)
+        {
+            0
+        } else {
+            count
+        }
     }
 
     /// Gives each part its offset. `None` if the order cannot be mapped.
-    pub fn walk(&self, order: FileOrder, mut place: impl FnMut(FilePart, u64)) -> Option<MappedOrder> {
+    pub fn walk(
+        &self,
+        order: FileOrder,
+        mut place: impl FnMut(FilePart, u64),
+    ) -> Option<MappedOrder> {
         let (front_end, annex) = (self.front_end(order), self.tables(order.annexed));
         let (joined, others) = self.loads.split_at(order.joined);
         let (mut offset, mut slide, mut code_offset) = (front_end, None, 0);
         if let (Some(first), Some(last)) = (joined.first(), joined.last()) {
-            let least = self.step.map_or(0, |step| front_end.saturating_sub(first.address).next_multiple_of(step));
+            let least = self.step.map_or(0, |step| {
+                front_end
+                    .saturating_sub(first.address)
+                    .next_multiple_of(step)
+            });
             if front_end > first.address + least || first.flags & PF_W != 0 {
                 return None;
             }
@@ -151,8 +197,10 @@ impl OrderSearch<'_> {
             if index == order.joined {
                 offset = past(offset, zeroed);
             }
-            let nearest = offset + load.address.wrapping_sub(offset) % self.step.unwrap_or(self.page);
-            let address = load.address + *slide.get_or_insert(nearest.wrapping_sub(load.address) % self.page);
+            let nearest =
+                offset + load.address.wrapping_sub(offset) % self.step.unwrap_or(self.page);
+            let address =
+                load.address + *slide.get_or_insert(nearest.wrapping_sub(load.address) % self.page);
             if load.file_size == 0 {
                 place(FilePart::Image(index), address % self.page);
                 continue;
@@ -167,7 +215,8 @@ impl OrderSearch<'_> {
         }
         let slide = slide.unwrap_or(0);
         if self.may_be_in_apk && self.code_load() == Some(0) && code_offset >= DEVICE_PAGES[0] {
-            // The unwinder believes no file to be shorter than from the end of the header's mapping to that of the code.
+            // The unwinder believes no file to be shorter than from the end of the header's mapping
+            // to that of the code.
             for page in DEVICE_PAGES.into_iter().filter(|&page| page <= self.page) {
                 let code_end = (self.loads[0].end() + slide).next_multiple_of(page);
                 offset = offset.max(code_end.saturating_sub(front_end.next_multiple_of(page)));
@@ -179,15 +228,29 @@ impl OrderSearch<'_> {
     /// The ways to order what follows the first segment.
     fn orders(&self, annexed: Groups, joined: usize) -> Vec<FileOrder> {
         let others = &self.loads[joined..];
-        let mut positions = vec![0, others.len().min(1), others.len().saturating_sub(1), others.len()];
+        let mut positions = vec![
+            0,
+            others.len().min(1),
+            others.len().saturating_sub(1),
+            others.len(),
+        ];
         positions.sort_unstable();
         positions.dedup();
-        let writable = others.iter().position(|load| load.flags & PF_W != 0).filter(|&index| index > 0);
+        let writable = others
+            .iter()
+            .position(|load| load.flags & PF_W != 0)
+            .filter(|&index| index > 0);
         let mut orders = Vec::new();
         for rotation in [0].into_iter().chain(writable) {
             for &annex_position in &positions {
                 for &code_position in &positions {
-                    orders.push(FileOrder { annexed, joined, annex_position, code_position, rotation });
+                    orders.push(FileOrder {
+                        annexed,
+                        joined,
+                        annex_position,
+                        code_position,
+                        rotation,
+                    });
                 }
             }
         }
@@ -196,25 +259,46 @@ impl OrderSearch<'_> {
 
     /// With its price in bytes.
     pub fn best(&self) -> Option<(u64, FileOrder)> {
-        let present: Groups = (0..GROUPS.len()).filter(|&index| self.groups[index] > 0).map(|index| 1 << index).sum();
-        // If the file is gone, Android's unwinder reads only the mappings of the header and the code.
-        let bound = if self.code_in_front || self.may_be_in_apk { STRINGS | FRAMES } else { STRINGS };
+        let present: Groups = (0..GROUPS.len())
+            .filter(|&index| self.groups[index] > 0)
+            .map(|index| 1 << index)
+            .sum();
+        // If the file is gone, Android's unwinder reads only the mappings of the header and the
+        // code.
+        let bound = if self.code_in_front || self.may_be_in_apk {
+            STRINGS | FRAMES
+        } else {
+            STRINGS
+        };
         let free = present & !bound;
         let needed = self.joined_for_code();
-        let fewest = if self.may_be_in_apk || self.code_in_front { needed } else { 0 };
-        // An image that cannot slide may share a page with the tables, and then has to share their segment.
-        let most = needed.max(usize::from(self.step.is_none())).min(self.loads.len());
+        let fewest = if self.may_be_in_apk || self.code_in_front {
+            needed
+        } else {
+            0
+        };
+        // An image that cannot slide may share a page with the tables, and then has to share their
+        // segment.
+        let most = needed
+            .max(usize::from(self.step.is_none()))
+            .min(self.loads.len());
         let mut best: Option<(u64, FileOrder)> = None;
         for joined in fewest..=most {
             for annexed in (0..=free).filter(|annexed| annexed & !free == 0) {
                 let annex_price = if annexed == 0 { 0 } else { ANNEX_PRICE };
-                let distance_price = if joined < needed { DISTANT_CODE_PRICE } else { 0 };
+                let distance_price = if joined < needed {
+                    DISTANT_CODE_PRICE
+                } else {
+                    0
+                };
                 for order in self.orders(annexed, joined) {
                     // Tables are made executable only where they share a page with the code anyway.
                     if joined > needed && !self.meets_image(self.front_end(order), 0) {
                         continue;
                     }
-                    let Some(MappedOrder { end, .. }) = self.walk(order, |_, _| {}) else { continue };
+                    let Some(MappedOrder { end, .. }) = self.walk(order, |_, _| {}) else {
+                        continue;
+                    };
                     let price = end + annex_price + distance_price;
                     if best.is_none_or(|(lowest, _)| price < lowest) {
                         best = Some((price, order));

@@ -8,8 +8,14 @@ use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::{LARGEST_FILE, Mapping};
 use crate::{CodeSegment, Error, readers};
 
-/// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its address.
-fn lay_out(sections: &mut OutputSections, roles: &[SectionRole], mut offset: u64, shift: u64) -> u64 {
+/// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its
+/// address.
+fn lay_out(
+    sections: &mut OutputSections,
+    roles: &[SectionRole],
+    mut offset: u64,
+    shift: u64,
+) -> u64 {
     for &role in roles {
         let section = &mut sections[role];
         if section.size > 0 {
@@ -21,7 +27,12 @@ fn lay_out(sections: &mut OutputSections, roles: &[SectionRole], mut offset: u64
     offset
 }
 
-fn lay_out_groups(sections: &mut OutputSections, wanted: Groups, mut offset: u64, shift: u64) -> u64 {
+fn lay_out_groups(
+    sections: &mut OutputSections,
+    wanted: Groups,
+    mut offset: u64,
+    shift: u64,
+) -> u64 {
     for (index, roles) in GROUPS.iter().enumerate() {
         if wanted >> index & 1 == 1 {
             offset = lay_out(sections, roles, offset, shift).next_multiple_of(GROUP_ALIGN);
@@ -32,8 +43,13 @@ fn lay_out_groups(sections: &mut OutputSections, wanted: Groups, mut offset: u64
 
 /// The most bytes that one of [`GROUPS`] takes, wherever it starts.
 fn room_for_group(sections: &mut OutputSections, index: usize) -> u64 {
-    let members = GROUPS[index].iter().map(|&role| &sections[role]).filter(|section| section.size > 0);
-    let widest = members.map(|section| section.align).fold(GROUP_ALIGN, u64::max);
+    let members = GROUPS[index]
+        .iter()
+        .map(|&role| &sections[role])
+        .filter(|section| section.size > 0);
+    let widest = members
+        .map(|section| section.align)
+        .fold(GROUP_ALIGN, u64::max);
     lay_out_groups(sections, 1 << index, 0, 0) + (widest - GROUP_ALIGN)
 }
 
@@ -48,29 +64,59 @@ struct PinnedHost {
 
 impl Mapping<'_> {
     /// As [`Mapping::assign`], and also makes the program headers of the image.
-    pub fn assign_around(&self, rigid: &Rigid, sections: &mut OutputSections) -> Result<u64, Error> {
+    pub fn assign_around(
+        &self,
+        rigid: &Rigid,
+        sections: &mut OutputSections,
+    ) -> Result<u64, Error> {
         let (mut loads, mut others) = (rigid.loads.clone(), rigid.segments.clone());
-        let dynamic = self.place_dynamic(rigid, sections[SectionRole::Dynamic].size, &mut loads, &mut others)?;
+        let dynamic = self.place_dynamic(
+            rigid,
+            sections[SectionRole::Dynamic].size,
+            &mut loads,
+            &mut others,
+        )?;
 
         let roles = |wanted: &dyn Fn(FileRegion, u32) -> bool| -> Vec<SectionRole> {
-            sections.list.iter().filter(|it| wanted(it.region, it.kind)).map(|section| section.role).collect()
+            sections
+                .list
+                .iter()
+                .filter(|it| wanted(it.region, it.kind))
+                .map(|section| section.role)
+                .collect()
         };
         let notes = roles(&|region, kind| (region, kind) == (FileRegion::ReadOnly, SHT_NOTE));
-        let (code, unloaded) =
-            (roles(&|region, _| region == FileRegion::Code), roles(&|region, _| region == FileRegion::Unloaded));
+        let (code, unloaded) = (
+            roles(&|region, _| region == FileRegion::Code),
+            roles(&|region, _| region == FileRegion::Unloaded),
+        );
         let code_size = lay_out(sections, &code, 0, 0);
-        let code_align = code.iter().map(|&role| sections[role].align).fold(1, u64::max);
+        let code_align = code
+            .iter()
+            .map(|&role| sections[role].align)
+            .fold(1, u64::max);
         let step = match rigid.code {
             RigidCode::Kept => None,
             RigidCode::Rebuilt { step } => Some(step),
         };
         let hosts = match (step, loads.iter().position(|load| load.flags & PF_X != 0)) {
-            (Some(step), Some(pinned)) => self.hosts(&loads, pinned, step, code_size, code_align)?,
-            _ => vec![PinnedHost { loads: loads.clone(), slide: 0, code: None }],
+            (Some(step), Some(pinned)) => {
+                self.hosts(&loads, pinned, step, code_size, code_align)?
+            }
+            _ => vec![PinnedHost {
+                loads: loads.clone(),
+                slide: 0,
+                code: None,
+            }],
         };
         // The first segment, the annex, and the code.
-        let count = 2 + usize::from(step.is_some()) + loads.len() + others.len() + self.table_segments(sections).len();
-        let headers = self.class.file_header_size() + count as u64 * self.class.program_header_size();
+        let count = 2
+            + usize::from(step.is_some())
+            + loads.len()
+            + others.len()
+            + self.table_segments(sections).len();
+        let headers =
+            self.class.file_header_size() + count as u64 * self.class.program_header_size();
         let start = lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN);
         let groups = std::array::from_fn(|index| room_for_group(sections, index));
         let solved = hosts.iter().filter_map(|host| {
@@ -89,8 +135,9 @@ impl Mapping<'_> {
             let (price, order) = puzzle.best()?;
             Some((price, host, puzzle, order))
         });
-        let (_, host, puzzle, order) = (solved.min_by_key(|&(price, ..)| price))
-            .ok_or(Error::TooLarge("no room for its headers below its first section"))?;
+        let (_, host, puzzle, order) = (solved.min_by_key(|&(price, ..)| price)).ok_or(
+            Error::TooLarge("no room for its headers below its first section"),
+        )?;
         let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
@@ -98,22 +145,42 @@ impl Mapping<'_> {
             FilePart::Code => code_offset = Some(offset),
             FilePart::Image(index) => image[index].offset = offset,
         });
-        let MappedOrder { end, mut slide } = walked.expect("the order was chosen from those that can be mapped");
+        let MappedOrder { end, mut slide } =
+            walked.expect("the order was chosen from those that can be mapped");
 
         // Unless the image holds code, all that is new lies below it.
         lay_out_groups(sections, MOVABLE & !order.annexed, puzzle.start, 0);
-        let tables_end = lay_out_groups(sections, !MOVABLE & !order.annexed, puzzle.fixed_start(order), 0);
+        let tables_end = lay_out_groups(
+            sections,
+            !MOVABLE & !order.annexed,
+            puzzle.fixed_start(order),
+            0,
+        );
         let is_executable = puzzle.code_in_front && puzzle.code_size > 0;
-        let mut mapped = vec![self.load(if is_executable { PF_R | PF_X } else { PF_R }, 0, 0, puzzle.front_end(order))];
+        let mut mapped = vec![self.load(
+            if is_executable { PF_R | PF_X } else { PF_R },
+            0,
+            0,
+            puzzle.front_end(order),
+        )];
         match code_offset {
             Some(offset) => {
                 let load = self.load(PF_R | PF_X, mapped[0].end(), offset, code_size);
                 lay_out(sections, &code, offset, load.address.wrapping_sub(offset));
                 mapped.push(load);
             }
-            None => _ = lay_out(sections, &code, tables_end.next_multiple_of(puzzle.code_align), 0),
+            None => {
+                _ = lay_out(
+                    sections,
+                    &code,
+                    tables_end.next_multiple_of(puzzle.code_align),
+                    0,
+                )
+            }
         }
-        let annex = |floor| annex_offset.map(|offset| self.load(PF_R, floor, offset, puzzle.tables(order.annexed)));
+        let annex = |floor| {
+            annex_offset.map(|offset| self.load(PF_R, floor, offset, puzzle.tables(order.annexed)))
+        };
         let mut floor = mapped[mapped.len() - 1].end();
         if puzzle.code_load().is_none() {
             floor = annex(floor).map_or(floor, |annex| annex.end());
@@ -142,7 +209,12 @@ impl Mapping<'_> {
         }
         mapped.append(&mut image);
         if let Some((index, load)) = self.first_gap(&mapped, annex) {
-            lay_out_groups(sections, order.annexed, load.offset, load.address.wrapping_sub(load.offset));
+            lay_out_groups(
+                sections,
+                order.annexed,
+                load.offset,
+                load.address.wrapping_sub(load.offset),
+            );
             mapped.insert(index, load);
         }
         mapped.append(&mut others);
@@ -152,10 +224,15 @@ impl Mapping<'_> {
         for &role in unloaded.iter() {
             sections[role].address = 0;
         }
-        if end < LARGEST_FILE { Ok(end) } else { Err(Error::TooLarge("more than 2 GiB in its file")) }
+        if end < LARGEST_FILE {
+            Ok(end)
+        } else {
+            Err(Error::TooLarge("more than 2 GiB in its file"))
+        }
     }
 
-    /// The ways to put the new code in the segment with index `pinned`: below what that has, or above.
+    /// The ways to put the new code in the segment with index `pinned`: below what that has, or
+    /// above.
     fn hosts(
         &self,
         loads: &[Segment],
@@ -164,32 +241,66 @@ impl Mapping<'_> {
         size: u64,
         align: u64,
     ) -> Result<Vec<PinnedHost>, Error> {
-        let slide = if pinned == 0 { size.saturating_sub(loads[0].address).next_multiple_of(self.page) } else { 0 };
-        let loads: Vec<_> = loads.iter().map(|load| Segment { address: load.address + slide, ..*load }).collect();
+        let slide = if pinned == 0 {
+            size.saturating_sub(loads[0].address)
+                .next_multiple_of(self.page)
+        } else {
+            0
+        };
+        let loads: Vec<_> = loads
+            .iter()
+            .map(|load| Segment {
+                address: load.address + slide,
+                ..*load
+            })
+            .collect();
         // An image that slides by less than a page needs a whole page between its segments.
-        let clear_of = |end: u64| if step < self.page { end + self.page } else { end.next_multiple_of(self.page) };
+        let clear_of = |end: u64| {
+            if step < self.page {
+                end + self.page
+            } else {
+                end.next_multiple_of(self.page)
+            }
+        };
         let own = loads[pinned];
-        let floor = loads[..pinned].last().map_or(0, |before| clear_of(before.end()));
+        let floor = loads[..pinned]
+            .last()
+            .map_or(0, |before| clear_of(before.end()));
         let ceiling = loads.get(pinned + 1).map_or(u64::MAX, |next| next.address);
-        let below = own.address.checked_sub(size).map(|address| address - address % align);
+        let below = own
+            .address
+            .checked_sub(size)
+            .map(|address| address - address % align);
         let above = own.end().next_multiple_of(align);
         let mut places = Vec::from_iter(below.filter(|&address| address >= floor));
         if clear_of(above + size) <= ceiling {
             places.push(above);
         }
         if places.is_empty() {
-            return Err(Error::TooLarge("no room for its code beside that which cannot move"));
+            return Err(Error::TooLarge(
+                "no room for its code beside that which cannot move",
+            ));
         }
         let host = |address: u64| {
             let (start, end) = (own.address.min(address), own.end().max(address + size));
             let mut loads = loads.clone();
-            loads[pinned] = Segment { address: start, file_size: end - start, memory_size: end - start, ..own };
-            PinnedHost { loads, slide, code: Some(address) }
+            loads[pinned] = Segment {
+                address: start,
+                file_size: end - start,
+                memory_size: end - start,
+                ..own
+            };
+            PinnedHost {
+                loads,
+                slide,
+                code: Some(address),
+            }
         };
         Ok(places.into_iter().map(host).collect())
     }
 
-    /// The dynamic section stays where it was if it fits. If not, the first writable segment grows downwards for it.
+    /// The dynamic section stays where it was if it fits. If not, the first writable segment grows
+    /// downwards for it.
     fn place_dynamic(
         &self,
         rigid: &Rigid,
@@ -201,10 +312,17 @@ impl Mapping<'_> {
         if size <= rigid.dynamic.size {
             return Ok(rigid.dynamic.address);
         }
-        let index = loads.iter().position(|load| load.flags & PF_W != 0).ok_or(NO_ROOM)?;
-        let floor = loads[..index].last().map_or(0, |before| before.end().next_multiple_of(self.page));
+        let index = loads
+            .iter()
+            .position(|load| load.flags & PF_W != 0)
+            .ok_or(NO_ROOM)?;
+        let floor = loads[..index]
+            .last()
+            .map_or(0, |before| before.end().next_multiple_of(self.page));
         let start = loads[index].address;
-        let address = start.checked_sub(size).map(|address| address - address % self.class.word);
+        let address = start
+            .checked_sub(size)
+            .map(|address| address - address % self.class.word);
         let address = address.filter(|&address| address >= floor).ok_or(NO_ROOM)?;
         let relro = others.iter_mut().find(|other| other.kind == PT_GNU_RELRO);
         if relro.as_ref().is_some_and(|relro| relro.address != start) {
@@ -226,23 +344,41 @@ impl Mapping<'_> {
         slide: u64,
         dynamic: u64,
     ) -> Result<(), Error> {
-        let mut places: Vec<_> =
-            rigid.sections.iter().map(|&(id, address)| (SectionRole::Named(id), address)).collect();
+        let mut places: Vec<_> = rigid
+            .sections
+            .iter()
+            .map(|&(id, address)| (SectionRole::Named(id), address))
+            .collect();
         places.push((SectionRole::Dynamic, dynamic));
         let mut free = rigid.free_slots.address;
-        for role in [SectionRole::LazyGot, SectionRole::Got, SectionRole::ZeroedGot] {
+        for role in [
+            SectionRole::LazyGot,
+            SectionRole::Got,
+            SectionRole::ZeroedGot,
+        ] {
             places.push((role, free));
             free += sections[role].size;
         }
         if free > rigid.free_slots.end() {
             return Err(Error::TooLarge("no room for its GOT"));
         }
-        let tls = rigid.segments.iter().find(|segment| segment.kind == PT_TLS).map_or(0, |tls| tls.address);
-        places.extend([(SectionRole::TlsInitialised, tls), (SectionRole::TlsZeroed, tls)]);
+        let tls = rigid
+            .segments
+            .iter()
+            .find(|segment| segment.kind == PT_TLS)
+            .map_or(0, |tls| tls.address);
+        places.extend([
+            (SectionRole::TlsInitialised, tls),
+            (SectionRole::TlsZeroed, tls),
+        ]);
         for (role, address) in places {
             let section = &mut sections[role];
             section.address = address + slide;
-            section.offset = if section.size == 0 { 0 } else { offset_of(loads, section.address) };
+            section.offset = if section.size == 0 {
+                0
+            } else {
+                offset_of(loads, section.address)
+            };
         }
         Ok(())
     }
@@ -250,16 +386,33 @@ impl Mapping<'_> {
     /// Maps part of the file on the first page that lies wholly above `floor`.
     fn load(&self, flags: u32, floor: u64, offset: u64, size: u64) -> Segment {
         let address = floor.next_multiple_of(self.page) + offset % self.page;
-        Segment { kind: PT_LOAD, flags, offset, address, file_size: size, memory_size: size, align: self.page }
+        Segment {
+            kind: PT_LOAD,
+            flags,
+            offset,
+            address,
+            file_size: size,
+            memory_size: size,
+            align: self.page,
+        }
     }
 
-    /// The lowest place for the annex that is above the code and not among the writable segments, with its index there.
-    fn first_gap(&self, loads: &[Segment], annex: impl Fn(u64) -> Option<Segment>) -> Option<(usize, Segment)> {
-        let code = loads.iter().position(|load| load.flags & PF_X != 0).unwrap_or(0);
+    /// The lowest place for the annex that is above the code and not among the writable segments,
+    /// with its index there.
+    fn first_gap(
+        &self,
+        loads: &[Segment],
+        annex: impl Fn(u64) -> Option<Segment>,
+    ) -> Option<(usize, Segment)> {
+        let code = loads
+            .iter()
+            .position(|load| load.flags & PF_X != 0)
+            .unwrap_or(0);
         for (index, before) in loads.iter().enumerate().skip(code) {
             let annex = annex(before.end())?;
             let has_room = |next: &Segment| {
-                before.flags & next.flags & PF_W == 0 && annex.end() <= next.address - next.address % self.page
+                before.flags & next.flags & PF_W == 0
+                    && annex.end() <= next.address - next.address % self.page
             };
             if loads.get(index + 1).is_none_or(has_room) {
                 return Some((index + 1, annex));
@@ -271,5 +424,7 @@ impl Mapping<'_> {
 
 fn offset_of(loads: &[Segment], address: u64) -> u64 {
     let load = loads.iter().rfind(|load| load.address <= address);
-    load.map_or(0, |load| load.offset + (address - load.address).min(load.file_size))
+    load.map_or(0, |load| {
+        load.offset + (address - load.address).min(load.file_size)
+    })
 }

@@ -16,14 +16,16 @@ const REMEMBER_STATE: u64 = 0x0a;
 const RESTORE_STATE: u64 = 0x0b;
 const ARGS_SIZE: u64 = 0x2e;
 
-/// LLVM's unwinder takes stack for every `DW_CFA_remember_state` that it passes, and never gives it back.
+/// LLVM's unwinder takes stack for every `DW_CFA_remember_state` that it passes, and never gives it
+/// back.
 pub const MOST_REMEMBERED: usize = 8;
 /// How many changes back a row worth recalling is looked for.
 const RECALL_WINDOW: usize = 40;
 /// Remembering and restoring take a byte each.
 const RECALL_SIZE: u32 = 2;
 
-/// A change that starts with `DW_CFA_restore_state`, from the row that was remembered at an earlier point.
+/// A change that starts with `DW_CFA_restore_state`, from the row that was remembered at an earlier
+/// point.
 #[derive(Clone, Copy, Debug)]
 pub struct Recall {
     pub from: usize,
@@ -39,16 +41,26 @@ pub fn advance_size(distance: u64) -> u32 {
     }
 }
 
-/// Chooses up to `most` recalls, largest gain first. They never overlap: compilers remember one row at a time, and
-/// some unwinders have room for no more.
-pub fn choose_recalls(costs: &mut ChangeSizes, points: &[RowPoint], most: usize) -> Vec<Option<Recall>> {
+/// Chooses up to `most` recalls, largest gain first. They never overlap: compilers remember one row
+/// at a time, and some unwinders have room for no more.
+pub fn choose_recalls(
+    costs: &mut ChangeSizes,
+    points: &[RowPoint],
+    most: usize,
+) -> Vec<Option<Recall>> {
     let mut recalls = vec![None; points.len()];
     // Whether a row is remembered on the way from each point to the next.
     let mut busy = vec![false; points.len()];
     let mut best = |to: usize, busy: &[bool]| {
-        let direct = costs.of(points[to - 1].row, points[to].row).saturating_sub(RECALL_SIZE);
+        let direct = costs
+            .of(points[to - 1].row, points[to].row)
+            .saturating_sub(RECALL_SIZE);
         let mut best = Recall { from: to, gain: 0 };
-        for from in (0..to).rev().take(RECALL_WINDOW).take_while(|&from| !busy[from]) {
+        for from in (0..to)
+            .rev()
+            .take(RECALL_WINDOW)
+            .take_while(|&from| !busy[from])
+        {
             if best.gain == direct {
                 break;
             }
@@ -59,7 +71,8 @@ pub fn choose_recalls(costs: &mut ChangeSizes, points: &[RowPoint], most: usize)
         }
         (best.gain > 0).then_some(best)
     };
-    // A choice can only lower the gains of the others, so each is checked again when it reaches the top of the heap.
+    // A choice can only lower the gains of the others, so each is checked again when it reaches the
+    // top of the heap.
     let candidates = (1..points.len()).filter_map(|to| Some((best(to, &busy)?.gain, Reverse(to))));
     let mut candidates: BinaryHeap<_> = candidates.collect();
     let mut chosen = 0;
@@ -82,11 +95,20 @@ pub fn choose_recalls(costs: &mut ChangeSizes, points: &[RowPoint], most: usize)
 /// The entry row at the start, and then only the points where the row has to change.
 fn changes(rows: &CfiRows, points: &[RowPoint]) -> Vec<RowPoint> {
     let start = points[0].at;
-    let mut changes = vec![RowPoint { earliest: start, row: rows.entry, ..points[0] }];
+    let mut changes = vec![RowPoint {
+        earliest: start,
+        row: rows.entry,
+        ..points[0]
+    }];
     for (index, point) in points.iter().enumerate() {
-        let needless = points.get(index + 1).is_some_and(|next| next.row != point.row && next.earliest <= point.at);
+        let needless = points
+            .get(index + 1)
+            .is_some_and(|next| next.row != point.row && next.earliest <= point.at);
         if !needless && changes.last().is_some_and(|last| last.row != point.row) {
-            changes.push(RowPoint { earliest: point.earliest.max(start), ..*point });
+            changes.push(RowPoint {
+                earliest: point.earliest.max(start),
+                ..*point
+            });
         }
     }
     changes
@@ -109,7 +131,10 @@ impl CfiEncoder<'_> {
             return;
         }
         let unit = self.rows.code_alignment;
-        let (least, most) = ((earliest - self.location) / unit, (latest - self.location) / unit);
+        let (least, most) = (
+            (earliest - self.location) / unit,
+            (latest - self.location) / unit,
+        );
         let (opcode, size, reach) = match advance_size(least) {
             1 => (ADVANCE, 0, 0x3f),
             2 => (ADVANCE_1, 1, 0xff),
@@ -117,13 +142,16 @@ impl CfiEncoder<'_> {
             _ => (ADVANCE_4, 4, u64::MAX),
         };
         let distance = most.min(reach);
-        self.bytes.put(1, if size == 0 { opcode | distance } else { opcode });
+        self.bytes
+            .put(1, if size == 0 { opcode | distance } else { opcode });
         self.bytes.put(size, distance);
         self.location += distance * unit;
     }
 
     fn prepare_call(&mut self, site: &ThrowSite) {
-        let ThrowOutcome::Land { args_size, .. } = site.outcome else { return };
+        let ThrowOutcome::Land { args_size, .. } = site.outcome else {
+            return;
+        };
         if self.args_size != Some(args_size) {
             self.args_size = Some(args_size);
             self.advance(self.args_needed_until, site.start);
@@ -138,7 +166,13 @@ pub fn encode(rows: &CfiRows, points: &[RowPoint], sites: &[ThrowSite]) -> Vec<u
     let changes = changes(rows, points);
     let recalls = choose_recalls(&mut ChangeSizes::new(rows), &changes, MOST_REMEMBERED);
     let location = changes[0].at;
-    let mut out = CfiEncoder { rows, bytes: Vec::new(), location, args_size: Some(0), args_needed_until: location };
+    let mut out = CfiEncoder {
+        rows,
+        bytes: Vec::new(),
+        location,
+        args_size: Some(0),
+        args_needed_until: location,
+    };
     let mut sites = sites.iter().peekable();
     let mut remembered_args = None;
     for (index, change) in changes.iter().enumerate() {
@@ -152,7 +186,12 @@ pub fn encode(rows: &CfiRows, points: &[RowPoint], sites: &[ThrowSite]) -> Vec<u
             out.args_size = out.args_size.filter(|&now| Some(now) == remembered_args);
         }
         rows.change(changes[from].row, change.row, &mut out.bytes);
-        if recalls[index..].iter().take(RECALL_WINDOW + 1).flatten().any(|recall| recall.from == index) {
+        if recalls[index..]
+            .iter()
+            .take(RECALL_WINDOW + 1)
+            .flatten()
+            .any(|recall| recall.from == index)
+        {
             out.bytes.put(1, REMEMBER_STATE);
             remembered_args = out.args_size;
         }
@@ -163,14 +202,17 @@ pub fn encode(rows: &CfiRows, points: &[RowPoint], sites: &[ThrowSite]) -> Vec<u
     out.bytes
 }
 
-/// What must follow the instructions of an FDE. If the last is `DW_CFA_restore_state`, Android's unwinder caches the
-/// row as holding from where it was remembered, and then misreads the frames in between. An operand of the same value
-/// only costs the byte.
+/// What must follow the instructions of an FDE. If the last is `DW_CFA_restore_state`, Android's
+/// unwinder caches the row as holding from where it was remembered, and then misreads the frames in
+/// between. An operand of the same value only costs the byte.
 pub fn ending(instructions: &[u8]) -> Option<u8> {
-    instructions.ends_with(&[RESTORE_STATE as u8]).then_some(NOP)
+    instructions
+        .ends_with(&[RESTORE_STATE as u8])
+        .then_some(NOP)
 }
 
-/// `instructions` without the no-ops that pad them. Zeros are also operands, so each instruction has to be read.
+/// `instructions` without the no-ops that pad them. Zeros are also operands, so each instruction
+/// has to be read.
 pub fn without_padding(instructions: &[u8]) -> &[u8] {
     let (mut position, mut end) = (0, 0);
     while let Some(&opcode) = instructions.get(position) {
@@ -184,7 +226,11 @@ pub fn without_padding(instructions: &[u8]) -> &[u8] {
         };
         position += 1 + fixed;
         for _ in 0..numbers {
-            position += 1 + instructions.iter().skip(position).take_while(|&&byte| byte >= 0x80).count();
+            position += 1 + instructions
+                .iter()
+                .skip(position)
+                .take_while(|&&byte| byte >= 0x80)
+                .count();
         }
         if opcode != 0 {
             end = position;

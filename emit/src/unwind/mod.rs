@@ -1,8 +1,10 @@
-//! Generates `.eh_frame`, `.eh_frame_hdr` and the exception tables from what the instructions carry.
+//! Generates `.eh_frame`, `.eh_frame_hdr` and the exception tables from what the instructions
+//! carry.
 //!
-//! A frame description (FDE) costs 25 bytes before its first rule, so one covers a run of neighbouring functions.
-//! [`walk`] lists where rows and handlers change, [`partition`] splits that list into FDEs by cost, and [`cfi`] and
-//! [`lsda`] encode each. The result holds no addresses, so it stays valid while the code moves as a whole.
+//! A frame description (FDE) costs 25 bytes before its first rule, so one covers a run of
+//! neighbouring functions. [`walk`] lists where rows and handlers change, [`partition`] splits that
+//! list into FDEs by cost, and [`cfi`] and [`lsda`] encode each. The result holds no addresses, so
+//! it stays valid while the code moves as a whole.
 
 mod arm_index;
 mod cfi;
@@ -80,14 +82,21 @@ struct Blob {
 
 impl Blob {
     fn point(&mut self, size: u8, to: FieldTarget) {
-        self.pointers.push(RelativeField { offset: self.bytes.len(), size, to });
+        self.pointers.push(RelativeField {
+            offset: self.bytes.len(),
+            size,
+            to,
+        });
         self.bytes.resize(self.bytes.len() + usize::from(size), 0);
     }
 
     fn append(&mut self, other: &Blob) {
         let start = self.bytes.len();
         self.pointers
-            .extend(other.pointers.iter().map(|&pointer| RelativeField { offset: start + pointer.offset, ..pointer }));
+            .extend(other.pointers.iter().map(|&pointer| RelativeField {
+                offset: start + pointer.offset,
+                ..pointer
+            }));
         self.bytes.extend(&other.bytes);
     }
 }
@@ -105,16 +114,33 @@ pub fn generate(
     linkage: &Linkage,
     code: &OutputCode,
 ) -> Result<UnwindTables, Error> {
-    if program.rigid.as_ref().is_some_and(|rigid| rigid.code == RigidCode::Kept) {
+    if program
+        .rigid
+        .as_ref()
+        .is_some_and(|rigid| rigid.code == RigidCode::Kept)
+    {
         return Ok(UnwindTables::Frames(eh_frame::EhFrameTables::default()));
     }
     let mut rows = CfiRows::new(program);
     if program.arch.has_exception_index() {
-        return arm_index::ArmIndex::new(&UnwindContext { program, options, linkage, rows }, code)
-            .map(UnwindTables::Index);
+        return arm_index::ArmIndex::new(
+            &UnwindContext {
+                program,
+                options,
+                linkage,
+                rows,
+            },
+            code,
+        )
+        .map(UnwindTables::Index);
     }
     let runs = walk::runs(program, options, code, &mut rows);
-    let context = UnwindContext { program, options, linkage, rows };
+    let context = UnwindContext {
+        program,
+        options,
+        linkage,
+        rows,
+    };
     let fused: Vec<Vec<Result<OutputFde, Error>>> = runs
         .par_iter()
         .map(|run| {
@@ -126,15 +152,26 @@ pub fn generate(
         .collect();
     let mut writer = FrameWriter::default();
     for unit in &code.units {
-        let UnitBody::Opaque(id) = unit.body else { continue };
-        let frames = program.data[id].opaque.iter().flat_map(|opaque| &opaque.frames);
+        let UnitBody::Opaque(id) = unit.body else {
+            continue;
+        };
+        let frames = program.data[id]
+            .opaque
+            .iter()
+            .flat_map(|opaque| &opaque.frames);
         for frame in frames.filter(|frame| frame.size > 0) {
             writer.add(OutputFde::copied(frame, unit.offset));
         }
     }
     for (id, data) in program.data_order.iter().map(|&id| (id, &program.data[id])) {
-        let (Some(rigid), Some(opaque)) = (&program.rigid, &data.opaque) else { continue };
-        if rigid.sections.iter().any(|&(section, _)| data.placement == Placement::Named(section)) {
+        let (Some(rigid), Some(opaque)) = (&program.rigid, &data.opaque) else {
+            continue;
+        };
+        if rigid
+            .sections
+            .iter()
+            .any(|&(section, _)| data.placement == Placement::Named(section))
+        {
             for frame in &opaque.frames {
                 writer.add(OutputFde::pinned(frame, id));
             }

@@ -1,4 +1,5 @@
-//! Splits a run into FDEs at the lowest cost in bytes, by dynamic programming over the places where one may start.
+//! Splits a run into FDEs at the lowest cost in bytes, by dynamic programming over the places where
+//! one may start.
 
 use std::ops::Range;
 
@@ -16,9 +17,9 @@ const FDE_SIZE: u32 = 25;
 /// The pointer to an exception table, and that table's header.
 const LSDA_SIZE: u32 = 10;
 const CALL_SITE_SIZE: u32 = 6;
-/// Unwinders read an FDE and its call sites from the start, for every frame. These limit the bytes that they read
-/// in a library that handles exceptions, and in one that at most lets them pass. At 400 bytes a throw takes
-/// twice as long as with an FDE for each function.
+/// Unwinders read an FDE and its call sites from the start, for every frame. These limit the bytes
+/// that they read in a library that handles exceptions, and in one that at most lets them pass. At
+/// 400 bytes a throw takes twice as long as with an FDE for each function.
 const LONGEST_WITH_HANDLERS: u32 = 120;
 const LONGEST: u32 = 1200;
 /// An FDE may start at least this often, whatever that costs.
@@ -50,7 +51,10 @@ pub fn choose(context: &UnwindContext, run: &CodeRun) -> Vec<(Vec<RowPoint>, u64
     };
     let ranges = limit.map_or_else(|| fewest(&weights), |limit| cheapest(&weights, limit));
     let end = |range: &Range<usize>| points.get(range.end).map_or(run.end, |point| point.at);
-    ranges.into_iter().map(|range| (points[range.clone()].to_vec(), end(&range))).collect()
+    ranges
+        .into_iter()
+        .map(|range| (points[range.clone()].to_vec(), end(&range)))
+        .collect()
 }
 
 /// Also adds a point before each call that cannot share an exception table with one before it.
@@ -61,15 +65,29 @@ fn weigh_handlers(context: &UnwindContext, run: &CodeRun) -> (Vec<RowPoint>, Vec
     let mut last_outcome = ThrowOutcome::Propagate;
     for (index, &point) in run.points.iter().enumerate() {
         points.push(point);
-        weights.push(Weight { candidate: point.starts_function, ..Weight::default() });
+        weights.push(Weight {
+            candidate: point.starts_function,
+            ..Weight::default()
+        });
         while let Some(site) = sites.next_if(|site| site.start < run.offset_of(index + 1)) {
             let previous = last_outcome;
             last_outcome = site.outcome;
-            let Some(actions) = site.outcome.actions().map(|id| &context.program.actions[id]) else { continue };
-            let differs =
-                |(claim, meaning)| last_claims.get(&claim).filter(|last| last.0 != meaning).map(|last| last.1);
+            let Some(actions) = site
+                .outcome
+                .actions()
+                .map(|id| &context.program.actions[id])
+            else {
+                continue;
+            };
+            let differs = |(claim, meaning)| {
+                last_claims
+                    .get(&claim)
+                    .filter(|last| last.0 != meaning)
+                    .map(|last| last.1)
+            };
             let mut conflict = claims(actions).filter_map(differs).max();
-            // A pad at the very start of the FDE would have the offset zero, which means that there is none.
+            // A pad at the very start of the FDE would have the offset zero, which means that there
+            // is none.
             if let ThrowOutcome::Land { pad, .. } = site.outcome
                 && pad < site.start
                 && !honours_pad_base(context.program, actions.personality)
@@ -77,7 +95,11 @@ fn weigh_handlers(context: &UnwindContext, run: &CodeRun) -> (Vec<RowPoint>, Vec
                 conflict = conflict.max(points.binary_search_by_key(&pad, |point| point.at).ok());
             }
             if conflict == Some(points.len() - 1) {
-                points.push(RowPoint { at: site.start, earliest: site.start, ..point });
+                points.push(RowPoint {
+                    at: site.start,
+                    earliest: site.start,
+                    ..point
+                });
                 weights.push(Weight::default());
             }
             let here = points.len() - 1;
@@ -110,7 +132,8 @@ fn weigh_rows(context: &UnwindContext, points: &[RowPoint], weights: &mut [Weigh
         }
         weight.opening = costs.of(rows.entry, point.row);
         weight.recall = recalls[index].map(|recall| (recall.from, recall.gain));
-        weight.candidate |= weight.opening < weight.change || index - last_candidate >= POINTS_BETWEEN_CANDIDATES;
+        weight.candidate |=
+            weight.opening < weight.change || index - last_candidate >= POINTS_BETWEEN_CANDIDATES;
         if weight.candidate {
             last_candidate = index;
         }
@@ -132,7 +155,8 @@ fn fewest(weights: &[Weight]) -> Vec<Range<usize>> {
 }
 
 fn cheapest(weights: &[Weight], limit: u32) -> Vec<Range<usize>> {
-    // For each point, the cost of covering everything before it, and where the last of those FDEs starts.
+    // For each point, the cost of covering everything before it, and where the last of those FDEs
+    // starts.
     let mut best = vec![(u64::MAX, 0); weights.len() + 1];
     best[0].0 = 0;
     for start in 0..weights.len() {

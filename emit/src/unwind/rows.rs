@@ -1,4 +1,5 @@
-//! The program's unwind rows, with the CIE that they are encoded against. The CIE holds the row at a function's entry.
+//! The program's unwind rows, with the CIE that they are encoded against. The CIE holds the row at
+//! a function's entry.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{Cfa, Interner, Program, RawCie, Ref, Row, RowId, Rule};
@@ -18,10 +19,15 @@ impl CfiRows {
         let convention = program.convention();
         let mut all = program.rows.clone();
         let entry = all.intern(Row::entry(convention));
-        // The data alignment is the largest power of two that divides every offset that has to be factored.
+        // The data alignment is the largest power of two that divides every offset that has to be
+        // factored.
         let mut factored = i64::from(convention.pointer_size);
         for row in all.all().values() {
-            if let Cfa::Offset { offset: offset @ ..0, .. } = row.cfa {
+            if let Cfa::Offset {
+                offset: offset @ ..0,
+                ..
+            } = row.cfa
+            {
                 factored |= offset;
             }
             for (_, rule) in &row.rules {
@@ -30,8 +36,13 @@ impl CfiRows {
                 }
             }
         }
-        let functions = program.function_order.iter().map(|&id| program.functions[id].set);
-        let alignments = functions.chain([program.arch.inst_set()]).map(|set| set.isa().alignment());
+        let functions = program
+            .function_order
+            .iter()
+            .map(|&id| program.functions[id].set);
+        let alignments = functions
+            .chain([program.arch.inst_set()])
+            .map(|set| set.isa().alignment());
         CfiRows {
             all,
             entry,
@@ -47,8 +58,20 @@ impl CfiRows {
         for instruction in entry.cfi() {
             instruction.encode(entry, self.data_alignment, &mut instructions);
         }
-        let CfiRows { code_alignment, data_alignment, return_column, .. } = *self;
-        RawCie { code_alignment, data_alignment, return_column, traits: Vec::new(), personality, instructions }
+        let CfiRows {
+            code_alignment,
+            data_alignment,
+            return_column,
+            ..
+        } = *self;
+        RawCie {
+            code_alignment,
+            data_alignment,
+            return_column,
+            traits: Vec::new(),
+            personality,
+            instructions,
+        }
     }
 
     /// Appends the call-frame instructions that turn one row into another.
@@ -68,7 +91,11 @@ pub struct ChangeSizes<'a> {
 
 impl<'a> ChangeSizes<'a> {
     pub fn new(rows: &'a CfiRows) -> ChangeSizes<'a> {
-        ChangeSizes { rows, known: FxHashMap::default(), scratch: Vec::new() }
+        ChangeSizes {
+            rows,
+            known: FxHashMap::default(),
+            scratch: Vec::new(),
+        }
     }
 
     pub fn of(&mut self, from: RowId, to: RowId) -> u32 {

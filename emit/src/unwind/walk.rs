@@ -15,7 +15,8 @@ const POINTS_IN_A_RUN: usize = 8192;
 pub struct RowPoint {
     /// The row holds from here on.
     pub at: u64,
-    /// The change may be written as early as this, since the instructions up to `at` need no particular row.
+    /// The change may be written as early as this, since the instructions up to `at` need no
+    /// particular row.
     pub earliest: u64,
     pub row: RowId,
     pub starts_function: bool,
@@ -25,7 +26,11 @@ pub struct RowPoint {
 pub enum ThrowOutcome {
     Propagate,
     Unlisted(ActionsId),
-    Land { pad: u64, actions: ActionsId, args_size: u16 },
+    Land {
+        pad: u64,
+        actions: ActionsId,
+        args_size: u16,
+    },
 }
 
 impl ThrowOutcome {
@@ -84,7 +89,12 @@ struct CodeWalker<'a> {
     after_handlers: bool,
 }
 
-pub fn runs(program: &Program, options: &Options, code: &OutputCode, rows: &mut CfiRows) -> Vec<CodeRun> {
+pub fn runs(
+    program: &Program,
+    options: &Options,
+    code: &OutputCode,
+    rows: &mut CfiRows,
+) -> Vec<CodeRun> {
     let mut walker = CodeWalker {
         options,
         entry: rows.entry,
@@ -96,10 +106,17 @@ pub fn runs(program: &Program, options: &Options, code: &OutputCode, rows: &mut 
     };
     // Unwinding would stop at the stub's caller anyway, if no code has a frame.
     let has_frames = |unit: &LayoutUnit| match unit.body {
-        UnitBody::Opaque(id) => program.data[id].opaque.iter().any(|opaque| !opaque.frames.is_empty()),
-        UnitBody::Function(_) | UnitBody::Plt => unit.items.iter().any(|item| item.inst().unwind.row().is_some()),
+        UnitBody::Opaque(id) => program.data[id]
+            .opaque
+            .iter()
+            .any(|opaque| !opaque.frames.is_empty()),
+        UnitBody::Function(_) | UnitBody::Plt => unit
+            .items
+            .iter()
+            .any(|item| item.inst().unwind.row().is_some()),
     };
-    let describes_plt = options.unwind_precision == UnwindPrecision::Instructions && code.units.iter().any(has_frames);
+    let describes_plt = options.unwind_precision == UnwindPrecision::Instructions
+        && code.units.iter().any(has_frames);
     for unit in &code.units {
         if options.frames == FdeScope::PerFunction || walker.run.points.len() >= POINTS_IN_A_RUN {
             walker.close();
@@ -133,13 +150,23 @@ impl CodeWalker<'_> {
                 self.needed_until = start;
             }
             let row = row.or(current).unwrap_or(self.entry);
-            run.points.push(RowPoint { at: start, earliest: self.needed_until, row, starts_function });
+            run.points.push(RowPoint {
+                at: start,
+                earliest: self.needed_until,
+                row,
+                starts_function,
+            });
             // The next change may not move before this point, which may become the start of an FDE.
             self.needed_until = start;
         } else if let Some(row) = row
             && Some(row) != current
         {
-            run.points.push(RowPoint { at: start, earliest: self.needed_until, row, starts_function });
+            run.points.push(RowPoint {
+                at: start,
+                earliest: self.needed_until,
+                row,
+                starts_function,
+            });
         }
         if row.is_some() {
             self.needed_until = end;
@@ -151,34 +178,64 @@ impl CodeWalker<'_> {
     fn add_site(&mut self, site: ThrowSite) {
         self.run.matters |= site.outcome != ThrowOutcome::Propagate;
         match self.run.sites.last_mut() {
-            Some(last) if (last.outcome, site.outcome) == (ThrowOutcome::Propagate, ThrowOutcome::Propagate) => {
+            Some(last)
+                if (last.outcome, site.outcome)
+                    == (ThrowOutcome::Propagate, ThrowOutcome::Propagate) =>
+            {
                 (last.end, last.within.1) = (site.end, site.within.1);
             }
             _ => self.run.sites.push(site),
         }
     }
 
-    fn plt(&mut self, program: &Program, unit: &LayoutUnit, frames: &[(u32, PltFrame)], rows: &mut CfiRows) {
+    fn plt(
+        &mut self,
+        program: &Program,
+        unit: &LayoutUnit,
+        frames: &[(u32, PltFrame)],
+        rows: &mut CfiRows,
+    ) {
         let within = (unit.offset, unit.offset + unit.body_size);
         for (index, (offset, frame)) in frames.iter().enumerate() {
             let mut row = sotrim_cfg::Row::entry(program.convention());
             match (frame, &mut row.cfa) {
-                (PltFrame::Pushed(bytes), Cfa::Offset { offset, .. }) => *offset += i64::from(*bytes),
+                (PltFrame::Pushed(bytes), Cfa::Offset { offset, .. }) => {
+                    *offset += i64::from(*bytes)
+                }
                 (PltFrame::Pushed(_), Cfa::Expression(_)) => {}
-                (PltFrame::Expression(expression), cfa) => *cfa = Cfa::Expression(expression.clone()),
+                (PltFrame::Expression(expression), cfa) => {
+                    *cfa = Cfa::Expression(expression.clone())
+                }
             }
-            let end = frames.get(index + 1).map_or(within.1, |next| unit.offset + u64::from(next.0));
+            let end = frames
+                .get(index + 1)
+                .map_or(within.1, |next| unit.offset + u64::from(next.0));
             let starts_function = index == 0 && std::mem::take(&mut self.after_handlers);
-            self.cover(unit.offset + u64::from(*offset), end, Some(rows.all.intern(row)), starts_function);
+            self.cover(
+                unit.offset + u64::from(*offset),
+                end,
+                Some(rows.all.intern(row)),
+                starts_function,
+            );
         }
         let (start, end) = within;
-        self.add_site(ThrowSite { start, first_needed: start, end, outcome: ThrowOutcome::Propagate, within });
+        self.add_site(ThrowSite {
+            start,
+            first_needed: start,
+            end,
+            outcome: ThrowOutcome::Propagate,
+            within,
+        });
     }
 
     fn items(&mut self, unit: &LayoutUnit) {
         let within = (unit.offset, unit.offset + unit.size);
-        let has_handlers = unit.items.iter().any(|item| item.inst().handler().actions().is_some());
-        // A function with handlers may need an exception table of its own, so an FDE may start before it and after it.
+        let has_handlers = unit
+            .items
+            .iter()
+            .any(|item| item.inst().handler().actions().is_some());
+        // A function with handlers may need an exception table of its own, so an FDE may start
+        // before it and after it.
         let mut starts_function = self.after_handlers || has_handlers;
         self.after_handlers = has_handlers;
         for item in &unit.items {
@@ -190,26 +247,57 @@ impl CodeWalker<'_> {
                 continue;
             }
             let outcome = self.outcome(item);
-            let exact = self.options.unwind_precision == UnwindPrecision::Instructions || outcome.is_some();
-            let row = if exact || inst.op.flow.is_call() { inst.unwind.row() } else { None };
+            let exact =
+                self.options.unwind_precision == UnwindPrecision::Instructions || outcome.is_some();
+            let row = if exact || inst.op.flow.is_call() {
+                inst.unwind.row()
+            } else {
+                None
+            };
             self.cover(start, end, row, std::mem::take(&mut starts_function));
-            // A function that had no table let an exception pass from any instruction, as a signal may throw.
-            let outcome = if has_handlers { outcome } else { Some(ThrowOutcome::Propagate) };
+            // A function that had no table let an exception pass from any instruction, as a signal
+            // may throw.
+            let outcome = if has_handlers {
+                outcome
+            } else {
+                Some(ThrowOutcome::Propagate)
+            };
             if let Some(outcome) = outcome {
-                let first_needed = if has_handlers && inst.op.flow.is_call() { end - 1 } else { start };
-                self.add_site(ThrowSite { start, first_needed, end, outcome, within });
+                let first_needed = if has_handlers && inst.op.flow.is_call() {
+                    end - 1
+                } else {
+                    start
+                };
+                self.add_site(ThrowSite {
+                    start,
+                    first_needed,
+                    end,
+                    outcome,
+                    within,
+                });
             }
         }
     }
 
     fn outcome(&self, item: &Item) -> Option<ThrowOutcome> {
         match item.inst().handler() {
-            Handler::Propagate => item.inst().op.flow.is_call().then_some(ThrowOutcome::Propagate),
+            Handler::Propagate => item
+                .inst()
+                .op
+                .flow
+                .is_call()
+                .then_some(ThrowOutcome::Propagate),
             Handler::Never => None,
             Handler::Unlisted(actions) => Some(ThrowOutcome::Unlisted(actions)),
-            Handler::Land { pad, actions, args_size } => {
-                Some(ThrowOutcome::Land { pad: self.blocks[pad], actions, args_size })
-            }
+            Handler::Land {
+                pad,
+                actions,
+                args_size,
+            } => Some(ThrowOutcome::Land {
+                pad: self.blocks[pad],
+                actions,
+                args_size,
+            }),
         }
     }
 }

@@ -24,7 +24,11 @@ pub(super) fn shape(word: u32) -> Option<OperandRoles> {
 
 /// The destination of a class in which 31 is the stack pointer unless the flags are set.
 fn result_or_flags(shape: OperandRoles, sets_flags: bool) -> OperandRoles {
-    if sets_flags { shape.write(RD).writes(NZCV) } else { shape.write_sp(RD) }
+    if sets_flags {
+        shape.write(RD).writes(NZCV)
+    } else {
+        shape.write_sp(RD)
+    }
 }
 
 fn with_immediate(word: u32) -> Option<OperandRoles> {
@@ -38,7 +42,9 @@ fn with_immediate(word: u32) -> Option<OperandRoles> {
         0b011 if word & 0xa040_c000 == 0x8000_0000 => shape.read_sp(RN).write_sp(RD).ordered(),
         0b011 if word & 0x6070_0000 == 0x0040_0000 => shape.read(RN).write(RD),
         0b100 if immediate::bitmask(word).is_some() => result_or_flags(shape.read(RN), opcode == 3),
-        0b101 if opcode != 1 && (wide || !bit(word, 22)) => shape.write(RD).when(opcode == 3, |s| s.read(RD)),
+        0b101 if opcode != 1 && (wide || !bit(word, 22)) => {
+            shape.write(RD).when(opcode == 3, |s| s.read(RD))
+        }
         0b110 if opcode != 3 && fits_width && (wide || !bit(word, 21)) => {
             shape.read(RN).write(RD).when(opcode == 1, |s| s.read(RD))
         }
@@ -56,7 +62,12 @@ fn with_shifted_register(word: u32) -> Option<OperandRoles> {
     }
     let valid = (bit(word, 31) || !bit(word, 15)) && !(arithmetic && bits(word, 22, 2) == 3);
     let sets_flags = bit(word, 29) && (arithmetic || bit(word, 30));
-    valid.then(|| shape.read(RN).write(RD).when(sets_flags, |s| s.writes(NZCV)))
+    valid.then(|| {
+        shape
+            .read(RN)
+            .write(RD)
+            .when(sets_flags, |s| s.writes(NZCV))
+    })
 }
 
 fn with_registers(word: u32) -> Option<OperandRoles> {
@@ -70,9 +81,11 @@ fn with_registers(word: u32) -> Option<OperandRoles> {
         0b0000 if word & 0xffe0_7c10 == 0xba00_0400 || word & 0xffff_bc1f == 0x3a00_080d => {
             shape.read(RN).modifies(NZCV)
         }
-        0b0010 if sets_flags && word & 0x410 == 0 => {
-            shape.read(RN).when(!bit(word, 11), |s| s.read(RM)).reads(tested).writes(NZCV)
-        }
+        0b0010 if sets_flags && word & 0x410 == 0 => shape
+            .read(RN)
+            .when(!bit(word, 11), |s| s.read(RM))
+            .reads(tested)
+            .writes(NZCV),
         0b0100 if !sets_flags && !bit(word, 11) => binary.reads(tested),
         0b0110 if !sets_flags && bit(word, 30) => return one_source(word),
         0b0110 if !sets_flags => match opcode {
@@ -109,9 +122,11 @@ fn branch(word: u32) -> Option<OperandRoles> {
         0x14..=0x17 => Some(shape.flow(Flow::Jump)),
         0x94..=0x97 => Some(shape.flow(Flow::Call).writes(LR)),
         0x34..=0x37 | 0xb4..=0xb7 => Some(shape.flow(Flow::Branch).read(RD)),
-        0x54 if bits(word, 0, 4) < nzcv::ALWAYS => {
-            Some(shape.flow(Flow::Branch).reads(nzcv::tested_by(bits(word, 0, 4))))
-        }
+        0x54 if bits(word, 0, 4) < nzcv::ALWAYS => Some(
+            shape
+                .flow(Flow::Branch)
+                .reads(nzcv::tested_by(bits(word, 0, 4))),
+        ),
         0xd4 => system::exception(word),
         0xd5 => system::shape(word),
         0xd6 | 0xd7 => branch_to_register(word),
@@ -121,8 +136,11 @@ fn branch(word: u32) -> Option<OperandRoles> {
 
 fn branch_to_register(word: u32) -> Option<OperandRoles> {
     let shape = OperandRoles::new(word);
-    let through =
-        if bit(word, 21) { shape.flow(Flow::CallIndirect).writes(LR) } else { shape.flow(Flow::JumpIndirect) };
+    let through = if bit(word, 21) {
+        shape.flow(Flow::CallIndirect).writes(LR)
+    } else {
+        shape.flow(Flow::JumpIndirect)
+    };
     match word {
         _ if word & 0xffdf_fc1f == 0xd61f_0000 => Some(through.read(RN)),
         _ if word & 0xffdf_f81f == 0xd61f_081f => Some(through.read(RN).pinned()),

@@ -18,10 +18,14 @@ pub(super) fn encode(op: &Op, place: u64, value: i64, min_len: usize) -> Result<
     let word = word_of(op);
     let (field, base) = match op.fixup.map(|fixup| (fixup.field, fixup.base)) {
         Some((crate::Field::A64(field), base)) => (field, base),
-        Some((crate::Field::TableWidth, _)) => return table_load(word, value).map(|word| code(&[word])),
+        Some((crate::Field::TableWidth, _)) => {
+            return table_load(word, value).map(|word| code(&[word]));
+        }
         _ => return Ok(op.code),
     };
-    let short = field.insert(word, base.apply(value, place, 0)).map(|word| code(&[word]));
+    let short = field
+        .insert(word, base.apply(value, place, 0))
+        .map(|word| code(&[word]));
     if short.is_ok() && min_len <= 4 {
         return short;
     }
@@ -30,20 +34,33 @@ pub(super) fn encode(op: &Op, place: u64, value: i64, min_len: usize) -> Result<
         return Ok(code(&[field.insert(inverted(word), 8)?, jump]));
     }
     // The other long forms build the address in the instruction's own destination.
-    let load = Transfer::of(word).filter(|load| load.is_integer_load() && load.mode == Addressing::Literal);
+    let load = Transfer::of(word)
+        .filter(|load| load.is_integer_load() && load.mode == Addressing::Literal);
     if field != Field::Adr && load.is_none() {
         return short;
     }
-    let Some(dst) = reg_or_zero(word, RD) else { return short };
+    let Some(dst) = reg_or_zero(word, RD) else {
+        return short;
+    };
     let number = dst.index() as u32;
     let page = Field::Page.insert(0x9000_0000 | number, Base::PlacePage.apply(value, place, 0))?;
     let add = Field::InPage(0).insert(0x9100_0000 | number << RN | number, value)?;
-    let Some(load) = load else { return Ok(code(&[page, add])) };
-    let through = Transfer { base: dst, mode: Addressing::Offset(0), ..load }.word().ok_or(FieldError::OutOfRange)?;
-    Ok(match Field::InPage(load.scale as u8).insert(through, value) {
-        Ok(load) if min_len <= 8 => code(&[page, load]),
-        _ => code(&[page, add, through]),
-    })
+    let Some(load) = load else {
+        return Ok(code(&[page, add]));
+    };
+    let through = Transfer {
+        base: dst,
+        mode: Addressing::Offset(0),
+        ..load
+    }
+    .word()
+    .ok_or(FieldError::OutOfRange)?;
+    Ok(
+        match Field::InPage(load.scale as u8).insert(through, value) {
+            Ok(load) if min_len <= 8 => code(&[page, load]),
+            _ => code(&[page, add, through]),
+        },
+    )
 }
 
 /// `ldrb`, `ldrh` or `ldr w`, with the index scaled by `width`.

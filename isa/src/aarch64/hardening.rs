@@ -29,7 +29,8 @@ impl Hardening for A64 {
         let word = word_of(op);
         let [rd, rn, rm] = [RD, RN, RM].map(|field| bits(word, field, 5));
         let is_wide_orr = word & 0xffe0_fc00 == 0xaa00_0000;
-        op.fixup.is_none() && (word == NOP || (is_wide_orr && rm == rd && (rn == rd || rn == ZERO_REGISTER)))
+        op.fixup.is_none()
+            && (word == NOP || (is_wide_orr && rm == rd && (rn == rd || rn == ZERO_REGISTER)))
     }
 
     fn is_prefix(&self, op: &Op) -> bool {

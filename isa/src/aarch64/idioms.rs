@@ -7,13 +7,24 @@ use crate::{Base, Code, Exclusive, Field, Fixup, Idioms, Isa, Op, Reg};
 
 impl Idioms for A64 {
     fn scaled_load(&self, load: &Op) -> Option<Op> {
-        self.restore(load.code, Some(Fixup { field: Field::TableWidth, base: Base::Zero })).ok()
+        self.restore(
+            load.code,
+            Some(Fixup {
+                field: Field::TableWidth,
+                base: Base::Zero,
+            }),
+        )
+        .ok()
     }
 
     fn scaled_sum(&self, dst: Reg, base: Reg, entry: Reg) -> Option<Op> {
         const ADD_LSL_2: u32 = 0x8b00_0800;
         let [dst, base, entry] = [dst, base, entry].map(|reg| reg.index() as u32);
-        self.restore(Code::new(&(ADD_LSL_2 | entry << 16 | base << 5 | dst).to_le_bytes()), None).ok()
+        self.restore(
+            Code::new(&(ADD_LSL_2 | entry << 16 | base << 5 | dst).to_le_bytes()),
+            None,
+        )
+        .ok()
     }
 
     /// Adding, checking or stripping its signature.
@@ -26,7 +37,11 @@ impl Idioms for A64 {
     fn exclusive(&self, op: &Op) -> Option<Exclusive> {
         let word = word_of(op);
         let is_compare_and_swap = word & 0x8020_0000 == 0x0020_0000;
-        let half = if word & 1 << 22 == 0 { Exclusive::Store } else { Exclusive::Load };
+        let half = if word & 1 << 22 == 0 {
+            Exclusive::Store
+        } else {
+            Exclusive::Load
+        };
         (word & 0x3f80_0000 == 0x0800_0000 && !is_compare_and_swap).then_some(half)
     }
 

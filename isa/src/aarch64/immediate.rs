@@ -12,25 +12,43 @@ pub(super) fn bitmask(word: u32) -> Option<u64> {
     let size = 1 << (bits(word, 22, 1) << 6 | bits(!word, 10, 6)).checked_ilog2()?;
     let (run, rotation) = (bits(word, 10, 6) % size + 1, bits(word, 16, 6) % size);
     let width = u32::from(width(word));
-    (run < size && size <= width).then(|| (ones(run) * (u64::MAX / ones(size))).rotate_right(rotation) & ones(width))
+    (run < size && size <= width)
+        .then(|| (ones(run) * (u64::MAX / ones(size))).rotate_right(rotation) & ones(width))
 }
 
 /// The width bit and immediate fields of a logical instruction that give `value`.
 pub(super) fn bitmask_fields(value: u64, wide: bool) -> Option<u32> {
-    let value = if wide { value } else { u64::from(u32::try_from(value).ok()?) * 0x1_0000_0001 };
+    let value = if wide {
+        value
+    } else {
+        u64::from(u32::try_from(value).ok()?) * 0x1_0000_0001
+    };
     if value == 0 || value == u64::MAX {
         return None;
     }
-    let size = [2, 4, 8, 16, 32].into_iter().find(|&size| value.rotate_right(size) == value).unwrap_or(64);
+    let size = [2, 4, 8, 16, 32]
+        .into_iter()
+        .find(|&size| value.rotate_right(size) == value)
+        .unwrap_or(64);
     let run = (value & ones(size)).count_ones();
-    let rotation = (0..size).find(|&rotation| value.rotate_left(rotation) & ones(size) == ones(run))?;
-    Some(u32::from(wide) << 31 | (size / 64) << 22 | rotation << 16 | (!(2 * size - 1) & 63 | (run - 1)) << 10)
+    let rotation =
+        (0..size).find(|&rotation| value.rotate_left(rotation) & ones(size) == ones(run))?;
+    Some(
+        u32::from(wide) << 31
+            | (size / 64) << 22
+            | rotation << 16
+            | (!(2 * size - 1) & 63 | (run - 1)) << 10,
+    )
 }
 
 /// The constant that an `add` or `sub` adds.
 pub(super) fn addend(word: u32) -> Option<i64> {
     let magnitude = i64::from(bits(word, 10, 12)) << (12 * bits(word, 22, 1));
-    (word & 0x1f80_0000 == 0x1100_0000).then_some(if bit(word, 30) { -magnitude } else { magnitude })
+    (word & 0x1f80_0000 == 0x1100_0000).then_some(if bit(word, 30) {
+        -magnitude
+    } else {
+        magnitude
+    })
 }
 
 /// An `add` or `sub` of `addend`, with the width, flag setting and registers of `like`.
@@ -62,7 +80,12 @@ pub(super) fn constant_word(value: u64) -> Option<u32> {
     };
     let logical = |wide| bitmask_fields(value, wide).map(|fields| 0x3200_03e0 | fields);
     let narrow = u32::try_from(value).ok().and_then(|value| {
-        one_half(0x5280_0000, value.into()).or(one_half(0x1280_0000, (!value).into())).or_else(|| logical(false))
+        one_half(0x5280_0000, value.into())
+            .or(one_half(0x1280_0000, (!value).into()))
+            .or_else(|| logical(false))
     });
-    narrow.or(one_half(0xd280_0000, value)).or(one_half(0x9280_0000, !value)).or_else(|| logical(true))
+    narrow
+        .or(one_half(0xd280_0000, value))
+        .or(one_half(0x9280_0000, !value))
+        .or_else(|| logical(true))
 }

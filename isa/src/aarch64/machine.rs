@@ -6,13 +6,17 @@ use super::{A64, CONVENTION, Field, counting};
 use crate::object_format::named;
 use crate::stubs::{DynamicRelocations, LoaderAbi};
 use crate::{
-    Baseline, BuildAttributes, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames, ObjectFormat, PropertyRule,
+    Baseline, BuildAttributes, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames,
+    ObjectFormat, PropertyRule,
 };
 
 const FEATURES: u32 = elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND.0;
 /// `GNU_PROPERTY_AARCH64_FEATURE_PAUTH`, which names the scheme that pointers are signed by.
 const POINTER_AUTHENTICATION: u32 = 0xc000_0001;
-const BASELINE: Baseline = Baseline { cpu: "generic", features: "+v8a,+neon,+fix-cortex-a53-835769" };
+const BASELINE: Baseline = Baseline {
+    cpu: "generic",
+    features: "+v8a,+neon,+fix-cortex-a53-835769",
+};
 
 pub static MACHINE: Machine = Machine {
     names: MachineNames {
@@ -32,10 +36,18 @@ pub static MACHINE: Machine = Machine {
     object_format: ObjectFormat {
         machine: elf::EM_AARCH64.0,
         flags: 0,
-        features: FeatureBits { property: FEATURES, branch_targets: 1, signed_returns: 2, shadow_stack: 4 },
+        features: FeatureBits {
+            property: FEATURES,
+            branch_targets: 1,
+            signed_returns: 2,
+            shadow_stack: 4,
+        },
         property_rules: &[
             (FEATURES..=FEATURES, PropertyRule::And),
-            (POINTER_AUTHENTICATION..=POINTER_AUTHENTICATION, PropertyRule::Same),
+            (
+                POINTER_AUTHENTICATION..=POINTER_AUTHENTICATION,
+                PropertyRule::Same,
+            ),
         ],
         attributes: Some(BuildAttributes::Subsections),
         variant_call: 0x80,

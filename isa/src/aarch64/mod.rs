@@ -26,8 +26,8 @@ pub use reloc::Field;
 use crate::bits::{bit, bits};
 use crate::nzcv::{self, NZCV};
 use crate::{
-    Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, Effects, FieldError, Fixup, Flow, InstSet, Isa,
-    Op, Reg, RegSet, RelocKind, Steps,
+    Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, Effects, FieldError, Fixup,
+    Flow, InstSet, Isa, Op, Reg, RegSet, RelocKind, Steps,
 };
 use memory::{Addressing, Transfer};
 
@@ -40,8 +40,9 @@ const PLATFORM: Reg = Reg::general(18);
 const SCRATCH: [Reg; 2] = [Reg::general(16), Reg::general(17)];
 const NOP: u32 = 0xd503_201f;
 
-const CALLEE_SAVED: RegSet =
-    RegSet::range(Reg::general(19), FP).with(SP).union(RegSet::range(Reg::vector(8), Reg::vector(15)));
+const CALLEE_SAVED: RegSet = RegSet::range(Reg::general(19), FP)
+    .with(SP)
+    .union(RegSet::range(Reg::vector(8), Reg::vector(15)));
 /// What carries values both into a function and out of it.
 const PASSED: RegSet = RegSet::range(Reg::general(0), Reg::general(8))
     .with(PLATFORM)
@@ -73,8 +74,10 @@ static CONVENTION: Convention = Convention {
     call_kills: RegSet::of(&SCRATCH).with(LR).union(NZCV),
     pointer_call_spares: RegSet::EMPTY,
     return_reads: PASSED,
-    arguments: RegSet::range(Reg::general(0), Reg::general(7)).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
-    results: RegSet::range(Reg::general(0), Reg::general(1)).union(RegSet::range(Reg::vector(0), Reg::vector(3))),
+    arguments: RegSet::range(Reg::general(0), Reg::general(7))
+        .union(RegSet::range(Reg::vector(0), Reg::vector(7))),
+    results: RegSet::range(Reg::general(0), Reg::general(1))
+        .union(RegSet::range(Reg::vector(0), Reg::vector(3))),
     landing_pad_sets: RegSet::range(Reg::general(0), Reg::general(1)),
     scratch: &SCRATCH,
     reserved: RegSet::of(&[PLATFORM, FP, LR, SP]),
@@ -108,7 +111,9 @@ fn width(word: u32) -> u8 {
 }
 
 fn build(word: u32, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
-    Op::new(InstSet::A64, Code::new(&word.to_le_bytes()), fixup, || describe(word, fixup))
+    Op::new(InstSet::A64, Code::new(&word.to_le_bytes()), fixup, || {
+        describe(word, fixup)
+    })
 }
 
 fn describe(word: u32, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeError> {
@@ -119,9 +124,9 @@ fn describe(word: u32, fixup: Option<Fixup>) -> Result<(Flow, Effects), DecodeEr
         // These take the distance from a neighbour, which would not move with them.
         Some((crate::Field::A64(_), Base::Place)) if relative.is_none() => false,
         Some((crate::Field::A64(field), _)) => field.is_in(word),
-        Some((crate::Field::TableWidth, _)) => {
-            Transfer::of(word).is_some_and(|load| load.is_integer_load() && matches!(load.mode, Addressing::Indexed(_)))
-        }
+        Some((crate::Field::TableWidth, _)) => Transfer::of(word).is_some_and(|load| {
+            load.is_integer_load() && matches!(load.mode, Addressing::Indexed(_))
+        }),
         Some(_) => false,
     };
     if !fits {
@@ -135,7 +140,11 @@ impl Isa for A64 {
         4
     }
 
-    fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
+    fn decode(
+        &self,
+        bytes: &[u8],
+        next_reloc: Option<(u64, &RelocKind)>,
+    ) -> Result<Decoded, DecodeError> {
         let word = first_word(bytes).ok_or(DecodeError::Truncated)?;
         let own = Field::relative_in(word);
         let fixup = match next_reloc {
@@ -145,11 +154,18 @@ impl Isa for A64 {
             _ => own.map(|field| field.fixup(Base::Place)),
         };
         let cleared = match fixup.map(|fixup| fixup.field) {
-            Some(crate::Field::A64(field)) if field.is_in(word) => field.insert(word, 0).unwrap_or(word),
+            Some(crate::Field::A64(field)) if field.is_in(word) => {
+                field.insert(word, 0).unwrap_or(word)
+            }
             _ => word,
         };
         let relative = own.and_then(|field| field.distance(word));
-        Ok(Decoded { op: build(cleared, fixup)?, len: 4, relative, addend_bias: 0 })
+        Ok(Decoded {
+            op: build(cleared, fixup)?,
+            len: 4,
+            relative,
+            addend_bias: 0,
+        })
     }
 
     fn restore(&self, code: Code, fixup: Option<Fixup>) -> Result<Op, DecodeError> {
@@ -174,8 +190,16 @@ impl Isa for A64 {
             return nzcv::relation(bits(word, 0, 4)).map(Condition::Flags);
         }
         let tested = bits(word, 19, 5) + 32 * bits(word, 31, 1);
-        let mask = if bit(word, 25) { 1 << tested } else { immediate::ones(width(word).into()) };
-        Some(Condition::Bits { reg: reg_or_zero(word, 0)?, mask, zero: !bit(word, 24) })
+        let mask = if bit(word, 25) {
+            1 << tested
+        } else {
+            immediate::ones(width(word).into())
+        };
+        Some(Condition::Bits {
+            reg: reg_or_zero(word, 0)?,
+            mask,
+            zero: !bit(word, 24),
+        })
     }
 
     fn is_padding(&self, op: &Op) -> bool {

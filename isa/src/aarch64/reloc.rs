@@ -45,7 +45,10 @@ impl Field {
     };
 
     pub(super) const fn fixup(self, base: Base) -> Fixup {
-        Fixup { field: crate::Field::A64(self), base }
+        Fixup {
+            field: crate::Field::A64(self),
+            base,
+        }
     }
 
     /// The field with which `word` counts from its own address.
@@ -62,7 +65,8 @@ impl Field {
         })
     }
 
-    /// The distance that a field from [`Field::relative_in`] holds. That of `adrp` depends on where it stands.
+    /// The distance that a field from [`Field::relative_in`] holds. That of `adrp` depends on where
+    /// it stands.
     pub(super) fn distance(self, word: u32) -> Option<i64> {
         match self {
             Field::Branch26 => Some(signed_bits(word, 0, 26) << 2),
@@ -78,7 +82,12 @@ impl Field {
         let adds = word & 0x7f80_0000 == 0x1100_0000;
         match self {
             Field::InPage(scale) | Field::Low12(scale) | Field::Offset12(scale) => {
-                let size = bits(word, 30, 2) + if word & 0x0480_0000 == 0x0480_0000 { 4 } else { 0 };
+                let size = bits(word, 30, 2)
+                    + if word & 0x0480_0000 == 0x0480_0000 {
+                        4
+                    } else {
+                        0
+                    };
                 (adds && scale == 0 && bits(word, 22, 1) == 0)
                     || (word & 0x3b00_0000 == 0x3900_0000 && size == u32::from(scale))
             }
@@ -101,12 +110,19 @@ impl Field {
                 with_bits(word, 10, 12, fit_unsigned(value & 0xfff, scale.into(), 12)?)
             }
             Field::High12 => with_bits(word, 10, 12, fit_unsigned(value >> 12, 0, 12)?),
-            Field::Offset12(scale) => with_bits(word, 10, 12, fit_unsigned(value, scale.into(), 12)?),
+            Field::Offset12(scale) => {
+                with_bits(word, 10, 12, fit_unsigned(value, scale.into(), 12)?)
+            }
             Field::Move(scale) => with_bits(word, 5, 16, (value >> scale) as u32),
             Field::MoveTop(scale) => with_bits(word, 5, 16, fit_unsigned(value >> scale, 0, 16)?),
             Field::MoveSigned(scale) => {
                 let (opcode, magnitude) = if value < 0 { (0, !value) } else { (2, value) };
-                with_bits(with_bits(word, 29, 2, opcode), 5, 16, fit_unsigned(magnitude >> scale, 0, 16)?)
+                with_bits(
+                    with_bits(word, 29, 2, opcode),
+                    5,
+                    16,
+                    fit_unsigned(magnitude >> scale, 0, 16)?,
+                )
             }
         })
     }
@@ -240,17 +256,27 @@ impl Relocations for A64 {
         }
     }
 
-    fn write_field(&self, field: crate::Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError> {
-        let bytes = bytes.get_mut(..self.field_size(field)).ok_or(FieldError::OutOfRange)?;
+    fn write_field(
+        &self,
+        field: crate::Field,
+        bytes: &mut [u8],
+        value: i64,
+    ) -> Result<(), FieldError> {
+        let bytes = bytes
+            .get_mut(..self.field_size(field))
+            .ok_or(FieldError::OutOfRange)?;
         match (field, first_word(bytes)) {
             (crate::Field::Word(_), _) => write_word(bytes, value),
-            (crate::Field::A64(field), Some(word)) => write_word(bytes, field.insert(word, value)?.into()),
+            (crate::Field::A64(field), Some(word)) => {
+                write_word(bytes, field.insert(word, value)?.into())
+            }
             _ => Ok(()),
         }
     }
 
     fn raw_field(&self, instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
-        let field = Field::relative_in(first_word(instruction)?).filter(|&field| field != Field::Page)?;
+        let field =
+            Field::relative_in(first_word(instruction)?).filter(|&field| field != Field::Page)?;
         Some((0, field.fixup(Base::Place), 0))
     }
 }

@@ -2,7 +2,9 @@
 
 use super::memory::{Addressing, Transfer, TransferKind};
 use super::shape::{RD, RM, RN};
-use super::{A64, Field, SP, build, classes, fuse, immediate, inverted, reg_or_sp, reg_or_zero, word_of};
+use super::{
+    A64, Field, SP, build, classes, fuse, immediate, inverted, reg_or_sp, reg_or_zero, word_of,
+};
 use crate::bits::bit;
 use crate::{Base, Flow, Op, Reg, RegSet, Renaming, Rewrite};
 
@@ -61,7 +63,9 @@ impl Rewrite for A64 {
         let word = word_of(call);
         match call.flow {
             Flow::Call => Some(self.jump()),
-            Flow::CallIndirect if call.fixup.is_none() && !bit(word, 11) => Some(self.jump_to(reg_or_zero(word, RN)?)),
+            Flow::CallIndirect if call.fixup.is_none() && !bit(word, 11) => {
+                Some(self.jump_to(reg_or_zero(word, RN)?))
+            }
             _ => None,
         }
     }
@@ -71,9 +75,17 @@ impl Rewrite for A64 {
     }
 
     fn without_page(&self, op: &Op) -> Option<Op> {
-        let (word, crate::Field::A64(Field::InPage(_))) = (word_of(op), op.fixup?.field) else { return None };
+        let (word, crate::Field::A64(Field::InPage(_))) = (word_of(op), op.fixup?.field) else {
+            return None;
+        };
         let dst = reg_or_zero(word, RD)?;
-        let Some(load) = Transfer::of(word) else { return if bit(word, 31) { self.address(dst) } else { None } };
+        let Some(load) = Transfer::of(word) else {
+            return if bit(word, 31) {
+                self.address(dst)
+            } else {
+                None
+            };
+        };
         // A vector load has no register to build a far address in.
         let literal = match (load.kind, load.vector, load.scale) {
             (TransferKind::Load, false, 2) => 0x1800_0000,
@@ -116,9 +128,16 @@ impl Rewrite for A64 {
             return None;
         }
         let shifted = match Transfer::of(word) {
-            Some(transfer @ Transfer { mode: Addressing::Offset(offset), .. }) => {
-                Transfer { mode: Addressing::Offset(offset + i64::from(lower)), ..transfer }.word()?
+            Some(
+                transfer @ Transfer {
+                    mode: Addressing::Offset(offset),
+                    ..
+                },
+            ) => Transfer {
+                mode: Addressing::Offset(offset + i64::from(lower)),
+                ..transfer
             }
+            .word()?,
             _ if bit(word, 29) => return None,
             _ => immediate::add_word(word, immediate::addend(word)? + i64::from(lower))?,
         };
@@ -138,7 +157,11 @@ impl Rewrite for A64 {
             return None;
         }
         let word = fuse::fuse(word_of(first), word_of(second))?;
-        let fused = build(word, Field::relative_in(word).map(|field| field.fixup(Base::Place))).ok()?;
+        let fused = build(
+            word,
+            Field::relative_in(word).map(|field| field.fixup(Base::Place)),
+        )
+        .ok()?;
         // Each rule gets the values right. What it no longer writes must be of no further use.
         let dropped = (first.effects.writes | second.effects.writes) - fused.effects.writes;
         dead.covers(dropped).then_some(fused)

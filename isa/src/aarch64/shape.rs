@@ -1,4 +1,5 @@
-//! The operands of an instruction and their roles. Both its effects and its renamings follow from them.
+//! The operands of an instruction and their roles. Both its effects and its renamings follow from
+//! them.
 
 use super::{SP, reg_or_sp};
 use crate::bits::{bits, with_bits};
@@ -25,7 +26,9 @@ pub(super) struct OperandRoles {
 }
 
 fn fields(set: u32) -> impl Iterator<Item = u32> {
-    [RD, RN, RA, RM].into_iter().filter(move |field| set >> field & 1 != 0)
+    [RD, RN, RA, RM]
+        .into_iter()
+        .filter(move |field| set >> field & 1 != 0)
 }
 
 impl OperandRoles {
@@ -63,16 +66,26 @@ impl OperandRoles {
 
     /// A general register or the stack pointer.
     pub fn read_sp(self, field: u32) -> OperandRoles {
-        if self.is_31(field) { self.reads(SP) } else { self.read(field) }
+        if self.is_31(field) {
+            self.reads(SP)
+        } else {
+            self.read(field)
+        }
     }
 
     pub fn write_sp(self, field: u32) -> OperandRoles {
-        if self.is_31(field) { self.writes(SP) } else { self.write(field) }
+        if self.is_31(field) {
+            self.writes(SP)
+        } else {
+            self.write(field)
+        }
     }
 
     /// `count` vector registers in a row, which wrap around.
     pub fn vectors(&self, field: u32, count: u32) -> RegSet {
-        (0..count).map(|n| Reg::vector(((bits(self.word, field, 5) + n) % 32) as u8)).collect()
+        (0..count)
+            .map(|n| Reg::vector(((bits(self.word, field, 5) + n) % 32) as u8))
+            .collect()
     }
 
     pub fn read_vector(self, field: u32) -> OperandRoles {
@@ -98,7 +111,11 @@ impl OperandRoles {
         self.reads(regs).writes(regs)
     }
 
-    pub fn when(self, condition: bool, change: impl FnOnce(OperandRoles) -> OperandRoles) -> OperandRoles {
+    pub fn when(
+        self,
+        condition: bool,
+        change: impl FnOnce(OperandRoles) -> OperandRoles,
+    ) -> OperandRoles {
         if condition { change(self) } else { self }
     }
 
@@ -107,11 +124,17 @@ impl OperandRoles {
     }
 
     pub fn ordered(self) -> OperandRoles {
-        OperandRoles { mobility: Mobility::Ordered, ..self }
+        OperandRoles {
+            mobility: Mobility::Ordered,
+            ..self
+        }
     }
 
     pub fn pinned(self) -> OperandRoles {
-        OperandRoles { mobility: Mobility::Pinned, ..self }
+        OperandRoles {
+            mobility: Mobility::Pinned,
+            ..self
+        }
     }
 
     pub fn flow(self, flow: Flow) -> OperandRoles {
@@ -119,7 +142,11 @@ impl OperandRoles {
     }
 
     pub fn effects(&self) -> Effects {
-        let named = |set| fields(set).map(|field| reg_or_sp(self.word, field)).collect::<RegSet>();
+        let named = |set| {
+            fields(set)
+                .map(|field| reg_or_sp(self.word, field))
+                .collect::<RegSet>()
+        };
         Effects {
             reads: self.fixed_reads | named(self.read_fields),
             writes: self.fixed_writes | named(self.written_fields),
@@ -129,8 +156,9 @@ impl OperandRoles {
     }
 
     pub fn renamed(&self, renaming: &Renaming) -> Option<u32> {
-        let keeps =
-            |regs: RegSet, name: &dyn Fn(Reg) -> Reg| (regs & RegSet::GENERAL).iter().all(|reg| name(reg) == reg);
+        let keeps = |regs: RegSet, name: &dyn Fn(Reg) -> Reg| {
+            (regs & RegSet::GENERAL).iter().all(|reg| name(reg) == reg)
+        };
         if !keeps(self.fixed_reads, renaming.read) || !keeps(self.fixed_writes, renaming.written) {
             return None;
         }

@@ -1,6 +1,7 @@
 //! Floating-point, Advanced SIMD, cryptographic and SVE data processing.
 //!
-//! General registers and flags are exact. Vector operands are overstated where that keeps the table short.
+//! General registers and flags are exact. Vector operands are overstated where that keeps the table
+//! short.
 
 use super::shape::{OperandRoles, RA, RD, RM, RN};
 use super::{SP, reg_or_sp, reg_or_zero};
@@ -25,15 +26,21 @@ pub(super) fn shape(word: u32) -> Option<OperandRoles> {
         _ if bit(word, 31) => return None,
         _ if word & 0x9fe0_8400 == 0x0e00_0400 => return copy(word),
         // Immediates. Only orr and bic keep the old value.
-        _ if word & 0x9ff8_0400 == 0x0f00_0400 => {
-            shape.when(bit(word, 12) && bits(word, 14, 2) != 3, |s| s.read_vector(RD))
-        }
+        _ if word & 0x9ff8_0400 == 0x0f00_0400 => shape
+            .when(bit(word, 12) && bits(word, 14, 2) != 3, |s| {
+                s.read_vector(RD)
+            }),
         // Bitwise operations. The three selections keep the old value.
-        _ if word & 0x9f20_fc00 == 0x0e20_1c00 => {
-            shape.read_vector(RN).read_vector(RM).when(bit(word, 29) && bits(word, 22, 2) != 0, |s| s.read_vector(RD))
-        }
+        _ if word & 0x9f20_fc00 == 0x0e20_1c00 => shape
+            .read_vector(RN)
+            .read_vector(RM)
+            .when(bit(word, 29) && bits(word, 22, 2) != 0, |s| {
+                s.read_vector(RD)
+            }),
         // Table lookups.
-        _ if word & 0xbf20_8c00 == 0x0e00_0000 => merging.reads(shape.vectors(RN, 4)).read_vector(RM),
+        _ if word & 0xbf20_8c00 == 0x0e00_0000 => {
+            merging.reads(shape.vectors(RN, 4)).read_vector(RM)
+        }
         // By element, where the field of the second source may be four bits wide, or three.
         _ if word & 0x0f00_0400 == 0x0f00_0000 => {
             let narrow = [4, 3].map(|count| Reg::vector(bits(word, RM, count) as u8));
@@ -81,7 +88,10 @@ fn floating_point(word: u32) -> Option<OperandRoles> {
 
 fn conversion(word: u32) -> Option<OperandRoles> {
     let shape = OperandRoles::new(word);
-    let (to_general, from_general) = (shape.read_vector(RN).write(RD), shape.read(RN).write_vector(RD));
+    let (to_general, from_general) = (
+        shape.read_vector(RN).write(RD),
+        shape.read(RN).write_vector(RD),
+    );
     let to_integer = bit(word, 21);
     Some(match (bits(word, 19, 2), bits(word, 16, 3)) {
         (0, 2 | 3) => arithmetic(from_general),
@@ -99,16 +109,32 @@ fn conversion(word: u32) -> Option<OperandRoles> {
     })
 }
 
-/// SVE. None of it branches or reads the PC, and its general registers are in the usual three fields.
+/// SVE. None of it branches or reads the PC, and its general registers are in the usual three
+/// fields.
 pub(super) fn scalable(word: u32) -> OperandRoles {
     let adds_length = word & 0xffa0_f000 == 0x0420_5000;
     let sources = RegSet::of(&[reg_or_sp(word, RN), reg_or_sp(word, RM)]);
     let is_access = bit(word, 31);
-    let result = if is_access { None } else { reg_or_zero(word, RD).or(adds_length.then_some(SP)) };
+    let result = if is_access {
+        None
+    } else {
+        reg_or_zero(word, RD).or(adds_length.then_some(SP))
+    };
     let state = (RegSet::VECTORS | NZCV).with(Reg::OTHER_STATE);
-    let memory = if is_access { Memory::Write } else { Memory::None };
-    let shape = OperandRoles::new(word).reads(sources).modifies(state | result.into_iter().collect()).memory(memory);
-    if is_move_prefix(word) { shape.pinned() } else { shape.ordered() }
+    let memory = if is_access {
+        Memory::Write
+    } else {
+        Memory::None
+    };
+    let shape = OperandRoles::new(word)
+        .reads(sources)
+        .modifies(state | result.into_iter().collect())
+        .memory(memory);
+    if is_move_prefix(word) {
+        shape.pinned()
+    } else {
+        shape.ordered()
+    }
 }
 
 /// `movprfx`, which is one instruction with the next.

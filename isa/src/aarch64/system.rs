@@ -11,11 +11,20 @@ pub(super) fn exception(word: u32) -> Option<OperandRoles> {
     match (word & 0xffe0_001f, bits(word, 5, 16)) {
         (0xd400_0001, _) => {
             let results = RegSet::range(Reg::general(0), Reg::general(1)).with(Reg::OTHER_STATE);
-            Some(shape.reads(RegSet::ALL).writes(results).memory(Memory::Write).pinned())
+            Some(
+                shape
+                    .reads(RegSet::ALL)
+                    .writes(results)
+                    .memory(Memory::Write)
+                    .pinned(),
+            )
         }
-        // The numbers that clang, gcc and the sanitisers give a `brk` that is not to be stepped over.
+        // The numbers that clang, gcc and the sanitisers give a `brk` that is not to be stepped
+        // over.
         (0xd420_0000, 1 | 1000 | 0x5500..=0x55ff) => Some(shape.flow(Flow::Trap).ordered()),
-        (0xd420_0000 | 0xd440_0000, _) => Some(shape.reads(RegSet::ALL).memory(Memory::Write).pinned()),
+        (0xd420_0000 | 0xd440_0000, _) => {
+            Some(shape.reads(RegSet::ALL).memory(Memory::Write).pinned())
+        }
         _ => None,
     }
 }
@@ -35,7 +44,9 @@ pub(super) fn shape(word: u32) -> Option<OperandRoles> {
         0xd500_401f | 0xd500_403f | 0xd500_405f => Some(shape.modifies(NZCV)),
         // Cache maintenance. The guarded control stack has the one row that is left out.
         _ if word & 0xffff_f000 == 0xd50b_7000 && bits(word, 8, 4) != 7 => Some(barrier.read(RD)),
-        _ if word & 0xffd0_0000 == 0xd510_0000 => system_register(shape, bits(word, 5, 15), bit(word, 21)),
+        _ if word & 0xffd0_0000 == 0xd510_0000 => {
+            system_register(shape, bits(word, 5, 15), bit(word, 21))
+        }
         _ => None,
     }
 }

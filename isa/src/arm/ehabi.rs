@@ -1,4 +1,5 @@
-//! The unwind opcodes of ARM's exception-handling ABI (EHABI). They describe a frame by undoing its prologue.
+//! The unwind opcodes of ARM's exception-handling ABI (EHABI). They describe a frame by undoing its
+//! prologue.
 
 use super::DWARF_D0;
 use super::insn::{LR, PC, SP};
@@ -29,7 +30,8 @@ pub fn compact_opcodes(entry: &[u8]) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-/// The opcodes that follow the address of the C or C++ personality routine, and how many bytes hold them.
+/// The opcodes that follow the address of the C or C++ personality routine, and how many bytes hold
+/// them.
 pub fn generic_opcodes(entry: &[u8]) -> Option<(Vec<u8>, usize)> {
     unpack(entry, 1, *entry.get(3)?)
 }
@@ -37,7 +39,15 @@ pub fn generic_opcodes(entry: &[u8]) -> Option<(Vec<u8>, usize)> {
 /// Each word is read from its top byte down.
 fn unpack(entry: &[u8], header: usize, more_words: u8) -> Option<(Vec<u8>, usize)> {
     let words = entry.get(..4 + 4 * usize::from(more_words))?;
-    Some((words.chunks(4).flat_map(|word| word.iter().rev()).skip(header).copied().collect(), words.len()))
+    Some((
+        words
+            .chunks(4)
+            .flat_map(|word| word.iter().rev())
+            .skip(header)
+            .copied()
+            .collect(),
+        words.len(),
+    ))
 }
 
 fn pack(header: &[u8], opcodes: &[u8]) -> Vec<u8> {
@@ -55,7 +65,11 @@ pub fn compact_entry(opcodes: &[u8]) -> Vec<u8> {
         return pack(&[COMPACT], opcodes);
     }
     // A zero ends the list of handlers.
-    [pack(&[COMPACT + 1, ((opcodes.len() + 1) / 4) as u8], opcodes), vec![0; 4]].concat()
+    [
+        pack(&[COMPACT + 1, ((opcodes.len() + 1) / 4) as u8], opcodes),
+        vec![0; 4],
+    ]
+    .concat()
 }
 
 /// What follows the address of the C or C++ personality routine, before its table.
@@ -72,18 +86,28 @@ fn size_of(reg: DwarfReg) -> i64 {
 }
 
 impl UnwoundFrame {
-    /// `None` for opcodes that are reserved, refuse to unwind, or take the stack pointer from memory.
+    /// `None` for opcodes that are reserved, refuse to unwind, or take the stack pointer from
+    /// memory.
     pub fn decode(opcodes: &[u8]) -> Option<UnwoundFrame> {
-        let mut frame = UnwoundFrame { base: number(SP), size: 0, saved: Vec::new() };
+        let mut frame = UnwoundFrame {
+            base: number(SP),
+            size: 0,
+            saved: Vec::new(),
+        };
         let mut bytes = opcodes.iter().map(|&byte| u32::from(byte));
         while let Some(opcode) = bytes.next() {
-            let vectors = |first: u32, last: u32| (first..=first + last).map(|n| u32::from(DWARF_D0) + n);
+            let vectors =
+                |first: u32, last: u32| (first..=first + last).map(|n| u32::from(DWARF_D0) + n);
             match opcode {
                 0x00..0x40 => frame.size += i64::from(opcode + 1) * 4,
                 0x40..0x80 => frame.size -= i64::from(opcode - 0x3f) * 4,
                 0x80..0x90 => frame.pop_core(((opcode & 15) << 8 | bytes.next()?) << 4)?,
-                0x90..0x9d if frame.saved.is_empty() => (frame.base, frame.size) = (number(opcode & 15), 0),
-                0xa0..0xb0 => frame.pop_core(((2 << (opcode & 7)) - 1) << 4 | (opcode >> 3 & 1) << LR)?,
+                0x90..0x9d if frame.saved.is_empty() => {
+                    (frame.base, frame.size) = (number(opcode & 15), 0)
+                }
+                0xa0..0xb0 => {
+                    frame.pop_core(((2 << (opcode & 7)) - 1) << 4 | (opcode >> 3 & 1) << LR)?
+                }
                 0xb0 => break,
                 0xb1 => frame.pop_core(bytes.next().filter(|&mask| mask < 16)?)?,
                 0xb2 => {
@@ -160,7 +184,9 @@ impl UnwoundFrame {
                 Some(_) => return None,
                 None => pop_core(
                     &mut opcodes,
-                    run.iter().try_fold(0, |mask, (reg, _)| Some(mask | 1u32.checked_shl(reg.0.into())?))?,
+                    run.iter().try_fold(0, |mask, (reg, _)| {
+                        Some(mask | 1u32.checked_shl(reg.0.into())?)
+                    })?,
                 )?,
             }
         }
@@ -199,7 +225,9 @@ fn pop_core(opcodes: &mut Vec<u8>, mask: u32) -> Option<()> {
     let (high, link) = ((mask & !(1 << LR)) >> 4, mask >> LR & 1);
     match high {
         _ if high >> (SP - 4) != 0 => return None,
-        1..=0xff if (high + 1).is_power_of_two() => opcodes.push(0xa0 | (link << 3 | high.ilog2()) as u8),
+        1..=0xff if (high + 1).is_power_of_two() => {
+            opcodes.push(0xa0 | (link << 3 | high.ilog2()) as u8)
+        }
         _ if mask >= 16 => opcodes.extend([0x80 | (mask >> 12) as u8, (mask >> 4) as u8]),
         _ => {}
     }
@@ -214,22 +242,43 @@ mod tests {
     fn opcodes_describe_a_frame_with_a_frame_pointer() {
         // vsp = r7; vsp -= 24; pop {d8}; pop {r8}; pop {r4-r7, lr}
         let frame = UnwoundFrame::decode(&[0x97, 0x45, 0xd0, 0x80, 0x10, 0xab]).unwrap();
-        let saved = [(4, -20), (5, -16), (6, -12), (7, -8), (8, -24), (14, -4), (264, -32)];
+        let saved = [
+            (4, -20),
+            (5, -16),
+            (6, -12),
+            (7, -8),
+            (8, -24),
+            (14, -4),
+            (264, -32),
+        ];
         assert_eq!(
             frame,
-            UnwoundFrame { base: DwarfReg(7), size: 8, saved: saved.map(|(reg, at)| (DwarfReg(reg), at)).into() }
+            UnwoundFrame {
+                base: DwarfReg(7),
+                size: 8,
+                saved: saved.map(|(reg, at)| (DwarfReg(reg), at)).into()
+            }
         );
     }
 
     #[test]
     fn any_frame_survives_encoding_and_packing() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let frames = (0..200_000).filter_map(|_| UnwoundFrame::decode(&rng.u64(..).to_le_bytes()[..rng.usize(..8)]));
-        let frames: Vec<_> = frames.filter(|frame| frame.saved.iter().all(|(reg, _)| reg.0 < DWARF_D0 + 32)).collect();
+        let frames = (0..200_000)
+            .filter_map(|_| UnwoundFrame::decode(&rng.u64(..).to_le_bytes()[..rng.usize(..8)]));
+        let frames: Vec<_> = frames
+            .filter(|frame| frame.saved.iter().all(|(reg, _)| reg.0 < DWARF_D0 + 32))
+            .collect();
         assert!(frames.len() > 10_000);
-        for (frame, opcodes) in frames.iter().filter_map(|frame| Some((frame, frame.encode()?))) {
-            for (unpacked, _) in [compact_opcodes(&compact_entry(&opcodes)), generic_opcodes(&generic_entry(&opcodes))]
-                .map(Option::unwrap)
+        for (frame, opcodes) in frames
+            .iter()
+            .filter_map(|frame| Some((frame, frame.encode()?)))
+        {
+            for (unpacked, _) in [
+                compact_opcodes(&compact_entry(&opcodes)),
+                generic_opcodes(&generic_entry(&opcodes)),
+            ]
+            .map(Option::unwrap)
             {
                 assert_eq!(UnwoundFrame::decode(&unpacked).as_ref(), Some(frame));
             }

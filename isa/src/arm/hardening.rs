@@ -20,7 +20,13 @@ impl Arm {
         if op.effects.writes.len() != 1 || op.effects.reads != op.effects.writes {
             return self.is_padding(op);
         }
-        let Some(Insn { condition: ALWAYS, body: Body::Alu(Alu { op, rd, rn, source, .. }) }) = self.single(op) else {
+        let Some(Insn {
+            condition: ALWAYS,
+            body: Body::Alu(Alu {
+                op, rd, rn, source, ..
+            }),
+        }) = self.single(op)
+        else {
             return false;
         };
         source.plain() == Some(rd) && (op == AluOp::Mov || (op == AluOp::Orr && rn == rd))
@@ -42,6 +48,11 @@ impl Hardening for Arm {
     }
 
     fn barrier(&self) -> Vec<Op> {
-        [DSB_SY, ISB].map(|encodings| self.restore(self.own(encodings), None).expect("it is an instruction")).into()
+        [DSB_SY, ISB]
+            .map(|encodings| {
+                self.restore(self.own(encodings), None)
+                    .expect("it is an instruction")
+            })
+            .into()
     }
 }

@@ -12,17 +12,36 @@ impl Idioms for Arm {
         if op.effects.mobility != Mobility::Pinned {
             return None;
         }
-        Sequence::of(*self, op).insns.iter().rev().find_map(|insn| match insn.body {
-            Body::Other(other) if other.reach.is_some() && other.effects().mobility == Mobility::Pinned => {
-                Some(if other.effects().memory == Memory::Read { Exclusive::Load } else { Exclusive::Store })
-            }
-            _ => None,
-        })
+        Sequence::of(*self, op)
+            .insns
+            .iter()
+            .rev()
+            .find_map(|insn| match insn.body {
+                Body::Other(other)
+                    if other.reach.is_some() && other.effects().mobility == Mobility::Pinned =>
+                {
+                    Some(if other.effects().memory == Memory::Read {
+                        Exclusive::Load
+                    } else {
+                        Exclusive::Store
+                    })
+                }
+                _ => None,
+            })
     }
 
     fn tags_address(&self, op: &Op) -> Option<(Reg, Reg)> {
-        let Insn { condition: ALWAYS, body: Body::Alu(Alu { op: AluOp::Orr, rd, rn, source, .. }) } =
-            self.single(op)?
+        let Insn {
+            condition: ALWAYS,
+            body:
+                Body::Alu(Alu {
+                    op: AluOp::Orr,
+                    rd,
+                    rn,
+                    source,
+                    ..
+                }),
+        } = self.single(op)?
         else {
             return None;
         };
@@ -34,11 +53,15 @@ impl Idioms for Arm {
     }
 
     fn likely_bias(&self, _before: &[u8], fixup: Fixup) -> Option<i8> {
-        matches!(fixup.field, crate::Field::Arm(field) if field.branch_state().is_some()).then_some(0)
+        matches!(fixup.field, crate::Field::Arm(field) if field.branch_state().is_some())
+            .then_some(0)
     }
 
     fn may_count_from_anchor(&self, fixup: Fixup) -> bool {
         fixup.base == Base::Place
-            && matches!(fixup.field, crate::Field::Word(_) | crate::Field::Arm(Field::Low(_) | Field::High(_)))
+            && matches!(
+                fixup.field,
+                crate::Field::Word(_) | crate::Field::Arm(Field::Low(_) | Field::High(_))
+            )
     }
 }

@@ -15,7 +15,10 @@ pub(super) struct Insn {
 
 impl From<Body> for Insn {
     fn from(body: Body) -> Insn {
-        Insn { condition: ALWAYS, body }
+        Insn {
+            condition: ALWAYS,
+            body,
+        }
     }
 }
 
@@ -118,7 +121,10 @@ impl AluOp {
     }
 
     pub fn commutes(self) -> bool {
-        matches!(self, AluOp::And | AluOp::Eor | AluOp::Add | AluOp::Adc | AluOp::Orr)
+        matches!(
+            self,
+            AluOp::And | AluOp::Eor | AluOp::Add | AluOp::Adc | AluOp::Orr
+        )
     }
 }
 
@@ -135,7 +141,8 @@ pub(super) struct Alu {
 /// The flexible second operand of a data-processing instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operand2 {
-    /// A logical instruction that sets flags copies the top bit of a `rotated` constant to the carry.
+    /// A logical instruction that sets flags copies the top bit of a `rotated` constant to the
+    /// carry.
     Constant {
         value: u32,
         rotated: bool,
@@ -158,7 +165,11 @@ pub(super) struct Shifted {
 
 impl Shifted {
     pub const fn left(rm: u32, amount: u32) -> Shifted {
-        Shifted { rm, kind: 0, amount }
+        Shifted {
+            rm,
+            kind: 0,
+            amount,
+        }
     }
 
     pub fn plain(self) -> Option<u32> {
@@ -173,7 +184,10 @@ impl Shifted {
 
 impl Operand2 {
     pub const fn constant(value: u32) -> Operand2 {
-        Operand2::Constant { value, rotated: false }
+        Operand2::Constant {
+            value,
+            rotated: false,
+        }
     }
 
     pub const fn reg(rm: u32) -> Operand2 {
@@ -278,17 +292,33 @@ pub(super) enum Indexing {
 
 impl Offset {
     pub fn signed(magnitude: u32, up: bool) -> Offset {
-        Offset::Constant(if up { magnitude as i32 } else { -(magnitude as i32) })
+        Offset::Constant(if up {
+            magnitude as i32
+        } else {
+            -(magnitude as i32)
+        })
     }
 
     pub const fn scaled(rm: u32, shift: u32) -> Offset {
-        Offset::Register { index: Shifted::left(rm, shift), subtract: false }
+        Offset::Register {
+            index: Shifted::left(rm, shift),
+            subtract: false,
+        }
     }
 }
 
 impl Access {
     pub const fn word(load: bool, rt: u32, rn: u32, offset: Offset) -> Access {
-        Access { load, size: 4, signed: false, rt, rt2: 0, rn, offset, indexing: Indexing::None }
+        Access {
+            load,
+            size: 4,
+            signed: false,
+            rt,
+            rt2: 0,
+            rn,
+            offset,
+            indexing: Indexing::None,
+        }
     }
 
     pub fn registers(&self) -> impl Iterator<Item = u32> {
@@ -310,7 +340,14 @@ pub(super) struct Multiple {
 impl Multiple {
     /// `pop` or `push`.
     pub const fn stack(load: bool, list: u32) -> Multiple {
-        Multiple { load, rn: SP, list, up: load, before: !load, write_back: true }
+        Multiple {
+            load,
+            rn: SP,
+            list,
+            up: load,
+            before: !load,
+            write_back: true,
+        }
     }
 
     pub fn is_stack(&self) -> bool {
@@ -324,16 +361,34 @@ impl Multiple {
 
     /// A `pop` or `push` of one register as the plain access that it equals.
     pub fn as_access(&self) -> Option<Access> {
-        let (offset, indexing) = if self.load { (4, Indexing::After) } else { (-4, Indexing::Before) };
-        let access = Access::word(self.load, self.list.trailing_zeros(), SP, Offset::Constant(offset));
+        let (offset, indexing) = if self.load {
+            (4, Indexing::After)
+        } else {
+            (-4, Indexing::Before)
+        };
+        let access = Access::word(
+            self.load,
+            self.list.trailing_zeros(),
+            SP,
+            Offset::Constant(offset),
+        );
         (self.is_stack() && self.list.is_power_of_two()).then_some(Access { indexing, ..access })
     }
 }
 
 impl Body {
     pub fn alu(op: AluOp, flags: bool, rd: u32, rn: u32, source: Operand2) -> Body {
-        let (rd, rn) = (if op.is_test() { 0 } else { rd }, if op.is_move() { 0 } else { rn });
-        Body::Alu(Alu { op, flags: flags || op.is_test(), rd, rn, source })
+        let (rd, rn) = (
+            if op.is_test() { 0 } else { rd },
+            if op.is_move() { 0 } else { rn },
+        );
+        Body::Alu(Alu {
+            op,
+            flags: flags || op.is_test(),
+            rd,
+            rn,
+            source,
+        })
     }
 
     pub fn copy(rd: u32, rm: u32) -> Body {
@@ -351,21 +406,43 @@ impl Body {
     /// An access, spelled as a `push` or `pop` if it is one.
     pub fn access(access: Access) -> Body {
         let stack = Multiple::stack(access.load, 1 << access.rt);
-        if stack.as_access() == Some(access) { Body::Multiple(stack) } else { Body::Access(access) }
+        if stack.as_access() == Some(access) {
+            Body::Multiple(stack)
+        } else {
+            Body::Access(access)
+        }
     }
 
-    /// The same instruction with `change` applied to each register that it reads, and to each that it writes.
-    /// `None` if that would part a register from itself, or change one that cannot change.
-    pub fn with_registers(self, read: &dyn Fn(u32) -> u32, written: &dyn Fn(u32) -> u32) -> Option<Body> {
+    /// The same instruction with `change` applied to each register that it reads, and to each that
+    /// it writes. `None` if that would part a register from itself, or change one that cannot
+    /// change.
+    pub fn with_registers(
+        self,
+        read: &dyn Fn(u32) -> u32,
+        written: &dyn Fn(u32) -> u32,
+    ) -> Option<Body> {
         let both = |reg| (read(reg) == written(reg)).then(|| read(reg));
-        let base = |reg, write_back| if write_back { both(reg) } else { Some(read(reg)) };
-        let shifted = |shifted: Shifted| Shifted { rm: read(shifted.rm), ..shifted };
+        let base = |reg, write_back| {
+            if write_back {
+                both(reg)
+            } else {
+                Some(read(reg))
+            }
+        };
+        let shifted = |shifted: Shifted| Shifted {
+            rm: read(shifted.rm),
+            ..shifted
+        };
         Some(match self {
             Body::Alu(alu) => {
                 let source = match alu.source {
                     Operand2::Constant { .. } => alu.source,
                     Operand2::Shifted(source) => Operand2::Shifted(shifted(source)),
-                    Operand2::ShiftedBy { rm, kind, rs } => Operand2::ShiftedBy { rm: read(rm), kind, rs: read(rs) },
+                    Operand2::ShiftedBy { rm, kind, rs } => Operand2::ShiftedBy {
+                        rm: read(rm),
+                        kind,
+                        rs: read(rs),
+                    },
                 };
                 Body::alu(alu.op, alu.flags, written(alu.rd), read(alu.rn), source)
             }
@@ -373,9 +450,19 @@ impl Body {
                 let data = if access.load { written } else { read };
                 let offset = match access.offset {
                     Offset::Constant(_) => access.offset,
-                    Offset::Register { index, subtract } => Offset::Register { index: shifted(index), subtract },
+                    Offset::Register { index, subtract } => Offset::Register {
+                        index: shifted(index),
+                        subtract,
+                    },
                 };
-                let (rt, rt2) = (data(access.rt), if access.size == 8 { data(access.rt2) } else { 0 });
+                let (rt, rt2) = (
+                    data(access.rt),
+                    if access.size == 8 {
+                        data(access.rt2)
+                    } else {
+                        0
+                    },
+                );
                 Body::Access(Access {
                     rt,
                     rt2,
@@ -391,20 +478,55 @@ impl Body {
                     .registers()
                     .map(data)
                     .try_fold(0, |list, reg| (list >> reg == 0).then_some(list | 1 << reg))?;
-                Body::Multiple(Multiple { list, rn: base(multiple.rn, multiple.write_back)?, ..multiple })
+                Body::Multiple(Multiple {
+                    list,
+                    rn: base(multiple.rn, multiple.write_back)?,
+                    ..multiple
+                })
             }
-            Body::Unary { kind, rd, rm } => Body::Unary { kind, rd: written(rd), rm: read(rm) },
-            Body::Multiply { flags, rd, rn, rm } => {
-                Body::Multiply { flags, rd: written(rd), rn: read(rn), rm: read(rm) }
+            Body::Unary { kind, rd, rm } => Body::Unary {
+                kind,
+                rd: written(rd),
+                rm: read(rm),
+            },
+            Body::Multiply { flags, rd, rn, rm } => Body::Multiply {
+                flags,
+                rd: written(rd),
+                rn: read(rn),
+                rm: read(rm),
+            },
+            Body::Top { rd, value } => Body::Top {
+                rd: both(rd)?,
+                value,
+            },
+            Body::Vector {
+                load,
+                double,
+                reg,
+                rn,
+                offset,
+            } => Body::Vector {
+                load,
+                double,
+                reg,
+                rn: read(rn),
+                offset,
+            },
+            Body::Call { .. } | Body::Through { link: true, .. } if written(LR) != LR => {
+                return None;
             }
-            Body::Top { rd, value } => Body::Top { rd: both(rd)?, value },
-            Body::Vector { load, double, reg, rn, offset } => Body::Vector { load, double, reg, rn: read(rn), offset },
-            Body::Call { .. } | Body::Through { link: true, .. } if written(LR) != LR => return None,
             Body::Through { rm, .. } if (rm == LR) != (read(rm) == LR) => return None,
             Body::Jump(_) | Body::Call { .. } | Body::IfThen(_) => self,
-            Body::IfZero { rn, zero, distance } => Body::IfZero { rn: read(rn), zero, distance },
+            Body::IfZero { rn, zero, distance } => Body::IfZero {
+                rn: read(rn),
+                zero,
+                distance,
+            },
             Body::Through { link, rm } => Body::Through { link, rm: read(rm) },
-            Body::Table { rm, halves } => Body::Table { rm: read(rm), halves },
+            Body::Table { rm, halves } => Body::Table {
+                rm: read(rm),
+                halves,
+            },
             Body::TableAt { .. } => return None,
             Body::Other(other) => Body::Other(other.with_registers(read, written)?),
         })

@@ -4,7 +4,10 @@ use object::elf;
 
 use super::{Arm, CONVENTION, Field, counting};
 use crate::stubs::{DynamicRelocations, LoaderAbi};
-use crate::{Baseline, BuildAttributes, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames, ObjectFormat};
+use crate::{
+    Baseline, BuildAttributes, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames,
+    ObjectFormat,
+};
 
 const EABI_VERSION_5: u32 = 0x0500_0000;
 
@@ -14,7 +17,9 @@ pub static MACHINE: Machine = Machine {
         emulations: &["armelf_linux_eabi", "armelf"],
         bfd_format: "elf32-littlearm",
         triple_archs: &["arm", "armv7", "armv7a", "thumbv7"],
-        is_arch_variant: |name| (name.starts_with("armv") || name.starts_with("thumbv")) && !name.ends_with("eb"),
+        is_arch_variant: |name| {
+            (name.starts_with("armv") || name.starts_with("thumbv")) && !name.ends_with("eb")
+        },
         gnu_environments: &["gnueabihf", "gnueabi"],
         android_environment: "androideabi",
         multiarch: &["arm-linux-gnueabihf", "arm-linux-gnueabi"],
@@ -26,11 +31,20 @@ pub static MACHINE: Machine = Machine {
     object_format: ObjectFormat {
         machine: elf::EM_ARM.0,
         flags: EABI_VERSION_5,
-        features: FeatureBits { property: 0, branch_targets: 0, signed_returns: 0, shadow_stack: 0 },
+        features: FeatureBits {
+            property: 0,
+            branch_targets: 0,
+            signed_returns: 0,
+            shadow_stack: 0,
+        },
         property_rules: &[],
         attributes: Some(BuildAttributes::Aeabi),
         variant_call: 0,
-        mapping_symbols: &[(b't', Some(InstSet::Thumb)), (b'a', Some(InstSet::Arm)), (b'd', None)],
+        mapping_symbols: &[
+            (b't', Some(InstSet::Thumb)),
+            (b'a', Some(InstSet::Arm)),
+            (b'd', None),
+        ],
         has_exception_index: true,
         has_large_sections: false,
         has_pure_code: true,
@@ -65,8 +79,14 @@ pub static MACHINE: Machine = Machine {
     },
     llvm: LlvmTarget {
         arch: "thumbv7",
-        glibc_baseline: Baseline { cpu: "generic", features: "+vfp3d16,-neon,-d32" },
-        android_baseline: Baseline { cpu: "generic", features: "+neon" },
+        glibc_baseline: Baseline {
+            cpu: "generic",
+            features: "+vfp3d16,-neon,-d32",
+        },
+        android_baseline: Baseline {
+            cpu: "generic",
+            features: "+neon",
+        },
         required_features: "+vfp2,+thumb2,+thumb-mode,-mclass,-soft-float",
         cortex_a53_cpus: &[],
         minsize_omits_epilogue_rules: false,

@@ -8,9 +8,11 @@ use crate::{Effects, Flow, Memory, Mobility, Reg, RegSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Other {
-    /// In Thumb, a number below 0x10000 is a 16-bit instruction. In ARM state the condition may be any.
+    /// In Thumb, a number below 0x10000 is a 16-bit instruction. In ARM state the condition may be
+    /// any.
     pub word: u32,
-    /// One bit for the start of each four-bit field that names a general register and may name another.
+    /// One bit for the start of each four-bit field that names a general register and may name
+    /// another.
     read_fields: u32,
     written_fields: u32,
     /// Everything else.
@@ -29,7 +31,9 @@ pub(super) struct Reach {
 }
 
 fn fields(set: u32) -> impl Iterator<Item = u32> {
-    [0, 8, 12, 16].into_iter().filter(move |field| set >> field & 1 != 0)
+    [0, 8, 12, 16]
+        .into_iter()
+        .filter(move |field| set >> field & 1 != 0)
 }
 
 fn field_set(fields: &[u32]) -> u32 {
@@ -86,7 +90,14 @@ impl Other {
 
     pub fn accesses(mut self, load: bool, offset: i16, size: u8, advance: Option<i16>) -> Other {
         self.fixed.memory = if load { Memory::Read } else { Memory::Write };
-        Other { reach: Some(Reach { offset, size, advance }), ..self }
+        Other {
+            reach: Some(Reach {
+                offset,
+                size,
+                advance,
+            }),
+            ..self
+        }
     }
 
     pub fn barrier(mut self) -> Other {
@@ -95,13 +106,21 @@ impl Other {
     }
 
     pub fn trap(word: u32) -> Other {
-        Other { flow: Flow::Trap, ..Other::bare(word).with(Mobility::Ordered) }
+        Other {
+            flow: Flow::Trap,
+            ..Other::bare(word).with(Mobility::Ordered)
+        }
     }
 
     /// A system call or a breakpoint.
     pub fn exception(word: u32) -> Other {
         let everything = RegSet::range(general(0), general(14)) | NZCV | RegSet::VECTORS;
-        Other::bare(word).reads(everything).writes(general(0)).writes(Reg::OTHER_STATE).barrier().with(Mobility::Pinned)
+        Other::bare(word)
+            .reads(everything)
+            .writes(general(0))
+            .writes(Reg::OTHER_STATE)
+            .barrier()
+            .with(Mobility::Pinned)
     }
 
     pub fn hint(word: u32, number: u32) -> Option<Other> {
@@ -125,40 +144,70 @@ impl Other {
 
     /// `mrs` and `msr` of the application's status register.
     pub fn status(self, written: bool) -> Other {
-        self.reads(NZCV).writes(if written { NZCV } else { RegSet::EMPTY }).sets_status()
+        self.reads(NZCV)
+            .writes(if written { NZCV } else { RegSet::EMPTY })
+            .sets_status()
     }
 
     /// Exclusive, acquiring and releasing accesses. None of their registers may change alone.
     pub fn atomic(self, load: bool, offset: i16, size: u8, exclusive: bool) -> Other {
         let Effects { reads, writes, .. } = self.effects();
-        let mobility = if exclusive { Mobility::Pinned } else { Mobility::Ordered };
-        Other::bare(self.word).reads(reads).writes(writes).accesses(load, offset, size, None).with(mobility)
+        let mobility = if exclusive {
+            Mobility::Pinned
+        } else {
+            Mobility::Ordered
+        };
+        Other::bare(self.word)
+            .reads(reads)
+            .writes(writes)
+            .accesses(load, offset, size, None)
+            .with(mobility)
     }
 
     fn named(&self, set: u32) -> RegSet {
-        fields(set).map(|field| general(bits(self.word, field, 4))).collect()
+        fields(set)
+            .map(|field| general(bits(self.word, field, 4)))
+            .collect()
     }
 
     pub fn effects(&self) -> Effects {
-        let (reads, writes) = (self.named(self.read_fields), self.named(self.written_fields));
-        Effects { reads: self.fixed.reads | reads, writes: self.fixed.writes | writes, ..self.fixed }
+        let (reads, writes) = (
+            self.named(self.read_fields),
+            self.named(self.written_fields),
+        );
+        Effects {
+            reads: self.fixed.reads | reads,
+            writes: self.fixed.writes | writes,
+            ..self.fixed
+        }
     }
 
-    pub fn with_registers(self, read: &dyn Fn(u32) -> u32, written: &dyn Fn(u32) -> u32) -> Option<Other> {
-        let keeps =
-            |regs: RegSet, name: &dyn Fn(u32) -> u32| (0..=PC).all(|n| !regs.contains(general(n)) || name(n) == n);
-        let word = fields(self.read_fields | self.written_fields).try_fold(self.word, |word, field| {
-            let old = bits(self.word, field, 4);
-            let names = [(self.read_fields, read), (self.written_fields, written)];
-            let mut names = names.into_iter().filter(|(set, _)| set >> field & 1 != 0).map(|(_, name)| name(old));
-            let new = names.next()?;
-            if names.any(|other| other != new) || (new == SP && old != SP) {
-                return None;
-            }
-            Some(with_bits(word, field, 4, new))
-        })?;
+    pub fn with_registers(
+        self,
+        read: &dyn Fn(u32) -> u32,
+        written: &dyn Fn(u32) -> u32,
+    ) -> Option<Other> {
+        let keeps = |regs: RegSet, name: &dyn Fn(u32) -> u32| {
+            (0..=PC).all(|n| !regs.contains(general(n)) || name(n) == n)
+        };
+        let word =
+            fields(self.read_fields | self.written_fields).try_fold(self.word, |word, field| {
+                let old = bits(self.word, field, 4);
+                let names = [(self.read_fields, read), (self.written_fields, written)];
+                let mut names = names
+                    .into_iter()
+                    .filter(|(set, _)| set >> field & 1 != 0)
+                    .map(|(_, name)| name(old));
+                let new = names.next()?;
+                if names.any(|other| other != new) || (new == SP && old != SP) {
+                    return None;
+                }
+                Some(with_bits(word, field, 4, new))
+            })?;
         let renamed = Other { word, ..self };
-        let results_stay_apart = renamed.named(self.written_fields).len() == self.named(self.written_fields).len();
-        (results_stay_apart && keeps(self.fixed.reads, read) && keeps(self.fixed.writes, written)).then_some(renamed)
+        let results_stay_apart =
+            renamed.named(self.written_fields).len() == self.named(self.written_fields).len();
+        (results_stay_apart && keeps(self.fixed.reads, read) && keeps(self.fixed.writes, written))
+            .then_some(renamed)
     }
 }

@@ -114,32 +114,51 @@ static TABLE: &[RelocKind] = {
 /// The word of an instruction, as the decoders take it.
 fn word_in(arm: Arm, bytes: &[u8]) -> Option<u32> {
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
-    Some(if arm == Arm::Thumb { word.rotate_left(16) } else { word })
+    Some(if arm == Arm::Thumb {
+        word.rotate_left(16)
+    } else {
+        word
+    })
 }
 
 /// The branch at the start of `bytes`, and the distance that it holds.
 fn branch_in(arm: Arm, bytes: &[u8]) -> Option<(Insn, i32)> {
     let (insn, _) = super::sequence::read_one(arm, bytes, None).ok()?;
-    let (_, _, distance) = insn.body.without_distance().filter(|parts| parts.1 == Field::Branch)?;
+    let (_, _, distance) = insn
+        .body
+        .without_distance()
+        .filter(|parts| parts.1 == Field::Branch)?;
     Some((insn, distance))
 }
 
 /// `value` counts from the instruction, and has its lowest bit set for a target in Thumb.
 fn write_branch(arm: Arm, bytes: &mut [u8], value: i32) -> Option<()> {
     let (insn, _) = branch_in(arm, bytes)?;
-    let (exchange, distance) = ((value & 1 != 0) != (arm == Arm::Thumb), (value & !1).wrapping_sub(arm.pipeline()));
+    let (exchange, distance) = (
+        (value & 1 != 0) != (arm == Arm::Thumb),
+        (value & !1).wrapping_sub(arm.pipeline()),
+    );
     let body = match insn.body {
         // Thumb's `blx` counts from the word that it is in, and its target is a whole word.
-        Body::Call { .. } if exchange && arm == Arm::Thumb => {
-            Body::Call { distance: distance.wrapping_add(2) & !3, exchange }
+        Body::Call { .. } if exchange && arm == Arm::Thumb => Body::Call {
+            distance: distance.wrapping_add(2) & !3,
+            exchange,
+        },
+        Body::Call { .. } if !exchange || insn.condition == ALWAYS => {
+            Body::Call { distance, exchange }
         }
-        Body::Call { .. } if !exchange || insn.condition == ALWAYS => Body::Call { distance, exchange },
         Body::Jump(_) if !exchange => Body::Jump(distance),
         Body::IfZero { rn, zero, .. } if !exchange => Body::IfZero { rn, zero, distance },
         _ => return None,
     };
-    let width = if bytes.len() == 2 { Width::Shortest } else { Width::Wide };
-    let new = arm.bytes(Insn { body, ..insn }, width).filter(|new| new.len() == bytes.len())?;
+    let width = if bytes.len() == 2 {
+        Width::Shortest
+    } else {
+        Width::Wide
+    };
+    let new = arm
+        .bytes(Insn { body, ..insn }, width)
+        .filter(|new| new.len() == bytes.len())?;
     bytes.copy_from_slice(&new);
     Some(())
 }
@@ -147,7 +166,8 @@ fn write_branch(arm: Arm, bytes: &mut [u8], value: i32) -> Option<()> {
 fn write_half(arm: Arm, bytes: &mut [u8], half: u32) -> Option<()> {
     let word = word_in(arm, bytes)?;
     let word = match arm {
-        Arm::Thumb => (word & !wide_encode::sixteen_bits(0xffff) | wide_encode::sixteen_bits(half)).rotate_left(16),
+        Arm::Thumb => (word & !wide_encode::sixteen_bits(0xffff) | wide_encode::sixteen_bits(half))
+            .rotate_left(16),
         Arm::A32 => a32::with_sixteen_bits(word, half),
     };
     bytes.copy_from_slice(&word.to_le_bytes());
@@ -163,7 +183,11 @@ impl Field {
         match self {
             Field::Prel31 => Some(signed_bits(word_in(Arm::A32, bytes)?, 0, 31)),
             Field::Low(arm) | Field::High(arm) => {
-                let sixteen_bits = if arm == Arm::Thumb { wide::sixteen_bits } else { a32::sixteen_bits };
+                let sixteen_bits = if arm == Arm::Thumb {
+                    wide::sixteen_bits
+                } else {
+                    a32::sixteen_bits
+                };
                 Some(signed_bits(sixteen_bits(word_in(arm, bytes)?), 0, 16))
             }
             _ => None,
@@ -173,7 +197,12 @@ impl Field {
     fn write(self, bytes: &mut [u8], value: i32) -> Option<()> {
         match self {
             Field::Prel31 => {
-                let word = with_bits(word_in(Arm::A32, bytes)?, 0, 31, fit_signed(value.into(), 0, 31).ok()?);
+                let word = with_bits(
+                    word_in(Arm::A32, bytes)?,
+                    0,
+                    31,
+                    fit_signed(value.into(), 0, 31).ok()?,
+                );
                 write_word(bytes, word.into()).ok()
             }
             Field::Low(arm) => write_half(arm, bytes, value as u32 & 0xffff),
@@ -197,24 +226,43 @@ impl Relocations for Arm {
         }
     }
 
-    fn write_field(&self, field: crate::Field, bytes: &mut [u8], value: i64) -> Result<(), FieldError> {
-        let bytes = bytes.get_mut(..self.field_size(field)).ok_or(FieldError::OutOfRange)?;
+    fn write_field(
+        &self,
+        field: crate::Field,
+        bytes: &mut [u8],
+        value: i64,
+    ) -> Result<(), FieldError> {
+        let bytes = bytes
+            .get_mut(..self.field_size(field))
+            .ok_or(FieldError::OutOfRange)?;
         match field {
             // Addresses wrap around at 32 bits.
             crate::Field::Word(_) => write_word(bytes, (value as i32).into()),
-            crate::Field::Arm(field) => field.write(bytes, value as i32).ok_or(FieldError::OutOfRange),
+            crate::Field::Arm(field) => field
+                .write(bytes, value as i32)
+                .ok_or(FieldError::OutOfRange),
             _ => Ok(()),
         }
     }
 
     fn branch_set(&self, field: crate::Field, bytes: &[u8]) -> Option<InstSet> {
-        let crate::Field::Arm(field) = field else { return None };
+        let crate::Field::Arm(field) = field else {
+            return None;
+        };
         let arm = field.branch_state()?;
-        let changes = matches!(branch_in(arm, bytes)?.0.body, Body::Call { exchange: true, .. });
-        Some(if changes == (arm == Arm::Thumb) { InstSet::Arm } else { InstSet::Thumb })
+        let changes = matches!(
+            branch_in(arm, bytes)?.0.body,
+            Body::Call { exchange: true, .. }
+        );
+        Some(if changes == (arm == Arm::Thumb) {
+            InstSet::Arm
+        } else {
+            InstSet::Thumb
+        })
     }
 
-    /// The bytes do not say which state they are in, so [`reading`](super::reading) gives these instead.
+    /// The bytes do not say which state they are in, so [`reading`](super::reading) gives these
+    /// instead.
     fn raw_field(&self, _instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
         None
     }

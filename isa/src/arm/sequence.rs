@@ -11,17 +11,29 @@ use crate::{Code, DecodeError, Effects, Fixup, Flow, Op, RegSet};
 pub(super) type Insns = SmallVec<[Insn; 4]>;
 pub(super) type Bytes = SmallVec<[u8; 24]>;
 
-/// One instruction, an IT block without its `it`, a `movw` with its `movt`, or a `vldr` with its literal.
+/// One instruction, an IT block without its `it`, a `movw` with its `movt`, or a `vldr` with its
+/// literal.
 pub(super) struct Sequence {
     pub insns: Insns,
     pub literal: Option<u64>,
 }
 
 /// Decodes one instruction. `block` is the condition that an IT block gives it.
-pub(super) fn read_one(arm: Arm, bytes: &[u8], block: Option<u32>) -> Result<(Insn, usize), DecodeError> {
-    let half =
-        |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map(|&half| u32::from(u16::from_le_bytes(half)));
-    let (first, second) = (half(0).ok_or(DecodeError::Truncated)?, half(2).ok_or(DecodeError::Truncated));
+pub(super) fn read_one(
+    arm: Arm,
+    bytes: &[u8],
+    block: Option<u32>,
+) -> Result<(Insn, usize), DecodeError> {
+    let half = |at: usize| {
+        bytes
+            .get(at..)
+            .and_then(<[u8]>::first_chunk)
+            .map(|&half| u32::from(u16::from_le_bytes(half)))
+    };
+    let (first, second) = (
+        half(0).ok_or(DecodeError::Truncated)?,
+        half(2).ok_or(DecodeError::Truncated),
+    );
     let (insn, len) = match arm {
         Arm::A32 => (a32::decode(second? << 16 | first), 4),
         Arm::Thumb if first < 0xe800 => (narrow::decode(first, block.is_some()), 2),
@@ -29,22 +41,41 @@ pub(super) fn read_one(arm: Arm, bytes: &[u8], block: Option<u32>) -> Result<(In
     };
     match (insn.ok_or(DecodeError::Unknown)?, block) {
         (insn, None) => Ok((insn, len)),
-        (Insn { body: Body::IfThen(_) | Body::IfZero { .. }, .. }, _) => Err(DecodeError::Unknown),
-        (Insn { condition: ALWAYS, body }, Some(condition)) => Ok((Insn { condition, body }, len)),
+        (
+            Insn {
+                body: Body::IfThen(_) | Body::IfZero { .. },
+                ..
+            },
+            _,
+        ) => Err(DecodeError::Unknown),
+        (
+            Insn {
+                condition: ALWAYS,
+                body,
+            },
+            Some(condition),
+        ) => Ok((Insn { condition, body }, len)),
         _ => Err(DecodeError::Unknown),
     }
 }
 
 /// The conditions of the instructions after an `it`.
 pub(super) fn block_conditions(byte: u32) -> Result<impl Iterator<Item = u32>, DecodeError> {
-    let conditions = (0..4 - byte.trailing_zeros()).map(move |n| byte >> 4 & 14 | byte >> (4 - n) & 1);
-    if byte >> 4 < ALWAYS { Ok(conditions) } else { Err(DecodeError::Unknown) }
+    let conditions =
+        (0..4 - byte.trailing_zeros()).map(move |n| byte >> 4 & 14 | byte >> (4 - n) & 1);
+    if byte >> 4 < ALWAYS {
+        Ok(conditions)
+    } else {
+        Err(DecodeError::Unknown)
+    }
 }
 
 /// Decodes one instruction, or a whole IT block.
 pub(super) fn read_block(arm: Arm, bytes: &[u8]) -> Result<(Insns, usize), DecodeError> {
     let (first, mut len) = read_one(arm, bytes, None)?;
-    let Body::IfThen(byte) = first.body else { return Ok((smallvec![first], len)) };
+    let Body::IfThen(byte) = first.body else {
+        return Ok((smallvec![first], len));
+    };
     let mut insns = Insns::new();
     for condition in block_conditions(byte)? {
         let (insn, size) = read_one(arm, &bytes[len..], Some(condition))?;
@@ -56,11 +87,13 @@ pub(super) fn read_block(arm: Arm, bytes: &[u8]) -> Result<(Insns, usize), Decod
 
 /// Whether `next` can follow `earlier` in one conditional `Op`.
 ///
-/// Control and the stack pointer change only unconditionally in the model. And the addresses of an `Op`'s steps are
-/// made from the registers as they were before it.
+/// Control and the stack pointer change only unconditionally in the model. And the addresses of an
+/// `Op`'s steps are made from the registers as they were before it.
 pub(super) fn can_follow(arm: Arm, earlier: &[Insn], next: &Insn) -> bool {
     let effects = next.body.effects();
-    let changed = earlier.iter().fold(RegSet::EMPTY, |regs, insn| regs | insn.body.effects().writes);
+    let changed = earlier.iter().fold(RegSet::EMPTY, |regs, insn| {
+        regs | insn.body.effects().writes
+    });
     next.body.flow(arm.set()) == Some(Flow::Next)
         && !effects.reads.contains(general(PC))
         && !effects.writes.contains(general(SP))
@@ -76,18 +109,43 @@ impl Sequence {
         let (mut insns, len) = read_block(arm, code)?;
         let literal = match (&insns[..], &code[len..]) {
             (_, []) => None,
-            (&[Insn { condition: ALWAYS, body: Body::Vector { load: true, double, rn: PC, offset: 0, .. } }], rest)
-                if rest.len() == 4 << u32::from(double) =>
-            {
-                Some(rest.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-            }
-            (&[Insn { condition: ALWAYS, body: Body::Alu(low) }], rest) if !low.flags && low.constant().is_some() => {
+            (
+                &[
+                    Insn {
+                        condition: ALWAYS,
+                        body:
+                            Body::Vector {
+                                load: true,
+                                double,
+                                rn: PC,
+                                offset: 0,
+                                ..
+                            },
+                    },
+                ],
+                rest,
+            ) if rest.len() == 4 << u32::from(double) => Some(
+                rest.iter()
+                    .rev()
+                    .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+            ),
+            (
+                &[
+                    Insn {
+                        condition: ALWAYS,
+                        body: Body::Alu(low),
+                    },
+                ],
+                rest,
+            ) if !low.flags && low.constant().is_some() => {
                 match read_one(arm, rest, None)? {
-                    (top @ Insn { condition: ALWAYS, body: Body::Top { rd, .. } }, 4)
-                        if rd == low.rd && rest.len() == 4 =>
-                    {
-                        insns.push(top)
-                    }
+                    (
+                        top @ Insn {
+                            condition: ALWAYS,
+                            body: Body::Top { rd, .. },
+                        },
+                        4,
+                    ) if rd == low.rd && rest.len() == 4 => insns.push(top),
                     _ => return Err(DecodeError::Unknown),
                 }
                 None
@@ -103,7 +161,13 @@ impl Sequence {
 
     /// The register and the value, if this sets one to a constant.
     pub fn constant(&self) -> Option<(u32, u32)> {
-        let Insn { condition: ALWAYS, body: Body::Alu(low) } = self.insns[0] else { return None };
+        let Insn {
+            condition: ALWAYS,
+            body: Body::Alu(low),
+        } = self.insns[0]
+        else {
+            return None;
+        };
         match self.insns.get(1).map(|insn| insn.body) {
             Some(Body::Top { value, .. }) => Some((low.rd, low.constant()? & 0xffff | value << 16)),
             _ => Some((low.rd, low.constant()?)),
@@ -112,7 +176,10 @@ impl Sequence {
 
     /// `None` if the model has no such instruction.
     pub fn op(&self, arm: Arm, code: Code, fixup: Option<Fixup>) -> Option<Op> {
-        Op::new(arm.set(), code, fixup, || self.describe(arm, fixup).ok_or(DecodeError::Unknown)).ok()
+        Op::new(arm.set(), code, fixup, || {
+            self.describe(arm, fixup).ok_or(DecodeError::Unknown)
+        })
+        .ok()
     }
 
     fn describe(&self, arm: Arm, fixup: Option<Fixup>) -> Option<(Flow, Effects)> {
@@ -125,19 +192,28 @@ impl Sequence {
                 .all(|n| can_follow(arm, &self.insns[..n], &self.insns[n]))
                 .then_some(Flow::Next)?,
         };
-        let relative = body.without_distance().filter(|&(plain, ..)| plain == body).map(|(_, field, _)| field);
+        let relative = body
+            .without_distance()
+            .filter(|&(plain, ..)| plain == body)
+            .map(|(_, field, _)| field);
         let valid = match fixup.map(|fixup| fixup.field) {
             None if self.literal.is_some() => {
                 effects.memory = crate::Memory::None;
                 true
             }
-            None => !effects.reads.contains(general(PC)) && !flow.is_direct() && !matches!(body, Body::Table { .. }),
+            None => {
+                !effects.reads.contains(general(PC))
+                    && !flow.is_direct()
+                    && !matches!(body, Body::Table { .. })
+            }
             Some(_) if self.single().is_none() => false,
             Some(crate::Field::Arm(Field::Number)) => {
                 matches!(body, Body::Alu(Alu { rd, .. }) if body == Body::set(rd, 0))
             }
             Some(crate::Field::Arm(field)) => relative == Some(field),
-            Some(crate::Field::TableWidth) => matches!(body, Body::Table { rm, .. } if rm != PC && rm != SP),
+            Some(crate::Field::TableWidth) => {
+                matches!(body, Body::Table { rm, .. } if rm != PC && rm != SP)
+            }
             Some(_) => false,
         };
         effects.reads = effects.reads.without(general(PC));
@@ -163,7 +239,11 @@ impl Arm {
         {
             return Some(Bytes::from_slice(&half.to_le_bytes()[..2]));
         }
-        Some(Bytes::from_slice(&wide_encode::encode(&insn.body, insn.condition)?.rotate_left(16).to_le_bytes()))
+        Some(Bytes::from_slice(
+            &wide_encode::encode(&insn.body, insn.condition)?
+                .rotate_left(16)
+                .to_le_bytes(),
+        ))
     }
 
     /// An instruction that is in no IT block.
@@ -174,10 +254,15 @@ impl Arm {
     /// In Thumb, conditional instructions other than a lone branch get an `it`.
     fn assemble(self, insns: &[Insn]) -> Option<Bytes> {
         let first = insns.first()?;
-        let in_block = self == Arm::Thumb && first.condition != ALWAYS && !matches!(first.body, Body::Jump(_));
+        let in_block =
+            self == Arm::Thumb && first.condition != ALWAYS && !matches!(first.body, Body::Jump(_));
         let mut bytes = Bytes::new();
         if in_block {
-            let mask = insns[1..].iter().fold(0, |mask, insn| mask << 1 | insn.condition & 1) << 1 | 1;
+            let mask = insns[1..]
+                .iter()
+                .fold(0, |mask, insn| mask << 1 | insn.condition & 1)
+                << 1
+                | 1;
             let mask = mask << 4usize.checked_sub(insns.len())?;
             bytes = self.bytes(Body::IfThen(first.condition << 4 | mask), Width::Shortest)?;
         }
@@ -188,7 +273,12 @@ impl Arm {
     }
 
     /// The shortest `Op` for these instructions.
-    pub(super) fn make_all(self, insns: &[Insn], literal: Option<u64>, fixup: Option<Fixup>) -> Option<Op> {
+    pub(super) fn make_all(
+        self,
+        insns: &[Insn],
+        literal: Option<u64>,
+        fixup: Option<Fixup>,
+    ) -> Option<Op> {
         let mut bytes = self.assemble(insns)?;
         if let (Some(value), Body::Vector { double, .. }) = (literal, insns[0].body) {
             bytes.extend_from_slice(&value.to_le_bytes()[..4 << u32::from(double)]);

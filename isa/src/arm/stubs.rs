@@ -58,7 +58,8 @@ impl PltAssembler<'_> {
         self.plt.stubs.push(self.plt.offset() | 1);
     }
 
-    /// Each entry sets `ip` to its slot's distance from the lowest, and goes to code that does the rest.
+    /// Each entry sets `ip` to its slot's distance from the lowest, and goes to code that does the
+    /// rest.
     fn group(&mut self, entries: &[PltEntry]) -> Result<(), FieldError> {
         let lowest = entries.iter().map(|entry| entry.slot).min().unwrap_or(0);
         let shared = self.plt.offset();
@@ -66,7 +67,11 @@ impl PltAssembler<'_> {
         self.immediate(ADDW, IP, IP, distance);
         for part in [distance & 0xf_f000, distance & 0xff0_0000] {
             let zeros = part.leading_zeros();
-            let rotated = if part == 0 { 0 } else { (zeros + 8) << 7 | part >> (24 - zeros) & 0x7f };
+            let rotated = if part == 0 {
+                0
+            } else {
+                (zeros + 8) << 7 | part >> (24 - zeros) & 0x7f
+            };
             self.immediate(ADD_ROTATED, IP, IP, rotated);
         }
         self.add_pc_and_jump_through(IP);
@@ -85,7 +90,10 @@ impl Stubs for Arm {
     }
 
     fn plt(&self, request: &PltRequest) -> Result<Plt, FieldError> {
-        let mut code = PltAssembler { plt: Plt::default(), request };
+        let mut code = PltAssembler {
+            plt: Plt::default(),
+            request,
+        };
         code.plt.set_frame(PltFrame::Pushed(0));
         code.plt.unbound = vec![1; request.entries.iter().filter(|entry| entry.lazy).count()];
         if !code.plt.unbound.is_empty() {
@@ -94,7 +102,10 @@ impl Stubs for Arm {
             code.jump_through(LR, request.lazy_got + 8);
             code.plt.set_frame(PltFrame::Pushed(0));
         }
-        for entries in request.entries.chunk_by(|left, right| left.lazy == right.lazy).flat_map(|run| run.chunks(GROUP))
+        for entries in request
+            .entries
+            .chunk_by(|left, right| left.lazy == right.lazy)
+            .flat_map(|run| run.chunks(GROUP))
         {
             if !request.far && entries.len() > 2 {
                 code.group(entries)?;
@@ -109,11 +120,16 @@ impl Stubs for Arm {
     }
 
     fn is_branch(&self, fixup: Fixup, _code: &[u8], _offset: usize) -> bool {
-        matches!(fixup.field, crate::Field::Arm(Field::LongBranch(_) | Field::ShortBranch))
+        matches!(
+            fixup.field,
+            crate::Field::Arm(Field::LongBranch(_) | Field::ShortBranch)
+        )
     }
 
     fn branch_origin(&self, fixup: Fixup) -> Option<InstSet> {
-        let crate::Field::Arm(field) = fixup.field else { return None };
+        let crate::Field::Arm(field) = fixup.field else {
+            return None;
+        };
         field.branch_state().map(Arm::set)
     }
 
@@ -129,12 +145,16 @@ impl Stubs for Arm {
         let sequence = Sequence::of(arm, op);
         let (load, literal) = match sequence.constant() {
             Some((rd, value)) => (Body::load(rd, PC, 0), Code::new(&value.to_le_bytes())),
-            None => (sequence.insns[0].body, sequence.literal.map(|_| Code::new(&op.code[4..]))?),
+            None => (
+                sequence.insns[0].body,
+                sequence.literal.map(|_| Code::new(&op.code[4..]))?,
+            ),
         };
         Some((arm.make(load, Some(Field::Load))?, literal))
     }
 
     fn is_absolute(&self, fixup: Fixup) -> bool {
-        fixup.base == Base::Zero && !matches!(fixup.field, crate::Field::None | crate::Field::TableWidth)
+        fixup.base == Base::Zero
+            && !matches!(fixup.field, crate::Field::None | crate::Field::TableWidth)
     }
 }

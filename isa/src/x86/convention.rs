@@ -19,8 +19,11 @@ pub static CONVENTION_64: Convention = Convention {
     call_kills: STATUS.with(R11),
     pointer_call_spares: RegSet::of(&[R11]),
     // Swift and LLVM's fast convention return values in `rcx` and `r8` too.
-    return_reads: SAVED_64.union(RegSet::of(&[AX, DX, CX, R8])).union(VECTORS_AND_STATE),
-    arguments: RegSet::of(&[DI, SI, DX, CX, R8, R9, AX]).union(RegSet::range(Reg::vector(0), Reg::vector(7))),
+    return_reads: SAVED_64
+        .union(RegSet::of(&[AX, DX, CX, R8]))
+        .union(VECTORS_AND_STATE),
+    arguments: RegSet::of(&[DI, SI, DX, CX, R8, R9, AX])
+        .union(RegSet::range(Reg::vector(0), Reg::vector(7))),
     results: RESULTS,
     landing_pad_sets: RegSet::of(&[AX, DX]),
     scratch: &[R11],

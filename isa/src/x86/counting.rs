@@ -7,7 +7,9 @@ use crate::{Code, Counting};
 pub(crate) fn counting_64() -> Counting {
     const LOCK_INC: [u8; 8] = [0xf0, 0x48, 0xff, 0x05, 0, 0, 0, 0];
     Counting {
-        in_line: X86_64.restore_op(Code::new(&LOCK_INC), Some(PC_RELATIVE)).ok(),
+        in_line: X86_64
+            .restore_op(Code::new(&LOCK_INC), Some(PC_RELATIVE))
+            .ok(),
         routine: "
             .cfi_startproc
             pushfq

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use iced_x86::{
-    Code as Opcode, CodeSize, ConstantOffsets, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction,
-    Mnemonic, OpKind, Register,
+    Code as Opcode, CodeSize, ConstantOffsets, Decoder, DecoderError, DecoderOptions, FlowControl,
+    Instruction, Mnemonic, OpKind, Register,
 };
 
 use super::{BRANCH, X86, effects};
@@ -29,7 +29,10 @@ impl ParsedInstruction {
     }
 
     fn is_direct_branch(&self) -> bool {
-        matches!(self.instruction.op0_kind(), OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64)
+        matches!(
+            self.instruction.op0_kind(),
+            OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64
+        )
     }
 
     /// The bytes that hold a distance from the end of the instruction.
@@ -37,21 +40,27 @@ impl ParsedInstruction {
         if self.is_direct_branch() {
             Some(self.immediate())
         } else {
-            self.instruction.is_ip_rel_memory_operand().then(|| self.displacement())
+            self.instruction
+                .is_ip_rel_memory_operand()
+                .then(|| self.displacement())
         }
     }
 
     /// Whether the instruction can take `fixup`. One that is PC-relative cannot do without.
     fn accepts(&self, fixup: Option<Fixup>) -> bool {
         let instruction = &self.instruction;
-        let Some(Fixup { field, base }) = fixup else { return self.relative_field().is_none() };
+        let Some(Fixup { field, base }) = fixup else {
+            return self.relative_field().is_none();
+        };
         if self.is_direct_branch() {
             return fixup == Some(BRANCH);
         }
         if base == Base::Place && instruction.code_size() == CodeSize::Code32 {
             return instruction.op0_register().is_gpr32()
                 && match field {
-                    Field::X86(super::Field::GotRoutine) => instruction.code() == Opcode::Mov_r32_imm32,
+                    Field::X86(super::Field::GotRoutine) => {
+                        instruction.code() == Opcode::Mov_r32_imm32
+                    }
                     Field::X86(super::Field::Immediate) => {
                         instruction.mnemonic() == Mnemonic::Add && self.immediate().len() == 4
                     }
@@ -63,11 +72,15 @@ impl ParsedInstruction {
         }
         match field {
             Field::Word(4) => self.displacement().len() == 4,
-            Field::X86(super::Field::Immediate) => base != Base::Place && self.immediate().len() >= 4,
+            Field::X86(super::Field::Immediate) => {
+                base != Base::Place && self.immediate().len() >= 4
+            }
             Field::None => base != Base::Place,
             Field::TableWidth => {
-                matches!(instruction.code(), Opcode::Movsxd_r64_rm32 | Opcode::Mov_r32_rm32)
-                    && instruction.memory_index_scale() == 4
+                matches!(
+                    instruction.code(),
+                    Opcode::Movsxd_r64_rm32 | Opcode::Mov_r32_rm32
+                ) && instruction.memory_index_scale() == 4
                     && instruction.memory_displacement64() == 0
                     && (base != Base::Got || self.displacement().len() == 4)
             }
@@ -76,7 +89,11 @@ impl ParsedInstruction {
     }
 
     /// The fixup for a relocation at `offset`, and the bytes that it fills.
-    fn relocated(&self, offset: usize, Fixup { field, base }: Fixup) -> Option<(Fixup, Range<usize>)> {
+    fn relocated(
+        &self,
+        offset: usize,
+        Fixup { field, base }: Fixup,
+    ) -> Option<(Fixup, Range<usize>)> {
         let size = match field {
             Field::None => return (offset == 0).then_some((Fixup { field, base }, 0..0)),
             Field::Word(size) => usize::from(size),
@@ -86,7 +103,11 @@ impl ParsedInstruction {
         let field = if bytes == self.displacement() {
             field
         } else if bytes == self.immediate() {
-            Field::X86(if self.is_direct_branch() { super::Field::Branch } else { super::Field::Immediate })
+            Field::X86(if self.is_direct_branch() {
+                super::Field::Branch
+            } else {
+                super::Field::Immediate
+            })
         } else {
             return None;
         };
@@ -96,18 +117,27 @@ impl ParsedInstruction {
 
 impl X86 {
     pub(super) fn parse(&self, bytes: &[u8]) -> Result<ParsedInstruction, DecodeError> {
-        let mut decoder = Decoder::new(self.bits, &bytes[..bytes.len().min(Code::MAX_LEN + 1)], DecoderOptions::NONE);
+        let mut decoder = Decoder::new(
+            self.bits,
+            &bytes[..bytes.len().min(Code::MAX_LEN + 1)],
+            DecoderOptions::NONE,
+        );
         let instruction = decoder.decode();
         match decoder.last_error() {
-            DecoderError::None => {
-                Ok(ParsedInstruction { instruction, offsets: decoder.get_constant_offsets(&instruction) })
-            }
+            DecoderError::None => Ok(ParsedInstruction {
+                instruction,
+                offsets: decoder.get_constant_offsets(&instruction),
+            }),
             DecoderError::NoMoreBytes => Err(DecodeError::Truncated),
             _ => Err(DecodeError::Unknown),
         }
     }
 
-    pub(super) fn decode_op(&self, bytes: &[u8], reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
+    pub(super) fn decode_op(
+        &self,
+        bytes: &[u8],
+        reloc: Option<(u64, &RelocKind)>,
+    ) -> Result<Decoded, DecodeError> {
         let parsed = self.parse(bytes)?;
         let len = parsed.instruction.len();
         let mut code = Code::new(&bytes[..len]);
@@ -116,13 +146,21 @@ impl X86 {
         let mut fixup = None;
         if let Some(field) = parsed.relative_field() {
             let unused = 64 - 8 * field.len();
-            let stored = code[field.clone()].iter().rfold(0, |value, &byte| value << 8 | i64::from(byte));
+            let stored = code[field.clone()]
+                .iter()
+                .rfold(0, |value, &byte| value << 8 | i64::from(byte));
             relative = Some(len as i64 + (stored << unused >> unused));
             code[field].fill(0);
-            fixup = Some(if parsed.is_direct_branch() { BRANCH } else { super::PC_RELATIVE });
+            fixup = Some(if parsed.is_direct_branch() {
+                BRANCH
+            } else {
+                super::PC_RELATIVE
+            });
         }
         if let Some((offset, kind)) = reloc.filter(|(offset, _)| *offset < len as u64) {
-            let (relocated, field) = parsed.relocated(offset as usize, kind.fixup).ok_or(DecodeError::Relocation)?;
+            let (relocated, field) = parsed
+                .relocated(offset as usize, kind.fixup)
+                .ok_or(DecodeError::Relocation)?;
             if relocated.base == Base::Place && relative.is_some() {
                 addend_bias = (len - field.start) as i8;
             }
@@ -132,14 +170,26 @@ impl X86 {
         let op = if parsed.is_direct_branch() {
             self.restore_op(self.shortest_branch(&parsed, &code)?, fixup)?
         } else {
-            Op::new(self.set, code, fixup, || self.describe(&parsed, code, fixup))?
+            Op::new(self.set, code, fixup, || {
+                self.describe(&parsed, code, fixup)
+            })?
         };
-        Ok(Decoded { op, len: len as u8, relative, addend_bias })
+        Ok(Decoded {
+            op,
+            len: len as u8,
+            relative,
+            addend_bias,
+        })
     }
 
-    /// Prefixes on a direct branch are hints or padding, with two exceptions. One narrows a loop's counter. The other,
-    /// `cs` on a call or a jump, makes room for a loader to patch it, so that code must stay as it is.
-    fn shortest_branch(&self, parsed: &ParsedInstruction, code: &[u8]) -> Result<Code, DecodeError> {
+    /// Prefixes on a direct branch are hints or padding, with two exceptions. One narrows a loop's
+    /// counter. The other, `cs` on a call or a jump, makes room for a loader to patch it, so that
+    /// code must stay as it is.
+    fn shortest_branch(
+        &self,
+        parsed: &ParsedInstruction,
+        code: &[u8],
+    ) -> Result<Code, DecodeError> {
         let instruction = &parsed.instruction;
         let opcode = code[parsed.immediate().start - 1];
         let is_patchable = code[0] == 0x2e && !instruction.is_jcc_short_or_near();
@@ -189,13 +239,15 @@ impl X86 {
         Ok((flow, effects))
     }
 
-    /// Processors disagree on what an operand-size prefix does to a transfer, and on `pause` with a REX prefix.
+    /// Processors disagree on what an operand-size prefix does to a transfer, and on `pause` with a
+    /// REX prefix.
     fn is_disputed(&self, instruction: &Instruction, code: &[u8]) -> bool {
         if instruction.flow_control() == FlowControl::Next {
             return instruction.mnemonic() == Mnemonic::Pause && code.len() > 2;
         }
         let amd = || Decoder::new(self.bits, code, DecoderOptions::AMD).decode();
-        instruction.op0_kind() == OpKind::NearBranch16 || (code.contains(&0x66) && amd().code() != instruction.code())
+        instruction.op0_kind() == OpKind::NearBranch16
+            || (code.contains(&0x66) && amd().code() != instruction.code())
     }
 
     /// `None` for far and 16-bit transfers, and for transactions.
@@ -208,7 +260,13 @@ impl X86 {
             (Jmp_rm32 | Jmp_rm64, _) => Flow::JumpIndirect,
             (Retnd | Retnq | Retnd_imm16 | Retnq_imm16, _) => Flow::Return,
             (_, FlowControl::ConditionalBranch) if instruction.len() <= 3 => Flow::Branch,
-            _ if matches!(instruction.mnemonic(), Mnemonic::Ud1 | Mnemonic::Ud2 | Mnemonic::Hlt) => Flow::Trap,
+            _ if matches!(
+                instruction.mnemonic(),
+                Mnemonic::Ud1 | Mnemonic::Ud2 | Mnemonic::Hlt
+            ) =>
+            {
+                Flow::Trap
+            }
             (Int3 | Int_imm8 | Syscall, _) | (_, FlowControl::Next) => Flow::Next,
             _ => return None,
         })

@@ -1,4 +1,5 @@
-//! What iced says of an instruction, kept with its [`Op`]. The passes ask again for each place where it stands.
+//! What iced says of an instruction, kept with its [`Op`]. The passes ask again for each place
+//! where it stands.
 
 use std::sync::OnceLock;
 
@@ -27,7 +28,9 @@ pub(super) struct RegisterUsage {
 impl X86 {
     fn detail(&self, op: &Op) -> &'static OpDetail {
         op.detail(|| OpDetail {
-            parsed: self.parse(&op.code).expect("an instruction was decoded when it was made"),
+            parsed: self
+                .parse(&op.code)
+                .expect("an instruction was decoded when it was made"),
             free_form: OnceLock::new(),
             shortest_encoding: OnceLock::new(),
             usage: OnceLock::new(),
@@ -49,13 +52,18 @@ impl X86 {
             return None;
         }
         let detail = self.detail(op);
-        detail.free_form.get_or_init(|| self.form_of(&detail.parsed.instruction).map(Box::new)).as_deref()
+        detail
+            .free_form
+            .get_or_init(|| self.form_of(&detail.parsed.instruction).map(Box::new))
+            .as_deref()
     }
 
     /// The same instruction in the shortest encoding that we know of.
     pub(super) fn shortest_encoding(&self, op: &Op) -> Option<Op> {
         let detail = self.detail(op);
-        *detail.shortest_encoding.get_or_init(|| self.rebuild(&detail.parsed.instruction, op.fixup))
+        *detail
+            .shortest_encoding
+            .get_or_init(|| self.rebuild(&detail.parsed.instruction, op.fixup))
     }
 
     pub(super) fn usage(&self, op: &Op) -> RegisterUsage {
@@ -63,7 +71,9 @@ impl X86 {
         let instruction = &detail.parsed.instruction;
         *detail.usage.get_or_init(|| RegisterUsage {
             implied: rewrite::implied(instruction),
-            accesses: effects::with_info(instruction, |info| std::array::from_fn(|index| info.op_access(index as u32))),
+            accesses: effects::with_info(instruction, |info| {
+                std::array::from_fn(|index| info.op_access(index as u32))
+            }),
         })
     }
 }

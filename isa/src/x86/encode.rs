@@ -38,7 +38,11 @@ fn joined(head: &[u8], tail: &[u8]) -> Code {
 #[inline]
 fn with_distance(opcode: &[u8], distance: i64) -> Result<Code, FieldError> {
     let mut field = [0; 4];
-    store(&mut field, distance.wrapping_sub(opcode.len() as i64 + 4), false)?;
+    store(
+        &mut field,
+        distance.wrapping_sub(opcode.len() as i64 + 4),
+        false,
+    )?;
     Ok(joined(opcode, &field))
 }
 
@@ -57,14 +61,23 @@ fn branch(op: &Op, distance: i64, min_len: usize) -> Result<Code, FieldError> {
     match op.code[0] {
         0xeb => with_distance(&[0xe9], distance),
         opcode @ 0x70..=0x7f => with_distance(&[0x0f, opcode + 0x10], distance),
-        // `loop` and `jrcxz` have no long form: they branch to a long jump, which a short one otherwise skips.
+        // `loop` and `jrcxz` have no long form: they branch to a long jump, which a short one
+        // otherwise skips.
         _ => with_distance(&joined(&op.code[..len - 1], &[2, 0xeb, 5, 0xe9]), distance),
     }
 }
 
 impl X86 {
-    pub(super) fn encode_op(&self, op: &Op, place: u64, value: i64, min_len: usize) -> Result<Code, FieldError> {
-        let Some(fixup) = op.fixup else { return Ok(op.code) };
+    pub(super) fn encode_op(
+        &self,
+        op: &Op,
+        place: u64,
+        value: i64,
+        min_len: usize,
+    ) -> Result<Code, FieldError> {
+        let Some(fixup) = op.fixup else {
+            return Ok(op.code);
+        };
         let distance = value.wrapping_sub(place as i64);
         if op.flow.is_direct() {
             return branch(op, distance, min_len);
@@ -76,7 +89,11 @@ impl X86 {
         let parsed = self.parsed(op);
         match fixup.field {
             Field::Word(_) if fixup.base == Base::Place => {
-                store(&mut code[parsed.displacement()], distance.wrapping_sub(op.code.len() as i64), false)?;
+                store(
+                    &mut code[parsed.displacement()],
+                    distance.wrapping_sub(op.code.len() as i64),
+                    false,
+                )?;
             }
             Field::Word(_) => match self.with_byte_displacement(parsed.instruction, value) {
                 Some(short) if short.len() >= min_len => code = short,
@@ -86,7 +103,9 @@ impl X86 {
             Field::TableWidth => {
                 let mut load = parsed.instruction;
                 load.set_memory_displacement64((value >> 8) as u64);
-                code = self.table_load(load, value & 0xff).ok_or(FieldError::OutOfRange)?;
+                code = self
+                    .table_load(load, value & 0xff)
+                    .ok_or(FieldError::OutOfRange)?;
                 while code.len() < min_len.min(Code::MAX_LEN) {
                     code = joined(&[IDLE_PREFIX], &code);
                 }

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use iced_x86::{
-    Code as Opcode, EncodingKind, Instruction, Mnemonic, OpCodeInfo, OpCodeOperandKind as Slot, OpKind, Register,
+    Code as Opcode, EncodingKind, Instruction, Mnemonic, OpCodeInfo, OpCodeOperandKind as Slot,
+    OpKind, Register,
 };
 use smallvec::SmallVec;
 
@@ -22,28 +23,70 @@ pub(super) struct MemOperand {
 
 impl MemOperand {
     pub fn at(base: Register, offset: i64) -> MemOperand {
-        MemOperand { base, index: Register::None, scale: 1, offset }
+        MemOperand {
+            base,
+            index: Register::None,
+            scale: 1,
+            offset,
+        }
     }
 
     pub fn of(instruction: &Instruction) -> MemOperand {
         let (base, index) = (instruction.memory_base(), instruction.memory_index());
-        let scale = if index == Register::None { 1 } else { instruction.memory_index_scale() };
-        let offset = if base.is_ip() { 0 } else { i64::from(instruction.memory_displacement32() as i32) };
-        MemOperand { base, index, scale, offset }
+        let scale = if index == Register::None {
+            1
+        } else {
+            instruction.memory_index_scale()
+        };
+        let offset = if base.is_ip() {
+            0
+        } else {
+            i64::from(instruction.memory_displacement32() as i32)
+        };
+        MemOperand {
+            base,
+            index,
+            scale,
+            offset,
+        }
     }
 
-    /// The same address in the spelling that needs the fewest bytes. Segments are flat, so a base is as good as an index.
+    /// The same address in the spelling that needs the fewest bytes. Segments are flat, so a base
+    /// is as good as an index.
     fn shortest(self) -> MemOperand {
         let needs_displacement = |base: Register| base.number() & 7 == 5;
         let is_stack = |register| matches!(register, Register::RSP | Register::ESP);
         match self {
             MemOperand { index, .. } if !index.is_gpr() => self,
-            MemOperand { base: Register::None, index, scale: 1, offset } => MemOperand::at(index, offset),
-            MemOperand { base: Register::None, index, scale: 2, .. } => MemOperand { base: index, scale: 1, ..self },
-            MemOperand { base, index, scale: 1, offset }
-                if is_stack(index) || (offset == 0 && needs_displacement(base) && !needs_displacement(index)) =>
+            MemOperand {
+                base: Register::None,
+                index,
+                scale: 1,
+                offset,
+            } => MemOperand::at(index, offset),
+            MemOperand {
+                base: Register::None,
+                index,
+                scale: 2,
+                ..
+            } => MemOperand {
+                base: index,
+                scale: 1,
+                ..self
+            },
+            MemOperand {
+                base,
+                index,
+                scale: 1,
+                offset,
+            } if is_stack(index)
+                || (offset == 0 && needs_displacement(base) && !needs_displacement(index)) =>
             {
-                MemOperand { base: index, index: base, ..self }
+                MemOperand {
+                    base: index,
+                    index: base,
+                    ..self
+                }
             }
             _ => self,
         }
@@ -77,7 +120,8 @@ pub(super) fn immediate(instruction: &Instruction, operand: u32) -> Option<i64> 
 
 /// The kind that `operand` has in `slot`, if it can go there.
 fn fit(info: &OpCodeInfo, slot: Slot, operand: Operand) -> Option<OpKind> {
-    let signed = |value: i64, bits: u32, kind| matches!(value >> (bits - 1), 0 | -1).then_some(kind);
+    let signed =
+        |value: i64, bits: u32, kind| matches!(value >> (bits - 1), 0 | -1).then_some(kind);
     match operand {
         Operand::Reg(register) => match slot {
             Slot::r8_or_mem | Slot::r8_reg | Slot::r8_opcode => register.is_gpr8(),
@@ -94,9 +138,11 @@ fn fit(info: &OpCodeInfo, slot: Slot, operand: Operand) -> Option<OpKind> {
         }
         .then_some(OpKind::Register),
         Operand::Mem(_, size) => match slot {
-            Slot::r8_or_mem | Slot::r16_or_mem | Slot::r32_or_mem | Slot::r64_or_mem | Slot::xmm_or_mem => {
-                info.memory_size().size() == size
-            }
+            Slot::r8_or_mem
+            | Slot::r16_or_mem
+            | Slot::r32_or_mem
+            | Slot::r64_or_mem
+            | Slot::xmm_or_mem => info.memory_size().size() == size,
             Slot::mem => info.mnemonic() == Mnemonic::Lea,
             _ => false,
         }
@@ -127,41 +173,64 @@ static ENCODINGS: LazyLock<Vec<Vec<&'static OpCodeInfo>>> = LazyLock::new(|| {
 
 impl Form {
     pub fn new(mnemonic: Mnemonic, operands: &[Operand]) -> Form {
-        Form { mnemonic, operands: operands.into() }
+        Form {
+            mnemonic,
+            operands: operands.into(),
+        }
     }
 
     fn fits(&self, info: &OpCodeInfo) -> bool {
         // The operand of a 16-bit push of a constant says nothing of its width.
         !matches!(info.code(), Opcode::Push_imm16 | Opcode::Pushw_imm8)
             && info.op_kinds().len() == self.operands.len()
-            && info.op_kinds().iter().zip(&self.operands).all(|(&slot, &operand)| fit(info, slot, operand).is_some())
+            && info
+                .op_kinds()
+                .iter()
+                .zip(&self.operands)
+                .all(|(&slot, &operand)| fit(info, slot, operand).is_some())
     }
 }
 
 impl X86 {
-    /// `None` where a form would lose something: a prefix, an odd address size, or an operand of another kind.
+    /// `None` where a form would lose something: a prefix, an odd address size, or an operand of
+    /// another kind.
     pub(super) fn form_of(&self, instruction: &Instruction) -> Option<Form> {
         let has_prefix = instruction.has_lock_prefix()
             || instruction.has_rep_prefix()
             || instruction.has_repne_prefix()
             || instruction.has_segment_prefix();
-        if has_prefix || instruction.encoding() != EncodingKind::Legacy || instruction.op_count() == 0 {
+        if has_prefix
+            || instruction.encoding() != EncodingKind::Legacy
+            || instruction.op_count() == 0
+        {
             return None;
         }
         let operand = |number| match instruction.op_kind(number) {
             OpKind::Register => Some(Operand::Reg(instruction.op_register(number))),
-            OpKind::Memory => Some(Operand::Mem(self.mem_operand_of(instruction)?, instruction.memory_size().size())),
+            OpKind::Memory => Some(Operand::Mem(
+                self.mem_operand_of(instruction)?,
+                instruction.memory_size().size(),
+            )),
             _ => immediate(instruction, number).map(Operand::Imm),
         };
-        let operands = (0..instruction.op_count()).map(operand).collect::<Option<_>>()?;
-        let form = Form { mnemonic: instruction.mnemonic(), operands };
+        let operands = (0..instruction.op_count())
+            .map(operand)
+            .collect::<Option<_>>()?;
+        let form = Form {
+            mnemonic: instruction.mnemonic(),
+            operands,
+        };
         (form.mnemonic != Mnemonic::Ret && form.fits(instruction.op_code())).then_some(form)
     }
 
     /// The memory operand, if it has a register and full-width arithmetic.
     pub(super) fn mem_operand_of(&self, instruction: &Instruction) -> Option<MemOperand> {
         let place = MemOperand::of(instruction);
-        let first = if place.base == Register::None { place.index } else { place.base };
+        let first = if place.base == Register::None {
+            place.index
+        } else {
+            place.base
+        };
         (first != Register::None && first.size() == self.word()).then_some(place)
     }
 
@@ -173,7 +242,10 @@ impl X86 {
         fixup: Option<Fixup>,
     ) -> Option<()> {
         let symbolic = fixup.is_some_and(|fixup| {
-            matches!((fixup.field, fixup.base), (Field::Word(4), _) | (Field::TableWidth, Base::Got))
+            matches!(
+                (fixup.field, fixup.base),
+                (Field::Word(4), _) | (Field::TableWidth, Base::Got)
+            )
         });
         let place = if symbolic { place } else { place.shortest() };
         i32::try_from(place.offset).ok()?;
@@ -182,7 +254,11 @@ impl X86 {
         instruction.set_memory_index_scale(place.scale);
         instruction.set_memory_displacement64(place.offset as u64);
         let is_wide = symbolic || place.base == Register::None;
-        instruction.set_memory_displ_size(if is_wide { self.word() as u32 } else { u32::from(place.offset != 0) });
+        instruction.set_memory_displ_size(if is_wide {
+            self.word() as u32
+        } else {
+            u32::from(place.offset != 0)
+        });
         Some(())
     }
 
@@ -194,7 +270,8 @@ impl X86 {
 
     fn search(&self, form: &Form, fixup: Option<Fixup>) -> Option<Op> {
         let encodings = ENCODINGS[form.mnemonic as usize].iter();
-        let usable = encodings.filter(|info| info.is_available_in_mode(self.bits) && form.fits(info));
+        let usable =
+            encodings.filter(|info| info.is_available_in_mode(self.bits) && form.fits(info));
         let encoded = usable.filter_map(|info| {
             let instruction = self.instruction_for(info, form, fixup)?;
             Some((self.bytes_of(&instruction)?, instruction.code()))
@@ -202,10 +279,17 @@ impl X86 {
         // Making an `Op` costs more than encoding does, so the shortest is tried first.
         let mut encoded: SmallVec<[_; 4]> = encoded.collect();
         encoded.sort_by_key(|(code, _)| code.len());
-        encoded.into_iter().find_map(|(code, opcode)| self.op_with_opcode(code, opcode, fixup))
+        encoded
+            .into_iter()
+            .find_map(|(code, opcode)| self.op_with_opcode(code, opcode, fixup))
     }
 
-    fn instruction_for(&self, info: &OpCodeInfo, form: &Form, fixup: Option<Fixup>) -> Option<Instruction> {
+    fn instruction_for(
+        &self,
+        info: &OpCodeInfo,
+        form: &Form,
+        fixup: Option<Fixup>,
+    ) -> Option<Instruction> {
         let mut instruction = Instruction::default();
         instruction.set_code(info.code());
         for (number, (&slot, &operand)) in (0..).zip(info.op_kinds().iter().zip(&form.operands)) {

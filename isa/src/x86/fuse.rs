@@ -40,11 +40,12 @@ impl FusionPair<'_> {
 fn substitute(outer: MemOperand, reg: Register, inner: MemOperand) -> Option<MemOperand> {
     let mut terms: SmallVec<[(Register, u32); 4]> = SmallVec::new();
     let mut offset = outer.offset;
-    let mut add = |register: Register, factor| match terms.iter_mut().find(|term| term.0 == register) {
-        Some(term) => term.1 += factor,
-        None if register == Register::None => {}
-        None => terms.push((register, factor)),
-    };
+    let mut add =
+        |register: Register, factor| match terms.iter_mut().find(|term| term.0 == register) {
+            Some(term) => term.1 += factor,
+            None if register == Register::None => {}
+            None => terms.push((register, factor)),
+        };
     for (register, factor) in [(outer.base, 1), (outer.index, outer.scale)] {
         if register == reg {
             add(inner.base, factor);
@@ -57,36 +58,74 @@ fn substitute(outer: MemOperand, reg: Register, inner: MemOperand) -> Option<Mem
     terms.sort_by_key(|&(register, factor)| (factor, whole(register) != Some(SP)));
     match terms[..] {
         [(base, 1)] => Some(MemOperand::at(base, offset)),
-        [(index, scale @ (4 | 8))] => Some(MemOperand { base: Register::None, index, scale, offset }),
-        [(index, factor @ (2 | 3 | 5 | 9))] => Some(MemOperand { base: index, index, scale: factor - 1, offset }),
-        [(base, 1), (index, scale @ (1 | 2 | 4 | 8))] => Some(MemOperand { base, index, scale, offset }),
+        [(index, scale @ (4 | 8))] => Some(MemOperand {
+            base: Register::None,
+            index,
+            scale,
+            offset,
+        }),
+        [(index, factor @ (2 | 3 | 5 | 9))] => Some(MemOperand {
+            base: index,
+            index,
+            scale: factor - 1,
+            offset,
+        }),
+        [(base, 1), (index, scale @ (1 | 2 | 4 | 8))] => Some(MemOperand {
+            base,
+            index,
+            scale,
+            offset,
+        }),
         _ => None,
     }
 }
 
 impl X86 {
     pub(super) fn fused(&self, first: &Op, second: &Op, dead: RegSet) -> Option<Op> {
-        let feeds = first.effects.writes.intersects(second.effects.reads & RegSet::GENERAL);
+        let feeds = first
+            .effects
+            .writes
+            .intersects(second.effects.reads & RegSet::GENERAL);
         if !feeds || first.fixup.is_some() || first.flow != Flow::Next {
             return None;
         }
-        let pair =
-            FusionPair { first, second, producer: self.free_form(first)?, consumer: self.free_form(second)?, dead };
+        let pair = FusionPair {
+            first,
+            second,
+            producer: self.free_form(first)?,
+            consumer: self.free_form(second)?,
+            dead,
+        };
         if let Some(op) = self.without_stack(&pair) {
             return Some(op);
         }
         if (first.effects.writes & STATUS).intersects(second.effects.reads) {
             return None;
         }
-        let rules = [Self::without_test, Self::summed, Self::with_address, Self::with_operand];
-        let found = rules.iter().filter_map(|rule| rule(self, &pair)).map(|op| self.smallest(op, dead));
-        found.min_by_key(|op| op.code.len()).filter(|op| op.code.len() < first.code.len() + second.code.len())
+        let rules = [
+            Self::without_test,
+            Self::summed,
+            Self::with_address,
+            Self::with_operand,
+        ];
+        let found = rules
+            .iter()
+            .filter_map(|rule| rule(self, &pair))
+            .map(|op| self.smallest(op, dead));
+        found
+            .min_by_key(|op| op.code.len())
+            .filter(|op| op.code.len() < first.code.len() + second.code.len())
     }
 
     /// A push and a pop that only move a value cost more in unwind rules than they save in code.
     fn without_stack(&self, pair: &FusionPair) -> Option<Op> {
-        let (Mnemonic::Push, Mnemonic::Pop) = (pair.producer.mnemonic, pair.consumer.mnemonic) else { return None };
-        let Gpr(dst) = pair.consumer.operands[0] else { return None };
+        let (Mnemonic::Push, Mnemonic::Pop) = (pair.producer.mnemonic, pair.consumer.mnemonic)
+        else {
+            return None;
+        };
+        let Gpr(dst) = pair.consumer.operands[0] else {
+            return None;
+        };
         let reg = whole(dst).filter(|&reg| reg != SP && dst.size() == self.word())?;
         match pair.producer.operands[0] {
             Imm(value) => self.set(reg, value as u64, pair.dead),
@@ -97,19 +136,24 @@ impl X86 {
     /// Arithmetic already sets the flags that a test of its result would.
     fn without_test(&self, pair: &FusionPair) -> Option<Op> {
         use Mnemonic::*;
-        let result @ Gpr(_) = pair.producer.operands[0] else { return None };
+        let result @ Gpr(_) = pair.producer.operands[0] else {
+            return None;
+        };
         let differing = match pair.producer.mnemonic {
             And | Or | Xor => RegSet::EMPTY,
             Add | Sub | Inc | Dec | Neg => RegSet::of(&[CF, OF, AF]),
             _ => return None,
         };
-        (*pair.consumer == Form::new(Test, &[result, result]) && pair.dead.covers(differing)).then_some(*pair.first)
+        (*pair.consumer == Form::new(Test, &[result, result]) && pair.dead.covers(differing))
+            .then_some(*pair.first)
     }
 
     /// The register that `form` sets to a sum, and that sum over whole registers.
     fn sum(&self, form: &Form) -> Option<(Register, MemOperand)> {
         use Mnemonic::*;
-        let Gpr(dst) = form.operands[0] else { return None };
+        let Gpr(dst) = form.operands[0] else {
+            return None;
+        };
         let full = |register| low_part_of(register).map(|reg| self.full(reg));
         if dst.size() < 4 {
             return None;
@@ -118,14 +162,22 @@ impl X86 {
         let place = match (form.mnemonic, &form.operands[1..]) {
             (Mov, &[Gpr(src)]) => MemOperand::at(full(src)?, 0),
             (Lea, &[Mem(place, _)]) if !place.base.is_ip() => place,
-            (Add, &[Gpr(src)]) => MemOperand { base: this, index: full(src)?, scale: 1, offset: 0 },
+            (Add, &[Gpr(src)]) => MemOperand {
+                base: this,
+                index: full(src)?,
+                scale: 1,
+                offset: 0,
+            },
             (Add, &[Imm(value)]) => MemOperand::at(this, value),
             (Sub, &[Imm(value)]) => MemOperand::at(this, -value),
             (Inc, []) => MemOperand::at(this, 1),
             (Dec, []) => MemOperand::at(this, -1),
-            (Shl, &[Imm(count @ 1..=3)]) => {
-                MemOperand { base: Register::None, index: this, scale: 1 << count, offset: 0 }
-            }
+            (Shl, &[Imm(count @ 1..=3)]) => MemOperand {
+                base: Register::None,
+                index: this,
+                scale: 1 << count,
+                offset: 0,
+            },
             _ => return None,
         };
         Some((dst, place))
@@ -140,7 +192,10 @@ impl X86 {
         if pair.second.fixup.is_some() || !pair.dead.covers(lost) || temporary.size() < dst.size() {
             return None;
         }
-        self.make(Mnemonic::Lea, &[Gpr(dst), Mem(substitute(outer, self.full(reg), inner)?, 0)])
+        self.make(
+            Mnemonic::Lea,
+            &[Gpr(dst), Mem(substitute(outer, self.full(reg), inner)?, 0)],
+        )
     }
 
     /// Whether the second instruction reads `reg` anywhere but in the operand at `position`.
@@ -160,9 +215,16 @@ impl X86 {
 
     /// A sum that only serves as an address.
     fn with_address(&self, pair: &FusionPair) -> Option<Op> {
-        let (temporary, inner) = self.sum(pair.producer).filter(|(dst, _)| dst.size() == self.word())?;
-        let position = self.instruction(pair.second).op_kinds().position(|kind| kind == OpKind::Memory)?;
-        let Mem(outer, size) = pair.consumer.operands[position] else { return None };
+        let (temporary, inner) = self
+            .sum(pair.producer)
+            .filter(|(dst, _)| dst.size() == self.word())?;
+        let position = self
+            .instruction(pair.second)
+            .op_kinds()
+            .position(|kind| kind == OpKind::Memory)?;
+        let Mem(outer, size) = pair.consumer.operands[position] else {
+            return None;
+        };
         let reg = whole(temporary)?;
         // A pop forms its address after it moves the stack pointer.
         let is_plain = pair.second.fixup.is_none() && pair.consumer.mnemonic != Mnemonic::Pop;
@@ -174,10 +236,12 @@ impl X86 {
         self.assemble(&form, None)
     }
 
-    /// A constant or a load that only serves as an operand. The access keeps its address and its width.
+    /// A constant or a load that only serves as an operand. The access keeps its address and its
+    /// width.
     fn with_operand(&self, pair: &FusionPair) -> Option<Op> {
         use Mnemonic::*;
-        let (Gpr(temporary), source) = (pair.producer.operands[0], *pair.producer.operands.get(1)?) else {
+        let (Gpr(temporary), source) = (pair.producer.operands[0], *pair.producer.operands.get(1)?)
+        else {
             return None;
         };
         if !pair.is_temporary() {
@@ -198,16 +262,15 @@ impl X86 {
             return self.make(Cmp, &[source, Imm(0)]);
         }
         let position = match (form.mnemonic, &form.operands[..]) {
-            (Mov | Movzx | Movsx | Movsxd | Add | Sub | And | Or | Xor | Cmp | Test | Imul, &[_, right])
-                if right == value =>
-            {
-                1
-            }
+            (
+                Mov | Movzx | Movsx | Movsxd | Add | Sub | And | Or | Xor | Cmp | Test | Imul,
+                &[_, right],
+            ) if right == value => 1,
             (Cmp | Test, &[left, ..]) if left == value => 0,
             // A constant has no width of its own, and would be pushed as a whole word.
             (Push, &[left]) if left == value && size == self.word() => 0,
-            // Jumps and calls are left out: a compiler that goes through a register where it could use memory does so
-            // for hardening.
+            // Jumps and calls are left out: a compiler that goes through a register where it could
+            // use memory does so for hardening.
             _ => return None,
         };
         // `xor reg, reg` does not count as reading, but would with another operand.

@@ -15,7 +15,8 @@ const SYSTEM_CALL: u8 = 0x80;
 
 impl X86 {
     fn changes_nothing(&self, op: &Op) -> bool {
-        let names_one_register = op.effects.writes.len() == 1 && op.effects.reads == op.effects.writes;
+        let names_one_register =
+            op.effects.writes.len() == 1 && op.effects.reads == op.effects.writes;
         if !names_one_register && !op.effects.writes.is_empty() {
             return false;
         }
@@ -42,15 +43,21 @@ impl Hardening for X86 {
         matches!(*op.code, [INT3]) || matches!(*op.code, [INT, vector] if vector != SYSTEM_CALL)
     }
 
-    /// Speculative load hardening passes its state between functions in the top bits of the stack pointer.
+    /// Speculative load hardening passes its state between functions in the top bits of the stack
+    /// pointer.
     fn guards_speculation(&self, op: &Op) -> bool {
         op.has(Property::GuardsSpeculation, || {
-            *op.code == LFENCE || (op.effects.writes.contains(SP) && self.instruction(op).mnemonic() == Mnemonic::Or)
+            *op.code == LFENCE
+                || (op.effects.writes.contains(SP)
+                    && self.instruction(op).mnemonic() == Mnemonic::Or)
         })
     }
 
     fn barrier(&self) -> Vec<Op> {
-        vec![self.restore(Code::new(&[INT3]), None).expect("it is an instruction")]
+        vec![
+            self.restore(Code::new(&[INT3]), None)
+                .expect("it is an instruction"),
+        ]
     }
 
     fn has_retpolines(&self) -> bool {
@@ -58,7 +65,8 @@ impl Hardening for X86 {
     }
 
     fn holds_retpoline(&self, code: &[u8]) -> bool {
-        code.windows(PAUSE.len() + LFENCE.len()).any(|bytes| bytes.starts_with(&PAUSE) && bytes.ends_with(&LFENCE))
+        code.windows(PAUSE.len() + LFENCE.len())
+            .any(|bytes| bytes.starts_with(&PAUSE) && bytes.ends_with(&LFENCE))
     }
 
     fn branch_boundary(&self) -> Option<u32> {

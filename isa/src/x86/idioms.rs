@@ -5,7 +5,14 @@ use crate::{Base, Code, Field, Fixup, Idioms, Isa, Op, Reg};
 
 impl Idioms for X86 {
     fn scaled_load(&self, load: &Op) -> Option<Op> {
-        self.restore(load.code, Some(Fixup { field: Field::TableWidth, base: Base::Zero })).ok()
+        self.restore(
+            load.code,
+            Some(Fixup {
+                field: Field::TableWidth,
+                base: Base::Zero,
+            }),
+        )
+        .ok()
     }
 
     /// `lea dst, [base + entry + disp32]`
@@ -15,13 +22,32 @@ impl Idioms for X86 {
         }
         let [dst, base, entry] = [dst, base, entry].map(|reg| reg.index() as u8);
         let rex = 0x48 | (dst >> 3) << 2 | (entry >> 3) << 1 | base >> 3;
-        let code = [rex, 0x8d, 0x84 | (dst & 7) << 3, (entry & 7) << 3 | base & 7, 0, 0, 0, 0];
-        self.restore(Code::new(&code), Some(Fixup { field: Field::Word(4), base: Base::Zero })).ok()
+        let code = [
+            rex,
+            0x8d,
+            0x84 | (dst & 7) << 3,
+            (entry & 7) << 3 | base & 7,
+            0,
+            0,
+            0,
+            0,
+        ];
+        self.restore(
+            Code::new(&code),
+            Some(Fixup {
+                field: Field::Word(4),
+                base: Base::Zero,
+            }),
+        )
+        .ok()
     }
 
     /// `lock or [sp], 0`, which is gcc's memory fence.
     fn keeps_return_address(&self, op: &Op) -> bool {
-        matches!(*op.code, [0xf0, 0x48, 0x83, 0x0c, 0x24, 0] | [0xf0, 0x83, 0x0c, 0x24, 0])
+        matches!(
+            *op.code,
+            [0xf0, 0x48, 0x83, 0x0c, 0x24, 0] | [0xf0, 0x83, 0x0c, 0x24, 0]
+        )
     }
 
     fn callees_may_pop(&self) -> bool {

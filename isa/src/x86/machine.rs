@@ -6,7 +6,9 @@ use super::linked::Linked64;
 use super::{CONVENTION_32, CONVENTION_64, Field, I386, X86_64, counting};
 use crate::object_format::named;
 use crate::stubs::{DynamicRelocations, LoaderAbi};
-use crate::{Baseline, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames, ObjectFormat, PropertyRule};
+use crate::{
+    Baseline, FeatureBits, InstSet, LlvmTarget, Machine, MachineNames, ObjectFormat, PropertyRule,
+};
 
 /// What the two have in common.
 const OBJECT_FORMAT: ObjectFormat = ObjectFormat {
@@ -89,8 +91,14 @@ pub static MACHINE_64: Machine = Machine {
     },
     llvm: LlvmTarget {
         arch: "x86_64",
-        glibc_baseline: Baseline { cpu: "x86-64", features: "" },
-        android_baseline: Baseline { cpu: "x86-64", features: "+sse4.2,+popcnt,+cx16" },
+        glibc_baseline: Baseline {
+            cpu: "x86-64",
+            features: "",
+        },
+        android_baseline: Baseline {
+            cpu: "x86-64",
+            features: "+sse4.2,+popcnt,+cx16",
+        },
         required_features: "+64bit,+sse2,+x87,-soft-float",
         cortex_a53_cpus: &[],
         minsize_omits_epilogue_rules: false,
@@ -151,8 +159,14 @@ pub static MACHINE_32: Machine = Machine {
     },
     llvm: LlvmTarget {
         arch: "i686",
-        glibc_baseline: Baseline { cpu: "i686", features: "+sse2" },
-        android_baseline: Baseline { cpu: "i686", features: "+ssse3" },
+        glibc_baseline: Baseline {
+            cpu: "i686",
+            features: "+sse2",
+        },
+        android_baseline: Baseline {
+            cpu: "i686",
+            features: "+ssse3",
+        },
         required_features: "+sse2,+x87,-soft-float",
         cortex_a53_cpus: &[],
         minsize_omits_epilogue_rules: false,

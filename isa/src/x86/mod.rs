@@ -30,7 +30,10 @@ use convention::{CONVENTION_32, CONVENTION_64};
 pub(crate) use machine::{MACHINE_32, MACHINE_64};
 
 use crate::op::Property;
-use crate::{Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg, RelocKind, Steps};
+use crate::{
+    Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg,
+    RelocKind, Steps,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
@@ -45,9 +48,18 @@ impl Field {
     pub const ALL: &[Field] = &[Field::Branch, Field::Immediate, Field::GotRoutine];
 }
 
-const BRANCH: Fixup = Fixup { field: crate::Field::X86(Field::Branch), base: Base::Place };
-const GOT_ROUTINE: Fixup = Fixup { field: crate::Field::X86(Field::GotRoutine), base: Base::Place };
-const PC_RELATIVE: Fixup = Fixup { field: crate::Field::Word(4), base: Base::Place };
+const BRANCH: Fixup = Fixup {
+    field: crate::Field::X86(Field::Branch),
+    base: Base::Place,
+};
+const GOT_ROUTINE: Fixup = Fixup {
+    field: crate::Field::X86(Field::GotRoutine),
+    base: Base::Place,
+};
+const PC_RELATIVE: Fixup = Fixup {
+    field: crate::Field::Word(4),
+    base: Base::Place,
+};
 
 /// The processor in one of its modes.
 pub struct X86 {
@@ -64,7 +76,13 @@ pub static I386: X86 = X86::new(InstSet::I386, 32);
 
 impl X86 {
     const fn new(set: InstSet, bits: u32) -> X86 {
-        X86 { set, bits, jump: OnceLock::new(), call: OnceLock::new(), ret: OnceLock::new() }
+        X86 {
+            set,
+            bits,
+            jump: OnceLock::new(),
+            call: OnceLock::new(),
+            ret: OnceLock::new(),
+        }
     }
 
     fn is_64(&self) -> bool {
@@ -84,9 +102,13 @@ impl X86 {
         let instruction = self.instruction(op);
         // For processors without the long no-ops, assemblers copy a register onto itself.
         let copies_itself = || match instruction.mnemonic() {
-            Mnemonic::Lea => form::MemOperand::of(&instruction) == form::MemOperand::at(instruction.op0_register(), 0),
+            Mnemonic::Lea => {
+                form::MemOperand::of(&instruction)
+                    == form::MemOperand::at(instruction.op0_register(), 0)
+            }
             Mnemonic::Mov => {
-                instruction.op0_register().is_gpr() && instruction.op0_register() == instruction.op1_register()
+                instruction.op0_register().is_gpr()
+                    && instruction.op0_register() == instruction.op1_register()
             }
             _ => false,
         };
@@ -99,7 +121,11 @@ impl Isa for X86 {
         1
     }
 
-    fn decode(&self, bytes: &[u8], next_reloc: Option<(u64, &RelocKind)>) -> Result<Decoded, DecodeError> {
+    fn decode(
+        &self,
+        bytes: &[u8],
+        next_reloc: Option<(u64, &RelocKind)>,
+    ) -> Result<Decoded, DecodeError> {
         self.decode_op(bytes, next_reloc)
     }
 

@@ -45,7 +45,11 @@ pub(super) fn whole(register: Register) -> Option<Reg> {
 
 /// The general register whose low bytes are `register`.
 pub(super) fn low_part_of(register: Register) -> Option<Reg> {
-    if register.is_gpr() && !is_high_byte(register) { whole(register) } else { None }
+    if register.is_gpr() && !is_high_byte(register) {
+        whole(register)
+    } else {
+        None
+    }
 }
 
 pub(super) fn is_high_byte(register: Register) -> bool {
@@ -82,6 +86,14 @@ pub(super) fn flags(bits: u32) -> RegSet {
         (RflagsBits::SF, SF),
         (RflagsBits::OF, OF),
     ];
-    let named: RegSet = NAMED.iter().filter(|(bit, _)| bits & bit != 0).map(|(_, flag)| *flag).collect();
-    if bits.count_ones() as usize > named.len() { named.with(Reg::OTHER_STATE) } else { named }
+    let named: RegSet = NAMED
+        .iter()
+        .filter(|(bit, _)| bits & bit != 0)
+        .map(|(_, flag)| *flag)
+        .collect();
+    if bits.count_ones() as usize > named.len() {
+        named.with(Reg::OTHER_STATE)
+    } else {
+        named
+    }
 }

@@ -72,11 +72,18 @@ const TABLE_32: &[RelocKind] = table! {
     R_386_GOT32X Got Got 4,
 };
 
-/// Stores `value` in all of `bytes` if it fits as a signed number, or as an unsigned one where that is `allowed`.
+/// Stores `value` in all of `bytes` if it fits as a signed number, or as an unsigned one where that
+/// is `allowed`.
 #[inline]
-pub(super) fn store(bytes: &mut [u8], value: i64, unsigned_allowed: bool) -> Result<(), FieldError> {
+pub(super) fn store(
+    bytes: &mut [u8],
+    value: i64,
+    unsigned_allowed: bool,
+) -> Result<(), FieldError> {
     let bits = bytes.len() as u32 * 8;
-    let fits = bits == 64 || matches!(value >> (bits - 1), 0 | -1) || (unsigned_allowed && value >> bits == 0);
+    let fits = bits == 64
+        || matches!(value >> (bits - 1), 0 | -1)
+        || (unsigned_allowed && value >> bits == 0);
     if !fits {
         return Err(FieldError::OutOfRange);
     }
@@ -89,10 +96,12 @@ impl Relocations for X86 {
         if self.is_64() { TABLE_64 } else { TABLE_32 }
     }
 
-    /// i386 has the same relocation for a slot's distance from the GOT and, with no base register, for its address.
+    /// i386 has the same relocation for a slot's distance from the GOT and, with no base register,
+    /// for its address.
     fn wants_absolute(&self, kind: &RelocKind, before: &[u8]) -> bool {
         let has_no_base = matches!(before, [.., mod_rm] if mod_rm & 0xc7 == 0x05);
-        let is_displacement = kind.number == elf::R_386_GOT32X.0 || matches!(before, [.., 0x8b | 0xff, _]);
+        let is_displacement =
+            kind.number == elf::R_386_GOT32X.0 || matches!(before, [.., 0x8b | 0xff, _]);
         !self.is_64() && kind.via == Via::Got && has_no_base && is_displacement
     }
 
@@ -107,14 +116,25 @@ impl Relocations for X86 {
         match self.field_size(field) {
             0 => Ok(()),
             // A field of one byte may be a branch's, which a value over 127 would send backwards.
-            size => store(bytes.get_mut(..size).ok_or(FieldError::OutOfRange)?, value, size > 1),
+            size => store(
+                bytes.get_mut(..size).ok_or(FieldError::OutOfRange)?,
+                value,
+                size > 1,
+            ),
         }
     }
 
     fn raw_field(&self, instruction: &[u8]) -> Option<(u8, Fixup, i8)> {
         let parsed = self.parse(instruction).ok()?;
         let field = parsed.relative_field()?;
-        let fixup = Fixup { field: Field::Word(field.len() as u8), base: Base::Place };
-        Some((field.start as u8, fixup, field.start as i8 - parsed.instruction.len() as i8))
+        let fixup = Fixup {
+            field: Field::Word(field.len() as u8),
+            base: Base::Place,
+        };
+        Some((
+            field.start as u8,
+            fixup,
+            field.start as i8 - parsed.instruction.len() as i8,
+        ))
     }
 }

@@ -25,7 +25,14 @@ impl AArch64 {
     fn decode(&self, word: u32) -> Option<Op> {
         // A write to the thread pointer would break the runner.
         let is_unsafe = names_other_system_register(word) && word & 1 << 21 == 0;
-        Some(self.set().isa().decode(&word.to_le_bytes(), None).ok().filter(|_| !is_unsafe)?.op)
+        Some(
+            self.set()
+                .isa()
+                .decode(&word.to_le_bytes(), None)
+                .ok()
+                .filter(|_| !is_unsafe)?
+                .op,
+        )
     }
 }
 
@@ -39,7 +46,11 @@ impl Machine for AArch64 {
     }
 
     fn emulator(&self) -> &[&str] {
-        &["qemu-aarch64", "-cpu", "max,sve-default-vector-length=16,sme=off"]
+        &[
+            "qemu-aarch64",
+            "-cpu",
+            "max,sve-default-vector-length=16,sme=off",
+        ]
     }
 
     /// Random words, and random bits in the corners of the space that those would miss.
@@ -58,7 +69,11 @@ impl Machine for AArch64 {
             (0x0c00_0000, 0x41e0_ffff),
             (0x0e20_0800, 0x70d1_f3ff),
         ];
-        let (fixed, free) = if rng.u8(..4) == 0 { pick(rng, &corners) } else { (0, u32::MAX) };
+        let (fixed, free) = if rng.u8(..4) == 0 {
+            pick(rng, &corners)
+        } else {
+            (0, u32::MAX)
+        };
         self.decode(fixed | rng.u32(..) & free)
     }
 
@@ -69,14 +84,39 @@ impl Machine for AArch64 {
         let small = pick(rng, &[0, 0, 1, 1, 2, 3, 4, 8, 16, 32, 63, 4095]);
         let opcode = rng.u32(..4) << 29;
         self.decode(match rng.u8(..16) {
-            0..3 => 0x1100_0000 | wide | opcode | u32::from(rng.u8(..8) == 0) << 22 | small << 10 | n | d,
+            0..3 => {
+                0x1100_0000
+                    | wide
+                    | opcode
+                    | u32::from(rng.u8(..8) == 0) << 22
+                    | small << 10
+                    | n
+                    | d
+            }
             3 => 0x7100_001f | wide | rng.u32(..2) << 10 | n,
-            4 => 0x1200_0000 | wide | wide >> 9 | opcode | rng.u32(..64) << 16 | pick(rng, &[0, 0, 7]) << 10 | n | d,
-            5 | 6 => 0x1280_0000 | wide | opcode | pick(rng, &[0, 0, 0, 1, 2]) << 21 | small << 5 | d,
+            4 => {
+                0x1200_0000
+                    | wide
+                    | wide >> 9
+                    | opcode
+                    | rng.u32(..64) << 16
+                    | pick(rng, &[0, 0, 7]) << 10
+                    | n
+                    | d
+            }
+            5 | 6 => {
+                0x1280_0000 | wide | opcode | pick(rng, &[0, 0, 0, 1, 2]) << 21 | small << 5 | d
+            }
             7 | 8 => pick(rng, &[0x0a00_0000, 0x0b00_0000]) | wide | opcode | m << 16 | n | d,
             9..12 => {
-                let kind = pick(rng, &[0, 0, 0, 1, 1, 1, 2]) << 22 | u32::from(rng.u8(..4) == 0) << 26;
-                0x3900_0000 | pick(rng, &[0, 1, 2, 2, 3, 3, 3]) << 30 | kind | (small % 5) << 10 | n | d
+                let kind =
+                    pick(rng, &[0, 0, 0, 1, 1, 1, 2]) << 22 | u32::from(rng.u8(..4) == 0) << 26;
+                0x3900_0000
+                    | pick(rng, &[0, 1, 2, 2, 3, 3, 3]) << 30
+                    | kind
+                    | (small % 5) << 10
+                    | n
+                    | d
             }
             12 => 0x2900_0000 | wide | rng.u32(..2) << 22 | (small % 5) << 15 | m << 10 | n | d,
             13 => {
@@ -89,7 +129,15 @@ impl Machine for AArch64 {
                     | d
             }
             14 => 0x5400_0000 | rng.u32(..14),
-            _ => pick(rng, &[0x3400_0000 | wide | d, 0x3500_0000 | wide | d, 0x9400_0000, 0xd63f_0000 | n]),
+            _ => pick(
+                rng,
+                &[
+                    0x3400_0000 | wide | d,
+                    0x3500_0000 | wide | d,
+                    0x9400_0000,
+                    0xd63f_0000 | n,
+                ],
+            ),
         })
     }
 
@@ -106,7 +154,11 @@ impl Machine for AArch64 {
 
     fn undefined(&self, op: &Op) -> RegSet {
         let picks_tag = word(op) & 0xffe0_fc00 == 0x9ac0_1000;
-        if picks_tag || names_other_system_register(word(op)) { RegSet::ALL } else { RegSet::EMPTY }
+        if picks_tag || names_other_system_register(word(op)) {
+            RegSet::ALL
+        } else {
+            RegSet::EMPTY
+        }
     }
 
     fn hides_address(&self, op: &Op) -> bool {

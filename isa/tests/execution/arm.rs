@@ -56,13 +56,22 @@ impl Arm {
 
     /// One word from `draw`, or an IT block of several.
     fn decode(&self, rng: &mut Rng, draw: impl Fn(&mut Rng) -> u32) -> Option<Op> {
-        let count = if self.0 == InstSet::Thumb && rng.u8(..8) == 0 { rng.u32(1..=4) } else { 0 };
-        let block = (count > 0).then(|| 0xbf00 | rng.u32(..14) << 4 | (rng.u32(..8) << 1 | 1) << (4 - count) & 15);
-        let words = block.into_iter().chain((0..count.max(1)).map(|_| draw(rng)));
+        let count = if self.0 == InstSet::Thumb && rng.u8(..8) == 0 {
+            rng.u32(1..=4)
+        } else {
+            0
+        };
+        let block = (count > 0)
+            .then(|| 0xbf00 | rng.u32(..14) << 4 | (rng.u32(..8) << 1 | 1) << (4 - count) & 15);
+        let words = block
+            .into_iter()
+            .chain((0..count.max(1)).map(|_| draw(rng)));
         let bytes: Vec<u8> = words.flat_map(|word| self.bytes(word)).collect();
         let op = self.0.isa().decode(&bytes, None).ok()?.op;
         // The runner could not go on with other vector lengths or traps in FPSCR.
-        (!op.effects.writes.contains(Reg::OTHER_STATE) || !self.0.isa().listing(&op).contains("vmsr")).then_some(op)
+        (!op.effects.writes.contains(Reg::OTHER_STATE)
+            || !self.0.isa().listing(&op).contains("vmsr"))
+        .then_some(op)
     }
 }
 
@@ -76,9 +85,18 @@ impl Machine for Arm {
     }
 
     fn compiler(&self) -> Vec<&str> {
-        let state = if self.0 == InstSet::Thumb { "-DTHUMB=1" } else { "-DTHUMB=0" };
+        let state = if self.0 == InstSet::Thumb {
+            "-DTHUMB=1"
+        } else {
+            "-DTHUMB=0"
+        };
         // At its usual address, small numbers would be jumps into the runner.
-        vec!["arm-linux-gnueabihf-gcc", "-DMACHINE=\"arm.h\"", state, "-Wl,-Ttext-segment=0x31230000"]
+        vec![
+            "arm-linux-gnueabihf-gcc",
+            "-DMACHINE=\"arm.h\"",
+            state,
+            "-Wl,-Ttext-segment=0x31230000",
+        ]
     }
 
     fn emulator(&self) -> &[&str] {
@@ -109,8 +127,12 @@ impl Machine for Arm {
             let mut register = || pick(rng, &[0, 0, 0, 1, 1, 2, 8, 13, 13, 14]);
             let (d, n, m) = (register(), register() << 16, register());
             let small = pick(rng, &[0, 0, 1, 3, 4, 4, 8, 12, 0xff, 0x1ff, 0x47f]);
-            let operation = pick(rng, &[0, 0, 1, 2, 3, 4, 8, 8, 8, 10, 13, 13, 13, 14]) << 21 | rng.u32(..2) << 20;
-            let (list, load) = (rng.u32(..16) << 4 | pick(rng, &[0, 0x100, 0x4000, 0x8000]), rng.u32(..2) << 20);
+            let operation = pick(rng, &[0, 0, 1, 2, 3, 4, 8, 8, 8, 10, 13, 13, 13, 14]) << 21
+                | rng.u32(..2) << 20;
+            let (list, load) = (
+                rng.u32(..16) << 4 | pick(rng, &[0, 0x100, 0x4000, 0x8000]),
+                rng.u32(..2) << 20,
+            );
             let stack = (if load == 0 { 0xe92d_0000 } else { 0xe8bd_0000 }) | list;
             if self.0 == InstSet::Arm {
                 let operation = pick(rng, &[operation, 4 << 21, 2 << 21]);
@@ -129,30 +151,72 @@ impl Machine for Arm {
                     ],
                 );
             }
-            let (d, n) = pick(rng, &[(d << 8, n), (d << 8, n), (d << 8, 0xf_0000), (0xf00, n)]);
+            let (d, n) = pick(
+                rng,
+                &[(d << 8, n), (d << 8, n), (d << 8, 0xf_0000), (0xf00, n)],
+            );
             match rng.u8(..12) {
                 0..3 => 0xf000_0000 | operation | n | d | (small >> 8) << 12 | small & 0xff,
                 3 | 4 => 0xea00_0000 | operation | n | d | pick(rng, &[0, 0, 0x40, 0x50]) | m,
-                5 | 6 => 0xf880_0000 | pick(rng, &[0, 1, 2, 2, 2]) << 21 | load | n | d << 4 | small,
+                5 | 6 => {
+                    0xf880_0000 | pick(rng, &[0, 1, 2, 2, 2]) << 21 | load | n | d << 4 | small
+                }
                 7 => pick(rng, &[0xf240_0000, 0xf2c0_0000]) | d | small & 0xff,
                 8 => stack,
-                9 => among(rng, &[(0x2800, 0x101), (0xb000, 0x83), (0x4770, 0), (0x4780, 0x78), (0xf000_f800, 0)]),
+                9 => among(
+                    rng,
+                    &[
+                        (0x2800, 0x101),
+                        (0xb000, 0x83),
+                        (0x4770, 0),
+                        (0x4780, 0x78),
+                        (0xf000_f800, 0),
+                    ],
+                ),
                 10 => among(rng, &[(0xd000, 0x100), (0xd000, 0xf00), (0xb100, 0x801)]),
-                _ => among(rng, &[(0x0000, 0x3fc9), (0x4000, 0x3c9), (0xfb00_f000, 0x0001_0101)]),
+                _ => among(
+                    rng,
+                    &[
+                        (0x0000, 0x3fc9),
+                        (0x4000, 0x3c9),
+                        (0xfb00_f000, 0x0001_0101),
+                    ],
+                ),
             }
         })
     }
 
     fn class(&self, op: &Op) -> u64 {
-        let top = if self.0 == InstSet::Thumb { [op.code[1], op.code[0]] } else { [op.code[3], op.code[2]] };
+        let top = if self.0 == InstSet::Thumb {
+            [op.code[1], op.code[0]]
+        } else {
+            [op.code[3], op.code[2]]
+        };
         let mut hasher = DefaultHasher::new();
-        let counts = [op.effects.reads, op.effects.writes].map(|regs| (regs & RegSet::GENERAL).len().min(4));
-        let detail = if op.code.len() == 4 { op.code[if self.0 == InstSet::Thumb { 3 } else { 1 }] & 15 } else { 0 };
+        let counts =
+            [op.effects.reads, op.effects.writes].map(|regs| (regs & RegSet::GENERAL).len().min(4));
+        let detail = if op.code.len() == 4 {
+            op.code[if self.0 == InstSet::Thumb { 3 } else { 1 }] & 15
+        } else {
+            0
+        };
         let is_vector = op.effects.touched().intersects(RegSet::VECTORS);
         let conditional = (self.0 == InstSet::Arm && top[0] < 0xe0) || op.code[1] == 0xbf;
         match conditional && op.flow == Flow::Next {
-            true => (op.code.len(), counts, op.effects.memory, op.effects.writes & RegSet::FLAGS).hash(&mut hasher),
-            false => (top[0], top[1] & 0xb0, counts, if is_vector { detail } else { top[1] & 0x40 }).hash(&mut hasher),
+            true => (
+                op.code.len(),
+                counts,
+                op.effects.memory,
+                op.effects.writes & RegSet::FLAGS,
+            )
+                .hash(&mut hasher),
+            false => (
+                top[0],
+                top[1] & 0xb0,
+                counts,
+                if is_vector { detail } else { top[1] & 0x40 },
+            )
+                .hash(&mut hasher),
         }
         hasher.finish()
     }
@@ -163,7 +227,11 @@ impl Machine for Arm {
 
     fn hides_address(&self, op: &Op) -> bool {
         let text = (op.effects.memory != sotrim_isa::Memory::None).then(|| op.isa().listing(op));
-        text.is_some_and(|text| [", -", "lsr", "asr", "ror", "rrx"].iter().any(|sign| text.contains(sign)))
+        text.is_some_and(|text| {
+            [", -", "lsr", "asr", "ror", "rrx"]
+                .iter()
+                .any(|sign| text.contains(sign))
+        })
     }
 
     fn other_state(&self, rng: &mut Rng) -> [u8; OTHER_SIZE] {
@@ -185,13 +253,19 @@ pub fn check_addresses(machine: &Arm) {
         let size = 16 + usize::from(isa.alignment()) * rng.usize(..2);
         let min_len = usize::from(isa.alignment()) * rng.usize(..4);
         let op = isa.address(dst).unwrap();
-        let mut code = isa.encode(&op, CODE_END - size as u64, target, min_len).unwrap().to_vec();
+        let mut code = isa
+            .encode(&op, CODE_END - size as u64, target, min_len)
+            .unwrap()
+            .to_vec();
         let len = code.len();
         code.resize(size, 0);
         isa.pad(&mut code[len..]);
         let mut state = State::random(machine, rng);
         let outcome = runner.run_code(&code, &state);
         state.set(dst, target as u64);
-        assert!(len >= min_len && outcome.exit == Some(CODE_END) && outcome.state == state, "{code:02x?}");
+        assert!(
+            len >= min_len && outcome.exit == Some(CODE_END) && outcome.state == state,
+            "{code:02x?}"
+        );
     }
 }

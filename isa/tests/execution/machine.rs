@@ -28,7 +28,8 @@ pub trait Machine {
     /// One try at an instruction from anywhere in the decoder's space.
     fn any(&self, rng: &mut Rng) -> Option<Op>;
 
-    /// One try at an instruction that rewrites are likely to apply to: few registers, and constants at the edges.
+    /// One try at an instruction that rewrites are likely to apply to: few registers, and constants
+    /// at the edges.
     fn common(&self, rng: &mut Rng) -> Option<Op>;
 
     /// Names the instruction's encoding class. Each class gets the same number of samples.
@@ -55,10 +56,19 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// Up to `each` instructions of every class that `tries` draws meet. Pinned ones, such as system calls, never run.
-pub fn by_class(machine: &dyn Machine, tries: usize, each: usize, mut draw: impl FnMut() -> Option<Op>) -> Vec<Op> {
+/// Up to `each` instructions of every class that `tries` draws meet. Pinned ones, such as system
+/// calls, never run.
+pub fn by_class(
+    machine: &dyn Machine,
+    tries: usize,
+    each: usize,
+    mut draw: impl FnMut() -> Option<Op>,
+) -> Vec<Op> {
     let mut classes: BTreeMap<u64, Vec<Op>> = BTreeMap::new();
-    for op in (0..tries).filter_map(|_| draw()).filter(|op| op.effects.mobility != Mobility::Pinned) {
+    for op in (0..tries)
+        .filter_map(|_| draw())
+        .filter(|op| op.effects.mobility != Mobility::Pinned)
+    {
         let class = classes.entry(machine.class(&op)).or_default();
         if class.len() < each && !class.contains(&op) {
             class.push(op);
@@ -68,10 +78,18 @@ pub fn by_class(machine: &dyn Machine, tries: usize, each: usize, mut draw: impl
 }
 
 pub fn listing(ops: &[Op]) -> String {
-    ops.iter().map(|op| format!("{} ({:?})", op.isa().listing(op), op.code)).collect::<Vec<_>>().join("; ")
+    ops.iter()
+        .map(|op| format!("{} ({:?})", op.isa().listing(op), op.code))
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 /// Fails with the first few of `failures`, if there are any.
 pub fn assert_none(failures: &[String]) {
-    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(40)].join("\n"));
+    assert!(
+        failures.is_empty(),
+        "{} failures:\n{}",
+        failures.len(),
+        failures[..failures.len().min(40)].join("\n")
+    );
 }

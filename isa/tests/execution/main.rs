@@ -1,4 +1,5 @@
-//! Runs sampled instructions on a real or emulated processor, and holds the crate's claims against what they do.
+//! Runs sampled instructions on a real or emulated processor, and holds the crate's claims against
+//! what they do.
 
 mod aarch64;
 mod arm;

@@ -52,7 +52,8 @@ pub fn number(rng: &mut Rng) -> u64 {
     match rng.u8(..8) {
         0 => 0,
         1 => rng.i64(-4..40) as u64,
-        2 => (1u64 << (8 * rng.u32(1..=8) - rng.u32(1..=2) % 2).min(63)).wrapping_add(rng.i64(-1..=1) as u64),
+        2 => (1u64 << (8 * rng.u32(1..=8) - rng.u32(1..=2) % 2).min(63))
+            .wrapping_add(rng.i64(-1..=1) as u64),
         3 | 4 => MEMORY + 64 * rng.u64(2..6),
         5 => rng.u32(..).into(),
         _ => rng.u64(..),
@@ -87,7 +88,10 @@ impl State {
 
     /// A general register, or the low bytes of a vector.
     pub fn get(&self, reg: Reg) -> u64 {
-        self.bytes(reg).iter().take(8).rfold(0, |value, &byte| value << 8 | u64::from(byte))
+        self.bytes(reg)
+            .iter()
+            .take(8)
+            .rfold(0, |value, &byte| value << 8 | u64::from(byte))
     }
 
     pub fn set(&mut self, reg: Reg, value: u64) {
@@ -110,7 +114,9 @@ impl State {
                 Reg::OTHER_STATE => self.other = from.other,
                 Reg::HIGH_VECTORS => self.vectors[16..].copy_from_slice(&from.vectors[16..]),
                 _ if reg.is_general() => self.general[reg.index()] = from.general[reg.index()],
-                _ if RegSet::FLAGS.contains(reg) => self.flags ^= (self.flags ^ from.flags) & flag_bit(reg),
+                _ if RegSet::FLAGS.contains(reg) => {
+                    self.flags ^= (self.flags ^ from.flags) & flag_bit(reg)
+                }
                 _ => self.vectors[vector_number(reg)] = from.vectors[vector_number(reg)],
             }
         }
@@ -130,13 +136,16 @@ impl State {
     /// Moves registers so that the accesses of `op` are likely to fall in the state's memory.
     pub fn aim(&mut self, op: &Op, convention: &Convention, rng: &mut Rng) {
         for &step in op.steps() {
-            let (Step::Load { address, .. } | Step::Store { address, .. }) = step else { continue };
+            let (Step::Load { address, .. } | Step::Store { address, .. }) = step else {
+                continue;
+            };
             let Some(base) = address.base else { continue };
             if let Some(index) = address.index {
                 self.set(index.reg, rng.u64(..3) * 64);
             }
             self.set(base, 0);
-            let rest = evaluate(&address, |reg| Some(self.get(reg))).expect("every register is known");
+            let rest =
+                evaluate(&address, |reg| Some(self.get(reg))).expect("every register is known");
             let mut value = (MEMORY + 64 * rng.u64(2..6)).wrapping_sub(rest);
             if let Some(index) = address.index.filter(|index| index.reg == base) {
                 value /= 1 + (1 << index.shift);
@@ -177,15 +186,25 @@ pub fn evaluate(address: &Address, value: impl Fn(Reg) -> Option<u64>) -> Option
 pub fn assemble(ops: &[Op], target: u64) -> Option<Vec<u8>> {
     let mut code = Vec::new();
     for op in ops.iter().rev() {
-        let value = if op.flow.is_direct() { target | u64::from(op.set.address_tag()) } else { SYMBOL };
+        let value = if op.flow.is_direct() {
+            target | u64::from(op.set.address_tag())
+        } else {
+            SYMBOL
+        };
         let end = CODE_END - code.len() as u64;
         let mut len = 0;
         let encoded = loop {
-            let encoded = op.isa().encode(op, end - len as u64, value as i64, len).ok()?;
+            let encoded = op
+                .isa()
+                .encode(op, end - len as u64, value as i64, len)
+                .ok()?;
             if encoded.len() == len {
                 break encoded;
             }
-            assert!(encoded.len() > len, "{op:?} came out shorter than was asked");
+            assert!(
+                encoded.len() > len,
+                "{op:?} came out shorter than was asked"
+            );
             len = encoded.len();
         };
         code.splice(..0, encoded.iter().copied());
@@ -206,18 +225,39 @@ impl<'a> Runner<'a> {
         let directory = tempfile::tempdir().unwrap();
         let program = directory.path().join("runner");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/execution/runner/main.c");
-        let [compiler, flags @ ..] = &machine.compiler()[..] else { panic!("no compiler is named") };
+        let [compiler, flags @ ..] = &machine.compiler()[..] else {
+            panic!("no compiler is named")
+        };
         let mut compile = Command::new(compiler);
-        compile.args(flags).args(["-O1", "-static", "-fno-stack-protector", source, "-o"]).arg(&program);
-        assert!(compile.status().unwrap_or_else(|error| panic!("cannot run {compiler}: {error}")).success());
-        let mut command = Command::new(machine.emulator().first().map_or(program.as_os_str(), |name| name.as_ref()));
+        compile
+            .args(flags)
+            .args(["-O1", "-static", "-fno-stack-protector", source, "-o"])
+            .arg(&program);
+        assert!(
+            compile
+                .status()
+                .unwrap_or_else(|error| panic!("cannot run {compiler}: {error}"))
+                .success()
+        );
+        let mut command = Command::new(
+            machine
+                .emulator()
+                .first()
+                .map_or(program.as_os_str(), |name| name.as_ref()),
+        );
         if let [_, flags @ ..] = machine.emulator() {
             command.args(flags).arg(&program);
         }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let convention = machine.arch().convention();
-        Runner { machine, convention, rng: Rng::with_seed(1), child, _directory: directory }
+        Runner {
+            machine,
+            convention,
+            rng: Rng::with_seed(1),
+            child,
+            _directory: directory,
+        }
     }
 
     /// A random state in which `ops` are likely to run without a fault.
@@ -244,7 +284,8 @@ impl<'a> Runner<'a> {
         message.extend_from_slice(code);
         message.resize(message.len() + CODE_SIZE - code.len(), 0);
         let sent = self.child.stdin.as_mut().unwrap().write_all(&message);
-        let received = sent.and_then(|()| self.child.stdout.as_mut().unwrap().read_exact(&mut message));
+        let received =
+            sent.and_then(|()| self.child.stdout.as_mut().unwrap().read_exact(&mut message));
         received.unwrap_or_else(|error| panic!("the runner died on {code:02x?}: {error}"));
 
         let (words, rest) = message.split_at(35 * 8);
@@ -258,7 +299,11 @@ impl<'a> Runner<'a> {
             other: other.try_into().unwrap(),
             memory: rest[..MEMORY_SIZE].try_into().unwrap(),
         };
-        Outcome { state, exit: Some(word(33)).filter(|pc| !(start..CODE_END).contains(pc)), strayed: word(34) != 0 }
+        Outcome {
+            state,
+            exit: Some(word(33)).filter(|pc| !(start..CODE_END).contains(pc)),
+            strayed: word(34) != 0,
+        }
     }
 }
 

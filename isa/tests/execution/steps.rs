@@ -7,7 +7,8 @@ use sotrim_isa::{Condition, Flow, Memory, Op, Reg, Step};
 use crate::effects::require;
 use crate::machine::listing;
 use crate::runner::{
-    BRANCH_TARGET, MEMORY_SIZE, Outcome, Runner, SYMBOL, State, evaluate, low_bits, sign_extend, window,
+    BRANCH_TARGET, MEMORY_SIZE, Outcome, Runner, SYMBOL, State, evaluate, low_bits, sign_extend,
+    window,
 };
 
 /// What an instruction's steps say that it will do.
@@ -24,10 +25,17 @@ impl Prediction {
     /// `None` if the instruction would touch memory that is not the state's.
     pub fn new(runner: &Runner, op: &Op, before: &State) -> Option<Prediction> {
         let width = runner.convention.pointer_bits();
-        let mut this =
-            Prediction { values: BTreeMap::new(), memory: before.memory.map(Some), loaded: [false; MEMORY_SIZE] };
+        let mut this = Prediction {
+            values: BTreeMap::new(),
+            memory: before.memory.map(Some),
+            loaded: [false; MEMORY_SIZE],
+        };
         for &step in op.steps() {
-            let value = |reg: Reg| this.values.get(&reg).map_or_else(|| before.get(reg), |known| known.0);
+            let value = |reg: Reg| {
+                this.values
+                    .get(&reg)
+                    .map_or_else(|| before.get(reg), |known| known.0)
+            };
             let at = |address| low_bits(evaluate(&address, |reg| Some(value(reg))).unwrap(), width);
             let bytes = |address, size: u8| {
                 window(at(address), size.into()).map(|bytes| match size {
@@ -41,17 +49,38 @@ impl Prediction {
                 Step::Compute { dst, address, bits } => (dst, low_bits(at(address), bits), bits),
                 Step::Mask { dst, src, mask } => (dst, value(src) & mask, 64),
                 Step::Page { dst } => (dst, SYMBOL & !0xfff, 64),
-                Step::Load { dst, address, size, signed } => {
+                Step::Load {
+                    dst,
+                    address,
+                    size,
+                    signed,
+                } => {
                     let bytes = bytes(address, size)?;
                     this.loaded[bytes.clone()].fill(true);
                     let Some(dst) = dst else { continue };
                     let bits = size.min(8) * 8;
-                    let low = before.memory[bytes].iter().take(8).rfold(0, |value, &byte| value << 8 | u64::from(byte));
-                    (dst, if signed { low_bits(sign_extend(low, bits), width) } else { low }, bits)
+                    let low = before.memory[bytes]
+                        .iter()
+                        .take(8)
+                        .rfold(0, |value, &byte| value << 8 | u64::from(byte));
+                    (
+                        dst,
+                        if signed {
+                            low_bits(sign_extend(low, bits), width)
+                        } else {
+                            low
+                        },
+                        bits,
+                    )
                 }
                 Step::Store { src, address, size } => {
-                    let low =
-                        |reg: Reg| if reg.is_general() { value(reg).to_le_bytes().to_vec() } else { before.bytes(reg) };
+                    let low = |reg: Reg| {
+                        if reg.is_general() {
+                            value(reg).to_le_bytes().to_vec()
+                        } else {
+                            before.bytes(reg)
+                        }
+                    };
                     let stored = src.filter(|&reg| reg != Reg::HIGH_VECTORS).map(low);
                     for (index, byte) in bytes(address, size)?.enumerate() {
                         this.memory[byte] = stored.as_ref().map(|stored| stored[index]);
@@ -61,7 +90,8 @@ impl Prediction {
                 Step::Compare { .. } => continue,
             };
             if dst != Reg::HIGH_VECTORS {
-                this.values.insert(dst, (result, if dst.is_general() { 64 } else { bits }));
+                this.values
+                    .insert(dst, (result, if dst.is_general() { 64 } else { bits }));
             }
         }
         this.add_unlisted_accesses(runner, op, before)?;
@@ -76,10 +106,14 @@ impl Prediction {
         let stack = runner.convention.stack_pointer;
         let pushed = runner.convention.call_push();
         if op.flow.is_call() && pushed > 0 {
-            self.memory[window(before.get(stack).wrapping_sub(pushed.into()), pushed.into())?].fill(None);
+            self.memory[window(before.get(stack).wrapping_sub(pushed.into()), pushed.into())?]
+                .fill(None);
         } else if op.flow == Flow::Return && pushed > 0 {
             self.loaded[window(before.get(stack), pushed.into())?].fill(true);
-            self.values.entry(stack).or_insert((before.get(stack), 64)).0 += u64::from(pushed);
+            self.values
+                .entry(stack)
+                .or_insert((before.get(stack), 64))
+                .0 += u64::from(pushed);
         }
         if op.effects.memory == Memory::None {
             self.loaded.fill(false);
@@ -90,15 +124,27 @@ impl Prediction {
     pub fn check(&self, op: &Op, before: &State, after: &Outcome) -> Result<(), String> {
         for (&reg, &(value, bits)) in &self.values {
             let found = low_bits(after.state.get(reg), bits);
-            require(found == value, || format!("{reg:?} is {found:#x}, but {:?} give {value:#x}", op.steps()))?;
+            require(found == value, || {
+                format!(
+                    "{reg:?} is {found:#x}, but {:?} give {value:#x}",
+                    op.steps()
+                )
+            })?;
         }
-        let agrees =
-            self.memory.iter().zip(after.state.memory).all(|(said, found)| said.is_none_or(|said| said == found));
-        require(agrees, || format!("memory is not as {:?} leave it", op.steps()))?;
+        let agrees = self
+            .memory
+            .iter()
+            .zip(after.state.memory)
+            .all(|(said, found)| said.is_none_or(|said| said == found));
+        require(agrees, || {
+            format!("memory is not as {:?} leave it", op.steps())
+        })?;
         match op.condition() {
             Some(Condition::Bits { reg, mask, zero }) => {
                 let taken = after.exit == Some(BRANCH_TARGET);
-                require(taken == ((before.get(reg) & mask == 0) == zero), || "its condition is wrong".into())
+                require(taken == ((before.get(reg) & mask == 0) == zero), || {
+                    "its condition is wrong".into()
+                })
             }
             _ => Ok(()),
         }
@@ -115,7 +161,9 @@ pub fn check_conditions(runner: &mut Runner, ops: &[Op]) -> Vec<String> {
     let mut failures = Vec::new();
     let mut compared = 0;
     for op in ops.iter().filter(|op| op.effects.memory == Memory::None) {
-        let Some(&Step::Compare { reg, with, bits }) = op.steps().first() else { continue };
+        let Some(&Step::Compare { reg, with, bits }) = op.steps().first() else {
+            continue;
+        };
         for _ in 0..8 {
             let (branch, relation) = branches[runner.rng.usize(..branches.len())];
             let mut state = runner.state_for(&[]);
@@ -123,10 +171,19 @@ pub fn check_conditions(runner: &mut Runner, ops: &[Op]) -> Vec<String> {
                 let near = with.wrapping_add(runner.rng.i64(-1..=1) as u64);
                 state.set(reg, low_bits(near, runner.convention.pointer_bits()));
             }
-            let Some(exit) = runner.run(&[*op, branch], &state).and_then(|outcome| outcome.exit) else { continue };
+            let Some(exit) = runner
+                .run(&[*op, branch], &state)
+                .and_then(|outcome| outcome.exit)
+            else {
+                continue;
+            };
             compared += 1;
             if (exit == BRANCH_TARGET) != relation.holds(state.get(reg), with, bits) {
-                failures.push(format!("{}: {relation:?} is wrong for {:#x}", listing(&[*op, branch]), state.get(reg)));
+                failures.push(format!(
+                    "{}: {relation:?} is wrong for {:#x}",
+                    listing(&[*op, branch]),
+                    state.get(reg)
+                ));
             }
         }
     }

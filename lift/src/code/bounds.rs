@@ -14,10 +14,11 @@ use super::verdicts::Verdicts;
 pub struct BlockBounds {
     pub blocks: Vec<usize>,
     pub functions: Vec<usize>,
-    /// The branches that lead to no block, and so get one of their own. The number of instructions stands for
-    /// running off the end.
+    /// The branches that lead to no block, and so get one of their own. The number of instructions
+    /// stands for running off the end.
     pub exits: Vec<usize>,
-    /// Whether the [dispatcher](sotrim_cfg::Block::is_dispatcher) of its cluster's labels comes after those.
+    /// Whether the [dispatcher](sotrim_cfg::Block::is_dispatcher) of its cluster's labels comes
+    /// after those.
     pub has_dispatcher: bool,
 }
 
@@ -39,17 +40,21 @@ pub fn continues(code: &Disassembly, callees: &Callees, point: Point) -> bool {
 /// A signal handler may step over a trap, if what follows has the same frame.
 fn may_resume(code: &Disassembly, callees: &Callees, trap: Point) -> bool {
     let unit = &code.units[trap.unit];
-    let Some(next) = (trap.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding()) else {
+    let Some(next) =
+        (trap.index + 1..unit.insts.len()).find(|&index| !unit.insts[index].is_padding())
+    else {
         return false;
     };
     let cfa = |index: usize| unit.row(index).map(|row| &row.cfa);
-    let follows_literals = unit.insts[trap.index..=next].windows(2).any(|pair| pair[0].end() != pair[1].offset);
+    let follows_literals = unit.insts[trap.index..=next]
+        .windows(2)
+        .any(|pair| pair[0].end() != pair[1].offset);
     let is_same_frame = unit.embedded.is_some() || cfa(next) == cfa(trap.index);
     is_same_frame && !follows_literals && !callees.is_landing_pad(trap.with(next))
 }
 
-/// The lifted instruction that an edge from `unit` can lead to. There is no edge to code of another instruction set: the
-/// jump there stays an instruction.
+/// The lifted instruction that an edge from `unit` can lead to. There is no edge to code of another
+/// instruction set: the jump there stays an instruction.
 pub fn lifted_point(
     code: &Disassembly,
     verdicts: &Verdicts,
@@ -59,7 +64,8 @@ pub fn lifted_point(
     match destination {
         JumpDestination::At(point)
             if verdicts.is_lifted(point.unit)
-                && (point.unit == unit || code[point].op.set == code[Point::start(unit)].op.set) =>
+                && (point.unit == unit
+                    || code[point].op.set == code[Point::start(unit)].op.set) =>
         {
             Some(point)
         }
@@ -93,7 +99,10 @@ impl BlockBounds {
                 is_open = falls_through && !inst.op.flow.ends_block();
             }
             if inst.op.flow == Flow::Branch
-                && code.destination(point).and_then(|to| lifted_point(code, verdicts, unit, to)).is_none()
+                && code
+                    .destination(point)
+                    .and_then(|to| lifted_point(code, verdicts, unit, to))
+                    .is_none()
             {
                 bounds.exits.push(point.index);
             }

@@ -1,7 +1,8 @@
 //! Keeps the jump tables of `-fsanitize=cfi` as they are.
 //!
-//! Control-flow integrity sends every pointer to a function through a row of equal jumps, and checks a pointer by its
-//! distance from the start of the row. The row may have no symbol of its own, so it is known by its shape.
+//! Control-flow integrity sends every pointer to a function through a row of equal jumps, and
+//! checks a pointer by its distance from the start of the row. The row may have no symbol of its
+//! own, so it is known by its shape.
 
 use sotrim_isa::Flow;
 
@@ -19,12 +20,17 @@ pub fn tie(code: &Disassembly, survey: &UnitSurvey, verdicts: &mut Verdicts) {
         let start = Point::start(unit);
         uses.taken.iter().map(move |&index| start.with(index))
     });
-    let entries: Vec<(Point, u32)> = taken.filter_map(|at| Some((at, entry_end(code, at)?))).collect();
+    let entries: Vec<(Point, u32)> = taken
+        .filter_map(|at| Some((at, entry_end(code, at)?)))
+        .collect();
     for pair in entries.windows(2) {
         let [(first, end), (second, _)] = [pair[0], pair[1]];
-        let is_adjacent =
-            code.units[first.unit].section == code.units[second.unit].section && end == code[second].offset;
-        if is_adjacent && (end - code[first].offset).is_power_of_two() && end - code[first].offset <= LARGEST_ENTRY {
+        let is_adjacent = code.units[first.unit].section == code.units[second.unit].section
+            && end == code[second].offset;
+        if is_adjacent
+            && (end - code[first].offset).is_power_of_two()
+            && end - code[first].offset <= LARGEST_ENTRY
+        {
             verdicts.tie(first.unit..=second.unit, OpaqueReason::JumpRow);
         }
     }
@@ -37,6 +43,8 @@ fn entry_end(code: &Disassembly, start: Point) -> Option<u32> {
     if jump.op.flow != Flow::Jump {
         return None;
     }
-    let filler = rest.iter().take_while(|inst| inst.op.set.hardening().is_barrier(&inst.op));
+    let filler = rest
+        .iter()
+        .take_while(|inst| inst.op.set.hardening().is_barrier(&inst.op));
     Some(filler.last().unwrap_or(jump).end())
 }

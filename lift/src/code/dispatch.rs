@@ -1,4 +1,5 @@
-//! Recognises the dispatch through a jump table, by tracking the values that lead up to an indirect jump.
+//! Recognises the dispatch through a jump table, by tracking the values that lead up to an indirect
+//! jump.
 //!
 //! ```text
 //! cmp    edi, 5
@@ -9,13 +10,16 @@
 //! jmp    rax
 //! ```
 //!
-//! These facts ride on the analysis of frames, so they follow copies and spills, and the instructions may be far apart.
+//! These facts ride on the analysis of frames, so they follow copies and spills, and the
+//! instructions may be far apart.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use sotrim_cfg::Placement;
 use sotrim_cfg::frame::{Facts, Frame, Value};
-use sotrim_isa::{Address, Base, Condition, Extend, Flow, Index, Memory, Reg, RegSet, Relation, Step, Via};
+use sotrim_isa::{
+    Address, Base, Condition, Extend, Flow, Index, Memory, Reg, RegSet, Relation, Step, Via,
+};
 
 use super::disassembly::Disassembly;
 use super::position::{Point, SectionOffset};
@@ -84,8 +88,15 @@ impl DispatchTrail {
     }
 
     pub fn join(&self, other: &DispatchTrail) -> DispatchTrail {
-        let bound = self.bound.zip(other.bound).map(|(one, other)| one.max(other));
-        DispatchTrail { bound, ..self.clone() }.with(other.sources.iter().copied())
+        let bound = self
+            .bound
+            .zip(other.bound)
+            .map(|(one, other)| one.max(other));
+        DispatchTrail {
+            bound,
+            ..self.clone()
+        }
+        .with(other.sources.iter().copied())
     }
 }
 
@@ -126,8 +137,19 @@ pub struct DispatchTracker<'a> {
 
 impl<'a> DispatchTracker<'a> {
     pub fn new(code: &'a Disassembly<'a>, is_needed: bool) -> DispatchTracker<'a> {
-        let (facts, numbers) = (vec![ValueFact::Pointer, ValueFact::Computed], FxHashMap::default());
-        DispatchTracker { code, facts, numbers, is_needed, at: Point::start(0), compared: None, is_doubtful: false }
+        let (facts, numbers) = (
+            vec![ValueFact::Pointer, ValueFact::Computed],
+            FxHashMap::default(),
+        );
+        DispatchTracker {
+            code,
+            facts,
+            numbers,
+            is_needed,
+            at: Point::start(0),
+            compared: None,
+            is_doubtful: false,
+        }
     }
 
     pub fn forget_flags(&mut self) {
@@ -144,7 +166,11 @@ impl<'a> DispatchTracker<'a> {
             self.compared = None;
         }
         let case = self.sum_with_memory(frame);
-        let tagged = op.set.idioms().tags_address(op).filter(|&(_, src)| self.is_pointer(frame.get(src)));
+        let tagged = op
+            .set
+            .idioms()
+            .tags_address(op)
+            .filter(|&(_, src)| self.is_pointer(frame.get(src)));
         let observed = frame.run(op, self);
         if let Some((dst, _)) = tagged {
             frame.set(dst, POINTER);
@@ -152,7 +178,10 @@ impl<'a> DispatchTracker<'a> {
         if let Some((dst, fact)) = case {
             frame.set(dst, self.value(fact));
         }
-        if self.compared.is_some_and(|(reg, ..)| op.effects.writes.contains(reg)) {
+        if self
+            .compared
+            .is_some_and(|(reg, ..)| op.effects.writes.contains(reg))
+        {
             self.compared = None;
         }
         observed
@@ -165,7 +194,9 @@ impl<'a> DispatchTracker<'a> {
 
     /// Adds what follows from a branch being taken, or not.
     pub fn refine(&mut self, frame: &mut Frame, branch: Point, taken: bool) {
-        let Some((reg, with, bits)) = self.compared else { return };
+        let Some((reg, with, bits)) = self.compared else {
+            return;
+        };
         let max = match (self.code[branch].op.condition(), taken) {
             (Some(Condition::Flags(Relation::BelowOrEqual)), true)
             | (Some(Condition::Flags(Relation::Above)), false) => with,
@@ -173,19 +204,26 @@ impl<'a> DispatchTracker<'a> {
             | (Some(Condition::Flags(Relation::AboveOrEqual)), false) => with.saturating_sub(1),
             _ => return,
         };
-        if matches!(frame.get(reg), Value::Unknown | Value::Entry(_) | Value::Fact(_)) {
+        if matches!(
+            frame.get(reg),
+            Value::Unknown | Value::Entry(_) | Value::Fact(_)
+        ) {
             frame.set(reg, self.value(ValueFact::AtMost { max, bits }));
         }
     }
 
     pub fn target(&self, frame: &Frame, at: Point) -> IndirectTarget {
         let op = &self.code[at].op;
-        if op.effects.memory == Memory::Read || (op.flow != Flow::JumpIndirect && op.steps().iter().any(is_load)) {
+        if op.effects.memory == Memory::Read
+            || (op.flow != Flow::JumpIndirect && op.steps().iter().any(is_load))
+        {
             return IndirectTarget::Pointer;
         }
         let value = frame.destination(op);
         match self.fact(value) {
-            Some(ValueFact::Dispatch(DispatchStage::Case(shape), trail)) => IndirectTarget::Case(*shape, trail.clone()),
+            Some(ValueFact::Dispatch(DispatchStage::Case(shape), trail)) => {
+                IndirectTarget::Case(*shape, trail.clone())
+            }
             Some(ValueFact::Computed) => IndirectTarget::Computed,
             _ if self.is_pointer(value) => IndirectTarget::Pointer,
             _ => IndirectTarget::Unknown,
@@ -207,7 +245,8 @@ impl<'a> DispatchTracker<'a> {
     }
 
     fn is_pointer(&self, value: Value) -> bool {
-        matches!(value, POINTER | Value::Entry(_)) || matches!(self.stage(value), Some((DispatchStage::Address(_), _)))
+        matches!(value, POINTER | Value::Entry(_))
+            || matches!(self.stage(value), Some((DispatchStage::Address(_), _)))
     }
 
     fn value(&mut self, fact: ValueFact) -> Value {
@@ -233,8 +272,11 @@ impl<'a> DispatchTracker<'a> {
             return None;
         }
         let place = inst.place()?;
-        matches!(self.code.program.data[place.section].placement, Placement::ReadOnly | Placement::Code)
-            .then_some(place)
+        matches!(
+            self.code.program.data[place.section].placement,
+            Placement::ReadOnly | Placement::Code
+        )
+        .then_some(place)
     }
 
     /// The highest value of the low `bits` of a register.
@@ -253,55 +295,106 @@ impl<'a> DispatchTracker<'a> {
         let trail = match address.base {
             None => DispatchTrail::default(),
             Some(_) if self.counts_from_got() => DispatchTrail::default(),
-            Some(base) => {
-                self.stage(frame.get(base)).filter(|(stage, _)| *stage == DispatchStage::Page(place))?.1.clone()
-            }
+            Some(base) => self
+                .stage(frame.get(base))
+                .filter(|(stage, _)| *stage == DispatchStage::Page(place))?
+                .1
+                .clone(),
         };
         Some(self.advance(DispatchStage::Address(place), trail, DispatchRole::Names))
     }
 
     fn counts_from_got(&self) -> bool {
-        self.code[self.at].op.fixup.is_some_and(|fixup| fixup.base == Base::Got)
+        self.code[self.at]
+            .op
+            .fixup
+            .is_some_and(|fixup| fixup.base == Base::Got)
     }
 
-    /// The case that a sum with `entry` gives, if the table holds distances from the GOT. Those serve only to be added
-    /// to the GOT's address, so the other term need not be traced.
+    /// The case that a sum with `entry` gives, if the table holds distances from the GOT. Those
+    /// serve only to be added to the GOT's address, so the other term need not be traced.
     fn case_from_got(&self, entry: &ValueFact) -> Option<ValueFact> {
-        let ValueFact::Dispatch(DispatchStage::Entry(entries), trail) = entry else { return None };
-        let shape = TableShape { entries: *entries, base: entries.table, shift: 0 };
-        is_from_got(self.code, entries).then(|| ValueFact::Dispatch(DispatchStage::Case(shape), trail.clone()))
+        let ValueFact::Dispatch(DispatchStage::Entry(entries), trail) = entry else {
+            return None;
+        };
+        let shape = TableShape {
+            entries: *entries,
+            base: entries.table,
+            shift: 0,
+        };
+        is_from_got(self.code, entries)
+            .then(|| ValueFact::Dispatch(DispatchStage::Case(shape), trail.clone()))
     }
 
-    /// The result of adding a word of memory to a register. Either may be the entry, and the other the GOT's address.
+    /// The result of adding a word of memory to a register. Either may be the entry, and the other
+    /// the GOT's address.
     fn sum_with_memory(&self, frame: &Frame) -> Option<(Reg, ValueFact)> {
         let op = &self.code[self.at].op;
         let dst = self.code.program.arch.got_base()?.adds_loaded(op)?;
-        let [Step::Load { address, size, .. }] = op.steps()[..] else { return None };
-        let entry = self.load(frame, &address, size, false).or_else(|| self.fact(frame.get(dst)).cloned());
-        Some((dst, entry.and_then(|entry| self.case_from_got(&entry)).unwrap_or(ValueFact::Computed)))
+        let [Step::Load { address, size, .. }] = op.steps()[..] else {
+            return None;
+        };
+        let entry = self
+            .load(frame, &address, size, false)
+            .or_else(|| self.fact(frame.get(dst)).cloned());
+        Some((
+            dst,
+            entry
+                .and_then(|entry| self.case_from_got(&entry))
+                .unwrap_or(ValueFact::Computed),
+        ))
     }
 
     fn load(&self, frame: &Frame, address: &Address, size: u8, signed: bool) -> Option<ValueFact> {
         if address.symbolic && self.counts_from_got() {
-            let entries = TableEntries { table: self.named()?, size, signed };
+            let entries = TableEntries {
+                table: self.named()?,
+                size,
+                signed,
+            };
             if !is_from_got(self.code, &entries) {
                 return None;
             }
-            return Some(self.advance(DispatchStage::Entry(entries), DispatchTrail::default(), DispatchRole::Names));
+            return Some(self.advance(
+                DispatchStage::Entry(entries),
+                DispatchTrail::default(),
+                DispatchRole::Names,
+            ));
         }
         if address.offset != 0 || address.symbolic || size > 4 {
             return None;
         }
         let index = address.index?;
-        let entries = |table| DispatchStage::Entry(TableEntries { table, size, signed });
-        match (self.stage(frame.get(address.base?)), self.stage(frame.get(index.reg))) {
+        let entries = |table| {
+            DispatchStage::Entry(TableEntries {
+                table,
+                size,
+                signed,
+            })
+        };
+        match (
+            self.stage(frame.get(address.base?)),
+            self.stage(frame.get(index.reg)),
+        ) {
             (Some((DispatchStage::Address(table), trail)), _) if 1 << index.shift == size => {
                 // An index with any of its upper 32 bits set would be far outside every table.
-                let bits = if let Extend::Zero(bits) = index.extend { bits.min(32) } else { 32 };
+                let bits = if let Extend::Zero(bits) = index.extend {
+                    bits.min(32)
+                } else {
+                    32
+                };
                 let bound = self.highest(frame, index.reg, bits);
-                Some(self.advance(entries(table), DispatchTrail { bound, ..trail.clone() }, DispatchRole::Load))
+                Some(self.advance(
+                    entries(table),
+                    DispatchTrail {
+                        bound,
+                        ..trail.clone()
+                    },
+                    DispatchRole::Load,
+                ))
             }
-            (Some((DispatchStage::Address(table), trail)), _) | (_, Some((DispatchStage::Address(table), trail)))
+            (Some((DispatchStage::Address(table), trail)), _)
+            | (_, Some((DispatchStage::Address(table), trail)))
                 if index.shift == 0 =>
             {
                 Some(self.advance(entries(table), trail.clone(), DispatchRole::Unusual))
@@ -315,7 +408,11 @@ impl<'a> DispatchTracker<'a> {
             return None;
         }
         let Index { reg, extend, shift } = address.index?;
-        let mut terms = address.base.into_iter().chain([reg]).filter_map(|term| self.fact(frame.get(term)));
+        let mut terms = address
+            .base
+            .into_iter()
+            .chain([reg])
+            .filter_map(|term| self.fact(frame.get(term)));
         if shift == 0
             && let Some(case) = terms.find_map(|term| self.case_from_got(term))
         {
@@ -323,27 +420,64 @@ impl<'a> DispatchTracker<'a> {
         }
         let extended = |entries: TableEntries| match extend {
             Extend::None => Some(entries),
-            Extend::Sign(bits) if bits == entries.size * 8 => Some(TableEntries { signed: true, ..entries }),
-            Extend::Zero(bits) if bits == entries.size * 8 => Some(TableEntries { signed: false, ..entries }),
+            Extend::Sign(bits) if bits == entries.size * 8 => Some(TableEntries {
+                signed: true,
+                ..entries
+            }),
+            Extend::Zero(bits) if bits == entries.size * 8 => Some(TableEntries {
+                signed: false,
+                ..entries
+            }),
             _ => None,
         };
-        let case = |(base, named): (SectionOffset, &DispatchTrail), entries, loaded: &DispatchTrail, role| {
+        let case = |(base, named): (SectionOffset, &DispatchTrail),
+                    entries,
+                    loaded: &DispatchTrail,
+                    role| {
             let trail = loaded.clone().with(named.sources.iter().copied());
-            Some(self.advance(DispatchStage::Case(TableShape { entries, base, shift }), trail, role))
+            Some(self.advance(
+                DispatchStage::Case(TableShape {
+                    entries,
+                    base,
+                    shift,
+                }),
+                trail,
+                role,
+            ))
         };
         let first = address.base.map(|base| (base, self.stage(frame.get(base))));
         match (first, self.stage(frame.get(reg))?) {
-            (None, (DispatchStage::Entry(entries), loaded)) if shift == 0 => {
-                Some(self.advance(DispatchStage::Entry(extended(entries)?), loaded.clone(), DispatchRole::Unusual))
-            }
-            (Some((base, Some((DispatchStage::Address(place), named)))), (DispatchStage::Entry(entries), loaded)) => {
-                case((place, named), extended(entries)?, loaded, DispatchRole::Sum { dst, base, entry: reg })
-            }
-            (Some((entry, Some((DispatchStage::Entry(entries), loaded)))), (DispatchStage::Address(place), named))
-                if (extend, shift) == (Extend::None, 0) =>
-            {
-                case((place, named), entries, loaded, DispatchRole::Sum { dst, base: reg, entry })
-            }
+            (None, (DispatchStage::Entry(entries), loaded)) if shift == 0 => Some(self.advance(
+                DispatchStage::Entry(extended(entries)?),
+                loaded.clone(),
+                DispatchRole::Unusual,
+            )),
+            (
+                Some((base, Some((DispatchStage::Address(place), named)))),
+                (DispatchStage::Entry(entries), loaded),
+            ) => case(
+                (place, named),
+                extended(entries)?,
+                loaded,
+                DispatchRole::Sum {
+                    dst,
+                    base,
+                    entry: reg,
+                },
+            ),
+            (
+                Some((entry, Some((DispatchStage::Entry(entries), loaded)))),
+                (DispatchStage::Address(place), named),
+            ) if (extend, shift) == (Extend::None, 0) => case(
+                (place, named),
+                entries,
+                loaded,
+                DispatchRole::Sum {
+                    dst,
+                    base: reg,
+                    entry,
+                },
+            ),
             _ => None,
         }
     }
@@ -356,19 +490,31 @@ impl<'a> DispatchTracker<'a> {
             Step::Copy { src, bits, .. } => at_most(self.highest(frame, src, bits)?),
             Step::Mask { src, mask, .. } => {
                 let bits = 64 - mask.leading_zeros() as u8;
-                at_most(self.highest(frame, src, bits).map_or(mask, |max| max.min(mask)))
+                at_most(
+                    self.highest(frame, src, bits)
+                        .map_or(mask, |max| max.min(mask)),
+                )
             }
-            Step::Page { .. } => {
-                Some(self.advance(DispatchStage::Page(self.named()?), DispatchTrail::default(), DispatchRole::Names))
-            }
+            Step::Page { .. } => Some(self.advance(
+                DispatchStage::Page(self.named()?),
+                DispatchTrail::default(),
+                DispatchRole::Names,
+            )),
             Step::Compute { ref address, .. } if address.symbolic => {
                 self.name(frame, address).or(Some(ValueFact::Pointer))
             }
             Step::Compute { bits, .. } if bits < word => Some(ValueFact::Computed),
-            Step::Compute { dst, ref address, .. } => self.sum(frame, dst, address).or(Some(ValueFact::Computed)),
-            Step::Load { ref address, size, signed, dst: Some(_) } => {
-                self.load(frame, address, size, signed).or((size * 8 == word).then_some(ValueFact::Pointer))
-            }
+            Step::Compute {
+                dst, ref address, ..
+            } => self.sum(frame, dst, address).or(Some(ValueFact::Computed)),
+            Step::Load {
+                ref address,
+                size,
+                signed,
+                dst: Some(_),
+            } => self
+                .load(frame, address, size, signed)
+                .or((size * 8 == word).then_some(ValueFact::Pointer)),
             Step::Compare { reg, with, bits } => {
                 self.compared = Some((reg, with, bits));
                 None
@@ -384,7 +530,11 @@ fn is_load(step: &Step) -> bool {
 
 impl Facts for DispatchTracker<'_> {
     fn evaluate(&mut self, frame: &Frame, step: &Step) -> Value {
-        let fact = if self.is_needed { self.result(frame, step) } else { None };
+        let fact = if self.is_needed {
+            self.result(frame, step)
+        } else {
+            None
+        };
         fact.map_or(Value::Unknown, |fact| self.value(fact))
     }
 
@@ -392,23 +542,33 @@ impl Facts for DispatchTracker<'_> {
         if !self.is_needed {
             return Value::Unknown;
         }
-        let is_computed = |value| value == COMPUTED || matches!(self.stage(value), Some((DispatchStage::Case(_), _)));
+        let is_computed = |value| {
+            value == COMPUTED || matches!(self.stage(value), Some((DispatchStage::Case(_), _)))
+        };
         let fact = match (self.fact(old), self.fact(new)) {
-            (Some(ValueFact::Dispatch(stage, one)), Some(ValueFact::Dispatch(other_stage, other)))
-                if stage == other_stage =>
-            {
-                ValueFact::Dispatch(*stage, one.join(other))
-            }
-            // A doubtful edge need not spoil a table's address. If a dispatch uses the address, an edge that brings
-            // something else is never taken. If none does, the address does not matter.
-            (Some(ValueFact::Dispatch(DispatchStage::Page(_) | DispatchStage::Address(_), _)), _)
-                if self.is_doubtful =>
-            {
+            (
+                Some(ValueFact::Dispatch(stage, one)),
+                Some(ValueFact::Dispatch(other_stage, other)),
+            ) if stage == other_stage => ValueFact::Dispatch(*stage, one.join(other)),
+            // A doubtful edge need not spoil a table's address. If a dispatch uses the address, an
+            // edge that brings something else is never taken. If none does, the address does not
+            // matter.
+            (
+                Some(ValueFact::Dispatch(DispatchStage::Page(_) | DispatchStage::Address(_), _)),
+                _,
+            ) if self.is_doubtful => {
                 return old;
             }
-            (Some(&ValueFact::AtMost { max, bits }), Some(&ValueFact::AtMost { max: other_max, bits: other_bits })) => {
-                ValueFact::AtMost { max: max.max(other_max), bits: bits.min(other_bits) }
-            }
+            (
+                Some(&ValueFact::AtMost { max, bits }),
+                Some(&ValueFact::AtMost {
+                    max: other_max,
+                    bits: other_bits,
+                }),
+            ) => ValueFact::AtMost {
+                max: max.max(other_max),
+                bits: bits.min(other_bits),
+            },
             _ if is_computed(old) || is_computed(new) => ValueFact::Computed,
             _ if self.is_pointer(old) && self.is_pointer(new) => ValueFact::Pointer,
             _ => return Value::Unknown,
@@ -416,7 +576,8 @@ impl Facts for DispatchTracker<'_> {
         self.value(fact)
     }
 
-    /// A bound is not remembered in a slot, since a variable in memory can change behind the analysis's back.
+    /// A bound is not remembered in a slot, since a variable in memory can change behind the
+    /// analysis's back.
     fn is_spilled(&self, fact: u32) -> bool {
         matches!(self.facts[fact as usize], ValueFact::Dispatch(..))
     }

@@ -1,6 +1,7 @@
 //! Decodes code that has literal pools and jump tables embedded in it, as 32-bit ARM's has.
 //!
-//! The machine [reads a whole function](sotrim_isa::mixed). This gives its operands their references.
+//! The machine [reads a whole function](sotrim_isa::mixed). This gives its operands their
+//! references.
 
 use std::ops::Range;
 
@@ -24,7 +25,8 @@ pub struct Embedded {
     /// Data that leaves the code because its address is taken.
     pub constants: Vec<Data>,
     pub constant_uses: Vec<ConstantUse>,
-    /// What the unit needs if it stays opaque, each with the bias that leads to the place that it means.
+    /// What the unit needs if it stays opaque, each with the bias that leads to the place that it
+    /// means.
     pub relocations: Vec<(DataFixup, i32)>,
     /// The instructions that each entry of the exception index covers, with its row.
     pub rows: Vec<(Range<usize>, u32)>,
@@ -49,7 +51,9 @@ pub struct ConstantUse {
 impl Embedded {
     /// The number of the table that an instruction jumps through.
     pub fn table_of(&self, index: usize) -> Option<usize> {
-        self.tables.binary_search_by_key(&index, |table| table.jump).ok()
+        self.tables
+            .binary_search_by_key(&index, |table| table.jump)
+            .ok()
     }
 }
 
@@ -66,7 +70,10 @@ impl MixedSection {
             LabelKind::DataStarts => Some((label.offset, None)),
             _ => None,
         });
-        MixedSection { machine, mapping_symbols: mapping_symbols.collect() }
+        MixedSection {
+            machine,
+            mapping_symbols: mapping_symbols.collect(),
+        }
     }
 }
 
@@ -75,29 +82,54 @@ pub fn decode(data: &Data, mixed: &MixedSection, unit: &mut CodeUnit) -> Result<
     let section = data.contents.bytes().unwrap_or_default();
     let first = |offset| data.fixups.partition_point(|fixup| fixup.offset < offset);
     let fixups = &data.fixups[first(unit.bytes.start)..first(unit.bytes.end)];
-    let relocations: Vec<_> = fixups.iter().map(|fixup| (fixup.offset, fixup.fixup)).collect();
+    let relocations: Vec<_> = fixups
+        .iter()
+        .map(|fixup| (fixup.offset, fixup.fixup))
+        .collect();
     let (bytes, mapping_symbols) = (unit.bytes.clone(), &mixed.mapping_symbols);
-    let function = mixed.machine.read(&FunctionBytes { section, bytes, mapping_symbols, relocations: &relocations });
+    let function = mixed.machine.read(&FunctionBytes {
+        section,
+        bytes,
+        mapping_symbols,
+        relocations: &relocations,
+    });
     let function = function.map_err(|error| match error {
         UnreadableCode::Instruction(error, offset) => OpaqueReason::Undecodable(error, offset),
         UnreadableCode::Data => OpaqueReason::Data,
     })?;
     let meant = |index: usize| unbiased(fixups[index].to, function.biases[index]);
     // Only a compiler is known to put nothing but literals and tables among its code.
-    if function.insts.is_empty() || (function.has_data && (unit.kind != UnitKind::Compiled || data.align < 2)) {
+    if function.insts.is_empty()
+        || (function.has_data && (unit.kind != UnitKind::Compiled || data.align < 2))
+    {
         return Err(OpaqueReason::Data);
     }
-    if function.alike.iter().any(|&(one, other)| meant(one) != meant(other)) {
+    if function
+        .alike
+        .iter()
+        .any(|&(one, other)| meant(one) != meant(other))
+    {
         return Err(OpaqueReason::Anchor);
     }
 
     let mut embedded = Embedded {
-        relocations: fixups.iter().copied().zip(function.biases.iter().copied()).collect(),
+        relocations: fixups
+            .iter()
+            .copied()
+            .zip(function.biases.iter().copied())
+            .collect(),
         ..Embedded::default()
     };
-    embedded.constants = function.constants.iter().map(|bytes| constant(data, section, bytes)).collect();
+    embedded.constants = function
+        .constants
+        .iter()
+        .map(|bytes| constant(data, section, bytes))
+        .collect();
     let index_at = |offset: &u32| {
-        function.insts.binary_search_by_key(offset, |item| item.offset).map_err(|_| OpaqueReason::IndirectJump)
+        function
+            .insts
+            .binary_search_by_key(offset, |item| item.offset)
+            .map_err(|_| OpaqueReason::IndirectJump)
     };
     for (index, item) in function.insts.iter().enumerate() {
         let (mut operand, mut bias) = (None, None);
@@ -105,25 +137,53 @@ pub fn decode(data: &Data, mixed: &MixedSection, unit: &mut CodeUnit) -> Result<
             ReadOperand::None => {}
             ReadOperand::Relocated(number) => (operand, bias) = (Some(meant(number)), Some(0)),
             ReadOperand::Local(offset) => {
-                let via = if item.op.flow.is_direct() { Via::Call } else { Via::Direct };
-                let to = SectionOffset { section: unit.section, offset }.reference(via);
+                let via = if item.op.flow.is_direct() {
+                    Via::Call
+                } else {
+                    Via::Direct
+                };
+                let to = SectionOffset {
+                    section: unit.section,
+                    offset,
+                }
+                .reference(via);
                 let is_own = (unit.bytes.start.into()..unit.bytes.end.into()).contains(&offset);
                 if !is_own && let Some((offset, fixup)) = item.raw {
-                    embedded.relocations.push((DataFixup { offset, fixup, to }, 0));
+                    embedded
+                        .relocations
+                        .push((DataFixup { offset, fixup, to }, 0));
                     bias = Some(0);
                 }
                 operand = Some(to);
             }
-            ReadOperand::Table { ref cases, is_branches } => {
-                let form = if is_branches { TableForm::Jumps } else { TableForm::Inline };
+            ReadOperand::Table {
+                ref cases,
+                is_branches,
+            } => {
+                let form = if is_branches {
+                    TableForm::Jumps
+                } else {
+                    TableForm::Inline
+                };
                 let cases = cases.iter().map(index_at).collect::<Result<_, _>>()?;
-                embedded.tables.push(EmbeddedTable { jump: index, form, cases });
+                embedded.tables.push(EmbeddedTable {
+                    jump: index,
+                    form,
+                    cases,
+                });
             }
             ReadOperand::Constant(offset) => {
-                let number =
-                    function.constants.iter().position(|bytes| bytes.contains(&offset)).ok_or(OpaqueReason::Data)?;
+                let number = function
+                    .constants
+                    .iter()
+                    .position(|bytes| bytes.contains(&offset))
+                    .ok_or(OpaqueReason::Data)?;
                 let offset = (offset - function.constants[number].start).into();
-                embedded.constant_uses.push(ConstantUse { inst: index, constant: number, offset });
+                embedded.constant_uses.push(ConstantUse {
+                    inst: index,
+                    constant: number,
+                    offset,
+                });
             }
         }
         let mut inst = DecodedInst::new(item.offset, item.len, item.op, operand, bias);

@@ -17,7 +17,8 @@ pub struct Erasure {
     pub section: DataId,
     /// Sorted.
     tables: Vec<Range<usize>>,
-    /// Only the ends of a section can go: references to what is left may be biased, so it cannot be split.
+    /// Only the ends of a section can go: references to what is left may be biased, so it cannot be
+    /// split.
     pub kept: Range<usize>,
 }
 
@@ -29,57 +30,93 @@ pub fn plan<'a>(
     let program = code.program;
     let mut sections: BTreeMap<DataId, Vec<&DecodedTable>> = BTreeMap::new();
     for table in tables {
-        sections.entry(table.start().section).or_default().push(table);
+        sections
+            .entry(table.start().section)
+            .or_default()
+            .push(table);
     }
     if sections.is_empty() {
         return Vec::new();
     }
-    let from_data =
-        program.data_order.iter().flat_map(|&data| program.data[data].references()).filter_map(SectionOffset::of);
+    let from_data = program
+        .data_order
+        .iter()
+        .flat_map(|&data| program.data[data].references())
+        .filter_map(SectionOffset::of);
     let named = from_data.chain(survey.named_by_code.iter().chain(&survey.symbols).copied());
-    let named: BTreeSet<SectionOffset> = named.filter(|place| sections.contains_key(&place.section)).collect();
+    let named: BTreeSet<SectionOffset> = named
+        .filter(|place| sections.contains_key(&place.section))
+        .collect();
 
     let erasure = |(section, tables): (DataId, Vec<&DecodedTable>)| {
         let bytes = program.data[section].contents.bytes().unwrap_or_default();
-        let place = |offset: usize| SectionOffset { section, offset: offset as i64 };
-        let is_unnamed = |range: Range<usize>| named.range(place(range.start)..place(range.end)).next().is_none();
+        let place = |offset: usize| SectionOffset {
+            section,
+            offset: offset as i64,
+        };
+        let is_unnamed = |range: Range<usize>| {
+            named
+                .range(place(range.start)..place(range.end))
+                .next()
+                .is_none()
+        };
         let is_padding = |gap: Range<usize>| {
-            bytes.get(gap.clone()).is_some_and(|gap| gap.len() < MAX_PADDING && gap.iter().all(|&byte| byte == 0))
+            bytes
+                .get(gap.clone())
+                .is_some_and(|gap| gap.len() < MAX_PADDING && gap.iter().all(|&byte| byte == 0))
                 && is_unnamed(gap)
         };
-        // Only a table whose end is certain is erased. The check of its index can allow more entries than it has, but then
-        // something else is named where the table really ends.
+        // Only a table whose end is certain is erased. The check of its index can allow more
+        // entries than it has, but then something else is named where the table really ends.
         let certain = tables.iter().filter_map(|table| {
-            let range = table.start().offset as usize..(table.start().offset + table.size()) as usize;
-            (table.is_relocated || (table.fits_bound() && is_unnamed(range.start + 1..range.end))).then_some(range)
+            let range =
+                table.start().offset as usize..(table.start().offset + table.size()) as usize;
+            (table.is_relocated || (table.fits_bound() && is_unnamed(range.start + 1..range.end)))
+                .then_some(range)
         });
         let mut tables: Vec<_> = certain.collect();
         tables.sort_unstable_by_key(|range| range.start);
         let mut kept = 0..bytes.len();
         if code.recovered.is_some() {
-            return Erasure { section, tables, kept };
+            return Erasure {
+                section,
+                tables,
+                kept,
+            };
         }
         for table in &tables {
             if is_padding(kept.start..table.start) {
                 kept.start = table.end;
             }
         }
-        for table in tables.iter().rev().filter(|table| table.start >= kept.start) {
+        for table in tables
+            .iter()
+            .rev()
+            .filter(|table| table.start >= kept.start)
+        {
             if is_padding(table.end..kept.end) {
                 kept.end = table.start;
             }
         }
-        Erasure { section, tables, kept }
+        Erasure {
+            section,
+            tables,
+            kept,
+        }
     };
     sections.into_iter().map(erasure).collect()
 }
 
 impl Erasure {
     pub fn apply(&self, data: &mut Data) {
-        let Contents::Bytes(bytes) = &mut data.contents else { return };
+        let Contents::Bytes(bytes) = &mut data.contents else {
+            return;
+        };
         data.fixups.retain(|fixup| {
             let offset = fixup.offset as usize;
-            let table = self.tables.get(self.tables.partition_point(|table| table.end <= offset));
+            let table = self
+                .tables
+                .get(self.tables.partition_point(|table| table.end <= offset));
             !table.is_some_and(|table| table.contains(&offset)) && self.kept.contains(&offset)
         });
         *bytes = bytes[self.kept.clone()].to_vec();

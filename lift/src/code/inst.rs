@@ -1,7 +1,7 @@
 //! An instruction between decoding and lifting.
 //!
-//! One of these exists for every instruction of the input while the program's own are built, which is when a link
-//! needs the most memory. So what only some instructions have is kept apart.
+//! One of these exists for every instruction of the input while the program's own are built, which
+//! is when a link needs the most memory. So what only some instructions have is kept apart.
 
 use sotrim_cfg::{Handler, Links, Ref};
 use sotrim_isa::{Flow, Op, Via};
@@ -41,7 +41,8 @@ impl Details {
     };
 }
 
-/// What the exception table says about a call. `actions` indexes [`CodeUnit::actions`](super::unit::CodeUnit::actions).
+/// What the exception table says about a call. `actions` indexes
+/// [`CodeUnit::actions`](super::unit::CodeUnit::actions).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallHandler {
     Propagate,
@@ -68,13 +69,17 @@ pub enum BranchTarget {
     },
     /// The end of its own compiled function. Compilers lead there what they know to be unreachable.
     OwnEnd,
-    /// The cold part of its own function, where that is empty. It too is only for what is unreachable.
+    /// The cold part of its own function, where that is empty. It too is only for what is
+    /// unreachable.
     EmptyColdPart,
 }
 
 impl BranchTarget {
     pub fn at(point: Point) -> BranchTarget {
-        BranchTarget::Inst { unit: point.unit as u32, index: point.index as u32 }
+        BranchTarget::Inst {
+            unit: point.unit as u32,
+            index: point.index as u32,
+        }
     }
 }
 
@@ -82,11 +87,27 @@ impl DecodedInst {
     pub const MOST_ROWS: u32 = (1 << 24) - 1;
 
     /// `bias` is `None` if no relocation gave the operand.
-    pub fn new(offset: u32, len: u8, op: Op, operand: Option<Ref>, bias: Option<i8>) -> DecodedInst {
-        let mut inst = DecodedInst { op, offset, len, row: [0; 3], details: None };
+    pub fn new(
+        offset: u32,
+        len: u8,
+        op: Op,
+        operand: Option<Ref>,
+        bias: Option<i8>,
+    ) -> DecodedInst {
+        let mut inst = DecodedInst {
+            op,
+            offset,
+            len,
+            row: [0; 3],
+            details: None,
+        };
         if operand.is_some() || bias.is_some() {
             let operand = Links::new(operand, Handler::Propagate);
-            inst.details = Some(Box::new(Details { operand, bias, ..Details::NONE }));
+            inst.details = Some(Box::new(Details {
+                operand,
+                bias,
+                ..Details::NONE
+            }));
         }
         inst
     }
@@ -126,7 +147,10 @@ impl DecodedInst {
 
     /// Whether it is a jump or branch that the compiler knows is never taken.
     pub fn leads_to_dead_end(&self) -> bool {
-        matches!(self.target(), BranchTarget::OwnEnd | BranchTarget::EmptyColdPart)
+        matches!(
+            self.target(),
+            BranchTarget::OwnEnd | BranchTarget::EmptyColdPart
+        )
     }
 
     #[inline]
@@ -140,7 +164,8 @@ impl DecodedInst {
         }
     }
 
-    /// For a call: the bytes of its arguments that the unwinder pops before it enters the landing pad.
+    /// For a call: the bytes of its arguments that the unwinder pops before it enters the landing
+    /// pad.
     pub fn args_size(&self) -> u16 {
         self.details().args_size
     }
@@ -194,7 +219,10 @@ impl DecodedInst {
     }
 
     pub fn is_descriptor_call(&self) -> bool {
-        self.op.flow.is_call() && self.operand().is_some_and(|operand| operand.via == Via::TlsDescriptor)
+        self.op.flow.is_call()
+            && self
+                .operand()
+                .is_some_and(|operand| operand.via == Via::TlsDescriptor)
     }
 }
 
@@ -206,7 +234,11 @@ mod tests {
 
     #[test]
     fn a_decoded_instruction_takes_at_most_24_bytes() {
-        assert!(size_of::<DecodedInst>() <= 24, "{} bytes", size_of::<DecodedInst>());
+        assert!(
+            size_of::<DecodedInst>() <= 24,
+            "{} bytes",
+            size_of::<DecodedInst>()
+        );
     }
 
     #[test]

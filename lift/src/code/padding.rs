@@ -1,6 +1,7 @@
 //! Tells padding, which goes, from the no-ops and barriers that were put there on purpose.
 //!
-//! Padding is what no control reaches and no hardening asked for, or what only aligns the next label.
+//! Padding is what no control reaches and no hardening asked for, or what only aligns the next
+//! label.
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,13 +23,15 @@ use super::walk::WalkResult;
 pub struct Padding {
     /// The no-ops that stay.
     pub kept: FxHashSet<Point>,
-    /// The returns and jumps that a barrier follows. The barrier is put back once the code is laid out.
+    /// The returns and jumps that a barrier follows. The barrier is put back once the code is laid
+    /// out.
     pub fenced: FxHashSet<Point>,
     barriers: FxHashSet<Point>,
 }
 
 impl Padding {
-    /// Fails if other bytes are out of control's reach: they are data, or something that we cannot see leads to them.
+    /// Fails if other bytes are out of control's reach: they are data, or something that we cannot
+    /// see leads to them.
     pub fn new(
         code: &Disassembly,
         callees: &Callees,
@@ -93,18 +96,26 @@ fn is_meant(code: &Disassembly, walked: &WalkResult, at: Point) -> bool {
     if code[at].is_spent() {
         return false;
     }
-    unit.kind != UnitKind::Compiled || !(aligns_label(code, walked, at) || is_left_by_linker(code, at))
+    unit.kind != UnitKind::Compiled
+        || !(aligns_label(code, walked, at) || is_left_by_linker(code, at))
 }
 
 fn aligns_label(code: &Disassembly, walked: &WalkResult, at: Point) -> bool {
     /// No compiler aligns a label further.
     const MOST_NO_OPS: usize = 64;
     let unit = &code.units[at.unit];
-    let is_label = |index: usize| index == unit.insts.len() || walked.leaders.contains(at.with(index));
+    let is_label =
+        |index: usize| index == unit.insts.len() || walked.leaders.contains(at.with(index));
     let is_inside = |index: usize| !is_label(index) && unit.insts[index].is_padding();
-    let Some(end) = (at.index + 1..).take(MOST_NO_OPS).find(|&index| !is_inside(index)) else { return false };
+    let Some(end) = (at.index + 1..)
+        .take(MOST_NO_OPS)
+        .find(|&index| !is_inside(index))
+    else {
+        return false;
+    };
     let mut earlier = (0..=at.index).rev().take(MOST_NO_OPS);
-    let Some(start) = earlier.find(|&index| index == 0 || is_label(index) || !unit.insts[index - 1].is_padding())
+    let Some(start) =
+        earlier.find(|&index| index == 0 || is_label(index) || !unit.insts[index - 1].is_padding())
     else {
         return false;
     };
@@ -116,10 +127,16 @@ fn aligns_label(code: &Disassembly, walked: &WalkResult, at: Point) -> bool {
 
 /// A linker that forms an address in one instruction leaves a no-op where the page was formed.
 fn is_left_by_linker(code: &Disassembly, at: Point) -> bool {
-    let forms_address = |step: &Step| matches!(step, Step::Compute { address, .. } if address.symbolic);
+    let forms_address =
+        |step: &Step| matches!(step, Step::Compute { address, .. } if address.symbolic);
     let next = code.units[at.unit].insts.get(at.index + 1);
     code.recovered.is_some()
-        && code.program.arch.machine().linked_code.is_some_and(|machine| machine.splits_addresses())
+        && code
+            .program
+            .arch
+            .machine()
+            .linked_code
+            .is_some_and(|machine| machine.splits_addresses())
         && next.is_some_and(|next| next.op.steps().iter().any(forms_address))
 }
 
@@ -132,25 +149,35 @@ struct BranchCounts {
     crossing: usize,
 }
 
-/// Keeps code opaque that was assembled with `-mbranches-within-32B-boundaries`, since its padding works only while the
-/// code keeps its offset from a boundary. A function that needed no padding shows no sign of the option, so its object
-/// as a whole is judged too.
+/// Keeps code opaque that was assembled with `-mbranches-within-32B-boundaries`, since its padding
+/// works only while the code keeps its offset from a boundary. A function that needed no padding
+/// shows no sign of the option, so its object as a whole is judged too.
 pub fn refuse_aligned_branches(
     code: &Disassembly,
     analyses: &[ClusterAnalysis],
     survey: &UnitSurvey,
     verdicts: &mut Verdicts,
 ) {
-    let Some(boundary) = code.program.arch.inst_set().hardening().branch_boundary() else { return };
+    let Some(boundary) = code.program.arch.inst_set().hardening().branch_boundary() else {
+        return;
+    };
     let data = |unit: &CodeUnit| &code.program.data[unit.section];
     let mut objects: FxHashMap<_, BranchCounts> = FxHashMap::default();
     let mut clear = Vec::new();
-    let aligned = (0..code.units.len()).into_par_iter().filter(|&id| data(&code.units[id]).align >= boundary);
-    let counted = aligned.map(|id| (id, branches(code, &analyses[survey.cluster_of[id]].padding, id, boundary)));
+    let aligned = (0..code.units.len())
+        .into_par_iter()
+        .filter(|&id| data(&code.units[id]).align >= boundary);
+    let counted = aligned.map(|id| {
+        (
+            id,
+            branches(code, &analyses[survey.cluster_of[id]].padding, id, boundary),
+        )
+    });
     for (id, found) in counted.collect::<Vec<_>>() {
         let unit = &code.units[id];
         let total = objects.entry(data(unit).input).or_default();
-        (total.padded, total.crossing) = (total.padded + found.padded, total.crossing + found.crossing);
+        (total.padded, total.crossing) =
+            (total.padded + found.padded, total.crossing + found.crossing);
         if found.crossing == 0 {
             clear.push((id, found));
         }
@@ -171,10 +198,18 @@ fn branches(code: &Disassembly, padding: &Padding, id: UnitId, boundary: u32) ->
     let mut found = BranchCounts::default();
     for (at, inst) in code.points(id) {
         // A comparison that fuses with the branch may come between.
-        let precedes_branch = || unit.insts[at.index + 1..].iter().take(2).any(|next| is_branch(next.op.flow));
-        let fills_line = || phase.wrapping_add(inst.end()).is_multiple_of(boundary) && precedes_branch();
-        found.crossing += usize::from(is_branch(inst.op.flow) && line(inst.offset) != line(inst.end()));
-        let is_padded = inst.op.set.hardening().is_padded(&inst.op) || (fills_line() && padding.kept.contains(&at));
+        let precedes_branch = || {
+            unit.insts[at.index + 1..]
+                .iter()
+                .take(2)
+                .any(|next| is_branch(next.op.flow))
+        };
+        let fills_line =
+            || phase.wrapping_add(inst.end()).is_multiple_of(boundary) && precedes_branch();
+        found.crossing +=
+            usize::from(is_branch(inst.op.flow) && line(inst.offset) != line(inst.end()));
+        let is_padded = inst.op.set.hardening().is_padded(&inst.op)
+            || (fills_line() && padding.kept.contains(&at));
         found.padded += usize::from(is_padded);
     }
     found

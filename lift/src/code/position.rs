@@ -34,24 +34,44 @@ pub struct SectionOffset {
 impl SectionOffset {
     /// What a reference names, or what the slot that it names holds.
     pub fn of(reference: &Ref) -> Option<SectionOffset> {
-        let Target::Data(section) = reference.target else { return None };
-        let addend = if has_slot(reference.via) { 0 } else { reference.addend.into() };
-        Some(SectionOffset { section, offset: reference.offset.wrapping_add(addend) })
+        let Target::Data(section) = reference.target else {
+            return None;
+        };
+        let addend = if has_slot(reference.via) {
+            0
+        } else {
+            reference.addend.into()
+        };
+        Some(SectionOffset {
+            section,
+            offset: reference.offset.wrapping_add(addend),
+        })
     }
 
-    /// Without the bit that selects the instruction set, for a place in the code of a machine that has `set`.
+    /// Without the bit that selects the instruction set, for a place in the code of a machine that
+    /// has `set`.
     pub fn untagged(self, set: InstSet) -> SectionOffset {
-        SectionOffset { offset: self.offset & !i64::from(set.tag_mask()), ..self }
+        SectionOffset {
+            offset: self.offset & !i64::from(set.tag_mask()),
+            ..self
+        }
     }
 
     pub fn plus(self, distance: i64) -> SectionOffset {
-        SectionOffset { offset: self.offset.wrapping_add(distance), ..self }
+        SectionOffset {
+            offset: self.offset.wrapping_add(distance),
+            ..self
+        }
     }
 
     /// The symbols that are defined here, if this is code.
     pub fn labels(self, program: &Program) -> &[Label] {
-        let labels = program.data[self.section].opaque.as_ref().map_or(&[][..], |opaque| &opaque.labels);
-        let labels = &labels[labels.partition_point(|label| i64::from(label.offset) < self.offset)..];
+        let labels = program.data[self.section]
+            .opaque
+            .as_ref()
+            .map_or(&[][..], |opaque| &opaque.labels);
+        let labels =
+            &labels[labels.partition_point(|label| i64::from(label.offset) < self.offset)..];
         &labels[..labels.partition_point(|label| i64::from(label.offset) == self.offset)]
     }
 
@@ -62,7 +82,10 @@ impl SectionOffset {
 
 /// Whether a reference names a GOT slot, and not its target itself.
 pub fn has_slot(via: Via) -> bool {
-    !matches!(via, Via::Direct | Via::Call | Via::TlsDtpOffset | Via::TlsLocalExec)
+    !matches!(
+        via,
+        Via::Direct | Via::Call | Via::TlsDtpOffset | Via::TlsLocalExec
+    )
 }
 
 /// Numbers the instructions of a cluster from zero, in the order of their points.
@@ -91,7 +114,10 @@ impl PointIndex {
     /// `None` for an instruction of another cluster.
     #[inline]
     pub fn number(&self, point: Point) -> Option<usize> {
-        let found = self.units.binary_search_by_key(&point.unit, |&(unit, _)| unit).ok()?;
+        let found = self
+            .units
+            .binary_search_by_key(&point.unit, |&(unit, _)| unit)
+            .ok()?;
         Some(self.units[found].1 + point.index)
     }
 }
@@ -105,17 +131,24 @@ pub struct PointSet {
 
 impl PointSet {
     pub fn new(index: &PointIndex) -> PointSet {
-        PointSet { index: index.clone(), bits: BitVec::repeat(false, index.len) }
+        PointSet {
+            index: index.clone(),
+            bits: BitVec::repeat(false, index.len),
+        }
     }
 
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
-        self.index.number(point).is_some_and(|number| self.bits[number])
+        self.index
+            .number(point)
+            .is_some_and(|number| self.bits[number])
     }
 
     /// Returns whether it is new. An instruction of another cluster is left out.
     #[inline]
     pub fn insert(&mut self, point: Point) -> bool {
-        self.index.number(point).is_some_and(|number| !self.bits.replace(number, true))
+        self.index
+            .number(point)
+            .is_some_and(|number| !self.bits.replace(number, true))
     }
 }

@@ -34,11 +34,19 @@ pub fn settle(
             *coverage.entry(input(unit)).or_default() |= code.units[unit].coverage;
         }
     }
-    let cancels_anywhere = code.program.symbols.values().iter().any(|symbol| *symbol.name == *b"pthread_setcanceltype");
+    let cancels_anywhere = code
+        .program
+        .symbols
+        .values()
+        .iter()
+        .any(|symbol| *symbol.name == *b"pthread_setcanceltype");
     padding::refuse_aligned_branches(code, analyses, survey, verdicts);
     for unit in ids() {
         if !code.units[unit].actions.is_empty() {
-            if coverage.get(&input(unit)).is_some_and(|coverage| coverage.may_throw_from_faults()) {
+            if coverage
+                .get(&input(unit))
+                .is_some_and(|coverage| coverage.may_throw_from_faults())
+            {
                 verdicts.refuse(unit, OpaqueReason::NonCallExceptions);
             } else if cancels_anywhere {
                 verdicts.refuse(unit, OpaqueReason::Cancellation);
@@ -53,7 +61,10 @@ pub fn settle(
 
     let mut handwritten_users: FxHashMap<UnitId, Vec<UnitId>> = FxHashMap::default();
     for user in ids().filter(|&unit| code.units[unit].kind == UnitKind::Handwritten) {
-        for (_, inst) in code.points(user).filter(|(_, inst)| inst.op.flow.is_direct()) {
+        for (_, inst) in code
+            .points(user)
+            .filter(|(_, inst)| inst.op.flow.is_direct())
+        {
             if let Some(used) = inst.place().and_then(|place| code.unit_at(place)) {
                 handwritten_users.entry(used).or_default().push(user);
             }
@@ -87,9 +98,19 @@ pub fn settle(
 fn refuse_named_tables(survey: &UnitSurvey, analyses: &[ClusterAnalysis], verdicts: &mut Verdicts) {
     for (units, analysis) in survey.clusters.iter().zip(analyses) {
         for table in analysis.walked.tables.values() {
-            // Without relocations, a table may end before its bound does, at the next thing that is named.
-            let end = table.start().plus(if table.is_relocated { table.size().max(1) } else { 1 });
-            if survey.named_by_data.range(table.start()..end).next().is_some() {
+            // Without relocations, a table may end before its bound does, at the next thing that is
+            // named.
+            let end = table.start().plus(if table.is_relocated {
+                table.size().max(1)
+            } else {
+                1
+            });
+            if survey
+                .named_by_data
+                .range(table.start()..end)
+                .next()
+                .is_some()
+            {
                 verdicts.refuse(units[0], OpaqueReason::NamedTable);
             }
         }
@@ -99,31 +120,44 @@ fn refuse_named_tables(survey: &UnitSurvey, analyses: &[ClusterAnalysis], verdic
 /// Keeps with an opaque unit what it reaches in ways that no relocation can express.
 fn keep_neighbours(code: &Disassembly, id: UnitId, verdicts: &mut Verdicts) {
     let unit = &code.units[id];
-    let runs_on =
-        verdicts.reason(id) == Some(OpaqueReason::RunsOn) || unit.insts.last().is_some_and(|last| last.falls_through());
+    let runs_on = verdicts.reason(id) == Some(OpaqueReason::RunsOn)
+        || unit.insts.last().is_some_and(|last| last.falls_through());
     if let (true, JumpDestination::At(next)) = (runs_on, code.after(id)) {
         verdicts.tie(id..=next.unit, OpaqueReason::Neighbour);
     }
     for inst in &unit.insts {
-        let Some(place) = inst.place().filter(|&place| code.unit_at(place).is_some_and(|to| to != id)) else {
+        let Some(place) = inst
+            .place()
+            .filter(|&place| code.unit_at(place).is_some_and(|to| to != id))
+        else {
             continue;
         };
-        if inst.bias().is_none() && (code.is_dead_end(id, place) || raw_fixup(code, unit, inst).is_none()) {
-            verdicts.tie_places(code, unit.place(inst.offset), place, OpaqueReason::Neighbour);
+        if inst.bias().is_none()
+            && (code.is_dead_end(id, place) || raw_fixup(code, unit, inst).is_none())
+        {
+            verdicts.tie_places(
+                code,
+                unit.place(inst.offset),
+                place,
+                OpaqueReason::Neighbour,
+            );
         } else if code.is_dead_end(id, place) {
             verdicts.tie_places(code, place, place, OpaqueReason::EnteredFromOpaque);
         }
     }
 }
 
-/// Explains each distance to code as an entry of a jump table, or keeps the code that it may lead to opaque.
+/// Explains each distance to code as an entry of a jump table, or keeps the code that it may lead
+/// to opaque.
 fn distances(
     code: &Disassembly,
     distances: &[CodeDistance],
     analyses: &[ClusterAnalysis],
     verdicts: &mut Verdicts,
 ) -> EntryCases {
-    let tables = analyses.iter().flat_map(|analysis| analysis.walked.tables.values());
+    let tables = analyses
+        .iter()
+        .flat_map(|analysis| analysis.walked.tables.values());
     let tables: BTreeMap<SectionOffset, _> = tables.map(|table| (table.start(), table)).collect();
     let mut cases = FxHashMap::default();
     for &CodeDistance { at, to } in distances {
@@ -136,7 +170,11 @@ fn distances(
         match before.filter(|table| depth < table.size()) {
             Some(table) => {
                 let case = table.targets[depth as usize / usize::from(table.shape.entries.size)];
-                let bias = if is_from_got(code, &table.shape.entries) { 0 } else { depth };
+                let bias = if is_from_got(code, &table.shape.entries) {
+                    0
+                } else {
+                    depth
+                };
                 cases.insert(at, (code.units[case.unit].place(code[case].offset), bias));
             }
             // Its table, if it is in one, starts no earlier than the last one that is known.

@@ -1,8 +1,8 @@
 //! Runs the call-frame instructions of an FDE, to give each machine instruction its row.
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, DebugFrame, DebugFrameOffset, EndianSlice, LittleEndian, Operation, Register,
-    UnwindExpression, UnwindSection, Vendor,
+    BaseAddresses, CallFrameInstruction, DebugFrame, DebugFrameOffset, EndianSlice, LittleEndian,
+    Operation, Register, UnwindExpression, UnwindSection, Vendor,
 };
 use sotrim_cfg::{Cfa, RawFrame, Row, Rule};
 use sotrim_isa::{Convention, DwarfReg};
@@ -28,14 +28,30 @@ struct CfiInterpreter<'a> {
     offset: u32,
 }
 
-pub fn read(convention: &Convention, frame: &RawFrame, unit: &mut CodeUnit) -> Result<(), OpaqueReason> {
+pub fn read(
+    convention: &Convention,
+    frame: &RawFrame,
+    unit: &mut CodeUnit,
+) -> Result<(), OpaqueReason> {
     if !frame.cie.traits.is_empty() || frame.cie.return_column != convention.return_column {
         return Err(OpaqueReason::Unwind);
     }
-    let row = Row { cfa: Cfa::Expression(Vec::new()), rules: Vec::new(), return_address_signed: false };
+    let row = Row {
+        cfa: Cfa::Expression(Vec::new()),
+        rules: Vec::new(),
+        return_address_signed: false,
+    };
     let (remembered, offset) = (Vec::new(), frame.offset);
-    let mut interpreter =
-        CfiInterpreter { convention, frame, unit, row, initial: None, remembered, args_size: 0, offset };
+    let mut interpreter = CfiInterpreter {
+        convention,
+        frame,
+        unit,
+        row,
+        initial: None,
+        remembered,
+        args_size: 0,
+        offset,
+    };
     let mut run = || {
         interpreter.run(&frame.cie.instructions)?;
         interpreter.initial = Some(interpreter.row.clone());
@@ -76,31 +92,72 @@ impl CfiInterpreter<'_> {
         let expression = |expression| movable(convention, section, encoding, expression);
         let (register, rule) = match step {
             AdvanceLoc { delta } => {
-                return self.advance(cie.code_alignment.checked_mul(delta.into())?.try_into().ok()?);
+                return self.advance(
+                    cie.code_alignment
+                        .checked_mul(delta.into())?
+                        .try_into()
+                        .ok()?,
+                );
             }
-            DefCfa { register, offset } => return self.define(Some(register), Some(offset.try_into().ok()?)),
-            DefCfaSf { register, factored_offset } => {
+            DefCfa { register, offset } => {
+                return self.define(Some(register), Some(offset.try_into().ok()?));
+            }
+            DefCfaSf {
+                register,
+                factored_offset,
+            } => {
                 return self.define(Some(register), Some(signed(factored_offset)?));
             }
             DefCfaRegister { register } => return self.define(Some(register), None),
             DefCfaOffset { offset } => return self.define(None, Some(offset.try_into().ok()?)),
-            DefCfaOffsetSf { factored_offset } => return self.define(None, Some(signed(factored_offset)?)),
+            DefCfaOffsetSf { factored_offset } => {
+                return self.define(None, Some(signed(factored_offset)?));
+            }
             Undefined { register } => (register, Some(Rule::Undefined)),
             SameValue { register } => (register, None),
-            Offset { register, factored_offset } => (register, Some(Rule::At(unsigned(factored_offset)?))),
-            OffsetExtendedSf { register, factored_offset } => (register, Some(Rule::At(signed(factored_offset)?))),
-            ValOffset { register, factored_offset } => (register, Some(Rule::Is(unsigned(factored_offset)?))),
-            ValOffsetSf { register, factored_offset } => (register, Some(Rule::Is(signed(factored_offset)?))),
-            Register { dest_register, src_register } => {
-                (dest_register, (dest_register != src_register).then_some(Rule::In(DwarfReg(src_register.0))))
-            }
-            Expression { register, expression: rule } => (register, Some(Rule::AtExpression(expression(rule)?))),
-            ValExpression { register, expression: rule } => (register, Some(Rule::IsExpression(expression(rule)?))),
-            Restore { register } => (register, self.initial.as_ref()?.rule(DwarfReg(register.0)).cloned()),
+            Offset {
+                register,
+                factored_offset,
+            } => (register, Some(Rule::At(unsigned(factored_offset)?))),
+            OffsetExtendedSf {
+                register,
+                factored_offset,
+            } => (register, Some(Rule::At(signed(factored_offset)?))),
+            ValOffset {
+                register,
+                factored_offset,
+            } => (register, Some(Rule::Is(unsigned(factored_offset)?))),
+            ValOffsetSf {
+                register,
+                factored_offset,
+            } => (register, Some(Rule::Is(signed(factored_offset)?))),
+            Register {
+                dest_register,
+                src_register,
+            } => (
+                dest_register,
+                (dest_register != src_register).then_some(Rule::In(DwarfReg(src_register.0))),
+            ),
+            Expression {
+                register,
+                expression: rule,
+            } => (register, Some(Rule::AtExpression(expression(rule)?))),
+            ValExpression {
+                register,
+                expression: rule,
+            } => (register, Some(Rule::IsExpression(expression(rule)?))),
+            Restore { register } => (
+                register,
+                self.initial.as_ref()?.rule(DwarfReg(register.0)).cloned(),
+            ),
             other => {
                 match other {
-                    DefCfaExpression { expression: cfa } => self.row.cfa = Cfa::Expression(expression(cfa)?),
-                    RememberState if self.remembered.len() < MAX_REMEMBERED => self.remembered.push(self.row.clone()),
+                    DefCfaExpression { expression: cfa } => {
+                        self.row.cfa = Cfa::Expression(expression(cfa)?)
+                    }
+                    RememberState if self.remembered.len() < MAX_REMEMBERED => {
+                        self.remembered.push(self.row.clone())
+                    }
                     RestoreState => self.row = self.remembered.pop()?,
                     ArgsSize { size } => self.args_size = size.try_into().ok()?,
                     NegateRaState => self.row.return_address_signed ^= true,
@@ -119,16 +176,28 @@ impl CfiInterpreter<'_> {
             Cfa::Offset { base, offset } => Some((base, offset)),
             Cfa::Expression(_) => None,
         };
-        let base = register.map(|register| DwarfReg(register.0)).or(old.map(|old| old.0))?;
-        self.row.cfa = Cfa::Offset { base, offset: offset.or(old.map(|old| old.1))? };
+        let base = register
+            .map(|register| DwarfReg(register.0))
+            .or(old.map(|old| old.0))?;
+        self.row.cfa = Cfa::Offset {
+            base,
+            offset: offset.or(old.map(|old| old.1))?,
+        };
         Some(())
     }
 
     /// Gives the current row to the next `distance` bytes.
     fn advance(&mut self, distance: u32) -> Option<()> {
-        let end = self.offset.saturating_add(distance).min(self.frame.offset + self.frame.size);
-        let indices = self.unit.indices(std::mem::replace(&mut self.offset, end)..end);
-        let Some(last) = self.unit.insts[indices.clone()].last() else { return Some(()) };
+        let end = self
+            .offset
+            .saturating_add(distance)
+            .min(self.frame.offset + self.frame.size);
+        let indices = self
+            .unit
+            .indices(std::mem::replace(&mut self.offset, end)..end);
+        let Some(last) = self.unit.insts[indices.clone()].last() else {
+            return Some(());
+        };
         let is_undefined = matches!(&self.row.cfa, Cfa::Expression(bytes) if bytes.is_empty());
         if last.end() != end || is_undefined {
             return None;

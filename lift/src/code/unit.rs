@@ -1,4 +1,5 @@
-//! A unit: a run of decoded code that is lifted, or left opaque, as a whole. Most units are one compiled function.
+//! A unit: a run of decoded code that is lifted, or left opaque, as a whole. Most units are one
+//! compiled function.
 
 use std::ops::Range;
 
@@ -10,7 +11,8 @@ use super::inst::DecodedInst;
 use super::position::SectionOffset;
 use super::reason::OpaqueReason;
 
-/// An index into [`Disassembly::units`]. Units that follow each other in a section have consecutive numbers.
+/// An index into [`Disassembly::units`]. Units that follow each other in a section have consecutive
+/// numbers.
 pub type UnitId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +29,11 @@ bitflags::bitflags! {
     /// What an exception table shows of whether instructions other than calls may throw.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Coverage: u8 {
-        /// A call site starts or ends with an instruction that is no call, which gcc does only for `-fnon-call-exceptions`.
+        /// A call site starts or ends with an instruction that is no call, which gcc does only for
+        /// `-fnon-call-exceptions`.
         const BOUNDED_BY_OTHERS = 1;
-        /// An access through a pointer has a landing pad, which may be only because it lies between calls.
+        /// An access through a pointer has a landing pad, which may be only because it lies between
+        /// calls.
         const GUARDS_ACCESS = 1 << 1;
         /// Such an access is in no range.
         const OMITS_ACCESS = 1 << 2;
@@ -37,7 +41,8 @@ bitflags::bitflags! {
 }
 
 impl Coverage {
-    /// Whether an object whose tables show this, all together, may be compiled with `-fnon-call-exceptions`.
+    /// Whether an object whose tables show this, all together, may be compiled with
+    /// `-fnon-call-exceptions`.
     pub fn may_throw_from_faults(self) -> bool {
         self.contains(Coverage::BOUNDED_BY_OTHERS)
             || (self.contains(Coverage::GUARDS_ACCESS) && !self.contains(Coverage::OMITS_ACCESS))
@@ -84,7 +89,10 @@ impl CodeUnit {
     }
 
     pub fn place(&self, offset: u32) -> SectionOffset {
-        SectionOffset { section: self.section, offset: offset.into() }
+        SectionOffset {
+            section: self.section,
+            offset: offset.into(),
+        }
     }
 
     /// Whether `place` is in the unit or at its end.
@@ -94,7 +102,9 @@ impl CodeUnit {
 
     /// The instruction that starts at `offset`.
     pub fn index_at(&self, offset: i64) -> Option<usize> {
-        self.insts.binary_search_by_key(&offset, |inst| inst.offset.into()).ok()
+        self.insts
+            .binary_search_by_key(&offset, |inst| inst.offset.into())
+            .ok()
     }
 
     /// The instructions that start within `bytes`.
@@ -109,7 +119,8 @@ impl CodeUnit {
         Some(&embedded.tables[embedded.table_of(index)?].cases)
     }
 
-    /// The index of `row` in `rows`, which gets it unless it is the last there. `None` if the unit has too many.
+    /// The index of `row` in `rows`, which gets it unless it is the last there. `None` if the unit
+    /// has too many.
     pub fn add_row(&mut self, row: &Row) -> Option<u32> {
         if self.rows.last() != Some(&row) {
             self.rows.push(ALL_ROWS.intern(row.clone()));
@@ -122,8 +133,8 @@ impl CodeUnit {
         Some(self.rows[self.insts.get(index)?.row()? as usize])
     }
 
-    /// The row that the exception index gives an instruction other than a call. The index has one row for a whole
-    /// function, which is false in its prologue and epilogues.
+    /// The row that the exception index gives an instruction other than a call. The index has one
+    /// row for a whole function, which is false in its prologue and epilogues.
     pub fn body_row(&self, index: usize) -> Option<u32> {
         let rows = &self.embedded.as_ref()?.rows;
         let (indices, row) = rows.get(rows.partition_point(|(indices, _)| indices.end <= index))?;
@@ -142,5 +153,7 @@ impl CodeUnit {
 
 pub fn hot_name(name: &[u8]) -> Option<&[u8]> {
     const COLD: &[u8] = b".cold";
-    name.windows(COLD.len()).rposition(|window| window == COLD).map(|end| &name[..end])
+    name.windows(COLD.len())
+        .rposition(|window| window == COLD)
+        .map(|end| &name[..end])
 }

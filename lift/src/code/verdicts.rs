@@ -18,15 +18,21 @@ pub struct Verdicts {
 impl Verdicts {
     pub fn new(code: &Disassembly) -> Verdicts {
         let count = code.units.len();
-        let mut verdicts =
-            Verdicts { reasons: vec![None; count], tied_until: (0..count).collect(), pending: Vec::new() };
+        let mut verdicts = Verdicts {
+            reasons: vec![None; count],
+            tied_until: (0..count).collect(),
+            pending: Vec::new(),
+        };
         for (id, unit) in code.units.iter().enumerate() {
             if let Some(reason) = unit.problem {
                 verdicts.refuse(id, reason);
             }
         }
         for &section in code.recovered.iter().flat_map(|recovered| &recovered.kept) {
-            verdicts.tie(code.sections[section].start..=code.sections[section].end - 1, OpaqueReason::Neighbour);
+            verdicts.tie(
+                code.sections[section].start..=code.sections[section].end - 1,
+                OpaqueReason::Neighbour,
+            );
         }
         verdicts
     }
@@ -60,7 +66,13 @@ impl Verdicts {
     }
 
     /// Keeps the bytes between two places of a section, both included, in one piece.
-    pub fn tie_places(&mut self, code: &Disassembly, one: SectionOffset, other: SectionOffset, reason: OpaqueReason) {
+    pub fn tie_places(
+        &mut self,
+        code: &Disassembly,
+        one: SectionOffset,
+        other: SectionOffset,
+        reason: OpaqueReason,
+    ) {
         if let (Some(one), Some(other)) = (code.unit_at(one), code.unit_at(other)) {
             self.tie(one.min(other)..=one.max(other), reason);
         }

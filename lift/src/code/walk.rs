@@ -1,8 +1,9 @@
 //! Follows control through a cluster of units, with the frame at each instruction.
 //!
-//! It is an abstract interpretation that finds the control-flow graph as it goes, since the cases of a jump table are
-//! known only once the values at its jump are. When the frames have settled, one more visit to each block draws the
-//! conclusions: whether every return goes back to the caller, and which unwind rows are false.
+//! It is an abstract interpretation that finds the control-flow graph as it goes, since the cases
+//! of a jump table are known only once the values at its jump are. When the frames have settled,
+//! one more visit to each block draws the conclusions: whether every return goes back to the
+//! caller, and which unwind rows are false.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +35,8 @@ pub struct WalkResult {
     pub problem: Option<OpaqueReason>,
     /// The instructions that control reaches other than from the one before.
     pub leaders: PointSet,
-    /// The instructions that control reaches. The no-ops after a call are left out, since its return is taken to skip them.
+    /// The instructions that control reaches. The no-ops after a call are left out, since its
+    /// return is taken to skip them.
     pub reached: PointSet,
     /// The instructions whose unwind row is false.
     pub refuted: PointSet,
@@ -67,11 +69,13 @@ struct ClusterWalk<'a> {
     /// The frame at each instruction where a block starts, by its number in `index`.
     frames: Vec<Option<Box<Frame>>>,
     ready: BTreeSet<Point>,
-    /// Edges that may never be taken, such as the return of a call that a label follows. They wait until all others are
-    /// done, and count only if their frame fits. The key is whether the edge is suspect, its source and its destination.
+    /// Edges that may never be taken, such as the return of a call that a label follows. They wait
+    /// until all others are done, and count only if their frame fits. The key is whether the edge
+    /// is suspect, its source and its destination.
     doubtful: BTreeMap<(bool, Point, Point), Frame>,
-    /// What all jumps to labels agree on: those inside a frame, and those that may be tail calls. It is passed on only
-    /// when it changes, or the work would grow with the product of jumps and labels.
+    /// What all jumps to labels agree on: those inside a frame, and those that may be tail calls.
+    /// It is passed on only when it changes, or the work would grow with the product of jumps and
+    /// labels.
     at_labels: [Option<Frame>; 2],
     /// What is left of the work that the cluster may take.
     budget: usize,
@@ -87,12 +91,19 @@ enum WayOut {
     Never,
 }
 
-pub fn walk(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, cluster: usize) -> WalkResult {
+pub fn walk(
+    code: &Disassembly,
+    survey: &UnitSurvey,
+    callees: &Callees,
+    cluster: usize,
+) -> WalkResult {
     let units = &survey.clusters[cluster];
     let insts = || units.iter().flat_map(|&unit| code.points(unit));
-    let is_indirect =
-        |flow, kind| flow == Flow::JumpIndirect || (flow, kind) == (Flow::CallIndirect, UnitKind::Handwritten);
-    let needs_facts = insts().any(|(point, inst)| is_indirect(inst.op.flow, code.units[point.unit].kind));
+    let is_indirect = |flow, kind| {
+        flow == Flow::JumpIndirect || (flow, kind) == (Flow::CallIndirect, UnitKind::Handwritten)
+    };
+    let needs_facts =
+        insts().any(|(point, inst)| is_indirect(inst.op.flow, code.units[point.unit].kind));
     let labels = survey.labels(cluster);
     let roots = roots(code, survey, callees, units);
     let index = PointIndex::new(&code.units, units);
@@ -116,11 +127,18 @@ pub fn walk(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, cluster:
         at_labels: [None, None],
         budget: 0,
         is_settled: false,
-        walked: WalkResult { reached: PointSet::new(&index), refuted: PointSet::new(&index), ..WalkResult::default() },
+        walked: WalkResult {
+            reached: PointSet::new(&index),
+            refuted: PointSet::new(&index),
+            ..WalkResult::default()
+        },
         index,
     };
     if walk.settle(&roots).is_none() {
-        return WalkResult { problem: Some(OpaqueReason::TooComplex), ..WalkResult::default() };
+        return WalkResult {
+            problem: Some(OpaqueReason::TooComplex),
+            ..WalkResult::default()
+        };
     }
     walk.is_settled = true;
     for ((start, _), frame) in insts().zip(std::mem::take(&mut walk.frames)) {
@@ -135,19 +153,29 @@ pub fn walk(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, cluster:
     if roots.is_empty() && !units.iter().all(|&unit| callees.is_outlined(unit)) {
         walk.refuse(OpaqueReason::Unreached);
     }
-    WalkResult { leaders, ..walk.walked }
+    WalkResult {
+        leaders,
+        ..walk.walked
+    }
 }
 
-/// The start of each unit, and all that the cluster's calls, jumps and embedded tables lead to in it.
+/// The start of each unit, and all that the cluster's calls, jumps and embedded tables lead to in
+/// it.
 fn branch_targets(code: &Disassembly, units: &[UnitId], index: &PointIndex) -> PointSet {
     let mut targets = PointSet::new(index);
     for &unit in units {
         targets.insert(Point::start(unit));
-        for (point, inst) in code.points(unit).filter(|(_, inst)| inst.op.flow != Flow::Next) {
+        for (point, inst) in code
+            .points(unit)
+            .filter(|(_, inst)| inst.op.flow != Flow::Next)
+        {
             if let Some(JumpDestination::At(to)) = code.destination(point) {
                 targets.insert(to);
             }
-            for &case in code.units[unit].inline_cases(point.index).unwrap_or_default() {
+            for &case in code.units[unit]
+                .inline_cases(point.index)
+                .unwrap_or_default()
+            {
                 targets.insert(point.with(case));
             }
             if let CallHandler::Pad { index, .. } = inst.landing() {
@@ -159,7 +187,12 @@ fn branch_targets(code: &Disassembly, units: &[UnitId], index: &PointIndex) -> P
 }
 
 /// The instructions that are entered with a fresh frame.
-fn roots(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, units: &[UnitId]) -> Vec<Point> {
+fn roots(
+    code: &Disassembly,
+    survey: &UnitSurvey,
+    callees: &Callees,
+    units: &[UnitId],
+) -> Vec<Point> {
     let mut roots = Vec::new();
     for &unit in units {
         let (uses, start) = (&survey.uses[unit], Point::start(unit));
@@ -171,16 +204,19 @@ fn roots(code: &Disassembly, survey: &UnitSurvey, callees: &Callees, units: &[Un
         match code.units[unit].kind {
             UnitKind::Compiled if uses.is_fragment => {}
             UnitKind::Compiled => roots.push(start),
-            _ => {
-                roots.extend(code.points(unit).map(|(point, _)| point).filter(|&at| code.functions_at(at).count() > 0))
-            }
+            _ => roots.extend(
+                code.points(unit)
+                    .map(|(point, _)| point)
+                    .filter(|&at| code.functions_at(at).count() > 0),
+            ),
         }
     }
     roots
 }
 
 impl ClusterWalk<'_> {
-    /// Finds the frames, again and again until that finds no new table or case. `None` if it takes too long.
+    /// Finds the frames, again and again until that finds no new table or case. `None` if it takes
+    /// too long.
     fn settle(&mut self, roots: &[Point]) -> Option<()> {
         for _ in 0..MAX_ROUNDS {
             self.round(roots)?;
@@ -202,11 +238,17 @@ impl ClusterWalk<'_> {
         }
         loop {
             if let Some(start) = self.ready.pop_first() {
-                let frame = self.frame_at(start).expect("a block is ready once it has a frame").clone();
+                let frame = self
+                    .frame_at(start)
+                    .expect("a block is ready once it has a frame")
+                    .clone();
                 let count = self.block(start, frame);
                 self.budget = self.budget.checked_sub(count)?;
             } else if let Some(((_, _, to), frame)) = self.doubtful.pop_first() {
-                if self.frame_at(to).is_none_or(|known| known.agrees_with(&frame)) {
+                if self
+                    .frame_at(to)
+                    .is_none_or(|known| known.agrees_with(&frame))
+                {
                     self.tracker.is_doubtful = true;
                     self.reach(to, &frame);
                     self.tracker.is_doubtful = false;
@@ -231,7 +273,10 @@ impl ClusterWalk<'_> {
         if self.is_settled {
             return;
         }
-        let number = self.index.number(to).expect("the walk stays in its cluster");
+        let number = self
+            .index
+            .number(to)
+            .expect("the walk stays in its cluster");
         let changed = match &mut self.frames[number] {
             Some(known) => known.join(frame, &mut self.tracker),
             unseen => {
@@ -259,11 +304,19 @@ impl ClusterWalk<'_> {
             if self.is_settled {
                 self.conclude(at, &frame);
             }
-            let Some(next) = self.instruction(at, &mut frame) else { return count };
+            let Some(next) = self.instruction(at, &mut frame) else {
+                return count;
+            };
             let is_compiled = self.code.units[at.unit].kind == UnitKind::Compiled;
             match next {
-                JumpDestination::At(next) if next.unit == at.unit && !self.leaders.contains(next) => at = next,
-                JumpDestination::At(next) if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() => {
+                JumpDestination::At(next)
+                    if next.unit == at.unit && !self.leaders.contains(next) =>
+                {
+                    at = next
+                }
+                JumpDestination::At(next)
+                    if next.unit == at.unit && is_compiled && self.code[at].op.flow.is_call() =>
+                {
                     self.doubt(self.callees.seldom_returns(self.code, at), at, next, frame);
                     return count;
                 }
@@ -316,7 +369,11 @@ impl ClusterWalk<'_> {
                 if returns && self.may_return_into_next(at, frame) {
                     self.refuse(OpaqueReason::RunsOn);
                 }
-                return if returns { self.callees.return_point(code, at) } else { None };
+                return if returns {
+                    self.callees.return_point(code, at)
+                } else {
+                    None
+                };
             }
             Flow::Jump | Flow::Branch => {
                 self.run(at, frame);
@@ -347,13 +404,15 @@ impl ClusterWalk<'_> {
         Some(())
     }
 
-    /// A handler that steps over a trap may have changed any register. Code that only the trap leads to stays
-    /// unreached, and so opaque: it may be data for the handler.
+    /// A handler that steps over a trap may have changed any register. Code that only the trap
+    /// leads to stays unreached, and so opaque: it may be data for the handler.
     fn resume(&mut self, trap: Point, frame: &Frame) {
         let indices = trap.index + 1..self.code.units[trap.unit].insts.len();
-        let next =
-            indices.map(|index| trap.with(index)).find(|&at| self.leaders.contains(at) || !self.code[at].is_padding());
-        if let Some(next) = next.filter(|&next| self.leaders.contains(next) && continues(self.code, self.callees, trap))
+        let next = indices
+            .map(|index| trap.with(index))
+            .find(|&at| self.leaders.contains(at) || !self.code[at].is_padding());
+        if let Some(next) = next
+            .filter(|&next| self.leaders.contains(next) && continues(self.code, self.callees, trap))
         {
             let mut frame = frame.clone();
             for reg in RegSet::GENERAL.iter() {
@@ -365,19 +424,22 @@ impl ClusterWalk<'_> {
         }
     }
 
-    /// A compiler ends a function with a call only if that never returns. Assembly at file scope, which looks the same,
-    /// may run on into the next function, and then has the stack as that expects it.
+    /// A compiler ends a function with a call only if that never returns. Assembly at file scope,
+    /// which looks the same, may run on into the next function, and then has the stack as that
+    /// expects it.
     fn may_return_into_next(&self, call: Point, frame: &Frame) -> bool {
         let (code, unit) = (self.code, &self.code.units[call.unit]);
-        let JumpDestination::At(next) = code.after(call.unit) else { return false };
+        let JumpDestination::At(next) = code.after(call.unit) else {
+            return false;
+        };
         unit.kind == UnitKind::Compiled
             && code[call].end() == unit.bytes.end
             && !self.survey.uses[next.unit].is_fragment
             && frame.offset_of(code.program.convention().stack_pointer) == Some(0)
     }
 
-    /// Gives where a return goes. On a machine whose callees may pop their arguments, the return's own effect is left
-    /// out, so that the frame still balances.
+    /// Gives where a return goes. On a machine whose callees may pop their arguments, the return's
+    /// own effect is left out, so that the frame still balances.
     fn ret(&mut self, at: Point, frame: &mut Frame) -> Value {
         let op = &self.code[at].op;
         let destination = frame.destination(op);
@@ -387,8 +449,9 @@ impl ClusterWalk<'_> {
         destination
     }
 
-    /// After a probing loop, a large adjustment or a call that may have popped its arguments, only the compiler
-    /// knows where the stack pointer is. A row may be stale, but not at the instruction where it starts.
+    /// After a probing loop, a large adjustment or a call that may have popped its arguments, only
+    /// the compiler knows where the stack pointer is. A row may be stale, but not at the
+    /// instruction where it starts.
     fn recover_stack_pointer(&self, at: Point, frame: &mut Frame) {
         let (convention, unit) = (self.code.program.convention(), &self.code.units[at.unit]);
         if frame.stack_pointer() == Value::SomeStack
@@ -396,13 +459,18 @@ impl ClusterWalk<'_> {
             && (self.code[at].op.set.idioms().callees_may_pop() || unit.starts_row(at.index))
             && let Some(depth) = unit.row(at.index).and_then(|row| depth(convention, row))
         {
-            frame.set(convention.stack_pointer, Value::Stack(Area::Entry, i32::from(convention.call_push()) - depth));
+            frame.set(
+                convention.stack_pointer,
+                Value::Stack(Area::Entry, i32::from(convention.call_push()) - depth),
+            );
         }
     }
 
     fn jump(&mut self, to: JumpDestination, frame: &Frame) {
         match to {
-            JumpDestination::At(to) if self.survey.cluster_of[to.unit] == self.cluster => self.reach(to, frame),
+            JumpDestination::At(to) if self.survey.cluster_of[to.unit] == self.cluster => {
+                self.reach(to, frame)
+            }
             JumpDestination::At(to) if self.callees.is_outlined(to.unit) => {
                 let mut frame = frame.clone();
                 let exit = self.outlined(to, &mut frame, 0);
@@ -419,14 +487,20 @@ impl ClusterWalk<'_> {
         }
         let convention = self.code.program.convention();
         if !matches!(exit, WayOut::Never) {
-            self.walked.changed |= RegSet::ALL.iter().filter(|&reg| frame.get(reg) != Value::Entry(reg)).collect();
+            self.walked.changed |= RegSet::ALL
+                .iter()
+                .filter(|&reg| frame.get(reg) != Value::Entry(reg))
+                .collect();
         }
         let is_proved = match exit {
             WayOut::Return(destination) => {
                 self.walked.returns = true;
-                let mut results = (convention.general - convention.link.into_iter().collect()).iter();
-                self.walked.observed.uses_return_address |= results.any(|reg| frame.get(reg) == Value::ReturnAddress);
-                destination == Value::ReturnAddress && frame.offset_of(convention.stack_pointer) == Some(0)
+                let mut results =
+                    (convention.general - convention.link.into_iter().collect()).iter();
+                self.walked.observed.uses_return_address |=
+                    results.any(|reg| frame.get(reg) == Value::ReturnAddress);
+                destination == Value::ReturnAddress
+                    && frame.offset_of(convention.stack_pointer) == Some(0)
             }
             WayOut::TailCall => frame.is_balanced(),
             WayOut::Never => true,
@@ -471,7 +545,10 @@ impl ClusterWalk<'_> {
                 }
                 self.run(at, frame);
                 frame.call(self.callees.clobbers(code, at));
-                match self.callees.pops(code, at, |next| self.leaders.contains(next)) {
+                match self
+                    .callees
+                    .pops(code, at, |next| self.leaders.contains(next))
+                {
                     Some(bytes) => frame.move_stack(bytes),
                     None => frame.set(convention.stack_pointer, Value::SomeStack),
                 }
@@ -492,7 +569,9 @@ impl ClusterWalk<'_> {
                 (Flow::Next, _) => self.run(at, frame),
                 (Flow::Call | Flow::CallIndirect, _) if self.call(at, frame, depth) => {}
                 (Flow::Return, _) => return WayOut::Return(self.ret(at, frame)),
-                (Flow::Jump, Some(JumpDestination::At(to))) if self.callees.is_outlined(to.unit) => {
+                (Flow::Jump, Some(JumpDestination::At(to)))
+                    if self.callees.is_outlined(to.unit) =>
+                {
                     return self.outlined(to, frame, depth + 1);
                 }
                 (Flow::Jump | Flow::JumpIndirect, _) => return WayOut::TailCall,
@@ -518,8 +597,17 @@ impl ClusterWalk<'_> {
                 let known = self.walked.tables.get(&start);
                 let agrees = known.is_none_or(|known| known.shape == shape);
                 let trail = known.map_or_else(|| trail.clone(), |known| known.trail.join(&trail));
-                let table = DecodedTable::read(self.code, self.survey, at.unit, &self.table_starts, shape, trail);
-                let (Some(table), true) = (table, agrees) else { return self.refuse(OpaqueReason::IndirectJump) };
+                let table = DecodedTable::read(
+                    self.code,
+                    self.survey,
+                    at.unit,
+                    &self.table_starts,
+                    shape,
+                    trail,
+                );
+                let (Some(table), true) = (table, agrees) else {
+                    return self.refuse(OpaqueReason::IndirectJump);
+                };
                 self.has_found_more |= self.table_starts.insert(start);
                 self.budget = self.budget.saturating_sub(table.targets.len());
                 for target in table.targets.iter().copied().collect::<BTreeSet<_>>() {
@@ -534,7 +622,8 @@ impl ClusterWalk<'_> {
             IndirectTarget::Computed => self.refuse(OpaqueReason::IndirectJump),
             _ if is_return => self.refuse(OpaqueReason::ReturnAddress),
             IndirectTarget::Pointer | IndirectTarget::Unknown => {
-                self.walked.jumps_blindly |= self.is_settled && matches!(target, IndirectTarget::Unknown);
+                self.walked.jumps_blindly |=
+                    self.is_settled && matches!(target, IndirectTarget::Unknown);
                 if self.labels.is_empty() || frame.is_balanced() {
                     self.leave(WayOut::TailCall, frame);
                 }

@@ -13,21 +13,44 @@ pub enum Error {
     #[error("cannot open {file}: {cause}")]
     Read { file: String, cause: std::io::Error },
     #[error("cannot find the library {name}{}", .named_in.as_ref().map(|file| format!(", named in {file}")).unwrap_or_default())]
-    NotFound { name: String, named_in: Option<String> },
+    NotFound {
+        name: String,
+        named_in: Option<String>,
+    },
     #[error("{file}: {fault}")]
     File { file: String, fault: InputFault },
     #[error(transparent)]
     Script(#[from] ScriptError),
     #[error("{option}: {cause}")]
     Option { option: String, cause: String },
-    #[error("{file}: incompatible architecture: it is for {arch}, but {decided_by} is for {expected}")]
-    MixedArchitectures { file: String, arch: Arch, decided_by: String, expected: Arch },
+    #[error(
+        "{file}: incompatible architecture: it is for {arch}, but {decided_by} is for {expected}"
+    )]
+    MixedArchitectures {
+        file: String,
+        arch: Arch,
+        decided_by: String,
+        expected: Arch,
+    },
     #[error("duplicate symbol {symbol}: defined in {first} and in {second}")]
-    Duplicate { symbol: String, first: String, second: String },
+    Duplicate {
+        symbol: String,
+        first: String,
+        second: String,
+    },
     #[error("{site}: undefined {qualifier}symbol: {symbol}")]
-    Undefined { site: ErrorSite, qualifier: &'static str, symbol: String },
+    Undefined {
+        site: ErrorSite,
+        qualifier: &'static str,
+        symbol: String,
+    },
     #[error("{site}: relocation {relocation} against {symbol} {fault}")]
-    Relocation { site: ErrorSite, relocation: String, symbol: String, fault: RelocationFault },
+    Relocation {
+        site: ErrorSite,
+        relocation: String,
+        symbol: String,
+        fault: RelocationFault,
+    },
     #[error("{0}")]
     Compile(String),
     #[error("{}", ErrorLines(.0))]
@@ -117,7 +140,10 @@ impl InputFault {
     }
 
     pub(crate) fn in_file(self, file: &str) -> Error {
-        Error::File { file: file.to_owned(), fault: self }
+        Error::File {
+            file: file.to_owned(),
+            fault: self,
+        }
     }
 }
 
@@ -146,6 +172,10 @@ pub(crate) fn printable(name: &[u8]) -> String {
 
 /// A symbol's name for a message, demangled unless it is wanted `raw`.
 pub(crate) fn display_name(name: &[u8], raw: bool) -> String {
-    let demangled = if raw { None } else { sotrim_elf::demangle(name) };
+    let demangled = if raw {
+        None
+    } else {
+        sotrim_elf::demangle(name)
+    };
     demangled.unwrap_or_else(|| printable(name))
 }

@@ -15,8 +15,8 @@ use sotrim_cfg::{DebugObject, MergedBitcode, Program};
 
 pub use error::{Error, ErrorSite, InputFault, RelocationFault};
 pub use options::{
-    DebugInfo, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput, ListedKind, Options, Severity,
-    Symbolic,
+    DebugInfo, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput, ListedKind,
+    Options, Severity, Symbolic,
 };
 pub use read::find_script;
 
@@ -46,11 +46,16 @@ pub fn link(
     let (store, mut compilers) = (read::InputArena::default(), compilers.unwrap_or_default());
     let gathered = read::gather(inputs, options, &store, &mut compilers)?;
     let mut link = resolve::resolve(gathered, options, &store, &mut compilers)?;
-    let build::Built { program, debug_info, warnings } = build::build(&link)?;
+    let build::Built {
+        program,
+        debug_info,
+        warnings,
+    } = build::build(&link)?;
     link.warnings.extend(warnings);
 
-    let asks_for_stack =
-        |section: &read::object::InputSection<'_>| section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR);
+    let asks_for_stack = |section: &read::object::InputSection<'_>| {
+        section.name == b".note.GNU-stack" && section.has(SHF_EXECINSTR)
+    };
     let executable_stack = (0..link.objects.len())
         .find(|&index| link.object(index).sections.iter().any(asks_for_stack))
         .map(|index| link.files[link.objects[index].file].name.clone());
@@ -58,7 +63,10 @@ pub fn link(
         program,
         debug_info,
         executable_stack,
-        has_bitcode: link.files.iter().any(|file| file.format() == Some(bitcode::Format::Llvm)),
+        has_bitcode: link
+            .files
+            .iter()
+            .any(|file| file.format() == Some(bitcode::Format::Llvm)),
         files: link.opened,
         input_bytes: link.input_bytes,
         bitcode: link.merged,

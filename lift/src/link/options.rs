@@ -50,7 +50,8 @@ pub struct Options {
     pub arch: Option<Arch>,
     pub flavour: Flavour,
     pub search_paths: Vec<PathBuf>,
-    /// From `-rpath-link` and `-rpath`: where the libraries that other libraries need are looked for first.
+    /// From `-rpath-link` and `-rpath`: where the libraries that other libraries need are looked
+    /// for first.
     pub needed_search_paths: Vec<PathBuf>,
     /// `-nostdlib`: GNU ld's own folders are not searched.
     pub no_default_search_paths: bool,
@@ -66,7 +67,8 @@ pub struct Options {
     pub dynamic_lists: Vec<PathBuf>,
     /// So do these kinds.
     pub listed_kinds: Vec<ListedKind>,
-    /// lld's `--retain-symbols-file`: only these names, and those of the version scripts, are exported.
+    /// lld's `--retain-symbols-file`: only these names, and those of the version scripts, are
+    /// exported.
     pub only_exports: Option<Vec<String>>,
     /// Patterns of symbols that stay preemptible in spite of `symbolic`.
     pub export_dynamic_symbols: Vec<String>,
@@ -94,7 +96,8 @@ pub struct Options {
     pub allowed_undefined: Vec<String>,
     /// `--no-allow-shlib-undefined`
     pub no_undefined_in_libraries: bool,
-    /// `-z nodynamic-undefined-weak`: a weak symbol that no input defines is zero, and is not imported.
+    /// `-z nodynamic-undefined-weak`: a weak symbol that no input defines is zero, and is not
+    /// imported.
     pub no_dynamic_undefined_weak: bool,
     pub allow_multiple_definition: bool,
     /// `--no-gnu-unique`
@@ -104,7 +107,8 @@ pub struct Options {
     pub start_stop_gc: bool,
     /// Of `__start_` and `__stop_` symbols, in place of protected.
     pub start_stop_visibility: Option<Visibility>,
-    /// `-z dead-reloc-in-nonalloc`: what these sections get, in place of zero, for the address of what was removed.
+    /// `-z dead-reloc-in-nonalloc`: what these sections get, in place of zero, for the address of
+    /// what was removed.
     pub dead_addresses: Vec<(glob::Pattern, i64)>,
     /// What the command line says of each protection.
     pub features: BTreeMap<Feature, FeatureRequest>,

@@ -5,7 +5,8 @@ use sotrim_elf::Error as FileError;
 /// Ends one way of recovering a library. Neither variant names the file.
 #[derive(Debug)]
 pub enum Stop {
-    /// The library is sound, but this way cannot be proved for it. The text completes "it is left alone since …".
+    /// The library is sound, but this way cannot be proved for it. The text completes "it is left
+    /// alone since …".
     Obstacle(String),
     /// The file is damaged.
     Failure(FileError),

@@ -1,4 +1,5 @@
-//! Which exports stay, and so which of the library's references to itself can be bound without the loader.
+//! Which exports stay, and so which of the library's references to itself can be bound without the
+//! loader.
 
 use std::collections::HashSet;
 
@@ -14,19 +15,39 @@ pub struct Exports<'a> {
 }
 
 impl<'a> Exports<'a> {
-    /// `rebinds_calls` says that the PLT is made anew, so that a call can go straight to its callee.
-    pub fn new(library: &'a InputLibrary, keep_only: Option<&HashSet<Vec<u8>>>, rebinds_calls: bool) -> Exports<'a> {
-        let stays = library.symbols.iter().map(|entry| match (entry.symbol.scope, entry.home) {
-            (Scope::Local, _) => false,
-            // The names of versions are absolute symbols.
-            (_, SymbolValue::Undefined | SymbolValue::Absolute(_)) => true,
-            _ => keep_only.is_none_or(|names| names.contains(&*entry.symbol.name)),
-        });
-        let mut exports = Exports { library, stays: stays.collect() };
-        let ordinary = library.relocations.iter().map(|relocation| (relocation, true));
-        for (relocation, may_bind) in ordinary.chain(library.call_relocations.iter().map(|it| (it, rebinds_calls))) {
+    /// `rebinds_calls` says that the PLT is made anew, so that a call can go straight to its
+    /// callee.
+    pub fn new(
+        library: &'a InputLibrary,
+        keep_only: Option<&HashSet<Vec<u8>>>,
+        rebinds_calls: bool,
+    ) -> Exports<'a> {
+        let stays = library
+            .symbols
+            .iter()
+            .map(|entry| match (entry.symbol.scope, entry.home) {
+                (Scope::Local, _) => false,
+                // The names of versions are absolute symbols.
+                (_, SymbolValue::Undefined | SymbolValue::Absolute(_)) => true,
+                _ => keep_only.is_none_or(|names| names.contains(&*entry.symbol.name)),
+            });
+        let mut exports = Exports {
+            library,
+            stays: stays.collect(),
+        };
+        let ordinary = library
+            .relocations
+            .iter()
+            .map(|relocation| (relocation, true));
+        for (relocation, may_bind) in ordinary.chain(
+            library
+                .call_relocations
+                .iter()
+                .map(|it| (it, rebinds_calls)),
+        ) {
             let is_global = library.symbols[relocation.symbol].symbol.scope != Scope::Local;
-            exports.stays[relocation.symbol] |= is_global && !(may_bind && exports.own_target(relocation).is_some());
+            exports.stays[relocation.symbol] |=
+                is_global && !(may_bind && exports.own_target(relocation).is_some());
         }
         exports
     }
@@ -55,18 +76,25 @@ impl<'a> Exports<'a> {
     /// What the relocation yields if the loader finds this library's own definition.
     fn own_target(&self, relocation: &LoaderRelocation) -> Option<u64> {
         let entry = &self.library.symbols[relocation.symbol];
-        let SymbolValue::At(address) = entry.home else { return None };
+        let SymbolValue::At(address) = entry.home else {
+            return None;
+        };
         if entry.symbol.kind == SymbolKind::Ifunc {
             return None;
         }
         Some(address.wrapping_add_signed(self.offset(relocation)?))
     }
 
-    /// The address in this library that the relocation yields in the output, if no lookup decides that.
+    /// The address in this library that the relocation yields in the output, if no lookup decides
+    /// that.
     pub fn bound_target(&self, relocation: &LoaderRelocation) -> Option<u64> {
         if relocation.number == self.numbers().relative {
             return Some(relocation.addend as u64);
         }
-        if self.stays[relocation.symbol] { None } else { self.own_target(relocation) }
+        if self.stays[relocation.symbol] {
+            None
+        } else {
+            self.own_target(relocation)
+        }
     }
 }

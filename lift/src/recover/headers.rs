@@ -24,8 +24,8 @@ const REMADE: &[DynamicTag] = {
 /// The tags that pass to the output.
 pub fn tags(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<(u64, TagValue)>> {
     let is_textual = |flags| flags & elf::DF_TEXTREL.0 != 0;
-    let has_text_relocations =
-        library.tag(elf::DT_TEXTREL).is_some() || library.tag(elf::DT_FLAGS).is_some_and(is_textual);
+    let has_text_relocations = library.tag(elf::DT_TEXTREL).is_some()
+        || library.tag(elf::DT_FLAGS).is_some_and(is_textual);
     require!(!has_text_relocations, "it has text relocations");
     let loader = library.arch.loader();
     let mut tags = Vec::new();
@@ -37,11 +37,22 @@ pub fn tags(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<(u64, TagValue)
             | (elf::DT_SYMBOLIC | elf::DT_BIND_NOW | elf::DT_DEBUG, _) => TagValue::Number(value),
             _ if is(loader.variant_call_tag) => TagValue::Number(value),
             // The rest describe the PLT, which is made anew if the code is lifted.
-            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Kept) => TagValue::Address(value),
-            (_, CodeIs::Kept) if is(loader.guarded_plt_tag) || is(loader.signed_plt_tag) => TagValue::Number(value),
-            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Lifted) => continue,
+            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Kept) => {
+                TagValue::Address(value)
+            }
+            (_, CodeIs::Kept) if is(loader.guarded_plt_tag) || is(loader.signed_plt_tag) => {
+                TagValue::Number(value)
+            }
+            (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Lifted) => {
+                continue;
+            }
             (_, CodeIs::Lifted) if is(loader.guarded_plt_tag) => continue,
-            _ => return Err(obstacle(format!("it has the dynamic tag {:#x}, which sotrim cannot carry over", tag.0))),
+            _ => {
+                return Err(obstacle(format!(
+                    "it has the dynamic tag {:#x}, which sotrim cannot carry over",
+                    tag.0
+                )));
+            }
         };
         tags.push((tag.0 as u64, value));
     }
@@ -53,10 +64,20 @@ pub fn segments(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<Segment>> {
     let mut segments = Vec::new();
     for segment in &library.segments {
         match (elf::ProgramType(segment.kind), code) {
-            (elf::PT_NULL | elf::PT_LOAD | elf::PT_PHDR | elf::PT_DYNAMIC | elf::PT_NOTE | elf::PT_GNU_PROPERTY, _)
+            (
+                elf::PT_NULL
+                | elf::PT_LOAD
+                | elf::PT_PHDR
+                | elf::PT_DYNAMIC
+                | elf::PT_NOTE
+                | elf::PT_GNU_PROPERTY,
+                _,
+            )
             | (elf::PT_GNU_EH_FRAME, CodeIs::Lifted) => {}
             (elf::PT_TLS | elf::PT_GNU_RELRO | elf::PT_GNU_STACK, _)
-            | (elf::PT_GNU_EH_FRAME | elf::PT_GNU_SFRAME | elf::PT_ARM_EXIDX, CodeIs::Kept) => segments.push(*segment),
+            | (elf::PT_GNU_EH_FRAME | elf::PT_GNU_SFRAME | elf::PT_ARM_EXIDX, CodeIs::Kept) => {
+                segments.push(*segment)
+            }
             (kind, _) => return Err(obstacle(format!("it has a segment of type {:#x}", kind.0))),
         }
     }
@@ -89,7 +110,10 @@ pub struct InputFormats {
 impl InputFormats {
     pub(super) fn of(library: &InputLibrary) -> Attempt<InputFormats> {
         let has = |tag| library.tag(tag).is_some();
-        let build_ids = library.section(notes::BUILD_ID).and_then(notes::parse).unwrap_or_default();
+        let build_ids = library
+            .section(notes::BUILD_ID)
+            .and_then(notes::parse)
+            .unwrap_or_default();
         Ok(InputFormats {
             soname: library.names(elf::DT_SONAME)?.pop(),
             runpath: library.names(elf::DT_RUNPATH)?.pop(),
@@ -103,7 +127,9 @@ impl InputFormats {
             build_id_size: build_ids.first().map(|note| note.contents.len()),
             binds_now: library.binds_now(),
             page_size: library.page,
-            starts_with_code: library.load_of(0).is_some_and(|first| first.flags & elf::PF_X.0 != 0),
+            starts_with_code: library
+                .load_of(0)
+                .is_some_and(|first| first.flags & elf::PF_X.0 != 0),
             family: library.family,
         })
     }

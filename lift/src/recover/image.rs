@@ -1,7 +1,7 @@
 //! The sections that keep their distances from each other, and the segments that map them.
 //!
-//! Code may point anywhere near its data: past an end, or before a start. Nothing says which object such a pointer is
-//! meant for, so all data moves as one.
+//! Code may point anywhere near its data: past an end, or before a start. Nothing says which object
+//! such a pointer is meant for, so all data moves as one.
 
 use std::ops::Range;
 
@@ -31,7 +31,14 @@ const TABLES: [elf::SectionType; 15] = [
 ];
 /// Neighbours that no tool looks for share the header of the first name.
 const FAMILIES: [&[&str]; 2] = [
-    &[".data.rel.ro", ".init_array", ".fini_array", ".ctors", ".dtors", ".jcr"],
+    &[
+        ".data.rel.ro",
+        ".init_array",
+        ".fini_array",
+        ".ctors",
+        ".dtors",
+        ".jcr",
+    ],
     &[".data", ".got.plt", ".tm_clone_table"],
 ];
 /// Each segment costs a mapping in every process.
@@ -54,46 +61,88 @@ impl ImagePart<'_> {
 }
 
 fn describes_code(name: &[u8]) -> bool {
-    matches!(name, b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table" | b".ARM.exidx" | b".ARM.extab")
+    matches!(
+        name,
+        b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table" | b".ARM.exidx" | b".ARM.extab"
+    )
 }
 
 /// The loaded sections that are not made anew, less the addresses in `hole`.
-pub fn parts<'a>(library: &InputLibrary<'a>, code: CodeIs, hole: &Range<u64>) -> Vec<ImagePart<'a>> {
-    let is_kept =
-        |section: &LinkedSection| code == CodeIs::Kept || !(section.is_code() || describes_code(section.name));
-    let family = |name: &[u8]| FAMILIES.iter().find(|all| all.iter().any(|it| it.as_bytes() == name)).map(|all| all[0]);
+pub fn parts<'a>(
+    library: &InputLibrary<'a>,
+    code: CodeIs,
+    hole: &Range<u64>,
+) -> Vec<ImagePart<'a>> {
+    let is_kept = |section: &LinkedSection| {
+        code == CodeIs::Kept || !(section.is_code() || describes_code(section.name))
+    };
+    let family = |name: &[u8]| {
+        FAMILIES
+            .iter()
+            .find(|all| all.iter().any(|it| it.as_bytes() == name))
+            .map(|all| all[0])
+    };
     let load = |address| library.load_of(address).map(|load| load.address);
     let (mut parts, mut follows): (Vec<ImagePart>, _) = (Vec::new(), false);
-    for section in library.sections.iter().filter(|section| section.is_loaded()) {
+    for section in library
+        .sections
+        .iter()
+        .filter(|section| section.is_loaded())
+    {
         if TABLES.contains(&section.kind) || !is_kept(section) {
             follows = false;
             continue;
         }
         let Range { start, end } = section.range();
         let is_cut = section.takes_memory() && hole.start < end && start < hole.end;
-        let ranges = if is_cut { [start..hole.start, hole.end..end] } else { [start..end, 0..0] };
+        let ranges = if is_cut {
+            [start..hole.start, hole.end..end]
+        } else {
+            [start..end, 0..0]
+        };
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
-            let flags = section.flags & (elf::SHF_WRITE.0 | elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0 | elf::SHF_TLS.0);
-            let align = section.align.max(library.word_size()).min(1 << range.start.trailing_zeros().min(32));
-            let shared = if section.kind == elf::SHT_NOBITS { None } else { family(section.name) };
+            let flags = section.flags
+                & (elf::SHF_WRITE.0 | elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0 | elf::SHF_TLS.0);
+            let align = section
+                .align
+                .max(library.word_size())
+                .min(1 << range.start.trailing_zeros().min(32));
+            let shared = if section.kind == elf::SHT_NOBITS {
+                None
+            } else {
+                family(section.name)
+            };
             let joins = |last: &ImagePart| {
                 let has_hole = last.range.end < hole.end && hole.start < range.start;
                 (family(last.name), last.flags, load(last.range.start)) == (shared, flags, load(range.start))
                     && last.kind != elf::SHT_NOBITS
                     && !has_hole
-                    // An old debug file still fits code that stays, and gdb shifts it by where each name now starts.
+                    // An old debug file still fits code that stays, and gdb shifts it by where each
+                    // name now starts.
                     && (code == CodeIs::Lifted || shared.is_some_and(|name| name.as_bytes() == last.name))
                     // A copy of a variable gets the alignment of its section.
                     && last.range.start.is_multiple_of(align)
             };
-            match (parts.last_mut().filter(|last| follows && joins(last)), shared) {
+            match (
+                parts.last_mut().filter(|last| follows && joins(last)),
+                shared,
+            ) {
                 (Some(last), Some(name)) => {
-                    (last.name, last.kind, last.range.end) = (name.as_bytes(), elf::SHT_PROGBITS, range.end);
+                    (last.name, last.kind, last.range.end) =
+                        (name.as_bytes(), elf::SHT_PROGBITS, range.end);
                     last.align = last.align.max(align);
                 }
                 _ => {
-                    let (name, kind, takes_memory) = (section.name, section.kind, section.takes_memory());
-                    parts.push(ImagePart { name, kind, flags, range, align, takes_memory });
+                    let (name, kind, takes_memory) =
+                        (section.name, section.kind, section.takes_memory());
+                    parts.push(ImagePart {
+                        name,
+                        kind,
+                        flags,
+                        range,
+                        align,
+                        takes_memory,
+                    });
                 }
             }
             follows = true;
@@ -102,18 +151,31 @@ pub fn parts<'a>(library: &InputLibrary<'a>, code: CodeIs, hole: &Range<u64>) ->
     parts
 }
 
-/// The segments for `parts`, which are sorted. Writable ones stay as they were, since RELRO depends on their bounds.
+/// The segments for `parts`, which are sorted. Writable ones stay as they were, since RELRO depends
+/// on their bounds.
 pub fn loads(library: &InputLibrary, parts: &[ImagePart]) -> Vec<Segment> {
-    let constant: Vec<&ImagePart> =
-        parts.iter().filter(|part| part.takes_memory && !part.has(elf::SHF_WRITE)).collect();
+    let constant: Vec<&ImagePart> = parts
+        .iter()
+        .filter(|part| part.takes_memory && !part.has(elf::SHF_WRITE))
+        .collect();
     let gap = |one: &ImagePart, next: &ImagePart| next.range.start - one.range.end;
-    let mut gaps: Vec<u64> = constant.windows(2).map(|pair| gap(pair[0], pair[1])).collect();
+    let mut gaps: Vec<u64> = constant
+        .windows(2)
+        .map(|pair| gap(pair[0], pair[1]))
+        .collect();
     gaps.sort_unstable_by(|one, other| other.cmp(one));
-    let widest_bridged = gaps.get(MOST_LOADS).copied().unwrap_or(0).max(library.page + library.page / 4);
+    let widest_bridged = gaps
+        .get(MOST_LOADS)
+        .copied()
+        .unwrap_or(0)
+        .max(library.page + library.page / 4);
 
     let mut loads = Vec::new();
     for load in library.segments_of(elf::PT_LOAD) {
-        let load = Segment { align: library.page, ..*load };
+        let load = Segment {
+            align: library.page,
+            ..*load
+        };
         if load.flags & elf::PF_W.0 != 0 {
             loads.push(load);
             continue;
@@ -121,15 +183,27 @@ pub fn loads(library: &InputLibrary, parts: &[ImagePart]) -> Vec<Segment> {
         let inside = |part: &&ImagePart| (load.address..load.end()).contains(&part.range.start);
         let members: Vec<&ImagePart> = constant.iter().copied().filter(inside).collect();
         // Android's unwinder goes by distances in the file, within the code and its tables.
-        let unwound = members.iter().filter(|part| part.has(elf::SHF_EXECINSTR) || describes_code(part.name));
+        let unwound = members
+            .iter()
+            .filter(|part| part.has(elf::SHF_EXECINSTR) || describes_code(part.name));
         let starts = unwound.map(|part| part.range.start);
         let (first, last) = (starts.clone().min().unwrap_or(0), starts.max().unwrap_or(0));
         let is_bound = |one: &ImagePart| (first..last).contains(&one.range.start);
         for run in members.chunk_by(|one, next| gap(one, next) <= widest_bridged || is_bound(one)) {
             let address = run[0].range.start;
             let size = run[run.len() - 1].range.end - address;
-            let flags = if run.iter().any(|part| part.has(elf::SHF_EXECINSTR)) { load.flags } else { elf::PF_R.0 };
-            loads.push(Segment { flags, address, file_size: size, memory_size: size, ..load });
+            let flags = if run.iter().any(|part| part.has(elf::SHF_EXECINSTR)) {
+                load.flags
+            } else {
+                elf::PF_R.0
+            };
+            loads.push(Segment {
+                flags,
+                address,
+                file_size: size,
+                memory_size: size,
+                ..load
+            });
         }
     }
     loads
@@ -140,7 +214,20 @@ pub fn step(library: &InputLibrary, loads: &[Segment]) -> u64 {
     /// AArch64 code holds the low 12 bits of addresses.
     const LEAST: u64 = 1 << 12;
     let are_apart = loads.is_sorted_by(|one, next| next.address - one.end() >= library.page);
-    let relro_ends = library.segments_of(elf::PT_GNU_RELRO).map(|relro| 1 << relro.end().trailing_zeros().min(32));
-    let alignments = library.sections.iter().filter(|section| section.is_loaded()).map(|section| section.align);
-    if are_apart { relro_ends.chain(alignments).fold(LEAST, u64::max).min(library.page) } else { library.page }
+    let relro_ends = library
+        .segments_of(elf::PT_GNU_RELRO)
+        .map(|relro| 1 << relro.end().trailing_zeros().min(32));
+    let alignments = library
+        .sections
+        .iter()
+        .filter(|section| section.is_loaded())
+        .map(|section| section.align);
+    if are_apart {
+        relro_ends
+            .chain(alignments)
+            .fold(LEAST, u64::max)
+            .min(library.page)
+    } else {
+        library.page
+    }
 }

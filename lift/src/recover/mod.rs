@@ -1,8 +1,8 @@
 //! The front end for a shared library that is already linked.
 //!
-//! The data stays as one [rigid image](sotrim_cfg::Rigid). Where every reference into the code can be listed, the code
-//! becomes what an object file would have been, and is lifted like any other. Otherwise the code is part of the image,
-//! and only the loader's tables can be made anew.
+//! The data stays as one [rigid image](sotrim_cfg::Rigid). Where every reference into the code can
+//! be listed, the code becomes what an object file would have been, and is lifted like any other.
+//! Otherwise the code is part of the image, and only the loader's tables can be made anew.
 
 mod code;
 mod error;
@@ -31,7 +31,8 @@ pub use self_check::checksum_file;
 use error::{obstacle, require};
 use read::InputLibrary;
 
-/// The names of the exports that must stay. The library's own uses of the others are bound to its definitions.
+/// The names of the exports that must stay. The library's own uses of the others are bound to its
+/// definitions.
 pub type ExportList = HashSet<Vec<u8>>;
 
 /// A library that may be rewritten, as far as its headers and symbols show.
@@ -42,8 +43,14 @@ impl<'a> LinkedLibrary<'a> {
     pub fn read(bytes: &'a [u8], object: &LinkedFile) -> Attempt<LinkedLibrary<'a>> {
         const LOADER_SYMBOLS: [&[u8]; 3] = [b"_rtld_global", b"_dlstart", b"__loader_dlopen"];
         let library = InputLibrary::read(bytes, object.family()?.map(|evidence| evidence.family))?;
-        require!(object.interpreter.is_none(), "it can also be run as a program");
-        let is_loader = library.symbols.iter().any(|it| it.is_defined() && LOADER_SYMBOLS.contains(&&*it.symbol.name));
+        require!(
+            object.interpreter.is_none(),
+            "it can also be run as a program"
+        );
+        let is_loader = library
+            .symbols
+            .iter()
+            .any(|it| it.is_defined() && LOADER_SYMBOLS.contains(&&*it.symbol.name));
         require!(!is_loader, "it is a dynamic loader");
         match self_check::evidence(&library) {
             Some(evidence) => Err(obstacle(evidence)),
@@ -53,13 +60,20 @@ impl<'a> LinkedLibrary<'a> {
 
     /// The size of the executable sections.
     pub fn code_bytes(&self) -> u64 {
-        self.0.sections.iter().filter(|section| section.is_code()).map(|section| section.size).sum()
+        self.0
+            .sections
+            .iter()
+            .filter(|section| section.is_code())
+            .map(|section| section.size)
+            .sum()
     }
 
     /// A lower bound on the size of a file that keeps this library's code.
     pub fn least_size_with_code_kept(&self) -> u64 {
         let parts = image::parts(&self.0, CodeIs::Kept, &(0..0));
-        let stored = parts.iter().filter(|part| part.kind != object::elf::SHT_NOBITS);
+        let stored = parts
+            .iter()
+            .filter(|part| part.kind != object::elf::SHT_NOBITS);
         stored.map(|part| part.range.end - part.range.start).sum()
     }
 
@@ -67,8 +81,13 @@ impl<'a> LinkedLibrary<'a> {
         InputFormats::of(&self.0)
     }
 
-    /// Builds the library's program, with all its code still opaque. Without `keep_only`, every export stays.
-    pub fn recover(&self, code: CodeIs, keep_only: Option<&ExportList>) -> Attempt<RecoveredProgram<'_>> {
+    /// Builds the library's program, with all its code still opaque. Without `keep_only`, every
+    /// export stays.
+    pub fn recover(
+        &self,
+        code: CodeIs,
+        keep_only: Option<&ExportList>,
+    ) -> Attempt<RecoveredProgram<'_>> {
         match code {
             CodeIs::Kept => RecoveredProgram::keeping_code(&self.0, keep_only),
             CodeIs::Lifted => RecoveredProgram::freeing_code(&self.0, keep_only),

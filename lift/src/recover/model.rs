@@ -1,13 +1,14 @@
-//! Builds the program of a linked library: its image, symbols and relocations. [`super::code`] adds the code that moves.
+//! Builds the program of a linked library: its image, symbols and relocations. [`super::code`] adds
+//! the code that moves.
 
 use std::ops::Range;
 
 use object::elf;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    Binding, Contents, Data, DataFixup, DataId, Id, Identity, Input, InputId, KeptRelocation, NamedSection, Opaque,
-    Origin, OriginRange, Placement, Producer, Program, Ref, Rigid, RigidCode, Scope, Span, Symbol, SymbolId,
-    SymbolKind, Target, Version, Visibility,
+    Binding, Contents, Data, DataFixup, DataId, Id, Identity, Input, InputId, KeptRelocation,
+    NamedSection, Opaque, Origin, OriginRange, Placement, Producer, Program, Ref, Rigid, RigidCode,
+    Scope, Span, Symbol, SymbolId, SymbolKind, Target, Version, Visibility,
 };
 use sotrim_isa::{Base, Field, Fixup, Via};
 
@@ -55,41 +56,86 @@ pub fn data(name: &[u8], placement: Placement, contents: Contents, align: u64) -
 }
 
 pub fn rigid_of(program: &mut Program) -> &mut Rigid {
-    program.rigid.as_mut().expect("the program of a linked library has an image")
+    program
+        .rigid
+        .as_mut()
+        .expect("the program of a linked library has an image")
 }
 
 pub const fn word(size: u8, base: Base) -> Fixup {
-    Fixup { field: Field::Word(size), base }
+    Fixup {
+        field: Field::Word(size),
+        base,
+    }
 }
 
 /// The relocations that run a resolver. Each gets a symbol, after those of the library.
-pub fn resolvers<'a>(library: &'a InputLibrary) -> impl Iterator<Item = (SymbolId, &'a LoaderRelocation)> {
+pub fn resolvers<'a>(
+    library: &'a InputLibrary,
+) -> impl Iterator<Item = (SymbolId, &'a LoaderRelocation)> {
     let number = library.arch.loader().relocations.ifunc;
-    let all = library.relocations.iter().chain(&library.call_relocations).filter(move |it| it.number == number);
+    let all = library
+        .relocations
+        .iter()
+        .chain(&library.call_relocations)
+        .filter(move |it| it.number == number);
     (library.symbols.len()..).map(SymbolId::new).zip(all)
 }
 
 impl<'a> Model<'a> {
-    /// Starts a program that has only the image. `free_slots` are left out of that, for the writer to make a GOT in.
-    pub fn new(library: &'a InputLibrary, code: CodeIs, free_slots: Range<u64>) -> Attempt<Model<'a>> {
+    /// Starts a program that has only the image. `free_slots` are left out of that, for the writer
+    /// to make a GOT in.
+    pub fn new(
+        library: &'a InputLibrary,
+        code: CodeIs,
+        free_slots: Range<u64>,
+    ) -> Attempt<Model<'a>> {
         let mut program = Program::new(library.arch);
-        let input = program.inputs.push(Input { name: "the library".into() });
+        let input = program.inputs.push(Input {
+            name: "the library".into(),
+        });
         // An origin is an address of the input.
-        program.origins.push(OriginRange { start: Origin(0), input, section: ".text".into() });
+        program.origins.push(OriginRange {
+            start: Origin(0),
+            input,
+            section: ".text".into(),
+        });
         program.protections = notes::protections(library);
         let dynamic = library.segments_of(elf::PT_DYNAMIC).next();
-        let dynamic =
-            dynamic.filter(|it| library.load_of(it.address).is_some_and(|load| load.flags & elf::PF_W.0 != 0));
+        let dynamic = dynamic.filter(|it| {
+            library
+                .load_of(it.address)
+                .is_some_and(|load| load.flags & elf::PF_W.0 != 0)
+        });
         let dynamic = dynamic.ok_or_else(|| obstacle("its dynamic section is not writable"))?;
         program.rigid = Some(Box::new(Rigid {
-            dynamic: Span { address: dynamic.address, size: dynamic.file_size },
-            free_slots: Span { address: free_slots.start, size: free_slots.end - free_slots.start },
+            dynamic: Span {
+                address: dynamic.address,
+                size: dynamic.file_size,
+            },
+            free_slots: Span {
+                address: free_slots.start,
+                size: free_slots.end - free_slots.start,
+            },
             ..Rigid::default()
         }));
-        let is_own = |it: &LinkedSection| it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end());
-        require!(library.sections.iter().any(is_own), "its dynamic section has no header of its own");
+        let is_own = |it: &LinkedSection| {
+            it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end())
+        };
+        require!(
+            library.sections.iter().any(is_own),
+            "its dynamic section has no header of its own"
+        );
         let (places, parts, pointers, notes) = Default::default();
-        let mut model = Model { library, code, program, places, parts, pointers, notes };
+        let mut model = Model {
+            library,
+            code,
+            program,
+            places,
+            parts,
+            pointers,
+            notes,
+        };
 
         for part in image::parts(library, code, &free_slots) {
             let id = model.add(model.data_of(&part));
@@ -117,11 +163,25 @@ impl<'a> Model<'a> {
             Some(bytes) if part.kind != elf::SHT_NOBITS => Contents::Bytes(bytes.to_vec()),
             _ => Contents::Zeros(part.range.end - part.range.start),
         };
-        let placement = if part.has(elf::SHF_WRITE) { Placement::Writable } else { Placement::ReadOnly };
+        let placement = if part.has(elf::SHF_WRITE) {
+            Placement::Writable
+        } else {
+            Placement::ReadOnly
+        };
         let (origin, producer) = (Origin(part.range.start as u32), Producer::Unknown);
-        let opaque =
-            || Box::new(Opaque { reason: String::new(), producer, origin, labels: Vec::new(), frames: Vec::new() });
-        Data { opaque: part.has(elf::SHF_EXECINSTR).then(opaque), ..data(part.name, placement, contents, part.align) }
+        let opaque = || {
+            Box::new(Opaque {
+                reason: String::new(),
+                producer,
+                origin,
+                labels: Vec::new(),
+                frames: Vec::new(),
+            })
+        };
+        Data {
+            opaque: part.has(elf::SHF_EXECINSTR).then(opaque),
+            ..data(part.name, placement, contents, part.align)
+        }
     }
 
     /// Adds all that refers to the image or the code, both of which must be in [`Model::places`].
@@ -133,10 +193,16 @@ impl<'a> Model<'a> {
         interface.needed = library.names(elf::DT_NEEDED)?;
         interface.versions = library.versions.clone();
         interface.header_flags = library.header_flags;
-        [interface.init, interface.fini] =
-            [elf::DT_INIT, elf::DT_FINI].map(|tag| library.tag(tag).map(|address| self.places.reference(address)));
+        [interface.init, interface.fini] = [elf::DT_INIT, elf::DT_FINI].map(|tag| {
+            library
+                .tag(tag)
+                .map(|address| self.places.reference(address))
+        });
         let flags = library.arch.object_format().flags;
-        require!(library.header_flags & flags == flags, "it is for an older ABI");
+        require!(
+            library.header_flags & flags == flags,
+            "it is for an older ABI"
+        );
         Ok(())
     }
 
@@ -149,11 +215,14 @@ impl<'a> Model<'a> {
                     None
                 }
                 SymbolValue::Undefined => None,
-                SymbolValue::Absolute(value) => Some(Ref::new(Target::Absolute, value as i64, Via::Direct)),
-                SymbolValue::At(address) => Some(self.places.reference(address)),
-                SymbolValue::Tls(offset) => {
-                    Some(self.thread_local(offset).ok_or_else(|| obstacle("a thread-local symbol has no block"))?)
+                SymbolValue::Absolute(value) => {
+                    Some(Ref::new(Target::Absolute, value as i64, Via::Direct))
                 }
+                SymbolValue::At(address) => Some(self.places.reference(address)),
+                SymbolValue::Tls(offset) => Some(
+                    self.thread_local(offset)
+                        .ok_or_else(|| obstacle("a thread-local symbol has no block"))?,
+                ),
             };
             self.program.symbols.push(symbol);
         }
@@ -178,48 +247,95 @@ impl<'a> Model<'a> {
 
     fn thread_local(&self, offset: u64) -> Option<Ref> {
         let address = self.library.segments_of(elf::PT_TLS).next()?.address + offset;
-        let (part, id) = self.parts.iter().rfind(|(part, _)| part.has(elf::SHF_TLS) && part.range.start <= address)?;
+        let (part, id) = self
+            .parts
+            .iter()
+            .rfind(|(part, _)| part.has(elf::SHF_TLS) && part.range.start <= address)?;
         Some(within(*id, part.range.start, address))
     }
 
-    /// An address in this library becomes a fixup, which follows what it names and can be packed. The loader's
-    /// lookups stay as they are and in their order, which a resolver may depend on.
+    /// An address in this library becomes a fixup, which follows what it names and can be packed.
+    /// The loader's lookups stay as they are and in their order, which a resolver may depend on.
     fn add_relocations(&mut self, exports: &Exports) -> Attempt<()> {
         let (library, numbers) = (self.library, &self.library.arch.loader().relocations);
         let is_lifted = self.code == CodeIs::Lifted;
-        let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library).map(|(id, it)| (it.address, id)).collect();
-        let is_remade = |it: &&LoaderRelocation| is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number);
-        let calls = library.call_relocations.iter().filter(|it| !is_remade(it)).map(|it| (it, !is_lifted));
-        let writable: Vec<_> =
-            self.parts.iter().filter(|(part, _)| part.takes_memory && part.has(elf::SHF_WRITE)).collect();
-        for (relocation, is_indexed) in library.relocations.iter().map(|it| (it, false)).chain(calls) {
+        let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library)
+            .map(|(id, it)| (it.address, id))
+            .collect();
+        let is_remade = |it: &&LoaderRelocation| {
+            is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number)
+        };
+        let calls = library
+            .call_relocations
+            .iter()
+            .filter(|it| !is_remade(it))
+            .map(|it| (it, !is_lifted));
+        let writable: Vec<_> = self
+            .parts
+            .iter()
+            .filter(|(part, _)| part.takes_memory && part.has(elf::SHF_WRITE))
+            .collect();
+        for (relocation, is_indexed) in library
+            .relocations
+            .iter()
+            .map(|it| (it, false))
+            .chain(calls)
+        {
             let (address, size) = (relocation.address, library.word_size());
-            let part = writable.get(writable.partition_point(|(part, _)| part.range.end <= address));
-            let part = part.filter(|(part, _)| part.range.start <= address && address + size <= part.range.end);
-            let (part, id) = part.ok_or_else(|| obstacle("a relocation lies outside its writable data"))?;
+            let part =
+                writable.get(writable.partition_point(|(part, _)| part.range.end <= address));
+            let part = part.filter(|(part, _)| {
+                part.range.start <= address && address + size <= part.range.end
+            });
+            let (part, id) =
+                part.ok_or_else(|| obstacle("a relocation lies outside its writable data"))?;
             let to = match ifuncs.get(&address) {
                 // The PLT counts on the places of these in their table.
                 _ if is_indexed => None,
                 Some(&ifunc) if is_lifted => Some(Ref::direct(Target::Symbol(ifunc))),
-                _ => exports.bound_target(relocation).map(|target| self.places.reference(target)),
+                _ => exports
+                    .bound_target(relocation)
+                    .map(|target| self.places.reference(target)),
             };
             if let Some(to) = to {
-                require!(part.kind != elf::SHT_NOBITS, "it has a pointer in zeroed data");
+                require!(
+                    part.kind != elf::SHT_NOBITS,
+                    "it has a pointer in zeroed data"
+                );
                 let offset = (address - part.range.start) as u32;
-                self.program.data[*id].fixups.push(DataFixup { offset, fixup: word(size as u8, Base::Zero), to });
+                self.program.data[*id].fixups.push(DataFixup {
+                    offset,
+                    fixup: word(size as u8, Base::Zero),
+                    to,
+                });
                 if is_lifted {
                     self.pointers.insert(address, to);
                 }
                 continue;
             }
             let symbol = (relocation.symbol != 0).then(|| SymbolId::new(relocation.symbol));
-            require!(symbol.is_none() || exports.stays(relocation.symbol), "a relocation names a local symbol");
+            require!(
+                symbol.is_none() || exports.stays(relocation.symbol),
+                "a relocation names a local symbol"
+            );
             if let (Some(symbol), Some(offset)) = (symbol, exports.offset(relocation)) {
-                self.pointers.insert(address, Ref::new(Target::Symbol(symbol), offset, Via::Direct));
+                self.pointers.insert(
+                    address,
+                    Ref::new(Target::Symbol(symbol), offset, Via::Direct),
+                );
             }
             let rigid = rigid_of(&mut self.program);
-            let table = if is_indexed { &mut rigid.call_relocations } else { &mut rigid.relocations };
-            table.push(KeptRelocation { address, number: relocation.number, symbol, addend: relocation.addend });
+            let table = if is_indexed {
+                &mut rigid.call_relocations
+            } else {
+                &mut rigid.relocations
+            };
+            table.push(KeptRelocation {
+                address,
+                number: relocation.number,
+                symbol,
+                addend: relocation.addend,
+            });
         }
         Ok(())
     }
@@ -228,7 +344,9 @@ impl<'a> Model<'a> {
     pub fn held_by(&self, address: u64) -> Attempt<Ref> {
         match self.pointers.get(&address) {
             Some(&to) if address.is_multiple_of(self.library.word_size()) => Ok(to),
-            _ => Err(obstacle(format!("no relocation fills the slot at {address:#x}"))),
+            _ => Err(obstacle(format!(
+                "no relocation fills the slot at {address:#x}"
+            ))),
         }
     }
 
@@ -241,19 +359,29 @@ impl<'a> Model<'a> {
 
     pub fn sort_fixups(&mut self) {
         for (_, id) in &self.parts {
-            self.program.data[*id].fixups.sort_by_key(|fixup| fixup.offset);
+            self.program.data[*id]
+                .fixups
+                .sort_by_key(|fixup| fixup.offset);
         }
     }
 
-    /// Gives the parts that have no place yet theirs in the image. No pass assumes anything of a named section.
+    /// Gives the parts that have no place yet theirs in the image. No pass assumes anything of a
+    /// named section.
     fn fix_parts(&mut self) {
         let fixed = self.rigid().sections.len();
         for (part, id) in &self.parts[fixed..] {
-            let section = NamedSection { name: part.name.into(), kind: part.kind.0, flags: part.flags };
+            let section = NamedSection {
+                name: part.name.into(),
+                kind: part.kind.0,
+                flags: part.flags,
+            };
             let section = self.program.sections.push(section);
             let data = &mut self.program.data[*id];
-            (data.placement, data.align, data.phase) = (Placement::Named(section), part.align as u32, 0);
-            rigid_of(&mut self.program).sections.push((section, part.range.start));
+            (data.placement, data.align, data.phase) =
+                (Placement::Named(section), part.align as u32, 0);
+            rigid_of(&mut self.program)
+                .sections
+                .push((section, part.range.start));
         }
     }
 
@@ -266,7 +394,9 @@ impl<'a> Model<'a> {
         let executable = loads.iter().filter(|load| load.flags & elf::PF_X.0 != 0);
         require!(executable.count() <= 1, "its code is in several segments");
         if self.code == CodeIs::Lifted {
-            self.rigid().code = RigidCode::Rebuilt { step: image::step(self.library, &loads) };
+            self.rigid().code = RigidCode::Rebuilt {
+                step: image::step(self.library, &loads),
+            };
         }
         self.rigid().loads = loads;
         Ok(())

@@ -20,24 +20,36 @@ pub struct Places {
 }
 
 pub fn within(data: DataId, start: u64, address: u64) -> Ref {
-    Ref::new(Target::Data(data), address.wrapping_sub(start) as i64, Via::Direct)
+    Ref::new(
+        Target::Data(data),
+        address.wrapping_sub(start) as i64,
+        Via::Direct,
+    )
 }
 
 impl Places {
     pub fn reference(&self, address: u64) -> Ref {
         let address = self.redirects.get(&address).copied().unwrap_or(address);
-        match self.code.get(self.code.partition_point(|(range, _)| range.end <= address)) {
+        match self
+            .code
+            .get(self.code.partition_point(|(range, _)| range.end <= address))
+        {
             Some((range, data)) if range.contains(&address) => within(*data, range.start, address),
-            _ if address < FILE_HEADER_SIZE => {
-                Ref::new(Target::Marker(Marker::FileHeader), address as i64, Via::Direct)
-            }
+            _ if address < FILE_HEADER_SIZE => Ref::new(
+                Target::Marker(Marker::FileHeader),
+                address as i64,
+                Via::Direct,
+            ),
             _ => self.in_image(address),
         }
     }
 
     /// The image moves as one, so any part of it serves for any address.
     pub fn in_image(&self, address: u64) -> Ref {
-        let (start, data) = self.image[self.image.partition_point(|&(start, _)| start <= address).saturating_sub(1)];
+        let (start, data) = self.image[self
+            .image
+            .partition_point(|&(start, _)| start <= address)
+            .saturating_sub(1)];
         within(data, start, address)
     }
 }

@@ -25,22 +25,55 @@ const MESSAGES: [(Option<&[u8]>, &[u8]); 3] = [
 
 /// What shows that the library checks itself, if anything does.
 pub(crate) fn evidence(library: &InputLibrary) -> Option<String> {
-    let defined = || library.symbols.iter().filter(|entry| entry.is_defined()).map(|entry| &*entry.symbol.name);
-    let constants = library.section(b".rodata").map_or(&[][..], |section| section.bytes);
-    let holds = |text: &[u8]| constants.windows(text.len()).any(|part| part[0] == text[0] && part == text);
+    let defined = || {
+        library
+            .symbols
+            .iter()
+            .filter(|entry| entry.is_defined())
+            .map(|entry| &*entry.symbol.name)
+    };
+    let constants = library
+        .section(b".rodata")
+        .map_or(&[][..], |section| section.bytes);
+    let holds = |text: &[u8]| {
+        constants
+            .windows(text.len())
+            .any(|part| part[0] == text[0] && part == text)
+    };
     let message = || {
-        let applies = |export: Option<&[u8]>| export.is_none_or(|export| defined().any(|name| name == export));
-        MESSAGES.into_iter().find(|&(export, text)| applies(export) && holds(text)).map(|(_, text)| text)
+        let applies = |export: Option<&[u8]>| {
+            export.is_none_or(|export| defined().any(|name| name == export))
+        };
+        MESSAGES
+            .into_iter()
+            .find(|&(export, text)| applies(export) && holds(text))
+            .map(|(_, text)| text)
     };
     let found = (defined().find(|name| SYMBOLS.contains(name)))
-        .or_else(|| SECTIONS.into_iter().find(|name| library.section(name).is_some()))
+        .or_else(|| {
+            SECTIONS
+                .into_iter()
+                .find(|name| library.section(name).is_some())
+        })
         .or_else(message)?;
-    Some(format!("it seems to check its own bytes ({})", found.escape_ascii()))
+    Some(format!(
+        "it seems to check its own bytes ({})",
+        found.escape_ascii()
+    ))
 }
 
-/// The file beside a library that holds its checksum: `.NAME.hmac`, `NAME.hmac`, or NSS's `STEM.chk`.
+/// The file beside a library that holds its checksum: `.NAME.hmac`, `NAME.hmac`, or NSS's
+/// `STEM.chk`.
 pub fn checksum_file(library: &Path) -> Option<PathBuf> {
     let name = library.file_name()?;
-    let hmac = |prefix: &str| library.with_file_name(OsString::from_iter([prefix.as_ref(), name, ".hmac".as_ref()]));
-    [hmac("."), hmac(""), library.with_extension("chk")].into_iter().find(|path| path.symlink_metadata().is_ok())
+    let hmac = |prefix: &str| {
+        library.with_file_name(OsString::from_iter([
+            prefix.as_ref(),
+            name,
+            ".hmac".as_ref(),
+        ]))
+    };
+    [hmac("."), hmac(""), library.with_extension("chk")]
+        .into_iter()
+        .find(|path| path.symlink_metadata().is_ok())
 }

@@ -1,7 +1,8 @@
-//! `layout`: orders blocks and functions, so that jumps vanish or stay short, and neighbours share their unwind rules.
+//! `layout`: orders blocks and functions, so that jumps vanish or stay short, and neighbours share
+//! their unwind rules.
 //!
-//! Sharing code leaves many jumps, and a function whose frame is like its neighbour's needs fewer unwind rules. Hot
-//! functions go together at the start, after any that the user listed.
+//! Sharing code leaves many jumps, and a function whose frame is like its neighbour's needs fewer
+//! unwind rules. Hot functions go together at the start, after any that the user listed.
 //!
 //! ```text
 //! f: mov esi, 1               g: ...
@@ -11,8 +12,9 @@
 //! body: ...
 //! ```
 //!
-//! It is sound because order carries no meaning in the model: each block names the one that follows it. Alignment is
-//! only ever raised (rule 4). [`protect`](super::protect) mends what the new order breaks (rules 2 and 7).
+//! It is sound because order carries no meaning in the model: each block names the one that follows
+//! it. Alignment is only ever raised (rule 4). [`protect`](super::protect) mends what the new order
+//! breaks (rules 2 and 7).
 
 use petgraph::unionfind::UnionFind;
 use rayon::prelude::*;
@@ -47,12 +49,17 @@ pub fn run(program: &mut Program, context: &mut Context) {
     }
 }
 
-/// Finds the functions that go together at the start, and aligns those whose entry is hot enough to pay for it.
+/// Finds the functions that go together at the start, and aligns those whose entry is hot enough to
+/// pay for it.
 fn mark_hot(program: &mut Program, context: &Context) -> IdVec<FunctionId, bool> {
     let heat = |function: FunctionId| {
         let price = |&block: &BlockId| context.jump_price_at(program, block);
         let blocks = &program.functions[function].blocks;
-        (function, blocks.iter().map(price).any(|price| price >= HOT_PRICE), price(&blocks[0]) >= ALIGNED_PRICE)
+        (
+            function,
+            blocks.iter().map(price).any(|price| price >= HOT_PRICE),
+            price(&blocks[0]) >= ALIGNED_PRICE,
+        )
     };
     let mut hot = program.functions.side_table(false);
     for (function, is_hot, is_aligned) in program.par_functions().map(heat).collect::<Vec<_>>() {
@@ -64,8 +71,8 @@ fn mark_hot(program: &mut Program, context: &Context) -> IdVec<FunctionId, bool>
     hot
 }
 
-/// Keeps every fall-through that the compiler chose, and adds those that rewrites have made possible. `None` if
-/// that changes nothing.
+/// Keeps every fall-through that the compiler chose, and adds those that rewrites have made
+/// possible. `None` if that changes nothing.
 fn chain_blocks(program: &Program, function: FunctionId) -> Option<Vec<BlockId>> {
     let order = &program.functions[function].blocks;
     if order.len() < 3 || order.iter().any(|&block| is_kept(&program.blocks[block])) {
@@ -76,7 +83,12 @@ fn chain_blocks(program: &Program, function: FunctionId) -> Option<Vec<BlockId>>
         block.next == Some(to) || (block.next.is_some() && block.taken() == Some(to))
     };
     let chains: Vec<&[BlockId]> = order.chunk_by(falls).collect();
-    let mut free_heads: FxHashMap<BlockId, usize> = chains.iter().map(|chain| chain[0]).zip(0..).skip(1).collect();
+    let mut free_heads: FxHashMap<BlockId, usize> = chains
+        .iter()
+        .map(|chain| chain[0])
+        .zip(0..)
+        .skip(1)
+        .collect();
     let mut follower = vec![None; chains.len()];
     // For the first and last chain of each run, the chain at its other end.
     let mut other_end: Vec<usize> = (0..chains.len()).collect();
@@ -85,7 +97,9 @@ fn chain_blocks(program: &Program, function: FunctionId) -> Option<Vec<BlockId>>
         // A branch can fall into either side only if it has two.
         let Some(next) = last.next else { continue };
         let exits = std::iter::once(next).chain(last.taken());
-        let head = exits.filter_map(|exit| free_heads.get(&exit).copied()).find(|&head| head != other_end[index]);
+        let head = exits
+            .filter_map(|exit| free_heads.get(&exit).copied())
+            .find(|&head| head != other_end[index]);
         if let Some(head) = head {
             free_heads.remove(&chains[head][0]);
             follower[index] = Some(head);
@@ -93,7 +107,8 @@ fn chain_blocks(program: &Program, function: FunctionId) -> Option<Vec<BlockId>>
             (other_end[first], other_end[last]) = (last, first);
         }
     }
-    let heads = (0..chains.len()).filter(|&index| index == 0 || free_heads.contains_key(&chains[index][0]));
+    let heads =
+        (0..chains.len()).filter(|&index| index == 0 || free_heads.contains_key(&chains[index][0]));
     let runs = heads.flat_map(|head| std::iter::successors(Some(head), |&index| follower[index]));
     let chained: Vec<BlockId> = runs.flat_map(|index| chains[index]).copied().collect();
     (chained != *order).then_some(chained)
@@ -109,22 +124,40 @@ struct FrameShape {
     cfa: (u16, i64),
 }
 
-fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, bool>) -> Vec<FunctionId> {
+fn order_functions(
+    program: &Program,
+    entry: Unwind,
+    hot: &IdVec<FunctionId, bool>,
+) -> Vec<FunctionId> {
     let mut shapes = program.functions.side_table(None);
-    let found: Vec<FrameShape> = program.par_functions().map(|id| frame_shape(program, id, entry)).collect();
+    let found: Vec<FrameShape> = program
+        .par_functions()
+        .map(|id| frame_shape(program, id, entry))
+        .collect();
     for (&function, shape) in program.function_order.iter().zip(found) {
         shapes[function] = Some(shape);
     }
     let (_, entry_cfa) = shape_of_row(program, entry);
     // A function that ends by jumping to the start of another feeds it, and goes right before it.
     let mut feeders: IdVec<FunctionId, Vec<FunctionId>> = program.functions.side_table(Vec::new());
-    let (mut is_feeder, mut trees) = (program.functions.side_table(false), UnionFind::new(program.functions.len()));
+    let (mut is_feeder, mut trees) = (
+        program.functions.side_table(false),
+        UnionFind::new(program.functions.len()),
+    );
     for &function in &program.function_order {
-        let Some(target) = jumps_to_start(program, function) else { continue };
+        let Some(target) = jumps_to_start(program, function) else {
+            continue;
+        };
         // In ARM's index, each change of frame costs more than the jump.
-        let has_rows = || program.insts_of(function).any(|inst| inst.unwind != Unwind::DontCare);
+        let has_rows = || {
+            program
+                .insts_of(function)
+                .any(|inst| inst.unwind != Unwind::DontCare)
+        };
         let may_change_frame = !(program.arch.has_exception_index() && has_rows());
-        let is_frameless = |shape: &FrameShape| shape.cfa == entry_cfa && !shape.has_handlers && !shape.has_no_rows;
+        let is_frameless = |shape: &FrameShape| {
+            shape.cfa == entry_cfa && !shape.has_handlers && !shape.has_no_rows
+        };
         let fits_anywhere = may_change_frame && shapes[function].as_ref().is_some_and(is_frameless);
         let fits_here = feeders[target].is_empty() && shapes[function] == shapes[target];
         let closes_cycle = trees.equiv(function.index(), target.index());
@@ -134,7 +167,12 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
             trees.union(function.index(), target.index());
         }
     }
-    let mut roots: Vec<_> = program.function_order.iter().copied().filter(|&function| !is_feeder[function]).collect();
+    let mut roots: Vec<_> = program
+        .function_order
+        .iter()
+        .copied()
+        .filter(|&function| !is_feeder[function])
+        .collect();
     roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| shapes[a].cmp(&shapes[b])));
     let mut order = Vec::with_capacity(program.function_order.len());
     for root in roots {
@@ -146,8 +184,11 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
             }
             // Of many feeders half go after it, where a short jump reaches as far.
             let all = &feeders[function];
-            let (before, after) =
-                all.split_at(if all.len() > 8 && is_small(program, function) { all.len() / 2 } else { all.len() });
+            let (before, after) = all.split_at(if all.len() > 8 && is_small(program, function) {
+                all.len() / 2
+            } else {
+                all.len()
+            });
             pending.extend(after.iter().map(|&feeder| (feeder, false)));
             pending.push((function, true));
             pending.extend(before.iter().map(|&feeder| (feeder, false)));
@@ -158,7 +199,10 @@ fn order_functions(program: &Program, entry: Unwind, hot: &IdVec<FunctionId, boo
 
 fn is_small(program: &Program, function: FunctionId) -> bool {
     let blocks = &program.functions[function].blocks;
-    blocks.len() <= 2 && blocks.iter().all(|&block| program.blocks[block].insts.len() < 16)
+    blocks.len() <= 2
+        && blocks
+            .iter()
+            .all(|&block| program.blocks[block].insts.len() < 16)
 }
 
 fn jumps_to_start(program: &Program, function: FunctionId) -> Option<FunctionId> {
@@ -168,31 +212,52 @@ fn jumps_to_start(program: &Program, function: FunctionId) -> Option<FunctionId>
 }
 
 fn frame_shape(program: &Program, function: FunctionId, entry: Unwind) -> FrameShape {
-    let insts = || program.functions[function].blocks.iter().flat_map(|&block| &program.blocks[block].insts);
+    let insts = || {
+        program.functions[function]
+            .blocks
+            .iter()
+            .flat_map(|&block| &program.blocks[block].insts)
+    };
     let mut counts: FxHashMap<RowId, usize> = FxHashMap::default();
     for &block in &program.functions[function].blocks {
-        for run in program.blocks[block].insts.chunk_by(|one, other| one.unwind == other.unwind) {
+        for run in program.blocks[block]
+            .insts
+            .chunk_by(|one, other| one.unwind == other.unwind)
+        {
             if let Some(row) = run[0].unwind.row() {
                 *counts.entry(row).or_default() += run.len();
             }
         }
     }
     // The row of the body is the one that saves most registers, and then the commonest.
-    let weight =
-        |&(&row, &count): &(&RowId, &usize)| (Unwind::Row(row) != entry, program.rows[row].rules.len(), count, row);
-    let main = counts.iter().max_by_key(weight).map_or(entry, |(&row, _)| Unwind::Row(row));
+    let weight = |&(&row, &count): &(&RowId, &usize)| {
+        (
+            Unwind::Row(row) != entry,
+            program.rows[row].rules.len(),
+            count,
+            row,
+        )
+    };
+    let main = counts
+        .iter()
+        .max_by_key(weight)
+        .map_or(entry, |(&row, _)| Unwind::Row(row));
     let (saves, cfa) = shape_of_row(program, main);
     FrameShape {
         has_no_rows: insts().any(|inst| inst.unwind == Unwind::Absent),
         has_handlers: insts().any(|inst| inst.handler().actions().is_some()),
-        starts_in_frame: insts().next().is_some_and(|first| first.unwind.merge(entry).is_none()),
+        starts_in_frame: insts()
+            .next()
+            .is_some_and(|first| first.unwind.merge(entry).is_none()),
         saves,
         cfa,
     }
 }
 
 fn shape_of_row(program: &Program, unwind: Unwind) -> (Vec<(u16, i64)>, (u16, i64)) {
-    let Some(Row { cfa, rules, .. }) = unwind.row().map(|row| &program.rows[row]) else { return Default::default() };
+    let Some(Row { cfa, rules, .. }) = unwind.row().map(|row| &program.rows[row]) else {
+        return Default::default();
+    };
     let slot = |(reg, rule): &(DwarfReg, Rule)| match rule {
         Rule::At(offset) => (reg.0, -offset),
         _ => (reg.0, 0),

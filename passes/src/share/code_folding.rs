@@ -1,8 +1,8 @@
 //! `fold`: identical code folding, for functions and for read-only data.
 //!
-//! Templates and macros make many functions with the same code. Calls can always go to one copy. Addresses are merged
-//! only where the program cannot compare them, or, for functions, where `--icf=all` says not to care. A function that
-//! must keep its address becomes a jump.
+//! Templates and macros make many functions with the same code. Calls can always go to one copy.
+//! Addresses are merged only where the program cannot compare them, or, for functions, where
+//! `--icf=all` says not to care. A function that must keep its address becomes a jump.
 //!
 //! ```text
 //! f: lea eax, [rdi + rsi]          f: lea eax, [rdi + rsi]
@@ -13,14 +13,15 @@
 //!    ret
 //! ```
 //!
-//! It is sound because [equivalent](super::equivalence) functions do the same, with the same unwind rows and handlers.
-//! What remains has the strictest alignment of all that it stands for (rule 4). An indirect call still lands on a
-//! marker, and functions with different marks are different (rule 6).
+//! It is sound because [equivalent](super::equivalence) functions do the same, with the same unwind
+//! rows and handlers. What remains has the strictest alignment of all that it stands for (rule 4).
+//! An indirect call still lands on a marker, and functions with different marks are different (rule
+//! 6).
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
-    BlockId, Cases, DataId, Entries, IdVec, Identity, Inst, Links, Marks, Placement, Program, Protections, Reached,
-    Target,
+    BlockId, Cases, DataId, Entries, IdVec, Identity, Inst, Links, Marks, Placement, Program,
+    Protections, Reached, Target,
 };
 
 use super::equivalence::Classes;
@@ -41,16 +42,34 @@ pub fn run(program: &mut Program, context: &mut Context) {
     if context.options.icf == Icf::None {
         return;
     }
-    let (entries, order) = (context.analyses.entries(program), context.analyses.block_order(program));
+    let (entries, order) = (
+        context.analyses.entries(program),
+        context.analyses.block_order(program),
+    );
     let mergeable = Mergeable::new(program, &entries, context.options.icf);
-    let classes = Classes::new(program, &order, &|target| mergeable.contains(program, target));
-    let starts = program.function_order.iter().filter_map(|&function| program.functions[function].blocks.first());
-    let starts: Vec<BlockId> = starts.copied().filter(|&start| !is_kept(&program.blocks[start])).collect();
+    let classes = Classes::new(program, &order, &|target| {
+        mergeable.contains(program, target)
+    });
+    let starts = program
+        .function_order
+        .iter()
+        .filter_map(|&function| program.functions[function].blocks.first());
+    let starts: Vec<BlockId> = starts
+        .copied()
+        .filter(|&start| !is_kept(&program.blocks[start]))
+        .collect();
     let folds = Folds::new(program, &entries, &mergeable, &classes, &starts);
 
-    let folded_data: Vec<DataId> =
-        program.data_order.iter().copied().filter(|&data| classes.data[data] != data).collect();
-    let folded_code = starts.iter().filter(|&&start| folds.changes(program, &entries, start)).count();
+    let folded_data: Vec<DataId> = program
+        .data_order
+        .iter()
+        .copied()
+        .filter(|&data| classes.data[data] != data)
+        .collect();
+    let folded_code = starts
+        .iter()
+        .filter(|&&start| folds.changes(program, &entries, start))
+        .count();
     let count = (folded_data.len() + folded_code) as u64;
     // Each fold rests on the others, so they are made all together or not at all.
     if count == 0 || !context.allow_together(count) {
@@ -65,10 +84,20 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let mut recorder = LineageRecorder::default();
     for &start in &starts {
         if let Some(kept) = folds.body_of[start] {
-            recorder.blocks(program, BlockPair { kept, other: start, how: Takeover::Folded });
+            recorder.blocks(
+                program,
+                BlockPair {
+                    kept,
+                    other: start,
+                    how: Takeover::Folded,
+                },
+            );
         }
-        let [own, kept] = [start, folds.final_address(start)].map(|block| program.blocks[block].function);
-        program.functions[kept].align = program.functions[kept].align.max(program.functions[own].align);
+        let [own, kept] =
+            [start, folds.final_address(start)].map(|block| program.blocks[block].function);
+        program.functions[kept].align = program.functions[kept]
+            .align
+            .max(program.functions[own].align);
     }
     redirect_edges(program, context, &folds.body_of);
     redirect_references(program, &folds, &classes);
@@ -90,17 +119,22 @@ impl Folds {
         classes: &Classes,
         starts: &[BlockId],
     ) -> Folds {
-        // The body of a class is chosen among the functions that keep an address anyway, so that it needs no jump.
-        let (with_address, without): (Vec<BlockId>, _) = starts.iter().partition(|&&start| !mergeable.blocks[start]);
+        // The body of a class is chosen among the functions that keep an address anyway, so that it
+        // needs no jump.
+        let (with_address, without): (Vec<BlockId>, _) =
+            starts.iter().partition(|&&start| !mergeable.blocks[start]);
         let mut bodies = FxHashMap::default();
         for start in with_address.into_iter().chain(without) {
             bodies.entry(classes.blocks[start]).or_insert(start);
         }
 
         let none = program.blocks.side_table(None);
-        let mut folds = Folds { body_of: none.clone(), address_of: none };
-        // Merged addresses must not become equal to one that the program can compare. So those that are taken go to
-        // one function of their own.
+        let mut folds = Folds {
+            body_of: none.clone(),
+            address_of: none,
+        };
+        // Merged addresses must not become equal to one that the program can compare. So those that
+        // are taken go to one function of their own.
         let mut shared_addresses = FxHashMap::default();
         for &start in starts {
             let class = classes.blocks[start];
@@ -128,7 +162,8 @@ impl Folds {
     /// Whether folding a function changes anything. It may be folded as far as it can be already.
     fn changes(&self, program: &Program, entries: &Entries, start: BlockId) -> bool {
         let shrinks = || {
-            let is_large = program.successors(start).next().is_some() || program.blocks[start].insts.len() > 2;
+            let is_large =
+                program.successors(start).next().is_some() || program.blocks[start].insts.len() > 2;
             is_large && !is_stub(program, start)
         };
         self.address_of[start].is_some()
@@ -167,25 +202,43 @@ fn is_stub(program: &Program, start: BlockId) -> bool {
 }
 
 fn is_as_small_as_jump(program: &Program, start: BlockId) -> bool {
-    let size: Bytes = program.blocks[start].insts[marker_len(program, start)..].iter().map(Cost::inst).sum();
+    let size: Bytes = program.blocks[start].insts[marker_len(program, start)..]
+        .iter()
+        .map(Cost::inst)
+        .sum();
     program.successors(start).next().is_none() && size <= Cost::jump(set_of(program, start), false)
 }
 
 /// 1 if the function starts with a marker for indirect calls, such as `endbr64`, and otherwise 0.
 fn marker_len(program: &Program, start: BlockId) -> usize {
-    usize::from(program.blocks[start].insts.first().is_some_and(|first| first.op.is_landing_marker()))
+    usize::from(
+        program.blocks[start]
+            .insts
+            .first()
+            .is_some_and(|first| first.op.is_landing_marker()),
+    )
 }
 
-/// An indirect call must still land on a marker. The marker has no effect on the frame, so it can run twice.
+/// An indirect call must still land on a marker. The marker has no effect on the frame, so it can
+/// run twice.
 fn become_jump(program: &mut Program, start: BlockId, body: BlockId) {
     let (first, kept) = (program.blocks[start].insts[0], marker_len(program, start));
     // An instruction that signs the return address serves as a marker too, but cannot run twice.
     let needs_marker = kept == 0 && program.protections.contains(Protections::BRANCH_TARGETS);
-    let marker = if needs_marker { first.op.isa().landing_pad() } else { None };
+    let marker = if needs_marker {
+        first.op.isa().landing_pad()
+    } else {
+        None
+    };
     let block = &mut program.blocks[start];
     cut_block(block, kept, Some(body));
     if let Some(op) = marker {
-        block.insts.push(Inst { op, links: Links::EMPTY, marks: Marks::empty(), ..first });
+        block.insts.push(Inst {
+            op,
+            links: Links::EMPTY,
+            marks: Marks::empty(),
+            ..first
+        });
     }
 }
 
@@ -198,11 +251,18 @@ struct Mergeable {
 impl Mergeable {
     fn new(program: &Program, entries: &Entries, icf: Icf) -> Mergeable {
         let mut blocks = program.blocks.side_table(false);
-        for function in program.function_order.iter().map(|&function| &program.functions[function]) {
-            let Some(&start) = function.blocks.first() else { continue };
+        for function in program
+            .function_order
+            .iter()
+            .map(|&function| &program.functions[function])
+        {
+            let Some(&start) = function.blocks.first() else {
+                continue;
+            };
             let reached = entries[start].reached;
             let is_comparable = reached.contains(Reached::EXPORTED)
-                || (reached.intersects(Reached::UNSEEN) && function.identity == Identity::Significant);
+                || (reached.intersects(Reached::UNSEEN)
+                    && function.identity == Identity::Significant);
             let is_label = reached.intersects(Reached::ANCHOR | Reached::CASE);
             let must_stay = is_label || function.retained || is_kept(&program.blocks[start]);
             blocks[start] = (icf == Icf::All || !is_comparable) && !must_stay;
@@ -210,11 +270,22 @@ impl Mergeable {
         let mut data = program.data.side_table(false);
         for &id in &program.data_order {
             let object = &program.data[id];
-            let is_read_only = matches!(object.placement, Placement::ReadOnly | Placement::String | Placement::Relro);
-            data[id] = is_read_only && object.identity == Identity::Insignificant && !object.retained;
+            let is_read_only = matches!(
+                object.placement,
+                Placement::ReadOnly | Placement::String | Placement::Relro
+            );
+            data[id] =
+                is_read_only && object.identity == Identity::Insignificant && !object.retained;
         }
-        for symbol in program.symbols.values().iter().filter(|symbol| symbol.scope.is_exported()) {
-            if let Some(Target::Data(exported)) = symbol.definition.map(|definition| definition.target) {
+        for symbol in program
+            .symbols
+            .values()
+            .iter()
+            .filter(|symbol| symbol.scope.is_exported())
+        {
+            if let Some(Target::Data(exported)) =
+                symbol.definition.map(|definition| definition.target)
+            {
                 data[exported] = false;
             }
         }
@@ -226,7 +297,9 @@ impl Mergeable {
             Target::Block(block) => self.blocks[block],
             Target::Data(data) => self.data[data],
             // Jumps through other tables may list their labels, which would not follow a merge.
-            Target::Table(table) | Target::TableBase(table) => program.tables[table].form.is_adaptable(),
+            Target::Table(table) | Target::TableBase(table) => {
+                program.tables[table].form.is_adaptable()
+            }
             _ => false,
         }
     }

@@ -1,23 +1,23 @@
 //! Finds the blocks, tables and constants that cannot be told apart.
 //!
-//! Everything starts in one class with whatever has the same contents, and a class is split while its members lead to
-//! different classes. What is left together behaves the same, through any cycle. Hashes only find candidates:
-//! contents are always compared.
+//! Everything starts in one class with whatever has the same contents, and a class is split while
+//! its members lead to different classes. What is left together behaves the same, through any
+//! cycle. Hashes only find candidates: contents are always compared.
 
 use std::hash::BuildHasher;
 
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sotrim_cfg::{
-    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst, Links, Lists, Marks,
-    Placement, Program, Ref, TableForm, TableId, Target, Unwind,
+    Action, ActionsId, BlockId, Cases, Contents, DataFixup, DataId, Handler, Id, IdVec, Inst,
+    Links, Lists, Marks, Placement, Program, Ref, TableForm, TableId, Target, Unwind,
 };
 use sotrim_isa::{InstSet, Op};
 
 use super::partition::refine;
 
-/// Says whether all references to a target will be sent to the first of its class. Only then may two different
-/// addresses count as one.
+/// Says whether all references to a target will be sent to the first of its class. Only then may
+/// two different addresses count as one.
 pub type Merges<'a> = &'a (dyn Fn(Target) -> bool + Sync);
 
 /// Maps each thing to the first of its class, in layout order.
@@ -42,8 +42,20 @@ impl InstShape {
     /// `abstracted` sees each block that control goes to, and gives what stands for it.
     #[inline]
     pub fn new(inst: &Inst, mut abstracted: impl FnMut(BlockId) -> BlockId) -> InstShape {
-        let Inst { op, links, unwind, marks, .. } = *inst;
-        let mut shape = InstShape { op, operand: links, unwind, handler: inst.handler(), marks };
+        let Inst {
+            op,
+            links,
+            unwind,
+            marks,
+            ..
+        } = *inst;
+        let mut shape = InstShape {
+            op,
+            operand: links,
+            unwind,
+            handler: inst.handler(),
+            marks,
+        };
         if let Some(destination) = inst.destination() {
             shape.set_operand(Some(Ref::branch(abstracted(destination))));
         } else if shape.handler != Handler::Propagate {
@@ -74,7 +86,12 @@ struct BlockShape {
 #[derive(PartialEq, Eq, Hash)]
 enum DataShape<'a> {
     Table(TableForm, usize),
-    Data { placement: Placement, contents: &'a Contents, phase: u32, fixups: Vec<DataFixup> },
+    Data {
+        placement: Placement,
+        contents: &'a Contents,
+        phase: u32,
+        fixups: Vec<DataFixup>,
+    },
     Actions(Ref, Vec<Action>),
 }
 
@@ -92,7 +109,8 @@ enum ShapeEdge {
     Other(DataNode),
 }
 
-/// An index that nothing real has, so that a blank never equals a target which is compared as it is.
+/// An index that nothing real has, so that a blank never equals a target which is compared as it
+/// is.
 const BLANK: usize = u32::MAX as usize;
 
 struct Describer<'a> {
@@ -108,11 +126,18 @@ impl<'a> Describer<'a> {
         let (edge, blank) = match reference.target {
             target if !(self.merges)(target) => return false,
             Target::Block(block) => (ShapeEdge::Block(block), Target::Block(BlockId::new(BLANK))),
-            Target::Data(data) => (ShapeEdge::Other(DataNode::Data(data)), Target::Data(DataId::new(BLANK))),
-            Target::Table(table) => (ShapeEdge::Other(DataNode::Table(table)), Target::Table(TableId::new(BLANK))),
-            Target::TableBase(table) => {
-                (ShapeEdge::Other(DataNode::Table(table)), Target::TableBase(TableId::new(BLANK)))
-            }
+            Target::Data(data) => (
+                ShapeEdge::Other(DataNode::Data(data)),
+                Target::Data(DataId::new(BLANK)),
+            ),
+            Target::Table(table) => (
+                ShapeEdge::Other(DataNode::Table(table)),
+                Target::Table(TableId::new(BLANK)),
+            ),
+            Target::TableBase(table) => (
+                ShapeEdge::Other(DataNode::Table(table)),
+                Target::TableBase(TableId::new(BLANK)),
+            ),
             _ => return false,
         };
         self.edges.push(edge);
@@ -132,7 +157,8 @@ impl<'a> Describer<'a> {
             shape.set_operand(Some(operand));
         }
         if let Handler::Unlisted(actions) | Handler::Land { actions, .. } = &mut shape.handler {
-            self.edges.push(ShapeEdge::Other(DataNode::Actions(*actions)));
+            self.edges
+                .push(ShapeEdge::Other(DataNode::Actions(*actions)));
             *actions = ActionsId::new(BLANK);
         }
         shape
@@ -161,7 +187,8 @@ impl<'a> Describer<'a> {
         match node {
             DataNode::Table(id) => {
                 let table = &program.tables[id];
-                self.edges.extend(table.targets.iter().copied().map(ShapeEdge::Block));
+                self.edges
+                    .extend(table.targets.iter().copied().map(ShapeEdge::Block));
                 DataShape::Table(table.form, table.targets.len())
             }
             DataNode::Data(id) => {
@@ -170,7 +197,12 @@ impl<'a> Describer<'a> {
                 for fixup in &mut fixups {
                     self.blank_address(&mut fixup.to);
                 }
-                DataShape::Data { placement: data.placement, contents: &data.contents, phase: data.phase, fixups }
+                DataShape::Data {
+                    placement: data.placement,
+                    contents: &data.contents,
+                    phase: data.phase,
+                    fixups,
+                }
             }
             DataNode::Actions(id) => {
                 let mut actions = program.actions[id].clone();
@@ -226,12 +258,18 @@ impl Classes {
         for (number, &block) in (0..).zip(order) {
             graph.block_numbers[block] = number;
         }
-        for &data in program.data_order.iter().filter(|&&data| merges(Target::Data(data))) {
+        for &data in program
+            .data_order
+            .iter()
+            .filter(|&&data| merges(Target::Data(data)))
+        {
             graph.number(DataNode::Data(data));
         }
 
-        let parts: Vec<_> =
-            order.par_chunks(BLOCKS_A_TASK).map(|blocks| hash_blocks(program, merges, blocks)).collect();
+        let parts: Vec<_> = order
+            .par_chunks(BLOCKS_A_TASK)
+            .map(|blocks| hash_blocks(program, merges, blocks))
+            .collect();
         let add_edges = || {
             for (hashes, edges) in &parts {
                 for block in 0..hashes.len() {
@@ -240,14 +278,28 @@ impl Classes {
             }
         };
         let hashes = parts.iter().flat_map(|(hashes, _)| hashes.iter().copied());
-        let (mut first_alike, ()) = rayon::join(|| first_equal_blocks(program, merges, order, hashes), add_edges);
+        let (mut first_alike, ()) = rayon::join(
+            || first_equal_blocks(program, merges, order, hashes),
+            add_edges,
+        );
         drop(parts);
 
-        let (mut describer, mut firsts) = (Describer { program, merges, edges: Vec::new() }, FxHashMap::default());
+        let (mut describer, mut firsts) = (
+            Describer {
+                program,
+                merges,
+                edges: Vec::new(),
+            },
+            FxHashMap::default(),
+        );
         // Describing one node may find more.
         while let Some(&node) = graph.data_nodes.get(first_alike.len() - order.len()) {
             describer.edges.clear();
-            first_alike.push(*firsts.entry(describer.data(node)).or_insert(first_alike.len() as u32));
+            first_alike.push(
+                *firsts
+                    .entry(describer.data(node))
+                    .or_insert(first_alike.len() as u32),
+            );
             graph.add_edges(&describer.edges);
         }
 
@@ -272,13 +324,28 @@ impl Classes {
     }
 }
 
-/// The hash of each block's shape, and its edges. A block has no hash if it holds something that is known by its
-/// address, since it is then like no other.
-fn hash_blocks(program: &Program, merges: Merges, blocks: &[BlockId]) -> (Vec<Option<u64>>, Lists<ShapeEdge>) {
-    let (mut describer, mut shape) = (Describer { program, merges, edges: Vec::new() }, BlockShape::default());
+/// The hash of each block's shape, and its edges. A block has no hash if it holds something that is
+/// known by its address, since it is then like no other.
+fn hash_blocks(
+    program: &Program,
+    merges: Merges,
+    blocks: &[BlockId],
+) -> (Vec<Option<u64>>, Lists<ShapeEdge>) {
+    let (mut describer, mut shape) = (
+        Describer {
+            program,
+            merges,
+            edges: Vec::new(),
+        },
+        BlockShape::default(),
+    );
     let (mut hashes, mut edges) = (Vec::with_capacity(blocks.len()), Lists::default());
     for &block in blocks {
-        if program.blocks[block].insts.iter().any(|inst| inst.marks.intersects(Marks::KEEP | Marks::OBSERVED)) {
+        if program.blocks[block]
+            .insts
+            .iter()
+            .any(|inst| inst.marks.intersects(Marks::KEEP | Marks::OBSERVED))
+        {
             hashes.push(None);
         } else {
             describer.block(block, &mut shape);
@@ -301,8 +368,21 @@ fn first_equal_blocks(
     for (place, hash) in (0..).zip(hashes) {
         firsts.push(hash.map_or(place, |hash| *by_hash.entry(hash).or_insert(place)));
     }
-    let scratch = || (Describer { program, merges, edges: Vec::new() }, BlockShape::default(), BlockShape::default());
-    let places = firsts.par_iter_mut().enumerate().with_min_len(BLOCKS_A_TASK);
+    let scratch = || {
+        (
+            Describer {
+                program,
+                merges,
+                edges: Vec::new(),
+            },
+            BlockShape::default(),
+            BlockShape::default(),
+        )
+    };
+    let places = firsts
+        .par_iter_mut()
+        .enumerate()
+        .with_min_len(BLOCKS_A_TASK);
     places.for_each_init(scratch, |(describer, own, other), (place, first)| {
         if *first as usize != place {
             describer.edges.clear();

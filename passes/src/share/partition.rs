@@ -1,7 +1,9 @@
-//! Partition refinement: splits classes of a graph's nodes until the members of each lead to the same classes.
+//! Partition refinement: splits classes of a graph's nodes until the members of each lead to the
+//! same classes.
 //!
-//! A round looks only at the nodes with an edge to one that has just changed class, and the largest part of a class
-//! keeps its number. So no node changes class more than a logarithmic number of times.
+//! A round looks only at the nodes with an edge to one that has just changed class, and the largest
+//! part of a class keeps its number. So no node changes class more than a logarithmic number of
+//! times.
 
 use std::ops::Range;
 
@@ -18,16 +20,20 @@ struct Partition {
     spans: Vec<Range<usize>>,
 }
 
-/// `class_of` gives each node a class, numbered below the count of nodes. Returns, for each node, the first that ends
-/// up in its class.
+/// `class_of` gives each node a class, numbered below the count of nodes. Returns, for each node,
+/// the first that ends up in its class.
 pub fn refine(class_of: Vec<u32>, edges: &Lists<u32>) -> Vec<u32> {
-    let (users, mut partition) = rayon::join(|| edges.inverse(|&to| Some(to as usize)), || Partition::new(class_of));
+    let (users, mut partition) = rayon::join(
+        || edges.inverse(|&to| Some(to as usize)),
+        || Partition::new(class_of),
+    );
     let mut stale = partition.nodes.clone();
     while !stale.is_empty() {
         stale.retain(|&node| partition.spans[partition.class_of[node as usize] as usize].len() > 1);
         stale.sort_unstable_by_key(|&node| (partition.class_of[node as usize], node));
         stale.dedup();
-        let same_class = |&a: &u32, &b: &u32| partition.class_of[a as usize] == partition.class_of[b as usize];
+        let same_class =
+            |&a: &u32, &b: &u32| partition.class_of[a as usize] == partition.class_of[b as usize];
         let lengths: Vec<usize> = stale.chunk_by(same_class).map(<[u32]>::len).collect();
         let (mut moved, mut rest) = (Vec::new(), &mut stale[..]);
         for length in lengths {
@@ -35,11 +41,25 @@ pub fn refine(class_of: Vec<u32>, edges: &Lists<u32>) -> Vec<u32> {
             partition.split(members, edges, &mut moved);
             rest = later;
         }
-        stale = moved.iter().flat_map(|&node| &users[node as usize]).copied().collect();
+        stale = moved
+            .iter()
+            .flat_map(|&node| &users[node as usize])
+            .copied()
+            .collect();
     }
-    let first = |span: &Range<usize>| partition.nodes[span.clone()].iter().copied().min().unwrap_or(0);
+    let first = |span: &Range<usize>| {
+        partition.nodes[span.clone()]
+            .iter()
+            .copied()
+            .min()
+            .unwrap_or(0)
+    };
     let firsts: Vec<u32> = partition.spans.iter().map(first).collect();
-    partition.class_of.iter().map(|&class| firsts[class as usize]).collect()
+    partition
+        .class_of
+        .iter()
+        .map(|&class| firsts[class as usize])
+        .collect()
 }
 
 impl Partition {
@@ -61,13 +81,23 @@ impl Partition {
             places.push(span.end as u32);
             span.end += 1;
         }
-        Partition { class_of, nodes, places, spans }
+        Partition {
+            class_of,
+            nodes,
+            places,
+            spans,
+        }
     }
 
-    /// Parts the `stale` members of one class from each other, and from the rest, which lead to no new class.
+    /// Parts the `stale` members of one class from each other, and from the rest, which lead to no
+    /// new class.
     fn split(&mut self, stale: &mut [u32], edges: &Lists<u32>, moved: &mut Vec<u32>) {
         let class = self.class_of[stale[0] as usize] as usize;
-        let leads_to = |node: u32| edges[node as usize].iter().map(|&target| self.class_of[target as usize]);
+        let leads_to = |node: u32| {
+            edges[node as usize]
+                .iter()
+                .map(|&target| self.class_of[target as usize])
+        };
         stale.sort_by(|&a, &b| leads_to(a).cmp(leads_to(b)));
         let mut parts = SmallVec::<[Range<usize>; 4]>::new();
         let Range { start, end } = self.spans[class].clone();
@@ -105,8 +135,17 @@ mod tests {
     fn slowly(mut class_of: Vec<u32>, edges: &[Vec<u32>]) -> Vec<u32> {
         loop {
             let class = |node: &u32| class_of[*node as usize];
-            let key = |node: usize| (class_of[node], edges[node].iter().map(class).collect::<Vec<_>>());
-            let first = |node| (0..edges.len()).position(|other| key(other) == key(node)).unwrap() as u32;
+            let key = |node: usize| {
+                (
+                    class_of[node],
+                    edges[node].iter().map(class).collect::<Vec<_>>(),
+                )
+            };
+            let first = |node| {
+                (0..edges.len())
+                    .position(|other| key(other) == key(node))
+                    .unwrap() as u32
+            };
             let firsts: Vec<u32> = (0..edges.len()).map(first).collect();
             if firsts == class_of {
                 return firsts;
@@ -121,8 +160,9 @@ mod tests {
         for _ in 0..300 {
             let count = rng.u32(2..24);
             let class_of: Vec<u32> = (0..count).map(|_| u32::from(rng.u8(..6) == 0)).collect();
-            let edges: Vec<Vec<u32>> =
-                (0..count).map(|_| (0..rng.u8(1..3)).map(|_| rng.u32(..count)).collect()).collect();
+            let edges: Vec<Vec<u32>> = (0..count)
+                .map(|_| (0..rng.u8(1..3)).map(|_| rng.u32(..count)).collect())
+                .collect();
             let mut lists = Lists::default();
             for targets in &edges {
                 lists.push(targets.iter().copied());

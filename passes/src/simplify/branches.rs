@@ -9,9 +9,9 @@
 //! c: ret
 //! ```
 //!
-//! It is sound because the same instructions run in the same order, apart from jumps and branches. A branch that is
-//! glued or kept stays (rules 2 and 5), a block whose address is seen is never merged away (rule 4), and a copied
-//! return keeps its barrier (rule 6).
+//! It is sound because the same instructions run in the same order, apart from jumps and branches.
+//! A branch that is glued or kept stays (rules 2 and 5), a block whose address is seen is never
+//! merged away (rule 4), and a copied return keeps its barrier (rule 6).
 
 use sotrim_cfg::{Block, BlockId, Entries, Program, Reached};
 use sotrim_isa::Flow;
@@ -38,19 +38,29 @@ fn thread_jumps(program: &mut Program, context: &mut Context) {
     if empty.is_empty() {
         return;
     }
-    let (entries, layout) = (context.analyses.entries(program), context.layout_estimate(program));
+    let (entries, layout) = (
+        context.analyses.entries(program),
+        context.layout_estimate(program),
+    );
     let (mut instead, mut is_any) = (program.blocks.side_table(None), false);
     for id in empty {
-        let Some(target) = past_empty_blocks(program, id) else { continue };
+        let Some(target) = past_empty_blocks(program, id) else {
+            continue;
+        };
         let reached = entries[id].reached;
-        let has_edges = !entries.predecessors(id).is_empty() || !(reached - Reached::UNSEEN).is_empty();
+        let has_edges =
+            !entries.predecessors(id).is_empty() || !(reached - Reached::UNSEEN).is_empty();
         // A block whose address is taken stays, and stays among the cases of its jump.
         let stays = reached.intersects(Reached::UNSEEN);
         if !has_edges || (stays && reached.intersects(Reached::CASE | Reached::ANCHOR)) {
             continue;
         }
         // Branches that share one far jump may be cheaper than each going all the way.
-        let jump_saved = if stays { 0 } else { layout.exit_jump(program, id) };
+        let jump_saved = if stays {
+            0
+        } else {
+            layout.exit_jump(program, id)
+        };
         let grows = layout.growth_on_redirect(program, &entries, id, target) > jump_saved;
         if (!grows || context.options.stress) && context.allow() {
             instead[id] = Some(target);
@@ -67,8 +77,12 @@ fn past_empty_blocks(program: &Program, start: BlockId) -> Option<BlockId> {
     if !program.blocks[start].insts.is_empty() {
         return None;
     }
-    let chain = std::iter::successors(program.blocks[start].next, |&block| program.blocks[block].next);
-    chain.take(LONGEST_CHAIN).find(|&block| !program.blocks[block].insts.is_empty())
+    let chain = std::iter::successors(program.blocks[start].next, |&block| {
+        program.blocks[block].next
+    });
+    chain
+        .take(LONGEST_CHAIN)
+        .find(|&block| !program.blocks[block].insts.is_empty())
 }
 
 /// Removes the branches that lead to the same block whether or not they are taken.
@@ -77,7 +91,11 @@ fn drop_idle_branches(program: &mut Program, context: &mut Context) {
     let is_idle = |id: BlockId| {
         let block = &program.blocks[id];
         // This test spares most blocks a look at their instructions.
-        if block.next.is_none_or(|next| entries.predecessors(next).len() < 2) || block.taken() != block.next {
+        if block
+            .next
+            .is_none_or(|next| entries.predecessors(next).len() < 2)
+            || block.taken() != block.next
+        {
             return false;
         }
         let last = block.insts.len() - 1;
@@ -94,13 +112,18 @@ fn drop_idle_branches(program: &mut Program, context: &mut Context) {
 /// Appends to each block the one that only it leads to.
 fn join_blocks(program: &mut Program, context: &mut Context) {
     let entries = context.analyses.entries(program);
-    let joining = context.find_blocks(program, |block| joinable_successor(program, &entries, block).is_some());
+    let joining = context.find_blocks(program, |block| {
+        joinable_successor(program, &entries, block).is_some()
+    });
     if joining.is_empty() {
         return;
     }
     // Each chain is joined from its head, so that no instruction is moved twice.
     let mut is_head = program.blocks.side_table(true);
-    for next in joining.iter().filter_map(|&block| program.blocks[block].next) {
+    for next in joining
+        .iter()
+        .filter_map(|&block| program.blocks[block].next)
+    {
         is_head[next] = false;
     }
     let (mut is_gone, mut functions) = (program.blocks.side_table(false), Vec::new());
@@ -120,10 +143,14 @@ fn join_blocks(program: &mut Program, context: &mut Context) {
     }
     functions.dedup();
     for function in functions {
-        program.functions[function].blocks.retain(|&block| !is_gone[block]);
+        program.functions[function]
+            .blocks
+            .retain(|&block| !is_gone[block]);
     }
     for symbol in program.symbols.ids() {
-        let block = program.symbols[symbol].definition.and_then(|definition| definition.block());
+        let block = program.symbols[symbol]
+            .definition
+            .and_then(|definition| definition.block());
         if block.is_some_and(|block| is_gone[block]) {
             program.symbols[symbol].definition = None;
         }
@@ -142,7 +169,8 @@ fn joinable_successor(program: &Program, entries: &Entries, id: BlockId) -> Opti
     is_joinable.then_some(next)
 }
 
-/// A jump to a return, or to anything else that leaves and is no larger than the jump, becomes a copy of it.
+/// A jump to a return, or to anything else that leaves and is no larger than the jump, becomes a
+/// copy of it.
 fn copy_tiny_exits(program: &mut Program, context: &mut Context) {
     let mut layout = None;
     for &id in context.analyses.block_order(program).iter() {
@@ -151,7 +179,9 @@ fn copy_tiny_exits(program: &mut Program, context: &mut Context) {
         if !is_tiny_exit(program, next) || block.terminator().is_some() || is_kept(block) {
             continue;
         }
-        let jump = layout.get_or_insert_with(|| context.layout_estimate(program)).exit_jump(program, id);
+        let jump = layout
+            .get_or_insert_with(|| context.layout_estimate(program))
+            .exit_jump(program, id);
         if Cost::new(program, context.options).block(next) <= jump && context.allow() {
             let insts = program.blocks[next].insts.clone();
             let block = &mut program.blocks[id];

@@ -1,7 +1,7 @@
 //! `copies`: copy propagation and coalescing, within a block.
 //!
-//! A copy between registers goes if its readers can read the source, or if the instruction that made the value can
-//! write it to the destination.
+//! A copy between registers goes if its readers can read the source, or if the instruction that
+//! made the value can write it to the destination.
 //!
 //! ```text
 //! lea rax, [rbx + 8]          lea rdi, [rbx + 8]
@@ -9,9 +9,9 @@
 //! xor eax, eax
 //! ```
 //!
-//! It is sound because a rewrite changes only registers that are dead outside the stretch that it covers. Code outside
-//! the model may read any register, so dead means overwritten (rule 1). A copy of a register onto itself is a marker,
-//! and stays (rule 2).
+//! It is sound because a rewrite changes only registers that are dead outside the stretch that it
+//! covers. Code outside the model may read any register, so dead means overwritten (rule 1). A copy
+//! of a register onto itself is a marker, and stays (rule 2).
 
 use sotrim_cfg::{Inst, Program};
 use sotrim_isa::{Flow, Op, Reg, RegSet, Renaming, Step};
@@ -34,16 +34,22 @@ pub fn run(program: &mut Program, context: &mut Context) {
         // Rewrites in one block do not overlap, so each sees liveness as it was.
         let (mut untouched_from, mut removed) = (0, Vec::new());
         for index in 0..old.len() {
-            let Some((dst, src)) = whole_copy(&old[index], convention.pointer_bits()) else { continue };
+            let Some((dst, src)) = whole_copy(&old[index], convention.pointer_bits()) else {
+                continue;
+            };
             let is_reserved = convention.reserved.intersects(RegSet::of(&[dst, src]));
             if index < untouched_from || dst == src || is_reserved || !is_ordinary(old, index) {
                 continue;
             }
             let live = live.get_or_insert_with(|| liveness.in_block(program, id));
-            let changes = into_uses(old, live, index, dst, src).or_else(|| into_source(old, live, index, dst, src));
+            let changes = into_uses(old, live, index, dst, src)
+                .or_else(|| into_source(old, live, index, dst, src));
             let Some(changes) = changes else { continue };
             let overlaps = changes.iter().any(|&(at, _)| at < untouched_from);
-            let growth: Bytes = changes.iter().map(|(at, op)| Cost::op(op) - Cost::op(&old[*at].op)).sum();
+            let growth: Bytes = changes
+                .iter()
+                .map(|(at, op)| Cost::op(op) - Cost::op(&old[*at].op))
+                .sum();
             if !overlaps && growth < Cost::op(&old[index].op) && allow() {
                 for &(at, op) in &changes {
                     block.insts[at].op = op;
@@ -59,7 +65,10 @@ pub fn run(program: &mut Program, context: &mut Context) {
 /// The destination and the source of an instruction that only copies all of a general register.
 fn whole_copy(inst: &Inst, pointer_bits: u8) -> Option<(Reg, Reg)> {
     let effects = inst.op.effects;
-    if effects.reads.len() != 1 || effects.writes.len() != 1 || !RegSet::GENERAL.covers(effects.touched()) {
+    if effects.reads.len() != 1
+        || effects.writes.len() != 1
+        || !RegSet::GENERAL.covers(effects.touched())
+    {
         return None;
     }
     match inst.op.steps()[..] {
@@ -71,7 +80,13 @@ fn whole_copy(inst: &Inst, pointer_bits: u8) -> Option<(Reg, Reg)> {
 /// `op` with `from` replaced by `to` where it is read, where it is written, or both.
 pub fn renamed(op: &Op, from: Reg, to: Reg, reads: bool, writes: bool) -> Option<Op> {
     let swap = |wanted: bool| move |reg| if wanted && reg == from { to } else { reg };
-    op.isa().rename(op, &Renaming { read: &swap(reads), written: &swap(writes) })
+    op.isa().rename(
+        op,
+        &Renaming {
+            read: &swap(reads),
+            written: &swap(writes),
+        },
+    )
 }
 
 /// Makes every reader of `dst` read `src`.
@@ -90,7 +105,11 @@ fn into_uses(insts: &[Inst], live: &[RegSet], copy: usize, dst: Reg, src: Reg) -
                 let new = renamed(&insts[at].op, dst, src, true, false)?;
                 (!new.effects.reads.contains(dst)).then_some((at, new))
             };
-            return if readers.is_empty() { None } else { readers.into_iter().map(change).collect() };
+            return if readers.is_empty() {
+                None
+            } else {
+                readers.into_iter().map(change).collect()
+            };
         }
         if effects.writes.contains(src) {
             return None;
@@ -100,7 +119,13 @@ fn into_uses(insts: &[Inst], live: &[RegSet], copy: usize, dst: Reg, src: Reg) -
 }
 
 /// Makes the instructions that compute `src` compute it in `dst`.
-fn into_source(insts: &[Inst], live: &[RegSet], copy: usize, dst: Reg, src: Reg) -> Option<Changes> {
+fn into_source(
+    insts: &[Inst],
+    live: &[RegSet],
+    copy: usize,
+    dst: Reg,
+    src: Reg,
+) -> Option<Changes> {
     if live[copy + 1].contains(src) {
         return None;
     }

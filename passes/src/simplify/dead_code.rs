@@ -1,7 +1,7 @@
 //! `dead`: dead code elimination, with liveness over the whole program.
 //!
-//! A compiler must set every argument and make every result. Here it shows which the other side ignores. Other passes
-//! leave dead instructions behind as well.
+//! A compiler must set every argument and make every result. Here it shows which the other side
+//! ignores. Other passes leave dead instructions behind as well.
 //!
 //! ```text
 //!    mov  edi, 1              mov  edi, 1
@@ -10,9 +10,9 @@
 //! f: mov  esi, edi
 //! ```
 //!
-//! It is sound because nothing reads the result, and the instruction has no other effect. What was dead in the input
-//! is marked as deliberate, so only what our own knowledge made useless goes (rule 1). No store goes, and no load that
-//! could be volatile (rule 3).
+//! It is sound because nothing reads the result, and the instruction has no other effect. What was
+//! dead in the input is marked as deliberate, so only what our own knowledge made useless goes
+//! (rule 1). No store goes, and no load that could be volatile (rule 3).
 
 use sotrim_cfg::{Inst, Placement, Program, Target};
 use sotrim_isa::{Flow, Memory, Mobility, RegSet, Step, Via};
@@ -23,7 +23,10 @@ use crate::edit::{is_ordinary, remove_all, rewrite_blocks};
 pub fn run(program: &mut Program, context: &mut Context) {
     let liveness = context.analyses.liveness(program);
     // Profilers walk the chain of frame pointers, with no instruction to show for it.
-    let always_live = RegSet::of(&[program.convention().frame_pointer, program.convention().stack_pointer]);
+    let always_live = RegSet::of(&[
+        program.convention().frame_pointer,
+        program.convention().stack_pointer,
+    ]);
     rewrite_blocks(program, context, |program, id, block, allow| {
         let live = liveness.in_block(program, id);
         // Unlike `live`, this leaves out what only removed instructions read.
@@ -36,13 +39,21 @@ pub fn run(program: &mut Program, context: &mut Context) {
                 continue;
             }
             let effects = inst.op.effects;
-            let is_dead = !effects.writes.is_empty() && !effects.writes.intersects(needed | always_live);
-            // Code that wipes its registers before it returns may zero one that can hold a result. That looks just
-            // like a result that no caller wants, so a zero goes only where it was meant for a call.
-            if is_dead && is_removable(program, &block.insts, index) && (is_before_call || !zeroes(inst)) && allow() {
+            let is_dead =
+                !effects.writes.is_empty() && !effects.writes.intersects(needed | always_live);
+            // Code that wipes its registers before it returns may zero one that can hold a result.
+            // That looks just like a result that no caller wants, so a zero goes only where it was
+            // meant for a call.
+            if is_dead
+                && is_removable(program, &block.insts, index)
+                && (is_before_call || !zeroes(inst))
+                && allow()
+            {
                 removed.push(index);
             } else {
-                needed = (needed - effects.writes) | effects.reads | liveness.unwinder_reads(inst.unwind);
+                needed = (needed - effects.writes)
+                    | effects.reads
+                    | liveness.unwinder_reads(inst.unwind);
             }
         }
         remove_all(&mut block.insts, &removed);
@@ -61,12 +72,17 @@ fn is_removable(program: &Program, insts: &[Inst], index: usize) -> bool {
 
 /// Any other load may be volatile, or may be there to fault.
 fn reads_constant(program: &Program, inst: &Inst) -> bool {
-    let indexed = |step: &Step| matches!(step, Step::Load { address, .. } if address.index.is_some());
-    let constant = inst.operand().is_some_and(|operand| match (operand.via, operand.target) {
-        (Via::Got, _) => true,
-        (Via::Direct, Target::Data(data)) => program.data[data].placement == Placement::ReadOnly,
-        _ => false,
-    });
+    let indexed =
+        |step: &Step| matches!(step, Step::Load { address, .. } if address.index.is_some());
+    let constant = inst
+        .operand()
+        .is_some_and(|operand| match (operand.via, operand.target) {
+            (Via::Got, _) => true,
+            (Via::Direct, Target::Data(data)) => {
+                program.data[data].placement == Placement::ReadOnly
+            }
+            _ => false,
+        });
     constant && !inst.op.steps().iter().any(indexed)
 }
 

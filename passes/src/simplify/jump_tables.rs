@@ -1,6 +1,7 @@
 //! `tables`: narrows the jump tables whose entries are 32-bit distances from the GOT, as on i386.
 //!
-//! The cases of a switch are close together, so their distances from the first fit in one or two bytes.
+//! The cases of a switch are close together, so their distances from the first fit in one or two
+//! bytes.
 //!
 //! ```text
 //! mov eax, [ebx + table + eax*4]        movzx eax, byte [ebx + table + eax]
@@ -8,8 +9,9 @@
 //! jmp eax                               jmp   eax
 //! ```
 //!
-//! It is sound because the dispatch is the table's only user and is replaced as a whole, and all that it wrote is dead
-//! in every case. Only an ordinary dispatch changes (rule 1). The jump keeps its prefix and its barrier (rule 6).
+//! It is sound because the dispatch is the table's only user and is replaced as a whole, and all
+//! that it wrote is dead in every case. Only an ordinary dispatch changes (rule 1). The jump keeps
+//! its prefix and its barrier (rule 6).
 
 use sotrim_cfg::{BlockId, Cases, Inst, Liveness, Program, Ref, TableForm, TableId, Target};
 use sotrim_isa::{Address, Flow, GotBase, RegSet, Renaming, Step};
@@ -22,7 +24,9 @@ use crate::edit::{is_ordinary, replacing};
 const ENTRY_SAVING: Bytes = 2;
 
 pub fn run(program: &mut Program, context: &mut Context) {
-    let Some(machine) = program.arch.got_base() else { return };
+    let Some(machine) = program.arch.got_base() else {
+        return;
+    };
     let mut uses = program.tables.side_table(0);
     let mut jumps = Vec::new();
     for id in program.block_order() {
@@ -42,10 +46,14 @@ pub fn run(program: &mut Program, context: &mut Context) {
     let liveness = context.analyses.liveness(program);
     // One use is the jump and the other the load.
     for (block, table) in jumps.into_iter().filter(|&(_, table)| uses[table] == 2) {
-        let Some((start, dispatch)) = scaled_dispatch(program, machine, &liveness, block, table) else { continue };
+        let Some((start, dispatch)) = scaled_dispatch(program, machine, &liveness, block, table)
+        else {
+            continue;
+        };
         let size = |insts: &[Inst]| insts.iter().map(Cost::inst).sum::<Bytes>();
         let entries = program.tables[table].targets.len() as Bytes;
-        let saving = ENTRY_SAVING * entries + size(&program.blocks[block].insts[start..]) - size(&dispatch);
+        let saving =
+            ENTRY_SAVING * entries + size(&program.blocks[block].insts[start..]) - size(&dispatch);
         if context.pays(saving) && context.allow() {
             program.blocks[block].insts.splice(start.., dispatch);
             program.tables[table].form = TableForm::Scaled;
@@ -62,14 +70,32 @@ fn scaled_dispatch(
     table: TableId,
 ) -> Option<(usize, [Inst; 3])> {
     let (convention, insts) = (program.convention(), &program.blocks[id].insts);
-    let start = insts.iter().rposition(|inst| inst.operand() == Some(Ref::direct(Target::Table(table))))?;
-    let [load, sum @ .., jump] = &insts[start..] else { return None };
-    let [Step::Load { address: Address { base: Some(got), index: Some(index), .. }, .. }] = load.op.steps()[..] else {
+    let start = insts
+        .iter()
+        .rposition(|inst| inst.operand() == Some(Ref::direct(Target::Table(table))))?;
+    let [load, sum @ .., jump] = &insts[start..] else {
         return None;
     };
-    let is_plain =
-        sum.iter().all(|inst| inst.op.flow == Flow::Next && inst.op.effects.writes.intersects(jump.op.effects.reads));
-    let written = insts[start..].iter().fold(RegSet::EMPTY, |all, inst| all | inst.op.effects.writes);
+    let [
+        Step::Load {
+            address:
+                Address {
+                    base: Some(got),
+                    index: Some(index),
+                    ..
+                },
+            ..
+        },
+    ] = load.op.steps()[..]
+    else {
+        return None;
+    };
+    let is_plain = sum.iter().all(|inst| {
+        inst.op.flow == Flow::Next && inst.op.effects.writes.intersects(jump.op.effects.reads)
+    });
+    let written = insts[start..]
+        .iter()
+        .fold(RegSet::EMPTY, |all, inst| all | inst.op.effects.writes);
     let dead = !liveness.in_block(program, id)[insts.len()];
     let is_ordinary = (start..insts.len()).all(|index| is_ordinary(insts, index));
     if 1 << index.shift != convention.pointer_size
@@ -80,9 +106,25 @@ fn scaled_dispatch(
     {
         return None;
     }
-    let through = (dead & (convention.general - convention.reserved)).without(got).iter().next()?;
+    let through = (dead & (convention.general - convention.reserved))
+        .without(got)
+        .iter()
+        .next()?;
     let [entry, case] = machine.scaled_dispatch(through, got, index.reg)?;
-    let onward = jump.op.isa().rename(&jump.op, &Renaming { read: &|_| through, written: &|reg| reg })?;
+    let onward = jump.op.isa().rename(
+        &jump.op,
+        &Renaming {
+            read: &|_| through,
+            written: &|reg| reg,
+        },
+    )?;
     let base = Some(Ref::direct(Target::TableBase(table)));
-    Some((start, [replacing(load, entry, load.operand()), replacing(load, case, base), replacing(jump, onward, None)]))
+    Some((
+        start,
+        [
+            replacing(load, entry, load.operand()),
+            replacing(load, case, base),
+            replacing(jump, onward, None),
+        ],
+    ))
 }

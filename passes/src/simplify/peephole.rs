@@ -1,7 +1,8 @@
 //! `peephole`: shorter encodings of one instruction, and one instruction for two neighbours.
 //!
-//! Many short forms change the flags or the upper half of a register, so a compiler's assembler cannot pick them. With
-//! liveness they can be picked. The rewrites themselves are each machine's, in `isa`, and are tested by execution.
+//! Many short forms change the flags or the upper half of a register, so a compiler's assembler
+//! cannot pick them. With liveness they can be picked. The rewrites themselves are each machine's,
+//! in `isa`, and are tested by execution.
 //!
 //! ```text
 //! mov eax, 0                   xor eax, eax
@@ -9,9 +10,10 @@
 //! str x20, [sp, 24]
 //! ```
 //!
-//! It is sound because the new form differs only in registers that are dead. Only ordinary instructions change, and all
-//! is live at the library's edge (rules 1 and 5). No access to memory goes or changes its order, and two are joined
-//! only on the stack, where that cannot be seen (rule 3).
+//! It is sound because the new form differs only in registers that are dead. Only ordinary
+//! instructions change, and all is live at the library's edge (rules 1 and 5). No access to memory
+//! goes or changes its order, and two are joined only on the stack, where that cannot be seen (rule
+//! 3).
 
 use sotrim_cfg::{Inst, Program};
 use sotrim_isa::RegSet;
@@ -66,7 +68,12 @@ fn fuse(first: &Inst, second: &Inst, dead: RegSet) -> Option<Inst> {
     }
     let op = first.op.isa().fuse(&first.op, &second.op, dead)?;
     let read_before = first.op.effects.reads | (second.op.effects.reads - first.op.effects.writes);
-    let fused = Inst { op, marks: first.marks | second.marks, ..*first }.with_operand(second.operand());
+    let fused = Inst {
+        op,
+        marks: first.marks | second.marks,
+        ..*first
+    }
+    .with_operand(second.operand());
     read_before.covers(op.effects.reads).then_some(fused)
 }
 

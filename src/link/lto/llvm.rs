@@ -14,23 +14,37 @@ use crate::{Error, overwrite};
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = config.pipeline.passes.effort;
     let mut options = config.lto.llvm.clone();
-    let records = [&mut options.remarks.file, &mut options.statistics].into_iter().flatten();
-    let records = records.map(DivertedFile::divert).collect::<Result<Vec<_>, _>>()?;
-    let mut compiler = sotrim_aot::llvm::LlvmCompiler::new(effort, rayon::current_num_threads(), &options);
+    let records = [&mut options.remarks.file, &mut options.statistics]
+        .into_iter()
+        .flatten();
+    let records = records
+        .map(DivertedFile::divert)
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut compiler =
+        sotrim_aot::llvm::LlvmCompiler::new(effort, rayon::current_num_threads(), &options);
     let mut linked = super::link(config, Some(&mut compiler))?;
     linked.warnings.append(&mut compiler.warnings);
     if let Some(findings) = &config.lto.findings {
-        findings.has_code_for_speed.store(compiler.has_code_for_speed, Ordering::Relaxed);
+        findings
+            .has_code_for_speed
+            .store(compiler.has_code_for_speed, Ordering::Relaxed);
     }
     if linked.has_bitcode {
         linked.files.extend(options.files_read().cloned());
     }
-    overwrite::refuse(records.iter().map(|record| &record.path).chain([&config.output]), &linked.files)?;
+    overwrite::refuse(
+        records
+            .iter()
+            .map(|record| &record.path)
+            .chain([&config.output]),
+        &linked.files,
+    )?;
     records.into_iter().try_for_each(DivertedFile::deliver)?;
     Ok(linked)
 }
 
-/// A file that LLVM writes as it goes. It goes to a folder of its own first, so that it appears whole or not at all.
+/// A file that LLVM writes as it goes. It goes to a folder of its own first, so that it appears
+/// whole or not at all.
 struct DivertedFile {
     path: PathBuf,
     folder: TempDir,
@@ -40,8 +54,12 @@ impl DivertedFile {
     const NAME: &str = "record";
 
     fn divert(path: &mut PathBuf) -> Result<DivertedFile, Error> {
-        let folder = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
-        Ok(DivertedFile { path: std::mem::replace(path, folder.path().join(DivertedFile::NAME)), folder })
+        let folder =
+            tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        Ok(DivertedFile {
+            path: std::mem::replace(path, folder.path().join(DivertedFile::NAME)),
+            folder,
+        })
     }
 
     fn deliver(self) -> Result<(), Error> {

@@ -22,8 +22,15 @@ pub struct Gene {
     pub promising: bool,
 }
 
-/// These spend bytes so that another pass can save more, or take what another might have used better.
-const SPECULATIVE_PASSES: &[Pass] = &[Pass::Inline, Pass::Twins, Pass::Gather, Pass::Reorder, Pass::Rename];
+/// These spend bytes so that another pass can save more, or take what another might have used
+/// better.
+const SPECULATIVE_PASSES: &[Pass] = &[
+    Pass::Inline,
+    Pass::Twins,
+    Pass::Gather,
+    Pass::Reorder,
+    Pass::Rename,
+];
 
 /// The genes that can change this link, less those that its options settle.
 pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
@@ -33,30 +40,62 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     let varies_llvm = has_bitcode && !has_profile;
     if varies_llvm {
         for (list, promising) in [(PROMISING, true), (OTHERS, false)] {
-            for options in list.iter().filter(|options| !sets_llvm_option(config, options[0])) {
-                genes.push(Gene { alternatives: options.iter().copied().map(Setting::Llvm).collect(), promising });
+            for options in list
+                .iter()
+                .filter(|options| !sets_llvm_option(config, options[0]))
+            {
+                genes.push(Gene {
+                    alternatives: options.iter().copied().map(Setting::Llvm).collect(),
+                    promising,
+                });
             }
         }
     }
-    for &pass in SPECULATIVE_PASSES.iter().filter(|pass| !config.pipeline.passes.disabled.contains(pass)) {
-        genes.push(Gene { alternatives: vec![Setting::Without(pass)], promising: false });
+    for &pass in SPECULATIVE_PASSES
+        .iter()
+        .filter(|pass| !config.pipeline.passes.disabled.contains(pass))
+    {
+        genes.push(Gene {
+            alternatives: vec![Setting::Without(pass)],
+            promising: false,
+        });
     }
     // Whoever names a bias or brings a profile has said what speed is worth.
     if !config.pipeline.speed_bias_stated && !has_profile {
-        genes.push(Gene { alternatives: vec![Setting::Bias(SpeedBias(0))], promising: true });
+        genes.push(Gene {
+            alternatives: vec![Setting::Bias(SpeedBias(0))],
+            promising: true,
+        });
     }
-    let has_code_for_speed =
-        config.lto.findings.as_ref().is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
+    let has_code_for_speed = config
+        .lto
+        .findings
+        .as_ref()
+        .is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
     if varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none() {
-        genes.push(Gene { alternatives: vec![Setting::BitcodeForSize], promising: true });
+        genes.push(Gene {
+            alternatives: vec![Setting::BitcodeForSize],
+            promising: true,
+        });
     }
     genes
 }
 
 /// Whether the command line gives this option of LLVM's any value.
 fn sets_llvm_option(config: &Config, option: &str) -> bool {
-    let name = |option: &str| option.trim_start_matches('-').split('=').next().map(str::to_owned);
-    config.lto.llvm.words.iter().any(|given| name(given) == name(option))
+    let name = |option: &str| {
+        option
+            .trim_start_matches('-')
+            .split('=')
+            .next()
+            .map(str::to_owned)
+    };
+    config
+        .lto
+        .llvm
+        .words
+        .iter()
+        .any(|given| name(given) == name(option))
 }
 
 impl Setting {

@@ -21,7 +21,12 @@ pub struct GeneticSearch {
 impl GeneticSearch {
     pub fn new(values: Vec<usize>, default_cost: u64, hunch: Genome, seed: u64) -> GeneticSearch {
         let tried = vec![(default_cost, vec![0; values.len()])];
-        GeneticSearch { values, random: fastrand::Rng::with_seed(seed), tried, hunch: Some(hunch) }
+        GeneticSearch {
+            values,
+            random: fastrand::Rng::with_seed(seed),
+            tried,
+            hunch: Some(hunch),
+        }
     }
 
     /// A genome that has not been tried, if one can be found.
@@ -37,7 +42,9 @@ impl GeneticSearch {
 
     pub fn record(&mut self, genome: Genome, cost: u64) {
         self.tried.push((cost, genome));
-        self.tried.sort_by_key(|(cost, genome)| (*cost, genome.iter().filter(|&&value| value != 0).count()));
+        self.tried.sort_by_key(|(cost, genome)| {
+            (*cost, genome.iter().filter(|&&value| value != 0).count())
+        });
     }
 
     pub fn best(&self) -> &(u64, Genome) {
@@ -75,10 +82,22 @@ impl GeneticSearch {
 mod tests {
     use super::*;
 
-    fn run(values: &[usize], seed: u64, trials: usize, cost: impl Fn(&Genome) -> u64) -> GeneticSearch {
-        let mut search = GeneticSearch::new(values.to_vec(), cost(&vec![0; values.len()]), vec![1; values.len()], seed);
+    fn run(
+        values: &[usize],
+        seed: u64,
+        trials: usize,
+        cost: impl Fn(&Genome) -> u64,
+    ) -> GeneticSearch {
+        let mut search = GeneticSearch::new(
+            values.to_vec(),
+            cost(&vec![0; values.len()]),
+            vec![1; values.len()],
+            seed,
+        );
         for _ in 0..trials {
-            let Some(genome) = search.propose() else { break };
+            let Some(genome) = search.propose() else {
+                break;
+            };
             let cost = cost(&genome);
             search.record(genome, cost);
         }
@@ -88,8 +107,13 @@ mod tests {
     #[test]
     fn it_finds_a_hidden_genome_and_repeats_exactly() {
         let hidden = [2, 0, 1, 2, 0, 0, 1, 2];
-        let distance =
-            |genome: &Genome| genome.iter().zip(hidden).filter(|&(&value, goal)| value != goal).count() as u64;
+        let distance = |genome: &Genome| {
+            genome
+                .iter()
+                .zip(hidden)
+                .filter(|&(&value, goal)| value != goal)
+                .count() as u64
+        };
         for seed in 0..10 {
             let search = run(&[3; 8], seed, 300, distance);
             assert_eq!(search.best(), &(0, hidden.to_vec()));

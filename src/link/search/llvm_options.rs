@@ -1,6 +1,7 @@
 //! The options of LLVM that the search may pass, each with its alternatives.
 //!
-//! Each only turns an optional transformation off or moves a cost. The csmith test runs programs under all of them.
+//! Each only turns an optional transformation off or moves a cost. The csmith test runs programs
+//! under all of them.
 
 /// The first alternative makes most libraries smaller.
 pub const PROMISING: &[&[&str]] = &[

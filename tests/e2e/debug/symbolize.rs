@@ -3,16 +3,25 @@
 use super::{built, native, place};
 use crate::support::{Compiler, Sandbox, Target, targets};
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/address-map-v1.debug");
+const FIXTURE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/address-map-v1.debug"
+);
 
 fn crashing(target: &'static Target, link_flags: &str) -> Sandbox {
     let flags = "-Os -g -fasynchronous-unwind-tables";
-    built(target, Compiler::Gcc, flags, &format!("-Wl,--speed-bias=0 {link_flags}"))
+    built(
+        target,
+        Compiler::Gcc,
+        flags,
+        &format!("-Wl,--speed-bias=0 {link_flags}"),
+    )
 }
 
 /// Writes glibc's backtrace of that fault into `trace`.
 fn crash(sandbox: &Sandbox, fault: u32) -> String {
-    let trace = crate::support::execute(sandbox.runner("main", "sotrim").arg(fault.to_string())).success();
+    let trace =
+        crate::support::execute(sandbox.runner("main", "sotrim").arg(fault.to_string())).success();
     sandbox.write("trace", &trace);
     trace
 }
@@ -28,7 +37,10 @@ fn frames(text: &str) -> Vec<String> {
 }
 
 fn offsets(trace: &str) -> Vec<&str> {
-    trace.lines().filter_map(|line| line.split_once("libsubject.so(+0x")?.1.split(')').next()).collect()
+    trace
+        .lines()
+        .filter_map(|line| line.split_once("libsubject.so(+0x")?.1.split(')').next())
+        .collect()
 }
 
 /// ARM's tables do not hold at a faulting instruction.
@@ -43,15 +55,30 @@ fn a_crash_in_outlined_code_names_the_site_that_it_ran_for() {
         let mut faulting = Vec::new();
         for (fault, function) in [(1, "fill_north"), (2, "fill_south"), (3, "fill_west")] {
             faulting.push(offsets(&crash(&sandbox, fault))[0].to_owned());
-            let text = sandbox.sotrim("symbolize sotrim/libsubject.so --input trace").success();
+            let text = sandbox
+                .sotrim("symbolize sotrim/libsubject.so --input trace")
+                .success();
             let frames = frames(&text);
-            assert_eq!(frames[0], format!("{function} {}", place(function)), "{text}");
+            assert_eq!(
+                frames[0],
+                format!("{function} {}", place(function)),
+                "{text}"
+            );
             assert!(frames.len() == 2 && frames[1].starts_with("run "), "{text}");
             assert!(text.contains("calls the outlined code above"), "{text}");
         }
-        assert!(faulting.iter().all(|address| *address == faulting[0]), "the code is not shared: {faulting:?}");
-        let alone = sandbox.sotrim(&format!("symbolize sotrim/libsubject.so {}", faulting[0])).success();
-        assert_eq!(frames(&alone).len(), 3, "with no caller, each site is a candidate: {alone}");
+        assert!(
+            faulting.iter().all(|address| *address == faulting[0]),
+            "the code is not shared: {faulting:?}"
+        );
+        let alone = sandbox
+            .sotrim(&format!("symbolize sotrim/libsubject.so {}", faulting[0]))
+            .success();
+        assert_eq!(
+            frames(&alone).len(),
+            3,
+            "with no caller, each site is a candidate: {alone}"
+        );
     }
 }
 
@@ -61,9 +88,14 @@ fn the_caller_tells_which_folded_function_ran() {
         let sandbox = crashing(target, "-s -Wl,--debug-file=%");
         let faulting = [(4, "peek_left"), (5, "peek_right")].map(|(fault, function)| {
             let trace = crash(&sandbox, fault);
-            let text = sandbox.sotrim("symbolize sotrim/libsubject.so --input trace").success();
+            let text = sandbox
+                .sotrim("symbolize sotrim/libsubject.so --input trace")
+                .success();
             let frames = frames(&text);
-            assert!(frames.len() == 2 && frames[0] == format!("{function} {}", place(function)), "{text}");
+            assert!(
+                frames.len() == 2 && frames[0] == format!("{function} {}", place(function)),
+                "{text}"
+            );
             offsets(&trace)[0].to_owned()
         });
         assert_eq!(faulting[0], faulting[1], "the functions are not folded");
@@ -76,9 +108,17 @@ fn a_tombstone_is_matched_by_its_build_id() {
     let trace = crash(&sandbox, 2);
     let symbols = sandbox.tool("nm -D sotrim/libsubject.so");
     let hex = |digits: &str| u64::from_str_radix(digits, 16).unwrap();
-    let run = hex(symbols.lines().find_map(|line| line.strip_suffix(" T run")).unwrap());
+    let run = hex(symbols
+        .lines()
+        .find_map(|line| line.strip_suffix(" T run"))
+        .unwrap());
     let counter = |line: &str| {
-        let (symbol, offset) = line.split_once("libsubject.so(")?.1.split(')').next()?.split_once("+0x")?;
+        let (symbol, offset) = line
+            .split_once("libsubject.so(")?
+            .1
+            .split(')')
+            .next()?
+            .split_once("+0x")?;
         Some(hex(offset) + if symbol == "run" { run } else { 0 })
     };
     // Android's unwinder moves each return address back into its call.
@@ -91,12 +131,23 @@ fn a_tombstone_is_matched_by_its_build_id() {
     let tombstone = "\u{feff}backtrace:\r\n".to_owned()
         + &String::from_iter(trace.lines().filter_map(counter).enumerate().map(line));
     sandbox.write("tombstone", &tombstone);
-    let text = sandbox.sotrim("symbolize sotrim/libsubject.so --input tombstone").success();
-    assert_eq!(frames(&text), [format!("fill_south {}", place("fill_south")), format!("run {}", place("run_south"))]);
+    let text = sandbox
+        .sotrim("symbolize sotrim/libsubject.so --input tombstone")
+        .success();
+    assert_eq!(
+        frames(&text),
+        [
+            format!("fill_south {}", place("fill_south")),
+            format!("run {}", place("run_south"))
+        ]
+    );
 
     sandbox.write("tombstone", tombstone.replace("0123456789abcdef", "ffff"));
     let refusal = sandbox.sotrim("symbolize sotrim/libsubject.so --input tombstone");
-    assert!(refusal.code == Some(1) && refusal.stderr.contains("frames of build ffff"), "{refusal:?}");
+    assert!(
+        refusal.code == Some(1) && refusal.stderr.contains("frames of build ffff"),
+        "{refusal:?}"
+    );
 }
 
 #[test]
@@ -104,36 +155,60 @@ fn a_library_without_its_own_debug_file_is_refused() {
     let sandbox = crashing(native(), "-s -Wl,--debug-file=%,--build-id=0x12");
     std::fs::remove_file(sandbox.path("sotrim/libsubject.so.debug")).unwrap();
     for (args, cause) in [
-        ("sotrim/libsubject.so 10".to_owned(), "libsubject.so.debug was not found"),
-        (format!("sotrim/libsubject.so 10 --debug-file={FIXTURE}"), "its build id is not that of"),
+        (
+            "sotrim/libsubject.so 10".to_owned(),
+            "libsubject.so.debug was not found",
+        ),
+        (
+            format!("sotrim/libsubject.so 10 --debug-file={FIXTURE}"),
+            "its build id is not that of",
+        ),
         ("main 10".to_owned(), "main: it has no address map"),
     ] {
         let outcome = sandbox.sotrim(&format!("symbolize {args}"));
-        assert!(outcome.code == Some(1) && outcome.stderr.contains(cause), "{outcome:?}");
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains(cause),
+            "{outcome:?}"
+        );
     }
 }
 
 #[test]
 fn version_1_of_the_address_map_opens() {
     let sandbox = Sandbox::new(native());
-    let text = sandbox.sotrim(&format!("symbolize {FIXTURE} 17b9 1b66 19db")).success();
-    assert_eq!(frames(&text), ["fill_south subject.c:33", "run subject.c:92"]);
+    let text = sandbox
+        .sotrim(&format!("symbolize {FIXTURE} 17b9 1b66 19db"))
+        .success();
+    assert_eq!(
+        frames(&text),
+        ["fill_south subject.c:33", "run subject.c:92"]
+    );
 }
 
 #[test]
 fn version_2_of_the_address_map_opens() {
     let sandbox = Sandbox::new(native());
-    let text = sandbox.sotrim(&format!("symbolize {} 1789 1b3c 19b1", FIXTURE.replace("-v1.", "-v2."))).success();
-    assert_eq!(frames(&text), ["fill_south subject.c:33", "run subject.c:92"]);
+    let text = sandbox
+        .sotrim(&format!(
+            "symbolize {} 1789 1b3c 19b1",
+            FIXTURE.replace("-v1.", "-v2.")
+        ))
+        .success();
+    assert_eq!(
+        frames(&text),
+        ["fill_south subject.c:33", "run subject.c:92"]
+    );
 }
 
-/// In the fixture, the outlined code faults at its first instruction, and opaque code ends just before it.
+/// In the fixture, the outlined code faults at its first instruction, and opaque code ends just
+/// before it.
 #[test]
 fn a_fault_at_the_start_of_code_is_not_a_return_to_what_stands_before() {
     let sandbox = Sandbox::new(native());
-    let trace =
-        "libc.so.6(+0x3c050)[0x7f003c050]\nlibsubject.so(+0x17b9)[0x7e00017b9]\nlibsubject.so(+0x1b66)[0x7e0001b66]\n";
+    let trace = "libc.so.6(+0x3c050)[0x7f003c050]\nlibsubject.so(+0x17b9)[0x7e00017b9]\nlibsubject.so(+0x1b66)[0x7e0001b66]\n";
     sandbox.write("trace", trace);
-    let text = sandbox.sotrim(&format!("symbolize {FIXTURE} --input trace")).success();
+    let text = sandbox
+        .sotrim(&format!("symbolize {FIXTURE} --input trace"))
+        .success();
     assert_eq!(frames(&text), ["fill_south subject.c:33"], "{text}");
 }

@@ -1,4 +1,5 @@
-//! What can be checked of a library. No check counts instructions over all of it, since equal code may be shared.
+//! What can be checked of a library. No check counts instructions over all of it, since equal code
+//! may be shared.
 
 use std::cell::OnceCell;
 
@@ -39,14 +40,26 @@ pub struct Built<'a> {
 
 impl<'a> Built<'a> {
     pub fn new(sandbox: &'a Sandbox, folder: &'a str, compiler: Compiler) -> Built<'a> {
-        Built { sandbox, folder, compiler, listing: OnceCell::new() }
+        Built {
+            sandbox,
+            folder,
+            compiler,
+            listing: OnceCell::new(),
+        }
     }
 
     pub fn run(&self, args: &str) -> Result<String, String> {
-        let outcome = execute(self.sandbox.runner("program", self.folder).args(words(args)));
+        let outcome = execute(
+            self.sandbox
+                .runner("program", self.folder)
+                .args(words(args)),
+        );
         match outcome.code {
             Some(0) => Ok(outcome.stdout),
-            code => Err(format!("the program exits with {code:?}: {}", outcome.stderr)),
+            code => Err(format!(
+                "the program exits with {code:?}: {}",
+                outcome.stderr
+            )),
         }
     }
 
@@ -67,11 +80,16 @@ impl<'a> Built<'a> {
 
 /// gcc does not harden the routines that find i386's GOT, and sotrim's own stand in for those.
 fn drop_got_returns(listing: &mut Listing) {
-    let ends_sotrims =
-        |&index: &usize| index >= 3 && listing.has_at(index - 3, &["call 0x*", "pop e*", "lea e*, [e* + 0x*]"]);
+    let ends_sotrims = |&index: &usize| {
+        index >= 3 && listing.has_at(index - 3, &["call 0x*", "pop e*", "lea e*, [e* + 0x*]"])
+    };
     let returns = listing.find("ret").into_iter().filter(ends_sotrims);
-    let addresses: Vec<u64> = returns.map(|index| listing.instructions[index].address).collect();
-    listing.instructions.retain(|it| !it.symbol.starts_with("__x86.get_pc_thunk") && !addresses.contains(&it.address));
+    let addresses: Vec<u64> = returns
+        .map(|index| listing.instructions[index].address)
+        .collect();
+    listing.instructions.retain(|it| {
+        !it.symbol.starts_with("__x86.get_pc_thunk") && !addresses.contains(&it.address)
+    });
 }
 
 impl Effect {
@@ -80,27 +98,51 @@ impl Effect {
         match *self {
             Effect::Probe(args) => built.run(args),
             Effect::Header(text) => {
-                let printed = built.sandbox.tool(&format!("llvm-readelf-22 --notes --segments {}", built.library()));
-                if printed.contains(text) { Ok(String::new()) } else { Err("it is missing".into()) }
+                let printed = built.sandbox.tool(&format!(
+                    "llvm-readelf-22 --notes --segments {}",
+                    built.library()
+                ));
+                if printed.contains(text) {
+                    Ok(String::new())
+                } else {
+                    Err("it is missing".into())
+                }
             }
             _ => self.check_code(built.listing()).map(|()| String::new()),
         }
     }
 
     fn check_code(&self, listing: &Listing) -> Result<(), String> {
-        let is_after = |index: usize, run: &[Pattern]| index >= run.len() && listing.has_at(index - run.len(), run);
+        let is_after = |index: usize, run: &[Pattern]| {
+            index >= run.len() && listing.has_at(index - run.len(), run)
+        };
         match *self {
             Effect::Never(pattern) => match listing.find(pattern).first() {
                 Some(&index) => Err(format!("there is {}", listing.instructions[index])),
                 None => Ok(()),
             },
-            Effect::Followed(pattern, run) => each(listing, &listing.find(pattern), |at| listing.has_at(at + 1, run)),
-            Effect::Preceded(pattern, run) => each(listing, &listing.find(pattern), |at| is_after(at, run)),
-            Effect::Begins(family, run) => each(listing, &listing.entries(family), |at| listing.has_at(at, run)),
-            Effect::Prefixed(family, run) => each(listing, &listing.entries(family), |at| is_after(at, run)),
-            Effect::Reaches(family, count, pattern) => each(listing, &listing.entries(family), |at| {
-                listing.reachable(at).iter().filter(|instruction| instruction.is(pattern)).count() >= count
+            Effect::Followed(pattern, run) => each(listing, &listing.find(pattern), |at| {
+                listing.has_at(at + 1, run)
             }),
+            Effect::Preceded(pattern, run) => {
+                each(listing, &listing.find(pattern), |at| is_after(at, run))
+            }
+            Effect::Begins(family, run) => each(listing, &listing.entries(family), |at| {
+                listing.has_at(at, run)
+            }),
+            Effect::Prefixed(family, run) => {
+                each(listing, &listing.entries(family), |at| is_after(at, run))
+            }
+            Effect::Reaches(family, count, pattern) => {
+                each(listing, &listing.entries(family), |at| {
+                    listing
+                        .reachable(at)
+                        .iter()
+                        .filter(|instruction| instruction.is(pattern))
+                        .count()
+                        >= count
+                })
+            }
             Effect::Shape(check) => check(listing),
             Effect::Probe(_) | Effect::Header(_) => unreachable!("{self:?} is not about the code"),
         }
@@ -108,12 +150,23 @@ impl Effect {
 }
 
 /// Succeeds if there are `sites`, and `holds` is true of the index of each.
-pub fn each(listing: &Listing, sites: &[usize], holds: impl Fn(usize) -> bool) -> Result<(), String> {
-    let bare: Vec<usize> = sites.iter().copied().filter(|&index| !holds(index)).collect();
+pub fn each(
+    listing: &Listing,
+    sites: &[usize],
+    holds: impl Fn(usize) -> bool,
+) -> Result<(), String> {
+    let bare: Vec<usize> = sites
+        .iter()
+        .copied()
+        .filter(|&index| !holds(index))
+        .collect();
     match bare.first() {
-        Some(&first) => {
-            Err(format!("not at {} of {} places, as {}", bare.len(), sites.len(), listing.instructions[first]))
-        }
+        Some(&first) => Err(format!(
+            "not at {} of {} places, as {}",
+            bare.len(),
+            sites.len(),
+            listing.instructions[first]
+        )),
         None if sites.is_empty() => Err("there is no such place".into()),
         None => Ok(()),
     }

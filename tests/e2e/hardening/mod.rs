@@ -1,9 +1,10 @@
-//! Each hardening or errata option of the compilers keeps its effect through a link and through `shrink`.
+//! Each hardening or errata option of the compilers keeps its effect through a link and through
+//! `shrink`.
 //!
-//! A folder of `tests/hardening` holds a library and a program that probes it. Each row of `options.rs` builds that
-//! library with an option. Its effects must hold for lld's link and for each of sotrim's outputs, and the first must not
-//! hold without the option, which shows that the check can fail. `SOTRIM_TEST_OPTION=TEXT` picks the rows that contain
-//! TEXT.
+//! A folder of `tests/hardening` holds a library and a program that probes it. Each row of
+//! `options.rs` builds that library with an option. Its effects must hold for lld's link and for
+//! each of sotrim's outputs, and the first must not hold without the option, which shows that the
+//! check can fail. `SOTRIM_TEST_OPTION=TEXT` picks the rows that contain TEXT.
 
 mod effects;
 mod options;
@@ -42,7 +43,10 @@ fn every_option_is_documented() {
             "-DSAFE_VALUES" => "__builtin_speculation_safe_value",
             first => first.split('=').next().unwrap(),
         };
-        assert!(page.contains(&format!("`{option}")), "{option} is not in the page");
+        assert!(
+            page.contains(&format!("`{option}")),
+            "{option} is not in the page"
+        );
     }
 }
 
@@ -50,13 +54,25 @@ fn every_option_is_documented() {
 #[test]
 fn other_linker_options_are_refused() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    let object = sandbox.object(Compiler::Clang, "lib.c", "int answer(void) { return 42; }", "");
+    let object = sandbox.object(
+        Compiler::Clang,
+        "lib.c",
+        "int answer(void) { return 42; }",
+        "",
+    );
     let keywords = ["retpolineplt", "pac-plt"];
     let keywords = keywords.map(|keyword| format!("-z {keyword}"));
-    for option in keywords.iter().map(String::as_str).chain(["--execute-only", "--fix-cortex-a8"]) {
+    for option in keywords
+        .iter()
+        .map(String::as_str)
+        .chain(["--execute-only", "--fix-cortex-a8"])
+    {
         let outcome = sandbox.ld(&format!("{object} -o lib.so {option}"));
         let name = words(option).pop().unwrap();
-        assert!(outcome.code == Some(2) && outcome.stderr.contains(name), "{outcome:?}");
+        assert!(
+            outcome.code == Some(2) && outcome.stderr.contains(name),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -92,32 +108,75 @@ struct ProbedLibrary {
 
 impl ProbedLibrary {
     fn new(name: &str, target: &'static Target) -> ProbedLibrary {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hardening").join(name);
-        ProbedLibrary { folder, plain: Sandbox::new(target), plain_folders: BTreeSet::new() }
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/hardening")
+            .join(name);
+        ProbedLibrary {
+            folder,
+            plain: Sandbox::new(target),
+            plain_folders: BTreeSet::new(),
+        }
     }
 
-    /// Compiles the library, and returns the arguments that link it. The start files are left out, since they are
-    /// built without the options.
-    fn compile(&self, sandbox: &Sandbox, row: &HardeningRow, compiler: Compiler, options: &str) -> Vec<String> {
+    /// Compiles the library, and returns the arguments that link it. The start files are left out,
+    /// since they are built without the options.
+    fn compile(
+        &self,
+        sandbox: &Sandbox,
+        row: &HardeningRow,
+        compiler: Compiler,
+        options: &str,
+    ) -> Vec<String> {
         let flags = [&["-O2"], &words(row.base)[..], &words(options)].concat();
-        let library = if self.folder.join("lib.cpp").exists() { "lib.cpp" } else { "lib.c" };
-        let mut args = vec![sandbox.compile(compiler, self.folder.join(library), &flags), "-nostartfiles".into()];
-        args.extend(row.extra_source.map(|source| sandbox.compile(compiler, self.folder.join(source), &flags)));
+        let library = if self.folder.join("lib.cpp").exists() {
+            "lib.cpp"
+        } else {
+            "lib.c"
+        };
+        let mut args = vec![
+            sandbox.compile(compiler, self.folder.join(library), &flags),
+            "-nostartfiles".into(),
+        ];
+        args.extend(
+            row.extra_source
+                .map(|source| sandbox.compile(compiler, self.folder.join(source), &flags)),
+        );
         args.extend(compiler.link_flag());
         args
     }
 
-    /// Builds the library without the row's options, unless an earlier row did, and returns its folder.
+    /// Builds the library without the row's options, unless an earlier row did, and returns its
+    /// folder.
     fn plain_folder(&mut self, row: &HardeningRow, compiler: Compiler) -> String {
         // What a check says of clang's objects, it says of its bitcode.
-        let compiler = if compiler == Compiler::Bitcode { Compiler::Clang } else { compiler };
-        let folder = [compiler.name(), row.base, row.extra_source.unwrap_or_default()].concat().replace(' ', "");
+        let compiler = if compiler == Compiler::Bitcode {
+            Compiler::Clang
+        } else {
+            compiler
+        };
+        let folder = [
+            compiler.name(),
+            row.base,
+            row.extra_source.unwrap_or_default(),
+        ]
+        .concat()
+        .replace(' ', "");
         if !self.plain_folders.contains(&folder) {
             let library = format!("{folder}/{LIBRARY}");
-            self.plain.link(Linker::Lld, &library, false, &self.compile(&self.plain, row, compiler, "")).success();
+            self.plain
+                .link(
+                    Linker::Lld,
+                    &library,
+                    false,
+                    &self.compile(&self.plain, row, compiler, ""),
+                )
+                .success();
             if self.plain_folders.is_empty() {
-                let main = self.plain.compile(Compiler::Clang, self.folder.join("main.c"), &["-O1"]);
-                self.plain.link_program("program", false, &[&main, &library, "-Wl,-z,now"]);
+                let main =
+                    self.plain
+                        .compile(Compiler::Clang, self.folder.join("main.c"), &["-O1"]);
+                self.plain
+                    .link_program("program", false, &[&main, &library, "-Wl,-z,now"]);
             }
             self.plain_folders.insert(folder.clone());
         }
@@ -128,7 +187,9 @@ impl ProbedLibrary {
         let folder = self.plain_folder(row, compiler);
         let first = &row.effects[0];
         assert!(
-            first.check(&Built::new(&self.plain, &folder, compiler)).is_err(),
+            first
+                .check(&Built::new(&self.plain, &folder, compiler))
+                .is_err(),
             "{first:?} holds without the option"
         );
 
@@ -162,7 +223,9 @@ impl ProbedLibrary {
 fn observe(row: &HardeningRow, built: &Built) -> Result<String, String> {
     let mut printed = built.run("")?;
     for effect in row.effects {
-        printed += &effect.check(built).map_err(|fault| format!("{effect:?}: {fault}"))?;
+        printed += &effect
+            .check(built)
+            .map_err(|fault| format!("{effect:?}: {fault}"))?;
     }
     Ok(printed)
 }

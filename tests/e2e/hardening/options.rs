@@ -1,6 +1,8 @@
 //! The options, by the subject that shows their effect.
 
-use super::effects::Effect::{self, Begins, Followed, Header, Never, Preceded, Prefixed, Probe, Reaches, Shape};
+use super::effects::Effect::{
+    self, Begins, Followed, Header, Never, Preceded, Prefixed, Probe, Reaches, Shape,
+};
 use super::effects::Pattern;
 use super::row::{HardeningRow, row};
 use super::shapes;
@@ -14,7 +16,12 @@ const X86_64: Targets = &[&Target::X86_64];
 const I686: Targets = &[&Target::I686];
 const X86: Targets = &[&Target::X86_64, &Target::I686];
 const NOT_ARM: Targets = &[&Target::X86_64, &Target::AARCH64, &Target::I686];
-const EVERY: Targets = &[&Target::X86_64, &Target::AARCH64, &Target::ARM, &Target::I686];
+const EVERY: Targets = &[
+    &Target::X86_64,
+    &Target::AARCH64,
+    &Target::ARM,
+    &Target::I686,
+];
 
 const ANY: &[Compiler] = &Compiler::ALL;
 const GCC: &[Compiler] = &[Compiler::Gcc];
@@ -46,11 +53,15 @@ pub const OVERFLOW: &[HardeningRow] = &[
 ];
 
 const EACH_PAGE: Effect = Probe("pages-between-probes 1");
-const X86_PROBES: Effect = Followed("sub rsp, 0x1000|sub esp, 0x1000", &["or *sp*], 0x0|mov *sp], 0x0"]);
+const X86_PROBES: Effect = Followed(
+    "sub rsp, 0x1000|sub esp, 0x1000",
+    &["or *sp*], 0x0|mov *sp], 0x0"],
+);
 
 #[rustfmt::skip]
 pub const PROBES: &[HardeningRow] = &[
-    // A function that never returns cannot count on its caller's probe, and begins with one of its own.
+    // A function that never returns cannot count on its caller's probe, and begins with one of its
+    // own.
     row("-fstack-clash-protection", X86_64, GCC, &[EACH_PAGE, X86_PROBES, Begins("give_up", &["push *", "pop *"])]),
     row("-fstack-clash-protection", I686, GCC, &[EACH_PAGE, X86_PROBES]),
     row("-fstack-clash-protection", X86, CLANG, &[EACH_PAGE]),
@@ -104,7 +115,11 @@ pub const RETURNS: &[HardeningRow] = &[
 ];
 
 const WRONG_CALL: Effect = Probe("wrong-call-traps");
-const CET: &[Effect] = &[Probe("landing-pads"), Header("IBT"), Begins("", &["endbr*"])];
+const CET: &[Effect] = &[
+    Probe("landing-pads"),
+    Header("IBT"),
+    Begins("", &["endbr*"]),
+];
 
 #[rustfmt::skip]
 pub const CALLS: &[HardeningRow] = &[
@@ -153,7 +168,10 @@ const X86_JUMP_BARRIER: Effect = Followed(X86_INDIRECT_JUMP, &["int3"]);
 const BARRIER: &[Pattern] = &["dsb sy", "isb*"];
 const CAPTURE_LOOP: Effect = Followed("pause", &["lfence", "jmp 0x*"]);
 const RETPOLINES: &[Effect] = &[Never(X86_INDIRECT), CAPTURE_LOOP];
-const RETURN_THUNKS: &[Effect] = &[Preceded(X86_RETURN, &["lea *sp, [*sp + 0x*]|mov * ptr [*sp], *"]), CAPTURE_LOOP];
+const RETURN_THUNKS: &[Effect] = &[
+    Preceded(X86_RETURN, &["lea *sp, [*sp + 0x*]|mov * ptr [*sp], *"]),
+    CAPTURE_LOOP,
+];
 const FENCED_BRANCHES: Effect = Preceded(X86_INDIRECT, &["lfence"]);
 const MASK_IN_SP: Effect = Reaches("lookup", 1, "mov sp, *");
 const MASKED: &str = "it merges a mask into the stack pointer";

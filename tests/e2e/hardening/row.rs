@@ -25,11 +25,21 @@ pub const fn row(
     compilers: &'static [Compiler],
     effects: &'static [Effect],
 ) -> HardeningRow {
-    HardeningRow { options, targets, compilers, effects, base: "", link_options: "", extra_source: None, opaque: None }
+    HardeningRow {
+        options,
+        targets,
+        compilers,
+        effects,
+        base: "",
+        link_options: "",
+        extra_source: None,
+        opaque: None,
+    }
 }
 
 impl HardeningRow {
-    /// Whether this run builds the row for `target`. Outside a full run, each row has one of its targets.
+    /// Whether this run builds the row for `target`. Outside a full run, each row has one of its
+    /// targets.
     pub fn has_turn(&self, target: &Target, turn: usize) -> bool {
         sample::in_turn("hardened target", self.targets, turn).contains(&target)
     }
@@ -39,14 +49,23 @@ impl HardeningRow {
     }
 
     pub const fn link(self, link_options: &'static str) -> HardeningRow {
-        HardeningRow { link_options, ..self }
+        HardeningRow {
+            link_options,
+            ..self
+        }
     }
 
     pub const fn with(self, source: &'static str) -> HardeningRow {
-        HardeningRow { extra_source: Some(source), ..self }
+        HardeningRow {
+            extra_source: Some(source),
+            ..self
+        }
     }
 
     pub const fn opaque(self, reason: &'static str) -> HardeningRow {
-        HardeningRow { opaque: Some(reason), ..self }
+        HardeningRow {
+            opaque: Some(reason),
+            ..self
+        }
     }
 }

@@ -13,10 +13,19 @@ fn everything_about_a_file_is_kept() {
     let sandbox = native();
     two_layers(&sandbox);
     sandbox.write("root/locked/odd \n name", "text");
-    File::create(sandbox.path("root/sparse")).unwrap().set_len(1 << 36).unwrap();
+    File::create(sandbox.path("root/sparse"))
+        .unwrap()
+        .set_len(1 << 36)
+        .unwrap();
     symlink("/nowhere", sandbox.path("root/dangling")).unwrap();
     for path in ["root/lib/liblower.so", "root/locked"] {
-        setxattr(sandbox.path(path), "user.label", b"a\0b", XattrFlags::empty()).unwrap();
+        setxattr(
+            sandbox.path(path),
+            "user.label",
+            b"a\0b",
+            XattrFlags::empty(),
+        )
+        .unwrap();
     }
     for line in [
         "ln root/lib/liblower.so root/lib/liblower.so.1",
@@ -28,9 +37,15 @@ fn everything_about_a_file_is_kept() {
     ] {
         sandbox.tool(line);
     }
-    let (before, library) = (sandbox.listing("root"), sandbox.read("root/lib/liblower.so"));
+    let (before, library) = (
+        sandbox.listing("root"),
+        sandbox.read("root/lib/liblower.so"),
+    );
     sandbox.image("");
-    assert_eq!([sandbox.listing("root"), sandbox.listing("out")], [before.clone(), before]);
+    assert_eq!(
+        [sandbox.listing("root"), sandbox.listing("out")],
+        [before.clone(), before]
+    );
     assert!(sandbox.read("root/lib/liblower.so") == library);
     assert!(sandbox.read("out/lib/liblower.so.1").len() < library.len());
     assert_eq!(sandbox.read("out/locked/odd \n name"), b"text");
@@ -52,18 +67,37 @@ fn a_damaged_library_is_copied_and_reported_and_its_imports_stay() {
     sandbox.write("root/lib/libshort.so", short);
     sandbox.write("root/lib/libscript.so", "INPUT(libupper.so)");
     let outcome = sandbox.sotrim("image root -o out --stats=stats.json --drop-exports");
-    assert!(outcome.stderr.contains("lib/libshort.so is copied unchanged: damaged or cut short"), "{outcome:?}");
-    assert!(outcome.success().contains("lib/libshort.so  (nothing needs it; damaged"));
+    assert!(
+        outcome
+            .stderr
+            .contains("lib/libshort.so is copied unchanged: damaged or cut short"),
+        "{outcome:?}"
+    );
+    assert!(
+        outcome
+            .success()
+            .contains("lib/libshort.so  (nothing needs it; damaged")
+    );
     assert!(sandbox.read("out/lib/libshort.so") == short);
-    assert_eq!(sandbox.exports_in_image("lib/liblower.so"), "lower_dead lower_live");
+    assert_eq!(
+        sandbox.exports_in_image("lib/liblower.so"),
+        "lower_dead lower_live"
+    );
 
     let report: Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
     assert_eq!(row(&report, "lib/libshort.so")["status"], "failed");
     let first: Value = serde_json::from_str(include_str!("../../fixtures/image-v1.json")).unwrap();
     assert_eq!(report["format_version"], first["format_version"]);
-    for (old, new) in [(&first, &report), (&first["libraries"][0], &report["libraries"][0])] {
+    for (old, new) in [
+        (&first, &report),
+        (&first["libraries"][0], &report["libraries"][0]),
+    ] {
         for (field, value) in old.as_object().unwrap() {
-            assert_eq!(std::mem::discriminant(value), std::mem::discriminant(&new[field]), "{field}");
+            assert_eq!(
+                std::mem::discriminant(value),
+                std::mem::discriminant(&new[field]),
+                "{field}"
+            );
         }
     }
 }
@@ -81,19 +115,34 @@ fn a_mistake_writes_nothing() {
         ("root -o root", 2, "must lie outside root"),
         ("root -o alias/out", 2, "must lie outside root"),
         ("root -o absent/../alias/out", 2, "must lie outside root"),
-        ("root -o out --stats=alias/stats.json", 2, "must lie outside root"),
-        ("root -o out --version-scripts=out/scripts", 2, "must lie outside out"),
+        (
+            "root -o out --stats=alias/stats.json",
+            2,
+            "must lie outside root",
+        ),
+        (
+            "root -o out --version-scripts=out/scripts",
+            2,
+            "must lie outside out",
+        ),
         ("root -o dangling", 1, "dangling exists"),
         ("root -o full", 1, "full exists, and is not an empty folder"),
         ("root -o .", 1, "is not an empty folder"),
         ("root -o absent/out", 1, "cannot write absent/out"),
-        ("root -o out --stats=absent/stats.json", 1, "cannot write absent/stats.json"),
+        (
+            "root -o out --stats=absent/stats.json",
+            1,
+            "cannot write absent/stats.json",
+        ),
         ("absent -o out", 1, "cannot read absent"),
         ("keep -o out", 1, "cannot read keep: not a directory"),
         ("root -o out --keep-from=keep", 1, "keep: line 2"),
     ] {
         let outcome = sandbox.sotrim(&format!("image {arguments}"));
-        assert!(outcome.code == Some(code) && outcome.stderr.contains(message), "{outcome:?}");
+        assert!(
+            outcome.code == Some(code) && outcome.stderr.contains(message),
+            "{outcome:?}"
+        );
         assert_eq!(sandbox.tool("find ."), before, "{arguments}");
     }
 }
@@ -103,9 +152,15 @@ fn a_copy_that_fails_halfway_is_removed() {
     let sandbox = native();
     // The deepest path fits the kernel's limit under `root`, and not under a longer name.
     let room = 4095 - sandbox.path("root").as_os_str().len();
-    sandbox.write(&format!("root{}", "/folder".repeat(room / 7 - 1) + "/file"), "");
+    sandbox.write(
+        &format!("root{}", "/folder".repeat(room / 7 - 1) + "/file"),
+        "",
+    );
     let output = "o".repeat(100);
     let outcome = sandbox.sotrim(&format!("image root -o {output}"));
-    assert!(outcome.code == Some(1) && outcome.stderr.contains("File name too long"), "{outcome:?}");
+    assert!(
+        outcome.code == Some(1) && outcome.stderr.contains("File name too long"),
+        "{outcome:?}"
+    );
     assert!(!sandbox.path(output).exists());
 }

@@ -9,7 +9,8 @@ fn the_bitcode_of_a_fat_object_is_used_on_request() {
     let sandbox = sandbox();
     let source = "static long other(long a, long b) { return 77; } void *volatile pointer = other;
         __attribute__((visibility(\"default\"))) int run(void) { return ((int (*)(int))pointer)(1); }";
-    let flags = "-ffat-lto-objects -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist";
+    let flags =
+        "-ffat-lto-objects -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist";
     sandbox.object(Compiler::Bitcode, "fat.c", source, flags);
     sandbox.tool("llvm-ar-22 rc fat.a fat.o");
     for (args, is_checked) in [
@@ -18,9 +19,19 @@ fn the_bitcode_of_a_fat_object_is_used_on_request() {
         ("fat.a -Wl,--fat-lto-objects,-u,run", true),
         ("fat.o -Wl,--fat-lto-objects,--no-fat-lto-objects", false),
     ] {
-        sandbox.link(Linker::Sotrim, "libsubject.so", false, &words(args)).success();
+        sandbox
+            .link(Linker::Sotrim, "libsubject.so", false, &words(args))
+            .success();
         sandbox.link_caller("", "libsubject.so");
         let outcome = sandbox.run("caller", ".");
-        assert_eq!((outcome.code, &*outcome.stdout), if is_checked { (None, "") } else { (Some(0), "77") }, "{args}");
+        assert_eq!(
+            (outcome.code, &*outcome.stdout),
+            if is_checked {
+                (None, "")
+            } else {
+                (Some(0), "77")
+            },
+            "{args}"
+        );
     }
 }

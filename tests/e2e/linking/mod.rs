@@ -28,7 +28,9 @@ fn gcc_link(sandbox: &Sandbox, folder: &str, args: &str) -> Outcome {
         }
         gcc.args(["-B", "tools", "-Wl,--verify"]);
     }
-    execute(gcc.args(words(&format!("-shared -Wl,-soname,libsubject.so -o {folder}/libsubject.so {args}"))))
+    execute(gcc.args(words(&format!(
+        "-shared -Wl,-soname,libsubject.so -o {folder}/libsubject.so {args}"
+    ))))
 }
 
 /// Asserts that both links have one interface, and that `run` returns `expected` from each.
@@ -41,7 +43,11 @@ fn assert_like_gnu(sandbox: &Sandbox, args: &str, definitions: &str, expected: i
     interface.assert_matches(&sandbox.interface("gnu/libsubject.so"));
     sandbox.link_caller(definitions, "gnu/libsubject.so");
     for folder in ["gnu", "sotrim"] {
-        assert_eq!(sandbox.run("caller", folder).success(), expected.to_string(), "{folder}'s link of {args}");
+        assert_eq!(
+            sandbox.run("caller", folder).success(),
+            expected.to_string(),
+            "{folder}'s link of {args}"
+        );
     }
     interface
 }
@@ -49,18 +55,27 @@ fn assert_like_gnu(sandbox: &Sandbox, args: &str, definitions: &str, expected: i
 /// The contents of the section with this name.
 fn section(library: &[u8], name: &str) -> Option<Vec<u8>> {
     let elf = Elf::parse(library).unwrap();
-    let header = elf.section_headers.iter().find(|it| elf.shdr_strtab.get_at(it.sh_name) == Some(name))?;
+    let header = elf
+        .section_headers
+        .iter()
+        .find(|it| elf.shdr_strtab.get_at(it.sh_name) == Some(name))?;
     Some(library[header.file_range()?].to_vec())
 }
 
 /// The value of a symbol of `.symtab`.
 fn address(library: &[u8], name: &str) -> Option<u64> {
     let elf = Elf::parse(library).unwrap();
-    elf.syms.iter().find(|symbol| elf.strtab.get_at(symbol.st_name) == Some(name)).map(|symbol| symbol.st_value)
+    elf.syms
+        .iter()
+        .find(|symbol| elf.strtab.get_at(symbol.st_name) == Some(name))
+        .map(|symbol| symbol.st_value)
 }
 
 fn count(bytes: &[u8], text: &str) -> usize {
-    bytes.windows(text.len()).filter(|window| *window == text.as_bytes()).count()
+    bytes
+        .windows(text.len())
+        .filter(|window| *window == text.as_bytes())
+        .count()
 }
 
 #[track_caller]

@@ -19,7 +19,10 @@ fn routines_that_only_such_code_calls_get_no_rows() {
         calls.join(" + ")
     );
     // ARM's index has an entry even for code that cannot be unwound.
-    for target in targets().into_iter().filter(|&target| *target != Target::ARM) {
+    for target in targets()
+        .into_iter()
+        .filter(|&target| *target != Target::ARM)
+    {
         let sandbox = Sandbox::new(target);
         sandbox.object(
             Compiler::Clang,
@@ -27,10 +30,20 @@ fn routines_that_only_such_code_calls_get_no_rows() {
             &source,
             "-Oz -mno-outline -fno-unwind-tables -fno-asynchronous-unwind-tables",
         );
-        sandbox.ld("lib.o -o libsubject.so --stress --verify").success();
-        assert!(sandbox.tool("llvm-nm-22 libsubject.so").contains("outlined"));
+        sandbox
+            .ld("lib.o -o libsubject.so --stress --verify")
+            .success();
+        assert!(
+            sandbox
+                .tool("llvm-nm-22 libsubject.so")
+                .contains("outlined")
+        );
         let frames = section(&sandbox.read("libsubject.so"), ".eh_frame").unwrap_or_default();
-        assert!(frames.iter().all(|&byte| byte == 0), "{} has more than a terminator", target.name);
+        assert!(
+            frames.iter().all(|&byte| byte == 0),
+            "{} has more than a terminator",
+            target.name
+        );
         sandbox.link_caller("", "libsubject.so");
         assert_eq!(sandbox.run("caller", ".").success(), "28");
     }

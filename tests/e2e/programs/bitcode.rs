@@ -17,13 +17,36 @@ fn thin_and_full_modules_are_merged_into_one() {
         bitcode(&sandbox, "full.c", first, &["-O2", "-fcommon"]);
         let second = "int shared; int chosen(void) { return 4; } int thin(void) { return 30; }
             __attribute__((constructor)) static void start(void) { shared = 1; }";
-        bitcode(&sandbox, "thin.c", second, &["-O2", "-fcommon", "-flto=thin"]);
-        bitcode(&sandbox, "member.c", "int member(void) { return 7; }", &["-O2", "-flto=thin", "-fsplit-lto-unit"]);
-        execute(sandbox.command("llvm-ar-22").args(["rc", "member.a", "member.o"])).success();
+        bitcode(
+            &sandbox,
+            "thin.c",
+            second,
+            &["-O2", "-fcommon", "-flto=thin"],
+        );
+        bitcode(
+            &sandbox,
+            "member.c",
+            "int member(void) { return 7; }",
+            &["-O2", "-flto=thin", "-fsplit-lto-unit"],
+        );
+        execute(
+            sandbox
+                .command("llvm-ar-22")
+                .args(["rc", "member.a", "member.o"]),
+        )
+        .success();
         sandbox.write("exports", "{ global: answer; local: *; };");
-        let args = ["full.o", "thin.o", "member.a", "-Wl,--version-script=exports,--verify,--dump-after=link"];
+        let args = [
+            "full.o",
+            "thin.o",
+            "member.a",
+            "-Wl,--version-script=exports,--verify,--dump-after=link",
+        ];
         let outcome = sandbox.link(Linker::Sotrim, "lib.so", false, &args);
-        assert!(!outcome.stderr.contains(".speed.thin") && outcome.stderr.contains(".speed.answer"), "{outcome:?}");
+        assert!(
+            !outcome.stderr.contains(".speed.thin") && outcome.stderr.contains(".speed.answer"),
+            "{outcome:?}"
+        );
         outcome.success();
         assert_library_works(&sandbox);
     }
@@ -60,28 +83,51 @@ fn bitcode_from_a_newer_llvm_is_refused() {
     let mut bytes = sandbox.read("lib.o");
     // The producer's name is near the start, six bits to a character: A is 26 and 0 is 52.
     let pack = |codes: [u64; 6]| codes.iter().rev().fold(0, |bits, code| bits << 6 | code);
-    let (old, new) = (pack([37, 37, 47, 38, 54, 54]), pack([37, 37, 47, 38, 61, 61]));
-    let window = |bytes: &[u8], bit: usize| u64::from_le_bytes(bytes[bit / 8..][..8].try_into().unwrap());
-    let bit = (0..512).find(|&bit| window(&bytes, bit) >> (bit % 8) & ((1 << 36) - 1) == old).unwrap();
+    let (old, new) = (
+        pack([37, 37, 47, 38, 54, 54]),
+        pack([37, 37, 47, 38, 61, 61]),
+    );
+    let window =
+        |bytes: &[u8], bit: usize| u64::from_le_bytes(bytes[bit / 8..][..8].try_into().unwrap());
+    let bit = (0..512)
+        .find(|&bit| window(&bytes, bit) >> (bit % 8) & ((1 << 36) - 1) == old)
+        .unwrap();
     let patched = window(&bytes, bit) ^ (old ^ new) << (bit % 8);
     bytes[bit / 8..][..8].copy_from_slice(&patched.to_le_bytes());
     sandbox.write("future.o", bytes);
-    assert_fails(ld(&sandbox, "-shared future.o -o lib.so"), 1, "future.o: bitcode from LLVM 99");
+    assert_fails(
+        ld(&sandbox, "-shared future.o -o lib.so"),
+        1,
+        "future.o: bitcode from LLVM 99",
+    );
 }
 
 #[test]
 fn errors_of_code_generation_name_the_file_that_has_them() {
     let sandbox = Sandbox::new(&Target::X86_64);
     bitcode(&sandbox, "good.c", "int good(void) { return 1; }", &[]);
-    bitcode(&sandbox, "asm.c", "void bad(void) { __asm__(\"frobnicate\"); }", &[]);
+    bitcode(
+        &sandbox,
+        "asm.c",
+        "void bad(void) { __asm__(\"frobnicate\"); }",
+        &[],
+    );
     assert_fails(ld(&sandbox, "-shared good.o asm.o -o lib.so"), 1, "asm.o: ");
     // LLVM treats an instruction that it cannot select as fatal.
     let fatal = "target triple = \"x86_64-unknown-linux-gnu\"
         define i32 @bad(i32 %x) { %y = call i32 @llvm.x86.sse42.crc32.32.32(i32 %x, i32 %x) ret i32 %y }";
     bitcode(&sandbox, "fatal.ll", fatal, &[]);
-    assert_fails(ld(&sandbox, "-shared good.o fatal.o -o lib.so"), 1, "fatal.o: Cannot select");
+    assert_fails(
+        ld(&sandbox, "-shared good.o fatal.o -o lib.so"),
+        1,
+        "fatal.o: Cannot select",
+    );
     assert!(!sandbox.path("lib.so").exists());
-    ld(&sandbox, "-shared good.o fatal.o -o lib.so -plugin-opt=mcpu=nehalem").success();
+    ld(
+        &sandbox,
+        "-shared good.o fatal.o -o lib.so -plugin-opt=mcpu=nehalem",
+    )
+    .success();
 }
 
 #[test]
@@ -90,14 +136,32 @@ fn options_reach_llvm_but_its_outliner_stays_off() {
     bitcode(
         &sandbox,
         "lib.c",
-        &format!("{} __thread int slot; int *find(void) {{ return &slot; }}", super::LIBRARY),
+        &format!(
+            "{} __thread int slot; int *find(void) {{ return &slot; }}",
+            super::LIBRARY
+        ),
         &["-Oz"],
     );
     let plain = link(&sandbox, "");
-    assert_eq!(link(&sandbox, "-mllvm -enable-machine-outliner -plugin-opt=-enable-ipra"), plain);
+    assert_eq!(
+        link(
+            &sandbox,
+            "-mllvm -enable-machine-outliner -plugin-opt=-enable-ipra"
+        ),
+        plain
+    );
     link(&sandbox, "-plugin-opt=-emulated-tls");
-    assert!(sandbox.interface("lib.so").imports.contains_key("__emutls_get_address"));
-    assert_fails(ld(&sandbox, "-shared lib.o -o lib.so -mllvm -frobnicate"), 1, "-frobnicate");
+    assert!(
+        sandbox
+            .interface("lib.so")
+            .imports
+            .contains_key("__emutls_get_address")
+    );
+    assert_fails(
+        ld(&sandbox, "-shared lib.o -o lib.so -mllvm -frobnicate"),
+        1,
+        "-frobnicate",
+    );
 }
 
 /// One of LLVM's passes went round for ever on them.

@@ -8,18 +8,30 @@ use crate::support::{Compiler, Interface, targets};
 #[test]
 fn the_default_version_is_the_one_that_gnu_ld_gives() {
     let sandbox = native();
-    sandbox.object(Compiler::Clang, "more.c", "int newer(void) { return 1; } int inner(void) { return 2; }", "");
+    sandbox.object(
+        Compiler::Clang,
+        "more.c",
+        "int newer(void) { return 1; } int inner(void) { return 2; }",
+        "",
+    );
     sandbox.write("anonymous.map", "{ global: answer; local: *; };");
     sandbox.write("named.map", "V2 { global: newer; local: inner; };");
-    for options in ["", "--version-script=named.map -soname lib.so.4", "--version-script=anonymous.map -soname lib.so"]
-    {
+    for options in [
+        "",
+        "--version-script=named.map -soname lib.so.4",
+        "--version-script=anonymous.map -soname lib.so",
+    ] {
         let options = format!("more.o --default-symver {options}");
         sandbox.tool(&format!("ld.bfd -shared lib.o -o lib.so {options}"));
         let mut expected = sandbox.interface("lib.so");
         // GNU ld also defines a symbol for each version.
         expected.exports.retain(|_, kind| kind.starts_with("FUNC"));
         let ours = Interface::of(&link(&sandbox, &format!("{options} --verify")));
-        assert_eq!((ours.exports, ours.versions), (expected.exports, expected.versions), "{options}");
+        assert_eq!(
+            (ours.exports, ours.versions),
+            (expected.exports, expected.versions),
+            "{options}"
+        );
     }
     assert_library_works(&sandbox);
 }
@@ -27,13 +39,30 @@ fn the_default_version_is_the_one_that_gnu_ld_gives() {
 #[test]
 fn package_metadata_becomes_a_note() {
     let sandbox = native();
-    let bytes = link(&sandbox, "--verify -s --package-metadata=%7B%22type%22:%[quot]deb%22%[comma]\"of\":\"100%\"}");
+    let bytes = link(
+        &sandbox,
+        "--verify -s --package-metadata=%7B%22type%22:%[quot]deb%22%[comma]\"of\":\"100%\"}",
+    );
     let elf = Elf::parse(&bytes).unwrap();
-    let notes: Vec<_> =
-        elf.iter_note_headers(&bytes).unwrap().flatten().map(|it| (it.name, it.n_type, it.desc)).collect();
-    assert_eq!(notes, [("FDO", 0xcafe_1a7e, &b"{\"type\":\"deb\",\"of\":\"100%\"}\0"[..])]);
+    let notes: Vec<_> = elf
+        .iter_note_headers(&bytes)
+        .unwrap()
+        .flatten()
+        .map(|it| (it.name, it.n_type, it.desc))
+        .collect();
+    assert_eq!(
+        notes,
+        [(
+            "FDO",
+            0xcafe_1a7e,
+            &b"{\"type\":\"deb\",\"of\":\"100%\"}\0"[..]
+        )]
+    );
     assert_library_works(&sandbox);
-    assert_eq!(link(&sandbox, "--package-metadata={} --package-metadata="), link(&sandbox, ""));
+    assert_eq!(
+        link(&sandbox, "--package-metadata={} --package-metadata="),
+        link(&sandbox, "")
+    );
 }
 
 #[test]
@@ -48,10 +77,19 @@ fn the_ndks_and_soongs_options_give_libraries_that_android_accepts() {
         -plugin-opt -import-instr-limit=5 --gc-sections -soname lib.so";
     for target in targets() {
         let sandbox = prepared(target, Compiler::Bitcode);
-        assert_fails(ld(&sandbox, &format!("-shared lib.o {soong}")), 2, "pass --no-fix-cortex-a8 after it");
-        for (options, loader) in [(ndk.into(), "android-24"), (format!("{soong} --no-fix-cortex-a8"), "android-35")] {
+        assert_fails(
+            ld(&sandbox, &format!("-shared lib.o {soong}")),
+            2,
+            "pass --no-fix-cortex-a8 after it",
+        );
+        for (options, loader) in [
+            (ndk.into(), "android-24"),
+            (format!("{soong} --no-fix-cortex-a8"), "android-35"),
+        ] {
             link(&sandbox, &options);
-            sandbox.sotrim(&format!("check lib.so --loader={loader}")).success();
+            sandbox
+                .sotrim(&format!("check lib.so --loader={loader}"))
+                .success();
             assert_library_works(&sandbox);
         }
     }

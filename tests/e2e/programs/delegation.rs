@@ -12,8 +12,17 @@ fn gcc_links_libraries_and_programs_through_a_link_named_ld() {
         std::fs::create_dir(sandbox.path("tools")).unwrap();
         symlink(SOTRIM_LD, sandbox.path("tools/ld")).unwrap();
         let gcc = |words: &str| {
-            let common = ["-Btools", "-Wl,--icf=all,--fatal-warnings,--stats=stats.json"];
-            execute(sandbox.driver(Compiler::Gcc, false).args(common).args(words.split(' '))).success()
+            let common = [
+                "-Btools",
+                "-Wl,--icf=all,--fatal-warnings,--stats=stats.json",
+            ];
+            execute(
+                sandbox
+                    .driver(Compiler::Gcc, false)
+                    .args(common)
+                    .args(words.split(' ')),
+            )
+            .success()
         };
         gcc("-r lib.o -o partial.o");
         assert!(!sandbox.path("stats.json").exists());
@@ -38,9 +47,18 @@ fn a_program_goes_to_the_linker_that_the_driver_would_have_run() {
         (Compiler::Clang, "-flto", true),
         (Compiler::Clang, "-Wl,--undefined-glob=a*", true),
     ] {
-        execute(sandbox.driver(compiler, false).args(["-Btools", option, "main.c", "lib.o", "-o", "main"])).success();
+        execute(
+            sandbox
+                .driver(compiler, false)
+                .args(["-Btools", option, "main.c", "lib.o", "-o", "main"]),
+        )
+        .success();
         assert_eq!(sandbox.run("main", ".").success(), "42");
-        assert_eq!(sandbox.tool("readelf -p .comment main").contains("LLD"), is_lld, "{compiler:?} {option}");
+        assert_eq!(
+            sandbox.tool("readelf -p .comment main").contains("LLD"),
+            is_lld,
+            "{compiler:?} {option}"
+        );
     }
 }
 
@@ -48,7 +66,15 @@ fn a_program_goes_to_the_linker_that_the_driver_would_have_run() {
 fn clang_links_a_program_from_bitcode() {
     let sandbox = native();
     let mut clang = sandbox.driver(Compiler::Clang, false);
-    clang.args(["-flto", "-fuse-ld=lld", "-Wl,--verify,--icf=safe", "main.c", "lib.o", "-o", "main"]);
+    clang.args([
+        "-flto",
+        "-fuse-ld=lld",
+        "-Wl,--verify,--icf=safe",
+        "main.c",
+        "lib.o",
+        "-o",
+        "main",
+    ]);
     execute(clang.arg(format!("--ld-path={SOTRIM_LD}"))).success();
     assert_eq!(sandbox.run("main", ".").success(), "42");
 }
@@ -66,9 +92,21 @@ fn a_long_command_line_is_handed_on_in_a_file() {
 #[test]
 fn sotrim_never_hands_a_link_to_itself() {
     let sandbox = native();
-    sandbox.write("tools/ld.lld", format!("#!/bin/sh\nexec '{SOTRIM_LD}' \"$@\"\n"));
-    std::fs::set_permissions(sandbox.path("tools/ld.lld"), PermissionsExt::from_mode(0o755)).unwrap();
+    sandbox.write(
+        "tools/ld.lld",
+        format!("#!/bin/sh\nexec '{SOTRIM_LD}' \"$@\"\n"),
+    );
+    std::fs::set_permissions(
+        sandbox.path("tools/ld.lld"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     symlink(SOTRIM_LD, sandbox.path("tools/ld")).unwrap();
-    let outcome = execute(sandbox.command("env").args(["PATH=tools", SOTRIM_LD, "lib.o", "-o", "main"]));
+    let outcome =
+        execute(
+            sandbox
+                .command("env")
+                .args(["PATH=tools", SOTRIM_LD, "lib.o", "-o", "main"]),
+        );
     assert_fails(outcome, 1, "no other linker was found");
 }

@@ -25,14 +25,27 @@ fn many_locals() -> String {
 
 /// Links with lld, and then with each list of flags, into folders that are numbered from zero.
 fn assert_all_run_alike(sandbox: &Sandbox, inputs: &str, flags: &[&str]) {
-    sandbox.link(Linker::Lld, "lld/libsubject.so", false, &words(inputs)).success();
+    sandbox
+        .link(Linker::Lld, "lld/libsubject.so", false, &words(inputs))
+        .success();
     sandbox.link_caller("", "lld/libsubject.so");
     let expected = sandbox.run("caller", "lld").success();
     for (number, flags) in flags.iter().enumerate() {
-        let (library, args) = (format!("{number}/libsubject.so"), format!("{inputs} -Wl,--verify,{flags}"));
-        sandbox.link(Linker::Sotrim, &library, false, &words(&args)).success();
-        sandbox.interface(&library).assert_matches(&sandbox.interface("lld/libsubject.so"));
-        assert_eq!(sandbox.run("caller", &number.to_string()).success(), expected, "{flags}");
+        let (library, args) = (
+            format!("{number}/libsubject.so"),
+            format!("{inputs} -Wl,--verify,{flags}"),
+        );
+        sandbox
+            .link(Linker::Sotrim, &library, false, &words(&args))
+            .success();
+        sandbox
+            .interface(&library)
+            .assert_matches(&sandbox.interface("lld/libsubject.so"));
+        assert_eq!(
+            sandbox.run("caller", &number.to_string()).success(),
+            expected,
+            "{flags}"
+        );
     }
 }
 
@@ -45,7 +58,10 @@ fn a_split_module_keeps_its_locals_and_their_names_with_any_threads() {
         let native = sandbox.object(Compiler::Clang, "other.c", namesake, "");
         let flags = ["--effort=fast,--threads=1", "--effort=fast,--threads=2"];
         assert_all_run_alike(&sandbox, &format!("-flto {bitcode} {native}"), &flags);
-        assert!(sandbox.read("0/libsubject.so") == sandbox.read("1/libsubject.so"), "the threads changed the bytes");
+        assert!(
+            sandbox.read("0/libsubject.so") == sandbox.read("1/libsubject.so"),
+            "the threads changed the bytes"
+        );
         let symbols = sandbox.tool("llvm-nm-22 --just-symbol-name 0/libsubject.so");
         assert!(symbols.lines().any(|name| name == "step5"), "{symbols}");
         assert!(!symbols.contains(".sotrim."), "{symbols}");
@@ -85,24 +101,47 @@ fn a_split_module_binds_its_exports_as_the_whole_one_does() {
     );
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        let bitcode = sandbox.object(Compiler::Bitcode, "lib.c", &source, "-Oz -fno-semantic-interposition");
+        let bitcode = sandbox.object(
+            Compiler::Bitcode,
+            "lib.c",
+            &source,
+            "-Oz -fno-semantic-interposition",
+        );
         sandbox.write(
             "main.c",
             "int run(void), printf(const char *, ...); int replaced(void) { return 1000; } void start(void) {}
              int other_name(void) { return 100000; } int main(void) { printf(\"%d\", run()); }",
         );
-        sandbox.link(Linker::Lld, "lld/libsubject.so", false, &[&bitcode]).success();
-        sandbox.link(Linker::Sotrim, "split/libsubject.so", false, &[&bitcode, "-Wl,--effort=fast,--verify"]).success();
-        sandbox.interface("split/libsubject.so").assert_matches(&sandbox.interface("lld/libsubject.so"));
+        sandbox
+            .link(Linker::Lld, "lld/libsubject.so", false, &[&bitcode])
+            .success();
+        sandbox
+            .link(
+                Linker::Sotrim,
+                "split/libsubject.so",
+                false,
+                &[&bitcode, "-Wl,--effort=fast,--verify"],
+            )
+            .success();
+        sandbox
+            .interface("split/libsubject.so")
+            .assert_matches(&sandbox.interface("lld/libsubject.so"));
         sandbox.link_program("main", false, &["main.c", "lld/libsubject.so"]);
-        assert_eq!(sandbox.run("main", "split").success(), sandbox.run("main", "lld").success());
+        assert_eq!(
+            sandbox.run("main", "split").success(),
+            sandbox.run("main", "lld").success()
+        );
     }
 }
 
 #[test]
 fn a_local_memcpy_serves_the_whole_module_in_a_fast_link() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    let copy = |n| format!("__attribute__((noinline)) void copy{n}(int n) {{ __builtin_memcpy(to + {n}, from, n); }}");
+    let copy = |n| {
+        format!(
+            "__attribute__((noinline)) void copy{n}(int n) {{ __builtin_memcpy(to + {n}, from, n); }}"
+        )
+    };
     let source = format!(
         "static volatile int calls; char to[9], from[9];
          __attribute__((noinline)) static void *own(void *, void *, long) __asm__(\"memcpy\");
@@ -122,10 +161,19 @@ fn each_level_and_objective_runs_its_own_passes() {
         link(&sandbox, &format!("--verify --stats=stats.json {options}"));
         assert_library_works(&sandbox);
         let stats: serde_json::Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
-        let ran = |name| stats["passes"].as_array().unwrap().iter().any(|pass| pass["name"] == name);
+        let ran = |name| {
+            stats["passes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|pass| pass["name"] == name)
+        };
         ["outline", "twins", "relays"].map(ran)
     };
-    assert_eq!(passes("--effort=default --objective=file"), [true, true, true]);
+    assert_eq!(
+        passes("--effort=default --objective=file"),
+        [true, true, true]
+    );
     assert_eq!(passes("--objective=compressed"), [true, true, false]);
     assert_eq!(passes("--effort=fast"), [true, false, false]);
 }
@@ -135,10 +183,18 @@ fn a_search_repeats_exactly_and_its_options_can_be_pinned() {
     let sandbox = Sandbox::new(&Target::X86_64);
     let source = many_locals()
         + "int other(void) { int sum = 0; for (int i = 0; i < started; i++) sum += step1(i) * i; return sum; }";
-    let inputs = format!("-flto {}", sandbox.object(Compiler::Bitcode, "many.c", &source, ""));
+    let inputs = format!(
+        "-flto {}",
+        sandbox.object(Compiler::Bitcode, "many.c", &source, "")
+    );
     let search = "--effort=max,--trials=6,--seed=3,--stats=stats.json";
-    assert_all_run_alike(&sandbox, &inputs, &["--effort=default", search, &format!("{search},--threads=1")]);
-    let [default, best, again] = [0, 1, 2].map(|number| sandbox.read(&format!("{number}/libsubject.so")));
+    assert_all_run_alike(
+        &sandbox,
+        &inputs,
+        &["--effort=default", search, &format!("{search},--threads=1")],
+    );
+    let [default, best, again] =
+        [0, 1, 2].map(|number| sandbox.read(&format!("{number}/libsubject.so")));
     assert!(best == again, "the search did not repeat");
 
     let stats: serde_json::Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
@@ -147,17 +203,29 @@ fn a_search_repeats_exactly_and_its_options_can_be_pinned() {
     assert_eq!(stats["search"]["best_bytes"], best.len());
     assert!(best.len() < default.len());
     let options: Vec<String> = serde_json::from_value(stats["search"]["options"].clone()).unwrap();
-    let outcome = sandbox.link(Linker::Sotrim, "noted.so", false, &words(&format!("{inputs} -Wl,{search}")));
-    assert!(outcome.stderr.contains(&options.join(" ")), "{}", outcome.stderr);
+    let outcome = sandbox.link(
+        Linker::Sotrim,
+        "noted.so",
+        false,
+        &words(&format!("{inputs} -Wl,{search}")),
+    );
+    assert!(
+        outcome.stderr.contains(&options.join(" ")),
+        "{}",
+        outcome.stderr
+    );
     assert_all_run_alike(&sandbox, &inputs, &[&options.join(",")]);
-    assert!(sandbox.read("0/libsubject.so") == best, "{options:?} give another library");
+    assert!(
+        sandbox.read("0/libsubject.so") == best,
+        "{options:?} give another library"
+    );
 }
 
 #[test]
 fn an_error_in_one_part_of_a_split_module_ends_the_link() {
     let sandbox = native();
-    let source =
-        many_locals() + "void forbidden(void) __attribute__((error(\"never\"))); void offender(void) { forbidden(); }";
+    let source = many_locals()
+        + "void forbidden(void) __attribute__((error(\"never\"))); void offender(void) { forbidden(); }";
     let bitcode = sandbox.object(Compiler::Bitcode, "lib.c", &source, "-Oz");
     for threads in [1, 2, 8] {
         let args = format!("-shared --effort=fast --threads={threads} {bitcode} -o lib.so");

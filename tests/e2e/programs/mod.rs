@@ -19,11 +19,18 @@ const LIBRARY: &str = "
     static MIX(twin_a, 1) static MIX(twin_b, 1) static MIX(near_a, 2) static MIX(near_b, 3)
     int answer(int x) { return twin_a(x, x + 1) - twin_b(x, x + 1) + near_b(x, x) - near_a(x, x) + 41; }";
 
-const PROGRAM: &str = "int answer(int); int printf(const char *, ...); int main() { printf(\"%d\", answer(7)); }";
+const PROGRAM: &str =
+    "int answer(int); int printf(const char *, ...); int main() { printf(\"%d\", answer(7)); }";
 
 /// A folder for this machine with `lib.o` and `main.c`.
 fn native() -> Sandbox {
-    prepared(Target::ALL.iter().find(|target| target.is_native()).unwrap(), Compiler::Clang)
+    prepared(
+        Target::ALL
+            .iter()
+            .find(|target| target.is_native())
+            .unwrap(),
+        Compiler::Clang,
+    )
 }
 
 fn prepared(target: &'static Target, compiler: Compiler) -> Sandbox {
@@ -42,7 +49,11 @@ fn ld(sandbox: &Sandbox, words: &str) -> Outcome {
 #[track_caller]
 fn link(sandbox: &Sandbox, options: &str) -> Vec<u8> {
     let outcome = ld(sandbox, &format!("-shared lib.o -o lib.so {options}"));
-    assert_eq!((outcome.code, &*outcome.stdout, &*outcome.stderr), (Some(0), "", ""), "{options}");
+    assert_eq!(
+        (outcome.code, &*outcome.stdout, &*outcome.stderr),
+        (Some(0), "", ""),
+        "{options}"
+    );
     sandbox.read("lib.so")
 }
 

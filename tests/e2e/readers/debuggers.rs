@@ -15,8 +15,13 @@ const PINNED: &str = if cfg!(target_arch = "x86_64") {
 fn with_android_unwinder() -> Sandbox {
     let sandbox = Sandbox::new(native());
     let folder = format!("/usr/lib/{}/android", native().triple);
-    let flags = format!("-rdynamic -I/usr/include/android -L{folder} -Wl,-rpath,{folder} -lbacktrace -o unwinder");
-    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/readers/android-unwinder.cpp");
+    let flags = format!(
+        "-rdynamic -I/usr/include/android -L{folder} -Wl,-rpath,{folder} -lbacktrace -o unwinder"
+    );
+    let program = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/readers/android-unwinder.cpp"
+    );
     execute(sandbox.command("g++").arg(program).args(words(&flags))).success();
     sandbox
 }
@@ -25,7 +30,10 @@ fn with_android_unwinder() -> Sandbox {
 fn assert_unwinds(sandbox: &Sandbox, folder: &str, remove: &str) {
     let counts = sandbox.tool(&format!("./unwinder {folder}/{LIBRARY} {remove}"));
     let (agreed, taken) = counts.split_once(" of ").unwrap();
-    assert!(agreed == taken && taken != "0", "{folder} {remove}: {counts}");
+    assert!(
+        agreed == taken && taken != "0",
+        "{folder} {remove}: {counts}"
+    );
 }
 
 #[test]
@@ -35,7 +43,8 @@ fn androids_unwinder_follows_every_frame() {
     for seed in [1, 4, 9] {
         let mut text = source(seed, 6 * seed as usize);
         if seed == 4 {
-            text = format!("{PINNED} int pinned(void);\n{text}").replace("return sum;", "return sum + pinned();");
+            text = format!("{PINNED} int pinned(void);\n{text}")
+                .replace("return sum;", "return sum + pinned();");
         }
         sandbox.object(Compiler::Clang, "subject.c", &text, "-O2");
         // Without a C library nothing rules out Android.
@@ -45,11 +54,26 @@ fn androids_unwinder_follows_every_frame() {
         sandbox.link_with_gnu_ld("gnu", inputs);
         for stock in ["lld", "gnu"] {
             let report = sandbox.shrink_to("lifted", stock, &format!("{stock}-lifted"), "");
-            let has_pin = report["opaque"].as_array().unwrap().iter().any(|code| code["pinned"] == true);
+            let has_pin = report["opaque"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|code| code["pinned"] == true);
             assert_eq!(has_pin, seed == 4, "{report}");
-            sandbox.shrink_to("tables_only", stock, &format!("{stock}-tables"), "--keep-code");
+            sandbox.shrink_to(
+                "tables_only",
+                stock,
+                &format!("{stock}-tables"),
+                "--keep-code",
+            );
         }
-        for folder in ["link", "lld-lifted", "lld-tables", "gnu-lifted", "gnu-tables"] {
+        for folder in [
+            "link",
+            "lld-lifted",
+            "lld-tables",
+            "gnu-lifted",
+            "gnu-tables",
+        ] {
             assert_unwinds(&sandbox, folder, "");
         }
         // It then finds the header as in an APK. GNU ld's own layout is beyond that.
@@ -71,28 +95,59 @@ fn a_row_that_ends_a_frame_description_is_not_cached_for_earlier_code() {
     let sandbox = with_android_unwinder();
     sandbox.object(Compiler::Clang, "subject.S", code, "");
     sandbox.link_into(Linker::Sotrim, "link", "-nostdlib subject.o -Wl,--no-lift");
-    assert!(sandbox.tool(&format!("readelf -wf link/{LIBRARY}")).contains("DW_CFA_restore_state"));
+    assert!(
+        sandbox
+            .tool(&format!("readelf -wf link/{LIBRARY}"))
+            .contains("DW_CFA_restore_state")
+    );
     assert_unwinds(&sandbox, "link", "");
 }
 
 #[test]
 fn gdb_reads_the_old_debug_file_of_a_library_whose_code_stayed() {
     let sandbox = Sandbox::new(native());
-    sandbox.object(Compiler::Gcc, "subject.c", &(source(2, 3) + "int counter = 5; int *const place = &counter;"), "-g");
+    sandbox.object(
+        Compiler::Gcc,
+        "subject.c",
+        &(source(2, 3) + "int counter = 5; int *const place = &counter;"),
+        "-g",
+    );
     sandbox.link_with_gnu_ld("stock", "subject.o");
     let library = format!("stock/{LIBRARY}");
-    sandbox.tool(&format!("objcopy --only-keep-debug {library} stock/subject.debug"));
-    sandbox.tool(&format!("objcopy --strip-debug --add-gnu-debuglink=stock/subject.debug {library}"));
+    sandbox.tool(&format!(
+        "objcopy --only-keep-debug {library} stock/subject.debug"
+    ));
+    sandbox.tool(&format!(
+        "objcopy --strip-debug --add-gnu-debuglink=stock/subject.debug {library}"
+    ));
     sandbox.link_caller(PROBE, &library);
     sandbox.shrink_to("tables_only", "stock", "tables", "--keep-code");
     sandbox.tool("cp stock/subject.debug tables");
     let [before, after] = ["stock", "tables"].map(|folder| {
-        let path = format!("set environment LD_LIBRARY_PATH={}", sandbox.path(folder).display());
-        let commands = [&*path, "set print address off", "break probe", "run", "bt", "print *place", "print steps[1]"];
+        let path = format!(
+            "set environment LD_LIBRARY_PATH={}",
+            sandbox.path(folder).display()
+        );
+        let commands = [
+            &*path,
+            "set print address off",
+            "break probe",
+            "run",
+            "bt",
+            "print *place",
+            "print steps[1]",
+        ];
         let mut gdb = sandbox.command("gdb");
         gdb.args(["-nx", "-batch", "-iex", "set debuginfod enabled off"]);
-        execute(gdb.args(commands.iter().flat_map(|command| ["-ex", command])).arg("./caller")).success()
+        execute(
+            gdb.args(commands.iter().flat_map(|command| ["-ex", command]))
+                .arg("./caller"),
+        )
+        .success()
     });
-    assert!(before.contains("step2 (x=2) at subject.c:") && before.contains("$1 = 5"), "{before}");
+    assert!(
+        before.contains("step2 (x=2) at subject.c:") && before.contains("$1 = 5"),
+        "{before}"
+    );
     assert_eq!(after, before);
 }

@@ -13,22 +13,34 @@ const LIBRARY: &str = "libsubject.so";
 /// The library calls this, and the program defines it.
 const PROBE: &str = "int probe(void *frame) { return 3; }";
 
-/// Functions with frames of many shapes, which all call `probe`. `run` calls them, the last one first.
+/// Functions with frames of many shapes, which all call `probe`. `run` calls them, the last one
+/// first.
 fn source(seed: u64, functions: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut text = String::from("int probe(void *);\n");
     for number in 0..functions {
-        text += &format!("static int step{number}(int x) {{ char frame[{}];", random.usize(1..300));
+        text += &format!(
+            "static int step{number}(int x) {{ char frame[{}];",
+            random.usize(1..300)
+        );
         if random.bool() {
-            text += &format!("if (probe(frame) == {}) return {number};", -1 - number as i64);
+            text += &format!(
+                "if (probe(frame) == {}) return {number};",
+                -1 - number as i64
+            );
         }
         let values = 0..random.usize(..5);
         for value in values.clone() {
             text += &format!("int v{value} = probe(frame) * {};", random.u32(3..999));
         }
-        text += &format!("return probe(frame) + x {}; }}\n", values.map(|it| format!("^ v{it}")).collect::<String>());
+        text += &format!(
+            "return probe(frame) + x {}; }}\n",
+            values.map(|it| format!("^ v{it}")).collect::<String>()
+        );
     }
-    let steps: String = (0..functions).map(|number| format!("step{number},")).collect();
+    let steps: String = (0..functions)
+        .map(|number| format!("step{number},"))
+        .collect();
     let (constants, variables) = (random.usize(1..9000), random.usize(1..5000));
     text + &format!(
         "const char constants[{constants}] = {{1}}; char variables[{variables}] = {{1}};
@@ -38,14 +50,18 @@ fn source(seed: u64, functions: usize) -> String {
 }
 
 /// Dead code, so that even a small library gains by being lifted, whatever its page size.
-const BALLAST: &str = r#"__attribute__((used)) static void unused(void) { __asm__(".rept 20000; nop; .endr"); }"#;
+const BALLAST: &str =
+    r#"__attribute__((used)) static void unused(void) { __asm__(".rept 20000; nop; .endr"); }"#;
 
 fn is_lifted(target: &Target) -> bool {
     [Target::AARCH64, Target::X86_64].contains(target)
 }
 
 fn native() -> &'static Target {
-    Target::ALL.iter().find(|target| target.is_native()).unwrap()
+    Target::ALL
+        .iter()
+        .find(|target| target.is_native())
+        .unwrap()
 }
 
 impl Sandbox {
@@ -59,8 +75,18 @@ impl Sandbox {
 
     #[track_caller]
     fn link_into(&self, linker: Linker, folder: &str, args: &str) {
-        let verify = if linker == Linker::Sotrim { "-Wl,--verify" } else { "" };
-        self.link(linker, &format!("{folder}/{LIBRARY}"), false, &words(&format!("{args} {verify}"))).success();
+        let verify = if linker == Linker::Sotrim {
+            "-Wl,--verify"
+        } else {
+            ""
+        };
+        self.link(
+            linker,
+            &format!("{folder}/{LIBRARY}"),
+            false,
+            &words(&format!("{args} {verify}")),
+        )
+        .success();
     }
 
     /// Shrinks the library in one folder into another, and returns the report.
@@ -68,7 +94,10 @@ impl Sandbox {
     fn shrink_into(&self, from: &str, to: &str, options: &str) -> Value {
         self.tool(&format!("mkdir -p {to}"));
         let usual = "--verify --effort=fast --stats=stats.json";
-        self.sotrim(&format!("shrink {from}/{LIBRARY} -o {to}/{LIBRARY} {usual} {options}")).success();
+        self.sotrim(&format!(
+            "shrink {from}/{LIBRARY} -o {to}/{LIBRARY} {usual} {options}"
+        ))
+        .success();
         serde_json::from_slice(&self.read("stats.json")).unwrap()
     }
 
@@ -76,7 +105,10 @@ impl Sandbox {
     #[track_caller]
     fn shrink_to(&self, outcome: &str, from: &str, to: &str, options: &str) -> Value {
         let report = self.shrink_into(from, to, options);
-        assert_eq!(report["outcome"], outcome, "{from} with {options}: {report}");
+        assert_eq!(
+            report["outcome"], outcome,
+            "{from} with {options}: {report}"
+        );
         report
     }
 

@@ -7,14 +7,25 @@ use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 fn contents(sandbox: &Sandbox, folder: &str, name: &str) -> Option<Vec<u8>> {
     let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
-    object::File::parse(&*bytes).unwrap().section_by_name(name).map(|section| section.data().unwrap().to_vec())
+    object::File::parse(&*bytes)
+        .unwrap()
+        .section_by_name(name)
+        .map(|section| section.data().unwrap().to_vec())
 }
 
 fn linked(target: &'static Target, assembly: &str, flags: &str) -> Sandbox {
     let sandbox = Sandbox::new(target);
     sandbox.object(Compiler::Gcc, "subject.c", &(source(3, 4) + BALLAST), "");
-    sandbox.object(Compiler::Gcc, "more.S", &format!("{assembly}\n.section .note.GNU-stack\n"), "");
-    sandbox.link_with_gnu_ld("stock", &format!("subject.o more.o -Wl,--build-id,-z,max-page-size=4096 {flags}"));
+    sandbox.object(
+        Compiler::Gcc,
+        "more.S",
+        &format!("{assembly}\n.section .note.GNU-stack\n"),
+        "",
+    );
+    sandbox.link_with_gnu_ld(
+        "stock",
+        &format!("subject.o more.o -Wl,--build-id,-z,max-page-size=4096 {flags}"),
+    );
     sandbox
 }
 
@@ -46,7 +57,11 @@ fn sections_that_are_not_loaded_stay_or_are_reported() {
             }
             assert!(notes.contains(".symtab"), "{notes}");
             let is_dropped = contents(&sandbox, "shrunk", ".gnu_debugdata").is_none();
-            assert_eq!([is_dropped, notes.contains(".gnu_debugdata")], [outcome == "lifted"; 2], "{notes}");
+            assert_eq!(
+                [is_dropped, notes.contains(".gnu_debugdata")],
+                [outcome == "lifted"; 2],
+                "{notes}"
+            );
         }
     }
 }
@@ -62,31 +77,59 @@ fn a_place_that_such_a_section_names_keeps_its_meaning() {
         let note = contents(&sandbox, "shrunk", ".note.stapsdt").unwrap();
         let place = u64::from_le_bytes(*note[20..].first_chunk().unwrap());
         let symbols = sandbox.tool(&format!("llvm-nm-22 -D shrunk/{LIBRARY}"));
-        assert!(symbols.contains(&format!("{place:016x} T traced")), "{place:#x}: {symbols}");
+        assert!(
+            symbols.contains(&format!("{place:016x} T traced")),
+            "{place:#x}: {symbols}"
+        );
 
-        let sandbox = linked(target, &format!("{function}.section .own_places; .byte 1; .quad place"), "");
+        let sandbox = linked(
+            target,
+            &format!("{function}.section .own_places; .byte 1; .quad place"),
+            "",
+        );
         let report = sandbox.shrink_to("tables_only", "stock", "shrunk", "");
-        assert_eq!(report["reason"], "its section .own_places may hold addresses");
+        assert_eq!(
+            report["reason"],
+            "its section .own_places may hold addresses"
+        );
     }
 }
 
 #[test]
 fn every_gnu_property_stays() {
-    let sandbox = linked(&Target::X86_64, "", "-Wl,-z,x86-64-v2,-z,shstk,-z,indirect-extern-access");
+    let sandbox = linked(
+        &Target::X86_64,
+        "",
+        "-Wl,-z,x86-64-v2,-z,shstk,-z,indirect-extern-access",
+    );
     let properties = contents(&sandbox, "stock", ".note.gnu.property").unwrap();
     assert_eq!(properties.len(), 16 + 3 * 16);
     for (outcome, options) in [("lifted", ""), ("tables_only", "--keep-code")] {
         sandbox.shrink_to(outcome, "stock", "shrunk", options);
-        assert_eq!(contents(&sandbox, "shrunk", ".note.gnu.property").unwrap(), properties);
+        assert_eq!(
+            contents(&sandbox, "shrunk", ".note.gnu.property").unwrap(),
+            properties
+        );
     }
 }
 
 #[test]
 fn a_loader_of_another_family_is_refused() {
     let sandbox = Sandbox::new(&Target::X86_64);
-    sandbox.object(Compiler::Gcc, "subject.c", "int puts(const char *); int run(void) { return puts(\"\"); }", "");
-    sandbox.object(Compiler::Gcc, "libc.c", "int puts(const char *text) { return 0; }", "");
-    let note = ".section .note.android.ident,\"a\",@note; .long 8, 4, 1; .asciz \"Android\"; .long 24";
+    sandbox.object(
+        Compiler::Gcc,
+        "subject.c",
+        "int puts(const char *); int run(void) { return puts(\"\"); }",
+        "",
+    );
+    sandbox.object(
+        Compiler::Gcc,
+        "libc.c",
+        "int puts(const char *text) { return 0; }",
+        "",
+    );
+    let note =
+        ".section .note.android.ident,\"a\",@note; .long 8, 4, 1; .asciz \"Android\"; .long 24";
     sandbox.object(Compiler::Clang, "ident.S", note, "");
     sandbox.write("versions", "LIBC { global: *; };");
     sandbox.tool("ld.lld-22 -shared libc.o -soname libc.so -o musl.so");
@@ -98,17 +141,31 @@ fn a_loader_of_another_family_is_refused() {
         ("-nostdlib musl.so ident.o", "android"),
         ("-nostdlib", ""),
     ] {
-        sandbox.link_with_gnu_ld("stock", &format!("subject.o -Wl,-z,noexecstack,-z,max-page-size=16384 {inputs}"));
+        sandbox.link_with_gnu_ld(
+            "stock",
+            &format!("subject.o -Wl,-z,noexecstack,-z,max-page-size=16384 {inputs}"),
+        );
         for loader in ["glibc-2.36", "musl-1.2.4", "android-30"] {
-            let outcome = sandbox.sotrim(&format!("shrink stock/{LIBRARY} -o out.so --loader={loader}"));
+            let outcome = sandbox.sotrim(&format!(
+                "shrink stock/{LIBRARY} -o out.so --loader={loader}"
+            ));
             let verdict = sandbox.sotrim(&format!("check stock/{LIBRARY} --loader={loader}"));
-            assert_eq!(verdict.stdout.contains("c-library"), !loader.starts_with(own), "{inputs}: {verdict:?}");
+            assert_eq!(
+                verdict.stdout.contains("c-library"),
+                !loader.starts_with(own),
+                "{inputs}: {verdict:?}"
+            );
             if loader.starts_with(own) {
                 outcome.success();
                 sandbox.tool("rm out.so");
             } else {
-                let is_clear = [LIBRARY, "it is built for", loader].iter().all(|part| outcome.stderr.contains(part));
-                assert!(outcome.code == Some(1) && is_clear && !sandbox.path("out.so").exists(), "{outcome:?}");
+                let is_clear = [LIBRARY, "it is built for", loader]
+                    .iter()
+                    .all(|part| outcome.stderr.contains(part));
+                assert!(
+                    outcome.code == Some(1) && is_clear && !sandbox.path("out.so").exists(),
+                    "{outcome:?}"
+                );
             }
         }
     }
@@ -124,24 +181,48 @@ fn sotrims_own_output_is_known_without_its_marks() {
     for folder in ["shrunk", "link", "bare"] {
         sandbox.tool(&format!("strip -R .comment -R .sotrim {folder}/{LIBRARY}"));
         let report = sandbox.shrink_into(folder, "again", "");
-        assert!(report["reason"].as_str().unwrap().contains("compacted it already"), "{folder}: {report}");
+        assert!(
+            report["reason"]
+                .as_str()
+                .unwrap()
+                .contains("compacted it already"),
+            "{folder}: {report}"
+        );
     }
 }
 
 #[test]
 fn a_distance_from_data_to_an_instruction_stays_true() {
-    let function = ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc";
+    let function =
+        ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc";
     for target in targets().into_iter().filter(|target| is_lifted(target)) {
-        for (section, lead, more) in [("places", "", ""), ("places", ".byte 7;", ""), (".rodata", "", ", 1b - .")] {
-            let list =
-                format!(".balign 4; {lead} .globl distance; .type distance, %object; distance: .long 1b - .{more}");
-            let sandbox = linked(target, &format!("{function}\n.section {section},\"a\"; {list}"), "");
+        for (section, lead, more) in [
+            ("places", "", ""),
+            ("places", ".byte 7;", ""),
+            (".rodata", "", ", 1b - ."),
+        ] {
+            let list = format!(
+                ".balign 4; {lead} .globl distance; .type distance, %object; distance: .long 1b - .{more}"
+            );
+            let sandbox = linked(
+                target,
+                &format!("{function}\n.section {section},\"a\"; {list}"),
+                "",
+            );
             sandbox.shrink_to("lifted", "stock", "shrunk", "");
             let [before, after] = ["stock", "shrunk"].map(|folder| {
                 let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
                 let file = object::File::parse(&*bytes).unwrap();
-                let address = |name| file.dynamic_symbols().find(|it| it.name() == Ok(name)).unwrap().address();
-                let word = file.sections().find_map(|it| it.data_range(address("distance"), 4).unwrap()).unwrap();
+                let address = |name| {
+                    file.dynamic_symbols()
+                        .find(|it| it.name() == Ok(name))
+                        .unwrap()
+                        .address()
+                };
+                let word = file
+                    .sections()
+                    .find_map(|it| it.data_range(address("distance"), 4).unwrap())
+                    .unwrap();
                 address("distance") as i64 + i64::from(i32::from_le_bytes(word.try_into().unwrap()))
                     - address("marked") as i64
             });

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::support::{Compiler, Linker, Outcome, Sandbox, Target, words};
 
-/// The four `step` functions have much in common, for the passes to share. `EXTRA` makes one of them larger.
+/// The four `step` functions have much in common, for the passes to share. `EXTRA` makes one of
+/// them larger.
 const LIBRARY: &str = r#"
     int puts(const char *);
     #define KEEP __attribute__((noinline)) static
@@ -44,8 +45,20 @@ const LIBRARY: &str = r#"
 /// Compiles the library, and links it as `name`.
 #[track_caller]
 fn build(sandbox: &Sandbox, linker: Linker, name: &str, compiler_flags: &str, linker_flags: &str) {
-    sandbox.object(Compiler::Clang, "lib.c", LIBRARY, &format!("-Os {compiler_flags}"));
-    sandbox.link(linker, name, false, &words(&format!("lib.o -Wl,--gc-sections {linker_flags}"))).success();
+    sandbox.object(
+        Compiler::Clang,
+        "lib.c",
+        LIBRARY,
+        &format!("-Os {compiler_flags}"),
+    );
+    sandbox
+        .link(
+            linker,
+            name,
+            false,
+            &words(&format!("lib.o -Wl,--gc-sections {linker_flags}")),
+        )
+        .success();
 }
 
 fn x86_64() -> Sandbox {
@@ -59,11 +72,16 @@ fn json(sandbox: &Sandbox, args: &str) -> Value {
 
 #[track_caller]
 fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    list.as_array().unwrap().iter().find(|item| item["name"] == name).unwrap_or_else(|| panic!("no {name} in {list:#}"))
+    list.as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["name"] == name)
+        .unwrap_or_else(|| panic!("no {name} in {list:#}"))
 }
 
 #[track_caller]
 fn assert_fails(outcome: Outcome, code: i32, message: &str) {
-    let is_clear = outcome.code == Some(code) && outcome.stderr.contains(message) && outcome.stdout.is_empty();
+    let is_clear =
+        outcome.code == Some(code) && outcome.stderr.contains(message) && outcome.stdout.is_empty();
     assert!(is_clear, "expected {code}, {message:?}: {outcome:?}");
 }

@@ -21,12 +21,22 @@ enum Toolchain {
 }
 
 impl Toolchain {
-    const ALL: [Toolchain; 4] = [Toolchain::Gcc, Toolchain::Clang, Toolchain::MuslGcc, Toolchain::MuslClang];
+    const ALL: [Toolchain; 4] = [
+        Toolchain::Gcc,
+        Toolchain::Clang,
+        Toolchain::MuslGcc,
+        Toolchain::MuslClang,
+    ];
 }
 
 /// A folder with `tools`, which is laid out as the package's `/usr/lib/sotrim` is.
 fn with_tools() -> Sandbox {
-    let sandbox = Sandbox::new(Target::ALL.iter().find(|target| target.is_native()).unwrap());
+    let sandbox = Sandbox::new(
+        Target::ALL
+            .iter()
+            .find(|target| target.is_native())
+            .unwrap(),
+    );
     std::fs::create_dir(sandbox.path("tools")).unwrap();
     for name in ["tools/ld", "tools/ld.lld", "tools/ld.bfd"] {
         symlink(SOTRIM_LD, sandbox.path(name)).unwrap();
@@ -36,13 +46,19 @@ fn with_tools() -> Sandbox {
 
 /// The same, with a copy of the project in `source`.
 fn with_project(name: &str, source: Source) -> Sandbox {
-    let fetched = source.fetch(name, &Cache(Path::new(env!("CARGO_TARGET_TMPDIR")).join("sources"))).unwrap();
+    let fetched = source
+        .fetch(
+            name,
+            &Cache(Path::new(env!("CARGO_TARGET_TMPDIR")).join("sources")),
+        )
+        .unwrap();
     let sandbox = with_tools();
     execute(sandbox.command("cp").arg("-a").arg(fetched).arg("source")).success();
     sandbox
 }
 
-/// Runs `script` with the toolchain in `CC` and `CXX`, and the `-B` option in `SOTRIM`. Returns what it printed.
+/// Runs `script` with the toolchain in `CC` and `CXX`, and the `-B` option in `SOTRIM`. Returns
+/// what it printed.
 #[track_caller]
 fn build(sandbox: &Sandbox, toolchain: Toolchain, script: &str) -> String {
     let (cc, cxx) = match toolchain {
@@ -51,9 +67,18 @@ fn build(sandbox: &Sandbox, toolchain: Toolchain, script: &str) -> String {
         Toolchain::MuslGcc => ("musl-gcc".into(), "false"),
         Toolchain::MuslClang => (musl_clang(sandbox), "false"),
     };
-    let flags = if toolchain == Toolchain::Clang { "-Oz -flto" } else { "-Os" };
+    let flags = if toolchain == Toolchain::Clang {
+        "-Oz -flto"
+    } else {
+        "-Os"
+    };
     let mut shell = sandbox.command("bash");
-    shell.envs([("CC", &*cc), ("CXX", cxx), ("CFLAGS", flags), ("CXXFLAGS", flags)]);
+    shell.envs([
+        ("CC", &*cc),
+        ("CXX", cxx),
+        ("CFLAGS", flags),
+        ("CXXFLAGS", flags),
+    ]);
     shell.env("SOTRIM", format!("-B{}", sandbox.path("tools").display()));
     execute(shell.args(["-euo", "pipefail", "-c", script])).success()
 }
@@ -61,21 +86,42 @@ fn build(sandbox: &Sandbox, toolchain: Toolchain, script: &str) -> String {
 /// Debian has musl's wrapper only for gcc.
 fn musl_clang(sandbox: &Sandbox) -> String {
     let musl = format!("{ARCH}-linux-musl");
-    let paths = format!("-nostdlibinc -isystem /usr/include/{musl} -B/usr/lib/{musl} -L/usr/lib/{musl}");
-    let command = format!("clang-22 --target={musl} {paths} --unwindlib=none -Wno-unused-command-line-argument");
+    let paths =
+        format!("-nostdlibinc -isystem /usr/include/{musl} -B/usr/lib/{musl} -L/usr/lib/{musl}");
+    let command = format!(
+        "clang-22 --target={musl} {paths} --unwindlib=none -Wno-unused-command-line-argument"
+    );
     sandbox.write("musl-clang", format!("#!/bin/sh\nexec {command} \"$@\"\n"));
     std::fs::set_permissions(sandbox.path("musl-clang"), PermissionsExt::from_mode(0o755)).unwrap();
     sandbox.path("musl-clang").display().to_string()
 }
 
-/// Asserts that sotrim compacted the library, that it has the toolchain's C library, and that `program` loads it.
+/// Asserts that sotrim compacted the library, that it has the toolchain's C library, and that
+/// `program` loads it.
 #[track_caller]
 fn assert_compacted(sandbox: &Sandbox, toolchain: Toolchain, library: &str, program: &str) {
-    assert!(sandbox.tool(&format!("nm {library}")).contains(" sotrim."), "{toolchain:?}: sotrim shared no code");
-    let libc = if matches!(toolchain, Toolchain::MuslGcc | Toolchain::MuslClang) { "libc.so" } else { "libc.so.6" };
-    assert!(sandbox.interface(library).needed.contains(&libc.into()), "{toolchain:?}: {libc} is not needed");
+    assert!(
+        sandbox.tool(&format!("nm {library}")).contains(" sotrim."),
+        "{toolchain:?}: sotrim shared no code"
+    );
+    let libc = if matches!(toolchain, Toolchain::MuslGcc | Toolchain::MuslClang) {
+        "libc.so"
+    } else {
+        "libc.so.6"
+    };
+    assert!(
+        sandbox.interface(library).needed.contains(&libc.into()),
+        "{toolchain:?}: {libc} is not needed"
+    );
     let name = Path::new(library).file_name().unwrap().to_str().unwrap();
-    assert!(sandbox.interface(program).needed.iter().any(|needed| needed.starts_with(name)), "{program} lacks {name}");
+    assert!(
+        sandbox
+            .interface(program)
+            .needed
+            .iter()
+            .any(|needed| needed.starts_with(name)),
+        "{program} lacks {name}"
+    );
 }
 
 #[track_caller]
@@ -93,7 +139,12 @@ fn cmake_builds_jansson() {
             cmake --build build
             ctest --test-dir build --no-tests=error --output-on-failure";
         build(&sandbox, toolchain, script);
-        assert_compacted(&sandbox, toolchain, "build/lib/libjansson.so", "build/bin/json_process");
+        assert_compacted(
+            &sandbox,
+            toolchain,
+            "build/lib/libjansson.so",
+            "build/bin/json_process",
+        );
     }
 }
 
@@ -110,7 +161,11 @@ fn cmake_builds_and_installs_tinyxml2() {
             cd source && LD_PRELOAD=../installed/lib/libtinyxml2.so ../build/xmltest";
         build(&sandbox, toolchain, script);
         assert_compacted(&sandbox, toolchain, "build/libtinyxml2.so", "build/xmltest");
-        assert!(sandbox.tool("readelf -d installed/lib/libtinyxml2.so").contains("[/installed/elsewhere]"));
+        assert!(
+            sandbox
+                .tool("readelf -d installed/lib/libtinyxml2.so")
+                .contains("[/installed/elsewhere]")
+        );
     }
 }
 
@@ -118,11 +173,16 @@ fn cmake_builds_and_installs_tinyxml2() {
 fn meson_builds_serd() {
     for toolchain in Toolchain::ALL {
         let sandbox = with_project("serd", Source::Debian("serd"));
-        let script = "LDFLAGS=$SOTRIM meson setup build source -Ddocs=disabled -Dtests=enabled -Ddebug=false
+        let script =
+            "LDFLAGS=$SOTRIM meson setup build source -Ddocs=disabled -Dtests=enabled -Ddebug=false
             meson compile -C build
             meson test -C build --timeout-multiplier 0 --print-errorlogs --no-suite data";
         let log = build(&sandbox, toolchain, script);
-        assert!(log.lines().any(|line| line.starts_with("Ok:") && !line.contains(" 0 ")), "{log}");
+        assert!(
+            log.lines()
+                .any(|line| line.starts_with("Ok:") && !line.contains(" 0 ")),
+            "{log}"
+        );
         assert_compacted(&sandbox, toolchain, "build/libserd-0.so", "build/serdi");
     }
 }
@@ -132,8 +192,10 @@ fn meson_builds_serd() {
 fn autotools_and_libtool_build_jansson() {
     let sandbox = with_project("jansson", Source::Debian("jansson"));
     build(&sandbox, Toolchain::Gcc, "autoreconf --install source");
-    // Its test of the exports dates from before nm printed versions, and fails after any linker without this.
-    let mend = "sed -i 's/^nm -D/& --without-symbol-versions/' source/test/suites/api/check-exports";
+    // Its test of the exports dates from before nm printed versions, and fails after any linker
+    // without this.
+    let mend =
+        "sed -i 's/^nm -D/& --without-symbol-versions/' source/test/suites/api/check-exports";
     build(&sandbox, Toolchain::Gcc, mend);
     for toolchain in Toolchain::ALL {
         // Its tests have `-static` in LDFLAGS, and would not load the library.
@@ -143,10 +205,21 @@ fn autotools_and_libtool_build_jansson() {
             make check LDFLAGS= || {{ cat test/*.log; false; }}"#
         );
         assert!(build(&sandbox, toolchain, &script).contains("PASS: run-suites"));
-        let [library, program] =
-            ["src/.libs/libjansson.so", "test/bin/json_process"].map(|it| format!("{toolchain:?}/{it}"));
-        assert_compacted(&sandbox, toolchain, &library, &program.replace("bin/", "bin/.libs/"));
-        assert!(sandbox.interface(&library).exports.keys().all(|name| !name.starts_with("hashtable")));
+        let [library, program] = ["src/.libs/libjansson.so", "test/bin/json_process"]
+            .map(|it| format!("{toolchain:?}/{it}"));
+        assert_compacted(
+            &sandbox,
+            toolchain,
+            &library,
+            &program.replace("bin/", "bin/.libs/"),
+        );
+        assert!(
+            sandbox
+                .interface(&library)
+                .exports
+                .keys()
+                .all(|name| !name.starts_with("hashtable"))
+        );
     }
 }
 
@@ -168,9 +241,15 @@ fn libffi_gets_the_versions_that_gnu_ld_gives_it() {
         let listing = sandbox.tool(&format!("nm -D --defined-only {folder}/.libs/libffi.so"));
         // GNU ld adds a symbol for each version, which nothing uses.
         let symbols = listing.lines().filter(|line| !line.contains(" A LIBFFI_"));
-        symbols.map(|line| line.split_once(' ').unwrap().1.to_owned()).collect::<Vec<_>>()
+        symbols
+            .map(|line| line.split_once(' ').unwrap().1.to_owned())
+            .collect::<Vec<_>>()
     });
-    assert!(gnu.iter().any(|symbol| symbol.starts_with("T ffi_call@@LIBFFI_BASE_")), "{gnu:?}");
+    assert!(
+        gnu.iter()
+            .any(|symbol| symbol.starts_with("T ffi_call@@LIBFFI_BASE_")),
+        "{gnu:?}"
+    );
     assert_eq!(own, gnu);
 
     let caller = "#include <ffi.h>

@@ -3,7 +3,8 @@
 use super::{Toolchain, assert_linked_by_sotrim, build, with_tools};
 use crate::support::Sandbox;
 
-/// With `-s` and without. auditwheel copies the needed library into the wheel, and has patchelf change both files.
+/// With `-s` and without. auditwheel copies the needed library into the wheel, and has patchelf
+/// change both files.
 #[test]
 fn auditwheel_repairs_a_python_extension() {
     const EXTENSION: &str = r#"#include <Python.h>
@@ -20,8 +21,7 @@ setup(name='demo', version='1', ext_modules=[Extension('demo', ['demo.c'], libra
     sandbox.write("project/setup.py", SETUP);
     sandbox.write("scale.c", "long scale(long x) { return 6 * x; }");
     sandbox.write("scale.map", "SCALE_1 { global: scale; local: *; };");
-    let install =
-        "/usr/bin/python3 -m venv --system-site-packages env && env/bin/pip install --quiet auditwheel==6.1.0";
+    let install = "/usr/bin/python3 -m venv --system-site-packages env && env/bin/pip install --quiet auditwheel==6.1.0";
     build(&sandbox, Toolchain::Gcc, install);
     for strip in ["", "-s"] {
         let script = format!(
@@ -104,11 +104,19 @@ fn dpkg_buildpackage_makes_a_library_and_its_debug_symbols() {
         assert_eq!(debug_files.lines().count(), 2, "{debug_files}");
         for file in debug_files.lines() {
             assert_linked_by_sotrim(&sandbox, file);
-            assert!(sandbox.tool(&format!("readelf -SW {file}")).contains(".gnu_debugaltlink"), "dwz shared nothing");
+            assert!(
+                sandbox
+                    .tool(&format!("readelf -SW {file}"))
+                    .contains(".gnu_debugaltlink"),
+                "dwz shared nothing"
+            );
         }
         let debugger = r#"gdb -batch -nx -iex "set debug-file-directory $PWD/root/usr/lib/debug" \
             -ex 'info line wide' -ex 'ptype struct shape' root/usr/lib/libwide.so.1 2>&1"#;
         let answers = build(&sandbox, Toolchain::Gcc, debugger);
-        assert!(answers.contains("shape.c\" starts at address") && answers.contains("int height;"), "{answers}");
+        assert!(
+            answers.contains("shape.c\" starts at address") && answers.contains("int height;"),
+            "{answers}"
+        );
     }
 }

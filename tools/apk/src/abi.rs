@@ -2,7 +2,8 @@
 
 use sotrim_isa::Arch;
 
-/// The ABIs that sotrim has no back end for. Their libraries are dropped like any other foreign ones.
+/// The ABIs that sotrim has no back end for. Their libraries are dropped like any other foreign
+/// ones.
 const OTHER_ABIS: [&str; 4] = ["armeabi", "mips", "mips64", "riscv64"];
 
 /// The name of the entry that holds the library `file` for `arch`.

@@ -1,4 +1,5 @@
-//! Tells an APK from the other zip archives that hold Android's libraries, and keep them in other places.
+//! Tells an APK from the other zip archives that hold Android's libraries, and keep them in other
+//! places.
 
 use crate::abi::is_abi;
 
@@ -6,8 +7,7 @@ pub const MANIFEST: &str = "AndroidManifest.xml";
 /// How an APK's manifest starts. An AAR's is text.
 pub const BINARY_XML: [u8; 4] = [3, 0, 8, 0];
 
-const AAR: &str =
-    "an Android library (AAR); run `sotrim shrink` on the libraries in its jni folder, or fit the app's APK";
+const AAR: &str = "an Android library (AAR); run `sotrim shrink` on the libraries in its jni folder, or fit the app's APK";
 const BUNDLE: &str = "an app bundle (AAB); make APKs from it with bundletool, and fit those";
 const SET: &str = "a set of APKs; unpack it, and fit each";
 const APEX: &str = "an APEX; run `sotrim image` on its payload";

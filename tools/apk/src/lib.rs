@@ -1,4 +1,5 @@
-//! Reads an APK, and writes it again with the libraries of one ABI. Nothing is unpacked under an entry's own path.
+//! Reads an APK, and writes it again with the libraries of one ABI. Nothing is unpacked under an
+//! entry's own path.
 
 mod abi;
 mod kind;

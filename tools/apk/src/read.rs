@@ -32,8 +32,13 @@ impl<'a> Apk<'a> {
             foreign: BTreeSet::new(),
         };
         for (index, name) in names.into_iter().enumerate() {
-            let place = name.strip_prefix("lib/").and_then(|rest| rest.split_once('/')).filter(|it| is_abi(it.0));
-            let library = place.map(|(_, file)| file).filter(|file| file.ends_with(".so") && !file.contains('/'));
+            let place = name
+                .strip_prefix("lib/")
+                .and_then(|rest| rest.split_once('/'))
+                .filter(|it| is_abi(it.0));
+            let library = place
+                .map(|(_, file)| file)
+                .filter(|file| file.ends_with(".so") && !file.contains('/'));
             let is_foreign = place.is_some_and(|(folder, _)| folder != arch.names().android_abi);
             let is_own_library = library.is_some() && !is_foreign;
             let bytes = apk
@@ -41,7 +46,9 @@ impl<'a> Apk<'a> {
                 .map_err(|cause| Error::Entry(name.clone(), cause.to_string()))?;
             match library.map(String::from) {
                 // A damaged one must not pass for an asset, or the app would lack a library.
-                _ if bytes.starts_with(magic) || (name.starts_with("lib/") && name.ends_with(".abc")) => {
+                _ if bytes.starts_with(magic)
+                    || (name.starts_with("lib/") && name.ends_with(".abc")) =>
+                {
                     apk.bitcode.push(ApkFile { name, bytes });
                 }
                 library if is_foreign => apk.foreign.extend(library),
@@ -49,23 +56,33 @@ impl<'a> Apk<'a> {
                 None => apk.kept.push(index),
             }
         }
-        if !has_manifest && apk.bitcode.is_empty() && apk.libraries.is_empty() && apk.foreign.is_empty() {
+        if !has_manifest
+            && apk.bitcode.is_empty()
+            && apk.libraries.is_empty()
+            && apk.foreign.is_empty()
+        {
             return Err(Error::NoManifest);
         }
         Ok(apk)
     }
 
-    /// Reads an entry to its end, which checks its CRC. Of one that is no library and no bitcode, returns just the start.
+    /// Reads an entry to its end, which checks its CRC. Of one that is no library and no bitcode,
+    /// returns just the start.
     fn contents(&mut self, index: usize, magic: &[u8], is_library: bool) -> io::Result<Vec<u8>> {
         let entry = self.archive.by_index(index)?;
         let size = entry.size();
         let (mut reader, mut bytes) = (entry.take(size + 1), Vec::new());
-        reader.by_ref().take(magic.len() as u64).read_to_end(&mut bytes)?;
+        reader
+            .by_ref()
+            .take(magic.len() as u64)
+            .read_to_end(&mut bytes)?;
         if is_library || bytes == magic {
             reader.read_to_end(&mut bytes)?;
         }
         if bytes.len() as u64 + io::copy(&mut reader, &mut io::sink())? != size {
-            return Err(io::Error::other("it does not expand to the size that it states"));
+            return Err(io::Error::other(
+                "it does not expand to the size that it states",
+            ));
         }
         Ok(bytes)
     }
@@ -81,7 +98,10 @@ fn checked_names(archive: &ZipArchive<Cursor<&[u8]>>) -> Result<Vec<String>, Err
         let entry = archive.by_index_data(index)?;
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         let is_absolute = name.starts_with(['/', '\\']) || name.get(1..2) == Some(":");
-        if is_absolute || name.contains('\0') || name.split(['/', '\\']).any(|part| part == "..") || entry.is_symlink()
+        if is_absolute
+            || name.contains('\0')
+            || name.split(['/', '\\']).any(|part| part == "..")
+            || entry.is_symlink()
         {
             return Err(Error::Escapes(name));
         }
@@ -91,5 +111,9 @@ fn checked_names(archive: &ZipArchive<Cursor<&[u8]>>) -> Result<Vec<String>, Err
         total += entry.size();
         names.push(name);
     }
-    if total > MOST_BYTES { Err(Error::TooLarge) } else { Ok(names) }
+    if total > MOST_BYTES {
+        Err(Error::TooLarge)
+    } else {
+        Ok(names)
+    }
 }

@@ -38,37 +38,61 @@ pub struct InputUnit<'i, 'a> {
 
 impl<'a> InputDwarf<'a> {
     pub fn new(object: &'a DebugObject, address_size: u8) -> Result<InputDwarf<'a>> {
-        let section =
-            |id: gimli::SectionId| Ok::<_, DwarfFault>(EndianSlice::new(object.section(id.name()), LittleEndian));
+        let section = |id: gimli::SectionId| {
+            Ok::<_, DwarfFault>(EndianSlice::new(object.section(id.name()), LittleEndian))
+        };
         let dwarf = gimli::Dwarf::load(section)?;
-        let (mut units, mut headers, mut type_headers) = (Vec::new(), dwarf.units(), dwarf.type_units());
-        while let Some(header) = headers.next()?.map_or_else(|| type_headers.next(), |header| Ok(Some(header)))? {
+        let (mut units, mut headers, mut type_headers) =
+            (Vec::new(), dwarf.units(), dwarf.type_units());
+        while let Some(header) = headers
+            .next()?
+            .map_or_else(|| type_headers.next(), |header| Ok(Some(header)))?
+        {
             if header.address_size() != address_size {
                 return Err(DwarfFault::AddressSize);
             }
             units.push(dwarf.unit(header)?);
         }
-        Ok(InputDwarf { object, dwarf, units })
+        Ok(InputDwarf {
+            object,
+            dwarf,
+            units,
+        })
     }
 
     pub fn units(&self) -> impl Iterator<Item = InputUnit<'_, 'a>> {
-        self.units.iter().map(|unit| InputUnit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) })
+        self.units.iter().map(|unit| InputUnit {
+            object: self.object,
+            dwarf: unit.unit_ref(&self.dwarf),
+        })
     }
 
     /// Whether the entries are in a `.dwo` file, which describes code that has not moved.
     pub fn is_split(&self) -> bool {
-        self.units.iter().any(|unit| unit.dwo_id.is_some() || matches!(unit.header.type_(), UnitType::Skeleton(_)))
+        self.units.iter().any(|unit| {
+            unit.dwo_id.is_some() || matches!(unit.header.type_(), UnitType::Skeleton(_))
+        })
     }
 
-    fn follow<'i>(&'i self, unit: InputUnit<'i, 'a>, reference: DieValue<'a>) -> Option<(InputUnit<'i, 'a>, Die<'a>)> {
+    fn follow<'i>(
+        &'i self,
+        unit: InputUnit<'i, 'a>,
+        reference: DieValue<'a>,
+    ) -> Option<(InputUnit<'i, 'a>, Die<'a>)> {
         let (unit, offset) = match reference {
             AttributeValue::UnitRef(offset) => (unit, offset),
             AttributeValue::DebugInfoRef(offset) => {
-                let starts_before =
-                    |unit: &gimli::Unit<_>| unit.header.debug_info_offset().is_some_and(|it| it <= offset);
+                let starts_before = |unit: &gimli::Unit<_>| {
+                    unit.header
+                        .debug_info_offset()
+                        .is_some_and(|it| it <= offset)
+                };
                 let unit = self.units[..self.units.partition_point(starts_before)].last()?;
                 (
-                    InputUnit { object: self.object, dwarf: unit.unit_ref(&self.dwarf) },
+                    InputUnit {
+                        object: self.object,
+                        dwarf: unit.unit_ref(&self.dwarf),
+                    },
                     offset.to_unit_offset(&unit.header)?,
                 )
             }
@@ -87,10 +111,13 @@ impl<'a> InputDwarf<'a> {
         let outer = |(unit, entry): &(InputUnit<'i, 'a>, Die<'a>)| {
             self.follow(
                 *unit,
-                entry.attr_value(dw::DW_AT_abstract_origin).or(entry.attr_value(dw::DW_AT_specification))?,
+                entry
+                    .attr_value(dw::DW_AT_abstract_origin)
+                    .or(entry.attr_value(dw::DW_AT_specification))?,
             )
         };
-        let mut entries = std::iter::successors(Some((unit, entry.clone())), outer).take(MOST_REFERENCES);
+        let mut entries =
+            std::iter::successors(Some((unit, entry.clone())), outer).take(MOST_REFERENCES);
         entries.find_map(|(unit, entry)| Some((unit, entry.attr_value(name)?)))
     }
 
@@ -100,11 +127,18 @@ impl<'a> InputDwarf<'a> {
         for _ in 0..MOST_REFERENCES {
             let (home, entry) = self.follow(unit, reference)?;
             match entry.tag {
-                _ if entry.has_attr(dw::DW_AT_byte_size) => return entry.attr(dw::DW_AT_byte_size)?.udata_value(),
-                dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
+                _ if entry.has_attr(dw::DW_AT_byte_size) => {
+                    return entry.attr(dw::DW_AT_byte_size)?.udata_value();
+                }
+                dw::DW_TAG_pointer_type
+                | dw::DW_TAG_reference_type
+                | dw::DW_TAG_rvalue_reference_type => {
                     return Some(home.dwarf.encoding().address_size.into());
                 }
-                dw::DW_TAG_typedef | dw::DW_TAG_const_type | dw::DW_TAG_volatile_type | dw::DW_TAG_restrict_type => {
+                dw::DW_TAG_typedef
+                | dw::DW_TAG_const_type
+                | dw::DW_TAG_volatile_type
+                | dw::DW_TAG_restrict_type => {
                     (unit, reference) = (home, entry.attr_value(dw::DW_AT_type)?);
                 }
                 _ => return None,

@@ -1,8 +1,9 @@
 //! Describes the compacted code to debuggers, and turns its addresses back into source.
 //!
-//! The inputs' DWARF describes code that has since been moved, shared and rewritten. A [`Recorder`] keeps the program
-//! as it was, and compares the output with it, instruction by instruction. From that it writes new DWARF, and an
-//! address map for a [`Symbolizer`]. Nothing here has any effect on what is loaded.
+//! The inputs' DWARF describes code that has since been moved, shared and rewritten. A [`Recorder`]
+//! keeps the program as it was, and compares the output with it, instruction by instruction. From
+//! that it writes new DWARF, and an address map for a [`Symbolizer`]. Nothing here has any effect
+//! on what is loaded.
 
 mod dwarf;
 mod input;
@@ -33,7 +34,9 @@ use values::{DebugContext, Reorderings};
 pub enum Error {
     #[error("not an ELF file, or a damaged one")]
     NotElf,
-    #[error("it has no address map; link it with sotrim from objects built with -g, or with --debug-file")]
+    #[error(
+        "it has no address map; link it with sotrim from objects built with -g, or with --debug-file"
+    )]
     NoMap,
     #[error("its address map is damaged")]
     DamagedMap,
@@ -55,8 +58,11 @@ pub struct DebugOutput {
 impl Recorder {
     /// For a program that has just been lifted.
     pub fn new(objects: Vec<DebugObject>, program: &Program) -> Recorder {
-        let mut recorder =
-            Recorder { objects, original: Original::new(program.clone()), order: Reorderings::default() };
+        let mut recorder = Recorder {
+            objects,
+            original: Original::new(program.clone()),
+            order: Reorderings::default(),
+        };
         recorder.observe(program);
         recorder
     }
@@ -73,14 +79,26 @@ impl Recorder {
         options: &sotrim_emit::Options,
         compression: Option<Compression>,
     ) -> DebugOutput {
-        let Recorder { objects, original, order } = self;
+        let Recorder {
+            objects,
+            original,
+            order,
+        } = self;
         let word = program.convention().pointer_size;
         let mut warnings = Vec::new();
         let left_out = |object: &DebugObject, fault: DwarfFault| {
-            format!("{}: its debug information is left out: {fault}", object.name)
+            format!(
+                "{}: its debug information is left out: {fault}",
+                object.name
+            )
         };
-        let read = |object| InputDwarf::new(object, word).and_then(|input| Ok((SourceIndex::read(&input)?, input)));
-        let read: Vec<_> = objects.par_iter().map(|object| read(object).map_err(|it| left_out(object, it))).collect();
+        let read = |object| {
+            InputDwarf::new(object, word).and_then(|input| Ok((SourceIndex::read(&input)?, input)))
+        };
+        let read: Vec<_> = objects
+            .par_iter()
+            .map(|object| read(object).map_err(|it| left_out(object, it)))
+            .collect();
         let (mut sources, mut inputs) = (Vec::new(), Vec::new());
         for result in read {
             match result {
@@ -98,19 +116,41 @@ impl Recorder {
             ));
         }
 
-        let (source, frames) = (&SourceIndex::join(sources), &stack::StackShapes::new(program));
+        let (source, frames) = (
+            &SourceIndex::join(sources),
+            &stack::StackShapes::new(program),
+        );
         let code = &PlacedCode::new(original, program, layout, frames);
-        let setting = DebugContext { original, program, code, order, source, precision: options.unwind_precision };
+        let setting = DebugContext {
+            original,
+            program,
+            code,
+            order,
+            source,
+            precision: options.unwind_precision,
+        };
         let tail_calls = tail_calls::of(&original.program);
         let mut sections = Vec::new();
         if !inputs.is_empty() {
             let refuse = |input: &InputDwarf, fault| warnings.push(left_out(input.object, fault));
             sections = dwarf::write(&setting, layout, &inputs, &tail_calls, refuse);
         }
-        sections.push((".debug_frame", dwarf::frames::write(program, code, frames, objects)));
-        sections.push((map::SECTION, map::build(&setting, &tail_calls, options.soname.as_ref()).encode()));
-        if sections.iter().any(|(_, bytes)| u32::try_from(bytes.len()).is_err()) {
-            warnings.push("debug information is left out, since a section of it would be larger than 4 GB".into());
+        sections.push((
+            ".debug_frame",
+            dwarf::frames::write(program, code, frames, objects),
+        ));
+        sections.push((
+            map::SECTION,
+            map::build(&setting, &tail_calls, options.soname.as_ref()).encode(),
+        ));
+        if sections
+            .iter()
+            .any(|(_, bytes)| u32::try_from(bytes.len()).is_err())
+        {
+            warnings.push(
+                "debug information is left out, since a section of it would be larger than 4 GB"
+                    .into(),
+            );
             sections.clear();
         }
         let finish = |(name, bytes): (&'static str, Vec<u8>)| {
@@ -124,7 +164,11 @@ impl Recorder {
                 bytes: packed.unwrap_or(bytes),
             }
         };
-        let sections = sections.into_par_iter().filter(|(_, bytes)| !bytes.is_empty()).map(finish).collect();
+        let sections = sections
+            .into_par_iter()
+            .filter(|(_, bytes)| !bytes.is_empty())
+            .map(finish)
+            .collect();
         DebugOutput { sections, warnings }
     }
 }

@@ -34,10 +34,18 @@ impl Original {
     pub fn new(program: Program) -> Original {
         let (mut sites, frames) = (Vec::new(), stack::StackShapes::new(&program));
         for block in program.block_order() {
-            let (insts, jump) = (&program.blocks[block].insts, program.lineage.jumps.get(&block));
+            let (insts, jump) = (
+                &program.blocks[block].insts,
+                program.lineage.jumps.get(&block),
+            );
             let origins = insts.iter().map(|inst| inst.origin).chain(jump.copied());
             let found = origins.zip(frames.offsets(&program, block)).zip(0..);
-            sites.extend(found.map(|((origin, offsets), index)| OriginalInst { origin, block, index, offsets }));
+            sites.extend(found.map(|((origin, offsets), index)| OriginalInst {
+                origin,
+                block,
+                index,
+                offsets,
+            }));
         }
         sites.retain(|site| site.origin != Origin::NONE);
         // The block that lifting adds for a branch out of the lifted code has the branch's origin.
@@ -46,10 +54,19 @@ impl Original {
         let mut of_block = program.blocks.side_table(0..0);
         for (id, site) in sites.iter().enumerate() {
             let range = &mut of_block[site.block];
-            *range = if range.start == range.end { id..id + 1 } else { range.start..id + 1 };
+            *range = if range.start == range.end {
+                id..id + 1
+            } else {
+                range.start..id + 1
+            };
         }
         let by_origin = sites.iter().map(|site| site.origin).zip(0..).collect();
-        Original { program, sites, by_origin, of_block }
+        Original {
+            program,
+            sites,
+            by_origin,
+            of_block,
+        }
     }
 
     pub fn site(&self, origin: Origin) -> Option<SiteId> {
@@ -81,7 +98,10 @@ impl Original {
 
     /// The block that starts at an origin.
     pub fn block_at(&self, origin: Origin) -> Option<BlockId> {
-        self.site(origin).map(|site| self.sites[site]).filter(|site| site.index == 0).map(|site| site.block)
+        self.site(origin)
+            .map(|site| self.sites[site])
+            .filter(|site| site.index == 0)
+            .map(|site| site.block)
     }
 }
 

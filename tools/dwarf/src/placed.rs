@@ -11,8 +11,9 @@ use sotrim_isa::Op;
 use crate::original::Original;
 use crate::stack::{Offsets, StackShapes};
 
-/// A jump in an empty block takes the roles of the instruction that it leads to, if that has at most this many. Widely
-/// shared code has both many roles and many such jumps, so without a limit the map would grow quadratically.
+/// A jump in an empty block takes the roles of the instruction that it leads to, if that has at
+/// most this many. Widely shared code has both many roles and many such jumps, so without a limit
+/// the map would grow quadratically.
 const MOST_BORROWED: usize = 64;
 
 pub struct PlacedInst {
@@ -29,7 +30,9 @@ pub struct PlacedInst {
 impl PlacedInst {
     /// The one role that DWARF, which cannot ask who the caller is, gives the instruction.
     pub fn described(&self) -> Option<&Role> {
-        self.roles.iter().find(|role| !role.in_routine && role.origin != Origin::NONE)
+        self.roles
+            .iter()
+            .find(|role| !role.in_routine && role.origin != Origin::NONE)
     }
 }
 
@@ -53,8 +56,14 @@ pub struct PlacedOpaque {
 impl PlacedOpaque {
     /// Where the part of it that is in `origins` went.
     pub fn clip(&self, origins: &Range<u32>) -> Span {
-        let (start, end) = (origins.start.max(self.origins.start), origins.end.min(self.origins.end));
-        Span { address: self.address + u64::from(start - self.origins.start), size: end.saturating_sub(start).into() }
+        let (start, end) = (
+            origins.start.max(self.origins.start),
+            origins.end.min(self.origins.end),
+        );
+        Span {
+            address: self.address + u64::from(start - self.origins.start),
+            size: end.saturating_sub(start).into(),
+        }
     }
 }
 
@@ -69,37 +78,73 @@ pub struct PlacedCode {
 }
 
 impl PlacedCode {
-    pub fn new(original: &Original, program: &Program, layout: &Layout, frames: &StackShapes) -> PlacedCode {
-        let order: Vec<_> = program.block_order().filter(|&block| layout.blocks[block].is_some()).collect();
+    pub fn new(
+        original: &Original,
+        program: &Program,
+        layout: &Layout,
+        frames: &StackShapes,
+    ) -> PlacedCode {
+        let order: Vec<_> = program
+            .block_order()
+            .filter(|&block| layout.blocks[block].is_some())
+            .collect();
         let of_block = |&block: &BlockId| place_block(original, program, layout, frames, block);
         let mut blocks: Vec<_> = order.par_iter().map(of_block).collect();
         let works = works(original, program, &blocks);
-        let mut exits = Exits { original, program, layout, works: &works, borrowed: FxHashMap::default() };
+        let mut exits = Exits {
+            original,
+            program,
+            layout,
+            works: &works,
+            borrowed: FxHashMap::default(),
+        };
         for ((placed, end), &id) in blocks.iter_mut().zip(&order) {
             placed.extend(exits.place(id, placed, *end));
         }
-        let mut insts: Vec<_> =
-            blocks.into_iter().flat_map(|(placed, _)| placed).filter(|inst| inst.span.size > 0).collect();
+        let mut insts: Vec<_> = blocks
+            .into_iter()
+            .flat_map(|(placed, _)| placed)
+            .filter(|inst| inst.span.size > 0)
+            .collect();
         insts.sort_by_key(|inst| inst.span.address);
-        let mut hosts: Vec<_> = insts.iter().filter_map(|inst| Some((inst.described()?.host().0, inst.span))).collect();
+        let mut hosts: Vec<_> = insts
+            .iter()
+            .filter_map(|inst| Some((inst.described()?.host().0, inst.span)))
+            .collect();
         hosts.sort_by_key(|host| host.0);
         let opaque = program.data_order.iter().filter_map(|&data| {
             let start = program.data[data].opaque.as_ref()?.origin.0;
-            let end = start.checked_add(program.data[data].contents.size() as u32).filter(|&end| end > start)?;
-            Some(PlacedOpaque { data, origins: start..end, address: layout.data[data]? })
+            let end = start
+                .checked_add(program.data[data].contents.size() as u32)
+                .filter(|&end| end > start)?;
+            Some(PlacedOpaque {
+                data,
+                origins: start..end,
+                address: layout.data[data]?,
+            })
         });
         let mut opaque: Vec<_> = opaque.collect();
         opaque.sort_by_key(|code| code.origins.start);
-        PlacedCode { insts, opaque, works, hosts }
+        PlacedCode {
+            insts,
+            opaque,
+            works,
+            hosts,
+        }
     }
 
     /// The origins whose work is done by the routines that a role leads to, in order.
     pub fn entered(&self, role: &Role) -> impl Iterator<Item = Origin> {
-        role.enters.iter().flat_map(|id| &self.works[id].origins).copied()
+        role.enters
+            .iter()
+            .flat_map(|id| &self.works[id].origins)
+            .copied()
     }
 
     pub fn opaque_in(&self, origins: &Range<u32>) -> &[PlacedOpaque] {
-        let rest = &self.opaque[self.opaque.partition_point(|code| code.origins.end <= origins.start)..];
+        let rest = &self.opaque[self
+            .opaque
+            .partition_point(|code| code.origins.end <= origins.start)..];
         &rest[..rest.partition_point(|code| code.origins.start < origins.end)]
     }
 
@@ -108,7 +153,11 @@ impl PlacedCode {
         let mut spans = Vec::new();
         for range in ranges {
             let rest = &self.hosts[self.hosts.partition_point(|host| host.0 < range.start)..];
-            spans.extend(rest.iter().take_while(|host| host.0 < range.end).map(|host| host.1));
+            spans.extend(
+                rest.iter()
+                    .take_while(|host| host.0 < range.end)
+                    .map(|host| host.1),
+            );
             spans.extend(self.opaque_in(range).iter().map(|code| code.clip(range)));
         }
         joined(spans)
@@ -121,7 +170,9 @@ pub fn joined(mut spans: Vec<Span>) -> Vec<Span> {
     let mut joined: Vec<Span> = Vec::new();
     for span in spans {
         match joined.last_mut() {
-            Some(last) if span.address <= last.end() => last.size = last.end().max(span.end()) - last.address,
+            Some(last) if span.address <= last.end() => {
+                last.size = last.end().max(span.end()) - last.address
+            }
             _ => joined.push(span),
         }
     }
@@ -129,15 +180,31 @@ pub fn joined(mut spans: Vec<Span>) -> Vec<Span> {
 }
 
 fn added(roles: &[Role]) -> Roles {
-    roles.iter().map(|role| Role { is_added: true, enters: Default::default(), ..role.clone() }).collect()
+    roles
+        .iter()
+        .map(|role| Role {
+            is_added: true,
+            enters: Default::default(),
+            ..role.clone()
+        })
+        .collect()
 }
 
 fn works(original: &Original, program: &Program, blocks: &[(Vec<PlacedInst>, Offsets)]) -> Works {
-    let roles = blocks.iter().flat_map(|(placed, _)| placed).flat_map(|inst| &inst.roles);
+    let roles = blocks
+        .iter()
+        .flat_map(|(placed, _)| placed)
+        .flat_map(|inst| &inst.roles);
     let entered: FxHashSet<DescentId> = roles.flat_map(|role| &role.enters).copied().collect();
     let work = |id| {
         let origins = program.lineage.work(id, original);
-        (id, Work { set: origins.iter().copied().collect(), origins })
+        (
+            id,
+            Work {
+                set: origins.iter().copied().collect(),
+                origins,
+            },
+        )
     };
     entered.into_par_iter().map(work).collect()
 }
@@ -188,48 +255,101 @@ struct Exits<'a> {
 }
 
 impl Exits<'_> {
-    fn place(&mut self, id: BlockId, placed: &[PlacedInst], offsets: Offsets) -> Option<PlacedInst> {
-        let (BlockExit::Jump(span) | BlockExit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit else {
+    fn place(
+        &mut self,
+        id: BlockId,
+        placed: &[PlacedInst],
+        offsets: Offsets,
+    ) -> Option<PlacedInst> {
+        let (BlockExit::Jump(span) | BlockExit::Trap(span)) = self.layout.blocks[id].as_ref()?.exit
+        else {
             return None;
         };
-        let ending: Vec<&Role> = placed.iter().rev().take(4).filter_map(PlacedInst::described).collect();
+        let ending: Vec<&Role> = placed
+            .iter()
+            .rev()
+            .take(4)
+            .filter_map(PlacedInst::described)
+            .collect();
         let roles = match placed.last() {
-            Some(last) => last.roles.iter().map(|role| self.after(&ending, role)).collect(),
+            Some(last) => last
+                .roles
+                .iter()
+                .map(|role| self.after(&ending, role))
+                .collect(),
             None => self.of_empty_block(id),
         };
         let block = &self.program.blocks[id];
         let op = self.program.functions[block.function].set.isa().jump();
-        let unwind = block.next.map_or(Unwind::DontCare, |next| self.program.unwind_at(next));
-        Some(PlacedInst { span, block: id, index: placed.len(), op, unwind, offsets, roles })
+        let unwind = block
+            .next
+            .map_or(Unwind::DontCare, |next| self.program.unwind_at(next));
+        Some(PlacedInst {
+            span,
+            block: id,
+            index: placed.len(),
+            op,
+            unwind,
+            offsets,
+            roles,
+        })
     }
 
-    /// A jump after the end of an input block stands for the jump that ended it. `ending` has the roles of the last
-    /// few instructions before it.
+    /// A jump after the end of an input block stands for the jump that ended it. `ending` has the
+    /// roles of the last few instructions before it.
     fn after(&self, ending: &[&Role], last: &Role) -> Role {
         let original = self.original;
-        let jump = original.site(last.origin).map(|site| original.sites_of(original.sites[site].block).end - 1);
+        let jump = original
+            .site(last.origin)
+            .map(|site| original.sites_of(original.sites[site].block).end - 1);
         let jump = jump.filter(|&jump| {
             let is_final = |role: &&Role| {
                 let origin = original.sites[jump - 1].origin;
-                role.origin == origin || role.enters.iter().any(|id| self.works[id].set.contains(&origin))
+                role.origin == origin
+                    || role
+                        .enters
+                        .iter()
+                        .any(|id| self.works[id].set.contains(&origin))
             };
-            original.inst(jump).is_none() && jump > 0 && last.inlined_at.is_empty() && ending.iter().any(is_final)
+            original.inst(jump).is_none()
+                && jump > 0
+                && last.inlined_at.is_empty()
+                && ending.iter().any(is_final)
         });
         let origin = jump.map_or(last.origin, |jump| original.sites[jump].origin);
-        Role { origin, is_added: jump.is_none(), enters: Default::default(), ..last.clone() }
+        Role {
+            origin,
+            is_added: jump.is_none(),
+            enters: Default::default(),
+            ..last.clone()
+        }
     }
 
     fn of_empty_block(&mut self, block: BlockId) -> Roles {
-        let Exits { original, program, .. } = *self;
+        let Exits {
+            original, program, ..
+        } = *self;
         if let Some(first) = original.sites_of(block).next() {
-            let role = Role { is_added: original.inst(first).is_some(), ..Role::at(original.sites[first].origin) };
+            let role = Role {
+                is_added: original.inst(first).is_some(),
+                ..Role::at(original.sites[first].origin)
+            };
             return [role].into_iter().collect();
         }
-        let Some(next) = program.first_inst(block) else { return Roles::new() };
+        let Some(next) = program.first_inst(block) else {
+            return Roles::new();
+        };
         let borrow = || {
             let roles = program.lineage.roles(next.trace(), original);
-            if roles.len() <= MOST_BORROWED { added(&roles) } else { Roles::new() }
+            if roles.len() <= MOST_BORROWED {
+                added(&roles)
+            } else {
+                Roles::new()
+            }
         };
-        self.borrowed.entry(next.trace()).or_insert_with(borrow).clone()
+        self.borrowed
+            .entry(next.trace())
+            .or_insert_with(borrow)
+            .clone()
     }
 }

@@ -1,4 +1,5 @@
-//! What the inputs' DWARF says about each byte of their code: its line, and the functions that it is in.
+//! What the inputs' DWARF says about each byte of their code: its line, and the functions that it
+//! is in.
 
 use std::ops::Range;
 
@@ -95,14 +96,33 @@ impl<'a> SourceIndex<'a> {
         let mut all = SourceIndex::default();
         for (input, part) in parts.into_iter().enumerate() {
             let (tables, scopes) = (all.tables.len(), all.scopes.len());
-            let moved = |position: Position| Position { table: position.table + tables, ..position };
-            all.tables.extend(part.tables.into_iter().map(|table| LineTable { input, ..table }));
-            all.rows.extend(part.rows.iter().map(|row| LineRow { position: moved(row.position), ..*row }));
-            all.scopes.extend(part.scopes.iter().map(|&FunctionScope { names, inlined_in }| FunctionScope {
-                names,
-                inlined_in: inlined_in.map(|(outer, call)| (outer + scopes, call.map(moved))),
+            let moved = |position: Position| Position {
+                table: position.table + tables,
+                ..position
+            };
+            all.tables.extend(
+                part.tables
+                    .into_iter()
+                    .map(|table| LineTable { input, ..table }),
+            );
+            all.rows.extend(part.rows.iter().map(|row| LineRow {
+                position: moved(row.position),
+                ..*row
             }));
-            all.ranges.extend(part.ranges.into_iter().map(|(range, scope)| (range, scope + scopes)));
+            all.scopes.extend(
+                part.scopes
+                    .iter()
+                    .map(|&FunctionScope { names, inlined_in }| FunctionScope {
+                        names,
+                        inlined_in: inlined_in
+                            .map(|(outer, call)| (outer + scopes, call.map(moved))),
+                    }),
+            );
+            all.ranges.extend(
+                part.ranges
+                    .into_iter()
+                    .map(|(range, scope)| (range, scope + scopes)),
+            );
         }
         all.rows.sort_by_key(|row| row.start);
         all.ranges = innermost(all.ranges);
@@ -110,7 +130,9 @@ impl<'a> SourceIndex<'a> {
     }
 
     pub fn row_at(&self, origin: u32) -> Option<&LineRow> {
-        self.rows[..self.rows.partition_point(|row| row.start <= origin)].last().filter(|row| origin < row.end)
+        self.rows[..self.rows.partition_point(|row| row.start <= origin)]
+            .last()
+            .filter(|row| origin < row.end)
     }
 
     pub fn rows_from(&self, origins: Range<u32>) -> &[LineRow] {
@@ -124,23 +146,38 @@ impl<'a> SourceIndex<'a> {
 
     /// Innermost first, and never none.
     pub fn frames(&self, origin: Origin) -> Vec<InlineFrame<'a>> {
-        let range = self.ranges[..self.ranges.partition_point(|(range, _)| range.start <= origin.0)].last();
-        let mut scope = range.filter(|(range, _)| origin.0 < range.end).map(|&(_, scope)| &self.scopes[scope]);
-        let (mut frames, mut position) = (Vec::new(), self.row_at(origin.0).map(|row| row.position));
+        let range = self.ranges[..self
+            .ranges
+            .partition_point(|(range, _)| range.start <= origin.0)]
+            .last();
+        let mut scope = range
+            .filter(|(range, _)| origin.0 < range.end)
+            .map(|&(_, scope)| &self.scopes[scope]);
+        let (mut frames, mut position) =
+            (Vec::new(), self.row_at(origin.0).map(|row| row.position));
         loop {
-            frames.push(InlineFrame { names: scope.map(|scope| scope.names).unwrap_or_default(), position });
-            let Some((outer, call)) = scope.and_then(|scope| scope.inlined_in) else { return frames };
+            frames.push(InlineFrame {
+                names: scope.map(|scope| scope.names).unwrap_or_default(),
+                position,
+            });
+            let Some((outer, call)) = scope.and_then(|scope| scope.inlined_in) else {
+                return frames;
+            };
             (scope, position) = (Some(&self.scopes[outer]), call);
         }
     }
 
     /// The origins whose frames make up those of a role.
     pub fn nesting(role: &Role) -> impl DoubleEndedIterator<Item = Origin> {
-        [role.origin].into_iter().chain(role.inlined_at.iter().copied())
+        [role.origin]
+            .into_iter()
+            .chain(role.inlined_at.iter().copied())
     }
 
     fn read_table(&mut self, unit: InputUnit<'_, 'a>) -> Result<Option<LineTableId>> {
-        let Some(program) = &unit.dwarf.line_program else { return Ok(None) };
+        let Some(program) = &unit.dwarf.line_program else {
+            return Ok(None);
+        };
         let header = program.header();
         let offset = header.offset().0;
         if let Some(known) = self.tables.iter().rposition(|table| table.offset == offset) {
@@ -150,27 +187,47 @@ impl<'a> SourceIndex<'a> {
         let base = unit.dwarf.comp_dir.map_or(&[][..], |folder| folder.slice());
         let mut files = vec![SourceFile::default(); usize::from(header.version() < 5)];
         for file in header.file_names() {
-            let (name, folder) = (text(file.path_name())?, file.directory(header).map(text).transpose()?);
+            let (name, folder) = (
+                text(file.path_name())?,
+                file.directory(header).map(text).transpose()?,
+            );
             let path = match file.directory_index() {
                 0 => join(folder.unwrap_or(base), name),
                 _ => join(&join(base, folder.unwrap_or_default()), name),
             };
-            files.push(SourceFile { name, directory: file.directory_index(), path });
+            files.push(SourceFile {
+                name,
+                directory: file.directory_index(),
+                path,
+            });
         }
-        let directories = header.include_directories().iter().map(|&folder| text(folder));
+        let directories = header
+            .include_directories()
+            .iter()
+            .map(|&folder| text(folder));
         let directories = directories.collect::<gimli::Result<_>>()?;
         let (table, file_count) = (self.tables.len(), files.len() as u64);
-        self.tables.push(LineTable { input: 0, offset, version: header.version(), directories, files });
+        self.tables.push(LineTable {
+            input: 0,
+            offset,
+            version: header.version(),
+            directories,
+            files,
+        });
 
         let (mut rows, mut first) = (program.clone().rows(), self.rows.len());
         while let Some((_, row)) = rows.next_row()? {
-            let Some(start) = unit.origin(row.address()) else { continue };
+            let Some(start) = unit.origin(row.address()) else {
+                continue;
+            };
             if let Some(last) = self.rows[first..].last_mut() {
                 last.end = start;
             }
             if row.end_sequence() {
                 // Empty rows at the end would be taken for those of the next section.
-                while self.rows.len() > first && self.rows.pop_if(|last| last.start == start).is_some() {}
+                while self.rows.len() > first
+                    && self.rows.pop_if(|last| last.start == start).is_some()
+                {}
                 first = self.rows.len();
             } else if row.file_index() < file_count {
                 let column = match row.column() {
@@ -181,7 +238,12 @@ impl<'a> SourceIndex<'a> {
                 self.rows.push(LineRow {
                     start,
                     end: start,
-                    position: Position { table, file: row.file_index() as u32, line, column },
+                    position: Position {
+                        table,
+                        file: row.file_index() as u32,
+                        line,
+                        column,
+                    },
                     discriminator: row.discriminator() as u32,
                     is_statement: row.is_stmt(),
                     ends_prologue: row.prologue_end(),
@@ -202,22 +264,39 @@ impl<'a> SourceIndex<'a> {
         let mut known = FxHashMap::default();
         while let Some(entry) = entries.next_dfs()? {
             while open.pop_if(|(depth, _)| *depth >= entry.depth).is_some() {}
-            if !matches!(entry.tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine) {
+            if !matches!(
+                entry.tag,
+                dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine
+            ) {
                 continue;
             }
             let ranges = unit.ranges(entry)?;
             if ranges.is_empty() {
                 continue;
             }
-            let number = |name| entry.attr(name).and_then(|attribute| attribute.udata_value());
+            let number = |name| {
+                entry
+                    .attr(name)
+                    .and_then(|attribute| attribute.udata_value())
+            };
             let file = number(dw::DW_AT_call_file).zip(table);
-            let call =
-                file.filter(|&(file, table)| file < self.tables[table].files.len() as u64).map(|(file, table)| {
-                    let [line, column] =
-                        [dw::DW_AT_call_line, dw::DW_AT_call_column].map(|it| number(it).unwrap_or(0) as u32);
-                    Position { table, file: file as u32, line, column }
+            let call = file
+                .filter(|&(file, table)| file < self.tables[table].files.len() as u64)
+                .map(|(file, table)| {
+                    let [line, column] = [dw::DW_AT_call_line, dw::DW_AT_call_column]
+                        .map(|it| number(it).unwrap_or(0) as u32);
+                    Position {
+                        table,
+                        file: file as u32,
+                        line,
+                        column,
+                    }
                 });
-            let outer = if entry.tag == dw::DW_TAG_inlined_subroutine { open.last() } else { None };
+            let outer = if entry.tag == dw::DW_TAG_inlined_subroutine {
+                open.last()
+            } else {
+                None
+            };
             let inlined_in = outer.map(|&(_, outer)| (outer, call));
             let names = match entry.attr_value(dw::DW_AT_abstract_origin) {
                 Some(AttributeValue::UnitRef(to)) if inlined_in.is_some() => {
@@ -226,20 +305,28 @@ impl<'a> SourceIndex<'a> {
                 _ => names(input, unit, entry),
             };
             open.push((entry.depth, self.scopes.len()));
-            self.ranges.extend(ranges.into_iter().map(|range| (range, self.scopes.len())));
+            self.ranges
+                .extend(ranges.into_iter().map(|range| (range, self.scopes.len())));
             self.scopes.push(FunctionScope { names, inlined_in });
         }
         Ok(())
     }
 }
 
-fn names<'a>(input: &InputDwarf<'a>, unit: InputUnit<'_, 'a>, entry: &Die<'a>) -> FunctionNames<'a> {
+fn names<'a>(
+    input: &InputDwarf<'a>,
+    unit: InputUnit<'_, 'a>,
+    entry: &Die<'a>,
+) -> FunctionNames<'a> {
     let text = |name| {
         let (unit, value) = input.inherited(unit, entry, name)?;
         Some(unit.dwarf.attr_string(value).ok()?.slice())
     };
     let linkage_name = text(dw::DW_AT_linkage_name).or_else(|| text(dw::DW_AT_MIPS_linkage_name));
-    FunctionNames { name: text(dw::DW_AT_name), linkage_name }
+    FunctionNames {
+        name: text(dw::DW_AT_name),
+        linkage_name,
+    }
 }
 
 fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
@@ -250,7 +337,8 @@ fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Cuts nested ranges into pieces that each have the innermost scope. An inner scope has the higher number.
+/// Cuts nested ranges into pieces that each have the innermost scope. An inner scope has the higher
+/// number.
 fn innermost(mut ranges: Vec<(Range<u32>, usize)>) -> Vec<(Range<u32>, usize)> {
     ranges.sort_by_key(|(range, scope)| (range.start, *scope));
     let (mut pieces, mut open, mut at) = (Vec::new(), Vec::<(u32, usize)>::new(), 0);
@@ -268,7 +356,10 @@ fn innermost(mut ranges: Vec<(Range<u32>, usize)>) -> Vec<(Range<u32>, usize)> {
             }
         }
         at = range.start;
-        open.insert(open.partition_point(|&(_, outer)| outer <= scope), (range.end, scope));
+        open.insert(
+            open.partition_point(|&(_, outer)| outer <= scope),
+            (range.end, scope),
+        );
     }
     pieces
 }

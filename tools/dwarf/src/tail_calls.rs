@@ -31,13 +31,25 @@ pub fn of(program: &Program) -> IdVec<FunctionId, TailCalls> {
     for id in program.block_order() {
         let block = &program.blocks[id];
         let calls = &mut all[block.function];
-        let onward = program.successors(id).chain(block.landing_pads()).map(|next| program.blocks[next].function);
-        calls.functions.extend(onward.filter(|&function| function != block.function));
+        let onward = program
+            .successors(id)
+            .chain(block.landing_pads())
+            .map(|next| program.blocks[next].function);
+        calls
+            .functions
+            .extend(onward.filter(|&function| function != block.function));
         match block.terminator().map(|last| (last, last.op.flow)) {
-            Some((_, Flow::JumpIndirect)) => calls.unknown |= !matches!(block.cases, Cases::Table(_)),
-            Some((last, Flow::Jump)) => match (destination(program, last), last.operand().map(|to| to.target)) {
+            Some((_, Flow::JumpIndirect)) => {
+                calls.unknown |= !matches!(block.cases, Cases::Table(_))
+            }
+            Some((last, Flow::Jump)) => match (
+                destination(program, last),
+                last.operand().map(|to| to.target),
+            ) {
                 (Some(function), _) => calls.functions.push(function),
-                (None, Some(Target::Symbol(symbol))) if program.symbols[symbol].definition.is_none() => {
+                (None, Some(Target::Symbol(symbol)))
+                    if program.symbols[symbol].definition.is_none() =>
+                {
                     calls.imports = true;
                 }
                 (None, _) => calls.unknown = true,
@@ -52,16 +64,23 @@ pub fn of(program: &Program) -> IdVec<FunctionId, TailCalls> {
     all
 }
 
-/// Whether a function may enter itself again without a call, so that its caller's arguments are no longer its own.
+/// Whether a function may enter itself again without a call, so that its caller's arguments are no
+/// longer its own.
 pub fn may_reenter(all: &IdVec<FunctionId, TailCalls>, function: FunctionId) -> bool {
     const MOST_FOLLOWED: usize = 64;
     let mut reached = vec![function];
     for index in 0..MOST_FOLLOWED {
-        let Some(calls) = reached.get(index).map(|&next| &all[next]) else { return false };
+        let Some(calls) = reached.get(index).map(|&next| &all[next]) else {
+            return false;
+        };
         if calls.unknown || calls.functions.contains(&function) {
             return true;
         }
-        let new: Vec<_> = calls.functions.iter().filter(|next| !reached.contains(next)).collect();
+        let new: Vec<_> = calls
+            .functions
+            .iter()
+            .filter(|next| !reached.contains(next))
+            .collect();
         reached.extend(new);
     }
     true

@@ -1,7 +1,8 @@
 //! Rewrites LLVM's bitstream as columns of whole bytes, and back again.
 //!
-//! A compressor finds no repeats among fields that start at any bit. With a column for each operand of each kind of
-//! record, it also finds what a library's modules share. Both directions are the same walk.
+//! A compressor finds no repeats among fields that start at any bit. With a column for each operand
+//! of each kind of record, it also finds what a library's modules share. Both directions are the
+//! same walk.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -38,7 +39,11 @@ impl ValueReader for BitReader<'_> {
         match field {
             Encoding::Fixed(width) => {
                 let (first, end) = (self.at / 8, (self.at + width as usize).div_ceil(8));
-                let word = self.bytes.get(first..end)?.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+                let word = self
+                    .bytes
+                    .get(first..end)?
+                    .iter()
+                    .rfold(0, |word, &byte| word << 8 | u64::from(byte));
                 let value = word >> (self.at % 8) & ((1 << width) - 1);
                 self.at += width as usize;
                 Some(value)
@@ -71,10 +76,13 @@ impl ValueWriter for BitWriter {
                 self.pending_bits += width;
                 if self.pending_bits >= 32 {
                     self.bytes.extend((self.pending as u32).to_le_bytes());
-                    (self.pending, self.pending_bits) = (self.pending >> 32, self.pending_bits - 32);
+                    (self.pending, self.pending_bits) =
+                        (self.pending >> 32, self.pending_bits - 32);
                 }
             }
-            Encoding::Variable(width) => write_chunks(width, value, |chunk| self.write(Encoding::Fixed(width), chunk)),
+            Encoding::Variable(width) => write_chunks(width, value, |chunk| {
+                self.write(Encoding::Fixed(width), chunk)
+            }),
         }
     }
 
@@ -99,7 +107,9 @@ impl ValueReader for Columns<&[u8]> {
     }
 
     fn is_empty(&self) -> bool {
-        self.all.get(&OUTSIDE_BLOCKS).is_none_or(|rest| rest.is_empty())
+        self.all
+            .get(&OUTSIDE_BLOCKS)
+            .is_none_or(|rest| rest.is_empty())
     }
 }
 
@@ -174,13 +184,17 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
     }
 
     fn copy_width(&mut self, field: Encoding) -> Option<u32> {
-        self.copy(field).filter(|&width| width <= 32).map(|width| width as u32)
+        self.copy(field)
+            .filter(|&width| width <= 32)
+            .map(|width| width as u32)
     }
 
-    /// Picks the column for what follows. Operand 0 stands for a record's code and length. The operands past the first
-    /// few share a column, since they are mostly the elements of one list.
+    /// Picks the column for what follows. Operand 0 stands for a record's code and length. The
+    /// operands past the first few share a column, since they are mostly the elements of one list.
     fn select(&mut self, block: Option<&OpenBlock>, record: u64, operand: u64) {
-        let column = block.map_or(OUTSIDE_BLOCKS, |block| [block.kind as u8, record as u8, operand.min(6) as u8]);
+        let column = block.map_or(OUTSIDE_BLOCKS, |block| {
+            [block.kind as u8, record as u8, operand.min(6) as u8]
+        });
         self.input.select(column);
         self.output.select(column);
     }
@@ -194,13 +208,20 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
         let (mut operands, mut in_array) = (Vec::new(), false);
         for _ in 0..self.copy(Encoding::Variable(5))? {
             let is_literal = self.copy(Encoding::Fixed(1))? == 1;
-            let field = match if is_literal { 0 } else { self.copy(Encoding::Fixed(3))? } {
+            let field = match if is_literal {
+                0
+            } else {
+                self.copy(Encoding::Fixed(3))?
+            } {
                 0 => {
                     self.copy(Encoding::Variable(8))?;
                     Encoding::Fixed(0)
                 }
                 1 => Encoding::Fixed(self.copy_width(Encoding::Variable(5))?),
-                2 => Encoding::Variable(self.copy_width(Encoding::Variable(5)).filter(|&width| width >= 2)?),
+                2 => Encoding::Variable(
+                    self.copy_width(Encoding::Variable(5))
+                        .filter(|&width| width >= 2)?,
+                ),
                 3 => {
                     in_array = true;
                     continue;
@@ -215,7 +236,9 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
             match (field, std::mem::take(&mut in_array)) {
                 (Encoding::Fixed(0), false) => {}
                 // Only the length of such an array is stored.
-                (Encoding::Fixed(0), true) => operands.push(AbbreviationOperand::Scalar(Encoding::Variable(6))),
+                (Encoding::Fixed(0), true) => {
+                    operands.push(AbbreviationOperand::Scalar(Encoding::Variable(6)))
+                }
                 (_, false) => operands.push(AbbreviationOperand::Scalar(field)),
                 (_, true) => operands.push(AbbreviationOperand::Array(field)),
             }
@@ -229,7 +252,10 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
             AbbreviationOperand::Array(field) => field,
             AbbreviationOperand::Blob => Encoding::Fixed(8),
         };
-        let (length, is_blob) = (self.copy(Encoding::Variable(6))?, matches!(operand, AbbreviationOperand::Blob));
+        let (length, is_blob) = (
+            self.copy(Encoding::Variable(6))?,
+            matches!(operand, AbbreviationOperand::Blob),
+        );
         if is_blob {
             self.align();
         }
@@ -252,7 +278,9 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
         self.copy(Encoding::Fixed(32))?;
         while !(open.is_empty() && self.input.is_empty()) {
             self.select(open.last(), 0, 0);
-            match self.copy(Encoding::Fixed(open.last().map_or(2, |block| block.id_width)))? {
+            match self.copy(Encoding::Fixed(
+                open.last().map_or(2, |block| block.id_width),
+            ))? {
                 0 => {
                     open.pop()?;
                     self.align();
@@ -271,9 +299,13 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
                     });
                 }
                 2 => match open.last_mut()? {
-                    OpenBlock { kind: INFORMATION_BLOCK, .. } => {
-                        shared.entry(described).or_default().push(self.abbreviation()?)
-                    }
+                    OpenBlock {
+                        kind: INFORMATION_BLOCK,
+                        ..
+                    } => shared
+                        .entry(described)
+                        .or_default()
+                        .push(self.abbreviation()?),
                     block => block.own.push(self.abbreviation()?),
                 },
                 3 => {
@@ -307,7 +339,13 @@ impl<I: ValueReader, O: ValueWriter> Transcoder<I, O> {
 /// Each column's name, length and bytes.
 pub fn to_bytes(bitcode: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    let transcoder = Transcoder { input: BitReader { bytes: bitcode, at: 0 }, output: Columns::default() };
+    let transcoder = Transcoder {
+        input: BitReader {
+            bytes: bitcode,
+            at: 0,
+        },
+        output: Columns::default(),
+    };
     for (name, column) in transcoder.run()?.all {
         bytes.extend(name);
         write_number(&mut bytes, column.len() as u64);
@@ -323,5 +361,10 @@ pub fn to_bitcode(mut bytes: &[u8]) -> Option<Vec<u8>> {
         let length = usize::try_from(read_number(&mut bytes)?).ok()?;
         columns.all.insert(*name, bytes.split_off(..length)?);
     }
-    Transcoder { input: columns, output: BitWriter::default() }.run().map(|writer| writer.bytes)
+    Transcoder {
+        input: columns,
+        output: BitWriter::default(),
+    }
+    .run()
+    .map(|writer| writer.bytes)
 }

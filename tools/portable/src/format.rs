@@ -31,7 +31,9 @@ const MOST_DICTIONARY_BYTES: usize = 32 << 20;
 pub enum FormatError {
     #[error("not portable bitcode; make it with `sotrim cc`")]
     NotPortable,
-    #[error("its format has version {0}, but this sotrim reads only version {VERSION}; upgrade sotrim")]
+    #[error(
+        "its format has version {0}, but this sotrim reads only version {VERSION}; upgrade sotrim"
+    )]
     Version(u32),
     #[error("truncated or damaged")]
     Damaged,
@@ -87,7 +89,8 @@ pub struct StoredModule {
     pub bytes: usize,
 }
 
-/// The options that a file may bring to the link on the device. None of them reads or writes a file.
+/// The options that a file may bring to the link on the device. None of them reads or writes a
+/// file.
 pub fn is_stored_linker_option(option: &str) -> bool {
     const WHOLE: &str = "-Bsymbolic -Bsymbolic-functions -Bsymbolic-non-weak-functions --no-undefined --no-rosegment \
         --icf=none --icf=safe --icf=all --build-id --build-id=sha1 --build-id=none --enable-new-dtags \
@@ -97,18 +100,37 @@ pub fn is_stored_linker_option(option: &str) -> bool {
 
 /// An installer joins such a name to a folder.
 pub fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains(|c: char| c == '/' || c.is_control())
+    !matches!(name, "" | "." | "..")
+        && name.len() <= 255
+        && !name.contains(|c: char| c == '/' || c.is_control())
 }
 
 pub(crate) fn seal(magic: &[u8; 8], header: &impl Serialize, payload: &[u8]) -> Vec<u8> {
     let header = serde_json::to_vec(header).expect("strings and numbers always serialise");
-    let body = [&(header.len() as u32).to_le_bytes(), header.as_slice(), payload].concat();
-    [magic.as_slice(), &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
+    let body = [
+        &(header.len() as u32).to_le_bytes(),
+        header.as_slice(),
+        payload,
+    ]
+    .concat();
+    [
+        magic.as_slice(),
+        &VERSION.to_le_bytes(),
+        &crc32fast::hash(&body).to_le_bytes(),
+        &body,
+    ]
+    .concat()
 }
 
-pub(crate) fn unseal<'a, H: DeserializeOwned>(magic: &[u8; 8], bytes: &'a [u8]) -> Result<(H, &'a [u8]), FormatError> {
+pub(crate) fn unseal<'a, H: DeserializeOwned>(
+    magic: &[u8; 8],
+    bytes: &'a [u8],
+) -> Result<(H, &'a [u8]), FormatError> {
     let word = |bytes: &'a [u8]| {
-        bytes.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest)).ok_or(FormatError::Damaged)
+        bytes
+            .split_first_chunk()
+            .map(|(word, rest)| (u32::from_le_bytes(*word), rest))
+            .ok_or(FormatError::Damaged)
     };
     let (version, rest) = word(bytes.strip_prefix(magic).ok_or(FormatError::NotPortable)?)?;
     if version != VERSION {
@@ -119,12 +141,19 @@ pub(crate) fn unseal<'a, H: DeserializeOwned>(magic: &[u8; 8], bytes: &'a [u8]) 
     if checksum != crc32fast::hash(body) {
         return Err(FormatError::Damaged);
     }
-    let (header, payload) = rest.split_at_checked(length as usize).ok_or(FormatError::Damaged)?;
-    Ok((serde_json::from_slice(header).map_err(|cause| FormatError::Header(cause.to_string()))?, payload))
+    let (header, payload) = rest
+        .split_at_checked(length as usize)
+        .ok_or(FormatError::Damaged)?;
+    Ok((
+        serde_json::from_slice(header).map_err(|cause| FormatError::Header(cause.to_string()))?,
+        payload,
+    ))
 }
 
 fn dictionary_bytes(expanded: usize) -> u32 {
-    expanded.clamp(1 << 16, MOST_DICTIONARY_BYTES).next_power_of_two() as u32
+    expanded
+        .clamp(1 << 16, MOST_DICTIONARY_BYTES)
+        .next_power_of_two() as u32
 }
 
 /// A file whose header has been checked. Its modules are still compressed.
@@ -141,10 +170,13 @@ impl PortableLibrary {
     ) -> Result<PortableLibrary, FormatError> {
         let mut expanded = Vec::new();
         for (variant, bitcode) in modules {
-            let bytes =
-                bitstream::to_bytes(bitcode).filter(|bytes| bitstream::to_bitcode(bytes).as_ref() == Some(bitcode));
+            let bytes = bitstream::to_bytes(bitcode)
+                .filter(|bytes| bitstream::to_bitcode(bytes).as_ref() == Some(bitcode));
             let bytes = bytes.ok_or(FormatError::Damaged)?;
-            header.modules.push(StoredModule { variant: *variant, bytes: bytes.len() });
+            header.modules.push(StoredModule {
+                variant: *variant,
+                bytes: bytes.len(),
+            });
             expanded.extend(bytes);
         }
         if expanded.len() > MOST_BYTES {
@@ -155,7 +187,10 @@ impl PortableLibrary {
         // No field has an alignment.
         options.lzma_options.pb = 0;
         let mut writer = Lzma2Writer::new(Vec::new(), options);
-        let payload = writer.write_all(&expanded).and_then(|()| writer.finish()).expect("memory takes any write");
+        let payload = writer
+            .write_all(&expanded)
+            .and_then(|()| writer.finish())
+            .expect("memory takes any write");
         Ok(PortableLibrary { header, payload })
     }
 
@@ -165,21 +200,47 @@ impl PortableLibrary {
 
     pub fn parse(bytes: &[u8]) -> Result<PortableLibrary, FormatError> {
         let (header, payload): (LibraryHeader, _) = unseal(MAGIC, bytes)?;
-        if let Some(name) = header.needed.iter().chain([&header.soname]).find(|name| !is_file_name(name)) {
-            return Err(FormatError::Header(format!("{name:?} is not a plain file name")));
+        if let Some(name) = header
+            .needed
+            .iter()
+            .chain([&header.soname])
+            .find(|name| !is_file_name(name))
+        {
+            return Err(FormatError::Header(format!(
+                "{name:?} is not a plain file name"
+            )));
         }
-        if let Some(option) = header.linker_options.iter().find(|option| !is_stored_linker_option(option)) {
-            return Err(FormatError::Header(format!("the linker option {option:?} is not allowed")));
+        if let Some(option) = header
+            .linker_options
+            .iter()
+            .find(|option| !is_stored_linker_option(option))
+        {
+            return Err(FormatError::Header(format!(
+                "the linker option {option:?} is not allowed"
+            )));
         }
-        if header.modules.iter().fold(0, |sum: usize, module| sum.saturating_add(module.bytes)) > MOST_BYTES {
+        if header
+            .modules
+            .iter()
+            .fold(0, |sum: usize, module| sum.saturating_add(module.bytes))
+            > MOST_BYTES
+        {
             return Err(FormatError::TooLarge);
         }
-        Ok(PortableLibrary { header, payload: payload.to_vec() })
+        Ok(PortableLibrary {
+            header,
+            payload: payload.to_vec(),
+        })
     }
 
     /// The place among the header's modules of the one for `arch`.
     pub fn module_for(&self, arch: Arch) -> Result<usize, FormatError> {
-        let place = |wanted: &Variant| self.header.modules.iter().position(|module| module.variant == *wanted);
+        let place = |wanted: &Variant| {
+            self.header
+                .modules
+                .iter()
+                .position(|module| module.variant == *wanted)
+        };
         Port::of(arch)
             .variants
             .iter()
@@ -189,12 +250,24 @@ impl PortableLibrary {
 
     pub(crate) fn bitcode(&self, arch: Arch) -> Result<Vec<u8>, FormatError> {
         let (modules, index) = (&self.header.modules, self.module_for(arch)?);
-        let bytes_of = |modules: &[StoredModule]| modules.iter().map(|module| module.bytes).sum::<usize>();
-        let mut reader = Lzma2Reader::new(self.payload.as_slice(), dictionary_bytes(bytes_of(modules)), None);
+        let bytes_of =
+            |modules: &[StoredModule]| modules.iter().map(|module| module.bytes).sum::<usize>();
+        let mut reader = Lzma2Reader::new(
+            self.payload.as_slice(),
+            dictionary_bytes(bytes_of(modules)),
+            None,
+        );
         let mut bytes = Vec::new();
-        std::io::copy(&mut reader.by_ref().take(bytes_of(&modules[..index]) as u64), &mut std::io::sink())
-            .and_then(|_| reader.take(modules[index].bytes as u64).read_to_end(&mut bytes))
-            .map_err(|_| FormatError::Damaged)?;
+        std::io::copy(
+            &mut reader.by_ref().take(bytes_of(&modules[..index]) as u64),
+            &mut std::io::sink(),
+        )
+        .and_then(|_| {
+            reader
+                .take(modules[index].bytes as u64)
+                .read_to_end(&mut bytes)
+        })
+        .map_err(|_| FormatError::Damaged)?;
         if bytes.len() != modules[index].bytes {
             return Err(FormatError::Damaged);
         }

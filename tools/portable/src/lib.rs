@@ -41,7 +41,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     use io::Read;
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path);
-    let outcome = file.and_then(|file| file.take(format::MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let outcome = file.and_then(|file| {
+        file.take(format::MOST_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+    });
     outcome.map_err(|cause| Error::Read(path.into(), cause))?;
     if bytes.len() > format::MOST_BYTES {
         return Err(Error::in_file(path, format::FormatError::TooLarge));
@@ -51,5 +54,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
 
 fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    folder.and_then(|()| std::fs::write(path, bytes)).map_err(|cause| Error::Write(path.into(), cause))
+    folder
+        .and_then(|()| std::fs::write(path, bytes))
+        .map_err(|cause| Error::Write(path.into(), cause))
 }

@@ -32,16 +32,29 @@ impl Device {
     /// `features` is a list such as `+neon,-d32`.
     pub fn new(target: InstallTarget, cpu: Option<&str>, features: &str) -> Result<Device, Error> {
         let asked = features.split(',').filter(|feature| !feature.is_empty());
-        if let Some(feature) = asked.clone().find(|feature| !feature.starts_with(['+', '-'])) {
-            return Err(Error::Usage(format!("the feature {feature} must start with + or -")));
+        if let Some(feature) = asked
+            .clone()
+            .find(|feature| !feature.starts_with(['+', '-']))
+        {
+            return Err(Error::Usage(format!(
+                "the feature {feature} must start with + or -"
+            )));
         }
         let baseline = target.baseline();
         // A named CPU brings its own features.
         let implied = if cpu.is_none() { baseline.features } else { "" };
         let implied = implied.split(',').filter(|feature| !feature.is_empty());
         let features = implied.chain(asked).collect::<Vec<_>>().join(",");
-        let device = Device { target, cpu: cpu.unwrap_or(baseline.cpu).into(), features };
-        let blame = if cfg!(feature = "llvm") { Error::Usage } else { Error::Refused };
+        let device = Device {
+            target,
+            cpu: cpu.unwrap_or(baseline.cpu).into(),
+            features,
+        };
+        let blame = if cfg!(feature = "llvm") {
+            Error::Usage
+        } else {
+            Error::Refused
+        };
         shim::call::<IgnoredAny>(&device.request("check_machine"), &[]).map_err(blame)?;
         Ok(device)
     }
@@ -56,17 +69,21 @@ impl Device {
         })
     }
 
-    /// With `optimise`, this also does what a compiler does before a link, at the library's own level.
+    /// With `optimise`, this also does what a compiler does before a link, at the library's own
+    /// level.
     pub fn lower(&self, library: &PortableLibrary, optimise: bool) -> Result<Lowered, String> {
         #[derive(Deserialize)]
         struct LowerReply {
             registers_handlers: bool,
             has_thread_locals: bool,
         }
-        let portable = library.bitcode(self.target.arch).map_err(|fault| fault.to_string())?;
+        let portable = library
+            .bitcode(self.target.arch)
+            .map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
         request["passes"] = match library.header.optimisation {
-            // LLVM's propagation of called values tells functions apart by name, and never ends if they have none.
+            // LLVM's propagation of called values tells functions apart by name, and never ends if
+            // they have none.
             level if optimise && level != Optimisation::O0 => {
                 format!("name-anon-globals,lto-pre-link<{level:?}>").into()
             }
@@ -76,10 +93,18 @@ impl Device {
             "__sotrim_machine": crate::target::Port::of(self.target.arch).number,
             "__sotrim_android": self.target.android.unwrap_or(0),
         });
-        let renames = self.target.libc_names().into_iter().map(|(portable, native)| (portable, native.into()));
+        let renames = self
+            .target
+            .libc_names()
+            .into_iter()
+            .map(|(portable, native)| (portable, native.into()));
         request["renames"] = renames.collect::<Map<_, _>>().into();
         let (reply, bitcode): (LowerReply, _) = shim::call(&request, &[&portable])?;
         let runtime = shim::compile_text(&runtime::source(self, reply.registers_handlers))?;
-        Ok(Lowered { bitcode, runtime, has_thread_locals: reply.has_thread_locals })
+        Ok(Lowered {
+            bitcode,
+            runtime,
+            has_thread_locals: reply.has_thread_locals,
+        })
     }
 }

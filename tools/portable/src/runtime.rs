@@ -1,4 +1,5 @@
-//! What a compiler's own libraries and start files would add to a link, and adapters for bionic, as LLVM's text.
+//! What a compiler's own libraries and start files would add to a link, and adapters for bionic, as
+//! LLVM's text.
 
 use crate::lower::Device;
 use crate::target::{Port, RuntimeHelpers};
@@ -10,14 +11,23 @@ const SHIFTS: &str = include_str!("../runtime/shifts.ll");
 
 fn instance(template: &str, bits: u32) -> String {
     let suffix = if bits == 128 { "ti" } else { "di" };
-    template.replace("iN", &format!("i{bits}")).replace("iH", &format!("i{}", bits / 2)).replace("MODE", suffix)
+    template
+        .replace("iN", &format!("i{bits}"))
+        .replace("iH", &format!("i{}", bits / 2))
+        .replace("MODE", suffix)
 }
 
 /// The template for `float` and for `double`. `NARROW` makes either from a `double`.
 fn for_each_real(template: &str) -> String {
-    let instance =
-        |(name, mode, narrow)| template.replace("FLOAT", name).replace("MODE", mode).replace("NARROW", narrow);
-    [("float", "sf", "fptrunc"), ("double", "df", "bitcast")].map(instance).join("\n")
+    let instance = |(name, mode, narrow)| {
+        template
+            .replace("FLOAT", name)
+            .replace("MODE", mode)
+            .replace("NARROW", narrow)
+    };
+    [("float", "sf", "fptrunc"), ("double", "df", "bitcast")]
+        .map(instance)
+        .join("\n")
 }
 
 pub fn source(device: &Device, registers_handlers: bool) -> String {
@@ -28,11 +38,16 @@ pub fn source(device: &Device, registers_handlers: bool) -> String {
             parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 128)));
             parts.push(for_each_real(include_str!("../runtime/conversions.ll")));
         }
-        RuntimeHelpers::Int64 => parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64))),
+        RuntimeHelpers::Int64 => {
+            parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)))
+        }
         RuntimeHelpers::Aeabi => {
             // Narrower division would call these very functions.
             parts.push(instance(DIVISION, 32).replace("%is_narrow,", "false,"));
-            parts.extend([instance(DIVISION, 64), include_str!("../runtime/arm.ll").into()]);
+            parts.extend([
+                instance(DIVISION, 64),
+                include_str!("../runtime/arm.ll").into(),
+            ]);
         }
     }
     match (device.target.android, device.target.is_wide()) {

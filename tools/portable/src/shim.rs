@@ -3,10 +3,14 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Has the shim do what `request` says to the bitcode in `inputs`. Returns its reply and the new bitcode.
+/// Has the shim do what `request` says to the bitcode in `inputs`. Returns its reply and the new
+/// bitcode.
 #[cfg(feature = "llvm")]
 #[allow(unsafe_code, reason = "this is the edge to LLVM")]
-pub fn call<T: DeserializeOwned>(request: &Value, inputs: &[&[u8]]) -> Result<(T, Vec<u8>), String> {
+pub fn call<T: DeserializeOwned>(
+    request: &Value,
+    inputs: &[&[u8]],
+) -> Result<(T, Vec<u8>), String> {
     use std::ffi::c_void;
 
     #[repr(C)]
@@ -28,7 +32,10 @@ pub fn call<T: DeserializeOwned>(request: &Value, inputs: &[&[u8]]) -> Result<(T
         );
     }
     unsafe extern "C" fn push(sink: *mut c_void, bytes: Bytes) {
-        unsafe { (*sink.cast::<Vec<Vec<u8>>>()).push(std::slice::from_raw_parts(bytes.0, bytes.1).to_vec()) }
+        unsafe {
+            (*sink.cast::<Vec<Vec<u8>>>())
+                .push(std::slice::from_raw_parts(bytes.0, bytes.1).to_vec())
+        }
     }
 
     let request = request.to_string();
@@ -37,8 +44,17 @@ pub fn call<T: DeserializeOwned>(request: &Value, inputs: &[&[u8]]) -> Result<(T
         let inputs: Vec<_> = inputs.iter().map(|input| lend(input)).collect();
         let mut outputs: Vec<Vec<u8>> = Vec::new();
         let sink = (&raw mut outputs).cast();
-        // SAFETY: the bytes outlive the call, and the sink has the type that `push` expects, which copies a string.
-        unsafe { sotrim_portable(lend(request.as_bytes()), inputs.as_ptr(), inputs.len(), sink, push) };
+        // SAFETY: the bytes outlive the call, and the sink has the type that `push` expects, which
+        // copies a string.
+        unsafe {
+            sotrim_portable(
+                lend(request.as_bytes()),
+                inputs.as_ptr(),
+                inputs.len(),
+                sink,
+                push,
+            )
+        };
         outputs
     })?;
     let [answer, bitcode] = <[Vec<u8>; 2]>::try_from(outputs).expect("the shim has two outputs");
@@ -46,7 +62,10 @@ pub fn call<T: DeserializeOwned>(request: &Value, inputs: &[&[u8]]) -> Result<(T
     if !answer.errors.is_empty() {
         return Err(answer.errors.join("\n"));
     }
-    Ok((serde_json::from_value(answer.reply).map_err(|cause| cause.to_string())?, bitcode))
+    Ok((
+        serde_json::from_value(answer.reply).map_err(|cause| cause.to_string())?,
+        bitcode,
+    ))
 }
 
 #[cfg(feature = "llvm")]

@@ -9,8 +9,8 @@ use crate::format::Variant;
 
 /// What portable bitcode needs for one machine, beyond the machine's own description.
 pub(crate) struct Port {
-    /// The value of `__sotrim_machine`. The support library in stored `.abc` files compares it with the numbers in
-    /// `libc/support/support.h`.
+    /// The value of `__sotrim_machine`. The support library in stored `.abc` files compares it with
+    /// the numbers in `libc/support/support.h`.
     pub number: u32,
     /// The modules of a library that suit the machine, best first.
     pub variants: &'static [Variant],
@@ -30,12 +30,26 @@ pub(crate) enum RuntimeHelpers {
 impl Port {
     pub fn of(arch: Arch) -> Port {
         match arch {
-            Arch::AArch64 => Port { number: 1, variants: &[Variant::Wide], helpers: RuntimeHelpers::Int128 },
-            Arch::X86_64 => Port { number: 2, variants: &[Variant::Wide], helpers: RuntimeHelpers::Int128 },
-            Arch::Arm => Port { number: 3, variants: &[Variant::Narrow], helpers: RuntimeHelpers::Aeabi },
-            Arch::I386 => {
-                Port { number: 4, variants: &[Variant::I386, Variant::Narrow], helpers: RuntimeHelpers::Int64 }
-            }
+            Arch::AArch64 => Port {
+                number: 1,
+                variants: &[Variant::Wide],
+                helpers: RuntimeHelpers::Int128,
+            },
+            Arch::X86_64 => Port {
+                number: 2,
+                variants: &[Variant::Wide],
+                helpers: RuntimeHelpers::Int128,
+            },
+            Arch::Arm => Port {
+                number: 3,
+                variants: &[Variant::Narrow],
+                helpers: RuntimeHelpers::Aeabi,
+            },
+            Arch::I386 => Port {
+                number: 4,
+                variants: &[Variant::I386, Variant::Narrow],
+                helpers: RuntimeHelpers::Int64,
+            },
         }
     }
 }
@@ -47,7 +61,8 @@ pub struct InstallTarget {
     pub android: Option<u32>,
 }
 
-/// The first level with 64-bit machines, and with the 64-bit file functions that the support library calls.
+/// The first level with 64-bit machines, and with the 64-bit file functions that the support
+/// library calls.
 const FIRST_ANDROID_LEVEL: u32 = 21;
 
 impl FromStr for InstallTarget {
@@ -67,16 +82,24 @@ impl FromStr for InstallTarget {
         };
         let arch = Arch::from_triple_arch(machine).ok_or_else(unknown)?;
         if system == arch.names().gnu_environments[0] {
-            return Ok(InstallTarget { arch, android: None });
+            return Ok(InstallTarget {
+                arch,
+                android: None,
+            });
         }
         let level = system
             .strip_prefix(arch.names().android_environment)
             .and_then(|level| level.parse::<u16>().ok())
             .ok_or_else(unknown)?;
         if u32::from(level) < FIRST_ANDROID_LEVEL {
-            return Err(Error::Usage(format!("{triple}: the lowest API level is {FIRST_ANDROID_LEVEL}")));
+            return Err(Error::Usage(format!(
+                "{triple}: the lowest API level is {FIRST_ANDROID_LEVEL}"
+            )));
         }
-        Ok(InstallTarget { arch, android: Some(level.into()) })
+        Ok(InstallTarget {
+            arch,
+            android: Some(level.into()),
+        })
     }
 }
 
@@ -86,8 +109,15 @@ impl InstallTarget {
         if !cfg!(target_env = "gnu") {
             return None;
         }
-        let name = if cfg!(target_arch = "x86") { "i686" } else { std::env::consts::ARCH };
-        Some(InstallTarget { arch: Arch::from_triple_arch(name)?, android: None })
+        let name = if cfg!(target_arch = "x86") {
+            "i686"
+        } else {
+            std::env::consts::ARCH
+        };
+        Some(InstallTarget {
+            arch: Arch::from_triple_arch(name)?,
+            android: None,
+        })
     }
 
     /// Whether pointers have 64 bits.
@@ -98,7 +128,11 @@ impl InstallTarget {
     /// What comes last in the target's triples, but for the API level.
     fn environment(self) -> &'static str {
         let names = self.arch.names();
-        if self.android.is_some() { names.android_environment } else { names.gnu_environments[0] }
+        if self.android.is_some() {
+            names.android_environment
+        } else {
+            names.gnu_environments[0]
+        }
     }
 
     /// What the folders of cross compilers and of the NDK are called.
@@ -107,13 +141,24 @@ impl InstallTarget {
     }
 
     pub(crate) fn llvm_triple(self) -> String {
-        let level = self.android.map(|level| level.to_string()).unwrap_or_default();
-        format!("{}-unknown-linux-{}{level}", self.arch.machine().llvm.arch, self.environment())
+        let level = self
+            .android
+            .map(|level| level.to_string())
+            .unwrap_or_default();
+        format!(
+            "{}-unknown-linux-{}{level}",
+            self.arch.machine().llvm.arch,
+            self.environment()
+        )
     }
 
     pub(crate) fn baseline(self) -> Baseline {
         let llvm = &self.arch.machine().llvm;
-        if self.android.is_some() { llvm.android_baseline } else { llvm.glibc_baseline }
+        if self.android.is_some() {
+            llvm.android_baseline
+        } else {
+            llvm.glibc_baseline
+        }
     }
 
     pub(crate) fn required_features(self) -> &'static str {
@@ -122,13 +167,13 @@ impl InstallTarget {
 
     /// Pairs of a portable function's name, and of the name under which this target's libc has it.
     pub(crate) fn libc_names(self) -> Vec<(String, String)> {
-        // The portable off_t, ino_t and their kin are 64 bits wide. Each of these has a twin that ends in 64.
+        // The portable off_t, ino_t and their kin are 64 bits wide. Each of these has a twin that
+        // ends in 64.
         const LARGE: &str = "alphasort creat fgetpos fseeko fsetpos fstat fstatat ftello ftruncate lockf \
             lseek lstat mmap nftw posix_fadvise posix_fallocate pread pwrite readdir scandir stat truncate \
             readdir_r=readdir64_r";
         // bionic's own always open a file for any size.
-        const GLIBC_LARGE: &str =
-            "fcntl fopen freopen fstatvfs glob globfree mkostemp mkstemp open openat statvfs tmpfile";
+        const GLIBC_LARGE: &str = "fcntl fopen freopen fstatvfs glob globfree mkostemp mkstemp open openat statvfs tmpfile";
         const GLIBC: &str = "basename=__xpg_basename sigpause=__xpg_sigpause sigsetjmp=__sigsetjmp strerror_r=__xpg_strerror_r \
             __gnu_strerror_r=strerror_r vfscanf=__isoc99_vfscanf vsscanf=__isoc99_vsscanf \
             vfwscanf=__isoc99_vfwscanf vswscanf=__isoc99_vswscanf";
@@ -147,6 +192,10 @@ impl InstallTarget {
             Some((portable, native)) => (portable.into(), native.into()),
             None => (entry.into(), format!("{entry}64")),
         };
-        lists.iter().flat_map(|list| list.split_whitespace()).map(pair).collect()
+        lists
+            .iter()
+            .flat_map(|list| list.split_whitespace())
+            .map(pair)
+            .collect()
     }
 }

@@ -19,26 +19,36 @@ pub struct Matched {
 
 impl Profile {
     pub fn match_with(&self, program: &Program) -> Matched {
-        let mut matched = Matched { all_functions: program.function_order.len(), ..Matched::default() };
+        let mut matched = Matched {
+            all_functions: program.function_order.len(),
+            ..Matched::default()
+        };
         for (&function, key) in program.function_order.iter().zip(keys(program)) {
             let blocks = counted_blocks(program, &program.functions[function]);
-            let instructions: usize = blocks.iter().map(|&block| program.blocks[block].insts.len()).sum();
+            let instructions: usize = blocks
+                .iter()
+                .map(|&block| program.blocks[block].insts.len())
+                .sum();
             matched.all_instructions += instructions;
-            let Some(runs) = self.functions.get(&key) else { continue };
+            let Some(runs) = self.functions.get(&key) else {
+                continue;
+            };
             matched.functions += 1;
             matched.instructions += instructions;
             // A function with no counter at all is not known to be cold.
             if runs.iter().any(|runs| !runs.is_partial || runs.counted > 0) {
                 let estimates = blocks.iter().zip(estimate(program, blocks, runs));
-                matched.counts.extend(estimates.map(|(&block, runs)| Count { block, runs }));
+                matched
+                    .counts
+                    .extend(estimates.map(|(&block, runs)| Count { block, runs }));
             }
         }
         matched
     }
 }
 
-/// A block without a counter takes the count of the busiest block that is joined to it, directly or through other
-/// such blocks. Erring towards hot costs bytes, where the reverse would cost time.
+/// A block without a counter takes the count of the busiest block that is joined to it, directly or
+/// through other such blocks. Erring towards hot costs bytes, where the reverse would cost time.
 fn estimate(program: &Program, blocks: &[BlockId], runs: &[Runs]) -> Vec<u64> {
     let mut counts: Vec<_> = runs.iter().map(|runs| runs.counted).collect();
     if !runs.iter().any(|runs| runs.is_partial) {
@@ -47,7 +57,10 @@ fn estimate(program: &Program, blocks: &[BlockId], runs: &[Runs]) -> Vec<u64> {
     let positions: FxHashMap<BlockId, usize> = blocks.iter().copied().zip(0..).collect();
     let mut neighbours = vec![Vec::new(); blocks.len()];
     for (from, &block) in blocks.iter().enumerate() {
-        for &to in program.successors(block).filter_map(|successor| positions.get(&successor)) {
+        for &to in program
+            .successors(block)
+            .filter_map(|successor| positions.get(&successor))
+        {
             neighbours[from].push(to);
             neighbours[to].push(from);
         }

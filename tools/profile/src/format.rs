@@ -1,4 +1,5 @@
-//! The profile file, as `docs/profiles.md` lays it out. `runtime.ll` finishes the records that start here.
+//! The profile file, as `docs/profiles.md` lays it out. `runtime.ll` finishes the records that
+//! start here.
 
 use std::io::{self, Read};
 
@@ -92,20 +93,32 @@ struct RecordCursor<'a>(&'a [u8]);
 
 impl RecordCursor<'_> {
     fn number(&mut self) -> Option<u64> {
-        let last = self.0.iter().take(MOST_NUMBER_BYTES).position(|&byte| byte < 0x80)?;
+        let last = self
+            .0
+            .iter()
+            .take(MOST_NUMBER_BYTES)
+            .position(|&byte| byte < 0x80)?;
         let mut digits = self.0.split_off(..=last)?.iter().rev();
-        digits.try_fold(0u64, |number, &byte| Some(number.checked_mul(0x80)? | u64::from(byte & 0x7f)))
+        digits.try_fold(0u64, |number, &byte| {
+            Some(number.checked_mul(0x80)? | u64::from(byte & 0x7f))
+        })
     }
 
     /// A number of things that each take at least a byte of the rest.
     fn size(&mut self) -> Option<usize> {
-        usize::try_from(self.number()?).ok().filter(|&size| size <= self.0.len())
+        usize::try_from(self.number()?)
+            .ok()
+            .filter(|&size| size <= self.0.len())
     }
 
     fn entry(&mut self) -> Option<FunctionEntry> {
         let name_bytes = self.size()?;
         let name = self.0.split_off(..name_bytes)?.to_vec();
-        let key = FunctionKey { name, content: self.0.split_off(..8)?.try_into().ok()?, blocks: self.size()? };
+        let key = FunctionKey {
+            name,
+            content: self.0.split_off(..8)?.try_into().ok()?,
+            blocks: self.size()?,
+        };
         let mut uncounted = Vec::new();
         for _ in 0..self.size()? {
             uncounted.push(self.size().filter(|&at| at < key.blocks)?);
@@ -121,23 +134,45 @@ impl Profile {
         loop {
             let corrupt = move |fault| ReadError::Corrupt { offset, fault };
             record.clear();
-            if file.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut record)? == 0 {
-                return if offset == 0 { Err(ReadError::Empty) } else { Ok(()) };
+            if file
+                .by_ref()
+                .take(HEADER_BYTES as u64)
+                .read_to_end(&mut record)?
+                == 0
+            {
+                return if offset == 0 {
+                    Err(ReadError::Empty)
+                } else {
+                    Ok(())
+                };
             }
-            if !record.iter().zip(MAGIC).all(|(found, expected)| found == expected) {
-                return Err(if offset == 0 { ReadError::Foreign } else { corrupt(RecordFault::Header) });
+            if !record
+                .iter()
+                .zip(MAGIC)
+                .all(|(found, expected)| found == expected)
+            {
+                return Err(if offset == 0 {
+                    ReadError::Foreign
+                } else {
+                    corrupt(RecordFault::Header)
+                });
             }
             let &[_, _, version, length] = record.as_chunks::<4>().0 else {
                 return Err(corrupt(RecordFault::Truncated));
             };
-            let (version, length) = (u32::from_le_bytes(version), u32::from_le_bytes(length) as usize);
+            let (version, length) = (
+                u32::from_le_bytes(version),
+                u32::from_le_bytes(length) as usize,
+            );
             if version != VERSION {
                 return Err(ReadError::Version(version));
             }
             if !(HEADER_BYTES + CHECKSUM_BYTES..=MOST_RECORD_BYTES).contains(&length) {
                 return Err(corrupt(RecordFault::Header));
             }
-            file.by_ref().take((length - HEADER_BYTES) as u64).read_to_end(&mut record)?;
+            file.by_ref()
+                .take((length - HEADER_BYTES) as u64)
+                .read_to_end(&mut record)?;
             if record.len() < length {
                 return Err(corrupt(RecordFault::Truncated));
             }
@@ -145,7 +180,8 @@ impl Profile {
             if crc32fast::hash(covered).to_le_bytes() != checksum {
                 return Err(corrupt(RecordFault::Checksum));
             }
-            self.add(RecordCursor(&covered[HEADER_BYTES..])).ok_or(corrupt(RecordFault::Malformed))?;
+            self.add(RecordCursor(&covered[HEADER_BYTES..]))
+                .ok_or(corrupt(RecordFault::Malformed))?;
             offset += length as u64;
         }
     }
@@ -157,7 +193,10 @@ impl Profile {
         }
         for FunctionEntry { key, uncounted } in entries {
             let blocks = key.blocks;
-            let sums = self.functions.entry(key).or_insert_with(|| vec![Runs::default(); blocks]);
+            let sums = self
+                .functions
+                .entry(key)
+                .or_insert_with(|| vec![Runs::default(); blocks]);
             for sum in sums.iter_mut() {
                 sum.counted = sum.counted.saturating_add(body.number()?);
             }
@@ -170,7 +209,12 @@ impl Profile {
 
     /// How often the functions of this name were entered at their first block.
     pub fn entries_of(&self, name: &str) -> Option<u64> {
-        let named = self.functions.iter().filter(|(key, _)| key.name == name.as_bytes());
-        named.filter_map(|(_, runs)| Some(runs.first()?.counted)).reduce(u64::saturating_add)
+        let named = self
+            .functions
+            .iter()
+            .filter(|(key, _)| key.name == name.as_bytes());
+        named
+            .filter_map(|(_, runs)| Some(runs.first()?.counted))
+            .reduce(u64::saturating_add)
     }
 }

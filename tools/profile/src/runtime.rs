@@ -1,9 +1,12 @@
 //! The code that writes the counts, and its way into a program.
 //!
-//! It is linked on its own and joins the program after lifting. So it changes nothing about how the inputs resolve,
-//! and is not counted itself.
+//! It is linked on its own and joins the program after lifting. So it changes nothing about how the
+//! inputs resolve, and is not counted itself.
 
-use sotrim_cfg::{Contents, Data, DataId, Identity, Origin, Placement, Program, Ref, Scope, Symbol, SymbolId, Target};
+use sotrim_cfg::{
+    Contents, Data, DataId, Identity, Origin, Placement, Program, Ref, Scope, Symbol, SymbolId,
+    Target,
+};
 use sotrim_isa::Arch;
 
 use crate::format::most_bytes_after_start;
@@ -16,9 +19,14 @@ const ROUTINE: &str = "sotrim_count";
 /// The runtime for a machine, in LLVM's text form.
 pub fn runtime_module(arch: Arch) -> String {
     let counting = arch.counting();
-    let routine =
-        format!(".text\n.p2align 2\n.globl {ROUTINE}\n.type {ROUTINE}, %function\n{ROUTINE}:{}", counting.routine);
-    let assembly: String = routine.lines().map(|line| format!("module asm \"{line}\"\n")).collect();
+    let routine = format!(
+        ".text\n.p2align 2\n.globl {ROUTINE}\n.type {ROUTINE}, %function\n{ROUTINE}:{}",
+        counting.routine
+    );
+    let assembly: String = routine
+        .lines()
+        .map(|line| format!("module asm \"{line}\"\n"))
+        .collect();
     let body = include_str!("runtime.ll")
         .replace("iword", &format!("i{}", arch.convention().pointer_bits()))
         .replace("LARGEST_PAGE", &LARGEST_PAGE.to_string());
@@ -42,15 +50,25 @@ impl Runtime {
         let record = add_data(program, "sotrim_record", Placement::Zeroed, 0);
 
         let mut copies = runtime.data.side_table(None);
-        for &id in runtime.data_order.iter().filter(|&&id| runtime.is_loaded(&runtime.data[id])) {
-            let mut data = Data { input: None, ..runtime.data[id].clone() };
+        for &id in runtime
+            .data_order
+            .iter()
+            .filter(|&&id| runtime.is_loaded(&runtime.data[id]))
+        {
+            let mut data = Data {
+                input: None,
+                ..runtime.data[id].clone()
+            };
             if let Some(opaque) = &mut data.opaque {
                 opaque.origin = Origin::NONE;
             }
             copies[id] = Some(program.data.push(data));
         }
         let moved = |to: Ref| match to.target {
-            Target::Data(id) => Ref { target: Target::Data(copies[id].expect("what is referred to is listed")), ..to },
+            Target::Data(id) => Ref {
+                target: Target::Data(copies[id].expect("what is referred to is listed")),
+                ..to
+            },
             _ => to,
         };
         let own: Vec<_> = copies.values().iter().flatten().copied().collect();
@@ -62,8 +80,9 @@ impl Runtime {
                     continue;
                 };
                 let symbol = &runtime.symbols[symbol];
-                let supplied =
-                    [counters, description, record].into_iter().find(|&id| program.data[id].name == symbol.name);
+                let supplied = [counters, description, record]
+                    .into_iter()
+                    .find(|&id| program.data[id].name == symbol.name);
                 let found = match supplied {
                     Some(id) if id == counters => first_counter(id),
                     Some(id) => Ref::direct(Target::Data(id)),
@@ -76,14 +95,31 @@ impl Runtime {
         // Its constructor then runs before all others, and its destructor after them.
         program.data_order.splice(0..0, own);
 
-        let routine = runtime.symbols.values().iter().find(|symbol| *symbol.name == *ROUTINE.as_bytes());
-        let routine = moved(routine.and_then(|symbol| symbol.definition).expect("the runtime defines its routine"));
-        Runtime { routine, counter_count, counters, description, record }
+        let routine = runtime
+            .symbols
+            .values()
+            .iter()
+            .find(|symbol| *symbol.name == *ROUTINE.as_bytes());
+        let routine = moved(
+            routine
+                .and_then(|symbol| symbol.definition)
+                .expect("the runtime defines its routine"),
+        );
+        Runtime {
+            routine,
+            counter_count,
+            counters,
+            description,
+            record,
+        }
     }
 
     pub fn counter(&self, number: usize) -> Ref {
         let first = first_counter(self.counters);
-        Ref { offset: first.offset + number as i64 * COUNTER_BYTES as i64, ..first }
+        Ref {
+            offset: first.offset + number as i64 * COUNTER_BYTES as i64,
+            ..first
+        }
     }
 
     /// Tells the runtime how each of its records starts.
@@ -91,12 +127,16 @@ impl Runtime {
         let record_bytes = start.len() + most_bytes_after_start(self.counter_count);
         program.data[self.record].contents = Contents::Zeros(record_bytes as u64);
         let sizes = [self.counter_count, start.len()].map(|size| (size as u64).to_le_bytes());
-        program.data[self.description].contents = Contents::Bytes([sizes.as_flattened(), &start].concat());
+        program.data[self.description].contents =
+            Contents::Bytes([sizes.as_flattened(), &start].concat());
     }
 }
 
 fn first_counter(counters: DataId) -> Ref {
-    Ref { offset: LARGEST_PAGE as i64, ..Ref::direct(Target::Data(counters)) }
+    Ref {
+        offset: LARGEST_PAGE as i64,
+        ..Ref::direct(Target::Data(counters))
+    }
 }
 
 fn add_data(program: &mut Program, name: &str, placement: Placement, size: u64) -> DataId {
@@ -118,10 +158,19 @@ fn add_data(program: &mut Program, name: &str, placement: Placement, size: u64) 
 
 /// What a function of the C library means in `program`, which may import it already or define it.
 fn import(program: &mut Program, wanted: &Symbol) -> Ref {
-    let is_it = |(_, symbol): &(SymbolId, &Symbol)| symbol.scope != Scope::Local && symbol.name == wanted.name;
+    let is_it = |(_, symbol): &(SymbolId, &Symbol)| {
+        symbol.scope != Scope::Local && symbol.name == wanted.name
+    };
     let known = program.symbols.iter().find(is_it);
     let id = match known {
-        Some((_, &Symbol { scope: Scope::Exported, definition: Some(definition), .. })) => return definition,
+        Some((
+            _,
+            &Symbol {
+                scope: Scope::Exported,
+                definition: Some(definition),
+                ..
+            },
+        )) => return definition,
         Some((id, _)) => id,
         None => program.symbols.push(wanted.clone()),
     };

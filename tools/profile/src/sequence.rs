@@ -33,20 +33,38 @@ impl Sequencer {
         Sequencer {
             convention: arch.convention(),
             counting: arch.counting(),
-            routine: Ref { via: Via::Call, ..routine },
+            routine: Ref {
+                via: Via::Call,
+                ..routine
+            },
         }
     }
 
     pub fn in_line(&self, place: &CounterSite, counter: BlockCounter) -> Option<Vec<Inst>> {
-        let op = self.counting.in_line.filter(|op| !op.effects.writes.intersects(place.live))?;
-        Some(vec![added(place, op, Some(counter.address), place.before.unwind)])
+        let op = self
+            .counting
+            .in_line
+            .filter(|op| !op.effects.writes.intersects(place.live))?;
+        Some(vec![added(
+            place,
+            op,
+            Some(counter.address),
+            place.before.unwind,
+        )])
     }
 
-    /// Steps over the red zone, saves what is live of the registers that the routine changes, and calls it.
-    pub fn by_call(&self, program: &mut Program, place: &CounterSite, counter: BlockCounter) -> Option<Vec<Inst>> {
+    /// Steps over the red zone, saves what is live of the registers that the routine changes, and
+    /// calls it.
+    pub fn by_call(
+        &self,
+        program: &mut Program,
+        place: &CounterSite,
+        counter: BlockCounter,
+    ) -> Option<Vec<Inst>> {
         let CounterSite { before, live, .. } = place;
         let (isa, red_zone) = (before.op.isa(), i32::from(self.convention.red_zone));
-        let may_lack_stack = before.marks.contains(Marks::HANDWRITTEN) && before.unwind == Unwind::Absent;
+        let may_lack_stack =
+            before.marks.contains(Marks::HANDWRITTEN) && before.unwind == Unwind::Absent;
         if may_lack_stack || (red_zone == 0 && before.marks.contains(Marks::RED_ZONE)) {
             return None;
         }
@@ -61,15 +79,33 @@ impl Sequencer {
 
         let mut lines = Vec::new();
         if red_zone > 0 {
-            lines.push(SequenceInst { depth: 0, ..line(isa.move_stack(-red_zone, RegSet::EMPTY)?, None, 0) });
+            lines.push(SequenceInst {
+                depth: 0,
+                ..line(isa.move_stack(-red_zone, RegSet::EMPTY)?, None, 0)
+            });
         }
-        lines.extend(saved.iter().enumerate().map(|(index, &reg)| line(isa.push(reg), None, index)));
+        lines.extend(
+            saved
+                .iter()
+                .enumerate()
+                .map(|(index, &reg)| line(isa.push(reg), None, index)),
+        );
         lines.push(match isa.address(self.counting.argument) {
             Some(op) => line(op, Some(counter.address), saved.len()),
-            None => line(isa.set(self.counting.argument, counter.distance, RegSet::EMPTY)?, None, saved.len()),
+            None => line(
+                isa.set(self.counting.argument, counter.distance, RegSet::EMPTY)?,
+                None,
+                saved.len(),
+            ),
         });
         lines.push(line(isa.call(), Some(self.routine), saved.len()));
-        lines.extend(saved.iter().enumerate().rev().map(|(index, &reg)| line(isa.pop(reg), None, index + 1)));
+        lines.extend(
+            saved
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(index, &reg)| line(isa.pop(reg), None, index + 1)),
+        );
         if red_zone > 0 {
             lines.push(line(isa.move_stack(red_zone, RegSet::EMPTY)?, None, 0));
         }
@@ -77,7 +113,11 @@ impl Sequencer {
         let row = before.unwind.row().map(|row| program.rows[row].clone());
         let inst = |line: SequenceInst| {
             let unwind = match &row {
-                Some(row) => Unwind::Row(program.rows.intern(self.lowered(row, line.depth, &saved[..line.saved])?)),
+                Some(row) => Unwind::Row(program.rows.intern(self.lowered(
+                    row,
+                    line.depth,
+                    &saved[..line.saved],
+                )?)),
                 None => before.unwind,
             };
             Some(added(place, line.op, line.operand, unwind))
@@ -89,11 +129,23 @@ impl Sequencer {
     fn lowered(&self, row: &Row, depth: i64, saved: &[Reg]) -> Option<Row> {
         let convention = self.convention;
         let stack = convention.to_dwarf(convention.stack_pointer)?;
-        let changed: Vec<_> = self.counting.clobbers.iter().filter_map(|reg| convention.to_dwarf(reg)).collect();
-        let reads_changed = |expression: &[u8]| changed.iter().chain([&stack]).any(|&reg| may_read(expression, reg));
+        let changed: Vec<_> = self
+            .counting
+            .clobbers
+            .iter()
+            .filter_map(|reg| convention.to_dwarf(reg))
+            .collect();
+        let reads_changed = |expression: &[u8]| {
+            changed
+                .iter()
+                .chain([&stack])
+                .any(|&reg| may_read(expression, reg))
+        };
         let is_disturbed = |(_, rule): &(DwarfReg, Rule)| match rule {
             Rule::In(reg) => changed.contains(reg),
-            Rule::AtExpression(expression) | Rule::IsExpression(expression) => reads_changed(expression),
+            Rule::AtExpression(expression) | Rule::IsExpression(expression) => {
+                reads_changed(expression)
+            }
             Rule::Undefined | Rule::At(_) | Rule::Is(_) => false,
         };
         if row.rules.iter().any(is_disturbed) {
@@ -110,13 +162,18 @@ impl Sequencer {
             _ => None,
         };
         // Of the registers that change, an unwinder needs only the link register.
-        let pushed_since = saved.iter().rev().position(|&reg| Some(reg) == convention.link);
+        let pushed_since = saved
+            .iter()
+            .rev()
+            .position(|&reg| Some(reg) == convention.link);
         if let Some(pushes) = pushed_since
             && row.rule(convention.return_column).is_none()
         {
             lowered.set_rule(
                 convention.return_column,
-                Some(Rule::At(stack_from_cfa? + pushes as i64 * i64::from(self.counting.push_bytes))),
+                Some(Rule::At(
+                    stack_from_cfa? + pushes as i64 * i64::from(self.counting.push_bytes),
+                )),
             );
         }
         Some(lowered)
@@ -124,7 +181,11 @@ impl Sequencer {
 }
 
 fn added(place: &CounterSite, op: Op, operand: Option<Ref>, unwind: Unwind) -> Inst {
-    let handler = if op.flow.is_call() { Handler::Never } else { Handler::Propagate };
+    let handler = if op.flow.is_call() {
+        Handler::Never
+    } else {
+        Handler::Propagate
+    };
     Inst {
         op,
         links: Links::new(operand, handler),
@@ -135,11 +196,14 @@ fn added(place: &CounterSite, op: Op, operand: Option<Ref>, unwind: Unwind) -> I
     }
 }
 
-/// Looks for the DWARF operations that name a register. An operand that looks like one only costs a counter.
+/// Looks for the DWARF operations that name a register. An operand that looks like one only costs a
+/// counter.
 fn may_read(expression: &[u8], reg: DwarfReg) -> bool {
     const REG_0: u16 = 0x50;
     const BASE_REG_0: u16 = 0x70;
     const ANY_REG: u16 = 0x90;
     const ANY_BASE_REG: u16 = 0x92;
-    expression.iter().any(|&byte| [REG_0 + reg.0, BASE_REG_0 + reg.0, ANY_REG, ANY_BASE_REG].contains(&byte.into()))
+    expression.iter().any(|&byte| {
+        [REG_0 + reg.0, BASE_REG_0 + reg.0, ANY_REG, ANY_BASE_REG].contains(&byte.into())
+    })
 }

@@ -1,4 +1,5 @@
-//! The file format, and how functions are matched. Running instrumented libraries is left to the end-to-end tests.
+//! The file format, and how functions are matched. Running instrumented libraries is left to the
+//! end-to-end tests.
 
 use sotrim_cfg::{Cfa, Program, Rule, text};
 use sotrim_profile::{Profile, ReadError, RecordFault, instrument};
@@ -42,8 +43,13 @@ fn every_cut_and_every_flipped_bit_is_an_error() {
     let record = first_record();
     for at in 1..record.len() {
         let twice = [record, &record[..at]].concat();
-        let Err(ReadError::Corrupt { offset, fault }) = read(&twice) else { panic!("a cut at {at} went unnoticed") };
-        assert_eq!((offset, fault), (record.len() as u64, RecordFault::Truncated));
+        let Err(ReadError::Corrupt { offset, fault }) = read(&twice) else {
+            panic!("a cut at {at} went unnoticed")
+        };
+        assert_eq!(
+            (offset, fault),
+            (record.len() as u64, RecordFault::Truncated)
+        );
     }
     for bit in 0..record.len() * 8 {
         let mut flipped = record.to_vec();
@@ -57,9 +63,20 @@ fn nonsense_with_a_good_checksum_is_read_or_refused() {
     let record = &first_record()[..first_record().len() - 4];
     let mut refused = 0;
     for at in 16..record.len() {
-        for nonsense in [&[][..], &[0], &[0x7f], &[0xff, 0xff, 0xff, 0xff, 0x0f], &[0xff; 11]] {
-            match read(&sealed([&record[..at], nonsense, &record[at + 1..]].concat())) {
-                Err(ReadError::Corrupt { fault: RecordFault::Malformed, .. }) => refused += 1,
+        for nonsense in [
+            &[][..],
+            &[0],
+            &[0x7f],
+            &[0xff, 0xff, 0xff, 0xff, 0x0f],
+            &[0xff; 11],
+        ] {
+            match read(&sealed(
+                [&record[..at], nonsense, &record[at + 1..]].concat(),
+            )) {
+                Err(ReadError::Corrupt {
+                    fault: RecordFault::Malformed,
+                    ..
+                }) => refused += 1,
                 outcome => assert!(outcome.is_ok(), "{outcome:?}"),
             }
         }
@@ -79,27 +96,47 @@ fn add_counters(program: &mut Program) {
 
 /// The profile that `program` would write if its blocks ran this often and it could count them.
 fn profile_of(mut program: Program, runs: &[u8]) -> Profile {
-    let sizes =
-        |program: &Program| -> Vec<_> { program.block_order().map(|id| program.blocks[id].insts.len()).collect() };
+    let sizes = |program: &Program| -> Vec<_> {
+        program
+            .block_order()
+            .map(|id| program.blocks[id].insts.len())
+            .collect()
+    };
     let before = sizes(&program);
     add_counters(&mut program);
     let counts: Vec<_> = (before.iter().zip(sizes(&program)).zip(runs))
         .map(|((&before, after), &runs)| if after > before { runs } else { 0 })
         .collect();
-    let description = program.data.values().iter().find(|data| *data.name == *b"sotrim_description").unwrap();
-    read(&sealed([&description.contents.bytes().unwrap()[16..], &counts].concat())).unwrap()
+    let description = program
+        .data
+        .values()
+        .iter()
+        .find(|data| *data.name == *b"sotrim_description")
+        .unwrap();
+    read(&sealed(
+        [&description.contents.bytes().unwrap()[16..], &counts].concat(),
+    ))
+    .unwrap()
 }
 
 fn runs(profile: &Profile, program: &Program) -> Vec<u64> {
-    profile.match_with(program).counts.iter().map(|count| count.runs).collect()
+    profile
+        .match_with(program)
+        .counts
+        .iter()
+        .map(|count| count.runs)
+        .collect()
 }
 
 #[test]
 fn functions_match_by_name_and_content_wherever_they_stand() {
     let (short, long) = ("  c3\n", "  31c0\n  c3\n");
-    let old = format!("function f'1\n{short}function f'2\n{long}function g.7\n{short}function h\n{short}");
+    let old = format!(
+        "function f'1\n{short}function f'2\n{long}function g.7\n{short}function h\n{short}"
+    );
     let profile = profile_of(program("x86_64", &old), &[1, 2, 3, 4]);
-    let new = format!("function h\n{long}function g.9\n{short}function f'1\n{long}function f'2\n{short}");
+    let new =
+        format!("function h\n{long}function g.9\n{short}function f'1\n{long}function f'2\n{short}");
     assert_eq!(runs(&profile, &program("x86_64", &new)), [3, 2, 1]);
 }
 
@@ -123,13 +160,23 @@ fn a_marker_stays_first_and_the_unwinder_follows_a_saved_link_register() {
     assert_eq!(*insts[0].op.code, [0x5f, 0x24, 0x03, 0xd5]);
     let mut depth = 0;
     for inst in insts {
-        let (row, listing) = (&program.rows[inst.unwind.row().unwrap()], inst.op.isa().listing(&inst.op));
-        assert!(matches!(row.cfa, Cfa::Offset { offset, .. } if offset == depth), "{listing}: {row:?}");
+        let (row, listing) = (
+            &program.rows[inst.unwind.row().unwrap()],
+            inst.op.isa().listing(&inst.op),
+        );
+        assert!(
+            matches!(row.cfa, Cfa::Offset { offset, .. } if offset == depth),
+            "{listing}: {row:?}"
+        );
         if inst.op.flow.is_call() {
             assert!(depth >= 32, "x16 and the link register are live");
-            assert_eq!(row.rule(program.convention().return_column), Some(&Rule::At(-depth)));
+            assert_eq!(
+                row.rule(program.convention().return_column),
+                Some(&Rule::At(-depth))
+            );
         }
-        depth += 16 * (i64::from(listing.starts_with("str")) - i64::from(listing.starts_with("ldr")));
+        depth +=
+            16 * (i64::from(listing.starts_with("str")) - i64::from(listing.starts_with("ldr")));
     }
     assert_eq!(depth, 0);
 }

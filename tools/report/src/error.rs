@@ -23,7 +23,9 @@ pub enum ReportFault {
     Library(String),
     #[error("truncated or corrupt report: {0}")]
     Report(String),
-    #[error("the report has format version {0}, and this sotrim reads only version 1; use a newer sotrim")]
+    #[error(
+        "the report has format version {0}, and this sotrim reads only version 1; use a newer sotrim"
+    )]
     Version(u64),
     #[error("the folder holds no shared libraries or saved reports")]
     EmptyFolder,
@@ -31,15 +33,22 @@ pub enum ReportFault {
     FolderAndFile,
     #[error("no symbol is named {0}")]
     NoSymbol(String),
-    #[error("the library is stripped, and {0} is not an export; link with --report=FILE, and ask about that file")]
+    #[error(
+        "the library is stripped, and {0} is not an export; link with --report=FILE, and ask about that file"
+    )]
     Stripped(String),
-    #[error("found no chain of references to {0}; link with --report=FILE, and ask about that file")]
+    #[error(
+        "found no chain of references to {0}; link with --report=FILE, and ask about that file"
+    )]
     NoChain(String),
 }
 
 impl ReportFault {
     pub fn in_file(self, path: &Path) -> Error {
-        Error { path: path.into(), fault: self }
+        Error {
+            path: path.into(),
+            fault: self,
+        }
     }
 }
 

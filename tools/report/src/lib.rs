@@ -1,7 +1,8 @@
 //! Accounts for every byte of a shared library, and compares two of them.
 //!
-//! A [`SizeReport`] comes from a library's own tables, or from the model of the link that wrote it. Both ways cut the
-//! library into a graph of pieces, from which each symbol gets its bytes and its reason for being there.
+//! A [`SizeReport`] comes from a library's own tables, or from the model of the link that wrote it.
+//! Both ways cut the library into a graph of pieces, from which each symbol gets its bytes and its
+//! reason for being there.
 
 mod describe;
 pub mod diff;
@@ -18,6 +19,6 @@ pub use describe::LinkOutput;
 pub use error::{Error, ReportFault};
 pub use map::link_map;
 pub use model::{
-    Basis, InputSize, KeepReason, LinkFacts, OpaqueSize, PassSaving, SectionSize, SizeReport, SymbolCategory,
-    SymbolSize,
+    Basis, InputSize, KeepReason, LinkFacts, OpaqueSize, PassSaving, SectionSize, SizeReport,
+    SymbolCategory, SymbolSize,
 };

@@ -112,7 +112,9 @@ impl KeepReason {
     pub(crate) fn by_mut(&mut self) -> Option<&mut usize> {
         match self {
             KeepReason::Export | KeepReason::Constructor | KeepReason::Retained => None,
-            KeepReason::Reference { by } | KeepReason::Section { by } | KeepReason::Alias { by } => Some(by),
+            KeepReason::Reference { by }
+            | KeepReason::Section { by }
+            | KeepReason::Alias { by } => Some(by),
         }
     }
 }
@@ -151,7 +153,11 @@ pub(crate) fn versioned_json(format: &str, contents: &impl Serialize) -> String 
         #[serde(flatten)]
         contents: &'a T,
     }
-    let versioned = VersionedJson { format, format_version: FORMAT_VERSION, contents };
+    let versioned = VersionedJson {
+        format,
+        format_version: FORMAT_VERSION,
+        contents,
+    };
     serde_json::to_string_pretty(&versioned).expect("strings and integers always serialise") + "\n"
 }
 
@@ -176,14 +182,17 @@ impl SizeReport {
             Some(other) => return Err(ReportFault::Version(other)),
         }
         let report: SizeReport = serde_json::from_slice(json)?;
-        report.check().map_err(|cause| ReportFault::Report(cause.into()))?;
+        report
+            .check()
+            .map_err(|cause| ReportFault::Report(cause.into()))?;
         Ok(report)
     }
 
     /// Checks what the rest of the crate relies on.
     pub fn check(&self) -> Result<(), &'static str> {
         let fills_file = |parts: &mut dyn Iterator<Item = u64>| {
-            parts.map(u128::from).sum::<u128>() == u128::from(self.file_bytes) && self.file_bytes <= MOST_FILE_BYTES
+            parts.map(u128::from).sum::<u128>() == u128::from(self.file_bytes)
+                && self.file_bytes <= MOST_FILE_BYTES
         };
         if !fills_file(&mut self.sections.iter().map(|section| section.bytes))
             || !fills_file(&mut self.inputs.iter().map(|input| input.bytes))

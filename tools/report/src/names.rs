@@ -17,10 +17,20 @@ const CLONE_WORDS: [&str; 11] = [
 
 /// The name without its version, and without the suffixes that change from build to build.
 pub fn base(raw: &[u8]) -> &[u8] {
-    let mut name = raw.iter().position(|&byte| byte == b'@').filter(|&at| at > 0).map_or(raw, |at| &raw[..at]);
-    while let Some(dot) = name.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > 0) {
+    let mut name = raw
+        .iter()
+        .position(|&byte| byte == b'@')
+        .filter(|&at| at > 0)
+        .map_or(raw, |at| &raw[..at]);
+    while let Some(dot) = name
+        .iter()
+        .rposition(|&byte| byte == b'.')
+        .filter(|&dot| dot > 0)
+    {
         let suffix = &name[dot + 1..];
-        if !suffix.iter().all(u8::is_ascii_digit) && !CLONE_WORDS.iter().any(|word| word.as_bytes() == suffix) {
+        if !suffix.iter().all(u8::is_ascii_digit)
+            && !CLONE_WORDS.iter().any(|word| word.as_bytes() == suffix)
+        {
             break;
         }
         name = &name[..dot];
@@ -28,12 +38,14 @@ pub fn base(raw: &[u8]) -> &[u8] {
     name
 }
 
-/// Demangles C++ and Rust. Rust's hashes are left out, since they change with any change to the crate.
+/// Demangles C++ and Rust. Rust's hashes are left out, since they change with any change to the
+/// crate.
 pub fn readable(raw: &[u8]) -> String {
     let name = base(raw);
     let text = String::from_utf8_lossy(name);
     // Rust's older scheme is C++'s with a hash as the last name.
-    let has_hash = name.ends_with(b"E") && name.len() > 20 && name[name.len() - 20..].starts_with(b"17h");
+    let has_hash =
+        name.ends_with(b"E") && name.len() > 20 && name[name.len() - 20..].starts_with(b"17h");
     if (name.starts_with(b"_R") || has_hash)
         && let Ok(rust) = rustc_demangle::try_demangle(&text)
     {
@@ -49,14 +61,23 @@ pub fn is_shared_code(raw: &[u8]) -> bool {
 
 /// The name for what belongs to a section and to no symbol.
 pub fn bracketed(name: &str) -> String {
-    if name.starts_with('[') { name.into() } else { format!("[{name}]") }
+    if name.starts_with('[') {
+        name.into()
+    } else {
+        format!("[{name}]")
+    }
 }
 
-/// With control characters spelled out, so that a name can neither break a line nor command a terminal.
+/// With control characters spelled out, so that a name can neither break a line nor command a
+/// terminal.
 pub fn printable(name: &str) -> String {
     let mut text = String::with_capacity(name.len());
     for character in name.chars() {
-        if character.is_control() { text.extend(character.escape_default()) } else { text.push(character) }
+        if character.is_control() {
+            text.extend(character.escape_default())
+        } else {
+            text.push(character)
+        }
     }
     text
 }

@@ -23,12 +23,18 @@ impl<'a> InputFiles<'a> {
                 }
             }
         }
-        InputFiles { output: *output, homes }
+        InputFiles {
+            output: *output,
+            homes,
+        }
     }
 
     pub fn file(&self, input: Option<InputId>, name: &[u8]) -> Option<&'a str> {
         let file = self.output.program.inputs[input?].name.as_str();
-        let is_merged = self.output.bitcode.is_some_and(|merged| merged.name == file);
+        let is_merged = self
+            .output
+            .bitcode
+            .is_some_and(|merged| merged.name == file);
         match self.homes.get(base(name)) {
             Some(&Some(home)) if is_merged => Some(home),
             _ => Some(file),

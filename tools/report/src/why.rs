@@ -7,19 +7,35 @@ use crate::{Basis, KeepReason, ReportFault, SizeReport, SymbolCategory, SymbolSi
 const MOST_HINTS: usize = 5;
 
 impl SizeReport {
-    /// A chain for each symbol that `name` stands for: mangled, demangled, or without its parameters.
+    /// A chain for each symbol that `name` stands for: mangled, demangled, or without its
+    /// parameters.
     pub fn why(&self, name: &str) -> Result<String, ReportFault> {
-        let real = || self.symbols.iter().filter(|symbol| symbol.kind != SymbolCategory::Other);
+        let real = || {
+            self.symbols
+                .iter()
+                .filter(|symbol| symbol.kind != SymbolCategory::Other)
+        };
         let found: Vec<&SymbolSize> = real().filter(|symbol| is_named(symbol, name)).collect();
         if found.is_empty() && self.basis != Basis::Exports {
-            let similar = real().filter(|symbol| symbol.name.contains(name)).take(MOST_HINTS);
-            let hints: Vec<String> =
-                similar.map(|symbol| format!("\n  but there is {}", printable(&symbol.name))).collect();
-            let hint = if hints.is_empty() { "; it may have been inlined or removed".into() } else { hints.concat() };
+            let similar = real()
+                .filter(|symbol| symbol.name.contains(name))
+                .take(MOST_HINTS);
+            let hints: Vec<String> = similar
+                .map(|symbol| format!("\n  but there is {}", printable(&symbol.name)))
+                .collect();
+            let hint = if hints.is_empty() {
+                "; it may have been inlined or removed".into()
+            } else {
+                hints.concat()
+            };
             return Err(ReportFault::NoSymbol(printable(name) + &hint));
         }
         if found.iter().all(|symbol| symbol.kept.is_none()) {
-            let fault = if self.basis == Basis::Exports { ReportFault::Stripped } else { ReportFault::NoChain };
+            let fault = if self.basis == Basis::Exports {
+                ReportFault::Stripped
+            } else {
+                ReportFault::NoChain
+            };
             return Err(fault(printable(name)));
         }
         let chains: Vec<String> = found.into_iter().map(|symbol| self.chain(symbol)).collect();
@@ -44,7 +60,9 @@ impl SizeReport {
                 Some(KeepReason::Alias { .. }) => "  at one address with ",
                 None => "  no reference was found\n",
             };
-            let Some(by) = symbol.kept.and_then(KeepReason::by) else { break };
+            let Some(by) = symbol.kept.and_then(KeepReason::by) else {
+                break;
+            };
             symbol = &self.symbols[by];
             text += &(described(symbol) + "\n");
         }
@@ -53,10 +71,16 @@ impl SizeReport {
 }
 
 fn is_named(symbol: &SymbolSize, name: &str) -> bool {
-    symbol.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '[']))
+    symbol
+        .name
+        .strip_prefix(name)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '[']))
         || symbol.raw_names.iter().any(|raw| raw == name)
 }
 
 fn described(symbol: &SymbolSize) -> String {
-    printable(&symbol.input.as_ref().map_or_else(|| symbol.name.clone(), |input| format!("{} ({input})", symbol.name)))
+    printable(&symbol.input.as_ref().map_or_else(
+        || symbol.name.clone(),
+        |input| format!("{} ({input})", symbol.name),
+    ))
 }

@@ -1,4 +1,5 @@
-//! Writes the copy. Every entry is created new, in a folder that this module made, so no link is ever followed.
+//! Writes the copy. Every entry is created new, in a folder that this module made, so no link is
+//! ever followed.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -42,7 +43,9 @@ impl OutputRoot {
         let real = real_path(path)?;
         let exists = real.symlink_metadata().is_ok();
         // A file system that was just made has this folder.
-        let is_used = |entry: io::Result<fs::DirEntry>| !entry.is_ok_and(|entry| entry.file_name() == "lost+found");
+        let is_used = |entry: io::Result<fs::DirEntry>| {
+            !entry.is_ok_and(|entry| entry.file_name() == "lost+found")
+        };
         if exists && fs::read_dir(&real).map_or(true, |mut entries| entries.any(is_used)) {
             return Err(Error::Occupied(path.into()));
         }
@@ -50,7 +53,8 @@ impl OutputRoot {
         Ok(OutputRoot { path: real, exists })
     }
 
-    /// Copies the tree, with other contents for some files. After an error, the destination is empty or absent again.
+    /// Copies the tree, with other contents for some files. After an error, the destination is
+    /// empty or absent again.
     pub(crate) fn fill(
         &self,
         tree: &Tree,
@@ -69,7 +73,11 @@ impl OutputRoot {
                 let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
             }
             for path in created.iter().rev() {
-                let _ = if is_folder(path) { fs::remove_dir(path) } else { fs::remove_file(path) };
+                let _ = if is_folder(path) {
+                    fs::remove_dir(path)
+                } else {
+                    fs::remove_file(path)
+                };
             }
             if !self.exists {
                 let _ = fs::remove_dir(&self.path);
@@ -94,7 +102,10 @@ impl OutputRoot {
         for (done, id) in tree.ids().enumerate().skip(1) {
             progress("copying", done, total);
             let (entry, path) = (&tree[id], place(id));
-            if entry.path == Path::new("lost+found") && entry.metadata.is_dir() && is_empty_folder(&path) {
+            if entry.path == Path::new("lost+found")
+                && entry.metadata.is_dir()
+                && is_empty_folder(&path)
+            {
                 continue;
             }
             created.push(path.clone());
@@ -105,19 +116,35 @@ impl OutputRoot {
             } else if entry.metadata.is_dir() {
                 rustix::fs::mkdir(&path, Mode::RWXU).writing(&path)?;
             } else if let Some(bytes) = contents.get(&id) {
-                create(&path).and_then(|mut file| file.write_all(bytes)).writing(&path)?;
+                create(&path)
+                    .and_then(|mut file| file.write_all(bytes))
+                    .writing(&path)?;
             } else if entry.metadata.is_file() {
                 copy_file(&tree.open(id)?, &path, entry.metadata.len()).writing(&path)?;
             } else {
                 let kind = FileType::from_raw_mode(entry.metadata.mode());
-                rustix::fs::mknodat(CWD, &path, kind, Mode::RUSR | Mode::WUSR, entry.metadata.rdev())
-                    .map_err(lost("device", &tree.host_path(id)))?;
+                rustix::fs::mknodat(
+                    CWD,
+                    &path,
+                    kind,
+                    Mode::RUSR | Mode::WUSR,
+                    entry.metadata.rdev(),
+                )
+                .map_err(lost("device", &tree.host_path(id)))?;
             }
         }
-        // Folders come after what they hold, which changes their times and may need a mode that they lose.
+        // Folders come after what they hold, which changes their times and may need a mode that
+        // they lose.
         let mut buffers = [vec![0; ATTRIBUTE_BYTES], vec![0; ATTRIBUTE_BYTES]];
         let mut originals = tree.ids().rev().filter(|&id| tree[id].original == id);
-        originals.try_for_each(|id| copy_attributes(&tree.host_path(id), &place(id), &tree[id].metadata, &mut buffers))
+        originals.try_for_each(|id| {
+            copy_attributes(
+                &tree.host_path(id),
+                &place(id),
+                &tree[id].metadata,
+                &mut buffers,
+            )
+        })
     }
 }
 
@@ -126,7 +153,11 @@ fn is_empty_folder(path: &Path) -> bool {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
 }
 
 fn copy_file(mut source: &File, path: &Path, size: u64) -> io::Result<()> {
@@ -140,18 +171,30 @@ fn copy_file(mut source: &File, path: &Path, size: u64) -> io::Result<()> {
 }
 
 fn lost<Cause: Into<io::Error>>(what: &str, path: &Path) -> impl FnOnce(Cause) -> Error {
-    move |cause| Error::Attribute { what: what.into(), path: path.into(), cause: cause.into() }
+    move |cause| Error::Attribute {
+        what: what.into(),
+        path: path.into(),
+        cause: cause.into(),
+    }
 }
 
 /// A change of owner clears the set-user-ID bit and the capabilities, so it comes first.
-fn copy_attributes(source: &Path, copy: &Path, metadata: &Metadata, buffers: &mut [Vec<u8>; 2]) -> Result<(), Error> {
+fn copy_attributes(
+    source: &Path,
+    copy: &Path,
+    metadata: &Metadata,
+    buffers: &mut [Vec<u8>; 2],
+) -> Result<(), Error> {
     lchown(copy, Some(metadata.uid()), Some(metadata.gid())).map_err(lost("owner", source))?;
     let [names, value] = buffers;
     let length = match rustix::fs::llistxattr(source, &mut names[..]) {
         Err(Errno::NOTSUP) => 0,
         length => length.reading(source)?,
     };
-    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+    for name in names[..length]
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
         let length = rustix::fs::lgetxattr(source, name, &mut value[..]).reading(source)?;
         rustix::fs::lsetxattr(copy, name, &value[..length], XattrFlags::empty())
             .map_err(lost(&format!("attribute {}", name.escape_ascii()), source))?;
@@ -160,8 +203,15 @@ fn copy_attributes(source: &Path, copy: &Path, metadata: &Metadata, buffers: &mu
         fs::set_permissions(copy, metadata.permissions()).map_err(lost("mode", source))?;
     }
     let times = Timestamps {
-        last_access: Timespec { tv_sec: metadata.atime(), tv_nsec: metadata.atime_nsec() as _ },
-        last_modification: Timespec { tv_sec: metadata.mtime(), tv_nsec: metadata.mtime_nsec() as _ },
+        last_access: Timespec {
+            tv_sec: metadata.atime(),
+            tv_nsec: metadata.atime_nsec() as _,
+        },
+        last_modification: Timespec {
+            tv_sec: metadata.mtime(),
+            tv_nsec: metadata.mtime_nsec() as _,
+        },
     };
-    rustix::fs::utimensat(CWD, copy, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(lost("times", source))
+    rustix::fs::utimensat(CWD, copy, &times, AtFlags::SYMLINK_NOFOLLOW)
+        .map_err(lost("times", source))
 }

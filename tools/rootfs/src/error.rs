@@ -9,16 +9,28 @@ pub enum Error {
     Read(PathBuf, io::Error),
     #[error("cannot write {0}: {1}")]
     Write(PathBuf, io::Error),
-    #[error("cannot keep the {what} of {path}: {cause}; this may need root or fakeroot, or another file system")]
-    Attribute { what: String, path: PathBuf, cause: io::Error },
+    #[error(
+        "cannot keep the {what} of {path}: {cause}; this may need root or fakeroot, or another file system"
+    )]
+    Attribute {
+        what: String,
+        path: PathBuf,
+        cause: io::Error,
+    },
     #[error("{0} exists, and is not an empty folder")]
     Occupied(PathBuf),
-    #[error("{0:?} cannot be written in a Ninja file, which has no way to escape a line break or a |")]
+    #[error(
+        "{0:?} cannot be written in a Ninja file, which has no way to escape a line break or a |"
+    )]
     NinjaWord(String),
     #[error("{path}: {fault}\n--exclude copies a library unchanged")]
     Bug { path: PathBuf, fault: String },
     #[error("--loader={loader} does not fit the root: {path} {fault}")]
-    Loader { loader: sotrim_elf::Loader, path: PathBuf, fault: String },
+    Loader {
+        loader: sotrim_elf::Loader,
+        path: PathBuf,
+        fault: String,
+    },
     #[error("{list}: the keep list matches no export of any library ({example})")]
     NothingKept { list: String, example: String },
     #[error("the libraries have too many exports to search for: {0}")]

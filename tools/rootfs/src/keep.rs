@@ -14,18 +14,36 @@ pub struct ExportKeepList {
     pub patterns: Vec<Pattern>,
 }
 
-/// Refuses a list that matched nothing, and warns of any other line that did not. `is_used` is by line.
-pub fn check_use(lists: &[ExportKeepList], mut is_used: &[bool], warnings: &mut Vec<String>) -> Result<(), Error> {
+/// Refuses a list that matched nothing, and warns of any other line that did not. `is_used` is by
+/// line.
+pub fn check_use(
+    lists: &[ExportKeepList],
+    mut is_used: &[bool],
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
     for list in lists {
         let own;
         (own, is_used) = is_used.split_at(list.patterns.len());
         if !own.contains(&true) {
-            let example =
-                list.patterns.first().map_or("it names nothing".into(), |it| format!("it starts with `{it}`"));
-            return Err(Error::NothingKept { list: list.source.clone(), example });
+            let example = list
+                .patterns
+                .first()
+                .map_or("it names nothing".into(), |it| {
+                    format!("it starts with `{it}`")
+                });
+            return Err(Error::NothingKept {
+                list: list.source.clone(),
+                example,
+            });
         }
-        let unused = list.patterns.iter().zip(own).filter(|(_, is_used)| !**is_used);
-        warnings.extend(unused.map(|(pattern, _)| format!("`{pattern}` in the keep list matches no export")));
+        let unused = list
+            .patterns
+            .iter()
+            .zip(own)
+            .filter(|(_, is_used)| !**is_used);
+        warnings.extend(
+            unused.map(|(pattern, _)| format!("`{pattern}` in the keep list matches no export")),
+        );
     }
     Ok(())
 }
@@ -39,7 +57,10 @@ pub struct LineGlobs {
 impl LineGlobs {
     fn new(entries: impl IntoIterator<Item = (Pattern, usize)>) -> LineGlobs {
         let (globs, lines): (Vec<_>, _) = entries.into_iter().unzip();
-        LineGlobs { globs: globs.into_iter().collect(), lines }
+        LineGlobs {
+            globs: globs.into_iter().collect(),
+            lines,
+        }
     }
 
     pub fn lines(&self, name: &str) -> impl Iterator<Item = usize> {
@@ -59,7 +80,12 @@ impl Matcher {
     /// Lines are numbered through all the lists.
     pub fn new(lists: &[ExportKeepList]) -> Matcher {
         let (mut everywhere, mut libraries, mut symbols) = (Vec::new(), Vec::new(), Vec::new());
-        for (line, text) in lists.iter().flat_map(|list| &list.patterns).map(Pattern::as_str).enumerate() {
+        for (line, text) in lists
+            .iter()
+            .flat_map(|list| &list.patterns)
+            .map(Pattern::as_str)
+            .enumerate()
+        {
             let (library, symbol) = match text.split_once(':') {
                 Some((library, symbol)) => (Some(library.trim()), symbol.trim()),
                 None if text.contains(".so") => (Some(text), "*"),
@@ -71,7 +97,11 @@ impl Matcher {
             }
             symbols.push(glob(symbol));
         }
-        Matcher { everywhere: LineGlobs::new(everywhere), libraries: LineGlobs::new(libraries), symbols }
+        Matcher {
+            everywhere: LineGlobs::new(everywhere),
+            libraries: LineGlobs::new(libraries),
+            symbols,
+        }
     }
 
     /// The symbols of the lines that name this library.
@@ -80,11 +110,17 @@ impl Matcher {
         for name in module.names() {
             lines.extend(self.libraries.lines(&String::from_utf8_lossy(name)));
         }
-        LineGlobs::new(lines.into_iter().map(|line| (self.symbols[line].clone(), line)))
+        LineGlobs::new(
+            lines
+                .into_iter()
+                .map(|line| (self.symbols[line].clone(), line)),
+        )
     }
 }
 
 /// Half of a valid glob need not be one, and is then plain text.
 fn glob(text: &str) -> Pattern {
-    Pattern::new(text).or_else(|_| Pattern::new(&Pattern::escape(text))).expect("escaped text is a valid glob")
+    Pattern::new(text)
+        .or_else(|_| Pattern::new(&Pattern::escape(text)))
+        .expect("escaped text is a valid glob")
 }

@@ -1,7 +1,9 @@
-//! Compacts the libraries of a root file system and, if asked, drops the exports that nothing in it uses.
+//! Compacts the libraries of a root file system and, if asked, drops the exports that nothing in it
+//! uses.
 //!
-//! [`RootImage::read`] finds what each program loads and which exports must stay whatever the code does. [`RootImage::compact`]
-//! adds the exports that live code imports, to a fixed point. How one library is compacted is the caller's business.
+//! [`RootImage::read`] finds what each program loads and which exports must stay whatever the code
+//! does. [`RootImage::compact`] adds the exports that live code imports, to a fixed point. How one
+//! library is compacted is the caller's business.
 
 mod copy;
 mod error;
@@ -86,7 +88,11 @@ pub struct RootImage {
 }
 
 impl RootImage {
-    pub fn read(root: &Path, settings: &Settings, progress: ShowProgress) -> Result<RootImage, Error> {
+    pub fn read(
+        root: &Path,
+        settings: &Settings,
+        progress: ShowProgress,
+    ) -> Result<RootImage, Error> {
         let mut warnings = Vec::new();
         let tree = Tree::read(root, &mut warnings)?;
         let modules = Modules::read(&tree, progress)?;
@@ -102,7 +108,15 @@ impl RootImage {
         let mut roots = roots::find(&modules, &roles, &definitions, settings, &mut warnings)?;
         strings::keep_named(&tree, &modules, &roles, &mut roots, progress)?;
         let started = reach.loaded.into_keys().chain(reach.interpreters).collect();
-        Ok(RootImage { tree, modules, roles, roots, definitions, started, warnings })
+        Ok(RootImage {
+            tree,
+            modules,
+            roles,
+            roots,
+            definitions,
+            started,
+            warnings,
+        })
     }
 }
 

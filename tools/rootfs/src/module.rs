@@ -45,10 +45,23 @@ impl DynamicInterface {
                 is_relocated: symbol.is_relocated,
                 is_unique: symbol.is_unique,
             };
-            symbols.global.iter().filter(|symbol| symbol.is_defined == is_defined).map(own).collect()
+            symbols
+                .global
+                .iter()
+                .filter(|symbol| symbol.is_defined == is_defined)
+                .map(own)
+                .collect()
         };
-        let versions = symbols.defined_versions.iter().map(|name| name.to_vec()).collect();
-        Ok(DynamicInterface { exports: side(true), imports: side(false), versions })
+        let versions = symbols
+            .defined_versions
+            .iter()
+            .map(|name| name.to_vec())
+            .collect();
+        Ok(DynamicInterface {
+            exports: side(true),
+            imports: side(false),
+            versions,
+        })
     }
 }
 
@@ -68,7 +81,11 @@ pub struct ElfModule {
 }
 
 impl ElfModule {
-    fn new(tree: &Tree, file: EntryId, object: &LinkedFile) -> Result<ElfModule, sotrim_elf::Error> {
+    fn new(
+        tree: &Tree,
+        file: EntryId,
+        object: &LinkedFile,
+    ) -> Result<ElfModule, sotrim_elf::Error> {
         Ok(ElfModule {
             file,
             file_name: tree[file].name().as_bytes().into(),
@@ -90,7 +107,9 @@ impl ElfModule {
     }
 
     pub fn uses_musl(&self) -> bool {
-        self.interpreter.as_ref().is_some_and(|path| base_name(path).starts_with(b"ld-musl-"))
+        self.interpreter
+            .as_ref()
+            .is_some_and(|path| base_name(path).starts_with(b"ld-musl-"))
     }
 }
 
@@ -100,7 +119,10 @@ pub fn base_name(path: &[u8]) -> &[u8] {
 
 /// `libfoo.so` or `libfoo.so.1`.
 pub fn is_library_name(name: &[u8]) -> bool {
-    name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"so") && !name.ends_with(b".debug")
+    name.split(|&byte| byte == b'.')
+        .skip(1)
+        .any(|part| part == b"so")
+        && !name.ends_with(b".debug")
 }
 
 #[derive(Default)]
@@ -132,7 +154,11 @@ impl Modules {
     pub fn read(tree: &Tree, progress: ShowProgress) -> Result<Modules, Error> {
         let (files, done) = (tree.files(), AtomicUsize::new(0));
         let findings = files.par_iter().map(|&file| {
-            progress("reading programs and libraries", done.fetch_add(1, Ordering::Relaxed), files.len());
+            progress(
+                "reading programs and libraries",
+                done.fetch_add(1, Ordering::Relaxed),
+                files.len(),
+            );
             examine(tree, file)
         });
         let mut modules = Modules::default();
@@ -159,7 +185,10 @@ impl Modules {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &ElfModule)> {
-        self.all.iter().enumerate().map(|(index, module)| (ModuleId(index), module))
+        self.all
+            .iter()
+            .enumerate()
+            .map(|(index, module)| (ModuleId(index), module))
     }
 
     pub fn at(&self, tree: &Tree, entry: EntryId) -> Option<ModuleId> {
@@ -175,7 +204,10 @@ impl Modules {
             }
         }
         let needs = |module: &ElfModule| {
-            let found = module.needed.iter().filter_map(|name| named.get(&(module.machine, base_name(name))));
+            let found = module
+                .needed
+                .iter()
+                .filter_map(|name| named.get(&(module.machine, base_name(name))));
             found.flatten().copied().collect()
         };
         self.all.iter().map(needs).collect()
@@ -187,12 +219,22 @@ fn examine(tree: &Tree, file: EntryId) -> Result<FileContent, Error> {
         return Ok(FileContent::Data);
     }
     if tree[file].metadata.len() > MOST_MODULE_BYTES {
-        return Ok(FileContent::Unreadable(format!("larger than the limit of {} GiB", MOST_MODULE_BYTES >> 30)));
+        return Ok(FileContent::Unreadable(format!(
+            "larger than the limit of {} GiB",
+            MOST_MODULE_BYTES >> 30
+        )));
     }
     let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
     let finding = LinkedFile::parse(&bytes).and_then(|object| {
-        let module = if object.is_dynamic() { Some(ElfModule::new(tree, file, &object)?) } else { None };
-        Ok(FileContent::Elf(module.map(Box::new), object.symbol_name_ranges()))
+        let module = if object.is_dynamic() {
+            Some(ElfModule::new(tree, file, &object)?)
+        } else {
+            None
+        };
+        Ok(FileContent::Elf(
+            module.map(Box::new),
+            object.symbol_name_ranges(),
+        ))
     });
     Ok(finding.unwrap_or_else(|cause| FileContent::Unreadable(cause.to_string())))
 }

@@ -1,7 +1,9 @@
-//! The work as a Ninja file: an independent `shrink` for each library, and a last step that assembles the image.
+//! The work as a Ninja file: an independent `shrink` for each library, and a last step that
+//! assembles the image.
 //!
-//! The last step is `sotrim image` again. It finds the fixed point anew, and takes a step's result wherever that has the
-//! exports it needs, so a plan that has gone stale costs time and never a symbol.
+//! The last step is `sotrim image` again. It finds the fixed point anew, and takes a step's result
+//! wherever that has the exports it needs, so a plan that has gone stale costs time and never a
+//! symbol.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -37,12 +39,21 @@ pub struct NinjaPlan {
     pub lists: Vec<NamedFile>,
 }
 
-/// Where a step leaves its result. It depends on the library's bytes, since a changed one need not have a later time.
+/// Where a step leaves its result. It depends on the library's bytes, since a changed one need not
+/// have a later time.
 pub fn prebuilt_path(scratch: &Path, library: &Path, bytes: &[u8]) -> PathBuf {
-    let hash =
-        Sha1::new().chain_update(library.as_os_str().as_bytes()).chain_update([0]).chain_update(bytes).finalize();
-    let folder: String = hash[..10].iter().map(|byte| format!("{byte:02x}")).collect();
-    scratch.join(folder).join(library.file_name().unwrap_or_default())
+    let hash = Sha1::new()
+        .chain_update(library.as_os_str().as_bytes())
+        .chain_update([0])
+        .chain_update(bytes)
+        .finalize();
+    let folder: String = hash[..10]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    scratch
+        .join(folder)
+        .join(library.file_name().unwrap_or_default())
 }
 
 impl Compacted<'_> {
@@ -69,16 +80,25 @@ impl Compacted<'_> {
         line(&[b"  restat = 1\n  command = cd $folder && $sotrim image $options $arguments\n"]);
 
         let (mut lists, mut results) = (Vec::new(), Vec::new());
-        for (id, module) in
-            self.image.modules.iter().filter(|(id, _)| matches!(self.outcomes[id.0], CompactionResult::Done(..)))
+        for (id, module) in self
+            .image
+            .modules
+            .iter()
+            .filter(|(id, _)| matches!(self.outcomes[id.0], CompactionResult::Done(..)))
         {
             let keep = self.keep(id);
-            let is_listable =
-                keep.as_ref().is_none_or(|names| !names.is_empty() && names.iter().all(|name| is_plain(name)));
+            let is_listable = keep
+                .as_ref()
+                .is_none_or(|names| !names.is_empty() && names.iter().all(|name| is_plain(name)));
             // What has no step is compacted by the last one.
-            let (Ok(input), true) = (path_word(tree.host_path(module.file)), is_listable) else { continue };
-            let result =
-                prebuilt_path(scratch, &tree[module.file].path, &tree.contents(module.file, MOST_MODULE_BYTES)?);
+            let (Ok(input), true) = (path_word(tree.host_path(module.file)), is_listable) else {
+                continue;
+            };
+            let result = prebuilt_path(
+                scratch,
+                &tree[module.file].path,
+                &tree.contents(module.file, MOST_MODULE_BYTES)?,
+            );
             let list = result.with_added_extension("keep");
             let mut step = [b"build ", &path_word(&result)?[..], b": shrink ", &input].concat();
             let mut implicit_inputs: Vec<&PathBuf> = commands.common_inputs.iter().collect();
@@ -92,35 +112,62 @@ impl Compacted<'_> {
             line(&[&step]);
             if let Some(keep) = keep {
                 line(&[b"  keep = --keep-only=", &shell_word(&list)?]);
-                lists.push((list, keep.iter().flat_map(|name| name.iter().chain(b"\n")).copied().collect()));
+                lists.push((
+                    list,
+                    keep.iter()
+                        .flat_map(|name| name.iter().chain(b"\n"))
+                        .copied()
+                        .collect(),
+                ));
             }
             results.extend([b" $\n    ", &path_word(&result)?[..]].concat());
         }
 
-        let option = |name: &str, path: &Path| OsString::from_iter([name.as_ref(), path.as_os_str()]);
+        let option =
+            |name: &str, path: &Path| OsString::from_iter([name.as_ref(), path.as_os_str()]);
         let arguments = [
             tree.root.clone().into(),
             option("--output=", commands.output),
             option("--prebuilt=", scratch),
             option("--stats=", commands.report),
         ];
-        line(&[b"\nbuild ", &path_word(commands.output)?, b" ", &path_word(commands.report)?, b": assemble", &results]);
-        line(&[b"  arguments =", &words(&arguments)?, &words(commands.image_options)?]);
+        line(&[
+            b"\nbuild ",
+            &path_word(commands.output)?,
+            b" ",
+            &path_word(commands.report)?,
+            b": assemble",
+            &results,
+        ]);
+        line(&[
+            b"  arguments =",
+            &words(&arguments)?,
+            &words(commands.image_options)?,
+        ]);
         Ok(NinjaPlan { ninja, lists })
     }
 }
 
 /// Whether a keep list can hold the name.
 fn is_plain(name: &[u8]) -> bool {
-    name.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'#')
+    name.iter()
+        .all(|&byte| byte.is_ascii_graphic() && byte != b'#')
 }
 
-fn escape(word: &OsStr, refused: &[u8], escaped: impl Fn(u8) -> Option<&'static [u8]>) -> Result<Vec<u8>, Error> {
+fn escape(
+    word: &OsStr,
+    refused: &[u8],
+    escaped: impl Fn(u8) -> Option<&'static [u8]>,
+) -> Result<Vec<u8>, Error> {
     let bytes = word.as_bytes();
     if bytes.iter().any(|byte| refused.contains(byte)) {
         return Err(Error::NinjaWord(word.to_string_lossy().into()));
     }
-    Ok(bytes.iter().flat_map(|byte| escaped(*byte).unwrap_or(std::slice::from_ref(byte))).copied().collect())
+    Ok(bytes
+        .iter()
+        .flat_map(|byte| escaped(*byte).unwrap_or(std::slice::from_ref(byte)))
+        .copied()
+        .collect())
 }
 
 /// A path in a `build` line. Ninja quotes it for the shell in `$in` and `$out`.

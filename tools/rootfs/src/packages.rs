@@ -4,11 +4,18 @@ use std::path::Path;
 
 use crate::tree::Tree;
 
-/// Each one's program, and its lists of installed packages, with which it can also work on the root from outside.
+/// Each one's program, and its lists of installed packages, with which it can also work on the root
+/// from outside.
 const MANAGERS: [(&str, &[&str]); 9] = [
     ("dpkg", &["/var/lib/dpkg/status"]),
-    ("apk", &["/lib/apk/db/installed", "/usr/lib/apk/db/installed"]),
-    ("rpm", &["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share/rpm"]),
+    (
+        "apk",
+        &["/lib/apk/db/installed", "/usr/lib/apk/db/installed"],
+    ),
+    (
+        "rpm",
+        &["/var/lib/rpm", "/usr/lib/sysimage/rpm", "/usr/share/rpm"],
+    ),
     ("opkg", &["/var/lib/opkg/status", "/usr/lib/opkg/status"]),
     ("pacman", &["/var/lib/pacman/local"]),
     ("xbps-install", &["/var/db/xbps"]),

@@ -62,17 +62,30 @@ impl LibraryRow {
 impl Compacted<'_> {
     pub fn report(&self) -> ImageReport {
         let image = self.image;
-        let needed: FxHashSet<_> = image.modules.needed_by_name().into_iter().flatten().collect();
+        let needed: FxHashSet<_> = image
+            .modules
+            .needed_by_name()
+            .into_iter()
+            .flatten()
+            .collect();
         let mut libraries = Vec::new();
-        for (id, module) in image.modules.iter().filter(|(id, _)| image.roles[id.0] != Treatment::Program) {
+        for (id, module) in image
+            .modules
+            .iter()
+            .filter(|(id, _)| image.roles[id.0] != Treatment::Program)
+        {
             let (status, reason) = match image.roles[id.0] {
                 Treatment::Untouched(reason) => (Status::Copied, Some(reason)),
                 Treatment::Whole(reason) => (Status::Compacted, reason),
                 Treatment::Pruned | Treatment::Program => (Status::Pruned, None),
             };
             let is_needed = needed.contains(&id) || image.started.contains(&id);
-            let mut library =
-                LibraryRow::unchanged(&image.tree[module.file], status, is_needed, module.interface.exports.len());
+            let mut library = LibraryRow::unchanged(
+                &image.tree[module.file],
+                status,
+                is_needed,
+                module.interface.exports.len(),
+            );
             library.notes.extend(reason.map(String::from));
             match &self.outcomes[id.0] {
                 CompactionResult::NotTried => {}
@@ -83,7 +96,9 @@ impl Compacted<'_> {
                     library.output_bytes = product.bytes.len() as u64;
                     library.output_exports = interface.exports.len();
                     library.notes.extend(product.note.clone());
-                    if library.output_bytes == library.input_bytes && library.output_exports == library.input_exports {
+                    if library.output_bytes == library.input_bytes
+                        && library.output_exports == library.input_exports
+                    {
                         library.status = Status::Copied;
                     }
                 }
@@ -92,16 +107,22 @@ impl Compacted<'_> {
         }
         for (file, cause) in &image.modules.unreadable {
             let (entry, mut modules) = (&image.tree[*file], image.modules.iter());
-            let is_needed =
-                modules.any(|(_, user)| user.needed.iter().any(|name| name == entry.name().as_encoded_bytes()));
+            let is_needed = modules.any(|(_, user)| {
+                user.needed
+                    .iter()
+                    .any(|name| name == entry.name().as_encoded_bytes())
+            });
             libraries.push(LibraryRow {
                 notes: vec![cause.clone()],
                 ..LibraryRow::unchanged(entry, Status::Failed, is_needed, 0)
             });
         }
         libraries.sort_by(|left, right| left.path.cmp(&right.path));
-        let failed = libraries.iter().filter(|library| library.status == Status::Failed);
-        let failures = failed.map(|library| format!("{} is copied unchanged: {}", library.path, library.notes[0]));
+        let failed = libraries
+            .iter()
+            .filter(|library| library.status == Status::Failed);
+        let failures = failed
+            .map(|library| format!("{} is copied unchanged: {}", library.path, library.notes[0]));
         ImageReport {
             format_version: FORMAT_VERSION,
             input_bytes: libraries.iter().map(|library| library.input_bytes).sum(),
@@ -114,7 +135,8 @@ impl Compacted<'_> {
 
 impl ImageReport {
     pub fn to_json(&self) -> Vec<u8> {
-        let mut json = serde_json::to_vec_pretty(self).expect("strings and integers always serialise");
+        let mut json =
+            serde_json::to_vec_pretty(self).expect("strings and integers always serialise");
         json.push(b'\n');
         json
     }
@@ -123,22 +145,55 @@ impl ImageReport {
 impl fmt::Display for ImageReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes = |before: u64, after: u64| {
-            format!("{before:>11} {after:>11} {:>6.3}", if before == 0 { 1.0 } else { after as f64 / before as f64 })
+            format!(
+                "{before:>11} {after:>11} {:>6.3}",
+                if before == 0 {
+                    1.0
+                } else {
+                    after as f64 / before as f64
+                }
+            )
         };
-        writeln!(out, "{:>11} {:>11} {:>6} {:>13}  library", "bytes in", "bytes out", "ratio", "exports kept")?;
+        writeln!(
+            out,
+            "{:>11} {:>11} {:>6} {:>13}  library",
+            "bytes in", "bytes out", "ratio", "exports kept"
+        )?;
         for library in &self.libraries {
             let exports = format!("{}/{}", library.output_exports, library.input_exports);
             let unneeded = (!library.needed).then_some("nothing needs it");
-            let notes: Vec<_> = unneeded.into_iter().chain(library.notes.iter().map(String::as_str)).collect();
-            let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join("; ")) };
+            let notes: Vec<_> = unneeded
+                .into_iter()
+                .chain(library.notes.iter().map(String::as_str))
+                .collect();
+            let notes = if notes.is_empty() {
+                String::new()
+            } else {
+                format!("  ({})", notes.join("; "))
+            };
             let name = format!("{}{notes}", library.path).replace(char::is_control, "?");
-            writeln!(out, "{} {exports:>13}  {name}", sizes(library.input_bytes, library.output_bytes))?;
+            writeln!(
+                out,
+                "{} {exports:>13}  {name}",
+                sizes(library.input_bytes, library.output_bytes)
+            )?;
         }
-        writeln!(out, "{} {:>13}  all {}", sizes(self.input_bytes, self.output_bytes), "", self.libraries.len())?;
+        writeln!(
+            out,
+            "{} {:>13}  all {}",
+            sizes(self.input_bytes, self.output_bytes),
+            "",
+            self.libraries.len()
+        )?;
         let unneeded = self.libraries.iter().filter(|library| !library.needed);
-        match unneeded.fold((0, 0), |(count, bytes), library| (count + 1, bytes + library.output_bytes)) {
+        match unneeded.fold((0, 0), |(count, bytes), library| {
+            (count + 1, bytes + library.output_bytes)
+        }) {
             (0, _) => Ok(()),
-            (count, bytes) => writeln!(out, "Nothing needs {count} of them ({bytes} bytes), unless it uses dlopen."),
+            (count, bytes) => writeln!(
+                out,
+                "Nothing needs {count} of them ({bytes} bytes), unless it uses dlopen."
+            ),
         }
     }
 }

@@ -58,8 +58,15 @@ pub fn assign(
     let public = public_libraries(tree, modules)?;
     // A library without libc does not show its family, but the programs that load it do.
     let is_for_another_loader = |id: ModuleId, module: &ElfModule| {
-        let mut families = reach.loaded.get(&id).into_iter().flatten().chain(&module.family);
-        settings.loader.is_some_and(|loader| families.any(|&family| family != loader.family()))
+        let mut families = reach
+            .loaded
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .chain(&module.family);
+        settings
+            .loader
+            .is_some_and(|loader| families.any(|&family| family != loader.family()))
     };
     let role = |(id, module): (ModuleId, &ElfModule)| {
         let is_loaded = reach.loaded.contains_key(&id);
@@ -89,31 +96,54 @@ pub fn assign(
 
 /// For a loader that no program of the image names.
 fn is_loader_name(name: &[u8]) -> bool {
-    ["ld-linux", "ld-musl-", "ld-android.so"].iter().any(|start| name.starts_with(start.as_bytes()))
+    ["ld-linux", "ld-musl-", "ld-android.so"]
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()))
 }
 
-/// FIPS builds of OpenSSL, GnuTLS and NSS keep a checksum beside the library, and IMA keeps one in an attribute.
+/// FIPS builds of OpenSSL, GnuTLS and NSS keep a checksum beside the library, and IMA keeps one in
+/// an attribute.
 fn is_signed(tree: &Tree, module: &ElfModule) -> bool {
     let path = &tree[module.file].path;
-    let beside = module.names().map(|name| String::from_utf8_lossy(name)).flat_map(|name| {
-        [format!(".{name}.hmac"), format!("{name}.hmac"), format!("{}.chk", name.trim_end_matches(".so"))]
-    });
+    let beside = module
+        .names()
+        .map(|name| String::from_utf8_lossy(name))
+        .flat_map(|name| {
+            [
+                format!(".{name}.hmac"),
+                format!("{name}.hmac"),
+                format!("{}.chk", name.trim_end_matches(".so")),
+            ]
+        });
     let mut beside = beside.map(|name| path.with_file_name(name));
     beside.any(|path| tree.resolve(&path).is_some())
-        || rustix::fs::lgetxattr(tree.host_path(module.file), "security.ima", &mut [0u8; 0][..]).is_ok()
+        || rustix::fs::lgetxattr(
+            tree.host_path(module.file),
+            "security.ima",
+            &mut [0u8; 0][..],
+        )
+        .is_ok()
 }
 
-/// The libraries that apps and other partitions may use: `public.libraries.txt`, `llndk.libraries.txt` and their kin.
+/// The libraries that apps and other partitions may use: `public.libraries.txt`,
+/// `llndk.libraries.txt` and their kin.
 fn public_libraries(tree: &Tree, modules: &Modules) -> Result<FxHashSet<RawName>, Error> {
     let mut names = FxHashSet::default();
     for file in tree.ids() {
         let name = tree[file].name().to_string_lossy();
         if name.contains(".libraries") && name.ends_with(".txt") {
             let lines = tree.lines(&tree[file].path)?;
-            names.extend(lines.iter().filter_map(|line| line.split_whitespace().next()).map(RawName::from));
+            names.extend(
+                lines
+                    .iter()
+                    .filter_map(|line| line.split_whitespace().next())
+                    .map(RawName::from),
+            );
         }
     }
-    let mut interpreters = modules.iter().filter_map(|(_, module)| module.interpreter.as_deref());
+    let mut interpreters = modules
+        .iter()
+        .filter_map(|(_, module)| module.interpreter.as_deref());
     if interpreters.any(|path| path.starts_with(b"/system/bin/") || path.starts_with(b"/apex/")) {
         names.extend(ANDROID_PUBLIC.map(RawName::from));
     }

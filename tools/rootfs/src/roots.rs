@@ -1,7 +1,8 @@
 //! The exports that stay whatever code is live.
 //!
-//! An import keeps its name in every library that could supply it, not only in the one that does today. So no order
-//! of loading, no `dlopen`, `LD_PRELOAD` or `LD_LIBRARY_PATH` makes it bind elsewhere than it did before.
+//! An import keeps its name in every library that could supply it, not only in the one that does
+//! today. So no order of loading, no `dlopen`, `LD_PRELOAD` or `LD_LIBRARY_PATH` makes it bind
+//! elsewhere than it did before.
 
 use std::collections::BTreeMap;
 
@@ -58,20 +59,38 @@ impl Definitions {
         let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (id, module) in modules.iter() {
             for export in &module.interface.exports {
-                by_name.entry(export.name.clone()).or_default().push((id, export.version.clone()));
+                by_name
+                    .entry(export.name.clone())
+                    .or_default()
+                    .push((id, export.version.clone()));
             }
         }
-        let unversioned = modules.iter().filter(|(_, module)| module.uses_musl()).map(|(_, module)| module.machine);
-        Definitions { by_name, unversioned: unversioned.collect() }
+        let unversioned = modules
+            .iter()
+            .filter(|(_, module)| module.uses_musl())
+            .map(|(_, module)| module.machine);
+        Definitions {
+            by_name,
+            unversioned: unversioned.collect(),
+        }
     }
 
     /// The modules that a reference from `user` could bind to.
-    pub fn suppliers(&self, modules: &Modules, user: ModuleId, symbol: &LinkedName) -> Vec<ModuleId> {
+    pub fn suppliers(
+        &self,
+        modules: &Modules,
+        user: ModuleId,
+        symbol: &LinkedName,
+    ) -> Vec<ModuleId> {
         let machine = modules[user].machine;
         let takes_any = symbol.version.is_none() || self.unversioned.contains(&machine);
         let all = self.by_name.get(&symbol.name).into_iter().flatten();
-        let fitting = all.filter(|(_, version)| takes_any || version.is_none() || *version == symbol.version);
-        fitting.map(|(id, _)| *id).filter(|&id| modules[id].machine == machine).collect()
+        let fitting =
+            all.filter(|(_, version)| takes_any || version.is_none() || *version == symbol.version);
+        fitting
+            .map(|(id, _)| *id)
+            .filter(|&id| modules[id].machine == machine)
+            .collect()
     }
 }
 
@@ -86,14 +105,27 @@ pub fn find(
     for (id, module) in modules.iter() {
         // The imports of a module that is compacted count only once its code is known to be live.
         let is_copied = matches!(roles[id.0], Treatment::Program | Treatment::Untouched(_));
-        let imports = if is_copied { &module.interface.imports[..] } else { &[] };
-        // A module that defines a name and also looks it up may get another's: that is interposition, and in a program
-        // a copy relocation. A library that lost the export would bind to itself, so it is a supplier too.
-        for symbol in imports.iter().chain(module.interface.exports.iter().filter(|export| export.is_relocated)) {
+        let imports = if is_copied {
+            &module.interface.imports[..]
+        } else {
+            &[]
+        };
+        // A module that defines a name and also looks it up may get another's: that is
+        // interposition, and in a program a copy relocation. A library that lost the export would
+        // bind to itself, so it is a supplier too.
+        for symbol in imports.iter().chain(
+            module
+                .interface
+                .exports
+                .iter()
+                .filter(|export| export.is_relocated),
+        ) {
             let suppliers = definitions.suppliers(modules, id, symbol);
             if suppliers.iter().any(|&supplier| supplier != id) {
                 for supplier in suppliers {
-                    kept[supplier.0].entry(symbol.name.clone()).or_insert(Why::UsedBy(id));
+                    kept[supplier.0]
+                        .entry(symbol.name.clone())
+                        .or_insert(Why::UsedBy(id));
                 }
             }
         }
@@ -106,13 +138,21 @@ pub fn find(
         let own = list.for_library(module);
         for export in &module.interface.exports {
             let name = String::from_utf8_lossy(&export.name);
-            let listed: Vec<usize> = list.everywhere.lines(&name).chain(own.lines(&name)).collect();
+            let listed: Vec<usize> = list
+                .everywhere
+                .lines(&name)
+                .chain(own.lines(&name))
+                .collect();
             for &line in listed.iter() {
                 is_used[line] = true;
             }
             let rule = if !listed.is_empty() {
                 "in the keep list"
-            } else if export.version.as_deref().is_some_and(|version| PRIVATE_VERSIONS.contains(&version)) {
+            } else if export
+                .version
+                .as_deref()
+                .is_some_and(|version| PRIVATE_VERSIONS.contains(&version))
+            {
                 "private to libc"
             } else if entry_points.iter().any(|glob| glob.matches(&name)) {
                 "an entry point"
@@ -121,7 +161,9 @@ pub fn find(
             } else {
                 continue;
             };
-            kept[id.0].entry(export.name.clone()).or_insert(Why::Rule(rule));
+            kept[id.0]
+                .entry(export.name.clone())
+                .or_insert(Why::Rule(rule));
         }
     }
     keep::check_use(&settings.keep, &is_used, warnings)?;

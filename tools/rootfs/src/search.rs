@@ -1,6 +1,7 @@
 //! Finds each program's libraries as its loader would.
 //!
-//! A library that this search misses counts as a plug-in and keeps its exports, so a miss costs only bytes.
+//! A library that this search misses counts as a plug-in and keeps its exports, so a miss costs
+//! only bytes.
 
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,8 @@ use crate::tree::{EntryId, Tree};
 
 #[derive(Default)]
 pub struct StartupLoads {
-    /// The libraries that some program loads when it starts, each with the loaders of those programs.
+    /// The libraries that some program loads when it starts, each with the loaders of those
+    /// programs.
     pub loaded: FxHashMap<ModuleId, Vec<Family>>,
     pub interpreters: FxHashSet<ModuleId>,
 }
@@ -43,9 +45,16 @@ struct LibrarySearch<'a> {
     missing: BTreeMap<RawName, ModuleId>,
 }
 
-pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>) -> Result<StartupLoads, Error> {
+pub fn load_programs(
+    tree: &Tree,
+    modules: &Modules,
+    warnings: &mut Vec<String>,
+) -> Result<StartupLoads, Error> {
     let preloaded = tree.lines(Path::new("/etc/ld.so.preload"))?;
-    let preloaded = preloaded.iter().flat_map(|line| line.split([' ', '\t', ':'])).filter(|name| !name.is_empty());
+    let preloaded = preloaded
+        .iter()
+        .flat_map(|line| line.split([' ', '\t', ':']))
+        .filter(|name| !name.is_empty());
     let mut search = LibrarySearch {
         tree,
         modules,
@@ -62,7 +71,10 @@ pub fn load_programs(tree: &Tree, modules: &Modules, warnings: &mut Vec<String>)
     }
     for (name, user) in search.missing {
         let user = tree[modules[user].file].path.display();
-        warnings.push(format!("{}, which {user} needs, was not found in the image", name.escape_ascii()));
+        warnings.push(format!(
+            "{}, which {user} needs, was not found in the image",
+            name.escape_ascii()
+        ));
     }
     Ok(search.reach)
 }
@@ -76,13 +88,21 @@ fn configured_folders(tree: &Tree) -> Result<Vec<PathBuf>, Error> {
             folders.push(PathBuf::from(line));
             continue;
         };
-        let files: Vec<_> = patterns.split_whitespace().flat_map(|pattern| tree.glob(&base.join(pattern))).collect();
+        let files: Vec<_> = patterns
+            .split_whitespace()
+            .flat_map(|pattern| tree.glob(&base.join(pattern)))
+            .collect();
         for file in files.iter().rev() {
             // A file may include itself.
             if !seen.insert(tree.resolve(file)) {
                 continue;
             }
-            lines.extend(tree.lines(file)?.into_iter().rev().map(|line| (folder_of(file), line)));
+            lines.extend(
+                tree.lines(file)?
+                    .into_iter()
+                    .rev()
+                    .map(|line| (folder_of(file), line)),
+            );
         }
     }
     Ok(folders)
@@ -98,8 +118,17 @@ fn as_path(name: &[u8]) -> &Path {
 
 /// What `$LIB` may stand for, which is fixed when the loader is built.
 fn library_folders(machine: Arch) -> Vec<String> {
-    let multiarch = machine.names().multiarch.iter().map(|tuple| format!("lib/{tuple}"));
-    multiarch.chain([format!("lib{}", machine.convention().pointer_bits()), "lib".into()]).collect()
+    let multiarch = machine
+        .names()
+        .multiarch
+        .iter()
+        .map(|tuple| format!("lib/{tuple}"));
+    multiarch
+        .chain([
+            format!("lib{}", machine.convention().pointer_bits()),
+            "lib".into(),
+        ])
+        .collect()
 }
 
 /// The paths that one path with `$ORIGIN` or `$LIB` may stand for.
@@ -109,16 +138,24 @@ fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
     }
     let (path, origin) = (String::from_utf8_lossy(path), origin.to_string_lossy());
     let with = |lib: &str| {
-        path.replace("${LIB}", lib).replace("$LIB", lib).replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)
+        path.replace("${LIB}", lib)
+            .replace("$LIB", lib)
+            .replace("${ORIGIN}", &origin)
+            .replace("$ORIGIN", &origin)
     };
-    library_folders(machine).iter().map(|lib| with(lib).into()).collect()
+    library_folders(machine)
+        .iter()
+        .map(|lib| with(lib).into())
+        .collect()
 }
 
 impl LibrarySearch<'_> {
     /// Loads the libraries of one program, breadth first.
     fn load(&mut self, entry: EntryId, program: ModuleId) -> Result<(), Error> {
         let (tree, modules) = (self.tree, self.modules);
-        let Some(interpreter) = &modules[program].interpreter else { return Ok(()) };
+        let Some(interpreter) = &modules[program].interpreter else {
+            return Ok(());
+        };
         let family = match base_name(interpreter) {
             _ if modules[program].uses_musl() => Family::Musl,
             name if name.starts_with(b"linker") => Family::Android,
@@ -131,8 +168,16 @@ impl LibrarySearch<'_> {
             self.reach.interpreters.insert(id);
             known.extend(modules[id].soname.as_deref());
         }
-        let preloaded = if family == Family::Glibc { self.preloaded.clone() } else { Vec::new() };
-        let mut process = vec![LoadedModule { id: program, origin, parent: None }];
+        let preloaded = if family == Family::Glibc {
+            self.preloaded.clone()
+        } else {
+            Vec::new()
+        };
+        let mut process = vec![LoadedModule {
+            id: program,
+            origin,
+            parent: None,
+        }];
         let mut next = 0;
         while let Some(user) = process.get(next).map(|loaded| loaded.id) {
             let first = if next == 0 { &preloaded[..] } else { &[] };
@@ -141,7 +186,9 @@ impl LibrarySearch<'_> {
                     continue;
                 }
                 let candidates = self.candidates(name, family, &process, next, &defaults);
-                let found = candidates.iter().find_map(|path| Some((path, self.library(path, modules[user].machine)?)));
+                let found = candidates
+                    .iter()
+                    .find_map(|path| Some((path, self.library(path, modules[user].machine)?)));
                 let Some((path, id)) = found else {
                     self.missing.entry(name.clone()).or_insert(user);
                     continue;
@@ -152,7 +199,11 @@ impl LibrarySearch<'_> {
                     families.push(family);
                 }
                 if process.iter().all(|loaded| loaded.id != id) {
-                    process.push(LoadedModule { id, origin: folder_of(path), parent: Some(next) });
+                    process.push(LoadedModule {
+                        id,
+                        origin: folder_of(path),
+                        parent: Some(next),
+                    });
                 }
             }
             next += 1;
@@ -162,7 +213,9 @@ impl LibrarySearch<'_> {
 
     /// A loader passes over a file for another machine.
     fn library(&self, path: &Path, machine: Arch) -> Option<ModuleId> {
-        self.modules.at(self.tree, self.tree.resolve(path)?).filter(|&id| self.modules[id].machine == machine)
+        self.modules
+            .at(self.tree, self.tree.resolve(path)?)
+            .filter(|&id| self.modules[id].machine == machine)
     }
 
     /// The paths that the loader tries, in order, for a library that `process[user]` needs.
@@ -183,13 +236,20 @@ impl LibrarySearch<'_> {
             let ancestor = &self.modules[process[place].id];
             let list = match family {
                 Family::Musl => ancestor.runpath.as_ref().or(ancestor.rpath.as_ref()),
-                // An rpath serves the libraries below it too. A runpath does not, and turns rpaths off.
-                Family::Glibc if module.runpath.is_none() && ancestor.runpath.is_none() => ancestor.rpath.as_ref(),
+                // An rpath serves the libraries below it too. A runpath does not, and turns rpaths
+                // off.
+                Family::Glibc if module.runpath.is_none() && ancestor.runpath.is_none() => {
+                    ancestor.rpath.as_ref()
+                }
                 Family::Glibc | Family::Android if place == user => ancestor.runpath.as_ref(),
                 Family::Glibc | Family::Android => None,
             };
-            let paths = list.into_iter().flat_map(|list| list.split(|&byte| byte == b':'));
-            folders.extend(paths.flat_map(|path| expand(path, &process[place].origin, module.machine)));
+            let paths = list
+                .into_iter()
+                .flat_map(|list| list.split(|&byte| byte == b':'));
+            folders.extend(
+                paths.flat_map(|path| expand(path, &process[place].origin, module.machine)),
+            );
         }
         // Any other folder depends on where the program is started.
         folders
@@ -200,7 +260,12 @@ impl LibrarySearch<'_> {
             .collect()
     }
 
-    fn default_folders(&self, family: Family, program: &ElfModule, origin: &Path) -> Result<Vec<PathBuf>, Error> {
+    fn default_folders(
+        &self,
+        family: Family,
+        program: &ElfModule,
+        origin: &Path,
+    ) -> Result<Vec<PathBuf>, Error> {
         Ok(match family {
             Family::Glibc => {
                 let built_in = library_folders(program.machine)
@@ -210,20 +275,50 @@ impl LibrarySearch<'_> {
             }
             Family::Musl => {
                 let interpreter = as_path(program.interpreter.as_deref().unwrap_or_default());
-                let name = interpreter.file_name().unwrap_or_default().to_string_lossy().replace(".so.1", ".path");
-                let mut lines = self.tree.lines(&folder_of(&folder_of(interpreter)).join("etc").join(name))?;
+                let name = interpreter
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .replace(".so.1", ".path");
+                let mut lines = self
+                    .tree
+                    .lines(&folder_of(&folder_of(interpreter)).join("etc").join(name))?;
                 if lines.is_empty() {
                     lines.push("/lib:/usr/local/lib:/usr/lib".into());
                 }
-                lines.iter().flat_map(|line| line.split(':')).map(PathBuf::from).collect()
+                lines
+                    .iter()
+                    .flat_map(|line| line.split(':'))
+                    .map(PathBuf::from)
+                    .collect()
             }
             Family::Android => {
                 // A program's namespace starts with its own partition or APEX.
-                let lib = if program.machine.convention().pointer_size == 8 { "lib64" } else { "lib" };
-                let own = origin.ancestors().find(|folder| folder.ends_with("bin")).map(folder_of);
-                let others = ["/system", "/system_ext", "/product", "/odm", "/vendor", "/apex/*", "/system/apex/*"];
-                let tops = own.into_iter().chain(others.into_iter().flat_map(|top| self.tree.glob(Path::new(top))));
-                tops.flat_map(|top| [top.join(lib), top.join(lib).join("bionic")]).collect()
+                let lib = if program.machine.convention().pointer_size == 8 {
+                    "lib64"
+                } else {
+                    "lib"
+                };
+                let own = origin
+                    .ancestors()
+                    .find(|folder| folder.ends_with("bin"))
+                    .map(folder_of);
+                let others = [
+                    "/system",
+                    "/system_ext",
+                    "/product",
+                    "/odm",
+                    "/vendor",
+                    "/apex/*",
+                    "/system/apex/*",
+                ];
+                let tops = own.into_iter().chain(
+                    others
+                        .into_iter()
+                        .flat_map(|top| self.tree.glob(Path::new(top))),
+                );
+                tops.flat_map(|top| [top.join(lib), top.join(lib).join("bionic")])
+                    .collect()
             }
         })
     }
@@ -231,6 +326,14 @@ impl LibrarySearch<'_> {
 
 /// musl's loader is its libc, and answers to all these names.
 fn is_part_of_musl(name: &[u8]) -> bool {
-    let parts = ["libc.", "libpthread.", "librt.", "libm.", "libdl.", "libutil.", "libxnet."];
+    let parts = [
+        "libc.",
+        "libpthread.",
+        "librt.",
+        "libm.",
+        "libdl.",
+        "libutil.",
+        "libxnet.",
+    ];
     parts.iter().any(|part| name.starts_with(part.as_bytes()))
 }

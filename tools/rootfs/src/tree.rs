@@ -1,4 +1,5 @@
-//! The files under the root. Links are resolved in this model and never by the host, so none leads out.
+//! The files under the root. Links are resolved in this model and never by the host, so none leads
+//! out.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -17,7 +18,8 @@ use crate::error::{Error, OnFile};
 /// As in Linux.
 const MOST_LINKS: usize = 40;
 
-/// The kernel's views of itself, which are mounted in a root that has been used as a chroot: proc and sysfs.
+/// The kernel's views of itself, which are mounted in a root that has been used as a chroot: proc
+/// and sysfs.
 const KERNEL_FILE_SYSTEMS: [u64; 2] = [0x9fa0, 0x6265_6572];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,34 +56,67 @@ impl Tree {
     pub fn read(root: &Path, warnings: &mut Vec<String>) -> Result<Tree, Error> {
         let metadata = fs::metadata(root).reading(root)?;
         if !metadata.is_dir() {
-            return Err(Error::Read(root.into(), io::ErrorKind::NotADirectory.into()));
+            return Err(Error::Read(
+                root.into(),
+                io::ErrorKind::NotADirectory.into(),
+            ));
         }
         let children = BTreeMap::new();
-        let top = TreeEntry { path: PathBuf::new(), metadata, target: None, original: ROOT, parent: ROOT, children };
-        let mut tree = Tree { root: root.canonicalize().reading(root)?, entries: vec![top] };
+        let top = TreeEntry {
+            path: PathBuf::new(),
+            metadata,
+            target: None,
+            original: ROOT,
+            parent: ROOT,
+            children,
+        };
+        let mut tree = Tree {
+            root: root.canonicalize().reading(root)?,
+            entries: vec![top],
+        };
         let mut originals = FxHashMap::default();
         let mut folders = vec![ROOT];
         while let Some(parent) = folders.pop() {
             let folder = tree.host_path(parent);
-            if KERNEL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(&folder).reading(&folder)?.f_type as u64)) {
-                warnings.push(format!("{} is a file system of the kernel's, and is copied empty", folder.display()));
+            if KERNEL_FILE_SYSTEMS
+                .contains(&(rustix::fs::statfs(&folder).reading(&folder)?.f_type as u64))
+            {
+                warnings.push(format!(
+                    "{} is a file system of the kernel's, and is copied empty",
+                    folder.display()
+                ));
                 continue;
             }
-            let listing = fs::read_dir(&folder).reading(&folder)?.map(|entry| Ok(entry?.file_name()));
+            let listing = fs::read_dir(&folder)
+                .reading(&folder)?
+                .map(|entry| Ok(entry?.file_name()));
             let mut names = listing.collect::<io::Result<Vec<_>>>().reading(&folder)?;
             names.sort();
             for name in names {
                 let (id, host) = (EntryId(tree.entries.len()), folder.join(&name));
                 let metadata = fs::symlink_metadata(&host).reading(&host)?;
-                let target = if metadata.is_symlink() { Some(fs::read_link(&host).reading(&host)?) } else { None };
+                let target = if metadata.is_symlink() {
+                    Some(fs::read_link(&host).reading(&host)?)
+                } else {
+                    None
+                };
                 let mut original = id;
                 if metadata.is_dir() {
                     folders.push(id);
                 } else if metadata.nlink() > 1 {
-                    original = *originals.entry((metadata.dev(), metadata.ino())).or_insert(id);
+                    original = *originals
+                        .entry((metadata.dev(), metadata.ino()))
+                        .or_insert(id);
                 }
                 let path = tree[parent].path.join(&name);
-                tree.entries.push(TreeEntry { path, metadata, target, original, parent, children: BTreeMap::new() });
+                tree.entries.push(TreeEntry {
+                    path,
+                    metadata,
+                    target,
+                    original,
+                    parent,
+                    children: BTreeMap::new(),
+                });
                 tree.entries[parent.0].children.insert(name, id);
             }
         }
@@ -94,7 +129,9 @@ impl Tree {
 
     /// The regular files, each under one of its names.
     pub fn files(&self) -> Vec<EntryId> {
-        self.ids().filter(|&id| self[id].metadata.is_file() && self[id].original == id).collect()
+        self.ids()
+            .filter(|&id| self[id].metadata.is_file() && self[id].original == id)
+            .collect()
     }
 
     pub fn host_path(&self, id: EntryId) -> PathBuf {
@@ -128,15 +165,21 @@ impl Tree {
     pub fn glob(&self, pattern: &Path) -> Vec<PathBuf> {
         let mut paths = vec![PathBuf::from("/")];
         for part in pattern {
-            let glob = part.to_str().filter(|part| part.contains(['*', '?', '['])).map(glob::Pattern::new);
+            let glob = part
+                .to_str()
+                .filter(|part| part.contains(['*', '?', '[']))
+                .map(glob::Pattern::new);
             let Some(Ok(glob)) = glob else {
                 for path in paths.iter_mut() {
                     path.push(part);
                 }
                 continue;
             };
-            let folders = paths.iter().filter_map(|path| Some((path, self.resolve(path)?)));
-            let children = folders.flat_map(|(path, id)| self[id].children.keys().map(move |name| (path, name)));
+            let folders = paths
+                .iter()
+                .filter_map(|path| Some((path, self.resolve(path)?)));
+            let children = folders
+                .flat_map(|(path, id)| self[id].children.keys().map(move |name| (path, name)));
             let matching = children.filter(|(_, name)| glob.matches(&name.to_string_lossy()));
             paths = matching.map(|(path, name)| path.join(name)).collect();
         }
@@ -148,24 +191,40 @@ impl Tree {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         // Only its owner may read a file without changing its time of access.
         let open = |flags| rustix::fs::open(&path, flags, Mode::empty());
-        open(flags | OFlags::NOATIME).or_else(|_| open(flags)).map(File::from).reading(&path)
+        open(flags | OFlags::NOATIME)
+            .or_else(|_| open(flags))
+            .map(File::from)
+            .reading(&path)
     }
 
     /// At most the first `limit` bytes.
     pub fn contents(&self, id: EntryId, limit: u64) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::with_capacity(self[id].metadata.len().min(limit) as usize);
-        self.open(id)?.take(limit).read_to_end(&mut bytes).reading(&self.host_path(id))?;
+        self.open(id)?
+            .take(limit)
+            .read_to_end(&mut bytes)
+            .reading(&self.host_path(id))?;
         Ok(bytes)
     }
 
-    /// The lines of a configuration file, without comments and blank ones. A file that is absent has none.
+    /// The lines of a configuration file, without comments and blank ones. A file that is absent
+    /// has none.
     pub fn lines(&self, path: &Path) -> Result<Vec<String>, Error> {
         const MOST_BYTES: u64 = 16 << 20;
-        let Some(id) = self.resolve(path).filter(|&id| self[id].metadata.is_file()) else { return Ok(Vec::new()) };
+        let Some(id) = self.resolve(path).filter(|&id| self[id].metadata.is_file()) else {
+            return Ok(Vec::new());
+        };
         let bytes = self.contents(id, MOST_BYTES)?;
         let text = String::from_utf8_lossy(&bytes);
-        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
-        Ok(lines.map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect())
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .filter_map(|line| line.split('#').next());
+        Ok(lines
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(String::from)
+            .collect())
     }
 }
 
@@ -179,7 +238,10 @@ impl TreeEntry {
 pub fn extents(file: &File) -> io::Result<Vec<Range<u64>>> {
     let mut extents: Vec<Range<u64>> = Vec::new();
     loop {
-        match rustix::fs::seek(file, SeekFrom::Data(extents.last().map_or(0, |last| last.end))) {
+        match rustix::fs::seek(
+            file,
+            SeekFrom::Data(extents.last().map_or(0, |last| last.end)),
+        ) {
             Ok(start) => extents.push(start..rustix::fs::seek(file, SeekFrom::Hole(start))?),
             Err(Errno::NXIO) => return Ok(extents),
             Err(cause) => return Err(cause.into()),

@@ -11,7 +11,9 @@ use crate::file::{Blame, CheckResult, Error, check_each};
 
 impl Checker<'_> {
     pub fn code(&self) -> Result<(), Error> {
-        check_each(&self.program.function_order, |&id| self.function(&self.program.functions[id]))?;
+        check_each(&self.program.function_order, |&id| {
+            self.function(&self.program.functions[id])
+        })?;
         // Each distinct instruction without an operand, with the first block that has it.
         let (mut plain, mut seen) = (Vec::new(), FxHashSet::default());
         for id in self.program.block_order() {
@@ -23,19 +25,34 @@ impl Checker<'_> {
         }
         check_each(&plain, |&(id, op)| {
             let function = &self.program.functions[self.program.blocks[id].function];
-            self.file.machine.needs_no_operand(op).blame(|| format!("function {}, {id:?}", function.name))
+            self.file
+                .machine
+                .needs_no_operand(op)
+                .blame(|| format!("function {}, {id:?}", function.name))
         })?;
         for thunk in &self.layout.thunks {
             let jumps_there = || {
                 let tag = u64::from(thunk.set.address_tag());
-                let found = self.file.machine.thunk(self.file, thunk.span.address | tag)?;
-                require!(found & !tag == thunk.destination & !tag, "it goes to {found:#x}");
+                let found = self
+                    .file
+                    .machine
+                    .thunk(self.file, thunk.span.address | tag)?;
+                require!(
+                    found & !tag == thunk.destination & !tag,
+                    "it goes to {found:#x}"
+                );
                 Ok(())
             };
             jumps_there().blame(|| format!("the thunk at {:#x}", thunk.span.address))?;
         }
-        let placed = self.layout.tables.iter().filter(|(_, placed)| placed.is_some());
-        placed.map(|(id, _)| id).try_for_each(|id| self.jump_table(id).blame(|| format!("jump {id:?}")))
+        let placed = self
+            .layout
+            .tables
+            .iter()
+            .filter(|(_, placed)| placed.is_some());
+        placed
+            .map(|(id, _)| id)
+            .try_for_each(|id| self.jump_table(id).blame(|| format!("jump {id:?}")))
     }
 
     fn function(&self, function: &Function) -> Result<(), Error> {
@@ -47,7 +64,8 @@ impl Checker<'_> {
         entry().blame(|| format!("function {name}"))?;
         function.blocks.iter().try_for_each(|&id| {
             let mut at = 0;
-            self.check_block(id, &mut at).blame(|| format!("function {name}, {id:?} at {at:#x}"))
+            self.check_block(id, &mut at)
+                .blame(|| format!("function {name}, {id:?} at {at:#x}"))
         })
     }
 
@@ -58,22 +76,40 @@ impl Checker<'_> {
         let spans = self.layout.insts_of(id);
         *at = placed.address;
         self.aligned(placed.address, block.align.into(), 0)?;
-        require!(spans.len() == block.insts.len(), "the layout has another number of instructions");
+        require!(
+            spans.len() == block.insts.len(),
+            "the layout has another number of instructions"
+        );
         let (mut next, inverted) = (block.next, placed.exit == BlockExit::Inverted);
-        require!(!inverted || block.terminator().is_some_and(|last| last.op.flow == Flow::Branch), "it has no branch");
+        require!(
+            !inverted
+                || block
+                    .terminator()
+                    .is_some_and(|last| last.op.flow == Flow::Branch),
+            "it has no branch"
+        );
         for (index, (inst, &span)) in block.insts.iter().zip(spans).enumerate() {
-            require!(span.address == *at, "an instruction does not follow the one before it");
+            require!(
+                span.address == *at,
+                "an instruction does not follow the one before it"
+            );
             if inverted && index + 1 == spans.len() {
                 let to = Ref::branch(block.next.ok_or("it has no next block")?);
                 self.inst(&inst.with_operand(Some(to)), span, Sense::Opposite)?;
-                next = Some(inst.destination().ok_or("its inverted branch leads to no block")?);
+                next = Some(
+                    inst.destination()
+                        .ok_or("its inverted branch leads to no block")?,
+                );
             } else {
                 self.inst(inst, span, Sense::Same)?;
             }
             *at = span.end();
         }
         require!(
-            self.file.segment(placed.address, *at - placed.address)?.is_executable() || spans.is_empty(),
+            self.file
+                .segment(placed.address, *at - placed.address)?
+                .is_executable()
+                || spans.is_empty(),
             "it is not executable"
         );
         let machine = self.file.machine;
@@ -81,16 +117,24 @@ impl Checker<'_> {
             (BlockExit::Plain | BlockExit::Inverted, Some(next)) => {
                 let next = self.block(next)?.address;
                 while *at < next {
-                    *at += machine.no_op(self.file, set, *at).ok_or("it does not run into its next block")?;
+                    *at += machine
+                        .no_op(self.file, set, *at)
+                        .ok_or("it does not run into its next block")?;
                 }
                 require!(*at == next, "it does not run into its next block");
             }
             (BlockExit::Jump(span), Some(next)) => {
                 require!(span.address == *at, "its jump does not follow it");
-                self.matches(machine.jump(self.file, set, span)?, &Ref::branch(next), Base::Place)?;
+                self.matches(
+                    machine.jump(self.file, set, span)?,
+                    &Ref::branch(next),
+                    Base::Place,
+                )?;
             }
             (BlockExit::Jump(_), None) => return Err("it has a jump, but no next block".into()),
-            (BlockExit::Trap(_), Some(_)) => return Err("it has a trap in place of its next block".into()),
+            (BlockExit::Trap(_), Some(_)) => {
+                return Err("it has a trap in place of its next block".into());
+            }
             (_, None) => {}
         }
         Ok(())
@@ -101,9 +145,19 @@ impl Checker<'_> {
         let (Some(fixup), Some(operand)) = (inst.op.fixup, &inst.operand()) else {
             return machine.without_operand(self.file, &inst.op, span);
         };
-        match (machine.operand(self.file, &inst.op, fixup, span, sense)?, operand.target) {
-            (FieldValue::Width(width), Target::Table(id)) if self.program.tables[id].form.follows_jump() => {
-                self.inline_table(&self.program.tables[id], inst.op.set, span.end(), width.into())
+        match (
+            machine.operand(self.file, &inst.op, fixup, span, sense)?,
+            operand.target,
+        ) {
+            (FieldValue::Width(width), Target::Table(id))
+                if self.program.tables[id].form.follows_jump() =>
+            {
+                self.inline_table(
+                    &self.program.tables[id],
+                    inst.op.set,
+                    span.end(),
+                    width.into(),
+                )
             }
             (shown, _) => self.field_matches(shown, operand, fixup.base, span.end()),
         }
@@ -111,29 +165,44 @@ impl Checker<'_> {
 
     /// An entry leads to its case, or to a jump there.
     fn inline_table(&self, table: &JumpTable, set: InstSet, start: u64, width: u64) -> CheckResult {
-        require!((table.form == TableForm::Jumps) == (width == 4), "it jumps through another kind of table");
+        require!(
+            (table.form == TableForm::Jumps) == (width == 4),
+            "it jumps through another kind of table"
+        );
         for (index, &case) in (0..).zip(&table.targets) {
             let entry = start + index * width;
-            let address = if width == 4 { entry + 4 } else { start + 2 * self.file.unsigned(entry, width)? };
+            let address = if width == 4 {
+                entry + 4
+            } else {
+                start + 2 * self.file.unsigned(entry, width)?
+            };
             if width == 4 || address != self.block(case)?.address {
-                let found = self.file.machine.thunk(self.file, address | u64::from(set.address_tag()));
-                let found =
-                    found.and_then(|to| self.matches(FieldValue::Destination(to), &Ref::branch(case), Base::Place));
-                found.map_err(|fault| format!("entry {index} of its table is wrong: {}", fault.0))?;
+                let found = self
+                    .file
+                    .machine
+                    .thunk(self.file, address | u64::from(set.address_tag()));
+                let found = found.and_then(|to| {
+                    self.matches(FieldValue::Destination(to), &Ref::branch(case), Base::Place)
+                });
+                found
+                    .map_err(|fault| format!("entry {index} of its table is wrong: {}", fault.0))?;
             }
         }
         Ok(())
     }
 
-    /// As [`Checker::matches`], for an instruction that ends at `end`. On the ARM machines, a call of a weak symbol
-    /// that nothing defines goes on to the next instruction.
+    /// As [`Checker::matches`], for an instruction that ends at `end`. On the ARM machines, a call
+    /// of a weak symbol that nothing defines goes on to the next instruction.
     pub fn field_matches(&self, shown: FieldValue, to: &Ref, base: Base, end: u64) -> CheckResult {
         let is_skipped = (to.target, to.via) == (Target::Absolute, Via::Call)
             && matches!(self.program.arch, Arch::AArch64 | Arch::Arm);
         let tag = u64::from(self.program.arch.inst_set().address_tag());
         match shown {
             FieldValue::Destination(address) if is_skipped => {
-                require!(address & !tag == end, "it calls {address:#x}, where there is nothing to call");
+                require!(
+                    address & !tag == end,
+                    "it calls {address:#x}, where there is nothing to call"
+                );
                 Ok(())
             }
             _ => self.matches(shown, to, base),
@@ -148,16 +217,30 @@ impl Checker<'_> {
             let entry = placed.address + index * width;
             let address = match table.form {
                 TableForm::FromTable | TableForm::FromGot => {
-                    require!(width == 4, "its entries are not the four bytes that its code loads");
-                    let base =
-                        if table.form == TableForm::FromGot { self.marker(Marker::Got)? } else { placed.address };
+                    require!(
+                        width == 4,
+                        "its entries are not the four bytes that its code loads"
+                    );
+                    let base = if table.form == TableForm::FromGot {
+                        self.marker(Marker::Got)?
+                    } else {
+                        placed.address
+                    };
                     base.wrapping_add_signed(self.file.signed(entry, 4)?)
                 }
-                TableForm::Inline | TableForm::Jumps => return Err("it stands apart from its jump".into()),
-                TableForm::Scaled => placed.base + self.file.unsigned(entry, width)? * self.file.machine.table_scale(),
+                TableForm::Inline | TableForm::Jumps => {
+                    return Err("it stands apart from its jump".into());
+                }
+                TableForm::Scaled => {
+                    placed.base
+                        + self.file.unsigned(entry, width)? * self.file.machine.table_scale()
+                }
             };
             let expected = self.block(target)?.address;
-            require!(address == expected, "entry {index} leads to {address:#x}, not to {expected:#x}");
+            require!(
+                address == expected,
+                "entry {index} leads to {address:#x}, not to {expected:#x}"
+            );
         }
         Ok(())
     }

@@ -64,8 +64,14 @@ fn row(opcodes: &[u8]) -> CheckResult<Row> {
             top += if reg < 16 { 4 } else { 8 };
         }
     }
-    let mut row =
-        Row { cfa: Cfa::Offset { base: DwarfReg(base), offset: top }, rules: Vec::new(), return_address_signed: false };
+    let mut row = Row {
+        cfa: Cfa::Offset {
+            base: DwarfReg(base),
+            offset: top,
+        },
+        rules: Vec::new(),
+        return_address_signed: false,
+    };
     for (reg, at) in popped {
         row.set_rule(reg, Some(Rule::At(at - top)));
     }
@@ -76,7 +82,11 @@ impl Checker<'_> {
     pub fn exception_index(&self) -> Result<(), Error> {
         let entries = self.index_entries().blame(|| ".ARM.exidx")?;
         // Unwinders look up the return address less one or two.
-        let find = |address: u64| entries[..entries.partition_point(|entry| entry.start <= address)].last().copied();
+        let find = |address: u64| {
+            entries[..entries.partition_point(|entry| entry.start <= address)]
+                .last()
+                .copied()
+        };
         for &id in &self.program.data_order {
             let data = &self.program.data[id];
             for frame in data.opaque.iter().flat_map(|opaque| &opaque.frames) {
@@ -88,32 +98,51 @@ impl Checker<'_> {
         }
         check_each(&self.program.function_order, |&id| {
             let function = &self.program.functions[id];
-            let insts = function
-                .blocks
-                .iter()
-                .flat_map(|&id| self.program.blocks[id].insts.iter().zip(self.layout.insts_of(id)));
+            let insts = function.blocks.iter().flat_map(|&id| {
+                self.program.blocks[id]
+                    .insts
+                    .iter()
+                    .zip(self.layout.insts_of(id))
+            });
             let is_exact = self.options.unwind_precision == UnwindPrecision::Instructions;
-            let matters = |inst: &Inst| inst.op.flow.is_call() || (is_exact && inst.unwind != Unwind::DontCare);
-            insts.filter(|(inst, _)| matters(inst)).try_for_each(|(inst, &span)| {
-                let checked = self.indexed(inst, span, find(span.end() - 2));
-                checked.blame(|| format!("function {} at {:#x}", function.name, span.address))
-            })
+            let matters = |inst: &Inst| {
+                inst.op.flow.is_call() || (is_exact && inst.unwind != Unwind::DontCare)
+            };
+            insts
+                .filter(|(inst, _)| matters(inst))
+                .try_for_each(|(inst, &span)| {
+                    let checked = self.indexed(inst, span, find(span.end() - 2));
+                    checked.blame(|| format!("function {} at {:#x}", function.name, span.address))
+                })
         })
     }
 
     fn offset31(&self, address: u64) -> CheckResult<u64> {
         let word = self.file.unsigned(address, 4)?;
-        require!(word < COMPACT, "the distance at {address:#x} has its top bit set");
+        require!(
+            word < COMPACT,
+            "the distance at {address:#x} has its top bit set"
+        );
         Ok(address.wrapping_add_signed(((word as i32) << 1 >> 1).into()))
     }
 
     fn index_entries(&self) -> CheckResult<Vec<ExidxEntry>> {
-        let Some(header) = self.file.header(PT_ARM_EXIDX) else { return Ok(Vec::new()) };
+        let Some(header) = self.file.header(PT_ARM_EXIDX) else {
+            return Ok(Vec::new());
+        };
         let places = (header.p_vaddr..header.p_vaddr + header.p_memsz).step_by(8);
         let entries = places
-            .map(|at| Ok(ExidxEntry { start: self.offset31(at)?, word: at + 4 }))
+            .map(|at| {
+                Ok(ExidxEntry {
+                    start: self.offset31(at)?,
+                    word: at + 4,
+                })
+            })
             .collect::<CheckResult<Vec<_>>>()?;
-        require!(entries.windows(2).all(|pair| pair[0].start < pair[1].start), "its entries are out of order");
+        require!(
+            entries.windows(2).all(|pair| pair[0].start < pair[1].start),
+            "its entries are out of order"
+        );
         Ok(entries)
     }
 
@@ -129,8 +158,14 @@ impl Checker<'_> {
             );
             return Ok(());
         };
-        let entry = entry.filter(|entry| entry.start == start).ok_or("no entry starts with it")?;
-        self.points_to(Some(Pointer::Direct(self.offset31(entry.word)?)), Some(table), "exception table")
+        let entry = entry
+            .filter(|entry| entry.start == start)
+            .ok_or("no entry starts with it")?;
+        self.points_to(
+            Some(Pointer::Direct(self.offset31(entry.word)?)),
+            Some(table),
+            "exception table",
+        )
     }
 
     /// The opcodes in `count` words, after `skipped` bytes.
@@ -151,26 +186,51 @@ impl Checker<'_> {
             require!(inst.unwind.row().is_none(), "it has no unwind row");
             return Ok(());
         };
-        require!(inst.unwind != Unwind::Absent, "it has an unwind row, where unwinding must stop");
-        let address = if word >= COMPACT { entry.word } else { self.offset31(entry.word)? };
+        require!(
+            inst.unwind != Unwind::Absent,
+            "it has an unwind row, where unwinding must stop"
+        );
+        let address = if word >= COMPACT {
+            entry.word
+        } else {
+            self.offset31(entry.word)?
+        };
         let first = self.file.unsigned(address, 4)?;
         let (opcodes, table) = match first >> 24 {
             0x80 => (self.opcodes(address, 1, 1)?, None),
             0x81 if word < COMPACT => {
                 let count = 1 + (first >> 16 & 0xff);
-                require!(self.file.unsigned(address + 4 * count, 4)? == 0, "its list of handlers has no end");
+                require!(
+                    self.file.unsigned(address + 4 * count, 4)? == 0,
+                    "its list of handlers has no end"
+                );
                 (self.opcodes(address, count, 2)?, None)
             }
             _ => {
-                let (routine, count) = (self.offset31(address)?, 1 + self.file.unsigned(address + 7, 1)?);
-                let table = FoundLsda::read(self.file, address + 4 + 4 * count, entry.start, Pointer::Direct(routine))?;
+                let (routine, count) = (
+                    self.offset31(address)?,
+                    1 + self.file.unsigned(address + 7, 1)?,
+                );
+                let table = FoundLsda::read(
+                    self.file,
+                    address + 4 + 4 * count,
+                    entry.start,
+                    Pointer::Direct(routine),
+                )?;
                 (self.opcodes(address + 4, count, 1)?, Some(table))
             }
         };
         if let Some(id) = inst.unwind.row() {
             let (found, expected) = (row(&opcodes)?, &self.program.rows[id]);
-            require!(found == *expected, "its unwind row is {found:?}, not {expected:?}");
+            require!(
+                found == *expected,
+                "its unwind row is {found:?}, not {expected:?}"
+            );
         }
-        if inst.op.flow.is_call() { self.handler(inst.handler(), span.end() - 1, table.as_ref()) } else { Ok(()) }
+        if inst.op.flow.is_call() {
+            self.handler(inst.handler(), span.end() - 1, table.as_ref())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -52,7 +52,11 @@ struct LsdaCursor<'f> {
 impl<'f> LsdaCursor<'f> {
     fn new(file: &'f LoadedFile<'f>, address: u64) -> CheckResult<LsdaCursor<'f>> {
         let reader = file.reader(address)?;
-        Ok(LsdaCursor { file, reader, end: address + reader.len() as u64 })
+        Ok(LsdaCursor {
+            file,
+            reader,
+            end: address + reader.len() as u64,
+        })
     }
 
     fn address(&self) -> u64 {
@@ -61,7 +65,11 @@ impl<'f> LsdaCursor<'f> {
 
     fn encoding(&mut self) -> CheckResult<Option<DwEhPe>> {
         let encoding = DwEhPe(self.reader.read_u8()?);
-        Ok(if encoding.is_absent() { None } else { Some(encoding) })
+        Ok(if encoding.is_absent() {
+            None
+        } else {
+            Some(encoding)
+        })
     }
 
     fn number(&mut self, encoding: DwEhPe) -> CheckResult<u64> {
@@ -79,18 +87,33 @@ impl<'f> LsdaCursor<'f> {
         if stored == 0 {
             return Ok(None);
         }
-        require!(encoding.application() == gimli::DW_EH_PE_pcrel, "a pointer does not count from its own place");
+        require!(
+            encoding.application() == gimli::DW_EH_PE_pcrel,
+            "a pointer does not count from its own place"
+        );
         let address = place.wrapping_add(stored) & self.file.pointer_mask();
-        Ok(Some(if encoding.is_indirect() { Pointer::Indirect(address) } else { Pointer::Direct(address) }))
+        Ok(Some(if encoding.is_indirect() {
+            Pointer::Indirect(address)
+        } else {
+            Pointer::Direct(address)
+        }))
     }
 }
 
 impl<'f> FoundLsda<'f> {
     /// `start` is the first address of the frame description.
-    pub fn read(file: &'f LoadedFile<'f>, address: u64, start: u64, personality: Pointer) -> CheckResult<Self> {
+    pub fn read(
+        file: &'f LoadedFile<'f>,
+        address: u64,
+        start: u64,
+        personality: Pointer,
+    ) -> CheckResult<Self> {
         let mut cursor = LsdaCursor::new(file, address)?;
         let pads = match cursor.encoding()? {
-            Some(encoding) => cursor.pointer(encoding)?.ok_or("landing pads count from zero")?.direct()?,
+            Some(encoding) => cursor
+                .pointer(encoding)?
+                .ok_or("landing pads count from zero")?
+                .direct()?,
             None => start,
         };
         let types = match cursor.encoding()? {
@@ -106,21 +129,40 @@ impl<'f> FoundLsda<'f> {
                 0 => None,
                 offset => Some(pads.wrapping_add(offset) & file.pointer_mask()),
             };
-            require!(sites.last().is_none_or(|last| last.range.end <= from), "call sites are out of order");
-            sites.push(FoundCallSite { range, pad, action: cursor.reader.read_uleb128()? });
+            require!(
+                sites.last().is_none_or(|last| last.range.end <= from),
+                "call sites are out of order"
+            );
+            sites.push(FoundCallSite {
+                range,
+                pad,
+                action: cursor.reader.read_uleb128()?,
+            });
         }
-        Ok(FoundLsda { file, personality, types, sites, actions })
+        Ok(FoundLsda {
+            file,
+            personality,
+            types,
+            sites,
+            actions,
+        })
     }
 
     fn site(&self, address: u64) -> Option<&FoundCallSite> {
-        let site = self.sites.get(self.sites.partition_point(|site| site.range.end <= address));
+        let site = self
+            .sites
+            .get(self.sites.partition_point(|site| site.range.end <= address));
         site.filter(|site| site.range.contains(&address))
     }
 
     /// The selectors of a call site's actions, stopping after `most`.
     fn selectors(&self, site: &FoundCallSite, most: usize) -> CheckResult<Vec<i64>> {
-        let (mut next, mut all) =
-            (site.action.checked_sub(1).map(|offset| self.actions.wrapping_add(offset)), Vec::new());
+        let (mut next, mut all) = (
+            site.action
+                .checked_sub(1)
+                .map(|offset| self.actions.wrapping_add(offset)),
+            Vec::new(),
+        );
         while let Some(record) = next
             && all.len() < most
         {
@@ -146,38 +188,79 @@ impl<'f> FoundLsda<'f> {
 }
 
 impl Checker<'_> {
-    pub fn points_to(&self, found: Option<Pointer>, expected: Option<Ref>, what: &str) -> CheckResult {
+    pub fn points_to(
+        &self,
+        found: Option<Pointer>,
+        expected: Option<Ref>,
+        what: &str,
+    ) -> CheckResult {
         let checked = match (found, expected) {
             (None, None) => Ok(()),
-            (Some(Pointer::Indirect(slot)), Some(to)) => self.holds_address(slot, to.target, to.offset),
-            // ARM's tables call the personality routine, perhaps through the PLT.
-            (Some(Pointer::Direct(address)), Some(to @ Ref { target: Target::Symbol(_), .. }))
-                if self.program.arch.has_exception_index() =>
-            {
-                self.matches(FieldValue::Destination(address), &Ref { via: Via::Call, ..to }, Base::Place)
+            (Some(Pointer::Indirect(slot)), Some(to)) => {
+                self.holds_address(slot, to.target, to.offset)
             }
-            (Some(Pointer::Direct(address)), Some(to)) if address == self.address(to.target, to.offset)? => Ok(()),
+            // ARM's tables call the personality routine, perhaps through the PLT.
+            (
+                Some(Pointer::Direct(address)),
+                Some(
+                    to @ Ref {
+                        target: Target::Symbol(_),
+                        ..
+                    },
+                ),
+            ) if self.program.arch.has_exception_index() => self.matches(
+                FieldValue::Destination(address),
+                &Ref {
+                    via: Via::Call,
+                    ..to
+                },
+                Base::Place,
+            ),
+            (Some(Pointer::Direct(address)), Some(to))
+                if address == self.address(to.target, to.offset)? =>
+            {
+                Ok(())
+            }
             _ => Err(format!("the file has {found:x?}").into()),
         };
         checked.map_err(|fault| format!("its {what} is wrong: {}", fault.0).into())
     }
 
     /// `address` is the call's last byte.
-    pub fn handler(&self, handler: Handler, address: u64, table: Option<&FoundLsda>) -> CheckResult {
+    pub fn handler(
+        &self,
+        handler: Handler,
+        address: u64,
+        table: Option<&FoundLsda>,
+    ) -> CheckResult {
         let site = table.and_then(|table| table.site(address));
         let Some(actions) = handler.actions() else {
             let passes = table.is_none() || site.is_some_and(|site| site.pad.is_none());
-            require!(passes || handler == Handler::Never, "an exception does not pass through it");
+            require!(
+                passes || handler == Handler::Never,
+                "an exception does not pass through it"
+            );
             return Ok(());
         };
-        let (table, actions) = (table.ok_or("it has no exception table")?, &self.program.actions[actions]);
-        self.points_to(Some(table.personality), Some(actions.personality), "personality")?;
+        let (table, actions) = (
+            table.ok_or("it has no exception table")?,
+            &self.program.actions[actions],
+        );
+        self.points_to(
+            Some(table.personality),
+            Some(actions.personality),
+            "personality",
+        )?;
         let Some(pad) = handler.pad() else {
             require!(site.is_none(), "it has a call site, but must have none");
             return Ok(());
         };
         let (site, pad) = (site.ok_or("it has no call site")?, self.block(pad)?.address);
-        require!(site.pad == Some(pad), "exceptions land at {:x?}, not at {pad:#x}", site.pad);
+        require!(
+            site.pad == Some(pad),
+            "exceptions land at {:x?}, not at {pad:#x}",
+            site.pad
+        );
         let selector = |action: &Action| match *action {
             Action::Cleanup => 0,
             Action::Catch { selector, .. } => i64::from(selector),
@@ -190,31 +273,49 @@ impl Checker<'_> {
             found == expected || only_cleans(&found) && only_cleans(&expected),
             "its selectors are {found:?}, not {expected:?}"
         );
-        actions.list.iter().try_for_each(|action| self.types(table, action))
+        actions
+            .list
+            .iter()
+            .try_for_each(|action| self.types(table, action))
     }
 
     fn types(&self, table: &FoundLsda, action: &Action) -> CheckResult {
         match action {
             Action::Cleanup => Ok(()),
-            Action::Catch { selector, type_info } => {
-                self.points_to(table.type_info((*selector).into())?, *type_info, "caught type")
-            }
+            Action::Catch {
+                selector,
+                type_info,
+            } => self.points_to(
+                table.type_info((*selector).into())?,
+                *type_info,
+                "caught type",
+            ),
             // ARM's specifications hold the types themselves, and their selectors count words.
             Action::Filter { selector, allowed } if self.program.arch.has_exception_index() => {
-                let mut types = allowed.iter().copied().map(Some).chain([None]).zip(!*selector as u64..);
+                let mut types = allowed
+                    .iter()
+                    .copied()
+                    .map(Some)
+                    .chain([None])
+                    .zip(!*selector as u64..);
                 types.try_for_each(|(to, word)| {
                     self.points_to(table.type_info(word.wrapping_neg())?, to, "allowed type")
                 })
             }
             Action::Filter { selector, allowed } => {
                 let (end, _) = table.types.ok_or("there is no type table")?;
-                let mut reader = self.file.reader(end.wrapping_add_signed(-i64::from(*selector) - 1))?;
+                let mut reader = self
+                    .file
+                    .reader(end.wrapping_add_signed(-i64::from(*selector) - 1))?;
                 for &to in allowed {
                     let index = reader.read_uleb128()?;
                     require!(index != 0, "its exception specification is too short");
                     self.points_to(table.type_info(index)?, Some(to), "allowed type")?;
                 }
-                require!(reader.read_uleb128()? == 0, "its exception specification is too long");
+                require!(
+                    reader.read_uleb128()? == 0,
+                    "its exception specification is too long"
+                );
                 Ok(())
             }
         }

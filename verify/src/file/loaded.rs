@@ -27,7 +27,11 @@ impl<'f> LoadedFile<'f> {
     pub fn read(arch: Arch, bytes: &'f [u8]) -> CheckResult<LoadedFile<'f>> {
         let machine = machine::of(arch);
         let head = Elf::parse_header(bytes)?;
-        let container = if arch.convention().pointer_size == 8 { Container::Big } else { Container::Little };
+        let container = if arch.convention().pointer_size == 8 {
+            Container::Big
+        } else {
+            Container::Little
+        };
         require!(head.e_type == header::ET_DYN, "it is not a shared object");
         require!(
             head.e_machine == machine.number()
@@ -36,30 +40,71 @@ impl<'f> LoadedFile<'f> {
             "it is not for {arch}"
         );
         let context = Ctx::new(container, Endian::Little);
-        let headers = ProgramHeader::parse(bytes, head.e_phoff as usize, head.e_phnum.into(), context)?;
-        let dynamic = Dynamic::parse(bytes, &headers, context)?.ok_or("it has no dynamic section")?;
-        require!(dynamic.dyns.last().is_some_and(|last| last.d_tag == 0), "its dynamic section has no end");
-        let dynamic = dynamic.dyns.iter().map(|entry| (entry.d_tag, entry.d_val)).collect();
-        let file = LoadedFile { bytes, machine, context, headers, dynamic };
-        for own in file.headers.iter().filter(|own| own.p_type != PT_LOAD && own.p_filesz > 0) {
-            require!(file.offset(own.p_vaddr)? as u64 == own.p_offset, "a segment's address and offset disagree");
+        let headers =
+            ProgramHeader::parse(bytes, head.e_phoff as usize, head.e_phnum.into(), context)?;
+        let dynamic =
+            Dynamic::parse(bytes, &headers, context)?.ok_or("it has no dynamic section")?;
+        require!(
+            dynamic.dyns.last().is_some_and(|last| last.d_tag == 0),
+            "its dynamic section has no end"
+        );
+        let dynamic = dynamic
+            .dyns
+            .iter()
+            .map(|entry| (entry.d_tag, entry.d_val))
+            .collect();
+        let file = LoadedFile {
+            bytes,
+            machine,
+            context,
+            headers,
+            dynamic,
+        };
+        for own in file
+            .headers
+            .iter()
+            .filter(|own| own.p_type != PT_LOAD && own.p_filesz > 0)
+        {
+            require!(
+                file.offset(own.p_vaddr)? as u64 == own.p_offset,
+                "a segment's address and offset disagree"
+            );
         }
-        require!(file.header(PT_DYNAMIC).is_some(), "it has no dynamic segment");
+        require!(
+            file.header(PT_DYNAMIC).is_some(),
+            "it has no dynamic segment"
+        );
         Ok(file)
     }
 
     /// No loader looks for these, so only the section headers lead to them.
     pub fn unloaded_sections(&self) -> CheckResult<Unloaded<'f>> {
         let head = Elf::parse_header(self.bytes)?;
-        let headers = SectionHeader::parse(self.bytes, head.e_shoff as usize, head.e_shnum.into(), self.context)?;
+        let headers = SectionHeader::parse(
+            self.bytes,
+            head.e_shoff as usize,
+            head.e_shnum.into(),
+            self.context,
+        )?;
         let contents = |header: &SectionHeader| {
-            self.bytes.get(header.file_range().unwrap_or_default()).ok_or("a section lies outside the file")
+            self.bytes
+                .get(header.file_range().unwrap_or_default())
+                .ok_or("a section lies outside the file")
         };
-        let names = contents(headers.get(usize::from(head.e_shstrndx)).ok_or("the sections have no names")?)?;
+        let names = contents(
+            headers
+                .get(usize::from(head.e_shstrndx))
+                .ok_or("the sections have no names")?,
+        )?;
         let mut sections = Unloaded::default();
         for header in headers.iter().filter(|header| !header.is_alloc()) {
-            let name = names.get(header.sh_name..).and_then(|rest| rest.split(|&byte| byte == 0).next());
-            sections.entry(name.ok_or("a section has no name")?).or_default().push(contents(header)?);
+            let name = names
+                .get(header.sh_name..)
+                .and_then(|rest| rest.split(|&byte| byte == 0).next());
+            sections
+                .entry(name.ok_or("a section has no name")?)
+                .or_default()
+                .push(contents(header)?);
         }
         Ok(sections)
     }
@@ -78,11 +123,16 @@ impl<'f> LoadedFile<'f> {
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
-        self.headers.iter().filter(|header| header.p_type == PT_LOAD)
+        self.headers
+            .iter()
+            .filter(|header| header.p_type == PT_LOAD)
     }
 
     pub fn tags(&self, tag: u64) -> impl Iterator<Item = u64> {
-        self.dynamic.iter().filter(move |entry| entry.0 == tag).map(|entry| entry.1)
+        self.dynamic
+            .iter()
+            .filter(move |entry| entry.0 == tag)
+            .map(|entry| entry.1)
     }
 
     pub fn tag(&self, tag: u64) -> Option<u64> {
@@ -91,14 +141,21 @@ impl<'f> LoadedFile<'f> {
 
     /// The loaded segment that holds all of these bytes.
     pub fn segment(&self, address: u64, size: u64) -> CheckResult<&ProgramHeader> {
-        let found = self.loads().find(|load| within(address, size, load.p_vaddr, load.p_memsz));
+        let found = self
+            .loads()
+            .find(|load| within(address, size, load.p_vaddr, load.p_memsz));
         Ok(found.ok_or_else(|| format!("{size} bytes at {address:#x} are not loaded"))?)
     }
 
     pub fn file_range(&self, address: u64) -> CheckResult<std::ops::Range<usize>> {
-        let found = self.loads().find(|load| within(address, 1, load.p_vaddr, load.p_filesz));
+        let found = self
+            .loads()
+            .find(|load| within(address, 1, load.p_vaddr, load.p_filesz));
         let load = found.ok_or_else(|| format!("{address:#x} is not in the file"))?;
-        let end = load.p_offset.checked_add(load.p_filesz).filter(|&end| end <= self.bytes.len() as u64);
+        let end = load
+            .p_offset
+            .checked_add(load.p_filesz)
+            .filter(|&end| end <= self.bytes.len() as u64);
         let end = end.ok_or("a segment runs past the end of the file")?;
         Ok((load.p_offset + (address - load.p_vaddr)) as usize..end as usize)
     }
@@ -129,7 +186,9 @@ impl<'f> LoadedFile<'f> {
     /// Whether these bytes are zero once loaded, be they in the file or past its end.
     pub fn is_zero(&self, address: u64, size: u64) -> CheckResult<bool> {
         let load = self.segment(address, size)?;
-        let in_file = (load.p_vaddr + load.p_filesz).saturating_sub(address).min(size);
+        let in_file = (load.p_vaddr + load.p_filesz)
+            .saturating_sub(address)
+            .min(size);
         Ok(self.at(address, in_file)?.iter().all(|&byte| byte == 0))
     }
 
@@ -137,7 +196,11 @@ impl<'f> LoadedFile<'f> {
         if self.rest(address).is_err() && self.is_zero(address, size)? {
             return Ok(0);
         }
-        Ok(self.at(address, size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        Ok(self
+            .at(address, size)?
+            .iter()
+            .rev()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     pub fn signed(&self, address: u64, size: u64) -> CheckResult<i64> {
@@ -157,5 +220,8 @@ impl<'f> LoadedFile<'f> {
 
 /// Whether the first run of bytes lies inside the second.
 pub fn within(address: u64, size: u64, start: u64, length: u64) -> bool {
-    address.checked_sub(start).and_then(|offset| offset.checked_add(size)).is_some_and(|end| end <= length)
+    address
+        .checked_sub(start)
+        .and_then(|offset| offset.checked_add(size))
+        .is_some_and(|end| end <= length)
 }

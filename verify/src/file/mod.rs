@@ -1,8 +1,9 @@
 //! Reads a written library back and checks it against the program model.
 //!
-//! A fault in the writer must not be repeated here, so this module takes only addresses from it, and runs none of its
-//! code nor any of `isa`'s encoders. It reads the file as a loader and an unwinder would: through the program
-//! headers, with goblin, capstone and gimli. An address is believed only once the bytes there have been checked.
+//! A fault in the writer must not be repeated here, so this module takes only addresses from it,
+//! and runs none of its code nor any of `isa`'s encoders. It reads the file as a loader and an
+//! unwinder would: through the program headers, with goblin, capstone and gimli. An address is
+//! believed only once the bytes there have been checked.
 
 /// Fails with a message unless the condition holds.
 macro_rules! require {
@@ -41,8 +42,14 @@ pub struct Error {
     pub fault: String,
 }
 
-/// Checks that `bytes` is `program`, laid out as `layout` says. The program must pass [`sotrim_cfg::verify`].
-pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options) -> Result<(), Error> {
+/// Checks that `bytes` is `program`, laid out as `layout` says. The program must pass
+/// [`sotrim_cfg::verify`].
+pub fn check(
+    program: &Program,
+    bytes: &[u8],
+    layout: &Layout,
+    options: &Options,
+) -> Result<(), Error> {
     let bytes = veneers::undone(program.arch, bytes, layout).blame(|| "an erratum's veneer")?;
     let file = LoadedFile::read(program.arch, &bytes).blame(|| "the file")?;
     let checker = Checker::new(program, layout, options, &file).blame(|| "the dynamic tables")?;
@@ -56,7 +63,11 @@ pub fn check(program: &Program, bytes: &[u8], layout: &Layout, options: &Options
         // The unwind tables are among the data, and neither they nor the code have moved.
         return Ok(());
     }
-    if program.arch.has_exception_index() { checker.exception_index() } else { checker.frames() }
+    if program.arch.has_exception_index() {
+        checker.exception_index()
+    } else {
+        checker.frames()
+    }
 }
 
 /// What is wrong, before it is known with what.
@@ -95,12 +106,22 @@ trait Blame<T> {
 
 impl<T> Blame<T> for CheckResult<T> {
     fn blame<E: Into<String>>(self, entity: impl FnOnce() -> E) -> Result<T, Error> {
-        self.map_err(|fault| Error { entity: entity().into(), fault: fault.0 })
+        self.map_err(|fault| Error {
+            entity: entity().into(),
+            fault: fault.0,
+        })
     }
 }
 
 /// Checks all items in parallel, and reports the first fault in their order.
-fn check_each<T: Sync>(items: &[T], check: impl Fn(&T) -> Result<(), Error> + Sync + Send) -> Result<(), Error> {
+fn check_each<T: Sync>(
+    items: &[T],
+    check: impl Fn(&T) -> Result<(), Error> + Sync + Send,
+) -> Result<(), Error> {
     use rayon::prelude::*;
-    items.par_iter().map(check).find_first(Result::is_err).unwrap_or(Ok(()))
+    items
+        .par_iter()
+        .map(check)
+        .find_first(Result::is_err)
+        .unwrap_or(Ok(()))
 }

@@ -49,10 +49,17 @@ pub struct FoundRelocation {
 pub type FoundRelocations = BTreeMap<u64, FoundRelocation>;
 
 pub fn read(file: &LoadedFile) -> CheckResult<FoundRelocations> {
-    let mut tables = RelocationReader { file, all: BTreeMap::new() };
+    let mut tables = RelocationReader {
+        file,
+        all: BTreeMap::new(),
+    };
     tables.plain((DT_RELA, DT_RELASZ), true, file.tag(DT_RELACOUNT))?;
     tables.plain((DT_REL, DT_RELSZ), false, file.tag(DT_RELCOUNT))?;
-    tables.plain((DT_JMPREL, DT_PLTRELSZ), file.tag(DT_PLTREL) == Some(DT_RELA), None)?;
+    tables.plain(
+        (DT_JMPREL, DT_PLTRELSZ),
+        file.tag(DT_PLTREL) == Some(DT_RELA),
+        None,
+    )?;
     tables.android(ANDROID_RELA, true)?;
     tables.android(ANDROID_REL, false)?;
     RELR.into_iter().try_for_each(|tags| tables.relr(tags))?;
@@ -66,8 +73,15 @@ struct RelocationReader<'a> {
 
 impl<'a> RelocationReader<'a> {
     fn bytes(&self, (address, size): (u64, u64)) -> CheckResult<&'a [u8]> {
-        let Some(address) = self.file.tag(address) else { return Ok(&[]) };
-        self.file.at(address, self.file.tag(size).ok_or("a table of relocations has no size")?)
+        let Some(address) = self.file.tag(address) else {
+            return Ok(&[]);
+        };
+        self.file.at(
+            address,
+            self.file
+                .tag(size)
+                .ok_or("a table of relocations has no size")?,
+        )
     }
 
     fn add(
@@ -79,18 +93,34 @@ impl<'a> RelocationReader<'a> {
     ) -> CheckResult<&mut FoundRelocation> {
         let size = self.file.pointer_size();
         let kind = number.map_or(RelocationMeaning::Relative, |number| {
-            self.file.machine.relocation(number).unwrap_or(RelocationMeaning::Unknown)
+            self.file
+                .machine
+                .relocation(number)
+                .unwrap_or(RelocationMeaning::Unknown)
         });
-        require!(self.file.segment(address, size)?.is_write(), "a relocation at {address:#x} is in read-only memory");
+        require!(
+            self.file.segment(address, size)?.is_write(),
+            "a relocation at {address:#x} is in read-only memory"
+        );
         let addend = match (addend, kind) {
             (Some(addend), _) => addend as u64 & self.file.pointer_mask(),
-            (None, RelocationMeaning::JumpSlot | RelocationMeaning::GlobalData | RelocationMeaning::TlsModule) => 0,
-            (None, RelocationMeaning::TlsDescriptor) => {
-                self.file.machine.descriptor_addend(self.file, address, symbol)?
-            }
+            (
+                None,
+                RelocationMeaning::JumpSlot
+                | RelocationMeaning::GlobalData
+                | RelocationMeaning::TlsModule,
+            ) => 0,
+            (None, RelocationMeaning::TlsDescriptor) => self
+                .file
+                .machine
+                .descriptor_addend(self.file, address, symbol)?,
             (None, _) => self.file.pointer(address)?,
         };
-        let overlaps = self.all.range(address.saturating_sub(size - 1)..address + size).next().is_some();
+        let overlaps = self
+            .all
+            .range(address.saturating_sub(size - 1)..address + size)
+            .next()
+            .is_some();
         require!(!overlaps, "two relocations write {address:#x}");
         let position = self.all.len();
         Ok(self.all.entry(address).or_insert(FoundRelocation {
@@ -107,11 +137,22 @@ impl<'a> RelocationReader<'a> {
     fn plain(&mut self, tags: (u64, u64), addends: bool, relative: Option<u64>) -> CheckResult {
         let bytes = self.bytes(tags)?;
         let table = RelocSection::parse(bytes, 0, bytes.len(), addends, self.file.context)?;
-        require!(relative.unwrap_or(0) <= table.len() as u64, "more relative relocations are counted than exist");
+        require!(
+            relative.unwrap_or(0) <= table.len() as u64,
+            "more relative relocations are counted than exist"
+        );
         for (index, entry) in table.iter().enumerate() {
-            let added = self.add(entry.r_offset, Some(entry.r_type), entry.r_sym, entry.r_addend)?;
+            let added = self.add(
+                entry.r_offset,
+                Some(entry.r_type),
+                entry.r_sym,
+                entry.r_addend,
+            )?;
             let is_counted = (index as u64) < relative.unwrap_or(0);
-            require!(added.kind == RelocationMeaning::Relative || !is_counted, "relocation {index} is not relative");
+            require!(
+                added.kind == RelocationMeaning::Relative || !is_counted,
+                "relocation {index} is not relative"
+            );
             added.call_index = (tags.0 == DT_JMPREL).then_some(index);
         }
         Ok(())
@@ -143,15 +184,24 @@ impl<'a> RelocationReader<'a> {
         if bytes.is_empty() {
             return Ok(());
         }
-        let bytes = bytes.strip_prefix(b"APS2").ok_or("packed relocations lack their magic number")?;
+        let bytes = bytes
+            .strip_prefix(b"APS2")
+            .ok_or("packed relocations lack their magic number")?;
         let mut reader = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
         let mut number = || reader.read_sleb128();
         let (mut left, mut address, mut addend) = (number()?, number()?, 0i64);
         while left > 0 {
             let (count, flags) = (number()?, number()?);
-            require!((1..=left).contains(&count), "a group of packed relocations has a wrong size");
-            let [same_info, same_step, same_addend, has_addend] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
-            require!(addends || !has_addend, "packed relocations have addends where the machine has none");
+            require!(
+                (1..=left).contains(&count),
+                "a group of packed relocations has a wrong size"
+            );
+            let [same_info, same_step, same_addend, has_addend] =
+                [1, 2, 4, 8].map(|flag| flags & flag != 0);
+            require!(
+                addends || !has_addend,
+                "packed relocations have addends where the machine has none"
+            );
             let step = if same_step { Some(number()?) } else { None };
             let info = if same_info { Some(number()?) } else { None };
             if !has_addend {
@@ -168,7 +218,12 @@ impl<'a> RelocationReader<'a> {
                 let type_bits = if self.file.pointer_size() == 8 { 32 } else { 8 };
                 let kind = (info & ((1 << type_bits) - 1)) as u32;
                 let place = address as u64 & self.file.pointer_mask();
-                self.add(place, Some(kind), (info >> type_bits) as usize, addends.then_some(addend))?;
+                self.add(
+                    place,
+                    Some(kind),
+                    (info >> type_bits) as usize,
+                    addends.then_some(addend),
+                )?;
             }
             left -= count;
         }

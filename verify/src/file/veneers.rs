@@ -1,5 +1,5 @@
-//! Takes the instructions that were moved against Cortex-A53 erratum 835769 back to their places, so that the other
-//! checks find them there.
+//! Takes the instructions that were moved against Cortex-A53 erratum 835769 back to their places,
+//! so that the other checks find them there.
 
 use std::borrow::Cow;
 
@@ -23,8 +23,15 @@ pub fn undone<'f>(arch: Arch, bytes: &'f [u8], layout: &Layout) -> CheckResult<C
         if file.unsigned(veneer, 4)? >> 24 != MULTIPLY {
             continue;
         }
-        require!(file.machine.thunk(&file, fix.address)? == veneer, "{:#x} does not jump to it", fix.address);
-        require!(file.machine.thunk(&file, veneer + 4)? == fix.address + 4, "it does not come back from {veneer:#x}");
+        require!(
+            file.machine.thunk(&file, fix.address)? == veneer,
+            "{:#x} does not jump to it",
+            fix.address
+        );
+        require!(
+            file.machine.thunk(&file, veneer + 4)? == fix.address + 4,
+            "it does not come back from {veneer:#x}"
+        );
         undone.to_mut()[file.file_range(fix.address)?][..4].copy_from_slice(file.at(veneer, 4)?);
     }
     Ok(undone)

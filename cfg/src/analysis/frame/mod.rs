@@ -1,6 +1,7 @@
 //! The analysis of stack frames, which the lifter, every pass and the DWARF writer share.
 //!
-//! - [`Frames`] says what the unwind rows show of the frame at an instruction, and which instructions build one.
+//! - [`Frames`] says what the unwind rows show of the frame at an instruction, and which
+//!   instructions build one.
 //! - [`Slots`] tracks what is stored in a frame, and is the one place that knows when a slot dies.
 //! - [`Frame`] follows code that has no rows to trust, with the registers as well as the slots.
 

@@ -1,7 +1,8 @@
 //! What the unwind rows show of the frame at each instruction.
 //!
-//! The lifter has checked the rows against the code, and every pass keeps them true. So a pass need not follow the
-//! stack pointer itself: the row says where the frame is, and which registers are saved in it.
+//! The lifter has checked the rows against the code, and every pass keeps them true. So a pass need
+//! not follow the stack pointer itself: the row says where the frame is, and which registers are
+//! saved in it.
 
 use sotrim_isa::{Address, Convention, Flow, Memory, Op, Reg, RegSet, Step};
 
@@ -24,7 +25,10 @@ struct RowFacts {
 
 impl Frames {
     pub(crate) fn empty(convention: &'static Convention) -> Frames {
-        Frames { convention, rows: IdVec::default() }
+        Frames {
+            convention,
+            rows: IdVec::default(),
+        }
     }
 
     pub(crate) fn is_complete(&self, program: &Program) -> bool {
@@ -44,19 +48,26 @@ impl Frames {
         self.rows.get(unwind.row()?)
     }
 
-    /// The registers that an unwinder reads to apply a row. Code may not change them without changing the row.
+    /// The registers that an unwinder reads to apply a row. Code may not change them without
+    /// changing the row.
     #[inline]
     pub fn unwinder_reads(&self, unwind: Unwind) -> RegSet {
-        let Some(row) = unwind.row() else { return RegSet::EMPTY };
-        self.rows.get(row).map_or(RegSet::ALL, |facts| facts.unwinder_reads)
+        let Some(row) = unwind.row() else {
+            return RegSet::EMPTY;
+        };
+        self.rows
+            .get(row)
+            .map_or(RegSet::ALL, |facts| facts.unwinder_reads)
     }
 
     /// The registers whose caller's value the row finds somewhere else than in the register.
     pub fn saved(&self, unwind: Unwind) -> RegSet {
-        self.facts(unwind).map_or(RegSet::EMPTY, |facts| facts.saved)
+        self.facts(unwind)
+            .map_or(RegSet::EMPTY, |facts| facts.saved)
     }
 
-    /// The address at which a row has `reg` saved, in terms of the register that the row counts from.
+    /// The address at which a row has `reg` saved, in terms of the register that the row counts
+    /// from.
     pub fn save_address(&self, program: &Program, unwind: Unwind, reg: Reg) -> Option<Address> {
         let (base, offset) = self.facts(unwind)?.cfa?;
         match program.rows[unwind.row()?].rule(self.convention.to_dwarf(reg)?)? {
@@ -72,26 +83,37 @@ impl Frames {
         (base == reg).then_some(distance - offset)
     }
 
-    /// The distance from the CFA to the stack pointer. A row that counts from the frame pointer does not give it.
+    /// The distance from the CFA to the stack pointer. A row that counts from the frame pointer
+    /// does not give it.
     pub fn stack_top(&self, unwind: Unwind) -> Option<i64> {
         self.distance_from_cfa(unwind, Address::at(self.convention.stack_pointer, 0))
     }
 
-    /// Epilogues often leave a row that names slots which are popped already. A push would overwrite one.
+    /// Epilogues often leave a row that names slots which are popped already. A push would
+    /// overwrite one.
     #[inline]
     pub fn saves_below_stack(&self, unwind: Unwind) -> bool {
-        self.facts(unwind).is_some_and(|facts| facts.saves_below_stack)
+        self.facts(unwind)
+            .is_some_and(|facts| facts.saves_below_stack)
     }
 
     /// Whether an address is the stack pointer plus a constant.
     pub fn is_on_stack(&self, address: Address) -> bool {
-        address.plain().is_some_and(|(base, _)| base == self.convention.stack_pointer)
+        address
+            .plain()
+            .is_some_and(|(base, _)| base == self.convention.stack_pointer)
     }
 
     /// The constant that an instruction adds to the stack pointer as its last step.
     pub fn stack_move(&self, op: &Op) -> Option<i64> {
-        let &Step::Compute { dst, address, bits } = op.steps().last()? else { return None };
-        let is_whole = (dst, bits) == (self.convention.stack_pointer, self.convention.pointer_bits());
+        let &Step::Compute { dst, address, bits } = op.steps().last()? else {
+            return None;
+        };
+        let is_whole = (dst, bits)
+            == (
+                self.convention.stack_pointer,
+                self.convention.pointer_bits(),
+            );
         (is_whole && self.is_on_stack(address)).then_some(address.offset)
     }
 
@@ -100,11 +122,15 @@ impl Frames {
         op.flow == Flow::Next && op.effects.memory == Memory::Write && moves_stack
     }
 
-    /// Whether an instruction moves the stack pointer and sets a callee-saved register, as a pop in an epilogue does.
+    /// Whether an instruction moves the stack pointer and sets a callee-saved register, as a pop in
+    /// an epilogue does.
     #[inline]
     pub fn pops_saved_register(&self, op: &Op) -> bool {
         let (stack, writes) = (self.convention.stack_pointer, op.effects.writes);
-        writes.contains(stack) && writes.without(stack).intersects(self.convention.callee_saved)
+        writes.contains(stack)
+            && writes
+                .without(stack)
+                .intersects(self.convention.callee_saved)
     }
 }
 
@@ -114,20 +140,38 @@ impl RowFacts {
             Cfa::Offset { base, offset } => convention.from_dwarf(base).map(|base| (base, offset)),
             Cfa::Expression(_) => None,
         };
-        let has_rule = |&reg: &Reg| convention.to_dwarf(reg).is_some_and(|number| row.rule(number).is_some());
-        let saves_below = |offset: i64| row.rules.iter().any(|(_, rule)| matches!(*rule, Rule::At(at) if at < -offset));
+        let has_rule = |&reg: &Reg| {
+            convention
+                .to_dwarf(reg)
+                .is_some_and(|number| row.rule(number).is_some())
+        };
+        let saves_below = |offset: i64| {
+            row.rules
+                .iter()
+                .any(|(_, rule)| matches!(*rule, Rule::At(at) if at < -offset))
+        };
         RowFacts {
             unwinder_reads: unwinder_reads(convention, row),
-            saved: row.rules.iter().filter_map(|&(number, _)| convention.from_dwarf(number)).filter(has_rule).collect(),
+            saved: row
+                .rules
+                .iter()
+                .filter_map(|&(number, _)| convention.from_dwarf(number))
+                .filter(has_rule)
+                .collect(),
             cfa,
-            saves_below_stack: cfa
-                .is_some_and(|(base, offset)| base == convention.stack_pointer && saves_below(offset)),
+            saves_below_stack: cfa.is_some_and(|(base, offset)| {
+                base == convention.stack_pointer && saves_below(offset)
+            }),
         }
     }
 }
 
 fn unwinder_reads(convention: &Convention, row: &Row) -> RegSet {
-    let named = |number| convention.from_dwarf(number).map_or(RegSet::EMPTY, RegSet::from);
+    let named = |number| {
+        convention
+            .from_dwarf(number)
+            .map_or(RegSet::EMPTY, RegSet::from)
+    };
     let mut reads = convention.callee_saved | convention.link.into_iter().collect();
     for (number, _) in &row.rules {
         reads -= named(*number);

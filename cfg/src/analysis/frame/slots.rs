@@ -1,14 +1,16 @@
 //! What is known to be stored in a stack frame.
 //!
-//! A slot dies when any byte of it is overwritten, and when the stack pointer rises above it: a callee or a signal
-//! handler may then use the memory. That includes every slot of a function that leaves by a tail call.
+//! A slot dies when any byte of it is overwritten, and when the stack pointer rises above it: a
+//! callee or a signal handler may then use the memory. That includes every slot of a function that
+//! leaves by a tail call.
 
 use std::ops::Range;
 
 /// What a stack address is counted from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Area {
-    /// A fixed place of the function's entry: its stack pointer then, or its canonical frame address.
+    /// A fixed place of the function's entry: its stack pointer then, or its canonical frame
+    /// address.
     Entry,
     /// The stack pointer after it was last rounded down.
     Realigned,
@@ -42,7 +44,9 @@ impl<V> Slots<V> {
 
     /// The slot that starts at an address.
     pub fn get(&self, area: Area, offset: i32) -> Option<&Slot<V>> {
-        self.0.iter().find(|slot| (slot.area, slot.offset) == (area, offset))
+        self.0
+            .iter()
+            .find(|slot| (slot.area, slot.offset) == (area, offset))
     }
 
     /// In the order in which they were stored.
@@ -51,9 +55,17 @@ impl<V> Slots<V> {
     }
 
     pub fn store(&mut self, area: Area, offset: i32, size: u8, value: V) {
-        self.overwrite(area, offset.into()..i64::from(offset) + i64::from(size.max(1)));
+        self.overwrite(
+            area,
+            offset.into()..i64::from(offset) + i64::from(size.max(1)),
+        );
         if self.0.len() < Self::MOST {
-            self.0.push(Slot { area, offset, size, value });
+            self.0.push(Slot {
+                area,
+                offset,
+                size,
+                value,
+            });
         }
     }
 
@@ -61,7 +73,9 @@ impl<V> Slots<V> {
     pub fn overwrite(&mut self, area: Area, bytes: Range<i64>) {
         self.0.retain(|slot| {
             let start = i64::from(slot.offset);
-            slot.area != area || start + i64::from(slot.size.max(1)) <= bytes.start || start >= bytes.end
+            slot.area != area
+                || start + i64::from(slot.size.max(1)) <= bytes.start
+                || start >= bytes.end
         });
     }
 

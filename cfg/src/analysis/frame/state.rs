@@ -1,7 +1,7 @@
 //! What the registers and the stack hold, in terms of what they held when the function was entered.
 //!
-//! A store through a pointer that is not known is assumed to miss the slots that are tracked. Those hold saved
-//! registers and spilled values, whose addresses a program never has.
+//! A store through a pointer that is not known is assumed to miss the slots that are tracked. Those
+//! hold saved registers and spilled values, whose addresses a program never has.
 
 use sotrim_isa::{Address, Convention, Flow, Op, Reg, RegSet, Step};
 
@@ -91,8 +91,15 @@ impl Join for Frame {
 
 impl Frame {
     pub fn entry(convention: &'static Convention) -> Frame {
-        let mut frame = Frame { convention, regs: [Value::Unknown; Reg::COUNT], slots: Slots::default() };
-        for reg in (convention.general | RegSet::VECTORS).without(Reg::HIGH_VECTORS).iter() {
+        let mut frame = Frame {
+            convention,
+            regs: [Value::Unknown; Reg::COUNT],
+            slots: Slots::default(),
+        };
+        for reg in (convention.general | RegSet::VECTORS)
+            .without(Reg::HIGH_VECTORS)
+            .iter()
+        {
             frame.set(reg, Value::Entry(reg));
         }
         frame.set(convention.stack_pointer, Value::Stack(Area::Entry, 0));
@@ -128,27 +135,37 @@ impl Frame {
 
     /// The distance from the entry's stack pointer to a slot that holds `value`.
     pub fn saved_at(&self, value: Value) -> Option<i32> {
-        self.slots.iter().find(|slot| slot.value == value && slot.area == Area::Entry).map(|slot| slot.offset)
+        self.slots
+            .iter()
+            .find(|slot| slot.value == value && slot.area == Area::Entry)
+            .map(|slot| slot.offset)
     }
 
     /// The return address that a function entered here would get.
     pub fn link(&self) -> Value {
-        self.convention.link.map_or_else(|| self.load(self.stack_pointer()), |link| self.get(link))
+        self.convention
+            .link
+            .map_or_else(|| self.load(self.stack_pointer()), |link| self.get(link))
     }
 
     /// Whether the stack pointer and the return address are as at the entry, as a tail call needs.
     pub fn is_balanced(&self) -> bool {
-        self.offset_of(self.convention.stack_pointer) == Some(0) && self.link() == Value::ReturnAddress
+        self.offset_of(self.convention.stack_pointer) == Some(0)
+            && self.link() == Value::ReturnAddress
     }
 
-    /// Where a return or an indirect jump goes, if it takes that from a register or from the top of the stack.
+    /// Where a return or an indirect jump goes, if it takes that from a register or from the top of
+    /// the stack.
     pub fn destination(&self, op: &Op) -> Value {
-        let sources = (op.effects.reads & self.convention.general).without(self.convention.stack_pointer);
+        let sources =
+            (op.effects.reads & self.convention.general).without(self.convention.stack_pointer);
         match sources.iter().next() {
             None if op.flow == Flow::Return => {
                 // A return that pops registers has a step for the word that goes to none of them.
                 let popped = op.steps().iter().copied().find_map(|step| match step {
-                    Step::Load { dst: None, address, .. } => Some(self.load(self.address(&address))),
+                    Step::Load {
+                        dst: None, address, ..
+                    } => Some(self.load(self.address(&address))),
                     _ => None,
                 });
                 popped.unwrap_or_else(|| self.link())
@@ -158,11 +175,12 @@ impl Frame {
         }
     }
 
-    /// Whether both can be the frame of one instruction of compiled code. Where a call that never returns seems
-    /// to run on into unrelated code, they often cannot.
+    /// Whether both can be the frame of one instruction of compiled code. Where a call that never
+    /// returns seems to run on into unrelated code, they often cannot.
     pub fn agrees_with(&self, other: &Frame) -> bool {
         let frame_pointer = self.convention.frame_pointer;
-        if self.get(frame_pointer).is_stack() && self.get(frame_pointer) == other.get(frame_pointer) {
+        if self.get(frame_pointer).is_stack() && self.get(frame_pointer) == other.get(frame_pointer)
+        {
             return true;
         }
         match (self.stack_pointer(), other.stack_pointer()) {
@@ -176,7 +194,11 @@ impl Frame {
         let mut changed = false;
         let mut join = |old: &mut Value, new: Value| {
             if *old != new {
-                let joined = if old.is_stack() && new.is_stack() { Value::SomeStack } else { facts.join(*old, new) };
+                let joined = if old.is_stack() && new.is_stack() {
+                    Value::SomeStack
+                } else {
+                    facts.join(*old, new)
+                };
                 changed |= std::mem::replace(old, joined) != joined;
             }
         };
@@ -184,14 +206,21 @@ impl Frame {
             join(old, *new);
         }
         self.slots.retain(|slot| {
-            let same = other.slots.get(slot.area, slot.offset).filter(|other| other.size == slot.size);
-            join(&mut slot.value, same.map_or(Value::Unknown, |other| other.value));
+            let same = other
+                .slots
+                .get(slot.area, slot.offset)
+                .filter(|other| other.size == slot.size);
+            join(
+                &mut slot.value,
+                same.map_or(Value::Unknown, |other| other.value),
+            );
             slot.value != Value::Unknown
         });
         changed
     }
 
-    /// The effect of a call of code that keeps the stack pointer and changes no register outside `clobbers`.
+    /// The effect of a call of code that keeps the stack pointer and changes no register outside
+    /// `clobbers`.
     pub fn call(&mut self, clobbers: RegSet) {
         for reg in clobbers.without(self.convention.stack_pointer).iter() {
             self.set(reg, Value::Unknown);
@@ -220,22 +249,36 @@ impl Frame {
 
     pub fn move_stack(&mut self, by: i32) {
         let stack_pointer = self.convention.stack_pointer;
-        self.set(stack_pointer, self.address(&Address::at(stack_pointer, by.into())));
+        self.set(
+            stack_pointer,
+            self.address(&Address::at(stack_pointer, by.into())),
+        );
     }
 
     /// Applies an instruction, leaving out what a call or a return does with its return address.
     pub fn run(&mut self, op: &Op, facts: &mut impl Facts) -> Observed {
-        let Convention { stack_pointer, frame_pointer, .. } = *self.convention;
+        let Convention {
+            stack_pointer,
+            frame_pointer,
+            ..
+        } = *self.convention;
         let mut observed = Observed::default();
         if op.set.idioms().keeps_return_address(op) {
             return observed;
         }
         let holding = |test: fn(Value) -> bool| -> RegSet {
-            (op.effects.reads & RegSet::GENERAL).iter().filter(|&reg| test(self.get(reg))).collect()
+            (op.effects.reads & RegSet::GENERAL)
+                .iter()
+                .filter(|&reg| test(self.get(reg)))
+                .collect()
         };
-        let (mut stack, mut returns) = (holding(Value::is_stack), holding(|value| value == Value::ReturnAddress));
+        let (mut stack, mut returns) = (
+            holding(Value::is_stack),
+            holding(|value| value == Value::ReturnAddress),
+        );
         let before = self.stack_pointer();
-        observed.borrows_stack_pointer = stack.is_empty() && op.effects.writes.contains(stack_pointer);
+        observed.borrows_stack_pointer =
+            stack.is_empty() && op.effects.writes.contains(stack_pointer);
         let mut lowest: Option<(Area, i32)> = None;
         let mut unset = op.effects.writes;
         for &step in op.steps() {
@@ -247,10 +290,15 @@ impl Frame {
             match step {
                 Step::Load { address, .. } | Step::Store { address, .. } => {
                     stack -= address.plain().map(|(base, _)| base).into_iter().collect();
-                    observed.escapes |= address.index.is_some() && self.address(&address).is_stack();
+                    observed.escapes |=
+                        address.index.is_some() && self.address(&address).is_stack();
                 }
-                Step::Compute { dst, address, .. } if moves_frame(dst) => stack -= address.base.into_iter().collect(),
-                Step::Copy { dst, src, .. } | Step::Mask { dst, src, .. } if moves_frame(dst) => stack -= src.into(),
+                Step::Compute { dst, address, .. } if moves_frame(dst) => {
+                    stack -= address.base.into_iter().collect()
+                }
+                Step::Copy { dst, src, .. } | Step::Mask { dst, src, .. } if moves_frame(dst) => {
+                    stack -= src.into()
+                }
                 _ => {}
             }
             if let Step::Copy { src, .. } | Step::Store { src: Some(src), .. } = step {
@@ -284,48 +332,77 @@ impl Frame {
     /// Whether `row` is sure to give a wrong return address or frame pointer here.
     pub fn refutes(&self, row: &Row) -> bool {
         let convention = self.convention;
-        let Cfa::Offset { base, offset } = row.cfa else { return false };
-        let Some(base) = convention.from_dwarf(base) else { return false };
-        let cfa = self.offset_of(base).map(|base| i64::from(base).wrapping_add(offset));
+        let Cfa::Offset { base, offset } = row.cfa else {
+            return false;
+        };
+        let Some(base) = convention.from_dwarf(base) else {
+            return false;
+        };
+        let cfa = self
+            .offset_of(base)
+            .map(|base| i64::from(base).wrapping_add(offset));
         let wrong_return = match (row.rule(convention.return_column), cfa) {
-            (None, _) => convention.link.is_some_and(|link| self.get(link) == Value::CallSite),
+            (None, _) => convention
+                .link
+                .is_some_and(|link| self.get(link) == Value::CallSite),
             (Some(Rule::At(_)), None) => self.get(base) == Value::Entry(convention.frame_pointer),
             (Some(Rule::At(distance)), Some(cfa)) => {
-                let slot = i32::try_from(cfa.wrapping_add(*distance)).map(|slot| Value::Stack(Area::Entry, slot));
+                let slot = i32::try_from(cfa.wrapping_add(*distance))
+                    .map(|slot| Value::Stack(Area::Entry, slot));
                 cfa != i64::from(convention.call_push())
                     && slot.is_ok_and(|slot| self.load(slot) != Value::ReturnAddress)
             }
             _ => false,
         };
-        let frame_rule = convention.to_dwarf(convention.frame_pointer).and_then(|column| row.rule(column));
+        let frame_rule = convention
+            .to_dwarf(convention.frame_pointer)
+            .and_then(|column| row.rule(column));
         wrong_return || (frame_rule.is_none() && self.get(convention.frame_pointer).is_stack())
     }
 
-    /// Whether a row that was meant for the whole of a function may find the caller's stack pointer here.
+    /// Whether a row that was meant for the whole of a function may find the caller's stack pointer
+    /// here.
     pub fn fits(&self, row: &Row) -> bool {
-        let Cfa::Offset { base, offset } = row.cfa else { return true };
+        let Cfa::Offset { base, offset } = row.cfa else {
+            return true;
+        };
         match self.convention.from_dwarf(base).map(|base| self.get(base)) {
-            Some(Value::Stack(Area::Entry, at)) => i64::from(at) + offset == self.convention.call_push().into(),
+            Some(Value::Stack(Area::Entry, at)) => {
+                i64::from(at) + offset == self.convention.call_push().into()
+            }
             other => other.is_none_or(Value::is_stack),
         }
     }
 
-    /// The stack address that a step touches or forms, and the register that it sets. Only a store takes effect.
+    /// The stack address that a step touches or forms, and the register that it sets. Only a store
+    /// takes effect.
     fn step(&mut self, step: &Step, facts: &mut impl Facts) -> (Value, Option<(Reg, Value)>) {
         let word = self.convention.pointer_size;
         let whole = |bits: u8| bits / 8 >= word;
         let (dst, address, value) = match *step {
-            Step::Copy { dst, src, bits } if whole(bits) => (Some(dst), Value::Unknown, self.get(src)),
+            Step::Copy { dst, src, bits } if whole(bits) => {
+                (Some(dst), Value::Unknown, self.get(src))
+            }
             Step::Compute { dst, address, bits } if whole(bits) => {
                 (Some(dst), self.unindexed(&address), self.address(&address))
             }
-            Step::Mask { dst, src, .. } if dst == self.convention.stack_pointer && self.get(src).is_stack() => {
+            Step::Mask { dst, src, .. }
+                if dst == self.convention.stack_pointer && self.get(src).is_stack() =>
+            {
                 self.forget_realigned();
                 (Some(dst), Value::Unknown, Value::Stack(Area::Realigned, 0))
             }
-            Step::Load { dst, address, size, .. } => {
-                let slot = self.slot(self.address(&address)).filter(|slot| slot.size == size);
-                (dst, self.unindexed(&address), slot.map_or(Value::Unknown, |slot| slot.value))
+            Step::Load {
+                dst, address, size, ..
+            } => {
+                let slot = self
+                    .slot(self.address(&address))
+                    .filter(|slot| slot.size == size);
+                (
+                    dst,
+                    self.unindexed(&address),
+                    slot.map_or(Value::Unknown, |slot| slot.value),
+                )
             }
             Step::Store { src, address, size } => {
                 let value = match src {
@@ -333,7 +410,11 @@ impl Frame {
                     _ => Value::Unknown,
                 };
                 let is_kept = !matches!(value, Value::Fact(fact) if !facts.is_spilled(fact));
-                self.store(self.address(&address), size, if is_kept { value } else { Value::Unknown });
+                self.store(
+                    self.address(&address),
+                    size,
+                    if is_kept { value } else { Value::Unknown },
+                );
                 return (self.unindexed(&address), None);
             }
             Step::Set { dst, .. }
@@ -343,7 +424,11 @@ impl Frame {
             | Step::Page { dst } => (Some(dst), Value::Unknown, Value::Unknown),
             Step::Compare { .. } => (None, Value::Unknown, Value::Unknown),
         };
-        let value = if value == Value::Unknown { facts.evaluate(self, step) } else { value };
+        let value = if value == Value::Unknown {
+            facts.evaluate(self, step)
+        } else {
+            value
+        };
         (address, dst.map(|dst| (dst, value)))
     }
 
@@ -355,7 +440,9 @@ impl Frame {
         };
         match base {
             Value::Stack(area, offset) if address.index.is_none() => {
-                let sum = i32::try_from(address.offset).ok().and_then(|by| offset.checked_add(by));
+                let sum = i32::try_from(address.offset)
+                    .ok()
+                    .and_then(|by| offset.checked_add(by));
                 sum.map_or(Value::SomeStack, |sum| Value::Stack(area, sum))
             }
             _ if base.is_stack() => Value::SomeStack,
@@ -364,18 +451,28 @@ impl Frame {
     }
 
     fn unindexed(&self, address: &Address) -> Value {
-        self.address(&Address { index: None, ..*address })
+        self.address(&Address {
+            index: None,
+            ..*address
+        })
     }
 
     fn slot(&self, address: Value) -> Option<&Slot<Value>> {
-        let Value::Stack(area, offset) = address else { return None };
+        let Value::Stack(area, offset) = address else {
+            return None;
+        };
         self.slots.get(area, offset)
     }
 
     fn store(&mut self, address: Value, size: u8, value: Value) {
-        let Value::Stack(area, offset) = address else { return };
+        let Value::Stack(area, offset) = address else {
+            return;
+        };
         if value == Value::Unknown {
-            self.slots.overwrite(area, offset.into()..i64::from(offset) + i64::from(size.max(1)));
+            self.slots.overwrite(
+                area,
+                offset.into()..i64::from(offset) + i64::from(size.max(1)),
+            );
         } else {
             self.slots.store(area, offset, size, value);
         }

@@ -1,4 +1,5 @@
-//! Places where code outside the model may read a flag or a scratch register, which liveness otherwise takes for free.
+//! Places where code outside the model may read a flag or a scratch register, which liveness
+//! otherwise takes for free.
 
 use sotrim_isa::{Flow, Memory, RegSet, Step};
 
@@ -6,14 +7,29 @@ use super::sequences::is_marker;
 use crate::{BlockId, Cases, Entries, FunctionId, IdVec, Inst, Liveness, Marks, Program, Reached};
 
 /// `pass_scratch` are the functions that are already known to.
-pub fn mark(program: &mut Program, entries: &Entries, liveness: &Liveness, pass_scratch: &IdVec<FunctionId, bool>) {
+pub fn mark(
+    program: &mut Program,
+    entries: &Entries,
+    liveness: &Liveness,
+    pass_scratch: &IdVec<FunctionId, bool>,
+) {
     let scratch = RegSet::of(program.convention().scratch);
-    // Where arguments go in it, as the static chain does on ARM, the conventions allow for that already.
+    // Where arguments go in it, as the static chain does on ARM, the conventions allow for that
+    // already.
     let free = scratch - program.convention().call_reads;
-    let everywhere = program.block_order().any(|block| reads_after_pointer_call(program, block, free))
-        || program.function_order.iter().any(|&function| reads_on_entry(program, entries, liveness, function, free));
+    let everywhere = program
+        .block_order()
+        .any(|block| reads_after_pointer_call(program, block, free))
+        || program
+            .function_order
+            .iter()
+            .any(|&function| reads_on_entry(program, entries, liveness, function, free));
     let sets_scratch: IdVec<FunctionId, bool> = (program.functions.ids())
-        .map(|function| program.insts_of(function).any(|inst| inst.op.effects.writes.intersects(scratch)))
+        .map(|function| {
+            program
+                .insts_of(function)
+                .any(|inst| inst.op.effects.writes.intersects(scratch))
+        })
         .collect();
     for id in program.block_order().collect::<Vec<_>>() {
         let block = &mut program.blocks[id];
@@ -22,36 +38,57 @@ pub fn mark(program: &mut Program, entries: &Entries, liveness: &Liveness, pass_
         let mut set = RegSet::EMPTY;
         for inst in &mut block.insts {
             let (flow, effects) = (inst.op.flow, inst.op.effects);
-            let is_indirect = flow == Flow::CallIndirect || (flow == Flow::JumpIndirect && !is_dispatch);
-            // No PLT stands in the way of an indirect call, so a scratch register can be its argument.
+            let is_indirect =
+                flow == Flow::CallIndirect || (flow == Flow::JumpIndirect && !is_dispatch);
+            // No PLT stands in the way of an indirect call, so a scratch register can be its
+            // argument.
             let has_argument = flow == Flow::CallIndirect && !(set - effects.reads).is_empty();
             let may_read_scratch = match flow {
                 _ if is_indirect => is_private || has_argument,
                 Flow::Return => everywhere,
                 _ if !inst.is_observed() => false,
                 // A probe or a trap may have its operands anywhere. A label has none of its own.
-                _ if flow == Flow::Trap || is_marker(&inst.op) => is_private || sets_scratch[block.function],
+                _ if flow == Flow::Trap || is_marker(&inst.op) => {
+                    is_private || sets_scratch[block.function]
+                }
                 _ => is_private,
             };
             if may_read_scratch {
                 inst.marks |= Marks::PRIVATE_CONVENTION;
             }
-            set = if flow.is_call() { RegSet::EMPTY } else { set | (effects.writes & scratch) };
+            set = if flow.is_call() {
+                RegSet::EMPTY
+            } else {
+                set | (effects.writes & scratch)
+            };
         }
     }
 }
 
-/// Whether a function that may be called through a pointer uses a scratch register that it has not set. That may be
-/// a global variable, which every function in between leaves alone.
-fn reads_on_entry(program: &Program, entries: &Entries, liveness: &Liveness, id: FunctionId, scratch: RegSet) -> bool {
+/// Whether a function that may be called through a pointer uses a scratch register that it has not
+/// set. That may be a global variable, which every function in between leaves alone.
+fn reads_on_entry(
+    program: &Program,
+    entries: &Entries,
+    liveness: &Liveness,
+    id: FunctionId,
+    scratch: RegSet,
+) -> bool {
     let start = program.functions[id].blocks[0];
     let reached = entries[start].reached;
     let inherited = liveness.live_in(start) & scratch;
-    if inherited.is_empty() || !reached.intersects(Reached::UNSEEN) || reached.contains(Reached::CASE) {
+    if inherited.is_empty()
+        || !reached.intersects(Reached::UNSEEN)
+        || reached.contains(Reached::CASE)
+    {
         return false;
     }
-    let first = program.insts_of(id).find(|inst| inst.op.effects.touched().intersects(inherited));
-    first.is_some_and(|first| first.op.effects.reads.intersects(inherited) && uses_whole(program, first, inherited))
+    let first = program
+        .insts_of(id)
+        .find(|inst| inst.op.effects.touched().intersects(inherited));
+    first.is_some_and(|first| {
+        first.op.effects.reads.intersects(inherited) && uses_whole(program, first, inherited)
+    })
 }
 
 /// The same for a scratch register that comes back from such a call.
@@ -61,7 +98,8 @@ fn reads_after_pointer_call(program: &Program, id: BlockId, scratch: RegSet) -> 
         if inst.op.effects.reads.intersects(inherited) && uses_whole(program, inst, inherited) {
             return true;
         }
-        let is_plain_pointer = inst.op.flow == Flow::CallIndirect && !inst.marks.contains(Marks::PRIVATE_CONVENTION);
+        let is_plain_pointer =
+            inst.op.flow == Flow::CallIndirect && !inst.marks.contains(Marks::PRIVATE_CONVENTION);
         inherited = match inst.op.flow {
             _ if is_plain_pointer => scratch,
             Flow::Call | Flow::CallIndirect => RegSet::EMPTY,
@@ -71,10 +109,18 @@ fn reads_after_pointer_call(program: &Program, id: BlockId, scratch: RegSet) -> 
     false
 }
 
-/// Leaves out writes of part of a register, pushes that only fill a slot, and instructions that read everything.
+/// Leaves out writes of part of a register, pushes that only fill a slot, and instructions that
+/// read everything.
 fn uses_whole(program: &Program, inst: &Inst, registers: RegSet) -> bool {
     let effects = inst.op.effects;
-    let is_push = effects.memory == Memory::Write && effects.writes.contains(program.convention().stack_pointer);
-    let is_computation = inst.op.steps().iter().any(|step| matches!(step, Step::Compute { .. }));
-    !is_push && !effects.reads.covers(RegSet::GENERAL) && (is_computation || !effects.writes.intersects(registers))
+    let is_push = effects.memory == Memory::Write
+        && effects.writes.contains(program.convention().stack_pointer);
+    let is_computation = inst
+        .op
+        .steps()
+        .iter()
+        .any(|step| matches!(step, Step::Compute { .. }));
+    !is_push
+        && !effects.reads.covers(RegSet::GENERAL)
+        && (is_computation || !effects.writes.intersects(registers))
 }

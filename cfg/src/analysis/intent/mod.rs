@@ -1,8 +1,9 @@
 //! Finds what was put into the input on purpose, and marks it so that no pass takes it for waste.
 //!
-//! A compiler does not emit useless instructions by accident. What nothing in the model explains is therefore evidence
-//! of a reader that the model does not show: a tool, a signal handler, a private convention or an attacker. This runs
-//! once, on the code as it was lifted, since afterwards the passes make dead code of their own.
+//! A compiler does not emit useless instructions by accident. What nothing in the model explains is
+//! therefore evidence of a reader that the model does not show: a tool, a signal handler, a private
+//! convention or an attacker. This runs once, on the code as it was lifted, since afterwards the
+//! passes make dead code of their own.
 
 mod conventions;
 mod policy;
@@ -13,10 +14,16 @@ use rayon::prelude::*;
 use sotrim_isa::Flow;
 
 pub use self::policy::HardeningPolicy;
-use crate::{Analyses, Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target};
+use crate::{
+    Analyses, Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target,
+};
 
 pub fn mark(program: &mut Program) {
-    program.blocks.values_mut().par_iter_mut().for_each(|block| sequences::mark(program.arch, &mut block.insts));
+    program
+        .blocks
+        .values_mut()
+        .par_iter_mut()
+        .for_each(|block| sequences::mark(program.arch, &mut block.insts));
     let mut analyses = Analyses::default();
     let entries = analyses.entries(program);
     mark_labels(program, &entries);
@@ -37,10 +44,13 @@ pub fn mark(program: &mut Program) {
     }
 }
 
-/// Data that holds a label's address may tell a signal handler where a fault is expected, and where to go on.
+/// Data that holds a label's address may tell a signal handler where a fault is expected, and where
+/// to go on.
 fn mark_labels(program: &mut Program, entries: &Entries) {
     for id in program.blocks.ids() {
-        if entries[id].reached.contains(Reached::ADDRESS_TAKEN | Reached::CASE)
+        if entries[id]
+            .reached
+            .contains(Reached::ADDRESS_TAKEN | Reached::CASE)
             && let Some(first) = program.blocks[id].insts.first_mut()
         {
             first.marks |= Marks::OBSERVED;
@@ -48,11 +58,21 @@ fn mark_labels(program: &mut Program, entries: &Entries) {
     }
 }
 
-/// Hardening against speculation holds for a function as a whole, and a call or a return that we add would lack it.
+/// Hardening against speculation holds for a function as a whole, and a call or a return that we
+/// add would lack it.
 fn guards_speculation(program: &Program, function: FunctionId) -> bool {
-    let returns = || program.insts_of(function).any(|inst| inst.op.flow == Flow::Return);
-    program.insts_of(function).any(|inst| inst.op.set.hardening().guards_speculation(&inst.op))
-        || (program.insts_of(function).any(|inst| may_be_return_thunk(program, inst)) && !returns())
+    let returns = || {
+        program
+            .insts_of(function)
+            .any(|inst| inst.op.flow == Flow::Return)
+    };
+    program
+        .insts_of(function)
+        .any(|inst| inst.op.set.hardening().guards_speculation(&inst.op))
+        || (program
+            .insts_of(function)
+            .any(|inst| may_be_return_thunk(program, inst))
+            && !returns())
 }
 
 /// In a stripped library the thunk has no name, but it is never lifted.
@@ -76,8 +96,12 @@ fn is_patchable(program: &Program, function: FunctionId) -> bool {
 
 /// A function that does nothing and is called all the same is a place for a debugger to stop.
 fn is_hook(program: &Program, function: FunctionId) -> bool {
-    let [only] = program.functions[function].blocks[..] else { return false };
+    let [only] = program.functions[function].blocks[..] else {
+        return false;
+    };
     let block = &program.blocks[only];
     let does_nothing = |inst: &Inst| inst.op.is_landing_marker() || inst.op == inst.op.isa().ret();
-    block.cases == Cases::None && block.terminator().is_some() && block.insts.iter().all(does_nothing)
+    block.cases == Cases::None
+        && block.terminator().is_some()
+        && block.insts.iter().all(does_nothing)
 }

@@ -1,8 +1,8 @@
 //! Which returns and indirect jumps a pass may add, going by those that each input has.
 //!
-//! Hardening often shows only as an absence: an object that was built with retpolines and makes no indirect call has
-//! no trace of them. So code gains a bare return or a bare indirect jump only if its own object has one. A return is
-//! not bare if its function signs the return address.
+//! Hardening often shows only as an absence: an object that was built with retpolines and makes no
+//! indirect call has no trace of them. So code gains a bare return or a bare indirect jump only if
+//! its own object has one. A return is not bare if its function signs the return address.
 
 use sotrim_isa::{Flow, Via};
 
@@ -27,9 +27,16 @@ pub struct HardeningPolicy {
 impl HardeningPolicy {
     /// Of the program as it was lifted.
     pub fn new(program: &Program) -> HardeningPolicy {
-        let insts = || program.block_order().flat_map(|block| &program.blocks[block].insts);
+        let insts = || {
+            program
+                .block_order()
+                .flat_map(|block| &program.blocks[block].insts)
+        };
         let fences = insts().any(|inst| inst.marks.contains(Marks::FENCED));
-        HardeningPolicy { bare: bare(program), fences }
+        HardeningPolicy {
+            bare: bare(program),
+            fences,
+        }
     }
 
     pub fn allow_return(&self, program: &Program, function: FunctionId) -> bool {
@@ -48,12 +55,22 @@ impl HardeningPolicy {
 fn bare(program: &Program) -> IdVec<InputId, Bare> {
     let hardening = program.arch.inst_set().hardening();
     let may_hide_jumps = hardening.has_retpolines();
-    let mut found = program.inputs.side_table(Bare { returns: false, jumps: !may_hide_jumps });
+    let mut found = program.inputs.side_table(Bare {
+        returns: false,
+        jumps: !may_hide_jumps,
+    });
     let counts_jumps = may_hide_jumps && !has_retpolines(program);
     for &function in &program.function_order {
-        let Some(input) = program.functions[function].input else { continue };
-        let is_signed = program.insts_of(function).any(|inst| hardening.signs_return(&inst.op));
-        for inst in program.insts_of(function).filter(|inst| !inst.marks.intersects(Marks::KEEP | Marks::HANDWRITTEN)) {
+        let Some(input) = program.functions[function].input else {
+            continue;
+        };
+        let is_signed = program
+            .insts_of(function)
+            .any(|inst| hardening.signs_return(&inst.op));
+        for inst in program
+            .insts_of(function)
+            .filter(|inst| !inst.marks.intersects(Marks::KEEP | Marks::HANDWRITTEN))
+        {
             found[input].returns |= !is_signed && inst.op.flow == Flow::Return;
             found[input].jumps |= counts_jumps && is_indirect(inst);
         }
@@ -64,14 +81,29 @@ fn bare(program: &Program) -> IdVec<InputId, Bare> {
 /// The call of a TLS descriptor is bare even among retpolines.
 fn is_indirect(inst: &Inst) -> bool {
     matches!(inst.op.flow, Flow::CallIndirect | Flow::JumpIndirect)
-        && inst.operand().is_none_or(|operand| operand.via != Via::TlsDescriptor)
+        && inst
+            .operand()
+            .is_none_or(|operand| operand.via != Via::TlsDescriptor)
 }
 
 /// One input may be many objects, as a linked library is, and only some of them hardened.
 fn has_retpolines(program: &Program) -> bool {
     let hardening = program.arch.inst_set().hardening();
-    let mut imports = program.symbols.values().iter().filter(|symbol| symbol.scope == Scope::Imported);
-    let opaque = program.data_order.iter().map(|&id| &program.data[id]).filter(|data| data.opaque.is_some());
-    imports.any(|symbol| RETPOLINES.iter().any(|prefix| symbol.name.starts_with(prefix)))
-        || opaque.filter_map(|data| data.contents.bytes()).any(|code| hardening.holds_retpoline(code))
+    let mut imports = program
+        .symbols
+        .values()
+        .iter()
+        .filter(|symbol| symbol.scope == Scope::Imported);
+    let opaque = program
+        .data_order
+        .iter()
+        .map(|&id| &program.data[id])
+        .filter(|data| data.opaque.is_some());
+    imports.any(|symbol| {
+        RETPOLINES
+            .iter()
+            .any(|prefix| symbol.name.starts_with(prefix))
+    }) || opaque
+        .filter_map(|data| data.contents.bytes())
+        .any(|code| hardening.holds_retpoline(code))
 }

@@ -4,7 +4,8 @@ use sotrim_isa::{Arch, Flow, Memory, Op, Reg, RegSet, Step};
 
 use crate::{Inst, Marks};
 
-/// A frame this large may reach past a guard page, unless the probe that follows its allocation comes first.
+/// A frame this large may reach past a guard page, unless the probe that follows its allocation
+/// comes first.
 const PROBED_ALLOCATION: i64 = 2048;
 /// Valgrind's marker follows four rotations.
 const LONGEST_PREAMBLE: usize = 8;
@@ -20,7 +21,9 @@ pub fn mark(arch: Arch, insts: &mut [Inst]) {
         } else if allocates_page(&op, stack) {
             insts[index].marks |= Marks::DELIBERATE;
             glue(insts, index..index + 1);
-        } else if op.set.hardening().is_prefix(&op) || next.is_some_and(|next| is_pair(&op, &next, stack)) {
+        } else if op.set.hardening().is_prefix(&op)
+            || next.is_some_and(|next| is_pair(&op, &next, stack))
+        {
             glue(insts, index..index + 1);
         }
     }
@@ -40,16 +43,26 @@ fn glue(insts: &mut [Inst], indices: std::ops::Range<usize>) {
     }
 }
 
-/// How many of the instructions `before` a marker stay with it: its neighbour, and any run that spins one register in
-/// place. Tools find their markers by such a run.
+/// How many of the instructions `before` a marker stay with it: its neighbour, and any run that
+/// spins one register in place. Tools find their markers by such a run.
 fn preamble(before: &[Inst]) -> usize {
-    let Some(neighbour) = before.last() else { return 0 };
+    let Some(neighbour) = before.last() else {
+        return 0;
+    };
     let spun = neighbour.op.effects.writes - RegSet::FLAGS;
     let spins = |inst: &&Inst| {
         let effects = inst.op.effects;
-        effects.memory == Memory::None && effects.writes.covers(spun) && effects.touched() - RegSet::FLAGS == spun
+        effects.memory == Memory::None
+            && effects.writes.covers(spun)
+            && effects.touched() - RegSet::FLAGS == spun
     };
-    before.iter().rev().take(LONGEST_PREAMBLE).take_while(spins).count().max(1)
+    before
+        .iter()
+        .rev()
+        .take(LONGEST_PREAMBLE)
+        .take_while(spins)
+        .count()
+        .max(1)
 }
 
 fn allocates_page(op: &Op, stack: Reg) -> bool {
@@ -60,12 +73,17 @@ fn allocates_page(op: &Op, stack: Reg) -> bool {
     op.effects.writes.contains(stack) && op.steps().iter().any(allocates)
 }
 
-/// `longjmp` comes back to the marker after a call. gcc probes the stack by pushing a register and popping it again.
+/// `longjmp` comes back to the marker after a call. gcc probes the stack by pushing a register and
+/// popping it again.
 fn is_pair(first: &Op, second: &Op, stack: Reg) -> bool {
     if first.flow.is_call() {
         return second.is_landing_marker();
     }
     let popped = second.effects.writes.without(stack);
-    let pushes_it = first.effects.memory == Memory::Write && first.effects.reads == popped.with(stack);
-    popped.len() == 1 && pushes_it && first.effects.writes.contains(stack) && second.effects.writes.contains(stack)
+    let pushes_it =
+        first.effects.memory == Memory::Write && first.effects.reads == popped.with(stack);
+    popped.len() == 1
+        && pushes_it
+        && first.effects.writes.contains(stack)
+        && second.effects.writes.contains(stack)
 }

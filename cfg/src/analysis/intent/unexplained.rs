@@ -25,9 +25,15 @@ struct InBlock {
 
 pub fn mark(program: &mut Program, liveness: &Liveness) -> Findings {
     let order: Vec<BlockId> = program.block_order().collect();
-    let found: Vec<InBlock> = order.par_iter().map(|&block| examine(program, liveness, block)).collect();
+    let found: Vec<InBlock> = order
+        .par_iter()
+        .map(|&block| examine(program, liveness, block))
+        .collect();
     let none = program.functions.side_table(false);
-    let mut findings = Findings { wipes: none.clone(), pass_scratch: none };
+    let mut findings = Findings {
+        wipes: none.clone(),
+        pass_scratch: none,
+    };
     for (id, found) in order.into_iter().zip(found) {
         let block = &mut program.blocks[id];
         for index in found.deliberate {
@@ -42,7 +48,10 @@ pub fn mark(program: &mut Program, liveness: &Liveness) -> Findings {
 fn examine(program: &Program, liveness: &Liveness, id: BlockId) -> InBlock {
     let (convention, insts) = (program.convention(), &program.blocks[id].insts);
     let live = liveness.in_block(program, id);
-    let mut found = InBlock { wipes: wipes_before_return(program, &program.blocks[id]), ..InBlock::default() };
+    let mut found = InBlock {
+        wipes: wipes_before_return(program, &program.blocks[id]),
+        ..InBlock::default()
+    };
     for (index, inst) in insts.iter().enumerate() {
         let effects = inst.op.effects;
         if inst.op.flow != Flow::Next || effects.writes.is_empty() {
@@ -53,8 +62,11 @@ fn examine(program: &Program, liveness: &Liveness, id: BlockId) -> InBlock {
         } else if !effects.writes.intersects(live[index + 1]) && effects.memory != Memory::Write {
             found.deliberate.push(index);
             let overwrites = |later: &Inst| later.op.effects.writes.covers(effects.writes);
-            let mut until_call = insts[index + 1..].iter().take_while(|later| !later.op.flow.is_call());
-            found.passes_scratch |= convention.call_kills.covers(effects.writes) && !until_call.any(overwrites);
+            let mut until_call = insts[index + 1..]
+                .iter()
+                .take_while(|later| !later.op.flow.is_call());
+            found.passes_scratch |=
+                convention.call_kills.covers(effects.writes) && !until_call.any(overwrites);
         }
     }
     found
@@ -64,40 +76,66 @@ fn examine(program: &Program, liveness: &Liveness, id: BlockId) -> InBlock {
 fn cleared(inst: &Inst) -> Option<RegSet> {
     let effects = inst.op.effects;
     let written = effects.writes - RegSet::FLAGS;
-    if written.is_empty() || inst.op.flow != Flow::Next || effects.memory != Memory::None || inst.operand().is_some() {
+    if written.is_empty()
+        || inst.op.flow != Flow::Next
+        || effects.memory != Memory::None
+        || inst.operand().is_some()
+    {
         return None;
     }
     match inst.op.steps()[..] {
         [Step::Set { value: 0, .. }] => Some(written),
         // No step describes a vector. One that is made from nothing is taken for zero.
-        [] if RegSet::VECTORS.covers(written) && (effects.reads - written).is_empty() => Some(written),
+        [] if RegSet::VECTORS.covers(written) && (effects.reads - written).is_empty() => {
+            Some(written)
+        }
         _ => None,
     }
 }
 
-/// Where the register that the instruction at `index` clears was loaded, if all that it did since was to be stored or
-/// compared. gcc handles the stack's canary so. The zero may well have a use too, so liveness cannot tell.
+/// Where the register that the instruction at `index` clears was loaded, if all that it did since
+/// was to be stored or compared. gcc handles the stack's canary so. The zero may well have a use
+/// too, so liveness cannot tell.
 fn wiped_load(insts: &[Inst], index: usize) -> Option<usize> {
     let wiped = cleared(&insts[index])?;
     let start = index.saturating_sub(LONGEST_SECRET);
-    let load = start + insts[start..index].iter().rposition(|inst| inst.op.effects.writes.intersects(wiped))?;
-    let [only_use] = &insts[load + 1..index] else { return None };
-    let is_load = insts[load].op.flow == Flow::Next && insts[load].op.effects.memory == Memory::Read;
+    let load = start
+        + insts[start..index]
+            .iter()
+            .rposition(|inst| inst.op.effects.writes.intersects(wiped))?;
+    let [only_use] = &insts[load + 1..index] else {
+        return None;
+    };
+    let is_load =
+        insts[load].op.flow == Flow::Next && insts[load].op.effects.memory == Memory::Read;
     let effects = only_use.op.effects;
-    let is_copy_or_check = effects.memory == Memory::Write || effects.writes.intersects(RegSet::FLAGS);
-    (is_load && only_use.op.flow == Flow::Next && effects.reads.covers(wiped) && is_copy_or_check).then_some(load)
+    let is_copy_or_check =
+        effects.memory == Memory::Write || effects.writes.intersects(RegSet::FLAGS);
+    (is_load && only_use.op.flow == Flow::Next && effects.reads.covers(wiped) && is_copy_or_check)
+        .then_some(load)
 }
 
 /// Whether a block returns after it has cleared a register that holds no result.
 fn wipes_before_return(program: &Program, block: &Block) -> bool {
     let convention = program.convention();
-    let returns = block.terminator().is_some_and(|last| last.op.flow == Flow::Return);
+    let returns = block
+        .terminator()
+        .is_some_and(|last| last.op.flow == Flow::Return);
     // Such a function is part of its caller, and returns whatever it sets.
-    if !returns || program.functions[block.function].name.starts_with(b"OUTLINED_FUNCTION_") {
+    if !returns
+        || program.functions[block.function]
+            .name
+            .starts_with(b"OUTLINED_FUNCTION_")
+    {
         return false;
     }
     let mut read = convention.results | convention.callee_saved;
-    for inst in block.insts.iter().rev().take_while(|inst| !inst.op.flow.is_call()) {
+    for inst in block
+        .insts
+        .iter()
+        .rev()
+        .take_while(|inst| !inst.op.flow.is_call())
+    {
         if cleared(inst).is_some_and(|registers| !read.covers(registers)) {
             return true;
         }

@@ -1,5 +1,5 @@
-//! The addresses in linked AArch64 code. Those that are whole in one instruction are found here, and those that start
-//! with an `adrp` in [`pages`].
+//! The addresses in linked AArch64 code. Those that are whole in one instruction are found here,
+//! and those that start with an `adrp` in [`pages`].
 
 mod erratum;
 mod page_flow;
@@ -50,14 +50,20 @@ impl LinkedCode for A64 {
     }
 }
 
-/// Whether the instructions after an `adr` end in a jump through a register, as those of a jump table do.
+/// Whether the instructions after an `adr` end in a jump through a register, as those of a jump
+/// table do.
 fn is_dispatch(following: impl Iterator<Item = Word>) -> bool {
-    let mut flows = following.take(LONGEST_DISPATCH).map(|word| word.behaviour().flow);
+    let mut flows = following
+        .take(LONGEST_DISPATCH)
+        .map(|word| word.behaviour().flow);
     flows.find(|&flow| flow != Flow::Next) == Some(Flow::JumpIndirect)
 }
 
 fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
-    let mut scan = Scan { starts: bitvec![0; bytes.len()], ..Scan::default() };
+    let mut scan = Scan {
+        starts: bitvec![0; bytes.len()],
+        ..Scan::default()
+    };
     let mut derivations = [Derivation::Other; 32];
     let (mut block_ends, mut touched) = (0, RegSet::EMPTY);
     for (offset, word) in (0..).step_by(4).zip(words(bytes)) {
@@ -66,8 +72,15 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
         if word.is_padding() {
             continue;
         }
-        let Behaviour { flow, reads, writes, is_known, .. } = word.behaviour();
-        // Within a function it may be from an extension, which holds no address. Elsewhere it is likelier data.
+        let Behaviour {
+            flow,
+            reads,
+            writes,
+            is_known,
+            ..
+        } = word.behaviour();
+        // Within a function it may be from an extension, which holds no address. Elsewhere it is
+        // likelier data.
         if !is_known && region.fde.is_none() {
             return Err(address);
         }
@@ -83,7 +96,10 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
         }
         if let Some(mut found) = word.relative(address) {
             let is_own_label = (region.range.start..=region.range.end).contains(&found.to);
-            if found.kind == RefKind::Address && is_own_label && is_dispatch(words(&bytes[offset + 4..])) {
+            if found.kind == RefKind::Address
+                && is_own_label
+                && is_dispatch(words(&bytes[offset + 4..]))
+            {
                 found.kind = RefKind::TableBase;
             }
             if found.kind != RefKind::Jump || !region.range.contains(&found.to) {
@@ -109,9 +125,12 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
             derivations = [Derivation::Other; 32];
         }
     }
-    // A compiled function that touches its caller's registers has unwind rules that say where it saved them.
+    // A compiled function that touches its caller's registers has unwind rules that say where it
+    // saved them.
     let saves_only_link = !scan.refs.is_empty() && words(bytes).next() == Some(PUSH_LINK);
-    let saves_nothing = region.fde.is_some_and(|fde| fde.is_frameless || saves_only_link);
+    let saves_nothing = region
+        .fde
+        .is_some_and(|fde| fde.is_frameless || saves_only_link);
     let is_straight = block_ends == 1 && scan.ending == Ending::Closed;
     scan.is_outlined = is_straight && saves_nothing && touched.intersects(CONVENTION.callee_saved);
     Ok(scan)

@@ -1,7 +1,9 @@
-//! Follows the results of `adrp` through the registers of one region, to find every instruction that uses each.
+//! Follows the results of `adrp` through the registers of one region, to find every instruction
+//! that uses each.
 //!
-//! It is a forward data-flow analysis over linked bytes, before there are any blocks. The cases of jump tables are not
-//! known yet, so any code that nothing else reaches is taken for a case of every jump through a register.
+//! It is a forward data-flow analysis over linked bytes, before there are any blocks. The cases of
+//! jump tables are not known yet, so any code that nothing else reaches is taken for a case of
+//! every jump through a register.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +40,8 @@ struct HeldPage {
     reg: Reg,
     adrp: usize,
     page: u64,
-    /// Whether it holds that page on every path. Some paths are false, such as those past a call that never returns.
+    /// Whether it holds that page on every path. Some paths are false, such as those past a call
+    /// that never returns.
     is_certain: bool,
 }
 
@@ -51,10 +54,16 @@ fn join(known: &mut Option<HeldPages>, new: &HeldPages) -> bool {
         return true;
     };
     let before = joined.clone();
-    let is_new = |held: &&HeldPage| !before.iter().any(|old| (old.reg, old.adrp) == (held.reg, held.adrp));
+    let is_new = |held: &&HeldPage| {
+        !before
+            .iter()
+            .any(|old| (old.reg, old.adrp) == (held.reg, held.adrp))
+    };
     joined.extend(new.iter().filter(is_new).copied());
     let is_certain_in = |state: &HeldPages, held: &HeldPage| {
-        state.iter().any(|other| (other.reg, other.page) == (held.reg, held.page) && other.is_certain)
+        state
+            .iter()
+            .any(|other| (other.reg, other.page) == (held.reg, held.page) && other.is_certain)
     };
     for held in joined.iter_mut() {
         held.is_certain = is_certain_in(&before, held) && is_certain_in(new, held);
@@ -87,7 +96,8 @@ pub(super) fn follow(
     words: &[Word],
     followed: impl Iterator<Item = usize>,
 ) -> BTreeMap<usize, PageUses> {
-    let uses: BTreeMap<usize, PageUses> = followed.map(|index| (index, PageUses::default())).collect();
+    let uses: BTreeMap<usize, PageUses> =
+        followed.map(|index| (index, PageUses::default())).collect();
     if uses.is_empty() {
         return uses;
     }
@@ -110,10 +120,21 @@ pub(super) fn follow(
 impl PageFlow<'_> {
     fn run(&mut self) {
         let indices = 0..self.words.len();
-        let after = indices.clone().filter(|&index| index == 0 || self.behaviours[index - 1].flow != Flow::Next);
+        let after = indices
+            .clone()
+            .filter(|&index| index == 0 || self.behaviours[index - 1].flow != Flow::Next);
         let targets = indices.filter_map(|index| self.index_of(self.destination(index)?));
-        let pads = self.region.landing_pads.iter().flatten().filter_map(|(_, pad)| self.index_of(*pad));
-        self.leaders = after.chain(targets).chain(pads).map(|index| (index, None)).collect();
+        let pads = self
+            .region
+            .landing_pads
+            .iter()
+            .flatten()
+            .filter_map(|(_, pad)| self.index_of(*pad));
+        self.leaders = after
+            .chain(targets)
+            .chain(pads)
+            .map(|index| (index, None))
+            .collect();
 
         self.reach(0, &HeldPages::new());
         let starts: Vec<usize> = self.leaders.keys().copied().collect();
@@ -121,7 +142,9 @@ impl PageFlow<'_> {
             self.settle();
             // Padding that runs on into a label is no case.
             let end = starts.get(number + 1).copied().unwrap_or(self.words.len());
-            if self.leaders[&start].is_none() && !self.words[start..end].iter().all(|word| word.is_padding()) {
+            if self.leaders[&start].is_none()
+                && !self.words[start..end].iter().all(|word| word.is_padding())
+            {
                 self.cases.push(start);
                 self.reach(start, &self.dispatched.clone().unwrap_or_default());
             }
@@ -138,7 +161,10 @@ impl PageFlow<'_> {
     }
 
     fn index_of(&self, address: u64) -> Option<usize> {
-        self.region.range.contains(&address).then(|| (address - self.region.range.start) as usize / 4)
+        self.region
+            .range
+            .contains(&address)
+            .then(|| (address - self.region.range.start) as usize / 4)
     }
 
     fn destination(&self, index: usize) -> Option<u64> {
@@ -156,14 +182,16 @@ impl PageFlow<'_> {
         if self.is_settled {
             return;
         }
-        let Some(known) = self.leaders.get_mut(&index) else { return };
+        let Some(known) = self.leaders.get_mut(&index) else {
+            return;
+        };
         if join(known, state) {
             self.worklist.insert(index);
         }
     }
 
-    /// Passes the state at a jump through a register on to the cases. A case that is also reached in another way is
-    /// left out: it gets the same pages that way, or it could not use them.
+    /// Passes the state at a jump through a register on to the cases. A case that is also reached
+    /// in another way is left out: it gets the same pages that way, or it could not use them.
     fn dispatch(&mut self, state: &HeldPages) {
         if self.is_settled || !join(&mut self.dispatched, state) {
             return;
@@ -187,17 +215,26 @@ impl PageFlow<'_> {
     }
 
     fn block(&mut self, start: usize) {
-        let Some(mut state) = self.leaders[&start].clone() else { return };
+        let Some(mut state) = self.leaders[&start].clone() else {
+            return;
+        };
         // What follows a call that never returns may be a case as well.
         if start > 0 && self.behaviours[start - 1].flow.is_call() {
             let known: RegSet = state.iter().map(|held| held.reg).collect();
             for &held in self.dispatched.iter().flatten() {
                 if !known.contains(held.reg) && self.pairing.holds_code(held.page) {
-                    state.push(HeldPage { is_certain: false, ..held });
+                    state.push(HeldPage {
+                        is_certain: false,
+                        ..held
+                    });
                 }
             }
         }
-        let next_leader = self.leaders.range(start + 1..).next().map(|(&next, _)| next);
+        let next_leader = self
+            .leaders
+            .range(start + 1..)
+            .next()
+            .map(|(&next, _)| next);
         for index in start..next_leader.unwrap_or(self.words.len()) {
             self.step(index, &mut state);
             self.transfer(index, &mut state);
@@ -233,9 +270,15 @@ impl PageFlow<'_> {
     fn step(&mut self, index: usize, state: &mut HeldPages) {
         let (word, behaviour) = (self.words[index], self.behaviours[index]);
         let mut copies = HeldPages::new();
-        for held in state.iter().filter(|held| behaviour.reads.contains(held.reg)) {
+        for held in state
+            .iter()
+            .filter(|held| behaviour.reads.contains(held.reg))
+        {
             if word.copied() == Some(held.reg) {
-                copies.push(HeldPage { reg: word.reg(RD), ..*held });
+                copies.push(HeldPage {
+                    reg: word.reg(RD),
+                    ..*held
+                });
             } else if self.is_settled {
                 self.note_use(index, held);
             }
@@ -245,21 +288,36 @@ impl PageFlow<'_> {
         if let Some(page) = word.page(self.address(index))
             && self.uses.contains_key(&index)
         {
-            state.push(HeldPage { reg: word.reg(RD), adrp: index, page, is_certain: true });
+            state.push(HeldPage {
+                reg: word.reg(RD),
+                adrp: index,
+                page,
+                is_certain: true,
+            });
         }
     }
 
     fn note_use(&mut self, index: usize, held: &HeldPage) {
         let (word, behaviour) = (self.words[index], self.behaviours[index]);
-        let Some(uses) = self.uses.get_mut(&held.adrp) else { return };
+        let Some(uses) = self.uses.get_mut(&held.adrp) else {
+            return;
+        };
         let is_base = word.reg(RN) == held.reg;
         let is_stored = behaviour.stores && (!is_base || word.reg(RD) == held.reg);
         match word.added().or(word.accessed()) {
             Some(offset) if is_base && !is_stored => {
                 let (to, is_sum) = (held.page.wrapping_add(offset), word.added().is_some());
-                uses.completions.push(Completion { index, to, is_sum, is_certain: held.is_certain });
+                uses.completions.push(Completion {
+                    index,
+                    to,
+                    is_sum,
+                    is_certain: held.is_certain,
+                });
             }
-            _ => uses.escapes |= held.is_certain || is_stored || word.passes_on() || !behaviour.is_known,
+            _ => {
+                uses.escapes |=
+                    held.is_certain || is_stored || word.passes_on() || !behaviour.is_known
+            }
         }
     }
 
@@ -271,13 +329,16 @@ impl PageFlow<'_> {
         {
             self.escape(state, pairing.live_into(to, true));
         }
-        // A TLS descriptor is called right after its address is completed in `x0`, and changes nothing else.
+        // A TLS descriptor is called right after its address is completed in `x0`, and changes
+        // nothing else.
         let x0 = Reg::general(0);
         let completes_x0 = |word: &Word| word.added().is_some() && word.reg(RD) == x0;
         let may_be_descriptor = pairing.text.surroundings.has_tls_descriptors && to.is_none();
         let clobbers = match to.and_then(|to| pairing.text.find(to)) {
             Some(callee) => pairing.clobbers[callee],
-            None if may_be_descriptor && self.words[..index].last().is_some_and(completes_x0) => x0.into(),
+            None if may_be_descriptor && self.words[..index].last().is_some_and(completes_x0) => {
+                x0.into()
+            }
             None => !CONVENTION.callee_saved,
         };
         state.retain(|held| !clobbers.contains(held.reg));
@@ -288,7 +349,9 @@ impl PageFlow<'_> {
             && site.contains(&address)
             && let Some(pad) = self.index_of(*pad)
         {
-            let preserved = state.iter().filter(|held| CONVENTION.callee_saved.contains(held.reg));
+            let preserved = state
+                .iter()
+                .filter(|held| CONVENTION.callee_saved.contains(held.reg));
             self.reach(pad, &preserved.copied().collect());
         }
     }

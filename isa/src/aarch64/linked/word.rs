@@ -14,7 +14,11 @@ const FILLER: u32 = 0xd4d4_d4d4;
 pub(super) struct Word(pub u32);
 
 pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = Word> + Clone {
-    bytes.as_chunks().0.iter().map(|&bytes| Word(u32::from_le_bytes(bytes)))
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&bytes| Word(u32::from_le_bytes(bytes)))
 }
 
 /// An instruction's effects, or the worst that they could be.
@@ -44,13 +48,20 @@ impl Word {
 
     /// What a 64-bit `add` of a small constant adds.
     pub fn added(self) -> Option<u64> {
-        self.is(0xffc0_0000, 0x9100_0000).then(|| bits(self.0, 10, 12).into())
+        self.is(0xffc0_0000, 0x9100_0000)
+            .then(|| bits(self.0, 10, 12).into())
     }
 
     /// The offset of a load or store that has a constant one.
     pub fn accessed(self) -> Option<u64> {
-        let scale = (self.0 >> 30) + if self.is(0x0480_0000, 0x0480_0000) { 4 } else { 0 };
-        self.is(0x3b00_0000, 0x3900_0000).then(|| u64::from(bits(self.0, 10, 12)) << scale)
+        let scale = (self.0 >> 30)
+            + if self.is(0x0480_0000, 0x0480_0000) {
+                4
+            } else {
+                0
+            };
+        self.is(0x3b00_0000, 0x3900_0000)
+            .then(|| u64::from(bits(self.0, 10, 12)) << scale)
     }
 
     /// The source of a 64-bit `mov`.
@@ -58,7 +69,8 @@ impl Word {
         self.is(0xffe0_ffe0, 0xaa00_03e0).then(|| self.reg(RM))
     }
 
-    /// Whether it passes a value on where it is not followed: `csel`, and `fmov` to a vector register.
+    /// Whether it passes a value on where it is not followed: `csel`, and `fmov` to a vector
+    /// register.
     pub fn passes_on(self) -> bool {
         self.is(0xffe0_0c00, 0x9a80_0000) || self.is(0xffff_fc00, 0x9e67_0000)
     }
@@ -93,21 +105,48 @@ impl Word {
             Field::Relative19 if self.is(0x3b00_0000, 0x1800_0000) => RefKind::Access,
             _ => RefKind::Jump,
         };
-        Some(CodeRef { field: address, to, kind, fixup: field.fixup(Base::Place), bias: 0 })
+        Some(CodeRef {
+            field: address,
+            to,
+            kind,
+            fixup: field.fixup(Base::Place),
+            bias: 0,
+        })
     }
 
     /// An instruction that is not known is taken to read every register that it might name.
     pub fn behaviour(self) -> Behaviour {
         if self.page(0).is_some() {
             let writes = self.reg(RD).into();
-            return Behaviour { flow: Flow::Next, reads: RegSet::EMPTY, writes, stores: false, is_known: true };
+            return Behaviour {
+                flow: Flow::Next,
+                reads: RegSet::EMPTY,
+                writes,
+                stores: false,
+                is_known: true,
+            };
         }
         let Some(roles) = classes::shape(self.0) else {
-            let reads = [RD, RN, RA, RM].into_iter().map(|low| self.reg(low)).collect();
-            return Behaviour { flow: Flow::Next, reads, writes: RegSet::EMPTY, stores: true, is_known: false };
+            let reads = [RD, RN, RA, RM]
+                .into_iter()
+                .map(|low| self.reg(low))
+                .collect();
+            return Behaviour {
+                flow: Flow::Next,
+                reads,
+                writes: RegSet::EMPTY,
+                stores: true,
+                is_known: false,
+            };
         };
         let effects = roles.effects();
         let stores = effects.memory == Memory::Write;
-        Behaviour { flow: roles.flow, reads: effects.reads, writes: effects.writes, stores, is_known: true }
+        Behaviour {
+            flow: roles.flow,
+            reads: effects.reads,
+            writes: effects.writes,
+            stores,
+            is_known: true,
+        }
     }
 }

@@ -13,12 +13,16 @@ const MOST_VISITS: usize = 1 << 14;
 
 impl PlacedInsn {
     pub(super) fn is_call(&self) -> bool {
-        self.insn.body.flow(self.arm.set()).is_some_and(Flow::is_call)
+        self.insn
+            .body
+            .flow(self.arm.set())
+            .is_some_and(Flow::is_call)
     }
 
     pub(super) fn runs_on(&self) -> bool {
         let flow = self.insn.body.flow(self.arm.set());
-        self.insn.condition != ALWAYS || flow.is_some_and(|flow| !flow.ends_block() || flow == Flow::Branch)
+        self.insn.condition != ALWAYS
+            || flow.is_some_and(|flow| !flow.ends_block() || flow == Flow::Branch)
     }
 }
 
@@ -46,9 +50,16 @@ pub(super) struct ReachingDefs {
 /// For a copy of one word: where it goes, and where it comes from.
 fn copied(body: &Body) -> Option<(Location, Location)> {
     match *body {
-        Body::Alu(Alu { op: AluOp::Mov, flags: false, rd, source, .. }) => {
-            Some((Location::Register(rd), Location::Register(source.plain().filter(|&rm| rm != PC)?)))
-        }
+        Body::Alu(Alu {
+            op: AluOp::Mov,
+            flags: false,
+            rd,
+            source,
+            ..
+        }) => Some((
+            Location::Register(rd),
+            Location::Register(source.plain().filter(|&rm| rm != PC)?),
+        )),
         Body::Access(Access {
             load,
             size: 4,
@@ -68,13 +79,17 @@ fn copied(body: &Body) -> Option<(Location, Location)> {
 fn changes(body: &Body, holder: Location) -> bool {
     match holder {
         Location::Register(reg) => body.effects().writes.contains(general(reg)),
-        Location::Slot(slot) => body.effects().writes.contains(general(SP)) || body.stores_to_stack(slot),
+        Location::Slot(slot) => {
+            body.effects().writes.contains(general(SP)) || body.stores_to_stack(slot)
+        }
     }
 }
 
 impl Predecessors {
     pub fn new(reader: &FunctionReader) -> Predecessors {
-        let mut graph = Predecessors { jumps: vec![SmallVec::new(); reader.nodes.len()] };
+        let mut graph = Predecessors {
+            jumps: vec![SmallVec::new(); reader.nodes.len()],
+        };
         for (index, node) in reader.nodes.iter().enumerate() {
             if let Some((Field::Branch, place)) = node.names()
                 && !node.is_call()
@@ -97,13 +112,24 @@ impl Predecessors {
 
     /// What last set `reg` before the instruction `user`. `None` if the function's caller may have.
     ///
-    /// A call before a label may well not return. Such edges count only if no other path sets the register.
+    /// A call before a label may well not return. Such edges count only if no other path sets the
+    /// register.
     pub fn origins(&self, nodes: &[PlacedInsn], user: usize, reg: u32) -> Option<ReachingDefs> {
         let certain = self.search(nodes, user, reg, false)?;
-        if certain.sources.is_empty() { self.search(nodes, user, reg, true) } else { Some(certain) }
+        if certain.sources.is_empty() {
+            self.search(nodes, user, reg, true)
+        } else {
+            Some(certain)
+        }
     }
 
-    fn search(&self, nodes: &[PlacedInsn], user: usize, reg: u32, past_any_call: bool) -> Option<ReachingDefs> {
+    fn search(
+        &self,
+        nodes: &[PlacedInsn],
+        user: usize,
+        reg: u32,
+        past_any_call: bool,
+    ) -> Option<ReachingDefs> {
         let mut origins = ReachingDefs::default();
         let mut seen = std::collections::BTreeSet::new();
         let mut pending = vec![(user, Location::Register(reg))];
@@ -115,10 +141,15 @@ impl Predecessors {
             let before = &nodes[previous];
             let is_doubtful = before.is_call() && self.is_label(index) && !past_any_call;
             let runs_in = before.end == nodes[index].start && before.runs_on() && !is_doubtful;
-            for from in self.jumps[index].iter().map(|&from| from as usize).chain(runs_in.then_some(previous)) {
+            for from in self.jumps[index]
+                .iter()
+                .map(|&from| from as usize)
+                .chain(runs_in.then_some(previous))
+            {
                 let insn = &nodes[from].insn;
                 // Under the opposite condition in one IT block, the two never both run.
-                let excluded = insn.condition == nodes[user].insn.condition ^ 1 && user.abs_diff(from) < 4;
+                let excluded =
+                    insn.condition == nodes[user].insn.condition ^ 1 && user.abs_diff(from) < 4;
                 if !seen.insert((from, holder)) {
                     continue;
                 }
@@ -128,7 +159,9 @@ impl Predecessors {
                         origins.moves.push(from);
                         pending.push((from, source));
                     }
-                    _ if holder == Location::Register(LR) && nodes[from].is_call() && self.is_label(index) => {}
+                    _ if holder == Location::Register(LR)
+                        && nodes[from].is_call()
+                        && self.is_label(index) => {}
                     _ => origins.sources.push(from),
                 }
             }
@@ -136,7 +169,8 @@ impl Predecessors {
         Some(origins)
     }
 
-    /// The instruction that sets `reg` for `user`, if there is just one and nothing moves the value in between.
+    /// The instruction that sets `reg` for `user`, if there is just one and nothing moves the value
+    /// in between.
     pub fn only_source(&self, nodes: &[PlacedInsn], user: usize, reg: u32) -> Option<usize> {
         let origins = self.origins(nodes, user, reg)?;
         (origins.sources.len() == 1 && origins.moves.is_empty()).then(|| origins.sources[0])

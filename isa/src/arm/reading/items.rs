@@ -1,9 +1,12 @@
-//! Makes the instructions of the model, once it is decided what becomes of each machine instruction.
+//! Makes the instructions of the model, once it is decided what becomes of each machine
+//! instruction.
 
 use super::super::insn::{Body, Insn};
 use super::super::sequence::can_follow;
 use super::graph::Predecessors;
-use super::{Arm, Disposition, Field, FunctionReader, PlacedInsn, ReadInst, ReadOperand, UnreadableCode};
+use super::{
+    Arm, Disposition, Field, FunctionReader, PlacedInsn, ReadInst, ReadOperand, UnreadableCode,
+};
 use crate::nzcv::{ALWAYS, NZCV};
 use crate::{Code, Flow, Isa, Op};
 
@@ -16,7 +19,13 @@ impl PlacedInsn {
     }
 
     fn item(&self, op: Op, operand: ReadOperand) -> ReadInst {
-        ReadInst { offset: self.start, len: (self.end - self.start) as u8, op, operand, raw: None }
+        ReadInst {
+            offset: self.start,
+            len: (self.end - self.start) as u8,
+            op,
+            operand,
+            raw: None,
+        }
     }
 }
 
@@ -25,21 +34,39 @@ fn share_bytes(items: &mut [ReadInst]) {
     let count = items.len() as u8;
     for (item, number) in items.iter_mut().zip(0..) {
         item.offset += u32::from(number);
-        item.len = if number + 1 == count { item.len - number } else { 1 };
+        item.len = if number + 1 == count {
+            item.len - number
+        } else {
+            1
+        };
     }
 }
 
 fn branch(arm: Arm, condition: u32) -> Option<Op> {
-    arm.make(Insn { condition, body: Body::Jump(0) }, Some(Field::Branch))
+    arm.make(
+        Insn {
+            condition,
+            body: Body::Jump(0),
+        },
+        Some(Field::Branch),
+    )
 }
 
 /// Adds as much of an IT block as one instruction of the model can hold. Returns how much that is.
 fn add_block(block: &[PlacedInsn], items: &mut Vec<ReadInst>) -> Option<usize> {
-    let insns: Vec<Insn> = block.iter().take_while(|node| node.stays_conditional()).map(|node| node.insn).collect();
+    let insns: Vec<Insn> = block
+        .iter()
+        .take_while(|node| node.stays_conditional())
+        .map(|node| node.insn)
+        .collect();
     let first = &block[0];
-    let (count, op) =
-        (1..=insns.len()).rev().find_map(|count| Some((count, first.arm.make_all(&insns[..count], None, None)?)))?;
-    items.push(ReadInst { len: (block[count - 1].end - first.start) as u8, ..first.item(op, ReadOperand::None) });
+    let (count, op) = (1..=insns.len())
+        .rev()
+        .find_map(|count| Some((count, first.arm.make_all(&insns[..count], None, None)?)))?;
+    items.push(ReadInst {
+        len: (block[count - 1].end - first.start) as u8,
+        ..first.item(op, ReadOperand::None)
+    });
     Some(count)
 }
 
@@ -49,13 +76,20 @@ impl FunctionReader<'_> {
         let mut index = 0;
         while let Some(first) = self.nodes.get(index) {
             let run = self.run_under_one_condition(graph, index);
-            let needs_branch = |node: &PlacedInsn| !node.stays_conditional() && node.disposition != Disposition::Drop;
+            let needs_branch = |node: &PlacedInsn| {
+                !node.stays_conditional() && node.disposition != Disposition::Drop
+            };
             let used = match first.insn.body {
                 _ if first.insn.condition == ALWAYS => self.add_unconditional(first, &mut items),
                 Body::Jump(_) => self.add_branch(first, &mut items),
                 _ if run.iter().any(needs_branch) => self.add_skipped(run, &mut items),
-                _ if first.disposition == Disposition::Drop => self.add_unconditional(first, &mut items),
-                _ => add_block(&self.nodes[index..][..=first.rest_of_block.map_or(0, usize::from)], &mut items),
+                _ if first.disposition == Disposition::Drop => {
+                    self.add_unconditional(first, &mut items)
+                }
+                _ => add_block(
+                    &self.nodes[index..][..=first.rest_of_block.map_or(0, usize::from)],
+                    &mut items,
+                ),
             };
             index += used.ok_or(first.unknown())?;
         }
@@ -64,16 +98,29 @@ impl FunctionReader<'_> {
 
     /// The instructions from `first` on that either all run or all do not.
     ///
-    /// A conditional epilogue may fill several IT blocks, and its frame adds up only if they count as one.
+    /// A conditional epilogue may fill several IT blocks, and its frame adds up only if they count
+    /// as one.
     fn run_under_one_condition(&self, graph: &Predecessors, first: usize) -> &[PlacedInsn] {
         let follows = |&index: &usize| {
             let (last, node) = (&self.nodes[index - 1], &self.nodes[index]);
             let is_plain = last.insn.body.flow(last.arm.set()) == Some(Flow::Next)
                 && !last.insn.body.effects().writes.intersects(NZCV);
-            is_plain && node.insn.condition == last.insn.condition && node.start == last.end && !graph.is_label(index)
+            is_plain
+                && node.insn.condition == last.insn.condition
+                && node.start == last.end
+                && !graph.is_label(index)
         };
-        let most = if self.nodes[first].insn.condition == ALWAYS { 0 } else { LONGEST_RUN };
-        &self.nodes[first..=first + (first + 1..self.nodes.len()).take(most).take_while(follows).count()]
+        let most = if self.nodes[first].insn.condition == ALWAYS {
+            0
+        } else {
+            LONGEST_RUN
+        };
+        &self.nodes[first
+            ..=first
+                + (first + 1..self.nodes.len())
+                    .take(most)
+                    .take_while(follows)
+                    .count()]
     }
 
     fn add_unconditional(&self, node: &PlacedInsn, items: &mut Vec<ReadInst>) -> Option<usize> {
@@ -92,7 +139,10 @@ impl FunctionReader<'_> {
     fn add_skipped(&self, run: &[PlacedInsn], items: &mut Vec<ReadInst>) -> Option<usize> {
         let (first, mut start) = (&run[0], items.len());
         let after = i64::from(run[run.len() - 1].end) | i64::from(first.arm == Arm::Thumb);
-        items.push(first.item(branch(first.arm, first.insn.condition ^ 1)?, ReadOperand::Local(after)));
+        items.push(first.item(
+            branch(first.arm, first.insn.condition ^ 1)?,
+            ReadOperand::Local(after),
+        ));
         for (number, node) in run.iter().enumerate() {
             self.add_always(node, items)?;
             if number > 0 {
@@ -116,9 +166,15 @@ impl FunctionReader<'_> {
         let op = match &node.disposition {
             Disposition::Replace(ops) => {
                 let is_far = node.end - node.at == 4
-                    && (arm == Arm::A32 || node.insn.condition == ALWAYS || node.rest_of_block.is_some());
-                let raw = (is_far && ops[0].0.flow.is_direct()).then_some((node.at, Field::LongBranch(arm).fixup()));
-                items.extend(ops.iter().map(|(op, operand)| ReadInst { raw, ..node.item(*op, operand.clone()) }));
+                    && (arm == Arm::A32
+                        || node.insn.condition == ALWAYS
+                        || node.rest_of_block.is_some());
+                let raw = (is_far && ops[0].0.flow.is_direct())
+                    .then_some((node.at, Field::LongBranch(arm).fixup()));
+                items.extend(ops.iter().map(|(op, operand)| ReadInst {
+                    raw,
+                    ..node.item(*op, operand.clone())
+                }));
                 return Some(());
             }
             Disposition::Drop => restored(arm.nop())?,

@@ -1,8 +1,8 @@
 //! Reads a function into instructions that do not depend on where they stand.
 //!
-//! Literals go into the instructions that load them. A literal and the later instruction that adds the PC to it
-//! become one address. The several ways of jumping through a table become one. What an IT block cannot hold in
-//! the model gets a branch around it.
+//! Literals go into the instructions that load them. A literal and the later instruction that adds
+//! the PC to it become one address. The several ways of jumping through a table become one. What an
+//! IT block cannot hold in the model gets a branch around it.
 
 mod anchors;
 mod dispatch;
@@ -55,10 +55,16 @@ impl PlacedInsn {
                 indexing: Indexing::None,
                 ..
             }) => (Field::Load, distance),
-            body => body.without_distance().map(|(_, field, distance)| (field, distance))?,
+            body => body
+                .without_distance()
+                .map(|(_, field, distance)| (field, distance))?,
         };
-        let aligns = field != Field::Branch || matches!(self.insn.body, Body::Call { exchange: true, .. });
-        Some((field, (self.pc() & if aligns { !3 } else { !0 }) + i64::from(distance)))
+        let aligns =
+            field != Field::Branch || matches!(self.insn.body, Body::Call { exchange: true, .. });
+        Some((
+            field,
+            (self.pc() & if aligns { !3 } else { !0 }) + i64::from(distance),
+        ))
     }
 
     fn unknown(&self) -> UnreadableCode {
@@ -110,7 +116,9 @@ fn read(source: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
     reader.bind_anchors(&graph)?;
     for index in 0..reader.nodes.len() {
         if reader.nodes[index].disposition == Disposition::Keep {
-            reader.nodes[index].disposition = reader.disposition(index).ok_or(reader.nodes[index].unknown())?;
+            reader.nodes[index].disposition = reader
+                .disposition(index)
+                .ok_or(reader.nodes[index].unknown())?;
         }
     }
     reader.check_data()?;
@@ -135,13 +143,25 @@ fn read(source: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
 
 impl FunctionReader<'_> {
     fn decode(&mut self) -> Result<(), UnreadableCode> {
-        let FunctionBytes { mapping_symbols: states, bytes, .. } = self.source;
-        let first =
-            states.partition_point(|state| state.0 <= bytes.start).checked_sub(1).ok_or(UnreadableCode::Data)?;
-        for (index, &(start, state)) in
-            states.iter().enumerate().skip(first).take_while(|(_, state)| state.0 < bytes.end)
+        let FunctionBytes {
+            mapping_symbols: states,
+            bytes,
+            ..
+        } = self.source;
+        let first = states
+            .partition_point(|state| state.0 <= bytes.start)
+            .checked_sub(1)
+            .ok_or(UnreadableCode::Data)?;
+        for (index, &(start, state)) in states
+            .iter()
+            .enumerate()
+            .skip(first)
+            .take_while(|(_, state)| state.0 < bytes.end)
         {
-            let run = start.max(bytes.start)..states.get(index + 1).map_or(bytes.end, |next| next.0.min(bytes.end));
+            let run = start.max(bytes.start)
+                ..states
+                    .get(index + 1)
+                    .map_or(bytes.end, |next| next.0.min(bytes.end));
             match (state.and_then(Arm::of), self.data.last_mut()) {
                 _ if run.is_empty() => {}
                 (Some(arm), _) => self.decode_run(arm, run)?,
@@ -156,14 +176,20 @@ impl FunctionReader<'_> {
         let (mut start, mut at) = (run.start, run.start);
         // The conditions of the rest of an IT block, last first.
         let mut block: Vec<u32> = Vec::new();
-        if !at.is_multiple_of(arm.nop().len() as u32) || self.nodes.last().is_some_and(|last| last.arm != arm) {
+        if !at.is_multiple_of(arm.nop().len() as u32)
+            || self.nodes.last().is_some_and(|last| last.arm != arm)
+        {
             return Err(UnreadableCode::Data);
         }
         while at < run.end || !block.is_empty() {
             let failed = |error| UnreadableCode::Instruction(error, at);
             let condition = block.pop();
-            let (insn, len) =
-                read_one(arm, &self.source.section[at as usize..run.end as usize], condition).map_err(failed)?;
+            let (insn, len) = read_one(
+                arm,
+                &self.source.section[at as usize..run.end as usize],
+                condition,
+            )
+            .map_err(failed)?;
             let end = at + len as u32;
             if let Body::IfThen(byte) = insn.body {
                 block.extend(block_conditions(byte).map_err(failed)?);
@@ -187,7 +213,9 @@ impl FunctionReader<'_> {
     }
 
     fn node_at(&self, offset: i64) -> Option<usize> {
-        self.nodes.binary_search_by_key(&offset, |node| node.start.into()).ok()
+        self.nodes
+            .binary_search_by_key(&offset, |node| node.start.into())
+            .ok()
     }
 
     fn relocation_at(&self, offset: u32) -> Option<(usize, Fixup)> {
@@ -201,23 +229,33 @@ impl FunctionReader<'_> {
     /// The offset of the first relocation from `offset` on, or else of the end.
     fn next_relocation(&self, offset: u32) -> u32 {
         let relocations = self.source.relocations;
-        relocations.get(relocations.partition_point(|relocation| relocation.0 < offset)).map_or(u32::MAX, |next| next.0)
+        relocations
+            .get(relocations.partition_point(|relocation| relocation.0 < offset))
+            .map_or(u32::MAX, |next| next.0)
     }
 
     /// The data from `offset` to the next instruction.
     fn data_from(&self, offset: i64) -> Option<Range<u32>> {
         let offset = u32::try_from(offset).ok()?;
-        let run = self.data.get(self.data.partition_point(|run| run.end <= offset))?;
+        let run = self
+            .data
+            .get(self.data.partition_point(|run| run.end <= offset))?;
         run.contains(&offset).then_some(offset..run.end)
     }
 
     fn is_literal(&self, place: i64) -> bool {
-        self.data_from(place).is_some() && self.nodes.iter().any(|node| node.names() == Some((Field::Load, place)))
+        self.data_from(place).is_some()
+            && self
+                .nodes
+                .iter()
+                .any(|node| node.names() == Some((Field::Load, place)))
     }
 
     /// A literal, which then counts as explained.
     fn literal(&mut self, offset: i64, size: u32) -> Option<Range<u32>> {
-        let data = self.data_from(offset).filter(|data| data.len() >= size as usize)?;
+        let data = self
+            .data_from(offset)
+            .filter(|data| data.len() >= size as usize)?;
         self.explained.push(data.start..data.start + size);
         self.explained.last().cloned()
     }
@@ -228,18 +266,29 @@ impl FunctionReader<'_> {
             .literal(offset, size)
             .filter(|bytes| self.next_relocation(bytes.start.saturating_sub(3)) >= bytes.end)?;
         let bytes = &self.source.section[bytes.start as usize..bytes.end as usize];
-        Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        Some(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        )
     }
 
     /// For an instruction that is part of no table jump and no address. `None` if it cannot move.
     fn disposition(&mut self, index: usize) -> Option<Disposition> {
         let node = &self.nodes[index];
-        let Some((field, place)) = node.names() else { return Some(Disposition::Keep) };
+        let Some((field, place)) = node.names() else {
+            return Some(Disposition::Keep);
+        };
         let (arm, at, body) = (node.arm, node.at, node.insn.body);
         let node_is_call = node.is_call();
         let plain = body.without_distance().map_or(body, |(plain, ..)| plain);
-        let mut constant =
-            |rd, place| Some((arm.constant(rd, self.number(place, 4)? as u32, RegSet::EMPTY)?, ReadOperand::None));
+        let mut constant = |rd, place| {
+            Some((
+                arm.constant(rd, self.number(place, 4)? as u32, RegSet::EMPTY)?,
+                ReadOperand::None,
+            ))
+        };
         Some(Disposition::Replace(match (field, body) {
             (Field::Load, Body::Access(pair @ Access { size: 8, .. })) => {
                 vec![constant(pair.rt, place)?, constant(pair.rt2, place + 4)?]
@@ -249,7 +298,11 @@ impl FunctionReader<'_> {
             }
             (Field::Load, Body::Vector { double, .. }) => {
                 vec![(
-                    arm.make_all(&[plain.into()], Some(self.number(place, 4 << u32::from(double))?), None)?,
+                    arm.make_all(
+                        &[plain.into()],
+                        Some(self.number(place, 4 << u32::from(double))?),
+                        None,
+                    )?,
                     ReadOperand::None,
                 )]
             }
@@ -257,16 +310,20 @@ impl FunctionReader<'_> {
             _ => {
                 let changes = matches!(body, Body::Call { exchange: true, .. });
                 let operand = match self.relocation_at(at) {
-                    Some((index, Fixup { field: crate::Field::Arm(field), .. }))
-                        if field.branch_state() == Some(arm) =>
-                    {
+                    Some((
+                        index,
+                        Fixup {
+                            field: crate::Field::Arm(field),
+                            ..
+                        },
+                    )) if field.branch_state() == Some(arm) => {
                         self.biases[index] = Some(0);
                         ReadOperand::Relocated(index)
                     }
                     // The label of what cannot be reached has no code, and so may stand at a pool.
-                    _ if !node_is_call && self.is_literal(place) => {
-                        ReadOperand::Local(i64::from(self.source.bytes.end) | i64::from(arm == Arm::Thumb))
-                    }
+                    _ if !node_is_call && self.is_literal(place) => ReadOperand::Local(
+                        i64::from(self.source.bytes.end) | i64::from(arm == Arm::Thumb),
+                    ),
                     _ => ReadOperand::Local(place | i64::from((arm == Arm::Thumb) != changes)),
                 };
                 vec![(arm.make(plain, Some(field))?, operand)]
@@ -274,12 +331,17 @@ impl FunctionReader<'_> {
         }))
     }
 
-    /// The load of a literal that does not count from any instruction: an offset in the GOT or in thread-local data.
+    /// The load of a literal that does not count from any instruction: an offset in the GOT or in
+    /// thread-local data.
     fn symbolic(&mut self, arm: Arm, rd: u32, place: i64) -> Option<(Op, ReadOperand)> {
         let word = self.literal(place, 4)?;
-        let (index, fixup) =
-            self.relocation_at(word.start).filter(|(_, fixup)| fixup.field == crate::Field::Word(4))?;
-        let number = Fixup { field: crate::Field::Arm(Field::Number), ..fixup };
+        let (index, fixup) = self
+            .relocation_at(word.start)
+            .filter(|(_, fixup)| fixup.field == crate::Field::Word(4))?;
+        let number = Fixup {
+            field: crate::Field::Arm(Field::Number),
+            ..fixup
+        };
         self.biases[index] = Some(0);
         if fixup.base == Base::Place {
             return None;
@@ -288,19 +350,27 @@ impl FunctionReader<'_> {
         Some((op, ReadOperand::Relocated(index)))
     }
 
-    /// Nothing says how much of a pool is read through its address, so all the numbers that follow are kept.
+    /// Nothing says how much of a pool is read through its address, so all the numbers that follow
+    /// are kept.
     fn address(&mut self, place: i64) -> ReadOperand {
-        let Some(data) = self.data_from(place) else { return ReadOperand::Local(place) };
+        let Some(data) = self.data_from(place) else {
+            return ReadOperand::Local(place);
+        };
         let bytes = data.start..data.end.min(self.next_relocation(data.start));
         self.explained.push(bytes.clone());
-        match self.constants.iter_mut().find(|known| known.end == bytes.end) {
+        match self
+            .constants
+            .iter_mut()
+            .find(|known| known.end == bytes.end)
+        {
             Some(known) => known.start = known.start.min(bytes.start),
             None => self.constants.push(bytes),
         }
         ReadOperand::Constant(data.start)
     }
 
-    /// Control must not run into data. After a call, only data that is all explained shows that it does not.
+    /// Control must not run into data. After a call, only data that is all explained shows that it
+    /// does not.
     fn check_data(&mut self) -> Result<(), UnreadableCode> {
         self.explained.sort_by_key(|bytes| bytes.start);
         for run in &self.data {
@@ -310,7 +380,10 @@ impl FunctionReader<'_> {
             };
             let mut unexplained = run.start;
             let mut others = Vec::new();
-            for bytes in self.explained.iter().skip(self.explained.partition_point(|bytes| bytes.start < run.start)) {
+            for bytes in self.explained.iter().skip(
+                self.explained
+                    .partition_point(|bytes| bytes.start < run.start),
+            ) {
                 if bytes.start >= run.end {
                     break;
                 }
@@ -319,7 +392,9 @@ impl FunctionReader<'_> {
             }
             others.extend(unexplained..run.end);
             let is_filler = |&offset: &u32| {
-                [0].iter().chain(last.arm.nop()).any(|&byte| byte == self.source.section[offset as usize])
+                [0].iter()
+                    .chain(last.arm.nop())
+                    .any(|&byte| byte == self.source.section[offset as usize])
             };
             let is_pool = unexplained > run.start && others.iter().all(is_filler);
             if last.runs_on() && !(last.is_call() && is_pool) {
@@ -330,6 +405,7 @@ impl FunctionReader<'_> {
     }
 
     fn is_padding(&self, node: &PlacedInsn) -> bool {
-        node.arm.is_filler(&self.source.section[node.start as usize..node.end as usize])
+        node.arm
+            .is_filler(&self.source.section[node.start as usize..node.end as usize])
     }
 }

@@ -1,4 +1,5 @@
-//! The interface to a compiler for link-time optimisation. Bitcode takes part in symbol resolution first, and is compiled afterwards.
+//! The interface to a compiler for link-time optimisation. Bitcode takes part in symbol resolution
+//! first, and is compiled afterwards.
 //!
 //! "Bitcode" here also covers the intermediate code in gcc's LTO objects.
 
@@ -10,8 +11,8 @@ use sotrim_isa::Arch;
 use crate::link::InputSource;
 pub use options::{Level, LlvmOptions, Remarks, Threshold};
 
-/// A compiler that splits a module makes its local symbols global. It ends their names with this, so that they meet
-/// no other, and the link takes it off again.
+/// A compiler that splits a module makes its local symbols global. It ends their names with this,
+/// so that they meet no other, and the link takes it off again.
 pub const LOCAL_MARK: &[u8] = b".sotrim.local";
 /// The same for what would have had no symbol at all.
 pub const PRIVATE_MARK: &[u8] = b".sotrim.private";
@@ -46,9 +47,11 @@ impl Compilers<'_> {
     }
 }
 
-/// A compiler's errors are messages. The link adds the file's name to those of [`LtoCompiler::read`].
+/// A compiler's errors are messages. The link adds the file's name to those of
+/// [`LtoCompiler::read`].
 pub trait LtoCompiler {
-    /// Lists the symbols of a bitcode file. It is also called for archive members that are never loaded.
+    /// Lists the symbols of a bitcode file. It is also called for archive members that are never
+    /// loaded.
     fn read(&mut self, bytes: &[u8]) -> Result<BitcodeModule, String>;
 
     /// The functions that code generation may call although no bitcode names them.
@@ -124,7 +127,8 @@ pub struct SymbolResolution {
     pub exported: bool,
     /// Something that this compiler does not see refers to it.
     pub named_outside: bool,
-    /// The link has a definition that no other module can replace, so references need no GOT or PLT.
+    /// The link has a definition that no other module can replace, so references need no GOT or
+    /// PLT.
     pub final_definition: bool,
     /// `--wrap` or `--defsym` changes what the name means, so nothing follows from the body.
     pub redefined: bool,

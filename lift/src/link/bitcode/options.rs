@@ -18,7 +18,8 @@ pub struct LlvmOptions {
     pub level: Level,
     /// Without it, the level follows from `level`.
     pub code_generation_level: Option<Level>,
-    /// Whether to optimise for size whatever the bitcode and `level` say, if the command line states it.
+    /// Whether to optimise for size whatever the bitcode and `level` say, if the command line
+    /// states it.
     pub for_size: Option<bool>,
     /// A pipeline in the syntax of `opt`.
     pub passes: Option<String>,
@@ -45,12 +46,21 @@ impl LlvmOptions {
     }
 
     pub fn files_read(&self) -> impl Iterator<Item = &PathBuf> {
-        let context_profile = if self.makes_context_profile { &None } else { &self.context_profile };
-        self.sample_profile.iter().chain(context_profile).chain(&self.pass_plugins)
+        let context_profile = if self.makes_context_profile {
+            &None
+        } else {
+            &self.context_profile
+        };
+        self.sample_profile
+            .iter()
+            .chain(context_profile)
+            .chain(&self.pass_plugins)
     }
 
     pub fn has_profile(&self) -> bool {
-        self.sample_profile.is_some() || self.context_profile.is_some() || self.makes_context_profile
+        self.sample_profile.is_some()
+            || self.context_profile.is_some()
+            || self.makes_context_profile
     }
 }
 

@@ -23,36 +23,69 @@ impl From<RelocationFault> for Refusal {
 }
 
 impl Converter<'_> {
-    pub fn fixup(&self, id: SectionKey, relocation: &InputRelocation) -> Result<DataFixup, Refusal> {
+    pub fn fixup(
+        &self,
+        id: SectionKey,
+        relocation: &InputRelocation,
+    ) -> Result<DataFixup, Refusal> {
         let machine = self.arch.relocations();
-        let kind = machine.kind(relocation.number).ok_or_else(|| self.unknown(relocation.number))?;
+        let kind = machine
+            .kind(relocation.number)
+            .ok_or_else(|| self.unknown(relocation.number))?;
         let part = self.inputs.part(id);
-        let end = relocation.offset.checked_add(machine.field_size(kind.fixup.field).max(1) as u64);
+        let end = relocation
+            .offset
+            .checked_add(machine.field_size(kind.fixup.field).max(1) as u64);
         if end.is_none_or(|end| end > part.section.bytes.len() as u64) {
             return Err(RelocationFault::OutsideSection.into());
         }
         if machine.wants_absolute(kind, &part.section.bytes[..relocation.offset as usize]) {
             return Err(RelocationFault::NotPic.into());
         }
-        let located = self.inputs.locate(id.unit, relocation.symbol, relocation.addend);
+        let located = self
+            .inputs
+            .locate(id.unit, relocation.symbol, relocation.addend);
         let mut to = self.reference(id.unit, relocation.symbol, located, kind.via)?;
-        // Only a function's symbol says which instruction set it is in. For a label, the branch does.
+        // Only a function's symbol says which instruction set it is in. For a label, the branch
+        // does.
         if matches!(to.target, Target::Data(_)) && located.kind != SymbolKind::Function {
             let bytes = &part.section.bytes[relocation.offset as usize..];
-            to.offset |= machine.branch_set(kind.fixup.field, bytes).map_or(0, |set| set.address_tag().into());
+            to.offset |= machine
+                .branch_set(kind.fixup.field, bytes)
+                .map_or(0, |set| set.address_tag().into());
         }
         self.check_position_independent(kind, to, located, part.is_writable())?;
-        Ok(DataFixup { offset: relocation.offset as u32, fixup: kind.fixup, to })
+        Ok(DataFixup {
+            offset: relocation.offset as u32,
+            fixup: kind.fixup,
+            to,
+        })
     }
 
     fn unknown(&self, number: u32) -> RelocationFault {
-        let is_absolute = self.arch.object_format().absolute.iter().any(|entry| entry.0.0 == number);
-        if is_absolute { RelocationFault::NotPic } else { RelocationFault::Unsupported }
+        let is_absolute = self
+            .arch
+            .object_format()
+            .absolute
+            .iter()
+            .any(|entry| entry.0.0 == number);
+        if is_absolute {
+            RelocationFault::NotPic
+        } else {
+            RelocationFault::Unsupported
+        }
     }
 
-    pub fn reference(&self, unit: usize, symbol: u32, located: Located<'_>, via: Via) -> Result<Ref, Refusal> {
+    pub fn reference(
+        &self,
+        unit: usize,
+        symbol: u32,
+        located: Located<'_>,
+        via: Via,
+    ) -> Result<Ref, Refusal> {
         let is_tls_access = !matches!(via, Via::Direct | Via::Call | Via::Got);
-        let is_typed = located.kind != SymbolKind::Untyped || !matches!(located.place, InputLocation::Elsewhere);
+        let is_typed = located.kind != SymbolKind::Untyped
+            || !matches!(located.place, InputLocation::Elsewhere);
         let base = match via {
             Via::TlsLocalExec => return Err(RelocationFault::LocalExec.into()),
             Via::TlsLocalDynamic => Ref::direct(Target::Marker(Marker::TlsStart)),
@@ -62,7 +95,9 @@ impl Converter<'_> {
             // An offset in this module's block can only mean this module's definition.
             Via::TlsDtpOffset => {
                 self.target(unit, symbol, located)?;
-                self.numbering.direct(located.place).ok_or(RelocationFault::NotPic)?
+                self.numbering
+                    .direct(located.place)
+                    .ok_or(RelocationFault::NotPic)?
             }
             _ => self.target(unit, symbol, located)?,
         };
@@ -74,9 +109,20 @@ impl Converter<'_> {
             _ => !self.arch.object_format().addend_in_slot,
         };
         Ok(if adds_outside {
-            Ref { via, addend: located.addend.try_into().map_err(|_| RelocationFault::Unsupported)?, ..base }
+            Ref {
+                via,
+                addend: located
+                    .addend
+                    .try_into()
+                    .map_err(|_| RelocationFault::Unsupported)?,
+                ..base
+            }
         } else {
-            Ref { via, offset: base.offset.wrapping_add(located.addend), ..base }
+            Ref {
+                via,
+                offset: base.offset.wrapping_add(located.addend),
+                ..base
+            }
         })
     }
 
@@ -88,23 +134,35 @@ impl Converter<'_> {
                 let global = &self.inputs.globals[id];
                 let is_external = global.visibility == Visibility::Default;
                 let options = self.inputs.options;
-                let is_allowed = !options.no_undefined || options.warn_undefined || global.may_be_undefined;
-                let may_stay_undefined = is_external && global.suffix == VersionSuffix::None && is_allowed;
-                if global.is_unsatisfied() && global.used != Referenced::Weak && !may_stay_undefined {
+                let is_allowed =
+                    !options.no_undefined || options.warn_undefined || global.may_be_undefined;
+                let may_stay_undefined =
+                    is_external && global.suffix == VersionSuffix::None && is_allowed;
+                if global.is_unsatisfied() && global.used != Referenced::Weak && !may_stay_undefined
+                {
                     return Err(Refusal::Undefined(id));
                 }
                 if global.is_unsatisfied() && !is_external {
                     return Ok(Ref::direct(Target::Absolute));
                 }
-                let is_dynamic =
-                    matches!(self.inputs.export_statuses[id.index()].scope, Scope::Preemptible | Scope::Imported);
-                if is_dynamic || global.kind == SymbolKind::Ifunc { self.symbols.globals[id.index()] } else { None }
+                let is_dynamic = matches!(
+                    self.inputs.export_statuses[id.index()].scope,
+                    Scope::Preemptible | Scope::Imported
+                );
+                if is_dynamic || global.kind == SymbolKind::Ifunc {
+                    self.symbols.globals[id.index()]
+                } else {
+                    None
+                }
             }
         };
         match (by_loader, located.place) {
             (Some(symbol), _) => Ok(Ref::direct(Target::Symbol(symbol))),
             (None, InputLocation::Outside) => Err(RelocationFault::OutsideTarget.into()),
-            (None, place) => Ok(self.numbering.direct(place).ok_or(RelocationFault::Discarded)?),
+            (None, place) => Ok(self
+                .numbering
+                .direct(place)
+                .ok_or(RelocationFault::Discarded)?),
         }
     }
 
@@ -119,17 +177,31 @@ impl Converter<'_> {
             return Ok(());
         }
         let is_absolute = kind.fixup.base == Base::Zero;
-        let is_pointer = is_absolute && kind.fixup.field == Field::Word(self.arch.convention().pointer_size);
-        let scope = located.global.map_or(Scope::Local, |id| self.inputs.export_statuses[id.index()].scope);
+        let is_pointer =
+            is_absolute && kind.fixup.field == Field::Word(self.arch.convention().pointer_size);
+        let scope = located.global.map_or(Scope::Local, |id| {
+            self.inputs.export_statuses[id.index()].scope
+        });
         let is_fine = match to.target {
             // Code tests an undefined weak symbol before it uses its address.
             Target::Absolute => is_absolute || matches!(located.place, InputLocation::Elsewhere),
             _ if is_pointer && !is_writable => return Err(RelocationFault::ReadOnly),
             _ if is_pointer => true,
             _ if matches!(scope, Scope::Preemptible | Scope::Imported) => false,
-            _ => !is_absolute || self.arch.object_format().page_offsets.contains(&RelocationType(kind.number)),
+            _ => {
+                !is_absolute
+                    || self
+                        .arch
+                        .object_format()
+                        .page_offsets
+                        .contains(&RelocationType(kind.number))
+            }
         };
-        if is_fine { Ok(()) } else { Err(RelocationFault::NotPic) }
+        if is_fine {
+            Ok(())
+        } else {
+            Err(RelocationFault::NotPic)
+        }
     }
 
     /// The error for a relocation of the unit `unit`, met at `offset` in the section `at`.
@@ -156,26 +228,49 @@ impl Converter<'_> {
                     Visibility::Protected => "protected ",
                     Visibility::Hidden => "hidden ",
                 };
-                Error::Undefined { site, qualifier, symbol: global.display(raw_names) }
+                Error::Undefined {
+                    site,
+                    qualifier,
+                    symbol: global.display(raw_names),
+                }
             }
             Refusal::Relocation(fault) => {
                 let object = self.inputs.units[unit].object;
                 let symbol = &object.symbols[relocation.symbol as usize];
                 let symbol = match symbol.section() {
                     Some(section) if symbol.is_section => {
-                        format!("section {}", printable(object.sections[section as usize].name))
+                        format!(
+                            "section {}",
+                            printable(object.sections[section as usize].name)
+                        )
                     }
-                    _ => format!("symbol {}", crate::link::error::display_name(symbol.name, raw_names)),
+                    _ => format!(
+                        "symbol {}",
+                        crate::link::error::display_name(symbol.name, raw_names)
+                    ),
                 };
-                Error::Relocation { site, relocation: self.relocation_name(relocation.number), symbol, fault }
+                Error::Relocation {
+                    site,
+                    relocation: self.relocation_name(relocation.number),
+                    symbol,
+                    fault,
+                }
             }
         }
     }
 
     fn relocation_name(&self, number: u32) -> String {
         let supported = self.arch.relocations().kind(number).map(|kind| kind.name);
-        let absolute =
-            || self.arch.object_format().absolute.iter().find(|entry| entry.0.0 == number).map(|entry| entry.1);
-        supported.or_else(absolute).map_or_else(|| format!("type {number}"), str::to_owned)
+        let absolute = || {
+            self.arch
+                .object_format()
+                .absolute
+                .iter()
+                .find(|entry| entry.0.0 == number)
+                .map(|entry| entry.1)
+        };
+        supported
+            .or_else(absolute)
+            .map_or_else(|| format!("type {number}"), str::to_owned)
     }
 }

@@ -2,7 +2,8 @@
 
 use object::elf;
 use sotrim_cfg::{
-    Contents, Data, DataFixup, Id, Label, LabelKind, Opaque, Placement, RawCie, RawFrame, Ref, SymbolKind,
+    Contents, Data, DataFixup, Id, Label, LabelKind, Opaque, Placement, RawCie, RawFrame, Ref,
+    SymbolKind,
 };
 use sotrim_elf::eh_frame::flag_letters;
 use sotrim_isa::{Arch, DwarfReg, Via};
@@ -40,7 +41,8 @@ impl Converter<'_> {
         let (id, part) = (source.part, self.inputs.part(source.part));
         let section = part.section;
         let start = part.pieces[source.piece] as usize;
-        let in_file = |fault: InputFault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
+        let in_file =
+            |fault: InputFault| vec![fault.in_file(&self.inputs.units[id.unit].file.name)];
         let mut data = Data {
             name: section.name.into(),
             input: Some(Id::new(id.unit)),
@@ -51,14 +53,19 @@ impl Converter<'_> {
                 SectionClass::Named | SectionClass::Unloaded | SectionClass::UnloadedStrings => {
                     Placement::Named(self.numbering.sections[section.name])
                 }
-                SectionClass::Frames | SectionClass::Dropped | SectionClass::Discarded => Placement::ReadOnly,
+                SectionClass::Frames | SectionClass::Dropped | SectionClass::Discarded => {
+                    Placement::ReadOnly
+                }
             },
             contents: match part.role {
-                // `crtbegin.o` registers the frames that follow a label in its `.eh_frame`. The unwinder finds the
-                // new frames through `.eh_frame_hdr`, so that label gets an empty list.
+                // `crtbegin.o` registers the frames that follow a label in its `.eh_frame`. The
+                // unwinder finds the new frames through `.eh_frame_hdr`, so that label gets an
+                // empty list.
                 SectionClass::Frames => Contents::Bytes(vec![0; 4]),
                 _ if section.kind == elf::SHT_NOBITS => Contents::Zeros(section.size),
-                SectionClass::Unloaded => Contents::Bytes(self.unloaded_bytes(id).map_err(in_file)?),
+                SectionClass::Unloaded => {
+                    Contents::Bytes(self.unloaded_bytes(id).map_err(in_file)?)
+                }
                 _ => Contents::Bytes(part.bytes(source.piece).to_vec()),
             },
             // An entry can count on no more alignment than its place in the section gave it.
@@ -77,7 +84,9 @@ impl Converter<'_> {
         }
         if part.is_code() {
             let frames = part.frames.iter().map(|frame| self.frame(id, frame));
-            let frames = frames.collect::<Result<_, _>>().map_err(|error| vec![error])?;
+            let frames = frames
+                .collect::<Result<_, _>>()
+                .map_err(|error| vec![error])?;
             data.opaque = Some(Box::new(Opaque {
                 reason: "not lifted".to_owned(),
                 producer: self.inputs.units[id.unit].object.producer,
@@ -92,30 +101,49 @@ impl Converter<'_> {
     /// A common symbol gets the largest alignment that any file asked for.
     fn alignment(&self, id: SectionKey) -> u64 {
         let (unit, part) = (&self.inputs.units[id.unit], self.inputs.part(id));
-        let common = part
-            .symbols
-            .first()
-            .filter(|&&it| matches!(unit.object.symbols[it as usize].home, SymbolSection::Common(_)));
+        let common = part.symbols.first().filter(|&&it| {
+            matches!(
+                unit.object.symbols[it as usize].home,
+                SymbolSection::Common(_)
+            )
+        });
         let global = common.and_then(|&symbol| unit.globals[symbol as usize]);
-        global.map_or(1, |id| self.inputs.globals[id].common_align).max(part.section.align).min(1 << 31)
+        global
+            .map_or(1, |id| self.inputs.globals[id].common_align)
+            .max(part.section.align)
+            .min(1 << 31)
     }
 
     fn fixups(&self, id: SectionKey) -> Result<Vec<DataFixup>, Vec<Error>> {
         let part = self.inputs.part(id);
         let (mut fixups, mut errors) = (Vec::with_capacity(part.relocations.len()), Vec::new());
-        for relocation in part.relocations.iter().filter(|relocation| !relocation.is_dependency()) {
-            let fixup =
-                if part.role.is_unloaded() { self.unloaded_fixup(id, relocation) } else { self.fixup(id, relocation) };
+        for relocation in part
+            .relocations
+            .iter()
+            .filter(|relocation| !relocation.is_dependency())
+        {
+            let fixup = if part.role.is_unloaded() {
+                self.unloaded_fixup(id, relocation)
+            } else {
+                self.fixup(id, relocation)
+            };
             match fixup {
                 Ok(fixup) => fixups.push(fixup),
-                // The part of a shared exception table that belongs to a discarded function is never read.
+                // The part of a shared exception table that belongs to a discarded function is
+                // never read.
                 Err(Refusal::Relocation(RelocationFault::Discarded))
                     if belongs_to(part.section.name, ".gcc_except_table") => {}
                 Err(_) if errors.len() == MAX_ERRORS => break,
-                Err(refusal) => errors.push(self.explain(id, relocation.offset, id.unit, relocation, refusal)),
+                Err(refusal) => {
+                    errors.push(self.explain(id, relocation.offset, id.unit, relocation, refusal))
+                }
             }
         }
-        if errors.is_empty() { Ok(fixups) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(fixups)
+        } else {
+            Err(errors)
+        }
     }
 
     fn arrange_calls(&self, data: &mut Data, reversed: bool) -> Result<(), InputFault> {
@@ -123,8 +151,16 @@ impl Converter<'_> {
         // The loader would call any padding between the arrays of two objects.
         data.align = word;
         let size = data.contents.size() as u32;
-        if !size.is_multiple_of(word) || data.fixups.iter().any(|fixup| !fixup.offset.is_multiple_of(word)) {
-            return Err(InputFault::malformed(format!("{} is not an array of pointers", printable(&data.name))));
+        if !size.is_multiple_of(word)
+            || data
+                .fixups
+                .iter()
+                .any(|fixup| !fixup.offset.is_multiple_of(word))
+        {
+            return Err(InputFault::malformed(format!(
+                "{} is not an array of pointers",
+                printable(&data.name)
+            )));
         }
         if reversed && let Contents::Bytes(bytes) = &mut data.contents {
             *bytes = bytes.rchunks(word as usize).flatten().copied().collect();
@@ -138,24 +174,32 @@ impl Converter<'_> {
 
     fn labels(&self, id: SectionKey) -> Vec<Label> {
         let part = self.inputs.part(id);
-        let symbols = part.symbols.iter().map(|&number| &self.inputs.units[id.unit].object.symbols[number as usize]);
+        let symbols = part
+            .symbols
+            .iter()
+            .map(|&number| &self.inputs.units[id.unit].object.symbols[number as usize]);
         // The value of a Thumb function has its lowest bit set.
         let start = |symbol: &InputSymbol<'_>| match symbol.kind {
-            SymbolKind::Function | SymbolKind::Ifunc => symbol.value & !u64::from(self.arch.inst_set().address_tag()),
+            SymbolKind::Function | SymbolKind::Ifunc => {
+                symbol.value & !u64::from(self.arch.inst_set().address_tag())
+            }
             _ => symbol.value,
         };
         symbols
             .filter(|symbol| start(symbol) <= part.section.size)
             .map(|symbol| Label {
-                name: VersionSuffix::split(crate::link::bitcode::unmarked(symbol.name)).0.into(),
+                name: VersionSuffix::split(crate::link::bitcode::unmarked(symbol.name))
+                    .0
+                    .into(),
                 offset: start(symbol) as u32,
                 size: symbol.size.min(part.section.size - start(symbol)) as u32,
                 kind: match (mapping(self.arch, symbol), symbol.kind) {
                     (Some(Some(set)), _) => LabelKind::CodeStarts(set),
                     (Some(None), _) => LabelKind::DataStarts,
-                    (None, SymbolKind::Function | SymbolKind::Ifunc) => {
-                        LabelKind::Function(self.identities.of_function(self.inputs, id, symbol.value as i64))
-                    }
+                    (None, SymbolKind::Function | SymbolKind::Ifunc) => LabelKind::Function(
+                        self.identities
+                            .of_function(self.inputs, id, symbol.value as i64),
+                    ),
                     (None, SymbolKind::Object | SymbolKind::Tls) => LabelKind::Object,
                     (None, SymbolKind::Untyped) => LabelKind::Untyped,
                 },
@@ -165,14 +209,23 @@ impl Converter<'_> {
 
     fn frame(&self, id: SectionKey, frame: &InputFde<'_>) -> Result<RawFrame, Error> {
         let pointer = |unit: usize, relocation: InputRelocation| -> Result<Ref, Error> {
-            let located = self.inputs.locate(unit, relocation.symbol, relocation.addend);
+            let located = self
+                .inputs
+                .locate(unit, relocation.symbol, relocation.addend);
             let bound = self.reference(unit, relocation.symbol, located, Via::Direct);
             bound.map_err(|refusal| self.explain(id, frame.offset, unit, &relocation, refusal))
         };
         let cie = &frame.cie;
         let personality = cie.personality.map(|personality| {
             let (unit, symbol, addend) = self.inputs.routine(id.unit, personality)?;
-            pointer(unit, InputRelocation { symbol, addend, ..personality.pointer })
+            pointer(
+                unit,
+                InputRelocation {
+                    symbol,
+                    addend,
+                    ..personality.pointer
+                },
+            )
         });
         Ok(RawFrame {
             offset: frame.offset as u32,

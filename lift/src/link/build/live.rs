@@ -1,7 +1,8 @@
 //! Garbage collection of sections: marks those that the roots reach through relocations.
 //!
-//! Without `--gc-sections` every section counts as live, so that its references are checked and keep their libraries.
-//! The passes may still remove code, and data that only code refers to and that has no name.
+//! Without `--gc-sections` every section counts as live, so that its references are checked and
+//! keep their libraries. The passes may still remove code, and data that only code refers to and
+//! that has no name.
 
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -41,18 +42,34 @@ pub(super) fn mark<'a>(
     kept: &[GlobalId],
     entries: &[GlobalId],
 ) -> Result<LiveSections<'a>, Error> {
-    let unmarked = |parts: &[IndexedSection<'_>]| parts.iter().map(|part| vec![false; part.pieces.len()]).collect();
+    let unmarked = |parts: &[IndexedSection<'_>]| {
+        parts
+            .iter()
+            .map(|part| vec![false; part.pieces.len()])
+            .collect()
+    };
     let live = LiveSections {
-        pieces: inputs.units.iter().map(|unit| unmarked(&unit.parts)).collect(),
+        pieces: inputs
+            .units
+            .iter()
+            .map(|unit| unmarked(&unit.parts))
+            .collect(),
         referenced: vec![false; inputs.globals.all().len()],
         retained: FxHashSet::default(),
         bounded: FxHashSet::default(),
     };
-    let mut marker =
-        GcMarker { inputs, live, named: FxHashMap::default(), pending: Vec::new(), referred_to: FxHashSet::default() };
+    let mut marker = GcMarker {
+        inputs,
+        live,
+        named: FxHashMap::default(),
+        pending: Vec::new(),
+        referred_to: FxHashSet::default(),
+    };
     for (id, part) in inputs.parts() {
         // Without `--gc-sections`, a group is kept whatever refers to it.
-        if part.is_dependent && (inputs.options.gc_sections || part.section.has(elf::SHF_LINK_ORDER)) {
+        if part.is_dependent
+            && (inputs.options.gc_sections || part.section.has(elf::SHF_LINK_ORDER))
+        {
             continue;
         }
         if part.role == SectionClass::Named {
@@ -64,7 +81,10 @@ pub(super) fn mark<'a>(
             }
         }
     }
-    let exports = inputs.globals.ids().filter(|id| inputs.export_statuses[id.index()].scope.is_exported());
+    let exports = inputs
+        .globals
+        .ids()
+        .filter(|id| inputs.export_statuses[id.index()].scope.is_exported());
     for id in exports.chain(entries.iter().copied()) {
         marker.mark_place(inputs.global_place(id));
     }
@@ -83,17 +103,25 @@ pub(super) fn mark<'a>(
 
 fn is_root(part: &IndexedSection<'_>, options: &Options) -> bool {
     let section = part.section;
-    let runs_at_startup =
-        || [".init", ".fini", ".jcr", ".ctors", ".dtors"].iter().any(|it| belongs_to(section.name, it));
+    let runs_at_startup = || {
+        [".init", ".fini", ".jcr", ".ctors", ".dtors"]
+            .iter()
+            .any(|it| belongs_to(section.name, it))
+    };
     match part.role {
-        SectionClass::Dropped | SectionClass::Discarded | SectionClass::Frames | SectionClass::Mergeable(_) => false,
+        SectionClass::Dropped
+        | SectionClass::Discarded
+        | SectionClass::Frames
+        | SectionClass::Mergeable(_) => false,
         _ if section.size == 0 => false,
         SectionClass::Calls { .. } => true,
         SectionClass::Unloaded | SectionClass::UnloadedStrings => {
             !(section.is_debug_info() && options.debug_info == DebugInfo::Never)
         }
         _ if !options.gc_sections || section.has(elf::SHF_GNU_RETAIN) => true,
-        SectionClass::Named => (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP)) || runs_at_startup(),
+        SectionClass::Named => {
+            (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP)) || runs_at_startup()
+        }
         SectionClass::Plain(_) => false,
     }
 }
@@ -145,19 +173,28 @@ impl<'a> GcMarker<'a, '_> {
         located.place
     }
 
-    /// A reference from a section that is not loaded does not keep its target, unless that section is retained or belongs
-    /// to a live one. A note does keep data, since a probe is of no use without its variables. With GNU ld it also keeps code.
+    /// A reference from a section that is not loaded does not keep its target, unless that section
+    /// is retained or belongs to a live one. A note does keep data, since a probe is of no use
+    /// without its variables. With GNU ld it also keeps code.
     fn follow_unloaded(&mut self, id: SectionKey, relocation: &InputRelocation) {
         let (options, part) = (self.inputs.options, self.inputs.part(id));
-        let place = self.inputs.locate(id.unit, relocation.symbol, relocation.addend).place;
-        let is_code = matches!(place, InputLocation::Piece { part, .. } if self.inputs.part(part).is_code());
-        let keeps_all = !options.gc_sections || part.is_dependent || part.section.has(elf::SHF_GNU_RETAIN);
-        if keeps_all || (part.section.kind == elf::SHT_NOTE && (!is_code || options.flavour == Flavour::Gnu)) {
+        let place = self
+            .inputs
+            .locate(id.unit, relocation.symbol, relocation.addend)
+            .place;
+        let is_code =
+            matches!(place, InputLocation::Piece { part, .. } if self.inputs.part(part).is_code());
+        let keeps_all =
+            !options.gc_sections || part.is_dependent || part.section.has(elf::SHF_GNU_RETAIN);
+        if keeps_all
+            || (part.section.kind == elf::SHT_NOTE && (!is_code || options.flavour == Flavour::Gnu))
+        {
             self.mark_place(place);
         }
     }
 
-    /// Retains the data that a tool may read from the file: what has a name, and what nothing refers to.
+    /// Retains the data that a tool may read from the file: what has a name, and what nothing
+    /// refers to.
     fn retain_variables(&mut self) {
         for (id, part) in self.inputs.parts() {
             let name = part.section.name;
@@ -165,7 +202,8 @@ impl<'a> GcMarker<'a, '_> {
             let is_for_unwinding = belongs_to(name, ".gcc_except_table")
                 || name.starts_with(b".ARM.extab")
                 || name.windows(7).any(|window| window == b"DW.ref.");
-            let is_data = matches!(part.role, SectionClass::Plain(_)) && !part.is_code() && !is_for_unwinding;
+            let is_data =
+                matches!(part.role, SectionClass::Plain(_)) && !part.is_code() && !is_for_unwinding;
             if is_data
                 && self.live.pieces[id.unit][id.section][0]
                 && (!self.referred_to.contains(&id) || self.has_name(id))
@@ -177,19 +215,34 @@ impl<'a> GcMarker<'a, '_> {
 
     fn has_name(&self, id: SectionKey) -> bool {
         let object = self.inputs.units[id.unit].object;
-        self.inputs.part(id).symbols.iter().map(|&number| &object.symbols[number as usize]).any(|symbol| {
-            !symbol.name.starts_with(b".L")
-                && !symbol.name.ends_with(PRIVATE_MARK)
-                && mapping(object.arch, symbol).is_none()
-        })
+        self.inputs
+            .part(id)
+            .symbols
+            .iter()
+            .map(|&number| &object.symbols[number as usize])
+            .any(|symbol| {
+                !symbol.name.starts_with(b".L")
+                    && !symbol.name.ends_with(PRIVATE_MARK)
+                    && mapping(object.arch, symbol).is_none()
+            })
     }
 
     /// Retains one copy of each string or constant of which no copy is referred to.
     fn retain_lone_entries(&mut self) {
-        let mergeable = || self.inputs.parts().filter(|(_, part)| matches!(part.role, SectionClass::Mergeable(_)));
-        let entries = || mergeable().flat_map(|(id, part)| (0..part.pieces.len()).map(move |piece| (id, part, piece)));
-        let referred_to = entries().filter(|&(id, _, piece)| self.live.pieces[id.unit][id.section][piece]);
-        let mut seen: FxHashSet<&[u8]> = referred_to.map(|(_, part, piece)| part.bytes(piece)).collect();
+        let mergeable = || {
+            self.inputs
+                .parts()
+                .filter(|(_, part)| matches!(part.role, SectionClass::Mergeable(_)))
+        };
+        let entries = || {
+            mergeable()
+                .flat_map(|(id, part)| (0..part.pieces.len()).map(move |piece| (id, part, piece)))
+        };
+        let referred_to =
+            entries().filter(|&(id, _, piece)| self.live.pieces[id.unit][id.section][piece]);
+        let mut seen: FxHashSet<&[u8]> = referred_to
+            .map(|(_, part, piece)| part.bytes(piece))
+            .collect();
         for (id, part, piece) in entries() {
             // Empty strings are the padding between aligned ones.
             if part.bytes(piece).iter().all(|&byte| byte == 0) {
@@ -227,7 +280,13 @@ impl<'a> GcMarker<'a, '_> {
             self.live.referenced[self.inputs.globals.canonical(global).index()] = true;
         }
         for &section in &part.companions {
-            self.mark_piece(SectionKey { unit: id.unit, section: section as usize }, 0);
+            self.mark_piece(
+                SectionKey {
+                    unit: id.unit,
+                    section: section as usize,
+                },
+                0,
+            );
         }
         Ok(())
     }

@@ -61,7 +61,11 @@ impl<'a> ResolvedInputs<'a> {
 
     pub fn parts(&self) -> impl Iterator<Item = (SectionKey, &IndexedSection<'a>)> {
         self.units.iter().enumerate().flat_map(|(unit, contents)| {
-            contents.parts.iter().enumerate().map(move |(section, part)| (SectionKey { unit, section }, part))
+            contents
+                .parts
+                .iter()
+                .enumerate()
+                .map(move |(section, part)| (SectionKey { unit, section }, part))
         })
     }
 
@@ -69,23 +73,46 @@ impl<'a> ResolvedInputs<'a> {
         if let Some(id) = self.units[unit].globals[symbol as usize] {
             let id = self.globals.canonical(id);
             let place = self.global_place(id);
-            return Located { place, global: Some(id), kind: self.kind_at(place, self.globals[id].kind), addend };
+            return Located {
+                place,
+                global: Some(id),
+                kind: self.kind_at(place, self.globals[id].kind),
+                addend,
+            };
         }
         let local = &self.units[unit].object.symbols[symbol as usize];
-        let part = local.section().map(|section| &self.units[unit].parts[section as usize]);
-        // With a section symbol only the addend says which entry is meant. A named symbol says so itself, and its
-        // addend may lead anywhere.
+        let part = local
+            .section()
+            .map(|section| &self.units[unit].parts[section as usize]);
+        // With a section symbol only the addend says which entry is meant. A named symbol says so
+        // itself, and its addend may lead anywhere.
         let picks_piece = local.is_section && part.is_some_and(|part| part.role.is_split());
-        let (inner, addend) = if picks_piece { (addend, 0) } else { (0, addend) };
+        let (inner, addend) = if picks_piece {
+            (addend, 0)
+        } else {
+            (0, addend)
+        };
         let place = self.own_place(unit, symbol as usize, inner);
-        Located { place, global: None, kind: self.kind_at(place, local.kind), addend }
+        Located {
+            place,
+            global: None,
+            kind: self.kind_at(place, local.kind),
+            addend,
+        }
     }
 
-    /// Only the section says whether a definition is thread-local: an assembler types a symbol by its uses.
+    /// Only the section says whether a definition is thread-local: an assembler types a symbol by
+    /// its uses.
     fn kind_at(&self, place: InputLocation<'_>, declared: SymbolKind) -> SymbolKind {
         match place {
-            InputLocation::Piece { part, .. } if self.part(part).section.has(object::elf::SHF_TLS) => SymbolKind::Tls,
-            InputLocation::Piece { .. } | InputLocation::Absolute(_) if declared == SymbolKind::Tls => {
+            InputLocation::Piece { part, .. }
+                if self.part(part).section.has(object::elf::SHF_TLS) =>
+            {
+                SymbolKind::Tls
+            }
+            InputLocation::Piece { .. } | InputLocation::Absolute(_)
+                if declared == SymbolKind::Tls =>
+            {
                 SymbolKind::Object
             }
             _ => declared,
@@ -100,9 +127,10 @@ impl<'a> ResolvedInputs<'a> {
             Definition::Marker(marker) => InputLocation::Marker(marker, global.offset),
             Definition::SectionStart(name) => InputLocation::SectionStart(name, global.offset),
             Definition::SectionEnd(name) => InputLocation::SectionEnd(name, global.offset),
-            Definition::None | Definition::Shared { .. } | Definition::Bitcode { .. } | Definition::Alias(_) => {
-                InputLocation::Elsewhere
-            }
+            Definition::None
+            | Definition::Shared { .. }
+            | Definition::Bitcode { .. }
+            | Definition::Alias(_) => InputLocation::Elsewhere,
         }
     }
 
@@ -113,30 +141,54 @@ impl<'a> ResolvedInputs<'a> {
         let (SymbolSection::Section(section) | SymbolSection::Common(section)) = symbol.home else {
             return InputLocation::Absolute(value);
         };
-        let id = SectionKey { unit, section: section as usize };
+        let id = SectionKey {
+            unit,
+            section: section as usize,
+        };
         let part = self.part(id);
         match part.role {
             SectionClass::Discarded => InputLocation::Discarded,
             SectionClass::Dropped => InputLocation::Absolute(value),
-            SectionClass::Frames => InputLocation::Piece { part: id, piece: 0, offset: 0 },
+            SectionClass::Frames => InputLocation::Piece {
+                part: id,
+                piece: 0,
+                offset: 0,
+            },
             _ => match part.piece_at(value) {
-                Some(piece) => InputLocation::Piece { part: id, piece, offset: value - i64::from(part.pieces[piece]) },
+                Some(piece) => InputLocation::Piece {
+                    part: id,
+                    piece,
+                    offset: value - i64::from(part.pieces[piece]),
+                },
                 None => InputLocation::Outside,
             },
         }
     }
 
     /// The unit, symbol and addend of a personality routine, seen through its `DW.ref` slot.
-    pub fn routine(&self, unit: usize, personality: Personality) -> Result<(usize, u32, i64), Error> {
+    pub fn routine(
+        &self,
+        unit: usize,
+        personality: Personality,
+    ) -> Result<(usize, u32, i64), Error> {
         let pointer = personality.pointer;
         if !personality.is_indirect {
             return Ok((unit, pointer.symbol, pointer.addend));
         }
         let slot = self.locate(unit, pointer.symbol, pointer.addend);
         if let InputLocation::Piece { part, offset, .. } = slot.place {
-            let (relocations, offset) = (&self.part(part).relocations, offset.wrapping_add(slot.addend) as u64);
-            if let Ok(index) = relocations.binary_search_by_key(&offset, |relocation| relocation.offset) {
-                return Ok((part.unit, relocations[index].symbol, relocations[index].addend));
+            let (relocations, offset) = (
+                &self.part(part).relocations,
+                offset.wrapping_add(slot.addend) as u64,
+            );
+            if let Ok(index) =
+                relocations.binary_search_by_key(&offset, |relocation| relocation.offset)
+            {
+                return Ok((
+                    part.unit,
+                    relocations[index].symbol,
+                    relocations[index].addend,
+                ));
             }
         }
         let cause = "in .eh_frame: the slot of a personality routine holds no address";

@@ -1,4 +1,5 @@
-//! Builds the program from the resolved inputs. All its code is opaque, so it can be written out as it is.
+//! Builds the program from the resolved inputs. All its code is opaque, so it can be written out as
+//! it is.
 
 mod bind;
 mod data;
@@ -37,28 +38,47 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
     let (files, first_compiled) = (&link.files, link.first_compiled);
     let units = link.objects.par_iter().map(|loaded| {
         let file = &files[loaded.file];
-        IndexedObject::new(file, loaded, loaded.file >= first_compiled).map_err(|fault| fault.in_file(&file.name))
+        IndexedObject::new(file, loaded, loaded.file >= first_compiled)
+            .map_err(|fault| fault.in_file(&file.name))
     });
-    // Collecting twice reports the first error in the order of the inputs, whichever thread meets one first.
-    let units = units.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
-    let inputs =
-        ResolvedInputs { options: link.options, units, globals: &link.globals, export_statuses: &link.export_statuses };
+    // Collecting twice reports the first error in the order of the inputs, whichever thread meets
+    // one first.
+    let units = units
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<_, _>>()?;
+    let inputs = ResolvedInputs {
+        options: link.options,
+        units,
+        globals: &link.globals,
+        export_statuses: &link.export_statuses,
+    };
     let [init, fini] = [link.init, link.fini].map(|id| id.map(|id| link.globals.canonical(id)));
     let entries: Vec<_> = init.into_iter().chain(fini).collect();
     let live = live::mark(&inputs, &link.roots, &entries)?;
 
     let mut program = Program::new(link.arch);
     let numbering = DataNumbering::new(&inputs, &live, &mut program)?;
-    program.inputs = inputs.units.iter().map(|unit| Input { name: unit.file.name.clone() }).collect();
+    program.inputs = inputs
+        .units
+        .iter()
+        .map(|unit| Input {
+            name: unit.file.name.clone(),
+        })
+        .collect();
     let mut warnings = properties::merge(&inputs.units, link.options, &mut program)?;
-    let is_execute_only = !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
-    program.protections.set(Protections::EXECUTE_ONLY, is_execute_only);
+    let is_execute_only =
+        !inputs.units.is_empty() && inputs.units.iter().all(|unit| unit.object.is_execute_only);
+    program
+        .protections
+        .set(Protections::EXECUTE_ONLY, is_execute_only);
     let has_aeabi_attributes = link.arch.object_format().attributes == Some(BuildAttributes::Aeabi);
     if link.arch.machine().mixed_code.is_some() {
         refuse_execute_only(&inputs, &mut program)?;
     }
     if has_aeabi_attributes {
-        program.interface.header_flags = attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
+        program.interface.header_flags =
+            attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
     }
     program.interface.versions = link.policy.versions();
     [program.interface.init, program.interface.fini] =
@@ -73,7 +93,11 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
         symbols: symbols::add_symbols(link, &inputs, &live, &numbering, &mut program),
         identities: Identities::new(&inputs),
     };
-    let converted: Vec<_> = numbering.sources.par_iter().map(|&source| converter.data(source)).collect();
+    let converted: Vec<_> = numbering
+        .sources
+        .par_iter()
+        .map(|&source| converter.data(source))
+        .collect();
     let (mut errors, mut reported) = (Vec::new(), FxHashSet::default());
     for result in converted {
         match result {
@@ -83,7 +107,8 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
             Err(found) => {
                 for error in found {
                     // Only the first bad reference to each symbol is reported.
-                    if let Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } = &error
+                    if let Error::Undefined { symbol, .. } | Error::Relocation { symbol, .. } =
+                        &error
                         && !reported.insert(symbol.clone())
                     {
                         continue;
@@ -96,9 +121,15 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
     Error::check(errors)?;
 
     unloaded::add_comment(&mut program);
-    if has_aeabi_attributes && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
+    if has_aeabi_attributes
+        && let Some(bytes) = attributes::representative(inputs.units.iter().map(|unit| unit.object))
     {
-        unloaded::add(&mut program, ".ARM.attributes", object::elf::SHT_ARM_ATTRIBUTES, bytes);
+        unloaded::add(
+            &mut program,
+            ".ARM.attributes",
+            object::elf::SHT_ARM_ATTRIBUTES,
+            bytes,
+        );
     }
     warnings.extend(symbols::undefined_warnings(link, &live));
     let mut debug_info = Vec::new();
@@ -108,15 +139,25 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
             Err(warning) => warnings.push(warning),
         }
     }
-    Ok(Built { program, debug_info, warnings })
+    Ok(Built {
+        program,
+        debug_info,
+        warnings,
+    })
 }
 
 /// The writer puts literal pools among ARM code, in the PLT too, so that code must stay readable.
 fn refuse_execute_only(inputs: &ResolvedInputs<'_>, program: &mut Program) -> Result<(), Error> {
-    match inputs.units.iter().find(|unit| unit.object.sections.iter().any(|section| section.holds_code())) {
-        Some(unit) if program.protections.contains(Protections::EXECUTE_ONLY) => {
-            Err(InputFault::Unsupported("execute-only code is not supported on ARM".into()).in_file(&unit.file.name))
-        }
+    match inputs.units.iter().find(|unit| {
+        unit.object
+            .sections
+            .iter()
+            .any(|section| section.holds_code())
+    }) {
+        Some(unit) if program.protections.contains(Protections::EXECUTE_ONLY) => Err(
+            InputFault::Unsupported("execute-only code is not supported on ARM".into())
+                .in_file(&unit.file.name),
+        ),
         _ => {
             program.protections.remove(Protections::EXECUTE_ONLY);
             Ok(())

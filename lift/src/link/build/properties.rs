@@ -26,7 +26,13 @@ fn rule(arch: Arch, kind: u32) -> Option<PropertyRule> {
         MEMORY_SEAL => PropertyRule::Ignored,
         0xb000_0000..=0xb000_7fff => PropertyRule::And,
         0xb000_8000..=0xb000_ffff => PropertyRule::Or,
-        _ => arch.object_format().property_rules.iter().find(|(kinds, _)| kinds.contains(&kind))?.1,
+        _ => {
+            arch.object_format()
+                .property_rules
+                .iter()
+                .find(|(kinds, _)| kinds.contains(&kind))?
+                .1
+        }
     })
 }
 
@@ -45,7 +51,9 @@ impl Feature {
 }
 
 fn bits(properties: &Properties, kind: u32) -> u32 {
-    properties.get(&kind).map_or(0, |value| little_endian(value) as u32)
+    properties
+        .get(&kind)
+        .map_or(0, |value| little_endian(value) as u32)
 }
 
 /// A property with no bits is left out.
@@ -72,22 +80,36 @@ pub(super) fn merge(
         (Protections::SIGNED_RETURNS, features.signed_returns),
         (Protections::SHADOW_STACK, features.shadow_stack),
     ] {
-        program.protections.set(protection, bits(&merged, features.property) & bit != 0);
+        program
+            .protections
+            .set(protection, bits(&merged, features.property) & bit != 0);
         change(&mut merged, features.property, |bits| bits & !bit);
     }
     program.interface.properties = merged;
     Ok(warnings)
 }
 
-fn of_objects(arch: Arch, units: &[IndexedObject<'_>], warnings: &mut Vec<String>) -> Result<Properties, Error> {
-    let kinds: BTreeSet<u32> = units.iter().flat_map(|unit| unit.object.properties.keys().copied()).collect();
+fn of_objects(
+    arch: Arch,
+    units: &[IndexedObject<'_>],
+    warnings: &mut Vec<String>,
+) -> Result<Properties, Error> {
+    let kinds: BTreeSet<u32> = units
+        .iter()
+        .flat_map(|unit| unit.object.properties.keys().copied())
+        .collect();
     let mut merged = Properties::new();
     for kind in kinds {
-        let stated: Vec<_> =
-            units.iter().filter_map(|unit| Some((&unit.file.name, unit.object.properties.get(&kind)?))).collect();
+        let stated: Vec<_> = units
+            .iter()
+            .filter_map(|unit| Some((&unit.file.name, unit.object.properties.get(&kind)?)))
+            .collect();
         let (first_file, first) = stated[0];
         let all_bits = || units.iter().map(|unit| bits(&unit.object.properties, kind));
-        let (common, any) = (all_bits().fold(!0, |a, b| a & b), all_bits().fold(0, |a, b| a | b));
+        let (common, any) = (
+            all_bits().fold(!0, |a, b| a & b),
+            all_bits().fold(0, |a, b| a | b),
+        );
         match rule(arch, kind) {
             Some(PropertyRule::And) => change(&mut merged, kind, |_| common),
             Some(PropertyRule::Or) => change(&mut merged, kind, |_| any),
@@ -96,22 +118,30 @@ fn of_objects(arch: Arch, units: &[IndexedObject<'_>], warnings: &mut Vec<String
             }
             Some(PropertyRule::OrIfAll | PropertyRule::Ignored) => {}
             Some(PropertyRule::Largest) => {
-                let largest = stated.iter().map(|&(_, value)| value).max_by_key(|value| little_endian(value));
+                let largest = stated
+                    .iter()
+                    .map(|&(_, value)| value)
+                    .max_by_key(|value| little_endian(value));
                 merged.insert(kind, largest.unwrap_or(first).clone());
             }
             Some(PropertyRule::Same) => {
                 if let Some((file, _)) = stated.iter().find(|(_, value)| *value != first) {
                     let what = match kind {
-                        AARCH64_POINTER_AUTHENTICATION => "scheme of pointer authentication".to_owned(),
+                        AARCH64_POINTER_AUTHENTICATION => {
+                            "scheme of pointer authentication".to_owned()
+                        }
                         _ => format!("GNU property {kind:#x}"),
                     };
-                    return Err(
-                        InputFault::Unsupported(format!("its {what} differs from that of {first_file}")).in_file(file)
-                    );
+                    return Err(InputFault::Unsupported(format!(
+                        "its {what} differs from that of {first_file}"
+                    ))
+                    .in_file(file));
                 }
                 merged.insert(kind, first.clone());
             }
-            None => warnings.push(format!("{first_file}: its GNU property {kind:#x} is unknown, and is left out")),
+            None => warnings.push(format!(
+                "{first_file}: its GNU property {kind:#x} is unknown, and is left out"
+            )),
         }
     }
     Ok(merged)
@@ -125,8 +155,10 @@ fn apply_options(
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
     let own_features = arch.object_format().features.property;
-    let foreign =
-        |name: &str| Error::Option { option: format!("-z options for {name}"), cause: format!("{arch} has no {name}") };
+    let foreign = |name: &str| Error::Option {
+        option: format!("-z options for {name}"),
+        cause: format!("{arch} has no {name}"),
+    };
     let mut errors = Vec::new();
     for (feature, request) in &options.features {
         let (name, kind, bit) = feature.describe();
@@ -136,8 +168,12 @@ fn apply_options(
             }
             continue;
         }
-        for unit in units.iter().filter(|unit| bits(&unit.object.properties, kind) & bit == 0) {
-            let error = InputFault::Unsupported(format!("it is not marked as fit for {name}")).in_file(&unit.file.name);
+        for unit in units
+            .iter()
+            .filter(|unit| bits(&unit.object.properties, kind) & bit == 0)
+        {
+            let error = InputFault::Unsupported(format!("it is not marked as fit for {name}"))
+                .in_file(&unit.file.name);
             match request.report {
                 Severity::None => {}
                 Severity::Warning => warnings.push(error.to_string()),
@@ -145,7 +181,9 @@ fn apply_options(
             }
         }
         if let Some(is_declared) = request.declared {
-            change(merged, kind, |bits| if is_declared { bits | bit } else { bits & !bit });
+            change(merged, kind, |bits| {
+                if is_declared { bits | bit } else { bits & !bit }
+            });
         }
     }
     if options.x86_levels != 0 {

@@ -1,7 +1,9 @@
 //! The program's symbols, and the libraries that it needs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Binding, Program, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility};
+use sotrim_cfg::{
+    Binding, Program, Ref, Scope, Symbol, SymbolId, SymbolKind, Target, Version, Visibility,
+};
 use sotrim_isa::{Arch, InstSet};
 
 use super::live::LiveSections;
@@ -23,11 +25,17 @@ pub(super) struct SymbolIds {
 
 /// For a mapping symbol, the instructions that start there, or `Some(None)` for data.
 pub(super) fn mapping(arch: Arch, symbol: &object::InputSymbol<'_>) -> Option<Option<InstSet>> {
-    let ([b'$', letter] | [b'$', letter, b'.', ..]) = symbol.name else { return None };
+    let ([b'$', letter] | [b'$', letter, b'.', ..]) = symbol.name else {
+        return None;
+    };
     if symbol.binding != Binding::Local {
         return None;
     }
-    arch.object_format().mapping_symbols.iter().find(|entry| entry.0 == *letter).map(|entry| entry.1)
+    arch.object_format()
+        .mapping_symbols
+        .iter()
+        .find(|entry| entry.0 == *letter)
+        .map(|entry| entry.1)
 }
 
 pub(super) fn add_symbols(
@@ -39,12 +47,20 @@ pub(super) fn add_symbols(
 ) -> SymbolIds {
     let mut local_ifuncs = FxHashMap::default();
     for (index, unit) in inputs.units.iter().enumerate() {
-        for (number, symbol) in unit.object.symbols.iter().enumerate().filter(|(_, it)| it.binding == Binding::Local) {
+        for (number, symbol) in unit
+            .object
+            .symbols
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.binding == Binding::Local)
+        {
             let is_ifunc = symbol.kind == SymbolKind::Ifunc;
             let is_internal = symbol.is_section
                 || symbol.name.is_empty()
                 || symbol.name.starts_with(b".L")
-                || symbol.section().is_some_and(|section| !unit.parts[section as usize].role.is_kept())
+                || symbol
+                    .section()
+                    .is_some_and(|section| !unit.parts[section as usize].role.is_kept())
                 || mapping(link.arch, symbol).is_some();
             let definition = numbering.direct(inputs.own_place(index, number, 0));
             if definition.is_some() && (is_ifunc || !is_internal) {
@@ -83,13 +99,21 @@ pub(super) fn add_symbols(
     if link.options.flavour == Flavour::Gnu {
         add_version_names(link, program);
     }
-    SymbolIds { globals, local_ifuncs }
+    SymbolIds {
+        globals,
+        local_ifuncs,
+    }
 }
 
-/// GNU ld exports the name of each version, and a Debian package's list of symbols then insists on it.
+/// GNU ld exports the name of each version, and a Debian package's list of symbols then insists on
+/// it.
 fn add_version_names(link: &Resolver<'_>, program: &mut Program) {
     for version in &program.interface.versions {
-        if link.globals.find(&version.name).is_some_and(|id| link.export_statuses[id.index()].scope.is_exported()) {
+        if link
+            .globals
+            .find(&version.name)
+            .is_some_and(|id| link.export_statuses[id.index()].scope.is_exported())
+        {
             continue;
         }
         program.symbols.push(Symbol {
@@ -111,10 +135,23 @@ pub(super) fn undefined_warnings(link: &Resolver<'_>, live: &LiveSections<'_>) -
     if !(link.options.no_undefined && link.options.warn_undefined) {
         return Vec::new();
     }
-    let referenced = link.globals.all().iter().zip(&live.referenced).filter(|(_, is_referenced)| **is_referenced);
-    let undefined =
-        referenced.filter(|(it, _)| it.is_unsatisfied() && it.used == Referenced::Strong && !it.may_be_undefined);
-    undefined.map(|(global, _)| format!("undefined symbol: {}", global.display(link.options.raw_names))).collect()
+    let referenced = link
+        .globals
+        .all()
+        .iter()
+        .zip(&live.referenced)
+        .filter(|(_, is_referenced)| **is_referenced);
+    let undefined = referenced.filter(|(it, _)| {
+        it.is_unsatisfied() && it.used == Referenced::Strong && !it.may_be_undefined
+    });
+    undefined
+        .map(|(global, _)| {
+            format!(
+                "undefined symbol: {}",
+                global.display(link.options.raw_names)
+            )
+        })
+        .collect()
 }
 
 fn definition(
@@ -125,7 +162,9 @@ fn definition(
 ) -> Option<Symbol> {
     let (global, status) = (&link.globals[id], &link.export_statuses[id.index()]);
     let size = match global.definition {
-        Definition::Object { object, symbol } if global.offset == 0 => link.object(object).symbols[symbol].size,
+        Definition::Object { object, symbol } if global.offset == 0 => {
+            link.object(object).symbols[symbol].size
+        }
         _ => 0,
     };
     let is_private = status.scope == Scope::Local && global.name.ends_with(PRIVATE_MARK);
@@ -141,7 +180,11 @@ fn definition(
         scope: status.scope,
         kind: global.kind,
         variant_call: global.variant_call,
-        binding: if status.scope == Scope::Local { Binding::Local } else { global.binding },
+        binding: if status.scope == Scope::Local {
+            Binding::Local
+        } else {
+            global.binding
+        },
         visibility: global.visibility,
         version: status.version.clone(),
         definition: Some(numbering.direct(inputs.global_place(id))?),
@@ -156,14 +199,21 @@ fn import(link: &Resolver<'_>, global: &Global<'_>, needed: &FxHashSet<usize>) -
         && let Some(shared) = link.files[file].shared()
         && let Some(name) = shared.symbols[symbol].version
     {
-        version = Version::Needed { library: shared.soname.into(), version: name.into() };
+        version = Version::Needed {
+            library: shared.soname.into(),
+            version: name.into(),
+        };
     }
     Symbol {
         name: global.name.into(),
         scope: Scope::Imported,
         kind: global.kind,
         variant_call: global.variant_call,
-        binding: if global.used == Referenced::Weak { Binding::Weak } else { Binding::Global },
+        binding: if global.used == Referenced::Weak {
+            Binding::Weak
+        } else {
+            Binding::Global
+        },
         visibility: Visibility::Default,
         version,
         definition: None,
@@ -172,8 +222,17 @@ fn import(link: &Resolver<'_>, global: &Global<'_>, needed: &FxHashSet<usize>) -
 }
 
 /// Returns the files of the libraries that are needed. A weak reference alone does not make one so.
-fn add_needed(link: &Resolver<'_>, live: &LiveSections<'_>, program: &mut Program) -> FxHashSet<usize> {
-    let mut needed: FxHashSet<usize> = link.libraries.iter().filter(|it| it.always_needed).map(|it| it.file).collect();
+fn add_needed(
+    link: &Resolver<'_>,
+    live: &LiveSections<'_>,
+    program: &mut Program,
+) -> FxHashSet<usize> {
+    let mut needed: FxHashSet<usize> = link
+        .libraries
+        .iter()
+        .filter(|it| it.always_needed)
+        .map(|it| it.file)
+        .collect();
     for (global, &is_referenced) in link.globals.all().iter().zip(&live.referenced) {
         let counts = is_referenced || (!link.options.gc_sections && global.outside_bitcode);
         if let Definition::Shared { file, .. } = global.definition
@@ -185,7 +244,10 @@ fn add_needed(link: &Resolver<'_>, live: &LiveSections<'_>, program: &mut Progra
     }
     let mut in_order: Vec<usize> = needed.iter().copied().collect();
     in_order.sort_unstable();
-    for shared in in_order.into_iter().filter_map(|file| link.files[file].shared()) {
+    for shared in in_order
+        .into_iter()
+        .filter_map(|file| link.files[file].shared())
+    {
         program.interface.needed.push(shared.soname.into());
         if shared.is_glibc() {
             program.interface.glibc = Some(shared.soname.into());

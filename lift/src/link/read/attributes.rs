@@ -1,4 +1,5 @@
-//! ARM's build attributes: which processor the inputs need, and how they pass floating-point values.
+//! ARM's build attributes: which processor the inputs need, and how they pass floating-point
+//! values.
 
 use object::read::elf::AttributesSection;
 use object::{LittleEndian, elf};
@@ -38,8 +39,14 @@ struct ArmAttributes(Vec<(u64, u64)>);
 impl ArmAttributes {
     fn of(object: &ObjectFile<'_>) -> Result<ArmAttributes, InputFault> {
         let mut numbers = Vec::new();
-        for section in object.sections.iter().filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES) {
-            for vendor in AttributesSection::<LittleElf32>::new(LittleEndian, section.bytes)?.subsections()? {
+        for section in object
+            .sections
+            .iter()
+            .filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES)
+        {
+            for vendor in
+                AttributesSection::<LittleElf32>::new(LittleEndian, section.bytes)?.subsections()?
+            {
                 let vendor = vendor?;
                 if vendor.vendor() != b"aeabi" {
                     continue;
@@ -73,7 +80,9 @@ impl ArmAttributes {
     fn float_abi(&self) -> Option<FloatAbi> {
         match self.get(FLOAT_ARGUMENTS).unwrap_or(0) {
             1 => Some(FloatAbi::Hard),
-            0 if self.get(FLOAT_NUMBER_MODEL).is_some_and(|model| model != 0) => Some(FloatAbi::Soft),
+            0 if self.get(FLOAT_NUMBER_MODEL).is_some_and(|model| model != 0) => {
+                Some(FloatAbi::Soft)
+            }
             _ => None,
         }
     }
@@ -82,7 +91,8 @@ impl ArmAttributes {
     fn has_thumb2(&self) -> Option<bool> {
         let is_microcontroller = self.get(CPU_PROFILE) == Some(b'M'.into());
         // ARMv6T2, ARMv7, and the A and R profiles of ARMv8 and ARMv9.
-        self.get(CPU_ARCH).map(|arch| matches!(arch, 8 | 10 | 14 | 15 | 18..=20 | 22..) && !is_microcontroller)
+        self.get(CPU_ARCH)
+            .map(|arch| matches!(arch, 8 | 10 | 14 | 15 | 18..=20 | 22..) && !is_microcontroller)
     }
 }
 
@@ -91,18 +101,30 @@ pub(super) fn shows_compiler(object: &ObjectFile<'_>) -> bool {
     ArmAttributes::of(object).is_ok_and(|attributes| attributes.get(OPTIMISATION_GOALS).is_some())
 }
 
-/// The attributes that stand for the whole library: a compiler's, which are complete, for the newest processor.
-pub(crate) fn representative<'a>(objects: impl DoubleEndedIterator<Item = &'a ObjectFile<'a>>) -> Option<&'a [u8]> {
+/// The attributes that stand for the whole library: a compiler's, which are complete, for the
+/// newest processor.
+pub(crate) fn representative<'a>(
+    objects: impl DoubleEndedIterator<Item = &'a ObjectFile<'a>>,
+) -> Option<&'a [u8]> {
     let merit = |object: &&ObjectFile<'_>| {
         let attributes = ArmAttributes::of(object).ok()?;
-        Some((attributes.get(OPTIMISATION_GOALS).is_some(), attributes.has_thumb2(), attributes.get(CPU_ARCH)))
+        Some((
+            attributes.get(OPTIMISATION_GOALS).is_some(),
+            attributes.has_thumb2(),
+            attributes.get(CPU_ARCH),
+        ))
     };
     let best = objects.rev().max_by_key(merit)?;
-    best.sections.iter().find(|section| section.kind == elf::SHT_ARM_ATTRIBUTES).map(|section| section.bytes)
+    best.sections
+        .iter()
+        .find(|section| section.kind == elf::SHT_ARM_ATTRIBUTES)
+        .map(|section| section.bytes)
 }
 
 /// Checks that the objects go together, and gives what they add to the header's flags.
-pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a InputFile<'a>>) -> Result<u32, Error> {
+pub(crate) fn header_flags<'a>(
+    files: impl Iterator<Item = &'a InputFile<'a>>,
+) -> Result<u32, Error> {
     let mut float: Option<(FloatAbi, &str)> = None;
     let (mut too_old, mut new_enough) = (None, false);
     for (file, object) in files.filter_map(|file| Some((file, file.object()?))) {
@@ -111,7 +133,9 @@ pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a InputFile<'a>>) -
             let (abi, other) = *float.get_or_insert((own, &file.name));
             if abi != own {
                 let (own, abi) = (own.describe(), abi.describe());
-                let cause = format!("it passes floating-point values in {own}, but {other} passes them in {abi}");
+                let cause = format!(
+                    "it passes floating-point values in {own}, but {other} passes them in {abi}"
+                );
                 return Err(InputFault::Unsupported(cause).in_file(&file.name));
             }
         }
@@ -128,5 +152,11 @@ pub(crate) fn header_flags<'a>(files: impl Iterator<Item = &'a InputFile<'a>>) -
         let cause = "it is for a processor without Thumb-2 or ARM state; build it with -march=armv7-a or later";
         return Err(InputFault::Unsupported(cause.to_owned()).in_file(&file.name));
     }
-    Ok(float.map_or(0, |(abi, _)| if abi == FloatAbi::Hard { HARD_FLOAT_FLAG } else { SOFT_FLOAT_FLAG }))
+    Ok(float.map_or(0, |(abi, _)| {
+        if abi == FloatAbi::Hard {
+            HARD_FLOAT_FLAG
+        } else {
+            SOFT_FLOAT_FLAG
+        }
+    }))
 }

@@ -12,7 +12,8 @@ pub(super) fn is_bitcode(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC) || bytes.starts_with(WRAPPER_MAGIC)
 }
 
-/// What a file counts as, with the bytes that hold that. `elf` is the outcome of parsing it, if it is an ELF file.
+/// What a file counts as, with the bytes that hold that. `elf` is the outcome of parsing it, if it
+/// is an ELF file.
 pub(super) fn contents<'a>(
     bytes: &'a [u8],
     elf: Option<Result<FileContents<'a>, InputFault>>,
@@ -28,12 +29,20 @@ pub(super) fn contents<'a>(
         },
         Some(other) => return Ok((other?, bytes)),
     };
-    let module = compilers.of(format).ok_or(InputFault::NoCompiler)?.read(bytes).map_err(InputFault::Bitcode)?;
+    let module = compilers
+        .of(format)
+        .ok_or(InputFault::NoCompiler)?
+        .read(bytes)
+        .map_err(InputFault::Bitcode)?;
     Ok((FileContents::Bitcode(store.modules.alloc(module)), bytes))
 }
 
 /// The bitcode of a fat object, if it is to be used. gcc's plug-in wants the whole file.
-fn embedded<'a>(object: &ObjectFile<'a>, bytes: &'a [u8], compilers: &Compilers<'_>) -> Option<(Format, &'a [u8])> {
+fn embedded<'a>(
+    object: &ObjectFile<'a>,
+    bytes: &'a [u8],
+    compilers: &Compilers<'_>,
+) -> Option<(Format, &'a [u8])> {
     object.sections.iter().find_map(|section| {
         if compilers.prefers_llvm_bitcode && section.name == b".llvm.lto" {
             Some((Format::Llvm, section.bytes))

@@ -57,16 +57,31 @@ impl SectionClass {
 
     /// Whether each entry is a piece of its own.
     pub fn is_split(self) -> bool {
-        matches!(self, SectionClass::Mergeable(_) | SectionClass::UnloadedStrings)
+        matches!(
+            self,
+            SectionClass::Mergeable(_) | SectionClass::UnloadedStrings
+        )
     }
 }
 
-pub(crate) fn classify(section: &InputSection<'_>, source: FileProvenance) -> Result<SectionClass, InputFault> {
-    let refuse = |what: &str| Err(InputFault::Unsupported(format!("section {}: {what}", printable(section.name))));
+pub(crate) fn classify(
+    section: &InputSection<'_>,
+    source: FileProvenance,
+) -> Result<SectionClass, InputFault> {
+    let refuse = |what: &str| {
+        Err(InputFault::Unsupported(format!(
+            "section {}: {what}",
+            printable(section.name)
+        )))
+    };
     match section.name {
-        b".note.GNU-split-stack" => return refuse("split stacks are not supported; build without -fsplit-stack"),
+        b".note.GNU-split-stack" => {
+            return refuse("split stacks are not supported; build without -fsplit-stack");
+        }
         b".memtag.globals.static" => {
-            return refuse("memory-tagged globals are not supported; build without -fsanitize=memtag-globals");
+            return refuse(
+                "memory-tagged globals are not supported; build without -fsanitize=memtag-globals",
+            );
         }
         b".note.gnu.property" | b".note.gnu.build-id" | b".note.GNU-stack" | b".sframe" => {
             return Ok(SectionClass::Dropped);
@@ -83,7 +98,10 @@ pub(crate) fn classify(section: &InputSection<'_>, source: FileProvenance) -> Re
         return Ok(SectionClass::Dropped);
     }
     if !section.align.is_power_of_two() || section.align > MAX_ALIGN {
-        return refuse(&format!("its alignment must be a power of two, and at most {} MB", MAX_ALIGN >> 20));
+        return refuse(&format!(
+            "its alignment must be a power of two, and at most {} MB",
+            MAX_ALIGN >> 20
+        ));
     }
     if !section.has(elf::SHF_ALLOC) {
         if section.size > MAX_SIZE {
@@ -91,27 +109,47 @@ pub(crate) fn classify(section: &InputSection<'_>, source: FileProvenance) -> Re
         }
         let stands_alone = !section.has(elf::SHF_GROUP) && !section.has(elf::SHF_COMPRESSED);
         let is_strings = stands_alone && section.has(elf::SHF_STRINGS) && is_mergeable(section);
-        return Ok(if is_strings { SectionClass::UnloadedStrings } else { SectionClass::Unloaded });
+        return Ok(if is_strings {
+            SectionClass::UnloadedStrings
+        } else {
+            SectionClass::Unloaded
+        });
     }
     if section.has(elf::SHF_COMPRESSED) {
         return refuse("a loaded section cannot be compressed");
     }
-    if section.has(elf::SHF_EXECINSTR) && (section.has(elf::SHF_TLS) || section.has(elf::SHF_WRITE)) {
+    if section.has(elf::SHF_EXECINSTR) && (section.has(elf::SHF_TLS) || section.has(elf::SHF_WRITE))
+    {
         return refuse("it is both writable and executable");
     }
     let role = match section.kind {
         _ if section.name == b".eh_frame" || is_index(section) => SectionClass::Frames,
         elf::SHT_PREINIT_ARRAY => return refuse("only an executable can have one"),
-        elf::SHT_NOBITS if section.has(elf::SHF_EXECINSTR) => return refuse("it is executable, but has no contents"),
+        elf::SHT_NOBITS if section.has(elf::SHF_EXECINSTR) => {
+            return refuse("it is executable, but has no contents");
+        }
         elf::SHT_NOTE => SectionClass::Named,
         elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY => {
             calls(section, source).unwrap_or_else(|| by_name(section))
         }
-        kind if kind.0 >= elf::SHT_LOOS && !section.has(elf::SHF_OS_NONCONFORMING) => by_name(section),
-        _ => return refuse(&format!("a loaded section cannot have the type {:#x}", section.kind.0)),
+        kind if kind.0 >= elf::SHT_LOOS && !section.has(elf::SHF_OS_NONCONFORMING) => {
+            by_name(section)
+        }
+        _ => {
+            return refuse(&format!(
+                "a loaded section cannot have the type {:#x}",
+                section.kind.0
+            ));
+        }
     };
-    let is_large = section.name == LARGE_ZEROED && section.kind == elf::SHT_NOBITS && section.has(elf::SHF_WRITE);
-    let limit = if role == SectionClass::Plain(Placement::Zeroed) || is_large { MAX_ZEROED_SIZE } else { MAX_SIZE };
+    let is_large = section.name == LARGE_ZEROED
+        && section.kind == elf::SHT_NOBITS
+        && section.has(elf::SHF_WRITE);
+    let limit = if role == SectionClass::Plain(Placement::Zeroed) || is_large {
+        MAX_ZEROED_SIZE
+    } else {
+        MAX_SIZE
+    };
     if section.size > limit {
         return refuse(&format!("it is larger than {} GB", limit >> 30));
     }
@@ -129,28 +167,45 @@ fn is_consumed(section: &InputSection<'_>) -> bool {
         elf::SHT_ARM_ATTRIBUTES,
     ];
     /// They describe the object, and would be false of the library.
-    const OF_THE_OBJECT: [&str; 5] =
-        [".note.GNU-no-split-stack", ".gnu_debuglink", ".gnu_debugaltlink", ".stab", ".stabstr"];
-    let has_contents = matches!(section.kind, elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE)
-        || (section.kind.0 >= elf::SHT_LOOS && !FOR_THE_LINKER.contains(&section.kind));
+    const OF_THE_OBJECT: [&str; 5] = [
+        ".note.GNU-no-split-stack",
+        ".gnu_debuglink",
+        ".gnu_debugaltlink",
+        ".stab",
+        ".stabstr",
+    ];
+    let has_contents = matches!(
+        section.kind,
+        elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE
+    ) || (section.kind.0 >= elf::SHT_LOOS
+        && !FOR_THE_LINKER.contains(&section.kind));
     // `.gnu.warning.NAME` stays, for those who link against the library.
     !has_contents
         || is_dwarf(section.name)
         || section.name == b".gnu.warning"
-        || OF_THE_OBJECT.iter().any(|family| belongs_to(section.name, family))
+        || OF_THE_OBJECT
+            .iter()
+            .any(|family| belongs_to(section.name, family))
 }
 
 /// DWARF is written anew for the compacted code.
 fn is_dwarf(name: &[u8]) -> bool {
     const SECTIONS: &str = "abbrev addr aranges frame gnu_pubnames gnu_pubtypes info line line_str loc loclists \
         macinfo macro names pubnames pubtypes ranges rnglists str str_offsets types";
-    let name = name.strip_prefix(b".debug_").or(name.strip_prefix(b".zdebug_"));
-    name.is_some_and(|name| SECTIONS.split_whitespace().any(|known| belongs_to(name, known)))
+    let name = name
+        .strip_prefix(b".debug_")
+        .or(name.strip_prefix(b".zdebug_"));
+    name.is_some_and(|name| {
+        SECTIONS
+            .split_whitespace()
+            .any(|known| belongs_to(name, known))
+    })
 }
 
 /// Whether `name` is `family`, or `family` with a dot and more.
 pub(crate) fn belongs_to(name: &[u8], family: &str) -> bool {
-    name.strip_prefix(family.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
+    name.strip_prefix(family.as_bytes())
+        .is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
 }
 
 fn calls(section: &InputSection<'_>, source: FileProvenance) -> Option<SectionClass> {
@@ -160,19 +215,36 @@ fn calls(section: &InputSection<'_>, source: FileProvenance) -> Option<SectionCl
         _ if section.has(elf::SHF_EXECINSTR) || section.has(elf::SHF_TLS) => return None,
         _ if is(".init_array") => (Placement::InitArray, false),
         _ if is(".fini_array") => (Placement::FiniArray, false),
-        // The older lists run in the opposite direction, and today's start files no longer walk them.
+        // The older lists run in the opposite direction, and today's start files no longer walk
+        // them.
         _ if is(".ctors") && !source.brackets_lists => (Placement::InitArray, true),
         _ if is(".dtors") && !source.brackets_lists => (Placement::FiniArray, true),
         _ => return None,
     };
     let suffix = section.name.rsplit(|&byte| byte == b'.').next()?;
-    let number = str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u32>().ok());
-    let priority = number.map_or(LAST + 1, |number| if reversed { LAST.saturating_sub(number) } else { number });
-    Some(SectionClass::Calls { placement, priority, reversed })
+    let number = str::from_utf8(suffix)
+        .ok()
+        .and_then(|digits| digits.parse::<u32>().ok());
+    let priority = number.map_or(LAST + 1, |number| {
+        if reversed {
+            LAST.saturating_sub(number)
+        } else {
+            number
+        }
+    });
+    Some(SectionClass::Calls {
+        placement,
+        priority,
+        reversed,
+    })
 }
 
 fn by_name(section: &InputSection<'_>) -> SectionClass {
-    let any = |families: &[&str]| families.iter().any(|family| belongs_to(section.name, family));
+    let any = |families: &[&str]| {
+        families
+            .iter()
+            .any(|family| belongs_to(section.name, family))
+    };
     let is_zeroed = section.kind == elf::SHT_NOBITS;
     let placement = if section.has(elf::SHF_EXECINSTR) {
         if !any(&[".text", ".ltext", ".gnu.linkonce.t"]) {
@@ -180,14 +252,35 @@ fn by_name(section: &InputSection<'_>) -> SectionClass {
         }
         Placement::Code
     } else if section.has(elf::SHF_TLS) {
-        if is_zeroed { Placement::TlsZeroed } else { Placement::TlsInitialised }
+        if is_zeroed {
+            Placement::TlsZeroed
+        } else {
+            Placement::TlsInitialised
+        }
     } else if any(&[".data.rel.ro", ".ldata.rel.ro", ".bss.rel.ro"]) {
         Placement::Relro
-    } else if any(&[".data", ".data1", ".ldata", ".bss", ".gnu.linkonce.d", ".gnu.linkonce.b"]) {
-        if is_zeroed { Placement::Zeroed } else { Placement::Writable }
+    } else if any(&[
+        ".data",
+        ".data1",
+        ".ldata",
+        ".bss",
+        ".gnu.linkonce.d",
+        ".gnu.linkonce.b",
+    ]) {
+        if is_zeroed {
+            Placement::Zeroed
+        } else {
+            Placement::Writable
+        }
     } else if section.name.starts_with(b".ARM.extab") {
         Placement::ReadOnly
-    } else if !any(&[".rodata", ".rodata1", ".lrodata", ".gcc_except_table", ".gnu.linkonce.r"]) {
+    } else if !any(&[
+        ".rodata",
+        ".rodata1",
+        ".lrodata",
+        ".gcc_except_table",
+        ".gnu.linkonce.r",
+    ]) {
         return SectionClass::Named;
     } else if section.has(elf::SHF_WRITE) {
         Placement::Writable
@@ -211,5 +304,11 @@ fn is_mergeable(section: &InputSection<'_>) -> bool {
         && entry != 0
         && !section.bytes.is_empty()
         && section.bytes.len().is_multiple_of(entry)
-        && (!section.has(elf::SHF_STRINGS) || section.bytes.iter().rev().take(entry).all(|&byte| byte == 0))
+        && (!section.has(elf::SHF_STRINGS)
+            || section
+                .bytes
+                .iter()
+                .rev()
+                .take(entry)
+                .all(|&byte| byte == 0))
 }

@@ -52,8 +52,15 @@ pub(crate) fn parse<'a>(
     relocations: &[InputRelocation],
 ) -> Result<Vec<InputFde<'a>>, InputFault> {
     let records = eh_frame::parse(bytes, object.arch.convention().pointer_size)?;
-    let binder = FrameBinder { object, relocations };
-    let cies = records.cies.iter().map(|cie| binder.cie(cie)).collect::<Result<Vec<_>, _>>()?;
+    let binder = FrameBinder {
+        object,
+        relocations,
+    };
+    let cies = records
+        .cies
+        .iter()
+        .map(|cie| binder.cie(cie))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut frames = Vec::with_capacity(records.fdes.len());
     for fde in &records.fdes {
         if let Some(frame) = binder.frame(fde, cies[fde.cie])? {
@@ -73,9 +80,15 @@ struct FrameBinder<'a, 'b> {
 impl<'a> FrameBinder<'a, '_> {
     fn relocation_in(&self, offset: usize, size: usize) -> Option<InputRelocation> {
         let (start, end) = (offset as u64, (offset + size) as u64);
-        let from = self.relocations.partition_point(|relocation| relocation.offset < start);
-        let inside = self.relocations[from..].iter().take_while(|relocation| relocation.offset < end);
-        inside.copied().find(|relocation| !relocation.is_dependency())
+        let from = self
+            .relocations
+            .partition_point(|relocation| relocation.offset < start);
+        let inside = self.relocations[from..]
+            .iter()
+            .take_while(|relocation| relocation.offset < end);
+        inside
+            .copied()
+            .find(|relocation| !relocation.is_dependency())
     }
 
     /// `None` for a null pointer.
@@ -83,16 +96,24 @@ impl<'a> FrameBinder<'a, '_> {
         self.relocation_in(field.offset, field.size.into())
     }
 
-    fn instructions(&self, CfiBytes { offset, bytes }: CfiBytes<'a>) -> Result<&'a [u8], InputFault> {
+    fn instructions(
+        &self,
+        CfiBytes { offset, bytes }: CfiBytes<'a>,
+    ) -> Result<&'a [u8], InputFault> {
         match self.relocation_in(offset, bytes.len()) {
-            Some(_) => Err(InputFault::Unsupported("an unwind rule in .eh_frame holds an address".to_owned())),
+            Some(_) => Err(InputFault::Unsupported(
+                "an unwind rule in .eh_frame holds an address".to_owned(),
+            )),
             None => Ok(bytes),
         }
     }
 
     fn cie(&self, record: &CieRecord<'a>) -> Result<InputCie<'a>, InputFault> {
         let personality = |field: EncodedPointer| {
-            Some(Personality { pointer: self.pointer(field)?, is_indirect: field.encoding.is_indirect() })
+            Some(Personality {
+                pointer: self.pointer(field)?,
+                is_indirect: field.encoding.is_indirect(),
+            })
         };
         Ok(InputCie {
             code_alignment: record.code_alignment,
@@ -105,16 +126,35 @@ impl<'a> FrameBinder<'a, '_> {
     }
 
     /// `None` for a record that describes no code.
-    fn frame(&self, record: &FdeRecord<'a>, cie: InputCie<'a>) -> Result<Option<InputFde<'a>>, InputFault> {
-        let (Some(start), size @ 1..) = (self.pointer(record.start), record.size) else { return Ok(None) };
-        // The frame describes this object's code, even where another's definition of the symbol wins.
+    fn frame(
+        &self,
+        record: &FdeRecord<'a>,
+        cie: InputCie<'a>,
+    ) -> Result<Option<InputFde<'a>>, InputFault> {
+        let (Some(start), size @ 1..) = (self.pointer(record.start), record.size) else {
+            return Ok(None);
+        };
+        // The frame describes this object's code, even where another's definition of the symbol
+        // wins.
         let symbol = &self.object.symbols[start.symbol as usize];
-        let SymbolSection::Section(section) = symbol.home else { return Ok(None) };
+        let SymbolSection::Section(section) = symbol.home else {
+            return Ok(None);
+        };
         let offset = symbol.value.wrapping_add_signed(start.addend);
-        if offset.checked_add(size).is_none_or(|end| end > self.object.sections[section as usize].size) {
+        if offset
+            .checked_add(size)
+            .is_none_or(|end| end > self.object.sections[section as usize].size)
+        {
             return Err(EhFrameError::Invalid("a frame reaches outside its section").into());
         }
         let lsda = record.lsda.and_then(|field| self.pointer(field));
-        Ok(Some(InputFde { section, offset, size, cie, lsda, instructions: self.instructions(record.instructions)? }))
+        Ok(Some(InputFde {
+            section,
+            offset,
+            size,
+            cie,
+            lsda,
+            instructions: self.instructions(record.instructions)?,
+        }))
     }
 }

@@ -1,5 +1,5 @@
-//! Turns the command line's inputs into a flat list of parsed files: searches for libraries, opens archives and
-//! follows scripts.
+//! Turns the command line's inputs into a flat list of parsed files: searches for libraries, opens
+//! archives and follows scripts.
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
@@ -72,10 +72,17 @@ pub(crate) fn gather<'a>(
         store,
         compilers,
         search_paths: locate::search_paths(options),
-        sysroot: options.sysroot.as_ref().and_then(|root| root.canonicalize().ok()),
+        sysroot: options
+            .sysroot
+            .as_ref()
+            .and_then(|root| root.canonicalize().ok()),
         nested_inputs: 0,
         archives: FxHashMap::default(),
-        groups: inputs.iter().filter_map(|input| input.mode.group).max().unwrap_or(0),
+        groups: inputs
+            .iter()
+            .filter_map(|input| input.mode.group)
+            .max()
+            .unwrap_or(0),
         with_needed: Vec::new(),
         files: Vec::new(),
         steps: Vec::new(),
@@ -85,9 +92,15 @@ pub(crate) fn gather<'a>(
         warnings: Vec::new(),
     };
     for path in &options.version_scripts {
-        let path = if path.exists() { path.clone() } else { gatherer.search(&[path]).unwrap_or_else(|| path.clone()) };
+        let path = if path.exists() {
+            path.clone()
+        } else {
+            gatherer.search(&[path]).unwrap_or_else(|| path.clone())
+        };
         let text = String::from_utf8_lossy(gatherer.open(&path)?);
-        gatherer.versions.parse(&path.display().to_string(), &text)?;
+        gatherer
+            .versions
+            .parse(&path.display().to_string(), &text)?;
     }
     let mut defsyms = options.defsyms.iter().peekable();
     for place in 0..=inputs.len() {
@@ -98,18 +111,47 @@ pub(crate) fn gather<'a>(
             gatherer.add(&input.source, input.mode)?;
         }
     }
-    if gatherer.files.iter().any(|file| file.format() == Some(Format::Gcc)) {
+    if gatherer
+        .files
+        .iter()
+        .any(|file| file.format() == Some(Format::Gcc))
+    {
         for library in gatherer.compilers.gcc_libraries {
             if inputs.iter().all(|input| input.source != *library) {
-                gatherer.add(library, InputMode { as_needed: true, ..InputMode::default() })?;
+                gatherer.add(
+                    library,
+                    InputMode {
+                        as_needed: true,
+                        ..InputMode::default()
+                    },
+                )?;
             }
         }
     }
     gatherer.add_needed()?;
     let arch = common_arch(&gatherer.files, options)?;
-    let dependencies = options.dependent_libraries.map_or_else(Vec::new, |mode| gatherer.dependencies(arch, mode));
-    let Gatherer { files, steps, directives, versions, opened, warnings, .. } = gatherer;
-    Ok(Gathered { arch, files, steps, dependencies, directives, versions, opened, warnings })
+    let dependencies = options
+        .dependent_libraries
+        .map_or_else(Vec::new, |mode| gatherer.dependencies(arch, mode));
+    let Gatherer {
+        files,
+        steps,
+        directives,
+        versions,
+        opened,
+        warnings,
+        ..
+    } = gatherer;
+    Ok(Gathered {
+        arch,
+        files,
+        steps,
+        dependencies,
+        directives,
+        versions,
+        opened,
+        warnings,
+    })
 }
 
 fn common_arch(files: &[InputFile<'_>], options: &Options) -> Result<Arch, Error> {
@@ -131,7 +173,8 @@ fn check_arch(files: &[InputFile<'_>], expected: Arch, decided_by: &str) -> Resu
     }
 }
 
-/// How a file was asked for, which decides the name that a library without a soname is needed under.
+/// How a file was asked for, which decides the name that a library without a soname is needed
+/// under.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Naming {
     Path,
@@ -177,12 +220,19 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     fn search(&self, names: &[impl AsRef<Path>]) -> Option<PathBuf> {
-        self.first_usable(self.search_paths.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))))
+        self.first_usable(
+            self.search_paths
+                .iter()
+                .flat_map(|dir| names.iter().map(|name| dir.join(name))),
+        )
     }
 
     /// If only another machine's files exist, the first of those, so that the error can say so.
     fn first_usable(&self, candidates: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-        let arch = self.options.arch.or(self.files.first().map(InputFile::arch));
+        let arch = self
+            .options
+            .arch
+            .or(self.files.first().map(InputFile::arch));
         let mut foreign = None;
         for path in candidates.filter(|path| path.is_file()) {
             if self.archives.contains_key(&path)
@@ -196,7 +246,8 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     fn find_library(&self, name: &OsStr, mode: InputMode) -> Option<PathBuf> {
-        let with_suffix = |suffix: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(suffix)]);
+        let with_suffix =
+            |suffix: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(suffix)]);
         self.search(&match name.as_bytes().strip_prefix(b":") {
             Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
             None if mode.static_only => vec![with_suffix(".a")],
@@ -204,32 +255,57 @@ impl<'a> Gatherer<'a, '_, '_> {
         })
     }
 
-    fn add_library(&mut self, name: &OsStr, mode: InputMode, script: Option<&Path>, depth: usize) -> Result<(), Error> {
-        let path = self.find_library(name, mode).ok_or_else(|| Error::NotFound {
-            name: format!("-l{}", name.display()),
-            named_in: script.map(|path| path.display().to_string()),
-        })?;
+    fn add_library(
+        &mut self,
+        name: &OsStr,
+        mode: InputMode,
+        script: Option<&Path>,
+        depth: usize,
+    ) -> Result<(), Error> {
+        let path = self
+            .find_library(name, mode)
+            .ok_or_else(|| Error::NotFound {
+                name: format!("-l{}", name.display()),
+                named_in: script.map(|path| path.display().to_string()),
+            })?;
         self.add_path(&path, Naming::Search, mode, depth)
     }
 
     /// Adds the libraries that `--copy-dt-needed-entries` puts on offer.
     fn add_needed(&mut self) -> Result<(), Error> {
-        let mut known: FxHashSet<&[u8]> = self.files.iter().filter_map(|file| Some(file.shared()?.soname)).collect();
+        let mut known: FxHashSet<&[u8]> = self
+            .files
+            .iter()
+            .filter_map(|file| Some(file.shared()?.soname))
+            .collect();
         let mut next = 0;
         while let Some((file, path)) = self.with_needed.get(next).cloned() {
             next += 1;
-            let Some(shared) = self.files[file].shared() else { continue };
+            let Some(shared) = self.files[file].shared() else {
+                continue;
+            };
             let origin = path.with_file_name(".");
-            let own = std::env::split_paths(OsStr::from_bytes(shared.run_path))
-                .map(|folder| folder.strip_prefix("$ORIGIN").map_or(folder.clone(), |rest| origin.join(rest)));
+            let own = std::env::split_paths(OsStr::from_bytes(shared.run_path)).map(|folder| {
+                folder
+                    .strip_prefix("$ORIGIN")
+                    .map_or(folder.clone(), |rest| origin.join(rest))
+            });
             let mut folders = self.options.needed_search_paths.clone();
             folders.extend(own.chain(self.search_paths.iter().cloned()));
             for name in shared.needed.clone() {
                 if !known.insert(name) {
                     continue;
                 }
-                let mode = InputMode { as_needed: true, copy_needed: true, ..InputMode::default() };
-                match self.first_usable(folders.iter().map(|folder| folder.join(OsStr::from_bytes(name)))) {
+                let mode = InputMode {
+                    as_needed: true,
+                    copy_needed: true,
+                    ..InputMode::default()
+                };
+                match self.first_usable(
+                    folders
+                        .iter()
+                        .map(|folder| folder.join(OsStr::from_bytes(name))),
+                ) {
                     Some(found) => self.add_path(&found, Naming::Search, mode, 0)?,
                     None => self.warnings.push(format!(
                         "{}: cannot find {}, which it needs; name its folder with -rpath-link",
@@ -250,7 +326,11 @@ impl<'a> Gatherer<'a, '_, '_> {
             for name in self.files[file].dependent_libraries() {
                 let number = *numbers.entry(name).or_insert_with(|| {
                     let steps = self.dependency(OsStr::from_bytes(name), arch, mode);
-                    dependencies.push(Dependency { name: printable(name), named_by: Vec::new(), steps });
+                    dependencies.push(Dependency {
+                        name: printable(name),
+                        named_by: Vec::new(),
+                        steps,
+                    });
                     dependencies.len() - 1
                 });
                 dependencies[number].named_by.push(file);
@@ -261,8 +341,15 @@ impl<'a> Gatherer<'a, '_, '_> {
     }
 
     /// The name may be as after `-l`, that of a file in a searched folder, or a path.
-    fn dependency(&mut self, name: &OsStr, arch: Arch, mode: InputMode) -> Option<Result<Vec<InputStep>, Error>> {
-        let searched = self.find_library(name, mode).or_else(|| self.search(&[name]));
+    fn dependency(
+        &mut self,
+        name: &OsStr,
+        arch: Arch,
+        mode: InputMode,
+    ) -> Option<Result<Vec<InputStep>, Error>> {
+        let searched = self
+            .find_library(name, mode)
+            .or_else(|| self.search(&[name]));
         let (path, naming) = match searched {
             Some(path) => (path, Naming::Search),
             None if Path::new(name).is_file() => (PathBuf::from(name), Naming::Path),
@@ -275,23 +362,48 @@ impl<'a> Gatherer<'a, '_, '_> {
         Some(checked.map(|()| steps))
     }
 
-    fn add_path(&mut self, path: &Path, naming: Naming, mode: InputMode, depth: usize) -> Result<(), Error> {
+    fn add_path(
+        &mut self,
+        path: &Path,
+        naming: Naming,
+        mode: InputMode,
+        depth: usize,
+    ) -> Result<(), Error> {
         if !mode.whole_archive
             && let Some(members) = self.archives.get(path)
         {
-            self.steps.push(InputStep { files: members.clone(), is_searched: true, group: mode.group });
+            self.steps.push(InputStep {
+                files: members.clone(),
+                is_searched: true,
+                group: mode.group,
+            });
             return Ok(());
         }
         let first = self.files.len();
         let bytes = self.open(path)?;
         let name = path.display().to_string();
-        let source = FileProvenance { on_demand: mode.lazy, ..self.provenance(path) };
+        let source = FileProvenance {
+            on_demand: mode.lazy,
+            ..self.provenance(path)
+        };
         if bytes.starts_with(&MAGIC) || bytes.starts_with(&THIN_MAGIC) {
             let excluded = is_excluded(path, self.options);
-            self.add_archive(path, bytes, FileProvenance { on_demand: !mode.whole_archive, excluded, ..source })?;
+            self.add_archive(
+                path,
+                bytes,
+                FileProvenance {
+                    on_demand: !mode.whole_archive,
+                    excluded,
+                    ..source
+                },
+            )?;
             let files = first..self.files.len();
             self.archives.insert(path.to_owned(), files.clone());
-            self.steps.push(InputStep { files, is_searched: !mode.whole_archive, group: mode.group });
+            self.steps.push(InputStep {
+                files,
+                is_searched: !mode.whole_archive,
+                group: mode.group,
+            });
             return Ok(());
         }
         let contents = if bytes.starts_with(&ELFMAG) {
@@ -301,7 +413,9 @@ impl<'a> Gatherer<'a, '_, '_> {
         } else if bytes.is_empty() && path.extension().is_some_and(|extension| extension != "so") {
             Err(InputFault::malformed("it is empty"))
         } else if !bytes.is_empty()
-            && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, bitcode::MAGIC].iter().any(|it| it.starts_with(bytes))
+            && [&ELFMAG[..], &MAGIC, &THIN_MAGIC, bitcode::MAGIC]
+                .iter()
+                .any(|it| it.starts_with(bytes))
         {
             Err(InputFault::malformed("it ends inside its first word"))
         } else if bytes.contains(&0) && !bytes.starts_with(b"\xff\xfe") {
@@ -312,7 +426,12 @@ impl<'a> Gatherer<'a, '_, '_> {
             return self.add_script(path, bytes, mode, depth);
         };
         let (contents, bytes) = contents.map_err(|fault| fault.in_file(&name))?;
-        let mut file = InputFile { contents, name, bytes, source };
+        let mut file = InputFile {
+            contents,
+            name,
+            bytes,
+            source,
+        };
         if let FileContents::Shared(shared) = &mut file.contents {
             if mode.static_only {
                 let cause = "it is a shared library, but -Bstatic is in force";
@@ -331,7 +450,11 @@ impl<'a> Gatherer<'a, '_, '_> {
             }
         }
         self.files.push(file);
-        self.steps.push(InputStep { files: first..first + 1, is_searched: false, group: mode.group });
+        self.steps.push(InputStep {
+            files: first..first + 1,
+            is_searched: false,
+            group: mode.group,
+        });
         Ok(())
     }
 
@@ -353,28 +476,49 @@ impl<'a> Gatherer<'a, '_, '_> {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let brackets_lists = file_name.contains("crtbegin") || file_name.contains("crtend");
         let real = path.canonicalize().unwrap_or_default();
-        let inside_root = self.sysroot.as_ref().and_then(|root| real.strip_prefix(root).ok());
+        let inside_root = self
+            .sysroot
+            .as_ref()
+            .and_then(|root| real.strip_prefix(root).ok());
         let rooted = inside_root.map_or_else(|| real.clone(), |inside| Path::new("/").join(inside));
         let from_toolchain = brackets_lists
-            || SYSTEM_FILES.iter().any(|prefix| file_name.starts_with(prefix))
-            || SYSTEM_FOLDERS.iter().any(|folder| rooted.starts_with(folder))
+            || SYSTEM_FILES
+                .iter()
+                .any(|prefix| file_name.starts_with(prefix))
+            || SYSTEM_FOLDERS
+                .iter()
+                .any(|folder| rooted.starts_with(folder))
             || real.iter().any(|part| part == "rustlib");
-        FileProvenance { from_toolchain, brackets_lists, ..FileProvenance::default() }
+        FileProvenance {
+            from_toolchain,
+            brackets_lists,
+            ..FileProvenance::default()
+        }
     }
 
     /// The members' own symbol tables are read, so the archive needs no index.
-    fn add_archive(&mut self, path: &Path, bytes: &'a [u8], source: FileProvenance) -> Result<(), Error> {
-        let malformed = |error: object::Error| InputFault::from(error).in_file(&path.display().to_string());
+    fn add_archive(
+        &mut self,
+        path: &Path,
+        bytes: &'a [u8],
+        source: FileProvenance,
+    ) -> Result<(), Error> {
+        let malformed =
+            |error: object::Error| InputFault::from(error).in_file(&path.display().to_string());
         let archive = ArchiveFile::parse(bytes).map_err(malformed)?;
         let mut members = Vec::new();
         for member in archive.members() {
             let member = member.map_err(malformed)?;
             let name = format!("{}({})", path.display(), printable(member.name()));
             let data = if member.is_thin() {
-                self.open(&path.with_file_name(OsStr::from_bytes(member.name()))).map_err(|error| match error {
-                    Error::Read { cause, .. } => Error::Read { file: name.clone(), cause },
-                    other => other,
-                })?
+                self.open(&path.with_file_name(OsStr::from_bytes(member.name())))
+                    .map_err(|error| match error {
+                        Error::Read { cause, .. } => Error::Read {
+                            file: name.clone(),
+                            cause,
+                        },
+                        other => other,
+                    })?
             } else {
                 member.data(bytes).map_err(malformed)?
             };
@@ -383,37 +527,55 @@ impl<'a> Gatherer<'a, '_, '_> {
         // Only the index shows that an archive was cut off between two members.
         for symbol in archive.symbols().map_err(malformed)?.into_iter().flatten() {
             if symbol.map_err(malformed)?.offset().0 >= bytes.len() as u64 {
-                return Err(
-                    InputFault::malformed("its index lists a missing member").in_file(&path.display().to_string())
-                );
+                return Err(InputFault::malformed("its index lists a missing member")
+                    .in_file(&path.display().to_string()));
             }
         }
-        let parsed: Vec<_> =
-            members.par_iter().map(|&(_, data)| data.starts_with(&ELFMAG).then(|| parse_elf(data))).collect();
+        let parsed: Vec<_> = members
+            .par_iter()
+            .map(|&(_, data)| data.starts_with(&ELFMAG).then(|| parse_elf(data)))
+            .collect();
         for ((name, bytes), elf) in members.into_iter().zip(parsed) {
             let is_known = elf.is_some() || is_bitcode(bytes);
-            let contents =
-                if is_known { Some(bitcode::contents(bytes, elf, self.compilers, self.store)) } else { None };
+            let contents = if is_known {
+                Some(bitcode::contents(bytes, elf, self.compilers, self.store))
+            } else {
+                None
+            };
             match contents {
                 Some(Err(fault)) => return Err(fault.in_file(&name)),
                 Some(Ok((FileContents::Shared(_), _))) | None => {
-                    let cause = "the archive member is neither a relocatable object nor LLVM bitcode";
+                    let cause =
+                        "the archive member is neither a relocatable object nor LLVM bitcode";
                     if !source.on_demand {
                         return Err(InputFault::Unsupported(cause.to_owned()).in_file(&name));
                     }
                     self.warnings.push(format!("{name}: {cause}"));
                 }
-                Some(Ok((contents, bytes))) => self.files.push(InputFile { name, bytes, contents, source }),
+                Some(Ok((contents, bytes))) => self.files.push(InputFile {
+                    name,
+                    bytes,
+                    contents,
+                    source,
+                }),
             }
         }
         Ok(())
     }
 
-    fn add_script(&mut self, path: &Path, bytes: &[u8], mode: InputMode, depth: usize) -> Result<(), Error> {
+    fn add_script(
+        &mut self,
+        path: &Path,
+        bytes: &[u8],
+        mode: InputMode,
+        depth: usize,
+    ) -> Result<(), Error> {
         let file = path.display().to_string();
         let too_much = |cause: String| Err(InputFault::Unsupported(cause).in_file(&file));
         if depth == MAX_SCRIPT_DEPTH {
-            return too_much(format!("linker scripts are nested more than {MAX_SCRIPT_DEPTH} deep"));
+            return too_much(format!(
+                "linker scripts are nested more than {MAX_SCRIPT_DEPTH} deep"
+            ));
         }
         let text = String::from_utf8_lossy(bytes);
         let mut group = mode.group;
@@ -425,20 +587,31 @@ impl<'a> Gatherer<'a, '_, '_> {
                 }
                 Command::EndGroup => group = mode.group,
                 Command::Assign(assignment) => self.note(Directive::Assign(assignment)),
-                Command::SearchDir(dir) => self.search_paths.push(in_sysroot(Path::new(&dir), self.options)),
+                Command::SearchDir(dir) => self
+                    .search_paths
+                    .push(in_sysroot(Path::new(&dir), self.options)),
                 Command::Extern(symbol) => self.note(Directive::Extern(symbol)),
                 Command::Input { name, as_needed } => {
                     self.nested_inputs += usize::from(depth > 0);
                     if self.nested_inputs > MAX_NESTED_INPUTS {
-                        return too_much(format!("nested linker scripts name more than {MAX_NESTED_INPUTS} files"));
+                        return too_much(format!(
+                            "nested linker scripts name more than {MAX_NESTED_INPUTS} files"
+                        ));
                     }
-                    let mode = InputMode { as_needed: mode.as_needed || as_needed, group, ..mode };
+                    let mode = InputMode {
+                        as_needed: mode.as_needed || as_needed,
+                        group,
+                        ..mode
+                    };
                     if let Some(library) = name.strip_prefix("-l") {
                         self.add_library(OsStr::new(library), mode, Some(path), depth + 1)?;
                     } else {
                         let (found, naming) = self
                             .find_script_input(path, Path::new(&name))
-                            .ok_or_else(|| Error::NotFound { name: name.clone(), named_in: Some(file.clone()) })?;
+                            .ok_or_else(|| Error::NotFound {
+                                name: name.clone(),
+                                named_in: Some(file.clone()),
+                            })?;
                         self.add_path(&found, naming, mode, depth + 1)?;
                     }
                 }
@@ -451,17 +624,35 @@ impl<'a> Gatherer<'a, '_, '_> {
         let name = in_sysroot(name, self.options);
         if let Ok(from_root) = name.strip_prefix("/") {
             // A script inside the sysroot means that sysroot's files.
-            let root = self.sysroot.as_ref().filter(|root| script.canonicalize().is_ok_and(|it| it.starts_with(root)));
-            let candidates = root.map(|root| root.join(from_root)).into_iter().chain([name.clone()]);
+            let root = self
+                .sysroot
+                .as_ref()
+                .filter(|root| script.canonicalize().is_ok_and(|it| it.starts_with(root)));
+            let candidates = root
+                .map(|root| root.join(from_root))
+                .into_iter()
+                .chain([name.clone()]);
             let inside = |path: &PathBuf| root.is_none_or(|root| path.starts_with(root));
-            return candidates.filter(inside).find(|path| path.exists()).map(|path| (path, Naming::Path));
+            return candidates
+                .filter(inside)
+                .find(|path| path.exists())
+                .map(|path| (path, Naming::Path));
         }
-        let near = [script.with_file_name(&name), name.clone()].into_iter().find(|path| path.is_file());
-        near.map(|path| (path, Naming::Path)).or_else(|| self.search(&[name]).map(|path| (path, Naming::Search)))
+        let near = [script.with_file_name(&name), name.clone()]
+            .into_iter()
+            .find(|path| path.is_file());
+        near.map(|path| (path, Naming::Path))
+            .or_else(|| self.search(&[name]).map(|path| (path, Naming::Search)))
     }
 }
 
 fn is_excluded(archive: &Path, options: &Options) -> bool {
-    let mut names = options.exclude_libs.iter().flat_map(|list| list.split([',', ':']));
-    names.any(|name| name == "ALL" || [archive.file_name(), archive.file_stem()].contains(&Some(OsStr::new(name))))
+    let mut names = options
+        .exclude_libs
+        .iter()
+        .flat_map(|list| list.split([',', ':']));
+    names.any(|name| {
+        name == "ALL"
+            || [archive.file_name(), archive.file_stem()].contains(&Some(OsStr::new(name)))
+    })
 }

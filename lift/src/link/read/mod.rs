@@ -84,7 +84,11 @@ impl<'a> InputFile<'a> {
     pub fn dependent_libraries(&self) -> Vec<&'a [u8]> {
         match &self.contents {
             FileContents::Object(object) => object.dependent_libraries.clone(),
-            &FileContents::Bitcode(module) => module.dependent_libraries.iter().map(Vec::as_slice).collect(),
+            &FileContents::Bitcode(module) => module
+                .dependent_libraries
+                .iter()
+                .map(Vec::as_slice)
+                .collect(),
             FileContents::Shared(_) => Vec::new(),
         }
     }
@@ -101,20 +105,33 @@ pub(crate) fn parse_elf(bytes: &[u8]) -> Result<FileContents<'_>, InputFault> {
     match bytes.get(4..6) {
         Some([1, 1]) => parse_class::<LittleElf32>(bytes),
         Some([2, 1]) => parse_class::<LittleElf64>(bytes),
-        Some([1 | 2, 2]) => Err(InputFault::Unsupported("big-endian files are not supported".to_owned())),
+        Some([1 | 2, 2]) => Err(InputFault::Unsupported(
+            "big-endian files are not supported".to_owned(),
+        )),
         _ => Err(InputFault::malformed("invalid ELF header")),
     }
 }
 
-fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<FileContents<'_>, InputFault> {
+fn parse_class<Elf: FileHeader<Endian = LittleEndian>>(
+    bytes: &[u8],
+) -> Result<FileContents<'_>, InputFault> {
     let header = Elf::parse(bytes)?;
-    let (machine, pointer_size) = (header.e_machine(LittleEndian).0, size_of::<Elf::Word>() as u8);
+    let (machine, pointer_size) = (
+        header.e_machine(LittleEndian).0,
+        size_of::<Elf::Word>() as u8,
+    );
     let arch = Arch::from_elf(machine, pointer_size).ok_or_else(|| {
-        InputFault::Unsupported(format!("unsupported architecture: {}-bit ELF machine {machine}", pointer_size * 8))
+        InputFault::Unsupported(format!(
+            "unsupported architecture: {}-bit ELF machine {machine}",
+            pointer_size * 8
+        ))
     })?;
     match header.e_type(LittleEndian) {
-        elf::ET_REL => object::parse(arch, bytes, &header.sections(LittleEndian, bytes)?).map(FileContents::Object),
+        elf::ET_REL => object::parse(arch, bytes, &header.sections(LittleEndian, bytes)?)
+            .map(FileContents::Object),
         elf::ET_DYN => shared::parse(arch, bytes).map(FileContents::Shared),
-        _ => Err(InputFault::Unsupported("it is neither a relocatable object nor a shared library".to_owned())),
+        _ => Err(InputFault::Unsupported(
+            "it is neither a relocatable object nor a shared library".to_owned(),
+        )),
     }
 }

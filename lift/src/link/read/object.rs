@@ -24,7 +24,8 @@ pub(crate) struct ObjectFile<'a> {
     pub symbols: Vec<InputSymbol<'a>>,
     pub groups: Vec<SectionGroup<'a>>,
     pub relocation_tables: Vec<RelocationSection<'a>>,
-    /// The numbers of the symbols whose addresses the program can compare, in LEB128, if the compiler listed them.
+    /// The numbers of the symbols whose addresses the program can compare, in LEB128, if the
+    /// compiler listed them.
     pub address_significance: Option<&'a [u8]>,
     pub properties: Properties,
     /// Its code, if it has any, holds no data.
@@ -87,7 +88,9 @@ impl InputSymbol<'_> {
 impl<'a> InputSection<'a> {
     /// Its bytes, decompressed if the compiler's `-gz` packed them.
     pub fn contents(&self, arch: Arch) -> Result<Cow<'a, [u8]>, InputFault> {
-        let class = Class { word: arch.convention().pointer_size.into() };
+        let class = Class {
+            word: arch.convention().pointer_size.into(),
+        };
         compression::unpack(class, self.name, self.flags, self.bytes).map_err(|error| {
             let cause = format!("{} {error}", printable(self.name));
             match error {
@@ -106,13 +109,15 @@ impl<'a> InputSection<'a> {
     }
 
     pub fn is_debug_info(&self) -> bool {
-        !self.has(elf::SHF_ALLOC) && (self.name.starts_with(b".debug_") || self.name.starts_with(b".zdebug_"))
+        !self.has(elf::SHF_ALLOC)
+            && (self.name.starts_with(b".debug_") || self.name.starts_with(b".zdebug_"))
     }
 }
 
 const SHF_X86_64_LARGE: elf::SectionFlags = elf::SectionFlags(0x1000_0000);
 const SHN_X86_64_LCOMMON: u16 = 0xff02;
-/// x86-64's medium model reaches large variables by 64-bit addresses, so that they can lie beyond all the others.
+/// x86-64's medium model reaches large variables by 64-bit addresses, so that they can lie beyond
+/// all the others.
 pub(super) const LARGE_ZEROED: &[u8] = b".lbss";
 /// The same bit on ARM and AArch64: the section holds only instructions.
 const SHF_PURECODE: elf::SectionFlags = elf::SectionFlags(0x2000_0000);
@@ -153,7 +158,11 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     }
     for section in &mut object.sections {
         let is_large = section.has(SHF_X86_64_LARGE) || belongs_to(section.name, ".lbss");
-        if format.has_large_sections && is_large && section.kind == elf::SHT_NOBITS && !section.has(elf::SHF_TLS) {
+        if format.has_large_sections
+            && is_large
+            && section.kind == elf::SHT_NOBITS
+            && !section.has(elf::SHF_TLS)
+        {
             section.name = LARGE_ZEROED;
         }
     }
@@ -165,26 +174,46 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
             elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => {
                 let target = header.sh_info(LE);
                 if target as usize >= headers.len() {
-                    return Err(InputFault::malformed(format!("{} applies to no section", printable(section.name))));
+                    return Err(InputFault::malformed(format!(
+                        "{} applies to no section",
+                        printable(section.name)
+                    )));
                 }
-                object.relocation_tables.push(RelocationSection { target, kind: section.kind, bytes: section.bytes });
+                object.relocation_tables.push(RelocationSection {
+                    target,
+                    kind: section.kind,
+                    bytes: section.bytes,
+                });
             }
-            elf::SHT_GROUP => object.groups.push(parse_group(&object, header, bytes, headers.len())?),
+            elf::SHT_GROUP => {
+                object
+                    .groups
+                    .push(parse_group(&object, header, bytes, headers.len())?)
+            }
             // A tool that renumbers symbols without knowing this section clears its link.
-            SHT_LLVM_ADDRSIG if section.link != 0 => object.address_significance = Some(section.bytes),
+            SHT_LLVM_ADDRSIG if section.link != 0 => {
+                object.address_significance = Some(section.bytes)
+            }
             elf::SHT_NOTE if section.name == b".note.gnu.property" => {
                 properties::read_note(header, bytes, &mut object.properties)?;
             }
-            elf::SHT_AARCH64_ATTRIBUTES if format.attributes == Some(BuildAttributes::Subsections) => {
+            elf::SHT_AARCH64_ATTRIBUTES
+                if format.attributes == Some(BuildAttributes::Subsections) =>
+            {
                 build_attributes.push(section.bytes)
             }
             elf::SHT_LLVM_DEPENDENT_LIBRARIES => {
                 let names = section.bytes.split(|&byte| byte == 0);
-                object.dependent_libraries.extend(names.filter(|name| !name.is_empty()));
+                object
+                    .dependent_libraries
+                    .extend(names.filter(|name| !name.is_empty()));
             }
             _ if section.name == b".comment" => object.producer = producer(section.bytes),
             _ if section.name.starts_with(b".gnu.linkonce.") && !section.has(elf::SHF_GROUP) => {
-                object.groups.push(SectionGroup { signature: Some(section.name), members: vec![index.0 as u32] });
+                object.groups.push(SectionGroup {
+                    signature: Some(section.name),
+                    members: vec![index.0 as u32],
+                });
             }
             _ => {}
         }
@@ -192,15 +221,30 @@ pub(super) fn parse<'a, Elf: FileHeader<Endian = LE>>(
     for bytes in build_attributes {
         properties::read_build_attributes(bytes, &mut object.properties)?;
     }
-    let mut code = object.sections.iter().filter(|section| section.holds_code());
+    let mut code = object
+        .sections
+        .iter()
+        .filter(|section| section.holds_code());
     object.is_execute_only = format.has_pure_code && code.all(|section| section.has(SHF_PURECODE));
-    // Distributions strip `.comment` from their static libraries. Of the two compilers, less is assumed of gcc.
-    let has_comment = object.sections.iter().any(|section| section.name == b".comment");
-    if format.attributes == Some(BuildAttributes::Aeabi) && !has_comment && super::attributes::shows_compiler(&object) {
+    // Distributions strip `.comment` from their static libraries. Of the two compilers, less is
+    // assumed of gcc.
+    let has_comment = object
+        .sections
+        .iter()
+        .any(|section| section.name == b".comment");
+    if format.attributes == Some(BuildAttributes::Aeabi)
+        && !has_comment
+        && super::attributes::shows_compiler(&object)
+    {
         object.producer = Producer::Gcc;
     }
     // Only LLVM's code generator makes this table.
-    if !has_comment && object.sections.iter().any(|section| section.kind == SHT_LLVM_ADDRSIG) {
+    if !has_comment
+        && object
+            .sections
+            .iter()
+            .any(|section| section.kind == SHT_LLVM_ADDRSIG)
+    {
         object.producer = Producer::Llvm;
     }
     Ok(object)
@@ -214,10 +258,17 @@ fn parse_symbols<'a, Elf: FileHeader<Endian = LE>>(
     object.symbols.reserve(table.len());
     for (index, raw) in table.enumerate() {
         let mut symbol = parse_symbol(object.arch, table, index, raw)?;
-        if symbol.section().is_some_and(|section| section as usize >= section_count) {
-            return Err(InputFault::malformed(format!("the symbol {} is in no section", printable(symbol.name))));
+        if symbol
+            .section()
+            .is_some_and(|section| section as usize >= section_count)
+        {
+            return Err(InputFault::malformed(format!(
+                "the symbol {} is in no section",
+                printable(symbol.name)
+            )));
         }
-        // An object with only gcc's LTO code defines no symbols, so in an archive it would be ignored in silence.
+        // An object with only gcc's LTO code defines no symbols, so in an archive it would be
+        // ignored in silence.
         if symbol.name == b"__gnu_lto_slim" {
             return Err(InputFault::GccLto);
         }
@@ -256,19 +307,35 @@ fn parse_symbol<'a, Elf: FileHeader<Endian = LE>>(
     index: SymbolIndex,
     raw: &Elf::Sym,
 ) -> Result<InputSymbol<'a>, InputFault> {
-    let name = if raw.st_type() == elf::STT_FILE { &[] } else { table.symbol_name(LE, raw)? };
+    let name = if raw.st_type() == elf::STT_FILE {
+        &[]
+    } else {
+        table.symbol_name(LE, raw)?
+    };
     let home = match table.symbol_section(LE, raw, index)? {
         Some(section) => SymbolSection::Section(section.0 as u32),
         None if raw.is_absolute(LE) => SymbolSection::Absolute,
-        None if raw.is_undefined(LE) || raw.is_common(LE) || is_large_common(arch, raw) => SymbolSection::Undefined,
-        None => return Err(InputFault::Unsupported(format!("the symbol {} is in a special section", printable(name)))),
+        None if raw.is_undefined(LE) || raw.is_common(LE) || is_large_common(arch, raw) => {
+            SymbolSection::Undefined
+        }
+        None => {
+            return Err(InputFault::Unsupported(format!(
+                "the symbol {} is in a special section",
+                printable(name)
+            )));
+        }
     };
     let binding = match raw.st_bind() {
         elf::STB_LOCAL => Binding::Local,
         elf::STB_GLOBAL => Binding::Global,
         elf::STB_WEAK => Binding::Weak,
         elf::STB_GNU_UNIQUE => Binding::Unique,
-        _ => return Err(InputFault::malformed(format!("the symbol {} has an unknown binding", printable(name)))),
+        _ => {
+            return Err(InputFault::malformed(format!(
+                "the symbol {} has an unknown binding",
+                printable(name)
+            )));
+        }
     };
     let visibility = match raw.st_visibility() {
         elf::STV_DEFAULT => Visibility::Default,
@@ -312,21 +379,33 @@ fn parse_group<'a>(
     let invalid = || InputFault::malformed("invalid section group");
     let (flags, members) = header.group(LE, bytes)?.ok_or_else(invalid)?;
     let members: Vec<u32> = members.iter().map(|member| member.get(LE)).collect();
-    if members.iter().any(|&member| member as usize >= section_count) {
+    if members
+        .iter()
+        .any(|&member| member as usize >= section_count)
+    {
         return Err(invalid());
     }
-    let symbol = object.symbols.get(header.sh_info(LE) as usize).ok_or_else(invalid)?;
+    let symbol = object
+        .symbols
+        .get(header.sh_info(LE) as usize)
+        .ok_or_else(invalid)?;
     let signature = match symbol.section() {
         Some(section) if symbol.is_section => object.sections[section as usize].name,
         _ => symbol.name,
     };
-    Ok(SectionGroup { signature: flags.contains(elf::GRP_COMDAT).then_some(signature), members })
+    Ok(SectionGroup {
+        signature: flags.contains(elf::GRP_COMDAT).then_some(signature),
+        members,
+    })
 }
 
 /// An object that `ld -r` made from several compilers' output has no one producer.
 fn producer(comment: &[u8]) -> Producer {
     let comment = String::from_utf8_lossy(comment);
-    match (comment.contains("GCC:"), comment.contains("clang version") || comment.contains("rustc version")) {
+    match (
+        comment.contains("GCC:"),
+        comment.contains("clang version") || comment.contains("rustc version"),
+    ) {
         (true, false) => Producer::Gcc,
         (false, true) => Producer::Llvm,
         _ => Producer::Unknown,

@@ -25,7 +25,9 @@ pub(super) fn read_note(
     for note in header.notes(LE, bytes)?.into_iter().flatten() {
         for property in note?.gnu_properties(LE).into_iter().flatten() {
             let property = property?;
-            let value = properties.entry(property.pr_type().0).or_insert_with(|| property.pr_data().to_vec());
+            let value = properties
+                .entry(property.pr_type().0)
+                .or_insert_with(|| property.pr_data().to_vec());
             for (byte, more) in value.iter_mut().zip(property.pr_data()) {
                 *byte |= more;
             }
@@ -34,13 +36,30 @@ pub(super) fn read_note(
     Ok(())
 }
 
-pub(super) fn read_build_attributes(bytes: &[u8], properties: &mut Properties) -> Result<(), InputFault> {
-    let subsections = subsections(bytes).ok_or_else(|| InputFault::malformed("invalid build attributes"))?;
-    for Subsection { name, is_optional, numbers } in subsections {
+pub(super) fn read_build_attributes(
+    bytes: &[u8],
+    properties: &mut Properties,
+) -> Result<(), InputFault> {
+    let subsections =
+        subsections(bytes).ok_or_else(|| InputFault::malformed("invalid build attributes"))?;
+    for Subsection {
+        name,
+        is_optional,
+        numbers,
+    } in subsections
+    {
         let (kind, value) = match name {
             b"aeabi_feature_and_bits" => {
-                let set = numbers.iter().filter(|&(&tag, &value)| tag < 32 && value != 0);
-                (AARCH64_FEATURES, set.map(|(tag, _)| 1 << tag).sum::<u32>().to_le_bytes().to_vec())
+                let set = numbers
+                    .iter()
+                    .filter(|&(&tag, &value)| tag < 32 && value != 0);
+                (
+                    AARCH64_FEATURES,
+                    set.map(|(tag, _)| 1 << tag)
+                        .sum::<u32>()
+                        .to_le_bytes()
+                        .to_vec(),
+                )
             }
             b"aeabi_pauthabi" => {
                 let pair = match [1, 2].map(|tag| numbers.get(&tag).copied().unwrap_or(0)) {
@@ -49,12 +68,17 @@ pub(super) fn read_build_attributes(bytes: &[u8], properties: &mut Properties) -
                     [0, 1] => [0, 0],
                     pair => pair,
                 };
-                (AARCH64_POINTER_AUTHENTICATION, pair.map(u64::to_le_bytes).concat())
+                (
+                    AARCH64_POINTER_AUTHENTICATION,
+                    pair.map(u64::to_le_bytes).concat(),
+                )
             }
             _ if is_optional || !name.starts_with(b"aeabi") => continue,
             _ => {
                 let name = printable(name);
-                return Err(InputFault::Unsupported(format!("it requires the unknown build attributes {name}")));
+                return Err(InputFault::Unsupported(format!(
+                    "it requires the unknown build attributes {name}"
+                )));
             }
         };
         if *properties.entry(kind).or_insert_with(|| value.clone()) != value {
@@ -76,8 +100,12 @@ struct Subsection<'a> {
 
 fn subsections(bytes: &[u8]) -> Option<Vec<Subsection<'_>>> {
     const HOLDS_NUMBERS: u8 = 0;
-    let mut rest =
-        EndianSlice::new(bytes.strip_prefix(b"A").or(bytes.is_empty().then_some(bytes))?, gimli::LittleEndian);
+    let mut rest = EndianSlice::new(
+        bytes
+            .strip_prefix(b"A")
+            .or(bytes.is_empty().then_some(bytes))?,
+        gimli::LittleEndian,
+    );
     let mut subsections = Vec::new();
     while !rest.is_empty() {
         let length = rest.read_u32().ok()?.checked_sub(4)?;
@@ -88,7 +116,11 @@ fn subsections(bytes: &[u8]) -> Option<Vec<Subsection<'_>>> {
         while form == HOLDS_NUMBERS && !body.is_empty() {
             numbers.insert(body.read_uleb128().ok()?, body.read_uleb128().ok()?);
         }
-        subsections.push(Subsection { name, is_optional, numbers });
+        subsections.push(Subsection {
+            name,
+            is_optional,
+            numbers,
+        });
     }
     Some(subsections)
 }

@@ -37,8 +37,16 @@ pub(crate) fn decode(
     wanted: impl Fn(u32) -> bool,
 ) -> Result<Vec<Vec<InputRelocation>>, InputFault> {
     let mut all = vec![Vec::new(); object.sections.len()];
-    for table in object.relocation_tables.iter().filter(|table| wanted(table.target)) {
-        all[table.target as usize].extend(of_table(object, table, &object.sections[table.target as usize])?);
+    for table in object
+        .relocation_tables
+        .iter()
+        .filter(|table| wanted(table.target))
+    {
+        all[table.target as usize].extend(of_table(
+            object,
+            table,
+            &object.sections[table.target as usize],
+        )?);
     }
     for relocations in &mut all {
         relocations.sort_by_key(|relocation| relocation.offset);
@@ -57,36 +65,76 @@ pub(crate) fn of_table(
     };
     let decode = |entry: &Crel| {
         if entry.r_sym as usize >= object.symbols.len() {
-            return Err(InputFault::malformed(format!("a relocation of {} has no symbol", printable(section.name))));
+            return Err(InputFault::malformed(format!(
+                "a relocation of {} has no symbol",
+                printable(section.name)
+            )));
         }
-        let addend = if has_addends { entry.r_addend } else { stored_addend(object, section, entry)? };
-        Ok(InputRelocation { offset: entry.r_offset, number: entry.r_type.0, symbol: entry.r_sym, addend })
+        let addend = if has_addends {
+            entry.r_addend
+        } else {
+            stored_addend(object, section, entry)?
+        };
+        Ok(InputRelocation {
+            offset: entry.r_offset,
+            number: entry.r_type.0,
+            symbol: entry.r_sym,
+            addend,
+        })
     };
     entries.iter().map(decode).collect()
 }
 
 /// An unknown type gets none: it is refused later, if its section is live.
-fn stored_addend(object: &ObjectFile<'_>, section: &InputSection<'_>, entry: &Crel) -> Result<i64, InputFault> {
+fn stored_addend(
+    object: &ObjectFile<'_>,
+    section: &InputSection<'_>,
+    entry: &Crel,
+) -> Result<i64, InputFault> {
     let machine = object.arch.relocations();
-    let Some(kind) = machine.kind(entry.r_type.0) else { return Ok(0) };
-    let field =
-        section.bytes.get(entry.r_offset as usize..).filter(|it| it.len() >= machine.field_size(kind.fixup.field));
-    field.and_then(|bytes| machine.read_addend(kind.fixup.field, bytes)).ok_or_else(|| {
-        InputFault::malformed(format!("a relocation {} of {} has no addend", kind.name, printable(section.name)))
-    })
+    let Some(kind) = machine.kind(entry.r_type.0) else {
+        return Ok(0);
+    };
+    let field = section
+        .bytes
+        .get(entry.r_offset as usize..)
+        .filter(|it| it.len() >= machine.field_size(kind.fixup.field));
+    field
+        .and_then(|bytes| machine.read_addend(kind.fixup.field, bytes))
+        .ok_or_else(|| {
+            InputFault::malformed(format!(
+                "a relocation {} of {} has no addend",
+                kind.name,
+                printable(section.name)
+            ))
+        })
 }
 
 /// Also says whether the entries hold their addends.
-fn entries<Elf: FileHeader<Endian = LE>>(table: &RelocationSection<'_>) -> Result<(Vec<Crel>, bool), InputFault> {
+fn entries<Elf: FileHeader<Endian = LE>>(
+    table: &RelocationSection<'_>,
+) -> Result<(Vec<Crel>, bool), InputFault> {
     Ok(match table.kind {
-        elf::SHT_REL => (array::<Elf::Rel>(table)?.iter().map(|rel| Crel::from_rel(rel, LE)).collect(), false),
-        elf::SHT_RELA => {
-            (array::<Elf::Rela>(table)?.iter().map(|rela| Crel::from_rela(rela, LE, false)).collect(), true)
-        }
+        elf::SHT_REL => (
+            array::<Elf::Rel>(table)?
+                .iter()
+                .map(|rel| Crel::from_rel(rel, LE))
+                .collect(),
+            false,
+        ),
+        elf::SHT_RELA => (
+            array::<Elf::Rela>(table)?
+                .iter()
+                .map(|rela| Crel::from_rela(rela, LE, false))
+                .collect(),
+            true,
+        ),
         _ => {
             let compact = CrelIterator::new(table.bytes)?;
             if compact.len() > table.bytes.len() {
-                return Err(InputFault::malformed("a relocation section is shorter than it says"));
+                return Err(InputFault::malformed(
+                    "a relocation section is shorter than it says",
+                ));
             }
             let has_addends = compact.is_rela();
             (compact.collect::<Result<_, _>>()?, has_addends)

@@ -42,28 +42,45 @@ pub(crate) enum SharedState {
 impl SharedLibrary<'_> {
     pub fn is_glibc(&self) -> bool {
         self.soname.starts_with(b"libc.so.")
-            && self.symbols.iter().any(|symbol| symbol.version.is_some_and(|name| name.starts_with(b"GLIBC_2.")))
+            && self.symbols.iter().any(|symbol| {
+                symbol
+                    .version
+                    .is_some_and(|name| name.starts_with(b"GLIBC_2."))
+            })
     }
 }
 
 pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<SharedLibrary<'_>, InputFault> {
     let file = ElfFile::parse(bytes)?;
-    let LinkInterface { dynamic, symbols: entries, versions } = file.link_interface()?;
+    let LinkInterface {
+        dynamic,
+        symbols: entries,
+        versions,
+    } = file.link_interface()?;
     if !file.is_dynamic() && file.section_of(elf::SHT_DYNAMIC).is_none() {
-        return Err(InputFault::Unsupported("the shared library has no dynamic section to link against".to_owned()));
+        return Err(InputFault::Unsupported(
+            "the shared library has no dynamic section to link against".to_owned(),
+        ));
     }
     let first_name = |tag| dynamic.names(tag).map(|names| names.first().copied());
     let soname = first_name(elf::DT_SONAME)?.unwrap_or_default();
-    let run_path = first_name(elf::DT_RUNPATH)?.or(first_name(elf::DT_RPATH)?).unwrap_or_default();
+    let run_path = first_name(elf::DT_RUNPATH)?
+        .or(first_name(elf::DT_RPATH)?)
+        .unwrap_or_default();
     let needed = dynamic.names(elf::DT_NEEDED)?;
 
     let mut symbols = Vec::with_capacity(entries.len());
-    for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| !entry.is_local()) {
+    for (index, entry) in entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| !entry.is_local())
+    {
         let version_index = versions.of_symbol(index);
         let version = if version_index.is_local() || version_index.is_global() {
             None
         } else {
-            let unlisted = || InputFault::malformed("a symbol has a version that the library does not list");
+            let unlisted =
+                || InputFault::malformed("a symbol has a version that the library does not list");
             Some(versions.name(version_index).ok_or_else(unlisted)?)
         };
         let state = match (entry.is_defined(), entry.is_weak()) {
@@ -82,10 +99,18 @@ pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<SharedLibrary<'_>, Input
             variant_call: has_variant_call(arch, entry.other),
             state,
             size: entry.size,
-            is_initialised: entry.kind == elf::STT_OBJECT && !entry.is_weak() && is_stored(&file, entry),
+            is_initialised: entry.kind == elf::STT_OBJECT
+                && !entry.is_weak()
+                && is_stored(&file, entry),
         });
     }
-    Ok(SharedLibrary { arch, soname, needed, run_path, symbols })
+    Ok(SharedLibrary {
+        arch,
+        soname,
+        needed,
+        run_path,
+        symbols,
+    })
 }
 
 /// Whether the file holds the symbol's first value, as it does not for one in `.bss`.

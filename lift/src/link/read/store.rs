@@ -27,21 +27,28 @@ impl InputArena {
     }
 
     pub fn read(&self, path: &Path) -> Result<&[u8], Error> {
-        self.try_read(path).map_err(|cause| Error::Read { file: path.display().to_string(), cause })
+        self.try_read(path).map_err(|cause| Error::Read {
+            file: path.display().to_string(),
+            cause,
+        })
     }
 
     fn try_read(&self, path: &Path) -> io::Result<&[u8]> {
         let file = std::fs::File::open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_file() && metadata.len() >= MIN_MAPPED {
-            // SAFETY: the mapping is only read. Like every linker, we rely on inputs not changing during the link.
+            // SAFETY: the mapping is only read. Like every linker, we rely on inputs not changing
+            // during the link.
             #[allow(unsafe_code)]
             let map = unsafe { Mmap::map(&file) }?;
             return Ok(self.mapped.alloc(map));
         }
         let mut bytes = Vec::with_capacity(metadata.len().min(MIN_MAPPED) as usize);
         if file.take(MAX_STREAMED + 1).read_to_end(&mut bytes)? as u64 > MAX_STREAMED {
-            return Err(io::Error::other(format!("it is a stream of more than {} MB", MAX_STREAMED >> 20)));
+            return Err(io::Error::other(format!(
+                "it is a stream of more than {} MB",
+                MAX_STREAMED >> 20
+            )));
         }
         Ok(self.keep(bytes))
     }

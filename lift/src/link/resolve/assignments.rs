@@ -28,11 +28,15 @@ enum Unevaluated {
 pub(super) type Alias = (GlobalId, String);
 
 fn error(site: &str, cause: impl Into<String>) -> Error {
-    Error::Option { option: site.to_owned(), cause: cause.into() }
+    Error::Option {
+        option: site.to_owned(),
+        cause: cause.into(),
+    }
 }
 
 impl Resolver<'_> {
-    /// What GNU ld makes of a directive at its place among the inputs. Returns the symbols that it needs.
+    /// What GNU ld makes of a directive at its place among the inputs. Returns the symbols that it
+    /// needs.
     pub(super) fn meet(&mut self, number: usize, directive: &Directive) -> Vec<GlobalId> {
         match directive {
             Directive::Extern(name) => vec![self.keep(name)],
@@ -42,14 +46,20 @@ impl Resolver<'_> {
                     return Vec::new();
                 }
                 self.globals[id].assigned_by.get_or_insert(number);
-                assignment.value.symbols().into_iter().map(|name| self.operand(name)).collect()
+                assignment
+                    .value
+                    .symbols()
+                    .into_iter()
+                    .map(|name| self.operand(name))
+                    .collect()
             }
         }
     }
 
     fn applies(&self, id: GlobalId, assignment: &Assignment) -> bool {
         let global = &self.globals[id];
-        !assignment.is_provided || (!global.definition.is_here() && (global.used != Referenced::None || global.wanted))
+        !assignment.is_provided
+            || (!global.definition.is_here() && (global.used != Referenced::None || global.wanted))
     }
 
     /// A name in an expression is a reference like any other.
@@ -60,9 +70,12 @@ impl Resolver<'_> {
         id
     }
 
-    /// Makes the assignments in their order, once the inputs are loaded. One that names a symbol before any assignment
-    /// to it waits for those.
-    pub(super) fn assign(&mut self, directives: &[(usize, Directive)]) -> Result<Vec<Alias>, Error> {
+    /// Makes the assignments in their order, once the inputs are loaded. One that names a symbol
+    /// before any assignment to it waits for those.
+    pub(super) fn assign(
+        &mut self,
+        directives: &[(usize, Directive)],
+    ) -> Result<Vec<Alias>, Error> {
         let mut assignments = Vec::new();
         let mut by_symbol: FxHashMap<GlobalId, Vec<usize>> = FxHashMap::default();
         for (number, (_, directive)) in directives.iter().enumerate() {
@@ -115,14 +128,18 @@ impl Resolver<'_> {
             global.restrict(Visibility::Hidden);
         }
         if base != Some(id) {
-            (global.definition, global.offset) = (base.map_or(Definition::Absolute, Definition::Alias), offset);
+            (global.definition, global.offset) =
+                (base.map_or(Definition::Absolute, Definition::Alias), offset);
             (global.strength, global.kind, global.binding) =
                 (Strength::CommandLine, SymbolKind::Untyped, Binding::Global);
         } else if global.definition.is_here() {
             // As in `name = DEFINED(name) ? name : 1`, an input's definition stays.
             global.offset = global.offset.wrapping_add(offset);
         } else {
-            return Err(error(&assignment.site, "the symbol is defined in terms of itself"));
+            return Err(error(
+                &assignment.site,
+                "the symbol is defined in terms of itself",
+            ));
         }
         Ok(())
     }
@@ -135,13 +152,18 @@ impl Resolver<'_> {
     ) -> Result<ScriptValue, Unevaluated> {
         let number = |offset| ScriptValue { base: None, offset };
         let failed = |cause| Unevaluated::Failed(error(site, cause));
-        let not_a_number = || failed("an address can only have a number added to it or taken from it");
+        let not_a_number =
+            || failed("an address can only have a number added to it or taken from it");
         match expression {
             ScriptExpression::Number(value) => Ok(number(*value)),
             ScriptExpression::Symbol(name) => {
                 let id = self.operand(name);
                 self.satisfy(vec![id]).map_err(Unevaluated::Failed)?;
-                if untouched.contains(&id) { Err(Unevaluated::Wait(id)) } else { Ok(self.value_of(id)) }
+                if untouched.contains(&id) {
+                    Err(Unevaluated::Wait(id))
+                } else {
+                    Ok(self.value_of(id))
+                }
             }
             ScriptExpression::Defined(name) => {
                 let id = self.intern_text(name);
@@ -158,10 +180,13 @@ impl Resolver<'_> {
                 let right = self.evaluate(&sides[1], site, untouched)?;
                 let base = match (left.base, operator, right.base) {
                     (None, _, None) => None,
-                    (base, Operator::Add | Operator::Subtract, None) | (None, Operator::Add, base) => base,
+                    (base, Operator::Add | Operator::Subtract, None)
+                    | (None, Operator::Add, base) => base,
                     _ => return Err(not_a_number()),
                 };
-                let offset = operator.apply(left.offset, right.offset).ok_or_else(|| failed("division by zero"))?;
+                let offset = operator
+                    .apply(left.offset, right.offset)
+                    .ok_or_else(|| failed("division by zero"))?;
                 Ok(ScriptValue { base, offset })
             }
         }
@@ -171,7 +196,10 @@ impl Resolver<'_> {
         let offset = self.globals[id].offset;
         match self.globals[id].definition {
             Definition::Absolute => ScriptValue { base: None, offset },
-            Definition::Alias(base) => ScriptValue { base: Some(base), offset },
+            Definition::Alias(base) => ScriptValue {
+                base: Some(base),
+                offset,
+            },
             Definition::Object { object, symbol }
                 if self.object(object).symbols[symbol].home == SymbolSection::Absolute =>
             {
@@ -180,7 +208,10 @@ impl Resolver<'_> {
                     offset: offset.wrapping_add_unsigned(self.object(object).symbols[symbol].value),
                 }
             }
-            _ => ScriptValue { base: Some(id), offset: 0 },
+            _ => ScriptValue {
+                base: Some(id),
+                offset: 0,
+            },
         }
     }
 
@@ -188,16 +219,32 @@ impl Resolver<'_> {
     pub(super) fn settle_aliases(&mut self, aliases: &[Alias]) -> Result<(), Error> {
         for (id, site) in aliases {
             for _ in 0..aliases.len() {
-                let Definition::Alias(base) = self.globals[*id].definition else { break };
+                let Definition::Alias(base) = self.globals[*id].definition else {
+                    break;
+                };
                 let base = &self.globals[self.globals.canonical(base)];
                 if !base.definition.is_here() {
-                    return Err(error(site, format!("no input defines {}", base.display(self.options.raw_names))));
+                    return Err(error(
+                        site,
+                        format!("no input defines {}", base.display(self.options.raw_names)),
+                    ));
                 }
-                let &Global { definition, offset, kind, visibility, variant_call, .. } = base;
+                let &Global {
+                    definition,
+                    offset,
+                    kind,
+                    visibility,
+                    variant_call,
+                    ..
+                } = base;
                 let alias = &mut self.globals[*id];
                 // A place inside something is not a thing of that kind.
                 let is_same = alias.offset == 0;
-                alias.kind = if is_same || kind == SymbolKind::Tls { kind } else { SymbolKind::Untyped };
+                alias.kind = if is_same || kind == SymbolKind::Tls {
+                    kind
+                } else {
+                    SymbolKind::Untyped
+                };
                 (alias.definition, alias.offset) = (definition, alias.offset.wrapping_add(offset));
                 alias.variant_call |= variant_call;
                 if is_same && self.options.flavour == Flavour::Gnu {

@@ -9,26 +9,46 @@ use crate::link::read::FileContents;
 use crate::link::read::object::SymbolSection;
 
 impl Resolver<'_> {
-    /// GNU ld imports the library's variable if that has a value. Otherwise the common symbol takes its place at run
-    /// time, and so must be as large as the library believes.
+    /// GNU ld imports the library's variable if that has a value. Otherwise the common symbol takes
+    /// its place at run time, and so must be as large as the library believes.
     pub(super) fn settle_commons(&mut self) {
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            let (true, Definition::Object { object, symbol: own }, Some((file, symbol))) =
-                (global.is_common(), global.definition, global.shared_definition)
+            let (
+                true,
+                Definition::Object {
+                    object,
+                    symbol: own,
+                },
+                Some((file, symbol)),
+            ) = (
+                global.is_common(),
+                global.definition,
+                global.shared_definition,
+            )
             else {
                 continue;
             };
-            let Some(theirs) = self.files[file].shared().map(|shared| shared.symbols[symbol]) else { continue };
+            let Some(theirs) = self.files[file]
+                .shared()
+                .map(|shared| shared.symbols[symbol])
+            else {
+                continue;
+            };
             let may_import = global.visibility == Visibility::Default && !global.bound_for_compiler;
             if self.options.flavour == Flavour::Gnu && theirs.is_initialised && may_import {
-                (global.definition, global.used) = (Definition::Shared { file, symbol }, Referenced::Strong);
+                (global.definition, global.used) =
+                    (Definition::Shared { file, symbol }, Referenced::Strong);
             } else if theirs.kind != SymbolKind::Function
-                && let FileContents::Object(object) = &mut self.files[self.objects[object].file].contents
+                && let FileContents::Object(object) =
+                    &mut self.files[self.objects[object].file].contents
                 && let SymbolSection::Common(section) = object.symbols[own].home
             {
                 let size = object.symbols[own].size.max(theirs.size);
-                (object.symbols[own].size, object.sections[section as usize].size) = (size, size);
+                (
+                    object.symbols[own].size,
+                    object.sections[section as usize].size,
+                ) = (size, size);
             }
         }
     }

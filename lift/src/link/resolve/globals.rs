@@ -16,7 +16,8 @@ impl GlobalId {
     }
 }
 
-/// `file` indexes the gathered files, `object` the loaded objects, and `symbol` the file's own symbols.
+/// `file` indexes the gathered files, `object` the loaded objects, and `symbol` the file's own
+/// symbols.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Definition<'a> {
     None,
@@ -32,7 +33,8 @@ pub(crate) enum Definition<'a> {
         file: usize,
         symbol: usize,
     },
-    /// From an assignment. Once everything is loaded, it is replaced by the other symbol's definition.
+    /// From an assignment. Once everything is loaded, it is replaced by the other symbol's
+    /// definition.
     Alias(GlobalId),
     /// The symbol's `offset` is its value.
     Absolute,
@@ -68,7 +70,8 @@ pub(crate) enum Referenced {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum VersionSuffix<'a> {
     None,
-    /// `name@@version`, which also answers to the plain name. In both, an empty version is the base version.
+    /// `name@@version`, which also answers to the plain name. In both, an empty version is the base
+    /// version.
     Default(&'a [u8]),
     /// `name@version`
     Exact(&'a [u8]),
@@ -76,7 +79,9 @@ pub(crate) enum VersionSuffix<'a> {
 
 impl<'a> VersionSuffix<'a> {
     pub fn split(spelling: &'a [u8]) -> (&'a [u8], VersionSuffix<'a>) {
-        let Some(at) = spelling.iter().position(|&byte| byte == b'@') else { return (spelling, VersionSuffix::None) };
+        let Some(at) = spelling.iter().position(|&byte| byte == b'@') else {
+            return (spelling, VersionSuffix::None);
+        };
         let suffix = match &spelling[at + 1..] {
             [b'@', version @ ..] => VersionSuffix::Default(version),
             version => VersionSuffix::Exact(version),
@@ -118,14 +123,16 @@ pub(crate) struct Global<'a> {
     pub used: Referenced,
     /// Something needs it enough to load an archive member.
     pub wanted: bool,
-    /// The first directive by which GNU ld assigns to it. No archive or library is asked for it after that.
+    /// The first directive by which GNU ld assigns to it. No archive or library is asked for it
+    /// after that.
     pub assigned_by: Option<usize>,
     /// An object or the command line names it, so the compiler must keep it.
     pub outside_bitcode: bool,
     pub in_shared_library: bool,
     /// A shared library has a reference to it that is not weak.
     pub wanted_by_library: bool,
-    /// The file and symbol of its first definition in a shared library, even if that is not the one that counts.
+    /// The file and symbol of its first definition in a shared library, even if that is not the one
+    /// that counts.
     pub shared_definition: Option<(usize, usize)>,
     /// Some file marks it as a function that keeps more registers than lazy binding does.
     pub variant_call: bool,

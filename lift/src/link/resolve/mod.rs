@@ -86,7 +86,16 @@ pub(crate) fn resolve<'a>(
     store: &'a InputArena,
     compilers: &mut Compilers<'_>,
 ) -> Result<Resolver<'a>, Error> {
-    let Gathered { arch, files, steps, dependencies, directives, versions, mut opened, warnings } = gathered;
+    let Gathered {
+        arch,
+        files,
+        steps,
+        dependencies,
+        directives,
+        versions,
+        mut opened,
+        warnings,
+    } = gathered;
     let mut link = Resolver {
         arch,
         options,
@@ -134,7 +143,9 @@ pub(crate) fn resolve<'a>(
 impl<'a> Resolver<'a> {
     /// A loaded object's contents.
     pub fn object(&self, index: usize) -> &ObjectFile<'a> {
-        self.files[self.objects[index].file].object().expect("only objects are listed as such")
+        self.files[self.objects[index].file]
+            .object()
+            .expect("only objects are listed as such")
     }
 
     /// The entry for a name that no input holds.

@@ -1,8 +1,9 @@
 //! Decides which archive members and `--as-needed` libraries are loaded, and in what order.
 //!
-//! For lld an archive's members stay on offer for the whole link, so the order of archives matters only when two
-//! define the same name. GNU ld asks an archive or a library only for what is undefined at its place on the command
-//! line. The two can pick other definitions, and run constructors in another order.
+//! For lld an archive's members stay on offer for the whole link, so the order of archives matters
+//! only when two define the same name. GNU ld asks an archive or a library only for what is
+//! undefined at its place on the command line. The two can pick other definitions, and run
+//! constructors in another order.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -78,7 +79,11 @@ impl Resolver<'_> {
             return Ok(());
         }
         let is_member = self.files[file].source.on_demand && self.files[file].shared().is_none();
-        let ids = if is_member { self.offer(file) } else { self.load(file)? };
+        let ids = if is_member {
+            self.offer(file)
+        } else {
+            self.load(file)?
+        };
         self.satisfy(ids)
     }
 
@@ -90,8 +95,8 @@ impl Resolver<'_> {
         ids
     }
 
-    /// Loads members until no wanted symbol among `ids`, or among what those members need, is on offer. It goes depth
-    /// first, which fixes the order of constructors.
+    /// Loads members until no wanted symbol among `ids`, or among what those members need, is on
+    /// offer. It goes depth first, which fixes the order of constructors.
     pub(super) fn satisfy(&mut self, mut ids: Vec<GlobalId>) -> Result<(), Error> {
         ids.reverse();
         while let Some(id) = ids.pop() {
@@ -108,9 +113,20 @@ impl Resolver<'_> {
     /// Adds the libraries that loaded files ask for, in the order of those files.
     fn add_dependencies(&mut self, mut dependencies: Vec<Dependency>) -> Result<(), Error> {
         loop {
-            let asker = |dependency: &Dependency| dependency.named_by.iter().copied().find(|&file| self.loaded[file]);
-            let askers = dependencies.iter().enumerate().filter_map(|(index, it)| Some((asker(it)?, index)));
-            let Some((file, index)) = askers.min() else { return Ok(()) };
+            let asker = |dependency: &Dependency| {
+                dependency
+                    .named_by
+                    .iter()
+                    .copied()
+                    .find(|&file| self.loaded[file])
+            };
+            let askers = dependencies
+                .iter()
+                .enumerate()
+                .filter_map(|(index, it)| Some((asker(it)?, index)));
+            let Some((file, index)) = askers.min() else {
+                return Ok(());
+            };
             let Dependency { name, steps, .. } = dependencies.remove(index);
             let named_in = Some(self.files[file].name.clone());
             self.add_all(&steps.ok_or(Error::NotFound { name, named_in })??)?;
@@ -118,7 +134,11 @@ impl Resolver<'_> {
     }
 
     /// Goes through the inputs once, and through a group until that loads nothing more.
-    fn walk(&mut self, steps: &[InputStep], directives: &[(usize, Directive)]) -> Result<(), Error> {
+    fn walk(
+        &mut self,
+        steps: &[InputStep],
+        directives: &[(usize, Directive)],
+    ) -> Result<(), Error> {
         let mut walk = GnuWalk::default();
         let mut directives = directives.iter().enumerate().peekable();
         let mut first = 0;
@@ -126,7 +146,9 @@ impl Resolver<'_> {
             loop {
                 let loads = walk.loads;
                 for (place, step) in (first..).zip(group) {
-                    while let Some((number, (_, directive))) = directives.next_if(|(_, (before, _))| *before <= place) {
+                    while let Some((number, (_, directive))) =
+                        directives.next_if(|(_, (before, _))| *before <= place)
+                    {
                         walk.references.extend(self.meet(number, directive));
                     }
                     if step.is_searched && !step.files.is_empty() {
@@ -174,11 +196,16 @@ impl Resolver<'_> {
         self.satisfy(references)
     }
 
-    /// Who needs a shared library, of the files so far. Another library counts only if it does not name this one
-    /// itself, since nothing else would then load it.
+    /// Who needs a shared library, of the files so far. Another library counts only if it does not
+    /// name this one itself, since nothing else would then load it.
     fn demand_for(&self, file: usize) -> Demand {
-        let Some(shared) = self.files[file].shared() else { return Demand::None };
-        let mut loaded = self.libraries.iter().filter_map(|library| self.files[library.file].shared());
+        let Some(shared) = self.files[file].shared() else {
+            return Demand::None;
+        };
+        let mut loaded = self
+            .libraries
+            .iter()
+            .filter_map(|library| self.files[library.file].shared());
         let is_loaded_anyway = loaded.any(|library| library.needed.contains(&shared.soname));
         let mut demand = Demand::None;
         for symbol in &shared.symbols {
@@ -187,7 +214,10 @@ impl Resolver<'_> {
                 SharedState::OldVersion => [symbol.version; 2],
                 SharedState::Undefined | SharedState::WeakUndefined => continue,
             };
-            for id in names.into_iter().filter_map(|version| self.globals.find_parts(symbol.name, version)) {
+            for id in names
+                .into_iter()
+                .filter_map(|version| self.globals.find_parts(symbol.name, version))
+            {
                 let global = &self.globals[id];
                 if global.definition != Definition::None
                     || global.assigned_by.is_some()
@@ -196,7 +226,9 @@ impl Resolver<'_> {
                     continue;
                 }
                 let is_used = global.used == Referenced::Strong;
-                if (is_used && global.outside_bitcode) || (global.wanted_by_library && !is_loaded_anyway) {
+                if (is_used && global.outside_bitcode)
+                    || (global.wanted_by_library && !is_loaded_anyway)
+                {
                     return Demand::Certain;
                 }
                 if is_used {
@@ -207,21 +239,35 @@ impl Resolver<'_> {
         demand
     }
 
-    /// Loads the members that define something undefined. GNU ld reads the archive from start to end, over and over;
-    /// a queue gives the same order.
+    /// Loads the members that define something undefined. GNU ld reads the archive from start to
+    /// end, over and over; a queue gives the same order.
     fn search(&mut self, members: Range<usize>, walk: &mut GnuWalk) -> Result<(), Error> {
         let mut queue = BTreeSet::new();
         let mut archive = walk.archives.remove(&members.start).unwrap_or_else(|| {
             let archive = self.index(members.clone(), walk.references.len());
-            queue.extend(archive.definers.keys().filter_map(|&id| Some((self.member_for(id, &archive)?, id))));
+            queue.extend(
+                archive
+                    .definers
+                    .keys()
+                    .filter_map(|&id| Some((self.member_for(id, &archive)?, id))),
+            );
             archive
         });
         let mut place = members.start;
         loop {
             let new = &walk.references[archive.asked..];
-            queue.extend(new.iter().filter_map(|&id| Some((self.member_for(id, &archive)?, id))));
+            queue.extend(
+                new.iter()
+                    .filter_map(|&id| Some((self.member_for(id, &archive)?, id))),
+            );
             archive.asked = walk.references.len();
-            let Some(&(member, id)) = queue.range((place, GlobalId::FIRST)..).next().or(queue.first()) else { break };
+            let Some(&(member, id)) = queue
+                .range((place, GlobalId::FIRST)..)
+                .next()
+                .or(queue.first())
+            else {
+                break;
+            };
             queue.remove(&(member, id));
             if self.member_for(id, &archive) == Some(member) {
                 self.load_in_walk(member, walk)?;
@@ -233,7 +279,10 @@ impl Resolver<'_> {
     }
 
     fn index(&mut self, members: Range<usize>, asked: usize) -> Archive {
-        let mut archive = Archive { asked, ..Archive::default() };
+        let mut archive = Archive {
+            asked,
+            ..Archive::default()
+        };
         for member in members {
             for (id, is_data) in self.offers(member) {
                 archive.definers.entry(id).or_insert(member);
@@ -258,8 +307,9 @@ impl Resolver<'_> {
         member.copied().filter(|&member| !self.loaded[member])
     }
 
-    /// Makes every member and library that GNU ld's walk passed over available on demand, for the references of code that
-    /// LTO has yet to compile. They also satisfy the references that would otherwise fail the link.
+    /// Makes every member and library that GNU ld's walk passed over available on demand, for the
+    /// references of code that LTO has yet to compile. They also satisfy the references that would
+    /// otherwise fail the link.
     fn offer_the_rest(&mut self) -> Result<(), Error> {
         for file in 0..self.files.len() {
             if self.loaded[file] {
@@ -274,7 +324,8 @@ impl Resolver<'_> {
         let would_fail = |&id: &GlobalId| {
             let global = &self.globals[id];
             let is_an_error = self.options.no_undefined && !self.options.warn_undefined;
-            global.used == Referenced::Strong && (is_an_error || global.visibility != Visibility::Default)
+            global.used == Referenced::Strong
+                && (is_an_error || global.visibility != Visibility::Default)
         };
         self.satisfy(self.globals.ids().filter(would_fail).collect())
     }

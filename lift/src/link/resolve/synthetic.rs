@@ -15,16 +15,36 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
     ("__dso_handle", Marker::FileHeader, Visibility::Hidden),
     ("_GLOBAL_OFFSET_TABLE_", Marker::Got, Visibility::Hidden),
     ("_DYNAMIC", Marker::Dynamic, Visibility::Hidden),
-    ("__GNU_EH_FRAME_HDR", Marker::EhFrameHeader, Visibility::Hidden),
+    (
+        "__GNU_EH_FRAME_HDR",
+        Marker::EhFrameHeader,
+        Visibility::Hidden,
+    ),
     ("__exidx_start", Marker::EhFrameHeader, Visibility::Hidden),
     ("__exidx_end", Marker::UnwindIndexEnd, Visibility::Hidden),
     ("_TLS_MODULE_BASE_", Marker::TlsStart, Visibility::Hidden),
     // A library has no such array, so both ends are one address.
-    ("__preinit_array_start", Marker::FileHeader, Visibility::Hidden),
-    ("__preinit_array_end", Marker::FileHeader, Visibility::Hidden),
-    ("__init_array_start", Marker::InitArrayStart, Visibility::Hidden),
+    (
+        "__preinit_array_start",
+        Marker::FileHeader,
+        Visibility::Hidden,
+    ),
+    (
+        "__preinit_array_end",
+        Marker::FileHeader,
+        Visibility::Hidden,
+    ),
+    (
+        "__init_array_start",
+        Marker::InitArrayStart,
+        Visibility::Hidden,
+    ),
     ("__init_array_end", Marker::InitArrayEnd, Visibility::Hidden),
-    ("__fini_array_start", Marker::FiniArrayStart, Visibility::Hidden),
+    (
+        "__fini_array_start",
+        Marker::FiniArrayStart,
+        Visibility::Hidden,
+    ),
     ("__fini_array_end", Marker::FiniArrayEnd, Visibility::Hidden),
     ("etext", Marker::CodeEnd, Visibility::Default),
     ("_etext", Marker::CodeEnd, Visibility::Default),
@@ -40,8 +60,8 @@ impl<'a> Resolver<'a> {
     pub(super) fn declare_command_line(&mut self) {
         let options = self.options;
         for name in &options.wrap {
-            let [own, wrapper, real] =
-                ["", "__wrap_", "__real_"].map(|prefix| self.intern_text(&format!("{prefix}{name}")));
+            let [own, wrapper, real] = ["", "__wrap_", "__real_"]
+                .map(|prefix| self.intern_text(&format!("{prefix}{name}")));
             self.globals[own].wrapped_as = Some(wrapper);
             self.globals[real].wrapped_as = Some(own);
             // The compiler cannot see that these calls are connected.
@@ -70,9 +90,16 @@ impl<'a> Resolver<'a> {
             (global.definition.is_here() || global.offered_by.is_some())
                 && globs.is_match(&String::from_utf8_lossy(global.name))
         };
-        let mut ids: Vec<GlobalId> =
-            if globs.is_empty() { Vec::new() } else { self.globals.ids().filter(is_matched).collect() };
-        let unique = self.options.keep_unique.iter().filter_map(|name| self.globals.find(name.as_bytes()));
+        let mut ids: Vec<GlobalId> = if globs.is_empty() {
+            Vec::new()
+        } else {
+            self.globals.ids().filter(is_matched).collect()
+        };
+        let unique = self
+            .options
+            .keep_unique
+            .iter()
+            .filter_map(|name| self.globals.find(name.as_bytes()));
         ids.extend(unique.filter(|&id| self.globals[id].definition.is_here()));
         for &id in &ids {
             self.want(id);
@@ -101,29 +128,46 @@ impl<'a> Resolver<'a> {
         let mut named = FxHashSet::default();
         for (index, loaded) in self.objects.iter().enumerate() {
             let sections = self.object(index).sections.iter().zip(&loaded.roles);
-            named.extend(sections.filter(|&(_, &role)| role.keeps_name()).map(|(section, _)| section.name));
+            named.extend(
+                sections
+                    .filter(|&(_, &role)| role.keeps_name())
+                    .map(|(section, _)| section.name),
+            );
         }
-        let of_bounds = self.options.start_stop_visibility.unwrap_or(Visibility::Protected);
+        let of_bounds = self
+            .options
+            .start_stop_visibility
+            .unwrap_or(Visibility::Protected);
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            let is_named = global.used != Referenced::None || (global.wanted && global.outside_bitcode);
+            let is_named =
+                global.used != Referenced::None || (global.wanted && global.outside_bitcode);
             if global.definition.is_here() || !is_named || global.suffix != VersionSuffix::None {
                 continue;
             }
             let name = global.name;
-            let section = |prefix: &str| name.strip_prefix(prefix.as_bytes()).filter(|rest| named.contains(rest));
+            let section = |prefix: &str| {
+                name.strip_prefix(prefix.as_bytes())
+                    .filter(|rest| named.contains(rest))
+            };
             let (definition, visibility) = if let Some(section) = section("__start_") {
                 (Definition::SectionStart(section), of_bounds)
             } else if let Some(section) = section("__stop_") {
                 (Definition::SectionEnd(section), of_bounds)
-            } else if let Some(&(_, marker, visibility)) = MARKERS.iter().find(|entry| entry.0.as_bytes() == name) {
+            } else if let Some(&(_, marker, visibility)) =
+                MARKERS.iter().find(|entry| entry.0.as_bytes() == name)
+            {
                 (Definition::Marker(marker), visibility)
             } else {
                 continue;
             };
             let is_tls = definition == Definition::Marker(Marker::TlsStart);
             (global.definition, global.binding) = (definition, Binding::Global);
-            global.kind = if is_tls { SymbolKind::Tls } else { SymbolKind::Untyped };
+            global.kind = if is_tls {
+                SymbolKind::Tls
+            } else {
+                SymbolKind::Untyped
+            };
             global.restrict(visibility);
         }
     }

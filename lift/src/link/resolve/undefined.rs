@@ -16,7 +16,10 @@ impl Resolver<'_> {
             let id = self.intern_text(name);
             if self.globals[self.globals.canonical(id)].is_unsatisfied() {
                 let cause = "no input defines the symbol".to_owned();
-                return Err(Error::Option { option: format!("--require-defined={name}"), cause });
+                return Err(Error::Option {
+                    option: format!("--require-defined={name}"),
+                    cause,
+                });
             }
         }
         for &id in &self.roots {
@@ -40,28 +43,48 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// `--no-allow-shlib-undefined`. A library that needs one which the link has not seen may find anything there.
+    /// `--no-allow-shlib-undefined`. A library that needs one which the link has not seen may find
+    /// anything there.
     pub(super) fn check_libraries(&mut self) {
         if !self.options.no_undefined_in_libraries {
             return;
         }
-        for file in self.libraries.iter().map(|library| &self.files[library.file]) {
-            let Some(shared) = file.shared() else { continue };
-            if !shared.needed.iter().all(|name| self.sonames.contains_key(name)) {
+        for file in self
+            .libraries
+            .iter()
+            .map(|library| &self.files[library.file])
+        {
+            let Some(shared) = file.shared() else {
+                continue;
+            };
+            if !shared
+                .needed
+                .iter()
+                .all(|name| self.sonames.contains_key(name))
+            {
                 continue;
             }
-            for symbol in shared.symbols.iter().filter(|symbol| symbol.state == SharedState::Undefined) {
+            for symbol in shared
+                .symbols
+                .iter()
+                .filter(|symbol| symbol.state == SharedState::Undefined)
+            {
                 if !self.is_supplied(symbol) {
-                    let cause = format!("undefined symbol: {} (--no-allow-shlib-undefined)", printable(symbol.name));
-                    self.errors.push(InputFault::Unsupported(cause).in_file(&file.name));
+                    let cause = format!(
+                        "undefined symbol: {} (--no-allow-shlib-undefined)",
+                        printable(symbol.name)
+                    );
+                    self.errors
+                        .push(InputFault::Unsupported(cause).in_file(&file.name));
                 }
             }
         }
     }
 
     fn is_supplied(&self, symbol: &SharedSymbol<'_>) -> bool {
-        let ids =
-            [symbol.version, None].into_iter().filter_map(|version| self.globals.find_parts(symbol.name, version));
+        let ids = [symbol.version, None]
+            .into_iter()
+            .filter_map(|version| self.globals.find_parts(symbol.name, version));
         ids.map(|id| self.globals.canonical(id)).any(|id| {
             let global = &self.globals[id];
             global.may_be_undefined

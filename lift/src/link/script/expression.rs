@@ -116,7 +116,9 @@ impl ScriptExpression {
         match self {
             ScriptExpression::Number(_) | ScriptExpression::Defined(_) => Vec::new(),
             ScriptExpression::Symbol(name) => vec![name],
-            ScriptExpression::Binary(_, sides) => sides.iter().flat_map(ScriptExpression::symbols).collect(),
+            ScriptExpression::Binary(_, sides) => {
+                sides.iter().flat_map(ScriptExpression::symbols).collect()
+            }
             ScriptExpression::Choice(parts) => parts[0].symbols(),
         }
     }
@@ -134,21 +136,33 @@ pub(crate) fn parse_defsym(text: &str, flavour: Flavour) -> Result<Assignment, E
     };
     match parse() {
         Ok(assignment) => Ok(Assignment { site, ..assignment }),
-        Err(ScriptError { cause, .. }) => Err(Error::Option { option: site, cause }),
+        Err(ScriptError { cause, .. }) => Err(Error::Option {
+            option: site,
+            cause,
+        }),
     }
 }
 
 pub(super) fn starts_assignment(lexer: &ScriptLexer<'_>) -> bool {
     let mut ahead = lexer.clone();
     ahead.words = Words::Operands;
-    matches!(ahead.next_token(), Ok(ScriptToken::Word(_) | ScriptToken::Quoted(_)))
-        && matches!(ahead.accept_any(&SIGNS.map(|sign| sign.0)), Ok(Some(_)))
+    matches!(
+        ahead.next_token(),
+        Ok(ScriptToken::Word(_) | ScriptToken::Quoted(_))
+    ) && matches!(ahead.accept_any(&SIGNS.map(|sign| sign.0)), Ok(Some(_)))
 }
 
 /// Reads `name = expression`.
-pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) -> Result<Assignment, ScriptError> {
+pub(super) fn parse_assignment(
+    lexer: &mut ScriptLexer<'_>,
+    flavour: Flavour,
+) -> Result<Assignment, ScriptError> {
     let words = std::mem::replace(&mut lexer.words, Words::Operands);
-    let mut parser = ExpressionParser { lexer, flavour, operands: 0 };
+    let mut parser = ExpressionParser {
+        lexer,
+        flavour,
+        operands: 0,
+    };
     let name = parser.symbol()?;
     let site = format!("{}:{}", parser.lexer.file, parser.lexer.line);
     let Some(sign) = parser.lexer.accept_any(&SIGNS.map(|sign| sign.0))? else {
@@ -157,10 +171,19 @@ pub(super) fn parse_assignment(lexer: &mut ScriptLexer<'_>, flavour: Flavour) ->
     };
     let mut value = parser.expression()?;
     if let Some(operator) = SIGNS[sign].1 {
-        value = ScriptExpression::Binary(operator, Box::new([ScriptExpression::Symbol(name.clone()), value]));
+        value = ScriptExpression::Binary(
+            operator,
+            Box::new([ScriptExpression::Symbol(name.clone()), value]),
+        );
     }
     lexer.words = words;
-    Ok(Assignment { site, name, value, is_provided: false, is_hidden: false })
+    Ok(Assignment {
+        site,
+        name,
+        value,
+        is_provided: false,
+        is_hidden: false,
+    })
 }
 
 struct ExpressionParser<'a, 'b> {
@@ -177,7 +200,11 @@ impl ExpressionParser<'_, '_> {
         }
         let then = self.expression()?;
         self.lexer.expect(':')?;
-        Ok(ScriptExpression::Choice(Box::new([condition, then, self.expression()?])))
+        Ok(ScriptExpression::Choice(Box::new([
+            condition,
+            then,
+            self.expression()?,
+        ])))
     }
 
     /// Stops at an operator that binds less than `least`.
@@ -185,10 +212,16 @@ impl ExpressionParser<'_, '_> {
         let mut left = self.operand()?;
         loop {
             let mut ahead = self.lexer.clone();
-            match ahead.accept_any(&OPERATORS.map(|entry| entry.0))?.map(|index| OPERATORS[index]) {
+            match ahead
+                .accept_any(&OPERATORS.map(|entry| entry.0))?
+                .map(|index| OPERATORS[index])
+            {
                 Some((_, operator, precedence)) if precedence >= least => {
                     *self.lexer = ahead;
-                    left = ScriptExpression::Binary(operator, Box::new([left, self.binary(precedence + 1)?]));
+                    left = ScriptExpression::Binary(
+                        operator,
+                        Box::new([left, self.binary(precedence + 1)?]),
+                    );
                 }
                 _ => return Ok(left),
             }
@@ -198,19 +231,24 @@ impl ExpressionParser<'_, '_> {
     fn operand(&mut self) -> Result<ScriptExpression, ScriptError> {
         self.operands += 1;
         if self.operands > MAX_OPERANDS {
-            return Err(self.lexer.error(format!("an expression may have at most {MAX_OPERANDS} operands")));
+            return Err(self.lexer.error(format!(
+                "an expression may have at most {MAX_OPERANDS} operands"
+            )));
         }
         let mut ahead = self.lexer.clone();
         let token = ahead.next_token()?;
         let is_call = ahead.clone().accept(ScriptToken::Mark('('));
-        let is_number =
-            matches!(token, ScriptToken::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
-        if matches!(token, ScriptToken::Word(_) | ScriptToken::Quoted(_)) && !is_call && !is_number {
+        let is_number = matches!(token, ScriptToken::Word(word) if word.starts_with(|char: char| char.is_ascii_digit()));
+        if matches!(token, ScriptToken::Word(_) | ScriptToken::Quoted(_)) && !is_call && !is_number
+        {
             return self.symbol().map(ScriptExpression::Symbol);
         }
         *self.lexer = ahead;
         let with = |operator, number, operand| {
-            ScriptExpression::Binary(operator, Box::new([ScriptExpression::Number(number), operand]))
+            ScriptExpression::Binary(
+                operator,
+                Box::new([ScriptExpression::Number(number), operand]),
+            )
         };
         Ok(match token {
             ScriptToken::Mark('+') => self.operand()?,
@@ -228,17 +266,26 @@ impl ExpressionParser<'_, '_> {
                 self.lexer.expect(')')?;
                 ScriptExpression::Defined(name)
             }
-            ScriptToken::Word(word) if is_number => {
-                ScriptExpression::Number(self.number(word).ok_or_else(|| self.lexer.unexpected(token, "a number"))?)
+            ScriptToken::Word(word) if is_number => ScriptExpression::Number(
+                self.number(word)
+                    .ok_or_else(|| self.lexer.unexpected(token, "a number"))?,
+            ),
+            other => {
+                return Err(self
+                    .lexer
+                    .unexpected(other, "a number, a symbol or DEFINED"));
             }
-            other => return Err(self.lexer.unexpected(other, "a number, a symbol or DEFINED")),
         })
     }
 
     fn symbol(&mut self) -> Result<String, ScriptError> {
         match self.lexer.next_token()? {
-            ScriptToken::Word(".") => Err(self.lexer.error("the location counter is not supported")),
-            ScriptToken::Word(name) if !name.starts_with(|char: char| char.is_ascii_digit()) => Ok(name.to_owned()),
+            ScriptToken::Word(".") => {
+                Err(self.lexer.error("the location counter is not supported"))
+            }
+            ScriptToken::Word(name) if !name.starts_with(|char: char| char.is_ascii_digit()) => {
+                Ok(name.to_owned())
+            }
             ScriptToken::Quoted(name) if !name.is_empty() => Ok(name.to_owned()),
             other => Err(self.lexer.unexpected(other, "a symbol")),
         }
@@ -247,7 +294,10 @@ impl ExpressionParser<'_, '_> {
     fn number(&self, word: &str) -> Option<i64> {
         let word = word.to_ascii_lowercase();
         let scaled = |(suffix, shift)| Some((word.strip_suffix(suffix)?, shift));
-        let (digits, shift) = [('k', 10), ('m', 20)].into_iter().find_map(scaled).unwrap_or((&word, 0));
+        let (digits, shift) = [('k', 10), ('m', 20)]
+            .into_iter()
+            .find_map(scaled)
+            .unwrap_or((&word, 0));
         let (digits, radix) = match digits.strip_prefix("0x").or(digits.strip_suffix('h')) {
             Some(digits) => (digits, 16),
             None if digits.starts_with('0') && self.flavour == Flavour::Gnu => (digits, 8),

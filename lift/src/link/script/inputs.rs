@@ -1,4 +1,5 @@
-//! Scripts among the inputs: those that stand in for a library, as `libc.so` does, or define symbols.
+//! Scripts among the inputs: those that stand in for a library, as `libc.so` does, or define
+//! symbols.
 
 use sotrim_elf::script::{ScriptError, ScriptLexer, ScriptToken, VersionScript, Words};
 
@@ -44,21 +45,33 @@ pub(crate) fn parse_inputs(
             }
             ScriptToken::Word("INCLUDE") => match lexer.next_token()? {
                 ScriptToken::Word(name) | ScriptToken::Quoted(name) => {
-                    commands.push(Command::Input { name: name.to_owned(), as_needed: false });
+                    commands.push(Command::Input {
+                        name: name.to_owned(),
+                        as_needed: false,
+                    });
                 }
                 other => return Err(lexer.unexpected(other, "a file's name")),
             },
             ScriptToken::Word(word @ ("PROVIDE" | "PROVIDE_HIDDEN" | "HIDDEN")) => {
                 lexer.expect('(')?;
-                let (is_provided, is_hidden) = (word.starts_with("PROVIDE"), word.ends_with("HIDDEN"));
+                let (is_provided, is_hidden) =
+                    (word.starts_with("PROVIDE"), word.ends_with("HIDDEN"));
                 let assignment = parse_assignment(&mut lexer, flavour)?;
-                commands.push(Command::Assign(Assignment { is_provided, is_hidden, ..assignment }));
+                commands.push(Command::Assign(Assignment {
+                    is_provided,
+                    is_hidden,
+                    ..assignment
+                }));
                 lexer.expect(')')?;
             }
-            ScriptToken::Word("SEARCH_DIR") => parse_names(&mut lexer, &mut commands, Command::SearchDir)?,
+            ScriptToken::Word("SEARCH_DIR") => {
+                parse_names(&mut lexer, &mut commands, Command::SearchDir)?
+            }
             ScriptToken::Word("EXTERN") => parse_names(&mut lexer, &mut commands, Command::Extern)?,
             // The inputs themselves are checked against the link's machine.
-            ScriptToken::Word("OUTPUT_FORMAT" | "OUTPUT_ARCH" | "TARGET") => parse_list(&mut lexer, |_, _| Ok(()))?,
+            ScriptToken::Word("OUTPUT_FORMAT" | "OUTPUT_ARCH" | "TARGET") => {
+                parse_list(&mut lexer, |_, _| Ok(()))?
+            }
             ScriptToken::Word("VERSION") => {
                 lexer.expect('{')?;
                 lexer.words = Words::Symbols;
@@ -77,19 +90,29 @@ pub(crate) fn parse_inputs(
 /// The format that a script starts by naming.
 pub(crate) fn output_format(text: &str) -> Option<&str> {
     let mut lexer = ScriptLexer::new("", text, Words::Paths).ok()?;
-    let is_named = lexer.accept(ScriptToken::Word("OUTPUT_FORMAT")) && lexer.accept(ScriptToken::Mark('('));
+    let is_named =
+        lexer.accept(ScriptToken::Word("OUTPUT_FORMAT")) && lexer.accept(ScriptToken::Mark('('));
     match lexer.next_token() {
         Ok(ScriptToken::Word(format) | ScriptToken::Quoted(format)) if is_named => Some(format),
         _ => None,
     }
 }
 
-fn parse_files(lexer: &mut ScriptLexer<'_>, commands: &mut Vec<Command>) -> Result<(), ScriptError> {
+fn parse_files(
+    lexer: &mut ScriptLexer<'_>,
+    commands: &mut Vec<Command>,
+) -> Result<(), ScriptError> {
     parse_list(lexer, |lexer, name| {
         if name == "AS_NEEDED" {
-            return parse_names(lexer, commands, |name| Command::Input { name, as_needed: true });
+            return parse_names(lexer, commands, |name| Command::Input {
+                name,
+                as_needed: true,
+            });
         }
-        commands.push(Command::Input { name: name.to_owned(), as_needed: false });
+        commands.push(Command::Input {
+            name: name.to_owned(),
+            as_needed: false,
+        });
         Ok(())
     })
 }

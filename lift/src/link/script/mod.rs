@@ -1,4 +1,5 @@
-//! Linker scripts among the inputs: those that stand in for a library, and those that assign to symbols.
+//! Linker scripts among the inputs: those that stand in for a library, and those that assign to
+//! symbols.
 
 mod expression;
 mod inputs;

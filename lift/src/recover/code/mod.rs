@@ -1,9 +1,11 @@
-//! Gives a linked library's code back what an object file has: sections, function symbols and relocations.
+//! Gives a linked library's code back what an object file has: sections, function symbols and
+//! relocations.
 //!
-//! FDEs cut the code into regions, and the machine scans each for the addresses that it holds ([`text`]). A [`survey`] of
-//! those decides what may move. Jump [`tables`] are found by where their entries lead. Each run of regions that must
-//! stay together then becomes one of the model's [`sections`]. Whatever might hide a reference to other code is an
-//! obstacle, and then no code moves at all.
+//! FDEs cut the code into regions, and the machine scans each for the addresses that it holds
+//! ([`text`]). A [`survey`] of those decides what may move. Jump [`tables`] are found by where
+//! their entries lead. Each run of regions that must stay together then becomes one of the model's
+//! [`sections`]. Whatever might hide a reference to other code is an obstacle, and then no code
+//! moves at all.
 
 mod plt;
 mod sections;
@@ -58,17 +60,26 @@ pub struct Recovery {
 impl Recovery {
     /// The strongest hold on any part of `code`.
     pub fn hold(&self, code: &Range<u64>) -> Option<Hold> {
-        let later = &self.holds[self.holds.partition_point(|(range, _)| range.end <= code.start)..];
-        later.iter().take_while(|(range, _)| range.start < code.end).map(|(_, hold)| *hold).max_by_key(|hold| hold.pins)
+        let later = &self.holds[self
+            .holds
+            .partition_point(|(range, _)| range.end <= code.start)..];
+        later
+            .iter()
+            .take_while(|(range, _)| range.start < code.end)
+            .map(|(_, hold)| *hold)
+            .max_by_key(|hold| hold.pins)
     }
 }
 
 /// The library as the linker would have it before lifting.
 pub fn recover<'a>(library: &'a InputLibrary, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
     let machine = library.arch.machine().linked_code;
-    let machine = machine.ok_or_else(|| obstacle(format!("sotrim lifts no linked {} code", library.arch)))?;
+    let machine =
+        machine.ok_or_else(|| obstacle(format!("sotrim lifts no linked {} code", library.arch)))?;
     check_origin(library)?;
-    let section = library.section(b".eh_frame").filter(|section| section.is_loaded());
+    let section = library
+        .section(b".eh_frame")
+        .filter(|section| section.is_loaded());
     let frames = section.map_or(Some(Default::default()), frames::parse);
     let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
     let plt = PltTargets::new(library, machine, exports)?;
@@ -81,40 +92,74 @@ pub fn recover<'a>(library: &'a InputLibrary, exports: &Exports) -> Attempt<(Mod
     Ok((model, recovery))
 }
 
-/// Whether sotrim wrote the library, whose FDEs then do not bound its functions. Tools remove sections and reorder
-/// headers, so there are several signs.
+/// Whether sotrim wrote the library, whose FDEs then do not bound its functions. Tools remove
+/// sections and reorder headers, so there are several signs.
 fn is_from_sotrim(library: &InputLibrary) -> bool {
-    let mut comments = library.section(b".comment").into_iter().flat_map(|it| it.bytes.split(|&byte| byte == 0));
-    let is_marked = library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
+    let mut comments = library
+        .section(b".comment")
+        .into_iter()
+        .flat_map(|it| it.bytes.split(|&byte| byte == 0));
+    let is_marked =
+        library.section(MARK).is_some() || comments.any(|text| text.starts_with(b"Linker: sotrim"));
 
     // No other linker has the stack's header between the loads and the dynamic section's.
-    let last = |kind: elf::ProgramType| library.segments.iter().rposition(|segment| segment.kind == kind.0);
-    let has_own_order = [elf::PT_LOAD, elf::PT_GNU_STACK, elf::PT_DYNAMIC].map(last).is_sorted();
+    let last = |kind: elf::ProgramType| {
+        library
+            .segments
+            .iter()
+            .rposition(|segment| segment.kind == kind.0)
+    };
+    let has_own_order = [elf::PT_LOAD, elf::PT_GNU_STACK, elf::PT_DYNAMIC]
+        .map(last)
+        .is_sorted();
 
-    // Nor does one put the unwind tables before the hash table, or leave the hash table without a section header.
-    let start = |kind| library.sections.iter().find(|section| section.kind == kind).map(|section| section.address);
+    // Nor does one put the unwind tables before the hash table, or leave the hash table without a
+    // section header.
+    let start = |kind| {
+        library
+            .sections
+            .iter()
+            .find(|section| section.kind == kind)
+            .map(|section| section.address)
+    };
     let follows_frames = |hash| {
         let is_in_front = library.load_of(hash).is_some_and(|load| load.address == 0);
-        is_in_front && library.section(b".eh_frame").is_some_and(|frames| frames.address < hash)
+        is_in_front
+            && library
+                .section(b".eh_frame")
+                .is_some_and(|frames| frames.address < hash)
     };
-    is_marked || has_own_order || start(elf::SHT_GNU_HASH).or(start(elf::SHT_HASH)).is_none_or(follows_frames)
+    is_marked
+        || has_own_order
+        || start(elf::SHT_GNU_HASH)
+            .or(start(elf::SHT_HASH))
+            .is_none_or(follows_frames)
 }
 
-/// The lifter takes each FDE for a function that nothing else knows the layout of. That holds for what the compilers of
-/// C-like languages wrote, unless a runtime or a tool keeps a list of places in it.
+/// The lifter takes each FDE for a function that nothing else knows the layout of. That holds for
+/// what the compilers of C-like languages wrote, unless a runtime or a tool keeps a list of places
+/// in it.
 fn check_origin(library: &InputLibrary) -> Attempt<()> {
     require!(!is_from_sotrim(library), "sotrim has compacted it already");
     for section in &library.sections {
-        let lists_code = CODE_LISTS.iter().any(|name| section.name.starts_with(name.as_bytes()));
+        let lists_code = CODE_LISTS
+            .iter()
+            .any(|name| section.name.starts_with(name.as_bytes()));
         require!(
             !unloaded::may_hold_addresses(library, section),
             "its section {} may hold addresses",
             section.name.escape_ascii()
         );
-        require!(!lists_code, "its section {} lists places in the code", section.name.escape_ascii());
+        require!(
+            !lists_code,
+            "its section {} lists places in the code",
+            section.name.escape_ascii()
+        );
     }
     for name in library.symbols.iter().map(|entry| &entry.symbol.name) {
-        let is_runtime = name.ends_with(b"frametable") || name.starts_with(b"stg_") || name.starts_with(b"__morestack");
+        let is_runtime = name.ends_with(b"frametable")
+            || name.starts_with(b"stg_")
+            || name.starts_with(b"__morestack");
         require!(!is_runtime, "its runtime reads its code ({name})");
         require!(
             !name.starts_with(b"__sanitizer_cov_pcs") && **name != *b"__cfi_check",

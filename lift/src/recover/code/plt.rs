@@ -1,4 +1,5 @@
-//! What the entries of the PLT lead to. The PLT itself is made anew, with its slots where the old ones were.
+//! What the entries of the PLT lead to. The PLT itself is made anew, with its slots where the old
+//! ones were.
 
 use std::ops::Range;
 
@@ -41,37 +42,68 @@ impl<'a> PltTargets<'a> {
         exports: &Exports,
     ) -> Attempt<PltTargets<'a>> {
         let numbers = &library.arch.loader().relocations;
-        let indexed =
-            library.call_relocations.iter().filter(|it| [numbers.jump_slot, numbers.ifunc].contains(&it.number));
-        let (start, word) = (library.tag(elf::DT_PLTGOT).unwrap_or(0), library.word_size());
+        let indexed = library
+            .call_relocations
+            .iter()
+            .filter(|it| [numbers.jump_slot, numbers.ifunc].contains(&it.number));
+        let (start, word) = (
+            library.tag(elf::DT_PLTGOT).unwrap_or(0),
+            library.word_size(),
+        );
         let count = indexed.clone().count() as u64;
-        let free_slots = if count == 0 { 0..0 } else { start..start.saturating_add((RESERVED_WORDS + count) * word) };
-        let is_in_row =
-            |address: u64| address >= start.saturating_add(RESERVED_WORDS * word) && free_slots.contains(&address);
-        let is_writable = library.load_of(start).is_some_and(|load| load.flags & elf::PF_W.0 != 0);
+        let free_slots = if count == 0 {
+            0..0
+        } else {
+            start..start.saturating_add((RESERVED_WORDS + count) * word)
+        };
+        let is_in_row = |address: u64| {
+            address >= start.saturating_add(RESERVED_WORDS * word) && free_slots.contains(&address)
+        };
+        let is_writable = library
+            .load_of(start)
+            .is_some_and(|load| load.flags & elf::PF_W.0 != 0);
         let is_usual = indexed.clone().all(|it| is_in_row(it.address))
             && start.is_multiple_of(word)
             && is_writable
             && library.bytes_at(free_slots.clone()).is_some();
-        require!(count == 0 || is_usual, "the slots of its PLT are not in a row");
-        // GNU ld lets code load an ifunc's address from its slot here, and a scan does not see a load through a page.
-        let hides_loads = machine.splits_addresses() && indexed.clone().any(|it| it.number == numbers.ifunc);
+        require!(
+            count == 0 || is_usual,
+            "the slots of its PLT are not in a row"
+        );
+        // GNU ld lets code load an ifunc's address from its slot here, and a scan does not see a
+        // load through a page.
+        let hides_loads =
+            machine.splits_addresses() && indexed.clone().any(|it| it.number == numbers.ifunc);
         require!(!hides_loads, "its PLT calls an ifunc of its own");
 
-        let mut by_slot: FxHashMap<_, _> =
-            resolvers(library).map(|(id, it)| (it.address, PltTarget::Symbol(id))).collect();
-        let slots = library.relocations.iter().filter(|it| it.number == numbers.got).chain(indexed);
+        let mut by_slot: FxHashMap<_, _> = resolvers(library)
+            .map(|(id, it)| (it.address, PltTarget::Symbol(id)))
+            .collect();
+        let slots = library
+            .relocations
+            .iter()
+            .filter(|it| it.number == numbers.got)
+            .chain(indexed);
         for relocation in slots.filter(|it| exports.offset(it) == Some(0)) {
-            let callee = exports
-                .bound_target(relocation)
-                .map_or(PltTarget::Symbol(SymbolId::new(relocation.symbol)), PltTarget::Own);
+            let callee = exports.bound_target(relocation).map_or(
+                PltTarget::Symbol(SymbolId::new(relocation.symbol)),
+                PltTarget::Own,
+            );
             by_slot.insert(relocation.address, callee);
         }
-        Ok(PltTargets { library, machine, free_slots, by_slot })
+        Ok(PltTargets {
+            library,
+            machine,
+            free_slots,
+            by_slot,
+        })
     }
 
     pub fn section_of(&self, address: u64) -> Option<&LinkedSection<'a>> {
-        self.library.sections.iter().find(|it| it.is_code() && it.range().contains(&address) && is_plt(it))
+        self.library
+            .sections
+            .iter()
+            .find(|it| it.is_code() && it.range().contains(&address) && is_plt(it))
     }
 
     /// The slot that the entry at `address` jumps through, and what that holds.

@@ -14,7 +14,8 @@ use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
 use crate::recover::read::{InputLibrary, SymbolValue, notes};
 
-/// If one exception table in this many covers more than plt, the whole library is taken to be compiled so.
+/// If one exception table in this many covers more than plt, the whole library is taken to be
+/// compiled so.
 const RARE_FOR_TABLES: usize = 50;
 
 /// What the rest of the library shows of one region.
@@ -49,7 +50,8 @@ pub struct RegionSurvey {
 }
 
 impl RegionSurvey {
-    /// Also rewrites the calls and jumps in `text` that go to the PLT or to padding, to say where control really goes.
+    /// Also rewrites the calls and jumps in `text` that go to the PLT or to padding, to say where
+    /// control really goes.
     pub fn new(
         library: &InputLibrary,
         machine: &'static dyn LinkedCode,
@@ -59,7 +61,15 @@ impl RegionSurvey {
     ) -> Attempt<RegionSurvey> {
         let (redirects, names, named, jumps, slots) = Default::default();
         let facts = vec![RegionFacts::default(); text.regions.len()];
-        let mut survey = RegionSurvey { machine, facts, redirects, names, named, jumps, slots };
+        let mut survey = RegionSurvey {
+            machine,
+            facts,
+            redirects,
+            names,
+            named,
+            jumps,
+            slots,
+        };
         for id in 0..text.regions.len() {
             let mut refs = std::mem::take(&mut text.regions[id].scan.refs);
             for found in &mut refs {
@@ -80,7 +90,10 @@ impl RegionSurvey {
 
     /// Keeps a region opaque. It may still move.
     fn keep(&mut self, id: RegionId, reason: &'static str) {
-        self.facts[id].hold.get_or_insert(Hold { reason, pins: false });
+        self.facts[id].hold.get_or_insert(Hold {
+            reason,
+            pins: false,
+        });
     }
 
     /// Keeps a region opaque, and at its distance from the data.
@@ -107,7 +120,11 @@ impl RegionSurvey {
     /// The first region after `id` that is not padding, or else the last of its section.
     fn following(text: &LinkedText, id: RegionId) -> RegionId {
         let mut last = id;
-        while text.regions.get(last + 1).is_some_and(|next| next.section == text.regions[id].section) {
+        while text
+            .regions
+            .get(last + 1)
+            .is_some_and(|next| next.section == text.regions[id].section)
+        {
             last += 1;
             if !text.regions[last].is_blank() {
                 break;
@@ -128,7 +145,13 @@ impl RegionSurvey {
                 self.pin(id, reason);
             }
         }
-        if region.scan.indirect.computed && !region.scan.refs.iter().any(|found| found.kind == RefKind::TableBase) {
+        if region.scan.indirect.computed
+            && !region
+                .scan
+                .refs
+                .iter()
+                .any(|found| found.kind == RefKind::TableBase)
+        {
             self.facts[id].doubt = Some("it computes where it jumps to");
         }
     }
@@ -143,20 +166,29 @@ impl RegionSurvey {
     ) -> Attempt<()> {
         let (region, at) = (&text.regions[id], found.field);
         match found.kind {
-            RefKind::Call | RefKind::Jump | RefKind::ShortJump => return self.transfer(plt, text, id, found),
+            RefKind::Call | RefKind::Jump | RefKind::ShortJump => {
+                return self.transfer(plt, text, id, found);
+            }
             RefKind::TableBase if region.fde.is_some() => self.facts[id].names_own_label = true,
             RefKind::Access => {
-                let is_code = library.load_of(found.to).is_some_and(|load| load.flags & elf::PF_X.0 != 0)
+                let is_code = library
+                    .load_of(found.to)
+                    .is_some_and(|load| load.flags & elf::PF_X.0 != 0)
                     && (text.find(found.to).is_some() || plt.section_of(found.to).is_some());
                 require!(!is_code, "the instruction at {at:#x} reads code as data");
-                require!(!plt.free_slots.contains(&found.to), "the instruction at {at:#x} reads a slot of the PLT");
+                require!(
+                    !plt.free_slots.contains(&found.to),
+                    "the instruction at {at:#x} reads a slot of the PLT"
+                );
                 self.named.insert(found.to);
             }
             RefKind::Address | RefKind::TableBase => {
-                // Code for the large model adds plain numbers to its own address, and reaches anything that way.
+                // Code for the large model adds plain numbers to its own address, and reaches
+                // anything that way.
                 let is_base = region.scan.has_wide_distance && region.range.contains(&found.to);
                 require!(!is_base, "the instruction at {at:#x} takes its own address");
-                self.facts[id].names_own_label |= region.range.contains(&found.to) && !region.starts_function(found.to);
+                self.facts[id].names_own_label |=
+                    region.range.contains(&found.to) && !region.starts_function(found.to);
                 self.address(library, plt, text, found.to, false)?;
             }
             RefKind::Plt(_) | RefKind::Rebound | RefKind::DeadEnd | RefKind::Page => {}
@@ -164,11 +196,24 @@ impl RegionSurvey {
         Ok(())
     }
 
-    fn transfer(&mut self, plt: &PltTargets, text: &LinkedText, id: RegionId, found: &mut CodeRef) -> Attempt<()> {
+    fn transfer(
+        &mut self,
+        plt: &PltTargets,
+        text: &LinkedText,
+        id: RegionId,
+        found: &mut CodeRef,
+    ) -> Attempt<()> {
         let (region, at, is_call) = (&text.regions[id], found.field, found.kind == RefKind::Call);
         let written = found.to;
-        let stray = || obstacle(format!("the instruction at {at:#x} leads where none starts"));
-        if !is_call && found.to == region.range.end && text.at(found.to).is_none_or(|next| next.is_blank()) {
+        let stray = || {
+            obstacle(format!(
+                "the instruction at {at:#x} leads where none starts"
+            ))
+        };
+        if !is_call
+            && found.to == region.range.end
+            && text.at(found.to).is_none_or(|next| next.is_blank())
+        {
             if region.fde.is_none_or(|fde| fde.is_frameless) {
                 self.join(text, id, RegionSurvey::following(text, id));
             }
@@ -191,17 +236,27 @@ impl RegionSurvey {
             }
         }
         let to = self.past_padding(text, found.to).ok_or_else(stray)?;
-        let target = text.find(to).filter(|&target| text.regions[target].has_instruction_at(to)).ok_or_else(stray)?;
+        let target = text
+            .find(to)
+            .filter(|&target| text.regions[target].has_instruction_at(to))
+            .ok_or_else(stray)?;
         if found.kind == RefKind::ShortJump {
-            require!(text.regions[target].section == region.section, "the jump at {at:#x} leaves its section");
+            require!(
+                text.regions[target].section == region.section,
+                "the jump at {at:#x} leaves its section"
+            );
             self.join(text, id, target);
         } else if to != written {
             (found.to, found.kind) = (to, RefKind::Rebound);
         }
         if is_call {
-            // A call of the next instruction is for its return address, from which plain numbers may lead anywhere.
+            // A call of the next instruction is for its return address, from which plain numbers
+            // may lead anywhere.
             let follows = found.to == self.machine.return_address(found);
-            require!(!(follows && target == id), "the call at {at:#x} takes its own address");
+            require!(
+                !(follows && target == id),
+                "the call at {at:#x} takes its own address"
+            );
             self.enter(text, target, to);
         } else {
             self.facts[target].is_jumped_to = true;
@@ -213,27 +268,34 @@ impl RegionSurvey {
         Ok(())
     }
 
-    /// Where control gets to from `address`. An empty function or an unreachable label may lie in padding.
+    /// Where control gets to from `address`. An empty function or an unreachable label may lie in
+    /// padding.
     fn past_padding(&self, text: &LinkedText, address: u64) -> Option<u64> {
         let id = text.find(address)?;
         if !text.regions[id].is_blank() {
             return Some(address);
         }
-        text.regions[id..].iter().find(|region| !region.is_blank()).map(|region| region.range.start)
+        text.regions[id..]
+            .iter()
+            .find(|region| !region.is_blank())
+            .map(|region| region.range.start)
     }
 
     /// Notes that a function starts at `address`.
     fn enter(&mut self, text: &LinkedText, id: RegionId, address: u64) {
         self.facts[id].is_entered = true;
         match text.regions[id].fde {
-            Some(_) if address != text.regions[id].range.start => self.pin(id, "it is entered in the middle"),
+            Some(_) if address != text.regions[id].range.start => {
+                self.pin(id, "it is entered in the middle")
+            }
             Some(_) => {}
             None => _ = self.facts[id].entries.insert(address),
         }
     }
 
-    /// Notes an address that is taken. If it is not plainly a function's, it may be of data among the code, or be meant
-    /// for data and lie outside it. Code that keeps its distance from the data is right in each case.
+    /// Notes an address that is taken. If it is not plainly a function's, it may be of data among
+    /// the code, or be meant for data and lie outside it. Code that keeps its distance from the
+    /// data is right in each case.
     fn address(
         &mut self,
         library: &InputLibrary,
@@ -243,7 +305,10 @@ impl RegionSurvey {
         is_in_data: bool,
     ) -> Attempt<()> {
         let Some(id) = text.find(address) else {
-            require!(plt.section_of(address).is_none(), "the address {address:#x} in its PLT is taken");
+            require!(
+                plt.section_of(address).is_none(),
+                "the address {address:#x} in its PLT is taken"
+            );
             check_not_remade(library, address)?;
             self.named.insert(address);
             return Ok(());
@@ -253,7 +318,10 @@ impl RegionSurvey {
             self.facts[id].is_entered = true;
         } else if region.is_blank() {
             // A trap is where an empty function was, which is never called.
-            if !self.machine.is_trap_fill(text.bytes_in(region.section, address..region.range.end)) {
+            if !self
+                .machine
+                .is_trap_fill(text.bytes_in(region.section, address..region.range.end))
+            {
                 self.pin(id, "the address of the padding before it is taken");
                 self.join(text, id, RegionSurvey::following(text, id));
             }
@@ -262,16 +330,26 @@ impl RegionSurvey {
         } else if region.fde.is_some() {
             self.pin(id, "the address of a label in it is taken");
         } else {
-            self.pin(id, "its address is taken, and it has no unwind data to show that it is a function");
+            self.pin(
+                id,
+                "its address is taken, and it has no unwind data to show that it is a function",
+            );
         }
         Ok(())
     }
 
     /// Notes what is known to be called from outside.
     fn function(&mut self, text: &LinkedText, address: u64) -> Attempt<()> {
-        let stray = || obstacle(format!("no instruction starts at the function at {address:#x}"));
+        let stray = || {
+            obstacle(format!(
+                "no instruction starts at the function at {address:#x}"
+            ))
+        };
         let start = self.past_padding(text, address).ok_or_else(stray)?;
-        let id = text.find(start).filter(|&id| text.regions[id].has_instruction_at(start)).ok_or_else(stray)?;
+        let id = text
+            .find(start)
+            .filter(|&id| text.regions[id].has_instruction_at(start))
+            .ok_or_else(stray)?;
         if start != address {
             self.redirects.insert(address, start);
         }
@@ -287,36 +365,65 @@ impl RegionSurvey {
         text: &LinkedText,
     ) -> Attempt<()> {
         let mut functions: FxHashSet<u64> = FxHashSet::default();
-        for entry in library.symbols.iter().filter(|entry| entry.symbol.scope != Scope::Local) {
-            let SymbolValue::At(address) = entry.home else { continue };
+        for entry in library
+            .symbols
+            .iter()
+            .filter(|entry| entry.symbol.scope != Scope::Local)
+        {
+            let SymbolValue::At(address) = entry.home else {
+                continue;
+            };
             let name = &entry.symbol.name;
             if text.find(address).is_none() {
-                require!(plt.section_of(address).is_none(), "its symbol {name} is in its PLT");
+                require!(
+                    plt.section_of(address).is_none(),
+                    "its symbol {name} is in its PLT"
+                );
                 self.named.insert(address);
             } else if entry.is_function() {
                 functions.insert(address);
                 self.names.entry(address).or_insert_with(|| name.clone());
             } else {
-                require!(entry.symbol.kind != SymbolKind::Object, "its variable {name} lies among its code");
+                require!(
+                    entry.symbol.kind != SymbolKind::Object,
+                    "its variable {name} lies among its code"
+                );
                 self.address(library, plt, text, address, false)?;
             }
         }
-        functions.extend([elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| library.tag(tag)));
+        functions.extend(
+            [elf::DT_INIT, elf::DT_FINI]
+                .into_iter()
+                .filter_map(|tag| library.tag(tag)),
+        );
         functions.extend(resolvers(library).map(|(_, relocation)| relocation.addend as u64));
-        let lists = [(elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ), (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ)];
+        let lists = [
+            (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
+            (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
+        ];
         let lists = lists.map(|tags| {
-            library.tag(tags.0).zip(library.tag(tags.1)).map_or(0..0, |(at, size)| at..at.saturating_add(size))
+            library
+                .tag(tags.0)
+                .zip(library.tag(tags.1))
+                .map_or(0..0, |(at, size)| at..at.saturating_add(size))
         });
         for relocation in &library.relocations {
             match exports.bound_target(relocation) {
-                Some(to) if lists.iter().any(|list| list.contains(&relocation.address)) => _ = functions.insert(to),
-                Some(to) if !functions.contains(&to) => self.address(library, plt, text, to, true)?,
+                Some(to) if lists.iter().any(|list| list.contains(&relocation.address)) => {
+                    _ = functions.insert(to)
+                }
+                Some(to) if !functions.contains(&to) => {
+                    self.address(library, plt, text, to, true)?
+                }
                 Some(_) => {}
                 None => {
                     // An offset from a function would lead elsewhere once its code is compacted.
                     let is_function = library.symbols[relocation.symbol].is_function();
                     let is_own = library.symbols[relocation.symbol].is_defined();
-                    require!(!(is_function && is_own && relocation.addend != 0), "it points into an exported function");
+                    require!(
+                        !(is_function && is_own && relocation.addend != 0),
+                        "it points into an exported function"
+                    );
                 }
             }
         }
@@ -330,8 +437,11 @@ impl RegionSurvey {
 
     /// With `-fnon-call-exceptions` a fault may throw, and the model gives handlers only to calls.
     fn exception_tables(&mut self, text: &LinkedText) {
-        let tables = || (0..text.regions.len()).filter(|&id| text.regions[id].landing_pads.is_some());
-        let mut kept: Vec<RegionId> = tables().filter(|&id| guards_more_than_calls(&text.regions[id])).collect();
+        let tables =
+            || (0..text.regions.len()).filter(|&id| text.regions[id].landing_pads.is_some());
+        let mut kept: Vec<RegionId> = tables()
+            .filter(|&id| guards_more_than_calls(&text.regions[id]))
+            .collect();
         if kept.len() * RARE_FOR_TABLES >= tables().count() {
             kept = tables().collect();
         }
@@ -340,19 +450,35 @@ impl RegionSurvey {
         }
     }
 
-    /// Pinned code may hold data, and what looks like a jump in it may be none. Its bytes are changed only for a jump
-    /// to the very start of a function, so what else it seems to lead to is pinned too. So is all that it is joined with.
+    /// Pinned code may hold data, and what looks like a jump in it may be none. Its bytes are
+    /// changed only for a jump to the very start of a function, so what else it seems to lead to is
+    /// pinned too. So is all that it is joined with.
     pub fn spread_pins(&mut self, text: &LinkedText) {
-        let mut pending: Vec<RegionId> = (0..text.regions.len()).filter(|&id| self.is_pinned(id)).collect();
+        let mut pending: Vec<RegionId> = (0..text.regions.len())
+            .filter(|&id| self.is_pinned(id))
+            .collect();
         while let Some(id) = pending.pop() {
-            let Some(hold) = self.facts[id].hold else { continue };
-            let before = id.checked_sub(1).filter(|&before| self.facts[before].joins_next);
-            let joined = before.into_iter().chain(self.facts[id].joins_next.then_some(id + 1));
+            let Some(hold) = self.facts[id].hold else {
+                continue;
+            };
+            let before = id
+                .checked_sub(1)
+                .filter(|&before| self.facts[before].joins_next);
+            let joined = before
+                .into_iter()
+                .chain(self.facts[id].joins_next.then_some(id + 1));
             let is_inner = |found: &&CodeRef| {
                 found.kind.is_call_or_jump()
-                    && text.at(found.to).is_some_and(|it| it.fde.is_some() && !it.starts_function(found.to))
+                    && text
+                        .at(found.to)
+                        .is_some_and(|it| it.fde.is_some() && !it.starts_function(found.to))
             };
-            let reached = text.regions[id].scan.refs.iter().filter(is_inner).filter_map(|found| text.find(found.to));
+            let reached = text.regions[id]
+                .scan
+                .refs
+                .iter()
+                .filter(is_inner)
+                .filter_map(|found| text.find(found.to));
             for other in joined.chain(reached) {
                 if !self.is_pinned(other) {
                     self.pin(other, hold.reason);
@@ -372,14 +498,20 @@ fn guards_more_than_calls(region: &Region) -> bool {
     })
 }
 
-/// The notes and `.eh_frame` are written anew elsewhere. So the address where one starts may be taken only as the end
-/// of the data before it.
+/// The notes and `.eh_frame` are written anew elsewhere. So the address where one starts may be
+/// taken only as the end of the data before it.
 fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     let loaded = || library.sections.iter().filter(|it| it.is_loaded());
-    let remade = loaded().find(|it| it.address == address && (it.kind == elf::SHT_NOTE || it.name == b".eh_frame"));
+    let remade = loaded()
+        .find(|it| it.address == address && (it.kind == elf::SHT_NOTE || it.name == b".eh_frame"));
     let Some(section) = remade else { return Ok(()) };
-    let ends_data =
-        loaded().any(|it| it.kind == elf::SHT_PROGBITS && it.range().end == address && it.name != b".eh_frame_hdr");
-    require!(ends_data, "it takes the address of {}", section.name.escape_ascii());
+    let ends_data = loaded().any(|it| {
+        it.kind == elf::SHT_PROGBITS && it.range().end == address && it.name != b".eh_frame_hdr"
+    });
+    require!(
+        ends_data,
+        "it takes the address of {}",
+        section.name.escape_ascii()
+    );
     Ok(())
 }

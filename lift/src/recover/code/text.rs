@@ -1,4 +1,5 @@
-//! Cuts a library's code into regions, one for each FDE and one for each gap between two, and has the machine scan them.
+//! Cuts a library's code into regions, one for each FDE and one for each gap between two, and has
+//! the machine scan them.
 
 use std::ops::Range;
 
@@ -38,35 +39,61 @@ pub fn scan<'a>(
     frames: &'a LinkedFrames,
 ) -> Attempt<ScannedCode<'a>> {
     let (mut regions, mut unwind) = (Vec::new(), Vec::new());
-    for Cut { range, section, fde } in cut(library, frames)? {
+    for Cut {
+        range,
+        section,
+        fde,
+    } in cut(library, frames)?
+    {
         let lsda = exception_table(library, fde)?;
         regions.push(Region {
             range,
             section,
-            fde: fde.map(|fde| FdeShape { is_frameless: fde.is_frameless(), starts_in_frame: fde.starts_in_frame() }),
+            fde: fde.map(|fde| FdeShape {
+                is_frameless: fde.is_frameless(),
+                starts_in_frame: fde.starts_in_frame(),
+            }),
             landing_pads: lsda.as_ref().map(|lsda| lsda.landings.clone()),
             scan: Scan::default(),
         });
         unwind.push(RegionUnwind { fde, lsda });
     }
     let alignment = library.arch.inst_set().isa().alignment().into();
-    let is_aligned = |region: &Region| (region.range.start | region.range.end).is_multiple_of(alignment);
+    let is_aligned =
+        |region: &Region| (region.range.start | region.range.end).is_multiple_of(alignment);
     require!(regions.iter().all(is_aligned), "it has data among its code");
 
-    let sections = library.sections.iter().filter(|section| section.is_code() && !is_plt(section));
-    let sections = sections.map(|section| (section.address, section.bytes.into())).collect();
+    let sections = library
+        .sections
+        .iter()
+        .filter(|section| section.is_code() && !is_plt(section));
+    let sections = sections
+        .map(|section| (section.address, section.bytes.into()))
+        .collect();
     let mut text = LinkedText::new(sections, regions, surroundings(library));
     let mut undone_fixes = Vec::new();
     for (address, code) in machine.undo_erratum_fixes(&text) {
         text.patch(address, &code);
         undone_fixes.push(address);
     }
-    let scans: Vec<_> = text.regions.par_iter().map(|region| machine.scan(region, text.bytes(region))).collect();
+    let scans: Vec<_> = text
+        .regions
+        .par_iter()
+        .map(|region| machine.scan(region, text.bytes(region)))
+        .collect();
     for (region, scan) in text.regions.iter_mut().zip(scans) {
-        region.scan = scan.map_err(|at| obstacle(format!("the code near {at:#x} does not decode, and may be data")))?;
+        region.scan = scan.map_err(|at| {
+            obstacle(format!(
+                "the code near {at:#x} does not decode, and may be data"
+            ))
+        })?;
     }
     machine.pair_split_addresses(&mut text);
-    Ok(ScannedCode { text, unwind, undone_fixes })
+    Ok(ScannedCode {
+        text,
+        unwind,
+        undone_fixes,
+    })
 }
 
 fn cut<'a>(library: &InputLibrary, frames: &'a LinkedFrames) -> Attempt<Vec<Cut<'a>>> {
@@ -79,31 +106,72 @@ fn cut<'a>(library: &InputLibrary, frames: &'a LinkedFrames) -> Attempt<Vec<Cut<
         if is_plt(section) {
             continue;
         }
-        // The program may find a section with any other name by its `__start_` and `__stop_` symbols.
-        let is_usual = matches!(section.name, b".init" | b".fini" | b".text") || section.name.starts_with(b".text.");
-        require!(is_usual, "it has code in a section named {}", section.name.escape_ascii());
+        // The program may find a section with any other name by its `__start_` and `__stop_`
+        // symbols.
+        let is_usual = matches!(section.name, b".init" | b".fini" | b".text")
+            || section.name.starts_with(b".text.");
+        require!(
+            is_usual,
+            "it has code in a section named {}",
+            section.name.escape_ascii()
+        );
         let mut covered = section.address;
         for fde in own {
             let is_apart = covered <= fde.code.start && fde.code.end <= end;
-            require!(is_apart, "the function at {:#x} overlaps another, or the end of its section", fde.code.start);
-            cuts.push(Cut { range: covered..fde.code.start, section: number, fde: None });
-            cuts.push(Cut { range: fde.code.clone(), section: number, fde: Some(fde) });
+            require!(
+                is_apart,
+                "the function at {:#x} overlaps another, or the end of its section",
+                fde.code.start
+            );
+            cuts.push(Cut {
+                range: covered..fde.code.start,
+                section: number,
+                fde: None,
+            });
+            cuts.push(Cut {
+                range: fde.code.clone(),
+                section: number,
+                fde: Some(fde),
+            });
             covered = fde.code.end;
         }
-        cuts.push(Cut { range: covered..end, section: number, fde: None });
+        cuts.push(Cut {
+            range: covered..end,
+            section: number,
+            fde: None,
+        });
         number += 1;
     }
     cuts.retain(|cut| !cut.range.is_empty());
-    require!(later.is_empty(), "its unwind tables describe code that it does not have");
-    require!(cuts.iter().any(|cut| cut.fde.is_some()), "it has no unwind tables to show its functions");
+    require!(
+        later.is_empty(),
+        "its unwind tables describe code that it does not have"
+    );
+    require!(
+        cuts.iter().any(|cut| cut.fde.is_some()),
+        "it has no unwind tables to show its functions"
+    );
     Ok(cuts)
 }
 
 fn exception_table(library: &InputLibrary, fde: Option<&LinkedFde>) -> Attempt<Option<LinkedLsda>> {
-    let Some(LinkedFde { code, lsda: Some(address), .. }) = fde else { return Ok(None) };
-    let tables = library.section(b".gcc_except_table").filter(|it| it.is_loaded() && !it.is_writable());
+    let Some(LinkedFde {
+        code,
+        lsda: Some(address),
+        ..
+    }) = fde
+    else {
+        return Ok(None);
+    };
+    let tables = library
+        .section(b".gcc_except_table")
+        .filter(|it| it.is_loaded() && !it.is_writable());
     let lsda = tables.and_then(|section| lsda::parse(section, *address, code));
-    require!(lsda.is_some(), "the function at {:#x} has an unusual exception table", code.start);
+    require!(
+        lsda.is_some(),
+        "the function at {:#x} has an unusual exception table",
+        code.start
+    );
     Ok(lsda)
 }
 
@@ -111,7 +179,12 @@ fn surroundings(library: &InputLibrary) -> Surroundings {
     let descriptor = library.arch.loader().relocations.tls_descriptor;
     let mut relocations = library.relocations.iter().chain(&library.call_relocations);
     Surroundings {
-        executable: library.sections.iter().filter(|it| it.is_code()).map(|it| it.range()).collect(),
+        executable: library
+            .sections
+            .iter()
+            .filter(|it| it.is_code())
+            .map(|it| it.range())
+            .collect(),
         header_size: FILE_HEADER_SIZE,
         has_tls_descriptors: relocations.any(|relocation| relocation.number == descriptor),
     }

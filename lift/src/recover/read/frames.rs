@@ -29,7 +29,8 @@ impl LinkedFde<'_> {
         self.instructions.iter().all(|&byte| byte == 0)
     }
 
-    /// Whether it has rules before its first `DW_CFA_advance_loc`, as the cold part of a function does.
+    /// Whether it has rules before its first `DW_CFA_advance_loc`, as the cold part of a function
+    /// does.
     pub fn starts_in_frame(&self) -> bool {
         !matches!(self.instructions.first(), None | Some(0..=4 | 0x40..0x80))
     }
@@ -42,12 +43,17 @@ pub struct LinkedFrames<'a> {
     pub fdes: Vec<LinkedFde<'a>>,
 }
 
-/// `None` if a record is damaged, or has a pointer of a kind that position-independent code does not have.
+/// `None` if a record is damaged, or has a pointer of a kind that position-independent code does
+/// not have.
 pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
     // Only an absolute pointer has the machine's size, and no such pointer has a target here.
     const POINTER_SIZE: u8 = 8;
     let records = eh_frame::parse(section.bytes, POINTER_SIZE).ok()?;
-    let cies = records.cies.iter().map(|record| cie(section, record)).collect::<Option<_>>()?;
+    let cies = records
+        .cies
+        .iter()
+        .map(|record| cie(section, record))
+        .collect::<Option<_>>()?;
     let mut fdes = Vec::with_capacity(records.fdes.len());
     for record in &records.fdes {
         let lsda = match target(section, record.lsda)? {
@@ -56,9 +62,16 @@ pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
             PointerTarget::Indirect(_) => return None,
         };
         // A linker may leave the record of a discarded function, with no address or no size.
-        if let (PointerTarget::Direct(start @ 1..), size @ 1..) = (record.start.target(section.address)?, record.size) {
+        if let (PointerTarget::Direct(start @ 1..), size @ 1..) =
+            (record.start.target(section.address)?, record.size)
+        {
             let code = start..start.checked_add(size)?;
-            fdes.push(LinkedFde { code, cie: record.cie, lsda, instructions: record.instructions.bytes });
+            fdes.push(LinkedFde {
+                code,
+                cie: record.cie,
+                lsda,
+                instructions: record.instructions.bytes,
+            });
         }
     }
     fdes.sort_by_key(|fde| fde.code.start);
@@ -68,7 +81,9 @@ pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
 }
 
 fn target(section: &LinkedSection, field: Option<EncodedPointer>) -> Option<PointerTarget> {
-    field.map_or(Some(PointerTarget::Null), |field| field.target(section.address))
+    field.map_or(Some(PointerTarget::Null), |field| {
+        field.target(section.address)
+    })
 }
 
 fn cie(section: &LinkedSection, record: &CieRecord) -> Option<LinkedCie> {
@@ -82,5 +97,8 @@ fn cie(section: &LinkedSection, record: &CieRecord) -> Option<LinkedCie> {
         personality: None,
         instructions: record.instructions.bytes.to_vec(),
     };
-    Some(LinkedCie { raw, personality: target(section, record.personality)? })
+    Some(LinkedCie {
+        raw,
+        personality: target(section, record.personality)?,
+    })
 }

@@ -43,14 +43,25 @@ pub fn parse(section: &LinkedSection, start: u64, code: &Range<u64>) -> Option<L
     }
     let (mut types, mut type_size) = (Vec::new(), 4);
     for &number in type_numbers.iter().rev() {
-        let entry = table.type_entry(number).filter(|entry| entry.offset >= table.call_site_bytes.end)?;
-        types.push((section.address + entry.offset as u64, entry.target(section.address)?));
+        let entry = table
+            .type_entry(number)
+            .filter(|entry| entry.offset >= table.call_site_bytes.end)?;
+        types.push((
+            section.address + entry.offset as u64,
+            entry.target(section.address)?,
+        ));
         type_size = entry.size;
     }
-    Some(LinkedLsda { bytes: start..section.address + end as u64, landings, types, type_size })
+    Some(LinkedLsda {
+        bytes: start..section.address + end as u64,
+        landings,
+        types,
+        type_size,
+    })
 }
 
-/// The numbers of the types that the chains from these actions name, and the offset where the table ends.
+/// The numbers of the types that the chains from these actions name, and the offset where the table
+/// ends.
 fn follow_actions(table: &LsdaReader, mut pending: Vec<usize>) -> Option<(BTreeSet<u64>, usize)> {
     let actions_start = table.call_site_bytes.end;
     let mut end = actions_start.max(table.types_end.unwrap_or(0));

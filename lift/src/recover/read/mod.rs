@@ -1,7 +1,8 @@
 //! A linked library's headers and tables, checked to be fit for rewriting.
 //!
-//! [`sotrim_elf`] parses them. A library that loads may still have section headers that are false, or a layout that the
-//! writer cannot reproduce. Each such case is an obstacle here, so later stages can trust what they get.
+//! [`sotrim_elf`] parses them. A library that loads may still have section headers that are false,
+//! or a layout that the writer cannot reproduce. Each such case is an obstacle here, so later
+//! stages can trust what they get.
 
 pub mod frames;
 pub mod lsda;
@@ -93,7 +94,10 @@ impl<'a> InputLibrary<'a> {
     pub fn read(bytes: &'a [u8], family: Option<Family>) -> Attempt<InputLibrary<'a>> {
         let file = LinkedFile::parse(bytes)?;
         file.check_sections()?;
-        require!(!file.sections.is_empty(), "it has no section headers to tell its tables from its data");
+        require!(
+            !file.sections.is_empty(),
+            "it has no section headers to tell its tables from its data"
+        );
         let mut library = InputLibrary {
             bytes,
             arch: file.arch,
@@ -120,22 +124,49 @@ impl<'a> InputLibrary<'a> {
 
     /// Also finds the page size.
     fn check_segments(&mut self) -> Attempt<()> {
-        let fits = |it: &Segment| [it.address, it.memory_size, it.file_size].iter().all(|&value| value < LARGEST_IMAGE);
-        require!(self.segments.iter().all(|it| fits(it) && it.end() < LARGEST_IMAGE), "it spans more than 2 GiB");
+        let fits = |it: &Segment| {
+            [it.address, it.memory_size, it.file_size]
+                .iter()
+                .all(|&value| value < LARGEST_IMAGE)
+        };
+        require!(
+            self.segments
+                .iter()
+                .all(|it| fits(it) && it.end() < LARGEST_IMAGE),
+            "it spans more than 2 GiB"
+        );
         let loads: Vec<Segment> = self.segments_of(elf::PT_LOAD).copied().collect();
         let is_sound = |load: &Segment| {
             load.file_size <= load.memory_size
-                && (load.file_size == 0 || load.offset.saturating_add(load.file_size) <= self.bytes.len() as u64)
+                && (load.file_size == 0
+                    || load.offset.saturating_add(load.file_size) <= self.bytes.len() as u64)
         };
-        if !loads.iter().all(is_sound) || !loads.is_sorted_by(|one, next| one.end() <= next.address) {
+        if !loads.iter().all(is_sound) || !loads.is_sorted_by(|one, next| one.end() <= next.address)
+        {
             return Err(damaged("its segments overlap, or lie outside the file"));
         }
-        require!(loads.first().is_some_and(|first| (first.address, first.offset) == (0, 0)), "it is prelinked");
+        require!(
+            loads
+                .first()
+                .is_some_and(|first| (first.address, first.offset) == (0, 0)),
+            "it is prelinked"
+        );
         self.page = loads.iter().map(|load| load.align).max().unwrap_or(0);
-        require!(self.page.is_power_of_two() && PAGE_SIZES.contains(&self.page), "its page size is {}", self.page);
-        let is_open = |load: &Segment| load.flags & elf::PF_W.0 != 0 && load.flags & elf::PF_X.0 != 0;
-        require!(!loads.iter().any(is_open), "it has a segment that is both writable and executable");
-        require!(loads.iter().all(|load| load.flags & elf::PF_R.0 != 0), "it has a segment that cannot be read");
+        require!(
+            self.page.is_power_of_two() && PAGE_SIZES.contains(&self.page),
+            "its page size is {}",
+            self.page
+        );
+        let is_open =
+            |load: &Segment| load.flags & elf::PF_W.0 != 0 && load.flags & elf::PF_X.0 != 0;
+        require!(
+            !loads.iter().any(is_open),
+            "it has a segment that is both writable and executable"
+        );
+        require!(
+            loads.iter().all(|load| load.flags & elf::PF_R.0 != 0),
+            "it has a segment that cannot be read"
+        );
         Ok(())
     }
 
@@ -144,18 +175,29 @@ impl<'a> InputLibrary<'a> {
         let mut end = 0;
         for section in self.sections.iter().filter(|section| section.is_loaded()) {
             let is_near = section.address < LARGEST_IMAGE && section.size < LARGEST_IMAGE;
-            let mapped = || self.load_of(section.address).filter(|load| section.range().end <= load.end());
+            let mapped = || {
+                self.load_of(section.address)
+                    .filter(|load| section.range().end <= load.end())
+            };
             let agrees = |load: &Segment| {
-                let is_stored = || self.bytes_at(section.range()).is_some_and(|it| std::ptr::eq(it, section.bytes));
+                let is_stored = || {
+                    self.bytes_at(section.range())
+                        .is_some_and(|it| std::ptr::eq(it, section.bytes))
+                };
                 section.is_writable() == (load.flags & elf::PF_W.0 != 0)
                     && (!section.is_code() || load.flags & elf::PF_X.0 != 0)
-                    && if section.kind == elf::SHT_NOBITS { section.is_writable() } else { is_stored() }
+                    && if section.kind == elf::SHT_NOBITS {
+                        section.is_writable()
+                    } else {
+                        is_stored()
+                    }
             };
             require!(
                 is_near
                     && section.align.is_power_of_two()
                     && section.align <= self.page
-                    && (!section.takes_memory() || (section.address >= end && mapped().is_some_and(agrees))),
+                    && (!section.takes_memory()
+                        || (section.address >= end && mapped().is_some_and(agrees))),
                 "its section {} does not agree with its segments",
                 section.name.escape_ascii()
             );
@@ -171,11 +213,14 @@ impl<'a> InputLibrary<'a> {
     }
 
     pub fn segments_of(&self, kind: ProgramType) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(move |segment| segment.kind == kind.0)
+        self.segments
+            .iter()
+            .filter(move |segment| segment.kind == kind.0)
     }
 
     pub fn load_of(&self, address: u64) -> Option<&Segment> {
-        self.segments_of(elf::PT_LOAD).find(|load| (load.address..load.end()).contains(&address))
+        self.segments_of(elf::PT_LOAD)
+            .find(|load| (load.address..load.end()).contains(&address))
     }
 
     pub fn section(&self, name: &[u8]) -> Option<&LinkedSection<'a>> {
@@ -185,12 +230,18 @@ impl<'a> InputLibrary<'a> {
     /// What the file holds for these addresses.
     pub fn bytes_at(&self, range: Range<u64>) -> Option<&'a [u8]> {
         let load = self.load_of(range.start)?;
-        let stored = self.bytes.get(load.offset as usize..)?.get(..load.file_size as usize)?;
-        stored.get((range.start - load.address) as usize..range.end.checked_sub(load.address)? as usize)
+        let stored = self
+            .bytes
+            .get(load.offset as usize..)?
+            .get(..load.file_size as usize)?;
+        stored.get(
+            (range.start - load.address) as usize..range.end.checked_sub(load.address)? as usize,
+        )
     }
 
     pub fn word_at(&self, address: u64) -> Option<u64> {
-        self.bytes_at(address..address.checked_add(self.word_size())?).map(little_endian)
+        self.bytes_at(address..address.checked_add(self.word_size())?)
+            .map(little_endian)
     }
 
     pub fn tag(&self, wanted: DynamicTag) -> Option<u64> {
@@ -198,26 +249,57 @@ impl<'a> InputLibrary<'a> {
     }
 
     pub fn names(&self, wanted: DynamicTag) -> Attempt<Vec<Name>> {
-        Ok(self.file.dynamic.names(wanted)?.into_iter().map(Name::from).collect())
+        Ok(self
+            .file
+            .dynamic
+            .names(wanted)?
+            .into_iter()
+            .map(Name::from)
+            .collect())
     }
 
     pub fn binds_now(&self) -> bool {
         self.tag(elf::DT_BIND_NOW).is_some()
-            || self.tag(elf::DT_FLAGS).is_some_and(|flags| flags & elf::DF_BIND_NOW.0 != 0)
-            || self.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_NOW.0 != 0)
+            || self
+                .tag(elf::DT_FLAGS)
+                .is_some_and(|flags| flags & elf::DF_BIND_NOW.0 != 0)
+            || self
+                .tag(elf::DT_FLAGS_1)
+                .is_some_and(|flags| flags & elf::DF_1_NOW.0 != 0)
     }
 }
 
 fn segment(header: &ProgramHeader) -> Segment {
-    let &ProgramHeader { kind, flags, offset, address, file_size, memory_size, align } = header;
-    Segment { kind: kind.0, flags: flags.0, offset, address, file_size, memory_size, align }
+    let &ProgramHeader {
+        kind,
+        flags,
+        offset,
+        address,
+        file_size,
+        memory_size,
+        align,
+    } = header;
+    Segment {
+        kind: kind.0,
+        flags: flags.0,
+        offset,
+        address,
+        file_size,
+        memory_size,
+        align,
+    }
 }
 
 /// In the order of [`InputLibrary::sections`].
 fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<LinkedSection<'a>>> {
-    let mut end = file.section_table.offset + file.sections.len() as u64 * file.class.section_header_size();
+    let mut end =
+        file.section_table.offset + file.sections.len() as u64 * file.class.section_header_size();
     let mut sections = Vec::new();
-    for header in file.sections.iter().filter(|header| header.kind != elf::SHT_NULL) {
+    for header in file
+        .sections
+        .iter()
+        .filter(|header| header.kind != elf::SHT_NULL)
+    {
         let bytes = file.section_bytes(header)?;
         if header.kind != elf::SHT_NOBITS {
             end = end.max(header.offset.saturating_add(header.size));
@@ -234,8 +316,17 @@ fn sections<'a>(file: &LinkedFile<'a>) -> Attempt<Vec<LinkedSection<'a>>> {
         });
     }
     let trailer = file.bytes.get(end as usize..).unwrap_or_default();
-    require!(trailer.iter().all(|&byte| byte == 0), "bytes follow its last section, and may be a signature");
+    require!(
+        trailer.iter().all(|&byte| byte == 0),
+        "bytes follow its last section, and may be a signature"
+    );
     sections.retain(|section| section.size > 0);
-    sections.sort_by_key(|section| (!section.is_loaded(), section.address, section.takes_memory()));
+    sections.sort_by_key(|section| {
+        (
+            !section.is_loaded(),
+            section.address,
+            section.takes_memory(),
+        )
+    });
     Ok(sections)
 }

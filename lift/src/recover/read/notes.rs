@@ -20,13 +20,17 @@ pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<Vec<Note<'a>>> {
 pub fn can_move(section: &LinkedSection) -> bool {
     const OWNERS: [&[u8]; 5] = [b"GNU", b"Android", b"FDO", b"Go", b"stapsdt"];
     let is_plain = |note: &Note| OWNERS.contains(&note.owner) || note.contents.is_empty();
-    !section.is_writable() && section.align <= 8 && parse(section).is_some_and(|notes| notes.iter().all(is_plain))
+    !section.is_writable()
+        && section.align <= 8
+        && parse(section).is_some_and(|notes| notes.iter().all(is_plain))
 }
 
 pub fn protections(library: &InputLibrary) -> Protections {
     let (features, mut bits) = (&library.arch.object_format().features, 0);
-    let sections =
-        library.sections.iter().filter(|section| section.kind == elf::SHT_NOTE && section.name == PROPERTIES);
+    let sections = library
+        .sections
+        .iter()
+        .filter(|section| section.kind == elf::SHT_NOTE && section.name == PROPERTIES);
     for note in sections.filter_map(parse).flatten() {
         let mut rest = note.contents;
         // Each property has a type and a size, and then its value, padded to a word.
@@ -35,7 +39,9 @@ pub fn protections(library: &InputLibrary) -> Protections {
             if kind == u64::from(features.property) {
                 bits |= value.get(..4).map_or(0, little_endian) as u32;
             }
-            rest = value.get(size.next_multiple_of(library.word_size()) as usize..).unwrap_or_default();
+            rest = value
+                .get(size.next_multiple_of(library.word_size()) as usize..)
+                .unwrap_or_default();
         }
     }
     let all = [
@@ -43,15 +49,25 @@ pub fn protections(library: &InputLibrary) -> Protections {
         (Protections::SIGNED_RETURNS, features.signed_returns),
         (Protections::SHADOW_STACK, features.shadow_stack),
     ];
-    all.into_iter().filter(|(_, bit)| bits & bit != 0).map(|(protection, _)| protection).collect()
+    all.into_iter()
+        .filter(|(_, bit)| bits & bit != 0)
+        .map(|(protection, _)| protection)
+        .collect()
 }
 
 /// The addresses that the probes of a 64-bit library hold, each with its offset in their section.
 pub fn probe_addresses(library: &InputLibrary) -> Vec<(usize, u64)> {
     // The probe itself, the base that shows how far the library has moved, and a counter.
     let addresses = |note: Note| -> Vec<_> {
-        (note.offset..).step_by(8).zip(note.contents.chunks_exact(8).take(3).map(little_endian)).collect()
+        (note.offset..)
+            .step_by(8)
+            .zip(note.contents.chunks_exact(8).take(3).map(little_endian))
+            .collect()
     };
     let notes = library.section(PROBES).and_then(parse).unwrap_or_default();
-    notes.into_iter().flat_map(addresses).filter(|(_, address)| *address != 0).collect()
+    notes
+        .into_iter()
+        .flat_map(addresses)
+        .filter(|(_, address)| *address != 0)
+        .collect()
 }

@@ -16,31 +16,59 @@ pub struct LoaderRelocation {
 }
 
 /// The ordinary relocations in the loader's order, and those that the PLT indexes.
-pub(super) fn read(library: &InputLibrary) -> Attempt<(Vec<LoaderRelocation>, Vec<LoaderRelocation>)> {
+pub(super) fn read(
+    library: &InputLibrary,
+) -> Attempt<(Vec<LoaderRelocation>, Vec<LoaderRelocation>)> {
     let loader = library.arch.loader();
     let rela = [RelocationTable::Rela, RelocationTable::AndroidRela];
     let rel = [RelocationTable::Rel, RelocationTable::AndroidRel];
-    let ([plain, packed], foreign) = if loader.explicit_addends { (rela, rel) } else { (rel, rela) };
+    let ([plain, packed], foreign) = if loader.explicit_addends {
+        (rela, rel)
+    } else {
+        (rel, rela)
+    };
     let [plain_tag, _] = plain.tags();
     require!(
-        foreign.into_iter().flat_map(RelocationTable::tags).all(|tag| library.tag(tag).is_none())
-            && library.tag(elf::DT_PLTREL).is_none_or(|format| format == plain_tag.0 as u64),
+        foreign
+            .into_iter()
+            .flat_map(RelocationTable::tags)
+            .all(|tag| library.tag(tag).is_none())
+            && library
+                .tag(elf::DT_PLTREL)
+                .is_none_or(|format| format == plain_tag.0 as u64),
         "its relocations have a format that is unusual for its machine"
     );
     let mut all = Vec::new();
     for address in library.file.relr_addresses()? {
         let addend = stored_addend(library, address);
-        all.push(LoaderRelocation { address, number: loader.relocations.relative, symbol: 0, addend });
+        all.push(LoaderRelocation {
+            address,
+            number: loader.relocations.relative,
+            symbol: 0,
+            addend,
+        });
     }
     all.extend(read_table(library, packed)?);
     // Type 0 does nothing on every machine.
-    all.extend(read_table(library, plain)?.into_iter().filter(|relocation| relocation.number != 0));
+    all.extend(
+        read_table(library, plain)?
+            .into_iter()
+            .filter(|relocation| relocation.number != 0),
+    );
     let calls = read_table(library, RelocationTable::Plt)?;
 
-    if all.iter().chain(&calls).any(|relocation| relocation.symbol >= library.symbols.len()) {
+    if all
+        .iter()
+        .chain(&calls)
+        .any(|relocation| relocation.symbol >= library.symbols.len())
+    {
         return Err(damaged("a relocation names a symbol that does not exist"));
     }
-    let mut addresses: Vec<u64> = all.iter().chain(&calls).map(|relocation| relocation.address).collect();
+    let mut addresses: Vec<u64> = all
+        .iter()
+        .chain(&calls)
+        .map(|relocation| relocation.address)
+        .collect();
     addresses.sort_unstable();
     let are_apart = addresses.is_sorted_by(|one, next| next - one >= library.word_size());
     require!(are_apart, "two of its relocations overlap");
@@ -49,15 +77,26 @@ pub(super) fn read(library: &InputLibrary) -> Attempt<(Vec<LoaderRelocation>, Ve
 
 fn read_table(library: &InputLibrary, table: RelocationTable) -> Attempt<Vec<LoaderRelocation>> {
     let has_addends = library.file.has_addends(table);
-    let relocations = library.file.relocations(table)?.into_iter().map(|entry| LoaderRelocation {
-        address: entry.address,
-        number: entry.number,
-        symbol: entry.symbol as usize,
-        addend: if has_addends { entry.addend } else { stored_addend(library, entry.address) },
-    });
+    let relocations = library
+        .file
+        .relocations(table)?
+        .into_iter()
+        .map(|entry| LoaderRelocation {
+            address: entry.address,
+            number: entry.number,
+            symbol: entry.symbol as usize,
+            addend: if has_addends {
+                entry.addend
+            } else {
+                stored_addend(library, entry.address)
+            },
+        });
     Ok(relocations.collect())
 }
 
 fn stored_addend(library: &InputLibrary, address: u64) -> i64 {
-    library.file.class.sign_extend(library.word_at(address).unwrap_or(0))
+    library
+        .file
+        .class
+        .sign_extend(library.word_at(address).unwrap_or(0))
 }

@@ -2,7 +2,9 @@
 
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Binding, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility};
+use sotrim_cfg::{
+    Binding, Name, Scope, Symbol, SymbolKind, Version, VersionDefinition, Visibility,
+};
 use sotrim_elf::GLIBC_RELR_VERSION;
 use sotrim_elf::file::{SymbolEntry, SymbolVersions};
 
@@ -41,8 +43,13 @@ impl DynamicSymbol {
 /// Fills in the library's symbols and versions.
 pub(super) fn read(library: &mut InputLibrary) -> Attempt<()> {
     check_headers(library)?;
-    let (entries, tables) = (library.file.section_symbols(elf::SHT_DYNSYM)?, library.file.loaded_versions()?);
-    let indices: Vec<u16> = (0..entries.len()).map(|symbol| tables.of_symbol(symbol).0).collect();
+    let (entries, tables) = (
+        library.file.section_symbols(elf::SHT_DYNSYM)?,
+        library.file.loaded_versions()?,
+    );
+    let indices: Vec<u16> = (0..entries.len())
+        .map(|symbol| tables.of_symbol(symbol).0)
+        .collect();
     let versions = read_versions(library, &tables, &indices)?;
     for (entry, &index) in entries.iter().zip(&indices) {
         let symbol = convert(library, entry, index, &versions)?;
@@ -51,7 +58,8 @@ pub(super) fn read(library: &mut InputLibrary) -> Attempt<()> {
     Ok(())
 }
 
-/// Only a section header gives the number of symbols, so the headers must describe the tables that the loader reads.
+/// Only a section header gives the number of symbols, so the headers must describe the tables that
+/// the loader reads.
 fn check_headers(library: &InputLibrary) -> Attempt<()> {
     const TABLES: [(elf::SectionType, elf::DynamicTag); 5] = [
         (elf::SHT_DYNSYM, elf::DT_SYMTAB),
@@ -61,9 +69,15 @@ fn check_headers(library: &InputLibrary) -> Attempt<()> {
         (elf::SHT_STRTAB, elf::DT_STRTAB),
     ];
     for (kind, tag) in TABLES {
-        let section = library.sections.iter().find(|section| section.kind == kind && section.is_loaded());
+        let section = library
+            .sections
+            .iter()
+            .find(|section| section.kind == kind && section.is_loaded());
         let address = section.map(|section| section.address);
-        require!(address == library.tag(tag), "its section headers do not agree with its dynamic section");
+        require!(
+            address == library.tag(tag),
+            "its section headers do not agree with its dynamic section"
+        );
     }
     let symbols = library.file.section_of(elf::SHT_DYNSYM);
     let names = symbols.and_then(|symbols| library.file.sections.get(symbols.link as usize));
@@ -99,7 +113,9 @@ fn convert(
     let home = match entry.section {
         elf::SHN_UNDEF => SymbolValue::Undefined,
         elf::SHN_ABS => SymbolValue::Absolute(entry.value),
-        _ if entry.value >= super::LARGEST_IMAGE => return Err(obstacle("a symbol lies far outside the library")),
+        _ if entry.value >= super::LARGEST_IMAGE => {
+            return Err(obstacle("a symbol lies far outside the library"));
+        }
         _ if kind == SymbolKind::Tls => SymbolValue::Tls(entry.value),
         _ => SymbolValue::At(entry.value),
     };
@@ -125,34 +141,67 @@ fn convert(
     };
     let variant_call = entry.other & library.arch.object_format().variant_call != 0;
     let (name, size) = (entry.name.into(), entry.size);
-    let symbol = Symbol { name, scope, kind, variant_call, binding, visibility, version, definition: None, size };
+    let symbol = Symbol {
+        name,
+        scope,
+        kind,
+        variant_call,
+        binding,
+        visibility,
+        version,
+        definition: None,
+        size,
+    };
     Ok(DynamicSymbol { symbol, home })
 }
 
-/// Fills in the library's own versions, and returns all versions by index. `used` has the index of each symbol.
+/// Fills in the library's own versions, and returns all versions by index. `used` has the index of
+/// each symbol.
 fn read_versions(
     library: &mut InputLibrary,
     tables: &SymbolVersions,
     used: &[u16],
 ) -> Attempt<FxHashMap<u16, Version>> {
     let mut versions = FxHashMap::default();
-    for defined in tables.defined.iter().filter(|defined| defined.index > GLOBAL) {
+    for defined in tables
+        .defined
+        .iter()
+        .filter(|defined| defined.index > GLOBAL)
+    {
         // A reference without a version gets the first one, so the order counts.
-        require!(usize::from(defined.index) == library.versions.len() + 2, "its versions are not in order");
-        let (name, parents) = (Name::from(defined.name), defined.parents.iter().map(|&name| name.into()).collect());
+        require!(
+            usize::from(defined.index) == library.versions.len() + 2,
+            "its versions are not in order"
+        );
+        let (name, parents) = (
+            Name::from(defined.name),
+            defined.parents.iter().map(|&name| name.into()).collect(),
+        );
         versions.insert(defined.index, Version::Default(name.clone()));
         library.versions.push(VersionDefinition { name, parents });
     }
     let needed_libraries: FxHashSet<Name> = library.names(elf::DT_NEEDED)?.into_iter().collect();
     for needed in &tables.needed {
         let (file, version) = (Name::from(needed.library), Name::from(needed.name));
-        require!(needed_libraries.contains(&file), "it needs versions of {file}, but not that library");
+        require!(
+            needed_libraries.contains(&file),
+            "it needs versions of {file}, but not that library"
+        );
         let is_relr = needed.name == GLIBC_RELR_VERSION.as_bytes();
         let is_marker = version.starts_with(b"GLIBC_ABI_") && !used.contains(&needed.index);
-        require!(is_relr || !is_marker, "it needs {version}, which no symbol stands for");
+        require!(
+            is_relr || !is_marker,
+            "it needs {version}, which no symbol stands for"
+        );
         require!(needed.flags == 0, "it can do without the version {version}");
         library.needs_relr_version |= is_relr;
-        versions.insert(needed.index, Version::Needed { library: file, version });
+        versions.insert(
+            needed.index,
+            Version::Needed {
+                library: file,
+                version,
+            },
+        );
     }
     Ok(versions)
 }

@@ -10,7 +10,8 @@ pub struct Repeats {
     pub repeats: Vec<Repeat>,
 }
 
-/// A node of the suffix tree: for each length in `lengths`, exactly these suffixes start with the same tokens.
+/// A node of the suffix tree: for each length in `lengths`, exactly these suffixes start with the
+/// same tokens.
 pub struct Repeat {
     pub suffixes: Range<u32>,
     pub lengths: Range<u32>,
@@ -29,7 +30,10 @@ pub fn find(tokens: &[i32]) -> Repeats {
         let mut start = index - 1;
         while let Some((length, first)) = open.pop_if(|&mut (length, _)| length > common) {
             let parent = open.last().map_or(0, |&(length, _)| length).max(common);
-            repeats.push(Repeat { suffixes: first..index, lengths: parent + 1..length + 1 });
+            repeats.push(Repeat {
+                suffixes: first..index,
+                lengths: parent + 1..length + 1,
+            });
             start = first;
         }
         if open.last().is_some_and(|&(length, _)| length < common) {
@@ -46,10 +50,22 @@ fn suffix_array(tokens: &[i32]) -> (Vec<i32>, Vec<i32>) {
         return (Vec::new(), Vec::new());
     }
     let mut text = tokens.to_vec();
-    let sorted =
-        SuffixArrayConstruction::for_text_mut(&mut text).in_owned_buffer32().single_threaded().run().expect(VALID);
-    let permuted = sorted.plcp_construction().single_threaded().run().expect(VALID);
-    let (suffixes, common, ..) = permuted.lcp_construction().single_threaded().run().expect(VALID).into_parts();
+    let sorted = SuffixArrayConstruction::for_text_mut(&mut text)
+        .in_owned_buffer32()
+        .single_threaded()
+        .run()
+        .expect(VALID);
+    let permuted = sorted
+        .plcp_construction()
+        .single_threaded()
+        .run()
+        .expect(VALID);
+    let (suffixes, common, ..) = permuted
+        .lcp_construction()
+        .single_threaded()
+        .run()
+        .expect(VALID)
+        .into_parts();
     (suffixes, common)
 }
 
@@ -62,12 +78,21 @@ mod tests {
         let found = find(&[1, 0, 2, 0, 2, 0, 3]);
         let mut repeats: Vec<_> = (found.repeats.iter())
             .map(|repeat| {
-                let mut starts = found.suffixes[repeat.suffixes.start as usize..repeat.suffixes.end as usize].to_vec();
+                let mut starts = found.suffixes
+                    [repeat.suffixes.start as usize..repeat.suffixes.end as usize]
+                    .to_vec();
                 starts.sort_unstable();
                 (starts, repeat.lengths.start, repeat.lengths.end - 1)
             })
             .collect();
         repeats.sort();
-        assert_eq!(repeats, [(vec![1, 3], 2, 3), (vec![1, 3, 5], 1, 1), (vec![2, 4], 1, 2)]);
+        assert_eq!(
+            repeats,
+            [
+                (vec![1, 3], 2, 3),
+                (vec![1, 3, 5], 1, 1),
+                (vec![2, 4], 1, 2)
+            ]
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! The program as a stream of tokens, in which equal runs are interchangeable code.
 //!
-//! Short forward branches and their labels are tokens too, named by distance, so a run may span blocks.
+//! Short forward branches and their labels are tokens too, named by distance, so a run may span
+//! blocks.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -8,7 +9,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::frame::Frames;
-use sotrim_cfg::{BlockId, Entries, FunctionId, Handler, Inst, Links, Liveness, Marks, Program, Protections, Unwind};
+use sotrim_cfg::{
+    BlockId, Entries, FunctionId, Handler, Inst, Links, Liveness, Marks, Program, Protections,
+    Unwind,
+};
 use sotrim_isa::{Flow, Op, Reg, RegSet};
 
 use super::Matching;
@@ -55,7 +59,8 @@ pub struct Stream {
     pub items: Vec<StreamItem>,
     pub tokens: Vec<i32>,
     pub matching: Matching,
-    /// Where registers may be renamed: each distinct instruction on stand-in registers, with its own registers.
+    /// Where registers may be renamed: each distinct instruction on stand-in registers, with its
+    /// own registers.
     blanks: Vec<(Op, Registers)>,
     /// Which of those each item is, counted from 1.
     blank_of: Vec<Option<NonZeroU32>>,
@@ -71,19 +76,44 @@ enum Token {
 impl Stream {
     pub fn new(program: &Program, context: &mut Context, matching: Matching) -> Stream {
         let analyses = &mut context.analyses;
-        let (liveness, entries, frames) =
-            (analyses.liveness(program), analyses.entries(program), analyses.frames(program));
-        let writer = StreamWriter { program, entries, liveness, frames, context, matching };
-        let mut stream =
-            Stream { items: Vec::new(), tokens: Vec::new(), matching, blanks: Vec::new(), blank_of: Vec::new() };
+        let (liveness, entries, frames) = (
+            analyses.liveness(program),
+            analyses.entries(program),
+            analyses.frames(program),
+        );
+        let writer = StreamWriter {
+            program,
+            entries,
+            liveness,
+            frames,
+            context,
+            matching,
+        };
+        let mut stream = Stream {
+            items: Vec::new(),
+            tokens: Vec::new(),
+            matching,
+            blanks: Vec::new(),
+            blank_of: Vec::new(),
+        };
         // Labels and barriers add about one item for each block.
-        stream.items.reserve(program.blocks.values().iter().map(|block| block.insts.len() + 1).sum());
+        stream.items.reserve(
+            program
+                .blocks
+                .values()
+                .iter()
+                .map(|block| block.insts.len() + 1)
+                .sum(),
+        );
         for batch in program.function_order.chunks(FUNCTIONS_A_BATCH) {
             let functions = batch
                 .par_iter()
                 .with_max_len(FUNCTIONS_A_TASK)
                 .filter(|&&function| context.policy.allow_return(program, function));
-            for items in functions.map(|&function| writer.function(function)).collect::<Vec<_>>() {
+            for items in functions
+                .map(|&function| writer.function(function))
+                .collect::<Vec<_>>()
+            {
                 stream.items.extend(items);
             }
         }
@@ -94,7 +124,8 @@ impl Stream {
         stream
     }
 
-    /// Finds the form of each instruction without its registers. That is slow, so it is done once for each that differs.
+    /// Finds the form of each instruction without its registers. That is slow, so it is done once
+    /// for each that differs.
     fn blank_registers(&mut self, program: &Program) {
         let (mut numbers, mut ops) = (FxHashMap::default(), Vec::new());
         self.blank_of.reserve_exact(self.items.len());
@@ -106,7 +137,10 @@ impl Stream {
                 })
             }));
         }
-        self.blanks = ops.par_iter().map(|op| blank(op, program.convention())).collect();
+        self.blanks = ops
+            .par_iter()
+            .map(|op| blank(op, program.convention()))
+            .collect();
     }
 
     fn blank_at(&self, at: usize) -> Option<&(Op, Registers)> {
@@ -127,9 +161,10 @@ impl Stream {
                     Some(match (inst.flow, op.fixup) {
                         (Flow::Branch, _) => Token::Branch(op, inst.skips),
                         (_, None) => Token::Inst(op, Links::EMPTY),
-                        (_, Some(_)) => {
-                            Token::Inst(op, Links::new(inst.original(program).operand(), Handler::Propagate))
-                        }
+                        (_, Some(_)) => Token::Inst(
+                            op,
+                            Links::new(inst.original(program).operand(), Handler::Propagate),
+                        ),
                     })
                 }
             };
@@ -141,24 +176,46 @@ impl Stream {
         }
     }
 
-    /// What the time lost by calling a body in place of this sequence is worth. A final call needs no return.
+    /// What the time lost by calling a body in place of this sequence is worth. A final call needs
+    /// no return.
     pub fn slowdown(&self, start: u32, len: u32) -> Bytes {
-        let price = self.insts(start, len).next().map_or(0, |first| Bytes::from(first.jump_price));
-        if self.insts(start, len).next_back().is_some_and(|last| last.flow.is_call()) { price } else { 2 * price }
+        let price = self
+            .insts(start, len)
+            .next()
+            .map_or(0, |first| Bytes::from(first.jump_price));
+        if self
+            .insts(start, len)
+            .next_back()
+            .is_some_and(|last| last.flow.is_call())
+        {
+            price
+        } else {
+            2 * price
+        }
     }
 
     /// The row of a sequence, and so of the call that replaces it.
     pub fn unwind(&self, program: &Program, start: u32, len: u32) -> Unwind {
-        let mut rows = self.insts(start, len).map(|inst| inst.original(program).unwind);
-        rows.find(|&unwind| unwind != Unwind::DontCare).unwrap_or(Unwind::DontCare)
+        let mut rows = self
+            .insts(start, len)
+            .map(|inst| inst.original(program).unwind);
+        rows.find(|&unwind| unwind != Unwind::DontCare)
+            .unwrap_or(Unwind::DontCare)
     }
 
     pub fn registers(&self, at: u32) -> &[Reg] {
-        self.blank_at(at as usize).map_or(&[], |(_, registers)| registers)
+        self.blank_at(at as usize)
+            .map_or(&[], |(_, registers)| registers)
     }
 
-    pub fn insts(&self, start: u32, len: u32) -> impl DoubleEndedIterator<Item = &StreamInst> + Clone {
-        self.items[start as usize..][..len as usize].iter().filter_map(StreamItem::as_inst)
+    pub fn insts(
+        &self,
+        start: u32,
+        len: u32,
+    ) -> impl DoubleEndedIterator<Item = &StreamInst> + Clone {
+        self.items[start as usize..][..len as usize]
+            .iter()
+            .filter_map(StreamItem::as_inst)
     }
 }
 
@@ -183,12 +240,21 @@ pub fn in_body(program: &Program, op: &Op) -> Option<Op> {
     if !op.flow.is_call() && !op.effects.reads.contains(convention.stack_pointer) {
         return Some(*op);
     }
-    // With a link register, a function's landing pad admits a jump only through the registers that the PLT uses.
-    let checked = program.protections.contains(Protections::BRANCH_TARGETS) && convention.link.is_some();
-    if checked && op.flow == Flow::CallIndirect && !RegSet::of(convention.scratch).covers(op.effects.reads) {
+    // With a link register, a function's landing pad admits a jump only through the registers that
+    // the PLT uses.
+    let checked =
+        program.protections.contains(Protections::BRANCH_TARGETS) && convention.link.is_some();
+    if checked
+        && op.flow == Flow::CallIndirect
+        && !RegSet::of(convention.scratch).covers(op.effects.reads)
+    {
         return None;
     }
-    let op = if op.flow.is_call() { isa.as_jump(op)? } else { *op };
+    let op = if op.flow.is_call() {
+        isa.as_jump(op)?
+    } else {
+        *op
+    };
     match convention.call_push() {
         0 => Some(op),
         pushed => isa.shift_stack(&op, pushed.into()),
@@ -208,7 +274,12 @@ impl StreamWriter<'_> {
     fn function(&self, function: FunctionId) -> Vec<StreamItem> {
         let (program, blocks) = (self.program, &self.program.functions[function].blocks);
         let calls_push = program.convention().link.is_none();
-        let mut items = Vec::with_capacity(blocks.iter().map(|&block| program.blocks[block].insts.len() + 1).sum());
+        let mut items = Vec::with_capacity(
+            blocks
+                .iter()
+                .map(|&block| program.blocks[block].insts.len() + 1)
+                .sum(),
+        );
         items.push(StreamItem::Barrier);
         // The row that holds since the last barrier.
         let mut row = Unwind::DontCare;
@@ -217,7 +288,8 @@ impl StreamWriter<'_> {
         for (place, &id) in blocks.iter().enumerate() {
             self.start_block(&mut items, &blocks[..place], &branches, id);
             let (block, live) = (&program.blocks[id], self.liveness.in_block(program, id));
-            // A return address that is pushed there would overwrite a slot that the rows may still name.
+            // A return address that is pushed there would overwrite a slot that the rows may still
+            // name.
             let mut in_epilogue = false;
             for (index, inst) in block.insts.iter().enumerate() {
                 in_epilogue |= calls_push && self.frames.pops_saved_register(&inst.op);
@@ -228,39 +300,61 @@ impl StreamWriter<'_> {
                         row = inst.unwind;
                     }
                 }
-                match if in_epilogue { None } else { self.outlinable(id, &block.insts, index, &live) } {
+                match if in_epilogue {
+                    None
+                } else {
+                    self.outlinable(id, &block.insts, index, &live)
+                } {
                     Some(inst) => items.push(StreamItem::Inst(inst)),
                     None => barrier(&mut items),
                 }
             }
-            let ends_in_branch =
-                items.last().and_then(StreamItem::as_inst).is_some_and(|last| last.flow == Flow::Branch);
+            let ends_in_branch = items
+                .last()
+                .and_then(StreamItem::as_inst)
+                .is_some_and(|last| last.flow == Flow::Branch);
             branches.push((ends_in_branch && !block.insts.is_empty()).then_some(items.len() - 1));
         }
         // A branch that no label has claimed leaves its sequence.
         for item in &mut items {
-            if item.as_inst().is_some_and(|inst| inst.flow == Flow::Branch && inst.skips == 0) {
+            if item
+                .as_inst()
+                .is_some_and(|inst| inst.flow == Flow::Branch && inst.skips == 0)
+            {
                 *item = StreamItem::Barrier;
             }
         }
         items
     }
 
-    /// Writes what stands between a block and the one before it, and tells the branches that lead to it.
-    fn start_block(&self, items: &mut Vec<StreamItem>, before: &[BlockId], branches: &[Option<usize>], id: BlockId) {
+    /// Writes what stands between a block and the one before it, and tells the branches that lead
+    /// to it.
+    fn start_block(
+        &self,
+        items: &mut Vec<StreamItem>,
+        before: &[BlockId],
+        branches: &[Option<usize>],
+        id: BlockId,
+    ) {
         let blocks = &self.program.blocks;
-        if before.last().is_none_or(|&last| blocks[last].next != Some(id)) {
+        if before
+            .last()
+            .is_none_or(|&last| blocks[last].next != Some(id))
+        {
             return barrier(items);
         }
         let predecessors = self.entries.predecessors(id);
         let recent = before.iter().zip(branches).rev().take(WIDEST_BRANCH);
-        let sources = recent
-            .filter(|&(&from, branch)| predecessors.len() > 1 && branch.is_some() && blocks[from].taken() == Some(id));
+        let sources = recent.filter(|&(&from, branch)| {
+            predecessors.len() > 1 && branch.is_some() && blocks[from].taken() == Some(id)
+        });
         let sources = sources.filter_map(|(_, branch)| *branch);
         let (mut earliest, mut edges) = (0, 1);
         for source in sources {
             let distance = items.len() - source;
-            if let (StreamItem::Inst(branch), Ok(skips)) = (&mut items[source], u8::try_from(distance)) {
+            if let (StreamItem::Inst(branch), Ok(skips)) =
+                (&mut items[source], u8::try_from(distance))
+            {
                 (branch.skips, earliest, edges) = (skips, earliest.max(distance as u32), edges + 1);
             }
         }
@@ -273,22 +367,39 @@ impl StreamWriter<'_> {
     }
 
     /// The instruction at `index`, if it can run in an outlined body.
-    fn outlinable(&self, block: BlockId, insts: &[Inst], index: usize, live: &[RegSet]) -> Option<StreamInst> {
+    fn outlinable(
+        &self,
+        block: BlockId,
+        insts: &[Inst],
+        index: usize,
+        live: &[RegSet],
+    ) -> Option<StreamInst> {
         let convention = self.program.convention();
         let inst = &insts[index];
         let (flow, effects) = (inst.op.flow, inst.op.effects);
         let link: RegSet = convention.link.into_iter().collect();
-        // The frame is the same after the last instruction, so the row also holds at the body's return.
-        let frame = self.frames.unwinder_reads(inst.unwind).with(convention.stack_pointer) | link;
-        let keeps_frame = !effects.reads.intersects(link) && (flow.is_call() || !effects.writes.intersects(frame));
+        // The frame is the same after the last instruction, so the row also holds at the body's
+        // return.
+        let frame = self
+            .frames
+            .unwinder_reads(inst.unwind)
+            .with(convention.stack_pointer)
+            | link;
+        let keeps_frame = !effects.reads.intersects(link)
+            && (flow.is_call() || !effects.writes.intersects(frame));
         let stack_is_free = convention.link.is_some()
-            || !(inst.marks.contains(Marks::RED_ZONE) || self.frames.saves_below_stack(inst.unwind));
-        let stays = flow == Flow::Next || flow.is_call() || (flow == Flow::Branch && inst.destination().is_some());
+            || !(inst.marks.contains(Marks::RED_ZONE)
+                || self.frames.saves_below_stack(inst.unwind));
+        let stays = flow == Flow::Next
+            || flow.is_call()
+            || (flow == Flow::Branch && inst.destination().is_some());
         let may_move = match self.matching {
             Matching::Exact => is_movable(insts, index),
             Matching::Renamed => is_ordinary(insts, index),
         };
-        if !(stays && keeps_frame && stack_is_free && may_move) || inst.marks.contains(Marks::PRIVATE_CONVENTION) {
+        if !(stays && keeps_frame && stack_is_free && may_move)
+            || inst.marks.contains(Marks::PRIVATE_CONVENTION)
+        {
             return None;
         }
         let size = |op: &Op| op.typical_size(flow == Flow::Branch);
@@ -318,8 +429,15 @@ pub fn spare_register(program: &Program, unwind: Unwind, busy: RegSet) -> Option
     let convention = program.convention();
     let row = unwind.row().map(|row| &program.rows[row]);
     // ARM's index cannot say that the return address is in another register.
-    if program.arch.has_exception_index() && row.is_some_and(|row| row.rule(convention.return_column).is_none()) {
+    if program.arch.has_exception_index()
+        && row.is_some_and(|row| row.rule(convention.return_column).is_none())
+    {
         return None;
     }
-    convention.scratch.iter().rev().copied().find(|&reg| !busy.contains(reg))
+    convention
+        .scratch
+        .iter()
+        .rev()
+        .copied()
+        .find(|&reg| !busy.contains(reg))
 }

@@ -3,7 +3,8 @@
 use sotrim_cfg::frame::Frames;
 use sotrim_cfg::intent::HardeningPolicy;
 use sotrim_cfg::{
-    BlockId, Cfa, Entries, Function, FunctionId, Inst, Liveness, Marks, Program, Protections, Reached, Unwind,
+    BlockId, Cfa, Entries, Function, FunctionId, Inst, Liveness, Marks, Program, Protections,
+    Reached, Unwind,
 };
 use sotrim_isa::{Flow, Memory, Reg, RegSet, Step};
 
@@ -26,13 +27,26 @@ pub struct PrologueFinder<'a> {
 impl PrologueFinder<'_> {
     pub fn in_function(&self, function: FunctionId) -> Option<Prologue> {
         let way = self.way_back(function)?;
-        self.program.functions[function].blocks.iter().find_map(|&block| self.in_block(block, way))
+        self.program.functions[function]
+            .blocks
+            .iter()
+            .find_map(|&block| self.in_block(block, way))
     }
 
     fn way_back(&self, function: FunctionId) -> Option<WayBack> {
         let (program, convention) = (self.program, self.program.convention());
-        let Function { blocks, input: Some(_), set, .. } = &program.functions[function] else { return None };
-        let is_exported = self.entries[*blocks.first()?].reached.contains(Reached::EXPORTED);
+        let Function {
+            blocks,
+            input: Some(_),
+            set,
+            ..
+        } = &program.functions[function]
+        else {
+            return None;
+        };
+        let is_exported = self.entries[*blocks.first()?]
+            .reached
+            .contains(Reached::EXPORTED);
         let may_jump = !program.protections.contains(Protections::BRANCH_TARGETS)
             && self.policy.allow_indirect_jump(program, function);
         let may_return = convention.link.is_none() && self.policy.allow_return(program, function);
@@ -48,36 +62,61 @@ impl PrologueFinder<'_> {
 
     fn in_block(&self, block: BlockId, way: WayBack) -> Option<Prologue> {
         let (program, insts) = (self.program, &self.program.blocks[block].insts);
-        let start =
-            insts.iter().position(|inst| inst.op.effects.writes.contains(program.convention().stack_pointer))?;
+        let start = insts.iter().position(|inst| {
+            inst.op
+                .effects
+                .writes
+                .contains(program.convention().stack_pointer)
+        })?;
         if insts[start].unwind != self.entry {
             return None;
         }
         let live = self.liveness.in_block(program, block);
-        let ordinary = (start..insts.len()).take(LONGEST).take_while(|&index| is_ordinary(insts, index));
+        let ordinary = (start..insts.len())
+            .take(LONGEST)
+            .take_while(|&index| is_ordinary(insts, index));
         let len = match way {
-            WayBack::InPlace => {
-                in_place::shareable(program, self.frames, &insts[start..][..ordinary.count()], &live[start..])
-            }
+            WayBack::InPlace => in_place::shareable(
+                program,
+                self.frames,
+                &insts[start..][..ordinary.count()],
+                &live[start..],
+            ),
             WayBack::Jump(scratch) | WayBack::Return(scratch) if !live[start].contains(scratch) => {
                 let builds = |&index: &usize| {
-                    let after = Prologue { block, start: index, len: 1, way }.row_after(program);
-                    let is_plain = after.row().is_some_and(|row| matches!(program.rows[row].cfa, Cfa::Offset { .. }));
+                    let after = Prologue {
+                        block,
+                        start: index,
+                        len: 1,
+                        way,
+                    }
+                    .row_after(program);
+                    let is_plain = after
+                        .row()
+                        .is_some_and(|row| matches!(program.rows[row].cfa, Cfa::Offset { .. }));
                     is_plain && self.builds_frame(&insts[index], way, scratch)
                 };
                 ordinary.take_while(builds).count()
             }
             WayBack::Jump(_) | WayBack::Return(_) => 0,
         };
-        (len > 0).then_some(Prologue { block, start, len, way })
+        (len > 0).then_some(Prologue {
+            block,
+            start,
+            len,
+            way,
+        })
     }
 
     /// Whether it only allocates stack, saves registers there, or sets the frame pointer.
     fn builds_frame(&self, inst: &Inst, way: WayBack, scratch: Reg) -> bool {
-        let (convention, effects, steps) = (self.program.convention(), inst.op.effects, inst.op.steps());
+        let (convention, effects, steps) =
+            (self.program.convention(), inst.op.effects, inst.op.steps());
         let pointers = RegSet::of(&[convention.stack_pointer, convention.frame_pointer]);
         let is_on_stack = |step: &Step| match *step {
-            Step::Store { address, .. } | Step::Compute { address, .. } => self.frames.is_on_stack(address),
+            Step::Store { address, .. } | Step::Compute { address, .. } => {
+                self.frames.is_on_stack(address)
+            }
             Step::Copy { src, .. } => src == convention.stack_pointer,
             _ => false,
         };

@@ -1,6 +1,7 @@
 //! `prologues`: shares the instructions that build a frame, and with them their unwind rules.
 //!
-//! A prologue is short, but each of its instructions changes the unwind row, which costs as much again.
+//! A prologue is short, but each of its instructions changes the unwind row, which costs as much
+//! again.
 //!
 //! ```text
 //! f: stp x29, x30, [sp, -32]!           f: adr x16, body
@@ -14,16 +15,18 @@
 //!
 //! There are three ways to get back from a shared prologue:
 //!
-//! - [**By a jump**](by_jump), as above. Entries and bodies are laid out apart, so a run of entries has one unwind row
-//!   and a run of like bodies has another. The prologue keeps the rows that it had, since nothing else changed.
-//! - [**By a return**](by_return), where calls push their return address. The prologue pops that into a scratch
-//!   register, builds the frame, and returns. This keeps an exported function in one piece, so that its name covers its
-//!   return addresses.
+//! - [**By a jump**](by_jump), as above. Entries and bodies are laid out apart, so a run of entries
+//!   has one unwind row and a run of like bodies has another. The prologue keeps the rows that it
+//!   had, since nothing else changed.
+//! - [**By a return**](by_return), where calls push their return address. The prologue pops that
+//!   into a scratch register, builds the frame, and returns. This keeps an exported function in one
+//!   piece, so that its name covers its return addresses.
 //! - [**By a return, in place**](in_place), where there is no scratch register.
 //!
-//! It is sound because the same instructions build the same frame, the scratch register is dead at the entry, and the
-//! routine has true rows of its own. An allocation stays with its probe (rule 5). The way back is one that the
-//! function's object has a bare form of already, and never a jump where indirect branches are checked (rule 6).
+//! It is sound because the same instructions build the same frame, the scratch register is dead at
+//! the entry, and the routine has true rows of its own. An allocation stays with its probe (rule
+//! 5). The way back is one that the function's object has a bare form of already, and never a jump
+//! where indirect branches are checked (rule 6).
 
 mod by_jump;
 mod by_return;
@@ -75,7 +78,9 @@ impl Prologue {
         let block = &program.blocks[self.block];
         match block.insts.get(self.start + self.len) {
             Some(inst) => inst.unwind,
-            None => block.next.map_or(Unwind::DontCare, |next| program.unwind_at(next)),
+            None => block
+                .next
+                .map_or(Unwind::DontCare, |next| program.unwind_at(next)),
         }
     }
 }
@@ -87,7 +92,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
         return;
     }
     let analyses = &mut context.analyses;
-    let (liveness, entries, frames) = (analyses.liveness(program), analyses.entries(program), analyses.frames(program));
+    let (liveness, entries, frames) = (
+        analyses.liveness(program),
+        analyses.entries(program),
+        analyses.frames(program),
+    );
     let finder = PrologueFinder {
         program,
         entries: &entries,
@@ -100,7 +109,9 @@ pub fn run(program: &mut Program, context: &mut Context) {
         let slowdown = JUMPS * context.jump_price(&site.insts(program)[0]);
         slowdown == 0 || context.pays(prices(program, context, site).saving - slowdown)
     };
-    let found = program.par_functions().filter_map(|function| finder.in_function(function));
+    let found = program
+        .par_functions()
+        .filter_map(|function| finder.in_function(function));
     let found: Vec<Prologue> = found.filter(is_cold_enough).collect();
     let mut shared = Vec::new();
     for group in group_by(found, |prologue| Some(prologue.way)).groups {
@@ -123,7 +134,8 @@ struct SharedPrologue {
     len: usize,
 }
 
-/// Among prologues whose first `len` instructions agree, shares the longest that pay. Returns the rest.
+/// Among prologues whose first `len` instructions agree, shares the longest that pay. Returns the
+/// rest.
 fn plan(
     program: &Program,
     context: &Context,
@@ -133,10 +145,18 @@ fn plan(
 ) -> Vec<Prologue> {
     let next_shape = |site: &Prologue| {
         let inst = site.insts(program).get(len)?;
-        Some((InstShape::new(inst, |block| block), site.shortened(len + 1).row_after(program)))
+        Some((
+            InstShape::new(inst, |block| block),
+            site.shortened(len + 1).row_after(program),
+        ))
     };
-    let at_this_len = sites.first().map(|site| prices(program, context, &site.shortened(len)));
-    let Grouped { groups: longer, mut rest } = group_by(sites, next_shape);
+    let at_this_len = sites
+        .first()
+        .map(|site| prices(program, context, &site.shortened(len)));
+    let Grouped {
+        groups: longer,
+        mut rest,
+    } = group_by(sites, next_shape);
     // If this length is shared anyway, a longer one has only its extra instructions to pay with.
     let is_shared_anyway = rest.len() + longer.len() > 2;
     let floor = match &at_this_len {
@@ -147,8 +167,11 @@ fn plan(
         let mut deeper = Vec::new();
         rest.extend(plan(program, context, group, len + 1, &mut deeper));
         for candidate in deeper {
-            let ProloguePrices { saving, routine } =
-                prices(program, context, &candidate.sites[0].shortened(candidate.len));
+            let ProloguePrices { saving, routine } = prices(
+                program,
+                context,
+                &candidate.sites[0].shortened(candidate.len),
+            );
             if context.pays((saving - floor) * candidate.sites.len() as Bytes - routine) {
                 shared.push(candidate);
             } else {
@@ -156,7 +179,8 @@ fn plan(
             }
         }
     }
-    let pays = |prices: ProloguePrices| context.pays(prices.saving * rest.len() as Bytes - prices.routine);
+    let pays =
+        |prices: ProloguePrices| context.pays(prices.saving * rest.len() as Bytes - prices.routine);
     if len > 0 && rest.len() > 1 && at_this_len.is_some_and(pays) {
         shared.push(SharedPrologue { sites: rest, len });
         return Vec::new();
@@ -173,7 +197,9 @@ struct ProloguePrices {
 
 fn prices(program: &Program, context: &Context, site: &Prologue) -> ProloguePrices {
     let insts = site.insts(program);
-    let Some(last) = insts.last() else { return ProloguePrices::default() };
+    let Some(last) = insts.last() else {
+        return ProloguePrices::default();
+    };
     let (cost, isa) = (Cost::new(program, context.options), last.op.isa());
     let (entry, body) = (insts[0].unwind, site.row_after(program));
     let in_line = cost.insts(insts) + cost.row_change(last.unwind, body);
@@ -182,15 +208,24 @@ fn prices(program: &Program, context: &Context, site: &Prologue) -> ProloguePric
     let saving_if_called = in_line - Cost::op(&isa.call()) - cost.row_change(entry, body);
     let (saving, way_back) = match site.way {
         WayBack::Jump(scratch) => {
-            let way_in = isa.address(scratch).map_or(0, |op| Cost::op(&op)) + Cost::jump(last.op.set, true) + 1;
+            let way_in = isa.address(scratch).map_or(0, |op| Cost::op(&op))
+                + Cost::jump(last.op.set, true)
+                + 1;
             (in_line + reset - way_in, Cost::op(&isa.jump_to(scratch)))
         }
-        WayBack::Return(scratch) => {
-            (saving_if_called, [isa.pop(scratch), isa.push(scratch), isa.ret()].iter().map(Cost::op).sum())
-        }
+        WayBack::Return(scratch) => (
+            saving_if_called,
+            [isa.pop(scratch), isa.push(scratch), isa.ret()]
+                .iter()
+                .map(Cost::op)
+                .sum(),
+        ),
         WayBack::InPlace => (saving_if_called, in_place::overhead(program, &last.op)),
     };
-    ProloguePrices { saving, routine: in_line + way_back + reset }
+    ProloguePrices {
+        saving,
+        routine: in_line + way_back + reset,
+    }
 }
 
 /// Makes one routine from the first site's instructions, and has all sites use it.
@@ -200,7 +235,8 @@ fn share(program: &mut Program, frames: &Frames, sites: &[Prologue]) {
     let replaced: Vec<Vec<Trace>> = sites.iter().map(traces).collect();
     for index in 0..model.len {
         let descent = Descent::Routine(replaced.iter().map(|traces| traces[index]).collect());
-        program.blocks[model.block].insts[model.start + index].descent = program.lineage.record(descent);
+        program.blocks[model.block].insts[model.start + index].descent =
+            program.lineage.record(descent);
     }
     let routine = match model.way {
         WayBack::Jump(scratch) => by_jump::add_routine(program, model, scratch),
@@ -208,7 +244,10 @@ fn share(program: &mut Program, frames: &Frames, sites: &[Prologue]) {
         WayBack::InPlace => in_place::add_routine(program, frames, model),
     };
     for (&site, replaced) in sites.iter().zip(replaced) {
-        let descent = Descent::Enters { place: replaced[0], replaced };
+        let descent = Descent::Enters {
+            place: replaced[0],
+            replaced,
+        };
         program.blocks[site.block].insts[site.start].descent = program.lineage.record(descent);
         if let WayBack::Jump(scratch) = site.way {
             by_jump::enter(program, site, routine, scratch);
@@ -216,7 +255,10 @@ fn share(program: &mut Program, frames: &Frames, sites: &[Prologue]) {
             let insts = &mut program.blocks[site.block].insts;
             let first = insts[site.start];
             let call = replacing(&first, first.op.isa().call(), Some(Ref::branch(routine)));
-            insts.splice(site.start..site.start + site.len, [call.with_handler(Handler::Never)]);
+            insts.splice(
+                site.start..site.start + site.len,
+                [call.with_handler(Handler::Never)],
+            );
         }
     }
 }

@@ -40,10 +40,19 @@ struct Passage<'a> {
 
 impl Boundaries {
     /// `prices` has those of each block of `order`, or `None` for a block that must stay as it is.
-    pub fn new(program: &Program, entries: &Entries, order: &[BlockId], prices: &[Option<Arc<BlockPrices>>]) -> Self {
+    pub fn new(
+        program: &Program,
+        entries: &Entries,
+        order: &[BlockId],
+        prices: &[Option<Arc<BlockPrices>>],
+    ) -> Self {
         let count = 2 * program.blocks.len();
         let (mut sets, mut fixed) = (UnionFind::<u32>::new(count), Vec::new());
-        let is_entry = |block: BlockId| entries[block].reached.intersects(!(Reached::CASE | Reached::LANDING_PAD));
+        let is_entry = |block: BlockId| {
+            entries[block]
+                .reached
+                .intersects(!(Reached::CASE | Reached::LANDING_PAD))
+        };
         for (&block, prices) in order.iter().zip(prices) {
             match prices {
                 None => fixed.extend([start(block), end(block)]),
@@ -70,7 +79,12 @@ impl Boundaries {
         for boundary in fixed {
             is_fixed[sets[boundary as usize] as usize] = true;
         }
-        Boundaries { sets, slack: vec![0; count], is_fixed, groups: groups.into_labeling() }
+        Boundaries {
+            sets,
+            slack: vec![0; count],
+            is_fixed,
+            groups: groups.into_labeling(),
+        }
     }
 
     pub fn slack_at_start(&self, block: BlockId) -> usize {
@@ -97,27 +111,54 @@ impl Boundaries {
         prices: &[Option<Arc<BlockPrices>>],
         stress: bool,
     ) {
-        let (passages, pad_prices) = rayon::join(|| self.passages(order, prices), || self.pad_prices(program, order));
+        let (passages, pad_prices) = rayon::join(
+            || self.passages(order, prices),
+            || self.pad_prices(program, order),
+        );
         // A set need be weighed again only once a neighbour has changed.
-        let mut is_stale: Vec<bool> = (0..self.slack.len()).map(|set| !passages[set].is_empty()).collect();
+        let mut is_stale: Vec<bool> = (0..self.slack.len())
+            .map(|set| !passages[set].is_empty())
+            .collect();
         for _ in 0..SWEEPS {
             for set in 0..self.slack.len() {
                 if !is_stale[set] {
                     continue;
                 }
                 let price = |slack: usize| {
-                    let slack_of =
-                        |other: u32| if other as usize == set { slack } else { self.slack[other as usize].into() };
-                    let through =
-                        |passage: &Passage| passage.prices.price(slack_of(passage.from), slack_of(passage.to));
-                    let at_pads = pad_prices.get(&(set as u32)).map_or(0, |prices| prices[slack]);
-                    let total: i64 = passages[set].iter().map(through).chain([at_pads]).map(i64::from).sum();
-                    if stress && total < NEVER.into() { -(slack as i64) } else { total }
+                    let slack_of = |other: u32| {
+                        if other as usize == set {
+                            slack
+                        } else {
+                            self.slack[other as usize].into()
+                        }
+                    };
+                    let through = |passage: &Passage| {
+                        passage
+                            .prices
+                            .price(slack_of(passage.from), slack_of(passage.to))
+                    };
+                    let at_pads = pad_prices
+                        .get(&(set as u32))
+                        .map_or(0, |prices| prices[slack]);
+                    let total: i64 = passages[set]
+                        .iter()
+                        .map(through)
+                        .chain([at_pads])
+                        .map(i64::from)
+                        .sum();
+                    if stress && total < NEVER.into() {
+                        -(slack as i64)
+                    } else {
+                        total
+                    }
                 };
                 let best = (0..LEVELS).min_by_key(|&slack| price(slack)).unwrap_or(0) as u8;
                 if self.slack[set] != best {
                     self.slack[set] = best;
-                    for neighbour in passages[set].iter().flat_map(|passage| [passage.from, passage.to]) {
+                    for neighbour in passages[set]
+                        .iter()
+                        .flat_map(|passage| [passage.from, passage.to])
+                    {
                         is_stale[neighbour as usize] = !self.is_fixed[neighbour as usize];
                     }
                 }
@@ -127,11 +168,19 @@ impl Boundaries {
     }
 
     /// For each set that is free to change, the blocks that start or end in it.
-    fn passages<'a>(&self, order: &[BlockId], prices: &'a [Option<Arc<BlockPrices>>]) -> Lists<Passage<'a>> {
+    fn passages<'a>(
+        &self,
+        order: &[BlockId],
+        prices: &'a [Option<Arc<BlockPrices>>],
+    ) -> Lists<Passage<'a>> {
         let mut pairs = Vec::new();
         for (&block, prices) in order.iter().zip(prices) {
             let Some(prices) = prices else { continue };
-            let passage = Passage { prices, from: self.set_of(start(block)), to: self.set_of(end(block)) };
+            let passage = Passage {
+                prices,
+                from: self.set_of(start(block)),
+                to: self.set_of(end(block)),
+            };
             if !self.is_fixed[passage.from as usize] {
                 pairs.push((passage.from, passage));
             }
@@ -139,15 +188,20 @@ impl Boundaries {
                 pairs.push((passage.to, passage));
             }
         }
-        Lists::from_pairs(self.slack.len(), &pairs, |&(set, passage)| (set as usize, passage))
+        Lists::from_pairs(self.slack.len(), &pairs, |&(set, passage)| {
+            (set as usize, passage)
+        })
     }
 
-    /// What each slack costs the calls whose landing pads start in a set. It cannot exceed their arguments.
+    /// What each slack costs the calls whose landing pads start in a set. It cannot exceed their
+    /// arguments.
     fn pad_prices(&self, program: &Program, order: &[BlockId]) -> FxHashMap<u32, [Price; LEVELS]> {
         let word = u16::from(program.convention().pointer_size);
         let mut by_set: FxHashMap<u32, [Price; LEVELS]> = FxHashMap::default();
         for inst in order.iter().flat_map(|&block| &program.blocks[block].insts) {
-            let Handler::Land { pad, args_size, .. } = inst.handler() else { continue };
+            let Handler::Land { pad, args_size, .. } = inst.handler() else {
+                continue;
+            };
             for (slack, price) in (0..).zip(by_set.entry(self.set_of(start(pad))).or_default()) {
                 let left_to_pop = args_size.checked_sub(slack * word);
                 *price = NEVER.min(*price + left_to_pop.map_or(NEVER, args_size_price));

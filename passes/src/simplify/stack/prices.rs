@@ -1,9 +1,11 @@
-//! The cheapest way through a block, from each slack at its start to each at its end: a shortest path through stages.
+//! The cheapest way through a block, from each slack at its start to each at its end: a shortest
+//! path through stages.
 
 /// The slack is fewer words than this.
 pub const LEVELS: usize = 13;
 
-/// In sixteenths of a byte, which leaves room to break ties. It has no sign, so no sum falls back below [`NEVER`].
+/// In sixteenths of a byte, which leaves room to break ties. It has no sign, so no sum falls back
+/// below [`NEVER`].
 pub type Price = u32;
 pub const BYTE: Price = 16;
 pub const NEVER: Price = 1 << 28;
@@ -39,11 +41,17 @@ impl StackUse {
 /// What one stage of a block costs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum StagePrices {
-    /// A place for one move of the stack pointer. The index is how much the slack falls, counted from the most that it
-    /// can rise.
-    Move { replaces_inst: bool, prices: [Price; 2 * LEVELS - 1] },
+    /// A place for one move of the stack pointer. The index is how much the slack falls, counted
+    /// from the most that it can rise.
+    Move {
+        replaces_inst: bool,
+        prices: [Price; 2 * LEVELS - 1],
+    },
     /// An instruction. The index is the slack before it.
-    Inst { usage: StackUse, prices: [Price; LEVELS] },
+    Inst {
+        usage: StackUse,
+        prices: [Price; LEVELS],
+    },
 }
 
 impl StagePrices {
@@ -58,10 +66,16 @@ impl StagePrices {
     /// The least price of each slack after the stage, from that of each slack before it.
     fn advance(&self, before: &[Price; LEVELS]) -> [Price; LEVELS] {
         let mut after = [NEVER; LEVELS];
-        for (from, &so_far) in before.iter().enumerate().filter(|(_, so_far)| **so_far < NEVER) {
+        for (from, &so_far) in before
+            .iter()
+            .enumerate()
+            .filter(|(_, so_far)| **so_far < NEVER)
+        {
             match self {
                 StagePrices::Move { prices, .. } => {
-                    for (after, price) in after.iter_mut().zip(prices[from..][..LEVELS].iter().rev()) {
+                    for (after, price) in
+                        after.iter_mut().zip(prices[from..][..LEVELS].iter().rev())
+                    {
                         *after = (so_far + price).min(*after);
                     }
                 }
@@ -92,13 +106,36 @@ pub struct BlockPrices {
 impl BlockPrices {
     /// `None` if there is no way through even without slack.
     pub fn new(stages: &[StagePrices]) -> Option<BlockPrices> {
-        let through = |from| stages.iter().fold(only(from), |prices, stage| stage.advance(&prices));
+        let through = |from| {
+            stages
+                .iter()
+                .fold(only(from), |prices, stage| stage.advance(&prices))
+        };
         let prices: [_; LEVELS] = std::array::from_fn(through);
-        let has_own_move = stages.iter().any(|stage| matches!(stage, StagePrices::Move { replaces_inst: true, .. }));
+        let has_own_move = stages.iter().any(|stage| {
+            matches!(
+                stage,
+                StagePrices::Move {
+                    replaces_inst: true,
+                    ..
+                }
+            )
+        });
         (prices[0][0] < NEVER).then(|| BlockPrices {
             prices,
-            keeps_slack: stages.iter().all(|stage| matches!(stage, StagePrices::Inst { usage: StackUse::Shifts, .. })),
-            is_best_untouched: !has_own_move && cheapest_slacks(stages, 0, 0).iter().all(|&slack| slack == 0),
+            keeps_slack: stages.iter().all(|stage| {
+                matches!(
+                    stage,
+                    StagePrices::Inst {
+                        usage: StackUse::Shifts,
+                        ..
+                    }
+                )
+            }),
+            is_best_untouched: !has_own_move
+                && cheapest_slacks(stages, 0, 0)
+                    .iter()
+                    .all(|&slack| slack == 0),
         })
     }
 
@@ -116,7 +153,10 @@ pub fn cheapest_slacks(stages: &[StagePrices], from: usize, to: usize) -> Vec<us
     let mut slacks = vec![to; before.len()];
     for (at, stage) in stages.iter().enumerate().rev() {
         let price = |&slack: &usize| before[at][slack] + stage.price(slack, slacks[at + 1]);
-        slacks[at] = (0..LEVELS).filter(|&slack| before[at][slack] < NEVER).min_by_key(price).unwrap_or(from);
+        slacks[at] = (0..LEVELS)
+            .filter(|&slack| before[at][slack] < NEVER)
+            .min_by_key(price)
+            .unwrap_or(from);
     }
     slacks
 }

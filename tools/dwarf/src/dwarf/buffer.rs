@@ -94,7 +94,8 @@ impl<'a> Buffer<'a> {
 
     pub fn append(&mut self, other: &Buffer<'a>) {
         let start = self.len();
-        self.holes.extend(other.holes.iter().map(|&(at, hole)| (start + at, hole)));
+        self.holes
+            .extend(other.holes.iter().map(|&(at, hole)| (start + at, hole)));
         self.bytes.extend(&other.bytes);
     }
 
@@ -146,20 +147,30 @@ impl SectionParts<'_> {
     /// Fills the holes that depend on no other object.
     pub fn settle(&mut self) -> Result<()> {
         let entries = std::mem::take(&mut self.entries);
-        let place = |id| entries.get(&id).map(|&(at, unit)| (at as usize, unit as usize)).ok_or(DwarfFault::Dangling);
+        let place = |id| {
+            entries
+                .get(&id)
+                .map(|&(at, unit)| (at as usize, unit as usize))
+                .ok_or(DwarfFault::Dangling)
+        };
         let in_unit = |id| place(id).map(|(at, unit)| at - unit);
         for buffer in &mut self.buffers {
             for (at, hole) in std::mem::take(&mut buffer.holes) {
                 match hole {
-                    Hole::Offset(..) | Hole::String(_) | Hole::Path(_) => buffer.holes.push((at, hole)),
-                    Hole::Table(table) => {
-                        buffer.holes.push((at, Hole::Offset(DwarfSection::Lines, self.tables[&table])))
+                    Hole::Offset(..) | Hole::String(_) | Hole::Path(_) => {
+                        buffer.holes.push((at, hole))
                     }
-                    Hole::Entry(id) => buffer.holes.push((at, Hole::Offset(DwarfSection::Info, place(id)?.0))),
+                    Hole::Table(table) => buffer
+                        .holes
+                        .push((at, Hole::Offset(DwarfSection::Lines, self.tables[&table]))),
+                    Hole::Entry(id) => buffer
+                        .holes
+                        .push((at, Hole::Offset(DwarfSection::Info, place(id)?.0))),
                     Hole::EntryInUnit(id) => fill(&mut buffer.bytes, at, in_unit(id)?),
                     Hole::EntryInUnitAsLeb(id) => {
                         let offset = in_unit(id)?;
-                        let digits = (0..4).map(|digit| (offset >> (7 * digit) & 0x7f) << (8 * digit));
+                        let digits =
+                            (0..4).map(|digit| (offset >> (7 * digit) & 0x7f) << (8 * digit));
                         fill(&mut buffer.bytes, at, digits.sum::<usize>() | 0x80_8080);
                     }
                 }
@@ -205,6 +216,9 @@ pub fn link(parts: Vec<SectionParts<'_>>) -> Vec<(&'static str, Vec<u8>)> {
             section.append(&mut bytes);
         }
     }
-    let texts = [(".debug_str", strings.buffer.bytes), (".debug_line_str", paths.buffer.bytes)];
+    let texts = [
+        (".debug_str", strings.buffer.bytes),
+        (".debug_line_str", paths.buffer.bytes),
+    ];
     NAMES.into_iter().zip(sections).chain(texts).collect()
 }

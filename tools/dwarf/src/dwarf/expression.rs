@@ -17,7 +17,8 @@ pub enum FrameBase {
     Register(Reg),
 }
 
-/// The state that an expression reads. It holds only where the output has the input's values in all of it.
+/// The state that an expression reads. It holds only where the output has the input's values in all
+/// of it.
 #[derive(Clone, Copy, Default)]
 pub struct Needs {
     pub registers: RegSet,
@@ -59,7 +60,13 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
         frame_base: Option<FrameBase>,
         mut rest: DwarfBytes<'a>,
     ) -> Option<DwarfExpression<'c, 'a>> {
-        let mut parsed = DwarfExpression { context, unit, frame_base, steps: Vec::new(), needs: Needs::default() };
+        let mut parsed = DwarfExpression {
+            context,
+            unit,
+            frame_base,
+            steps: Vec::new(),
+            needs: Needs::default(),
+        };
         // What a piece leaves on the stack is an address in memory, unless it says otherwise.
         let mut is_address = false;
         while !rest.is_empty() {
@@ -78,23 +85,32 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
                 Operation::Uninitialized => is_address,
                 _ => true,
             };
-            parsed.steps.push((operation, &all[..all.len() - rest.len()]));
+            parsed
+                .steps
+                .push((operation, &all[..all.len() - rest.len()]));
         }
         parsed.needs.memory |= is_address;
         Some(parsed)
     }
 
     fn register(&self, number: Register) -> Option<Reg> {
-        self.context.program.convention().from_dwarf(DwarfReg(number.0))
+        self.context
+            .program
+            .convention()
+            .from_dwarf(DwarfReg(number.0))
     }
 
-    /// A number that the model has no register for is one of a vector register, or of a part of one.
+    /// A number that the model has no register for is one of a vector register, or of a part of
+    /// one.
     fn registers(&self, number: Register) -> RegSet {
-        self.register(number).map_or(!(RegSet::GENERAL | RegSet::FLAGS), RegSet::from)
+        self.register(number)
+            .map_or(!(RegSet::GENERAL | RegSet::FLAGS), RegSet::from)
     }
 
     fn is_stack(&self, base: Option<FrameBase>) -> bool {
-        base == Some(FrameBase::Register(self.context.program.convention().stack_pointer))
+        base == Some(FrameBase::Register(
+            self.context.program.convention().stack_pointer,
+        ))
     }
 
     fn counts_from(&mut self, base: Option<FrameBase>) {
@@ -102,15 +118,24 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
             _ if self.is_stack(base) => self.needs.stack = true,
             Some(FrameBase::Cfa) => self.needs.cfa = true,
             Some(FrameBase::Register(reg)) => self.needs.registers |= reg.into(),
-            None => self.needs = Needs { registers: RegSet::GENERAL, cfa: true, memory: true, ..self.needs },
+            None => {
+                self.needs = Needs {
+                    registers: RegSet::GENERAL,
+                    cfa: true,
+                    memory: true,
+                    ..self.needs
+                }
+            }
         }
     }
 
     fn note(&mut self, operation: &Operation<DwarfBytes<'a>>) -> Option<()> {
         match *operation {
-            Operation::RegisterOffset { register, base_type: UnitOffset(0), .. }
-                if self.register(register).is_some() =>
-            {
+            Operation::RegisterOffset {
+                register,
+                base_type: UnitOffset(0),
+                ..
+            } if self.register(register).is_some() => {
                 self.counts_from(self.register(register).map(FrameBase::Register));
             }
             Operation::Register { register } | Operation::RegisterOffset { register, .. } => {
@@ -134,8 +159,8 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
             Operation::ParameterRef { .. } => {
                 self.needs.at_entry |= self.context.program.convention().stack_pointer.into();
             }
-            // `DW_OP_call` runs the location of another entry. If that was dropped, a debugger would go on in silence
-            // with a wrong value.
+            // `DW_OP_call` runs the location of another entry. If that was dropped, a debugger
+            // would go on in silence with a wrong value.
             Operation::Call { .. }
             | Operation::WasmLocal { .. }
             | Operation::WasmGlobal { .. }
@@ -147,11 +172,25 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
 
     pub fn plain(&self) -> Option<SimpleLocation> {
         match self.steps[..] {
-            [(Operation::Register { register }, _)] => self.register(register).map(SimpleLocation::Register),
-            [(Operation::FrameOffset { offset }, _)] => Some(SimpleLocation::Slot(self.frame_base?, offset)),
-            [(Operation::RegisterOffset { register, offset, base_type: UnitOffset(0) }, _)] => {
-                Some(SimpleLocation::Slot(FrameBase::Register(self.register(register)?), offset))
+            [(Operation::Register { register }, _)] => {
+                self.register(register).map(SimpleLocation::Register)
             }
+            [(Operation::FrameOffset { offset }, _)] => {
+                Some(SimpleLocation::Slot(self.frame_base?, offset))
+            }
+            [
+                (
+                    Operation::RegisterOffset {
+                        register,
+                        offset,
+                        base_type: UnitOffset(0),
+                    },
+                    _,
+                ),
+            ] => Some(SimpleLocation::Slot(
+                FrameBase::Register(self.register(register)?),
+                offset,
+            )),
             _ => None,
         }
     }
@@ -159,12 +198,15 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
     pub fn as_frame_base(&self) -> Option<FrameBase> {
         match self.steps[..] {
             [(Operation::CallFrameCFA, _)] => Some(FrameBase::Cfa),
-            [(Operation::Register { register }, _)] => self.register(register).map(FrameBase::Register),
+            [(Operation::Register { register }, _)] => {
+                self.register(register).map(FrameBase::Register)
+            }
             _ => None,
         }
     }
 
-    /// For where the input's stack pointer is `shift` above the output's. `None` if it names something that is gone.
+    /// For where the input's stack pointer is `shift` above the output's. `None` if it names
+    /// something that is gone.
     pub fn write(&self, shift: i32) -> Option<Buffer<'a>> {
         let (mut out, mut old) = (Buffer::default(), 0i64);
         // The old and new place of each step, and the steps that branch.
@@ -196,48 +238,81 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
     ) -> Option<()> {
         let typed = |out: &mut Buffer<'a>, base_type: UnitOffset| match base_type {
             UnitOffset(0) => out.byte(0),
-            _ => out.hole(Hole::EntryInUnitAsLeb(super::entry_id(self.unit, base_type))),
+            _ => out.hole(Hole::EntryInUnitAsLeb(super::entry_id(
+                self.unit, base_type,
+            ))),
         };
-        let global = |offset: gimli::DebugInfoOffset| Hole::Entry(DieOffset { is_in_types: false, offset: offset.0 });
+        let global = |offset: gimli::DebugInfoOffset| {
+            Hole::Entry(DieOffset {
+                is_in_types: false,
+                offset: offset.0,
+            })
+        };
         let start = out.len();
         out.byte(bytes[0]);
         match *operation {
-            Operation::Address { address } => self.write_address(out, start, address, is_thread_local)?,
-            Operation::UnsignedConstant { value } if is_thread_local => self.write_address(out, start, value, true)?,
+            Operation::Address { address } => {
+                self.write_address(out, start, address, is_thread_local)?
+            }
+            Operation::UnsignedConstant { value } if is_thread_local => {
+                self.write_address(out, start, value, true)?
+            }
             Operation::AddressIndex { index } | Operation::ConstantIndex { index } => {
-                self.write_address(out, start, self.unit.dwarf.address(index).ok()?, is_thread_local)?;
+                self.write_address(
+                    out,
+                    start,
+                    self.unit.dwarf.address(index).ok()?,
+                    is_thread_local,
+                )?;
             }
             Operation::FrameOffset { offset } if self.is_stack(self.frame_base) => {
                 out.signed(offset.wrapping_add(shift.into()));
             }
-            Operation::RegisterOffset { register, offset, base_type: UnitOffset(0) }
-                if DwOp(bytes[0]) != dw::DW_OP_bregx
-                    && self.is_stack(self.register(register).map(FrameBase::Register)) =>
+            Operation::RegisterOffset {
+                register,
+                offset,
+                base_type: UnitOffset(0),
+            } if DwOp(bytes[0]) != dw::DW_OP_bregx
+                && self.is_stack(self.register(register).map(FrameBase::Register)) =>
             {
                 out.signed(offset.wrapping_add(shift.into()));
             }
-            Operation::RegisterOffset { register, base_type: base_type @ UnitOffset(1..), .. } => {
+            Operation::RegisterOffset {
+                register,
+                base_type: base_type @ UnitOffset(1..),
+                ..
+            } => {
                 out.unsigned(register.0.into());
                 typed(out, base_type);
             }
-            Operation::Deref { base_type: base_type @ UnitOffset(1..), size, .. } => {
+            Operation::Deref {
+                base_type: base_type @ UnitOffset(1..),
+                size,
+                ..
+            } => {
                 out.byte(size);
                 typed(out, base_type);
             }
-            Operation::Convert { base_type } | Operation::Reinterpret { base_type } => typed(out, base_type),
+            Operation::Convert { base_type } | Operation::Reinterpret { base_type } => {
+                typed(out, base_type)
+            }
             Operation::TypedLiteral { base_type, value } => {
                 typed(out, base_type);
                 out.byte(value.len() as u8);
                 out.bytes.extend(value.slice());
             }
-            Operation::ParameterRef { offset } => out.hole(Hole::EntryInUnit(super::entry_id(self.unit, offset))),
+            Operation::ParameterRef { offset } => {
+                out.hole(Hole::EntryInUnit(super::entry_id(self.unit, offset)))
+            }
             Operation::VariableValue { offset } => out.hole(global(offset)),
             Operation::ImplicitPointer { value, byte_offset } => {
                 out.hole(global(value));
                 out.signed(byte_offset);
             }
             Operation::EntryValue { expression } => {
-                out.block(&DwarfExpression::parse(self.context, self.unit, None, expression)?.write(0)?);
+                out.block(
+                    &DwarfExpression::parse(self.context, self.unit, None, expression)?.write(0)?,
+                );
             }
             _ => out.bytes.extend(&bytes[1..]),
         }
@@ -245,8 +320,19 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
     }
 
     /// Replaces the operation whose code is at `start`.
-    fn write_address(&self, out: &mut Buffer<'a>, start: usize, stand_in: u64, is_thread_local: bool) -> Option<()> {
-        let DwarfContext { program, layout, original, .. } = *self.context;
+    fn write_address(
+        &self,
+        out: &mut Buffer<'a>,
+        start: usize,
+        stand_in: u64,
+        is_thread_local: bool,
+    ) -> Option<()> {
+        let DwarfContext {
+            program,
+            layout,
+            original,
+            ..
+        } = *self.context;
         let word = program.convention().pointer_size;
         let address = match self.unit.object.place(stand_in) {
             DebugTarget::Gone => return None,
@@ -260,17 +346,33 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
             },
             DebugTarget::Data(data, offset) => {
                 let (data, offset) = program.lineage.data_place(data, offset);
-                let is_in_block =
-                    matches!(program.data[data].placement, Placement::TlsInitialised | Placement::TlsZeroed);
-                let base = if is_in_block { layout.marker(Marker::TlsStart)? } else { 0 };
+                let is_in_block = matches!(
+                    program.data[data].placement,
+                    Placement::TlsInitialised | Placement::TlsZeroed
+                );
+                let base = if is_in_block {
+                    layout.marker(Marker::TlsStart)?
+                } else {
+                    0
+                };
                 if is_in_block != is_thread_local {
                     return None;
                 }
-                layout.data[data]?.wrapping_add_signed(offset).wrapping_sub(base)
+                layout.data[data]?
+                    .wrapping_add_signed(offset)
+                    .wrapping_sub(base)
             }
         };
-        let constant = if word == 8 { dw::DW_OP_const8u } else { dw::DW_OP_const4u };
-        out.bytes[start] = if is_thread_local { constant.0 } else { dw::DW_OP_addr.0 };
+        let constant = if word == 8 {
+            dw::DW_OP_const8u
+        } else {
+            dw::DW_OP_const4u
+        };
+        out.bytes[start] = if is_thread_local {
+            constant.0
+        } else {
+            dw::DW_OP_addr.0
+        };
         out.number(word, address);
         Some(())
     }

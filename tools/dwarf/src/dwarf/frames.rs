@@ -1,9 +1,12 @@
-//! `.debug_frame`, for the code that `.eh_frame` does not describe. On 32-bit ARM that is all of it.
+//! `.debug_frame`, for the code that `.eh_frame` does not describe. On 32-bit ARM that is all of
+//! it.
 //!
-//! The input's rows do not survive the passes, so those of lifted code are worked out from its instructions.
+//! The input's rows do not survive the passes, so those of lifted code are worked out from its
+//! instructions.
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection, constants as dw,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection,
+    constants as dw,
 };
 use sotrim_cfg::{Cfa, DebugObject, DebugTarget, Program, Row, Rule, Unwind};
 use sotrim_emit::Span;
@@ -16,10 +19,19 @@ use crate::stack::StackShapes;
 /// `None` where the caller cannot be found.
 type FrameSpan = (Span, Option<Row>);
 
-pub fn write(program: &Program, code: &PlacedCode, frames: &StackShapes, objects: &[DebugObject]) -> Vec<u8> {
+pub fn write(
+    program: &Program,
+    code: &PlacedCode,
+    frames: &StackShapes,
+    objects: &[DebugObject],
+) -> Vec<u8> {
     let mut runs: Vec<Vec<FrameSpan>> = Vec::new();
-    let same_function = |left, right| program.blocks[left].function == program.blocks[right].function;
-    for function in code.insts.chunk_by(|left, right| same_function(left.block, right.block)) {
+    let same_function =
+        |left, right| program.blocks[left].function == program.blocks[right].function;
+    for function in code
+        .insts
+        .chunk_by(|left, right| same_function(left.block, right.block))
+    {
         let mut described = Vec::new();
         for block in function.chunk_by(|left, right| left.block == right.block) {
             let lacks_row = |unwind| program.arch.has_exception_index() || unwind == Unwind::Absent;
@@ -29,7 +41,11 @@ pub fn write(program: &Program, code: &PlacedCode, frames: &StackShapes, objects
                 described.extend(lacking.map(|inst| (inst.span, rows[inst.index].clone())));
             }
         }
-        runs.extend(described.chunk_by(|left, right| left.0.end() == right.0.address).map(<[_]>::to_vec));
+        runs.extend(
+            described
+                .chunk_by(|left, right| left.0.end() == right.0.address)
+                .map(<[_]>::to_vec),
+        );
     }
     for object in objects {
         // Damage ends the list. A debugger then does without it, as for code that never had one.
@@ -60,7 +76,9 @@ fn copy_opaque(
     };
     let mut entries = section.entries(&bases);
     while let Some(entry) = entries.next()? {
-        let CieOrFde::Fde(entry) = entry else { continue };
+        let CieOrFde::Fde(entry) = entry else {
+            continue;
+        };
         let entry = entry.parse(DebugFrame::cie_from_offset)?;
         for opaque in code.opaque_in(&origins(entry.initial_address(), entry.end_address())) {
             let (mut rows, mut run) = (entry.rows(&section, &bases, &mut context)?, Vec::new());
@@ -79,9 +97,18 @@ fn copy_opaque(
 }
 
 fn plain_row(row: &gimli::UnwindTableRow<usize>) -> Option<Row> {
-    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
-    let cfa = Cfa::Offset { base: DwarfReg(register.0), offset };
-    let mut plain = Row { cfa, rules: Vec::new(), return_address_signed: false };
+    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else {
+        return None;
+    };
+    let cfa = Cfa::Offset {
+        base: DwarfReg(register.0),
+        offset,
+    };
+    let mut plain = Row {
+        cfa,
+        rules: Vec::new(),
+        return_address_signed: false,
+    };
     for (register, rule) in row.registers() {
         let rule = match *rule {
             RegisterRule::SameValue => None,
@@ -95,7 +122,10 @@ fn plain_row(row: &gimli::UnwindTableRow<usize>) -> Option<Row> {
 }
 
 fn close(out: &mut Buffer<'_>, convention: &Convention, start: usize) {
-    out.bytes.resize(out.len().next_multiple_of(convention.pointer_size.into()), dw::DW_CFA_nop.0);
+    out.bytes.resize(
+        out.len().next_multiple_of(convention.pointer_size.into()),
+        dw::DW_CFA_nop.0,
+    );
     out.close(start);
 }
 
@@ -103,7 +133,8 @@ fn close(out: &mut Buffer<'_>, convention: &Convention, start: usize) {
 pub(super) fn common_entry(out: &mut Buffer<'_>, convention: &Convention) {
     let start = out.open();
     out.number(4, u32::MAX.into());
-    out.bytes.extend([1, 0, 1, 1, convention.return_column.0 as u8]);
+    out.bytes
+        .extend([1, 0, 1, 1, convention.return_column.0 as u8]);
     close(out, convention, start);
 }
 
@@ -111,7 +142,10 @@ pub(super) fn entry(out: &mut Buffer<'_>, convention: &Convention, run: &[FrameS
     let (start, mut address) = (out.open(), run[0].0.address);
     out.number(4, 0);
     out.number(convention.pointer_size, address);
-    out.number(convention.pointer_size, run[run.len() - 1].0.end().saturating_sub(address));
+    out.number(
+        convention.pointer_size,
+        run[run.len() - 1].0.end().saturating_sub(address),
+    );
     let mut lost = Row::entry(convention);
     lost.set_rule(convention.return_column, Some(Rule::Undefined));
     let mut last: Option<&Row> = None;
@@ -145,11 +179,17 @@ fn change(out: &mut Buffer<'_>, old: Option<&Row>, new: &Row) {
         operation(out, dw::DW_CFA_def_cfa_sf, base);
         out.signed(offset);
     }
-    for (register, _) in old.iter().flat_map(|old| &old.rules).filter(|(register, _)| new.rule(*register).is_none()) {
+    for (register, _) in old
+        .iter()
+        .flat_map(|old| &old.rules)
+        .filter(|(register, _)| new.rule(*register).is_none())
+    {
         operation(out, dw::DW_CFA_same_value, *register);
     }
-    for (register, rule) in
-        new.rules.iter().filter(|(register, rule)| old.and_then(|it| it.rule(*register)) != Some(rule))
+    for (register, rule) in new
+        .rules
+        .iter()
+        .filter(|(register, rule)| old.and_then(|it| it.rule(*register)) != Some(rule))
     {
         match *rule {
             Rule::At(offset) => {

@@ -50,7 +50,10 @@ impl DwarfContext<'_, '_> {
 
 fn entry_id(unit: InputUnit<'_, '_>, offset: gimli::UnitOffset) -> DieOffset {
     let header = &unit.dwarf.header;
-    DieOffset { is_in_types: header.debug_types_offset().is_some(), offset: header.offset().0.saturating_add(offset.0) }
+    DieOffset {
+        is_in_types: header.debug_types_offset().is_some(),
+        offset: header.offset().0.saturating_add(offset.0),
+    }
 }
 
 /// An input that turns out to be damaged is left out, and `refuse` is told.
@@ -61,16 +64,43 @@ pub fn write<'a>(
     tail_calls: &IdVec<FunctionId, TailCalls>,
     mut refuse: impl FnMut(&InputDwarf<'a>, DwarfFault),
 ) -> Vec<(&'static str, Vec<u8>)> {
-    let DebugContext { original, program, code, source, .. } = *setting;
+    let DebugContext {
+        original,
+        program,
+        code,
+        source,
+        ..
+    } = *setting;
     let named = |origin| {
-        let function = original.site(Origin(origin)).map(|site| &original.program.functions[original.function(site)]);
-        FunctionNames { name: function.map(|function| &*function.name), linkage_name: None }
+        let function = original
+            .site(Origin(origin))
+            .map(|site| &original.program.functions[original.function(site)]);
+        FunctionNames {
+            name: function.map(|function| &*function.name),
+            linkage_name: None,
+        }
     };
-    let (views, lines) = rayon::join(|| Views::new(setting), || lines::find(original, code, source));
+    let (views, lines) = rayon::join(
+        || Views::new(setting),
+        || lines::find(original, code, source),
+    );
     let copies = &Copies::new(code, source, named);
-    let context =
-        DwarfContext { original, program, layout, code, source, views: &views, tail_calls, copies, lines: &lines };
-    let parts: Vec<_> = inputs.par_iter().enumerate().map(|(number, input)| part(&context, input, number)).collect();
+    let context = DwarfContext {
+        original,
+        program,
+        layout,
+        code,
+        source,
+        views: &views,
+        tail_calls,
+        copies,
+        lines: &lines,
+    };
+    let parts: Vec<_> = inputs
+        .par_iter()
+        .enumerate()
+        .map(|(number, input)| part(&context, input, number))
+        .collect();
     let mut sound = Vec::with_capacity(parts.len());
     for (part, input) in parts.into_iter().zip(inputs) {
         match part {
@@ -89,13 +119,30 @@ fn part<'c, 'a>(
     let (source, word) = (context.source, context.program.convention().pointer_size);
     let first = |input: usize| source.tables.partition_point(|table| table.input < input);
     let tables = first(number)..first(number + 1);
-    let by_offset: FxHashMap<_, _> = tables.clone().map(|table| (source.tables[table].offset, table)).collect();
-    let mut files: Vec<_> = tables.clone().map(|table| FileTable::new(source, table)).collect();
+    let by_offset: FxHashMap<_, _> = tables
+        .clone()
+        .map(|table| (source.tables[table].offset, table))
+        .collect();
+    let mut files: Vec<_> = tables
+        .clone()
+        .map(|table| FileTable::new(source, table))
+        .collect();
     let mut writer = DieWriter::new(word);
     for unit in input.units() {
-        let table = unit.dwarf.line_program.as_ref().map(|program| by_offset[&program.header().offset().0]);
+        let table = unit
+            .dwarf
+            .line_program
+            .as_ref()
+            .map(|program| by_offset[&program.header().offset().0]);
         let table = table.map(|table| (table, &mut files[table - tables.start]));
-        unit::Copier { context, input, unit, writer: &mut writer, table }.copy()?;
+        unit::Copier {
+            context,
+            input,
+            unit,
+            writer: &mut writer,
+            table,
+        }
+        .copy()?;
     }
     let mut part: SectionParts<'c> = writer.finish();
     for (table, files) in tables.zip(files) {

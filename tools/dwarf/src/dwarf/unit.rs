@@ -46,8 +46,8 @@ struct DieScope<'c> {
     copies: Vec<usize>,
     /// Parameters here are a function's own.
     is_function: bool,
-    /// Of a subprogram, the call sites anywhere inside it. They become its last children, since LLVM's verifier refuses
-    /// one in an inlined call, and hangs on one in a block.
+    /// Of a subprogram, the call sites anywhere inside it. They become its last children, since
+    /// LLVM's verifier refuses one in an inlined call, and hangs on one in a block.
     calls: Option<Vec<UnitOffset>>,
 }
 
@@ -80,7 +80,10 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         start: usize,
         copies: &mut FxHashSet<usize>,
     ) -> Result<()> {
-        let (mut entries, mut entry) = (self.unit.dwarf.unit.entries_raw(call.map(|call| call.0))?, Die::null());
+        let (mut entries, mut entry) = (
+            self.unit.dwarf.unit.entries_raw(call.map(|call| call.0))?,
+            Die::null(),
+        );
         let mut open = Vec::<DieScope>::new();
         while !entries.is_empty() {
             if !entries.read_entry(&mut entry)? {
@@ -90,7 +93,9 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             } else {
                 let scope = match (entry.tag, call) {
                     (dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site, None) => {
-                        if let Some(calls) = open.iter_mut().rev().find_map(|scope| scope.calls.as_mut()) {
+                        if let Some(calls) =
+                            open.iter_mut().rev().find_map(|scope| scope.calls.as_mut())
+                        {
                             calls.push(entry.offset);
                         }
                         None
@@ -119,8 +124,14 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         Ok(())
     }
 
-    /// Ends an entry's children. `written` has the inlined copies that an entry inside it has taken.
-    fn close(&mut self, mut scope: DieScope<'c>, start: usize, written: &mut FxHashSet<usize>) -> Result<()> {
+    /// Ends an entry's children. `written` has the inlined copies that an entry inside it has
+    /// taken.
+    fn close(
+        &mut self,
+        mut scope: DieScope<'c>,
+        start: usize,
+        written: &mut FxHashSet<usize>,
+    ) -> Result<()> {
         for call in scope.calls.take().into_iter().flatten() {
             self.tree(Some((call, &scope)), start, written)?;
         }
@@ -130,7 +141,11 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 own.push(copy);
             }
         }
-        self.context.copies.write(self.writer, self.table.as_mut().map(|table| &mut *table.1), &own);
+        self.context.copies.write(
+            self.writer,
+            self.table.as_mut().map(|table| &mut *table.1),
+            &own,
+        );
         self.writer.out().byte(0);
         Ok(())
     }
@@ -138,14 +153,24 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     /// Returns where the unit starts.
     fn header(&mut self) -> usize {
         let header = &self.unit.dwarf.header;
-        let section = if header.debug_types_offset().is_some() { DwarfSection::Types } else { DwarfSection::Info };
+        let section = if header.debug_types_offset().is_some() {
+            DwarfSection::Types
+        } else {
+            DwarfSection::Info
+        };
         let kind = match header.type_() {
             UnitType::Type { .. } => dw::DW_UT_type,
             UnitType::Partial => dw::DW_UT_partial,
             _ => dw::DW_UT_compile,
         };
-        let start = self.writer.start_unit(section, header.version().max(4), kind);
-        if let UnitType::Type { type_signature, type_offset } = header.type_() {
+        let start = self
+            .writer
+            .start_unit(section, header.version().max(4), kind);
+        if let UnitType::Type {
+            type_signature,
+            type_offset,
+        } = header.type_()
+        {
             let out = self.writer.out();
             out.number(8, type_signature.0);
             out.hole(Hole::EntryInUnit(entry_id(self.unit, type_offset)));
@@ -167,30 +192,47 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             calls: (entry.tag == dw::DW_TAG_subprogram).then(Vec::new),
             ..*outer
         };
-        let (mut scope, mut attributes) = (outer.map(inherit).unwrap_or_default(), DieAttributes::default());
+        let (mut scope, mut attributes) = (
+            outer.map(inherit).unwrap_or_default(),
+            DieAttributes::default(),
+        );
         let word = self.writer.word;
         match entry.tag {
             _ if outer.is_none() => {
                 let spans = self.context.code.spans(&self.unit.ranges(entry)?);
                 if !spans.is_empty() {
-                    attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(word, 0);
+                    attributes
+                        .add(dw::DW_AT_low_pc, dw::DW_FORM_addr)
+                        .number(word, 0);
                     self.writer.ranges(&mut attributes, &spans);
                     self.writer.index(unit_start, &spans);
                 }
             }
             dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => {
-                let name = if entry.tag == dw::DW_TAG_call_site { dw::DW_AT_call_return_pc } else { dw::DW_AT_low_pc };
-                let Some((address, call)) = self.call(entry, name) else { return Ok(None) };
+                let name = if entry.tag == dw::DW_TAG_call_site {
+                    dw::DW_AT_call_return_pc
+                } else {
+                    dw::DW_AT_low_pc
+                };
+                let Some((address, call)) = self.call(entry, name) else {
+                    return Ok(None);
+                };
                 attributes.add(name, dw::DW_FORM_addr).number(word, address);
                 scope.call = Some(call);
             }
             dw::DW_TAG_label => {
                 let origin = self.origin(entry, dw::DW_AT_low_pc);
                 let spans = origin
-                    .map(|origin| self.context.code.spans(std::slice::from_ref(&(origin..origin + 1))))
+                    .map(|origin| {
+                        self.context
+                            .code
+                            .spans(std::slice::from_ref(&(origin..origin + 1)))
+                    })
                     .unwrap_or_default();
                 if let [span] = spans[..] {
-                    attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(word, span.address);
+                    attributes
+                        .add(dw::DW_AT_low_pc, dw::DW_FORM_addr)
+                        .number(word, span.address);
                 }
             }
             _ if entry.has_attr(dw::DW_AT_low_pc) || entry.has_attr(dw::DW_AT_ranges) => {
@@ -198,24 +240,47 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             }
             _ => {}
         }
-        let is_parameter = entry.tag == dw::DW_TAG_formal_parameter && outer.is_some_and(|outer| outer.is_function);
-        for attribute in entry.attrs.iter().filter(|attribute| !DROPPED.contains(&attribute.name())) {
+        let is_parameter = entry.tag == dw::DW_TAG_formal_parameter
+            && outer.is_some_and(|outer| outer.is_function);
+        for attribute in entry
+            .attrs
+            .iter()
+            .filter(|attribute| !DROPPED.contains(&attribute.name()))
+        {
             self.attribute(entry, attribute, &scope, is_parameter, &mut attributes)?;
         }
         let at = self.writer.out().len();
-        self.writer.part.entries.insert(entry_id(self.unit, entry.offset), (at as u32, unit_start as u32));
-        let tag = if entry.tag == dw::DW_TAG_skeleton_unit { dw::DW_TAG_compile_unit } else { entry.tag };
-        self.writer.entry(tag, entry.has_children || !scope.copies.is_empty(), &attributes);
+        self.writer.part.entries.insert(
+            entry_id(self.unit, entry.offset),
+            (at as u32, unit_start as u32),
+        );
+        let tag = if entry.tag == dw::DW_TAG_skeleton_unit {
+            dw::DW_TAG_compile_unit
+        } else {
+            entry.tag
+        };
+        self.writer.entry(
+            tag,
+            entry.has_children || !scope.copies.is_empty(),
+            &attributes,
+        );
         Ok(Some(scope))
     }
 
     fn origin(&self, entry: &Die<'a>, name: DwAt) -> Option<u32> {
-        self.unit.origin(self.unit.dwarf.attr_address(entry.attr_value(name)?).ok()??)
+        self.unit.origin(
+            self.unit
+                .dwarf
+                .attr_address(entry.attr_value(name)?)
+                .ok()??,
+        )
     }
 
-    /// The new return address of a call. A debugger reads arguments from its entry, so a shared call has none.
+    /// The new return address of a call. A debugger reads arguments from its entry, so a shared
+    /// call has none.
     fn call(&self, entry: &Die<'a>, name: DwAt) -> Option<(u64, CallSiteCode<'c>)> {
-        let is_tail = entry.has_attr(dw::DW_AT_call_tail_call) || entry.has_attr(dw::DW_AT_GNU_tail_call);
+        let is_tail =
+            entry.has_attr(dw::DW_AT_call_tail_call) || entry.has_attr(dw::DW_AT_GNU_tail_call);
         if is_tail {
             return None;
         }
@@ -230,7 +295,12 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         }
     }
 
-    fn code(&mut self, entry: &Die<'a>, scope: &mut DieScope<'c>, attributes: &mut DieAttributes<'a>) -> Result<()> {
+    fn code(
+        &mut self,
+        entry: &Die<'a>,
+        scope: &mut DieScope<'c>,
+        attributes: &mut DieAttributes<'a>,
+    ) -> Result<()> {
         let context = self.context;
         scope.ranges = self.unit.ranges(entry)?.into();
         let mut spans = context.code.spans(&scope.ranges);
@@ -242,11 +312,17 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         } else if let Some(first) = scope.ranges.first()
             && !spans.is_empty()
         {
-            let base = entry.attr(dw::DW_AT_frame_base).and_then(Attribute::exprloc_value);
-            let base = base.and_then(|base| DwarfExpression::parse(context, self.unit, None, base.0)?.as_frame_base());
-            (scope.function, scope.is_function) = (FunctionFacts::new(context, first.start, base), true);
+            let base = entry
+                .attr(dw::DW_AT_frame_base)
+                .and_then(Attribute::exprloc_value);
+            let base = base.and_then(|base| {
+                DwarfExpression::parse(context, self.unit, None, base.0)?.as_frame_base()
+            });
+            (scope.function, scope.is_function) =
+                (FunctionFacts::new(context, first.start, base), true);
             let block = context.original.block_at(Origin(first.start));
-            let address = block.and_then(|block| Some(context.layout.blocks[block].as_ref()?.address));
+            let address =
+                block.and_then(|block| Some(context.layout.blocks[block].as_ref()?.address));
             if let Some(address) = address.or_else(|| context.opaque_address(first.start)) {
                 start_at(&mut spans, address);
             }
@@ -265,39 +341,75 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     ) -> Result<()> {
         let name = attribute.name();
         match (attribute.value(), attribute.raw_value()) {
-            (V::Exprloc(expression), _) => self.expression(entry, name, expression.0, scope, is_parameter, out),
+            (V::Exprloc(expression), _) => {
+                self.expression(entry, name, expression.0, scope, is_parameter, out)
+            }
             (list @ (V::LocationListsRef(_) | V::DebugLocListsIndex(_)), _) => {
-                let Some(mut list) = self.unit.dwarf.attr_locations(list)? else { return Ok(()) };
+                let Some(mut list) = self.unit.dwarf.attr_locations(list)? else {
+                    return Ok(());
+                };
                 let mut variable = self.variable(entry);
                 while let Some(item) = list.next()? {
-                    let parse =
-                        || DwarfExpression::parse(self.context, self.unit, scope.function.frame_base, item.data.0);
-                    if let Some((range, expression)) = self.unit.origins(item.range).and_then(|it| Some((it, parse()?)))
+                    let parse = || {
+                        DwarfExpression::parse(
+                            self.context,
+                            self.unit,
+                            scope.function.frame_base,
+                            item.data.0,
+                        )
+                    };
+                    if let Some((range, expression)) = self
+                        .unit
+                        .origins(item.range)
+                        .and_then(|it| Some((it, parse()?)))
                     {
                         variable.places.push((range, variable.expressions.len()));
                         variable.expressions.push(expression);
                     }
                 }
-                self.list(name, &variable, &variable.locate(self.context, scope.function), out);
+                self.list(
+                    name,
+                    &variable,
+                    &variable.locate(self.context, scope.function),
+                    out,
+                );
             }
             (V::DebugLineRef(_), _) => {
                 if let Some((table, _)) = self.table {
-                    out.add(name, dw::DW_FORM_sec_offset).hole(Hole::Table(table));
+                    out.add(name, dw::DW_FORM_sec_offset)
+                        .hole(Hole::Table(table));
                 }
             }
-            (_, text @ (V::String(_) | V::DebugStrRef(_) | V::DebugLineStrRef(_) | V::DebugStrOffsetsIndex(_))) => {
+            (
+                _,
+                text @ (V::String(_)
+                | V::DebugStrRef(_)
+                | V::DebugLineStrRef(_)
+                | V::DebugStrOffsetsIndex(_)),
+            ) => {
                 out.text(name, self.unit.dwarf.attr_string(text)?.slice());
             }
-            (_, V::UnitRef(to)) => out.add(name, dw::DW_FORM_ref4).hole(Hole::EntryInUnit(entry_id(self.unit, to))),
+            (_, V::UnitRef(to)) => out
+                .add(name, dw::DW_FORM_ref4)
+                .hole(Hole::EntryInUnit(entry_id(self.unit, to))),
             (_, V::DebugInfoRef(to)) => {
-                out.add(name, dw::DW_FORM_ref_addr).hole(Hole::Entry(DieOffset { is_in_types: false, offset: to.0 }));
+                out.add(name, dw::DW_FORM_ref_addr)
+                    .hole(Hole::Entry(DieOffset {
+                        is_in_types: false,
+                        offset: to.0,
+                    }));
             }
-            (_, V::DebugTypesRef(signature)) => out.add(name, dw::DW_FORM_ref_sig8).number(8, signature.0),
+            (_, V::DebugTypesRef(signature)) => {
+                out.add(name, dw::DW_FORM_ref_sig8).number(8, signature.0)
+            }
             (_, V::Data1(value)) => out.add(name, dw::DW_FORM_data1).byte(value),
             (_, V::Data2(value)) => out.add(name, dw::DW_FORM_data2).number(2, value.into()),
             (_, V::Data4(value)) => out.add(name, dw::DW_FORM_data4).number(4, value.into()),
             (_, V::Data8(value)) => out.add(name, dw::DW_FORM_data8).number(8, value),
-            (_, V::Data16(value)) => out.add(name, dw::DW_FORM_data16).bytes.extend(value.to_le_bytes()),
+            (_, V::Data16(value)) => out
+                .add(name, dw::DW_FORM_data16)
+                .bytes
+                .extend(value.to_le_bytes()),
             (_, V::Udata(value)) => out.add(name, dw::DW_FORM_udata).unsigned(value),
             (_, V::Sdata(value)) if attribute.form() == dw::DW_FORM_implicit_const => {
                 out.add(name, dw::DW_FORM_implicit_const).signed(value);
@@ -320,11 +432,16 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
 
     fn variable(&self, entry: &Die<'a>) -> Variable<'c, 'a> {
         let size = self.input.size_of(self.unit, entry);
-        Variable { places: Vec::new(), expressions: Vec::new(), size, is_spilled: false }
+        Variable {
+            places: Vec::new(),
+            expressions: Vec::new(),
+            size,
+            is_spilled: false,
+        }
     }
 
-    /// Copies an attribute that is a single expression. Where that no longer holds throughout its scope, a variable gets
-    /// a location list, and any other attribute is dropped.
+    /// Copies an attribute that is a single expression. Where that no longer holds throughout its
+    /// scope, a variable gets a location list, and any other attribute is dropped.
     fn expression(
         &mut self,
         entry: &Die<'a>,
@@ -335,25 +452,42 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         out: &mut DieAttributes<'a>,
     ) {
         let context = self.context;
-        let Some(expression) = DwarfExpression::parse(context, self.unit, scope.function.frame_base, bytes) else {
+        let Some(expression) =
+            DwarfExpression::parse(context, self.unit, scope.function.frame_base, bytes)
+        else {
             return;
         };
         // In a call's entry, a location only says which argument is meant.
-        let is_name = name == dw::DW_AT_frame_base || (scope.call.is_some() && name == dw::DW_AT_location);
-        if is_name || !expression.needs.depends_on_place() || matches!(scope.call, Some(CallSiteCode::Opaque)) {
+        let is_name =
+            name == dw::DW_AT_frame_base || (scope.call.is_some() && name == dw::DW_AT_location);
+        if is_name
+            || !expression.needs.depends_on_place()
+            || matches!(scope.call, Some(CallSiteCode::Opaque))
+        {
             if let Some(written) = expression.write(0) {
                 out.expression(name, &written);
             }
             return;
         }
-        let mut variable = Variable { expressions: vec![expression], is_spilled: is_parameter, ..self.variable(entry) };
+        let mut variable = Variable {
+            expressions: vec![expression],
+            is_spilled: is_parameter,
+            ..self.variable(entry)
+        };
         let form = if let Some(CallSiteCode::Lifted(view)) = scope.call {
             variable.form(context, scope.function, 0, view)
         } else {
-            variable.places = scope.ranges.iter().map(|range| (range.clone(), 0)).collect();
+            variable.places = scope
+                .ranges
+                .iter()
+                .map(|range| (range.clone(), 0))
+                .collect();
             let found = variable.locate(context, scope.function);
-            let held: u64 =
-                found.iter().filter(|(_, form)| *form == LocationForm::Same(0, 0)).map(|(span, _)| span.size).sum();
+            let held: u64 = found
+                .iter()
+                .filter(|(_, form)| *form == LocationForm::Same(0, 0))
+                .map(|(span, _)| span.size)
+                .sum();
             if held != scope.bytes && name == dw::DW_AT_location {
                 self.list(name, &variable, &found, out);
             }
@@ -381,10 +515,24 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
 
 /// Makes the first span start at `entry`.
 fn start_at(spans: &mut Vec<Span>, entry: u64) {
-    let Some(index) = spans.iter().position(|span| (span.address..span.end()).contains(&entry)) else { return };
+    let Some(index) = spans
+        .iter()
+        .position(|span| (span.address..span.end()).contains(&entry))
+    else {
+        return;
+    };
     let span = spans.remove(index);
-    spans.insert(0, Span { address: entry, size: span.end() - entry });
+    spans.insert(
+        0,
+        Span {
+            address: entry,
+            size: span.end() - entry,
+        },
+    );
     if span.address < entry {
-        spans.push(Span { address: span.address, size: entry - span.address });
+        spans.push(Span {
+            address: span.address,
+            size: entry - span.address,
+        });
     }
 }

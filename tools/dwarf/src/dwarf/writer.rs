@@ -19,7 +19,11 @@ impl<'a> DieAttributes<'a> {
     pub fn add(&mut self, name: DwAt, form: DwForm) -> &mut Buffer<'a> {
         self.layout.unsigned(name.0.into());
         self.layout.unsigned(form.0.into());
-        if form == dw::DW_FORM_implicit_const { &mut self.layout } else { &mut self.values }
+        if form == dw::DW_FORM_implicit_const {
+            &mut self.layout
+        } else {
+            &mut self.values
+        }
     }
 
     pub fn text(&mut self, name: DwAt, text: &'a [u8]) {
@@ -55,7 +59,8 @@ impl<'a> DieWriter<'a> {
         &mut self.part[self.section]
     }
 
-    /// Writes the part of a unit's header that all kinds have. Returns where the unit starts, for [`Buffer::close`].
+    /// Writes the part of a unit's header that all kinds have. Returns where the unit starts, for
+    /// [`Buffer::close`].
     pub fn start_unit(&mut self, section: DwarfSection, version: u16, kind: DwUt) -> usize {
         (self.section, self.version) = (section, version);
         let out = &mut self.part[section];
@@ -77,32 +82,66 @@ impl<'a> DieWriter<'a> {
         abbreviation.byte(has_children.into());
         abbreviation.append(&attributes.layout);
         let fresh = self.abbreviations.len() as u64 + 1;
-        let code = *self.abbreviations.entry(abbreviation.bytes).or_insert_with_key(|bytes| {
-            let table = &mut self.part[DwarfSection::Abbreviations];
-            table.unsigned(fresh);
-            table.bytes.extend(bytes.iter().chain(&[0, 0]));
-            fresh
-        });
+        let code = *self
+            .abbreviations
+            .entry(abbreviation.bytes)
+            .or_insert_with_key(|bytes| {
+                let table = &mut self.part[DwarfSection::Abbreviations];
+                table.unsigned(fresh);
+                table.bytes.extend(bytes.iter().chain(&[0, 0]));
+                fresh
+            });
         self.out().unsigned(code);
         self.out().append(&attributes.values);
     }
 
     /// Debuggers take the first span for a function's entry.
     pub fn code(&mut self, attributes: &mut DieAttributes<'a>, spans: &[Span]) {
-        let [span] = spans else { return self.ranges(attributes, spans) };
-        attributes.add(dw::DW_AT_low_pc, dw::DW_FORM_addr).number(self.word, span.address);
-        attributes.add(dw::DW_AT_high_pc, dw::DW_FORM_data4).number(4, span.size);
+        let [span] = spans else {
+            return self.ranges(attributes, spans);
+        };
+        attributes
+            .add(dw::DW_AT_low_pc, dw::DW_FORM_addr)
+            .number(self.word, span.address);
+        attributes
+            .add(dw::DW_AT_high_pc, dw::DW_FORM_data4)
+            .number(4, span.size);
     }
 
     pub fn ranges(&mut self, attributes: &mut DieAttributes<'a>, spans: &[Span]) {
-        let section = if self.version >= 5 { DwarfSection::RangeLists } else { DwarfSection::Ranges };
-        self.list(attributes, dw::DW_AT_ranges, section, spans.iter().map(|&span| (span, None)));
+        let section = if self.version >= 5 {
+            DwarfSection::RangeLists
+        } else {
+            DwarfSection::Ranges
+        };
+        self.list(
+            attributes,
+            dw::DW_AT_ranges,
+            section,
+            spans.iter().map(|&span| (span, None)),
+        );
     }
 
-    pub fn locations(&mut self, attributes: &mut DieAttributes<'a>, name: DwAt, places: &[(Span, Buffer<'a>)]) {
-        let section = if self.version >= 5 { DwarfSection::LocationLists } else { DwarfSection::Locations };
-        let fitting = places.iter().filter(|(_, expression)| expression.len() <= u16::MAX.into());
-        self.list(attributes, name, section, fitting.map(|(span, expression)| (*span, Some(expression))));
+    pub fn locations(
+        &mut self,
+        attributes: &mut DieAttributes<'a>,
+        name: DwAt,
+        places: &[(Span, Buffer<'a>)],
+    ) {
+        let section = if self.version >= 5 {
+            DwarfSection::LocationLists
+        } else {
+            DwarfSection::Locations
+        };
+        let fitting = places
+            .iter()
+            .filter(|(_, expression)| expression.len() <= u16::MAX.into());
+        self.list(
+            attributes,
+            name,
+            section,
+            fitting.map(|(span, expression)| (*span, Some(expression))),
+        );
     }
 
     /// Each unit's base address is zero.
@@ -121,10 +160,16 @@ impl<'a> DieWriter<'a> {
             out.number(2, 5);
             out.bytes.extend([word, 0, 0, 0, 0, 0]);
         }
-        attributes.add(name, dw::DW_FORM_sec_offset).hole(Hole::Offset(section, out.len()));
+        attributes
+            .add(name, dw::DW_FORM_sec_offset)
+            .hole(Hole::Offset(section, out.len()));
         for (span, expression) in items {
             if is_new {
-                out.byte(if expression.is_some() { dw::DW_LLE_offset_pair.0 } else { dw::DW_RLE_offset_pair.0 });
+                out.byte(if expression.is_some() {
+                    dw::DW_LLE_offset_pair.0
+                } else {
+                    dw::DW_RLE_offset_pair.0
+                });
                 out.unsigned(span.address);
                 out.unsigned(span.end());
                 if let Some(expression) = expression {
@@ -139,7 +184,10 @@ impl<'a> DieWriter<'a> {
                 }
             }
         }
-        out.bytes.extend(std::iter::repeat_n(0, if is_new { 1 } else { 2 * usize::from(word) }));
+        out.bytes.extend(std::iter::repeat_n(
+            0,
+            if is_new { 1 } else { 2 * usize::from(word) },
+        ));
     }
 
     /// The index from addresses to the unit at `start`.

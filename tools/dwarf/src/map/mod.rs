@@ -1,8 +1,10 @@
-//! The address map. Shared code stands for several places in the source, and DWARF can name only one. The map lists
-//! them all, with enough about calls for a symbolizer to tell from a stack which one ran.
+//! The address map. Shared code stands for several places in the source, and DWARF can name only
+//! one. The map lists them all, with enough about calls for a symbolizer to tell from a stack which
+//! one ran.
 //!
-//! Its section holds the version as four little-endian bytes, and then a [`AddressMap`] in the encoding of `postcard`.
-//! Version 1 has no [`AddressMap::works`], and each [`Attribution::asks_for`] lists the work itself.
+//! Its section holds the version as four little-endian bytes, and then a [`AddressMap`] in the
+//! encoding of `postcard`. Version 1 has no [`AddressMap::works`], and each
+//! [`Attribution::asks_for`] lists the work itself.
 
 mod build;
 
@@ -78,7 +80,8 @@ pub enum RangeKind {
 pub struct Attribution {
     pub frame: MapIndex,
     pub function: Option<MapIndex>,
-    /// In a routine that sotrim made, a number for the instruction of the input whose work this does.
+    /// In a routine that sotrim made, a number for the instruction of the input whose work this
+    /// does.
     pub work: Option<u32>,
     /// For a call of such a routine, the lists of work that it asks for.
     pub asks_for: Vec<MapIndex>,
@@ -107,14 +110,17 @@ impl AddressMap {
             VERSION => postcard::from_bytes(rest).map(|(map, works)| AddressMap { works, ..map }),
             newer => return Err(Error::NewerMap(newer)),
         };
-        map.ok().filter(AddressMap::is_sound).ok_or(Error::DamagedMap)
+        map.ok()
+            .filter(AddressMap::is_sound)
+            .ok_or(Error::DamagedMap)
     }
 
     fn from_version_1(mut map: AddressMap) -> AddressMap {
         for meaning in map.ranges.iter_mut().flat_map(|range| &mut range.meanings) {
             if !meaning.asks_for.is_empty() {
                 let index = map.works.len() as MapIndex;
-                map.works.push(std::mem::replace(&mut meaning.asks_for, vec![index]));
+                map.works
+                    .push(std::mem::replace(&mut meaning.asks_for, vec![index]));
             }
         }
         map
@@ -122,19 +128,31 @@ impl AddressMap {
 
     /// All the work that some calls ask for.
     pub fn asked_by<'a>(&self, calls: impl IntoIterator<Item = &'a Attribution>) -> FxHashSet<u32> {
-        let lists: FxHashSet<MapIndex> = calls.into_iter().flat_map(|call| &call.asks_for).copied().collect();
-        lists.into_iter().flat_map(|list| &self.works[list as usize]).copied().collect()
+        let lists: FxHashSet<MapIndex> = calls
+            .into_iter()
+            .flat_map(|call| &call.asks_for)
+            .copied()
+            .collect();
+        lists
+            .into_iter()
+            .flat_map(|list| &self.works[list as usize])
+            .copied()
+            .collect()
     }
 
     fn is_sound(&self) -> bool {
         let is_string = |index: MapIndex| (index as usize) < self.strings.len();
         let is_function = |index: MapIndex| (index as usize) < self.functions.len();
         let is_sound = |meaning: &Attribution| {
-            let callee_exists = !matches!(meaning.callee, MapCallee::Function(callee) if !is_function(callee));
+            let callee_exists =
+                !matches!(meaning.callee, MapCallee::Function(callee) if !is_function(callee));
             (meaning.frame as usize) < self.frames.len()
                 && meaning.function.is_none_or(is_function)
                 && callee_exists
-                && meaning.asks_for.iter().all(|&list| (list as usize) < self.works.len())
+                && meaning
+                    .asks_for
+                    .iter()
+                    .all(|&list| (list as usize) < self.works.len())
         };
         let is_sound_frame = |(frame, index): (&MapFrame, MapIndex)| {
             is_string(frame.function)
@@ -142,12 +160,23 @@ impl AddressMap {
                 && frame.inlined_in.is_none_or(|outer| outer < index)
         };
         self.frames.iter().zip(0..).all(is_sound_frame)
-            && self.functions.iter().flat_map(|function| &function.tail_calls).all(|&callee| is_function(callee))
-            && self.ranges.iter().flat_map(|range| &range.meanings).all(is_sound)
+            && self
+                .functions
+                .iter()
+                .flat_map(|function| &function.tail_calls)
+                .all(|&callee| is_function(callee))
+            && self
+                .ranges
+                .iter()
+                .flat_map(|range| &range.meanings)
+                .all(is_sound)
     }
 
     pub fn range_at(&self, address: u64) -> Option<&MapRange> {
-        let range = self.ranges[..self.ranges.partition_point(|range| range.address <= address)].last()?;
+        let range = self.ranges[..self
+            .ranges
+            .partition_point(|range| range.address <= address)]
+            .last()?;
         (address.checked_sub(range.address)? < range.size.into()).then_some(range)
     }
 }

@@ -27,8 +27,12 @@ pub fn parse(line: &str) -> Option<BacktraceLine<'_>> {
 
 /// A library's name without its version, or a debug file's without its ending.
 pub fn stem(name: &str) -> &str {
-    let name = name.strip_suffix(".debug").or(name.strip_suffix(".dbg")).unwrap_or(name);
-    name.split_once(".so.").map_or(name.strip_suffix(".so").unwrap_or(name), |(stem, _)| stem)
+    let name = name
+        .strip_suffix(".debug")
+        .or(name.strip_suffix(".dbg"))
+        .unwrap_or(name);
+    name.split_once(".so.")
+        .map_or(name.strip_suffix(".so").unwrap_or(name), |(stem, _)| stem)
 }
 
 fn hex(digits: &str) -> Option<u64> {
@@ -45,7 +49,9 @@ fn tombstone(line: &str) -> Option<BacktraceLine<'_>> {
     let number = before.trim_end().rsplit_once('#')?.1.parse().ok()?;
     let (counter, rest) = rest.trim_start().split_once(char::is_whitespace)?;
     let path = rest.split(" (").next()?.trim();
-    let build_id = rest.rsplit_once("(BuildId: ").and_then(|(_, id)| id.split(')').next());
+    let build_id = rest
+        .rsplit_once("(BuildId: ")
+        .and_then(|(_, id)| id.split(')').next());
     Some(BacktraceLine {
         number: Some(number),
         module: file_name(path),
@@ -54,14 +60,28 @@ fn tombstone(line: &str) -> Option<BacktraceLine<'_>> {
     })
 }
 
-/// `./libfoo.so(run+0x14) [0x7f3c1a2b12f4]`, or with no name before the plus, or with only the brackets.
+/// `./libfoo.so(run+0x14) [0x7f3c1a2b12f4]`, or with no name before the plus, or with only the
+/// brackets.
 fn glibc(line: &str) -> Option<BacktraceLine<'_>> {
     let (before, loaded) = line.trim_end().strip_suffix(']')?.rsplit_once("[0x")?;
     let loaded = hex(loaded)?;
-    let named = before.trim_end().strip_suffix(')').and_then(|it| it.rsplit_once('(')).and_then(|(path, place)| {
-        let (symbol, offset) = place.rsplit_once('+')?;
-        Some((file_name(path), symbol, hex(offset)?))
-    });
+    let named = before
+        .trim_end()
+        .strip_suffix(')')
+        .and_then(|it| it.rsplit_once('('))
+        .and_then(|(path, place)| {
+            let (symbol, offset) = place.rsplit_once('+')?;
+            Some((file_name(path), symbol, hex(offset)?))
+        });
     let (module, symbol, offset) = named.unwrap_or_default();
-    Some(BacktraceLine { number: None, module, build_id: None, place: FrameAddress::Return { symbol, offset, loaded } })
+    Some(BacktraceLine {
+        number: None,
+        module,
+        build_id: None,
+        place: FrameAddress::Return {
+            symbol,
+            offset,
+            loaded,
+        },
+    })
 }

@@ -31,9 +31,12 @@ fn parse(bytes: &[u8]) -> Result<ElfFile<'_>, Error> {
 }
 
 fn read_map(file: &ElfFile) -> Result<AddressMap, Error> {
-    let section = file.section_named(map::SECTION.as_bytes()).ok_or(Error::NoMap)?;
+    let section = file
+        .section_named(map::SECTION.as_bytes())
+        .ok_or(Error::NoMap)?;
     let stored = file.section_bytes(section).map_err(|_| Error::DamagedMap)?;
-    let bytes = compression::unpack(file.class, section.name, section.flags, stored).map_err(|_| Error::DamagedMap)?;
+    let bytes = compression::unpack(file.class, section.name, section.flags, stored)
+        .map_err(|_| Error::DamagedMap)?;
     AddressMap::decode(&bytes)
 }
 
@@ -42,8 +45,14 @@ fn global_addresses(file: &ElfFile) -> Result<FxHashMap<Vec<u8>, Vec<u64>>, Erro
     let mut addresses: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
         let symbols = file.section_symbols(table).map_err(|_| Error::NotElf)?;
-        for symbol in symbols.iter().filter(|symbol| symbol.is_defined() && !symbol.is_local()) {
-            addresses.entry(symbol.name.to_vec()).or_default().push(symbol.value);
+        for symbol in symbols
+            .iter()
+            .filter(|symbol| symbol.is_defined() && !symbol.is_local())
+        {
+            addresses
+                .entry(symbol.name.to_vec())
+                .or_default()
+                .push(symbol.value);
         }
     }
     Ok(addresses)
@@ -62,7 +71,9 @@ impl DebugIdentity {
     }
 
     pub fn build_id_in_hex(&self) -> Option<String> {
-        self.build_id.as_ref().map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect())
+        self.build_id
+            .as_ref()
+            .map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 }
 
@@ -95,7 +106,14 @@ impl Symbolizer {
     /// The addresses are those of one stack, innermost first, and count from the library's start.
     pub fn addresses(&self, addresses: &[u64]) -> String {
         let address = |(depth, &value)| {
-            Some(StackAddress { value, used: if depth == 0 { AddressUse::Exact } else { AddressUse::Return } })
+            Some(StackAddress {
+                value,
+                used: if depth == 0 {
+                    AddressUse::Exact
+                } else {
+                    AddressUse::Return
+                },
+            })
         };
         let stack: Vec<_> = addresses.iter().enumerate().map(address).collect();
         let mut text = String::new();
@@ -106,15 +124,24 @@ impl Symbolizer {
         text
     }
 
-    /// Copies a text, and follows each frame in the library with its source. `names` are those of the library's files.
+    /// Copies a text, and follows each frame in the library with its source. `names` are those of
+    /// the library's files.
     pub fn annotate(&self, text: &str, names: &[&str]) -> Annotated {
-        let mut annotated = Annotated { text: String::new(), frames: 0, other_build: None };
-        let lines: Vec<_> = text.lines().map(|line| (line, backtrace::parse(line))).collect();
+        let mut annotated = Annotated {
+            text: String::new(),
+            frames: 0,
+            other_build: None,
+        };
+        let lines: Vec<_> = text
+            .lines()
+            .map(|line| (line, backtrace::parse(line)))
+            .collect();
         let mut last_frame: Option<(usize, Option<u32>)> = None;
         let mut stacks: Vec<Vec<_>> = Vec::new();
         for (index, (_, frame)) in lines.iter().enumerate() {
             let Some(frame) = frame else { continue };
-            // A frame continues a stack if it has the next number, or in a format without numbers the next line.
+            // A frame continues a stack if it has the next number, or in a format without numbers
+            // the next line.
             let goes_on = last_frame.is_some_and(|(last_line, last_number)| match frame.number {
                 Some(own) => last_number.and_then(|number| number.checked_add(1)) == Some(own),
                 None => last_line + 1 == index,
@@ -129,8 +156,14 @@ impl Symbolizer {
         let mut resolved = FxHashMap::default();
         for stack in stacks {
             let addresses: Vec<_> = stack.iter().map(|frame| frame.1).collect();
-            let frames = stack.into_iter().zip(resolve::resolve(&self.map, &addresses));
-            resolved.extend(frames.filter(|((_, address), _)| address.is_some()).map(|((index, _), it)| (index, it)));
+            let frames = stack
+                .into_iter()
+                .zip(resolve::resolve(&self.map, &addresses));
+            resolved.extend(
+                frames
+                    .filter(|((_, address), _)| address.is_some())
+                    .map(|((index, _), it)| (index, it)),
+            );
         }
         annotated.frames = resolved.len();
         for (index, (line, _)) in lines.iter().enumerate() {
@@ -164,15 +197,34 @@ impl Symbolizer {
             None => return None,
         }
         let (value, used) = match line.place {
-            FrameAddress::Counter(value) => {
-                (value, if line.number == Some(0) { AddressUse::Exact } else { AddressUse::InCall })
-            }
-            FrameAddress::Return { symbol: "", offset, .. } => (offset, AddressUse::ReturnOrSignal),
-            FrameAddress::Return { symbol, offset, loaded } => {
-                // Several versions can share a name, but a library is loaded at the start of a page.
-                let mut values = self.symbols.get(symbol.as_bytes())?.iter().map(|start| start.wrapping_add(offset));
+            FrameAddress::Counter(value) => (
+                value,
+                if line.number == Some(0) {
+                    AddressUse::Exact
+                } else {
+                    AddressUse::InCall
+                },
+            ),
+            FrameAddress::Return {
+                symbol: "", offset, ..
+            } => (offset, AddressUse::ReturnOrSignal),
+            FrameAddress::Return {
+                symbol,
+                offset,
+                loaded,
+            } => {
+                // Several versions can share a name, but a library is loaded at the start of a
+                // page.
+                let mut values = self
+                    .symbols
+                    .get(symbol.as_bytes())?
+                    .iter()
+                    .map(|start| start.wrapping_add(offset));
                 let is_loaded_there = |value: &u64| loaded.wrapping_sub(*value) % 4096 == 0;
-                (values.clone().find(is_loaded_there).or(values.next())?, AddressUse::ReturnOrSignal)
+                (
+                    values.clone().find(is_loaded_there).or(values.next())?,
+                    AddressUse::ReturnOrSignal,
+                )
             }
         };
         Some(StackAddress { value, used })
@@ -186,7 +238,9 @@ impl Symbolizer {
             Resolved::Frames(frames) => frames,
         };
         for (choice, &frame) in frames.iter().take(MOST_CHOICES).enumerate() {
-            let nesting = std::iter::successors(Some(frame), |&inner| self.map.frames[inner as usize].inlined_in);
+            let nesting = std::iter::successors(Some(frame), |&inner| {
+                self.map.frames[inner as usize].inlined_in
+            });
             for (depth, frame) in nesting.enumerate() {
                 let lead = match (choice, depth) {
                     (0, 0) => "",
@@ -202,7 +256,13 @@ impl Symbolizer {
     }
 
     fn describe(&self, frame: MapIndex) -> String {
-        let map::MapFrame { function, file, line, column, .. } = self.map.frames[frame as usize];
+        let map::MapFrame {
+            function,
+            file,
+            line,
+            column,
+            ..
+        } = self.map.frames[frame as usize];
         let name = &self.map.strings[function as usize];
         let mut text = demangle(name.as_bytes()).unwrap_or_else(|| name.clone());
         if let Some(file) = file {

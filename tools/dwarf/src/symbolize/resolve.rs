@@ -32,12 +32,17 @@ pub enum Resolved {
 pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved> {
     let mut ranges = vec![None; stack.len()];
     for (depth, address) in stack.iter().enumerate().rev() {
-        let (caller, follows_other_module) =
-            (ranges.get(depth + 1).copied().flatten(), depth > 0 && stack[depth - 1].is_none());
-        ranges[depth] = address.and_then(|address| locate(map, address, caller, follows_other_module));
+        let (caller, follows_other_module) = (
+            ranges.get(depth + 1).copied().flatten(),
+            depth > 0 && stack[depth - 1].is_none(),
+        );
+        ranges[depth] =
+            address.and_then(|address| locate(map, address, caller, follows_other_module));
     }
-    let mut choices: Vec<Vec<&Attribution>> =
-        ranges.iter().map(|it| it.iter().flat_map(|it| &it.meanings).collect()).collect();
+    let mut choices: Vec<Vec<&Attribution>> = ranges
+        .iter()
+        .map(|it| it.iter().flat_map(|it| &it.meanings).collect())
+        .collect();
     let mut is_site = vec![false; stack.len()];
     let calls = |depth: usize| ranges[depth].is_some_and(|range| range.kind == RangeKind::Call);
 
@@ -50,7 +55,9 @@ pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved
         }
         let mut wanted = map.asked_by(choices[depth].iter().copied());
         wanted.retain(|work| outer.as_ref().is_none_or(|it| it.contains(work)));
-        if narrow(&mut choices[depth - 1], |inner| inner.work.is_some_and(|work| wanted.contains(&work))) {
+        if narrow(&mut choices[depth - 1], |inner| {
+            inner.work.is_some_and(|work| wanted.contains(&work))
+        }) {
             (is_site[depth], asked) = (true, Some(wanted));
         } else {
             let reach = ReachableFunctions::of(map, choices[depth].iter().copied());
@@ -59,12 +66,18 @@ pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved
     }
     // A frame that is known also tells which of its caller's meanings made the call.
     for depth in (1..stack.len()).filter(|&depth| calls(depth) && !is_site[depth]) {
-        let callees: FxHashSet<Option<MapIndex>> = choices[depth - 1].iter().map(|callee| callee.function).collect();
+        let callees: FxHashSet<Option<MapIndex>> = choices[depth - 1]
+            .iter()
+            .map(|callee| callee.function)
+            .collect();
         let fits = |caller: &Attribution| {
             let reach = ReachableFunctions::of(map, [caller]);
             callees.contains(&None)
                 || (reach.is_unknown && !callees.is_empty())
-                || reach.functions.iter().any(|&function| callees.contains(&Some(function)))
+                || reach
+                    .functions
+                    .iter()
+                    .any(|&function| callees.contains(&Some(function)))
         };
         narrow(&mut choices[depth], fits);
     }
@@ -85,9 +98,14 @@ pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved
     choices.into_iter().zip(is_site).map(finish).collect()
 }
 
-/// Keeps those that fit, and says whether any did. If none does, the stack has a gap, and all are kept.
+/// Keeps those that fit, and says whether any did. If none does, the stack has a gap, and all are
+/// kept.
 fn narrow(choices: &mut Vec<&Attribution>, fits: impl Fn(&Attribution) -> bool) -> bool {
-    let fitting: Vec<_> = choices.iter().copied().filter(|meaning| fits(meaning)).collect();
+    let fitting: Vec<_> = choices
+        .iter()
+        .copied()
+        .filter(|meaning| fits(meaning))
+        .collect();
     let any = !fitting.is_empty();
     if any {
         *choices = fitting;
@@ -103,16 +121,21 @@ fn locate<'a>(
 ) -> Option<&'a MapRange> {
     let value = address.value & !u64::from(map.address_tag);
     let here = map.range_at(value);
-    let call = map.range_at(value.wrapping_sub(1)).filter(|before| before.kind != RangeKind::Plain);
+    let call = map
+        .range_at(value.wrapping_sub(1))
+        .filter(|before| before.kind != RangeKind::Plain);
     match address.used {
         AddressUse::Exact => here,
         AddressUse::InCall if here.is_some_and(|here| here.kind != RangeKind::Plain) => here,
-        // The frame inside this one is in another module, so it is either a callee or a signal handler. The address is
-        // a return address only if the call before it can leave the library, and is not known to be in the wrong function.
+        // The frame inside this one is in another module, so it is either a callee or a signal
+        // handler. The address is a return address only if the call before it can leave the
+        // library, and is not known to be in the wrong function.
         AddressUse::ReturnOrSignal if follows_other_module => {
-            let is_called = |range: &MapRange| caller.is_some_and(|caller| surely_enters(map, caller, range));
+            let is_called =
+                |range: &MapRange| caller.is_some_and(|caller| surely_enters(map, caller, range));
             call.filter(|it| {
-                ReachableFunctions::of(map, &it.meanings).leaves && (is_called(it) || !here.is_some_and(is_called))
+                ReachableFunctions::of(map, &it.meanings).leaves
+                    && (is_called(it) || !here.is_some_and(is_called))
             })
             .or(here)
         }
@@ -125,7 +148,12 @@ fn surely_enters(map: &AddressMap, call: &MapRange, code: &MapRange) -> bool {
     let asked = map.asked_by(&call.meanings);
     code.meanings.iter().any(|meaning| match meaning.work {
         Some(work) => asked.contains(&work),
-        None => !reach.is_unknown && meaning.function.is_some_and(|function| reach.functions.contains(&function)),
+        None => {
+            !reach.is_unknown
+                && meaning
+                    .function
+                    .is_some_and(|function| reach.functions.contains(&function))
+        }
     })
 }
 
@@ -138,7 +166,10 @@ struct ReachableFunctions {
 }
 
 impl ReachableFunctions {
-    fn of<'a>(map: &AddressMap, calls: impl IntoIterator<Item = &'a Attribution>) -> ReachableFunctions {
+    fn of<'a>(
+        map: &AddressMap,
+        calls: impl IntoIterator<Item = &'a Attribution>,
+    ) -> ReachableFunctions {
         let (mut reach, mut pending) = (ReachableFunctions::default(), Vec::new());
         for call in calls {
             match call.callee {
@@ -160,6 +191,9 @@ impl ReachableFunctions {
     }
 
     fn holds(&self, meaning: &Attribution) -> bool {
-        self.is_unknown || meaning.function.is_none_or(|function| self.functions.contains(&function))
+        self.is_unknown
+            || meaning
+                .function
+                .is_none_or(|function| self.functions.contains(&function))
     }
 }

@@ -43,19 +43,25 @@ pub fn find(original: &Original, code: &PlacedCode) -> Vec<Edit> {
     note_routines(original, code, &mut edits);
     for edit in edits.iter_mut().filter(|edit| edit.copies > 1) {
         // One copy may have been removed, or be something else that a pass put there.
-        (edit.reads, edit.kept, edit.added) = (RegSet::EMPTY, RegSet::EMPTY, edit.added | edit.extra);
+        (edit.reads, edit.kept, edit.added) =
+            (RegSet::EMPTY, RegSet::EMPTY, edit.added | edit.extra);
     }
     find_lost_stores(original, &mut edits);
     edits
 }
 
-/// The registers that an instruction of the input writes, without the flags, which hold no variables.
+/// The registers that an instruction of the input writes, without the flags, which hold no
+/// variables.
 pub fn writes(original: &Original, site: SiteId) -> RegSet {
-    original.op(site).map_or(RegSet::EMPTY, |op| op.effects.writes - RegSet::FLAGS)
+    original
+        .op(site)
+        .map_or(RegSet::EMPTY, |op| op.effects.writes - RegSet::FLAGS)
 }
 
 fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
-    let Some(site) = original.site(role.host()) else { return };
+    let Some(site) = original.site(role.host()) else {
+        return;
+    };
     let written = op.effects.writes - RegSet::FLAGS;
     if !role.inlined_at.is_empty() {
         edits[site].extra |= written;
@@ -91,17 +97,32 @@ fn note(original: &Original, edits: &mut [Edit], op: &Op, role: &Role) {
 
 /// Many roles may share a piece of work, so what they do to it is summed before it is applied.
 fn note_routines(original: &Original, code: &PlacedCode, edits: &mut [Edit]) {
-    let sites = |id: DescentId| code.works[&id].origins.iter().filter_map(|&origin| original.site(origin));
+    let sites = |id: DescentId| {
+        code.works[&id]
+            .origins
+            .iter()
+            .filter_map(|&origin| original.site(origin))
+    };
     let renamed_at = |site: SiteId| edits[site].extra | (writes(original, site) - edits[site].kept);
-    let renamed_in =
-        |id| sites(id).filter(|&site| !original.is_call(site)).map(renamed_at).fold(RegSet::EMPTY, RegSet::union);
-    let renamed: FxHashMap<DescentId, RegSet> = code.works.keys().map(|&id| (id, renamed_in(id))).collect();
+    let renamed_in = |id| {
+        sites(id)
+            .filter(|&site| !original.is_call(site))
+            .map(renamed_at)
+            .fold(RegSet::EMPTY, RegSet::union)
+    };
+    let renamed: FxHashMap<DescentId, RegSet> =
+        code.works.keys().map(|&id| (id, renamed_in(id))).collect();
     let mut sums: FxHashMap<DescentId, Edit> = FxHashMap::default();
     for inst in &code.insts {
         // The calls in a routine enter the same origins for each of its sites.
         for role in inst.roles.iter().filter(|role| !role.in_routine) {
-            // A routine may use the registers of a sequence in other roles, so none is trusted until the sequence is over.
-            let extra = role.enters.iter().map(|id| renamed[id]).fold(RegSet::EMPTY, RegSet::union);
+            // A routine may use the registers of a sequence in other roles, so none is trusted
+            // until the sequence is over.
+            let extra = role
+                .enters
+                .iter()
+                .map(|id| renamed[id])
+                .fold(RegSet::EMPTY, RegSet::union);
             for &id in &role.enters {
                 let sum = sums.entry(id).or_default();
                 sum.extra |= extra;
@@ -120,7 +141,11 @@ fn note_routines(original: &Original, code: &PlacedCode, edits: &mut [Edit]) {
 }
 
 fn find_lost_stores(original: &Original, edits: &mut [Edit]) {
-    let stores = |site: SiteId| original.op(site).is_some_and(|op| op.effects.memory == Memory::Write);
+    let stores = |site: SiteId| {
+        original
+            .op(site)
+            .is_some_and(|op| op.effects.memory == Memory::Write)
+    };
     let mut calls = original.program.functions.side_table(false);
     for site in (0..edits.len()).filter(|&site| edits[site].survives && original.is_call(site)) {
         calls[original.function(site)] = true;
@@ -130,7 +155,8 @@ fn find_lost_stores(original: &Original, edits: &mut [Edit]) {
         if edits[site].survives {
             continue;
         }
-        let before = (original.sites_of(original.sites[site].block).start..site).rfind(|&site| edits[site].survives);
+        let before = (original.sites_of(original.sites[site].block).start..site)
+            .rfind(|&site| edits[site].survives);
         // A push that goes only made room for arguments, or passed a constant to the pop after it.
         let is_room = convention.link.is_none()
             && writes(original, site).contains(convention.stack_pointer)

@@ -1,4 +1,5 @@
-//! Finds the instructions that a pass moved past each other, by comparing each block with what it was.
+//! Finds the instructions that a pass moved past each other, by comparing each block with what it
+//! was.
 
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, IdVec, Inst, Origin, Program};
@@ -35,7 +36,13 @@ impl Reorderings {
         }
     }
 
-    fn compare(&mut self, original: &Original, program: &Program, before: &[Origin], insts: &[Inst]) {
+    fn compare(
+        &mut self,
+        original: &Original,
+        program: &Program,
+        before: &[Origin],
+        insts: &[Inst],
+    ) {
         // Copies share an origin. The first of them is taken to be still the first, and so on.
         let mut places: FxHashMap<Origin, Vec<usize>> = FxHashMap::default();
         for (place, &origin) in before.iter().enumerate().rev() {
@@ -44,7 +51,9 @@ impl Reorderings {
         // An insertion sort meets each pair that is out of order once.
         let mut sorted: Vec<(usize, &Inst)> = Vec::new();
         for inst in insts.iter().filter(|inst| inst.origin != Origin::NONE) {
-            let Some(place) = places.get_mut(&inst.origin).and_then(Vec::pop) else { continue };
+            let Some(place) = places.get_mut(&inst.origin).and_then(Vec::pop) else {
+                continue;
+            };
             let at = sorted.partition_point(|earlier| earlier.0 < place);
             for &(_, other) in &sorted[at..] {
                 self.note(original, program, inst, other);
@@ -56,9 +65,19 @@ impl Reorderings {
 
     fn note(&mut self, original: &Original, program: &Program, inst: &Inst, other: &Inst) {
         let others = program.lineage.roles(other.trace(), original);
-        for role in program.lineage.roles(inst.trace(), original).iter().filter(|role| !role.is_folded) {
+        for role in program
+            .lineage
+            .roles(inst.trace(), original)
+            .iter()
+            .filter(|role| !role.is_folded)
+        {
             let passed = self.passed.entry(role.origin).or_default();
-            passed.origins.extend(others.iter().filter(|other| !other.is_folded).map(|other| other.origin));
+            passed.origins.extend(
+                others
+                    .iter()
+                    .filter(|other| !other.is_folded)
+                    .map(|other| other.origin),
+            );
             passed.writes |= other.op.effects.writes;
         }
     }

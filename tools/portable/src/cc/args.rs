@@ -54,8 +54,10 @@ pub struct Options {
 }
 
 /// In these lists, a name that ends in `*` stands for all that start with it.
-const WITH_VALUE: &str = "-D -U -I -isystem -iquote -idirafter -include -imacros --param -Xpreprocessor";
-const QUESTIONS: &str = "-E -M -MM -fsyntax-only --version -dumpversion -dumpmachine -print-* --print-*";
+const WITH_VALUE: &str =
+    "-D -U -I -isystem -iquote -idirafter -include -imacros --param -Xpreprocessor";
+const QUESTIONS: &str =
+    "-E -M -MM -fsyntax-only --version -dumpversion -dumpmachine -print-* --print-*";
 /// The installer decides these, or they make no difference to bitcode.
 const IGNORED: &str = "-fPIC -fpic -fPIE -fpie -fno-pic -fno-PIC -fno-pie -fno-PIE -pie -no-pie -pthread -pipe -flto* \
     -fno-lto -ffat-lto-objects -fno-fat-lto-objects -fuse-ld=* --ld-path=* -rdynamic -static-libgcc -fexceptions \
@@ -66,7 +68,8 @@ const UNPORTABLE: &str = "-m* --target* -target -arch --sysroot* -isysroot* -nos
     -Xassembler -fsanitize* -fprofile* --coverage -ftest-coverage -pg -fopenmp* -fshort-enums -fshort-wchar \
     -fpack-struct* -fcf-protection* -ftls-model* -femulated-tls -ffixed-* -fpcc-struct-return -freg-struct-return \
     -fms-* -fblocks -frounding-math -ffp-model=strict -fgnu-inline-asm -static -S -r -save-temps*";
-const LINKER_WITH_VALUE: &str = "-soname -h -version-script -rpath -rpath-link -z -L -l -u -undefined -exclude-libs";
+const LINKER_WITH_VALUE: &str =
+    "-soname -h -version-script -rpath -rpath-link -z -L -l -u -undefined -exclude-libs";
 const LINKER_IGNORED: &str = "-gc-sections -no-gc-sections -as-needed -no-as-needed -start-group -end-group -( -) -O* \
     -hash-style -export-dynamic -E -shared -rpath-link -fatal-warnings -no-fatal-warnings -warn-* -sort-common \
     -allow-shlib-undefined -no-undefined-version -undefined-version -eh-frame-hdr -pack-dyn-relocs -Bstatic -Bdynamic \
@@ -75,7 +78,10 @@ const KEYWORDS_IGNORED: &str = "noexecstack text pack-relative-relocs separate-c
     common-page-size=*";
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|name| name.strip_suffix('*').map_or(name == word, |start| word.starts_with(start)))
+    list.split_whitespace().any(|name| {
+        name.strip_suffix('*')
+            .map_or(name == word, |start| word.starts_with(start))
+    })
 }
 
 fn usage(word: &str, cause: &str) -> Error {
@@ -94,12 +100,21 @@ impl Options {
                 if text != "-Xlinker" {
                     linker_words.push(text.to_string());
                 }
-                linker_words.push(words.next().ok_or(usage(&text, "a value must follow"))?.to_string_lossy().into());
+                linker_words.push(
+                    words
+                        .next()
+                        .ok_or(usage(&text, "a value must follow"))?
+                        .to_string_lossy()
+                        .into(),
+                );
             } else {
                 options.compiler_word(word, &mut words)?;
             }
             // The value of a linker's option may come in a later word.
-            if !linker_words.last().is_some_and(|last| is_in(LINKER_WITH_VALUE, single_dash(last))) {
+            if !linker_words
+                .last()
+                .is_some_and(|last| is_in(LINKER_WITH_VALUE, single_dash(last)))
+            {
                 options.linker_words(std::mem::take(&mut linker_words))?;
             }
         }
@@ -108,7 +123,11 @@ impl Options {
     }
 
     fn check(mut self) -> Result<Options, Error> {
-        let sources = self.inputs.iter().filter(|input| matches!(input, CcInput::Source(_))).count();
+        let sources = self
+            .inputs
+            .iter()
+            .filter(|input| matches!(input, CcInput::Source(_)))
+            .count();
         if self.inputs.is_empty() && self.for_clang.iter().any(|word| word == "-v") {
             self.mode = CcMode::Ask;
         }
@@ -117,15 +136,24 @@ impl Options {
                 Err(usage("-o", "-c makes one file for each source"))
             }
             CcMode::Compile if sources == 0 => Err(Error::Usage("no C source to compile".into())),
-            CcMode::Library | CcMode::Program if self.inputs.is_empty() => Err(Error::Usage("no input files".into())),
+            CcMode::Library | CcMode::Program if self.inputs.is_empty() => {
+                Err(Error::Usage("no input files".into()))
+            }
             _ => Ok(self),
         }
     }
 
-    fn compiler_word(&mut self, word: &OsStr, rest: &mut std::slice::Iter<'_, OsString>) -> Result<(), Error> {
+    fn compiler_word(
+        &mut self,
+        word: &OsStr,
+        rest: &mut std::slice::Iter<'_, OsString>,
+    ) -> Result<(), Error> {
         let text = &*word.to_string_lossy();
         let mut value = |name: &str| match &word.as_bytes()[name.len()..] {
-            [] => rest.next().cloned().ok_or(usage(text, "a value must follow")),
+            [] => rest
+                .next()
+                .cloned()
+                .ok_or(usage(text, "a value must follow")),
             joined => Ok(OsStr::from_bytes(joined).to_owned()),
         };
         match text {
@@ -136,13 +164,21 @@ impl Options {
             _ if is_in(QUESTIONS, text) => {
                 self.mode = CcMode::Ask;
                 // As for `-MD`, below.
-                self.for_clang.push(if text == "-M" { "-MM".into() } else { word.into() });
+                self.for_clang.push(if text == "-M" {
+                    "-MM".into()
+                } else {
+                    word.into()
+                });
             }
             _ if is_in(IGNORED, text) => {}
             _ if is_in(UNPORTABLE, text) => {
-                return Err(usage(text, "portable bitcode cannot be made with this option"));
+                return Err(usage(
+                    text,
+                    "portable bitcode cannot be made with this option",
+                ));
             }
-            // The support library's headers are gone once the command ends, so no rule may name them.
+            // The support library's headers are gone once the command ends, so no rule may name
+            // them.
             "-MD" | "-MMD" => self.for_dependencies.push("-MMD".into()),
             "-MP" | "-MG" => self.for_dependencies.push(word.into()),
             _ if is_in("-Wp,-MD,* -Wp,-MMD,*", text) => {
@@ -150,28 +186,39 @@ impl Options {
                 self.rule_file = text.splitn(3, ',').last().map(PathBuf::from);
             }
             _ if text.starts_with("-MF") => self.rule_file = Some(value("-MF")?.into()),
-            _ if is_in("-MT* -MQ*", text) => self.for_dependencies.extend([text[..3].into(), value(&text[..3])?]),
+            _ if is_in("-MT* -MQ*", text) => self
+                .for_dependencies
+                .extend([text[..3].into(), value(&text[..3])?]),
             _ if text.starts_with("-o") => self.output = Some(value("-o")?.into()),
             _ if text.starts_with("-L") => self.library_paths.push(value("-L")?.into()),
             _ if text.starts_with("-l") => self.add_library(&value("-l")?.to_string_lossy()),
             _ if text.starts_with("-x") => match value("-x")?.to_string_lossy().as_ref() {
                 language @ ("c" | "none") => self.is_c = language == "c",
-                language => return Err(Error::Refused(format!("-x {language}: only C is portable"))),
+                language => {
+                    return Err(Error::Refused(format!("-x {language}: only C is portable")));
+                }
             },
             _ if text.starts_with("-O") => self.optimisation = Some(level(text)?),
             _ if text.starts_with("-g") => self.debug = text != "-g0",
-            _ if text.starts_with("--opaque=") => {
-                self.opaque.extend(text["--opaque=".len()..].split(',').map(String::from))
-            }
+            _ if text.starts_with("--opaque=") => self
+                .opaque
+                .extend(text["--opaque=".len()..].split(',').map(String::from)),
             _ if text.starts_with("-I") => {
                 // The machine's own C library lives there, and must not hide the portable one.
                 let folder = value("-I")?;
-                let option = if Path::new(&folder) == Path::new("/usr/include") { "-idirafter" } else { "-I" };
+                let option = if Path::new(&folder) == Path::new("/usr/include") {
+                    "-idirafter"
+                } else {
+                    "-I"
+                };
                 self.for_clang.extend([option.into(), folder]);
             }
             _ if is_in(WITH_VALUE, text) => self.for_clang.extend([word.into(), value(text)?]),
             _ => {
-                if is_in("-fsigned-char -funsigned-char -fno-signed-char -fno-unsigned-char", text) {
+                if is_in(
+                    "-fsigned-char -funsigned-char -fno-signed-char -fno-unsigned-char",
+                    text,
+                ) {
                     self.unsigned_char = is_in("-funsigned-char -fno-signed-char", text);
                 }
                 self.for_clang.push(word.into());
@@ -193,7 +240,10 @@ impl Options {
             "s" | "S" | "sx" | "asm" => "assembly is not portable",
             "i" => "preprocessed source is for one width of pointer, and so is not portable",
             _ => {
-                self.inputs.push(CcInput::File { path: path.into(), whole: self.whole_archive });
+                self.inputs.push(CcInput::File {
+                    path: path.into(),
+                    whole: self.whole_archive,
+                });
                 return Ok(());
             }
         };
@@ -201,28 +251,43 @@ impl Options {
     }
 
     fn add_library(&mut self, name: &str) {
-        self.inputs.push(CcInput::Library { name: name.into(), whole: self.whole_archive });
+        self.inputs.push(CcInput::Library {
+            name: name.into(),
+            whole: self.whole_archive,
+        });
     }
 
     fn linker_words(&mut self, words: Vec<String>) -> Result<(), Error> {
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let (name, value) = match single_dash(word) {
-                name if is_in(LINKER_WITH_VALUE, name) => {
-                    (name, words.next().ok_or(usage(word, "a value must follow"))?.as_str())
-                }
+                name if is_in(LINKER_WITH_VALUE, name) => (
+                    name,
+                    words
+                        .next()
+                        .ok_or(usage(word, "a value must follow"))?
+                        .as_str(),
+                ),
                 joined if is_in("-z* -L* -l*", joined) => joined.split_at(2),
                 other => other.split_once('=').unwrap_or((other, "")),
             };
-            let stored = [format!("{name}{value}"), format!("-{name}"), format!("-{name}={value}")];
+            let stored = [
+                format!("{name}{value}"),
+                format!("-{name}"),
+                format!("-{name}={value}"),
+            ];
             match name {
                 "-soname" | "-h" => self.soname = Some(value.into()),
                 "-version-script" => self.version_scripts.push(value.into()),
                 "-L" => self.library_paths.push(value.into()),
                 "-l" => self.add_library(value),
                 "-u" | "-undefined" => self.undefined.push(value.into()),
-                "-exclude-libs" => self.excluded.extend(value.split([',', ':']).map(String::from)),
-                "-whole-archive" | "-no-whole-archive" => self.whole_archive = name == "-whole-archive",
+                "-exclude-libs" => self
+                    .excluded
+                    .extend(value.split([',', ':']).map(String::from)),
+                "-whole-archive" | "-no-whole-archive" => {
+                    self.whole_archive = name == "-whole-archive"
+                }
                 "-s" | "-S" | "-strip-all" | "-strip-debug" => self.strip = true,
                 "-z" if is_in(KEYWORDS_IGNORED, value) => {}
                 _ if is_in(LINKER_IGNORED, name) => {}
@@ -230,8 +295,10 @@ impl Options {
                 _ => {
                     let mut spellings = stored.into_iter().filter(|option| option.ends_with(value));
                     let option = spellings.find(|option| is_stored_linker_option(option));
-                    self.linker_options
-                        .push(option.ok_or(usage(word, "portable bitcode cannot be linked with this option"))?);
+                    self.linker_options.push(option.ok_or(usage(
+                        word,
+                        "portable bitcode cannot be linked with this option",
+                    ))?);
                 }
             }
         }
@@ -241,7 +308,11 @@ impl Options {
 
 /// A linker's long options take one dash or two.
 fn single_dash(word: &str) -> &str {
-    if word.starts_with("--") { &word[1..] } else { word }
+    if word.starts_with("--") {
+        &word[1..]
+    } else {
+        word
+    }
 }
 
 fn level(option: &str) -> Result<Optimisation, Error> {

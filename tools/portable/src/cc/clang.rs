@@ -26,12 +26,14 @@ const REFUSED_HEADERS: [(&str, &str); 2] = [
     ),
 ];
 
-/// The last three would become intrinsics that a back end lowers with the wrong type of long double.
+/// The last three would become intrinsics that a back end lowers with the wrong type of long
+/// double.
 const ABI: &str = "-nostdlibinc -Qunused-arguments -fvisibility=default -fsigned-char -fmath-errno -fno-gnu-inline-asm \
     -ffp-eval-method=source -fno-pic -Xclang -mlong-double-128 -Xclang -fexperimental-max-bitint-width=256 \
     -fno-builtin-modfl -fno-builtin-frexpl -fno-builtin-sincosl";
 
-/// For facts about types and places, and so that nothing is decided for the target that clang was told.
+/// For facts about types and places, and so that nothing is decided for the target that clang was
+/// told.
 const BITCODE: &str = "-c -emit-llvm -g -gdwarf-5 -gno-key-instructions -fno-eliminate-unused-debug-types \
     -fno-discard-value-names -Xclang -disable-llvm-passes -Xclang -fdump-record-layouts";
 
@@ -76,14 +78,18 @@ pub struct Compiled {
 impl Clang {
     pub fn new() -> Result<Clang, Error> {
         let program = std::env::var_os("SOTRIM_CLANG").map_or("clang-22".into(), PathBuf::from);
-        let folder = TempDir::with_prefix("sotrim-").map_err(|cause| Error::Write(std::env::temp_dir(), cause))?;
+        let folder = TempDir::with_prefix("sotrim-")
+            .map_err(|cause| Error::Write(std::env::temp_dir(), cause))?;
         let clang = Clang { program, folder };
         for (name, text) in LIBC {
             write(&clang.path(name), text)?;
         }
         for (cause, names) in REFUSED_HEADERS {
             for name in names.split_whitespace() {
-                write(&clang.path("include").join(name), format!("#error \"<{name}> {cause}\"\n"))?;
+                write(
+                    &clang.path("include").join(name),
+                    format!("#error \"<{name}> {cause}\"\n"),
+                )?;
             }
         }
         Ok(clang)
@@ -102,7 +108,10 @@ impl Clang {
         let mut command = self.native();
         command.args(flavour.flags()).args(ABI.split_whitespace());
         // Found by a search, the prelude is a system header, which no rule for make names.
-        command.arg("-isystem").arg(self.path("include")).args(["-include", "sotrim/prelude.h"]);
+        command
+            .arg("-isystem")
+            .arg(self.path("include"))
+            .args(["-include", "sotrim/prelude.h"]);
         command.arg(OsString::from_iter([
             "-ffile-prefix-map=".as_ref(),
             self.folder.path().as_os_str(),
@@ -114,17 +123,27 @@ impl Clang {
             level => command.arg(format!("-{level:?}")),
         };
         command.args(&options.for_clang);
-        command.args(["-Xclang", "-header-include-file", "-Xclang"]).arg(self.path(HEADERS));
+        command
+            .args(["-Xclang", "-header-include-file", "-Xclang"])
+            .arg(self.path(HEADERS));
         command
     }
 
     /// The headers that the sources have included so far.
     pub fn headers(&self) -> Result<Vec<PathBuf>, Error> {
-        let list = if self.path(HEADERS).exists() { crate::read(&self.path(HEADERS))? } else { Vec::new() };
-        Ok(list.split(|&byte| byte == b'\n').map(|line| OsStr::from_bytes(line).into()).collect())
+        let list = if self.path(HEADERS).exists() {
+            crate::read(&self.path(HEADERS))?
+        } else {
+            Vec::new()
+        };
+        Ok(list
+            .split(|&byte| byte == b'\n')
+            .map(|line| OsStr::from_bytes(line).into())
+            .collect())
     }
 
-    /// Has the rule for `target` written where [`Clang::rule`] finds it, if the options ask for one.
+    /// Has the rule for `target` written where [`Clang::rule`] finds it, if the options ask for
+    /// one.
     fn ask_for_rule(&self, command: &mut Command, options: &Options, target: Option<&Path>) {
         let has = |name| options.for_dependencies.iter().any(|word| word == name);
         command.args(&options.for_dependencies);
@@ -145,43 +164,62 @@ impl Clang {
 
     /// The rule for make that the last source gave.
     pub fn rule(&self) -> Result<Option<Vec<u8>>, Error> {
-        self.path(RULE).exists().then(|| crate::read(&self.path(RULE))).transpose()
+        self.path(RULE)
+            .exists()
+            .then(|| crate::read(&self.path(RULE)))
+            .transpose()
     }
 
     pub fn run(&self, command: &mut Command) -> Result<Output, Error> {
-        command.output().map_err(|cause| Error::NoClang(self.program.clone(), cause))
+        command
+            .output()
+            .map_err(|cause| Error::NoClang(self.program.clone(), cause))
     }
 
     /// Returns what is meant for the file after `-o`. Without one, clang prints it.
     pub fn pass_through(&self, options: &Options, sources: &[&Path]) -> Result<Vec<u8>, Error> {
         let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
         self.ask_for_rule(&mut command, options, options.output.as_deref());
-        command.arg("-xc").args(sources).stdin(Stdio::inherit()).stderr(Stdio::inherit());
+        command
+            .arg("-xc")
+            .args(sources)
+            .stdin(Stdio::inherit())
+            .stderr(Stdio::inherit());
         if options.output.is_none() {
             command.stdout(Stdio::inherit());
         }
         let output = self.run(&mut command)?;
-        output.status.success().then_some(output.stdout).ok_or(Error::Refused("clang failed".into()))
+        output
+            .status
+            .success()
+            .then_some(output.stdout)
+            .ok_or(Error::Refused("clang failed".into()))
     }
 
     pub fn preprocess(&self, options: &Options, source: &Path) -> Result<String, Error> {
         let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
         let output = self.run(command.args(["-w", "-E", "-P", "-xc"]).arg(source))?;
         if !output.status.success() {
-            return Err(Error::in_file(source, String::from_utf8_lossy(&output.stderr)));
+            return Err(Error::in_file(
+                source,
+                String::from_utf8_lossy(&output.stderr),
+            ));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     /// The names that the support library's headers declare, among other words.
     pub fn declarations(&self) -> Result<String, Error> {
-        let headers = LIBC.iter().filter_map(|(name, _)| name.strip_prefix("include/"));
+        let headers = LIBC
+            .iter()
+            .filter_map(|(name, _)| name.strip_prefix("include/"));
         let includes: String = headers.map(|name| format!("#include <{name}>\n")).collect();
         write(&self.path("all.c"), includes)?;
         self.preprocess(&Options::default(), &self.path("all.c"))
     }
 
-    /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat it.
+    /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat
+    /// it.
     pub fn compile(
         &self,
         flavour: ClangTarget,
@@ -189,10 +227,15 @@ impl Clang {
         source: &Path,
         object: &Path,
     ) -> Result<Compiled, Error> {
-        let bitcode =
-            tempfile::NamedTempFile::new_in(&self.folder).map_err(|cause| Error::Write(self.path(""), cause))?;
+        let bitcode = tempfile::NamedTempFile::new_in(&self.folder)
+            .map_err(|cause| Error::Write(self.path(""), cause))?;
         let mut command = self.portable(flavour, options);
-        command.args(BITCODE.split_whitespace()).arg("-xc").arg(source).arg("-o").arg(bitcode.path());
+        command
+            .args(BITCODE.split_whitespace())
+            .arg("-xc")
+            .arg(source)
+            .arg("-o")
+            .arg(bitcode.path());
         if flavour != ClangTarget::Of(Variant::Wide) {
             command.arg("-w").args(LIST_SYSTEM_HEADERS);
         } else {
@@ -200,18 +243,30 @@ impl Clang {
         }
         let output = self.run(&mut command)?;
         if !output.status.success() {
-            let width = if flavour == ClangTarget::Of(Variant::Wide) { "" } else { " for 32-bit targets" };
+            let width = if flavour == ClangTarget::Of(Variant::Wide) {
+                ""
+            } else {
+                " for 32-bit targets"
+            };
             let messages = String::from_utf8_lossy(&output.stderr);
             return Err(Error::Refused(format!(
                 "{messages}{}: cannot be compiled as portable C{width}",
                 source.display()
             )));
         }
-        // In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the line.
-        let is_unnamed =
-            |line: &str| line.split_once('|').is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '));
-        let has_unnamed_bit_fields = String::from_utf8_lossy(&output.stdout).lines().any(is_unnamed);
-        Ok(Compiled { bitcode: crate::read(bitcode.path())?, has_unnamed_bit_fields })
+        // In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the
+        // line.
+        let is_unnamed = |line: &str| {
+            line.split_once('|')
+                .is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '))
+        };
+        let has_unnamed_bit_fields = String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .any(is_unnamed);
+        Ok(Compiled {
+            bitcode: crate::read(bitcode.path())?,
+            has_unnamed_bit_fields,
+        })
     }
 }
 
@@ -220,7 +275,9 @@ pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
         rest = rest.trim_start();
-        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '$').unwrap_or(rest.len());
+        let word = rest
+            .find(|c: char| !c.is_alphanumeric() && c != '_' && c != '$')
+            .unwrap_or(rest.len());
         let (token, after) = rest.split_at(word.max(rest.chars().next()?.len_utf8()));
         rest = after;
         Some(token)

@@ -48,9 +48,14 @@ pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<LinkInp
             CcInput::Library { name, whole } => {
                 let names = match name.strip_prefix(':') {
                     Some(exact) => vec![exact.to_owned()],
-                    None => ["abc", "so", "a"].map(|extension| format!("lib{name}.{extension}")).into(),
+                    None => ["abc", "so", "a"]
+                        .map(|extension| format!("lib{name}.{extension}"))
+                        .into(),
                 };
-                let places = options.library_paths.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+                let places = options
+                    .library_paths
+                    .iter()
+                    .flat_map(|folder| names.iter().map(|name| folder.join(name)));
                 match places.into_iter().find(|place: &PathBuf| place.is_file()) {
                     Some(path) => inputs.add(&path, *whole, options)?,
                     None => inputs.add_native(names.get(1).unwrap_or(&names[0])),
@@ -74,13 +79,17 @@ impl LinkInputs {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_shared_object = bytes.starts_with(b"\x7fELF") && bytes.get(16..18) == Some(&[3, 0]);
         if bytes.starts_with(format::MAGIC) {
-            let library = PortableLibrary::parse(&bytes).map_err(|fault| Error::in_file(path, fault))?;
+            let library =
+                PortableLibrary::parse(&bytes).map_err(|fault| Error::in_file(path, fault))?;
             self.needed.push(library.header.soname.clone());
             self.portable.push(library);
         } else if is_shared_object {
             self.add_native(&name);
         } else if let Ok(archive) = ArchiveFile::parse(bytes.as_slice()) {
-            let is_excluded = options.excluded.iter().any(|excluded| excluded == "ALL" || *excluded == name);
+            let is_excluded = options
+                .excluded
+                .iter()
+                .any(|excluded| excluded == "ALL" || *excluded == name);
             for member in archive.members() {
                 let member = member.map_err(|cause| Error::in_file(path, cause))?;
                 let inner = String::from_utf8_lossy(member.name());
@@ -89,13 +98,23 @@ impl LinkInputs {
                     self.files.push(own.clone());
                     parse_unit(&own, &read(&own)?)?
                 } else {
-                    let data = member.data(bytes.as_slice()).map_err(|cause| Error::in_file(path, cause))?;
+                    let data = member
+                        .data(bytes.as_slice())
+                        .map_err(|cause| Error::in_file(path, cause))?;
                     parse_unit(format!("{}({inner})", path.display()).as_ref(), data)?
                 };
-                if whole { &mut self.units } else { &mut self.lazy }.push(LoadedUnit { unit, is_excluded });
+                if whole {
+                    &mut self.units
+                } else {
+                    &mut self.lazy
+                }
+                .push(LoadedUnit { unit, is_excluded });
             }
         } else {
-            self.units.push(LoadedUnit { unit: parse_unit(path, &bytes)?, is_excluded: false });
+            self.units.push(LoadedUnit {
+                unit: parse_unit(path, &bytes)?,
+                is_excluded: false,
+            });
         }
         Ok(())
     }
@@ -108,7 +127,10 @@ impl LinkInputs {
         }
         let (mut settled, mut scanned) = (BTreeSet::new(), 0);
         loop {
-            for symbol in self.units[scanned..].iter().flat_map(|loaded| &loaded.unit.facts.symbols) {
+            for symbol in self.units[scanned..]
+                .iter()
+                .flat_map(|loaded| &loaded.unit.facts.symbols)
+            {
                 if symbol.defined {
                     settled.insert(symbol.name.clone());
                 } else if !symbol.weak {
@@ -117,8 +139,14 @@ impl LinkInputs {
             }
             scanned = self.units.len();
             let Some(name) = wanted.pop() else { return };
-            let defines =
-                |loaded: &LoadedUnit| loaded.unit.facts.symbols.iter().any(|it| it.defined && it.name == name);
+            let defines = |loaded: &LoadedUnit| {
+                loaded
+                    .unit
+                    .facts
+                    .symbols
+                    .iter()
+                    .any(|it| it.defined && it.name == name)
+            };
             if settled.insert(name.clone())
                 && let Some(member) = self.lazy.iter().position(defines)
             {
@@ -130,7 +158,10 @@ impl LinkInputs {
 
 fn parse_unit(name: &Path, bytes: &[u8]) -> Result<PortableUnit, Error> {
     if !bytes.starts_with(unit::MAGIC) {
-        return Err(Error::in_file(name, "not an object from `sotrim cc`; what another compiler made is not portable"));
+        return Err(Error::in_file(
+            name,
+            "not an object from `sotrim cc`; what another compiler made is not portable",
+        ));
     }
     PortableUnit::parse(bytes).map_err(|fault| Error::in_file(name, fault))
 }

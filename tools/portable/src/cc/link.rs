@@ -18,7 +18,9 @@ use crate::format::{self, LibraryHeader, PortableLibrary, Variant};
 use crate::{Error, read, shim};
 
 /// clang calls these for complex numbers, and the support library defines them.
-const COMPLEX_HELPERS: [&str; 6] = ["__mulsc3", "__muldc3", "__multc3", "__divsc3", "__divdc3", "__divtc3"];
+const COMPLEX_HELPERS: [&str; 6] = [
+    "__mulsc3", "__muldc3", "__multc3", "__divsc3", "__divdc3", "__divtc3",
+];
 /// Functions of libc that pass on, or hand out, pointers of any type.
 const UNTYPED_DOORS: [&str; 2] = ["dlsym", "ioctl"];
 const MOST_REFUSALS: usize = 20;
@@ -31,21 +33,42 @@ struct PortableLinker<'a> {
     debug: bool,
 }
 
-pub fn link(clang: &Clang, options: &Options, inputs: &LinkInputs, output: &Path) -> Result<PortableLibrary, Error> {
+pub fn link(
+    clang: &Clang,
+    options: &Options,
+    inputs: &LinkInputs,
+    output: &Path,
+) -> Result<PortableLibrary, Error> {
     let units = || inputs.units.iter().map(|loaded| &loaded.unit.facts);
-    let optimisation = units().map(|facts| facts.optimisation).chain(options.optimisation).max().unwrap_or_default();
+    let optimisation = units()
+        .map(|facts| facts.optimisation)
+        .chain(options.optimisation)
+        .max()
+        .unwrap_or_default();
     if inputs.units.is_empty() {
         return Err(Error::in_file(output, "no input has any code for it"));
     }
     let mut scripts = Vec::new();
     for path in &options.version_scripts {
-        scripts.push((path.display().to_string(), String::from_utf8_lossy(&read(path)?).into_owned()));
+        scripts.push((
+            path.display().to_string(),
+            String::from_utf8_lossy(&read(path)?).into_owned(),
+        ));
     }
     let debug = !options.strip && units().any(|facts| facts.debug);
-    let linker = PortableLinker { clang, options, inputs, exports: exports(options, inputs, &scripts)?, debug };
+    let linker = PortableLinker {
+        clang,
+        options,
+        inputs,
+        exports: exports(options, inputs, &scripts)?,
+        debug,
+    };
 
     let mut used = BTreeSet::new();
-    let mut modules = vec![linker.module(Variant::Wide, &mut used)?, linker.module(Variant::Narrow, &mut used)?];
+    let mut modules = vec![
+        linker.module(Variant::Wide, &mut used)?,
+        linker.module(Variant::Narrow, &mut used)?,
+    ];
     let imports = linker.imports(&used)?;
     if linker.judge_edge(&used, &imports)? {
         modules.push(linker.module(Variant::I386, &mut used)?);
@@ -53,15 +76,29 @@ pub fn link(clang: &Clang, options: &Options, inputs: &LinkInputs, output: &Path
     }
 
     let name = output.file_name().unwrap_or_default().to_string_lossy();
-    let own = name.strip_suffix(".abc").map_or(name.to_string(), |stem| format!("{stem}.so"));
+    let own = name
+        .strip_suffix(".abc")
+        .map_or(name.to_string(), |stem| format!("{stem}.so"));
     let soname = options.soname.clone().unwrap_or(own);
-    if let Some(name) = inputs.needed.iter().chain([&soname]).find(|name| !format::is_file_name(name)) {
-        return Err(Error::Usage(format!("the name of a library must be a plain file name, not {name:?}")));
+    if let Some(name) = inputs
+        .needed
+        .iter()
+        .chain([&soname])
+        .find(|name| !format::is_file_name(name))
+    {
+        return Err(Error::Usage(format!(
+            "the name of a library must be a plain file name, not {name:?}"
+        )));
     }
     let mut named = BTreeSet::new();
     let header = LibraryHeader {
         soname,
-        needed: inputs.needed.iter().filter(|name| named.insert(*name)).cloned().collect(),
+        needed: inputs
+            .needed
+            .iter()
+            .filter(|name| named.insert(*name))
+            .cloned()
+            .collect(),
         exports: linker.exports.iter().map(|name| name.to_string()).collect(),
         imports: imports.into_iter().collect(),
         optimisation,
@@ -78,8 +115,8 @@ fn exports<'a>(
     inputs: &'a LinkInputs,
     scripts: &[(String, String)],
 ) -> Result<BTreeSet<&'a str>, Error> {
-    let is_global =
-        sotrim_elf::script::version_script_filter(scripts).map_err(|cause| Error::Refused(cause.to_string()))?;
+    let is_global = sotrim_elf::script::version_script_filter(scripts)
+        .map_err(|cause| Error::Refused(cause.to_string()))?;
     let (mut strong, mut defined, mut hidden) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     for loaded in &inputs.units {
         for symbol @ UnitSymbol { name, place, .. } in &loaded.unit.facts.symbols {
@@ -87,7 +124,9 @@ fn exports<'a>(
                 && !symbol.weak
                 && let Some(first) = strong.insert(name, place)
             {
-                return Err(Error::Refused(format!("{place}: {name} is defined again, after {first}")));
+                return Err(Error::Refused(format!(
+                    "{place}: {name} is defined again, after {first}"
+                )));
             }
             if symbol.defined && !loaded.is_excluded {
                 defined.insert(name.as_str());
@@ -99,7 +138,11 @@ fn exports<'a>(
     }
     let is_exported = |name: &&str| match options.mode {
         CcMode::Program => {
-            *name == "main" || inputs.portable.iter().any(|it| it.header.imports.iter().any(|own| own == name))
+            *name == "main"
+                || inputs
+                    .portable
+                    .iter()
+                    .any(|it| it.header.imports.iter().any(|own| own == name))
         }
         _ => !hidden.contains(name) && is_global(name),
     };
@@ -108,7 +151,11 @@ fn exports<'a>(
 
 fn refuse(refusals: impl IntoIterator<Item = String>) -> Result<(), Error> {
     let lines: BTreeSet<_> = refusals.into_iter().take(MOST_REFUSALS).collect();
-    if lines.is_empty() { Ok(()) } else { Err(Error::Refused(Vec::from_iter(lines).join("\n"))) }
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Refused(Vec::from_iter(lines).join("\n")))
+    }
 }
 
 impl<'a> PortableLinker<'a> {
@@ -118,21 +165,37 @@ impl<'a> PortableLinker<'a> {
     }
 
     /// Adds to `used` the undefined symbols that live code refers to.
-    fn module(&self, variant: Variant, used: &mut BTreeSet<String>) -> Result<(Variant, Vec<u8>), Error> {
+    fn module(
+        &self,
+        variant: Variant,
+        used: &mut BTreeSet<String>,
+    ) -> Result<(Variant, Vec<u8>), Error> {
         #[derive(Deserialize)]
         struct LinkReply {
             imports: Vec<String>,
         }
-        let plain = Options { optimisation: Some(format::Optimisation::Oz), ..Options::default() };
+        let plain = Options {
+            optimisation: Some(format::Optimisation::Oz),
+            ..Options::default()
+        };
         let source = self.clang.path("support/support.c");
-        let support = self.clang.compile(ClangTarget::Of(variant), &plain, &source, &source)?.bitcode;
+        let support = self
+            .clang
+            .compile(ClangTarget::Of(variant), &plain, &source, &source)?
+            .bitcode;
         let request = json!({ "task": "prepare", "layouts_only": false, "debug": false, "signed_char": true });
-        let (_, support) = shim::call::<serde::de::IgnoredAny>(&request, &[&support]).map_err(Error::Refused)?;
+        let (_, support) =
+            shim::call::<serde::de::IgnoredAny>(&request, &[&support]).map_err(Error::Refused)?;
 
-        let own = self.inputs.units.iter().map(|loaded| loaded.unit.modules[variant as usize].as_slice());
+        let own = self
+            .inputs
+            .units
+            .iter()
+            .map(|loaded| loaded.unit.modules[variant as usize].as_slice());
         let request = json!({ "task": "link", "exports": self.exports, "debug": self.debug });
         let modules: Vec<_> = own.chain([support.as_slice()]).collect();
-        let (reply, bitcode): (LinkReply, _) = shim::call(&request, &modules).map_err(Error::Refused)?;
+        let (reply, bitcode): (LinkReply, _) =
+            shim::call(&request, &modules).map_err(Error::Refused)?;
         used.extend(reply.imports);
         Ok((variant, bitcode))
     }
@@ -140,14 +203,22 @@ impl<'a> PortableLinker<'a> {
     /// Those of the used symbols that are no part of libc.
     fn imports(&self, used: &BTreeSet<String>) -> Result<BTreeSet<String>, Error> {
         let declarations = self.clang.declarations()?;
-        let available = declarations.lines().filter(|line| !line.contains("__unavailable__"));
+        let available = declarations
+            .lines()
+            .filter(|line| !line.contains("__unavailable__"));
         let mut libc = BTreeSet::from(COMPLEX_HELPERS);
         for line in available {
             let words: Vec<_> = tokens(line).collect();
             let is_variable = line.starts_with("extern ");
-            libc.extend(words.windows(2).filter(|pair| is_variable || pair[1] == "(").map(|pair| pair[0]));
+            libc.extend(
+                words
+                    .windows(2)
+                    .filter(|pair| is_variable || pair[1] == "(")
+                    .map(|pair| pair[0]),
+            );
         }
-        let is_import = |name: &&String| !libc.contains(name.as_str()) && !name.starts_with("__sotrim_");
+        let is_import =
+            |name: &&String| !libc.contains(name.as_str()) && !name.starts_with("__sotrim_");
         let imports: BTreeSet<String> = used.iter().filter(is_import).cloned().collect();
         if imports.is_empty() {
             return Ok(imports);
@@ -155,7 +226,8 @@ impl<'a> PortableLinker<'a> {
 
         let native_libc = self.native_libc()?;
         let has = |option: &str| self.options.linker_options.iter().any(|own| own == option);
-        let must_be_defined = (has("--no-undefined") || has("-zdefs")) && self.inputs.native.is_empty();
+        let must_be_defined =
+            (has("--no-undefined") || has("-zdefs")) && self.inputs.native.is_empty();
         refuse(imports.iter().filter_map(|name| {
             let mut uses = self.symbols().map(|(_, symbol)| symbol).filter(|symbol| symbol.name == *name);
             let (is_hidden, symbol) = (uses.clone().any(|symbol| symbol.hidden), uses.next());
@@ -178,13 +250,24 @@ impl<'a> PortableLinker<'a> {
     fn native_libc(&self) -> Result<BTreeSet<String>, Error> {
         let mut names = BTreeSet::new();
         for library in ["libc.so.6", "libm.so.6"] {
-            let answer = self.clang.run(self.clang.native().arg(format!("-print-file-name={library}")))?.stdout;
+            let answer = self
+                .clang
+                .run(
+                    self.clang
+                        .native()
+                        .arg(format!("-print-file-name={library}")),
+                )?
+                .stdout;
             let path = Path::new(OsStr::from_bytes(answer.trim_ascii_end()));
-            // clang repeats the name of a file that it cannot find. The installer checks again, with the device's.
+            // clang repeats the name of a file that it cannot find. The installer checks again,
+            // with the device's.
             if path.is_absolute() {
                 let bytes = read(path)?;
-                let file = object::File::parse(bytes.as_slice()).map_err(|cause| Error::in_file(path, cause))?;
-                let defined = file.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
+                let file = object::File::parse(bytes.as_slice())
+                    .map_err(|cause| Error::in_file(path, cause))?;
+                let defined = file
+                    .dynamic_symbols()
+                    .filter(|symbol| !symbol.is_undefined());
                 names.extend(defined.filter_map(|symbol| symbol.name().ok().map(String::from)));
             }
         }
@@ -192,24 +275,36 @@ impl<'a> PortableLinker<'a> {
     }
 
     /// Returns whether i386 needs a module of its own.
-    fn judge_edge(&self, used: &BTreeSet<String>, imports: &BTreeSet<String>) -> Result<bool, Error> {
+    fn judge_edge(
+        &self,
+        used: &BTreeSet<String>,
+        imports: &BTreeSet<String>,
+    ) -> Result<bool, Error> {
         let units = || self.inputs.units.iter().map(|loaded| &loaded.unit.facts);
         let edge = NativeBoundary::new(units(), &self.options.opaque);
         let crossing = || {
-            let crosses =
-                |symbol: &UnitSymbol| imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str());
-            self.symbols()
-                .filter(move |(_, symbol)| crosses(symbol) && (symbol.defined || imports.contains(&symbol.name)))
+            let crosses = |symbol: &UnitSymbol| {
+                imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str())
+            };
+            self.symbols().filter(move |(_, symbol)| {
+                crosses(symbol) && (symbol.defined || imports.contains(&symbol.name))
+            })
         };
         refuse(crossing().filter_map(|(_, symbol)| edge.refusal(symbol)))?;
 
         // Where a pointer's type is not known, it may be to any record of that file.
-        let is_door =
-            |symbol: &UnitSymbol| UNTYPED_DOORS.contains(&symbol.name.as_str()) && used.contains(&symbol.name);
+        let is_door = |symbol: &UnitSymbol| {
+            UNTYPED_DOORS.contains(&symbol.name.as_str()) && used.contains(&symbol.name)
+        };
         let doors = self.symbols().filter(|(_, symbol)| is_door(symbol));
         let untyped = crossing().filter(|(_, symbol)| !symbol.typed).chain(doors);
         let typed = crossing().flat_map(|(_, symbol)| &symbol.reach.records);
-        Ok(edge.needs_i386_layout(typed.chain(untyped.flat_map(|(facts, _)| facts.records.keys())))
-            || units().flat_map(|facts| &facts.by_value).any(|name| edge.differs_on_i386(name)))
+        Ok(
+            edge.needs_i386_layout(
+                typed.chain(untyped.flat_map(|(facts, _)| facts.records.keys())),
+            ) || units()
+                .flat_map(|facts| &facts.by_value)
+                .any(|name| edge.differs_on_i386(name)),
+        )
     }
 }

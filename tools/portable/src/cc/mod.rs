@@ -39,11 +39,20 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
     });
     let sources: Vec<&Path> = sources.collect();
     let object = |source: &Path| {
-        options.output.clone().unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"))
+        options.output.clone().unwrap_or_else(|| {
+            Path::new(source.file_name().unwrap_or_default()).with_extension("o")
+        })
     };
-    let plain = |path, bytes| CcOutput { path, bytes, is_executable: false };
+    let plain = |path, bytes| CcOutput {
+        path,
+        bytes,
+        is_executable: false,
+    };
     let rule_for = |target: &Path| -> Result<Option<CcOutput>, Error> {
-        let path = options.rule_file.clone().unwrap_or_else(|| target.with_extension("d"));
+        let path = options
+            .rule_file
+            .clone()
+            .unwrap_or_else(|| target.with_extension("d"));
         Ok(clang.rule()?.map(|bytes| plain(path, bytes)))
     };
 
@@ -76,15 +85,30 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
             let inputs = inputs::gather(&clang, &options, &path)?;
             let library = link::link(&clang, &options, &inputs, &path)?;
             let is_executable = options.mode == CcMode::Program;
-            let bytes =
-                if is_executable { program::link(&clang, &options, &library, &inputs)? } else { library.to_bytes() };
+            let bytes = if is_executable {
+                program::link(&clang, &options, &library, &inputs)?
+            } else {
+                library.to_bytes()
+            };
             outputs.extend(rule_for(&path)?);
-            outputs.push(CcOutput { path, bytes, is_executable });
-            read.extend(inputs.files.into_iter().chain(options.version_scripts.iter().cloned()));
+            outputs.push(CcOutput {
+                path,
+                bytes,
+                is_executable,
+            });
+            read.extend(
+                inputs
+                    .files
+                    .into_iter()
+                    .chain(options.version_scripts.iter().cloned()),
+            );
         }
     }
     read.extend(clang.headers()?);
-    for output in outputs.iter_mut().filter(|output| output.path == Path::new("-")) {
+    for output in outputs
+        .iter_mut()
+        .filter(|output| output.path == Path::new("-"))
+    {
         output.path = "/dev/stdout".into();
     }
     Ok(Made { outputs, read })

@@ -35,7 +35,8 @@ pub struct UnitSymbol {
     pub defined: bool,
     pub weak: bool,
     pub hidden: bool,
-    /// Whether `reach` is complete. It is not for a variadic function, or an import whose type clang did not describe.
+    /// Whether `reach` is complete. It is not for a variadic function, or an import whose type
+    /// clang did not describe.
     pub typed: bool,
     /// Of the definition, or else of a use.
     pub place: String,
@@ -91,20 +92,36 @@ struct DescribedRecord {
 
 impl ModuleDescription {
     fn differing(&self, native: &ModuleDescription) -> Vec<String> {
-        let known: BTreeSet<_> = native.records.iter().map(|record| (&record.name, &record.layout)).collect();
-        let differing = self.records.iter().filter(|record| !known.contains(&(&record.name, &record.layout)));
+        let known: BTreeSet<_> = native
+            .records
+            .iter()
+            .map(|record| (&record.name, &record.layout))
+            .collect();
+        let differing = self
+            .records
+            .iter()
+            .filter(|record| !known.contains(&(&record.name, &record.layout)));
         differing.map(|record| record.name.clone()).collect()
     }
 }
 
 impl PortableUnit {
-    pub fn compile(clang: &Clang, options: &Options, source: &Path, object: &Path) -> Result<PortableUnit, Error> {
+    pub fn compile(
+        clang: &Clang,
+        options: &Options,
+        source: &Path,
+        object: &Path,
+    ) -> Result<PortableUnit, Error> {
         // Standard input could be read only once.
         std::fs::File::open(source).map_err(|cause| Error::Read(source.into(), cause))?;
         let compile = |flavour| clang.compile(flavour, options, source, object);
         let [wide, narrow, i386] = std::thread::scope(|scope| {
-            let runs = VARIANTS.map(|variant| scope.spawn(move || compile(ClangTarget::Of(variant))));
-            runs.map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            let runs =
+                VARIANTS.map(|variant| scope.spawn(move || compile(ClangTarget::Of(variant))));
+            runs.map(|run| {
+                run.join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
         });
         let (wide, narrow, i386) = (wide?, narrow?, i386?);
         let is_irregular = wide.has_unnamed_bit_fields || narrow.has_unnamed_bit_fields;
@@ -117,16 +134,19 @@ impl PortableUnit {
             });
             shim::call::<ModuleDescription>(&request, &[&compiled.bitcode]).map_err(Error::Refused)
         };
-        let ((wide, wide_module), (narrow, narrow_module)) = (prepare(wide, false)?, prepare(narrow, false)?);
+        let ((wide, wide_module), (narrow, narrow_module)) =
+            (prepare(wide, false)?, prepare(narrow, false)?);
         let (i386, i386_module) = prepare(i386, false)?;
 
         let mut records: BTreeMap<String, RecordType> = BTreeMap::new();
         for name in narrow.differing(&i386) {
             records.entry(name).or_default().differs_on_i386 = true;
         }
-        // Unnamed bit-fields and the largest alignment are all that ARM's layouts do not share with the portable ones.
+        // Unnamed bit-fields and the largest alignment are all that ARM's layouts do not share with
+        // the portable ones.
         if is_irregular || wide.wide_alignment {
-            for (portable, flavour) in [(&wide, ClangTarget::Aarch64), (&narrow, ClangTarget::Arm)] {
+            for (portable, flavour) in [(&wide, ClangTarget::Aarch64), (&narrow, ClangTarget::Arm)]
+            {
                 for name in portable.differing(&prepare(compile(flavour)?, true)?.0) {
                     records
                         .entry(name)
@@ -142,10 +162,16 @@ impl PortableUnit {
             if record.in_source {
                 in_source.insert(record.name.clone());
             }
-            records.entry(record.name).or_default().reach.add(record.reach);
+            records
+                .entry(record.name)
+                .or_default()
+                .reach
+                .add(record.reach);
         }
         if !in_source.is_empty() {
-            for name in declared_before_defined(&clang.preprocess(options, source)?).intersection(&in_source) {
+            for name in declared_before_defined(&clang.preprocess(options, source)?)
+                .intersection(&in_source)
+            {
                 records.entry(name.clone()).or_default().is_handle = true;
             }
         }
@@ -169,9 +195,16 @@ impl PortableUnit {
 
     pub fn parse(bytes: &[u8]) -> Result<PortableUnit, FormatError> {
         let (facts, mut payload): (UnitFacts, _) = format::unseal(MAGIC, bytes)?;
-        let mut next =
-            |index: usize| payload.split_off(..facts.module_bytes[index]).map(Vec::from).ok_or(FormatError::Damaged);
-        Ok(PortableUnit { modules: [next(0)?, next(1)?, next(2)?], facts })
+        let mut next = |index: usize| {
+            payload
+                .split_off(..facts.module_bytes[index])
+                .map(Vec::from)
+                .ok_or(FormatError::Damaged)
+        };
+        Ok(PortableUnit {
+            modules: [next(0)?, next(1)?, next(2)?],
+            facts,
+        })
     }
 }
 
@@ -191,7 +224,9 @@ fn declared_before_defined(text: &str) -> BTreeSet<String> {
     let (mut mentioned, mut found) = (BTreeSet::new(), BTreeSet::new());
     for window in tokens(text).collect::<Vec<_>>().windows(3) {
         match *window {
-            [kind @ ("struct" | "union"), tag, "{"] if mentioned.contains(tag) => found.insert(format!("{kind} {tag}")),
+            [kind @ ("struct" | "union"), tag, "{"] if mentioned.contains(tag) => {
+                found.insert(format!("{kind} {tag}"))
+            }
             ["struct" | "union", tag, next] if next != "{" => mentioned.insert(tag),
             _ => false,
         };

@@ -1,7 +1,8 @@
 //! Gives every byte of the file to a symbol, or to the rest of its section.
 //!
-//! A symbol uses the pieces that it starts, and the unnamed ones that it reaches from there: its own blocks and
-//! constants, outlined bodies, shared prologues, and the tails of other functions. The users of a piece pay equal parts.
+//! A symbol uses the pieces that it starts, and the unnamed ones that it reaches from there: its
+//! own blocks and constants, outlined bodies, shared prologues, and the tails of other functions.
+//! The users of a piece pay equal parts.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,7 +14,8 @@ use super::regions::Regions;
 
 /// Parts of a byte are counted, so that rounding happens once for each symbol.
 const FRACTION_BITS: u32 = 20;
-/// Bounds the work where very many symbols share very much. Past it, a symbol pays only for what it starts.
+/// Bounds the work where very many symbols share very much. Past it, a symbol pays only for what it
+/// starts.
 const STEPS_A_NODE: usize = 64;
 
 #[derive(Default)]
@@ -30,9 +32,12 @@ pub fn distribute(graph: &mut SizeGraph, regions: &Regions) {
     }
     let places = places(graph, regions, &users);
 
-    let mut shares: Vec<BTreeMap<OwnerId, Share>> = regions.sections.iter().map(|_| BTreeMap::new()).collect();
+    let mut shares: Vec<BTreeMap<OwnerId, Share>> =
+        regions.sections.iter().map(|_| BTreeMap::new()).collect();
     for (node, owner) in uses {
-        let Some((section, bytes)) = places[node] else { continue };
+        let Some((section, bytes)) = places[node] else {
+            continue;
+        };
         let part = (u128::from(bytes) << FRACTION_BITS) / u128::from(users[node]);
         let share = shares[section].entry(owner).or_default();
         share.all += part;
@@ -76,16 +81,29 @@ fn uses(graph: &mut SizeGraph) -> Vec<(NodeId, OwnerId)> {
             last_user[node] = Some(owner);
             uses.push((node, owner));
             let edges = &successors[node.index()];
-            let Some(left) = steps.checked_sub(edges.len()) else { continue };
+            let Some(left) = steps.checked_sub(edges.len()) else {
+                continue;
+            };
             steps = left;
             pending.extend(edges.iter().filter_map(|edge| match *edge {
-                SizeEdge::Refers(to) if matches!(graph.nodes[to].role, Ownership::Shared { .. }) => Some(to),
+                SizeEdge::Refers(to)
+                    if matches!(graph.nodes[to].role, Ownership::Shared { .. }) =>
+                {
+                    Some(to)
+                }
                 _ => None,
             }));
         }
     }
-    for (id, node) in graph.nodes.iter().filter(|&(id, _)| last_user[id].is_none()) {
-        if let Ownership::Shared { fallback: Some(owner) } = node.role {
+    for (id, node) in graph
+        .nodes
+        .iter()
+        .filter(|&(id, _)| last_user[id].is_none())
+    {
+        if let Ownership::Shared {
+            fallback: Some(owner),
+        } = node.role
+        {
             uses.push((id, owner));
         }
     }
@@ -93,7 +111,11 @@ fn uses(graph: &mut SizeGraph) -> Vec<(NodeId, OwnerId)> {
 }
 
 /// The section and the size in the file of each piece that has a user. No byte counts twice.
-fn places(graph: &SizeGraph, regions: &Regions, users: &IdVec<NodeId, u32>) -> IdVec<NodeId, Option<(usize, u64)>> {
+fn places(
+    graph: &SizeGraph,
+    regions: &Regions,
+    users: &IdVec<NodeId, u32>,
+) -> IdVec<NodeId, Option<(usize, u64)>> {
     let mut order: Vec<NodeId> = graph.nodes.ids().filter(|&node| users[node] > 0).collect();
     order.sort_by_key(|&node| graph.nodes[node].span.start);
     let (mut places, mut done) = (graph.nodes.side_table(None), 0);
@@ -110,12 +132,17 @@ fn places(graph: &SizeGraph, regions: &Regions, users: &IdVec<NodeId, u32>) -> I
     places
 }
 
-/// Whole bytes that add up to `total`, and the shared part of each. The largest fractions are rounded up.
+/// Whole bytes that add up to `total`, and the shared part of each. The largest fractions are
+/// rounded up.
 fn rounded(shares: BTreeMap<OwnerId, Share>, total: u64) -> Vec<(OwnerId, u64, u64)> {
     let whole = |amount: u128| (amount >> FRACTION_BITS) as u64;
     let mut shares: Vec<_> = shares.into_iter().collect();
     shares.sort_by_key(|(_, share)| Reverse(share.all % (1 << FRACTION_BITS)));
-    let left = total - shares.iter().map(|(_, share)| whole(share.all)).sum::<u64>();
+    let left = total
+        - shares
+            .iter()
+            .map(|(_, share)| whole(share.all))
+            .sum::<u64>();
     let count = shares.len() as u64;
     let paid = (0..).zip(shares).map(|(rank, (owner, share))| {
         let extra = left / count + u64::from(rank < left % count);

@@ -1,4 +1,5 @@
-//! A linked file in the terms of a report: named ranges of bytes, symbols, and the words that hold addresses.
+//! A linked file in the terms of a report: named ranges of bytes, symbols, and the words that hold
+//! addresses.
 
 use std::ops::Range;
 
@@ -77,14 +78,17 @@ pub struct RelocatedWord {
     pub addend: Option<u64>,
 }
 
-/// Whether an ELF file is a shared library, rather than an object, a program or a file of debug information.
+/// Whether an ELF file is a shared library, rather than an object, a program or a file of debug
+/// information.
 pub fn is_library(bytes: &[u8]) -> Result<bool, ReportFault> {
     let elf = match ReportedFile::parse(bytes) {
         Err(ReportFault::NotLinked) => return Ok(false),
         other => other?,
     };
-    let is_program =
-        elf.tag(elf::DT_DEBUG).is_some() || elf.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0);
+    let is_program = elf.tag(elf::DT_DEBUG).is_some()
+        || elf
+            .tag(elf::DT_FLAGS_1)
+            .is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0);
     Ok(elf.file.is_dynamic() && !is_program)
 }
 
@@ -105,7 +109,11 @@ impl<'a> ReportedFile<'a> {
         };
         let dynamic_symbols = symbols(&file, &dynamic_entries)?;
         let symbols = symbols(&file, &file.section_symbols(elf::SHT_SYMTAB)?)?;
-        let pointers = if symbols.is_empty() { Vec::new() } else { pointers(&file) };
+        let pointers = if symbols.is_empty() {
+            Vec::new()
+        } else {
+            pointers(&file)
+        };
         Ok(ReportedFile {
             headers,
             sections,
@@ -118,16 +126,22 @@ impl<'a> ReportedFile<'a> {
         })
     }
 
-    /// The machine, if its code can be decoded. The class does not matter for that, so x32 counts as x86-64.
+    /// The machine, if its code can be decoded. The class does not matter for that, so x32 counts
+    /// as x86-64.
     pub fn arch(&self) -> Option<Arch> {
         if self.file.endian == Endianness::Big {
             return None;
         }
-        Arch::ALL.into_iter().find(|arch| arch.object_format().machine == self.file.machine)
+        Arch::ALL
+            .into_iter()
+            .find(|arch| arch.object_format().machine == self.file.machine)
     }
 
     pub fn machine_name(&self) -> String {
-        self.arch().map_or_else(|| format!("ELF machine {}", self.file.machine), |arch| arch.name().into())
+        self.arch().map_or_else(
+            || format!("ELF machine {}", self.file.machine),
+            |arch| arch.name().into(),
+        )
     }
 
     pub fn tag(&self, wanted: elf::DynamicTag) -> Option<u64> {
@@ -151,7 +165,11 @@ impl NamedRange {
                 )));
             }
         };
-        Ok(NamedRange { name: name.into(), file: range, ..NamedRange::default() })
+        Ok(NamedRange {
+            name: name.into(),
+            file: range,
+            ..NamedRange::default()
+        })
     }
 }
 
@@ -161,7 +179,12 @@ fn headers(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     Ok(vec![
         NamedRange::new(file, "[ELF header]", 0, file.class.file_header_size())?,
         NamedRange::new(file, "[program headers]", start, end - start)?,
-        NamedRange::new(file, "[section headers]", file.section_table.offset, section_bytes)?,
+        NamedRange::new(
+            file,
+            "[section headers]",
+            file.section_table.offset,
+            section_bytes,
+        )?,
     ])
 }
 
@@ -169,22 +192,39 @@ fn segments(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     let mut parts = Vec::new();
     for load in file.loads() {
         let is_code = load.is_executable();
-        let name = if is_code { "[code segment]" } else { "[data segment]" };
+        let name = if is_code {
+            "[code segment]"
+        } else {
+            "[data segment]"
+        };
         let part = NamedRange::new(file, name, load.offset, load.file_size)?;
-        parts.push(NamedRange { address: Some(load.address), is_code, ..part });
+        parts.push(NamedRange {
+            address: Some(load.address),
+            is_code,
+            ..part
+        });
     }
     Ok(parts)
 }
 
 fn sections(file: &ElfFile) -> Result<Vec<NamedRange>, ReportFault> {
     let mut parts = Vec::new();
-    for section in file.sections.iter().filter(|section| section.kind != elf::SHT_NULL) {
+    for section in file
+        .sections
+        .iter()
+        .filter(|section| section.kind != elf::SHT_NULL)
+    {
         parts.push(NamedRange {
             address: section.is_loaded().then_some(section.address),
             zeroed_bytes: section.size - section.file_size(),
             is_code: section.flags.contains(elf::SHF_EXECINSTR),
             is_compressed: section.flags.contains(elf::SHF_COMPRESSED),
-            ..NamedRange::new(file, &String::from_utf8_lossy(section.name), section.offset, section.file_size())?
+            ..NamedRange::new(
+                file,
+                &String::from_utf8_lossy(section.name),
+                section.offset,
+                section.file_size(),
+            )?
         });
     }
     Ok(parts)
@@ -204,7 +244,10 @@ fn tables(file: &ElfFile) -> Vec<NamedRange> {
     TABLES.into_iter().filter_map(table).collect()
 }
 
-fn symbols<'a>(file: &ElfFile, entries: &[SymbolEntry<'a>]) -> Result<Vec<TableSymbol<'a>>, ReportFault> {
+fn symbols<'a>(
+    file: &ElfFile,
+    entries: &[SymbolEntry<'a>],
+) -> Result<Vec<TableSymbol<'a>>, ReportFault> {
     let tls = file.segments_of(elf::PT_TLS).next();
     // The name of a source file is copied for each of its symbols.
     let mut budget = NameBudget::for_file(file.bytes);
@@ -228,8 +271,13 @@ fn symbols<'a>(file: &ElfFile, entries: &[SymbolEntry<'a>]) -> Result<Vec<TableS
             _ => None,
         };
         // Linkers make hidden symbols local, and may list them after any file.
-        let is_from_file = entry.is_local() && entry.visibility == elf::STV_DEFAULT && !last_file.is_empty();
-        let source = if is_from_file { Some(budget.spend(last_file)?) } else { None };
+        let is_from_file =
+            entry.is_local() && entry.visibility == elf::STV_DEFAULT && !last_file.is_empty();
+        let source = if is_from_file {
+            Some(budget.spend(last_file)?)
+        } else {
+            None
+        };
         symbols.push(TableSymbol {
             name: entry.name,
             home,
@@ -249,11 +297,19 @@ fn pointers(file: &ElfFile) -> Vec<RelocatedWord> {
         let has_addends = file.has_addends(table);
         for entry in file.relocations(table).unwrap_or_default() {
             let addend = has_addends.then_some(entry.addend as u64);
-            pointers.push(RelocatedWord { address: entry.address, symbol: entry.symbol, addend });
+            pointers.push(RelocatedWord {
+                address: entry.address,
+                symbol: entry.symbol,
+                addend,
+            });
         }
     }
     for address in file.relr_addresses().unwrap_or_default() {
-        pointers.push(RelocatedWord { address, symbol: 0, addend: None });
+        pointers.push(RelocatedWord {
+            address,
+            symbol: 0,
+            addend: None,
+        });
     }
     pointers
 }

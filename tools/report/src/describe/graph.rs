@@ -83,18 +83,21 @@ impl SizeGraph {
     }
 
     fn owner(&mut self, name: String, kind: SymbolCategory, input: Option<&str>) -> OwnerId {
-        *self.by_name.entry((name, kind, input.map(str::to_owned))).or_insert_with_key(|(name, _, input)| {
-            self.owners.push(SymbolSize {
-                name: name.clone(),
-                raw_names: Vec::new(),
-                kind,
-                input: input.clone(),
-                bytes: 0,
-                shared_bytes: 0,
-                sections: BTreeMap::new(),
-                kept: None,
+        *self
+            .by_name
+            .entry((name, kind, input.map(str::to_owned)))
+            .or_insert_with_key(|(name, _, input)| {
+                self.owners.push(SymbolSize {
+                    name: name.clone(),
+                    raw_names: Vec::new(),
+                    kind,
+                    input: input.clone(),
+                    bytes: 0,
+                    shared_bytes: 0,
+                    sections: BTreeMap::new(),
+                    kept: None,
+                })
             })
-        })
     }
 
     /// Gives the node a name, which may be one of several.
@@ -115,7 +118,11 @@ impl SizeGraph {
         self.edges.sort_by_key(|(from, _)| *from);
         let (mut lists, mut edges) = (Lists::default(), self.edges.iter().peekable());
         for node in self.nodes.ids() {
-            lists.push(std::iter::from_fn(|| edges.next_if(|(from, _)| *from == node).map(|(_, edge)| *edge)));
+            lists.push(std::iter::from_fn(|| {
+                edges
+                    .next_if(|(from, _)| *from == node)
+                    .map(|(_, edge)| *edge)
+            }));
         }
         lists
     }
@@ -135,29 +142,56 @@ pub struct SymbolExtent<'a, T> {
     pub symbols: &'a [T],
 }
 
-/// Cuts all of `whole` at `symbols`, which are sorted and start inside it. One that starts inside another takes the
-/// rest of that.
-pub fn extents<T>(whole: Range<u64>, symbols: &[T], span: impl Fn(&T) -> Range<u64>) -> Vec<SymbolExtent<'_, T>> {
+/// Cuts all of `whole` at `symbols`, which are sorted and start inside it. One that starts inside
+/// another takes the rest of that.
+pub fn extents<T>(
+    whole: Range<u64>,
+    symbols: &[T],
+    span: impl Fn(&T) -> Range<u64>,
+) -> Vec<SymbolExtent<'_, T>> {
     let (mut extents, mut done, mut covered) = (Vec::new(), whole.start, whole.start);
-    let mut groups = symbols.chunk_by(|a, b| span(a).start == span(b).start).peekable();
+    let mut groups = symbols
+        .chunk_by(|a, b| span(a).start == span(b).start)
+        .peekable();
     while let Some(group) = groups.next() {
         let start = span(&group[0]).start;
         if done < start {
-            extents.push(SymbolExtent { span: done..start, symbols: &[] });
+            extents.push(SymbolExtent {
+                span: done..start,
+                symbols: &[],
+            });
         }
-        covered = group.iter().map(|symbol| span(symbol).end).filter(|&end| end != u64::MAX).fold(covered, u64::max);
+        covered = group
+            .iter()
+            .map(|symbol| span(symbol).end)
+            .filter(|&end| end != u64::MAX)
+            .fold(covered, u64::max);
         let is_open = covered <= start && group.iter().any(|symbol| span(symbol).end == u64::MAX);
         let limit = groups.peek().map_or(whole.end, |next| span(&next[0]).start);
-        done = if is_open { limit } else { covered.clamp(start, limit) };
-        extents.push(SymbolExtent { span: start..done, symbols: group });
+        done = if is_open {
+            limit
+        } else {
+            covered.clamp(start, limit)
+        };
+        extents.push(SymbolExtent {
+            span: start..done,
+            symbols: group,
+        });
     }
     if done < whole.end || extents.is_empty() {
-        extents.push(SymbolExtent { span: done..whole.end, symbols: &[] });
+        extents.push(SymbolExtent {
+            span: done..whole.end,
+            symbols: &[],
+        });
     }
     extents
 }
 
 /// The span of a symbol for [`extents`]. A function of no stated size runs up to the next symbol.
 pub fn symbol_span(address: u64, size: u64, kind: SymbolCategory) -> Range<u64> {
-    address..if size == 0 && kind == SymbolCategory::Function { u64::MAX } else { address.saturating_add(size) }
+    address..if size == 0 && kind == SymbolCategory::Function {
+        u64::MAX
+    } else {
+        address.saturating_add(size)
+    }
 }

@@ -19,7 +19,9 @@ pub fn explain(graph: &mut SizeGraph) {
         }
         seen[node] = true;
         if let Ownership::Named(owners) = &graph.nodes[node].role {
-            let exported = owners.iter().find(|&&owner| graph.owners[owner].kept == Some(KeepReason::Export));
+            let exported = owners
+                .iter()
+                .find(|&&owner| graph.owners[owner].kept == Some(KeepReason::Export));
             let first = *exported.unwrap_or(&owners[0]);
             let alias = KeepReason::Alias { by: first.index() };
             graph.owners[first].kept.get_or_insert(reason);
@@ -35,9 +37,10 @@ pub fn explain(graph: &mut SizeGraph) {
                     pending.push_back((to, reason))
                 }
                 SizeEdge::Refers(to) => pending.push_front((to, reason)),
-                SizeEdge::Neighbour(to) => {
-                    neighbours.push_back((to, reason.by().map_or(reason, |by| KeepReason::Section { by })))
-                }
+                SizeEdge::Neighbour(to) => neighbours.push_back((
+                    to,
+                    reason.by().map_or(reason, |by| KeepReason::Section { by }),
+                )),
             }
         }
     }

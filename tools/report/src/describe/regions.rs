@@ -27,17 +27,26 @@ pub struct Regions {
 
 impl Regions {
     pub fn new(elf: &ReportedFile<'_>) -> Regions {
-        let mut regions = Regions { sections: Vec::new(), loaded: Vec::new() };
-        let mut indices = FxHashMap::default();
-        let mut add = |sections: &mut Vec<SectionSize>, name: &str, bytes: u64, memory_bytes: u64| {
-            let index = *indices.entry(name.to_owned()).or_insert_with(|| {
-                sections.push(SectionSize { name: name.into(), bytes: 0, memory_bytes: 0 });
-                sections.len() - 1
-            });
-            sections[index].bytes += bytes;
-            sections[index].memory_bytes = sections[index].memory_bytes.saturating_add(memory_bytes);
-            index
+        let mut regions = Regions {
+            sections: Vec::new(),
+            loaded: Vec::new(),
         };
+        let mut indices = FxHashMap::default();
+        let mut add =
+            |sections: &mut Vec<SectionSize>, name: &str, bytes: u64, memory_bytes: u64| {
+                let index = *indices.entry(name.to_owned()).or_insert_with(|| {
+                    sections.push(SectionSize {
+                        name: name.into(),
+                        bytes: 0,
+                        memory_bytes: 0,
+                    });
+                    sections.len() - 1
+                });
+                sections[index].bytes += bytes;
+                sections[index].memory_bytes =
+                    sections[index].memory_bytes.saturating_add(memory_bytes);
+                index
+            };
 
         // A file without section headers is divided by its dynamic tables and its segments.
         let has_sections = elf.sections.iter().any(|section| section.address.is_some());
@@ -50,33 +59,65 @@ impl Regions {
             let Some(part) = part else {
                 // Linkers pad with zeros, and code with one byte that traps or with a few no-ops.
                 let mut filler = elf.contents(&range).iter().filter(|&&byte| byte != 0);
-                let is_padding = filler.next().is_none_or(|first| filler.all(|byte| byte == first))
+                let is_padding = filler
+                    .next()
+                    .is_none_or(|first| filler.all(|byte| byte == first))
                     || (size < MOST_NO_OP_BYTES && range.end < elf.file.bytes.len() as u64);
-                add(&mut regions.sections, if is_padding { "[padding]" } else { "[unlisted]" }, size, 0);
+                add(
+                    &mut regions.sections,
+                    if is_padding {
+                        "[padding]"
+                    } else {
+                        "[unlisted]"
+                    },
+                    size,
+                    0,
+                );
                 continue;
             };
-            let section = add(&mut regions.sections, &part.name, size, part.address.map_or(0, |_| size));
-            let start = part.address.and_then(|address| address.checked_add(range.start - part.file.start));
+            let section = add(
+                &mut regions.sections,
+                &part.name,
+                size,
+                part.address.map_or(0, |_| size),
+            );
+            let start = part
+                .address
+                .and_then(|address| address.checked_add(range.start - part.file.start));
             if let Some(addresses) = start.and_then(|start| Some(start..start.checked_add(size)?)) {
-                regions.loaded.push(LoadedRegion { addresses, offset: range.start, section, is_code: part.is_code });
+                regions.loaded.push(LoadedRegion {
+                    addresses,
+                    offset: range.start,
+                    section,
+                    is_code: part.is_code,
+                });
             }
         }
         for part in elf.sections.iter().filter(|part| part.zeroed_bytes > 0) {
             add(&mut regions.sections, &part.name, 0, part.zeroed_bytes);
         }
         regions.loaded.sort_by_key(|region| region.addresses.start);
-        regions.loaded.dedup_by(|later, earlier| later.addresses.start < earlier.addresses.end);
+        regions
+            .loaded
+            .dedup_by(|later, earlier| later.addresses.start < earlier.addresses.end);
         regions
     }
 
     pub fn at(&self, address: u64) -> Option<&LoadedRegion> {
-        let after = self.loaded.partition_point(|region| region.addresses.end <= address);
-        self.loaded.get(after).filter(|region| region.addresses.contains(&address))
+        let after = self
+            .loaded
+            .partition_point(|region| region.addresses.end <= address);
+        self.loaded
+            .get(after)
+            .filter(|region| region.addresses.contains(&address))
     }
 }
 
 /// All of the file in order. Each byte goes to the first of `parts` that covers it, if one does.
-fn divide<'a>(size: u64, parts: impl Iterator<Item = &'a NamedRange>) -> Vec<(Range<u64>, Option<&'a NamedRange>)> {
+fn divide<'a>(
+    size: u64,
+    parts: impl Iterator<Item = &'a NamedRange>,
+) -> Vec<(Range<u64>, Option<&'a NamedRange>)> {
     // The start of each free range, by its end.
     let mut free = BTreeMap::from([(size, 0)]);
     let mut taken = Vec::new();

@@ -42,26 +42,46 @@ pub fn scan(set: InstSet, start: u64, code: &[u8], found: &mut CodeReferences) {
         };
         at += usize::from(decoded.len);
         let (flow, after) = (decoded.op.flow, start + at as u64);
-        let target = decoded.relative.map(|distance| address.wrapping_add_signed(distance));
+        let target = decoded
+            .relative
+            .map(|distance| address.wrapping_add_signed(distance));
         let way = match flow {
             Flow::Call => ReferenceUse::Call,
             Flow::Jump | Flow::Branch => ReferenceUse::Jump,
             _ => ReferenceUse::Address,
         };
-        found.references.extend(target.map(|target| (address, target, way)));
+        found
+            .references
+            .extend(target.map(|target| (address, target, way)));
         if !pages.is_empty() {
-            let in_pages = decoded.op.steps().iter().copied().filter_map(|step| match step {
-                Step::Compute { address, .. } | Step::Load { address, .. } | Step::Store { address, .. } => {
-                    let (base, offset) = address.plain()?;
-                    pages.iter().find(|(held, _)| *held == base).map(|(_, page)| page.wrapping_add_signed(offset))
-                }
-                _ => None,
-            });
-            found.references.extend(in_pages.map(|target| (address, target, ReferenceUse::Address)));
+            let in_pages = decoded
+                .op
+                .steps()
+                .iter()
+                .copied()
+                .filter_map(|step| match step {
+                    Step::Compute { address, .. }
+                    | Step::Load { address, .. }
+                    | Step::Store { address, .. } => {
+                        let (base, offset) = address.plain()?;
+                        pages
+                            .iter()
+                            .find(|(held, _)| *held == base)
+                            .map(|(_, page)| page.wrapping_add_signed(offset))
+                    }
+                    _ => None,
+                });
+            found
+                .references
+                .extend(in_pages.map(|target| (address, target, ReferenceUse::Address)));
             pages.retain(|(held, _)| !decoded.op.effects.writes.contains(*held));
         }
         if flow.is_call() {
-            let callee = if way == ReferenceUse::Call { target.unwrap_or(0) } else { 0 };
+            let callee = if way == ReferenceUse::Call {
+                target.unwrap_or(0)
+            } else {
+                0
+            };
             found.calls.push((after, callee));
         } else if flow.ends_block() {
             found.block_ends.push(after);

@@ -17,11 +17,19 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// Takes what it can. Debug information that is compressed, split or damaged only leaves sources unknown.
+    /// Takes what it can. Debug information that is compressed, split or damaged only leaves
+    /// sources unknown.
     pub fn new(elf: &ReportedFile<'_>) -> Sources {
-        let endian = if elf.file.endian.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        let endian = if elf.file.endian.is_little_endian() {
+            RunTimeEndian::Little
+        } else {
+            RunTimeEndian::Big
+        };
         let Ok(dwarf) = gimli::Dwarf::load(|id| {
-            let section = elf.sections.iter().find(|section| section.name == id.name() && !section.is_compressed);
+            let section = elf
+                .sections
+                .iter()
+                .find(|section| section.name == id.name() && !section.is_compressed);
             let bytes = section.map_or(&[][..], |section| elf.contents(&section.file));
             Ok::<_, std::convert::Infallible>(DwarfSlice::new(bytes, endian))
         });
@@ -30,7 +38,9 @@ impl Sources {
         while sources.ranges.len() < elf.file.bytes.len()
             && let Ok(Some(header)) = units.next()
         {
-            let _damage = dwarf.unit(header).and_then(|unit| sources.add(unit.unit_ref(&dwarf)));
+            let _damage = dwarf
+                .unit(header)
+                .and_then(|unit| sources.add(unit.unit_ref(&dwarf)));
         }
         // What the linker removed stays in the debug information, at address zero.
         sources.ranges.retain(|(range, _)| range.start != 0);
@@ -51,13 +61,17 @@ impl Sources {
             if entry.tag() != gimli::DW_TAG_variable {
                 continue;
             }
-            let Some(AttributeValue::Exprloc(expression)) = entry.attr_value(gimli::DW_AT_location) else { continue };
+            let Some(AttributeValue::Exprloc(expression)) = entry.attr_value(gimli::DW_AT_location)
+            else {
+                continue;
+            };
             let address = match expression.operations(unit.encoding()).next() {
                 Ok(Some(Operation::Address { address })) => address,
                 Ok(Some(Operation::AddressIndex { index })) => unit.address(index)?,
                 _ => continue,
             };
-            self.ranges.push((address..address.saturating_add(1), index));
+            self.ranges
+                .push((address..address.saturating_add(1), index));
         }
         Ok(())
     }
@@ -67,8 +81,13 @@ impl Sources {
     }
 
     pub fn at(&self, address: u64) -> Option<&str> {
-        let before = self.ranges.partition_point(|(range, _)| range.start <= address).checked_sub(1)?;
+        let before = self
+            .ranges
+            .partition_point(|(range, _)| range.start <= address)
+            .checked_sub(1)?;
         let (range, index) = &self.ranges[before];
-        range.contains(&address).then(|| self.names[*index].as_str())
+        range
+            .contains(&address)
+            .then(|| self.names[*index].as_str())
     }
 }

@@ -16,7 +16,8 @@ const UNITS: [(&str, u64); 8] = [
 /// Few enough that no product overflows.
 const MOST_DIGITS: usize = 18;
 
-/// Such as `16KiB` or `2.5%`. It is kept as a fraction, so that growth of exactly the budget passes.
+/// Such as `16KiB` or `2.5%`. It is kept as a fraction, so that growth of exactly the budget
+/// passes.
 #[derive(Clone, Debug)]
 pub struct Budget {
     text: String,
@@ -40,7 +41,8 @@ impl FromStr for Budget {
 
     fn from_str(text: &str) -> Result<Budget, BadBudget> {
         let text = text.trim();
-        let name = text.trim_start_matches(|character: char| character == '.' || character.is_ascii_digit());
+        let name = text
+            .trim_start_matches(|character: char| character == '.' || character.is_ascii_digit());
         let number = &text[..text.len() - name.len()];
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if whole.len() + fraction.len() > MOST_DIGITS {
@@ -49,7 +51,13 @@ impl FromStr for Budget {
         let digits = [whole, fraction].concat().parse().map_err(|_| BadBudget)?;
         let unit = match name.trim_start() {
             "%" => BudgetUnit::Percent,
-            name => BudgetUnit::Bytes(UNITS.iter().find(|unit| unit.0.eq_ignore_ascii_case(name)).ok_or(BadBudget)?.1),
+            name => BudgetUnit::Bytes(
+                UNITS
+                    .iter()
+                    .find(|unit| unit.0.eq_ignore_ascii_case(name))
+                    .ok_or(BadBudget)?
+                    .1,
+            ),
         };
         Ok(Budget {
             text: format!("{number}{}", name.trim_start()),
@@ -82,13 +90,32 @@ mod tests {
 
     #[test]
     fn sizes_and_shares() {
-        let allowed = |text: &str| text.parse::<Budget>().ok().map(|budget| budget.allowed_bytes(10_000));
-        for (text, bytes) in
-            [("0", 0), ("16KiB", 16_384), ("1.5 kb", 1_500), ("2%", 200), ("0.57%", 57), ("1MiB", 1 << 20)]
-        {
+        let allowed = |text: &str| {
+            text.parse::<Budget>()
+                .ok()
+                .map(|budget| budget.allowed_bytes(10_000))
+        };
+        for (text, bytes) in [
+            ("0", 0),
+            ("16KiB", 16_384),
+            ("1.5 kb", 1_500),
+            ("2%", 200),
+            ("0.57%", 57),
+            ("1MiB", 1 << 20),
+        ] {
             assert_eq!(allowed(text), Some(bytes), "{text}");
         }
-        for text in ["", "%", "-1", "16K", "1.2.3", "1,000", "1e3", "NaN%", "9999999999999999999"] {
+        for text in [
+            "",
+            "%",
+            "-1",
+            "16K",
+            "1.2.3",
+            "1,000",
+            "1e3",
+            "NaN%",
+            "9999999999999999999",
+        ] {
             assert_eq!(allowed(text), None, "{text}");
         }
     }

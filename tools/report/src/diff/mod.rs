@@ -55,21 +55,38 @@ pub struct SizeChange {
 impl SizeChange {
     fn new(name: &str, [old_bytes, new_bytes]: [Option<u64>; 2]) -> SizeChange {
         let change = new_bytes.unwrap_or(0) as i64 - old_bytes.unwrap_or(0) as i64;
-        SizeChange { name: name.into(), old_bytes, new_bytes, change }
+        SizeChange {
+            name: name.into(),
+            old_bytes,
+            new_bytes,
+            change,
+        }
     }
 }
 
 impl Diff {
     pub fn of_paths(old: &Path, new: &Path, budgets: &[Budget]) -> Result<Diff, Error> {
-        let is_folder =
-            |path: &Path| path.metadata().map(|it| it.is_dir()).map_err(|cause| ReportFault::Io(cause).in_file(path));
+        let is_folder = |path: &Path| {
+            path.metadata()
+                .map(|it| it.is_dir())
+                .map_err(|cause| ReportFault::Io(cause).in_file(path))
+        };
         match (is_folder(old)?, is_folder(new)?) {
-            (false, false) => Ok(Diff::of_reports(&SizeReport::open(old)?, &SizeReport::open(new)?, budgets)),
+            (false, false) => Ok(Diff::of_reports(
+                &SizeReport::open(old)?,
+                &SizeReport::open(new)?,
+                budgets,
+            )),
             (true, true) => {
                 let sides = [load::folder(old)?, load::folder(new)?];
-                Ok(Diff { compares_folders: true, ..Diff::new(paired(&sides), budgets) })
+                Ok(Diff {
+                    compares_folders: true,
+                    ..Diff::new(paired(&sides), budgets)
+                })
             }
-            (old_is_folder, _) => Err(ReportFault::FolderAndFile.in_file(if old_is_folder { old } else { new })),
+            (old_is_folder, _) => {
+                Err(ReportFault::FolderAndFile.in_file(if old_is_folder { old } else { new }))
+            }
         }
     }
 
@@ -78,11 +95,18 @@ impl Diff {
     }
 
     fn new(pairs: Vec<LibraryPair<'_>>, budgets: &[Budget]) -> Diff {
-        let total = |side: usize| pairs.iter().flat_map(|(_, pair)| pair[side]).map(|it| it.file_bytes).sum::<u64>();
+        let total = |side: usize| {
+            pairs
+                .iter()
+                .flat_map(|(_, pair)| pair[side])
+                .map(|it| it.file_bytes)
+                .sum::<u64>()
+        };
         let (old_bytes, new_bytes) = (total(0), total(1));
         let mut libraries: Vec<LibraryDiff> = pairs.into_iter().map(compare).collect();
-        libraries
-            .retain(|library| library.total.change != 0 || !library.sections.is_empty() || !library.symbols.is_empty());
+        libraries.retain(|library| {
+            library.total.change != 0 || !library.sections.is_empty() || !library.symbols.is_empty()
+        });
         libraries.sort_by_key(|library| Reverse(library.total.change.unsigned_abs()));
         let judge = |budget: &Budget| {
             let allowed_bytes = budget.allowed_bytes(old_bytes);
@@ -92,8 +116,18 @@ impl Diff {
                 broken: new_bytes.saturating_sub(old_bytes) > allowed_bytes,
             }
         };
-        let (change, budgets) = (new_bytes as i64 - old_bytes as i64, budgets.iter().map(judge).collect());
-        Diff { old_bytes, new_bytes, change, budgets, libraries, compares_folders: false }
+        let (change, budgets) = (
+            new_bytes as i64 - old_bytes as i64,
+            budgets.iter().map(judge).collect(),
+        );
+        Diff {
+            old_bytes,
+            new_bytes,
+            change,
+            budgets,
+            libraries,
+            compares_folders: false,
+        }
     }
 
     pub fn breaks_budget(&self) -> bool {
@@ -104,13 +138,18 @@ impl Diff {
 /// A name, and the old and the new library.
 type LibraryPair<'a> = (&'a str, [Option<&'a SizeReport>; 2]);
 
-/// Pairs libraries by path, and then what is left by the path without its version, where that is unambiguous.
+/// Pairs libraries by path, and then what is left by the path without its version, where that is
+/// unambiguous.
 fn paired(sides: &[BTreeMap<String, SizeReport>; 2]) -> Vec<LibraryPair<'_>> {
     let [old, new] = sides;
     let mut pairs: Vec<LibraryPair<'_>> = Vec::new();
     let mut unpaired: BTreeMap<&str, Vec<LibraryPair<'_>>> = BTreeMap::new();
-    for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
-        let stem = name.trim_end_matches(|character: char| character == '.' || character.is_ascii_digit());
+    for name in old
+        .keys()
+        .chain(new.keys().filter(|name| !old.contains_key(*name)))
+    {
+        let stem =
+            name.trim_end_matches(|character: char| character == '.' || character.is_ascii_digit());
         match [old.get(name), new.get(name)] {
             both @ [Some(_), Some(_)] => pairs.push((name, both)),
             one => unpaired.entry(stem).or_default().push((name, one)),
@@ -118,7 +157,9 @@ fn paired(sides: &[BTreeMap<String, SizeReport>; 2]) -> Vec<LibraryPair<'_>> {
     }
     for group in unpaired.into_values() {
         match group[..] {
-            [(_, [old @ Some(_), None]), (name, [None, new @ Some(_)])] => pairs.push((name, [old, new])),
+            [(_, [old @ Some(_), None]), (name, [None, new @ Some(_)])] => {
+                pairs.push((name, [old, new]))
+            }
             _ => pairs.extend(group),
         }
     }
@@ -134,9 +175,12 @@ fn compare((name, pair): LibraryPair<'_>) -> LibraryDiff {
             .filter(|symbol| symbol.kind != SymbolCategory::Other && !lacks_names)
             .map(|it| (it.name.as_str(), it.bytes))
     }));
-    let sections = changes(
-        pair.map(|report| report.into_iter().flat_map(|it| &it.sections).map(|it| (it.name.as_str(), it.bytes))),
-    );
+    let sections = changes(pair.map(|report| {
+        report
+            .into_iter()
+            .flat_map(|it| &it.sections)
+            .map(|it| (it.name.as_str(), it.bytes))
+    }));
     LibraryDiff {
         total: SizeChange::new(name, pair.map(|report| report.map(|it| it.file_bytes))),
         sections,
@@ -153,7 +197,10 @@ fn changes<'a>(sides: [impl Iterator<Item = (&'a str, u64)>; 2]) -> Vec<SizeChan
             *sizes.entry(name).or_default()[side].get_or_insert(0) += bytes;
         }
     }
-    let mut changes: Vec<SizeChange> = sizes.into_iter().map(|(name, sizes)| SizeChange::new(name, sizes)).collect();
+    let mut changes: Vec<SizeChange> = sizes
+        .into_iter()
+        .map(|(name, sizes)| SizeChange::new(name, sizes))
+        .collect();
     changes.retain(|change| change.change != 0);
     changes.sort_by_key(|change| Reverse(change.change.unsigned_abs()));
     changes

@@ -13,17 +13,35 @@ impl Diff {
 
     /// With at most `rows` rows in a table.
     pub fn to_text(&self, rows: usize) -> String {
-        let notes: String = self.notes().iter().map(|note| format!("{note}\n")).collect();
-        format!("{}\n{notes}{}", self.headline(), self.tables(rows).iter().map(TextTable::text).collect::<String>())
+        let notes: String = self
+            .notes()
+            .iter()
+            .map(|note| format!("{note}\n"))
+            .collect();
+        format!(
+            "{}\n{notes}{}",
+            self.headline(),
+            self.tables(rows)
+                .iter()
+                .map(TextTable::text)
+                .collect::<String>()
+        )
     }
 
     /// For a comment on a pull request.
     pub fn to_markdown(&self, rows: usize) -> String {
-        let notes: String = self.notes().iter().map(|note| format!("\n{note}\n")).collect();
+        let notes: String = self
+            .notes()
+            .iter()
+            .map(|note| format!("\n{note}\n"))
+            .collect();
         format!(
             "### {}\n{notes}{}",
             self.headline(),
-            self.tables(rows).iter().map(TextTable::markdown).collect::<String>()
+            self.tables(rows)
+                .iter()
+                .map(TextTable::markdown)
+                .collect::<String>()
         )
     }
 
@@ -32,7 +50,10 @@ impl Diff {
         let (old, new) = (grouped(self.old_bytes), grouped(self.new_bytes));
         match self.change {
             0 => format!("Size: unchanged at {new} bytes"),
-            change => format!("Size: {} bytes ({percent:+.2}%), from {old} to {new}", signed(change)),
+            change => format!(
+                "Size: {} bytes ({percent:+.2}%), from {old} to {new}",
+                signed(change)
+            ),
         }
     }
 
@@ -56,10 +77,17 @@ impl Diff {
     fn tables(&self, rows: usize) -> Vec<TextTable> {
         let gathered = |part: fn(&LibraryDiff) -> &[SizeChange]| {
             let of_library = |library: &'_ LibraryDiff| -> Vec<SizeChange> {
-                let prefix = if self.compares_folders { format!("{}: ", library.total.name) } else { String::new() };
+                let prefix = if self.compares_folders {
+                    format!("{}: ", library.total.name)
+                } else {
+                    String::new()
+                };
                 part(library)
                     .iter()
-                    .map(|change| SizeChange { name: prefix.clone() + &change.name, ..*change })
+                    .map(|change| SizeChange {
+                        name: prefix.clone() + &change.name,
+                        ..*change
+                    })
                     .collect()
             };
             let mut changes: Vec<SizeChange> = self.libraries.iter().flat_map(of_library).collect();
@@ -72,8 +100,16 @@ impl Diff {
         }
         vec![
             table(&["change", "old", "new", "library"], &libraries, rows),
-            table(&["change", "old", "new", "symbol"], &gathered(|library| &library.symbols), rows),
-            table(&["change", "old", "new", "section"], &gathered(|library| &library.sections), rows),
+            table(
+                &["change", "old", "new", "symbol"],
+                &gathered(|library| &library.symbols),
+                rows,
+            ),
+            table(
+                &["change", "old", "new", "section"],
+                &gathered(|library| &library.sections),
+                rows,
+            ),
         ]
     }
 }
@@ -81,8 +117,17 @@ impl Diff {
 fn table(headings: &'static [&'static str], changes: &[SizeChange], rows: usize) -> TextTable {
     let size = |bytes: Option<u64>| bytes.map_or_else(|| "-".into(), grouped);
     let row = |it: &SizeChange| {
-        (vec![signed(it.change), size(it.old_bytes), size(it.new_bytes)], RowLabel::Name(it.name.clone()))
+        (
+            vec![signed(it.change), size(it.old_bytes), size(it.new_bytes)],
+            RowLabel::Name(it.name.clone()),
+        )
     };
-    let rest = |rest: &[SizeChange]| vec![signed(rest.iter().map(|it| it.change).sum()), String::new(), String::new()];
+    let rest = |rest: &[SizeChange]| {
+        vec![
+            signed(rest.iter().map(|it| it.change).sum()),
+            String::new(),
+            String::new(),
+        ]
+    };
     TextTable::new(headings, changes, rows, row, rest)
 }

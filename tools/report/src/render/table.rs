@@ -29,7 +29,10 @@ impl TextTable {
         let (shown, others) = items.split_at(most.min(items.len()));
         let mut rows: Vec<_> = shown.iter().map(row).collect();
         if !others.is_empty() {
-            rows.push((rest(others), RowLabel::Words(format!("and {} more", grouped(others.len() as u64)))));
+            rows.push((
+                rest(others),
+                RowLabel::Words(format!("and {} more", grouped(others.len() as u64))),
+            ));
         }
         TextTable { headings, rows }
     }
@@ -39,7 +42,10 @@ impl TextTable {
         if self.rows.is_empty() {
             return String::new();
         }
-        let (last, numbers) = self.headings.split_last().expect("a table has a heading for its names");
+        let (last, numbers) = self
+            .headings
+            .split_last()
+            .expect("a table has a heading for its names");
         let line = |cells: &mut dyn Iterator<Item = &str>, name: &str| {
             cells.map(|cell| format!("{cell:>11} ")).collect::<String>() + " " + name + "\n"
         };
@@ -55,8 +61,11 @@ impl TextTable {
         if self.rows.is_empty() {
             return String::new();
         }
-        let mut text =
-            format!("\n| {} |\n|{}---|\n", self.headings.join(" | "), "---:|".repeat(self.headings.len() - 1));
+        let mut text = format!(
+            "\n| {} |\n|{}---|\n",
+            self.headings.join(" | "),
+            "---:|".repeat(self.headings.len() - 1)
+        );
         for (cells, label) in &self.rows {
             let name = match label {
                 RowLabel::Name(name) => code_span(name),
@@ -70,22 +79,40 @@ impl TextTable {
 
 fn shortened(name: &str) -> String {
     let name = printable(name);
-    name.char_indices().nth(MOST_NAME_CHARACTERS).map_or_else(|| name.clone(), |(cut, _)| format!("{}…", &name[..cut]))
+    name.char_indices()
+        .nth(MOST_NAME_CHARACTERS)
+        .map_or_else(|| name.clone(), |(cut, _)| format!("{}…", &name[..cut]))
 }
 
 /// Markdown that shows `name` as it is, even in a table's cell.
 fn code_span(name: &str) -> String {
     // A backslash is doubled so that it cannot undo the one before a bar.
     let name = shortened(name).replace('\\', "\\\\").replace('|', "\\|");
-    let longest_run = name.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, gap) = ("`".repeat(longest_run + 1), if longest_run > 0 || name.is_empty() { " " } else { "" });
+    let longest_run = name
+        .split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
+    let (fence, gap) = (
+        "`".repeat(longest_run + 1),
+        if longest_run > 0 || name.is_empty() {
+            " "
+        } else {
+            ""
+        },
+    );
     format!("{fence}{gap}{name}{gap}{fence}")
 }
 
 /// With commas between the thousands.
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",")
 }
 
@@ -110,6 +137,9 @@ mod tests {
 
     #[test]
     fn numbers_are_grouped() {
-        assert_eq!([-1_234_567, 0, 999, 1000].map(signed), ["-1,234,567", "0", "+999", "+1,000"]);
+        assert_eq!(
+            [-1_234_567, 0, 999, 1000].map(signed),
+            ["-1,234,567", "0", "+999", "+1,000"]
+        );
     }
 }

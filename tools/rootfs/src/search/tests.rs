@@ -20,7 +20,10 @@ struct TestRoot {
 
 impl TestRoot {
     fn new() -> TestRoot {
-        TestRoot { folder: tempfile::tempdir().unwrap(), modules: Vec::new() }
+        TestRoot {
+            folder: tempfile::tempdir().unwrap(),
+            modules: Vec::new(),
+        }
     }
 
     fn place(&self, path: &str) -> PathBuf {
@@ -39,7 +42,8 @@ impl TestRoot {
         self
     }
 
-    /// `traits` are words: `needs=`, `soname=`, `rpath=`, `runpath=`, `interpreter=`, and `arm` for a foreign file.
+    /// `traits` are words: `needs=`, `soname=`, `rpath=`, `runpath=`, `interpreter=`, and `arm` for
+    /// a foreign file.
     fn module(mut self, path: &str, traits: &str) -> TestRoot {
         self.modules.push((path.into(), traits.into()));
         self.file(path, "")
@@ -50,7 +54,9 @@ impl TestRoot {
     }
 
     fn libraries(self, paths: &str) -> TestRoot {
-        paths.split_whitespace().fold(self, |root, path| root.module(path, ""))
+        paths
+            .split_whitespace()
+            .fold(self, |root, path| root.module(path, ""))
     }
 
     fn search(&self) -> SearchResult {
@@ -62,7 +68,10 @@ impl TestRoot {
         }
         let reach = load_programs(&tree, &modules, &mut warnings).unwrap();
         let paths = |ids: Vec<&ModuleId>| {
-            let mut paths: Vec<_> = ids.iter().map(|&&id| tree[modules[id].file].path.to_str().unwrap()).collect();
+            let mut paths: Vec<_> = ids
+                .iter()
+                .map(|&&id| tree[modules[id].file].path.to_str().unwrap())
+                .collect();
             paths.sort_unstable();
             paths.join(" ")
         };
@@ -84,12 +93,20 @@ struct SearchResult {
 }
 
 fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
-    let values = |key: &'static str| traits.split_whitespace().filter_map(move |word| word.strip_prefix(key));
+    let values = |key: &'static str| {
+        traits
+            .split_whitespace()
+            .filter_map(move |word| word.strip_prefix(key))
+    };
     let value = |key| values(key).next().map(RawName::from);
     ElfModule {
         file: tree[tree.resolve(Path::new(path)).unwrap()].original,
         file_name: base_name(path.as_bytes()).into(),
-        machine: if value("arm").is_some() { Arch::Arm } else { Arch::X86_64 },
+        machine: if value("arm").is_some() {
+            Arch::Arm
+        } else {
+            Arch::X86_64
+        },
         family: None,
         is_program: value("interpreter=").is_some(),
         interpreter: value("interpreter="),
@@ -97,7 +114,11 @@ fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
         needed: values("needs=").map(RawName::from).collect(),
         rpath: value("rpath="),
         runpath: value("runpath="),
-        interface: DynamicInterface { exports: Vec::new(), imports: Vec::new(), versions: Vec::new() },
+        interface: DynamicInterface {
+            exports: Vec::new(),
+            imports: Vec::new(),
+            versions: Vec::new(),
+        },
     }
 }
 
@@ -114,21 +135,42 @@ fn two_levels(interpreter: &str, program: &str, library: &str) -> String {
 #[test]
 fn glibc_hands_an_rpath_down_unless_a_runpath_turns_it_off() {
     assert_eq!(two_levels(GLIBC, "", ""), "usr/lib/liba.so usr/lib/libb.so");
-    assert_eq!(two_levels(GLIBC, "rpath=/opt", ""), "opt/liba.so opt/libb.so");
-    assert_eq!(two_levels(GLIBC, "runpath=/opt", ""), "opt/liba.so usr/lib/libb.so");
-    assert_eq!(two_levels(GLIBC, "rpath=/opt", "runpath=/absent"), "opt/liba.so usr/lib/libb.so");
-    assert_eq!(two_levels(GLIBC, "rpath=/opt runpath=/absent", ""), "usr/lib/liba.so usr/lib/libb.so");
+    assert_eq!(
+        two_levels(GLIBC, "rpath=/opt", ""),
+        "opt/liba.so opt/libb.so"
+    );
+    assert_eq!(
+        two_levels(GLIBC, "runpath=/opt", ""),
+        "opt/liba.so usr/lib/libb.so"
+    );
+    assert_eq!(
+        two_levels(GLIBC, "rpath=/opt", "runpath=/absent"),
+        "opt/liba.so usr/lib/libb.so"
+    );
+    assert_eq!(
+        two_levels(GLIBC, "rpath=/opt runpath=/absent", ""),
+        "usr/lib/liba.so usr/lib/libb.so"
+    );
 }
 
 #[test]
 fn musl_hands_a_runpath_down_too() {
-    assert_eq!(two_levels(MUSL, "runpath=/opt", ""), "opt/liba.so opt/libb.so");
+    assert_eq!(
+        two_levels(MUSL, "runpath=/opt", ""),
+        "opt/liba.so opt/libb.so"
+    );
 }
 
 #[test]
 fn origin_is_the_folder_of_each_user_and_a_relative_folder_is_skipped() {
-    assert_eq!(two_levels(GLIBC, "runpath=$ORIGIN/../opt", "runpath=${ORIGIN}"), "opt/liba.so opt/libb.so");
-    assert_eq!(two_levels(GLIBC, "rpath=opt", ""), "usr/lib/liba.so usr/lib/libb.so");
+    assert_eq!(
+        two_levels(GLIBC, "runpath=$ORIGIN/../opt", "runpath=${ORIGIN}"),
+        "opt/liba.so opt/libb.so"
+    );
+    assert_eq!(
+        two_levels(GLIBC, "rpath=opt", ""),
+        "usr/lib/liba.so usr/lib/libb.so"
+    );
 }
 
 #[test]
@@ -141,26 +183,44 @@ fn each_hard_link_to_a_program_has_its_own_origin() {
 
 #[test]
 fn lib_and_a_name_with_a_slash_are_expanded() {
-    let root = TestRoot::new().program("bin/app", GLIBC, "needs=libx.so needs=$ORIGIN/liby.so rpath=/opt/$LIB");
-    let root = root.libraries("opt/lib/x86_64-linux-gnu/libx.so opt/lib/libx.so bin/liby.so usr/lib/liby.so");
-    assert_eq!(root.search().loaded, "bin/liby.so opt/lib/x86_64-linux-gnu/libx.so");
+    let root = TestRoot::new().program(
+        "bin/app",
+        GLIBC,
+        "needs=libx.so needs=$ORIGIN/liby.so rpath=/opt/$LIB",
+    );
+    let root = root
+        .libraries("opt/lib/x86_64-linux-gnu/libx.so opt/lib/libx.so bin/liby.so usr/lib/liby.so");
+    assert_eq!(
+        root.search().loaded,
+        "bin/liby.so opt/lib/x86_64-linux-gnu/libx.so"
+    );
 }
 
 #[test]
 fn the_configured_folders_come_in_the_order_of_their_includes() {
     let root = TestRoot::new()
-        .file("etc/ld.so.conf", "/first # a comment\ninclude conf.d/*.conf /etc/ld.so.conf\n/last\n")
+        .file(
+            "etc/ld.so.conf",
+            "/first # a comment\ninclude conf.d/*.conf /etc/ld.so.conf\n/last\n",
+        )
         .file("etc/conf.d/b.conf", "/b\n")
         .file("etc/conf.d/a.conf", "/a\ninclude\tmore\n")
         .file("etc/conf.d/more", "/more\n");
     let tree = Tree::read(root.folder.path(), &mut Vec::new()).unwrap();
-    assert_eq!(configured_folders(&tree).unwrap(), ["/first", "/a", "/more", "/b", "/last"].map(PathBuf::from));
+    assert_eq!(
+        configured_folders(&tree).unwrap(),
+        ["/first", "/a", "/more", "/b", "/last"].map(PathBuf::from)
+    );
 }
 
 #[test]
 fn a_file_for_another_machine_and_a_loop_of_links_are_passed_over() {
     let root = TestRoot::new()
-        .program("bin/app", GLIBC, "needs=libx.so rpath=/foreign:/loop:/linked")
+        .program(
+            "bin/app",
+            GLIBC,
+            "needs=libx.so rpath=/foreign:/loop:/linked",
+        )
         .module("foreign/libx.so", "arm")
         .link("loop/libx.so", "libx.so")
         .link("linked/libx.so", "../../../store/libx.so.1")
@@ -181,19 +241,33 @@ fn a_soname_that_is_loaded_is_not_looked_for_again_and_a_cycle_ends() {
 #[test]
 fn only_glibc_preloads() {
     for (interpreter, loaded) in [(GLIBC, "lib/liba.so opt/libb.so"), (MUSL, "")] {
-        let root = TestRoot::new().program("bin/app", interpreter, "").libraries("lib/liba.so opt/libb.so");
-        assert_eq!(root.file("etc/ld.so.preload", "liba.so:/opt/libb.so\n").search().loaded, loaded);
+        let root = TestRoot::new()
+            .program("bin/app", interpreter, "")
+            .libraries("lib/liba.so opt/libb.so");
+        assert_eq!(
+            root.file("etc/ld.so.preload", "liba.so:/opt/libb.so\n")
+                .search()
+                .loaded,
+            loaded
+        );
     }
 }
 
 #[test]
 fn musl_is_its_own_libc_and_reads_its_path_file() {
     let root = TestRoot::new()
-        .program("bin/app", MUSL, "needs=libc.so needs=libpthread.so.0 needs=libx.so")
+        .program(
+            "bin/app",
+            MUSL,
+            "needs=libc.so needs=libpthread.so.0 needs=libx.so",
+        )
         .file("etc/ld-musl-x86_64.path", "/absent:/opt\n")
         .libraries("lib/ld-musl-x86_64.so.1 lib/libx.so opt/libx.so opt/libpthread.so.0");
     let found = root.search();
-    assert_eq!((&*found.loaded, &*found.interpreters), ("opt/libx.so", "lib/ld-musl-x86_64.so.1"));
+    assert_eq!(
+        (&*found.loaded, &*found.interpreters),
+        ("opt/libx.so", "lib/ld-musl-x86_64.so.1")
+    );
     assert_eq!(found.warnings, [""; 0]);
 }
 
@@ -202,20 +276,38 @@ fn android_starts_with_the_programs_own_partition_and_ignores_an_rpath() {
     let root = TestRoot::new()
         .program("vendor/bin/hw/app", BIONIC, "needs=libx.so needs=libc.so rpath=/opt")
         .libraries("opt/libx.so system/lib64/libx.so vendor/lib64/libx.so apex/runtime/lib64/bionic/libc.so");
-    assert_eq!(root.search().loaded, "apex/runtime/lib64/bionic/libc.so vendor/lib64/libx.so");
+    assert_eq!(
+        root.search().loaded,
+        "apex/runtime/lib64/bionic/libc.so vendor/lib64/libx.so"
+    );
 }
 
 #[test]
 fn a_library_knows_each_family_that_loads_it() {
     let root = TestRoot::new().libraries("lib/libx.so");
-    let root = root.program("bin/a", GLIBC, "needs=libx.so").program("bin/b", MUSL, "needs=libx.so");
-    assert_eq!(root.program("bin/c", GLIBC, "needs=libx.so").search().families, [[Family::Glibc, Family::Musl]]);
+    let root =
+        root.program("bin/a", GLIBC, "needs=libx.so")
+            .program("bin/b", MUSL, "needs=libx.so");
+    assert_eq!(
+        root.program("bin/c", GLIBC, "needs=libx.so")
+            .search()
+            .families,
+        [[Family::Glibc, Family::Musl]]
+    );
 }
 
 #[test]
 fn a_missing_library_draws_one_warning_and_a_plug_in_is_not_followed() {
-    let root = TestRoot::new().program("bin/a", GLIBC, "needs=libgone.so").program("bin/b", GLIBC, "needs=libgone.so");
-    let found = root.module("lib/plugin.so", "needs=libx.so needs=libabsent.so").libraries("lib/libx.so").search();
+    let root = TestRoot::new()
+        .program("bin/a", GLIBC, "needs=libgone.so")
+        .program("bin/b", GLIBC, "needs=libgone.so");
+    let found = root
+        .module("lib/plugin.so", "needs=libx.so needs=libabsent.so")
+        .libraries("lib/libx.so")
+        .search();
     assert_eq!(found.loaded, "");
-    assert_eq!(found.warnings, ["libgone.so, which bin/a needs, was not found in the image"]);
+    assert_eq!(
+        found.warnings,
+        ["libgone.so, which bin/a needs, was not found in the image"]
+    );
 }

@@ -1,4 +1,5 @@
-//! AArch64. The decoder reads what counts from the PC; the bits outside an operand's field must be the model's.
+//! AArch64. The decoder reads what counts from the PC; the bits outside an operand's field must be
+//! the model's.
 
 use capstone::Capstone;
 use capstone::arch::BuildsCapstone;
@@ -40,7 +41,11 @@ fn at(file: &LoadedFile, address: u64) -> CheckResult<Listing> {
 }
 
 fn first_word(bytes: &[u8]) -> CheckResult<u32> {
-    Ok(u32::from_le_bytes(*bytes.first_chunk().ok_or("the model's instruction is too short")?))
+    Ok(u32::from_le_bytes(
+        *bytes
+            .first_chunk()
+            .ok_or("the model's instruction is too short")?,
+    ))
 }
 
 fn jump_at(file: &LoadedFile, address: u64) -> CheckResult<u64> {
@@ -50,14 +55,21 @@ fn jump_at(file: &LoadedFile, address: u64) -> CheckResult<u64> {
 }
 
 fn same_outside(found: u32, model: u32, field: u32) -> CheckResult {
-    require!((found ^ model) & !field == 0, "it is {found:08x}, not a form of {model:08x}");
+    require!(
+        (found ^ model) & !field == 0,
+        "it is {found:08x}, not a form of {model:08x}"
+    );
     Ok(())
 }
 
-/// The page that an `adrp` of this register loads, or that what stands in for it against erratum 843419 does.
+/// The page that an `adrp` of this register loads, or that what stands in for it against erratum
+/// 843419 does.
 fn page_at(file: &LoadedFile, mut address: u64, register: u32) -> CheckResult<u64> {
     if let Ok(veneer) = jump_at(file, address) {
-        require!(jump_at(file, veneer + 4)? == address + 4, "its veneer does not come back");
+        require!(
+            jump_at(file, veneer + 4)? == address + 4,
+            "its veneer does not come back"
+        );
         address = veneer;
     }
     same_outside(word_at(file, address)?, ADRP | register, ADR_BITS | 1 << 31)?;
@@ -68,7 +80,11 @@ fn page_at(file: &LoadedFile, mut address: u64, register: u32) -> CheckResult<u6
 
 /// The branch with the opposite condition.
 fn opposite(word: u32) -> u32 {
-    if word >> 24 == 0x54 { word ^ 1 } else { word ^ 1 << 24 }
+    if word >> 24 == 0x54 {
+        word ^ 1
+    } else {
+        word ^ 1 << 24
+    }
 }
 
 /// Reads a field of the one instruction at `address`, which must otherwise be `model`.
@@ -86,7 +102,9 @@ fn read(file: &LoadedFile, field: Own, model: u32, address: u64) -> CheckResult<
     Ok(match field {
         Own::Branch26 => FieldValue::Destination(relative(0x03ff_ffff)?),
         Own::Branch14 => FieldValue::Destination(relative(0x3fff << 5)?),
-        Own::Relative19 if model & 0x3b00_0000 == 0x1800_0000 => FieldValue::whole(relative(0x7ffff << 5)?),
+        Own::Relative19 if model & 0x3b00_0000 == 0x1800_0000 => {
+            FieldValue::whole(relative(0x7ffff << 5)?)
+        }
         Own::Relative19 => FieldValue::Destination(relative(0x7ffff << 5)?),
         Own::Adr => FieldValue::whole(relative(ADR_BITS)?),
         Own::Page => part(page_at(file, address, model & REGISTER)?, !0xfff),
@@ -101,7 +119,10 @@ fn read(file: &LoadedFile, field: Own, model: u32, address: u64) -> CheckResult<
         Own::MoveTop(shift) => part(immediate(5, 16, 0)? << shift, u64::MAX << shift),
         Own::MoveSigned(shift) => {
             let value = immediate(5, 16, 1 << 30)? << shift;
-            part(if word & 1 << 30 == 0 { !value } else { value }, u64::MAX << shift)
+            part(
+                if word & 1 << 30 == 0 { !value } else { value },
+                u64::MAX << shift,
+            )
         }
     })
 }
@@ -113,7 +134,8 @@ fn split_load(listing: &Listing) -> Option<(&str, &str, u64)> {
     Some((dst, base, number(offset)?))
 }
 
-/// `adr` or a literal load that builds its address in its own destination: a page, an `add`, a load.
+/// `adr` or a literal load that builds its address in its own destination: a page, an `add`, a
+/// load.
 fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> CheckResult<FieldValue> {
     let register = model & REGISTER;
     let (mut value, mut address) = (page_at(file, span.address, register)?, span.address + 4);
@@ -124,7 +146,8 @@ fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> CheckRe
     }
     if field == Own::Relative19 {
         let (model, found) = (decode(model, 0)?, at(file, address)?);
-        let (dst, base, offset) = split_load(&found).ok_or_else(|| format!("`{found}` is not a load"))?;
+        let (dst, base, offset) =
+            split_load(&found).ok_or_else(|| format!("`{found}` is not a load"))?;
         require!(
             found.mnemonic == model.mnemonic
                 && dst == model.split_number()?.0
@@ -135,7 +158,11 @@ fn far_address(file: &LoadedFile, field: Own, model: u32, span: Span) -> CheckRe
         value = value.wrapping_add(offset);
         address += 4;
     }
-    require!(address == span.end(), "it does not fill its {} bytes", span.size);
+    require!(
+        address == span.end(),
+        "it does not fill its {} bytes",
+        span.size
+    );
     Ok(FieldValue::whole(value))
 }
 
@@ -144,7 +171,10 @@ fn table_load(found: u32, model: u32) -> CheckResult<FieldValue> {
     same_outside(found, model, 3 << 30 | 3 << 22 | 1 << 12)?;
     let listing = decode(found, 0)?;
     Ok(FieldValue::Width(
-        match (listing.mnemonic.as_str(), listing.operands.rsplit_once('#').map(|(_, shift)| shift)) {
+        match (
+            listing.mnemonic.as_str(),
+            listing.operands.rsplit_once('#').map(|(_, shift)| shift),
+        ) {
             ("ldrb", None | Some("0]")) => 1,
             ("ldrh", Some("1]")) => 2,
             ("ldr", Some("2]")) if listing.operands.starts_with('w') => 4,
@@ -174,7 +204,11 @@ impl MachineReader for AArch64Reader {
     }
 
     fn protections(&self, protections: Protections) -> (u32, u32) {
-        let bits = [(Protections::BRANCH_TARGETS, 1), (Protections::SIGNED_RETURNS, 2), (Protections::SHADOW_STACK, 4)];
+        let bits = [
+            (Protections::BRANCH_TARGETS, 1),
+            (Protections::SIGNED_RETURNS, 2),
+            (Protections::SHADOW_STACK, 4),
+        ];
         (0xc000_0000, property_bits(protections, &bits))
     }
 
@@ -186,31 +220,59 @@ impl MachineReader for AArch64Reader {
         // An instruction counts from its own address if it reads differently at another.
         let word = first_word(&op.code)?;
         if let (Ok(here), Ok(there)) = (decode(word, 0), decode(word, 1 << 32)) {
-            require!(here == there, "`{here}` counts from its own address, but has no operand");
+            require!(
+                here == there,
+                "`{here}` counts from its own address, but has no operand"
+            );
         }
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
+    fn operand(
+        &self,
+        file: &LoadedFile,
+        op: &Op,
+        fixup: Fixup,
+        span: Span,
+        sense: Sense,
+    ) -> CheckResult<FieldValue> {
         let (model, found) = (first_word(&op.code)?, word_at(file, span.address)?);
-        let model = if sense == Sense::Opposite { opposite(model) } else { model };
+        let model = if sense == Sense::Opposite {
+            opposite(model)
+        } else {
+            model
+        };
         match (fixup.field, span.size) {
             (Field::None, 4) => same_outside(found, model, 0).map(|()| FieldValue::Nothing),
             (Field::TableWidth, 4) => table_load(found, model),
             (Field::A64(field), 4) => read(file, field, model, span.address),
             (Field::A64(field), 8) if op.flow == Flow::Branch => {
-                let skips = read(file, field, opposite(model), span.address)? == FieldValue::Destination(span.end());
+                let skips = read(file, field, opposite(model), span.address)?
+                    == FieldValue::Destination(span.end());
                 require!(skips, "its short branch does not skip its jump");
                 jump_at(file, span.address + 4).map(FieldValue::Destination)
             }
-            (Field::A64(field @ (Own::Adr | Own::Relative19)), 8 | 12) => far_address(file, field, model, span),
+            (Field::A64(field @ (Own::Adr | Own::Relative19)), 8 | 12) => {
+                far_address(file, field, model, span)
+            }
             (field, size) => Err(format!("no form of {field:?} has {size} bytes").into()),
         }
     }
 
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)> {
-        let Field::A64(field) = field else { return Err(format!("{field:?} is not a field of AArch64").into()) };
-        Ok((read(file, field, first_word(original)?, address)?, u32::MAX.into()))
+    fn field(
+        &self,
+        file: &LoadedFile,
+        field: Field,
+        original: &[u8],
+        address: u64,
+    ) -> CheckResult<(FieldValue, u64)> {
+        let Field::A64(field) = field else {
+            return Err(format!("{field:?} is not a field of AArch64").into());
+        };
+        Ok((
+            read(file, field, first_word(original)?, address)?,
+            u32::MAX.into(),
+        ))
     }
 
     fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> CheckResult<FieldValue> {
@@ -232,17 +294,29 @@ impl MachineReader for AArch64Reader {
         for _ in 0..8 {
             let found = at(file, address)?;
             address += 4;
-            match (found.mnemonic.as_str(), found.split_number(), split_load(&found)) {
+            match (
+                found.mnemonic.as_str(),
+                found.split_number(),
+                split_load(&found),
+            ) {
                 ("bti", ..) => {}
                 ("b", Ok((_, onward)), _) => address = onward,
                 ("adrp" | "adr", Ok(("x16", value)), _) => x16 = Some(value),
-                ("add", Ok(("x16, x16", added)), _) => x16 = x16.map(|value| value.wrapping_add(added)),
+                ("add", Ok(("x16, x16", added)), _) => {
+                    x16 = x16.map(|value| value.wrapping_add(added))
+                }
                 ("ldr", Ok(("x17", literal)), _) => slot = Some(literal),
-                ("ldr", _, Some(("x17", "x16", offset))) => slot = x16.map(|value| value.wrapping_add(offset)),
+                ("ldr", _, Some(("x17", "x16", offset))) => {
+                    slot = x16.map(|value| value.wrapping_add(offset))
+                }
                 ("br", ..) if found.operands == "x17" => {
                     let slot = slot.ok_or("it jumps through no slot")?;
-                    // The lazy binder finds the slot through x16. Other slots are empty until they are bound.
-                    require!(x16 == Some(slot) || file.pointer(slot)? == 0, "it does not tell the binder its slot");
+                    // The lazy binder finds the slot through x16. Other slots are empty until they
+                    // are bound.
+                    require!(
+                        x16 == Some(slot) || file.pointer(slot)? == 0,
+                        "it does not tell the binder its slot"
+                    );
                     return Ok(slot);
                 }
                 _ => return Err(format!("it has `{found}`").into()),

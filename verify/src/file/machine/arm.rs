@@ -1,4 +1,5 @@
-//! 32-bit ARM. An operand may take several instructions, so they are read as text and run on one register.
+//! 32-bit ARM. An operand may take several instructions, so they are read as text and run on one
+//! register.
 //!
 //! The address of Thumb code has its lowest bit set.
 
@@ -20,8 +21,10 @@ use crate::file::relocations::RelocationMeaning;
 pub struct ArmReader;
 
 /// Each is next to its opposite.
-const CONDITIONS: [&str; 16] =
-    ["beq", "bne", "bhs", "blo", "bmi", "bpl", "bvs", "bvc", "bhi", "bls", "bge", "blt", "bgt", "ble", "cbz", "cbnz"];
+const CONDITIONS: [&str; 16] = [
+    "beq", "bne", "bhs", "blo", "bmi", "bpl", "bvs", "bvc", "bhi", "bls", "bge", "blt", "bgt",
+    "ble", "cbz", "cbnz",
+];
 
 thread_local! {
     static DECODERS: [Capstone; 2] = [ArchMode::Arm, ArchMode::Thumb]
@@ -38,9 +41,15 @@ fn opens_block(bytes: &[u8]) -> bool {
 }
 
 fn decode(bytes: &[u8], at: u64) -> CheckResult<Listing> {
-    require!(at & 1 == 0 || !opens_block(bytes), "there is an IT block at {at:#x}");
-    let mut listing = DECODERS.with(|decoders| Listing::new(&decoders[at as usize & 1], bytes, at & !1))?;
-    listing.mnemonic.truncate(listing.mnemonic.find('.').unwrap_or(listing.mnemonic.len()));
+    require!(
+        at & 1 == 0 || !opens_block(bytes),
+        "there is an IT block at {at:#x}"
+    );
+    let mut listing =
+        DECODERS.with(|decoders| Listing::new(&decoders[at as usize & 1], bytes, at & !1))?;
+    listing
+        .mnemonic
+        .truncate(listing.mnemonic.find('.').unwrap_or(listing.mnemonic.len()));
     Ok(listing)
 }
 
@@ -80,7 +89,11 @@ impl RegisterTrace<'_> {
             _ => number(text).map(|value| value.wrapping_mul(sign)),
         };
         let terms: Option<Vec<u64>> = operands.iter().map(term).collect();
-        Ok(terms.ok_or("it reads a register that it has not set")?.into_iter().fold(0, u64::wrapping_add) & 0xffff_ffff)
+        Ok(terms
+            .ok_or("it reads a register that it has not set")?
+            .into_iter()
+            .fold(0, u64::wrapping_add)
+            & 0xffff_ffff)
     }
 
     fn step(&mut self, found: &Listing) -> CheckResult<Option<End>> {
@@ -100,16 +113,22 @@ impl RegisterTrace<'_> {
                 self.at += 5;
                 return Ok(None);
             }
-            ("ldr", _) if operands[0] == "pc" && is_plain_load => return Ok(Some(End::JumpThrough(address()?))),
+            ("ldr", _) if operands[0] == "pc" && is_plain_load => {
+                return Ok(Some(End::JumpThrough(address()?)));
+            }
             _ if !is_own => return Err(format!("it has `{found}`").into()),
             ("ldr" | "vldr", _) if is_plain_load => return Ok(Some(End::Load(address()?))),
             ("mov" | "movw", [_]) => Some(self.sum(sources, 1)?),
             ("mvn", [_]) => Some(!self.sum(sources, 1)? & 0xffff_ffff),
-            ("movt", [_]) => Some(self.sum(&operands[..1], 1)? & 0xffff | self.sum(sources, 1)? << 16),
+            ("movt", [_]) => {
+                Some(self.sum(&operands[..1], 1)? & 0xffff | self.sum(sources, 1)? << 16)
+            }
             ("adr", &[distance]) => Some(self.sum(&["pc", distance], 1)?),
             ("add", [_]) => Some(self.sum(&operands, 1)?),
             ("add" | "addw", [_, _]) => Some(self.sum(sources, 1)?),
-            ("sub" | "subw", [_, last]) if last.starts_with('#') => Some(self.sum(sources, u64::MAX)?),
+            ("sub" | "subw", [_, last]) if last.starts_with('#') => {
+                Some(self.sum(sources, u64::MAX)?)
+            }
             _ => return Err(format!("it has `{found}`").into()),
         };
         self.at += found.size;
@@ -117,23 +136,39 @@ impl RegisterTrace<'_> {
     }
 }
 
-/// Runs `code`, which is at `at`, to its end or to its first load or jump. Only no-ops may follow a load.
+/// Runs `code`, which is at `at`, to its end or to its first load or jump. Only no-ops may follow a
+/// load.
 fn run(code: &[u8], at: u64, register: &str) -> CheckResult<End> {
-    let mut run = RegisterTrace { register, at, value: None };
+    let mut run = RegisterTrace {
+        register,
+        at,
+        value: None,
+    };
     let mut loaded = None;
-    while let Some(rest) = code.get(((run.at & !1) - (at & !1)) as usize..).filter(|rest| !rest.is_empty()) {
+    while let Some(rest) = code
+        .get(((run.at & !1) - (at & !1)) as usize..)
+        .filter(|rest| !rest.is_empty())
+    {
         let found = decode(rest, run.at)?;
-        require!(loaded.is_none() || matches!(&*found.mnemonic, "nop" | "b"), "`{found}` follows its load");
+        require!(
+            loaded.is_none() || matches!(&*found.mnemonic, "nop" | "b"),
+            "`{found}` follows its load"
+        );
         match (run.step(&found)?, loaded) {
             (None, _) => {}
-            (Some(End::Load(address)), _) => (loaded, run.at) = (Some(address), run.at + found.size),
+            (Some(End::Load(address)), _) => {
+                (loaded, run.at) = (Some(address), run.at + found.size)
+            }
             // Over a literal.
             (Some(End::Jump(to)), Some(_)) if to == at + code.len() as u64 => break,
             (Some(end), None) => return Ok(end),
             _ => return Err("it jumps after its load".into()),
         }
     }
-    Ok(loaded.map(End::Load).or(run.value.map(End::Value)).ok_or("it sets nothing")?)
+    Ok(loaded
+        .map(End::Load)
+        .or(run.value.map(End::Value))
+        .ok_or("it sets nothing")?)
 }
 
 fn jump_in(file: &LoadedFile, at: u64, size: u64) -> CheckResult<u64> {
@@ -143,18 +178,29 @@ fn jump_in(file: &LoadedFile, at: u64, size: u64) -> CheckResult<u64> {
     }
 }
 
-fn branch(file: &LoadedFile, model: &Listing, at: u64, size: u64, sense: Sense) -> CheckResult<u64> {
+fn branch(
+    file: &LoadedFile,
+    model: &Listing,
+    at: u64,
+    size: u64,
+    sense: Sense,
+) -> CheckResult<u64> {
     let found = read(file, at)?;
     let position = |listing: &Listing| CONDITIONS.iter().position(|name| *name == listing.mnemonic);
     let wanted = position(model).map(|index| index ^ usize::from(sense == Sense::Opposite));
-    require!(found.split_number()?.0 == model.split_number()?.0, "it is `{found}`, not a form of `{model}`");
+    require!(
+        found.split_number()?.0 == model.split_number()?.0,
+        "it is `{found}`, not a form of `{model}`"
+    );
     if position(&found) == wanted {
-        let padding =
-            (found.size..size).step_by(2).all(|offset| read(file, at + offset).is_ok_and(|it| it.mnemonic == "nop"));
+        let padding = (found.size..size)
+            .step_by(2)
+            .all(|offset| read(file, at + offset).is_ok_and(|it| it.mnemonic == "nop"));
         require!(padding, "something follows its branch");
         return destination(&found, at);
     }
-    let skips = position(&found).map(|index| index ^ 1) == wanted && destination(&found, at)? == at + size;
+    let skips =
+        position(&found).map(|index| index ^ 1) == wanted && destination(&found, at)? == at + size;
     require!(skips, "it is `{found}`, not a form of `{model}`");
     jump_in(file, at + found.size, size - found.size)
 }
@@ -191,18 +237,34 @@ impl MachineReader for ArmReader {
     }
 
     fn needs_no_operand(&self, op: &Op) -> CheckResult {
-        let Ok(found) = decode(&op.code, tag(op.set)) else { return Ok(()) };
+        let Ok(found) = decode(&op.code, tag(op.set)) else {
+            return Ok(());
+        };
         let has_list = found.operands.contains('{');
-        let reads_pc = !has_list && found.operands.split_once(", ").is_some_and(|(_, sources)| sources.contains("pc"));
+        let reads_pc = !has_list
+            && found
+                .operands
+                .split_once(", ")
+                .is_some_and(|(_, sources)| sources.contains("pc"));
         let has_literal = found.mnemonic == "vldr" && op.code.len() > 4;
-        require!(has_literal || !reads_pc, "`{found}` reads the PC, but has no operand");
+        require!(
+            has_literal || !reads_pc,
+            "`{found}` reads the PC, but has no operand"
+        );
         Ok(())
     }
 
     /// A constant may come from a literal, wherever that is.
     fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult {
-        let (bytes, at) = (file.at(span.address, span.size)?, span.address | tag(op.set));
-        let model = if op.code.len() >= 8 { decode(&op.code, tag(op.set)).ok() } else { None };
+        let (bytes, at) = (
+            file.at(span.address, span.size)?,
+            span.address | tag(op.set),
+        );
+        let model = if op.code.len() >= 8 {
+            decode(&op.code, tag(op.set)).ok()
+        } else {
+            None
+        };
         let literal = match &model {
             Some(model) if model.mnemonic == "vldr" => op.code[4..].to_vec(),
             _ if *bytes == *op.code => return Ok(()),
@@ -215,19 +277,36 @@ impl MachineReader for ArmReader {
         let End::Load(address) = run(bytes, at, model.as_ref().map_or("", first_operand))? else {
             return Err("it does not load its constant".into());
         };
-        require!(address % 4 == 0 && file.at(address, literal.len() as u64)? == literal, "its literal is wrong");
+        require!(
+            address % 4 == 0 && file.at(address, literal.len() as u64)? == literal,
+            "its literal is wrong"
+        );
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
+    fn operand(
+        &self,
+        file: &LoadedFile,
+        op: &Op,
+        fixup: Fixup,
+        span: Span,
+        sense: Sense,
+    ) -> CheckResult<FieldValue> {
         let (model, at) = (decode(&op.code, tag(op.set))?, span.address | tag(op.set));
         let (found, bytes) = (read(file, at)?, file.at(span.address, span.size)?);
         match (fixup.field, op.flow) {
             (Field::TableWidth, _) => {
                 let index = |listing: &Listing| listing.operands.replace(", lsl #1", "");
-                require!(index(&found) == index(&model), "it is `{found}`, not a form of `{model}`");
-                let width = ["tbb", "tbh", "add"].iter().position(|name| *name == found.mnemonic);
-                Ok(FieldValue::Width(1 << width.ok_or("it does not jump through a table")?))
+                require!(
+                    index(&found) == index(&model),
+                    "it is `{found}`, not a form of `{model}`"
+                );
+                let width = ["tbb", "tbh", "add"]
+                    .iter()
+                    .position(|name| *name == found.mnemonic);
+                Ok(FieldValue::Width(
+                    1 << width.ok_or("it does not jump through a table")?,
+                ))
             }
             (_, Flow::Call) => {
                 require!(
@@ -237,19 +316,35 @@ impl MachineReader for ArmReader {
                 destination(&found, at).map(FieldValue::Destination)
             }
             (_, Flow::Jump) => jump_in(file, at, span.size).map(FieldValue::Destination),
-            (_, Flow::Branch) => branch(file, &model, at, span.size, sense).map(FieldValue::Destination),
-            (field, _) => match (run(bytes, at, first_operand(&model))?, field == Field::Arm(Own::Load)) {
-                (End::Load(value), true) | (End::Value(value), false) => Ok(FieldValue::whole(value)),
+            (_, Flow::Branch) => {
+                branch(file, &model, at, span.size, sense).map(FieldValue::Destination)
+            }
+            (field, _) => match (
+                run(bytes, at, first_operand(&model))?,
+                field == Field::Arm(Own::Load),
+            ) {
+                (End::Load(value), true) | (End::Value(value), false) => {
+                    Ok(FieldValue::whole(value))
+                }
                 _ => Err(format!("it is `{found}`, not a form of `{model}`").into()),
             },
         }
     }
 
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)> {
+    fn field(
+        &self,
+        file: &LoadedFile,
+        field: Field,
+        original: &[u8],
+        address: u64,
+    ) -> CheckResult<(FieldValue, u64)> {
         let state = match field {
             Field::Arm(Own::Prel31) => {
                 let distance = (file.signed(address, 4)? as i32) << 1 >> 1;
-                return Ok((FieldValue::whole(address.wrapping_add_signed(distance.into())), 0x7fff_ffff));
+                return Ok((
+                    FieldValue::whole(address.wrapping_add_signed(distance.into())),
+                    0x7fff_ffff,
+                ));
             }
             Field::Arm(Own::LongBranch(state) | Own::Low(state) | Own::High(state)) => state,
             _ => State::Thumb,
@@ -263,8 +358,16 @@ impl MachineReader for ArmReader {
             "it is `{found}`, not a form of `{model}`"
         );
         let shown = match field {
-            Field::Arm(Own::Low(_)) => FieldValue::Half { value, shift: 0, place: address },
-            Field::Arm(Own::High(_)) => FieldValue::Half { value, shift: 16, place: address },
+            Field::Arm(Own::Low(_)) => FieldValue::Half {
+                value,
+                shift: 0,
+                place: address,
+            },
+            Field::Arm(Own::High(_)) => FieldValue::Half {
+                value,
+                shift: 16,
+                place: address,
+            },
             _ => FieldValue::Destination(destination(&found, at)?),
         };
         Ok((shown, (1 << (8 * found.size)) - 1))
@@ -275,7 +378,10 @@ impl MachineReader for ArmReader {
     }
 
     fn no_op(&self, file: &LoadedFile, set: InstSet, address: u64) -> Option<u64> {
-        read(file, address | tag(set)).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
+        read(file, address | tag(set))
+            .ok()
+            .filter(|found| found.mnemonic == "nop")
+            .map(|found| found.size)
     }
 
     fn thunk(&self, file: &LoadedFile, address: u64) -> CheckResult<u64> {
@@ -283,7 +389,11 @@ impl MachineReader for ArmReader {
     }
 
     fn stub(&self, file: &LoadedFile, address: u64, _: Option<u64>) -> CheckResult<u64> {
-        let mut run = RegisterTrace { register: "ip", at: address, value: None };
+        let mut run = RegisterTrace {
+            register: "ip",
+            at: address,
+            value: None,
+        };
         for _ in 0..10 {
             match run.step(&read(file, run.at)?)? {
                 None => {}

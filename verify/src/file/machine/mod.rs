@@ -49,7 +49,10 @@ pub enum FieldValue {
 
 impl FieldValue {
     pub fn whole(value: u64) -> FieldValue {
-        FieldValue::Number { value, mask: u64::MAX }
+        FieldValue::Number {
+            value,
+            mask: u64::MAX,
+        }
     }
 }
 
@@ -67,7 +70,12 @@ pub trait MachineReader: Sync {
     fn relocation(&self, number: u32) -> Option<RelocationMeaning>;
 
     /// The addend of a TLS descriptor whose relocation has none.
-    fn descriptor_addend(&self, file: &LoadedFile, address: u64, _symbol: usize) -> CheckResult<u64> {
+    fn descriptor_addend(
+        &self,
+        file: &LoadedFile,
+        address: u64,
+        _symbol: usize,
+    ) -> CheckResult<u64> {
         file.pointer(address + file.pointer_size())
     }
 
@@ -83,16 +91,33 @@ pub trait MachineReader: Sync {
     /// Checks that the bytes are a form of `op`, which has no operand.
     fn without_operand(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult {
         let bytes = file.at(span.address, span.size)?;
-        require!(*bytes == *op.code, "its bytes are {bytes:02x?}, not {:?}", op.code);
+        require!(
+            *bytes == *op.code,
+            "its bytes are {bytes:02x?}, not {:?}",
+            op.code
+        );
         Ok(())
     }
 
     /// Checks that the bytes are a form of `op`, and reads their operand.
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue>;
+    fn operand(
+        &self,
+        file: &LoadedFile,
+        op: &Op,
+        fixup: Fixup,
+        span: Span,
+        sense: Sense,
+    ) -> CheckResult<FieldValue>;
 
-    /// Reads one of the machine's own fields in code that was not lifted, and gives the bits that are accounted for.
-    /// `original` is the input's bytes from there on.
-    fn field(&self, file: &LoadedFile, field: Field, original: &[u8], address: u64) -> CheckResult<(FieldValue, u64)>;
+    /// Reads one of the machine's own fields in code that was not lifted, and gives the bits that
+    /// are accounted for. `original` is the input's bytes from there on.
+    fn field(
+        &self,
+        file: &LoadedFile,
+        field: Field,
+        original: &[u8],
+        address: u64,
+    ) -> CheckResult<(FieldValue, u64)>;
 
     /// Reads an unconditional jump.
     fn jump(&self, file: &LoadedFile, set: InstSet, span: Span) -> CheckResult<FieldValue>;
@@ -117,16 +142,33 @@ struct Listing {
 
 impl Listing {
     fn new(decoder: &Capstone, bytes: &[u8], address: u64) -> CheckResult<Listing> {
-        let decoded = decoder.disasm_count(bytes, address, 1).map_err(|error| error.to_string())?;
-        let first = decoded.first().ok_or_else(|| format!("there is no instruction at {address:#x}"))?;
-        let (mnemonic, operands) = (first.mnemonic().unwrap_or("").into(), first.op_str().unwrap_or("").into());
-        Ok(Listing { mnemonic, operands, size: first.len() as u64 })
+        let decoded = decoder
+            .disasm_count(bytes, address, 1)
+            .map_err(|error| error.to_string())?;
+        let first = decoded
+            .first()
+            .ok_or_else(|| format!("there is no instruction at {address:#x}"))?;
+        let (mnemonic, operands) = (
+            first.mnemonic().unwrap_or("").into(),
+            first.op_str().unwrap_or("").into(),
+        );
+        Ok(Listing {
+            mnemonic,
+            operands,
+            size: first.len() as u64,
+        })
     }
 
     /// The operands before the last, and the last as a number.
     fn split_number(&self) -> CheckResult<(&str, u64)> {
-        let (others, last) = self.operands.rsplit_once(", ").unwrap_or(("", &self.operands));
-        Ok((others, number(last).ok_or_else(|| format!("`{self}` does not end in a number"))?))
+        let (others, last) = self
+            .operands
+            .rsplit_once(", ")
+            .unwrap_or(("", &self.operands));
+        Ok((
+            others,
+            number(last).ok_or_else(|| format!("`{self}` does not end in a number"))?,
+        ))
     }
 }
 
@@ -138,12 +180,20 @@ impl std::fmt::Display for Listing {
 
 fn number(text: &str) -> Option<u64> {
     let text = text.strip_prefix('#').unwrap_or(text);
-    let (negative, digits) = text.strip_prefix('-').map_or((false, text), |digits| (true, digits));
-    let size = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()?;
+    let (negative, digits) = text
+        .strip_prefix('-')
+        .map_or((false, text), |digits| (true, digits));
+    let size = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16))
+        .ok()?;
     Some(if negative { size.wrapping_neg() } else { size })
 }
 
 /// The sum of the bits that go with the protections that are on.
 fn property_bits(protections: Protections, bits: &[(Protections, u32)]) -> u32 {
-    bits.iter().filter(|(own, _)| protections.contains(*own)).map(|(_, bit)| bit).sum()
+    bits.iter()
+        .filter(|(own, _)| protections.contains(*own))
+        .map(|(_, bit)| bit)
+        .sum()
 }

@@ -1,4 +1,5 @@
-//! x86, compared as assembly text, since an instruction's forms differ in more than their operand's bytes.
+//! x86, compared as assembly text, since an instruction's forms differ in more than their operand's
+//! bytes.
 
 use capstone::Capstone;
 use capstone::arch::BuildsCapstone;
@@ -30,7 +31,11 @@ const OPPOSITES: [[&str; 2]; 8] = [
 ];
 
 fn decoder(mode: ArchMode) -> Capstone {
-    Capstone::new().x86().mode(mode).build().expect("capstone is built with x86")
+    Capstone::new()
+        .x86()
+        .mode(mode)
+        .build()
+        .expect("capstone is built with x86")
 }
 
 thread_local! {
@@ -44,30 +49,55 @@ fn verb(listing: &Listing) -> &str {
 
 /// The operands without the memory operand's displacement, and that.
 fn split_displacement(listing: &Listing) -> CheckResult<(String, u64)> {
-    let parts = listing.operands.split_once('[').and_then(|(before, rest)| Some((before, rest.split_once(']')?)));
-    let (before, (inside, after)) = parts.ok_or_else(|| format!("`{listing}` has no memory operand"))?;
+    let parts = listing
+        .operands
+        .split_once('[')
+        .and_then(|(before, rest)| Some((before, rest.split_once(']')?)));
+    let (before, (inside, after)) =
+        parts.ok_or_else(|| format!("`{listing}` has no memory operand"))?;
     let inside = inside.replace(" - ", " + -");
     let (registers, last) = inside.rsplit_once(" + ").unwrap_or(("", &inside));
-    let (registers, displacement) = number(last).map_or((inside.as_str(), 0), |number| (registers, number));
+    let (registers, displacement) =
+        number(last).map_or((inside.as_str(), 0), |number| (registers, number));
     Ok((format!("{before}[{registers}]{after}"), displacement))
 }
 
-/// A table load's whole destination register, its entry size, its address without the scale, and the scale.
+/// A table load's whole destination register, its entry size, its address without the scale, and
+/// the scale.
 fn table_load(listing: &Listing) -> CheckResult<(&str, &str, String, u8)> {
-    let parts = listing.operands.split_once(", ").and_then(|(dst, source)| Some((dst, source.split_once(" ptr ")?)));
+    let parts = listing
+        .operands
+        .split_once(", ")
+        .and_then(|(dst, source)| Some((dst, source.split_once(" ptr ")?)));
     let (dst, (size, address)) = parts.ok_or_else(|| format!("`{listing}` is not a load"))?;
     let whole = dst.strip_prefix(['e', 'r']).unwrap_or(dst);
-    let whole =
-        if whole.starts_with(|first: char| first.is_ascii_digit()) { whole.trim_end_matches('d') } else { whole };
+    let whole = if whole.starts_with(|first: char| first.is_ascii_digit()) {
+        whole.trim_end_matches('d')
+    } else {
+        whole
+    };
     let address = address.trim_start_matches("ds:").trim_end_matches(']');
-    let address = address.split(" + 0x").flat_map(|part| part.split(" - ")).next().unwrap_or(address);
-    let scale = [2, 4, 8].into_iter().find(|scale| address.contains(&format!("*{scale}"))).unwrap_or(1);
-    Ok((whole, size, address.replace(&format!("*{scale}"), ""), scale))
+    let address = address
+        .split(" + 0x")
+        .flat_map(|part| part.split(" - "))
+        .next()
+        .unwrap_or(address);
+    let scale = [2, 4, 8]
+        .into_iter()
+        .find(|scale| address.contains(&format!("*{scale}")))
+        .unwrap_or(1);
+    Ok((
+        whole,
+        size,
+        address.replace(&format!("*{scale}"), ""),
+        scale,
+    ))
 }
 
 impl X86Reader {
     fn decode(&self, bytes: &[u8], address: u64) -> CheckResult<Listing> {
-        DECODERS.with(|decoders| Listing::new(&decoders[usize::from(self.bits == 64)], bytes, address))
+        DECODERS
+            .with(|decoders| Listing::new(&decoders[usize::from(self.bits == 64)], bytes, address))
     }
 
     fn at(&self, file: &LoadedFile, address: u64) -> CheckResult<Listing> {
@@ -76,7 +106,11 @@ impl X86Reader {
 
     fn filling(&self, file: &LoadedFile, span: Span) -> CheckResult<Listing> {
         let listing = self.at(file, span.address)?;
-        require!(listing.size == span.size, "`{listing}` does not fill its {} bytes", span.size);
+        require!(
+            listing.size == span.size,
+            "`{listing}` does not fill its {} bytes",
+            span.size
+        );
         Ok(listing)
     }
 
@@ -86,22 +120,41 @@ impl X86Reader {
         (shape == "qword ptr [rip]").then(|| (address + listing.size).wrapping_add(displacement))
     }
 
-    fn branch(&self, file: &LoadedFile, op: &Op, span: Span, sense: Sense) -> CheckResult<FieldValue> {
-        let (model, found) = (self.decode(&op.code, span.address)?, self.at(file, span.address)?);
+    fn branch(
+        &self,
+        file: &LoadedFile,
+        op: &Op,
+        span: Span,
+        sense: Sense,
+    ) -> CheckResult<FieldValue> {
+        let (model, found) = (
+            self.decode(&op.code, span.address)?,
+            self.at(file, span.address)?,
+        );
         let same = match sense {
             Sense::Same => verb(&found) == verb(&model),
-            Sense::Opposite => OPPOSITES
-                .iter()
-                .any(|pair| *pair == [verb(&found), verb(&model)] || *pair == [verb(&model), verb(&found)]),
+            Sense::Opposite => OPPOSITES.iter().any(|pair| {
+                *pair == [verb(&found), verb(&model)] || *pair == [verb(&model), verb(&found)]
+            }),
         };
-        require!(same, "it is `{found}`, for the model's `{}` with the sense {sense:?}", model.mnemonic);
+        require!(
+            same,
+            "it is `{found}`, for the model's `{}` with the sense {sense:?}",
+            model.mnemonic
+        );
         if found.size == span.size {
             let slot = X86Reader::slot(&found, span.address).map(FieldValue::DestinationIn);
             return slot.map_or_else(|| Ok(FieldValue::Destination(found.split_number()?.1)), Ok);
         }
         // A branch with no long form goes to a long jump, which a short one otherwise skips.
-        let skip = Span { address: span.address + found.size, size: 2 };
-        let long = Span { address: skip.end(), size: 5 };
+        let skip = Span {
+            address: span.address + found.size,
+            size: 2,
+        };
+        let long = Span {
+            address: skip.end(),
+            size: 5,
+        };
         require!(
             op.flow == Flow::Branch
                 && long.end() == span.end()
@@ -115,7 +168,10 @@ impl X86Reader {
 
     /// The model's `mov` stands for a call of a routine that sets the same register.
     fn got_routine(&self, file: &LoadedFile, op: &Op, span: Span) -> CheckResult<FieldValue> {
-        let (model, found) = (self.decode(&op.code, span.address)?, self.filling(file, span)?);
+        let (model, found) = (
+            self.decode(&op.code, span.address)?,
+            self.filling(file, span)?,
+        );
         require!(found.mnemonic == "call", "it is `{found}`, not a call");
         let routine = found.split_number()?.1;
         let pop = self.at(file, routine + self.at(file, routine)?.size)?;
@@ -124,17 +180,23 @@ impl X86Reader {
         Ok(FieldValue::whole(routine))
     }
 
-    /// For an instruction that is newer than the decoder: the displacement is the four bytes after the first byte
-    /// that could select an address without a base register, among those that the model has as zeros.
+    /// For an instruction that is newer than the decoder: the displacement is the four bytes after
+    /// the first byte that could select an address without a base register, among those that the
+    /// model has as zeros.
     fn undecoded(op: &Op, bytes: &[u8], span: Span) -> CheckResult<FieldValue> {
-        let start = op.code.windows(5).position(|window| window[0] & 0xc7 == 5 && window[1..] == [0; 4]);
+        let start = op
+            .code
+            .windows(5)
+            .position(|window| window[0] & 0xc7 == 5 && window[1..] == [0; 4]);
         let start = start.ok_or("neither its form nor its displacement can be read")? + 1;
         let same = bytes.len() == op.code.len()
             && bytes[..start] == op.code[..start]
             && bytes[start + 4..] == op.code[start + 4..];
         require!(same, "its bytes are {bytes:02x?}, not {:?}", op.code);
         let displacement = i32::from_le_bytes(std::array::from_fn(|index| bytes[start + index]));
-        Ok(FieldValue::whole(span.end().wrapping_add_signed(displacement.into())))
+        Ok(FieldValue::whole(
+            span.end().wrapping_add_signed(displacement.into()),
+        ))
     }
 }
 
@@ -159,7 +221,16 @@ impl MachineReader for X86Reader {
     }
 
     fn protections(&self, protections: Protections) -> (u32, u32) {
-        (0xc000_0002, property_bits(protections, &[(Protections::BRANCH_TARGETS, 1), (Protections::SHADOW_STACK, 2)]))
+        (
+            0xc000_0002,
+            property_bits(
+                protections,
+                &[
+                    (Protections::BRANCH_TARGETS, 1),
+                    (Protections::SHADOW_STACK, 2),
+                ],
+            ),
+        )
     }
 
     fn table_scale(&self) -> u64 {
@@ -168,14 +239,29 @@ impl MachineReader for X86Reader {
 
     fn needs_no_operand(&self, op: &Op) -> CheckResult {
         // The decoder is older than some instructions, and has no opinion on those.
-        let Ok(listing) = self.decode(&op.code, 0) else { return Ok(()) };
-        let jumps = verb(&listing).starts_with('j') || verb(&listing).starts_with("loop") || verb(&listing) == "call";
-        let relative = listing.operands.contains("[rip") || jumps && number(&listing.operands).is_some();
-        require!(!relative, "`{listing}` counts from its own address, but has no operand");
+        let Ok(listing) = self.decode(&op.code, 0) else {
+            return Ok(());
+        };
+        let jumps = verb(&listing).starts_with('j')
+            || verb(&listing).starts_with("loop")
+            || verb(&listing) == "call";
+        let relative =
+            listing.operands.contains("[rip") || jumps && number(&listing.operands).is_some();
+        require!(
+            !relative,
+            "`{listing}` counts from its own address, but has no operand"
+        );
         Ok(())
     }
 
-    fn operand(&self, file: &LoadedFile, op: &Op, fixup: Fixup, span: Span, sense: Sense) -> CheckResult<FieldValue> {
+    fn operand(
+        &self,
+        file: &LoadedFile,
+        op: &Op,
+        fixup: Fixup,
+        span: Span,
+        sense: Sense,
+    ) -> CheckResult<FieldValue> {
         if op.flow.is_direct() {
             return self.branch(file, op, span, sense);
         }
@@ -188,18 +274,26 @@ impl MachineReader for X86Reader {
         let found = self.filling(file, span)?;
         let low = |value| FieldValue::Number {
             value,
-            mask: if verb(&found) == "movabs" { u64::MAX } else { u32::MAX.into() },
+            mask: if verb(&found) == "movabs" {
+                u64::MAX
+            } else {
+                u32::MAX.into()
+            },
         };
         let (same, shown) = match fixup.field {
             Field::None => (found == model, FieldValue::Nothing),
             Field::TableWidth => {
-                let ((dst, size, address, scale), wanted) = (table_load(&found)?, table_load(&model)?);
+                let ((dst, size, address, scale), wanted) =
+                    (table_load(&found)?, table_load(&model)?);
                 let distance = split_displacement(&found)?.1;
                 let loads = matches!(
                     (verb(&found), size, scale),
                     ("movzx", "byte", 1) | ("movzx", "word", 2) | ("mov", "dword", 4)
                 );
-                require!(loads && (dst, &address) == (wanted.0, &wanted.2), "it is `{found}`, not a form of `{model}`");
+                require!(
+                    loads && (dst, &address) == (wanted.0, &wanted.2),
+                    "it is `{found}`, not a form of `{model}`"
+                );
                 return Ok(if fixup.base == Base::Got {
                     FieldValue::Table(scale, distance)
                 } else {
@@ -209,9 +303,15 @@ impl MachineReader for X86Reader {
             Field::Word(_) => {
                 let (shape, displacement) = split_displacement(&found)?;
                 let relative = shape.contains("[rip]");
-                require!(relative == (fixup.base == Base::Place), "`{found}` counts from the wrong place");
-                let shown =
-                    if relative { FieldValue::whole(span.end().wrapping_add(displacement)) } else { low(displacement) };
+                require!(
+                    relative == (fixup.base == Base::Place),
+                    "`{found}` counts from the wrong place"
+                );
+                let shown = if relative {
+                    FieldValue::whole(span.end().wrapping_add(displacement))
+                } else {
+                    low(displacement)
+                };
                 (shape == split_displacement(&model)?.0, shown)
             }
             _ => {
@@ -219,22 +319,37 @@ impl MachineReader for X86Reader {
                 (others == model.split_number()?.0, low(immediate))
             }
         };
-        require!(same && found.mnemonic == model.mnemonic, "it is `{found}`, not a form of `{model}`");
+        require!(
+            same && found.mnemonic == model.mnemonic,
+            "it is `{found}`, not a form of `{model}`"
+        );
         Ok(shown)
     }
 
-    fn field(&self, _: &LoadedFile, field: Field, _: &[u8], _: u64) -> CheckResult<(FieldValue, u64)> {
+    fn field(
+        &self,
+        _: &LoadedFile,
+        field: Field,
+        _: &[u8],
+        _: u64,
+    ) -> CheckResult<(FieldValue, u64)> {
         Err(format!("{field:?} is a field of decoded instructions only").into())
     }
 
     fn jump(&self, file: &LoadedFile, _: InstSet, span: Span) -> CheckResult<FieldValue> {
         let found = self.filling(file, span)?;
-        require!(found.mnemonic == "jmp", "it has `{found}` in place of a jump");
+        require!(
+            found.mnemonic == "jmp",
+            "it has `{found}` in place of a jump"
+        );
         Ok(FieldValue::Destination(found.split_number()?.1))
     }
 
     fn no_op(&self, file: &LoadedFile, _: InstSet, address: u64) -> Option<u64> {
-        self.at(file, address).ok().filter(|found| found.mnemonic == "nop").map(|found| found.size)
+        self.at(file, address)
+            .ok()
+            .filter(|found| found.mnemonic == "nop")
+            .map(|found| found.size)
     }
 
     fn thunk(&self, _: &LoadedFile, _: u64) -> CheckResult<u64> {
@@ -249,8 +364,14 @@ impl MachineReader for X86Reader {
         }
         require!(verb(&found) == "jmp", "it starts with `{found}`");
         let (shape, displacement) = split_displacement(&found)?;
-        let from_got = if shape == "dword ptr [ebx]" { got.map(|got| got.wrapping_add(displacement)) } else { None };
-        Ok(X86Reader::slot(&found, address).or(from_got).ok_or_else(|| format!("`{found}` uses no slot"))?
+        let from_got = if shape == "dword ptr [ebx]" {
+            got.map(|got| got.wrapping_add(displacement))
+        } else {
+            None
+        };
+        Ok(X86Reader::slot(&found, address)
+            .or(from_got)
+            .ok_or_else(|| format!("`{found}` uses no slot"))?
             & file.pointer_mask())
     }
 }
