@@ -17,7 +17,7 @@ pub const THREADS: &[Spec] = options! { |s, v|
 };
 
 pub const OWN: &[Spec] = options! { |s, v|
-    "--effort=LEVEL" "How long to work on the size: fast, default, or max, which searches for the best options of a link" =>
+    "--effort=LEVEL" "How long to work on the size: fast or default; a link also takes max, which searches for the best options" =>
         s.config.pipeline.passes.effort =
             v.choice(&[("fast", Effort::Fast), ("default", Effort::Default), ("max", Effort::Max)])?;
     "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>

@@ -76,7 +76,7 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     order::apply(&config.symbol_order, &mut program);
     driver.inspect(name, LIFT, &program)?;
     let mut recorder = debug::recorder(config, linked.debug_info, &program);
-    let PassSetup { passes, warnings } = driver.prepare(&mut program)?;
+    let PassSetup { passes, warnings } = driver.prepare(&mut program, &[])?;
     warn(config, &mut report, warnings)?;
 
     progress("compacting");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 use sotrim_cfg::{FunctionId, Name, Program};
 use sotrim_elf::globs::GlobSet;
+use sotrim_lift::recover::Alias;
 
 use crate::{Error, files};
 
@@ -17,7 +18,7 @@ pub struct KeepList {
 
 /// A [`KeepList`] whose files have been read.
 pub struct KeepPatterns<'a> {
-    given: &'a [Pattern],
+    given: Vec<Pattern>,
     files: Vec<(&'a Path, Vec<Pattern>)>,
 }
 
@@ -32,13 +33,24 @@ impl KeepList {
             .iter()
             .map(|path| Ok((path.as_path(), read_patterns(path)?)));
         Ok(KeepPatterns {
-            given: &self.patterns,
+            given: self.patterns.clone(),
             files: files.collect::<Result<_, Error>>()?,
         })
     }
 }
 
 impl KeepPatterns<'_> {
+    /// These patterns, which now also match a function if they match an alias of it.
+    pub fn through(&self, aliases: &[Alias]) -> Self {
+        let files = self.files.iter();
+        KeepPatterns {
+            given: widened(&self.given, aliases),
+            files: files
+                .map(|(path, patterns)| (*path, widened(patterns, aliases)))
+                .collect(),
+        }
+    }
+
     /// Refuses a file that names none of the program's functions. A `--keep-function` that names
     /// none only gets a warning, since it may be the setting of a whole build, and meant for
     /// another library.
@@ -52,7 +64,7 @@ impl KeepPatterns<'_> {
                 ));
             }
         }
-        if self.given.is_empty() || names_code(self.given, program) {
+        if self.given.is_empty() || names_code(&self.given, program) {
             return Ok(Vec::new());
         }
         Ok(vec![format!(
@@ -74,6 +86,19 @@ impl KeepPatterns<'_> {
     pub fn select(&self, program: &Program) -> Vec<FunctionId> {
         select(&self.all(), program)
     }
+}
+
+fn widened(patterns: &[Pattern], aliases: &[Alias]) -> Vec<Pattern> {
+    let globs: GlobSet = patterns.iter().cloned().collect();
+    let literal = |name: &Name| {
+        Pattern::new(&Pattern::escape(&String::from_utf8_lossy(name)))
+            .expect("an escaped name is a valid glob")
+    };
+    let matched = aliases
+        .iter()
+        .filter(|alias| globs.is_match(&String::from_utf8_lossy(&alias.known_as)))
+        .map(|alias| literal(&alias.in_model));
+    patterns.iter().cloned().chain(matched).collect()
 }
 
 /// Code that was not lifted counts too, since it stays as it is.

@@ -25,6 +25,7 @@ use std::time::Instant;
 
 use sotrim_cfg::Program;
 use sotrim_emit::{Image, Layout};
+use sotrim_lift::recover::Alias;
 use sotrim_passes::{Pass, PassRun};
 use sotrim_profile::Profile;
 
@@ -107,15 +108,16 @@ impl<'a> Driver<'a> {
 
     /// Finds the functions to keep and the profile's counts in a program that was just lifted, or
     /// instruments it.
-    pub fn prepare(&self, program: &mut Program) -> Result<PassSetup, Error> {
+    pub fn prepare(&self, program: &mut Program, aliases: &[Alias]) -> Result<PassSetup, Error> {
         let Options { batch, timer, .. } = self.options;
+        let keep = self.keep.through(aliases);
         let mut warnings = Vec::new();
         match batch {
-            Some(batch) => batch.note_kept(self.keep.matches_code(program)),
-            None => warnings = self.keep.check(program)?,
+            Some(batch) => batch.note_kept(keep.matches_code(program)),
+            None => warnings = keep.check(program)?,
         }
         let mut passes = sotrim_passes::Options {
-            keep: self.keep.select(program),
+            keep: keep.select(program),
             ..self.options.passes.clone()
         };
         if self.options.instrument {

@@ -284,10 +284,15 @@ impl Shrinker<'_> {
         let program = recovered.program();
         driver.inspect(job.name, LIFT, program)?;
 
+        let aliases = if driver.options.keep.is_empty() {
+            Vec::new()
+        } else {
+            library.aliases()?
+        };
         let PassSetup {
             mut passes,
             warnings,
-        } = driver.prepare(program)?;
+        } = driver.prepare(program, &aliases)?;
         if program
             .arch
             .machine()

@@ -233,6 +233,30 @@ fn a_kept_function_stays_whole() {
 }
 
 #[test]
+fn a_function_that_is_not_exported_is_kept_by_its_name_in_the_symbol_table() {
+    let sandbox = portable_subject();
+    sandbox.write("exports", "{ global: run; work1*; local: *; };");
+    let source = source() + "int (*const work1_all[])(volatile int *) = {work3, work9};";
+    sandbox.write("subject.c", source);
+    let args = format!(
+        "-O1 -fwrapv -fPIC -shared subject.c -Wl,-soname,{LIBRARY},--version-script=exports -o root/{LIBRARY}"
+    );
+    execute(sandbox.driver(Compiler::Gcc, false).args(words(&args))).success();
+    let symbols = sandbox.tool(&format!("nm root/{LIBRARY}"));
+    let name_in_model = |name: &str| {
+        let line = symbols.lines().find(|line| line.ends_with(name)).unwrap();
+        format!("sub_{}", words(line)[0].trim_start_matches('0'))
+    };
+    for subcommand in [Subcommand::Shrink, Subcommand::Image] {
+        let program = dump(&sandbox, subcommand, "layout", "--keep-function=work3");
+        assert_eq!(
+            ["work3", "work9"].map(|name| is_whole(&program, &name_in_model(name))),
+            [true, false]
+        );
+    }
+}
+
+#[test]
 fn a_profile_from_an_instrumented_library_keeps_its_hot_code_whole() {
     let sandbox = portable_subject();
     for subcommand in SUBCOMMANDS {

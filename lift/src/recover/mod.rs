@@ -11,6 +11,7 @@ mod extension;
 mod headers;
 mod image;
 mod model;
+mod names;
 mod places;
 mod program;
 mod read;
@@ -25,6 +26,7 @@ pub use error::{Attempt, Stop};
 pub use extension::extend_image;
 pub use headers::InputFormats;
 pub use model::CodeIs;
+pub use names::Alias;
 pub use program::{OpaqueCode, RecoveredProgram, WritableProgram};
 pub use self_check::checksum_file;
 
@@ -75,6 +77,11 @@ impl<'a> LinkedLibrary<'a> {
             .iter()
             .filter(|part| part.kind != object::elf::SHT_NOBITS);
         stored.map(|part| part.range.end - part.range.start).sum()
+    }
+
+    /// What `.symtab` calls the functions, if the library still has it.
+    pub fn aliases(&self) -> Attempt<Vec<Alias>> {
+        names::aliases(&self.0)
     }
 
     pub fn formats(&self) -> Attempt<InputFormats> {

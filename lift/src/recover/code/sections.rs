@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use sotrim_cfg::{
-    Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Name, Opaque, Origin,
-    Placement, Producer, RawCie, RawFrame, Ref, SymbolId, Target,
+    Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Opaque, Origin, Placement,
+    Producer, RawCie, RawFrame, Ref, SymbolId, Target,
 };
 use sotrim_elf::eh_frame::PointerTarget;
 use sotrim_isa::linked::{LinkedText, RefKind, Region, RegionId};
@@ -20,6 +20,7 @@ use crate::code::Recovered;
 use crate::recover::error::Attempt;
 use crate::recover::exports::Exports;
 use crate::recover::model::{self, Model, word};
+use crate::recover::names;
 use crate::recover::places::Places;
 use crate::recover::read::InputLibrary;
 use crate::recover::read::frames::LinkedFrames;
@@ -262,7 +263,7 @@ impl SectionBuilder<'_> {
         let (mut labels, mut frames) = (Vec::new(), Vec::new());
         let mut label = |address: u64, size: u32, prefix: &str| {
             let known = self.survey.names.get(&address).cloned();
-            let name = known.unwrap_or_else(|| Name::from(format!("{prefix}{address:x}").as_str()));
+            let name = known.unwrap_or_else(|| names::after_address(prefix, address));
             labels.push(Label {
                 name,
                 offset: offset(address),
@@ -279,11 +280,11 @@ impl SectionBuilder<'_> {
             );
             if let Some(fde) = self.unwind[id].fde {
                 // The lifter takes code for compiled if its symbol has the size of its FDE, so code
-                // that falls through gets another size. It knows outlined code by its name.
+                // that falls through gets another size.
                 let prefix = if region.scan.is_outlined {
-                    "OUTLINED_FUNCTION_"
+                    names::OUTLINED
                 } else {
-                    "sub_"
+                    names::UNNAMED
                 };
                 label(start, size + u32::from(region.falls_through()), prefix);
                 let (cie, instructions) = (self.cies[fde.cie].clone(), fde.instructions.to_vec());
@@ -298,7 +299,7 @@ impl SectionBuilder<'_> {
                 data.align = ASSEMBLY_ALIGNMENT;
             }
             for &entry in &facts.entries {
-                label(entry, 1, "sub_");
+                label(entry, 1, names::UNNAMED);
             }
             self.add_fixups(data, run, region);
         }

@@ -1,4 +1,4 @@
-//! RefKind each region is reached, and what keeps it from moving.
+//! How each region is reached, and what keeps it from moving.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
 use crate::recover::read::{InputLibrary, SymbolValue, notes};
 
-/// If one exception table in this many covers more than plt, the whole library is taken to be
+/// If one exception table in this many covers more than calls, the whole library is taken to be
 /// compiled so.
 const RARE_FOR_TABLES: usize = 50;
 

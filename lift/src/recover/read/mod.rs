@@ -69,7 +69,7 @@ impl LinkedSection<'_> {
 }
 
 pub struct InputLibrary<'a> {
-    file: LinkedFile<'a>,
+    pub file: LinkedFile<'a>,
     pub bytes: &'a [u8],
     pub arch: Arch,
     pub family: Option<Family>,
