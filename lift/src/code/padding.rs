@@ -151,7 +151,8 @@ struct BranchCounts {
 
 /// Keeps code opaque that was assembled with `-mbranches-within-32B-boundaries`, since its padding
 /// works only while the code keeps its offset from a boundary. A function that needed no padding
-/// shows no sign of the option, so its object as a whole is judged too.
+/// shows no sign of the option, so its object as a whole is judged too. That includes a function
+/// without branches, which the assembler does not even align, since a pass could give it one.
 pub fn refuse_aligned_branches(
     code: &Disassembly,
     analyses: &[ClusterAnalysis],
@@ -164,10 +165,13 @@ pub fn refuse_aligned_branches(
     let data = |unit: &CodeUnit| &code.program.data[unit.section];
     let mut objects: FxHashMap<_, BranchCounts> = FxHashMap::default();
     let mut clear = Vec::new();
-    let aligned = (0..code.units.len())
+    let may_have_option = |unit: &CodeUnit| {
+        data(unit).align >= boundary || !unit.insts.iter().any(|inst| is_branch(inst.op.flow))
+    };
+    let candidates = (0..code.units.len())
         .into_par_iter()
-        .filter(|&id| data(&code.units[id]).align >= boundary);
-    let counted = aligned.map(|id| {
+        .filter(|&id| may_have_option(&code.units[id]));
+    let counted = candidates.map(|id| {
         (
             id,
             branches(code, &analyses[survey.cluster_of[id]].padding, id, boundary),
@@ -190,11 +194,14 @@ pub fn refuse_aligned_branches(
     }
 }
 
+fn is_branch(flow: Flow) -> bool {
+    matches!(flow, Flow::Branch | Flow::Jump)
+}
+
 fn branches(code: &Disassembly, padding: &Padding, id: UnitId, boundary: u32) -> BranchCounts {
     let unit = &code.units[id];
     let phase = code.program.data[unit.section].phase;
     let line = |offset: u32| phase.wrapping_add(offset) / boundary;
-    let is_branch = |flow| matches!(flow, Flow::Branch | Flow::Jump);
     let mut found = BranchCounts::default();
     for (at, inst) in code.points(id) {
         // A comparison that fuses with the branch may come between.

@@ -104,11 +104,15 @@ pub const RETURNS: &[HardeningRow] = &[
     row("-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer", AARCH64, GCC, &[Probe("records 2")]).base(NO_RECORDS),
     row("-mframe-chain=aapcs+leaf -fno-omit-frame-pointer", ARM, CLANG, &[Probe("records-in-r11 2")]).base(NO_RECORDS),
     row("-mbranch-protection=pac-ret", AARCH64, ANY, &[SIGNED, Header("PAC")]),
-    row("-mbranch-protection=pac-ret+leaf -march=armv8.3-a", AARCH64, ANY, &[SIGNED, Never("ret")]),
+    row("-mbranch-protection=pac-ret+leaf -march=armv8.3-a", AARCH64, CLANG, &[SIGNED, Never("ret")]),
+    // gcc does not sign on a path that leaves before the prologue.
+    row("-mbranch-protection=pac-ret+leaf -march=armv8.3-a", AARCH64, GCC, &[SIGNED, Never("ret")])
+        .base("-fno-shrink-wrap"),
     row("-mbranch-protection=pac-ret+b-key", AARCH64, ANY, &[SIGNED]).opaque("its unwind data names the B key"),
     row("-mbranch-protection=pac-ret+pc", AARCH64, CLANG, &[Shape(shapes::signers_are_named), SIGNED])
         .opaque("its signatures depend on the addresses of instructions"),
-    row("-msign-return-address=all", AARCH64, ANY, &[SIGNED]),
+    // gcc 12 only warns that it no longer has this option.
+    row("-msign-return-address=all", AARCH64, CLANG, &[SIGNED]),
     row("-mbranch-protection=gcs", AARCH64, CLANG, &[Header("GCS"), Never("ret x*|br x30")]),
     row("-fsanitize=shadow-call-stack -ffixed-x18", AARCH64, ANY, &[Probe("changed-return-is-ignored")])
         .opaque("it returns to an address from another stack").link("-Wl,-z,now"),
