@@ -32,23 +32,43 @@ static bool is_on_code_pages(uintptr_t pc) { return pc >= (first & -4096) && pc 
 // The instruction that ran last, or zero if it was outside the library.
 static State before;
 
+// The last return from outside the library to a place, where a long jump may come again.
+typedef struct {
+  uintptr_t pc, sp;
+  int depth;
+} Return;
+
+static Return *return_to(uintptr_t pc) {
+  static Return returns[1 << 16];
+  return &returns[pc % (1 << 16)];
+}
+
+// `call 1f; 1: pop reg` starts the routine that loads the GOT's address, which the register may hold already. That is
+// also the result of an outlined caller, which has pushed nothing and so cannot have saved the register.
+static void note_result(const State *now) {
+  const uint8_t *callee = (const uint8_t *)now->pc;
+  if (memcmp(callee, "\xe8\0\0\0", 5) || callee[5] >> 3 != 0x58 >> 3) return;
+  uintptr_t frameless = now->sp + WORD;
+  for (int index = depth - 1; index >= 0 && frames[index].caller.sp == frameless; index--, frameless += WORD) {
+    frames[index].result = callee[5] & 7;
+  }
+}
+
 static void step(greg_t *regs) {
   State now = state_of(regs);
   uintptr_t top = *(uintptr_t *)now.sp;
   if (before.pc && is_call(before.pc)) {
     enter(&before, top, before.sp, false);
-    // `call 1f; 1: pop reg` starts the routine that loads the GOT's address, which the register may hold already.
-    const uint8_t *callee = (const uint8_t *)now.pc;
-    if (is_inside(now.pc) && !memcmp(callee, "\xe8\0\0\0", 5) && callee[5] >> 3 == 0x58 >> 3) {
-      frames[depth - 1].result = callee[5] & 7;
-    }
+    if (is_inside(now.pc)) note_result(&now);
   } else if (!before.pc && is_entry(now.pc)) {
     enter(&now, top, now.sp + WORD, true);
-  } else if (!leave(&now, before.pc && *opcode_at(before.pc) == 0xc3) && !before.pc && is_inside(now.pc)) {
-    // A long jump comes back with the argument of `setjmp` still pushed, so below the frames that it ends.
-    const uint8_t *next = (const uint8_t *)now.pc;
-    bool pops_arguments = WORD == 4 && next[0] == 0x83 && next[1] == 0xc4;
-    drop_frames_up_to(now.sp + (pops_arguments ? next[2] : 0));
+  } else if (leave(&now, before.pc && *opcode_at(before.pc) == 0xc3)) {
+    if (!before.pc && is_inside(now.pc)) *return_to(now.pc) = (Return){now.pc, now.sp, depth};
+  } else if (!before.pc && is_inside(now.pc)) {
+    // A long jump comes back with the argument of `setjmp` still pushed, so perhaps below the frames that it ends.
+    const Return *first_time = return_to(now.pc);
+    if (first_time->pc == now.pc && first_time->sp == now.sp && first_time->depth < depth) depth = first_time->depth;
+    drop_frames_up_to(now.sp);
   }
   before = is_inside(now.pc) ? now : (State){0};
   regs[PC] += interrupt_bias;

@@ -12,17 +12,21 @@
 //! adds the distance from there to the GOT. If the anchor serves nothing else, it may as well give
 //! the GOT's address at once, and the sum has nothing to do.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_cfg::intent::RETURN_THUNK;
 use sotrim_cfg::{
     Contents, Data, DataFixup, Identity, Label, LabelKind, Marker, Opaque, Origin, Placement,
     Producer, Program, RawCie, RawFrame, Ref, Target, Unwind,
 };
 use sotrim_isa::{Address, Base, Field, Fixup, Flow, GotBase, Op, Reg, RegSet, Step, Via};
 
-use super::inst::CallHandler;
+use super::disassembly::Disassembly;
+use super::inst::{CallHandler, DecodedInst};
+use super::judge::ClusterAnalysis;
 use super::position::SectionOffset;
 use super::reason::OpaqueReason;
-use super::unit::{CodeUnit, UnitKind};
+use super::unit::{CodeUnit, UnitId, UnitKind};
+use super::verdicts::Verdicts;
 
 const GOT: Target = Target::Marker(Marker::Got);
 
@@ -96,6 +100,7 @@ pub fn replace(program: &Program, unit: &mut CodeUnit) -> Result<(), OpaqueReaso
         call.set_operand(Some(Ref::direct(GOT)));
         call.set_landing(CallHandler::Propagate);
     }
+    unit.has_inline_anchor = !pops.is_empty();
     pops.sort_unstable();
     remove(unit, &pops);
     Ok(())
@@ -205,6 +210,45 @@ fn serves_only_sum(
         holders = (holders - effects.writes) | copied;
     }
     holders.is_empty()
+}
+
+/// Keeps code opaque whose anchor is inline, if its object hardens its returns. The routine that it
+/// would call ends in a plain return, which the input did not have (rule 6).
+pub fn refuse_added_returns(
+    code: &Disassembly,
+    analyses: &[ClusterAnalysis],
+    verdicts: &mut Verdicts,
+) {
+    if !code.units.iter().any(|unit| unit.has_inline_anchor) {
+        return;
+    }
+    let input = |unit: UnitId| code.program.data[code.units[unit].section].input;
+    let fenced = analyses
+        .iter()
+        .flat_map(|analysis| &analysis.padding.fenced)
+        .filter(|&&at| code[at].op.flow == Flow::Return)
+        .map(|at| at.unit);
+    let with_thunk = (0..code.units.len()).filter(|&unit| {
+        let mut insts = code.units[unit].insts.iter();
+        insts.any(|inst| leaves_by_thunk(code.program, inst))
+    });
+    let hardened: FxHashSet<_> = fenced.chain(with_thunk).map(input).collect();
+    for (id, unit) in code.units.iter().enumerate() {
+        if unit.has_inline_anchor && hardened.contains(&input(id)) {
+            verdicts.refuse(id, OpaqueReason::HardenedReturns);
+        }
+    }
+}
+
+fn leaves_by_thunk(program: &Program, inst: &DecodedInst) -> bool {
+    if !matches!(inst.op.flow, Flow::Jump | Flow::Branch) {
+        return false;
+    }
+    if let Some(Target::Symbol(symbol)) = inst.operand().map(|operand| operand.target) {
+        return *program.symbols[symbol].name == *RETURN_THUNK;
+    }
+    let labels = inst.place().map_or(&[][..], |place| place.labels(program));
+    labels.iter().any(|label| *label.name == *RETURN_THUNK)
 }
 
 /// Gives each instruction that [`replace`] made the routine that it calls.

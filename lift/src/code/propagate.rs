@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::anchors;
 use super::disassembly::{Disassembly, JumpDestination};
 use super::judge::ClusterAnalysis;
 use super::padding;
@@ -41,6 +42,7 @@ pub fn settle(
         .iter()
         .any(|symbol| *symbol.name == *b"pthread_setcanceltype");
     padding::refuse_aligned_branches(code, analyses, survey, verdicts);
+    anchors::refuse_added_returns(code, analyses, verdicts);
     for unit in ids() {
         if !code.units[unit].actions.is_empty() {
             if coverage

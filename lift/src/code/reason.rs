@@ -48,6 +48,8 @@ pub enum OpaqueReason {
     InnerCall,
     #[error("it uses its own address for more than to find the GOT")]
     Anchor,
+    #[error("finding the GOT would add a return to code whose returns are hardened")]
+    HardenedReturns,
     #[error("opaque code leads into it")]
     EnteredFromOpaque,
     #[error("opaque code must stay next to it")]

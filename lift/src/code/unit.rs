@@ -67,6 +67,8 @@ pub struct CodeUnit {
     /// On a machine that keeps data among its code.
     pub embedded: Option<Box<Embedded>>,
     pub coverage: Coverage,
+    /// It finds its own address without a routine, and once lifted would call one.
+    pub has_inline_anchor: bool,
     /// What was found while reading it that keeps it opaque.
     pub problem: Option<OpaqueReason>,
 }
@@ -84,6 +86,7 @@ impl CodeUnit {
             actions: Vec::new(),
             embedded: None,
             coverage: Coverage::empty(),
+            has_inline_anchor: false,
             problem: None,
         }
     }

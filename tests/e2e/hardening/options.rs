@@ -156,7 +156,9 @@ const PATCHED: &str = "its functions are listed for patching";
 
 #[rustfmt::skip]
 pub const TRACING: &[HardeningRow] = &[
-    row("-pg", EVERY, OBJECTS, HOOKS),
+    row("-pg", NOT_ARM, OBJECTS, HOOKS),
+    row("-pg", ARM, &[Compiler::Clang], HOOKS),
+    row("-pg", ARM, GCC, HOOKS).opaque("the hook pops what its caller pushed"),
     row("-mfentry -pg", X86_64, OBJECTS, HOOKS),
     row("-minstrument-return=call -mfentry -pg", X86_64, GCC, HOOKS),
     row("-finstrument-functions", EVERY, ANY, HOOKS),
@@ -176,6 +178,8 @@ const RETURN_THUNKS: &[Effect] = &[
     Preceded(X86_RETURN, &["lea *sp, [*sp + 0x*]|mov * ptr [*sp], *"]),
     CAPTURE_LOOP,
 ];
+const CALL_THUNKS: &[Effect] = &[Never("blr *"), Preceded("dsb sy", &["br *"])];
+const INLINE_ANCHORS: &str = "finding the GOT would add a plain return";
 const FENCED_BRANCHES: Effect = Preceded(X86_INDIRECT, &["lfence"]);
 const MASK_IN_SP: Effect = Reaches("lookup", 1, "mov sp, *");
 const MASKED: &str = "it merges a mask into the stack pointer";
@@ -193,12 +197,14 @@ pub const CODE: &[HardeningRow] = &[
     // Straight-line speculation
     row("-mharden-sls=all", X86, GCC, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]),
     row("-mharden-sls=all", X86_64, CLANG, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]),
+    row("-mharden-sls=all", I686, CLANG, &[X86_RETURN_BARRIER, X86_JUMP_BARRIER]).opaque(INLINE_ANCHORS),
     row("-mharden-sls=return", X86_64, ANY, &[X86_RETURN_BARRIER]),
     row("-mharden-sls=indirect-jmp", X86_64, ANY, &[X86_JUMP_BARRIER]),
     row("-mharden-sls=all", AARCH64, ANY, &[Followed("ret*|br *", BARRIER), Never("blr *")])
         .opaque(BARRIERS),
     row("-mharden-sls=retbr -march=armv8.5-a", AARCH64, ANY, &[Followed("ret*|br *", &["sb|dsb sy"])]).opaque(BARRIERS),
-    row("-mharden-sls=blr", AARCH64, ANY, &[Never("blr *"), Preceded("dsb sy", &["br *"])]),
+    row("-mharden-sls=blr", AARCH64, CLANG, CALL_THUNKS),
+    row("-mharden-sls=blr", AARCH64, GCC, CALL_THUNKS).opaque("gcc puts the thunks inside each function"),
     row("-mharden-sls=all", ARM, CLANG, &[Followed("bx *|pop*pc}|ldr* pc, *", BARRIER), Never("blx r*")])
         .opaque("clang's barriers on ARM are taken for data"),
 
@@ -214,7 +220,9 @@ pub const CODE: &[HardeningRow] = &[
         .opaque(PREFIXED),
     row("-mfunction-return=thunk", X86, GCC, RETURN_THUNKS),
     row("-mfunction-return=thunk-inline", X86_64, GCC, RETURN_THUNKS).opaque(INLINE_THUNKS),
-    row("-mfunction-return=thunk-extern", X86, ANY, RETURN_THUNKS).with("thunks.S"),
+    row("-mfunction-return=thunk-extern", X86_64, ANY, RETURN_THUNKS).with("thunks.S"),
+    row("-mfunction-return=thunk-extern", I686, GCC, RETURN_THUNKS).with("thunks.S"),
+    row("-mfunction-return=thunk-extern", I686, CLANG, RETURN_THUNKS).with("thunks.S").opaque(INLINE_ANCHORS),
     row("-faarch64-jump-table-hardening", AARCH64, CLANG, &[Reaches("choose", 1, "csel x16, x16, xzr, ls")]),
 
     // Loads

@@ -18,6 +18,9 @@ use crate::{
     Analyses, Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target,
 };
 
+/// What `-mfunction-return` jumps to in place of each return.
+pub const RETURN_THUNK: &[u8] = b"__x86_return_thunk";
+
 pub fn mark(program: &mut Program) {
     program
         .blocks
@@ -82,7 +85,7 @@ fn may_be_return_thunk(program: &Program, inst: &Inst) -> bool {
     }
     match inst.operand().map(|operand| operand.target) {
         Some(Target::Data(_)) => true,
-        Some(Target::Symbol(symbol)) => *program.symbols[symbol].name == *b"__x86_return_thunk",
+        Some(Target::Symbol(symbol)) => *program.symbols[symbol].name == *RETURN_THUNK,
         _ => false,
     }
 }
