@@ -20,6 +20,8 @@ pub struct Report {
     pub code_bytes: u64,
     /// The part of `code_bytes` that sotrim understood, and so could compact.
     pub lifted_bytes: u64,
+    /// The part of `lifted_bytes` that was rewritten and shown to do what the input did.
+    pub checked_bytes: u64,
     pub opaque: Vec<OpaqueUnit>,
     /// In the order in which they first ran. Empty unless passes were measured.
     pub passes: Vec<PassReport>,

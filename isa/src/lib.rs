@@ -16,6 +16,7 @@ mod idioms;
 pub mod linked;
 mod listing;
 mod machine;
+pub mod meaning;
 mod memo;
 pub mod mixed;
 pub mod nzcv;
@@ -146,6 +147,9 @@ pub trait Isa: Rewrite + Hardening + Idioms + Sync {
     /// What is known exactly about the values that `op` computes and the memory that it touches.
     /// [`Op::steps`] remembers the answer.
     fn steps(&self, op: &Op) -> Steps;
+
+    /// All that `op` does. [`Op::meaning`] remembers the answer.
+    fn meaning(&self, op: &Op) -> meaning::Meaning;
 
     /// When a [`Flow::Branch`] is taken, if that has a simple form.
     fn condition(&self, op: &Op) -> Option<Condition>;

@@ -1,5 +1,6 @@
 //! The condition flags and condition codes that AArch64 and 32-bit ARM share.
 
+use crate::meaning::{Arithmetic, Flag, MeaningBuilder, Node, NodeId};
 use crate::{Reg, RegSet, Relation};
 
 pub const N: Reg = Reg::flag(0);
@@ -47,4 +48,54 @@ pub(crate) fn relation(condition: u32) -> Option<Relation> {
         LE => Relation::LessOrEqual,
         _ => return None,
     })
+}
+
+/// Whether a condition code other than [`ALWAYS`] holds.
+pub(crate) fn holds(out: &mut MeaningBuilder, condition: u32) -> NodeId {
+    let less = |out: &mut MeaningBuilder| {
+        let (sign, overflow) = (out.get(N), out.get(V));
+        out.add_node(Node::Xor(sign, overflow))
+    };
+    // From `hi` on, this is the opposite of the even code.
+    let tested = match condition >> 1 {
+        0 => out.get(Z),
+        1 => out.get(C),
+        2 => out.get(N),
+        3 => out.get(V),
+        4 => {
+            let (carry, zero) = (out.get(C), out.get(Z));
+            let borrow = out.not(carry);
+            out.add_node(Node::Or(borrow, zero))
+        }
+        5 => less(out),
+        _ => {
+            let (less, zero) = (less(out), out.get(Z));
+            out.add_node(Node::Or(less, zero))
+        }
+    };
+    if (condition & 1 == 1) == (condition >= 8) {
+        tested
+    } else {
+        out.not(tested)
+    }
+}
+
+/// Sets all four flags. After a subtraction, C says that nothing was borrowed.
+pub(crate) fn set_flags(
+    out: &mut MeaningBuilder,
+    operation: Arithmetic,
+    operands: [NodeId; 2],
+    bits: u8,
+) {
+    let carry = match operation {
+        Arithmetic::Difference => Flag::NoCarry,
+        Arithmetic::Sum | Arithmetic::Logic => Flag::Carry,
+    };
+    let flags = [
+        (N, Flag::Negative),
+        (Z, Flag::Zero),
+        (C, carry),
+        (V, Flag::Overflow),
+    ];
+    out.set_flags(operation, operands, bits, flags);
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use rustc_hash::FxBuildHasher;
 
+use crate::meaning::Meaning;
 use crate::{Condition, DecodeError, Fixup, InstSet, Isa, Pool, RegSet, Step};
 
 /// The bytes of an instruction.
@@ -160,6 +161,7 @@ pub struct OpInfo {
     /// With a far operand, and with a near one.
     typical_sizes: OnceLock<[u8; 2]>,
     steps: OnceLock<Box<[Step]>>,
+    meaning: OnceLock<Box<Meaning>>,
     /// Two bits for each [`Property`]: whether it is known yet, and whether it holds.
     properties: AtomicU8,
     /// Whatever else its machine wants to remember of it.
@@ -202,7 +204,7 @@ impl Op {
             return Ok(op);
         }
         let (flow, effects) = describe()?;
-        let (typical_sizes, steps, properties, detail) = Default::default();
+        let (typical_sizes, steps, meaning, properties, detail) = Default::default();
         let op = Op(ALL_OPS.intern(OpInfo {
             set,
             code,
@@ -212,6 +214,7 @@ impl Op {
             hash,
             typical_sizes,
             steps,
+            meaning,
             properties,
             detail,
         }));
@@ -223,12 +226,13 @@ impl Op {
     /// if it were. Such an instruction must never reach an output.
     #[must_use]
     pub fn pretending(self, flow: Flow, effects: Effects) -> Op {
-        let (typical_sizes, steps, properties, detail) = Default::default();
+        let (typical_sizes, steps, meaning, properties, detail) = Default::default();
         Op(ALL_OPS.intern(OpInfo {
             flow,
             effects,
             typical_sizes,
             steps,
+            meaning,
             properties,
             detail,
             ..*self
@@ -245,6 +249,13 @@ impl Op {
         self.0
             .steps
             .get_or_init(|| self.isa().steps(self).into_boxed_slice())
+    }
+
+    #[inline]
+    pub fn meaning(&self) -> &'static Meaning {
+        self.0
+            .meaning
+            .get_or_init(|| Box::new(self.isa().meaning(self)))
     }
 
     /// See [`Rewrite::typical_size`](crate::Rewrite::typical_size).

@@ -19,8 +19,9 @@ mod options;
 mod schedule;
 mod share;
 mod simplify;
+pub mod spoil;
 
-use sotrim_cfg::{Marks, Program};
+use sotrim_cfg::{Marks, Program, Revision};
 
 use context::Context;
 pub use options::{Icf, Objective, Options, Precision, SpeedBias};
@@ -85,6 +86,7 @@ struct PassRunner<'a, E> {
     observe: Observer<'a, E>,
     /// The passes that found nothing to do in the program as it is now.
     idle: Vec<Pass>,
+    has_spoilt: bool,
 }
 
 impl<'a, E> PassRunner<'a, E> {
@@ -97,6 +99,7 @@ impl<'a, E> PassRunner<'a, E> {
             program,
             observe,
             idle: Vec::new(),
+            has_spoilt: false,
         }
     }
 
@@ -119,7 +122,7 @@ impl<'a, E> PassRunner<'a, E> {
         if !self.context.options.allows(pass) {
             return Ok(0);
         }
-        let before = self.context.rewrites();
+        let (before, revision) = (self.context.rewrites(), self.program.blocks.revision());
         if !self.idle.contains(&pass) {
             pass.run(self.program, &mut self.context);
             self.idle.push(pass);
@@ -136,7 +139,17 @@ impl<'a, E> PassRunner<'a, E> {
         {
             simplify::unreachable::sweep(self.program, &mut self.context);
         }
+        if rewrites > 0 && !self.has_spoilt && !self.context.options.spoil.is_empty() {
+            self.spoil_edit_since(revision);
+        }
         (self.observe)(PassRun { pass, rewrites }, self.program)?;
         Ok(rewrites)
+    }
+
+    fn spoil_edit_since(&mut self, revision: Revision) {
+        let (program, victims) = (&mut *self.program, &self.context.options.spoil);
+        let mut edited = program.blocks.edited_since(revision);
+        edited.retain(|&block| victims.contains(&program.blocks[block].function));
+        self.has_spoilt = spoil::spoil(program, &edited, spoil::Fault::Dropped, 0).is_some();
     }
 }

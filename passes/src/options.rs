@@ -16,6 +16,8 @@ pub struct Options {
     pub icf: Icf,
     /// Functions whose instructions stay as they are.
     pub keep: Vec<FunctionId>,
+    /// For tests of the checker: the first rewrite in one of these loses an instruction.
+    pub spoil: Vec<FunctionId>,
     pub unwind: Precision,
     pub speed_bias: SpeedBias,
     /// From profiles, for the blocks as they were lifted.

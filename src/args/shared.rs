@@ -35,7 +35,12 @@ pub const OWN: &[Spec] = options! { |s, v|
         s.config.pipeline.instrument = true;
     "--profile=FILE" "Keep the code fast that is hot in this profile. Several add up" =>
         s.config.pipeline.profiles.push(v.path());
-    "--verify" "Check the model after each pass, and the written library against it" => s.config.pipeline.verify = true;
+    "--verify" "Make a failed check of meaning an error, check the model after each pass, and read the library back" =>
+        (s.config.pipeline.verify, s.config.pipeline.skips_check) = (true, false);
+    "--no-verify" "Do not check that the compacted code does what the input did" =>
+        (s.config.pipeline.verify, s.config.pipeline.skips_check) = (false, true);
+    "--spoil=GLOB" "To test that check, put a fault into the first rewrite of one of these functions" =>
+        s.config.pipeline.spoil.push(v.glob()?);
     "--stress" "Apply every legal rewrite, whether or not it pays" => s.config.pipeline.passes.stress = true;
     "--disable-pass=LIST" "Skip these passes, or all" => s.config.pipeline.passes.disabled.extend(v.passes()?);
     "--fuel=N" "Stop after N rewrites, to bisect a fault" => s.config.pipeline.passes.fuel = Some(v.number()?);

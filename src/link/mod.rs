@@ -18,7 +18,7 @@ use sotrim_emit::Image;
 use sotrim_lift::{Flavour, Linked};
 
 use crate::error::Cause;
-use crate::pipeline::{self, Driver, LIFT, LINK, Meter, PassSetup, Phase};
+use crate::pipeline::{self, Driver, LIFT, LINK, Meter, PassSetup, Phase, Progress};
 use crate::{Error, OpaqueUnit, Report};
 pub use config::Config;
 
@@ -80,13 +80,20 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     warn(config, &mut report, warnings)?;
 
     progress("compacting");
-    let mut meter = None;
-    if config.measure {
-        meter = Some(timer.time(Phase::Measure, || {
-            Meter::new(&passes, &config.emit, &program)
-        }));
-    }
-    driver.compact(name, &mut program, &passes, &mut |step, program| {
+    let new_meter = |program: &Program| {
+        timer.time(Phase::Measure, || {
+            Meter::new(&passes, &config.emit, program)
+        })
+    };
+    let mut meter = config.measure.then(|| new_meter(&program));
+    let mut observe = |event: Progress, program: &Program| {
+        let Progress::After(step) = event else {
+            meter = config.measure.then(|| new_meter(program));
+            if let Some(recorder) = &mut recorder {
+                recorder.restart(program);
+            }
+            return;
+        };
         progress(&format!("compacting: {}", step.pass.name()));
         if let Some(recorder) = &mut recorder
             && step.rewrites > 0
@@ -96,7 +103,16 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
         if let Some(meter) = &mut meter {
             timer.time(Phase::Measure, || meter.observe(step, program));
         }
-    })?;
+    };
+    let checked = driver.compact(
+        name,
+        &mut program,
+        &passes,
+        report.lifted_bytes,
+        &mut observe,
+    )?;
+    report.checked_bytes = checked.bytes;
+    warn(config, &mut report, checked.warnings)?;
 
     progress("writing the library");
     let (image, warnings) = debug::emit(&driver, config, &program, recorder.as_ref())?;

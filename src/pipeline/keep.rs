@@ -135,7 +135,7 @@ pub fn read_patterns(path: &Path) -> Result<Vec<Pattern>, Error> {
 }
 
 /// The functions that a pattern names, by their own name or by an alias.
-fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
+pub fn select(patterns: &[Pattern], program: &Program) -> Vec<FunctionId> {
     if patterns.is_empty() {
         return Vec::new();
     }

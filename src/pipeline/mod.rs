@@ -6,10 +6,11 @@
 //!
 //! 1. [`Driver::inspect`] after each of its own stages,
 //! 2. [`Driver::prepare`] on the lifted program,
-//! 3. [`Driver::compact`], which runs the passes,
+//! 3. [`Driver::compact`], which runs the passes and checks their work,
 //! 4. [`Driver::emit`], which lays the file out,
 //! 5. [`Driver::check_file`], which reads it back.
 
+mod checking;
 pub mod keep;
 mod meter;
 mod options;
@@ -31,6 +32,7 @@ use sotrim_profile::Profile;
 
 use crate::Error;
 use crate::error::Cause;
+use checking::{Checked, Checker};
 use keep::KeepPatterns;
 pub use meter::Meter;
 pub use options::{Batch, Options};
@@ -49,6 +51,16 @@ pub struct Driver<'a> {
     pub options: &'a Options,
     keep: KeepPatterns<'a>,
     profile: Option<Profile>,
+}
+
+/// Sees the program as the passes go. Its time is not counted as theirs.
+pub type Observer<'a> = &'a mut dyn FnMut(Progress, &Program);
+
+#[derive(Clone, Copy)]
+pub enum Progress {
+    After(PassRun),
+    /// A check has failed, so the program is as it was before the first pass again.
+    Restart,
 }
 
 /// What the options mean for one program.
@@ -118,6 +130,7 @@ impl<'a> Driver<'a> {
         }
         let mut passes = sotrim_passes::Options {
             keep: keep.select(program),
+            spoil: keep::select(&self.options.spoil, program),
             ..self.options.passes.clone()
         };
         if self.options.instrument {
@@ -141,20 +154,51 @@ impl<'a> Driver<'a> {
         Ok(PassSetup { passes, warnings })
     }
 
-    /// Runs the passes. `observe` sees the program after each, and its time is not counted as
-    /// theirs.
+    /// Runs the passes, and checks that they kept the program's meaning. `lifted_bytes` is the size
+    /// of the code that they may change.
     pub fn compact(
         &self,
         library: &Path,
         program: &mut Program,
         passes: &sotrim_passes::Options,
-        observe: &mut dyn FnMut(PassRun, &Program),
+        lifted_bytes: u64,
+        observe: Observer,
+    ) -> Result<Checked, Error> {
+        let Options { timer, verify, .. } = self.options;
+        if self.options.skips_check {
+            self.run_passes(library, program, passes, observe)?;
+            return Ok(Checked::default());
+        }
+        let mut checker = timer.time(Phase::Check, || Checker::new(program, passes));
+        loop {
+            self.run_passes(library, program, &checker.passes, observe)?;
+            let findings = timer.time(Phase::Check, || checker.check(program));
+            if checker.accepts(&findings) {
+                break;
+            }
+            timer.time(Phase::Check, || checker.retreat(&findings, *verify))?;
+            program.clone_from(checker.lifted());
+            observe(Progress::Restart, program);
+        }
+        let mut checked = checker.finish(lifted_bytes);
+        if let Some(batch) = &self.options.batch {
+            batch.note_failed_checks(library, std::mem::take(&mut checked.warnings));
+        }
+        Ok(checked)
+    }
+
+    fn run_passes(
+        &self,
+        library: &Path,
+        program: &mut Program,
+        passes: &sotrim_passes::Options,
+        observe: Observer,
     ) -> Result<(), Error> {
         let mut started = Instant::now();
         sotrim_passes::run(program, passes, &mut |step, program| {
             self.options.timer.add_pass(step.pass, started.elapsed());
             self.inspect(library, step.pass.name(), program)?;
-            observe(step, program);
+            observe(Progress::After(step), program);
             started = Instant::now();
             Ok(())
         })

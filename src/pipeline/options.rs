@@ -1,11 +1,13 @@
 //! What the user asks of the driver, whichever command it serves. [`crate::args::shared`] declares
 //! the options.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use glob::Pattern;
 use sotrim_cfg::Effort;
 
 use super::Timer;
@@ -21,6 +23,9 @@ pub struct Options {
     pub instrument: bool,
     pub profiles: Vec<PathBuf>,
     pub verify: bool,
+    /// `--no-verify`
+    pub skips_check: bool,
+    pub spoil: Vec<Pattern>,
     pub dump_after: Vec<&'static str>,
     pub threads: Option<NonZeroUsize>,
     pub timer: Timer,
@@ -36,11 +41,26 @@ pub struct Options {
 pub struct Batch {
     has_kept: AtomicBool,
     has_profiled: AtomicBool,
+    failed_checks: Mutex<BTreeSet<String>>,
 }
 
 impl Batch {
     pub(super) fn note_kept(&self, matches: bool) {
         self.has_kept.fetch_or(matches, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_failed_checks(&self, library: &Path, warnings: Vec<String>) {
+        let name = library.to_string_lossy();
+        let named = warnings
+            .iter()
+            .map(|warning| format!("{}: {warning}", name.escape_debug()));
+        self.failed_checks().extend(named);
+    }
+
+    fn failed_checks(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.failed_checks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn note_profiled(&self, matches: bool) {
@@ -80,6 +100,7 @@ impl Options {
         let Some(batch) = &self.batch else {
             return warnings;
         };
+        warnings.extend(batch.failed_checks().iter().cloned());
         if !self.keep.is_empty() && !batch.has_kept.load(Ordering::Relaxed) {
             warnings.push("the functions to keep match none in any library that was lifted; names are mangled".into());
         }

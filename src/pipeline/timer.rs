@@ -21,6 +21,8 @@ pub enum Phase {
     Lift,
     Profile,
     Passes,
+    /// The check of meaning.
+    Check,
     /// What `--stats` and the table of `sotrim build` add.
     Measure,
     /// Following the passes for the debug information. Writing that is part of `Emit`.
@@ -39,6 +41,7 @@ impl Phase {
             Phase::Lift => "lift",
             Phase::Profile => "profile",
             Phase::Passes => "passes",
+            Phase::Check => "check",
             Phase::Measure => "measure",
             Phase::Debug => "debug",
             Phase::Emit => "emit",

@@ -291,7 +291,7 @@ impl Shrinker<'_> {
         };
         let PassSetup {
             mut passes,
-            warnings,
+            mut warnings,
         } = driver.prepare(program, &aliases)?;
         if program
             .arch
@@ -306,7 +306,9 @@ impl Shrinker<'_> {
         if self.options.depth == Depth::Unused {
             pipeline::only_remove_dead_code(&mut passes);
         }
-        driver.compact(job.name, program, &passes, &mut |_, _| {})?;
+        let lifted_bytes = library.code_bytes() - opaque_bytes;
+        let checked = driver.compact(job.name, program, &passes, lifted_bytes, &mut |_, _| {})?;
+        warnings.extend(checked.warnings);
 
         let WritableProgram {
             mut program,
@@ -316,10 +318,10 @@ impl Shrinker<'_> {
         if driver.options.instrument {
             recover::extend_image(&mut program)?;
         }
-        let lifted_bytes = library.code_bytes() - opaque_bytes;
         let report = ShrinkReport {
             outcome: Outcome::Lifted,
             lifted_bytes,
+            checked_bytes: checked.bytes,
             opaque,
             notes,
             ..ShrinkReport::default()

@@ -33,6 +33,8 @@ pub struct ShrinkReport {
     pub code_bytes: u64,
     /// The part of that which was compacted or made anew.
     pub lifted_bytes: u64,
+    /// The part of that which was shown to do what the input did.
+    pub checked_bytes: u64,
     /// What kept its bytes in a library whose other code was lifted.
     pub opaque: Vec<OpaqueCode>,
     /// What was dropped, and what else the user should know.

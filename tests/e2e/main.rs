@@ -19,6 +19,7 @@ mod layers;
 mod libraries;
 mod limits;
 mod linking;
+mod meaning;
 mod mutation;
 mod output;
 mod overwriting;

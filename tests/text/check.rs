@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use sotrim_cfg::{DataId, Origin, Program, Scope, text, verify};
-use sotrim_passes::{Pass, PassRun, run_only};
+use sotrim_passes::{Icf, Pass, PassRun, run_only};
+use sotrim_verify::meaning::{self, Licence};
 
 use crate::case::TextCase;
 use crate::execution::Drivers;
@@ -69,6 +70,14 @@ fn transform(case: &TextCase, subject: Pass) -> Checked<(Program, Program)> {
         }
         verify(program).map_err(|fault| format!("after {}: {fault}", step.pass.name()))
     })?;
+
+    let licence = Licence {
+        merges_all_addresses: options.icf == Icf::All,
+    };
+    let findings = meaning::check(&before, &after, licence);
+    if !findings.is_empty() {
+        return Err(format!("the checker finds {findings:?} in\n{}", essence(&after)).into());
+    }
 
     // `protect` reacts to what other passes did, so in its tests they may fire.
     let subject_fired = fired.iter().any(|step| step.pass == subject);

@@ -1,5 +1,6 @@
 //! Checks of an output that share no code with what made it.
 
 mod file;
+pub mod meaning;
 
 pub use file::{Error, check};

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::{BlockId, DataId, DescentId, FunctionId, IdVec, Inst, Origin};
+use crate::{BlockId, DataId, DescentId, FunctionId, Hints, IdVec, Inst, Origin};
 
 /// The part of an instruction that says where it comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,6 +90,7 @@ const MOST_GUESSES: usize = 8;
 pub struct Lineage {
     /// The jump that ended a block in the input, where the block's `next` stands for one.
     pub jumps: FxHashMap<BlockId, Origin>,
+    pub hints: Hints,
     descents: IdVec<DescentId, Descent>,
     /// Where the first byte of an object went. An object that lost its start has moved within
     /// itself.

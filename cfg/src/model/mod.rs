@@ -4,6 +4,7 @@ mod cfi;
 mod code;
 mod data;
 mod effort;
+mod hints;
 mod ids;
 mod inputs;
 mod lineage;
@@ -26,6 +27,7 @@ pub use data::{
     Producer,
 };
 pub use effort::Effort;
+pub use hints::Hints;
 pub use ids::{
     ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId,
     SectionId, SymbolId, TableId,

@@ -9,6 +9,7 @@ mod idioms;
 mod immediate;
 mod linked;
 mod machine;
+mod meaning;
 mod memory;
 mod reloc;
 mod rewrite;
@@ -24,6 +25,7 @@ pub(crate) use machine::MACHINE;
 pub use reloc::Field;
 
 use crate::bits::{bit, bits};
+use crate::meaning::Meaning;
 use crate::nzcv::{self, NZCV};
 use crate::{
     Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, Effects, FieldError, Fixup,
@@ -179,6 +181,10 @@ impl Isa for A64 {
 
     fn steps(&self, op: &Op) -> Steps {
         steps::steps(word_of(op), op.fixup)
+    }
+
+    fn meaning(&self, op: &Op) -> Meaning {
+        meaning::meaning(op)
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {

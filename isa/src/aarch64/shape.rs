@@ -155,6 +155,26 @@ impl OperandRoles {
         }
     }
 
+    /// What it reads, in an order that does not depend on which registers its fields name.
+    pub fn inputs(&self) -> impl Iterator<Item = Reg> {
+        self.named_then(self.read_fields, self.fixed_reads)
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = Reg> {
+        self.named_then(self.written_fields, self.fixed_writes)
+    }
+
+    fn named_then(&self, set: u32, fixed: RegSet) -> impl Iterator<Item = Reg> {
+        let named = fields(set).map(|field| reg_or_sp(self.word, field));
+        named.chain(fixed.iter())
+    }
+
+    /// The word, with zero in each field that may name another register.
+    pub fn without_registers(&self) -> u32 {
+        let all = fields(self.read_fields | self.written_fields);
+        all.fold(self.word, |word, field| with_bits(word, field, 5, 0))
+    }
+
     pub fn renamed(&self, renaming: &Renaming) -> Option<u32> {
         let keeps = |regs: RegSet, name: &dyn Fn(Reg) -> Reg| {
             (regs & RegSet::GENERAL).iter().all(|reg| name(reg) == reg)

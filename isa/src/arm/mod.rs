@@ -16,6 +16,7 @@ mod hardening;
 mod idioms;
 mod insn;
 mod machine;
+mod meaning;
 mod narrow;
 mod other;
 mod reading;
@@ -33,6 +34,7 @@ use capstone::arch::{BuildsCapstone, BuildsCapstoneExtraMode, arm::ArchExtraMode
 pub(crate) use machine::MACHINE;
 pub use reloc::Field;
 
+use crate::meaning::Meaning;
 use crate::nzcv::{self, NZCV};
 use crate::{
     Base, Code, Condition, Convention, DecodeError, Decoded, DwarfReg, FieldError, Fixup, Flow,
@@ -199,6 +201,10 @@ impl Isa for Arm {
 
     fn steps(&self, op: &Op) -> Steps {
         steps::steps(&Sequence::of(*self, op), op.fixup)
+    }
+
+    fn meaning(&self, op: &Op) -> Meaning {
+        meaning::meaning(&Sequence::of(*self, op), op)
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {

@@ -182,6 +182,27 @@ impl Other {
         }
     }
 
+    /// What it reads, in an order that does not depend on which registers its fields name.
+    pub fn inputs(&self) -> impl Iterator<Item = Reg> {
+        self.named_then(self.read_fields, self.fixed.reads)
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = Reg> {
+        self.named_then(self.written_fields, self.fixed.writes)
+    }
+
+    fn named_then(&self, set: u32, fixed: RegSet) -> impl Iterator<Item = Reg> {
+        let named = fields(set).map(|field| general(bits(self.word, field, 4)));
+        named.chain(fixed.iter())
+    }
+
+    /// The word, with zero in each field that may name another register, and which fields are read.
+    pub fn without_registers(&self) -> (u32, u32) {
+        let all = fields(self.read_fields | self.written_fields);
+        let word = all.fold(self.word, |word, field| with_bits(word, field, 4, 0));
+        (word, self.read_fields)
+    }
+
     pub fn with_registers(
         self,
         read: &dyn Fn(u32) -> u32,

@@ -15,6 +15,7 @@ mod hardening;
 mod idioms;
 mod linked;
 mod machine;
+mod meaning;
 pub mod registers;
 mod reloc;
 mod rewrite;
@@ -29,6 +30,7 @@ use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
 use convention::{CONVENTION_32, CONVENTION_64};
 pub(crate) use machine::{MACHINE_32, MACHINE_64};
 
+use crate::meaning::Meaning;
 use crate::op::Property;
 use crate::{
     Base, Code, Condition, DecodeError, Decoded, FieldError, Fixup, InstSet, Isa, Op, Reg,
@@ -139,6 +141,10 @@ impl Isa for X86 {
 
     fn steps(&self, op: &Op) -> Steps {
         self.steps_of(op)
+    }
+
+    fn meaning(&self, op: &Op) -> Meaning {
+        self.meaning_of(op)
     }
 
     fn condition(&self, op: &Op) -> Option<Condition> {

@@ -15,7 +15,7 @@ pub(super) fn resized(register: Register, size: usize) -> Option<Operand> {
 }
 
 /// The vector instruction that does the same without a prefix.
-fn single_precision(mnemonic: Mnemonic) -> Option<Mnemonic> {
+pub(super) fn single_precision(mnemonic: Mnemonic) -> Option<Mnemonic> {
     use Mnemonic::*;
     Some(match mnemonic {
         Movapd | Movdqa => Movaps,

@@ -99,6 +99,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
             .align
             .max(program.functions[own].align);
     }
+    leave_hints(program, &entries, &folds, &classes);
     redirect_edges(program, context, &folds.body_of);
     redirect_references(program, &folds, &classes);
     for &start in &starts {
@@ -180,6 +181,29 @@ impl Folds {
 
 fn other_than(own: BlockId, chosen: BlockId) -> Option<BlockId> {
     (chosen != own).then_some(chosen)
+}
+
+fn leave_hints(program: &mut Program, entries: &Entries, folds: &Folds, classes: &Classes) {
+    let hints = &mut program.lineage.hints;
+    for (start, &body) in folds.body_of.iter() {
+        if let Some(body) = body {
+            hints.note_folded(start, body);
+        }
+        if entries[start].reached.intersects(Reached::UNSEEN) {
+            hints.note_merged(
+                Target::Block(start),
+                Target::Block(folds.final_address(start)),
+                0,
+            );
+        }
+    }
+    for (data, &kept) in classes.data.iter() {
+        hints.note_merged(Target::Data(data), Target::Data(kept), 0);
+    }
+    for (table, &kept) in classes.tables.iter() {
+        hints.note_merged(Target::Table(table), Target::Table(kept), 0);
+        hints.note_merged(Target::TableBase(table), Target::TableBase(kept), 0);
+    }
 }
 
 fn redirect_references(program: &mut Program, folds: &Folds, classes: &Classes) {

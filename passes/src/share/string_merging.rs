@@ -71,6 +71,11 @@ pub fn run(program: &mut Program, context: &mut Context) {
         .filter_map(|(string, place)| Some((string, (*place)?)))
     {
         program.lineage.move_data(string, host, offset.into());
+        let [string, host] = [string, host].map(Target::Data);
+        program
+            .lineage
+            .hints
+            .note_merged(string, host, offset.into());
     }
     program.for_each_ref_mut(|reference| {
         if let Target::Data(data) = reference.target

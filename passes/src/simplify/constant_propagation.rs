@@ -18,7 +18,8 @@
 //! trap, where a tool or a handler may set any register (rule 5).
 
 use sotrim_cfg::{
-    Block, BlockId, Cases, Constant, Constants, Inst, KnownValues, Marks, Program, Ref, Target,
+    Block, BlockId, Cases, Constant, Constants, Inst, KnownValues, Marks, Origin, Program, Ref,
+    Target,
 };
 use sotrim_isa::{Flow, Memory, Mobility, RegSet};
 
@@ -45,6 +46,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
         || analyses.liveness(program),
     );
     let stress = context.options.stress;
+    let branches = branches(program);
     rewrite_blocks(program, context, |program, id, block, allow| {
         let Some(mut known) = constants.at_start(id) else {
             return;
@@ -82,6 +84,19 @@ pub fn run(program: &mut Program, context: &mut Context) {
             }
         }
     });
+    for (block, origin) in branches {
+        if program.blocks[block].terminator().is_none() {
+            program.lineage.hints.note_decided(origin);
+        }
+    }
+}
+
+fn branches(program: &Program) -> Vec<(BlockId, Origin)> {
+    let branch = |id: BlockId| {
+        let last = program.blocks[id].insts.last()?;
+        (last.op.flow == Flow::Branch).then_some((id, last.origin))
+    };
+    program.block_order().filter_map(branch).collect()
 }
 
 /// For an instruction that only sets one register, to a known value.

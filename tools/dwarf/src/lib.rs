@@ -67,6 +67,12 @@ impl Recorder {
         recorder
     }
 
+    /// Forgets the passes so far, which are to run again on the program as it was lifted.
+    pub fn restart(&mut self, program: &Program) {
+        self.order = Reorderings::default();
+        self.observe(program);
+    }
+
     /// Must see the program after each pass that changes it.
     pub fn observe(&mut self, program: &Program) {
         self.order.observe(&self.original, program);

@@ -13,7 +13,7 @@ mod unexplained;
 use rayon::prelude::*;
 use sotrim_isa::Flow;
 
-pub use self::policy::HardeningPolicy;
+pub use self::policy::{HardeningPolicy, RETPOLINES};
 use crate::{
     Analyses, Cases, Entries, FunctionId, Inst, Liveness, Marks, Outside, Program, Reached, Target,
 };

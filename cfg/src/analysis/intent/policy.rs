@@ -9,7 +9,7 @@ use sotrim_isa::{Flow, Via};
 use crate::{FunctionId, IdVec, InputId, Inst, Marks, Program, Scope};
 
 /// The thunks that a program may leave to another module.
-const RETPOLINES: [&[u8]; 2] = [b"__x86_indirect_thunk", b"__llvm_external_retpoline"];
+pub const RETPOLINES: [&[u8]; 2] = [b"__x86_indirect_thunk", b"__llvm_external_retpoline"];
 
 /// Whether an input has unprotected returns, and unprotected indirect jumps.
 #[derive(Clone, Copy, Default)]

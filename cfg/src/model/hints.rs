@@ -1,0 +1,73 @@
+//! What passes tell the checker of meaning about what corresponds to what.
+//!
+//! The checker trusts none of it: a wrong hint can only make a check fail.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sotrim_isa::RegSet;
+
+use crate::{BlockId, Origin, Ref, Target};
+
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    /// What every reference to a target names now, and how far into that.
+    merged: FxHashMap<Target, (Target, i64)>,
+    bodies: FxHashMap<BlockId, BlockId>,
+    decided: FxHashSet<Origin>,
+    parameters: FxHashMap<BlockId, RegSet>,
+}
+
+impl Hints {
+    pub fn note_merged(&mut self, old: Target, new: Target, offset: i64) {
+        if old != new {
+            self.merged.insert(old, (new, offset));
+        }
+    }
+
+    /// Calls of the function that starts at `old` now go to `new`.
+    pub fn note_folded(&mut self, old: BlockId, new: BlockId) {
+        self.bodies.insert(old, new);
+    }
+
+    /// The branch with this origin is gone, since its outcome was known.
+    pub fn note_decided(&mut self, branch: Origin) {
+        self.decided.insert(branch);
+    }
+
+    /// The function that starts at `stub` now sets these registers at once, for a shared body.
+    pub fn note_parameters(&mut self, stub: BlockId, registers: RegSet) {
+        self.parameters.insert(stub, registers);
+    }
+
+    /// What has become of a reference.
+    #[inline]
+    pub fn merged(&self, mut reference: Ref) -> Ref {
+        for _ in 0..self.merged.len() {
+            let Some(&(target, offset)) = self.merged.get(&reference.target) else {
+                break;
+            };
+            reference.target = target;
+            reference.offset = reference.offset.wrapping_add(offset);
+        }
+        reference
+    }
+
+    /// `start`, and each block that its calls then came to go to.
+    pub fn bodies(&self, start: BlockId) -> impl Iterator<Item = BlockId> {
+        /// Folding runs only a few times.
+        const LONGEST_CHAIN: usize = 8;
+        std::iter::successors(Some(start), |block| self.bodies.get(block).copied())
+            .take(LONGEST_CHAIN)
+    }
+
+    /// The registers that are set early for the function that starts at a block.
+    pub fn parameters(&self, start: BlockId) -> RegSet {
+        let known = self
+            .bodies(start)
+            .filter_map(|body| self.parameters.get(&body));
+        known.copied().fold(RegSet::EMPTY, RegSet::union)
+    }
+
+    pub fn is_decided(&self, branch: Origin) -> bool {
+        self.decided.contains(&branch)
+    }
+}

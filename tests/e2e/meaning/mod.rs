@@ -1,0 +1,4 @@
+//! The check of meaning: what it catches, and what a link does about a failure.
+
+mod fallback;
+mod mutants;

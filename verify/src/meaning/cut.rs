@@ -1,0 +1,414 @@
+//! Ends a segment: compares what the two sides did, and describes their states to the next.
+
+use std::sync::Arc;
+
+use sotrim_cfg::{Handler, Inst, Ref};
+use sotrim_isa::{Reg, RegSet};
+
+use super::events::{self, Matched};
+use super::exit::{Entry, Exit, Resume, Transfer};
+use super::position::{Binding, Context, Fact, Known, OpenCall, Position};
+use super::programs::{Point, Programs, Side};
+use super::run::{Call, Run, Scope};
+use super::terms::{Term, Value};
+use super::unwinding::{FramesSeen, compare_rows};
+use super::{Verdict, undecided, wrong};
+
+/// Where a cut is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Boundary {
+    /// Inside a function. The stack pointers may differ, and so may the calls that are open.
+    Inner,
+    /// Where a function is entered or left, or something outside looks on.
+    Exact,
+}
+
+pub struct Cut<'a, 'b> {
+    pub scope: &'b mut Scope<'a>,
+    pub old: &'b Run,
+    pub new: &'b Run,
+    /// Those of the position that the segment started from.
+    pub bound: RegSet,
+    /// The registers of which the segment started with a fact.
+    pub facts: &'b [Fact],
+    pub entries: &'b mut Vec<Entry>,
+}
+
+pub fn compare_events(scope: &Scope, old: &Run, new: &Run) -> Verdict<Matched> {
+    events::compare(&old.events, &new.events, |address| {
+        old.seen.is_save_slot(scope, address)
+    })
+}
+
+impl Cut<'_, '_> {
+    /// Gives an exit with no targets yet, and the position that the two sides are in.
+    pub fn finish(&mut self, boundary: Boundary) -> Verdict<(Exit<Position>, Position)> {
+        let (old, new) = (self.old, self.new);
+        let matched = self.compare_history()?;
+        let shared = self.shared_calls(boundary)?;
+        let mut position = Position::new(old.at, new.at);
+        position.stack_shift = self.stack_shift(boundary, shared)?;
+
+        let mut context = self.open_calls(shared)?;
+        let mut transfer = self.compare_registers(boundary, shared, &mut context);
+        let passed_on = new.written - transfer.spoilt - transfer.lost_bases;
+        transfer.used = new.read | new.popped | matched.stored | new.sources(passed_on);
+        transfer.saved = matched.saved;
+        if context != Context::default() {
+            position.context = Some(Arc::new(context));
+        }
+        let mut resumes = Vec::with_capacity(shared);
+        for (old_call, new_call) in old.calls.iter().zip(&new.calls).take(shared).rev() {
+            resumes.push(self.resume(old_call, new_call, resumes.len() + 1 == shared)?);
+        }
+        for &block in &old.named_blocks {
+            self.enter_from_outside(Ref::branch(block));
+        }
+        let exit = Exit {
+            transfer,
+            end: old.at.block,
+            targets: Default::default(),
+            outside: None,
+            resumes,
+            facts: self.facts_at_end(shared == 0),
+        };
+        Ok((exit, position))
+    }
+
+    fn compare_history(&self) -> Verdict<Matched> {
+        let (old, new) = (self.old, self.new);
+        let matched = compare_events(self.scope, old, new)?;
+        if matched.has_scratch_stores && !old.may_push {
+            return wrong("it overwrites the red zone");
+        }
+        if self
+            .scope
+            .terms
+            .distance(new.highest_stack, old.highest_stack)
+            .is_some_and(|it| it > 0)
+        {
+            return wrong("it releases more of the stack");
+        }
+        let mut stayed = new.meant.iter();
+        if new.has_moved_fixed_code || !old.meant.iter().all(|meant| stayed.any(|it| it == meant)) {
+            return wrong("an instruction that was put there on purpose is gone or has moved");
+        }
+        let mut expected = old.completed.clone();
+        expected.sort_unstable();
+        if !new
+            .completed
+            .iter()
+            .all(|page| expected.binary_search(page).is_ok())
+        {
+            return wrong("it forms an address from another page");
+        }
+        FramesSeen::compare(&old.seen, &new.seen)?;
+        Ok(matched)
+    }
+
+    /// How many of the open calls both sides have made. They are the outermost: code that was
+    /// inlined or outlined calls nothing but at its very end.
+    fn shared_calls(&self, boundary: Boundary) -> Verdict<usize> {
+        let (old, new) = (self.old, self.new);
+        let with_frames = |run: &Run| run.calls.iter().take_while(|call| call.has_frame).count();
+        let count = match boundary {
+            Boundary::Inner => with_frames(old).min(with_frames(new)),
+            Boundary::Exact if old.calls.len() == new.calls.len() => old.calls.len(),
+            Boundary::Exact => return wrong("a call is missing or added"),
+        };
+        let same_stack = old
+            .calls
+            .iter()
+            .zip(&new.calls)
+            .take(count)
+            .all(|(old, new)| old.stack == new.stack);
+        let mut slots = old
+            .return_slots
+            .iter()
+            .filter(|slot| usize::from(slot.1) < count);
+        if !same_stack || !slots.all(|slot| new.return_slots.contains(slot)) {
+            return wrong("a call has another stack");
+        }
+        Ok(count)
+    }
+
+    fn stack_shift(&self, boundary: Boundary, shared: usize) -> Verdict<i32> {
+        let scope = &*self.scope;
+        let shift = scope
+            .terms
+            .distance(self.new.stack(scope), self.old.stack(scope));
+        let is_inlined = self.old.calls.len() > shared;
+        match shift.and_then(|shift| i32::try_from(shift).ok()) {
+            Some(0) => Ok(0),
+            Some(shift) if boundary == Boundary::Inner && (shift < 0 || is_inlined) => Ok(shift),
+            _ => wrong("the stack pointer differs"),
+        }
+    }
+
+    /// The calls that only one side has made.
+    fn open_calls(&self, shared: usize) -> Verdict<Context> {
+        let mut context = Context::default();
+        for run in [self.old, self.new] {
+            let above_stack =
+                |address| match self.scope.terms.distance(address, run.stack(self.scope)) {
+                    Some(distance) => Ok(distance),
+                    None => {
+                        undecided("a call that only one side makes has a frame of unknown size")
+                    }
+                };
+            for call in &run.calls[shared..] {
+                context.calls.push(OpenCall {
+                    side: run.side,
+                    at: call.at,
+                    stack: above_stack(call.stack)?,
+                    has_frame: call.has_frame,
+                });
+            }
+            for &(slot, depth) in &run.return_slots {
+                if (shared..run.calls.len()).contains(&depth.into()) {
+                    context
+                        .return_slots
+                        .push((run.side, above_stack(slot)?, depth - shared as u8));
+                }
+            }
+        }
+        Ok(context)
+    }
+
+    /// The depth among the calls that stay open, if `reg` holds the return address of one.
+    fn open_return(&self, run: &Run, reg: Reg, shared: usize) -> Option<Binding> {
+        match self.scope.terms.exactly(run.get(reg)) {
+            Some(Term::ReturnAddress(depth))
+                if (shared..run.calls.len()).contains(&depth.into()) =>
+            {
+                Some(Binding::ReturnAddress(depth - shared as u8))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_same(&mut self, one: Value, other: Value) -> bool {
+        one == other || self.scope.terms.resolve(one) == self.scope.terms.resolve(other)
+    }
+
+    fn compare_registers(
+        &mut self,
+        boundary: Boundary,
+        shared: usize,
+        context: &mut Context,
+    ) -> Transfer {
+        let (old, new, convention) = (self.old, self.new, self.scope.programs.convention);
+        let mut transfer = Transfer {
+            kept: !new.written,
+            changed: old.written,
+            ..Transfer::default()
+        };
+        for fact in self.facts {
+            if let &Fact::Holds(reg, known) = fact
+                && old.written.contains(reg)
+                && self.known(reg) == Some(known)
+            {
+                transfer.changed = transfer.changed.without(reg);
+            }
+        }
+        transfer.clobbered =
+            (transfer.changed - convention.callee_saved) | (transfer.changed & old.seen.unsaved());
+
+        let is_in_context = !context.calls.is_empty();
+        let mut own = Vec::new();
+        for reg in (old.written | new.written | self.bound)
+            .without(convention.stack_pointer)
+            .iter()
+        {
+            let mut is_comparable = true;
+            if is_in_context {
+                if let Some(binding) = self.open_return(old, reg, shared) {
+                    context.bindings.push((Side::Before, reg, binding));
+                    is_comparable = false;
+                }
+                if let Some(binding) = self.open_return(new, reg, shared) {
+                    own.push((Side::After, reg, binding));
+                    continue;
+                }
+            }
+            if is_comparable && self.is_same(old.get(reg), new.get(reg)) {
+                if new.calls.len() > shared && reg.is_general() {
+                    self.first_holder(new.get(reg), context);
+                }
+                continue;
+            }
+            let binding = match boundary {
+                Boundary::Inner => self.binding(reg, new.calls.len() > shared, context),
+                Boundary::Exact => None,
+            };
+            match binding {
+                Some(binding) => own.push((Side::After, reg, binding)),
+                None if self.scope.is_base(old.get(reg)) => transfer.lost_bases |= reg.into(),
+                None => transfer.spoilt |= reg.into(),
+            }
+        }
+        context.bindings.extend(own);
+        transfer
+    }
+
+    /// What can be said of a register of the new code that differs from the old code's. A routine
+    /// may have a value in another register, and a stub may have passed a constant early.
+    fn binding(&mut self, reg: Reg, is_in_routine: bool, context: &mut Context) -> Option<Binding> {
+        let (old, value) = (self.old, self.new.get(reg));
+        if !reg.is_general() || !(self.new.written | self.bound).contains(reg) {
+            return None;
+        }
+        // A parameter is set once, where its function is entered.
+        if (old.parameters.contains(reg) || !self.new.written.contains(reg))
+            && let Some(known) = Known::of(self.scope, value)
+        {
+            return Some(Binding::Known(known));
+        }
+        if !is_in_routine {
+            return None;
+        }
+        self.first_holder(value, context).map(Binding::Old)
+    }
+
+    /// The first register in which the old code has `value`. Binds the others to it, since the
+    /// routine's register may stand for any of them.
+    fn first_holder(&self, value: Value, context: &mut Context) -> Option<Reg> {
+        if matches!(self.scope.terms.term(value), Term::ReturnAddress(_)) {
+            return None;
+        }
+        let convention = self.scope.programs.convention;
+        let general = convention.general.without(convention.stack_pointer);
+        let mut holders = general.iter().filter(|&other| self.old.get(other) == value);
+        let first = holders.next()?;
+        for other in holders {
+            let binding = (Side::Before, other, Binding::Old(first));
+            if !context.bindings.contains(&binding) {
+                context.bindings.push(binding);
+            }
+        }
+        Some(first)
+    }
+
+    fn known(&mut self, reg: Reg) -> Option<Known> {
+        let value = self.old.get(reg);
+        if !self.scope.terms.may_be_constant(value) {
+            return None;
+        }
+        let value = self.scope.terms.resolve(value);
+        Known::of(self.scope, value)
+    }
+
+    /// A callee has nothing to do with the slots of its caller.
+    fn facts_at_end(&mut self, with_slots: bool) -> Vec<Fact> {
+        let old = self.old;
+        let is_untouched =
+            |fact: &&Fact| matches!(fact, Fact::Holds(reg, _) if !old.written.contains(*reg));
+        let mut facts: Vec<Fact> = self.facts.iter().filter(is_untouched).copied().collect();
+        let stack_pointer = self.scope.programs.convention.stack_pointer;
+        for reg in (old.written - RegSet::VECTORS)
+            .without(stack_pointer)
+            .iter()
+        {
+            facts.extend(self.known(reg).map(|known| Fact::Holds(reg, known)));
+        }
+        if with_slots {
+            facts.extend(self.got_slots());
+        }
+        facts
+    }
+
+    fn got_slots(&self) -> impl Iterator<Item = Fact> {
+        let distance = |&slot: &Value| {
+            self.scope
+                .terms
+                .distance(slot, self.old.cfa_of_outermost(self.scope)?)
+        };
+        self.old
+            .got_slots
+            .iter()
+            .filter_map(distance)
+            .map(Fact::GotSlot)
+    }
+
+    fn resume(&mut self, old: &Call, new: &Call, is_outermost: bool) -> Verdict<Resume<Position>> {
+        let mut restored = Vec::new();
+        for reg in old.got_holders.iter() {
+            let got = self.scope.got();
+            restored.extend(Known::of(self.scope, got).map(|got| Fact::Holds(reg, got)));
+        }
+        if is_outermost {
+            restored.extend(self.got_slots());
+        }
+        let programs = self.scope.programs;
+        let calls = [
+            programs.inst(Side::Before, old.at),
+            programs.inst(Side::After, new.at),
+        ];
+        compare_rows(calls[0], calls[1])?;
+        Ok(Resume {
+            then: Position::new(old.at.next(), new.at.next()),
+            pad: self.landing(calls)?,
+            restored: restored.into(),
+            preserved: if old.has_frame {
+                RegSet::EMPTY
+            } else {
+                programs.convention.callee_saved
+            },
+            saved: calls[0]
+                .unwind
+                .row()
+                .map_or(RegSet::EMPTY, |row| programs.rows[row].saved),
+        })
+    }
+
+    fn landing(&mut self, calls: [&Inst; 2]) -> Verdict<Option<Position>> {
+        let programs = self.scope.programs;
+        let [old, new] = calls.map(Inst::handler);
+        if old == Handler::Never || (old, new) == (Handler::Propagate, Handler::Propagate) {
+            return Ok(None);
+        }
+        let Some((old_actions, new_actions)) = old.actions().zip(new.actions()) else {
+            return wrong("a call has another exception handler");
+        };
+        let mut expected = programs.before.actions[old_actions].clone();
+        self.enter_from_outside(expected.personality);
+        for reference in expected.references_mut() {
+            *reference = programs.renamed(Side::Before, *reference);
+        }
+        match (old, new) {
+            _ if expected != programs.after.actions[new_actions] => {
+                wrong("a call catches other exceptions")
+            }
+            (Handler::Unlisted(_), Handler::Unlisted(_)) => Ok(None),
+            (
+                Handler::Land {
+                    pad: old_pad,
+                    args_size: old_size,
+                    ..
+                },
+                Handler::Land { pad, args_size, .. },
+            ) if args_size <= old_size => Ok(Some(Position {
+                stack_shift: i32::from(args_size) - i32::from(old_size),
+                ..Position::new(Point::start(old_pad), Point::start(pad))
+            })),
+            _ => wrong("a call has another exception handler"),
+        }
+    }
+
+    fn enter_from_outside(&mut self, address: Ref) {
+        self.entries.extend(entry_at(self.scope.programs, address));
+    }
+}
+
+/// The entry that an address of the old code gives, if the new code has that address too.
+pub fn entry_at(programs: &Programs, address: Ref) -> Option<Entry> {
+    let (before, after) = (
+        address.block()?,
+        programs.renamed(Side::Before, address).block()?,
+    );
+    programs.presence[after].is_named.then_some(Entry {
+        before,
+        after,
+        is_private: false,
+    })
+}

@@ -1,0 +1,204 @@
+//! A place in each program, and how their states relate there.
+//!
+//! Unless a position says otherwise, each register holds the same on both sides *if it is needed*.
+//! [`needs`](super::needs) shows afterwards that no register which differs ever is.
+
+use std::sync::Arc;
+
+use sotrim_isa::{Reg, RegSet};
+
+use super::programs::{Point, Side};
+use super::run::{Call, Run, Scope};
+use super::terms::{Place, Term, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Position {
+    pub before: Point,
+    pub after: Point,
+    /// How far the new code's stack pointer is above the old code's.
+    pub stack_shift: i32,
+    /// Both sides stand at an observed instruction, and the observer has had its look.
+    pub is_past_observer: bool,
+    /// The new code stands at a branch, which is known to be taken or not.
+    pub is_taken: Option<bool>,
+    pub context: Option<Arc<Context>>,
+}
+
+/// What holds inside a call that only one side makes, or between a stub and its shared body.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub calls: Vec<OpenCall>,
+    /// The slots that hold return addresses, by their distance from that side's stack pointer.
+    pub return_slots: Vec<(Side, i64, u8)>,
+    /// Those of the old code come first.
+    pub bindings: Vec<(Side, Reg, Binding)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OpenCall {
+    pub side: Side,
+    pub at: Point,
+    /// How far the stack pointer was above its present value.
+    pub stack: i64,
+    pub has_frame: bool,
+}
+
+/// What a register holds, in place of the value that it would share with the other side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binding {
+    Known(Known),
+    /// What the old code has in this register.
+    Old(Reg),
+    ReturnAddress(u8),
+}
+
+/// A value that depends on nothing: a number, or an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Known {
+    place: Option<Place>,
+    offset: u64,
+}
+
+/// What is true of the old code whenever it comes to some position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Holds(Reg, Known),
+    /// The slot at this distance from the CFA holds the address of the GOT.
+    GotSlot(i64),
+}
+
+impl Position {
+    pub fn new(before: Point, after: Point) -> Position {
+        Position {
+            before,
+            after,
+            stack_shift: 0,
+            is_past_observer: false,
+            is_taken: None,
+            context: None,
+        }
+    }
+
+    /// Gives both sides the most general state that the position and the facts allow.
+    pub fn start(&self, facts: &[Fact], scope: &mut Scope, old: &mut Run, new: &mut Run) {
+        let (programs, stack_pointer) = (scope.programs, scope.programs.convention.stack_pointer);
+        old.restart(self.before);
+        new.restart(self.after);
+        if self.before.index == 0 {
+            old.parameters = programs.parameters[self.before.block];
+        }
+        for fact in facts {
+            if let &Fact::Holds(reg, known) = fact {
+                old.registers[reg.index()] = known.value(scope);
+                new.registers[reg.index()] = old.get(reg);
+            }
+        }
+        new.registers[stack_pointer.index()] =
+            scope.terms.plus(old.stack(scope), self.stack_shift.into());
+        if let Some(context) = &self.context {
+            context.enter(scope, old, new);
+        }
+        for run in [&mut *old, &mut *new] {
+            run.is_past_observer = self.is_past_observer;
+            run.highest_stack = run
+                .calls
+                .first()
+                .map_or(run.stack(scope), |call| call.stack);
+        }
+        // The new code may run under the row of a call that it no longer has.
+        for call in old.calls.clone() {
+            old.note_row(
+                scope,
+                programs.inst(Side::Before, call.at).unwind,
+                call.stack,
+            );
+            old.may_push = true;
+        }
+        if let Some(outermost) = old.calls.first() {
+            let unwind = programs.inst(Side::Before, outermost.at).unwind;
+            old.outer_cfa = old.cfa(scope, unwind, outermost.stack);
+        }
+        for fact in facts {
+            if let (&Fact::GotSlot(distance), Some(cfa)) = (fact, old.cfa_of_outermost(scope)) {
+                let slot = scope.terms.plus(cfa, distance);
+                old.got_slots.push(slot);
+                new.got_slots.push(slot);
+            }
+        }
+    }
+}
+
+impl Context {
+    fn enter(&self, scope: &mut Scope, old: &mut Run, new: &mut Run) {
+        for &(side, reg, binding) in &self.bindings {
+            let value = match binding {
+                Binding::Known(known) => known.value(scope),
+                Binding::Old(other) => old.get(other),
+                Binding::ReturnAddress(depth) => scope.terms.make(Term::ReturnAddress(depth)),
+            };
+            if side == Side::Before {
+                old.registers[reg.index()] = value;
+            }
+            if side == Side::After || matches!(binding, Binding::Old(_)) {
+                new.registers[reg.index()] = value;
+            }
+        }
+        for run in [old, new] {
+            let (own, stack) = (run.side, run.stack(scope));
+            for call in self.calls.iter().filter(|call| call.side == own) {
+                run.calls.push(Call {
+                    at: call.at,
+                    stack: scope.terms.plus(stack, call.stack),
+                    has_frame: call.has_frame,
+                    got_holders: if call.has_frame {
+                        RegSet::EMPTY
+                    } else {
+                        run.got_holders(scope)
+                    },
+                });
+            }
+            for &(_, distance, depth) in self.return_slots.iter().filter(|slot| slot.0 == own) {
+                run.return_slots
+                    .push((scope.terms.plus(stack, distance), depth));
+            }
+        }
+    }
+}
+
+impl Known {
+    #[inline]
+    pub fn of(scope: &Scope, value: Value) -> Option<Known> {
+        let place = match *scope.terms.term(value) {
+            Term::Zero => None,
+            Term::Place(place) => Some(place),
+            _ => return None,
+        };
+        Some(Known {
+            place,
+            offset: value.offset,
+        })
+    }
+
+    pub fn value(self, scope: &mut Scope) -> Value {
+        let start = self
+            .place
+            .map_or(Value::ZERO, |place| scope.terms.make(Term::Place(place)));
+        scope.terms.plus(start, self.offset as i64)
+    }
+}
+
+impl Run {
+    /// The CFA of the frame that the segment started in.
+    pub fn cfa_of_outermost(&self, scope: &Scope) -> Option<Value> {
+        if !self.calls.is_empty() {
+            return self.outer_cfa;
+        }
+        let program = scope.programs.of(self.side);
+        let block = &program.blocks[self.at.block];
+        let unwind = match (block.insts.get(self.at.index as usize), block.next) {
+            (Some(inst), _) => inst.unwind,
+            (None, next) => program.unwind_at(next?),
+        };
+        self.cfa(scope, unwind, self.stack(scope))
+    }
+}
