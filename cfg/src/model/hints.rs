@@ -3,7 +3,6 @@
 //! The checker trusts none of it: a wrong hint can only make a check fail.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_isa::RegSet;
 
 use crate::{BlockId, Origin, Ref, Target};
 
@@ -13,7 +12,6 @@ pub struct Hints {
     merged: FxHashMap<Target, (Target, i64)>,
     bodies: FxHashMap<BlockId, BlockId>,
     decided: FxHashSet<Origin>,
-    parameters: FxHashMap<BlockId, RegSet>,
 }
 
 impl Hints {
@@ -31,11 +29,6 @@ impl Hints {
     /// The branch with this origin is gone, since its outcome was known.
     pub fn note_decided(&mut self, branch: Origin) {
         self.decided.insert(branch);
-    }
-
-    /// The function that starts at `stub` now sets these registers at once, for a shared body.
-    pub fn note_parameters(&mut self, stub: BlockId, registers: RegSet) {
-        self.parameters.insert(stub, registers);
     }
 
     /// What has become of a reference.
@@ -57,14 +50,6 @@ impl Hints {
         const LONGEST_CHAIN: usize = 8;
         std::iter::successors(Some(start), |block| self.bodies.get(block).copied())
             .take(LONGEST_CHAIN)
-    }
-
-    /// The registers that are set early for the function that starts at a block.
-    pub fn parameters(&self, start: BlockId) -> RegSet {
-        let known = self
-            .bodies(start)
-            .filter_map(|body| self.parameters.get(&body));
-        known.copied().fold(RegSet::EMPTY, RegSet::union)
     }
 
     pub fn is_decided(&self, branch: Origin) -> bool {

@@ -432,13 +432,7 @@ fn merge(program: &mut Program, twins: &[Twin], parameters: &[Parameter]) {
             .iter()
             .filter_map(|parameter| setting(program, twin.function, parameter))
             .collect();
-        let start = program.functions[twin.function].blocks[0];
-        let registers = parameters.iter().map(|parameter| parameter.register);
-        program
-            .lineage
-            .hints
-            .note_parameters(start, registers.collect());
-        let start = &mut program.blocks[start];
+        let start = &mut program.blocks[program.functions[twin.function].blocks[0]];
         let descent = program
             .lineage
             .record(Descent::Added(start.insts[0].trace()));

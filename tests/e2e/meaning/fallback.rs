@@ -11,13 +11,14 @@ fn subject(target: &'static Target) -> Sandbox {
         .collect();
     let work = |n| {
         format!(
-            "__attribute__((noinline)) int work{n}(volatile int *p, int x) {{ p[0] = x * {n} + 3; {steps} return p[16] + {n}; }}\n"
+            "__attribute__((noinline)) int work{n}(volatile int *p, int x) {{ p[0] = next(x) * {n} + 3; {steps} return p[16] + {n}; }}\n"
         )
     };
     let calls: String = (0..12)
         .map(|n| format!("sum = sum * 31 + work{n}(cells, sum);"))
         .collect();
-    let source = (0..12).map(work).collect::<String>()
+    let source = "__attribute__((noipa)) int next(int x) { return x + 1; }".to_owned()
+        + &(0..12).map(work).collect::<String>()
         + &format!("int run(void) {{ int cells[20] = {{0}}, sum = 1; {calls} return sum; }}");
     let sandbox = Sandbox::new(target);
     sandbox.object(Compiler::Gcc, "subject.c", &source, "-O1 -fwrapv -g");

@@ -7,9 +7,10 @@ use sotrim_isa::{Reg, RegSet};
 
 use super::events::{self, Matched};
 use super::exit::{Entry, Exit, Resume, Transfer};
-use super::position::{Binding, Context, Fact, Known, OpenCall, Position};
+use super::facts::{Fact, Known, known_after, value_before};
+use super::position::{Binding, Context, OpenCall, Position};
 use super::programs::{Point, Programs, Side};
-use super::run::{Call, Run, Scope};
+use super::run::{Run, Scope};
 use super::terms::{Term, Value};
 use super::unwinding::{FramesSeen, compare_rows};
 use super::{Verdict, undecided, wrong};
@@ -29,7 +30,7 @@ pub struct Cut<'a, 'b> {
     pub new: &'b Run,
     /// Those of the position that the segment started from.
     pub bound: RegSet,
-    /// The registers of which the segment started with a fact.
+    /// Those that the segment started with.
     pub facts: &'b [Fact],
     pub entries: &'b mut Vec<Entry>,
 }
@@ -51,15 +52,23 @@ impl Cut<'_, '_> {
 
         let mut context = self.open_calls(shared)?;
         let mut transfer = self.compare_registers(boundary, shared, &mut context);
-        let passed_on = new.written - transfer.spoilt - transfer.lost_bases;
-        transfer.used = new.read | new.popped | matched.stored | new.sources(passed_on);
-        transfer.saved = matched.saved;
+        let facts = self.facts_at_end(shared);
+        // The new code may use a value that is known of it, whatever the old code has there.
+        let known = known_after(self.facts);
+        let passed_on =
+            new.written & (!(transfer.spoilt | transfer.lost_bases) | known_after(&facts));
+        transfer.used = (new.read | new.popped | matched.stored | new.sources(passed_on)) - known;
+        transfer.saved = matched.saved - known;
+        transfer.kept -= known
+            .iter()
+            .filter(|&reg| old.get(reg) == new.get(reg))
+            .collect();
         if context != Context::default() {
             position.context = Some(Arc::new(context));
         }
         let mut resumes = Vec::with_capacity(shared);
-        for (old_call, new_call) in old.calls.iter().zip(&new.calls).take(shared).rev() {
-            resumes.push(self.resume(old_call, new_call, resumes.len() + 1 == shared)?);
+        for depth in (0..shared).rev() {
+            resumes.push(self.resume(depth)?);
         }
         for &block in &old.named_blocks {
             self.enter_from_outside(Ref::branch(block));
@@ -70,7 +79,8 @@ impl Cut<'_, '_> {
             targets: Default::default(),
             outside: None,
             resumes,
-            facts: self.facts_at_end(shared == 0),
+            facts,
+            result: None,
         };
         Ok((exit, position))
     }
@@ -201,12 +211,12 @@ impl Cut<'_, '_> {
         let mut transfer = Transfer {
             kept: !new.written,
             changed: old.written,
+            changed_after: new.written,
             ..Transfer::default()
         };
-        for fact in self.facts {
-            if let &Fact::Holds(reg, known) = fact
-                && old.written.contains(reg)
-                && self.known(reg) == Some(known)
+        for reg in (old.written & RegSet::GENERAL).iter() {
+            if let Some(known) = value_before(self.facts, reg)
+                && Known::of(self.scope, old.get(reg)) == Some(known)
             {
                 transfer.changed = transfer.changed.without(reg);
             }
@@ -237,10 +247,19 @@ impl Cut<'_, '_> {
                 }
                 continue;
             }
-            let binding = match boundary {
-                Boundary::Inner => self.binding(reg, new.calls.len() > shared, context),
-                Boundary::Exact => None,
-            };
+            // No correct program uses the return address of a call that has ended.
+            if matches!(self.scope.terms.exactly(old.get(reg)), Some(Term::ReturnAddress(depth)) if usize::from(depth) >= old.calls.len())
+                && convention.link == Some(reg)
+            {
+                transfer.kept -= reg.into();
+                continue;
+            }
+            // A routine may have a value in another register.
+            let is_in_routine = boundary == Boundary::Inner && new.calls.len() > shared;
+            let mut binding = None;
+            if is_in_routine && reg.is_general() && (new.written | self.bound).contains(reg) {
+                binding = self.first_holder(new.get(reg), context).map(Binding::Old);
+            }
             match binding {
                 Some(binding) => own.push((Side::After, reg, binding)),
                 None if self.scope.is_base(old.get(reg)) => transfer.lost_bases |= reg.into(),
@@ -249,25 +268,6 @@ impl Cut<'_, '_> {
         }
         context.bindings.extend(own);
         transfer
-    }
-
-    /// What can be said of a register of the new code that differs from the old code's. A routine
-    /// may have a value in another register, and a stub may have passed a constant early.
-    fn binding(&mut self, reg: Reg, is_in_routine: bool, context: &mut Context) -> Option<Binding> {
-        let (old, value) = (self.old, self.new.get(reg));
-        if !reg.is_general() || !(self.new.written | self.bound).contains(reg) {
-            return None;
-        }
-        // A parameter is set once, where its function is entered.
-        if (old.parameters.contains(reg) || !self.new.written.contains(reg))
-            && let Some(known) = Known::of(self.scope, value)
-        {
-            return Some(Binding::Known(known));
-        }
-        if !is_in_routine {
-            return None;
-        }
-        self.first_holder(value, context).map(Binding::Old)
     }
 
     /// The first register in which the old code has `value`. Binds the others to it, since the
@@ -289,55 +289,58 @@ impl Cut<'_, '_> {
         Some(first)
     }
 
-    fn known(&mut self, reg: Reg) -> Option<Known> {
-        let value = self.old.get(reg);
-        if !self.scope.terms.may_be_constant(value) {
-            return None;
-        }
-        let value = self.scope.terms.resolve(value);
-        Known::of(self.scope, value)
-    }
-
-    /// A callee has nothing to do with the slots of its caller.
-    fn facts_at_end(&mut self, with_slots: bool) -> Vec<Fact> {
-        let old = self.old;
-        let is_untouched =
-            |fact: &&Fact| matches!(fact, Fact::Holds(reg, _) if !old.written.contains(*reg));
-        let mut facts: Vec<Fact> = self.facts.iter().filter(is_untouched).copied().collect();
+    /// `depth` is that of the frame in which control goes on.
+    fn facts_at_end(&mut self, depth: usize) -> Vec<Fact> {
+        let (old, new) = (self.old, self.new);
+        let registers = self
+            .facts
+            .iter()
+            .filter(|fact| matches!(fact, Fact::Holds { .. }));
+        let mut facts: Vec<Fact> = registers
+            .filter_map(|fact| fact.without(old.written, new.written))
+            .collect();
         let stack_pointer = self.scope.programs.convention.stack_pointer;
-        for reg in (old.written - RegSet::VECTORS)
+        for reg in ((old.written | new.written) - RegSet::VECTORS)
             .without(stack_pointer)
             .iter()
         {
-            facts.extend(self.known(reg).map(|known| Fact::Holds(reg, known)));
+            let [before, after] = [old, new].map(|run| match run.written.contains(reg) {
+                true => Known::of(self.scope, run.get(reg)),
+                false => None,
+            });
+            let holds = |known| Fact::Holds {
+                reg,
+                known,
+                before: before == Some(known),
+                after: after == Some(known),
+            };
+            facts.extend(before.map(holds));
+            if after != before {
+                facts.extend(after.map(holds));
+            }
         }
-        if with_slots {
-            facts.extend(self.got_slots());
-        }
+        facts.extend(self.got_slots(depth));
         facts
     }
 
-    fn got_slots(&self) -> impl Iterator<Item = Fact> {
-        let distance = |&slot: &Value| {
-            self.scope
-                .terms
-                .distance(slot, self.old.cfa_of_outermost(self.scope)?)
+    /// Those in the frame at `depth`, which end where its caller's and its callee's begin.
+    fn got_slots(&self, depth: usize) -> impl Iterator<Item = Fact> {
+        let (old, terms) = (self.old, &self.scope.terms);
+        let fact = move |&slot: &Value| {
+            let distance = terms.distance(slot, old.cfa_at_depth(self.scope, depth)?)?;
+            let from_top = old.calls.get(depth).and_then(|call| terms.distance(slot, call.stack));
+            let is_own = (depth == 0 || distance < 0) && from_top.is_none_or(|it| it >= 0);
+            is_own.then_some(Fact::GotSlot(distance))
         };
-        self.old
-            .got_slots
-            .iter()
-            .filter_map(distance)
-            .map(Fact::GotSlot)
+        old.got_slots.iter().filter_map(fact)
     }
 
-    fn resume(&mut self, old: &Call, new: &Call, is_outermost: bool) -> Verdict<Resume<Position>> {
-        let mut restored = Vec::new();
+    fn resume(&mut self, depth: usize) -> Verdict<Resume<Position>> {
+        let (old, new) = (&self.old.calls[depth], &self.new.calls[depth]);
+        let mut restored: Vec<Fact> = self.got_slots(depth).collect();
         for reg in old.got_holders.iter() {
             let got = self.scope.got();
-            restored.extend(Known::of(self.scope, got).map(|got| Fact::Holds(reg, got)));
-        }
-        if is_outermost {
-            restored.extend(self.got_slots());
+            restored.extend(Known::of(self.scope, got).map(|got| Fact::before(reg, got)));
         }
         let programs = self.scope.programs;
         let calls = [

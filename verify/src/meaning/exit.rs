@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use sotrim_cfg::BlockId;
 use sotrim_isa::RegSet;
 
-use super::position::Fact;
+use super::facts::Fact;
 
 /// One way through a segment. `T` names a position.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct Exit<T> {
     /// The innermost comes first.
     pub resumes: Vec<Resume<T>>,
     pub facts: Vec<Fact>,
+    /// The number that the old code returns here, if it is known.
+    pub result: Option<u64>,
 }
 
 /// What happens to the registers on the way.
@@ -35,6 +37,8 @@ pub struct Transfer {
     pub lost_bases: RegSet,
     /// The old code changes their values.
     pub changed: RegSet,
+    /// The new code does.
+    pub changed_after: RegSet,
     /// The part of `changed` that it does not save and restore.
     pub clobbered: RegSet,
 }
@@ -86,6 +90,7 @@ impl<T> Exit<T> {
             outside: self.outside,
             resumes: resumes.collect(),
             facts: self.facts,
+            result: self.result,
         }
     }
 

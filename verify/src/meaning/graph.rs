@@ -10,11 +10,12 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use sotrim_cfg::BlockId;
-use sotrim_isa::RegSet;
+use sotrim_isa::{Reg, RegSet};
 
 use super::Failure;
 use super::exit::{Entry, Exit, Outside};
-use super::position::{Fact, Position};
+use super::facts::{Fact, Known, value_before};
+use super::position::Position;
 use super::programs::{Point, Programs};
 use super::segment::{Findings, SegmentRunner};
 
@@ -37,25 +38,36 @@ pub struct Node {
     is_stale: bool,
 }
 
-/// What the old code may do from some position until it returns.
+/// What may happen from some position until a return. The sets are those of a
+/// [`Transfer`](super::exit::Transfer).
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Summary {
     returns: bool,
+    /// What it has in the first register for results at every return.
+    result: Option<u64>,
     changed: RegSet,
+    changed_after: RegSet,
     clobbered: RegSet,
 }
 
 impl Summary {
     const ANYTHING: Summary = Summary {
         returns: true,
+        result: None,
         changed: RegSet::ALL,
+        changed_after: RegSet::ALL,
         clobbered: RegSet::ALL,
     };
 
     fn or(self, other: Summary) -> Summary {
         Summary {
             returns: self.returns | other.returns,
+            result: match (self.returns, other.returns) {
+                (true, true) if self.result != other.result => None,
+                _ => self.result.or(other.result),
+            },
             changed: self.changed | other.changed,
+            changed_after: self.changed_after | other.changed_after,
             clobbered: self.clobbered | other.clobbered,
         }
     }
@@ -74,6 +86,7 @@ pub struct Graph<'a> {
     /// Those whose summaries may have grown.
     stale: Vec<NodeId>,
     most_nodes: usize,
+    result_register: Reg,
 }
 
 impl<'a> Graph<'a> {
@@ -89,6 +102,12 @@ impl<'a> Graph<'a> {
             failures: FxHashMap::default(),
             pending: VecDeque::new(),
             stale: Vec::new(),
+            result_register: programs
+                .convention
+                .results
+                .iter()
+                .next()
+                .expect("a machine has one"),
             most_nodes: POSITIONS_A_POINT * points + WAVE,
         };
         for entry in entries {
@@ -119,8 +138,27 @@ impl<'a> Graph<'a> {
         graph
     }
 
-    pub fn is_reached(&self, id: NodeId) -> bool {
-        self.nodes[id as usize].facts.is_some()
+    /// The nodes that an entry leads to, each after those that it leads to. That leaves out any that
+    /// was found only while too much was taken for known.
+    pub fn postorder(&self) -> Vec<NodeId> {
+        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.nodes.len()]);
+        let mut pending: Vec<(NodeId, bool)> =
+            self.entries.iter().map(|&(_, id)| (id, false)).collect();
+        while let Some((id, is_done)) = pending.pop() {
+            let node = &self.nodes[id as usize];
+            if is_done {
+                order.push(id);
+            } else if node.facts.is_some() && !std::mem::replace(&mut is_seen[id as usize], true) {
+                pending.push((id, true));
+                let successors = node.exits.iter().flat_map(Exit::successors);
+                pending.extend(
+                    successors
+                        .filter(|&&it| !is_seen[it as usize])
+                        .map(|&it| (it, false)),
+                );
+            }
+        }
+        order
     }
 
     fn node_at(&mut self, position: Position) -> NodeId {
@@ -152,11 +190,10 @@ impl<'a> Graph<'a> {
     /// Notes that control comes to a node while `facts` hold.
     fn send(&mut self, id: NodeId, facts: &[Fact]) {
         let node = &mut self.nodes[id as usize];
-        let is_sent = |fact: &Fact| facts.contains(fact);
         node.facts = Some(match &node.facts {
             None => facts.into(),
-            Some(known) if known.iter().all(is_sent) => return,
-            Some(known) => known.iter().copied().filter(is_sent).collect(),
+            Some(known) if known.iter().all(|&fact| fact.among(facts) == Some(fact)) => return,
+            Some(known) => known.iter().filter_map(|fact| fact.among(facts)).collect(),
         });
         if !std::mem::replace(&mut node.is_pending, true) {
             self.pending.push_back(id);
@@ -195,6 +232,10 @@ impl<'a> Graph<'a> {
             for &target in &exit.targets {
                 self.send(target, &exit.facts);
             }
+            if matches!(exit.outside, Some(Outside::Return { .. })) {
+                exit.result =
+                    value_before(&exit.facts, self.result_register).and_then(Known::as_number);
+            }
             if exit.resumes.is_empty() {
                 exit.facts = Vec::new();
             }
@@ -231,41 +272,46 @@ impl<'a> Graph<'a> {
 
     /// The summary of an exit. Sends control on to where its calls come back.
     fn pass_through(&mut self, exit: &Exit<NodeId>) -> Summary {
-        let mut inner = self.summary_of(exit.outside);
+        let mut inner = Summary {
+            result: exit.result,
+            ..self.summary_of(exit.outside)
+        };
         for &target in &exit.targets {
             inner = inner.or(self.nodes[target as usize].summary);
         }
         for resume in &exit.resumes {
             let callee = std::mem::take(&mut inner);
-            let is_spared = |fact: &&Fact, by: RegSet| !matches!(fact, Fact::Holds(reg, _) if by.contains(*reg));
             let restored = resume
                 .restored
                 .iter()
-                .filter(|fact| is_spared(fact, callee.clobbered));
-            let mut facts: SmallVec<[Fact; 8]> = restored.copied().collect();
+                .filter_map(|fact| fact.without(callee.clobbered, RegSet::ALL));
+            let mut facts: SmallVec<[Fact; 8]> = restored.collect();
             let at_pad = facts.len();
             if callee.returns {
-                for fact in exit
-                    .facts
-                    .iter()
-                    .filter(|fact| is_spared(fact, callee.changed))
-                {
-                    if !facts.contains(fact) {
-                        facts.push(*fact);
-                    }
-                }
+                facts.extend(
+                    callee
+                        .result
+                        .map(|number| Fact::before(self.result_register, Known::number(number))),
+                );
+                facts.extend(
+                    exit.facts
+                        .iter()
+                        .filter_map(|fact| fact.without(callee.changed, callee.changed_after)),
+                );
                 self.send(resume.then, &facts);
                 inner = self.nodes[resume.then as usize].summary;
             }
             if let Some(pad) = resume.pad {
                 self.send(pad, &facts[..at_pad]);
                 inner = inner.or(self.nodes[pad as usize].summary);
-                inner.changed = RegSet::ALL;
+                (inner.changed, inner.changed_after) = (RegSet::ALL, RegSet::ALL);
             }
             inner.changed |= callee.changed;
+            inner.changed_after |= callee.changed_after;
             inner.clobbered |= callee.clobbered - resume.saved;
         }
         inner.changed |= exit.transfer.changed;
+        inner.changed_after |= exit.transfer.changed_after;
         inner.clobbered |= exit.transfer.clobbered;
         inner
     }
@@ -290,8 +336,8 @@ impl<'a> Graph<'a> {
                 });
                 Summary {
                     returns,
-                    changed: RegSet::ALL,
                     clobbered: !kept,
+                    ..Summary::ANYTHING
                 }
             }
         }

@@ -178,6 +178,9 @@ impl Run {
     pub fn note_stack_move(&mut self, scope: &Scope, old: Value) {
         let (terms, new) = (&scope.terms, self.stack(scope));
         let is_below = |address, top| terms.distance(address, top).is_some_and(|it| it < 0);
+        if is_below(new, old) {
+            self.pushed_at = self.steps;
+        }
         for event in &mut self.events[self.first_event..] {
             let is_return_address = matches!(terms.term(event.value), Term::ReturnAddress(_));
             event.is_optional |= match event.kind {
@@ -211,6 +214,11 @@ impl Run {
         };
         let push = self.events.iter_mut().rfind(|event| !is_released(event))?;
         if (push.kind, push.address, push.size) != (EventKind::Store, pop.address, pop.size) {
+            return None;
+        }
+        // A push of the stack pointer only allocates its slot, unless the pop comes right after it.
+        let allocates = scope.terms.distance(push.value, push.address) == Some(push.size.into());
+        if allocates && self.pushed_at + 1 != self.steps {
             return None;
         }
         push.is_optional = true;

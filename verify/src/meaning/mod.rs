@@ -14,6 +14,7 @@ mod cut;
 mod data;
 mod events;
 mod exit;
+mod facts;
 mod flags;
 mod graph;
 mod memory;
@@ -26,6 +27,7 @@ mod segment;
 mod terms;
 mod trace;
 mod unwinding;
+mod worklist;
 
 use sotrim_cfg::{BlockId, FunctionId, Program};
 
@@ -69,73 +71,47 @@ pub struct Licence {
 /// `after` is what passes have made of `before`. It does the same if there are no findings.
 pub fn check(before: &Program, after: &Program, licence: Licence) -> Vec<Finding> {
     let programs = Programs::new(before, after, licence.merges_all_addresses);
+    let (mut findings, unguarded) = rayon::join(
+        || compare_runs(&programs),
+        || protections::compare_code(&programs),
+    );
+    for (failure, function) in unguarded {
+        let functions = function.into_iter().collect();
+        findings.push(Finding { failure, functions });
+    }
+    findings
+}
+
+fn compare_runs(programs: &Programs) -> Vec<Finding> {
     let finding = |failure: Failure, blocks: &[BlockId]| {
-        let mut functions: Vec<_> = blocks
-            .iter()
-            .map(|&block| before.blocks[block].function)
-            .collect();
+        let function = |&block: &BlockId| programs.before.blocks[block].function;
+        let mut functions: Vec<_> = blocks.iter().map(function).collect();
         functions.sort_unstable();
         functions.dedup();
         Finding { failure, functions }
     };
-    let entries = match data::compare(&programs) {
-        Ok(entries) => entries,
+    let graph = match data::compare(programs) {
+        Ok(entries) => Graph::explore(programs, entries),
         Err(failure) => return vec![finding(failure, &[])],
     };
-    let graph = Graph::explore(&programs, entries);
-    let solution = needs::solve(&programs, &graph);
-
-    let mut failed: Vec<_> = graph
-        .failures
-        .iter()
-        .filter(|(id, _)| solution.is_live[**id as usize])
+    let order = graph.postorder();
+    let failures = order.iter().filter_map(|id| graph.failures.get(id));
+    let mut findings: Vec<Finding> = failures
+        .map(|(failure, blocks)| finding(*failure, blocks))
         .collect();
-    failed.sort_unstable_by_key(|&(id, _)| id);
-    let mut findings: Vec<Finding> = failed
-        .into_iter()
-        .map(|(_, (failure, blocks))| finding(*failure, blocks))
-        .collect();
-    for (id, place, registers) in solution.breaches {
+    for (id, place) in needs::find_breaches(programs, &graph, &order) {
         let node = &graph.nodes[id as usize];
-        if std::env::var_os("SOTRIM_TRACE").is_some() {
-            let mut out = format!(
-                "FAIL breach {registers:?} {:?} {:?} to {:?} {:?}\n",
-                node.position,
-                node.exits[place].outside,
-                node.exits[place]
-                    .targets
-                    .first()
-                    .map(|&t| &graph.nodes[t as usize].position),
-                node.exits[place].transfer.lost_bases
-            );
-            trace::list(
-                &programs,
-                programs::Side::Before,
-                node.position.before,
-                &mut out,
-            );
-            trace::list(
-                &programs,
-                programs::Side::After,
-                node.position.after,
-                &mut out,
-            );
-            eprint!("{out}");
-        }
-        let blocks = [node.position.before.block, node.exits[place].end];
+        trace::breach(programs, node, place);
+        let failure = Failure::Wrong("a register that is still needed has another value");
         findings.push(finding(
-            Failure::Wrong("a register that is still needed has another value"),
-            &blocks,
+            failure,
+            &[node.position.before.block, node.exits[place].end],
         ));
     }
     for &(entry, _) in &graph.entries {
-        if let Err(failure) = protections::compare_entry(&programs, entry) {
+        if let Err(failure) = protections::compare_entry(programs, entry) {
             findings.push(finding(failure, &[entry.before]));
         }
-    }
-    for (failure, function) in protections::compare_code(&programs) {
-        let functions = function.into_iter().collect();
-        findings.push(Finding { failure, functions });
     }
     findings
 }

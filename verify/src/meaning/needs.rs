@@ -8,11 +8,13 @@
 //! page, or the address of the GOT: a compiler makes those for its own use, so they are needed only
 //! where code uses them or plain C could pass them on. Each set here has a second part for that.
 
+use rayon::prelude::*;
 use sotrim_isa::{Convention, RegSet};
 
-use super::exit::{Entry, Exit, Outside};
+use super::exit::{Entry, Exit, Outside, Transfer};
 use super::graph::{Graph, NodeId};
 use super::programs::Programs;
+use super::worklist::Worklist;
 
 /// The registers that are needed whatever they hold, and those that are needed even if they hold
 /// only a base.
@@ -81,15 +83,9 @@ struct Solver<'a> {
     paths: Vec<Paths>,
 }
 
-/// What the needs show of the graph.
-pub struct Solution {
-    /// Whether an entry leads to each node, by the exits that the nodes ended up with.
-    pub is_live: Vec<bool>,
-    /// Each exit that leaves needed registers different, by its node and its place among the exits.
-    pub breaches: Vec<(NodeId, usize, RegSet)>,
-}
-
-pub fn solve(programs: &Programs, graph: &Graph) -> Solution {
+/// Gives each exit that leaves a needed register different, by its node and its place among the
+/// exits. `order` has the nodes that an entry leads to, in postorder.
+pub fn find_breaches(programs: &Programs, graph: &Graph, order: &[NodeId]) -> Vec<(NodeId, usize)> {
     let convention = programs.convention;
     let mut solver = Solver {
         programs,
@@ -98,74 +94,31 @@ pub fn solve(programs: &Programs, graph: &Graph) -> Solution {
         graph,
         paths: vec![Paths::default(); graph.nodes.len()],
     };
-    solver.summarise();
-    let after_return = solver.spread_callers_needs();
-    let mut breaches = Vec::new();
-    for (id, (node, needs)) in (0..).zip(graph.nodes.iter().zip(&after_return)) {
-        let Some(needs) = needs else { continue };
-        for (place, exit) in node.exits.iter().enumerate() {
-            let needed = solver.after(exit).needs(*needs);
-            let differing =
-                (needed.values & exit.transfer.spoilt) | (needed.bases & exit.transfer.lost_bases);
-            if !differing.is_empty() {
-                breaches.push((id, place, differing));
-                if std::env::var_os("SOTRIM_WHY").is_some() {
-                    let base = !(needed.bases & exit.transfer.lost_bases).is_empty();
-                    let has =
-                        |n: Needs| (if base { n.bases } else { n.values }).intersects(differing);
-                    let mut q: std::collections::VecDeque<NodeId> =
-                        exit.successors().copied().collect();
-                    let mut seen = rustc_hash::FxHashSet::default();
-                    'why: while let Some(n) = q.pop_front() {
-                        if !has(solver.paths[n as usize].read) || !seen.insert(n) {
-                            continue;
-                        }
-                        let node = &graph.nodes[n as usize];
-                        for e in &node.exits {
-                            if e.transfer.used.intersects(differing)
-                                || e.outside.is_some_and(|o| has(solver.outside(o).read))
-                            {
-                                let mut out = format!(
-                                    "WHY {differing:?} {:?} {:?}\n",
-                                    node.position, e.outside
-                                );
-                                super::trace::list(
-                                    programs,
-                                    super::programs::Side::Before,
-                                    node.position.before,
-                                    &mut out,
-                                );
-                                super::trace::list(
-                                    programs,
-                                    super::programs::Side::After,
-                                    node.position.after,
-                                    &mut out,
-                                );
-                                eprint!("{out}");
-                                break 'why;
-                            }
-                            q.extend(e.successors());
-                        }
-                    }
-                }
+    solver.summarise(order);
+    let after_return = solver.spread_callers_needs(order);
+    let (solver, after_return) = (&solver, &after_return);
+    let breaches_of = |&id: &NodeId| {
+        let is_breach = move |(_, exit): &(usize, &Exit<NodeId>)| {
+            let Transfer {
+                spoilt, lost_bases, ..
+            } = exit.transfer;
+            if (spoilt | lost_bases).is_empty() {
+                return false;
             }
-        }
-    }
-    Solution {
-        is_live: after_return.iter().map(Option::is_some).collect(),
-        breaches,
-    }
+            let needed = solver.after(exit).needs(after_return[id as usize]);
+            needed.values.intersects(spoilt) || needed.bases.intersects(lost_bases)
+        };
+        let exits = graph.nodes[id as usize].exits.iter().enumerate();
+        exits.filter(is_breach).map(move |(place, _)| (id, place))
+    };
+    order.par_iter().flat_map_iter(breaches_of).collect()
 }
 
 impl Solver<'_> {
-    fn summarise(&mut self) {
-        let nodes = &self.graph.nodes;
-        let mut pending: std::collections::VecDeque<NodeId> =
-            (0..nodes.len() as NodeId).rev().collect();
-        let mut is_pending = vec![true; nodes.len()];
-        while let Some(id) = pending.pop_front() {
-            is_pending[id as usize] = false;
-            let node = &nodes[id as usize];
+    fn summarise(&mut self, order: &[NodeId]) {
+        let mut pending = Worklist::new(self.graph.nodes.len(), order.iter().copied());
+        while let Some(id) = pending.pop() {
+            let node = &self.graph.nodes[id as usize];
             let through = |exit: &Exit<NodeId>| {
                 let transfer = &exit.transfer;
                 let read = Needs {
@@ -182,9 +135,7 @@ impl Solver<'_> {
                 .fold(Paths::default(), Paths::or);
             if std::mem::replace(&mut self.paths[id as usize], paths) != paths {
                 for &source in &node.predecessors {
-                    if !std::mem::replace(&mut is_pending[source as usize], true) {
-                        pending.push_back(source);
-                    }
+                    pending.push(source);
                 }
             }
         }
@@ -281,26 +232,32 @@ impl Solver<'_> {
     }
 
     /// For each node, what some caller needs once its function has returned.
-    fn spread_callers_needs(&self) -> Vec<Option<Needs>> {
+    fn spread_callers_needs(&self, order: &[NodeId]) -> Vec<Needs> {
         let graph = self.graph;
-        let mut known: Vec<Option<Needs>> = vec![None; graph.nodes.len()];
-        let entries = graph.entries.iter();
-        let mut pending: Vec<(NodeId, Needs)> = entries
-            .map(|&(entry, id)| (id, self.needs_of_unseen_caller(entry)))
-            .collect();
-        while let Some((id, sent)) = pending.pop() {
-            let own = sent.or(known[id as usize].unwrap_or_default());
-            if !graph.is_reached(id) || known[id as usize].replace(own) == Some(own) {
-                continue;
-            }
+        let mut known = vec![Needs::default(); graph.nodes.len()];
+        for &(entry, id) in &graph.entries {
+            known[id as usize] = known[id as usize].or(self.needs_of_unseen_caller(entry));
+        }
+        let mut pending = Worklist::new(graph.nodes.len(), order.iter().rev().copied());
+        while let Some(id) = pending.pop() {
+            let own = known[id as usize];
+            let mut send = |to: NodeId, needs: Needs| {
+                let all = known[to as usize].or(needs);
+                if std::mem::replace(&mut known[to as usize], all) != all {
+                    pending.push(to);
+                }
+            };
             for exit in &graph.nodes[id as usize].exits {
                 let mut needs = own;
                 for resume in exit.resumes.iter().rev() {
-                    pending.push((resume.then, needs));
-                    pending.extend(resume.pad.map(|pad| (pad, needs)));
+                    for to in resume.pad.into_iter().chain([resume.then]) {
+                        send(to, needs);
+                    }
                     needs = self.paths[resume.then as usize].needs(needs);
                 }
-                pending.extend(exit.targets.iter().map(|&target| (target, needs)));
+                for &target in &exit.targets {
+                    send(target, needs);
+                }
             }
         }
         known

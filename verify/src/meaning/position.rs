@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use sotrim_isa::{Reg, RegSet};
 
+use super::facts::Fact;
 use super::programs::{Point, Side};
 use super::run::{Call, Run, Scope};
-use super::terms::{Place, Term, Value};
+use super::terms::{Term, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
@@ -24,7 +25,7 @@ pub struct Position {
     pub context: Option<Arc<Context>>,
 }
 
-/// What holds inside a call that only one side makes, or between a stub and its shared body.
+/// What holds inside a call that only one side makes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Context {
     pub calls: Vec<OpenCall>,
@@ -46,25 +47,9 @@ pub struct OpenCall {
 /// What a register holds, in place of the value that it would share with the other side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Binding {
-    Known(Known),
     /// What the old code has in this register.
     Old(Reg),
     ReturnAddress(u8),
-}
-
-/// A value that depends on nothing: a number, or an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Known {
-    place: Option<Place>,
-    offset: u64,
-}
-
-/// What is true of the old code whenever it comes to some position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
-    Holds(Reg, Known),
-    /// The slot at this distance from the CFA holds the address of the GOT.
-    GotSlot(i64),
 }
 
 impl Position {
@@ -84,11 +69,15 @@ impl Position {
         let (programs, stack_pointer) = (scope.programs, scope.programs.convention.stack_pointer);
         old.restart(self.before);
         new.restart(self.after);
-        if self.before.index == 0 {
-            old.parameters = programs.parameters[self.before.block];
-        }
+        old.flags_are_leftover = self.before.index > 0;
         for fact in facts {
-            if let &Fact::Holds(reg, known) = fact {
+            if let &Fact::Holds {
+                reg,
+                known,
+                before: true,
+                ..
+            } = fact
+            {
                 old.registers[reg.index()] = known.value(scope);
                 new.registers[reg.index()] = old.get(reg);
             }
@@ -97,6 +86,17 @@ impl Position {
             scope.terms.plus(old.stack(scope), self.stack_shift.into());
         if let Some(context) = &self.context {
             context.enter(scope, old, new);
+        }
+        for fact in facts {
+            if let &Fact::Holds {
+                reg,
+                known,
+                after: true,
+                ..
+            } = fact
+            {
+                new.registers[reg.index()] = known.value(scope);
+            }
         }
         for run in [&mut *old, &mut *new] {
             run.is_past_observer = self.is_past_observer;
@@ -114,12 +114,8 @@ impl Position {
             );
             old.may_push = true;
         }
-        if let Some(outermost) = old.calls.first() {
-            let unwind = programs.inst(Side::Before, outermost.at).unwind;
-            old.outer_cfa = old.cfa(scope, unwind, outermost.stack);
-        }
         for fact in facts {
-            if let (&Fact::GotSlot(distance), Some(cfa)) = (fact, old.cfa_of_outermost(scope)) {
+            if let (&Fact::GotSlot(distance), Some(cfa)) = (fact, old.cfa_at_depth(scope, 0)) {
                 let slot = scope.terms.plus(cfa, distance);
                 old.got_slots.push(slot);
                 new.got_slots.push(slot);
@@ -132,7 +128,6 @@ impl Context {
     fn enter(&self, scope: &mut Scope, old: &mut Run, new: &mut Run) {
         for &(side, reg, binding) in &self.bindings {
             let value = match binding {
-                Binding::Known(known) => known.value(scope),
                 Binding::Old(other) => old.get(other),
                 Binding::ReturnAddress(depth) => scope.terms.make(Term::ReturnAddress(depth)),
             };
@@ -146,9 +141,11 @@ impl Context {
         for run in [old, new] {
             let (own, stack) = (run.side, run.stack(scope));
             for call in self.calls.iter().filter(|call| call.side == own) {
+                let stack = scope.terms.plus(stack, call.stack);
                 run.calls.push(Call {
                     at: call.at,
-                    stack: scope.terms.plus(stack, call.stack),
+                    stack,
+                    cfa: run.cfa(scope, scope.programs.inst(own, call.at).unwind, stack),
                     has_frame: call.has_frame,
                     got_holders: if call.has_frame {
                         RegSet::EMPTY
@@ -165,33 +162,11 @@ impl Context {
     }
 }
 
-impl Known {
-    #[inline]
-    pub fn of(scope: &Scope, value: Value) -> Option<Known> {
-        let place = match *scope.terms.term(value) {
-            Term::Zero => None,
-            Term::Place(place) => Some(place),
-            _ => return None,
-        };
-        Some(Known {
-            place,
-            offset: value.offset,
-        })
-    }
-
-    pub fn value(self, scope: &mut Scope) -> Value {
-        let start = self
-            .place
-            .map_or(Value::ZERO, |place| scope.terms.make(Term::Place(place)));
-        scope.terms.plus(start, self.offset as i64)
-    }
-}
-
 impl Run {
-    /// The CFA of the frame that the segment started in.
-    pub fn cfa_of_outermost(&self, scope: &Scope) -> Option<Value> {
-        if !self.calls.is_empty() {
-            return self.outer_cfa;
+    /// The CFA of a frame. The outermost has depth 0.
+    pub fn cfa_at_depth(&self, scope: &Scope, depth: usize) -> Option<Value> {
+        if let Some(call) = self.calls.get(depth) {
+            return call.cfa;
         }
         let program = scope.programs.of(self.side);
         let block = &program.blocks[self.at.block];

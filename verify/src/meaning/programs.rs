@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{BlockId, Cases, Hints, IdVec, Inst, Program, Ref, RowId, Scope, Target};
-use sotrim_isa::{Convention, RegSet};
+use sotrim_isa::Convention;
 
 use super::unwinding::RowShape;
 
@@ -68,8 +68,6 @@ pub struct Programs<'a> {
     /// Passes only add rows, so this serves both programs.
     pub rows: IdVec<RowId, RowShape>,
     pub presence: IdVec<BlockId, Presence>,
-    /// See [`Hints::parameters`].
-    pub parameters: IdVec<BlockId, RegSet>,
     /// For a label that a jump may reach through some table: what that table has for it afterwards.
     pub table_entries: FxHashMap<BlockId, Vec<BlockId>>,
     /// Whether the program may lose the difference between the addresses of equal functions.
@@ -85,14 +83,9 @@ impl<'a> Programs<'a> {
             hints: &after.lineage.hints,
             rows: RowShape::of_all(after),
             presence: presence(after),
-            parameters: before.blocks.side_table(RegSet::EMPTY),
             table_entries: FxHashMap::default(),
             merges_all_addresses,
         };
-        for &function in &before.function_order {
-            let start = before.functions[function].blocks[0];
-            programs.parameters[start] = programs.hints.parameters(start);
-        }
         programs.table_entries = programs.pair_table_entries();
         programs
     }

@@ -67,6 +67,8 @@ pub struct Call {
     pub at: Point,
     /// The stack pointer before it.
     pub stack: Value,
+    /// The caller's.
+    pub cfa: Option<Value>,
     /// The callee has used the stack or its return address, as code that a pass has inlined or
     /// outlined does not.
     pub has_frame: bool,
@@ -89,8 +91,6 @@ pub struct Run {
     /// The instruction at hand is observed, and that has been dealt with.
     pub is_past_observer: bool,
     pub calls: SmallVec<[Call; 4]>,
-    /// The CFA of the outermost frame, while `calls` is not empty.
-    pub outer_cfa: Option<Value>,
     pub registers: [Value; Reg::COUNT],
     pub written: RegSet,
     /// The registers whose values from the start of the segment were used, other than by a store.
@@ -117,15 +117,15 @@ pub struct Run {
     pub completed: Vec<Value>,
     /// The blocks whose addresses it formed.
     pub named_blocks: Vec<BlockId>,
-    /// The registers that the new code may set early, for the functions that were entered.
-    pub parameters: RegSet,
-    /// The last instruction to set flags was one that moves the stack pointer.
+    /// The flags come from a call, or from an instruction that moves the stack pointer.
     pub flags_are_leftover: bool,
     /// Some instruction had nothing of its own below the stack pointer.
     pub may_push: bool,
     /// An instruction that must stay in place ran in a routine.
     pub has_moved_fixed_code: bool,
-    steps: usize,
+    /// How many instructions have run, and how many had when the stack last grew.
+    pub steps: usize,
+    pub pushed_at: usize,
     labels: u32,
 }
 
@@ -137,7 +137,6 @@ impl Run {
             arrival: None,
             is_past_observer: false,
             calls: SmallVec::new(),
-            outer_cfa: None,
             registers: std::array::from_fn(Value::input),
             written: RegSet::EMPTY,
             read: RegSet::EMPTY,
@@ -154,11 +153,11 @@ impl Run {
             is_glued: false,
             completed: Vec::new(),
             named_blocks: Vec::new(),
-            parameters: RegSet::EMPTY,
             flags_are_leftover: false,
             may_push: false,
             has_moved_fixed_code: false,
             steps: 0,
+            pushed_at: 0,
             labels: 0,
         }
     }
@@ -241,7 +240,7 @@ impl Run {
                     if scope.terms.exactly(control) == own
                         && let Some(call) = self.calls.pop()
                     {
-                        self.at = call.at.next();
+                        (self.at, self.flags_are_leftover) = (call.at.next(), true);
                     } else {
                         return Stop::Return(control);
                     }
@@ -294,9 +293,6 @@ impl Run {
         if self.side == Side::After && !programs.presence[id].is_laid_out {
             return Some(Stop::Nowhere);
         }
-        if self.side == Side::Before {
-            self.parameters |= programs.parameters[id];
-        }
         self.labels += u32::from(arrival == Arrival::Jump);
         if self.labels > MOST_LABELS {
             return Some(Stop::Runaway);
@@ -307,9 +303,8 @@ impl Run {
             return (!is_routine && (arrival == Arrival::Call || is_start()))
                 .then_some(Stop::Entered);
         }
-        self.steps += 1;
         let is_offered = match self.side {
-            Side::Before => self.steps + block.insts.len() > LONG_SEGMENT,
+            Side::Before => self.steps + self.labels as usize + block.insts.len() > LONG_SEGMENT,
             Side::After => label == Some(id),
         };
         if is_offered && self.side == Side::Before {
@@ -335,15 +330,13 @@ impl Run {
     /// Steps into a call.
     fn call(&mut self, scope: &mut Scope, inst: &Inst) {
         let (convention, stack) = (scope.programs.convention, self.stack(scope));
-        if self.calls.is_empty() {
-            self.outer_cfa = self.cfa(scope, inst.unwind, stack);
-        }
         let address = scope
             .terms
             .make(Term::ReturnAddress(self.calls.len() as u8));
         self.calls.push(Call {
             at: self.at,
             stack,
+            cfa: self.cfa(scope, inst.unwind, stack),
             has_frame: false,
             got_holders: self.got_holders(scope),
         });

@@ -10,7 +10,8 @@ use sotrim_isa::{Flow, RegSet};
 
 use super::cut::{Boundary, Cut, compare_events, entry_at};
 use super::exit::{Entry, Exit, Outside, Transfer};
-use super::position::{Fact, Position};
+use super::facts::Fact;
+use super::position::{Binding, Position};
 use super::programs::{Point, Programs, Side};
 use super::run::{Run, Scope, Stop};
 use super::terms::Value;
@@ -123,6 +124,7 @@ impl<'a> SegmentRunner<'a> {
             outside: None,
             resumes: Vec::new(),
             facts: facts.to_vec(),
+            result: None,
         };
         Findings {
             exits: vec![exit],
@@ -320,7 +322,11 @@ impl<'a> SegmentRunner<'a> {
                 .bodies(old.at.block)
                 .any(|body| body == new.at.block)
             && old.stack(scope) == new.stack(scope)
-            && old.calls.iter().zip(&new.calls).all(|(old, new)| may_be_same(scope.programs, old.at, new.at))
+            && old
+                .calls
+                .iter()
+                .zip(&new.calls)
+                .all(|(old, new)| may_be_same(scope.programs, old.at, new.at))
             && compare_events(scope, old, new).is_ok();
         if is_same_call {
             return self.go_on(path, Boundary::Exact);
@@ -369,12 +375,36 @@ impl<'a> SegmentRunner<'a> {
                 after: path.new.arm(programs, is_new_taken),
                 ..here.clone()
             };
-            if let Some((relay, is_same)) = repeated_branch(programs, path.new.at, position.after) {
+            if let Some((relay, is_same)) = self.repeated_branch(&path.new, new, position.after) {
                 (position.after, position.is_taken) = (relay, Some(is_new_taken == is_same));
             }
             exit.targets.push(position);
         }
         self.add(exit)
+    }
+
+    /// If the first instruction from `to` on tests the same as the branch that `run` stands at:
+    /// where that is, and whether it has the same sense.
+    fn repeated_branch(&mut self, run: &Run, condition: Value, to: Point) -> Option<(Point, bool)> {
+        let programs = self.scope.programs;
+        let blocks = &programs.after.blocks;
+        let chain = std::iter::successors(Some(to.block), |&block| blocks[block].next);
+        let block = chain
+            .take(LONGEST_CHAIN)
+            .find(|&block| !blocks[block].insts.is_empty())?;
+        let second = blocks[block].insts[0].op;
+        if to.index != 0
+            || second.flow != Flow::Branch
+            || second.effects != run.inst(programs).op.effects
+        {
+            return None;
+        }
+        let mut trial = run.clone();
+        trial.at = Point::start(block);
+        let Stop::Branch(again) = trial.advance(&mut self.scope, None) else {
+            return None;
+        };
+        Some((trial.at, self.agreement(condition, again)?))
     }
 
     fn fork(&mut self, path: &mut Path, condition: Value, waiting: Stop) -> Verdict<Move> {
@@ -452,12 +482,13 @@ impl<'a> SegmentRunner<'a> {
             return wrong("the stack pointer differs");
         }
         exit.facts.clear();
-        exit.transfer.changed = RegSet::ALL;
+        (exit.transfer.changed, exit.transfer.changed_after) = (RegSet::ALL, RegSet::ALL);
         // The observer must find each register as it was, whatever else is known of it.
         let mut context = here.context.as_deref().cloned().unwrap_or_default();
-        for (_, reg, _) in context.bindings.extract_if(.., |it| {
-            !matches!(it.2, super::position::Binding::ReturnAddress(_))
-        }) {
+        for (_, reg, _) in context
+            .bindings
+            .extract_if(.., |it| !matches!(it.2, Binding::ReturnAddress(_)))
+        {
             if path.old.get(reg) != path.new.get(reg) {
                 exit.transfer.spoilt |= reg.into();
             }
@@ -490,27 +521,10 @@ impl<'a> SegmentRunner<'a> {
 /// Whether a call of the new code may stand for one of the old. A routine may have come to end in
 /// the very function that was inlined where it is called.
 fn may_be_same(programs: &Programs, old: Point, new: Point) -> bool {
-    let (old, new) = (programs.inst(Side::Before, old), programs.inst(Side::After, new));
-    compare_rows(old, new).is_ok() && (old.handler() == Handler::Never || new.handler() != Handler::Never)
-}
-
-/// If the branch at `from` leads to `to`, and the first instruction from there tests the same:
-/// where that is, and whether it has the same sense.
-fn repeated_branch(programs: &Programs, from: Point, to: Point) -> Option<(Point, bool)> {
-    let (blocks, first) = (&programs.after.blocks, programs.inst(Side::After, from).op);
-    let chain = std::iter::successors(Some(to.block), |&block| blocks[block].next);
-    let block = chain
-        .take(LONGEST_CHAIN)
-        .find(|&block| !blocks[block].insts.is_empty())?;
-    let second = &blocks[block].insts[0];
-    if to.index != 0
-        || second.op.flow != Flow::Branch
-        || second.is_observed()
-        || !first.effects.writes.is_empty()
-    {
-        return None;
-    }
-    let is_same = first == second.op;
-    (is_same || first.isa().invert(&first) == Some(second.op))
-        .then_some((Point::start(block), is_same))
+    let (old, new) = (
+        programs.inst(Side::Before, old),
+        programs.inst(Side::After, new),
+    );
+    compare_rows(old, new).is_ok()
+        && (old.handler() == Handler::Never || new.handler() != Handler::Never)
 }

@@ -1,4 +1,5 @@
-use super::position::{Fact, Position};
+use super::facts::Fact;
+use super::position::Position;
 use super::programs::{Point, Programs, Side};
 use super::run::{Run, Scope};
 
@@ -71,7 +72,14 @@ pub fn dump(
     );
     list(scope.programs, Side::Before, position.before, &mut out);
     list(scope.programs, Side::After, position.after, &mut out);
-    if std::env::var_os("SOTRIM_AT").is_some() { for r in [old, new] { for c in &r.calls { list(scope.programs, r.side, Point::start(c.at.block), &mut out); } list(scope.programs, r.side, Point::start(r.at.block), &mut out); } }
+    if std::env::var_os("SOTRIM_AT").is_some() {
+        for r in [old, new] {
+            for c in &r.calls {
+                list(scope.programs, r.side, Point::start(c.at.block), &mut out);
+            }
+            list(scope.programs, r.side, Point::start(r.at.block), &mut out);
+        }
+    }
     if std::env::var_os("SOTRIM_EVENTS").is_some() {
         for run in [old, new] {
             for e in &run.events {
@@ -91,5 +99,19 @@ pub fn dump(
         }
         out += &format!("{facts:?}\n");
     }
+    eprint!("{out}");
+}
+
+pub fn breach(programs: &Programs, node: &super::graph::Node, place: usize) {
+    if std::env::var_os("SOTRIM_TRACE").is_none() {
+        return;
+    }
+    let e = &node.exits[place];
+    let mut out = format!(
+        "FAIL breach {:?} {:?} {:?} {:?}\n",
+        e.transfer.spoilt, e.transfer.lost_bases, node.position, e.outside
+    );
+    list(programs, Side::Before, node.position.before, &mut out);
+    list(programs, Side::After, node.position.after, &mut out);
     eprint!("{out}");
 }

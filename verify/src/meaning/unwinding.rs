@@ -129,16 +129,16 @@ impl FramesSeen {
     }
 
     pub fn compare(before: &FramesSeen, after: &FramesSeen) -> Verdict {
-        if before.has_any_row {
-            return Ok(());
-        }
-        if after.has_any_row || (after.has_no_row && !before.has_no_row) {
+        if !before.has_any_row && (after.has_any_row || (after.has_no_row && !before.has_no_row)) {
             return wrong("an instruction has lost its unwind row");
         }
+        // Where the old row was false, the row of a neighbour will do.
+        let is_excused =
+            |new: &Frame| before.has_any_row && before.frames.iter().any(|old| old.row == new.row);
         if !after
             .frames
             .iter()
-            .all(|frame| before.frames.contains(frame))
+            .all(|frame| before.frames.contains(frame) || is_excused(frame))
         {
             return wrong("an unwind row gives another frame");
         }
