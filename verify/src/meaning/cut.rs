@@ -328,7 +328,10 @@ impl Cut<'_, '_> {
         let (old, terms) = (self.old, &self.scope.terms);
         let fact = move |&slot: &Value| {
             let distance = terms.distance(slot, old.cfa_at_depth(self.scope, depth)?)?;
-            let from_top = old.calls.get(depth).and_then(|call| terms.distance(slot, call.stack));
+            let from_top = old
+                .calls
+                .get(depth)
+                .and_then(|call| terms.distance(slot, call.stack));
             let is_own = (depth == 0 || distance < 0) && from_top.is_none_or(|it| it >= 0);
             is_own.then_some(Fact::GotSlot(distance))
         };

@@ -293,10 +293,13 @@ impl<'a> Graph<'a> {
                         .result
                         .map(|number| Fact::before(self.result_register, Known::number(number))),
                 );
+                // The exit's slots are those of the innermost frame.
+                let registers = exit
+                    .facts
+                    .iter()
+                    .filter(|it| matches!(it, Fact::Holds { .. }));
                 facts.extend(
-                    exit.facts
-                        .iter()
-                        .filter_map(|fact| fact.without(callee.changed, callee.changed_after)),
+                    registers.filter_map(|fact| fact.without(callee.changed, callee.changed_after)),
                 );
                 self.send(resume.then, &facts);
                 inner = self.nodes[resume.then as usize].summary;

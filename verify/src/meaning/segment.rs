@@ -481,7 +481,8 @@ impl<'a> SegmentRunner<'a> {
         if here.stack_shift != 0 && path.old.calls.len() == path.new.calls.len() {
             return wrong("the stack pointer differs");
         }
-        exit.facts.clear();
+        // It may change any register, but has no business with the compiler's own slots.
+        exit.facts.retain(|fact| matches!(fact, Fact::GotSlot(_)));
         (exit.transfer.changed, exit.transfer.changed_after) = (RegSet::ALL, RegSet::ALL);
         // The observer must find each register as it was, whatever else is known of it.
         let mut context = here.context.as_deref().cloned().unwrap_or_default();
