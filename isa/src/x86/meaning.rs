@@ -399,8 +399,9 @@ impl Translator<'_> {
         let (instruction, effects) = (self.instruction, self.op.effects);
         let usage = self.machine.usage(self.op);
         let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
-        let is_effect =
-            effects.mobility != Mobility::Free || (effects.memory != Memory::None && !has_memory);
+        let hides_access = effects.memory != Memory::None
+            && (!has_memory || instruction.stack_pointer_increment() != 0);
+        let is_effect = effects.mobility != Mobility::Free || hides_access;
         let (mut shapes, mut inputs, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
         let (mut named, mut stored_at) = (RegSet::EMPTY, None);
         for operand in 0..instruction.op_count() {

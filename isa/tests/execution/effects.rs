@@ -6,6 +6,7 @@ use fastrand::Rng;
 use sotrim_isa::{Effects, Flow, Memory, Mobility, Op, RegSet};
 
 use crate::machine::{Machine, assert_none, by_class, listing};
+use crate::meanings;
 use crate::runner::{BRANCH_TARGET, CODE_END, MEMORY_SIZE, Outcome, Runner, State};
 use crate::steps::Prediction;
 
@@ -79,6 +80,7 @@ fn check_once(runner: &mut Runner, op: &Op) -> Result<bool, String> {
     }
     check_writes(op, &before, &after)?;
     prediction.check(op, &before, &after)?;
+    meanings::check(runner, op, op.meaning(), &before, &after)?;
     check_reads(runner, op, &before, &after, &prediction.loaded)?;
     Ok(true)
 }
@@ -162,4 +164,5 @@ pub fn check_that_faults_are_caught(machine: &dyn Machine) {
     assert_caught(isa.push(src), &|_, effects| effects.memory = Memory::Read);
     assert_caught(isa.pop(dst), &|_, effects| effects.memory = Memory::None);
     assert_caught(isa.ret(), &|flow, _| *flow = Flow::Next);
+    meanings::check_that_faults_are_caught(&mut runner, [dst, src]);
 }

@@ -5,6 +5,7 @@ mod aarch64;
 mod arm;
 mod effects;
 mod machine;
+mod meanings;
 mod rewrites;
 mod runner;
 mod steps;
