@@ -315,7 +315,10 @@ impl Cut<'_, '_> {
                 after: after == Some(known),
             };
             facts.extend(before.map(holds));
-            if after != before {
+            // A fact about a copy would make its source needed, and a base need not be there.
+            let sources = new.sources(reg.into()) - known_after(self.facts);
+            let is_copied_base = !sources.is_empty() && self.scope.is_base(new.get(reg));
+            if after != before && !is_copied_base {
                 facts.extend(after.map(holds));
             }
         }

@@ -25,7 +25,6 @@ mod protections;
 mod run;
 mod segment;
 mod terms;
-mod trace;
 mod unwinding;
 mod worklist;
 
@@ -101,7 +100,6 @@ fn compare_runs(programs: &Programs) -> Vec<Finding> {
         .collect();
     for (id, place) in needs::find_breaches(programs, &graph, &order) {
         let node = &graph.nodes[id as usize];
-        trace::breach(programs, node, place);
         let failure = Failure::Wrong("a register that is still needed has another value");
         findings.push(finding(
             failure,

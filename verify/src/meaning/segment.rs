@@ -102,9 +102,6 @@ impl<'a> SegmentRunner<'a> {
             let blocks = callers
                 .chain([position.before.block, path.old.at.block])
                 .collect();
-            if std::env::var_os("SOTRIM_TRACE").is_some() {
-                super::trace::dump(&self.scope, position, facts, &path.old, &path.new, &failure);
-            }
             self.findings.failure = Some((failure, blocks));
             self.findings.exits.clear();
         }
