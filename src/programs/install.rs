@@ -13,7 +13,7 @@ use super::{print, progress, warn};
 use crate::{Error, Install, Report, pipeline};
 
 /// The options of the driver that it offers.
-const DRIVER_OPTIONS: [&str; 4] = ["effort", "threads", "verify", "time"];
+const DRIVER_OPTIONS: [&str; 5] = ["effort", "threads", "verify", "no-verify", "time"];
 
 pub fn command() -> Command {
     Command::new("install")
