@@ -55,8 +55,8 @@ impl Cut<'_, '_> {
         let facts = self.facts_at_end(shared);
         // The new code may use a value that is known of it, whatever the old code has there.
         let known = known_after(self.facts);
-        let passed_on =
-            new.written & (!(transfer.spoilt | transfer.lost_bases) | known_after(&facts));
+        let unequal = transfer.spoilt | transfer.lost_bases | self.spent_link();
+        let passed_on = new.written & (!unequal | known_after(&facts));
         transfer.used = (new.read | new.popped | matched.stored | new.sources(passed_on)) - known;
         transfer.saved = matched.saved - known;
         transfer.kept -= known
@@ -247,10 +247,7 @@ impl Cut<'_, '_> {
                 }
                 continue;
             }
-            // No correct program uses the return address of a call that has ended.
-            if matches!(self.scope.terms.exactly(old.get(reg)), Some(Term::ReturnAddress(depth)) if usize::from(depth) >= old.calls.len())
-                && convention.link == Some(reg)
-            {
+            if self.spent_link().contains(reg) {
                 transfer.kept -= reg.into();
                 continue;
             }
@@ -268,6 +265,17 @@ impl Cut<'_, '_> {
         }
         context.bindings.extend(own);
         transfer
+    }
+
+    /// The link register, if the old code has there the return address of a call that has ended. No
+    /// correct program uses that.
+    fn spent_link(&self) -> RegSet {
+        let is_spent = |&link: &Reg| match self.scope.terms.exactly(self.old.get(link)) {
+            Some(Term::ReturnAddress(depth)) => usize::from(depth) >= self.old.calls.len(),
+            _ => false,
+        };
+        let link = self.scope.programs.convention.link;
+        link.into_iter().filter(is_spent).collect()
     }
 
     /// The first register in which the old code has `value`. Binds the others to it, since the

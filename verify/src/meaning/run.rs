@@ -406,8 +406,12 @@ impl Run {
         let (convention, old_stack) = (scope.programs.convention, self.stack(scope));
         self.first_event = self.events.len();
         let used = self.sources(effects.reads - meaning.only_stored);
-        let copy = match (&*meaning.nodes, &*meaning.results) {
-            ([Node::Reg(_)], &[(dst, _)]) if dst != convention.stack_pointer => Some((dst, used)),
+        // A copy uses its source only if something uses the copy. AArch64's is an `or` with zero.
+        let is_copy = |node: &Node| matches!(node, Node::Reg(_) | Node::Number(0) | Node::Or(..));
+        let copy = match *meaning.results {
+            [(dst, _)] if dst != convention.stack_pointer && meaning.control.is_none() => {
+                meaning.nodes.iter().all(is_copy).then_some((dst, used))
+            }
             _ => None,
         };
         if copy.is_none() {

@@ -307,7 +307,7 @@ impl<'a> SegmentRunner<'a> {
         let [origin, new_origin] = [&path.old, &path.new].map(|run| run.inst(programs).origin);
         let is_likely =
             (origin == new_origin && origin != Origin::NONE) || !programs.hints.is_decided(origin);
-        old == new && is_likely && compare_events(&self.scope, &path.old, &path.new).is_ok()
+        old == new && is_likely && self.cut(path, Boundary::Inner).is_ok()
     }
 
     fn both_entered(&mut self, path: &Path) -> Verdict<Move> {
