@@ -52,7 +52,10 @@ impl Cut<'_, '_> {
 
         let mut context = self.open_calls(shared)?;
         let mut transfer = self.compare_registers(boundary, shared, &mut context);
-        let facts = self.facts_at_end(shared);
+        let mut facts = self.facts_at_end(shared);
+        if boundary == Boundary::Exact {
+            self.forget_stand_ins(&mut facts);
+        }
         // The new code may use a value that is known of it, whatever the old code has there.
         let known = known_after(self.facts);
         let unequal = transfer.spoilt | transfer.lost_bases | self.spent_link();
@@ -332,6 +335,17 @@ impl Cut<'_, '_> {
         }
         facts.extend(self.got_slots(depth));
         facts
+    }
+
+    /// Forgets what the new code has in place of a base that the old code has. A callee may save
+    /// either, and the two must not then count as different.
+    fn forget_stand_ins(&self, facts: &mut Vec<Fact>) {
+        facts.retain(|fact| match *fact {
+            Fact::Holds {
+                reg, before: false, ..
+            } => !self.scope.is_base(self.old.get(reg)),
+            _ => true,
+        });
     }
 
     /// Those in the frame at `depth`, which end where its caller's and its callee's begin.
