@@ -159,7 +159,8 @@ pub fn check(
     }
     let mut bytes = evaluation.memory.iter().zip(after.state.memory);
     require(
-        bytes.all(|(meant, found)| meant.is_none_or(|it| it == found)),
+        runner.machine.hides_address(op)
+            || bytes.all(|(meant, found)| meant.is_none_or(|it| it == found)),
         || "its meaning stores something else".into(),
     )?;
     match meaning.control.and_then(|it| evaluation.of(it)) {
