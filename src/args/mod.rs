@@ -2,6 +2,7 @@
 
 mod keywords;
 mod lto;
+mod replay;
 pub mod response;
 pub mod shared;
 pub mod spec;
@@ -15,7 +16,7 @@ use std::path::Path;
 use sotrim_lift::{Flavour, InputSource};
 
 use crate::Error;
-use crate::link::Config;
+use crate::link::{Config, reproduce};
 use spec::{Arg, Dialect, Meaning, Support};
 use state::{ParseState, UNSUPPORTED};
 use value::OptionValue;
@@ -122,6 +123,10 @@ impl CommandLine {
     pub fn config(&self) -> Result<Config, Error> {
         let mut state = self.apply()?;
         state.config.response_files.clone_from(&self.0.files);
+        state.config.reproduce = state.reproduce.take().map(|path| reproduce::Request {
+            path,
+            words: replay::words(self),
+        });
         state.finish()
     }
 

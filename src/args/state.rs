@@ -35,6 +35,7 @@ pub struct ParseState {
     pub forced_with_warning: Vec<Feature>,
     pub symbol_ordering_file: Option<PathBuf>,
     pub retain_symbols_file: Option<PathBuf>,
+    pub reproduce: Option<PathBuf>,
     /// The places among the inputs of the scripts that `-T` names.
     scripts: Vec<usize>,
     groups: usize,

@@ -251,6 +251,7 @@ const LLD: &[Spec] = options! { |s, v|
     "--no-use-android-relr-tags" "Use the standard tags (the default)" => s.android_relr_tags = false;
     "--no-rosegment" "Map read-only data along with the code" => s.no_rosegment = true;
     "--rosegment" "Map it apart (the default)" => s.no_rosegment = false;
+    "--reproduce=FILE" "Pack the inputs and the options into a tar, for a bug report" => s.reproduce = Some(v.path());
     "--no-fix-cortex-a53-843419" "Ignore that erratum (the default)" => s.config.emit.fix_cortex_a53_843419 = false;
 };
 
@@ -269,6 +270,7 @@ pub const OWN: &[Spec] = options! { |s, v|
         s.config.pipeline.passes.unwind = v.choice(&[("exact", Precision::Exact), ("calls", Precision::Calls)])?;
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
         s.config.emit.frames = FdeScope::PerFunction;
+    "--snapshot=DIR" "Read the inputs from what --reproduce packed, unpacked in DIR" => s.config.lift.snapshot = Some(v.path());
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
 };
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{debug, lto, search};
+use super::{debug, lto, reproduce, search};
 use crate::pipeline;
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,7 @@ pub struct Config {
     /// Empty for none.
     pub package_metadata: Vec<u8>,
     pub dependency_file: Option<PathBuf>,
+    pub reproduce: Option<reproduce::Request>,
 }
 
 impl Config {

@@ -39,14 +39,42 @@ pub struct SharedFindings {
 }
 
 #[cfg(feature = "llvm")]
-pub use llvm::read_inputs;
+pub use llvm::{files_to_read, read_inputs};
 
 #[cfg(not(feature = "llvm"))]
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     link(config, None)
 }
 
+#[cfg(not(feature = "llvm"))]
+pub fn files_to_read(config: &Config) -> Vec<PathBuf> {
+    list_files(config, None)
+}
+
 fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, Error> {
+    let (linked, printed) = with_compilers(config, llvm, |compilers| {
+        sotrim_lift::link(&config.inputs, &config.lift, Some(compilers))
+    });
+    // These are the compiler's warnings, on which the linker's options have no say.
+    std::io::stderr()
+        .write_all(printed.as_bytes())
+        .map_err(|cause| Error::write("standard error".as_ref(), cause))?;
+    linked.map_err(|cause| Error::new(Cause::Input(cause)))
+}
+
+fn list_files(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Vec<PathBuf> {
+    let list = |compilers: Compilers<'_>| {
+        sotrim_lift::files_to_read(&config.inputs, &config.lift, compilers)
+    };
+    with_compilers(config, llvm, list).0
+}
+
+/// Gives what `work` does, and what gcc printed meanwhile.
+fn with_compilers<T>(
+    config: &Config,
+    llvm: Option<&mut dyn LtoCompiler>,
+    work: impl FnOnce(Compilers<'_>) -> T,
+) -> (T, String) {
     let options = &config.lto;
     let findings = options.findings.clone().unwrap_or_default();
     let plugin = options.gcc_plugin.clone().map(|path| Plugin {
@@ -62,11 +90,6 @@ fn link(config: &Config, llvm: Option<&mut dyn LtoCompiler>) -> Result<Linked, E
         gcc: gcc.as_mut().map(|gcc| gcc as &mut dyn LtoCompiler),
         gcc_libraries: &options.gcc_libraries,
     };
-    let linked = sotrim_lift::link(&config.inputs, &config.lift, Some(compilers));
-    // These are the compiler's warnings, on which the linker's options have no say.
-    let printed = gcc.map(|gcc| gcc.printed).unwrap_or_default();
-    std::io::stderr()
-        .write_all(printed.as_bytes())
-        .map_err(|cause| Error::write("standard error".as_ref(), cause))?;
-    linked.map_err(|cause| Error::new(Cause::Input(cause)))
+    let outcome = work(compilers);
+    (outcome, gcc.map(|gcc| gcc.printed).unwrap_or_default())
 }

@@ -6,6 +6,7 @@ pub mod lto;
 mod order;
 mod outputs;
 pub mod package_note;
+pub mod reproduce;
 pub mod search;
 mod side_files;
 
@@ -28,6 +29,9 @@ pub type ShowTask<'a> = &'a (dyn Fn(&str) + Sync);
 pub fn run(config: &Config, progress: ShowTask<'_>) -> Result<Report, Error> {
     outputs::spare_inputs(config)?;
     pipeline::thread_pool(config.pipeline.threads)?.install(|| {
+        if let Some(request) = &config.reproduce {
+            reproduce::write(config, request)?;
+        }
         match config.pipeline.passes.effort {
             Effort::Max => search::link(config, progress),
             Effort::Fast | Effort::Default => outputs::write(config, build(config, progress)?),

@@ -21,6 +21,7 @@ fn paths(config: &Config) -> Result<Vec<PathBuf>, Error> {
         debug::path(config)?,
         config.stats.clone(),
         config.dependency_file.clone(),
+        config.reproduce.as_ref().map(|it| it.path.clone()),
     ];
     let of_llvm = [
         config.lto.llvm.remarks.file.clone(),

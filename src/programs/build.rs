@@ -16,7 +16,7 @@ use crate::{Error, Report};
 const DEFAULTS: [&str; 2] = ["--gc-sections", "--hash-style=gnu"];
 
 /// The options of other linkers that `build` offers by name. Any of the rest can follow `--`.
-const COMMON: [&str; 9] = [
+const COMMON: [&str; 10] = [
     "output",
     "library",
     "library-path",
@@ -26,6 +26,7 @@ const COMMON: [&str; 9] = [
     "strip-all",
     "z",
     "icf",
+    "reproduce",
 ];
 
 fn offered() -> impl Iterator<Item = &'static Spec> {

@@ -43,3 +43,14 @@ pub fn window(purpose: &str, count: usize, pool: usize) -> Range<usize> {
     let start = seeded(purpose) % (pool - count + 1);
     start..start + count
 }
+
+/// The numbers that a variable asks for in place of a sample: `END`, or `START..END`.
+pub fn range(variable: &str) -> Option<Range<usize>> {
+    let text = std::env::var(variable).ok()?;
+    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
+    let number = |text: &str| match text.parse() {
+        Ok(number) => number,
+        Err(_) => panic!("{variable} is a number, or START..END"),
+    };
+    Some(number(start)..number(end))
+}

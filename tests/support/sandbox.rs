@@ -70,6 +70,12 @@ impl Sandbox {
         self.folder.path().join(name)
     }
 
+    /// Leaves the folder behind, for someone to look into.
+    pub fn keep(mut self) -> PathBuf {
+        self.folder.disable_cleanup(true);
+        self.path("")
+    }
+
     pub fn read(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
@@ -175,24 +181,32 @@ impl Sandbox {
     /// The command that runs `program`, natively or under qemu, with the libraries in the folder
     /// `libraries`.
     pub fn runner(&self, program: &str, libraries: &str) -> Command {
-        let root = format!("/usr/{}", self.target.triple);
-        let mut command = self.command(if self.target.is_native() {
-            self.path(program)
-        } else {
-            self.target.qemu.into()
-        });
         if !self.target.is_native() {
-            command.args(["-L", &root]).arg(self.path(program));
+            return self.emulated_runner(&self.path(program), libraries);
         }
-        command.env(
-            "LD_LIBRARY_PATH",
-            format!(
-                "{}:{}:{root}/lib",
-                self.path(libraries).display(),
-                self.path("").display()
-            ),
-        );
+        let mut command = self.command(self.path(program));
+        command.env("LD_LIBRARY_PATH", self.library_path(libraries));
         command
+    }
+
+    /// The same under qemu, even on the host's own machine.
+    pub fn emulated_runner(&self, program: &Path, libraries: &str) -> Command {
+        let mut command = self.command(self.target.qemu);
+        command.args(["-L", &format!("/usr/{}", self.target.triple)]);
+        command
+            .arg(program)
+            .env("LD_LIBRARY_PATH", self.library_path(libraries));
+        command
+    }
+
+    fn library_path(&self, libraries: &str) -> String {
+        let (own, folder) = (self.path(libraries), self.path(""));
+        format!(
+            "{}:{}:/usr/{}/lib",
+            own.display(),
+            folder.display(),
+            self.target.triple
+        )
     }
 
     pub fn run(&self, program: &str, libraries: &str) -> Outcome {

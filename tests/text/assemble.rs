@@ -30,6 +30,12 @@ pub fn link(
         .arg(path)
         .arg(prelude.join("finish.S"));
     execute(&cpp).checked()?;
+    link_input(&sandbox, gc_sections)
+}
+
+/// The same for `input.s` in a sandbox, which needs no preprocessor.
+pub fn link_input(sandbox: &Sandbox, gc_sections: bool) -> Checked<Program> {
+    let target = sandbox.target;
     let triple = if *target == Target::ARM {
         "thumbv7a-linux-gnueabihf"
     } else {

@@ -8,19 +8,24 @@
 //! Agreement means little if the code never ran. So each export must finish at least once, and each
 //! block of the second program must be reached, unless the test says why it cannot be.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use sotrim_cfg::{BlockId, Program, Scope, SymbolKind};
 use sotrim_emit::Layout;
 
 use crate::support::{Sandbox, Target, execute};
-use crate::trace::{self, Written};
+use crate::trace::{self, Endings, Written};
 use crate::{Checked, root};
 
-/// The driver defines `import_0` and so on, up to this many.
-const MOST_IMPORTS: usize = 16;
+/// The driver defines `import_000` and so on, up to this many.
+const MOST_IMPORTS: usize = 512;
 /// A call of an import whose name ends so is the end of the run.
 const NEVER_RETURN: [&str; 3] = ["abort", "fail", "_Unwind_Resume"];
+/// This import throws an exception if its first register is odd.
+pub const THROWER: &str = "throw_if_odd";
+/// This one is real, since the unwinder calls it.
+pub const PERSONALITY: &str = "__gcc_personality_v0";
 
 /// What a test's directives say about running it.
 #[derive(Clone, Default)]
@@ -32,6 +37,8 @@ pub struct RunSettings {
     pub resumes_traps: bool,
     /// Functions and blocks that cannot be run.
     pub excused: Vec<String>,
+    /// Nobody chose the code, so it need not all be reached, or come to an end.
+    pub is_random: bool,
 }
 
 impl RunSettings {
@@ -45,26 +52,35 @@ impl RunSettings {
 pub struct Drivers([OnceLock<Sandbox>; Target::ALL.len()]);
 
 impl Drivers {
-    fn for_target(&self, target: &'static Target) -> &Sandbox {
-        self.0[target.number()].get_or_init(|| {
+    pub fn path(&self, target: &'static Target) -> PathBuf {
+        let sandbox = self.0[target.number()].get_or_init(|| {
             let sandbox = Sandbox::new(target);
             let source = root().join("driver/main.c");
             sandbox.link_program(
                 "driver",
                 false,
-                &["-O1", "-fPIE", "-pie", source.to_str().unwrap()],
+                // qemu gives an x86-64 signal handler a misaligned stack.
+                &[
+                    "-O1",
+                    "-mstackrealign",
+                    "-fPIE",
+                    "-pie",
+                    source.to_str().unwrap(),
+                ],
             );
             sandbox
-        })
+        });
+        sandbox.path("driver")
     }
 
+    /// Gives how the calls ended.
     pub fn compare(
         &self,
         target: &'static Target,
         before: &Program,
         after: &Program,
         run: &RunSettings,
-    ) -> Checked {
+    ) -> Checked<Endings> {
         let imports = import_names(before);
         let mut exports = export_names(before);
         exports.retain(|name| !run.excuses(name));
@@ -75,10 +91,13 @@ impl Drivers {
         let sandbox = Sandbox::new(target);
         let before = write(&sandbox, "before.so", before, &imports)?;
         let after = write(&sandbox, "after.so", after, &imports)?;
-        let watched = blocks_to_reach(after.program, &after.layout, run);
-
-        let mut driver =
-            sandbox.runner(self.for_target(target).path("driver").to_str().unwrap(), "");
+        let mut driver = sandbox.runner(self.path(target).to_str().unwrap(), "");
+        let mut watched = Vec::new();
+        if run.is_random {
+            driver.arg("rounds=10");
+        } else {
+            watched = blocks_to_reach(after.program, &after.layout, run);
+        }
         driver.arg(format!("numbers={:x}", run.numbers_below));
         if run.resumes_traps {
             driver.arg("resume=1");
@@ -86,6 +105,8 @@ impl Drivers {
         for (number, name) in imports.iter().enumerate() {
             if NEVER_RETURN.iter().any(|ending| name.ends_with(ending)) {
                 driver.arg(format!("final={number:x}"));
+            } else if name == THROWER {
+                driver.arg(format!("throws={number:x}"));
             }
         }
         let calls: Vec<_> = exports.iter().map(|name| format!("call={name}")).collect();
@@ -108,7 +129,7 @@ impl Drivers {
             before,
             after,
         };
-        let missed = comparison.check(&sandbox.read("trace"))?;
+        let (endings, missed) = comparison.check(&sandbox.read("trace"))?;
         let missed = watched
             .iter()
             .filter(|(_, address)| missed.contains(address));
@@ -116,11 +137,11 @@ impl Drivers {
         if !missed.is_empty() {
             return Err(format!("these blocks never ran: {missed:?}").into());
         }
-        Ok(())
+        Ok(endings)
     }
 }
 
-fn import_names(program: &Program) -> Vec<String> {
+pub fn import_names(program: &Program) -> Vec<String> {
     let imports = program
         .symbols
         .values()
@@ -129,7 +150,7 @@ fn import_names(program: &Program) -> Vec<String> {
     imports.map(|symbol| symbol.name.to_string()).collect()
 }
 
-fn export_names(program: &Program) -> Vec<String> {
+pub fn export_names(program: &Program) -> Vec<String> {
     let symbols = program.symbols.values().iter();
     let functions =
         symbols.filter(|symbol| symbol.scope.is_exported() && symbol.kind == SymbolKind::Function);
@@ -137,32 +158,28 @@ fn export_names(program: &Program) -> Vec<String> {
 }
 
 /// Writes the program with its imports renamed to those that the driver defines.
-fn write<'a>(
+pub fn write<'a>(
     sandbox: &Sandbox,
     file: &str,
     program: &'a Program,
     imports: &[String],
 ) -> Checked<Written<'a>> {
     let mut renamed = program.clone();
-    for symbol in renamed
-        .symbols
-        .values_mut()
-        .iter_mut()
-        .filter(|symbol| symbol.scope == Scope::Imported)
+    for symbol in
+        renamed.symbols.values_mut().iter_mut().filter(|symbol| {
+            symbol.scope == Scope::Imported && *symbol.name != *PERSONALITY.as_bytes()
+        })
     {
         let number = imports
             .iter()
             .take(MOST_IMPORTS)
             .position(|name| *name.as_bytes() == *symbol.name);
         let number = number.ok_or(format!("the driver has no import for {}", symbol.name))?;
-        symbol.name = format!("import_{number}").as_str().into();
+        symbol.name = format!("import_{number:03x}").as_str().into();
     }
     let image = sotrim_emit::write(&renamed, &sotrim_emit::Options::default())?;
     sandbox.write(file, image.bytes);
-    Ok(Written {
-        program,
-        layout: image.layout,
-    })
+    Ok(Written::new(program, image.layout))
 }
 
 /// The label and the address of each block that must run. As in a pointer, the address of Thumb

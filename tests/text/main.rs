@@ -4,7 +4,8 @@
 //! A file under `lift/` is linked with all its code opaque, and then lifted. A file under
 //! `passes/NAME/` is lifted, and then goes through the passes that it names. Comments in the file
 //! say what must come of that: see [`case`]. Both forms of the program are then written as
-//! libraries and must behave alike: see [`execution`].
+//! libraries and must behave alike: see [`execution`]. Random programs ([`graphs`]) and the
+//! functions of real libraries ([`lifter`]) are run in the same way.
 //!
 //! ```text
 //! cargo test --test text passes::dead::argument::arm
@@ -16,6 +17,9 @@ mod case;
 mod check;
 mod damage;
 mod execution;
+
+mod graphs;
+mod lifter;
 mod matrix;
 mod sensitivity;
 #[path = "../support/mod.rs"]
@@ -46,6 +50,8 @@ fn main() -> ExitCode {
     let mut trials = matrix::trials(&cases);
     for &target in &targets {
         trials.extend(sensitivity::trials(target, &drivers));
+        trials.push(graphs::trial(target, &drivers));
+        trials.extend(lifter::trials(target, &drivers));
     }
     for case in cases
         .into_iter()

@@ -40,7 +40,7 @@ fn check(target: &'static Target, drivers: &Drivers, fault: &str, complaint: &st
     let right = assemble::lifted(&assemble::link(target, &path, None, true)?);
     let wrong = assemble::lifted(&assemble::link(target, &path, Some(fault), true)?);
     match drivers.compare(target, &right, &wrong, &RunSettings::default()) {
-        Ok(()) => Err("the fault went unnoticed".into()),
+        Ok(_) => Err("the fault went unnoticed".into()),
         Err(failure)
             if failure
                 .message()

@@ -4,7 +4,7 @@
 //! same way. At each call, return and trap, all general registers must agree but for those that the
 //! ABI lends to the linker. Flags and vector registers are not compared.
 
-use sotrim_cfg::{Marker, Placement, Program};
+use sotrim_cfg::{DataId, Marker, Placement, Program};
 use sotrim_emit::Layout;
 
 use crate::Checked;
@@ -12,13 +12,13 @@ use crate::execution::RunSettings;
 use crate::support::Target;
 
 /// These three are as in `driver/main.c`.
-const REGISTERS: usize = 32;
+pub const REGISTERS: usize = 32;
 const STACK_WORDS: usize = 4;
 const RECORD_BYTES: usize = 8 * (2 + REGISTERS + STACK_WORDS);
 
 /// In the order of `enum event` in `driver/main.c`, which says what each one's detail is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Event {
+pub enum Event {
     Load,
     Enter,
     Store,
@@ -30,10 +30,13 @@ enum Event {
     Fault,
     GiveUp,
     Missed,
+    Thrown,
+    TimeOut,
+    Changed,
 }
 
 impl Event {
-    const ALL: [Event; 11] = {
+    const ALL: [Event; 14] = {
         use Event::*;
         [
             Load,
@@ -47,18 +50,21 @@ impl Event {
             Fault,
             GiveUp,
             Missed,
+            Thrown,
+            TimeOut,
+            Changed,
         ]
     };
 }
 
-struct TraceRecord {
-    event: Event,
-    detail: u64,
+pub struct TraceRecord {
+    pub event: Event,
+    pub detail: u64,
     /// The registers, and then the words on the stack. A store has its value in the first.
-    values: Vec<u64>,
+    pub values: Vec<u64>,
 }
 
-fn parse(bytes: &[u8]) -> Vec<TraceRecord> {
+pub fn parse(bytes: &[u8]) -> Vec<TraceRecord> {
     let record = |bytes: &[u8]| {
         let words: Vec<u64> = bytes
             .as_chunks()
@@ -77,7 +83,7 @@ fn parse(bytes: &[u8]) -> Vec<TraceRecord> {
 
 /// In the driver's order. A dash stands for the link register, and for those that a PLT or a thunk
 /// may change.
-fn register_names(target: &Target) -> &'static str {
+pub fn register_names(target: &Target) -> &'static str {
     match target.machine() {
         "aarch64" => {
             "x0 x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15 - - \
@@ -94,47 +100,82 @@ fn register_names(target: &Target) -> &'static str {
 pub struct Written<'a> {
     pub program: &'a Program,
     pub layout: Layout,
+    /// The objects that are not code, by their addresses.
+    objects: Vec<(u64, DataId)>,
 }
 
-impl Written<'_> {
+/// What [`Written::describe`] says of code, and of the linker's own tables.
+pub const IN_LIBRARY: &str = "an address in the library";
+
+impl<'a> Written<'a> {
+    pub fn new(program: &'a Program, layout: Layout) -> Written<'a> {
+        let is_object = |&id: &DataId| {
+            let data = &program.data[id];
+            let is_template = matches!(
+                data.placement,
+                Placement::TlsInitialised | Placement::TlsZeroed
+            );
+            data.opaque.is_none()
+                && program.is_loaded(data)
+                && data.contents.size() > 0
+                && !is_template
+        };
+        let listed = program.data_order.iter().copied().filter(is_object);
+        let mut objects: Vec<_> = listed
+            .filter_map(|id| Some((layout.data[id]?, id)))
+            .collect();
+        objects.sort_unstable();
+        Written {
+            program,
+            layout,
+            objects,
+        }
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        let end = self.layout.marker(Marker::ImageEnd);
+        address < end.expect("every layout has an end")
+    }
+
+    /// The object at an address in the library, and the offset into it.
+    pub fn object_at(&self, address: u64) -> Option<(DataId, u64)> {
+        let count = self.objects.partition_point(|&(start, _)| start <= address);
+        let &(start, id) = self.objects[..count].last()?;
+        let offset = address - start;
+        (offset < self.program.data[id].contents.size()).then_some((id, offset))
+    }
+
     /// What a value means, in words that do not depend on the layout. The library was loaded at
     /// `base`.
-    fn describe(&self, value: u64, base: u64) -> String {
+    pub fn describe(&self, value: u64, base: u64) -> String {
         let address = value.wrapping_sub(base);
-        if address
-            >= self
-                .layout
-                .marker(Marker::ImageEnd)
-                .expect("every layout has an end")
-        {
+        if !self.contains(address) {
             return format!("{value:#x}");
         }
-        for &id in &self.program.data_order {
-            let data = &self.program.data[id];
-            let Some(start) = self.layout.data[id] else {
-                continue;
-            };
-            let offset = address.wrapping_sub(start);
-            if offset >= data.contents.size()
-                || data.opaque.is_some()
-                || !self.program.is_loaded(data)
-            {
-                continue;
+        let Some((id, offset)) = self.object_at(address) else {
+            return IN_LIBRARY.to_owned();
+        };
+        let data = &self.program.data[id];
+        // Constants may be merged or split, so only their contents count.
+        match (data.placement, data.contents.bytes()) {
+            (Placement::ReadOnly | Placement::String, Some(bytes)) => {
+                let rest = &bytes[offset as usize..];
+                format!(
+                    "the address of \"{}\"",
+                    rest[..rest.len().min(4)].escape_ascii()
+                )
             }
-            // Constants may be merged or split, so only their contents count.
-            return match (data.placement, data.contents.bytes()) {
-                (Placement::ReadOnly | Placement::String, Some(bytes)) => {
-                    let rest = &bytes[offset as usize..];
-                    format!(
-                        "the address of \"{}\"",
-                        rest[..rest.len().min(4)].escape_ascii()
-                    )
-                }
-                _ => format!("the address of {}+{offset}", data.name),
-            };
+            _ => format!("the address of {}+{offset}", data.name),
         }
-        "an address in the library".to_owned()
     }
+}
+
+/// How many calls there were, and how many ended in each of two ways.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Endings {
+    pub calls: usize,
+    pub returned: usize,
+    pub thrown: usize,
 }
 
 pub struct Comparison<'a> {
@@ -147,8 +188,8 @@ pub struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    /// Returns the watched addresses that control never reached.
-    pub fn check(&self, trace: &[u8]) -> Checked<Vec<u64>> {
+    /// Also returns the watched addresses that control never reached.
+    pub fn check(&self, trace: &[u8]) -> Checked<(Endings, Vec<u64>)> {
         let (missed, records): (Vec<_>, Vec<_>) = parse(trace)
             .into_iter()
             .partition(|record| record.event == Event::Missed);
@@ -177,10 +218,18 @@ impl Comparison<'_> {
                 finished[entry.detail as usize] = true;
             }
         }
-        if let Some(index) = finished.iter().position(|finished| !finished) {
+        if let Some(index) = finished.iter().position(|finished| !finished)
+            && !self.run.is_random
+        {
             return Err(format!("`{}` never ran to its end", self.exports[index]).into());
         }
-        Ok(missed.iter().map(|record| record.detail).collect())
+        let count = |event| before.iter().filter(|it| it.event == event).count();
+        let endings = Endings {
+            calls: count(Event::Enter),
+            returned: count(Event::Return),
+            thrown: count(Event::Thrown),
+        };
+        Ok((endings, missed.iter().map(|record| record.detail).collect()))
     }
 
     fn difference(
@@ -224,6 +273,10 @@ impl Comparison<'_> {
         let mut values = Vec::new();
         for (index, name) in register_names(self.target).split(' ').enumerate() {
             let is_ignored = name == "-" || self.run.ignored.iter().any(|ignored| ignored == name);
+            // A trap may have been inlined, and then has no return address below it.
+            if name == "sp" && event == Event::Trap && self.run.is_random {
+                continue;
+            }
             // No test may excuse a return that leaves the stack unbalanced.
             if !is_ignored || (name == "sp" && event == Event::Return) {
                 values.push((index, name));

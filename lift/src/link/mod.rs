@@ -18,7 +18,7 @@ pub use options::{
     DebugInfo, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput, ListedKind,
     Options, Severity, Symbolic,
 };
-pub use read::find_script;
+pub use read::{find_script, place_in_snapshot};
 
 /// The inputs as one program, with all its code still opaque.
 #[derive(Debug)]
@@ -67,9 +67,24 @@ pub fn link(
             .files
             .iter()
             .any(|file| file.format() == Some(bitcode::Format::Llvm)),
-        files: link.opened,
+        files: store.opened(),
         input_bytes: link.input_bytes,
         bitcode: link.merged,
         warnings: link.warnings,
     })
+}
+
+/// The files that [`link`] would read, as far as it would get.
+pub fn files_to_read(
+    inputs: &[LinkInput],
+    options: &Options,
+    mut compilers: bitcode::Compilers<'_>,
+) -> Vec<PathBuf> {
+    let store = read::InputArena::default();
+    // The link itself reports whatever fails here.
+    _ = read::gather(inputs, options, &store, &mut compilers);
+    for path in options.symbol_lists() {
+        _ = store.open(path, options);
+    }
+    store.opened()
 }

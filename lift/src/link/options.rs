@@ -58,6 +58,8 @@ pub struct Options {
     /// How to read the libraries that objects ask for, or `None` to pass them over.
     pub dependent_libraries: Option<InputMode>,
     pub sysroot: Option<PathBuf>,
+    /// The folder from which all inputs are read, in place of where they are said to be.
+    pub snapshot: Option<PathBuf>,
     pub version_scripts: Vec<PathBuf>,
     /// `--no-undefined-version`: a version script may not export a name that nothing defines.
     pub no_undefined_version: bool,
@@ -123,6 +125,15 @@ pub struct Options {
     pub fini: Option<String>,
     /// `--no-demangle`: messages show names as the inputs spell them.
     pub raw_names: bool,
+}
+
+impl Options {
+    /// The files that list preemptible symbols.
+    pub(crate) fn symbol_lists(&self) -> impl Iterator<Item = &PathBuf> {
+        self.dynamic_lists
+            .iter()
+            .chain(&self.export_dynamic_symbol_lists)
+    }
 }
 
 /// Which exported definitions the library's own references bind to, whatever other modules define.

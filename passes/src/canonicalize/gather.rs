@@ -143,16 +143,20 @@ impl Scheduler<'_> {
     }
 
     /// Whether it grows the frame, or stores a register that the row at `prologue_end` has saved
-    /// and its own has not.
+    /// and its own has not. A rule that is an expression shows no slot to be private.
     fn is_save(&self, index: usize, prologue_end: usize) -> bool {
         let (frames, inst) = (self.frames, &self.insts[index]);
-        let newly_saved = frames.saved(self.insts[prologue_end].unwind) - frames.saved(inst.unwind);
+        let full_row = self.insts[prologue_end].unwind;
+        let is_newly_saved = |reg| {
+            !frames.saved(inst.unwind).contains(reg)
+                && frames.save_address(self.program, full_row, reg).is_some()
+        };
         all_steps(inst, |step| match *step {
             Step::Store {
                 src: Some(src),
                 address,
                 ..
-            } => frames.is_on_stack(address) && newly_saved.contains(src),
+            } => frames.is_on_stack(address) && is_newly_saved(src),
             _ => self.moves_stack(step).is_some_and(|by| by < 0),
         })
     }

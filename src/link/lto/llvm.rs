@@ -43,6 +43,12 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     Ok(linked)
 }
 
+pub fn files_to_read(config: &Config) -> Vec<PathBuf> {
+    let (effort, options) = (config.pipeline.passes.effort, &config.lto.llvm);
+    let mut compiler = sotrim_aot::llvm::LlvmCompiler::new(effort, 1, options);
+    super::list_files(config, Some(&mut compiler))
+}
+
 /// A file that LLVM writes as it goes. It goes to a folder of its own first, so that it appears
 /// whole or not at all.
 struct DivertedFile {

@@ -2,3 +2,4 @@
 
 mod fallback;
 mod mutants;
+mod reproduce;

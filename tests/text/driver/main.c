@@ -7,10 +7,15 @@
 //
 //   numbers=N   From now on, every input is a number below N. Otherwise inputs are pointers and small numbers.
 //   resume=1    Steps over each trap. Otherwise a trap ends the call.
-//   final=N     import_N does not return.
+//   final=N     Import N does not return.
+//   throws=N    Import N throws an exception if its first register is odd.
+//   rounds=N    How often each function is called. A round has the same inputs for every library.
+//   fill=N      The byte that unused stack holds.
+//   isolate=N   From now on, each call starts with the library's data as it was loaded, and ends by reporting what has
+//               changed there. One that takes more than N milliseconds is given up, and skipped in later libraries.
 //   load=PATH   Loads a library.
 //   watch=N     Reports at the end if control never came to this address in that library.
-//   call=NAME   Calls its function ROUNDS times. A round has the same inputs for every library.
+//   call=NAME   Calls its function.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -23,6 +28,7 @@
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <ucontext.h>
+#include <unwind.h>
 
 typedef unsigned long word;
 
@@ -47,20 +53,22 @@ typedef unsigned long word;
 #define IMPORTS 0x0a041000
 #define RETURN_ADDRESS (IMPORTS + 0x800)
 #define END (IMPORTS + 0x1000)
-#define IMPORT_SPACING 16
+#define IMPORT_SPACING 4
 
 #define QUOTE(text) #text
 #define STRING(macro) QUOTE(macro)
-__asm__(".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-        ".globl import_\\number\n"
-        ".set import_\\number, " STRING(IMPORTS + IMPORT_SPACING) " * \\number\n"
-        ".endr");
+#define DIGITS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, a, b, c, d, e, f\n"
+__asm__(".irp high, 0, 1\n.irp middle, " DIGITS ".irp low, " DIGITS
+        ".globl import_\\high\\middle\\low\n"
+        ".set import_\\high\\middle\\low, " STRING(IMPORTS + IMPORT_SPACING) " * 0x\\high\\middle\\low\n"
+        ".endr\n.endr\n.endr");
 
-enum { ROUNDS = 48, SHARED_WORDS = 1536 / sizeof(word), MOST_CALLS = 12, MOST_WATCHES = 256 };
+enum { SHARED_WORDS = 1536 / sizeof(word), MOST_CALLS = 12, MOST_WATCHES = 256, MOST_IMPORTS = 512 };
+enum { MOST_FUNCTIONS = 1 << 16, MOST_ROUNDS = 64, MOST_CHANGES = 64, PAGE = 4096 };
 
 enum event {       // The detail is:
   LOAD,            //   the library's address
-  ENTER,           //   how many functions of the library were called before this one
+  ENTER,           //   how many functions of the library were called before this one. `stack` has its address.
   STORE,           //   the address of a word that has changed since the last event
   CALL_IMPORT,     //   the import's number
   CALL_POINTER,    //   the pointer, which was an input
@@ -70,6 +78,9 @@ enum event {       // The detail is:
   FAULT,
   GIVE_UP,         // It has made MOST_CALLS calls, and may never stop.
   MISSED,          //   a watched address
+  THROWN,          // An exception has left the library.
+  TIME_OUT,
+  CHANGED,         //   the address of a word of the library's data that the call has changed
 };
 
 struct record {
@@ -83,13 +94,20 @@ struct watch {
   int is_armed;
 };
 
-static word numbers_below, resumes_traps, final_imports;
+enum import_kind { RETURNS, FINAL, THROWS };
+
+static word numbers_below, resumes_traps, rounds = 48, fill = 0xa5, patience;
+static enum import_kind import_kinds[MOST_IMPORTS];
+static unsigned char has_timed_out[MOST_FUNCTIONS][MOST_ROUNDS];
+// The library's writable data, and a copy from before the first call.
+static word *data, *loaded_data, data_words;
 static FILE *trace;
 static struct watch watches[MOST_WATCHES];
 static int watch_count;
 
 // Of the call that is under way.
-static word function, function_number, round_number, calls;
+static word function, function_number, round_number, calls, has_thrown;
+static volatile sig_atomic_t is_running;
 static uint32_t random_state;
 static word *const shared = (word *)SHARED;
 static word last_seen[SHARED_WORDS];
@@ -129,24 +147,65 @@ static void report(enum event event, word detail, ucontext_t *context, const wor
     last_seen[index] = shared[index];
   }
   struct record record = {event, detail};
-  for (int index = 0; index < REGISTERS; index++) record.registers[index] = *general(context, index);
+  for (int index = 0; context && index < REGISTERS; index++) {
+    // The unwinder leaves anything in these.
+    if (!(has_thrown && CALLER_SAVED >> index & 1)) record.registers[index] = *general(context, index);
+  }
   for (int index = 0; stack && index < 4; index++) record.stack[index] = stack[index];
   write_record(record);
 }
 
+static void restore_data(void) {
+  for (word start = 0, changes = 0; start < data_words; start += PAGE / sizeof(word)) {
+    if (!memcmp(data + start, loaded_data + start, PAGE)) continue;
+    for (word index = start; index < start + PAGE / sizeof(word); index++) {
+      if (data[index] != loaded_data[index] && changes++ < MOST_CHANGES) {
+        write_record((struct record){CHANGED, (word)&data[index], {data[index]}});
+      }
+      data[index] = loaded_data[index];
+    }
+  }
+}
+
 static _Noreturn void finish(enum event event, ucontext_t *context) {
+  is_running = 0;
+  if (patience) restore_data();
   report(event, 0, context, NULL);
   siglongjmp(finished, 1);
 }
 
+static _Unwind_Reason_Code stop_at_driver(int version, _Unwind_Action actions, _Unwind_Exception_Class class,
+                                          struct _Unwind_Exception *exception, struct _Unwind_Context *frame, void *own) {
+  if (actions & _UA_END_OF_STACK) finish(THROWN, NULL);
+  return _URC_NO_REASON;
+}
+
+// Runs as the callee, on the library's stack.
+static void throw(void) {
+  static struct _Unwind_Exception exception;
+  exception = (struct _Unwind_Exception){0};
+  _Unwind_ForcedUnwind(&exception, stop_at_driver, NULL);
+  fail("the unwinder gave up");
+}
+
+static void set_timer(word milliseconds) {
+  struct timeval time = {milliseconds / 1000, milliseconds % 1000 * 1000};
+  setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = time}, NULL);
+}
+
 static void enter(ucontext_t *context) {
   random_state = 0x9e3779b9u * (round_number + 1);
-  calls = 0;
+  calls = has_thrown = 0;
   for (int index = 0; index < REGISTERS; index++) *general(context, index) = input();
   for (int index = 0; index < SHARED_WORDS; index++) last_seen[index] = shared[index] = input();
-  memset((char *)SHARED - 512, 0xa5, 512);
+  memset((char *)SHARED - (patience ? 4 * PAGE : 512), fill, patience ? 4 * PAGE : 512);
+  memset(shared + SHARED_WORDS, 0, END - (word)(shared + SHARED_WORDS));
   *general(context, SP) = SHARED;
-  report(ENTER, function_number, context, NULL);
+  report(ENTER, function_number, context, (word[4]){function});
+  if (has_timed_out[function_number][round_number]) finish(TIME_OUT, context);
+  // Without `isolate`, it is only there so that an endless loop fails the test.
+  set_timer(patience ? patience : 10000);
+  is_running = 1;
   pass_return_address(context, RETURN_ADDRESS);
   jump(context, function);
 }
@@ -156,18 +215,25 @@ static void act_as_callee(ucontext_t *context, word callee) {
   word stack_pointer = *general(context, SP);
   if (stack_pointer < STACK + 512 || stack_pointer > SHARED) finish(FAULT, context);
   word return_address = take_return_address(context), *stack = (word *)*general(context, SP);
+  enum import_kind kind = RETURNS;
   if (callee < IMPORTS) {
     report(CALL_POINTER, callee, context, stack);
   } else {
     word number = (callee - IMPORTS) / IMPORT_SPACING;
     report(CALL_IMPORT, number, context, stack);
-    if (final_imports >> number & 1) finish(EXIT, context);
+    kind = import_kinds[number];
   }
+  if (kind == FINAL) finish(EXIT, context);
   if (++calls == MOST_CALLS) finish(GIVE_UP, context);
+  has_thrown = kind == THROWS && *general(context, 0) & 1;
+  if (has_thrown) {
+    pass_return_address(context, return_address);
+    return jump(context, (word)throw);
+  }
   for (int index = 0; index < REGISTERS; index++) {
     if (CALLER_SAVED >> index & 1) *general(context, index) = input();
   }
-  memset((char *)stack - 256, 0x5a, 256);
+  memset((char *)stack - 256, ~fill, 256);
   jump(context, return_address);
 }
 
@@ -190,7 +256,12 @@ static int disarm_watch_at(word address) {
 
 static void on_signal(int number, siginfo_t *info, void *context) {
   word address = *pc(context);
-  if (number == SIGVTALRM) fail("a function never ends");
+  if (number == SIGVTALRM) {
+    if (!is_running) return;
+    if (!patience) fail("a function never ends");
+    has_timed_out[function_number][round_number] = 1;
+    finish(TIME_OUT, context);
+  }
   if (number == SIGUSR1) return enter(context);
   if (number != SIGTRAP && disarm_watch_at(address)) return;
   if (address == RETURN_ADDRESS) finish(RETURN, context);
@@ -215,10 +286,26 @@ static void add_watch(word base, word offset) {
 static void call(void *library, const char *name) {
   function = (word)dlsym(library, name);
   if (!function) fail(dlerror());
-  for (round_number = 0; round_number < ROUNDS; round_number++) {
+  if (function_number == MOST_FUNCTIONS || rounds > MOST_ROUNDS) fail("too many calls");
+  for (round_number = 0; round_number < rounds; round_number++) {
     if (!sigsetjmp(finished, 1)) raise(SIGUSR1);
   }
   function_number++;
+}
+
+// Finds the writable pages of the library at `base`, less those that the loader has made read-only.
+static void copy_data(word base) {
+  const ElfW(Ehdr) *header = (void *)base;
+  const ElfW(Phdr) *segments = (void *)(base + header->e_phoff);
+  word start = -1, end = 0, read_only_end = 0;
+  for (const ElfW(Phdr) *segment = segments; segment < segments + header->e_phnum; segment++) {
+    if (segment->p_type == PT_GNU_RELRO) read_only_end = segment->p_vaddr + segment->p_memsz;
+    if (segment->p_type == PT_LOAD && segment->p_flags & PF_W) start = segment->p_vaddr, end = start + segment->p_memsz;
+  }
+  start = (start > read_only_end ? start : read_only_end) & -PAGE, end = (end + PAGE - 1) & -PAGE;
+  data = (word *)(base + start);
+  data_words = start < end ? (end - start) / sizeof(word) : 0;
+  loaded_data = memcpy(malloc(data_words * sizeof(word)), data, data_words * sizeof(word));
 }
 
 static void set_up(void) {
@@ -228,10 +315,9 @@ static void set_up(void) {
   if (!(trace = fopen("trace", "wb"))) fail("cannot create the trace");
   sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL);
   struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+  sigaddset(&action.sa_mask, SIGVTALRM);
   const int signals[] = {SIGUSR1, SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGVTALRM};
   for (int index = 0; index < sizeof signals / sizeof *signals; index++) sigaction(signals[index], &action, NULL);
-  // Only there so that an endless loop fails the test. It is far above the CPU time that any test takes.
-  setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = 10}, NULL);
 }
 
 int main(int count, char **arguments) {
@@ -246,12 +332,21 @@ int main(int count, char **arguments) {
     } else if (!strcmp(command, "resume")) {
       resumes_traps = number;
     } else if (!strcmp(command, "final")) {
-      final_imports |= 1 << number;
+      import_kinds[number] = FINAL;
+    } else if (!strcmp(command, "throws")) {
+      import_kinds[number] = THROWS;
+    } else if (!strcmp(command, "rounds")) {
+      rounds = number;
+    } else if (!strcmp(command, "fill")) {
+      fill = number;
+    } else if (!strcmp(command, "isolate")) {
+      patience = number;
     } else if (!strcmp(command, "load")) {
       library = dlopen(operand, RTLD_NOW);
       if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map)) fail(dlerror());
       write_record((struct record){LOAD, map->l_addr});
       function_number = 0;
+      if (patience) copy_data(map->l_addr);
     } else if (!strcmp(command, "watch")) {
       add_watch(map->l_addr, number);
     } else if (!strcmp(command, "call")) {

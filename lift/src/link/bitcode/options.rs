@@ -46,15 +46,16 @@ impl LlvmOptions {
     }
 
     pub fn files_read(&self) -> impl Iterator<Item = &PathBuf> {
+        self.profiles().chain(&self.pass_plugins)
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = &PathBuf> {
         let context_profile = if self.makes_context_profile {
             &None
         } else {
             &self.context_profile
         };
-        self.sample_profile
-            .iter()
-            .chain(context_profile)
-            .chain(&self.pass_plugins)
+        self.sample_profile.iter().chain(context_profile)
     }
 
     pub fn has_profile(&self) -> bool {

@@ -34,7 +34,6 @@ pub(crate) struct Gathered<'a> {
     /// Each with the number of steps before it.
     pub directives: Vec<(usize, Directive)>,
     pub versions: VersionScript,
-    pub opened: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -75,7 +74,7 @@ pub(crate) fn gather<'a>(
         sysroot: options
             .sysroot
             .as_ref()
-            .and_then(|root| root.canonicalize().ok()),
+            .and_then(|root| options.real_path(root)),
         nested_inputs: 0,
         archives: FxHashMap::default(),
         groups: inputs
@@ -88,11 +87,10 @@ pub(crate) fn gather<'a>(
         steps: Vec::new(),
         directives: Vec::new(),
         versions: VersionScript::default(),
-        opened: Vec::new(),
         warnings: Vec::new(),
     };
     for path in &options.version_scripts {
-        let path = if path.exists() {
+        let path = if options.on_disk(path).exists() {
             path.clone()
         } else {
             gatherer.search(&[path]).unwrap_or_else(|| path.clone())
@@ -138,7 +136,6 @@ pub(crate) fn gather<'a>(
         steps,
         directives,
         versions,
-        opened,
         warnings,
         ..
     } = gatherer;
@@ -149,7 +146,6 @@ pub(crate) fn gather<'a>(
         dependencies,
         directives,
         versions,
-        opened,
         warnings,
     })
 }
@@ -198,7 +194,6 @@ struct Gatherer<'a, 'b, 'c> {
     steps: Vec<InputStep>,
     directives: Vec<(usize, Directive)>,
     versions: VersionScript,
-    opened: Vec<PathBuf>,
     warnings: Vec<String>,
 }
 
@@ -214,9 +209,12 @@ impl<'a> Gatherer<'a, '_, '_> {
         self.directives.push((self.steps.len(), directive));
     }
 
-    fn open(&mut self, path: &Path) -> Result<&'a [u8], Error> {
-        self.opened.push(path.to_owned());
-        self.store.read(path)
+    fn open(&self, path: &Path) -> Result<&'a [u8], Error> {
+        self.store.open(path, self.options)
+    }
+
+    fn is_file(&self, path: &Path) -> bool {
+        self.options.on_disk(path).is_file()
     }
 
     fn search(&self, names: &[impl AsRef<Path>]) -> Option<PathBuf> {
@@ -234,10 +232,10 @@ impl<'a> Gatherer<'a, '_, '_> {
             .arch
             .or(self.files.first().map(InputFile::arch));
         let mut foreign = None;
-        for path in candidates.filter(|path| path.is_file()) {
-            if self.archives.contains_key(&path)
-                || !arch.is_some_and(|arch| locate::is_foreign(&path, arch, self.store))
-            {
+        for path in candidates.filter(|path| self.is_file(path)) {
+            let is_foreign =
+                |arch| locate::is_foreign(&self.options.on_disk(&path), arch, self.store);
+            if self.archives.contains_key(&path) || !arch.is_some_and(is_foreign) {
                 return Some(path);
             }
             foreign.get_or_insert(path);
@@ -352,7 +350,7 @@ impl<'a> Gatherer<'a, '_, '_> {
             .or_else(|| self.search(&[name]));
         let (path, naming) = match searched {
             Some(path) => (path, Naming::Search),
-            None if Path::new(name).is_file() => (PathBuf::from(name), Naming::Path),
+            None if self.is_file(name.as_ref()) => (PathBuf::from(name), Naming::Path),
             None => return None,
         };
         let (first_file, first_step) = (self.files.len(), self.steps.len());
@@ -475,7 +473,7 @@ impl<'a> Gatherer<'a, '_, '_> {
         ];
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let brackets_lists = file_name.contains("crtbegin") || file_name.contains("crtend");
-        let real = path.canonicalize().unwrap_or_default();
+        let real = self.options.real_path(path).unwrap_or_default();
         let inside_root = self
             .sysroot
             .as_ref()
@@ -624,23 +622,22 @@ impl<'a> Gatherer<'a, '_, '_> {
         let name = in_sysroot(name, self.options);
         if let Ok(from_root) = name.strip_prefix("/") {
             // A script inside the sysroot means that sysroot's files.
-            let root = self
-                .sysroot
-                .as_ref()
-                .filter(|root| script.canonicalize().is_ok_and(|it| it.starts_with(root)));
-            let candidates = root
-                .map(|root| root.join(from_root))
-                .into_iter()
-                .chain([name.clone()]);
-            let inside = |path: &PathBuf| root.is_none_or(|root| path.starts_with(root));
-            return candidates
-                .filter(inside)
-                .find(|path| path.exists())
+            let is_inside = (self.options.real_path(script).zip(self.sysroot.as_ref()))
+                .is_some_and(|(script, root)| script.starts_with(root));
+            let candidates = match &self.options.sysroot {
+                Some(root) if is_inside => {
+                    let as_given = name.starts_with(root).then(|| name.clone());
+                    [Some(root.join(from_root)), as_given]
+                }
+                _ => [Some(name.clone()), None],
+            };
+            return (candidates.into_iter().flatten())
+                .find(|path| self.options.on_disk(path).exists())
                 .map(|path| (path, Naming::Path));
         }
         let near = [script.with_file_name(&name), name.clone()]
             .into_iter()
-            .find(|path| path.is_file());
+            .find(|path| self.is_file(path));
         near.map(|path| (path, Naming::Path))
             .or_else(|| self.search(&[name]).map(|path| (path, Naming::Search)))
     }

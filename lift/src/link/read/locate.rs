@@ -104,10 +104,10 @@ pub fn find_script(name: &Path, options: &Options) -> Result<PathBuf, Error> {
     let path = [name.to_owned()]
         .into_iter()
         .chain(in_folders)
-        .find(|path| path.is_file())
+        .find(|path| options.on_disk(path).is_file())
         .unwrap_or(name.to_owned());
     let store = InputArena::default();
-    let text = String::from_utf8_lossy(store.read(&path)?);
+    let text = String::from_utf8_lossy(store.open(&path, options)?);
     parse_inputs(
         &path.display().to_string(),
         &text,

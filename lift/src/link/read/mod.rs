@@ -11,6 +11,7 @@ pub(crate) mod object;
 pub(crate) mod properties;
 pub(crate) mod relocations;
 pub(crate) mod shared;
+mod snapshot;
 mod store;
 
 use ::object::LittleEndian;
@@ -22,6 +23,7 @@ use crate::link::InputFault;
 use crate::link::bitcode::{BitcodeModule, Format};
 pub(crate) use gather::{Dependency, Directive, Gathered, InputStep, gather};
 pub use locate::find_script;
+pub use snapshot::place_in_snapshot;
 pub(crate) use store::InputArena;
 
 type LittleElf32 = FileHeader32<LittleEndian>;

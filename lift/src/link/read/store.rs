@@ -1,13 +1,14 @@
 //! Keeps the inputs' bytes for the length of a link.
 
+use std::cell::RefCell;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use typed_arena::Arena;
 
-use crate::link::Error;
 use crate::link::bitcode::BitcodeModule;
+use crate::link::{Error, Options};
 
 /// Smaller files are copied, since a process may have only so many mappings.
 const MIN_MAPPED: u64 = 1 << 20;
@@ -19,6 +20,7 @@ pub(crate) struct InputArena {
     copied: Arena<Vec<u8>>,
     mapped: Arena<Mmap>,
     pub modules: Arena<BitcodeModule>,
+    opened: RefCell<Vec<PathBuf>>,
 }
 
 impl InputArena {
@@ -26,14 +28,22 @@ impl InputArena {
         self.copied.alloc(bytes)
     }
 
-    pub fn read(&self, path: &Path) -> Result<&[u8], Error> {
-        self.try_read(path).map_err(|cause| Error::Read {
+    /// Reads one of the link's inputs.
+    pub fn open(&self, path: &Path, options: &Options) -> Result<&[u8], Error> {
+        let bytes = self.read(&options.on_disk(path));
+        let bytes = bytes.map_err(|cause| Error::Read {
             file: path.display().to_string(),
             cause,
-        })
+        })?;
+        self.opened.borrow_mut().push(path.to_owned());
+        Ok(bytes)
     }
 
-    fn try_read(&self, path: &Path) -> io::Result<&[u8]> {
+    pub fn opened(&self) -> Vec<PathBuf> {
+        self.opened.borrow().clone()
+    }
+
+    pub fn read(&self, path: &Path) -> io::Result<&[u8]> {
         let file = std::fs::File::open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_file() && metadata.len() >= MIN_MAPPED {

@@ -1,8 +1,6 @@
 //! Which definitions are exported, under which version, and which of them another module may
 //! replace.
 
-use std::path::PathBuf;
-
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Binding, Name, Scope, SymbolKind, Version, VersionDefinition, Visibility};
@@ -45,16 +43,10 @@ impl ExportPolicy {
         script: VersionScript,
         options: &Options,
         store: &InputArena,
-        opened: &mut Vec<PathBuf>,
     ) -> Result<ExportPolicy, Error> {
         let mut listed = Vec::new();
-        for path in options
-            .dynamic_lists
-            .iter()
-            .chain(&options.export_dynamic_symbol_lists)
-        {
-            opened.push(path.clone());
-            let text = String::from_utf8_lossy(store.read(path)?);
+        for path in options.symbol_lists() {
+            let text = String::from_utf8_lossy(store.open(path, options)?);
             listed.extend(parse_dynamic_list(&path.display().to_string(), &text)?);
         }
         for text in &options.export_dynamic_symbols {

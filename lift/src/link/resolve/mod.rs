@@ -10,8 +10,6 @@ mod search;
 mod synthetic;
 mod undefined;
 
-use std::path::PathBuf;
-
 use rustc_hash::FxHashMap;
 use sotrim_cfg::MergedBitcode;
 use sotrim_isa::Arch;
@@ -42,7 +40,6 @@ pub(crate) struct Resolver<'a> {
     pub init: Option<GlobalId>,
     pub fini: Option<GlobalId>,
     pub policy: ExportPolicy,
-    pub opened: Vec<PathBuf>,
     pub warnings: Vec<String>,
     /// The size of the objects and bitcode files that were loaded.
     pub input_bytes: u64,
@@ -93,7 +90,6 @@ pub(crate) fn resolve<'a>(
         dependencies,
         directives,
         versions,
-        mut opened,
         warnings,
     } = gathered;
     let mut link = Resolver {
@@ -107,8 +103,7 @@ pub(crate) fn resolve<'a>(
         roots: Vec::new(),
         init: None,
         fini: None,
-        policy: ExportPolicy::new(versions, options, store, &mut opened)?,
-        opened,
+        policy: ExportPolicy::new(versions, options, store)?,
         warnings,
         input_bytes: 0,
         first_compiled: files.len(),

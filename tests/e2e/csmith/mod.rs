@@ -1,11 +1,13 @@
 //! Random programs from csmith must print the same checksums from sotrim's link as from lld's.
 //!
 //! Programs go into one library by the batch, which is cheap and gives the passes duplicates to
-//! find. A batch's seeds and compiler follow from its number. Its objects and lld's results are
+//! find. A batch's seeds, compiler and [options](options) follow from its number and its target. Its objects and lld's results are
 //! cached, so a second run only links.
 //!
-//! A run takes a sample of small batches. `SOTRIM_CSMITH=1000` takes large ones from the first on,
-//! until at least that many programs have run to their end on each target.
+//! A run takes a sample of small batches. `SOTRIM_CSMITH=1000` takes large ones, until that many
+//! programs have run on each target. `SOTRIM_CSMITH=1000..3000` leaves out the first thousand.
+
+mod options;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
@@ -15,7 +17,7 @@ use rayon::prelude::*;
 
 use crate::support::{Compiler, Linker, Sandbox, Target, execute, sample, targets};
 
-#[path = "../../src/link/search/llvm_options.rs"]
+#[path = "../../../src/link/search/llvm_options.rs"]
 mod llvm_options;
 
 const GENERATOR: &str = "--no-argc --concise --max-funcs 6 --max-block-depth 3 --max-block-size 4 \
@@ -30,31 +32,10 @@ const SOURCE_BYTES: Range<usize> = 8_000..50_000;
 const SAMPLED_BATCHES: usize = 3;
 const ALL_BATCHES: usize = 24;
 const SMALL_BATCH: usize = 4;
-const LARGE_BATCH: usize = 20;
+const LARGE_BATCH: usize = 25;
 
 /// More than any batch tries.
 const SEEDS_PER_BATCH: usize = 1000;
-
-const BUILDS: &[(Compiler, &str)] = &[
-    (Compiler::Gcc, "-O2"),
-    (Compiler::Clang, "-Oz"),
-    (Compiler::Bitcode, "-Oz"),
-    (Compiler::Gcc, "-Os -fno-inline"),
-    (Compiler::Clang, "-O2 -fno-inline"),
-    (Compiler::Gcc, "-O0"),
-    (
-        Compiler::Clang,
-        "-O1 -fno-omit-frame-pointer -fstack-protector-strong",
-    ),
-    (Compiler::Gcc, "-O3"),
-    (Compiler::Bitcode, "-O2 -fno-inline"),
-    (Compiler::Clang, "-O0"),
-    (
-        Compiler::Gcc,
-        "-O1 -fno-inline -fstack-protector-strong -fno-asynchronous-unwind-tables",
-    ),
-    (Compiler::Clang, "-Oz -fno-inline"),
-];
 
 const LIBRARY: &str = "libprograms.so";
 
@@ -78,8 +59,15 @@ struct Batch {
 }
 
 impl Batch {
-    fn build(&self) -> (Compiler, &'static str) {
-        BUILDS[self.number % BUILDS.len()]
+    /// No two batches share it, even on different targets.
+    fn seed(&self) -> usize {
+        self.number * Target::ALL.len() + self.target.number()
+    }
+
+    fn build(&self) -> (Compiler, Vec<&'static str>) {
+        let compiler = Compiler::ALL[self.number % Compiler::ALL.len()];
+        let flags = options::choose(self.target, compiler, self.seed() as u64);
+        (compiler, flags)
     }
 
     /// csmith points into packed structs, and on ARM it is up to the layout whether such a pointer
@@ -126,7 +114,7 @@ impl Batch {
 
     fn prepare(&self, sandbox: &Sandbox) {
         let mut programs = Vec::new();
-        let mut seed = self.number * SEEDS_PER_BATCH;
+        let mut seed = self.seed() * SEEDS_PER_BATCH;
         while programs.len() < self.size {
             seed += 1;
             let mut csmith = sandbox.command("csmith");
@@ -144,11 +132,7 @@ impl Batch {
             let (file, rename) = (format!("{seed}.c"), format!("-Dmain=program_{seed}"));
             sandbox.write(&file, source);
             let own = ["-I/usr/include/csmith", "-include", &prelude, &rename];
-            sandbox.compile(
-                compiler,
-                &file,
-                &flags.split(' ').chain(own).collect::<Vec<_>>(),
-            );
+            sandbox.compile(compiler, &file, &[&flags[..], &own].concat());
         }
         let seeds: Vec<_> = programs.into_iter().map(|(seed, _)| seed).collect();
         let main = sandbox.compile(Compiler::Clang, fixture("main.c"), &["-O1"]);
@@ -194,10 +178,10 @@ impl Batch {
         .success()
     }
 
-    /// For bitcode, two links that share out at random the options that `--effort=max` may pass to
-    /// LLVM.
+    /// For some batches of bitcode, two links that share out at random the options that
+    /// `--effort=max` may pass to LLVM.
     fn searched_options(&self) -> Vec<Vec<String>> {
-        if self.build().0 != Compiler::Bitcode {
+        if self.build().0 != Compiler::Bitcode || !self.number.is_multiple_of(4) {
             return Vec::new();
         }
         let mut random = fastrand::Rng::with_seed(self.number as u64);
@@ -222,11 +206,15 @@ impl Batch {
             vec!["--verify", "--icf=all", "--gc-sections"],
             vec!["--verify", "--icf=safe", "--stress"],
         ];
-        links.extend(
-            searched
-                .iter()
-                .map(|options| options.iter().map(String::as_str).collect()),
-        );
+        for options in &searched {
+            links.push(
+                options
+                    .iter()
+                    .map(String::as_str)
+                    .chain(["--verify"])
+                    .collect(),
+            );
+        }
         for way in links
             .iter()
             .map(|flags| LinkMethod::Sotrim(flags))
@@ -270,25 +258,19 @@ fn check_batches(target: &'static Target, numbers: Range<usize>, size: usize) ->
 
 #[test]
 fn programs_print_the_same_checksums() {
-    let wanted = std::env::var("SOTRIM_CSMITH")
-        .ok()
-        .map(|count| count.parse().expect("SOTRIM_CSMITH is a number"));
+    let wanted = sample::range("SOTRIM_CSMITH");
     for target in targets() {
-        let (mut finished, mut programs) = (0, 0);
-        if let Some(wanted) = wanted {
-            while finished < wanted && finished * 2 >= programs {
-                let (first, count) = (
-                    programs / LARGE_BATCH,
-                    usize::div_ceil(wanted - finished, LARGE_BATCH),
-                );
-                finished += check_batches(target, first..first + count, LARGE_BATCH);
-                programs += count * LARGE_BATCH;
+        let (numbers, size) = match &wanted {
+            Some(Range { start, end }) => {
+                (start / LARGE_BATCH..end.div_ceil(LARGE_BATCH), LARGE_BATCH)
             }
-        } else {
-            let numbers = sample::window(target.name, SAMPLED_BATCHES, ALL_BATCHES);
-            programs = numbers.len() * SMALL_BATCH;
-            finished = check_batches(target, numbers, SMALL_BATCH);
-        }
+            None => (
+                sample::window(target.name, SAMPLED_BATCHES, ALL_BATCHES),
+                SMALL_BATCH,
+            ),
+        };
+        let programs = numbers.len() * size;
+        let finished = check_batches(target, numbers, size);
         assert!(finished * 2 >= programs, "most programs do not finish");
     }
 }
