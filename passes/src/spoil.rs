@@ -1,8 +1,8 @@
 //! Spoils one rewrite on purpose, to show that the checker of meaning notices.
 
 use fastrand::Rng;
-use sotrim_cfg::{BlockId, Handler, Inst, Liveness, Program, Ref, Unwind};
-use sotrim_isa::{Flow, Memory, Reg, RegSet, Renaming, Step};
+use sotrim_cfg::{BlockId, Handler, Inst, Liveness, Program, Ref, Row, Unwind};
+use sotrim_isa::{Flow, Memory, Reg, RegSet, Renaming, Step, Via};
 
 use crate::edit::{is_kept, replacing};
 
@@ -95,8 +95,35 @@ fn swapped(first: Inst, second: Inst) -> Option<Vec<Inst>> {
     let both_go_on = [first, second]
         .iter()
         .all(|inst| inst.op.flow == Flow::Next);
-    (both_go_on && first.op != second.op && (both_access || !passes_value.is_empty()))
-        .then(|| vec![second, first])
+    let matters = (both_access || !passes_value.is_empty()) && !commute(&first, &second);
+    (both_go_on && first.op != second.op && matters).then(|| vec![second, first])
+}
+
+/// Whether two instructions that seem to depend on each other do the same in either order.
+fn commute(first: &Inst, second: &Inst) -> bool {
+    let convention = first.op.set.arch().convention();
+    let (one, other) = (first.op.effects, second.op.effects);
+    let passed = ((one.writes & other.touched()) | (other.writes & one.reads)) - RegSet::FLAGS;
+    let reads_got = |inst: &Inst| inst.operand().is_some_and(|it| it.via == Via::Got);
+    let saves_or_restores = |inst: &Inst| {
+        let moved = inst.op.effects.touched().without(convention.stack_pointer);
+        inst.op.effects.reads.contains(convention.stack_pointer)
+            && !moved.is_empty()
+            && convention.callee_saved.covers(moved)
+    };
+    if passed.is_empty() {
+        return reads_got(first)
+            || reads_got(second)
+            || (saves_or_restores(first) && saves_or_restores(second));
+    }
+    let adds_to = |inst: &Inst| match *inst.op.steps() {
+        [Step::Compute { dst, address, .. }] if address.base == Some(dst) => {
+            address.index.is_none_or(|it| it.reg != dst).then_some(dst)
+        }
+        _ => None,
+    };
+    adds_to(first)
+        .is_some_and(|sum| adds_to(second) == Some(sum) && !convention.reserved.contains(sum))
 }
 
 struct Spoiler<'a> {
@@ -160,9 +187,16 @@ impl Spoiler<'_> {
             }
             Fault::Condition => isa.invert(&inst.op).map(with_op),
             Fault::UnwindRow => {
-                inst.unwind.row()?;
-                let unwind = Unwind::Row(self.any_inst()?.unwind.row()?);
-                Some(Inst { unwind, ..inst })
+                let (old, new) = (inst.unwind.row()?, self.any_inst()?.unwind.row()?);
+                // In a routine, a leaf's row and its caller's row both lead to a true frame.
+                let is_routine = program.functions[program.blocks[block].function]
+                    .input
+                    .is_none();
+                let is_leafs = program.rows.find(&Row::entry(program.convention())) == Some(new);
+                (old != new && !(is_routine && is_leafs)).then_some(Inst {
+                    unwind: Unwind::Row(new),
+                    ..inst
+                })
             }
             Fault::LandingPad => {
                 inst.handler().pad()?;

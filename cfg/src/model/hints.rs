@@ -11,7 +11,7 @@ pub struct Hints {
     /// What every reference to a target names now, and how far into that.
     merged: FxHashMap<Target, (Target, i64)>,
     bodies: FxHashMap<BlockId, BlockId>,
-    decided: FxHashSet<Origin>,
+    dropped: FxHashSet<Origin>,
 }
 
 impl Hints {
@@ -26,9 +26,9 @@ impl Hints {
         self.bodies.insert(old, new);
     }
 
-    /// The branch with this origin is gone, since its outcome was known.
-    pub fn note_decided(&mut self, branch: Origin) {
-        self.decided.insert(branch);
+    /// See [`Lineage::note_dropped`](crate::Lineage::note_dropped).
+    pub(super) fn note_dropped(&mut self, branch: Origin) {
+        self.dropped.insert(branch);
     }
 
     /// What has become of a reference.
@@ -52,7 +52,8 @@ impl Hints {
             .take(LONGEST_CHAIN)
     }
 
-    pub fn is_decided(&self, branch: Origin) -> bool {
-        self.decided.contains(&branch)
+    /// Whether some copy of the branch with this origin is gone.
+    pub fn is_dropped(&self, branch: Origin) -> bool {
+        self.dropped.contains(&branch)
     }
 }

@@ -103,6 +103,33 @@ impl Lineage {
         Some(self.descents.push(descent))
     }
 
+    /// Tells the checker that a branch is gone, since its outcome was known or made no difference.
+    pub fn note_dropped(&mut self, branch: Trace) {
+        for origin in self.origins(branch) {
+            self.hints.note_dropped(origin);
+        }
+    }
+
+    /// The instructions of the input whose own work an instruction does.
+    pub fn origins(&self, trace: Trace) -> Vec<Origin> {
+        let (mut origins, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![trace]);
+        while let Some(trace) = pending.pop() {
+            origins.push(trace.origin);
+            let Some(id) = trace.descent.filter(|&id| seen.insert(id)) else {
+                continue;
+            };
+            match &self.descents[id] {
+                Descent::Folded { kept, other } | Descent::Merged { kept, other } => {
+                    pending.extend([kept, other]);
+                }
+                Descent::Routine(sites) => pending.extend(sites),
+                Descent::Inlined { inst, .. } => pending.push(*inst),
+                Descent::Enters { .. } | Descent::Added(_) => {}
+            }
+        }
+        origins
+    }
+
     /// Everything that an instruction stands for. The first is the one that it was made from.
     pub fn roles(&self, trace: Trace, input: &dyn Ancestry) -> Roles {
         let (mut roles, mut seen) = (Roles::new(), FxHashSet::default());

@@ -129,6 +129,8 @@ impl X86 {
         let reg = whole(dst).filter(|&reg| reg != SP && dst.size() == self.word())?;
         match pair.producer.operands[0] {
             Imm(value) => self.set(reg, value as u64, pair.dead),
+            // This saves and restores a register, and moves nothing.
+            source if source == Gpr(dst) => None,
             source => self.make(Mnemonic::Mov, &[Gpr(dst), source]),
         }
     }

@@ -103,8 +103,10 @@ fn drop_idle_branches(program: &mut Program, context: &mut Context) {
         op.flow == Flow::Branch && op.effects.writes.is_empty() && is_movable(&block.insts, last)
     };
     for id in context.find_blocks(program, is_idle) {
-        if context.allow() {
-            program.blocks[id].insts.pop();
+        if context.allow()
+            && let Some(branch) = program.blocks[id].insts.pop()
+        {
+            program.lineage.note_dropped(branch.trace());
         }
     }
 }

@@ -18,8 +18,8 @@
 //! trap, where a tool or a handler may set any register (rule 5).
 
 use sotrim_cfg::{
-    Block, BlockId, Cases, Constant, Constants, Inst, KnownValues, Marks, Origin, Program, Ref,
-    Target,
+    Block, BlockId, Cases, Constant, Constants, Inst, KnownValues, Marks, Program, Ref, Target,
+    Trace,
 };
 use sotrim_isa::{Flow, Memory, Mobility, RegSet};
 
@@ -84,17 +84,17 @@ pub fn run(program: &mut Program, context: &mut Context) {
             }
         }
     });
-    for (block, origin) in branches {
+    for (block, branch) in branches {
         if program.blocks[block].terminator().is_none() {
-            program.lineage.hints.note_decided(origin);
+            program.lineage.note_dropped(branch);
         }
     }
 }
 
-fn branches(program: &Program) -> Vec<(BlockId, Origin)> {
+fn branches(program: &Program) -> Vec<(BlockId, Trace)> {
     let branch = |id: BlockId| {
         let last = program.blocks[id].insts.last()?;
-        (last.op.flow == Flow::Branch).then_some((id, last.origin))
+        (last.op.flow == Flow::Branch).then_some((id, last.trace()))
     };
     program.block_order().filter_map(branch).collect()
 }

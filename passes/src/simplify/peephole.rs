@@ -16,7 +16,7 @@
 //! 3).
 
 use sotrim_cfg::{Inst, Program};
-use sotrim_isa::RegSet;
+use sotrim_isa::{Flow, RegSet};
 
 use crate::Context;
 use crate::cost::Cost;
@@ -68,9 +68,17 @@ fn fuse(first: &Inst, second: &Inst, dead: RegSet) -> Option<Inst> {
     }
     let op = first.op.isa().fuse(&first.op, &second.op, dead)?;
     let read_before = first.op.effects.reads | (second.op.effects.reads - first.op.effects.writes);
+    // The checker pairs branches by where they come from.
+    let source = if op.flow == Flow::Branch {
+        second
+    } else {
+        first
+    };
     let fused = Inst {
         op,
         marks: first.marks | second.marks,
+        origin: source.origin,
+        descent: source.descent,
         ..*first
     }
     .with_operand(second.operand());

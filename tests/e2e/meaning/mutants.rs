@@ -3,6 +3,8 @@
 //! `SOTRIM_TEST_MUTANTS=N` tries N of each kind of fault on each library, and `--nocapture` lists
 //! the survivors.
 
+use std::path::Path;
+
 use rayon::prelude::*;
 use sotrim_cfg::{BlockId, Program};
 use sotrim_lift::{InputMode, InputSource, LinkInput};
@@ -84,9 +86,12 @@ fn survivors(before: &Program, count: u64) -> (usize, Vec<String>) {
         let survives = check(before, &mutant, Licence::default()).is_empty();
         Some(survives.then(|| {
             let [right, wrong] = [&after, &mutant].map(|program| listing(program, block));
+            let name = format!("{}-{fault:?}-{seed}-{block:?}", before.arch);
+            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("survivor-{name}.txt"));
+            std::fs::write(&path, sotrim_cfg::text::print(&mutant)).unwrap();
             format!(
-                "{} {fault:?} {seed}, at {index} of {block:?}\n{right}became\n{wrong}",
-                before.arch
+                "{name}, at {index}; see {}\n{right}became\n{wrong}",
+                path.display()
             )
         }))
     };

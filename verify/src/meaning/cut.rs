@@ -24,6 +24,9 @@ pub enum Boundary {
     Exact,
 }
 
+/// An exit with no targets yet, and the position that the two sides are in.
+pub type Ending = (Exit<Position>, Position);
+
 pub struct Cut<'a, 'b> {
     pub scope: &'b mut Scope<'a>,
     pub old: &'b Run,
@@ -42,8 +45,7 @@ pub fn compare_events(scope: &Scope, old: &Run, new: &Run) -> Verdict<Matched> {
 }
 
 impl Cut<'_, '_> {
-    /// Gives an exit with no targets yet, and the position that the two sides are in.
-    pub fn finish(&mut self, boundary: Boundary) -> Verdict<(Exit<Position>, Position)> {
+    pub fn finish(&mut self, boundary: Boundary) -> Verdict<Ending> {
         let (old, new) = (self.old, self.new);
         let matched = self.compare_history()?;
         let shared = self.shared_calls(boundary)?;
@@ -52,9 +54,9 @@ impl Cut<'_, '_> {
 
         let mut context = self.open_calls(shared)?;
         let mut transfer = self.compare_registers(boundary, shared, &mut context);
-        let mut facts = self.facts_at_end(shared);
+        let facts = self.facts_at_end(shared);
         if boundary == Boundary::Exact {
-            self.forget_stand_ins(&mut facts);
+            transfer.stand_ins = self.stand_ins(&facts);
         }
         // The new code may use a value that is known of it, whatever the old code has there.
         let known = known_after(self.facts);
@@ -337,15 +339,17 @@ impl Cut<'_, '_> {
         facts
     }
 
-    /// Forgets what the new code has in place of a base that the old code has. A callee may save
-    /// either, and the two must not then count as different.
-    fn forget_stand_ins(&self, facts: &mut Vec<Fact>) {
-        facts.retain(|fact| match *fact {
+    /// The registers that a callee may save, in which the new code has a known value in place of a
+    /// base.
+    fn stand_ins(&self, facts: &[Fact]) -> RegSet {
+        let stand_in = |fact: &Fact| match *fact {
             Fact::Holds {
                 reg, before: false, ..
-            } => !self.scope.is_base(self.old.get(reg)),
-            _ => true,
-        });
+            } if self.scope.is_base(self.old.get(reg)) => Some(reg),
+            _ => None,
+        };
+        facts.iter().filter_map(stand_in).collect::<RegSet>()
+            & self.scope.programs.convention.callee_saved
     }
 
     /// Those in the frame at `depth`, which end where its caller's and its callee's begin.

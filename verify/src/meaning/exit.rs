@@ -35,6 +35,9 @@ pub struct Transfer {
     pub spoilt: RegSet,
     /// They differ too, but the old code has only a page there, or the address of the GOT.
     pub lost_bases: RegSet,
+    /// The callee is not told what the new code has in these. It may save either side's value, and
+    /// the two must not then count as different.
+    pub stand_ins: RegSet,
     /// The old code changes their values.
     pub changed: RegSet,
     /// The new code does.

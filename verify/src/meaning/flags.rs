@@ -66,6 +66,7 @@ impl Terms {
             }
             (_, Arithmetic::Logic) => Value::ZERO,
             (Flag::HalfCarry, _) if right == Value::ZERO => Value::ZERO,
+            (_, Arithmetic::Difference) if left == right => Value::ZERO,
             (Flag::HalfCarry, _) => {
                 let [left, result] = [left, result].map(|value| self.mask(value, 0xf));
                 let half_carry = self.opaque_flag(flag, left, result);

@@ -114,10 +114,12 @@ impl<'a> Graph<'a> {
             graph.add_entry(entry);
         }
         while !graph.pending.is_empty() {
-            let wave: Vec<NodeId> = graph
+            let mut wave: Vec<NodeId> = graph
                 .pending
                 .drain(..WAVE.min(graph.pending.len()))
                 .collect();
+            // Neighbours in the code are neighbours in memory.
+            wave.sort_by_cached_key(|&id| graph.nodes[id as usize].position.before.block);
             for &id in &wave {
                 graph.nodes[id as usize].is_pending = false;
             }
@@ -229,8 +231,12 @@ impl<'a> Graph<'a> {
             }
         }
         for exit in &mut exits {
+            let told = exit.facts.iter();
+            let told: SmallVec<[Fact; 8]> = told
+                .filter_map(|fact| fact.without(RegSet::EMPTY, exit.transfer.stand_ins))
+                .collect();
             for &target in &exit.targets {
-                self.send(target, &exit.facts);
+                self.send(target, &told);
             }
             if matches!(exit.outside, Some(Outside::Return { .. })) {
                 exit.result =

@@ -104,7 +104,11 @@ impl Run {
         if is_got {
             return scope.got();
         }
-        let loaded = self.outcome(scope, address, size, !is_pop);
+        // On x86 a pop may only release a slot. Elsewhere it may be a load that was joined with
+        // the release, and must then count as that load did.
+        let is_stored = |it: &Event| it.kind == EventKind::Store && it.address == address;
+        let counts = !is_pop || (convention.link.is_some() && self.events.iter().any(is_stored));
+        let loaded = self.outcome(scope, address, size, counts);
         match size {
             1..8 => scope.terms.mask(loaded, ones(8 * size)),
             _ => loaded,

@@ -22,6 +22,7 @@ mod needs;
 mod position;
 mod programs;
 mod protections;
+mod purposes;
 mod run;
 mod segment;
 mod terms;

@@ -1,9 +1,12 @@
 //! The two programs, and what is worked out about them once.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{BlockId, Cases, Hints, IdVec, Inst, Program, Ref, RowId, Scope, Target};
+use sotrim_cfg::{
+    BlockId, Cases, Hints, IdVec, Inst, Marks, Origin, Program, Ref, RowId, Scope, Target,
+};
 use sotrim_isa::Convention;
 
+use super::purposes::missing_marks;
 use super::unwinding::RowShape;
 
 /// Functions of the C and C++ runtimes that their ABIs say do not return.
@@ -72,17 +75,20 @@ pub struct Programs<'a> {
     pub table_entries: FxHashMap<BlockId, Vec<BlockId>>,
     /// Whether the program may lose the difference between the addresses of equal functions.
     pub merges_all_addresses: bool,
+    missing_marks: FxHashMap<Origin, Marks>,
 }
 
 impl<'a> Programs<'a> {
     pub fn new(before: &'a Program, after: &'a Program, merges_all_addresses: bool) -> Self {
+        let (presence, missing_marks) = rayon::join(|| presence(after), || missing_marks(before));
         let mut programs = Programs {
             before,
             after,
             convention: before.convention(),
             hints: &after.lineage.hints,
             rows: RowShape::of_all(after),
-            presence: presence(after),
+            presence,
+            missing_marks,
             table_entries: FxHashMap::default(),
             merges_all_addresses,
         };
@@ -102,6 +108,16 @@ impl<'a> Programs<'a> {
     pub fn inst(&self, side: Side, at: Point) -> &'a Inst {
         let insts = &self.of(side).blocks[at.block].insts;
         &insts[(at.index as usize).min(insts.len() - 1)]
+    }
+
+    /// Those that the lifter gave it, and those that it should have.
+    #[inline]
+    pub fn marks(&self, inst: &Inst) -> Marks {
+        if self.missing_marks.is_empty() {
+            return inst.marks;
+        }
+        let missing = self.missing_marks.get(&inst.origin).copied();
+        inst.marks | missing.unwrap_or_default()
     }
 
     /// A reference of one side, in the names that the program has after the passes.

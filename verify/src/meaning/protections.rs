@@ -1,10 +1,11 @@
 //! What must stay true of the code apart from what it computes.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use sotrim_cfg::intent::{RETPOLINES, RETURN_THUNK};
 use sotrim_cfg::{
-    Block, BlockId, Cases, Data, FunctionId, IdVec, Identity, InputId, Inst, Marks, Program,
-    Protections, Scope, Symbol, Target,
+    ActionsId, Block, BlockId, Cases, Data, FunctionId, Handler, IdVec, Identity, InputId, Inst,
+    Marks, Program, Protections, Scope, Symbol, Target,
 };
 use sotrim_isa::Flow;
 
@@ -67,8 +68,24 @@ pub fn compare_code(programs: &Programs) -> Vec<(Failure, Option<FunctionId>)> {
     let check = |id: FunctionId| -> Verdict {
         let function = &after.functions[id];
         let is_guarded = function.input.is_some_and(|input| guarded[input]);
-        for &block in &function.blocks {
+        if after
+            .insts_of(id)
+            .any(|inst| inst.handler().pad().is_some())
+        {
+            check_pads(after, id)?;
+        }
+        for (place, &block) in function.blocks.iter().enumerate() {
             let Block { insts, cases, .. } = &after.blocks[block];
+            if insts
+                .last()
+                .is_some_and(|last| last.marks.contains(Marks::FENCED))
+                && !function
+                    .blocks
+                    .get(place + 1)
+                    .is_some_and(|&next| is_barrier(&after.blocks[next]))
+            {
+                return wrong("a barrier against speculation is gone");
+            }
             if insts
                 .array_windows()
                 .any(|[first, second]| meet_erratum(first, second))
@@ -99,6 +116,32 @@ pub fn compare_code(programs: &Programs) -> Vec<(Failure, Option<FunctionId>)> {
     };
     let fault = |id: FunctionId| Some((check(id).err()?, before.functions.get(id).map(|_| id)));
     after.par_functions().filter_map(fault).collect()
+}
+
+fn is_barrier(block: &Block) -> bool {
+    let ops = block.insts.iter().map(|inst| inst.op);
+    (block.insts.first()).is_some_and(|first| ops.eq(first.op.set.hardening().barrier()))
+}
+
+/// compiler-rt's personality routine for C reaches only a landing pad that comes later.
+fn check_pads(program: &Program, function: FunctionId) -> Verdict {
+    let is_for_c = |actions: ActionsId| match program.actions[actions].personality.target {
+        Target::Symbol(symbol) => *program.symbols[symbol].name == *b"__gcc_personality_v0",
+        _ => false,
+    };
+    let mut later = FxHashSet::default();
+    for &block in program.functions[function].blocks.iter().rev() {
+        for inst in &program.blocks[block].insts {
+            if let Handler::Land { pad, actions, .. } = inst.handler()
+                && is_for_c(actions)
+                && !later.contains(&pad)
+            {
+                return wrong("a landing pad lies where C's personality routine cannot reach it");
+            }
+        }
+        later.insert(block);
+    }
+    Ok(())
 }
 
 /// Unless they were neighbours in the input, whose compiler was then not asked to mind.

@@ -206,7 +206,9 @@ impl Run {
                 continue;
             };
             self.note_frame(scope, inst);
-            if !std::mem::take(&mut self.is_past_observer) && inst.is_observed() {
+            let is_observed =
+                inst.op.flow == Flow::Trap || scope.programs.marks(inst).contains(Marks::OBSERVED);
+            if !std::mem::take(&mut self.is_past_observer) && is_observed {
                 return Stop::Observed;
             }
             let control = self.execute(scope, inst);
@@ -444,7 +446,10 @@ impl Run {
         if !self.calls.is_empty() {
             self.note_use_of_frame(scope, inst);
         }
-        if self.is_glued || inst.marks.intersects(MEANT) || effects.mobility == Mobility::Pinned {
+        if self.is_glued
+            || scope.programs.marks(inst).intersects(MEANT)
+            || effects.mobility == Mobility::Pinned
+        {
             self.note_meant(scope, inst);
         }
         control
@@ -544,12 +549,12 @@ impl Run {
 
     /// Notes what an instruction set, since it must stay even if nothing reads that.
     fn note_meant(&mut self, scope: &mut Scope, inst: &Inst) {
-        let follows_glue = std::mem::replace(&mut self.is_glued, inst.marks.contains(Marks::GLUED));
+        let marks = scope.programs.marks(inst);
+        let follows_glue = std::mem::replace(&mut self.is_glued, marks.contains(Marks::GLUED));
         if inst.op.flow != Flow::Next {
             return;
         }
-        let is_fixed =
-            inst.marks.intersects(IN_PLACE) || inst.op.effects.mobility == Mobility::Pinned;
+        let is_fixed = marks.intersects(IN_PLACE) || inst.op.effects.mobility == Mobility::Pinned;
         self.has_moved_fixed_code |=
             is_fixed && self.side == Side::After && scope.programs.is_routine(self.at.block);
         let (terms, meaning) = (&mut scope.terms, inst.op.meaning());

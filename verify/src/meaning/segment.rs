@@ -5,10 +5,10 @@
 //! alone: into a call that the other has inlined or outlined, or past a branch whose outcome is
 //! known. A branch that only the old code has is followed both ways.
 
-use sotrim_cfg::{BlockId, Cases, Handler, Marks, Origin, Ref, TableId, Target};
+use sotrim_cfg::{BlockId, Cases, Handler, Marks, Ref, TableId, Target};
 use sotrim_isa::{Flow, RegSet};
 
-use super::cut::{Boundary, Cut, compare_events, entry_at};
+use super::cut::{Boundary, Cut, Ending, compare_events, entry_at};
 use super::exit::{Entry, Exit, Outside, Transfer};
 use super::facts::Fact;
 use super::position::{Binding, Position};
@@ -52,6 +52,8 @@ pub struct SegmentRunner<'a> {
     bound: RegSet,
     facts: Vec<Fact>,
     forks: usize,
+    /// The ways that are still to be followed, each with where the new code waits.
+    untaken: Vec<(Path, Stop)>,
 }
 
 /// What to do about two stops.
@@ -69,6 +71,7 @@ impl<'a> SegmentRunner<'a> {
             bound: RegSet::EMPTY,
             facts: Vec::new(),
             forks: 0,
+            untaken: Vec::new(),
         }
     }
 
@@ -88,6 +91,7 @@ impl<'a> SegmentRunner<'a> {
         path.assumed.clear();
         path.offered.clear();
         self.scope.terms.clear();
+        self.untaken.clear();
         self.facts.clear();
         self.facts.extend_from_slice(facts);
         let bindings = position
@@ -172,7 +176,13 @@ impl<'a> SegmentRunner<'a> {
                 old = path.old.advance(&mut self.scope, None);
             }
         }
-        self.follow(path, old, None)
+        self.follow(path, old, None)?;
+        while let Some((other, waiting)) = self.untaken.pop() {
+            *path = other;
+            let old = path.old.advance(&mut self.scope, None);
+            self.follow(path, old, Some(waiting))?;
+        }
+        Ok(())
     }
 
     /// `old` and `waiting` are where the two sides have stopped.
@@ -205,21 +215,28 @@ impl<'a> SegmentRunner<'a> {
                 return undecided("it runs too long without a branch");
             }
             (Stop::Entered, Stop::Entered) => return self.both_entered(path),
-            (Stop::Branch(old), Stop::Branch(new)) if self.are_partners(path, old, new) => {
-                return self.branch(path, old, new);
+            (Stop::Branch(old), Stop::Branch(new)) => {
+                if let Some(cut) = self.cut_at_partners(path, old, new)? {
+                    return self.branch(path, cut, old, new);
+                }
             }
             (Stop::Leave(old), Stop::Leave(new)) if old == new => return self.leave(path),
             _ => {}
         }
         // The old code goes first only where the new code is known to have dropped its branch.
         let outcome = self.outcome(path, old);
-        let is_dropped = || programs.hints.is_decided(path.old.inst(programs).origin);
+        let is_dropped = || programs.hints.is_dropped(path.old.inst(programs).origin);
         let is_new_at_branch = matches!(new, Stop::Branch(_));
         if let Some(is_taken) = outcome
             && (is_new_at_branch || is_dropped())
         {
             path.old.take(programs, is_taken);
             return Ok(Move::Advance(Side::Before));
+        }
+        if let Stop::Branch(condition) = old
+            && is_dropped()
+        {
+            return self.fork(path, condition, new);
         }
         if new == Stop::Entered && matches!(old, Stop::Leave(_)) && self.pass(&mut path.old, old) {
             return Ok(Move::Advance(Side::Before));
@@ -297,17 +314,30 @@ impl<'a> SegmentRunner<'a> {
         (self.scope.terms.not(one) == other).then_some(false)
     }
 
-    /// Whether two branches are one and the same. If the outcome is known the conditions show
-    /// nothing, so there the hints decide. To pair those too keeps loops from being unrolled.
-    fn are_partners(&mut self, path: &Path, old: Value, new: Value) -> bool {
-        if self.outcome(path, Stop::Branch(old)).is_none() {
-            return self.agreement(old, new).is_some();
-        }
+    /// The cut at two branches, if they are one and the same. The conditions alone do not show
+    /// that: the old branch may be gone, and a later one have the same. To pair those whose outcome
+    /// is known too keeps loops from being unrolled.
+    fn cut_at_partners(&mut self, path: &Path, old: Value, new: Value) -> Verdict<Option<Ending>> {
         let programs = self.scope.programs;
-        let [origin, new_origin] = [&path.old, &path.new].map(|run| run.inst(programs).origin);
-        let is_likely =
-            (origin == new_origin && origin != Origin::NONE) || !programs.hints.is_decided(origin);
-        old == new && is_likely && self.cut(path, Boundary::Inner).is_ok()
+        let origin = path.old.inst(programs).origin;
+        let is_dropped = programs.hints.is_dropped(origin);
+        let origins = || {
+            programs
+                .after
+                .lineage
+                .origins(path.new.inst(programs).trace())
+        };
+        if is_dropped && !origins().contains(&origin) {
+            return Ok(None);
+        }
+        let is_known = self.outcome(path, Stop::Branch(old)).is_some();
+        match self.agreement(old, new) {
+            Some(true) if is_known => Ok(self.cut(path, Boundary::Inner).ok()),
+            _ if is_known => Ok(None),
+            Some(_) if is_dropped => Ok(self.cut(path, Boundary::Inner).ok()),
+            Some(_) => self.cut(path, Boundary::Inner).map(Some),
+            None => Ok(None),
+        }
     }
 
     fn both_entered(&mut self, path: &Path) -> Verdict<Move> {
@@ -334,7 +364,7 @@ impl<'a> SegmentRunner<'a> {
         Ok(Move::Advance(if lags { Side::After } else { Side::Before }))
     }
 
-    fn cut(&mut self, path: &Path, boundary: Boundary) -> Verdict<(Exit<Position>, Position)> {
+    fn cut(&mut self, path: &Path, boundary: Boundary) -> Verdict<Ending> {
         let mut cut = Cut {
             scope: &mut self.scope,
             old: &path.old,
@@ -358,9 +388,8 @@ impl<'a> SegmentRunner<'a> {
         self.add(exit)
     }
 
-    fn branch(&mut self, path: &Path, old: Value, new: Value) -> Verdict<Move> {
-        let programs = self.scope.programs;
-        let (mut exit, here) = self.cut(path, Boundary::Inner)?;
+    fn branch(&mut self, path: &Path, cut: Ending, old: Value, new: Value) -> Verdict<Move> {
+        let (programs, (mut exit, here)) = (self.scope.programs, cut);
         let outcome = self.outcome(path, Stop::Branch(old));
         for is_taken in [false, true] {
             if outcome.is_some_and(|outcome| outcome != is_taken) {
@@ -413,10 +442,9 @@ impl<'a> SegmentRunner<'a> {
         for (path, is_taken) in [(path, false), (&mut other, true)] {
             path.assumed.push((condition, is_taken));
             path.old.take(self.scope.programs, is_taken);
-            let old = path.old.advance(&mut self.scope, None);
-            self.follow(path, old, Some(waiting))?;
         }
-        Ok(Move::Done)
+        self.untaken.push((other, waiting));
+        Ok(Move::Advance(Side::Before))
     }
 
     fn dispatch(&mut self, path: &Path, old_table: TableId, table: TableId) -> Verdict<Move> {
