@@ -1,8 +1,8 @@
 //! Spoils one rewrite on purpose, to show that the checker of meaning notices.
 
 use fastrand::Rng;
-use sotrim_cfg::{BlockId, Handler, Inst, Liveness, Program, Ref, Row, Unwind};
-use sotrim_isa::{Flow, Memory, Reg, RegSet, Renaming, Step, Via};
+use sotrim_cfg::{BlockId, Handler, Inst, Liveness, Program, Ref, Unwind};
+use sotrim_isa::{Convention, Flow, Memory, Reg, RegSet, Renaming, Step, Via};
 
 use crate::edit::{is_kept, replacing};
 
@@ -65,7 +65,10 @@ pub fn spoil(
         let (inst, next) = (block.insts[index], block.insts.get(index + 1));
         let (replaced, new) = match (fault, &liveness) {
             (Fault::Dropped, _) => (1, (inst.op.flow == Flow::Next).then(Vec::new)),
-            (Fault::Swapped, _) => (2, next.and_then(|next| swapped(inst, *next))),
+            (Fault::Swapped, _) => (
+                2,
+                next.and_then(|next| swapped(program.convention(), inst, *next)),
+            ),
             (_, Some(liveness)) => (
                 0,
                 spoiler.overwrite(&inst, liveness.in_block(program, id)[index]),
@@ -88,20 +91,20 @@ pub fn spoil(
     None
 }
 
-fn swapped(first: Inst, second: Inst) -> Option<Vec<Inst>> {
+fn swapped(convention: &Convention, first: Inst, second: Inst) -> Option<Vec<Inst>> {
     let (one, other) = (first.op.effects, second.op.effects);
     let passes_value = (one.writes & other.reads) | (other.writes & one.reads);
     let both_access = one.memory != Memory::None && other.memory != Memory::None;
     let both_go_on = [first, second]
         .iter()
         .all(|inst| inst.op.flow == Flow::Next);
-    let matters = (both_access || !passes_value.is_empty()) && !commute(&first, &second);
+    let matters =
+        (both_access || !passes_value.is_empty()) && !commute(convention, &first, &second);
     (both_go_on && first.op != second.op && matters).then(|| vec![second, first])
 }
 
 /// Whether two instructions that seem to depend on each other do the same in either order.
-fn commute(first: &Inst, second: &Inst) -> bool {
-    let convention = first.op.set.arch().convention();
+fn commute(convention: &Convention, first: &Inst, second: &Inst) -> bool {
     let (one, other) = (first.op.effects, second.op.effects);
     let passed = ((one.writes & other.touched()) | (other.writes & one.reads)) - RegSet::FLAGS;
     let reads_got = |inst: &Inst| inst.operand().is_some_and(|it| it.via == Via::Got);
@@ -124,6 +127,23 @@ fn commute(first: &Inst, second: &Inst) -> bool {
     };
     adds_to(first)
         .is_some_and(|sum| adds_to(second) == Some(sum) && !convention.reserved.contains(sum))
+}
+
+/// Whether a block is in a routine, whose callers all have this row. It gives a true frame there,
+/// and only leaves the routine out of the backtrace.
+fn suits_routine(program: &Program, block: BlockId, unwind: Unwind) -> bool {
+    let function = program.blocks[block].function;
+    let calls_it = |inst: &&Inst| {
+        inst.callee()
+            .is_some_and(|it| program.blocks[it].function == function)
+    };
+    let insts = program
+        .block_order()
+        .flat_map(|id| &program.blocks[id].insts);
+    let rows: Vec<Unwind> = insts.filter(calls_it).map(|call| call.unwind).collect();
+    program.functions[function].input.is_none()
+        && !rows.is_empty()
+        && rows.iter().all(|&row| row == unwind)
 }
 
 struct Spoiler<'a> {
@@ -187,16 +207,9 @@ impl Spoiler<'_> {
             }
             Fault::Condition => isa.invert(&inst.op).map(with_op),
             Fault::UnwindRow => {
-                let (old, new) = (inst.unwind.row()?, self.any_inst()?.unwind.row()?);
-                // In a routine, a leaf's row and its caller's row both lead to a true frame.
-                let is_routine = program.functions[program.blocks[block].function]
-                    .input
-                    .is_none();
-                let is_leafs = program.rows.find(&Row::entry(program.convention())) == Some(new);
-                (old != new && !(is_routine && is_leafs)).then_some(Inst {
-                    unwind: Unwind::Row(new),
-                    ..inst
-                })
+                inst.unwind.row()?;
+                let unwind = Unwind::Row(self.any_inst()?.unwind.row()?);
+                (!suits_routine(program, block, unwind)).then_some(Inst { unwind, ..inst })
             }
             Fault::LandingPad => {
                 inst.handler().pad()?;

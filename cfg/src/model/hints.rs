@@ -52,7 +52,7 @@ impl Hints {
             .take(LONGEST_CHAIN)
     }
 
-    /// Whether some copy of the branch with this origin is gone.
+    /// Whether some copy of the call or branch with this origin is gone.
     pub fn is_dropped(&self, branch: Origin) -> bool {
         self.dropped.contains(&branch)
     }

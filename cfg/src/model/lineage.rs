@@ -103,14 +103,16 @@ impl Lineage {
         Some(self.descents.push(descent))
     }
 
-    /// Tells the checker that a branch is gone, since its outcome was known or made no difference.
-    pub fn note_dropped(&mut self, branch: Trace) {
-        for origin in self.origins(branch) {
+    /// Tells the checker that a call was inlined, or that a branch is gone since its outcome was known
+    /// or made no difference.
+    pub fn note_dropped(&mut self, transfer: Trace) {
+        for origin in self.origins(transfer) {
             self.hints.note_dropped(origin);
         }
     }
 
-    /// The instructions of the input whose own work an instruction does.
+    /// The instructions of the input that a call or a branch stands for. The call of a routine
+    /// stands for the last that it replaced, since only that can be either.
     pub fn origins(&self, trace: Trace) -> Vec<Origin> {
         let (mut origins, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![trace]);
         while let Some(trace) = pending.pop() {
@@ -124,7 +126,8 @@ impl Lineage {
                 }
                 Descent::Routine(sites) => pending.extend(sites),
                 Descent::Inlined { inst, .. } => pending.push(*inst),
-                Descent::Enters { .. } | Descent::Added(_) => {}
+                Descent::Enters { replaced, .. } => pending.extend(replaced.last()),
+                Descent::Added(_) => {}
             }
         }
         origins

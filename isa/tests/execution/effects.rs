@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use sotrim_isa::{Effects, Flow, Memory, Mobility, Op, RegSet};
+use sotrim_isa::{Effects, Flow, Memory, Mobility, Op, RegSet, Step};
 
 use crate::machine::{Machine, assert_none, by_class, listing};
 use crate::meanings;
@@ -75,7 +75,9 @@ fn check_once(runner: &mut Runner, op: &Op) -> Result<bool, String> {
     let Some(after) = runner.run(&[*op], &before) else {
         return Ok(false);
     };
-    if after.exit.is_none() {
+    // A string instruction with a large count runs on over the runner's own memory.
+    let has_no_bound = |step: &Step| matches!(step, Step::Store { size: 0, .. });
+    if after.exit.is_none() || (after.strayed && op.steps().iter().any(has_no_bound)) {
         return Ok(false);
     }
     check_writes(op, &before, &after)?;

@@ -75,6 +75,8 @@ pub fn run(program: &mut Program, context: &mut Context) {
                 && fits(program, &frames, &insts[index], callee)
                 && context.allow()
             {
+                let call = insts[index].trace();
+                program.lineage.note_dropped(call);
                 inline(program, &mut insertions, block, index, callee);
             }
         }

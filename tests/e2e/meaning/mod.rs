@@ -1,5 +1,6 @@
 //! The check of meaning: what it catches, and what a link does about a failure.
 
 mod fallback;
+mod history;
 mod mutants;
 mod reproduce;

@@ -17,7 +17,7 @@ const MUTANTS: u64 = 3;
 /// The demangler is C with large switches. The others are C++ that throws and catches.
 const MEMBERS: &str = "cp-demangle.o istream.o stdexcept.o";
 
-fn lifted(sandbox: &Sandbox, objects: &[&str]) -> Program {
+pub fn lifted(sandbox: &Sandbox, objects: &[&str]) -> Program {
     let input = |name: &&str| LinkInput {
         source: InputSource::Path(sandbox.path(name)),
         mode: InputMode::default(),
@@ -128,8 +128,9 @@ fn nearly_every_mutant_is_caught() {
         survived.len()
     );
     // A few mutants do just what the right code does, as when a register is renamed that dies at once.
+    // A small sample may have more than its share of those.
     assert!(
-        survived.len() * 20 <= total,
+        survived.len() <= (total / 100).max(5),
         "{} of {total} survived",
         survived.len()
     );

@@ -61,7 +61,15 @@ impl Cut<'_, '_> {
         // The new code may use a value that is known of it, whatever the old code has there.
         let known = known_after(self.facts);
         let unequal = transfer.spoilt | transfer.lost_bases | self.spent_link();
-        let passed_on = new.written & (!unequal | known_after(&facts));
+        // What was copied away and back is only needed if it still is afterwards.
+        let is_back =
+            |&reg: &Reg| new.sources(reg.into()) == reg.into() && !old.written.contains(reg);
+        let restored: RegSet = (new.written - unequal - known)
+            .iter()
+            .filter(is_back)
+            .collect();
+        transfer.kept |= restored;
+        let passed_on = (new.written - restored) & (!unequal | known_after(&facts));
         transfer.used = (new.read | new.popped | matched.stored | new.sources(passed_on)) - known;
         transfer.saved = matched.saved - known;
         transfer.kept -= known

@@ -107,11 +107,9 @@ impl Position {
         }
         // The new code may run under the row of a call that it no longer has.
         for call in old.calls.clone() {
-            old.note_row(
-                scope,
-                programs.inst(Side::Before, call.at).unwind,
-                call.stack,
-            );
+            let unwind = programs.inst(Side::Before, call.at).unwind;
+            old.note_row(scope, unwind, call.stack);
+            old.seen.at_calls.push(unwind);
             old.may_push = true;
         }
         for fact in facts {

@@ -125,9 +125,14 @@ fn is_barrier(block: &Block) -> bool {
 
 /// compiler-rt's personality routine for C reaches only a landing pad that comes later.
 fn check_pads(program: &Program, function: FunctionId) -> Verdict {
-    let is_for_c = |actions: ActionsId| match program.actions[actions].personality.target {
-        Target::Symbol(symbol) => *program.symbols[symbol].name == *b"__gcc_personality_v0",
-        _ => false,
+    let is_for_c = |actions: ActionsId| {
+        let name = match program.actions[actions].personality.target {
+            Target::Symbol(symbol) => &program.symbols[symbol].name,
+            Target::Block(block) => &program.functions[program.blocks[block].function].name,
+            Target::Data(data) => &program.data[data].name,
+            _ => return false,
+        };
+        name.ends_with(b"__gcc_personality_v0")
     };
     let mut later = FxHashSet::default();
     for &block in program.functions[function].blocks.iter().rev() {

@@ -121,7 +121,7 @@ pub struct Run {
     pub flags_are_leftover: bool,
     /// Some instruction had nothing of its own below the stack pointer.
     pub may_push: bool,
-    /// An instruction that must stay in place ran in a routine.
+    /// An instruction that must stay in place ran in a routine, or was parted from the next.
     pub has_moved_fixed_code: bool,
     /// How many instructions have run, and how many had when the stack last grew.
     pub steps: usize,
@@ -199,6 +199,8 @@ impl Run {
                 return self.leave_directly(scope);
             }
             let Some(inst) = block.insts.get(self.at.index as usize) else {
+                // The layout may put a jump here.
+                self.has_moved_fixed_code |= self.is_glued;
                 match block.next {
                     Some(next) => self.jump(next),
                     None => return Stop::Nowhere,
@@ -343,6 +345,9 @@ impl Run {
             got_holders: self.got_holders(scope),
         });
         self.seen.forget_row();
+        if self.side == Side::Before {
+            self.seen.at_calls.push(inst.unwind);
+        }
         if let Some(link) = convention.link {
             return self.set(link, address);
         }
@@ -544,6 +549,12 @@ impl Run {
         if self.side == Side::Before || builds_frame || !scope.programs.is_routine(self.at.block) {
             let innermost = self.calls.len() - 1;
             self.calls[innermost].has_frame = true;
+        }
+        if self.side == Side::After && builds_frame && !scope.programs.is_routine(self.at.block) {
+            let call = self.calls[self.calls.len() - 1].at;
+            self.seen
+                .at_calls
+                .push(scope.programs.inst(Side::After, call).unwind);
         }
     }
 

@@ -5,7 +5,7 @@
 //! alone: into a call that the other has inlined or outlined, or past a branch whose outcome is
 //! known. A branch that only the old code has is followed both ways.
 
-use sotrim_cfg::{BlockId, Cases, Handler, Marks, Ref, TableId, Target};
+use sotrim_cfg::{BlockId, Cases, Handler, Marks, Origin, Ref, TableId, Target};
 use sotrim_isa::{Flow, RegSet};
 
 use super::cut::{Boundary, Cut, Ending, compare_events, entry_at};
@@ -343,11 +343,7 @@ impl<'a> SegmentRunner<'a> {
     fn both_entered(&mut self, path: &Path) -> Verdict<Move> {
         let (old, new, scope) = (&path.old, &path.new, &self.scope);
         let is_same_call = old.calls.len() == new.calls.len()
-            && scope
-                .programs
-                .hints
-                .bodies(old.at.block)
-                .any(|body| body == new.at.block)
+            && seem_one_call(scope.programs, old, new)
             && old.stack(scope) == new.stack(scope)
             && old
                 .calls
@@ -553,4 +549,23 @@ fn may_be_same(programs: &Programs, old: Point, new: Point) -> bool {
     );
     compare_rows(old, new).is_ok()
         && (old.handler() == Handler::Never || new.handler() != Handler::Never)
+}
+
+/// Whether the hints say that the calls which both sides have just made are the same.
+fn seem_one_call(programs: &Programs, old: &Run, new: &Run) -> bool {
+    let innermost = |run: &Run| programs.inst(run.side, run.calls[run.calls.len() - 1].at);
+    let (origin, call) = (innermost(old).origin, innermost(new));
+    let has_same_body = programs
+        .hints
+        .bodies(old.at.block)
+        .any(|it| it == new.at.block);
+    if programs.hints.is_dropped(origin) {
+        return has_same_body
+            && programs
+                .after
+                .lineage
+                .origins(call.trace())
+                .contains(&origin);
+    }
+    has_same_body || (origin == call.origin && origin != Origin::NONE && call.descent.is_none())
 }

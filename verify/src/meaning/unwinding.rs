@@ -5,6 +5,7 @@
 //! be one that the old code had. At a call the rows must be the very same.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use sotrim_cfg::{Cfa, IdVec, Inst, Program, Row, RowId, Rule, Unwind};
 use sotrim_isa::{Reg, RegSet};
 
@@ -93,6 +94,9 @@ impl PartialEq for Frame {
 #[derive(Clone, Debug, Default)]
 pub struct FramesSeen {
     frames: Vec<Frame>,
+    /// Of the old code's calls, and of those new ones whose callees build a frame. No row is false
+    /// there.
+    pub at_calls: SmallVec<[Unwind; 4]>,
     has_any_row: bool,
     has_no_row: bool,
     /// The registers that a caller expects back, and that were written with no rule for them.
@@ -141,6 +145,11 @@ impl FramesSeen {
             .all(|frame| before.frames.contains(frame) || is_excused(frame))
         {
             return wrong("an unwind row gives another frame");
+        }
+        let was_called_so =
+            |row| before.at_calls.contains(row) || before.at_calls.contains(&Unwind::DontCare);
+        if !after.at_calls.iter().all(was_called_so) {
+            return wrong("a call has another unwind row");
         }
         if !before.unsaved.covers(after.unsaved) && !before.has_no_row {
             return wrong("a register changes that the unwind row does not restore");
