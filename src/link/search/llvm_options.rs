@@ -1,7 +1,8 @@
 //! The options of LLVM that the search may pass, each with its alternatives.
 //!
 //! Each only turns an optional transformation off or moves a cost. The csmith test runs programs
-//! under all of them.
+//! under all of them. `-max-store-memcpy` is not here, since it can send LLVM 22 into endless
+//! recursion on x86.
 
 /// The first alternative makes most libraries smaller.
 pub const PROMISING: &[&[&str]] = &[
@@ -13,7 +14,6 @@ pub const PROMISING: &[&[&str]] = &[
     &["-enable-shrink-wrap=false"],
     &["-tail-merge-size=2"],
     &["-min-jump-table-entries=6", "-min-jump-table-entries=12"],
-    &["-max-store-memcpy=2"],
 ];
 
 pub const OTHERS: &[&[&str]] = &[

@@ -16,6 +16,7 @@
 //   load=PATH   Loads a library.
 //   watch=N     Reports at the end if control never came to this address in that library.
 //   call=NAME   Calls its function.
+//   calls=FILE  Calls each that the file names.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -351,6 +352,10 @@ int main(int count, char **arguments) {
       add_watch(map->l_addr, number);
     } else if (!strcmp(command, "call")) {
       call(library, operand);
+    } else if (!strcmp(command, "calls")) {
+      char name[256];
+      FILE *names = fopen(operand, "r");
+      while (fscanf(names, "%255s", name) == 1) call(library, name);
     } else {
       fail("unknown command");
     }

@@ -260,7 +260,9 @@ impl Cut<'_, '_> {
                 }
                 continue;
             }
-            if self.spent_link().contains(reg) {
+            if Some(reg) == convention.link
+                && self.differs_only_if_spent(old.get(reg), new.get(reg))
+            {
                 transfer.kept -= reg.into();
                 continue;
             }
@@ -283,12 +285,38 @@ impl Cut<'_, '_> {
     /// The link register, if the old code has there the return address of a call that has ended. No
     /// correct program uses that.
     fn spent_link(&self) -> RegSet {
-        let is_spent = |&link: &Reg| match self.scope.terms.exactly(self.old.get(link)) {
+        let link = self.scope.programs.convention.link.into_iter();
+        link.filter(|&link| self.is_spent(self.old.get(link)))
+            .collect()
+    }
+
+    fn is_spent(&self, value: Value) -> bool {
+        match self.scope.terms.exactly(value) {
             Some(Term::ReturnAddress(depth)) => usize::from(depth) >= self.old.calls.len(),
             _ => false,
-        };
-        let link = self.scope.programs.convention.link;
-        link.into_iter().filter(is_spent).collect()
+        }
+    }
+
+    /// A conditional write may have replaced such an address.
+    fn differs_only_if_spent(&self, old: Value, new: Value) -> bool {
+        match [old, new].map(|value| self.scope.terms.exactly(value)) {
+            [
+                Some(Term::Select {
+                    condition,
+                    then,
+                    otherwise,
+                }),
+                Some(Term::Select {
+                    condition: new_condition,
+                    then: new_then,
+                    otherwise: new_otherwise,
+                }),
+            ] if condition == new_condition => {
+                self.differs_only_if_spent(then, new_then)
+                    && self.differs_only_if_spent(otherwise, new_otherwise)
+            }
+            _ => old == new || self.is_spent(old),
+        }
     }
 
     /// The first register in which the old code has `value`. Binds the others to it, since the

@@ -185,6 +185,11 @@ impl Run {
         programs.inst(self.side, self.at)
     }
 
+    /// Of those that were stepped into, of which there must be one.
+    pub fn innermost_call<'a>(&self, programs: &Programs<'a>) -> &'a Inst {
+        programs.inst(self.side, self.calls[self.calls.len() - 1].at)
+    }
+
     /// Runs to the next stop. The new code stops at no label but `label`.
     pub fn advance(&mut self, scope: &mut Scope, label: Option<BlockId>) -> Stop {
         let program = scope.programs.of(self.side);
@@ -551,10 +556,8 @@ impl Run {
             self.calls[innermost].has_frame = true;
         }
         if self.side == Side::After && builds_frame && !scope.programs.is_routine(self.at.block) {
-            let call = self.calls[self.calls.len() - 1].at;
-            self.seen
-                .at_calls
-                .push(scope.programs.inst(Side::After, call).unwind);
+            let row = self.innermost_call(scope.programs).unwind;
+            self.seen.at_calls.push(row);
         }
     }
 

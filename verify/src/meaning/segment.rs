@@ -5,7 +5,7 @@
 //! alone: into a call that the other has inlined or outlined, or past a branch whose outcome is
 //! known. A branch that only the old code has is followed both ways.
 
-use sotrim_cfg::{BlockId, Cases, Handler, Marks, Origin, Ref, TableId, Target};
+use sotrim_cfg::{BlockId, Cases, Handler, Marks, Ref, TableId, Target};
 use sotrim_isa::{Flow, RegSet};
 
 use super::cut::{Boundary, Cut, Ending, compare_events, entry_at};
@@ -356,7 +356,10 @@ impl<'a> SegmentRunner<'a> {
         }
         let lags = new.calls.len() < old.calls.len()
             && old.calls[new.calls.len() - 1].has_frame
-            && scope.programs.presence[old.at.block].is_laid_out;
+            && !scope
+                .programs
+                .hints
+                .is_dropped(old.innermost_call(scope.programs).origin);
         Ok(Move::Advance(if lags { Side::After } else { Side::Before }))
     }
 
@@ -553,19 +556,23 @@ fn may_be_same(programs: &Programs, old: Point, new: Point) -> bool {
 
 /// Whether the hints say that the calls which both sides have just made are the same.
 fn seem_one_call(programs: &Programs, old: &Run, new: &Run) -> bool {
-    let innermost = |run: &Run| programs.inst(run.side, run.calls[run.calls.len() - 1].at);
-    let (origin, call) = (innermost(old).origin, innermost(new));
+    let (origin, call) = (
+        old.innermost_call(programs).origin,
+        new.innermost_call(programs),
+    );
     let has_same_body = programs
         .hints
         .bodies(old.at.block)
         .any(|it| it == new.at.block);
+    let stands_for_it = || {
+        programs
+            .after
+            .lineage
+            .origins(call.trace())
+            .contains(&origin)
+    };
     if programs.hints.is_dropped(origin) {
-        return has_same_body
-            && programs
-                .after
-                .lineage
-                .origins(call.trace())
-                .contains(&origin);
+        return has_same_body && stands_for_it();
     }
-    has_same_body || (origin == call.origin && origin != Origin::NONE && call.descent.is_none())
+    has_same_body || stands_for_it()
 }
