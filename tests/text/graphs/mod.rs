@@ -29,8 +29,10 @@ use crate::trace::Endings;
 use crate::{Checked, assemble};
 use print::Machine;
 
-const SAMPLED_SEEDS: usize = 24;
-const ALL_SEEDS: usize = 1000;
+const SAMPLED_SEEDS: usize = 16;
+const ALL_SEEDS: usize = 500;
+/// Each of these once showed a fault on some target, so every sample has them.
+const TELLING_SEEDS: [usize; 14] = [10, 11, 19, 24, 29, 41, 44, 66, 137, 189, 398, 438, 469, 494];
 /// A sample in which fewer have work to do would test little.
 const FEWEST_PASSES: usize = 15;
 
@@ -46,10 +48,15 @@ struct Coverage {
 pub fn trial(target: &'static Target, drivers: &Arc<Drivers>) -> Trial {
     let drivers = Arc::clone(drivers);
     Trial::test(format!("graphs::{}", target.machine()), move || {
-        let seeds = sample::range("SOTRIM_TEST_GRAPHS")
-            .unwrap_or_else(|| sample::window("graphs", SAMPLED_SEEDS, ALL_SEEDS));
+        let (seeds, telling) = match sample::range("SOTRIM_TEST_GRAPHS") {
+            Some(seeds) => (seeds, &[][..]),
+            None => (
+                sample::window("graphs", SAMPLED_SEEDS, ALL_SEEDS),
+                &TELLING_SEEDS[..],
+            ),
+        };
         let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
-        for seed in seeds.clone() {
+        for seed in seeds.clone().chain(telling.iter().copied()) {
             let sandbox = Sandbox::new(target);
             if let Err(fault) = check(&sandbox, seed as u64, &drivers, &mut coverage) {
                 let (fault, folder) = (fault.message().unwrap_or_default(), sandbox.keep());

@@ -571,8 +571,5 @@ fn seem_one_call(programs: &Programs, old: &Run, new: &Run) -> bool {
             .origins(call.trace())
             .contains(&origin)
     };
-    if programs.hints.is_dropped(origin) {
-        return has_same_body && stands_for_it();
-    }
-    has_same_body || stands_for_it()
+    has_same_body && (!programs.hints.is_dropped(origin) || stands_for_it())
 }
