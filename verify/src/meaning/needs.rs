@@ -149,7 +149,7 @@ impl Solver<'_> {
         }
         for resume in &exit.resumes {
             // A callee that saves a base and restores it gives back what it got.
-            paths.kept.bases |= resume.preserved;
+            paths.kept.bases |= resume.preserved & paths.read.values;
             paths = paths.then(self.paths[resume.then as usize]);
             if let Some(pad) = resume.pad {
                 let unwinding = Paths {

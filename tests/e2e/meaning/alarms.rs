@@ -1,0 +1,34 @@
+//! Right rewrites that the checker once refused, each with a wrong one that looks much like it.
+
+use sotrim_verify::meaning::{Licence, check};
+
+use super::mutants::lifted;
+use crate::support::{Compiler, Sandbox, Target};
+
+/// Whether a register that holds a page may be overwritten before a call of `callee`.
+fn may_lose_page(callee: &str) -> bool {
+    let source = format!(
+        ".ident \"clang version 22\"; .data; cell: .quad 0; .text
+        .globl api; .type api, %function; api:
+          stp x19, x30, [sp, -16]!; mov x19, x1; str x19, [x0]; adrp x19, cell; ldr x0, [x19, :lo12:cell]
+          bl OUTLINED_FUNCTION_0; ldr x30, [sp, 8]; add sp, sp, 16; ret
+        .size api, . - api
+        .type OUTLINED_FUNCTION_0, %function; OUTLINED_FUNCTION_0: {callee}; ret
+        .size OUTLINED_FUNCTION_0, . - OUTLINED_FUNCTION_0\n"
+    );
+    let sandbox = Sandbox::new(&Target::AARCH64);
+    let object = sandbox.object(Compiler::Clang, "lib.s", &source, "");
+    let before = lifted(&sandbox, &[&object]);
+    let mut after = before.clone();
+    let first = after.block_order().next().unwrap();
+    let insts = &mut after.blocks[first].insts;
+    assert!(insts[5].op.flow.is_call());
+    insts.insert(5, insts[1]);
+    check(&before, &after, Licence::default()).is_empty()
+}
+
+#[test]
+fn an_outlined_epilogue_overwrites_a_page() {
+    assert!(may_lose_page("ldr x19, [sp]"));
+    assert!(!may_lose_page("str x19, [sp, -16]!; mov x19, 1; str x19, [x2]; ldr x19, [sp], 16"));
+}
