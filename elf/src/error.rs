@@ -8,6 +8,8 @@ pub enum Error {
     BigEndian,
     #[error("not a shared library")]
     NotShared,
+    #[error("linked statically, which sotrim does not compact")]
+    Static,
     #[error("made for machine {0}, which is not AArch64, x86-64, ARM or i386")]
     Machine(u16),
     #[error("damaged or cut short: {0}")]

@@ -72,7 +72,7 @@ impl<'a> LinkedFile<'a> {
 
     /// Its headers say that it is a program, so `dlopen` refuses it.
     pub fn is_only_program(&self) -> bool {
-        self.kind == elf::ET_EXEC
+        self.is_fixed()
             || self
                 .tag(elf::DT_FLAGS_1)
                 .is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)

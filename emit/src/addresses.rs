@@ -90,7 +90,7 @@ impl<'a> Addresses<'a> {
                 .map_or(0, |section| section.end())
         };
         match marker {
-            Marker::FileHeader => 0,
+            Marker::FileHeader => self.program.rigid.as_ref().map_or(0, |rigid| rigid.base),
             Marker::Got => self.got(),
             Marker::Dynamic => sections[SectionRole::Dynamic].address,
             Marker::EhFrameHeader => sections[SectionRole::EhFrameHeader].address,

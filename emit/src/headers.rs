@@ -178,6 +178,7 @@ impl OutputHeaders {
         class: Class,
         program: &Program,
         segments: &[Segment],
+        entry: u64,
         gnu_abi: bool,
     ) {
         let format = program.arch.object_format();
@@ -210,9 +211,11 @@ impl OutputHeaders {
             }
         }
 
+        const ET_EXEC: u16 = 2;
         const ET_DYN: u16 = 3;
         let file_type = match program.kind {
-            OutputKind::SharedLibrary => ET_DYN,
+            OutputKind::PositionIndependent => ET_DYN,
+            OutputKind::FixedAddress => ET_EXEC,
         };
         let mut start = vec![
             0x7f,
@@ -228,7 +231,7 @@ impl OutputHeaders {
         start.put_u16(file_type);
         start.put_u16(format.machine);
         start.put_u32(1);
-        for word in [0, class.file_header_size(), table] {
+        for word in [entry, class.file_header_size(), table] {
             start.put(class.word, word);
         }
         start.put_u32(format.flags | program.interface.header_flags);

@@ -87,6 +87,8 @@ pub struct SymbolUse {
     /// An ifunc whose address code computes without the GOT. Its PLT entry then has to be its
     /// address everywhere.
     pub canonical: bool,
+    /// For an import, its place among [`Rigid::canonical_entries`].
+    pub kept_entry: Option<u64>,
     /// An index into [`Linkage::stubs`].
     pub stub: Option<usize>,
 }
@@ -195,6 +197,9 @@ impl<'a> Linkage<'a> {
     }
 
     fn scan_rigid(&mut self, rigid: &Rigid) {
+        for &(symbol, address) in &rigid.canonical_entries {
+            self.symbols[symbol].kept_entry = Some(address);
+        }
         for &(to, address) in &rigid.slots {
             let slot = self.add_slot(
                 SlotKey {
@@ -211,6 +216,7 @@ impl<'a> Linkage<'a> {
             .iter()
             .chain(&rigid.call_relocations)
             .filter_map(|kept| kept.symbol)
+            .chain(rigid.canonical_entries.iter().map(|&(symbol, _)| symbol))
         {
             self.symbols[symbol].referenced = true;
         }
@@ -319,10 +325,10 @@ impl<'a> Linkage<'a> {
         Ok(())
     }
 
-    /// Notes what the dynamic section and the dynamic symbols name.
+    /// Notes what the headers and the dynamic symbols name.
     fn scan_interface(&mut self) -> Result<(), Error> {
         let program = self.program;
-        for root in program.roots().filter(|root| root.reason.is_dynamic_tag()) {
+        for routine in program.interface.routines().into_iter().flatten() {
             let fixup = Fixup {
                 field: Field::Word(4),
                 base: Base::Place,
@@ -332,7 +338,7 @@ impl<'a> Linkage<'a> {
                 fixup,
                 &Ref {
                     via: Via::Call,
-                    ..root.to
+                    ..routine
                 },
                 false,
             )?;

@@ -55,7 +55,7 @@ pub fn patchelf_can_move(section: &OutputSection) -> bool {
         SHT_REL,
         SHT_RELA,
     ];
-    KINDS.contains(&section.kind)
+    KINDS.contains(&section.kind) || section.role == SectionRole::Interpreter
 }
 
 /// In a library with few symbols, puts the hash tables where padding would be.

@@ -10,6 +10,7 @@ use crate::{Error, Options, RelativePacking};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SectionRole {
+    Interpreter,
     PropertyNote,
     BuildId,
     Dynsym,
@@ -207,6 +208,7 @@ impl SectionLister<'_> {
         } else {
             SHT_RELR
         };
+        self.add(SectionRole::Interpreter, ".interp", SHT_PROGBITS, 1, None);
         self.add(
             SectionRole::PropertyNote,
             ".note.gnu.property",

@@ -152,9 +152,37 @@ impl Mapping<'_> {
     }
 
     pub fn segments(&self, sections: &OutputSections) -> Vec<Segment> {
-        if let Some((_, image)) = &sections.image {
-            return [image.clone(), self.table_segments(sections)].concat();
-        }
+        let mapped = match &sections.image {
+            Some((_, image)) => image.clone(),
+            None => self.linked_segments(sections),
+        };
+        let tables = self.table_segments(sections);
+        let leading = self.leading_segments(sections, mapped.len() + tables.len());
+        [leading, mapped, tables].concat()
+    }
+
+    /// The headers that a program must have before the `others`. Its loader finds its load address
+    /// by the first.
+    pub fn leading_segments(&self, sections: &OutputSections, others: usize) -> Vec<Segment> {
+        let path = &sections[SectionRole::Interpreter];
+        let Some(interpreter) = segment_over(PT_INTERP, PF_R, [path]) else {
+            return Vec::new();
+        };
+        let offset = self.class.file_header_size();
+        let size = (others as u64 + 2) * self.class.program_header_size();
+        let headers = Segment {
+            kind: PT_PHDR,
+            flags: PF_R,
+            offset,
+            address: self.rigid.map_or(0, |rigid| rigid.base) + offset,
+            file_size: size,
+            memory_size: size,
+            align: self.class.word,
+        };
+        vec![headers, interpreter]
+    }
+
+    fn linked_segments(&self, sections: &OutputSections) -> Vec<Segment> {
         let mut segments = Vec::new();
         let has_code = sections
             .in_region(FileRegion::Code)
@@ -215,7 +243,7 @@ impl Mapping<'_> {
             memory_size,
             ..Segment::default()
         });
-        [segments, self.table_segments(sections)].concat()
+        segments
     }
 
     /// The headers that lead to the dynamic section, the unwind index and the notes.

@@ -124,6 +124,7 @@ impl<'a> SymtabWriter<'a> {
         let mut entry = place.map_or(
             SymtabEntry {
                 name: &symbol.name,
+                value: self.addresses.linkage.symbols[id].kept_entry.unwrap_or(0),
                 ..SymtabEntry::default()
             },
             |place| {

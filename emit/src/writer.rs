@@ -86,6 +86,9 @@ pub fn write_with_debug(
         kept_properties.unwrap_or_else(|| notes::properties(program, class)),
     ));
     fixed.push((SectionRole::BuildId, notes::build_id(&options.build_id)));
+    if let Some(path) = &program.interface.interpreter {
+        fixed.push((SectionRole::Interpreter, [&**path, b"\0"].concat()));
+    }
     let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
     let mapping = Mapping {
         is_execute_only,
@@ -371,6 +374,8 @@ impl WriterInputs<'_> {
             .any(|s| s.kind == SymbolKind::Ifunc && s.definition.is_some());
         let gnu_abi = has_ifunc || dynamic.iter().any(|entry| entry.is_gnu_extension());
         let segments = self.mapping.segments(sections);
+        let entry = self.program.interface.entry;
+        let entry = entry.map_or(0, |entry| addresses.of(&entry) as u64);
         let described = self
             .debug
             .map(|debug| (debug.describe)(&layout))
@@ -387,7 +392,7 @@ impl WriterInputs<'_> {
                 SymtabExtent::All,
                 &dynamic,
             );
-            own_headers.write(&mut own, class, self.program, &own_segments, gnu_abi);
+            own_headers.write(&mut own, class, self.program, &own_segments, entry, gnu_abi);
             debug::append_link(&mut file, &mut headers, name, &own);
             debug_file = Some(own);
         } else {
@@ -400,7 +405,7 @@ impl WriterInputs<'_> {
             self.options.symbol_table,
             &dynamic,
         );
-        headers.write(&mut file, class, self.program, &segments, gnu_abi);
+        headers.write(&mut file, class, self.program, &segments, entry, gnu_abi);
         Ok(Image {
             bytes: file,
             layout,

@@ -99,6 +99,8 @@ pub enum Ending {
     Closed,
     Call,
     FallsThrough,
+    /// The region has no instructions, but constants that functions load.
+    Literals,
 }
 
 /// What a linear sweep shows of a region's jumps and calls through registers.
@@ -169,6 +171,16 @@ pub struct Scan {
     pub is_outlined: bool,
 }
 
+impl Scan {
+    pub fn of_literals(size: usize) -> Scan {
+        Scan {
+            starts: BitVec::repeat(false, size),
+            ending: Ending::Literals,
+            ..Scan::default()
+        }
+    }
+}
+
 /// What an FDE shows of the frame of the code that it covers.
 #[derive(Clone, Copy, Debug)]
 pub struct FdeShape {
@@ -198,6 +210,10 @@ impl Region {
         self.fde.is_none() && self.scan.ending == Ending::Blank
     }
 
+    pub fn is_literal_pool(&self) -> bool {
+        self.scan.ending == Ending::Literals
+    }
+
     pub fn has_instruction_at(&self, address: u64) -> bool {
         self.range.contains(&address) && self.scan.starts[(address - self.range.start) as usize]
     }
@@ -211,7 +227,7 @@ impl Region {
     pub fn falls_through(&self) -> bool {
         match self.scan.ending {
             Ending::Blank => self.fde.is_some(),
-            Ending::Closed => false,
+            Ending::Closed | Ending::Literals => false,
             Ending::Call => self.fde.is_none_or(|fde| fde.is_frameless),
             Ending::FallsThrough => true,
         }
@@ -222,8 +238,8 @@ impl Region {
 pub struct Surroundings {
     /// The addresses of all executable sections, the PLT too.
     pub executable: Vec<Range<u64>>,
-    /// The file header stays at address zero when the data slides.
-    pub header_size: u64,
+    /// The file header, which does not slide with the data.
+    pub header: Range<u64>,
     pub has_tls_descriptors: bool,
 }
 

@@ -36,6 +36,8 @@ pub struct DynamicRelocations {
     /// `GLOB_DAT`
     pub got: u32,
     pub jump_slot: u32,
+    /// Fills a program's variable from the library that defines it.
+    pub copy: u32,
     /// `IRELATIVE`
     pub ifunc: u32,
     /// `DTPMOD`

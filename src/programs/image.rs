@@ -1,4 +1,4 @@
-//! `sotrim image`, which copies a root file system with its libraries compacted.
+//! `sotrim image`, which copies a root file system with its programs and libraries compacted.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,10 +38,10 @@ pub fn command() -> Command {
         "Keep these exports despite --drop-exports, given as SYMBOL, LIBRARY.so or LIBRARY.so:SYMBOL",
     );
     Command::new("image")
-        .about("Copy a root file system, with its libraries compacted")
+        .about("Copy a root file system, with its programs and libraries compacted")
         .arg(file("ROOT", "A folder, which is only read"))
         .arg(output("OUT", "The copy: a folder that is empty or does not exist"))
-        .arg(shrink::loader_argument())
+        .args(shrink::device_arguments())
         .args(shrink::common_arguments())
         .arg(flag("keep-exports", "Drop no export. This is the default"))
         .arg(
@@ -78,7 +78,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         batch: Some(Default::default()),
         ..shrink::linkless_driver_options(matches)?
     };
-    let mut options = shrink::options(matches, matches.get_one("loader").copied());
+    let mut options = shrink::device_options(matches);
     if path("ninja").is_some() && options.depth == Depth::Full {
         // The passes are the steps' work, and do not decide which imports are left.
         options.depth = Depth::Unused;
@@ -268,7 +268,7 @@ fn plan(
         report: &report,
         common_options: &words(
             matches,
-            shrink::common_arguments().chain([shrink::loader_argument()]),
+            shrink::common_arguments().chain(shrink::device_arguments()),
         ),
         common_inputs: &common_inputs,
         image_options: &words(matches, forwarded.cloned()),

@@ -1,4 +1,4 @@
-//! `sotrim shrink`, which compacts a library that is already linked.
+//! `sotrim shrink`, which compacts a library or a program that is already linked.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -30,7 +30,7 @@ pub(super) fn common_arguments() -> impl Iterator<Item = Arg> {
     let exclude = option(
         "exclude",
         "GLOB",
-        "Copy a library with such a file name or soname unchanged",
+        "Copy a file with such a file name or soname unchanged",
     );
     let own = [
         exclude.action(ArgAction::Append).value_parser(Pattern::new),
@@ -42,21 +42,32 @@ pub(super) fn common_arguments() -> impl Iterator<Item = Arg> {
     own.into_iter().chain(driver_arguments())
 }
 
-pub(super) fn loader_argument() -> Arg {
-    let help =
+/// The options that describe the device, which an APK does by itself.
+pub(super) fn device_arguments() -> [Arg; 2] {
+    let loader =
         "The oldest loader that must read the result, such as glibc-2.36, musl-1.2.4 or android-24";
-    option("loader", "LOADER", help).value_parser(value_parser!(Loader))
+    let page = "Lay the result out for pages of up to N bytes, such as 4096 or 16384";
+    [
+        option("loader", "LOADER", loader).value_parser(value_parser!(Loader)),
+        option("page-size", "N", page).value_parser(page_size),
+    ]
+}
+
+fn page_size(text: &str) -> Result<u64, &'static str> {
+    let is_valid = |size: &u64| size.is_power_of_two() && (1 << 12..=1 << 21).contains(size);
+    let size = text.parse().ok().filter(is_valid);
+    size.ok_or("it must be a power of two from 4096 to 2097152")
 }
 
 pub fn command() -> Command {
     Command::new("shrink")
-        .about("Make a shared library that is already linked smaller")
+        .about("Make a shared library or a program that is already linked smaller")
         .arg(file("LIBRARY", "From any linker. It may be stripped"))
         .arg(output(
             "FILE",
             "Where to write the result. It may be the library itself",
         ))
-        .arg(loader_argument())
+        .args(device_arguments())
         .args(common_arguments())
         .arg(path_option(
             "keep-only",
@@ -88,12 +99,21 @@ pub(super) fn options(matches: &ArgMatches, loader: Option<Loader>) -> Options {
     Options {
         loader,
         depth,
+        page_size: None,
         exclude: matches
             .get_many("exclude")
             .into_iter()
             .flatten()
             .cloned()
             .collect(),
+    }
+}
+
+/// The same, with the [`device_arguments`].
+pub(super) fn device_options(matches: &ArgMatches) -> Options {
+    Options {
+        page_size: matches.get_one("page-size").copied(),
+        ..options(matches, matches.get_one("loader").copied())
     }
 }
 
@@ -183,7 +203,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         .map(|list| exports_to_keep(list, input, &original))
         .transpose()?;
 
-    let options = options(matches, matches.get_one("loader").copied());
+    let options = device_options(matches);
     let shrinker = Shrinker {
         driver: Driver::new(&pipeline)?,
         options: &options,
@@ -256,6 +276,7 @@ fn summary(input: &Path, report: &ShrinkReport) -> String {
     let ShrinkReport {
         input_bytes,
         output_bytes,
+        stripped_bytes,
         code_bytes,
         lifted_bytes,
         ..
@@ -265,6 +286,10 @@ fn summary(input: &Path, report: &ShrinkReport) -> String {
         "{}: {input_bytes} -> {output_bytes} bytes ({ratio:.3})\n",
         input.display()
     );
+    if stripped_bytes > 0 {
+        let compacted = input_bytes.saturating_sub(output_bytes + stripped_bytes);
+        text += &format!("  compaction saved {compacted} bytes, and stripping {stripped_bytes}\n");
+    }
     let reason = report.reason.as_deref().unwrap_or_default();
     text += &match report.outcome {
         Outcome::Lifted => format!("  lifted {lifted_bytes} of {code_bytes} bytes of code\n"),

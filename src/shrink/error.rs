@@ -10,6 +10,8 @@ pub enum Error {
     Unreadable(#[from] FileError),
     #[error("{0} cannot read it, and with tables that it reads it would not be smaller: {1}")]
     Loader(sotrim_elf::Loader, String),
+    #[error("it cannot be laid out for pages of {0} bytes: {1}")]
+    PageSize(u64, String),
     #[error(transparent)]
     OtherFamily(#[from] sotrim_elf::OtherFamily),
     #[error(transparent)]
@@ -24,7 +26,10 @@ impl Error {
     /// would hide any other error.
     pub fn is_fault_of_input(&self) -> bool {
         match self {
-            Error::Unreadable(_) | Error::Loader(..) | Error::OtherFamily(_) => true,
+            Error::Unreadable(_)
+            | Error::Loader(..)
+            | Error::PageSize(..)
+            | Error::OtherFamily(_) => true,
             Error::Bug(_) | Error::Driver(_) => false,
         }
     }

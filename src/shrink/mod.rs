@@ -1,4 +1,5 @@
-//! Compacts a shared library that is already linked. This is no part of the library's API.
+//! Compacts a shared library or a program that is already linked. This is no part of the crate's
+//! API.
 //!
 //! There are three ways, and the smallest result wins: the code is lifted and goes through the
 //! [driver](crate::pipeline) like that of a link; or it is kept, and only the loader's tables are
@@ -30,6 +31,8 @@ pub struct Options {
     /// formats.
     pub loader: Option<Loader>,
     pub depth: Depth,
+    /// In place of the input's.
+    pub page_size: Option<u64>,
     /// The file names and sonames of the libraries to copy.
     pub exclude: Vec<Pattern>,
 }
@@ -133,7 +136,8 @@ impl Shrinker<'_> {
         bytes: &[u8],
         keep_only: Option<&ExportList>,
     ) -> Result<Shrunk, Error> {
-        let reason = if self.excludes(path, bytes) {
+        let is_excluded = self.excludes(path, bytes);
+        let reason = if is_excluded {
             "it is excluded by name".into()
         } else if let Some(checksum) = recover::checksum_file(path) {
             format!(
@@ -143,8 +147,17 @@ impl Shrinker<'_> {
         } else {
             return self.shrink(path, bytes, keep_only);
         };
-        parse(bytes)?;
-        complete(Shrunk::unchanged(bytes, reason), bytes, None)
+        let object = parse(bytes)?;
+        if let Some(page) = self.larger_page(&object).filter(|_| !is_excluded) {
+            return Err(Error::PageSize(page, reason));
+        }
+        complete(Shrunk::unchanged(bytes, reason), &object, None)
+    }
+
+    /// The page size that is asked for, if the file cannot load with it as it is.
+    fn larger_page(&self, object: &LinkedFile) -> Option<u64> {
+        let page = self.options.page_size?;
+        object.loads().any(|load| load.align < page).then_some(page)
     }
 
     /// Whether `--exclude` matches the library's file name or its soname.
@@ -162,8 +175,8 @@ impl Shrinker<'_> {
             .any(|glob| names.iter().flatten().any(|name| glob.matches(name)))
     }
 
-    /// The result is never larger than `bytes`, unless it is instrumented. Without `keep_only`,
-    /// every export stays.
+    /// The result is never larger than `bytes`, unless it is instrumented or gets larger pages.
+    /// Without `keep_only`, every export stays.
     pub fn shrink(
         &self,
         name: &Path,
@@ -189,27 +202,34 @@ impl Shrinker<'_> {
         }
         let shrunk = match self.rewrite(job, &object) {
             Ok(shrunk) => shrunk,
-            Err(Setback::Obstacle(reason)) => Shrunk::unchanged(job.bytes, reason),
+            Err(Setback::Obstacle(reason)) => match self.larger_page(&object) {
+                Some(page) => return Err(Error::PageSize(page, reason)),
+                None => Shrunk::unchanged(job.bytes, reason),
+            },
             Err(Setback::Failure(error)) => return Err(error),
         };
         shrunk.check(&self.driver)?;
         let is_rewritten = shrunk.blueprint.is_some();
-        complete(shrunk, job.bytes, self.options.loader).map_err(|error| match error {
+        complete(shrunk, &object, self.options.loader).map_err(|error| match error {
             Error::Unreadable(cause) if is_rewritten => Bug::Unreadable(cause).into(),
             other => other,
         })
     }
 
     fn rewrite(&self, job: ShrinkJob, object: &LinkedFile) -> Result<Shrunk, Setback> {
-        let library = self
+        let mut library = self
             .driver
             .options
             .timer
             .time(Phase::Read, || LinkedLibrary::read(job.bytes, object))?;
+        if let Some(page) = self.options.page_size {
+            library.set_page_size(page)?;
+        }
         let mut best = self.smaller_rewrite(job, &library)?;
         let is_instrumented =
             self.driver.options.instrument && best.report.outcome == Outcome::Lifted;
-        if !is_instrumented && !is_gain(&best.bytes, job.bytes) {
+        let may_grow = is_instrumented || self.larger_page(object).is_some();
+        if !may_grow && !is_gain(&best.bytes, job.bytes) {
             let why = best
                 .report
                 .reason
@@ -236,7 +256,12 @@ impl Shrinker<'_> {
         let lifted = match lifted {
             Ok(lifted) => lifted,
             Err(Setback::Obstacle(reason)) => {
-                return Ok(self.with_code_kept(job, library)?.because(reason));
+                return match self.with_code_kept(job, library) {
+                    Err(Setback::Obstacle(other)) if other != reason => Err(Setback::Obstacle(
+                        format!("{other}, and its code stays since {reason}"),
+                    )),
+                    kept => Ok(kept?.because(reason)),
+                };
             }
             Err(failure) => return Err(failure),
         };
@@ -369,10 +394,11 @@ impl Shrinker<'_> {
 
 fn parse(bytes: &[u8]) -> Result<LinkedFile<'_>, Error> {
     let object = LinkedFile::parse(bytes)?;
-    if !object.is_dynamic() || object.is_only_program() {
-        return Err(FileError::NotShared.into());
+    match (object.is_dynamic(), object.is_only_program()) {
+        (true, _) => Ok(object),
+        (false, true) => Err(FileError::Static.into()),
+        (false, false) => Err(FileError::NotShared.into()),
     }
-    Ok(object)
 }
 
 /// Where code cannot move down, smaller tables only leave zeros. That still counts, since packages
@@ -383,10 +409,17 @@ fn is_gain(output: &[u8], input: &[u8]) -> bool {
 }
 
 /// Fills in what the output itself says, and holds it to the loader's rules.
-fn complete(mut shrunk: Shrunk, input: &[u8], loader: Option<Loader>) -> Result<Shrunk, Error> {
+fn complete(
+    mut shrunk: Shrunk,
+    input: &LinkedFile,
+    loader: Option<Loader>,
+) -> Result<Shrunk, Error> {
     const FORMAT_RULES: [&str; 4] = ["hash-table", "packed-relocations", "relr", "relr-version"];
     let (object, report) = (LinkedFile::parse(&shrunk.bytes)?, &mut shrunk.report);
-    report.input_bytes = input.len() as u64;
+    report.input_bytes = input.bytes.len() as u64;
+    report.stripped_bytes = input
+        .unloaded_bytes()
+        .saturating_sub(object.unloaded_bytes());
     report.output_bytes = shrunk.bytes.len() as u64;
     report.target = object.arch.name().into();
     report.soname = object
@@ -394,7 +427,8 @@ fn complete(mut shrunk: Shrunk, input: &[u8], loader: Option<Loader>) -> Result<
         .map(|name| String::from_utf8_lossy(name).into());
     // A file whose symbols cannot be read is refused, even if it would only be copied.
     object.symbols()?;
-    let Some(loader) = loader else {
+    // The rules are those for position-independent files.
+    let Some(loader) = loader.filter(|_| !object.is_fixed()) else {
         return Ok(shrunk);
     };
     for violation in sotrim_elf::check(&shrunk.bytes, loader)? {

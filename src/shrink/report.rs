@@ -29,6 +29,8 @@ pub struct ShrinkReport {
     pub soname: Option<String>,
     pub input_bytes: u64,
     pub output_bytes: u64,
+    /// The part of the saving that comes from dropping sections that are not loaded.
+    pub stripped_bytes: u64,
     /// The size of the input's executable sections.
     pub code_bytes: u64,
     /// The part of that which was compacted or made anew.

@@ -357,6 +357,63 @@ fn data_between_functions_is_refused() {
     }
 }
 
+/// A `run` that loads 42 from after its end, where other constants look like instructions that hold
+/// addresses.
+fn with_literals(target: &Target, rest: &str) -> String {
+    let (load, others) = if *target == Target::AARCH64 {
+        ("ldr w0, pool", "0x90000020, 0x94001000, 0xffffffff")
+    } else {
+        ("load pool", "0x001000e8, 0x06060600")
+    };
+    format!(
+        "export run; {load}; ret; end run; pool: .long 42, {others}; export other; {rest}; ret; end other"
+    )
+}
+
+#[test]
+fn constants_between_functions_stay_with_their_reader() {
+    for target in lifted_targets() {
+        let recovered = rewrite(target, &with_literals(target, "result 1"));
+        let opaque: Vec<_> = recovered
+            .opaque
+            .iter()
+            .map(|it| (&*it.name, it.pinned))
+            .collect();
+        assert_eq!(opaque, [("run", false)]);
+        assert_eq!(function_names(&recovered.program), ["other"]);
+        let mut objects = recovered.program.data.values().iter();
+        assert!(objects.all(|data| data.opaque.is_none() || data.fixups.is_empty()));
+    }
+}
+
+#[test]
+fn constants_that_may_also_be_code_are_refused() {
+    for target in lifted_targets() {
+        for (rest, reason) in [
+            ("call pool", "leads where none starts"),
+            ("address pool", "may have code among them"),
+        ] {
+            assert_refused(target, &with_literals(target, rest), reason);
+        }
+    }
+}
+
+#[test]
+fn a_section_whose_bounds_are_known_is_pinned_whole() {
+    for target in lifted_targets() {
+        let source = r#"export run; enter_frame; address __start_hooks; call_address; leave_frame; ret; end run
+            .section hooks, "ax"; .balign 4; .hidden __start_hooks
+            function first; result 42; ret; end first; function second; ret; end second"#;
+        let opaque = rewrite(target, source).opaque;
+        let reasons: Vec<_> = opaque.iter().map(|it| (&*it.reason, it.pinned)).collect();
+        assert_eq!(
+            reasons,
+            [("the program may know the bounds of its section", true)]
+        );
+        assert!(opaque[0].bytes > 6, "{opaque:?}");
+    }
+}
+
 #[test]
 fn a_library_with_no_fde_is_refused() {
     for target in lifted_targets() {
@@ -371,8 +428,8 @@ fn a_library_with_no_fde_is_refused() {
 #[test]
 fn sections_that_the_program_may_search_are_refused() {
     for target in lifted_targets() {
-        let code = format!(r#"{RUN}; .section hooks, "ax"; .balign 4; ret"#);
-        assert_refused(target, &code, "it has code in a section named hooks");
+        let code = format!(r#"{RUN}; .section .hooks, "ax"; .balign 4; ret"#);
+        assert_refused(target, &code, "it has code in a section named .hooks");
         let list = format!(r#"{RUN}; .section __ex_table, "a"; .long 0"#);
         assert_refused(
             target,

@@ -50,7 +50,7 @@ struct Referrers {
     block_count: usize,
     data_order: Vec<DataId>,
     actions: Vec<Actions>,
-    init_and_fini: [Option<Ref>; 2],
+    routines: [Option<Ref>; 3],
 }
 
 impl Referrers {
@@ -72,7 +72,7 @@ impl Referrers {
             block_count: program.blocks.len(),
             data_order: program.data_order.clone(),
             actions: program.actions.all().values().to_vec(),
-            init_and_fini: [program.interface.init, program.interface.fini],
+            routines: program.interface.routines(),
         }
     }
 }

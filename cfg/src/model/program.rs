@@ -47,7 +47,10 @@ pub struct Program {
 /// What kind of file a program becomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
-    SharedLibrary,
+    /// A shared library, or a program that loads at any address.
+    PositionIndependent,
+    /// A program that loads at [`Rigid::base`].
+    FixedAddress,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +86,7 @@ impl Program {
     pub fn new(arch: Arch) -> Program {
         Program {
             arch,
-            kind: OutputKind::SharedLibrary,
+            kind: OutputKind::PositionIndependent,
             functions: Tracked::default(),
             blocks: Tracked::default(),
             tables: Tracked::default(),

@@ -120,11 +120,7 @@ impl Program {
             .iter_mut()
             .flat_map(|symbol| &mut symbol.definition)
             .for_each(&change);
-        self.interface
-            .init
-            .iter_mut()
-            .chain(&mut self.interface.fini)
-            .for_each(&change);
+        self.interface.routines_mut().for_each(&change);
     }
 
     /// Tests all blocks in parallel, whether or not they are part of the output.

@@ -6,9 +6,14 @@
 
 use crate::{Ref, SectionId, SymbolId};
 
+/// The one program header that has no address.
+const PT_GNU_STACK: u32 = 0x6474_e551;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rigid {
     pub code: RigidCode,
+    /// The address that the file header must keep, since kept code may refer to it.
+    pub base: u64,
     /// Each of these sections has one object, which starts at the address.
     pub sections: Vec<(SectionId, u64)>,
     /// The `PT_LOAD` segments: sorted, no two share a page, and at most one is executable. Their
@@ -28,12 +33,40 @@ pub struct Rigid {
     pub relocations: Vec<KeptRelocation>,
     /// The same for `DT_JMPREL`, the table that a PLT indexes.
     pub call_relocations: Vec<KeptRelocation>,
+    /// The entries of a kept PLT that are the addresses of their imports, in every module.
+    pub canonical_entries: Vec<(SymbolId, u64)>,
     /// The dynamic tags that pass to the output.
     pub tags: Vec<(u64, TagValue)>,
     /// The bytes of `.note.gnu.property`.
     pub property_note: Vec<u8>,
     /// Nothing shows that the library is for another system than Android.
     pub may_be_in_apk: bool,
+}
+
+impl Rigid {
+    /// Moves an image whose code is [rebuilt](RigidCode::Rebuilt) upwards, as if the input had had
+    /// it there.
+    pub fn raise(&mut self, distance: u64) {
+        let segments = self.loads.iter_mut().chain(&mut self.segments);
+        let segments = segments.filter(|segment| segment.kind != PT_GNU_STACK);
+        let relocations = self
+            .relocations
+            .iter_mut()
+            .chain(&mut self.call_relocations);
+        let tags = self.tags.iter_mut().filter_map(|(_, value)| match value {
+            TagValue::Address(address) => Some(address),
+            TagValue::Number(_) => None,
+        });
+        let addresses = tags
+            .chain([&mut self.dynamic.address, &mut self.free_slots.address])
+            .chain(self.sections.iter_mut().map(|(_, address)| address))
+            .chain(self.slots.iter_mut().map(|(_, address)| address))
+            .chain(segments.map(|segment| &mut segment.address))
+            .chain(relocations.map(|relocation| &mut relocation.address));
+        for address in addresses {
+            *address += distance;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -19,6 +19,8 @@ pub enum RootReason {
     Init,
     /// `DT_FINI`
     Fini,
+    /// `e_entry`
+    Entry,
     /// A part of `.init_array`.
     InitArray,
     /// A part of `.fini_array`.
@@ -27,20 +29,14 @@ pub enum RootReason {
     Retained,
 }
 
-impl RootReason {
-    /// Whether the dynamic section holds its address, for the loader to call.
-    pub fn is_dynamic_tag(self) -> bool {
-        matches!(self, RootReason::Init | RootReason::Fini)
-    }
-}
-
 impl Program {
-    /// `DT_INIT` and `DT_FINI`, the exports, the retained functions, and the data that stays. One
+    /// What the headers name, the exports, the retained functions, and the data that stays. One
     /// target may come several times.
     pub fn roots(&self) -> impl Iterator<Item = Root> {
         let tags = [
             (self.interface.init, RootReason::Init),
             (self.interface.fini, RootReason::Fini),
+            (self.interface.entry, RootReason::Entry),
         ];
         let tags = tags
             .into_iter()
@@ -99,12 +95,12 @@ mod tests {
 
     #[test]
     fn each_root_has_its_reason_and_nothing_else_is_one() {
-        let text = "target x86_64 init=start fini=stop
+        let text = "target x86_64 init=start fini=stop entry=main
             symbol @puts imported
             symbol @open exported is=open
             symbol @unused is=unused
             function start \n c3 \n function stop \n c3 \n function open \n c3
-            function unused \n c3 \n function used retained \n c3
+            function main \n c3 \n function unused \n c3 \n function used retained \n c3
             data first init-array \n data last fini-array \n data note retained \n data plain";
         let program = crate::text::parse(text).unwrap();
         let name = |root: Root| match root.to.target {
@@ -121,6 +117,7 @@ mod tests {
         let expected = [
             ("start", RootReason::Init),
             ("stop", RootReason::Fini),
+            ("main", RootReason::Entry),
             ("open", RootReason::Export(SymbolId::new(1))),
             ("used", RootReason::Retained),
             ("first", RootReason::InitArray),

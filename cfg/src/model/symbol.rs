@@ -128,6 +128,10 @@ pub struct Interface {
     pub versions: Vec<VersionDefinition>,
     pub init: Option<Ref>,
     pub fini: Option<Ref>,
+    /// Where the file starts, if it is run as a program.
+    pub entry: Option<Ref>,
+    /// The path of the dynamic loader that then runs it.
+    pub interpreter: Option<Name>,
     /// The one of `needed` that is glibc's C library, which must be asked for packed relocations.
     pub glibc: Option<Name>,
     /// What the inputs add to the machine's `e_flags`.
@@ -135,4 +139,17 @@ pub struct Interface {
     /// The GNU properties by type, less the bits that [`Protections`](crate::Protections) stand
     /// for.
     pub properties: BTreeMap<u32, Vec<u8>>,
+}
+
+impl Interface {
+    /// The code that the file's headers name.
+    pub fn routines(&self) -> [Option<Ref>; 3] {
+        [self.init, self.fini, self.entry]
+    }
+
+    pub fn routines_mut(&mut self) -> impl Iterator<Item = &mut Ref> {
+        [&mut self.init, &mut self.fini, &mut self.entry]
+            .into_iter()
+            .flatten()
+    }
 }

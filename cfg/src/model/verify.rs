@@ -500,8 +500,9 @@ impl<'p> Listed<'p> {
                 );
             }
             Version::Needed { library, .. } => {
+                // A program defines its copy of a library's variable under that library's version.
                 require!(
-                    symbol.scope == Scope::Imported,
+                    symbol.scope == Scope::Imported || self.program.interface.interpreter.is_some(),
                     "it needs a version, but is not imported"
                 );
                 require!(

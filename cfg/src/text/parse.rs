@@ -253,6 +253,11 @@ impl<'t> Parser<'t> {
                     line.read("header_flags", number)?.unwrap_or(0);
                 self.program.interface.init = line.read("init", |word| self.direct(word))?;
                 self.program.interface.fini = line.read("fini", |word| self.direct(word))?;
+                self.program.interface.entry = line.read("entry", |word| self.direct(word))?;
+                self.program.interface.interpreter = line.read("interpreter", name)?;
+                if line.flag("fixed") {
+                    self.program.kind = OutputKind::FixedAddress;
+                }
             }
             "needed" => {
                 let library = line.next_name()?;

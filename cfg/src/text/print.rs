@@ -188,6 +188,11 @@ impl Printer<'_> {
         }
         self.direct("init", program.interface.init);
         self.direct("fini", program.interface.fini);
+        self.direct("entry", program.interface.entry);
+        if let Some(path) = &program.interface.interpreter {
+            self.value("interpreter", escape(path));
+        }
+        self.flag("fixed", program.kind == OutputKind::FixedAddress);
         for library in &program.interface.needed {
             self.line(format_args!("needed {}", escape(library)));
             self.flag("glibc", program.interface.glibc.as_ref() == Some(library));

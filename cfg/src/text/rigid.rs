@@ -21,6 +21,7 @@ impl Printer<'_> {
         if let RigidCode::Rebuilt { step } = rigid.code {
             self.value("step", step);
         }
+        self.number("base", rigid.base, 0);
         for (key, span) in [("dynamic", rigid.dynamic), ("free-slots", rigid.free_slots)] {
             self.number(key, span.address, 0);
             self.number(&format!("{key}-size"), span.size, 0);
@@ -55,6 +56,10 @@ impl Printer<'_> {
                 self.line(format_args!("rigid slot address={address}"));
                 self.direct("to", Some(to));
             }
+        }
+        for &(symbol, address) in &rigid.canonical_entries {
+            self.line(format_args!("rigid canonical address={address}"));
+            self.value("symbol", label_of(&self.labels.symbols, symbol));
         }
         for &(tag, value) in &rigid.tags {
             self.line(format_args!("rigid tag {tag}"));
@@ -114,6 +119,10 @@ impl Parser<'_> {
                 self.direct(line.required("to")?)?,
                 line.number("address", 0)?,
             )),
+            "canonical" => rigid.canonical_entries.push((
+                self.find(LabelSort::Symbol, line.required("symbol")?)?,
+                line.number("address", 0)?,
+            )),
             "tag" => {
                 let tag = number(line.next("a tag")?)?;
                 let value = match line.read("address", number)? {
@@ -143,6 +152,7 @@ fn image(line: &mut TextLine) -> Parsed<Rigid> {
         code: line
             .read("step", number)?
             .map_or(RigidCode::Kept, |step| RigidCode::Rebuilt { step }),
+        base: line.number("base", 0)?,
         dynamic: span(line, "dynamic")?,
         free_slots: span(line, "free-slots")?,
         property_note: line.read("properties", unhex)?.unwrap_or_default(),

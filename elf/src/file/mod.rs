@@ -45,6 +45,8 @@ pub struct ElfFile<'a> {
     pub machine: u16,
     /// `e_flags`.
     pub flags: u32,
+    /// `e_entry`.
+    pub entry: u64,
     /// Where the program headers are in the file.
     pub segment_table: Range<u64>,
     pub segments: Vec<ProgramHeader>,
@@ -82,6 +84,7 @@ impl<'a> ElfFile<'a> {
             kind: header.e_type(endian),
             machine: header.e_machine(endian).0,
             flags: header.e_flags(endian).0,
+            entry: header.e_entry(endian).into(),
             segment_table: first_header..first_header + size_of_val(program_headers) as u64,
             segments: program_headers
                 .iter()
@@ -100,6 +103,11 @@ impl<'a> ElfFile<'a> {
     /// Whether it is a program or a shared library, rather than an object or a core dump.
     pub fn is_linked(&self) -> bool {
         [elf::ET_DYN, elf::ET_EXEC].contains(&self.kind)
+    }
+
+    /// Whether it is a program that loads only at the addresses that it was linked for.
+    pub fn is_fixed(&self) -> bool {
+        self.kind == elf::ET_EXEC
     }
 
     /// The machine, if sotrim supports it.
@@ -128,6 +136,16 @@ impl<'a> ElfFile<'a> {
         self.segments
             .iter()
             .filter(move |segment| segment.kind == kind)
+    }
+
+    /// The size of the sections that are not loaded, such as symbols and debug information.
+    pub fn unloaded_bytes(&self) -> u64 {
+        let is_unloaded = |section: &&SectionHeader| {
+            section.flags.0 & elf::SHF_ALLOC.0 == 0 && section.name != b".shstrtab"
+        };
+        let sections = self.sections.iter().filter(is_unloaded);
+        let stored = sections.filter_map(|section| self.section_bytes(section).ok());
+        stored.map(|bytes| bytes.len() as u64).sum()
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {

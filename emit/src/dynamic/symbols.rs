@@ -31,11 +31,18 @@ impl<'a> DynamicSymbols<'a> {
         packed: bool,
     ) -> Result<Self, Error> {
         let symbols = &program.symbols;
-        let is_import =
-            |&id: &SymbolId| symbols[id].scope == Scope::Imported && linkage.symbols[id].referenced;
+        // Other modules look a canonical PLT entry up as they do an export.
+        let is_hashed = |&id: &SymbolId| {
+            symbols[id].scope.is_exported() || linkage.symbols[id].kept_entry.is_some()
+        };
+        let is_import = |id: &SymbolId| {
+            symbols[*id].scope == Scope::Imported
+                && linkage.symbols[*id].referenced
+                && !is_hashed(id)
+        };
         let mut order: Vec<_> = symbols.ids().filter(is_import).collect();
         let imports = order.len();
-        order.extend(symbols.ids().filter(|&id| symbols[id].scope.is_exported()));
+        order.extend(symbols.ids().filter(is_hashed));
         let buckets = gnu_buckets(order.len() - imports);
         order[imports..].sort_by_cached_key(|&id| gnu_hash(&symbols[id].name) % buckets);
         let index_bits = if program.convention().pointer_size == 8 {

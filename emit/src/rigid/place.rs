@@ -70,12 +70,14 @@ impl Mapping<'_> {
         sections: &mut OutputSections,
     ) -> Result<u64, Error> {
         let (mut loads, mut others) = (rigid.loads.clone(), rigid.segments.clone());
-        let dynamic = self.place_dynamic(
-            rigid,
-            sections[SectionRole::Dynamic].size,
-            &mut loads,
-            &mut others,
-        )?;
+        let dynamic = self.place_dynamic(rigid, sections, &mut loads, &mut others)?;
+        // Until the last step, addresses count from the file header.
+        for load in &mut loads {
+            load.address -= rigid.base;
+        }
+        for section in &mut sections.list {
+            section.address = 0;
+        }
 
         let roles = |wanted: &dyn Fn(FileRegion, u32) -> bool| -> Vec<SectionRole> {
             sections
@@ -86,6 +88,7 @@ impl Mapping<'_> {
                 .collect()
         };
         let notes = roles(&|region, kind| (region, kind) == (FileRegion::ReadOnly, SHT_NOTE));
+        let front = [vec![SectionRole::Interpreter], notes].concat();
         let (code, unloaded) = (
             roles(&|region, _| region == FileRegion::Code),
             roles(&|region, _| region == FileRegion::Unloaded),
@@ -114,10 +117,11 @@ impl Mapping<'_> {
             + usize::from(step.is_some())
             + loads.len()
             + others.len()
+            + self.leading_segments(sections, 0).len()
             + self.table_segments(sections).len();
         let headers =
             self.class.file_header_size() + count as u64 * self.class.program_header_size();
-        let start = lay_out(sections, &notes, headers, 0).next_multiple_of(GROUP_ALIGN);
+        let start = lay_out(sections, &front, headers, 0).next_multiple_of(GROUP_ALIGN);
         let groups = std::array::from_fn(|index| room_for_group(sections, index));
         let solved = hosts.iter().filter_map(|host| {
             let puzzle = OrderSearch {
@@ -199,7 +203,7 @@ impl Mapping<'_> {
         self.place_image(rigid, sections, &image, slide, dynamic)?;
         for other in others.iter_mut().filter(|other| other.kind != PT_GNU_STACK) {
             other.address += slide;
-            other.offset = offset_of(&image, other.address);
+            other.offset = offset_of(&image, other.address.saturating_sub(rigid.base));
         }
 
         for load in image.drain(..order.joined) {
@@ -216,6 +220,12 @@ impl Mapping<'_> {
                 load.address.wrapping_sub(load.offset),
             );
             mapped.insert(index, load);
+        }
+        for load in &mut mapped {
+            load.address += rigid.base;
+        }
+        for section in &mut sections.list {
+            section.address += rigid.base;
         }
         mapped.append(&mut others);
         sections.image = Some((slide, mapped));
@@ -304,21 +314,26 @@ impl Mapping<'_> {
     fn place_dynamic(
         &self,
         rigid: &Rigid,
-        size: u64,
+        sections: &OutputSections,
         loads: &mut [Segment],
         others: &mut [Segment],
     ) -> Result<u64, Error> {
         const NO_ROOM: Error = Error::TooLarge("no room for its dynamic section");
+        let size = sections[SectionRole::Dynamic].size;
         if size <= rigid.dynamic.size {
             return Ok(rigid.dynamic.address);
+        }
+        // A program finds its list of libraries through `_DYNAMIC`, which would not follow.
+        if sections[SectionRole::Interpreter].size > 0 {
+            return Err(NO_ROOM);
         }
         let index = loads
             .iter()
             .position(|load| load.flags & PF_W != 0)
             .ok_or(NO_ROOM)?;
-        let floor = loads[..index]
-            .last()
-            .map_or(0, |before| before.end().next_multiple_of(self.page));
+        let floor = loads[..index].last().map_or(rigid.base, |before| {
+            before.end().next_multiple_of(self.page)
+        });
         let start = loads[index].address;
         let address = start
             .checked_sub(size)
@@ -373,7 +388,7 @@ impl Mapping<'_> {
         ]);
         for (role, address) in places {
             let section = &mut sections[role];
-            section.address = address + slide;
+            section.address = (address + slide).saturating_sub(rigid.base);
             section.offset = if section.size == 0 {
                 0
             } else {

@@ -84,6 +84,7 @@ pub static MACHINE: Machine = Machine {
             absolute: elf::R_AARCH64_ABS64.0,
             got: elf::R_AARCH64_GLOB_DAT.0,
             jump_slot: elf::R_AARCH64_JUMP_SLOT.0,
+            copy: elf::R_AARCH64_COPY.0,
             ifunc: elf::R_AARCH64_IRELATIVE.0,
             tls_module: elf::R_AARCH64_TLS_DTPMOD.0,
             tls_block_offset: elf::R_AARCH64_TLS_DTPREL.0,

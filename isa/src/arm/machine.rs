@@ -62,6 +62,7 @@ pub static MACHINE: Machine = Machine {
             absolute: elf::R_ARM_ABS32.0,
             got: elf::R_ARM_GLOB_DAT.0,
             jump_slot: elf::R_ARM_JUMP_SLOT.0,
+            copy: elf::R_ARM_COPY.0,
             ifunc: elf::R_ARM_IRELATIVE.0,
             tls_module: elf::R_ARM_TLS_DTPMOD32.0,
             tls_block_offset: elf::R_ARM_TLS_DTPOFF32.0,

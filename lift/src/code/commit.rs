@@ -255,8 +255,7 @@ impl ProgramChange {
                 .definition
                 .and_then(|definition| moves.try_apply(definition, 0));
         }
-        let interface = &mut program.interface;
-        for to in interface.init.iter_mut().chain(&mut interface.fini) {
+        for to in program.interface.routines_mut() {
             *to = moves.apply(*to, 0);
         }
     }

@@ -266,12 +266,7 @@ impl Surveyor<'_> {
     /// Notes what the interface, the data and the undecoded code refer to.
     fn outside_code(&mut self) {
         let (code, program) = (self.code, self.code.program);
-        let mut addresses: Vec<Ref> = program
-            .interface
-            .init
-            .into_iter()
-            .chain(program.interface.fini)
-            .collect();
+        let mut addresses: Vec<Ref> = program.interface.routines().into_iter().flatten().collect();
         let symbols = program.symbols.values().iter();
         let used = symbols
             .filter(|symbol| symbol.scope != Scope::Local || symbol.kind == SymbolKind::Ifunc);

@@ -22,6 +22,9 @@ impl<'a> Exports<'a> {
         keep_only: Option<&HashSet<Vec<u8>>>,
         rebinds_calls: bool,
     ) -> Exports<'a> {
+        let copy = library.arch.loader().relocations.copy;
+        let copies = library.relocations.iter().filter(|it| it.number == copy);
+        let copies: HashSet<u64> = copies.map(|it| it.address).collect();
         let stays = library
             .symbols
             .iter()
@@ -29,6 +32,8 @@ impl<'a> Exports<'a> {
                 (Scope::Local, _) => false,
                 // The names of versions are absolute symbols.
                 (_, SymbolValue::Undefined | SymbolValue::Absolute(_)) => true,
+                // A library may know a copied variable by another of its names.
+                (_, SymbolValue::At(address)) if copies.contains(&address) => true,
                 _ => keep_only.is_none_or(|names| names.contains(&*entry.symbol.name)),
             });
         let mut exports = Exports {

@@ -32,9 +32,13 @@ pub fn tags(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<(u64, TagValue)
     for &(tag, value) in library.tags.iter().filter(|(tag, _)| !REMADE.contains(tag)) {
         let is = |machine_tag: Option<u64>| machine_tag == Some(tag.0 as u64);
         let value = match (tag, code) {
-            (elf::DT_INIT_ARRAY | elf::DT_FINI_ARRAY, _) => TagValue::Address(value),
+            (elf::DT_PREINIT_ARRAY | elf::DT_INIT_ARRAY | elf::DT_FINI_ARRAY, _) => {
+                TagValue::Address(value)
+            }
             (elf::DT_INIT_ARRAYSZ | elf::DT_FINI_ARRAYSZ | elf::DT_FLAGS | elf::DT_FLAGS_1, _)
-            | (elf::DT_SYMBOLIC | elf::DT_BIND_NOW | elf::DT_DEBUG, _) => TagValue::Number(value),
+            | (elf::DT_PREINIT_ARRAYSZ | elf::DT_SYMBOLIC | elf::DT_BIND_NOW | elf::DT_DEBUG, _) => {
+                TagValue::Number(value)
+            }
             _ if is(loader.variant_call_tag) => TagValue::Number(value),
             // The rest describe the PLT, which is made anew if the code is lifted.
             (elf::DT_PLTGOT | elf::DT_TLSDESC_PLT | elf::DT_TLSDESC_GOT, CodeIs::Kept) => {
@@ -68,6 +72,7 @@ pub fn segments(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<Segment>> {
                 elf::PT_NULL
                 | elf::PT_LOAD
                 | elf::PT_PHDR
+                | elf::PT_INTERP
                 | elf::PT_DYNAMIC
                 | elf::PT_NOTE
                 | elf::PT_GNU_PROPERTY,
@@ -128,7 +133,7 @@ impl InputFormats {
             binds_now: library.binds_now(),
             page_size: library.page,
             starts_with_code: library
-                .load_of(0)
+                .load_of(library.base)
                 .is_some_and(|first| first.flags & elf::PF_X.0 != 0),
             family: library.family,
         })

@@ -8,27 +8,10 @@ use std::ops::Range;
 use object::elf;
 use sotrim_cfg::Segment;
 
+use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::model::CodeIs;
 use crate::recover::read::{InputLibrary, LinkedSection};
 
-/// The sections that the writer makes anew.
-const TABLES: [elf::SectionType; 15] = [
-    elf::SHT_NOTE,
-    elf::SHT_DYNAMIC,
-    elf::SHT_DYNSYM,
-    elf::SHT_STRTAB,
-    elf::SHT_HASH,
-    elf::SHT_GNU_HASH,
-    elf::SHT_GNU_VERSYM,
-    elf::SHT_GNU_VERDEF,
-    elf::SHT_GNU_VERNEED,
-    elf::SHT_REL,
-    elf::SHT_RELA,
-    elf::SHT_RELR,
-    elf::SHT_ANDROID_REL,
-    elf::SHT_ANDROID_RELA,
-    elf::SHT_ANDROID_RELR,
-];
 /// Neighbours that no tool looks for share the header of the first name.
 const FAMILIES: [&[&str]; 2] = [
     &[
@@ -89,7 +72,7 @@ pub fn parts<'a>(
         .iter()
         .filter(|section| section.is_loaded())
     {
-        if TABLES.contains(&section.kind) || !is_kept(section) {
+        if library.is_remade(section) || !is_kept(section) {
             follows = false;
             continue;
         }
@@ -133,8 +116,12 @@ pub fn parts<'a>(
                     last.align = last.align.max(align);
                 }
                 _ => {
-                    let (name, kind, takes_memory) =
-                        (section.name, section.kind, section.takes_memory());
+                    // The writer's own section has that name.
+                    let name = match section.name {
+                        b".interp" => b".rodata.interp",
+                        name => name,
+                    };
+                    let (kind, takes_memory) = (section.kind, section.takes_memory());
                     parts.push(ImagePart {
                         name,
                         kind,
@@ -149,6 +136,49 @@ pub fn parts<'a>(
         }
     }
     parts
+}
+
+/// The room for the dynamic section. If patchelf took that away, it goes back to the gap that it
+/// left among the sections.
+pub fn dynamic_room(library: &InputLibrary, parts: &[ImagePart]) -> Attempt<Range<u64>> {
+    let dynamic = library.segments_of(elf::PT_DYNAMIC).next();
+    let home = dynamic.and_then(|dynamic| library.load_of(dynamic.address));
+    let (dynamic, home) = dynamic
+        .zip(home.filter(|load| load.flags & elf::PF_W.0 != 0))
+        .ok_or_else(|| obstacle("its dynamic section is not writable"))?;
+    let is_own = |it: &LinkedSection| {
+        it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end())
+    };
+    require!(
+        library.sections.iter().any(is_own),
+        "its dynamic section has no header of its own"
+    );
+    if !library.is_added(home) {
+        return Ok(dynamic.address..dynamic.address + dynamic.file_size);
+    }
+    let sections = library.sections.iter().filter(|it| it.takes_memory());
+    let parts = parts.iter().filter(|part| part.takes_memory);
+    let mut taken: Vec<Range<u64>> = sections.map(LinkedSection::range).collect();
+    taken.extend(parts.map(|part| part.range.clone()));
+    taken.sort_by_key(|range| range.start);
+    let mut gaps = Vec::new();
+    let loads = library.segments_of(elf::PT_LOAD);
+    for load in loads.filter(|load| load.flags & elf::PF_W.0 != 0 && !library.is_added(load)) {
+        let (mut start, end) = (load.address, load.address + load.file_size);
+        for range in taken
+            .iter()
+            .filter(|range| range.start < end)
+            .chain([&(end..end)])
+        {
+            gaps.push(start.next_multiple_of(library.word_size())..range.start);
+            start = start.max(range.end);
+        }
+    }
+    let widest = gaps
+        .into_iter()
+        .filter(|gap| !gap.is_empty())
+        .max_by_key(|gap| gap.end - gap.start);
+    widest.ok_or_else(|| obstacle("there is no room for its dynamic section"))
 }
 
 /// The segments for `parts`, which are sorted. Writable ones stay as they were, since RELRO depends
@@ -171,7 +201,10 @@ pub fn loads(library: &InputLibrary, parts: &[ImagePart]) -> Vec<Segment> {
         .max(library.page + library.page / 4);
 
     let mut loads = Vec::new();
-    for load in library.segments_of(elf::PT_LOAD) {
+    for load in library
+        .segments_of(elf::PT_LOAD)
+        .filter(|load| !library.is_added(load))
+    {
         let load = Segment {
             align: library.page,
             ..*load

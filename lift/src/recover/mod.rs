@@ -1,4 +1,4 @@
-//! The front end for a shared library that is already linked.
+//! The front end for a shared library or a program that is already linked.
 //!
 //! The data stays as one [rigid image](sotrim_cfg::Rigid). Where every reference into the code can
 //! be listed, the code becomes what an object file would have been, and is lifted like any other.
@@ -12,6 +12,7 @@ mod headers;
 mod image;
 mod model;
 mod names;
+mod page_size;
 mod places;
 mod program;
 mod read;
@@ -46,8 +47,8 @@ impl<'a> LinkedLibrary<'a> {
         const LOADER_SYMBOLS: [&[u8]; 3] = [b"_rtld_global", b"_dlstart", b"__loader_dlopen"];
         let library = InputLibrary::read(bytes, object.family()?.map(|evidence| evidence.family))?;
         require!(
-            object.interpreter.is_none(),
-            "it can also be run as a program"
+            object.interpreter.is_some() || !object.is_only_program(),
+            "it relocates itself, as a static program does"
         );
         let is_loader = library
             .symbols
@@ -58,6 +59,19 @@ impl<'a> LinkedLibrary<'a> {
             Some(evidence) => Err(obstacle(evidence)),
             None => Ok(LinkedLibrary(library)),
         }
+    }
+
+    /// Has the result laid out for pages of this size, a power of two.
+    pub fn set_page_size(&mut self, page: u64) -> Attempt<()> {
+        let mut loaded = self.0.sections.iter().filter(|section| section.is_loaded());
+        if let Some(section) = loaded.find(|section| section.align > page) {
+            let name = section.name.escape_ascii();
+            return Err(obstacle(format!(
+                "its section {name} is aligned to more than a page"
+            )));
+        }
+        self.0.page = page;
+        Ok(())
     }
 
     /// The size of the executable sections.

@@ -7,8 +7,8 @@ use object::elf;
 use rustc_hash::FxHashMap;
 use sotrim_cfg::{
     Binding, Contents, Data, DataFixup, DataId, Id, Identity, Input, InputId, KeptRelocation,
-    NamedSection, Opaque, Origin, OriginRange, Placement, Producer, Program, Ref, Rigid, RigidCode,
-    Scope, Span, Symbol, SymbolId, SymbolKind, Target, Version, Visibility,
+    NamedSection, Opaque, Origin, OriginRange, OutputKind, Placement, Producer, Program, Ref,
+    Rigid, RigidCode, Scope, Span, Symbol, SymbolId, SymbolKind, Target, Version, Visibility,
 };
 use sotrim_isa::{Base, Field, Fixup, Via};
 
@@ -16,7 +16,7 @@ use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::image::{self, ImagePart};
 use crate::recover::places::{Places, within};
-use crate::recover::read::{InputLibrary, LinkedSection, LoaderRelocation, SymbolValue, notes};
+use crate::recover::read::{InputLibrary, LoaderRelocation, SymbolValue, notes};
 use crate::recover::unloaded;
 
 /// What becomes of a linked library's code.
@@ -101,17 +101,15 @@ impl<'a> Model<'a> {
             section: ".text".into(),
         });
         program.protections = notes::protections(library);
-        let dynamic = library.segments_of(elf::PT_DYNAMIC).next();
-        let dynamic = dynamic.filter(|it| {
-            library
-                .load_of(it.address)
-                .is_some_and(|load| load.flags & elf::PF_W.0 != 0)
-        });
-        let dynamic = dynamic.ok_or_else(|| obstacle("its dynamic section is not writable"))?;
+        if library.file.is_fixed() {
+            program.kind = OutputKind::FixedAddress;
+        }
+        let image = image::parts(library, code, &free_slots);
+        let dynamic = image::dynamic_room(library, &image)?;
         program.rigid = Some(Box::new(Rigid {
             dynamic: Span {
-                address: dynamic.address,
-                size: dynamic.file_size,
+                address: dynamic.start,
+                size: dynamic.end - dynamic.start,
             },
             free_slots: Span {
                 address: free_slots.start,
@@ -119,14 +117,11 @@ impl<'a> Model<'a> {
             },
             ..Rigid::default()
         }));
-        let is_own = |it: &LinkedSection| {
-            it.kind == elf::SHT_DYNAMIC && it.range() == (dynamic.address..dynamic.end())
+        let places = Places {
+            header: library.header(),
+            ..Places::default()
         };
-        require!(
-            library.sections.iter().any(is_own),
-            "its dynamic section has no header of its own"
-        );
-        let (places, parts, pointers, notes) = Default::default();
+        let (parts, pointers, notes) = Default::default();
         let mut model = Model {
             library,
             code,
@@ -137,7 +132,7 @@ impl<'a> Model<'a> {
             notes,
         };
 
-        for part in image::parts(library, code, &free_slots) {
+        for part in image {
             let id = model.add(model.data_of(&part));
             if part.takes_memory {
                 model.places.image.push((part.range.start, id));
@@ -198,6 +193,10 @@ impl<'a> Model<'a> {
                 .tag(tag)
                 .map(|address| self.places.reference(address))
         });
+        interface.entry = library
+            .entry()
+            .map(|address| self.places.reference(address));
+        interface.interpreter = library.file.interpreter.map(Into::into);
         let flags = library.arch.object_format().flags;
         require!(
             library.header_flags & flags == flags,
@@ -224,7 +223,15 @@ impl<'a> Model<'a> {
                         .ok_or_else(|| obstacle("a thread-local symbol has no block"))?,
                 ),
             };
-            self.program.symbols.push(symbol);
+            let id = self.program.symbols.push(symbol);
+            if let Some(address) = entry.canonical_entry {
+                require!(
+                    self.code == CodeIs::Kept,
+                    "the address of {} is that of an entry of its PLT",
+                    entry.symbol.name
+                );
+                self.rigid().canonical_entries.push((id, address));
+            }
         }
         if self.code == CodeIs::Kept {
             return Ok(());
@@ -281,11 +288,11 @@ impl<'a> Model<'a> {
             .map(|it| (it, false))
             .chain(calls)
         {
-            let (address, size) = (relocation.address, library.word_size());
+            let (address, size) = (relocation.address, library.extent(relocation));
             let part =
                 writable.get(writable.partition_point(|(part, _)| part.range.end <= address));
             let part = part.filter(|(part, _)| {
-                part.range.start <= address && address + size <= part.range.end
+                part.range.start <= address && size <= part.range.end - address
             });
             let (part, id) =
                 part.ok_or_else(|| obstacle("a relocation lies outside its writable data"))?;

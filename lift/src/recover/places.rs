@@ -6,11 +6,10 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{DataId, Marker, Ref, Target};
 use sotrim_isa::Via;
 
-/// The header stays at the start of the library when the image slides.
-pub const FILE_HEADER_SIZE: u64 = 64;
-
 #[derive(Default)]
 pub struct Places {
+    /// The file header, which does not slide with the image.
+    pub header: Range<u64>,
     /// The start of each part of the image. Sorted, and not empty.
     pub image: Vec<(u64, DataId)>,
     /// The code that may move. Sorted.
@@ -35,9 +34,9 @@ impl Places {
             .get(self.code.partition_point(|(range, _)| range.end <= address))
         {
             Some((range, data)) if range.contains(&address) => within(*data, range.start, address),
-            _ if address < FILE_HEADER_SIZE => Ref::new(
+            _ if self.header.contains(&address) => Ref::new(
                 Target::Marker(Marker::FileHeader),
-                address as i64,
+                (address - self.header.start) as i64,
                 Via::Direct,
             ),
             _ => self.in_image(address),

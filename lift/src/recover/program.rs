@@ -10,7 +10,7 @@ use crate::recover::exports::Exports;
 use crate::recover::image::ImagePart;
 use crate::recover::model::{CodeIs, Model};
 use crate::recover::read::InputLibrary;
-use crate::recover::{ExportList, headers};
+use crate::recover::{ExportList, headers, page_size};
 
 /// The steps are [`lift`](Self::lift), any passes on the [program](Self::program), and
 /// [`finish`](Self::finish).
@@ -48,6 +48,7 @@ impl<'a> RecoveredProgram<'a> {
         model.add_interface(&Exports::new(library, keep_only, false))?;
         model.sort_fixups();
         model.map()?;
+        model.rigid().base = library.base;
         model.rigid().tags = headers::tags(library, CodeIs::Kept)?;
         model.rigid().segments = headers::segments(library, CodeIs::Kept)?;
         Ok(RecoveredProgram {
@@ -65,6 +66,7 @@ impl<'a> RecoveredProgram<'a> {
             "sotrim lifts no linked {} code",
             library.arch
         );
+        require!(!library.file.is_fixed(), "it is not position-independent");
         let tags = headers::tags(library, CodeIs::Lifted)?;
         let segments = headers::segments(library, CodeIs::Lifted)?;
         let (mut model, recovery) =
@@ -100,6 +102,12 @@ impl<'a> RecoveredProgram<'a> {
         if let Some(recovery) = &self.recovery {
             opaque = pin(&mut self.model, recovery)?;
             self.model.map()?;
+        }
+        let &InputLibrary {
+            linked_page, page, ..
+        } = self.model.library;
+        if page > linked_page {
+            page_size::enlarge(self.model.rigid(), linked_page, page)?;
         }
         Ok(WritableProgram {
             program: self.model.program,
@@ -158,9 +166,15 @@ fn pin(model: &mut Model, recovery: &Recovery) -> Attempt<Vec<OpaqueCode>> {
                 "the code at {address:#x} cannot move, and has a fix of a Cortex-A53 erratum"
             );
             let (kind, flags) = (elf::SHT_PROGBITS, elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0);
+            let mut searched = model
+                .library
+                .sections
+                .iter()
+                .filter(|it| it.may_be_searched());
+            let own_section = searched.find(|section| section.range() == range);
             model.parts.push((
                 ImagePart {
-                    name: b".text.pinned",
+                    name: own_section.map_or(b".text.pinned", |section| section.name),
                     kind,
                     flags,
                     range,

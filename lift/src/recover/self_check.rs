@@ -32,21 +32,13 @@ pub(crate) fn evidence(library: &InputLibrary) -> Option<String> {
             .filter(|entry| entry.is_defined())
             .map(|entry| &*entry.symbol.name)
     };
-    let constants = library
-        .section(b".rodata")
-        .map_or(&[][..], |section| section.bytes);
-    let holds = |text: &[u8]| {
-        constants
-            .windows(text.len())
-            .any(|part| part[0] == text[0] && part == text)
-    };
     let message = || {
         let applies = |export: Option<&[u8]>| {
             export.is_none_or(|export| defined().any(|name| name == export))
         };
         MESSAGES
             .into_iter()
-            .find(|&(export, text)| applies(export) && holds(text))
+            .find(|&(export, text)| applies(export) && library.has_constant(text))
             .map(|(_, text)| text)
     };
     let found = (defined().find(|name| SYMBOLS.contains(name)))

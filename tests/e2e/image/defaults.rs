@@ -139,3 +139,24 @@ fn what_a_guest_of_another_family_loads_is_copied() {
     assert_eq!(row(&report, "lib/libown.so")["status"], "compacted");
     assert!(sandbox.read("out/lib/libguest.so") == sandbox.read("root/lib/libguest.so"));
 }
+
+#[test]
+fn programs_are_compacted_and_keep_their_exports() {
+    let sandbox = native();
+    sandbox.root_library("lib/libx.so", &functions("x y"), "");
+    let declarations = format!("int x(void); {}", functions("for_plug_ins"));
+    for name in ["app", "signed"] {
+        let flags = "root/lib/libx.so -Wl,-z,max-page-size=4096";
+        sandbox.root_program(&format!("bin/{name}"), &declarations, "x()", flags);
+    }
+    sandbox.write("root/bin/.signed.hmac", "00");
+    let report = sandbox.image("");
+    let [app, signed] = &report["programs"].as_array().unwrap()[..] else {
+        panic!("{report}")
+    };
+    assert_eq!([&app["status"], &signed["status"]], ["compacted", "copied"]);
+    assert!(sandbox.read("out/bin/app").len() < sandbox.read("root/bin/app").len());
+    assert!(sandbox.read("out/bin/signed") == sandbox.read("root/bin/signed"));
+    assert!(sandbox.exports_in_image("bin/app").contains("for_plug_ins"));
+    sandbox.assert_image_prints("bin/app", "1");
+}

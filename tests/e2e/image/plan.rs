@@ -46,7 +46,7 @@ fn ninja_makes_the_same_image() {
         )
         .success()
     };
-    assert_eq!(ninja("sh mark").matches("] shrink ").count(), 4);
+    assert_eq!(ninja("sh mark").matches("] shrink ").count(), 5);
     for (name, mark) in [
         ("liblower.so", "farm"),
         ("libupper.so", "farm"),

@@ -30,5 +30,7 @@ fn may_lose_page(callee: &str) -> bool {
 #[test]
 fn an_outlined_epilogue_overwrites_a_page() {
     assert!(may_lose_page("ldr x19, [sp]"));
-    assert!(!may_lose_page("str x19, [sp, -16]!; mov x19, 1; str x19, [x2]; ldr x19, [sp], 16"));
+    assert!(!may_lose_page(
+        "str x19, [sp, -16]!; mov x19, 1; str x19, [x2]; ldr x19, [sp], 16"
+    ));
 }

@@ -1,6 +1,9 @@
 //! `sotrim shrink`, on stripped libraries from gcc and GNU ld. The cases and the random programs go
 //! through it too.
 
+mod layouts;
+mod programs;
+
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
 use sotrim::shrink::{Depth, Outcome};
@@ -67,6 +70,10 @@ fn shrink(sandbox: &Sandbox, options: &str) -> Value {
         sandbox.run("caller", "after").success(),
         sandbox.run("caller", "before").success()
     );
+    stats(sandbox)
+}
+
+fn stats(sandbox: &Sandbox) -> Value {
     serde_json::from_slice(&sandbox.read("stats.json")).unwrap()
 }
 
@@ -264,7 +271,7 @@ fn versions_notes_and_protections_stay() {
 
 #[test]
 fn code_that_cannot_be_proved_stays_as_it_is() {
-    let own_section = "__attribute__((section(\"hooks\"))) int hook(void) { return 3; }";
+    let own_section = "__attribute__((section(\".hooks\"))) int hook(void) { return 3; }";
     let report = shrink(
         &linked(&Target::X86_64, own_section, ""),
         "--loader=glibc-2.36",
@@ -274,9 +281,69 @@ fn code_that_cannot_be_proved_stays_as_it_is() {
         report["reason"]
             .as_str()
             .unwrap()
-            .contains("section named hooks"),
+            .contains("section named .hooks"),
         "{report}"
     );
+}
+
+#[test]
+fn only_a_strong_reference_to_morestack_keeps_the_code() {
+    for (binding, outcome) in [("__attribute__((weak))", "lifted"), ("", "tables_only")] {
+        let source = format!(
+            "{binding} void __morestack(void); void *offered(void) {{ return __morestack; }}"
+        );
+        let sandbox = Sandbox::new(&Target::X86_64);
+        sandbox.write("subject.c", self::source() + &source);
+        sandbox.tool("gcc -O2 -fPIC -shared -nostdlib subject.c -o in.so");
+        sandbox
+            .sotrim("shrink in.so -o out.so --verify --stats=stats.json")
+            .success();
+        assert_eq!(stats(&sandbox)["outcome"], outcome);
+    }
+}
+
+#[test]
+fn the_landing_pads_of_a_stripped_rust_library_are_lifted() {
+    let sandbox = Sandbox::new(Target::ALL.iter().find(|it| it.is_native()).unwrap());
+    sandbox.write(
+        "subject.rs",
+        r#"struct Noisy(u8);
+        impl Drop for Noisy { fn drop(&mut self) { print!("{} ", self.0) } }
+        #[no_mangle] pub extern "C" fn run() -> i32 {
+            let fail = |depth: usize| { let _held = Noisy(depth as u8); vec![1; depth][std::hint::black_box(2)] };
+            let sum = (0..5).map(|depth| std::panic::catch_unwind(|| fail(depth)).unwrap_or(100)).sum();
+            println!();
+            sum
+        }"#,
+    );
+    sandbox.tool("mkdir before after");
+    sandbox.tool(&format!("rustc --edition=2021 --crate-type=cdylib -O -Cstrip=symbols -Clink-arg=-Wl,-soname,{LIBRARY} subject.rs -o before/{LIBRARY}"));
+    sandbox.link_caller("", "before/libsubject.so");
+    lift(&sandbox, "--effort=fast");
+    assert_eq!(sandbox.run("caller", "after").success(), "0 1 2 3 4 \n302");
+}
+
+#[test]
+fn the_summary_tells_compaction_from_stripping() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    sandbox.write("subject.c", source());
+    sandbox.tool("gcc -O2 -g -fPIC -shared subject.c -o full.so");
+    sandbox.tool("strip full.so -o stripped.so");
+    let summary = sandbox
+        .sotrim("shrink full.so -o out.so --stats=stats.json")
+        .success();
+    let stripped = bytes(&stats(&sandbox), "stripped_bytes");
+    let by_strip = (sandbox.read("full.so").len() - sandbox.read("stripped.so").len()) as u64;
+    assert!(
+        stripped <= by_strip && stripped > by_strip * 9 / 10,
+        "{stripped} of {by_strip}"
+    );
+    assert!(
+        summary.contains(&format!("and stripping {stripped}\n")),
+        "{summary}"
+    );
+    let summary = sandbox.sotrim("shrink stripped.so -o out.so").success();
+    assert!(!summary.contains("stripping"), "{summary}");
 }
 
 #[test]
@@ -298,28 +365,6 @@ fn code_for_the_large_model_stays_as_it_is() {
             "{report}"
         );
     }
-}
-
-#[test]
-fn a_plug_in_that_is_also_a_program_is_copied() {
-    let sandbox = Sandbox::new(&Target::X86_64);
-    sandbox.write(
-        "both.c",
-        "const char loader[] __attribute__((section(\".interp\"))) = \"/lib/ld.so\";",
-    );
-    execute(
-        sandbox
-            .driver(Compiler::Gcc, false)
-            .args(words("-shared -fPIC both.c -o both.so")),
-    )
-    .success();
-    assert!(
-        sandbox
-            .sotrim("shrink both.so -o out.so")
-            .success()
-            .contains("it can also be run as a program")
-    );
-    assert!(sandbox.read("both.so") == sandbox.read("out.so"));
 }
 
 #[test]
@@ -349,11 +394,13 @@ fn what_is_no_library_is_refused() {
     let sandbox = linked(&Target::X86_64, "", "");
     sandbox.write("cut.so", &sandbox.read("before/libsubject.so")[..3000]);
     sandbox.write("empty.so", "");
+    sandbox.write("start.c", "void _start(void) {}");
+    sandbox.tool("gcc -static -nostdlib start.c -o static");
     for input in [
         "cut.so",
         "empty.so",
         "subject.c",
-        "caller",
+        "static",
         "missing.so",
         "before",
     ] {
@@ -368,7 +415,8 @@ fn what_is_no_library_is_refused() {
 
 #[test]
 fn the_stats_have_every_field_of_version_1() {
-    let fixture: Value = serde_json::from_str(include_str!("../fixtures/shrink-v1.json")).unwrap();
+    let fixture: Value =
+        serde_json::from_str(include_str!("../../fixtures/shrink-v1.json")).unwrap();
     let report = lift(&linked(&Target::X86_64, "", ""), "");
     for (field, value) in fixture.as_object().unwrap() {
         assert_eq!(

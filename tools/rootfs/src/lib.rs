@@ -1,5 +1,5 @@
-//! Compacts the libraries of a root file system and, if asked, drops the exports that nothing in it
-//! uses.
+//! Compacts the programs and libraries of a root file system and, if asked, drops the exports that
+//! nothing in it uses.
 //!
 //! [`RootImage::read`] finds what each program loads and which exports must stay whatever the code
 //! does. [`RootImage::compact`] adds the exports that live code imports, to a fixed point. How one
@@ -46,7 +46,7 @@ pub struct Settings {
     pub loader: Option<sotrim_elf::Loader>,
 }
 
-/// One library to compact.
+/// One library or program to compact.
 pub struct LibraryJob<'a> {
     /// From the root.
     pub path: &'a Path,

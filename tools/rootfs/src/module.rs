@@ -72,6 +72,7 @@ pub struct ElfModule {
     /// Of the loaders that it was linked for, if it shows.
     pub family: Option<Family>,
     pub is_program: bool,
+    pub unloaded_bytes: u64,
     pub interpreter: Option<RawName>,
     pub soname: Option<RawName>,
     pub needed: Vec<RawName>,
@@ -92,6 +93,7 @@ impl ElfModule {
             machine: object.arch,
             family: object.family()?.map(|evidence| evidence.family),
             is_program: object.is_program(),
+            unloaded_bytes: object.unloaded_bytes(),
             interpreter: object.interpreter.map(RawName::from),
             soname: object.soname()?.map(RawName::from),
             needed: object.needed()?.into_iter().map(RawName::from).collect(),

@@ -1,9 +1,10 @@
-//! What became of each library, as a table and as JSON.
+//! What became of each library and program, as a table and as JSON.
 
 use std::fmt;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
+use sotrim_elf::ElfFile;
 
 use crate::Compacted;
 use crate::prune::CompactionResult;
@@ -16,9 +17,11 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, Serialize)]
 pub struct ImageReport {
     format_version: u32,
+    /// These two are of the libraries alone.
     input_bytes: u64,
     output_bytes: u64,
     libraries: Vec<LibraryRow>,
+    programs: Vec<LibraryRow>,
     pub warnings: Vec<String>,
 }
 
@@ -30,6 +33,8 @@ struct LibraryRow {
     needed: bool,
     input_bytes: u64,
     output_bytes: u64,
+    /// The part of the saving that comes from dropping sections that are not loaded.
+    stripped_bytes: u64,
     input_exports: usize,
     output_exports: usize,
     notes: Vec<String>,
@@ -52,6 +57,7 @@ impl LibraryRow {
             needed,
             input_bytes: entry.metadata.len(),
             output_bytes: entry.metadata.len(),
+            stripped_bytes: 0,
             input_exports: exports,
             output_exports: exports,
             notes: Vec::new(),
@@ -68,18 +74,15 @@ impl Compacted<'_> {
             .into_iter()
             .flatten()
             .collect();
-        let mut libraries = Vec::new();
-        for (id, module) in image
-            .modules
-            .iter()
-            .filter(|(id, _)| image.roles[id.0] != Treatment::Program)
-        {
+        let (mut libraries, mut programs) = (Vec::new(), Vec::new());
+        for (id, module) in image.modules.iter() {
             let (status, reason) = match image.roles[id.0] {
                 Treatment::Untouched(reason) => (Status::Copied, Some(reason)),
                 Treatment::Whole(reason) => (Status::Compacted, reason),
-                Treatment::Pruned | Treatment::Program => (Status::Pruned, None),
+                Treatment::Pruned => (Status::Pruned, None),
             };
-            let is_needed = needed.contains(&id) || image.started.contains(&id);
+            let is_needed =
+                module.is_program || needed.contains(&id) || image.started.contains(&id);
             let mut library = LibraryRow::unchanged(
                 &image.tree[module.file],
                 status,
@@ -94,6 +97,9 @@ impl Compacted<'_> {
                 }
                 CompactionResult::Done(product, interface) => {
                     library.output_bytes = product.bytes.len() as u64;
+                    let left = ElfFile::parse(&product.bytes).map(|file| file.unloaded_bytes());
+                    library.stripped_bytes =
+                        left.map_or(0, |left| module.unloaded_bytes.saturating_sub(left));
                     library.output_exports = interface.exports.len();
                     library.notes.extend(product.note.clone());
                     if library.output_bytes == library.input_bytes
@@ -103,7 +109,11 @@ impl Compacted<'_> {
                     }
                 }
             }
-            libraries.push(library);
+            if module.is_program {
+                programs.push(library);
+            } else {
+                libraries.push(library);
+            }
         }
         for (file, cause) in &image.modules.unreadable {
             let (entry, mut modules) = (&image.tree[*file], image.modules.iter());
@@ -117,9 +127,12 @@ impl Compacted<'_> {
                 ..LibraryRow::unchanged(entry, Status::Failed, is_needed, 0)
             });
         }
-        libraries.sort_by(|left, right| left.path.cmp(&right.path));
+        for rows in [&mut libraries, &mut programs] {
+            rows.sort_by(|left, right| left.path.cmp(&right.path));
+        }
         let failed = libraries
             .iter()
+            .chain(&programs)
             .filter(|library| library.status == Status::Failed);
         let failures = failed
             .map(|library| format!("{} is copied unchanged: {}", library.path, library.notes[0]));
@@ -129,6 +142,7 @@ impl Compacted<'_> {
             output_bytes: libraries.iter().map(|library| library.output_bytes).sum(),
             warnings: image.warnings.iter().cloned().chain(failures).collect(),
             libraries,
+            programs,
         }
     }
 }
@@ -156,10 +170,11 @@ impl fmt::Display for ImageReport {
         };
         writeln!(
             out,
-            "{:>11} {:>11} {:>6} {:>13}  library",
+            "{:>11} {:>11} {:>6} {:>13}  file",
             "bytes in", "bytes out", "ratio", "exports kept"
         )?;
-        for library in &self.libraries {
+        let rows = || self.programs.iter().chain(&self.libraries);
+        for library in rows() {
             let exports = format!("{}/{}", library.output_exports, library.input_exports);
             let unneeded = (!library.needed).then_some("nothing needs it");
             let notes: Vec<_> = unneeded
@@ -178,12 +193,20 @@ impl fmt::Display for ImageReport {
                 sizes(library.input_bytes, library.output_bytes)
             )?;
         }
+        let total = |bytes: fn(&LibraryRow) -> u64| rows().map(bytes).sum::<u64>();
+        let (before, after) = (total(|row| row.input_bytes), total(|row| row.output_bytes));
         writeln!(
             out,
             "{} {:>13}  all {}",
-            sizes(self.input_bytes, self.output_bytes),
+            sizes(before, after),
             "",
-            self.libraries.len()
+            rows().count()
+        )?;
+        let stripped = total(|row| row.stripped_bytes);
+        let compacted = before.saturating_sub(after + stripped);
+        writeln!(
+            out,
+            "Compaction saved {compacted} bytes, and stripping {stripped}."
         )?;
         let unneeded = self.libraries.iter().filter(|library| !library.needed);
         match unneeded.fold((0, 0), |(count, bytes), library| {

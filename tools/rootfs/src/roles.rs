@@ -40,7 +40,6 @@ const ANDROID_PUBLIC: [&str; 27] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Treatment {
-    Program,
     /// Is copied as it is, for this reason.
     Untouched(&'static str),
     /// Is compacted and keeps every export. Under `--drop-exports` that has a reason.
@@ -72,16 +71,14 @@ pub fn assign(
         let is_loaded = reach.loaded.contains_key(&id);
         if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
             Treatment::Untouched("the dynamic loader")
-        } else if module.is_program {
-            Treatment::Program
-        } else if !is_loaded && !is_library_name(&module.file_name) {
+        } else if !module.is_program && !is_loaded && !is_library_name(&module.file_name) {
             // Android's compiled Java is such a file, and its runtime depends on the layout.
             Treatment::Untouched("not named like a library")
         } else if is_signed(tree, module) {
             Treatment::Untouched("a checksum or signature covers it")
         } else if is_for_another_loader(id, module) {
             Treatment::Untouched("it is for another loader than --loader names")
-        } else if !settings.drop_exports {
+        } else if !settings.drop_exports || module.is_program {
             Treatment::Whole(None)
         } else if !is_loaded {
             Treatment::Whole(Some("a plug-in"))

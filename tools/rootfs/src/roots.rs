@@ -104,7 +104,7 @@ pub fn find(
     let mut kept = vec![KeptExports::new(); roles.len()];
     for (id, module) in modules.iter() {
         // The imports of a module that is compacted count only once its code is known to be live.
-        let is_copied = matches!(roles[id.0], Treatment::Program | Treatment::Untouched(_));
+        let is_copied = matches!(roles[id.0], Treatment::Untouched(_));
         let imports = if is_copied {
             &module.interface.imports[..]
         } else {

@@ -12,7 +12,7 @@ impl Compacted<'_> {
             .image
             .modules
             .iter()
-            .filter(|(id, _)| self.image.roles[id.0] != Treatment::Program);
+            .filter(|(_, module)| !module.is_program);
         let script = |id, file| {
             (
                 self.image.tree[file].path.with_added_extension("map"),

@@ -19,6 +19,8 @@ pub struct LoadedFile<'f> {
     pub bytes: &'f [u8],
     pub machine: &'static dyn MachineReader,
     pub context: Ctx,
+    pub is_fixed: bool,
+    pub entry: u64,
     pub headers: Vec<ProgramHeader>,
     dynamic: Vec<(u64, u64)>,
 }
@@ -32,7 +34,11 @@ impl<'f> LoadedFile<'f> {
         } else {
             Container::Little
         };
-        require!(head.e_type == header::ET_DYN, "it is not a shared object");
+        let is_fixed = head.e_type == header::ET_EXEC;
+        require!(
+            is_fixed || head.e_type == header::ET_DYN,
+            "it cannot be loaded"
+        );
         require!(
             head.e_machine == machine.number()
                 && head.container()? == container
@@ -57,6 +63,8 @@ impl<'f> LoadedFile<'f> {
             bytes,
             machine,
             context,
+            is_fixed,
+            entry: head.e_entry,
             headers,
             dynamic,
         };

@@ -24,6 +24,7 @@ mod machine;
 mod relocations;
 mod rigid;
 mod segments;
+mod start;
 mod symbols;
 mod values;
 mod veneers;
@@ -54,6 +55,7 @@ pub fn check(
     let file = LoadedFile::read(program.arch, &bytes).blame(|| "the file")?;
     let checker = Checker::new(program, layout, options, &file).blame(|| "the dynamic tables")?;
     checker.segments().blame(|| "the segments")?;
+    checker.start().blame(|| "the program's start")?;
     checker.rigid()?;
     checker.slots()?;
     checker.code()?;

@@ -91,13 +91,18 @@ impl<'a> RelocationReader<'a> {
         symbol: usize,
         addend: Option<i64>,
     ) -> CheckResult<&mut FoundRelocation> {
-        let size = self.file.pointer_size();
         let kind = number.map_or(RelocationMeaning::Relative, |number| {
             self.file
                 .machine
                 .relocation(number)
                 .unwrap_or(RelocationMeaning::Unknown)
         });
+        // One that copies a variable may write a single byte.
+        let size_of = |kind| match kind {
+            RelocationMeaning::Unknown => 1,
+            _ => self.file.pointer_size(),
+        };
+        let size = size_of(kind);
         require!(
             self.file.segment(address, size)?.is_write(),
             "a relocation at {address:#x} is in read-only memory"
@@ -108,7 +113,8 @@ impl<'a> RelocationReader<'a> {
                 None,
                 RelocationMeaning::JumpSlot
                 | RelocationMeaning::GlobalData
-                | RelocationMeaning::TlsModule,
+                | RelocationMeaning::TlsModule
+                | RelocationMeaning::Unknown,
             ) => 0,
             (None, RelocationMeaning::TlsDescriptor) => self
                 .file
@@ -116,11 +122,8 @@ impl<'a> RelocationReader<'a> {
                 .descriptor_addend(self.file, address, symbol)?,
             (None, _) => self.file.pointer(address)?,
         };
-        let overlaps = self
-            .all
-            .range(address.saturating_sub(size - 1)..address + size)
-            .next()
-            .is_some();
+        let last = self.all.range(..address + size).next_back();
+        let overlaps = last.is_some_and(|(&start, other)| start + size_of(other.kind) > address);
         require!(!overlaps, "two relocations write {address:#x}");
         let position = self.all.len();
         Ok(self.all.entry(address).or_insert(FoundRelocation {

@@ -93,7 +93,8 @@ impl Checker<'_> {
             let address = old.address + self.slide;
             let new = self.file.segment(address, old.memory_size)?;
             // The first segment takes in all that lies below the code, if it is to hold that.
-            let gains_code = self.options.code_segment == CodeSegment::Shared && new.p_vaddr == 0;
+            let gains_code =
+                self.options.code_segment == CodeSegment::Shared && new.p_vaddr == rigid.base;
             let is_alike =
                 new.p_flags == old.flags || (gains_code && new.p_flags == old.flags | PF_X);
             require!(

@@ -113,7 +113,7 @@ impl Checker<'_> {
         );
         let strings = self.file.tag(DT_STRTAB).ok_or("there is no string table")?;
         require!(
-            self.file.segment(strings, 1)?.p_vaddr == 0,
+            self.file.segment(strings, 1)?.p_offset == 0,
             "the string table is not in the first segment"
         );
         if let Some(index) = self.file.header(PT_GNU_EH_FRAME)

@@ -268,7 +268,7 @@ impl<'f> FoundSymbols<'f> {
             "{name} has the version {version:?}, not {:?}",
             symbol.version
         );
-        let undefined = entry.st_shndx == SHN_UNDEF as usize && entry.st_value == 0;
+        let undefined = entry.st_shndx == SHN_UNDEF as usize;
         require!(
             undefined == (symbol.scope == Scope::Imported),
             "{name} is on the wrong side of the interface"
@@ -328,8 +328,37 @@ impl Checker<'_> {
             self.namesakes(versions)
                 .blame(|| format!("export {}", symbols[versions[0]].name))?;
         }
+        self.canonical_entries().blame(|| "the imports")?;
         self.dynamic_section(exports.len())
             .blame(|| "the interface")
+    }
+
+    /// A loader takes an import that has a value for a definition.
+    fn canonical_entries(&self) -> CheckResult {
+        let expected = self
+            .program
+            .rigid
+            .as_ref()
+            .map_or(&[][..], |rigid| &rigid.canonical_entries);
+        let has_value = |entry: &Sym| entry.st_shndx == SHN_UNDEF as usize && entry.st_value != 0;
+        let count = self.symbols.table.iter().filter(has_value).count();
+        require!(
+            count == expected.len(),
+            "{count} have a value, not {}",
+            expected.len()
+        );
+        for &(id, address) in expected {
+            let symbol = &self.program.symbols[id];
+            for found in self.symbols.find(&symbol.name)? {
+                let index = *found
+                    .get(&key(&symbol.version))
+                    .ok_or("the loader does not find one")?;
+                self.symbols.same(index, symbol)?;
+                let value = self.symbols.entry(index)?.st_value;
+                require!(value == address, "{} has another address", symbol.name);
+            }
+        }
+        Ok(())
     }
 
     fn namesakes(&self, ids: &[SymbolId]) -> CheckResult {

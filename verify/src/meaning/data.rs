@@ -146,10 +146,8 @@ impl Comparison<'_> {
 
     fn roots(&mut self) -> Verdict {
         let (before, after) = (self.programs.before, self.programs.after);
-        let mut pairs = vec![
-            (before.interface.init, after.interface.init),
-            (before.interface.fini, after.interface.fini),
-        ];
+        let routines = before.interface.routines().into_iter();
+        let mut pairs: Vec<_> = routines.zip(after.interface.routines()).collect();
         for (old, new) in before.symbols.values().iter().zip(after.symbols.values()) {
             if old.scope.is_exported()
                 || (old.kind == SymbolKind::Ifunc && new.definition.is_some())

@@ -137,16 +137,17 @@ fn clobbers(text: &LinkedText) -> Vec<RegSet> {
 }
 
 impl Pairing<'_> {
-    /// The first page counts too, since the file header stays there when the data slides.
+    /// The page of the file header counts too, since that does not slide with the data.
     pub fn holds_code(&self, page: u64) -> bool {
         let overlaps =
             |code: &Range<u64>| code.start < page.saturating_add(PAGE) && page < code.end;
-        page == 0 || self.text.surroundings.executable.iter().any(overlaps)
+        let surroundings = &self.text.surroundings;
+        overlaps(&surroundings.header) || surroundings.executable.iter().any(overlaps)
     }
 
     fn is_code(&self, address: u64) -> bool {
         let surroundings = &self.text.surroundings;
-        address < surroundings.header_size
+        surroundings.header.contains(&address)
             || surroundings
                 .executable
                 .iter()
@@ -154,6 +155,9 @@ impl Pairing<'_> {
     }
 
     fn pair(&self, region: &Region) -> Paired {
+        if region.is_literal_pool() {
+            return Paired::default();
+        }
         let words: Vec<Word> = words(self.text.bytes(region)).collect();
         let address = |index: usize| region.range.start + 4 * index as u64;
         let pages =

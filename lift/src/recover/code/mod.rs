@@ -7,6 +7,7 @@
 //! [`sections`]. Whatever might hide a reference to other code is an obstacle, and then no code
 //! moves at all.
 
+mod personality;
 mod plt;
 mod sections;
 mod survey;
@@ -16,6 +17,7 @@ mod text;
 use std::ops::Range;
 
 use object::elf;
+use sotrim_cfg::Binding;
 
 use crate::code::Recovered;
 use crate::recover::error::{Attempt, obstacle, require};
@@ -87,6 +89,13 @@ pub fn recover<'a>(library: &'a InputLibrary, exports: &Exports) -> Attempt<(Mod
     let mut survey = RegionSurvey::new(library, machine, exports, &plt, &mut code.text)?;
     let tables = tables::find(library, &code.text, &mut survey)?;
     survey.spread_pins(&code.text);
+    survey.check_literal_pools(&code.text)?;
+    if let Some(address) = personality::of_rust(library, exports, &frames) {
+        survey
+            .names
+            .entry(address)
+            .or_insert_with(|| personality::RUST.into());
+    }
     let mut model = Model::new(library, CodeIs::Lifted, plt.free_slots.clone())?;
     let recovery = sections::add(&mut model, exports, &frames, &code, &survey, &tables)?;
     Ok((model, recovery))
@@ -123,7 +132,9 @@ fn is_from_sotrim(library: &InputLibrary) -> bool {
             .map(|section| section.address)
     };
     let follows_frames = |hash| {
-        let is_in_front = library.load_of(hash).is_some_and(|load| load.address == 0);
+        let is_in_front = library
+            .load_of(hash)
+            .is_some_and(|load| load.address == library.base);
         is_in_front
             && library
                 .section(b".eh_frame")
@@ -156,10 +167,18 @@ fn check_origin(library: &InputLibrary) -> Attempt<()> {
             section.name.escape_ascii()
         );
     }
-    for name in library.symbols.iter().map(|entry| &entry.symbol.name) {
+    // Emacs starts from a dump of its heap, which holds the addresses of its functions.
+    require!(
+        !(library.file.is_program() && library.has_constant(b".pdmp")),
+        "it may load a dump that holds addresses in its code"
+    );
+    for entry in &library.symbols {
+        let name = &entry.symbol.name;
+        // A compiler may offer `__morestack` to the code that it generates, if the process has it.
+        let is_optional = !entry.is_defined() && entry.symbol.binding == Binding::Weak;
         let is_runtime = name.ends_with(b"frametable")
             || name.starts_with(b"stg_")
-            || name.starts_with(b"__morestack");
+            || (name.starts_with(b"__morestack") && !is_optional);
         require!(!is_runtime, "its runtime reads its code ({name})");
         require!(
             !name.starts_with(b"__sanitizer_cov_pcs") && **name != *b"__cfi_check",

@@ -324,6 +324,7 @@ impl SectionBuilder<'_> {
             || format!("code_{:x}", run.range.start).as_str().into(),
             |it| it.name.clone(),
         );
+        self.mark_literal_pools(run, &mut labels);
         data.phase = run.range.start as u32 % data.align;
         data.retained = self.survey.is_pinned(run.regions.start);
         // With gcc as the producer, a call that no exception table lists still ends the program.
@@ -336,6 +337,28 @@ impl SectionBuilder<'_> {
             labels,
             frames,
         }));
+    }
+
+    /// The writer must not mend an erratum in what only looks like instructions.
+    fn mark_literal_pools(&self, run: &RegionRun, labels: &mut Vec<Label>) {
+        let regions = &self.text.regions[run.regions.clone()];
+        let code = LabelKind::CodeStarts(self.library.arch.inst_set());
+        for pool in regions.iter().filter(|region| region.is_literal_pool()) {
+            let bounds = [
+                (pool.range.start, LabelKind::DataStarts),
+                (pool.range.end, code),
+            ];
+            let inner = bounds
+                .into_iter()
+                .filter(|(address, _)| run.range.contains(address));
+            labels.extend(inner.map(|(address, kind)| Label {
+                name: "".into(),
+                offset: (address - run.range.start) as u32,
+                size: 0,
+                kind,
+            }));
+        }
+        labels.sort_by_key(|label| label.offset);
     }
 
     fn add_fixups(&self, data: &mut Data, run: &RegionRun, region: &Region) {

@@ -1,10 +1,12 @@
 //! How each region is reached, and what keeps it from moving.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Id, Name, Scope, SymbolKind};
+use sotrim_isa::Base;
 use sotrim_isa::linked::{CodeRef, LinkedCode, LinkedText, RefKind, Region, RegionId};
 
 use super::Hold;
@@ -12,7 +14,7 @@ use super::plt::{PltTarget, PltTargets};
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
-use crate::recover::read::{InputLibrary, SymbolValue, notes};
+use crate::recover::read::{InputLibrary, LinkedSection, SymbolValue, notes};
 
 /// If one exception table in this many covers more than calls, the whole library is taken to be
 /// compiled so.
@@ -80,6 +82,13 @@ impl RegionSurvey {
         }
         survey.interface(library, exports, plt, text)?;
         survey.exception_tables(text);
+        for section in library.sections.iter().filter(|it| it.may_be_searched()) {
+            survey.searched_section(text, section.range());
+        }
+        // Nothing calls it, and the stack that it starts on has no return address.
+        if let Some(id) = library.entry().and_then(|entry| text.find(entry)) {
+            survey.keep(id, "the program starts there");
+        }
         for (_, probe) in notes::probe_addresses(library) {
             if let Some(id) = text.find(probe) {
                 survey.keep(id, "it has a probe point");
@@ -115,6 +124,34 @@ impl RegionSurvey {
                 facts.joins_next = true;
             }
         }
+    }
+
+    /// Keeps a section whole, so that its bounds stay true. They are addresses like those of data,
+    /// and its end may also be the start of other code.
+    fn searched_section(&mut self, text: &LinkedText, section: Range<u64>) {
+        let members = text.overlapping(section.clone());
+        self.join(text, members.start, members.end - 1);
+        for id in text.overlapping(section.start..section.end + 1) {
+            self.pin(id, "the program may know the bounds of its section");
+        }
+    }
+
+    /// A pool was not searched for references, so nothing may reach it but loads.
+    pub fn check_literal_pools(&self, text: &LinkedText) -> Attempt<()> {
+        for (id, pool) in text
+            .regions
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_literal_pool())
+        {
+            let before = id.checked_sub(1).map(|before| &text.regions[before]);
+            require!(
+                !self.is_pinned(id) && !before.is_some_and(Region::falls_through),
+                "the constants at {:#x} may have code among them",
+                pool.range.start
+            );
+        }
+        Ok(())
     }
 
     /// The first region after `id` that is not padding, or else the last of its section.
@@ -171,6 +208,17 @@ impl RegionSurvey {
             }
             RefKind::TableBase if region.fde.is_some() => self.facts[id].names_own_label = true,
             RefKind::Access => {
+                let is_own_pool = |&pool: &RegionId| {
+                    let pool = &text.regions[pool];
+                    pool.is_literal_pool()
+                        && pool.section == region.section
+                        && found.fixup.base == Base::Place
+                };
+                if let Some(pool) = text.find(found.to).filter(is_own_pool) {
+                    self.join(text, id, pool);
+                    self.keep(pool, "it loads constants from among the code");
+                    return Ok(());
+                }
                 let is_code = library
                     .load_of(found.to)
                     .is_some_and(|load| load.flags & elf::PF_X.0 != 0)
@@ -310,6 +358,7 @@ impl RegionSurvey {
                 "the address {address:#x} in its PLT is taken"
             );
             check_not_remade(library, address)?;
+            check_not_end_of_code(library, address)?;
             self.named.insert(address);
             return Ok(());
         };
@@ -396,8 +445,10 @@ impl RegionSurvey {
                 .into_iter()
                 .filter_map(|tag| library.tag(tag)),
         );
+        functions.extend(library.entry());
         functions.extend(resolvers(library).map(|(_, relocation)| relocation.addend as u64));
         let lists = [
+            (elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ),
             (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
             (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
         ];
@@ -502,8 +553,12 @@ fn guards_more_than_calls(region: &Region) -> bool {
 /// taken only as the end of the data before it.
 fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     let loaded = || library.sections.iter().filter(|it| it.is_loaded());
-    let remade = loaded()
-        .find(|it| it.address == address && (it.kind == elf::SHT_NOTE || it.name == b".eh_frame"));
+    let is_remade = |it: &LinkedSection| {
+        it.kind == elf::SHT_NOTE
+            || it.name == b".eh_frame"
+            || (it.name == b".interp" && library.is_remade(it))
+    };
+    let remade = loaded().find(|it| it.address == address && is_remade(it));
     let Some(section) = remade else { return Ok(()) };
     let ends_data = loaded().any(|it| {
         it.kind == elf::SHT_PROGBITS && it.range().end == address && it.name != b".eh_frame_hdr"
@@ -512,6 +567,23 @@ fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
         ends_data,
         "it takes the address of {}",
         section.name.escape_ascii()
+    );
+    Ok(())
+}
+
+/// A program may tell its code from its data by `etext`, which would move with the data.
+fn check_not_end_of_code(library: &InputLibrary, address: u64) -> Attempt<()> {
+    let last = library.sections.iter().rfind(|it| it.is_code());
+    let is_end = last.is_some_and(|last| last.range().end == address && !last.may_be_searched());
+    let starts_data = || {
+        library
+            .sections
+            .iter()
+            .any(|it| it.is_loaded() && it.address == address)
+    };
+    require!(
+        !(is_end && library.file.is_program() && !starts_data()),
+        "it takes the address of the end of its code"
     );
     Ok(())
 }

@@ -4,11 +4,14 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use sotrim_isa::linked::{FdeShape, LinkedCode, LinkedText, Region, Scan, Surroundings};
+use rustc_hash::FxHashSet;
+use sotrim_isa::Base;
+use sotrim_isa::linked::{
+    CodeRef, FdeShape, LinkedCode, LinkedText, RefKind, Region, RegionId, Scan, Surroundings,
+};
 
 use super::plt::is_plt;
 use crate::recover::error::{Attempt, obstacle, require};
-use crate::recover::places::FILE_HEADER_SIZE;
 use crate::recover::read::InputLibrary;
 use crate::recover::read::frames::{LinkedFde, LinkedFrames};
 use crate::recover::read::lsda::{self, LinkedLsda};
@@ -81,7 +84,17 @@ pub fn scan<'a>(
         .par_iter()
         .map(|region| machine.scan(region, text.bytes(region)))
         .collect();
-    for (region, scan) in text.regions.iter_mut().zip(scans) {
+    let pools = literal_pools(&text, &scans);
+    let is_in_pool = |&address: &u64| text.find(address).is_some_and(|id| pools.contains(&id));
+    require!(
+        !undone_fixes.iter().any(is_in_pool),
+        "a constant among its code looks like the fix of an erratum"
+    );
+    for (id, (region, scan)) in text.regions.iter_mut().zip(scans).enumerate() {
+        if pools.contains(&id) {
+            region.scan = Scan::of_literals((region.range.end - region.range.start) as usize);
+            continue;
+        }
         region.scan = scan.map_err(|at| {
             obstacle(format!(
                 "the code near {at:#x} does not decode, and may be data"
@@ -96,6 +109,24 @@ pub fn scan<'a>(
     })
 }
 
+/// The gaps between functions that a function loads from. Code is only executed, so they hold
+/// constants. The survey refuses any other use of them.
+fn literal_pools(text: &LinkedText, scans: &[Result<Scan, u64>]) -> FxHashSet<RegionId> {
+    let functions = text
+        .regions
+        .iter()
+        .zip(scans)
+        .filter(|(region, _)| region.fde.is_some());
+    let is_load =
+        |found: &&CodeRef| found.kind == RefKind::Access && found.fixup.base == Base::Place;
+    functions
+        .filter_map(|(_, scan)| scan.as_ref().ok())
+        .flat_map(|scan| scan.refs.iter().filter(is_load))
+        .filter_map(|found| text.find(found.to))
+        .filter(|&id| text.regions[id].fde.is_none())
+        .collect()
+}
+
 fn cut<'a>(library: &InputLibrary, frames: &'a LinkedFrames) -> Attempt<Vec<Cut<'a>>> {
     let (mut cuts, mut number) = (Vec::new(), 0);
     let mut later = &frames.fdes[..];
@@ -106,12 +137,10 @@ fn cut<'a>(library: &InputLibrary, frames: &'a LinkedFrames) -> Attempt<Vec<Cut<
         if is_plt(section) {
             continue;
         }
-        // The program may find a section with any other name by its `__start_` and `__stop_`
-        // symbols.
         let is_usual = matches!(section.name, b".init" | b".fini" | b".text")
             || section.name.starts_with(b".text.");
         require!(
-            is_usual,
+            is_usual || section.may_be_searched(),
             "it has code in a section named {}",
             section.name.escape_ascii()
         );
@@ -185,7 +214,7 @@ fn surroundings(library: &InputLibrary) -> Surroundings {
             .filter(|it| it.is_code())
             .map(|it| it.range())
             .collect(),
-        header_size: FILE_HEADER_SIZE,
+        header: library.header(),
         has_tls_descriptors: relocations.any(|relocation| relocation.number == descriptor),
     }
 }

@@ -25,7 +25,26 @@ pub use symbols::{DynamicSymbol, SymbolValue};
 
 /// Offsets in code and unwind tables have 32 bits and a sign.
 const LARGEST_IMAGE: u64 = 1 << 31;
+const FILE_HEADER_SIZE: u64 = 64;
 const PAGE_SIZES: std::ops::RangeInclusive<u64> = 1 << 12..=1 << 21;
+/// The sections that the writer makes anew.
+const TABLES: [elf::SectionType; 15] = [
+    elf::SHT_NOTE,
+    elf::SHT_DYNAMIC,
+    elf::SHT_DYNSYM,
+    elf::SHT_STRTAB,
+    elf::SHT_HASH,
+    elf::SHT_GNU_HASH,
+    elf::SHT_GNU_VERSYM,
+    elf::SHT_GNU_VERDEF,
+    elf::SHT_GNU_VERNEED,
+    elf::SHT_REL,
+    elf::SHT_RELA,
+    elf::SHT_RELR,
+    elf::SHT_ANDROID_REL,
+    elf::SHT_ANDROID_RELA,
+    elf::SHT_ANDROID_RELR,
+];
 
 #[derive(Clone, Copy)]
 pub struct LinkedSection<'a> {
@@ -54,6 +73,12 @@ impl LinkedSection<'_> {
         self.is_loaded() && self.flags & elf::SHF_EXECINSTR.0 != 0
     }
 
+    /// Code whose bounds the program may know, by `__start_` and `__stop_` symbols.
+    pub fn may_be_searched(&self) -> bool {
+        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+        self.is_code() && self.name.iter().all(is_word)
+    }
+
     pub fn is_writable(&self) -> bool {
         self.flags & elf::SHF_WRITE.0 != 0
     }
@@ -74,6 +99,10 @@ pub struct InputLibrary<'a> {
     pub arch: Arch,
     pub family: Option<Family>,
     pub header_flags: u32,
+    /// The address of the file header.
+    pub base: u64,
+    /// The page size of the input, and that of the output.
+    pub linked_page: u64,
     pub page: u64,
     pub segments: Vec<Segment>,
     /// Those that have a size: the loaded ones by address, and then the rest.
@@ -103,6 +132,8 @@ impl<'a> InputLibrary<'a> {
             arch: file.arch,
             family,
             header_flags: file.flags,
+            base: 0,
+            linked_page: 0,
             page: 0,
             segments: file.segments.iter().map(segment).collect(),
             sections: Vec::new(),
@@ -117,12 +148,13 @@ impl<'a> InputLibrary<'a> {
         library.check_segments()?;
         library.sections = sections(&library.file)?;
         library.check_sections()?;
+        library.forget_added_pages();
         symbols::read(&mut library)?;
         (library.relocations, library.call_relocations) = relocations::read(&library)?;
         Ok(library)
     }
 
-    /// Also finds the page size.
+    /// Also finds the base and the page size.
     fn check_segments(&mut self) -> Attempt<()> {
         let fits = |it: &Segment| {
             [it.address, it.memory_size, it.file_size]
@@ -145,17 +177,23 @@ impl<'a> InputLibrary<'a> {
         {
             return Err(damaged("its segments overlap, or lie outside the file"));
         }
-        require!(
-            loads
-                .first()
-                .is_some_and(|first| (first.address, first.offset) == (0, 0)),
-            "it is prelinked"
-        );
         self.page = loads.iter().map(|load| load.align).max().unwrap_or(0);
         require!(
             self.page.is_power_of_two() && PAGE_SIZES.contains(&self.page),
             "its page size is {}",
             self.page
+        );
+        self.base = loads[0].address;
+        require!(
+            loads[0].offset == 0 && self.base.is_multiple_of(self.page),
+            "its first segment does not start with its header"
+        );
+        let is_in_image = |it: &Segment| it.kind == elf::PT_GNU_STACK.0 || it.address >= self.base;
+        require!(
+            self.segments
+                .iter()
+                .all(|it| it.memory_size == 0 || is_in_image(it)),
+            "a segment lies below its header"
         );
         let is_open =
             |load: &Segment| load.flags & elf::PF_W.0 != 0 && load.flags & elf::PF_X.0 != 0;
@@ -168,6 +206,21 @@ impl<'a> InputLibrary<'a> {
             "it has a segment that cannot be read"
         );
         Ok(())
+    }
+
+    /// patchelf aligns its segments to the machine's largest page, whatever the others are fit for.
+    fn forget_added_pages(&mut self) {
+        let own = self
+            .segments_of(elf::PT_LOAD)
+            .filter(|load| !self.is_added(load));
+        let loaded = self.sections.iter().filter(|section| section.is_loaded());
+        let alignments = own
+            .map(|load| load.align)
+            .chain(loaded.map(|section| section.align));
+        let page = alignments
+            .fold(*PAGE_SIZES.start(), u64::max)
+            .next_power_of_two();
+        (self.linked_page, self.page) = (page, page);
     }
 
     /// Loaders read no section headers, so a library may work although they are false.
@@ -184,7 +237,9 @@ impl<'a> InputLibrary<'a> {
                     self.bytes_at(section.range())
                         .is_some_and(|it| std::ptr::eq(it, section.bytes))
                 };
-                section.is_writable() == (load.flags & elf::PF_W.0 != 0)
+                // patchelf moves tables into a writable segment.
+                (section.is_writable() == (load.flags & elf::PF_W.0 != 0)
+                    || self.is_remade(section))
                     && (!section.is_code() || load.flags & elf::PF_X.0 != 0)
                     && if section.kind == elf::SHT_NOBITS {
                         section.is_writable()
@@ -208,6 +263,49 @@ impl<'a> InputLibrary<'a> {
         Ok(())
     }
 
+    /// Whether the writer makes a loaded section anew, whatever becomes of the code. A library has
+    /// the path of a loader only as a variable of its own, which must stay.
+    pub fn is_remade(&self, section: &LinkedSection) -> bool {
+        let holds_path = |it: &Segment| section.range() == (it.address..it.end());
+        TABLES.contains(&section.kind)
+            || (self.file.is_program() && self.segments_of(elf::PT_INTERP).any(holds_path))
+    }
+
+    /// Whether patchelf added this segment, for tables that outgrew their places.
+    pub fn is_added(&self, load: &Segment) -> bool {
+        let is_writable = |load: &&Segment| load.flags & elf::PF_W.0 != 0;
+        let overlaps = |range: Range<u64>| range.start < load.end() && load.address < range.end;
+        let first = self.segments_of(elf::PT_LOAD).find(is_writable);
+        let mut loaded = self
+            .sections
+            .iter()
+            .filter(|section| section.takes_memory());
+        let mut relro = self.segments_of(elf::PT_GNU_RELRO);
+        is_writable(&load)
+            && first != Some(load)
+            && !relro.any(|relro| overlaps(relro.address..relro.end()))
+            && loaded.all(|section| !overlaps(section.range()) || self.is_remade(section))
+    }
+
+    pub fn header(&self) -> Range<u64> {
+        self.base..self.base + FILE_HEADER_SIZE
+    }
+
+    /// Where it starts as a program. A linker may give any library an entry point, which nothing
+    /// uses.
+    pub fn entry(&self) -> Option<u64> {
+        (self.file.interpreter.is_some() && self.file.entry != 0).then_some(self.file.entry)
+    }
+
+    /// How many bytes the loader writes.
+    pub fn extent(&self, relocation: &LoaderRelocation) -> u64 {
+        if relocation.number == self.arch.loader().relocations.copy {
+            self.symbols[relocation.symbol].symbol.size
+        } else {
+            self.word_size()
+        }
+    }
+
     pub fn word_size(&self) -> u64 {
         self.arch.convention().pointer_size.into()
     }
@@ -225,6 +323,15 @@ impl<'a> InputLibrary<'a> {
 
     pub fn section(&self, name: &[u8]) -> Option<&LinkedSection<'a>> {
         self.sections.iter().find(|section| section.name == name)
+    }
+
+    pub fn has_constant(&self, text: &[u8]) -> bool {
+        let constants = self
+            .section(b".rodata")
+            .map_or(&[][..], |section| section.bytes);
+        constants
+            .windows(text.len())
+            .any(|part| part[0] == text[0] && part == text)
     }
 
     /// What the file holds for these addresses.

@@ -64,13 +64,13 @@ pub(super) fn read(
     {
         return Err(damaged("a relocation names a symbol that does not exist"));
     }
-    let mut addresses: Vec<u64> = all
+    let written = all
         .iter()
         .chain(&calls)
-        .map(|relocation| relocation.address)
-        .collect();
-    addresses.sort_unstable();
-    let are_apart = addresses.is_sorted_by(|one, next| next - one >= library.word_size());
+        .map(|it| (it.address, library.extent(it)));
+    let mut written: Vec<(u64, u64)> = written.collect();
+    written.sort_unstable();
+    let are_apart = written.is_sorted_by(|&(one, size), &(next, _)| next - one >= size);
     require!(are_apart, "two of its relocations overlap");
     Ok((all, calls))
 }

@@ -28,6 +28,8 @@ pub struct DynamicSymbol {
     /// It has no definition yet.
     pub symbol: Symbol,
     pub home: SymbolValue,
+    /// The entry of a program's PLT that every module takes for this import's address.
+    pub canonical_entry: Option<u64>,
 }
 
 impl DynamicSymbol {
@@ -132,6 +134,12 @@ fn convert(
         (Some(version @ Version::Default(_)), false, Scope::Preemptible) => version,
         (Some(Version::Default(name)), true, Scope::Preemptible) => Version::Old(name),
         (Some(version @ Version::Needed { .. }), false, Scope::Imported) => version,
+        // A program's copy of a library's variable.
+        (Some(version @ Version::Needed { .. }), false, Scope::Preemptible)
+            if library.file.interpreter.is_some() =>
+        {
+            version
+        }
         _ => return Err(obstacle("a symbol has a version of an unusual kind")),
     };
     let visibility = match entry.visibility {
@@ -152,7 +160,12 @@ fn convert(
         definition: None,
         size,
     };
-    Ok(DynamicSymbol { symbol, home })
+    let is_canonical = scope == Scope::Imported && entry.value != 0 && library.file.is_program();
+    Ok(DynamicSymbol {
+        symbol,
+        home,
+        canonical_entry: is_canonical.then_some(entry.value),
+    })
 }
 
 /// Fills in the library's own versions, and returns all versions by index. `used` has the index of

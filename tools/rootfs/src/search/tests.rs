@@ -109,6 +109,7 @@ fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
         },
         family: None,
         is_program: value("interpreter=").is_some(),
+        unloaded_bytes: 0,
         interpreter: value("interpreter="),
         soname: value("soname="),
         needed: values("needs=").map(RawName::from).collect(),
