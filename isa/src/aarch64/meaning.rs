@@ -66,6 +66,15 @@ impl Translator<'_> {
                 ];
                 self.arithmetic(operands, false);
             }
+            // The form with `uxtx`, which allocates a large frame.
+            _ if word & 0x9fe0_e000 == 0x8b20_6000 => {
+                let right = self.or_zero(RM);
+                let operands = [
+                    self.out.get(reg_or_sp(word, RN)),
+                    self.out.scale(right, 1 << bits(word, 10, 3)),
+                ];
+                self.arithmetic(operands, true);
+            }
             _ if word & 0x1f80_0000 == 0x1200_0000 => {
                 let mask = self.out.number(immediate::bitmask(word)?);
                 self.logic(mask, true);
@@ -106,7 +115,7 @@ impl Translator<'_> {
         }
     }
 
-    fn arithmetic(&mut self, [left, right]: [NodeId; 2], is_immediate: bool) {
+    fn arithmetic(&mut self, [left, right]: [NodeId; 2], allows_sp: bool) {
         let (subtracts, sets_flags) = (bit(self.word, 30), bit(self.word, 29));
         let (operation, result) = match subtracts {
             true => (Arithmetic::Difference, self.out.subtract(left, right)),
@@ -115,7 +124,7 @@ impl Translator<'_> {
         if sets_flags {
             nzcv::set_flags(&mut self.out, operation, [left, right], width(self.word));
         }
-        self.set_result(result, is_immediate && !sets_flags);
+        self.set_result(result, allows_sp && !sets_flags);
     }
 
     fn logic(&mut self, right: NodeId, is_immediate: bool) {

@@ -98,6 +98,12 @@ fn is_worth_inlining(
     {
         return false;
     }
+    // A routine from `rename` has values in other registers than the input had. The check of meaning
+    // follows those past a branch only within a routine.
+    let routine = &program.functions[function];
+    if routine.input.is_none() && routine.blocks.len() > 1 {
+        return false;
+    }
     let Some((as_function, in_line)) = sizes(program, function, entry) else {
         return false;
     };

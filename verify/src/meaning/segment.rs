@@ -332,7 +332,13 @@ impl<'a> SegmentRunner<'a> {
         }
         let is_known = self.outcome(path, Stop::Branch(old)).is_some();
         match self.agreement(old, new) {
-            Some(true) if is_known => Ok(self.cut(path, Boundary::Inner).ok()),
+            Some(true) if is_known => {
+                // Inlined copies of a branch share its origin, but each tests its own values.
+                let tested = path.old.inst(programs).op.effects.reads;
+                let is_own_copy =
+                    |(exit, _): &Ending| !is_dropped || !exit.transfer.spoilt.intersects(tested);
+                Ok(self.cut(path, Boundary::Inner).ok().filter(is_own_copy))
+            }
             _ if is_known => Ok(None),
             Some(_) if is_dropped => Ok(self.cut(path, Boundary::Inner).ok()),
             Some(_) => self.cut(path, Boundary::Inner).map(Some),
