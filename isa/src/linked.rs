@@ -47,6 +47,16 @@ pub trait LinkedCode: Sync {
     }
 }
 
+/// An executable section of a linked file, which may have data in it too.
+pub struct UnscannedCode<'a> {
+    pub bytes: &'a [u8],
+    pub address: u64,
+    /// `DT_PLTGOT`
+    pub got: Option<u64>,
+    /// Whether it may hold whole addresses.
+    pub is_fixed: bool,
+}
+
 /// A field of an instruction that holds an address.
 #[derive(Clone, Copy, Debug)]
 pub struct CodeRef {

@@ -399,6 +399,19 @@ fn constants_that_may_also_be_code_are_refused() {
 }
 
 #[test]
+fn a_constant_that_may_be_a_distance_from_the_code_is_refused() {
+    for target in lifted_targets() {
+        let source =
+            with_literals(target, "result 1").replace("export run;", "export run; address run;");
+        assert_refused(
+            target,
+            &source,
+            "may add a constant to an address in the code",
+        );
+    }
+}
+
+#[test]
 fn a_section_whose_bounds_are_known_is_pinned_whole() {
     for target in lifted_targets() {
         let source = r#"export run; enter_frame; address __start_hooks; call_address; leave_frame; ret; end run

@@ -115,4 +115,5 @@ pub static MACHINE: Machine = Machine {
     got_base: None,
     mixed_code: None,
     linked_code: Some(&A64),
+    guess_addresses: super::linked::guess_addresses,
 };

@@ -99,4 +99,5 @@ pub static MACHINE: Machine = Machine {
     got_base: None,
     mixed_code: Some(&Arm::Thumb),
     linked_code: None,
+    guess_addresses: super::guess::addresses,
 };

@@ -12,6 +12,7 @@ mod effects;
 pub mod ehabi;
 mod forms;
 mod fuse;
+mod guess;
 mod hardening;
 mod idioms;
 mod insn;

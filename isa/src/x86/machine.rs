@@ -111,6 +111,7 @@ pub static MACHINE_64: Machine = Machine {
     got_base: None,
     mixed_code: None,
     linked_code: Some(&Linked64),
+    guess_addresses: super::guess::addresses_64,
 };
 
 pub static MACHINE_32: Machine = Machine {
@@ -180,4 +181,5 @@ pub static MACHINE_32: Machine = Machine {
     got_base: Some(&I386),
     mixed_code: None,
     linked_code: None,
+    guess_addresses: super::guess::addresses_32,
 };

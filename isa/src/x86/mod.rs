@@ -11,6 +11,7 @@ mod encode;
 mod form;
 mod fuse;
 mod got_base;
+mod guess;
 mod hardening;
 mod idioms;
 mod linked;

@@ -12,6 +12,7 @@ mod headers;
 mod image;
 mod model;
 mod names;
+mod own_notes;
 mod page_size;
 mod places;
 mod program;
@@ -55,6 +56,12 @@ impl<'a> LinkedLibrary<'a> {
             .iter()
             .any(|it| it.is_defined() && LOADER_SYMBOLS.contains(&&*it.symbol.name));
         require!(!is_loader, "it is a dynamic loader");
+        if let Some(name) = own_notes::referenced(&library) {
+            let name = name.escape_ascii();
+            return Err(obstacle(format!(
+                "it seems to read its section {name}, which would move"
+            )));
+        }
         match self_check::evidence(&library) {
             Some(evidence) => Err(obstacle(evidence)),
             None => Ok(LinkedLibrary(library)),

@@ -158,3 +158,23 @@ fn a_library_that_can_be_run_still_does_both_jobs() {
     super::lift(&sandbox, "");
     assert_eq!(sandbox.run("after/libsubject.so", ".").success(), "/lib64");
 }
+
+#[test]
+fn a_program_that_reads_its_own_note_is_copied() {
+    let source = r#"
+        __attribute__((section(".note.version"), aligned(4), used))
+        static const struct { int sizes[2], kind; char owner[4], text[8]; } note = {{4, 8}, 99, "FDO", "v1.2.3"};
+        __attribute__((destructor)) static void show(void) { const char *volatile text = note.text; puts(text); }"#;
+    for target in targets() {
+        for (compiler, linker) in LINKERS {
+            for mode in ["-fPIE -pie", "-fno-PIE -no-pie"] {
+                let sandbox = linked(target, compiler, source, &format!("{mode} {linker}"));
+                let report = shrink(&sandbox, "--loader=glibc-2.36");
+                assert_eq!(
+                    report["reason"],
+                    "it seems to read its section .note.version, which would move"
+                );
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 //! and those that start with an `adrp` in [`pages`].
 
 mod erratum;
+mod guess;
 mod page_flow;
 mod pages;
 mod word;
@@ -12,6 +13,7 @@ use super::shape::{RM, RN};
 use super::{A64, CONVENTION};
 use crate::linked::{CodeRef, Derivation, Ending, LinkedCode, LinkedText, RefKind, Region, Scan};
 use crate::{Code, Flow, RegSet};
+pub(super) use guess::guess_addresses;
 use word::{Behaviour, Word, words};
 
 const PAGE: u64 = 1 << 12;

@@ -90,6 +90,10 @@ impl Word {
         self.is(0xfc00_0000, 0x1400_0000)
     }
 
+    pub fn is_return(self) -> bool {
+        self.0 == 0xd65f_03c0
+    }
+
     pub fn is_padding(self) -> bool {
         matches!(self.0, 0 | NOP | FILLER)
     }

@@ -14,7 +14,7 @@ use super::plt::{PltTarget, PltTargets};
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
-use crate::recover::read::{InputLibrary, LinkedSection, SymbolValue, notes};
+use crate::recover::read::{InputLibrary, SymbolValue, notes};
 
 /// If one exception table in this many covers more than calls, the whole library is taken to be
 /// compiled so.
@@ -136,7 +136,8 @@ impl RegionSurvey {
         }
     }
 
-    /// A pool was not searched for references, so nothing may reach it but loads.
+    /// A pool was not searched for references, so nothing may reach it but loads. Nor may it hold a
+    /// distance from the code.
     pub fn check_literal_pools(&self, text: &LinkedText) -> Attempt<()> {
         for (id, pool) in text
             .regions
@@ -149,6 +150,24 @@ impl RegionSurvey {
                 !self.is_pinned(id) && !before.is_some_and(Region::falls_through),
                 "the constants at {:#x} may have code among them",
                 pool.range.start
+            );
+        }
+        for region in &text.regions {
+            let targets = |kinds: &'static [RefKind]| {
+                let refs = region
+                    .scan
+                    .refs
+                    .iter()
+                    .filter(|it| kinds.contains(&it.kind));
+                refs.filter_map(|it| text.at(it.to))
+            };
+            require!(
+                !targets(&[RefKind::Access]).any(Region::is_literal_pool)
+                    || targets(&[RefKind::Address, RefKind::TableBase])
+                        .next()
+                        .is_none(),
+                "the function at {:#x} may add a constant to an address in the code",
+                region.range.start
             );
         }
         Ok(())
@@ -549,16 +568,11 @@ fn guards_more_than_calls(region: &Region) -> bool {
     })
 }
 
-/// The notes and `.eh_frame` are written anew elsewhere. So the address where one starts may be
-/// taken only as the end of the data before it.
+/// `.eh_frame` is written anew elsewhere. So the address where it starts may be taken only as the
+/// end of the data before it.
 fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     let loaded = || library.sections.iter().filter(|it| it.is_loaded());
-    let is_remade = |it: &LinkedSection| {
-        it.kind == elf::SHT_NOTE
-            || it.name == b".eh_frame"
-            || (it.name == b".interp" && library.is_remade(it))
-    };
-    let remade = loaded().find(|it| it.address == address && is_remade(it));
+    let remade = loaded().find(|it| it.address == address && it.name == b".eh_frame");
     let Some(section) = remade else { return Ok(()) };
     let ends_data = loaded().any(|it| {
         it.kind == elf::SHT_PROGBITS && it.range().end == address && it.name != b".eh_frame_hdr"

@@ -1,0 +1,28 @@
+//! The addresses that AArch64 code may form, going by its words alone.
+
+use super::super::shape::{RD, RN};
+use super::word::words;
+use crate::linked::{RefKind, UnscannedCode};
+
+pub fn guess_addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
+    // The last page that each register was given, until it is completed in place.
+    let mut pages = [None; 32];
+    for (address, word) in (code.address..).step_by(4).zip(words(code.bytes)) {
+        let (source, result) = (word.reg(RN).index(), word.reg(RD).index());
+        if let Some(page) = word.page(address) {
+            pages[result] = Some(page);
+        } else if let Some(relative) = word.relative(address) {
+            if matches!(relative.kind, RefKind::Address | RefKind::Access) {
+                found(relative.to);
+            }
+        } else if let Some((page, offset)) = pages[source].zip(word.added().or(word.accessed())) {
+            found(page.wrapping_add(offset));
+            if word.added().is_some() && source == result {
+                pages[source] = None;
+            }
+        }
+        if word.is_return() {
+            pages = [None; 32];
+        }
+    }
+}
