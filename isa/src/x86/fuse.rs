@@ -138,9 +138,11 @@ impl X86 {
     /// Arithmetic already sets the flags that a test of its result would.
     fn without_test(&self, pair: &FusionPair) -> Option<Op> {
         use Mnemonic::*;
-        let result @ Gpr(_) = pair.producer.operands[0] else {
+        let result @ Gpr(register) = pair.producer.operands[0] else {
             return None;
         };
+        // The check of meaning does not follow a value through `ah` and its like.
+        low_part_of(register)?;
         let differing = match pair.producer.mnemonic {
             And | Or | Xor => RegSet::EMPTY,
             Add | Sub | Inc | Dec | Neg => RegSet::of(&[CF, OF, AF]),

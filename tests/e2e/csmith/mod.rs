@@ -274,3 +274,13 @@ fn programs_print_the_same_checksums() {
         assert!(finished * 2 >= programs, "most programs do not finish");
     }
 }
+
+/// The first tests a high byte that it has just computed. The second keeps the address of the GOT
+/// across a callee that starts with no-ops.
+#[test]
+fn batches_that_once_raised_false_alarms_pass() {
+    for number in [124, 127] {
+        let finished = check_batches(&Target::I686, number..number + 1, LARGE_BATCH);
+        assert!(finished * 2 >= LARGE_BATCH, "most programs do not finish");
+    }
+}

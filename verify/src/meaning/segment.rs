@@ -10,7 +10,7 @@ use sotrim_isa::{Flow, RegSet};
 
 use super::cut::{Boundary, Cut, Ending, compare_events, entry_at};
 use super::exit::{Entry, Exit, Outside, Transfer};
-use super::facts::Fact;
+use super::facts::{Fact, Known};
 use super::position::{Binding, Position};
 use super::programs::{Point, Programs, Side};
 use super::run::{Run, Scope, Stop};
@@ -513,6 +513,13 @@ impl<'a> SegmentRunner<'a> {
         }
         // It may change any register, but has no business with the compiler's own slots.
         exit.facts.retain(|fact| matches!(fact, Fact::GotSlot(_)));
+        // A caller gets the address of the GOT back, whether or not both sides made the call.
+        if !path.old.calls.is_empty() {
+            for reg in path.old.got_holders(&self.scope).iter() {
+                let got = Known::of(&mut self.scope, path.old.get(reg));
+                exit.facts.extend(got.map(|got| Fact::before(reg, got)));
+            }
+        }
         (exit.transfer.changed, exit.transfer.changed_after) = (RegSet::ALL, RegSet::ALL);
         // The observer must find each register as it was, whatever else is known of it.
         let mut context = here.context.as_deref().cloned().unwrap_or_default();
