@@ -585,10 +585,10 @@ fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     Ok(())
 }
 
-/// A program may tell its code from its data by `etext`, which would move with the data.
+/// A file may tell its code from its data by `etext`, which would move with the data.
 fn check_not_end_of_code(library: &InputLibrary, address: u64) -> Attempt<()> {
     let last = library.sections.iter().rfind(|it| it.is_code());
-    let is_end = last.is_some_and(|last| last.range().end == address && !last.may_be_searched());
+    let is_end = last.is_some_and(|last| last.range().end == address);
     let starts_data = || {
         library
             .sections
@@ -596,7 +596,7 @@ fn check_not_end_of_code(library: &InputLibrary, address: u64) -> Attempt<()> {
             .any(|it| it.is_loaded() && it.address == address)
     };
     require!(
-        !(is_end && library.file.is_program() && !starts_data()),
+        !is_end || starts_data(),
         "it takes the address of the end of its code"
     );
     Ok(())
