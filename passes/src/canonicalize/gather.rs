@@ -76,10 +76,11 @@ impl Scheduler<'_> {
     /// is.
     fn hoist_saves(&mut self, is_at_entry: bool) {
         let last = self.insts.len() - 1;
+        // Past an observer, the distance between the stack and frame pointers is not known.
         let prologue_end = self
             .insts
             .iter()
-            .position(|inst| inst.op.flow != Flow::Next)
+            .position(|inst| inst.op.flow != Flow::Next || inst.marks.contains(Marks::OBSERVED))
             .unwrap_or(last);
         let mut may_hoist = is_at_entry;
         for index in 0..prologue_end {
