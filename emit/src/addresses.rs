@@ -17,8 +17,10 @@ pub struct Addresses<'a> {
     pub tables: IdVec<TableId, Option<PlacedTable>>,
     /// One for each of [`Linkage::stubs`].
     pub stubs: Vec<u64>,
-    /// Where each [`GotPart`] starts. The first is also [`Marker::Got`].
+    /// Where each [`GotPart`] starts.
     got: [u64; 4],
+    /// [`Marker::Got`]
+    got_base: u64,
     /// Whether the address of any code tells its instruction set, as that of Thumb code does.
     has_address_tags: bool,
 }
@@ -45,6 +47,7 @@ impl<'a> Addresses<'a> {
         let mut got = [stored, zeroed, lazy, sections.slide()];
         // An empty section is not aligned, but slots are counted from this in words.
         got[0] = got[0].next_multiple_of(program.convention().pointer_size.into());
+        let kept_base = program.rigid.as_ref().and_then(|rigid| rigid.got);
         let (blocks, tables) = (
             program.blocks.side_table(0),
             program.tables.side_table(None),
@@ -68,12 +71,15 @@ impl<'a> Addresses<'a> {
             tables,
             stubs: Vec::new(),
             got,
+            got_base: kept_base.map_or(got[GotPart::Stored as usize], |base| {
+                base + sections.slide()
+            }),
             has_address_tags,
         }
     }
 
     pub fn got(&self) -> u64 {
-        self.got[GotPart::Stored as usize]
+        self.got_base
     }
 
     pub fn slot(&self, slot: &GotSlot) -> u64 {

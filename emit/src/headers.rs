@@ -57,7 +57,7 @@ impl OutputHeaders {
             matches!(
                 section.role,
                 SectionRole::JumpTables | SectionRole::RelroPadding
-            )
+            ) || section.is_pinned_code()
         };
         let shared_name = |section: &OutputSection| {
             if stripped || is_part(section) {
@@ -70,11 +70,12 @@ impl OutputHeaders {
         for section in sections.in_memory_order() {
             let name = shared_name(section).map_or_else(|| section.name.clone(), Name::from);
             let joins = last.is_some_and(|last| {
-                shared_name(section).is_some() && last.region == section.region
+                let is_among_pinned = last.is_pinned_code() || section.is_pinned_code();
+                is_among_pinned || (shared_name(section).is_some() && last.region == section.region)
             });
             match headers.list.last_mut() {
                 Some(header) if joins && header.name == name => {
-                    header.size = section.end() - header.address;
+                    header.size = header.size.max(section.end() - header.address);
                     header.align = header.align.max(section.align);
                 }
                 _ => headers.list.push(OutputHeader {

@@ -41,6 +41,8 @@ pub struct Options {
     pub fix_cortex_a53_843419: bool,
     /// The same for erratum 835769.
     pub fix_cortex_a53_835769: bool,
+    /// Avoids Cortex-A8 erratum 657417.
+    pub fix_cortex_a8: bool,
     /// Sends most branches over more bytes than this through thunks, so that small programs
     /// exercise them.
     pub branch_reach: Option<u64>,
@@ -71,6 +73,7 @@ impl Default for Options {
             unwind_precision: UnwindPrecision::Instructions,
             fix_cortex_a53_843419: false,
             fix_cortex_a53_835769: false,
+            fix_cortex_a8: false,
             branch_reach: None,
         }
     }

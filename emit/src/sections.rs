@@ -1,6 +1,6 @@
 //! The parts of the file, in order, and the objects in each.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Data, DataId, Name, Placement, Program, Rigid, SectionId, Segment};
 
 use crate::debug::SHF_COMPRESSED;
@@ -81,6 +81,11 @@ impl OutputSection {
         self.address + self.size
     }
 
+    /// It may lie inside `.text`.
+    pub fn is_pinned_code(&self) -> bool {
+        *self.name == *Rigid::PINNED.as_bytes()
+    }
+
     pub fn is_tls(&self) -> bool {
         matches!(
             self.role,
@@ -109,6 +114,8 @@ pub struct OutputSections {
     indices: FxHashMap<SectionRole, usize>,
     /// How far a [`Rigid`] image slid, and the program headers that map the file around it.
     pub image: Option<(u64, Vec<Segment>)>,
+    /// Where in that image the new code starts, if the image has code too.
+    pub start_among_pinned: Option<i64>,
 }
 
 impl std::ops::Index<SectionRole> for OutputSections {
@@ -284,17 +291,24 @@ impl SectionLister<'_> {
 
     /// The image has its own `.rodata` and `.data`, so nothing else goes by those names.
     fn make_rigid(&mut self, rigid: &Rigid) {
+        let tables = if self.program.arch.has_exception_index() {
+            ".ARM.extab"
+        } else {
+            ".gcc_except_table"
+        };
+        let fixed: FxHashSet<SectionId> = rigid.sections.iter().map(|&(id, _)| id).collect();
         for section in &mut self.list {
             section.shared_name = match section.role {
+                SectionRole::Named(_) if section.is_pinned_code() => TEXT,
                 SectionRole::Text | SectionRole::Plt => TEXT,
-                SectionRole::ExceptionTables | SectionRole::ReadOnly => Some(".gcc_except_table"),
+                SectionRole::ExceptionTables | SectionRole::ReadOnly => Some(tables),
                 SectionRole::LazyGot | SectionRole::Got | SectionRole::ZeroedGot => {
                     Some(".got.plt")
                 }
                 _ => None,
             };
             if let SectionRole::Named(id) = section.role
-                && rigid.sections.iter().any(|(fixed, _)| *fixed == id)
+                && fixed.contains(&id)
             {
                 section.region = FileRegion::Rigid(self.program.sections[id].flags);
             }
@@ -397,6 +411,7 @@ impl OutputSections {
             list: builder.list,
             indices: FxHashMap::default(),
             image: None,
+            start_among_pinned: None,
         };
         sections.number();
         sections.distribute(program);

@@ -110,7 +110,7 @@ pub fn write_with_debug(
     };
 
     let mut sections = plan.sections()?;
-    let code = OutputCode::new(program, options, linkage, &mut sections);
+    let code = OutputCode::new(program, options, linkage, page, &mut sections);
     let mut draft = Draft {
         code,
         jump_tables: JumpTables::new(program, &linkage.tables),
@@ -118,7 +118,7 @@ pub fn write_with_debug(
         resizes: 0,
     };
     for _ in 0..MOST_ROUNDS {
-        draft.code.measure(&mut sections);
+        draft.code.measure(&mut sections)?;
         sections[SectionRole::JumpTables].size = draft.jump_tables.size(program);
         sections[SectionRole::JumpTables].align = draft.jump_tables.align();
         let file_size = plan.mapping.assign(&mut sections)?;
@@ -251,6 +251,9 @@ impl WriterInputs<'_> {
                 .next_back()
                 .map_or(0, |last| (last.offset + last.size) as usize)];
         code.write(addresses, bytes)?;
+        if self.options.fix_cortex_a8 && code.move_straddling_branch(addresses, bytes)? {
+            return Ok(ErratumScan::Grew);
+        }
         let asked = [
             (
                 self.options.fix_cortex_a53_835769,

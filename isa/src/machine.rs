@@ -4,7 +4,7 @@
 //! them. Code outside this crate asks for a property or a hook here, and does not compare an
 //! [`Arch`] with a constant.
 
-use crate::linked::{LinkedCode, UnscannedCode};
+use crate::linked::LinkedCode;
 use crate::mixed::MixedCode;
 use crate::stubs::{LoaderAbi, Stubs};
 use crate::{
@@ -38,11 +38,7 @@ pub struct Machine {
     pub got_base: Option<&'static dyn GotBase>,
     /// For a machine whose compilers put literal pools and jump tables among the instructions.
     pub mixed_code: Option<&'static dyn MixedCode>,
-    /// Without it, `sotrim shrink` leaves a library's code as it is.
-    pub linked_code: Option<&'static dyn LinkedCode>,
-    /// Guesses at the addresses that linked code forms, without knowing where its instructions
-    /// start. It finds all that compilers write, and a few more.
-    pub guess_addresses: fn(&UnscannedCode, &mut dyn FnMut(u64)),
+    pub linked_code: &'static dyn LinkedCode,
 }
 
 /// What tools and systems call a machine.

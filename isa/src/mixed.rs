@@ -16,9 +16,11 @@ pub trait MixedCode: Sync {
     fn is_padding(&self, bytes: &[u8]) -> bool;
 }
 
-/// Part of a section. Offsets count from the start of the section, which is at a multiple of four.
+/// Part of a section. Offsets count from the start of the section.
 pub struct FunctionBytes<'a> {
     pub section: &'a [u8],
+    /// The section's address, modulo four.
+    pub phase: u32,
     pub bytes: Range<u32>,
     /// Where each mapping symbol is, and the instructions that start there. `None` is data. Sorted.
     pub mapping_symbols: &'a [(u32, Option<InstSet>)],

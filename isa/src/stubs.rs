@@ -144,6 +144,12 @@ pub trait Stubs: Sync {
     /// Whether the fixup takes an address in a way that would change with the load address.
     fn is_absolute(&self, fixup: Fixup) -> bool;
 
+    /// The offset in `code`, which is at `address`, of the first branch that Cortex-A8 erratum
+    /// 657417 may send astray. It may also be of data that looks like one.
+    fn straddling_branch(&self, _code: &[u8], _address: u64) -> Option<usize> {
+        None
+    }
+
     /// The workaround for a processor bug that depends on where instructions stand.
     fn erratum(&self, _number: ErratumNumber) -> Option<&'static dyn Erratum> {
         None

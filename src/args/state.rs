@@ -30,7 +30,6 @@ pub struct ParseState {
     pub no_rosegment: bool,
     pub separate_code: bool,
     pub default_symver: bool,
-    pub fix_cortex_a8: bool,
     pub dependent_libraries: Option<bool>,
     pub forced_with_warning: Vec<Feature>,
     pub symbol_ordering_file: Option<PathBuf>,
@@ -188,13 +187,6 @@ impl ParseState {
         config.lift.needed_search_paths.extend(run_paths);
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
-        }
-        if self.fix_cortex_a8 {
-            let advice =
-                "if the library never runs on a Cortex-A8, pass --no-fix-cortex-a8 after it";
-            return Err(Error::usage(format!(
-                "--fix-cortex-a8: {UNSUPPORTED}; {advice}"
-            )));
         }
         if self.default_symver {
             let file_name = || OptionValue(config.output.file_name().unwrap_or_default()).name();

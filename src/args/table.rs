@@ -200,8 +200,8 @@ const GNU: &[Spec] = options! { |s, v|
     "--no-eh-frame-hdr" "Leave it out" => s.config.emit.eh_frame_header = false;
     "--fix-cortex-a53-835769" "Work around that erratum" => s.config.emit.fix_cortex_a53_835769 = true;
     "--fix-cortex-a53-843419[=HOW]" "Work around that erratum" => s.config.emit.fix_cortex_a53_843419 = true;
-    "--fix-cortex-a8" "Refused, unless --no-fix-cortex-a8 follows" => s.fix_cortex_a8 = true;
-    "--no-fix-cortex-a8" "Ignore that erratum (the default)" => s.fix_cortex_a8 = false;
+    "--fix-cortex-a8" "Avoid erratum 657417 of that processor" => s.config.emit.fix_cortex_a8 = true;
+    "--no-fix-cortex-a8" "Ignore that erratum (the default)" => s.config.emit.fix_cortex_a8 = false;
     "--spare-dynamic-tags=N" "Leave room for N more entries in the dynamic section" => s.config.emit.spare_tags = v.number()?;
     "--no-apply-dynamic-relocs" "Leave the places of relocations empty (the default)" =>
         s.config.emit.apply_relocations = false;

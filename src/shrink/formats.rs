@@ -71,8 +71,9 @@ pub fn choose(
             CodeSegment::Own
         },
         eh_frame_header: code == CodeIs::Lifted,
-        // Nothing shows whether the input was linked with the fix, and it costs next to nothing.
+        // Nothing shows whether the input was linked with these, and they cost next to nothing.
         fix_cortex_a53_843419: true,
+        fix_cortex_a8: code == CodeIs::Lifted,
         ..options
     }
 }

@@ -17,7 +17,7 @@ use sotrim_cfg::Program;
 use sotrim_elf::Loader;
 use sotrim_elf::{Error as FileError, LinkedFile};
 use sotrim_emit::{Image, RelativePacking};
-use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, WritableProgram};
+use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, OpaqueCode, WritableProgram};
 use sotrim_passes::Pass;
 
 use crate::pipeline::{self, Driver, LIFT, LINK, PassSetup, Phase};
@@ -288,7 +288,7 @@ impl Shrinker<'_> {
     }
 
     fn with_code_kept(&self, job: ShrinkJob, library: &LinkedLibrary) -> Result<Shrunk, Setback> {
-        let recover = || library.recover(CodeIs::Kept, job.keep_only)?.finish();
+        let recover = || library.keeping_code(job.keep_only);
         let WritableProgram { program, notes, .. } =
             self.driver.options.timer.time(Phase::Recover, recover)?;
         let report = ShrinkReport {
@@ -299,10 +299,27 @@ impl Shrinker<'_> {
         self.write(job, library, program, CodeIs::Kept, report)
     }
 
+    /// An address in opaque code may be out of range once all has moved. That code is then pinned.
     fn with_code_lifted(&self, job: ShrinkJob, library: &LinkedLibrary) -> Result<Shrunk, Setback> {
+        let mut opaque = Vec::new();
+        match self.lift_and_write(job, library, &mut opaque) {
+            Err(Setback::Obstacle(_)) if opaque.iter().any(|code| !code.pinned) => {
+                self.lift_and_write(job, library, &mut opaque)
+            }
+            result => result,
+        }
+    }
+
+    /// `short_of_reach` gets the opaque code, if some of it may be why the file cannot be written.
+    fn lift_and_write(
+        &self,
+        job: ShrinkJob,
+        library: &LinkedLibrary,
+        short_of_reach: &mut Vec<OpaqueCode>,
+    ) -> Result<Shrunk, Setback> {
         let (driver, timer) = (&self.driver, &self.driver.options.timer);
         let mut recovered = timer.time(Phase::Recover, || {
-            library.recover(CodeIs::Lifted, job.keep_only)
+            library.freeing_code(job.keep_only, short_of_reach)
         })?;
         driver.inspect(job.name, LINK, recovered.program())?;
         let opaque_bytes = timer.time(Phase::Lift, || recovered.lift())?;
@@ -318,12 +335,7 @@ impl Shrinker<'_> {
             mut passes,
             mut warnings,
         } = driver.prepare(program, &aliases)?;
-        if program
-            .arch
-            .machine()
-            .linked_code
-            .is_some_and(|machine| machine.splits_addresses())
-        {
+        if program.arch.machine().linked_code.splits_addresses() {
             // This pass takes a page that no instruction names for dead, and most uses of a page
             // are not recovered.
             passes.disabled.push(Pass::Addresses);
@@ -340,6 +352,9 @@ impl Shrinker<'_> {
             opaque,
             notes,
         } = recovered.finish()?;
+        if program.arch.machine().linked_code.splits_addresses() {
+            short_of_reach.clone_from(&opaque);
+        }
         if driver.options.instrument {
             recover::extend_image(&mut program)?;
         }

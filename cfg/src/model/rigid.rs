@@ -25,6 +25,9 @@ pub struct Rigid {
     pub dynamic: Span,
     /// Room for the GOT slots that the writer makes.
     pub free_slots: Span,
+    /// The address that code counts from as the GOT's, if it has distances from that as plain
+    /// numbers.
+    pub got: Option<u64>,
     /// Aligned words that the loader fills with an address, and which so can serve as GOT slots.
     /// They keep nothing alive and do not follow a target that moves: a slot whose target is gone
     /// is just never used.
@@ -44,9 +47,25 @@ pub struct Rigid {
 }
 
 impl Rigid {
+    /// The name of the sections for pinned code that the program cannot know by name.
+    pub const PINNED: &str = ".text.pinned";
+
+    /// Moves an image whose code is [rebuilt](RigidCode::Rebuilt) as far down as it can go.
+    pub fn lower(&mut self) {
+        if let (RigidCode::Rebuilt { step }, Some(first)) = (self.code, self.loads.first()) {
+            let distance = first.address - first.address % step;
+            // An empty span may have no address.
+            self.relocate(|address| address.saturating_sub(distance));
+        }
+    }
+
     /// Moves an image whose code is [rebuilt](RigidCode::Rebuilt) upwards, as if the input had had
     /// it there.
     pub fn raise(&mut self, distance: u64) {
+        self.relocate(|address| address + distance);
+    }
+
+    fn relocate(&mut self, moved: impl Fn(u64) -> u64) {
         let segments = self.loads.iter_mut().chain(&mut self.segments);
         let segments = segments.filter(|segment| segment.kind != PT_GNU_STACK);
         let relocations = self
@@ -59,12 +78,13 @@ impl Rigid {
         });
         let addresses = tags
             .chain([&mut self.dynamic.address, &mut self.free_slots.address])
+            .chain(&mut self.got)
             .chain(self.sections.iter_mut().map(|(_, address)| address))
             .chain(self.slots.iter_mut().map(|(_, address)| address))
             .chain(segments.map(|segment| &mut segment.address))
             .chain(relocations.map(|relocation| &mut relocation.address));
         for address in addresses {
-            *address += distance;
+            *address = moved(*address);
         }
     }
 }

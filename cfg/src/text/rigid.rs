@@ -26,6 +26,9 @@ impl Printer<'_> {
             self.number(key, span.address, 0);
             self.number(&format!("{key}-size"), span.size, 0);
         }
+        if let Some(got) = rigid.got {
+            self.value("got", got);
+        }
         self.bytes("properties", &rigid.property_note);
         self.flag("apk", rigid.may_be_in_apk);
         for &(section, address) in &rigid.sections {
@@ -155,6 +158,7 @@ fn image(line: &mut TextLine) -> Parsed<Rigid> {
         base: line.number("base", 0)?,
         dynamic: span(line, "dynamic")?,
         free_slots: span(line, "free-slots")?,
+        got: line.read("got", number)?,
         property_note: line.read("properties", unhex)?.unwrap_or_default(),
         may_be_in_apk: line.flag("apk"),
         ..Rigid::default()

@@ -95,6 +95,37 @@ impl OutputCode<'_> {
         Ok(ErratumScan::Grew)
     }
 
+    /// Moves the first unit with a branch that a Cortex-A8 may get wrong. Returns whether there was
+    /// one. Whatever follows moves too, and has to be scanned again.
+    pub fn move_straddling_branch(
+        &mut self,
+        addresses: &Addresses,
+        bytes: &[u8],
+    ) -> Result<bool, Error> {
+        const PAGE: u64 = 1 << 12;
+        let Some(offset) = self
+            .program
+            .arch
+            .stubs()
+            .straddling_branch(bytes, addresses.code_start)
+        else {
+            return Ok(false);
+        };
+        let index = self
+            .units
+            .partition_point(|unit| unit.offset <= offset as u64)
+            .saturating_sub(1);
+        let unit = &mut self.units[index];
+        unit.lead += u64::from(unit.align).max(2);
+        if unit.lead >= PAGE {
+            return Err(Error::TooLarge(
+                "no place for a function that is safe on a Cortex-A8",
+            ));
+        }
+        self.generation += 1;
+        Ok(true)
+    }
+
     /// Whether a mapping symbol says that the bytes at an offset in a unit are not instructions.
     fn is_data(&self, (unit, offset): (usize, u64)) -> bool {
         let UnitBody::Opaque(id) = self.units[unit].body else {

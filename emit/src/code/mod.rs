@@ -11,6 +11,7 @@ mod item;
 mod lower;
 mod neighbours;
 mod order;
+mod pinned;
 mod pools;
 mod relax;
 mod thunks;
@@ -32,6 +33,7 @@ use crate::{CodeSegment, Error, Options, UnwindPrecision};
 pub use erratum::ErratumScan;
 pub use item::Item;
 use item::Special;
+use pinned::PinnedCode;
 
 /// How a block's items differ from its instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,8 @@ pub struct LayoutUnit<'a> {
     phase: u32,
     /// The least padding before it. See [`add_leads`].
     pub lead: u64,
+    /// Whether pinned code lies between it and the unit before.
+    pub follows_pinned: bool,
     /// From the start of all code.
     pub offset: u64,
     /// Without the island.
@@ -94,6 +98,7 @@ impl LayoutUnit<'_> {
             align,
             phase: 0,
             lead: 0,
+            follows_pinned: false,
             offset: 0,
             body_size: 0,
             size: 0,
@@ -164,6 +169,45 @@ fn lay_out(items: &mut [Item], mut offset: u64) -> u64 {
     offset
 }
 
+/// Gives the units their offsets and the sections their sizes. Returns the end.
+fn place_units(
+    units: &mut [LayoutUnit],
+    sections: &mut OutputSections,
+    pinned: Option<&PinnedCode>,
+) -> u64 {
+    let mut end = 0u64;
+    for run in units.chunk_by_mut(|left, right| left.role == right.role) {
+        let role = run[0].role;
+        let mut start = if run.iter().any(|unit| unit.size > 0) {
+            end.next_multiple_of(sections[role].align)
+        } else {
+            end
+        };
+        let mut before = std::mem::replace(&mut end, start);
+        for chain in run.chunk_by_mut(|unit, _| unit.open_ended) {
+            let free = pinned.map_or(end, |pinned| pinned.skip(before, chain));
+            chain[0].follows_pinned = pinned.is_some() && free != before;
+            end = end.max(free);
+            // Only `.text` may have pinned code in it, so the section after it starts later.
+            if role != SectionRole::Text && chain[0].follows_pinned {
+                start = end.next_multiple_of(sections[role].align);
+                sections[SectionRole::Text].size = start;
+            }
+            for unit in chain {
+                unit.offset = if unit.size > 0 {
+                    align_with_phase(end + unit.lead, unit.align, unit.phase)
+                } else {
+                    end
+                };
+                end = unit.offset.saturating_add(unit.size).min(1 << 56);
+            }
+            before = end;
+        }
+        sections[role].size = end - start;
+    }
+    end
+}
+
 /// libgcc finds a frame in ARM's index by the address two bytes before the PC, even after a signal.
 /// So a function whose first instruction can fault gets that much padding, if what comes before it
 /// has another frame.
@@ -214,6 +258,7 @@ pub struct OutputCode<'a> {
     options: &'a Options,
     pub units: Vec<LayoutUnit<'a>>,
     pub plt: Plt,
+    pub pinned: Option<PinnedCode>,
     far_plt: bool,
     has_filled_gaps: bool,
     /// The thunk that a branch goes to in place of its target.
@@ -234,6 +279,7 @@ impl<'a> OutputCode<'a> {
         program: &'a Program,
         options: &'a Options,
         linkage: &Linkage,
+        page: u64,
         sections: &mut OutputSections,
     ) -> OutputCode<'a> {
         let set = program.arch.inst_set();
@@ -302,6 +348,7 @@ impl<'a> OutputCode<'a> {
             options,
             units,
             plt: Plt::default(),
+            pinned: PinnedCode::of(program, page),
             far_plt: false,
             has_filled_gaps: false,
             routes: FxHashMap::default(),
@@ -313,36 +360,34 @@ impl<'a> OutputCode<'a> {
     }
 
     /// Gives every unit its offset, and the code sections their sizes.
-    pub fn measure(&mut self, sections: &mut OutputSections) {
+    pub fn measure(&mut self, sections: &mut OutputSections) -> Result<(), Error> {
         if self.measured == Some(self.generation) {
-            return;
+            return Ok(());
         }
         self.measured = Some(self.generation);
         self.units
             .par_iter_mut()
             .with_min_len(256)
             .for_each(LayoutUnit::measure);
-        let mut end = 0u64;
-        for run in self
+        let Some(pinned) = &mut self.pinned else {
+            place_units(&mut self.units, sections, None);
+            return Ok(());
+        };
+        let align = self
             .units
-            .chunk_by_mut(|left, right| left.role == right.role)
-        {
-            let section = &mut sections[run[0].role];
-            let start = if run.iter().any(|unit| unit.size > 0) {
-                end.next_multiple_of(section.align)
-            } else {
-                end
-            };
-            end = start;
-            for unit in run.iter_mut() {
-                unit.offset = if unit.size > 0 {
-                    align_with_phase(end + unit.lead, unit.align, unit.phase)
-                } else {
-                    end
-                };
-                end = unit.offset.saturating_add(unit.size).min(1 << 56);
-            }
-            section.size = end - start;
+            .iter()
+            .map(|unit| unit.align.into())
+            .fold(1, u64::max);
+        pinned.fit(align, |pinned| {
+            place_units(&mut self.units, sections, Some(pinned))
+        });
+        sections.start_among_pinned = Some(pinned.start);
+        if pinned.has_room() {
+            Ok(())
+        } else {
+            Err(Error::TooLarge(
+                "no room for its code beside that which cannot move",
+            ))
         }
     }
 

@@ -62,6 +62,28 @@ struct PinnedHost {
     code: Option<u64>,
 }
 
+impl PinnedHost {
+    /// The new code has `size` bytes from `start` on.
+    fn new(loads: &[Segment], step: u64, start: i64, size: u64) -> PinnedHost {
+        let slide = start.min(0).unsigned_abs().next_multiple_of(step);
+        let address = slide.wrapping_add_signed(start);
+        let mut loads = loads.to_vec();
+        for load in &mut loads {
+            load.address += slide;
+            if load.flags & PF_X != 0 {
+                let (start, end) = (load.address.min(address), load.end().max(address + size));
+                (load.address, load.file_size, load.memory_size) =
+                    (start, end - start, end - start);
+            }
+        }
+        PinnedHost {
+            loads,
+            slide,
+            code: Some(address),
+        }
+    }
+}
+
 impl Mapping<'_> {
     /// As [`Mapping::assign`], and also makes the program headers of the image.
     pub fn assign_around(
@@ -102,15 +124,13 @@ impl Mapping<'_> {
             RigidCode::Kept => None,
             RigidCode::Rebuilt { step } => Some(step),
         };
-        let hosts = match (step, loads.iter().position(|load| load.flags & PF_X != 0)) {
-            (Some(step), Some(pinned)) => {
-                self.hosts(&loads, pinned, step, code_size, code_align)?
-            }
-            _ => vec![PinnedHost {
+        let host = match step.zip(sections.start_among_pinned) {
+            Some((step, start)) => PinnedHost::new(&loads, step, start, code_size),
+            None => PinnedHost {
                 loads: loads.clone(),
                 slide: 0,
                 code: None,
-            }],
+            },
         };
         // The first segment, the annex, and the code.
         let count = 2
@@ -123,25 +143,21 @@ impl Mapping<'_> {
             self.class.file_header_size() + count as u64 * self.class.program_header_size();
         let start = lay_out(sections, &front, headers, 0).next_multiple_of(GROUP_ALIGN);
         let groups = std::array::from_fn(|index| room_for_group(sections, index));
-        let solved = hosts.iter().filter_map(|host| {
-            let puzzle = OrderSearch {
-                loads: &host.loads,
-                page: self.page,
-                step,
-                start,
-                patchelf_reach: readers::patchelf_reach(sections, self.class, count as u64),
-                groups,
-                code_size: if host.code.is_some() { 0 } else { code_size },
-                code_align: if host.code.is_some() { 1 } else { code_align },
-                code_in_front: self.options.code_segment == CodeSegment::Shared,
-                may_be_in_apk: rigid.may_be_in_apk,
-            };
-            let (price, order) = puzzle.best()?;
-            Some((price, host, puzzle, order))
-        });
-        let (_, host, puzzle, order) = (solved.min_by_key(|&(price, ..)| price)).ok_or(
-            Error::TooLarge("no room for its headers below its first section"),
-        )?;
+        let puzzle = OrderSearch {
+            loads: &host.loads,
+            page: self.page,
+            step,
+            start,
+            patchelf_reach: readers::patchelf_reach(sections, self.class, count as u64),
+            groups,
+            code_size: if host.code.is_some() { 0 } else { code_size },
+            code_align: if host.code.is_some() { 1 } else { code_align },
+            code_in_front: self.options.code_segment == CodeSegment::Shared,
+            may_be_in_apk: rigid.may_be_in_apk,
+        };
+        let (_, order) = puzzle.best().ok_or(Error::TooLarge(
+            "no room for its headers below its first section",
+        ))?;
         let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
@@ -239,74 +255,6 @@ impl Mapping<'_> {
         } else {
             Err(Error::TooLarge("more than 2 GiB in its file"))
         }
-    }
-
-    /// The ways to put the new code in the segment with index `pinned`: below what that has, or
-    /// above.
-    fn hosts(
-        &self,
-        loads: &[Segment],
-        pinned: usize,
-        step: u64,
-        size: u64,
-        align: u64,
-    ) -> Result<Vec<PinnedHost>, Error> {
-        let slide = if pinned == 0 {
-            size.saturating_sub(loads[0].address)
-                .next_multiple_of(self.page)
-        } else {
-            0
-        };
-        let loads: Vec<_> = loads
-            .iter()
-            .map(|load| Segment {
-                address: load.address + slide,
-                ..*load
-            })
-            .collect();
-        // An image that slides by less than a page needs a whole page between its segments.
-        let clear_of = |end: u64| {
-            if step < self.page {
-                end + self.page
-            } else {
-                end.next_multiple_of(self.page)
-            }
-        };
-        let own = loads[pinned];
-        let floor = loads[..pinned]
-            .last()
-            .map_or(0, |before| clear_of(before.end()));
-        let ceiling = loads.get(pinned + 1).map_or(u64::MAX, |next| next.address);
-        let below = own
-            .address
-            .checked_sub(size)
-            .map(|address| address - address % align);
-        let above = own.end().next_multiple_of(align);
-        let mut places = Vec::from_iter(below.filter(|&address| address >= floor));
-        if clear_of(above + size) <= ceiling {
-            places.push(above);
-        }
-        if places.is_empty() {
-            return Err(Error::TooLarge(
-                "no room for its code beside that which cannot move",
-            ));
-        }
-        let host = |address: u64| {
-            let (start, end) = (own.address.min(address), own.end().max(address + size));
-            let mut loads = loads.clone();
-            loads[pinned] = Segment {
-                address: start,
-                file_size: end - start,
-                memory_size: end - start,
-                ..own
-            };
-            PinnedHost {
-                loads,
-                slide,
-                code: Some(address),
-            }
-        };
-        Ok(places.into_iter().map(host).collect())
     }
 
     /// The dynamic section stays where it was if it fits. If not, the first writable segment grows

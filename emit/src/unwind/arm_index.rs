@@ -4,8 +4,10 @@
 //! epilogue has no true frame in any such index, so an entry runs on, across functions, for as long
 //! as the other instructions agree.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Cfa, Handler, Origin, RawFrame, Ref, Row, RowId, Rule, Unwind};
+use sotrim_cfg::{Cfa, Data, Handler, Origin, Ref, Row, RowId, Rule, Unwind};
 use sotrim_isa::ehabi::{CANNOT_UNWIND, UnwoundFrame, compact_entry, generic_entry};
 use sotrim_isa::{Flow, Via};
 
@@ -14,7 +16,7 @@ use super::lsda::{self, Claim, ClaimedValue, claims};
 use super::walk::{ThrowOutcome, ThrowSite};
 use super::{Blob, DATA_RELATIVE, FieldTarget, PC_RELATIVE, SDATA4, UDATA4, UnwindContext};
 use crate::addresses::Addresses;
-use crate::code::{Item, LayoutUnit, OutputCode, UnitBody};
+use crate::code::{Item, OutputCode, UnitBody};
 use crate::elf::Put;
 use crate::sections::SectionRole;
 use crate::{Error, FdeScope, UnwindPrecision};
@@ -137,19 +139,25 @@ impl ArmIndex {
     pub(super) fn new(context: &UnwindContext, code: &OutputCode) -> Result<ArmIndex, Error> {
         let (mut index, blocks) = (ArmIndex::default(), code.block_offsets());
         let mut open: Option<IndexRange> = None;
+        let mut pinned = code
+            .pinned
+            .iter()
+            .flat_map(|pinned| pinned.parts())
+            .peekable();
         for unit in code
             .units
             .iter()
             .filter(|unit| !unit.is_constant(context.program))
         {
+            while let Some((code, id)) = pinned.next_if(|(code, _)| code.start < unit.offset) {
+                index.close(context, open.take())?;
+                index.copy(code, &context.program.data[id]);
+            }
             if let UnitBody::Opaque(id) = unit.body {
                 index.close(context, open.take())?;
                 index.copy(
-                    unit,
-                    context.program.data[id]
-                        .opaque
-                        .iter()
-                        .flat_map(|opaque| &opaque.frames),
+                    unit.offset..unit.offset + unit.body_size,
+                    &context.program.data[id],
                 );
             }
             let has_handlers = unit
@@ -218,8 +226,13 @@ impl ArmIndex {
             }
         }
         index.close(context, open)?;
+        let mut end = code.units.last().map_or(0, |unit| unit.offset + unit.size);
+        for (code, id) in pinned {
+            end = code.end;
+            index.copy(code, &context.program.data[id]);
+        }
         // Some unwinders find an entry only if another follows it.
-        if let Some(end @ 1..) = code.units.last().map(|unit| unit.offset + unit.size) {
+        if end > 0 {
             index.add(end, IndexWord::Word(CANNOT_UNWIND));
         }
         Ok(index)
@@ -238,11 +251,12 @@ impl ArmIndex {
         }
     }
 
-    fn copy<'a>(&mut self, unit: &LayoutUnit, frames: impl Iterator<Item = &'a RawFrame>) {
+    /// Adds the entries of opaque code that has these offsets.
+    fn copy(&mut self, code: Range<u64>, data: &Data) {
         let mut covered = 0;
-        for frame in frames {
+        for frame in data.opaque.iter().flat_map(|opaque| &opaque.frames) {
             if u64::from(frame.offset) > covered {
-                self.add(unit.offset + covered, IndexWord::Word(CANNOT_UNWIND));
+                self.add(code.start + covered, IndexWord::Word(CANNOT_UNWIND));
             }
             let word = frame
                 .instructions
@@ -256,13 +270,13 @@ impl ArmIndex {
                 .lsda
                 .map(|table| IndexWord::Table(FieldTarget::Other(table)));
             self.add(
-                unit.offset + u64::from(frame.offset),
+                code.start + u64::from(frame.offset),
                 table.unwrap_or(IndexWord::Word(word)),
             );
             covered = u64::from(frame.offset) + u64::from(frame.size);
         }
-        if covered < unit.body_size {
-            self.add(unit.offset + covered, IndexWord::Word(CANNOT_UNWIND));
+        if code.start + covered < code.end {
+            self.add(code.start + covered, IndexWord::Word(CANNOT_UNWIND));
         }
     }
 

@@ -15,7 +15,7 @@ mod rows;
 mod walk;
 
 use rayon::prelude::*;
-use sotrim_cfg::{Placement, Program, Ref, RigidCode};
+use sotrim_cfg::{Program, Ref, RigidCode};
 
 use crate::addresses::Addresses;
 use crate::code::{OutputCode, UnitBody};
@@ -163,18 +163,13 @@ pub fn generate(
             writer.add(OutputFde::copied(frame, unit.offset));
         }
     }
-    for (id, data) in program.data_order.iter().map(|&id| (id, &program.data[id])) {
-        let (Some(rigid), Some(opaque)) = (&program.rigid, &data.opaque) else {
-            continue;
-        };
-        if rigid
-            .sections
+    for (_, id) in code.pinned.iter().flat_map(|pinned| pinned.parts()) {
+        for frame in program.data[id]
+            .opaque
             .iter()
-            .any(|&(section, _)| data.placement == Placement::Named(section))
+            .flat_map(|opaque| &opaque.frames)
         {
-            for frame in &opaque.frames {
-                writer.add(OutputFde::pinned(frame, id));
-            }
+            writer.add(OutputFde::pinned(frame, id));
         }
     }
     for fde in fused.into_iter().flatten() {

@@ -118,7 +118,10 @@ pub fn runs(
     let describes_plt = options.unwind_precision == UnwindPrecision::Instructions
         && code.units.iter().any(has_frames);
     for unit in &code.units {
-        if options.frames == FdeScope::PerFunction || walker.run.points.len() >= POINTS_IN_A_RUN {
+        if options.frames == FdeScope::PerFunction
+            || unit.follows_pinned
+            || walker.run.points.len() >= POINTS_IN_A_RUN
+        {
             walker.close();
         }
         match unit.body {

@@ -114,6 +114,5 @@ pub static MACHINE: Machine = Machine {
     counting: counting::counting,
     got_base: None,
     mixed_code: None,
-    linked_code: Some(&A64),
-    guess_addresses: super::linked::guess_addresses,
+    linked_code: &A64,
 };

@@ -98,6 +98,5 @@ pub static MACHINE: Machine = Machine {
     counting: counting::counting,
     got_base: None,
     mixed_code: Some(&Arm::Thumb),
-    linked_code: None,
-    guess_addresses: super::guess::addresses,
+    linked_code: &Arm::Thumb,
 };

@@ -1,7 +1,7 @@
 //! The PLT, which is Thumb code.
 
 use super::insn::{Body, LR, PC};
-use super::sequence::Sequence;
+use super::sequence::{Sequence, read_one};
 use super::{Arm, Field, IP};
 use crate::bits::fit_unsigned;
 use crate::stubs::{Plt, PltEntry, PltFrame, PltRequest, Stubs};
@@ -131,6 +131,31 @@ impl Stubs for Arm {
             return None;
         };
         field.branch_state().map(Arm::set)
+    }
+
+    /// It takes a wide Thumb branch that lies across two pages and leads into the first, after a wide
+    /// instruction.
+    fn straddling_branch(&self, code: &[u8], address: u64) -> Option<usize> {
+        const PAGE: u64 = 1 << 12;
+        let first = (PAGE - 2).wrapping_sub(address) % PAGE;
+        (first as usize..code.len())
+            .step_by(PAGE as usize)
+            .find(|&offset| {
+                let follows_wide = offset >= 4 && code[offset - 3] >= 0xe8;
+                let Ok((insn, 4)) = read_one(Arm::Thumb, &code[offset..], None) else {
+                    return false;
+                };
+                // The PC is two bytes into the second page, or at its start for `blx`.
+                let from_second_page = match insn.body {
+                    Body::Call {
+                        distance,
+                        exchange: true,
+                    } => distance,
+                    Body::Call { distance, .. } | Body::Jump(distance) => distance + 2,
+                    _ => return false,
+                };
+                follows_wide && (-(PAGE as i32)..0).contains(&from_second_page)
+            })
     }
 
     fn near_reach(&self) -> Option<u64> {

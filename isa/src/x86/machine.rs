@@ -2,7 +2,6 @@
 
 use object::elf;
 
-use super::linked::Linked64;
 use super::{CONVENTION_32, CONVENTION_64, Field, I386, X86_64, counting};
 use crate::object_format::named;
 use crate::stubs::{DynamicRelocations, LoaderAbi};
@@ -110,8 +109,7 @@ pub static MACHINE_64: Machine = Machine {
     counting: counting::counting_64,
     got_base: None,
     mixed_code: None,
-    linked_code: Some(&Linked64),
-    guess_addresses: super::guess::addresses_64,
+    linked_code: &X86_64,
 };
 
 pub static MACHINE_32: Machine = Machine {
@@ -180,6 +178,5 @@ pub static MACHINE_32: Machine = Machine {
     counting: counting::counting_32,
     got_base: Some(&I386),
     mixed_code: None,
-    linked_code: None,
-    guess_addresses: super::guess::addresses_32,
+    linked_code: &I386,
 };

@@ -11,7 +11,6 @@ mod encode;
 mod form;
 mod fuse;
 mod got_base;
-mod guess;
 mod hardening;
 mod idioms;
 mod linked;
@@ -26,7 +25,7 @@ mod stubs;
 
 use std::sync::OnceLock;
 
-use iced_x86::{Formatter, IntelFormatter, Mnemonic, Register};
+use iced_x86::{Formatter, Instruction, IntelFormatter, Mnemonic, Register};
 
 use convention::{CONVENTION_32, CONVENTION_64};
 pub(crate) use machine::{MACHINE_32, MACHINE_64};
@@ -103,19 +102,17 @@ impl X86 {
 
     fn is_filler(&self, op: &Op) -> bool {
         let instruction = self.instruction(op);
-        // For processors without the long no-ops, assemblers copy a register onto itself.
-        let copies_itself = || match instruction.mnemonic() {
-            Mnemonic::Lea => {
-                form::MemOperand::of(&instruction)
-                    == form::MemOperand::at(instruction.op0_register(), 0)
-            }
-            Mnemonic::Mov => {
-                instruction.op0_register().is_gpr()
-                    && instruction.op0_register() == instruction.op1_register()
-            }
-            _ => false,
-        };
-        instruction.mnemonic() == Mnemonic::Nop || (!self.is_64() && copies_itself())
+        instruction.mnemonic() == Mnemonic::Nop || (!self.is_64() && copies_itself(&instruction))
+    }
+}
+
+/// For processors without the long no-ops, assemblers copy a register onto itself.
+fn copies_itself(instruction: &Instruction) -> bool {
+    let first = instruction.op0_register();
+    match instruction.mnemonic() {
+        Mnemonic::Lea => form::MemOperand::of(instruction) == form::MemOperand::at(first, 0),
+        Mnemonic::Mov => first.is_gpr() && first == instruction.op1_register(),
+        _ => false,
     }
 }
 

@@ -89,6 +89,7 @@ pub fn decode(data: &Data, mixed: &MixedSection, unit: &mut CodeUnit) -> Result<
     let (bytes, mapping_symbols) = (unit.bytes.clone(), &mixed.mapping_symbols);
     let function = mixed.machine.read(&FunctionBytes {
         section,
+        phase: data.phase % 4,
         bytes,
         mapping_symbols,
         relocations: &relocations,
@@ -206,7 +207,7 @@ fn constant(data: &Data, section: &[u8], bytes: &Range<u32>) -> Data {
         placement: Placement::ReadOnly,
         contents: Contents::Bytes(section[bytes.start as usize..bytes.end as usize].to_vec()),
         align,
-        phase: bytes.start % align,
+        phase: (data.phase + bytes.start) % align,
         fixups: Vec::new(),
         identity: Identity::Insignificant,
         retained: false,

@@ -131,12 +131,7 @@ fn is_left_by_linker(code: &Disassembly, at: Point) -> bool {
         |step: &Step| matches!(step, Step::Compute { address, .. } if address.symbolic);
     let next = code.units[at.unit].insts.get(at.index + 1);
     code.recovered.is_some()
-        && code
-            .program
-            .arch
-            .machine()
-            .linked_code
-            .is_some_and(|machine| machine.splits_addresses())
+        && code.program.arch.machine().linked_code.splits_addresses()
         && next.is_some_and(|next| next.op.steps().iter().any(forms_address))
 }
 

@@ -78,7 +78,7 @@ pub fn segments(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<Segment>> {
                 | elf::PT_GNU_PROPERTY,
                 _,
             )
-            | (elf::PT_GNU_EH_FRAME, CodeIs::Lifted) => {}
+            | (elf::PT_GNU_EH_FRAME | elf::PT_ARM_EXIDX, CodeIs::Lifted) => {}
             (elf::PT_TLS | elf::PT_GNU_RELRO | elf::PT_GNU_STACK, _)
             | (elf::PT_GNU_EH_FRAME | elf::PT_GNU_SFRAME | elf::PT_ARM_EXIDX, CodeIs::Kept) => {
                 segments.push(*segment)

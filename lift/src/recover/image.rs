@@ -43,11 +43,10 @@ impl ImagePart<'_> {
     }
 }
 
-fn describes_code(name: &[u8]) -> bool {
-    matches!(
-        name,
-        b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table" | b".ARM.exidx" | b".ARM.extab"
-    )
+pub fn describes_code(name: &[u8]) -> bool {
+    matches!(name, b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table")
+        || name.starts_with(b".ARM.exidx")
+        || name.starts_with(b".ARM.extab")
 }
 
 /// The loaded sections that are not made anew, less the addresses in `hole`.

@@ -109,16 +109,19 @@ impl<'a> LinkedLibrary<'a> {
         InputFormats::of(&self.0)
     }
 
-    /// Builds the library's program, with all its code still opaque. Without `keep_only`, every
-    /// export stays.
-    pub fn recover(
+    /// The library's program with all its code in the image. Without `keep_only`, every export
+    /// stays.
+    pub fn keeping_code(&self, keep_only: Option<&ExportList>) -> Attempt<WritableProgram> {
+        RecoveredProgram::keeping_code(&self.0, keep_only)?.finish()
+    }
+
+    /// The library's program with all its code still opaque, and free to move. `short_of_reach` is
+    /// the opaque code of an earlier attempt, in which some address was out of range.
+    pub fn freeing_code(
         &self,
-        code: CodeIs,
         keep_only: Option<&ExportList>,
+        short_of_reach: &[OpaqueCode],
     ) -> Attempt<RecoveredProgram<'_>> {
-        match code {
-            CodeIs::Kept => RecoveredProgram::keeping_code(&self.0, keep_only),
-            CodeIs::Lifted => RecoveredProgram::freeing_code(&self.0, keep_only),
-        }
+        RecoveredProgram::freeing_code(&self.0, keep_only, short_of_reach)
     }
 }

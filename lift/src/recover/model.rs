@@ -115,6 +115,9 @@ impl<'a> Model<'a> {
                 address: free_slots.start,
                 size: free_slots.end - free_slots.start,
             },
+            got: library
+                .got()
+                .filter(|_| code == CodeIs::Lifted && library.arch.got_base().is_some()),
             ..Rigid::default()
         }));
         let places = Places {
@@ -264,14 +267,14 @@ impl<'a> Model<'a> {
     /// An address in this library becomes a fixup, which follows what it names and can be packed.
     /// The loader's lookups stay as they are and in their order, which a resolver may depend on.
     fn add_relocations(&mut self, exports: &Exports) -> Attempt<()> {
-        let (library, numbers) = (self.library, &self.library.arch.loader().relocations);
+        let library = self.library;
         let is_lifted = self.code == CodeIs::Lifted;
         let ifuncs: FxHashMap<u64, SymbolId> = resolvers(library)
             .map(|(id, it)| (it.address, id))
             .collect();
-        let is_remade = |it: &&LoaderRelocation| {
-            is_lifted && [numbers.jump_slot, numbers.ifunc].contains(&it.number)
-        };
+        let free_slots = rigid_of(&mut self.program).free_slots;
+        let is_remade =
+            |it: &&LoaderRelocation| (free_slots.address..free_slots.end()).contains(&it.address);
         let calls = library
             .call_relocations
             .iter()

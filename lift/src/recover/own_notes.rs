@@ -36,10 +36,10 @@ pub fn referenced<'a>(library: &InputLibrary<'a>) -> Option<&'a [u8]> {
             let code = UnscannedCode {
                 bytes: section.bytes,
                 address: section.address,
-                got: library.tag(elf::DT_PLTGOT),
+                got: library.got(),
                 is_fixed,
             };
-            (machine.guess_addresses)(&code, &mut note);
+            machine.linked_code.guess_addresses(&code, &mut note);
         } else if is_fixed {
             let words = section.bytes.chunks_exact(library.word_size() as usize);
             words.map(little_endian).for_each(&mut note);

@@ -1,7 +1,7 @@
 //! The program of a linked library, from its recovery until it can be written.
 
 use object::elf;
-use sotrim_cfg::{Cases, Marks, Program};
+use sotrim_cfg::{Cases, Marks, Program, Rigid};
 use sotrim_isa::Flow;
 
 use crate::recover::code::{self, Recovery};
@@ -60,17 +60,21 @@ impl<'a> RecoveredProgram<'a> {
     pub(super) fn freeing_code(
         library: &'a InputLibrary,
         keep_only: Option<&ExportList>,
+        short_of_reach: &[OpaqueCode],
     ) -> Attempt<Self> {
-        require!(
-            library.arch.machine().linked_code.is_some(),
-            "sotrim lifts no linked {} code",
-            library.arch
+        let short_of_reach = Vec::from_iter(
+            short_of_reach
+                .iter()
+                .map(|it| it.address..it.address + it.bytes),
         );
         require!(!library.file.is_fixed(), "it is not position-independent");
         let tags = headers::tags(library, CodeIs::Lifted)?;
         let segments = headers::segments(library, CodeIs::Lifted)?;
-        let (mut model, recovery) =
-            code::recover(library, &Exports::new(library, keep_only, true))?;
+        let (mut model, recovery) = code::recover(
+            library,
+            &Exports::new(library, keep_only, true),
+            &short_of_reach,
+        )?;
         model.rigid().tags = tags;
         model.rigid().segments = segments;
         Ok(RecoveredProgram {
@@ -108,6 +112,10 @@ impl<'a> RecoveredProgram<'a> {
         } = self.model.library;
         if page > linked_page {
             page_size::enlarge(self.model.rigid(), linked_page, page)?;
+        }
+        if opaque.iter().any(|code| code.pinned) {
+            // The new code goes among the pinned, which may have to follow the header in the file.
+            self.model.rigid().lower();
         }
         Ok(WritableProgram {
             program: self.model.program,
@@ -174,7 +182,7 @@ fn pin(model: &mut Model, recovery: &Recovery) -> Attempt<Vec<OpaqueCode>> {
             let own_section = searched.find(|section| section.range() == range);
             model.parts.push((
                 ImagePart {
-                    name: own_section.map_or(b".text.pinned", |section| section.name),
+                    name: own_section.map_or(Rigid::PINNED.as_bytes(), |section| section.name),
                     kind,
                     flags,
                     range,

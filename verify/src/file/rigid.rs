@@ -56,6 +56,7 @@ impl Checker<'_> {
             return Ok(());
         };
         self.rigid_sections(rigid).blame(|| "the image")?;
+        self.rigid_got(rigid).blame(|| "the GOT")?;
         self.rigid_segments(rigid).blame(|| "the segments")?;
         self.rigid_tags(rigid).blame(|| "the dynamic section")?;
         self.rigid_relocations(rigid)
@@ -83,6 +84,15 @@ impl Checker<'_> {
             found == addresses.len(),
             "it has {found} sections, not {}",
             addresses.len()
+        );
+        Ok(())
+    }
+
+    fn rigid_got(&self, rigid: &Rigid) -> CheckResult {
+        let new = self.layout.marker(Marker::Got);
+        require!(
+            rigid.got.is_none_or(|old| new == Some(old + self.slide)),
+            "it has not kept its distance from the data"
         );
         Ok(())
     }

@@ -2,9 +2,9 @@
 
 use super::super::shape::{RD, RN};
 use super::word::words;
-use crate::linked::{RefKind, UnscannedCode};
+use crate::linked::{Guess, RefKind, UnscannedCode};
 
-pub fn guess_addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
+pub fn addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
     // The last page that each register was given, until it is completed in place.
     let mut pages = [None; 32];
     for (address, word) in (code.address..).step_by(4).zip(words(code.bytes)) {
@@ -25,4 +25,18 @@ pub fn guess_addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
             pages = [None; 32];
         }
     }
+}
+
+pub fn targets(code: &UnscannedCode) -> Vec<Guess> {
+    let places = (code.address..).step_by(4).zip(words(code.bytes));
+    let guess = |(address, word): (u64, super::Word)| {
+        let found = word.relative(address)?;
+        // The other fields are so short that most of their values lead into the code.
+        let is_likely = found.kind == RefKind::Call || word.is_jump();
+        Some(Guess {
+            to: found.to,
+            is_likely,
+        })
+    };
+    places.filter_map(guess).collect()
 }

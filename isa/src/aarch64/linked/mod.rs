@@ -10,10 +10,12 @@ mod word;
 use bitvec::bitvec;
 
 use super::shape::{RM, RN};
-use super::{A64, CONVENTION};
-use crate::linked::{CodeRef, Derivation, Ending, LinkedCode, LinkedText, RefKind, Region, Scan};
-use crate::{Code, Flow, RegSet};
-pub(super) use guess::guess_addresses;
+use super::{A64, CONVENTION, Field};
+use crate::linked::{
+    Derivation, Discovery, Ending, Forwarder, Guess, LinkedCode, LinkedText, RefKind, Region, Scan,
+    UnscannedCode,
+};
+use crate::{Base, Code, Flow, RegSet};
 use word::{Behaviour, Word, words};
 
 const PAGE: u64 = 1 << 12;
@@ -24,7 +26,7 @@ const PUSH_LINK: Word = Word(0xf81f_0ffe);
 const LONGEST_DISPATCH: usize = 8;
 
 impl LinkedCode for A64 {
-    fn plt_slot(&self, code: &[u8], address: u64) -> Option<u64> {
+    fn plt_slot(&self, code: &[u8], address: u64, _got: u64) -> Option<u64> {
         let skipped = if words(code).next()? == BTI_C { 4 } else { 0 };
         let mut entry = words(&code[skipped..]);
         let page = entry.next()?.page(address + skipped as u64)?;
@@ -35,20 +37,33 @@ impl LinkedCode for A64 {
         erratum::undo_fixes(text)
     }
 
-    fn scan(&self, region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
-        scan(region, bytes)
+    fn forwarder(&self, _address: u64) -> Forwarder {
+        Forwarder {
+            code: &[0, 0, 0, 0x14],
+            field: 0,
+            fixup: Field::Branch26.fixup(Base::Place),
+            bias: 0,
+        }
+    }
+
+    fn discovery(&self) -> Discovery {
+        Discovery::Sweep(sweep)
+    }
+
+    fn guess_addresses(&self, code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
+        guess::addresses(code, found);
+    }
+
+    fn guess_targets(&self, code: &UnscannedCode) -> Vec<Guess> {
+        guess::targets(code)
     }
 
     fn splits_addresses(&self) -> bool {
         true
     }
 
-    fn pair_split_addresses(&self, text: &mut LinkedText) {
+    fn complete_addresses(&self, text: &mut LinkedText) {
         pages::pair(text);
-    }
-
-    fn return_address(&self, call: &CodeRef) -> u64 {
-        call.field + 4
     }
 }
 
@@ -61,7 +76,10 @@ fn is_dispatch(following: impl Iterator<Item = Word>) -> bool {
     flows.find(|&flow| flow != Flow::Next) == Some(Flow::JumpIndirect)
 }
 
-fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
+fn sweep(region: &Region, bytes: &[u8]) -> Option<Scan> {
+    if !(region.range.start | region.range.end).is_multiple_of(4) {
+        return None;
+    }
     let mut scan = Scan {
         starts: bitvec![0; bytes.len()],
         ..Scan::default()
@@ -84,7 +102,7 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
         // Within a function it may be from an extension, which holds no address. Elsewhere it is
         // likelier data.
         if !is_known && region.fde.is_none() {
-            return Err(address);
+            return None;
         }
         scan.ending = match flow {
             Flow::Next | Flow::Branch => Ending::FallsThrough,
@@ -135,5 +153,5 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
         .is_some_and(|fde| fde.is_frameless || saves_only_link);
     let is_straight = block_ends == 1 && scan.ending == Ending::Closed;
     scan.is_outlined = is_straight && saves_nothing && touched.intersects(CONVENTION.callee_saved);
-    Ok(scan)
+    Some(scan)
 }

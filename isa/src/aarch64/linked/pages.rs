@@ -70,7 +70,8 @@ pub(super) fn pair(text: &mut LinkedText) {
             let scan = &mut region.scan;
             scan.refs.extend(paired.refs.into_values());
             scan.refs.sort_by_key(|found| found.field);
-            (scan.named, scan.lost_pages) = (paired.named, paired.lost_pages);
+            scan.named = paired.named;
+            scan.lost.extend(paired.lost_pages);
         });
 }
 
@@ -146,16 +147,11 @@ impl Pairing<'_> {
     }
 
     fn is_code(&self, address: u64) -> bool {
-        let surroundings = &self.text.surroundings;
-        surroundings.header.contains(&address)
-            || surroundings
-                .executable
-                .iter()
-                .any(|code| code.contains(&address))
+        self.text.surroundings.moves(address)
     }
 
     fn pair(&self, region: &Region) -> Paired {
-        if region.is_literal_pool() {
+        if region.is_literal_pool() || region.is_unknown() {
             return Paired::default();
         }
         let words: Vec<Word> = words(self.text.bytes(region)).collect();

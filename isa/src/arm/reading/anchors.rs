@@ -10,7 +10,7 @@ use crate::nzcv::ALWAYS;
 use crate::{Base, Fixup};
 
 /// The register that an instruction adds to the PC.
-fn distance_register(body: &Body) -> Option<u32> {
+pub(in crate::arm) fn distance_register(body: &Body) -> Option<u32> {
     let reg = match *body {
         Body::Alu(Alu {
             op: AluOp::Add,

@@ -8,6 +8,7 @@ mod anchors;
 mod dispatch;
 mod graph;
 mod items;
+mod linked;
 
 use std::ops::Range;
 
@@ -16,6 +17,8 @@ use super::sequence::{block_conditions, read_one};
 use super::{Arm, Field};
 use crate::mixed::{FunctionBytes, MixedCode, ReadFunction, ReadInst, ReadOperand, UnreadableCode};
 use crate::{Base, DecodeError, Fixup, Isa, Op, RegSet};
+pub(super) use anchors::distance_register;
+pub(super) use linked::read_linked;
 
 /// What becomes of an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +34,8 @@ struct PlacedInsn {
     start: u32,
     at: u32,
     end: u32,
+    /// As [`FunctionBytes::phase`].
+    phase: u8,
     arm: Arm,
     insn: Insn,
     /// How many of its IT block come after it.
@@ -61,10 +66,12 @@ impl PlacedInsn {
         };
         let aligns =
             field != Field::Branch || matches!(self.insn.body, Body::Call { exchange: true, .. });
-        Some((
-            field,
-            (self.pc() & if aligns { !3 } else { !0 }) + i64::from(distance),
-        ))
+        let excess = if aligns {
+            (self.pc() + i64::from(self.phase)) & 3
+        } else {
+            0
+        };
+        Some((field, self.pc() - excess + i64::from(distance)))
     }
 
     fn unknown(&self) -> UnreadableCode {
@@ -100,16 +107,7 @@ impl MixedCode for Arm {
 }
 
 fn read(source: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
-    let biases = vec![None; source.relocations.len()];
-    let mut reader = FunctionReader {
-        source,
-        nodes: Vec::new(),
-        data: Vec::new(),
-        explained: Vec::new(),
-        biases,
-        alike: Vec::new(),
-        constants: Vec::new(),
-    };
+    let mut reader = FunctionReader::new(source);
     reader.decode()?;
     let mut graph = graph::Predecessors::new(&reader);
     reader.find_tables(&mut graph)?;
@@ -141,7 +139,19 @@ fn read(source: &FunctionBytes) -> Result<ReadFunction, UnreadableCode> {
     })
 }
 
-impl FunctionReader<'_> {
+impl<'a> FunctionReader<'a> {
+    fn new(source: &'a FunctionBytes<'a>) -> FunctionReader<'a> {
+        FunctionReader {
+            source,
+            nodes: Vec::new(),
+            data: Vec::new(),
+            explained: Vec::new(),
+            biases: vec![None; source.relocations.len()],
+            alike: Vec::new(),
+            constants: Vec::new(),
+        }
+    }
+
     fn decode(&mut self) -> Result<(), UnreadableCode> {
         let FunctionBytes {
             mapping_symbols: states,
@@ -176,7 +186,7 @@ impl FunctionReader<'_> {
         let (mut start, mut at) = (run.start, run.start);
         // The conditions of the rest of an IT block, last first.
         let mut block: Vec<u32> = Vec::new();
-        if !at.is_multiple_of(arm.nop().len() as u32)
+        if !(at + self.source.phase).is_multiple_of(arm.nop().len() as u32)
             || self.nodes.last().is_some_and(|last| last.arm != arm)
         {
             return Err(UnreadableCode::Data);
@@ -200,6 +210,7 @@ impl FunctionReader<'_> {
                     start,
                     at,
                     end,
+                    phase: self.source.phase as u8,
                     arm,
                     insn,
                     rest_of_block,

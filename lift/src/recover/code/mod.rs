@@ -1,23 +1,28 @@
 //! Gives a linked library's code back what an object file has: sections, function symbols and
 //! relocations.
 //!
-//! FDEs cut the code into regions, and the machine scans each for the addresses that it holds
+//! The code is cut into regions, and the machine scans each for the addresses that it holds
 //! ([`text`]). A [`survey`] of those decides what may move. Jump [`tables`] are found by where
 //! their entries lead. Each run of regions that must stay together then becomes one of the model's
-//! [`sections`]. Whatever might hide a reference to other code is an obstacle, and then no code
-//! moves at all.
+//! [`sections`]. What may hide a reference is [`unknown`], and [`pins`] all that it may refer to.
 
 mod personality;
+mod pins;
 mod plt;
+mod references;
 mod sections;
 mod survey;
 mod tables;
 mod text;
+mod traced;
+mod unknown;
+mod unwind;
 
 use std::ops::Range;
 
 use object::elf;
 use sotrim_cfg::Binding;
+use sotrim_isa::linked::Hold;
 
 use crate::code::Recovered;
 use crate::recover::error::{Attempt, obstacle, require};
@@ -26,6 +31,7 @@ use crate::recover::model::{CodeIs, Model};
 use crate::recover::read::{InputLibrary, frames};
 use crate::recover::unloaded::{self, MARK};
 use plt::PltTargets;
+use references::OuterReferences;
 use survey::RegionSurvey;
 
 /// Sections that hold distances to code, or places in it that something patches.
@@ -42,14 +48,6 @@ const CODE_LISTS: [&str; 11] = [
     "xray_",
     "swift5_",
 ];
-
-/// Why some code is not lifted, whatever the lifter would make of it.
-#[derive(Clone, Copy, Debug)]
-pub struct Hold {
-    pub reason: &'static str,
-    /// It must also keep its distance from the data.
-    pub pins: bool,
-}
 
 pub struct Recovery {
     pub hints: Recovered,
@@ -74,31 +72,44 @@ impl Recovery {
 }
 
 /// The library as the linker would have it before lifting.
-pub fn recover<'a>(library: &'a InputLibrary, exports: &Exports) -> Attempt<(Model<'a>, Recovery)> {
-    let machine = library.arch.machine().linked_code;
-    let machine =
-        machine.ok_or_else(|| obstacle(format!("sotrim lifts no linked {} code", library.arch)))?;
+///
+/// The code at the addresses in `short_of_reach` is pinned if it holds an address in a short field.
+pub fn recover<'a>(
+    library: &'a InputLibrary,
+    exports: &Exports,
+    short_of_reach: &[Range<u64>],
+) -> Attempt<(Model<'a>, Recovery)> {
     check_origin(library)?;
-    let section = library
-        .section(b".eh_frame")
-        .filter(|section| section.is_loaded());
-    let frames = section.map_or(Some(Default::default()), frames::parse);
-    let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
-    let plt = PltTargets::new(library, machine, exports)?;
-    let mut code = text::scan(library, machine, &frames)?;
-    let mut survey = RegionSurvey::new(library, machine, exports, &plt, &mut code.text)?;
+    let frames = linked_frames(library)?;
+    let plt = PltTargets::new(library, exports)?;
+    let mut outer = OuterReferences::new(library, exports)?;
+    let mut code = text::scan(library, &frames, &plt, &mut outer)?;
+    let mut survey = RegionSurvey::new(library, &outer, &plt, &mut code)?;
     let tables = tables::find(library, &code.text, &mut survey)?;
-    survey.spread_pins(&code.text);
-    survey.check_literal_pools(&code.text)?;
-    if let Some(address) = personality::of_rust(library, exports, &frames) {
+    survey.pin_short_references(&code.text, short_of_reach);
+    survey.spread_pins(&plt, &mut code.text);
+    if let Some(address) = personality::of_rust(library, exports, &frames, &code) {
         survey
             .names
             .entry(address)
             .or_insert_with(|| personality::RUST.into());
     }
     let mut model = Model::new(library, CodeIs::Lifted, plt.free_slots.clone())?;
-    let recovery = sections::add(&mut model, exports, &frames, &code, &survey, &tables)?;
+    let recovery = sections::add(&mut model, exports, &frames, &plt, &code, &survey, &tables)?;
     Ok((model, recovery))
+}
+
+fn linked_frames<'a>(library: &InputLibrary<'a>) -> Attempt<frames::LinkedFrames<'a>> {
+    let section = library
+        .section(b".eh_frame")
+        .filter(|section| section.is_loaded());
+    let frames = section.map_or(Some(Default::default()), frames::parse);
+    let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
+    require!(
+        frames.fdes.is_empty() || !library.arch.has_exception_index(),
+        "it has .eh_frame beside its exception index"
+    );
+    Ok(frames)
 }
 
 /// Whether sotrim wrote the library, whose FDEs then do not bound its functions. Tools remove

@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use object::elf;
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Id, SymbolId};
+use sotrim_cfg::{Id, Ref, SymbolId, Target};
+use sotrim_isa::Via;
 use sotrim_isa::linked::LinkedCode;
 
 use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::resolvers;
+use crate::recover::places::Places;
 use crate::recover::read::{InputLibrary, LinkedSection};
 
 /// The words before the first slot, which belong to the loader.
@@ -23,9 +25,23 @@ pub enum PltTarget {
     Symbol(SymbolId),
 }
 
+impl PltTarget {
+    /// The operand of a call of it.
+    pub fn reference(self, places: &Places) -> Ref {
+        match self {
+            PltTarget::Own(address) => Ref {
+                via: Via::Call,
+                ..places.reference(address)
+            },
+            PltTarget::Symbol(symbol) => Ref::new(Target::Symbol(symbol), 0, Via::Call),
+        }
+    }
+}
+
 pub struct PltTargets<'a> {
     library: &'a InputLibrary<'a>,
     machine: &'static dyn LinkedCode,
+    got: u64,
     /// The PLT's part of the GOT, which the new PLT takes over.
     pub free_slots: Range<u64>,
     by_slot: FxHashMap<u64, PltTarget>,
@@ -36,16 +52,15 @@ pub fn is_plt(section: &LinkedSection) -> bool {
 }
 
 impl<'a> PltTargets<'a> {
-    pub fn new(
-        library: &'a InputLibrary,
-        machine: &'static dyn LinkedCode,
-        exports: &Exports,
-    ) -> Attempt<PltTargets<'a>> {
+    pub fn new(library: &'a InputLibrary, exports: &Exports) -> Attempt<PltTargets<'a>> {
+        let machine = library.arch.machine().linked_code;
         let numbers = &library.arch.loader().relocations;
-        let indexed = library
-            .call_relocations
-            .iter()
-            .filter(|it| [numbers.jump_slot, numbers.ifunc].contains(&it.number));
+        // GNU ld lets code load an ifunc's address from its slot here, and a scan does not see a
+        // load through a page. Such slots come last, and stay.
+        let frees_ifuncs = !machine.splits_addresses();
+        let indexed = library.call_relocations.iter().filter(|it| {
+            it.number == numbers.jump_slot || (it.number == numbers.ifunc && frees_ifuncs)
+        });
         let (start, word) = (
             library.tag(elf::DT_PLTGOT).unwrap_or(0),
             library.word_size(),
@@ -70,11 +85,6 @@ impl<'a> PltTargets<'a> {
             count == 0 || is_usual,
             "the slots of its PLT are not in a row"
         );
-        // GNU ld lets code load an ifunc's address from its slot here, and a scan does not see a
-        // load through a page.
-        let hides_loads =
-            machine.splits_addresses() && indexed.clone().any(|it| it.number == numbers.ifunc);
-        require!(!hides_loads, "its PLT calls an ifunc of its own");
 
         let mut by_slot: FxHashMap<_, _> = resolvers(library)
             .map(|(id, it)| (it.address, PltTarget::Symbol(id)))
@@ -94,6 +104,7 @@ impl<'a> PltTargets<'a> {
         Ok(PltTargets {
             library,
             machine,
+            got: library.got().unwrap_or(0),
             free_slots,
             by_slot,
         })
@@ -109,8 +120,11 @@ impl<'a> PltTargets<'a> {
     /// The slot that the entry at `address` jumps through, and what that holds.
     pub fn entry(&self, address: u64) -> Option<(u64, PltTarget)> {
         let section = self.section_of(address)?;
-        let code = &section.bytes[(address - section.address) as usize..];
-        let slot = self.machine.plt_slot(code, address)?;
+        let start = address & !u64::from(self.library.arch.inst_set().tag_mask());
+        let code = section
+            .bytes
+            .get(start.checked_sub(section.address)? as usize..)?;
+        let slot = self.machine.plt_slot(code, address, self.got)?;
         Some((slot, *self.by_slot.get(&slot)?))
     }
 }

@@ -5,19 +5,19 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use sotrim_cfg::{
-    Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Opaque, Origin, Placement,
-    Producer, RawCie, RawFrame, Ref, SymbolId, Target,
+    Contents, Data, DataFixup, DataId, Id, Identity, Label, LabelKind, Marker, Opaque, Origin,
+    Placement, Producer, RawFrame, Ref, SymbolId, Target,
 };
-use sotrim_elf::eh_frame::PointerTarget;
-use sotrim_isa::linked::{LinkedText, RefKind, Region, RegionId};
-use sotrim_isa::{Base, Via};
+use sotrim_isa::Base;
+use sotrim_isa::linked::{Forwarder, Hold, LinkedText, RefKind, Region, RegionId};
 
+use super::plt::{PltTarget, PltTargets};
 use super::survey::RegionSurvey;
 use super::tables::{ENTRY_SIZE, FoundTable};
-use super::text::{RegionUnwind, ScannedCode};
-use super::{Hold, Recovery};
+use super::text::ScannedCode;
+use super::{Recovery, unwind};
 use crate::code::Recovered;
-use crate::recover::error::Attempt;
+use crate::recover::error::{Attempt, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::{self, Model, word};
 use crate::recover::names;
@@ -40,6 +40,7 @@ pub fn add(
     model: &mut Model,
     exports: &Exports,
     frames: &LinkedFrames,
+    plt: &PltTargets,
     code: &ScannedCode,
     survey: &RegionSurvey,
     tables: &[FoundTable],
@@ -59,26 +60,15 @@ pub fn add(
     for &slot in &survey.slots {
         model.slot(slot)?;
     }
-    let mut cies = Vec::new();
-    for cie in &frames.cies {
-        cies.push(RawCie {
-            personality: personality(model, cie.personality)?,
-            ..cie.raw.clone()
-        });
-    }
-    let mut lsdas = Vec::new();
-    for unwind in &code.unwind {
-        lsdas.push(add_lsda(model, unwind)?);
-    }
+    let frames = unwind::add(model, plt, frames, &code.frames)?;
 
     let builder = SectionBuilder {
         library: model.library,
         text,
-        unwind: &code.unwind,
+        frames: &frames,
         survey,
         places: &model.places,
-        cies: &cies,
-        lsdas: &lsdas,
+        tables,
     };
     let first = runs.first().map_or(0, |run| run.id.index());
     let sections = model.program.data.values_mut()[first..].par_iter_mut();
@@ -109,24 +99,41 @@ pub fn add(
             .any(|facts| facts.hold.is_some())
     };
     hints.kept = runs.iter().filter(is_held).map(|run| run.id).collect();
-    let holds = text
-        .regions
-        .iter()
-        .zip(&survey.facts)
-        .filter_map(|(region, facts)| {
+    let mut holds = Vec::new();
+    for run in &runs {
+        // A region's own trouble explains more than what it spread to its neighbours.
+        let own = text.regions[run.regions.clone()]
+            .iter()
+            .find_map(|region| region.scan.hold.filter(|hold| hold.pins));
+        for id in run.regions.clone() {
+            let facts = &survey.facts[id];
             let doubt = facts.doubt.map(|reason| Hold { reason, pins: true });
-            Some((
-                region.range.clone(),
-                facts
-                    .hold
-                    .filter(|hold| hold.pins)
-                    .or(doubt)
-                    .or(facts.hold)?,
-            ))
-        });
+            let hold = own
+                .or(facts.hold.filter(|hold| hold.pins))
+                .or(doubt)
+                .or(facts.hold);
+            holds.extend(hold.map(|hold| (text.regions[id].range.clone(), hold)));
+        }
+    }
+    for (&entry, &callee) in &survey.forwarded {
+        let (range, id) = add_forwarder(model, entry, callee);
+        hints.kept.push(id);
+        holds.push((
+            range,
+            Hold {
+                reason: "code that cannot be followed may call this entry of the PLT",
+                pins: true,
+            },
+        ));
+    }
+    holds.sort_by_key(|(range, _)| range.start);
+    require!(
+        holds.is_sorted_by(|one, next| one.0.end <= next.0.start),
+        "code seems to call into an entry of its PLT"
+    );
     Ok(Recovery {
         hints,
-        holds: holds.collect(),
+        holds,
         undone_fixes: code.undone_fixes.clone(),
     })
 }
@@ -141,7 +148,8 @@ fn runs(first: usize, text: &LinkedText, survey: &RegionSurvey) -> Vec<RegionRun
         .enumerate()
         .filter(|(id, _)| !survey.facts[*id].joins_next)
     {
-        if start < id || !region.is_blank() || survey.is_pinned(id) {
+        let is_spare = region.is_blank() || region.scan.veneer.is_some();
+        if start < id || !is_spare || survey.is_pinned(id) {
             let range = text.regions[start].range.start..region.range.end;
             runs.push(RegionRun {
                 regions: start..id + 1,
@@ -154,59 +162,40 @@ fn runs(first: usize, text: &LinkedText, survey: &RegionSurvey) -> Vec<RegionRun
     runs
 }
 
-/// What a pointer in the unwind tables leads to. One that goes through a word of the image does so
-/// by the GOT.
-fn pointer(model: &mut Model, pointer: PointerTarget) -> Attempt<Option<Ref>> {
-    Ok(match pointer {
-        PointerTarget::Null => None,
-        PointerTarget::Direct(address) => Some(model.places.reference(address)),
-        PointerTarget::Indirect(slot) => Some(Ref {
-            via: Via::Got,
-            ..model.slot(slot)?
-        }),
-    })
-}
-
-fn personality(model: &mut Model, routine: PointerTarget) -> Attempt<Option<Ref>> {
-    // The new tables name the library's own routine directly, wherever lifting takes it.
-    if let PointerTarget::Indirect(slot) = routine {
-        let held = model.held_by(slot)?;
-        if !matches!(held.target, Target::Symbol(_)) {
-            return Ok(Some(held));
-        }
-    }
-    Ok(pointer(model, routine)?.map(|to| Ref {
-        via: Via::Direct,
-        ..to
-    }))
-}
-
-/// An exception table is an object of its own, which goes once its function is lifted.
-fn add_lsda(model: &mut Model, unwind: &RegionUnwind) -> Attempt<Option<Ref>> {
-    let Some(lsda) = &unwind.lsda else {
-        return Ok(None);
-    };
-    let mut fixups = Vec::new();
-    for &(address, named) in &lsda.types {
-        let (offset, fixup) = (
-            (address - lsda.bytes.start) as u32,
-            word(lsda.type_size, Base::Place),
-        );
-        fixups.extend(pointer(model, named)?.map(|to| DataFixup { offset, fixup, to }));
-    }
-    let contents = Contents::Bytes(
-        model
-            .library
-            .bytes_at(lsda.bytes.clone())
-            .unwrap_or_default()
-            .to_vec(),
+/// Puts a jump to the new PLT where an entry of the old one was. Gives its addresses and its id.
+fn add_forwarder(model: &mut Model, entry: u64, callee: PltTarget) -> (Range<u64>, DataId) {
+    let arch = model.library.arch;
+    let Forwarder {
+        code,
+        field,
+        fixup,
+        bias,
+    } = arch.machine().linked_code.forwarder(entry);
+    let start = entry & !u64::from(arch.inst_set().tag_mask());
+    let (to, name) = (
+        callee.reference(&model.places),
+        names::after_address("plt_", start),
     );
-    let table = Data {
-        fixups,
-        retained: false,
-        ..model::data(b".gcc_except_table", Placement::ReadOnly, contents, 1)
+    let opaque = Opaque {
+        reason: String::new(),
+        producer: Producer::Unknown,
+        origin: Origin(start as u32),
+        labels: Vec::new(),
+        frames: Vec::new(),
     };
-    Ok(Some(Ref::direct(Target::Data(model.add(table)))))
+    let id = model.add(Data {
+        fixups: vec![DataFixup {
+            offset: field,
+            fixup,
+            to: Ref {
+                offset: to.offset + i64::from(bias),
+                ..to
+            },
+        }],
+        opaque: Some(Box::new(opaque)),
+        ..model::data(&name, Placement::Code, Contents::Bytes(code.to_vec()), 1)
+    });
+    (start..start + code.len() as u64, id)
 }
 
 fn add_tables(model: &mut Model, text: &LinkedText, tables: &[FoundTable], hints: &mut Recovered) {
@@ -230,16 +219,20 @@ fn add_tables(model: &mut Model, text: &LinkedText, tables: &[FoundTable], hints
             }
             // An assembler writes `case - table` as a distance from the entry, plus the entry's
             // offset in the table.
+            let (base, bias) = match model.library.arch.got_base() {
+                Some(_) => (Base::Got, 0),
+                None => (Base::Place, depth),
+            };
             let (offset, to) = (
                 (start.offset + depth) as u32,
                 Ref {
-                    offset: to.offset + depth,
+                    offset: to.offset + bias,
                     ..to
                 },
             );
             model.program.data[part].fixups.push(DataFixup {
                 offset,
-                fixup: word(ENTRY_SIZE as u8, Base::Place),
+                fixup: word(ENTRY_SIZE as u8, base),
                 to,
             });
         }
@@ -249,17 +242,18 @@ fn add_tables(model: &mut Model, text: &LinkedText, tables: &[FoundTable], hints
 struct SectionBuilder<'a> {
     library: &'a InputLibrary<'a>,
     text: &'a LinkedText<'a>,
-    unwind: &'a [RegionUnwind<'a>],
+    /// For each region.
+    frames: &'a [Vec<RawFrame>],
     survey: &'a RegionSurvey,
     places: &'a Places,
-    cies: &'a [RawCie],
-    /// For each region.
-    lsdas: &'a [Option<Ref>],
+    tables: &'a [FoundTable],
 }
 
 impl SectionBuilder<'_> {
     fn fill(&self, data: &mut Data, run: &RegionRun) {
-        let offset = |address: u64| (address - run.range.start) as u32;
+        let offset = |address: u64| {
+            (self.text.regions[run.regions.start].untagged(address) - run.range.start) as u32
+        };
         let (mut labels, mut frames) = (Vec::new(), Vec::new());
         let mut label = |address: u64, size: u32, prefix: &str| {
             let known = self.survey.names.get(&address).cloned();
@@ -274,11 +268,7 @@ impl SectionBuilder<'_> {
         data.align = COMPILED_ALIGNMENT;
         for id in run.regions.clone() {
             let (region, facts) = (&self.text.regions[id], &self.survey.facts[id]);
-            let (start, size) = (
-                region.range.start,
-                (region.range.end - region.range.start) as u32,
-            );
-            if let Some(fde) = self.unwind[id].fde {
+            if region.fde.is_some() {
                 // The lifter takes code for compiled if its symbol has the size of its FDE, so code
                 // that falls through gets another size.
                 let prefix = if region.scan.is_outlined {
@@ -286,18 +276,19 @@ impl SectionBuilder<'_> {
                 } else {
                     names::UNNAMED
                 };
-                label(start, size + u32::from(region.falls_through()), prefix);
-                let (cie, instructions) = (self.cies[fde.cie].clone(), fde.instructions.to_vec());
-                frames.push(RawFrame {
-                    offset: offset(start),
-                    size,
-                    cie,
-                    instructions,
-                    lsda: self.lsdas[id],
-                });
+                label(
+                    region.entry(),
+                    region.size() as u32 + u32::from(region.falls_through()),
+                    prefix,
+                );
             } else if !region.is_blank() {
                 data.align = ASSEMBLY_ALIGNMENT;
             }
+            let start = run.range.start as u32;
+            frames.extend(self.frames[id].iter().map(|frame| RawFrame {
+                offset: frame.offset - start,
+                ..frame.clone()
+            }));
             for &entry in &facts.entries {
                 label(entry, 1, names::UNNAMED);
             }
@@ -324,7 +315,7 @@ impl SectionBuilder<'_> {
             || format!("code_{:x}", run.range.start).as_str().into(),
             |it| it.name.clone(),
         );
-        self.mark_literal_pools(run, &mut labels);
+        self.add_mapping_symbols(run, &mut labels);
         data.phase = run.range.start as u32 % data.align;
         data.retained = self.survey.is_pinned(run.regions.start);
         // With gcc as the producer, a call that no exception table lists still ends the program.
@@ -339,46 +330,57 @@ impl SectionBuilder<'_> {
         }));
     }
 
-    /// The writer must not mend an erratum in what only looks like instructions.
-    fn mark_literal_pools(&self, run: &RegionRun, labels: &mut Vec<Label>) {
-        let regions = &self.text.regions[run.regions.clone()];
-        let code = LabelKind::CodeStarts(self.library.arch.inst_set());
-        for pool in regions.iter().filter(|region| region.is_literal_pool()) {
-            let bounds = [
-                (pool.range.start, LabelKind::DataStarts),
-                (pool.range.end, code),
-            ];
-            let inner = bounds
-                .into_iter()
-                .filter(|(address, _)| run.range.contains(address));
-            labels.extend(inner.map(|(address, kind)| Label {
-                name: "".into(),
-                offset: (address - run.range.start) as u32,
-                size: 0,
-                kind,
-            }));
+    /// The lifter must not decode what only looks like instructions, nor the writer mend an erratum
+    /// there.
+    fn add_mapping_symbols(&self, run: &RegionRun, labels: &mut Vec<Label>) {
+        let mut in_data = false;
+        for region in &self.text.regions[run.regions.clone()] {
+            let is_data =
+                region.is_literal_pool() || region.is_unknown() || region.scan.veneer.is_some();
+            let is_mapped = !region.scan.mapping.is_empty();
+            let change = (!is_mapped && is_data != in_data)
+                .then(|| (region.range.start, (!is_data).then_some(region.set)));
+            in_data = is_data;
+            labels.extend(region.scan.mapping.iter().copied().chain(change).map(
+                |(address, set)| Label {
+                    name: "".into(),
+                    offset: (address - run.range.start) as u32,
+                    size: 0,
+                    kind: set.map_or(LabelKind::DataStarts, LabelKind::CodeStarts),
+                },
+            ));
         }
         labels.sort_by_key(|label| label.offset);
     }
 
     fn add_fixups(&self, data: &mut Data, run: &RegionRun, region: &Region) {
         for found in &region.scan.refs {
-            let is_resolved = found.fixup.base == Base::Place && run.range.contains(&found.to);
+            // The lifter follows a distance that an anchor completes only if it has a relocation.
+            let is_whole = region.scan.mapping.is_empty() || found.kind.is_call_or_jump();
+            let is_resolved =
+                found.fixup.base == Base::Place && is_whole && run.range.contains(&found.to);
             let to = match found.kind {
                 RefKind::Plt(symbol) => {
-                    Ref::new(Target::Symbol(SymbolId::new(symbol as usize)), 0, Via::Call)
+                    PltTarget::Symbol(SymbolId::new(symbol as usize)).reference(self.places)
                 }
-                RefKind::Rebound => Ref {
-                    via: Via::Call,
-                    ..self.places.reference(found.to)
-                },
-                RefKind::DeadEnd | RefKind::ShortJump | RefKind::TableBase => continue,
+                RefKind::Rebound => PltTarget::Own(found.to).reference(self.places),
+                RefKind::DeadEnd | RefKind::ShortJump | RefKind::TableBase | RefKind::Unchanged => {
+                    continue;
+                }
+                RefKind::GotBase => Ref::direct(Target::Marker(Marker::Got)),
+                // The lifter needs to see a jump table, and any other number is shorter without.
+                RefKind::FromGot
+                    if self
+                        .tables
+                        .binary_search_by_key(&found.to, |it| it.start)
+                        .is_err() =>
+                {
+                    continue;
+                }
+                RefKind::FromGot => self.places.in_image(found.to),
                 _ if is_resolved => continue,
                 RefKind::Page => self.places.in_image(found.to),
-                RefKind::Call | RefKind::Jump => Ref {
-                    via: Via::Call,
-                    ..self.places.reference(found.to)
-                },
+                RefKind::Call | RefKind::Jump => PltTarget::Own(found.to).reference(self.places),
                 RefKind::Address | RefKind::Access => self.places.reference(found.to),
             };
             let to = Ref {

@@ -1,21 +1,22 @@
 //! How each region is reached, and what keeps it from moving.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Id, Name, Scope, SymbolKind};
+use sotrim_cfg::{Id, Name};
 use sotrim_isa::Base;
-use sotrim_isa::linked::{CodeRef, LinkedCode, LinkedText, RefKind, Region, RegionId};
+use sotrim_isa::linked::{CodeRef, Hold, LinkedCode, LinkedText, RefKind, Region, RegionId};
 
-use super::Hold;
 use super::plt::{PltTarget, PltTargets};
+use super::references::OuterReferences;
+use super::text::ScannedCode;
 use crate::recover::error::{Attempt, obstacle, require};
-use crate::recover::exports::Exports;
-use crate::recover::model::resolvers;
-use crate::recover::read::{InputLibrary, SymbolValue, notes};
+use crate::recover::read::{InputLibrary, notes};
 
+/// No linker chains more veneers.
+const MOST_VENEERS: usize = 4;
 /// If one exception table in this many covers more than calls, the whole library is taken to be
 /// compiled so.
 const RARE_FOR_TABLES: usize = 50;
@@ -38,6 +39,8 @@ pub struct RegionFacts {
 
 pub struct RegionSurvey {
     machine: &'static dyn LinkedCode,
+    /// The tag that the address of an entry of the new PLT has.
+    stub_tag: u64,
     /// For each region.
     pub facts: Vec<RegionFacts>,
     /// From padding to the code that follows it.
@@ -49,6 +52,11 @@ pub struct RegionSurvey {
     pub jumps: Vec<(RegionId, u64)>,
     /// The slots in the image that calls go through.
     pub slots: BTreeSet<u64>,
+    /// The entries of the old PLT that pinned code may still go to.
+    pub forwarded: BTreeMap<u64, PltTarget>,
+    /// For each region: the jumps that now skip a change of instruction set, by their fields, each
+    /// with where it used to go.
+    pub detours: FxHashMap<RegionId, Vec<(u64, u64)>>,
 }
 
 impl RegionSurvey {
@@ -56,21 +64,27 @@ impl RegionSurvey {
     /// control really goes.
     pub fn new(
         library: &InputLibrary,
-        machine: &'static dyn LinkedCode,
-        exports: &Exports,
+        outer: &OuterReferences,
         plt: &PltTargets,
-        text: &mut LinkedText,
+        code: &mut ScannedCode,
     ) -> Attempt<RegionSurvey> {
-        let (redirects, names, named, jumps, slots) = Default::default();
-        let facts = vec![RegionFacts::default(); text.regions.len()];
+        let text = &mut code.text;
+        let (redirects, named, jumps, slots, forwarded, detours) = Default::default();
+        let facts = text.regions.iter().map(|region| RegionFacts {
+            hold: region.scan.hold,
+            ..RegionFacts::default()
+        });
         let mut survey = RegionSurvey {
-            machine,
-            facts,
+            machine: library.arch.machine().linked_code,
+            stub_tag: library.arch.inst_set().address_tag().into(),
+            facts: facts.collect(),
             redirects,
-            names,
+            names: outer.names.clone(),
             named,
             jumps,
             slots,
+            forwarded,
+            detours,
         };
         for id in 0..text.regions.len() {
             let mut refs = std::mem::take(&mut text.regions[id].scan.refs);
@@ -78,9 +92,17 @@ impl RegionSurvey {
                 survey.instruction(library, plt, text, id, found)?;
             }
             text.regions[id].scan.refs = refs;
-            survey.region(text, id);
+            survey.region(plt, text, id);
+            if code.frames[id]
+                .iter()
+                .filter(|frame| frame.cie.is_some())
+                .count()
+                > 1
+            {
+                survey.keep(id, "several of its FDEs overlap");
+            }
         }
-        survey.interface(library, exports, plt, text)?;
+        survey.outer_references(library, outer, plt, text)?;
         survey.exception_tables(text);
         for section in library.sections.iter().filter(|it| it.may_be_searched()) {
             survey.searched_section(text, section.range());
@@ -136,43 +158,6 @@ impl RegionSurvey {
         }
     }
 
-    /// A pool was not searched for references, so nothing may reach it but loads. Nor may it hold a
-    /// distance from the code.
-    pub fn check_literal_pools(&self, text: &LinkedText) -> Attempt<()> {
-        for (id, pool) in text
-            .regions
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.is_literal_pool())
-        {
-            let before = id.checked_sub(1).map(|before| &text.regions[before]);
-            require!(
-                !self.is_pinned(id) && !before.is_some_and(Region::falls_through),
-                "the constants at {:#x} may have code among them",
-                pool.range.start
-            );
-        }
-        for region in &text.regions {
-            let targets = |kinds: &'static [RefKind]| {
-                let refs = region
-                    .scan
-                    .refs
-                    .iter()
-                    .filter(|it| kinds.contains(&it.kind));
-                refs.filter_map(|it| text.at(it.to))
-            };
-            require!(
-                !targets(&[RefKind::Access]).any(Region::is_literal_pool)
-                    || targets(&[RefKind::Address, RefKind::TableBase])
-                        .next()
-                        .is_none(),
-                "the function at {:#x} may add a constant to an address in the code",
-                region.range.start
-            );
-        }
-        Ok(())
-    }
-
     /// The first region after `id` that is not padding, or else the last of its section.
     fn following(text: &LinkedText, id: RegionId) -> RegionId {
         let mut last = id;
@@ -189,17 +174,22 @@ impl RegionSurvey {
         last
     }
 
-    fn region(&mut self, text: &LinkedText, id: RegionId) {
+    fn region(&mut self, plt: &PltTargets, text: &LinkedText, id: RegionId) {
         let region = &text.regions[id];
         if region.falls_through() {
             self.join(text, id, RegionSurvey::following(text, id));
         }
         self.named.extend(&region.scan.named);
-        for page in &region.scan.lost_pages {
-            let reason = "code forms the address of its page in a way that cannot be followed";
-            for id in text.overlapping(page.clone()) {
-                self.pin(id, reason);
+        for lost in &region.scan.lost {
+            for id in text.overlapping(lost.clone()) {
+                self.pin(
+                    id,
+                    "code may form its address in a way that cannot be followed",
+                );
             }
+        }
+        for &guess in &region.scan.guesses {
+            self.guess(plt, text, id, guess);
         }
         if region.scan.indirect.computed
             && !region
@@ -238,11 +228,10 @@ impl RegionSurvey {
                     self.keep(pool, "it loads constants from among the code");
                     return Ok(());
                 }
-                let is_code = library
-                    .load_of(found.to)
-                    .is_some_and(|load| load.flags & elf::PF_X.0 != 0)
-                    && (text.find(found.to).is_some() || plt.section_of(found.to).is_some());
-                require!(!is_code, "the instruction at {at:#x} reads code as data");
+                require!(
+                    plt.section_of(found.to).is_none(),
+                    "the instruction at {at:#x} reads its PLT"
+                );
                 require!(
                     !plt.free_slots.contains(&found.to),
                     "the instruction at {at:#x} reads a slot of the PLT"
@@ -258,7 +247,8 @@ impl RegionSurvey {
                     region.range.contains(&found.to) && !region.starts_function(found.to);
                 self.address(library, plt, text, found.to, false)?;
             }
-            RefKind::Plt(_) | RefKind::Rebound | RefKind::DeadEnd | RefKind::Page => {}
+            RefKind::Page | RefKind::GotBase | RefKind::FromGot => {}
+            RefKind::Plt(_) | RefKind::Rebound | RefKind::DeadEnd | RefKind::Unchanged => {}
         }
         Ok(())
     }
@@ -278,7 +268,7 @@ impl RegionSurvey {
             ))
         };
         if !is_call
-            && found.to == region.range.end
+            && region.untagged(found.to) == region.range.end
             && text.at(found.to).is_none_or(|next| next.is_blank())
         {
             if region.fde.is_none_or(|fde| fde.is_frameless) {
@@ -287,26 +277,30 @@ impl RegionSurvey {
             found.kind = RefKind::DeadEnd;
             return Ok(());
         }
-        if text.find(found.to).is_none() {
-            if found.kind == RefKind::ShortJump {
-                return Err(stray());
-            }
-            match plt.entry(found.to).ok_or_else(stray)? {
-                (_, PltTarget::Own(address)) => found.to = address,
-                (slot, PltTarget::Symbol(symbol)) => {
-                    if !plt.free_slots.contains(&slot) {
-                        self.slots.insert(slot);
-                    }
-                    found.kind = RefKind::Plt(symbol.index() as u32);
-                    return Ok(());
-                }
-            }
+        for _ in 0..MOST_VENEERS {
+            let veneer = text.at(found.to).and_then(|it| it.scan.veneer);
+            found.to = veneer
+                .filter(|_| found.kind != RefKind::ShortJump)
+                .unwrap_or(found.to);
         }
-        let to = self.past_padding(text, found.to).ok_or_else(stray)?;
-        let target = text
-            .find(to)
-            .filter(|&target| text.regions[target].has_instruction_at(to))
-            .ok_or_else(stray)?;
+        let callee = match text.find(found.to) {
+            Some(_) => PltTarget::Own(found.to),
+            None => self.through_plt(plt, found.to).ok_or_else(stray)?,
+        };
+        let goal = match callee {
+            PltTarget::Own(address) => address,
+            PltTarget::Symbol(_) => self.stub_tag,
+        };
+        let tag = |address: u64| address - region.untagged(address);
+        if !is_call && tag(goal) != tag(region.entry()) {
+            self.detours.entry(id).or_default().push((at, written));
+        }
+        if let PltTarget::Symbol(symbol) = callee {
+            found.kind = RefKind::Plt(symbol.index() as u32);
+            return Ok(());
+        }
+        let to = self.past_padding(text, goal).ok_or_else(stray)?;
+        let target = text.find(to).ok_or_else(stray)?;
         if found.kind == RefKind::ShortJump {
             require!(
                 text.regions[target].section == region.section,
@@ -319,7 +313,7 @@ impl RegionSurvey {
         if is_call {
             // A call of the next instruction is for its return address, from which plain numbers
             // may lead anywhere.
-            let follows = found.to == self.machine.return_address(found);
+            let follows = region.untagged(found.to) == self.machine.return_address(found);
             require!(
                 !(follows && target == id),
                 "the call at {at:#x} takes its own address"
@@ -327,12 +321,29 @@ impl RegionSurvey {
             self.enter(text, target, to);
         } else {
             self.facts[target].is_jumped_to = true;
+            self.keep_veneer(text, target);
             if text.regions[target].fde.is_none() {
                 self.facts[target].entries.insert(to);
             }
             self.jumps.push((id, to));
         }
         Ok(())
+    }
+
+    /// What the PLT entry at `address` leads to, if there is one.
+    pub fn through_plt(&mut self, plt: &PltTargets, address: u64) -> Option<PltTarget> {
+        let (slot, callee) = plt.entry(address)?;
+        if matches!(callee, PltTarget::Symbol(_)) && !plt.free_slots.contains(&slot) {
+            self.slots.insert(slot);
+        }
+        Some(callee)
+    }
+
+    /// A veneer goes, unless something still leads to it.
+    fn keep_veneer(&mut self, text: &LinkedText, id: RegionId) {
+        if text.regions[id].scan.veneer.is_some() {
+            self.pin(id, "it is a veneer that is still in use");
+        }
     }
 
     /// Where control gets to from `address`. An empty function or an unreachable label may lie in
@@ -345,14 +356,15 @@ impl RegionSurvey {
         text.regions[id..]
             .iter()
             .find(|region| !region.is_blank())
-            .map(|region| region.range.start)
+            .map(Region::entry)
     }
 
     /// Notes that a function starts at `address`.
     fn enter(&mut self, text: &LinkedText, id: RegionId, address: u64) {
         self.facts[id].is_entered = true;
+        self.keep_veneer(text, id);
         match text.regions[id].fde {
-            Some(_) if address != text.regions[id].range.start => {
+            Some(_) if address != text.regions[id].entry() => {
                 self.pin(id, "it is entered in the middle")
             }
             Some(_) => {}
@@ -393,7 +405,11 @@ impl RegionSurvey {
                 self.pin(id, "the address of the padding before it is taken");
                 self.join(text, id, RegionSurvey::following(text, id));
             }
-        } else if is_in_data && region.fde.is_some() && region.has_instruction_at(address) {
+        } else if is_in_data
+            && region.fde.is_some()
+            && region.has_instruction_at(region.tagged(address))
+            && address != region.range.start
+        {
             self.facts[id].doubt = Some("data holds the address of a label in it");
         } else if region.fde.is_some() {
             self.pin(id, "the address of a label in it is taken");
@@ -407,17 +423,14 @@ impl RegionSurvey {
     }
 
     /// Notes what is known to be called from outside.
-    fn function(&mut self, text: &LinkedText, address: u64) -> Attempt<()> {
+    pub fn function(&mut self, text: &LinkedText, address: u64) -> Attempt<()> {
         let stray = || {
             obstacle(format!(
                 "no instruction starts at the function at {address:#x}"
             ))
         };
         let start = self.past_padding(text, address).ok_or_else(stray)?;
-        let id = text
-            .find(start)
-            .filter(|&id| text.regions[id].has_instruction_at(start))
-            .ok_or_else(stray)?;
+        let id = text.find(start).ok_or_else(stray)?;
         if start != address {
             self.redirects.insert(address, start);
         }
@@ -425,81 +438,24 @@ impl RegionSurvey {
         Ok(())
     }
 
-    fn interface(
+    fn outer_references(
         &mut self,
         library: &InputLibrary,
-        exports: &Exports,
+        outer: &OuterReferences,
         plt: &PltTargets,
         text: &LinkedText,
     ) -> Attempt<()> {
-        let mut functions: FxHashSet<u64> = FxHashSet::default();
-        for entry in library
-            .symbols
-            .iter()
-            .filter(|entry| entry.symbol.scope != Scope::Local)
-        {
-            let SymbolValue::At(address) = entry.home else {
-                continue;
-            };
-            let name = &entry.symbol.name;
-            if text.find(address).is_none() {
-                require!(
-                    plt.section_of(address).is_none(),
-                    "its symbol {name} is in its PLT"
-                );
-                self.named.insert(address);
-            } else if entry.is_function() {
-                functions.insert(address);
-                self.names.entry(address).or_insert_with(|| name.clone());
-            } else {
-                require!(
-                    entry.symbol.kind != SymbolKind::Object,
-                    "its variable {name} lies among its code"
-                );
+        for &address in &outer.symbols {
+            if text.find(address).is_some() {
                 self.address(library, plt, text, address, false)?;
             }
+            require!(plt.section_of(address).is_none(), "a symbol is in its PLT");
+            self.named.insert(address);
         }
-        functions.extend(
-            [elf::DT_INIT, elf::DT_FINI]
-                .into_iter()
-                .filter_map(|tag| library.tag(tag)),
-        );
-        functions.extend(library.entry());
-        functions.extend(resolvers(library).map(|(_, relocation)| relocation.addend as u64));
-        let lists = [
-            (elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ),
-            (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
-            (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
-        ];
-        let lists = lists.map(|tags| {
-            library
-                .tag(tags.0)
-                .zip(library.tag(tags.1))
-                .map_or(0..0, |(at, size)| at..at.saturating_add(size))
-        });
-        for relocation in &library.relocations {
-            match exports.bound_target(relocation) {
-                Some(to) if lists.iter().any(|list| list.contains(&relocation.address)) => {
-                    _ = functions.insert(to)
-                }
-                Some(to) if !functions.contains(&to) => {
-                    self.address(library, plt, text, to, true)?
-                }
-                Some(_) => {}
-                None => {
-                    // An offset from a function would lead elsewhere once its code is compacted.
-                    let is_function = library.symbols[relocation.symbol].is_function();
-                    let is_own = library.symbols[relocation.symbol].is_defined();
-                    require!(
-                        !(is_function && is_own && relocation.addend != 0),
-                        "it points into an exported function"
-                    );
-                }
-            }
+        for &address in &outer.pointers {
+            self.address(library, plt, text, address, true)?;
         }
-        let mut functions = Vec::from_iter(functions);
-        functions.sort_unstable();
-        for address in functions {
+        for &address in &outer.functions {
             self.function(text, address)?;
         }
         Ok(())
@@ -519,44 +475,6 @@ impl RegionSurvey {
             self.keep(id, "it may be compiled with -fnon-call-exceptions");
         }
     }
-
-    /// Pinned code may hold data, and what looks like a jump in it may be none. Its bytes are
-    /// changed only for a jump to the very start of a function, so what else it seems to lead to is
-    /// pinned too. So is all that it is joined with.
-    pub fn spread_pins(&mut self, text: &LinkedText) {
-        let mut pending: Vec<RegionId> = (0..text.regions.len())
-            .filter(|&id| self.is_pinned(id))
-            .collect();
-        while let Some(id) = pending.pop() {
-            let Some(hold) = self.facts[id].hold else {
-                continue;
-            };
-            let before = id
-                .checked_sub(1)
-                .filter(|&before| self.facts[before].joins_next);
-            let joined = before
-                .into_iter()
-                .chain(self.facts[id].joins_next.then_some(id + 1));
-            let is_inner = |found: &&CodeRef| {
-                found.kind.is_call_or_jump()
-                    && text
-                        .at(found.to)
-                        .is_some_and(|it| it.fde.is_some() && !it.starts_function(found.to))
-            };
-            let reached = text.regions[id]
-                .scan
-                .refs
-                .iter()
-                .filter(is_inner)
-                .filter_map(|found| text.find(found.to));
-            for other in joined.chain(reached) {
-                if !self.is_pinned(other) {
-                    self.pin(other, hold.reason);
-                    pending.push(other);
-                }
-            }
-        }
-    }
 }
 
 /// Whether a call site with a landing pad holds no call.
@@ -568,11 +486,12 @@ fn guards_more_than_calls(region: &Region) -> bool {
     })
 }
 
-/// `.eh_frame` is written anew elsewhere. So the address where it starts may be taken only as the
-/// end of the data before it.
+/// The unwind tables are written anew elsewhere. So the address where they start may be taken only
+/// as the end of the data before them.
 fn check_not_remade(library: &InputLibrary, address: u64) -> Attempt<()> {
     let loaded = || library.sections.iter().filter(|it| it.is_loaded());
-    let remade = loaded().find(|it| it.address == address && it.name == b".eh_frame");
+    let remade = loaded()
+        .find(|it| it.address == address && matches!(it.name, b".eh_frame" | b".ARM.exidx"));
     let Some(section) = remade else { return Ok(()) };
     let ends_data = loaded().any(|it| {
         it.kind == elf::SHT_PROGBITS && it.range().end == address && it.name != b".eh_frame_hdr"

@@ -15,6 +15,7 @@ use sotrim_isa::linked::{IndirectTransfers, LinkedText, RefKind, RegionId};
 
 use super::survey::RegionSurvey;
 use crate::recover::error::{Attempt, require};
+use crate::recover::image::describes_code;
 use crate::recover::read::{InputLibrary, LinkedSection};
 
 pub const ENTRY_SIZE: u64 = 4;
@@ -29,7 +30,7 @@ const USUAL_DATA: [&str; 7] = [
     ".gresource",
 ];
 
-/// Signed 32-bit distances from its start.
+/// Signed 32-bit distances from its start, or from the GOT where code keeps that in a register.
 pub struct FoundTable {
     pub start: u64,
     pub owner: RegionId,
@@ -56,6 +57,8 @@ struct TableFinder<'a> {
     text: &'a LinkedText<'a>,
     survey: &'a RegionSurvey,
     constants: Vec<&'a LinkedSection<'a>>,
+    /// The GOT, if entries count from there.
+    got: Option<u64>,
     /// For each region, one that stands for all the parts of its function.
     groups: Vec<RegionId>,
 }
@@ -79,12 +82,10 @@ pub fn find(
     }
     let is_data =
         |it: &&LinkedSection| it.is_loaded() && !it.is_code() && it.kind == elf::SHT_PROGBITS;
-    let is_unwind =
-        |it: &&LinkedSection| it.name.starts_with(b".eh_frame") || it.name == b".gcc_except_table";
     let data: Vec<&LinkedSection> = library
         .sections
         .iter()
-        .filter(|it| is_data(it) && !is_unwind(it))
+        .filter(|it| is_data(it) && !describes_code(it.name))
         .collect();
     let constants = data
         .iter()
@@ -95,6 +96,7 @@ pub fn find(
         text,
         survey,
         constants,
+        got: library.arch.got_base().and(library.got()),
         groups: sets.into_labeling(),
     };
     let tables = finder.tables();
@@ -113,7 +115,8 @@ pub fn find(
         } = region.scan.indirect;
         let is_unexplained = relative_jump && !explained.contains(&finder.groups[id]);
         if (relative_call || is_unexplained)
-            && !(region.fde.is_some() && survey.facts[id].names_own_label)
+            && !(region.fde.is_some()
+                && (survey.facts[id].names_own_label || region.scan.hold.is_some_and(|it| it.pins)))
         {
             // Assembly keeps such distances to its own labels. A compiler, as for relative vtables,
             // to any function.
@@ -165,7 +168,7 @@ impl TableFinder<'_> {
                 .scan
                 .refs
                 .iter()
-                .filter(|found| found.kind == RefKind::Address)
+                .filter(|found| matches!(found.kind, RefKind::Address | RefKind::FromGot))
                 .map(|found| found.to);
             for start in taken.chain(region.scan.named.iter().copied()) {
                 let mut kinds = self.entries(id, start).map(|(_, kind)| kind).peekable();
@@ -204,7 +207,10 @@ impl TableFinder<'_> {
         let (mut next, mut is_past_name) = (Some(start), false);
         std::iter::from_fn(move || {
             let address = next.take()?;
-            let case = start.wrapping_add_signed(word_in(&self.constants, address)?);
+            let case = self
+                .got
+                .unwrap_or(start)
+                .wrapping_add_signed(word_in(&self.constants, address)?);
             is_past_name |= address != start && self.survey.named.contains(&address);
             let kind = self.case_kind(self.groups[owner], case)?;
             if is_past_name && !matches!(kind, CaseKind::Own | CaseKind::End) {
@@ -277,7 +283,7 @@ impl TableFinder<'_> {
         };
         let orphans =
             (0..facts.len()).filter(|&id| text.regions[id].fde.is_some() && is_orphan(id));
-        let orphans: FxHashSet<u64> = orphans.map(|id| text.regions[id].range.start).collect();
+        let orphans: FxHashSet<u64> = orphans.map(|id| text.regions[id].entry()).collect();
 
         let mut targets = Vec::new();
         let searched = if orphans.is_empty() { &[] } else { data };
@@ -296,12 +302,15 @@ impl TableFinder<'_> {
                     .with_min_len(1 << 16)
                     .filter_map(|(index, &bytes)| {
                         let address = section.address + skipped + index as u64 * ENTRY_SIZE;
-                        let to = address.wrapping_add_signed(i32::from_le_bytes(bytes).into());
-                        if orphans.contains(&to) && !in_table(address) {
-                            function(to)
-                        } else {
-                            None
-                        }
+                        let distance = i64::from(i32::from_le_bytes(bytes));
+                        let mut places = self
+                            .got
+                            .into_iter()
+                            .chain([address])
+                            .map(|base| base.wrapping_add_signed(distance));
+                        places
+                            .find(|to| orphans.contains(to) && !in_table(address))
+                            .and_then(function)
                     }),
             );
         }
@@ -347,12 +356,15 @@ impl TableFinder<'_> {
                     .take_while(|place| *place == start || !self.survey.named.contains(place));
                 targets.extend(own.map_while(instruction));
             }
-            // The entries of a row of functions count from the start of the row, or each from
-            // itself.
-            for own_place in [0, 1] {
+            // The entries of a row of functions count from the start of the row, each from itself, or
+            // from the GOT.
+            for (base, own_place) in [(start, 0), (start, 1)]
+                .into_iter()
+                .chain(self.got.map(|got| (got, 0)))
+            {
                 let entry = |index: u64| {
                     let word = word_in(data, start.checked_add(index * ENTRY_SIZE)?)?;
-                    function((start + own_place * index * ENTRY_SIZE).wrapping_add_signed(word))
+                    function((base + own_place * index * ENTRY_SIZE).wrapping_add_signed(word))
                 };
                 let row: Vec<RegionId> = (0..).map_while(entry).collect();
                 if row.iter().any(|&id| is_orphan(id) || id != row[0]) {

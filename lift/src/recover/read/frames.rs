@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use gimli::UnwindSection;
+use rustc_hash::FxHashMap;
 use sotrim_cfg::RawCie;
 use sotrim_elf::eh_frame::{self, CieRecord, EncodedPointer, PointerTarget};
 use sotrim_isa::DwarfReg;
+use sotrim_isa::linked::CfaRule;
 
 use super::LinkedSection;
 
@@ -78,6 +81,39 @@ pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
     // Linkers that fold identical functions may keep a description for each.
     fdes.dedup();
     Some(LinkedFrames { cies, fdes })
+}
+
+/// The rules for the CFA in each FDE that can be read, by the start of its code.
+pub fn cfa_rules(section: &LinkedSection, pointer_size: u8) -> FxHashMap<u64, Vec<CfaRule>> {
+    let mut frames = gimli::EhFrame::new(section.bytes, gimli::LittleEndian);
+    frames.set_address_size(pointer_size);
+    let bases = gimli::BaseAddresses::default().set_eh_frame(section.address);
+    let (mut all, mut context) = (FxHashMap::default(), gimli::UnwindContext::new());
+    let mut entries = frames.entries(&bases);
+    while let Ok(Some(entry)) = entries.next() {
+        let gimli::CieOrFde::Fde(partial) = entry else {
+            continue;
+        };
+        let mut read = || {
+            let fde = partial.parse(gimli::EhFrame::cie_from_offset)?;
+            let (mut rows, mut rules) = (fde.rows(&frames, &bases, &mut context)?, Vec::new());
+            while let Some(row) = rows.next_row()? {
+                let sum = match *row.cfa() {
+                    gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                        Some((DwarfReg(register.0), offset))
+                    }
+                    gimli::CfaRule::Expression(_) => None,
+                };
+                rules.push(CfaRule {
+                    at: row.start_address(),
+                    sum,
+                });
+            }
+            gimli::Result::Ok((fde.initial_address(), rules))
+        };
+        all.extend(read().ok());
+    }
+    all
 }
 
 fn target(section: &LinkedSection, field: Option<EncodedPointer>) -> Option<PointerTarget> {

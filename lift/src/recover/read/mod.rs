@@ -4,6 +4,7 @@
 //! or a layout that the writer cannot reproduce. Each such case is an obstacle here, so later
 //! stages can trust what they get.
 
+pub mod exception_index;
 pub mod frames;
 pub mod lsda;
 pub mod notes;
@@ -304,6 +305,13 @@ impl<'a> InputLibrary<'a> {
         } else {
             self.word_size()
         }
+    }
+
+    /// `_GLOBAL_OFFSET_TABLE_`, which linkers put at the words that are reserved for the loader.
+    pub fn got(&self) -> Option<u64> {
+        let section = || self.section(b".got.plt").or(self.section(b".got"));
+        self.tag(elf::DT_PLTGOT)
+            .or_else(|| Some(section()?.address))
     }
 
     pub fn word_size(&self) -> u64 {

@@ -1,74 +1,51 @@
-//! The addresses in linked x86-64 code. Each is whole in one instruction, as a distance from that
-//! instruction's end.
+//! Decodes a region from its first byte to its last, for the addresses that count from the PC.
 
 use bitvec::bitvec;
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
-use crate::linked::{CodeRef, Derivation, Ending, LinkedCode, RefKind, Region, Scan};
-use crate::{Base, Field, Fixup};
+use super::super::copies_itself;
+use crate::linked::{CodeRef, Derivation, Ending, RefKind, Region, Scan};
+use crate::{Base, Field, Fixup, InstSet};
 
 const LOCK: u8 = 0xf0;
-const INT3: u8 = 0xcc;
 /// LLVM outlines no more bytes than this.
 const LONGEST_OUTLINED: usize = 512;
 
-pub(super) struct Linked64;
-
-impl LinkedCode for Linked64 {
-    fn plt_slot(&self, code: &[u8], address: u64) -> Option<u64> {
-        // mold's entries first put their index in `r11d`.
-        let is_preamble = |inst: &Instruction| {
-            inst.code() == Opcode::Endbr64 || inst.op0_register() == Register::R11D
-        };
-        let entry = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
-        let jump = entry.take(3).find(|inst| !is_preamble(inst))?;
-        (jump.code() == Opcode::Jmp_rm64 && jump.is_ip_rel_memory_operand())
-            .then(|| jump.ip_rel_memory_address())
-    }
-
-    fn scan(&self, region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
-        scan(region, bytes)
-    }
-
-    fn return_address(&self, call: &CodeRef) -> u64 {
-        call.field + u64::from(call.bias.unsigned_abs())
-    }
-
-    fn is_trap_fill(&self, padding: &[u8]) -> bool {
-        padding.first() == Some(&INT3)
-    }
-}
-
-fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
+pub(super) fn sweep(region: &Region, bytes: &[u8]) -> Option<Scan> {
+    let is_64 = region.set == InstSet::X86_64;
     let start = region.range.start;
     let mut scan = Scan {
         starts: bitvec![0; bytes.len()],
         ..Scan::default()
     };
-    let mut decoder = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE);
+    let mut decoder = Decoder::with_ip(
+        if is_64 { 64 } else { 32 },
+        bytes,
+        start,
+        DecoderOptions::NONE,
+    );
     let mut inst = Instruction::default();
     let mut derivations = [Derivation::Other; 16];
-    let (mut inner_targets, mut transfers) = (Vec::new(), 0);
+    let (mut inner_targets, mut transfers, mut count) = (Vec::new(), 0, 0);
     while decoder.can_decode() {
         let offset = decoder.position();
         // Some linkers fill the gaps between sections with zeros.
         if bytes[offset] == 0 && region.fde.is_none() && scan.ending != Ending::FallsThrough {
-            decoder.set_position(offset + 1).map_err(|_| start)?;
+            decoder.set_position(offset + 1).ok()?;
             decoder.set_ip(start + offset as u64 + 1);
             continue;
         }
         decoder.decode_out(&mut inst);
         if inst.is_invalid() {
-            return Err(inst.ip());
+            return None;
         }
         scan.starts.set(offset, true);
-        if matches!(inst.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-            && !inst.is_ip_rel_memory_operand()
-        {
+        if is_padding(&inst) {
             continue;
         }
+        count += 1;
         scan.ending = ending(&inst);
         transfers += usize::from(inst.flow_control() != FlowControl::Next);
         if is_call(&inst) && region.landing_pads.is_some() {
@@ -99,23 +76,38 @@ fn scan(region: &Region, bytes: &[u8]) -> Result<Scan, u64> {
             || scan.starts[offset]
             || (scan.starts[offset - 1] && bytes[offset - 1] == LOCK);
         if !is_sound {
-            return Err(to);
+            return None;
         }
+    }
+    // An assembler starts long padding with a jump over the rest.
+    let skips_padding = matches!(scan.refs[..], [CodeRef { to, .. }] if to == region.range.end)
+        && (count, scan.ending) == (1, Ending::Closed);
+    if skips_padding && region.fde.is_none() {
+        return Some(Scan {
+            starts: scan.starts,
+            ..Scan::default()
+        });
     }
     // A compiled function that touches its caller's registers has unwind rules that say where it
     // saved them.
     let is_straight =
-        transfers == 1 && scan.ending == Ending::Closed && bytes.len() <= LONGEST_OUTLINED;
+        is_64 && transfers == 1 && scan.ending == Ending::Closed && bytes.len() <= LONGEST_OUTLINED;
     scan.is_outlined =
         is_straight && region.fde.is_some_and(|fde| fde.is_frameless) && uses_callee_saved(bytes);
-    Ok(scan)
+    Some(scan)
 }
 
-fn is_call(inst: &Instruction) -> bool {
-    matches!(inst.code(), Opcode::Call_rel32_64 | Opcode::Call_rm64)
+pub(super) fn is_padding(inst: &Instruction) -> bool {
+    let is_filler = matches!(inst.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+        || (inst.code_size() == iced_x86::CodeSize::Code32 && copies_itself(inst));
+    is_filler && !inst.is_ip_rel_memory_operand()
 }
 
-fn ending(inst: &Instruction) -> Ending {
+pub(super) fn is_call(inst: &Instruction) -> bool {
+    inst.is_call_near() || inst.is_call_near_indirect()
+}
+
+pub(super) fn ending(inst: &Instruction) -> Ending {
     use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
     if is_call(inst) {
         Ending::Call
@@ -131,14 +123,14 @@ fn ending(inst: &Instruction) -> Ending {
 }
 
 fn address_in(decoder: &Decoder, inst: &Instruction) -> Option<CodeRef> {
-    let is_branch = inst.op0_kind() == OpKind::NearBranch64;
+    let is_branch = matches!(inst.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
     if !is_branch && !inst.is_ip_rel_memory_operand() {
         return None;
     }
     let fields = decoder.get_constant_offsets(inst);
     let (to, offset, size) = if is_branch {
         (
-            inst.near_branch64(),
+            inst.near_branch_target(),
             fields.immediate_offset(),
             fields.immediate_size(),
         )
@@ -165,7 +157,7 @@ fn address_in(decoder: &Decoder, inst: &Instruction) -> Option<CodeRef> {
         to,
         kind,
         fixup,
-        bias: offset as i8 - inst.len() as i8,
+        bias: offset as i32 - inst.len() as i32,
     })
 }
 
@@ -182,7 +174,14 @@ fn track(inst: &Instruction, derivations: &mut [Derivation; 16], scan: &mut Scan
         inst.op0_register()
     };
     let Some(written) = number(first) else { return };
+    let is_32 = inst.code_size() == iced_x86::CodeSize::Code32;
+    let loads_word = is_32 && first.is_gpr32() && inst.op1_kind() == OpKind::Memory;
     derivations[written] = match inst.mnemonic() {
+        // Any pointer is such a word, so a call of a sum says nothing about distances in data.
+        Mnemonic::Call if is_32 && of(first) == Derivation::Relative => {
+            scan.indirect.note(true, Derivation::Computed);
+            return;
+        }
         Mnemonic::Jmp | Mnemonic::Call => {
             scan.indirect
                 .note(inst.mnemonic() == Mnemonic::Call, of(first));
@@ -190,7 +189,12 @@ fn track(inst: &Instruction, derivations: &mut [Derivation; 16], scan: &mut Scan
         }
         Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Push => return,
         Mnemonic::Movsxd | Mnemonic::Cdqe => Derivation::LoadedWord,
-        Mnemonic::Mov if first.is_gpr64() => of(inst.op1_register()),
+        Mnemonic::Mov if loads_word => Derivation::LoadedWord,
+        Mnemonic::Mov if first.is_gpr64() || (is_32 && first.is_gpr32()) => of(inst.op1_register()),
+        Mnemonic::Add if loads_word => Derivation::Relative,
+        Mnemonic::Add | Mnemonic::Sub if is_32 && inst.op1_kind() != OpKind::Register => {
+            Derivation::Computed
+        }
         Mnemonic::Add | Mnemonic::Sub => of(first).sum(of(inst.op1_register())),
         Mnemonic::Lea if !inst.is_ip_rel_memory_operand() => {
             of(inst.memory_base()).sum(of(inst.memory_index()))
