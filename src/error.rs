@@ -19,6 +19,14 @@ impl Error {
         matches!(*self.0, Cause::Cancelled)
     }
 
+    /// Whether a link did not take its inputs, which another linker might.
+    pub(crate) fn is_about_inputs(&self) -> bool {
+        matches!(
+            *self.0,
+            Cause::Input(_) | Cause::Malformed(..) | Cause::Emit(_)
+        )
+    }
+
     pub(crate) fn portable(cause: sotrim_portable::Error) -> Error {
         match cause {
             sotrim_portable::Error::Usage(message) => Error::usage(message),
@@ -83,7 +91,7 @@ pub(crate) enum Cause {
     #[error("cannot start threads: {0}")]
     Threads(rayon::ThreadPoolBuildError),
     #[error(
-        "this is not a shared library, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one"
+        "sotrim does not make this kind of file, and no other linker was found for it; set SOTRIM_SYSTEM_LD to one"
     )]
     NoSystemLinker,
     #[error("cannot run {0}: {1}")]

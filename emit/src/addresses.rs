@@ -102,6 +102,7 @@ impl<'a> Addresses<'a> {
             Marker::EhFrameHeader => sections[SectionRole::EhFrameHeader].address,
             Marker::UnwindIndexEnd => sections[SectionRole::EhFrameHeader].end(),
             Marker::CodeEnd => end_of(FileRegion::Code),
+            Marker::DataStart => sections[SectionRole::LazyGot].address,
             Marker::DataEnd => sections[SectionRole::Zeroed].address,
             Marker::ImageEnd => end_of(FileRegion::Writable),
             Marker::InitArrayStart => sections[SectionRole::InitArray].address,
@@ -133,6 +134,22 @@ impl<'a> Addresses<'a> {
         }
     }
 
+    /// Where the thread pointer would be if a thread used the template as its block.
+    fn thread_pointer(&self) -> u64 {
+        let start = self.sections.tls_start();
+        let parts =
+            [SectionRole::TlsInitialised, SectionRole::TlsZeroed].map(|role| &self.sections[role]);
+        let parts = || parts.iter().filter(|part| part.size > 0);
+        let align = parts().map(|part| part.align).fold(1, u64::max);
+        match self.program.arch.loader().thread_header {
+            Some(size) => start.wrapping_sub(size.next_multiple_of(align)),
+            None => parts()
+                .map(|part| part.end())
+                .fold(start, u64::max)
+                .next_multiple_of(align),
+        }
+    }
+
     pub fn of(&self, to: &Ref) -> i64 {
         let place = match (SlotKey::of(to), to.via, to.target) {
             (Some(key), ..) => self.slot(self.linkage.slot(&key)) as i64,
@@ -150,6 +167,10 @@ impl<'a> Addresses<'a> {
             (_, Via::TlsDtpOffset, Target::Absolute) => to.offset,
             (_, Via::TlsDtpOffset, target) => {
                 (self.target(target).wrapping_sub(self.sections.tls_start()) as i64)
+                    .wrapping_add(to.offset)
+            }
+            (_, Via::TlsLocalExec, target) => {
+                (self.target(target).wrapping_sub(self.thread_pointer()) as i64)
                     .wrapping_add(to.offset)
             }
             (.., target) => (self.target(target) as i64).wrapping_add(to.offset),

@@ -130,6 +130,7 @@ pub(crate) fn record(
         EhFrameHeader,
         UnwindIndexEnd,
         CodeEnd,
+        DataStart,
         DataEnd,
         ImageEnd,
         TlsStart,

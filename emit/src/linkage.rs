@@ -381,7 +381,10 @@ impl<'a> Linkage<'a> {
         let absolute = program.arch.stubs().is_absolute(fixup) && to.anchor.is_none();
         let fits = match (to.via, to.target) {
             _ if matches!(fixup.field, Field::None | Field::TableWidth) => true,
-            (Via::TlsLocalExec, _) => false,
+            (Via::TlsLocalExec, target) => {
+                program.interface.interpreter.is_some()
+                    && matches!(target, Target::Data(_) | Target::Marker(_))
+            }
             (Via::TlsDtpOffset, Target::Symbol(symbol)) => {
                 program.symbols[symbol].definition.is_some()
             }

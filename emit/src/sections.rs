@@ -1,7 +1,7 @@
 //! The parts of the file, in order, and the objects in each.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sotrim_cfg::{Data, DataId, Name, Placement, Program, Rigid, SectionId, Segment};
+use sotrim_cfg::{Data, DataId, Name, NamedSection, Placement, Program, Rigid, SectionId, Segment};
 
 use crate::debug::SHF_COMPRESSED;
 use crate::elf::*;
@@ -145,6 +145,13 @@ struct SectionLister<'a> {
     program: &'a Program,
     list: Vec<OutputSection>,
     region: FileRegion,
+    has_relro: bool,
+}
+
+/// Whether only the loader writes to the section.
+fn is_written_once(section: &NamedSection) -> bool {
+    section.kind == object::elf::SHT_PREINIT_ARRAY.0
+        || *section.name == *NamedSection::READ_ONLY_COPIES.as_bytes()
 }
 
 impl SectionLister<'_> {
@@ -182,11 +189,13 @@ impl SectionLister<'_> {
             let region = match section.flags {
                 flags if flags & SHF_ALLOC == 0 => FileRegion::Unloaded,
                 flags if flags & SHF_EXECINSTR != 0 => FileRegion::Code,
+                _ if self.has_relro && is_written_once(section) => FileRegion::Relro,
                 flags if flags & SHF_WRITE != 0 => FileRegion::Writable,
                 _ => FileRegion::ReadOnly,
             };
             // Only the end of a writable segment can do without bytes in the file.
-            let stored = section.kind == SHT_NOBITS && region != FileRegion::Writable;
+            let stored = section.kind == SHT_NOBITS
+                && !matches!(region, FileRegion::Writable | FileRegion::Relro);
             let kind = if stored { SHT_PROGBITS } else { section.kind };
             if region == self.region && wanted(kind, &section.name) {
                 self.add(
@@ -333,6 +342,9 @@ impl SectionLister<'_> {
         };
         self.add(SectionRole::TlsInitialised, ".tdata", SHT_PROGBITS, 1, None);
         self.add(SectionRole::TlsZeroed, ".tbss", SHT_NOBITS, 1, None);
+        if options.relro {
+            self.add_named(None, |kind, _| kind != SHT_NOBITS);
+        }
         self.add(SectionRole::Dynamic, ".dynamic", SHT_DYNAMIC, word, None);
         self.add(
             SectionRole::InitArray,
@@ -356,6 +368,9 @@ impl SectionLister<'_> {
             (SHT_PROGBITS, RELRO)
         };
         self.add(SectionRole::ZeroedGot, ".got.zero", kind, word, shared_name);
+        if options.relro {
+            self.add_named(ZEROED_RELRO, |kind, _| kind == SHT_NOBITS);
+        }
         self.add(
             SectionRole::RelroPadding,
             ".relro_padding",
@@ -398,6 +413,7 @@ impl OutputSections {
             program,
             list: Vec::new(),
             region: FileRegion::ReadOnly,
+            has_relro: options.relro,
         };
         builder.read_only(options, class.word);
         builder.code();
@@ -497,7 +513,8 @@ impl OutputSections {
         };
         self[first].align = self[SectionRole::TlsInitialised]
             .align
-            .max(self[SectionRole::TlsZeroed].align);
+            .max(self[SectionRole::TlsZeroed].align)
+            .max(least_tls_alignment(program));
     }
 
     pub fn in_region(&self, region: FileRegion) -> impl DoubleEndedIterator<Item = &OutputSection> {
@@ -537,6 +554,18 @@ impl OutputSections {
             SectionRole::TlsZeroed
         }]
         .address
+    }
+}
+
+/// Where the block follows the thread pointer, Android keeps eight words before it, and refuses a
+/// program whose alignment does not leave that room.
+fn least_tls_alignment(program: &Program) -> u64 {
+    let interpreter = program.interface.interpreter.as_ref();
+    let is_android = interpreter.is_some_and(|path| path.starts_with(b"/system/bin/"));
+    if is_android && program.rigid.is_none() && program.arch.loader().thread_header.is_some() {
+        8 * u64::from(program.convention().pointer_size)
+    } else {
+        1
     }
 }
 

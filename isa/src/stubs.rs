@@ -14,6 +14,9 @@ pub struct LoaderAbi {
     pub relocations: DynamicRelocations,
     /// Which of a TLS descriptor's two words holds an addend that is stored in place.
     pub descriptor_addend_word: u8,
+    /// A program's thread-local block follows this many bytes after the thread pointer, or with
+    /// `None` ends at it.
+    pub thread_header: Option<u64>,
     pub android_has_tls_descriptors: bool,
     /// The dynamic tag that says that the PLT has landing pads.
     pub guarded_plt_tag: Option<u64>,

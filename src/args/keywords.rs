@@ -11,7 +11,7 @@ use super::value::OptionValue;
 use crate::link::Config;
 
 /// The library means the same without these. One that ends in `=` may have any value.
-pub const IGNORED: &str = "text notext textoff combreloc nocombreloc copyreloc nocopyreloc keep-text-section-prefix \
+pub const IGNORED: &str = "text notext textoff combreloc nocombreloc keep-text-section-prefix \
     nokeep-text-section-prefix mark-plt nomark-plt ibtplt common-page-size= call-nop= noextern-protected-data nocommon \
     nounique nounique-symbol noreloc-overflow report-relative-reloc lrodata-after-bss nolrodata-after-bss sectionheader \
     gcs-report-dynamic=none pauth-report=none";
@@ -43,6 +43,9 @@ impl ParseState {
             "global" => emit.flags |= LoaderFlags::GLOBAL,
             "relro" | "norelro" => emit.relro = keyword == "relro",
             "defs" | "undefs" => lift.no_undefined = keyword == "defs",
+            "copyreloc" | "nocopyreloc" => {
+                self.for_program(|it| it.refuses_copies = keyword == "nocopyreloc")
+            }
             "muldefs" => lift.allow_multiple_definition = true,
             "dynamic-undefined-weak" => lift.no_dynamic_undefined_weak = false,
             "nodynamic-undefined-weak" => lift.no_dynamic_undefined_weak = true,

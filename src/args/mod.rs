@@ -13,7 +13,7 @@ mod value;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use sotrim_lift::{Flavour, InputSource};
+use sotrim_lift::{Executable, Flavour, InputSource};
 
 use crate::Error;
 use crate::link::{Config, reproduce};
@@ -22,6 +22,16 @@ use state::{ParseState, UNSUPPORTED};
 use value::OptionValue;
 
 pub const GCC_PLUGIN: &str = "liblto_plugin.so";
+
+/// What a command line asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Product {
+    Library,
+    /// A position-independent program with a dynamic loader.
+    Program,
+    /// What another linker makes.
+    Other,
+}
 
 /// The words of a command line, with response files expanded.
 pub struct CommandLine(response::Expansion);
@@ -86,13 +96,22 @@ impl CommandLine {
         self.has("l") || self.has("T") || self.paths().next().is_some()
     }
 
-    pub fn makes_shared_library(&self) -> bool {
-        let last = self
-            .options()
-            .map(|(name, _)| name)
-            .filter(|name| ["shared", "pie"].contains(name))
-            .last();
-        last == Some("shared") && !self.has("r")
+    fn last_of(&self, names: &[&str]) -> Option<&'static str> {
+        let given = self.options().map(|(name, _)| name);
+        given.filter(|name| names.contains(name)).last()
+    }
+
+    pub fn product(&self) -> Product {
+        let is_dynamic_pie = || {
+            self.last_of(&["pie", "no-pie"]) == Some("pie")
+                && self.last_of(&["I", "no-dynamic-linker"]) == Some("I")
+        };
+        match self.last_of(&["shared", "pie"]) {
+            _ if self.has("r") => Product::Other,
+            Some("shared") => Product::Library,
+            Some(_) if is_dynamic_pie() && !self.has("system-linker") => Product::Program,
+            _ => Product::Other,
+        }
     }
 
     /// The prefixes that cross tools for the machine after `-m` have.
@@ -119,7 +138,7 @@ impl CommandLine {
             .collect()
     }
 
-    /// What the words ask of the link of a shared library.
+    /// What the words ask of a link that sotrim makes itself.
     pub fn config(&self) -> Result<Config, Error> {
         let mut state = self.apply()?;
         state.config.response_files.clone_from(&self.0.files);
@@ -133,6 +152,11 @@ impl CommandLine {
     /// Lets each word have its effect, in order.
     fn apply(&self) -> Result<ParseState, Error> {
         let mut state = ParseState::default();
+        if self.product() == Product::Program {
+            let lift = &mut state.config.lift;
+            lift.executable = Some(Executable::default());
+            (lift.no_undefined, lift.no_undefined_in_libraries) = (true, true);
+        }
         for Arg { words, meaning } in spec::scan(&self.0.words) {
             let outcome = match meaning {
                 Meaning::Input => {

@@ -9,7 +9,9 @@ use sotrim_emit::{
     BuildId, CodeSegment, LibraryTag, LoaderFlags, RelativePacking, SearchPath, SymtabExtent,
     UnwindPrecision,
 };
-use sotrim_lift::{Feature, Flavour, InputMode, InputSource, LinkInput, Severity, Symbolic};
+use sotrim_lift::{
+    Executable, Feature, Flavour, InputMode, InputSource, LinkInput, Severity, Symbolic,
+};
 use sotrim_passes::Precision;
 
 use super::value::OptionValue;
@@ -56,6 +58,19 @@ impl ParseState {
         } else {
             RelativePacking::None
         };
+    }
+
+    /// For an option that means nothing to a library.
+    pub fn for_program(&mut self, change: impl FnOnce(&mut Executable)) {
+        if let Some(executable) = &mut self.config.lift.executable {
+            change(executable);
+        }
+    }
+
+    pub fn set_entry(&mut self, symbol: String) -> Result<(), String> {
+        let executable = self.config.lift.executable.as_mut();
+        executable.ok_or(UNSUPPORTED)?.entry = Some(symbol);
+        Ok(())
     }
 
     pub fn start_group(&mut self) {

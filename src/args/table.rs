@@ -92,8 +92,10 @@ pub const GROUPS: &[Group] = &[
 
 /// These decide what the program does at all, before the others are read.
 const MODES: &[Spec] = inert! {
-    "--shared, -Bshareable" "Link a shared library. Any other link goes to the system's linker";
-    "--pie, --pic-executable" "Link an executable, with the system's linker";
+    "--shared, -Bshareable" "Link a shared library";
+    "--pie, --pic-executable" "Link a position-independent executable";
+    "--no-pie" "Link one at a fixed address, with the system's linker";
+    "--no-dynamic-linker" "Link a static one, with the system's linker";
     "-r, -i, -Ur, --relocatable" "Link an object, with the system's linker";
     "--help" "Print the options and exit";
     "--version" "Print the version and exit";
@@ -101,7 +103,7 @@ const MODES: &[Spec] = inert! {
 };
 
 const GNU: &[Spec] = options! { |s, v|
-    "-o, --output=FILE" "The library to write" => s.config.output = v.path();
+    "-o, --output=FILE" "The file to write" => s.config.output = v.path();
     "-l, --library=NAME" "Link libNAME.so or libNAME.a; or, as :NAME, that file" => s.add(InputSource::Library(v.0.into()));
     "-L, --library-path=DIR" "Look for libraries in DIR" => s.config.lift.search_paths.push(v.path());
     "--nostdlib" "Do not search GNU ld's own folders" => s.config.lift.no_default_search_paths = true;
@@ -128,6 +130,10 @@ const GNU: &[Spec] = options! { |s, v|
     "--rpath-link=DIR" "Look for the libraries that other libraries need in DIR" =>
         s.config.lift.needed_search_paths.extend(std::env::split_paths(v.0));
 
+    "-I, --dynamic-linker=PATH" "An executable's loader" => s.for_program(|it| it.interpreter = v.name());
+    "-e, --entry=SYMBOL" "Where an executable starts, in place of _start" => s.set_entry(v.string()?)?;
+    "-E, --export-dynamic" "Export all of an executable's symbols" => s.for_program(|it| it.exports_all = true);
+    "--no-export-dynamic" "Only those that its libraries name (the default)" => s.for_program(|it| it.exports_all = false);
     "-h, --soname=NAME" "The name by which programs will need the library" => s.config.emit.soname = Some(v.name());
     "--rpath=DIR" "Have the loader look for needed libraries in DIR" => s.rpaths.push(v.name());
     "-R DIR" "The same, if DIR is not a file" =>
@@ -271,15 +277,15 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
         s.config.emit.frames = FdeScope::PerFunction;
     "--snapshot=DIR" "Read the inputs from what --reproduce packed, unpacked in DIR" => s.config.lift.snapshot = Some(v.path());
+    "--system-linker" "Leave every executable to the system's linker" => ();
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
 };
 
 const GNU_IGNORED: &[Spec] = inert! {
-    // What sotrim does in any case, or what only affects executables.
-    "-EL, -X, --discard-locals, -E, --export-dynamic, --no-export-dynamic, --no-pie, -g, -Qy, -qmagic, --no-omagic";
-    "--no-dynamic-linker, -d, -dc, -dp, --force-group-allocation, --target1-abs, --pic-veneer, --long-plt, --use-blx";
+    // What sotrim does in any case.
+    "-EL, -X, --discard-locals, -g, -Qy, -qmagic, --no-omagic";
+    "-d, -dc, -dp, --force-group-allocation, --target1-abs, --pic-veneer, --long-plt, --use-blx";
     "--gc-keep-exported, --strip-discarded, --no-accept-unknown-input-arch, --no-fix-arm1176";
-    "-I, --dynamic-linker=VALUE";
     "-fuse-ld[=VALUE]";
     // The order and size of what no program can count on.
     "--relax, --no-relax, --merge-exidx-entries, --no-merge-exidx-entries, --discard-none, --traditional-format";
@@ -318,7 +324,7 @@ const LLD_IGNORED: &[Spec] = inert! {
 /// Listed so that their values are not taken for inputs, and their names not for a letter with a
 /// value.
 const REFUSED: &[Spec] = inert! {
-    "-dT, --default-script, -e, --entry, -b, --format, --oformat, --just-symbols, --section-start, --image-base=VALUE";
+    "-dT, --default-script, -b, --format, --oformat, --just-symbols, --section-start, --image-base=VALUE";
     "-Ttext, -Tdata, -Tbss, -Ttext-segment, -Trodata-segment, -Tldata-segment, --target2, --exclude-symbols=VALUE";
     "-EB, --be8, -q, --emit-relocs, -N, --omagic, -n, --nmagic, -Bgroup, --noinhibit-exec, --execute-only";
     "--target1-rel, --fortran-common, --force-exe-suffix, --fix-v4bx, --fix-v4bx-interworking, --fix-arm1176";

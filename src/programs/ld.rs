@@ -7,11 +7,12 @@ use sotrim_cfg::Effort;
 use sotrim_lift::Flavour;
 use sotrim_passes::Pass;
 
-use super::{print, progress, system_linker, warn};
+use super::{print, progress, system_linker, warn, warn_of};
 use crate::Error;
-use crate::args::CommandLine;
 use crate::args::spec::{Spec, Support};
 use crate::args::table::GROUPS;
+use crate::args::{CommandLine, Product};
+use crate::link::Config;
 
 /// Build systems choose their options by this text, so it names the linker that sotrim stands in
 /// for. Meson and libtool look for `GNU`, and libffi for `LLD` or a release of GNU ld. libtool
@@ -48,15 +49,36 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
             return Ok(ExitCode::SUCCESS);
         }
     }
-    if line.has_inputs() && !line.makes_shared_library() {
-        return system_linker::run(&line);
+    match line.product() {
+        Product::Other if line.has_inputs() => system_linker::run(&line),
+        Product::Program => match line.config().map(|config| link(&config)) {
+            Err(refusal) => hand_on(&line, refusal),
+            Ok(Err(refusal)) if refusal.is_about_inputs() => hand_on(&line, refusal),
+            Ok(outcome) => outcome,
+        },
+        Product::Library | Product::Other => link(&line.config()?),
     }
-    let config = line.config()?;
+}
+
+fn link(config: &Config) -> Result<ExitCode, Error> {
     warn(
         "sotrim-ld",
-        &progress::link(&config, config.pipeline.passes.effort == Effort::Max)?,
+        &progress::link(config, config.pipeline.passes.effort == Effort::Max)?,
     );
     Ok(ExitCode::SUCCESS)
+}
+
+/// A build may link programs that use what sotrim lacks, and configure checks count on the verdict
+/// of the system's linker. So that linker gets whatever sotrim refuses, and reports any fault.
+fn hand_on(line: &CommandLine, refusal: Error) -> Result<ExitCode, Error> {
+    let cause = refusal.to_string();
+    let status = system_linker::run(line).map_err(|_| refusal)?;
+    if status == ExitCode::SUCCESS && !line.has("w") {
+        let cause = cause.lines().next().unwrap_or_default();
+        let warning = format!("the system's linker made this program, uncompacted: {cause}");
+        warn_of("sotrim-ld", &[warning]);
+    }
+    Ok(status)
 }
 
 pub fn honoured() -> impl Iterator<Item = &'static Spec> {
@@ -77,7 +99,7 @@ fn help() -> String {
         .collect();
     // libtool looks for the last line, and for `no-whole-archive`.
     format!(
-        "Usage: sotrim-ld -shared [options] file...\n\n\
+        "Usage: sotrim-ld -shared|-pie [options] file...\n\n\
          {CONVENTIONS}\n\n\
          Options:\n{options}\nPasses:\n{passes}\n\
          sotrim-ld: supported targets: elf64-littleaarch64 elf64-x86-64 elf32-littlearm elf32-i386\n"

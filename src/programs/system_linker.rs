@@ -1,5 +1,4 @@
-//! Hands executables and `-r` links to another linker. Configure checks make those with the linker
-//! of the libraries.
+//! Hands a link that sotrim does not make to another linker, since a build has one linker for all.
 
 use std::env;
 use std::ffi::OsString;

@@ -309,7 +309,7 @@ impl Case {
         for (output, step) in [(Output::Default, "link"), (Output::Shrunk, "shrink")] {
             let may_be_opaque = self.has_opaque_options()
                 || self.excuses("opaque", [step, target.name, compiler.name()]);
-            if Output::compacted(target).contains(&output) && !may_be_opaque {
+            if !may_be_opaque {
                 sandbox.assert_lifted(output);
             }
         }

@@ -47,7 +47,7 @@ fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
         "the program is at fault: {theirs:x?}"
     );
 
-    for &output in Output::compacted(target) {
+    for output in Output::COMPACTED {
         sandbox.produce(output, false, &args);
         let (ours, listing) = (
             faults(&sandbox, output.folder()),

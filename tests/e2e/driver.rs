@@ -289,11 +289,6 @@ fn a_linked_library_is_instrumented_if_its_code_can_be_lifted() {
     for target in targets() {
         for flags in ["", "-Wl,-z,now,-z,relro"] {
             let sandbox = subject(target, flags);
-            if ![Target::AARCH64, Target::X86_64].contains(target) {
-                let line = format!("shrink root/{LIBRARY} -o out.so --instrument");
-                sandbox.assert_refuses(SOTRIM, &line, 1, "cannot be instrumented");
-                break;
-            }
             compact(
                 &sandbox,
                 Subcommand::Shrink,

@@ -7,7 +7,7 @@
 use sotrim_cfg::{Program, Target as RefTarget};
 use sotrim_elf::LinkedFile;
 use sotrim_isa::Step;
-use sotrim_lift::recover::{CodeIs, LinkedLibrary, Stop, WritableProgram};
+use sotrim_lift::recover::{LinkedLibrary, Stop, WritableProgram};
 
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
@@ -70,7 +70,7 @@ fn link(target: &'static Target, source: &str) -> Sandbox {
 fn recover(sandbox: &Sandbox) -> Result<WritableProgram, Stop> {
     let bytes = sandbox.read("before/libsubject.so");
     let library = LinkedLibrary::read(&bytes, &LinkedFile::parse(&bytes).unwrap())?;
-    let mut recovered = library.recover(CodeIs::Lifted, None)?;
+    let mut recovered = library.freeing_code(None, &[])?;
     recovered.lift()?;
     recovered.finish()
 }

@@ -31,7 +31,7 @@ fn prepare(sandbox: &Sandbox, compiler: Compiler, source: &str, flags: &str) -> 
 /// in each output.
 fn assert_kept(sandbox: &Sandbox, args: &[String], sequence: &[&str]) {
     assert_members_reach(sandbox, REFERENCE, sequence);
-    for &output in Output::compacted(sandbox.target) {
+    for output in Output::COMPACTED {
         sandbox.produce(output, false, args);
         assert_members_reach(sandbox, &output.library(), sequence);
     }
@@ -122,7 +122,7 @@ fn valgrind_answers_a_request() {
         );
         let args = prepare(&sandbox, Compiler::Gcc, &source, VALGRIND_FLAGS);
         sandbox.link_caller("", REFERENCE);
-        for &output in Output::compacted(target) {
+        for output in Output::COMPACTED {
             sandbox.produce(output, false, &args);
             assert_eq!(
                 sandbox.run("caller", output.folder()).success(),
@@ -210,7 +210,7 @@ fn movprfx_stays_before_its_instruction() {
                 "-march=armv8.2-a+sve",
             );
             assert_prefixes_hold(&sandbox, REFERENCE);
-            for &output in Output::compacted(target) {
+            for output in Output::COMPACTED {
                 sandbox.produce(output, false, &args);
                 assert_prefixes_hold(&sandbox, &output.library());
             }

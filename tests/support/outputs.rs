@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Linker, Sandbox, Target};
+use super::{Linker, Sandbox};
 
 pub const LIBRARY: &str = "libsubject.so";
 /// lld's link, which the others are compared with.
@@ -19,14 +19,8 @@ pub enum Output {
 }
 
 impl Output {
-    /// Those in which sotrim rewrites the code for size. `shrink` does that only on the 64-bit
-    /// targets.
-    pub fn compacted(target: &Target) -> &'static [Output] {
-        match target.name {
-            "aarch64" | "x86_64" => &[Output::Default, Output::Stress, Output::Shrunk],
-            _ => &[Output::Default, Output::Stress],
-        }
-    }
+    /// Those in which sotrim rewrites the code for size.
+    pub const COMPACTED: [Output; 3] = [Output::Default, Output::Stress, Output::Shrunk];
 
     pub fn folder(self) -> &'static str {
         match self {
@@ -49,9 +43,7 @@ impl Sandbox {
     #[track_caller]
     pub fn link_reference(&self, is_cxx: bool, args: &[String]) {
         let mut args = args.to_vec();
-        if Output::compacted(self.target).contains(&Output::Shrunk) {
-            args.push("-Wl,-z,separate-code,-z,pack-relative-relocs".into());
-        }
+        args.push("-Wl,-z,separate-code,-z,pack-relative-relocs".into());
         self.link(Linker::Lld, REFERENCE, is_cxx, &args).success();
     }
 

@@ -84,6 +84,13 @@ pub struct NamedSection {
     pub flags: u64,
 }
 
+impl NamedSection {
+    /// What a program runs before any constructor.
+    pub const PREINIT_ARRAY: &str = ".preinit_array";
+    /// A program's copies of the constants of libraries.
+    pub const READ_ONLY_COPIES: &str = ".bss.rel.ro";
+}
+
 /// Whether the program could notice that something shares its address with something else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Identity {

@@ -30,6 +30,8 @@ pub enum Marker {
     EhFrameHeader,
     UnwindIndexEnd,
     CodeEnd,
+    /// The start of the data that stays writable.
+    DataStart,
     /// The end of the data that the file holds, where zeroed data starts.
     DataEnd,
     ImageEnd,

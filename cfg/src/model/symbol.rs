@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::Ref;
+use crate::{Ref, SymbolId};
 
 /// ELF names are bytes, and need not be UTF-8.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -132,6 +132,8 @@ pub struct Interface {
     pub entry: Option<Ref>,
     /// The path of the dynamic loader that then runs it.
     pub interpreter: Option<Name>,
+    /// A program's exports that the loader fills from a library's definition of the same name.
+    pub copies: Vec<SymbolId>,
     /// The one of `needed` that is glibc's C library, which must be asked for packed relocations.
     pub glibc: Option<Name>,
     /// What the inputs add to the machine's `e_flags`.

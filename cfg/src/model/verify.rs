@@ -524,6 +524,15 @@ impl<'p> Listed<'p> {
                 .all(|name| interface.needed.contains(name)),
             "glibc is not among the needed"
         );
+        for &id in &interface.copies {
+            let is_data = |to: Ref| matches!(to.target, Target::Data(_));
+            let symbol = self.program.symbols.get(id);
+            require!(
+                symbol
+                    .is_some_and(|it| it.scope.is_exported() && it.definition.is_some_and(is_data)),
+                "a copy is not exported data"
+            );
+        }
         Ok(())
     }
 

@@ -355,7 +355,10 @@ impl<'t> Parser<'t> {
             definition: line.read("is", |word| self.direct(word))?,
             size: line.number("size", 0)?,
         };
-        self.program.symbols.push(symbol);
+        let id = self.program.symbols.push(symbol);
+        if line.flag("copied") {
+            self.program.interface.copies.push(id);
+        }
         Ok(())
     }
 

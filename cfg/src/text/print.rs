@@ -250,6 +250,7 @@ impl Printer<'_> {
         self.word(symbol.scope, Scope::Local);
         self.word(symbol.kind, SymbolKind::Untyped);
         self.flag("variant-call", symbol.variant_call);
+        self.flag("copied", self.program.interface.copies.contains(&id));
         self.word(symbol.binding, Binding::Global);
         self.word(symbol.visibility, Visibility::Default);
         match &symbol.version {

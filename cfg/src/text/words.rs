@@ -47,7 +47,7 @@ words! {
     }
     Marker {
         FileHeader "file_header", Got "got", Dynamic "dynamic", EhFrameHeader "eh_frame_header", CodeEnd "code_end",
-        DataEnd "data_end", ImageEnd "image_end", InitArrayStart "init_array_start", InitArrayEnd "init_array_end",
+        DataStart "data_start", DataEnd "data_end", ImageEnd "image_end", InitArrayStart "init_array_start", InitArrayEnd "init_array_end",
         FiniArrayStart "fini_array_start", FiniArrayEnd "fini_array_end", TlsStart "tls_start",
         UnwindIndexEnd "unwind_index_end";
         SectionStart "start", SectionEnd "end"

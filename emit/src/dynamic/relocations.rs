@@ -107,6 +107,16 @@ impl<'a> RelocationPlan<'a> {
                 );
             }
         }
+        for &id in &program.interface.copies {
+            if let Some(Target::Data(data)) = program.symbols[id].definition.map(|to| to.target) {
+                relocations.add(
+                    WordPlace::Data(data, 0),
+                    RelocationClass::Other(loader.relocations.copy),
+                    Target::Symbol(id),
+                    WordValue::Number(0),
+                );
+            }
+        }
         let mut lazy = 0;
         for (index, slot) in linkage.slots.iter().enumerate() {
             if slot.part == GotPart::Lazy {

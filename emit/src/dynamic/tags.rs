@@ -89,8 +89,22 @@ impl Tags<'_> {
                 flags_1 |= bit_1;
             }
         }
+        if self.addresses.program.interface.interpreter.is_some() {
+            flags_1 |= elf::DF_1_PIE.0;
+            self.add_program_tags();
+        }
         self.add_nonzero(elf::DT_FLAGS, flags);
         self.add_nonzero(elf::DT_FLAGS_1, flags_1);
+    }
+
+    fn add_program_tags(&mut self) {
+        // The loader stores here where debuggers find the list of libraries.
+        self.add(elf::DT_DEBUG, 0);
+        let mut sections = self.addresses.program.sections.iter();
+        if let Some((id, _)) = sections.find(|(_, it)| it.kind == elf::SHT_PREINIT_ARRAY.0) {
+            let tags = [elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ];
+            self.add_section(SectionRole::Named(id), &tags, 0);
+        }
     }
 
     fn add_relocations(&mut self, options: &Options, relatives: usize) {

@@ -93,6 +93,7 @@ pub static MACHINE: Machine = Machine {
             tls_descriptor: elf::R_AARCH64_TLSDESC.0,
         },
         descriptor_addend_word: 1,
+        thread_header: Some(16),
         android_has_tls_descriptors: true,
         guarded_plt_tag: Some(elf::DT_AARCH64_BTI_PLT.0 as u64),
         signed_plt_tag: Some(elf::DT_AARCH64_PAC_PLT.0 as u64),

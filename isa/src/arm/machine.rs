@@ -71,6 +71,7 @@ pub static MACHINE: Machine = Machine {
             tls_descriptor: elf::R_ARM_TLS_DESC.0,
         },
         descriptor_addend_word: 0,
+        thread_header: Some(8),
         android_has_tls_descriptors: false,
         guarded_plt_tag: None,
         signed_plt_tag: None,

@@ -66,7 +66,6 @@ const TABLE_32: &[RelocKind] = table! {
     R_386_8 Direct Zero 1,
     R_386_PC8 Direct Place 1,
     R_386_TLS_LDO_32 TlsDtpOffset Zero 4,
-    R_386_TLS_LE_32 TlsLocalExec Zero 4,
     R_386_TLS_GOTDESC TlsDescriptor Got 4,
     R_386_TLS_DESC_CALL TlsDescriptor Zero 0,
     R_386_GOT32X Got Got 4,

@@ -80,7 +80,7 @@ pub enum InputFault {
 pub enum RelocationFault {
     #[error("is not supported")]
     Unsupported,
-    #[error("cannot be used in a shared library; recompile with -fPIC")]
+    #[error("cannot be used in a position-independent file; recompile with -fPIC")]
     NotPic,
     #[error("needs a text relocation, since the section is read-only; recompile with -fPIC")]
     ReadOnly,

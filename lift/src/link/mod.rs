@@ -15,9 +15,10 @@ use sotrim_cfg::{DebugObject, MergedBitcode, Program};
 
 pub use error::{Error, ErrorSite, InputFault, RelocationFault};
 pub use options::{
-    DebugInfo, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput, ListedKind,
-    Options, Severity, Symbolic,
+    DebugInfo, Executable, Feature, FeatureRequest, Flavour, InputMode, InputSource, LinkInput,
+    ListedKind, Options, Severity, Symbolic,
 };
+pub(crate) use read::attributes::allow_thumb2;
 pub use read::{find_script, place_in_snapshot};
 
 /// The inputs as one program, with all its code still opaque.

@@ -44,10 +44,31 @@ pub enum Flavour {
     Lld,
 }
 
+/// A position-independent program.
+#[derive(Clone, Debug, Default)]
+pub struct Executable {
+    /// The path of its dynamic loader.
+    pub interpreter: Name,
+    /// `-e`
+    pub entry: Option<String>,
+    /// `--export-dynamic`
+    pub exports_all: bool,
+    /// `-z nocopyreloc`
+    pub refuses_copies: bool,
+}
+
+impl Executable {
+    pub(crate) fn entry(&self) -> &str {
+        self.entry.as_deref().unwrap_or("_start")
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// From `-m`. Otherwise the first input decides.
     pub arch: Option<Arch>,
+    /// Present if the output is a program.
+    pub executable: Option<Executable>,
     pub flavour: Flavour,
     pub search_paths: Vec<PathBuf>,
     /// From `-rpath-link` and `-rpath`: where the libraries that other libraries need are looked

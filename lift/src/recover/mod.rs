@@ -21,8 +21,10 @@ mod self_check;
 mod unloaded;
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use sotrim_elf::LinkedFile;
+use sotrim_isa::InstSet;
 
 pub use error::{Attempt, Stop};
 pub use extension::extend_image;
@@ -107,6 +109,12 @@ impl<'a> LinkedLibrary<'a> {
 
     pub fn formats(&self) -> Attempt<InputFormats> {
         InputFormats::of(&self.0)
+    }
+
+    /// Where control and loads show the instructions and the literals of ARM functions. `None` is
+    /// data.
+    pub fn traced_code(&self) -> Attempt<Vec<(Range<u64>, Option<InstSet>)>> {
+        code::traced_code(&self.0)
     }
 
     /// The library's program with all its code in the image. Without `keep_only`, every export

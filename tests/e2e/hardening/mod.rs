@@ -65,7 +65,7 @@ fn other_linker_options_are_refused() {
     for option in keywords
         .iter()
         .map(String::as_str)
-        .chain(["--execute-only", "--fix-cortex-a8"])
+        .chain(["--execute-only"])
     {
         let outcome = sandbox.ld(&format!("{object} -o lib.so {option}"));
         let name = words(option).pop().unwrap();
@@ -202,7 +202,7 @@ impl ProbedLibrary {
             .unwrap_or_else(|fault| panic!("the test is at fault: {fault}"));
 
         let mut faults = Vec::new();
-        for &output in Output::compacted(sandbox.target) {
+        for output in Output::COMPACTED {
             sandbox.produce(output, false, &args);
             match observe(row, &Built::new(&sandbox, output.folder(), compiler)) {
                 Ok(seen) if seen == expected => {}
@@ -211,7 +211,7 @@ impl ProbedLibrary {
             }
         }
         assert!(faults.is_empty(), "{faults:#?}");
-        for &output in Output::compacted(sandbox.target) {
+        for output in Output::COMPACTED {
             if output != Output::Stress && row.opaque.is_none() {
                 sandbox.assert_lifted(output);
             }

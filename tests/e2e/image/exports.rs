@@ -1,7 +1,7 @@
 //! Which exports go, and which stay.
 
 use super::{function, functions, native, row, two_layers};
-use crate::support::{Linker, Sandbox, Target, targets, words};
+use crate::support::{Linker, Sandbox, targets, words};
 
 #[test]
 fn exports_and_imports_go_to_a_fixed_point() {
@@ -10,14 +10,9 @@ fn exports_and_imports_go_to_a_fixed_point() {
         two_layers(&sandbox);
         let report = sandbox.image("");
         sandbox.assert_image_prints("bin/app", "42");
-        // Code that is not lifted stays, and so do its imports.
-        let expected = match [Target::AARCH64, Target::X86_64].contains(target) {
-            true => ["upper_live", "lower_live"],
-            false => ["upper_dead upper_live", "lower_dead lower_live"],
-        };
         assert_eq!(
             ["lib/libupper.so", "lib/liblower.so"].map(|path| sandbox.exports_in_image(path)),
-            expected
+            ["upper_live", "lower_live"]
         );
         assert_eq!(
             row(&report, "lib/liblower.so")["output_bytes"],

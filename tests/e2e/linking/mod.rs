@@ -1,6 +1,7 @@
 //! A link means what it means to the linker that the compiler driver would have run.
 
 mod bare_libraries;
+mod executables;
 mod fat_objects;
 mod gcc_lto;
 mod like_gnu;

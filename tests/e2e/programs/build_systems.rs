@@ -2,7 +2,7 @@
 
 use goblin::elf::Elf;
 
-use super::{assert_fails, assert_library_works, ld, link, native, prepared};
+use super::{assert_library_works, link, native, prepared};
 use crate::support::{Compiler, Interface, targets};
 
 #[test]
@@ -77,16 +77,8 @@ fn the_ndks_and_soongs_options_give_libraries_that_android_accepts() {
         -plugin-opt -import-instr-limit=5 --gc-sections -soname lib.so";
     for target in targets() {
         let sandbox = prepared(target, Compiler::Bitcode);
-        assert_fails(
-            ld(&sandbox, &format!("-shared lib.o {soong}")),
-            2,
-            "pass --no-fix-cortex-a8 after it",
-        );
-        for (options, loader) in [
-            (ndk.into(), "android-24"),
-            (format!("{soong} --no-fix-cortex-a8"), "android-35"),
-        ] {
-            link(&sandbox, &options);
+        for (options, loader) in [(ndk, "android-24"), (soong, "android-35")] {
+            link(&sandbox, options);
             sandbox
                 .sotrim(&format!("check lib.so --loader={loader}"))
                 .success();

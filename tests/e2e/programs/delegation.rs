@@ -47,11 +47,9 @@ fn a_program_goes_to_the_linker_that_the_driver_would_have_run() {
         (Compiler::Clang, "-flto", true),
         (Compiler::Clang, "-Wl,--undefined-glob=a*", true),
     ] {
-        execute(
-            sandbox
-                .driver(compiler, false)
-                .args(["-Btools", option, "main.c", "lib.o", "-o", "main"]),
-        )
+        execute(sandbox.driver(compiler, false).args([
+            "-Btools", "-no-pie", option, "main.c", "lib.o", "-o", "main",
+        ]))
         .success();
         assert_eq!(sandbox.run("main", ".").success(), "42");
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use goblin::elf::Elf;
 
-use super::{BALLAST, LIBRARY, is_lifted, source};
+use super::{BALLAST, LIBRARY, source};
 use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 /// The rules of `loader` that the library in `folder` breaks.
@@ -41,9 +41,6 @@ fn shrunk_libraries_break_no_rule_that_their_inputs_keep() {
                 ("glibc-2.17", "glibc-2.17"),
             ] {
                 for (outcome, options) in [("tables_only", "--keep-code"), ("lifted", "")] {
-                    if outcome == "lifted" && !is_lifted(target) {
-                        continue;
-                    }
                     sandbox.shrink_to(
                         outcome,
                         stock,
@@ -97,12 +94,7 @@ fn no_resolver_runs_from_aps2_before_relr_is_applied() {
             assert_eq!(broken(&sandbox, "lld", "android-35"), [""; 0]);
             sandbox.link_into(Linker::Sotrim, "link", &packed);
             sandbox.link_into(Linker::Lld, "plain", inputs);
-            let outcome = if is_lifted(target) {
-                "lifted"
-            } else {
-                "tables_only"
-            };
-            sandbox.shrink_to(outcome, "plain", "shrunk", "--loader=android-30");
+            sandbox.shrink_to("lifted", "plain", "shrunk", "--loader=android-30");
             for folder in ["link", "shrunk"] {
                 assert_eq!(
                     broken(&sandbox, folder, "android-30"),

@@ -53,10 +53,6 @@ fn source(seed: u64, functions: usize) -> String {
 const BALLAST: &str =
     r#"__attribute__((used)) static void unused(void) { __asm__(".rept 20000; nop; .endr"); }"#;
 
-fn is_lifted(target: &Target) -> bool {
-    [Target::AARCH64, Target::X86_64].contains(target)
-}
-
 fn native() -> &'static Target {
     Target::ALL
         .iter()

@@ -1,6 +1,6 @@
 //! patchelf, the three `strip`s, eu-elflint, and the steps of Debian's and RPM's builds.
 
-use super::{BALLAST, LIBRARY, PROBE, is_lifted, source};
+use super::{BALLAST, LIBRARY, PROBE, source};
 use crate::support::{Compiler, Linker, Sandbox, Target, execute, targets};
 
 const VERSIONS: &str = "-Wl,--version-script=versions";
@@ -34,11 +34,8 @@ fn every_kind(target: &'static Target) -> (Sandbox, Vec<&'static str>, String) {
         &format!("subject.o ballast.o {VERSIONS} -Wl,-z,relro,-z,max-page-size=4096"),
     );
     sandbox.shrink_to("tables_only", "stock", "tables", "--keep-code");
-    let mut folders = vec!["debug", "stripped", "packed", "tables"];
-    if is_lifted(target) {
-        sandbox.shrink_to("lifted", "stock", "lifted", "");
-        folders.push("lifted");
-    }
+    sandbox.shrink_to("lifted", "stock", "lifted", "");
+    let folders = vec!["debug", "stripped", "packed", "tables", "lifted"];
     sandbox.link_caller(PROBE, &format!("stock/{LIBRARY}"));
     let expected = sandbox.run("caller", "stock").success();
     (sandbox, folders, expected)

@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::{BALLAST, LIBRARY, is_lifted, source};
+use super::{BALLAST, LIBRARY, source};
 use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 fn contents(sandbox: &Sandbox, folder: &str, name: &str) -> Option<Vec<u8>> {
@@ -42,11 +42,7 @@ fn sections_that_are_not_loaded_stay_or_are_reported() {
         if *target == Target::ARM {
             kept.push(".ARM.attributes");
         }
-        let mut modes = vec![("tables_only", "--keep-code")];
-        if is_lifted(target) {
-            modes.push(("lifted", ""));
-        }
-        for (outcome, options) in modes {
+        for (outcome, options) in [("tables_only", "--keep-code"), ("lifted", "")] {
             let notes = sandbox.shrink_to(outcome, "stock", "shrunk", options)["notes"].to_string();
             for name in &kept {
                 assert_eq!(
@@ -71,7 +67,7 @@ fn a_place_that_such_a_section_names_keeps_its_meaning() {
     let function = ".globl traced; .type traced, %function; traced: .cfi_startproc; place: nop; ret; .cfi_endproc\n";
     let probe = ".section .note.stapsdt,\"\",%note; .balign 4; .long 8, 32, 3; .asciz \"stapsdt\"
         .quad place, 0, 0; .asciz \"own\", \"at\", \"\"";
-    for target in targets().into_iter().filter(|target| is_lifted(target)) {
+    for target in targets() {
         let sandbox = linked(target, &format!("{function}{probe}"), "");
         sandbox.shrink_to("lifted", "stock", "shrunk", "");
         let note = contents(&sandbox, "shrunk", ".note.stapsdt").unwrap();
@@ -195,7 +191,7 @@ fn sotrims_own_output_is_known_without_its_marks() {
 fn a_distance_from_data_to_an_instruction_stays_true() {
     let function =
         ".globl marked; .type marked, %function; marked: .cfi_startproc; nop; 1: ret; .cfi_endproc";
-    for target in targets().into_iter().filter(|target| is_lifted(target)) {
+    for target in targets() {
         for (section, lead, more) in [
             ("places", "", ""),
             ("places", ".byte 7;", ""),

@@ -1,6 +1,6 @@
 //! Libraries that a tool has laid out anew, and `--page-size`.
 
-use super::{LIBRARY, bytes, is_lifted, lift, linked, shrink, source, stats};
+use super::{LIBRARY, bytes, lift, linked, shrink, source, stats};
 use crate::support::{Compiler, SOTRIM, Sandbox, Target, execute, targets, words};
 
 #[test]
@@ -14,9 +14,7 @@ fn what_patchelf_has_moved_is_taken_back() {
             sandbox.tool(&format!("patchelf {change} before/{LIBRARY}"));
         }
         assert_eq!(shrink(&sandbox, "--keep-code")["outcome"], "tables_only");
-        if is_lifted(target) {
-            lift(&sandbox, "");
-        }
+        lift(&sandbox, "");
         let path = sandbox.tool(&format!("patchelf --print-rpath after/{LIBRARY}"));
         assert_eq!(path.trim(), "$ORIGIN/../package.libs");
     }
@@ -30,9 +28,7 @@ fn the_first_segment_need_not_be_at_zero() {
         let sandbox = linked(target, header, "-Wl,-Ttext-segment=0x30000");
         let tables = shrink(&sandbox, "--keep-code --loader=glibc-2.36");
         assert_eq!(tables["outcome"], "tables_only");
-        if is_lifted(target) {
-            lift(&sandbox, "");
-        }
+        lift(&sandbox, "");
     }
 }
 
@@ -68,7 +64,7 @@ fn for_small_pages(target: &'static Target, padding: usize) -> Sandbox {
 
 #[test]
 fn larger_pages_suit_android_wherever_relro_ended() {
-    for target in targets().into_iter().filter(|target| is_lifted(target)) {
+    for target in targets() {
         for padding in [1, 4097, 8193, 12289] {
             let sandbox = for_small_pages(target, padding);
             let check =

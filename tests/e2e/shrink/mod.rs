@@ -3,6 +3,7 @@
 
 mod layouts;
 mod programs;
+mod tracing;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
@@ -89,16 +90,12 @@ fn lift(sandbox: &Sandbox, options: &str) -> Value {
     report
 }
 
-fn is_lifted(target: &Target) -> bool {
-    [Target::AARCH64, Target::X86_64].contains(target)
-}
-
 fn bytes(report: &Value, field: &str) -> u64 {
     report[field].as_u64().unwrap()
 }
 
 #[test]
-fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
+fn code_is_lifted_and_tables_are_rebuilt() {
     for target in targets() {
         let sandbox = linked(target, "", "");
         let tables = shrink(&sandbox, "--loader=glibc-2.36 --keep-code");
@@ -107,20 +104,11 @@ fn code_is_lifted_on_64_bit_targets_and_tables_are_rebuilt_on_all() {
             bytes(&tables, "output_bytes") < bytes(&tables, "input_bytes"),
             "{tables}"
         );
-        if is_lifted(target) {
-            let full = lift(&sandbox, "--loader=glibc-2.36");
-            assert!(
-                bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"),
-                "{full}"
-            );
-        } else {
-            let full = shrink(&sandbox, "--loader=glibc-2.36");
-            assert_eq!(full["outcome"], "tables_only");
-            assert!(
-                full["reason"].as_str().unwrap().contains("lifts no linked"),
-                "{full}"
-            );
-        }
+        let full = lift(&sandbox, "--loader=glibc-2.36");
+        assert!(
+            bytes(&full, "output_bytes") < bytes(&tables, "output_bytes"),
+            "{full}"
+        );
     }
 }
 
@@ -171,11 +159,10 @@ fn verification_notices_a_spoilt_byte() {
     let more = "int word = 5; const char text[] = \"text\"; __thread int set = 1, zeroed; int sum(void) { return set + zeroed; }";
     for target in targets() {
         let input = linked(target, more, "").read("before/libsubject.so");
-        let lifted = is_lifted(target).then_some((Depth::Full, Outcome::Lifted));
-        for (depth, outcome) in lifted
-            .into_iter()
-            .chain([(Depth::Tables, Outcome::TablesOnly)])
-        {
+        for (depth, outcome) in [
+            (Depth::Full, Outcome::Lifted),
+            (Depth::Tables, Outcome::TablesOnly),
+        ] {
             let options = sotrim::shrink::Options {
                 depth,
                 loader: "glibc-2.36".parse().ok(),
@@ -204,10 +191,7 @@ fn verification_notices_a_spoilt_byte() {
 fn a_second_run_is_safe() {
     for target in targets() {
         let sandbox = linked(target, "", "");
-        assert_eq!(
-            shrink(&sandbox, "")["outcome"] == "lifted",
-            is_lifted(target)
-        );
+        lift(&sandbox, "");
         sandbox.tool("cp after/libsubject.so before/libsubject.so");
         let again = shrink(&sandbox, "--loader=glibc-2.36");
         assert_eq!(again["outcome"], "tables_only", "{again}");

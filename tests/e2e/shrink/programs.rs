@@ -4,7 +4,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use serde_json::Value;
 
-use super::{bytes, is_lifted, source, stats};
+use super::{bytes, source, stats};
 use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
 const LIBRARY: &str = "int shared = 7; short narrow = 3; const int constant[4] = {1, 2, 3, 4};
@@ -68,14 +68,12 @@ fn a_position_independent_program_is_lifted() {
             let sandbox = linked(target, compiler, "", &format!("-fPIE -pie {linker}"));
             let tables = shrink(&sandbox, "--loader=glibc-2.36 --keep-code");
             assert_eq!(tables["outcome"], "tables_only", "{tables}");
-            if is_lifted(target) {
-                let report = shrink(&sandbox, "--loader=glibc-2.36 --stress");
-                assert_eq!(report["outcome"], "lifted", "{report}");
-                assert!(
-                    bytes(&report, "lifted_bytes") * 10 > bytes(&report, "code_bytes") * 9,
-                    "{report}"
-                );
-            }
+            let report = shrink(&sandbox, "--loader=glibc-2.36 --stress");
+            assert_eq!(report["outcome"], "lifted", "{report}");
+            assert!(
+                bytes(&report, "lifted_bytes") * 10 > bytes(&report, "code_bytes") * 9,
+                "{report}"
+            );
         }
     }
 }

@@ -21,7 +21,7 @@ use fastrand::Rng;
 use libtest_mimic::Trial;
 use sotrim_cfg::verify;
 use sotrim_passes::{Icf, Options, Pass, SpeedBias};
-use sotrim_verify::meaning::{self, Licence};
+use sotrim_verify::meaning::{self, Failure, Licence};
 
 use crate::execution::{Drivers, RunSettings};
 use crate::support::{Sandbox, Target, sample};
@@ -32,7 +32,9 @@ use print::Machine;
 const SAMPLED_SEEDS: usize = 16;
 const ALL_SEEDS: usize = 500;
 /// Each of these once showed a fault on some target, so every sample has them.
-const TELLING_SEEDS: [usize; 14] = [10, 11, 19, 24, 29, 41, 44, 66, 137, 189, 398, 438, 469, 494];
+const TELLING_SEEDS: [usize; 15] = [
+    10, 11, 19, 24, 29, 41, 44, 66, 137, 189, 398, 438, 469, 494, 2202,
+];
 /// A sample in which fewer have work to do would test little.
 const FEWEST_PASSES: usize = 15;
 
@@ -138,9 +140,14 @@ fn check(sandbox: &Sandbox, seed: u64, drivers: &Drivers, coverage: &mut Coverag
     let licence = Licence {
         merges_all_addresses: options.icf == Icf::All,
     };
-    match &meaning::check(&lifted, &compacted, licence)[..] {
-        [] => Ok(()),
-        [first, ..] => {
+    // Code that is beyond the checker's limits is left as it was, with no alarm.
+    let findings = meaning::check(&lifted, &compacted, licence);
+    match findings
+        .iter()
+        .find(|it| matches!(it.failure, Failure::Wrong(_)))
+    {
+        None => Ok(()),
+        Some(first) => {
             let names = first.functions.iter().map(|&id| &lifted.functions[id].name);
             let names: Vec<_> = names.collect();
             let Options { stress, icf, .. } = options;

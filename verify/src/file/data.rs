@@ -2,12 +2,11 @@
 
 use goblin::elf::program_header::{PT_GNU_RELRO, PT_TLS};
 use goblin::elf::section_header::{SHF_ALLOC, SHF_TLS, SHT_NOBITS};
-use sotrim_cfg::{Contents, Data, DataFixup, Placement, Target};
+use sotrim_cfg::{Contents, Data, DataFixup, NamedSection, Placement, Target};
 use sotrim_isa::{Base, Field, Via};
 
 use crate::file::loaded::{Unloaded, within};
 use crate::file::machine::FieldValue;
-use crate::file::relocations::RelocationMeaning;
 use crate::file::values::Checker;
 use crate::file::{Blame, CheckResult, Error, check_each};
 
@@ -162,6 +161,12 @@ impl Checker<'_> {
                 !load.is_write() || protected || !self.options.relro,
                 "it is not protected"
             ),
+            Placement::Named(id)
+                if *self.program.sections[id].name
+                    == *NamedSection::READ_ONLY_COPIES.as_bytes() =>
+            {
+                require!(protected || !self.options.relro, "it is not protected")
+            }
             _ => {}
         }
         Ok(())
@@ -253,12 +258,9 @@ impl Checker<'_> {
             match to.via {
                 Via::Direct | Via::Call => self.holds_address(place, to.target, offset)?,
                 Via::TlsDtpOffset => self.holds_block_offset(place, to.target, offset)?,
-                Via::TlsLocalExec => self.holds_thread_local(
-                    place,
-                    RelocationMeaning::TlsThreadOffset,
-                    to.target,
-                    offset,
-                )?,
+                Via::TlsLocalExec => {
+                    self.constant(place, self.thread_offset(to.target, offset)?)?
+                }
                 via => return Err(format!("{via:?} has no fixed address").into()),
             }
             return Ok(mask);
@@ -269,7 +271,7 @@ impl Checker<'_> {
             Base::Zero => {
                 let fixed = to.anchor.is_some()
                     || to.target == Target::Absolute
-                    || to.via == Via::TlsDtpOffset;
+                    || matches!(to.via, Via::TlsDtpOffset | Via::TlsLocalExec);
                 require!(fixed, "it holds an address that the loader cannot relocate");
                 FieldValue::Number {
                     value: stored as u64,

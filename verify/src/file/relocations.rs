@@ -27,6 +27,8 @@ pub enum RelocationMeaning {
     TlsBlockOffset,
     TlsThreadOffset,
     TlsDescriptor,
+    /// The contents of a library's variable.
+    Copy,
     /// Only a linked input may bring one.
     Unknown,
 }
@@ -99,7 +101,7 @@ impl<'a> RelocationReader<'a> {
         });
         // One that copies a variable may write a single byte.
         let size_of = |kind| match kind {
-            RelocationMeaning::Unknown => 1,
+            RelocationMeaning::Copy | RelocationMeaning::Unknown => 1,
             _ => self.file.pointer_size(),
         };
         let size = size_of(kind);
@@ -114,6 +116,7 @@ impl<'a> RelocationReader<'a> {
                 RelocationMeaning::JumpSlot
                 | RelocationMeaning::GlobalData
                 | RelocationMeaning::TlsModule
+                | RelocationMeaning::Copy
                 | RelocationMeaning::Unknown,
             ) => 0,
             (None, RelocationMeaning::TlsDescriptor) => self

@@ -22,7 +22,7 @@ pub struct Checker<'a> {
     pub symbols: FoundSymbols<'a>,
     /// How far a rigid image has moved.
     pub slide: u64,
-    /// The addresses of the relocations that it kept, sorted.
+    /// The addresses of the relocations that it kept, and of those that copy a variable, sorted.
     pub kept: Vec<u64>,
     slots: FxHashMap<(Via, Target, i64), u64>,
     stubs: FxHashMap<SymbolId, Stub>,
@@ -59,9 +59,18 @@ impl<'a> Checker<'a> {
             .max()
             .unwrap_or(0);
         let slide = rigid::slide(program, layout)?;
+        let mut kept = rigid::kept_addresses(program, slide);
+        let copies = program.interface.copies.iter();
+        kept.extend(
+            copies.filter_map(|&id| match program.symbols[id].definition?.target {
+                Target::Data(data) => layout.data[data],
+                _ => None,
+            }),
+        );
+        kept.sort_unstable();
         Ok(Checker {
             slide,
-            kept: rigid::kept_addresses(program, slide),
+            kept,
             program,
             layout,
             options,
@@ -170,6 +179,7 @@ impl<'a> Checker<'a> {
                 .wrapping_add_signed(to.offset),
             (Via::Direct | Via::Call, target) => self.address(target, to.offset)?,
             (Via::TlsDtpOffset, target) => self.block_offset(target, to.offset)?,
+            (Via::TlsLocalExec, target) => self.thread_offset(target, to.offset)?,
             (via, target) => *self
                 .slots
                 .get(&slot_key(via, target, to.offset))
@@ -266,7 +276,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn relocated(
+    pub fn relocated(
         &self,
         address: u64,
         kinds: &[RelocationMeaning],
@@ -300,7 +310,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn constant(&self, address: u64, expected: u64) -> CheckResult {
+    pub fn constant(&self, address: u64, expected: u64) -> CheckResult {
         require!(
             !self.relocations.contains_key(&address),
             "the constant at {address:#x} has a relocation"

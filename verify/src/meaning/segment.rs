@@ -576,7 +576,7 @@ fn seem_one_call(programs: &Programs, old: &Run, new: &Run) -> bool {
     let has_same_body = programs
         .hints
         .bodies(old.at.block)
-        .any(|it| it == new.at.block);
+        .any(|it| it == new.at.block || has_become_first(programs, it, new.at.block));
     let stands_for_it = || {
         programs
             .after
@@ -585,4 +585,10 @@ fn seem_one_call(programs: &Programs, old: &Run, new: &Run) -> bool {
             .contains(&origin)
     };
     has_same_body && (!programs.hints.is_dropped(origin) || stands_for_it())
+}
+
+/// Whether calls of `old` may go to the block after it, once it has nothing left to do.
+fn has_become_first(programs: &Programs, old: BlockId, new: BlockId) -> bool {
+    let function = |block| programs.before.blocks.get(block).map(|it| it.function);
+    function(old).is_some() && function(old) == function(new)
 }

@@ -71,13 +71,21 @@ fn cuts(trace: &Trace) -> BTreeSet<u64> {
         let start = cuts.range(..=at).next_back().copied().unwrap_or(0);
         start..cuts.range(at + 1..).next().copied().unwrap_or(u64::MAX)
     };
-    let (mut candidates, mut inner) = (Vec::new(), Vec::new());
+    let final_callees = events.iter().filter_map(|event| match *event {
+        Event::NoReturn { callee } => Some(callee),
+        _ => None,
+    });
+    let final_callees: BTreeSet<u64> = final_callees.collect();
+    let (mut candidates, mut after_calls, mut inner) = (Vec::new(), Vec::new(), Vec::new());
     for event in events {
         match *event {
             Event::Jump(from, to) if !around(from).contains(&to) => candidates.push(to),
             Event::Jump(from, to) if from < to => inner.push(from + 1..to),
             Event::Jump(from, to) => inner.push(to + 1..from + 1),
             Event::Unclaimed(at) => candidates.push(at),
+            Event::ReturnsToEntry { callee, next } if final_callees.contains(&callee) => {
+                after_calls.push(next)
+            }
             // Code that seems unclaimed may be where such a jump leads.
             Event::JumpsToSum(at) | Event::JumpsIntoRow(at) | Event::ReadsPc(at) => {
                 inner.push(around(at))
@@ -91,12 +99,13 @@ fn cuts(trace: &Trace) -> BTreeSet<u64> {
     });
     inner.extend(labels.map(|&label| around(label)));
     let inner = Spans::new(inner.into_iter());
-    candidates.retain(|&at| {
-        map.at(at) & (Marks::START | Marks::FOLLOWS) == Marks::START
-            && !ties.contains(at)
-            && !inner.contains(at)
-    });
-    cuts.extend(candidates);
+    candidates.retain(|&at| !map.has(at, Marks::FOLLOWS));
+    candidates.extend(after_calls);
+    cuts.extend(
+        candidates
+            .into_iter()
+            .filter(|&at| map.has(at, Marks::START) && !ties.contains(at) && !inner.contains(at)),
+    );
     cuts
 }
 

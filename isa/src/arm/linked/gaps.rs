@@ -137,32 +137,21 @@ impl Trace<'_> {
             let mut rest = address..address + bytes.len() as u64;
             while let Some(gap) = self.next_gap(rest.clone()) {
                 rest.start = gap.end;
-                if self.map.has_in(gap.clone(), Marks::NAMED) {
-                    continue;
-                }
-                for first in self.states_at(gap.start) {
-                    if self.on_trial(|trace| trace.fill_gap(gap.clone(), first)) {
-                        break;
-                    }
+                if !self.map.has_in(gap.clone(), Marks::NAMED) {
+                    self.on_trial(|trace| trace.fill_gap(gap));
                 }
             }
         }
     }
 
-    fn fill_gap(&mut self, mut gap: Range<u64>, first: Arm) -> bool {
-        let mut state = Some(first);
-        while let Some(left) = self.next_gap(gap.clone()) {
-            let Some(arm) = state
-                .take()
-                .or_else(|| self.states_at(left.start).first().copied())
-            else {
-                return false;
-            };
-            self.events.push(Event::Unclaimed(left.start));
-            if !self.try_function(tagged(left.start, arm)) {
+    fn fill_gap(&mut self, mut gap: Range<u64>) -> bool {
+        while let Some(Range { start, .. }) = self.next_gap(gap.clone()) {
+            let mut states = self.states_at(start).into_iter();
+            if !states.any(|arm| self.on_trial(|trace| trace.try_function(tagged(start, arm)))) {
                 return false;
             }
-            gap.start = left.start;
+            self.events.push(Event::Unclaimed(start));
+            gap.start = start;
         }
         true
     }

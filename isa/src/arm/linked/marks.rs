@@ -46,8 +46,10 @@ pub(super) struct CodeMap {
     base: u64,
     bytes: Vec<u8>,
     marks: Vec<Marks>,
-    /// During a trial: each mark that was changed, with what it was.
-    undo: Option<Vec<(usize, Marks)>>,
+    /// Each mark that the open trials have changed, with what it was.
+    undo: Vec<(usize, Marks)>,
+    /// For each open trial, where its changes start.
+    trials: Vec<usize>,
 }
 
 impl CodeMap {
@@ -64,7 +66,8 @@ impl CodeMap {
             base,
             bytes,
             marks,
-            undo: None,
+            undo: Vec::new(),
+            trials: Vec::new(),
         }
     }
 
@@ -114,8 +117,8 @@ impl CodeMap {
         let Some(index) = self.index(address) else {
             return;
         };
-        if let Some(undo) = &mut self.undo {
-            undo.push((index, self.marks[index]));
+        if !self.trials.is_empty() {
+            self.undo.push((index, self.marks[index]));
         }
         self.marks[index] |= marks;
     }
@@ -127,13 +130,17 @@ impl CodeMap {
     }
 
     pub fn start_trial(&mut self) {
-        self.undo = Some(Vec::new());
+        self.trials.push(self.undo.len());
     }
 
     pub fn end_trial(&mut self, keeps: bool) {
-        let changes = self.undo.take().filter(|_| !keeps).unwrap_or_default();
-        for (index, marks) in changes.into_iter().rev() {
-            self.marks[index] = marks;
+        let start = self.trials.pop().expect("a trial is open");
+        if !keeps {
+            for (index, marks) in self.undo.drain(start..).rev() {
+                self.marks[index] = marks;
+            }
+        } else if self.trials.is_empty() {
+            self.undo.clear();
         }
     }
 

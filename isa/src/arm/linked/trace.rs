@@ -60,6 +60,15 @@ pub(super) enum Event {
     JumpsToSum(u64),
     /// A jump to one of the instructions that follow it.
     JumpsIntoRow(u64),
+    /// A call of `callee` is followed by what cannot be its return.
+    NoReturn {
+        callee: u64,
+    },
+    /// A call of `callee` is followed by code that starts by using `lr`, as a function does.
+    ReturnsToEntry {
+        callee: u64,
+        next: u64,
+    },
     /// Code that nothing is known to call, and which may start a function.
     Unclaimed(u64),
     /// Here `entry` and `target` have their tags.
@@ -98,15 +107,23 @@ impl Placed {
     }
 }
 
+/// Where a call may return to. They are followed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Return {
+    /// Whether a literal seems to be there.
+    is_suspect: bool,
+    address: u64,
+    callee: Option<u64>,
+}
+
 pub(super) struct Trace<'a> {
     pub clues: &'a Clues<'a>,
     pub lessons: &'a Lessons,
     pub map: CodeMap,
     pub events: Vec<Event>,
-    /// Addresses with their tags, as in the next.
+    /// Addresses with their tags.
     pending: Vec<u64>,
-    /// Where calls may return to, each with whether a literal seems to be there.
-    returns: BTreeSet<(bool, u64)>,
+    returns: BTreeSet<Return>,
 }
 
 impl<'a> Trace<'a> {
@@ -196,11 +213,8 @@ impl<'a> Trace<'a> {
         loop {
             if let Some(address) = self.pending.pop() {
                 self.run(address);
-            } else if let Some((_, address)) = self.returns.pop_first() {
-                if self.may_return_to(address & !1) {
-                    self.map.add(address & !1, Marks::FOLLOWS);
-                    self.run(address);
-                }
+            } else if let Some(next) = self.returns.pop_first() {
+                self.resume(next);
             } else {
                 return true;
             }
@@ -220,10 +234,63 @@ impl<'a> Trace<'a> {
         at
     }
 
-    fn may_return_to(&self, address: u64) -> bool {
+    fn resume(
+        &mut self,
+        Return {
+            address, callee, ..
+        }: Return,
+    ) {
         let stops = Marks::DATA | Marks::BARRED | Marks::ENTRY | Marks::BOUND | Marks::OUTSIDE;
-        let next = self.past_no_ops(address, stops);
-        !self.map.has(next, stops) && !self.map.is_fill(next)
+        let next = self.past_no_ops(address & !1, stops);
+        if self.map.has(next, stops) || self.map.is_fill(next) {
+            return self
+                .events
+                .extend(callee.map(|callee| Event::NoReturn { callee }));
+        }
+        if let Some(callee) = callee
+            && self.first_reader(next, state_of(address), LR).is_some()
+        {
+            self.events.push(Event::ReturnsToEntry { callee, next });
+        }
+        self.map.add(address & !1, Marks::FOLLOWS);
+        self.run(address);
+    }
+
+    /// Whether a function starts by adding to its return address. Thumb-1 code calls such a one
+    /// with a jump table after the call.
+    fn moves_return_address(&self, entry: u64) -> bool {
+        const LONGEST: usize = 12;
+        let adds = |body: Body| matches!(body, Body::Alu(Alu { op: AluOp::Add | AluOp::Mov, rd: LR, source, .. }) if source.plain().is_some());
+        let mut row = self
+            .row(entry & !1, state_of(entry))
+            .take(LONGEST)
+            .map(|insn| insn.body);
+        let saves = |body: &Body| matches!(body, Body::Multiple(it) if it.list >> LR & 1 == 1);
+        row.by_ref().take_while(|body| !saves(body)).any(adds)
+            && row.any(|body| {
+                body == Body::Through {
+                    link: false,
+                    rm: LR,
+                } || body == Body::copy(PC, LR)
+            })
+    }
+
+    /// The instructions from `start` on, up to the first that surely leaves their row.
+    fn row(&self, start: u64, arm: Arm) -> impl Iterator<Item = Insn> {
+        let (mut next, mut conditional) = (Some(start), 0u32);
+        std::iter::from_fn(move || {
+            let at = next?;
+            let (insn, len) = read_one(arm, self.map.bytes_from(at), None).ok()?;
+            let leaves = insn.condition == ALWAYS
+                && conditional == 0
+                && (sets_pc(&insn.body) || matches!(insn.body, Body::Jump(_)));
+            conditional = match insn.body {
+                Body::IfThen(byte) => 4u32.saturating_sub(byte.trailing_zeros()),
+                _ => conditional.saturating_sub(1),
+            };
+            next = (!leaves).then_some(at + len as u64);
+            Some(insn)
+        })
     }
 
     /// Notes that `from` calls `to`.
@@ -351,7 +418,7 @@ impl<'a> Trace<'a> {
     fn step(&mut self, placed: &Placed, recent: &Recent) -> bool {
         let &Placed { at, end, arm, insn } = placed;
         let relative = |distance: i32| placed.pc().wrapping_add_signed(distance.into());
-        match insn.body {
+        let callee = match insn.body {
             Body::Jump(distance) | Body::IfZero { distance, .. } => {
                 self.jump(at, tagged(relative(distance), arm));
                 return matches!(insn.body, Body::IfZero { .. });
@@ -359,12 +426,12 @@ impl<'a> Trace<'a> {
             Body::Call {
                 distance,
                 exchange: false,
-            } => self.call(at, tagged(relative(distance), arm)),
+            } => Some(tagged(relative(distance), arm)),
             Body::Call { distance, .. } if arm == Arm::Thumb => {
-                self.call(at, placed.plus_aligned_pc(distance))
+                Some(placed.plus_aligned_pc(distance))
             }
-            Body::Call { distance, .. } => self.call(at, relative(distance) | 1),
-            Body::Through { link: true, .. } => {}
+            Body::Call { distance, .. } => Some(relative(distance) | 1),
+            Body::Through { link: true, .. } => None,
             body if body.flow(arm.set()) == Some(Flow::Trap) => return false,
             body if !sets_pc(&body) => {
                 if body.effects().reads.contains(general(PC)) {
@@ -382,12 +449,22 @@ impl<'a> Trace<'a> {
                 }
                 return false;
             }
+        };
+        if let Some(callee) = callee {
+            self.call(at, callee);
         }
-        if insn.condition == ALWAYS {
+        if callee.is_some_and(|callee| self.moves_return_address(callee)) {
+            self.map.add(end, Marks::NAMED);
+            self.events.push(Event::ReadsPc(at));
+        } else if insn.condition == ALWAYS {
             let is_suspect = self
                 .map
                 .has(self.past_no_ops(end, Marks::SUSPECT), Marks::SUSPECT);
-            self.returns.insert((is_suspect, tagged(end, arm)));
+            self.returns.insert(Return {
+                is_suspect,
+                address: tagged(end, arm),
+                callee,
+            });
         }
         false
     }
@@ -468,7 +545,7 @@ impl<'a> Trace<'a> {
 
     /// An `adr` puts `target` in the register `rd`.
     fn address(&mut self, adr: &Placed, rd: u32, target: u64) {
-        let user = self.first_reader(adr, rd);
+        let user = self.first_reader(adr.end, adr.arm, rd);
         if let Some((0, size)) = user.and_then(|body| loaded_through(&body, rd)) {
             return self.data(adr.at, target..target.wrapping_add(size));
         }
@@ -484,23 +561,18 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// The next instruction that reads a register, if only conditional branches come before it.
-    fn first_reader(&self, from: &Placed, reg: u32) -> Option<Body> {
-        let mut at = from.end;
-        for _ in 0..LONGEST_WAIT {
-            let (insn, len) = read_one(from.arm, self.map.bytes_from(at), None).ok()?;
-            let effects = insn.body.effects();
-            if effects.reads.contains(general(reg)) {
-                return Some(insn.body);
-            }
-            let leaves = insn.condition == ALWAYS
-                && (sets_pc(&insn.body) || matches!(insn.body, Body::Jump(_)));
-            if leaves || effects.writes.contains(general(reg)) {
-                return None;
-            }
-            at += len as u64;
-        }
-        None
+    /// The first instruction in the row at `start` that reads what a register has there.
+    fn first_reader(&self, start: u64, arm: Arm, reg: u32) -> Option<Body> {
+        let mut bodies = self
+            .row(start, arm)
+            .take(LONGEST_WAIT)
+            .map(|insn| insn.body);
+        let first = bodies.find(|body| body.effects().touched().contains(general(reg)))?;
+        first
+            .effects()
+            .reads
+            .contains(general(reg))
+            .then_some(first)
     }
 }
 

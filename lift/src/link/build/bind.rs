@@ -1,4 +1,4 @@
-//! Turns a relocation into a symbolic reference, or says why a shared library cannot have it.
+//! Turns a relocation into a symbolic reference, or says why the output cannot have it.
 
 use object::elf::RelocationType;
 use sotrim_cfg::{DataFixup, Marker, Ref, Scope, SymbolKind, Target, Visibility};
@@ -8,7 +8,7 @@ use super::data::Converter;
 use super::location::{InputLocation, Located, SectionKey};
 use crate::link::error::printable;
 use crate::link::read::relocations::InputRelocation;
-use crate::link::resolve::globals::{GlobalId, Referenced, VersionSuffix};
+use crate::link::resolve::globals::{Definition, GlobalId, Referenced, VersionSuffix};
 use crate::link::{Error, RelocationFault};
 
 pub(super) enum Refusal {
@@ -87,13 +87,15 @@ impl Converter<'_> {
         let is_typed = located.kind != SymbolKind::Untyped
             || !matches!(located.place, InputLocation::Elsewhere);
         let base = match via {
-            Via::TlsLocalExec => return Err(RelocationFault::LocalExec.into()),
+            Via::TlsLocalExec if self.inputs.options.executable.is_none() => {
+                return Err(RelocationFault::LocalExec.into());
+            }
             Via::TlsLocalDynamic => Ref::direct(Target::Marker(Marker::TlsStart)),
             _ if is_typed && is_tls_access != (located.kind == SymbolKind::Tls) => {
                 return Err(RelocationFault::TlsMismatch.into());
             }
             // An offset in this module's block can only mean this module's definition.
-            Via::TlsDtpOffset => {
+            Via::TlsDtpOffset | Via::TlsLocalExec => {
                 self.target(unit, symbol, located)?;
                 self.numbering
                     .direct(located.place)
@@ -103,7 +105,7 @@ impl Converter<'_> {
         };
         // Whether the addend moves the address of the slot or stub, rather than that of its target.
         let adds_outside = match via {
-            Via::Direct | Via::TlsDtpOffset => false,
+            Via::Direct | Via::TlsDtpOffset | Via::TlsLocalExec => false,
             Via::Call => matches!(base.target, Target::Symbol(_)),
             Via::TlsLocalDynamic => true,
             _ => !self.arch.object_format().addend_in_slot,
@@ -187,7 +189,11 @@ impl Converter<'_> {
             Target::Absolute => is_absolute || matches!(located.place, InputLocation::Elsewhere),
             _ if is_pointer && !is_writable => return Err(RelocationFault::ReadOnly),
             _ if is_pointer => true,
-            _ if matches!(scope, Scope::Preemptible | Scope::Imported) => false,
+            _ if matches!(scope, Scope::Preemptible | Scope::Imported)
+                && !located.global.is_some_and(|id| self.can_copy(id)) =>
+            {
+                false
+            }
             _ => {
                 !is_absolute
                     || self
@@ -202,6 +208,16 @@ impl Converter<'_> {
         } else {
             Err(RelocationFault::NotPic)
         }
+    }
+
+    /// Whether the symbol is a library's variable that this program may hold in its stead.
+    fn can_copy(&self, id: GlobalId) -> bool {
+        let Definition::Shared { file, symbol } = self.inputs.globals[id].definition else {
+            return false;
+        };
+        let executable = self.inputs.options.executable.as_ref();
+        executable.is_some_and(|it| !it.refuses_copies)
+            && (self.files[file].shared()).is_some_and(|it| it.symbols[symbol].variable.is_some())
     }
 
     /// The error for a relocation of the unit `unit`, met at `offset` in the section `at`.

@@ -120,7 +120,9 @@ fn is_root(part: &IndexedSection<'_>, options: &Options) -> bool {
         }
         _ if !options.gc_sections || section.has(elf::SHF_GNU_RETAIN) => true,
         SectionClass::Named => {
-            (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP)) || runs_at_startup()
+            (section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP))
+                || section.kind == elf::SHT_PREINIT_ARRAY
+                || runs_at_startup()
         }
         SectionClass::Plain(_) => false,
     }

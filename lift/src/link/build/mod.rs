@@ -2,6 +2,7 @@
 //! it is.
 
 mod bind;
+mod copies;
 mod data;
 mod debug;
 mod identity;
@@ -53,8 +54,9 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
         globals: &link.globals,
         export_statuses: &link.export_statuses,
     };
-    let [init, fini] = [link.init, link.fini].map(|id| id.map(|id| link.globals.canonical(id)));
-    let entries: Vec<_> = init.into_iter().chain(fini).collect();
+    let routines =
+        [link.init, link.fini, link.entry].map(|id| id.map(|id| link.globals.canonical(id)));
+    let entries: Vec<_> = routines.into_iter().flatten().collect();
     let live = live::mark(&inputs, &link.roots, &entries)?;
 
     let mut program = Program::new(link.arch);
@@ -81,8 +83,10 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
             attributes::header_flags(inputs.units.iter().map(|unit| unit.file))?;
     }
     program.interface.versions = link.policy.versions();
-    [program.interface.init, program.interface.fini] =
-        [init, fini].map(|id| numbering.direct(inputs.global_place(id?)));
+    let interface = &mut program.interface;
+    [interface.init, interface.fini, interface.entry] =
+        routines.map(|id| numbering.direct(inputs.global_place(id?)));
+    interface.interpreter = (link.options.executable.as_ref()).map(|it| it.interpreter.clone());
 
     let converter = Converter {
         arch: link.arch,
@@ -119,6 +123,9 @@ pub(crate) fn build(link: &Resolver<'_>) -> Result<Built, Error> {
         }
     }
     Error::check(errors)?;
+    if link.options.executable.is_some() {
+        copies::add(link, &converter.symbols, &mut program)?;
+    }
 
     unloaded::add_comment(&mut program);
     if has_aeabi_attributes

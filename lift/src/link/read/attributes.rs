@@ -38,14 +38,18 @@ struct ArmAttributes(Vec<(u64, u64)>);
 
 impl ArmAttributes {
     fn of(object: &ObjectFile<'_>) -> Result<ArmAttributes, InputFault> {
-        let mut numbers = Vec::new();
-        for section in object
+        let sections = object
             .sections
             .iter()
-            .filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES)
-        {
+            .filter(|section| section.kind == elf::SHT_ARM_ATTRIBUTES);
+        ArmAttributes::parse(sections.map(|section| section.bytes))
+    }
+
+    fn parse<'a>(sections: impl Iterator<Item = &'a [u8]>) -> Result<ArmAttributes, InputFault> {
+        let mut numbers = Vec::new();
+        for bytes in sections {
             for vendor in
-                AttributesSection::<LittleElf32>::new(LittleEndian, section.bytes)?.subsections()?
+                AttributesSection::<LittleElf32>::new(LittleEndian, bytes)?.subsections()?
             {
                 let vendor = vendor?;
                 if vendor.vendor() != b"aeabi" {
@@ -94,6 +98,11 @@ impl ArmAttributes {
         self.get(CPU_ARCH)
             .map(|arch| matches!(arch, 8 | 10 | 14 | 15 | 18..=20 | 22..) && !is_microcontroller)
     }
+}
+
+/// Whether these sections say that the processor has all the instructions that sotrim writes.
+pub(crate) fn allow_thumb2<'a>(sections: impl Iterator<Item = &'a [u8]>) -> bool {
+    ArmAttributes::parse(sections).is_ok_and(|attributes| attributes.has_thumb2() == Some(true))
 }
 
 /// Compilers say what they optimised for, and assemblers do not.

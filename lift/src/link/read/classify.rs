@@ -1,7 +1,7 @@
 //! What a section is for, going by its name, type and flags.
 
 use object::elf;
-use sotrim_cfg::Placement;
+use sotrim_cfg::{NamedSection, Placement};
 
 use super::FileProvenance;
 use super::exception_index::is_index;
@@ -67,6 +67,7 @@ impl SectionClass {
 pub(crate) fn classify(
     section: &InputSection<'_>,
     source: FileProvenance,
+    is_program: bool,
 ) -> Result<SectionClass, InputFault> {
     let refuse = |what: &str| {
         Err(InputFault::Unsupported(format!(
@@ -124,7 +125,10 @@ pub(crate) fn classify(
     }
     let role = match section.kind {
         _ if section.name == b".eh_frame" || is_index(section) => SectionClass::Frames,
-        elf::SHT_PREINIT_ARRAY => return refuse("only an executable can have one"),
+        elf::SHT_PREINIT_ARRAY if !is_program => return refuse("only an executable can have one"),
+        elf::SHT_PREINIT_ARRAY if section.name == NamedSection::PREINIT_ARRAY.as_bytes() => {
+            SectionClass::Named
+        }
         elf::SHT_NOBITS if section.has(elf::SHF_EXECINSTR) => {
             return refuse("it is executable, but has no contents");
         }

@@ -3,7 +3,7 @@
 use object::elf;
 use sotrim_cfg::SymbolKind;
 use sotrim_elf::ElfFile;
-use sotrim_elf::file::{LinkInterface, SymbolEntry};
+use sotrim_elf::file::{LinkInterface, ProgramHeader, SymbolEntry};
 use sotrim_isa::Arch;
 
 use super::object::{has_variant_call, symbol_kind};
@@ -28,6 +28,17 @@ pub(crate) struct SharedSymbol<'a> {
     pub size: u64,
     /// It is not weak, and is data with a value of its own.
     pub is_initialised: bool,
+    pub variable: Option<Variable>,
+}
+
+/// A definition that a program can have a copy of.
+#[derive(Clone, Copy)]
+pub(crate) struct Variable {
+    pub address: u64,
+    pub align: u32,
+    /// Once the library is relocated.
+    pub is_read_only: bool,
+    pub is_protected: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,6 +113,7 @@ pub(super) fn parse(arch: Arch, bytes: &[u8]) -> Result<SharedLibrary<'_>, Input
             is_initialised: entry.kind == elf::STT_OBJECT
                 && !entry.is_weak()
                 && is_stored(&file, entry),
+            variable: variable(&file, entry),
         });
     }
     Ok(SharedLibrary {
@@ -122,4 +134,24 @@ fn is_stored(file: &ElfFile, symbol: &SymbolEntry) -> bool {
         Some(section) => section.kind != elf::SHT_NOBITS,
         None => file.bytes_from(symbol.value).is_some(),
     }
+}
+
+fn variable(file: &ElfFile, symbol: &SymbolEntry) -> Option<Variable> {
+    let has_place = symbol.is_defined() && symbol.section.0 < elf::SHN_LORESERVE;
+    if symbol.kind != elf::STT_OBJECT || symbol.size == 0 || !has_place {
+        return None;
+    }
+    let holds_it = |it: &&ProgramHeader| symbol.value.wrapping_sub(it.address) < it.memory_size;
+    let mut segments = file.segments.iter().filter(holds_it);
+    let load = segments.clone().find(|it| it.kind == elf::PT_LOAD)?;
+    // The variable can count on no more than its section and its address give it.
+    let section = file.sections.get(usize::from(symbol.section.0));
+    let limit = section.map_or(load.align, |section| section.align).max(1);
+    Some(Variable {
+        address: symbol.value,
+        align: 1 << (symbol.value | limit).trailing_zeros().min(24),
+        is_read_only: !load.flags.contains(elf::PF_W)
+            || segments.any(|it| it.kind == elf::PT_GNU_RELRO),
+        is_protected: symbol.other & 3 == elf::STV_PROTECTED.0,
+    })
 }

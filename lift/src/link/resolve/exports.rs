@@ -36,6 +36,9 @@ pub(crate) struct ExportPolicy {
     symbolic: Symbolic,
     flavour: Flavour,
     default_version: Option<Name>,
+    /// Nothing replaces a program's definitions, since the loader looks there first.
+    is_program: bool,
+    exports_on_demand: bool,
 }
 
 impl ExportPolicy {
@@ -110,6 +113,8 @@ impl ExportPolicy {
             },
             flavour: options.flavour,
             default_version: options.default_version.clone(),
+            is_program: options.executable.is_some(),
+            exports_on_demand: (options.executable.as_ref()).is_some_and(|it| !it.exports_all),
             script,
         })
     }
@@ -123,6 +128,16 @@ impl ExportPolicy {
                 .as_ref()
                 .is_some_and(|names| !names.contains(&Name::from(global.name)))
             && self.all_nodes.get(name).is_none()
+    }
+
+    /// A program exports only what a library names, or the command line.
+    fn is_unwanted(&self, global: &Global<'_>, name: &SymbolName<'_>) -> bool {
+        let is_wanted = || {
+            global.in_shared_library
+                || (self.data_stays_preemptible && global.kind == SymbolKind::Object)
+                || self.stay_preemptible.get(name).is_some()
+        };
+        self.exports_on_demand && !is_wanted()
     }
 
     pub fn versions(&self) -> Vec<VersionDefinition> {
@@ -204,6 +219,7 @@ impl ExportPolicy {
                 || self.stay_preemptible.get(name).is_some()
         };
         global.visibility == Visibility::Default
+            && !self.is_program
             && !global.bound_for_compiler
             && (!is_bound || is_exempt())
     }
@@ -381,7 +397,7 @@ fn export_status(policy: &ExportPolicy, global: &Global<'_>, is_excluded: bool) 
         (Version::None, Some(name)) => Version::Default(name.clone()),
         (version, _) => version,
     };
-    if is_omitted || policy.is_unlisted(global, &name) {
+    if is_omitted || policy.is_unlisted(global, &name) || policy.is_unwanted(global, &name) {
         return unversioned(Scope::Local);
     }
     match policy.version(global.suffix, &name).map(or_default) {

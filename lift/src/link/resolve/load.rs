@@ -90,7 +90,7 @@ impl<'a> Resolver<'a> {
         let roles = object
             .sections
             .iter()
-            .map(|section| classify(section, input.source));
+            .map(|section| classify(section, input.source, self.options.executable.is_some()));
         let mut roles = roles
             .collect::<Result<Vec<_>, _>>()
             .map_err(|fault| fault.in_file(&input.name))?;

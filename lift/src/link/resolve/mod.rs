@@ -3,6 +3,7 @@
 mod assignments;
 mod commons;
 mod compile;
+mod executable;
 mod exports;
 pub(crate) mod globals;
 mod load;
@@ -17,6 +18,7 @@ use sotrim_isa::Arch;
 use crate::link::bitcode::Compilers;
 use crate::link::read::classify::SectionClass;
 use crate::link::read::object::ObjectFile;
+use crate::link::read::shared::SharedLibrary;
 use crate::link::read::{Gathered, InputArena, InputFile};
 use crate::link::{Error, Options};
 use exports::ExportPolicy;
@@ -39,6 +41,7 @@ pub(crate) struct Resolver<'a> {
     pub roots: Vec<GlobalId>,
     pub init: Option<GlobalId>,
     pub fini: Option<GlobalId>,
+    pub entry: Option<GlobalId>,
     pub policy: ExportPolicy,
     pub warnings: Vec<String>,
     /// The size of the objects and bitcode files that were loaded.
@@ -46,6 +49,8 @@ pub(crate) struct Resolver<'a> {
     /// The files from this one on came from the compiler.
     pub first_compiled: usize,
     pub merged: Option<MergedBitcode>,
+    /// See [`Gathered::indirect`].
+    indirect: Vec<SharedLibrary<'a>>,
     store: &'a InputArena,
     loaded: Vec<bool>,
     /// The file that supplies each COMDAT group.
@@ -87,6 +92,7 @@ pub(crate) fn resolve<'a>(
         arch,
         files,
         steps,
+        indirect,
         dependencies,
         directives,
         versions,
@@ -103,6 +109,8 @@ pub(crate) fn resolve<'a>(
         roots: Vec::new(),
         init: None,
         fini: None,
+        entry: None,
+        indirect,
         policy: ExportPolicy::new(versions, options, store)?,
         warnings,
         input_bytes: 0,
@@ -116,19 +124,24 @@ pub(crate) fn resolve<'a>(
         files,
     };
     link.declare_command_line();
+    link.declare_entry();
     link.load_inputs(&steps, &directives, dependencies)?;
     link.load_matching()?;
     let aliases = link.assign(&directives)?;
     link.keep_entry_points();
     link.check_listed_versions()?;
+    link.note_names_of_libraries();
     if !link.bitcode.is_empty() {
         link.compile(compilers)?;
+        link.note_names_of_libraries();
     }
     link.merge_versions();
     link.define_markers();
+    link.define_data_start();
     link.settle_commons();
     link.settle_aliases(&aliases)?;
     link.settle_undefined()?;
+    link.check_entry()?;
     link.export_statuses = link.export_statuses()?;
     link.check_libraries();
     Error::check(std::mem::take(&mut link.errors))?;

@@ -1,7 +1,7 @@
 //! Symbols that come from the command line or from the linker itself.
 
 use rustc_hash::FxHashSet;
-use sotrim_cfg::{Binding, Marker, SymbolKind, Visibility};
+use sotrim_cfg::{Binding, Marker, NamedSection, SymbolKind, Visibility};
 use sotrim_elf::globs::GlobSet;
 
 use super::Resolver;
@@ -23,7 +23,7 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
     ("__exidx_start", Marker::EhFrameHeader, Visibility::Hidden),
     ("__exidx_end", Marker::UnwindIndexEnd, Visibility::Hidden),
     ("_TLS_MODULE_BASE_", Marker::TlsStart, Visibility::Hidden),
-    // A library has no such array, so both ends are one address.
+    // Without such an array, both ends are one address.
     (
         "__preinit_array_start",
         Marker::FileHeader,
@@ -138,10 +138,14 @@ impl<'a> Resolver<'a> {
             .options
             .start_stop_visibility
             .unwrap_or(Visibility::Protected);
+        let is_program = self.options.executable.is_some();
+        let preinit = NamedSection::PREINIT_ARRAY.as_bytes();
+        let has_preinit = is_program && named.contains(preinit);
         for id in self.globals.ids() {
             let global = &mut self.globals[id];
-            let is_named =
-                global.used != Referenced::None || (global.wanted && global.outside_bitcode);
+            let is_named = global.used != Referenced::None
+                || (global.wanted && global.outside_bitcode)
+                || (is_program && global.in_shared_library);
             if global.definition.is_here() || !is_named || global.suffix != VersionSuffix::None {
                 continue;
             }
@@ -154,6 +158,10 @@ impl<'a> Resolver<'a> {
                 (Definition::SectionStart(section), of_bounds)
             } else if let Some(section) = section("__stop_") {
                 (Definition::SectionEnd(section), of_bounds)
+            } else if has_preinit && name == b"__preinit_array_start" {
+                (Definition::SectionStart(preinit), Visibility::Hidden)
+            } else if has_preinit && name == b"__preinit_array_end" {
+                (Definition::SectionEnd(preinit), Visibility::Hidden)
             } else if let Some(&(_, marker, visibility)) =
                 MARKERS.iter().find(|entry| entry.0.as_bytes() == name)
             {

@@ -23,8 +23,10 @@ use std::ops::Range;
 use object::elf;
 use sotrim_cfg::Binding;
 use sotrim_isa::linked::Hold;
+use sotrim_isa::{BuildAttributes, InstSet};
 
 use crate::code::Recovered;
+use crate::link::allow_thumb2;
 use crate::recover::error::{Attempt, obstacle, require};
 use crate::recover::exports::Exports;
 use crate::recover::model::{CodeIs, Model};
@@ -97,6 +99,25 @@ pub fn recover<'a>(
     let mut model = Model::new(library, CodeIs::Lifted, plt.free_slots.clone())?;
     let recovery = sections::add(&mut model, exports, &frames, &plt, &code, &survey, &tables)?;
     Ok((model, recovery))
+}
+
+pub fn traced_code(library: &InputLibrary) -> Attempt<Vec<(Range<u64>, Option<InstSet>)>> {
+    let exports = Exports::new(library, None, true);
+    let plt = PltTargets::new(library, &exports)?;
+    let mut outer = OuterReferences::new(library, &exports)?;
+    let frames = linked_frames(library)?;
+    let code = text::scan(library, &frames, &plt, &mut outer)?;
+    let mut classed = Vec::new();
+    for region in &code.text.regions {
+        let mapping = &region.scan.mapping;
+        let ends = mapping
+            .iter()
+            .skip(1)
+            .map(|it| it.0)
+            .chain([region.range.end]);
+        classed.extend(mapping.iter().zip(ends).map(|(it, end)| (it.0..end, it.1)));
+    }
+    Ok(classed)
 }
 
 fn linked_frames<'a>(library: &InputLibrary<'a>) -> Attempt<frames::LinkedFrames<'a>> {
@@ -178,6 +199,15 @@ fn check_origin(library: &InputLibrary) -> Attempt<()> {
             section.name.escape_ascii()
         );
     }
+    let attributes = library
+        .sections
+        .iter()
+        .filter(|it| it.kind == elf::SHT_ARM_ATTRIBUTES);
+    require!(
+        library.arch.object_format().attributes != Some(BuildAttributes::Aeabi)
+            || allow_thumb2(attributes.map(|it| it.bytes)),
+        "its build attributes do not say that it is for a processor with Thumb-2"
+    );
     // Emacs starts from a dump of its heap, which holds the addresses of its functions.
     require!(
         !(library.file.is_program() && library.has_constant(b".pdmp")),

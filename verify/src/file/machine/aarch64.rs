@@ -194,6 +194,7 @@ impl MachineReader for AArch64Reader {
             R_AARCH64_ABS64 => RelocationMeaning::Address,
             R_AARCH64_GLOB_DAT => RelocationMeaning::GlobalData,
             R_AARCH64_JUMP_SLOT => RelocationMeaning::JumpSlot,
+            R_AARCH64_COPY => RelocationMeaning::Copy,
             R_AARCH64_IRELATIVE => RelocationMeaning::Indirect,
             R_AARCH64_TLS_DTPMOD => RelocationMeaning::TlsModule,
             R_AARCH64_TLS_DTPREL => RelocationMeaning::TlsBlockOffset,

@@ -220,6 +220,7 @@ impl MachineReader for ArmReader {
             R_ARM_ABS32 => RelocationMeaning::Address,
             R_ARM_GLOB_DAT => RelocationMeaning::GlobalData,
             R_ARM_JUMP_SLOT => RelocationMeaning::JumpSlot,
+            R_ARM_COPY => RelocationMeaning::Copy,
             R_ARM_IRELATIVE => RelocationMeaning::Indirect,
             R_ARM_TLS_DTPMOD32 => RelocationMeaning::TlsModule,
             R_ARM_TLS_DTPOFF32 => RelocationMeaning::TlsBlockOffset,

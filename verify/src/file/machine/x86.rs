@@ -211,6 +211,7 @@ impl MachineReader for X86Reader {
             (64, R_X86_64_64) | (32, R_386_32) => RelocationMeaning::Address,
             (64, R_X86_64_GLOB_DAT) | (32, R_386_GLOB_DAT) => RelocationMeaning::GlobalData,
             (64, R_X86_64_JUMP_SLOT) | (32, R_386_JMP_SLOT) => RelocationMeaning::JumpSlot,
+            (64, R_X86_64_COPY) | (32, R_386_COPY) => RelocationMeaning::Copy,
             (64, R_X86_64_IRELATIVE) | (32, R_386_IRELATIVE) => RelocationMeaning::Indirect,
             (64, R_X86_64_DTPMOD64) | (32, R_386_TLS_DTPMOD32) => RelocationMeaning::TlsModule,
             (64, R_X86_64_DTPOFF64) | (32, R_386_TLS_DTPOFF32) => RelocationMeaning::TlsBlockOffset,

@@ -10,17 +10,20 @@ use object::archive::{MAGIC, THIN_MAGIC};
 use object::elf::ELFMAG;
 use object::read::archive::ArchiveFile;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sotrim_elf::script::VersionScript;
 use sotrim_isa::Arch;
 
 use super::bitcode::{self, is_bitcode};
 use super::locate::{self, in_sysroot};
+use super::shared::SharedLibrary;
 use super::{FileContents, FileProvenance, InputArena, InputFile, parse_elf};
 use crate::link::bitcode::{Compilers, Format};
 use crate::link::error::printable;
 use crate::link::script::{Assignment, Command, parse_defsym, parse_inputs};
-use crate::link::{Error, InputFault, InputMode, InputSource, LinkInput, Options};
+use crate::link::{Error, Flavour, InputFault, InputMode, InputSource, LinkInput, Options};
+
+mod needed;
 
 const MAX_SCRIPT_DEPTH: usize = 16;
 /// Scripts that name each other several times could otherwise make exponentially many inputs.
@@ -30,6 +33,9 @@ pub(crate) struct Gathered<'a> {
     pub arch: Arch,
     pub files: Vec<InputFile<'a>>,
     pub steps: Vec<InputStep>,
+    /// For GNU ld's link of a program, the libraries that only other libraries need. They supply
+    /// nothing, but the program exports what they name.
+    pub indirect: Vec<SharedLibrary<'a>>,
     pub dependencies: Vec<Dependency>,
     /// Each with the number of steps before it.
     pub directives: Vec<(usize, Directive)>,
@@ -83,6 +89,7 @@ pub(crate) fn gather<'a>(
             .max()
             .unwrap_or(0),
         with_needed: Vec::new(),
+        libraries: Vec::new(),
         files: Vec::new(),
         steps: Vec::new(),
         directives: Vec::new(),
@@ -128,6 +135,10 @@ pub(crate) fn gather<'a>(
     }
     gatherer.add_needed()?;
     let arch = common_arch(&gatherer.files, options)?;
+    let indirect = match (&options.executable, options.flavour) {
+        (Some(_), Flavour::Gnu) => gatherer.indirect_libraries()?,
+        _ => Vec::new(),
+    };
     let dependencies = options
         .dependent_libraries
         .map_or_else(Vec::new, |mode| gatherer.dependencies(arch, mode));
@@ -143,6 +154,7 @@ pub(crate) fn gather<'a>(
         arch,
         files,
         steps,
+        indirect,
         dependencies,
         directives,
         versions,
@@ -190,6 +202,8 @@ struct Gatherer<'a, 'b, 'c> {
     groups: usize,
     /// The libraries that were named under `--copy-dt-needed-entries`, each with its path.
     with_needed: Vec<(usize, PathBuf)>,
+    /// The same for every library.
+    libraries: Vec<(usize, PathBuf)>,
     files: Vec<InputFile<'a>>,
     steps: Vec<InputStep>,
     directives: Vec<(usize, Directive)>,
@@ -267,53 +281,6 @@ impl<'a> Gatherer<'a, '_, '_> {
                 named_in: script.map(|path| path.display().to_string()),
             })?;
         self.add_path(&path, Naming::Search, mode, depth)
-    }
-
-    /// Adds the libraries that `--copy-dt-needed-entries` puts on offer.
-    fn add_needed(&mut self) -> Result<(), Error> {
-        let mut known: FxHashSet<&[u8]> = self
-            .files
-            .iter()
-            .filter_map(|file| Some(file.shared()?.soname))
-            .collect();
-        let mut next = 0;
-        while let Some((file, path)) = self.with_needed.get(next).cloned() {
-            next += 1;
-            let Some(shared) = self.files[file].shared() else {
-                continue;
-            };
-            let origin = path.with_file_name(".");
-            let own = std::env::split_paths(OsStr::from_bytes(shared.run_path)).map(|folder| {
-                folder
-                    .strip_prefix("$ORIGIN")
-                    .map_or(folder.clone(), |rest| origin.join(rest))
-            });
-            let mut folders = self.options.needed_search_paths.clone();
-            folders.extend(own.chain(self.search_paths.iter().cloned()));
-            for name in shared.needed.clone() {
-                if !known.insert(name) {
-                    continue;
-                }
-                let mode = InputMode {
-                    as_needed: true,
-                    copy_needed: true,
-                    ..InputMode::default()
-                };
-                match self.first_usable(
-                    folders
-                        .iter()
-                        .map(|folder| folder.join(OsStr::from_bytes(name))),
-                ) {
-                    Some(found) => self.add_path(&found, Naming::Search, mode, 0)?,
-                    None => self.warnings.push(format!(
-                        "{}: cannot find {}, which it needs; name its folder with -rpath-link",
-                        path.display(),
-                        printable(name)
-                    )),
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Opens every library that some file asks for, those of the libraries too.
@@ -443,6 +410,7 @@ impl<'a> Gatherer<'a, '_, '_> {
                 shared.soname = self.store.keep(fallback.as_bytes().to_vec());
             }
             file.source.on_demand = mode.as_needed;
+            self.libraries.push((first, path.to_owned()));
             if mode.copy_needed {
                 self.with_needed.push((first, path.to_owned()));
             }
