@@ -140,7 +140,7 @@ impl CommandLine {
 
     /// What the words ask of a link that sotrim makes itself.
     pub fn config(&self) -> Result<Config, Error> {
-        let mut state = self.apply()?;
+        let mut state = self.apply(|_| true)?;
         state.config.response_files.clone_from(&self.0.files);
         state.config.reproduce = state.reproduce.take().map(|path| reproduce::Request {
             path,
@@ -149,15 +149,21 @@ impl CommandLine {
         state.finish()
     }
 
-    /// Lets each word have its effect, in order.
-    fn apply(&self) -> Result<ParseState, Error> {
+    /// Fails on a fault in an option that no other linker would see.
+    pub fn check_own_options(&self) -> Result<(), Error> {
+        let is_own = |arg: &Arg<'_>| matches!(arg.meaning, Meaning::Option(group, ..) if group.dialect == Dialect::Sotrim);
+        self.apply(is_own).map(drop)
+    }
+
+    /// Lets each `wanted` word have its effect, in order.
+    fn apply(&self, wanted: impl Fn(&Arg<'_>) -> bool) -> Result<ParseState, Error> {
         let mut state = ParseState::default();
         if self.product() == Product::Program {
             let lift = &mut state.config.lift;
             lift.executable = Some(Executable::default());
             (lift.no_undefined, lift.no_undefined_in_libraries) = (true, true);
         }
-        for Arg { words, meaning } in spec::scan(&self.0.words) {
+        for Arg { words, meaning } in spec::scan(&self.0.words).filter(wanted) {
             let outcome = match meaning {
                 Meaning::Input => {
                     state.add(InputSource::Path(words[0].clone().into()));

@@ -57,7 +57,7 @@ pub fn specs() -> impl Iterator<Item = &'static Spec> {
 /// What words that spell only these options ask for.
 pub fn parse(words: Vec<OsString>) -> Result<pipeline::Options, Error> {
     let mut options = CommandLine::read(words.into_iter())?
-        .apply()?
+        .apply(|_| true)?
         .config
         .pipeline;
     options.settle()?;

@@ -200,6 +200,9 @@ impl ParseState {
             .iter()
             .flat_map(|path| std::env::split_paths(OsStr::from_bytes(path)));
         config.lift.needed_search_paths.extend(run_paths);
+        if let Some(list) = std::env::var_os("LD_LIBRARY_PATH").filter(|_| is_gnu) {
+            (config.lift.needed_search_paths).extend(std::env::split_paths(&list));
+        }
         if config.output.as_os_str().is_empty() {
             config.output = "a.out".into();
         }

@@ -60,6 +60,7 @@ pub fn lacks_llvm() -> Error {
 pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Error> {
     use std::io::Write;
 
+    use sotrim_cfg::{Scope, Symbol, SymbolKind};
     use sotrim_lift::{InputMode, InputSource, LinkInput, Options, Symbolic};
 
     let folder = std::env::temp_dir();
@@ -79,6 +80,25 @@ pub fn instrument(program: &mut Program, keep: &[FunctionId]) -> Result<(), Erro
     };
     let runtime = sotrim_lift::link(&[input], &options, None)
         .map_err(|cause| Error::new(crate::error::Cause::Input(cause)))?;
+    let imports = runtime
+        .program
+        .symbols
+        .values()
+        .iter()
+        .filter(|it| it.scope == Scope::Imported);
+    let is_variable = |own: &Symbol| own.scope.is_exported() && own.kind == SymbolKind::Object;
+    for name in imports.map(|import| &import.name) {
+        if program
+            .symbols
+            .values()
+            .iter()
+            .any(|own| own.name == *name && is_variable(own))
+        {
+            return Err(Error::usage(format!(
+                "--instrument needs the C library's {name}, which a variable of that name hides"
+            )));
+        }
+    }
     sotrim_profile::instrument(program, keep, &runtime.program);
     Ok(())
 }

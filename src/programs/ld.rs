@@ -52,7 +52,9 @@ pub fn run(args: impl Iterator<Item = OsString>) -> Result<ExitCode, Error> {
     match line.product() {
         Product::Other if line.has_inputs() => system_linker::run(&line),
         Product::Program => match line.config().map(|config| link(&config)) {
-            Err(refusal) => hand_on(&line, refusal),
+            Err(refusal) => line
+                .check_own_options()
+                .and_then(|()| hand_on(&line, refusal)),
             Ok(Err(refusal)) if refusal.is_about_inputs() => hand_on(&line, refusal),
             Ok(outcome) => outcome,
         },

@@ -70,7 +70,7 @@ pub fn choose(
         } else {
             CodeSegment::Own
         },
-        eh_frame_header: code == CodeIs::Lifted,
+        eh_frame_header: code == CodeIs::Lifted && !input.keeps_eh_frame,
         // Nothing shows whether the input was linked with these, and they cost next to nothing.
         fix_cortex_a53_843419: true,
         fix_cortex_a8: code == CodeIs::Lifted,

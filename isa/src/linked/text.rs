@@ -70,6 +70,15 @@ impl Region {
         self.scan.ending == Ending::Unknown
     }
 
+    /// Whether it is a function that control was followed through, and not swept.
+    pub fn is_traced(&self) -> bool {
+        !self.scan.mapping.is_empty()
+    }
+
+    pub fn starts_in_frame(&self) -> bool {
+        self.fde.is_some_and(|fde| fde.starts_in_frame)
+    }
+
     /// How a jump names the instruction at `address`.
     pub fn tagged(&self, address: u64) -> u64 {
         address | u64::from(self.set.address_tag())

@@ -149,6 +149,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// GNU ld links a program with all the libraries of its process in view.
+    pub(crate) fn is_gnu_program(&self) -> bool {
+        self.executable.is_some() && self.flavour == Flavour::Gnu
+    }
+
     /// The files that list preemptible symbols.
     pub(crate) fn symbol_lists(&self) -> impl Iterator<Item = &PathBuf> {
         self.dynamic_lists

@@ -68,6 +68,7 @@ pub fn segments(library: &InputLibrary, code: CodeIs) -> Attempt<Vec<Segment>> {
     let mut segments = Vec::new();
     for segment in &library.segments {
         match (elf::ProgramType(segment.kind), code) {
+            (elf::PT_GNU_EH_FRAME, _) if library.keeps_eh_frame() => segments.push(*segment),
             (
                 elf::PT_NULL
                 | elf::PT_LOAD
@@ -105,6 +106,8 @@ pub struct InputFormats {
     pub needs_relr_version: bool,
     pub build_id_size: Option<usize>,
     pub binds_now: bool,
+    /// Whether `.eh_frame` and its index stay even if the code is lifted.
+    pub keeps_eh_frame: bool,
     pub page_size: u64,
     /// Whether the segment that holds the file header is executable.
     pub starts_with_code: bool,
@@ -131,6 +134,7 @@ impl InputFormats {
             needs_relr_version: library.needs_relr_version,
             build_id_size: build_ids.first().map(|note| note.contents.len()),
             binds_now: library.binds_now(),
+            keeps_eh_frame: library.keeps_eh_frame(),
             page_size: library.page,
             starts_with_code: library
                 .load_of(library.base)

@@ -56,7 +56,9 @@ pub fn parts<'a>(
     hole: &Range<u64>,
 ) -> Vec<ImagePart<'a>> {
     let is_kept = |section: &LinkedSection| {
-        code == CodeIs::Kept || !(section.is_code() || describes_code(section.name))
+        code == CodeIs::Kept
+            || !(section.is_code() || describes_code(section.name))
+            || (library.keeps_eh_frame() && section.name.starts_with(b".eh_frame"))
     };
     let family = |name: &[u8]| {
         FAMILIES

@@ -6,6 +6,7 @@
 //! each of sotrim's outputs, and the first must not hold without the option, which shows that the
 //! check can fail. `SOTRIM_TEST_OPTION=TEXT` picks the rows that contain TEXT.
 
+mod cortex_a8;
 mod effects;
 mod options;
 mod row;

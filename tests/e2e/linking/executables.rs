@@ -122,7 +122,7 @@ fn thread_locals_lie_at_fixed_offsets() {
 }
 
 const VARIABLES: &str =
-    "int shared = 7; extern int alias __attribute__((alias(\"shared\"))); char narrow = 3;
+    "int shared = 7; extern int alias __attribute__((weak, alias(\"shared\"))); char narrow = 3;
     _Alignas(64) const int constant[4] = {1, 2, 3, 4}; int bump(void) { return ++alias; }";
 
 #[test]
@@ -338,5 +338,141 @@ fn a_program_can_be_debugged_and_reported_on() {
     let mut gdb = sandbox.command("gdb");
     gdb.args(["-batch", "-nx", "-ex", "info line inner", "own"]);
     assert!(execute(&gdb).success().starts_with("Line 2 of \"main.c\""));
-    assert!(sandbox.sotrim("report own").success().contains("inner"));
+    assert!(
+        String::from_utf8(sandbox.read("report.json"))
+            .unwrap()
+            .contains("\"main\"")
+    );
+}
+
+#[test]
+fn only_the_libraries_of_the_process_count() {
+    let sandbox = native();
+    sandbox.tool("mkdir aside");
+    library(
+        &sandbox,
+        "lower",
+        "int hook(void) { return 0; } int lower(void) { return hook(); }",
+        "",
+    );
+    library(
+        &sandbox,
+        "upper",
+        "int lower(void); int upper(void) { return lower(); }",
+        "-llower",
+    );
+    library(&sandbox, "unused", "int spare(void) { return 0; }", "");
+    sandbox.write("main.c", "int upper(void); int hook(void) { return 7; } int spare(void) { return 1; } int main(void) { return upper(); }");
+    link(
+        &sandbox,
+        Compiler::Gcc,
+        "own",
+        "main.c -lupper -Wl,--as-needed -lunused",
+    )
+    .success();
+    assert!(is_ours(&sandbox));
+    let exports = exports(&sandbox);
+    assert!(
+        exports.contains(&"hook".into()) && !exports.contains(&"spare".into()),
+        "{exports:?}"
+    );
+
+    // Without the library, nothing shows what the program must export.
+    sandbox.tool("mv liblower.so aside");
+    let outcome = link(
+        &sandbox,
+        Compiler::Gcc,
+        "own",
+        "main.c -lupper -Wl,--allow-shlib-undefined",
+    );
+    assert!(
+        outcome
+            .stderr
+            .contains("cannot find the library liblower.so"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_library_that_lacks_a_symbol_fails_the_link_however_it_is_reached() {
+    let sandbox = native();
+    library(
+        &sandbox,
+        "lower",
+        "int absent(void); int lower(void) { return absent(); }",
+        "",
+    );
+    library(
+        &sandbox,
+        "upper",
+        "int lower(void); int upper(void) { return lower(); }",
+        "-llower -Wl,-rpath,$ORIGIN",
+    );
+    sandbox.write(
+        "main.c",
+        "int upper(void); int main(void) { return upper(); }",
+    );
+    for lto in ["", "-flto"] {
+        let outcome = link(
+            &sandbox,
+            Compiler::Gcc,
+            "own",
+            &format!("main.c {lto} -Wl,--as-needed -lupper"),
+        );
+        assert!(
+            outcome.code != Some(0) && outcome.stderr.contains("absent"),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn a_common_symbol_takes_the_value_of_a_library() {
+    let sandbox = native();
+    sandbox.write(
+        "main.c",
+        "int opterr; int main(void) { return opterr != 1; }",
+    );
+    for lto in ["", "-flto"] {
+        link(
+            &sandbox,
+            Compiler::Gcc,
+            "own",
+            &format!("main.c -fcommon {lto}"),
+        )
+        .success();
+        sandbox.run("own", ".").success();
+    }
+}
+
+#[test]
+fn a_copy_may_have_several_versions() {
+    let sandbox = native();
+    sandbox.write(
+        "main.c",
+        r#"extern const char *const list[]; __asm__(".symver list, sys_errlist@GLIBC_2.3");
+        int puts(const char *); int main(void) { puts(list[0]); }"#,
+    );
+    assert_prints(&sandbox, Compiler::Gcc, "main.c", "Success\n");
+}
+
+#[test]
+fn a_fault_in_an_own_option_is_not_handed_on() {
+    let sandbox = native();
+    sandbox.write("main.c", "int open = 3; int main(void) {}");
+    for (option, message) in [
+        ("--effort=bogus", "bogus"),
+        ("--instrument", "a variable of that name"),
+    ] {
+        let outcome = link(
+            &sandbox,
+            Compiler::Gcc,
+            "own",
+            &format!("main.c -w -Wl,{option}"),
+        );
+        assert!(
+            outcome.code != Some(0) && outcome.stderr.contains(message),
+            "{outcome:?}"
+        );
+    }
 }

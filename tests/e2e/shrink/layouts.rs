@@ -64,7 +64,9 @@ fn for_small_pages(target: &'static Target, padding: usize) -> Sandbox {
 
 #[test]
 fn larger_pages_suit_android_wherever_relro_ended() {
-    for target in targets() {
+    // Android has large pages only for 64-bit programs.
+    let has_large_pages = |target: &&Target| [Target::AARCH64, Target::X86_64].contains(target);
+    for target in targets().into_iter().filter(has_large_pages) {
         for padding in [1, 4097, 8193, 12289] {
             let sandbox = for_small_pages(target, padding);
             let check =

@@ -194,7 +194,8 @@ fn a_second_run_is_safe() {
         lift(&sandbox, "");
         sandbox.tool("cp after/libsubject.so before/libsubject.so");
         let again = shrink(&sandbox, "--loader=glibc-2.36");
-        assert_eq!(again["outcome"], "tables_only", "{again}");
+        let reason = again["reason"].as_str().unwrap();
+        assert!(reason.contains("has compacted it already"), "{again}");
     }
 }
 

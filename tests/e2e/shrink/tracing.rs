@@ -33,6 +33,15 @@ fn mapping_symbols(bytes: &[u8]) -> BTreeMap<u64, Option<InstSet>> {
     found
 }
 
+/// An assembler marks the padding before literals as code, though nothing runs it.
+fn is_padding(mut bytes: &[u8]) -> bool {
+    const UNITS: [&[u8]; 4] = [b"\0\xf0\x20\xe3", b"\xaf\xf3\0\x80", b"\0\xbf", b"\0"];
+    while let Some(rest) = UNITS.iter().find_map(|unit| bytes.strip_prefix(*unit)) {
+        bytes = rest;
+    }
+    bytes.is_empty()
+}
+
 /// Returns how many bytes are classed, and the addresses of the wrong ones.
 fn compare(sandbox: &Sandbox, file: &Path) -> (u64, Vec<u64>) {
     let truth = mapping_symbols(&std::fs::read(file).unwrap());
@@ -46,8 +55,14 @@ fn compare(sandbox: &Sandbox, file: &Path) -> (u64, Vec<u64>) {
         classed += range.end - range.start;
         let first = truth.range(..=range.start).next_back();
         let inner = truth.range(range.start + 1..range.end);
-        let others = first.into_iter().chain(inner).filter(|it| *it.1 != class);
-        wrong.extend(others.map(|(&address, _)| address.max(range.start)));
+        for (&start, _) in first.into_iter().chain(inner).filter(|it| *it.1 != class) {
+            let next = truth.range(start + 1..range.end).next();
+            let part = start.max(range.start) as usize..next.map_or(range.end, |it| *it.0) as usize;
+            // In these files, the code's offsets are its addresses.
+            if class.is_some() || !is_padding(&bytes[part.clone()]) {
+                wrong.push(part.start as u64);
+            }
+        }
     }
     (classed, wrong)
 }

@@ -231,6 +231,7 @@ impl<'a> Checker<'a> {
                     true;
             }
         }
+        disjoint(&fdes, &raw).blame(name)?;
         let generated = fdes.par_iter().zip(raw).filter(|(_, raw)| !raw).map_init(
             UnwindContext::new_in,
             |context, (fde, _)| {
@@ -452,14 +453,19 @@ fn descriptions<'a>(section: &EhFrameSection<'a>) -> CheckResult<Vec<GimliFde<'a
         }
     }
     fdes.sort_by_key(GimliFde::initial_address);
-    match fdes.windows(2).find(|pair| {
-        pair[0].end_address().max(pair[0].initial_address() + 1) > pair[1].initial_address()
-    }) {
-        Some(pair) => {
-            Err(format!("two descriptions cover {:#x}", pair[1].initial_address()).into())
-        }
-        None => Ok(fdes),
+    Ok(fdes)
+}
+
+/// Only descriptions that are copied from the input, which are `raw`, may overlap.
+fn disjoint(fdes: &[GimliFde], raw: &[bool]) -> CheckResult {
+    for (pair, raw) in fdes.windows(2).zip(raw.windows(2)) {
+        let (start, next) = (pair[0].initial_address(), pair[1].initial_address());
+        require!(
+            start < next && (pair[0].end_address() <= next || raw == [true; 2]),
+            "two descriptions cover {next:#x}"
+        );
     }
+    Ok(())
 }
 
 fn stretch_at<'d, 'a>(

@@ -30,8 +30,10 @@ type VersionIdentity = (Discriminant<Version>, Option<Name>);
 
 fn key(version: &Version) -> VersionIdentity {
     let name = match version {
-        Version::Default(name) | Version::Old(name) => Some(name.clone()),
-        Version::None | Version::Needed { .. } => None,
+        Version::Default(name) | Version::Old(name) | Version::Needed { version: name, .. } => {
+            Some(name.clone())
+        }
+        Version::None => None,
     };
     (discriminant(version), name)
 }

@@ -1,8 +1,13 @@
 //! The addresses that AArch64 code may form, going by its words alone.
 
+use std::collections::BTreeSet;
+
 use super::super::shape::{RD, RN};
 use super::word::words;
 use crate::linked::{Guess, RefKind, UnscannedCode};
+
+/// The reach of a call. Data that looks like an `adrp` mostly names a page beyond it.
+const LARGEST_CODE: u64 = 128 << 20;
 
 pub fn addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
     // The last page that each register was given, until it is completed in place.
@@ -28,7 +33,7 @@ pub fn addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
 }
 
 pub fn targets(code: &UnscannedCode) -> Vec<Guess> {
-    let places = (code.address..).step_by(4).zip(words(code.bytes));
+    let places = || (code.address..).step_by(4).zip(words(code.bytes));
     let guess = |(address, word): (u64, super::Word)| {
         let found = word.relative(address)?;
         // The other fields are so short that most of their values lead into the code.
@@ -38,5 +43,19 @@ pub fn targets(code: &UnscannedCode) -> Vec<Guess> {
             is_likely,
         })
     };
-    places.filter_map(guess).collect()
+    let mut guesses: Vec<Guess> = places().filter_map(guess).collect();
+    // Nothing shows which `add` completes which page.
+    let pages = places().filter_map(|(address, word)| word.page(address));
+    let pages: BTreeSet<u64> = pages
+        .filter(|page| page.abs_diff(code.address) < LARGEST_CODE)
+        .collect();
+    let offsets: BTreeSet<u64> = words(code.bytes).filter_map(|word| word.added()).collect();
+    for page in pages {
+        guesses.extend(
+            offsets
+                .iter()
+                .map(|&offset| Guess::possible(page.wrapping_add(offset))),
+        );
+    }
+    guesses
 }

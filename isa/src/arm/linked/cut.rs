@@ -7,7 +7,10 @@ use bitvec::bitvec;
 use rayon::prelude::*;
 
 use super::super::Arm;
+use super::super::effects::general;
+use super::super::insn::{AluOp, Body, SP};
 use super::super::reading::read_linked;
+use super::super::sequence::read_one;
 use super::marks::{CodeMap, Marks};
 use super::trace::{Event, Trace};
 use super::{DISTANCE, state_of};
@@ -160,6 +163,7 @@ fn notes(trace: &Trace) -> BTreeMap<u64, Vec<Event>> {
     for &event in &trace.events {
         let place = match event {
             Event::Conflict(at)
+            | Event::Strays(at, _)
             | Event::ReadsPc(at)
             | Event::JumpsToSum(at)
             | Event::JumpsIntoRow(at) => at,
@@ -234,7 +238,7 @@ fn scan(trace: &Trace, region: &mut Region, events: &[Event]) {
             }
             _ => {}
         }
-        if let Event::Names(_, target) = *event {
+        if let Event::Names(_, target) | Event::Strays(_, target) = *event {
             guesses.push(Guess::likely(target));
         }
     }
@@ -308,7 +312,28 @@ fn function(trace: &Trace, region: &mut Region, events: &[Event]) -> Result<Scan
     scan.refs.dedup_by_key(|it| it.field);
     region.fde = Some(FdeShape {
         is_frameless: !function.has_frame,
-        starts_in_frame: false,
+        starts_in_frame: starts_in_frame(map, range),
     });
     Ok(scan)
+}
+
+/// Whether the code releases stack before it takes any, so that it is the rest of a function.
+fn starts_in_frame(map: &CodeMap, range: Range<u64>) -> bool {
+    let read = |at: u64| {
+        let arm = if map.has(at, Marks::THUMB) {
+            Arm::Thumb
+        } else {
+            Arm::A32
+        };
+        Some(read_one(arm, map.bytes_from(at), None).ok()?.0.body)
+    };
+    let mut bodies = range
+        .filter(|&at| map.has(at, Marks::START))
+        .filter_map(read);
+    match bodies.find(|body| body.effects().writes.contains(general(SP))) {
+        Some(Body::Multiple(it)) => it.load,
+        Some(Body::Access(it)) => it.load,
+        Some(Body::Alu(it)) => it.op == AluOp::Add,
+        _ => false,
+    }
 }

@@ -6,11 +6,14 @@ use super::super::Arm;
 use super::super::insn::Body;
 use super::super::sequence::read_one;
 use super::tagged;
+use super::trace::Placed;
 use crate::bits::{bit, bits};
 use crate::linked::{Guess, UnscannedCode};
 
 /// How far a load reaches for its literal.
 const LITERAL_REACH: u64 = 4096;
+/// The size of a list of distances from the address that an `adr` forms.
+const TABLE_REACH: u64 = 64;
 
 /// The instructions that have a part in forming an address, each with its register.
 enum Part {
@@ -87,6 +90,12 @@ impl UnscannedCode<'_> {
             .or_else(half)
     }
 
+    /// `base` plus each word at these places.
+    fn sums(&self, places: impl Iterator<Item = u64>, base: u64) -> impl Iterator<Item = Guess> {
+        let words = places.filter_map(|at| self.word_at(at));
+        words.map(move |word| Guess::possible(word.wrapping_add(base as u32).into()))
+    }
+
     fn parts(&self, decode: fn(u64, u32) -> Option<Part>) -> impl Iterator<Item = Part> {
         self.range()
             .step_by(2)
@@ -109,7 +118,7 @@ pub(super) fn literals(address: u64, bytes: &[u8], mut found: impl FnMut(u64)) {
     }
 }
 
-/// Each branch, and each sum of the PC and a word near it.
+/// Each branch, and each sum of a word and the PC or an address near it.
 pub(super) fn targets(code: &UnscannedCode) -> Vec<Guess> {
     let mut guesses = Vec::new();
     for address in code.range().step_by(2) {
@@ -121,7 +130,18 @@ pub(super) fn targets(code: &UnscannedCode) -> Vec<Guess> {
             let Ok((insn, len)) = read_one(state, bytes, None) else {
                 continue;
             };
-            let pc = address.wrapping_add_signed(state.pipeline().into());
+            let end = address + len as u64;
+            let placed = Placed {
+                at: address,
+                end,
+                arm: state,
+                insn,
+            };
+            if let Some((_, base)) = placed.address_formed() {
+                let table = (base & !3..base.saturating_add(TABLE_REACH)).step_by(4);
+                guesses.extend(code.sums(table, base));
+            }
+            let pc = placed.pc();
             let plus = |pc: u64, distance: i32| pc.wrapping_add_signed(distance.into());
             let to = match insn.body {
                 Body::Call {
@@ -151,10 +171,7 @@ pub(super) fn targets(code: &UnscannedCode) -> Vec<Guess> {
             }
             Part::AddPc(_, pc) => {
                 let near = (pc.saturating_sub(LITERAL_REACH) & !3..pc + LITERAL_REACH).step_by(4);
-                let sums = near
-                    .filter_map(|at| code.word_at(at))
-                    .map(|word| word.wrapping_add(pc as u32));
-                guesses.extend(sums.map(|sum| Guess::possible(sum.into())));
+                guesses.extend(code.sums(near, pc));
             }
             _ => {}
         }

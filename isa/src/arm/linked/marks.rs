@@ -32,8 +32,9 @@ bitflags::bitflags! {
     }
 }
 
-/// Encodings that only fill: zeros, lld's trap, and the no-ops of either state.
-const FILL: [&[u8]; 2] = [&[0, 0], &[0xd4, 0xd4]];
+/// Bytes that only fill: zeros, and lld's trap.
+const FILL: [u8; 2] = [0, 0xd4];
+/// Of either state.
 const NO_OPS: [&[u8]; 5] = [
     &[0x00, 0xf0, 0x20, 0xe3],
     &[0x00, 0x00, 0xa0, 0xe1],
@@ -153,11 +154,12 @@ impl CodeMap {
             .map(|code| code.len() as u64)
     }
 
-    pub fn is_fill(&self, address: u64) -> bool {
+    /// Whether `size` bytes of fill are at `address`.
+    pub fn is_fill(&self, address: u64, size: u64) -> bool {
+        let bytes = self.bytes_from(address).get(..size as usize);
         self.no_op(address).is_none()
-            && FILL
-                .iter()
-                .any(|fill| self.bytes_from(address).starts_with(fill))
+            && bytes
+                .is_some_and(|bytes| FILL.iter().any(|&fill| bytes.iter().all(|&it| it == fill)))
     }
 
     /// The first address from `start` on that is not unexplained padding.
@@ -172,7 +174,10 @@ impl CodeMap {
             let size = if at & 1 == 1 {
                 Some(1)
             } else {
-                self.no_op(at).or(self.is_fill(at).then_some(2))
+                // Half a word of zeros may start an instruction in ARM state.
+                let is_whole = at & 2 != 0 || self.is_fill(at, 4) || self.has(at + 2, OTHERS);
+                self.no_op(at)
+                    .or((is_whole && self.is_fill(at, 2)).then_some(2))
             };
             match size.filter(|size| !self.has_in(at..at + size, OTHERS)) {
                 Some(size) => at += size,

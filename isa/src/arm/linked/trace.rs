@@ -40,6 +40,8 @@ pub(super) enum Event {
     Case(u64, u64),
     /// Bytes here are read in two ways, or cannot be read.
     Conflict(u64),
+    /// A call or a jump, and its target, which is neither code nor an entry of the PLT.
+    Strays(u64, u64),
     /// A literal is where there seemed to be code.
     Overlap(u64),
     /// Control runs into data here.
@@ -227,8 +229,11 @@ impl<'a> Trace<'a> {
         }
     }
 
-    fn past_no_ops(&self, mut at: u64, stops: Marks) -> u64 {
-        while let Some(size) = self.map.no_op(at).filter(|_| !self.map.has(at, stops)) {
+    fn past_no_ops(&self, mut at: u64, arm: Arm, stops: Marks) -> u64 {
+        let is_whole = |&size: &u64| size >= arm.nop().len() as u64;
+        while !self.map.has(at, stops)
+            && let Some(size) = self.map.no_op(at).filter(is_whole)
+        {
             at += size;
         }
         at
@@ -241,14 +246,15 @@ impl<'a> Trace<'a> {
         }: Return,
     ) {
         let stops = Marks::DATA | Marks::BARRED | Marks::ENTRY | Marks::BOUND | Marks::OUTSIDE;
-        let next = self.past_no_ops(address & !1, stops);
-        if self.map.has(next, stops) || self.map.is_fill(next) {
+        let arm = state_of(address);
+        let next = self.past_no_ops(address & !1, arm, stops);
+        if self.map.has(next, stops) || self.map.is_fill(next, arm.nop().len() as u64) {
             return self
                 .events
                 .extend(callee.map(|callee| Event::NoReturn { callee }));
         }
         if let Some(callee) = callee
-            && self.first_reader(next, state_of(address), LR).is_some()
+            && !self.readers(next, arm, LR).is_empty()
         {
             self.events.push(Event::ReturnsToEntry { callee, next });
         }
@@ -315,7 +321,8 @@ impl<'a> Trace<'a> {
         if !self.map.holds(start) {
             // A label that nothing reaches may stand at the end of a section.
             if !(self.clues.is_plt_entry)(to) && !self.map.holds(start.wrapping_sub(1)) {
-                self.events.push(Event::Conflict(from));
+                self.events
+                    .extend([Event::Conflict(from), Event::Strays(from, to)]);
             }
             return true;
         }
@@ -459,7 +466,7 @@ impl<'a> Trace<'a> {
         } else if insn.condition == ALWAYS {
             let is_suspect = self
                 .map
-                .has(self.past_no_ops(end, Marks::SUSPECT), Marks::SUSPECT);
+                .has(self.past_no_ops(end, arm, Marks::SUSPECT), Marks::SUSPECT);
             self.returns.insert(Return {
                 is_suspect,
                 address: tagged(end, arm),
@@ -545,10 +552,14 @@ impl<'a> Trace<'a> {
 
     /// An `adr` puts `target` in the register `rd`.
     fn address(&mut self, adr: &Placed, rd: u32, target: u64) {
-        let user = self.first_reader(adr.end, adr.arm, rd);
-        if let Some((0, size)) = user.and_then(|body| loaded_through(&body, rd)) {
+        let users = self.readers(adr.end, adr.arm, rd);
+        // A second reader may want more of a table than the first loads.
+        if let [only] = &users[..]
+            && let Some((0, size)) = loaded_through(only, rd)
+        {
             return self.data(adr.at, target..target.wrapping_add(size));
         }
+        let user = users.first().copied();
         let adds_registers = matches!(user, Some(Body::Alu(Alu { op: AluOp::Add, source, .. })) if source.plain().is_some());
         if adds_registers && self.map.has(target, Marks::DATA) {
             self.events.push(Event::SelfRelative {
@@ -561,18 +572,20 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// The first instruction in the row at `start` that reads what a register has there.
-    fn first_reader(&self, start: u64, arm: Arm, reg: u32) -> Option<Body> {
-        let mut bodies = self
-            .row(start, arm)
-            .take(LONGEST_WAIT)
-            .map(|insn| insn.body);
-        let first = bodies.find(|body| body.effects().touched().contains(general(reg)))?;
-        first
-            .effects()
-            .reads
-            .contains(general(reg))
-            .then_some(first)
+    /// The instructions in the row at `start` that read what a register has there.
+    fn readers(&self, start: u64, arm: Arm, reg: u32) -> Vec<Body> {
+        let mut readers = Vec::new();
+        for Insn { body, .. } in self.row(start, arm).take(LONGEST_WAIT) {
+            let effects = body.effects();
+            if effects.reads.contains(general(reg)) {
+                readers.push(body);
+            }
+            let is_call = body.flow(arm.set()).is_some_and(Flow::is_call);
+            if effects.writes.contains(general(reg)) || (is_call && !readers.is_empty()) {
+                break;
+            }
+        }
+        readers
     }
 }
 

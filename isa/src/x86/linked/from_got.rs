@@ -43,7 +43,6 @@ struct Found {
 }
 
 pub(super) fn complete(text: &mut LinkedText) {
-    let is_fragment = |region: &Region| region.fde.is_some_and(|fde| fde.starts_in_frame);
     let called_last = text
         .regions
         .iter()
@@ -72,7 +71,7 @@ pub(super) fn complete(text: &mut LinkedText) {
             labels: &labels,
         };
         let is_due = |region: &Region| {
-            is_fragment(region) == fragments
+            region.starts_in_frame() == fragments
                 && !(region.is_blank() || region.is_unknown() || region.is_literal_pool())
         };
         let all: Vec<Option<Found>> = text
@@ -174,7 +173,7 @@ fn search(text: &LinkedText, region: &Region, neighbours: &Neighbours) -> Found 
         }
         if fields.immediate_size() == 4
             && matches!(inst.mnemonic(), Mnemonic::Mov | Mnemonic::Add)
-            && !sums.is_empty()
+            && (!sums.is_empty() || region.starts_in_frame())
         {
             searcher.immediate(inst.immediate32());
         }

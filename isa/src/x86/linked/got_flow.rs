@@ -382,7 +382,14 @@ impl GotFlow<'_> {
         }
         let is_foreign = self.neighbours.labels.contains_key(&self.insts[index].ip());
         if self.region.fde.is_none() {
-            self.reach(index, &State::entry());
+            // It may start a function, or be a case of one whose frame holds the address.
+            self.reach(
+                index,
+                &State {
+                    is_lost: true,
+                    ..State::entry()
+                },
+            );
         } else if is_foreign || (suspected.is_none() && self.dispatched.is_none()) {
             self.reach(index, &State::unknown());
         } else {

@@ -4,9 +4,9 @@ use sotrim_cfg::{SymbolKind, Visibility};
 
 use super::Resolver;
 use super::globals::{Definition, Referenced};
-use crate::link::Flavour;
 use crate::link::read::FileContents;
 use crate::link::read::object::SymbolSection;
+use crate::link::{Flavour, InputFault};
 
 impl Resolver<'_> {
     /// GNU ld imports the library's variable if that has a value. Otherwise the common symbol takes
@@ -36,7 +36,13 @@ impl Resolver<'_> {
                 continue;
             };
             let may_import = global.visibility == Visibility::Default && !global.bound_for_compiler;
-            if self.options.flavour == Flavour::Gnu && theirs.is_initialised && may_import {
+            let takes_value = self.options.flavour == Flavour::Gnu && theirs.is_initialised;
+            if takes_value && global.bound_for_compiler && self.options.executable.is_some() {
+                let name = global.display(self.options.raw_names);
+                let cause = format!("it gives a value to {name}, a common symbol of bitcode");
+                let fault = InputFault::Unsupported(cause);
+                self.errors.push(fault.in_file(&self.files[file].name));
+            } else if takes_value && may_import {
                 (global.definition, global.used) =
                     (Definition::Shared { file, symbol }, Referenced::Strong);
             } else if theirs.kind != SymbolKind::Function

@@ -130,10 +130,10 @@ pub(crate) fn resolve<'a>(
     let aliases = link.assign(&directives)?;
     link.keep_entry_points();
     link.check_listed_versions()?;
-    link.note_names_of_libraries();
+    link.note_names_of_libraries()?;
     if !link.bitcode.is_empty() {
         link.compile(compilers)?;
-        link.note_names_of_libraries();
+        link.note_names_of_libraries()?;
     }
     link.merge_versions();
     link.define_markers();

@@ -55,6 +55,15 @@ const MARKERS: [(&str, Marker, Visibility); 22] = [
     ("_end", Marker::ImageEnd, Visibility::Default),
 ];
 
+/// What GNU ld's script for a program has too.
+const GNU_PROGRAM_MARKERS: [(&str, Marker, Visibility); 5] = [
+    ("__etext", Marker::CodeEnd, Visibility::Default),
+    ("__bss_start__", Marker::DataEnd, Visibility::Default),
+    ("__bss_end__", Marker::ImageEnd, Visibility::Default),
+    ("_bss_end__", Marker::ImageEnd, Visibility::Default),
+    ("__end__", Marker::ImageEnd, Visibility::Default),
+];
+
 impl<'a> Resolver<'a> {
     /// Runs before any file is loaded.
     pub(super) fn declare_command_line(&mut self) {
@@ -139,6 +148,11 @@ impl<'a> Resolver<'a> {
             .start_stop_visibility
             .unwrap_or(Visibility::Protected);
         let is_program = self.options.executable.is_some();
+        let more_markers: &[_] = if self.options.is_gnu_program() {
+            &GNU_PROGRAM_MARKERS
+        } else {
+            &[]
+        };
         let preinit = NamedSection::PREINIT_ARRAY.as_bytes();
         let has_preinit = is_program && named.contains(preinit);
         for id in self.globals.ids() {
@@ -162,8 +176,10 @@ impl<'a> Resolver<'a> {
                 (Definition::SectionStart(preinit), Visibility::Hidden)
             } else if has_preinit && name == b"__preinit_array_end" {
                 (Definition::SectionEnd(preinit), Visibility::Hidden)
-            } else if let Some(&(_, marker, visibility)) =
-                MARKERS.iter().find(|entry| entry.0.as_bytes() == name)
+            } else if let Some(&(_, marker, visibility)) = MARKERS
+                .iter()
+                .chain(more_markers)
+                .find(|entry| entry.0.as_bytes() == name)
             {
                 (Definition::Marker(marker), visibility)
             } else {

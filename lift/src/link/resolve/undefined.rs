@@ -6,7 +6,7 @@ use super::Resolver;
 use super::globals::{Definition, Referenced};
 use crate::link::error::printable;
 use crate::link::read::shared::{SharedState, SharedSymbol};
-use crate::link::{Error, Flavour, InputFault};
+use crate::link::{Error, InputFault};
 
 impl Resolver<'_> {
     /// Runs once everything is loaded.
@@ -49,12 +49,12 @@ impl Resolver<'_> {
         if !self.options.no_undefined_in_libraries {
             return;
         }
-        // GNU ld never loads an `--as-needed` library that nothing needs.
-        let is_lld = self.options.flavour == Flavour::Lld;
+        if self.options.is_gnu_program() {
+            return self.check_process();
+        }
         for file in self
             .libraries
             .iter()
-            .filter(|library| is_lld || library.always_needed)
             .map(|library| &self.files[library.file])
         {
             let Some(shared) = file.shared() else {

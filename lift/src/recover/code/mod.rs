@@ -89,7 +89,28 @@ pub fn recover<'a>(
     let mut survey = RegionSurvey::new(library, &outer, &plt, &mut code)?;
     let tables = tables::find(library, &code.text, &mut survey)?;
     survey.pin_short_references(&code.text, short_of_reach);
+    for id in frames
+        .disputed
+        .iter()
+        .filter_map(|&start| code.text.find(start))
+    {
+        survey.keep(id, "several of its FDEs overlap");
+    }
+    if library.keeps_eh_frame() {
+        for id in frames
+            .fdes
+            .iter()
+            .flat_map(|it| code.text.overlapping(it.code.clone()))
+        {
+            survey.pin(id, "only .eh_frame may describe it");
+        }
+    }
     survey.spread_pins(&plt, &mut code.text);
+    if let Some(address) = survey.inside_plt {
+        return Err(obstacle(format!(
+            "its code seems to lead into the PLT, at {address:#x}"
+        )));
+    }
     if let Some(address) = personality::of_rust(library, exports, &frames, &code) {
         survey
             .names
@@ -127,8 +148,8 @@ fn linked_frames<'a>(library: &InputLibrary<'a>) -> Attempt<frames::LinkedFrames
     let frames = section.map_or(Some(Default::default()), frames::parse);
     let frames = frames.ok_or_else(|| obstacle("its unwind tables have an unusual format"))?;
     require!(
-        frames.fdes.is_empty() || !library.arch.has_exception_index(),
-        "it has .eh_frame beside its exception index"
+        !library.arch.has_exception_index() || frames.fdes.iter().all(|it| it.lsda.is_none()),
+        "it has exception tables of two kinds"
     );
     Ok(frames)
 }

@@ -30,6 +30,8 @@ impl RegionSurvey {
                 {
                     self.facts[id].is_entered = true;
                 }
+            } else if guess.is_likely && plt.section_of(guess.to).is_some() {
+                self.inside_plt.get_or_insert(guess.to);
             }
             return;
         };
@@ -37,7 +39,10 @@ impl RegionSurvey {
         let is_near = (source.start.saturating_sub(NEAR)..source.end + NEAR).contains(&guess.to);
         let is_plausible = match target.fde {
             Some(_) => {
+                // A function in ARM state may have been taken for the rest of the one before it.
+                let is_untagged = target.is_traced() && target.entry() == target.range.start;
                 target.starts_function(guess.to)
+                    || (is_untagged && target.has_instruction_at(guess.to))
                     || (is_near && target.has_instruction_at(target.tagged(guess.to)))
             }
             None => is_near || !target.is_blank(),
@@ -47,6 +52,17 @@ impl RegionSurvey {
             // Control may run on through padding.
             if target.is_blank() && id + 1 < text.regions.len() {
                 self.pin(id + 1, REASON);
+            }
+        }
+    }
+
+    /// Tracing takes any address of Thumb code for a function's. If the code there seems to go on
+    /// from what is before it, the address may be a pointer that lies outside its array.
+    pub(super) fn pin_doubtful_entries(&mut self, text: &LinkedText) {
+        for (id, region) in text.regions.iter().enumerate().skip(1) {
+            let continues = self.facts[id - 1].joins_next || region.starts_in_frame();
+            if region.is_traced() && self.facts[id].is_address_taken && continues {
+                self.pin(id, "the address of a label in it is taken");
             }
         }
     }

@@ -7,7 +7,9 @@ use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Id, Name};
 use sotrim_isa::Base;
-use sotrim_isa::linked::{CodeRef, Hold, LinkedCode, LinkedText, RefKind, Region, RegionId};
+use sotrim_isa::linked::{
+    CodeRef, Ending, Hold, LinkedCode, LinkedText, RefKind, Region, RegionId,
+};
 
 use super::plt::{PltTarget, PltTargets};
 use super::references::OuterReferences;
@@ -26,6 +28,7 @@ const RARE_FOR_TABLES: usize = 50;
 pub struct RegionFacts {
     /// Called, exported, or its address is taken.
     pub is_entered: bool,
+    pub is_address_taken: bool,
     pub is_jumped_to: bool,
     pub names_own_label: bool,
     /// It stays next to the region after it.
@@ -54,6 +57,8 @@ pub struct RegionSurvey {
     pub slots: BTreeSet<u64>,
     /// The entries of the old PLT that pinned code may still go to.
     pub forwarded: BTreeMap<u64, PltTarget>,
+    /// A place in the old PLT that is no entry, and that pinned code seems to go to.
+    pub inside_plt: Option<u64>,
     /// For each region: the jumps that now skip a change of instruction set, by their fields, each
     /// with where it used to go.
     pub detours: FxHashMap<RegionId, Vec<(u64, u64)>>,
@@ -84,6 +89,7 @@ impl RegionSurvey {
             jumps,
             slots,
             forwarded,
+            inside_plt: None,
             detours,
         };
         for id in 0..text.regions.len() {
@@ -103,6 +109,7 @@ impl RegionSurvey {
             }
         }
         survey.outer_references(library, outer, plt, text)?;
+        survey.pin_doubtful_entries(text);
         survey.exception_tables(text);
         for section in library.sections.iter().filter(|it| it.may_be_searched()) {
             survey.searched_section(text, section.range());
@@ -120,7 +127,7 @@ impl RegionSurvey {
     }
 
     /// Keeps a region opaque. It may still move.
-    fn keep(&mut self, id: RegionId, reason: &'static str) {
+    pub fn keep(&mut self, id: RegionId, reason: &'static str) {
         self.facts[id].hold.get_or_insert(Hold {
             reason,
             pins: false,
@@ -176,8 +183,17 @@ impl RegionSurvey {
 
     fn region(&mut self, plt: &PltTargets, text: &LinkedText, id: RegionId) {
         let region = &text.regions[id];
-        if region.falls_through() {
-            self.join(text, id, RegionSurvey::following(text, id));
+        let next = RegionSurvey::following(text, id);
+        // No FDE shows where a traced function ends. Its last call may return, and its last literal
+        // may start a table.
+        let may_go_on = region.is_traced()
+            && (text.regions[next].is_unknown()
+                || (region.scan.ending == Ending::Call && text.regions[next].starts_in_frame()));
+        if region.falls_through() || may_go_on {
+            self.join(text, id, next);
+        }
+        if may_go_on {
+            self.keep(id, "it may go on into what follows it");
         }
         self.named.extend(&region.scan.named);
         for lost in &region.scan.lost {
@@ -396,6 +412,7 @@ impl RegionSurvey {
         let region = &text.regions[id];
         if region.starts_function(address) {
             self.facts[id].is_entered = true;
+            self.facts[id].is_address_taken = true;
         } else if region.is_blank() {
             // A trap is where an empty function was, which is never called.
             if !self
@@ -407,6 +424,7 @@ impl RegionSurvey {
             }
         } else if is_in_data
             && region.fde.is_some()
+            && (region.scan.indirect.has_jump || region.starts_in_frame())
             && region.has_instruction_at(region.tagged(address))
             && address != region.range.start
         {

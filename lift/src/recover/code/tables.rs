@@ -5,7 +5,7 @@
 //! flow of values, and a function with entries that it does not explain stays opaque. Its entries
 //! then follow it as relocations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object::elf;
 use petgraph::unionfind::UnionFind;
@@ -106,6 +106,7 @@ pub fn find(
         .map(|table| finder.groups[table.owner])
         .collect();
     let hidden_targets = finder.hidden_targets(&data, &tables);
+    let guessed_cases = finder.guessed_cases(&data);
     let mut unexplained = Vec::new();
     for (id, region) in text.regions.iter().enumerate() {
         let IndirectTransfers {
@@ -140,6 +141,12 @@ pub fn find(
     }
     for id in hidden_targets {
         survey.pin(id, "data may hold its distance from there");
+    }
+    for id in guessed_cases {
+        survey.pin(
+            id,
+            "code that cannot be followed may have a table that leads to it",
+        );
     }
     for id in unexplained {
         survey.pin(id, "it jumps by a distance from data");
@@ -255,6 +262,41 @@ impl TableFinder<'_> {
         } else {
             region.is_blank().then_some(CaseKind::Padding)
         }
+    }
+
+    /// Where the words lead that start at an address which code may form unseen. They may count
+    /// from there, each from itself, or from the GOT.
+    fn guessed_cases(&self, data: &[&LinkedSection]) -> Vec<RegionId> {
+        let guesses = self.text.regions.iter().flat_map(|it| &it.scan.guesses);
+        let starts = guesses.map(|guess| guess.to);
+        let starts: BTreeSet<u64> = starts.filter(|&at| word_in(data, at).is_some()).collect();
+        let mut cases = Vec::new();
+        for (&start, next) in starts
+            .iter()
+            .zip(starts.iter().skip(1).map(Some).chain([None]))
+        {
+            for base in [Some(start), None].into_iter().chain(self.got.map(Some)) {
+                // With a base that they share, the next start goes on from there.
+                let is_shared = |&&next: &&u64| {
+                    base != Some(start) && (next - start).is_multiple_of(ENTRY_SIZE)
+                };
+                let end = next.filter(is_shared).map_or(u64::MAX, |&next| next);
+                let case = |place: u64| {
+                    let to = base
+                        .unwrap_or(place)
+                        .wrapping_add_signed(word_in(data, place)?);
+                    Some((self.text.find(to)?, to))
+                };
+                let row = (start..end).step_by(ENTRY_SIZE as usize).map_while(case);
+                let is_code = |&(id, to): &(RegionId, u64)| {
+                    let region = &self.text.regions[id];
+                    region.fde.is_none() || region.is_unknown() || region.has_instruction_at(to)
+                };
+                cases.extend(row.take_while(is_code).map(|(id, _)| id));
+            }
+        }
+        cases.retain(|&id| !self.text.regions[id].is_blank());
+        cases
     }
 
     /// The functions that data seems to hold a distance to, outside `tables`. By chance some words

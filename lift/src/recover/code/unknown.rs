@@ -187,8 +187,9 @@ pub fn guess_references(machine: &dyn LinkedCode, text: &mut LinkedText) {
         };
         let mut guesses = machine.guess_targets(&code);
         machine.guess_addresses(&code, &mut |to| guesses.push(Guess::possible(to)));
-        guesses
-            .retain(|guess| !region.range.contains(&guess.to) && text.surroundings.moves(guess.to));
+        // An address in the data may be that of a jump table.
+        let matters = |to: u64| text.surroundings.moves(to) || to.is_multiple_of(4);
+        guesses.retain(|guess| !region.range.contains(&guess.to) && matters(guess.to));
         (id, guesses)
     };
     let unknown = text

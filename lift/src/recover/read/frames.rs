@@ -1,5 +1,6 @@
 //! The records of `.eh_frame`, which are all that a stripped library says about its functions.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use gimli::UnwindSection;
@@ -44,6 +45,8 @@ pub struct LinkedFrames<'a> {
     pub cies: Vec<LinkedCie>,
     /// Sorted. None is empty.
     pub fdes: Vec<LinkedFde<'a>>,
+    /// Where several FDEs started that differ.
+    pub disputed: Vec<u64>,
 }
 
 /// `None` if a record is damaged, or has a pointer of a kind that position-independent code does
@@ -80,7 +83,21 @@ pub fn parse<'a>(section: &LinkedSection<'a>) -> Option<LinkedFrames<'a>> {
     fdes.sort_by_key(|fde| fde.code.start);
     // Linkers that fold identical functions may keep a description for each.
     fdes.dedup();
-    Some(LinkedFrames { cies, fdes })
+    // Assembly may describe one function twice. An unwinder takes either, so the fuller one will do.
+    let mut disputed = Vec::new();
+    for twins in fdes.chunk_by_mut(|one, next| one.code.start == next.code.start) {
+        if twins.len() > 1 {
+            twins.iter().all(|it| it.lsda.is_none()).then_some(())?;
+            twins.sort_by_key(|it| Reverse((it.code.end, it.instructions.len())));
+            disputed.push(twins[0].code.start);
+        }
+    }
+    fdes.dedup_by_key(|fde| fde.code.start);
+    Some(LinkedFrames {
+        cies,
+        fdes,
+        disputed,
+    })
 }
 
 /// The rules for the CFA in each FDE that can be read, by the start of its code.

@@ -179,6 +179,16 @@ impl<'a> InputLibrary<'a> {
             return Err(damaged("its segments overlap, or lie outside the file"));
         }
         self.page = loads.iter().map(|load| load.align).max().unwrap_or(0);
+        // Android's relocation packer moves the header up, and leaves the file fit only for the
+        // pages that its first segment states.
+        if !loads[0].address.is_multiple_of(self.page) {
+            self.page = loads[0].align;
+            let is_fit = |it: &LinkedSection| !it.is_loaded() || it.align <= self.page;
+            require!(
+                self.sections.iter().all(is_fit),
+                "its segments disagree on their alignment"
+            );
+        }
         require!(
             self.page.is_power_of_two() && PAGE_SIZES.contains(&self.page),
             "its page size is {}",
@@ -305,6 +315,15 @@ impl<'a> InputLibrary<'a> {
         } else {
             self.word_size()
         }
+    }
+
+    /// Beside an exception index, `.eh_frame` describes assembly for crash handlers. It stays among
+    /// the data, and holds as long as that code is pinned.
+    pub fn keeps_eh_frame(&self) -> bool {
+        const TERMINATOR_SIZE: u64 = 4;
+        let frames = self.section(b".eh_frame");
+        self.arch.has_exception_index()
+            && frames.is_some_and(|it| it.is_loaded() && it.size > TERMINATOR_SIZE)
     }
 
     /// `_GLOBAL_OFFSET_TABLE_`, which linkers put at the words that are reserved for the loader.

@@ -21,7 +21,7 @@ use super::{FileContents, FileProvenance, InputArena, InputFile, parse_elf};
 use crate::link::bitcode::{Compilers, Format};
 use crate::link::error::printable;
 use crate::link::script::{Assignment, Command, parse_defsym, parse_inputs};
-use crate::link::{Error, Flavour, InputFault, InputMode, InputSource, LinkInput, Options};
+use crate::link::{Error, InputFault, InputMode, InputSource, LinkInput, Options};
 
 mod needed;
 
@@ -135,9 +135,10 @@ pub(crate) fn gather<'a>(
     }
     gatherer.add_needed()?;
     let arch = common_arch(&gatherer.files, options)?;
-    let indirect = match (&options.executable, options.flavour) {
-        (Some(_), Flavour::Gnu) => gatherer.indirect_libraries()?,
-        _ => Vec::new(),
+    let indirect = if options.is_gnu_program() {
+        gatherer.indirect_libraries()?
+    } else {
+        Vec::new()
     };
     let dependencies = options
         .dependent_libraries

@@ -51,10 +51,11 @@ impl<'a> Gatherer<'a, '_, '_> {
             }
         }
         let mut indirect = Vec::new();
-        while let Some((_, found)) = pending.pop() {
+        while let Some((name, found)) = pending.pop() {
             if let Some(path) = found
-                && let Ok(FileContents::Shared(shared)) = parse_elf(self.open(&path)?)
+                && let Ok(FileContents::Shared(mut shared)) = parse_elf(self.open(&path)?)
             {
+                shared.soname = name;
                 pending.extend(self.find_needed(&shared, &path, &mut known));
                 indirect.push(shared);
             }
@@ -75,13 +76,18 @@ impl<'a> Gatherer<'a, '_, '_> {
         known: &mut FxHashSet<&'a [u8]>,
     ) -> Vec<(&'a [u8], Option<PathBuf>)> {
         let origin = path.with_file_name(".");
-        let own = std::env::split_paths(OsStr::from_bytes(shared.run_path)).map(|folder| {
-            folder
-                .strip_prefix("$ORIGIN")
-                .map_or(folder.clone(), |rest| origin.join(rest))
-        });
-        let mut folders = self.options.needed_search_paths.clone();
-        folders.extend(own.chain(self.search_paths.iter().cloned()));
+        let expand = |folder: PathBuf| {
+            let rest = ["$ORIGIN", "${ORIGIN}"]
+                .iter()
+                .find_map(|it| folder.strip_prefix(it).ok());
+            rest.map_or(folder.clone(), |rest| origin.join(rest))
+        };
+        let own = std::env::split_paths(OsStr::from_bytes(shared.run_path));
+        let first = self.options.needed_search_paths.iter().cloned().chain(own);
+        let folders: Vec<PathBuf> = first
+            .map(expand)
+            .chain(self.search_paths.iter().cloned())
+            .collect();
         let find = |name: &[u8]| {
             let name = OsStr::from_bytes(name);
             self.first_usable(folders.iter().map(|folder| folder.join(name)))

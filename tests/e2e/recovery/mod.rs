@@ -4,6 +4,10 @@
 //! Each library is a few lines of assembly. One that is not refused is written back with no pass
 //! run, and must work.
 
+mod arm;
+mod i386;
+mod unknown;
+
 use sotrim_cfg::{Program, Target as RefTarget};
 use sotrim_elf::LinkedFile;
 use sotrim_isa::Step;
@@ -42,6 +46,7 @@ const PRELUDE: &str = r"
 /// A `run` that returns 42 and needs nothing else.
 const RUN: &str = "export run; result 42; ret; end run";
 
+/// Those that [`PRELUDE`] has all its macros for.
 fn lifted_targets() -> impl Iterator<Item = &'static Target> {
     targets()
         .into_iter()
@@ -125,6 +130,20 @@ fn assert_pinned(target: &'static Target, source: &str, reason: &str) -> Vec<Str
         target.name
     );
     movable.into_iter().map(|code| code.reason).collect()
+}
+
+/// Asserts that some code is pinned for a reason that says this, and that other code is lifted.
+#[track_caller]
+fn assert_stays(target: &'static Target, source: &str, reason: &str) {
+    let WritableProgram {
+        program, opaque, ..
+    } = rewrite(target, source);
+    let stays = (opaque.iter()).any(|code| code.pinned && code.reason.contains(reason));
+    assert!(
+        stays && !program.function_order.is_empty(),
+        "{}: {opaque:?}",
+        target.name
+    );
 }
 
 #[track_caller]
@@ -320,19 +339,8 @@ fn a_page_of_code_that_is_stored_pins_the_code_in_it() {
     assert_pinned(
         target,
         source,
-        "code forms the address of its page in a way that cannot be followed",
+        "code may form its address in a way that cannot be followed",
     );
-}
-
-#[test]
-fn code_that_reads_code_is_refused() {
-    for target in lifted_targets() {
-        assert_refused(
-            target,
-            "export run; load run; ret; end run",
-            "reads code as data",
-        );
-    }
 }
 
 #[test]
@@ -342,17 +350,6 @@ fn a_call_for_its_own_address_is_refused() {
             target,
             "export run; call next; next: ret; end run",
             "takes its own address",
-        );
-    }
-}
-
-#[test]
-fn data_between_functions_is_refused() {
-    for target in lifted_targets() {
-        assert_refused(
-            target,
-            &format!("{RUN}; .long 0x06060606"),
-            "does not decode, and may be data",
         );
     }
 }
@@ -383,31 +380,6 @@ fn constants_between_functions_stay_with_their_reader() {
         assert_eq!(function_names(&recovered.program), ["other"]);
         let mut objects = recovered.program.data.values().iter();
         assert!(objects.all(|data| data.opaque.is_none() || data.fixups.is_empty()));
-    }
-}
-
-#[test]
-fn constants_that_may_also_be_code_are_refused() {
-    for target in lifted_targets() {
-        for (rest, reason) in [
-            ("call pool", "leads where none starts"),
-            ("address pool", "may have code among them"),
-        ] {
-            assert_refused(target, &with_literals(target, rest), reason);
-        }
-    }
-}
-
-#[test]
-fn a_constant_that_may_be_a_distance_from_the_code_is_refused() {
-    for target in lifted_targets() {
-        let source =
-            with_literals(target, "result 1").replace("export run;", "export run; address run;");
-        assert_refused(
-            target,
-            &source,
-            "may add a constant to an address in the code",
-        );
     }
 }
 
@@ -453,18 +425,6 @@ fn sections_that_the_program_may_search_are_refused() {
 }
 
 #[test]
-fn a_jump_into_an_instruction_is_refused() {
-    let Some(target) = selected(Target::X86_64) else {
-        return;
-    };
-    assert_refused(
-        target,
-        "export run; jz wide + 1; wide: mov eax, 42; ret; end run",
-        "does not decode",
-    );
-}
-
-#[test]
 fn a_call_by_a_distance_from_data_is_refused() {
     let source = "export run; enter_frame; address cell
 #ifdef __x86_64__
@@ -475,19 +435,5 @@ fn a_call_by_a_distance_from_data_is_refused() {
         call_address; leave_frame; ret; end run";
     for target in lifted_targets() {
         assert_refused(target, source, "reaches code by a distance from data");
-    }
-}
-
-#[test]
-fn a_machine_with_no_scanner_is_refused() {
-    for target in targets()
-        .into_iter()
-        .filter(|&target| [Target::ARM, Target::I686].contains(target))
-    {
-        assert_refused(
-            target,
-            ".globl run; run: nop",
-            &format!("lifts no linked {} code", target.machine()),
-        );
     }
 }
