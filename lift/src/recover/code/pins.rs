@@ -60,7 +60,11 @@ impl RegionSurvey {
     /// from what is before it, the address may be a pointer that lies outside its array.
     pub(super) fn pin_doubtful_entries(&mut self, text: &LinkedText) {
         for (id, region) in text.regions.iter().enumerate().skip(1) {
-            let continues = self.facts[id - 1].joins_next || region.starts_in_frame();
+            let is_label = region.fde.is_some_and(|fde| fde.is_frameless)
+                && self.facts[id].is_jumped_to
+                && self.facts[id - 1].joins_next;
+            let continues =
+                is_label || region.starts_in_frame() || text.regions[id - 1].falls_through();
             if region.is_traced() && self.facts[id].is_address_taken && continues {
                 self.pin(id, "the address of a label in it is taken");
             }
