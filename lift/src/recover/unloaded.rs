@@ -164,7 +164,7 @@ fn add_section(model: &mut Model, section: &LinkedSection) {
     if section.name == notes::PROBES && model.code == CodeIs::Lifted && !section.is_loaded() {
         let fixup = |(offset, address)| DataFixup {
             offset: offset as u32,
-            fixup: word(8, Base::Zero),
+            fixup: word(model.library.word_size() as u8, Base::Zero),
             to: model.places.reference(address),
         };
         data.fixups = notes::probe_addresses(model.library)

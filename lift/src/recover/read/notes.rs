@@ -58,10 +58,11 @@ pub fn protections(library: &InputLibrary) -> Protections {
 /// The addresses that the probes of a 64-bit library hold, each with its offset in their section.
 pub fn probe_addresses(library: &InputLibrary) -> Vec<(usize, u64)> {
     // The probe itself, the base that shows how far the library has moved, and a counter.
+    let word = library.word_size() as usize;
     let addresses = |note: Note| -> Vec<_> {
         (note.offset..)
-            .step_by(8)
-            .zip(note.contents.chunks_exact(8).take(3).map(little_endian))
+            .step_by(word)
+            .zip(note.contents.chunks_exact(word).take(3).map(little_endian))
             .collect()
     };
     let notes = library.section(PROBES).and_then(parse).unwrap_or_default();
