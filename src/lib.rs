@@ -11,6 +11,7 @@
 //! ```
 
 mod args;
+mod debug_files;
 mod error;
 mod files;
 mod install;

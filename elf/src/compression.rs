@@ -2,7 +2,9 @@
 //! a compiler's `-gz`.
 
 use std::borrow::Cow;
+use std::io::{Read, Write};
 
+use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use object::elf;
 use ruzstd::encoding::CompressionLevel;
 
@@ -93,6 +95,42 @@ pub fn unpack<'a>(
     match unpacked {
         Some(bytes) if bytes.len() as u64 == size => Ok(bytes.into()),
         _ => Err(DecompressError::Damaged),
+    }
+}
+
+/// A whole `.xz` file, as MiniDebugInfo is.
+pub fn pack_xz(bytes: &[u8]) -> Vec<u8> {
+    /// Above this size, the thorough search takes many seconds.
+    const MOST_FOR_THOROUGH: usize = 8 << 20;
+    let preset = if bytes.len() <= MOST_FOR_THOROUGH {
+        6
+    } else {
+        1
+    };
+    let mut options = XzOptions::with_preset(preset);
+    // A reader sets this much memory aside.
+    let dictionary = &mut options.lzma_options.dict_size;
+    *dictionary = bytes
+        .len()
+        .next_power_of_two()
+        .clamp(1 << 12, *dictionary as usize) as u32;
+    options.lzma_options.pb = 0;
+    let pack = || {
+        let mut writer = XzWriter::new(Vec::new(), options)?;
+        writer.write_all(bytes)?;
+        writer.finish()
+    };
+    pack().expect("the options are valid, and memory takes every write")
+}
+
+pub fn unpack_xz(packed: &[u8]) -> Result<Vec<u8>, DecompressError> {
+    let mut bytes = Vec::new();
+    let read = XzReader::new(packed, true)
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut bytes);
+    match read.map_err(|_| DecompressError::Damaged)? as u64 {
+        0..=MOST_BYTES => Ok(bytes),
+        _ => Err(DecompressError::TooLarge),
     }
 }
 

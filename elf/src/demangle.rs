@@ -29,6 +29,34 @@ pub fn demangle(name: &[u8]) -> Option<String> {
     Some(close_templates(&text))
 }
 
+/// A function's name for a list of many: without its parameters and the arguments of its templates.
+pub fn short_name(name: &[u8]) -> String {
+    let options = cpp_demangle::DemangleOptions::new()
+        .no_params()
+        .no_return_type();
+    let mut text = BoundedText(String::new());
+    let symbol = cpp_demangle::Symbol::new(name)
+        .ok()
+        .filter(|_| name.starts_with(b"_Z"));
+    if symbol.is_none_or(|it| it.structured_demangle(&mut text, &options).is_err()) {
+        return String::from_utf8_lossy(name).into_owned();
+    }
+    let (mut short, mut depth) = (String::new(), 0usize);
+    for letter in text.0.chars() {
+        let is_operator = depth == 0
+            && short
+                .trim_end_matches(['<', '>', '-', '='])
+                .ends_with("operator");
+        match letter {
+            '<' if !is_operator => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            _ if depth == 0 => short.push(letter),
+            _ => {}
+        }
+    }
+    short.trim_end().to_owned()
+}
+
 /// Demanglers differ on the space in `> >`, so it is ignored in names and patterns alike.
 pub(crate) fn close_templates(text: &str) -> String {
     text.replace("> >", ">>").replace("> >", ">>")

@@ -22,7 +22,7 @@ pub mod lsda;
 pub mod packing;
 pub mod script;
 
-pub use demangle::demangle;
+pub use demangle::{demangle, short_name};
 pub use error::Error;
 pub use file::ElfFile;
 pub use linked::{GlobalSymbol, GlobalSymbols, LinkedFile};

@@ -28,7 +28,7 @@ mod symbol_table;
 mod unwind;
 mod writer;
 
-pub use debug::{Debug, DebugSection};
+pub use debug::{CodeName, Debug, DebugSection, Description};
 pub use error::Error;
 pub use layout::{
     BlockExit, ErratumFix, Layout, PlacedBlock, PlacedSlot, PlacedTable, Stub, Thunk,

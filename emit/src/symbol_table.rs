@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sotrim_cfg::{
-    Binding, LabelKind, Marker, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility,
+    Binding, BlockId, LabelKind, Marker, Name, Ref, Scope, SymbolId, SymbolKind, Target, Visibility,
 };
 use sotrim_isa::Via;
 
@@ -12,7 +12,7 @@ use crate::elf::{Class, Put, SHN_ABS, SHT_STRTAB, SHT_SYMTAB};
 use crate::headers::{OutputHeader, OutputHeaders};
 use crate::sections::{SectionRole, role_of};
 use crate::strings::StringTable;
-use crate::{Layout, SymtabExtent};
+use crate::{CodeName, Layout, SymtabExtent};
 
 const LOCAL: u8 = 0;
 const GLOBAL: u8 = 1;
@@ -65,11 +65,14 @@ pub fn encode(class: Class, entries: &[SymtabEntry], strings: &StringTable) -> V
     out
 }
 
+#[derive(Clone, Copy)]
 pub struct SymtabWriter<'a> {
     pub addresses: &'a Addresses<'a>,
     pub layout: &'a Layout,
     /// See [`Options::listed_symbols`](crate::Options::listed_symbols).
     pub listed: Option<&'a BTreeSet<Name>>,
+    /// See [`Description::library_names`](crate::Description::library_names).
+    pub names: &'a [CodeName],
 }
 
 impl<'a> SymtabWriter<'a> {
@@ -137,6 +140,12 @@ impl<'a> SymtabWriter<'a> {
                 }
                 if !canonical && (place.block().is_none() || symbol.size == 0) {
                     entry.size = symbol.size;
+                } else if let Some(block) = place.block().filter(|_| !self.names.is_empty()) {
+                    let code = self.name_at(self.addresses.blocks[block]);
+                    let own = code.filter(|code| code.symbols.contains(&id));
+                    entry.size = own.map_or(0, |code| code.span.size);
+                } else if let Some(block) = place.block() {
+                    entry.size = self.unshared_bytes(block).unwrap_or(entry.size);
                 }
                 entry
             },
@@ -165,6 +174,49 @@ impl<'a> SymtabWriter<'a> {
         entry
     }
 
+    /// How far it is from `entry` to the first shared block of its function, if there is one. It is
+    /// never zero, since Android's `dladdr` would then not find the symbol at its own address.
+    fn unshared_bytes(&self, entry: BlockId) -> Option<u64> {
+        let (program, addresses) = (self.addresses.program, &self.addresses.blocks);
+        let blocks = program.functions[program.blocks[entry].function]
+            .blocks
+            .iter();
+        let shared = blocks.filter(|block| program.lineage.shared_blocks.contains(block));
+        let distances = shared.filter_map(|&block| addresses[block].checked_sub(addresses[entry]));
+        distances.min().map(|bytes| bytes.max(1))
+    }
+
+    fn name_at(&self, address: u64) -> Option<&'a CodeName> {
+        let index = self
+            .names
+            .binary_search_by_key(&address, |it| it.span.address);
+        index.ok().map(|index| &self.names[index])
+    }
+
+    /// An entry for each of the names that no symbol of the program gives.
+    fn code_names(&self, headers: &OutputHeaders) -> impl Iterator<Item = SymtabEntry<'a>> {
+        let (program, linkage) = (self.addresses.program, self.addresses.linkage);
+        let has_symbol = move |code: &CodeName| {
+            let sized = code
+                .symbols
+                .iter()
+                .map(|&id| &program.symbols[id])
+                .filter(|it| it.size > 0);
+            let blocks = sized.filter_map(|symbol| symbol.definition?.block());
+            let mut placed = blocks.filter(|&block| linkage.has_block[block]);
+            placed.any(|block| self.addresses.blocks[block] == code.span.address)
+        };
+        let lacking = self.names.iter().filter(move |code| !has_symbol(code));
+        lacking.map(|code| SymtabEntry {
+            name: &code.name,
+            kind: FUNCTION,
+            section: headers.index(Some(SectionRole::Text), code.span.address),
+            value: code.span.address + u64::from(code.set.address_tag()),
+            size: code.span.size,
+            ..SymtabEntry::default()
+        })
+    }
+
     /// The program's local names, and one for each function that has no name at its start.
     fn locals(&self, headers: &OutputHeaders) -> Vec<SymtabEntry<'a>> {
         let (program, linkage) = (self.addresses.program, self.addresses.linkage);
@@ -187,6 +239,9 @@ impl<'a> SymtabWriter<'a> {
             if symbol.scope == Scope::Local && !has_no_section {
                 locals.push(self.entry(headers, id));
             }
+        }
+        if !self.names.is_empty() {
+            return locals;
         }
         for function in program
             .function_order
@@ -279,7 +334,7 @@ impl<'a> SymtabWriter<'a> {
         headers: &mut OutputHeaders,
         class: Class,
         extent: SymtabExtent,
-        dynamic: &[SymtabEntry<'a>],
+        dynamic: &[SymbolId],
     ) {
         let mut entries = match extent {
             SymtabExtent::Stripped => return,
@@ -293,26 +348,52 @@ impl<'a> SymtabWriter<'a> {
                     .is_none_or(|listed| listed.contains(&Name::from(entry.name)))
         };
         entries.retain(is_wanted);
+        if extent == SymtabExtent::All {
+            entries.extend(self.code_names(headers));
+        }
         entries.extend(self.mapping_symbols(headers));
         let first_global = entries.len() as u32 + 1;
-        entries.extend(dynamic.iter().copied().filter(is_wanted));
-        let strings = StringTable::new(entries.iter().map(|entry| entry.name));
-        let table = OutputHeader {
-            name: ".symtab".into(),
-            kind: SHT_SYMTAB,
-            link: headers.list.len() as u32 + 1,
-            info: first_global,
-            align: class.word,
-            entry_size: class.symbol_size(),
-            ..OutputHeader::default()
-        };
-        headers.append(file, table, &encode(class, &entries, &strings));
-        let names = OutputHeader {
-            name: ".strtab".into(),
-            kind: SHT_STRTAB,
-            align: 1,
-            ..OutputHeader::default()
-        };
-        headers.append(file, names, &strings.bytes);
+        let dynamic = dynamic.iter().map(|&id| self.entry(headers, id));
+        entries.extend(dynamic.filter(is_wanted));
+        write(file, headers, class, &entries, first_global);
     }
+
+    /// The same, with only the functions that `.dynsym` lacks.
+    pub fn append_functions(&self, file: &mut Vec<u8>, headers: &mut OutputHeaders, class: Class) {
+        let is_listed = |it: &SymtabEntry| {
+            self.listed
+                .is_none_or(|listed| listed.contains(&it.name.into()))
+        };
+        let mut entries = self.locals(headers);
+        entries.retain(|it| it.kind == FUNCTION && it.size > 0 && is_listed(it));
+        entries.extend(self.code_names(headers));
+        write(file, headers, class, &entries, entries.len() as u32 + 1);
+    }
+}
+
+fn write(
+    file: &mut Vec<u8>,
+    headers: &mut OutputHeaders,
+    class: Class,
+    entries: &[SymtabEntry],
+    first_global: u32,
+) {
+    let strings = StringTable::new(entries.iter().map(|entry| entry.name));
+    let table = OutputHeader {
+        name: ".symtab".into(),
+        kind: SHT_SYMTAB,
+        link: headers.list.len() as u32 + 1,
+        info: first_global,
+        align: class.word,
+        entry_size: class.symbol_size(),
+        ..OutputHeader::default()
+    };
+    headers.append(file, table, &encode(class, entries, &strings));
+    let names = OutputHeader {
+        name: ".strtab".into(),
+        kind: SHT_STRTAB,
+        align: 1,
+        ..OutputHeader::default()
+    };
+    headers.append(file, names, &strings.bytes);
 }

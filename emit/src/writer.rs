@@ -14,8 +14,8 @@ use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::Mapping;
 use crate::symbol_table::{self, SymtabWriter};
 use crate::{
-    BuildId, Debug, ErratumFix, Error, Image, Options, SymtabExtent, debug, layout, notes, readers,
-    unwind,
+    BuildId, Debug, DebugSection, ErratumFix, Error, Image, Options, SymtabExtent, debug, layout,
+    notes, readers, unwind,
 };
 
 /// Each round but a few makes an instruction longer. Real code needs about ten.
@@ -343,13 +343,15 @@ impl WriterInputs<'_> {
         let mut headers = OutputHeaders::new(
             sections,
             class,
-            self.options.symbol_table == SymtabExtent::Stripped,
+            // A rigid image has sections of its own under the usual names.
+            self.options.symbol_table == SymtabExtent::Stripped || self.program.rigid.is_some(),
             &counts,
         )?;
         let symbols = SymtabWriter {
             addresses,
             layout: &layout,
             listed: self.options.listed_symbols.as_ref(),
+            names: &[],
         };
         let dynamic: Vec<_> = self
             .symbols
@@ -383,30 +385,53 @@ impl WriterInputs<'_> {
             .debug
             .map(|debug| (debug.describe)(&layout))
             .unwrap_or_default();
-        let mut debug_file = None;
-        if let Some(name) = self.debug.and_then(|debug| debug.file.as_ref()) {
-            let (mut own_headers, mut own_segments) = (headers.clone(), segments.clone());
-            let mut own = debug::outline(&file, &mut own_headers, &mut own_segments, class);
-            debug::append(&mut own, &mut own_headers, class, &described);
-            symbols.append(
-                &mut own,
-                &mut own_headers,
-                class,
-                SymtabExtent::All,
-                &dynamic,
-            );
-            own_headers.write(&mut own, class, self.program, &own_segments, entry, gnu_abi);
-            debug::append_link(&mut file, &mut headers, name, &own);
-            debug_file = Some(own);
-        } else {
-            debug::append(&mut file, &mut headers, class, &described);
+        let order = &self.symbols.order;
+        let side_file =
+            |kept: &[&str],
+             sections: &[DebugSection],
+             add_symbols: &dyn Fn(&mut Vec<u8>, &mut OutputHeaders)| {
+                let (mut headers, mut segments) = (headers.clone(), segments.clone());
+                let mut own = debug::outline(&file, kept, &mut headers, &mut segments, class);
+                debug::append(&mut own, &mut headers, class, sections);
+                add_symbols(&mut own, &mut headers);
+                headers.write(&mut own, class, self.program, &segments, entry, gnu_abi);
+                own
+            };
+        let full = SymtabWriter {
+            listed: None,
+            names: &described.full_names,
+            ..symbols
+        };
+        let symbols = SymtabWriter {
+            names: &described.library_names,
+            ..symbols
+        };
+        let link = self.debug.and_then(|debug| debug.file.as_ref());
+        let debug_file = link.map(|_| {
+            side_file(
+                &debug::UNWIND_TABLES,
+                &described.sections,
+                &|file, headers| full.append(file, headers, class, SymtabExtent::All, order),
+            )
+        });
+        let mini = described.mini_debug_info.as_ref().map(|sections| {
+            side_file(&[], sections, &|file, headers| {
+                symbols.append_functions(file, headers, class)
+            })
+        });
+        match link.zip(debug_file.as_ref()) {
+            Some((name, own)) => debug::append_link(&mut file, &mut headers, name, own),
+            None => debug::append(&mut file, &mut headers, class, &described.sections),
+        }
+        if let Some(mini) = mini {
+            debug::append_mini(&mut file, &mut headers, &mini);
         }
         symbols.append(
             &mut file,
             &mut headers,
             class,
             self.options.symbol_table,
-            &dynamic,
+            order,
         );
         headers.write(&mut file, class, self.program, &segments, entry, gnu_abi);
         Ok(Image {

@@ -24,7 +24,7 @@ pub mod spoil;
 use sotrim_cfg::{Marks, Program, Revision};
 
 use context::Context;
-pub use options::{Icf, Objective, Options, Precision, SpeedBias};
+pub use options::{Icf, Objective, Options, Precision, SpeedBias, Stacks};
 pub use schedule::Pass;
 pub use sotrim_cfg::Effort;
 

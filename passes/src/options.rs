@@ -8,6 +8,7 @@ use crate::Pass;
 pub struct Options {
     pub effort: Effort,
     pub objective: Objective,
+    pub stacks: Stacks,
     pub disabled: Vec<Pass>,
     /// Stop rewriting after this many rewrites, to bisect a fault.
     pub fuel: Option<u64>,
@@ -39,9 +40,32 @@ impl Options {
         // These replace a few bytes that repeat with distances that do not, which deflate cannot
         // shorten.
         let hinders_deflate = matches!(pass, Pass::Prologues | Pass::Rename | Pass::Relays);
+        // These give one address to several places in the source, or add or remove a frame.
+        let changes_stacks = matches!(
+            pass,
+            Pass::Inline
+                | Pass::Fold
+                | Pass::Twins
+                | Pass::Tails
+                | Pass::Prologues
+                | Pass::Outline
+                | Pass::Rename
+                | Pass::Relays
+        );
         !(self.disabled.contains(&pass)
+            || (changes_stacks && self.stacks == Stacks::Exact)
             || (hinders_deflate && self.objective == Objective::Compressed))
     }
+}
+
+/// What a backtrace may show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stacks {
+    /// Also code that several functions share.
+    #[default]
+    Shared,
+    /// The frames and lines that it would show without the passes.
+    Exact,
 }
 
 /// Which size counts.

@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 
 use sotrim_cfg::Effort;
-use sotrim_passes::{Objective, SpeedBias};
+use sotrim_passes::{Objective, SpeedBias, Stacks};
 
 use super::CommandLine;
 use super::spec::{Spec, options};
@@ -23,6 +23,8 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--objective=SIZE" "Shrink the file as it is (file, the default), or as it is in a zip archive (compressed)" =>
         s.config.pipeline.passes.objective =
             v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
+    "--stacks=KIND" "Let backtraces show shared code (shared, the default), or share none (exact)" =>
+        s.config.pipeline.passes.stacks = v.choice(&[("shared", Stacks::Shared), ("exact", Stacks::Exact)])?;
     "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" => {
         s.config.pipeline.passes.speed_bias = SpeedBias(v.number()?);
         s.config.pipeline.speed_bias_stated = true

@@ -59,6 +59,9 @@ pub fn install(
     words.extend(needed.iter().map(OsString::from));
     words.push("--as-needed".into());
     words.extend(run.system.libc.iter().map(OsString::from));
+    if let Some(path) = run.install.debug_path(job, run.folder) {
+        words.extend(["--debug-file".into(), path.into()]);
+    }
     words.extend(["-o".into(), output.clone().into()]);
 
     // The temporary names would mean nothing to the reader.
@@ -154,15 +157,7 @@ fn options(run: &InstallRun<'_>, job: &InstallJob<'_>) -> Vec<String> {
         .cortex_a53_cpus
         .contains(&device.cpu.as_str());
     let chosen = [
-        ("--gc-sections -znoexecstack", true),
-        (
-            if header.debug {
-                "--build-id"
-            } else {
-                "--strip-all"
-            },
-            true,
-        ),
+        ("--gc-sections -znoexecstack --build-id --strip-all", true),
         ("--effort=max", run.install.effort == Effort::Max),
         (
             "--effort=fast",

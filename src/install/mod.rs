@@ -17,12 +17,16 @@ use sotrim_portable::format::{self, PortableLibrary};
 use sotrim_portable::lower::Device;
 
 use crate::args::CommandLine;
+use crate::debug_files::Destination;
 use crate::error::Cause;
 use crate::files::{FileMode, Staged};
 use crate::link::Config;
 use crate::pipeline::{self, Batch, Timer};
 use crate::{Error, Report, overwrite};
 use system::System;
+
+/// Inside the folder of a run.
+const DEBUG_FOLDER: &str = ".debug";
 
 /// Portable libraries from `sotrim cc`, and the device to compile them for.
 ///
@@ -54,6 +58,7 @@ pub struct Install {
     /// Inputs and outputs.
     libraries: Vec<(PathBuf, PathBuf)>,
     later_output: Option<PathBuf>,
+    debug_files: Option<Destination>,
     /// The options of a command that this is a part of, as words for each link.
     driver_words: Vec<OsString>,
     /// That command's timer and batch, which the links add to.
@@ -109,6 +114,7 @@ impl Install {
             threads: None,
             libraries: Vec::new(),
             later_output: None,
+            debug_files: None,
             driver_words: Vec::new(),
             timer: Timer::default(),
             batch: None,
@@ -165,6 +171,22 @@ impl Install {
         }
     }
 
+    /// Writes the debug information of the only library to this file. None is ever installed.
+    pub fn debug_file(self, path: impl Into<PathBuf>) -> Install {
+        Install {
+            debug_files: Some(Destination::File(path.into())),
+            ..self
+        }
+    }
+
+    /// Writes each library's debug information to `.build-id/xx/yyyy.debug` in this folder.
+    pub fn debug_folder(self, folder: impl Into<PathBuf>) -> Install {
+        Install {
+            debug_files: Some(Destination::Folder(folder.into())),
+            ..self
+        }
+    }
+
     /// Takes less time, for a larger library.
     pub fn fast(self) -> Install {
         Install {
@@ -215,6 +237,11 @@ impl Install {
         &self,
         progress: &(dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync),
     ) -> Result<Vec<Report>, Error> {
+        if matches!(self.debug_files, Some(Destination::File(_))) && self.libraries.len() > 1 {
+            return Err(Error::usage(
+                "several libraries need a folder for their debug files",
+            ));
+        }
         let device = Device::new(self.target, self.cpu.as_deref(), &self.features)
             .map_err(Error::portable)?;
         let jobs = self.libraries.iter().map(|(input, _)| {
@@ -228,6 +255,8 @@ impl Install {
         let batches = schedule::batches(self, &jobs)?;
         let folder =
             tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
+        let debug_folder = folder.path().join(DEBUG_FOLDER);
+        std::fs::create_dir(&debug_folder).map_err(|cause| Error::write(&debug_folder, cause))?;
         let run = InstallRun {
             install: self,
             device,
@@ -307,9 +336,20 @@ impl Install {
             self.libraries
                 .iter()
                 .map(|(_, output)| output)
-                .chain(&self.later_output),
+                .chain(&self.later_output)
+                .map(PathBuf::as_path)
+                .chain(self.debug_files.iter().map(Destination::path)),
             inputs,
         )
+    }
+
+    /// Where the link writes a library's debug file, under the name that the library records.
+    fn debug_path(&self, job: &InstallJob<'_>, folder: &Path) -> Option<PathBuf> {
+        let name = self
+            .debug_files
+            .as_ref()?
+            .link_name(job.library.header.soname.as_ref());
+        Some(folder.join(DEBUG_FOLDER).join(name))
     }
 
     fn deliver(&self, jobs: &[InstallJob<'_>], folder: &Path) -> Result<(), Error> {
@@ -321,6 +361,10 @@ impl Install {
                 .parent()
                 .map_or(Ok(()), std::fs::create_dir_all)
                 .map_err(|cause| Error::write(output, cause))?;
+            if let Some((to, path)) = self.debug_files.as_ref().zip(self.debug_path(job, folder)) {
+                let debug = std::fs::read(&path).map_err(|cause| Error::read(&path, cause))?;
+                staged.push(to.stage(output, &debug)?);
+            }
             staged.push(Staged::new(output, &bytes, FileMode::Executable)?);
         }
         staged.into_iter().try_for_each(Staged::commit)

@@ -2,11 +2,10 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
-use sotrim_cfg::{DebugObject, Program};
-use sotrim_dwarf::{Compression, Recorder};
-use sotrim_emit::Image;
+use sotrim_cfg::Program;
+use sotrim_dwarf::{Compression, LibraryNames, Recorder, Request};
+use sotrim_emit::{Image, SymtabExtent};
 
 use super::side_files;
 use crate::Error;
@@ -30,9 +29,24 @@ pub fn path(config: &Config) -> Result<Option<PathBuf>, Error> {
         .transpose()
 }
 
-/// A debug file has an address map even if no input has DWARF.
-pub fn recorder(config: &Config, objects: Vec<DebugObject>, program: &Program) -> Option<Recorder> {
-    (config.debug.file.is_some() || !objects.is_empty()).then(|| Recorder::new(objects, program))
+/// What to write beside the code, or `None` if nothing names it. A debug file has an address map
+/// even if no input has DWARF.
+pub fn request(config: &Config, has_dwarf: bool) -> Option<Request> {
+    let is_apart = config.debug.file.is_some();
+    let has_all_names =
+        config.emit.symbol_table == SymtabExtent::All && config.emit.listed_symbols.is_none();
+    let library_names = match (has_all_names, has_dwarf && !is_apart) {
+        (false, _) => LibraryNames::Plain,
+        (true, false) => LibraryNames::Brief,
+        (true, true) => LibraryNames::Full,
+    };
+    (is_apart || has_dwarf || has_all_names).then_some(Request {
+        wants_sections: is_apart || has_dwarf,
+        compression: config.debug.compression,
+        library_names,
+        mini_debug_info: None,
+        original_build_id: None,
+    })
 }
 
 /// Lays the library out, with its debug information. Also returns the warnings.
@@ -40,28 +54,14 @@ pub fn emit(
     driver: &Driver,
     config: &Config,
     program: &Program,
-    recorder: Option<&Recorder>,
+    described: Option<(&Recorder, &Request)>,
 ) -> Result<(Image, Vec<String>), Error> {
-    let warnings = OnceLock::new();
-    let describe = |layout: &_| {
-        let Some(recorder) = recorder else {
-            return Vec::new();
-        };
-        let described = recorder.describe(program, layout, &config.emit, config.debug.compression);
-        warnings.get_or_init(|| described.warnings);
-        described.sections
-    };
     let file = path(config)?.map(|path| path.file_name().unwrap_or_default().as_bytes().into());
-    let image = driver.emit(
-        program,
-        &config.emit,
-        Some(&sotrim_emit::Debug {
-            describe: &describe,
-            file,
-        }),
-    );
-    Ok((
-        image.map_err(|cause| Error::new(Cause::Emit(cause)))?,
-        warnings.into_inner().unwrap_or_default(),
-    ))
+    let written = match described {
+        Some(described) => driver.emit_described(program, &config.emit, described, file),
+        None => driver
+            .emit(program, &config.emit)
+            .map(|image| (image, Vec::new())),
+    };
+    written.map_err(|cause| Error::new(Cause::Emit(cause)))
 }

@@ -79,7 +79,10 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     timer.time(Phase::Lift, || lift(config, &mut program, &mut report));
     order::apply(&config.symbol_order, &mut program);
     driver.inspect(name, LIFT, &program)?;
-    let mut recorder = debug::recorder(config, linked.debug_info, &program);
+    let request = debug::request(config, !linked.debug_info.is_empty());
+    let mut recorder = request
+        .is_some()
+        .then(|| Recorder::new(linked.debug_info, &program));
     let PassSetup { passes, warnings } = driver.prepare(&mut program, &[])?;
     warn(config, &mut report, warnings)?;
 
@@ -91,19 +94,12 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     };
     let mut meter = config.measure.then(|| new_meter(&program));
     let mut observe = |event: Progress, program: &Program| {
+        driver.record(&mut recorder, event, program);
         let Progress::After(step) = event else {
             meter = config.measure.then(|| new_meter(program));
-            if let Some(recorder) = &mut recorder {
-                recorder.restart(program);
-            }
             return;
         };
         progress(&format!("compacting: {}", step.pass.name()));
-        if let Some(recorder) = &mut recorder
-            && step.rewrites > 0
-        {
-            timer.time(Phase::Debug, || recorder.observe(program));
-        }
         if let Some(meter) = &mut meter {
             timer.time(Phase::Measure, || meter.observe(step, program));
         }
@@ -119,7 +115,12 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     warn(config, &mut report, checked.warnings)?;
 
     progress("writing the library");
-    let (image, warnings) = debug::emit(&driver, config, &program, recorder.as_ref())?;
+    let (image, warnings) = debug::emit(
+        &driver,
+        config,
+        &program,
+        recorder.as_ref().zip(request.as_ref()),
+    )?;
     warn(config, &mut report, warnings)?;
     if config.pipeline.verify {
         progress("verifying the library");
@@ -132,7 +133,7 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
             config,
             &program,
             &image,
-            recorder.as_ref(),
+            request.is_some_and(|it| it.wants_sections),
         )?);
     }
     let subject = config.describes_output().then_some(side_files::Subject {
@@ -152,9 +153,9 @@ fn size_without_debug_info(
     config: &Config,
     program: &Program,
     image: &Image,
-    recorder: Option<&Recorder>,
+    has_debug_info: bool,
 ) -> Result<u64, Error> {
-    if recorder.is_none() {
+    if !has_debug_info {
         return Ok(image.bytes.len() as u64);
     }
     let plain = config

@@ -21,10 +21,13 @@ mod timer;
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use sotrim_cfg::Program;
+use sotrim_cfg::{Homes, Name};
+use sotrim_dwarf::{Recorder, Request};
 use sotrim_emit::{Image, Layout};
 use sotrim_lift::recover::Alias;
 use sotrim_passes::{Pass, PassRun};
@@ -194,25 +197,63 @@ impl<'a> Driver<'a> {
         passes: &sotrim_passes::Options,
         observe: Observer,
     ) -> Result<(), Error> {
-        let mut started = Instant::now();
-        sotrim_passes::run(program, passes, &mut |step, program| {
+        let (mut started, homes) = (Instant::now(), Homes::new(program));
+        let outcome = sotrim_passes::run(program, passes, &mut |step, program| {
             self.options.timer.add_pass(step.pass, started.elapsed());
             self.inspect(library, step.pass.name(), program)?;
             observe(Progress::After(step), program);
             started = Instant::now();
             Ok(())
-        })
+        });
+        program.lineage.shared_blocks = homes.shared_blocks(program);
+        outcome
     }
 
     pub fn emit(
         &self,
         program: &Program,
         formats: &sotrim_emit::Options,
-        debug: Option<&sotrim_emit::Debug>,
     ) -> Result<Image, sotrim_emit::Error> {
-        self.options.timer.time(Phase::Emit, || {
-            sotrim_emit::write_with_debug(program, formats, debug)
-        })
+        self.options
+            .timer
+            .time(Phase::Emit, || sotrim_emit::write(program, formats))
+    }
+
+    /// The same, with the names and the debug information that `request` asks for. Also returns the
+    /// warnings.
+    pub fn emit_described(
+        &self,
+        program: &Program,
+        formats: &sotrim_emit::Options,
+        (recorder, request): (&Recorder, &Request),
+        debug_file: Option<Name>,
+    ) -> Result<(Image, Vec<String>), sotrim_emit::Error> {
+        let warnings = OnceLock::new();
+        let describe = |layout: &_| {
+            let described = recorder.describe(program, layout, formats, request);
+            warnings.get_or_init(|| described.warnings);
+            described.description
+        };
+        let debug = sotrim_emit::Debug {
+            describe: &describe,
+            file: debug_file,
+        };
+        let write = || sotrim_emit::write_with_debug(program, formats, Some(&debug));
+        let image = self.options.timer.time(Phase::Emit, write)?;
+        Ok((image, warnings.into_inner().unwrap_or_default()))
+    }
+
+    /// Tells a recorder, if there is one, what the passes have done.
+    pub fn record(&self, recorder: &mut Option<Recorder>, event: Progress, program: &Program) {
+        let Some(recorder) = recorder else { return };
+        match event {
+            Progress::After(step) if step.rewrites == 0 => {}
+            Progress::After(_) => self
+                .options
+                .timer
+                .time(Phase::Debug, || recorder.observe(program)),
+            _ => recorder.restart(program),
+        }
     }
 
     /// Reads the file back and compares it with the program, if `--verify` asks for that.

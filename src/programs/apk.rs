@@ -34,6 +34,7 @@ pub fn command() -> Command {
         )
         .args(install::device_options())
         .args(shrink::common_arguments())
+        .args(shrink::debug_arguments(shrink::DEBUG_FOLDER))
 }
 
 /// A library of the output.
@@ -42,6 +43,7 @@ struct Fitted {
     /// The entry that it was made from, and its size.
     source: (String, usize),
     warnings: Vec<String>,
+    debug_file: Option<Staged>,
 }
 
 struct Fitting<'a> {
@@ -112,10 +114,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     fitted.sort_by(|one, other| one.file.name.cmp(&other.file.name));
 
     let (mut libraries, mut table, mut warnings) = (Vec::new(), String::new(), Vec::new());
+    let mut debug_files = Vec::new();
     for Fitted {
         file,
         source: (source, before),
         warnings: own,
+        debug_file,
     } in fitted
     {
         let name = entry_name(arch, &file.name);
@@ -134,6 +138,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
                 .map(|warning| format!("{}: {warning}", source.escape_debug())),
         );
         libraries.push(file);
+        debug_files.extend(debug_file);
     }
     let absent = apk
         .foreign
@@ -142,6 +147,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
     let written = pipeline.timer.time(Phase::Write, || {
         let written = apk.with_libraries(&libraries).map_err(blame)?;
+        debug_files.into_iter().try_for_each(Staged::commit)?;
         Staged::new(output, &written, FileMode::Text)?.commit()?;
         Ok::<_, Error>(written)
     })?;
@@ -220,6 +226,9 @@ impl Fitting<'_> {
         let mut request = Install::new(&android_triple(self.arch, self.level))?
             .library_path(scratch.path())
             .before_writing(self.output);
+        if let Some(folder) = &self.shrinker.options.debug.destination {
+            request = request.debug_folder(folder.path());
+        }
         for (soname, entry) in &chosen {
             request = request.library(
                 save(&format!("{soname}.abc"), &entry.bytes)?,
@@ -250,6 +259,7 @@ impl Fitting<'_> {
                 file: ApkFile { name, bytes },
                 source,
                 warnings: report.warnings,
+                debug_file: None,
             })
         };
         chosen.into_iter().zip(reports).map(collect).collect()
@@ -261,11 +271,27 @@ impl Fitting<'_> {
         let (name, bytes) = (Path::new(&library.name), &library.bytes);
         let entry = entry_name(self.arch, &library.name);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
+        let mut debug_file = None;
         let (new, warnings) = match LinkedFile::parse(bytes) {
             Ok(object) if object.arch != self.arch => copied("it is for another machine"),
             _ if self.shrinker.excludes(name, bytes) => (bytes.clone(), Vec::new()),
             _ => match self.shrinker.shrink(name, bytes, None) {
-                Ok(shrunk) => (shrunk.bytes, shrunk.report.notes),
+                Ok(shrunk) => {
+                    let debug = self
+                        .shrinker
+                        .options
+                        .debug
+                        .destination
+                        .as_ref()
+                        .zip(shrunk.debug_file);
+                    debug_file = debug
+                        .map(|(to, bytes)| to.stage(name, &bytes))
+                        .transpose()?;
+                    (
+                        shrunk.bytes,
+                        [shrunk.report.notes, shrunk.warnings].concat(),
+                    )
+                }
                 Err(cause) if cause.is_fault_of_input() => copied(&cause.to_string()),
                 Err(cause) => {
                     let cause = format!(
@@ -283,6 +309,7 @@ impl Fitting<'_> {
             },
             source: (entry, bytes.len()),
             warnings,
+            debug_file,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! `sotrim image`, which copies a root file system with its programs and libraries compacted.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -17,10 +18,10 @@ use super::{complain, print, progress, shrink, warn_of};
 use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase, keep};
 use crate::shrink::{Depth, Shrinker};
-use crate::{Error, overwrite};
+use crate::{Error, debug_files, overwrite};
 
 /// The options that name something to write beside the copy.
-const SIDE_OUTPUTS: [&str; 3] = ["stats", "version-scripts", "ninja"];
+const SIDE_OUTPUTS: [&str; 4] = ["stats", "version-scripts", "ninja", "debug-file"];
 
 /// The options of its own that the last step of a Ninja file is given too.
 const FORWARDED: [&str; 5] = [
@@ -43,6 +44,7 @@ pub fn command() -> Command {
         .arg(output("OUT", "The copy: a folder that is empty or does not exist"))
         .args(shrink::device_arguments())
         .args(shrink::common_arguments())
+        .args(shrink::debug_arguments(shrink::DEBUG_FOLDER).map(|it| it.conflicts_with_all(["ninja", "prebuilt"])))
         .arg(flag("keep-exports", "Drop no export. This is the default"))
         .arg(
             flag(
@@ -79,6 +81,10 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         ..shrink::linkless_driver_options(matches)?
     };
     let mut options = shrink::device_options(matches);
+    let own_debug_files = root.join(debug_files::SYSTEM_FOLDER.trim_start_matches('/'));
+    if own_debug_files.is_dir() {
+        options.debug.sources.push(own_debug_files);
+    }
     if path("ninja").is_some() && options.depth == Depth::Full {
         // The passes are the steps' work, and do not decide which imports are left.
         options.depth = Depth::Unused;
@@ -122,7 +128,8 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .push(file);
         Ok(Product { bytes, note: None })
     };
-    let compact = |job: &LibraryJob| compact(&shrinker, root, job);
+    let debug_files = Mutex::default();
+    let compact = |job: &LibraryJob| compact(&shrinker, root, job, &debug_files);
 
     let (pool, timer) = (pipeline::thread_pool(pipeline.threads)?, &pipeline.timer);
     let image = timer.time(Phase::Read, || {
@@ -170,6 +177,8 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .map(|file| Staged::new(file, &report.to_json(), FileMode::Text))
             .transpose()?;
         write_side_files()?;
+        let debug_files: DebugFiles = debug_files.into_inner().expect("no thread panicked");
+        debug_files.into_values().try_for_each(Staged::commit)?;
         compacted.write(&destination, &progress)?;
         stats.map_or(Ok(()), Staged::commit)
     })?;
@@ -213,13 +222,32 @@ fn keep_lists(matches: &ArgMatches, files: &[&PathBuf]) -> Result<Vec<ExportKeep
     Ok(lists)
 }
 
-fn compact(shrinker: &Shrinker, root: &Path, job: &LibraryJob) -> Result<Product, Failure> {
+/// By the path of their library, which may be compacted several times. The last one counts.
+type DebugFiles = BTreeMap<PathBuf, Staged>;
+
+fn compact(
+    shrinker: &Shrinker,
+    root: &Path,
+    job: &LibraryJob,
+    debug_files: &Mutex<DebugFiles>,
+) -> Result<Product, Failure> {
     let keep_only = job.keep.map(|names| names.iter().cloned().collect());
     match shrinker.shrink_file(&root.join(job.path), job.bytes, keep_only.as_ref()) {
-        Ok(shrunk) => Ok(Product {
-            bytes: shrunk.bytes,
-            note: shrunk.report.reason,
-        }),
+        Ok(shrunk) => {
+            if let (Some(to), Some(bytes)) =
+                (&shrinker.options.debug.destination, shrunk.debug_file)
+            {
+                let staged = to
+                    .stage(job.path, &bytes)
+                    .map_err(|it| Failure::Bug(it.to_string()))?;
+                let mut files = debug_files.lock().expect("no thread panicked");
+                files.insert(job.path.into(), staged);
+            }
+            Ok(Product {
+                bytes: shrunk.bytes,
+                note: shrunk.report.reason.or(shrunk.warnings.into_iter().next()),
+            })
+        }
         Err(cause) if cause.is_fault_of_input() => Err(Failure::Declined(cause.to_string())),
         Err(cause) => Err(Failure::Bug(cause.to_string())),
     }

@@ -10,10 +10,11 @@ use super::arguments::{
     driver_arguments, driver_options, file, option, output, path_option, quiet, words,
 };
 use super::{print, progress, warn};
+use crate::debug_files::Destination;
 use crate::{Error, Install, Report, pipeline};
 
 /// The options of the driver that it offers.
-const DRIVER_OPTIONS: [&str; 5] = ["effort", "threads", "verify", "no-verify", "time"];
+const DRIVER_OPTIONS: [&str; 6] = ["effort", "stacks", "threads", "verify", "no-verify", "time"];
 
 pub fn command() -> Command {
     Command::new("install")
@@ -27,6 +28,11 @@ pub fn command() -> Command {
             "target",
             "TRIPLE",
             "Such as aarch64-linux-gnu or aarch64-linux-android24 [default: this machine]",
+        ))
+        .arg(path_option(
+            "debug-file",
+            "PATH",
+            "Write a debug file here, or each by its build id if this is a folder",
         ))
         .args(device_options())
         .args(
@@ -140,6 +146,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let is_folder = inputs.len() > 1
         || output.is_dir()
         || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+    if let Some(path) = matches.get_one::<PathBuf>("debug-file") {
+        install = match Destination::new(path, inputs.len() > 1) {
+            Destination::File(path) => install.debug_file(path),
+            Destination::Folder(path) => install.debug_folder(path),
+        };
+    }
     let mut outputs = Vec::new();
     for input in inputs {
         let path = if is_folder {

@@ -16,9 +16,10 @@ use super::arguments::{
     driver_arguments, driver_options, file, flag, option, output, path_option, quiet,
 };
 use super::{complain, print, warn_of};
+use crate::debug_files::Destination;
 use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase};
-use crate::shrink::{Depth, Options, Outcome, ShrinkReport, Shrinker, Shrunk};
+use crate::shrink::{DebugOptions, Depth, Options, Outcome, ShrinkReport, Shrinker, Shrunk};
 use crate::{Error, overwrite};
 
 /// Says that the options are meant for a whole image, of which this library is one. The steps of a
@@ -38,8 +39,33 @@ pub(super) fn common_arguments() -> impl Iterator<Item = Arg> {
             "keep-code",
             "Leave the code's bytes and addresses as they are, and rebuild only the tables",
         ),
+        flag("strip-all", "Drop the symbol table and MiniDebugInfo").short('s'),
     ];
     own.into_iter().chain(driver_arguments())
+}
+
+/// Where debug files come from and go to.
+pub(super) fn debug_arguments(destination: &'static str) -> [Arg; 2] {
+    let source = "The input's own debug file, or a folder of them by build id";
+    [
+        path_option("debug-file", "PATH", destination),
+        path_option("input-debug", "PATH", source)
+            .action(ArgAction::Append)
+            .requires("debug-file"),
+    ]
+}
+
+pub(super) const DEBUG_FOLDER: &str = "Write debug files into this folder, by their build ids";
+
+/// What the [`debug_arguments`] ask for.
+fn debug_options(matches: &ArgMatches, is_for_several: bool) -> DebugOptions {
+    let path = matches.get_one::<PathBuf>("debug-file");
+    let sources = matches.get_many("input-debug").into_iter().flatten();
+    DebugOptions {
+        strip: matches.get_flag("strip-all"),
+        destination: path.map(|path| Destination::new(path, is_for_several)),
+        sources: sources.cloned().collect(),
+    }
 }
 
 /// The options that describe the device, which an APK does by itself.
@@ -69,6 +95,9 @@ pub fn command() -> Command {
         ))
         .args(device_arguments())
         .args(common_arguments())
+        .args(debug_arguments(
+            "Write a debug file here, or by its build id if this is a folder",
+        ))
         .arg(path_option(
             "keep-only",
             "FILE",
@@ -100,6 +129,7 @@ pub(super) fn options(matches: &ArgMatches, loader: Option<Loader>) -> Options {
         loader,
         depth,
         page_size: None,
+        debug: debug_options(matches, !matches.ids().any(|id| id == "LIBRARY")),
         exclude: matches
             .get_many("exclude")
             .into_iter()
@@ -192,18 +222,27 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     if matches.get_flag(ONE_OF_MANY) {
         pipeline.batch = Some(Default::default());
     }
-    overwrite::refuse(path("stats"), [input])?;
+    let options = device_options(matches);
+    let side_files = || path("stats").into_iter().chain(path("debug-file"));
+    overwrite::refuse(side_files(), [input])?;
     let lists = pipeline
         .files()
         .map(PathBuf::as_path)
-        .chain(path("keep-only"));
-    overwrite::refuse(path("stats").into_iter().chain([output]), lists)?;
+        .chain(path("keep-only"))
+        .chain(
+            options
+                .debug
+                .sources
+                .iter()
+                .filter(|it| !it.is_dir())
+                .map(PathBuf::as_path),
+        );
+    overwrite::refuse(side_files().chain([output]), lists)?;
     let original = files::read_binary(input)?;
     let keep_only = path("keep-only")
         .map(|list| exports_to_keep(list, input, &original))
         .transpose()?;
 
-    let options = device_options(matches);
     let shrinker = Shrinker {
         driver: Driver::new(&pipeline)?,
         options: &options,
@@ -212,6 +251,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let shrunk = pool.install(|| shrinker.shrink_file(input, &original, keep_only.as_ref()));
     let Shrunk {
         bytes,
+        debug_file,
         report,
         warnings,
         ..
@@ -226,7 +266,11 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
 
     let stats = path("stats").map(|path| (path, &report));
     pipeline.timer.time(Phase::Write, || {
-        write(input, &original, output, &bytes, stats)
+        let debug = options.debug.destination.as_ref().zip(debug_file.as_ref());
+        let debug = debug
+            .map(|(to, bytes)| to.stage(input, bytes))
+            .transpose()?;
+        write(input, &original, output, &bytes, debug, stats)
     })?;
     warn_of("sotrim", &warnings);
     if !matches.get_flag("quiet") {
@@ -242,6 +286,7 @@ fn write(
     original: &[u8],
     output: &Path,
     bytes: &[u8],
+    debug_file: Option<Staged>,
     stats: Option<(&Path, &ShrinkReport)>,
 ) -> Result<(), Error> {
     let metadata = input
@@ -256,6 +301,7 @@ fn write(
     if let Some((path, report)) = stats {
         Staged::new(path, &report.to_json(), FileMode::Text)?.commit()?;
     }
+    debug_file.map_or(Ok(()), Staged::commit)?;
     if let Some(library) = library {
         library.commit()?;
         if is_in_place && metadata.nlink() > 1 {

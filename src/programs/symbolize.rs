@@ -1,18 +1,15 @@
 //! `sotrim symbolize`, which turns addresses and backtraces into source frames.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command};
-use sotrim_dwarf::{DebugIdentity, Symbolizer};
+use sotrim_dwarf::{Annotated, DebugIdentity, Symbolizer};
 
-use super::arguments::{file, path_option};
+use super::arguments::{file, flag, path_option};
 use super::{complain, print};
+use crate::debug_files::usual_places;
 use crate::{Error, files};
-
-const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 
 pub fn command() -> Command {
     let address = |word: &str| {
@@ -27,7 +24,7 @@ pub fn command() -> Command {
         .about("Turn addresses, a glibc backtrace or an Android tombstone into source frames")
         .arg(file(
             "LIBRARY",
-            "A library that sotrim linked, or its debug file",
+            "A library that sotrim linked or shrank, or its debug file",
         ))
         .arg(
             Arg::new("ADDRESS")
@@ -51,6 +48,7 @@ pub fn command() -> Command {
             "PATH",
             "The library's debug file, or a folder that has it, if it is not beside the library",
         ))
+        .arg(flag("json", "Print each stack as a line of JSON"))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
@@ -64,7 +62,10 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .map(PathBuf::as_path),
     )?;
     if let Some(addresses) = matches.get_many::<u64>("ADDRESS") {
-        print(&symbolizer.addresses(&addresses.copied().collect::<Vec<_>>()));
+        show(
+            matches,
+            &symbolizer.addresses(&addresses.copied().collect::<Vec<_>>()),
+        );
         return Ok(ExitCode::SUCCESS);
     }
     let input = matches
@@ -78,14 +79,15 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let ours = symbolizer.identity.build_id_in_hex().unwrap_or_default();
     let mismatch = annotated
         .other_build
+        .as_ref()
         .map(|id| format!("it has frames of build {id}, and {} is {ours}", names[0]));
-    if annotated.frames == 0 {
+    if annotated.stacks.is_empty() {
         return Err(Error::malformed(
             input,
             mismatch.unwrap_or(format!("it has no frame in {}", names[0])),
         ));
     }
-    print(&annotated.text);
+    show(matches, &annotated);
     if let Some(mismatch) = mismatch {
         complain(
             "sotrim",
@@ -96,6 +98,15 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn show(matches: &ArgMatches, annotated: &Annotated) {
+    if !matches.get_flag("json") {
+        return print(&annotated.text);
+    }
+    for stack in &annotated.stacks {
+        print(&(serde_json::to_string(stack).expect("a stack has no maps") + "\n"));
+    }
+}
+
 /// Finds the file that has the library's address map.
 fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), Error> {
     let blame = |path: &Path, cause: sotrim_dwarf::Error| Error::malformed(path, cause.to_string());
@@ -103,7 +114,9 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
     let identity = DebugIdentity::of(&bytes).map_err(|cause| blame(library, cause))?;
     let candidates = match (given, Symbolizer::new(&bytes)) {
         (Some(file), _) if !file.is_dir() => vec![file.to_owned()],
-        (_, Err(sotrim_dwarf::Error::NoMap)) => usual_places(library, &identity, given),
+        (_, Err(sotrim_dwarf::Error::NoMap)) => {
+            usual_places(library, &identity, given.map(Path::to_owned).as_slice())
+        }
         (_, own) => return Ok((library.into(), own.map_err(|cause| blame(library, cause))?)),
     };
     let mut refusal = None;
@@ -129,28 +142,4 @@ fn open(library: &Path, given: Option<&Path>) -> Result<(PathBuf, Symbolizer), E
         }
         None => blame(library, sotrim_dwarf::Error::NoMap),
     }))
-}
-
-/// The files that exist in the places where gdb looks for debug information.
-fn usual_places(library: &Path, identity: &DebugIdentity, folder: Option<&Path>) -> Vec<PathBuf> {
-    let beside = library.parent().unwrap_or(Path::new(""));
-    let own = [
-        beside.to_owned(),
-        beside.join(".debug"),
-        SYSTEM_DEBUG_FILES.into(),
-    ];
-    let by_name = identity
-        .debug_link
-        .as_ref()
-        .and_then(|name| Path::new(OsStr::from_bytes(name)).file_name());
-    let by_id = identity.build_id_in_hex().and_then(|id| {
-        let (start, rest) = id.split_at_checked(2)?;
-        Some(PathBuf::from(format!(".build-id/{start}/{rest}.debug")))
-    });
-    let names = || by_id.as_deref().into_iter().chain(by_name.map(Path::new));
-    let folders = folder.map(Path::to_owned).into_iter().chain(own);
-    folders
-        .flat_map(|folder| names().map(move |name| folder.join(name)))
-        .filter(|path| path.is_file())
-        .collect()
 }

@@ -5,6 +5,7 @@
 //! [driver](crate::pipeline) like that of a link; or it is kept, and only the loader's tables are
 //! made anew; or the file is copied.
 
+mod debug;
 mod error;
 mod formats;
 mod report;
@@ -14,13 +15,16 @@ use std::path::Path;
 
 use glob::Pattern;
 use sotrim_cfg::Program;
+use sotrim_dwarf::Recorder;
 use sotrim_elf::Loader;
 use sotrim_elf::{Error as FileError, LinkedFile};
 use sotrim_emit::{Image, RelativePacking};
 use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, OpaqueCode, WritableProgram};
 use sotrim_passes::Pass;
 
-use crate::pipeline::{self, Driver, LIFT, LINK, PassSetup, Phase};
+use crate::pipeline::{self, Driver, LIFT, LINK, PassSetup, Phase, Progress};
+use debug::DebugInputs;
+pub use debug::DebugOptions;
 use error::Setback;
 pub use error::{Bug, Error};
 pub use report::{Outcome, ShrinkReport};
@@ -35,6 +39,7 @@ pub struct Options {
     pub page_size: Option<u64>,
     /// The file names and sonames of the libraries to copy.
     pub exclude: Vec<Pattern>,
+    pub debug: DebugOptions,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,6 +54,8 @@ pub enum Depth {
 
 pub struct Shrunk {
     pub bytes: Vec<u8>,
+    /// If one was asked for.
+    pub debug_file: Option<Vec<u8>>,
     pub report: ShrinkReport,
     /// About the options, such as a profile that matches little.
     pub warnings: Vec<String>,
@@ -71,6 +78,7 @@ impl Shrunk {
         };
         Shrunk {
             bytes: bytes.to_vec(),
+            debug_file: None,
             report,
             warnings: Vec::new(),
             blueprint: None,
@@ -125,6 +133,7 @@ struct ShrinkJob<'a> {
     name: &'a Path,
     bytes: &'a [u8],
     keep_only: Option<&'a ExportList>,
+    debug: &'a DebugInputs<'a>,
 }
 
 impl Shrinker<'_> {
@@ -183,10 +192,12 @@ impl Shrinker<'_> {
         bytes: &[u8],
         keep_only: Option<&ExportList>,
     ) -> Result<Shrunk, Error> {
+        let debug = &DebugInputs::read(name, bytes, &self.options.debug)?;
         let job = ShrinkJob {
             name,
             bytes,
             keep_only,
+            debug,
         };
         // The panic's own message cannot say which of many libraries was at hand.
         catch_unwind(AssertUnwindSafe(|| self.shrink_or_copy(job)))
@@ -200,7 +211,7 @@ impl Shrinker<'_> {
         {
             return Err(mismatch.into());
         }
-        let shrunk = match self.rewrite(job, &object) {
+        let mut shrunk = match self.rewrite(job, &object) {
             Ok(shrunk) => shrunk,
             Err(Setback::Obstacle(reason)) => match self.larger_page(&object) {
                 Some(page) => return Err(Error::PageSize(page, reason)),
@@ -209,6 +220,10 @@ impl Shrinker<'_> {
             Err(Setback::Failure(error)) => return Err(error),
         };
         shrunk.check(&self.driver)?;
+        shrunk.warnings.extend_from_slice(&job.debug.warnings);
+        if job.debug.link.is_some() && shrunk.debug_file.is_none() {
+            shrunk.debug_file = Some(job.debug.fullest_bytes().to_vec());
+        }
         let is_rewritten = shrunk.blueprint.is_some();
         complete(shrunk, &object, self.options.loader).map_err(|error| match error {
             Error::Unreadable(cause) if is_rewritten => Bug::Unreadable(cause).into(),
@@ -224,6 +239,9 @@ impl Shrinker<'_> {
             .time(Phase::Read, || LinkedLibrary::read(job.bytes, object))?;
         if let Some(page) = self.options.page_size {
             library.set_page_size(page)?;
+        }
+        if self.options.debug.strip {
+            library.strip();
         }
         let mut best = self.smaller_rewrite(job, &library)?;
         let is_instrumented =
@@ -288,7 +306,11 @@ impl Shrinker<'_> {
     }
 
     fn with_code_kept(&self, job: ShrinkJob, library: &LinkedLibrary) -> Result<Shrunk, Setback> {
-        let recover = || library.keeping_code(job.keep_only);
+        let recover = || {
+            let mut recovered = library.keeping_code(job.keep_only)?;
+            recovered.add_names(&job.debug.symbols());
+            recovered.finish()
+        };
         let WritableProgram { program, notes, .. } =
             self.driver.options.timer.time(Phase::Recover, recover)?;
         let report = ShrinkReport {
@@ -296,7 +318,7 @@ impl Shrinker<'_> {
             notes,
             ..ShrinkReport::default()
         };
-        self.write(job, library, program, CodeIs::Kept, report)
+        self.write(job, library, program, (CodeIs::Kept, None), report)
     }
 
     /// An address in opaque code may be out of range once all has moved. That code is then pinned.
@@ -323,8 +345,17 @@ impl Shrinker<'_> {
         })?;
         driver.inspect(job.name, LINK, recovered.program())?;
         let opaque_bytes = timer.time(Phase::Lift, || recovered.lift())?;
+        driver.inspect(job.name, LIFT, recovered.program())?;
+        let mut recorder = None;
+        if job.debug.is_wanted() {
+            recovered.add_names(&job.debug.symbols());
+            let mut objects = job.debug.dwarf(job.name)?;
+            for object in &mut objects {
+                object.linked = Some(recovered.debug_places());
+            }
+            recorder = Some(Recorder::new(objects, recovered.program()));
+        }
         let program = recovered.program();
-        driver.inspect(job.name, LIFT, program)?;
 
         let aliases = if driver.options.keep.is_empty() {
             Vec::new()
@@ -344,7 +375,9 @@ impl Shrinker<'_> {
             pipeline::only_remove_dead_code(&mut passes);
         }
         let lifted_bytes = library.code_bytes() - opaque_bytes;
-        let checked = driver.compact(job.name, program, &passes, lifted_bytes, &mut |_, _| {})?;
+        let mut observe =
+            |event: Progress, program: &Program| driver.record(&mut recorder, event, program);
+        let checked = driver.compact(job.name, program, &passes, lifted_bytes, &mut observe)?;
         warnings.extend(checked.warnings);
 
         let WritableProgram {
@@ -366,10 +399,9 @@ impl Shrinker<'_> {
             notes,
             ..ShrinkReport::default()
         };
-        Ok(Shrunk {
-            warnings,
-            ..self.write(job, library, program, CodeIs::Lifted, report)?
-        })
+        let mut shrunk = self.write(job, library, program, (CodeIs::Lifted, recorder), report)?;
+        shrunk.warnings.splice(..0, warnings);
+        Ok(shrunk)
     }
 
     fn write(
@@ -377,27 +409,51 @@ impl Shrinker<'_> {
         job: ShrinkJob,
         library: &LinkedLibrary,
         mut program: Program,
-        code: CodeIs,
+        (code, recorder): (CodeIs, Option<Recorder>),
         report: ShrinkReport,
     ) -> Result<Shrunk, Setback> {
         let mut formats =
             formats::choose(&mut program, &library.formats()?, code, self.options.loader);
-        let mut image = self.driver.emit(&program, &formats, None);
+        let symbols = program.symbols.values().iter();
+        let exports = symbols
+            .filter(|it| it.scope.is_exported())
+            .map(|it| it.name.clone());
+        job.debug.choose_tables(exports, &mut formats);
+        let request = recorder.is_some().then(|| job.debug.request(&mut formats));
+        let emit = |formats: &sotrim_emit::Options| match recorder.as_ref().zip(request.as_ref()) {
+            Some(described) => {
+                self.driver
+                    .emit_described(&program, formats, described, job.debug.link.clone())
+            }
+            None => self
+                .driver
+                .emit(&program, formats)
+                .map(|image| (image, Vec::new())),
+        };
+        let mut image = emit(&formats);
         // RELR's tags may outgrow the dynamic section, which has no room or costs a page. Then the
         // library does without.
         let gains_nothing = match &image {
-            Ok(image) => !is_gain(&image.bytes, job.bytes),
+            Ok((image, _)) => !is_gain(&image.bytes, job.bytes),
             Err(cause) => cause.is_limit(),
         };
         if gains_nothing && formats.relative_packing != RelativePacking::None {
             formats.relative_packing = RelativePacking::None;
-            image = self.driver.emit(&program, &formats, None);
+            image = emit(&formats);
         }
-        let Image { bytes, layout, .. } = image?;
+        let (
+            Image {
+                bytes,
+                layout,
+                debug_file,
+            },
+            warnings,
+        ) = image?;
         Ok(Shrunk {
             bytes,
+            debug_file,
             report,
-            warnings: Vec::new(),
+            warnings,
             blueprint: Some(Blueprint {
                 program,
                 layout,

@@ -66,7 +66,7 @@ fn check(target: &'static Target, compiler: Compiler, flags: &[&str]) {
             .collect();
         assert!(lost.is_empty(), "{context} has no backtrace from {lost:#?}");
         if output == Output::Stress {
-            let is_outlined = |fault| instruction(fault).symbol.starts_with("sotrim.outlined");
+            let is_outlined = |fault| instruction(fault).symbol.starts_with("sotrim.shared");
             assert!(
                 ours.iter().any(is_outlined),
                 "{context} has no fault in outlined code"

@@ -102,7 +102,7 @@ fn hex(digits: &str) -> u64 {
 /// Whether a call or jump leads to an outlined body that returns. That was no call in the input, so
 /// it had no row.
 fn only_returns(code: &BTreeMap<u64, &str>, transfer: &str) -> bool {
-    let Some((before, _)) = transfer.split_once(" <sotrim.outlined") else {
+    let Some((before, _)) = transfer.split_once(" <sotrim.shared") else {
         return false;
     };
     let start = hex(before.rsplit_once("0x").unwrap().1);

@@ -241,3 +241,43 @@ fn stored_entries_that_an_app_may_map_stay_on_their_pages() {
         assert_eq!(std::io::read_to_string(&mut entry).unwrap(), name);
     }
 }
+
+#[test]
+fn each_library_has_a_debug_file_under_its_build_id() {
+    let sandbox = workshop();
+    sandbox.write("native.c", "int native(void) { return 40; }");
+    sandbox.write("app.c", "int run(void) { return 2; }");
+    sandbox.tool("gcc -O2 -g -shared -fPIC -nostdlib -Wl,--build-id,-z,max-page-size=16384 native.c -o libnative.so");
+    sandbox
+        .sotrim("cc -Oz -g -shared app.c -o libapp.abc")
+        .success();
+    let (native, bitcode) = (sandbox.read("libnative.so"), sandbox.read("libapp.abc"));
+    let entries: [(&str, &[u8]); 3] = [
+        ("AndroidManifest.xml", b"manifest"),
+        ("lib/portable/libapp.abc", &bitcode),
+        ("lib/x86_64/libnative.so", &native),
+    ];
+    sandbox.write("app.apk", archive(&entries));
+    sandbox
+        .sotrim("apk app.apk --abi x86_64 --api 24 -o device.apk --debug-file=store")
+        .success();
+    let mut device = ZipArchive::new(Cursor::new(sandbox.read("device.apk"))).unwrap();
+    device.extract(sandbox.path("device")).unwrap();
+    for (name, function) in [("app", "run"), ("native", "native")] {
+        let library = format!("device/lib/x86_64/lib{name}.so");
+        assert!(
+            !sandbox
+                .tool(&format!("readelf -SW {library}"))
+                .contains(".debug_")
+        );
+        let symbols = sandbox.tool(&format!("nm -D {library}"));
+        let address = symbols
+            .lines()
+            .find_map(|it| it.strip_suffix(&format!(" T {function}")))
+            .unwrap();
+        let place = sandbox.tool(&format!(
+            "llvm-symbolizer-22 --debug-file-directory=store --obj {library} 0x{address}"
+        ));
+        assert!(place.contains(&format!("{name}.c:1")), "{place}");
+    }
+}

@@ -29,13 +29,18 @@ fn it_works_as_the_compiler_of_a_makefile() {
         assert_eq!(&header[field], value);
     }
     for target in targets() {
-        let device = installed(&workshop, target, "");
+        let device = installed(&workshop, target, "--debug-file=subject.debug");
         device.link_caller("", "libsubject.so");
         assert_eq!(device.run("caller", ".").success(), "4");
         assert!(
             device
-                .tool("llvm-dwarfdump-22 --verify libsubject.so")
+                .tool("llvm-dwarfdump-22 --verify subject.debug")
                 .contains("a.c")
+        );
+        let sections = installed(&workshop, target, "").tool("readelf -SW libsubject.so");
+        assert!(
+            sections.contains(".note.gnu.build-id") && !sections.contains(".debug_"),
+            "{sections}"
         );
     }
 }

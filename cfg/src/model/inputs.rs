@@ -1,5 +1,7 @@
 //! What the front end keeps of the inputs for debuggers and reports. No pass reads it.
 
+use std::ops::Range;
+
 use crate::{DataId, Origin};
 
 // The ranges of a `DebugObject`'s stand-in addresses.
@@ -18,7 +20,18 @@ pub struct DebugObject {
     pub name: String,
     /// Sections of one name are joined.
     pub sections: Vec<(String, Vec<u8>)>,
+    /// Those of the file that dwz has moved a part of them to.
+    pub supplement: Vec<(String, Vec<u8>)>,
+    /// For a file that is already linked, whose addresses are no stand-ins.
+    pub linked: Option<LinkedPlaces>,
     data: Vec<(DataId, i64)>,
+}
+
+/// What lies at the addresses of a linked file. The origin of its code is its address.
+#[derive(Clone, Debug)]
+pub struct LinkedPlaces {
+    pub code: Vec<Range<u64>>,
+    pub data: Vec<(Range<u64>, DataId)>,
 }
 
 /// What an address in the debug information of an input names.
@@ -38,16 +51,37 @@ impl DebugObject {
             .map_or(&[], |section| &section.1)
     }
 
+    /// The origin of an address in the code or at its end.
+    pub fn origin(&self, address: u64) -> Option<Origin> {
+        let Some(linked) = &self.linked else {
+            return (CODE..GONE)
+                .contains(&address)
+                .then(|| Origin((address - CODE) as u32));
+        };
+        let holds = |code: &Range<u64>| (code.start..=code.end).contains(&address);
+        linked
+            .code
+            .iter()
+            .any(holds)
+            .then_some(Origin(address as u32))
+    }
+
+    fn data_at(&self, address: u64) -> Option<(DataId, i64)> {
+        let Some(linked) = &self.linked else {
+            return self
+                .data
+                .get(usize::try_from(address.checked_sub(DATA)?).ok()?)
+                .copied();
+        };
+        let (range, data) = linked.data.iter().find(|it| it.0.contains(&address))?;
+        Some((*data, (address - range.start) as i64))
+    }
+
     pub fn place(&self, address: u64) -> DebugTarget {
-        let data = address
-            .checked_sub(DATA)
-            .and_then(|index| self.data.get(usize::try_from(index).ok()?));
-        match data {
-            Some(&(data, offset)) => DebugTarget::Data(data, offset),
-            None if (CODE..GONE).contains(&address) => {
-                DebugTarget::Code(Origin((address - CODE) as u32))
-            }
-            None => DebugTarget::Gone,
+        match (self.data_at(address), self.origin(address)) {
+            (Some((data, offset)), _) => DebugTarget::Data(data, offset),
+            (None, Some(origin)) => DebugTarget::Code(origin),
+            (None, None) => DebugTarget::Gone,
         }
     }
 

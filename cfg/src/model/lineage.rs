@@ -1,7 +1,7 @@
 //! Which instructions of the input an instruction stands for, once passes have shared or copied
 //! code.
 //!
-//! Passes write this down as they go and never read it, so it has no effect on the library.
+//! Passes write this down as they go and never read it, so it has no effect on the code.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -91,6 +91,8 @@ pub struct Lineage {
     /// The jump that ended a block in the input, where the block's `next` stands for one.
     pub jumps: FxHashMap<BlockId, Origin>,
     pub hints: Hints,
+    /// [`Homes::shared_blocks`](crate::Homes::shared_blocks), once the passes are done.
+    pub shared_blocks: FxHashSet<BlockId>,
     descents: IdVec<DescentId, Descent>,
     /// Where the first byte of an object went. An object that lost its start has moved within
     /// itself.

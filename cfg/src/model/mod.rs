@@ -5,6 +5,7 @@ mod code;
 mod data;
 mod effort;
 mod hints;
+mod homes;
 mod ids;
 mod inputs;
 mod lineage;
@@ -28,11 +29,12 @@ pub use data::{
 };
 pub use effort::Effort;
 pub use hints::Hints;
+pub use homes::Homes;
 pub use ids::{
     ActionsId, BlockId, DataId, DescentId, FunctionId, Id, IdVec, InputId, Interner, RowId,
     SectionId, SymbolId, TableId,
 };
-pub use inputs::{DebugObject, DebugTarget, MergedBitcode};
+pub use inputs::{DebugObject, DebugTarget, LinkedPlaces, MergedBitcode};
 pub use lineage::{Ancestry, Descent, Lineage, Role, Roles, Trace};
 pub use links::Links;
 pub use lists::Lists;

@@ -18,6 +18,9 @@ pub(crate) use scan::Derivation;
 pub use scan::{CodeRef, Ending, Guess, Hold, IndirectTransfers, RefKind, Scan};
 pub use text::{CfaRule, FdeShape, LinkedText, Region, RegionId, Surroundings};
 
+/// Code may add this much to the address of a function, as gcc does for the jump of a trampoline.
+pub const LARGEST_BIAS: u64 = 16;
+
 pub trait LinkedCode: Sync {
     /// The GOT slot that the PLT entry at the start of `code` jumps through.
     fn plt_slot(&self, code: &[u8], address: u64, got: u64) -> Option<u64>;

@@ -83,6 +83,11 @@ impl<'a> LinkedLibrary<'a> {
         Ok(())
     }
 
+    /// Has the result do without `.symtab` and MiniDebugInfo.
+    pub fn strip(&mut self) {
+        self.0.is_to_be_stripped = true;
+    }
+
     /// The size of the executable sections.
     pub fn code_bytes(&self) -> u64 {
         self.0
@@ -119,8 +124,8 @@ impl<'a> LinkedLibrary<'a> {
 
     /// The library's program with all its code in the image. Without `keep_only`, every export
     /// stays.
-    pub fn keeping_code(&self, keep_only: Option<&ExportList>) -> Attempt<WritableProgram> {
-        RecoveredProgram::keeping_code(&self.0, keep_only)?.finish()
+    pub fn keeping_code(&self, keep_only: Option<&ExportList>) -> Attempt<RecoveredProgram<'_>> {
+        RecoveredProgram::keeping_code(&self.0, keep_only)
     }
 
     /// The library's program with all its code still opaque, and free to move. `short_of_reach` is

@@ -255,8 +255,13 @@ impl<'a> Model<'a> {
         Ok(())
     }
 
-    fn thread_local(&self, offset: u64) -> Option<Ref> {
-        let address = self.library.segments_of(elf::PT_TLS).next()?.address + offset;
+    pub fn thread_local(&self, offset: u64) -> Option<Ref> {
+        let address = self
+            .library
+            .segments_of(elf::PT_TLS)
+            .next()?
+            .address
+            .checked_add(offset)?;
         let (part, id) = self
             .parts
             .iter()

@@ -1,7 +1,8 @@
 //! The program of a linked library, from its recovery until it can be written.
 
 use object::elf;
-use sotrim_cfg::{Cases, Marks, Program, Rigid};
+use sotrim_cfg::{Cases, LinkedPlaces, Marks, Program, Rigid};
+use sotrim_elf::file::SymbolEntry;
 use sotrim_isa::Flow;
 
 use crate::recover::code::{self, Recovery};
@@ -10,7 +11,7 @@ use crate::recover::exports::Exports;
 use crate::recover::image::ImagePart;
 use crate::recover::model::{CodeIs, Model};
 use crate::recover::read::InputLibrary;
-use crate::recover::{ExportList, headers, page_size};
+use crate::recover::{ExportList, headers, names, page_size};
 
 /// The steps are [`lift`](Self::lift), any passes on the [program](Self::program), and
 /// [`finish`](Self::finish).
@@ -85,6 +86,25 @@ impl<'a> RecoveredProgram<'a> {
 
     pub fn program(&mut self) -> &mut Program {
         &mut self.model.program
+    }
+
+    /// Adds the names of a symbol table, once the code is lifted.
+    pub fn add_names(&mut self, symbols: &[SymbolEntry]) {
+        names::add_local(&mut self.model, symbols);
+    }
+
+    /// What the addresses in the library's debug information mean.
+    pub fn debug_places(&self) -> LinkedPlaces {
+        let code = self.model.library.sections.iter().filter(|it| it.is_code());
+        let parts = self
+            .model
+            .parts
+            .iter()
+            .filter(|(part, _)| part.takes_memory);
+        LinkedPlaces {
+            code: code.map(|section| section.range()).collect(),
+            data: parts.map(|(part, id)| (part.range.clone(), *id)).collect(),
+        }
     }
 
     /// Turns the code into blocks, unless it is kept. Returns how many bytes of the code that may

@@ -99,6 +99,12 @@ pub fn add(model: &mut Model) -> Attempt<()> {
                 model.rigid().property_note = section.bytes.to_vec()
             }
             b".shstrtab" | b".strtab" => {}
+            b".symtab" | b".gnu_debugdata" if model.library.is_to_be_stripped => {
+                stripped.push(name)
+            }
+            // These are written anew.
+            b".symtab" => {}
+            b".gnu_debugdata" if is_lifted => {}
             notes::BUILD_ID if is_lifted => {
                 model
                     .notes

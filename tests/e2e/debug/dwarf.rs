@@ -7,7 +7,7 @@ use crate::support::{Compiler, Linker, Sandbox, targets, words};
 
 const OURS: &str = "sotrim/libsubject.so";
 
-fn section(sandbox: &Sandbox, file: &str, name: &str) -> Option<Vec<u8>> {
+pub fn section(sandbox: &Sandbox, file: &str, name: &str) -> Option<Vec<u8>> {
     let bytes = sandbox.read(file);
     Some(
         object::File::parse(&*bytes)
@@ -32,7 +32,7 @@ fn code(sandbox: &Sandbox, file: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_valid(sandbox: &Sandbox, file: &str) {
+pub fn assert_valid(sandbox: &Sandbox, file: &str) {
     let verdict = sandbox.tool(&format!("llvm-dwarfdump-22 --verify {file}"));
     assert!(
         verdict.contains("Verifying unit: 1") && verdict.ends_with("No errors.\n"),

@@ -29,7 +29,7 @@ fn gdb(sandbox: &Sandbox, folder: &str, commands: &[&str]) -> String {
 }
 
 #[track_caller]
-fn assert_stops_in_leaf(sandbox: &Sandbox) {
+pub fn assert_stops_in_leaf(sandbox: &Sandbox) {
     let commands = [
         &format!("break {}", place("leaf")),
         "run",

@@ -2,6 +2,8 @@
 
 mod dwarf;
 mod gdb;
+mod injected;
+mod shrunk;
 mod symbolize;
 
 use std::path::{Path, PathBuf};

@@ -174,29 +174,41 @@ fn a_library_without_its_own_debug_file_is_refused() {
 }
 
 #[test]
-fn version_1_of_the_address_map_opens() {
+fn every_version_of_the_address_map_opens() {
     let sandbox = Sandbox::new(native());
-    let text = sandbox
-        .sotrim(&format!("symbolize {FIXTURE} 17b9 1b66 19db"))
-        .success();
-    assert_eq!(
-        frames(&text),
-        ["fill_south subject.c:33", "run subject.c:92"]
-    );
+    for (version, stack) in [
+        (1, "17b9 1b66 19db"),
+        (2, "1789 1b3c 19b1"),
+        (3, "1789 1b3c 19b1"),
+    ] {
+        let fixture = FIXTURE.replace("-v1.", &format!("-v{version}."));
+        let text = sandbox
+            .sotrim(&format!("symbolize {fixture} {stack}"))
+            .success();
+        assert_eq!(
+            frames(&text),
+            ["fill_south subject.c:33", "run subject.c:92"]
+        );
+    }
 }
 
 #[test]
-fn version_2_of_the_address_map_opens() {
-    let sandbox = Sandbox::new(native());
+fn json_has_a_line_for_each_stack() {
+    let sandbox = crashing(native(), "");
+    let traces = [1, 2, 3].map(|fault| crash(&sandbox, fault));
+    sandbox.write("trace", traces.join("The next crash:\n"));
     let text = sandbox
-        .sotrim(&format!(
-            "symbolize {} 1789 1b3c 19b1",
-            FIXTURE.replace("-v1.", "-v2.")
-        ))
+        .sotrim("symbolize sotrim/libsubject.so --input trace --json")
         .success();
+    let top = |line: &str| {
+        let stack: serde_json::Value = serde_json::from_str(line).unwrap();
+        let mut frames = stack["frames"].as_array().unwrap().iter();
+        let frame = frames.find(|it| !it["address"].is_null()).unwrap();
+        frame["candidates"][0][0]["function"].clone()
+    };
     assert_eq!(
-        frames(&text),
-        ["fill_south subject.c:33", "run subject.c:92"]
+        Vec::from_iter(text.lines().map(top)),
+        ["fill_north", "fill_south", "fill_west"]
     );
 }
 

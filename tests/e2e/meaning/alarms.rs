@@ -34,3 +34,20 @@ fn an_outlined_epilogue_overwrites_a_page() {
         "str x19, [sp, -16]!; mov x19, 1; str x19, [x2]; ldr x19, [sp], 16"
     ));
 }
+
+#[test]
+fn a_loop_with_no_branch_may_have_effects() {
+    let sandbox = Sandbox::new(&Target::AARCH64);
+    let source = ".ident \"clang version 22\"; .text; .globl api; .type api, %function
+        api: mov x8, 93; 1: mov x0, 0; str x8, [x1]; b 1b
+        .size api, . - api\n";
+    let object = sandbox.object(Compiler::Clang, "lib.s", source, "");
+    let before = lifted(&sandbox, &[&object]);
+    let mut after = before.clone();
+    let body = after.block_order().nth(1).unwrap();
+    let insts = &mut after.blocks[body].insts;
+    insts.insert(0, insts[0]);
+    assert!(check(&before, &after, Licence::default()).is_empty());
+    after.blocks[body].insts.remove(2);
+    assert!(!check(&before, &after, Licence::default()).is_empty());
+}

@@ -136,15 +136,13 @@ fn shared_code_is_charged_to_its_users() {
             "-Wl,--report=%.json,--speed-bias=0,--disable-pass=inline",
         );
         assert!(
-            sandbox
-                .tool("llvm-nm-22 lib.so")
-                .contains("sotrim.outlined"),
+            sandbox.tool("llvm-nm-22 lib.so").contains("sotrim.shared"),
             "nothing is shared"
         );
         for file in ["lib.so", "lib.so.json"] {
             let report = whole_report(&sandbox, file, "lib.so");
             assert!(
-                !report["symbols"].to_string().contains("sotrim.outlined"),
+                !report["symbols"].to_string().contains("sotrim.shared"),
                 "{file}: {report:#}"
             );
             let shares = ["step_a", "step_b", "step_c", "step_d"]

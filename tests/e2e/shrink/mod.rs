@@ -449,3 +449,28 @@ fn a_bug_ends_an_image_but_a_refusal_does_not() {
         "{error}"
     );
 }
+
+#[test]
+fn a_trampoline_still_leads_to_its_nested_function() {
+    let source = "__attribute__((noinline)) static int apply(int (*volatile function)(int)) { return function(2); }
+        __attribute__((constructor)) static void check(void) {
+            volatile int own = 40; int nested(int more) { return own + more; }
+            if (apply(nested) != 42) __builtin_trap(); }";
+    for target in targets() {
+        for level in ["-O0", "-O2"] {
+            lift(
+                &linked(target, source, &format!("{level} -Wl,-z,execstack")),
+                "--stress",
+            );
+        }
+    }
+}
+
+#[test]
+fn the_address_of_an_ifunc_may_be_its_entry_of_the_plt() {
+    let source = r#"static int answer(void) { return 42; } static void *choose(void) { return answer; }
+        __attribute__((visibility("hidden"), ifunc("choose"))) int chosen(void);
+        __attribute__((constructor)) static void check(void) { int (*volatile function)(void);
+            __asm__("lea chosen@PLT(%%rip), %0" : "=r"(function)); if (function() != 42) __builtin_trap(); }"#;
+    lift(&linked(&Target::X86_64, source, ""), "--stress");
+}

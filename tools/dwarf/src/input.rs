@@ -3,13 +3,15 @@
 use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitType, constants as dw};
-use sotrim_cfg::{DebugObject, DebugTarget};
+use sotrim_cfg::DebugObject;
 
 pub type DwarfBytes<'a> = EndianSlice<'a, LittleEndian>;
 pub type Die<'a> = gimli::DebuggingInformationEntry<DwarfBytes<'a>>;
 pub type DieValue<'a> = AttributeValue<DwarfBytes<'a>>;
 pub type Result<T> = std::result::Result<T, DwarfFault>;
 
+/// No section that is read is as large.
+pub const SUPPLEMENT: usize = 1 << 31;
 /// How many references are followed to find a name or a size. Damaged ones can form a loop.
 const MOST_REFERENCES: usize = 16;
 
@@ -28,12 +30,34 @@ pub struct InputDwarf<'a> {
     dwarf: gimli::Dwarf<DwarfBytes<'a>>,
     /// Those of `.debug_info` come first.
     units: Vec<gimli::Unit<DwarfBytes<'a>>>,
+    /// Those of the supplementary file. They are written as more units of this one.
+    supplement: Vec<gimli::Unit<DwarfBytes<'a>>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct InputUnit<'i, 'a> {
     pub object: &'a DebugObject,
     pub dwarf: gimli::UnitRef<'i, DwarfBytes<'a>>,
+    /// Added to an offset in a section, to tell its file: zero, or [`SUPPLEMENT`].
+    pub base: usize,
+}
+
+fn read_units<'a>(
+    dwarf: &gimli::Dwarf<DwarfBytes<'a>>,
+    address_size: u8,
+) -> Result<Vec<gimli::Unit<DwarfBytes<'a>>>> {
+    let (mut units, mut headers, mut type_headers) =
+        (Vec::new(), dwarf.units(), dwarf.type_units());
+    while let Some(header) = headers
+        .next()?
+        .map_or_else(|| type_headers.next(), |header| Ok(Some(header)))?
+    {
+        if header.address_size() != address_size {
+            return Err(DwarfFault::AddressSize);
+        }
+        units.push(dwarf.unit(header)?);
+    }
+    Ok(units)
 }
 
 impl<'a> InputDwarf<'a> {
@@ -41,29 +65,48 @@ impl<'a> InputDwarf<'a> {
         let section = |id: gimli::SectionId| {
             Ok::<_, DwarfFault>(EndianSlice::new(object.section(id.name()), LittleEndian))
         };
-        let dwarf = gimli::Dwarf::load(section)?;
-        let (mut units, mut headers, mut type_headers) =
-            (Vec::new(), dwarf.units(), dwarf.type_units());
-        while let Some(header) = headers
-            .next()?
-            .map_or_else(|| type_headers.next(), |header| Ok(Some(header)))?
-        {
-            if header.address_size() != address_size {
-                return Err(DwarfFault::AddressSize);
-            }
-            units.push(dwarf.unit(header)?);
+        let mut dwarf = gimli::Dwarf::load(section)?;
+        let mut supplement = Vec::new();
+        if !object.supplement.is_empty() {
+            let section = |id: gimli::SectionId| {
+                let found = object.supplement.iter().find(|it| it.0 == id.name());
+                let bytes = found.map_or(&[][..], |it| &it.1);
+                Ok::<_, DwarfFault>(EndianSlice::new(bytes, LittleEndian))
+            };
+            let other = gimli::Dwarf::load(section)?;
+            supplement = read_units(&other, address_size)?;
+            dwarf.set_sup(other);
         }
         Ok(InputDwarf {
             object,
+            units: read_units(&dwarf, address_size)?,
             dwarf,
-            units,
+            supplement,
         })
     }
 
+    fn file(
+        &self,
+        base: usize,
+    ) -> (
+        &gimli::Dwarf<DwarfBytes<'a>>,
+        &[gimli::Unit<DwarfBytes<'a>>],
+    ) {
+        match self.dwarf.sup() {
+            Some(other) if base == SUPPLEMENT => (other, &self.supplement),
+            None if base == SUPPLEMENT => (&self.dwarf, &[]),
+            _ => (&self.dwarf, &self.units),
+        }
+    }
+
     pub fn units(&self) -> impl Iterator<Item = InputUnit<'_, 'a>> {
-        self.units.iter().map(|unit| InputUnit {
-            object: self.object,
-            dwarf: unit.unit_ref(&self.dwarf),
+        [0, SUPPLEMENT].into_iter().flat_map(move |base| {
+            let (dwarf, units) = self.file(base);
+            units.iter().map(move |unit| InputUnit {
+                object: self.object,
+                dwarf: unit.unit_ref(dwarf),
+                base,
+            })
         })
     }
 
@@ -79,26 +122,29 @@ impl<'a> InputDwarf<'a> {
         unit: InputUnit<'i, 'a>,
         reference: DieValue<'a>,
     ) -> Option<(InputUnit<'i, 'a>, Die<'a>)> {
-        let (unit, offset) = match reference {
-            AttributeValue::UnitRef(offset) => (unit, offset),
-            AttributeValue::DebugInfoRef(offset) => {
-                let starts_before = |unit: &gimli::Unit<_>| {
-                    unit.header
-                        .debug_info_offset()
-                        .is_some_and(|it| it <= offset)
-                };
-                let unit = self.units[..self.units.partition_point(starts_before)].last()?;
-                (
-                    InputUnit {
-                        object: self.object,
-                        dwarf: unit.unit_ref(&self.dwarf),
-                    },
-                    offset.to_unit_offset(&unit.header)?,
-                )
-            }
+        let (base, offset) = match reference {
+            AttributeValue::UnitRef(offset) => return Some((unit, unit.dwarf.entry(offset).ok()?)),
+            AttributeValue::DebugInfoRef(offset) => (unit.base, offset),
+            AttributeValue::DebugInfoRefSup(offset) => (SUPPLEMENT, offset),
             _ => return None,
         };
-        Some((unit, unit.dwarf.entry(offset).ok()?))
+        let starts_before = |unit: &gimli::Unit<_>| {
+            unit.header
+                .debug_info_offset()
+                .is_some_and(|it| it <= offset)
+        };
+        let (dwarf, units) = self.file(base);
+        let home = units[..units.partition_point(starts_before)].last()?;
+        let entry = home.entry(offset.to_unit_offset(&home.header)?).ok()?;
+        let (object, dwarf) = (self.object, home.unit_ref(dwarf));
+        Some((
+            InputUnit {
+                object,
+                dwarf,
+                base,
+            },
+            entry,
+        ))
     }
 
     /// An attribute of the entry, or of the declaration or abstract entry that it completes.
@@ -150,10 +196,7 @@ impl<'a> InputDwarf<'a> {
 
 impl<'a> InputUnit<'_, 'a> {
     pub fn origin(&self, address: u64) -> Option<u32> {
-        match self.object.place(address) {
-            DebugTarget::Code(origin) => Some(origin.0),
-            DebugTarget::Data(..) | DebugTarget::Gone => None,
-        }
+        self.object.origin(address).map(|origin| origin.0)
     }
 
     pub fn origins(&self, range: gimli::Range) -> Option<Range<u32>> {

@@ -7,9 +7,11 @@
 
 mod dwarf;
 mod input;
+pub mod linked;
 mod map;
 mod original;
 mod placed;
+mod sharing;
 mod source;
 mod stack;
 mod symbolize;
@@ -19,14 +21,16 @@ mod values;
 use rayon::prelude::*;
 use sotrim_cfg::{DebugObject, Program};
 pub use sotrim_elf::compression::Compression;
+use sotrim_elf::compression::DecompressError;
 use sotrim_elf::encoding::Class;
-use sotrim_emit::{DebugSection, Layout};
+use sotrim_emit::{DebugSection, Description, Layout};
 
 use input::{DwarfFault, InputDwarf};
 use original::Original;
 use placed::PlacedCode;
+use sharing::{Namer, SharedCode};
 use source::SourceIndex;
-pub use symbolize::{DebugIdentity, Symbolizer};
+pub use symbolize::{Annotated, DebugIdentity, Symbolizer};
 use values::{DebugContext, Reorderings};
 
 /// Why a file cannot serve a [`Symbolizer`].
@@ -35,9 +39,11 @@ pub enum Error {
     #[error("not an ELF file, or a damaged one")]
     NotElf,
     #[error(
-        "it has no address map; link it with sotrim from objects built with -g, or with --debug-file"
+        "it has no address map; sotrim writes one with -g or --debug-file, for code that it links or moves"
     )]
     NoMap,
+    #[error("its section {0} {1}")]
+    Section(String, DecompressError),
     #[error("its address map is damaged")]
     DamagedMap,
     #[error("its address map has version {0}, and this sotrim reads up to version {v}", v = map::VERSION)]
@@ -50,8 +56,34 @@ pub struct Recorder {
     order: Reorderings,
 }
 
+/// What to say of the output.
+pub struct Request {
+    /// DWARF, and the address map.
+    pub wants_sections: bool,
+    pub compression: Option<Compression>,
+    pub library_names: LibraryNames,
+    pub mini_debug_info: Option<MiniContents>,
+    pub original_build_id: Option<Vec<u8>>,
+}
+
+/// How the library's own symbol table names its code.
+#[derive(Clone, Copy)]
+pub enum LibraryNames {
+    /// By the program's symbols alone.
+    Plain,
+    Brief,
+    /// As its DWARF does.
+    Full,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MiniContents {
+    Symbols,
+    SymbolsAndFrames,
+}
+
 pub struct DebugOutput {
-    pub sections: Vec<DebugSection>,
+    pub description: Description,
     pub warnings: Vec<String>,
 }
 
@@ -75,7 +107,10 @@ impl Recorder {
 
     /// Must see the program after each pass that changes it.
     pub fn observe(&mut self, program: &Program) {
-        self.order.observe(&self.original, program);
+        // Only the locations of variables depend on it.
+        if !self.objects.is_empty() {
+            self.order.observe(&self.original, program);
+        }
     }
 
     pub fn describe(
@@ -83,98 +118,139 @@ impl Recorder {
         program: &Program,
         layout: &Layout,
         options: &sotrim_emit::Options,
-        compression: Option<Compression>,
+        request: &Request,
     ) -> DebugOutput {
-        let Recorder {
-            objects,
-            original,
-            order,
-        } = self;
+        let original = &self.original;
         let word = program.convention().pointer_size;
         let mut warnings = Vec::new();
-        let left_out = |object: &DebugObject, fault: DwarfFault| {
-            format!(
-                "{}: its debug information is left out: {fault}",
-                object.name
+        let (source, inputs) = &read(&self.objects, word, &mut warnings);
+        let frames = &stack::StackShapes::new(program);
+        let code = &PlacedCode::new(original, program, layout, frames, source);
+        let debug_frame = || {
+            (
+                ".debug_frame",
+                dwarf::frames::write(program, code, frames, &self.objects),
             )
         };
-        let read = |object| {
-            InputDwarf::new(object, word).and_then(|input| Ok((SourceIndex::read(&input)?, input)))
-        };
-        let read: Vec<_> = objects
-            .par_iter()
-            .map(|object| read(object).map_err(|it| left_out(object, it)))
-            .collect();
-        let (mut sources, mut inputs) = (Vec::new(), Vec::new());
-        for result in read {
-            match result {
-                Ok((source, input)) => {
-                    sources.push(source);
-                    inputs.push(input);
-                }
-                Err(warning) => warnings.push(warning),
-            }
-        }
-        if let Some(split) = inputs.iter().find(|input| input.is_split()) {
-            let name = &split.object.name;
-            warnings.push(format!(
-                "{name}: of split debug information only the lines are kept; build without -gsplit-dwarf"
-            ));
-        }
 
-        let (source, frames) = (
-            &SourceIndex::join(sources),
-            &stack::StackShapes::new(program),
-        );
-        let code = &PlacedCode::new(original, program, layout, frames);
-        let setting = DebugContext {
-            original,
-            program,
-            code,
-            order,
-            source,
-            precision: options.unwind_precision,
-        };
-        let tail_calls = tail_calls::of(&original.program);
-        let mut sections = Vec::new();
-        if !inputs.is_empty() {
-            let refuse = |input: &InputDwarf, fault| warnings.push(left_out(input.object, fault));
-            sections = dwarf::write(&setting, layout, &inputs, &tail_calls, refuse);
+        let (mut full_names, mut sections) = (Vec::new(), Vec::new());
+        if request.wants_sections {
+            full_names = Namer::new(original, program, None).full(&code.runs);
+            let setting = DebugContext {
+                original,
+                program,
+                code,
+                order: &self.order,
+                source,
+                precision: options.unwind_precision,
+            };
+            let tail_calls = tail_calls::of(&original.program);
+            let write_dwarf = || {
+                let refuse =
+                    |input: &InputDwarf, fault| warnings.push(left_out(input.object, fault));
+                let shared = SharedCode::new(&code.runs, &full_names);
+                if inputs.is_empty() {
+                    return Vec::new();
+                }
+                dwarf::write(&setting, layout, inputs, &tail_calls, &shared, refuse)
+            };
+            let build_id = request.original_build_id.clone();
+            let write_map =
+                || map::build(&setting, &tail_calls, options.soname.as_ref(), build_id).encode();
+            let map;
+            (sections, map) = rayon::join(write_dwarf, write_map);
+            sections.extend([debug_frame(), (map::SECTION, map)]);
         }
-        sections.push((
-            ".debug_frame",
-            dwarf::frames::write(program, code, frames, objects),
-        ));
-        sections.push((
-            map::SECTION,
-            map::build(&setting, &tail_calls, options.soname.as_ref()).encode(),
-        ));
         if sections
             .iter()
             .any(|(_, bytes)| u32::try_from(bytes.len()).is_err())
         {
-            warnings.push(
-                "debug information is left out, since a section of it would be larger than 4 GB"
-                    .into(),
-            );
+            let cause =
+                "debug information is left out, since a section of it would be larger than 4 GB";
+            warnings.push(cause.into());
             sections.clear();
         }
-        let finish = |(name, bytes): (&'static str, Vec<u8>)| {
-            let packed = compression
-                .map(|it| it.pack(Class { word: word.into() }, &bytes))
-                .filter(|packed| packed.len() < bytes.len());
-            DebugSection {
-                name,
-                is_dwarf: name != map::SECTION,
-                is_compressed: packed.is_some(),
-                bytes: packed.unwrap_or(bytes),
+        let library_names = match request.library_names {
+            LibraryNames::Plain => Vec::new(),
+            LibraryNames::Brief => {
+                Namer::new(original, program, options.listed_symbols.as_ref()).brief(&code.runs)
             }
+            LibraryNames::Full => full_names.clone(),
         };
-        let sections = sections
-            .into_par_iter()
-            .filter(|(_, bytes)| !bytes.is_empty())
-            .map(finish)
-            .collect();
-        DebugOutput { sections, warnings }
+        let mini = |contents| {
+            let frames = (contents == MiniContents::SymbolsAndFrames).then(debug_frame);
+            finish(Vec::from_iter(frames), word, None)
+        };
+        let description = Description {
+            sections: finish(sections, word, request.compression),
+            full_names,
+            library_names,
+            mini_debug_info: request.mini_debug_info.map(mini),
+        };
+        DebugOutput {
+            description,
+            warnings,
+        }
     }
+}
+
+fn left_out(object: &DebugObject, fault: DwarfFault) -> String {
+    format!(
+        "{}: its debug information is left out: {fault}",
+        object.name
+    )
+}
+
+/// Reads the objects that are sound.
+fn read<'a>(
+    objects: &'a [DebugObject],
+    word: u8,
+    warnings: &mut Vec<String>,
+) -> (SourceIndex<'a>, Vec<InputDwarf<'a>>) {
+    let read = |object| {
+        InputDwarf::new(object, word).and_then(|input| Ok((SourceIndex::read(&input)?, input)))
+    };
+    let read: Vec<_> = objects
+        .par_iter()
+        .map(|object| read(object).map_err(|it| left_out(object, it)))
+        .collect();
+    let (mut sources, mut inputs) = (Vec::new(), Vec::new());
+    for result in read {
+        match result {
+            Ok((source, input)) => {
+                sources.push(source);
+                inputs.push(input);
+            }
+            Err(warning) => warnings.push(warning),
+        }
+    }
+    if let Some(split) = inputs.iter().find(|input| input.is_split()) {
+        let name = &split.object.name;
+        warnings.push(format!(
+            "{name}: of split debug information only the lines are kept; build without -gsplit-dwarf"
+        ));
+    }
+    (SourceIndex::join(sources), inputs)
+}
+
+fn finish(
+    sections: Vec<(&'static str, Vec<u8>)>,
+    word: u8,
+    compression: Option<Compression>,
+) -> Vec<DebugSection> {
+    let finish = |(name, bytes): (&'static str, Vec<u8>)| {
+        let packed = compression
+            .map(|it| it.pack(Class { word: word.into() }, &bytes))
+            .filter(|packed| packed.len() < bytes.len());
+        DebugSection {
+            name,
+            is_dwarf: name != map::SECTION,
+            is_compressed: packed.is_some(),
+            bytes: packed.unwrap_or(bytes),
+        }
+    };
+    let filled = sections
+        .into_par_iter()
+        .filter(|(_, bytes)| !bytes.is_empty());
+    filled.map(finish).collect()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{Ancestry, BlockId, FunctionId, IdVec, Inst, Origin, Program};
+use sotrim_cfg::{Ancestry, BlockId, FunctionId, IdVec, Inst, Name, Origin, Program, SymbolId};
 use sotrim_isa::Op;
 
 use crate::stack::{self, Offsets};
@@ -26,6 +26,8 @@ pub struct Original {
     pub program: Program,
     /// Sorted by origin, with one for each.
     pub sites: Vec<OriginalInst>,
+    /// The symbols at the start of each function.
+    pub symbols: IdVec<FunctionId, Vec<SymbolId>>,
     by_origin: FxHashMap<Origin, u32>,
     of_block: IdVec<BlockId, Range<SiteId>>,
 }
@@ -61,12 +63,32 @@ impl Original {
             };
         }
         let by_origin = sites.iter().map(|site| site.origin).zip(0..).collect();
+        let mut symbols = program.functions.side_table(Vec::new());
+        for (id, symbol) in program.symbols.iter() {
+            if let Some(block) = symbol.definition.and_then(|to| to.block()) {
+                let function = program.blocks[block].function;
+                if program.functions[function].blocks.first() == Some(&block) {
+                    symbols[function].push(id);
+                }
+            }
+        }
         Original {
+            symbols,
             program,
             sites,
             by_origin,
             of_block,
         }
+    }
+
+    /// A function of a linked file has its name only from a symbol.
+    pub fn name(&self, function: FunctionId) -> &Name {
+        let own = &self.program.functions[function].name;
+        let mut names = self.symbols[function]
+            .iter()
+            .map(|&id| &self.program.symbols[id].name);
+        let last = names.clone().next_back();
+        names.find(|name| *name == own).or(last).unwrap_or(own)
     }
 
     pub fn site(&self, origin: Origin) -> Option<SiteId> {

@@ -9,6 +9,8 @@ use sotrim_emit::{BlockExit, Layout, Span};
 use sotrim_isa::Op;
 
 use crate::original::Original;
+use crate::sharing::{self, Certainty, Run};
+use crate::source::SourceIndex;
 use crate::stack::{Offsets, StackShapes};
 
 /// A jump in an empty block takes the roles of the instruction that it leads to, if that has at
@@ -25,6 +27,9 @@ pub struct PlacedInst {
     pub unwind: Unwind,
     pub offsets: Offsets,
     pub roles: Roles,
+    pub certainty: Certainty,
+    /// In a routine, the index of the role that lends it a line.
+    lender: Option<usize>,
 }
 
 impl PlacedInst {
@@ -33,6 +38,12 @@ impl PlacedInst {
         self.roles
             .iter()
             .find(|role| !role.in_routine && role.origin != Origin::NONE)
+    }
+
+    /// The role whose source line it gets.
+    pub fn line_role(&self) -> Option<&Role> {
+        self.described()
+            .or(self.lender.map(|index| &self.roles[index]))
     }
 }
 
@@ -73,8 +84,10 @@ pub struct PlacedCode {
     /// Sorted by origin.
     pub opaque: Vec<PlacedOpaque>,
     pub works: Works,
-    /// The host of each instruction that is described, sorted.
-    hosts: Vec<(u32, Span)>,
+    /// Sorted by address.
+    pub runs: Vec<Run>,
+    /// The host of each instruction that has a line, with its [`Certainty::depth`]. Sorted.
+    hosts: Vec<(u32, Span, usize)>,
 }
 
 impl PlacedCode {
@@ -83,6 +96,7 @@ impl PlacedCode {
         program: &Program,
         layout: &Layout,
         frames: &StackShapes,
+        source: &SourceIndex,
     ) -> PlacedCode {
         let order: Vec<_> = program
             .block_order()
@@ -107,10 +121,20 @@ impl PlacedCode {
             .filter(|inst| inst.span.size > 0)
             .collect();
         insts.sort_by_key(|inst| inst.span.address);
-        let mut hosts: Vec<_> = insts
-            .iter()
-            .filter_map(|inst| Some((inst.described()?.host().0, inst.span)))
-            .collect();
+        insts.par_iter_mut().for_each(|inst| {
+            inst.certainty = sharing::certainty(original, source, &works, inst);
+            let line = |role: &Role| source.row_at(role.host().0).map(|row| row.position.line);
+            let with_line = inst.roles.iter().position(|role| line(role) > Some(0));
+            inst.lender = with_line.or(inst.roles.iter().position(|role| line(role).is_some()));
+        });
+        let host = |inst: &PlacedInst| {
+            Some((
+                inst.line_role()?.host().0,
+                inst.span,
+                inst.certainty.depth(),
+            ))
+        };
+        let mut hosts: Vec<_> = insts.iter().filter_map(host).collect();
         hosts.sort_by_key(|host| host.0);
         let opaque = program.data_order.iter().filter_map(|&data| {
             let start = program.data[data].opaque.as_ref()?.origin.0;
@@ -126,6 +150,7 @@ impl PlacedCode {
         let mut opaque: Vec<_> = opaque.collect();
         opaque.sort_by_key(|code| code.origins.start);
         PlacedCode {
+            runs: sharing::runs(original, program, layout, &insts),
             insts,
             opaque,
             works,
@@ -148,14 +173,16 @@ impl PlacedCode {
         &rest[..rest.partition_point(|code| code.origins.start < origins.end)]
     }
 
-    /// Where the code of some ranges of the input went, in order of address.
-    pub fn spans(&self, ranges: &[Range<u32>]) -> Vec<Span> {
+    /// Where the code of some ranges of the input went, in order of address. Only that counts
+    /// for which `depth` nested functions are certain.
+    pub fn spans(&self, ranges: &[Range<u32>], depth: usize) -> Vec<Span> {
         let mut spans = Vec::new();
         for range in ranges {
             let rest = &self.hosts[self.hosts.partition_point(|host| host.0 < range.start)..];
             spans.extend(
                 rest.iter()
                     .take_while(|host| host.0 < range.end)
+                    .filter(|host| host.2 >= depth)
                     .map(|host| host.1),
             );
             spans.extend(self.opaque_in(range).iter().map(|code| code.clip(range)));
@@ -229,6 +256,8 @@ fn place_block(
             unwind: inst.unwind,
             offsets,
             roles,
+            certainty: Certainty::All,
+            lender: None,
         });
     }
     // What a pass made from nothing goes with its neighbour.
@@ -292,6 +321,8 @@ impl Exits<'_> {
             unwind,
             offsets,
             roles,
+            certainty: Certainty::All,
+            lender: None,
         })
     }
 

@@ -179,7 +179,7 @@ impl<'a> SourceIndex<'a> {
             return Ok(None);
         };
         let header = program.header();
-        let offset = header.offset().0;
+        let offset = unit.base + header.offset().0;
         if let Some(known) = self.tables.iter().rposition(|table| table.offset == offset) {
             return Ok(Some(known));
         }

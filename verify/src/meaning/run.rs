@@ -127,6 +127,8 @@ pub struct Run {
     pub steps: usize,
     pub pushed_at: usize,
     labels: u32,
+    /// The labels that the old code has passed without offering them.
+    passed: Vec<BlockId>,
 }
 
 impl Run {
@@ -159,6 +161,7 @@ impl Run {
             steps: 0,
             pushed_at: 0,
             labels: 0,
+            passed: Vec::new(),
         }
     }
 
@@ -319,7 +322,15 @@ impl Run {
         if is_offered && self.side == Side::Before {
             self.note_row(scope, program.unwind_at(id), self.stack(scope));
         }
+        if !is_offered && self.side == Side::Before && arrival == Arrival::Jump {
+            self.passed.push(id);
+        }
         is_offered.then_some(Stop::Label)
+    }
+
+    /// How often it has been round a loop without branches that leads to this label.
+    pub fn rounds(&self, label: BlockId) -> usize {
+        self.passed.iter().filter(|&&it| it == label).count()
     }
 
     fn leave_directly(&mut self, scope: &mut Scope) -> Stop {

@@ -189,7 +189,15 @@ impl<'a> SegmentRunner<'a> {
     fn follow(&mut self, path: &mut Path, mut old: Stop, mut waiting: Option<Stop>) -> Verdict {
         loop {
             let label = (old == Stop::Label).then_some(path.old.at.block);
-            let new = *waiting.get_or_insert_with(|| path.new.advance(&mut self.scope, label));
+            let new = *waiting.get_or_insert_with(|| {
+                let mut stop = path.new.advance(&mut self.scope, label);
+                for _ in 0..label.map_or(0, |label| path.old.rounds(label)) {
+                    if stop == Stop::Label {
+                        stop = path.new.advance(&mut self.scope, label);
+                    }
+                }
+                stop
+            });
             match self.weigh(path, old, new)? {
                 Move::Done => return Ok(()),
                 Move::Advance(Side::Before) => old = path.old.advance(&mut self.scope, None),

@@ -20,7 +20,9 @@ use super::super::PC_RELATIVE;
 use super::got_flow::{self, Neighbours, State, Value};
 use super::sweep::is_padding;
 use super::{guess, sum};
-use crate::linked::{CodeRef, Ending, Guess, Hold, LinkedText, RefKind, Region, UnscannedCode};
+use crate::linked::{
+    CodeRef, Ending, Guess, Hold, LARGEST_BIAS, LinkedText, RefKind, Region, UnscannedCode,
+};
 use crate::{Base, Field, Fixup};
 
 const FROM_GOT: Fixup = Fixup {
@@ -288,7 +290,8 @@ impl Searcher<'_> {
         } else if surroundings.moves(to) {
             // With an index, it may be meant for data and lie outside it.
             if is_sure || is_possible {
-                self.found.guesses.push(Guess::possible(to));
+                let near = to.saturating_sub(LARGEST_BIAS)..=to + LARGEST_BIAS;
+                self.found.guesses.extend(near.map(Guess::possible));
             }
             return;
         } else {

@@ -227,6 +227,12 @@ impl State {
             (_, Mnemonic::Sub) if moves_stack => {
                 self.move_stack((inst.immediate(1) as i32).wrapping_neg())
             }
+            // gcc makes the jump of a trampoline from the GOT's distance to that.
+            (Opcode::Sub_rm32_r32 | Opcode::Sub_r32_rm32, _)
+                if inst.op0_register().is_gpr32() && self.operand(inst, 0).may_be_got() =>
+            {
+                self.set_operand(inst, 0, Value::Maybe)
+            }
             (_, Mnemonic::And) if moves_stack => self.registers[ESP] = Value::Stack(ALIGNED_FRAME),
             _ => self.run_other(inst, factory),
         }

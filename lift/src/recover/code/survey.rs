@@ -8,13 +8,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_cfg::{Id, Name};
 use sotrim_isa::Base;
 use sotrim_isa::linked::{
-    CodeRef, Ending, Hold, LinkedCode, LinkedText, RefKind, Region, RegionId,
+    CodeRef, Ending, Hold, LARGEST_BIAS, LinkedCode, LinkedText, RefKind, Region, RegionId,
 };
 
 use super::plt::{PltTarget, PltTargets};
 use super::references::OuterReferences;
 use super::text::ScannedCode;
 use crate::recover::error::{Attempt, obstacle, require};
+use crate::recover::model::word;
 use crate::recover::read::{InputLibrary, notes};
 
 /// No linker chains more veneers.
@@ -259,6 +260,14 @@ impl RegionSurvey {
                 // anything that way.
                 let is_base = region.scan.has_wide_distance && region.range.contains(&found.to);
                 require!(!is_base, "the instruction at {at:#x} takes its own address");
+                // GNU ld lets an entry of the PLT stand for the address of an ifunc.
+                if found.fixup == word(4, Base::Place)
+                    && !region.is_traced()
+                    && let Some(PltTarget::Symbol(symbol)) = self.through_plt(plt, found.to)
+                {
+                    found.kind = RefKind::Plt(symbol.index() as u32);
+                    return Ok(());
+                }
                 self.facts[id].names_own_label |=
                     region.range.contains(&found.to) && !region.starts_function(found.to);
                 self.address(library, plt, text, found.to, false)?;
@@ -431,6 +440,12 @@ impl RegionSurvey {
             self.facts[id].doubt = Some("data holds the address of a label in it");
         } else if region.fde.is_some() {
             self.pin(id, "the address of a label in it is taken");
+            let meant = text
+                .overlapping(address..address + LARGEST_BIAS)
+                .filter(|_| !is_in_data);
+            for id in meant.filter(|&id| text.regions[id].fde.is_some()) {
+                self.pin(id, "an address just before it is taken");
+            }
         } else {
             self.pin(
                 id,

@@ -104,6 +104,7 @@ pub struct InputLibrary<'a> {
     pub base: u64,
     /// The page size of the input, and that of the output.
     pub linked_page: u64,
+    pub is_to_be_stripped: bool,
     pub page: u64,
     pub segments: Vec<Segment>,
     /// Those that have a size: the loaded ones by address, and then the rest.
@@ -135,6 +136,7 @@ impl<'a> InputLibrary<'a> {
             header_flags: file.flags,
             base: 0,
             linked_page: 0,
+            is_to_be_stripped: false,
             page: 0,
             segments: file.segments.iter().map(segment).collect(),
             sections: Vec::new(),

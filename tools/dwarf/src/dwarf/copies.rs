@@ -46,6 +46,11 @@ impl<'a> Copies<'a> {
                     caller = frame.position;
                 }
             }
+            let around = source.frames(role.host()).len();
+            nesting.truncate(inst.certainty.depth().saturating_sub(around));
+            if nesting.is_empty() {
+                continue;
+            }
             copies.push(Copied {
                 call: role.host().0,
                 nesting,

@@ -335,6 +335,8 @@ impl<'c, 'a> DwarfExpression<'c, 'a> {
         } = *self.context;
         let word = program.convention().pointer_size;
         let address = match self.unit.object.place(stand_in) {
+            // A linked file keeps its thread-local block as it is.
+            _ if is_thread_local && self.unit.object.linked.is_some() => stand_in,
             DebugTarget::Gone => return None,
             DebugTarget::Code(origin) => match original.block_at(origin) {
                 Some(block) => {

@@ -8,7 +8,7 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, RegisterRule, UnwindContext, UnwindSection,
     constants as dw,
 };
-use sotrim_cfg::{Cfa, DebugObject, DebugTarget, Program, Row, Rule, Unwind};
+use sotrim_cfg::{Cfa, DebugObject, Program, Row, Rule, Unwind};
 use sotrim_emit::Span;
 use sotrim_isa::{Convention, DwarfReg};
 
@@ -70,8 +70,8 @@ fn copy_opaque(
     let mut section = DebugFrame::new(object.section(".debug_frame"), gimli::LittleEndian);
     section.set_address_size(program.convention().pointer_size);
     let (bases, mut context) = (BaseAddresses::default(), UnwindContext::new());
-    let origins = |start, end| match (object.place(start), object.place(end)) {
-        (DebugTarget::Code(start), DebugTarget::Code(end)) => start.0..end.0,
+    let origins = |start, end| match (object.origin(start), object.origin(end)) {
+        (Some(start), Some(end)) => start.0..end.0,
         _ => 0..0,
     };
     let mut entries = section.entries(&bases);

@@ -8,6 +8,7 @@ use sotrim_emit::Span;
 
 use crate::original::{Original, SiteId};
 use crate::placed::{PlacedCode, PlacedInst};
+use crate::sharing::Certainty;
 use crate::source::{LineRow, SourceIndex};
 
 /// Bytes of one line. The rows before the last are empty, and are there for breakpoints.
@@ -39,6 +40,15 @@ pub fn find(
     let mut last = None;
     let mut found = Vec::new();
     for inst in &code.insts {
+        if inst.described().is_none()
+            && let Some(row) = inst
+                .line_role()
+                .and_then(|role| source.row_at(role.host().0))
+        {
+            // A breakpoint here would stop for every caller of the routine.
+            let (span, rows) = (inst.span, vec![no_statement(row)]);
+            found.push((row.position.table, None, LineSpan { span, rows }));
+        }
         let Some((role, site)) = inst
             .described()
             .and_then(|role| Some((role, original.site(role.host())?)))
@@ -51,7 +61,14 @@ pub fn find(
         let is_again = started[site] && (role.is_added || !role.inlined_at.is_empty());
         let goes_on = last == Some((site, inst.block)) || is_again;
         (started[site], last) = (true, Some((site, inst.block)));
-        let rows = finder.rows(role, (!goes_on).then_some(site));
+        let mut rows = finder.rows(role, (!goes_on).then_some(site));
+        if let (Certainty::Outer(_, Some(position)), Some(&last)) = (inst.certainty, rows.last()) {
+            rows.push(LineRow {
+                position,
+                discriminator: 0,
+                ..last
+            });
+        }
         found.push((
             own.position.table,
             Some(inst),
@@ -90,6 +107,15 @@ pub fn find(
     tables
 }
 
+fn no_statement(row: &LineRow) -> LineRow {
+    LineRow {
+        is_statement: false,
+        ends_prologue: false,
+        starts_epilogue: false,
+        ..*row
+    }
+}
+
 struct RowFinder<'a> {
     original: &'a Original,
     source: &'a SourceIndex<'a>,
@@ -121,12 +147,7 @@ impl RowFinder<'_> {
             .row_at(role.origin.0)
             .or(self.source.row_at(role.host().0));
         if let Some(own) = own.filter(|&own| rows.last() != Some(own)) {
-            rows.push(LineRow {
-                is_statement: false,
-                ends_prologue: false,
-                starts_epilogue: false,
-                ..*own
-            });
+            rows.push(no_statement(own));
         }
         // gdb would take an earlier statement at the same address for the line of the instruction.
         if let [earlier @ .., last] = &mut rows[..] {

@@ -20,6 +20,7 @@ use sotrim_emit::Layout;
 use crate::input::{DwarfFault, InputDwarf, InputUnit, Result};
 use crate::original::Original;
 use crate::placed::PlacedCode;
+use crate::sharing::SharedCode;
 use crate::source::{FunctionNames, SourceIndex};
 use crate::tail_calls::TailCalls;
 use crate::values::{DebugContext, Views};
@@ -39,6 +40,7 @@ struct DwarfContext<'c, 'a> {
     tail_calls: &'c IdVec<FunctionId, TailCalls>,
     copies: &'c Copies<'a>,
     lines: &'c [Vec<LineSpan>],
+    shared: &'c SharedCode<'a>,
 }
 
 impl DwarfContext<'_, '_> {
@@ -52,7 +54,7 @@ fn entry_id(unit: InputUnit<'_, '_>, offset: gimli::UnitOffset) -> DieOffset {
     let header = &unit.dwarf.header;
     DieOffset {
         is_in_types: header.debug_types_offset().is_some(),
-        offset: header.offset().0.saturating_add(offset.0),
+        offset: (unit.base + header.offset().0).saturating_add(offset.0),
     }
 }
 
@@ -62,6 +64,7 @@ pub fn write<'a>(
     layout: &Layout,
     inputs: &'a [InputDwarf<'a>],
     tail_calls: &IdVec<FunctionId, TailCalls>,
+    shared: &SharedCode<'a>,
     mut refuse: impl FnMut(&InputDwarf<'a>, DwarfFault),
 ) -> Vec<(&'static str, Vec<u8>)> {
     let DebugContext {
@@ -74,9 +77,9 @@ pub fn write<'a>(
     let named = |origin| {
         let function = original
             .site(Origin(origin))
-            .map(|site| &original.program.functions[original.function(site)]);
+            .map(|site| original.function(site));
         FunctionNames {
-            name: function.map(|function| &*function.name),
+            name: function.map(|function| &**original.name(function)),
             linkage_name: None,
         }
     };
@@ -95,6 +98,7 @@ pub fn write<'a>(
         tail_calls,
         copies,
         lines: &lines,
+        shared,
     };
     let parts: Vec<_> = inputs
         .par_iter()
@@ -133,7 +137,7 @@ fn part<'c, 'a>(
             .dwarf
             .line_program
             .as_ref()
-            .map(|program| by_offset[&program.header().offset().0]);
+            .map(|program| by_offset[&(unit.base + program.header().offset().0)]);
         let table = table.map(|table| (table, &mut files[table - tables.start]));
         unit::Copier {
             context,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use gimli::{Attribute, AttributeValue as V, DwAt, UnitOffset, UnitType, constants as dw};
 use rustc_hash::FxHashSet;
 use sotrim_cfg::Origin;
-use sotrim_emit::Span;
+use sotrim_emit::{CodeName, Span};
 
 use super::buffer::{DieOffset, DwarfSection, Hole};
 use super::expression::DwarfExpression;
@@ -14,7 +14,8 @@ use super::line_program::FileTable;
 use super::location::{FunctionFacts, LocationForm, Variable};
 use super::writer::{DieAttributes, DieWriter};
 use super::{DwarfContext, entry_id};
-use crate::input::{Die, DwarfBytes, InputDwarf, InputUnit, Result};
+use crate::input::{Die, DwarfBytes, InputDwarf, InputUnit, Result, SUPPLEMENT};
+use crate::placed::joined;
 use crate::source::LineTableId;
 use crate::values::View;
 
@@ -36,14 +37,18 @@ const DROPPED: &[DwAt] = &[
 
 /// What an entry takes over from those around it.
 #[derive(Clone, Default)]
-struct DieScope<'c> {
+struct DieScope<'c, 'a> {
     ranges: Rc<[Range<u32>]>,
+    /// How many functions it is in, counting itself.
+    depth: usize,
     /// The size of their code in the output.
     bytes: u64,
     function: FunctionFacts,
     call: Option<CallSiteCode<'c>>,
     /// The instructions that a pass inlined in this very entry, or in one inside it.
     copies: Vec<usize>,
+    /// Of a unit, the shared code that has its lines.
+    shared: Vec<&'a CodeName>,
     /// Parameters here are a function's own.
     is_function: bool,
     /// Of a subprogram, the call sites anywhere inside it. They become its last children, since
@@ -76,7 +81,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     /// Copies the whole unit, or one call site of the function with this scope.
     fn tree(
         &mut self,
-        call: Option<(UnitOffset, &DieScope<'c>)>,
+        call: Option<(UnitOffset, &DieScope<'c, 'a>)>,
         start: usize,
         copies: &mut FxHashSet<usize>,
     ) -> Result<()> {
@@ -128,7 +133,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     /// taken.
     fn close(
         &mut self,
-        mut scope: DieScope<'c>,
+        mut scope: DieScope<'c, 'a>,
         start: usize,
         written: &mut FxHashSet<usize>,
     ) -> Result<()> {
@@ -146,6 +151,13 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             self.table.as_mut().map(|table| &mut *table.1),
             &own,
         );
+        for code in scope.shared {
+            let mut attributes = DieAttributes::default();
+            attributes.text(dw::DW_AT_name, &code.name);
+            attributes.add(dw::DW_AT_artificial, dw::DW_FORM_flag_present);
+            self.writer.code(&mut attributes, &[code.span]);
+            self.writer.entry(dw::DW_TAG_subprogram, false, &attributes);
+        }
         self.writer.out().byte(0);
         Ok(())
     }
@@ -182,12 +194,18 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     fn entry(
         &mut self,
         entry: &Die<'a>,
-        outer: Option<&DieScope<'c>>,
+        outer: Option<&DieScope<'c, 'a>>,
         unit_start: usize,
-    ) -> Result<Option<DieScope<'c>>> {
-        let inherit = |outer: &DieScope<'c>| DieScope {
+    ) -> Result<Option<DieScope<'c, 'a>>> {
+        let inherit = |outer: &DieScope<'c, 'a>| DieScope {
             ranges: outer.ranges.clone(),
+            depth: match entry.tag {
+                dw::DW_TAG_subprogram => 1,
+                dw::DW_TAG_inlined_subroutine => outer.depth + 1,
+                _ => outer.depth,
+            },
             copies: Vec::new(),
+            shared: Vec::new(),
             is_function: false,
             calls: (entry.tag == dw::DW_TAG_subprogram).then(Vec::new),
             ..*outer
@@ -199,7 +217,13 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         let word = self.writer.word;
         match entry.tag {
             _ if outer.is_none() => {
-                let spans = self.context.code.spans(&self.unit.ranges(entry)?);
+                let (ranges, shared) = (self.unit.ranges(entry)?, self.context.shared);
+                if entry.has_children {
+                    scope.shared = ranges.iter().flat_map(|it| shared.within(it)).collect();
+                }
+                let mut spans = self.context.code.spans(&ranges, 0);
+                spans.extend(scope.shared.iter().map(|code| code.span));
+                let spans = joined(spans);
                 if !spans.is_empty() {
                     attributes
                         .add(dw::DW_AT_low_pc, dw::DW_FORM_addr)
@@ -226,7 +250,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                     .map(|origin| {
                         self.context
                             .code
-                            .spans(std::slice::from_ref(&(origin..origin + 1)))
+                            .spans(std::slice::from_ref(&(origin..origin + 1)), 1)
                     })
                     .unwrap_or_default();
                 if let [span] = spans[..] {
@@ -298,12 +322,12 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
     fn code(
         &mut self,
         entry: &Die<'a>,
-        scope: &mut DieScope<'c>,
+        scope: &mut DieScope<'c, 'a>,
         attributes: &mut DieAttributes<'a>,
     ) -> Result<()> {
         let context = self.context;
         scope.ranges = self.unit.ranges(entry)?.into();
-        let mut spans = context.code.spans(&scope.ranges);
+        let mut spans = context.code.spans(&scope.ranges, scope.depth);
         scope.bytes = spans.iter().map(|span| span.size).sum();
         scope.copies = context.copies.within(&scope.ranges);
         if entry.tag != dw::DW_TAG_subprogram {
@@ -335,7 +359,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         &mut self,
         entry: &Die<'a>,
         attribute: &Attribute<DwarfBytes<'a>>,
-        scope: &DieScope<'c>,
+        scope: &DieScope<'c, 'a>,
         is_parameter: bool,
         out: &mut DieAttributes<'a>,
     ) -> Result<()> {
@@ -384,6 +408,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
                 _,
                 text @ (V::String(_)
                 | V::DebugStrRef(_)
+                | V::DebugStrRefSup(_)
                 | V::DebugLineStrRef(_)
                 | V::DebugStrOffsetsIndex(_)),
             ) => {
@@ -392,13 +417,8 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             (_, V::UnitRef(to)) => out
                 .add(name, dw::DW_FORM_ref4)
                 .hole(Hole::EntryInUnit(entry_id(self.unit, to))),
-            (_, V::DebugInfoRef(to)) => {
-                out.add(name, dw::DW_FORM_ref_addr)
-                    .hole(Hole::Entry(DieOffset {
-                        is_in_types: false,
-                        offset: to.0,
-                    }));
-            }
+            (_, V::DebugInfoRef(to)) => refer(out, name, self.unit.base + to.0),
+            (_, V::DebugInfoRefSup(to)) => refer(out, name, SUPPLEMENT + to.0),
             (_, V::DebugTypesRef(signature)) => {
                 out.add(name, dw::DW_FORM_ref_sig8).number(8, signature.0)
             }
@@ -447,7 +467,7 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
         entry: &Die<'a>,
         name: DwAt,
         bytes: DwarfBytes<'a>,
-        scope: &DieScope<'c>,
+        scope: &DieScope<'c, 'a>,
         is_parameter: bool,
         out: &mut DieAttributes<'a>,
     ) {
@@ -511,6 +531,15 @@ impl<'c, 'a> Copier<'_, 'c, 'a> {
             self.writer.locations(out, name, &places);
         }
     }
+}
+
+/// To an entry of any unit.
+fn refer(out: &mut DieAttributes<'_>, name: DwAt, offset: usize) {
+    let entry = DieOffset {
+        is_in_types: false,
+        offset,
+    };
+    out.add(name, dw::DW_FORM_ref_addr).hole(Hole::Entry(entry));
 }
 
 /// Makes the first span start at `entry`.

@@ -1,7 +1,10 @@
 //! Makes the address map of a link.
 
 use rustc_hash::FxHashMap;
-use sotrim_cfg::{DescentId, FunctionId, Id, IdVec, LabelKind, Name, Origin, Role};
+use sotrim_cfg::{
+    DataId, DescentId, FunctionId, Id, IdVec, LabelKind, Name, Origin, Ref, Role, SymbolKind,
+    Target,
+};
 use sotrim_emit::Span;
 
 use super::{
@@ -16,6 +19,7 @@ pub fn build(
     setting: &DebugContext<'_>,
     tail_calls: &IdVec<FunctionId, TailCalls>,
     soname: Option<&Name>,
+    original_build_id: Option<Vec<u8>>,
 ) -> AddressMap {
     let function = |calls: &TailCalls| MapFunction {
         tail_calls: calls
@@ -29,6 +33,7 @@ pub fn build(
     let map = AddressMap {
         address_tag: setting.program.arch.inst_set().address_tag(),
         soname: soname.map(Name::to_string),
+        original_build_id,
         functions: tail_calls.values().iter().map(function).collect(),
         ..AddressMap::default()
     };
@@ -39,7 +44,32 @@ pub fn build(
         frames: FxHashMap::default(),
         works: FxHashMap::default(),
     };
+    let mut symbols: FxHashMap<DataId, Vec<(u32, &Name)>> = FxHashMap::default();
+    for symbol in setting.program.symbols.values() {
+        if let (
+            Some(Ref {
+                target: Target::Data(data),
+                offset,
+                ..
+            }),
+            SymbolKind::Function,
+        ) = (symbol.definition, symbol.kind)
+        {
+            let offset = offset as u32 & !u32::from(builder.map.address_tag);
+            symbols
+                .entry(data)
+                .or_default()
+                .push((offset, &symbol.name));
+        }
+    }
+    // Frames that are numbered in the order of the code compress best.
+    let mut opaque: Vec<&PlacedOpaque> = setting.code.opaque.iter().collect();
+    opaque.sort_by_key(|it| it.address);
+    let mut opaque = opaque.into_iter().peekable();
     for inst in &setting.code.insts {
+        while let Some(opaque) = opaque.next_if(|it| it.address < inst.span.address) {
+            builder.add_opaque(opaque, symbols.remove(&opaque.data).unwrap_or_default());
+        }
         let mut meanings = Vec::new();
         for role in &inst.roles {
             meanings.extend(builder.meaning(role));
@@ -54,10 +84,9 @@ pub fn build(
             meanings,
         );
     }
-    for opaque in &setting.code.opaque {
-        builder.add_opaque(opaque);
+    for opaque in opaque {
+        builder.add_opaque(opaque, symbols.remove(&opaque.data).unwrap_or_default());
     }
-    builder.map.ranges.sort_by_key(|range| range.address);
     builder.map
 }
 
@@ -86,15 +115,20 @@ impl<'a> MapBuilder<'_, 'a> {
         }
     }
 
-    fn add_opaque(&mut self, opaque: &PlacedOpaque) {
+    /// `symbols` are those of the functions in it, each with its offset.
+    fn add_opaque(&mut self, opaque: &PlacedOpaque, symbols: Vec<(u32, &'a Name)>) {
         let DebugContext {
             program, source, ..
         } = *self.setting;
         let data = &program.data[opaque.data];
         let labels = data.opaque.iter().flat_map(|code| &code.labels);
-        let functions: Vec<_> = labels
-            .filter(|label| matches!(label.kind, LabelKind::Function(_)))
+        let labels = labels.filter(|label| matches!(label.kind, LabelKind::Function(_)));
+        let mut functions: Vec<_> = labels
+            .map(|label| (label.offset, &label.name))
+            .chain(symbols)
             .collect();
+        functions.retain(|&(offset, _)| u64::from(offset) < data.contents.size());
+        functions.sort_by_key(|&(offset, _)| offset);
         let mut cuts: Vec<_> = source
             .rows_from(opaque.origins.clone())
             .iter()
@@ -103,17 +137,17 @@ impl<'a> MapBuilder<'_, 'a> {
         cuts.extend(
             functions
                 .iter()
-                .map(|label| opaque.origins.start + label.offset),
+                .map(|(offset, _)| opaque.origins.start + offset),
         );
         cuts.extend([opaque.origins.start, opaque.origins.end]);
         cuts.sort_unstable();
         cuts.dedup();
         for &[start, end] in cuts.array_windows() {
             let before =
-                functions.partition_point(|label| opaque.origins.start + label.offset <= start);
+                functions.partition_point(|(offset, _)| opaque.origins.start + offset <= start);
             let name = functions[..before]
                 .last()
-                .map_or(&data.name, |label| &label.name);
+                .map_or(&data.name, |&(_, name)| name);
             let frame = self.frames_at(Origin(start), name, None);
             let meaning = Attribution {
                 frame,
@@ -130,7 +164,7 @@ impl<'a> MapBuilder<'_, 'a> {
         let original = self.setting.original;
         let mut frame = None;
         for origin in SourceIndex::nesting(role).rev() {
-            let name = &original.program.functions[original.function(original.site(origin)?)].name;
+            let name = original.name(original.function(original.site(origin)?));
             frame = Some(self.frames_at(origin, name, frame));
         }
         let call = original
@@ -171,7 +205,7 @@ impl<'a> MapBuilder<'_, 'a> {
         symbol: &'a [u8],
         mut inlined_in: Option<MapIndex>,
     ) -> MapIndex {
-        let source = self.setting.source;
+        let (source, is_linked) = (self.setting.source, self.setting.program.rigid.is_some());
         for frame in source.frames(origin).into_iter().rev() {
             let function = self.string(
                 frame
@@ -192,6 +226,7 @@ impl<'a> MapBuilder<'_, 'a> {
                 line,
                 column,
                 inlined_in,
+                original: (is_linked && file.is_none()).then_some(origin.0),
             };
             inlined_in = Some(*self.frames.entry(frame).or_insert_with(|| {
                 self.map.frames.push(frame);

@@ -2,42 +2,49 @@
 //! one. The map lists them all, with enough about calls for a symbolizer to tell from a stack which
 //! one ran.
 //!
-//! Its section holds the version as four little-endian bytes, and then a [`AddressMap`] in the
-//! encoding of `postcard`. Version 1 has no [`AddressMap::works`], and each
+//! Its section holds the version as four little-endian bytes. In version 3, an `.xz` file of the
+//! map's [`Columns`] follows, in the encoding of `postcard`. Version 2 has the [`AddressMap`] itself
+//! in that encoding, and then its works. Version 1 has no [`AddressMap::works`], and each
 //! [`Attribution::asks_for`] lists the work itself.
 
 mod build;
+mod columns;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
+use sotrim_elf::compression::{pack_xz, unpack_xz};
 
 use crate::Error;
 pub(crate) use build::build;
+use columns::Columns;
 
 /// `strip` knows debug information by its prefix.
 pub const SECTION: &str = ".debug_sotrim";
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// An index into one of the map's lists.
 pub type MapIndex = u32;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct AddressMap {
     /// The bits of a return address that only name its instruction set.
     pub address_tag: u8,
     pub soname: Option<String>,
+    /// Of the linked file that the library was made from.
+    #[serde(skip)]
+    pub original_build_id: Option<Vec<u8>>,
     pub strings: Vec<String>,
     pub frames: Vec<MapFrame>,
     pub functions: Vec<MapFunction>,
     /// Sorted and apart.
     pub ranges: Vec<MapRange>,
-    /// Lists of [`Attribution::work`], which many calls may share. They are stored after the rest.
+    /// Lists of [`Attribution::work`], which many calls may share.
     #[serde(skip)]
     pub works: Vec<Vec<u32>>,
 }
 
 /// A place in the source.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 pub struct MapFrame {
     /// Mangled, where there is such a name.
     pub function: MapIndex,
@@ -46,6 +53,9 @@ pub struct MapFrame {
     pub column: u32,
     /// An earlier frame.
     pub inlined_in: Option<MapIndex>,
+    /// The address in a linked input, for code that has no source line.
+    #[serde(skip)]
+    pub original: Option<u32>,
 }
 
 /// A function of the input.
@@ -57,7 +67,7 @@ pub struct MapFunction {
     pub jumps_out: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct MapRange {
     pub address: u64,
     pub size: u32,
@@ -76,7 +86,7 @@ pub enum RangeKind {
 }
 
 /// One of the places in the input that some code stands for.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct Attribution {
     pub frame: MapIndex,
     pub function: Option<MapIndex>,
@@ -89,7 +99,7 @@ pub struct Attribution {
 }
 
 /// What the input called here.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum MapCallee {
     Nothing,
     Function(MapIndex),
@@ -97,22 +107,31 @@ pub enum MapCallee {
 }
 
 impl AddressMap {
-    pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(&(self, &self.works), VERSION.to_le_bytes().to_vec())
-            .expect("a map holds only lists of known length")
+    pub fn encode(self) -> Vec<u8> {
+        let columns = postcard::to_extend(&Columns::of(self), Vec::new())
+            .expect("a map holds only lists of known length");
+        [&VERSION.to_le_bytes(), &*pack_xz(&columns)].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<AddressMap, Error> {
         let (version, rest) = bytes.split_first_chunk().ok_or(Error::DamagedMap)?;
         let map = match u32::from_le_bytes(*version) {
             0 => return Err(Error::DamagedMap),
-            1 => postcard::from_bytes(rest).map(AddressMap::from_version_1),
-            VERSION => postcard::from_bytes(rest).map(|(map, works)| AddressMap { works, ..map }),
+            1 => postcard::from_bytes(rest)
+                .map(AddressMap::from_version_1)
+                .ok(),
+            2 => postcard::from_bytes(rest)
+                .map(|(map, works)| AddressMap { works, ..map })
+                .ok(),
+            VERSION => AddressMap::from_version_3(rest),
             newer => return Err(Error::NewerMap(newer)),
         };
-        map.ok()
-            .filter(AddressMap::is_sound)
-            .ok_or(Error::DamagedMap)
+        map.filter(AddressMap::is_sound).ok_or(Error::DamagedMap)
+    }
+
+    fn from_version_3(packed: &[u8]) -> Option<AddressMap> {
+        let columns: Columns = postcard::from_bytes(&unpack_xz(packed).ok()?).ok()?;
+        columns.into_map()
     }
 
     fn from_version_1(mut map: AddressMap) -> AddressMap {

@@ -25,6 +25,14 @@ pub fn parse(line: &str) -> Option<BacktraceLine<'_>> {
     tombstone(line).or_else(|| glibc(line))
 }
 
+/// The numbers of a line that has nothing but addresses with `0x`.
+pub fn addresses(line: &str) -> Vec<u64> {
+    let numbers = line
+        .split_whitespace()
+        .map(|word| hex(word).filter(|_| word.starts_with("0x")));
+    numbers.collect::<Option<_>>().unwrap_or_default()
+}
+
 /// A library's name without its version, or a debug file's without its ending.
 pub fn stem(name: &str) -> &str {
     let name = name

@@ -1,6 +1,7 @@
 //! Turns addresses and backtraces into source frames.
 
 mod backtrace;
+mod frames;
 mod resolve;
 
 use object::elf;
@@ -8,12 +9,14 @@ use rustc_hash::FxHashMap;
 use sotrim_elf::{ElfFile, compression, demangle};
 
 use crate::Error;
+use crate::linked::DescribedFile;
 use crate::map::{self, AddressMap, MapIndex};
 use backtrace::{BacktraceLine, FrameAddress};
+pub use frames::Stack;
+use frames::{Frame, MOST_CHOICES, Place};
 use resolve::{AddressUse, Resolved, StackAddress};
 
-/// Code that many functions share is not listed in full.
-const MOST_CHOICES: usize = 8;
+const FORMAT_VERSION: u32 = 1;
 
 /// What ties a library to its debug file.
 #[derive(Debug, Default)]
@@ -21,13 +24,6 @@ pub struct DebugIdentity {
     pub build_id: Option<Vec<u8>>,
     /// The name of the debug file.
     pub debug_link: Option<Vec<u8>>,
-}
-
-/// Only the sections are needed, which is all that a debug file has.
-fn parse(bytes: &[u8]) -> Result<ElfFile<'_>, Error> {
-    let file = ElfFile::parse(bytes).map_err(|_| Error::NotElf)?;
-    file.check_sections().map_err(|_| Error::NotElf)?;
-    Ok(file)
 }
 
 fn read_map(file: &ElfFile) -> Result<AddressMap, Error> {
@@ -60,21 +56,16 @@ fn global_addresses(file: &ElfFile) -> Result<FxHashMap<Vec<u8>, Vec<u64>>, Erro
 
 impl DebugIdentity {
     pub fn of(bytes: &[u8]) -> Result<DebugIdentity, Error> {
-        Ok(DebugIdentity::of_file(&parse(bytes)?))
-    }
-
-    fn of_file(file: &ElfFile) -> DebugIdentity {
-        DebugIdentity {
-            build_id: file.build_id().map(<[u8]>::to_vec),
-            debug_link: file.debug_link().map(<[u8]>::to_vec),
-        }
+        Ok(DescribedFile::parse(bytes)?.identity())
     }
 
     pub fn build_id_in_hex(&self) -> Option<String> {
-        self.build_id
-            .as_ref()
-            .map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect())
+        self.build_id.as_deref().map(hex)
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub struct Symbolizer {
@@ -86,8 +77,8 @@ pub struct Symbolizer {
 /// A backtrace with the source frames put in.
 pub struct Annotated {
     pub text: String,
-    /// How many frames were in the library.
-    pub frames: usize,
+    /// Those that have a frame in the library.
+    pub stacks: Vec<Stack>,
     /// The build id of a frame that has the library's name, but is from another build.
     pub other_build: Option<String>,
 }
@@ -95,33 +86,26 @@ pub struct Annotated {
 impl Symbolizer {
     /// `bytes` are a library with its debug information, or a debug file.
     pub fn new(bytes: &[u8]) -> Result<Symbolizer, Error> {
-        let file = parse(bytes)?;
+        let file = DescribedFile::parse(bytes)?;
         Ok(Symbolizer {
-            identity: DebugIdentity::of_file(&file),
-            map: read_map(&file)?,
-            symbols: global_addresses(&file)?,
+            identity: file.identity(),
+            map: read_map(&file.0)?,
+            symbols: global_addresses(&file.0)?,
         })
     }
 
     /// The addresses are those of one stack, innermost first, and count from the library's start.
-    pub fn addresses(&self, addresses: &[u64]) -> String {
-        let address = |(depth, &value)| {
-            Some(StackAddress {
-                value,
-                used: if depth == 0 {
-                    AddressUse::Exact
-                } else {
-                    AddressUse::Return
-                },
-            })
-        };
-        let stack: Vec<_> = addresses.iter().enumerate().map(address).collect();
+    pub fn addresses(&self, addresses: &[u64]) -> Annotated {
+        let stack = self.stack(&plain_stack(addresses));
         let mut text = String::new();
-        for (address, resolved) in addresses.iter().zip(resolve::resolve(&self.map, &stack)) {
-            text += &format!("{address:#x}\n");
-            self.print(&mut text, "", &resolved);
+        for (depth, address) in addresses.iter().enumerate() {
+            text += &format!("{address:#x}\n{}", indented("", stack.lines(depth)));
         }
-        text
+        Annotated {
+            text,
+            stacks: vec![stack],
+            other_build: None,
+        }
     }
 
     /// Copies a text, and follows each frame in the library with its source. `names` are those of
@@ -129,7 +113,7 @@ impl Symbolizer {
     pub fn annotate(&self, text: &str, names: &[&str]) -> Annotated {
         let mut annotated = Annotated {
             text: String::new(),
-            frames: 0,
+            stacks: Vec::new(),
             other_build: None,
         };
         let lines: Vec<_> = text
@@ -138,8 +122,15 @@ impl Symbolizer {
             .collect();
         let mut last_frame: Option<(usize, Option<u32>)> = None;
         let mut stacks: Vec<Vec<_>> = Vec::new();
-        for (index, (_, frame)) in lines.iter().enumerate() {
-            let Some(frame) = frame else { continue };
+        for (index, (line, frame)) in lines.iter().enumerate() {
+            let Some(frame) = frame else {
+                let addresses = plain_stack(&backtrace::addresses(line));
+                if !addresses.is_empty() {
+                    stacks.push(addresses.into_iter().map(|it| (index, it)).collect());
+                    last_frame = None;
+                }
+                continue;
+            };
             // A frame continues a stack if it has the next number, or in a format without numbers
             // the next line.
             let goes_on = last_frame.is_some_and(|(last_line, last_number)| match frame.number {
@@ -153,25 +144,24 @@ impl Symbolizer {
                 _ => stacks.push(vec![(index, address)]),
             }
         }
-        let mut resolved = FxHashMap::default();
-        for stack in stacks {
-            let addresses: Vec<_> = stack.iter().map(|frame| frame.1).collect();
-            let frames = stack
-                .into_iter()
-                .zip(resolve::resolve(&self.map, &addresses));
-            resolved.extend(
-                frames
-                    .filter(|((_, address), _)| address.is_some())
-                    .map(|((index, _), it)| (index, it)),
-            );
-        }
-        annotated.frames = resolved.len();
-        for (index, (line, _)) in lines.iter().enumerate() {
-            annotated.text += &format!("{line}\n");
-            let indent = &line[..line.len() - line.trim_start().len()];
-            if let Some(resolved) = resolved.get(&index) {
-                self.print(&mut annotated.text, indent, resolved);
+        let mut additions: FxHashMap<usize, Vec<String>> = FxHashMap::default();
+        for frames in stacks
+            .iter()
+            .filter(|it| it.iter().any(|it| it.1.is_some()))
+        {
+            let stack = self.stack(&Vec::from_iter(frames.iter().map(|frame| frame.1)));
+            for (depth, &(index, _)) in frames.iter().enumerate().filter(|it| it.1.1.is_some()) {
+                additions
+                    .entry(index)
+                    .or_default()
+                    .extend(stack.lines(depth));
             }
+            annotated.stacks.push(stack);
+        }
+        for (index, (line, _)) in lines.iter().enumerate() {
+            let indent = &line[..line.len() - line.trim_start().len()];
+            let added = indented(indent, additions.remove(&index).unwrap_or_default());
+            annotated.text += &format!("{line}\n{added}");
         }
         annotated
     }
@@ -230,47 +220,61 @@ impl Symbolizer {
         Some(StackAddress { value, used })
     }
 
-    fn print(&self, out: &mut String, indent: &str, resolved: &Resolved) {
-        let mut line = |text: &str| *out += &format!("{indent}    {text}\n");
-        let frames = match resolved {
-            Resolved::Unknown => return line("??"),
-            Resolved::Site => return line("(calls the outlined code above)"),
-            Resolved::Frames(frames) => frames,
-        };
-        for (choice, &frame) in frames.iter().take(MOST_CHOICES).enumerate() {
-            let nesting = std::iter::successors(Some(frame), |&inner| {
-                self.map.frames[inner as usize].inlined_in
-            });
-            for (depth, frame) in nesting.enumerate() {
-                let lead = match (choice, depth) {
-                    (0, 0) => "",
-                    (_, 0) => "or ",
-                    _ => "  inlined in ",
-                };
-                line(&format!("{lead}{}", self.describe(frame)));
+    fn stack(&self, addresses: &[Option<StackAddress>]) -> Stack {
+        let frame = |(address, resolved): (&Option<StackAddress>, Resolved)| {
+            let mut frame = Frame {
+                address: address.map(|it| it.value),
+                ..Frame::default()
+            };
+            match resolved {
+                Resolved::Unknown => {}
+                Resolved::Site => frame.calls_outlined = true,
+                Resolved::Frames(choices, past) => {
+                    let shown = choices.iter().take(MOST_CHOICES);
+                    frame.candidates = shown.map(|&it| self.places(it, past)).collect();
+                    frame.more_candidates = choices.len().saturating_sub(MOST_CHOICES);
+                }
             }
-        }
-        if let Some(more @ 1..) = frames.len().checked_sub(MOST_CHOICES) {
-            line(&format!("or one of {more} more"));
+            frame
+        };
+        let resolved = resolve::resolve(&self.map, addresses);
+        Stack {
+            format_version: FORMAT_VERSION,
+            original_build_id: self.map.original_build_id.as_deref().map(hex),
+            frames: addresses.iter().zip(resolved).map(frame).collect(),
         }
     }
 
-    fn describe(&self, frame: MapIndex) -> String {
-        let map::MapFrame {
-            function,
-            file,
-            line,
-            column,
-            ..
-        } = self.map.frames[frame as usize];
-        let name = &self.map.strings[function as usize];
-        let mut text = demangle(name.as_bytes()).unwrap_or_else(|| name.clone());
-        if let Some(file) = file {
-            text += &format!(" at {}", self.map.strings[file as usize]);
-            for number in [line, column].iter().take_while(|&&number| number > 0) {
-                text += &format!(":{number}");
+    fn places(&self, innermost: MapIndex, past_original: u64) -> Vec<Place> {
+        let frame = |index: MapIndex| &self.map.frames[index as usize];
+        let string = |index: MapIndex| self.map.strings[index as usize].clone();
+        let place = |frame: &map::MapFrame| {
+            let name = string(frame.function);
+            Place {
+                function: demangle(name.as_bytes()).unwrap_or(name),
+                file: frame.file.map(string),
+                line: frame.line,
+                column: frame.column,
+                original_address: frame.original.map(|it| u64::from(it) + past_original),
             }
-        }
-        text.replace(char::is_control, "\u{fffd}")
+        };
+        let nesting = std::iter::successors(Some(frame(innermost)), |it| it.inlined_in.map(frame));
+        nesting.map(place).collect()
     }
+}
+
+/// The first address is exact, and the others are return addresses.
+fn plain_stack(addresses: &[u64]) -> Vec<Option<StackAddress>> {
+    let uses = std::iter::once(AddressUse::Exact).chain(std::iter::repeat(AddressUse::Return));
+    let frames = addresses.iter().zip(uses);
+    frames
+        .map(|(&value, used)| Some(StackAddress { value, used }))
+        .collect()
+}
+
+fn indented(indent: &str, lines: Vec<String>) -> String {
+    lines
+        .iter()
+        .map(|line| format!("{indent}    {line}\n"))
+        .collect()
 }

@@ -24,8 +24,9 @@ pub enum Resolved {
     Unknown,
     /// It calls outlined code, whose own frame already shows this place in the source.
     Site,
-    /// More than one if the stack does not tell them apart.
-    Frames(Vec<MapIndex>),
+    /// More than one if the stack does not tell them apart. With how far past the frame's
+    /// [original](crate::map::MapFrame::original) the address is, in code that moved as a whole.
+    Frames(Vec<MapIndex>, u64),
 }
 
 /// `stack` is innermost first, and has `None` for frames in other modules.
@@ -82,7 +83,15 @@ pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved
         narrow(&mut choices[depth], fits);
     }
 
-    let finish = |(choices, is_site): (Vec<&Attribution>, bool)| {
+    let past_start = |depth: usize| {
+        let (range, address) = (ranges[depth]?, stack[depth]?);
+        let is_return = !matches!(address.used, AddressUse::Exact | AddressUse::InCall);
+        let value = (address.value & !u64::from(map.address_tag)).checked_sub(is_return.into())?;
+        value
+            .checked_sub(range.address)
+            .filter(|_| range.kind == RangeKind::Opaque)
+    };
+    let finish = |(depth, (choices, is_site)): (usize, (Vec<&Attribution>, bool))| {
         let (mut seen, mut frames) = (FxHashSet::default(), Vec::new());
         for meaning in choices {
             if seen.insert(meaning.frame) {
@@ -92,10 +101,15 @@ pub fn resolve(map: &AddressMap, stack: &[Option<StackAddress>]) -> Vec<Resolved
         match (is_site, frames.is_empty()) {
             (true, _) => Resolved::Site,
             (false, true) => Resolved::Unknown,
-            (false, false) => Resolved::Frames(frames),
+            (false, false) => Resolved::Frames(frames, past_start(depth).unwrap_or(0)),
         }
     };
-    choices.into_iter().zip(is_site).map(finish).collect()
+    choices
+        .into_iter()
+        .zip(is_site)
+        .enumerate()
+        .map(finish)
+        .collect()
 }
 
 /// Keeps those that fit, and says whether any did. If none does, the stack has a gap, and all are
