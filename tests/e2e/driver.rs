@@ -341,7 +341,7 @@ fn time_shows_the_stages_and_passes_that_the_options_call_for() {
     let object = sandbox.compile(Compiler::Gcc, "subject.c", &["-O1"]);
     let stages = timed_stages(
         &sandbox
-            .ld(&format!("{object} -o lib.so --time --stats=stats.json"))
+            .ld(&format!("{object} -o lib.so -s --time --stats=stats.json"))
             .stderr,
     )
     .join(" ");

@@ -88,7 +88,7 @@ fn stops(sandbox: &Sandbox, library: &str) -> String {
         let is_call = mnemonic.starts_with("blx")
             || mnemonic.starts_with("bl") && matches!(mnemonic.len(), 2 | 4);
         if is_call || follows_call && !rest.contains("\t.") && !rest.starts_with('.') {
-            stops += &format!("{address:x} {}\n", u8::from(!only_returns(&code, rest)));
+            stops += &format!("{address:x} {}\n", u8::from(!only_returns(&code, rest, 8)));
         }
         follows_call = is_call;
     }
@@ -99,9 +99,9 @@ fn hex(digits: &str) -> u64 {
     u64::from_str_radix(digits, 16).unwrap()
 }
 
-/// Whether a call or jump leads to an outlined body that returns. That was no call in the input, so
-/// it had no row.
-fn only_returns(code: &BTreeMap<u64, &str>, transfer: &str) -> bool {
+/// Whether a call or jump leads to an outlined body that returns, within so many more `jumps`. That
+/// was no call in the input, so it had no row.
+fn only_returns(code: &BTreeMap<u64, &str>, transfer: &str, jumps: u32) -> bool {
     let Some((before, _)) = transfer.split_once(" <sotrim.shared") else {
         return false;
     };
@@ -111,8 +111,13 @@ fn only_returns(code: &BTreeMap<u64, &str>, transfer: &str) -> bool {
             .iter()
             .any(|mnemonic| text.starts_with(mnemonic))
     };
-    let exit = code.range(start..).map(|(_, text)| *text).find(leaves);
-    exit.is_some_and(|exit| exit.starts_with("bx\tlr") || only_returns(code, exit))
+    let mut body = code
+        .range(start..)
+        .map(|(_, text)| *text)
+        .take_while(|it| !it.contains("lr}"));
+    let goes_on = |exit| jumps > 0 && only_returns(code, exit, jumps - 1);
+    body.find(leaves)
+        .is_some_and(|exit| exit.starts_with("bx\tlr") || goes_on(exit))
 }
 
 fn step(sandbox: &Sandbox, program: &str, folder: &str) -> Counts {

@@ -203,6 +203,8 @@ fn place_units(
             }
             before = end;
         }
+        // An empty section has not been aligned.
+        end = end.max(start);
         sections[role].size = end - start;
     }
     end

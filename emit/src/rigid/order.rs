@@ -19,6 +19,7 @@ pub const GROUPS: [&[SectionRole]; 8] = [
     &[
         SectionRole::EhFrameHeader,
         SectionRole::EhFrame,
+        SectionRole::EmptyEhFrameHeader,
         SectionRole::ExceptionTables,
         SectionRole::ReadOnly,
     ],
@@ -150,6 +151,16 @@ impl OrderSearch<'_> {
         }
     }
 
+    /// Android's unwinder finds the header only if no page is left unmapped between the first segment
+    /// and the code. Old tables that ended that segment may have left such a gap.
+    pub fn least_first_end(&self, order: FileOrder, slide: u64) -> u64 {
+        if !self.may_be_in_apk || order.joined == 0 || self.code_load() != Some(order.joined) {
+            return 0;
+        }
+        let code_page = (self.loads[order.joined].address + slide) / self.page * self.page;
+        (code_page + 1).saturating_sub(self.page)
+    }
+
     /// Gives each part its offset. `None` if the order cannot be mapped.
     pub fn walk(
         &self,
@@ -171,7 +182,9 @@ impl OrderSearch<'_> {
             for (index, load) in joined.iter().enumerate() {
                 place(FilePart::Image(index), load.address + least);
             }
-            (offset, slide) = (last.address + least + last.file_size, Some(least));
+            offset =
+                (last.address + least + last.file_size).max(self.least_first_end(order, least));
+            slide = Some(least);
         } else if self.step.is_none() && self.meets_image(front_end, 0) {
             return None;
         }

@@ -215,6 +215,7 @@ impl Mapping<'_> {
             let offset = offset_of(&image, address);
             lay_out(sections, &code, offset, address.wrapping_sub(offset));
         }
+        let least_first_end = puzzle.least_first_end(order, slide);
         let slide = slide + host.slide;
         self.place_image(rigid, sections, &image, slide, dynamic)?;
         for other in others.iter_mut().filter(|other| other.kind != PT_GNU_STACK) {
@@ -226,6 +227,9 @@ impl Mapping<'_> {
             let first = &mut mapped[0];
             (first.file_size, first.memory_size) = (load.address + load.file_size, load.end());
             first.flags |= load.flags;
+        }
+        if mapped[0].end() < least_first_end {
+            (mapped[0].file_size, mapped[0].memory_size) = (least_first_end, least_first_end);
         }
         mapped.append(&mut image);
         if let Some((index, load)) = self.first_gap(&mapped, annex) {

@@ -247,8 +247,19 @@ fn leaves_by_thunk(program: &Program, inst: &DecodedInst) -> bool {
     if let Some(Target::Symbol(symbol)) = inst.operand().map(|operand| operand.target) {
         return *program.symbols[symbol].name == *RETURN_THUNK;
     }
-    let labels = inst.place().map_or(&[][..], |place| place.labels(program));
-    labels.iter().any(|label| *label.name == *RETURN_THUNK)
+    let Some(place) = inst.place() else {
+        return false;
+    };
+    // In a stripped file the thunk has no name, but it starts as a retpoline does.
+    const THUNK_START: usize = 16;
+    let bytes = program.data[place.section].contents.bytes();
+    let code = bytes.and_then(|it| it.get(place.offset as usize..));
+    let start = code.map_or(&[][..], |it| &it[..it.len().min(THUNK_START)]);
+    place
+        .labels(program)
+        .iter()
+        .any(|label| *label.name == *RETURN_THUNK)
+        || (program.rigid.is_some() && inst.op.set.hardening().holds_retpoline(start))
 }
 
 /// Gives each instruction that [`replace`] made the routine that it calls.

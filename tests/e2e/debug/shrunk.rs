@@ -151,7 +151,6 @@ fn symbol_tables_stay_unless_they_are_stripped() {
             kept.contains("fill_south") && kept.contains("sotrim.shared") && !kept.contains("sub_"),
             "{kept}"
         );
-        let code = section(&sandbox, "sotrim/libsubject.so", ".text");
 
         sandbox.tool("llvm-objcopy-22 --only-keep-debug vendor/libsubject.so mini");
         sandbox.tool("xz mini");
@@ -169,6 +168,8 @@ fn symbol_tables_stay_unless_they_are_stripped() {
             ("packed.so", ".gnu_debugdata"),
             ("vendor/libsubject.so", ".symtab"),
         ] {
+            shrink(&sandbox, input, "");
+            let code = section(&sandbox, "sotrim/libsubject.so", ".text");
             shrink(&sandbox, input, "-s");
             assert_eq!(section(&sandbox, "sotrim/libsubject.so", table), None);
             assert!(section(&sandbox, "sotrim/libsubject.so", ".text") == code);

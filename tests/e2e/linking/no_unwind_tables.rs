@@ -36,7 +36,7 @@ fn routines_that_only_such_code_calls_get_no_rows() {
         assert!(
             sandbox
                 .tool("llvm-nm-22 libsubject.so")
-                .contains("outlined")
+                .contains("sotrim.shared")
         );
         let frames = section(&sandbox.read("libsubject.so"), ".eh_frame").unwrap_or_default();
         assert!(

@@ -12,16 +12,14 @@ const PINNED: &str = if cfg!(target_arch = "x86_64") {
        ".cfi_def_cfa_offset 16; .cfi_offset 30, -16; bl probe; ldr x30, [sp], 16; .cfi_def_cfa_offset 0; .cfi_restore 30; ret; .cfi_endproc");"#
 };
 
-fn with_android_unwinder() -> Sandbox {
+/// A folder in which `unwinder` is built from a program of `tests/readers`.
+fn with_android_unwinder(program: &str) -> Sandbox {
     let sandbox = Sandbox::new(native());
     let folder = format!("/usr/lib/{}/android", native().triple);
     let flags = format!(
         "-rdynamic -I/usr/include/android -L{folder} -Wl,-rpath,{folder} -lbacktrace -o unwinder"
     );
-    let program = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/readers/android-unwinder.cpp"
-    );
+    let program = format!("{}/tests/readers/{program}", env!("CARGO_MANIFEST_DIR"));
     execute(sandbox.command("g++").arg(program).args(words(&flags))).success();
     sandbox
 }
@@ -37,8 +35,19 @@ fn assert_unwinds(sandbox: &Sandbox, folder: &str, remove: &str) {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn androids_unwinder_is_right_at_every_instruction() {
+    let sandbox = with_android_unwinder("android-stepper.cpp");
+    for compiler in [Compiler::Clang, Compiler::Gcc] {
+        sandbox.object(compiler, "subject.c", &source(4, 40), "-O2");
+        sandbox.link_into(Linker::Sotrim, "link", "-nostdlib -Wl,--stress subject.o");
+        assert_unwinds(&sandbox, "link", "");
+    }
+}
+
+#[test]
 fn androids_unwinder_follows_every_frame() {
-    let sandbox = with_android_unwinder();
+    let sandbox = with_android_unwinder("android-unwinder.cpp");
     sandbox.object(Compiler::Clang, "ballast.c", BALLAST, "");
     for seed in [1, 4, 9] {
         let mut text = source(seed, 6 * seed as usize);
@@ -64,7 +73,7 @@ fn androids_unwinder_follows_every_frame() {
                 "tables_only",
                 stock,
                 &format!("{stock}-tables"),
-                "--keep-code",
+                "--keep-code -s",
             );
         }
         for folder in [
@@ -92,7 +101,7 @@ fn a_row_that_ends_a_frame_description_is_not_cached_for_earlier_code() {
         1: sub $32, %rsp; .cfi_def_cfa_offset 48; movq $0, 8(%rsp); call probe@PLT; add $32, %rsp; .cfi_def_cfa_offset 16
         pop %rbx; .cfi_def_cfa_offset 8; ret
         2: .cfi_restore_state; call probe@PLT; jmp 1b; .cfi_endproc; .size run, . - run\n";
-    let sandbox = with_android_unwinder();
+    let sandbox = with_android_unwinder("android-unwinder.cpp");
     sandbox.object(Compiler::Clang, "subject.S", code, "");
     sandbox.link_into(Linker::Sotrim, "link", "-nostdlib subject.o -Wl,--no-lift");
     assert!(

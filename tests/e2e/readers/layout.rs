@@ -199,7 +199,12 @@ fn code_that_must_keep_its_offset_still_gets_smaller_tables() {
         "old",
         "subject.o -nostdlib -s -Wl,--no-rosegment,-z,max-page-size=4096",
     );
-    sandbox.shrink_to("tables_only", "old", "shrunk", "--loader=android-24");
+    sandbox.shrink_to(
+        "tables_only",
+        "old",
+        "shrunk",
+        "--loader=android-24 --keep-code",
+    );
     let [before, after] = ["old", "shrunk"].map(|folder| {
         let bytes = sandbox.read(&format!("{folder}/{LIBRARY}"));
         assert!(

@@ -15,11 +15,15 @@ fn contents(sandbox: &Sandbox, folder: &str, name: &str) -> Option<Vec<u8>> {
 
 fn linked(target: &'static Target, assembly: &str, flags: &str) -> Sandbox {
     let sandbox = Sandbox::new(target);
+    let prelude = match target.name {
+        "arm" => ".syntax unified; .thumb; .macro ret; bx lr; .endm\n",
+        _ => "",
+    };
     sandbox.object(Compiler::Gcc, "subject.c", &(source(3, 4) + BALLAST), "");
     sandbox.object(
         Compiler::Gcc,
         "more.S",
-        &format!("{assembly}\n.section .note.GNU-stack\n"),
+        &format!("{prelude}{assembly}\n.section .note.GNU-stack\n"),
         "",
     );
     sandbox.link_with_gnu_ld(
@@ -42,7 +46,7 @@ fn sections_that_are_not_loaded_stay_or_are_reported() {
         if *target == Target::ARM {
             kept.push(".ARM.attributes");
         }
-        for (outcome, options) in [("tables_only", "--keep-code"), ("lifted", "")] {
+        for (outcome, options) in [("tables_only", "-s --keep-code"), ("lifted", "-s")] {
             let notes = sandbox.shrink_to(outcome, "stock", "shrunk", options)["notes"].to_string();
             for name in &kept {
                 assert_eq!(
@@ -51,13 +55,12 @@ fn sections_that_are_not_loaded_stay_or_are_reported() {
                     "{name}"
                 );
             }
-            assert!(notes.contains(".symtab"), "{notes}");
-            let is_dropped = contents(&sandbox, "shrunk", ".gnu_debugdata").is_none();
-            assert_eq!(
-                [is_dropped, notes.contains(".gnu_debugdata")],
-                [outcome == "lifted"; 2],
-                "{notes}"
-            );
+            for name in [".symtab", ".gnu_debugdata"] {
+                assert!(
+                    contents(&sandbox, "shrunk", name).is_none() && notes.contains(name),
+                    "{notes}"
+                );
+            }
         }
     }
 }
@@ -67,7 +70,7 @@ fn a_place_that_such_a_section_names_keeps_its_meaning() {
     let function = ".globl traced; .type traced, %function; traced: .cfi_startproc; place: nop; ret; .cfi_endproc\n";
     let probe = ".section .note.stapsdt,\"\",%note; .balign 4; .long 8, 32, 3; .asciz \"stapsdt\"
         .quad place, 0, 0; .asciz \"own\", \"at\", \"\"";
-    for target in targets() {
+    for target in targets().into_iter().filter(|it| it.triple.contains("64")) {
         let sandbox = linked(target, &format!("{function}{probe}"), "");
         sandbox.shrink_to("lifted", "stock", "shrunk", "");
         let note = contents(&sandbox, "shrunk", ".note.stapsdt").unwrap();

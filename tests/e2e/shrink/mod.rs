@@ -315,7 +315,7 @@ fn the_summary_tells_compaction_from_stripping() {
     sandbox.tool("gcc -O2 -g -fPIC -shared subject.c -o full.so");
     sandbox.tool("strip full.so -o stripped.so");
     let summary = sandbox
-        .sotrim("shrink full.so -o out.so --stats=stats.json")
+        .sotrim("shrink full.so -o out.so -s --stats=stats.json")
         .success();
     let stripped = bytes(&stats(&sandbox), "stripped_bytes");
     let by_strip = (sandbox.read("full.so").len() - sandbox.read("stripped.so").len()) as u64;

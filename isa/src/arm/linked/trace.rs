@@ -439,7 +439,8 @@ impl<'a> Trace<'a> {
             }
             Body::Call { distance, .. } => Some(relative(distance) | 1),
             Body::Through { link: true, .. } => None,
-            body if body.flow(arm.set()) == Some(Flow::Trap) => return false,
+            // A signal handler may step over a trap, so what follows is as after a call.
+            body if body.flow(arm.set()) == Some(Flow::Trap) => None,
             body if !sets_pc(&body) => {
                 if body.effects().reads.contains(general(PC)) {
                     self.read_pc(placed);
