@@ -12,7 +12,17 @@ impl OutputCode<'_> {
     pub fn write(&self, addresses: &Addresses, mut out: &mut [u8]) -> Result<(), Error> {
         let mut pieces = Vec::with_capacity(self.units.len());
         let mut end = 0;
+        let pinned = self.pinned.iter().flat_map(|pinned| pinned.parts());
+        let mut cuts = pinned
+            .flat_map(|(part, _)| [part.start, part.end])
+            .peekable();
         for unit in &self.units {
+            // No instruction of the padding may reach into pinned code, or disassemblers go astray.
+            while let Some(cut) = cuts.next_if(|&cut| cut <= unit.offset) {
+                let (padding, rest) = out.split_at_mut(cut.saturating_sub(end) as usize);
+                unit.set.isa().pad(padding);
+                (out, end) = (rest, end.max(cut));
+            }
             let (padding, rest) = out.split_at_mut((unit.offset - end) as usize);
             let (piece, rest) = rest.split_at_mut(unit.size as usize);
             // The pieces of a section such as `.init` run into each other.

@@ -41,6 +41,9 @@ pub struct RegionFacts {
     pub entries: BTreeSet<u64>,
 }
 
+/// On ARM, in either instruction set.
+const CFI_ENTRY_SIZE: usize = 4;
+
 pub struct RegionSurvey {
     machine: &'static dyn LinkedCode,
     /// The tag that the address of an entry of the new PLT has.
@@ -192,6 +195,17 @@ impl RegionSurvey {
                 || (region.scan.ending == Ending::Call && text.regions[next].starts_in_frame()));
         if region.falls_through() || may_go_on {
             self.join(text, id, next);
+        }
+        // The jump table of `-fsanitize=cfi` has a symbol for each entry, and no FDE to show it whole.
+        let is_entry = |it: &Region| {
+            let is_jump = matches!(&it.scan.refs[..], [only] if only.kind == RefKind::Jump);
+            it.is_traced() && it.size() == CFI_ENTRY_SIZE && is_jump
+        };
+        if is_entry(region) && text.regions.get(id + 1).is_some_and(is_entry) {
+            self.join(text, id, id + 1);
+            for entry in [id, id + 1] {
+                self.keep(entry, "it may be in a row of jumps");
+            }
         }
         if may_go_on {
             self.keep(id, "it may go on into what follows it");

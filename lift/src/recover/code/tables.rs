@@ -323,6 +323,13 @@ impl TableFinder<'_> {
             text.find(address)
                 .filter(|&id| text.regions[id].starts_function(address))
         };
+        // A label in Thumb code lacks the tag that a function's address has.
+        let labelled = |to: u64| {
+            text.find(to).filter(|&id| {
+                let region = &text.regions[id];
+                !region.is_blank() && region.has_instruction_at(region.tagged(to))
+            })
+        };
         let orphans =
             (0..facts.len()).filter(|&id| text.regions[id].fde.is_some() && is_orphan(id));
         let orphans: FxHashSet<u64> = orphans.map(|id| text.regions[id].entry()).collect();
@@ -368,21 +375,15 @@ impl TableFinder<'_> {
             let places = section.range().filter(|&address| !in_table(address));
             targets.extend(places.filter_map(|address| {
                 let to = address.wrapping_add_signed(word_in(&[section], address)?);
-                text.find(to).filter(|&id| {
-                    !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to)
-                })
+                labelled(to)
             }));
         }
         // Among ordinary data, one library in four has a constant that leads to an instruction by
         // chance. So a list counts if its first word leads into a function that names it, or its
         // first two into one function, as an instruction and the place to resume after its fault
         // do.
-        let instruction = |address: u64| {
-            let to = address.wrapping_add_signed(word_in(data, address)?);
-            text.find(to).filter(|&id| {
-                !text.regions[id].is_blank() && text.regions[id].has_instruction_at(to)
-            })
-        };
+        let instruction =
+            |address: u64| labelled(address.wrapping_add_signed(word_in(data, address)?));
         let is_list = |start: u64| {
             instruction(start).is_some_and(|id| {
                 let scan = &text.regions[id].scan;
