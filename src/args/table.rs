@@ -277,7 +277,7 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--fde-per-function" "Give each function its own unwind entry, for tools that read them as function bounds" =>
         s.config.emit.frames = FdeScope::PerFunction;
     "--snapshot=DIR" "Read the inputs from what --reproduce packed, unpacked in DIR" => s.config.lift.snapshot = Some(v.path());
-    "--system-linker" "Leave every executable to the system's linker" => ();
+    "--system-linker" "Leave every executable to the system's linker" => {};
     "--no-lift" "Keep all code opaque, as an ordinary linker does" => s.config.no_lift = true;
 };
 
