@@ -176,6 +176,8 @@ fn place_units(
     pinned: Option<&PinnedCode>,
 ) -> u64 {
     let mut end = 0u64;
+    // If all functions are pinned, no unit sets this, and an earlier try may have.
+    sections[SectionRole::Text].size = 0;
     for run in units.chunk_by_mut(|left, right| left.role == right.role) {
         let role = run[0].role;
         let mut start = if run.iter().any(|unit| unit.size > 0) {

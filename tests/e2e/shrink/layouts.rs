@@ -108,3 +108,24 @@ fn pages_that_cannot_be_had_are_an_error() {
         sandbox.assert_refuses(SOTRIM, &format!("{command} {options}"), code, message);
     }
 }
+
+#[test]
+fn the_plt_is_found_where_every_function_is_pinned() {
+    let sandbox = Sandbox::new(&Target::ARM);
+    let case = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/data-in-text");
+    for name in ["lib.c", "lib.arm.S", "main.c"] {
+        sandbox.write(name, std::fs::read(format!("{case}/{name}")).unwrap());
+    }
+    let gcc = "arm-linux-gnueabihf-gcc -Os -fvisibility=hidden";
+    sandbox.tool("mkdir before after");
+    sandbox.tool(&format!(
+        "{gcc} -s -fPIC -shared lib.c lib.arm.S -Wl,-soname,{LIBRARY} -o before/{LIBRARY}"
+    ));
+    sandbox.tool(&format!("{gcc} main.c before/{LIBRARY} -o main"));
+    let line = format!("shrink before/{LIBRARY} -o after/{LIBRARY} --loader=glibc-2.36 --stress");
+    assert!(sandbox.sotrim(&line).success().contains("\n  lifted "));
+    assert_eq!(
+        sandbox.run("main", "after").success(),
+        sandbox.run("main", "before").success()
+    );
+}
