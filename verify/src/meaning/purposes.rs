@@ -45,7 +45,11 @@ fn missing_in(program: &Program, block: BlockId, is_label: bool) -> Vec<(Origin,
         let mut due = Marks::empty();
         due.set(Marks::OBSERVED, is_marker || (is_label && index == 0));
         due.set(Marks::GLUED, is_glued);
-        if !inst.marks.contains(due) && inst.origin != Origin::NONE {
+        // A counter borrows the origin of what follows it, and must not pass a mark on to that.
+        let is_counter = insts
+            .get(index + 1)
+            .is_some_and(|next| next.origin == inst.origin);
+        if !inst.marks.contains(due) && inst.origin != Origin::NONE && !is_counter {
             missing.push((inst.origin, due));
         }
         precedes_marker = is_marker;
