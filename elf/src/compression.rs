@@ -6,7 +6,6 @@ use std::io::{Read, Write};
 
 use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use object::elf;
-use ruzstd::encoding::CompressionLevel;
 
 use crate::encoding::{Class, Put, little_endian};
 
@@ -37,7 +36,8 @@ impl Compression {
             ),
             Compression::Zstd => (
                 elf::ELFCOMPRESS_ZSTD,
-                ruzstd::encoding::compress_to_vec(bytes, CompressionLevel::Fastest),
+                zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL)
+                    .expect("the level is valid, and memory takes every write"),
             ),
         };
         let (size, align) = (bytes.len() as u64, 1);
@@ -83,13 +83,7 @@ pub fn unpack<'a>(
         elf::ELFCOMPRESS_ZLIB => {
             miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size as usize).ok()
         }
-        elf::ELFCOMPRESS_ZSTD => {
-            let mut bytes = Vec::with_capacity(size as usize);
-            ruzstd::decoding::FrameDecoder::new()
-                .decode_all_to_vec(stream, &mut bytes)
-                .ok()
-                .map(|()| bytes)
-        }
+        elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress(stream, size as usize).ok(),
         _ => None,
     };
     match unpacked {

@@ -4,7 +4,7 @@
 use std::ops::{Deref, Range};
 
 use object::elf;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sotrim_isa::Arch;
 
 use crate::error::{Error, Result};
@@ -41,6 +41,8 @@ pub struct GlobalSymbol<'a> {
     pub is_relocated: bool,
     /// One of those relocations is packed as APS2.
     pub is_in_aps2: bool,
+    /// A program's copy of a variable, which some library must define too.
+    pub is_copied: bool,
 }
 
 #[derive(Debug, Default)]
@@ -83,6 +85,17 @@ impl<'a> LinkedFile<'a> {
         self.is_only_program() || (self.interpreter.is_some() && self.tag(elf::DT_SONAME).is_none())
     }
 
+    /// Android counts as Linux. A JAR may hold the same library for the BSDs and Solaris, whose
+    /// loaders have rules of their own.
+    pub fn is_for_linux(&self) -> bool {
+        const OS_ABI: usize = 7;
+        const FOREIGN: [&[u8]; 4] = [b".note.netbsd.", b".note.openbsd.", b".note.tag", b".SUNW_"];
+        let is_foreign =
+            |it: &SectionHeader| FOREIGN.iter().any(|start| it.name.starts_with(start));
+        [elf::ELFOSABI_SYSV.0, elf::ELFOSABI_GNU.0].contains(&self.bytes[OS_ABI])
+            && !self.sections.iter().any(is_foreign)
+    }
+
     pub fn soname(&self) -> Result<Option<&'a [u8]>> {
         Ok(self.dynamic.names(elf::DT_SONAME)?.pop())
     }
@@ -103,6 +116,7 @@ impl<'a> LinkedFile<'a> {
     pub fn symbols(&self) -> Result<GlobalSymbols<'a>> {
         // For each symbol that a relocation names, whether one of those is packed as APS2.
         let mut relocated: FxHashMap<u32, bool> = FxHashMap::default();
+        let mut copied = FxHashSet::default();
         for table in RelocationTable::ALL {
             for entry in self
                 .relocations(table)?
@@ -110,6 +124,9 @@ impl<'a> LinkedFile<'a> {
                 .filter(|entry| entry.symbol != 0)
             {
                 *relocated.entry(entry.symbol).or_default() |= table.is_aps2();
+                if entry.number == self.arch.loader().relocations.copy {
+                    copied.insert(entry.symbol);
+                }
             }
         }
         let entries = self.loaded_symbols_through(relocated.keys().copied().max().unwrap_or(0))?;
@@ -133,6 +150,7 @@ impl<'a> LinkedFile<'a> {
                 is_thread_local: entry.kind == elf::STT_TLS,
                 is_relocated: is_in_aps2.is_some(),
                 is_in_aps2: is_in_aps2 == Some(&true),
+                is_copied: copied.contains(&(index as u32)),
             });
         }
         let defined = versions.defined.iter().filter(|version| !version.is_base);

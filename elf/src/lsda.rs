@@ -11,6 +11,7 @@
 //! A table does not give its own size, so all offsets here count from the start of its section.
 //! Every function returns `None` for what is damaged or unusual.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gimli::{DwEhPe, LittleEndian, Reader};
@@ -119,6 +120,29 @@ impl<'a> LsdaReader<'a> {
             next,
             end: self.section.len() - rest.len(),
         })
+    }
+
+    /// The selectors other than 0 in the chains from these actions, and the offset where the actions and
+    /// the types end.
+    pub fn follow_actions(&self, mut pending: Vec<usize>) -> Option<(BTreeSet<i64>, usize)> {
+        let actions_start = self.call_site_bytes.end;
+        let mut end = actions_start.max(self.types_end.unwrap_or(0));
+        let (mut seen, mut selectors) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(offset) = pending.pop() {
+            if offset < actions_start {
+                return None;
+            }
+            if !seen.insert(offset) {
+                continue;
+            }
+            let record = self.action(offset)?;
+            if record.selector != 0 {
+                selectors.insert(record.selector);
+            }
+            pending.extend(record.next);
+            end = end.max(record.end);
+        }
+        Some((selectors, end))
     }
 
     /// The numbers of the types that a negative selector allows, if there are fewer than `limit`,

@@ -1,16 +1,17 @@
-//! `sotrim apk`, which fits an APK to one device.
+//! `sotrim apk`, which compacts the libraries of an Android app, and may fit it to one ABI.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, value_parser};
 use rayon::prelude::*;
-use sotrim_apk::{Apk, ApkFile, entry_name};
+use sotrim_apk::{App, AppEntry, AppLibrary};
 use sotrim_elf::{LinkedFile, Loader};
 use sotrim_isa::Arch;
 use sotrim_portable::format::{MAGIC, PortableLibrary};
 
 use super::arguments::{driver_options, file, option, output};
+use super::savings::Sizes;
 use super::{complain, install, print, shrink, warn_of};
 use crate::files::{self, FileMode, Staged};
 use crate::pipeline::{self, Driver, Phase};
@@ -19,16 +20,15 @@ use crate::{Error, Install, overwrite};
 
 pub fn command() -> Command {
     Command::new("apk")
-        .about("Fit an APK to one device: compile its portable bitcode, shrink its libraries, and drop the other ABIs")
-        .arg(file("APK", "It is only read"))
-        .arg(output("FILE", "The APK to write"))
+        .about("Fit an Android app to a device: compile its portable bitcode, shrink its libraries, and drop the other ABIs")
+        .arg(file("APK", "An APK or an app bundle. It is only read"))
+        .arg(output("FILE", "The APK or the bundle to write"))
         .arg(
-            option("abi", "ABI", "The device's ABI")
-                .required(true)
+            option("abi", "ABI", "The device's ABI. Without it, every ABI stays")
                 .value_parser(Arch::ALL.map(|arch| arch.names().android_abi)),
         )
         .arg(
-            option("api", "LEVEL", "The device's API level")
+            option("api", "LEVEL", "The device's API level, or the app's lowest")
                 .required(true)
                 .value_parser(value_parser!(u32).range(21..1000)),
         )
@@ -38,10 +38,9 @@ pub fn command() -> Command {
 }
 
 /// A library of the output.
-struct Fitted {
-    file: ApkFile,
-    /// The entry that it was made from, and its size.
-    source: (String, usize),
+struct Fitted<'a> {
+    library: AppLibrary,
+    source: &'a AppEntry,
     warnings: Vec<String>,
     debug_file: Option<Staged>,
 }
@@ -50,7 +49,6 @@ struct Fitting<'a> {
     matches: &'a ArgMatches,
     input: &'a Path,
     output: &'a Path,
-    arch: Arch,
     level: u32,
     shrinker: Shrinker<'a>,
 }
@@ -58,133 +56,129 @@ struct Fitting<'a> {
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let [input, output] =
         ["APK", "output"].map(|name| matches.get_one::<PathBuf>(name).expect("it is required"));
-    let abi = matches.get_one::<String>("abi").expect("it is required");
-    let arch = Arch::from_android_abi(abi).expect("clap knows no other");
+    let abi = matches.get_one::<String>("abi");
+    let only = abi.map(|abi| Arch::from_android_abi(abi).expect("clap knows no other"));
     let level = *matches.get_one("api").expect("it is required");
     let pipeline = pipeline::Options {
         batch: Some(Default::default()),
         ..driver_options(matches)?
     };
     overwrite::refuse([output], pipeline.files().chain([input]))?;
-    let options = shrink::options(matches, Some(Loader::Android(level)));
-    let shrinker = Shrinker {
-        driver: Driver::new(&pipeline)?,
-        options: &options,
-    };
+    let options = shrink::options(matches, Some(Loader::Android(level)), true);
     let fitting = Fitting {
         matches,
         input,
         output,
-        arch,
         level,
-        shrinker,
+        shrinker: Shrinker {
+            driver: Driver::new(&pipeline)?,
+            options: &options,
+        },
     };
     let bytes = files::read_binary(input)?;
     let blame = |cause: sotrim_apk::Error| Error::malformed(input, cause.to_string());
-    let apk = pipeline
-        .timer
-        .time(Phase::Read, || Apk::read(&bytes, arch, MAGIC))
-        .map_err(blame)?;
-    if apk.bitcode.is_empty() && apk.libraries.is_empty() && !apk.foreign.is_empty() {
+    let read = || App::read(&bytes, only, MAGIC);
+    let (app, shell) = pipeline.timer.time(Phase::Read, read).map_err(blame)?;
+    if let Some(abi) = abi
+        && app.bitcode.is_empty()
+        && app.libraries.is_empty()
+        && !app.foreign.is_empty()
+    {
         return Err(Error::malformed(
             input,
             format!("it has no bitcode, and libraries only for other ABIs than {abi}"),
         ));
     }
 
-    let mut fitted = fitting.compile(&apk)?;
-    let pool = pipeline::thread_pool(pipeline.threads)?;
-    // Under a memory limit, libraries take turns.
-    let together = if matches.contains_id("memory-limit") {
-        1
+    let mut fitted = fitting.fit(&app, only)?;
+    fitted.sort_by(|one, other| one.library.entry.name.cmp(&other.library.entry.name));
+    let is_quiet = matches.get_flag("quiet");
+    let mut table = if is_quiet {
+        String::new()
     } else {
-        usize::MAX
+        table(&fitted)
     };
-    for batch in apk.libraries.chunks(together) {
-        let shrunk: Vec<_> = pool.install(|| {
-            batch
-                .par_iter()
-                .map(|library| fitting.shrink(library))
-                .collect()
-        });
-        for library in shrunk {
-            fitted.push(library?);
-        }
+    let (mut libraries, mut warnings, mut debug_files) = (Vec::new(), Vec::new(), Vec::new());
+    for fitted in fitted {
+        let source = fitted.source.name.escape_debug();
+        warnings.extend(fitted.warnings.iter().map(|it| format!("{source}: {it}")));
+        libraries.push(fitted.library);
+        debug_files.extend(fitted.debug_file);
     }
-    fitted.sort_by(|one, other| one.file.name.cmp(&other.file.name));
-
-    let (mut libraries, mut table, mut warnings) = (Vec::new(), String::new(), Vec::new());
-    let mut debug_files = Vec::new();
-    for Fitted {
-        file,
-        source: (source, before),
-        warnings: own,
-        debug_file,
-    } in fitted
-    {
-        let name = entry_name(arch, &file.name);
-        let origin = if source == name {
-            String::new()
-        } else {
-            format!(", from {}", source.escape_debug())
-        };
-        table += &format!(
-            "{before:>11} -> {:>11} bytes  {}{origin}\n",
-            file.bytes.len(),
-            name.escape_debug()
-        );
-        warnings.extend(
-            own.iter()
-                .map(|warning| format!("{}: {warning}", source.escape_debug())),
-        );
-        libraries.push(file);
-        debug_files.extend(debug_file);
-    }
-    let absent = apk
-        .foreign
-        .iter()
-        .filter(|name| libraries.iter().all(|file| file.name != **name));
+    let is_absent = |name: &&String| libraries.iter().all(|it| it.file_name != **name);
+    let absent = app.foreign.iter().filter(is_absent);
     warnings.extend(absent.map(|name| format!("only other ABIs have {}", name.escape_debug())));
     let written = pipeline.timer.time(Phase::Write, || {
-        let written = apk.with_libraries(&libraries).map_err(blame)?;
+        let written = shell.with_libraries(&libraries).map_err(blame)?;
         debug_files.into_iter().try_for_each(Staged::commit)?;
-        Staged::new(output, &written, FileMode::Text)?.commit()?;
+        Staged::new(output, &written.bytes, FileMode::Text)?.commit()?;
         Ok::<_, Error>(written)
     })?;
 
     for warning in warnings {
-        complain(
-            "sotrim",
-            "warning",
-            &format!("{}: {warning}", input.display()),
-        );
+        let warning = format!("{}: {warning}", input.display());
+        complain("sotrim", "warning", &warning);
     }
     warn_of("sotrim", &pipeline.batch_warnings());
-    if !matches.get_flag("quiet") {
-        print(&format!(
-            "{table}{:>11} -> {:>11} bytes  {}\n",
-            bytes.len(),
-            written.len(),
-            output.display()
-        ));
+    if !is_quiet {
+        let whole = Sizes::of(&bytes, &written.bytes);
+        table += &whole.row(&output.display().to_string());
+        print(&table);
     }
-    complain(
-        "sotrim",
-        "note",
-        &format!(
-            "{} must be signed again, as with apksigner",
-            output.display()
-        ),
-    );
+    for notice in written.notices {
+        complain("sotrim", "note", &format!("{} {notice}", output.display()));
+    }
     pipeline.timer.print();
     Ok(ExitCode::SUCCESS)
 }
 
+fn table(fitted: &[Fitted]) -> String {
+    let mut table = Sizes::HEADINGS.to_owned();
+    for Fitted {
+        library, source, ..
+    } in fitted
+    {
+        let mut name = library.entry.name.escape_debug().to_string();
+        if source.name != library.entry.name {
+            name += &format!(", from {}", source.name.escape_debug());
+        }
+        table += &Sizes::of(&source.bytes, &library.entry.bytes).row(&name);
+    }
+    table
+}
+
 impl Fitting<'_> {
+    /// Without `only`, bitcode is compiled for the ABIs that the app has, or else for all.
+    fn fit<'a>(&self, app: &'a App, only: Option<Arch>) -> Result<Vec<Fitted<'a>>, Error> {
+        let has = |arch| app.libraries.is_empty() || app.libraries.iter().any(|it| it.arch == arch);
+        let mut fitted = Vec::new();
+        for arch in Arch::ALL {
+            if only.map_or(has(arch), |only| only == arch) {
+                fitted.extend(self.compile(app, arch)?);
+            }
+        }
+        let pool = pipeline::thread_pool(self.shrinker.driver.options.threads)?;
+        // Under a memory limit, libraries take turns.
+        let together = if self.matches.contains_id("memory-limit") {
+            1
+        } else {
+            usize::MAX
+        };
+        for batch in app.libraries.chunks(together) {
+            let shrink_all = || batch.par_iter().map(|it| self.shrink(it)).collect();
+            let shrunk: Vec<_> = pool.install(shrink_all);
+            for library in shrunk {
+                fitted.push(library?);
+            }
+        }
+        Ok(fitted)
+    }
+
     /// Bitcode that has the name of one of the ABI's own libraries is there for other ABIs.
-    fn compile(&self, apk: &Apk<'_>) -> Result<Vec<Fitted>, Error> {
-        let mut chosen: Vec<(String, &ApkFile)> = Vec::new();
-        for entry in &apk.bitcode {
+    fn compile<'a>(&self, app: &'a App, arch: Arch) -> Result<Vec<Fitted<'a>>, Error> {
+        let native = || app.libraries.iter().filter(|library| library.arch == arch);
+        let mut chosen: Vec<(String, &AppEntry)> = Vec::new();
+        for entry in &app.bitcode {
             let blame = |cause| {
                 Error::malformed(
                     self.input,
@@ -202,7 +196,7 @@ impl Fitting<'_> {
                         first.name.escape_debug()
                     )));
                 }
-                None if apk.libraries.iter().all(|library| library.name != soname) => {
+                None if native().all(|library| library.file_name != soname) => {
                     chosen.push((soname, entry))
                 }
                 _ => {}
@@ -220,10 +214,10 @@ impl Fitting<'_> {
                 .map_err(|cause| Error::write(&path, cause))
                 .map(|()| path)
         };
-        for library in &apk.libraries {
-            save(&library.name, &library.bytes)?;
+        for library in native() {
+            save(&library.file_name, &library.entry.bytes)?;
         }
-        let mut request = Install::new(&android_triple(self.arch, self.level))?
+        let mut request = Install::new(&android_triple(arch, self.level))?
             .library_path(scratch.path())
             .before_writing(self.output);
         if let Some(folder) = &self.shrinker.options.debug.destination {
@@ -252,11 +246,10 @@ impl Fitting<'_> {
             is_shown,
         )
         .map_err(blame)?;
-        let collect = |((name, entry), report): ((String, &ApkFile), crate::Report)| {
+        let collect = |((name, source), report): ((String, &'a AppEntry), crate::Report)| {
             let bytes = files::read_binary(&scratch.path().join(&name))?;
-            let source = (entry.name.clone(), entry.bytes.len());
             Ok(Fitted {
-                file: ApkFile { name, bytes },
+                library: AppLibrary::from(source, arch, &name, bytes),
                 source,
                 warnings: report.warnings,
                 debug_file: None,
@@ -267,47 +260,27 @@ impl Fitting<'_> {
 
     /// Apps also store programs and data under the names of libraries, so what cannot be read is
     /// kept.
-    fn shrink(&self, library: &ApkFile) -> Result<Fitted, Error> {
-        let (name, bytes) = (Path::new(&library.name), &library.bytes);
-        let entry = entry_name(self.arch, &library.name);
+    fn shrink<'a>(&self, library: &'a AppLibrary) -> Result<Fitted<'a>, Error> {
+        let source = &library.entry;
+        let (name, bytes) = (Path::new(&source.name), &source.bytes);
         let copied = |cause: &str| (bytes.clone(), vec![format!("copied unchanged: {cause}")]);
         let mut debug_file = None;
         let (new, warnings) = match LinkedFile::parse(bytes) {
-            Ok(object) if object.arch != self.arch => copied("it is for another machine"),
+            Ok(object) if object.arch != library.arch => copied("it is for another machine"),
             _ if self.shrinker.excludes(name, bytes) => (bytes.clone(), Vec::new()),
             _ => match self.shrinker.shrink(name, bytes, None) {
                 Ok(shrunk) => {
-                    let debug = self
-                        .shrinker
-                        .options
-                        .debug
-                        .destination
-                        .as_ref()
-                        .zip(shrunk.debug_file);
-                    debug_file = debug
-                        .map(|(to, bytes)| to.stage(name, &bytes))
-                        .transpose()?;
-                    (
-                        shrunk.bytes,
-                        [shrunk.report.notes, shrunk.warnings].concat(),
-                    )
+                    debug_file = self.shrinker.stage_debug_file(name, &shrunk)?;
+                    let warnings = [shrunk.report.notes, shrunk.warnings].concat();
+                    (shrunk.bytes, warnings)
                 }
                 Err(cause) if cause.is_fault_of_input() => copied(&cause.to_string()),
-                Err(cause) => {
-                    let cause = format!(
-                        "{}: {cause}\n--exclude copies a library unchanged",
-                        entry.escape_debug()
-                    );
-                    return Err(Error::malformed(self.input, cause));
-                }
+                Err(cause) => return Err(cause.in_entry(self.input, &source.name)),
             },
         };
         Ok(Fitted {
-            file: ApkFile {
-                name: library.name.clone(),
-                bytes: new,
-            },
-            source: (entry, bytes.len()),
+            library: AppLibrary::from(source, library.arch, &library.file_name, new),
+            source,
             warnings,
             debug_file,
         })

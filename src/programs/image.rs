@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -9,8 +10,8 @@ use std::sync::Mutex;
 use clap::{ArgAction, ArgMatches, Command};
 use glob::Pattern;
 use sotrim_rootfs::{
-    Commands, Compacted, ExportKeepList, Failure, LibraryJob, NamedFile, OutputRoot, Product,
-    RootImage, prebuilt_path, real_path,
+    Commands, Compacted, ExportKeepList, Failure, ImageReport, Input, LibraryJob, NamedFile,
+    Output, Product, RootImage, prebuilt_path, real_path,
 };
 
 use super::arguments::{file, flag, option, output, path_option, quiet, words};
@@ -40,8 +41,8 @@ pub fn command() -> Command {
     );
     Command::new("image")
         .about("Copy a root file system, with its programs and libraries compacted")
-        .arg(file("ROOT", "A folder, which is only read"))
-        .arg(output("OUT", "The copy: a folder that is empty or does not exist"))
+        .arg(file("ROOT", "A folder, a tar, an OCI image layout or what docker save wrote. - is standard input"))
+        .arg(output("OUT", "The copy: a new or empty folder, a file named like a tar, or - for standard output"))
         .args(shrink::device_arguments())
         .args(shrink::common_arguments())
         .args(shrink::debug_arguments(shrink::DEBUG_FOLDER).map(|it| it.conflicts_with_all(["ninja", "prebuilt"])))
@@ -56,13 +57,13 @@ pub fn command() -> Command {
         .arg(keep.action(ArgAction::Append).value_parser(Pattern::new))
         .arg(path_option("keep-from", "FILE", "The same, from a file with one glob a line").action(ArgAction::Append))
         .arg(path_option("version-scripts", "DIR", "Write a version script for each library, to link it again with"))
-        .arg(path_option("stats", "FILE", "Write the table as JSON"))
+        .arg(path_option("stats", "FILE", "Write what became of each file, as JSON"))
         .arg(path_option("ninja", "FILE", "Write the work as a Ninja file, and leave OUT to that"))
         .arg(
             path_option("prebuilt", "DIR", "Take the results of a Ninja file's steps from here")
                 .conflicts_with("ninja"),
         )
-        .arg(quiet("Print no progress or table"))
+        .arg(quiet("Print no progress or summary"))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
@@ -71,16 +72,18 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         path("ROOT").expect("it is required"),
         path("output").expect("it is required"),
     );
-    refuse_inside(output, &[root])?;
+    if root != "-" {
+        refuse_inside(output, &[root])?;
+    }
     for file in SIDE_OUTPUTS.into_iter().filter_map(path) {
         refuse_inside(file, &[root, output])?;
     }
-    let destination = OutputRoot::new(output)?;
+    let destination = Output::new(output)?;
     let pipeline = pipeline::Options {
         batch: Some(Default::default()),
         ..shrink::linkless_driver_options(matches)?
     };
-    let mut options = shrink::device_options(matches);
+    let mut options = shrink::device_options(matches, true);
     let own_debug_files = root.join(debug_files::SYSTEM_FOLDER.trim_start_matches('/'));
     if own_debug_files.is_dir() {
         options.debug.sources.push(own_debug_files);
@@ -126,26 +129,45 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .lock()
             .expect("no thread panicked")
             .push(file);
-        Ok(Product { bytes, note: None })
+        Ok(Product {
+            bytes,
+            ..Product::default()
+        })
     };
     let debug_files = Mutex::default();
-    let compact = |job: &LibraryJob| compact(&shrinker, root, job, &debug_files);
 
     let (pool, timer) = (pipeline::thread_pool(pipeline.threads)?, &pipeline.timer);
-    let image = timer.time(Phase::Read, || {
-        pool.install(|| RootImage::read(root, &settings, &progress))
+    let input = timer.time(Phase::Read, || Input::open(root))?;
+    if path("ninja").is_some() && !(input.is_plain_folder() && output != "-") {
+        return Err(Error::usage(
+            "--ninja needs a root that is a folder, and a file or a folder to write",
+        ));
+    }
+    let roots = input.roots();
+    let read = |root| pool.install(|| RootImage::read(root, &settings, &progress));
+    let images: Vec<RootImage> = timer.time(Phase::Read, || {
+        roots.iter().map(read).collect::<Result<_, _>>()
     })?;
-    let compacted = pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?;
-    let mut report = compacted.report();
+    let mut compacted = Vec::new();
+    for (image, own) in images.iter().zip(&roots) {
+        let root = &root.join(&own.label);
+        let compact = |job: &LibraryJob| compact(&shrinker, root, job, &debug_files);
+        compacted.push(pool.install(|| image.compact(&[&prebuilt, &compact], &progress))?);
+    }
+    let mut report = ImageReport::new(&compacted);
+    if path("ninja").is_none() && (!quiet || path("stats").is_some()) {
+        progress("compressing", 0, 1);
+        pool.install(|| report.measure(&compacted))?;
+    }
     // The libraries that a Ninja file's steps made were matched there.
     if path("prebuilt").is_none() {
         report.warnings.extend(pipeline.batch_warnings());
     }
     let side_files = match (path("ninja"), path("version-scripts")) {
-        (Some(file), _) => plan(matches, &pipeline, &compacted, file, output)?,
+        (Some(file), _) => plan(matches, &pipeline, &compacted[0], file, output)?,
         (None, Some(folder)) => compacted
-            .version_scripts()
-            .into_iter()
+            .iter()
+            .flat_map(Compacted::version_scripts)
             .map(|(name, script)| (folder.join(name), script))
             .collect(),
         (None, None) => Vec::new(),
@@ -163,6 +185,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .chain(&prebuilt_files),
     )?;
 
+    let mut late_warnings = Vec::new();
     timer.time(Phase::Write, || {
         let write_side_files = || {
             side_files
@@ -179,11 +202,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         write_side_files()?;
         let debug_files: DebugFiles = debug_files.into_inner().expect("no thread panicked");
         debug_files.into_values().try_for_each(Staged::commit)?;
-        compacted.write(&destination, &progress)?;
+        late_warnings = pool.install(|| input.write(&compacted, &destination, &progress))?;
         stats.map_or(Ok(()), Staged::commit)
     })?;
     bar.finish_and_clear();
     warn_of("sotrim", &report.warnings);
+    warn_of("sotrim", &late_warnings);
     if path("version-scripts").is_some() && !drop_exports {
         complain(
             "sotrim",
@@ -198,6 +222,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             output.display(),
             file.display()
         )),
+        None if destination.is_standard_output() => _ = write!(io::stderr(), "{report}"),
         None => print(&report.to_string()),
     }
     timer.print();
@@ -232,20 +257,19 @@ fn compact(
     debug_files: &Mutex<DebugFiles>,
 ) -> Result<Product, Failure> {
     let keep_only = job.keep.map(|names| names.iter().cloned().collect());
-    match shrinker.shrink_file(&root.join(job.path), job.bytes, keep_only.as_ref()) {
+    let path = root.join(job.path);
+    match shrinker.shrink_file(&path, job.bytes, keep_only.as_ref()) {
         Ok(shrunk) => {
-            if let (Some(to), Some(bytes)) =
-                (&shrinker.options.debug.destination, shrunk.debug_file)
-            {
-                let staged = to
-                    .stage(job.path, &bytes)
-                    .map_err(|it| Failure::Bug(it.to_string()))?;
+            let staged = shrinker.stage_debug_file(job.path, &shrunk);
+            if let Some(staged) = staged.map_err(|it| Failure::Bug(it.to_string()))? {
                 let mut files = debug_files.lock().expect("no thread panicked");
-                files.insert(job.path.into(), staged);
+                files.insert(path, staged);
             }
             Ok(Product {
                 bytes: shrunk.bytes,
-                note: shrunk.report.reason.or(shrunk.warnings.into_iter().next()),
+                reason: shrunk.report.reason,
+                opaque_bytes: shrunk.report.opaque.iter().map(|code| code.bytes).sum(),
+                warning: shrunk.warnings.into_iter().next(),
             })
         }
         Err(cause) if cause.is_fault_of_input() => Err(Failure::Declined(cause.to_string())),

@@ -10,6 +10,7 @@ mod install;
 mod ld;
 mod manuals;
 mod progress;
+mod savings;
 mod shrink;
 mod sizes;
 mod symbolize;

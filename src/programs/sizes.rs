@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use sotrim_report::SizeReport;
-use sotrim_report::diff::{Budget, Diff};
+use sotrim_report::diff::{Budget, Diff, Measure};
+use sotrim_report::{SizeReport, Subject};
 
 use super::arguments::{file, flag};
 use crate::error::Cause;
@@ -58,7 +58,10 @@ pub fn report_command() -> Command {
         .value_parser(value_parser!(PathBuf));
     Command::new("report")
         .about("Account for every byte of a shared library, by section, input and symbol")
-        .arg(file("FILE", "Any shared library, or a saved report"))
+        .arg(file(
+            "FILE",
+            "A library or a program, a package, an image, a folder, or a saved report",
+        ))
         .arg(flag("json", "Print the whole report as JSON"))
         .arg(html.help("Write a page with a searchable treemap"))
         .arg(top())
@@ -66,7 +69,23 @@ pub fn report_command() -> Command {
 
 pub fn report(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let (input, page) = (path(matches, "FILE"), matches.get_one::<PathBuf>("html"));
-    let report = SizeReport::open(input).map_err(failure)?;
+    let report = match Subject::open(input).map_err(failure)? {
+        Subject::One(report) => report,
+        Subject::Set(_) if page.is_some() => {
+            return Err(Error::usage(
+                "--html draws one library, and no package or folder",
+            ));
+        }
+        Subject::Set(set) => {
+            let is_json = matches.get_flag("json");
+            let text = if is_json {
+                set.to_json()
+            } else {
+                set.to_text(rows(matches))
+            };
+            return output(&text).map(|()| ExitCode::SUCCESS);
+        }
+    };
     if let Some(page) = page {
         overwrite::refuse([page], [input])?;
         Staged::new(page, report.to_html().as_bytes(), FileMode::Text)?.commit()?;
@@ -85,17 +104,18 @@ pub fn diff_command() -> Command {
         .value_name("BUDGET")
         .value_parser(value_parser!(Budget));
     Command::new("diff")
-        .about("Compare the sizes of two libraries, saved reports or folders, largest change first")
+        .about("Compare the sizes of two libraries, packages, images or folders, largest change first")
         .arg(file(
             "OLD",
-            "A shared library, a saved report, or a folder of them",
+            "A shared library, a saved report, a folder of them, a package or an image",
         ))
         .arg(file("NEW", "The same, after the change"))
         .arg(
             budget
                 .action(ArgAction::Append)
-                .help("Exit with 3 if the total grows by more than this: 16KiB, or 2%"),
+                .help("Exit with 3 if the total grows by more than this: 16KiB, or 2%. NAME=2% is for one library or ABI"),
         )
+        .arg(flag("compressed", "Hold the budgets on the compressed size"))
         .arg(flag("json", "Print every change as JSON"))
         .arg(flag("markdown", "Print Markdown, for a pull request").conflicts_with("json"))
         .arg(top())
@@ -108,8 +128,13 @@ pub fn diff(matches: &ArgMatches) -> Result<ExitCode, Error> {
         .flatten()
         .cloned()
         .collect();
-    let diff =
-        Diff::of_paths(path(matches, "OLD"), path(matches, "NEW"), &budgets).map_err(failure)?;
+    let measure = if matches.get_flag("compressed") {
+        Measure::Compressed
+    } else {
+        Measure::File
+    };
+    let (old, new) = (path(matches, "OLD"), path(matches, "NEW"));
+    let diff = Diff::of_paths(old, new, &budgets, measure).map_err(failure)?;
     output(
         &match (matches.get_flag("json"), matches.get_flag("markdown")) {
             (true, _) => diff.to_json(),

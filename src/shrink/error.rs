@@ -33,6 +33,13 @@ impl Error {
             Error::Bug(_) | Error::Driver(_) => false,
         }
     }
+
+    /// As the error of a command, which met it in one entry of a package.
+    pub(crate) fn in_entry(&self, package: &std::path::Path, entry: &str) -> crate::Error {
+        let entry = entry.escape_debug();
+        let cause = format!("{entry}: {self}\n--exclude copies a library unchanged");
+        crate::Error::malformed(package, cause)
+    }
 }
 
 /// A fault of sotrim's own.

@@ -22,11 +22,13 @@ use sotrim_emit::{Image, RelativePacking};
 use sotrim_lift::recover::{self, CodeIs, ExportList, LinkedLibrary, OpaqueCode, WritableProgram};
 use sotrim_passes::Pass;
 
+use crate::files::Staged;
 use crate::pipeline::{self, Driver, LIFT, LINK, PassSetup, Phase, Progress};
 use debug::DebugInputs;
 pub use debug::DebugOptions;
 use error::Setback;
 pub use error::{Bug, Error};
+pub(crate) use report::FORMAT_VERSION;
 pub use report::{Outcome, ShrinkReport};
 
 #[derive(Clone, Debug, Default)]
@@ -137,18 +139,33 @@ struct ShrinkJob<'a> {
 }
 
 impl Shrinker<'_> {
-    /// As [`Shrinker::shrink`], for a library on disk. It is copied if it is excluded, or has a
-    /// checksum beside it.
+    /// As [`Shrinker::shrink`], for a library on disk.
     pub fn shrink_file(
         &self,
         path: &Path,
         bytes: &[u8],
         keep_only: Option<&ExportList>,
     ) -> Result<Shrunk, Error> {
+        self.shrink_unless_pinned(
+            path,
+            bytes,
+            keep_only,
+            recover::checksum_file(path).as_deref(),
+        )
+    }
+
+    /// The library is copied if it is excluded, or if some file holds its `checksum`.
+    pub fn shrink_unless_pinned(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        keep_only: Option<&ExportList>,
+        checksum: Option<&Path>,
+    ) -> Result<Shrunk, Error> {
         let is_excluded = self.excludes(path, bytes);
         let reason = if is_excluded {
             "it is excluded by name".into()
-        } else if let Some(checksum) = recover::checksum_file(path) {
+        } else if let Some(checksum) = checksum {
             format!(
                 "{} holds its checksum",
                 checksum.file_name().unwrap_or_default().display()
@@ -161,6 +178,21 @@ impl Shrinker<'_> {
             return Err(Error::PageSize(page, reason));
         }
         complete(Shrunk::unchanged(bytes, reason), &object, None)
+    }
+
+    /// Writes the debug file of the library at `path`, if one was asked for.
+    pub fn stage_debug_file(
+        &self,
+        path: &Path,
+        shrunk: &Shrunk,
+    ) -> Result<Option<Staged>, crate::Error> {
+        let wanted = self
+            .options
+            .debug
+            .destination
+            .as_ref()
+            .zip(shrunk.debug_file.as_ref());
+        wanted.map(|(to, bytes)| to.stage(path, bytes)).transpose()
     }
 
     /// The page size that is asked for, if the file cannot load with it as it is.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use sotrim_lift::recover::OpaqueCode;
 
 /// The `format_version` of `--stats`. New fields do not change it.
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,10 +44,6 @@ pub struct ShrinkReport {
 }
 
 impl ShrinkReport {
-    pub fn to_json(&self) -> Vec<u8> {
-        crate::report::versioned_json(FORMAT_VERSION, self)
-    }
-
     /// Each reason with how many pieces of code it holds for, and their size. The largest comes
     /// first.
     pub fn opaque_by_reason(&self) -> Vec<(&str, usize, u64)> {

@@ -20,12 +20,16 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("emit", &["isa", "elf", "cfg"]),
     // It takes the layout from the writer, and reads the file without `elf`.
     ("verify", &["isa", "cfg", "emit"]),
-    ("tools/apk", &["isa", "elf"]),
+    ("tools/archive", &[]),
+    ("tools/apk", &["isa", "tools/archive"]),
     ("tools/dwarf", &["isa", "elf", "cfg", "emit"]),
     ("tools/portable", &["isa", "elf", "aot"]),
     ("tools/profile", &["isa", "cfg"]),
-    ("tools/report", &["isa", "elf", "cfg", "emit"]),
-    ("tools/rootfs", &["isa", "elf"]),
+    (
+        "tools/report",
+        &["isa", "elf", "cfg", "emit", "tools/archive", "tools/rootfs"],
+    ),
+    ("tools/rootfs", &["isa", "elf", "tools/archive"]),
     ("benches/corpus", &[]),
 ];
 

@@ -23,6 +23,7 @@ mod meaning;
 mod mutation;
 mod output;
 mod overwriting;
+mod packages;
 mod profiles;
 mod programs;
 mod readers;

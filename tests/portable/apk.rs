@@ -185,8 +185,6 @@ fn archives_of_other_kinds_are_refused() {
     for (names, kind) in [
         ("AndroidManifest.xml jni/x86_64/libx.so", "(AAR)"),
         ("AndroidManifest.xml classes.jar", "(AAR)"),
-        ("base/lib/x86_64/libx.so", "(AAB)"),
-        ("BundleConfig.pb base/manifest/AndroidManifest.xml", "(AAB)"),
         ("toc.pb splits/base-master.apk", "a set of APKs"),
         ("AndroidManifest.xml apex_payload.img", "an APEX"),
         ("com/Main.class lib/x86_64/libx.so", "a JAR"),
@@ -280,4 +278,33 @@ fn each_library_has_a_debug_file_under_its_build_id() {
         ));
         assert!(place.contains(&format!("{name}.c:1")), "{place}");
     }
+}
+
+#[test]
+fn a_bundles_bitcode_is_compiled_in_its_own_module() {
+    let sandbox = workshop();
+    sandbox.write("app.c", "int run(void) { return 2; }");
+    sandbox
+        .sotrim("cc -Oz -shared app.c -o libapp.abc")
+        .success();
+    let entries: [(&str, &[u8]); 3] = [
+        ("BundleConfig.pb", b""),
+        ("game/assets/libapp.abc", &sandbox.read("libapp.abc")),
+        ("game/assets.pb", b"\x0a\x08\x0a\x06assets"),
+    ];
+    fit(&sandbox, &archive(&entries)).success();
+    let names = sandbox.script("unzip -q device.apk -d out; unzip -Z1 device.apk");
+    assert_eq!(
+        words(&names),
+        [
+            "BundleConfig.pb",
+            "game/lib/x86_64/libapp.so",
+            "game/native.pb"
+        ]
+    );
+    let listed = b"\x0a\x12\x0a\x0alib/x86_64\x12\x04\x0a\x02\x08\x05";
+    assert_eq!(sandbox.read("out/game/native.pb"), listed);
+    sandbox
+        .sotrim("check out/game/lib/x86_64/libapp.so --loader=android-24")
+        .success();
 }

@@ -30,7 +30,7 @@ const JAVA: &str = r#"
         }
     }"#;
 const MANIFEST: &str = r#"<manifest xmlns:android="http://schemas.android.com/apk/res/android" package="com.example.app">
-    <uses-sdk android:minSdkVersion="24" android:targetSdkVersion="29"/><application android:label="@string/name"/></manifest>"#;
+    <uses-sdk android:minSdkVersion="24" android:targetSdkVersion="29"/><application android:label="@string/name" android:extractNativeLibs="false"/></manifest>"#;
 
 fn with_jni_library() -> Sandbox {
     let sandbox = Sandbox::new(
@@ -61,6 +61,28 @@ fn a_jvm_calls_an_installed_library() {
         sandbox.tool("java -Xcheck:jni -Djava.library.path=. Greeter"),
         "hello 10000000000.50"
     );
+}
+
+#[test]
+fn a_jvm_runs_a_shrunk_jar_before_and_after_it_is_signed_again() {
+    let sandbox = with_jni_library();
+    let unpack = r#"try (var packed = Greeter.class.getResourceAsStream("libgreeter.so")) {
+        java.nio.file.Files.write(java.nio.file.Path.of("libgreeter.so"), packed.readAllBytes());
+    } catch (Exception cause) { throw new Error(cause); } System.loadLibrary"#;
+    sandbox.write("Greeter.java", JAVA.replace("System.loadLibrary", unpack));
+    let printed = sandbox.script(
+        "headers=/usr/lib/jvm/default-java/include; javac -d in Greeter.java
+        gcc -O2 -shared -fPIC -I$headers -I$headers/linux greeter.c -o in/libgreeter.so
+        jar cfe app.jar Greeter -C in .
+        keytool -genkeypair -keystore keys -storepass example -keyalg RSA -dname CN=Test -alias test
+        sign() { jarsigner -keystore keys -storepass example $1 test >/dev/null; }
+        sign app.jar; $SOTRIM shrink app.jar -o small.jar -q 2>log; grep -q 'must be signed again' log
+        java -Djava.library.path=. -jar small.jar
+        sign small.jar; jarsigner -verify small.jar | grep -c 'jar verified' >/dev/null
+        java -Djava.library.path=. -jar small.jar",
+    );
+    assert_eq!(printed, "hello 10000000000.50".repeat(2));
+    assert!(sandbox.read("libgreeter.so").len() < sandbox.read("in/libgreeter.so").len());
 }
 
 #[test]

@@ -22,6 +22,18 @@ impl Sandbox {
         execute(self.command(words[0]).args(&words[1..])).success()
     }
 
+    /// Runs a bash script that must succeed in every step, and returns what it printed. `$SOTRIM`
+    /// is the program.
+    #[track_caller]
+    pub fn script(&self, text: &str) -> String {
+        let mut bash = self.command("bash");
+        execute(
+            bash.args(["-euo", "pipefail", "-c", text])
+                .env("SOTRIM", SOTRIM),
+        )
+        .success()
+    }
+
     /// Runs `sotrim-ld -shared` itself, with no start files or libraries.
     pub fn ld(&self, args: &str) -> Outcome {
         execute(self.command(SOTRIM_LD).arg("-shared").args(words(args)))

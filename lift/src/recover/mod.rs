@@ -48,6 +48,7 @@ impl<'a> LinkedLibrary<'a> {
     /// `object` is parsed from `bytes`.
     pub fn read(bytes: &'a [u8], object: &LinkedFile) -> Attempt<LinkedLibrary<'a>> {
         const LOADER_SYMBOLS: [&[u8]; 3] = [b"_rtld_global", b"_dlstart", b"__loader_dlopen"];
+        require!(object.is_for_linux(), "it is for another operating system");
         let library = InputLibrary::read(bytes, object.family()?.map(|evidence| evidence.family))?;
         require!(
             object.interpreter.is_some() || !object.is_only_program(),

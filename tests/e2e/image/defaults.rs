@@ -150,7 +150,7 @@ fn programs_are_compacted_and_keep_their_exports() {
         sandbox.root_program(&format!("bin/{name}"), &declarations, "x()", flags);
     }
     sandbox.write("root/bin/.signed.hmac", "00");
-    let report = sandbox.image("");
+    let report = sandbox.open_image("");
     let [app, signed] = &report["programs"].as_array().unwrap()[..] else {
         panic!("{report}")
     };

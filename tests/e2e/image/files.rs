@@ -73,11 +73,7 @@ fn a_damaged_library_is_copied_and_reported_and_its_imports_stay() {
             .contains("lib/libshort.so is copied unchanged: damaged or cut short"),
         "{outcome:?}"
     );
-    assert!(
-        outcome
-            .success()
-            .contains("lib/libshort.so  (nothing needs it; damaged")
-    );
+    assert!(outcome.success().contains("lib/libshort.so: damaged"));
     assert!(sandbox.read("out/lib/libshort.so") == short);
     assert_eq!(
         sandbox.exports_in_image("lib/liblower.so"),
@@ -135,7 +131,7 @@ fn a_mistake_writes_nothing() {
             "cannot write absent/stats.json",
         ),
         ("absent -o out", 1, "cannot read absent"),
-        ("keep -o out", 1, "cannot read keep: not a directory"),
+        ("keep -o out", 1, "keep: not a folder or a tar"),
         ("root -o out --keep-from=keep", 1, "keep: line 2"),
     ] {
         let outcome = sandbox.sotrim(&format!("image {arguments}"));

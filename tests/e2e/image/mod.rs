@@ -1,10 +1,14 @@
 //! `sotrim image`, on small roots. They have no libc, so their programs run with the machine's own.
 
+mod containers;
 mod defaults;
 mod exports;
 mod files;
+mod later;
 mod plan;
+mod sealed;
 mod search;
+mod tars;
 
 use serde_json::Value;
 

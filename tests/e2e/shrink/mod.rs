@@ -414,17 +414,18 @@ fn the_stats_have_every_field_of_version_1() {
 
 #[test]
 fn a_bug_ends_an_image_but_a_refusal_does_not() {
-    use sotrim_rootfs::{Failure, LibraryJob, Product, RootImage};
+    use sotrim_rootfs::{Failure, ImageReport, Input, LibraryJob, Product, RootImage};
     let sandbox = linked(&Target::X86_64, "", "");
     sandbox.write("other.c", "int other;");
     sandbox.tool("gcc -shared other.c -o other.so");
     let other = sandbox.read("other.so");
     let settings = sotrim_rootfs::Settings::default();
-    let image = RootImage::read(&sandbox.path("before"), &settings, &|_, _, _| {}).unwrap();
+    let roots = Input::open(&sandbox.path("before")).unwrap().roots();
+    let image = RootImage::read(&roots[0], &settings, &|_, _, _| {}).unwrap();
     let outcome = |compactor: sotrim_rootfs::Compactor| {
         image
             .compact(&[compactor], &|_, _, _| {})
-            .map(|done| done.report().warnings)
+            .map(|done| ImageReport::new(&[done]).warnings)
             .map_err(|error| error.to_string())
     };
 
@@ -440,7 +441,7 @@ fn a_bug_ends_an_image_but_a_refusal_does_not() {
     let error = outcome(&|_: &LibraryJob| {
         Ok(Product {
             bytes: other.clone(),
-            note: None,
+            ..Product::default()
         })
     })
     .unwrap_err();

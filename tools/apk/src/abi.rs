@@ -6,9 +6,8 @@ use sotrim_isa::Arch;
 /// ones.
 const OTHER_ABIS: [&str; 4] = ["armeabi", "mips", "mips64", "riscv64"];
 
-/// The name of the entry that holds the library `file` for `arch`.
-pub fn entry_name(arch: Arch, file: &str) -> String {
-    format!("lib/{}/{file}", arch.names().android_abi)
+pub(crate) fn folder(arch: Arch) -> String {
+    format!("lib/{}", arch.names().android_abi)
 }
 
 pub(crate) fn is_abi(folder: &str) -> bool {

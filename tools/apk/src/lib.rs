@@ -1,58 +1,90 @@
-//! Reads an APK, and writes it again with the libraries of one ABI. Nothing is unpacked under an
-//! entry's own path.
+//! Reads an APK or an app bundle, and writes it again with other libraries.
 
 mod abi;
 mod kind;
+mod manifest;
 mod read;
+mod targeting;
 mod write;
 
 use std::collections::BTreeSet;
-use std::io::Cursor;
 
-pub use abi::entry_name;
+use sotrim_archive::{Limits, Zip};
 use sotrim_isa::Arch;
 
-/// Of one entry, once it is expanded.
-pub const MOST_ENTRY_BYTES: u64 = 1 << 30;
-/// Of all entries. Android itself reads no larger archive.
-pub const MOST_BYTES: u64 = 4 << 30;
+/// Android itself reads no larger archive.
+const LIMITS: Limits = Limits {
+    entry: 1 << 30,
+    total: 4 << 30,
+};
 
 /// The messages do not name the archive.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("not an APK, or a damaged one: {0}")]
-    Archive(#[from] zip::result::ZipError),
-    #[error("not an APK but {0}")]
+    #[error("not an APK or an app bundle, or a damaged one: {0}")]
+    Damaged(String),
+    #[error(transparent)]
+    Archive(sotrim_archive::Error),
+    #[error("not an APK or an app bundle but {0}")]
     OtherKind(&'static str),
     #[error("not an APK: it has no AndroidManifest.xml, no bitcode, and no library in lib/ABI")]
     NoManifest,
-    #[error("two of its entries have one name")]
-    Duplicate,
-    #[error("the entry {0:?} would lie outside the archive")]
-    Escapes(String),
-    #[error("the entry {0:?} expands past the limit of {limit} GiB", limit = MOST_ENTRY_BYTES >> 30)]
-    EntryTooLarge(String),
-    #[error("its entries expand past the limit of {} GiB", MOST_BYTES >> 30)]
-    TooLarge,
-    #[error("the entry {0:?} cannot be read: {1}")]
-    Entry(String, String),
 }
 
-/// A library's file name, or the whole name of an entry that holds bitcode.
-pub struct ApkFile {
+impl From<sotrim_archive::Error> for Error {
+    fn from(cause: sotrim_archive::Error) -> Error {
+        match cause {
+            sotrim_archive::Error::Damaged(cause) => Error::Damaged(cause),
+            other => Error::Archive(other),
+        }
+    }
+}
+
+/// An entry that holds a library or bitcode.
+pub struct AppEntry {
     pub name: String,
+    /// The folder of its module in a bundle, with a slash. It is empty in an APK.
+    pub module: String,
     pub bytes: Vec<u8>,
+    /// Whether what is made from it may be deflated. Android loads a library straight from an APK
+    /// only if it is stored.
+    pub stays_deflated: bool,
+}
+
+pub struct AppLibrary {
+    pub arch: Arch,
+    pub file_name: String,
+    pub entry: AppEntry,
 }
 
 /// An archive whose entries have all been checked.
-pub struct Apk<'a> {
-    archive: zip::ZipArchive<Cursor<&'a [u8]>>,
-    arch: Arch,
-    /// The entries that pass to the output as they are.
-    kept: Vec<usize>,
-    pub bitcode: Vec<ApkFile>,
-    /// Those of the chosen ABI.
-    pub libraries: Vec<ApkFile>,
-    /// The file names of the other ABIs' libraries.
+pub struct App {
+    pub bitcode: Vec<AppEntry>,
+    /// Those of the chosen ABIs.
+    pub libraries: Vec<AppLibrary>,
+    /// The file names of the libraries that are dropped with their ABIs.
     pub foreign: BTreeSet<String>,
+}
+
+/// What is left of the archive without its [`App`].
+pub struct Shell<'a> {
+    zip: Zip<'a>,
+    is_bundle: bool,
+    removed: BTreeSet<usize>,
+}
+
+impl AppLibrary {
+    /// A library that is made from `source`, and takes its place.
+    pub fn from(source: &AppEntry, arch: Arch, file_name: &str, bytes: Vec<u8>) -> AppLibrary {
+        AppLibrary {
+            arch,
+            file_name: file_name.into(),
+            entry: AppEntry {
+                name: format!("{}{}/{file_name}", source.module, abi::folder(arch)),
+                module: source.module.clone(),
+                bytes,
+                stays_deflated: source.stays_deflated,
+            },
+        }
+    }
 }

@@ -1,58 +1,86 @@
-//! Writes an archive that is already aligned.
+//! Writes an APK that is already aligned, or a bundle whose lists of folders are true.
 
-use std::io::{self, Cursor, Write};
+use std::collections::{BTreeMap, BTreeSet};
 
-use zip::result::ZipError;
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, DateTime, ZipWriter};
+use sotrim_archive::{Alignment, Edit, NewEntry, Repacked, is_jar_signature};
 
-use crate::{Apk, ApkFile, Error};
+use crate::{AppLibrary, Error, Shell, targeting};
 
-/// Android maps stored entries in place: libraries by the page, and resources by the word.
-const LIBRARY_ALIGNMENT: u16 = 16 << 10;
-const SMALL_PAGE: u16 = 4 << 10;
-const STORED_ALIGNMENT: u16 = 4;
-
-/// An app may load a library from any entry, and map any entry that its build put at the start of a
-/// page.
-fn alignment(name: &[u8], old_start: u64) -> u16 {
-    if name.ends_with(b".so") {
-        return LIBRARY_ALIGNMENT;
-    }
-    let mut pages = [LIBRARY_ALIGNMENT, SMALL_PAGE].into_iter();
-    pages
-        .find(|&page| old_start.is_multiple_of(page.into()))
-        .unwrap_or(STORED_ALIGNMENT)
+fn folder_of(name: &str) -> &str {
+    name.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-impl Apk<'_> {
+impl Shell<'_> {
     /// The archive, with these as its only libraries and with no bitcode.
-    pub fn with_libraries(mut self, libraries: &[ApkFile]) -> Result<Vec<u8>, Error> {
-        let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
-        for &index in &self.kept {
-            let mut entry = self.archive.by_index_raw(index)?;
-            if entry.compression() == CompressionMethod::Stored {
-                let alignment = alignment(
-                    entry.name_raw(),
-                    entry.data_start().expect("the entry is open"),
-                );
-                writer.start_file(
-                    entry.name()?,
-                    entry.options().with_android_alignment(alignment),
-                )?;
-                io::copy(&mut entry, &mut writer).map_err(ZipError::from)?;
-            } else {
-                writer.raw_copy_file(entry)?;
+    pub fn with_libraries(mut self, libraries: &[AppLibrary]) -> Result<Repacked, Error> {
+        let mut edits: BTreeMap<_, _> = self.removed.iter().map(|&it| (it, Edit::Remove)).collect();
+        let new_entry = |library: &AppLibrary| NewEntry {
+            name: library.entry.name.clone(),
+            bytes: library.entry.bytes.clone(),
+            is_deflated: library.entry.stays_deflated,
+        };
+        let mut added: Vec<NewEntry> = libraries.iter().map(new_entry).collect();
+        let (mut alignment, mut signer) = (Alignment::Android, "apksigner");
+        if self.is_bundle {
+            (alignment, signer) = (Alignment::Anywhere, "jarsigner");
+            for (index, name) in self.zip.names.iter().enumerate() {
+                if is_jar_signature(name) {
+                    edits.insert(index, Edit::Remove);
+                }
+            }
+            for (name, bytes) in self.lists_of_folders(libraries)? {
+                match self.zip.index_of(&name) {
+                    Some(index) if bytes.is_empty() => _ = edits.insert(index, Edit::Remove),
+                    Some(index) => _ = edits.insert(index, Edit::Replace(bytes)),
+                    None => added.push(NewEntry {
+                        name,
+                        bytes,
+                        is_deflated: true,
+                    }),
+                }
             }
         }
-        let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        let options = stored
-            .last_modified_time(DateTime::default())
-            .with_android_alignment(LIBRARY_ALIGNMENT);
-        for library in libraries {
-            writer.start_file(crate::entry_name(self.arch, &library.name), options)?;
-            writer.write_all(&library.bytes).map_err(ZipError::from)?;
+        let mut notices = vec![format!("must be signed again, as with {signer}")];
+        notices.extend(self.zip.bundle_notices());
+        let bytes = self.zip.rewrite(&edits, &added, alignment)?;
+        Ok(Repacked { bytes, notices })
+    }
+
+    /// By the name of its entry, each list that loses a folder or gains one.
+    fn lists_of_folders(
+        &mut self,
+        libraries: &[AppLibrary],
+    ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+        let names = self.zip.names.clone();
+        let files = || names.iter().enumerate().filter(|it| !it.1.ends_with('/'));
+        let mut before: BTreeSet<&str> = files().map(|(_, name)| folder_of(name)).collect();
+        let kept = files().filter(|(index, _)| !self.removed.contains(index));
+        let new = libraries.iter().map(|library| &library.entry.name);
+        let after: BTreeSet<&str> = kept
+            .map(|it| it.1)
+            .chain(new)
+            .map(|it| folder_of(it))
+            .collect();
+
+        let mut lists = BTreeMap::new();
+        for (index, name) in files() {
+            let Some((module, "native.pb" | "assets.pb")) = name.split_once('/') else {
+                continue;
+            };
+            let is_kept = |folder: &str| {
+                let folder = format!("{module}/{folder}");
+                after.contains(&*folder) || !before.contains(&*folder)
+            };
+            let malformed = || Error::Damaged(format!("{name:?} is no list of folders"));
+            let list = targeting::retain(&self.zip.contents(index)?, is_kept);
+            lists.insert(name.clone(), list.ok_or_else(malformed)?);
         }
-        Ok(writer.finish()?.into_inner())
+        for AppLibrary { arch, entry, .. } in libraries {
+            if before.insert(folder_of(&entry.name)) {
+                let list = lists.entry(format!("{}native.pb", entry.module));
+                list.or_default().extend(targeting::native_folder(*arch));
+            }
+        }
+        Ok(lists)
     }
 }

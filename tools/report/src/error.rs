@@ -15,7 +15,7 @@ pub enum ReportFault {
     Io(#[from] std::io::Error),
     #[error("larger than the limit of {0} MiB")]
     TooLarge(u64),
-    #[error("neither a shared library nor a report that sotrim saved")]
+    #[error("neither a shared library nor a report that sotrim saved, nor a package")]
     Unrecognised,
     #[error("an ELF file, but not a linked one")]
     NotLinked,
@@ -29,8 +29,20 @@ pub enum ReportFault {
     Version(u64),
     #[error("the folder holds no shared libraries or saved reports")]
     EmptyFolder,
-    #[error("a folder can only be compared with another folder")]
+    #[error("it holds no programs or shared libraries")]
+    EmptyPackage,
+    #[error("a folder can only be compared with another folder, or a package")]
     FolderAndFile,
+    #[error("it holds several files, and this needs one library")]
+    Several,
+    #[error("{0}")]
+    Package(#[from] sotrim_archive::Error),
+    #[error("{0}")]
+    Image(String),
+    #[error("the report of {0:?} has no compressed size; save it again")]
+    NoCompressedSize(String),
+    #[error("the budget {0:?} names no library or ABI of either side")]
+    UnusedBudget(String),
     #[error("no symbol is named {0}")]
     NoSymbol(String),
     #[error(

@@ -19,6 +19,6 @@ pub use describe::LinkOutput;
 pub use error::{Error, ReportFault};
 pub use map::link_map;
 pub use model::{
-    Basis, InputSize, KeepReason, LinkFacts, OpaqueSize, PassSaving, SectionSize, SizeReport,
-    SymbolCategory, SymbolSize,
+    Advice, AdviceKind, Basis, InputSize, KeepReason, LinkFacts, OpaqueSize, PassSaving,
+    SectionSize, SetReport, SizeReport, Subject, SymbolCategory, SymbolSize,
 };

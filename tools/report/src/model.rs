@@ -8,6 +8,7 @@ use crate::ReportFault;
 
 /// Marks a saved report among other JSON files.
 pub(crate) const FORMAT: &str = "sotrim-report";
+const SET_FORMAT: &str = "sotrim-set-report";
 /// New fields do not change it.
 const FORMAT_VERSION: u64 = 1;
 /// Keeps the sums over a saved report far from overflowing.
@@ -20,6 +21,9 @@ pub struct SizeReport {
     pub file: String,
     pub machine: String,
     pub file_bytes: u64,
+    /// Deflated. The reports of version 0.1.0 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compressed_bytes: Option<u64>,
     pub basis: Basis,
     /// In the order of the file.
     pub sections: Vec<SectionSize>,
@@ -28,6 +32,43 @@ pub struct SizeReport {
     /// Largest first.
     pub symbols: Vec<SymbolSize>,
     pub link: Option<LinkFacts>,
+    /// Largest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<Advice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Advice {
+    pub kind: AdviceKind,
+    /// The most that following it saves directly. No two items count the same bytes.
+    pub bytes: u64,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AdviceKind {
+    InternalExports,
+    Exports,
+    Relocations,
+    Padding,
+    DebugSections,
+}
+
+/// The libraries of a folder, or the libraries and programs of a package or an image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetReport {
+    pub file: String,
+    /// Of the package itself. A folder has none.
+    pub file_bytes: Option<u64>,
+    /// By their paths in it.
+    pub libraries: BTreeMap<String, SizeReport>,
+}
+
+/// What a path holds.
+pub enum Subject {
+    One(Box<SizeReport>),
+    Set(SetReport),
 }
 
 /// Where the names come from.
@@ -161,31 +202,45 @@ pub(crate) fn versioned_json(format: &str, contents: &impl Serialize) -> String 
     serde_json::to_string_pretty(&versioned).expect("strings and integers always serialise") + "\n"
 }
 
-impl SizeReport {
+impl SetReport {
     pub fn to_json(&self) -> String {
-        versioned_json(FORMAT, self)
+        versioned_json(SET_FORMAT, self)
     }
+}
 
-    pub(crate) fn from_json(json: &[u8]) -> Result<SizeReport, ReportFault> {
+impl Subject {
+    pub(crate) fn from_json(json: &[u8]) -> Result<Subject, ReportFault> {
         #[derive(Deserialize)]
         struct JsonHeader {
             format: Option<String>,
             format_version: Option<u64>,
         }
         let header: JsonHeader = serde_json::from_slice(json)?;
-        if header.format.as_deref() != Some(FORMAT) {
+        let (Some(format @ (FORMAT | SET_FORMAT)), Some(version)) =
+            (header.format.as_deref(), header.format_version)
+        else {
             return Err(ReportFault::Unrecognised);
+        };
+        if version != FORMAT_VERSION {
+            return Err(ReportFault::Version(version));
         }
-        match header.format_version {
-            None => return Err(ReportFault::Unrecognised),
-            Some(FORMAT_VERSION) => {}
-            Some(other) => return Err(ReportFault::Version(other)),
+        let check = |it: &SizeReport| {
+            it.check()
+                .map_err(|cause| ReportFault::Report(cause.into()))
+        };
+        if format == FORMAT {
+            let report: SizeReport = serde_json::from_slice(json)?;
+            return check(&report).map(|()| Subject::One(report.into()));
         }
-        let report: SizeReport = serde_json::from_slice(json)?;
-        report
-            .check()
-            .map_err(|cause| ReportFault::Report(cause.into()))?;
-        Ok(report)
+        let set: SetReport = serde_json::from_slice(json)?;
+        set.libraries.values().try_for_each(check)?;
+        Ok(Subject::Set(set))
+    }
+}
+
+impl SizeReport {
+    pub fn to_json(&self) -> String {
+        versioned_json(FORMAT, self)
     }
 
     /// Checks what the rest of the crate relies on.
@@ -199,6 +254,13 @@ impl SizeReport {
             || !fills_file(&mut self.symbols.iter().map(|symbol| symbol.bytes))
         {
             return Err("its parts do not add up to file_bytes");
+        }
+        let advised = self.advice.iter().map(|item| item.bytes);
+        if advised
+            .chain(self.compressed_bytes)
+            .any(|it| it > MOST_FILE_BYTES)
+        {
+            return Err("it has a size that no file has");
         }
         let mut keepers = self.symbols.iter().filter_map(|symbol| symbol.kept?.by());
         if keepers.any(|by| by >= self.symbols.len()) {

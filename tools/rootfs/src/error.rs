@@ -17,6 +17,10 @@ pub enum Error {
         path: PathBuf,
         cause: io::Error,
     },
+    #[error("{0}: {1}")]
+    Malformed(PathBuf, String),
+    #[error("cannot keep the {1} of {0} in a folder; write a tar")]
+    TarOnly(PathBuf, &'static str),
     #[error("{0} exists, and is not an empty folder")]
     Occupied(PathBuf),
     #[error(
@@ -50,5 +54,11 @@ impl<T, Cause: Into<io::Error>> OnFile<T> for Result<T, Cause> {
 
     fn writing(self, path: &Path) -> Result<T, Error> {
         self.map_err(|cause| Error::Write(path.into(), cause.into()))
+    }
+}
+
+impl Error {
+    pub(crate) fn archive(path: &Path) -> impl FnOnce(sotrim_archive::Error) -> Error {
+        move |cause| Error::Malformed(path.into(), cause.to_string())
     }
 }

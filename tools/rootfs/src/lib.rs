@@ -1,16 +1,21 @@
 //! Compacts the programs and libraries of a root file system and, if asked, drops the exports that
 //! nothing in it uses.
 //!
+//! An [`Input`] is a folder, a tar or a container image, with one [`Root`] or several.
 //! [`RootImage::read`] finds what each program loads and which exports must stay whatever the code
 //! does. [`RootImage::compact`] adds the exports that live code imports, to a fixed point. How one
 //! library is compacted is the caller's business.
 
-mod copy;
+mod container;
 mod error;
+mod input;
 mod keep;
+mod later;
 mod loader;
 mod module;
+mod names;
 mod ninja;
+mod output;
 mod packages;
 mod prune;
 mod report;
@@ -18,16 +23,20 @@ mod roles;
 mod roots;
 mod script;
 mod search;
-mod strings;
+mod summary;
 mod tree;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use copy::{OutputRoot, real_path};
 pub use error::Error;
+pub use input::{Input, Root};
 pub use keep::ExportKeepList;
+pub use later::{Addition, Unresolved};
+pub use module::is_library_name;
 pub use ninja::{Commands, NinjaPlan, prebuilt_path};
+pub use output::{Output, real_path};
 pub use prune::Compacted;
 pub use report::ImageReport;
 
@@ -56,10 +65,14 @@ pub struct LibraryJob<'a> {
 }
 
 /// A compacted library.
+#[derive(Default)]
 pub struct Product {
     pub bytes: Vec<u8>,
-    /// What was left alone, and why.
-    pub note: Option<String>,
+    /// Why its code, or all of it, was left alone.
+    pub reason: Option<String>,
+    /// Of the code that stayed as it was, where the rest was lifted.
+    pub opaque_bytes: u64,
+    pub warning: Option<String>,
 }
 
 /// Why a [`Compactor`] has no product.
@@ -76,7 +89,8 @@ pub type Compactor<'a> = &'a (dyn Fn(&LibraryJob) -> Result<Product, Failure> + 
 pub type ShowProgress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
 
 pub struct RootImage {
-    tree: Tree,
+    root: Root,
+    tree: Arc<Tree>,
     modules: Modules,
     /// These two have an element for each module.
     roles: Vec<Treatment>,
@@ -89,26 +103,30 @@ pub struct RootImage {
 
 impl RootImage {
     pub fn read(
-        root: &Path,
+        root: &Root,
         settings: &Settings,
         progress: ShowProgress,
     ) -> Result<RootImage, Error> {
-        let mut warnings = Vec::new();
-        let tree = Tree::read(root, &mut warnings)?;
+        let tree = root.tree.clone();
+        let mut warnings = tree.warnings.clone();
         let modules = Modules::read(&tree, progress)?;
         if let Some(loader) = settings.loader {
             loader::check(&tree, &modules, loader)?;
         }
         if settings.drop_exports {
-            warnings.extend(packages::warning(&tree));
+            warnings.extend(packages::open_world_warning(&tree));
         }
+        warnings.extend(packages::stale_checksums_warning(&tree));
         let reach = search::load_programs(&tree, &modules, &mut warnings)?;
         let roles = roles::assign(&tree, &modules, &reach, settings)?;
         let definitions = Definitions::new(&modules);
         let mut roots = roots::find(&modules, &roles, &definitions, settings, &mut warnings)?;
-        strings::keep_named(&tree, &modules, &roles, &mut roots, progress)?;
+        warnings.extend(names::keep_named(
+            &tree, &modules, &roles, &mut roots, progress,
+        )?);
         let started = reach.loaded.into_keys().chain(reach.interpreters).collect();
         Ok(RootImage {
+            root: root.clone(),
             tree,
             modules,
             roles,

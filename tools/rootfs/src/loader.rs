@@ -11,7 +11,7 @@ pub fn check(tree: &Tree, modules: &Modules, loader: Loader) -> Result<(), Error
     let refuse = |module: &ElfModule, fault| {
         Err(Error::Loader {
             loader,
-            path: tree.host_path(module.file),
+            path: tree.full_path(module.file),
             fault,
         })
     };

@@ -1,6 +1,6 @@
 //! The programs and libraries of an image, as far as linking them goes.
 
-use std::ops::{Index, Range};
+use std::ops::Index;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -26,6 +26,8 @@ pub struct LinkedName {
     pub version: Option<RawName>,
     pub is_relocated: bool,
     pub is_unique: bool,
+    pub is_weak: bool,
+    pub is_copied: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ pub struct DynamicInterface {
     pub exports: Vec<LinkedName>,
     pub imports: Vec<LinkedName>,
     pub versions: Vec<RawName>,
+    pub needed_versions: Vec<RawName>,
 }
 
 impl DynamicInterface {
@@ -44,6 +47,8 @@ impl DynamicInterface {
                 version: symbol.version.map(RawName::from),
                 is_relocated: symbol.is_relocated,
                 is_unique: symbol.is_unique,
+                is_weak: symbol.is_weak,
+                is_copied: symbol.is_copied,
             };
             symbols
                 .global
@@ -52,15 +57,12 @@ impl DynamicInterface {
                 .map(own)
                 .collect()
         };
-        let versions = symbols
-            .defined_versions
-            .iter()
-            .map(|name| name.to_vec())
-            .collect();
+        let own = |names: &[&[u8]]| names.iter().map(|name| name.to_vec()).collect();
         Ok(DynamicInterface {
             exports: side(true),
             imports: side(false),
-            versions,
+            versions: own(&symbols.defined_versions),
+            needed_versions: own(&symbols.needed_versions),
         })
     }
 }
@@ -72,6 +74,8 @@ pub struct ElfModule {
     /// Of the loaders that it was linked for, if it shows.
     pub family: Option<Family>,
     pub is_program: bool,
+    /// Nothing can load it as a library.
+    pub is_only_program: bool,
     pub unloaded_bytes: u64,
     pub interpreter: Option<RawName>,
     pub soname: Option<RawName>,
@@ -93,6 +97,7 @@ impl ElfModule {
             machine: object.arch,
             family: object.family()?.map(|evidence| evidence.family),
             is_program: object.is_program(),
+            is_only_program: object.is_only_program(),
             unloaded_bytes: object.unloaded_bytes(),
             interpreter: object.interpreter.map(RawName::from),
             soname: object.soname()?.map(RawName::from),
@@ -131,8 +136,6 @@ pub fn is_library_name(name: &[u8]) -> bool {
 pub struct Modules {
     all: Vec<ElfModule>,
     by_file: FxHashMap<EntryId, ModuleId>,
-    /// For each ELF file that could be read, the parts that only name its own symbols.
-    pub symbol_names: FxHashMap<EntryId, Vec<Range<usize>>>,
     /// Files that are named like libraries and start like them, with what is wrong.
     pub unreadable: Vec<(EntryId, String)>,
 }
@@ -146,10 +149,10 @@ impl Index<ModuleId> for Modules {
 }
 
 enum FileContent {
+    /// A static program and a file of debug information are data too.
     Data,
     Unreadable(String),
-    /// A static program or a file of debug information has no module.
-    Elf(Option<Box<ElfModule>>, Vec<Range<usize>>),
+    Module(Box<ElfModule>),
 }
 
 impl Modules {
@@ -170,12 +173,7 @@ impl Modules {
                     modules.unreadable.push((file, cause));
                 }
                 FileContent::Data | FileContent::Unreadable(_) => {}
-                FileContent::Elf(module, names) => {
-                    modules.symbol_names.insert(file, names);
-                    if let Some(module) = module {
-                        modules.add(*module);
-                    }
-                }
+                FileContent::Module(module) => modules.add(*module),
             }
         }
         Ok(modules)
@@ -217,10 +215,10 @@ impl Modules {
 }
 
 fn examine(tree: &Tree, file: EntryId) -> Result<FileContent, Error> {
-    if tree.contents(file, 4)? != b"\x7fELF" {
+    if tree.contents(file, 4)? != sotrim_archive::ELF_MAGIC {
         return Ok(FileContent::Data);
     }
-    if tree[file].metadata.len() > MOST_MODULE_BYTES {
+    if tree[file].size > MOST_MODULE_BYTES {
         return Ok(FileContent::Unreadable(format!(
             "larger than the limit of {} GiB",
             MOST_MODULE_BYTES >> 30
@@ -228,14 +226,11 @@ fn examine(tree: &Tree, file: EntryId) -> Result<FileContent, Error> {
     }
     let bytes = tree.contents(file, MOST_MODULE_BYTES)?;
     let finding = LinkedFile::parse(&bytes).and_then(|object| {
-        let module = if object.is_dynamic() {
-            Some(ElfModule::new(tree, file, &object)?)
-        } else {
-            None
-        };
-        Ok(FileContent::Elf(
-            module.map(Box::new),
-            object.symbol_name_ranges(),
+        if !object.is_dynamic() {
+            return Ok(FileContent::Data);
+        }
+        Ok(FileContent::Module(
+            ElfModule::new(tree, file, &object)?.into(),
         ))
     });
     Ok(finding.unwrap_or_else(|cause| FileContent::Unreadable(cause.to_string())))

@@ -80,18 +80,18 @@ impl Compacted<'_> {
         line(&[b"  restat = 1\n  command = cd $folder && $sotrim image $options $arguments\n"]);
 
         let (mut lists, mut results) = (Vec::new(), Vec::new());
-        for (id, module) in self
-            .image
-            .modules
-            .iter()
-            .filter(|(id, _)| matches!(self.outcomes[id.0], CompactionResult::Done(..)))
-        {
+        for (id, module) in self.image.modules.iter().filter(|(id, _)| {
+            matches!(
+                self.outcomes[id.0],
+                CompactionResult::Done(..) | CompactionResult::Unchanged(_)
+            )
+        }) {
             let keep = self.keep(id);
             let is_listable = keep
                 .as_ref()
                 .is_none_or(|names| !names.is_empty() && names.iter().all(|name| is_plain(name)));
             // What has no step is compacted by the last one.
-            let (Ok(input), true) = (path_word(tree.host_path(module.file)), is_listable) else {
+            let (Ok(input), true) = (path_word(tree.full_path(module.file)), is_listable) else {
                 continue;
             };
             let result = prebuilt_path(

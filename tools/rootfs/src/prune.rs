@@ -13,9 +13,11 @@ use rustc_hash::FxHashSet;
 use sotrim_elf::LinkedFile;
 
 use crate::module::{DynamicInterface, MOST_MODULE_BYTES, ModuleId, RawName};
+use crate::output::NewContents;
 use crate::roles::Treatment;
 use crate::roots::{KeptExports, Why};
-use crate::{Compactor, Error, Failure, LibraryJob, OutputRoot, Product, RootImage, ShowProgress};
+use crate::tree::EntryId;
+use crate::{Compactor, Error, Failure, LibraryJob, Product, RootImage, ShowProgress, packages};
 
 /// An image with its libraries compacted, in memory.
 pub struct Compacted<'a> {
@@ -23,11 +25,15 @@ pub struct Compacted<'a> {
     /// These two have an element for each module.
     pub(crate) kept: Vec<KeptExports>,
     pub(crate) outcomes: Vec<CompactionResult>,
+    /// The package managers' lists of checksums.
+    lists: Vec<(EntryId, Vec<u8>)>,
 }
 
 pub(crate) enum CompactionResult {
     NotTried,
     Failed(String),
+    /// The product says why, and has no bytes.
+    Unchanged(Product),
     Done(Product, DynamicInterface),
 }
 
@@ -49,6 +55,7 @@ impl RootImage {
             image: self,
             kept: self.roots.clone(),
             outcomes,
+            lists: Vec::new(),
         };
         let depths = self.depths();
         let libraries = self.modules.iter().map(|(id, _)| id);
@@ -62,9 +69,7 @@ impl RootImage {
                 .extract_if(.., |&(own, _)| own == depth)
                 .map(|(_, id)| id)
                 .collect();
-            round.sort_by_key(|&id| {
-                std::cmp::Reverse(self.tree[self.modules[id].file].metadata.len())
-            });
+            round.sort_by_key(|&id| std::cmp::Reverse(self.tree[self.modules[id].file].size));
             // `par_bridge` hands the libraries out in order, so the largest start first and none is
             // left for the end.
             let outcomes = round.iter().par_bridge().map(|&id| {
@@ -88,6 +93,7 @@ impl RootImage {
                 );
             }
         }
+        state.lists = packages::mended_lists(&self.tree, &state.contents())?;
         Ok(state)
     }
 
@@ -119,16 +125,15 @@ impl RootImage {
 }
 
 impl Compacted<'_> {
-    pub fn write(&self, destination: &OutputRoot, progress: ShowProgress) -> Result<(), Error> {
-        let contents =
-            self.image
-                .modules
-                .iter()
-                .filter_map(|(id, module)| match &self.outcomes[id.0] {
-                    CompactionResult::Done(product, _) => Some((module.file, &product.bytes[..])),
-                    CompactionResult::NotTried | CompactionResult::Failed(_) => None,
-                });
-        destination.fill(&self.image.tree, &contents.collect(), progress)
+    pub(crate) fn contents(&self) -> NewContents<'_> {
+        let lists = self.lists.iter().map(|(file, text)| (*file, &text[..]));
+        let mut contents: NewContents = lists.collect();
+        for (id, module) in self.image.modules.iter() {
+            if let CompactionResult::Done(product, _) = &self.outcomes[id.0] {
+                contents.insert(module.file, &product.bytes);
+            }
+        }
+        contents
     }
 
     /// The exports that a library must keep, or `None` for all.
@@ -159,6 +164,10 @@ impl Compacted<'_> {
         };
         for (index, compactor) in compactors.iter().enumerate() {
             match compactor(&job) {
+                Ok(mut product) if product.bytes == bytes => {
+                    product.bytes = Vec::new();
+                    return Ok(CompactionResult::Unchanged(product));
+                }
                 Ok(product) => match checked_interface(&product, &module.interface, &job) {
                     Ok(interface) => return Ok(CompactionResult::Done(product, interface)),
                     Err(_) if index + 1 < compactors.len() => {}
@@ -181,7 +190,7 @@ impl Compacted<'_> {
         } = self.image;
         let interface = match &self.outcomes[user.0] {
             CompactionResult::Done(_, interface) => interface,
-            CompactionResult::NotTried | CompactionResult::Failed(_) => &modules[user].interface,
+            _ => &modules[user].interface,
         };
         let mut grown = Vec::new();
         for import in &interface.imports {

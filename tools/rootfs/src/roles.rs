@@ -69,26 +69,30 @@ pub fn assign(
     };
     let role = |(id, module): (ModuleId, &ElfModule)| {
         let is_loaded = reach.loaded.contains_key(&id);
-        if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
-            Treatment::Untouched("the dynamic loader")
-        } else if !module.is_program && !is_loaded && !is_library_name(&module.file_name) {
-            // Android's compiled Java is such a file, and its runtime depends on the layout.
-            Treatment::Untouched("not named like a library")
-        } else if is_signed(tree, module) {
-            Treatment::Untouched("a checksum or signature covers it")
-        } else if is_for_another_loader(id, module) {
-            Treatment::Untouched("it is for another loader than --loader names")
-        } else if !settings.drop_exports || module.is_program {
-            Treatment::Whole(None)
-        } else if !is_loaded {
-            Treatment::Whole(Some("a plug-in"))
-        } else if module.names().any(|name| public.contains(name)) {
-            Treatment::Whole(Some("a public library of Android"))
-        } else {
-            Treatment::Pruned
-        }
+        Ok(
+            if reach.interpreters.contains(&id) || module.names().any(|name| is_loader_name(name)) {
+                Treatment::Untouched("the dynamic loader")
+            } else if !module.is_program && !is_loaded && !is_library_name(&module.file_name) {
+                // Android's compiled Java is such a file, and its runtime depends on the layout.
+                Treatment::Untouched("not named like a library")
+            } else if is_signed(tree, module)? {
+                Treatment::Untouched("a checksum or signature covers it")
+            } else if is_for_another_loader(id, module) {
+                Treatment::Untouched("it is for another loader than --loader names")
+            } else if !settings.drop_exports || module.interface.exports.is_empty() {
+                Treatment::Whole(None)
+            } else if module.is_only_program {
+                Treatment::Pruned
+            } else if !is_loaded {
+                Treatment::Whole(Some("a plug-in"))
+            } else if module.names().any(|name| public.contains(name)) {
+                Treatment::Whole(Some("a public library of Android"))
+            } else {
+                Treatment::Pruned
+            },
+        )
     };
-    Ok(modules.iter().map(role).collect())
+    modules.iter().map(role).collect()
 }
 
 /// For a loader that no program of the image names.
@@ -100,7 +104,7 @@ fn is_loader_name(name: &[u8]) -> bool {
 
 /// FIPS builds of OpenSSL, GnuTLS and NSS keep a checksum beside the library, and IMA keeps one in
 /// an attribute.
-fn is_signed(tree: &Tree, module: &ElfModule) -> bool {
+fn is_signed(tree: &Tree, module: &ElfModule) -> Result<bool, Error> {
     let path = &tree[module.file].path;
     let beside = module
         .names()
@@ -113,13 +117,10 @@ fn is_signed(tree: &Tree, module: &ElfModule) -> bool {
             ]
         });
     let mut beside = beside.map(|name| path.with_file_name(name));
-    beside.any(|path| tree.resolve(&path).is_some())
-        || rustix::fs::lgetxattr(
-            tree.host_path(module.file),
-            "security.ima",
-            &mut [0u8; 0][..],
-        )
-        .is_ok()
+    let attributes = tree.attributes(module.file)?.unwrap_or_default();
+    let mut extended = attributes.extended.iter();
+    Ok(beside.any(|path| tree.resolve(&path).is_some())
+        || extended.any(|(name, _)| name == b"security.ima"))
 }
 
 /// The libraries that apps and other partitions may use: `public.libraries.txt`,

@@ -134,7 +134,7 @@ pub fn find(
     let entry_points = ENTRY_POINTS.map(|glob| Pattern::new(glob).expect("the patterns are valid"));
     let list = Matcher::new(&settings.keep);
     let mut is_used = vec![false; settings.keep.iter().map(|list| list.patterns.len()).sum()];
-    for (id, module) in modules.iter().filter(|(_, module)| !module.is_program) {
+    for (id, module) in modules.iter() {
         let own = list.for_library(module);
         for export in &module.interface.exports {
             let name = String::from_utf8_lossy(&export.name);
@@ -156,6 +156,8 @@ pub fn find(
                 "private to libc"
             } else if entry_points.iter().any(|glob| glob.matches(&name)) {
                 "an entry point"
+            } else if export.is_copied {
+                "a copy of a library's variable"
             } else if export.is_unique && export.is_relocated {
                 "keeps the library from being unloaded"
             } else {

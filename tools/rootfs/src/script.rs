@@ -1,5 +1,7 @@
 //! Version scripts, with which a library's sources link to the exports that the image uses.
 
+use std::path::Path;
+
 use crate::module::{LinkedName, ModuleId, RawName};
 use crate::roles::Treatment;
 use crate::roots::Why;
@@ -15,7 +17,8 @@ impl Compacted<'_> {
             .filter(|(_, module)| !module.is_program);
         let script = |id, file| {
             (
-                self.image.tree[file].path.with_added_extension("map"),
+                Path::new(&self.image.root.label)
+                    .join(self.image.tree[file].path.with_added_extension("map")),
                 self.version_script(id),
             )
         };

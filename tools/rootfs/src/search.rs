@@ -35,14 +35,21 @@ struct LoadedModule {
     parent: Option<usize>,
 }
 
-struct LibrarySearch<'a> {
+/// A program or a library, with all that it loads.
+pub struct Process {
+    pub family: Family,
+    pub interpreter: Option<ModuleId>,
+    /// The program or the library comes first.
+    pub modules: Vec<ModuleId>,
+    /// Each name that was not found, with the module that needs it.
+    pub missing: Vec<(RawName, ModuleId)>,
+}
+
+pub struct LibrarySearch<'a> {
     tree: &'a Tree,
     modules: &'a Modules,
     configured: Vec<PathBuf>,
     preloaded: Vec<RawName>,
-    reach: StartupLoads,
-    /// Each name that was not found, with the first module that needs it.
-    missing: BTreeMap<RawName, ModuleId>,
 }
 
 pub fn load_programs(
@@ -50,33 +57,27 @@ pub fn load_programs(
     modules: &Modules,
     warnings: &mut Vec<String>,
 ) -> Result<StartupLoads, Error> {
-    let preloaded = tree.lines(Path::new("/etc/ld.so.preload"))?;
-    let preloaded = preloaded
-        .iter()
-        .flat_map(|line| line.split([' ', '\t', ':']))
-        .filter(|name| !name.is_empty());
-    let mut search = LibrarySearch {
-        tree,
-        modules,
-        configured: configured_folders(tree)?,
-        preloaded: preloaded.map(RawName::from).collect(),
-        reach: StartupLoads::default(),
-        missing: BTreeMap::new(),
-    };
-    // Each hard link to a program has its own `$ORIGIN`.
-    for entry in tree.ids() {
-        if let Some(program) = modules.at(tree, entry).filter(|&id| modules[id].is_program) {
-            search.load(entry, program)?;
+    let (mut reach, mut missing) = (StartupLoads::default(), BTreeMap::new());
+    for process in LibrarySearch::new(tree, modules)?.programs()? {
+        reach.interpreters.extend(process.interpreter);
+        for &library in &process.modules[1..] {
+            let families = reach.loaded.entry(library).or_default();
+            if !families.contains(&process.family) {
+                families.push(process.family);
+            }
+        }
+        for (name, user) in process.missing {
+            missing.entry(name).or_insert(user);
         }
     }
-    for (name, user) in search.missing {
+    for (name, user) in missing {
         let user = tree[modules[user].file].path.display();
         warnings.push(format!(
             "{}, which {user} needs, was not found in the image",
             name.escape_ascii()
         ));
     }
-    Ok(search.reach)
+    Ok(reach)
 }
 
 /// The folders of `ld.so.conf`, from which `ldconfig` makes the cache that glibc reads.
@@ -149,38 +150,70 @@ fn expand(path: &[u8], origin: &Path, machine: Arch) -> Vec<PathBuf> {
         .collect()
 }
 
-impl LibrarySearch<'_> {
-    /// Loads the libraries of one program, breadth first.
-    fn load(&mut self, entry: EntryId, program: ModuleId) -> Result<(), Error> {
+impl<'a> LibrarySearch<'a> {
+    pub fn new(tree: &'a Tree, modules: &'a Modules) -> Result<Self, Error> {
+        let preloaded = tree.lines(Path::new("/etc/ld.so.preload"))?;
+        let preloaded = preloaded
+            .iter()
+            .flat_map(|line| line.split([' ', '\t', ':']));
+        Ok(LibrarySearch {
+            tree,
+            modules,
+            configured: configured_folders(tree)?,
+            preloaded: preloaded
+                .filter(|it| !it.is_empty())
+                .map(RawName::from)
+                .collect(),
+        })
+    }
+
+    /// One for each hard link to a program, since each has its own `$ORIGIN`.
+    pub fn programs(&self) -> Result<Vec<Process>, Error> {
+        let mut processes = Vec::new();
+        for entry in self.tree.ids() {
+            if let Some(id) = self.modules.at(self.tree, entry)
+                && self.modules[id].is_program
+                && self.modules[id].interpreter.is_some()
+            {
+                processes.push(self.load(entry, id, &self.modules[id])?);
+            }
+        }
+        Ok(processes)
+    }
+
+    /// Loads the libraries of one module, breadth first, with the loader of `host`.
+    pub fn load(
+        &self,
+        entry: EntryId,
+        first: ModuleId,
+        host: &ElfModule,
+    ) -> Result<Process, Error> {
         let (tree, modules) = (self.tree, self.modules);
-        let Some(interpreter) = &modules[program].interpreter else {
-            return Ok(());
-        };
+        let interpreter = host.interpreter.as_deref().unwrap_or_default();
         let family = match base_name(interpreter) {
-            _ if modules[program].uses_musl() => Family::Musl,
+            _ if host.uses_musl() => Family::Musl,
             name if name.starts_with(b"linker") => Family::Android,
             _ => Family::Glibc,
         };
         let origin = folder_of(&tree[entry].path);
-        let defaults = self.default_folders(family, &modules[program], &origin)?;
+        let defaults = self.default_folders(family, host, &origin)?;
         let mut known: FxHashSet<&[u8]> = FxHashSet::from_iter([base_name(interpreter)]);
-        if let Some(id) = self.library(as_path(interpreter), modules[program].machine) {
-            self.reach.interpreters.insert(id);
-            known.extend(modules[id].soname.as_deref());
-        }
+        let interpreter = self.library(as_path(interpreter), host.machine);
+        known.extend(interpreter.and_then(|id| modules[id].soname.as_deref()));
         let preloaded = if family == Family::Glibc {
-            self.preloaded.clone()
+            &self.preloaded[..]
         } else {
-            Vec::new()
+            &[]
         };
         let mut process = vec![LoadedModule {
-            id: program,
+            id: first,
             origin,
             parent: None,
         }];
+        let mut missing = Vec::new();
         let mut next = 0;
         while let Some(user) = process.get(next).map(|loaded| loaded.id) {
-            let first = if next == 0 { &preloaded[..] } else { &[] };
+            let first = if next == 0 { preloaded } else { &[] };
             for name in first.iter().chain(&modules[user].needed) {
                 if !known.insert(name) || family == Family::Musl && is_part_of_musl(name) {
                     continue;
@@ -190,14 +223,10 @@ impl LibrarySearch<'_> {
                     .iter()
                     .find_map(|path| Some((path, self.library(path, modules[user].machine)?)));
                 let Some((path, id)) = found else {
-                    self.missing.entry(name.clone()).or_insert(user);
+                    missing.push((name.clone(), user));
                     continue;
                 };
                 known.extend(modules[id].soname.as_deref());
-                let families = self.reach.loaded.entry(id).or_default();
-                if !families.contains(&family) {
-                    families.push(family);
-                }
                 if process.iter().all(|loaded| loaded.id != id) {
                     process.push(LoadedModule {
                         id,
@@ -208,7 +237,12 @@ impl LibrarySearch<'_> {
             }
             next += 1;
         }
-        Ok(())
+        Ok(Process {
+            family,
+            interpreter,
+            modules: process.iter().map(|loaded| loaded.id).collect(),
+            missing,
+        })
     }
 
     /// A loader passes over a file for another machine.

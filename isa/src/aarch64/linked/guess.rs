@@ -1,9 +1,10 @@
-//! The addresses that AArch64 code may form, going by its words alone.
+//! The addresses and constants that AArch64 code may form, going by its words alone.
 
 use std::collections::BTreeSet;
 
 use super::super::shape::{RD, RN};
 use super::word::words;
+use crate::bits::bits;
 use crate::linked::{Guess, RefKind, UnscannedCode};
 
 /// The reach of a call. Data that looks like an `adrp` mostly names a page beyond it.
@@ -58,4 +59,30 @@ pub fn targets(code: &UnscannedCode) -> Vec<Guess> {
         );
     }
     guesses
+}
+
+/// What `movz`, `movn` and `movk` leave in a register.
+pub fn constants(code: &[u8], found: &mut dyn FnMut(&[u8])) {
+    const MOVE_WIDE: u32 = 0b100101;
+    const MOVN: u32 = 0;
+    const MOVK: u32 = 3;
+    let mut registers = [0u64; 32];
+    for word in code.as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)) {
+        if bits(word, 23, 6) != MOVE_WIDE {
+            continue;
+        }
+        let (value, shift) = (
+            &mut registers[bits(word, 0, 5) as usize],
+            16 * bits(word, 21, 2),
+        );
+        let part = u64::from(bits(word, 5, 16)) << shift;
+        match bits(word, 29, 2) {
+            MOVN => *value = !part,
+            MOVK => {
+                *value = *value & !(0xffff << shift) | part;
+                found(&value.to_le_bytes());
+            }
+            _ => *value = part,
+        }
+    }
 }

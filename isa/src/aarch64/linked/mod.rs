@@ -58,6 +58,10 @@ impl LinkedCode for A64 {
         guess::targets(code)
     }
 
+    fn guess_constants(&self, code: &[u8], found: &mut dyn FnMut(&[u8])) {
+        guess::constants(code, found);
+    }
+
     fn splits_addresses(&self) -> bool {
         true
     }

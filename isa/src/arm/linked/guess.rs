@@ -1,4 +1,4 @@
-//! The addresses that ARM code may form. Each place is read in both instruction sets.
+//! The addresses and constants that ARM code may form. Each place is read in both instruction sets.
 
 use std::ops::Range;
 
@@ -199,6 +199,32 @@ pub(super) fn addresses(code: &UnscannedCode, found: &mut dyn FnMut(u64)) {
             if code.is_fixed {
                 found(constant.into());
             }
+        }
+    }
+}
+
+/// What `movw` and `movt` leave in a register, in either state.
+pub fn constants(code: &[u8], found: &mut dyn FnMut(&[u8])) {
+    let mut low_halves = [0; 16];
+    for (offset, &bytes) in code.array_windows().enumerate().step_by(2) {
+        let word = u32::from_le_bytes(bytes);
+        let (is_top, register, half) = if word & 0x8000_fb70 == 0xf240 {
+            let high = bits(word, 0, 4) << 12 | bits(word, 10, 1) << 11 | bits(word, 28, 3) << 8;
+            (
+                word & 0x80 != 0,
+                bits(word, 24, 4),
+                high | bits(word, 16, 8),
+            )
+        } else if offset % 4 == 0 && word & 0x0fb0_0000 == 0x0300_0000 {
+            let half = bits(word, 16, 4) << 12 | bits(word, 0, 12);
+            (word & 1 << 22 != 0, bits(word, 12, 4), half)
+        } else {
+            continue;
+        };
+        if is_top {
+            found(&(half << 16 | low_halves[register as usize]).to_le_bytes());
+        } else {
+            low_halves[register as usize] = half;
         }
     }
 }

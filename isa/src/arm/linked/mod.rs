@@ -60,6 +60,10 @@ impl LinkedCode for Arm {
     fn guess_targets(&self, code: &UnscannedCode) -> Vec<Guess> {
         guess::targets(code)
     }
+
+    fn guess_constants(&self, code: &[u8], found: &mut dyn FnMut(&[u8])) {
+        guess::constants(code, found);
+    }
 }
 
 /// A word that counts from its own address.

@@ -54,7 +54,7 @@ pub fn parse(
     }
     landings.sort_by_key(|(range, _)| range.start);
 
-    let (selectors, mut end) = follow_actions(&table, first_actions)?;
+    let (selectors, mut end) = table.follow_actions(first_actions)?;
     let slot_at = |offset: usize| {
         let distance = i32::from_le_bytes(*section.bytes.get(offset..)?.first_chunk()?);
         let slot = (section.address + offset as u64).wrapping_add_signed(distance.into());
@@ -105,27 +105,4 @@ pub fn parse(
         types: types.into_iter().collect(),
         type_size,
     })
-}
-
-/// The selectors other than 0 in the chains from these actions, and the offset where the actions and
-/// the types end.
-fn follow_actions(table: &LsdaReader, mut pending: Vec<usize>) -> Option<(BTreeSet<i64>, usize)> {
-    let actions_start = table.call_site_bytes.end;
-    let mut end = actions_start.max(table.types_end.unwrap_or(0));
-    let (mut seen, mut selectors) = (BTreeSet::new(), BTreeSet::new());
-    while let Some(offset) = pending.pop() {
-        if offset < actions_start {
-            return None;
-        }
-        if !seen.insert(offset) {
-            continue;
-        }
-        let record = table.action(offset)?;
-        if record.selector != 0 {
-            selectors.insert(record.selector);
-        }
-        pending.extend(record.next);
-        end = end.max(record.end);
-    }
-    Some((selectors, end))
 }

@@ -78,18 +78,28 @@ pub struct RelocatedWord {
     pub addend: Option<u64>,
 }
 
-/// Whether an ELF file is a shared library, rather than an object, a program or a file of debug
-/// information.
-pub fn is_library(bytes: &[u8]) -> Result<bool, ReportFault> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkedKind {
+    Library,
+    Program,
+}
+
+/// `None` for an object, a static program or a file of debug information.
+pub fn linked_kind(bytes: &[u8]) -> Result<Option<LinkedKind>, ReportFault> {
     let elf = match ReportedFile::parse(bytes) {
-        Err(ReportFault::NotLinked) => return Ok(false),
+        Err(ReportFault::NotLinked) => return Ok(None),
         other => other?,
     };
     let is_program = elf.tag(elf::DT_DEBUG).is_some()
         || elf
             .tag(elf::DT_FLAGS_1)
             .is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0);
-    Ok(elf.file.is_dynamic() && !is_program)
+    let kind = if is_program {
+        LinkedKind::Program
+    } else {
+        LinkedKind::Library
+    };
+    Ok(elf.file.is_dynamic().then_some(kind))
 }
 
 impl<'a> ReportedFile<'a> {

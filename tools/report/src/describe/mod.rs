@@ -1,7 +1,9 @@
 //! Makes a report: [`file`] or [`link`] builds a [`graph`], and [`charge`] and [`keep`] read it.
 
+mod advice;
 mod charge;
 mod elf;
+mod exceptions;
 mod file;
 mod graph;
 mod keep;
@@ -13,7 +15,7 @@ mod sources;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use elf::is_library;
+pub use elf::{LinkedKind, linked_kind};
 pub use link::LinkOutput;
 
 use crate::{Basis, InputSize, LinkFacts, ReportFault, SizeReport, SymbolSize};
@@ -89,7 +91,9 @@ fn assemble(
         file: name.into(),
         machine: elf.machine_name(),
         file_bytes: elf.file.bytes.len() as u64,
+        compressed_bytes: sotrim_archive::deflated_size(elf.file.bytes).ok(),
         basis,
+        advice: advice::advise(elf, &regions.sections),
         sections: regions.sections,
         inputs,
         symbols,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::elf::{NamedRange, ReportedFile};
+use super::exceptions::merged_tables;
 use crate::SectionSize;
 
 const MOST_NO_OP_BYTES: u64 = 64;
@@ -50,7 +51,9 @@ impl Regions {
 
         // A file without section headers is divided by its dynamic tables and its segments.
         let has_sections = elf.sections.iter().any(|section| section.address.is_some());
-        let mut parts: Vec<&NamedRange> = elf.headers.iter().chain(&elf.sections).collect();
+        let exception_tables = merged_tables(&elf.file);
+        let parts = elf.headers.iter().chain(&exception_tables);
+        let mut parts: Vec<&NamedRange> = parts.chain(&elf.sections).collect();
         if !has_sections {
             parts.extend(elf.tables.iter().chain(&elf.segments));
         }

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use glob::Pattern;
+use sotrim_isa::Arch;
+
 const UNITS: [(&str, u64); 8] = [
     ("", 1),
     ("B", 1),
@@ -16,11 +19,13 @@ const UNITS: [(&str, u64); 8] = [
 /// Few enough that no product overflows.
 const MOST_DIGITS: usize = 18;
 
-/// Such as `16KiB` or `2.5%`. It is kept as a fraction, so that growth of exactly the budget
+/// Such as `16KiB`, `2.5%` or `libfoo.so=2%`. It is kept as a fraction, so that growth of exactly the budget
 /// passes.
 #[derive(Clone, Debug)]
 pub struct Budget {
     text: String,
+    /// The libraries that it is for, if not all.
+    scope: Option<Pattern>,
     digits: u128,
     divisor: u128,
     unit: BudgetUnit,
@@ -33,13 +38,22 @@ enum BudgetUnit {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("expected a size such as 16KiB, 1.5MB or 400, or a share such as 2%")]
+#[error(
+    "expected a size such as 16KiB, 1.5MB or 400, or a share such as 2%, perhaps after LIBRARY= or ABI="
+)]
 pub struct BadBudget;
 
 impl FromStr for Budget {
     type Err = BadBudget;
 
     fn from_str(text: &str) -> Result<Budget, BadBudget> {
+        let (scope, text) = match text.rsplit_once(['=', ':']) {
+            Some((scope, text)) => (
+                Some(Pattern::new(scope.trim()).map_err(|_| BadBudget)?),
+                text,
+            ),
+            None => (None, text),
+        };
         let text = text.trim();
         let name = text
             .trim_start_matches(|character: char| character == '.' || character.is_ascii_digit());
@@ -61,6 +75,7 @@ impl FromStr for Budget {
         };
         Ok(Budget {
             text: format!("{number}{}", name.trim_start()),
+            scope,
             digits,
             divisor: 10u128.pow(fraction.len() as u32),
             unit,
@@ -69,6 +84,24 @@ impl FromStr for Budget {
 }
 
 impl Budget {
+    pub fn is_for_all(&self) -> bool {
+        self.scope.is_none()
+    }
+
+    /// A scope names a machine, an ABI, a path, or any part of one. A file's version may be left
+    /// out.
+    pub fn covers(&self, path: &str, machine: &str) -> bool {
+        let Some(scope) = &self.scope else {
+            return true;
+        };
+        let arch = Arch::ALL.into_iter().find(|arch| arch.name() == machine);
+        let wholes = [path, super::without_version(path)];
+        let parts = wholes.into_iter().flat_map(|path| path.split('/'));
+        let mut names = wholes.into_iter().chain(parts).chain([machine]);
+        names.any(|name| scope.matches(name))
+            || arch.is_some_and(|arch| scope.matches(arch.names().android_abi))
+    }
+
     pub fn allowed_bytes(&self, old_bytes: u64) -> u64 {
         let allowed = match self.unit {
             BudgetUnit::Bytes(bytes) => self.digits * u128::from(bytes) / self.divisor,
@@ -80,6 +113,9 @@ impl Budget {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(scope) = &self.scope {
+            write!(f, "{scope}=")?;
+        }
         f.write_str(&self.text)
     }
 }

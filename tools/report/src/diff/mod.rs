@@ -1,4 +1,4 @@
-//! Compares libraries, saved reports, or folders of them.
+//! Compares libraries, saved reports, folders of them, or packages.
 
 mod budget;
 mod render;
@@ -9,8 +9,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{Basis, Error, ReportFault, SizeReport, SymbolCategory, load};
+use crate::{Basis, Error, ReportFault, SizeReport, Subject, SymbolCategory};
 pub use budget::Budget;
+
+/// Which size the budgets are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    File,
+    Compressed,
+}
 
 /// Each list has only what changed, largest change first.
 #[derive(Debug, Serialize)]
@@ -18,10 +26,22 @@ pub struct Diff {
     pub old_bytes: u64,
     pub new_bytes: u64,
     pub change: i64,
+    /// `None` if a saved report lacks that size.
+    pub compressed: Option<Growth>,
+    /// Of the packages or the images themselves.
+    pub package: Option<Growth>,
+    pub measure: Measure,
     pub budgets: Vec<BudgetVerdict>,
     pub libraries: Vec<LibraryDiff>,
     #[serde(skip)]
-    compares_folders: bool,
+    compares_sets: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Growth {
+    pub old_bytes: u64,
+    pub new_bytes: u64,
+    pub change: i64,
 }
 
 #[derive(Debug, Serialize)]
@@ -29,13 +49,18 @@ pub struct BudgetVerdict {
     /// As it was given.
     pub max_growth: String,
     pub allowed_bytes: u64,
+    /// Of the libraries that it is for.
+    pub change: i64,
     pub broken: bool,
+    #[serde(skip)]
+    has_scope: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct LibraryDiff {
     #[serde(flatten)]
     pub total: SizeChange,
+    pub compressed: Option<Growth>,
     pub sections: Vec<SizeChange>,
     pub symbols: Vec<SizeChange>,
     /// One side is stripped and the other is not, so that symbols were not compared.
@@ -64,70 +89,79 @@ impl SizeChange {
     }
 }
 
-impl Diff {
-    pub fn of_paths(old: &Path, new: &Path, budgets: &[Budget]) -> Result<Diff, Error> {
-        let is_folder = |path: &Path| {
-            path.metadata()
-                .map(|it| it.is_dir())
-                .map_err(|cause| ReportFault::Io(cause).in_file(path))
-        };
-        match (is_folder(old)?, is_folder(new)?) {
-            (false, false) => Ok(Diff::of_reports(
-                &SizeReport::open(old)?,
-                &SizeReport::open(new)?,
-                budgets,
-            )),
-            (true, true) => {
-                let sides = [load::folder(old)?, load::folder(new)?];
-                Ok(Diff {
-                    compares_folders: true,
-                    ..Diff::new(paired(&sides), budgets)
-                })
-            }
-            (old_is_folder, _) => {
-                Err(ReportFault::FolderAndFile.in_file(if old_is_folder { old } else { new }))
-            }
+impl Growth {
+    fn new(old_bytes: u64, new_bytes: u64) -> Growth {
+        Growth {
+            old_bytes,
+            new_bytes,
+            change: new_bytes as i64 - old_bytes as i64,
         }
     }
 
-    pub fn of_reports(old: &SizeReport, new: &SizeReport, budgets: &[Budget]) -> Diff {
-        Diff::new(vec![(&new.file, [Some(old), Some(new)])], budgets)
-    }
-
-    fn new(pairs: Vec<LibraryPair<'_>>, budgets: &[Budget]) -> Diff {
+    fn of(pairs: &[LibraryPair], measure: Measure) -> Option<Growth> {
+        let size = |report: &SizeReport| match measure {
+            Measure::File => Some(report.file_bytes),
+            Measure::Compressed => report.compressed_bytes,
+        };
         let total = |side: usize| {
             pairs
                 .iter()
-                .flat_map(|(_, pair)| pair[side])
-                .map(|it| it.file_bytes)
-                .sum::<u64>()
+                .flat_map(|it| it.1[side])
+                .map(size)
+                .sum::<Option<u64>>()
         };
-        let (old_bytes, new_bytes) = (total(0), total(1));
-        let mut libraries: Vec<LibraryDiff> = pairs.into_iter().map(compare).collect();
-        libraries.retain(|library| {
-            library.total.change != 0 || !library.sections.is_empty() || !library.symbols.is_empty()
-        });
-        libraries.sort_by_key(|library| Reverse(library.total.change.unsigned_abs()));
-        let judge = |budget: &Budget| {
-            let allowed_bytes = budget.allowed_bytes(old_bytes);
-            BudgetVerdict {
-                max_growth: budget.to_string(),
-                allowed_bytes,
-                broken: new_bytes.saturating_sub(old_bytes) > allowed_bytes,
+        Some(Growth::new(total(0)?, total(1)?))
+    }
+}
+
+impl Diff {
+    pub fn of_paths(
+        old: &Path,
+        new: &Path,
+        budgets: &[Budget],
+        measure: Measure,
+    ) -> Result<Diff, Error> {
+        let sides = [Subject::open(old)?, Subject::open(new)?];
+        let (pairs, package) = match &sides {
+            [Subject::One(old), Subject::One(new)] => {
+                (vec![(&*new.file, [Some(&**old), Some(&**new)])], None)
             }
+            [Subject::Set(old), Subject::Set(new)] => {
+                let sizes = old.file_bytes.zip(new.file_bytes);
+                let package = sizes.map(|(old, new)| Growth::new(old, new));
+                (paired(&old.libraries, &new.libraries), package)
+            }
+            [Subject::Set(_), _] => return Err(ReportFault::FolderAndFile.in_file(old)),
+            _ => return Err(ReportFault::FolderAndFile.in_file(new)),
         };
-        let (change, budgets) = (
-            new_bytes as i64 - old_bytes as i64,
-            budgets.iter().map(judge).collect(),
-        );
-        Diff {
-            old_bytes,
-            new_bytes,
-            change,
+        for (name, pair) in pairs.iter().filter(|_| measure == Measure::Compressed) {
+            for (report, path) in pair.iter().zip([old, new]) {
+                if report.is_some_and(|report| report.compressed_bytes.is_none()) {
+                    return Err(ReportFault::NoCompressedSize((*name).into()).in_file(path));
+                }
+            }
+        }
+        let verdicts = budgets.iter().map(|budget| judge(budget, &pairs, measure));
+        let budgets = verdicts
+            .collect::<Result<_, _>>()
+            .map_err(|fault| fault.in_file(new))?;
+        let total = Growth::of(&pairs, Measure::File).expect("each report has that size");
+        let mut libraries: Vec<LibraryDiff> = pairs.iter().copied().map(compare).collect();
+        libraries.retain(|it| {
+            it.change(measure) != 0 || !it.sections.is_empty() || !it.symbols.is_empty()
+        });
+        libraries.sort_by_key(|library| Reverse(library.change(measure).unsigned_abs()));
+        Ok(Diff {
+            old_bytes: total.old_bytes,
+            new_bytes: total.new_bytes,
+            change: total.change,
+            compressed: Growth::of(&pairs, Measure::Compressed),
+            package,
+            measure,
             budgets,
             libraries,
-            compares_folders: false,
-        }
+            compares_sets: matches!(sides[0], Subject::Set(_)),
+        })
     }
 
     pub fn breaks_budget(&self) -> bool {
@@ -135,24 +169,71 @@ impl Diff {
     }
 }
 
+impl LibraryDiff {
+    fn change(&self, measure: Measure) -> i64 {
+        match (measure, self.compressed) {
+            (Measure::Compressed, Some(compressed)) => compressed.change,
+            _ => self.total.change,
+        }
+    }
+}
+
 /// A name, and the old and the new library.
 type LibraryPair<'a> = (&'a str, [Option<&'a SizeReport>; 2]);
 
+/// A budget that names nothing is a mistake, and must not pass.
+fn judge(
+    budget: &Budget,
+    pairs: &[LibraryPair],
+    measure: Measure,
+) -> Result<BudgetVerdict, ReportFault> {
+    let is_covered = |(name, pair): &LibraryPair| {
+        pair.iter()
+            .flatten()
+            .any(|it| budget.covers(name, &it.machine))
+    };
+    let covered: Vec<LibraryPair> = pairs.iter().copied().filter(is_covered).collect();
+    let growth = Growth::of(&covered, measure).filter(|_| !covered.is_empty());
+    let growth = growth.ok_or_else(|| ReportFault::UnusedBudget(budget.to_string()))?;
+    let allowed_bytes = budget.allowed_bytes(growth.old_bytes);
+    Ok(BudgetVerdict {
+        max_growth: budget.to_string(),
+        allowed_bytes,
+        change: growth.change,
+        broken: growth.new_bytes.saturating_sub(growth.old_bytes) > allowed_bytes,
+        has_scope: !budget.is_for_all(),
+    })
+}
+
+fn without_version(path: &str) -> &str {
+    path.trim_end_matches(|character: char| character == '.' || character.is_ascii_digit())
+}
+
+/// Also without the hash that auditwheel adds, as in `libfoo-1a2b3c4d.so.1`.
+fn stem(path: &str) -> &str {
+    let plain = without_version(path);
+    let is_hash = |text: &str| text.len() == 8 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    match plain.strip_suffix(".so").and_then(|it| it.rsplit_once('-')) {
+        Some((name, hash)) if is_hash(hash) => name,
+        _ => plain,
+    }
+}
+
 /// Pairs libraries by path, and then what is left by the path without its version, where that is
 /// unambiguous.
-fn paired(sides: &[BTreeMap<String, SizeReport>; 2]) -> Vec<LibraryPair<'_>> {
-    let [old, new] = sides;
+fn paired<'a>(
+    old: &'a BTreeMap<String, SizeReport>,
+    new: &'a BTreeMap<String, SizeReport>,
+) -> Vec<LibraryPair<'a>> {
     let mut pairs: Vec<LibraryPair<'_>> = Vec::new();
     let mut unpaired: BTreeMap<&str, Vec<LibraryPair<'_>>> = BTreeMap::new();
     for name in old
         .keys()
         .chain(new.keys().filter(|name| !old.contains_key(*name)))
     {
-        let stem =
-            name.trim_end_matches(|character: char| character == '.' || character.is_ascii_digit());
         match [old.get(name), new.get(name)] {
             both @ [Some(_), Some(_)] => pairs.push((name, both)),
-            one => unpaired.entry(stem).or_default().push((name, one)),
+            one => unpaired.entry(stem(name)).or_default().push((name, one)),
         }
     }
     for group in unpaired.into_values() {
@@ -183,6 +264,7 @@ fn compare((name, pair): LibraryPair<'_>) -> LibraryDiff {
     }));
     LibraryDiff {
         total: SizeChange::new(name, pair.map(|report| report.map(|it| it.file_bytes))),
+        compressed: Growth::of(&[(name, pair)], Measure::Compressed),
         sections,
         symbols,
         lacks_names,

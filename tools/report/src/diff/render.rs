@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Diff, LibraryDiff, SizeChange};
+use super::{Diff, Growth, LibraryDiff, Measure, SizeChange};
 use crate::model::versioned_json;
-use crate::render::table::{RowLabel, TextTable, grouped, signed};
+use crate::names::printable;
+use crate::render::table::{RowLabel, TextTable, code_span, grouped, signed};
 
 impl Diff {
     pub fn to_json(&self) -> String {
@@ -14,7 +15,7 @@ impl Diff {
     /// With at most `rows` rows in a table.
     pub fn to_text(&self, rows: usize) -> String {
         let notes: String = self
-            .notes()
+            .notes(printable)
             .iter()
             .map(|note| format!("{note}\n"))
             .collect();
@@ -31,7 +32,7 @@ impl Diff {
     /// For a comment on a pull request.
     pub fn to_markdown(&self, rows: usize) -> String {
         let notes: String = self
-            .notes()
+            .notes(code_span)
             .iter()
             .map(|note| format!("\n{note}\n"))
             .collect();
@@ -46,23 +47,33 @@ impl Diff {
     }
 
     fn headline(&self) -> String {
-        let percent = self.change as f64 * 100.0 / self.old_bytes.max(1) as f64;
-        let (old, new) = (grouped(self.old_bytes), grouped(self.new_bytes));
-        match self.change {
-            0 => format!("Size: unchanged at {new} bytes"),
-            change => format!(
-                "Size: {} bytes ({percent:+.2}%), from {old} to {new}",
-                signed(change)
-            ),
-        }
+        format!(
+            "Size: {}",
+            in_words(Growth::new(self.old_bytes, self.new_bytes))
+        )
     }
 
-    fn notes(&self) -> Vec<String> {
+    /// `quote` makes a user's text harmless.
+    fn notes(&self, quote: fn(&str) -> String) -> Vec<String> {
         let mut notes = Vec::new();
+        notes.extend(
+            self.compressed
+                .map(|it| format!("Compressed: {}.", in_words(it))),
+        );
+        notes.extend(
+            self.package
+                .map(|it| format!("The package: {}.", in_words(it))),
+        );
         for verdict in &self.budgets {
-            let budget = &verdict.max_growth;
+            let mut budget = verdict.max_growth.clone();
+            if verdict.has_scope {
+                budget = quote(&budget);
+            }
+            if self.measure == Measure::Compressed {
+                budget += " compressed";
+            }
             if verdict.broken {
-                let excess = grouped(self.change as u64 - verdict.allowed_bytes);
+                let excess = grouped(verdict.change as u64 - verdict.allowed_bytes);
                 notes.push(format!("Over the budget of {budget} by {excess} bytes."));
             } else {
                 notes.push(format!("Within the budget of {budget}."));
@@ -77,7 +88,7 @@ impl Diff {
     fn tables(&self, rows: usize) -> Vec<TextTable> {
         let gathered = |part: fn(&LibraryDiff) -> &[SizeChange]| {
             let of_library = |library: &'_ LibraryDiff| -> Vec<SizeChange> {
-                let prefix = if self.compares_folders {
+                let prefix = if self.compares_sets {
                     format!("{}: ", library.total.name)
                 } else {
                     String::new()
@@ -94,12 +105,13 @@ impl Diff {
             changes.sort_by_key(|change| Reverse(change.change.unsigned_abs()));
             changes
         };
-        let mut libraries = Vec::new();
-        if self.compares_folders {
-            libraries.extend(self.libraries.iter().map(|library| library.total.clone()));
-        }
+        let libraries = if self.compares_sets {
+            &self.libraries[..]
+        } else {
+            &[]
+        };
         vec![
-            table(&["change", "old", "new", "library"], &libraries, rows),
+            library_table(libraries, rows),
             table(
                 &["change", "old", "new", "symbol"],
                 &gathered(|library| &library.symbols),
@@ -114,14 +126,47 @@ impl Diff {
     }
 }
 
-fn table(headings: &'static [&'static str], changes: &[SizeChange], rows: usize) -> TextTable {
+fn in_words(growth: Growth) -> String {
+    let percent = growth.change as f64 * 100.0 / growth.old_bytes.max(1) as f64;
+    let (old, new) = (grouped(growth.old_bytes), grouped(growth.new_bytes));
+    match growth.change {
+        0 => format!("unchanged at {new} bytes"),
+        change => format!(
+            "{} bytes ({percent:+.2}%), from {old} to {new}",
+            signed(change)
+        ),
+    }
+}
+
+fn cells(change: &SizeChange) -> Vec<String> {
     let size = |bytes: Option<u64>| bytes.map_or_else(|| "-".into(), grouped);
-    let row = |it: &SizeChange| {
-        (
-            vec![signed(it.change), size(it.old_bytes), size(it.new_bytes)],
-            RowLabel::Name(it.name.clone()),
-        )
+    vec![
+        signed(change.change),
+        size(change.old_bytes),
+        size(change.new_bytes),
+    ]
+}
+
+fn library_table(libraries: &[LibraryDiff], rows: usize) -> TextTable {
+    let compressed = |all: &[LibraryDiff]| {
+        let change: Option<i64> = all.iter().map(|it| Some(it.compressed?.change)).sum();
+        change.map_or_else(|| "-".into(), signed)
     };
+    let row = |it: &LibraryDiff| {
+        let mut cells = cells(&it.total);
+        cells.push(compressed(std::slice::from_ref(it)));
+        (cells, RowLabel::Name(it.total.name.clone()))
+    };
+    let rest = |rest: &[LibraryDiff]| {
+        let change = signed(rest.iter().map(|it| it.total.change).sum());
+        vec![change, String::new(), String::new(), compressed(rest)]
+    };
+    let headings = &["change", "old", "new", "compressed", "library"];
+    TextTable::new(headings, libraries, rows, row, rest)
+}
+
+fn table(headings: &'static [&'static str], changes: &[SizeChange], rows: usize) -> TextTable {
+    let row = |it: &SizeChange| (cells(it), RowLabel::Name(it.name.clone()));
     let rest = |rest: &[SizeChange]| {
         vec![
             signed(rest.iter().map(|it| it.change).sum()),

@@ -178,9 +178,11 @@ function drawTables(node) {
   const passRow = (pass) => [grouped(pass.bytes_saved), grouped(pass.rewrites), pass.name];
   const opaque = [...(report.link?.opaque ?? [])].sort(largestFirst);
   const opaqueRow = (unit) => [grouped(unit.bytes), unit.name, unit.input ?? "", unit.reason];
+  const adviceRow = (item) => [grouped(item.bytes), item.text];
   byId("tables").replaceChildren(
     ...table("What each pass saved", ["bytes", "rewrites", "pass"], 2, passes.map(passRow)),
     ...table("Code that stayed opaque", ["bytes", "name", "input", "reason"], 1, opaque.map(opaqueRow)),
+    ...table("Advice", ["up to", "what to do"], 1, (report.advice ?? []).map(adviceRow)),
   );
   byId("tables").prepend(...table("Symbols", ["bytes", "share", "name", "input"], 2, symbols.map(symbolRow)));
 }

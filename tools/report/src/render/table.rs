@@ -50,8 +50,12 @@ impl TextTable {
             cells.map(|cell| format!("{cell:>11} ")).collect::<String>() + " " + name + "\n"
         };
         let mut text = "\n".to_owned() + &line(&mut numbers.iter().copied(), last);
-        for (cells, RowLabel::Name(name) | RowLabel::Words(name)) in &self.rows {
-            text += &line(&mut cells.iter().map(String::as_str), &shortened(name));
+        for (cells, label) in &self.rows {
+            let name = match label {
+                RowLabel::Name(name) => shortened(name),
+                RowLabel::Words(words) => printable(words),
+            };
+            text += &line(&mut cells.iter().map(String::as_str), &name);
         }
         text
     }
@@ -85,7 +89,7 @@ fn shortened(name: &str) -> String {
 }
 
 /// Markdown that shows `name` as it is, even in a table's cell.
-fn code_span(name: &str) -> String {
+pub fn code_span(name: &str) -> String {
     // A backslash is doubled so that it cannot undo the one before a bar.
     let name = shortened(name).replace('\\', "\\\\").replace('|', "\\|");
     let longest_run = name

@@ -27,12 +27,11 @@ impl SizeReport {
             })
             .text()
         };
-        let mut text = printable(&format!(
-            "{}: {} bytes, {}",
-            self.file,
-            grouped(self.file_bytes),
-            self.machine
-        )) + "\n";
+        let (size, machine) = (grouped(self.file_bytes), &self.machine);
+        let mut text = printable(&format!("{}: {size} bytes, {machine}", self.file)) + "\n";
+        if let Some(bytes) = self.compressed_bytes {
+            text += &format!("Compressed, it takes {} bytes.\n", grouped(bytes));
+        }
         let sections = self
             .sections
             .iter()
@@ -69,11 +68,23 @@ impl SizeReport {
         if self.basis == Basis::Exports {
             text += "The library is stripped, so only its exports have names. A link with --report=FILE names the rest.\n";
         }
-        text + &self
-            .link
-            .as_ref()
-            .map_or_else(String::new, |link| link_text(link, rows))
+        if let Some(link) = &self.link {
+            text += &link_text(link, rows);
+        }
+        let advice = self
+            .advice
+            .iter()
+            .map(|item| (item.bytes, item.text.clone()));
+        text + &advice_table(advice.collect(), usize::MAX)
     }
+}
+
+pub(super) fn advice_table(mut items: Vec<(u64, String)>, rows: usize) -> String {
+    items.sort_by_key(|item| Reverse(item.0));
+    let row =
+        |(bytes, text): &(u64, String)| (vec![grouped(*bytes)], RowLabel::Words(text.clone()));
+    let rest = |rest: &[(u64, String)]| vec![grouped(rest.iter().map(|item| item.0).sum())];
+    TextTable::new(&["up to", "advice"], &items, rows, row, rest).text()
 }
 
 fn link_text(link: &LinkFacts, rows: usize) -> String {

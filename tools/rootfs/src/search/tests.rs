@@ -61,7 +61,7 @@ impl TestRoot {
 
     fn search(&self) -> SearchResult {
         let mut warnings = Vec::new();
-        let tree = Tree::read(self.folder.path(), &mut warnings).unwrap();
+        let tree = Tree::of_folder(self.folder.path()).unwrap();
         let mut modules = Modules::default();
         for (path, traits) in &self.modules {
             modules.add(module(&tree, path, traits));
@@ -109,6 +109,7 @@ fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
         },
         family: None,
         is_program: value("interpreter=").is_some(),
+        is_only_program: value("interpreter=").is_some(),
         unloaded_bytes: 0,
         interpreter: value("interpreter="),
         soname: value("soname="),
@@ -118,6 +119,7 @@ fn module(tree: &Tree, path: &str, traits: &str) -> ElfModule {
         interface: DynamicInterface {
             exports: Vec::new(),
             imports: Vec::new(),
+            needed_versions: Vec::new(),
             versions: Vec::new(),
         },
     }
@@ -207,7 +209,7 @@ fn the_configured_folders_come_in_the_order_of_their_includes() {
         .file("etc/conf.d/b.conf", "/b\n")
         .file("etc/conf.d/a.conf", "/a\ninclude\tmore\n")
         .file("etc/conf.d/more", "/more\n");
-    let tree = Tree::read(root.folder.path(), &mut Vec::new()).unwrap();
+    let tree = Tree::of_folder(root.folder.path()).unwrap();
     assert_eq!(
         configured_folders(&tree).unwrap(),
         ["/first", "/a", "/more", "/b", "/last"].map(PathBuf::from)
