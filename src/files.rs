@@ -79,6 +79,16 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>, Error> {
     fs::read(path).map_err(|cause| Error::read(path, cause))
 }
 
+/// Enough of a regular file to tell its format. One that cannot be read gives nothing here, and is
+/// refused later, with the reason.
+pub fn read_start(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut start));
+    }
+    start
+}
+
 /// Whether the path names a file that is already open.
 pub fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev/fd")

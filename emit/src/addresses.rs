@@ -15,6 +15,7 @@ pub struct Addresses<'a> {
     pub blocks: IdVec<BlockId, u64>,
     pub data: IdVec<DataId, u64>,
     pub tables: IdVec<TableId, Option<PlacedTable>>,
+    pub plt: Option<u64>,
     /// One for each of [`Linkage::stubs`].
     pub stubs: Vec<u64>,
     /// Where each [`GotPart`] starts.
@@ -69,6 +70,7 @@ impl<'a> Addresses<'a> {
             blocks,
             data,
             tables,
+            plt: None,
             stubs: Vec::new(),
             got,
             got_base: kept_base.map_or(got[GotPart::Stored as usize], |base| {

@@ -34,8 +34,8 @@ pub use layout::{
     BlockExit, ErratumFix, Layout, PlacedBlock, PlacedSlot, PlacedTable, Stub, Thunk,
 };
 pub use options::{
-    BuildId, CodeSegment, FdeScope, HashStyle, LibraryTag, LoaderFlags, Options, RelativePacking,
-    SearchPath, SymtabExtent, UnwindPrecision,
+    BuildId, CodeSegment, FdeScope, HashStyle, LibraryTag, LoaderFlags, Options, PreviousCode,
+    RelativePacking, SearchPath, SymtabExtent, UnwindPrecision,
 };
 pub use sotrim_cfg::Span;
 pub use writer::{write, write_with_debug};

@@ -1,6 +1,7 @@
 //! What the user may choose about the file. Nothing here changes what the program does.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sotrim_cfg::Name;
 
@@ -46,6 +47,21 @@ pub struct Options {
     /// Sends most branches over more bytes than this through thunks, so that small programs
     /// exercise them.
     pub branch_reach: Option<u64>,
+    /// Keeps code where this earlier version has it.
+    pub previous: Option<Arc<PreviousCode>>,
+}
+
+/// The `.text` of an earlier output.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PreviousCode {
+    pub bytes: Vec<u8>,
+    /// From its start to that of [`PreviousCode::DATA_SECTION`].
+    pub distance_to_data: Option<i64>,
+}
+
+impl PreviousCode {
+    /// Most references to data lead there.
+    pub const DATA_SECTION: &[u8] = b".rodata";
 }
 
 impl Default for Options {
@@ -75,6 +91,7 @@ impl Default for Options {
             fix_cortex_a53_835769: false,
             fix_cortex_a8: false,
             branch_reach: None,
+            previous: None,
         }
     }
 }

@@ -281,9 +281,8 @@ impl<'a> SymtabWriter<'a> {
                 .iter()
                 .map(|thunk| (thunk.span.address, Some(thunk.set))),
         );
-        let plt = &self.addresses.sections[SectionRole::Plt];
-        if plt.size > 0 {
-            starts.push((plt.address, native));
+        if let Some(plt) = self.addresses.plt {
+            starts.push((plt, native));
         }
         for &id in &program.data_order {
             let Some(opaque) = &program.data[id].opaque else {

@@ -4,7 +4,7 @@ use sotrim_cfg::{Program, Protections, SymbolKind};
 use sotrim_isa::stubs::ErratumNumber;
 
 use crate::addresses::Addresses;
-use crate::code::{ErratumScan, OutputCode};
+use crate::code::{Anchors, ErratumScan, Guide, OutputCode};
 use crate::dynamic::{DynamicSymbols, Encoded, RelocationPlan, dynamic_section};
 use crate::elf::{Class, SHT_NOBITS, store};
 use crate::headers::{OutputHeaders, VersionCounts};
@@ -50,7 +50,14 @@ struct Draft<'a> {
 enum Round {
     /// With the tables whose sizes were wrong.
     Repeat(Vec<(SectionRole, u64)>),
-    Done(Box<Image>),
+    Done(Box<Settled>),
+}
+
+/// A layout that holds.
+enum Settled {
+    Image(Image),
+    /// It was only a trial, to compare with the previous version.
+    Anchors(Anchors),
 }
 
 pub fn write(program: &Program, options: &Options) -> Result<Image, Error> {
@@ -109,32 +116,46 @@ pub fn write_with_debug(
         fixed,
     };
 
-    let mut sections = plan.sections()?;
-    let code = OutputCode::new(program, options, linkage, page, &mut sections);
-    let mut draft = Draft {
-        code,
-        jump_tables: JumpTables::new(program, &linkage.tables),
-        unwind: None,
-        resizes: 0,
-    };
-    for _ in 0..MOST_ROUNDS {
-        draft.code.measure(&mut sections)?;
-        sections[SectionRole::JumpTables].size = draft.jump_tables.size(program);
-        sections[SectionRole::JumpTables].align = draft.jump_tables.align();
-        let file_size = plan.mapping.assign(&mut sections)?;
-        match plan.round(&mut draft, &sections, file_size)? {
-            Round::Repeat(sizes) => {
-                for (role, size) in sizes {
-                    sections[role].size = size;
-                }
-            }
-            Round::Done(image) => return Ok(*image),
+    let (mut anchors, mut trial) = (None, 0);
+    loop {
+        let guide = options
+            .previous
+            .as_deref()
+            .map(|previous| Guide { previous, trial });
+        match plan.settle(anchors.as_ref(), guide)? {
+            Settled::Image(image) => return Ok(image),
+            Settled::Anchors(new) => (anchors, trial) = (Some(new), trial + 1),
         }
     }
-    Err(Error::Unsettled)
 }
 
 impl WriterInputs<'_> {
+    fn settle(&self, anchors: Option<&Anchors>, guide: Option<Guide>) -> Result<Settled, Error> {
+        let (program, linkage, page) = (self.program, self.linkage, self.mapping.page);
+        let mut sections = self.sections()?;
+        let mut draft = Draft {
+            code: OutputCode::new(program, self.options, linkage, page, anchors, &mut sections),
+            jump_tables: JumpTables::new(program, &linkage.tables),
+            unwind: None,
+            resizes: 0,
+        };
+        for _ in 0..MOST_ROUNDS {
+            draft.code.measure(&mut sections)?;
+            sections[SectionRole::JumpTables].size = draft.jump_tables.size(program);
+            sections[SectionRole::JumpTables].align = draft.jump_tables.align();
+            let file_size = self.mapping.assign(&mut sections)?;
+            match self.round(&mut draft, &sections, file_size, guide)? {
+                Round::Repeat(sizes) => {
+                    for (role, size) in sizes {
+                        sections[role].size = size;
+                    }
+                }
+                Round::Done(settled) => return Ok(*settled),
+            }
+        }
+        Err(Error::Unsettled)
+    }
+
     fn sections(&self) -> Result<OutputSections, Error> {
         let mut sections = OutputSections::new(self.program, self.options, self.class)?;
         for (role, bytes) in &self.fixed {
@@ -163,6 +184,7 @@ impl WriterInputs<'_> {
         draft: &mut Draft,
         sections: &OutputSections,
         file_size: u64,
+        guide: Option<Guide>,
     ) -> Result<Round, Error> {
         let mut addresses = Addresses::new(self.program, self.linkage, sections);
         let plt_resized = draft.code.locate(&mut addresses)?;
@@ -179,7 +201,7 @@ impl WriterInputs<'_> {
             _ => unwind::generate(self.program, self.options, self.linkage, &draft.code)?,
         };
         let tables = &draft.unwind.insert((generation, tables)).1;
-        let plt = sections[SectionRole::Plt].address;
+        let plt = addresses.plt.unwrap_or(0);
         let unbound: Vec<u64> = draft
             .code
             .plt
@@ -233,9 +255,13 @@ impl WriterInputs<'_> {
         else {
             return Ok(Round::Repeat(Vec::new()));
         };
+        let code = &file[code_range(sections)];
+        if let Some(anchors) = guide.and_then(|it| draft.code.anchors(it, addresses, code)) {
+            return Ok(Round::Done(Settled::Anchors(anchors).into()));
+        }
         self.write_data(&mut file, addresses, &relocations)?;
-        self.finish(file, addresses, &draft.code, fixes)
-            .map(|image| Round::Done(Box::new(image)))
+        let image = self.finish(file, addresses, &draft.code, fixes)?;
+        Ok(Round::Done(Settled::Image(image).into()))
     }
 
     fn write_code(
@@ -244,12 +270,7 @@ impl WriterInputs<'_> {
         addresses: &Addresses,
         code: &mut OutputCode,
     ) -> Result<ErratumScan, Error> {
-        let sections = || addresses.sections.in_region(FileRegion::Code);
-        let start = sections().next().map_or(0, |first| first.offset as usize);
-        let bytes = &mut file[start
-            ..sections()
-                .next_back()
-                .map_or(0, |last| (last.offset + last.size) as usize)];
+        let bytes = &mut file[code_range(addresses.sections)];
         code.write(addresses, bytes)?;
         if self.options.fix_cortex_a8 && code.move_straddling_branch(addresses, bytes)? {
             return Ok(ErratumScan::Grew);
@@ -460,4 +481,12 @@ fn resize(
         }
     });
     wrong.collect()
+}
+
+/// In the file.
+fn code_range(sections: &OutputSections) -> std::ops::Range<usize> {
+    let code = || sections.in_region(FileRegion::Code);
+    let start = code().next().map_or(0, |first| first.offset);
+    let end = code().next_back().map_or(0, |last| last.offset + last.size);
+    start as usize..end as usize
 }

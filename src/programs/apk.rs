@@ -64,7 +64,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         ..driver_options(matches)?
     };
     overwrite::refuse([output], pipeline.files().chain([input]))?;
-    let options = shrink::options(matches, Some(Loader::Android(level)), true);
+    let options = shrink::options(matches, Some(Loader::Android(level)), true)?;
     let fitting = Fitting {
         matches,
         input,

@@ -83,7 +83,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
         batch: Some(Default::default()),
         ..shrink::linkless_driver_options(matches)?
     };
-    let mut options = shrink::device_options(matches, true);
+    let mut options = shrink::device_options(matches, true)?;
     let own_debug_files = root.join(debug_files::SYSTEM_FOLDER.trim_start_matches('/'));
     if own_debug_files.is_dir() {
         options.debug.sources.push(own_debug_files);

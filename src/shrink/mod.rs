@@ -8,10 +8,12 @@
 mod debug;
 mod error;
 mod formats;
+mod previous;
 mod report;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 
 use glob::Pattern;
 use sotrim_cfg::Program;
@@ -28,8 +30,12 @@ use debug::DebugInputs;
 pub use debug::DebugOptions;
 use error::Setback;
 pub use error::{Bug, Error};
+pub use previous::Previous;
 pub(crate) use report::FORMAT_VERSION;
 pub use report::{Outcome, ShrinkReport};
+
+/// `--previous` may add this part to the size of a file.
+const MOST_GROWTH_SHARE: usize = 25;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -42,6 +48,7 @@ pub struct Options {
     /// The file names and sonames of the libraries to copy.
     pub exclude: Vec<Pattern>,
     pub debug: DebugOptions,
+    pub previous: Arc<Previous>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -442,7 +449,7 @@ impl Shrinker<'_> {
         library: &LinkedLibrary,
         mut program: Program,
         (code, recorder): (CodeIs, Option<Recorder>),
-        report: ShrinkReport,
+        mut report: ShrinkReport,
     ) -> Result<Shrunk, Setback> {
         let mut formats =
             formats::choose(&mut program, &library.formats()?, code, self.options.loader);
@@ -473,14 +480,29 @@ impl Shrinker<'_> {
             formats.relative_packing = RelativePacking::None;
             image = emit(&formats);
         }
-        let (
-            Image {
-                bytes,
-                layout,
-                debug_file,
-            },
-            warnings,
-        ) = image?;
+        let (mut image, mut warnings) = image?;
+        if code == CodeIs::Lifted
+            && let Some(previous) = self.options.previous.of(job.name, job.bytes)
+        {
+            formats.previous = Some(previous);
+            let most_bytes = image.bytes.len() + image.bytes.len() / MOST_GROWTH_SHARE;
+            match emit(&formats) {
+                Ok(guided) if guided.0.bytes.len() <= most_bytes.min(job.bytes.len()) => {
+                    (image, warnings) = guided;
+                }
+                Err(cause) if !cause.is_limit() => return Err(cause.into()),
+                _ => report.notes.push(
+                    "it is laid out afresh, as following --previous would cost too much room"
+                        .into(),
+                ),
+            }
+            formats.previous = None;
+        }
+        let Image {
+            bytes,
+            layout,
+            debug_file,
+        } = image;
         Ok(Shrunk {
             bytes,
             debug_file,

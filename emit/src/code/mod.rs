@@ -13,6 +13,7 @@ mod neighbours;
 mod order;
 mod pinned;
 mod pools;
+mod previous;
 mod relax;
 mod thunks;
 mod write;
@@ -34,6 +35,7 @@ pub use erratum::ErratumScan;
 pub use item::Item;
 use item::Special;
 use pinned::PinnedCode;
+pub use previous::{Anchors, Guide};
 
 /// How a block's items differ from its instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ struct LoweredBlock {
     follows_gap: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnitBody {
     Function(FunctionId),
     Opaque(DataId),
@@ -70,6 +72,8 @@ pub struct LayoutUnit<'a> {
     phase: u32,
     /// The least padding before it. See [`add_leads`].
     pub lead: u64,
+    /// The least offset of its chain. See [`previous`].
+    anchor: u64,
     /// Whether pinned code lies between it and the unit before.
     pub follows_pinned: bool,
     /// From the start of all code.
@@ -98,6 +102,7 @@ impl LayoutUnit<'_> {
             align,
             phase: 0,
             lead: 0,
+            anchor: 0,
             follows_pinned: false,
             offset: 0,
             body_size: 0,
@@ -187,8 +192,9 @@ fn place_units(
         };
         let mut before = std::mem::replace(&mut end, start);
         for chain in run.chunk_by_mut(|unit, _| unit.open_ended) {
-            let free = pinned.map_or(end, |pinned| pinned.skip(before, chain));
-            chain[0].follows_pinned = pinned.is_some() && free != before;
+            let wanted = before.max(chain[0].anchor.saturating_sub(chain[0].lead));
+            let free = pinned.map_or(wanted, |pinned| pinned.skip(wanted, chain));
+            chain[0].follows_pinned = pinned.is_some_and(|it| it.lies_in(before..free));
             end = end.max(free);
             // Only `.text` may have pinned code in it, so the section after it starts later.
             if role != SectionRole::Text && chain[0].follows_pinned {
@@ -284,6 +290,7 @@ impl<'a> OutputCode<'a> {
         options: &'a Options,
         linkage: &Linkage,
         page: u64,
+        anchors: Option<&Anchors>,
         sections: &mut OutputSections,
     ) -> OutputCode<'a> {
         let set = program.arch.inst_set();
@@ -298,6 +305,9 @@ impl<'a> OutputCode<'a> {
                 &mut sections[SectionRole::ReadOnly],
             );
         }
+        let plt_align = program.arch.stubs().plt_alignment(linkage.guarded()).into();
+        let plt = || LayoutUnit::new(UnitBody::Plt, SectionRole::Plt, set, plt_align);
+        let mut plt = (!linkage.stubs.is_empty()).then(plt);
         for section in sections
             .list
             .iter_mut()
@@ -320,6 +330,10 @@ impl<'a> OutputCode<'a> {
                         opaque,
                         std::mem::take(&mut functions),
                     ));
+                    if let Some(anchors) = anchors {
+                        units.extend(plt.take());
+                        anchors.arrange(&mut units[first..]);
+                    }
                     pools::place(program.arch.stubs(), &mut units);
                     if program.arch.has_exception_index()
                         && options.unwind_precision == UnwindPrecision::Instructions
@@ -327,15 +341,7 @@ impl<'a> OutputCode<'a> {
                         add_leads(&mut units[first..]);
                     }
                 }
-                SectionRole::Plt if !linkage.stubs.is_empty() => {
-                    let align = program.arch.stubs().plt_alignment(linkage.guarded());
-                    units.push(LayoutUnit::new(
-                        UnitBody::Plt,
-                        SectionRole::Plt,
-                        set,
-                        align.into(),
-                    ));
-                }
+                SectionRole::Plt => units.extend(plt.take()),
                 _ => {}
             }
             section.align = units[first..]
@@ -354,7 +360,7 @@ impl<'a> OutputCode<'a> {
             plt: Plt::default(),
             pinned: PinnedCode::of(program, page),
             far_plt: false,
-            has_filled_gaps: false,
+            has_filled_gaps: anchors.is_some(),
             routes: FxHashMap::default(),
             thunks: FxHashMap::default(),
             veneers: FxHashMap::default(),
@@ -438,6 +444,7 @@ impl<'a> OutputCode<'a> {
         self.plt = near
             .or_else(|_| stubs.plt(&request))
             .map_err(|_| Error::TooLarge("its GOT out of the PLT's reach"))?;
+        addresses.plt = Some(request.address);
         addresses.stubs = self
             .plt
             .stubs

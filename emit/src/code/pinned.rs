@@ -85,6 +85,16 @@ impl PinnedCode {
         self.start >= self.room.start
     }
 
+    /// Whether some part ends among these offsets.
+    pub(super) fn lies_in(&self, offsets: Range<u64>) -> bool {
+        let [from, to] = [offsets.start, offsets.end].map(|offset| {
+            let ends_before =
+                |(range, _): &(Range<i64>, _)| range.end <= self.start + offset as i64;
+            self.parts.partition_point(ends_before)
+        });
+        from < to
+    }
+
     /// Finds a start from which the code ends in time. `place` lays the code out, and gives its end.
     pub(super) fn fit(&mut self, align: u64, mut place: impl FnMut(&PinnedCode) -> u64) {
         let mut least_step = align as i64;

@@ -76,6 +76,7 @@ pub struct MappedOrder {
     pub slide: u64,
 }
 
+#[derive(Clone, Copy)]
 pub struct OrderSearch<'a> {
     pub loads: &'a [Segment],
     pub page: u64,
@@ -87,7 +88,9 @@ pub struct OrderSearch<'a> {
     pub groups: [u64; GROUPS.len()],
     /// Zero if the image holds the code.
     pub code_size: u64,
+    /// The code starts `code_phase` past a multiple of `code_align`.
     pub code_align: u64,
+    pub code_phase: u64,
     pub code_in_front: bool,
     pub may_be_in_apk: bool,
 }
@@ -115,10 +118,15 @@ impl OrderSearch<'_> {
         }
     }
 
+    /// The first place for the code from `offset` on.
+    pub fn code_start(&self, offset: u64) -> u64 {
+        offset + self.code_phase.wrapping_sub(offset) % self.code_align
+    }
+
     pub fn front_end(&self, order: FileOrder) -> u64 {
         let end = self.fixed_start(order) + self.tables(!MOVABLE & !order.annexed);
         if self.code_in_front {
-            end.next_multiple_of(self.code_align) + self.code_size
+            self.code_start(end) + self.code_size
         } else {
             end
         }
@@ -198,7 +206,7 @@ impl OrderSearch<'_> {
                 offset += annex;
             }
             if !self.code_in_front && self.code_size > 0 && position == order.code_position {
-                offset = past(offset, zeroed).next_multiple_of(self.code_align);
+                offset = self.code_start(past(offset, zeroed));
                 place(FilePart::Code, offset);
                 offset += self.code_size;
             }
@@ -270,8 +278,8 @@ impl OrderSearch<'_> {
         orders
     }
 
-    /// With its price in bytes.
-    pub fn best(&self) -> Option<(u64, FileOrder)> {
+    /// Among those that are allowed, with its price in bytes.
+    pub fn best(&self, is_allowed: impl Fn(FileOrder) -> bool) -> Option<(u64, FileOrder)> {
         let present: Groups = (0..GROUPS.len())
             .filter(|&index| self.groups[index] > 0)
             .map(|index| 1 << index)
@@ -313,7 +321,7 @@ impl OrderSearch<'_> {
                         continue;
                     };
                     let price = end + annex_price + distance_price;
-                    if best.is_none_or(|(lowest, _)| price < lowest) {
+                    if best.is_none_or(|(lowest, _)| price < lowest) && is_allowed(order) {
                         best = Some((price, order));
                     }
                 }

@@ -2,11 +2,11 @@
 
 use sotrim_cfg::{Rigid, RigidCode, Segment};
 
-use super::order::{FilePart, GROUP_ALIGN, GROUPS, Groups, MOVABLE, MappedOrder, OrderSearch};
+use super::order::{FileOrder, FilePart, GROUP_ALIGN, GROUPS, Groups, MOVABLE, OrderSearch};
 use crate::elf::*;
 use crate::sections::{FileRegion, OutputSections, SectionRole};
 use crate::segments::{LARGEST_FILE, Mapping};
-use crate::{CodeSegment, Error, readers};
+use crate::{CodeSegment, Error, PreviousCode, readers};
 
 /// Places `roles` one after the other, and returns their end. `shift` leads from an offset to its
 /// address.
@@ -152,12 +152,17 @@ impl Mapping<'_> {
             groups,
             code_size: if host.code.is_some() { 0 } else { code_size },
             code_align: if host.code.is_some() { 1 } else { code_align },
+            code_phase: 0,
             code_in_front: self.options.code_segment == CodeSegment::Shared,
             may_be_in_apk: rigid.may_be_in_apk,
         };
-        let (_, order) = puzzle.best().ok_or(Error::TooLarge(
+        let (price, order) = puzzle.best(|_| true).ok_or(Error::TooLarge(
             "no room for its headers below its first section",
         ))?;
+        let (puzzle, order, slide) = self
+            .previous_distance(rigid, sections)
+            .and_then(|distance| self.order_at_distance(puzzle, distance, price))
+            .unwrap_or_else(|| (puzzle, order, self.map_code(&puzzle, order).1));
         let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
@@ -165,8 +170,9 @@ impl Mapping<'_> {
             FilePart::Code => code_offset = Some(offset),
             FilePart::Image(index) => image[index].offset = offset,
         });
-        let MappedOrder { end, mut slide } =
-            walked.expect("the order was chosen from those that can be mapped");
+        let end = walked
+            .expect("the order was chosen from those that can be mapped")
+            .end;
 
         // Unless the image holds code, all that is new lies below it.
         lay_out_groups(sections, MOVABLE & !order.annexed, puzzle.start, 0);
@@ -189,25 +195,11 @@ impl Mapping<'_> {
                 lay_out(sections, &code, offset, load.address.wrapping_sub(offset));
                 mapped.push(load);
             }
-            None => {
-                _ = lay_out(
-                    sections,
-                    &code,
-                    tables_end.next_multiple_of(puzzle.code_align),
-                    0,
-                )
-            }
+            None => _ = lay_out(sections, &code, puzzle.code_start(tables_end), 0),
         }
         let annex = |floor| {
             annex_offset.map(|offset| self.load(PF_R, floor, offset, puzzle.tables(order.annexed)))
         };
-        let mut floor = mapped[mapped.len() - 1].end();
-        if puzzle.code_load().is_none() {
-            floor = annex(floor).map_or(floor, |annex| annex.end());
-        }
-        while step.is_some() && order.joined == 0 && puzzle.meets_image(floor, slide) {
-            slide += self.page;
-        }
         for load in image.iter_mut() {
             load.address += slide;
         }
@@ -259,6 +251,76 @@ impl Mapping<'_> {
         } else {
             Err(Error::TooLarge("more than 2 GiB in its file"))
         }
+    }
+
+    /// The address of the new code, and what the image slides by to lie above all that is new.
+    fn map_code(&self, puzzle: &OrderSearch, order: FileOrder) -> (u64, u64) {
+        let (mut floor, mut annex_offset) = (puzzle.front_end(order), None);
+        let mut code = floor.saturating_sub(puzzle.code_size);
+        let walked = puzzle.walk(order, |part, offset| match part {
+            FilePart::Annex => annex_offset = Some(offset),
+            FilePart::Code => {
+                let load = self.load(PF_R | PF_X, floor, offset, puzzle.code_size);
+                (code, floor) = (load.address, load.end());
+            }
+            FilePart::Image(_) => {}
+        });
+        let mut slide = walked.expect("only such orders are priced").slide;
+        if let Some(offset) = annex_offset.filter(|_| puzzle.code_load().is_none()) {
+            floor = self
+                .load(PF_R, floor, offset, puzzle.tables(order.annexed))
+                .end();
+        }
+        while puzzle.step.is_some() && order.joined == 0 && puzzle.meets_image(floor, slide) {
+            slide += self.page;
+        }
+        (code, slide)
+    }
+
+    /// The best order whose slide less the code's address is `distance`, with that slide. References
+    /// from code to data then keep their bytes. `None` if that costs much more than `usual_price`.
+    fn order_at_distance<'a>(
+        &self,
+        puzzle: OrderSearch<'a>,
+        distance: i64,
+        usual_price: u64,
+    ) -> Option<(OrderSearch<'a>, FileOrder, u64)> {
+        /// What that is worth, as a part of the size of the code.
+        const SHARE: u64 = 40;
+        const SMALL_PAGE: u64 = 4096;
+        const MOST_ADDED_PAGES: u64 = 16;
+        let code_phase = (distance as u64).wrapping_neg() % SMALL_PAGE;
+        if puzzle.code_size == 0 || !code_phase.is_multiple_of(puzzle.code_align) {
+            return None;
+        }
+        let puzzle = OrderSearch {
+            step: puzzle.step.map(|step| step.max(SMALL_PAGE)),
+            code_align: SMALL_PAGE,
+            code_phase,
+            ..puzzle
+        };
+        let slide_of = |order: FileOrder| {
+            let (code, least) = self.map_code(&puzzle, order);
+            let added = code.checked_add_signed(distance)?.checked_sub(least)?;
+            let most = if order.joined == 0 {
+                MOST_ADDED_PAGES * self.page
+            } else {
+                0
+            };
+            (added.is_multiple_of(self.page) && added <= most).then_some(least + added)
+        };
+        let (price, order) = puzzle.best(|order| slide_of(order).is_some())?;
+        let slide = slide_of(order).filter(|_| price <= usual_price + puzzle.code_size / SHARE)?;
+        Some((puzzle, order, slide))
+    }
+
+    /// The image's slide less the code's address, if the code is to be as far from its constants as
+    /// in the previous version.
+    fn previous_distance(&self, rigid: &Rigid, sections: &OutputSections) -> Option<i64> {
+        let is_data = |id| *sections[SectionRole::Named(id)].name == *PreviousCode::DATA_SECTION;
+        let &(_, data) = rigid.sections.iter().find(|&&(id, _)| is_data(id))?;
+        let distance = self.options.previous.as_ref()?.distance_to_data?;
+        Some(distance.wrapping_sub((data - rigid.base) as i64))
     }
 
     /// The dynamic section stays where it was if it fits. If not, the first writable segment grows

@@ -6,8 +6,7 @@ mod options;
 mod package;
 mod summary;
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -100,7 +99,7 @@ struct Shrinking<'a> {
 pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
     let inputs: Vec<&PathBuf> = matches.get_many("FILE").expect("it is required").collect();
-    let is_for_several = inputs.len() > 1 || is_package(inputs[0]);
+    let is_for_several = inputs.len() > 1 || Package::starts_as_one(&files::read_start(inputs[0]));
     if is_for_several && path("keep-only").is_some() {
         return Err(Error::usage(
             "--keep-only is for one library, and no package",
@@ -110,7 +109,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     if is_for_several || matches.get_flag(ONE_OF_MANY) {
         pipeline.batch = Some(Default::default());
     }
-    let options = device_options(matches, is_for_several);
+    let options = device_options(matches, is_for_several)?;
     let folder = path("output").filter(|it| inputs.len() > 1 || names_folder(it));
     let output_of = |input: &&PathBuf| match (folder, path("output")) {
         (Some(folder), _) => folder.join(input.file_name().unwrap_or_default()),
@@ -163,13 +162,6 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
     }
     pipeline.timer.print();
     Ok(ExitCode::SUCCESS)
-}
-
-/// A file that cannot be read is refused later, with the reason.
-fn is_package(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let mut read = || File::open(path)?.take(32).read_to_end(&mut start);
-    path.is_file() && read().is_ok() && Package::starts_as_one(&start)
 }
 
 fn names_folder(path: &Path) -> bool {

@@ -9,7 +9,7 @@ use sotrim_elf::Loader;
 
 use crate::debug_files::Destination;
 use crate::programs::arguments::{driver_arguments, driver_options, flag, option, path_option};
-use crate::shrink::{DebugOptions, Depth, Options};
+use crate::shrink::{DebugOptions, Depth, Options, Previous};
 use crate::{Error, pipeline};
 
 /// What `sotrim image` and `sotrim apk` have too.
@@ -19,7 +19,9 @@ pub fn common_arguments() -> impl Iterator<Item = Arg> {
         "GLOB",
         "Copy a file with such a file name or soname unchanged",
     );
+    let previous = "Keep code where this earlier output has it, so that a binary patch is small";
     let own = [
+        path_option("previous", "PATH", previous).action(ArgAction::Append),
         exclude.action(ArgAction::Append).value_parser(Pattern::new),
         flag(
             "keep-code",
@@ -72,13 +74,24 @@ fn page_size(text: &str) -> Result<u64, &'static str> {
 }
 
 /// What the [`common_arguments`] ask for, apart from those of the driver.
-pub fn options(matches: &ArgMatches, loader: Option<Loader>, is_for_several: bool) -> Options {
+pub fn options(
+    matches: &ArgMatches,
+    loader: Option<Loader>,
+    is_for_several: bool,
+) -> Result<Options, Error> {
     let depth = if matches.get_flag("keep-code") {
         Depth::Tables
     } else {
         Depth::Full
     };
-    Options {
+    let previous: Vec<PathBuf> = matches
+        .get_many("previous")
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect();
+    Ok(Options {
+        previous: Previous::read(&previous)?.into(),
         loader,
         depth,
         page_size: None,
@@ -89,15 +102,15 @@ pub fn options(matches: &ArgMatches, loader: Option<Loader>, is_for_several: boo
             .flatten()
             .cloned()
             .collect(),
-    }
+    })
 }
 
 /// The same, with the [`device_arguments`].
-pub fn device_options(matches: &ArgMatches, is_for_several: bool) -> Options {
-    Options {
+pub fn device_options(matches: &ArgMatches, is_for_several: bool) -> Result<Options, Error> {
+    Ok(Options {
         page_size: matches.get_one("page-size").copied(),
-        ..options(matches, matches.get_one("loader").copied(), is_for_several)
-    }
+        ..options(matches, matches.get_one("loader").copied(), is_for_several)?
+    })
 }
 
 /// The driver's options, for a command that links nothing.

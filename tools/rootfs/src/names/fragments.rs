@@ -45,48 +45,68 @@ fn letters(text: &[u8]) -> usize {
     text.iter().filter(|it| it.is_ascii_alphanumeric()).count()
 }
 
-/// The literal parts of the longest end of `string` that could make a name. A conversion stands
-/// between each two.
-fn literal_parts(mut string: &[u8]) -> Vec<&[u8]> {
-    let mut parts = Vec::new();
+/// A conversion, and the literal text after it.
+type Step<'a> = (Conversion, &'a [u8]);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Conversion {
+    Text,
+    Number,
+}
+
+/// The longest end of `string` that could make a name: its first literal text, and the rest.
+fn parse(mut string: &[u8]) -> (&[u8], Vec<Step<'_>>) {
+    let (mut first, mut steps, mut conversion) = (&string[..0], Vec::new(), None);
     loop {
         let length = string.iter().take_while(|&&it| is_name_byte(it)).count();
-        parts.push(&string[..length]);
+        match conversion {
+            Some(conversion) => steps.push((conversion, &string[..length])),
+            None => (first, steps) = (&string[..length], Vec::new()),
+        }
         let Some((&next, rest)) = string[length..].split_first() else {
-            return parts;
+            return (first, steps);
         };
         let modifiers = rest
             .iter()
             .take_while(|it| b"0123456789$.*-lhz".contains(it));
-        string = match (next, &rest[modifiers.count()..]) {
-            (b'%', [b's' | b'c' | b'd' | b'i' | b'u' | b'x' | b'X', after @ ..]) => after,
-            // The formats of C++ and Python.
-            (b'{', [b'}', after @ ..]) => after,
-            _ => {
-                parts.clear();
-                rest
+        (conversion, string) = match (next, &rest[modifiers.count()..]) {
+            // The braces are of C++ and Python.
+            (b'%', [b's' | b'c', after @ ..]) | (b'{', [b'}', after @ ..]) => {
+                (Some(Conversion::Text), after)
             }
+            (b'%', [b'd' | b'i' | b'u' | b'x' | b'X', after @ ..]) => {
+                (Some(Conversion::Number), after)
+            }
+            _ => (None, rest),
         };
     }
 }
 
-fn fits(name: &[u8], parts: &[&[u8]]) -> bool {
-    let [first, middle @ .., last] = parts else {
-        return false;
-    };
-    let Some(mut rest) = name
-        .strip_prefix(*first)
-        .and_then(|it| it.strip_suffix(*last))
-    else {
-        return false;
-    };
-    for part in middle.iter().filter(|part| !part.is_empty()) {
-        match rest.windows(part.len()).position(|window| window == *part) {
-            Some(start) => rest = &rest[start + part.len()..],
-            None => return false,
+/// Whether the steps can make all of `name`.
+fn fits(name: &[u8], steps: &[Step]) -> bool {
+    // The lengths that the steps so far can make.
+    let mut is_made: Vec<bool> = (0..=name.len()).map(|length| length == 0).collect();
+    for &(conversion, text) in steps {
+        let (mut next, mut is_open) = (vec![false; is_made.len()], false);
+        for start in 0..=name.len() {
+            is_open |= is_made[start] && conversion == Conversion::Text;
+            if is_open && name[start..].starts_with(text) {
+                next[start + text.len()] = true;
+            }
+            if conversion == Conversion::Number {
+                let is_digit = name.get(start).is_some_and(u8::is_ascii_hexdigit);
+                is_open = (is_open || is_made[start]) && is_digit;
+            }
         }
+        is_made = next;
     }
-    true
+    is_made[name.len()]
+}
+
+/// Names are put together from whole words.
+fn is_joint(name: &[u8], place: usize) -> bool {
+    let is_lower = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_lowercase);
+    !(is_lower(name[..place].last()) && is_lower(name.get(place)))
 }
 
 impl Names<'_> {
@@ -117,42 +137,40 @@ impl Names<'_> {
     }
 
     /// A linker may have merged a shorter string into the end of this one. Such an end is taken to
-    /// start with an underscore or a conversion.
+    /// start with an underscore, or to be all that could make a name.
     fn find_completed_by(&self, string: &[u8], found: Found) {
-        let parts = literal_parts(string);
-        let (first, last) = (parts[0], parts[parts.len() - 1]);
-        if parts.len() > 1 {
-            self.find_fitting(&parts, found);
-        } else if first.len() == string.len() && letters(first) >= LEAST_IN_FRAGMENT {
-            self.starting_with(first).for_each(found);
-            self.ending_with(first).iter().copied().for_each(found);
+        let (first, steps) = parse(string);
+        let keep_if = |index: usize, is_completed: &dyn Fn(&[u8]) -> bool| {
+            if is_completed(self.sorted[index]) {
+                found(index);
+            }
+        };
+        let last = steps.last().map_or(first, |step| step.1);
+        let in_steps: usize = steps.iter().map(|step| letters(step.1)).sum();
+        if !steps.is_empty() && letters(first) + in_steps >= LEAST_IN_FORMAT {
+            let keep_if_fitting =
+                |index| keep_if(index, &|name| fits(&name[first.len()..], &steps));
+            match first {
+                [] => self
+                    .ending_with(last)
+                    .iter()
+                    .copied()
+                    .for_each(keep_if_fitting),
+                _ => self.starting_with(first).for_each(keep_if_fitting),
+            }
         }
-        if std::env::var_os("NOTAIL").is_some() {
-            return;
+        if first.len() == string.len() && letters(first) >= LEAST_IN_FRAGMENT {
+            for index in self.starting_with(first) {
+                keep_if(index, &|name| is_joint(name, first.len()));
+            }
+            for &index in self.ending_with(first) {
+                keep_if(index, &|name| is_joint(name, name.len() - first.len()));
+            }
         }
         let underscore = last.iter().rposition(|&byte| byte == b'_');
         let end = &last[underscore.unwrap_or(last.len())..];
         if letters(end) >= LEAST_IN_FRAGMENT {
             self.ending_with(end).iter().copied().for_each(found);
-        }
-    }
-
-    fn find_fitting(&self, parts: &[&[u8]], found: Found) {
-        if parts.iter().map(|part| letters(part)).sum::<usize>() < LEAST_IN_FORMAT {
-            return;
-        }
-        let keep_if_fitting = |index: usize| {
-            if fits(self.sorted[index], parts) {
-                found(index);
-            }
-        };
-        match parts {
-            [[], .., last] => self
-                .ending_with(last)
-                .iter()
-                .copied()
-                .for_each(keep_if_fitting),
-            _ => self.starting_with(parts[0]).for_each(keep_if_fitting),
         }
     }
 
@@ -181,6 +199,9 @@ mod tests {
             ("open", "ctl_a_open pcm_a_open"),
             ("lib_init", "codec7_init"),
             ("%s_%s", ""),
+            ("pcm_%d_shut", ""),
+            ("pcm_%d", ""),
+            ("pen", ""),
             ("cannot open", ""),
             ("pcm_%s failed", ""),
         ] {

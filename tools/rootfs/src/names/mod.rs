@@ -155,8 +155,8 @@ impl<'a> Names<'a> {
             return Ok(());
         };
         let (arch, looks_up) = (object.arch, fragments::looks_up_names(&object));
-        let is_packed =
-            object.sections.is_empty() && bytes.windows(4).take(4096).any(|mark| mark == b"UPX!");
+        let has_sections = !object.sections.is_empty();
+        let is_packed = !has_sections && bytes.windows(4).take(4096).any(|mark| mark == b"UPX!");
         let (code, own_names) = (code_ranges(&object), object.symbol_name_ranges());
         let loads = object.loads().filter_map(|load| object.segment_bytes(load));
         let loaded: Vec<_> = loads.filter_map(|part| object.range_of(part)).collect();
@@ -166,7 +166,7 @@ impl<'a> Names<'a> {
         self.find_in_bytes(bytes, found);
 
         let mut pieces = Pieces::default();
-        for range in code {
+        for range in code.iter().cloned() {
             let mut add = |constant: &[u8]| {
                 self.find_in_bytes(constant, found);
                 pieces.add_immediates(constant);
@@ -174,6 +174,11 @@ impl<'a> Names<'a> {
             let code = &bytes[range];
             arch.machine().linked_code.guess_constants(code, &mut add);
             pieces.add_immediates(code);
+        }
+        if has_sections {
+            for range in code {
+                bytes[range].fill(0);
+            }
         }
         for range in &loaded {
             pieces.add_vectors(bytes, range.clone());

@@ -122,9 +122,10 @@ impl Tree {
             ..self
         };
         tree.entries[ROOT.0].source = self.entries[ROOT.0].source.clone();
+        let entries = &self.entries;
         let children = |old: EntryId, parent: EntryId| {
-            let children = self.entries[old.0].children.values().rev();
-            children.map(move |&child| (&self.entries[child.0], child, parent))
+            let children = entries[old.0].children.values().rev();
+            children.map(move |&child| (&entries[child.0], child, parent))
         };
         let (mut originals, mut pending) =
             (FxHashMap::default(), Vec::from_iter(children(ROOT, ROOT)));

@@ -1,0 +1,114 @@
+//! `--previous`: the outputs that users already have, which the new ones are laid out to resemble.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sotrim_archive::{ELF_MAGIC, Package};
+use sotrim_elf::LinkedFile;
+use sotrim_emit::PreviousCode;
+use sotrim_isa::Arch;
+use sotrim_rootfs::Input;
+
+use crate::{Error, files};
+
+/// A machine, and a soname or a file's name without its version.
+type Key = (Arch, Vec<u8>);
+
+#[derive(Debug, Default)]
+pub struct Previous {
+    by_name: HashMap<Key, Vec<(PathBuf, Arc<PreviousCode>)>>,
+    /// If just one file was given, it is meant whatever its name.
+    only: Option<(Arch, Arc<PreviousCode>)>,
+}
+
+fn key(path: &Path, object: &LinkedFile) -> Key {
+    let file_name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let name = object.soname().ok().flatten().unwrap_or(file_name);
+    let version = name
+        .iter()
+        .rev()
+        .take_while(|it| b".0123456789".contains(it));
+    (object.arch, name[..name.len() - version.count()].into())
+}
+
+/// Pinned code may split it into several sections.
+fn code_of(object: &LinkedFile) -> Option<Arc<PreviousCode>> {
+    let text = || object.sections.iter().filter(|it| it.name == b".text");
+    let start = text().map(|section| section.address).min()?;
+    let end = text().map(|it| it.address.saturating_add(it.size)).max()?;
+    let data = object.section_named(PreviousCode::DATA_SECTION);
+    Some(Arc::new(PreviousCode {
+        bytes: object
+            .bytes_from(start)?
+            .get(..(end - start) as usize)?
+            .into(),
+        distance_to_data: data.map(|data| data.address.wrapping_sub(start) as i64),
+    }))
+}
+
+impl Previous {
+    /// Each path is a linked file, a package, an image or a folder.
+    pub fn read(paths: &[PathBuf]) -> Result<Previous, Error> {
+        let mut previous = Previous::default();
+        for path in paths {
+            let start = files::read_start(path);
+            if start.starts_with(ELF_MAGIC) {
+                let bytes = files::read_binary(path)?;
+                let object = LinkedFile::parse(&bytes);
+                let object = object.map_err(|cause| Error::malformed(path, cause.to_string()))?;
+                previous.add(path, &bytes);
+                if paths.len() == 1 {
+                    previous.only = code_of(&object).map(|code| (object.arch, code));
+                }
+            } else if Package::starts_as_one(&start) {
+                let bytes = files::read_binary(path)?;
+                let read = Package::read(&bytes);
+                let (_, files) = read.map_err(|cause| Error::malformed(path, cause.to_string()))?;
+                for file in files {
+                    previous.add(file.name.as_ref(), &file.bytes);
+                }
+            } else {
+                for root in Input::open(path)?.roots() {
+                    for file in root.elf_files() {
+                        let (inner, bytes) = file?;
+                        previous.add(inner, &bytes);
+                    }
+                }
+            }
+        }
+        match paths.first() {
+            Some(path) if previous.by_name.is_empty() => {
+                Err(Error::malformed(path, "it holds no program or library"))
+            }
+            _ => Ok(previous),
+        }
+    }
+
+    fn add(&mut self, path: &Path, bytes: &[u8]) {
+        if let Ok(object) = LinkedFile::parse(bytes)
+            && let Some(code) = code_of(&object)
+        {
+            let namesakes = self.by_name.entry(key(path, &object)).or_default();
+            namesakes.push((path.into(), code));
+        }
+    }
+
+    /// Among namesakes, the one whose path ends most like `path`.
+    pub fn of(&self, path: &Path, bytes: &[u8]) -> Option<Arc<PreviousCode>> {
+        let object = &LinkedFile::parse(bytes).ok()?;
+        let Some(namesakes) = self.by_name.get(&key(path, object)) else {
+            return self
+                .only
+                .clone()
+                .filter(|it| it.0 == object.arch)
+                .map(|it| it.1);
+        };
+        let likeness = |other: &Path| {
+            let pairs = path.iter().rev().zip(other.iter().rev());
+            pairs.map(|(own, other)| own == other).collect::<Vec<_>>()
+        };
+        let best = namesakes.iter().max_by_key(|(other, _)| likeness(other));
+        best.map(|(_, code)| code.clone())
+    }
+}
