@@ -14,6 +14,8 @@ use crate::linkage::SlotKey;
 /// Addresses count from the library's load address. An entity that is not in the output has `None`.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
+    /// The code is not as far from its data as in [`Options::previous`](crate::Options::previous).
+    pub strays_from_previous: bool,
     pub functions: IdVec<FunctionId, Option<Span>>,
     pub blocks: IdVec<BlockId, Option<PlacedBlock>>,
     /// See [`Layout::insts_of`].
@@ -169,6 +171,7 @@ pub(crate) fn record(
         .iter()
         .filter(|section| section.size > 0);
     let mut layout = Layout {
+        strays_from_previous: addresses.sections.strays_from_previous,
         data: addresses
             .data
             .iter()

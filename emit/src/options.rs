@@ -55,13 +55,23 @@ pub struct Options {
 #[derive(Debug, PartialEq, Eq)]
 pub struct PreviousCode {
     pub bytes: Vec<u8>,
-    /// From its start to that of [`PreviousCode::DATA_SECTION`].
-    pub distance_to_data: Option<i64>,
+    pub address: u64,
+    /// Of its [`PreviousCode::DATA_SECTION`].
+    pub data_address: Option<u64>,
 }
 
 impl PreviousCode {
     /// Most references to data lead there.
     pub const DATA_SECTION: &[u8] = b".rodata";
+
+    /// As if it had started so many bytes later.
+    pub fn without_first(&self, bytes: usize) -> PreviousCode {
+        PreviousCode {
+            bytes: self.bytes.get(bytes..).unwrap_or_default().into(),
+            address: self.address.wrapping_add(bytes as u64),
+            data_address: self.data_address,
+        }
+    }
 }
 
 impl Default for Options {

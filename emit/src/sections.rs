@@ -116,6 +116,8 @@ pub struct OutputSections {
     pub image: Option<(u64, Vec<Segment>)>,
     /// Where in that image the new code starts, if the image has code too.
     pub start_among_pinned: Option<i64>,
+    /// The code could not keep the distance to its data that the previous version has.
+    pub strays_from_previous: bool,
 }
 
 impl std::ops::Index<SectionRole> for OutputSections {
@@ -428,6 +430,7 @@ impl OutputSections {
             indices: FxHashMap::default(),
             image: None,
             start_among_pinned: None,
+            strays_from_previous: false,
         };
         sections.number();
         sections.distribute(program);

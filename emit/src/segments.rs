@@ -42,6 +42,8 @@ fn segment_over<'a>(
 
 pub struct Mapping<'a> {
     pub is_execute_only: bool,
+    /// See [`LinkedCode::splits_addresses`](sotrim_isa::linked::LinkedCode::splits_addresses).
+    pub splits_addresses: bool,
     pub options: &'a Options,
     pub rigid: Option<&'a Rigid>,
     pub class: Class,

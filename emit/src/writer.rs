@@ -99,6 +99,7 @@ pub fn write_with_debug(
     let is_execute_only = program.protections.contains(Protections::EXECUTE_ONLY);
     let mapping = Mapping {
         is_execute_only,
+        splits_addresses: program.arch.machine().linked_code.splits_addresses(),
         options,
         rigid: program.rigid.as_deref(),
         class,

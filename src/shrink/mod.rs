@@ -481,22 +481,19 @@ impl Shrinker<'_> {
             image = emit(&formats);
         }
         let (mut image, mut warnings) = image?;
+        // On ARM, one change moves the literal pools of the functions after it.
         if code == CodeIs::Lifted
+            && !program.arch.has_exception_index()
             && let Some(previous) = self.options.previous.of(job.name, job.bytes)
         {
-            formats.previous = Some(previous);
             let most_bytes = image.bytes.len() + image.bytes.len() / MOST_GROWTH_SHARE;
-            match emit(&formats) {
-                Ok(guided) if guided.0.bytes.len() <= most_bytes.min(job.bytes.len()) => {
-                    (image, warnings) = guided;
-                }
-                Err(cause) if !cause.is_limit() => return Err(cause.into()),
-                _ => report.notes.push(
+            match previous::follow(&previous, &formats, most_bytes.min(job.bytes.len()), emit)? {
+                Some(guided) => (image, warnings) = guided,
+                None => report.notes.push(
                     "it is laid out afresh, as following --previous would cost too much room"
                         .into(),
                 ),
             }
-            formats.previous = None;
         }
         let Image {
             bytes,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sotrim_archive::{ELF_MAGIC, Package};
 use sotrim_elf::LinkedFile;
-use sotrim_emit::PreviousCode;
+use sotrim_emit::{Image, Options, PreviousCode};
 use sotrim_isa::Arch;
 use sotrim_rootfs::Input;
 
@@ -43,7 +43,8 @@ fn code_of(object: &LinkedFile) -> Option<Arc<PreviousCode>> {
             .bytes_from(start)?
             .get(..(end - start) as usize)?
             .into(),
-        distance_to_data: data.map(|data| data.address.wrapping_sub(start) as i64),
+        address: start,
+        data_address: data.map(|data| data.address),
     }))
 }
 
@@ -111,4 +112,36 @@ impl Previous {
         let best = namesakes.iter().max_by_key(|(other, _)| likeness(other));
         best.map(|(_, code)| code.clone())
     }
+}
+
+/// A file, and the warnings about its debug information.
+type Written = (Image, Vec<String>);
+
+/// The file laid out after `previous`, unless that takes more than `most_bytes`.
+pub fn follow(
+    previous: &PreviousCode,
+    formats: &Options,
+    most_bytes: usize,
+    emit: impl Fn(&Options) -> Result<Written, sotrim_emit::Error>,
+) -> Result<Option<Written>, sotrim_emit::Error> {
+    // If what lies before the code has grown, the code keeps its distance to the data only by
+    // giving up its first bytes.
+    const GIVEN_UP: [usize; 4] = [0, 256, 1024, 4096];
+    let mut first = None;
+    for bytes in GIVEN_UP {
+        let previous = Some(previous.without_first(bytes).into());
+        match emit(&Options {
+            previous,
+            ..formats.clone()
+        }) {
+            Ok(written) if written.0.bytes.len() > most_bytes => {}
+            Ok(written) if written.0.layout.strays_from_previous => {
+                _ = first.get_or_insert(written)
+            }
+            Ok(written) => return Ok(Some(written)),
+            Err(cause) if cause.is_limit() => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(first)
 }

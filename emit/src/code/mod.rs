@@ -332,7 +332,7 @@ impl<'a> OutputCode<'a> {
                     ));
                     if let Some(anchors) = anchors {
                         units.extend(plt.take());
-                        anchors.arrange(&mut units[first..]);
+                        anchors.arrange(&mut units);
                     }
                     pools::place(program.arch.stubs(), &mut units);
                     if program.arch.has_exception_index()

@@ -88,9 +88,9 @@ pub struct OrderSearch<'a> {
     pub groups: [u64; GROUPS.len()],
     /// Zero if the image holds the code.
     pub code_size: u64,
-    /// The code starts `code_phase` past a multiple of `code_align`.
     pub code_align: u64,
-    pub code_phase: u64,
+    /// What the image's slide less the code's address must be, modulo the page.
+    pub distance: Option<u64>,
     pub code_in_front: bool,
     pub may_be_in_apk: bool,
 }
@@ -118,9 +118,20 @@ impl OrderSearch<'_> {
         }
     }
 
-    /// The first place for the code from `offset` on.
+    /// The first place for the code from `offset` on, while the slide is still open.
     pub fn code_start(&self, offset: u64) -> u64 {
-        offset + self.code_phase.wrapping_sub(offset) % self.code_align
+        match self.distance.zip(self.step) {
+            Some((distance, step)) => {
+                let step = step.max(self.code_align);
+                offset + offset.wrapping_add(distance).wrapping_neg() % step
+            }
+            None => offset.next_multiple_of(self.code_align),
+        }
+    }
+
+    /// The slide that keeps the [distance](OrderSearch::distance) from code at this offset.
+    fn slide_for(&self, code: u64) -> Option<u64> {
+        Some(code.wrapping_add(self.distance?) % self.page)
     }
 
     pub fn front_end(&self, order: FileOrder) -> u64 {
@@ -196,6 +207,9 @@ impl OrderSearch<'_> {
         } else if self.step.is_none() && self.meets_image(front_end, 0) {
             return None;
         }
+        if self.code_in_front {
+            slide = slide.or(self.slide_for(front_end - self.code_size));
+        }
         // eu-elflint takes zeroed data for part of a lower segment that starts at its offset.
         let mut zeroed = None;
         let past = |offset: u64, zeroed| offset + u64::from(Some(offset) == zeroed);
@@ -207,6 +221,9 @@ impl OrderSearch<'_> {
             }
             if !self.code_in_front && self.code_size > 0 && position == order.code_position {
                 offset = self.code_start(past(offset, zeroed));
+                if let Some(needed) = self.slide_for(offset) {
+                    offset += slide.get_or_insert(needed).wrapping_sub(needed) % self.page;
+                }
                 place(FilePart::Code, offset);
                 offset += self.code_size;
             }

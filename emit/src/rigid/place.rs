@@ -152,17 +152,19 @@ impl Mapping<'_> {
             groups,
             code_size: if host.code.is_some() { 0 } else { code_size },
             code_align: if host.code.is_some() { 1 } else { code_align },
-            code_phase: 0,
+            distance: None,
             code_in_front: self.options.code_segment == CodeSegment::Shared,
             may_be_in_apk: rigid.may_be_in_apk,
         };
         let (price, order) = puzzle.best(|_| true).ok_or(Error::TooLarge(
             "no room for its headers below its first section",
         ))?;
-        let (puzzle, order, slide) = self
-            .previous_distance(rigid, sections)
-            .and_then(|distance| self.order_at_distance(puzzle, distance, price))
-            .unwrap_or_else(|| (puzzle, order, self.map_code(&puzzle, order).1));
+        let distance = self.previous_distance(rigid, sections);
+        let at_distance = distance.and_then(|it| self.order_at_distance(puzzle, it, price));
+        sections.strays_from_previous =
+            distance.is_some() && at_distance.is_none() && host.code.is_none();
+        let (puzzle, order, slide) =
+            at_distance.unwrap_or_else(|| (puzzle, order, self.map_code(&puzzle, order).1));
         let mut image = host.loads.clone();
         let (mut annex_offset, mut code_offset) = (None, None);
         let walked = puzzle.walk(order, |part, offset| match part {
@@ -287,16 +289,13 @@ impl Mapping<'_> {
     ) -> Option<(OrderSearch<'a>, FileOrder, u64)> {
         /// What that is worth, as a part of the size of the code.
         const SHARE: u64 = 40;
-        const SMALL_PAGE: u64 = 4096;
         const MOST_ADDED_PAGES: u64 = 16;
-        let code_phase = (distance as u64).wrapping_neg() % SMALL_PAGE;
-        if puzzle.code_size == 0 || !code_phase.is_multiple_of(puzzle.code_align) {
+        let step = puzzle.step?;
+        if puzzle.code_size == 0 {
             return None;
         }
         let puzzle = OrderSearch {
-            step: puzzle.step.map(|step| step.max(SMALL_PAGE)),
-            code_align: SMALL_PAGE,
-            code_phase,
+            distance: Some(distance as u64),
             ..puzzle
         };
         let slide_of = |order: FileOrder| {
@@ -307,7 +306,10 @@ impl Mapping<'_> {
             } else {
                 0
             };
-            (added.is_multiple_of(self.page) && added <= most).then_some(least + added)
+            let is_aligned =
+                code.is_multiple_of(puzzle.code_align) && (least + added).is_multiple_of(step);
+            (is_aligned && added.is_multiple_of(self.page) && added <= most)
+                .then_some(least + added)
         };
         let (price, order) = puzzle.best(|order| slide_of(order).is_some())?;
         let slide = slide_of(order).filter(|_| price <= usual_price + puzzle.code_size / SHARE)?;
@@ -319,8 +321,15 @@ impl Mapping<'_> {
     fn previous_distance(&self, rigid: &Rigid, sections: &OutputSections) -> Option<i64> {
         let is_data = |id| *sections[SectionRole::Named(id)].name == *PreviousCode::DATA_SECTION;
         let &(_, data) = rigid.sections.iter().find(|&&(id, _)| is_data(id))?;
-        let distance = self.options.previous.as_ref()?.distance_to_data?;
-        Some(distance.wrapping_sub((data - rigid.base) as i64))
+        let previous = self.options.previous.as_ref()?;
+        let mut slide = previous.data_address?.wrapping_sub(data - rigid.base);
+        // Code that names pages keeps its own place in a page, since the data cannot.
+        if let RigidCode::Rebuilt { step } = rigid.code
+            && self.splits_addresses
+        {
+            slide = slide.wrapping_add(step / 2) / step * step;
+        }
+        Some(slide.wrapping_sub(previous.address) as i64)
     }
 
     /// The dynamic section stays where it was if it fits. If not, the first writable segment grows

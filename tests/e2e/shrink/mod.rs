@@ -4,6 +4,7 @@
 mod layouts;
 mod programs;
 mod tracing;
+mod updates;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde_json::Value;
