@@ -11,7 +11,12 @@ use crate::{Error, files};
 
 /// The names in the file `list`. A mistake in one costs the library an export, so it does not pass
 /// in silence.
-pub fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<ExportList, Error> {
+pub fn exports_to_keep(
+    list: &Path,
+    input: &Path,
+    bytes: &[u8],
+    may_be_empty: bool,
+) -> Result<ExportList, Error> {
     const MOST_SHOWN: usize = 10;
     let entries = files::read_list(list)?;
     let symbols = LinkedFile::parse(bytes).and_then(|object| object.symbols());
@@ -33,7 +38,7 @@ pub fn exports_to_keep(list: &Path, input: &Path, bytes: &[u8]) -> Result<Export
             input.display()
         )
     };
-    if strays.len() == entries.len() {
+    if strays.len() == entries.len() && !(may_be_empty && entries.is_empty()) {
         let example = strays
             .first()
             .map_or("it names nothing".into(), |stray| describe(stray));

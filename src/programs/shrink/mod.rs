@@ -249,13 +249,14 @@ impl Shrinking<'_> {
     }
 
     fn shrink_linked_file(&self, input: &Path, original: &[u8]) -> Result<Made, Error> {
-        let keep_only = self.keep_only;
-        let keep_only = keep_only.map(|list| keep_only::exports_to_keep(list, input, original));
+        let pipeline = self.shrinker.driver.options;
+        let read_list =
+            |list| keep_only::exports_to_keep(list, input, original, pipeline.batch.is_some());
+        let keep_only = self.keep_only.map(read_list);
         let shrunk = self
             .shrinker
             .shrink_file(input, original, keep_only.transpose()?.as_ref());
         let shrunk = shrunk.map_err(|cause| Error::malformed(input, cause.to_string()))?;
-        let pipeline = self.shrinker.driver.options;
         let is_lifted = shrunk.report.outcome == Outcome::Lifted;
         if pipeline.instrument && pipeline.batch.is_none() && !is_lifted {
             let reason = shrunk.report.reason.unwrap_or_default();

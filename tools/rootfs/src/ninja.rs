@@ -89,7 +89,7 @@ impl Compacted<'_> {
             let keep = self.keep(id);
             let is_listable = keep
                 .as_ref()
-                .is_none_or(|names| !names.is_empty() && names.iter().all(|name| is_plain(name)));
+                .is_none_or(|names| names.iter().all(|name| is_plain(name)));
             // What has no step is compacted by the last one.
             let (Ok(input), true) = (path_word(tree.full_path(module.file)), is_listable) else {
                 continue;
