@@ -36,9 +36,9 @@ pub trait LinkedCode: Sync {
     /// Where `code` may call or jump to, and any more addresses that it may form.
     fn guess_targets(&self, code: &UnscannedCode) -> Vec<Guess>;
 
-    /// The constants that `code` may build in a register from several instructions. Any other is
-    /// among its bytes as it stands.
-    fn guess_constants(&self, _code: &[u8], _found: &mut dyn FnMut(&[u8])) {}
+    /// The constants that `code` may put in a register or store, going by patterns of bytes. On x86,
+    /// those of eight bytes are left out, since they are plain to see.
+    fn guess_constants(&self, code: &[u8], found: &mut dyn FnMut(&[u8]));
 
     /// The instructions to put back where the linker worked around an erratum, each with its
     /// address. The workarounds hide what the compiler wrote, and the writer applies them again.

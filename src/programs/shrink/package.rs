@@ -43,7 +43,7 @@ pub fn shrink(
     if files.is_empty() {
         let name = input.display();
         warnings.push(format!(
-            "{name} is copied unchanged: it holds no program or library"
+            "{name} is copied unchanged: it holds no program or library, unless in an archive of its own"
         ));
     }
     if !changes.is_empty() {

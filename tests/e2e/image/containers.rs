@@ -118,6 +118,22 @@ fn an_index_loses_the_attestations_of_its_old_images() {
 }
 
 #[test]
+fn a_layer_may_lack_its_end_and_write_through_a_lower_link() {
+    let sandbox = with_image();
+    sandbox.script(
+        "mkdir -p links via/run; ln -s /var/run links/run; cp root/lib/libupper.so via/run/libplug.so
+        tar cf links.tar -C links run; tar cf via.tar -C via run/libplug.so
+        for layer in links via; do umoci raw add-layer --image oci:app $layer.tar; done
+        umoci insert --image oci:app root/lib/libupper.so /lib/libupper.so
+        $SOTRIM image oci -o small; umoci raw unpack --rootless --image small:app out",
+    );
+    assert_eq!(sandbox.run("out/bin/app", "out/lib").success(), "42");
+    for path in ["out/lib/libupper.so", "out/var/run/libplug.so"] {
+        assert!(sandbox.read(path).len() < sandbox.read("root/lib/libupper.so").len());
+    }
+}
+
+#[test]
 fn a_damaged_image_is_refused() {
     let sandbox = with_image();
     let layer = blob("oci", &manifest(&sandbox, "oci")["layers"][0]);

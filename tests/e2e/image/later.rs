@@ -39,8 +39,30 @@ fn a_later_program_or_update_is_held_to_the_image() {
         "deb/DEBIAN/control",
         "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: x\n",
     );
+    for (path, version) in [("root/lib/libv.so", "V1"), ("libv.so", "V2")] {
+        let names = if version == "V1" {
+            "versioned"
+        } else {
+            "newer"
+        };
+        sandbox.write("versions", format!("{version} {{ {names}; }};"));
+        let flags = "-nostdlib -Wl,--version-script=versions";
+        sandbox.root_library(&format!("../{path}"), &functions("versioned newer"), flags);
+    }
+    program(
+        &sandbox,
+        "root/sbin",
+        &calling("versioned"),
+        "root/lib/libv.so",
+    );
+    library(
+        "../libplug.so",
+        "plug",
+        "int used(void); int call(void) { return used(); }",
+    );
     sandbox.script(
-        "$SOTRIM image root -o out.tar --drop-exports
+        "mkdir one two; cp calls one/tool; cp fits two/tool
+        $SOTRIM image root -o out.tar --drop-exports
         mkdir deb/lib; cp bad/libx.so deb/lib; chmod 755 deb/DEBIAN; dpkg-deb -b deb update.deb",
     );
     for (args, code, text) in [
@@ -56,6 +78,9 @@ fn a_later_program_or_update_is_held_to_the_image() {
         ),
         ("out.tar needs libother.so", 0, "needs: resolves"),
         ("out.tar bad/libx.so", 3, "app: needs used, which nothing"),
+        ("out.tar libv.so", 3, "sbin: needs V1, a version that no"),
+        ("out.tar libplug.so", 3, "libplug.so: needs used"),
+        ("out.tar one/tool two/tool", 3, "one/tool: needs unused"),
         ("out.tar update.deb", 3, "app: needs used, which nothing"),
     ] {
         let outcome = sandbox.sotrim(&format!("check --root {args}"));

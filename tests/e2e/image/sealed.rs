@@ -21,7 +21,8 @@ const SPELT: &str =
 
 fn compile_program(sandbox: &Sandbox, compiler: Compiler, source: &str, flags: &str) {
     let object = sandbox.object(compiler, "main.c", source, flags);
-    let args = format!("{object} root/lib/libx.so -s");
+    // At that level, lld merges a string into the end of another.
+    let args = format!("{object} root/lib/libx.so -s -Wl,-O2");
     sandbox.link_program("root/app", false, &words(&args));
 }
 
@@ -55,17 +56,23 @@ fn formats_and_fragments_count_where_names_are_looked_up() {
         #include <stdio.h>
         #include <string.h>
         int linked(void);
+        static void concatenate(char *to, char *one, char *other) { sprintf(to, "%s%s", one, other); }
+        void (*volatile join)(char *, char *, char *) = concatenate;
         int main(void) {
             char name[64], kind[2] = { linked() + 'a' };
             sprintf(name, "codec_%s_open", kind);
             int found = !!FIND(name);
             found += !!FIND(strcat(strcpy(name, "filter_"), kind));
             found += !!FIND(strcat(strcpy(name, kind), "_begin"));
+            found += !!FIND(strcat(strcpy(name, "op_"), kind));
+            kind[0] = 'B', found += !!FIND(strcat(strcpy(name, "gl"), kind));
+            join(name, kind, "_finish"), found += !!FIND(name);
+            if (found > 9) puts("cannot load_finish");
             printf("%d", found);
         }"#;
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        let kept = "b_begin codec_b_open codec_c_open filter_b linked";
+        let kept = "B_finish b_begin codec_b_open codec_c_open filter_b glB linked op_b";
         sandbox.root_library(
             "lib/libx.so",
             &functions(&format!("{kept} codec_b_shut")),
@@ -76,7 +83,7 @@ fn formats_and_fragments_count_where_names_are_looked_up() {
             sandbox.image("--effort=fast");
             let exports = sandbox.exports_in_image("lib/libx.so");
             assert_eq!(exports, kept, "{compiler:?}");
-            sandbox.assert_image_prints("app", "3");
+            sandbox.assert_image_prints("app", "6");
         }
         compile_program(&sandbox, Compiler::Gcc, source, "-O2 -DFIND=puts");
         sandbox.image("--effort=fast");
@@ -87,7 +94,8 @@ fn formats_and_fragments_count_where_names_are_looked_up() {
 #[test]
 fn names_in_archives_stay_and_a_closed_one_draws_a_warning() {
     let sandbox = native();
-    let kept = "in_bzip2 in_gzip in_jar in_library in_script in_tar in_xz in_zstd linked";
+    let kept =
+        "in_ar in_bzip2 in_gzip in_jar in_library in_script in_tar in_xz in_zlib in_zstd linked";
     sandbox.root_library("lib/libx.so", &functions(&format!("{kept} unwanted")), "");
     sandbox.root_program(
         "bin/app",
@@ -102,7 +110,9 @@ fn names_in_archives_stay_and_a_closed_one_draws_a_warning() {
         for tool in bzip2 gzip xz zstd; do text $tool | $tool >root/$tool; done
         text jar >A.class; zip -q inner.jar A.class libjni.so; zip -q root/app.war inner.jar
         text tar | gzip >page.gz; tar cJf root/pages page.gz
-        text script >main.py; zip -q app.zip main.py; (echo '#!/bin/python'; cat app.zip) >root/tool
+        text script >main.py; echo comment | zip -qz app.zip main.py; (echo '#!/bin/python'; cat app.zip) >root/tool
+        text ar | gzip >member; ar q root/archive member; text lzma | xz --format=lzma -9 >root/old
+        text zlib | /usr/bin/python3 -c 'import sys, zlib; sys.stdout.buffer.write(zlib.compress(sys.stdin.buffer.read()))' >root/zlib
         head -c 50 page.gz >root/short.gz; printf '\x04\x22\x4d\x18' >root/closed"#,
     );
     let report = sandbox.image("");
@@ -111,7 +121,7 @@ fn names_in_archives_stay_and_a_closed_one_draws_a_warning() {
     let unread = warnings.filter_map(|it| it.as_str()?.split_once(" could not be searched"));
     assert_eq!(
         Vec::from_iter(unread.map(|it| it.0)),
-        ["\"closed\"", "\"short.gz\""]
+        ["\"closed\"", "\"old\"", "\"short.gz\""]
     );
 }
 

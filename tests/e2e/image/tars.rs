@@ -115,6 +115,14 @@ fn bad_tars_are_refused() {
         sandbox.write("in.tar", Vec::from_iter(blocks.chain([0; 1024])));
         refuses(message);
     }
+    let mut deep = Builder::new(Vec::new());
+    for top in 0..100 {
+        let path = format!("{top}/{}x", "a/".repeat(2000));
+        deep.append_data(&mut header("", Regular, 0, ""), path, &[][..])
+            .unwrap();
+    }
+    sandbox.write("in.tar", deep.into_inner().unwrap());
+    refuses("past the limit of 128 MiB");
     for steps in [
         "head -c 5000 whole.tar",
         "head -c 512 whole.tar",

@@ -17,7 +17,7 @@ fn only_libraries_that_nothing_vouches_for_change() {
     sandbox.write("in/META-INF/sums/libsummed.so.sha1", "00");
     sandbox.script(
         "mkdir -p in/jni/x; for name in libwork.so libsummed.so sample.elf; do cp libwork.so in/jni/x/$name; done
-        cd in; zip -qr ../in.aar .",
+        cd in; touch -d '2001-01-01 00:00:01' jni/x/*; ln -s ../jni/x/sample.elf mips/link; zip -qry ../in.aar .",
     );
     let outcome = sandbox.sotrim("shrink in.aar -o out.aar --stats=stats.json");
     assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
@@ -25,6 +25,7 @@ fn only_libraries_that_nothing_vouches_for_change() {
         sandbox.script("unzip -q out.aar -d out; diff -rq in out | cut -d' ' -f2 || true");
     assert_eq!(changed, "in/jni/x/libwork.so\n");
     assert_shrunk(&sandbox, "out/jni/x");
+    sandbox.script("test $(stat -c%Y in/jni/x/libwork.so) = $(stat -c%Y out/jni/x/libwork.so)");
     let stats: Value = serde_json::from_slice(&sandbox.read("stats.json")).unwrap();
     assert_eq!(
         stats["files"][0]["output_bytes"],

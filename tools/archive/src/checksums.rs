@@ -77,6 +77,19 @@ pub fn md5sums(text: &[u8], changes: Changes) -> Vec<u8> {
     })
 }
 
+/// The `Conffiles` of dpkg's `status`: ` PATH DIGEST`, perhaps with a flag after that.
+pub fn conffiles(text: &[u8], changes: Changes) -> Vec<u8> {
+    mend_lines(text, |line| {
+        let line = str::from_utf8(line).ok()?;
+        let listed = line.rsplit(' ').take(2).find(|word| word.len() == 32)?;
+        let (path, flag) = line
+            .strip_prefix(" /")?
+            .rsplit_once(&format!(" {listed}"))?;
+        let digest = changes(path.as_bytes())?.digest(&hex::decode(listed).ok()?)?;
+        Some(format!(" /{path} {}{flag}", hex::encode(digest)).into())
+    })
+}
+
 /// apk's `installed`: `F:FOLDER`, then `R:NAME` and `Z:Q1DIGEST` for each file in it.
 pub fn apk_database(text: &[u8], changes: Changes) -> Vec<u8> {
     let (mut folder, mut name): (&[u8], &[u8]) = (b"", b"");
@@ -165,6 +178,8 @@ mod tests {
         let [old, new, other] = ["old", "newer", "other"].map(|it| hex::encode(Md5::digest(it)));
         let list = |first: &str| format!("{first}  a b/x.so\r\n{old}  y.so\n{other}  c/x.so");
         assert_eq!(mended(md5sums, &list(&old)), list(&new));
+        let status = |first: &str| format!("Conffiles:\n /x.so {first} obsolete\n /y.so {old}\n");
+        assert_eq!(mended(conffiles, &status(&old)), status(&new));
     }
 
     #[test]

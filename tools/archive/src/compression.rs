@@ -43,6 +43,8 @@ impl Compression {
             (".tar.gz", Compression::Gzip),
             (".tgz", Compression::Gzip),
             (".tar.xz", Compression::Xz),
+            (".txz", Compression::Xz),
+            (".tzst", Compression::Zstd),
             (".tar.zst", Compression::Zstd),
             (".tar.bz2", Compression::Bzip2),
         ];

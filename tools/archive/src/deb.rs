@@ -9,7 +9,7 @@ use std::path::Path;
 use object::read::archive::{ArchiveFile, ArchiveMember};
 
 use crate::checksums::{self, Change, mend_lines};
-use crate::{ELF_MAGIC, Error, Limits, MemberKind, PackedFile, Region, Repacked, Rooting, TarFile};
+use crate::{Dialect, ELF_MAGIC, Error, Limits, MemberKind, PackedFile, Region, Repacked, TarFile};
 
 pub const MAGIC: &[u8] = b"!<arch>\ndebian-binary";
 const CONTROL: &[u8] = b"control.tar";
@@ -36,7 +36,7 @@ impl<'a> Deb<'a> {
             let part = parts.iter().find(|(it, _)| it.name().starts_with(name));
             let lacks = || Error::Damaged(format!("it has no {}", name.escape_ascii()));
             let contents = Region::of_bytes(part.ok_or_else(lacks)?.1);
-            TarFile::open(contents, Limits::PACKAGE, Rooting::Refused)
+            TarFile::open(contents, Limits::PACKAGE, Dialect::Plain)
         };
         Ok(Deb {
             control: tar(CONTROL)?,

@@ -16,7 +16,7 @@ mod zip;
 
 use std::io;
 
-pub use self::tar::{Attributes, Member, MemberKind, Rooting, TarFile, is_tar};
+pub use self::tar::{Attributes, Dialect, Member, MemberKind, TarFile, is_tar};
 pub use self::zip::{Alignment, Edit, NewEntry, Zip};
 pub use compression::{Compression, Encoder, deflated_size};
 pub use package::{Package, PackedFile, Repacked, is_jar_signature};

@@ -3,10 +3,11 @@
 
 use std::io::{self, Cursor, Read, Seek};
 
+use flate2::read::ZlibDecoder;
 use object::read::archive::ArchiveFile;
 use zip::ZipArchive;
 
-use crate::{Compression, Region, Zip, deb, is_tar};
+use crate::{Compression, Region, Zip, is_tar};
 
 const MOST_DEPTH: usize = 8;
 /// Of all that comes out of one file, at every depth.
@@ -24,7 +25,7 @@ const CLOSED: [(&[u8], &str); 13] = [
     (b"\x02\x21\x4c\x18", "LZ4"),
     (b"mozLz40\0", "LZ4"),
     (b"LZIP\x01", "lzip"),
-    (b"\x5d\0\0\x80\0", "LZMA"),
+    (b"\x03\x21\x4c\x18", "LZ4"),
     (b"\x89LZO\0", "lzop"),
     (b"\x1f\x9d\x90", "compress"),
     (b"hsqs", "SquashFS"),
@@ -39,9 +40,11 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&mut dyn Read) -> io::Result<()>;
 enum Format {
     Plain,
     Compressed(Compression),
+    /// Or something that starts like it by chance.
+    Zlib,
     Zip,
     Tar,
-    Deb,
+    Ar,
     Closed(&'static str),
 }
 
@@ -50,9 +53,18 @@ impl Format {
         if let Some((_, name)) = CLOSED.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Format::Closed(name);
         }
+        match start {
+            [0x5d, 0, 0, _, _, _, _, _, _, high @ (0 | 0xff), a, b, c, ..]
+                if [a, b, c] == [high; 3] =>
+            {
+                return Format::Closed("LZMA");
+            }
+            [0x78, 0x01 | 0x9c | 0xda, ..] => return Format::Zlib,
+            _ => {}
+        }
         match Compression::of(start) {
             Compression::None if start.starts_with(Zip::MAGIC) => Format::Zip,
-            Compression::None if start.starts_with(deb::MAGIC) => Format::Deb,
+            Compression::None if start.starts_with(&object::archive::MAGIC) => Format::Ar,
             Compression::None if is_tar(start) => Format::Tar,
             Compression::None => Format::Plain,
             compression => Format::Compressed(compression),
@@ -85,9 +97,16 @@ pub fn visit(file: &Region, visitor: Visitor) -> io::Result<()> {
 
 /// A zip may follow a script or a program.
 fn ends_as_zip(file: &Region) -> io::Result<bool> {
-    const END_RECORD_BYTES: u64 = 22;
-    let end = file.part(file.size().saturating_sub(END_RECORD_BYTES)..u64::MAX);
-    Ok(end.read_up_to(4)? == b"PK\x05\x06")
+    // The last record ends with a comment, whose length it states.
+    const RECORD_BYTES: usize = 22;
+    let start = file
+        .size()
+        .saturating_sub(RECORD_BYTES as u64 + u64::from(u16::MAX));
+    let end = file.part(start..u64::MAX).read_up_to(u64::MAX)?;
+    let is_last = |(comment, record): (usize, &[u8; RECORD_BYTES])| {
+        record.starts_with(b"PK\x05\x06") && record.ends_with(&(comment as u16).to_le_bytes())
+    };
+    Ok(end.array_windows().rev().enumerate().any(is_last))
 }
 
 impl Walk<'_> {
@@ -115,13 +134,26 @@ impl Walk<'_> {
                 return Err(io::Error::other(format!("sotrim cannot open {name}")));
             }
             Format::Compressed(method) => self.open(&mut method.decoder(input)?, depth + 1)?,
+            Format::Zlib => {
+                let bytes = held(input)?;
+                (self.visitor)(&mut &bytes[..])?;
+                let outcome = self.open(&mut ZlibDecoder::new(&bytes[..]), depth + 1);
+                let is_chance = |cause: &io::Error| cause.kind() != io::ErrorKind::Other;
+                outcome.or_else(|cause| {
+                    if is_chance(&cause) {
+                        Ok(())
+                    } else {
+                        Err(cause)
+                    }
+                })?;
+            }
             Format::Zip => self.zip(Cursor::new(held(input)?), depth)?,
             Format::Tar => {
                 for entry in tar::Archive::new(input).entries()? {
                     self.open_member(&mut entry?, depth);
                 }
             }
-            Format::Deb => {
+            Format::Ar => {
                 let bytes = held(input)?;
                 let archive = ArchiveFile::parse(&*bytes).map_err(io::Error::other)?;
                 for member in archive.members() {

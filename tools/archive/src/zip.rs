@@ -1,7 +1,8 @@
 //! Zip archives: wheels, JARs and Android's packages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Cursor, Read, Write};
+use std::path::{Path, PathBuf};
 
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
@@ -50,7 +51,7 @@ impl<'a> Zip<'a> {
         if archive.has_duplicate_names() {
             return Err(Error::Duplicate);
         }
-        let (mut names, mut total) = (Vec::new(), 0u64);
+        let (mut names, mut links, mut total) = (Vec::new(), BTreeSet::new(), 0u64);
         for index in 0..archive.len() {
             let entry = archive.by_index_data(index)?;
             let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
@@ -59,7 +60,21 @@ impl<'a> Zip<'a> {
             }
             total = total.saturating_add(entry.size());
             limits.check(&name, entry.size(), total)?;
+            if entry.is_symlink() {
+                links.insert(PathBuf::from(&name));
+            }
             names.push(name);
+        }
+        let is_under_link = |name: &&String| {
+            Path::new(name)
+                .ancestors()
+                .skip(1)
+                .any(|it| links.contains(it))
+        };
+        if !links.is_empty()
+            && let Some(name) = names.iter().find(is_under_link)
+        {
+            return Err(Error::Escapes(name.clone()));
         }
         Ok(Zip { archive, names })
     }
@@ -96,7 +111,7 @@ impl<'a> Zip<'a> {
             let cause = "it does not expand to the size that it states";
             return Err(Error::Entry(name.clone(), cause.into()));
         }
-        if is_link && leads_outside(&String::from_utf8_lossy(&bytes)) {
+        if is_link && link_leads_outside(name, &String::from_utf8_lossy(&bytes)) {
             return Err(Error::Escapes(name.clone()));
         }
         Ok(bytes.starts_with(magic).then_some(bytes))
@@ -124,6 +139,10 @@ impl<'a> Zip<'a> {
             match edits.get(&index) {
                 Some(Edit::Remove) => {}
                 Some(Edit::Replace(bytes)) => {
+                    let mut options = options.into_full_options();
+                    for (id, data) in owner_and_time(&entry.extra_data().unwrap_or_default()) {
+                        options.add_extra_field(id, data, false)?;
+                    }
                     writer.start_file(entry.name()?, options)?;
                     writer.write_all(bytes).map_err(ZipError::from)?;
                 }
@@ -151,10 +170,34 @@ impl<'a> Zip<'a> {
     }
 }
 
+/// Those of an entry's extra fields that do not depend on its contents or its place.
+fn owner_and_time(mut fields: &[u8]) -> Vec<(u16, &[u8])> {
+    const KEPT: [u16; 2] = [0x7875, 0x5455];
+    let mut kept = Vec::new();
+    while let [id_low, id_high, low, high, rest @ ..] = fields
+        && let Some(split) = rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())
+    {
+        let id = u16::from_le_bytes([*id_low, *id_high]);
+        kept.extend(KEPT.contains(&id).then_some((id, split.0)));
+        fields = split.1;
+    }
+    kept
+}
+
 /// On any system that may unpack it.
 fn leads_outside(path: &str) -> bool {
     let is_absolute = path.starts_with(['/', '\\']) || path.get(1..2) == Some(":");
     is_absolute || path.contains('\0') || path.split(['/', '\\']).any(|part| part == "..")
+}
+
+/// A target may climb first, as far as the top. Climbing later could start from another link.
+fn link_leads_outside(name: &str, target: &str) -> bool {
+    let rest = target.trim_start_matches("../");
+    let folders = name
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .count();
+    (target.len() - rest.len()) / "../".len() >= folders || leads_outside(rest)
 }
 
 /// An app may load a library from any entry, and map any entry that its build put at the start of a

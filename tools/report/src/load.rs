@@ -21,6 +21,11 @@ const START_BYTES: u64 = 512;
 
 impl Subject {
     pub fn open(path: &Path) -> Result<Subject, Error> {
+        Subject::open_with(path, &[LinkedKind::Library, LinkedKind::Program])
+    }
+
+    /// Of a folder, only the files of these kinds count.
+    pub(crate) fn open_with(path: &Path, kinds: &[LinkedKind]) -> Result<Subject, Error> {
         let blame = |fault: ReportFault| fault.in_file(path);
         let name = path.file_name().unwrap_or(path.as_os_str());
         let name = name.to_string_lossy();
@@ -28,7 +33,7 @@ impl Subject {
         let libraries = if is_image(path).map_err(|cause| blame(cause.into()))? {
             image(path)?
         } else if metadata.is_dir() {
-            folder(path)?
+            folder(path, kinds)?
         } else {
             let bytes = read(path).map_err(blame)?;
             if !Package::starts_as_one(&bytes) {
@@ -87,7 +92,7 @@ impl SizeReport {
 
 type Libraries = BTreeMap<String, SizeReport>;
 
-fn is_image(path: &Path) -> io::Result<bool> {
+pub(crate) fn is_image(path: &Path) -> io::Result<bool> {
     if !path.is_file() {
         return Ok(path.join("oci-layout").is_file());
     }
@@ -157,7 +162,7 @@ fn read(path: &Path) -> Result<Vec<u8>, ReportFault> {
 
 /// The libraries below `root`, by their paths from there. The report `NAME.json` stands for the
 /// library `NAME`.
-fn folder(root: &Path) -> Result<Libraries, Error> {
+fn folder(root: &Path, kinds: &[LinkedKind]) -> Result<Libraries, Error> {
     let mut reports = Libraries::new();
     // A library is sorted before its report.
     for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
@@ -170,7 +175,7 @@ fn folder(root: &Path) -> Result<Libraries, Error> {
             continue;
         }
         let path = entry.path();
-        let Some(mut report) = member(path).map_err(|fault| fault.in_file(path))? else {
+        let Some(mut report) = member(path, kinds).map_err(|fault| fault.in_file(path))? else {
             continue;
         };
         let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
@@ -192,7 +197,7 @@ fn folder(root: &Path) -> Result<Libraries, Error> {
 
 /// `None` for a file of another kind. A damaged library or report is an error: a budget must not
 /// overlook it.
-fn member(path: &Path) -> Result<Option<SizeReport>, ReportFault> {
+fn member(path: &Path, kinds: &[LinkedKind]) -> Result<Option<SizeReport>, ReportFault> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_json = name.ends_with(".json");
     if !is_json && !start_of(path)?.starts_with(&ELFMAG) {
@@ -205,7 +210,7 @@ fn member(path: &Path) -> Result<Option<SizeReport>, ReportFault> {
             .windows(marker.len())
             .any(|window| window == marker.as_bytes())
     } else {
-        linked_kind(&bytes)? == Some(LinkedKind::Library)
+        linked_kind(&bytes)?.is_some_and(|kind| kinds.contains(&kind))
     };
     is_wanted
         .then(|| SizeReport::from_bytes(&name, &bytes))

@@ -55,7 +55,7 @@ pub enum AdviceKind {
     DebugSections,
 }
 
-/// The libraries of a folder, or the libraries and programs of a package or an image.
+/// The libraries and programs of a folder, a package or an image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetReport {
     pub file: String,

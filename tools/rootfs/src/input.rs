@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::Arc;
 
-use sotrim_archive::{ELF_MAGIC, Limits, Region, Rooting, TarFile};
+use sotrim_archive::{Dialect, ELF_MAGIC, Limits, Region, TarFile};
 
 use crate::container::Container;
 use crate::error::{Error, OnFile};
@@ -102,7 +102,7 @@ impl Root {
 }
 
 fn open_tar(path: &Path, name: &Path) -> Result<TarFile, Error> {
-    let (limits, rooting) = (Limits::IMAGE, Rooting::Refused);
+    let (limits, dialect) = (Limits::IMAGE, Dialect::Plain);
     let tar = if path == "-" {
         if io::stdin().is_terminal() {
             return Err(Error::Malformed(
@@ -110,13 +110,13 @@ fn open_tar(path: &Path, name: &Path) -> Result<TarFile, Error> {
                 "it is a terminal, and no tar".into(),
             ));
         }
-        TarFile::from_stream(io::stdin().lock(), limits, rooting)
+        TarFile::from_stream(io::stdin().lock(), limits, dialect)
     } else {
         let file = File::open(path).reading(path)?;
         if file.metadata().reading(path)?.is_file() {
-            TarFile::open(Region::of_file(file).reading(path)?, limits, rooting)
+            TarFile::open(Region::of_file(file).reading(path)?, limits, dialect)
         } else {
-            TarFile::from_stream(file, limits, rooting)
+            TarFile::from_stream(file, limits, dialect)
         }
     };
     tar.map_err(|cause| match cause {

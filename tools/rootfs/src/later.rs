@@ -20,7 +20,7 @@ use crate::tree::{Source, Stacking, Tree};
 use crate::{Error, Root};
 
 pub enum Addition {
-    /// A program, or a library that takes the place of any with its soname.
+    /// A program or a library. It takes the place of any with its name or its soname.
     File(Vec<u8>),
     /// The files of a package that is unpacked at the top of the root.
     AtTop(TarFile),
@@ -40,6 +40,8 @@ struct Linking<'a> {
     tree: &'a Tree,
     modules: &'a Modules,
     definitions: Definitions,
+    /// The modules of the programs that can open a plug-in.
+    in_hosts: FxHashSet<ModuleId>,
     /// By the path of the module that has them.
     faults: BTreeSet<Unresolved>,
 }
@@ -53,10 +55,14 @@ impl Root {
         let old_modules = Modules::read(&self.tree, &|_, _, _| {})?;
         let (mut tree, mut given) = (Tree::clone(&self.tree), BTreeMap::new());
         for (number, (name, addition)) in additions.into_iter().enumerate() {
+            let apart = PathBuf::from(format!(".added/{number}"));
             match addition {
                 Addition::File(bytes) => {
                     let contents = Region::of_bytes(&bytes[..]);
-                    for place in places(&self.tree, &old_modules, name, &bytes)? {
+                    for mut place in places(&self.tree, &old_modules, name, &bytes)? {
+                        if given.contains_key(&place) {
+                            place = apart.join(place);
+                        }
                         tree.add_file(&place, contents.clone())?;
                         given.insert(place, name.to_owned());
                     }
@@ -64,7 +70,7 @@ impl Root {
                 Addition::AtTop(tar) => tree.add_tar(Arc::new(tar), Stacking::Package)?,
                 Addition::Apart(files) => {
                     for file in files {
-                        let place = Path::new(&format!(".added/{number}")).join(&file.name);
+                        let place = apart.join(&file.name);
                         tree.add_file(&place, Region::of_bytes(file.bytes))?;
                         given.insert(place, name.join(file.name));
                     }
@@ -77,8 +83,19 @@ impl Root {
             matches!(source, Some(Source::Member { layer, .. }) if *layer >= self.tree.layers.len())
                 || given.contains_key(path)
         };
-        let old = faults(&self.tree, &old_modules)?;
-        let new = faults(&tree, &Modules::read(&tree, &|_, _, _| {})?)?.into_iter();
+        let old = faults(&self.tree, &old_modules, &|_| false)?;
+        let modules = Modules::read(&tree, &|_, _, _| {})?;
+        let mut new = faults(&tree, &modules, &is_added)?;
+        for (file, cause) in &modules.unreadable {
+            let (file, fault) = (
+                tree[*file].path.clone(),
+                format!("cannot be loaded: {cause}"),
+            );
+            if is_added(&file) {
+                new.insert(Unresolved { file, fault });
+            }
+        }
+        let new = new.into_iter();
         let blamed = new.filter(|it| is_added(&it.file) || !old.contains(it));
         let named = |Unresolved { file, fault }| Unresolved {
             file: given.get(&file).cloned().unwrap_or(file),
@@ -99,13 +116,18 @@ fn places(
     let object = LinkedFile::parse(bytes).map_err(malformed)?;
     object.symbols().map_err(malformed)?;
     let file_name = name.file_name().unwrap_or_default();
-    if object.is_program() {
-        return Ok(vec![Path::new("usr/bin").join(file_name)]);
+    if !modules
+        .iter()
+        .any(|(_, module)| module.machine == object.arch)
+    {
+        let cause = format!(
+            "it is for {}, and nothing in the image is",
+            object.arch.name()
+        );
+        return Err(Error::Malformed(name.into(), cause));
     }
-    let soname = object
-        .soname()
-        .map_err(malformed)?
-        .unwrap_or(file_name.as_bytes());
+    let soname = object.soname().map_err(malformed)?;
+    let soname = soname.unwrap_or(file_name.as_bytes());
     let paths_of = |is_wanted: &dyn Fn(&[u8]) -> bool| -> Vec<PathBuf> {
         let kin = modules.iter().filter(|(_, it)| it.machine == object.arch);
         let found = kin.filter(|(_, module)| module.names().any(|name| is_wanted(name)));
@@ -114,6 +136,9 @@ fn places(
     let older = paths_of(&|name| name == soname);
     if !older.is_empty() {
         return Ok(older);
+    }
+    if object.is_program() {
+        return Ok(vec![Path::new("usr/bin").join(file_name)]);
     }
     let libc = paths_of(&|name| name.starts_with(b"libc."))
         .into_iter()
@@ -125,15 +150,28 @@ fn places(
     Ok(vec![beside.with_file_name(own_name)])
 }
 
-fn faults(tree: &Tree, modules: &Modules) -> Result<BTreeSet<Unresolved>, Error> {
+fn faults(
+    tree: &Tree,
+    modules: &Modules,
+    is_added: &dyn Fn(&Path) -> bool,
+) -> Result<BTreeSet<Unresolved>, Error> {
     let search = LibrarySearch::new(tree, modules)?;
+    let programs = search.programs()?;
+    let opens_plug_ins = |id: &ModuleId| {
+        let mut imports = modules[*id].interface.imports.iter();
+        imports.any(|import| import.name.ends_with(b"dlopen"))
+    };
+    let hosts = programs
+        .iter()
+        .filter(|it| it.modules.iter().any(opens_plug_ins));
     let mut linking = Linking {
         tree,
         modules,
         definitions: Definitions::new(modules),
+        in_hosts: hosts.flat_map(|host| &host.modules).copied().collect(),
         faults: BTreeSet::new(),
     };
-    let (programs, mut started) = (search.programs()?, FxHashSet::<ModuleId>::default());
+    let mut started = FxHashSet::<ModuleId>::default();
     for process in &programs {
         linking.resolve(process);
         started.extend(process.modules.iter().chain(&process.interpreter));
@@ -143,9 +181,7 @@ fn faults(tree: &Tree, modules: &Modules) -> Result<BTreeSet<Unresolved>, Error>
         let host = hosts.into_iter().find(|host| {
             host.machine == module.machine && module.family.is_none_or(|it| host.family == Some(it))
         });
-        if is_library_name(&module.file_name)
-            || matches!(tree[module.file].source, Source::Bytes(_))
-        {
+        if is_library_name(&module.file_name) || is_added(&tree[module.file].path) {
             linking.resolve(&search.load(module.file, id, host.unwrap_or(module))?);
         }
     }
@@ -188,32 +224,28 @@ impl Linking<'_> {
             let interface = &modules[user].interface;
             let copies = interface.exports.iter().filter(|export| export.is_copied);
             let imports = interface.imports.iter().filter(|import| !import.is_weak);
+            let mut lacking = Vec::new();
             for symbol in imports.chain(copies) {
                 // A plug-in may count on whatever its host has loaded.
-                let may_be_anywhere = !first.is_program && symbol.version.is_none();
-                let mut suppliers = self
-                    .definitions
-                    .suppliers(modules, user, symbol)
-                    .into_iter();
-                if !suppliers.any(|it| it != user && (may_be_anywhere || loaded.contains(&it))) {
+                let may_be_hosts = !first.is_program && symbol.version.is_none();
+                let is_there =
+                    |it| loaded.contains(it) || (may_be_hosts && self.in_hosts.contains(it));
+                let suppliers = self.definitions.suppliers(modules, user, symbol);
+                if !suppliers.iter().any(|it| *it != user && is_there(it)) {
                     self.note(
                         user,
                         &versioned(symbol),
                         "which nothing that it loads exports",
                     );
+                    lacking.extend(&symbol.version);
                 }
             }
-            let is_named = |version| {
-                interface
-                    .imports
-                    .iter()
-                    .any(|it| it.version.as_ref() == Some(version))
-            };
-            for version in &interface.needed_versions {
-                if process.family == Family::Glibc
-                    && !versions.contains(version)
-                    && !is_named(version)
-                {
+            for version in interface
+                .needed_versions
+                .iter()
+                .filter(|it| !lacking.contains(it))
+            {
+                if process.family == Family::Glibc && !versions.contains(version) {
                     self.note(user, version, "a version that no library defines");
                 }
             }

@@ -74,6 +74,8 @@ fn list_at(path: &Path) -> Option<(Mender, &Path)> {
     let has_extension = |path: &Path, wanted| path.extension().is_some_and(|it| it == wanted);
     if path.starts_with("var/lib/dpkg") && has_extension(path, "md5sums") {
         Some((checksums::md5sums, top))
+    } else if path == "var/lib/dpkg/status" {
+        Some((checksums::conffiles, top))
     } else if path.ends_with("lib/apk/db/installed") {
         Some((checksums::apk_database, top))
     } else if path.ends_with("RECORD") && has_extension(folder, "dist-info") {

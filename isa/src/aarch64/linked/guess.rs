@@ -76,13 +76,11 @@ pub fn constants(code: &[u8], found: &mut dyn FnMut(&[u8])) {
             16 * bits(word, 21, 2),
         );
         let part = u64::from(bits(word, 5, 16)) << shift;
-        match bits(word, 29, 2) {
-            MOVN => *value = !part,
-            MOVK => {
-                *value = *value & !(0xffff << shift) | part;
-                found(&value.to_le_bytes());
-            }
-            _ => *value = part,
-        }
+        *value = match bits(word, 29, 2) {
+            MOVN => !part,
+            MOVK => *value & !(0xffff << shift) | part,
+            _ => part,
+        };
+        found(&value.to_le_bytes());
     }
 }

@@ -225,6 +225,7 @@ pub fn constants(code: &[u8], found: &mut dyn FnMut(&[u8])) {
             found(&(half << 16 | low_halves[register as usize]).to_le_bytes());
         } else {
             low_halves[register as usize] = half;
+            found(&half.to_le_bytes());
         }
     }
 }

@@ -86,3 +86,27 @@ pub(super) fn from_anchors(code: &UnscannedCode) -> Vec<Guess> {
     }
     guesses
 }
+
+/// The immediates of `mov`, to a register or to memory.
+pub fn constants(code: &[u8], found: &mut dyn FnMut(&[u8])) {
+    const OPERAND_SIZE: u8 = 0x66;
+    for at in 0..code.len() {
+        let skipped = match code[at..] {
+            [0xb8..=0xbf, ..] => 1,
+            [0xc7, mode, ..] if mode & 0x38 == 0 => {
+                let has_index = mode & 7 == 4 && mode >> 6 != 3;
+                let displacement = [0, 1, 4, 0][usize::from(mode >> 6)];
+                2 + usize::from(has_index) + displacement
+            }
+            _ => continue,
+        };
+        // A REX prefix may stand between.
+        let is_short = code[at.saturating_sub(2)..at].contains(&OPERAND_SIZE);
+        if let Some(constant) = code.get(at + skipped..at + skipped + 4) {
+            found(constant);
+            if is_short {
+                found(&constant[..2]);
+            }
+        }
+    }
+}

@@ -61,6 +61,10 @@ impl LinkedCode for X86 {
         guesses
     }
 
+    fn guess_constants(&self, code: &[u8], found: &mut dyn FnMut(&[u8])) {
+        guess::constants(code, found);
+    }
+
     fn complete_addresses(&self, text: &mut LinkedText) {
         if !self.is_64() {
             from_got::complete(text);

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{FileType, Timespec};
 use tar::{EntryType, GnuExtSparseHeader, Header};
 
-use super::{Attributes, BLOCK, Member, MemberKind, Rooting, pax};
+use super::{Attributes, BLOCK, Dialect, Member, MemberKind, pax};
 use crate::{Error, Limits};
 
 const MOST_MEMBERS: usize = 5_000_000;
@@ -45,7 +45,7 @@ pub fn read(
     input: impl BufRead,
     copy: impl Write,
     limits: Limits,
-    rooting: Rooting,
+    dialect: Dialect,
 ) -> Result<Vec<Member>, Error> {
     let mut stream = Stream {
         input,
@@ -55,6 +55,9 @@ pub fn read(
     let (mut members, mut overrides) = (Vec::new(), Overrides::default());
     loop {
         let place = stream.offset;
+        if dialect == Dialect::Layer && stream.is_at_end()? {
+            return Ok(members);
+        }
         let Some(header) = stream.header()? else {
             return Ok(members);
         };
@@ -72,14 +75,17 @@ pub fn read(
             _ => {
                 let overrides = std::mem::take(&mut overrides);
                 let size = overrides.size.map_or(stated, |(size, _)| size);
-                let mut member = overrides.member(&header, place, rooting)?;
+                let mut member = overrides.member(&header, place, dialect)?;
                 // Readers agree that no other kind has data, whatever size it states.
                 if matches!(member.kind, MemberKind::File | MemberKind::Sparse) {
                     let name = member.path.to_string_lossy();
                     limits.check(&name, size, place.saturating_add(size))?;
                     stream.skip_map_of_holes(&header)?;
                     member.data = stream.offset..stream.offset + size;
-                    stream.pass(size.next_multiple_of(BLOCK), |_| {})?;
+                    stream.pass(size, |_| {})?;
+                    if !stream.is_at_end()? {
+                        stream.pass(size.next_multiple_of(BLOCK) - size, |_| {})?;
+                    }
                 }
                 members.push(member);
             }
@@ -204,7 +210,7 @@ impl Overrides {
         Some(())
     }
 
-    fn member(self, header: &Header, place: u64, rooting: Rooting) -> Result<Member, Error> {
+    fn member(self, header: &Header, place: u64, dialect: Dialect) -> Result<Member, Error> {
         let name = self.path.unwrap_or_else(|| header.path_bytes().into());
         let link = self
             .link
@@ -214,7 +220,7 @@ impl Overrides {
             return Err(Error::damaged("a path is past the limit of 4096 bytes"));
         }
         let shown = || String::from_utf8_lossy(&name).into_owned();
-        let inside = |path: &[u8]| relative(path, rooting).ok_or_else(|| Error::Escapes(shown()));
+        let inside = |path: &[u8]| relative(path, dialect).ok_or_else(|| Error::Escapes(shown()));
         let device = |kind| {
             let part = |number: io::Result<Option<u32>>| number.ok().flatten().unwrap_or(0);
             let (major, minor) = (part(header.device_major()), part(header.device_minor()));
@@ -273,13 +279,13 @@ fn time(text: &[u8]) -> Option<Timespec> {
 }
 
 /// `None` if the path leads outside.
-fn relative(path: &[u8], rooting: Rooting) -> Option<PathBuf> {
+fn relative(path: &[u8], dialect: Dialect) -> Option<PathBuf> {
     let mut inside = PathBuf::new();
     for part in Path::new(OsStr::from_bytes(path)).components() {
         match part {
             Component::Normal(name) if !name.as_bytes().contains(&0) => inside.push(name),
             Component::CurDir => {}
-            Component::RootDir if rooting == Rooting::AtTop || path == b"/" => {}
+            Component::RootDir if dialect == Dialect::Layer || path == b"/" => {}
             _ => return None,
         }
     }

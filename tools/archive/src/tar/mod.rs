@@ -64,13 +64,13 @@ pub struct Attributes {
     pub extended: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-/// What a path that starts with `/` means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rooting {
-    /// It leads outside, since some tools would unpack it there.
-    Refused,
-    /// It starts at the top, as in a container's layer.
-    AtTop,
+pub enum Dialect {
+    /// A path that starts with `/` leads outside, since some tools would unpack it there.
+    Plain,
+    /// Of a container. Such a path starts at the top. A digest shows that the layer is whole, so it
+    /// may stop after the data of any member, as umoci's do.
+    Layer,
 }
 
 /// Whether a block is a header. An empty tar has none.
@@ -81,14 +81,14 @@ pub fn is_tar(start: &[u8]) -> bool {
 
 impl TarFile {
     /// One that is not compressed is read in place.
-    pub fn open(region: Region, limits: Limits, rooting: Rooting) -> Result<TarFile, Error> {
+    pub fn open(region: Region, limits: Limits, dialect: Dialect) -> Result<TarFile, Error> {
         let start = region.read_up_to(Compression::MAGIC_BYTES);
         if Compression::of(&start.map_err(Error::damaged)?) != Compression::None {
-            return TarFile::from_stream(region, limits, rooting);
+            return TarFile::from_stream(region, limits, dialect);
         }
         let input = BufReader::new(region.clone());
         Ok(TarFile {
-            members: index::read(input, io::sink(), limits, rooting)?,
+            members: index::read(input, io::sink(), limits, dialect)?,
             region,
             compression: Compression::None,
         })
@@ -98,7 +98,7 @@ impl TarFile {
     pub fn from_stream(
         mut input: impl Read,
         limits: Limits,
-        rooting: Rooting,
+        dialect: Dialect,
     ) -> Result<TarFile, Error> {
         let mut start = Vec::new();
         let mut first = input.by_ref().take(Compression::MAGIC_BYTES);
@@ -107,7 +107,7 @@ impl TarFile {
         let input = compression.decoder(start.chain(input));
         let input = BufReader::new(input.map_err(Error::damaged)?);
         let mut copy = BufWriter::new(tempfile::tempfile().map_err(Error::Scratch)?);
-        let members = index::read(input, &mut copy, limits, rooting)?;
+        let members = index::read(input, &mut copy, limits, dialect)?;
         let file = copy.into_inner().map_err(|cause| cause.into_error());
         Ok(TarFile {
             region: file.and_then(Region::of_file).map_err(Error::Scratch)?,

@@ -9,6 +9,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::describe::LinkedKind;
+use crate::load::is_image;
 use crate::{Basis, Error, ReportFault, SizeReport, Subject, SymbolCategory};
 pub use budget::Budget;
 
@@ -121,7 +123,16 @@ impl Diff {
         budgets: &[Budget],
         measure: Measure,
     ) -> Result<Diff, Error> {
-        let sides = [Subject::open(old)?, Subject::open(new)?];
+        // The programs in a build's folder are mostly its tests.
+        let is_folder = |path: &Path| path.is_dir() && !is_image(path).unwrap_or(false);
+        let kinds: &[_] = match is_folder(old) && is_folder(new) {
+            true => &[LinkedKind::Library],
+            false => &[LinkedKind::Library, LinkedKind::Program],
+        };
+        let sides = [
+            Subject::open_with(old, kinds)?,
+            Subject::open_with(new, kinds)?,
+        ];
         let (pairs, package) = match &sides {
             [Subject::One(old), Subject::One(new)] => {
                 (vec![(&*new.file, [Some(&**old), Some(&**new)])], None)

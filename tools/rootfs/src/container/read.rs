@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sotrim_archive::{Limits, Region, Rooting, TarFile};
+use sotrim_archive::{Dialect, Limits, Region, TarFile};
 
 use super::{
     Container, DOCKER_MANIFEST, Document, INDEX, Image, LAYOUT, blob_path, digest_in, digest_of,
@@ -41,6 +41,10 @@ impl Container {
             layers: BTreeMap::new(),
             expanded_bytes: 0,
         };
+        if reader.starts_with("version", "Directory Transport Version")? {
+            let cause = "it is in skopeo's dir: format; copy it to oci: first";
+            return Err(Error::Malformed(files.root.clone(), cause.into()));
+        }
         let is_layout = files.file(LAYOUT).is_some();
         if is_layout {
             let index = reader.json(INDEX)?;
@@ -69,6 +73,13 @@ impl Reader<'_> {
     fn fault(&self, path: &str, fault: &str) -> Error {
         let cause = format!("the container image is damaged: {path:?} {fault}");
         Error::Malformed(self.files.root.clone(), cause)
+    }
+
+    fn starts_with(&self, path: &str, text: &str) -> Result<bool, Error> {
+        match self.files.file(path) {
+            Some(file) => Ok(self.files.contents(file, text.len() as u64)? == text.as_bytes()),
+            None => Ok(false),
+        }
     }
 
     /// A root may have a file of that name for its own purposes.
@@ -183,7 +194,7 @@ impl Reader<'_> {
             return Ok(known.clone());
         }
         let name = self.files.root.join(path);
-        let tar = TarFile::open(self.open(path)?, Limits::IMAGE, Rooting::AtTop);
+        let tar = TarFile::open(self.open(path)?, Limits::IMAGE, Dialect::Layer);
         let tar = tar.map_err(Error::archive(&name))?;
         self.expanded_bytes += tar.expanded().size();
         if self.expanded_bytes > Limits::IMAGE.total {

@@ -8,7 +8,11 @@
 //! A format keeps every export that fits it, and a fragment every export that starts or ends with
 //! it.
 
+use object::elf;
+use rustc_hash::FxHashSet;
 use sotrim_elf::LinkedFile;
+use sotrim_elf::file::RelocationTable;
+use sotrim_isa::linked::UnscannedCode;
 
 use super::pieces::{Immediate, LOOSE_BYTES, Pieces};
 use super::{Found, Names, is_name_byte};
@@ -27,9 +31,12 @@ const LOOKUPS: [&str; 10] = [
     "GetProcAddress",
 ];
 
-/// With fewer letters and digits of its own, nearly every export would fit.
-const LEAST_IN_FORMAT: usize = 2;
-const LEAST_IN_FRAGMENT: usize = 3;
+/// The fewest letters and digits of its own that a format or a fragment has. With fewer, nearly every
+/// export would fit. Bytes that nothing is seen to use may look like a short string by chance.
+pub const LEAST_IN_USE: usize = 2;
+const LEAST_UNUSED: usize = 3;
+/// Of a format or a fragment.
+const MOST_BYTES: usize = 256;
 
 pub fn looks_up_names(object: &LinkedFile) -> bool {
     let Ok(symbols) = object.symbols() else {
@@ -39,6 +46,47 @@ pub fn looks_up_names(object: &LinkedFile) -> bool {
     imports
         .map(|it| String::from_utf8_lossy(it.name))
         .any(|name| name.contains("dlsym") || LOOKUPS.iter().any(|lookup| name.contains(lookup)))
+}
+
+/// The strings that code or data seems to point to. A linker may have merged one into the end of
+/// another.
+pub fn used_strings<'a>(object: &LinkedFile<'a>, code: &[(u64, &[u8])]) -> FxHashSet<&'a [u8]> {
+    let mut strings = FxHashSet::default();
+    let mut note = |address: u64| {
+        let bytes = object.bytes_from(address).unwrap_or_default();
+        let length = bytes.iter().take(MOST_BYTES).position(|&byte| byte == 0);
+        strings.extend(length.map(|length| &bytes[..length]));
+    };
+    for &(address, bytes) in code {
+        let code = UnscannedCode {
+            bytes,
+            address,
+            got: object.tag(elf::DT_PLTGOT),
+            is_fixed: object.is_fixed(),
+        };
+        object
+            .arch
+            .machine()
+            .linked_code
+            .guess_addresses(&code, &mut note);
+    }
+    for table in RelocationTable::ALL {
+        for entry in object.relocations(table).unwrap_or_default() {
+            note(entry.addend as u64);
+        }
+    }
+    for load in object
+        .loads()
+        .filter(|it| it.is_writable() || object.is_fixed())
+    {
+        let word = object.class.word as usize;
+        let bytes = object.segment_bytes(load).unwrap_or_default();
+        let skipped = (load.address as usize).wrapping_neg() % word;
+        for pointer in bytes.get(skipped..).unwrap_or_default().chunks_exact(word) {
+            note(object.number(pointer));
+        }
+    }
+    strings
 }
 
 fn letters(text: &[u8]) -> usize {
@@ -120,11 +168,14 @@ impl Names<'_> {
             // Other data may run straight into a string.
             let start = string.iter().rposition(|it| !(b' '..=b'~').contains(it));
             let string = &string[start.map_or(0, |last| last + 1)..];
-            if string.len() >= LEAST_IN_FRAGMENT {
-                self.find_completed_by(string, found);
+            if string.len() >= LEAST_UNUSED {
+                self.find_completed_by(string, LEAST_UNUSED, found);
             }
         }
         // `strcpy` and `strcat` of a short literal leave only immediates.
+        for string in &pieces.short_strings {
+            self.find_completed_by(string, LEAST_IN_USE, found);
+        }
         for (index, name) in self.sorted.iter().enumerate() {
             let windows = || name.array_windows::<{ size_of::<Immediate>() }>();
             let mut ends = windows()
@@ -136,9 +187,7 @@ impl Names<'_> {
         }
     }
 
-    /// A linker may have merged a shorter string into the end of this one. Such an end is taken to
-    /// start with an underscore, or to be all that could make a name.
-    fn find_completed_by(&self, string: &[u8], found: Found) {
+    pub(super) fn find_completed_by(&self, string: &[u8], least: usize, found: Found) {
         let (first, steps) = parse(string);
         let keep_if = |index: usize, is_completed: &dyn Fn(&[u8]) -> bool| {
             if is_completed(self.sorted[index]) {
@@ -147,7 +196,7 @@ impl Names<'_> {
         };
         let last = steps.last().map_or(first, |step| step.1);
         let in_steps: usize = steps.iter().map(|step| letters(step.1)).sum();
-        if !steps.is_empty() && letters(first) + in_steps >= LEAST_IN_FORMAT {
+        if !steps.is_empty() && letters(first) + in_steps >= least {
             let keep_if_fitting =
                 |index| keep_if(index, &|name| fits(&name[first.len()..], &steps));
             match first {
@@ -159,18 +208,13 @@ impl Names<'_> {
                 _ => self.starting_with(first).for_each(keep_if_fitting),
             }
         }
-        if first.len() == string.len() && letters(first) >= LEAST_IN_FRAGMENT {
+        if first.len() == string.len() && letters(first) >= least {
             for index in self.starting_with(first) {
                 keep_if(index, &|name| is_joint(name, first.len()));
             }
             for &index in self.ending_with(first) {
                 keep_if(index, &|name| is_joint(name, name.len() - first.len()));
             }
-        }
-        let underscore = last.iter().rposition(|&byte| byte == b'_');
-        let end = &last[underscore.unwrap_or(last.len())..];
-        if letters(end) >= LEAST_IN_FRAGMENT {
-            self.ending_with(end).iter().copied().for_each(found);
         }
     }
 
@@ -197,7 +241,7 @@ mod tests {
             ("{}_close", "pcm_b_close"),
             ("ctl_", "ctl_a_open"),
             ("open", "ctl_a_open pcm_a_open"),
-            ("lib_init", "codec7_init"),
+            ("_init", "codec7_init"),
             ("%s_%s", ""),
             ("pcm_%d_shut", ""),
             ("pcm_%d", ""),

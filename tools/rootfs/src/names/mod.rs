@@ -127,8 +127,8 @@ impl<'a> Names<'a> {
     fn find_in_file(&self, file: &Region, found: Found) -> io::Result<Option<io::Error>> {
         let mut fault = None;
         if file.read_up_to(4)? == ELF_MAGIC && file.size() <= MOST_MODULE_BYTES {
-            let mut bytes = file.read_up_to(MOST_MODULE_BYTES)?;
-            fault = self.find_in_elf(&mut bytes, found).err();
+            let bytes = file.read_up_to(MOST_MODULE_BYTES)?;
+            fault = self.find_in_elf(&bytes, found).err();
         } else {
             for extent in file.extents()? {
                 self.find_in_stream(file.part(extent), found)?;
@@ -143,72 +143,74 @@ impl<'a> Names<'a> {
             member.take(MOST_MODULE_BYTES).read_to_end(&mut bytes)?;
             // It is no module of the image, so its imports are known only from its table of names.
             self.find_in_bytes(&bytes, found);
-            self.find_in_elf(&mut bytes, found)
+            self.find_in_elf(&bytes, found)
         };
         Ok(nested::visit(file, &mut find_in_member).err().or(fault))
     }
 
-    /// Wipes the names of the file's own symbols from `bytes`.
-    fn find_in_elf(&self, bytes: &mut [u8], found: Found) -> io::Result<()> {
+    fn find_in_elf(&self, bytes: &[u8], found: Found) -> io::Result<()> {
         let Ok(object) = LinkedFile::parse(bytes) else {
             self.find_in_bytes(bytes, found);
             return Ok(());
         };
-        let (arch, looks_up) = (object.arch, fragments::looks_up_names(&object));
-        let has_sections = !object.sections.is_empty();
-        let is_packed = !has_sections && bytes.windows(4).take(4096).any(|mark| mark == b"UPX!");
-        let (code, own_names) = (code_ranges(&object), object.symbol_name_ranges());
-        let loads = object.loads().filter_map(|load| object.segment_bytes(load));
-        let loaded: Vec<_> = loads.filter_map(|part| object.range_of(part)).collect();
-        for range in own_names {
-            bytes[range].fill(0);
+        let mut text = bytes.to_vec();
+        for own_names in object.symbol_name_ranges() {
+            text[own_names].fill(0);
         }
-        self.find_in_bytes(bytes, found);
+        self.find_in_bytes(&text, found);
 
-        let mut pieces = Pieces::default();
-        for range in code.iter().cloned() {
+        let (code, mut pieces) = (code_of(&object), Pieces::default());
+        for &(_, part) in &code {
+            let range = object.range_of(part).expect("it is a part of the file");
             let mut add = |constant: &[u8]| {
                 self.find_in_bytes(constant, found);
-                pieces.add_immediates(constant);
+                pieces.add_constant(constant);
             };
-            let code = &bytes[range];
-            arch.machine().linked_code.guess_constants(code, &mut add);
-            pieces.add_immediates(code);
-        }
-        if has_sections {
-            for range in code {
-                bytes[range].fill(0);
+            object
+                .arch
+                .machine()
+                .linked_code
+                .guess_constants(part, &mut add);
+            pieces.add_immediates(&text[range.clone()]);
+            // Without section headers, constants may lie among the code.
+            if !object.sections.is_empty() {
+                text[range].fill(0);
             }
         }
+        let loads = object.loads().filter_map(|load| object.segment_bytes(load));
+        let loaded: Vec<_> = loads.filter_map(|part| object.range_of(part)).collect();
         for range in &loaded {
-            pieces.add_vectors(bytes, range.clone());
+            pieces.add_vectors(&text, range.clone());
         }
         self.find_spelt(&pieces, found);
-        if looks_up {
-            self.find_completed(&pieces, loaded.into_iter().map(|it| &bytes[it]), found);
+        if fragments::looks_up_names(&object) {
+            self.find_completed(&pieces, loaded.into_iter().map(|it| &text[it]), found);
+            for string in fragments::used_strings(&object, &code) {
+                self.find_completed_by(string, fragments::LEAST_IN_USE, found);
+            }
         }
-        if is_packed {
+        if object.sections.is_empty() && bytes.windows(4).take(4096).any(|it| it == b"UPX!") {
             return Err(io::Error::other("sotrim cannot open UPX"));
         }
         Ok(())
     }
 }
 
-fn code_ranges(object: &LinkedFile) -> Vec<std::ops::Range<usize>> {
+/// Each part with its address.
+fn code_of<'a>(object: &LinkedFile<'a>) -> Vec<(u64, &'a [u8])> {
     let sections = object.sections.iter();
     let sections = sections.filter(|it| it.flags.contains(elf::SHF_EXECINSTR));
-    let mut parts: Vec<_> = sections
-        .filter_map(|it| object.section_bytes(it).ok())
-        .collect();
+    let sections = sections.filter_map(|it| Some((it.address, object.section_bytes(it).ok()?)));
+    let mut parts: Vec<_> = sections.collect();
     if parts.is_empty() {
         let segments = object.loads().filter(|load| load.is_executable());
-        parts.extend(segments.filter_map(|load| object.segment_bytes(load)));
+        parts.extend(segments.filter_map(|it| Some((it.address, object.segment_bytes(it)?))));
     }
-    let mut ranges: Vec<_> = parts.iter().filter_map(|it| object.range_of(it)).collect();
+    parts.retain(|(_, part)| object.range_of(part).is_some());
     // A damaged file may list the same bytes many times.
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|later, earlier| later.end <= earlier.end);
-    ranges
+    parts.sort_by_key(|(_, part)| part.as_ptr());
+    parts.dedup_by(|later, earlier| later.1.as_ptr() < earlier.1.as_ptr_range().end);
+    parts
 }
 
 fn is_name_byte(byte: u8) -> bool {

@@ -25,9 +25,20 @@ pub const LOOSE_BYTES: usize = size_of::<Immediate>() - 1;
 pub struct Pieces {
     pub immediates: FxHashSet<Immediate>,
     vectors: FxHashSet<Vector>,
+    /// Whole strings that are too short for an [`Immediate`].
+    pub short_strings: FxHashSet<Vec<u8>>,
 }
 
 impl Pieces {
+    /// One that the code surely builds, so that even two bytes of it mean something.
+    pub fn add_constant(&mut self, constant: &[u8]) {
+        self.add_immediates(constant);
+        let length = constant.iter().take_while(|&&it| is_name_byte(it)).count();
+        if length <= LOOSE_BYTES && constant[length..].iter().all(|&byte| byte == 0) {
+            self.short_strings.insert(constant[..length].into());
+        }
+    }
+
     pub fn add_immediates(&mut self, code: &[u8]) {
         for run in code.split(|&byte| !is_name_byte(byte)) {
             self.immediates.extend(run.array_windows());

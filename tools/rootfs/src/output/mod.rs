@@ -69,6 +69,13 @@ impl Output {
                 real.parent().unwrap_or(&real).metadata().writing(path)?;
                 Destination::Tar(real, compression)
             }
+            None if !path.is_dir()
+                && path.with_extension("").extension() == Some("tar".as_ref()) =>
+            {
+                let cause =
+                    io::Error::other("sotrim compresses a tar only to .gz, .xz, .zst or .bz2");
+                return Err(Error::Write(path.into(), cause));
+            }
             _ => Destination::Folder(OutputFolder::new(path)?),
         }))
     }

@@ -14,8 +14,8 @@ use crate::ShowProgress;
 use crate::error::{Error, OnFile};
 use crate::tree::{EntryId, Source, Tree};
 
-/// A file with more than this in holes is stored without them. Fewer tools read that.
-const MOST_HOLE_BYTES: u64 = 16 << 20;
+/// A file with more than this in holes is stored without them. mksquashfs 4.5 misreads that.
+const MOST_HOLE_BYTES: u64 = 4 << 30;
 
 /// The new contents of the members of one of the tree's tars.
 pub fn in_layer<'a>(

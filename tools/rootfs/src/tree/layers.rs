@@ -1,14 +1,16 @@
 //! Lays tars and single files over a tree.
 
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use sotrim_archive::{Member, MemberKind, Region, TarFile};
 
-use super::{EntryId, ROOT, Source, Tree};
+use super::{EntryId, MOST_LINKS, ROOT, Source, Tree, TreeEntry};
 use crate::Error;
 
+const MOST_IMPLIED_BYTES: usize = 128 << 20;
 const WHITEOUT: &[u8] = b".wh.";
 /// Hides all that lower layers have in its folder.
 const OPAQUE: &[u8] = b".wh..wh..opq";
@@ -69,7 +71,7 @@ impl Tree {
         if name == OPAQUE {
             children.clear();
         } else if let Some(hidden) = name.strip_prefix(WHITEOUT) {
-            children.remove(std::ffi::OsStr::from_bytes(hidden));
+            children.remove(OsStr::from_bytes(hidden));
         }
     }
 
@@ -114,23 +116,46 @@ impl Tree {
 
     /// The folder that holds `path`. It is made if need be.
     fn folder_for(&mut self, path: &Path, stacking: Stacking) -> Result<EntryId, Error> {
-        let mut folder = ROOT;
-        for name in path.parent().into_iter().flatten() {
-            let Some(&child) = self[folder].children.get(name) else {
-                folder = self.put(folder, name, (MemberKind::Folder, 0), Source::Implied);
-                continue;
+        let mut left: Vec<OsString> = parts(path.parent().unwrap_or(path)).collect();
+        let (mut folder, mut links) = (ROOT, 0);
+        while let Some(name) = left.pop() {
+            let child = match name.as_bytes() {
+                b"/" => ROOT,
+                b"." => folder,
+                b".." => self[folder].parent,
+                _ => match self[folder].children.get(&name) {
+                    Some(&child) => child,
+                    None => self.imply(folder, &name, path)?,
+                },
             };
-            let target = match self[child].kind {
-                MemberKind::Symlink(_) if stacking != Stacking::Alone => {
-                    self.resolve(&self[child].path)
+            // A link from the same tar that leads nowhere is meant for the machine that unpacks it.
+            let is_own = matches!(self[child].source, Source::Member { layer, .. } if layer == self.layers.len());
+            let may_follow = stacking != Stacking::Alone
+                && (!is_own || self.resolve(&self[child].path).is_some());
+            match &self[child].kind {
+                MemberKind::Folder => folder = child,
+                MemberKind::Symlink(target) if may_follow && links < MOST_LINKS => {
+                    left.extend(parts(target));
+                    links += 1;
                 }
-                _ => Some(child),
-            };
-            folder = target.filter(|&it| self[it].is_folder()).ok_or_else(|| {
-                let through = &self[child].path;
-                let fault = format!("may lie outside the archive, since {through:?} is no folder");
-                self.refusal(path, &fault)
-            })?;
+                _ => {
+                    let through = &self[child].path;
+                    let fault =
+                        format!("may lie outside the archive, since {through:?} is no folder");
+                    return Err(self.refusal(path, &fault));
+                }
+            }
+        }
+        Ok(folder)
+    }
+
+    /// One short entry can imply thousands of folders, each with a long path.
+    fn imply(&mut self, parent: EntryId, name: &OsStr, entry: &Path) -> Result<EntryId, Error> {
+        let folder = self.put(parent, name, (MemberKind::Folder, 0), Source::Implied);
+        self.implied_bytes += size_of::<TreeEntry>() + self[folder].path.as_os_str().len();
+        if self.implied_bytes > MOST_IMPLIED_BYTES {
+            let fault = "takes the folders that have no entry past the limit of 128 MiB";
+            return Err(self.refusal(entry, fault));
         }
         Ok(folder)
     }
@@ -138,4 +163,9 @@ impl Tree {
     fn refusal(&self, entry: &Path, fault: &str) -> Error {
         Error::Malformed(self.root.clone(), format!("the entry {entry:?} {fault}"))
     }
+}
+
+/// Last first.
+fn parts(path: &Path) -> impl Iterator<Item = OsString> {
+    path.iter().rev().map(OsString::from)
 }

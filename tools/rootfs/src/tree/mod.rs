@@ -63,6 +63,8 @@ pub struct Tree {
     pub(crate) layers: Vec<Arc<TarFile>>,
     pub(crate) warnings: Vec<String>,
     entries: Vec<TreeEntry>,
+    /// The memory that implied folders take.
+    implied_bytes: usize,
 }
 
 impl Index<EntryId> for Tree {
@@ -89,6 +91,7 @@ impl Tree {
             layers: Vec::new(),
             warnings: Vec::new(),
             entries: vec![top],
+            implied_bytes: 0,
         }
     }
 
