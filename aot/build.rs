@@ -40,13 +40,25 @@ fn build_llvm_shim() {
         .output()
         .expect("llvm-config runs");
     let mut build = cc::Build::new();
-    // The shim only forwards calls, so optimising it would cost build time and gain nothing.
+    // Most of the shim only forwards calls, so optimising it further would cost build time and gain
+    // nothing.
+    let is_debug = env::var("OPT_LEVEL").is_ok_and(|level| level == "0");
+    let files = [
+        "shim",
+        "split",
+        "calls",
+        "frames",
+        "merge",
+        "homes",
+        "homes_in_code",
+        "recolour",
+    ];
     build
         .cpp(true)
-        .opt_level(0)
+        .opt_level(u32::from(!is_debug))
         .debug(false)
         .warnings(false)
-        .files(["shim/shim.cpp", "shim/split.cpp"]);
+        .files(files.map(|name| format!("shim/{name}.cpp")));
     for flag in String::from_utf8_lossy(&output.stdout).split_whitespace() {
         build.flag(flag);
     }

@@ -318,6 +318,8 @@ void sotrim_with_part(Text Bytes, void (*Use)(void *, LLVMModuleRef), void *Data
 }
 
 LLVMTargetMachineRef sotrim_target_machine(LLVMModuleRef Handle, uint8_t Level) {
+  addHomesToCodeGeneration();
+  addRecolouringToCodeGeneration();
   Module &M = *unwrap(Handle);
   const Triple &TT = M.getTargetTriple();
   std::string Message;

@@ -10,3 +10,7 @@ struct Text {
 };
 
 using OnText = void (*)(void *Sink, Text);
+
+// From the first call on, all code generation has these passes. They act only where an attribute asks for them.
+void addHomesToCodeGeneration();
+void addRecolouringToCodeGeneration();

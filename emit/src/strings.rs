@@ -20,15 +20,17 @@ impl<'a> StringTable<'a> {
             bytes: vec![0],
             offsets: FxHashMap::default(),
         };
-        let mut last: &[u8] = &[];
-        for string in strings {
-            if !last.ends_with(string) {
-                table.add_unshared(string);
-                last = string;
-            }
-            table
-                .offsets
-                .insert(string, (table.bytes.len() - 1 - string.len()) as u32);
+        let mut families: Vec<&[&[u8]]> = strings
+            .chunk_by(|host, next| host.ends_with(next))
+            .collect();
+        // Names with a common start compress better side by side.
+        families.par_sort_unstable_by_key(|family| family[0]);
+        for family in families {
+            let end = table.add_unshared(family[0]) as usize + family[0].len();
+            let offsets = family
+                .iter()
+                .map(|&string| (string, (end - string.len()) as u32));
+            table.offsets.extend(offsets);
         }
         table.offsets.insert(&[], 0);
         table

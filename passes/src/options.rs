@@ -39,7 +39,10 @@ impl Options {
     pub(crate) fn allows(&self, pass: Pass) -> bool {
         // These replace a few bytes that repeat with distances that do not, which deflate cannot
         // shorten.
-        let hinders_deflate = matches!(pass, Pass::Prologues | Pass::Rename | Pass::Relays);
+        let hinders_deflate = matches!(
+            pass,
+            Pass::Prologues | Pass::Rename | Pass::Relays | Pass::Cfa
+        );
         // These give one address to several places in the source, or add or remove a frame.
         let changes_stacks = matches!(
             pass,

@@ -65,6 +65,8 @@ passes! {
     Outline "outline" share::outline::run "turns repeated sequences into calls",
     Rename "rename" share::outline::run_renaming "turns sequences that differ only in their registers into calls",
     Layout "layout" layout::order::run "orders blocks and functions for short jumps and small unwind tables",
+    Cfa "cfa" simplify::frame_base::run "counts the frame from a copy of the stack pointer, so that pushes need no unwind rules",
+    Blocks "blocks" layout::blocks::run "reorders the blocks of each function for fewer and shorter jumps",
     Relays "relays" layout::relays::run "lets long branches to one target share one of them",
 }
 
@@ -77,7 +79,10 @@ impl Pass {
     /// operand.
     pub(crate) fn can_leave_garbage(self) -> bool {
         use Pass::*;
-        !matches!(self, Unreachable | Copies | Stack | Gather | Reorder)
+        !matches!(
+            self,
+            Unreachable | Copies | Stack | Gather | Reorder | Cfa | Blocks
+        )
     }
 }
 
@@ -164,7 +169,7 @@ const THOROUGH: &[Stage] = {
             most_rounds: 4,
         },
         Stage {
-            passes: &[Inline, Branches, Layout, Branches, Layout],
+            passes: &[Inline, Branches, Layout, Branches, Cfa, Blocks, Layout],
             most_rounds: 1,
         },
         Stage {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use sotrim_cfg::Name;
 use sotrim_emit::BuildId;
 use sotrim_isa::Arch;
+use sotrim_lift::bitcode::Step;
 use sotrim_passes::Pass;
 
 use crate::pipeline::STAGES;
@@ -85,6 +86,17 @@ impl<'a> OptionValue<'a> {
             .map(|name| name.choice(&choices))
             .collect::<Result<Vec<_>, _>>()?
             .concat())
+    }
+
+    pub fn steps(self) -> Result<Vec<Step>, String> {
+        let each = Step::ALL.map(|step| (step.name(), vec![step]));
+        let choices: Vec<_> = each
+            .iter()
+            .map(|(name, steps)| (*name, &steps[..]))
+            .chain([("all", &Step::ALL[..])])
+            .collect();
+        let lists = self.list().map(|name| name.choice(&choices));
+        Ok(lists.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// The name of a pass, or of a stage before the passes.

@@ -33,7 +33,7 @@ pub struct Options {
 /// What one link learns for those that follow it on the same inputs.
 #[derive(Debug, Default)]
 pub struct SharedFindings {
-    /// Bitcode was optimised for speed, so `--lto-size` would change it.
+    /// Bitcode was optimised for speed, which other options of LLVM's would take away.
     pub has_code_for_speed: AtomicBool,
     gcc_objects: OnceLock<Vec<Vec<u8>>>,
 }

@@ -17,8 +17,6 @@ use crate::Error;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub passes: sotrim_passes::Options,
-    /// Whether the command line has `--speed-bias`, which a search then leaves alone.
-    pub speed_bias_stated: bool,
     pub keep: KeepList,
     pub instrument: bool,
     pub profiles: Vec<PathBuf>,

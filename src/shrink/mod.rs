@@ -30,12 +30,10 @@ use debug::DebugInputs;
 pub use debug::DebugOptions;
 use error::Setback;
 pub use error::{Bug, Error};
+use previous::Guided;
 pub use previous::Previous;
 pub(crate) use report::FORMAT_VERSION;
 pub use report::{Outcome, ShrinkReport};
-
-/// `--previous` may add this part to the size of a file.
-const MOST_GROWTH_SHARE: usize = 25;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -481,18 +479,14 @@ impl Shrinker<'_> {
             image = emit(&formats);
         }
         let (mut image, mut warnings) = image?;
-        // On ARM, one change moves the literal pools of the functions after it.
-        if code == CodeIs::Lifted
-            && !program.arch.has_exception_index()
-            && let Some(previous) = self.options.previous.of(job.name, job.bytes)
-        {
-            let most_bytes = image.bytes.len() + image.bytes.len() / MOST_GROWTH_SHARE;
-            match previous::follow(&previous, &formats, most_bytes.min(job.bytes.len()), emit)? {
-                Some(guided) => (image, warnings) = guided,
-                None => report.notes.push(
-                    "it is laid out afresh, as following --previous would cost too much room"
-                        .into(),
-                ),
+        if code == CodeIs::Lifted {
+            let previous = &self.options.previous;
+            match previous.guide((job.name, job.bytes), &image.bytes, &formats, emit)? {
+                Guided::Needless => {}
+                Guided::Anew(guided) => (image, warnings) = *guided,
+                Guided::Not(why) => {
+                    (report.notes).push(format!("it is laid out afresh, as --previous {why}"))
+                }
             }
         }
         let Image {

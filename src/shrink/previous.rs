@@ -12,11 +12,13 @@ use sotrim_rootfs::Input;
 
 use crate::{Error, files};
 
-/// A machine, and a soname or a file's name without its version.
+/// A machine, and a soname or a file's name, without the version at its end.
 type Key = (Arch, Vec<u8>);
 
 #[derive(Debug, Default)]
 pub struct Previous {
+    /// How many linked files were given, with or without code.
+    count: usize,
     by_name: HashMap<Key, Vec<(PathBuf, Arc<PreviousCode>)>>,
     /// If just one file was given, it is meant whatever its name.
     only: Option<(Arch, Arc<PreviousCode>)>,
@@ -79,7 +81,7 @@ impl Previous {
             }
         }
         match paths.first() {
-            Some(path) if previous.by_name.is_empty() => {
+            Some(path) if previous.count == 0 => {
                 Err(Error::malformed(path, "it holds no program or library"))
             }
             _ => Ok(previous),
@@ -87,17 +89,51 @@ impl Previous {
     }
 
     fn add(&mut self, path: &Path, bytes: &[u8]) {
-        if let Ok(object) = LinkedFile::parse(bytes)
-            && let Some(code) = code_of(&object)
-        {
+        let Ok(object) = LinkedFile::parse(bytes) else {
+            return;
+        };
+        self.count += 1;
+        if let Some(code) = code_of(&object) {
             let namesakes = self.by_name.entry(key(path, &object)).or_default();
             namesakes.push((path.into(), code));
         }
     }
 
+    /// The file to write in place of `fresh`, if that is to change, or why it cannot follow its
+    /// previous version.
+    pub fn guide(
+        &self,
+        (path, input): (&Path, &[u8]),
+        fresh: &[u8],
+        formats: &Options,
+        emit: impl Fn(&Options) -> Result<Written, sotrim_emit::Error>,
+    ) -> Result<Guided, sotrim_emit::Error> {
+        /// Following may add one part in this many to the file.
+        const MOST_GROWTH_SHARE: usize = 25;
+        let (Ok(object), 1..) = (LinkedFile::parse(fresh), self.count) else {
+            return Ok(Guided::Needless);
+        };
+        let Some(previous) = self.of(path, &object) else {
+            return Ok(Guided::Not("has no earlier version of its code"));
+        };
+        if code_of(&object).is_some_and(|code| code == previous) {
+            return Ok(Guided::Needless);
+        }
+        // One change moves the literal pools of the functions after it.
+        if object.arch.has_exception_index() {
+            return Ok(Guided::Not("has no effect on ARM"));
+        }
+        let most_bytes = input
+            .len()
+            .min(fresh.len() + fresh.len() / MOST_GROWTH_SHARE);
+        Ok(match follow(&previous, formats, most_bytes, emit)? {
+            Some(written) => Guided::Anew(written.into()),
+            None => Guided::Not("would cost too much room to follow"),
+        })
+    }
+
     /// Among namesakes, the one whose path ends most like `path`.
-    pub fn of(&self, path: &Path, bytes: &[u8]) -> Option<Arc<PreviousCode>> {
-        let object = &LinkedFile::parse(bytes).ok()?;
+    fn of(&self, path: &Path, object: &LinkedFile) -> Option<Arc<PreviousCode>> {
         let Some(namesakes) = self.by_name.get(&key(path, object)) else {
             return self
                 .only
@@ -117,8 +153,16 @@ impl Previous {
 /// A file, and the warnings about its debug information.
 type Written = (Image, Vec<String>);
 
+pub enum Guided {
+    /// There is no `--previous`, or the code is where that has it already.
+    Needless,
+    Anew(Box<Written>),
+    /// Completes "--previous ...".
+    Not(&'static str),
+}
+
 /// The file laid out after `previous`, unless that takes more than `most_bytes`.
-pub fn follow(
+fn follow(
     previous: &PreviousCode,
     formats: &Options,
     most_bytes: usize,
@@ -139,6 +183,7 @@ pub fn follow(
                 _ = first.get_or_insert(written)
             }
             Ok(written) => return Ok(Some(written)),
+            Err(sotrim_emit::Error::Unsettled) => {}
             Err(cause) if cause.is_limit() => {}
             Err(cause) => return Err(cause),
         }

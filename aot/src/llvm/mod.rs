@@ -3,9 +3,12 @@
 //! Full and thin modules alike are merged into one, optimised and compiled, whole or in parts.
 
 mod guard;
+mod homes;
 mod parts;
 mod settings;
 mod shim;
+mod shim_steps;
+mod steps;
 mod text;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,7 +18,7 @@ use inkwell::targets::FileType;
 use sotrim_cfg::Effort;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{
-    self, BitcodeModule, BitcodeUnit, Format, LlvmOptions, SymbolResolution,
+    self, BitcodeModule, BitcodeUnit, Format, Level, LlvmOptions, SymbolResolution,
 };
 
 use guard::{Guarded, Llvm};
@@ -32,6 +35,8 @@ pub struct LlvmCompiler<'a> {
     pub warnings: Vec<String>,
     /// Whether it has compiled a function for speed.
     pub has_code_for_speed: bool,
+    /// `--stress`
+    pub stress: bool,
 }
 
 impl<'a> LlvmCompiler<'a> {
@@ -43,6 +48,7 @@ impl<'a> LlvmCompiler<'a> {
             triples: Vec::new(),
             warnings: Vec::new(),
             has_code_for_speed: false,
+            stress: false,
         }
     }
 
@@ -114,8 +120,15 @@ impl<'a> LlvmCompiler<'a> {
             &settings::passes(goal, has_thin, self.effort, options),
             options,
         )?;
-        if goal == Goal::Speed {
-            settings::mark_code_for_speed(module);
+        let arch = Arch::from_llvm_triple(&module.get_triple().as_str().to_string_lossy());
+        let levels = [options.level, settings::code_generation_level(options)];
+        let is_thorough = self.effort != Effort::Fast && !levels.contains(&Level::O0);
+        match (goal, arch) {
+            (Goal::Speed, _) => settings::mark_code_for_speed(module),
+            (Goal::Size, Some(arch)) if is_thorough => {
+                steps::run(llvm, module, arch, options, self.stress)
+            }
+            (Goal::Size, _) => {}
         }
         Some(goal)
     }
@@ -191,6 +204,11 @@ impl bitcode::LtoCompiler for LlvmCompiler<'_> {
                 (None, []) => error,
             }
         })?;
+        if let Ok(to) = std::env::var("DUMP") {
+            for (n, o) in objects.iter().enumerate() {
+                std::fs::write(format!("{to}{n}.o"), o).unwrap();
+            }
+        }
         self.warnings.extend(warnings);
         self.has_code_for_speed = goal == Goal::Speed;
         Ok(objects)

@@ -37,7 +37,7 @@ pub enum Goal {
 }
 
 pub fn goal(module: &Module<'_>, options: &LlvmOptions) -> Goal {
-    if !options.is_for_size() && definitions(module).any(is_for_speed) {
+    if !options.for_size && definitions(module).any(is_for_speed) {
         Goal::Speed
     } else {
         Goal::Size
@@ -62,7 +62,7 @@ fn is_helper(function: FunctionValue<'_>) -> bool {
 
 /// The level of the link's own optimisation.
 fn level(options: &LlvmOptions) -> Level {
-    if options.is_for_size() {
+    if options.for_size {
         Level::O2
     } else {
         options.level
@@ -178,7 +178,11 @@ pub fn mark_code_for_speed(module: &Module<'_>) {
     }
 }
 
-fn definitions<'c>(module: &Module<'c>) -> impl Iterator<Item = FunctionValue<'c>> {
+pub fn is_for_size(function: FunctionValue<'_>) -> bool {
+    has(function, "optsize") && !has(function, "optnone")
+}
+
+pub fn definitions<'c>(module: &Module<'c>) -> impl Iterator<Item = FunctionValue<'c>> {
     module
         .get_functions()
         .filter(|function| function.count_basic_blocks() > 0)

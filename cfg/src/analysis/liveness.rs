@@ -16,6 +16,7 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use smallvec::SmallVec;
 use sotrim_isa::{Convention, Flow, RegSet};
 
@@ -91,47 +92,86 @@ impl Liveness {
             steps.0[block].iter().fold(UntilReturn::default(), prepend)
         });
 
-        let mut needs = program.blocks.side_table(None);
-        for block in program.block_order() {
-            needs[block] = Some(
-                rules.needs_of_unseen_callers(entries[block], summaries[block].scratch_written),
-            );
-        }
-        graph.solve_forwards(&mut needs, |block, own, outflow| {
-            let mut after = UntilReturn::default();
-            for &step in &steps.0[block] {
-                match step {
-                    LivenessStep::Call(callee) => {
-                        let registers = after.paths.live(own.registers);
-                        outflow.send(
-                            callee,
-                            &CallersNeeds {
-                                registers,
-                                scratch_results: RegSet::EMPTY,
-                            },
-                        );
-                    }
-                    LivenessStep::Successor(next) | LivenessStep::LandingPad(next) => {
-                        outflow.send(next, &own)
-                    }
-                    LivenessStep::Exit(_) | LivenessStep::Run(..) => {}
-                }
-                after = rules.prepend(step, after, &summaries);
+        let spread = |rules: &LivenessRules, may_be_known: bool| {
+            let mut needs = program.blocks.side_table(None);
+            for block in program.block_order() {
+                let written = summaries[block].scratch_written;
+                needs[block] =
+                    Some(rules.needs_of_unseen_callers(entries[block], may_be_known, written));
             }
-        });
-
-        let all_of = |needs: &Option<CallersNeeds>| {
-            needs.map_or(RegSet::EMPTY, |it| it.registers | it.scratch_results)
+            graph.solve_forwards(&mut needs, |block, own, outflow| {
+                let mut after = UntilReturn::default();
+                for &step in &steps.0[block] {
+                    match step {
+                        LivenessStep::Call(callee) => {
+                            let registers = after.paths.live(own.registers);
+                            outflow.send(
+                                callee,
+                                &CallersNeeds {
+                                    registers,
+                                    scratch_results: RegSet::EMPTY,
+                                },
+                            );
+                        }
+                        LivenessStep::Successor(next) | LivenessStep::LandingPad(next) => {
+                            outflow.send(next, &own)
+                        }
+                        LivenessStep::Exit(_) | LivenessStep::Run(..) => {}
+                    }
+                    after = rules.prepend(step, after, &summaries);
+                }
+            });
+            needs
         };
-        Liveness {
+        let mut needs = spread(&rules, false);
+        let registers = |needs: &Option<CallersNeeds>| needs.unwrap_or_default().registers;
+        let mut liveness = Liveness {
             rules,
             paths: summaries
                 .values()
                 .iter()
                 .map(|summary| summary.paths)
                 .collect(),
-            after_return: needs.values().iter().map(all_of).collect(),
+            after_return: needs.values().iter().map(registers).collect(),
+        };
+        if outside == Outside::Anything && liveness.counts_on_pointer_call(program) {
+            needs = spread(&liveness.rules, true);
         }
+        let all_of = |needs: &Option<CallersNeeds>| {
+            needs.map_or(RegSet::EMPTY, |it| it.registers | it.scratch_results)
+        };
+        liveness.after_return = needs.values().iter().map(all_of).collect();
+        liveness
+    }
+
+    /// Whether some code needs a scratch register to outlast a call through a pointer. Its compiler
+    /// then knew the callee, which may be any function that code names.
+    fn counts_on_pointer_call(&self, program: &Program) -> bool {
+        let spared = self.rules.convention.pointer_call_spares;
+        let counts_on_it = |id: BlockId| {
+            let block = &program.blocks[id];
+            let is_pointer_call = |inst: &Inst| inst.op.flow == Flow::CallIndirect;
+            let jumps_out = block
+                .terminator()
+                .is_some_and(|last| last.op.flow == Flow::JumpIndirect)
+                && !matches!(block.cases, Cases::Table(_));
+            if jumps_out && self.after_return[id].intersects(spared) {
+                return true;
+            }
+            block.insts.iter().any(is_pointer_call) && {
+                let live = self.in_block(program, id);
+                let mut calls = block.insts.iter().zip(&live[1..]);
+                calls.any(|(inst, after)| is_pointer_call(inst) && after.intersects(spared))
+            }
+        };
+        let in_function = |function| {
+            program.functions[function]
+                .blocks
+                .iter()
+                .copied()
+                .any(counts_on_it)
+        };
+        !spared.is_empty() && program.par_functions().any(in_function)
     }
 
     pub(super) fn knows_rows_of(&self, frames: &Arc<Frames>) -> bool {
@@ -345,7 +385,12 @@ impl LivenessRules {
         }
     }
 
-    fn needs_of_unseen_callers(&self, entry: Entry, scratch_written: RegSet) -> CallersNeeds {
+    fn needs_of_unseen_callers(
+        &self,
+        entry: Entry,
+        may_be_known: bool,
+        scratch_written: RegSet,
+    ) -> CallersNeeds {
         let mut needs = CallersNeeds::default();
         if entry.reached.contains(Reached::FROM_OPAQUE) {
             needs.registers = RegSet::ALL;
@@ -354,7 +399,8 @@ impl LivenessRules {
                 Outside::Anything => {
                     // The caller cannot count on what the PLT may have changed, unless the function
                     // then set it.
-                    let spoilt = self.call_kills(entry.is_named_by_code) - RegSet::FLAGS;
+                    let spoilt =
+                        self.call_kills(may_be_known && entry.is_named_by_code) - RegSet::FLAGS;
                     needs.registers = !(spoilt | self.link);
                     if !entry.reached.contains(Reached::CASE) {
                         needs.scratch_results = (spoilt & scratch_written) - self.link;

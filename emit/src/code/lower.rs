@@ -155,7 +155,9 @@ fn lower<'a>(
         }
         unit.items
             .extend(inline_tables::items(program, block, function.set));
-        if !block.is_dispatcher() {
+        // Control that runs into an empty block with no way on runs into whatever follows.
+        let is_transparent = unit.items.len() == first && block.next.is_none();
+        if !block.is_dispatcher() && !is_transparent {
             unit.open_ended = block.next.is_some() && ending != BlockEnding::Jump;
         }
     }

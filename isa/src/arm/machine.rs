@@ -92,6 +92,8 @@ pub static MACHINE: Machine = Machine {
         required_features: "+vfp2,+thumb2,+thumb-mode,-mclass,-soft-float",
         cortex_a53_cpus: &[],
         minsize_omits_epilogue_rules: false,
+        homes: &["R5"],
+        wants_frame_pointers: false,
     },
     relocations: &Arm::Thumb,
     fields: || Field::ALL.iter().copied().map(crate::Field::Arm).collect(),

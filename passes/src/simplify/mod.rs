@@ -5,6 +5,7 @@ pub mod branches;
 pub mod constant_propagation;
 pub mod copy_propagation;
 pub mod dead_code;
+pub mod frame_base;
 pub mod got_base;
 pub mod inline;
 pub mod jump_tables;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use sotrim_lift::Linked;
+use sotrim_lift::bitcode::Step;
+use sotrim_passes::Stacks;
 use tempfile::TempDir;
 
 use crate::files::{FileMode, Staged};
@@ -14,6 +16,10 @@ use crate::{Error, overwrite};
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = config.pipeline.passes.effort;
     let mut options = config.lto.llvm.clone();
+    // A merged function would stand for several in a backtrace.
+    if config.pipeline.passes.stacks == Stacks::Exact {
+        options.disabled_steps.push(Step::Merge);
+    }
     let records = [&mut options.remarks.file, &mut options.statistics]
         .into_iter()
         .flatten();
@@ -22,6 +28,7 @@ pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
         .collect::<Result<Vec<_>, _>>()?;
     let mut compiler =
         sotrim_aot::llvm::LlvmCompiler::new(effort, rayon::current_num_threads(), &options);
+    compiler.stress = config.pipeline.passes.stress;
     let mut linked = super::link(config, Some(&mut compiler))?;
     linked.warnings.append(&mut compiler.warnings);
     if let Some(findings) = &config.lto.findings {

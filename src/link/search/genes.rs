@@ -1,8 +1,10 @@
-//! What the search may vary.
+//! What the search may vary. It goes by size alone, so it leaves alone what sets the price of time:
+//! the speed bias, and the level of bitcode.
 
 use std::sync::atomic::Ordering;
 
-use sotrim_passes::{Pass, SpeedBias};
+use sotrim_lift::bitcode::Step;
+use sotrim_passes::Pass;
 
 use super::llvm_options::{OTHERS, PROMISING};
 use crate::link::Config;
@@ -10,9 +12,8 @@ use crate::link::Config;
 #[derive(Clone, Copy)]
 pub enum Setting {
     Llvm(&'static str),
-    BitcodeForSize,
+    WithoutStep(Step),
     Without(Pass),
-    Bias(SpeedBias),
 }
 
 /// Alternatives to the default, of which at most one applies.
@@ -37,8 +38,18 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
     let mut genes = Vec::new();
     let has_profile = !config.pipeline.profiles.is_empty();
     // Other options would make other code, which a profile does not match.
-    let varies_llvm = has_bitcode && !has_profile;
-    if varies_llvm {
+    let findings = config.lto.findings.as_ref();
+    let has_code_for_speed =
+        findings.is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
+    if has_bitcode && !has_profile && !has_code_for_speed {
+        for step in Step::ALL {
+            if !config.lto.llvm.disabled_steps.contains(&step) {
+                genes.push(Gene {
+                    alternatives: vec![Setting::WithoutStep(step)],
+                    promising: false,
+                });
+            }
+        }
         for (list, promising) in [(PROMISING, true), (OTHERS, false)] {
             for options in list
                 .iter()
@@ -58,24 +69,6 @@ pub fn genes(config: &Config, has_bitcode: bool) -> Vec<Gene> {
         genes.push(Gene {
             alternatives: vec![Setting::Without(pass)],
             promising: false,
-        });
-    }
-    // Whoever names a bias or brings a profile has said what speed is worth.
-    if !config.pipeline.speed_bias_stated && !has_profile {
-        genes.push(Gene {
-            alternatives: vec![Setting::Bias(SpeedBias(0))],
-            promising: true,
-        });
-    }
-    let has_code_for_speed = config
-        .lto
-        .findings
-        .as_ref()
-        .is_some_and(|it| it.has_code_for_speed.load(Ordering::Relaxed));
-    if varies_llvm && has_code_for_speed && config.lto.llvm.for_size.is_none() {
-        genes.push(Gene {
-            alternatives: vec![Setting::BitcodeForSize],
-            promising: true,
         });
     }
     genes
@@ -102,9 +95,8 @@ impl Setting {
     pub fn apply(self, config: &mut Config) {
         match self {
             Setting::Llvm(option) => config.lto.llvm.words.push(option.into()),
-            Setting::BitcodeForSize => config.lto.llvm.for_size = Some(true),
+            Setting::WithoutStep(step) => config.lto.llvm.disabled_steps.push(step),
             Setting::Without(pass) => config.pipeline.passes.disabled.push(pass),
-            Setting::Bias(bias) => config.pipeline.passes.speed_bias = bias,
         }
     }
 
@@ -112,9 +104,8 @@ impl Setting {
     pub fn option(self) -> String {
         match self {
             Setting::Llvm(option) => format!("-mllvm={option}"),
-            Setting::BitcodeForSize => "--lto-size".into(),
+            Setting::WithoutStep(step) => format!("--lto-disable={}", step.name()),
             Setting::Without(pass) => format!("--disable-pass={}", pass.name()),
-            Setting::Bias(bias) => format!("--speed-bias={}", bias.0),
         }
     }
 }

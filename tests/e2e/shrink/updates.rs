@@ -68,7 +68,17 @@ fn code_stays_where_the_previous_version_has_it() {
             "$SOTRIM shrink one/libsubject.so -o old/; $SOTRIM shrink two/libsubject.so -o fresh/
             $SOTRIM shrink two/libsubject.so -o guided/ --previous=old/libsubject.so --verify
             $SOTRIM image old -o old.tar --exclude='*'; $SOTRIM image two -o image --previous=old.tar
-            cmp {guided,image}/libsubject.so",
+            cmp {guided,image}/libsubject.so
+            $SOTRIM shrink one/libsubject.so -o again/ --previous=old; cmp {old,again}/libsubject.so",
+        );
+        let object = sandbox.object(Compiler::Gcc, "data.c", "const char only[9] = {1};", "");
+        let args = format!("{object} -nostdlib");
+        sandbox
+            .link(Linker::Lld, "libdata.so", false, &words(&args))
+            .success();
+        sandbox.script(
+            "$SOTRIM shrink two/libsubject.so -o alone/ --previous=libdata.so 2>&1 | grep 'no earlier version'
+            cmp {fresh,alone}/libsubject.so",
         );
         sandbox.link_caller("", "two/libsubject.so");
         let [expected, got] = ["two", "guided"].map(|it| sandbox.run("caller", it).success());

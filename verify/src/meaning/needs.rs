@@ -11,7 +11,7 @@
 use rayon::prelude::*;
 use sotrim_isa::{Convention, RegSet};
 
-use super::exit::{Entry, Exit, Outside, Transfer};
+use super::exit::{Entry, Exit, Outside, Resume, Transfer};
 use super::graph::{Graph, NodeId};
 use super::programs::Programs;
 use super::worklist::Worklist;
@@ -95,7 +95,10 @@ pub fn find_breaches(programs: &Programs, graph: &Graph, order: &[NodeId]) -> Ve
         paths: vec![Paths::default(); graph.nodes.len()],
     };
     solver.summarise(order);
-    let after_return = solver.spread_callers_needs(order);
+    let mut after_return = solver.spread_callers_needs(order, false);
+    if solver.counts_on_pointer_call(order, &after_return) {
+        after_return = solver.spread_callers_needs(order, true);
+    }
     let (solver, after_return) = (&solver, &after_return);
     let breaches_of = |&id: &NodeId| {
         let is_breach = move |(_, exit): &(usize, &Exit<NodeId>)| {
@@ -220,11 +223,39 @@ impl Solver<'_> {
         self.convention.call_kills - spared
     }
 
-    fn needs_of_unseen_caller(&self, entry: Entry) -> Needs {
+    /// Whether a register that the PLT would change is needed after a call through a pointer.
+    fn counts_on_pointer_call(&self, order: &[NodeId], after_return: &[Needs]) -> bool {
+        let spared = self.convention.pointer_call_spares;
+        let counts_on_it = |&id: &NodeId| {
+            let exits = self.graph.nodes[id as usize].exits.iter();
+            let mut calls = exits.filter(|exit| {
+                matches!(
+                    exit.outside,
+                    Some(Outside::Callee {
+                        is_pointer: true,
+                        ..
+                    })
+                )
+            });
+            calls.any(|exit| {
+                let resume =
+                    |needs, resume: &Resume<NodeId>| self.paths[resume.then as usize].needs(needs);
+                let needs = exit
+                    .resumes
+                    .iter()
+                    .rev()
+                    .fold(after_return[id as usize], resume);
+                needs.values.intersects(spared)
+            })
+        };
+        !spared.is_empty() && order.par_iter().any(counts_on_it)
+    }
+
+    fn needs_of_unseen_caller(&self, entry: Entry, knows_callees: bool) -> Needs {
         if entry.is_private {
             return Needs::both(RegSet::ALL);
         }
-        let may_be_known = self.programs.presence[entry.after].is_named_by_code;
+        let may_be_known = knows_callees && self.programs.presence[entry.after].is_named_by_code;
         Needs {
             values: !(self.killed_by_call(may_be_known) - RegSet::FLAGS) - self.link,
             bases: self.convention.callee_saved,
@@ -232,11 +263,12 @@ impl Solver<'_> {
     }
 
     /// For each node, what some caller needs once its function has returned.
-    fn spread_callers_needs(&self, order: &[NodeId]) -> Vec<Needs> {
+    fn spread_callers_needs(&self, order: &[NodeId], knows_callees: bool) -> Vec<Needs> {
         let graph = self.graph;
         let mut known = vec![Needs::default(); graph.nodes.len()];
         for &(entry, id) in &graph.entries {
-            known[id as usize] = known[id as usize].or(self.needs_of_unseen_caller(entry));
+            known[id as usize] =
+                known[id as usize].or(self.needs_of_unseen_caller(entry, knows_callees));
         }
         let mut pending = Worklist::new(graph.nodes.len(), order.iter().rev().copied());
         while let Some(id) = pending.pop() {

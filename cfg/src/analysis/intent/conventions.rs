@@ -24,6 +24,11 @@ pub fn mark(
             .function_order
             .iter()
             .any(|&function| reads_on_entry(program, entries, liveness, function, free));
+    for function in program.function_order.clone() {
+        if has_only_seen_callers(program, entries, function) {
+            unmark_returns(program, function);
+        }
+    }
     let sets_scratch: IdVec<FunctionId, bool> = (program.functions.ids())
         .map(|function| {
             program
@@ -61,6 +66,35 @@ pub fn mark(
             } else {
                 set | (effects.writes & scratch)
             };
+        }
+    }
+}
+
+/// Whether each return of the function goes to a direct call in lifted code.
+fn has_only_seen_callers(program: &Program, entries: &Entries, function: FunctionId) -> bool {
+    let is_own = |&block: &BlockId| program.blocks[block].function == function;
+    program.functions[function].blocks.iter().all(|&block| {
+        !entries[block]
+            .reached
+            .intersects(Reached::UNSEEN | Reached::LANDING_PAD)
+            && entries.predecessors(block).iter().all(is_own)
+    })
+}
+
+/// The lifter marks the returns of a function that restores more than the ABI asks, as one that
+/// reloads a spilled argument seems to. Where liveness sees all callers, it knows what they read.
+fn unmark_returns(program: &mut Program, function: FunctionId) {
+    for place in 0..program.functions[function].blocks.len() {
+        let block = program.functions[function].blocks[place];
+        let is_marked = |last: &Inst| {
+            last.op.flow == Flow::Return
+                && last.marks & (Marks::PRIVATE_CONVENTION | Marks::HANDWRITTEN)
+                    == Marks::PRIVATE_CONVENTION
+        };
+        if program.blocks[block].terminator().is_some_and(is_marked)
+            && let Some(last) = program.blocks[block].insts.last_mut()
+        {
+            last.marks -= Marks::PRIVATE_CONVENTION;
         }
     }
 }

@@ -9,7 +9,7 @@ use sotrim_cfg::Visibility;
 use sotrim_isa::Arch;
 
 use crate::link::InputSource;
-pub use options::{Level, LlvmOptions, Remarks, Threshold};
+pub use options::{Level, LlvmOptions, Remarks, Step, Threshold};
 
 /// A compiler that splits a module makes its local symbols global. It ends their names with this,
 /// so that they meet no other, and the link takes it off again.

@@ -11,16 +11,38 @@ pub enum Level {
     O3,
 }
 
+/// What sotrim adds to LLVM's work on bitcode that was compiled for size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Merge,
+    Frames,
+    Homes,
+    Recolour,
+}
+
+impl Step {
+    pub const ALL: [Step; 4] = [Step::Merge, Step::Frames, Step::Homes, Step::Recolour];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Step::Merge => "merge",
+            Step::Frames => "frames",
+            Step::Homes => "homes",
+            Step::Recolour => "recolour",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct LlvmOptions {
+    pub disabled_steps: Vec<Step>,
     /// In the syntax of `llc`.
     pub words: Vec<String>,
     pub level: Level,
     /// Without it, the level follows from `level`.
     pub code_generation_level: Option<Level>,
-    /// Whether to optimise for size whatever the bitcode and `level` say, if the command line
-    /// states it.
-    pub for_size: Option<bool>,
+    /// Whether to optimise for size whatever the bitcode and `level` say.
+    pub for_size: bool,
     /// A pipeline in the syntax of `opt`.
     pub passes: Option<String>,
     /// Likewise, or empty for the default.
@@ -41,10 +63,6 @@ pub struct LlvmOptions {
 }
 
 impl LlvmOptions {
-    pub fn is_for_size(&self) -> bool {
-        self.for_size == Some(true)
-    }
-
     pub fn files_read(&self) -> impl Iterator<Item = &PathBuf> {
         self.profiles().chain(&self.pass_plugins)
     }

@@ -31,7 +31,7 @@ const LOOKUPS: [&str; 10] = [
     "GetProcAddress",
 ];
 
-/// The fewest letters and digits of its own that a format or a fragment has. With fewer, nearly every
+/// The fewest literal bytes of a format, and letters and digits of a fragment. With fewer, nearly every
 /// export would fit. Bytes that nothing is seen to use may look like a short string by chance.
 pub const LEAST_IN_USE: usize = 2;
 const LEAST_UNUSED: usize = 3;
@@ -195,8 +195,8 @@ impl Names<'_> {
             }
         };
         let last = steps.last().map_or(first, |step| step.1);
-        let in_steps: usize = steps.iter().map(|step| letters(step.1)).sum();
-        if !steps.is_empty() && letters(first) + in_steps >= least {
+        let in_steps: usize = steps.iter().map(|step| step.1.len()).sum();
+        if !steps.is_empty() && first.len() + in_steps >= least {
             let keep_if_fitting =
                 |index| keep_if(index, &|name| fits(&name[first.len()..], &steps));
             match first {

@@ -1,11 +1,12 @@
-//! How often each instruction runs: counted by a profile, or estimated from loops and the call
-//! graph.
+//! How often each instruction runs: counted by a profile, or estimated from loops, the call
+//! graph and what the code does.
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::{DiGraph, NodeIndex};
+mod flow;
+mod signs;
+
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
+use self::flow::FunctionGraph;
 use crate::{
     Analyses, BlockId, Entries, FunctionId, IdVec, Inst, Origin, Program, Reached, Summaries,
     Target,
@@ -29,14 +30,6 @@ pub struct Heat {
 
 const STRIDE: u32 = 16;
 
-// An estimate is far less sure than a count, so these are all milder than real programs are.
-/// What each level of loops multiplies by.
-const LOOP: f32 = 8.0;
-const DEEPEST_LOOP: u32 = 3;
-/// The most ways that a branch divides its heat into.
-const MOST_WAYS: f32 = 2.0;
-/// The share of a branch that goes to a landing pad, a cold part, or code that never returns.
-const UNLIKELY: f32 = 1e-4;
 /// What a function in a section that the compiler's own profile calls hot starts with.
 const MARKED_HOT: f32 = 256.0;
 /// The least heat of code that was compiled for speed. At the default bias, a jump must then save
@@ -59,7 +52,6 @@ impl Heat {
     pub fn new(program: &Program, counts: &[Count], analyses: &mut Analyses) -> Heat {
         let summaries = analyses.summaries(program);
         let mut runs = estimate(program, &analyses.entries(program), &summaries);
-        level_peaks(program, &mut runs);
         relative_to_mean(program, &mut runs, program.block_order());
         let is_for_speed = |&block: &BlockId| {
             summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed
@@ -201,11 +193,21 @@ fn section_hint(program: &Program, block: BlockId) -> SectionHint {
 /// every host.
 fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVec<BlockId, f32> {
     let mut runs = program.blocks.side_table(0.0);
-    let per_call = program
+    let mut factors = program.blocks.side_table(0.0);
+    let in_function = |function: FunctionId| {
+        let graph = FunctionGraph::new(program, function);
+        let figures = graph
+            .runs_per_call(summaries)
+            .into_iter()
+            .zip(signs::factors(program, &graph));
+        graph.blocks.iter().copied().zip(figures)
+    };
+    for (block, figures) in program
         .par_functions()
-        .flat_map_iter(|function| per_call(program, summaries, function));
-    for (block, share) in per_call.collect::<Vec<_>>() {
-        runs[block] = share;
+        .flat_map_iter(in_function)
+        .collect::<Vec<_>>()
+    {
+        (runs[block], factors[block]) = figures;
     }
     let calls = function_calls(program, entries, &runs);
     for &function in &program.function_order {
@@ -218,6 +220,10 @@ fn estimate(program: &Program, entries: &Entries, summaries: &Summaries) -> IdVe
         for &block in blocks {
             runs[block] *= calls;
         }
+    }
+    level_peaks(program, &mut runs);
+    for block in program.block_order() {
+        runs[block] = damped(runs[block]) * factors[block];
     }
     runs
 }
@@ -264,110 +270,14 @@ fn function_calls(
             calls[function] = match marks[function] {
                 SectionHint::Hot => MARKED_HOT,
                 SectionHint::Cold => 0.0,
-                SectionHint::ForSpeed | SectionHint::Absent => sum.min((sum * sum.sqrt()).sqrt()),
+                SectionHint::ForSpeed | SectionHint::Absent => sum.min(damped(sum)),
             };
         }
     }
     calls
 }
 
-/// How often each block of a function runs for one call of it.
-fn per_call(program: &Program, summaries: &Summaries, function: FunctionId) -> Vec<(BlockId, f32)> {
-    let order = &program.functions[function].blocks;
-    let nodes: FxHashMap<BlockId, NodeIndex> = order
-        .iter()
-        .copied()
-        .zip((0..).map(NodeIndex::new))
-        .collect();
-    let mut graph = DiGraph::<(), ()>::with_capacity(order.len(), 2 * order.len());
-    for _ in order {
-        graph.add_node(());
-    }
-    let mut successors = Vec::new();
-    for (place, &block) in order.iter().enumerate() {
-        successors.extend(
-            program
-                .successors(block)
-                .filter_map(|next| nodes.get(&next).copied()),
-        );
-        successors.sort_unstable();
-        successors.dedup();
-        for next in successors.drain(..) {
-            graph.add_edge(NodeIndex::new(place), next, ());
-        }
-    }
-    let mut search = petgraph::visit::DfsPostOrder::new(&graph, NodeIndex::new(0));
-    let mut forward: Vec<NodeIndex> = std::iter::from_fn(|| search.next(&graph)).collect();
-    forward.reverse();
-    let mut rank = vec![usize::MAX; order.len()];
-    for (place, node) in forward.iter().enumerate() {
-        rank[node.index()] = place;
-    }
-
-    // The chance of getting to each block, with loops taken once.
-    let mut chance = vec![0.0f32; order.len()];
-    chance[0] = 1.0;
-    let returns = |node: NodeIndex| summaries.of(order[node.index()]).returns;
-    for &node in &forward {
-        let onward = || {
-            graph
-                .neighbors(node)
-                .filter(|next| rank[next.index()] > rank[node.index()])
-        };
-        let weight = |next: NodeIndex| {
-            if returns(next) || !returns(node) {
-                1.0
-            } else {
-                UNLIKELY
-            }
-        };
-        // A switch counts as one branch: which of its cases are the busy ones cannot be told.
-        let total = onward().map(weight).sum::<f32>().clamp(1.0, MOST_WAYS);
-        chance[node.index()] = chance[node.index()].min(1.0);
-        for next in onward() {
-            chance[next.index()] += chance[node.index()] * weight(next) / total;
-        }
-    }
-    let mut looping = vec![1.0; order.len()];
-    let has_back_edge = graph
-        .raw_edges()
-        .iter()
-        .any(|edge| rank[edge.target().index()] <= rank[edge.source().index()]);
-    if has_back_edge {
-        weigh_loops(&graph, &rank, &mut looping, DEEPEST_LOOP);
-    }
-    order
-        .iter()
-        .enumerate()
-        .map(|(place, &block)| (block, chance[place].sqrt() * looping[place]))
-        .collect()
-}
-
-/// A loop is a strongly connected component, and the loops inside it are those left once its head
-/// is taken out.
-fn weigh_loops(graph: &DiGraph<(), ()>, rank: &[usize], looping: &mut [f32], levels: u32) {
-    let mut component_of = vec![None; graph.node_count()];
-    for (number, members) in kosaraju_scc(graph).into_iter().enumerate() {
-        if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
-            let head = members
-                .iter()
-                .copied()
-                .min_by_key(|member| rank[member.index()]);
-            for &member in &members {
-                looping[member.index()] *= LOOP;
-                if Some(member) != head {
-                    component_of[member.index()] = Some(number);
-                }
-            }
-        }
-    }
-    if levels > 1 && component_of.iter().any(Option::is_some) {
-        let mut inner = graph.clone();
-        let within = |(from, to): (NodeIndex, NodeIndex)| {
-            component_of[to.index()].is_some()
-                && component_of[from.index()] == component_of[to.index()]
-        };
-        inner.retain_edges(|graph, edge| graph.edge_endpoints(edge).is_some_and(within));
-        weigh_loops(&inner, rank, looping, levels - 1);
-    }
+/// To the power of three quarters.
+fn damped(heat: f32) -> f32 {
+    (heat * heat.sqrt()).sqrt()
 }

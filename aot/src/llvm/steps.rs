@@ -1,0 +1,54 @@
+//! sotrim's own steps between LLVM's optimisation and its code generation, for bitcode that was
+//! compiled for size.
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::module::Module;
+use sotrim_isa::Arch;
+use sotrim_lift::bitcode::{LlvmOptions, Step};
+
+use super::guard::Llvm;
+use super::{homes, settings};
+
+/// With `stress`, each step does all that it may, whether or not that pays.
+pub fn run(llvm: &Llvm, module: &Module<'_>, arch: Arch, options: &LlvmOptions, stress: bool) {
+    let target = &arch.machine().llvm;
+    let is_on = |step: Step| !options.disabled_steps.contains(&step);
+    if is_on(Step::Merge) {
+        llvm.merge_functions(module, stress);
+    }
+    if is_on(Step::Frames) && target.wants_frame_pointers {
+        llvm.use_frame_pointers(module);
+    }
+    let over = std::env::var("HOMES").ok();
+    let over: Option<Vec<&str>> = over.as_ref().map(|it| it.split(',').collect());
+    let registers = over.as_deref().unwrap_or(target.homes);
+    if is_on(Step::Homes) && !registers.is_empty() && !changes_calls(options) {
+        let functions = llvm.describe_calls(module);
+        let chosen = if stress {
+            homes::fill(&functions, registers.len())
+        } else {
+            homes::choose(
+                &functions,
+                registers.len(),
+                arch.machine().convention.link.is_some(),
+            )
+        };
+        let attributes = chosen.iter().map(|it| homes::attribute(it, registers));
+        llvm.give_homes(module, &attributes.collect::<Vec<_>>());
+    }
+    if is_on(Step::Recolour) {
+        let attribute = module
+            .get_context()
+            .create_string_attribute("sotrim-recolour", "");
+        for function in settings::definitions(module).filter(|&it| settings::is_for_size(it)) {
+            function.add_attribute(AttributeLoc::Function, attribute);
+        }
+    }
+}
+
+/// Whether the user has asked code generation to make calls in some other way than the module says.
+fn changes_calls(options: &LlvmOptions) -> bool {
+    let names = ["merge-func", "code-model", "isel", "mattr", "regalloc"];
+    let mut words = options.words.iter();
+    words.any(|word| names.iter().any(|name| word.contains(name)))
+}
