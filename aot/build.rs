@@ -49,6 +49,7 @@ fn build_llvm_shim() {
         "calls",
         "frames",
         "merge",
+        "tables",
         "homes",
         "homes_in_code",
         "recolour",

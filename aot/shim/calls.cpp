@@ -92,5 +92,10 @@ bool isOrdinary(const Function &F) {
     if ((Feature.starts_with("+reserve-") && Feature != "+reserve-x18" && Feature != "+reserve-r9") ||
         Feature.starts_with("+call-saved-") || Feature == "+long-calls")
       return false;
+  // The prologues for SME and for the first Thumb use callee-saved registers.
+  for (StringRef Feature : Features)
+    for (const char *Prefix : {"+sme", "+armv4", "+armv5", "+armv6", "+armv8-m.base"})
+      if (Feature.starts_with(Prefix))
+        return false;
   return all_of(instructions(F), isOrdinaryOrAssumption);
 }

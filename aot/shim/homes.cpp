@@ -18,6 +18,8 @@ extern "C" void sotrim_runtime_calls(Text TargetTriple, void *Sink, OnText OnNam
 
 constexpr uint32_t None = ~0u;
 constexpr unsigned MostSlots = 8;
+// Past this much work on one function, its other values are left out of the estimate.
+constexpr size_t MostSteps = 1 << 20;
 
 struct CallShape {
   uint32_t Callee;
@@ -34,6 +36,7 @@ struct ValueShape {
 
 struct FunctionShape {
   uint8_t Movable;
+  bool HasUnseenCallers;
   const CallShape *Calls;
   size_t CallCount;
   const ValueShape *Values;
@@ -100,19 +103,27 @@ bool becomesCall(const CallBase &Call) {
   return !isa<IntrinsicInst>(Call) && !Call.isInlineAsm();
 }
 
-bool isInTailPosition(const CallBase &Call) {
+// Whether code generation might make it a jump. It errs towards yes.
+bool mayBeTailCall(const CallBase &Call) {
+  constexpr unsigned LongestWay = 64;
   if (!Call.isTailCall())
     return false;
   const Instruction *Next = Call.getNextNode();
-  if (auto *Branch = dyn_cast<BranchInst>(Next); Branch && Branch->isUnconditional())
-    Next = &*Branch->getSuccessor(0)->getFirstNonPHIIt();
-  return isa<ReturnInst>(Next);
+  for (unsigned Step = 0; Step < LongestWay; ++Step)
+    if (auto *Branch = dyn_cast<BranchInst>(Next); Branch && Branch->isUnconditional())
+      Next = &*Branch->getSuccessor(0)->getFirstNonPHIIt();
+    else if (Next->isTerminator() || (Next->mayHaveSideEffects() && !isa<IntrinsicInst>(Next)))
+      return isa<ReturnInst>(Next);
+    else
+      Next = Next->getNextNode();
+  return true;
 }
 
 // The calls of one function, in reverse postorder, and which of them each value outlives.
 class Lifetimes {
 public:
   std::vector<const CallBase *> Calls;
+  size_t Steps = 0;
 
   explicit Lifetimes(const Function &F) {
     for (const BasicBlock *Block : ReversePostOrderTraversal<const Function *>(&F)) {
@@ -124,7 +135,7 @@ public:
     }
   }
 
-  std::vector<uint32_t> callsOutlivedBy(const Value &V, const BasicBlock &Entry) const {
+  std::vector<uint32_t> callsOutlivedBy(const Value &V, const BasicBlock &Entry) {
     auto *Definition = dyn_cast<Instruction>(&V);
     const BasicBlock *Start = Definition ? Definition->getParent() : &Entry;
     // For each block in which it is live, its last reader there, or null if it is live to the end.
@@ -153,6 +164,7 @@ public:
             (!Reader || Calls[Call]->comesBefore(Reader)))
           Outlived.push_back(Call);
     sort(Outlived);
+    Steps += LiveUntil.size() + Outlived.size();
     return Outlived;
   }
 
@@ -176,7 +188,7 @@ void describe(const Function &F, uint8_t Movable, const DenseMap<const Function 
   std::vector<std::vector<uint32_t>> Outlived;
   unsigned OwnSlots = slotCount(M, F.getFunctionType(), F.getAttributes());
   auto NumberOf = [&](const Value *V) {
-    if (!V->getType()->isPointerTy() || isMadeOnTheSpot(V))
+    if (!V->getType()->isPointerTy() || isMadeOnTheSpot(V) || Lives.Steps > MostSteps)
       return None;
     auto [Known, IsNew] = ValueNumbers.try_emplace(V, Values.size());
     if (IsNew) {
@@ -194,13 +206,14 @@ void describe(const Function &F, uint8_t Movable, const DenseMap<const Function 
   std::vector<CallShape> Calls;
   for (const CallBase *Call : Lives.Calls) {
     CallShape &Shape = Calls.emplace_back();
-    Shape.Callee = Numbers.lookup_or(Call->getCalledFunction(), None);
-    Shape.IsTail = isInTailPosition(*Call);
+    const Function *Callee = Call->getCalledFunction();
+    Shape.Callee = Callee && Callee->hasLocalLinkage() ? Numbers.lookup_or(Callee, None) : None;
+    Shape.IsTail = mayBeTailCall(*Call);
     unsigned Slots = slotCount(M, Call->getFunctionType(), Call->getAttributes());
     for (unsigned Slot = 0; Slot < MostSlots; ++Slot)
       Shape.Arguments[Slot] = Slot < Slots ? NumberOf(Call->getArgOperand(Slot)) : None;
   }
-  FunctionShape Shape{Movable, Calls.data(), Calls.size(), Values.data(), Values.size()};
+  FunctionShape Shape{Movable, !F.hasLocalLinkage() || F.hasAddressTaken(), Calls.data(), Calls.size(), Values.data(), Values.size()};
   OnFunction(Sink, &Shape);
 }
 

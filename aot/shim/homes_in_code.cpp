@@ -52,10 +52,26 @@ size_t countInSource(const MachineFunction &MF) {
   return Count;
 }
 
-class MoveArgumentsHome : public MachineFunctionPass {
+class HomesPass : public MachineFunctionPass {
+protected:
+  using MachineFunctionPass::MachineFunctionPass;
+  const TargetRegisterInfo *TRI = nullptr;
+
+  MCRegister named(StringRef Name) {
+    if (Registers.empty())
+      for (unsigned Number = 1; Number < TRI->getNumRegs(); ++Number)
+        Registers[TRI->getName(Number)] = Number;
+    return Registers.lookup(Name);
+  }
+
+private:
+  StringMap<MCRegister> Registers;
+};
+
+class MoveArgumentsHome : public HomesPass {
 public:
   static char ID;
-  MoveArgumentsHome() : MachineFunctionPass(ID) {}
+  MoveArgumentsHome() : HomesPass(ID) {}
   StringRef getPassName() const override { return "Move arguments home"; }
 
   bool runOnMachineFunction(MachineFunction &MF) override {
@@ -77,16 +93,6 @@ public:
   }
 
 private:
-  const TargetRegisterInfo *TRI = nullptr;
-  StringMap<MCRegister> Registers;
-
-  MCRegister named(StringRef Name) {
-    if (Registers.empty())
-      for (unsigned Number = 1; Number < TRI->getNumRegs(); ++Number)
-        Registers[TRI->getName(Number)] = Number;
-    return Registers.lookup(Name);
-  }
-
   // Where the convention puts the argument, and its home.
   std::pair<MCRegister, MCRegister> ends(const MachineFunction &MF, Home Given) {
     MCRegister To = named(Given.Register);
@@ -145,11 +151,44 @@ private:
 
 char MoveArgumentsHome::ID;
 
+// Runs before the frame is built, and after.
+class GuardHomes : public HomesPass {
+public:
+  static char ID;
+  GuardHomes() : HomesPass(ID) {}
+  StringRef getPassName() const override { return "Guard the homes of arguments"; }
+
+  void getAnalysisUsage(AnalysisUsage &Usage) const override {
+    Usage.setPreservesAll();
+    MachineFunctionPass::getAnalysisUsage(Usage);
+  }
+
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    TRI = MF.getSubtarget().getRegisterInfo();
+    for (Home Own : homesOf(MF.getFunction())) {
+      MCRegister Given = named(Own.Register);
+      for (MachineOperand &Operand : MF.getRegInfo().reg_operands(Given)) {
+        require(Operand.isUse() || !Operand.getParent()->getFlag(MachineInstr::FrameSetup), MF,
+                "the prologue changes the home of an argument");
+        // Shrink-wrapping would take it for a use, and so debug information would change the code.
+        if (Operand.isDebug())
+          Operand.setIsUndef();
+      }
+    }
+    return false;
+  }
+};
+
+char GuardHomes::ID;
+
 } // namespace
 
 void addHomesToCodeGeneration() {
   static RegisterPass<MoveArgumentsHome> Known("sotrim-homes", "Move arguments home");
+  static RegisterPass<GuardHomes> KnownGuard("sotrim-guard-homes", "Guard the homes of arguments");
   static RegisterTargetPassConfigCallback Registered([](TargetMachine &, PassManagerBase &, TargetPassConfig *Config) {
     Config->insertPass(&FinalizeISelID, &MoveArgumentsHome::ID);
+    for (const char *Earlier : {&VirtRegRewriterID, &PostRAMachineSinkingID, &PrologEpilogCodeInserterID})
+      Config->insertPass(Earlier, &GuardHomes::ID);
   });
 }

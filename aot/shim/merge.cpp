@@ -22,7 +22,6 @@
 #include <set>
 
 using namespace llvm;
-int knob(const char *Name, int Default);
 
 namespace {
 
@@ -53,20 +52,33 @@ struct Body {
   Value *at(Place Where) const { return Instructions[Where.first]->getOperand(Where.second); }
 };
 
-bool mayCallPointers(const Function &F) {
-  for (const char *Flag : {"kcfi", "CFI Canonical Jump Tables", "Cross-DSO CFI", "cf-protection-branch"})
-    if (F.getParent()->getModuleFlag(Flag))
-      return false;
-  StringRef Features = F.getFnAttribute("target-features").getValueAsString();
-  return !Features.contains("+retpoline") && !Features.contains("+lvi-") && !Features.contains("+harden-sls") &&
-         !F.hasFnAttribute("branch-target-enforcement") && !F.hasFnAttribute("ptrauth-calls");
-}
+// The functions that a pointer may lead to, and those that may call through one.
+struct Pointers {
+  DenseSet<const Function *> To, From;
+
+  Pointers(const Module &M, bool AreChecked) {
+    for (const char *Name : {"kcfi", "Cross-DSO CFI", "cf-protection-branch", "branch-target-enforcement"})
+      if (auto *Flag = mdconst::dyn_extract_or_null<ConstantInt>(M.getModuleFlag(Name)))
+        AreChecked |= !Flag->isZero();
+    auto IsChecked = [](const Function &F) {
+      return F.hasFnAttribute("branch-target-enforcement") || F.hasFnAttribute("ptrauth-calls");
+    };
+    if (AreChecked || M.getModuleFlag("CFI Canonical Jump Tables") || any_of(M, IsChecked))
+      return;
+    for (const Function &F : M) {
+      StringRef Features = F.getFnAttribute("target-features").getValueAsString();
+      if (!Features.contains("+retpoline") && !Features.contains("+lvi-") && !Features.contains("+harden-sls"))
+        From.insert(&F);
+      if (isOrdinary(F) && F.isDSOLocal() && !F.isInterposable() && !F.isVarArg())
+        To.insert(&F);
+    }
+  }
+};
 
 // Through a pointer, the call has only its own attributes to go by.
-bool mayCallThroughPointer(const CallBase &Call) {
+bool mayCallThroughPointer(const CallBase &Call, const Pointers &Allowed) {
   const Function *Callee = Call.getCalledFunction();
-  if (!Callee || !Callee->isDSOLocal() || Callee->isInterposable() || !isOrdinary(*Callee) || Callee->isVarArg() ||
-      Callee->hasFnAttribute(Attribute::NoCfCheck) || !mayCallPointers(*Call.getFunction()))
+  if (!Allowed.To.contains(Callee) || !Allowed.From.contains(Call.getFunction()))
     return false;
   AttributeList Own = Call.getAttributes(), Declared = Callee->getAttributes();
   for (unsigned Index : Declared.indexes())
@@ -80,13 +92,13 @@ bool mayCallThroughPointer(const CallBase &Call) {
 }
 
 // Whether the operand can be an argument, and costs little time as one.
-bool mayVary(const Instruction &I, unsigned Operand) {
+bool mayVary(const Instruction &I, unsigned Operand, const Pointers &Allowed) {
   const Value *Given = I.getOperand(Operand);
   auto *Call = dyn_cast<CallBase>(&I);
   if (isa<IntrinsicInst>(I) || !canReplaceOperandWithVariable(&I, Operand))
     return false;
   if (Call && Call->isCallee(&I.getOperandUse(Operand)))
-    return mayCallThroughPointer(*Call);
+    return mayCallThroughPointer(*Call, Allowed);
   if (!Call && !isa<StoreInst, LoadInst, ICmpInst, SelectInst, PHINode, ReturnInst>(I))
     return false;
   if (auto *Number = dyn_cast<ConstantInt>(Given))
@@ -98,7 +110,7 @@ bool mayVary(const Instruction &I, unsigned Operand) {
 }
 
 // Adds the places where they differ, or returns false if they differ in anything else.
-bool compare(const Body &One, const Body &Other, std::set<Place> &Differences) {
+bool compare(const Body &One, const Body &Other, const Pointers &Allowed, std::set<Place> &Differences) {
   const Function &F = *One.Of, &G = *Other.Of;
   auto Personality = [](const Function &Of) { return Of.hasPersonalityFn() ? Of.getPersonalityFn() : nullptr; };
   if (F.getFunctionType() != G.getFunctionType() || F.getAttributes() != G.getAttributes() ||
@@ -126,7 +138,7 @@ bool compare(const Body &One, const Body &Other, std::set<Place> &Differences) {
       return false;
     for (unsigned Operand = 0; Operand < A->getNumOperands(); ++Operand)
       if (!Match(A->getOperand(Operand), B->getOperand(Operand))) {
-        if (!mayVary(*A, Operand) || !mayVary(*B, Operand))
+        if (!mayVary(*A, Operand, Allowed) || !mayVary(*B, Operand, Allowed))
           return false;
         Differences.insert({Number, Operand});
       }
@@ -154,12 +166,12 @@ struct Family {
     return Parameters;
   }
 
-  bool admit(const Body &New, size_t Registers) {
+  bool admit(const Body &New, const Pointers &Allowed, size_t Registers) {
     if (Members.size() == MostMembers)
       return false;
     std::set<Place> Before = Differences;
     Members.push_back(&New);
-    if (compare(*Members.front(), New, Differences) && New.Of->arg_size() + parameters().size() <= Registers)
+    if (compare(*Members.front(), New, Allowed, Differences) && New.Of->arg_size() + parameters().size() <= Registers)
       return true;
     Members.pop_back();
     Differences = std::move(Before);
@@ -177,7 +189,7 @@ struct Family {
     }
     size_t Count = parameters().size(), Size = Members.front()->Instructions.size();
     size_t Added = Distinct.size() * (Count + 1) + 2 * Count + Differences.size() / 2;
-    return (Distinct.size() - 1) * Size > knob("PAYS", 3) * Added;
+    return (Distinct.size() - 1) * Size > 2 * Added;
   }
 };
 
@@ -273,9 +285,10 @@ bool mayMerge(const Function &F) {
 
 } // namespace
 
-// With Always, it merges whether or not that pays.
-extern "C" void sotrim_merge_functions(LLVMModuleRef Handle, bool Always) {
+// With Always, it merges whether or not that pays. ChecksBranches says that the output demands landing pads.
+extern "C" void sotrim_merge_functions(LLVMModuleRef Handle, bool Always, bool ChecksBranches) {
   Module &M = *unwrap(Handle);
+  Pointers Allowed(M, ChecksBranches);
   size_t Registers = argumentRegisters(M.getTargetTriple()).size();
   MapVector<stable_hash, SmallVector<Function *, 1>> ByShape;
   for (Function &F : M)
@@ -289,7 +302,7 @@ extern "C" void sotrim_merge_functions(LLVMModuleRef Handle, bool Always) {
     for (Function *F : Functions) {
       const Body &New = Bodies.emplace_back(*F);
       auto Recent = MutableArrayRef(Families).take_back(MostComparisons);
-      if (none_of(Recent, [&](Family &Each) { return Each.admit(New, Registers); }))
+      if (none_of(Recent, [&](Family &Each) { return Each.admit(New, Allowed, Registers); }))
         Families.push_back({{&New}, {}});
     }
     for (const Family &Alike : Families)

@@ -4,8 +4,9 @@
 // be shared, or compressed, only where it names the same ones. So this exchanges two registers over a Kempe chain, a
 // set of values in one or the other that overlap, wherever that makes the code shorter or more like what came before.
 //
-// The prices are estimates, and cannot make the code wrong: LLVM's own test of interference has the last word on each
-// move, and nothing is in a physical register yet.
+// The prices are estimates, and cannot make the code wrong. A chain holds every value that one of its members overlaps,
+// LLVM says which registers each may take and which calls and instructions would clobber, and nothing is in a physical
+// register yet.
 
 #include "shim.h"
 
@@ -24,12 +25,10 @@
 
 using namespace llvm;
 
-int knob(const char *Name, int Default) {
-  const char *Given = getenv(Name);
-  return Given ? atoi(Given) : Default;
-}
-
 namespace {
+
+// The attribute that asks for it. Its value says what counts most: "short" or "regular".
+constexpr char Request[] = "sotrim-recolour";
 
 // A general register, by its place in the palette.
 using Colour = uint8_t;
@@ -39,6 +38,16 @@ constexpr Colour NoColour = MostColours;
 // In 256ths of a byte.
 using Price = int64_t;
 constexpr Price Byte = 256;
+
+constexpr unsigned MostRounds = 3;
+
+// A register's context is a run of instructions that starts with its own. It is worth this much for each doubling of the
+// times that it has stood there. The longest run keeps functions alike that were alike.
+struct Run {
+  unsigned Length;
+  int ForShort, ForRegular;
+};
+constexpr Run Runs[] = {{1, 16, 48}, {3, 32, 64}, {8, 128, 128}};
 
 // The general registers, in the order in which the callee-saved ones are to be taken.
 SmallVector<StringRef, MostColours> palette(const Triple &Target) {
@@ -100,7 +109,7 @@ public:
   }
 
   bool runOnMachineFunction(MachineFunction &Function) override {
-    if (!Function.getFunction().hasFnAttribute("sotrim-recolour"))
+    if (!Function.getFunction().hasFnAttribute(Request))
       return false;
     // With these, what follows would consult the allocator's own record of who holds each register.
     if (Function.getRegInfo().subRegLivenessEnabled())
@@ -110,6 +119,7 @@ public:
     MRI = &MF->getRegInfo();
     Map = &getAnalysis<VirtRegMapWrapperLegacy>().getVRM();
     Matrix = &getAnalysis<LiveRegMatrixWrapperLegacy>().getLRM();
+    // It misses the values that were made after the allocation, so it is asked only about physical registers.
     Matrix->invalidateVirtRegs();
     Classes.runOnMachineFunction(*MF);
     if (Colours.empty())
@@ -119,7 +129,7 @@ public:
       return false;
     findInstructions();
     packSavedRegisters();
-    for (int Round = 0, Most = knob("ROUNDS", 3); Round < Most && improve(); ++Round)
+    for (unsigned Round = 0; Round < MostRounds && improve(); ++Round)
       ;
     for (auto [Context, WebNumber] : Uses)
       ++Seen[Context][Webs[WebNumber].Now];
@@ -133,8 +143,6 @@ private:
   // How often each colour has stood in each context.
   DenseMap<stable_hash, std::array<uint32_t, MostColours>> Seen;
   RegisterClassInfo Classes;
-  int Prior = knob("PRIOR", 2);
-  std::pair<unsigned, int> Runs[3] = {{1, knob("LAMBDA", 16)}, {knob("N2", 3), knob("L2", 32)}, {knob("N3", 8), knob("L3", 128)}};
 
   MachineFunction *MF;
   const TargetRegisterInfo *TRI;
@@ -219,7 +227,7 @@ private:
     Uses.push_back({Context >> 1, WebNumber});
     if (auto Counts = Seen.find(Uses.back().first); Counts != Seen.end())
       for (unsigned Each = 0; Each < Colours.size(); ++Each)
-        Webs[WebNumber].Surprise[Each] -= logarithm(Prior * Counts->second[Each] + 1) * Weight / 16;
+        Webs[WebNumber].Surprise[Each] -= logarithm(2 * Counts->second[Each] + 1) * Weight / 16;
   }
 
   void findInstructions() {
@@ -227,6 +235,7 @@ private:
     Uses.clear();
     Forms Known = forms();
     std::vector<stable_hash> Following;
+    bool IsRegular = MF->getFunction().getFnAttribute(Request).getValueAsString() == "regular";
     for (const MachineBasicBlock &Block : *MF) {
       stable_hash NextCallee = 0;
       for (const MachineInstr &Inst : reverse(Block)) {
@@ -243,9 +252,11 @@ private:
             if ((Shape.IfApart || Shape.IfWide || Given.Lengthens) &&
                 (Used.Instructions.empty() || Used.Instructions.back() != Instructions.size()))
               Used.Instructions.push_back(Instructions.size());
-            for (auto [Length, Weight] : Runs)
-              if (Weight && Length <= Following.size())
-                expect(Given.WebNumber, stable_hash_combine(stable_hash_combine(ArrayRef(Following).take_back(Length)), Place), Weight);
+            for (Run Each : Runs)
+              if (Each.Length <= Following.size()) {
+                stable_hash Around = stable_hash_combine(ArrayRef(Following).take_back(Each.Length));
+                expect(Given.WebNumber, stable_hash_combine(Around, Place), IsRegular ? Each.ForRegular : Each.ForShort);
+              }
           }
         Instructions.push_back(std::move(Shape));
       }

@@ -91,8 +91,8 @@ pub struct LlvmTarget {
     pub cortex_a53_cpus: &'static [&'static str],
     /// Whether the back end leaves out the unwind rules of the epilogues of a `minsize` function.
     pub minsize_omits_epilogue_rules: bool,
-    /// LLVM's names for the callee-saved registers that may carry arguments. Without a frame of
-    /// variable size, no prologue has a use for them.
+    /// LLVM's names for the callee-saved registers that may carry arguments. No prologue has a use
+    /// for them, as one may have for a base pointer or for ARM's r4.
     pub homes: &'static [&'static str],
     /// Whether code that has unwind tables is smaller with frame pointers.
     pub wants_frame_pointers: bool,

@@ -31,17 +31,22 @@ pub struct SpeedBias(pub u16);
 
 impl Default for SpeedBias {
     fn default() -> Self {
-        SpeedBias(8)
+        SpeedBias(6)
     }
 }
 
 impl Options {
     pub(crate) fn allows(&self, pass: Pass) -> bool {
-        // These replace a few bytes that repeat with distances that do not, which deflate cannot
-        // shorten.
+        // These replace bytes that repeat, which deflate shortens anyway, with distances that do not.
+        // `reorder` serves only them, and `cfa` saves only such bytes.
         let hinders_deflate = matches!(
             pass,
-            Pass::Prologues | Pass::Rename | Pass::Relays | Pass::Cfa
+            Pass::Reorder
+                | Pass::Prologues
+                | Pass::Outline
+                | Pass::Rename
+                | Pass::Relays
+                | Pass::Cfa
         );
         // These give one address to several places in the source, or add or remove a frame.
         let changes_stacks = matches!(

@@ -25,7 +25,7 @@ pub const OWN: &[Spec] = options! { |s, v|
             v.choice(&[("file", Objective::File), ("compressed", Objective::Compressed)])?;
     "--stacks=KIND" "Let backtraces show shared code (shared, the default), or share none (exact)" =>
         s.config.pipeline.passes.stacks = v.choice(&[("shared", Stacks::Shared), ("exact", Stacks::Exact)])?;
-    "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 8, and each doubling shares less hot code" =>
+    "--speed-bias=N" "Favour speed over size: 0 is smallest, the default is 6, and each doubling shares less hot code" =>
         s.config.pipeline.passes.speed_bias = SpeedBias(v.number()?);
     "--keep-function=GLOB" "Leave the instructions of these functions as they are" =>
         s.config.pipeline.keep.patterns.push(v.glob()?);

@@ -86,7 +86,8 @@ impl<'a> LlvmCompiler<'a> {
             }
             merger.finish(|module| {
                 let goal = self.optimise(llvm, module, has_thin)?;
-                let is_worth_splitting = self.effort == Effort::Fast || settings::is_large(module);
+                let is_worth_splitting =
+                    self.effort == Effort::Fast || settings::is_large(module, options);
                 if may_split && is_worth_splitting && llvm.split(module, settings::PARTS, queue) {
                     return Some((goal, None));
                 }

@@ -16,15 +16,18 @@ use sotrim_cfg::Effort;
 /// number of threads.
 pub const PARTS: u32 = 4;
 
-/// Parts cannot merge each other's variables, which costs up to 0.4% of the file. So only a slow
-/// module is split.
-pub fn is_large(module: &Module<'_>) -> bool {
-    const LARGE_BLOCKS: u32 = 20_000;
-    module
+/// Parts cannot merge each other's variables or learn each other's registers, which costs up to 0.4%
+/// of the file, and 2.5% of the compressed file. So only a slow module is split.
+pub fn is_large(module: &Module<'_>, options: &LlvmOptions) -> bool {
+    let large_blocks = if options.for_compression {
+        200_000
+    } else {
+        20_000
+    };
+    let blocks = module
         .get_functions()
-        .map(|function| function.count_basic_blocks())
-        .sum::<u32>()
-        >= LARGE_BLOCKS
+        .map(|function| function.count_basic_blocks());
+    blocks.sum::<u32>() >= large_blocks
 }
 
 /// LLVM's pipeline and options hold for a whole module. Within them, it goes by each function's
@@ -114,14 +117,28 @@ const FOR_SIZE: &[&str] = &[
     "-split-spill-mode=size",
 ];
 
+/// These leave the size about as it is, and make the code more regular.
+const FOR_COMPRESSION: &[&str] = &[
+    "-disable-lsr",
+    "-apply-ext-tsp-for-size",
+    "-enable-shrink-wrap=false",
+    "-disable-postra-machine-sink",
+];
+
 /// LLVM's outliner spends its gains on unwind entries, and both it and IPRA have miscompiled real
 /// libraries.
 const FORCED: &[&str] = &["-enable-machine-outliner=never", "-enable-ipra=false"];
 
 pub fn options(goal: Goal, options: &LlvmOptions) -> impl Iterator<Item = &str> {
-    let defaults = if goal == Goal::Size { FOR_SIZE } else { &[] };
+    let defaults: &[&[&str]] = match (goal, options.for_compression) {
+        (Goal::Speed, _) => &[],
+        (Goal::Size, false) => &[FOR_SIZE],
+        (Goal::Size, true) => &[FOR_SIZE, FOR_COMPRESSION],
+    };
     defaults
         .iter()
+        .copied()
+        .flatten()
         .copied()
         .chain(options.words.iter().map(String::as_str))
         .chain(FORCED.iter().copied())

@@ -47,6 +47,7 @@ struct ValueShape {
 #[repr(C)]
 struct FunctionShape {
     movable: u8,
+    has_unseen_callers: bool,
     calls: List<CallShape>,
     values: List<ValueShape>,
 }
@@ -58,14 +59,20 @@ unsafe extern "C" {
         on_function: unsafe extern "C" fn(*mut c_void, &FunctionShape),
     );
     fn sotrim_give_homes(module: LLVMModuleRef, attributes: *const Text);
-    fn sotrim_merge_functions(module: LLVMModuleRef, always: bool);
+    fn sotrim_merge_functions(module: LLVMModuleRef, always: bool, checks_branches: bool);
+    fn sotrim_repack_tables(module: LLVMModuleRef, always: bool);
     fn sotrim_use_frame_pointers(module: LLVMModuleRef);
 }
 
 impl Llvm {
-    pub fn merge_functions(&self, module: &Module<'_>, always: bool) {
+    pub fn merge_functions(&self, module: &Module<'_>, always: bool, checks_branches: bool) {
         // SAFETY: the module is alive.
-        unsafe { sotrim_merge_functions(module.as_mut_ptr(), always) }
+        unsafe { sotrim_merge_functions(module.as_mut_ptr(), always, checks_branches) }
+    }
+
+    pub fn repack_tables(&self, module: &Module<'_>, always: bool) {
+        // SAFETY: the module is alive.
+        unsafe { sotrim_repack_tables(module.as_mut_ptr(), always) }
     }
 
     pub fn use_frame_pointers(&self, module: &Module<'_>) {
@@ -120,6 +127,7 @@ impl FunctionShape {
         };
         let slots = 0..MOST_SLOTS as Slot;
         Function {
+            has_unseen_callers: self.has_unseen_callers,
             movable: slots.filter(|slot| self.movable >> slot & 1 == 1).collect(),
             calls: unsafe { self.calls.items() }.iter().map(call).collect(),
             values: unsafe { self.values.items() }.iter().map(value).collect(),

@@ -13,17 +13,24 @@ use super::{homes, settings};
 pub fn run(llvm: &Llvm, module: &Module<'_>, arch: Arch, options: &LlvmOptions, stress: bool) {
     let target = &arch.machine().llvm;
     let is_on = |step: Step| !options.disabled_steps.contains(&step);
+    if is_on(Step::Tables) {
+        llvm.repack_tables(module, stress);
+    }
     if is_on(Step::Merge) {
-        llvm.merge_functions(module, stress);
+        llvm.merge_functions(module, stress, options.checks_branches);
     }
     if is_on(Step::Frames) && target.wants_frame_pointers {
         llvm.use_frame_pointers(module);
     }
-    let over = std::env::var("HOMES").ok();
-    let over: Option<Vec<&str>> = over.as_ref().map(|it| it.split(',').collect());
-    let registers = over.as_deref().unwrap_or(target.homes);
-    if is_on(Step::Homes) && !registers.is_empty() && !changes_calls(options) {
-        let functions = llvm.describe_calls(module);
+    let registers = target.homes;
+    // One convention compresses better than many.
+    if is_on(Step::Homes)
+        && !registers.is_empty()
+        && !options.for_compression
+        && !changes_calls(options)
+    {
+        let mut functions = llvm.describe_calls(module);
+        homes::spare_cycles_of_tail_calls(&mut functions);
         let chosen = if stress {
             homes::fill(&functions, registers.len())
         } else {
@@ -37,9 +44,14 @@ pub fn run(llvm: &Llvm, module: &Module<'_>, arch: Arch, options: &LlvmOptions, 
         llvm.give_homes(module, &attributes.collect::<Vec<_>>());
     }
     if is_on(Step::Recolour) {
+        let aim = if options.for_compression {
+            "regular"
+        } else {
+            "short"
+        };
         let attribute = module
             .get_context()
-            .create_string_attribute("sotrim-recolour", "");
+            .create_string_attribute("sotrim-recolour", aim);
         for function in settings::definitions(module).filter(|&it| settings::is_for_size(it)) {
             function.add_attribute(AttributeLoc::Function, attribute);
         }

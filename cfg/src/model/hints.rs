@@ -23,7 +23,7 @@ impl Hints {
 
     /// Calls of the function that starts at `old` now go to `new`.
     pub fn note_folded(&mut self, old: BlockId, new: BlockId) {
-        self.bodies.insert(old, new);
+        self.bodies.entry(old).or_insert(new);
     }
 
     /// See [`Lineage::note_dropped`](crate::Lineage::note_dropped).
@@ -46,7 +46,7 @@ impl Hints {
 
     /// `start`, and each block that its calls then came to go to.
     pub fn bodies(&self, start: BlockId) -> impl Iterator<Item = BlockId> {
-        /// Folding runs only a few times.
+        /// Folding and threading run only a few times.
         const LONGEST_CHAIN: usize = 8;
         std::iter::successors(Some(start), |block| self.bodies.get(block).copied())
             .take(LONGEST_CHAIN)

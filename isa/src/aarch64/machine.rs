@@ -108,7 +108,7 @@ pub static MACHINE: Machine = Machine {
         required_features: "+fp-armv8",
         cortex_a53_cpus: &["generic", "cortex-a53"],
         minsize_omits_epilogue_rules: true,
-        homes: &["X19", "X20"],
+        homes: &["X20", "X21"],
         wants_frame_pointers: false,
     },
     relocations: &A64,

@@ -103,7 +103,7 @@ pub static MACHINE_64: Machine = Machine {
         required_features: "+64bit,+sse2,+x87,-soft-float",
         cortex_a53_cpus: &[],
         minsize_omits_epilogue_rules: false,
-        homes: &["RBX"],
+        homes: &["R15", "R14"],
         wants_frame_pointers: false,
     },
     relocations: &X86_64,

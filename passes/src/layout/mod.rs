@@ -4,3 +4,4 @@ pub mod blocks;
 pub mod order;
 pub mod protect;
 pub mod relays;
+mod similarity;

@@ -2,7 +2,8 @@
 //! their unwind rules.
 //!
 //! Sharing code leaves many jumps, and a function whose frame is like its neighbour's needs fewer
-//! unwind rules. Hot functions go together at the start, after any that the user listed.
+//! unwind rules. Hot functions go together at the start, after any that the user listed. For a
+//! compressor, [similar](super::similarity) functions go together instead.
 //!
 //! ```text
 //! f: mov esi, 1               g: ...
@@ -22,13 +23,14 @@ use rustc_hash::FxHashMap;
 use sotrim_cfg::{BlockId, Cfa, FunctionId, Id, IdVec, Program, Ranks, Row, RowId, Rule, Unwind};
 use sotrim_isa::DwarfReg;
 
-use crate::Context;
+use super::similarity::{self, Member};
 use crate::cost::Bytes;
 use crate::edit::{entry_row, is_kept};
+use crate::{Context, Objective};
 
 /// The price of a jump from which a function counts as hot, and from which its entry is aligned.
-const HOT_PRICE: Bytes = 64;
-const ALIGNED_PRICE: Bytes = 256;
+const HOT_PRICE: Bytes = 48;
+const ALIGNED_PRICE: Bytes = 192;
 const HOT_ALIGNMENT: u32 = 16;
 
 pub fn run(program: &mut Program, context: &mut Context) {
@@ -41,7 +43,7 @@ pub fn run(program: &mut Program, context: &mut Context) {
     }
     let entry = entry_row(program);
     let hot = mark_hot(program, context);
-    let mut order = order_functions(program, entry, &hot);
+    let mut order = order_functions(program, entry, &hot, context.options.objective);
     let ranks = Ranks::new(program);
     order.sort_by_key(|&function| ranks.of_function(function));
     if order != program.function_order && context.allow() {
@@ -128,6 +130,7 @@ fn order_functions(
     program: &Program,
     entry: Unwind,
     hot: &IdVec<FunctionId, bool>,
+    objective: Objective,
 ) -> Vec<FunctionId> {
     let mut shapes = program.functions.side_table(None);
     let found: Vec<FrameShape> = program
@@ -173,7 +176,12 @@ fn order_functions(
         .copied()
         .filter(|&function| !is_feeder[function])
         .collect();
-    roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| shapes[a].cmp(&shapes[b])));
+    match objective {
+        Objective::File => {
+            roots.sort_by(|&a, &b| hot[b].cmp(&hot[a]).then_with(|| shapes[a].cmp(&shapes[b])))
+        }
+        Objective::Compressed => roots = by_similarity(program, &roots, &shapes, &feeders),
+    }
     let mut order = Vec::with_capacity(program.function_order.len());
     for root in roots {
         let mut pending = vec![(root, false)];
@@ -195,6 +203,37 @@ fn order_functions(
         }
     }
     order
+}
+
+/// Unwind rules compress well, so frames need be only roughly alike.
+fn by_similarity(
+    program: &Program,
+    roots: &[FunctionId],
+    shapes: &IdVec<FunctionId, Option<FrameShape>>,
+    feeders: &IdVec<FunctionId, Vec<FunctionId>>,
+) -> Vec<FunctionId> {
+    let member = |&root: &FunctionId| {
+        let (mut tree, mut traits) = (vec![root], Vec::new());
+        while let Some(function) = tree.pop() {
+            traits.extend(similarity::traits(program, function));
+            tree.extend(&feeders[function]);
+        }
+        Member { item: root, traits }
+    };
+    let class = |member: &Member<FunctionId>| {
+        let shape = shapes[member.item].as_ref()?;
+        Some((
+            shape.has_no_rows,
+            shape.has_handlers,
+            shape.starts_in_frame,
+            shape.saves.len(),
+        ))
+    };
+    let mut members: Vec<_> = roots.par_iter().map(member).collect();
+    members.sort_by_key(class);
+    let classes = members.par_chunk_by_mut(|one, other| class(one) == class(other));
+    classes.for_each(similarity::sort);
+    members.into_iter().map(|member| member.item).collect()
 }
 
 fn is_small(program: &Program, function: FunctionId) -> bool {

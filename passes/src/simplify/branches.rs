@@ -64,6 +64,9 @@ fn thread_jumps(program: &mut Program, context: &mut Context) {
         let grows = layout.growth_on_redirect(program, &entries, id, target) > jump_saved;
         if (!grows || context.options.stress) && context.allow() {
             instead[id] = Some(target);
+            if reached.contains(Reached::CALLED) {
+                program.lineage.hints.note_folded(id, target);
+            }
             is_any = true;
         }
     }

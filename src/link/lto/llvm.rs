@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use sotrim_lift::Linked;
 use sotrim_lift::bitcode::Step;
-use sotrim_passes::Stacks;
+use sotrim_lift::{Feature, Linked};
+use sotrim_passes::{Objective, Stacks};
 use tempfile::TempDir;
 
 use crate::files::{FileMode, Staged};
@@ -16,6 +16,15 @@ use crate::{Error, overwrite};
 pub fn read_inputs(config: &Config) -> Result<Linked, Error> {
     let effort = config.pipeline.passes.effort;
     let mut options = config.lto.llvm.clone();
+    options.for_compression = config.pipeline.passes.objective == Objective::Compressed;
+    let is_forced = |feature| {
+        config
+            .lift
+            .features
+            .get(feature)
+            .is_some_and(|it| it.declared == Some(true))
+    };
+    options.checks_branches = [Feature::Bti, Feature::Ibt].iter().any(is_forced);
     // A merged function would stand for several in a backtrace.
     if config.pipeline.passes.stacks == Stacks::Exact {
         options.disabled_steps.push(Step::Merge);

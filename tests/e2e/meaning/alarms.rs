@@ -56,7 +56,7 @@ fn a_loop_with_no_branch_may_have_effects() {
 fn a_counter_may_stand_before_a_marker_that_ends_its_block() {
     let sandbox = Sandbox::new(&Target::AARCH64);
     let source = ".text; .globl api; .type api, %function
-        api: cbz x0, 2f; tbnz x0, 1, 1f; nop; 1: add x0, x0, 1; 2: ret
+        api: .cfi_startproc; cbz x0, 2f; tbnz x0, 1, 1f; nop; 1: add x0, x0, 1; 2: ret; .cfi_endproc
         .size api, . - api\n";
     let object = sandbox.object(Compiler::Clang, "lib.s", source, "");
     sandbox

@@ -174,7 +174,7 @@ fn each_level_and_objective_runs_its_own_passes() {
         passes("--effort=default --objective=file"),
         [true, true, true]
     );
-    assert_eq!(passes("--objective=compressed"), [true, true, false]);
+    assert_eq!(passes("--objective=compressed"), [false, true, false]);
     assert_eq!(passes("--effort=fast"), [true, false, false]);
 }
 
@@ -185,7 +185,7 @@ fn a_search_repeats_exactly_and_its_options_can_be_pinned() {
         + "int other(void) { int sum = 0; for (int i = 0; i < started; i++) sum += step1(i) * i; return sum; }";
     let inputs = format!(
         "-flto {}",
-        sandbox.object(Compiler::Bitcode, "many.c", &source, "")
+        sandbox.object(Compiler::Bitcode, "many.c", &source, "-Oz")
     );
     let search = "--effort=max,--trials=6,--seed=3,--stats=stats.json";
     assert_all_run_alike(

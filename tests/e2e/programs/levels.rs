@@ -106,20 +106,14 @@ fn bitcode_for_size_needs_no_option() {
 }
 
 #[test]
-fn a_search_finds_that_bitcode_for_speed_can_be_smaller() {
+fn a_search_does_not_buy_size_with_time() {
     let sandbox = prepared(&Target::X86_64, "-O3 -flto=thin");
-    for (option, is_for_size) in [("--no-lto-size", false), ("", true)] {
-        let outcome = ld(
-            &sandbox,
-            &format!("-shared lib.o -o lib.so --effort=max --trials=2 {option}"),
-        );
-        assert_eq!(
-            outcome.stderr.contains("--lto-size"),
-            is_for_size,
-            "{outcome:?}"
-        );
-        outcome.success();
+    let outcome = ld(&sandbox, "-shared lib.o -o lib.so --effort=max --trials=6");
+    for option in ["--lto-size", "--speed-bias", "-mllvm"] {
+        assert!(!outcome.stderr.contains(option), "{outcome:?}");
     }
+    outcome.success();
+    assert!(is_vectorised(&sandbox, "dot"));
     assert_library_works(&sandbox);
 }
 

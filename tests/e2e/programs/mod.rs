@@ -7,6 +7,7 @@ mod delegation;
 mod effort;
 mod levels;
 mod options;
+mod steps;
 mod switches;
 
 use crate::support::{Compiler, Outcome, SOTRIM_LD, Sandbox, Target, execute};

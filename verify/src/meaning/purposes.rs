@@ -49,10 +49,7 @@ fn missing_in(program: &Program, block: BlockId, is_label: bool) -> Vec<(Origin,
         let is_counter = insts
             .get(index + 1)
             .is_some_and(|next| next.origin == inst.origin);
-        if !inst.marks.contains(due)
-            && inst.origin != Origin::NONE
-            && (!is_counter || std::env::var("OLD").is_ok())
-        {
+        if !inst.marks.contains(due) && inst.origin != Origin::NONE && !is_counter {
             missing.push((inst.origin, due));
         }
         precedes_marker = is_marker;

@@ -4,15 +4,15 @@
 //! out of its argument register at each entry and back before each call:
 //!
 //! ```text
-//! push  x19                   bl   first
-//! mov   x19, x0               b    second
+//! push  x20                   bl   first
+//! mov   x20, x0               b    second
 //! bl    first          =>
-//! mov   x0, x19
-//! pop   x19
+//! mov   x0, x20
+//! pop   x20
 //! b     second
 //! ```
 //!
-//! If all three functions take it in x19, its *home*, the copies go, and so does the saving of x19.
+//! If all three functions take it in x20, its *home*, the copies go, and so does the saving of x20.
 //! A home is callee-saved as before, so unwinding and `longjmp` restore it, and code that knows
 //! nothing of it may run in between. Only a function whose every call is in sight gets homes.
 //!
@@ -21,6 +21,9 @@
 
 mod price;
 mod search;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
 
 pub use search::choose;
 
@@ -37,6 +40,7 @@ pub type Homes = [Option<Slot>; MOST_HOMES];
 pub struct Function {
     /// The parameters that may have a home.
     pub movable: Vec<Slot>,
+    pub has_unseen_callers: bool,
     /// In reverse postorder.
     pub calls: Vec<Call>,
     /// Its pointer parameters, and the pointers that it passes.
@@ -44,6 +48,7 @@ pub struct Function {
 }
 
 pub struct Call {
+    /// `None` is reached through a pointer, or by a name that others can see.
     pub callee: Option<usize>,
     /// `None` is for what is no pointer, or is made on the spot.
     pub arguments: [Option<usize>; MOST_SLOTS],
@@ -64,6 +69,31 @@ pub enum Source {
     Result,
     /// An instruction, which can put it in any register.
     Computed,
+}
+
+/// A tail call becomes a plain call if it changes a home, since the epilogue restores that. In a
+/// cycle of tail calls the stack would then grow without end, so no callee in one gets a home.
+pub fn spare_cycles_of_tail_calls(functions: &mut [Function]) {
+    // It stands for all code that is out of sight.
+    let outside = functions.len() as u32;
+    let mut edges = vec![(outside, outside)];
+    for (number, function) in (0..).zip(&*functions) {
+        if function.has_unseen_callers {
+            edges.push((outside, number));
+        }
+        let tail_calls = function.calls.iter().filter(|call| call.is_tail);
+        edges.extend(tail_calls.map(|call| (number, call.callee.map_or(outside, |it| it as u32))));
+    }
+    let graph = DiGraph::<(), ()>::from_edges(edges);
+    for members in kosaraju_scc(&graph) {
+        if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
+            for member in members {
+                if let Some(function) = functions.get_mut(member.index()) {
+                    function.movable.clear();
+                }
+            }
+        }
+    }
 }
 
 /// As many homes as there can be, with each function's parameters in another order.
@@ -89,8 +119,4 @@ pub fn attribute(homes: &Homes, registers: &[&str]) -> String {
     let pairs = homes.iter().zip(registers);
     let pairs = pairs.filter_map(|(slot, register)| Some(format!("{}={register}", (*slot)?)));
     pairs.collect::<Vec<_>>().join(",")
-}
-
-pub fn knob(name: &str, default: i32) -> i32 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
 }

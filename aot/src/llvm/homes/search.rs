@@ -1,7 +1,15 @@
 //! Looks for the homes that make the whole module cheapest, one function at a time.
 
 use super::price::{Estimator, Price, Prices};
-use super::{Function, Homes, knob};
+use super::{Function, Homes};
+
+/// How often every function is tried, at one set of prices.
+const MOST_SWEEPS: usize = 3;
+/// A home must gain more than this.
+const LEAST_GAIN: Price = 1;
+/// How often the whole module may be estimated, were all the work spread evenly. A large caller of
+/// many functions would otherwise take quadratic time.
+const MOST_ESTIMATES: usize = 400;
 
 /// Gives each function its homes, among the first `home_count`.
 pub fn choose(
@@ -10,41 +18,35 @@ pub fn choose(
     result_is_first_argument: bool,
 ) -> Vec<Homes> {
     let real = Prices {
-        save: knob("SAVE", 10),
-        unsave: knob("UNSAVE", 5),
-        lost_tail_call: knob("TAIL", 10),
-        frame: knob("FRAME", 20),
+        save: 10,
+        unsave: 5,
+        lost_tail_call: 10,
+        frame: 20,
         result_is_first_argument,
     };
+    // A home often pays only once the callers have it too. At these prices the first to take it
+    // loses nothing.
     let hopeful = Prices {
         save: 0,
-        unsave: knob("HOPE", 20),
+        unsave: 20,
         lost_tail_call: 0,
         frame: 0,
         ..real
     };
     let mut search = Search::new(functions);
-    search.descend(&real, 0);
-    let before: Price = search.prices.iter().sum();
     for count in 1..=home_count {
-        if knob("HOPE", 20) > 0 {
-            search.descend(&hopeful, count);
-        }
-        search.descend(&real, count);
-    }
-    if knob("SAY", 0) > 0 {
-        eprintln!(
-            "homes: {before} -> {} in {} of {} functions",
-            search.prices.iter().sum::<Price>(),
-            search
-                .homes
-                .iter()
-                .filter(|it| **it != Homes::default())
-                .count(),
-            functions.iter().filter(|it| !it.movable.is_empty()).count()
-        );
+        search.descend(&hopeful, count, 2 * home_count);
+        search.descend(&real, count, 2 * home_count);
     }
     search.homes
+}
+
+fn weight(function: &Function) -> usize {
+    let lives = function
+        .values
+        .iter()
+        .map(|it| 1 + it.lives_across.len() / 8);
+    1 + function.calls.len() + lives.sum::<usize>()
 }
 
 struct Search<'a> {
@@ -55,6 +57,9 @@ struct Search<'a> {
     order: Vec<usize>,
     homes: Vec<Homes>,
     prices: Vec<Price>,
+    weights: Vec<usize>,
+    /// The sum of the weights that may still be estimated.
+    budget: usize,
     estimator: Estimator,
 }
 
@@ -78,20 +83,25 @@ impl<'a> Search<'a> {
             order,
             homes: vec![Homes::default(); functions.len()],
             prices: vec![0; functions.len()],
+            weights: functions.iter().map(weight).collect(),
+            budget: 0,
             estimator: Estimator::default(),
         }
     }
 
     fn price(&mut self, function: usize, prices: &Prices) -> Price {
+        self.budget = self.budget.saturating_sub(self.weights[function]);
         let own = &self.homes[function];
         (self.estimator).price(&self.functions[function], own, &self.homes, prices)
     }
 
-    fn descend(&mut self, prices: &Prices, home_count: usize) {
+    /// It takes one of `parts` equal parts of the work.
+    fn descend(&mut self, prices: &Prices, home_count: usize, parts: usize) {
+        self.budget = self.weights.iter().sum::<usize>() * MOST_ESTIMATES / parts;
         for function in 0..self.functions.len() {
             self.prices[function] = self.price(function, prices);
         }
-        for _ in 0..knob("SWEEPS", 4) {
+        for _ in 0..MOST_SWEEPS {
             let mut has_changed = false;
             for function in self.order.clone() {
                 has_changed |= self.improve(function, prices, home_count);
@@ -111,7 +121,7 @@ impl<'a> Search<'a> {
                 let old = self.homes[function];
                 let mut new = old.map(|it| if it == slot { None } else { it });
                 new[home] = slot;
-                if new != old {
+                if new != old && self.budget > 0 {
                     has_changed |= self.adopt_if_cheaper(function, new, prices);
                 }
             }
@@ -124,7 +134,7 @@ impl<'a> Search<'a> {
         let concerned = self.concerned[function].clone();
         let after: Vec<Price> = concerned.iter().map(|&it| self.price(it, prices)).collect();
         let before: Price = concerned.iter().map(|&it| self.prices[it]).sum();
-        let count = |homes: Homes| homes.iter().flatten().count() as Price * knob_home();
+        let count = |homes: Homes| homes.iter().flatten().count() as Price * LEAST_GAIN;
         if after.iter().sum::<Price>() + count(new) >= before + count(old) {
             self.homes[function] = old;
             return false;
@@ -134,9 +144,4 @@ impl<'a> Search<'a> {
         }
         true
     }
-}
-
-fn knob_home() -> Price {
-    static IT: std::sync::OnceLock<Price> = std::sync::OnceLock::new();
-    *IT.get_or_init(|| knob("EACH", 1))
 }

@@ -35,7 +35,7 @@ const MARKED_HOT: f32 = 256.0;
 /// The least heat of code that was compiled for speed. At the default bias, a jump must then save
 /// some thirty instructions, which bounds what the code can lose whichever part of it turns out to
 /// be hot.
-const COMPILED_FOR_SPEED: f32 = 16.0;
+const COMPILED_FOR_SPEED: f32 = 21.0;
 /// How often an export, or a function whose address is taken, is called from outside. That may well
 /// be in a loop.
 const FROM_OUTSIDE: f32 = 4.0;

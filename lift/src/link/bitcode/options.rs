@@ -14,6 +14,7 @@ pub enum Level {
 /// What sotrim adds to LLVM's work on bitcode that was compiled for size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    Tables,
     Merge,
     Frames,
     Homes,
@@ -21,10 +22,17 @@ pub enum Step {
 }
 
 impl Step {
-    pub const ALL: [Step; 4] = [Step::Merge, Step::Frames, Step::Homes, Step::Recolour];
+    pub const ALL: [Step; 5] = [
+        Step::Tables,
+        Step::Merge,
+        Step::Frames,
+        Step::Homes,
+        Step::Recolour,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
+            Step::Tables => "tables",
             Step::Merge => "merge",
             Step::Frames => "frames",
             Step::Homes => "homes",
@@ -43,6 +51,10 @@ pub struct LlvmOptions {
     pub code_generation_level: Option<Level>,
     /// Whether to optimise for size whatever the bitcode and `level` say.
     pub for_size: bool,
+    /// The size that counts is that of the compressed file.
+    pub for_compression: bool,
+    /// The output demands landing pads, whether or not the bitcode has them.
+    pub checks_branches: bool,
     /// A pipeline in the syntax of `opt`.
     pub passes: Option<String>,
     /// Likewise, or empty for the default.

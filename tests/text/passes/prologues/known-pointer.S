@@ -1,5 +1,7 @@
-// test: x86_64 stress unchanged
-// A caller that takes a function's address may count on it to leave the scratch register alone.
+// test: x86_64 stress
+// Functions whose addresses the code takes share their prologue.
+// unless COUNTED_ON: a caller counts on one of them to leave the scratch register alone.
+// has: function sotrim.prologue
 
 .irp name, one, two
 function \name
@@ -14,10 +16,21 @@ function \name
 end \name
 .endr
 
-export api
+function choose
   lea rax, [rip + one]
   lea rdx, [rip + two]
   test dil, 1
   cmovne rax, rdx
   jmp rax
+end choose
+
+export api
+#if COUNTED_ON
+  mov r11, rsi
+#endif
+  call choose
+#if COUNTED_ON
+  add rax, r11
+#endif
+  ret
 end api
