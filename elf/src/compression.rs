@@ -108,7 +108,10 @@ pub fn pack_xz(bytes: &[u8]) -> Vec<u8> {
         .len()
         .next_power_of_two()
         .clamp(1 << 12, *dictionary as usize) as u32;
+    // What is packed has no alignment, little text, and long runs.
     options.lzma_options.pb = 0;
+    options.lzma_options.lc = 1;
+    options.lzma_options.nice_len = 273;
     let pack = || {
         let mut writer = XzWriter::new(Vec::new(), options)?;
         writer.write_all(bytes)?;

@@ -59,6 +59,7 @@ passes! {
     Twins "twins" share::function_merging::run "merges functions that differ in a few constants or callees",
     Stack "stack" simplify::stack::run "moves the stack pointer less often around calls, and turns pushes into stores",
     Gather "gather" canonicalize::gather::run "separates prologues and epilogues from the work scheduled into them",
+    Saves "saves" canonicalize::saves::run "allocates locals apart from saved registers, so that frames of any size share their saves",
     Reorder "reorder" canonicalize::reorder::run "orders independent instructions alike, for the passes that share code",
     Tails "tails" share::tail_merging::run "merges the ends of blocks, epilogues among them",
     Prologues "prologues" share::prologues::run "shares the instructions and unwind rules that build frames",
@@ -81,7 +82,7 @@ impl Pass {
         use Pass::*;
         !matches!(
             self,
-            Unreachable | Copies | Stack | Gather | Reorder | Cfa | Blocks
+            Unreachable | Copies | Stack | Gather | Saves | Reorder | Cfa | Blocks
         )
     }
 }
@@ -153,7 +154,7 @@ const THOROUGH: &[Stage] = {
             most_rounds: 3,
         },
         Stage {
-            passes: &[Twins, Stack, Gather, Reorder],
+            passes: &[Twins, Stack, Gather, Saves, Reorder],
             most_rounds: 1,
         },
         Stage {

@@ -335,7 +335,10 @@ fn time_shows_the_stages_and_passes_that_the_options_call_for() {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        assert_eq!(only_in(&usual, &other), "prologues rename relays");
+        assert_eq!(
+            only_in(&usual, &other),
+            "reorder prologues outline rename cfa relays"
+        );
         assert_eq!(only_in(&other, &usual), "verify");
     }
     let object = sandbox.compile(Compiler::Gcc, "subject.c", &["-O1"]);

@@ -103,7 +103,7 @@ INTERNAL void listed(State *state, ...) {
 }
 
 struct Large {
-  long words[5];
+  unsigned long words[5];
 };
 
 INTERNAL Large returns_large(State *state, unsigned n) {
@@ -157,6 +157,8 @@ extern "C" int run() {
       add(state, returns_large(state, n).words[1]), after_wide(n, n * 0.5, state), pointer(state, n);
       late_allocation(state, n);
     }
+#ifndef __i386__ // Its position-independent code has few tail calls.
   even(&one, rounds * 300000);
+#endif
   return (one.sum ^ other.sum) % 1000003;
 }

@@ -18,7 +18,7 @@ static const struct {
 static const long packed_chain[] = {FORTY(NEXT)};
 
 static const int escapes[] = {FORTY(SIGNED)};
-static const int watched[] = {FORTY(UNSIGNED)};
+static const int watched[] = {FORTY(NEXT) 1};
 #define WIDE(n) 70000 + n,
 static const int wide[] = {FORTY(WIDE)};
 static const int *volatile pointer;
@@ -28,7 +28,7 @@ int run(void) {
   unsigned sum = 0;
   pointer = escapes;
   for (int i = 0; i < rows; i++) {
-    sum = sum * 31 + packed_signed[i] + (packed_signed[i] < 0) + (packed_unsigned + 39)[-i];
+    sum = sum * 31 + packed_signed[i] + (packed_signed[i] < 0) + packed_unsigned[39 - i];
     sum = sum * 31 + packed_rows[i].name[5] + packed_rows[i].bits + packed_rows[i].pair[1] + (int)packed_rows[i].real;
     sum = sum * 31 + packed_chain[packed_chain[i]];
     sum = sum * 31 + escapes[i] + pointer[i] + *(const volatile int *)&watched[i] + wide[i];

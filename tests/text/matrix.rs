@@ -25,6 +25,16 @@ const DOES_NOT_APPLY: &[(Pass, &[&str], &str)] = &[
         "code with a link register does not push its arguments",
     ),
     (
+        Pass::Saves,
+        &["x86_64", "arm", "i386"],
+        "their registers are pushed, apart from the locals",
+    ),
+    (
+        Pass::Cfa,
+        &["aarch64", "arm", "i386"],
+        "they build a frame in few steps, or have no scratch register",
+    ),
+    (
         Pass::Prologues,
         &["arm"],
         "ARM's exception index has no room for the rows of a prologue",

@@ -93,7 +93,11 @@ fn run(options: Options) -> Result<()> {
         flags: options.flag,
     };
     let is_chosen = |library: &&CorpusLibrary| {
-        options.only.is_empty() || options.only.iter().any(|name| name == library.name)
+        let compares_settings = options.peers || options.passes.is_some();
+        match options.only.is_empty() {
+            true => !(compares_settings && library.is_for_speed()),
+            false => options.only.iter().any(|name| name == library.name),
+        }
     };
     let libraries: Vec<&'static CorpusLibrary> = LIBRARIES.iter().filter(is_chosen).collect();
     let mut subjects = Vec::new();

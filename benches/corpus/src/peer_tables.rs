@@ -10,8 +10,9 @@ type Cell = fn(&[Option<PeerCosts>], usize) -> Option<f64>;
 type Figure = (&'static str, fn(&PeerCosts) -> Option<f64>);
 
 const RUN: Figure = ("run time", |costs| costs.run);
-const PLOTTED: [Figure; 4] = [
+const PLOTTED: [Figure; 5] = [
     ("size", |costs| Some(costs.bytes)),
+    ("deflated", |costs| Some(costs.deflated)),
     RUN,
     ("link time", |costs| Some(costs.link)),
     ("peak memory", |costs| Some(costs.peak_memory)),
@@ -78,9 +79,9 @@ pub fn tables(results: &[LibraryCosts]) -> String {
 
 /// One panel of bars for each figure, with a line at the baseline.
 pub fn plot(results: &[LibraryCosts]) -> String {
-    const LABELS: f64 = 150.0;
-    const PANEL: f64 = 190.0;
-    const LONGEST_BAR: f64 = 140.0;
+    const LABELS: f64 = 165.0;
+    const PANEL: f64 = 150.0;
+    const LONGEST_BAR: f64 = 105.0;
     const ROW: usize = 24;
     let (width, height) = (
         LABELS + PANEL * PLOTTED.len() as f64,

@@ -8,13 +8,13 @@ use std::time::Instant;
 use crate::Result;
 use crate::cache::{Cache, file_digest, run};
 use crate::libraries::CorpusLibrary;
-use crate::subject::{CorpusBuild, DRIVERS, LIBRARY, LinkerUnderTest, Prepared};
+use crate::subject::{CorpusBuild, DRIVERS, LIBRARY, LinkerUnderTest, Prepared, deflated_bytes};
 use crate::toolchain::{CorpusArch, InputForm};
 
 /// Each workload's time is the best of so many runs, which take turns between the contenders.
 const RUNS: usize = 5;
 /// A workload that is quicker than this, in seconds, mostly times its own start.
-const BRIEF: f64 = 0.1;
+const BRIEF: f64 = 0.04;
 
 const GCC_FLAGS: &str = "-Os -flto -ffunction-sections -fdata-sections -fno-semantic-interposition";
 const GNU_LD_FLAGS: &str = "-flto=auto -s -Wl,--gc-sections,-O2,-z,pack-relative-relocs,-z,noseparate-code \
@@ -29,6 +29,7 @@ pub enum Contender {
     Gcc,
     Bolt,
     Sotrim,
+    Compressed,
     Fast,
     Trained,
     Objects,
@@ -36,12 +37,13 @@ pub enum Contender {
 
 impl Contender {
     /// The first is the baseline.
-    pub const ALL: [Contender; 8] = [
+    pub const ALL: [Contender; 9] = [
         Self::TunedLld,
         Self::Lld,
         Self::Gcc,
         Self::Bolt,
         Self::Sotrim,
+        Self::Compressed,
         Self::Fast,
         Self::Trained,
         Self::Objects,
@@ -54,6 +56,7 @@ impl Contender {
             Self::Gcc => "gcc and GNU ld",
             Self::Bolt => "BOLT, from objects",
             Self::Sotrim => "sotrim",
+            Self::Compressed => "sotrim, for compression",
             Self::Fast => "sotrim --effort=fast",
             Self::Trained => "sotrim --profile",
             Self::Objects => "sotrim, from objects",
@@ -65,6 +68,7 @@ impl Contender {
 #[derive(Clone, Copy, Default)]
 pub struct PeerCosts {
     pub bytes: f64,
+    pub deflated: f64,
     pub link: f64,
     pub peak_memory: f64,
     pub run: Option<f64>,
@@ -218,6 +222,11 @@ impl<'a> Race<'a> {
             Contender::TunedLld => subject.linker(&prepared.objects, &prepared.recipe, folder)?,
             Contender::Lld => subject.linker(&prepared.objects, &[], folder)?,
             Contender::Sotrim => subject.linker(&prepared.objects, &sotrim(&[]), folder)?,
+            Contender::Compressed => subject.linker(
+                &prepared.objects,
+                &sotrim(&["--objective=compressed"]),
+                folder,
+            )?,
             Contender::Fast => {
                 subject.linker(&prepared.objects, &sotrim(&["--effort=fast"]), folder)?
             }
@@ -247,6 +256,7 @@ impl<'a> Race<'a> {
         let peak_memory = fs::read_to_string(folder.join("memory"))?.trim().parse()?;
         Ok(PeerCosts {
             bytes: fs::metadata(folder.join(LIBRARY))?.len() as f64,
+            deflated: deflated_bytes(folder)?,
             link,
             peak_memory,
             ..PeerCosts::default()

@@ -16,9 +16,9 @@ pub enum Upstream {
 }
 
 impl Upstream {
-    /// The root of the unpacked source.
-    pub fn fetch(self, name: &str, cache: &Cache) -> Result<PathBuf> {
-        cache.folder(&format!("source-{name}"), self, |folder| {
+    /// The root of the unpacked source, once the shell command `configure` has run there.
+    pub fn fetch(self, name: &str, configure: &str, cache: &Cache) -> Result<PathBuf> {
+        cache.folder(&format!("source-{name}"), (self, configure), |folder| {
             let scratch = tempfile::tempdir()?;
             let archives = match self {
                 Upstream::Crate(package) => {
@@ -44,7 +44,10 @@ impl Upstream {
                 .arg("xf")
                 .arg(&archives[0])
                 .args(["--strip-components=1", "-C"])
-                .arg(folder))
+                .arg(folder))?;
+            run(Command::new("sh")
+                .args(["-c", configure])
+                .current_dir(folder))
             .map(drop)
         })
     }

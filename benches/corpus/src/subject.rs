@@ -17,6 +17,8 @@ use crate::toolchain::{CorpusArch, InputForm, SIZE_FLAGS, name};
 pub const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
 pub const LIBRARY: &str = "libsubject.so";
 const INSTRUCTIONS: &str = "instructions";
+/// The link to the source, beside a workload's program.
+const ROOT: &str = "root";
 const STATS: &str = "stats.json";
 
 pub struct CorpusBuild {
@@ -26,7 +28,7 @@ pub struct CorpusBuild {
 }
 
 /// The sotrim-ld under test.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LinkerUnderTest {
     pub linker: PathBuf,
     pub digest: String,
@@ -71,6 +73,8 @@ pub struct PassStats {
 pub struct Measurement {
     pub stats: Stats,
     pub lld_bytes: u64,
+    /// Over lld's, both deflated: this link, and one with `--objective=compressed`.
+    pub deflated: [f64; 2],
     pub path: PathBuf,
     /// The instructions that the workload ran over those with lld's link, if it is emulated.
     pub instructions: Option<f64>,
@@ -141,7 +145,9 @@ impl CorpusBuild {
 
     /// The root of the library's source.
     pub fn source(&self, cache: &Cache) -> Result<PathBuf> {
-        self.library.source.fetch(self.library.name, cache)
+        self.library
+            .source
+            .fetch(self.library.name, self.library.configure, cache)
     }
 
     /// What both linkers are handed.
@@ -230,6 +236,7 @@ impl CorpusBuild {
                 .args(&driver.files)
                 .arg(reference.join(LIBRARY));
             run(clang.args(["-lm", "-o"]).arg(folder.join("program")))?;
+            std::os::unix::fs::symlink(&root, folder.join(ROOT))?;
             let run = self.run(folder, &reference, counter.as_deref())?;
             fs::write(folder.join(INSTRUCTIONS), run.instructions)?;
             Ok(fs::write(folder.join("expected"), run.printed)?)
@@ -286,7 +293,15 @@ impl CorpusBuild {
                 .parse::<f64>()
                 .ok()
         };
+        let for_compression = LinkerUnderTest {
+            flags: [&candidate.flags[..], &["--objective=compressed".into()]].concat(),
+            ..candidate.clone()
+        };
+        let compressed = self.link(objects, &for_compression, cache)?;
+        let lld_deflated = deflated_bytes(lld)?;
         Ok(Measurement {
+            deflated: [deflated_bytes(&ours)?, deflated_bytes(&compressed)?]
+                .map(|it| it / lld_deflated),
             stats: Stats::read(&ours)?,
             lld_bytes: fs::metadata(lld.join(LIBRARY))?.len(),
             instructions: count(&checked)
@@ -406,12 +421,13 @@ impl CorpusBuild {
 
     /// The command that runs the program in `workload` with the library in `folder`.
     pub fn workload(&self, workload: &Path, folder: &Path, counter: Option<&Path>) -> Command {
+        let root = workload.join(ROOT).display().to_string();
         let mut command = Command::new("timeout");
         command
             .arg("600")
             .args(self.arch.emulator())
             .arg(workload.join("program"))
-            .args(expand(self.library.args));
+            .args(expand(self.library.args).map(|arg| arg.replace("{root}", &root)));
         command.env(
             "LD_LIBRARY_PATH",
             format!("{}:{}/lib", folder.display(), self.arch.root()),
@@ -464,6 +480,12 @@ fn instruction_counter(qemu: &str, cache: &Cache) -> Result<PathBuf> {
         .map(drop)
     })?;
     Ok(folder.join("count.so"))
+}
+
+/// Of the library in `folder`.
+pub fn deflated_bytes(folder: &Path) -> Result<f64> {
+    let bytes = fs::read(folder.join(LIBRARY))?;
+    Ok(miniz_oxide::deflate::compress_to_vec(&bytes, 9).len() as f64)
 }
 
 fn expand(list: &str) -> impl Iterator<Item = String> {

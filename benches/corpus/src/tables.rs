@@ -13,16 +13,34 @@ const INPUT: fn(&SizeRow<'_>) -> String = |(subject, _)| name(subject.input);
 
 /// The geometric mean of the size ratios, for each machine and kind of input.
 pub fn means(rows: &[SizeRow<'_>]) -> String {
+    pivot(&for_size(rows), ARCH, INPUT, |cell| {
+        format!("{:.3}", mean(cell, Measurement::ratio))
+    })
+}
+
+fn for_size<'a>(rows: &[SizeRow<'a>]) -> Vec<SizeRow<'a>> {
+    let rows = rows.iter().copied();
+    rows.filter(|(subject, _)| !subject.library.is_for_speed())
+        .collect()
+}
+
+fn mean(rows: &[SizeRow<'_>], figure: impl Fn(&Measurement) -> f64) -> f64 {
+    geometric_mean(
+        &rows
+            .iter()
+            .map(|(_, link)| figure(link))
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn deflated(rows: &[SizeRow<'_>], objective: usize) -> String {
     pivot(rows, ARCH, INPUT, |cell| {
-        format!(
-            "{:.3}",
-            geometric_mean(
-                &cell
-                    .iter()
-                    .map(|(_, link)| link.ratio())
-                    .collect::<Vec<_>>()
-            )
-        )
+        let figure = |link: &Measurement| link.deflated[objective];
+        let highest = cell
+            .iter()
+            .map(|(_, link)| figure(link))
+            .fold(0.0, f64::max);
+        format!("{:.3} ({highest:.3})", mean(&for_size(cell), figure))
     })
 }
 
@@ -31,9 +49,9 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
 }
 
 pub fn all(rows: &[SizeRow<'_>]) -> String {
-    let libraries = groups(rows, LIBRARY).len();
+    let libraries = groups(&for_size(rows), LIBRARY).len();
     let mut text = format!(
-        "## File size\n\nsotrim's over lld's, as the geometric mean of {libraries} libraries.\n\n"
+        "## File size\n\nsotrim's over lld's, as the geometric mean of the {libraries} libraries that are built for size.\n\n"
     );
     text += &means(rows);
     for (arch, rows) in groups(rows, ARCH) {
@@ -48,6 +66,11 @@ pub fn all(rows: &[SizeRow<'_>]) -> String {
             )
         });
     }
+
+    text += "## Deflated size\n\nsotrim's over lld's: that mean, and in brackets the highest of any library.\n\n";
+    text += &deflated(rows, 0);
+    text += "With `--objective=compressed`:\n\n";
+    text += &deflated(rows, 1);
 
     text += "## Instructions executed\n\nBy the whole workload under qemu, sotrim's over lld's: the mean, and the highest in brackets.\n\n";
     let emulated: Vec<_> = rows

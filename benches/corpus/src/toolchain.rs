@@ -101,8 +101,8 @@ impl InputForm {
     }
 }
 
-/// What sotrim asks of LLVM, which anyone can also ask of lld. Keep it equal to `DEFAULTS` in
-/// `aot/src/settings.rs`, whose crate needs LLVM.
+/// What sotrim asks of LLVM, which anyone can also ask of lld. Keep it equal to `FOR_SIZE` in
+/// `aot/src/llvm/settings.rs`, whose crate needs LLVM.
 const FRUGAL: &str = "-inline-call-penalty=5 -enable-misched=false -enable-post-misched=false -disable-machine-licm \
     -enable-pre=false -enable-load-pre=false -split-spill-mode=size";
 

@@ -289,6 +289,8 @@ impl Mapping<'_> {
     ) -> Option<(OrderSearch<'a>, FileOrder, u64)> {
         /// What that is worth, as a part of the size of the code.
         const SHARE: u64 = 40;
+        /// A tight file that overflows needs a page more, and the caller decides whether it may.
+        const SMALL_PAGE: u64 = 4096;
         const MOST_ADDED_PAGES: u64 = 16;
         let step = puzzle.step?;
         if puzzle.code_size == 0 {
@@ -312,7 +314,8 @@ impl Mapping<'_> {
                 .then_some(least + added)
         };
         let (price, order) = puzzle.best(|order| slide_of(order).is_some())?;
-        let slide = slide_of(order).filter(|_| price <= usual_price + puzzle.code_size / SHARE)?;
+        let worth = (puzzle.code_size / SHARE).max(SMALL_PAGE);
+        let slide = slide_of(order).filter(|_| price <= usual_price + worth)?;
         Some((puzzle, order, slide))
     }
 

@@ -144,6 +144,14 @@ impl Rewrite for A64 {
         build(shifted, None).ok()
     }
 
+    fn move_stack(&self, by: i32, _dead: RegSet) -> Option<Op> {
+        build(
+            immediate::add_word(word_of(&self.copy(SP, SP)), by.into())?,
+            None,
+        )
+        .ok()
+    }
+
     fn rename(&self, op: &Op, renaming: &Renaming) -> Option<Op> {
         build(classes::shape(word_of(op))?.renamed(renaming)?, op.fixup).ok()
     }

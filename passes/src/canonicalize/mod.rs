@@ -2,3 +2,4 @@
 
 pub mod gather;
 pub mod reorder;
+pub mod saves;

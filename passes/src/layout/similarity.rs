@@ -131,13 +131,18 @@ fn exchange<T>(members: &[Member<T>], is_right: &mut [bool], count: usize) -> bo
         gain
     };
     let mut has_swapped = false;
-    for (&(left_loss, left), &(right_loss, right)) in movers[0].iter().zip(&movers[1]) {
-        if left_loss + right_loss >= 0 {
+    let mut lefts = movers[0].iter().peekable();
+    for &(right_loss, right) in &movers[1] {
+        let Some(&&(_, left)) = lefts
+            .peek()
+            .filter(|(left_loss, _)| left_loss + right_loss < 0)
+        else {
             break;
-        }
+        };
         // Earlier swaps have changed the gains, and two that attract each other gain nothing.
         if shift(&mut holders, left, 0) + shift(&mut holders, right, 1) > 0 {
             (is_right[left], is_right[right], has_swapped) = (true, false, true);
+            lefts.next();
         } else {
             shift(&mut holders, left, 1);
             shift(&mut holders, right, 0);
@@ -166,7 +171,9 @@ mod tests {
             item,
             traits: vec![item % 4, 10 + item % 4, 100 + item],
         };
-        let mut members: Vec<_> = (0..16).map(member).collect();
+        let mut members: Vec<_> = [0, 4, 1, 8, 5, 2, 9, 12, 3, 6, 13, 7, 10, 11, 14, 15]
+            .map(member)
+            .into();
         sort(&mut members);
         let kinds = members.chunk_by(|one, other| one.item % 4 == other.item % 4);
         assert_eq!(kinds.map(<[_]>::len).collect::<Vec<_>>(), [4; 4]);

@@ -1,5 +1,7 @@
 //! Right rewrites that the checker once refused, each with a wrong one that looks much like it.
 
+use sotrim_cfg::{Inst, Program};
+use sotrim_passes::Pass;
 use sotrim_verify::meaning::{Licence, check};
 
 use super::mutants::lifted;
@@ -62,4 +64,34 @@ fn a_counter_may_stand_before_a_marker_that_ends_its_block() {
     sandbox
         .ld(&format!("{object} -o out.so --instrument --verify"))
         .success();
+}
+
+/// Without the hint the checker steps into both callees, and compares what they save.
+#[test]
+fn a_call_that_skips_a_jump_is_known_for_the_same_call() {
+    let sandbox = Sandbox::new(&Target::AARCH64);
+    let source = ".ident \"clang version 22\"; .text; .globl api; .type api, %function
+        api: str x30, [sp, -16]!; bl thunk; ldr x30, [sp], 16; ret; .size api, . - api
+        .type thunk, %function; thunk: b callee; .size thunk, . - thunk
+        .globl callee; .hidden callee; .type callee, %function
+        callee: add x0, x0, 1; ret; .size callee, . - callee\n";
+    let object = sandbox.object(Compiler::Clang, "lib.s", source, "");
+    let before = lifted(&sandbox, &[&object]);
+    let mut after = before.clone();
+    let mut observe = |_, _: &_| Ok::<(), ()>(());
+    sotrim_passes::run_only(
+        &mut after,
+        &Default::default(),
+        &[Pass::Branches],
+        &mut observe,
+    )
+    .unwrap();
+    let callee = |program: &Program| {
+        let mut insts = program.insts_of(program.function_order[0]);
+        insts.find_map(Inst::callee).unwrap()
+    };
+    assert_ne!(callee(&before), callee(&after));
+    let mut bodies = after.lineage.hints.bodies(callee(&before));
+    assert!(bodies.any(|body| body == callee(&after)));
+    assert!(check(&before, &after, Licence::default()).is_empty());
 }

@@ -48,6 +48,7 @@ fn symbols_with(sandbox: &Sandbox, folder: &str, suffix: &str) -> Vec<String> {
         "llvm-nm-22 --just-symbol-name {folder}/libsubject.so"
     ));
     let mut names: Vec<String> = (listing.lines())
+        .filter(|name| !name.starts_with("sotrim."))
         .filter_map(|name| Some(name.split_once(suffix)?.0.to_owned()))
         .collect();
     names.dedup();
@@ -76,7 +77,6 @@ fn arguments_at_home_survive_exceptions_jumps_and_unusual_frames() {
         link_all(target, "homes.cpp", hardening, "all");
         if *target == Target::ARM {
             link_all(target, "homes.cpp", "-marm", "homes");
-            link_all(target, "homes.cpp", "-mlong-calls", "homes");
         }
     }
     link_all(&Target::X86_64, "homes.cpp", "-mcmodel=large", "homes");

@@ -4,10 +4,11 @@ use object::{Object, ObjectSection};
 
 use crate::support::{Compiler, Linker, SOTRIM, Sandbox, targets, words};
 
-/// Many functions that call each other and share code. `extra` goes into an early one.
+/// Many functions that call each other and share code. `extra` goes into an early one. The constants
+/// make the file large enough to afford a page of padding.
 fn source(extra: &str) -> String {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut text = "int atoi(const char *); static volatile unsigned sink;
+    let mut text = "int atoi(const char *); static volatile unsigned sink; const char constants[1 << 17] = {1};
         __attribute__((noinline)) static unsigned f0(unsigned x) { return x + sink; }\n"
         .to_owned();
     for number in 1..300 {
@@ -53,10 +54,7 @@ fn likeness(sandbox: &Sandbox, old: &str, new: &str) -> f64 {
 fn code_stays_where_the_previous_version_has_it() {
     for target in targets() {
         let sandbox = Sandbox::new(target);
-        for (folder, extra) in [
-            ("one", ""),
-            ("two", "if (x == 77) sink = f3(x / 9) * f2(x % 7);"),
-        ] {
+        for (folder, extra) in [("one", ""), ("two", "sink = f3(x / 9) * f2(x % 7);")] {
             let object = sandbox.object(Compiler::Gcc, "lib.c", &source(extra), "-O2");
             let args = format!("{object} -s -Wl,-Bsymbolic,-z,max-page-size=4096");
             let library = format!("{folder}/libsubject.so");

@@ -94,7 +94,10 @@ impl PrologueFinder<'_> {
                     let is_plain = after
                         .row()
                         .is_some_and(|row| matches!(program.rows[row].cfa, Cfa::Offset { .. }));
-                    is_plain && self.builds_frame(&insts[index], way, scratch)
+                    let inst = &insts[index];
+                    is_plain
+                        && (self.builds_frame(inst, way, scratch)
+                            || self.keeps_argument(inst, way, scratch))
                 };
                 ordinary.take_while(builds).count()
             }
@@ -106,6 +109,20 @@ impl PrologueFinder<'_> {
             len,
             way,
         })
+    }
+
+    /// Whether it only copies an argument into a saved register. A routine that is called has rows of
+    /// its own, which do not say where those are saved.
+    fn keeps_argument(&self, inst: &Inst, way: WayBack, scratch: Reg) -> bool {
+        let convention = self.program.convention();
+        let &[Step::Copy { dst, src, .. }] = inst.op.steps() else {
+            return false;
+        };
+        matches!(way, WayBack::Jump(_))
+            && inst.op.effects.writes == RegSet::from(dst)
+            && (self.frames.saved(inst.unwind) & convention.callee_saved).contains(dst)
+            && convention.arguments.contains(src)
+            && src != scratch
     }
 
     /// Whether it only allocates stack, saves registers there, or sets the frame pointer.

@@ -1,6 +1,11 @@
 // test: x86_64,i386,arm
 // A block moves to where its branch reaches it with the short form.
 // unless NEAR: the branch is short already.
+// has: function api
+// has: api.3:
+// has: ...2
+// has: api.4:
+// has: ...3e8
 
 export api
   IF_ODD R1, 2f
