@@ -40,7 +40,9 @@ fn size(path: PathBuf) -> Result<f64> {
 
 impl Matrix<'_> {
     fn portable(&self, library: &'static CorpusLibrary) -> Result<PathBuf> {
-        let root = library.source.fetch(library.name, self.cache)?;
+        let root = library
+            .source
+            .fetch(library.name, library.configure, self.cache)?;
         let subject = CorpusBuild {
             library,
             arch: CorpusArch::X86_64,
@@ -91,7 +93,9 @@ impl Matrix<'_> {
         );
         let (label, root) = (
             format!("{}-{}", library.name, name(arch)),
-            library.source.fetch(library.name, cache)?,
+            library
+                .source
+                .fetch(library.name, library.configure, cache)?,
         );
         let portable = self.portable(library)?;
         let installed = cache.folder(&format!("installed-{label}"), &portable, |folder| {

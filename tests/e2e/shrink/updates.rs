@@ -25,8 +25,10 @@ fn source(extra: &str) -> String {
             if number == 20 { extra } else { "" }.into(),
         ]
         .concat();
+        // As in real code, each has something of its own to be recognised by.
+        let [a, b, c] = [(); 3].map(|()| random.u32(..));
         text += &format!(
-            "__attribute__((noinline)) unsigned f{number}(unsigned x) {{ {body} return x; }}\n"
+            "__attribute__((noinline)) unsigned f{number}(unsigned x) {{ x = (x * {a}u + {b}u) ^ {c}u; {body} return x; }}\n"
         );
     }
     let calls: String = (1..300)
