@@ -52,6 +52,7 @@ fn build_llvm_shim() {
         "tables",
         "homes",
         "homes_in_code",
+        "palette",
         "recolour",
     ];
     build

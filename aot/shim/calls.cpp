@@ -31,9 +31,9 @@ unsigned slotCount(const Module &M, FunctionType *Type, AttributeList Attributes
   unsigned Most = std::min<unsigned>(Type->getNumParams(), argumentRegisters(Target).size());
   for (unsigned Slot = 0; Slot < Most; ++Slot) {
     auto Has = [&](Attribute::AttrKind Kind) { return Attributes.hasParamAttr(Slot, Kind); };
-    std::array Special{Attribute::ByVal,     Attribute::ByRef,      Attribute::InAlloca,  Attribute::Preallocated,
-                       Attribute::Nest,      Attribute::InReg,      Attribute::SwiftSelf, Attribute::SwiftAsync,
-                       Attribute::SwiftError};
+    std::array Special{Attribute::ByVal,        Attribute::ByRef,      Attribute::InAlloca,
+                       Attribute::Preallocated, Attribute::Nest,       Attribute::InReg,
+                       Attribute::SwiftSelf,    Attribute::SwiftAsync, Attribute::SwiftError};
     bool HasOwnRegister = Has(Attribute::StructRet) && Target.isAArch64();
     if (!IsWord(Type->getParamType(Slot)) || any_of(Special, Has) || HasOwnRegister)
       return Slot;
@@ -78,11 +78,10 @@ bool isOrdinary(const Function &F) {
       F.hasFnAttribute(Attribute::SpeculativeLoadHardening) || F.hasFnAttribute(Attribute::ReturnsTwice))
     return false;
   // Tracers read the arguments at the entry, and the rest change what a call preserves.
-  for (const char *Name :
-       {"patchable-function", "patchable-function-entry", "function-instrument", "xray-instruction-threshold",
-        "fentry-call", "instrument-function-entry-inlined", "instrument-function-exit-inlined", "split-stack",
-        "no_caller_saved_registers", "no_callee_saved_registers", "zero-call-used-regs", "interrupt",
-        "cmse_nonsecure_entry"})
+  for (const char *Name : {"patchable-function", "patchable-function-entry", "function-instrument",
+                           "xray-instruction-threshold", "fentry-call", "instrument-function-entry-inlined",
+                           "instrument-function-exit-inlined", "split-stack", "no_caller_saved_registers",
+                           "no_callee_saved_registers", "zero-call-used-regs", "interrupt", "cmse_nonsecure_entry"})
     if (F.hasFnAttribute(Name))
       return false;
   // Android keeps x18 for itself, and ARM may keep r9. Any other is the program's own choice.

@@ -89,8 +89,8 @@ uint8_t movableSlots(const Function &F, const DenseSet<const Function *> &Ordina
     auto *Call = dyn_cast<CallBase>(U.getUser());
     if (!Call || !Call->isCallee(&U) || Call->getFunctionType() != F.getFunctionType() ||
         Call->getCallingConv() != F.getCallingConv() || !Ordinary.contains(Call->getFunction()) ||
-        Call->getAttributes().hasAttrSomewhere(Attribute::Returned) ||
-        Call->hasFnAttr("no_caller_saved_registers") || Call->hasFnAttr("no_callee_saved_registers"))
+        Call->getAttributes().hasAttrSomewhere(Attribute::Returned) || Call->hasFnAttr("no_caller_saved_registers") ||
+        Call->hasFnAttr("no_callee_saved_registers"))
       return 0;
     Slots &= (1 << slotCount(*F.getParent(), F.getFunctionType(), Call->getAttributes())) - 1;
   }
@@ -213,7 +213,8 @@ void describe(const Function &F, uint8_t Movable, const DenseMap<const Function 
     for (unsigned Slot = 0; Slot < MostSlots; ++Slot)
       Shape.Arguments[Slot] = Slot < Slots ? NumberOf(Call->getArgOperand(Slot)) : None;
   }
-  FunctionShape Shape{Movable, !F.hasLocalLinkage() || F.hasAddressTaken(), Calls.data(), Calls.size(), Values.data(), Values.size()};
+  FunctionShape Shape{
+      Movable, !F.hasLocalLinkage() || F.hasAddressTaken(), Calls.data(), Calls.size(), Values.data(), Values.size()};
   OnFunction(Sink, &Shape);
 }
 

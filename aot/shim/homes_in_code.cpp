@@ -129,9 +129,8 @@ private:
     MachineOperand *Use = Call.findRegisterUseOperand(From, /*TRI=*/nullptr);
     auto Before = make_range(std::next(Call.getReverseIterator()), Call.getParent()->instr_rend());
     auto Copy = find_if(Before, [&](const MachineInstr &Inst) {
-      return !Inst.isDebugInstr() &&
-             (Inst.isCall() || Inst.modifiesRegister(From, TRI) || Inst.readsRegister(From, TRI) ||
-              Inst.modifiesRegister(To, TRI));
+      return !Inst.isDebugInstr() && (Inst.isCall() || Inst.modifiesRegister(From, TRI) ||
+                                      Inst.readsRegister(From, TRI) || Inst.modifiesRegister(To, TRI));
     });
     require(Use && Use->isImplicit() && Copy != Before.end() && Copy->isCopy() && Copy->getOperand(0).getReg() == From,
             MF, "an argument is not copied into its register");

@@ -3,9 +3,9 @@
 //   f(p) { ...; log(p, 1); ...; less_f(p); }        f(p) { return f.merged(p, 1, less_f); }
 //   g(p) { ...; log(p, 2); ...; less_g(p); }   =>   g(p) { return f.merged(p, 2, less_g); }
 //
-// Each keeps its name and its address. All arguments go in registers, so its call is a jump, and the stack is as deep as
-// it was. An import never becomes a pointer, which would bind it at load time. Nor does any callee where calls through
-// pointers are checked or hardened.
+// Each keeps its name and its address. All arguments go in registers, so its call is a jump, and the stack is as deep
+// as it was. An import never becomes a pointer, which would bind it at load time. Nor does any callee where calls
+// through pointers are checked or hardened.
 
 #include "calls.h"
 
@@ -134,7 +134,8 @@ bool compare(const Body &One, const Body &Other, const Pointers &Allowed, std::s
       return false;
     // The values of its cases are no operands.
     auto SameCase = [](const auto &First, const auto &Second) { return First.getCaseValue() == Second.getCaseValue(); };
-    if (auto *Switch = dyn_cast<SwitchInst>(A); Switch && !llvm::equal(Switch->cases(), cast<SwitchInst>(B)->cases(), SameCase))
+    if (auto *Switch = dyn_cast<SwitchInst>(A);
+        Switch && !llvm::equal(Switch->cases(), cast<SwitchInst>(B)->cases(), SameCase))
       return false;
     for (unsigned Operand = 0; Operand < A->getNumOperands(); ++Operand)
       if (!Match(A->getOperand(Operand), B->getOperand(Operand))) {
@@ -280,7 +281,8 @@ bool mayMerge(const Function &F) {
     auto *Call = dyn_cast<CallBase>(&I);
     return Call && (Call->cannotMerge() || Call->hasFnAttr(Attribute::ReturnsTwice));
   };
-  return none_of(F, [](const BasicBlock &Block) { return Block.hasAddressTaken(); }) && none_of(instructions(F), IsUnique);
+  return none_of(F, [](const BasicBlock &Block) { return Block.hasAddressTaken(); }) &&
+         none_of(instructions(F), IsUnique);
 }
 
 } // namespace

@@ -8,6 +8,7 @@
 // LLVM says which registers each may take and which calls and instructions would clobber, and nothing is in a physical
 // register yet.
 
+#include "palette.h"
 #include "shim.h"
 
 #include <llvm/ADT/IntEqClasses.h>
@@ -17,7 +18,6 @@
 #include <llvm/CodeGen/MachineFunctionPass.h>
 #include <llvm/CodeGen/Passes.h>
 #include <llvm/CodeGen/RegisterClassInfo.h>
-#include <llvm/CodeGen/TargetInstrInfo.h>
 #include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/CodeGen/VirtRegMap.h>
 #include <llvm/IR/Function.h>
@@ -30,36 +30,21 @@ namespace {
 // The attribute that asks for it. Its value says what counts most: "short" or "regular".
 constexpr char Request[] = "sotrim-recolour";
 
-// A general register, by its place in the palette.
-using Colour = uint8_t;
-constexpr unsigned MostColours = 32;
-constexpr Colour NoColour = MostColours;
-
 // In 256ths of a byte.
 using Price = int64_t;
 constexpr Price Byte = 256;
 
 constexpr unsigned MostRounds = 3;
+// Past this many, all are forgotten, which bounds the memory at about 150 MB.
+constexpr size_t MostContexts = 1400000;
 
-// A register's context is a run of instructions that starts with its own. It is worth this much for each doubling of the
-// times that it has stood there. The longest run keeps functions alike that were alike.
+// A register's context is a run of instructions that starts with its own. It is worth this much for each doubling of
+// the times that it has stood there. The longest run keeps functions alike that were alike.
 struct Run {
   unsigned Length;
   int ForShort, ForRegular;
 };
 constexpr Run Runs[] = {{1, 16, 48}, {3, 32, 64}, {8, 128, 128}};
-
-// The general registers, in the order in which the callee-saved ones are to be taken.
-SmallVector<StringRef, MostColours> palette(const Triple &Target) {
-  if (Target.isAArch64())
-    return {"X8",  "X9",  "X10", "X11", "X12", "X13", "X14", "X15", "X0",  "X1",  "X2",  "X3",  "X4", "X5",
-            "X6",  "X7",  "X19", "X20", "X21", "X22", "X23", "X24", "X25", "X26", "X27", "X28"};
-  if (Target.isX86_64())
-    return {"RAX", "RCX", "RDX", "RBX", "RSI", "RDI", "RBP", "R8", "R9", "R10", "R11", "R14", "R15", "R12", "R13"};
-  if (Target.isX86_32())
-    return {"EAX", "ECX", "EDX", "EBX", "ESI", "EDI", "EBP"};
-  return {"R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7", "R8", "R9", "R10", "R11", "R12"};
-}
 
 // A virtual register.
 struct Web {
@@ -70,22 +55,6 @@ struct Web {
   SmallVector<unsigned> Instructions;
   // For each colour, how unusual it would be where this is used.
   std::array<int32_t, MostColours> Surprise;
-};
-
-struct Operand {
-  // A web, or else a fixed colour.
-  int WebNumber;
-  Colour Fixed;
-  // The colours in which it makes the instruction take its long form, or one byte more besides.
-  uint32_t Widens, Lengthens;
-};
-
-// What an instruction's size depends on.
-struct Sized {
-  SmallVector<Operand, 3> Operands;
-  // What it costs if the first two operands differ, and if any operand widens it.
-  uint8_t IfApart = 0, IfWide = 0;
-  bool IsCopy = false;
 };
 
 // Sixteen times the binary logarithm, without floating point, which could differ between hosts.
@@ -122,8 +91,10 @@ public:
     // It misses the values that were made after the allocation, so it is asked only about physical registers.
     Matrix->invalidateVirtRegs();
     Classes.runOnMachineFunction(*MF);
-    if (Colours.empty())
-      learnPalette();
+    if (!Registers) {
+      Colours = Registers.emplace(*MF).Colours;
+      ColourOf = Registers->ColourOf;
+    }
     findWebs();
     if (Webs.empty())
       return false;
@@ -131,17 +102,22 @@ public:
     packSavedRegisters();
     for (unsigned Round = 0; Round < MostRounds && improve(); ++Round)
       ;
-    for (auto [Context, WebNumber] : Uses)
-      ++Seen[Context][Webs[WebNumber].Now];
+    if (Seen.size() > MostContexts)
+      Seen.clear();
+    for (auto [Context, WebNumber] : Uses) {
+      uint16_t &Count = Seen[Context][Webs[WebNumber].Now];
+      Count = SaturatingAdd<uint16_t>(Count, 1);
+    }
     return true;
   }
 
 private:
   // These last from one function to the next.
-  SmallVector<MCRegister, MostColours> Colours;
-  std::vector<Colour> ColourOf;
+  std::optional<Palette> Registers;
+  ArrayRef<MCRegister> Colours;
+  ArrayRef<Colour> ColourOf;
   // How often each colour has stood in each context.
-  DenseMap<stable_hash, std::array<uint32_t, MostColours>> Seen;
+  DenseMap<stable_hash, std::array<uint16_t, MostColours>> Seen;
   RegisterClassInfo Classes;
 
   MachineFunction *MF;
@@ -155,27 +131,7 @@ private:
   std::vector<std::pair<stable_hash, unsigned>> Uses;
   std::array<std::vector<unsigned>, MostColours> InColour;
   // The callee-saved colours, and those that are left as they are.
-  uint32_t Saved, Pinned;
-
-  const Triple &target() const { return MF->getTarget().getTargetTriple(); }
-
-  void learnPalette() {
-    ColourOf.assign(TRI->getNumRegs(), NoColour);
-    for (StringRef Name : palette(target()))
-      for (unsigned Number = 1; Number < TRI->getNumRegs(); ++Number)
-        if (TRI->getName(Number) == Name) {
-          for (MCRegister Part : TRI->subregs_inclusive(Number))
-            ColourOf[Part] = Colours.size();
-          Colours.push_back(Number);
-        }
-  }
-
-  uint32_t named(std::initializer_list<StringRef> Names) const {
-    uint32_t Set = 0;
-    for (auto [Place, Register] : enumerate(Colours))
-      Set |= uint32_t(is_contained(Names, StringRef(TRI->getName(Register)))) << Place;
-    return Set;
-  }
+  ColourSet Saved, Pinned;
 
   void findWebs() {
     LiveIntervals &Intervals = getAnalysis<LiveIntervalsWrapperPass>().getLIS();
@@ -233,7 +189,6 @@ private:
   void findInstructions() {
     Instructions.clear();
     Uses.clear();
-    Forms Known = forms();
     std::vector<stable_hash> Following;
     bool IsRegular = MF->getFunction().getFnAttribute(Request).getValueAsString() == "regular";
     for (const MachineBasicBlock &Block : *MF) {
@@ -245,112 +200,24 @@ private:
         if (Inst.isCall())
           NextCallee = Context;
         Following.push_back(Context);
-        Sized Shape = size(Inst, Known);
+        Sized Shape = Registers->size(Inst, WebOf);
         for (auto [Place, Given] : enumerate(Shape.Operands))
           if (Given.WebNumber >= 0) {
             Web &Used = Webs[Given.WebNumber];
             if ((Shape.IfApart || Shape.IfWide || Given.Lengthens) &&
                 (Used.Instructions.empty() || Used.Instructions.back() != Instructions.size()))
               Used.Instructions.push_back(Instructions.size());
+            if (Given.Spoils)
+              Used.Surprise[countr_zero(Given.Spoils)] += 64 * Byte;
             for (Run Each : Runs)
               if (Each.Length <= Following.size()) {
                 stable_hash Around = stable_hash_combine(ArrayRef(Following).take_back(Each.Length));
-                expect(Given.WebNumber, stable_hash_combine(Around, Place), IsRegular ? Each.ForRegular : Each.ForShort);
+                expect(Given.WebNumber, stable_hash_combine(Around, Place),
+                       IsRegular ? Each.ForRegular : Each.ForShort);
               }
           }
         Instructions.push_back(std::move(Shape));
       }
-    }
-  }
-
-  // Sets of colours that take more to encode.
-  struct Forms {
-    uint32_t Extended, WithoutByte, NeedDisplacement, NeedIndex, Scratch;
-    bool IsThumb;
-  };
-
-  Forms forms() const {
-    return {named({"R8", "R9", "R10", "R11", "R12", "R13", "R14", "R15"}), named({"RSI", "RDI", "RBP"}),
-            named({"RBP", "R13", "EBP"}), target().isX86_64() ? named({"R12"}) : 0, named({"R11"}), !target().isAArch64() && !target().isX86()};
-  }
-
-  Sized size(const MachineInstr &Inst, const Forms &Known) {
-    Sized Shape;
-    StringRef Name = MF->getSubtarget().getInstrInfo()->getName(Inst.getOpcode());
-    bool HasWord64 = false;
-    for (const MachineOperand &Given : Inst.explicit_operands()) {
-      if (!Given.isReg() || !Given.getReg())
-        continue;
-      Register Named = Given.getReg();
-      int WebNumber = Named.isVirtual() ? WebOf[Named.virtRegIndex()] : -1;
-      Colour Fixed = Named.isPhysical() ? ColourOf[Named] : NoColour;
-      if (WebNumber < 0 && Fixed == NoColour)
-        continue;
-      Operand &Added = Shape.Operands.emplace_back(Operand{WebNumber, Fixed, Known.Extended, 0});
-      if (!target().isX86())
-        continue;
-      unsigned Place = Given.getOperandNo();
-      ArrayRef<MCOperandInfo> Kinds = Inst.getDesc().operands();
-      auto IsAddress = [&](unsigned At) {
-        return At < Kinds.size() && (Kinds[At].OperandType == MCOI::OPERAND_MEMORY || (Name.starts_with("LEA") && At));
-      };
-      if (!IsAddress(Place)) {
-        unsigned Bits = Given.getSubReg() ? TRI->getSubRegIdxSize(Given.getSubReg())
-                        : Named.isVirtual() ? TRI->getRegSizeInBits(*MRI->getRegClass(Named)).getFixedValue()
-                        : Named == Colours[Fixed] ? 64 : 32;
-        HasWord64 |= Bits == 64;
-        Added.Widens |= Bits == 8 ? Known.WithoutByte : 0;
-        // A write to part of the scratch register looks like a read, so the passes could not use it in any caller.
-        if (Bits < 32 && Given.isDef() && WebNumber >= 0 && Known.Scratch)
-          Webs[WebNumber].Surprise[countr_zero(Known.Scratch)] += 64 * Byte;
-      } else if ((!Place || !IsAddress(Place - 1)) && Place + 3 < Inst.getNumOperands()) {
-        // A base, which the scale, the index and the displacement follow.
-        const MachineOperand &Index = Inst.getOperand(Place + 2), &Displacement = Inst.getOperand(Place + 3);
-        Added.Lengthens |= Index.isReg() && !Index.getReg() ? Known.NeedIndex : 0;
-        Added.Lengthens |= Displacement.isImm() && !Displacement.getImm() ? Known.NeedDisplacement : 0;
-      }
-    }
-    if (target().isX86_64())
-      HasWord64 = Inst.isCopy() ? HasWord64 : Name.contains("64") && !Name.starts_with("LEA64_32") && !Inst.isCall();
-    if (Inst.isCopyLike()) {
-      Shape.IsCopy = Shape.Operands.size() == 2;
-      Shape.IfApart = !Shape.IsCopy ? 0 : target().isAArch64() ? 4 : target().isX86_64() && HasWord64 ? 3 : 2;
-    }
-    if (target().isX86_64())
-      Shape.IfWide = !HasWord64;
-    else if (Known.IsThumb && !Inst.isCopyLike())
-      sizeInThumb(Inst, Name, Shape);
-    return Shape;
-  }
-
-  // Many instructions have a 16-bit form for the first eight registers, some only if the result replaces an operand.
-  static void sizeInThumb(const MachineInstr &Inst, StringRef Name, Sized &Shape) {
-    int64_t Number = 0;
-    bool IsOfFrame = false;
-    for (const MachineOperand &Given : Inst.explicit_operands()) {
-      IsOfFrame |= Given.isFI();
-      if (Given.isImm()) {
-        Number = Given.getImm();
-        break;
-      }
-    }
-    auto Below = [&](int64_t Limit) { return Number >= 0 && Number < Limit; };
-    auto Is = [&](std::initializer_list<StringRef> Names) { return is_contained(Names, Name); };
-    bool IsNarrow = Is({"t2ADDrr", "t2SUBrr", "t2LSLri", "t2LSRri", "t2ASRri", "t2MVNr", "t2TSTrr", "t2REV"}) ||
-                    (Is({"t2LDRi12", "t2STRi12"}) && Below(IsOfFrame ? 1024 : 128)) ||
-                    (Is({"t2LDRHi12", "t2STRHi12"}) && !IsOfFrame && Below(64)) ||
-                    (Is({"t2LDRBi12", "t2STRBi12"}) && !IsOfFrame && Below(32)) ||
-                    (Is({"t2MOVi", "t2CMPri"}) && Below(256)) ||
-                    (Is({"t2ADDri", "t2SUBri"}) && Below(IsOfFrame ? 1024 : 8)) ||
-                    (Is({"t2LDRs", "t2LDRBs", "t2LDRHs", "t2LDRSBs", "t2LDRSHs", "t2STRs", "t2STRBs", "t2STRHs", "t2RSBri",
-                         "t2UXTB", "t2UXTH", "t2SXTB", "t2SXTH"}) && Below(1)) ||
-                    Name.starts_with("t2LDRpci") || Name.starts_with("t2LDRLIT") || Name.starts_with("t2LEApcrel");
-    bool IsNarrowInPlace = Is({"t2ANDrr", "t2ORRrr", "t2EORrr", "t2BICrr", "t2LSLrr", "t2LSRrr", "t2ASRrr", "t2ADCrr",
-                               "t2SBCrr", "t2MUL"}) || (Is({"t2ADDri", "t2SUBri"}) && !IsNarrow && Below(256));
-    if (IsNarrow || (IsNarrowInPlace && Shape.Operands.size() >= 2)) {
-      // A comparison with zero and its branch become one `cbz`.
-      Shape.IfWide = Name == "t2CMPri" && Number == 0 ? 3 : 2;
-      Shape.IfApart = IsNarrow ? 0 : 2;
     }
   }
 
@@ -486,7 +353,9 @@ private:
 
   bool improve() {
     // A callee-saved register that holds nothing would have to be saved.
-    auto IsOpen = [&](Colour Given) { return !(Pinned >> Given & 1) && !((Saved >> Given & 1) && InColour[Given].empty()); };
+    auto IsOpen = [&](Colour Given) {
+      return !(Pinned >> Given & 1) && !((Saved >> Given & 1) && InColour[Given].empty());
+    };
     bool Changed = false;
     for (Colour One = 0; One < Colours.size(); ++One)
       for (Colour Other = One + 1; Other < Colours.size() && IsOpen(One); ++Other) {

@@ -35,7 +35,8 @@ struct Access {
 };
 
 // Finds the loads through an address, or returns false if it has any other use.
-bool findLoads(Value &Address, const Distance &At, const DataLayout &Layout, unsigned Depth, std::vector<Access> &Found) {
+bool findLoads(Value &Address, const Distance &At, const DataLayout &Layout, unsigned Depth,
+               std::vector<Access> &Found) {
   for (User *U : Address.users()) {
     if (auto *Load = dyn_cast<LoadInst>(U); Load && Load->isSimple() && Load->getFunction()->hasOptSize()) {
       Found.push_back({Load, At});
@@ -61,11 +62,12 @@ struct Column {
   bool IsSigned = false, IsRelative = false;
 };
 
-// A variable of this module, and not one that the assembler could take for a slot of the GOT.
+// A constant of this module, which lies within the file's 2 GiB, and not one that the assembler could take for a slot
+// of the GOT.
 bool hasKnownDistance(const Constant *Pointer) {
   auto *Target = dyn_cast<GlobalVariable>(Pointer);
-  return Target && Target->hasLocalLinkage() && !Target->isThreadLocal() && !Target->isTagged() &&
-         Target->getAddressSpace() == 0 && !Target->getValueType()->isPointerTy();
+  return Target && Target->isConstant() && Target->hasLocalLinkage() && !Target->isThreadLocal() &&
+         !Target->isTagged() && Target->getAddressSpace() == 0 && !Target->getValueType()->isPointerTy();
 }
 
 void chooseType(Column &Given, const Module &M) {
@@ -117,11 +119,13 @@ void rewrite(GlobalVariable &Table, const Column &Given, uint64_t Start, uint64_
     }
     Value *First = Builder.CreateGEP(Given.Stored, New, ConstantInt::get(Word, (At.Constant - Start).sdiv(Stride)));
     Value *Entry = Builder.CreateLoad(Given.Stored, Row ? Builder.CreateGEP(Given.Stored, First, Row) : First);
-    if (Given.IsRelative)
-      Entry = Builder.CreateIntToPtr(Builder.CreateAdd(Builder.CreatePtrToInt(New, Word), Builder.CreateSExt(Entry, Word)),
-                                     Load->getType());
-    else if (Given.Stored != Load->getType())
+    if (Given.IsRelative) {
+      // Frozen, it cannot be taken for a pointer into the column.
+      Value *Address = Builder.CreateAdd(Builder.CreatePtrToInt(New, Word), Builder.CreateSExt(Entry, Word));
+      Entry = Builder.CreateIntToPtr(Builder.CreateFreeze(Address), Load->getType());
+    } else if (Given.Stored != Load->getType()) {
       Entry = Builder.CreateIntCast(Entry, Load->getType(), Given.IsSigned);
+    }
     Loads.push_back({Load, Entry});
   }
 }

@@ -1,7 +1,7 @@
 //! The bytes of data and of opaque code, with their fixups applied.
 
 use sotrim_cfg::{DataFixup, DataId};
-use sotrim_isa::FieldError;
+use sotrim_isa::{Base, Field, FieldError};
 
 use crate::Error;
 use crate::addresses::Addresses;
@@ -18,6 +18,14 @@ pub fn apply(
 ) -> Result<(), FieldError> {
     let place = addresses.data[id] + u64::from(fixup.offset);
     let value = fixup.fixup.base.apply(target, place, addresses.got());
+    // A field takes unsigned values too, but a reader extends the sign of a distance.
+    let is_distance = fixup.fixup.field == Field::Word(4) && fixup.fixup.base != Base::Zero;
+    if is_distance
+        && addresses.program.convention().pointer_size == 8
+        && i32::try_from(value).is_err()
+    {
+        return Err(FieldError::OutOfRange);
+    }
     addresses
         .program
         .arch

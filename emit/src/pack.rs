@@ -10,6 +10,9 @@ use crate::elf::align_with_phase;
 /// Objects up to this size may be moved into the padding before another.
 const LARGEST_FILLER: u64 = 64;
 
+/// Objects from this size on go last, so that they push no other out of the code's reach.
+const HUGE: u64 = 1 << 26;
+
 #[derive(Clone, Debug, Default)]
 pub struct Packed {
     pub members: Vec<(DataId, u64)>,
@@ -48,6 +51,11 @@ impl Packed {
         listed.sort_by_key(|&id| ranks.of_data(id));
         let mut packed = Packed::in_order(program, &listed);
 
+        let size = |id: &DataId| program.data[*id].contents.size();
+        let (mut huge, members): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|id| size(id) >= HUGE);
+        huge.sort_by_key(size);
+
         let mut classes: BTreeMap<_, BTreeMap<u32, VecDeque<usize>>> = BTreeMap::new();
         let mut fillers: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, &id) in members.iter().enumerate() {
@@ -82,6 +90,9 @@ impl Packed {
                 }
                 packed.add(members[index], data, align);
             }
+        }
+        for id in huge {
+            packed.add(id, &program.data[id], generous_alignment(&program.data[id]));
         }
         packed
     }

@@ -50,12 +50,12 @@ struct Draft<'a> {
 enum Round {
     /// With the tables whose sizes were wrong.
     Repeat(Vec<(SectionRole, u64)>),
-    Done(Box<Settled>),
+    Done(Settled),
 }
 
 /// A layout that holds.
 enum Settled {
-    Image(Image),
+    Image(Box<Image>),
     /// It was only a trial, to compare with the previous version.
     Anchors(Anchors),
 }
@@ -124,7 +124,7 @@ pub fn write_with_debug(
             .as_deref()
             .map(|previous| Guide { previous, trial });
         match plan.settle(anchors.as_ref(), guide)? {
-            Settled::Image(image) => return Ok(image),
+            Settled::Image(image) => return Ok(*image),
             Settled::Anchors(new) => (anchors, trial) = (Some(new), trial + 1),
         }
     }
@@ -151,7 +151,7 @@ impl WriterInputs<'_> {
                         sections[role].size = size;
                     }
                 }
-                Round::Done(settled) => return Ok(*settled),
+                Round::Done(settled) => return Ok(settled),
             }
         }
         Err(Error::Unsettled)
@@ -258,11 +258,11 @@ impl WriterInputs<'_> {
         };
         let code = &file[code_range(sections)];
         if let Some(anchors) = guide.and_then(|it| draft.code.anchors(it, addresses, code)) {
-            return Ok(Round::Done(Settled::Anchors(anchors).into()));
+            return Ok(Round::Done(Settled::Anchors(anchors)));
         }
         self.write_data(&mut file, addresses, &relocations)?;
         let image = self.finish(file, addresses, &draft.code, fixes)?;
-        Ok(Round::Done(Settled::Image(image).into()))
+        Ok(Round::Done(Settled::Image(image.into())))
     }
 
     fn write_code(

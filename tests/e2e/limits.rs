@@ -151,3 +151,21 @@ fn each_of_thousands_of_globs_finds_its_symbol() {
         expected.join(" ")
     );
 }
+
+#[test]
+fn huge_arrays_leave_small_variables_in_reach_or_are_refused() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let source = "static volatile char one[1200u << 20], other[1200u << 20], small;
+        int run(void) { one[1] = 3; other[2] = 4; small = 5; return one[1] + other[2] + small; }";
+    let object = sandbox.object(Compiler::Clang, "lib.c", source, "");
+    sandbox.assert_runs_alone(&object, "", 12);
+
+    let source = ".bss; start: .zero 0x90000000; end: .zero 1
+        .section .rodata; .globl distance; distance: .long end - .\n";
+    let object = sandbox.object(Compiler::Clang, "far.s", source, "");
+    let outcome = sandbox.ld(&format!("{object} -o far.so"));
+    assert!(
+        outcome.code == Some(1) && outcome.stderr.contains("out of range"),
+        "{outcome:?}"
+    );
+}

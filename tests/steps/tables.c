@@ -21,6 +21,26 @@ static const int escapes[] = {FORTY(SIGNED)};
 static const int watched[] = {FORTY(NEXT) 1};
 #define WIDE(n) 70000 + n,
 static const int wide[] = {FORTY(WIDE)};
+static int first, second;
+#define CELL(n) {n % 2 ? &first : &second, n},
+static const struct {
+  int *cell;
+  long number;
+} packed_cells[] = {FORTY(CELL)};
+
+// What a pointer from the table leads to may change between two loads.
+static __attribute__((noinline)) int reread(int row, int *other, int value) {
+  int *cell = packed_cells[row].cell, sum = *cell;
+  if (value) {
+    *other = value;
+    sum = *cell;
+    *other = sum + 5;
+    sum += *cell;
+  }
+  return sum;
+}
+
+static int *volatile cells[] = {&first, &second};
 static const int *volatile pointer;
 static volatile int rows = 40;
 
@@ -30,6 +50,7 @@ int run(void) {
   for (int i = 0; i < rows; i++) {
     sum = sum * 31 + packed_signed[i] + (packed_signed[i] < 0) + packed_unsigned[39 - i];
     sum = sum * 31 + packed_rows[i].name[5] + packed_rows[i].bits + packed_rows[i].pair[1] + (int)packed_rows[i].real;
+    sum = sum * 31 + reread(i, cells[i / 2 % 2], i);
     sum = sum * 31 + packed_chain[packed_chain[i]];
     sum = sum * 31 + escapes[i] + pointer[i] + *(const volatile int *)&watched[i] + wide[i];
   }

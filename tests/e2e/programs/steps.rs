@@ -159,6 +159,7 @@ fn only_tables_that_are_just_loaded_from_are_repacked() {
     for target in targets() {
         let sandbox = link_all(target, "tables.c", "", "tables");
         let expected = [
+            "packed_cells",
             "packed_chain",
             "packed_rows",
             "packed_signed",

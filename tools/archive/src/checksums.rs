@@ -26,7 +26,8 @@ impl Change<'_> {
         fn digest<D: Digest>(bytes: &[u8]) -> Vec<u8> {
             D::digest(bytes).to_vec()
         }
-        let algorithms: &[fn(&[u8]) -> Vec<u8>] = match listed.len() {
+        type Algorithm = fn(&[u8]) -> Vec<u8>;
+        let algorithms: &[Algorithm] = match listed.len() {
             16 => &[digest::<Md5>],
             // apk also cuts SHA-256 to this length.
             20 => &[digest::<Sha1>, digest::<Sha256>],

@@ -66,7 +66,7 @@ impl Region {
     /// The parts that are not holes. A sparse file can be far larger than its disk.
     pub fn extents(&self) -> io::Result<Vec<Range<u64>>> {
         let Store::File(file) = &self.store else {
-            return Ok(Vec::from([0..self.size()]));
+            return Ok(std::iter::once(0..self.size()).collect());
         };
         let (mut extents, mut from) = (Vec::new(), self.range.start);
         while from < self.range.end {

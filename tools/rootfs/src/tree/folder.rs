@@ -81,7 +81,10 @@ pub fn attributes(path: &Path, metadata: &Metadata) -> Result<Attributes, Error>
     })
 }
 
-fn extended_attributes(path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Errno> {
+/// A name and its value.
+type Attribute = (Vec<u8>, Vec<u8>);
+
+fn extended_attributes(path: &Path) -> Result<Vec<Attribute>, Errno> {
     let mut buffer = vec![0; ATTRIBUTE_BYTES];
     let names = match rustix::fs::llistxattr(path, &mut buffer[..]) {
         Err(Errno::NOTSUP) => Vec::new(),
