@@ -9,7 +9,7 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// `aarch64`, `x86_64`, `arm` or `i386`.
+    /// `aarch64`, `x86_64`, `arm` or `i386`; or, from an install, `mipsel`.
     pub target: String,
     /// The size of the objects and bitcode files that were loaded.
     pub input_bytes: u64,

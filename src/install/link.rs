@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use sotrim_isa::Arch;
 use sotrim_portable::format::Optimisation;
 
+use super::lld::LldLink;
 use super::system::symbols;
 use super::{Effort, InstallJob, InstallRun};
 use crate::link::{self, ShowTask};
@@ -22,7 +24,8 @@ pub fn install(
     let scratch =
         tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let needed = needed(run, job, scratch.path())?;
-    run.install.spare(needed.iter().chain(&run.system.libc))?;
+    let system_libraries = || run.system.libc.iter().chain(&run.system.runtimes);
+    run.install.spare(needed.iter().chain(system_libraries()))?;
 
     progress("lowering for the target");
     run.check_cancelled()?;
@@ -39,17 +42,15 @@ pub fn install(
     };
 
     let output = run.folder.join(&header.soname);
-    let mut words: Vec<OsString> = options(run, job).into_iter().map(OsString::from).collect();
+    let bitcode = save("portable.bc", &lowered.bitcode)?;
+    let mut words: Vec<OsString> = Vec::new();
     for (number, script) in header.version_scripts.iter().enumerate() {
         words.extend([
             "--version-script".into(),
             save(&format!("version-script-{number}"), script.as_bytes())?,
         ]);
     }
-    words.extend([
-        save("portable.bc", &lowered.bitcode)?,
-        save("runtime.o", &lowered.runtime)?,
-    ]);
+    words.push(save("runtime.o", &lowered.runtime)?);
     // A thread that ends frees its emulated thread-local variables with code of this library, so
     // that must stay loaded.
     if lowered.has_thread_locals && !run.system.loader.has_elf_tls() {
@@ -58,11 +59,7 @@ pub fn install(
     drop(lowered);
     words.extend(needed.iter().map(OsString::from));
     words.push("--as-needed".into());
-    words.extend(run.system.libc.iter().map(OsString::from));
-    if let Some(path) = run.install.debug_path(job, run.folder) {
-        words.extend(["--debug-file".into(), path.into()]);
-    }
-    words.extend(["-o".into(), output.clone().into()]);
+    words.extend(system_libraries().map(OsString::from));
 
     // The temporary names would mean nothing to the reader.
     let blame = |error: Error| match error.is_cancelled() {
@@ -74,12 +71,28 @@ pub fn install(
                 .replace(&format!("{}/", scratch.path().display()), ""),
         ),
     };
-    let mut config = run.config(words, threads).map_err(blame)?;
-    config
-        .emit
-        .suit_loader(run.system.loader, run.device.target.arch);
-    config.lift.no_undefined &= !run.system.is_absent;
-    let report = link::run(&config, progress).map_err(blame)?;
+    let report = if let Some(arch) = run.device.target.arch() {
+        let options = options(run, job, arch).into_iter().map(OsString::from);
+        let mut words: Vec<_> = options.chain([bitcode]).chain(words).collect();
+        if let Some(path) = run.install.debug_path(job, run.folder) {
+            words.extend(["--debug-file".into(), path.into()]);
+        }
+        words.extend(["-o".into(), output.clone().into()]);
+        let mut config = run.config(words, threads).map_err(blame)?;
+        config.emit.suit_loader(run.system.loader, arch);
+        config.lift.no_undefined &= !run.system.is_absent;
+        link::run(&config, progress).map_err(blame)?
+    } else {
+        progress("linking with lld");
+        let link = LldLink {
+            run,
+            job,
+            threads,
+            bitcode: bitcode.as_ref(),
+            inputs: &words,
+        };
+        link.write(&output).map_err(blame)?
+    };
     check_imports(run, job, &output, &needed)?;
     Ok(report)
 }
@@ -147,11 +160,9 @@ fn stand_in(run: &InstallRun<'_>, name: &str, scratch: &Path) -> Result<PathBuf,
     Ok(library)
 }
 
-fn options(run: &InstallRun<'_>, job: &InstallJob<'_>) -> Vec<String> {
+fn options(run: &InstallRun<'_>, job: &InstallJob<'_>, arch: Arch) -> Vec<String> {
     let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
-    let may_be_a53 = device
-        .target
-        .arch
+    let may_be_a53 = arch
         .machine()
         .llvm
         .cortex_a53_cpus
@@ -203,7 +214,7 @@ fn check_imports(
     needed: &[PathBuf],
 ) -> Result<(), Error> {
     let mut provided = std::collections::HashSet::new();
-    for path in needed {
+    for path in needed.iter().chain(&run.system.runtimes) {
         // A linker script in place of a library names no symbols itself.
         provided.extend(
             symbols(path)

@@ -1,6 +1,7 @@
 //! Compiles portable bitcode for one device.
 
 mod link;
+mod lld;
 mod schedule;
 mod system;
 
@@ -101,6 +102,9 @@ fn open(path: &Path) -> Result<PortableLibrary, Error> {
 impl Install {
     /// `target` is a triple such as `arm-linux-gnueabihf`, or one with an API level such as
     /// `aarch64-linux-android24`.
+    ///
+    /// For `mipsel-linux-gnu` lld must be on `PATH`, and a warning in each report says that the
+    /// library is not compacted.
     pub fn new(target: &str) -> Result<Install, Error> {
         Ok(Install {
             target: target.parse().map_err(Error::portable)?,
@@ -241,6 +245,9 @@ impl Install {
             return Err(Error::usage(
                 "several libraries need a folder for their debug files",
             ));
+        }
+        if self.target.arch().is_none() {
+            lld::refuse_options(self)?;
         }
         let device = Device::new(self.target, self.cpu.as_deref(), &self.features)
             .map_err(Error::portable)?;

@@ -9,7 +9,7 @@ const SHARED_BYTES: u64 = 128 << 20;
 const BYTES_PER_MODULE_BYTE: u64 = 120;
 
 fn memory(install: &Install, job: &InstallJob<'_>) -> Result<u64, Error> {
-    let module = job.library.module_for(install.target.arch);
+    let module = job.library.module_for(install.target.machine);
     let module = module.map_err(|fault| Error::malformed(job.input, fault.to_string()))?;
     let own = job.library.header.modules[module].bytes as u64 * BYTES_PER_MODULE_BYTE;
     match install.memory_limit {

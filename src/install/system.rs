@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use sotrim_elf::LinkedFile;
+use object::elf::{EM_MIPS, SHT_DYNSYM};
+use sotrim_elf::{ElfFile, LinkedFile};
 use sotrim_elf::{GLIBC_RELR_VERSION, Loader};
-use sotrim_portable::InstallTarget;
+use sotrim_portable::{InstallMachine, InstallTarget};
 
 use super::Install;
 use crate::{Error, files};
@@ -15,6 +16,9 @@ pub struct System {
     /// libc, and the libraries that some targets split from it.
     pub libc: Vec<PathBuf>,
     pub libc_exports: Names,
+    /// The compiler's own libraries, as far as the sysroot has them: the unwinder, and atomic
+    /// operations that the machine lacks.
+    pub runtimes: Vec<PathBuf>,
     pub loader: Loader,
     /// Android's libraries are not at hand, so only their names can be linked.
     pub is_absent: bool,
@@ -25,6 +29,12 @@ type Names = HashSet<Vec<u8>>;
 /// The names that a library defines, and those that it must find elsewhere.
 pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
     let bytes = files::read_binary(path)?;
+    if let Ok(file) = ElfFile::parse(&bytes)
+        && file.machine == EM_MIPS.0
+    {
+        return symbols_by_section(&file)
+            .map_err(|cause| Error::malformed(path, cause.to_string()));
+    }
     let symbols = LinkedFile::parse(&bytes).and_then(|object| object.symbols());
     let symbols = symbols.map_err(|cause| Error::malformed(path, cause.to_string()))?;
     let named = || {
@@ -42,13 +52,28 @@ pub fn symbols(path: &Path) -> Result<(Names, Vec<Vec<u8>>), Error> {
     Ok((defined.collect(), needed.collect()))
 }
 
+/// As lld reads them, which takes no knowledge of the machine.
+fn symbols_by_section(file: &ElfFile<'_>) -> Result<(Names, Vec<Vec<u8>>), sotrim_elf::Error> {
+    let (mut defined, mut needed) = (Names::new(), Vec::new());
+    for symbol in file.section_symbols(SHT_DYNSYM)? {
+        if symbol.is_local() {
+            continue;
+        }
+        if symbol.is_defined() {
+            defined.insert(symbol.name.to_vec());
+        } else if !symbol.is_weak() {
+            needed.push(symbol.name.to_vec());
+        }
+    }
+    Ok((defined, needed))
+}
+
 /// Where distributions, cross compilers, the NDK and devices keep libraries.
 fn folders_below(root: &Path, target: InstallTarget) -> Vec<PathBuf> {
     let (triple, level) = (target.folder_name(), target.android.unwrap_or(0));
-    let multiarch = if target.android.is_some() {
-        &triple
-    } else {
-        target.arch.names().multiarch[0]
+    let multiarch = match (target.arch(), target.android) {
+        (Some(arch), None) => arch.names().multiarch[0],
+        _ => &triple,
     };
     let own = if target.is_wide() { "lib64" } else { "lib32" };
     let system = if target.is_wide() {
@@ -74,7 +99,7 @@ impl System {
         };
         let names: &[&str] = match target.android {
             Some(_) => &["libc.so", "libm.so", "libdl.so"],
-            None => &["libc.so.6", "libm.so.6", target.arch.names().glibc_loader],
+            None => &["libc.so.6", "libm.so.6", target.glibc_loader()],
         };
         // glibc had these apart until 2.34.
         let older: &[&str] = &["libpthread.so.0", "libdl.so.2", "librt.so.1"];
@@ -91,6 +116,7 @@ impl System {
                     folders,
                     libc: Vec::new(),
                     libc_exports: HashSet::new(),
+                    runtimes: Vec::new(),
                     loader,
                     is_absent: true,
                 });
@@ -107,6 +133,12 @@ impl System {
         for path in &libc {
             libc_exports.extend(symbols(path)?.0);
         }
+        let runtimes: &[&str] = match (target.machine, target.android) {
+            (_, Some(_)) => &[],
+            (InstallMachine::Compacted(_), None) => &["libgcc_s.so.1"],
+            (InstallMachine::Mipsel, None) => &["libgcc_s.so.1", "libatomic.so.1"],
+        };
+        let runtimes = runtimes.iter().filter_map(place).collect();
         let marker = GLIBC_RELR_VERSION.as_bytes();
         let loader = match target.android {
             Some(level) => Loader::Android(level),
@@ -128,6 +160,7 @@ impl System {
             folders,
             libc,
             libc_exports,
+            runtimes,
             loader,
             is_absent: false,
         })

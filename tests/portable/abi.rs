@@ -14,7 +14,7 @@ const MAIN: &str = r#"
     int main(void) { portable_call_all(); native_call_all(); printf("%s", checks > 100 ? "checked" : "too few"); }"#;
 
 /// `SOTRIM_TEST_SEEDS=N` tries N seeds in place of one.
-fn libraries(layouts: Layouts) -> impl Iterator<Item = Sandbox> {
+pub fn libraries(layouts: Layouts) -> impl Iterator<Item = Sandbox> {
     let seeds = std::env::var("SOTRIM_TEST_SEEDS").map_or(1, |count| count.parse().unwrap());
     (0..seeds).map(move |seed| {
         let workshop = workshop();
@@ -29,7 +29,7 @@ fn libraries(layouts: Layouts) -> impl Iterator<Item = Sandbox> {
 }
 
 #[track_caller]
-fn assert_crosses(workshop: &Sandbox, device: &Sandbox, native_compiler: &str) {
+pub fn assert_crosses(workshop: &Sandbox, device: &Sandbox, native_compiler: &str) {
     device.write("edge.c", workshop.read("edge.c"));
     device.write("main.c", MAIN);
     device.tool(&format!(

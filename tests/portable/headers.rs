@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::workshop;
 use crate::support::{Sandbox, targets, words};
 
-const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/portable/libc/include");
+pub const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/portable/libc/include");
+/// clang's options for them, where `include` is a link to that folder.
+pub const PORTABLE_HEADERS: &str = "-nostdlibinc -Iinclude -D__OWN= -D__ROOMY= -D__AS_ARGUMENT=";
 
 /// The support library translates these, or the portable value suits every target.
 const OWN_CONSTANTS: &str = "F_GETLK F_SETLK F_SETLKW L_ctermid L_tmpnam MINSIGSTKSZ O_DIRECTORY O_LARGEFILE \
@@ -26,7 +28,7 @@ const ROOMY_TYPES: &str = "cnd_t fpos_t jmp_buf mbstate_t mtx_t posix_spawn_file
     pthread_mutexattr_t pthread_rwlock_t pthread_rwlockattr_t pthread_spinlock_t sem_t sigjmp_buf sigset_t";
 
 /// A source with a variable for each fact.
-fn probe() -> String {
+pub fn probe() -> String {
     let (mut includes, mut facts) = (String::new(), BTreeSet::new());
     for path in glob::glob(&format!("{INCLUDE}/**/*.h"))
         .unwrap()
@@ -77,7 +79,7 @@ fn probe() -> String {
     format!("{includes}#undef __BY_LIBC\n#define __BY_LIBC(glibc, bionic) (glibc)\n{facts}")
 }
 
-fn facts(sandbox: &Sandbox, options: &str) -> BTreeMap<String, i64> {
+pub fn facts(sandbox: &Sandbox, options: &str) -> BTreeMap<String, i64> {
     let listing = sandbox.tool(&format!(
         "clang-22 -w -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 {options} -S -emit-llvm probe.c -o -"
     ));
@@ -103,10 +105,7 @@ fn constants_and_layouts_are_those_of_glibc() {
     std::os::unix::fs::symlink(INCLUDE, sandbox.path("include")).unwrap();
     for target in targets() {
         let machine = format!("--target={}", target.triple);
-        let portable = facts(
-            &sandbox,
-            &format!("{machine} -nostdlibinc -Iinclude -D__OWN= -D__ROOMY= -D__AS_ARGUMENT="),
-        );
+        let portable = facts(&sandbox, &format!("{machine} {PORTABLE_HEADERS}"));
         let native = facts(&sandbox, &machine);
         assert!(native.len() > 1000, "{native:?}");
         let fits = |name: &str, value: i64| {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{android_triple, installed, workshop};
-use crate::support::{Compiler, execute, targets, words};
+use crate::support::{Compiler, Sandbox, execute, targets, words};
 
-const FEATURES: &str = "-w -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64";
+pub const FEATURES: &str = "-w -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64";
 
 /// Those of C11 and POSIX.1-2008 that declare functions, less the ones that `docs/portable.md`
 /// lists as refused.
@@ -42,8 +42,8 @@ fn a_tour_of_libc_prints_what_its_native_build_prints() {
     }
 }
 
-#[test]
-fn every_standard_function_is_declared_and_installs() {
+/// A workshop whose library takes the address of each.
+pub fn every_standard_function() -> Sandbox {
     let workshop = workshop();
     let includes: String = words(HEADERS)
         .iter()
@@ -76,6 +76,12 @@ fn every_standard_function_is_declared_and_installs() {
     workshop
         .sotrim("cc -w -ferror-limit=0 -shared all.c -o libsubject.abc")
         .success();
+    workshop
+}
+
+#[test]
+fn every_standard_function_is_declared_and_installs() {
+    let workshop = every_standard_function();
     for target in targets() {
         let device = installed(&workshop, target, "--effort fast");
         device.link_caller("", "libsubject.so");

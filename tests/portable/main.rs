@@ -7,6 +7,8 @@ mod cc;
 mod headers;
 mod install;
 mod libc;
+mod mips;
+mod mips_headers;
 mod signatures;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -1,5 +1,5 @@
-//! Embeds the support library's sources, and builds the C++ shim against the LLVM that llvm-sys
-//! found.
+//! Embeds the support library's sources, builds the C++ shim against the LLVM that llvm-sys found,
+//! and compiles the adapter for MIPS to bitcode.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -24,6 +24,32 @@ fn main() {
     .unwrap();
     #[cfg(feature = "llvm")]
     build_shim(&out);
+    build_mips_adapter(&out.join("mips.bc"));
+}
+
+/// A build whose LLVM has no back end for MIPS, or that has no clang, sets this variable.
+fn wants_mips() -> bool {
+    println!("cargo::rerun-if-env-changed=SOTRIM_NO_MIPS");
+    cfg!(feature = "llvm") && env::var_os("SOTRIM_NO_MIPS").is_none()
+}
+
+/// The file is empty in a build without MIPS.
+fn build_mips_adapter(bitcode: &Path) {
+    const FLAGS: &str = "--target=mipsel-linux-gnu -std=gnu17 -Os -fPIC -fexceptions -fno-strict-aliasing -Wall \
+        -nostdlibinc -isystem libc/include -D__OWN= -D__ROOMY= -D__AS_ARGUMENT= -emit-llvm -c mips/adapter.c -o";
+    println!("cargo::rerun-if-changed=mips");
+    if !wants_mips() {
+        return fs::write(bitcode, []).unwrap();
+    }
+    let clang = env::var_os("SOTRIM_CLANG").unwrap_or("clang-22".into());
+    let mut command = std::process::Command::new(&clang);
+    match command.args(FLAGS.split_whitespace()).arg(bitcode).status() {
+        Ok(status) => assert!(status.success(), "mips/adapter.c does not compile"),
+        Err(cause) => println!(
+            "cargo::error=cannot run {}: {cause}. Install clang-22, or set SOTRIM_NO_MIPS=1.",
+            clang.display()
+        ),
+    }
 }
 
 fn collect(folder: &Path, files: &mut Vec<PathBuf>) {
@@ -49,10 +75,15 @@ fn build_shim(out: &Path) {
     let mut sources = vec![env::current_exe().unwrap(), PathBuf::from(&config)];
     collect("shim".as_ref(), &mut sources);
     let modified = |path: &PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
-    let library = out.join("libsotrim_portable_shim.a");
+    let name = if wants_mips() {
+        "sotrim_portable_shim"
+    } else {
+        "sotrim_portable_shim_without_mips"
+    };
+    let library = out.join(format!("lib{name}.a"));
     if modified(&library) > sources.iter().map(modified).max().flatten() {
         println!("cargo::rustc-link-search=native={}", out.display());
-        println!("cargo::rustc-link-lib=static=sotrim_portable_shim");
+        println!("cargo::rustc-link-lib=static={name}");
         return;
     }
     let output = std::process::Command::new(config)
@@ -70,5 +101,8 @@ fn build_shim(out: &Path) {
     for flag in String::from_utf8_lossy(&output.stdout).split_whitespace() {
         build.flag(flag);
     }
-    build.compile("sotrim_portable_shim");
+    if !wants_mips() {
+        build.define("SOTRIM_NO_MIPS", None);
+    }
+    build.compile(name);
 }

@@ -7,6 +7,7 @@ mod libraries;
 mod peer_tables;
 mod peers;
 mod portable;
+mod portable_mips;
 mod source;
 mod subject;
 mod tables;

@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::cache::{Cache, file_digest, find, run};
 use crate::libraries::CorpusLibrary;
 use crate::subject::{CorpusBuild, LIBRARY, LinkerUnderTest};
 use crate::toolchain::{CorpusArch, InputForm, SIZE_FLAGS, name};
+use crate::{Result, portable_mips};
 
 const NAMES: [&str; 4] = ["lua", "doom", "zstd", "sqlite"];
 /// Both builds get these, so that neither has assembly or intrinsics.
@@ -225,6 +225,22 @@ pub fn compare(
         };
         let pairs: Vec<_> = arches.par_iter().with_max_len(1).map(measure).collect();
         failures += pairs.iter().filter(|pair| pair.is_none()).count();
+        let mut built = pairs.iter().flatten();
+        if let Some(pair) = built.find(|pair| pair.subject.arch == CorpusArch::X86_64)
+            && portable_mips::NAMES.contains(&library.name)
+        {
+            let portable = matrix.portable(library)?;
+            if let Err(error) = portable_mips::check(
+                &matrix.sotrim,
+                &portable,
+                &pair.subject,
+                &pair.workload,
+                cache,
+            ) {
+                println!("{}-mipsel FAILED: {error}", library.name);
+                failures += 1;
+            }
+        }
         pairs
             .iter()
             .flatten()

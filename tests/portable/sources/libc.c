@@ -93,7 +93,7 @@ static void signals(void) {
     int caught = sigsetjmp(escape, 1);
     if (!caught)
         kill(getpid(), SIGUSR1);
-    printf("signal %d %d\n", caught, sigismember(&old.sa_mask, SIGINT));
+    printf("signal %d %d\n", caught - SIGUSR1, sigismember(&old.sa_mask, SIGINT));
 }
 
 static struct { pthread_mutex_t lock; int before; pthread_cond_t done; int count; sem_t gate; } shared = {

@@ -193,7 +193,7 @@ class CallLowering {
     AttrBuilder New(Context, Set);
     New.removeAttribute(CharAttribute).removeAttribute(Attribute::SExt).removeAttribute(Attribute::ZExt);
     if (IsChar && IsSent && !Target.isAArch64())
-      New.addAttribute(Target.isX86() ? Attribute::SExt : Attribute::ZExt);
+      New.addAttribute(Target.isX86() || Target.isMIPS() ? Attribute::SExt : Attribute::ZExt);
     return AttributeSet::get(Context, New);
   }
 

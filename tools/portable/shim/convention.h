@@ -94,6 +94,23 @@ class Convention {
       inOnePiece(P, integer(8));
   }
 
+  // The o32 convention.
+  void mips(Passing &P, Shape Form, bool IsResult) {
+    unsigned Word = P.Alignment >= 8 ? 8 : 4;
+    if (IsResult) {
+      if (Form.has(Shape::Complex)) {
+        P.How = Passing::InPieces;
+        P.Pieces = {{floating(Form.uniform()), 0}, {floating(Form.uniform()), Form.uniform()}};
+      }
+    } else if (P.Size <= 64) {
+      P.How = Passing::InPieces;
+      for (uint64_t Offset = 0; Offset < P.Size; Offset += Word)
+        P.Pieces.push_back({integer(Word), Offset});
+    } else {
+      P.StackAlignment = Align(Word);
+    }
+  }
+
 public:
   Convention(LLVMContext &Context, const Triple &Target, bool IsVariadic)
       : Context(Context), Target(Target), UsesFloatRegisters(Target.isHardFloatABI() && !IsVariadic) {}
@@ -123,6 +140,8 @@ public:
       aarch64(P, Form, IsResult);
     else if (Target.isX86())
       i386(P, Form, IsResult);
+    else if (Target.isMIPS())
+      mips(P, Form, IsResult);
     else
       arm(P, Form, IsResult);
     return P;

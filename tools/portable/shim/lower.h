@@ -4,9 +4,12 @@
 
 #include "calls.h"
 #include "freeze.h"
+#include "mips.h"
 
 inline std::unique_ptr<TargetMachine> machineFor(Job &J) {
   Triple Name(J.text("triple"));
+  if (Name.isMIPS())
+    registerMips();
   std::string Message;
   const Target *Backend = TargetRegistry::lookupTarget(Name, Message);
   if (!Backend) {
@@ -92,12 +95,21 @@ inline std::unique_ptr<Module> lower(Job &J) {
   }
   Freezer(J, *M, Machine->createDataLayout()).run();
   M->setTargetTriple(Machine->getTargetTriple());
+  bool IsMips = M->getTargetTriple().isMIPS();
+  if (IsMips) {
+    refuseRealignedVariadics(J, *M);
+    LoneReals(J, *M).run();
+  }
   CallLowering(J, *M).run();
-  describeTarget(J, *M);
   if (!J.verify(*M))
     return nullptr;
   settleConstants(J, *M);
   renameImports(J, *M);
+  if (IsMips)
+    adaptToMips(J, *M);
+  describeTarget(J, *M);
+  if (IsMips && !J.verify(*M))
+    return nullptr;
   J.runPasses(*M, J.text("passes"), Machine.get());
   GlobalValue *Handle = M->getNamedValue("__dso_handle");
   J.Reply["registers_handlers"] = Handle && !Handle->use_empty();

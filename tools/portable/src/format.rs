@@ -16,10 +16,9 @@ use std::io::{Read, Write};
 use lzma_rust2::{Lzma2Options, Lzma2Reader, Lzma2Writer};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sotrim_isa::Arch;
 
 use crate::bitstream;
-use crate::target::Port;
+use crate::target::{InstallMachine, Port};
 
 pub const MAGIC: &[u8; 8] = b"SOTRIMBC";
 const VERSION: u32 = 1;
@@ -233,23 +232,23 @@ impl PortableLibrary {
         })
     }
 
-    /// The place among the header's modules of the one for `arch`.
-    pub fn module_for(&self, arch: Arch) -> Result<usize, FormatError> {
+    /// The place among the header's modules of the one for `machine`.
+    pub fn module_for(&self, machine: InstallMachine) -> Result<usize, FormatError> {
         let place = |wanted: &Variant| {
             self.header
                 .modules
                 .iter()
                 .position(|module| module.variant == *wanted)
         };
-        Port::of(arch)
+        Port::of(machine)
             .variants
             .iter()
             .find_map(place)
             .ok_or_else(|| FormatError::Header("it has no module for this target".into()))
     }
 
-    pub(crate) fn bitcode(&self, arch: Arch) -> Result<Vec<u8>, FormatError> {
-        let (modules, index) = (&self.header.modules, self.module_for(arch)?);
+    pub(crate) fn bitcode(&self, machine: InstallMachine) -> Result<Vec<u8>, FormatError> {
+        let (modules, index) = (&self.header.modules, self.module_for(machine)?);
         let bytes_of =
             |modules: &[StoredModule]| modules.iter().map(|module| module.bytes).sum::<usize>();
         let mut reader = Lzma2Reader::new(

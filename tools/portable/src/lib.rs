@@ -4,6 +4,7 @@ mod bitstream;
 pub mod cc;
 pub mod format;
 pub mod lower;
+mod mips;
 mod runtime;
 mod shim;
 mod target;
@@ -11,7 +12,7 @@ mod target;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use target::InstallTarget;
+pub use target::{InstallMachine, InstallTarget};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

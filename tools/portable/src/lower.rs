@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::format::{Optimisation, PortableLibrary};
-use crate::{Error, InstallTarget, runtime, shim};
+use crate::{Error, InstallMachine, InstallTarget, mips, runtime, shim};
 
 /// A target, with the CPU of one device.
 #[derive(Clone, Debug)]
@@ -41,8 +41,18 @@ impl Device {
             )));
         }
         let baseline = target.baseline();
-        // A named CPU brings its own features.
-        let implied = if cpu.is_none() { baseline.features } else { "" };
+        let is_mips = target.machine == InstallMachine::Mipsel;
+        if is_mips && mips::adapter().is_none() {
+            return Err(Error::Refused(
+                "this sotrim was built without support for MIPS".into(),
+            ));
+        }
+        // A named CPU brings its own features, but those for MIPS describe the ABI.
+        let implied = if cpu.is_none() || is_mips {
+            baseline.features
+        } else {
+            ""
+        };
         let implied = implied.split(',').filter(|feature| !feature.is_empty());
         let features = implied.chain(asked).collect::<Vec<_>>().join(",");
         let device = Device {
@@ -78,7 +88,7 @@ impl Device {
             has_thread_locals: bool,
         }
         let portable = library
-            .bitcode(self.target.arch)
+            .bitcode(self.target.machine)
             .map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
         request["passes"] = match library.header.optimisation {
@@ -90,7 +100,8 @@ impl Device {
             _ => "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce".into(),
         };
         request["constants"] = json!({
-            "__sotrim_machine": crate::target::Port::of(self.target.arch).number,
+            "__sotrim_machine": crate::target::Port::of(self.target.machine).number,
+            "__sotrim_elf_machine": self.target.elf_machine(),
             "__sotrim_android": self.target.android.unwrap_or(0),
         });
         let renames = self
@@ -99,7 +110,12 @@ impl Device {
             .into_iter()
             .map(|(portable, native)| (portable, native.into()));
         request["renames"] = renames.collect::<Map<_, _>>().into();
-        let (reply, bitcode): (LowerReply, _) = shim::call(&request, &[&portable])?;
+        request["imports"] = json!(library.header.imports);
+        let mut inputs = vec![portable.as_slice()];
+        if self.target.machine == InstallMachine::Mipsel {
+            inputs.extend(mips::adapter());
+        }
+        let (reply, bitcode): (LowerReply, _) = shim::call(&request, &inputs)?;
         let runtime = shim::compile_text(&runtime::source(self, reply.registers_handlers))?;
         Ok(Lowered {
             bitcode,

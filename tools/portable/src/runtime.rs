@@ -33,13 +33,17 @@ fn for_each_real(template: &str) -> String {
 pub fn source(device: &Device, registers_handlers: bool) -> String {
     let mut parts = vec![format!("target triple = {:?}", device.target.llvm_triple())];
     parts.push(for_each_real(include_str!("../runtime/power.ll")));
-    match Port::of(device.target.arch).helpers {
+    match Port::of(device.target.machine).helpers {
         RuntimeHelpers::Int128 => {
             parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 128)));
             parts.push(for_each_real(include_str!("../runtime/conversions.ll")));
         }
         RuntimeHelpers::Int64 => {
             parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)))
+        }
+        RuntimeHelpers::Mips => {
+            parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)));
+            parts.push(include_str!("../runtime/mips.ll").into());
         }
         RuntimeHelpers::Aeabi => {
             // Narrower division would call these very functions.

@@ -4,8 +4,15 @@ use std::str::FromStr;
 
 use sotrim_isa::{Arch, Baseline};
 
-use crate::Error;
 use crate::format::Variant;
+use crate::{Error, mips};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstallMachine {
+    /// sotrim links and compacts its libraries itself.
+    Compacted(Arch),
+    Mipsel,
+}
 
 /// What portable bitcode needs for one machine, beyond the machine's own description.
 pub(crate) struct Port {
@@ -25,10 +32,18 @@ pub(crate) enum RuntimeHelpers {
     Int64,
     /// Those of ARM's run-time ABI.
     Aeabi,
+    /// As `Int64`, with conversions to and from real numbers.
+    Mips,
 }
 
 impl Port {
-    pub fn of(arch: Arch) -> Port {
+    pub fn of(machine: InstallMachine) -> Port {
+        let InstallMachine::Compacted(arch) = machine else {
+            return Port {
+                helpers: RuntimeHelpers::Mips,
+                ..Port::of(InstallMachine::Compacted(Arch::Arm))
+            };
+        };
         match arch {
             Arch::AArch64 => Port {
                 number: 1,
@@ -56,7 +71,7 @@ impl Port {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstallTarget {
-    pub arch: Arch,
+    pub machine: InstallMachine,
     /// The API level. Without one the system has glibc.
     pub android: Option<u32>,
 }
@@ -71,8 +86,8 @@ impl FromStr for InstallTarget {
     fn from_str(triple: &str) -> Result<InstallTarget, Error> {
         let unknown = || {
             Error::Usage(format!(
-                "unknown target {triple}: use aarch64-linux-gnu, x86_64-linux-gnu, arm-linux-gnueabihf or \
-                 i686-linux-gnu, or one with an API level such as aarch64-linux-android24 or armv7a-linux-androideabi24"
+                "unknown target {triple}: use aarch64-linux-gnu, x86_64-linux-gnu, arm-linux-gnueabihf, \
+                 i686-linux-gnu or mipsel-linux-gnu, or one with an API level such as aarch64-linux-android24 or armv7a-linux-androideabi24"
             ))
         };
         let ([machine, "linux", system] | [machine, "unknown" | "pc" | "none", "linux", system]) =
@@ -80,10 +95,17 @@ impl FromStr for InstallTarget {
         else {
             return Err(unknown());
         };
+        if (machine, system) == ("mipsel", "gnu") {
+            return Ok(InstallTarget {
+                machine: InstallMachine::Mipsel,
+                android: None,
+            });
+        }
         let arch = Arch::from_triple_arch(machine).ok_or_else(unknown)?;
+        let machine = InstallMachine::Compacted(arch);
         if system == arch.names().gnu_environments[0] {
             return Ok(InstallTarget {
-                arch,
+                machine,
                 android: None,
             });
         }
@@ -97,7 +119,7 @@ impl FromStr for InstallTarget {
             )));
         }
         Ok(InstallTarget {
-            arch,
+            machine,
             android: Some(level.into()),
         })
     }
@@ -115,29 +137,56 @@ impl InstallTarget {
             std::env::consts::ARCH
         };
         Some(InstallTarget {
-            arch: Arch::from_triple_arch(name)?,
+            machine: InstallMachine::Compacted(Arch::from_triple_arch(name)?),
             android: None,
         })
     }
 
+    /// sotrim's description of the machine, if it has one.
+    pub fn arch(self) -> Option<Arch> {
+        match self.machine {
+            InstallMachine::Compacted(arch) => Some(arch),
+            InstallMachine::Mipsel => None,
+        }
+    }
+
     /// Whether pointers have 64 bits.
     pub fn is_wide(self) -> bool {
-        self.arch.convention().pointer_size == 8
+        self.arch()
+            .is_some_and(|arch| arch.convention().pointer_size == 8)
     }
 
     /// What comes last in the target's triples, but for the API level.
     fn environment(self) -> &'static str {
-        let names = self.arch.names();
-        if self.android.is_some() {
-            names.android_environment
-        } else {
-            names.gnu_environments[0]
+        match (self.machine, self.android) {
+            (InstallMachine::Compacted(arch), Some(_)) => arch.names().android_environment,
+            (InstallMachine::Compacted(arch), None) => arch.names().gnu_environments[0],
+            (InstallMachine::Mipsel, _) => "gnu",
         }
     }
 
     /// What the folders of cross compilers and of the NDK are called.
     pub fn folder_name(self) -> String {
-        self.arch.names().toolchain_triple(self.environment())
+        match self.machine {
+            InstallMachine::Compacted(arch) => arch.names().toolchain_triple(self.environment()),
+            InstallMachine::Mipsel => "mipsel-linux-gnu".into(),
+        }
+    }
+
+    /// The file name of glibc's loader.
+    pub fn glibc_loader(self) -> &'static str {
+        match self.machine {
+            InstallMachine::Compacted(arch) => arch.names().glibc_loader,
+            InstallMachine::Mipsel => "ld.so.1",
+        }
+    }
+
+    /// Its libraries' `e_machine`.
+    pub(crate) fn elf_machine(self) -> u16 {
+        match self.machine {
+            InstallMachine::Compacted(arch) => arch.object_format().machine,
+            InstallMachine::Mipsel => object::elf::EM_MIPS.0,
+        }
     }
 
     pub(crate) fn llvm_triple(self) -> String {
@@ -145,24 +194,26 @@ impl InstallTarget {
             .android
             .map(|level| level.to_string())
             .unwrap_or_default();
-        format!(
-            "{}-unknown-linux-{}{level}",
-            self.arch.machine().llvm.arch,
-            self.environment()
-        )
+        let machine = match self.machine {
+            InstallMachine::Compacted(arch) => arch.machine().llvm.arch,
+            InstallMachine::Mipsel => "mipsel",
+        };
+        format!("{machine}-unknown-linux-{}{level}", self.environment())
     }
 
     pub(crate) fn baseline(self) -> Baseline {
-        let llvm = &self.arch.machine().llvm;
-        if self.android.is_some() {
-            llvm.android_baseline
-        } else {
-            llvm.glibc_baseline
+        match (self.machine, self.android) {
+            (InstallMachine::Compacted(arch), Some(_)) => arch.machine().llvm.android_baseline,
+            (InstallMachine::Compacted(arch), None) => arch.machine().llvm.glibc_baseline,
+            (InstallMachine::Mipsel, _) => mips::BASELINE,
         }
     }
 
     pub(crate) fn required_features(self) -> &'static str {
-        self.arch.machine().llvm.required_features
+        match self.machine {
+            InstallMachine::Compacted(arch) => arch.machine().llvm.required_features,
+            InstallMachine::Mipsel => mips::REQUIRED_FEATURES,
+        }
     }
 
     /// Pairs of a portable function's name, and of the name under which this target's libc has it.
@@ -184,6 +235,9 @@ impl InstallTarget {
         const BIONIC_64: &str = "getnameinfo=__sotrim_getnameinfo";
         let lists: &[&str] = match (self.android, self.is_wide()) {
             (None, true) => &[GLIBC],
+            _ if self.machine == InstallMachine::Mipsel => {
+                &[GLIBC, LARGE, GLIBC_LARGE, mips::INTRINSIC_NAMES]
+            }
             (None, false) => &[GLIBC, LARGE, GLIBC_LARGE],
             (Some(_), true) => &[BIONIC, BIONIC_64],
             (Some(_), false) => &[BIONIC, BIONIC_32, LARGE],
