@@ -203,6 +203,33 @@ fn what_has_no_translation_is_refused_by_name() {
 }
 
 #[test]
+fn an_unknown_value_that_shows_only_at_run_time_fails_then() {
+    // Each is a number that MIPS has a use for.
+    let source = "#include <errno.h>\n#include <fcntl.h>\n#include <sys/ioctl.h>\n#include <sys/socket.h>
+        int run(void) {
+            volatile int request = 0x467f, command = 23, option = 0x1008;
+            int file = socket(AF_UNIX, SOCK_STREAM, 0), answer;
+            return (ioctl(file, request, &answer) < 0 && errno == ENOTTY) + (fcntl(file, command) < 0 && errno == EINVAL) +
+                   (getsockopt(file, SOL_SOCKET, option, &answer, &(socklen_t){4}) < 0 && errno == ENOPROTOOPT);
+        }";
+    let device = installed(&compiled(source, "-Oz"), "");
+    device.link_caller("", "libsubject.so");
+    assert_eq!(device.run("caller", ".").success(), "3");
+}
+
+#[test]
+fn the_module_learns_the_real_machine() {
+    let source =
+        "extern const int __sotrim_elf_machine; int run(void) { return __sotrim_elf_machine; }";
+    let mips = installed(&compiled(source, "-Oz"), "");
+    let arm = super::installed(&mips, &Target::ARM, "");
+    for (device, expected) in [(mips, "8"), (arm, "40")] {
+        device.link_caller("", "libsubject.so");
+        assert_eq!(device.run("caller", ".").success(), expected);
+    }
+}
+
+#[test]
 fn options_that_cannot_work_and_a_missing_lld_are_refused() {
     let device = Sandbox::new(&MIPS);
     device.write(

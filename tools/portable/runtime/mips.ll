@@ -1,3 +1,5 @@
+; lld defines _gp_disp only if an object names it before the bitcode is compiled. The calls here see to that.
+
 ; MIPS converts only between reals and integers of 32 bits. Each half is exact as a double, so a sum rounds once.
 define hidden double @__floatundidf(i64 %a) #0 {
   %shifted = lshr i64 %a, 32
