@@ -1,10 +1,10 @@
-//! `sotrim cc`, a C compiler for portable bitcode.
+//! `sotrim cc` and `sotrim c++`, the compilers for portable bitcode.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use sotrim_portable::cc::Made;
+use sotrim_portable::cc::{Language, Made};
 
 use crate::args::response::Expansion;
 use crate::files::{FileMode, Staged};
@@ -16,25 +16,45 @@ const EXAMPLES: &str = "\
 
 --opaque=TAG says that native code never looks inside the struct TAG. SOTRIM_CLANG names the clang to run.";
 
-pub fn command() -> Command {
+const CXX_EXAMPLES: &str = "\
+  sotrim c++ -Oz -c foo.cpp -o foo.bc
+  sotrim c++ -shared *.bc -o libfoo.abc
+
+The library exports and imports only C. --opaque=TAG says that native code never looks inside the class TAG.
+SOTRIM_CXX_RUNTIME names the folder of the standard library, which scripts/cxx-runtime builds.";
+
+pub fn cc_command() -> Command {
+    command("cc", Language::C).after_help(EXAMPLES)
+}
+
+pub fn cxx_command() -> Command {
+    command("c++", Language::Cxx).after_help(CXX_EXAMPLES)
+}
+
+pub fn cc(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    run(Language::C, matches)
+}
+
+pub fn cxx(matches: &ArgMatches) -> Result<ExitCode, Error> {
+    run(Language::Cxx, matches)
+}
+
+fn command(name: &'static str, language: Language) -> Command {
     let words = Arg::new("OPTION")
         .required(true)
         .action(ArgAction::Append)
-        .value_parser(value_parser!(OsString));
-    Command::new("cc")
-        .about(
-            "Compile and link C to portable bitcode, which `sotrim install` turns into a library",
-        )
-        .arg(
-            words
-                .allow_hyphen_values(true)
-                .trailing_var_arg(true)
-                .help("The options and inputs of a C compiler"),
-        )
-        .after_help(EXAMPLES)
+        .value_parser(value_parser!(OsString))
+        .allow_hyphen_values(true)
+        .trailing_var_arg(true)
+        .help(format!("The options and inputs of a {language} compiler"));
+    Command::new(name)
+        .about(format!(
+            "Compile and link {language} to portable bitcode, which `sotrim install` turns into a library"
+        ))
+        .arg(words)
 }
 
-pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
+fn run(language: Language, matches: &ArgMatches) -> Result<ExitCode, Error> {
     let line = Expansion::of(
         matches
             .get_raw("OPTION")
@@ -42,7 +62,8 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode, Error> {
             .flatten()
             .map(OsString::from),
     )?;
-    let Made { outputs, read } = sotrim_portable::cc::run(&line.words).map_err(Error::portable)?;
+    let Made { outputs, read } =
+        sotrim_portable::cc::run(language, &line.words).map_err(Error::portable)?;
     overwrite::refuse(
         outputs.iter().map(|output| &output.path),
         read.iter().chain(&line.files),

@@ -103,7 +103,7 @@ class CallLowering {
     return B.CreateAlignedLoad(To, Slot, Align(16));
   }
 
-  void lower(CallInst &Call) {
+  void lower(CallBase &Call) {
     SmallVector<Type *> Types(map_range(Call.args(), [](Value *V) { return V->getType(); }));
     Plan P = plan(Call.getFunctionType(), Types, Call.getAttributes(), Private.contains(Call.getCalledOperand()));
     if (!P.Changes)
@@ -127,7 +127,7 @@ class CallLowering {
       else
         Arguments.push_back(Next.How == Passing::LongDouble ? convert(B, V, NativeLongDouble) : V);
     }
-    CallInst *New = B.CreateCall(P.NewType, Call.getCalledOperand(), Arguments);
+    CallBase *New = callInstead(B, Call, P.NewType, Arguments);
     New->setAttributes(P.Attributes);
     if (P.ReturnsPieces) {
       const Passing &Result = P.Arguments[0];
@@ -219,7 +219,7 @@ public:
       if (!F.isIntrinsic())
         Functions.push_back(&F);
     }
-    for (CallInst *Call : callsOf(M)) {
+    for (CallBase *Call : callsOf(M)) {
       SmallVector<Type *> Types(map_range(Call->args(), [](Value *V) { return V->getType(); }));
       Call->setAttributes(extended(Call->getAttributes(), Call->getType(), Types, true, false));
       lower(*Call);

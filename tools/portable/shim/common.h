@@ -40,6 +40,8 @@ constexpr StringLiteral CharAttribute = "sotrim-char";
 constexpr StringLiteral HelperSection = "sotrim.helper";
 // The support library's replacement for a function of libc, and its name for the real one.
 constexpr StringLiteral WrapperPrefix = "__sotrim_wrap_", NativePrefix = "__native_";
+// Of C++, from cxx/exceptions.cpp.
+constexpr StringLiteral Personality = "__gxx_personality_v0";
 
 // All that the four calling conventions ask about a value, apart from its size. libc/support/stdarg.c reads it too.
 struct Shape {
@@ -106,6 +108,9 @@ struct Job {
   }
 };
 
+// Whether the symbol has the linkage of C++.
+inline bool isMangled(StringRef Name) { return Name.starts_with("_Z"); }
+
 // Names of files need not be UTF-8, but JSON must be.
 inline std::string printable(const Twine &Text) { return json::fixUTF8(Text.str()); }
 
@@ -122,13 +127,26 @@ inline std::string place(const Instruction &I) {
 }
 
 // The calls that follow a calling convention.
-inline std::vector<CallInst *> callsOf(Module &M) {
-  std::vector<CallInst *> Calls;
+inline std::vector<CallBase *> callsOf(Module &M) {
+  std::vector<CallBase *> Calls;
   for (Function &F : M)
     for (Instruction &I : instructions(F))
-      if (auto *Call = dyn_cast<CallInst>(&I); Call && !isa<IntrinsicInst>(Call) && !Call->isInlineAsm())
+      if (auto *Call = dyn_cast<CallBase>(&I); Call && !Call->getIntrinsicID() && !Call->isInlineAsm())
         Calls.push_back(Call);
   return Calls;
+}
+
+// A call of Old's callee that unwinds as Old does. It leaves B where the call has returned. The caller erases Old.
+inline CallBase *callInstead(IRBuilder<> &B, CallBase &Old, FunctionType *NewType, ArrayRef<Value *> Arguments) {
+  auto *Invoke = dyn_cast<InvokeInst>(&Old);
+  if (!Invoke)
+    return B.CreateCall(NewType, Old.getCalledOperand(), Arguments);
+  BasicBlock *Next = Invoke->getNormalDest(), *Returned = BasicBlock::Create(Old.getContext(), "", Old.getFunction(), Next);
+  Next->replacePhiUsesWith(Old.getParent(), Returned);
+  CallBase *New = B.CreateInvoke(NewType, Old.getCalledOperand(), Returned, Invoke->getUnwindDest(), Arguments);
+  B.SetInsertPoint(Returned);
+  B.SetInsertPoint(B.CreateBr(Next));
+  return New;
 }
 
 inline ArrayType *bytesType(LLVMContext &Context, uint64_t Size) {

@@ -65,6 +65,52 @@ inline void addSupport(Job &J, Module &M, std::unique_ptr<Module> Support) {
   }
 }
 
+// Code generation and the installer's own code reach these parts of C++'s runtime by name. See runtime/unwind/.
+constexpr StringLiteral UnwindingEntries[] = {Personality, "__sotrim_cleanup_ended", "__sotrim_raise", "__sotrim_resume"};
+
+// C that was compiled with -fexceptions has its cleanups run by C++'s personality routine. If there is none, nothing
+// in the library throws.
+inline void settlePersonalities(Job &J, Module &M) {
+  Function *OfCxx = M.getFunction(Personality), *OfC = M.getFunction("__gcc_personality_v0");
+  if (OfCxx && !OfCxx->isDeclaration()) {
+    if (OfC)
+      OfC->replaceAllUsesWith(OfCxx);
+    return;
+  }
+  if (OfC)
+    J.runPasses(M, "function(lower-invoke,unreachableblockelim)");
+  for (Function &F : M)
+    if (!F.isDeclaration() && !J.flag("cxx")) {
+      F.setPersonalityFn(nullptr);
+      F.setDoesNotThrow();
+    }
+}
+
+// Drops all that the exports and the constructors do not lead to.
+inline void keepLiveCode(Job &J, Module &M) {
+  StringSet<> Exports;
+  for (const json::Value &Name : *J.Request.getArray("exports"))
+    Exports.insert(*Name.getAsString());
+  for (GlobalValue &Symbol : M.global_values())
+    if (!Exports.contains(Symbol.getName()))
+      internalize(Symbol);
+  // Nothing calls the other entries yet, so for now the personality routine holds them.
+  if (Function *Routine = M.getFunction(Personality); Routine && !Routine->isDeclaration()) {
+    SmallVector<Constant *> Entries;
+    for (StringRef Name : UnwindingEntries)
+      if (Function *Entry = M.getFunction(Name))
+        Entries.push_back(Entry);
+    Routine->setPrefixData(ConstantStruct::getAnon(Entries));
+  }
+  J.runPasses(M, "globaldce");
+  for (StringRef Name : UnwindingEntries)
+    if (Function *Entry = M.getFunction(Name); Entry && !Entry->isDeclaration()) {
+      Entry->setPrefixData(nullptr);
+      Entry->setLinkage(GlobalValue::ExternalLinkage);
+      Entry->setVisibility(GlobalValue::HiddenVisibility);
+    }
+}
+
 // The last input is the support library.
 inline std::unique_ptr<Module> link(Job &J) {
   std::unique_ptr<Module> M = J.parse(0);
@@ -78,13 +124,8 @@ inline std::unique_ptr<Module> link(Job &J) {
     StripDebugInfo(*M);
   M->setSourceFileName("portable");
 
-  StringSet<> Exports;
-  for (const json::Value &Name : *J.Request.getArray("exports"))
-    Exports.insert(*Name.getAsString());
-  for (GlobalValue &Symbol : M->global_values())
-    if (!Exports.contains(Symbol.getName()))
-      internalize(Symbol);
-  J.runPasses(*M, "globaldce");
+  settlePersonalities(J, *M);
+  keepLiveCode(J, *M);
   json::Array Imports;
   for (GlobalValue &Symbol : M->global_values())
     if (Symbol.isDeclarationForLinker() && !Symbol.getName().starts_with("llvm."))

@@ -29,10 +29,11 @@ class Preparer {
       refuse(place(I), "address spaces are not portable");
     if (!Call)
       return;
-    if (!isa<CallInst>(Call) || Call->isMustTailCall() || Call->getCallingConv() != CallingConv::C)
+    if (isa<CallBrInst>(Call) || Call->isMustTailCall() || Call->getCallingConv() != CallingConv::C)
       refuse(place(I), "asm goto, musttail and calling conventions are not portable");
     if (Function *Callee = Call->getCalledFunction())
-      if (Callee->isTargetIntrinsic() || Callee->getName().starts_with("llvm.eh.") ||
+      if (Callee->isTargetIntrinsic() ||
+          (Callee->getName().starts_with("llvm.eh.") && Callee->getIntrinsicID() != Intrinsic::eh_typeid_for) ||
           Callee->getName().ends_with("_register.i32") || Callee->getName().ends_with("_register.i64"))
         refuse(place(I), Callee->getName() + " is an intrinsic that is not portable");
     if (auto *Asm = dyn_cast<InlineAsm>(Call->getCalledOperand()))
@@ -71,18 +72,44 @@ class Preparer {
     return Found;
   }
 
-  static Type *structResult(CallInst &Call) {
+  // A type that only C++ has stays a scalar, since no native code sees it.
+  Type *unlessCxx(Type *T) {
+    Reach Unused;
+    std::optional<ByValue> Value = Source.byValue(T, Align(1), Layout, Unused);
+    return Value && Value->IsCxx ? nullptr : T;
+  }
+
+  // C++ builds a result right in a global variable, and an address that is a constant has no name to tell by.
+  Type *structResultAtConstant(CallBase &Call) {
+    // clang says this of scalars alone.
+    if (Call.hasRetAttr(Attribute::NoUndef))
+      return nullptr;
+    const DICompositeType *Record = nullptr;
+    if (Function *Callee = Call.getCalledFunction(); Callee && Callee->getSubprogram()) {
+      Record = Source.plainResult(Callee->getSubprogram()->getType());
+    } else if (any_of(Source.plainResults(Layout.getTypeAllocSizeInBits(Call.getType())), hasOneScalar)) {
+      refuse(place(Call), "this call may return a struct of one member into a global variable; store it in a local one first");
+    }
+    return Record ? Source.typeAround(Record, Call.getType()) : nullptr;
+  }
+
+  Type *structResult(CallBase &Call) {
     for (User *U : Call.users())
-      if (auto *Store = dyn_cast<StoreInst>(U); Store && Store->getValueOperand() == &Call)
+      if (auto *Store = dyn_cast<StoreInst>(U); Store && Store->getValueOperand() == &Call) {
         if (GetElementPtrInst *Dive = outermostDive(Store->getPointerOperand()))
-          return Dive->getSourceElementType();
+          return unlessCxx(Dive->getSourceElementType());
+        if (J.flag("cxx") && isa<Constant>(Store->getPointerOperand()))
+          return structResultAtConstant(Call);
+      }
     return nullptr;
   }
 
-  static Type *structResult(Function &F) {
+  Type *structResult(Function &F) {
     for (Instruction &I : F.getEntryBlock())
-      if (auto *Slot = dyn_cast<AllocaInst>(&I); Slot && Slot->getName() == "retval")
-        return Slot->getAllocatedType()->isStructTy() && !F.getReturnType()->isVoidTy() ? Slot->getAllocatedType() : nullptr;
+      if (auto *Slot = dyn_cast<AllocaInst>(&I); Slot && Slot->getName() == "retval") {
+        bool IsUnwrapped = Slot->getAllocatedType()->isStructTy() && !F.getReturnType()->isVoidTy();
+        return IsUnwrapped ? unlessCxx(Slot->getAllocatedType()) : nullptr;
+      }
     return nullptr;
   }
 
@@ -101,13 +128,13 @@ class Preparer {
 
   // The 32-bit conventions return such a struct otherwise than its member.
   void restoreStructResults() {
-    for (CallInst *Call : callsOf(M))
+    for (CallBase *Call : callsOf(M))
       if (Type *Result = structResult(*Call)) {
         auto [NewType, Attributes] = withResultPointer(Call->getFunctionType(), Call->getAttributes(), Call->arg_size(), Result);
         SmallVector<Value *> Arguments{temporary(*Call->getFunction(), Result, Layout.getPrefTypeAlign(Result))};
         append_range(Arguments, Call->args());
         IRBuilder<> B(Call);
-        B.CreateCall(NewType, Call->getCalledOperand(), Arguments)->setAttributes(Attributes);
+        callInstead(B, *Call, NewType, Arguments)->setAttributes(Attributes);
         if (Function *Callee = Call->getCalledFunction())
           Callee->removeFnAttr(Attribute::Memory);
         Call->replaceAllUsesWith(B.CreateAlignedLoad(Call->getType(), Arguments[0], Align(1)));
@@ -132,7 +159,7 @@ class Preparer {
   }
 
   // ARM starts a wide number at an even register, but not a packed struct that holds one.
-  void refusePackedScalars(CallInst &Call) {
+  void refusePackedScalars(CallBase &Call) {
     for (Value *Argument : Call.args())
       if (auto *Load = dyn_cast<LoadInst>(Argument); Load && Layout.getTypeSizeInBits(Load->getType()) > 32)
         if (GetElementPtrInst *Dive = outermostDive(Load->getPointerOperand()))
@@ -155,14 +182,17 @@ class Preparer {
         refuse(Place, "a variadic argument is not portable with " + Value->Flaw);
       AttrBuilder New(Context);
       Type *Bytes = bytesType(Context, Layout.getTypeAllocSize(T));
-      (In ? New.addByValAttr(Bytes) : New.addStructRetAttr(Bytes)).addAttribute(ShapeAttribute, utostr(Value->Form.Bits));
+      In ? New.addByValAttr(Bytes) : New.addStructRetAttr(Bytes);
+      // A result without a shape stays in memory. An object of C++ may know its own address.
+      if (In || !Value->IsCxx)
+        New.addAttribute(ShapeAttribute, utostr(Value->Form.Bits));
       Attributes = Attributes.addParamAttributes(Context, I, New);
     }
     return Attributes;
   }
 
   // The macro va_arg ends its call with a sample of the type, and leaves room before it for the sample's shape.
-  void shapeVariadicRead(CallInst &Call) {
+  void shapeVariadicRead(CallBase &Call) {
     constexpr unsigned Sample = 5;
     uint32_t Bits = 0;
     if (Call.arg_size() > Sample) {
@@ -191,14 +221,14 @@ class Preparer {
   static std::string byteParameters(const DISubroutineType *Signature, bool OfResult) {
     std::string Kinds;
     for (unsigned I = !OfResult; I < (OfResult ? 1 : Signature->getTypeArray().size()); ++I) {
-      auto *Basic = dyn_cast_or_null<DIBasicType>(Types::bare(Signature->getTypeArray()[I]));
+      auto *Basic = dyn_cast_or_null<DIBasicType>(bare(Signature->getTypeArray()[I]));
       if (Basic && Basic->getSizeInBits() == 8 && Basic->getEncoding() != dwarf::DW_ATE_boolean)
         Kinds += Basic->getName() == "char" ? 'c' : Basic->getEncoding() == dwarf::DW_ATE_signed_char ? 's' : 'u';
     }
     return Kinds;
   }
 
-  void markChars(CallInst &Call) {
+  void markChars(CallBase &Call) {
     std::vector<unsigned> Bytes;
     std::string Signs;
     for (unsigned I = 0; I < Call.arg_size(); ++I) {
@@ -211,7 +241,7 @@ class Preparer {
         Signs += IsSigned ? 's' : 'u';
       }
     }
-    if (Bytes.empty())
+    if (Bytes.empty() || isMangled(Call.getCalledOperand()->getName()))
       return;
     Function *Callee = Call.getCalledFunction();
     std::vector<const DISubroutineType *> Signatures;
@@ -271,7 +301,8 @@ class Preparer {
       std::string Place = firstUse(Symbol, M);
       GlobalObject *Object = Symbol.getAliaseeObject();
       if (auto *F = dyn_cast_or_null<Function>(Object); F && F->getSubprogram()) {
-        Source.reach(F->getSubprogram()->getType(), Types::Use::Value, Out);
+        if (!isMangled(Symbol.getName()))
+          Source.reach(F->getSubprogram()->getType(), Types::Use::Value, Out);
         Typed = !F->isVarArg();
         Place = Defined ? place(*F) : Place;
       } else if (auto *Variable = dyn_cast_or_null<GlobalVariable>(Object)) {
@@ -282,6 +313,9 @@ class Preparer {
           T = T->getArrayElementType();
         for (const DICompositeType *Record : Source.recordsOf(T, Layout))
           Source.reach(Record, Types::Use::Member, Out);
+        if (Reach Unused; T->isStructTy() && T->isSized() && Info.empty())
+          if (std::optional<ByValue> Value = Source.byValue(T, Align(1), Layout, Unused); Value && Value->IsCxx)
+            Out.Flaws.insert(printable(CxxFlaw + "of " + Symbol.getName()));
         if (T->isFP128Ty())
           Out.Flaws.insert("a long double in memory");
         Typed = !Info.empty() || T->isIntegerTy() || T->isFloatingPointTy();
@@ -295,6 +329,7 @@ class Preparer {
                                  {"defined", Defined},
                                  {"weak", Symbol.isWeakForLinker()},
                                  {"hidden", Symbol.hasHiddenVisibility()},
+                                 {"variable", isa_and_nonnull<GlobalVariable>(Object)},
                                  {"typed", Typed},
                                  {"place", Place},
                                  {"reach", Out.toJSON()}});
@@ -310,7 +345,7 @@ class Preparer {
     Gone.addAttribute(Attribute::UWTable);
     for (Function &F : M)
       F.removeFnAttrs(Gone);
-    for (CallInst *Call : callsOf(M))
+    for (CallBase *Call : callsOf(M))
       Call->removeFnAttrs(Gone);
     for (GlobalValue &Symbol : M.global_values())
       Symbol.setDSOLocal(Symbol.isImplicitDSOLocal());
@@ -332,7 +367,8 @@ class Preparer {
 
 public:
   Preparer(Job &J, Module &M)
-      : J(J), M(M), Context(M.getContext()), Layout(M.getDataLayout()), Source(M), IsLowered(!M.getTargetTriple().isWasm()) {}
+      : J(J), M(M), Context(M.getContext()), Layout(M.getDataLayout()), Source(M, J.flag("cxx")),
+        IsLowered(!M.getTargetTriple().isWasm()) {}
 
   void run() {
     if (GlobalAlias *Alias = M.getNamedAlias("__main_void"))
@@ -365,7 +401,7 @@ public:
         F.setAttributes(withShapes(F.getAttributes(), F.arg_size(), F.arg_size(), place(F)));
       markChars(F);
     }
-    for (CallInst *Call : callsOf(M)) {
+    for (CallBase *Call : callsOf(M)) {
       if (!IsLowered) {
         refusePackedScalars(*Call);
         unsigned Fixed = Call->getFunctionType()->getNumParams();
@@ -382,6 +418,6 @@ public:
     J.Reply["by_value"] = json::Array(Passed.Records);
     forgetTarget();
     if (J.Errors.empty())
-      J.runPasses(M, "function(lower-expect,simplifycfg,sroa,early-cse),strip-dead-prototypes");
+      J.runPasses(M, "coro-early,function(lower-expect,simplifycfg,sroa,early-cse),strip-dead-prototypes");
   }
 };

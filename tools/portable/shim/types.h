@@ -1,8 +1,11 @@
-// The C types of one source file, read from its debug information.
+// The types of one source file, read from its debug information.
 
 #pragma once
 
-#include "common.h"
+#include "records.h"
+
+// How the flaw starts that a type of C++ is. src/cc/boundary.rs looks for it.
+constexpr StringLiteral CxxFlaw = "the C++ type ";
 
 // What native code can get at from a symbol or a record.
 struct Reach {
@@ -17,47 +20,57 @@ struct ByValue {
   Shape Form;
   // Why native code might pass it in another way, if it might.
   std::string Flaw;
+  // Only C++ has the type, so it never crosses the edge, and caller and callee need only agree with each other.
+  bool IsCxx = false;
 };
 
 class Types {
+  bool IsCxx;
   DebugInfoFinder Finder;
-  DenseMap<const DIType *, StringRef> TypedefNames;
+  // For each record without a tag, the typedefs that name it.
+  DenseMap<const DIType *, SmallVector<const DIType *, 1>> Typedefs;
   std::vector<const DICompositeType *> Records;
+  // By the names of LLVM's types.
+  StringMap<std::vector<const DICompositeType *>> Named;
+  // What libc/include/sotrim/tags.h has marked.
+  SmallPtrSet<const DIType *, 32> Own, Roomy, AsArgument;
 
   struct Leaf {
     uint64_t Offset, Bits;
     bool IsFloat, IsBitField;
   };
 
-  static const DICompositeType *asRecord(const DIType *T) {
-    bool IsRecord = T && (T->getTag() == dwarf::DW_TAG_structure_type || T->getTag() == dwarf::DW_TAG_union_type);
-    return IsRecord ? cast<DICompositeType>(T) : nullptr;
+  void noteTypedef(const DIDerivedType *T) {
+    const DIType *Base = T->getBaseType();
+    StringRef Name = T->getName();
+    auto *Marked = Name.starts_with("__sotrim_own_")        ? &Own
+                   : Name.starts_with("__sotrim_roomy_")    ? &Roomy
+                   : Name.starts_with("__sotrim_argument_") ? &AsArgument
+                                                            : nullptr;
+    if (Marked) {
+      Marked->insert(Base);
+      if (const DICompositeType *Record = asRecord(bare(Base)))
+        Marked->insert(Record);
+      return;
+    }
+    while (Base && (Base->getTag() == dwarf::DW_TAG_const_type || Base->getTag() == dwarf::DW_TAG_volatile_type))
+      Base = cast<DIDerivedType>(Base)->getBaseType();
+    if (asRecord(Base) && Base->getName().empty())
+      Typedefs[Base].push_back(T);
   }
 
-  static auto members(const DICompositeType *Record) {
-    std::vector<const DIDerivedType *> Members;
-    for (const DINode *Node : Record->getElements())
-      if (Node->getTag() == dwarf::DW_TAG_member)
-        Members.push_back(cast<DIDerivedType>(Node));
-    return Members;
+  // The record itself if it has a tag, or else its typedefs.
+  SmallVector<const DIType *, 1> namers(const DICompositeType *Record) const {
+    return Record->getName().empty() ? Typedefs.lookup(Record) : SmallVector<const DIType *, 1>{Record};
   }
 
-  // The headers of the support library tag the types that are theirs alone.
-  static bool hasTag(const DIType *T, StringRef Tag) {
-    DINodeArray Tags;
-    if (auto *Derived = dyn_cast<DIDerivedType>(T))
-      Tags = Derived->getAnnotations();
-    else if (auto *Composite = dyn_cast<DICompositeType>(T))
-      Tags = Composite->getAnnotations();
-    if (Tags)
-      for (const MDOperand &Pair : Tags->operands())
-        if (cast<MDNode>(Pair)->getOperand(1).equalsStr(Tag))
-          return true;
-    return false;
-  }
+  std::string spelling(const DIType *Namer) const { return IsCxx ? qualifiedName(Namer) : Namer->getName().str(); }
 
-  StringRef nameOf(const DICompositeType *Record) const {
-    return Record->getName().empty() ? TypedefNames.lookup(Record) : Record->getName();
+  // Whether it is passed by value as C passes it. Every source file must come to the same answer, so that takes a name
+  // by which each finds the record.
+  bool passesAsInC(const DICompositeType *Record) const {
+    auto IsFound = [](const DIType *Namer) { return hasGlobalName(Namer) && !isGeneric(Namer); };
+    return !IsCxx || (any_of(namers(Record), IsFound) && isPlainThroughout(Record));
   }
 
   static void flatten(const DIType *T, uint64_t Offset, std::vector<Leaf> &Leaves, std::string &Flaw) {
@@ -115,7 +128,7 @@ class Types {
     }
     uint32_t &Form = Result.Form.Bits;
     Form = std::min<uint64_t>(Alignment, 16) << Shape::AlignShift;
-    if (!Bits)
+    if (!Bits || isEmptyClass(Record))
       Result.Flaw = "an empty struct, passed by value";
     if (Bits > 4 * 64) {
       Form |= Shape::Memory;
@@ -139,10 +152,16 @@ class Types {
     return Result;
   }
 
+  // Integers carry any bytes, whatever the members are.
+  static ByValue asIntegers(uint64_t Size, Align Alignment) {
+    uint32_t Form = Size > 16 ? Shape::Memory : (Size > 8 ? 3 : 1) << Shape::IntegerShift;
+    return {{Form | uint32_t(std::min<uint64_t>(Alignment.value(), 16)) << Shape::AlignShift}, "", /*IsCxx=*/true};
+  }
+
   // Whether a value of the type holds a long double or another flaw itself, rather than through a pointer.
   void flawsWithin(const DIType *T, Reach &Out) const {
     const DIType *Bare = bare(T);
-    if (Bare->getTag() == dwarf::DW_TAG_pointer_type)
+    if (isPointer(Bare))
       return;
     reach(T, Use::Member, Out);
     if (const DICompositeType *Record = asRecord(Bare))
@@ -155,45 +174,45 @@ class Types {
 public:
   enum class Use { Value, Pointee, Member };
 
-  explicit Types(const Module &M) {
+  Types(const Module &M, bool IsCxx) : IsCxx(IsCxx) {
     Finder.processModule(M);
     for (const Function &F : M)
       if (F.isDeclaration() && F.getSubprogram())
         Finder.processSubprogram(F.getSubprogram());
     for (const DIType *T : Finder.types()) {
-      if (const DICompositeType *Record = asRecord(T); Record && !Record->isForwardDecl())
+      // The edge refuses a generic type without a look inside, and a source has thousands.
+      if (const DICompositeType *Record = asRecord(T); Record && !Record->isForwardDecl() && !isGeneric(Record))
         Records.push_back(Record);
-      if (T->getTag() == dwarf::DW_TAG_typedef) {
-        const DIType *Named = cast<DIDerivedType>(T)->getBaseType();
-        while (Named && (Named->getTag() == dwarf::DW_TAG_const_type || Named->getTag() == dwarf::DW_TAG_volatile_type))
-          Named = cast<DIDerivedType>(Named)->getBaseType();
-        TypedefNames.try_emplace(Named, T->getName());
-      }
+      if (T->getTag() == dwarf::DW_TAG_typedef)
+        noteTypedef(cast<DIDerivedType>(T));
     }
-  }
-
-  // Without typedefs and qualifiers.
-  static const DIType *bare(const DIType *T) {
-    while (T && isa<DIDerivedType>(T) && T->getTag() != dwarf::DW_TAG_pointer_type)
-      T = cast<DIDerivedType>(T)->getBaseType();
-    return T;
+    for (const DICompositeType *Record : Records) {
+      for (const DIType *Namer : namers(Record))
+        Named[spelling(Namer)].push_back(Record);
+      if (namers(Record).empty() && !IsCxx)
+        Named["anon"].push_back(Record);
+    }
   }
 
   // The name under which all source files know a record.
   std::string key(const DICompositeType *Record) const {
     StringRef Kind = Record->getTag() == dwarf::DW_TAG_union_type ? "union " : "struct ";
     if (!Record->getName().empty())
-      return printable(Kind + Record->getName());
-    if (StringRef Name = nameOf(Record); !Name.empty())
-      return printable(Name);
+      return printable(Kind + spelling(Record));
+    if (auto Names = namers(Record); !Names.empty())
+      return printable(spelling(Names[0]));
     return printable("the " + Kind + "at " + place(Record->getFilename(), Record->getLine()));
   }
 
-  static bool isPortableArgument(const DIType *T) {
+  std::string cxxFlaw(const DICompositeType *Record) const {
+    return printable(CxxFlaw + (Record->getName().empty() ? key(Record) : spelling(Record)));
+  }
+
+  bool isPortableArgument(const DIType *T) const {
     auto *Derived = dyn_cast_or_null<DIDerivedType>(T);
-    if (!Derived || T->getTag() == dwarf::DW_TAG_pointer_type)
+    if (!Derived || isPointer(T))
       return false;
-    return hasTag(T, "sotrim.argument") || isPortableArgument(Derived->getBaseType());
+    return AsArgument.contains(T) || isPortableArgument(Derived->getBaseType());
   }
 
   void reach(const DIType *T, Use How, Reach &Out) const {
@@ -201,10 +220,14 @@ public:
       return;
     const DICompositeType *Record = asRecord(T);
     // A roomy type has the native contents in more space, so a pointer to one is the same on both sides.
-    if (hasTag(T, "sotrim.own") || (How != Use::Pointee && hasTag(T, "sotrim.roomy"))) {
+    if (Own.contains(T) || (How != Use::Pointee && Roomy.contains(T))) {
       Out.Flaws.insert(Record ? key(Record) : printable(T->getName()));
-    } else if (hasTag(T, "sotrim.roomy")) {
+    } else if (Roomy.contains(T)) {
       return;
+    } else if (Record && (isGeneric(Record) || (How == Use::Value && !Record->isForwardDecl() && !passesAsInC(Record)))) {
+      Out.Flaws.insert(cxxFlaw(Record));
+    } else if (T->getTag() == dwarf::DW_TAG_ptr_to_member_type) {
+      Out.Flaws.insert((CxxFlaw + "of a pointer to a member").str());
     } else if (Record) {
       Out.Records.insert(key(Record));
       if (std::string Flaw = How == Use::Value ? classify(Record, 1).Flaw : ""; !Flaw.empty())
@@ -213,7 +236,7 @@ public:
       bool IsAggregate = asRecord(bare(T));
       if (IsAggregate && (T->getTag() == dwarf::DW_TAG_atomic_type || (How == Use::Value && T->getAlignInBits())))
         Out.Flaws.insert("an atomic or realigned struct");
-      reach(Derived->getBaseType(), T->getTag() == dwarf::DW_TAG_pointer_type ? Use::Pointee : How, Out);
+      reach(Derived->getBaseType(), isPointer(T) ? Use::Pointee : How, Out);
     } else if (auto *Signature = dyn_cast<DISubroutineType>(T)) {
       // The result comes first.
       for (unsigned I = 0; I < Signature->getTypeArray().size(); ++I)
@@ -246,11 +269,12 @@ public:
     if (!Struct || !Struct->hasName() || Struct->isOpaque())
       return Found;
     auto [Kind, Rest] = Struct->getName().split('.');
-    StringRef Name = Rest.split('.').first;
-    for (const DICompositeType *Record : Records) {
-      bool Named = nameOf(Record) == Name || (Name == "anon" && Record->getName().empty() && nameOf(Record).empty());
+    auto Candidates = Named.find(Rest.split('.').first);
+    if (Candidates == Named.end())
+      return Found;
+    for (const DICompositeType *Record : Candidates->second) {
       bool SameKind = (Kind == "union") == (Record->getTag() == dwarf::DW_TAG_union_type);
-      if (Named && SameKind && Record->getSizeInBits() == Layout.getTypeAllocSizeInBits(T))
+      if (SameKind && Record->getSizeInBits() == Layout.getTypeAllocSizeInBits(T))
         Found.push_back(Record);
     }
     return Found;
@@ -267,8 +291,14 @@ public:
       return ByValue{
           {Shape::Complex | Eightbytes << Shape::FloatShift | Part << Shape::UniformShift | Part << Shape::AlignShift}};
     }
+    std::vector<const DICompositeType *> Candidates = recordsOf(T, Layout);
+    size_t AsInC = count_if(Candidates, [&](auto *Record) { return passesAsInC(Record); });
+    if (IsCxx && !AsInC)
+      return asIntegers(Layout.getTypeAllocSize(T), Alignment);
+    if (AsInC < Candidates.size())
+      return std::nullopt;
     std::optional<ByValue> Result;
-    for (const DICompositeType *Record : recordsOf(T, Layout)) {
+    for (const DICompositeType *Record : Candidates) {
       ByValue Next = classify(Record, Alignment.value());
       if (Result && Result->Form.Bits != Next.Form.Bits)
         return std::nullopt;
@@ -282,6 +312,27 @@ public:
     return Result;
   }
 
+  // The record that a function returns, if it does so as C does.
+  const DICompositeType *plainResult(const DISubroutineType *Signature) const {
+    const DICompositeType *Record = Signature && Signature->getTypeArray().size() ? asRecord(bare(Signature->getTypeArray()[0])) : nullptr;
+    return Record && passesAsInC(Record) ? Record : nullptr;
+  }
+
+  // A type for a record of one member, named so that recordsOf finds the record.
+  StructType *typeAround(const DICompositeType *Record, Type *Member) const {
+    StringRef Kind = Record->getTag() == dwarf::DW_TAG_union_type ? "union." : "struct.";
+    return StructType::create({Member}, (Kind + spelling(namers(Record)[0])).str());
+  }
+
+  // The records of this size that any function returns as C does.
+  SmallPtrSet<const DICompositeType *, 2> plainResults(uint64_t Bits) const {
+    SmallPtrSet<const DICompositeType *, 2> Found;
+    for (const DIType *T : Finder.types())
+      if (const DICompositeType *Record = plainResult(dyn_cast<DISubroutineType>(T)); Record && Record->getSizeInBits() == Bits)
+        Found.insert(Record);
+    return Found;
+  }
+
   // The signatures that a call through a pointer may have.
   std::vector<const DISubroutineType *> pointerSignatures() const {
     std::vector<const DISubroutineType *> Found;
@@ -293,20 +344,29 @@ public:
   }
 
   bool hasWideAlignment() const {
-    auto IsWide = [](const DIType *T) { return T->getAlignInBytes() == 16; };
+    // Nearly every source has max_align_t, which its long double keeps from the edge anyway.
+    auto IsWide = [](const DIType *T) {
+      return T->getAlignInBytes() == 16 && !isGeneric(T) && !T->getFilename().ends_with("__stddef_max_align_t.h");
+    };
     return any_of(Finder.types(), IsWide);
   }
 
   json::Array describeRecords(const Module &M) const {
     json::Array All;
     for (const DICompositeType *Record : Records) {
-      if (hasTag(Record, "sotrim.own") || hasTag(Record, "sotrim.roomy"))
+      if (Own.contains(Record) || Roomy.contains(Record))
         continue;
       Reach Out;
       json::Array Layout{Record->getSizeInBits()};
-      for (const DIDerivedType *Member : members(Record)) {
-        reach(Member->getBaseType(), Use::Member, Out);
-        Layout.push_back(Member->getOffsetInBits());
+      if (isCxxOnly(Record)) {
+        // Its layout is of no concern to native code.
+        Out.Flaws.insert(cxxFlaw(Record));
+        Layout.clear();
+      } else {
+        for (const DIDerivedType *Member : members(Record)) {
+          reach(Member->getBaseType(), Use::Member, Out);
+          Layout.push_back(Member->getOffsetInBits());
+        }
       }
       auto Path = [](const DIFile *File) {
         StringRef Name = File->getFilename();

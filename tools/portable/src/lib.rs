@@ -1,4 +1,4 @@
-//! Makes portable bitcode from C, and lowers it for one target. `docs/portable.md` states the ABI.
+//! Makes portable bitcode from C and C++, and lowers it for one target. `docs/portable.md` states the ABI.
 
 mod bitstream;
 pub mod cc;
@@ -8,6 +8,7 @@ mod mips;
 mod runtime;
 mod shim;
 mod target;
+mod unwinding;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -29,6 +30,12 @@ pub enum Error {
     Refused(String),
     #[error("cannot run {0}: {1}; install clang-22, or set SOTRIM_CLANG to it")]
     NoClang(PathBuf, io::Error),
+    #[error(
+        "{0} has no C++ runtime for this sotrim\n\
+         run scripts/cxx-runtime in sotrim's source folder once, to build it from Debian's source of libc++; \
+         or set SOTRIM_CXX_RUNTIME to the folder of one"
+    )]
+    NoCxxRuntime(PathBuf),
 }
 
 impl Error {

@@ -11,7 +11,10 @@
 #define DT_SOCK 12
 
 typedef struct __dirstream DIR;
-struct __LARGE dirent { uint64_t d_ino; int64_t d_off; unsigned short d_reclen; unsigned char d_type; char d_name[256]; };
+struct dirent { uint64_t d_ino; int64_t d_off; unsigned short d_reclen; unsigned char d_type; char d_name[256]; };
+#ifdef __NATIVE_OFFSETS_ARE_NARROW
+__OWN_STRUCT(dirent);
+#endif
 
 DIR *opendir(const char *), *fdopendir(int);
 struct dirent *readdir(DIR *);

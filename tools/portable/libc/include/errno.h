@@ -1,7 +1,7 @@
 #pragma once
 #include <sotrim/types.h>
 
-int *__errno_location(void) __attribute__((__const__));
+int *__errno_location(void) __attribute__((__const__, __nothrow__));
 #define errno (*__errno_location())
 
 #define EPERM 1

@@ -52,7 +52,8 @@
 #define POSIX_FADV_DONTNEED 4
 #define POSIX_FADV_NOREUSE 5
 
-struct __OWN flock { short l_type, l_whence; off_t l_start, l_len; pid_t l_pid; };
+struct flock { short l_type, l_whence; off_t l_start, l_len; pid_t l_pid; };
+__OWN_STRUCT(flock);
 
 int open(const char *, int, ...), openat(int, const char *, int, ...), creat(const char *, mode_t),
     fcntl(int, int, ...);

@@ -1,4 +1,5 @@
 #pragma once
+#include <sotrim/tags.h>
 
 #define __NORETURN __attribute__((__noreturn__))
 #define __PRINTF(format, first) __attribute__((__format__(__printf__, format, first)))

@@ -12,7 +12,8 @@
 #define GLOB_ABORTED 2
 #define GLOB_NOMATCH 3
 
-typedef struct __OWN { size_t gl_pathc; char **gl_pathv; size_t gl_offs, __native[11]; } glob_t;
+typedef struct { size_t gl_pathc; char **gl_pathv; size_t gl_offs, __native[11]; } glob_t;
+__OWN(glob_t);
 
 int glob(const char *, int, int (*)(const char *, int), glob_t *);
 void globfree(glob_t *);

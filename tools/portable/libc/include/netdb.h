@@ -28,13 +28,14 @@
 #define EAI_SYSTEM (-11)
 #define EAI_OVERFLOW (-12)
 
-struct __OWN addrinfo {
+struct addrinfo {
   int ai_flags, ai_family, ai_socktype, ai_protocol;
   socklen_t ai_addrlen;
   struct sockaddr *ai_addr;
   char *ai_canonname;
   struct addrinfo *ai_next;
 };
+__OWN_STRUCT(addrinfo);
 struct hostent { char *h_name, **h_aliases; int h_addrtype, h_length; char **h_addr_list; };
 struct netent { char *n_name, **n_aliases; int n_addrtype; uint32_t n_net; };
 struct protoent { char *p_name, **p_aliases; int p_proto; };

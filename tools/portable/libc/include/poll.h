@@ -12,7 +12,8 @@
 #define POLLWRNORM 0x100
 #define POLLWRBAND 0x200
 
-typedef unsigned long nfds_t __OWN;
+typedef unsigned long nfds_t;
+__OWN(nfds_t);
 struct pollfd { int fd; short events, revents; };
 
 int poll(struct pollfd *, nfds_t, int);

@@ -21,9 +21,12 @@
 #define REG_ESPACE 12
 #define REG_BADRPT 13
 
-typedef int regoff_t __OWN;
-typedef struct __OWN { size_t __native[8], re_nsub; int __flags; } regex_t;
-typedef struct __OWN { regoff_t rm_so, rm_eo; } regmatch_t;
+typedef int regoff_t;
+__OWN(regoff_t);
+typedef struct { size_t __native[8], re_nsub; int __flags; } regex_t;
+__OWN(regex_t);
+typedef struct { regoff_t rm_so, rm_eo; } regmatch_t;
+__OWN(regmatch_t);
 
 int regcomp(regex_t *, const char *, int), regexec(const regex_t *, const char *, size_t, regmatch_t *, int);
 size_t regerror(int, const regex_t *, char *, size_t);

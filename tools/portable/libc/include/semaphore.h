@@ -4,7 +4,7 @@
 
 #define SEM_FAILED ((sem_t *)0)
 
-typedef __STORAGE(16, 32) sem_t;
+__STORAGE(sem_t, 16, 32);
 
 sem_t *sem_open(const char *, int, ...);
 int sem_init(sem_t *, int, unsigned), sem_destroy(sem_t *), sem_close(sem_t *), sem_unlink(const char *),

@@ -123,12 +123,13 @@ struct sigevent {
   };
 };
 
-struct __OWN sigaction {
+struct sigaction {
   __extension__ union { void (*sa_handler)(int); void (*sa_sigaction)(int, siginfo_t *, void *); };
   sigset_t sa_mask;
   int sa_flags;
   void (*sa_restorer)(void);
 };
+__OWN_STRUCT(sigaction);
 
 sighandler_t signal(int, sighandler_t), sigset(int, sighandler_t);
 int raise(int), kill(pid_t, int), killpg(pid_t, int), pthread_kill(pthread_t, int), sigqueue(pid_t, int, union sigval);

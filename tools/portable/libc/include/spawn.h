@@ -9,8 +9,8 @@
 #define POSIX_SPAWN_SETSCHEDPARAM 16
 #define POSIX_SPAWN_SETSCHEDULER 32
 
-typedef __STORAGE(336, 336) posix_spawnattr_t;
-typedef __STORAGE(76, 80) posix_spawn_file_actions_t;
+__STORAGE(posix_spawnattr_t, 336, 336);
+__STORAGE(posix_spawn_file_actions_t, 76, 80);
 
 int posix_spawn(pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *, char *const *,
     char *const *);

@@ -18,10 +18,11 @@
 #define TMP_MAX 238328
 #define P_tmpdir "/tmp"
 
-typedef struct __OWN { long long __words[2]; } fpos_t;
+typedef struct { long long __words[2]; } fpos_t;
+__OWN(fpos_t);
 
 extern FILE *stdin, *stdout, *stderr;
-FILE *__sotrim_stream(int);
+__attribute__((__nothrow__)) FILE *__sotrim_stream(int);
 #define stdin __sotrim_stream(0)
 #define stdout __sotrim_stream(1)
 #define stderr __sotrim_stream(2)

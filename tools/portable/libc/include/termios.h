@@ -84,7 +84,8 @@
 
 typedef unsigned char cc_t;
 typedef unsigned speed_t, tcflag_t;
-struct __ROOMY termios { tcflag_t c_iflag, c_oflag, c_cflag, c_lflag; cc_t c_line, c_cc[NCCS]; speed_t __speeds[2]; };
+struct termios { tcflag_t c_iflag, c_oflag, c_cflag, c_lflag; cc_t c_line, c_cc[NCCS]; speed_t __speeds[2]; };
+__ROOMY_STRUCT(termios);
 
 speed_t cfgetispeed(const struct termios *), cfgetospeed(const struct termios *);
 int cfsetispeed(struct termios *, speed_t), cfsetospeed(struct termios *, speed_t);

@@ -2,7 +2,7 @@
 #include <sotrim/types.h>
 #include <time.h>
 
-#if __STDC_VERSION__ < 202311L
+#if __STDC_VERSION__ < 202311L && !defined __cplusplus
 #define thread_local _Thread_local
 #endif
 #define ONCE_FLAG_INIT 0

@@ -1,7 +1,7 @@
 #pragma once
 #include <sotrim/types.h>
 
-#if __STDC_VERSION__ < 202311L || !defined __cplusplus
+#ifndef __cplusplus
 typedef uint16_t char16_t;
 typedef uint32_t char32_t;
 #endif

@@ -3,7 +3,9 @@
 #include "support.h"
 
 #include "complex.c"
+#include "events.c"
 #include "files.c"
+#include "late.c"
 #include "long_double.c"
 #include "network.c"
 #include "patterns.c"

@@ -1,8 +1,10 @@
-//! The command line of a C compiler.
+//! The command line of a compiler for C or C++.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::format::{Optimisation, is_stored_linker_option};
@@ -17,15 +19,39 @@ pub enum CcMode {
     Ask,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    #[default]
+    C,
+    Cxx,
+}
+
+impl std::fmt::Display for Language {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Language::C => "C",
+            Language::Cxx => "C++",
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    pub language: Language,
+}
+
 #[derive(Debug)]
 pub enum CcInput {
-    Source(PathBuf),
+    Source(Source),
     File { path: PathBuf, whole: bool },
     Library { name: String, whole: bool },
 }
 
 #[derive(Debug, Default)]
 pub struct Options {
+    /// Whether the command is `sotrim cc` or `sotrim c++`.
+    pub driver: Language,
     pub mode: CcMode,
     pub inputs: Vec<CcInput>,
     pub output: Option<PathBuf>,
@@ -49,9 +75,11 @@ pub struct Options {
     /// Structs that native code only holds pointers to.
     pub opaque: Vec<String>,
     /// What `-x` and `--whole-archive` say of the inputs that follow.
-    pub is_c: bool,
+    pub language: Option<Language>,
     pub whole_archive: bool,
 }
+
+const CXX_IN_CC: &str = "`sotrim cc` compiles C, not C++; use `sotrim c++`";
 
 /// In these lists, a name that ends in `*` stands for all that start with it.
 const WITH_VALUE: &str =
@@ -60,14 +88,16 @@ const QUESTIONS: &str =
     "-E -M -MM -fsyntax-only --version -dumpversion -dumpmachine -print-* --print-*";
 /// The installer decides these, or they make no difference to bitcode.
 const IGNORED: &str = "-fPIC -fpic -fPIE -fpie -fno-pic -fno-PIC -fno-pie -fno-PIE -pie -no-pie -pthread -pipe -flto* \
-    -fno-lto -ffat-lto-objects -fno-fat-lto-objects -fuse-ld=* --ld-path=* -rdynamic -static-libgcc -fexceptions \
+    -fno-lto -ffat-lto-objects -fno-fat-lto-objects -fuse-ld=* --ld-path=* -rdynamic -static-libgcc \
+    -static-libstdc++ -stdlib=* -nostdlib++ -nostdinc++ \
     -fno-plt -fplt -funwind-tables -fasynchronous-unwind-tables -fno-unwind-tables -fno-asynchronous-unwind-tables \
     -fomit-frame-pointer -fno-omit-frame-pointer -fsemantic-interposition -fno-semantic-interposition \
     -fstack-clash-protection -fdiscard-value-names -gdwarf* -gz* -gsplit-dwarf -ffunction-sections -fdata-sections";
 const UNPORTABLE: &str = "-m* --target* -target -arch --sysroot* -isysroot* -nostdinc -nostdlib -Xclang -Wa,* \
     -Xassembler -fsanitize* -fprofile* --coverage -ftest-coverage -pg -fopenmp* -fshort-enums -fshort-wchar \
     -fpack-struct* -fcf-protection* -ftls-model* -femulated-tls -ffixed-* -fpcc-struct-return -freg-struct-return \
-    -fms-* -fblocks -frounding-math -ffp-model=strict -fgnu-inline-asm -static -S -r -save-temps*";
+    -fms-* -fblocks -fsjlj-exceptions -fwasm-exceptions \
+    -fexperimental-relative-c++-abi-vtables -fc++-abi=* -fnew-alignment* -frounding-math -ffp-model=strict -fgnu-inline-asm -static -S -r -save-temps*";
 const LINKER_WITH_VALUE: &str =
     "-soname -h -version-script -rpath -rpath-link -z -L -l -u -undefined -exclude-libs";
 const LINKER_IGNORED: &str = "-gc-sections -no-gc-sections -as-needed -no-as-needed -start-group -end-group -( -) -O* \
@@ -89,8 +119,11 @@ fn usage(word: &str, cause: &str) -> Error {
 }
 
 impl Options {
-    pub fn parse(words: &[OsString]) -> Result<Options, Error> {
-        let mut options = Options::default();
+    pub fn parse(driver: Language, words: &[OsString]) -> Result<Options, Error> {
+        let mut options = Options {
+            driver,
+            ..Options::default()
+        };
         let (mut words, mut linker_words) = (words.iter(), Vec::new());
         while let Some(word) = words.next() {
             let text = word.to_string_lossy();
@@ -135,7 +168,10 @@ impl Options {
             CcMode::Compile if sources > 1 && self.output.is_some() => {
                 Err(usage("-o", "-c makes one file for each source"))
             }
-            CcMode::Compile if sources == 0 => Err(Error::Usage("no C source to compile".into())),
+            CcMode::Compile if sources == 0 => Err(Error::Usage(format!(
+                "no {} source to compile",
+                self.driver
+            ))),
             CcMode::Library | CcMode::Program if self.inputs.is_empty() => {
                 Err(Error::Usage("no input files".into()))
             }
@@ -193,9 +229,14 @@ impl Options {
             _ if text.starts_with("-L") => self.library_paths.push(value("-L")?.into()),
             _ if text.starts_with("-l") => self.add_library(&value("-l")?.to_string_lossy()),
             _ if text.starts_with("-x") => match value("-x")?.to_string_lossy().as_ref() {
-                language @ ("c" | "none") => self.is_c = language == "c",
+                "none" => self.language = None,
+                "c" => self.language = Some(Language::C),
+                "c++" if self.driver == Language::Cxx => self.language = Some(Language::Cxx),
+                "c++" => return Err(Error::Refused(format!("-x c++: {CXX_IN_CC}"))),
                 language => {
-                    return Err(Error::Refused(format!("-x {language}: only C is portable")));
+                    return Err(Error::Refused(format!(
+                        "-x {language}: only C and C++ are portable"
+                    )));
                 }
             },
             _ if text.starts_with("-O") => self.optimisation = Some(level(text)?),
@@ -229,16 +270,20 @@ impl Options {
 
     fn add(&mut self, path: &Path) -> Result<(), Error> {
         let extension = path.extension().unwrap_or_default().to_string_lossy();
+        let is_cxx = is_in("cc cp cpp cxx c++ C CPP hh hpp hxx", &extension);
+        let is_source = is_cxx || extension == "c" || extension == "h" || path == "-";
         let refusal = match &*extension {
-            _ if self.is_c || extension == "c" || extension == "h" || path == "-" => {
-                self.inputs.push(CcInput::Source(path.into()));
+            _ if is_cxx && self.language.is_none() && self.driver == Language::C => CXX_IN_CC,
+            _ if is_source || self.language.is_some() => {
+                self.inputs.push(CcInput::Source(Source {
+                    path: path.into(),
+                    language: self.language.unwrap_or(self.driver),
+                }));
                 return Ok(());
             }
-            "cc" | "cp" | "cpp" | "cxx" | "c++" | "C" | "CPP" | "ii" | "m" | "mm" => {
-                "only C is portable, not C++ or Objective-C"
-            }
+            "m" | "mm" => "Objective-C is not portable",
             "s" | "S" | "sx" | "asm" => "assembly is not portable",
-            "i" => "preprocessed source is for one width of pointer, and so is not portable",
+            "i" | "ii" => "preprocessed source is for one width of pointer, and so is not portable",
             _ => {
                 self.inputs.push(CcInput::File {
                     path: path.into(),

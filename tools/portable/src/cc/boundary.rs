@@ -2,7 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::unit::{ReachableTypes, RecordType, UnitFacts, UnitSymbol};
+use super::unit::{RecordType, UnitFacts, UnitSymbol};
+
+/// How the shim starts the flaw that a type of C++ is.
+const CXX_FLAW: &str = "the C++ type ";
+
+/// A way from a symbol to a type that native code cannot share.
+struct Fault<'a> {
+    /// The records on the way, the first of which the symbol's own type names.
+    path: Vec<&'a str>,
+    flaw: &'a str,
+}
+
+/// The tag by which `--opaque` names a record, if it has one.
+fn tag(name: &str) -> Option<&str> {
+    (!name.starts_with("the ")).then(|| name.rsplit(' ').next().unwrap_or(name))
+}
 
 /// The records of all source files. Those of one name count as one, since a file may know just the
 /// name.
@@ -32,8 +47,7 @@ impl<'a> NativeBoundary<'a> {
         let mut queue: VecDeque<_> = roots.map(|name| (name.as_str(), None)).collect();
         let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
         while let Some((name, parent)) = queue.pop_front() {
-            let tag = name.rsplit(' ').next().unwrap_or(name);
-            if !seen.insert(name) || self.opaque.iter().any(|opaque| opaque == tag) {
+            if !seen.insert(name) || self.opaque.iter().any(|opaque| tag(name) == Some(opaque)) {
                 continue;
             }
             for &record in self.records.get(name).into_iter().flatten() {
@@ -52,21 +66,15 @@ impl<'a> NativeBoundary<'a> {
         found
     }
 
-    /// Why the symbol cannot be an import or an export.
-    pub fn refusal(&self, symbol: &'a UnitSymbol) -> Option<String> {
-        let UnitSymbol {
-            name,
-            place,
-            reach: ReachableTypes { records, flaws },
-            ..
-        } = symbol;
-        let start = format!("{place}: through {name}, native code can reach");
-        if let Some(flaw) = flaws.first() {
-            return Some(format!(
-                "{start} {flaw}, which does not have every target's layout"
-            ));
+    /// The nearest one.
+    fn fault(&self, symbol: &'a UnitSymbol) -> Option<Fault<'a>> {
+        if let Some(flaw) = symbol.reach.flaws.first() {
+            return Some(Fault {
+                path: Vec::new(),
+                flaw,
+            });
         }
-        let reached = self.closure(records.iter(), true);
+        let reached = self.closure(symbol.reach.records.iter(), true);
         let (index, flaw) = reached
             .iter()
             .enumerate()
@@ -75,11 +83,30 @@ impl<'a> NativeBoundary<'a> {
             .map(|at| reached[at].0)
             .collect();
         path.reverse();
-        Some(format!(
-            "{start} {}, and there {flaw}, which does not have every target's layout; \
-             if native code never looks inside such a struct, link with --opaque=TAG",
-            path.join(", then ")
-        ))
+        Some(Fault { path, flaw })
+    }
+
+    pub fn reaches_cxx(&self, symbol: &'a UnitSymbol) -> bool {
+        let reached = self.closure(symbol.reach.records.iter(), true);
+        let within = reached
+            .iter()
+            .flat_map(|(_, record, _)| &record.reach.flaws);
+        within
+            .chain(&symbol.reach.flaws)
+            .any(|flaw| flaw.starts_with(CXX_FLAW))
+    }
+
+    /// Why these symbols cannot be imports or exports: one message for each cause, however many
+    /// symbols lead to it.
+    pub fn refusals(&self, symbols: impl Iterator<Item = &'a UnitSymbol>) -> Vec<String> {
+        let mut causes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for symbol in symbols {
+            if let Some(fault) = self.fault(symbol) {
+                let cause = (fault.path.last().copied(), fault.flaw);
+                causes.entry(cause).or_default().push((symbol, fault));
+            }
+        }
+        causes.values().map(|faults| refusal(faults)).collect()
     }
 
     /// Whether any of these records, or any that they lead to, has another layout on i386.
@@ -98,5 +125,49 @@ impl<'a> NativeBoundary<'a> {
             .into_iter()
             .flatten()
             .any(|record| record.differs_on_i386)
+    }
+}
+
+/// The message for faults that have one cause.
+fn refusal(faults: &[(&UnitSymbol, Fault<'_>)]) -> String {
+    let (UnitSymbol { name, place, .. }, Fault { path, flaw }) = &faults[0];
+    let names: BTreeSet<_> = faults.iter().map(|(symbol, _)| &symbol.name).collect();
+    let others = match names.len() - 1 {
+        0 => String::new(),
+        1 => " and one more symbol".into(),
+        count => format!(" and {count} more symbols"),
+    };
+    // A class that is itself the flaw need not be named twice.
+    let is_flaw = |record: &&str| tag(record) == flaw.strip_prefix(CXX_FLAW);
+    let records: Vec<_> = path
+        .iter()
+        .copied()
+        .filter(|record| !is_flaw(record))
+        .collect();
+    let way = match records.as_slice() {
+        [] => String::new(),
+        records => format!("{}, and there ", records.join(", then ")),
+    };
+    let why = match flaw.starts_with(CXX_FLAW) {
+        true => "but the edge of a portable library is C",
+        false => "which does not have every target's layout",
+    };
+    let message =
+        format!("{place}: through {name}{others}, native code can reach {way}{flaw}, {why}");
+
+    let outermost = |fault: &Fault<'_>| {
+        fault
+            .path
+            .iter()
+            .find_map(|record| tag(record).map(String::from))
+    };
+    let tags: Option<BTreeSet<_>> = faults.iter().map(|(_, fault)| outermost(fault)).collect();
+    match tags.map(Vec::from_iter) {
+        Some(tags) => format!(
+            "{message}; if native code never looks inside {}, link with --opaque={}",
+            tags.join(" or "),
+            tags.join(",")
+        ),
+        None => message,
     }
 }

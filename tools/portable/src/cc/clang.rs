@@ -7,7 +7,8 @@ use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use super::args::Options;
+use super::args::{Language, Options, Source};
+use super::cxx_runtime::CxxRuntime;
 use crate::format::{Optimisation, Variant};
 use crate::{Error, write};
 
@@ -31,6 +32,12 @@ const REFUSED_HEADERS: [(&str, &str); 2] = [
 const ABI: &str = "-nostdlibinc -Qunused-arguments -fvisibility=default -fsigned-char -fmath-errno -fno-gnu-inline-asm \
     -ffp-eval-method=source -fno-pic -Xclang -mlong-double-128 -Xclang -fexperimental-max-bitint-width=256 \
     -fno-builtin-modfl -fno-builtin-frexpl -fno-builtin-sincosl";
+
+/// C++ sees every header as if it stood between these.
+const C_LINKAGE: [&str; 2] = [
+    "#ifdef __cplusplus\nextern \"C\" {\n#endif\n#line 1\n",
+    "#ifdef __cplusplus\n}\n#endif\n",
+];
 
 /// For facts about types and places, and so that nothing is decided for the target that clang was
 /// told.
@@ -62,6 +69,19 @@ impl ClangTarget {
             ClangTarget::Aarch64 => &["--target=aarch64-linux-gnu"],
         }
     }
+
+    /// For a WebAssembly without threads, clang would not guard the initialisation of a static
+    /// variable. On 32-bit targets, `malloc` aligns to 8 bytes.
+    fn cxx_flags(self) -> &'static [&'static str] {
+        match self {
+            ClangTarget::Of(Variant::Wide) => &["-matomics", "-mbulk-memory"],
+            ClangTarget::Of(Variant::Narrow) => {
+                &["-matomics", "-mbulk-memory", "-fnew-alignment=8"]
+            }
+            ClangTarget::Of(Variant::I386) => &["-fnew-alignment=8"],
+            ClangTarget::Arm | ClangTarget::Aarch64 => &[],
+        }
+    }
 }
 
 pub struct Clang {
@@ -82,7 +102,12 @@ impl Clang {
             .map_err(|cause| Error::Write(std::env::temp_dir(), cause))?;
         let clang = Clang { program, folder };
         for (name, text) in LIBC {
-            write(&clang.path(name), text)?;
+            let [before, after] = if name.starts_with("include/") {
+                C_LINKAGE
+            } else {
+                ["", ""]
+            };
+            write(&clang.path(name), [before, text, after].concat())?;
         }
         for (cause, names) in REFUSED_HEADERS {
             for name in names.split_whitespace() {
@@ -99,24 +124,40 @@ impl Clang {
         self.folder.path().join(name)
     }
 
+    pub fn own_source(&self, name: &str) -> Source {
+        Source {
+            path: self.path(name),
+            language: Language::C,
+        }
+    }
+
     /// clang for this machine.
     pub fn native(&self) -> Command {
         Command::new(&self.program)
     }
 
-    fn portable(&self, flavour: ClangTarget, options: &Options) -> Command {
+    fn portable(
+        &self,
+        flavour: ClangTarget,
+        options: &Options,
+        language: Language,
+    ) -> Result<Command, Error> {
         let mut command = self.native();
         command.args(flavour.flags()).args(ABI.split_whitespace());
+        if language == Language::Cxx {
+            let runtime = CxxRuntime::find()?;
+            command
+                .args(["--driver-mode=g++", "-nostdinc++"])
+                .args(flavour.cxx_flags());
+            command.arg("-isystem").arg(runtime.headers());
+            command.arg(prefix_map(&runtime.folder, "/sotrim/c++"));
+        }
         // Found by a search, the prelude is a system header, which no rule for make names.
         command
             .arg("-isystem")
             .arg(self.path("include"))
             .args(["-include", "sotrim/prelude.h"]);
-        command.arg(OsString::from_iter([
-            "-ffile-prefix-map=".as_ref(),
-            self.folder.path().as_os_str(),
-            "=/sotrim".as_ref(),
-        ]));
+        command.arg(prefix_map(self.folder.path(), "/sotrim"));
         match options.optimisation.unwrap_or_default() {
             // Without optimisation clang does not describe the functions that a file calls.
             Optimisation::O0 => command.args(["-O1", "-U__OPTIMIZE__"]),
@@ -126,7 +167,7 @@ impl Clang {
         command
             .args(["-Xclang", "-header-include-file", "-Xclang"])
             .arg(self.path(HEADERS));
-        command
+        Ok(command)
     }
 
     /// The headers that the sources have included so far.
@@ -177,12 +218,15 @@ impl Clang {
     }
 
     /// Returns what is meant for the file after `-o`. Without one, clang prints it.
-    pub fn pass_through(&self, options: &Options, sources: &[&Path]) -> Result<Vec<u8>, Error> {
-        let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
+    pub fn pass_through(&self, options: &Options, sources: &[&Source]) -> Result<Vec<u8>, Error> {
+        let has_cxx = sources
+            .iter()
+            .any(|source| source.language == Language::Cxx);
+        let language = if has_cxx { Language::Cxx } else { Language::C };
+        let mut command = self.portable(ClangTarget::Of(Variant::Wide), options, language)?;
         self.ask_for_rule(&mut command, options, options.output.as_deref());
         command
-            .arg("-xc")
-            .args(sources)
+            .args(sources.iter().flat_map(|source| source.words()))
             .stdin(Stdio::inherit())
             .stderr(Stdio::inherit());
         if options.output.is_none() {
@@ -196,12 +240,13 @@ impl Clang {
             .ok_or(Error::Refused("clang failed".into()))
     }
 
-    pub fn preprocess(&self, options: &Options, source: &Path) -> Result<String, Error> {
-        let mut command = self.portable(ClangTarget::Of(Variant::Wide), options);
-        let output = self.run(command.args(["-w", "-E", "-P", "-xc"]).arg(source))?;
+    pub fn preprocess(&self, options: &Options, source: &Source) -> Result<String, Error> {
+        let mut command =
+            self.portable(ClangTarget::Of(Variant::Wide), options, source.language)?;
+        let output = self.run(command.args(["-w", "-E", "-P"]).args(source.words()))?;
         if !output.status.success() {
             return Err(Error::in_file(
-                source,
+                &source.path,
                 String::from_utf8_lossy(&output.stderr),
             ));
         }
@@ -215,7 +260,7 @@ impl Clang {
             .filter_map(|(name, _)| name.strip_prefix("include/"));
         let includes: String = headers.map(|name| format!("#include <{name}>\n")).collect();
         write(&self.path("all.c"), includes)?;
-        self.preprocess(&Options::default(), &self.path("all.c"))
+        self.preprocess(&Options::default(), &self.own_source("all.c"))
     }
 
     /// Only the run for 64 bits warns, and writes the rule for `object`. The others would repeat
@@ -224,16 +269,15 @@ impl Clang {
         &self,
         flavour: ClangTarget,
         options: &Options,
-        source: &Path,
+        source: &Source,
         object: &Path,
     ) -> Result<Compiled, Error> {
         let bitcode = tempfile::NamedTempFile::new_in(&self.folder)
             .map_err(|cause| Error::Write(self.path(""), cause))?;
-        let mut command = self.portable(flavour, options);
+        let mut command = self.portable(flavour, options, source.language)?;
         command
             .args(BITCODE.split_whitespace())
-            .arg("-xc")
-            .arg(source)
+            .args(source.words())
             .arg("-o")
             .arg(bitcode.path());
         if flavour != ClangTarget::Of(Variant::Wide) {
@@ -250,24 +294,50 @@ impl Clang {
             };
             let messages = String::from_utf8_lossy(&output.stderr);
             return Err(Error::Refused(format!(
-                "{messages}{}: cannot be compiled as portable C{width}",
-                source.display()
+                "{messages}{}: cannot be compiled as portable {}{width}",
+                source.path.display(),
+                source.language
             )));
         }
-        // In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the
-        // line.
-        let is_unnamed = |line: &str| {
-            line.split_once('|')
-                .is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '))
-        };
-        let has_unnamed_bit_fields = String::from_utf8_lossy(&output.stdout)
-            .lines()
-            .any(is_unnamed);
         Ok(Compiled {
             bitcode: crate::read(bitcode.path())?,
-            has_unnamed_bit_fields,
+            has_unnamed_bit_fields: has_unnamed_bit_fields(&String::from_utf8_lossy(
+                &output.stdout,
+            )),
         })
     }
+}
+
+impl Source {
+    fn words(&self) -> [&OsStr; 2] {
+        let option = match self.language {
+            Language::C => "-xc",
+            Language::Cxx => "-xc++",
+        };
+        [option.as_ref(), self.path.as_os_str()]
+    }
+}
+
+fn prefix_map(folder: &Path, shown: &str) -> OsString {
+    OsString::from_iter([
+        "-ffile-prefix-map=".as_ref(),
+        folder.as_os_str(),
+        "=".as_ref(),
+        shown.as_ref(),
+    ])
+}
+
+/// In clang's list of layouts, a bit-field has a colon in its offset, and its name ends the line.
+fn has_unnamed_bit_fields(layouts: &str) -> bool {
+    let is_unnamed = |line: &str| {
+        line.split_once('|')
+            .is_some_and(|(at, _)| at.contains(':') && line.ends_with(' '))
+    };
+    // No record that holds a type of C++'s library crosses the edge.
+    let records = layouts
+        .split("*** ")
+        .filter(|record| !record.contains(" std::"));
+    records.flat_map(str::lines).any(is_unnamed)
 }
 
 /// The identifiers of C text, and each other character that is not a space.

@@ -1,12 +1,13 @@
 //! Finds and reads the inputs of a link, and takes from archives the members that it needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use object::read::archive::ArchiveFile;
 
-use super::args::{CcInput, Options};
+use super::args::{CcInput, Language, Options};
 use super::clang::Clang;
+use super::cxx_runtime::{self, CxxRuntime};
 use super::unit::{self, PortableUnit};
 use crate::format::{self, PortableLibrary};
 use crate::{Error, read};
@@ -16,8 +17,15 @@ const PARTS_OF_LIBC: [&str; 6] = ["c", "m", "dl", "pthread", "rt", "util"];
 
 pub struct LoadedUnit {
     pub unit: PortableUnit,
-    /// It comes from an archive that `--exclude-libs` names.
-    pub is_excluded: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Own,
+    /// An archive that `--exclude-libs` names.
+    Excluded,
+    CxxRuntime,
 }
 
 #[derive(Default)]
@@ -37,14 +45,17 @@ pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<LinkInp
     let mut inputs = LinkInputs::default();
     for input in &options.inputs {
         match input {
-            CcInput::Source(path) => {
+            CcInput::Source(source) => {
                 inputs.units.push(LoadedUnit {
-                    unit: PortableUnit::compile(clang, options, path, output)?,
-                    is_excluded: false,
+                    unit: PortableUnit::compile(clang, options, source, output)?,
+                    origin: Origin::Own,
                 });
             }
             CcInput::File { path, whole } => inputs.add(path, *whole, options)?,
             CcInput::Library { name, .. } if PARTS_OF_LIBC.contains(&name.as_str()) => {}
+            CcInput::Library { name, .. }
+                if options.driver == Language::Cxx
+                    && cxx_runtime::LIBRARY_NAMES.contains(&name.as_str()) => {}
             CcInput::Library { name, whole } => {
                 let names = match name.strip_prefix(':') {
                     Some(exact) => vec![exact.to_owned()],
@@ -64,10 +75,26 @@ pub fn gather(clang: &Clang, options: &Options, output: &Path) -> Result<LinkInp
         }
     }
     inputs.load_members(options);
+    if inputs.has_cxx() {
+        let path = CxxRuntime::find()?.archive();
+        let bytes = read(&path)?;
+        let archive =
+            ArchiveFile::parse(bytes.as_slice()).map_err(|cause| Error::in_file(&path, cause))?;
+        let members = inputs.members(&path, &bytes, archive, Origin::CxxRuntime)?;
+        inputs.lazy.extend(members);
+        inputs.files.push(path);
+        inputs.load_members(options);
+    }
     Ok(inputs)
 }
 
 impl LinkInputs {
+    pub fn has_cxx(&self) -> bool {
+        self.units
+            .iter()
+            .any(|loaded| loaded.unit.facts.language == Language::Cxx)
+    }
+
     fn add_native(&mut self, name: &str) {
         self.native.push(name.into());
         self.needed.push(name.into());
@@ -90,33 +117,50 @@ impl LinkInputs {
                 .excluded
                 .iter()
                 .any(|excluded| excluded == "ALL" || *excluded == name);
-            for member in archive.members() {
-                let member = member.map_err(|cause| Error::in_file(path, cause))?;
-                let inner = String::from_utf8_lossy(member.name());
-                let unit = if member.is_thin() {
-                    let own = path.with_file_name(&*inner);
-                    self.files.push(own.clone());
-                    parse_unit(&own, &read(&own)?)?
-                } else {
-                    let data = member
-                        .data(bytes.as_slice())
-                        .map_err(|cause| Error::in_file(path, cause))?;
-                    parse_unit(format!("{}({inner})", path.display()).as_ref(), data)?
-                };
-                if whole {
-                    &mut self.units
-                } else {
-                    &mut self.lazy
-                }
-                .push(LoadedUnit { unit, is_excluded });
+            let origin = if is_excluded {
+                Origin::Excluded
+            } else {
+                Origin::Own
+            };
+            let members = self.members(path, &bytes, archive, origin)?;
+            if whole {
+                self.units.extend(members);
+            } else {
+                self.lazy.extend(members);
             }
         } else {
             self.units.push(LoadedUnit {
                 unit: parse_unit(path, &bytes)?,
-                is_excluded: false,
+                origin: Origin::Own,
             });
         }
         Ok(())
+    }
+
+    fn members(
+        &mut self,
+        path: &Path,
+        bytes: &[u8],
+        archive: ArchiveFile<'_>,
+        origin: Origin,
+    ) -> Result<Vec<LoadedUnit>, Error> {
+        let mut members = Vec::new();
+        for member in archive.members() {
+            let member = member.map_err(|cause| Error::in_file(path, cause))?;
+            let inner = String::from_utf8_lossy(member.name());
+            let unit = if member.is_thin() {
+                let own = path.with_file_name(&*inner);
+                self.files.push(own.clone());
+                parse_unit(&own, &read(&own)?)?
+            } else {
+                let data = member
+                    .data(bytes)
+                    .map_err(|cause| Error::in_file(path, cause))?;
+                parse_unit(format!("{}({inner})", path.display()).as_ref(), data)?
+            };
+            members.push(LoadedUnit { unit, origin });
+        }
+        Ok(members)
     }
 
     /// All archives are searched as one group, as `sotrim-ld` searches them.
@@ -125,6 +169,13 @@ impl LinkInputs {
         if options.mode == super::args::CcMode::Program {
             wanted.extend(["main".into()]);
         }
+        let mut first_definer = BTreeMap::new();
+        for (index, member) in self.lazy.iter().enumerate() {
+            for symbol in member.unit.facts.symbols.iter().filter(|it| it.defined) {
+                first_definer.entry(symbol.name.clone()).or_insert(index);
+            }
+        }
+        let mut lazy: Vec<_> = self.lazy.drain(..).map(Some).collect();
         let (mut settled, mut scanned) = (BTreeSet::new(), 0);
         loop {
             for symbol in self.units[scanned..]
@@ -138,21 +189,14 @@ impl LinkInputs {
                 }
             }
             scanned = self.units.len();
-            let Some(name) = wanted.pop() else { return };
-            let defines = |loaded: &LoadedUnit| {
-                loaded
-                    .unit
-                    .facts
-                    .symbols
-                    .iter()
-                    .any(|it| it.defined && it.name == name)
-            };
-            if settled.insert(name.clone())
-                && let Some(member) = self.lazy.iter().position(defines)
+            let Some(name) = wanted.pop() else { break };
+            if let Some(&index) = first_definer.get(&name)
+                && settled.insert(name)
             {
-                self.units.push(self.lazy.remove(member));
+                self.units.extend(lazy[index].take());
             }
         }
+        self.lazy = lazy.into_iter().flatten().collect();
     }
 }
 

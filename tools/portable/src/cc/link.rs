@@ -1,6 +1,6 @@
 //! Joins compiled files into one portable library, or says why they cannot be one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,11 +9,12 @@ use object::{Object, ObjectSymbol};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::args::{CcMode, Options};
+use super::args::Options;
 use super::boundary::NativeBoundary;
 use super::clang::{Clang, ClangTarget, tokens};
-use super::inputs::LinkInputs;
+use super::inputs::{LinkInputs, Origin};
 use super::unit::{UnitFacts, UnitSymbol};
+use super::{cxx_runtime, exports};
 use crate::format::{self, LibraryHeader, PortableLibrary, Variant};
 use crate::{Error, read, shim};
 
@@ -29,6 +30,7 @@ struct PortableLinker<'a> {
     clang: &'a Clang,
     options: &'a Options,
     inputs: &'a LinkInputs,
+    edge: &'a NativeBoundary<'a>,
     exports: BTreeSet<&'a str>,
     debug: bool,
 }
@@ -40,8 +42,12 @@ pub fn link(
     output: &Path,
 ) -> Result<PortableLibrary, Error> {
     let units = || inputs.units.iter().map(|loaded| &loaded.unit.facts);
-    let optimisation = units()
-        .map(|facts| facts.optimisation)
+    let own = inputs
+        .units
+        .iter()
+        .filter(|loaded| loaded.origin != Origin::CxxRuntime);
+    let optimisation = own
+        .map(|loaded| loaded.unit.facts.optimisation)
         .chain(options.optimisation)
         .max()
         .unwrap_or_default();
@@ -56,11 +62,13 @@ pub fn link(
         ));
     }
     let debug = !options.strip && units().any(|facts| facts.debug);
+    let edge = NativeBoundary::new(units(), &options.opaque);
     let linker = PortableLinker {
         clang,
         options,
         inputs,
-        exports: exports(options, inputs, &scripts)?,
+        edge: &edge,
+        exports: exports::choose(options, inputs, &edge, &scripts)?,
         debug,
     };
 
@@ -110,46 +118,7 @@ pub fn link(
     PortableLibrary::pack(header, &modules).map_err(|fault| Error::in_file(output, fault))
 }
 
-fn exports<'a>(
-    options: &Options,
-    inputs: &'a LinkInputs,
-    scripts: &[(String, String)],
-) -> Result<BTreeSet<&'a str>, Error> {
-    let is_global = sotrim_elf::script::version_script_filter(scripts)
-        .map_err(|cause| Error::Refused(cause.to_string()))?;
-    let (mut strong, mut defined, mut hidden) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-    for loaded in &inputs.units {
-        for symbol @ UnitSymbol { name, place, .. } in &loaded.unit.facts.symbols {
-            if symbol.defined
-                && !symbol.weak
-                && let Some(first) = strong.insert(name, place)
-            {
-                return Err(Error::Refused(format!(
-                    "{place}: {name} is defined again, after {first}"
-                )));
-            }
-            if symbol.defined && !loaded.is_excluded {
-                defined.insert(name.as_str());
-            }
-            if symbol.hidden {
-                hidden.insert(name.as_str());
-            }
-        }
-    }
-    let is_exported = |name: &&str| match options.mode {
-        CcMode::Program => {
-            *name == "main"
-                || inputs
-                    .portable
-                    .iter()
-                    .any(|it| it.header.imports.iter().any(|own| own == name))
-        }
-        _ => !hidden.contains(name) && is_global(name),
-    };
-    Ok(defined.into_iter().filter(is_exported).collect())
-}
-
-fn refuse(refusals: impl IntoIterator<Item = String>) -> Result<(), Error> {
+pub fn refuse(refusals: impl IntoIterator<Item = String>) -> Result<(), Error> {
     let lines: BTreeSet<_> = refusals.into_iter().take(MOST_REFUSALS).collect();
     if lines.is_empty() {
         Ok(())
@@ -178,12 +147,12 @@ impl<'a> PortableLinker<'a> {
             optimisation: Some(format::Optimisation::Oz),
             ..Options::default()
         };
-        let source = self.clang.path("support/support.c");
+        let source = self.clang.own_source("support/support.c");
         let support = self
             .clang
-            .compile(ClangTarget::Of(variant), &plain, &source, &source)?
+            .compile(ClangTarget::Of(variant), &plain, &source, &source.path)?
             .bitcode;
-        let request = json!({ "task": "prepare", "layouts_only": false, "debug": false, "signed_char": true });
+        let request = json!({ "task": "prepare", "cxx": false, "layouts_only": false, "debug": false, "signed_char": true });
         let (_, support) =
             shim::call::<serde::de::IgnoredAny>(&request, &[&support]).map_err(Error::Refused)?;
 
@@ -192,7 +161,7 @@ impl<'a> PortableLinker<'a> {
             .units
             .iter()
             .map(|loaded| loaded.unit.modules[variant as usize].as_slice());
-        let request = json!({ "task": "link", "exports": self.exports, "debug": self.debug });
+        let request = json!({ "task": "link", "cxx": self.inputs.has_cxx(), "exports": self.exports, "debug": self.debug });
         let modules: Vec<_> = own.chain([support.as_slice()]).collect();
         let (reply, bitcode): (LinkReply, _) =
             shim::call(&request, &modules).map_err(Error::Refused)?;
@@ -207,6 +176,9 @@ impl<'a> PortableLinker<'a> {
             .lines()
             .filter(|line| !line.contains("__unavailable__"));
         let mut libc = BTreeSet::from(COMPLEX_HELPERS);
+        if self.inputs.has_cxx() {
+            libc.extend(cxx_runtime::SYSTEM_SYMBOLS);
+        }
         for line in available {
             let words: Vec<_> = tokens(line).collect();
             let is_variable = line.starts_with("extern ");
@@ -237,11 +209,14 @@ impl<'a> PortableLinker<'a> {
                 () if name.starts_with("__atomic_") || name.starts_with("__sync_") => {
                     "would be needed: only atomic objects of 1, 2, 4 or 8 aligned bytes are portable"
                 }
+                () if cxx_runtime::is_mangled(name) && !symbol.is_some_and(|symbol| symbol.weak) => {
+                    "is not defined, and with the linkage of C++ it cannot be imported: the edge of a portable library is C"
+                }
                 () if native_libc.contains(name) => "is a part of libc that has no portable translation",
                 () if (must_be_defined || is_hidden) && !symbol.is_some_and(|symbol| symbol.weak) => "is not defined",
                 () => return None,
             };
-            Some(format!("{place}: {name} {cause}"))
+            Some(format!("{place}: {} {cause}", cxx_runtime::readable(name)))
         }))?;
         Ok(imports)
     }
@@ -281,7 +256,7 @@ impl<'a> PortableLinker<'a> {
         imports: &BTreeSet<String>,
     ) -> Result<bool, Error> {
         let units = || self.inputs.units.iter().map(|loaded| &loaded.unit.facts);
-        let edge = NativeBoundary::new(units(), &self.options.opaque);
+        let edge = self.edge;
         let crossing = || {
             let crosses = |symbol: &UnitSymbol| {
                 imports.contains(&symbol.name) || self.exports.contains(symbol.name.as_str())
@@ -290,7 +265,7 @@ impl<'a> PortableLinker<'a> {
                 crosses(symbol) && (symbol.defined || imports.contains(&symbol.name))
             })
         };
-        refuse(crossing().filter_map(|(_, symbol)| edge.refusal(symbol)))?;
+        refuse(edge.refusals(crossing().map(|(_, symbol)| symbol)))?;
 
         // Where a pointer's type is not known, it may be to any record of that file.
         let is_door = |symbol: &UnitSymbol| {

@@ -1,8 +1,10 @@
-//! `sotrim cc`: a C compiler whose objects and libraries are portable bitcode.
+//! `sotrim cc` and `sotrim c++`: compilers whose objects and libraries are portable bitcode.
 
 mod args;
 mod boundary;
 mod clang;
+mod cxx_runtime;
+mod exports;
 mod inputs;
 mod link;
 mod program;
@@ -12,7 +14,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use args::{CcInput, CcMode, Options};
+pub use args::Language;
+use args::{CcInput, CcMode, Options, Source};
 use clang::Clang;
 use unit::PortableUnit;
 
@@ -29,18 +32,19 @@ pub struct Made {
     pub read: Vec<PathBuf>,
 }
 
-/// Does what a C compiler does with these words. clang's own messages go to standard error.
-pub fn run(words: &[OsString]) -> Result<Made, Error> {
-    let options = Options::parse(words)?;
+/// Does what a compiler for `driver` does with these words. clang's own messages go to standard
+/// error.
+pub fn run(driver: Language, words: &[OsString]) -> Result<Made, Error> {
+    let options = Options::parse(driver, words)?;
     let clang = Clang::new()?;
     let sources = options.inputs.iter().filter_map(|input| match input {
-        CcInput::Source(path) => Some(path.as_path()),
+        CcInput::Source(source) => Some(source),
         _ => None,
     });
-    let sources: Vec<&Path> = sources.collect();
-    let object = |source: &Path| {
+    let sources: Vec<&Source> = sources.collect();
+    let object = |source: &Source| {
         options.output.clone().unwrap_or_else(|| {
-            Path::new(source.file_name().unwrap_or_default()).with_extension("o")
+            Path::new(source.path.file_name().unwrap_or_default()).with_extension("o")
         })
     };
     let plain = |path, bytes| CcOutput {
@@ -57,7 +61,7 @@ pub fn run(words: &[OsString]) -> Result<Made, Error> {
     };
 
     let mut outputs = Vec::new();
-    let mut read: Vec<PathBuf> = sources.iter().map(PathBuf::from).collect();
+    let mut read: Vec<PathBuf> = sources.iter().map(|source| source.path.clone()).collect();
     match options.mode {
         CcMode::Ask => {
             let answer = clang.pass_through(&options, &sources)?;

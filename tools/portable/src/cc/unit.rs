@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::args::Options;
+use super::args::{Language, Options, Source};
 use super::clang::{Clang, ClangTarget, Compiled, tokens};
 use crate::format::{self, FormatError, Optimisation, Variant};
 use crate::{Error, shim};
@@ -35,6 +35,8 @@ pub struct UnitSymbol {
     pub defined: bool,
     pub weak: bool,
     pub hidden: bool,
+    #[serde(default)]
+    pub variable: bool,
     /// Whether `reach` is complete. It is not for a variadic function, or an import whose type
     /// clang did not describe.
     pub typed: bool,
@@ -43,18 +45,20 @@ pub struct UnitSymbol {
     pub reach: ReachableTypes,
 }
 
-/// A struct or union.
+/// A struct, union or class.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RecordType {
     pub reach: ReachableTypes,
     pub differs_on_i386: bool,
-    /// It was declared first, and then defined in a `.c` file, where native code does not see it.
+    /// It was declared first, and then defined in a source file, where native code does not see it.
     pub is_handle: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct UnitFacts {
     pub source: String,
+    #[serde(default)]
+    pub language: Language,
     pub optimisation: Optimisation,
     pub debug: bool,
     pub symbols: Vec<UnitSymbol>,
@@ -109,11 +113,12 @@ impl PortableUnit {
     pub fn compile(
         clang: &Clang,
         options: &Options,
-        source: &Path,
+        source: &Source,
         object: &Path,
     ) -> Result<PortableUnit, Error> {
         // Standard input could be read only once.
-        std::fs::File::open(source).map_err(|cause| Error::Read(source.into(), cause))?;
+        std::fs::File::open(&source.path)
+            .map_err(|cause| Error::Read(source.path.clone(), cause))?;
         let compile = |flavour| clang.compile(flavour, options, source, object);
         let [wide, narrow, i386] = std::thread::scope(|scope| {
             let runs =
@@ -128,6 +133,7 @@ impl PortableUnit {
         let prepare = |compiled: Compiled, layouts_only: bool| {
             let request = json!({
                 "task": "prepare",
+                "cxx": source.language == Language::Cxx,
                 "layouts_only": layouts_only,
                 "debug": options.debug,
                 "signed_char": !options.unsigned_char,
@@ -169,16 +175,20 @@ impl PortableUnit {
                 .add(record.reach);
         }
         if !in_source.is_empty() {
-            for name in declared_before_defined(&clang.preprocess(options, source)?)
-                .intersection(&in_source)
-            {
-                records.entry(name.clone()).or_default().is_handle = true;
+            let declared = declared_before_defined(&clang.preprocess(options, source)?);
+            for name in in_source {
+                // A name of C++ has its namespaces too.
+                let tag = name.rsplit([' ', ':']).next().unwrap_or_default();
+                if declared.contains(tag) {
+                    records.entry(name).or_default().is_handle = true;
+                }
             }
         }
 
         let modules = [wide_module, narrow_module, i386_module];
         let facts = UnitFacts {
-            source: source.display().to_string(),
+            source: source.path.display().to_string(),
+            language: source.language,
             optimisation: options.optimisation.unwrap_or_default(),
             debug: options.debug,
             symbols: merged(wide.symbols, narrow.symbols),
@@ -219,15 +229,15 @@ fn merged(wide: Vec<UnitSymbol>, narrow: Vec<UnitSymbol>) -> Vec<UnitSymbol> {
     symbols.into_values().collect()
 }
 
-/// The names, such as `struct node`, that the text mentions before it defines them.
+/// The tags that the text mentions before it defines them.
 fn declared_before_defined(text: &str) -> BTreeSet<String> {
     let (mut mentioned, mut found) = (BTreeSet::new(), BTreeSet::new());
     for window in tokens(text).collect::<Vec<_>>().windows(3) {
         match *window {
-            [kind @ ("struct" | "union"), tag, "{"] if mentioned.contains(tag) => {
-                found.insert(format!("{kind} {tag}"))
+            ["struct" | "union" | "class", tag, "{" | ":" | "final"] => {
+                mentioned.contains(tag) && found.insert(tag.to_owned())
             }
-            ["struct" | "union", tag, next] if next != "{" => mentioned.insert(tag),
+            ["struct" | "union" | "class", tag, _] => mentioned.insert(tag),
             _ => false,
         };
     }

@@ -1,6 +1,7 @@
 /* Comes before every source file. It hides the machine that clang was told, and takes over variadic arguments. */
 #pragma once
 #pragma clang system_header
+#include <sotrim/tags.h>
 
 #undef __wasm
 #undef __wasm__
@@ -8,6 +9,9 @@
 #undef __wasm32__
 #undef __wasm64
 #undef __wasm64__
+#undef __wasm_atomics__
+#undef __wasm_bulk_memory__
+#undef __wasm_bulk_memory_opt__
 #undef i386
 #undef __i386
 #undef __i386__
@@ -28,6 +32,7 @@
 #undef __aarch64__
 #undef __ARM_NEON
 #undef __ARM_ARCH
+#undef __ARM_EABI__
 #undef linux
 #undef unix
 #ifndef __LP64__
@@ -45,14 +50,15 @@
 #define __GCC_HAVE_SYNC_COMPARE_AND_SWAP_4 1
 #define __GCC_HAVE_SYNC_COMPARE_AND_SWAP_8 1
 
-/* A type that native code knows with another layout, and one that has the native contents with room to spare. */
-#define __OWN __attribute__((__btf_decl_tag__("sotrim.own")))
-#define __ROOMY __attribute__((__btf_decl_tag__("sotrim.roomy")))
-/* With __OWN: every target passes it alike as an argument. */
-#define __AS_ARGUMENT __attribute__((__btf_decl_tag__("sotrim.argument")))
+#ifdef __cplusplus
+#define __NOTHROW throw()
+#else
+#define __NOTHROW
+#endif
 
 #ifdef __LP64__
-typedef struct __ROOMY __va_list { void *__words[4]; } __sotrim_va_list[1];
+typedef struct __va_list { void *__words[4]; } __sotrim_va_list[1];
+__ROOMY_STRUCT(__va_list);
 #define __VA_ADDRESS(list) ((void *)(list))
 #else
 typedef char *__sotrim_va_list;
@@ -62,7 +68,7 @@ typedef __builtin_va_list __clang_va_list;
 #define __VA(list) (*(__clang_va_list *)__VA_ADDRESS(list))
 
 /* The last argument is a sample of the type, from which sotrim works out the shape that takes the place of the 0. */
-void __sotrim_va_arg(void *, void *, unsigned, unsigned, unsigned, ...);
+void __sotrim_va_arg(void *, void *, unsigned, unsigned, unsigned, ...) __NOTHROW;
 
 #define __builtin_va_list __sotrim_va_list
 #define __builtin_va_start(list, last) __builtin_va_start(__VA(list), last)

@@ -18,11 +18,10 @@
 #define RLIM_SAVED_MAX RLIM_INFINITY
 #define RLIM_SAVED_CUR RLIM_INFINITY
 
+typedef unsigned long rlim_t;
 /* With _FILE_OFFSET_BITS=64, glibc's has 64 bits on every target. */
 #if !defined __LP64__ && _FILE_OFFSET_BITS == 64
-typedef unsigned long rlim_t __OWN;
-#else
-typedef unsigned long rlim_t;
+__OWN(rlim_t);
 #endif
 struct rlimit { rlim_t rlim_cur, rlim_max; };
 struct rusage {

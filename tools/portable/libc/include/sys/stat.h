@@ -34,7 +34,7 @@
 #define S_ISCHR(mode) (((mode) & S_IFMT) == S_IFCHR)
 #define S_ISFIFO(mode) (((mode) & S_IFMT) == S_IFIFO)
 
-struct __OWN stat {
+struct stat {
   dev_t st_dev;
   ino_t st_ino;
   dev_t st_rdev;
@@ -47,6 +47,7 @@ struct __OWN stat {
   blksize_t st_blksize;
   struct timespec st_atim, st_mtim, st_ctim;
 } __attribute__((__aligned__(8)));
+__OWN_STRUCT(stat);
 #define st_atime st_atim.tv_sec
 #define st_mtime st_mtim.tv_sec
 #define st_ctime st_ctim.tv_sec

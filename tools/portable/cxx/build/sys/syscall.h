@@ -1,0 +1,1 @@
+// libc++abi looks for system calls here, and does without them.

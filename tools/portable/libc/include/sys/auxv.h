@@ -1,0 +1,4 @@
+#pragma once
+#include <elf.h>
+
+unsigned long getauxval(unsigned long);
