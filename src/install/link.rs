@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use sotrim_isa::Arch;
 use sotrim_portable::format::Optimisation;
+use sotrim_portable::lower::{Counting, Lowered};
 
 use super::lld::LldLink;
 use super::system::symbols;
-use super::{Effort, InstallJob, InstallRun};
+use super::{Effort, InstallJob, InstallRun, counts};
 use crate::link::{self, ShowTask};
 use crate::{Error, Link, Report};
 
@@ -29,10 +30,8 @@ pub fn install(
 
     progress("lowering for the target");
     run.check_cancelled()?;
-    let lowered = run
-        .device
-        .lower(&job.library, run.install.effort != Effort::Fast)
-        .map_err(|cause| Error::malformed(job.input, cause))?;
+    let lowered = lower(run, job, scratch.path())?;
+    let follows_counts = run.profile.is_some() && !lowered.counted.is_empty();
     run.check_cancelled()?;
     let save = |name: &str, bytes: &[u8]| {
         let path = scratch.path().join(name);
@@ -51,6 +50,15 @@ pub fn install(
         ]);
     }
     words.push(save("runtime.o", &lowered.runtime)?);
+    if let Some(arch) = run.device.target.arch().filter(|_| run.install.instrument) {
+        let writer = run
+            .device
+            .compile(&counts::runtime(&job.library, &lowered.counted, arch));
+        words.push(save(
+            "counts.o",
+            &writer.map_err(|cause| Error::malformed(job.input, cause))?,
+        )?);
+    }
     // A thread that ends frees its emulated thread-local variables with code of this library, so
     // that must stay loaded.
     if lowered.has_thread_locals && !run.system.loader.has_elf_tls() {
@@ -72,7 +80,9 @@ pub fn install(
         ),
     };
     let report = if let Some(arch) = run.device.target.arch() {
-        let options = options(run, job, arch).into_iter().map(OsString::from);
+        let options = options(run, job, arch, follows_counts)
+            .into_iter()
+            .map(OsString::from);
         let mut words: Vec<_> = options.chain([bitcode]).chain(words).collect();
         if let Some(path) = run.install.debug_path(job, run.folder) {
             words.extend(["--debug-file".into(), path.into()]);
@@ -80,6 +90,10 @@ pub fn install(
         words.extend(["-o".into(), output.clone().into()]);
         let mut config = run.config(words, threads).map_err(blame)?;
         config.emit.suit_loader(run.system.loader, arch);
+        // The counts may be of machine code. If not, the link says that none match.
+        if !follows_counts {
+            config.pipeline.profiles = run.install.profiles.clone();
+        }
         config.lift.no_undefined &= !run.system.is_absent;
         link::run(&config, progress).map_err(blame)?
     } else {
@@ -94,7 +108,30 @@ pub fn install(
         link.write(&output).map_err(blame)?
     };
     check_imports(run, job, &output, &needed)?;
+    if let Some(batch) = &run.install.batch {
+        batch.note_profiled(follows_counts);
+    }
     Ok(report)
+}
+
+fn lower(run: &InstallRun<'_>, job: &InstallJob<'_>, scratch: &Path) -> Result<Lowered, Error> {
+    let counts = run
+        .profile
+        .as_ref()
+        .map(|profile| counts::of(&job.library, profile));
+    let scratch = scratch.join("counts");
+    let scratch = scratch.to_string_lossy();
+    let counting = match &counts {
+        Some(counts) if !counts.is_empty() => Counting::Follow {
+            counts,
+            scratch: &scratch,
+        },
+        _ if run.install.instrument => Counting::Instrument,
+        _ => Counting::Nothing,
+    };
+    run.device
+        .lower(&job.library, run.install.effort != Effort::Fast, counting)
+        .map_err(|cause| Error::malformed(job.input, cause))
 }
 
 /// The libraries of the NDK that every device has.
@@ -146,7 +183,7 @@ fn stand_in(run: &InstallRun<'_>, name: &str, scratch: &Path) -> Result<PathBuf,
     let (object, library) = (scratch.join("empty.o"), scratch.join(name));
     let bytes = run
         .device
-        .empty_object()
+        .compile("")
         .map_err(|cause| Error::malformed(&object, cause))?;
     std::fs::write(&object, bytes).map_err(|cause| Error::write(&object, cause))?;
     Link::from_args([
@@ -160,7 +197,12 @@ fn stand_in(run: &InstallRun<'_>, name: &str, scratch: &Path) -> Result<PathBuf,
     Ok(library)
 }
 
-fn options(run: &InstallRun<'_>, job: &InstallJob<'_>, arch: Arch) -> Vec<String> {
+fn options(
+    run: &InstallRun<'_>,
+    job: &InstallJob<'_>,
+    arch: Arch,
+    follows_counts: bool,
+) -> Vec<String> {
     let (header, loader, device) = (&job.library.header, run.system.loader, &run.device);
     let may_be_a53 = arch
         .machine()
@@ -172,7 +214,8 @@ fn options(run: &InstallRun<'_>, job: &InstallJob<'_>, arch: Arch) -> Vec<String
         ("--effort=max", run.install.effort == Effort::Max),
         (
             "--effort=fast",
-            run.install.effort == Effort::Fast || header.optimisation == Optimisation::O0,
+            run.install.effort == Effort::Fast
+                || (header.optimisation == Optimisation::O0 && !follows_counts),
         ),
         ("--lto-O3", header.optimisation == Optimisation::O3),
         ("--verify", run.install.verify),

@@ -23,6 +23,8 @@ pub fn refuse_options(install: &Install) -> Result<(), Error> {
     let own = [
         (install.effort == Effort::Max, "--effort=max"),
         (install.verify, "--verify"),
+        (install.instrument, "--instrument"),
+        (!install.profiles.is_empty(), "--profile"),
     ];
     let own = own.into_iter().filter(|(is_given, _)| *is_given);
     let words = install.driver_words.iter().map(|word| {

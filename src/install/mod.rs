@@ -1,5 +1,6 @@
 //! Compiles portable bitcode for one device.
 
+mod counts;
 mod link;
 mod lld;
 mod schedule;
@@ -16,6 +17,7 @@ use sotrim_cfg::Effort;
 use sotrim_portable::InstallTarget;
 use sotrim_portable::format::{self, PortableLibrary};
 use sotrim_portable::lower::Device;
+use sotrim_profile::Profile;
 
 use crate::args::CommandLine;
 use crate::debug_files::Destination;
@@ -54,6 +56,8 @@ pub struct Install {
     features: String,
     effort: Effort,
     verify: bool,
+    instrument: bool,
+    profiles: Vec<PathBuf>,
     memory_limit: Option<u64>,
     threads: Option<NonZeroUsize>,
     /// Inputs and outputs.
@@ -89,6 +93,7 @@ struct InstallRun<'a> {
     install: &'a Install,
     device: Device,
     system: System,
+    profile: Option<Profile>,
     /// Holds each library under its soname until all are done.
     folder: &'a Path,
     cancelled: Arc<AtomicBool>,
@@ -114,6 +119,8 @@ impl Install {
             features: String::new(),
             effort: Effort::Default,
             verify: false,
+            instrument: false,
+            profiles: Vec::new(),
             memory_limit: None,
             threads: None,
             libraries: Vec::new(),
@@ -215,6 +222,21 @@ impl Install {
         }
     }
 
+    /// Makes libraries that count how often their code runs. When a process ends, each appends its
+    /// counts to the file that the variable `SOTRIM_PROFILE` names.
+    pub fn instrument(self) -> Install {
+        Install {
+            instrument: true,
+            ..self
+        }
+    }
+
+    /// Adds such a file. What ran most is then compiled for speed, and the rest for size.
+    pub fn profile(mut self, path: impl Into<PathBuf>) -> Install {
+        self.profiles.push(path.into());
+        self
+    }
+
     /// Compiles only as many libraries at once as are estimated to fit, and refuses one that would
     /// not fit alone.
     pub fn memory_limit(self, bytes: u64) -> Install {
@@ -246,6 +268,11 @@ impl Install {
                 "several libraries need a folder for their debug files",
             ));
         }
+        if self.instrument && !self.profiles.is_empty() {
+            return Err(Error::usage(
+                "--instrument and --profile cannot be used together",
+            ));
+        }
         if self.target.arch().is_none() {
             lld::refuse_options(self)?;
         }
@@ -259,6 +286,7 @@ impl Install {
         });
         let jobs = jobs.collect::<Result<Vec<_>, Error>>()?;
         self.spare(jobs.iter().map(|job| job.input))?;
+        self.spare(&self.profiles)?;
         let batches = schedule::batches(self, &jobs)?;
         let folder =
             tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
@@ -268,6 +296,7 @@ impl Install {
             install: self,
             device,
             system: System::find(self)?,
+            profile: pipeline::profiles::read(&self.profiles)?,
             folder: folder.path(),
             cancelled: Arc::default(),
         };
@@ -321,8 +350,8 @@ impl Install {
         }
     }
 
-    /// Takes over the driver's options of a command. `words` spell them, apart from `--effort`: a
-    /// library that was compiled with `-O0` overrules that.
+    /// Takes over the driver's options of a command. `words` spell them, apart from those about
+    /// counts, and `--effort`: a library that was compiled with `-O0` overrules that.
     pub(crate) fn with_driver_options(
         self,
         options: &pipeline::Options,
@@ -331,6 +360,8 @@ impl Install {
         Install {
             effort: options.passes.effort,
             threads: options.threads,
+            instrument: options.instrument,
+            profiles: options.profiles.clone(),
             driver_words: words,
             timer: options.timer.clone(),
             batch: options.batch.clone(),

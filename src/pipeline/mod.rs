@@ -14,7 +14,7 @@ mod checking;
 pub mod keep;
 mod meter;
 mod options;
-mod profiles;
+pub mod profiles;
 mod size_model;
 mod threads;
 mod timer;

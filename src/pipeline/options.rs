@@ -61,7 +61,7 @@ impl Batch {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn note_profiled(&self, matches: bool) {
+    pub fn note_profiled(&self, matches: bool) {
         self.has_profiled.fetch_or(matches, Ordering::Relaxed);
     }
 }

@@ -14,7 +14,16 @@ use crate::debug_files::Destination;
 use crate::{Error, Install, Report, pipeline};
 
 /// The options of the driver that it offers.
-const DRIVER_OPTIONS: [&str; 6] = ["effort", "stacks", "threads", "verify", "no-verify", "time"];
+const DRIVER_OPTIONS: [&str; 8] = [
+    "effort",
+    "instrument",
+    "profile",
+    "stacks",
+    "threads",
+    "verify",
+    "no-verify",
+    "time",
+];
 
 pub fn command() -> Command {
     Command::new("install")
@@ -118,7 +127,10 @@ pub(super) fn for_device(
     if let Some(&bytes) = matches.get_one("memory-limit") {
         install = install.memory_limit(bytes);
     }
-    let forwarded = driver_arguments().filter(|argument| argument.get_id() != "effort");
+    // The installer acts on these itself.
+    let is_own =
+        |argument: &Arg| ["effort", "instrument", "profile"].contains(&argument.get_id().as_str());
+    let forwarded = driver_arguments().filter(|argument| !is_own(argument));
     install.with_driver_options(pipeline, words(matches, forwarded))
 }
 

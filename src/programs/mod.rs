@@ -1,4 +1,4 @@
-//! The two programs. They are no part of the library's API.
+//! The programs. They are no part of the library's API.
 
 mod apk;
 mod arguments;
@@ -45,27 +45,48 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (check::command, check::run),
 ];
 
+/// All that a device needs.
+const INSTALLER_SUBCOMMANDS: &[Subcommand] =
+    &[(install::command, install::run), (apk::command, apk::run)];
+
 fn command() -> Command {
-    Command::new("sotrim")
+    command_with("sotrim", SUBCOMMANDS).about(env!("CARGO_PKG_DESCRIPTION"))
+}
+
+fn command_with(name: &'static str, subcommands: &[Subcommand]) -> Command {
+    Command::new(name)
         .version(env!("CARGO_PKG_VERSION"))
-        .about(env!("CARGO_PKG_DESCRIPTION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands(SUBCOMMANDS.iter().map(|(command, _)| command()))
+        .subcommands(subcommands.iter().map(|(command, _)| command()))
+}
+
+fn run_subcommand(subcommands: &[Subcommand], matches: &ArgMatches) -> Result<ExitCode, Error> {
+    let (name, arguments) = matches.subcommand().expect("clap demands a subcommand");
+    let (_, run) = subcommands
+        .iter()
+        .find(|(command, _)| command().get_name() == name)
+        .expect("clap knows no other");
+    run(arguments)
+}
+
+pub fn sotrim_installer() -> ExitCode {
+    const NAME: &str = "sotrim-installer";
+    let command =
+        command_with(NAME, INSTALLER_SUBCOMMANDS).about("Compiles portable bitcode on a device");
+    finish(
+        NAME,
+        run_subcommand(INSTALLER_SUBCOMMANDS, &command.get_matches()),
+    )
 }
 
 pub fn sotrim() -> ExitCode {
     // It is left out of `command`, so that the manuals do not describe it.
     let matches = command().subcommand(manuals::command()).get_matches();
-    let (name, arguments) = matches.subcommand().expect("clap demands a subcommand");
-    if name == manuals::NAME {
+    if let Some(arguments) = matches.subcommand_matches(manuals::NAME) {
         return finish("sotrim", manuals::run(arguments));
     }
-    let (_, run) = SUBCOMMANDS
-        .iter()
-        .find(|(command, _)| command().get_name() == name)
-        .expect("clap knows no other");
-    finish("sotrim", run(arguments))
+    finish("sotrim", run_subcommand(SUBCOMMANDS, &matches))
 }
 
 fn finish(program: &str, outcome: Result<ExitCode, Error>) -> ExitCode {

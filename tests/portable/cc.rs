@@ -62,7 +62,7 @@ fn what_is_not_portable_is_refused_with_its_place() {
             "no portable translation",
         ),
         (
-            "int epoll_create1(int); int f(void) { return epoll_create1(0); }",
+            "int inotify_init(void); int f(void) { return inotify_init(); }",
             "no portable translation",
         ),
         (
@@ -161,4 +161,31 @@ fn it_spares_every_file_that_it_read() {
     workshop.sotrim("cc -MM a.c -MF rule").success();
     assert_eq!(workshop.read("rule"), b"a.o: a.c\n");
     assert_eq!(workshop.sotrim("cc -M a.c").success(), "a.o: a.c\n");
+}
+
+#[test]
+fn a_handle_that_reaches_a_jump_buffer_draws_one_message_with_its_cure() {
+    let workshop = workshop();
+    let types = "#include <setjmp.h>\n#include <sys/stat.h>
+        struct catcher { jmp_buf target; }; typedef struct context { struct catcher *catcher; } context;";
+    workshop.write("types.h", types);
+    let exports: String = (0..30)
+        .map(|n| format!("void call{n}(context *c) {{}}\n"))
+        .collect();
+    workshop.write(
+        "api.c",
+        format!("#include \"types.h\"\n{exports}void other(struct stat *s) {{}}"),
+    );
+    let outcome = workshop.sotrim("cc -shared api.c -o api.abc");
+    let lines: Vec<_> = outcome.stderr.lines().collect();
+    assert!(
+        matches!(lines[..], [handle, other] if other.contains("api.c:32: through other, native code can reach struct stat")
+            && handle.contains("api.c:2: through call0 and 29 more symbols")
+            && handle.ends_with("link with --opaque=context")),
+        "{outcome:?}"
+    );
+    workshop.write("api.c", format!("#include \"types.h\"\n{exports}"));
+    workshop
+        .sotrim("cc -shared api.c --opaque=context -o api.abc")
+        .success();
 }

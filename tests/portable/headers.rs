@@ -8,14 +8,15 @@ use crate::support::{Sandbox, targets, words};
 
 pub const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/portable/libc/include");
 /// clang's options for them, where `include` is a link to that folder.
-pub const PORTABLE_HEADERS: &str = "-nostdlibinc -Iinclude -D__OWN= -D__ROOMY= -D__AS_ARGUMENT=";
+pub const PORTABLE_HEADERS: &str = "-nostdlibinc -Iinclude";
 
 /// The support library translates these, or the portable value suits every target.
 const OWN_CONSTANTS: &str = "F_GETLK F_SETLK F_SETLKW L_ctermid L_tmpnam MINSIGSTKSZ O_DIRECTORY O_LARGEFILE \
     O_NOFOLLOW PTHREAD_STACK_MIN SIGSTKSZ SOMAXCONN";
 
 /// Each with its last member.
-const SHARED_STRUCTS: &str = "cmsghdr.cmsg_type group.gr_mem hostent.h_addr_list iovec.iov_len itimerspec.it_value \
+const SHARED_STRUCTS: &str = "cmsghdr.cmsg_type dl_phdr_info.dlpi_tls_data group.gr_mem ifaddrs.ifa_data link_map.l_prev \
+    hostent.h_addr_list iovec.iov_len itimerspec.it_value \
     itimerval.it_value lconv.int_n_sign_posn linger.l_linger msghdr.msg_flags netent.n_net option.val pollfd.revents \
     protoent.p_proto rusage.ru_nivcsw sched_param.sched_priority sembuf.sem_flg servent.s_proto \
     sigevent.sigev_notify_attributes sockaddr_in.sin_addr sockaddr_in6.sin6_scope_id sockaddr_storage.ss_family \
@@ -35,7 +36,7 @@ pub fn probe() -> String {
         .map(Result::unwrap)
     {
         let header = path.strip_prefix(INCLUDE).unwrap();
-        if header.starts_with("android") {
+        if header.starts_with("android") || header.starts_with("jni.h") {
             continue;
         }
         if !header.starts_with("sotrim") {

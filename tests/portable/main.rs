@@ -1,9 +1,12 @@
-//! `sotrim cc`, `sotrim install` and `sotrim apk`.
+//! `sotrim cc`, `sotrim c++`, `sotrim install` and `sotrim apk`.
 
 mod abi;
+mod android_headers;
 mod apk;
 mod bionic;
 mod cc;
+mod counts;
+mod cxx;
 mod headers;
 mod install;
 mod libc;

@@ -18,7 +18,7 @@ const NOT_COMPACTED: &str =
     "libsubject.so is not compacted: lld links the libraries for mipsel-linux-gnu";
 
 #[track_caller]
-fn installed(portable: &[u8], options: &str) -> Sandbox {
+pub fn installed(portable: &[u8], options: &str) -> Sandbox {
     let device = Sandbox::new(&MIPS);
     device.write("libsubject.abc", portable);
     let outcome = device.sotrim(&format!("{INSTALL} {options}"));

@@ -1,5 +1,6 @@
 //! Compiles, links and runs programs for any target. A missing tool fails the test.
 
+pub mod cxx_runtime;
 mod interface;
 mod listing;
 mod outputs;

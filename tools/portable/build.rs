@@ -36,7 +36,7 @@ fn wants_mips() -> bool {
 /// The file is empty in a build without MIPS.
 fn build_mips_adapter(bitcode: &Path) {
     const FLAGS: &str = "--target=mipsel-linux-gnu -std=gnu17 -Os -fPIC -fexceptions -fno-strict-aliasing -Wall \
-        -nostdlibinc -isystem libc/include -D__OWN= -D__ROOMY= -D__AS_ARGUMENT= -emit-llvm -c mips/adapter.c -o";
+        -nostdlibinc -isystem libc/include -emit-llvm -c mips/adapter.c -o";
     println!("cargo::rerun-if-changed=mips");
     if !wants_mips() {
         return fs::write(bitcode, []).unwrap();

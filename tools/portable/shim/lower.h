@@ -3,6 +3,7 @@
 #pragma once
 
 #include "calls.h"
+#include "counting.h"
 #include "freeze.h"
 #include "mips.h"
 
@@ -13,7 +14,7 @@ inline std::unique_ptr<TargetMachine> machineFor(Job &J) {
   std::string Message;
   const Target *Backend = TargetRegistry::lookupTarget(Name, Message);
   if (!Backend) {
-    J.fail(Message);
+    J.fail("this installer has no code generator for " + Name.getArchName());
     return nullptr;
   }
   // LLVM only warns of a name that it does not know.
@@ -110,9 +111,14 @@ inline std::unique_ptr<Module> lower(Job &J) {
   describeTarget(J, *M);
   if (IsMips && !J.verify(*M))
     return nullptr;
+  if (J.flag("instrument"))
+    addCounters(J, *M, *Machine);
+  if (const json::Object *Profile = J.Request.getObject("profile"))
+    followCounts(J, *M, *Machine, *Profile);
   J.runPasses(*M, J.text("passes"), Machine.get());
   GlobalValue *Handle = M->getNamedValue("__dso_handle");
   J.Reply["registers_handlers"] = Handle && !Handle->use_empty();
+  J.Reply["unwinds"] = M->getFunction(Personality) != nullptr;
   J.Reply["has_thread_locals"] = any_of(M->globals(), [](GlobalVariable &V) { return V.isThreadLocal(); });
   return M;
 }

@@ -9,7 +9,8 @@
 //! | | the [`LibraryHeader`], as JSON |
 //! | | the modules, rewritten by `bitstream`, as one LZMA2 stream |
 //!
-//! Numbers are little-endian.
+//! Numbers are little-endian. Version 2 has the layout of version 1, and says that the modules hold
+//! C++, whose calls may unwind.
 
 use std::io::{Read, Write};
 
@@ -21,7 +22,9 @@ use crate::bitstream;
 use crate::target::{InstallMachine, Port};
 
 pub const MAGIC: &[u8; 8] = b"SOTRIMBC";
-const VERSION: u32 = 1;
+/// The newest. A file gets the lowest version that can hold it, so that older installers read what
+/// they can.
+const VERSION: u32 = 2;
 /// Of a file, and of the modules in it once they are expanded.
 pub const MOST_BYTES: usize = 512 << 20;
 const MOST_DICTIONARY_BYTES: usize = 32 << 20;
@@ -31,7 +34,7 @@ pub enum FormatError {
     #[error("not portable bitcode; make it with `sotrim cc`")]
     NotPortable,
     #[error(
-        "its format has version {0}, but this sotrim reads only version {VERSION}; upgrade sotrim"
+        "its format has version {0}, but this sotrim reads only up to version {VERSION}; upgrade sotrim"
     )]
     Version(u32),
     #[error("truncated or damaged")]
@@ -75,6 +78,8 @@ pub struct LibraryHeader {
     pub imports: Vec<String>,
     pub optimisation: Optimisation,
     pub debug: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cxx: bool,
     /// Each passes [`is_stored_linker_option`].
     pub linker_options: Vec<String>,
     pub version_scripts: Vec<String>,
@@ -104,7 +109,13 @@ pub fn is_file_name(name: &str) -> bool {
         && !name.contains(|c: char| c == '/' || c.is_control())
 }
 
-pub(crate) fn seal(magic: &[u8; 8], header: &impl Serialize, payload: &[u8]) -> Vec<u8> {
+pub(crate) fn seal(
+    magic: &[u8; 8],
+    has_cxx: bool,
+    header: &impl Serialize,
+    payload: &[u8],
+) -> Vec<u8> {
+    let version: u32 = if has_cxx { 2 } else { 1 };
     let header = serde_json::to_vec(header).expect("strings and numbers always serialise");
     let body = [
         &(header.len() as u32).to_le_bytes(),
@@ -114,7 +125,7 @@ pub(crate) fn seal(magic: &[u8; 8], header: &impl Serialize, payload: &[u8]) -> 
     .concat();
     [
         magic.as_slice(),
-        &VERSION.to_le_bytes(),
+        &version.to_le_bytes(),
         &crc32fast::hash(&body).to_le_bytes(),
         &body,
     ]
@@ -132,7 +143,7 @@ pub(crate) fn unseal<'a, H: DeserializeOwned>(
             .ok_or(FormatError::Damaged)
     };
     let (version, rest) = word(bytes.strip_prefix(magic).ok_or(FormatError::NotPortable)?)?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(FormatError::Version(version));
     }
     let (checksum, body) = word(rest)?;
@@ -194,7 +205,12 @@ impl PortableLibrary {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        seal(MAGIC, &self.header, &self.payload)
+        seal(MAGIC, self.header.cxx, &self.header, &self.payload)
+    }
+
+    /// Tells this library's code from that of others, and of other builds.
+    pub fn checksum(&self) -> u32 {
+        crc32fast::hash(&self.payload)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<PortableLibrary, FormatError> {

@@ -1,11 +1,15 @@
 //! From a portable library to the inputs of a link for one target.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::format::{Optimisation, PortableLibrary};
-use crate::{Error, InstallMachine, InstallTarget, mips, runtime, shim};
+use crate::{Error, InstallMachine, InstallTarget, mips, runtime, shim, unwinding};
+
+/// No back end takes a coroutine that is not split.
+const LEAST_PASSES: &str = "coro-cond(cgscc(coro-split),coro-cleanup),\
+    function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 /// A target, with the CPU of one device.
 #[derive(Clone, Debug)]
@@ -21,12 +25,39 @@ pub struct Lowered {
     /// Start-up code and arithmetic helpers, of which a link keeps what is used.
     pub runtime: Vec<u8>,
     pub has_thread_locals: bool,
+    /// The functions that count, or whose counts were used, in the order of their counters.
+    pub counted: Vec<CountedFunction>,
+}
+
+/// What a lowering does about how often code runs.
+#[derive(Clone, Copy, Debug)]
+pub enum Counting<'a> {
+    Nothing,
+    /// The code adds to the array `__sotrim_counters`, which the link must define.
+    Instrument,
+    /// The counts choose what is compiled for speed. `scratch` is a file that may be written.
+    Follow {
+        counts: &'a [CountedFunction],
+        scratch: &'a str,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CountedFunction {
+    /// It holds only within one library.
+    pub name: String,
+    /// Of its control flow.
+    pub hash: u64,
+    pub counts: Vec<u64>,
 }
 
 impl Device {
-    /// An object with nothing in it.
-    pub fn empty_object(&self) -> Result<Vec<u8>, String> {
-        shim::compile_text(&format!("target triple = {:?}", self.target.llvm_triple()))
+    /// The object for a module in LLVM's text form that names no triple.
+    pub fn compile(&self, module: &str) -> Result<Vec<u8>, String> {
+        shim::compile_text(&format!(
+            "target triple = {:?}\n{module}",
+            self.target.llvm_triple()
+        ))
     }
 
     /// `features` is a list such as `+neon,-d32`.
@@ -81,24 +112,39 @@ impl Device {
 
     /// With `optimise`, this also does what a compiler does before a link, at the library's own
     /// level.
-    pub fn lower(&self, library: &PortableLibrary, optimise: bool) -> Result<Lowered, String> {
+    pub fn lower(
+        &self,
+        library: &PortableLibrary,
+        optimise: bool,
+        counting: Counting<'_>,
+    ) -> Result<Lowered, String> {
         #[derive(Deserialize)]
         struct LowerReply {
             registers_handlers: bool,
             has_thread_locals: bool,
+            unwinds: bool,
+            #[serde(default)]
+            counted: Vec<CountedFunction>,
         }
         let portable = library
             .bitcode(self.target.machine)
             .map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
-        request["passes"] = match library.header.optimisation {
+        let level = match (counting, library.header.optimisation) {
+            (Counting::Follow { .. }, level) if level != Optimisation::O3 => Optimisation::O2,
+            (_, level) => level,
+        };
+        request["passes"] = if optimise && level != Optimisation::O0 {
             // LLVM's propagation of called values tells functions apart by name, and never ends if
             // they have none.
-            level if optimise && level != Optimisation::O0 => {
-                format!("name-anon-globals,lto-pre-link<{level:?}>").into()
-            }
-            _ => "function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce".into(),
+            format!("name-anon-globals,lto-pre-link<{level:?}>").into()
+        } else {
+            LEAST_PASSES.into()
         };
+        request["instrument"] = matches!(counting, Counting::Instrument).into();
+        if let Counting::Follow { counts, scratch } = counting {
+            request["profile"] = json!({ "counts": counts, "scratch": scratch });
+        }
         request["constants"] = json!({
             "__sotrim_machine": crate::target::Port::of(self.target.machine).number,
             "__sotrim_elf_machine": self.target.elf_machine(),
@@ -116,11 +162,17 @@ impl Device {
             inputs.extend(mips::adapter());
         }
         let (reply, bitcode): (LowerReply, _) = shim::call(&request, &inputs)?;
-        let runtime = shim::compile_text(&runtime::source(self, reply.registers_handlers))?;
+        let mut text = runtime::source(self, reply.registers_handlers);
+        if let Some(arch) = self.target.arch().filter(|_| reply.unwinds) {
+            text += "\n";
+            text += &unwinding::source(arch, self.target.android.is_some());
+        }
+        let runtime = shim::compile_text(&text)?;
         Ok(Lowered {
             bitcode,
             runtime,
             has_thread_locals: reply.has_thread_locals,
+            counted: reply.counted,
         })
     }
 }

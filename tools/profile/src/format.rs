@@ -207,6 +207,14 @@ impl Profile {
         body.0.is_empty().then_some(())
     }
 
+    /// Each function with its counts, in no order.
+    pub fn counts(&self) -> impl Iterator<Item = (&FunctionKey, Vec<u64>)> {
+        let counts = |runs: &[Runs]| runs.iter().map(|runs| runs.counted).collect();
+        self.functions
+            .iter()
+            .map(move |(key, runs)| (key, counts(runs)))
+    }
+
     /// How often the functions of this name were entered at their first block.
     pub fn entries_of(&self, name: &str) -> Option<u64> {
         let named = self

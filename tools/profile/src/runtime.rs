@@ -9,7 +9,8 @@ use sotrim_cfg::{
 };
 use sotrim_isa::Arch;
 
-use crate::format::most_bytes_after_start;
+use crate::format::{FunctionEntry, most_bytes_after_start, record_start};
+use crate::key::FunctionKey;
 
 pub const COUNTER_BYTES: u64 = 8;
 /// The runtime maps whole pages over the counters, so nothing else may be within a page of them.
@@ -27,10 +28,41 @@ pub fn runtime_module(arch: Arch) -> String {
         .lines()
         .map(|line| format!("module asm \"{line}\"\n"))
         .collect();
-    let body = include_str!("runtime.ll")
+    format!(
+        "target triple = \"{}\"\n{assembly}{}",
+        counting.triple,
+        writer(arch)
+    )
+}
+
+fn writer(arch: Arch) -> String {
+    include_str!("runtime.ll")
         .replace("iword", &format!("i{}", arch.convention().pointer_bits()))
-        .replace("LARGEST_PAGE", &LARGEST_PAGE.to_string());
-    format!("target triple = \"{}\"\n{assembly}{body}", counting.triple)
+        .replace("LARGEST_PAGE", &LARGEST_PAGE.to_string())
+}
+
+/// The runtime for bitcode that counts by itself, in the array `__sotrim_counters`, with a counter
+/// for each block of each of `functions` in turn. It is LLVM's text, without a triple.
+pub fn runtime_for_bitcode(arch: Arch, functions: Vec<FunctionKey>) -> String {
+    let count: usize = functions.iter().map(|key| key.blocks).sum();
+    let entries = functions.into_iter().map(|key| FunctionEntry {
+        key,
+        uncounted: Vec::new(),
+    });
+    let start = record_start(&entries.collect::<Vec<_>>());
+    let (known, record) = (start.len(), start.len() + most_bytes_after_start(count));
+    let start: String = start.iter().map(|byte| format!("\\{byte:02x}")).collect();
+    let room = count as u64 * COUNTER_BYTES + 2 * LARGEST_PAGE;
+    let data = format!(
+        "@room = internal global [{room} x i8] zeroinitializer, align 8
+        @__sotrim_counters = hidden alias i64, getelementptr (i8, ptr @room, i32 {LARGEST_PAGE})
+        @sotrim_description = internal constant <{{i64, i64, [{known} x i8]}}>
+            <{{i64 {count}, i64 {known}, [{known} x i8] c\"{start}\"}}>, align 8
+        @sotrim_record = internal global [{record} x i8] zeroinitializer, align 8\n"
+    );
+    let code = writer(arch).replace("@sotrim_counters", "@__sotrim_counters");
+    let code = code.lines().filter(|line| !line.contains(" = external "));
+    code.fold(data, |text, line| text + line + "\n")
 }
 
 /// The runtime as part of a program.

@@ -111,6 +111,7 @@ pub fn link(
         imports: imports.into_iter().collect(),
         optimisation,
         debug,
+        cxx: inputs.has_cxx(),
         linker_options: options.linker_options.clone(),
         version_scripts: scripts.into_iter().map(|(_, text)| text).collect(),
         modules: Vec::new(),

@@ -7,7 +7,7 @@ use super::args::Options;
 use super::clang::Clang;
 use super::inputs::LinkInputs;
 use crate::format::PortableLibrary;
-use crate::lower::Device;
+use crate::lower::{Counting, Device};
 use crate::{Error, InstallTarget, read, write};
 
 /// An executable for this machine, with the portable libraries that it needs inside it.
@@ -26,7 +26,10 @@ pub fn link(
         let path = clang.path(&format!("program-{number}.bc"));
         write(
             &path,
-            device.lower(library, true).map_err(Error::Refused)?.bitcode,
+            device
+                .lower(library, true, Counting::Nothing)
+                .map_err(Error::Refused)?
+                .bitcode,
         )?;
         command.arg(path);
     }

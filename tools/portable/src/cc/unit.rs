@@ -200,7 +200,12 @@ impl PortableUnit {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        format::seal(MAGIC, &self.facts, &self.modules.concat())
+        format::seal(
+            MAGIC,
+            self.facts.language == Language::Cxx,
+            &self.facts,
+            &self.modules.concat(),
+        )
     }
 
     pub fn parse(bytes: &[u8]) -> Result<PortableUnit, FormatError> {
