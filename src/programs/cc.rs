@@ -62,8 +62,12 @@ fn run(language: Language, matches: &ArgMatches) -> Result<ExitCode, Error> {
             .flatten()
             .map(OsString::from),
     )?;
-    let Made { outputs, read } =
-        sotrim_portable::cc::run(language, &line.words).map_err(Error::portable)?;
+    let Made {
+        outputs,
+        read,
+        warnings,
+    } = sotrim_portable::cc::run(language, &line.words).map_err(Error::portable)?;
+    super::warn_of("sotrim", &warnings);
     overwrite::refuse(
         outputs.iter().map(|output| &output.path),
         read.iter().chain(&line.files),

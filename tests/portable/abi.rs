@@ -1,7 +1,7 @@
 //! Values that cross between portable and native code arrive as they were sent.
 
 use super::signatures::{Layouts, generate};
-use super::{android_triple, header, installed, installed_for_android, workshop};
+use super::{header, installed, installed_for_android, workshop};
 use crate::support::{Sandbox, targets};
 
 const PORTABLE_SIDE: &str = "-DOWN(name)=portable_##name -DTHEIR(name)=native_##name";
@@ -92,7 +92,7 @@ fn generated_signatures_follow_the_conventions_of_android() {
                 &device,
                 &format!(
                     "clang-22 --target={} -nostdlibinc",
-                    android_triple(target, 21)
+                    target.android_triple(21)
                 ),
             );
         }

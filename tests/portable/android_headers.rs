@@ -1,6 +1,6 @@
 //! The headers that Android's code uses. `tests/slow` runs `jni.h` under a real JVM.
 
-use super::{android_triple, header, installed, mips, workshop};
+use super::{header, installed, mips, workshop};
 use crate::support::targets;
 
 const EVENTS_PRINTED: &str =
@@ -30,6 +30,7 @@ fn jni_calls_reach_their_slots_and_the_log_is_androids() {
     let source = r#"#include <android/log.h>
         #include <jni.h>
         static_assert(sizeof(JNINativeInterface) == 233 * sizeof(void *));
+        static_assert(__builtin_offsetof(JNINativeInterface, NewObjectA) == 30 * sizeof(void *));
         extern "C" JNIEXPORT jlong Java_Sum_of(JNIEnv *env, jobject, jintArray) {
             __android_log_print(ANDROID_LOG_INFO, "sum", "%d", 1);
             return env->CallStaticIntMethod(env->FindClass("Sum"), NULL, 1LL << 35, 2.5f);
@@ -55,7 +56,7 @@ fn jni_calls_reach_their_slots_and_the_log_is_androids() {
         long long Java_Sum_of(void *, void *, void *);
         int run(void) { void *table[233] = {[6] = find, [130] = call}, *env = table; return Java_Sum_of(&env, 0, 0); }";
     for target in targets() {
-        let triple = android_triple(target, 21);
+        let triple = target.android_triple(21);
         workshop
             .sotrim(&format!(
                 "install libandroid.abc --target {triple} -o out.so"

@@ -1,6 +1,6 @@
 //! Calls whose types differ on Android, against stand-ins that have bionic's types.
 
-use super::{android_triple, installed_for_android, workshop};
+use super::{installed_for_android, workshop};
 use crate::support::{SOTRIM, Sandbox, Target, targets};
 
 /// Of `sources/adapted.c`, as the first release compiled it.
@@ -31,7 +31,7 @@ fn assert_adapted(workshop: &Sandbox, target: &'static Target) {
         device.run("caller", ".:ndk").success(),
         "0",
         "{}",
-        android_triple(target, 21)
+        target.android_triple(21)
     );
 }
 

@@ -19,14 +19,9 @@ fn library(source: &str, options: &str) -> Sandbox {
     workshop
 }
 
-/// Links a program whose frames can be unwound on every target, and runs it.
 #[track_caller]
 fn run_with(device: &Sandbox, definitions: &str, libraries: &str) -> String {
-    let main =
-        "int run(void), printf(const char *, ...); int main(void) { printf(\"%d\", run()); }";
-    device.write("caller.c", format!("{definitions}\n{main}"));
-    let args = "-fexceptions caller.c libsubject.so -Wl,--allow-shlib-undefined";
-    device.link_program("caller", false, &words(args));
+    device.link_caller(definitions, "libsubject.so");
     device.run("caller", libraries).success()
 }
 
@@ -82,6 +77,61 @@ fn exceptions_work_with_the_systems_unwinder_and_with_our_own() {
     }
     let device = mips::installed(&workshop.read("libsubject.abc"), "");
     assert_eq!(run_with(&device, THROUGH_NATIVE, "."), "320");
+}
+
+#[test]
+fn caller_and_callee_agree_in_the_corners() {
+    let workshop = workshop();
+    workshop.write("corners.cpp", include_str!("sources/corners.cpp"));
+    workshop.write("corners.c", include_str!("sources/corners.c"));
+    workshop
+        .sotrim_cxx("-O2 -c -DFIRST corners.cpp -o first.o")
+        .success();
+    let args =
+        "-O2 -fno-strict-aliasing -shared first.o corners.cpp -x c corners.c -o libsubject.abc";
+    workshop.sotrim_cxx(args).success();
+    for target in targets() {
+        let device = installed(&workshop, target, "");
+        assert_eq!(run_with(&device, "", "."), "0", "{}", target.name);
+    }
+}
+
+#[test]
+fn what_would_go_wrong_unseen_is_said() {
+    let workshop = workshop();
+    workshop.write(
+        "sum.c",
+        "struct xy { float x, y; }; float sum(struct xy p) { return p.x + p.y; }",
+    );
+    let derived = "struct XY { float x, y; }; struct Point : XY {};
+        extern \"C\" { float sum(Point); int run() { return sum({{40, 2}}); } }";
+    workshop.write("derived.cpp", derived);
+    let outcome = workshop.sotrim_cxx("-shared derived.cpp -x c sum.c -o out.abc");
+    assert!(
+        outcome.code == Some(1) && outcome.stderr.contains("run calls sum with a struct"),
+        "{outcome:?}"
+    );
+
+    workshop.write(
+        "table.cpp",
+        "struct Engine { virtual ~Engine() {} };
+        extern \"C\" { struct { Engine *(*create)(); } table; void run() {} }",
+    );
+    let outcome = workshop.sotrim_cxx("-shared table.cpp -o out.abc");
+    assert!(
+        outcome.code == Some(0)
+            && outcome
+                .stderr
+                .contains("table.cpp:2: table is not exported"),
+        "{outcome:?}"
+    );
+    assert_eq!(
+        workshop
+            .sotrim_cxx("-shared table.cpp --opaque=Engine -o out.abc")
+            .stderr,
+        ""
+    );
+    assert_eq!(header(&workshop.read("out.abc"))["exports"][1], "table");
 }
 
 #[test]
@@ -206,6 +256,11 @@ fn what_is_not_c_is_refused_at_the_edge_with_its_place() {
             "struct O { ~O() {} }; struct H { O *o; }; extern \"C\" void take(H *); extern \"C\" void run() { take(0); }",
             "",
             "struct H, and there the C++ type O",
+        ),
+        (
+            "typedef const struct { float x, y; } V; extern \"C\" void run(V) {}",
+            "",
+            "the C++ type",
         ),
         (
             "struct S; extern \"C\" void run(int S::*) {}",

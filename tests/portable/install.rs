@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use sotrim::Install;
 
-use super::{android_triple, installed, workshop};
+use super::{installed, workshop};
 use crate::support::{SOTRIM, Sandbox, Target, execute, targets, words};
 
 const FIXTURE: &[u8] = include_bytes!("../fixtures/portable-v1.abc");
@@ -59,7 +59,7 @@ fn android_libraries_follow_their_api_level() {
     let workshop = two_libraries();
     for target in targets() {
         for level in [21, 24, 30] {
-            let triple = android_triple(target, level);
+            let triple = target.android_triple(level);
             workshop
                 .sotrim(&format!(
                     "install libsubject.abc libbase.abc --target {triple} --effort fast -o out"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{android_triple, installed, workshop};
+use super::{installed, workshop};
 use crate::support::{Compiler, Sandbox, execute, targets, words};
 
 pub const FEATURES: &str = "-w -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64";
@@ -131,7 +131,7 @@ fn a_sort_with_a_context_works_where_the_device_has_none() {
         workshop
             .sotrim(&format!(
                 "install libsubject.abc --target {} -o out.so",
-                android_triple(target, 30)
+                target.android_triple(30)
             ))
             .success();
         let imports = workshop.interface("out.so").imports;

@@ -45,17 +45,6 @@ fn header(bytes: &[u8]) -> serde_json::Value {
     serde_json::from_slice(&bytes[20..][..length as usize]).unwrap()
 }
 
-fn android_triple(target: &Target, level: u32) -> String {
-    format!(
-        "{}{level}",
-        target
-            .triple
-            .replace("arm-", "armv7a-")
-            .replace("gnueabihf", "androideabi")
-            .replace("gnu", "android")
-    )
-}
-
 /// Makes `ndk/libc.so`, which has these names and no working code, as the NDK's has.
 fn stub_bionic(device: &Sandbox, names: &str) {
     let source: String = names
@@ -77,7 +66,7 @@ fn installed_for_android(workshop: &Sandbox, target: &'static Target, libc_names
     let device = Sandbox::new(target);
     stub_bionic(&device, libc_names);
     device.write("libsubject.abc", workshop.read("libsubject.abc"));
-    let triple = android_triple(target, 21);
+    let triple = target.android_triple(21);
     device
         .sotrim(&format!(
             "install libsubject.abc --target {triple} --sysroot ndk --effort fast -o libsubject.so"

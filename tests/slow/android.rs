@@ -40,11 +40,8 @@ fn with_jni_library() -> Sandbox {
             .unwrap(),
     );
     sandbox.write("greeter.c", JNI);
-    let headers = "/usr/lib/jvm/default-java/include";
     sandbox
-        .sotrim(&format!(
-            "cc -Oz -shared -I{headers} -I{headers}/linux greeter.c -o libgreeter.abc"
-        ))
+        .sotrim("cc -Oz -shared greeter.c -o libgreeter.abc")
         .success();
     sandbox
 }
@@ -134,4 +131,22 @@ fn zipalign_and_apksigner_accept_a_fitted_apk() {
             "{listing}"
         );
     }
+}
+
+#[test]
+fn each_function_of_jni_has_the_slot_and_the_type_that_the_jdk_gives_it() {
+    let sandbox = with_jni_library();
+    // It lists each member as `offset | type name`. The JDK names the two tables otherwise, and has later functions.
+    let layouts = r#"dump() { clang-22 -fsyntax-only -Xclang -fdump-record-layouts "$@" tables.c |
+            sed -E 's/struct _jobject \*|struct JNI\w+|JNIEnv|JavaVM|void \*\*//g' | grep '(\*)' | tr -d ' *'; }
+        jdk=/usr/lib/jvm/default-java/include
+        dump -I$jdk -I$jdk/linux | grep -v 'GetModule\|IsVirtual\|AsLong' >theirs
+        dump -nostdlibinc -I$OURS >ours
+        diff theirs ours; wc -l <ours"#;
+    sandbox.write(
+        "tables.c",
+        "#include <jni.h>\nint size(JNIEnv env, JavaVM vm) { return sizeof *env + sizeof *vm; }",
+    );
+    let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/tools/portable/libc/include");
+    assert_eq!(sandbox.script(&layouts.replace("$OURS", ours)), "234\n");
 }

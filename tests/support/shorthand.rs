@@ -87,7 +87,12 @@ impl Sandbox {
         self.link_program(
             "caller",
             false,
-            &["caller.c", library, "-Wl,--allow-shlib-undefined"],
+            &[
+                "-funwind-tables",
+                "caller.c",
+                library,
+                "-Wl,--allow-shlib-undefined",
+            ],
         );
     }
 

@@ -54,6 +54,14 @@ impl Target {
             .expect("every target is listed")
     }
 
+    pub fn android_triple(&self, level: u32) -> String {
+        let system = self
+            .triple
+            .replace("gnueabihf", "androideabi")
+            .replace("gnu", "android");
+        format!("{}{level}", system.replace("arm-", "armv7a-"))
+    }
+
     pub fn is_native(&self) -> bool {
         self.name == std::env::consts::ARCH
     }

@@ -7,7 +7,6 @@ mod libraries;
 mod peer_tables;
 mod peers;
 mod portable;
-mod portable_mips;
 mod source;
 mod subject;
 mod tables;
@@ -54,10 +53,14 @@ struct Options {
     /// Only link with sotrim, and put the libraries in this folder
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["link_times", "peers", "portable", "passes", "write"])]
     link_into: Option<PathBuf>,
-    /// Compare the C libraries, installed from portable bitcode by the sotrim beside the linker,
-    /// with native builds
+    /// Compare libraries that the sotrim beside the linker installs from portable bitcode with
+    /// native builds
     #[arg(long, conflicts_with_all = ["input", "write", "flag"])]
     portable: bool,
+    /// Count in the C libraries' portable bitcode on x86-64, install it by those counts, and compare
+    /// its time and size with clang -O2 and lld
+    #[arg(long, conflicts_with_all = ["arch", "input", "write", "flag", "peers", "portable", "passes", "link_times", "link_into"])]
+    recompiled: bool,
     /// In place of the comparison with lld, measure how much the file grows without each pass, or
     /// each of these
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, conflicts_with_all = ["peers", "portable"])]
@@ -121,6 +124,8 @@ fn run(options: Options) -> Result<()> {
             .try_for_each(|library| peers::print_link_times(library, &candidate, &cache))
     } else if options.portable {
         portable::compare(&libraries, &options.arch, &candidate, &cache)
+    } else if options.recompiled {
+        portable::compare_recompiled(&libraries, &candidate, &cache)
     } else if let Some(folder) = &options.link_into {
         subjects
             .par_iter()

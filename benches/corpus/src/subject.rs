@@ -89,7 +89,7 @@ impl Measurement {
 /// Compiled files, and whether any of them is C++.
 #[derive(Debug)]
 pub struct Objects {
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     pub cxx: bool,
 }
 

@@ -121,9 +121,12 @@ static void threads(void) {
     pthread_mutex_unlock(&shared.lock);
     for (int index = 0; index < 3; index++)
         pthread_join(workers[index], 0);
+    int result = 0;
+    // Android has them from level 30.
+#ifndef WITHOUT_C11_THREADS
     thrd_t standard;
-    int result;
     thrd_create(&standard, standard_work, &shared.before), thrd_join(standard, &result);
+#endif
     printf("threads %d %lld %d\n", own, (long long)total, result);
 }
 

@@ -86,6 +86,34 @@ inline void settlePersonalities(Job &J, Module &M) {
     }
 }
 
+// C is compiled as if nothing threw, and then the optimiser would drop the handlers of all its callers. But an exception
+// from a callback passes through it, and so does the end of a cancelled thread.
+inline void letUnwindingThrough(Module &M) {
+  for (Function &F : M)
+    if (!F.isDeclaration())
+      F.removeFnAttr(Attribute::NoUnwind);
+  for (CallBase *Call : callsOf(M))
+    Call->removeFnAttr(Attribute::NoUnwind);
+}
+
+// Each source file decides alone how a struct is passed. They differ if they declare a function with different types.
+inline void refuseDisagreements(Job &J, Module &M) {
+  auto Passing = [](AttributeList Attributes, unsigned I) {
+    uint32_t Bits = 0;
+    Attributes.getParamAttr(I, ShapeAttribute).getValueAsString().getAsInteger(10, Bits);
+    return std::pair(Attributes.hasParamAttr(I, Attribute::StructRet), Bits % (1 << Shape::AlignShift));
+  };
+  for (CallBase *Call : callsOf(M)) {
+    auto *Callee = dyn_cast<Function>(Call->getCalledOperand());
+    if (!Callee || Callee->isDeclaration())
+      continue;
+    for (unsigned I = 0; I < std::min<size_t>(Call->arg_size(), Callee->arg_size()); ++I)
+      if (Passing(Call->getAttributes(), I) != Passing(Callee->getAttributes(), I))
+        J.fail(Call->getFunction()->getName() + " calls " + Callee->getName() +
+               " with a struct that is passed otherwise than its definition expects; declare it with the same types");
+  }
+}
+
 // Drops all that the exports and the constructors do not lead to.
 inline void keepLiveCode(Job &J, Module &M) {
   StringSet<> Exports;
@@ -113,11 +141,17 @@ inline void keepLiveCode(Job &J, Module &M) {
 
 // The last input is the support library.
 inline std::unique_ptr<Module> link(Job &J) {
-  std::unique_ptr<Module> M = J.parse(0);
+  auto Parse = [&](size_t Input) {
+    std::unique_ptr<Module> Unit = J.parse(Input);
+    if (Unit && J.flag("cxx") && *(*J.Request.getArray("is_c"))[Input].getAsBoolean())
+      letUnwindingThrough(*Unit);
+    return Unit;
+  };
+  std::unique_ptr<Module> M = Parse(0);
   for (size_t I = 1; M && I + 1 < J.Inputs.size(); ++I)
-    if (std::unique_ptr<Module> Next = J.parse(I); !Next || Linker::linkModules(*M, std::move(Next)))
+    if (std::unique_ptr<Module> Next = Parse(I); !Next || Linker::linkModules(*M, std::move(Next)))
       return nullptr;
-  std::unique_ptr<Module> Support = J.parse(J.Inputs.size() - 1);
+  std::unique_ptr<Module> Support = Parse(J.Inputs.size() - 1);
   if (!M || !Support)
     return nullptr;
   if (!J.flag("debug"))
@@ -126,6 +160,7 @@ inline std::unique_ptr<Module> link(Job &J) {
 
   settlePersonalities(J, *M);
   keepLiveCode(J, *M);
+  refuseDisagreements(J, *M);
   json::Array Imports;
   for (GlobalValue &Symbol : M->global_values())
     if (Symbol.isDeclarationForLinker() && !Symbol.getName().starts_with("llvm."))

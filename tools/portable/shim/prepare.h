@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include "struct_results.h"
 #include "types.h"
 
 class Preparer {
@@ -43,6 +44,16 @@ class Preparer {
             refuse(place(I), "inline assembly is not portable");
   }
 
+  // To catch a pointer by reference, clang steps over the unwinder's header, by a size that it takes to be 32 bytes.
+  void findThrownPointer(Instruction &I) {
+    // As in cxx/build/unwind.h.
+    constexpr unsigned HeaderBytes = 128;
+    auto *Address = dyn_cast<GetElementPtrInst>(&I);
+    auto *Exception = Address ? dyn_cast<LoadInst>(Address->getPointerOperand()) : nullptr;
+    if (Exception && Exception->getPointerOperand()->getName().starts_with("exn.slot"))
+      Address->setOperand(1, ConstantInt::get(Address->getOperand(1)->getType(), HeaderBytes));
+  }
+
   // A back end would call libm for these with the wrong type of long double.
   void callLibm(Instruction &I) {
     auto *Call = dyn_cast<IntrinsicInst>(&I);
@@ -62,102 +73,6 @@ class Preparer {
     I.eraseFromParent();
   }
 
-  // WebAssembly passes a struct of one member as that member. Only the names that clang gives show that it was one.
-  static GetElementPtrInst *outermostDive(Value *Address) {
-    GetElementPtrInst *Found = nullptr;
-    while (isa<GetElementPtrInst>(Address) && Address->getName().starts_with("coerce.dive")) {
-      Found = cast<GetElementPtrInst>(Address);
-      Address = Found->getPointerOperand();
-    }
-    return Found;
-  }
-
-  // A type that only C++ has stays a scalar, since no native code sees it.
-  Type *unlessCxx(Type *T) {
-    Reach Unused;
-    std::optional<ByValue> Value = Source.byValue(T, Align(1), Layout, Unused);
-    return Value && Value->IsCxx ? nullptr : T;
-  }
-
-  // C++ builds a result right in a global variable, and an address that is a constant has no name to tell by.
-  Type *structResultAtConstant(CallBase &Call) {
-    // clang says this of scalars alone.
-    if (Call.hasRetAttr(Attribute::NoUndef))
-      return nullptr;
-    const DICompositeType *Record = nullptr;
-    if (Function *Callee = Call.getCalledFunction(); Callee && Callee->getSubprogram()) {
-      Record = Source.plainResult(Callee->getSubprogram()->getType());
-    } else if (any_of(Source.plainResults(Layout.getTypeAllocSizeInBits(Call.getType())), hasOneScalar)) {
-      refuse(place(Call), "this call may return a struct of one member into a global variable; store it in a local one first");
-    }
-    return Record ? Source.typeAround(Record, Call.getType()) : nullptr;
-  }
-
-  Type *structResult(CallBase &Call) {
-    for (User *U : Call.users())
-      if (auto *Store = dyn_cast<StoreInst>(U); Store && Store->getValueOperand() == &Call) {
-        if (GetElementPtrInst *Dive = outermostDive(Store->getPointerOperand()))
-          return unlessCxx(Dive->getSourceElementType());
-        if (J.flag("cxx") && isa<Constant>(Store->getPointerOperand()))
-          return structResultAtConstant(Call);
-      }
-    return nullptr;
-  }
-
-  Type *structResult(Function &F) {
-    for (Instruction &I : F.getEntryBlock())
-      if (auto *Slot = dyn_cast<AllocaInst>(&I); Slot && Slot->getName() == "retval") {
-        bool IsUnwrapped = Slot->getAllocatedType()->isStructTy() && !F.getReturnType()->isVoidTy();
-        return IsUnwrapped ? unlessCxx(Slot->getAllocatedType()) : nullptr;
-      }
-    return nullptr;
-  }
-
-  std::pair<FunctionType *, AttributeList> withResultPointer(FunctionType *Old, AttributeList Attributes, unsigned Count,
-                                                             Type *Result) {
-    SmallVector<Type *> Parameters{PointerType::getUnqual(Context)};
-    append_range(Parameters, Old->params());
-    AttrBuilder First(Context);
-    First.addStructRetAttr(Result).addAlignmentAttr(Layout.getABITypeAlign(Result));
-    SmallVector<AttributeSet> Sets{AttributeSet::get(Context, First)};
-    for (unsigned I = 0; I < Count; ++I)
-      Sets.push_back(Attributes.getParamAttrs(I));
-    return {FunctionType::get(Type::getVoidTy(Context), Parameters, Old->isVarArg()),
-            AttributeList::get(Context, mayUseMemory(Context, Attributes.getFnAttrs()), {}, Sets)};
-  }
-
-  // The 32-bit conventions return such a struct otherwise than its member.
-  void restoreStructResults() {
-    for (CallBase *Call : callsOf(M))
-      if (Type *Result = structResult(*Call)) {
-        auto [NewType, Attributes] = withResultPointer(Call->getFunctionType(), Call->getAttributes(), Call->arg_size(), Result);
-        SmallVector<Value *> Arguments{temporary(*Call->getFunction(), Result, Layout.getPrefTypeAlign(Result))};
-        append_range(Arguments, Call->args());
-        IRBuilder<> B(Call);
-        callInstead(B, *Call, NewType, Arguments)->setAttributes(Attributes);
-        if (Function *Callee = Call->getCalledFunction())
-          Callee->removeFnAttr(Attribute::Memory);
-        Call->replaceAllUsesWith(B.CreateAlignedLoad(Call->getType(), Arguments[0], Align(1)));
-        Call->eraseFromParent();
-      }
-    for (Function &Old : make_early_inc_range(M))
-      if (Type *Result = Old.isDeclaration() ? nullptr : structResult(Old)) {
-        auto [NewType, Attributes] = withResultPointer(Old.getFunctionType(), Old.getAttributes(), Old.arg_size(), Result);
-        Function *New = retype(Old, NewType, Attributes);
-        for (Argument &Parameter : Old.args())
-          Parameter.replaceAllUsesWith(New->getArg(Parameter.getArgNo() + 1));
-        for (ReturnInst *Return : returnsOf(*New)) {
-          IRBuilder<> B(Return);
-          Value *V = Return->getReturnValue();
-          V = V->getType()->isIntegerTy(1) ? B.CreateZExt(V, B.getInt8Ty()) : V;
-          B.CreateAlignedStore(V, New->getArg(0), Layout.getABITypeAlign(Result));
-          B.CreateRetVoid();
-          Return->eraseFromParent();
-        }
-        Old.eraseFromParent();
-      }
-  }
-
   // ARM starts a wide number at an even register, but not a packed struct that holds one.
   void refusePackedScalars(CallBase &Call) {
     for (Value *Argument : Call.args())
@@ -170,7 +85,7 @@ class Preparer {
   AttributeList withShapes(AttributeList Attributes, unsigned Count, unsigned Fixed, const std::string &Place) {
     for (unsigned I = 0; I < Count; ++I) {
       Type *In = Attributes.getParamByValType(I), *T = In ? In : Attributes.getParamStructRetType(I);
-      if (!T)
+      if (!T || Attributes.hasParamAttr(I, ShapeAttribute))
         continue;
       std::optional<ByValue> Value = Source.byValue(T, Attributes.getParamAlignment(I).valueOrOne(), Layout, Passed);
       if (!Value) {
@@ -347,6 +262,11 @@ class Preparer {
       F.removeFnAttrs(Gone);
     for (CallBase *Call : callsOf(M))
       Call->removeFnAttrs(Gone);
+    if (!J.flag("strict_aliasing"))
+      for (Function &F : M)
+        for (Instruction &I : instructions(F))
+          for (unsigned Kind : {LLVMContext::MD_tbaa, LLVMContext::MD_tbaa_struct})
+            I.setMetadata(Kind, nullptr);
     for (GlobalValue &Symbol : M.global_values())
       Symbol.setDSOLocal(Symbol.isImplicitDSOLocal());
     for (StringRef Name : {"llvm.ident", "llvm.module.flags", "llvm.errno.tbaa"})
@@ -385,11 +305,12 @@ public:
         refuse(place(F), "naked functions and calling conventions are not portable");
       for (Instruction &I : make_early_inc_range(instructions(F))) {
         refuseUnportable(I);
+        findThrownPointer(I);
         callLibm(I);
       }
     }
     if (!IsLowered && Layout.getPointerSize() == 4)
-      restoreStructResults();
+      StructResults(J, M, Source).restore();
     for (Function &F : M) {
       // Each call states its own shapes, so a declaration needs none.
       if (F.isDeclaration() && !IsLowered && !F.isIntrinsic())

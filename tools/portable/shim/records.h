@@ -43,7 +43,8 @@ inline const DICompositeType *recordWithin(const DIType *T) {
 inline std::string qualifiedName(const DIScope *T) {
   const DIScope *Outer = T->getScope();
   bool HasQualifier = Outer && (isa<DINamespace>(Outer) || asRecord(Outer));
-  return (HasQualifier ? qualifiedName(Outer) + "::" : "") + T->getName().str();
+  StringRef Name = isa<DINamespace>(T) && T->getName().empty() ? "(anonymous namespace)" : T->getName();
+  return (HasQualifier ? qualifiedName(Outer) + "::" : "") + Name.str();
 }
 
 // An instance of a template, a part of the standard library, or something declared inside either.
@@ -54,10 +55,13 @@ inline bool isGeneric(const DIScope *T) {
   return false;
 }
 
-// Whether another source file can name the same type.
+// Whether the name is in the debug information of every source file that has the type, and means no other type there.
 inline bool hasGlobalName(const DIScope *T) {
+  // A typedef in a class is described only where it is used.
+  if (T->getTag() == dwarf::DW_TAG_typedef && asRecord(T->getScope()))
+    return false;
   for (; T && !isa<DIFile, DICompileUnit>(T); T = T->getScope())
-    if (isa<DILocalScope>(T) || T->getName().empty())
+    if (isa<DILocalScope>(T) || (T->getName().empty() && !isa<DINamespace>(T)))
       return false;
   return true;
 }
@@ -86,14 +90,5 @@ inline bool isPlainThroughout(const DICompositeType *Record) {
   return !Record->isForwardDecl() && !isCxxOnly(Record) && all_of(members(Record), [](const DIDerivedType *Member) {
     const DICompositeType *Inner = recordWithin(Member->getBaseType());
     return !Inner || isPlainThroughout(Inner);
-  });
-}
-
-// WebAssembly passes such a record as that scalar.
-inline bool hasOneScalar(const DICompositeType *Record) {
-  return any_of(members(Record), [&](const DIDerivedType *Member) {
-    const DICompositeType *Inner = recordWithin(Member->getBaseType());
-    const DIType *T = bare(Member->getBaseType());
-    return T->getSizeInBits() == Record->getSizeInBits() && (!Inner || hasOneScalar(Inner));
   });
 }

@@ -53,7 +53,8 @@ class Types {
         Marked->insert(Record);
       return;
     }
-    while (Base && (Base->getTag() == dwarf::DW_TAG_const_type || Base->getTag() == dwarf::DW_TAG_volatile_type))
+    // In C++ a typedef with a qualifier gives no name to LLVM's type.
+    while (!IsCxx && Base && (Base->getTag() == dwarf::DW_TAG_const_type || Base->getTag() == dwarf::DW_TAG_volatile_type))
       Base = cast<DIDerivedType>(Base)->getBaseType();
     if (asRecord(Base) && Base->getName().empty())
       Typedefs[Base].push_back(T);
@@ -312,25 +313,8 @@ public:
     return Result;
   }
 
-  // The record that a function returns, if it does so as C does.
-  const DICompositeType *plainResult(const DISubroutineType *Signature) const {
-    const DICompositeType *Record = Signature && Signature->getTypeArray().size() ? asRecord(bare(Signature->getTypeArray()[0])) : nullptr;
-    return Record && passesAsInC(Record) ? Record : nullptr;
-  }
-
-  // A type for a record of one member, named so that recordsOf finds the record.
-  StructType *typeAround(const DICompositeType *Record, Type *Member) const {
-    StringRef Kind = Record->getTag() == dwarf::DW_TAG_union_type ? "union." : "struct.";
-    return StructType::create({Member}, (Kind + spelling(namers(Record)[0])).str());
-  }
-
-  // The records of this size that any function returns as C does.
-  SmallPtrSet<const DICompositeType *, 2> plainResults(uint64_t Bits) const {
-    SmallPtrSet<const DICompositeType *, 2> Found;
-    for (const DIType *T : Finder.types())
-      if (const DICompositeType *Record = plainResult(dyn_cast<DISubroutineType>(T)); Record && Record->getSizeInBits() == Bits)
-        Found.insert(Record);
-    return Found;
+  bool hasBitField(uint64_t Bits) const {
+    return any_of(Finder.types(), [&](const DIType *T) { return T->isBitField() && T->getSizeInBits() == Bits; });
   }
 
   // The signatures that a call through a pointer may have.

@@ -16,6 +16,7 @@ typedef enum {
 } _Unwind_Reason_Code;
 
 // ARM's control block. Every other ABI has the same first two members, and at most 16 private bytes after them.
+// shim/prepare.h knows its size.
 struct alignas(16) _Unwind_Exception {
   uint64_t exception_class;
   void (*exception_cleanup)(_Unwind_Reason_Code, _Unwind_Exception *);
@@ -26,8 +27,9 @@ struct alignas(16) _Unwind_Exception {
   // ARM's unwinder describes the frame here.
   uintptr_t function;
   const uint32_t *table_entry;
-  uint32_t reserved[2];
+  uint32_t reserved[sizeof(void *) == 4 ? 12 : 4];
 };
+static_assert(sizeof(_Unwind_Exception) == 128);
 
 _Unwind_Reason_Code __sotrim_throw(_Unwind_Exception *);
 #define _Unwind_RaiseException __sotrim_throw

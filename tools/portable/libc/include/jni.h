@@ -175,12 +175,12 @@ typedef const struct JNIInvokeInterface *JavaVM;
 #define __JNI_2(R, name, A, B) __JNI_ENTRY(R, name, (, A __a, B __b), (, __a, __b))
 #define __JNI_3(R, name, A, B, C) __JNI_ENTRY(R, name, (, A __a, B __b, C __c), (, __a, __b, __c))
 #define __JNI_4(R, name, A, B, C, D) __JNI_ENTRY(R, name, (, A __a, B __b, C __c, D __d), (, __a, __b, __c, __d))
-#define __JNI_MORE_2(R, name, A, B) \
-  __JNI_VARIADIC(R, name, (, A __a, B __b), (, __a, __b), __b) \
-  __JNI_3(R, name##V, A, B, va_list) __JNI_3(R, name##A, A, B, const jvalue *)
-#define __JNI_MORE_3(R, name, A, B, C) \
-  __JNI_VARIADIC(R, name, (, A __a, B __b, C __c), (, __a, __b, __c), __c) \
-  __JNI_4(R, name##V, A, B, C, va_list) __JNI_4(R, name##A, A, B, C, const jvalue *)
+#define __JNI_MORE_2(R, name, X, Y) \
+  __JNI_VARIADIC(R, name, (, X __a, Y __b), (, __a, __b), __b) \
+  __JNI_3(R, name##V, X, Y, va_list) __JNI_3(R, name##A, X, Y, const jvalue *)
+#define __JNI_MORE_3(R, name, X, Y, Z) \
+  __JNI_VARIADIC(R, name, (, X __a, Y __b, Z __c), (, __a, __b, __c), __c) \
+  __JNI_4(R, name##V, X, Y, Z, va_list) __JNI_4(R, name##A, X, Y, Z, const jvalue *)
 
 #define __JNI_ENTRY(R, name, parameters, names) R (*name)(__JNI_SELF *__JNI_OPEN parameters);
 #define __JNI_VARIADIC(R, name, parameters, names, last) R (*name)(__JNI_SELF *__JNI_OPEN parameters, ...);

@@ -63,6 +63,8 @@ pub struct Options {
     pub optimisation: Option<Optimisation>,
     pub debug: bool,
     pub unsigned_char: bool,
+    /// After `-fno-strict-aliasing`. The shim reads the types of accesses, and only then drops them.
+    pub loose_aliasing: bool,
     pub strip: bool,
     pub library_paths: Vec<PathBuf>,
     pub soname: Option<String>,
@@ -197,6 +199,8 @@ impl Options {
             "-c" => self.mode = self.mode.max(CcMode::Compile),
             "-shared" => self.mode = self.mode.max(CcMode::Library),
             "-s" => self.strip = true,
+            "-fstrict-aliasing" => self.loose_aliasing = false,
+            "-fno-strict-aliasing" => self.loose_aliasing = true,
             _ if is_in(QUESTIONS, text) => {
                 self.mode = CcMode::Ask;
                 // As for `-MD`, below.

@@ -19,6 +19,7 @@ pub fn choose<'a>(
     inputs: &'a LinkInputs,
     edge: &NativeBoundary<'a>,
     scripts: &[(String, String)],
+    warnings: &mut Vec<String>,
 ) -> Result<BTreeSet<&'a str>, Error> {
     let is_global = sotrim_elf::script::version_script_filter(scripts)
         .map_err(|cause| Error::Refused(cause.to_string()))?;
@@ -54,10 +55,18 @@ pub fn choose<'a>(
     // C++ makes a name visible without being asked. It is meant as an export if a script picks it
     // out, or if the library would otherwise have none.
     if !is_global(NOBODYS_NAME) {
-        refuse(of_cxx.into_iter().map(refusal))?;
+        refuse(of_cxx.iter().copied().map(refusal))?;
     } else if of_c.is_empty() {
-        refuse(of_cxx.into_iter().filter(|it| !it.weak).map(refusal))?;
+        refuse(of_cxx.iter().copied().filter(|it| !it.weak).map(refusal))?;
     }
+    // Its name is the same with either linkage, so it may have been meant as an export.
+    let unmangled = of_cxx.iter().filter(|symbol| !is_mangled(&symbol.name));
+    warnings.extend(unmangled.map(|UnitSymbol { name, place, .. }| {
+        format!(
+            "{place}: {name} is not exported, since it leads to a type of C++; \
+             make it static or hidden, or else name that type in --opaque"
+        )
+    }));
     Ok(of_c
         .into_iter()
         .map(|symbol| symbol.name.as_str())

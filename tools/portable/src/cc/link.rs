@@ -9,7 +9,7 @@ use object::{Object, ObjectSymbol};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::args::Options;
+use super::args::{Language, Options};
 use super::boundary::NativeBoundary;
 use super::clang::{Clang, ClangTarget, tokens};
 use super::inputs::{LinkInputs, Origin};
@@ -40,6 +40,7 @@ pub fn link(
     options: &Options,
     inputs: &LinkInputs,
     output: &Path,
+    warnings: &mut Vec<String>,
 ) -> Result<PortableLibrary, Error> {
     let units = || inputs.units.iter().map(|loaded| &loaded.unit.facts);
     let own = inputs
@@ -68,7 +69,7 @@ pub fn link(
         options,
         inputs,
         edge: &edge,
-        exports: exports::choose(options, inputs, &edge, &scripts)?,
+        exports: exports::choose(options, inputs, &edge, &scripts, warnings)?,
         debug,
     };
 
@@ -153,7 +154,7 @@ impl<'a> PortableLinker<'a> {
             .clang
             .compile(ClangTarget::Of(variant), &plain, &source, &source.path)?
             .bitcode;
-        let request = json!({ "task": "prepare", "cxx": false, "layouts_only": false, "debug": false, "signed_char": true });
+        let request = json!({ "task": "prepare", "cxx": false, "layouts_only": false, "debug": false, "signed_char": true, "strict_aliasing": true });
         let (_, support) =
             shim::call::<serde::de::IgnoredAny>(&request, &[&support]).map_err(Error::Refused)?;
 
@@ -162,7 +163,16 @@ impl<'a> PortableLinker<'a> {
             .units
             .iter()
             .map(|loaded| loaded.unit.modules[variant as usize].as_slice());
-        let request = json!({ "task": "link", "cxx": self.inputs.has_cxx(), "exports": self.exports, "debug": self.debug });
+        let languages = self
+            .inputs
+            .units
+            .iter()
+            .map(|loaded| loaded.unit.facts.language);
+        let is_c: Vec<_> = languages
+            .chain([Language::C])
+            .map(|it| it == Language::C)
+            .collect();
+        let request = json!({ "task": "link", "cxx": self.inputs.has_cxx(), "is_c": is_c, "exports": self.exports, "debug": self.debug });
         let modules: Vec<_> = own.chain([support.as_slice()]).collect();
         let (reply, bitcode): (LinkReply, _) =
             shim::call(&request, &modules).map_err(Error::Refused)?;

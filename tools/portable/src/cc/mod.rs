@@ -30,6 +30,7 @@ pub struct CcOutput {
 pub struct Made {
     pub outputs: Vec<CcOutput>,
     pub read: Vec<PathBuf>,
+    pub warnings: Vec<String>,
 }
 
 /// Does what a compiler for `driver` does with these words. clang's own messages go to standard
@@ -60,7 +61,7 @@ pub fn run(driver: Language, words: &[OsString]) -> Result<Made, Error> {
         Ok(clang.rule()?.map(|bytes| plain(path, bytes)))
     };
 
-    let mut outputs = Vec::new();
+    let (mut outputs, mut warnings) = (Vec::new(), Vec::new());
     let mut read: Vec<PathBuf> = sources.iter().map(|source| source.path.clone()).collect();
     match options.mode {
         CcMode::Ask => {
@@ -87,7 +88,7 @@ pub fn run(driver: Language, words: &[OsString]) -> Result<Made, Error> {
         CcMode::Library | CcMode::Program => {
             let path = options.output.clone().unwrap_or_else(|| "a.out".into());
             let inputs = inputs::gather(&clang, &options, &path)?;
-            let library = link::link(&clang, &options, &inputs, &path)?;
+            let library = link::link(&clang, &options, &inputs, &path, &mut warnings)?;
             let is_executable = options.mode == CcMode::Program;
             let bytes = if is_executable {
                 program::link(&clang, &options, &library, &inputs)?
@@ -115,5 +116,9 @@ pub fn run(driver: Language, words: &[OsString]) -> Result<Made, Error> {
     {
         output.path = "/dev/stdout".into();
     }
-    Ok(Made { outputs, read })
+    Ok(Made {
+        outputs,
+        read,
+        warnings,
+    })
 }

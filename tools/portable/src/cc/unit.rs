@@ -136,6 +136,7 @@ impl PortableUnit {
                 "cxx": source.language == Language::Cxx,
                 "layouts_only": layouts_only,
                 "debug": options.debug,
+                "strict_aliasing": !options.loose_aliasing,
                 "signed_char": !options.unsigned_char,
             });
             shim::call::<ModuleDescription>(&request, &[&compiled.bitcode]).map_err(Error::Refused)

@@ -1,5 +1,10 @@
-//! Builds each C library once as portable bitcode, installs it for each machine, and compares it
-//! with a native build.
+//! Builds each library once as portable bitcode, installs it for each machine, and compares it with
+//! a native build.
+
+mod cxx;
+mod mips;
+mod recompiled;
+mod timing;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,17 +13,17 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
+use crate::Result;
 use crate::cache::{Cache, file_digest, find, run};
 use crate::libraries::CorpusLibrary;
 use crate::subject::{CorpusBuild, LIBRARY, LinkerUnderTest};
 use crate::toolchain::{CorpusArch, InputForm, SIZE_FLAGS, name};
-use crate::{Result, portable_mips};
 
 const NAMES: [&str; 4] = ["lua", "doom", "zstd", "sqlite"];
 /// Both builds get these, so that neither has assembly or intrinsics.
 const PLAIN_C: &str = "-DZSTD_DISABLE_ASM -DZSTD_NO_INTRINSICS -DDYNAMIC_BMI2=0";
 const MOST_RATIO: f64 = 1.05;
-const TIMED_RUNS: usize = 7;
+const MOST_RATIO_OF_CXX: f64 = 1.10;
 
 /// The folders of two libraries that print the same, and of the program that drives them.
 struct NativeAndInstalled {
@@ -38,7 +43,16 @@ fn size(path: PathBuf) -> Result<f64> {
     Ok(fs::metadata(path)?.len() as f64)
 }
 
-impl Matrix<'_> {
+impl<'a> Matrix<'a> {
+    fn new(candidate: &'a LinkerUnderTest, cache: &'a Cache) -> Result<Matrix<'a>> {
+        let sotrim = find(candidate.linker.parent().unwrap_or(Path::new("")), "sotrim")?.remove(0);
+        Ok(Matrix {
+            sotrim,
+            candidate,
+            cache,
+        })
+    }
+
     fn portable(&self, library: &'static CorpusLibrary) -> Result<PathBuf> {
         let root = library
             .source
@@ -48,20 +62,22 @@ impl Matrix<'_> {
             arch: CorpusArch::X86_64,
             input: InputForm::Bitcode,
         };
-        let sources = subject.sources(&c_files(library), &root)?;
+        let sources = subject.sources(&without_assembly(library), &root)?;
         self.cache.folder(
             &format!("portable-{}", library.name),
             (file_digest(&self.sotrim)?, library),
             |folder| {
                 let mut cc = Command::new(&self.sotrim);
-                cc.args([
-                    "cc",
-                    "-w",
-                    "-Oz",
-                    "-shared",
-                    &format!("-Wl,-soname,{LIBRARY}"),
-                ])
-                .current_dir(&root);
+                if cxx::is_cxx(library) {
+                    cc.arg("c++").env(
+                        cxx::RUNTIME_VARIABLE,
+                        cxx::runtime(&self.sotrim, self.cache)?,
+                    );
+                } else {
+                    cc.arg("cc");
+                }
+                cc.args(["-w", "-Oz", "-shared", &format!("-Wl,-soname,{LIBRARY}")])
+                    .current_dir(&root);
                 cc.args(
                     [library.flags, PLAIN_C, SIZE_FLAGS]
                         .iter()
@@ -117,10 +133,16 @@ impl Matrix<'_> {
         })?;
 
         let flags = [InputForm::Bitcode.flags(), library.flags, PLAIN_C].map(str::split_whitespace);
-        let flags: Vec<_> = flags.into_iter().flatten().collect();
+        let static_libcxx = match cxx::is_cxx(library) {
+            true => cxx::StaticLibcxx::build(arch, &self.sotrim, cache)?,
+            false => cxx::StaticLibcxx::default(),
+        };
+        let for_libcxx = static_libcxx.compile_flags.iter().map(String::as_str);
+        let flags: Vec<_> = flags.into_iter().flatten().chain(for_libcxx).collect();
+        let link_flags = [self.candidate.link_flags(), static_libcxx.link_flags].concat();
         let objects = subject.compile(
             &format!("plain-{label}"),
-            &c_files(library),
+            &without_assembly(library),
             InputForm::Bitcode,
             &flags,
             &root,
@@ -128,10 +150,8 @@ impl Matrix<'_> {
         )?;
         let native = cache.folder(
             &format!("native-{label}"),
-            (&objects, &self.candidate.digest),
-            |folder| {
-                run(&mut subject.linker(&objects, &self.candidate.link_flags(), folder)?).map(drop)
-            },
+            (&objects, &self.candidate.digest, &link_flags),
+            |folder| run(&mut subject.linker(&objects, &link_flags, folder)?).map(drop),
         )?;
         let prepared = subject.with_workload(root, objects, Vec::new(), native.clone(), cache)?;
         prepared.check_exports(&installed)?;
@@ -146,7 +166,12 @@ impl Matrix<'_> {
             "{label:15} .abc {carried:>7}, installed {ours:>7} in {seconds:>5} s, native {theirs:>7}, ratio {:.3}, same output",
             ours / theirs
         );
-        if ours / theirs > MOST_RATIO {
+        let most = if cxx::is_cxx(library) {
+            MOST_RATIO_OF_CXX
+        } else {
+            MOST_RATIO
+        };
+        if ours / theirs > most {
             return Err("the installed library is too large".into());
         }
         Ok(NativeAndInstalled {
@@ -158,46 +183,47 @@ impl Matrix<'_> {
     }
 }
 
-fn c_files(library: &CorpusLibrary) -> String {
+fn without_assembly(library: &CorpusLibrary) -> String {
     library
         .files
         .split_whitespace()
-        .filter(|pattern| pattern.ends_with(".c"))
+        .filter(|pattern| !pattern.ends_with(".S"))
         .collect::<Vec<_>>()
         .join(" ")
 }
 
-/// The clock ticks of CPU time that this process's children have had.
-fn children_ticks() -> Result<u64> {
-    let status = fs::read_to_string("/proc/self/stat")?;
-    let fields = status
-        .rsplit(')')
-        .next()
-        .unwrap_or_default()
-        .split_whitespace();
-    Ok(fields
-        .skip(13)
-        .take(2)
-        .map(str::parse::<u64>)
-        .sum::<std::result::Result<_, _>>()?)
-}
-
-/// The two libraries take turns, so that a change in the machine's load falls on both.
 fn time(pair: &NativeAndInstalled) -> Result<()> {
-    let mut ticks = [0, 0];
-    for _ in 0..TIMED_RUNS {
-        for (folder, sum) in [&pair.installed, &pair.native].into_iter().zip(&mut ticks) {
-            let before = children_ticks()?;
-            pair.subject.run(&pair.workload, folder, None)?;
-            *sum += children_ticks()? - before;
-        }
-    }
-    let (label, ratio) = (pair.subject.library.name, ticks[0] as f64 / ticks[1] as f64);
+    let [installed, native] = timing::best_ticks(
+        &pair.subject,
+        &pair.workload,
+        [&pair.installed, &pair.native],
+    )?;
     println!(
-        "{label:15} CPU ticks installed {}, native {}, ratio {ratio:.3}",
-        ticks[0], ticks[1]
+        "{:15} CPU ticks installed {installed}, native {native}, ratio {:.3}",
+        pair.subject.library.name,
+        installed / native
     );
     Ok(())
+}
+
+fn of_c(libraries: &[&'static CorpusLibrary]) -> impl Iterator<Item = &'static CorpusLibrary> {
+    let named = |name: &&str| {
+        libraries
+            .iter()
+            .copied()
+            .find(|library| library.name == *name)
+    };
+    NAMES.iter().filter_map(named)
+}
+
+pub fn compare_recompiled(
+    libraries: &[&'static CorpusLibrary],
+    candidate: &LinkerUnderTest,
+    cache: &Cache,
+) -> Result<()> {
+    let matrix = Matrix::new(candidate, cache)?;
+    // One at a time, since they are timed.
+    of_c(libraries).try_for_each(|library| recompiled::compare(&matrix, library))
 }
 
 pub fn compare(
@@ -206,17 +232,9 @@ pub fn compare(
     candidate: &LinkerUnderTest,
     cache: &Cache,
 ) -> Result<()> {
-    let sotrim = find(candidate.linker.parent().unwrap_or(Path::new("")), "sotrim")?.remove(0);
-    let matrix = Matrix {
-        sotrim,
-        candidate,
-        cache,
-    };
+    let matrix = Matrix::new(candidate, cache)?;
     let mut failures = 0;
-    for &library in NAMES
-        .iter()
-        .filter_map(|name| libraries.iter().find(|library| library.name == *name))
-    {
+    for library in of_c(libraries).chain(cxx::libraries(libraries)) {
         let measure = |&arch: &CorpusArch| {
             matrix
                 .pair(library, arch)
@@ -227,10 +245,10 @@ pub fn compare(
         failures += pairs.iter().filter(|pair| pair.is_none()).count();
         let mut built = pairs.iter().flatten();
         if let Some(pair) = built.find(|pair| pair.subject.arch == CorpusArch::X86_64)
-            && portable_mips::NAMES.contains(&library.name)
+            && mips::NAMES.contains(&library.name)
         {
             let portable = matrix.portable(library)?;
-            if let Err(error) = portable_mips::check(
+            if let Err(error) = mips::check(
                 &matrix.sotrim,
                 &portable,
                 &pair.subject,

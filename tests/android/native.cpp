@@ -1,0 +1,21 @@
+// Throws with the runtime of Android's own libc++.so.
+static volatile int trail;
+
+__attribute__((noinline)) static int descend(int depth) {
+  if (!depth)
+    throw 40;
+  try {
+    trail = descend(depth - 1);
+  } catch (char) {
+    trail = -1;
+  }
+  return trail;
+}
+
+extern "C" int run() {
+  try {
+    return descend(3);
+  } catch (int thrown) {
+    return thrown + 2;
+  }
+}
