@@ -89,8 +89,11 @@ class StructResults {
         return storesStruct(Call, *Store);
     if (!Call.doesNotReturn())
       return false;
-    std::optional<bool> Declared = isDeclaredSo(Call.getCalledFunction());
-    return Declared ? *Declared : cannotTell(place(Call));
+    // No trace is left of its result. The link refuses a direct call that this misjudges.
+    Function *Callee = Call.getCalledFunction();
+    if (!Callee)
+      return cannotTell(place(Call));
+    return isDeclaredSo(Callee).value_or(isMangled(Callee->getName()));
   }
 
   // clang says `noundef` of no struct, and of most scalars of C++.
