@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sotrim_isa::Arch;
 use sotrim_portable::format::Optimisation;
-use sotrim_portable::lower::{Counting, Lowered};
+use sotrim_portable::lower::{Counting, INLINING_BY_COUNTS, Lowered};
 
 use super::lld::LldLink;
 use super::system::symbols;
@@ -241,6 +241,9 @@ fn options(
         format!("--soname={}", header.soname),
         format!("--plugin-opt=mcpu={}", device.cpu),
     ]);
+    if follows_counts {
+        words.extend(["--lto-size", "-mllvm", INLINING_BY_COUNTS].map(String::from));
+    }
     if !device.features.is_empty() {
         words.push(format!("--plugin-opt=-mattr={}", device.features));
     }

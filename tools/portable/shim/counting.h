@@ -132,6 +132,8 @@ inline void chooseGoals(Module &M) {
     Covered += Run;
     for (auto Kind : {Attribute::OptimizeForSize, Attribute::MinSize})
       IsHot ? F->removeFnAttr(Kind) : F->addFnAttr(Kind);
+    // A link for size leaves such a function as it is.
+    IsHot ? F->addFnAttr(Attribute::Hot) : F->removeFnAttr(Attribute::Hot);
     if (IsHot)
       F->removeFnAttr(Attribute::Cold);
   }
@@ -151,4 +153,6 @@ inline void followCounts(Job &J, Module &M, TargetMachine &Machine, const json::
       Counted.push_back(describeCounted(F.getName(), 0, 0));
   J.Reply["counted"] = std::move(Counted);
   chooseGoals(M);
+  for (const json::Value &Option : *Profile.getArray("options"))
+    std::apply(setOption, Option.getAsString()->drop_front().split('='));
 }

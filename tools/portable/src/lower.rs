@@ -7,6 +7,10 @@ use serde_json::{Map, Value, json};
 use crate::format::{Optimisation, PortableLibrary};
 use crate::{Error, InstallMachine, InstallTarget, mips, runtime, shim, unwinding};
 
+/// For LLVM, here and in the link. By itself it would inline bodies of twelve times this cost at a
+/// hot call, which makes Lua 5% larger and no faster.
+pub const INLINING_BY_COUNTS: &str = "-hot-callsite-threshold=250";
+
 /// No back end takes a coroutine that is not split.
 const LEAST_PASSES: &str = "coro-cond(cgscc(coro-split),coro-cleanup),\
     function(sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
@@ -35,7 +39,8 @@ pub enum Counting<'a> {
     Nothing,
     /// The code adds to the array `__sotrim_counters`, which the link must define.
     Instrument,
-    /// The counts choose what is compiled for speed. `scratch` is a file that may be written.
+    /// The module is compiled for size, apart from the functions that the counts show to be hot.
+    /// `scratch` is a file that may be written.
     Follow {
         counts: &'a [CountedFunction],
         scratch: &'a str,
@@ -130,9 +135,9 @@ impl Device {
             .bitcode(self.target.machine)
             .map_err(|fault| fault.to_string())?;
         let mut request = self.request("lower");
-        let level = match (counting, library.header.optimisation) {
-            (Counting::Follow { .. }, level) if level != Optimisation::O3 => Optimisation::O2,
-            (_, level) => level,
+        let level = match counting {
+            Counting::Follow { .. } => Optimisation::Oz,
+            Counting::Nothing | Counting::Instrument => library.header.optimisation,
         };
         request["passes"] = if optimise && level != Optimisation::O0 {
             // LLVM's propagation of called values tells functions apart by name, and never ends if
@@ -143,7 +148,8 @@ impl Device {
         };
         request["instrument"] = matches!(counting, Counting::Instrument).into();
         if let Counting::Follow { counts, scratch } = counting {
-            request["profile"] = json!({ "counts": counts, "scratch": scratch });
+            request["profile"] =
+                json!({ "counts": counts, "scratch": scratch, "options": [INLINING_BY_COUNTS] });
         }
         request["constants"] = json!({
             "__sotrim_machine": crate::target::Port::of(self.target.machine).number,
