@@ -99,10 +99,16 @@ struct Job {
     return Errors.empty();
   }
 
-  void runPasses(Module &M, StringRef Pipeline, TargetMachine *Machine = nullptr) {
+  // On a module or on one function.
+  template <typename Unit> void runPasses(Unit &Code, StringRef Pipeline, TargetMachine *Machine = nullptr) {
     LLVMPassBuilderOptionsRef Options = LLVMCreatePassBuilderOptions();
     auto Handle = reinterpret_cast<LLVMTargetMachineRef>(Machine);
-    if (LLVMErrorRef Error = LLVMRunPasses(wrap(&M), Pipeline.str().c_str(), Handle, Options))
+    LLVMErrorRef Error;
+    if constexpr (std::is_same_v<Unit, Module>)
+      Error = LLVMRunPasses(wrap(&Code), Pipeline.str().c_str(), Handle, Options);
+    else
+      Error = LLVMRunPassesOnFunction(wrap(&Code), Pipeline.str().c_str(), Handle, Options);
+    if (Error)
       fail(toString(unwrap(Error)));
     LLVMDisposePassBuilderOptions(Options);
   }

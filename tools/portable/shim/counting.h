@@ -156,3 +156,12 @@ inline void followCounts(Job &J, Module &M, TargetMachine &Machine, const json::
   for (const json::Value &Option : *Profile.getArray("options"))
     std::apply(setOption, Option.getAsString()->drop_front().split('='));
 }
+
+// The pipeline for size rotates, vectorises and unrolls no loop, so the hot functions make up for that afterwards.
+inline void speedUpHotLoops(Job &J, Module &M, TargetMachine &Machine) {
+  constexpr StringLiteral Passes = "loop-mssa(loop-rotate<header-duplication>,licm),loop(indvars),loop-vectorize,slp-vectorizer,"
+                                   "instcombine<no-verify-fixpoint>,loop-unroll<O2>,simplifycfg";
+  for (Function &F : M)
+    if (!F.isDeclaration() && F.hasFnAttribute(Attribute::Hot))
+      J.runPasses(F, Passes, &Machine);
+}

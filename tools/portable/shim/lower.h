@@ -113,9 +113,12 @@ inline std::unique_ptr<Module> lower(Job &J) {
     return nullptr;
   if (J.flag("instrument"))
     addCounters(J, *M, *Machine);
-  if (const json::Object *Profile = J.Request.getObject("profile"))
+  const json::Object *Profile = J.Request.getObject("profile");
+  if (Profile)
     followCounts(J, *M, *Machine, *Profile);
   J.runPasses(*M, J.text("passes"), Machine.get());
+  if (Profile)
+    speedUpHotLoops(J, *M, *Machine);
   GlobalValue *Handle = M->getNamedValue("__dso_handle");
   J.Reply["registers_handlers"] = Handle && !Handle->use_empty();
   J.Reply["unwinds"] = M->getFunction(Personality) != nullptr;
