@@ -1,9 +1,10 @@
 // Throws with the runtime of Android's own libc++.so.
+extern "C" int atoi(const char *);
 static volatile int trail;
 
 __attribute__((noinline)) static int descend(int depth) {
   if (!depth)
-    throw 40;
+    throw atoi("40");
   try {
     trail = descend(depth - 1);
   } catch (char) {

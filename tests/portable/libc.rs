@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{installed, workshop};
-use crate::support::{Compiler, Sandbox, execute, targets, words};
+use crate::support::{Compiler, Sandbox, Target, execute, targets, words};
 
 pub const FEATURES: &str = "-w -D_XOPEN_SOURCE=700 -D_FILE_OFFSET_BITS=64";
 
@@ -140,4 +140,22 @@ fn a_sort_with_a_context_works_where_the_device_has_none() {
             "{imports:?}"
         );
     }
+}
+
+#[test]
+fn a_result_in_an_x87_register_widens_to_a_long_double() {
+    let workshop = workshop();
+    let source = "double half(void); int run(void) { volatile long double wide = half(); return wide * 84; }";
+    workshop.write("widen.c", source);
+    workshop
+        .sotrim("cc -Oz -shared widen.c -o libsubject.abc")
+        .success();
+    let device = installed(&workshop, &Target::I686, "");
+    let imports = device.interface("libsubject.so").imports;
+    assert!(
+        !imports.keys().any(|name| name.starts_with("__extend")),
+        "{imports:?}"
+    );
+    device.link_caller("double half(void) { return 0.5; }", "libsubject.so");
+    assert_eq!(device.run("caller", ".").success(), "42");
 }

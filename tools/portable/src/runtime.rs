@@ -39,7 +39,8 @@ pub fn source(device: &Device, registers_handlers: bool) -> String {
             parts.push(for_each_real(include_str!("../runtime/conversions.ll")));
         }
         RuntimeHelpers::Int64 => {
-            parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)))
+            parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)));
+            parts.push(include_str!("../runtime/x87.ll").into());
         }
         RuntimeHelpers::Mips => {
             parts.extend([DIVISION, GENERIC, SHIFTS].map(|template| instance(template, 64)));
