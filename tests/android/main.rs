@@ -52,7 +52,7 @@ fn shrunk_libraries_run_and_so_do_the_systems_own() {
             "{clang} {NDK_FLAGS} -O2 native.c -lm -lc -o libc_user.so"
         ));
         sandbox.tool(&format!(
-            "{clang} {NDK_FLAGS} -O2 native.cpp -lc++ -lc -o libcxx_user.so"
+            "{clang} {NDK_FLAGS} -O2 -fno-builtin native.cpp -lc++ -lc -o libcxx_user.so"
         ));
         let of_system = ["libc.so", "libm.so", "libc++.so"].map(|name| device.libraries.join(name));
         let own = ["libc_user.so", "libcxx_user.so"].map(|name| sandbox.path(name));

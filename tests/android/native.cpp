@@ -1,4 +1,5 @@
 // Throws with the runtime of Android's own libc++.so.
+// The version of this import is what marks the library as one for Android, in place of the NDK's note.
 extern "C" int atoi(const char *);
 static volatile int trail;
 
