@@ -269,9 +269,7 @@ impl Install {
             ));
         }
         if self.instrument && !self.profiles.is_empty() {
-            return Err(Error::usage(
-                "--instrument and --profile cannot be used together",
-            ));
+            return Err(pipeline::profiles::both_ways());
         }
         if self.target.arch().is_none() {
             lld::refuse_options(self)?;

@@ -73,9 +73,7 @@ impl Options {
             return Ok(());
         }
         if !self.profiles.is_empty() {
-            return Err(Error::usage(
-                "--instrument makes a profile and --profile uses one; pass only one of them",
-            ));
+            return Err(super::profiles::both_ways());
         }
         if !cfg!(feature = "llvm") {
             return Err(super::profiles::lacks_llvm());

@@ -51,6 +51,10 @@ pub fn coverage_warning(matched: &Matched, paths: &[PathBuf]) -> Option<String> 
     ))
 }
 
+pub fn both_ways() -> Error {
+    Error::usage("--instrument makes a profile and --profile uses one; pass only one of them")
+}
+
 pub fn lacks_llvm() -> Error {
     Error::usage("--instrument needs LLVM, and this sotrim was built without its llvm feature")
 }
