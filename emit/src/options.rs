@@ -36,6 +36,8 @@ pub struct Options {
     pub max_page_size: Option<u64>,
     pub code_segment: CodeSegment,
     pub eh_frame_header: bool,
+    /// Writes that header even if no code has a frame description.
+    pub keeps_empty_header: bool,
     pub frames: FdeScope,
     pub unwind_precision: UnwindPrecision,
     /// Works around Cortex-A53 erratum 843419. Other machines ignore it.
@@ -95,6 +97,7 @@ impl Default for Options {
             max_page_size: None,
             code_segment: CodeSegment::Own,
             eh_frame_header: true,
+            keeps_empty_header: false,
             frames: FdeScope::Fused,
             unwind_precision: UnwindPrecision::Instructions,
             fix_cortex_a53_843419: false,

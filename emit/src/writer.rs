@@ -231,7 +231,7 @@ impl WriterInputs<'_> {
             .map(|(role, bytes)| (*role, bytes.len() as u64));
         let wrong = resize(
             sections,
-            made.chain(tables.sizes(self.options.eh_frame_header)),
+            made.chain(tables.sizes(self.options)),
             draft.resizes,
         );
         if !wrong.is_empty() {

@@ -59,7 +59,12 @@ fn build(config: &Config, progress: ShowTask<'_>) -> Result<FinishedLink, Error>
     linked
         .files
         .extend(config.lists.iter().chain(config.pipeline.files()).cloned());
-    let config = &*with_stack(config, &mut linked)?;
+    let mut config = with_stack(config, &mut linked)?;
+    // lld writes the index even if it lists nothing, and GNU ld does not.
+    if linked.has_eh_frame && config.lift.flavour == Flavour::Lld {
+        config.to_mut().emit.keeps_empty_header = true;
+    }
+    let config = &*config;
     let mut program = linked.program;
     if !config.describes_output() {
         linked.bitcode = None;

@@ -11,11 +11,11 @@ use super::{
     Blob, DATA_RELATIVE, FieldTarget, INDIRECT, PC_RELATIVE, SDATA2, SDATA4, UDATA4, UnwindContext,
     lsda,
 };
-use crate::Error;
 use crate::addresses::Addresses;
 use crate::elf::{Put, store};
 use crate::linkage::Linkage;
 use crate::sections::SectionRole;
+use crate::{Error, Options};
 
 enum FdeLsda {
     Generated(Blob),
@@ -205,8 +205,9 @@ impl EhFrameTables {
         self.index.push((fde.code(), offset));
     }
 
-    pub fn sizes(&self, with_header: bool) -> [(SectionRole, u64); 3] {
-        let has_header = with_header && !self.index.is_empty();
+    pub fn sizes(&self, options: &Options) -> [(SectionRole, u64); 3] {
+        let has_header =
+            options.eh_frame_header && (options.keeps_empty_header || !self.index.is_empty());
         [
             (
                 SectionRole::EhFrameHeader,
@@ -228,7 +229,13 @@ impl EhFrameTables {
         let [header, frames] = [SectionRole::EhFrameHeader, SectionRole::EhFrame]
             .map(|role| addresses.sections[role].address);
         let mut index = vec![1, PC_RELATIVE | SDATA4, UDATA4, DATA_RELATIVE | SDATA4];
-        index.put(4, frames.wrapping_sub(header + 4));
+        // A count of zero also serves as the terminator of an empty `.eh_frame`.
+        let first_record = if self.index.is_empty() {
+            header + 8
+        } else {
+            frames
+        };
+        index.put(4, first_record.wrapping_sub(header + 4));
         index.put(4, self.index.len() as u64);
         let mut entries: Vec<_> = self
             .index

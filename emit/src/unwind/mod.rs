@@ -31,10 +31,10 @@ pub enum UnwindTables {
 }
 
 impl UnwindTables {
-    pub fn sizes(&self, with_header: bool) -> Vec<(SectionRole, u64)> {
+    pub fn sizes(&self, options: &Options) -> Vec<(SectionRole, u64)> {
         match self {
-            UnwindTables::Frames(frames) => frames.sizes(with_header).into(),
-            UnwindTables::Index(index) => index.sizes(with_header),
+            UnwindTables::Frames(frames) => frames.sizes(options).into(),
+            UnwindTables::Index(index) => index.sizes(options.eh_frame_header),
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Linked {
     pub debug_info: Vec<DebugObject>,
     /// The first input that asks for an executable stack.
     pub executable_stack: Option<String>,
+    /// Whether an input has an `.eh_frame`, if only the terminator in `crtend.o`.
+    pub has_eh_frame: bool,
     /// Every file that was opened, for a dependency file.
     pub files: Vec<PathBuf>,
     /// The size of the objects and bitcode files that were loaded.
@@ -60,10 +62,14 @@ pub fn link(
     let executable_stack = (0..link.objects.len())
         .find(|&index| link.object(index).sections.iter().any(asks_for_stack))
         .map(|index| link.files[link.objects[index].file].name.clone());
+    let has_eh_frame = (0..link.objects.len())
+        .flat_map(|index| &link.object(index).sections)
+        .any(|section| section.name == b".eh_frame");
     Ok(Linked {
         program,
         debug_info,
         executable_stack,
+        has_eh_frame,
         has_bitcode: link
             .files
             .iter()

@@ -1,7 +1,7 @@
 //! Code that was compiled without unwind tables gains none.
 
 use super::section;
-use crate::support::{Compiler, Sandbox, Target, targets};
+use crate::support::{Compiler, Linker, Sandbox, Target, targets};
 
 #[test]
 fn routines_that_only_such_code_calls_get_no_rows() {
@@ -47,4 +47,27 @@ fn routines_that_only_such_code_calls_get_no_rows() {
         sandbox.link_caller("", "libsubject.so");
         assert_eq!(sandbox.run("caller", ".").success(), "28");
     }
+}
+
+#[test]
+fn the_index_is_written_where_lld_writes_an_empty_one() {
+    let sandbox = Sandbox::new(&Target::X86_64);
+    let source = "int backtrace(void **, int); int run(void) { void *frames[8]; return backtrace(frames, 8); }";
+    let flags = "-Oz -fno-unwind-tables -fno-asynchronous-unwind-tables";
+    sandbox.object(Compiler::Clang, "lib.c", source, flags);
+    let index = |linker, args: &[&str]| {
+        sandbox.link(linker, "libsubject.so", false, args).success();
+        let headers = sandbox.tool("llvm-readelf-22 -l libsubject.so");
+        headers.contains("GNU_EH_FRAME")
+    };
+    for linker in [Linker::Lld, Linker::Sotrim] {
+        assert!(!index(linker, &["lib.o", "-nostartfiles"]));
+        assert!(!index(linker, &["lib.o", "-Wl,--no-eh-frame-hdr"]));
+        assert!(index(linker, &["lib.o"]));
+    }
+    assert!(!index(Linker::Sotrim, &["lib.o", "-Wl,--like=ld"]));
+    assert!(index(Linker::Sotrim, &["lib.o", "-Wl,--verify"]));
+    // The unwinder searches it, and stops at the library.
+    sandbox.link_caller("", "libsubject.so");
+    assert_eq!(sandbox.run("caller", ".").success(), "1");
 }
