@@ -1,6 +1,7 @@
 //! The text form and the verifier, on one program that uses every part of the model.
 
 mod cache;
+mod heat;
 
 use sotrim_cfg::text::{parse, print};
 use sotrim_cfg::{Id, Program, verify};

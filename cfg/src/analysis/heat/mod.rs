@@ -5,6 +5,7 @@ mod flow;
 mod signs;
 
 use rayon::prelude::*;
+use sotrim_isa::InstSet;
 
 use self::flow::FunctionGraph;
 use crate::{
@@ -46,6 +47,10 @@ const SHORTEST_FUNCTION: f32 = 8.0;
 /// The hottest instructions, one in this many, are all taken to be equally hot.
 const PEAK_PART: usize = 5;
 const CALL_GRAPH_ROUNDS: usize = 12;
+/// What is added to the heat of a function with few calls: two bytes a jump at the default bias.
+const COMPUTING: f32 = 0.34;
+/// A price is in bytes, and sharing the same instructions saves about half as many in Thumb.
+const THUMB_BYTES: f32 = 0.5;
 
 impl Heat {
     /// Functions that `counts` does not cover are estimated.
@@ -53,6 +58,7 @@ impl Heat {
         let summaries = analyses.summaries(program);
         let mut runs = estimate(program, &analyses.entries(program), &summaries);
         relative_to_mean(program, &mut runs, program.block_order());
+        weigh_by_calls(program, &mut runs);
         let is_for_speed = |&block: &BlockId| {
             summaries.of(block).returns && section_hint(program, block) == SectionHint::ForSpeed
         };
@@ -99,6 +105,34 @@ impl Heat {
                 .take_while(|&&(origin, _)| origin <= inst.origin)
                 .count();
         after.checked_sub(1).map_or(0.0, |index| self.runs[index].1)
+    }
+}
+
+/// A jump is felt most in code that only computes, where the estimate also knows least about which
+/// loop is the busy one. Among many calls, one more through a link register is little felt.
+fn weigh_by_calls(program: &Program, runs: &mut IdVec<BlockId, f32>) {
+    let has_link_register = program.convention().link.is_some();
+    let weights = |function: FunctionId| {
+        let function = &program.functions[function];
+        let density = signs::by_call_density(program, &function.blocks);
+        let (factor, added) = if density > signs::FEW_CALLS {
+            (1.0, COMPUTING)
+        } else if !has_link_register {
+            (1.0, 0.0)
+        } else if function.set == InstSet::Thumb {
+            (density * THUMB_BYTES, 0.0)
+        } else {
+            (density, 0.0)
+        };
+        (function, factor, added)
+    };
+    for (function, factor, added) in program.par_functions().map(weights).collect::<Vec<_>>() {
+        for &block in &function.blocks {
+            // What is known to be cold stays so.
+            if runs[block] > 0.0 {
+                runs[block] = runs[block] * factor + added;
+            }
+        }
     }
 }
 

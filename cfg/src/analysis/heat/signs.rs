@@ -11,6 +11,8 @@ use crate::{BlockId, Inst, Placement, Program, Target};
 /// For a function, by its direct calls in each hundred instructions. Each holds up to its bound.
 const BY_CALL_DENSITY: [(usize, f32); 4] = [(2, 1.0), (5, 0.74), (8, 0.6), (12, 0.44)];
 const DENSEST_CALLS: f32 = 0.36;
+/// Above this factor, at most one instruction in twenty is a call.
+pub const FEW_CALLS: f32 = 0.7;
 /// For a block with no direct call, one, and more.
 const BY_CALLS: [f32; 3] = [1.0, 0.79, 0.48];
 /// For a block that loads a constant, and for one in which a quarter of the instructions do.
@@ -19,21 +21,24 @@ const MANY_CONSTANTS: f32 = 0.32;
 /// For a block that names text, or that no path reaches without.
 const AFTER_TEXT: f32 = 0.29;
 
+/// What the heat of all of a function is multiplied by.
+pub fn by_call_density(program: &Program, blocks: &[BlockId]) -> f32 {
+    let insts = || blocks.iter().flat_map(|&it| &program.blocks[it].insts);
+    let (calls, len) = (
+        insts().filter(|it| is_direct_call(it)).count(),
+        insts().count(),
+    );
+    let density = BY_CALL_DENSITY
+        .iter()
+        .find(|(bound, _)| 100 * calls <= bound * len);
+    density.map_or(DENSEST_CALLS, |&(_, factor)| factor)
+}
+
 /// What the heat of each block of a function is to be multiplied by.
 pub fn factors(program: &Program, graph: &FunctionGraph) -> Vec<f32> {
     let insts = |block: BlockId| &program.blocks[block].insts;
     let count = |block, test: fn(&Inst) -> bool| insts(block).iter().filter(|it| test(it)).count();
-    let calls: Vec<usize> = graph
-        .blocks
-        .iter()
-        .map(|&it| count(it, is_direct_call))
-        .collect();
-    let len: usize = graph.blocks.iter().map(|&it| insts(it).len()).sum();
-    let all_calls: usize = calls.iter().sum();
-    let density = BY_CALL_DENSITY
-        .iter()
-        .find(|(bound, _)| 100 * all_calls <= bound * len);
-    let of_function = density.map_or(DENSEST_CALLS, |&(_, factor)| factor);
+    let of_function = by_call_density(program, graph.blocks);
 
     let mut is_after_text = vec![true; graph.blocks.len()];
     is_after_text[0] = false;
@@ -56,7 +61,7 @@ pub fn factors(program: &Program, graph: &FunctionGraph) -> Vec<f32> {
         } else {
             1.0
         };
-        of_function * BY_CALLS[calls[place].min(2)] * by_constants * by_text
+        of_function * BY_CALLS[count(block, is_direct_call).min(2)] * by_constants * by_text
     };
     graph.blocks.iter().enumerate().map(factor).collect()
 }
