@@ -65,7 +65,7 @@ pub const OWN: &[Spec] = options! { |s, v|
     "--lto-size" "Optimise all bitcode for size, whatever level it was compiled at" =>
         s.config.lto.llvm.for_size = true;
     "--no-lto-size" "Keep the level of bitcode (default)" => s.config.lto.llvm.for_size = false;
-    "--lto-disable=LIST" "Skip these of sotrim's own steps on bitcode: tables, merge, frames, homes, recolour, or all" =>
+    "--lto-disable=LIST" "Skip these of sotrim's own steps on bitcode: inline, tables, merge, frames, homes, recolour, or all" =>
         s.config.lto.llvm.disabled_steps.extend(v.steps()?);
 };
 

@@ -4,6 +4,7 @@
 
 use std::ffi::c_void;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, Once, PoisonError};
 use std::thread::{Scope, ScopedJoinHandle};
 
@@ -103,6 +104,29 @@ pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
 /// As [`run`], for a caller that is inside [`exclusively`].
 pub fn on_new_thread<T: Send>(job: impl FnOnce(&Llvm) -> Option<T> + Send) -> Guarded<T> {
     std::thread::scope(|scope| join(spawn(scope, || on_this_thread(job))?))
+}
+
+/// Runs `job` as [`on_new_thread`] does for each number below `count`, at most `threads` at a time.
+/// It says whether all succeeded, and drops their messages.
+pub fn run_each(threads: usize, count: u32, job: impl Fn(u32) + Sync) -> bool {
+    let next = AtomicU32::new(0);
+    let work = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        numbers.take_while(|&number| number < count).all(|number| {
+            let outcome = on_new_thread(|_| {
+                job(number);
+                Some(())
+            });
+            outcome.is_ok()
+        })
+    };
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads.min(count as usize))
+            .filter_map(|_| spawn(scope, work).ok())
+            .collect();
+        let own = work();
+        others.into_iter().map(join).fold(own, |all, one| all & one)
+    })
 }
 
 /// As [`on_new_thread`], for a caller that is on a thread from [`spawn`].

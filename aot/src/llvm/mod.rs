@@ -127,6 +127,7 @@ impl<'a> LlvmCompiler<'a> {
         match (goal, arch) {
             (Goal::Speed, _) => settings::mark_code_for_speed(module),
             (Goal::Size, Some(arch)) if is_thorough => {
+                steps::inline(llvm, module, &machine, options, self.stress, self.threads);
                 steps::run(llvm, module, arch, options, self.stress)
             }
             (Goal::Size, _) => {}
@@ -205,11 +206,6 @@ impl bitcode::LtoCompiler for LlvmCompiler<'_> {
                 (None, []) => error,
             }
         })?;
-        if let Ok(to) = std::env::var("DUMP") {
-            for (n, o) in objects.iter().enumerate() {
-                std::fs::write(format!("{to}{n}.o"), o).unwrap();
-            }
-        }
         self.warnings.extend(warnings);
         self.has_code_for_speed = goal == Goal::Speed;
         Ok(objects)

@@ -16,18 +16,19 @@ use sotrim_cfg::Effort;
 /// number of threads.
 pub const PARTS: u32 = 4;
 
+/// A module with this many basic blocks takes several seconds to compile.
+pub const LARGE_BLOCKS: u32 = 20_000;
+
+pub fn blocks(module: &Module<'_>) -> u32 {
+    let functions = module.get_functions();
+    functions.map(|it| it.count_basic_blocks()).sum()
+}
+
 /// Parts cannot merge each other's variables or learn each other's registers, which costs up to 0.4%
 /// of the file, and 2.5% of the compressed file. So only a slow module is split.
 pub fn is_large(module: &Module<'_>, options: &LlvmOptions) -> bool {
-    let large_blocks = if options.for_compression {
-        200_000
-    } else {
-        20_000
-    };
-    let blocks = module
-        .get_functions()
-        .map(|function| function.count_basic_blocks());
-    blocks.sum::<u32>() >= large_blocks
+    let factor = if options.for_compression { 10 } else { 1 };
+    blocks(module) >= factor * LARGE_BLOCKS
 }
 
 /// LLVM's pipeline and options hold for a whole module. Within them, it goes by each function's

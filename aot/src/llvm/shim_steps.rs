@@ -1,12 +1,14 @@
 //! Safe wrappers for the C++ of sotrim's own [steps](super::steps).
 #![allow(unsafe_code, reason = "this is the edge to LLVM")]
 
-use std::ffi::c_void;
+use std::ffi::{c_uint, c_void};
 
 use inkwell::module::Module;
+use inkwell::targets::TargetMachine;
 use llvm_sys::prelude::LLVMModuleRef;
+use llvm_sys::target_machine::LLVMTargetMachineRef;
 
-use super::guard::Llvm;
+use super::guard::{self, Llvm};
 use super::homes::{Call, Function, MOST_SLOTS, Slot, Source, Value};
 use super::shim::Text;
 
@@ -52,7 +54,16 @@ struct FunctionShape {
     values: List<ValueShape>,
 }
 
+type Job = unsafe extern "C" fn(data: *mut c_void, number: c_uint);
+
 unsafe extern "C" {
+    fn sotrim_inline_by_size(
+        module: LLVMModuleRef,
+        machine: LLVMTargetMachineRef,
+        always: bool,
+        threads: usize,
+        run: unsafe extern "C" fn(usize, c_uint, Job, *mut c_void) -> bool,
+    );
     fn sotrim_describe_calls(
         module: LLVMModuleRef,
         sink: *mut c_void,
@@ -65,6 +76,37 @@ unsafe extern "C" {
 }
 
 impl Llvm {
+    pub fn inline_by_size(
+        &self,
+        module: &Module<'_>,
+        machine: &TargetMachine,
+        always: bool,
+        threads: usize,
+    ) {
+        unsafe extern "C" fn run(
+            threads: usize,
+            count: c_uint,
+            job: Job,
+            data: *mut c_void,
+        ) -> bool {
+            let data = data.expose_provenance();
+            // SAFETY: the shim's jobs write to separate parts of the data, which outlives them.
+            guard::run_each(threads, count, |number| unsafe {
+                job(std::ptr::with_exposed_provenance_mut(data), number)
+            })
+        }
+        // SAFETY: the module and the machine are alive, and LLVM keeps neither.
+        unsafe {
+            sotrim_inline_by_size(
+                module.as_mut_ptr(),
+                machine.as_mut_ptr(),
+                always,
+                threads,
+                run,
+            )
+        }
+    }
+
     pub fn merge_functions(&self, module: &Module<'_>, always: bool, checks_branches: bool) {
         // SAFETY: the module is alive.
         unsafe { sotrim_merge_functions(module.as_mut_ptr(), always, checks_branches) }

@@ -3,11 +3,28 @@
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
+use inkwell::targets::TargetMachine;
 use sotrim_isa::Arch;
 use sotrim_lift::bitcode::{LlvmOptions, Step};
 
 use super::guard::Llvm;
 use super::{homes, settings};
+
+/// The first step, since it changes which functions there are. It compiles on trial.
+pub fn inline(
+    llvm: &Llvm,
+    module: &Module<'_>,
+    machine: &TargetMachine,
+    options: &LlvmOptions,
+    stress: bool,
+    threads: usize,
+) {
+    // A large module has no time to spare, and a few seconds of trials would cover little of it.
+    let is_large = settings::blocks(module) >= settings::LARGE_BLOCKS;
+    if !is_large && !options.disabled_steps.contains(&Step::Inline) {
+        llvm.inline_by_size(module, machine, stress, threads);
+    }
+}
 
 /// With `stress`, each step does all that it may, whether or not that pays.
 pub fn run(llvm: &Llvm, module: &Module<'_>, arch: Arch, options: &LlvmOptions, stress: bool) {

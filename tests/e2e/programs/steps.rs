@@ -171,6 +171,45 @@ fn only_tables_that_are_just_loaded_from_are_repacked() {
 }
 
 #[test]
+fn calls_are_inlined_where_that_is_smaller_and_loses_nothing() {
+    const STAYING: [&str; 4] = [
+        "stays_jumping",
+        "stays_passing",
+        "stays_protected",
+        "stays_wiping",
+    ];
+    for target in targets() {
+        let sandbox = link_all(target, "inlined.c", "-fstack-protector-strong -g", "inline");
+        sandbox.tool("llvm-dwarfdump-22 --verify stress/libsubject.so");
+        let left_by = |options: &str| {
+            let args = format!("inlined.o -o lib.so --disable-pass=all {options}");
+            sandbox.ld(&args).success();
+            let listing = sandbox.tool("llvm-nm-22 --just-symbol-name lib.so");
+            let is_subject = |name: &&str| {
+                ["dear_", "gone_", "stays_"]
+                    .iter()
+                    .any(|it| name.starts_with(it))
+            };
+            let names: Vec<String> = listing
+                .lines()
+                .filter(is_subject)
+                .map(str::to_owned)
+                .collect();
+            (names, sandbox.read("lib.so"))
+        };
+        let with = |others: &[&'static str]| [others, &STAYING].concat();
+        assert_eq!(
+            left_by("--lto-disable=inline").0,
+            with(&["dear_calls", "gone_halves"])
+        );
+        assert_eq!(left_by("--stress").0, with(&[]));
+        let (names, bytes) = left_by("--threads=1");
+        assert_eq!(names, with(&["dear_calls"]), "{}", target.name);
+        assert!(bytes == left_by("--threads=4").1);
+    }
+}
+
+#[test]
 fn an_unknown_step_is_refused() {
     let sandbox = super::native();
     let args = "-shared lib.o -o lib.so --lto-disable=homes,other";

@@ -14,6 +14,7 @@ pub enum Level {
 /// What sotrim adds to LLVM's work on bitcode that was compiled for size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    Inline,
     Tables,
     Merge,
     Frames,
@@ -22,7 +23,8 @@ pub enum Step {
 }
 
 impl Step {
-    pub const ALL: [Step; 5] = [
+    pub const ALL: [Step; 6] = [
+        Step::Inline,
         Step::Tables,
         Step::Merge,
         Step::Frames,
@@ -32,6 +34,7 @@ impl Step {
 
     pub fn name(self) -> &'static str {
         match self {
+            Step::Inline => "inline",
             Step::Tables => "tables",
             Step::Merge => "merge",
             Step::Frames => "frames",
