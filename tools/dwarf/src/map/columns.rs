@@ -1,6 +1,8 @@
 //! Version 3 of the map's encoding. Each field of the frames, ranges and attributions has a column
 //! of its own, mostly of differences from a prediction, so that it compresses well.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -160,8 +162,37 @@ fn renumber_works(map: &mut AddressMap) {
     }
 }
 
+/// Numbers the frames as the source nests them: each is followed by those inlined in it, in the
+/// order of their lines. Then the copies of an inlined function are alike, wherever their code is.
+fn renumber_frames(map: &mut AddressMap) {
+    let old = std::mem::take(&mut map.frames);
+    let mut latest_first: Vec<usize> = (0..old.len()).collect();
+    latest_first.sort_by_key(|&it| Reverse((old[it].function, old[it].line, old[it].column, it)));
+    let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); old.len()]);
+    for index in latest_first {
+        match old[index].inlined_in {
+            Some(parent) => children[parent as usize].push(index),
+            None => pending.push(index),
+        }
+    }
+    let mut numbers = vec![0; old.len()];
+    while let Some(index) = pending.pop() {
+        numbers[index] = map.frames.len() as MapIndex;
+        let inlined_in = old[index].inlined_in.map(|it| numbers[it as usize]);
+        map.frames.push(MapFrame {
+            inlined_in,
+            ..old[index]
+        });
+        pending.append(&mut children[index]);
+    }
+    for meaning in map.ranges.iter_mut().flat_map(|range| &mut range.meanings) {
+        meaning.frame = numbers[meaning.frame as usize];
+    }
+}
+
 impl Columns {
     pub fn of(mut map: AddressMap) -> Columns {
+        renumber_frames(&mut map);
         renumber_works(&mut map);
         let mut out = Columns {
             address_tag: map.address_tag,
