@@ -144,8 +144,7 @@ bool inlineCalls(Function &Caller, const Function &Callee) {
 
 void simplify(Function &F, TargetMachine &Machine) {
   constexpr char Pipeline[] = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,jump-threading,"
-                              "correlated-propagation,simplifycfg,gvn,dse,instcombine<no-verify-"
-                              "fixpoint>,"
+                              "correlated-propagation,simplifycfg,gvn,dse,instcombine<no-verify-fixpoint>,"
                               "simplifycfg<hoist-common-insts;sink-common-insts>";
   LLVMPassBuilderOptionsRef Options = LLVMCreatePassBuilderOptions();
   cantFail(
